@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.20)
+project(bin2onnx VERSION 0.1.0 LANGUAGES C)
+
+option(BIN2ONNX_SANITIZE "Build with ASan and UBSan" OFF)
+option(BIN2ONNX_TESTS "Build the C tests" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
+add_compile_definitions(_GNU_SOURCE BIN2ONNX_VERSION="${PROJECT_VERSION}")
+# Contraction would round differently from the instruction being interpreted.
+add_compile_options(-Wall -Wextra -Werror -ffp-contract=off)
+if(BIN2ONNX_SANITIZE)
+  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET libelf libprotobuf-c jansson openblas)
+find_library(ZYDIS_LIBRARY Zydis REQUIRED)
+find_program(PROTOC_C protoc-c REQUIRED)
+find_path(ONNX_PROTO_DIR onnx.proto PATH_SUFFIXES onnx REQUIRED)
+
+set(GENERATED ${CMAKE_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${GENERATED})
+add_custom_command(
+  OUTPUT ${GENERATED}/onnx.pb-c.c ${GENERATED}/onnx.pb-c.h
+  COMMAND ${PROTOC_C} --proto_path=${ONNX_PROTO_DIR} --c_out=${GENERATED} onnx.proto
+  DEPENDS ${ONNX_PROTO_DIR}/onnx.proto)
+
+# One library for each folder of src/. The arguments after the name are the folders that it uses.
+function(add_stage name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.c)
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC src)
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+add_library(onnx_proto STATIC ${GENERATED}/onnx.pb-c.c)
+target_include_directories(onnx_proto SYSTEM PUBLIC ${GENERATED})
+
+add_stage(support PkgConfig::LIBS m)
+add_stage(graph support)
+add_stage(emit graph onnx_proto)
+
+if(BIN2ONNX_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

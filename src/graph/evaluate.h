@@ -1,0 +1,26 @@
+// Our own evaluator of graphs, against which the program is checked.
+#pragma once
+
+#include "graph/graph.h"
+
+typedef enum { PRECISION_FLOAT32, PRECISION_FLOAT64 } Precision;
+
+// Holds numbers for a graph's values. The graph must not change while it lives.
+typedef struct Evaluator Evaluator;
+
+Evaluator *evaluator_new(const Graph *graph, Error *error);
+void evaluator_free(Evaluator *evaluator);
+
+// Gives a float input or computed value these numbers, which are copied, in both precisions.
+bool evaluator_set(Evaluator *evaluator, ValueId value, const float *numbers, Error *error);
+
+// Computes a float value from the nearest values that have numbers, and keeps them all. The result
+// is an array of float or of double, valid until the value is set or forgotten. NULL on failure,
+// as when it needs a placeholder or an input that was not set.
+const void *evaluator_get(Evaluator *evaluator, ValueId value, Precision precision, Error *error);
+
+// Whether evaluator_get would find all that it needs.
+bool evaluator_can_get(Evaluator *evaluator, ValueId value);
+
+// Frees a value's numbers.
+void evaluator_forget(Evaluator *evaluator, ValueId value);

@@ -1,0 +1,102 @@
+// The tensor graph: values, and nodes that each compute one value.
+#pragma once
+
+#include <stdio.h>
+
+#include "graph/ops.h"
+#include "support/error.h"
+#include "support/list.h"
+
+typedef int32_t ValueId;
+typedef int32_t NodeId;
+typedef LIST(ValueId) ValueList;
+typedef LIST(NodeId) NodeList;
+
+enum { NO_VALUE = -1, NO_NODE = -1, NO_REGION = -1 };
+
+typedef enum { TYPE_FLOAT, TYPE_INT64, TYPE_BOOL } ElementType;
+typedef enum { VALUE_INPUT, VALUE_CONSTANT, VALUE_COMPUTED } ValueKind;
+
+// A ValueId names one sequence of numbers for the graph's whole life. A rewrite may give it another
+// shape or producer, or leave it unused, but never other contents in row-major order: the checks
+// find the values in the program's memory by their ids.
+typedef struct {
+    ValueKind kind;
+    ElementType type;
+    Shape shape;
+    NodeId producer; // VALUE_COMPUTED only
+    void *data;      // VALUE_CONSTANT only; owned
+    char name[64];   // empty until graph_assign_names
+    char layout[96]; // how the program stores a constant, such as "OIHW8i8o"; may be empty
+} Value;
+
+typedef struct {
+    Op op;
+    ValueList inputs;
+    ValueId output;
+    Attributes attributes;
+    // The regions of the program that the node stands for. They differ once a rewrite has merged
+    // the work of several into it.
+    int first_region, region;
+    char name[64];
+} Node;
+
+// A zeroed Graph is empty. Nodes that no output needs stay in the list and are ignored.
+typedef struct {
+    LIST(Value) values;
+    LIST(Node) nodes;
+    ValueList inputs, outputs;
+    int region;  // given to new nodes
+    Error error; // why the first constructor that failed did so
+} Graph;
+
+void graph_free(Graph *graph);
+
+// The pointers last until the next constructor call.
+static inline Value *graph_value(const Graph *graph, ValueId id) {
+    return &graph->values.items[id];
+}
+static inline Node *graph_node(const Graph *graph, NodeId id) {
+    return &graph->nodes.items[id];
+}
+
+// Constructors check types and shapes. On failure they set graph->error and return NO_VALUE, as
+// they do when given NO_VALUE, so a chain of calls needs one test at its end.
+ValueId graph_add_input(Graph *graph, Shape shape);
+// Zero-filled: the caller writes the value's data.
+ValueId graph_add_constant(Graph *graph, ElementType type, Shape shape);
+ValueId graph_add_scalar(Graph *graph, float number);
+// `attributes` may be NULL.
+ValueId graph_add_node(Graph *graph, Op op, const ValueId *inputs, size_t input_count,
+                       const Attributes *attributes);
+ValueId graph_add_unary(Graph *graph, Op op, ValueId input);
+ValueId graph_add_binary(Graph *graph, Op op, ValueId left, ValueId right);
+// Returns `input` itself if it has that shape already.
+ValueId graph_add_reshape(Graph *graph, ValueId input, Shape shape);
+
+// Replaces `order` with the nodes that the outputs need, each after its inputs, and otherwise in
+// the order of their regions.
+bool graph_order(const Graph *graph, NodeList *order, Error *error);
+// Checks that the needed nodes form no cycle and that their types and shapes follow from their
+// inputs.
+bool graph_verify(const Graph *graph, Error *error);
+// Names the needed nodes and values: "conv3", "conv3.weight", "input", "output".
+bool graph_assign_names(Graph *graph, Error *error);
+// The needed nodes as deterministic text, one to a line. Works before names are assigned.
+bool graph_print(const Graph *graph, FILE *out, Error *error);
+
+// One attribute under its ONNX name, for every printer.
+typedef struct {
+    const char *name;
+    enum { ATTRIBUTE_INT, ATTRIBUTE_INTS, ATTRIBUTE_FLOAT, ATTRIBUTE_TEXT } type;
+    int count;
+    int64_t ints[2 * MAX_RANK];
+    float number;
+    const char *text;
+} NamedAttribute;
+
+enum { MAX_ATTRIBUTES = 8 };
+
+// Returns how many attributes the node has.
+int graph_node_attributes(const Graph *graph, const Node *node,
+                          NamedAttribute attributes[MAX_ATTRIBUTES]);

@@ -1,0 +1,116 @@
+// The operator table. Operators mean what they mean in ONNX opset 17, except where noted.
+#pragma once
+
+#include "graph/shape.h"
+
+typedef enum {
+    FAMILY_UNARY,   // elementwise, one input
+    FAMILY_BINARY,  // elementwise with broadcasting
+    FAMILY_COMPARE, // as FAMILY_BINARY, with a boolean result
+    FAMILY_POOL,
+    FAMILY_REDUCE,
+    FAMILY_MOVE, // computes nothing
+    FAMILY_OTHER,
+} OpFamily;
+
+// X(enumerator, name, family, fewest inputs, most inputs or -1)
+#define GRAPH_OPS(X)                                                                            \
+    X(OP_CONV, "Conv", FAMILY_OTHER, 2, 3)     /* window, group */                              \
+    X(OP_GEMM, "Gemm", FAMILY_OTHER, 2, 3)     /* transB = 1: the weights are [outputs, K] */   \
+    X(OP_MATMUL, "MatMul", FAMILY_OTHER, 2, 2) /* both of rank 2 or more */                     \
+    X(OP_BATCH_NORM, "BatchNormalization", FAMILY_OTHER, 5, 5) /* alpha is epsilon */           \
+    X(OP_SOFTMAX, "Softmax", FAMILY_OTHER, 1, 1)               /* axis */                       \
+    X(OP_LOG_SOFTMAX, "LogSoftmax", FAMILY_OTHER, 1, 1)        /* axis */                       \
+    X(OP_MAX_POOL, "MaxPool", FAMILY_POOL, 1, 1)               /* window */                     \
+    X(OP_AVERAGE_POOL, "AveragePool", FAMILY_POOL, 1, 1)       /* window, count_include_pad */  \
+    X(OP_SUM_POOL, "SumPool", FAMILY_POOL, 1, 1) /* not in ONNX: rewriting always removes it */ \
+    X(OP_GLOBAL_AVERAGE_POOL, "GlobalAveragePool", FAMILY_OTHER, 1, 1)                          \
+    X(OP_GLOBAL_MAX_POOL, "GlobalMaxPool", FAMILY_OTHER, 1, 1)                                  \
+    X(OP_REDUCE_SUM, "ReduceSum", FAMILY_REDUCE, 1, 1) /* axes, keep_dims */                    \
+    X(OP_REDUCE_MEAN, "ReduceMean", FAMILY_REDUCE, 1, 1)                                        \
+    X(OP_REDUCE_MAX, "ReduceMax", FAMILY_REDUCE, 1, 1)                                          \
+    X(OP_REDUCE_MIN, "ReduceMin", FAMILY_REDUCE, 1, 1)                                          \
+    X(OP_ADD, "Add", FAMILY_BINARY, 2, 2)                                                       \
+    X(OP_SUB, "Sub", FAMILY_BINARY, 2, 2)                                                       \
+    X(OP_MUL, "Mul", FAMILY_BINARY, 2, 2)                                                       \
+    X(OP_DIV, "Div", FAMILY_BINARY, 2, 2)                                                       \
+    X(OP_MAX, "Max", FAMILY_BINARY, 2, 2)                                                       \
+    X(OP_MIN, "Min", FAMILY_BINARY, 2, 2)                                                       \
+    X(OP_POW, "Pow", FAMILY_BINARY, 2, 2)                                                       \
+    X(OP_PRELU, "PRelu", FAMILY_BINARY, 2, 2)                                                   \
+    X(OP_LESS, "Less", FAMILY_COMPARE, 2, 2)                                                    \
+    X(OP_LESS_OR_EQUAL, "LessOrEqual", FAMILY_COMPARE, 2, 2)                                    \
+    X(OP_EQUAL, "Equal", FAMILY_COMPARE, 2, 2)                                                  \
+    X(OP_WHERE, "Where", FAMILY_OTHER, 3, 3)                                                    \
+    X(OP_NEG, "Neg", FAMILY_UNARY, 1, 1)                                                        \
+    X(OP_ABS, "Abs", FAMILY_UNARY, 1, 1)                                                        \
+    X(OP_SQRT, "Sqrt", FAMILY_UNARY, 1, 1)                                                      \
+    X(OP_EXP, "Exp", FAMILY_UNARY, 1, 1)                                                        \
+    X(OP_LOG, "Log", FAMILY_UNARY, 1, 1)                                                        \
+    X(OP_TANH, "Tanh", FAMILY_UNARY, 1, 1)                                                      \
+    X(OP_ERF, "Erf", FAMILY_UNARY, 1, 1)                                                        \
+    X(OP_FLOOR, "Floor", FAMILY_UNARY, 1, 1)                                                    \
+    X(OP_CEIL, "Ceil", FAMILY_UNARY, 1, 1)                                                      \
+    X(OP_ROUND, "Round", FAMILY_UNARY, 1, 1)                                                    \
+    X(OP_RELU, "Relu", FAMILY_UNARY, 1, 1)                                                      \
+    X(OP_SIGMOID, "Sigmoid", FAMILY_UNARY, 1, 1)                                                \
+    X(OP_LEAKY_RELU, "LeakyRelu", FAMILY_UNARY, 1, 1)  /* alpha */                              \
+    X(OP_CLIP, "Clip", FAMILY_UNARY, 1, 1)             /* from alpha to beta */                 \
+    X(OP_RESHAPE, "Reshape", FAMILY_MOVE, 1, 1)        /* shape */                              \
+    X(OP_FLATTEN, "Flatten", FAMILY_MOVE, 1, 1)        /* axis */                               \
+    X(OP_TRANSPOSE, "Transpose", FAMILY_MOVE, 1, 1)    /* perm */                               \
+    X(OP_SLICE, "Slice", FAMILY_MOVE, 1, 1)            /* slice */                              \
+    X(OP_CONCAT, "Concat", FAMILY_MOVE, 1, -1)         /* axis */                               \
+    X(OP_EXPAND, "Expand", FAMILY_MOVE, 1, 1)          /* shape */                              \
+    X(OP_GATHER, "Gather", FAMILY_MOVE, 2, 2)          /* axis; int64 indices */                \
+    X(OP_PLACEHOLDER, "Unlifted", FAMILY_OTHER, 0, -1) /* shape, note; cannot be evaluated */
+
+typedef enum {
+#define X(op, name, family, fewest, most) op,
+    GRAPH_OPS(X)
+#undef X
+        OP_COUNT
+} Op;
+
+typedef struct {
+    const char *name;
+    OpFamily family;
+    int fewest_inputs, most_inputs;
+} OpInfo;
+
+const OpInfo *op_info(Op op);
+
+enum { MAX_SPATIAL_RANK = 3 };
+
+// A sliding window over the axes after batch and channel. It has no ceil_mode: a last window that
+// hangs over the edge shows as a larger pad_end.
+typedef struct {
+    int rank;
+    int64_t kernel[MAX_SPATIAL_RANK], stride[MAX_SPATIAL_RANK], dilation[MAX_SPATIAL_RANK];
+    int64_t pad_begin[MAX_SPATIAL_RANK], pad_end[MAX_SPATIAL_RANK];
+} Window;
+
+// Takes `count` elements from `start`, `step` apart, on every axis. A step may be negative.
+typedef struct {
+    int64_t start[MAX_RANK], step[MAX_RANK], count[MAX_RANK];
+} SliceRange;
+
+// Why a computation was not lifted.
+typedef struct {
+    char address[96], formula[256], reason[160];
+} PlaceholderNote;
+
+// The table above says which fields an operator reads.
+typedef struct {
+    Window window;
+    int64_t group;
+    bool count_include_pad;
+    int axis;      // never negative
+    unsigned axes; // one bit for each axis
+    bool keep_dims;
+    int perm[MAX_RANK];
+    Shape shape;
+    SliceRange slice;
+    float alpha, beta;
+    PlaceholderNote note;
+} Attributes;

@@ -1,0 +1,13 @@
+// Named rules that take a graph of primitive operators to the form that its source had.
+#pragma once
+
+#include "graph/graph.h"
+
+typedef struct {
+    const char *disabled_rule; // may be NULL
+    FILE *log;                 // gets each rule's name and number of hits; may be NULL
+} RewriteOptions;
+
+// Applies the rules until none matches. Afterwards every needed node is an ONNX operator or a
+// placeholder, and constants that are no longer needed have lost their data.
+bool graph_rewrite(Graph *graph, const RewriteOptions *options, Error *error);

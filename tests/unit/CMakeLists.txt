@@ -1,0 +1,15 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# Every FOLDER/test_*.c is a test program. It is linked with the other C files of its folder and
+# with the library of src/FOLDER.
+file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c)
+foreach(test ${tests})
+  get_filename_component(stage ${test} DIRECTORY)
+  get_filename_component(name ${test} NAME_WE)
+  file(GLOB helpers CONFIGURE_DEPENDS ${stage}/*.c)
+  list(FILTER helpers EXCLUDE REGEX "/test_[^/]*$")
+  add_executable(${name} ${test} ${helpers})
+  target_link_libraries(${name} PRIVATE ${stage} PkgConfig::CMOCKA)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endforeach()
