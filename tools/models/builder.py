@@ -85,10 +85,16 @@ class GraphBuilder:
 
     def random_weights(self, shape: Sequence[int], gain: float = 1.0) -> NDArray[np.float64]:
         """Weights, output axis first, that multiply a signal's mean square by gain squared."""
-        size = math.prod(shape)
-        kept = max(1, round(size * (1 - self._sparsity)))
-        weights = self.rng.normal(0, gain * math.sqrt(shape[0] / kept), size)
-        weights[self.rng.permutation(size)[kept:]] = 0
+        rows, size = shape[0], math.prod(shape)
+        kept = max(rows, round(size * (1 - self._sparsity)))
+        weights = self.rng.normal(0, gain * math.sqrt(rows / kept), size)
+        order = self.rng.permutation(size)
+        if kept < size:
+            # Each output keeps one positive weight, or narrow layers would cut the input off.
+            row_size = size // rows
+            anchors = np.arange(rows) * row_size + self.rng.integers(row_size, size=rows)
+            weights[anchors] = gain * math.sqrt(rows / kept) * self.rng.uniform(0.5, 1.3, rows)
+            weights[order[~np.isin(order, anchors)][kept - rows :]] = 0
         return weights.reshape(shape)
 
     def conv(

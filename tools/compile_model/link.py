@@ -1,0 +1,67 @@
+"""Link a compiler's output with a host program."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from compile_model.errors import CompileError
+from compile_model.source import Source
+
+_HOST = Path(__file__).parent / "host"
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What a recipe hands to the linker."""
+
+    host: str
+    """The file under host/ that implements model.h."""
+    objects: Sequence[Path]
+    libraries: Sequence[Path]
+    include_folders: Sequence[Path] = ()
+    macros: dict[str, str] = field(default_factory=dict)
+    embedded: dict[str, Path] = field(default_factory=dict)
+    """Files to embed, by symbol. SYMBOL_end marks the end of each, and a NUL follows it."""
+
+
+def link(parts: Parts, source: Source, work: Path, *, keep_symbols: bool) -> Path:
+    """Make the executable in the folder `work`, and return its path."""
+    program = work / "program"
+    assembly = work / "embedded.s"
+    assembly.write_text(_embedding(parts.embedded))
+    command = [
+        *shlex.split(os.environ.get("CC", "cc")),
+        *("-std=c11", "-O2", "-Wall", "-Wextra"),
+        f"-DMODEL_INPUTS={len(source.input_sizes)}",
+        f"-DMODEL_OUTPUTS={len(source.model.graph.output)}",
+        f"-DMODEL_INPUT_SIZES={','.join(map(str, source.input_sizes))}",
+        *(f"-D{name}={value}" for name, value in parts.macros.items()),
+        *(f"-isystem{folder}" for folder in parts.include_folders),
+        *map(str, (_HOST / "main.c", _HOST / parts.host, assembly, *parts.objects)),
+        # The runtime registers its functions on loading, so it may be needed but never named.
+        "-Wl,--no-as-needed",
+        *map(str, parts.libraries),
+        *(f"-Wl,-rpath,{library.parent}" for library in parts.libraries),
+        "-lm",
+        # TVM's debug information is of no use without its sources, and it names operators.
+        "-Wl,--strip-debug" if keep_symbols else "-Wl,--strip-all",
+        *("-o", str(program)),
+    ]
+    try:
+        status = subprocess.run(command, check=False).returncode
+    except OSError as error:
+        raise CompileError(f"cannot run the C compiler '{command[0]}': {error.strerror}") from error
+    if status != 0:
+        raise CompileError(f"the C compiler '{command[0]}' failed with status {status}")
+    return program
+
+
+def _embedding(files: dict[str, Path]) -> str:
+    lines = ['.section .note.GNU-stack,"",@progbits', ".section .rodata"]
+    for symbol, path in files.items():
+        lines += [f".globl {symbol}, {symbol}_end", f'{symbol}: .incbin "{path}"']
+        lines += [f"{symbol}_end: .byte 0"]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,80 @@
+"""Rewrite a model for a compiler that predates its opset.
+
+Old TVM reads a new model without complaint and ignores what it does not know, such as axes that
+have moved from an attribute to an input. onnx.version_converter lacks most downward steps.
+"""
+
+import onnx
+from onnx import defs, helper, numpy_helper
+
+from compile_model.errors import CompileError
+from compile_model.source import STANDARD_DOMAINS, opset_of
+
+_Constants = dict[str, onnx.TensorProto]
+
+
+def lower_opset(model: onnx.ModelProto, target: int) -> None:
+    """Bring `model` down to the opset `target`, in place, unless it is there already."""
+    current = opset_of(model)
+    if current <= target:
+        return
+    _lower_graph(model.graph, {}, current, target)
+    for entry in model.opset_import:
+        if entry.domain in STANDARD_DOMAINS:
+            entry.version = target
+    model.ir_version = helper.find_min_ir_version_for([helper.make_opsetid("", target)])
+
+
+def _lower_graph(graph: onnx.GraphProto, outer: _Constants, current: int, target: int) -> None:
+    constants = outer | {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _lower_graph(attribute.g, constants, current, target)
+            elif node.op_type == "Constant" and attribute.HasField("t"):
+                constants[node.output[0]] = attribute.t
+        # An operator that the old opset lacks stays as it is, for the compiler to take or refuse.
+        if node.domain in STANDARD_DOMAINS and defs.has(node.op_type, target):
+            new, old = (defs.get_schema(node.op_type, opset) for opset in (current, target))
+            if new.since_version != old.since_version:
+                _lower_attributes(node, new, old)
+                _lower_inputs(node, new, old, constants)
+
+
+def _lower_attributes(node: onnx.NodeProto, new: defs.OpSchema, old: defs.OpSchema) -> None:
+    given = {attribute.name: attribute for attribute in node.attribute}
+    for name, description in new.attributes.items():
+        default = description.default_value
+        if name in old.attributes:
+            if name not in given and default.name and default != old.attributes[name].default_value:
+                node.attribute.append(default)
+        elif name in given:
+            if not _is_redundant(given[name], default):
+                raise CompileError(f"this TVM is too old for {node.op_type}'s attribute '{name}'")
+            node.attribute.remove(given[name])
+
+
+def _is_redundant(attribute: onnx.AttributeProto, default: onnx.AttributeProto) -> bool:
+    if attribute.name == "num_outputs":  # The old Split counts its outputs.
+        return True
+    if attribute.name == "dilations":  # The schema gives no default, as it depends on the rank.
+        return set(attribute.ints) == {1}
+    return bool(default.name) and bool(
+        helper.get_attribute_value(attribute) == helper.get_attribute_value(default)
+    )
+
+
+def _lower_inputs(
+    node: onnx.NodeProto, new: defs.OpSchema, old: defs.OpSchema, constants: _Constants
+) -> None:
+    for index in range(len(old.inputs), min(len(new.inputs), len(node.input))):
+        name, tensor = new.inputs[index].name, node.input[index]
+        if not tensor:
+            continue
+        if name not in old.attributes or tensor not in constants:
+            raise CompileError(f"this TVM is too old for {node.op_type}'s input '{name}'")
+        value = numpy_helper.to_array(constants[tensor]).tolist()
+        if value != []:
+            node.attribute.append(helper.make_attribute(name, value))
+    if len(new.inputs) > len(old.inputs):
+        del node.input[len(old.inputs) :]

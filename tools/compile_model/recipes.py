@@ -1,0 +1,83 @@
+"""The recipes, and the steps that they share."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import onnx
+
+from compile_model import relay
+from compile_model.errors import CompileError
+from compile_model.link import Parts, link
+from compile_model.source import load_source
+
+_Recipe = Callable[[onnx.ModelProto, Path, bool], Parts]
+"""Takes the model, a scratch folder and whether to scramble names."""
+
+
+def _relax(model: onnx.ModelProto, work: Path, scramble: bool, *, optimise: bool) -> Parts:
+    # Importing TVM takes seconds, and the Python in use may have the Relay TVM instead.
+    try:
+        from compile_model import relax
+    except ImportError as error:
+        raise CompileError(f"the apache-tvm of requirements.txt is needed: {error}") from error
+    return relax.build(model, work, scramble, optimise=optimise)
+
+
+_RELAY: dict[str, _Recipe] = {
+    "tvm-O0": partial(relay.build, opt_level=0, target="llvm"),
+    "tvm-O3": partial(relay.build, opt_level=3, target="llvm"),
+    "tvm-O3-avx2": partial(relay.build, opt_level=3, target="llvm -mcpu=core-avx2"),
+}
+_ALL: dict[str, _Recipe] = _RELAY | {
+    "tvm-relax": partial(_relax, optimise=True),
+    "tvm-relax-default": partial(_relax, optimise=False),
+}
+RECIPES = tuple(_ALL)
+RELAY_RECIPES = tuple(_RELAY)
+
+
+def why_unavailable(recipe: str) -> str | None:
+    """The reason why this machine cannot use a recipe, or None if it can."""
+    if recipe in _RELAY and relay.find_installation() is None:
+        return relay.why_missing()
+    return None
+
+
+def compile_model(
+    model: Path,
+    recipe: str,
+    executable: Path,
+    *,
+    keep_symbols: bool = False,
+    scramble_names: bool = False,
+) -> None:
+    """Compile the ONNX file `model`. An existing executable is replaced only by a complete one."""
+    if recipe not in _ALL:
+        raise CompileError(f"unknown recipe '{recipe}'; choose from {', '.join(RECIPES)}")
+    source = load_source(model)
+    _check_destination(executable, model)
+    with tempfile.TemporaryDirectory(prefix="compile-model-") as folder:
+        work = Path(folder)
+        parts = _ALL[recipe](source.model, work, scramble_names)
+        _install(link(parts, source, work, keep_symbols=keep_symbols), executable)
+
+
+def _check_destination(executable: Path, model: Path) -> None:
+    if not executable.parent.is_dir():
+        raise CompileError(f"cannot write {executable}: there is no folder {executable.parent}")
+    if executable.exists() and not executable.is_file():
+        raise CompileError(f"cannot write {executable}: it is not a regular file")
+    if executable.exists() and executable.samefile(model):
+        raise CompileError(f"cannot write {executable}: it is the model itself")
+
+
+def _install(program: Path, executable: Path) -> None:
+    try:
+        with tempfile.TemporaryDirectory(dir=executable.parent, prefix=".") as folder:
+            os.replace(shutil.copy(program, folder), executable)
+    except OSError as error:
+        raise CompileError(f"cannot write {executable}: {error.strerror}") from error

@@ -1,0 +1,84 @@
+"""The Relay recipes. Relay TVM needs an older Python, so relay_worker.py runs in its own."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import onnx
+
+from compile_model.errors import CompileError, last_line
+from compile_model.link import Parts
+from compile_model.opset import lower_opset
+from compile_model.relay_scramble import scramble_files
+
+PYTHON_VARIABLE = "BIN2ONNX_RELAY_PYTHON"
+_WORKER = Path(__file__).with_name("relay_worker.py")
+
+
+@dataclass(frozen=True)
+class Installation:
+    python: str
+    runtime_library: Path
+    opset: int
+    """The newest opset that this TVM reads correctly."""
+
+
+def find_installation() -> Installation | None:
+    chosen = os.environ.get(PYTHON_VARIABLE)
+    candidates = [chosen] if chosen else [sys.executable, "python3"]
+    return next(filter(None, map(_probe, candidates)), None)
+
+
+def why_missing() -> str:
+    if chosen := os.environ.get(PYTHON_VARIABLE):
+        return f"no Relay TVM: {PYTHON_VARIABLE} is '{chosen}', which cannot import tvm.relay"
+    return f"no Relay TVM: set {PYTHON_VARIABLE} to a Python that can import tvm.relay"
+
+
+def build(
+    model: onnx.ModelProto, work: Path, scramble: bool, *, opt_level: int, target: str
+) -> Parts:
+    tvm = find_installation()
+    if tvm is None:
+        raise CompileError(why_missing())
+    lower_opset(model, tvm.opset)
+    onnx.save(model, work / "model.onnx")
+    result = _run_worker(tvm.python, "build", str(work), target, str(opt_level))
+    if result.returncode != 0:
+        raise CompileError(f"Relay TVM cannot compile the model: {last_line(result.stderr)}")
+    objects = sorted(work.glob("*.o"))
+    if scramble:
+        scramble_files(work / "graph.json", objects)
+    return Parts(
+        host="relay.c",
+        objects=objects,
+        libraries=[tvm.runtime_library],
+        embedded={"model_graph": work / "graph.json", "model_weights": work / "weights.bin"},
+    )
+
+
+@cache
+def _probe(python: str) -> Installation | None:
+    try:
+        result = _run_worker(python, "describe")
+        facts = json.loads(last_line(result.stdout))
+    except (OSError, json.JSONDecodeError):
+        return None
+    return Installation(python, Path(facts["runtime_library"]), facts["opset"])
+
+
+def _run_worker(python: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        [python, str(_WORKER), *arguments],
+        # Otherwise TVM downloads tuning logs, and the kernels depend on whether that worked.
+        env=os.environ | {"TOPHUB_LOCATION": "NONE"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        check=False,
+    )
