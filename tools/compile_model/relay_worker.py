@@ -53,7 +53,7 @@ def build(folder: Path, target: str, opt_level: int) -> None:
         for path in objects:
             shutil.copy(path, folder)
 
-    built.get_lib().export_library(str(folder / "unused.so"), keep_objects)
+    built.get_lib().export_library(str(folder / "unused.so"), fcompile=keep_objects)
     graph = built.get_graph_json() if hasattr(built, "get_graph_json") else built.get_json()
     (folder / "graph.json").write_text(graph)
     (folder / "weights.bin").write_bytes(relay.save_param_dict(built.get_params()))
