@@ -12,6 +12,7 @@ Evaluator *evaluator_new(const Graph *graph, Error *error);
 void evaluator_free(Evaluator *evaluator);
 
 // Gives a float input or computed value these numbers, which are copied, in both precisions.
+// Values that were computed from its earlier numbers keep theirs until they are forgotten.
 bool evaluator_set(Evaluator *evaluator, ValueId value, const float *numbers, Error *error);
 
 // Computes a float value from the nearest values that have numbers, and keeps them all. The result
@@ -19,8 +20,9 @@ bool evaluator_set(Evaluator *evaluator, ValueId value, const float *numbers, Er
 // as when it needs a placeholder or an input that was not set.
 const void *evaluator_get(Evaluator *evaluator, ValueId value, Precision precision, Error *error);
 
-// Whether evaluator_get would find all that it needs.
+// Whether evaluator_get would find all that it needs, in both precisions.
 bool evaluator_can_get(Evaluator *evaluator, ValueId value);
 
 // Frees a value's numbers.
 void evaluator_forget(Evaluator *evaluator, ValueId value);
+void evaluator_forget_all(Evaluator *evaluator);

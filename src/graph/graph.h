@@ -24,10 +24,12 @@ typedef struct {
     ValueKind kind;
     ElementType type;
     Shape shape;
-    NodeId producer; // VALUE_COMPUTED only
-    void *data;      // VALUE_CONSTANT only; owned
-    char name[64];   // empty until graph_assign_names
-    char layout[96]; // how the program stores a constant, such as "OIHW8i8o"; may be empty
+    NodeId producer;     // VALUE_COMPUTED only
+    void *data;          // VALUE_CONSTANT only; owned
+    char name[64];       // empty until graph_assign_names
+    char layout[96];     // how the program stores a constant, such as "OIHW8i8o"; may be empty
+    bool shape_is_fixed; // the user gave the shape, so no rewrite changes it
+    ValueId same_as;     // the value with the same contents that took over its users, or NO_VALUE
 } Value;
 
 typedef struct {
@@ -60,6 +62,10 @@ static inline Node *graph_node(const Graph *graph, NodeId id) {
     return &graph->nodes.items[id];
 }
 
+// The value that stands for `id` after rewriting: `id` itself, unless another took over its users.
+ValueId graph_representative(const Graph *graph, ValueId id);
+size_t graph_element_size(ElementType type);
+
 // Constructors check types and shapes. On failure they set graph->error and return NO_VALUE, as
 // they do when given NO_VALUE, so a chain of calls needs one test at its end.
 ValueId graph_add_input(Graph *graph, Shape shape);
@@ -82,6 +88,9 @@ bool graph_order(const Graph *graph, NodeList *order, Error *error);
 bool graph_verify(const Graph *graph, Error *error);
 // Names the needed nodes and values: "conv3", "conv3.weight", "input", "output".
 bool graph_assign_names(Graph *graph, Error *error);
+// The name of the graph's output number `index`. The value has that name too, unless it is an
+// input, a constant or an earlier output.
+void graph_output_name(const Graph *graph, size_t index, char *name, size_t size);
 // The needed nodes as deterministic text, one to a line. Works before names are assigned.
 bool graph_print(const Graph *graph, FILE *out, Error *error);
 
@@ -93,6 +102,7 @@ typedef struct {
     int64_t ints[2 * MAX_RANK];
     float number;
     const char *text;
+    bool is_input; // opset 17 takes it as a further input of the node, in this order
 } NamedAttribute;
 
 enum { MAX_ATTRIBUTES = 8 };

@@ -79,6 +79,10 @@ typedef struct {
 } OpInfo;
 
 const OpInfo *op_info(Op op);
+// Each element of the result depends on the same element of each input, after broadcasting.
+bool op_is_elementwise(Op op);
+// Reshape and Flatten, which keep the row-major contents.
+bool op_is_view(Op op);
 
 enum { MAX_SPATIAL_RANK = 3 };
 
@@ -105,6 +109,8 @@ typedef struct {
     Window window;
     int64_t group;
     bool count_include_pad;
+    // AveragePool only: a last window may hang over pad_end, and that part is never counted.
+    bool ceil_mode;
     int axis;      // never negative
     unsigned axes; // one bit for each axis
     bool keep_dims;

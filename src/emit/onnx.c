@@ -1,0 +1,325 @@
+#include "emit/onnx.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "onnx.pb-c.h"
+
+enum { IR_VERSION = 8, OPSET_VERSION = 17, NAME_SIZE = 96 };
+
+#define OWN_DOMAIN "bin2onnx"
+
+// The messages point into the graph, and into blocks that last until the model is written. So the
+// weights go from the graph to the file without a copy.
+typedef struct {
+    const Graph *graph;
+    LIST(void *) blocks;
+    LIST(Onnx__NodeProto *) nodes;
+    LIST(Onnx__TensorProto *) initializers;
+    LIST(Onnx__ValueInfoProto *) inputs, outputs, intermediates;
+    bool *is_declared; // by ValueId
+    bool has_placeholder;
+} Writer;
+
+// The functions that build messages fail only when memory runs out.
+static void *allocate(Writer *writer, size_t size) {
+    void *block = calloc(1, size);
+    if (block && list_push(&writer->blocks, block))
+        return block;
+    free(block);
+    return NULL;
+}
+
+static int32_t data_type(ElementType type) {
+    switch (type) {
+    case TYPE_INT64: return ONNX__TENSOR_PROTO__DATA_TYPE__INT64;
+    case TYPE_BOOL: return ONNX__TENSOR_PROTO__DATA_TYPE__BOOL;
+    default: return ONNX__TENSOR_PROTO__DATA_TYPE__FLOAT;
+    }
+}
+
+// The message keeps pointers into `value`.
+static bool add_initializer(Writer *writer, Value *value) {
+    Onnx__TensorProto *tensor = allocate(writer, sizeof *tensor);
+    if (!tensor)
+        return false;
+    onnx__tensor_proto__init(tensor);
+    tensor->name = value->name;
+    tensor->n_dims = value->shape.rank;
+    tensor->dims = value->shape.dims;
+    tensor->has_data_type = true;
+    tensor->data_type = data_type(value->type);
+    tensor->has_raw_data = true;
+    tensor->raw_data.data = value->data;
+    tensor->raw_data.len = shape_size(&value->shape) * graph_element_size(value->type);
+    return list_push(&writer->initializers, tensor);
+}
+
+static bool declare_if_constant(Writer *writer, ValueId id) {
+    Value *value = graph_value(writer->graph, id);
+    if (value->kind != VALUE_CONSTANT || writer->is_declared[id])
+        return true;
+    writer->is_declared[id] = true;
+    return add_initializer(writer, value);
+}
+
+static Onnx__ValueInfoProto *describe(Writer *writer, const Value *value, char *name) {
+    struct {
+        Onnx__ValueInfoProto info;
+        Onnx__TypeProto type;
+        Onnx__TypeProto__Tensor tensor;
+        Onnx__TensorShapeProto shape;
+        Onnx__TensorShapeProto__Dimension dims[MAX_RANK], *dim_pointers[MAX_RANK];
+    } *parts = allocate(writer, sizeof *parts);
+    if (!parts)
+        return NULL;
+    for (int axis = 0; axis < value->shape.rank; axis++) {
+        Onnx__TensorShapeProto__Dimension *dim = parts->dim_pointers[axis] = &parts->dims[axis];
+        onnx__tensor_shape_proto__dimension__init(dim);
+        dim->value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
+        dim->dim_value = value->shape.dims[axis];
+    }
+    onnx__tensor_shape_proto__init(&parts->shape);
+    parts->shape.n_dim = value->shape.rank;
+    parts->shape.dim = parts->dim_pointers;
+    onnx__type_proto__tensor__init(&parts->tensor);
+    parts->tensor.has_elem_type = true;
+    parts->tensor.elem_type = data_type(value->type);
+    parts->tensor.shape = &parts->shape;
+    onnx__type_proto__init(&parts->type);
+    parts->type.value_case = ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
+    parts->type.tensor_type = &parts->tensor;
+    onnx__value_info_proto__init(&parts->info);
+    parts->info.name = name;
+    parts->info.type = &parts->type;
+    return &parts->info;
+}
+
+static bool add_attribute(Writer *writer, Onnx__NodeProto *message, NamedAttribute *source) {
+    Onnx__AttributeProto *attribute = allocate(writer, sizeof *attribute);
+    if (!attribute)
+        return false;
+    onnx__attribute_proto__init(attribute);
+    attribute->name = (char *)source->name;
+    attribute->has_type = true;
+    switch (source->type) {
+    case ATTRIBUTE_INT:
+        attribute->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT;
+        attribute->has_i = true;
+        attribute->i = source->ints[0];
+        break;
+    case ATTRIBUTE_INTS:
+        attribute->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INTS;
+        attribute->n_ints = source->count;
+        attribute->ints = source->ints;
+        break;
+    case ATTRIBUTE_FLOAT:
+        attribute->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOAT;
+        attribute->has_f = true;
+        attribute->f = source->number;
+        break;
+    case ATTRIBUTE_TEXT:
+        attribute->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRING;
+        attribute->has_s = true;
+        attribute->s = (ProtobufCBinaryData){strlen(source->text), (uint8_t *)source->text};
+        break;
+    }
+    message->attribute[message->n_attribute++] = attribute;
+    return true;
+}
+
+static bool add_attribute_as_input(Writer *writer, Onnx__NodeProto *message,
+                                   NamedAttribute *source) {
+    Value *value = allocate(writer, sizeof *value);
+    if (!value)
+        return false;
+    if (source->type == ATTRIBUTE_FLOAT)
+        *value = (Value){.type = TYPE_FLOAT, .data = &source->number};
+    else
+        *value = (Value){.type = TYPE_INT64, .shape = SHAPE(source->count), .data = source->ints};
+    snprintf(value->name, sizeof value->name, "%s.%s", message->name, source->name);
+    message->input[message->n_input++] = value->name;
+    return add_initializer(writer, value);
+}
+
+// The message has room for the inputs and for the attributes, but has none of them yet.
+static Onnx__NodeProto *add_message(Writer *writer, const char *op_type, char *name, char *output,
+                                    size_t input_count) {
+    struct {
+        Onnx__NodeProto node;
+        Onnx__AttributeProto *attributes[MAX_ATTRIBUTES];
+        char *output, *inputs[];
+    } *parts = allocate(writer, sizeof *parts + (input_count + MAX_ATTRIBUTES) * sizeof(char *));
+    if (!parts)
+        return NULL;
+    onnx__node_proto__init(&parts->node);
+    parts->output = output;
+    parts->node.op_type = (char *)op_type;
+    parts->node.name = name;
+    parts->node.input = parts->inputs;
+    parts->node.n_output = 1;
+    parts->node.output = &parts->output;
+    parts->node.attribute = parts->attributes;
+    return list_push(&writer->nodes, &parts->node) ? &parts->node : NULL;
+}
+
+static bool add_node(Writer *writer, Node *node) {
+    const Graph *graph = writer->graph;
+    Onnx__NodeProto *message =
+        add_message(writer, op_info(node->op)->name, node->name,
+                    graph_value(graph, node->output)->name, node->inputs.count);
+    NamedAttribute *attributes = allocate(writer, MAX_ATTRIBUTES * sizeof *attributes);
+    if (!message || !attributes)
+        return false;
+    if (node->op == OP_PLACEHOLDER) {
+        message->domain = OWN_DOMAIN;
+        writer->has_placeholder = true;
+    }
+    bool ok = true;
+    for (size_t slot = 0; ok && slot < node->inputs.count; slot++) {
+        message->input[message->n_input++] = graph_value(graph, node->inputs.items[slot])->name;
+        ok = declare_if_constant(writer, node->inputs.items[slot]);
+    }
+    int count = graph_node_attributes(graph, node, attributes);
+    for (int i = 0; ok && i < count; i++)
+        ok = attributes[i].is_input ? add_attribute_as_input(writer, message, &attributes[i])
+                                    : add_attribute(writer, message, &attributes[i]);
+    return ok;
+}
+
+static bool add_output(Writer *writer, size_t index) {
+    ValueId id = writer->graph->outputs.items[index];
+    Value *value = graph_value(writer->graph, id);
+    char *name = value->name;
+    if (value->kind == VALUE_COMPUTED && !writer->is_declared[id]) {
+        writer->is_declared[id] = true;
+    } else {
+        // The value's own name is taken, by an input, a constant or an earlier output.
+        name = allocate(writer, NAME_SIZE);
+        if (!name || !declare_if_constant(writer, id))
+            return false;
+        graph_output_name(writer->graph, index, name, NAME_SIZE);
+        Onnx__NodeProto *identity = add_message(writer, "Identity", name, name, 1);
+        if (!identity)
+            return false;
+        identity->input[identity->n_input++] = value->name;
+    }
+    Onnx__ValueInfoProto *info = describe(writer, value, name);
+    return info && list_push(&writer->outputs, info);
+}
+
+static bool build_messages(Writer *writer, const NodeList *order) {
+    const Graph *graph = writer->graph;
+    writer->is_declared = allocate(writer, (graph->values.count + 1) * sizeof(bool));
+    bool ok = writer->is_declared != NULL;
+    for (size_t i = 0; ok && i < graph->inputs.count; i++) {
+        Value *value = graph_value(graph, graph->inputs.items[i]);
+        Onnx__ValueInfoProto *info = describe(writer, value, value->name);
+        ok = info && list_push(&writer->inputs, info);
+    }
+    for (size_t i = 0; ok && i < order->count; i++)
+        ok = add_node(writer, graph_node(graph, order->items[i]));
+    for (size_t i = 0; ok && i < graph->outputs.count; i++)
+        ok = add_output(writer, i);
+    for (size_t i = 0; ok && i < order->count; i++) {
+        ValueId id = graph_node(graph, order->items[i])->output;
+        if (writer->is_declared[id])
+            continue;
+        Value *value = graph_value(graph, id);
+        Onnx__ValueInfoProto *info = describe(writer, value, value->name);
+        ok = info && list_push(&writer->intermediates, info);
+    }
+    return ok;
+}
+
+typedef struct {
+    ProtobufCBuffer base;
+    FILE *file;
+    int failure; // the errno of the first write that failed
+} FileBuffer;
+
+static void append_to_file(ProtobufCBuffer *base, size_t size, const uint8_t *bytes) {
+    FileBuffer *buffer = (FileBuffer *)base;
+    if (size && !buffer->failure && fwrite(bytes, 1, size, buffer->file) != size)
+        buffer->failure = errno ? errno : EIO;
+}
+
+static bool pack(const Onnx__ModelProto *model, FILE *out, Error *error) {
+    size_t size = onnx__model_proto__get_packed_size(model);
+    if (size > INT32_MAX)
+        return error_set(error, ERROR_INPUT,
+                         "the model takes %zu MB, but one ONNX file holds at most 2 GB",
+                         size >> 20);
+    FileBuffer buffer = {{append_to_file}, out, 0};
+    errno = 0;
+    onnx__model_proto__pack_to_buffer(model, &buffer.base);
+    if (!buffer.failure && fflush(out) != 0)
+        buffer.failure = errno ? errno : EIO;
+    if (buffer.failure)
+        return error_set(error, ERROR_INPUT, "cannot write the model: %s",
+                         strerror(buffer.failure));
+    return true;
+}
+
+static bool write_model(const Writer *writer, FILE *out, Error *error) {
+    Onnx__GraphProto graph = ONNX__GRAPH_PROTO__INIT;
+    graph.name = "model";
+    graph.n_node = writer->nodes.count;
+    graph.node = writer->nodes.items;
+    graph.n_initializer = writer->initializers.count;
+    graph.initializer = writer->initializers.items;
+    graph.n_input = writer->inputs.count;
+    graph.input = writer->inputs.items;
+    graph.n_output = writer->outputs.count;
+    graph.output = writer->outputs.items;
+    graph.n_value_info = writer->intermediates.count;
+    graph.value_info = writer->intermediates.items;
+
+    Onnx__OperatorSetIdProto standard = ONNX__OPERATOR_SET_ID_PROTO__INIT, own = standard;
+    standard.has_version = own.has_version = true;
+    standard.domain = "";
+    standard.version = OPSET_VERSION;
+    own.domain = OWN_DOMAIN;
+    own.version = 1;
+    Onnx__OperatorSetIdProto *opsets[] = {&standard, &own};
+
+    Onnx__ModelProto model = ONNX__MODEL_PROTO__INIT;
+    model.has_ir_version = true;
+    model.ir_version = IR_VERSION;
+    model.producer_name = "bin2onnx";
+    model.producer_version = BIN2ONNX_VERSION;
+    model.n_opset_import = writer->has_placeholder ? 2 : 1;
+    model.opset_import = opsets;
+    model.graph = &graph;
+    return pack(&model, out, error);
+}
+
+static bool is_ready(const Graph *graph, const NodeList *order, Error *error) {
+    for (size_t i = 0; i < order->count; i++) {
+        const Node *node = graph_node(graph, order->items[i]);
+        if (node->op == OP_SUM_POOL)
+            return error_set(error, ERROR_INTERNAL, "SumPool is not an ONNX operator");
+        if (!node->name[0])
+            return error_set(error, ERROR_INTERNAL, "the graph's nodes have no names");
+    }
+    return true;
+}
+
+bool onnx_write(const Graph *graph, FILE *out, Error *error) {
+    NodeList order = {0};
+    Writer writer = {.graph = graph};
+    bool ok = graph_verify(graph, error) && graph_order(graph, &order, error) &&
+              is_ready(graph, &order, error) &&
+              (build_messages(&writer, &order) || error_no_memory(error)) &&
+              write_model(&writer, out, error);
+    for (size_t i = 0; i < writer.blocks.count; i++)
+        free(writer.blocks.items[i]);
+    list_free(&writer.blocks);
+    list_free(&writer.nodes);
+    list_free(&writer.initializers);
+    list_free(&writer.inputs);
+    list_free(&writer.outputs);
+    list_free(&writer.intermediates);
+    list_free(&order);
+    return ok;
+}

@@ -1,0 +1,225 @@
+#include "graph/evaluate.h"
+
+#include <string.h>
+
+#include "graph/infer.h"
+#include "graph/kernels/kernels.h"
+
+typedef struct {
+    void *numbers[2]; // by Precision
+    bool is_given;    // the float32 numbers are exact, so widening them gives the float64 ones
+    uint64_t seen_by; // the last plan that reached the value
+} Slot;
+
+typedef struct {
+    ValueId value;
+    size_t next_input;
+} Visit;
+
+struct Evaluator {
+    const Graph *graph;
+    Slot *slots;
+    // The current plan: the values to compute, in order. The arrays have room for every value.
+    uint64_t plan_number;
+    ValueId *plan;
+    size_t plan_length;
+    Visit *stack;
+};
+
+Evaluator *evaluator_new(const Graph *graph, Error *error) {
+    Evaluator *evaluator = calloc(1, sizeof *evaluator);
+    if (evaluator) {
+        size_t room = graph->values.count + 1;
+        *evaluator = (Evaluator){.graph = graph,
+                                 .slots = calloc(room, sizeof(Slot)),
+                                 .plan = calloc(room, sizeof(ValueId)),
+                                 .stack = calloc(room, sizeof(Visit))};
+        if (evaluator->slots && evaluator->plan && evaluator->stack)
+            return evaluator;
+    }
+    evaluator_free(evaluator);
+    (void)error_no_memory(error);
+    return NULL;
+}
+
+void evaluator_free(Evaluator *evaluator) {
+    if (!evaluator)
+        return;
+    if (evaluator->slots)
+        evaluator_forget_all(evaluator);
+    free(evaluator->slots);
+    free(evaluator->plan);
+    free(evaluator->stack);
+    free(evaluator);
+}
+
+static bool exists(const Evaluator *evaluator, ValueId value) {
+    return value >= 0 && (size_t)value < evaluator->graph->values.count;
+}
+
+void evaluator_forget(Evaluator *evaluator, ValueId value) {
+    if (!exists(evaluator, value))
+        return;
+    Slot *slot = &evaluator->slots[value];
+    free(slot->numbers[PRECISION_FLOAT32]);
+    free(slot->numbers[PRECISION_FLOAT64]);
+    *slot = (Slot){0};
+}
+
+void evaluator_forget_all(Evaluator *evaluator) {
+    for (ValueId value = 0; exists(evaluator, value); value++)
+        evaluator_forget(evaluator, value);
+}
+
+static void *allocate(const Value *value, Precision precision, Error *error) {
+    size_t element = precision == PRECISION_FLOAT32 ? sizeof(float) : sizeof(double);
+    void *numbers = malloc(shape_size(&value->shape) * element);
+    if (!numbers)
+        (void)error_no_memory(error);
+    return numbers;
+}
+
+bool evaluator_set(Evaluator *evaluator, ValueId value, const float *numbers, Error *error) {
+    const Value *target = exists(evaluator, value) ? graph_value(evaluator->graph, value) : NULL;
+    if (!target || target->type != TYPE_FLOAT || target->kind == VALUE_CONSTANT)
+        return error_set(error, ERROR_INTERNAL, "value %d cannot be set", value);
+    float *copy = allocate(target, PRECISION_FLOAT32, error);
+    if (!copy)
+        return false;
+    memcpy(copy, numbers, shape_size(&target->shape) * sizeof *copy);
+    evaluator_forget(evaluator, value);
+    evaluator->slots[value] = (Slot){.numbers[PRECISION_FLOAT32] = copy, .is_given = true};
+    return true;
+}
+
+static bool has_numbers(const Evaluator *evaluator, ValueId id, Precision precision) {
+    const Slot *slot = &evaluator->slots[id];
+    return slot->is_given || slot->numbers[precision] || graph_value(evaluator->graph, id)->data;
+}
+
+static bool can_compute(const Graph *graph, ValueId id, Error *error) {
+    const Value *value = graph_value(graph, id);
+    if (value->kind != VALUE_COMPUTED || value->type == TYPE_INT64)
+        return error_set(error, ERROR_INTERNAL, "value %d has no numbers", id);
+    const Node *node = graph_node(graph, value->producer);
+    if (node->op == OP_PLACEHOLDER)
+        return error_set(error, ERROR_INTERNAL, "value %d comes from a placeholder", id);
+    // Kernels trust their shapes, and a node that a rewrite left unused is no longer well formed.
+    return infer_check(graph, node, error);
+}
+
+static bool make_plan(Evaluator *evaluator, ValueId goal, Precision precision, Error *error) {
+    const Graph *graph = evaluator->graph;
+    if (!exists(evaluator, goal) || graph_value(graph, goal)->type != TYPE_FLOAT)
+        return error_set(error, ERROR_INTERNAL, "value %d is not a float tensor", goal);
+    evaluator->plan_number++;
+    evaluator->plan_length = 0;
+    size_t depth = 0;
+    for (ValueId next = goal; next != NO_VALUE;) {
+        Slot *slot = &evaluator->slots[next];
+        if (slot->seen_by != evaluator->plan_number && !has_numbers(evaluator, next, precision)) {
+            if (!can_compute(graph, next, error))
+                return false;
+            slot->seen_by = evaluator->plan_number;
+            evaluator->stack[depth++] = (Visit){next, 0};
+        }
+        for (next = NO_VALUE; depth && next == NO_VALUE;) {
+            Visit *visit = &evaluator->stack[depth - 1];
+            const Node *node = graph_node(graph, graph_value(graph, visit->value)->producer);
+            if (visit->next_input < node->inputs.count)
+                next = node->inputs.items[visit->next_input++];
+            else
+                evaluator->plan[evaluator->plan_length++] = evaluator->stack[--depth].value;
+        }
+    }
+    return true;
+}
+
+// A copy, in the given precision, of a constant or of a value that was set.
+static void *convert(const Evaluator *evaluator, ValueId id, Precision precision, Error *error) {
+    const Value *value = graph_value(evaluator->graph, id);
+    const void *source =
+        value->data ? value->data : evaluator->slots[id].numbers[PRECISION_FLOAT32];
+    if (!source) {
+        error_record(error, ERROR_INTERNAL, "value %d depends on itself", id);
+        return NULL;
+    }
+    void *copy = allocate(value, precision, error);
+    int64_t size = shape_size(&value->shape);
+    for (int64_t i = 0; copy && i < size; i++) {
+        float number = value->type == TYPE_BOOL ? (float)(((const uint8_t *)source)[i] != 0)
+                                                : ((const float *)source)[i];
+        if (precision == PRECISION_FLOAT32)
+            ((float *)copy)[i] = number;
+        else
+            ((double *)copy)[i] = number;
+    }
+    return copy;
+}
+
+// NULL if the numbers need converting.
+static const void *ready_numbers(const Evaluator *evaluator, ValueId id, Precision precision) {
+    const Value *value = graph_value(evaluator->graph, id);
+    if (value->type == TYPE_INT64 ||
+        (value->data && value->type == TYPE_FLOAT && precision == PRECISION_FLOAT32))
+        return value->data;
+    return evaluator->slots[id].numbers[precision];
+}
+
+// `copy` gets what the caller must free after the kernel has run.
+static bool make_operand(const Evaluator *evaluator, const Node *node, size_t slot,
+                         Precision precision, Operand *operand, void **copy, Error *error) {
+    ValueId id = node->inputs.items[slot];
+    const Value *value = graph_value(evaluator->graph, id);
+    *operand = (Operand){&value->shape, ready_numbers(evaluator, id, precision), NULL};
+    if (operand->numbers)
+        return true;
+    if (value->data && value->type == TYPE_FLOAT && kernels_take_floats(node->op, slot)) {
+        operand->floats = value->data;
+        return true;
+    }
+    operand->numbers = *copy = convert(evaluator, id, precision, error);
+    return *copy != NULL;
+}
+
+static bool compute(Evaluator *evaluator, ValueId id, Precision precision, Error *error) {
+    const Value *value = graph_value(evaluator->graph, id);
+    const Node *node = graph_node(evaluator->graph, value->producer);
+    size_t count = node->inputs.count;
+    Operand *operands = calloc(count, sizeof *operands);
+    void **copies = calloc(count, sizeof *copies);
+    void *result = allocate(value, precision, error);
+    bool ok = (operands && copies && result) || error_no_memory(error);
+    for (size_t slot = 0; ok && slot < count; slot++)
+        ok = make_operand(evaluator, node, slot, precision, &operands[slot], &copies[slot], error);
+    if (ok && precision == PRECISION_FLOAT32)
+        ok = kernels_run_float32(node, operands, &value->shape, result, error);
+    else if (ok)
+        ok = kernels_run_float64(node, operands, &value->shape, result, error);
+    for (size_t slot = 0; copies && slot < count; slot++)
+        free(copies[slot]);
+    free(copies);
+    free(operands);
+    if (ok)
+        evaluator->slots[id].numbers[precision] = result;
+    else
+        free(result);
+    return ok;
+}
+
+const void *evaluator_get(Evaluator *evaluator, ValueId value, Precision precision, Error *error) {
+    if (!make_plan(evaluator, value, precision, error))
+        return NULL;
+    for (size_t i = 0; i < evaluator->plan_length; i++)
+        if (!compute(evaluator, evaluator->plan[i], precision, error))
+            return NULL;
+    if (!ready_numbers(evaluator, value, precision))
+        evaluator->slots[value].numbers[precision] = convert(evaluator, value, precision, error);
+    return ready_numbers(evaluator, value, precision);
+}
+
+bool evaluator_can_get(Evaluator *evaluator, ValueId value) {
+    Error ignored = {0};
+    return make_plan(evaluator, value, PRECISION_FLOAT32, &ignored) &&
+           make_plan(evaluator, value, PRECISION_FLOAT64, &ignored);
+}

@@ -1,0 +1,120 @@
+#include "graph/graph.h"
+
+#include <string.h>
+
+#include "graph/infer.h"
+
+void graph_free(Graph *graph) {
+    for (size_t i = 0; i < graph->values.count; i++)
+        free(graph->values.items[i].data);
+    for (size_t i = 0; i < graph->nodes.count; i++)
+        list_free(&graph->nodes.items[i].inputs);
+    list_free(&graph->values);
+    list_free(&graph->nodes);
+    list_free(&graph->inputs);
+    list_free(&graph->outputs);
+    *graph = (Graph){0};
+}
+
+ValueId graph_representative(const Graph *graph, ValueId id) {
+    while (graph_value(graph, id)->same_as != NO_VALUE)
+        id = graph_value(graph, id)->same_as;
+    return id;
+}
+
+size_t graph_element_size(ElementType type) {
+    return type == TYPE_FLOAT ? sizeof(float) : type == TYPE_INT64 ? sizeof(int64_t) : sizeof(bool);
+}
+
+static ValueId out_of_memory(Graph *graph) {
+    (void)error_no_memory(&graph->error);
+    return NO_VALUE;
+}
+
+static ValueId add_value(Graph *graph, ValueKind kind, ElementType type, Shape shape) {
+    if (!shape_is_sane(&shape)) {
+        error_record(&graph->error, ERROR_INTERNAL, "a tensor is empty or too large");
+        return NO_VALUE;
+    }
+    Value value = {
+        .kind = kind, .type = type, .shape = shape, .producer = NO_NODE, .same_as = NO_VALUE};
+    if (!list_push(&graph->values, value))
+        return out_of_memory(graph);
+    return (ValueId)graph->values.count - 1;
+}
+
+ValueId graph_add_input(Graph *graph, Shape shape) {
+    ValueId id = add_value(graph, VALUE_INPUT, TYPE_FLOAT, shape);
+    if (id != NO_VALUE && !list_push(&graph->inputs, id))
+        return out_of_memory(graph);
+    return id;
+}
+
+ValueId graph_add_constant(Graph *graph, ElementType type, Shape shape) {
+    ValueId id = add_value(graph, VALUE_CONSTANT, type, shape);
+    if (id == NO_VALUE)
+        return NO_VALUE;
+    Value *value = graph_value(graph, id);
+    value->data = calloc(shape_size(&shape), graph_element_size(type));
+    return value->data ? id : out_of_memory(graph);
+}
+
+ValueId graph_add_scalar(Graph *graph, float number) {
+    ValueId id = graph_add_constant(graph, TYPE_FLOAT, (Shape){0});
+    if (id != NO_VALUE)
+        *(float *)graph_value(graph, id)->data = number;
+    return id;
+}
+
+// Gives the node its output. On success the graph owns the node's list of inputs.
+static ValueId append_node(Graph *graph, Node *node) {
+    ElementType type;
+    Shape shape;
+    if (!infer_result(graph, node, &type, &shape, &graph->error))
+        return NO_VALUE;
+    if (!list_reserve(&graph->nodes, graph->nodes.count + 1))
+        return out_of_memory(graph);
+    node->output = add_value(graph, VALUE_COMPUTED, type, shape);
+    if (node->output != NO_VALUE) {
+        graph_value(graph, node->output)->producer = (NodeId)graph->nodes.count;
+        graph->nodes.items[graph->nodes.count++] = *node;
+    }
+    return node->output;
+}
+
+ValueId graph_add_node(Graph *graph, Op op, const ValueId *inputs, size_t input_count,
+                       const Attributes *attributes) {
+    for (size_t slot = 0; slot < input_count; slot++) {
+        if (inputs[slot] == NO_VALUE) {
+            error_record(&graph->error, ERROR_INTERNAL, "%s lacks an input", op_info(op)->name);
+            return NO_VALUE;
+        }
+    }
+    Node node = {.op = op, .first_region = graph->region, .region = graph->region};
+    if (attributes)
+        node.attributes = *attributes;
+    if (input_count) {
+        if (!list_reserve(&node.inputs, input_count))
+            return out_of_memory(graph);
+        memcpy(node.inputs.items, inputs, input_count * sizeof *inputs);
+        node.inputs.count = input_count;
+    }
+    ValueId output = append_node(graph, &node);
+    if (output == NO_VALUE)
+        list_free(&node.inputs);
+    return output;
+}
+
+ValueId graph_add_unary(Graph *graph, Op op, ValueId input) {
+    return graph_add_node(graph, op, &input, 1, NULL);
+}
+
+ValueId graph_add_binary(Graph *graph, Op op, ValueId left, ValueId right) {
+    return graph_add_node(graph, op, (ValueId[]){left, right}, 2, NULL);
+}
+
+ValueId graph_add_reshape(Graph *graph, ValueId input, Shape shape) {
+    if (input != NO_VALUE && shape_equal(&graph_value(graph, input)->shape, &shape))
+        return input;
+    return graph_add_node(graph, OP_RESHAPE, &input, 1, &(Attributes){.shape = shape});
+}

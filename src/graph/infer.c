@@ -1,0 +1,283 @@
+#include "graph/infer.h"
+
+// The functions below start from the first input's shape in `shape` and leave the result's there.
+// They return what is wrong with the node, or NULL.
+
+static const Value *input(const Graph *graph, const Node *node, size_t slot) {
+    return graph_value(graph, node->inputs.items[slot]);
+}
+
+static bool in_range(int64_t number, int64_t lowest, int64_t highest) {
+    return number >= lowest && number <= highest;
+}
+
+static bool is_vector(const Value *value, int64_t length) {
+    return shape_equal(&value->shape, &SHAPE(length));
+}
+
+int64_t infer_window_count(const Window *window, int axis, int64_t length, bool ceil_mode) {
+    int64_t stride = window->stride[axis], pad_begin = window->pad_begin[axis];
+    if (!in_range(window->kernel[axis], 1, MAX_ELEMENTS) || !in_range(stride, 1, MAX_ELEMENTS) ||
+        !in_range(window->dilation[axis], 1, MAX_ELEMENTS) ||
+        !in_range(pad_begin, 0, MAX_ELEMENTS) || !in_range(window->pad_end[axis], 0, MAX_ELEMENTS))
+        return 0;
+    int64_t reach = (window->kernel[axis] - 1) * window->dilation[axis] + 1;
+    int64_t room = pad_begin + length + window->pad_end[axis] - reach;
+    if (room < 0)
+        return 0;
+    if (!ceil_mode)
+        return room / stride + 1;
+    // Runtimes disagree about a last window that starts after the input.
+    int64_t last = (room + stride - 1) / stride;
+    return last * stride < pad_begin + length ? last + 1 : 0;
+}
+
+static const char *infer_window(const Node *node, Shape *shape) {
+    const Window *window = &node->attributes.window;
+    if (!in_range(window->rank, 1, MAX_SPATIAL_RANK) || shape->rank != window->rank + 2)
+        return "the window's rank does not suit the input";
+    if (node->attributes.ceil_mode && node->op != OP_AVERAGE_POOL)
+        return "it has no ceil_mode";
+    for (int axis = 0; axis < window->rank; axis++) {
+        int64_t *length = &shape->dims[axis + 2];
+        *length = infer_window_count(window, axis, *length, node->attributes.ceil_mode);
+        if (*length == 0)
+            return "the window is invalid or does not fit";
+        if (node->op == OP_AVERAGE_POOL && window->dilation[axis] != 1)
+            return "it has no dilation";
+    }
+    Shape kernel = {.rank = window->rank};
+    for (int axis = 0; axis < window->rank; axis++)
+        kernel.dims[axis] = window->kernel[axis];
+    return shape_is_sane(&kernel) ? NULL : "the window is too large";
+}
+
+static const char *infer_conv(const Graph *graph, const Node *node, Shape *shape) {
+    const char *problem = infer_window(node, shape);
+    if (problem)
+        return problem;
+    const Shape *weights = &input(graph, node, 1)->shape;
+    int64_t group = node->attributes.group;
+    if (weights->rank != shape->rank || !in_range(group, 1, MAX_ELEMENTS) ||
+        weights->dims[0] % group != 0 || weights->dims[1] * group != shape->dims[1])
+        return "the weights and groups do not suit the input";
+    for (int axis = 2; axis < shape->rank; axis++)
+        if (weights->dims[axis] != node->attributes.window.kernel[axis - 2])
+            return "the weights do not suit the window";
+    shape->dims[1] = weights->dims[0];
+    if (node->inputs.count == 3 && !is_vector(input(graph, node, 2), shape->dims[1]))
+        return "the bias is not one number for each channel";
+    return NULL;
+}
+
+static const char *infer_gemm(const Graph *graph, const Node *node, Shape *shape) {
+    const Shape *weights = &input(graph, node, 1)->shape;
+    if (shape->rank != 2 || weights->rank != 2 || weights->dims[1] != shape->dims[1])
+        return "the weights do not suit the input";
+    shape->dims[1] = weights->dims[0];
+    if (node->inputs.count == 3 && !is_vector(input(graph, node, 2), shape->dims[1]))
+        return "the bias is not one number for each output";
+    return NULL;
+}
+
+static const char *infer_matmul(const Graph *graph, const Node *node, Shape *shape) {
+    Shape left = *shape, right = input(graph, node, 1)->shape;
+    if (left.rank < 2 || right.rank < 2 || left.dims[left.rank - 1] != right.dims[right.rank - 2])
+        return "the matrices do not suit each other";
+    left.dims[left.rank - 1] = right.dims[right.rank - 2] = 1;
+    return shape_broadcast(&left, &right, shape) ? NULL : "the batches do not broadcast";
+}
+
+static const char *infer_batch_norm(const Graph *graph, const Node *node, const Shape *shape) {
+    if (shape->rank < 2)
+        return "the input has no channel axis";
+    for (size_t slot = 1; slot < node->inputs.count; slot++)
+        if (!is_vector(input(graph, node, slot), shape->dims[1]))
+            return "a parameter is not one number for each channel";
+    return NULL;
+}
+
+static const char *infer_global_pool(Shape *shape) {
+    for (int axis = 2; axis < shape->rank; axis++)
+        shape->dims[axis] = 1;
+    return shape->rank > 2 ? NULL : "the input has no spatial axis";
+}
+
+static const char *infer_reduce(const Attributes *attributes, Shape *shape) {
+    if (attributes->axes == 0 || attributes->axes >> shape->rank)
+        return "the axes are missing or out of range";
+    Shape result = {0};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (!(attributes->axes >> axis & 1))
+            result.dims[result.rank++] = shape->dims[axis];
+        else if (attributes->keep_dims)
+            result.dims[result.rank++] = 1;
+    }
+    *shape = result;
+    return NULL;
+}
+
+static const char *infer_elementwise(const Graph *graph, const Node *node, Shape *shape) {
+    for (size_t slot = 1; slot < node->inputs.count; slot++)
+        if (!shape_broadcast(shape, &input(graph, node, slot)->shape, shape))
+            return "the inputs do not broadcast";
+    if (node->op == OP_PRELU && !shape_equal(shape, &input(graph, node, 0)->shape))
+        return "the slope is larger than the input";
+    return NULL;
+}
+
+static const char *infer_reshape(const Shape *target, Shape *shape) {
+    if (!shape_is_sane(target) || shape_size(target) != shape_size(shape))
+        return "the new shape has another size";
+    *shape = *target;
+    return NULL;
+}
+
+static const char *infer_flatten(int axis, Shape *shape) {
+    if (!in_range(axis, 0, shape->rank))
+        return "the axis is out of range";
+    *shape = SHAPE(shape_span(shape, 0, axis), shape_span(shape, axis, shape->rank));
+    return NULL;
+}
+
+static const char *infer_transpose(const int *perm, Shape *shape) {
+    Shape source = *shape;
+    unsigned seen = 0;
+    for (int axis = 0; axis < source.rank; axis++) {
+        if (!in_range(perm[axis], 0, source.rank - 1) || seen >> perm[axis] & 1)
+            return "perm is not a permutation";
+        seen |= 1u << perm[axis];
+        shape->dims[axis] = source.dims[perm[axis]];
+    }
+    return source.rank ? NULL : "the input has no axis";
+}
+
+static const char *infer_slice(const SliceRange *range, Shape *shape) {
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t start = range->start[axis], step = range->step[axis], count = range->count[axis];
+        int64_t length = shape->dims[axis];
+        if (!in_range(start, 0, length - 1) || !in_range(count, 1, length) || step == 0 ||
+            !in_range(step, -MAX_ELEMENTS, MAX_ELEMENTS) ||
+            !in_range(start + (count - 1) * step, 0, length - 1))
+            return "the range is outside the input";
+        shape->dims[axis] = count;
+    }
+    return shape->rank ? NULL : "the input has no axis";
+}
+
+static const char *infer_concat(const Graph *graph, const Node *node, Shape *shape) {
+    int axis = node->attributes.axis;
+    if (!in_range(axis, 0, shape->rank - 1))
+        return "the axis is out of range";
+    for (size_t slot = 1; slot < node->inputs.count; slot++) {
+        Shape part = input(graph, node, slot)->shape;
+        shape->dims[axis] += part.dims[axis];
+        part.dims[axis] = shape->dims[axis];
+        if (!shape_equal(&part, shape))
+            return "the inputs differ on another axis";
+    }
+    return NULL;
+}
+
+static const char *infer_expand(const Shape *target, Shape *shape) {
+    bool fits = shape_is_sane(target) && shape_broadcast(shape, target, shape);
+    return fits ? NULL : "the input does not broadcast to the shape";
+}
+
+static const char *infer_gather(int axis, const Shape *indices, Shape *shape) {
+    if (!in_range(axis, 0, shape->rank - 1) || shape->rank - 1 + indices->rank > MAX_RANK)
+        return "the axis or the rank is out of range";
+    Shape source = *shape;
+    shape->rank = axis;
+    for (int i = 0; i < indices->rank; i++)
+        shape->dims[shape->rank++] = indices->dims[i];
+    for (int i = axis + 1; i < source.rank; i++)
+        shape->dims[shape->rank++] = source.dims[i];
+    return NULL;
+}
+
+static const char *infer_shape(const Graph *graph, const Node *node, Shape *shape) {
+    const Attributes *attributes = &node->attributes;
+    if (node->op == OP_PLACEHOLDER) {
+        *shape = attributes->shape;
+        return NULL;
+    }
+    *shape = input(graph, node, 0)->shape;
+    if (op_info(node->op)->family == FAMILY_POOL)
+        return infer_window(node, shape);
+    if (op_info(node->op)->family == FAMILY_REDUCE)
+        return infer_reduce(attributes, shape);
+    switch (node->op) {
+    case OP_CONV: return infer_conv(graph, node, shape);
+    case OP_GEMM: return infer_gemm(graph, node, shape);
+    case OP_MATMUL: return infer_matmul(graph, node, shape);
+    case OP_BATCH_NORM: return infer_batch_norm(graph, node, shape);
+    case OP_SOFTMAX:
+    case OP_LOG_SOFTMAX:
+        return in_range(attributes->axis, 0, shape->rank - 1) ? NULL : "the axis is out of range";
+    case OP_GLOBAL_AVERAGE_POOL:
+    case OP_GLOBAL_MAX_POOL: return infer_global_pool(shape);
+    case OP_RESHAPE: return infer_reshape(&attributes->shape, shape);
+    case OP_FLATTEN: return infer_flatten(attributes->axis, shape);
+    case OP_TRANSPOSE: return infer_transpose(attributes->perm, shape);
+    case OP_SLICE: return infer_slice(&attributes->slice, shape);
+    case OP_CONCAT: return infer_concat(graph, node, shape);
+    case OP_EXPAND: return infer_expand(&attributes->shape, shape);
+    case OP_GATHER: return infer_gather(attributes->axis, &input(graph, node, 1)->shape, shape);
+    default: return infer_elementwise(graph, node, shape);
+    }
+}
+
+static const char *infer_type(const Graph *graph, const Node *node, ElementType *type) {
+    OpFamily family = op_info(node->op)->family;
+    ElementType carried = family == FAMILY_MOVE ? input(graph, node, 0)->type : TYPE_FLOAT;
+    *type = family == FAMILY_COMPARE ? TYPE_BOOL : carried;
+    for (size_t slot = 0; slot < node->inputs.count && node->op != OP_PLACEHOLDER; slot++) {
+        ElementType expected = carried;
+        if (node->op == OP_WHERE && slot == 0)
+            expected = TYPE_BOOL;
+        else if (node->op == OP_GATHER && slot == 1)
+            expected = TYPE_INT64;
+        if (input(graph, node, slot)->type != expected)
+            return "an input has the wrong type";
+    }
+    return NULL;
+}
+
+static bool report(const Graph *graph, const Node *node, const char *problem, Error *error) {
+    char shapes[256] = "nothing";
+    size_t length = 0;
+    for (size_t slot = 0; slot < node->inputs.count && length < sizeof shapes; slot++)
+        length += snprintf(shapes + length, sizeof shapes - length, "%s%s", slot ? ", " : "",
+                           shape_text(&input(graph, node, slot)->shape).text);
+    return error_set(error, ERROR_INTERNAL, "%s of %s: %s", op_info(node->op)->name, shapes,
+                     problem);
+}
+
+bool infer_result(const Graph *graph, const Node *node, ElementType *type, Shape *shape,
+                  Error *error) {
+    const OpInfo *info = op_info(node->op);
+    for (size_t slot = 0; slot < node->inputs.count; slot++)
+        if (!in_range(node->inputs.items[slot], 0, (int64_t)graph->values.count - 1))
+            return error_set(error, ERROR_INTERNAL, "an input of %s does not exist", info->name);
+    if (!in_range((int64_t)node->inputs.count, info->fewest_inputs,
+                  info->most_inputs < 0 ? INT32_MAX : info->most_inputs))
+        return report(graph, node, "wrong number of inputs", error);
+    const char *problem = infer_type(graph, node, type);
+    if (!problem)
+        problem = infer_shape(graph, node, shape);
+    if (!problem && !shape_is_sane(shape))
+        problem = "the result is empty or too large";
+    return !problem || report(graph, node, problem, error);
+}
+
+bool infer_check(const Graph *graph, const Node *node, Error *error) {
+    ElementType type = TYPE_FLOAT;
+    Shape shape = {0};
+    if (!infer_result(graph, node, &type, &shape, error))
+        return false;
+    const Value *output = graph_value(graph, node->output);
+    if (output->type != type || !shape_equal(&output->shape, &shape))
+        return report(graph, node, "the output has another type or shape", error);
+    return true;
+}

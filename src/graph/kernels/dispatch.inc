@@ -1,0 +1,59 @@
+// Every kernel for one precision. The includer defines Real, BLAS_GEMM and KERNELS_RUN.
+#include <cblas.h>
+#include <string.h>
+#include <tgmath.h>
+
+#include "graph/kernels/indexing.h"
+#include "graph/kernels/kernels.h"
+
+typedef struct {
+    Op op;
+    const Attributes *attributes;
+    const Operand *operands;
+    size_t operand_count;
+    const Shape *shape;
+    Real *result;
+    Error *error;
+} Call;
+
+static int64_t smaller(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static void fill(Real *numbers, int64_t count, Real number) {
+    for (int64_t i = 0; i < count; i++)
+        numbers[i] = number;
+}
+
+#include "graph/kernels/elementwise.inc"
+#include "graph/kernels/moves.inc"
+#include "graph/kernels/products.inc"
+#include "graph/kernels/reductions.inc"
+#include "graph/kernels/windows.inc"
+
+bool KERNELS_RUN(const Node *node, const Operand *operands, const Shape *shape, Real *result,
+                 Error *error) {
+    Call call = {node->op, &node->attributes, operands, node->inputs.count, shape, result, error};
+    switch (op_info(node->op)->family) {
+    case FAMILY_UNARY: run_unary(&call); return true;
+    case FAMILY_BINARY:
+    case FAMILY_COMPARE: run_binary(&call); return true;
+    case FAMILY_POOL: return run_pool(&call);
+    case FAMILY_REDUCE: run_reduce(&call); return true;
+    case FAMILY_MOVE: return run_move(&call);
+    case FAMILY_OTHER: break;
+    }
+    switch (node->op) {
+    case OP_CONV: return run_conv(&call);
+    case OP_GEMM: return run_gemm(&call);
+    case OP_MATMUL: return run_matmul(&call);
+    case OP_BATCH_NORM: run_batch_norm(&call); return true;
+    case OP_SOFTMAX:
+    case OP_LOG_SOFTMAX: run_softmax(&call); return true;
+    case OP_GLOBAL_AVERAGE_POOL:
+    case OP_GLOBAL_MAX_POOL: run_reduce(&call); return true;
+    case OP_WHERE: run_where(&call); return true;
+    default:
+        return error_set(error, ERROR_INTERNAL, "%s cannot be evaluated", op_info(node->op)->name);
+    }
+}

@@ -1,0 +1,108 @@
+// Operators that treat each element on its own.
+
+// The operator is chosen outside the loop, so that each loop is tight.
+#define EACH_X(expression)                \
+    for (int64_t i = 0; i < count; i++) { \
+        Real x = source[i];               \
+        result[i] = (expression);         \
+    }                                     \
+    break
+
+static Real maximum(Real a, Real b) {
+    return a > b ? a : b;
+}
+
+static Real minimum(Real a, Real b) {
+    return a < b ? a : b;
+}
+
+static void run_unary(const Call *call) {
+    const Real *source = call->operands[0].numbers;
+    Real *result = call->result;
+    Real alpha = call->attributes->alpha, beta = call->attributes->beta;
+    int64_t count = shape_size(call->shape);
+    switch (call->op) {
+    case OP_NEG: EACH_X(-x);
+    case OP_ABS: EACH_X(fabs(x));
+    case OP_SQRT: EACH_X(sqrt(x));
+    case OP_EXP: EACH_X(exp(x));
+    case OP_LOG: EACH_X(log(x));
+    case OP_TANH: EACH_X(tanh(x));
+    case OP_ERF: EACH_X(erf(x));
+    case OP_FLOOR: EACH_X(floor(x));
+    case OP_CEIL: EACH_X(ceil(x));
+    case OP_ROUND: EACH_X(nearbyint(x));
+    case OP_RELU: EACH_X(maximum(x, 0));
+    case OP_SIGMOID: EACH_X(1 / (1 + exp(-x)));
+    case OP_LEAKY_RELU: EACH_X(x < 0 ? x * alpha : x);
+    case OP_CLIP: EACH_X(minimum(maximum(x, alpha), beta));
+    default: break;
+    }
+}
+
+#define EACH_A_AND_B(expression)                                          \
+    for (int64_t i = 0; i < walk->length; i++) {                          \
+        Real a = left[i * walk->steps[0]], b = right[i * walk->steps[1]]; \
+        result[i] = (expression);                                         \
+    }                                                                     \
+    break
+
+static void run_binary_row(const Call *call, const Walk *walk) {
+    const Real *left = (const Real *)call->operands[0].numbers + walk->offsets[0];
+    const Real *right = (const Real *)call->operands[1].numbers + walk->offsets[1];
+    Real *result = call->result + walk->position;
+    switch (call->op) {
+    case OP_ADD: EACH_A_AND_B(a + b);
+    case OP_SUB: EACH_A_AND_B(a - b);
+    case OP_MUL: EACH_A_AND_B(a * b);
+    case OP_DIV: EACH_A_AND_B(a / b);
+    case OP_MAX: EACH_A_AND_B(maximum(a, b));
+    case OP_MIN: EACH_A_AND_B(minimum(a, b));
+    case OP_POW: EACH_A_AND_B(pow(a, b));
+    case OP_PRELU: EACH_A_AND_B(a < 0 ? a * b : a);
+    case OP_LESS: EACH_A_AND_B(a < b);
+    case OP_LESS_OR_EQUAL: EACH_A_AND_B(a <= b);
+    case OP_EQUAL: EACH_A_AND_B(a == b);
+    default: break;
+    }
+}
+
+static Walk walk_operands(const Call *call) {
+    Walk walk = {.shape = *call->shape};
+    for (size_t slot = 0; slot < call->operand_count; slot++)
+        walk_broadcast(&walk, (int)slot, call->operands[slot].shape);
+    walk_start(&walk);
+    return walk;
+}
+
+static void run_binary(const Call *call) {
+    Walk walk = walk_operands(call);
+    do
+        run_binary_row(call, &walk);
+    while (walk_next(&walk));
+}
+
+static void run_where(const Call *call) {
+    const Real *condition = call->operands[0].numbers;
+    Walk walk = walk_operands(call);
+    do {
+        for (int64_t i = 0; i < walk.length; i++) {
+            int slot = condition[walk.offsets[0] + i * walk.steps[0]] != 0 ? 1 : 2;
+            const Real *chosen = call->operands[slot].numbers;
+            call->result[walk.position + i] = chosen[walk.offsets[slot] + i * walk.steps[slot]];
+        }
+    } while (walk_next(&walk));
+}
+
+static void run_batch_norm(const Call *call) {
+    const Real *source = call->operands[0].numbers, *gamma = call->operands[1].numbers;
+    const Real *beta = call->operands[2].numbers, *mean = call->operands[3].numbers;
+    const Real *variance = call->operands[4].numbers;
+    int64_t channels = call->shape->dims[1], area = shape_span(call->shape, 2, call->shape->rank);
+    for (int64_t plane = 0; plane < call->shape->dims[0] * channels; plane++) {
+        int64_t channel = plane % channels;
+        Real scale = gamma[channel] / sqrt(variance[channel] + call->attributes->alpha);
+        for (int64_t i = plane * area; i < (plane + 1) * area; i++)
+            call->result[i] = (source[i] - mean[channel]) * scale + beta[channel];
+    }
+}

@@ -1,0 +1,96 @@
+#include "graph/kernels/indexing.h"
+
+void walk_broadcast(Walk *walk, int tensor, const Shape *shape) {
+    Shape aligned = shape_with_rank(shape, walk->shape.rank);
+    shape_strides(&aligned, walk->strides[tensor]);
+    for (int axis = 0; axis < aligned.rank; axis++)
+        if (aligned.dims[axis] == 1)
+            walk->strides[tensor][axis] = 0;
+}
+
+static bool can_join(const Walk *walk, int outer, int inner) {
+    for (int tensor = 0; tensor < MAX_WALKED; tensor++)
+        if (walk->strides[tensor][outer] != walk->strides[tensor][inner] * walk->shape.dims[inner])
+            return false;
+    return true;
+}
+
+void walk_start(Walk *walk) {
+    int64_t *dims = walk->shape.dims;
+    int rank = 0;
+    for (int axis = 0; axis < walk->shape.rank; axis++) {
+        if (dims[axis] == 1)
+            continue;
+        if (rank && can_join(walk, rank - 1, axis))
+            dims[rank - 1] *= dims[axis];
+        else
+            dims[rank++] = dims[axis];
+        for (int tensor = 0; tensor < MAX_WALKED; tensor++)
+            walk->strides[tensor][rank - 1] = walk->strides[tensor][axis];
+    }
+    walk->shape.rank = rank;
+    walk->length = rank ? dims[rank - 1] : 1;
+    for (int tensor = 0; tensor < MAX_WALKED; tensor++)
+        walk->steps[tensor] = rank ? walk->strides[tensor][rank - 1] : 0;
+}
+
+bool walk_next(Walk *walk) {
+    walk->position += walk->length;
+    for (int axis = walk->shape.rank - 2; axis >= 0; axis--) {
+        bool wraps = walk->counters[axis] + 1 == walk->shape.dims[axis];
+        int64_t move = wraps ? -walk->counters[axis] : 1;
+        walk->counters[axis] += move;
+        for (int tensor = 0; tensor < MAX_WALKED; tensor++)
+            walk->offsets[tensor] += move * walk->strides[tensor][axis];
+        if (!wraps)
+            return true;
+    }
+    return false;
+}
+
+int64_t window_tap_count(const Window *window) {
+    int64_t count = 1;
+    for (int axis = 0; axis < window->rank; axis++)
+        count *= window->kernel[axis];
+    return count;
+}
+
+static void split_index(int64_t index, const int64_t *dims, int rank, int64_t *coordinates) {
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        coordinates[axis] = index % dims[axis];
+        index /= dims[axis];
+    }
+}
+
+static int32_t tap_offset(const Window *window, const int64_t *lengths, const int64_t *tap,
+                          const int64_t *position) {
+    int64_t offset = 0;
+    bool in_pad = false;
+    for (int axis = 0; axis < window->rank; axis++) {
+        int64_t at = position[axis] * window->stride[axis] + tap[axis] * window->dilation[axis] -
+                     window->pad_begin[axis];
+        if (at >= lengths[axis] + window->pad_end[axis])
+            return TAP_PAST_PAD;
+        if (at < 0 || at >= lengths[axis])
+            in_pad = true;
+        else
+            offset = offset * lengths[axis] + at;
+    }
+    return in_pad ? TAP_IN_PAD : (int32_t)offset;
+}
+
+void window_offsets(const Window *window, const Shape *input, const Shape *output, int64_t first,
+                    int64_t count, int32_t *offsets) {
+    int64_t taps = window_tap_count(window);
+    for (int64_t tap_index = 0; tap_index < taps; tap_index++) {
+        int64_t tap[MAX_SPATIAL_RANK] = {0}, position[MAX_SPATIAL_RANK] = {0};
+        split_index(tap_index, window->kernel, window->rank, tap);
+        split_index(first, output->dims + 2, window->rank, position);
+        for (int64_t i = 0; i < count; i++) {
+            *offsets++ = tap_offset(window, input->dims + 2, tap, position);
+            int axis = window->rank - 1;
+            while (axis >= 0 && ++position[axis] == output->dims[axis + 2])
+                position[axis--] = 0;
+        }
+    }
+}

@@ -1,0 +1,31 @@
+// The index arithmetic that kernels of both precisions share.
+#pragma once
+
+#include "graph/ops.h"
+
+enum { MAX_WALKED = 3 };
+
+// Visits a shape in row-major order, a row at a time, and tracks a position in up to three tensors.
+// Axes that are contiguous in all of them are joined, so that rows are long.
+typedef struct {
+    Shape shape;
+    int64_t strides[MAX_WALKED][MAX_RANK];
+    int64_t counters[MAX_RANK];
+    // The current row: its length, its place in the shape, and its start and step in each tensor.
+    int64_t length, position, offsets[MAX_WALKED], steps[MAX_WALKED];
+} Walk;
+
+// Sets the strides of a tensor that is broadcast to walk->shape.
+void walk_broadcast(Walk *walk, int tensor, const Shape *shape);
+// Moves to the first row, once `shape`, `strides` and `offsets` are set.
+void walk_start(Walk *walk);
+// False after the last row.
+bool walk_next(Walk *walk);
+
+enum { TAP_IN_PAD = -1, TAP_PAST_PAD = -2 };
+
+int64_t window_tap_count(const Window *window);
+// For `count` output positions from `first`, writes where each tap of the window falls in one
+// channel of the input, or a TAP_ code, to offsets[tap * count + position].
+void window_offsets(const Window *window, const Shape *input, const Shape *output, int64_t first,
+                    int64_t count, int32_t *offsets);

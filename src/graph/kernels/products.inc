@@ -1,0 +1,128 @@
+// Matrix products.
+
+// How much of a float32 matrix is widened at a time.
+enum { PANEL_ROWS = 256, PANEL_COLUMNS = 512 };
+
+// A row-major matrix inside an operand.
+typedef struct {
+    const Operand *operand;
+    int64_t first, row_stride;
+} Matrix;
+
+// result += left * right, where `right` is stored as columns x depth if it is transposed.
+typedef struct {
+    Matrix left, right;
+    bool right_is_transposed;
+    int64_t rows, columns, depth;
+    Real *result;
+    int64_t result_stride;
+} Product;
+
+typedef struct {
+    int64_t first, count;
+} Range;
+
+// A part of a matrix in this precision: in place if it can be, or else widened into `panel`.
+static const Real *matrix_part(const Matrix *matrix, Range rows, Range columns, Real *panel,
+                               int *stride) {
+    int64_t first = matrix->first + rows.first * matrix->row_stride + columns.first;
+    if (matrix->operand->numbers) {
+        *stride = (int)matrix->row_stride;
+        return (const Real *)matrix->operand->numbers + first;
+    }
+    for (int64_t row = 0; row < rows.count; row++)
+        copy_elements(panel + row * columns.count, matrix->operand,
+                      first + row * matrix->row_stride, columns.count);
+    *stride = (int)columns.count;
+    return panel;
+}
+
+static void multiply_parts(const Product *product, Range rows, Range columns, Range depth,
+                           Real *left_panel, Real *right_panel) {
+    bool transposed = product->right_is_transposed;
+    int left_stride, right_stride;
+    const Real *left = matrix_part(&product->left, rows, depth, left_panel, &left_stride);
+    const Real *right = matrix_part(&product->right, transposed ? columns : depth,
+                                    transposed ? depth : columns, right_panel, &right_stride);
+    BLAS_GEMM(CblasRowMajor, CblasNoTrans, transposed ? CblasTrans : CblasNoTrans, (int)rows.count,
+              (int)columns.count, (int)depth.count, 1, left, left_stride, right, right_stride, 1,
+              product->result + rows.first * product->result_stride + columns.first,
+              (int)product->result_stride);
+}
+
+static Range range_from(int64_t first, int64_t step, int64_t end) {
+    return (Range){first, smaller(step, end - first)};
+}
+
+static bool multiply(const Product *product, Error *error) {
+    bool widen_left = !product->left.operand->numbers;
+    bool widen_right = !product->right.operand->numbers;
+    int64_t rows = product->rows, columns = product->columns, depth = product->depth;
+    int64_t row_step = widen_left ? smaller(rows, PANEL_ROWS) : rows;
+    int64_t column_step = widen_right ? smaller(columns, PANEL_ROWS) : columns;
+    int64_t depth_step = widen_left || widen_right ? smaller(depth, PANEL_COLUMNS) : depth;
+    int64_t left_size = widen_left ? row_step * depth_step : 0;
+    int64_t right_size = widen_right ? column_step * depth_step : 0;
+    Real *panels = malloc((left_size + right_size + 1) * sizeof *panels);
+    if (!panels)
+        return error_no_memory(error);
+    for (int64_t row = 0; row < rows; row += row_step)
+        for (int64_t column = 0; column < columns; column += column_step)
+            for (int64_t term = 0; term < depth; term += depth_step)
+                multiply_parts(product, range_from(row, row_step, rows),
+                               range_from(column, column_step, columns),
+                               range_from(term, depth_step, depth), panels, panels + left_size);
+    free(panels);
+    return true;
+}
+
+// Starts the sums of a Conv or Gemm.
+static void fill_with_bias(const Call *call) {
+    const Real *bias = call->operand_count == 3 ? call->operands[2].numbers : NULL;
+    int64_t channels = call->shape->dims[1], area = shape_span(call->shape, 2, call->shape->rank);
+    for (int64_t plane = 0; plane < call->shape->dims[0] * channels; plane++)
+        fill(call->result + plane * area, area, bias ? bias[plane % channels] : 0);
+}
+
+static bool run_gemm(const Call *call) {
+    int64_t depth = call->operands[0].shape->dims[1];
+    fill_with_bias(call);
+    Product product = {.left = {&call->operands[0], 0, depth},
+                       .right = {&call->operands[1], 0, depth},
+                       .right_is_transposed = true,
+                       .rows = call->shape->dims[0],
+                       .columns = call->shape->dims[1],
+                       .depth = depth,
+                       .result = call->result,
+                       .result_stride = call->shape->dims[1]};
+    return multiply(&product, call->error);
+}
+
+static Shape batch_shape(const Shape *matrices) {
+    Shape batch = *matrices;
+    batch.rank -= 2;
+    return batch;
+}
+
+static bool run_matmul(const Call *call) {
+    const Operand *left = &call->operands[0], *right = &call->operands[1];
+    Shape batch = batch_shape(call->shape);
+    Shape left_batch = batch_shape(left->shape), right_batch = batch_shape(right->shape);
+    int64_t rows = call->shape->dims[batch.rank], columns = call->shape->dims[batch.rank + 1];
+    int64_t depth = right->shape->dims[right_batch.rank];
+    fill(call->result, shape_size(call->shape), 0);
+    for (int64_t i = 0; i < shape_size(&batch); i++) {
+        int64_t left_index = shape_broadcast_index(&left_batch, &batch, i);
+        int64_t right_index = shape_broadcast_index(&right_batch, &batch, i);
+        Product product = {.left = {left, left_index * rows * depth, depth},
+                           .right = {right, right_index * depth * columns, columns},
+                           .rows = rows,
+                           .columns = columns,
+                           .depth = depth,
+                           .result = call->result + i * rows * columns,
+                           .result_stride = columns};
+        if (!multiply(&product, call->error))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,52 @@
+// Reductions over whole axes, and Softmax.
+
+static void run_reduce(const Call *call) {
+    Op op = call->op;
+    bool is_max = op == OP_REDUCE_MAX || op == OP_GLOBAL_MAX_POOL, is_min = op == OP_REDUCE_MIN;
+    unsigned axes = op_info(op)->family == FAMILY_REDUCE ? call->attributes->axes : ~3u;
+    const Real *source = call->operands[0].numbers;
+    Walk walk = {.shape = *call->operands[0].shape};
+    Shape kept = walk.shape;
+    for (int axis = 0; axis < kept.rank; axis++)
+        if (axes >> axis & 1)
+            kept.dims[axis] = 1;
+    int64_t size = shape_size(&kept), terms = shape_size(&walk.shape) / size;
+    fill(call->result, size, is_max ? -INFINITY : is_min ? INFINITY : 0);
+    walk_broadcast(&walk, 0, &kept);
+    walk_start(&walk);
+    do {
+        for (int64_t i = 0; i < walk.length; i++) {
+            Real x = source[walk.position + i];
+            Real *total = &call->result[walk.offsets[0] + i * walk.steps[0]];
+            *total = is_max ? maximum(*total, x) : is_min ? minimum(*total, x) : *total + x;
+        }
+    } while (walk_next(&walk));
+    if (op == OP_REDUCE_MEAN || op == OP_GLOBAL_AVERAGE_POOL)
+        for (int64_t i = 0; i < size; i++)
+            call->result[i] /= (Real)terms;
+}
+
+static void softmax_line(bool logarithmic, const Real *source, Real *result, int64_t length,
+                         int64_t step) {
+    Real highest = -INFINITY, sum = 0;
+    for (int64_t i = 0; i < length * step; i += step)
+        highest = maximum(highest, source[i]);
+    for (int64_t i = 0; i < length * step; i += step) {
+        result[i] = exp(source[i] - highest);
+        sum += result[i];
+    }
+    Real log_sum = log(sum);
+    for (int64_t i = 0; i < length * step; i += step)
+        result[i] = logarithmic ? source[i] - highest - log_sum : result[i] / sum;
+}
+
+static void run_softmax(const Call *call) {
+    const Real *source = call->operands[0].numbers;
+    int axis = call->attributes->axis;
+    int64_t length = call->shape->dims[axis], size = shape_size(call->shape);
+    int64_t step = shape_span(call->shape, axis + 1, call->shape->rank);
+    for (int64_t block = 0; block < size; block += length * step)
+        for (int64_t first = block; first < block + step; first++)
+            softmax_line(call->op == OP_LOG_SOFTMAX, source + first, call->result + first, length,
+                         step);
+}

@@ -1,0 +1,87 @@
+// Readable names for nodes and values.
+#include <ctype.h>
+
+#include "graph/graph.h"
+
+static void name_port(const char *stem, size_t index, size_t count, char *name, size_t size) {
+    if (count == 1)
+        snprintf(name, size, "%s", stem);
+    else
+        snprintf(name, size, "%s%zu", stem, index + 1);
+}
+
+void graph_output_name(const Graph *graph, size_t index, char *name, size_t size) {
+    name_port("output", index, graph->outputs.count, name, size);
+}
+
+static void name_node(Node *node, int number) {
+    const char *stem = node->op == OP_BATCH_NORM ? "bn" : op_info(node->op)->name;
+    snprintf(node->name, sizeof node->name, "%s%d", stem, number);
+    for (char *letter = node->name; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+}
+
+// NULL if the operator has no word for that input.
+static const char *parameter_role(Op op, size_t slot) {
+    static const char *const LAYER_ROLES[] = {NULL, "weight", "bias", "running_mean",
+                                              "running_var"};
+    switch (op) {
+    case OP_CONV:
+    case OP_GEMM:
+    case OP_MATMUL:
+    case OP_BATCH_NORM: return slot < COUNT_OF(LAYER_ROLES) ? LAYER_ROLES[slot] : NULL;
+    case OP_PRELU: return slot == 1 ? "slope" : NULL;
+    case OP_GATHER: return slot == 1 ? "indices" : "table";
+    default: return NULL;
+    }
+}
+
+static void name_values_of(Graph *graph, const Node *node) {
+    Value *output = graph_value(graph, node->output);
+    if (!output->name[0])
+        snprintf(output->name, sizeof output->name, "%.32s.out", node->name);
+    for (size_t slot = 0; slot < node->inputs.count; slot++) {
+        Value *value = graph_value(graph, node->inputs.items[slot]);
+        if (value->name[0])
+            continue;
+        const char *role = parameter_role(node->op, slot);
+        if (role)
+            snprintf(value->name, sizeof value->name, "%.32s.%s", node->name, role);
+        else
+            snprintf(value->name, sizeof value->name, "%.32s.constant%zu", node->name, slot);
+    }
+}
+
+static void name_ports(Graph *graph) {
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        Value *value = graph_value(graph, graph->inputs.items[i]);
+        name_port("input", i, graph->inputs.count, value->name, sizeof value->name);
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        Value *value = graph_value(graph, graph->outputs.items[i]);
+        if (value->name[0])
+            continue;
+        if (value->kind == VALUE_COMPUTED)
+            graph_output_name(graph, i, value->name, sizeof value->name);
+        else
+            name_port("constant", i, graph->outputs.count, value->name, sizeof value->name);
+    }
+}
+
+bool graph_assign_names(Graph *graph, Error *error) {
+    NodeList order = {0};
+    bool ok = graph_order(graph, &order, error);
+    if (ok) {
+        for (size_t i = 0; i < graph->values.count; i++)
+            graph->values.items[i].name[0] = '\0';
+        name_ports(graph);
+        int counts[OP_COUNT] = {0};
+        for (size_t i = 0; i < order.count; i++) {
+            Node *node = graph_node(graph, order.items[i]);
+            name_node(node, ++counts[node->op]);
+            name_values_of(graph, node);
+        }
+    }
+    list_free(&order);
+    return ok;
+}

@@ -1,0 +1,81 @@
+"""Our evaluator and ONNX writer against onnx.checker and onnxruntime."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("BIN2ONNX_TEST_BUILD", ROOT / "build-test"))
+RUNNABLE_MODELS = [
+    "ceil_mode",
+    "convolutions",
+    "elementwise",
+    "identities",
+    "moves",
+    "normalisations",
+    "pools",
+    "products",
+    "reductions",
+]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """The models, inputs and outputs that tests/unit/emit/test_onnx.c writes."""
+    path = tmp_path_factory.mktemp("evaluator")
+    subprocess.run([BUILD / "tests/unit/test_onnx", path], check=True, timeout=120)
+    return path
+
+
+def read_tensors(path: Path, dtype: type, shapes: list[list[int]]) -> list[np.ndarray]:
+    numbers: np.ndarray = np.fromfile(path, dtype)
+    ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])
+    parts = np.split(numbers, ends[:-1])
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+def declared_shape(value: onnx.ValueInfoProto) -> list[int]:
+    return [dim.dim_value for dim in value.type.tensor_type.shape.dim]
+
+
+@pytest.mark.parametrize("name", [*RUNNABLE_MODELS, "placeholder"])
+def test_model_passes_the_checker(folder: Path, name: str) -> None:
+    model = onnx.load(folder / f"{name}.onnx")
+    onnx.checker.check_model(model, full_check=True)
+    assert (model.ir_version, model.opset_import[0].version) == (8, 17)
+    described = {value.name for value in [*model.graph.value_info, *model.graph.output]}
+    assert described == {node.output[0] for node in model.graph.node}
+
+
+@pytest.mark.parametrize("name", RUNNABLE_MODELS)
+@pytest.mark.parametrize(("suffix", "dtype"), [("f32", np.float32), ("f64", np.float64)])
+def test_evaluator_equals_onnxruntime(folder: Path, name: str, suffix: str, dtype: type) -> None:
+    path = folder / f"{name}.onnx"
+    graph = onnx.load(path).graph
+    inputs = read_tensors(path.with_suffix(".in"), np.float32, [*map(declared_shape, graph.input)])
+    ours = read_tensors(path.with_suffix(f".{suffix}"), dtype, [*map(declared_shape, graph.output)])
+    runtime = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    theirs = runtime.run(None, {v.name: x for v, x in zip(graph.input, inputs, strict=True)})
+
+    producers = {node.output[0]: node.name for node in graph.node}
+    for output, actual, expected in zip(graph.output, ours, theirs, strict=True):
+        node = producers[output.name]
+        assert actual.shape == expected.shape, node
+        tolerance = 1e-5 * np.abs(expected).max()
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, err_msg=node)
+
+
+def test_every_operator_is_compared(folder: Path) -> None:
+    table = set(re.findall(r'X\(OP_\w+, "(\w+)"', (ROOT / "src/graph/ops.h").read_text()))
+    compared = {
+        node.op_type
+        for name in RUNNABLE_MODELS
+        for node in onnx.load(folder / f"{name}.onnx").graph.node
+    }
+    assert table - compared == {"SumPool", "Unlifted"}

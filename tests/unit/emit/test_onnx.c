@@ -1,0 +1,321 @@
+// Writes small models that use every operator. Given a folder, it leaves each there as NAME.onnx,
+// with the input in NAME.in and our evaluator's outputs in NAME.f32 and NAME.f64, for
+// tests/e2e/test_evaluator.py to compare with onnxruntime.
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+
+#include "emit/onnx.h"
+#include "graph/evaluate.h"
+#include "onnx.pb-c.h"
+
+typedef struct {
+    const char *folder; // may be NULL
+    Graph graph;
+    uint32_t seed;
+} Suite;
+
+static void fill_randomly(Suite *suite, float *numbers, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        suite->seed = suite->seed * 1664525u + 1013904223u;
+        numbers[i] = (float)(suite->seed >> 8) / (1 << 22) - 2;
+    }
+}
+
+static ValueId input(Suite *suite, Shape shape) {
+    return graph_add_input(&suite->graph, shape);
+}
+
+static ValueId constant(Suite *suite, Shape shape) {
+    ValueId id = graph_add_constant(&suite->graph, TYPE_FLOAT, shape);
+    fill_randomly(suite, graph_value(&suite->graph, id)->data, shape_size(&shape));
+    return id;
+}
+
+static ValueId apply(Suite *suite, Op op, ValueId x, Attributes attributes) {
+    return graph_add_node(&suite->graph, op, &x, 1, &attributes);
+}
+
+static void output(Suite *suite, ValueId id) {
+    assert_string_equal(suite->graph.error.message, "");
+    assert_true(list_push(&suite->graph.outputs, id));
+}
+
+static void save(const Suite *suite, const char *name, const char *extension, const char *mode,
+                 const void *bytes, size_t size) {
+    if (!suite->folder)
+        return;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s.%s", suite->folder, name, extension);
+    FILE *file = fopen(path, mode);
+    assert_non_null(file);
+    assert_int_equal(fwrite(bytes, 1, size, file), size);
+    assert_int_equal(fclose(file), 0);
+}
+
+// The caller frees the model, which protobuf-c has read back.
+static Onnx__ModelProto *write_model(Suite *suite, const char *name) {
+    Error error = {0};
+    char *bytes;
+    size_t size;
+    FILE *memory = open_memstream(&bytes, &size);
+    assert_true(graph_assign_names(&suite->graph, &error));
+    assert_true(onnx_write(&suite->graph, memory, &error));
+    fclose(memory);
+    save(suite, name, "onnx", "wb", bytes, size);
+    Onnx__ModelProto *model = onnx__model_proto__unpack(NULL, size, (uint8_t *)bytes);
+    free(bytes);
+    assert_non_null(model);
+    assert_int_equal(model->graph->n_output, suite->graph.outputs.count);
+    return model;
+}
+
+// Writes and evaluates the graph, then empties it.
+static void finish(Suite *suite, const char *name) {
+    Graph *graph = &suite->graph;
+    Error error = {0};
+    onnx__model_proto__free_unpacked(write_model(suite, name), NULL);
+    Evaluator *evaluator = evaluator_new(graph, &error);
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        int64_t size = shape_size(&graph_value(graph, graph->inputs.items[i])->shape);
+        float *numbers = malloc(size * sizeof *numbers);
+        fill_randomly(suite, numbers, size);
+        assert_true(evaluator_set(evaluator, graph->inputs.items[i], numbers, &error));
+        save(suite, name, "in", i ? "ab" : "wb", numbers, size * sizeof *numbers);
+        free(numbers);
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        ValueId id = graph->outputs.items[i];
+        int64_t size = shape_size(&graph_value(graph, id)->shape);
+        const float *narrow = evaluator_get(evaluator, id, PRECISION_FLOAT32, &error);
+        const double *wide = evaluator_get(evaluator, id, PRECISION_FLOAT64, &error);
+        assert_string_equal(error.message, "");
+        for (int64_t j = 0; j < size; j++)
+            assert_true(fabs(narrow[j] - wide[j]) <= 1e-3 * (1 + fabs(wide[j])));
+        save(suite, name, "f32", i ? "ab" : "wb", narrow, size * sizeof *narrow);
+        save(suite, name, "f64", i ? "ab" : "wb", wide, size * sizeof *wide);
+    }
+    evaluator_free(evaluator);
+    graph_free(graph);
+}
+
+static void add_conv(Suite *suite, Shape shape, int64_t outputs, int64_t group, Window window,
+                     bool has_bias) {
+    Shape weights = {shape.rank, {outputs, shape.dims[1] / group}};
+    memcpy(weights.dims + 2, window.kernel, window.rank * sizeof(int64_t));
+    ValueId inputs[] = {input(suite, shape), constant(suite, weights),
+                        constant(suite, SHAPE(outputs))};
+    output(suite, graph_add_node(&suite->graph, OP_CONV, inputs, has_bias ? 3 : 2,
+                                 &(Attributes){.window = window, .group = group}));
+}
+
+static void convolutions(void **state) {
+    Suite *suite = *state;
+    Window same = {2, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+    add_conv(suite, SHAPE(2, 4, 17), 6, 2, (Window){1, {4}, {3}, {2}, {5}, {1}}, true);
+    add_conv(suite, SHAPE(2, 6, 9, 11), 9, 3, (Window){2, {3, 2}, {2, 1}, {1, 3}, {0, 2}, {3, 1}},
+             true);
+    add_conv(suite, SHAPE(1, 2, 5, 6, 7), 3, 1,
+             (Window){3, {2, 3, 1}, {1, 2, 3}, {2, 1, 1}, {1, 0, 2}, {0, 2, 1}}, false);
+    add_conv(suite, SHAPE(1, 5, 7, 6), 10, 5, same, false);
+    // Several tiles of positions, then several panels of weights.
+    add_conv(suite, SHAPE(1, 2, 71, 67), 3, 1, same, true);
+    add_conv(suite, SHAPE(1, 70, 4, 5), 300, 1, same, true);
+    finish(suite, "convolutions");
+}
+
+static void products(void **state) {
+    Suite *suite = *state;
+    Graph *graph = &suite->graph;
+    ValueId inputs[] = {input(suite, SHAPE(3, 600)), constant(suite, SHAPE(270, 600)),
+                        constant(suite, SHAPE(270))};
+    output(suite, graph_add_node(graph, OP_GEMM, inputs, 3, NULL));
+    output(suite, graph_add_node(graph, OP_GEMM, inputs, 2, NULL));
+    ValueId tokens = input(suite, SHAPE(2, 3, 520)), left = input(suite, SHAPE(2, 1, 4, 3));
+    output(suite, graph_add_binary(graph, OP_MATMUL, tokens, constant(suite, SHAPE(520, 260))));
+    output(suite, graph_add_binary(graph, OP_MATMUL, constant(suite, SHAPE(260, 3)), tokens));
+    output(suite, graph_add_binary(graph, OP_MATMUL, left, input(suite, SHAPE(5, 3, 2))));
+    finish(suite, "products");
+}
+
+static void pools(void **state) {
+    Suite *suite = *state;
+    ValueId maps[] = {input(suite, SHAPE(2, 3, 11)), input(suite, SHAPE(2, 3, 60, 83)),
+                      input(suite, SHAPE(1, 2, 5, 6, 7))};
+    Window windows[] = {{1, {4}, {3}, {1}, {1}, {3}},
+                        {2, {3, 2}, {2, 1}, {1, 1}, {2, 0}, {1, 1}},
+                        {3, {2, 3, 2}, {1, 2, 3}, {1, 1, 1}, {1, 0, 1}, {0, 2, 1}}};
+    for (size_t i = 0; i < COUNT_OF(maps); i++) {
+        Attributes attributes = {.window = windows[i]};
+        output(suite, apply(suite, OP_MAX_POOL, maps[i], attributes));
+        output(suite, apply(suite, OP_AVERAGE_POOL, maps[i], attributes));
+        output(suite, apply(suite, OP_GLOBAL_AVERAGE_POOL, maps[i], attributes));
+        output(suite, apply(suite, OP_GLOBAL_MAX_POOL, maps[i], attributes));
+        attributes.count_include_pad = true;
+        output(suite, apply(suite, OP_AVERAGE_POOL, maps[i], attributes));
+        attributes.window.dilation[0] = 2;
+        output(suite, apply(suite, OP_MAX_POOL, maps[i], attributes));
+    }
+    finish(suite, "pools");
+
+    Attributes ceiling = {.window = {2, {3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}}, .ceil_mode = true};
+    ValueId x = input(suite, SHAPE(1, 2, 8, 7));
+    output(suite, apply(suite, OP_AVERAGE_POOL, x, ceiling));
+    ceiling.count_include_pad = true;
+    output(suite, apply(suite, OP_AVERAGE_POOL, x, ceiling));
+    finish(suite, "ceil_mode");
+}
+
+static void elementwise(void **state) {
+    Suite *suite = *state;
+    Graph *graph = &suite->graph;
+    ValueId x = input(suite, SHAPE(2, 3, 4, 5)), y = input(suite, SHAPE(3, 1, 5));
+    ValueId column = input(suite, SHAPE(2, 1, 4, 1)), size = graph_add_unary(graph, OP_ABS, x);
+    ValueId whole = graph_add_unary(graph, OP_FLOOR, x);
+    ValueId other_whole = graph_add_unary(graph, OP_FLOOR, y);
+    for (Op op = 0; op < OP_COUNT; op++) {
+        ValueId operand = op == OP_SQRT || op == OP_LOG || op == OP_POW ? size : x;
+        if (op_info(op)->family == FAMILY_UNARY) {
+            output(suite, apply(suite, op, operand, (Attributes){.alpha = -0.3f, .beta = 1.1f}));
+        } else if (op_info(op)->family == FAMILY_BINARY) {
+            output(suite, graph_add_binary(graph, op, operand, y));
+            output(suite, graph_add_binary(graph, op, operand, graph_add_scalar(graph, 0.7f)));
+        } else if (op_info(op)->family == FAMILY_COMPARE) {
+            ValueId inputs[] = {graph_add_binary(graph, op, whole, other_whole), column, y};
+            output(suite, graph_add_node(graph, OP_WHERE, inputs, 3, NULL));
+        }
+    }
+    output(suite, graph_add_binary(graph, OP_SUB, column, y));
+    ValueId halves = graph_add_binary(graph, OP_ADD, whole, graph_add_scalar(graph, 0.5f));
+    output(suite, graph_add_unary(graph, OP_ROUND, halves));
+    ValueId mask = graph_add_constant(graph, TYPE_BOOL, SHAPE(5));
+    ((bool *)graph_value(graph, mask)->data)[3] = true;
+    output(suite, graph_add_node(graph, OP_WHERE, (ValueId[]){mask, x, y}, 3, NULL));
+    finish(suite, "elementwise");
+}
+
+static void normalisations(void **state) {
+    Suite *suite = *state;
+    Shape shapes[] = {SHAPE(4, 3), SHAPE(2, 3, 5), SHAPE(2, 3, 4, 5)};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        ValueId inputs[5] = {input(suite, shapes[i])};
+        for (int slot = 1; slot < 5; slot++)
+            inputs[slot] = constant(suite, SHAPE(3));
+        output(suite, graph_add_node(&suite->graph, OP_BATCH_NORM, inputs, 5,
+                                     &(Attributes){.alpha = 2.5f}));
+        for (int axis = 0; axis < shapes[i].rank; axis++) {
+            output(suite, apply(suite, OP_SOFTMAX, inputs[0], (Attributes){.axis = axis}));
+            output(suite, apply(suite, OP_LOG_SOFTMAX, inputs[0], (Attributes){.axis = axis}));
+        }
+    }
+    finish(suite, "normalisations");
+}
+
+static void reductions(void **state) {
+    Suite *suite = *state;
+    ValueId x = input(suite, SHAPE(2, 3, 1, 5));
+    for (Op op = OP_REDUCE_SUM; op <= OP_REDUCE_MIN; op++)
+        for (unsigned axes = 1; axes < 16; axes++)
+            output(suite,
+                   apply(suite, op, x, (Attributes){.axes = axes, .keep_dims = axes % 4 == 2}));
+    finish(suite, "reductions");
+}
+
+static void moves(void **state) {
+    Suite *suite = *state;
+    Graph *graph = &suite->graph;
+    ValueId x = input(suite, SHAPE(2, 6, 5)), y = input(suite, SHAPE(2, 1, 5));
+    output(suite, graph_add_reshape(graph, x, SHAPE(3, 1, 20)));
+    output(suite, graph_add_reshape(graph, input(suite, SHAPE(1, 1)), (Shape){0}));
+    output(suite, apply(suite, OP_FLATTEN, x, (Attributes){.axis = 2}));
+    output(suite, apply(suite, OP_TRANSPOSE, x, (Attributes){.perm = {2, 0, 1}}));
+    output(suite, apply(suite, OP_EXPAND, y, (Attributes){.shape = SHAPE(3, 1, 4, 5)}));
+    SliceRange ranges[] = {{{0, 1, 4}, {1, 2, -2}, {2, 3, 3}},
+                           {{1, 5, 3}, {-1, -3, 1}, {2, 2, 1}},
+                           {{0, 0, 0}, {1, 1, 1}, {2, 6, 5}}};
+    for (size_t i = 0; i < COUNT_OF(ranges); i++)
+        output(suite, apply(suite, OP_SLICE, x, (Attributes){.slice = ranges[i]}));
+    ValueId parts[] = {y, x, constant(suite, SHAPE(2, 3, 5)), y};
+    output(suite, graph_add_node(graph, OP_CONCAT, parts, 4, &(Attributes){.axis = 1}));
+    ValueId indices = graph_add_constant(graph, TYPE_INT64, SHAPE(2, 2));
+    memcpy(graph_value(graph, indices)->data, (int64_t[]){2, 0, -1, 2}, 4 * sizeof(int64_t));
+    for (size_t i = 1; i < 3; i++)
+        output(suite, graph_add_node(graph, OP_GATHER, (ValueId[]){parts[i], indices}, 2,
+                                     &(Attributes){.axis = 1}));
+    finish(suite, "moves");
+}
+
+static void outputs_that_need_an_identity(void **state) {
+    Suite *suite = *state;
+    ValueId x = input(suite, SHAPE(1, 4)), y = graph_add_unary(&suite->graph, OP_RELU, x);
+    output(suite, x);
+    output(suite, y);
+    output(suite, y);
+    output(suite, constant(suite, SHAPE(3)));
+    finish(suite, "identities");
+}
+
+static void placeholder_keeps_its_note(void **state) {
+    Suite *suite = *state;
+    Attributes attributes = {.shape = SHAPE(1, 7), .note = {"0x401000", "sin(x)", "unknown"}};
+    ValueId unknown = apply(suite, OP_PLACEHOLDER, input(suite, SHAPE(1, 4)), attributes);
+    output(suite, graph_add_unary(&suite->graph, OP_RELU, unknown));
+    Onnx__ModelProto *model = write_model(suite, "placeholder");
+    const Onnx__NodeProto *node = model->graph->node[0];
+    assert_string_equal(node->domain, "bin2onnx");
+    assert_int_equal(node->n_attribute, 3);
+    assert_memory_equal(node->attribute[1]->s.data, "sin(x)", 6);
+    assert_int_equal(model->n_opset_import, 2);
+    onnx__model_proto__free_unpacked(model, NULL);
+    graph_free(&suite->graph);
+}
+
+static void expect_refusal(Suite *suite, const char *words) {
+    Error error = {0};
+    char room[16];
+    FILE *small = fmemopen(room, sizeof room, "w");
+    assert_true(graph_assign_names(&suite->graph, &error));
+    assert_false(onnx_write(&suite->graph, small, &error));
+    assert_non_null(strstr(error.message, words));
+    fclose(small);
+    graph_free(&suite->graph);
+}
+
+static void failures_are_reported(void **state) {
+    Suite *suite = *state;
+    output(suite, graph_add_unary(&suite->graph, OP_RELU, input(suite, SHAPE(1, 4))));
+    expect_refusal(suite, "cannot write");
+
+    Attributes attributes = {.window = {1, {2}, {1}, {1}, {0}, {0}}};
+    output(suite, apply(suite, OP_SUM_POOL, input(suite, SHAPE(1, 1, 4)), attributes));
+    expect_refusal(suite, "SumPool");
+
+    // The writer refuses before it reads any data, so the constant need not really be so large.
+    ValueId huge = constant(suite, SHAPE(1));
+    graph_value(&suite->graph, huge)->shape = SHAPE(1 << 29);
+    output(suite, huge);
+    expect_refusal(suite, "2 GB");
+}
+
+int main(int argc, char **argv) {
+    Suite suite = {.folder = argc > 1 ? argv[1] : NULL, .seed = 1};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_prestate(convolutions, &suite),
+        cmocka_unit_test_prestate(products, &suite),
+        cmocka_unit_test_prestate(pools, &suite),
+        cmocka_unit_test_prestate(elementwise, &suite),
+        cmocka_unit_test_prestate(normalisations, &suite),
+        cmocka_unit_test_prestate(reductions, &suite),
+        cmocka_unit_test_prestate(moves, &suite),
+        cmocka_unit_test_prestate(outputs_that_need_an_identity, &suite),
+        cmocka_unit_test_prestate(placeholder_keeps_its_note, &suite),
+        cmocka_unit_test_prestate(failures_are_reported, &suite),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
