@@ -138,8 +138,9 @@ static bool make_plan(Evaluator *evaluator, ValueId goal, Precision precision, E
 // A copy, in the given precision, of a constant or of a value that was set.
 static void *convert(const Evaluator *evaluator, ValueId id, Precision precision, Error *error) {
     const Value *value = graph_value(evaluator->graph, id);
-    const void *source =
-        value->data ? value->data : evaluator->slots[id].numbers[PRECISION_FLOAT32];
+    const void *source = value->data;
+    if (!source && evaluator->slots)
+        source = evaluator->slots[id].numbers[PRECISION_FLOAT32];
     if (!source) {
         error_record(error, ERROR_INTERNAL, "value %d depends on itself", id);
         return NULL;
@@ -163,7 +164,7 @@ static const void *ready_numbers(const Evaluator *evaluator, ValueId id, Precisi
     if (value->type == TYPE_INT64 ||
         (value->data && value->type == TYPE_FLOAT && precision == PRECISION_FLOAT32))
         return value->data;
-    return evaluator->slots[id].numbers[precision];
+    return evaluator->slots ? evaluator->slots[id].numbers[precision] : NULL;
 }
 
 // `copy` gets what the caller must free after the kernel has run.
@@ -182,9 +183,9 @@ static bool make_operand(const Evaluator *evaluator, const Node *node, size_t sl
     return *copy != NULL;
 }
 
-static bool compute(Evaluator *evaluator, ValueId id, Precision precision, Error *error) {
-    const Value *value = graph_value(evaluator->graph, id);
-    const Node *node = graph_node(evaluator->graph, value->producer);
+static void *compute(const Evaluator *evaluator, const Node *node, Precision precision,
+                     Error *error) {
+    const Value *value = graph_value(evaluator->graph, node->output);
     size_t count = node->inputs.count;
     Operand *operands = calloc(count, sizeof *operands);
     void **copies = calloc(count, sizeof *copies);
@@ -201,18 +202,27 @@ static bool compute(Evaluator *evaluator, ValueId id, Precision precision, Error
     free(copies);
     free(operands);
     if (ok)
-        evaluator->slots[id].numbers[precision] = result;
-    else
-        free(result);
-    return ok;
+        return result;
+    free(result);
+    return NULL;
+}
+
+float *evaluate_on_constants(const Graph *graph, const Node *node, Error *error) {
+    return compute(&(Evaluator){.graph = graph}, node, PRECISION_FLOAT32, error);
 }
 
 const void *evaluator_get(Evaluator *evaluator, ValueId value, Precision precision, Error *error) {
     if (!make_plan(evaluator, value, precision, error))
         return NULL;
-    for (size_t i = 0; i < evaluator->plan_length; i++)
-        if (!compute(evaluator, evaluator->plan[i], precision, error))
+    for (size_t i = 0; i < evaluator->plan_length; i++) {
+        ValueId id = evaluator->plan[i];
+        const Node *node =
+            graph_node(evaluator->graph, graph_value(evaluator->graph, id)->producer);
+        void *numbers = compute(evaluator, node, precision, error);
+        if (!numbers)
             return NULL;
+        evaluator->slots[id].numbers[precision] = numbers;
+    }
     if (!ready_numbers(evaluator, value, precision))
         evaluator->slots[value].numbers[precision] = convert(evaluator, value, precision, error);
     return ready_numbers(evaluator, value, precision);

@@ -26,3 +26,6 @@ bool evaluator_can_get(Evaluator *evaluator, ValueId value);
 // Frees a value's numbers.
 void evaluator_forget(Evaluator *evaluator, ValueId value);
 void evaluator_forget_all(Evaluator *evaluator);
+
+// Computes a node whose inputs are all constants; booleans come as 0 and 1. The caller frees it.
+float *evaluate_on_constants(const Graph *graph, const Node *node, Error *error);

@@ -9,5 +9,7 @@ typedef struct {
 } RewriteOptions;
 
 // Applies the rules until none matches. Afterwards every needed node is an ONNX operator or a
-// placeholder, and constants that are no longer needed have lost their data.
+// placeholder, and constants that are no longer needed have lost their data. An output or any other
+// value may have handed its users to an equal one: see graph_representative. Such a value can still
+// be evaluated, but one that lay inside a fused pattern cannot.
 bool graph_rewrite(Graph *graph, const RewriteOptions *options, Error *error);

@@ -1,0 +1,136 @@
+// Activations, from selections, bounds and exponentials. "Exact" here ignores NaN and the sign of
+// zero.
+#include "graph/rules/rules.h"
+
+// Where(low < high, then, otherwise), or with <=.
+typedef struct {
+    ValueId low, high, then, otherwise;
+} Selection;
+
+static bool parse_selection(const Graph *graph, const Node *node, Selection *selection) {
+    if (node->op != OP_WHERE)
+        return false;
+    const Node *test = match_op(graph, match_input(node, 0), OP_LESS);
+    if (!test)
+        test = match_op(graph, match_input(node, 0), OP_LESS_OR_EQUAL);
+    *selection = (Selection){match_input(test, 0), match_input(test, 1), match_input(node, 1),
+                             match_input(node, 2)};
+    return test != NULL;
+}
+
+// Where(a < b, a, b) -> Min(a, b), and Where(a < b, b, a) -> Max(a, b). Exact.
+ValueId rule_select_extreme(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    Selection found;
+    if (!parse_selection(graph, node, &found))
+        return NO_VALUE;
+    if (match_equal(graph, found.then, found.low) &&
+        match_equal(graph, found.otherwise, found.high))
+        return graph_add_binary(graph, OP_MIN, found.low, found.high);
+    if (match_equal(graph, found.then, found.high) &&
+        match_equal(graph, found.otherwise, found.low))
+        return graph_add_binary(graph, OP_MAX, found.low, found.high);
+    return NO_VALUE;
+}
+
+// The x of op(x, bound), where op is Max or Min, or NO_VALUE.
+static ValueId parse_bound(const Graph *graph, ValueId id, Op op, float *bound) {
+    const Node *relu = op == OP_MAX ? match_op(graph, id, OP_RELU) : NULL;
+    *bound = 0;
+    if (relu)
+        return match_input(relu, 0);
+    const Node *node = match_op(graph, id, op);
+    for (size_t side = 0; node && side < 2; side++)
+        if (match_number(graph, match_input(node, side), bound))
+            return match_input(node, 1 - side);
+    return NO_VALUE;
+}
+
+// Min(Max(x, low), high) or Max(Min(x, high), low), with low <= high -> Clip. Exact.
+ValueId rule_clip(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    bool ends_low = node->op != OP_MIN;
+    float outer, inner;
+    ValueId middle = parse_bound(graph, node->output, ends_low ? OP_MAX : OP_MIN, &outer);
+    ValueId x = parse_bound(graph, middle, ends_low ? OP_MIN : OP_MAX, &inner);
+    Attributes bounds = {.alpha = ends_low ? outer : inner, .beta = ends_low ? inner : outer};
+    if (x == NO_VALUE || rewriter_uses(rewriter, middle) != 1 || bounds.alpha > bounds.beta)
+        return NO_VALUE;
+    return graph_add_node(graph, OP_CLIP, &x, 1, &bounds);
+}
+
+// Max(x, 0) -> Relu(x). Exact.
+ValueId rule_relu(Rewriter *rewriter, const Node *node) {
+    ValueId x = node->op == OP_MAX ? match_beside_number(rewriter->graph, node, 0) : NO_VALUE;
+    return x == NO_VALUE ? NO_VALUE : graph_add_unary(rewriter->graph, OP_RELU, x);
+}
+
+// The constant slope of x * slope, or NO_VALUE. It may not enlarge x.
+static ValueId parse_slope(const Graph *graph, ValueId id, ValueId x) {
+    const Node *product = match_op(graph, id, OP_MUL);
+    if (!product || !shape_equal(match_shape(graph, id), match_shape(graph, x)))
+        return NO_VALUE;
+    for (size_t side = 0; side < 2; side++)
+        if (match_input(product, side) == x && match_floats(graph, match_input(product, 1 - side)))
+            return match_input(product, 1 - side);
+    return NO_VALUE;
+}
+
+static ValueId add_leaky(Graph *graph, ValueId x, ValueId slope) {
+    Attributes attributes = {0};
+    if (match_number(graph, slope, &attributes.alpha))
+        return graph_add_node(graph, OP_LEAKY_RELU, &x, 1, &attributes);
+    return graph_add_binary(graph, OP_PRELU, x, slope);
+}
+
+// Where(x < 0, x * slope, x) or Where(0 < x, x, x * slope) -> LeakyRelu or PRelu. Exact.
+ValueId rule_leaky_select(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    Selection found;
+    if (!parse_selection(graph, node, &found))
+        return NO_VALUE;
+    ValueId x = NO_VALUE, slope = NO_VALUE;
+    if (found.low == found.otherwise && match_is(graph, found.high, 0)) {
+        x = found.low;
+        slope = parse_slope(graph, found.then, x);
+    } else if (found.high == found.then && match_is(graph, found.low, 0)) {
+        x = found.high;
+        slope = parse_slope(graph, found.otherwise, x);
+    }
+    return slope == NO_VALUE ? NO_VALUE : add_leaky(graph, x, slope);
+}
+
+static bool is_at_most_one(const Graph *graph, ValueId constant) {
+    const float *numbers = match_floats(graph, constant);
+    for (int64_t i = 0, size = match_size(graph, constant); i < size; i++)
+        if (!(numbers[i] <= 1))
+            return false;
+    return true;
+}
+
+// Max(x, x * slope) with no slope above 1 -> LeakyRelu or PRelu. Exact.
+ValueId rule_leaky_max(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    for (size_t side = 0; node->op == OP_MAX && side < 2; side++) {
+        ValueId x = match_input(node, side);
+        ValueId slope = parse_slope(graph, match_input(node, 1 - side), x);
+        if (slope != NO_VALUE && is_at_most_one(graph, slope))
+            return add_leaky(graph, x, slope);
+    }
+    return NO_VALUE;
+}
+
+// 1 / (1 + Exp(-x)) -> Sigmoid(x), and y / (1 + Exp(-x)) -> y * Sigmoid(x). Rounds differently.
+ValueId rule_sigmoid(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    if (node->op != OP_DIV)
+        return NO_VALUE;
+    ValueId power = match_beside_number(graph, match_op(graph, match_input(node, 1), OP_ADD), 1);
+    ValueId x = match_negated(graph, match_input(match_op(graph, power, OP_EXP), 0));
+    if (x == NO_VALUE)
+        return NO_VALUE;
+    ValueId sigmoid = graph_add_unary(graph, OP_SIGMOID, x);
+    if (match_is(graph, match_input(node, 0), 1))
+        return sigmoid;
+    return graph_add_binary(graph, OP_MUL, match_input(node, 0), sigmoid);
+}

@@ -1,0 +1,58 @@
+// Rules for arithmetic with one constant operand.
+#include <float.h>
+
+#include "graph/rules/rules.h"
+
+static bool is_per_channel(const Shape *constant, const Shape *result) {
+    Shape aligned = shape_with_rank(constant, result->rank);
+    return shape_size(constant) == aligned.dims[1];
+}
+
+// Conv(x, W) + b -> Conv(x, W, b), and the same for Gemm. Exact but for the order of the sum.
+ValueId rule_bias(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    const Shape *shape = match_shape(graph, node->output);
+    for (size_t side = 0; node->op == OP_ADD && side < 2; side++) {
+        ValueId product = match_input(node, side), bias = match_input(node, 1 - side);
+        const Node *layer = match_op(graph, product, OP_CONV);
+        if (!layer)
+            layer = match_op(graph, product, OP_GEMM);
+        if (!layer || layer->inputs.count != 2 || rewriter_uses(rewriter, product) != 1 ||
+            !match_floats(graph, bias) || !shape_equal(match_shape(graph, product), shape) ||
+            !is_per_channel(match_shape(graph, bias), shape))
+            continue;
+        ValueId inputs[] = {match_input(layer, 0), match_input(layer, 1),
+                            match_as_vector(graph, bias, shape->dims[1])};
+        return graph_add_node(graph, layer->op, inputs, COUNT_OF(inputs), &layer->attributes);
+    }
+    return NO_VALUE;
+}
+
+// x + 0, x - 0, x * 1 and x / 1 -> x. Exact but for the sign of zero.
+ValueId rule_neutral_operand(Rewriter *rewriter, const Node *node) {
+    const Graph *graph = rewriter->graph;
+    float neutral = node->op == OP_MUL || node->op == OP_DIV ? 1 : 0;
+    if (node->op == OP_ADD || node->op == OP_MUL)
+        return match_beside_number(graph, node, neutral);
+    if ((node->op == OP_SUB || node->op == OP_DIV) &&
+        match_is(graph, match_input(node, 1), neutral))
+        return match_input(node, 0);
+    return NO_VALUE;
+}
+
+// Max(x, -FLT_MAX) and Min(x, FLT_MAX) -> x; such bounds start a reduction. Exact for finite x.
+ValueId rule_idle_bound(Rewriter *rewriter, const Node *node) {
+    for (size_t side = 0; (node->op == OP_MAX || node->op == OP_MIN) && side < 2; side++) {
+        float bound;
+        if (match_number(rewriter->graph, match_input(node, side), &bound) &&
+            (node->op == OP_MAX ? bound <= -FLT_MAX : bound >= FLT_MAX))
+            return match_input(node, 1 - side);
+    }
+    return NO_VALUE;
+}
+
+// 0 - x and x * -1 -> Neg(x). Exact but for the sign of zero.
+ValueId rule_negation(Rewriter *rewriter, const Node *node) {
+    ValueId x = node->op == OP_NEG ? NO_VALUE : match_negated(rewriter->graph, node->output);
+    return x == NO_VALUE ? NO_VALUE : graph_add_unary(rewriter->graph, OP_NEG, x);
+}

@@ -1,0 +1,58 @@
+// The small questions that rules ask about values. Those that return a value, a node or a truth
+// accept NO_VALUE, so that they can be chained.
+#pragma once
+
+#include "graph/graph.h"
+
+// Larger constants are weights, which are never compared by their contents.
+enum { SMALL_CONSTANT = 8192 };
+
+// NO_VALUE if `node` is NULL.
+static inline ValueId match_input(const Node *node, size_t slot) {
+    return node ? node->inputs.items[slot] : NO_VALUE;
+}
+static inline const Shape *match_shape(const Graph *graph, ValueId id) {
+    return &graph_value(graph, id)->shape;
+}
+static inline int64_t match_size(const Graph *graph, ValueId id) {
+    return shape_size(match_shape(graph, id));
+}
+
+// The value's producer if it is an `op`, and otherwise NULL.
+const Node *match_op(const Graph *graph, ValueId id, Op op);
+// The value behind any Reshapes and Flattens.
+ValueId match_root(const Graph *graph, ValueId id);
+// match_op of the root.
+const Node *match_root_op(const Graph *graph, ValueId id, Op op);
+
+// The numbers of a float constant, or of a view of one; otherwise NULL.
+const float *match_floats(const Graph *graph, ValueId id);
+// Whether it is such a constant, with one number throughout.
+bool match_number(const Graph *graph, ValueId id, float *number);
+bool match_is(const Graph *graph, ValueId id, float number);
+// The same value, or small constants with the same shape and bits.
+bool match_identical(const Graph *graph, ValueId a, ValueId b);
+// Identical, or constants of any shape that hold the same single number.
+bool match_equal(const Graph *graph, ValueId a, ValueId b);
+
+// For a node of two inputs, or NULL: the input other than the constant `number`, or NO_VALUE.
+ValueId match_beside_number(const Graph *graph, const Node *node, float number);
+// The x of Neg(x), 0 - x or x * -1, or NO_VALUE.
+ValueId match_negated(const Graph *graph, ValueId id);
+// The x of 1 / x, or NO_VALUE.
+ValueId match_inverted(const Graph *graph, ValueId id);
+
+// A tensor seen as outer x length x inner, where `length` covers some neighbouring axes.
+typedef struct {
+    int64_t outer, length, inner;
+} Span;
+
+// False unless the axes, of which those of length 1 do not count, exist and are neighbours.
+bool match_span(const Shape *shape, unsigned axes, Span *span);
+bool match_same_span(const Span *a, const Span *b);
+// The axes of `result` along which `operand` is repeated.
+unsigned match_repeated_axes(const Shape *operand, const Shape *result);
+
+// A constant of `length` numbers, from one that has that many or only one.
+ValueId match_as_vector(Graph *graph, ValueId constant, int64_t length);
+ValueId match_add_filled(Graph *graph, Shape shape, float number);

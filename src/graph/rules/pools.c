@@ -1,0 +1,212 @@
+// Rules for pools and reductions.
+#include <float.h>
+#include <math.h>
+
+#include "graph/infer.h"
+#include "graph/kernels/indexing.h"
+#include "graph/rules/rules.h"
+
+// sum / constant or sum * constant.
+typedef struct {
+    const Node *sum;
+    ValueId constant;
+    bool divides;
+} Scaling;
+
+static bool parse_scaling(const Graph *graph, const Node *node, Op op, Scaling *scaling) {
+    size_t sides = node->op == OP_MUL ? 2 : node->op == OP_DIV ? 1 : 0;
+    for (size_t side = 0; side < sides; side++) {
+        *scaling = (Scaling){match_root_op(graph, match_input(node, side), op),
+                             match_input(node, 1 - side), node->op == OP_DIV};
+        if (scaling->sum && match_floats(graph, scaling->constant))
+            return match_size(graph, scaling->sum->output) == match_size(graph, node->output);
+    }
+    return false;
+}
+
+// A compiler may round a reciprocal twice, as in 1/7 * 1/7.
+static bool divides_by(const Scaling *scaling, float number, int64_t count) {
+    double ratio = scaling->divides ? (double)number / (double)count : number * (double)count;
+    return fabs(ratio - 1) <= 2 * FLT_EPSILON;
+}
+
+// How many elements an AveragePool counts for element `index` of its result.
+static int64_t window_count(const Attributes *pool, const Shape *input, const Shape *result,
+                            int64_t index) {
+    const Window *window = &pool->window;
+    int64_t count = 1;
+    for (int axis = window->rank - 1; axis >= 0; axis--) {
+        int64_t first =
+            index % result->dims[axis + 2] * window->stride[axis] - window->pad_begin[axis];
+        int64_t end = first + window->kernel[axis], limit = input->dims[axis + 2];
+        if (pool->count_include_pad)
+            limit += window->pad_end[axis];
+        else if (first < 0)
+            first = 0;
+        count *= (end < limit ? end : limit) - first;
+        index /= result->dims[axis + 2];
+    }
+    return count;
+}
+
+static bool explains_divisors(const Graph *graph, const Scaling *scaling, const Attributes *pool) {
+    const Shape *input = match_shape(graph, match_input(scaling->sum, 0));
+    const Shape *result = match_shape(graph, scaling->sum->output);
+    for (int axis = 0; axis < pool->window.rank; axis++)
+        if (infer_window_count(&pool->window, axis, input->dims[axis + 2], pool->ceil_mode) !=
+            result->dims[axis + 2])
+            return false;
+    const float *numbers = match_floats(graph, scaling->constant);
+    Shape divisors = shape_with_rank(match_shape(graph, scaling->constant), result->rank);
+    bool is_same_for_all_planes = shape_span(&divisors, 0, 2) == 1;
+    int64_t size = shape_span(result, is_same_for_all_planes ? 2 : 0, result->rank);
+    for (int64_t i = 0; i < size; i++)
+        if (!divides_by(scaling, numbers[shape_broadcast_index(&divisors, result, i)],
+                        window_count(pool, input, result, i)))
+            return false;
+    return true;
+}
+
+// Steps through every pad_end up to that of `widest`, downwards. False after the last.
+static bool next_narrower_pads(Window *window, const Window *widest) {
+    for (int axis = 0; axis < window->rank; axis++) {
+        if (window->pad_end[axis]-- > 0)
+            return true;
+        window->pad_end[axis] = widest->pad_end[axis];
+    }
+    return false;
+}
+
+static bool find_average(const Graph *graph, const Scaling *scaling, Attributes *pool) {
+    const Window *window = &scaling->sum->attributes.window;
+    *pool = (Attributes){.window = *window};
+    if (explains_divisors(graph, scaling, pool))
+        return true;
+    pool->count_include_pad = true;
+    if (explains_divisors(graph, scaling, pool))
+        return true;
+    // Some of pad_end may be the overhang of ceil_mode, which is not counted even though pads are.
+    pool->ceil_mode = true;
+    while (next_narrower_pads(&pool->window, window))
+        if (explains_divisors(graph, scaling, pool))
+            return true;
+    return false;
+}
+
+static bool has_wide_pads(const Window *window) {
+    for (int axis = 0; axis < window->rank; axis++)
+        if (window->pad_begin[axis] >= window->kernel[axis] ||
+            window->pad_end[axis] >= window->kernel[axis])
+            return true;
+    return false;
+}
+
+static bool suits_average_pool(const Window *window) {
+    for (int axis = 0; axis < window->rank; axis++)
+        if (window->dilation[axis] != 1)
+            return false;
+    return !has_wide_pads(window);
+}
+
+// SumPool(x) / counts or SumPool(x) * (1 / counts) -> AveragePool. Within two ulps.
+ValueId rule_average_pool(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    Scaling scaling;
+    Attributes pool;
+    if (!parse_scaling(graph, node, OP_SUM_POOL, &scaling) ||
+        !shape_equal(match_shape(graph, scaling.sum->output), match_shape(graph, node->output)) ||
+        !suits_average_pool(&scaling.sum->attributes.window) ||
+        !find_average(graph, &scaling, &pool))
+        return NO_VALUE;
+    return graph_add_node(graph, OP_AVERAGE_POOL, scaling.sum->inputs.items, 1, &pool);
+}
+
+// ReduceSum(x) / n or ReduceSum(x) * (1 / n) -> ReduceMean. Within two ulps.
+ValueId rule_mean(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    Scaling scaling;
+    float number;
+    if (!parse_scaling(graph, node, OP_REDUCE_SUM, &scaling) ||
+        !match_number(graph, scaling.constant, &number))
+        return NO_VALUE;
+    ValueId x = match_input(scaling.sum, 0);
+    if (!divides_by(&scaling, number, match_size(graph, x) / match_size(graph, node->output)))
+        return NO_VALUE;
+    return graph_add_node(graph, OP_REDUCE_MEAN, &x, 1, &scaling.sum->attributes);
+}
+
+static bool covers_whole_map(const Node *node, const Shape *input) {
+    const Window *window = &node->attributes.window;
+    bool is_pool = op_info(node->op)->family == FAMILY_POOL;
+    for (int axis = 0; axis < input->rank; axis++) {
+        bool fits;
+        if (!is_pool)
+            fits = input->dims[axis] == 1 || (node->attributes.axes >> axis & 1) == (axis >= 2);
+        else
+            fits = axis < 2 || (window->kernel[axis - 2] == input->dims[axis] &&
+                                !window->pad_begin[axis - 2] && !window->pad_end[axis - 2]);
+        if (!fits)
+            return false;
+    }
+    return input->rank > 2;
+}
+
+// A mean or maximum over all spatial axes, as a reduction or as one window -> GlobalAveragePool or
+// GlobalMaxPool. Exact but for the order of the sum.
+ValueId rule_global_pool(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    bool is_mean = node->op == OP_REDUCE_MEAN || node->op == OP_AVERAGE_POOL;
+    if ((!is_mean && node->op != OP_REDUCE_MAX && node->op != OP_MAX_POOL) ||
+        !covers_whole_map(node, match_shape(graph, match_input(node, 0))))
+        return NO_VALUE;
+    return graph_add_unary(graph, is_mean ? OP_GLOBAL_AVERAGE_POOL : OP_GLOBAL_MAX_POOL,
+                           match_input(node, 0));
+}
+
+// SumPool(x) -> AveragePool(x) * kernel size, which rounds twice more; or, for a window that
+// AveragePool cannot have, a depthwise Conv with weights of 1.
+ValueId rule_lower_sum_pool(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    if (node->op != OP_SUM_POOL)
+        return NO_VALUE;
+    const Window *window = &node->attributes.window;
+    ValueId x = match_input(node, 0);
+    if (suits_average_pool(window)) {
+        Attributes pool = {.window = *window, .count_include_pad = true};
+        ValueId average = graph_add_node(graph, OP_AVERAGE_POOL, &x, 1, &pool);
+        return graph_add_binary(graph, OP_MUL, average,
+                                graph_add_scalar(graph, (float)window_tap_count(window)));
+    }
+    int64_t channels = match_shape(graph, x)->dims[1];
+    Shape weights = {window->rank + 2, {channels, 1}};
+    for (int axis = 0; axis < window->rank; axis++)
+        weights.dims[axis + 2] = window->kernel[axis];
+    return graph_add_node(graph, OP_CONV, (ValueId[]){x, match_add_filled(graph, weights, 1)}, 2,
+                          &(Attributes){.window = *window, .group = channels});
+}
+
+static ValueId add_lowest_border(Graph *graph, ValueId x, int axis, int64_t width, bool before) {
+    if (x == NO_VALUE || width == 0)
+        return x;
+    Shape shape = *match_shape(graph, x);
+    shape.dims[axis] = width;
+    ValueId border = match_add_filled(graph, shape, -FLT_MAX);
+    ValueId parts[] = {before ? border : x, before ? x : border};
+    return graph_add_node(graph, OP_CONCAT, parts, 2, &(Attributes){.axis = axis});
+}
+
+// A MaxPool with a pad as wide as its kernel, which runtimes refuse -> an unpadded MaxPool of x
+// with borders of -FLT_MAX. Exact for windows that hold a finite element.
+ValueId rule_wide_pool_pads(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    if (node->op != OP_MAX_POOL || !has_wide_pads(&node->attributes.window))
+        return NO_VALUE;
+    Attributes pool = node->attributes;
+    ValueId x = match_input(node, 0);
+    for (int axis = 0; axis < pool.window.rank; axis++) {
+        x = add_lowest_border(graph, x, axis + 2, pool.window.pad_begin[axis], true);
+        x = add_lowest_border(graph, x, axis + 2, pool.window.pad_end[axis], false);
+        pool.window.pad_begin[axis] = pool.window.pad_end[axis] = 0;
+    }
+    return graph_add_node(graph, OP_MAX_POOL, &x, 1, &pool);
+}

@@ -1,0 +1,184 @@
+#include "graph/rules/rewriter.h"
+
+void rewriter_free(Rewriter *rewriter) {
+    list_free(&rewriter->order);
+    list_free(&rewriter->facts);
+    list_free(&rewriter->pending);
+    list_free(&rewriter->visited);
+}
+
+static bool computes_constant(const Rewriter *rewriter, const Node *node) {
+    for (size_t slot = 0; slot < node->inputs.count; slot++)
+        if (!rewriter_is_constant(rewriter, node->inputs.items[slot]))
+            return false;
+    return node->op != OP_PLACEHOLDER;
+}
+
+// Starts the facts of the values that have none.
+static bool extend_facts(Rewriter *rewriter) {
+    size_t count = rewriter->graph->values.count;
+    if (!list_reserve(&rewriter->facts, count) || !list_reserve(&rewriter->pending, count))
+        return error_no_memory(rewriter->error);
+    for (size_t id = rewriter->facts.count; id < count; id++) {
+        ValueKind kind = rewriter->graph->values.items[id].kind;
+        rewriter->facts.items[id] = (Facts){.is_constant = kind == VALUE_CONSTANT};
+    }
+    rewriter->facts.count = count;
+    return true;
+}
+
+static void count_uses(Rewriter *rewriter, const ValueList *values) {
+    for (size_t i = 0; i < values->count; i++)
+        rewriter->facts.items[values->items[i]].uses++;
+}
+
+bool rewriter_survey(Rewriter *rewriter) {
+    const Graph *graph = rewriter->graph;
+    rewriter->facts.count = 0;
+    if (!graph_order(graph, &rewriter->order, rewriter->error) || !extend_facts(rewriter))
+        return false;
+    count_uses(rewriter, &graph->outputs);
+    for (size_t i = 0; i < rewriter->order.count; i++) {
+        const Node *node = graph_node(graph, rewriter->order.items[i]);
+        count_uses(rewriter, &node->inputs);
+        rewriter->facts.items[node->output].is_constant = computes_constant(rewriter, node);
+    }
+    size_t buckets = 2 * rewriter->order.count + 1;
+    if (!list_reserve(&rewriter->visited, buckets))
+        return error_no_memory(rewriter->error);
+    rewriter->visited.count = buckets;
+    for (size_t i = 0; i < buckets; i++)
+        rewriter->visited.items[i] = NO_NODE;
+    return true;
+}
+
+void rewriter_resolve(const Graph *graph, ValueList *values) {
+    for (size_t i = 0; i < values->count; i++)
+        values->items[i] = graph_representative(graph, values->items[i]);
+}
+
+bool rewriter_prepare(Rewriter *rewriter, NodeId id) {
+    Graph *graph = rewriter->graph;
+    if (!list_reserve(&graph->nodes, graph->nodes.count + RULE_ROOM) ||
+        !list_reserve(&graph->values, graph->values.count + RULE_ROOM))
+        return error_no_memory(rewriter->error);
+    Node *node = graph_node(graph, id);
+    rewriter_resolve(graph, &node->inputs);
+    graph->region = node->region;
+    rewriter->first_fresh = (ValueId)graph->values.count;
+    return extend_facts(rewriter);
+}
+
+static void free_data(Value *value) {
+    free(value->data);
+    value->data = NULL;
+}
+
+// Adds `change` (1 or -1) to the uses of each value, and notes those that come to life or die.
+static void adjust_uses(Rewriter *rewriter, const ValueList *values, int change) {
+    for (size_t i = 0; i < values->count; i++) {
+        int *uses = &rewriter->facts.items[values->items[i]].uses;
+        *uses += change;
+        if (*uses == (change > 0 ? 1 : 0))
+            rewriter->pending.items[rewriter->pending.count++] = values->items[i];
+    }
+}
+
+static void retain(Rewriter *rewriter, const ValueList *values) {
+    adjust_uses(rewriter, values, 1);
+    while (rewriter->pending.count) {
+        ValueId id = rewriter->pending.items[--rewriter->pending.count];
+        const Value *value = graph_value(rewriter->graph, id);
+        if (value->kind == VALUE_COMPUTED)
+            adjust_uses(rewriter, &graph_node(rewriter->graph, value->producer)->inputs, 1);
+    }
+}
+
+// Lowers `first_region` to that of any node on the data's path that is no longer needed.
+static void release(Rewriter *rewriter, const ValueList *values, int *first_region) {
+    adjust_uses(rewriter, values, -1);
+    while (rewriter->pending.count) {
+        ValueId id = rewriter->pending.items[--rewriter->pending.count];
+        Value *value = graph_value(rewriter->graph, id);
+        free_data(value);
+        if (value->kind != VALUE_COMPUTED)
+            continue;
+        const Node *node = graph_node(rewriter->graph, value->producer);
+        adjust_uses(rewriter, &node->inputs, -1);
+        if (!rewriter_is_constant(rewriter, id) && node->first_region != NO_REGION &&
+            node->first_region < *first_region)
+            *first_region = node->first_region;
+    }
+}
+
+static Node *fresh_producer(const Rewriter *rewriter, ValueId id) {
+    const Value *value = graph_value(rewriter->graph, id);
+    bool is_fresh = id >= rewriter->first_fresh && value->kind == VALUE_COMPUTED;
+    return is_fresh ? graph_node(rewriter->graph, value->producer) : NULL;
+}
+
+static void take_over_node(Rewriter *rewriter, Node *node, Node *fresh) {
+    retain(rewriter, &fresh->inputs);
+    release(rewriter, &node->inputs, &node->first_region);
+    list_free(&node->inputs);
+    node->op = fresh->op;
+    node->attributes = fresh->attributes;
+    node->inputs = fresh->inputs;
+    fresh->inputs = (ValueList){0};
+    for (ValueId id = rewriter->first_fresh; (size_t)id < rewriter->facts.count; id++) {
+        Node *inner = fresh_producer(rewriter, id);
+        if (!inner || rewriter_uses(rewriter, id) == 0)
+            continue;
+        inner->first_region = node->first_region;
+        rewriter->facts.items[id].is_constant = computes_constant(rewriter, inner);
+    }
+}
+
+static void take_over_users(Rewriter *rewriter, Node *node, ValueId result) {
+    Facts *facts = rewriter->facts.items;
+    retain(rewriter, &(ValueList){&result, 1, 1});
+    facts[result].uses += facts[node->output].uses - 1;
+    facts[node->output].uses = 0;
+    graph_value(rewriter->graph, node->output)->same_as = result;
+    release(rewriter, &node->inputs, &node->first_region);
+}
+
+bool rewriter_replace(Rewriter *rewriter, NodeId id, ValueId result) {
+    Graph *graph = rewriter->graph;
+    result =
+        graph_add_reshape(graph, result, graph_value(graph, graph_node(graph, id)->output)->shape);
+    if (result == NO_VALUE || !extend_facts(rewriter))
+        return false;
+    Node *fresh = fresh_producer(rewriter, result);
+    if (fresh)
+        take_over_node(rewriter, graph_node(graph, id), fresh);
+    else
+        take_over_users(rewriter, graph_node(graph, id), result);
+    return true;
+}
+
+static void retire_node(Graph *graph, Node *node) {
+    Value *output = graph_value(graph, node->output);
+    if (output->same_as == NO_VALUE && op_is_view(node->op) && node->inputs.count)
+        output->same_as = node->inputs.items[0];
+    if (output->same_as == NO_VALUE) {
+        list_free(&node->inputs);
+        return;
+    }
+    node->op = OP_RESHAPE;
+    node->attributes.shape = output->shape;
+    node->inputs.items[0] = output->same_as;
+    node->inputs.count = 1;
+}
+
+void rewriter_retire_unneeded(Rewriter *rewriter) {
+    Graph *graph = rewriter->graph;
+    for (ValueId id = 0; (size_t)id < graph->values.count; id++) {
+        Value *value = graph_value(graph, id);
+        if (rewriter_uses(rewriter, id))
+            continue;
+        free_data(value);
+        if (value->kind == VALUE_COMPUTED)
+            retire_node(graph, graph_node(graph, value->producer));
+    }
+}

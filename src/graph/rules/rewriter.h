@@ -1,0 +1,41 @@
+// What rules know about the graph, and how their results get into it.
+#pragma once
+
+#include "graph/graph.h"
+
+enum { RULE_ROOM = 32 };
+
+typedef struct {
+    int uses;         // by needed nodes and as an output
+    bool is_constant; // depends on constants alone
+} Facts;
+
+typedef struct {
+    Graph *graph;
+    Error *error;
+    NodeList order; // as of the last survey
+    LIST(Facts) facts;
+    ValueList pending;
+    NodeList visited;    // a hash table for rule_merge_duplicates, emptied by each survey
+    ValueId first_fresh; // values from here on were made by the current rule
+} Rewriter;
+
+void rewriter_free(Rewriter *rewriter);
+// Finds the order and the facts anew.
+bool rewriter_survey(Rewriter *rewriter);
+// Makes each entry name its representative.
+void rewriter_resolve(const Graph *graph, ValueList *values);
+// Comes before rules are tried on a node. Nodes must be visited in order.
+bool rewriter_prepare(Rewriter *rewriter, NodeId id);
+// Lets `result` stand for the node's output. A node that the rule made takes over the output's id;
+// any other value takes over its users.
+bool rewriter_replace(Rewriter *rewriter, NodeId id, ValueId result);
+// Frees unneeded constants and disconnects unneeded nodes, whose inputs may have changed shape.
+void rewriter_retire_unneeded(Rewriter *rewriter);
+
+static inline bool rewriter_is_constant(const Rewriter *rewriter, ValueId id) {
+    return rewriter->facts.items[id].is_constant;
+}
+static inline int rewriter_uses(const Rewriter *rewriter, ValueId id) {
+    return rewriter->facts.items[id].uses;
+}

@@ -1,0 +1,34 @@
+// The rules, by family. docs/rewrites.md lists them, and rewrite.c gives their order.
+#pragma once
+
+#include "graph/rules/match.h"
+#include "graph/rules/rewriter.h"
+
+// A rule looks at one node and what lies upstream of it. It returns NO_VALUE, or a value with the
+// same row-major contents as the node's output, which it may build with up to RULE_ROOM
+// constructor calls. Pointers into the graph last that long.
+typedef ValueId Rule(Rewriter *rewriter, const Node *node);
+
+// A pass changes the whole graph at once, and adds what it changed to `hits`.
+typedef bool Pass(Rewriter *rewriter, int *hits);
+
+// moves.c
+Rule rule_merge_reshapes, rule_merge_transposes, rule_idle_move, rule_flatten;
+// constants.c
+Rule rule_reshape_constant, rule_fold_constants;
+// duplicates.c
+Rule rule_merge_duplicates;
+// batch_norm.c
+Rule rule_batch_norm;
+// arithmetic.c
+Rule rule_bias, rule_neutral_operand, rule_idle_bound, rule_negation;
+// activations.c
+Rule rule_select_extreme, rule_clip, rule_relu, rule_leaky_select, rule_leaky_max, rule_sigmoid;
+// softmax.c
+Rule rule_softmax, rule_log_softmax;
+// pools.c
+Rule rule_average_pool, rule_mean, rule_global_pool, rule_lower_sum_pool, rule_wide_pool_pads;
+// shapes.c
+Pass pass_settle_shapes;
+// gates.c
+Pass pass_gate_conv;

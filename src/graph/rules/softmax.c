@@ -1,0 +1,106 @@
+// Softmax and LogSoftmax. Each step may have its own view of the data, so they are matched through
+// Reshapes, and every reduction and broadcast must cover the same span.
+#include "graph/rules/rules.h"
+
+// The span along which a node repeats that input.
+static bool repeats(const Graph *graph, const Node *node, size_t slot, Span *span) {
+    const Shape *result = match_shape(graph, node->output);
+    return match_span(
+        result, match_repeated_axes(match_shape(graph, match_input(node, slot)), result), span);
+}
+
+// The root of the x in op(x), if that reduces exactly the span; otherwise NO_VALUE.
+static ValueId parse_reduction(const Graph *graph, ValueId id, Op op, const Span *span) {
+    const Node *node = match_root_op(graph, id, op);
+    Span own;
+    if (!node ||
+        !match_span(match_shape(graph, match_input(node, 0)), node->attributes.axes, &own) ||
+        !match_same_span(&own, span))
+        return NO_VALUE;
+    return match_root(graph, match_input(node, 0));
+}
+
+// The x of x - ReduceMax(x), or else the value's own root.
+static ValueId without_shift(const Graph *graph, ValueId id, const Span *span) {
+    const Node *shift = match_root_op(graph, id, OP_SUB);
+    Span own;
+    if (shift && repeats(graph, shift, 1, &own) && match_same_span(&own, span)) {
+        ValueId x = match_root(graph, match_input(shift, 0));
+        if (parse_reduction(graph, match_input(shift, 1), OP_REDUCE_MAX, span) == x)
+            return x;
+    }
+    return match_root(graph, id);
+}
+
+// The root of the x in Exp(x), or NO_VALUE.
+static ValueId parse_exponent(const Graph *graph, ValueId id) {
+    return match_root(graph, match_input(match_root_op(graph, id, OP_EXP), 0));
+}
+
+// Works on `shape` itself if the span is one of its axes.
+static ValueId add_softmax(Graph *graph, Op op, ValueId x, const Shape *shape, const Span *span) {
+    Shape view = {span->inner > 1 ? 3 : 2, {span->outer, span->length, span->inner}};
+    Attributes attributes = {.axis = 1};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (shape->dims[axis] == span->length && shape_span(shape, 0, axis) == span->outer) {
+            view = *shape;
+            attributes.axis = axis;
+        }
+    }
+    x = graph_add_reshape(graph, x, view);
+    return graph_add_node(graph, op, &x, 1, &attributes);
+}
+
+// With e = Exp(x - ReduceMax(x)) or Exp(x):  e / ReduceSum(e)  or  e * (1 / ReduceSum(e))
+// -> Softmax(x). Rounds differently, and cannot overflow.
+ValueId rule_softmax(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    if (node->op != OP_DIV && node->op != OP_MUL)
+        return NO_VALUE;
+    for (size_t side = node->op == OP_DIV ? 1 : 0; side < 2; side++) {
+        ValueId exponent = parse_exponent(graph, match_input(node, 1 - side));
+        ValueId sum = match_input(node, side);
+        if (node->op == OP_MUL)
+            sum = match_inverted(graph, match_root(graph, sum));
+        Span span;
+        if (exponent != NO_VALUE && repeats(graph, node, side, &span) &&
+            parse_exponent(graph, parse_reduction(graph, sum, OP_REDUCE_SUM, &span)) == exponent)
+            return add_softmax(graph, OP_SOFTMAX, without_shift(graph, exponent, &span),
+                               match_shape(graph, node->output), &span);
+    }
+    return NO_VALUE;
+}
+
+// The root of the x in Log(ReduceSum(Exp(x))), or NO_VALUE.
+static ValueId parse_log_sum(const Graph *graph, ValueId id, const Span *span) {
+    ValueId sum = match_input(match_root_op(graph, id, OP_LOG), 0);
+    return parse_exponent(graph, parse_reduction(graph, sum, OP_REDUCE_SUM, span));
+}
+
+// Whether the value is ReduceMax(x) + Log(ReduceSum(Exp(x - ReduceMax(x)))).
+static bool is_shifted_log_sum(const Graph *graph, ValueId id, ValueId x, const Span *span) {
+    const Node *sum = match_root_op(graph, id, OP_ADD);
+    for (size_t side = 0; sum && side < 2; side++) {
+        ValueId shifted = parse_log_sum(graph, match_input(sum, side), span);
+        if (shifted != x && without_shift(graph, shifted, span) == x &&
+            parse_reduction(graph, match_input(sum, 1 - side), OP_REDUCE_MAX, span) == x &&
+            match_size(graph, id) == span->outer * span->inner)
+            return true;
+    }
+    return false;
+}
+
+// With t = x - ReduceMax(x) or x:  t - Log(ReduceSum(Exp(t))), or
+// x - (ReduceMax(x) + Log(ReduceSum(Exp(t)))) -> LogSoftmax(x). Rounds differently.
+ValueId rule_log_softmax(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    Span span;
+    if (node->op != OP_SUB || !repeats(graph, node, 1, &span))
+        return NO_VALUE;
+    ValueId x = match_root(graph, match_input(node, 0));
+    if (parse_log_sum(graph, match_input(node, 1), &span) != x &&
+        !is_shifted_log_sum(graph, match_input(node, 1), x, &span))
+        return NO_VALUE;
+    return add_softmax(graph, OP_LOG_SOFTMAX, without_shift(graph, x, &span),
+                       match_shape(graph, node->output), &span);
+}

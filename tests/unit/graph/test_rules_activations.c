@@ -1,0 +1,148 @@
+// Activations and Softmax.
+#include <float.h>
+
+#include "fixture.h"
+
+static ValueId input(Graph *graph) {
+    return graph_add_input(graph, SHAPE(2, 3, 4));
+}
+
+static void selections_become_extremes(void **state) {
+    Graph *graph = *state;
+    ValueId x = input(graph), y = input(graph);
+    expect_rewrite(graph, where(graph, graph_add_binary(graph, OP_LESS, x, y), x, y), "Min");
+    x = input(graph);
+    ValueId test = with_number(graph, OP_LESS_OR_EQUAL, x, 0);
+    expect_rewrite(graph, where(graph, test, graph_add_scalar(graph, 0), x), "Relu");
+    x = input(graph);
+    test = with_number(graph, OP_LESS, x, 1);
+    expect_rewrite(graph, where(graph, test, graph_add_scalar(graph, 0), x), "Less Where");
+}
+
+static void relu_needs_zero(void **state) {
+    Graph *graph = *state;
+    expect_rewrite(graph, number_with(graph, OP_MAX, 0, input(graph)), "Relu");
+    expect_rewrite(graph, number_with(graph, OP_MAX, 1e-30f, input(graph)), "Max");
+    expect_rewrite(graph, number_with(graph, OP_MIN, 0, input(graph)), "Min");
+}
+
+static void clip_in_either_order(void **state) {
+    Graph *graph = *state;
+    ValueId y = with_number(graph, OP_MIN, with_number(graph, OP_MAX, input(graph), 0), 20000);
+    rewrite_to(graph, y, "Clip");
+    assert_true(node_of(graph, y)->attributes.beta == 20000);
+    graph_free(graph);
+    y = number_with(graph, OP_MIN, 2, input(graph));
+    expect_rewrite(graph, with_number(graph, OP_MAX, y, 0), "Clip");
+    y = number_with(graph, OP_MIN, -1, input(graph));
+    expect_rewrite(graph, with_number(graph, OP_MAX, y, 1), "Min Max");
+}
+
+static void leaky_from_a_selection(void **state) {
+    Graph *graph = *state;
+    ValueId x = input(graph), scaled = number_with(graph, OP_MUL, 1.5f, x);
+    expect_rewrite(graph, where(graph, with_number(graph, OP_LESS, x, 0), scaled, x), "LeakyRelu");
+    x = input(graph);
+    scaled = graph_add_binary(graph, OP_MUL, x, weights(graph, SHAPE(1, 3, 1)));
+    expect_rewrite(graph, where(graph, number_with(graph, OP_LESS_OR_EQUAL, 0, x), x, scaled),
+                   "PRelu");
+    x = input(graph);
+    scaled = number_with(graph, OP_MUL, 0.1f, x);
+    expect_rewrite(graph, where(graph, with_number(graph, OP_LESS, x, 0), x, scaled),
+                   "Mul Less Where");
+}
+
+static void leaky_from_a_maximum(void **state) {
+    Graph *graph = *state;
+    ValueId x = input(graph);
+    expect_rewrite(graph, graph_add_binary(graph, OP_MAX, with_number(graph, OP_MUL, x, 0.1f), x),
+                   "LeakyRelu");
+    x = input(graph);
+    expect_rewrite(graph, graph_add_binary(graph, OP_MAX, x, with_number(graph, OP_MUL, x, 1.1f)),
+                   "Mul Max");
+}
+
+static ValueId plus_exp_of_minus(Graph *graph, float number, ValueId x) {
+    ValueId power = graph_add_unary(graph, OP_EXP, with_number(graph, OP_MUL, x, -1));
+    return number_with(graph, OP_ADD, number, power);
+}
+
+static void sigmoid_and_swish(void **state) {
+    Graph *graph = *state;
+    ValueId x = input(graph);
+    expect_rewrite(graph, number_with(graph, OP_DIV, 1, plus_exp_of_minus(graph, 1, x)), "Sigmoid");
+    x = input(graph);
+    expect_rewrite(graph, graph_add_binary(graph, OP_DIV, x, plus_exp_of_minus(graph, 1, x)),
+                   "Sigmoid Mul");
+    x = input(graph);
+    expect_rewrite(graph, number_with(graph, OP_DIV, 1, plus_exp_of_minus(graph, 2, x)),
+                   "Neg Exp Add Div");
+}
+
+static ValueId minus_max(Graph *graph, ValueId x, unsigned axes) {
+    ValueId highest = with_number(graph, OP_MAX, reduce(graph, OP_REDUCE_MAX, x, axes), -FLT_MAX);
+    return graph_add_binary(graph, OP_SUB, x, highest);
+}
+
+static ValueId sum_of_exp(Graph *graph, ValueId x, unsigned axes) {
+    return reduce(graph, OP_REDUCE_SUM, graph_add_unary(graph, OP_EXP, x), axes);
+}
+
+static void softmax_in_its_forms(void **state) {
+    Graph *graph = *state;
+    ValueId x = input(graph), power = graph_add_unary(graph, OP_EXP, minus_max(graph, x, 2));
+    ValueId sum = sum_of_exp(graph, minus_max(graph, x, 2), 2);
+    expect_rewrite(graph, graph_add_binary(graph, OP_DIV, power, sum), "Softmax");
+
+    // Each step has its own view.
+    x = gemm(graph, input(graph), 10);
+    power = graph_add_unary(graph, OP_EXP, graph_add_reshape(graph, x, SHAPE(10)));
+    sum = reduce(graph, OP_REDUCE_SUM, graph_add_reshape(graph, power, SHAPE(2, 5)), 3);
+    sum = graph_add_reshape(graph, sum, SHAPE(1));
+    ValueId y = graph_add_binary(graph, OP_MUL, number_with(graph, OP_DIV, 1, sum), power);
+    rewrite_to(graph, y, "Reshape Gemm Softmax");
+    assert_shape(graph, graph->outputs.items[0], "1x10");
+}
+
+static void softmax_rejects_near_misses(void **state) {
+    Graph *graph = *state;
+    // The sums of the rows divide the columns.
+    ValueId x = graph_add_input(graph, SHAPE(3, 3));
+    ValueId sum = graph_add_reshape(graph, sum_of_exp(graph, x, 2), SHAPE(1, 3));
+    expect_rewrite(graph, graph_add_binary(graph, OP_DIV, graph_add_unary(graph, OP_EXP, x), sum),
+                   "Exp ReduceSum Reshape Div");
+    // The maximum runs along another axis, so it matters.
+    x = minus_max(graph, input(graph), 1);
+    sum = sum_of_exp(graph, x, 2);
+    expect_rewrite(graph, graph_add_binary(graph, OP_DIV, graph_add_unary(graph, OP_EXP, x), sum),
+                   "ReduceMax Sub Softmax");
+}
+
+static void log_softmax_in_its_forms(void **state) {
+    Graph *graph = *state;
+    ValueId x = minus_max(graph, input(graph), 4);
+    ValueId log_sum = graph_add_unary(graph, OP_LOG, sum_of_exp(graph, x, 4));
+    expect_rewrite(graph, graph_add_binary(graph, OP_SUB, x, log_sum), "LogSoftmax");
+
+    x = input(graph);
+    log_sum = graph_add_unary(graph, OP_LOG, sum_of_exp(graph, minus_max(graph, x, 2), 2));
+    log_sum = graph_add_binary(graph, OP_ADD, reduce(graph, OP_REDUCE_MAX, x, 2), log_sum);
+    expect_rewrite(graph, graph_add_binary(graph, OP_SUB, x, log_sum), "LogSoftmax");
+
+    // The maximum is not added back.
+    x = input(graph);
+    log_sum = graph_add_unary(graph, OP_LOG, sum_of_exp(graph, minus_max(graph, x, 2), 2));
+    expect_rewrite(graph, graph_add_binary(graph, OP_SUB, x, log_sum),
+                   "ReduceMax Sub Exp ReduceSum Log Sub");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        GRAPH_TEST(selections_become_extremes), GRAPH_TEST(relu_needs_zero),
+        GRAPH_TEST(clip_in_either_order),       GRAPH_TEST(leaky_from_a_selection),
+        GRAPH_TEST(leaky_from_a_maximum),       GRAPH_TEST(sigmoid_and_swish),
+        GRAPH_TEST(softmax_in_its_forms),       GRAPH_TEST(softmax_rejects_near_misses),
+        GRAPH_TEST(log_softmax_in_its_forms),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
