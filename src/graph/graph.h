@@ -101,8 +101,8 @@ typedef struct {
     int count;
     int64_t ints[2 * MAX_RANK];
     float number;
-    const char *text;
     bool is_input; // opset 17 takes it as a further input of the node, in this order
+    const char *text;
 } NamedAttribute;
 
 enum { MAX_ATTRIBUTES = 8 };

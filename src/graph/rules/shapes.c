@@ -162,17 +162,29 @@ typedef enum {
 static void take_turn(Settler *settler, Turn turn, const Node *node) {
     bool is_rigid = form_is_rigid(settler->graph, node);
     bool is_follower = !is_rigid && settler->choices[node->output].is_settled;
-    if (turn == TURN_WINDOWS && is_windowed(node)) {
-        offer_to_operands(settler, node, 0);
-    } else if (turn == TURN_FOLLOWERS && is_follower) {
-        offer_to_operands(settler, node, 3);
-    } else if (turn == TURN_RIGID && is_rigid && node->op != OP_GEMM) {
-        keep_shape(settler, node->output);
-        offer_to_operands(settler, node, 0);
-    } else if (turn == TURN_POINTWISE && form_is_pointwise(node)) {
-        keep_shape(settler, node->output);
-    } else if (turn == TURN_MATRICES && (is_follower || node->op == OP_GEMM)) {
-        offer_to_operands(settler, node, 0);
+    switch (turn) {
+    case TURN_WINDOWS:
+        if (is_windowed(node))
+            offer_to_operands(settler, node, 0);
+        break;
+    case TURN_FOLLOWERS:
+        if (is_follower)
+            offer_to_operands(settler, node, 3);
+        break;
+    case TURN_POINTWISE:
+        if (form_is_pointwise(node))
+            keep_shape(settler, node->output);
+        break;
+    case TURN_RIGID:
+        if (is_rigid && node->op != OP_GEMM) {
+            keep_shape(settler, node->output);
+            offer_to_operands(settler, node, 0);
+        }
+        break;
+    case TURN_MATRICES:
+        if (is_follower || node->op == OP_GEMM)
+            offer_to_operands(settler, node, 0);
+        break;
     }
     spread(settler);
 }
@@ -296,7 +308,8 @@ bool pass_settle_shapes(Rewriter *rewriter, int *hits) {
     Graph *graph = rewriter->graph;
     Settler settler = {rewriter, graph, .choices = calloc(graph->values.count + 1, sizeof(Choice)),
                        .queue = calloc(graph->values.count + 1, sizeof(ValueId))};
-    bool ok = settler.choices && settler.queue;
+    bool ok =
+        settler.choices && settler.queue && list_reserve(&settler.uses, rewriter->order.count + 1);
     for (ValueId id = 0; ok && (size_t)id < graph->values.count; id++)
         settler.choices[id] = (Choice){.form.result = *match_shape(graph, id), .first_use = NO_USE};
     for (size_t i = 0; ok && i < rewriter->order.count; i++)
