@@ -1,0 +1,26 @@
+// Memory that belongs to one phase and is released all at once.
+#pragma once
+
+#include <setjmp.h>
+#include <stddef.h>
+
+typedef struct ArenaBlock ArenaBlock;
+
+// When memory runs out, an allocation jumps to `exhausted`. The phase's entry point sets that up
+// and turns the jump into an error; nothing leaks, since the arena owns all that the phase holds.
+typedef struct {
+    ArenaBlock *newest;
+    jmp_buf exhausted;
+} Arena;
+
+typedef const ArenaBlock *ArenaMark;
+
+// Zero-filled.
+__attribute__((returns_nonnull)) void *arena_allocate(Arena *arena, size_t count, size_t size);
+#define arena_array(arena, type, count) ((type *)arena_allocate(arena, count, sizeof(type)))
+
+_Noreturn void arena_give_up(Arena *arena);
+
+ArenaMark arena_mark(const Arena *arena);
+// Frees what was allocated after the mark; a NULL mark frees everything.
+void arena_release(Arena *arena, ArenaMark mark);
