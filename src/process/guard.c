@@ -1,0 +1,145 @@
+#include "process/guard.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "process/tracee.h"
+
+enum { BELOW_RED_ZONE = 256, SYSCALL_FCHMODAT2 = 452, FIRST_X32_SYSCALL = 0x40000000 };
+
+// These appear to succeed and do nothing.
+static const long FILE_CHANGES[] = {
+    SYS_unlink,       SYS_unlinkat,     SYS_rename,        SYS_renameat,  SYS_renameat2,
+    SYS_mkdir,        SYS_mkdirat,      SYS_rmdir,         SYS_link,      SYS_linkat,
+    SYS_symlink,      SYS_symlinkat,    SYS_mknod,         SYS_mknodat,   SYS_truncate,
+    SYS_chmod,        SYS_fchmod,       SYS_fchmodat,      SYS_chown,     SYS_fchown,
+    SYS_lchown,       SYS_fchownat,     SYS_utime,         SYS_utimes,    SYS_utimensat,
+    SYS_futimesat,    SYS_setxattr,     SYS_lsetxattr,     SYS_fsetxattr, SYS_removexattr,
+    SYS_lremovexattr, SYS_fremovexattr, SYSCALL_FCHMODAT2,
+};
+
+// These open files without our seeing it. Programs fall back to plain calls.
+static const long UNAVAILABLE[] = {SYS_openat2, SYS_open_by_handle_at, SYS_io_uring_setup};
+
+static bool is_among(long number, const long *numbers, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (numbers[i] == number)
+            return true;
+    return false;
+}
+
+static GuardVerdict answer(Syscall *call, int64_t result) {
+    call->result = result;
+    return GUARD_ANSWERED;
+}
+
+static bool read_string(pid_t thread, uint64_t address, char text[PATH_MAX]) {
+    for (size_t length = 0; length < PATH_MAX;) {
+        // An aligned piece cannot run into an unmapped page.
+        size_t piece = 256 - (address + length) % 256;
+        if (piece > PATH_MAX - length)
+            piece = PATH_MAX - length;
+        if (!tracee_read(thread, address + length, text + length, piece))
+            return false;
+        if (memchr(text + length, '\0', piece))
+            return true;
+        length += piece;
+    }
+    return false;
+}
+
+static bool absolute_path(pid_t thread, int folder_fd, uint64_t address, char path[PATH_MAX]) {
+    char given[PATH_MAX];
+    char folder[PATH_MAX] = "";
+    if (!read_string(thread, address, given))
+        return false;
+    if (given[0] != '/') {
+        char link[64];
+        if (folder_fd == AT_FDCWD)
+            snprintf(link, sizeof link, "/proc/%d/cwd", thread);
+        else
+            snprintf(link, sizeof link, "/proc/%d/fd/%d", thread, folder_fd);
+        if (readlink(link, folder, sizeof folder - 1) < 0)
+            return false;
+    }
+    return snprintf(path, PATH_MAX, "%s%s%s", folder, folder[0] ? "/" : "", given) < PATH_MAX;
+}
+
+// These name the program's own descriptors, which we would confuse with ours.
+static bool is_own_stream(const char *path) {
+    return strcmp(path, "/dev/stdin") == 0 || strcmp(path, "/dev/stdout") == 0 ||
+           strcmp(path, "/dev/stderr") == 0 || strcmp(path, "/dev/null") == 0;
+}
+
+static int substitute_for(const Feed *feed, const struct stat *status) {
+    for (size_t i = 0; i < feed->substitute_count; i++)
+        if (file_id_equal(feed->substitutes[i].original, (FileId){status->st_dev, status->st_ino}))
+            return feed->substitutes[i].fd;
+    return -1;
+}
+
+static GuardVerdict open_ours(int fd, int flags, pid_t thread, uint64_t stack, Syscall *call) {
+    char path[64];
+    int length = snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), fd);
+    uint64_t address = stack - BELOW_RED_ZONE;
+    if (!tracee_write(thread, address, path, (size_t)length + 1))
+        return answer(call, -EFAULT);
+    flags &= ~(O_CREAT | O_EXCL | O_NOFOLLOW | O_DIRECT | O_TMPFILE);
+    *call = (Syscall){SYS_openat, {(uint64_t)AT_FDCWD, address, (uint64_t)flags}, 0};
+    return GUARD_CHANGED;
+}
+
+static GuardVerdict guard_open(Sinks *sinks, const Feed *feed, pid_t thread, uint64_t stack,
+                               Syscall *call) {
+    bool relative = call->number == SYS_openat;
+    int folder_fd = relative ? (int)call->arguments[0] : AT_FDCWD;
+    uint64_t path_address = call->arguments[relative];
+    int flags = call->number == SYS_creat ? O_WRONLY | O_CREAT | O_TRUNC
+                                          : (int)call->arguments[relative + 1];
+    bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & (O_CREAT | O_TRUNC));
+    char path[PATH_MAX];
+    if (!absolute_path(thread, folder_fd, path_address, path))
+        return writes ? answer(call, -ENOENT) : GUARD_ALLOW;
+    if (is_own_stream(path))
+        return GUARD_ALLOW;
+
+    int sink = sinks_find_path(sinks, path);
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    bool wants_contents = (flags & O_ACCMODE) != O_WRONLY && !(flags & O_TRUNC);
+    if (sink == NO_SINK && exists && wants_contents && (!writes || S_ISREG(status.st_mode))) {
+        int read_only = flags & ~(O_ACCMODE | O_CREAT | O_EXCL);
+        int substitute = substitute_for(feed, &status);
+        if (substitute >= 0)
+            return open_ours(substitute, read_only, thread, stack, call);
+        *call = (Syscall){SYS_openat, {(uint64_t)folder_fd, path_address, (uint64_t)read_only}, 0};
+        return writes ? GUARD_CHANGED : GUARD_ALLOW;
+    }
+    if (sink == NO_SINK && !writes)
+        return GUARD_ALLOW;
+    if (sink == NO_SINK && !exists && !(flags & O_CREAT))
+        return answer(call, -ENOENT);
+    if (sink == NO_SINK)
+        sink = sinks_add(sinks, path);
+    if (sink == NO_SINK)
+        return answer(call, -EMFILE);
+    return open_ours(sinks->files.items[sink].fd, flags, thread, stack, call);
+}
+
+GuardVerdict guard_syscall(Sinks *sinks, const Feed *feed, pid_t thread, uint64_t stack,
+                           Syscall *call) {
+    if (call->number == SYS_open || call->number == SYS_openat || call->number == SYS_creat)
+        return guard_open(sinks, feed, thread, stack, call);
+    if (is_among(call->number, FILE_CHANGES, COUNT_OF(FILE_CHANGES)))
+        return answer(call, 0);
+    if (is_among(call->number, UNAVAILABLE, COUNT_OF(UNAVAILABLE)) ||
+        call->number >= FIRST_X32_SYSCALL)
+        return answer(call, -ENOSYS);
+    return GUARD_ALLOW;
+}

@@ -1,0 +1,75 @@
+#include "process/program.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/personality.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static char *const REPEATABLE_SETTINGS[] = {
+    // Lazy binding saves the vector registers in a form that the interpreter does not follow.
+    "LD_BIND_NOW=1",
+    // Keeps the C library's memcpy and its like within AVX2.
+    "GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW,-AVX512DQ,-AVX512CD,-RTM",
+    // Workers that spin only waste interpreted time.
+    "OMP_NUM_THREADS=1",
+    "OPENBLAS_NUM_THREADS=1",
+    "TVM_NUM_THREADS=1",
+    NULL,
+};
+
+char *program_locate(const char *command, Error *error) {
+    char *path = NULL;
+    if (strchr(command, '/')) {
+        path = strdup(command);
+        if (!path)
+            (void)error_no_memory(error);
+        return path;
+    }
+    for (const char *folder = getenv("PATH"); folder && *folder;) {
+        int length = (int)strcspn(folder, ":");
+        if (asprintf(&path, "%.*s/%s", length, folder, command) < 0) {
+            (void)error_no_memory(error);
+            return NULL;
+        }
+        if (length > 0 && access(path, X_OK) == 0)
+            return path;
+        free(path);
+        folder += length + (folder[length] == ':');
+    }
+    if (access(command, F_OK) == 0)
+        error_record(error, ERROR_INPUT, "%s is not in PATH; write ./%s", command, command);
+    else
+        error_record(error, ERROR_INPUT, "cannot find %s: no such file or command", command);
+    return NULL;
+}
+
+static bool add_new_names(Environment *environment, char *const *entries) {
+    size_t earlier = environment->count;
+    for (; entries && *entries; entries++) {
+        size_t name_length = strcspn(*entries, "=") + 1;
+        bool taken = false;
+        for (size_t i = 0; i < earlier && !taken; i++)
+            taken = strncmp(environment->items[i], *entries, name_length) == 0;
+        if (!taken && !list_push(environment, *entries))
+            return false;
+    }
+    return true;
+}
+
+bool program_environment(const Program *program, Environment *environment, Error *error) {
+    return (add_new_names(environment, program->environment) &&
+            add_new_names(environment, REPEATABLE_SETTINGS) &&
+            add_new_names(environment, environ) && list_push(environment, NULL)) ||
+           error_no_memory(error);
+}
+
+int program_execute(const Program *program, char *const *environment) {
+    // The checks look for tensors at the addresses where an earlier run had them.
+    if (personality(ADDR_NO_RANDOMIZE) < 0)
+        return errno;
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    execve(program->path, program->arguments, environment);
+    return errno;
+}

@@ -1,0 +1,66 @@
+#include "process/sinks.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+int sinks_add(Sinks *sinks, const char *path) {
+    Sink sink = {.path = strdup(path), .fd = memfd_create("sink", MFD_CLOEXEC)};
+    struct stat status;
+    if (sink.path && sink.fd >= 0 && fstat(sink.fd, &status) == 0) {
+        sink.id = (FileId){status.st_dev, status.st_ino};
+        if (list_push(&sinks->files, sink))
+            return (int)sinks->files.count - 1;
+    }
+    free(sink.path);
+    if (sink.fd >= 0)
+        close(sink.fd);
+    return NO_SINK;
+}
+
+int sinks_find_path(const Sinks *sinks, const char *path) {
+    for (size_t i = 0; i < sinks->files.count; i++)
+        if (strcmp(sinks->files.items[i].path, path) == 0)
+            return (int)i;
+    return NO_SINK;
+}
+
+int sinks_find_file(const Sinks *sinks, FileId id) {
+    for (size_t i = 0; i < sinks->files.count; i++)
+        if (file_id_equal(sinks->files.items[i].id, id))
+            return (int)i;
+    return NO_SINK;
+}
+
+bool sinks_read(const Sinks *sinks, int sink, uint64_t offset, void *bytes, size_t size) {
+    return (size_t)sink < sinks->files.count &&
+           pread(sinks->files.items[sink].fd, bytes, size, (off_t)offset) == (ssize_t)size;
+}
+
+void sinks_last_complaint(const Sinks *sinks, char *line, size_t size) {
+    char tail[1024];
+    int fd = sinks->files.items[SINK_STANDARD_ERROR].fd;
+    struct stat status = {0};
+    fstat(fd, &status);
+    off_t start = status.st_size > (off_t)sizeof tail ? status.st_size - (off_t)sizeof tail : 0;
+    ssize_t end = pread(fd, tail, sizeof tail, start);
+    while (end > 0 && isspace((unsigned char)tail[end - 1]))
+        end--;
+    ssize_t begin = end;
+    for (; begin > 0 && tail[begin - 1] != '\n'; begin--)
+        if (!isprint((unsigned char)tail[begin - 1]))
+            tail[begin - 1] = '?';
+    snprintf(line, size, "%.*s", (int)(end - begin), end > 0 ? tail + begin : "");
+}
+
+void sinks_free(Sinks *sinks) {
+    for (size_t i = 0; i < sinks->files.count; i++) {
+        free(sinks->files.items[i].path);
+        close(sinks->files.items[i].fd);
+    }
+    list_free(&sinks->files);
+}

@@ -1,0 +1,107 @@
+// Reading and writing a stopped thread's registers and memory.
+#include <elf.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+
+#include "process/tracee.h"
+
+// The standard XSAVE layout.
+enum { XMM_OFFSET = 160, COMPONENTS_OFFSET = 512, UPPER_OFFSET = 576, HALF_BYTES = 16 };
+enum { COMPONENT_SSE = 2, COMPONENT_AVX = 4, XSAVE_BYTES = 16384 };
+// What the kernel leaves in rax of a thread whose system call it means to restart.
+enum { FIRST_RESTART_CODE = -516, LAST_RESTART_CODE = -512, SYSCALL_LENGTH = 2 };
+
+#define FIELD(name) offsetof(struct user_regs_struct, name)
+static const size_t GENERAL_FIELDS[GENERAL_COUNT] = {
+    FIELD(rax), FIELD(rcx), FIELD(rdx), FIELD(rbx), FIELD(rsp), FIELD(rbp), FIELD(rsi), FIELD(rdi),
+    FIELD(r8),  FIELD(r9),  FIELD(r10), FIELD(r11), FIELD(r12), FIELD(r13), FIELD(r14), FIELD(r15),
+};
+
+typedef struct {
+    struct user_regs_struct general;
+    uint8_t extended[XSAVE_BYTES];
+    struct iovec extent;
+} KernelState;
+
+static bool fetch(pid_t thread, KernelState *state, Error *error) {
+    state->extent = (struct iovec){state->extended, sizeof state->extended};
+    if (ptrace(PTRACE_GETREGS, thread, 0, &state->general) != 0 ||
+        ptrace(PTRACE_GETREGSET, thread, NT_X86_XSTATE, &state->extent) != 0)
+        return error_set(error, ERROR_PROGRAM, "cannot read the program's registers: %s",
+                         strerror(errno));
+    return true;
+}
+
+static bool has_upper_halves(const KernelState *state) {
+    return state->extent.iov_len >= UPPER_OFFSET + VECTOR_COUNT * HALF_BYTES;
+}
+
+bool tracee_get_registers(pid_t thread, Registers *registers, Error *error) {
+    KernelState state;
+    if (!fetch(thread, &state, error))
+        return false;
+    struct user_regs_struct *general = &state.general;
+    if ((int64_t)general->orig_rax >= 0 && (int64_t)general->rax >= FIRST_RESTART_CODE &&
+        (int64_t)general->rax <= LAST_RESTART_CODE) {
+        general->rax = general->orig_rax;
+        general->rip -= SYSCALL_LENGTH;
+    }
+    *registers = (Registers){.rip = general->rip,
+                             .flags = general->eflags,
+                             .fs_base = general->fs_base,
+                             .gs_base = general->gs_base};
+    for (int i = 0; i < GENERAL_COUNT; i++)
+        memcpy(&registers->general[i], (char *)general + GENERAL_FIELDS[i], sizeof(uint64_t));
+    for (int i = 0; i < VECTOR_COUNT; i++) {
+        memcpy(registers->vector[i], state.extended + XMM_OFFSET + HALF_BYTES * i, HALF_BYTES);
+        if (has_upper_halves(&state))
+            memcpy(registers->vector[i] + 4, state.extended + UPPER_OFFSET + HALF_BYTES * i,
+                   HALF_BYTES);
+    }
+    return true;
+}
+
+bool tracee_set_registers(pid_t thread, const Registers *registers, Error *error) {
+    KernelState state;
+    if (!fetch(thread, &state, error))
+        return false;
+    struct user_regs_struct *general = &state.general;
+    general->rip = registers->rip;
+    general->eflags = registers->flags;
+    general->fs_base = registers->fs_base;
+    general->gs_base = registers->gs_base;
+    general->orig_rax = (uint64_t)-1; // no restart
+    for (int i = 0; i < GENERAL_COUNT; i++)
+        memcpy((char *)general + GENERAL_FIELDS[i], &registers->general[i], sizeof(uint64_t));
+    for (int i = 0; i < VECTOR_COUNT; i++) {
+        memcpy(state.extended + XMM_OFFSET + HALF_BYTES * i, registers->vector[i], HALF_BYTES);
+        memcpy(state.extended + UPPER_OFFSET + HALF_BYTES * i, registers->vector[i] + 4,
+               HALF_BYTES);
+    }
+    state.extended[COMPONENTS_OFFSET] |=
+        COMPONENT_SSE | (has_upper_halves(&state) ? COMPONENT_AVX : 0);
+    if (ptrace(PTRACE_SETREGS, thread, 0, general) != 0 ||
+        ptrace(PTRACE_SETREGSET, thread, NT_X86_XSTATE, &state.extent) != 0)
+        return error_set(error, ERROR_PROGRAM, "cannot set the program's registers: %s",
+                         strerror(errno));
+    return true;
+}
+
+static struct iovec remote_range(uint64_t address, size_t size) {
+    return (struct iovec){(void *)address, size}; // NOLINT(performance-no-int-to-ptr)
+}
+
+bool tracee_read(pid_t thread, uint64_t address, void *bytes, size_t size) {
+    struct iovec ours = {bytes, size};
+    struct iovec theirs = remote_range(address, size);
+    return process_vm_readv(thread, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
+}
+
+bool tracee_write(pid_t thread, uint64_t address, const void *bytes, size_t size) {
+    struct iovec ours = {(void *)bytes, size};
+    struct iovec theirs = remote_range(address, size);
+    return process_vm_writev(thread, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
+}

@@ -1,0 +1,27 @@
+// The bytes that a system call moved between a file and the program's memory.
+#pragma once
+
+#include <limits.h>
+
+#include "process/program.h"
+#include "process/registers.h"
+
+enum { MAX_TRANSFER_PIECES = 16 };
+
+typedef struct {
+    uint64_t address, size;
+} MemoryRange;
+
+typedef struct {
+    bool is_read; // a mapping of a file counts as a read
+    int fd;
+    FileId file;
+    bool is_regular;
+    uint64_t offset; // in a regular file
+    int piece_count;
+    MemoryRange pieces[MAX_TRANSFER_PIECES];
+} Transfer;
+
+// Needs a thread that has just returned from the call. False if the call moved nothing.
+bool transfer_describe(pid_t thread, const Syscall *call, Transfer *transfer);
+bool transfer_path(pid_t thread, const Transfer *transfer, char path[PATH_MAX]);
