@@ -1,0 +1,59 @@
+// Loads and stores of any alignment, word by word.
+#include "symbolic/interpreter.h"
+
+// Only a word that is cut up needs a site, and nearly none is.
+static uint32_t site_if_cut(Machine *machine, uint64_t address, size_t size) {
+    return address % 4 != 0 || size < 4 ? machine_site(machine, machine->current) : 0;
+}
+
+uint64_t load_integer_slowly(Machine *machine, uint64_t address, size_t size, uint64_t *tags) {
+    uint32_t site = site_if_cut(machine, address, size);
+    uint64_t value = 0;
+    if (size < 4) {
+        *tags = memory_load_bytes(&machine->memory, address, &value, size, site);
+        return value;
+    }
+    *tags = 0;
+    for (size_t i = 0; i < size / 4; i++) {
+        Word word = memory_load_word(&machine->memory, address + 4 * i, site);
+        value |= (uint64_t)word.bits << 32 * i;
+        *tags |= (uint64_t)(word.count ? word_settle(&machine->formula, &word) : word.tag)
+                 << 32 * i;
+    }
+    return value;
+}
+
+void store_integer_slowly(Machine *machine, uint64_t address, size_t size, uint64_t value,
+                          uint64_t tags) {
+    uint32_t site = site_if_cut(machine, address, size);
+    if (size < 4) {
+        Tag taint = algebra_opaque(&machine->formula, (Tag)tags, TAG_ZERO, site);
+        memory_store_bytes(&machine->memory, address, &value, size, taint);
+        return;
+    }
+    for (size_t i = 0; i < size / 4; i++) {
+        uint32_t bits = (uint32_t)(value >> 32 * i);
+        Tag tag = (Tag)(tags >> 32 * i);
+        Word word = tag == TAG_ZERO ? word_concrete(bits) : word_of(bits, tag);
+        memory_store_word(&machine->memory, address + 4 * i, &word, site);
+    }
+}
+
+void load_half_slowly(Machine *machine, uint64_t address, size_t size, Half *half) {
+    uint32_t site = site_if_cut(machine, address, size);
+    Half loaded = {0};
+    for (size_t i = 0; i < size / 4; i++) {
+        memory_name_word(&machine->memory, address + 4 * i);
+        Word word = memory_load_word(&machine->memory, address + 4 * i, site);
+        half_set_word(&loaded, (int)i, &word);
+    }
+    *half = loaded;
+}
+
+void store_half_slowly(Machine *machine, uint64_t address, size_t size, const Half *half) {
+    uint32_t site = site_if_cut(machine, address, size);
+    for (size_t i = 0; i < size / 4; i++) {
+        Word word = half_word(half, (int)i);
+        memory_store_word(&machine->memory, address + 4 * i, &word, site);
+    }
+}

@@ -1,0 +1,318 @@
+#include "symbolic/algebra.h"
+
+#include <math.h>
+
+#include "support/bits.h"
+
+#define ALL_ONES 0xffffffffU
+#define SIGN_BIT 0x80000000U
+
+enum { MAX_MASK_DEPTH = 4 };
+
+static float number_of(const Formula *formula, Tag constant) {
+    return float_of_bits(formula_bits(formula, constant));
+}
+
+static bool has_bits(const Formula *formula, Tag tag, uint32_t bits) {
+    return !tag_is_dynamic(tag) && formula_bits(formula, tag) == bits;
+}
+
+static bool same_value(const Formula *formula, Tag a, Tag b) {
+    return a == b || (!tag_is_dynamic(a) && has_bits(formula, b, formula_bits(formula, a)));
+}
+
+float algebra_evaluate(ExprOp op, float a, float b) {
+    switch (op) {
+    case EXPR_ADD: return a + b;
+    case EXPR_SUB: return a - b;
+    case EXPR_MUL: return a * b;
+    case EXPR_DIV: return a / b;
+    case EXPR_MAX: return a > b ? a : b;
+    case EXPR_MIN: return a < b ? a : b;
+    case EXPR_POW: return powf(a, b);
+    case EXPR_NEG: return -a;
+    case EXPR_ABS: return fabsf(a);
+    case EXPR_SQRT: return sqrtf(a);
+    case EXPR_EXP: return expf(a);
+    case EXPR_LOG: return logf(a);
+    case EXPR_TANH: return tanhf(a);
+    case EXPR_ERF: return erff(a);
+    case EXPR_FLOOR: return floorf(a);
+    case EXPR_CEIL: return ceilf(a);
+    case EXPR_ROUND: return nearbyintf(a);
+    case EXPR_LESS: return (float)(a < b);
+    case EXPR_EQUAL: return (float)(a == b);
+    default: return NAN;
+    }
+}
+
+bool algebra_is_neutral(const Formula *formula, ExprOp op, Tag tag) {
+    if (tag_is_dynamic(tag))
+        return false;
+    // Compilers write the lowest float with as few as six digits.
+    const float extreme = 3.4e38F;
+    float number = number_of(formula, tag);
+    return op == EXPR_MAX ? number <= -extreme : op == EXPR_MIN ? number >= extreme : number == 0;
+}
+
+static Tag apply_to_constants(Formula *formula, ExprOp op, Tag a, Tag b) {
+    float result = algebra_evaluate(op, number_of(formula, a), number_of(formula, b));
+    if (op == EXPR_MAX || op == EXPR_MIN)
+        return has_bits(formula, a, bits_of_float(result)) ? a : b;
+    if (op == EXPR_LESS || op == EXPR_EQUAL || (a == TAG_ZERO && b == TAG_ZERO) ||
+        (op == EXPR_MUL && (a == TAG_ZERO || b == TAG_ZERO)))
+        return formula_literal(formula, bits_of_float(result));
+    return formula_constant_expression(formula, op, a, b, result);
+}
+
+static Tag extremum(Formula *formula, ExprOp op, Tag a, Tag b) {
+    if (a == b)
+        return a;
+    Tag dynamic = tag_is_dynamic(a) ? a : b;
+    Tag other = tag_is_dynamic(a) ? b : a;
+    if (!tag_is_dynamic(other) && !algebra_is_neutral(formula, op, other))
+        op = op == EXPR_MAX ? EXPR_AT_LEAST : EXPR_AT_MOST;
+    return formula_node(formula, op, dynamic, other, 0);
+}
+
+Tag algebra_apply(Formula *formula, ExprOp op, Tag a, Tag b) {
+    if (!tag_is_dynamic(a | b))
+        return apply_to_constants(formula, op, a, b);
+    if (op == EXPR_MAX || op == EXPR_MIN)
+        return extremum(formula, op, a, b);
+    if (op == EXPR_MUL && (a == TAG_ZERO || b == TAG_ZERO))
+        return TAG_ZERO;
+    if (a == b && (op == EXPR_LESS || op == EXPR_EQUAL))
+        return formula_literal(formula, bits_of_float((float)(op == EXPR_EQUAL)));
+    formula->sum_work += op == EXPR_MUL || op == EXPR_DIV || op == EXPR_SUB;
+    return formula_node(formula, op, a, b, 0);
+}
+
+Tag word_settle(Formula *formula, const Word *word) {
+    if (word->count == 0)
+        return word->tag == TAG_UNNAMED ? formula_literal(formula, word->bits) : word->tag;
+    if (word->count == LONE_PRODUCT)
+        return algebra_apply(formula, EXPR_MUL, word->last_x, word->last_w);
+    Tag sum = word->tag;
+    if (word->count > 1)
+        sum = formula_node(formula, EXPR_SAMPLE, word->first_x, word->first_w, sum);
+    sum = formula_node(formula, EXPR_SAMPLE, word->last_x, word->last_w, sum);
+    return word->count > 2 ? formula_node(formula, EXPR_ELIDED, word->count - 2, 0, sum) : sum;
+}
+
+Word word_multiply(Formula *formula, const Word *a, const Word *b) {
+    if (a->count == 0 && b->count == 0 && a->tag <= TAG_UNNAMED && b->tag <= TAG_UNNAMED)
+        return word_of(0, a->tag & b->tag);
+    Word product = {{.count = LONE_PRODUCT}};
+    product.last_x = word_settle(formula, a);
+    product.last_w = word_settle(formula, b);
+    if (word_is_dynamic(&product)) {
+        formula->last_factor = product.last_x > product.last_w ? product.last_x : product.last_w;
+        formula->dynamic_work++;
+        formula->sum_work++;
+    }
+    return product;
+}
+
+// Turns a summand into a plain word, a sum, or a lone product that has a dynamic factor first.
+static Word as_summand(Formula *formula, const Word *word, const Word *partner) {
+    if (word->count != LONE_PRODUCT)
+        return word->count ? *word : word_of(0, word_settle(formula, word));
+    Tag x = word->last_x;
+    Tag w = word->last_w;
+    if (x == TAG_ZERO || w == TAG_ZERO)
+        return word_of(0, TAG_ZERO);
+    if (tag_is_dynamic(x | w))
+        return (Word){{.count = LONE_PRODUCT,
+                       .last_x = tag_is_dynamic(x) ? x : w,
+                       .last_w = tag_is_dynamic(x) ? w : x}};
+    // A weight times padding is no part of a sum, but constants that are combined keep their form.
+    bool combines_constants =
+        partner->count == 0 && partner->tag > TAG_UNNAMED && !tag_is_dynamic(partner->tag);
+    bool vanishes = number_of(formula, x) == 0 || number_of(formula, w) == 0;
+    return word_of(0, vanishes && !combines_constants ? TAG_ZERO : word_settle(formula, word));
+}
+
+static Word add_product(Formula *formula, Word sum, Tag x, Tag w) {
+    // A repeated weight scales a pool's window, all of whose elements are needed.
+    if (tag_is_dynamic(w) || formula->weight_epochs[w] != formula->epoch ||
+        (sum.count > 0 && sum.last_w == w)) {
+        if (!tag_is_dynamic(w))
+            formula->weight_epochs[w] = formula->epoch;
+        sum.tag = formula_node(formula, EXPR_TERM, x, w, sum.tag);
+        return sum;
+    }
+    if (tag_is_node(x))
+        formula->node_ops.items[x - FIRST_NODE] |= NODE_IS_FACTOR;
+    if (sum.count++ == 0) {
+        sum.first_x = x;
+        sum.first_w = w;
+    }
+    sum.last_x = x;
+    sum.last_w = w;
+    return sum;
+}
+
+static Tag add_tags(Formula *formula, Tag a, Tag b, bool within_products) {
+    if (a != TAG_ZERO && b != TAG_ZERO)
+        return tag_is_dynamic(a | b) ? formula_node(formula, EXPR_ADD, a, b, 0)
+                                     : apply_to_constants(formula, EXPR_ADD, a, b);
+    // A pool's window of one element must still look like a sum.
+    Tag only = a | b;
+    bool starts_sum =
+        tag_is_dynamic(only) && !within_products && !op_is_sum(formula_op(formula, only));
+    return starts_sum ? formula_node(formula, EXPR_ADD, only, TAG_ZERO, 0) : only;
+}
+
+static Word add_sums(Formula *formula, const Word *a, const Word *b) {
+    Word sum = b->count ? *b : *a;
+    sum.count = a->count + b->count;
+    if (a->count) {
+        sum.first_x = a->first_x;
+        sum.first_w = a->first_w;
+    }
+    sum.tag = add_tags(formula, a->tag, b->tag, sum.count > 0);
+    if (sum.count > 0) {
+        formula->last_summands[0] = a->count ? a->last_x : a->tag;
+        formula->last_summands[1] = b->count ? b->last_x : b->tag;
+    }
+    return sum;
+}
+
+Word word_add(Formula *formula, const Word *a, const Word *b) {
+    if (a->count == 0 && b->count == 0 && a->tag <= TAG_UNNAMED && b->tag <= TAG_UNNAMED)
+        return word_of(0, a->tag | b->tag);
+    Word left = as_summand(formula, a, b);
+    Word right = as_summand(formula, b, a);
+    if (word_is_dynamic(&left) || word_is_dynamic(&right)) {
+        formula->dynamic_work++;
+        formula->sum_work++;
+    }
+    if (left.count == LONE_PRODUCT && right.count == LONE_PRODUCT)
+        left = add_product(formula, word_of(0, TAG_ZERO), left.last_x, left.last_w);
+    if (right.count == LONE_PRODUCT)
+        return add_product(formula, left, right.last_x, right.last_w);
+    if (left.count == LONE_PRODUCT)
+        return add_product(formula, right, left.last_x, left.last_w);
+    return add_sums(formula, &left, &right);
+}
+
+// What `tag` is once the outcome of `test` is known.
+static Tag given(const Formula *formula, Tag tag, Tag test, bool outcome) {
+    if (formula_op(formula, tag) != EXPR_SELECT)
+        return tag;
+    Expr select = formula_expr(formula, tag);
+    return select.a != test ? tag : outcome ? select.b : select.c;
+}
+
+Tag algebra_select(Formula *formula, Condition condition, Tag if_true, Tag if_false) {
+    Tag test = condition.test;
+    Tag yes = given(formula, condition.negated ? if_false : if_true, test, true);
+    Tag no = given(formula, condition.negated ? if_true : if_false, test, false);
+    if (!tag_is_dynamic(test))
+        return formula_bits(formula, test) ? yes : no;
+    if (same_value(formula, yes, no))
+        return yes;
+    if (formula_op(formula, test) == EXPR_LESS) {
+        Expr less = formula_expr(formula, test);
+        if (same_value(formula, yes, less.b) && same_value(formula, no, less.a))
+            return extremum(formula, EXPR_MAX, no, yes);
+        if (same_value(formula, yes, less.a) && same_value(formula, no, less.b))
+            return extremum(formula, EXPR_MIN, no, yes);
+    }
+    return formula_node(formula, EXPR_SELECT, test, yes, no);
+}
+
+Tag algebra_mask(Formula *formula, Condition condition) {
+    return algebra_select(formula, condition, formula_literal(formula, ALL_ONES), TAG_ZERO);
+}
+
+// A select with all zeros or all ones on one side, on which bitwise operators simplify.
+static bool is_masked(const Formula *formula, Tag tag) {
+    if (formula_op(formula, tag) != EXPR_SELECT)
+        return false;
+    Expr select = formula_expr(formula, tag);
+    return has_bits(formula, select.b, 0) || has_bits(formula, select.b, ALL_ONES) ||
+           has_bits(formula, select.c, 0) || has_bits(formula, select.c, ALL_ONES);
+}
+
+static Tag blend(Formula *formula, Tag control, Tag if_set, Tag if_clear, int depth) {
+    if (!tag_is_dynamic(control))
+        return formula_bits(formula, control) & SIGN_BIT ? if_set : if_clear;
+    if (depth == MAX_MASK_DEPTH || !is_masked(formula, control)) {
+        Condition negative = {algebra_apply(formula, EXPR_LESS, control, TAG_ZERO), false};
+        return algebra_select(formula, negative, if_set, if_clear);
+    }
+    Expr mask = formula_expr(formula, control);
+    Tag yes = blend(formula, mask.b, if_set, if_clear, depth + 1);
+    Tag no = blend(formula, mask.c, if_set, if_clear, depth + 1);
+    return algebra_select(formula, (Condition){mask.a, false}, yes, no);
+}
+
+Tag algebra_blend(Formula *formula, Tag control, Tag if_set, Tag if_clear) {
+    return blend(formula, control, if_set, if_clear, 0);
+}
+
+Tag algebra_opaque(Formula *formula, Tag a, Tag b, uint32_t site) {
+    Tag first = tag_is_dynamic(a) ? a : b;
+    Tag second = tag_is_dynamic(a) && tag_is_dynamic(b) && a != b ? b : TAG_ZERO;
+    if (!tag_is_dynamic(first))
+        return TAG_UNNAMED;
+    // Further steps on an opaque value say nothing new.
+    if (second == TAG_ZERO && formula_op(formula, first) == EXPR_OPAQUE)
+        return first;
+    return formula_node(formula, EXPR_OPAQUE, first, second, site);
+}
+
+// TAG_UNNAMED if the constant has no meaning for floats.
+static Tag bitwise_with_constant(Formula *formula, Bitwise op, uint32_t bits, Tag other) {
+    if (op == BITWISE_AND_NOT) {
+        op = BITWISE_AND;
+        bits = ~bits;
+    }
+    if (bits == (op == BITWISE_AND ? ALL_ONES : 0))
+        return other;
+    if (op != BITWISE_XOR && bits == (op == BITWISE_AND ? 0 : ALL_ONES))
+        return formula_literal(formula, bits);
+    if (is_masked(formula, other) || has_bits(formula, other, 0) ||
+        has_bits(formula, other, ALL_ONES))
+        return TAG_UNNAMED;
+    if (op == BITWISE_XOR && bits == SIGN_BIT)
+        return algebra_apply(formula, EXPR_NEG, other, TAG_ZERO);
+    if (op == BITWISE_AND && bits == ~SIGN_BIT)
+        return algebra_apply(formula, EXPR_ABS, other, TAG_ZERO);
+    if (op == BITWISE_OR && bits == SIGN_BIT)
+        return algebra_apply(formula, EXPR_NEG, algebra_apply(formula, EXPR_ABS, other, 0), 0);
+    return TAG_UNNAMED;
+}
+
+static Tag bitwise(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site, int depth) {
+    Tag result = TAG_UNNAMED;
+    if (!tag_is_dynamic(a))
+        result = bitwise_with_constant(formula, op, formula_bits(formula, a), b);
+    if (result == TAG_UNNAMED && !tag_is_dynamic(b) && op != BITWISE_AND_NOT)
+        result = bitwise_with_constant(formula, op, formula_bits(formula, b), a);
+    if (result != TAG_UNNAMED)
+        return result;
+    if (!tag_is_dynamic(a | b)) {
+        uint32_t x = formula_bits(formula, a);
+        uint32_t y = formula_bits(formula, b);
+        uint32_t results[] = {x & y, ~x & y, x | y, x ^ y};
+        return formula_literal(formula, results[op]);
+    }
+    if (a == b)
+        return op == BITWISE_AND || op == BITWISE_OR ? a : TAG_ZERO;
+    Tag masked = is_masked(formula, a) ? a : b;
+    if (depth == MAX_MASK_DEPTH || !is_masked(formula, masked))
+        return algebra_opaque(formula, a, b, site);
+    Tag test = formula_expr(formula, masked).a;
+    Tag sides[2];
+    for (int outcome = 0; outcome < 2; outcome++)
+        sides[outcome] = bitwise(formula, op, given(formula, a, test, outcome),
+                                 given(formula, b, test, outcome), site, depth + 1);
+    return algebra_select(formula, (Condition){test, false}, sides[1], sides[0]);
+}
+
+Tag algebra_bitwise(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site) {
+    return bitwise(formula, op, a, b, site, 0);
+}

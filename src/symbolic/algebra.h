@@ -1,0 +1,76 @@
+// Arithmetic on tags. NaN is outside the domain: no comparison is taken to be unordered.
+#pragma once
+
+#include "symbolic/formula.h"
+
+// A sum of products is far too long to keep whole. It keeps as nodes only the products that are a
+// weight's first use in the region, which is enough to place every weight. Of the others it keeps
+// the number, the first and the last, which is enough to place the sum.
+//
+// While a sum grows, this summary travels with the word instead of being a node.
+enum {
+    PLANE_BITS,
+    PLANE_TAG,   // the word itself, or the part of a sum that is nodes
+    PLANE_COUNT, // the other products; 0 for a plain word
+    PLANE_FIRST_X,
+    PLANE_FIRST_W,
+    PLANE_LAST_X,
+    PLANE_LAST_W,
+    PLANE_TOTAL,
+    PLAIN_PLANES = PLANE_COUNT,
+};
+
+// The count of a product that has not joined a sum. Its factors are last_x and last_w.
+#define LONE_PRODUCT 0xffffffffU
+
+typedef union {
+    struct {
+        uint32_t bits;
+        Tag tag;
+        uint32_t count;
+        Tag first_x, first_w, last_x, last_w;
+    };
+    uint32_t planes[PLANE_TOTAL];
+} Word;
+
+static inline Word word_of(uint32_t bits, Tag tag) {
+    return (Word){{.bits = bits, .tag = tag}};
+}
+// A word that does not depend on the input and comes from nowhere in particular.
+static inline Word word_concrete(uint32_t bits) {
+    return word_of(bits, bits ? TAG_UNNAMED : TAG_ZERO);
+}
+static inline bool word_is_dynamic(const Word *word) {
+    return word->count ? tag_is_dynamic(word->last_x | word->last_w) : tag_is_dynamic(word->tag);
+}
+
+// One tag for the word, never TAG_UNNAMED.
+Tag word_settle(Formula *formula, const Word *word);
+// The caller fills in the bits of these results.
+Word word_multiply(Formula *formula, const Word *a, const Word *b);
+Word word_add(Formula *formula, const Word *a, const Word *b);
+
+// Any operator of one or two operands but a sum. An unused `b` is TAG_ZERO.
+Tag algebra_apply(Formula *formula, ExprOp op, Tag a, Tag b);
+// For a constant that a maximum, a minimum or a sum starts from and that cannot affect it.
+bool algebra_is_neutral(const Formula *formula, ExprOp op, Tag tag);
+
+typedef struct {
+    Tag test; // static if the outcome is known
+    bool negated;
+} Condition;
+
+Tag algebra_select(Formula *formula, Condition condition, Tag if_true, Tag if_false);
+// All ones where the condition holds.
+Tag algebra_mask(Formula *formula, Condition condition);
+// Chooses by the sign bit of `control`.
+Tag algebra_blend(Formula *formula, Tag control, Tag if_set, Tag if_clear);
+
+typedef enum { BITWISE_AND, BITWISE_AND_NOT, BITWISE_OR, BITWISE_XOR } Bitwise;
+
+// Understands masks and the sign bit. Anything else is opaque, at `site`.
+Tag algebra_bitwise(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site);
+Tag algebra_opaque(Formula *formula, Tag a, Tag b, uint32_t site);
+
+// What an operator computes.
+float algebra_evaluate(ExprOp op, float a, float b);

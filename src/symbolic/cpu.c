@@ -1,0 +1,111 @@
+// The interpreted processor's state, and what it says about tensor data.
+#include "symbolic/interpreter.h"
+
+// The low four bits of the opcode, less the bit that negates.
+enum { IF_BELOW = 2, IF_EQUAL = 4, IF_NOT_ABOVE = 6, IF_LESS_OR_EQUAL = 14 };
+
+// A word that the process has left as it was keeps its tag.
+void cpu_import(Cpu *cpu, const Registers *registers) {
+    for (int i = 0; i < GENERAL_COUNT; i++)
+        if (cpu->general[i] != registers->general[i])
+            set_general(cpu, i, 8, registers->general[i], 0);
+    cpu->general[FS_REGISTER] = registers->fs_base;
+    cpu->general[GS_REGISTER] = registers->gs_base;
+    cpu->rip = registers->rip;
+    cpu->status_flags = registers->flags & STATUS_FLAGS;
+    cpu->other_flags = registers->flags & ~STATUS_FLAGS;
+    for (int i = 0; i < VECTOR_COUNT; i++) {
+        for (int lane = 0; lane < VECTOR_LANES; lane++) {
+            Word word = word_concrete(registers->vector[i][lane]);
+            if (vector_word(&cpu->vectors[i], lane).bits != word.bits)
+                vector_set_word(&cpu->vectors[i], lane, &word);
+        }
+    }
+}
+
+void cpu_export(const Cpu *cpu, Registers *registers) {
+    memcpy(registers->general, cpu->general, sizeof registers->general);
+    registers->fs_base = cpu->general[FS_REGISTER];
+    registers->gs_base = cpu->general[GS_REGISTER];
+    registers->rip = cpu->rip;
+    registers->flags = (cpu->status_flags & STATUS_FLAGS) | cpu->other_flags;
+    for (int i = 0; i < VECTOR_COUNT; i++)
+        for (int lane = 0; lane < VECTOR_LANES; lane++)
+            registers->vector[i][lane] = vector_word(&cpu->vectors[i], lane).bits;
+}
+
+Word cpu_general_word(const Cpu *cpu, int number, int half) {
+    uint32_t bits = (uint32_t)(cpu->general[number] >> 32 * half);
+    Tag tag = (Tag)(cpu->general_tags[number] >> 32 * half);
+    return tag == TAG_ZERO ? word_concrete(bits) : word_of(bits, tag);
+}
+
+uint32_t machine_site(Machine *machine, Instruction *instruction) {
+    if (instruction->site == 0) {
+        Decoded decoded;
+        instruction_decode(instruction, &decoded);
+        instruction->site = 1 + formula_add_site(&machine->formula, instruction->address,
+                                                 ZydisMnemonicGetString(decoded.info.mnemonic));
+    }
+    return instruction->site - 1;
+}
+
+void machine_hazard(Machine *machine, Instruction *instruction, const char *what, Tag cause) {
+    if (machine->mode != MODE_NORMAL)
+        machine_abandon(machine);
+    if (!instruction->is_hazard) {
+        instruction->is_hazard = true;
+        instruction->site = 1 + formula_add_site(&machine->formula, instruction->address, what);
+        // The module may be gone by the time that the hazard is reported.
+        modules_find(machine->modules, machine->memory.thread, instruction->address);
+    }
+    Hazard hazard = {instruction->site - 1, cause};
+    if (machine->harvest.hazards.count > 0 &&
+        memcmp(list_last(&machine->harvest.hazards), &hazard, sizeof hazard) == 0)
+        return;
+    if (!list_push(&machine->harvest.hazards, hazard))
+        machine->formula.exhausted = true;
+}
+
+Tag machine_taint(Machine *machine, Tag taint, uint64_t tags) {
+    for (; tags & DYNAMIC_IN_PAIR; tags >>= 32)
+        taint = algebra_opaque(&machine->formula, taint, (Tag)tags,
+                               machine_site(machine, machine->current));
+    return taint;
+}
+
+Tag machine_address_taint(Machine *machine, const Instruction *instruction) {
+    const uint64_t *tags = machine->cpu.general_tags;
+    return machine_taint(machine, machine_taint(machine, TAG_ZERO, tags[instruction->base]),
+                         tags[instruction->index]);
+}
+
+static void note_outcome(Machine *machine, Instruction *instruction) {
+    if (instruction->outcomes == 0 && !list_push(&machine->probed_branches, instruction))
+        machine->formula.exhausted = true;
+    instruction->outcomes |= condition_holds(&machine->cpu, instruction) ? 1 : 2;
+}
+
+static Condition float_condition(Formula *formula, const Tag operands[2], unsigned code) {
+    bool negated = code & 1;
+    switch (code & ~1U) {
+    case IF_BELOW:
+        return (Condition){algebra_apply(formula, EXPR_LESS, operands[0], operands[1]), negated};
+    case IF_NOT_ABOVE:
+        return (Condition){algebra_apply(formula, EXPR_LESS, operands[1], operands[0]), !negated};
+    case IF_EQUAL:
+    case IF_LESS_OR_EQUAL: // the sign and overflow flags are clear
+        return (Condition){algebra_apply(formula, EXPR_EQUAL, operands[0], operands[1]), negated};
+    default: return (Condition){TAG_ZERO, negated};
+    }
+}
+
+Condition machine_condition(Machine *machine, Instruction *instruction) {
+    const Cpu *cpu = &machine->cpu;
+    Condition condition = {cpu->flags_operands[0], false};
+    if (cpu->flags_origin == FLAGS_COMPARED)
+        condition = float_condition(&machine->formula, cpu->flags_operands, instruction->condition);
+    if (machine->mode == MODE_PROBE && tag_is_dynamic(condition.test))
+        note_outcome(machine, instruction);
+    return condition;
+}

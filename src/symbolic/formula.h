@@ -1,0 +1,154 @@
+// What is known about each 32-bit word beyond its bits: where it came from, or how it was computed.
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+
+#include "support/list.h"
+#include "support/map.h"
+
+// A tag names a word. Static tags (top bit clear) do not depend on the model's input:
+//   TAG_ZERO, TAG_UNNAMED   bits with no identity
+//   constants               a word of the program's memory, a literal, or arithmetic on those
+// Dynamic tags (top bit set) do:
+//   elements                one element of a tensor that is already in the graph
+//   nodes                   an expression of the current region
+// Both words of a double carry the same tag.
+typedef uint32_t Tag;
+
+#define TAG_ZERO 0U
+#define TAG_UNNAMED 1U
+#define FIRST_ELEMENT 0x80000000U
+#define FIRST_NODE 0xc0000000U
+
+// Constants and elements are handed out in blocks of one page's words.
+enum { TAG_BLOCK = 1024 };
+
+static inline bool tag_is_dynamic(Tag tag) {
+    return tag >= FIRST_ELEMENT;
+}
+static inline bool tag_is_node(Tag tag) {
+    return tag >= FIRST_NODE;
+}
+
+// X(enumerator, name, which of the fields a, b and c are tags)
+#define FORMULA_OPS(X)                                                                           \
+    X(EXPR_WORD, "word", 0)   /* a constant; a and b hold its address, or 0 */                   \
+    X(EXPR_TERM, "term", 7)   /* c + a*b, kept because it is the first use of the weight b */    \
+    X(EXPR_SAMPLE, "term", 7) /* c + a*b, kept as the first or last of the other products */     \
+    X(EXPR_ELIDED, "more", 4) /* c + as many further products as `a` says */                     \
+    X(EXPR_ADD, "add", 3)                                                                        \
+    X(EXPR_MAX, "max", 3)                                                                        \
+    X(EXPR_MIN, "min", 3)                                                                        \
+    X(EXPR_AT_LEAST, "max", 3) /* b is a constant: an activation, not a step of a pool */        \
+    X(EXPR_AT_MOST, "min", 3)                                                                    \
+    X(EXPR_SUB, "sub", 3)                                                                        \
+    X(EXPR_MUL, "mul", 3)                                                                        \
+    X(EXPR_DIV, "div", 3)                                                                        \
+    X(EXPR_POW, "pow", 3)                                                                        \
+    X(EXPR_NEG, "neg", 1)                                                                        \
+    X(EXPR_ABS, "abs", 1)                                                                        \
+    X(EXPR_SQRT, "sqrt", 1)                                                                      \
+    X(EXPR_EXP, "exp", 1)                                                                        \
+    X(EXPR_LOG, "log", 1)                                                                        \
+    X(EXPR_TANH, "tanh", 1)                                                                      \
+    X(EXPR_ERF, "erf", 1)                                                                        \
+    X(EXPR_FLOOR, "floor", 1)                                                                    \
+    X(EXPR_CEIL, "ceil", 1)                                                                      \
+    X(EXPR_ROUND, "round", 1)                                                                    \
+    X(EXPR_LESS, "less", 3)                                                                      \
+    X(EXPR_EQUAL, "equal", 3)                                                                    \
+    X(EXPR_SELECT, "select", 7) /* a ? b : c */                                                  \
+    X(EXPR_OPAQUE, "opaque", 3) /* depends on a and b in a way that we cannot state; c is a Site \
+                                 */
+
+typedef enum {
+#define X(op, name, fields) op,
+    FORMULA_OPS(X)
+#undef X
+        EXPR_OP_COUNT
+} ExprOp;
+
+typedef struct {
+    Tag a, b, c;
+} Expr;
+
+typedef struct {
+    uint64_t address;  // of the page that the block names; 0 for a block of expressions
+    uint32_t *words;   // the bits of each constant
+    Expr *expressions; // c holds the ExprOp
+    bool borrows_words;
+} ConstantBlock;
+
+// An instruction that made an opaque node, or that let tensor data steer the program.
+typedef struct {
+    uint64_t address;
+    char what[80];
+} Site;
+
+enum { NODE_IS_FACTOR = 0x80, NODE_OP_MASK = 0x7f };
+
+typedef struct {
+    LIST(Expr) nodes;
+    LIST(uint8_t) node_ops; // with NODE_IS_FACTOR if an elided product may be the node's only user
+    uint32_t *recent_nodes; // by hash, so that a repeated computation gives the same tag
+
+    LIST(ConstantBlock) constants;
+    Tag next_expression; // in the newest block of expressions
+    size_t expression_count;
+    Map literals;
+
+    // weight_epochs[w] == epoch once a product with the constant w has been kept in this region.
+    uint8_t *weight_epochs;
+    uint8_t epoch;
+
+    LIST(Site) sites;
+
+    // Counts of operations, and the latest operands of those that leave no node.
+    uint64_t dynamic_work, static_work, sum_work;
+    Tag last_factor, last_summands[2];
+
+    bool exhausted; // memory or tags have run out, and results since then are meaningless
+} Formula;
+
+bool formula_init(Formula *formula);
+void formula_free(Formula *formula);
+// Forgets the nodes, whose tags must no longer be anywhere.
+void formula_begin_region(Formula *formula);
+// Makes the weights that nodes from `first` on have used count as unused again.
+void formula_release_weights(Formula *formula, size_t first);
+// Takes back the nodes from `first` on.
+void formula_truncate(Formula *formula, size_t first);
+
+// Names the words of a page and returns the first tag. Takes ownership of `words` unless borrowed.
+Tag formula_name_page(Formula *formula, uint64_t address, uint32_t *words, bool borrowed);
+Tag formula_name_word(Formula *formula, uint64_t address, uint32_t bits);
+// Equal bits give the same tag.
+Tag formula_literal(Formula *formula, uint32_t bits);
+// Arithmetic on constants, with the result that it had.
+Tag formula_constant_expression(Formula *formula, ExprOp op, Tag a, Tag b, float result);
+
+static inline uint32_t formula_bits(const Formula *formula, Tag constant) {
+    return formula->constants.items[constant / TAG_BLOCK].words[constant % TAG_BLOCK];
+}
+// Where the program kept a constant; 0 for a literal or a computed one.
+uint64_t formula_address(const Formula *formula, Tag constant);
+
+// A node with no simplification. See algebra.h for the usual way to make one.
+Tag formula_node(Formula *formula, ExprOp op, Tag a, Tag b, Tag c);
+uint32_t formula_add_site(Formula *formula, uint64_t address, const char *what);
+
+// EXPR_WORD for an element or a plain constant.
+ExprOp formula_op(const Formula *formula, Tag tag);
+// Needs a tag whose op is not EXPR_WORD.
+Expr formula_expr(const Formula *formula, Tag tag);
+// Returns how many operands the expression has.
+int formula_operands(const Formula *formula, Tag tag, Tag operands[3]);
+const char *formula_op_name(ExprOp op);
+
+static inline bool op_is_sum(ExprOp op) {
+    return op >= EXPR_TERM && op <= EXPR_ADD;
+}
+static inline bool op_is_product(ExprOp op) {
+    return op == EXPR_TERM || op == EXPR_SAMPLE;
+}

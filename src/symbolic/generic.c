@@ -1,0 +1,213 @@
+#include "symbolic/generic.h"
+
+static void describe_operands(Generic *generic, const Decoded *decoded) {
+    for (int i = 0; i < decoded->info.operand_count && generic->operand_count < MAX_OPERANDS; i++) {
+        const ZydisDecodedOperand *given = &decoded->operands[i];
+        Operand operand = {
+            .kind = OPERAND_MEMORY, .number = IN_MEMORY, .size = (uint8_t)(given->size / 8)};
+        operand.writes = given->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
+        operand.reads =
+            given->actions & (ZYDIS_OPERAND_ACTION_MASK_READ | ZYDIS_OPERAND_ACTION_CONDWRITE);
+        if (given->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
+            generic->immediate = (uint8_t)given->imm.value.u;
+            continue;
+        }
+        if (given->type == ZYDIS_OPERAND_TYPE_REGISTER) {
+            int general = decode_general_number(given->reg.value);
+            int vector = decode_vector_number(given->reg.value);
+            if (general < 0 && vector < 0)
+                continue;
+            operand.kind = general >= 0 ? OPERAND_GENERAL : OPERAND_VECTOR;
+            operand.number = (uint8_t)(general >= 0 ? general : vector);
+        }
+        generic->operands[generic->operand_count++] = operand;
+        generic->visible_count += i < decoded->info.operand_count_visible;
+    }
+}
+
+Generic *generic_prepare(Machine *machine, Instruction *instruction, const Decoded *decoded) {
+    Stub *stub = stub_build(machine->stubs, decoded);
+    Generic *generic = stub ? calloc(1, sizeof *generic) : NULL;
+    if (!generic)
+        return NULL;
+    generic->stub = stub;
+    generic->is_wide = instruction->clears_upper;
+    describe_operands(generic, decoded);
+    const ZydisAccessedFlags *flags = decoded->info.cpu_flags;
+    if (flags) {
+        uint32_t written = flags->modified | flags->set_0 | flags->set_1 | flags->undefined;
+        generic->reads_flags = flags->tested & STATUS_FLAGS;
+        generic->writes_flags = written & STATUS_FLAGS;
+    }
+    snprintf(generic->name, sizeof generic->name, "%s", decode_base_name(decoded));
+    rules_choose(generic, decoded);
+    return instruction->generic = generic;
+}
+
+static void read_memory(Execution *execution, const Operand *operand, uint64_t address, Tag taint,
+                        Word words[VECTOR_LANES]) {
+    Machine *machine = execution->machine;
+    uint32_t site = machine_site(machine, machine->current);
+    for (int lane = 0; lane < operand_words(operand); lane++) {
+        uint64_t at = address + 4 * (uint64_t)lane;
+        if (operand->size < 4) {
+            words[lane].tag =
+                memory_load_bytes(&machine->memory, at, &words[lane].bits, operand->size, site);
+        } else {
+            if (execution->generic->operands[0].kind == OPERAND_VECTOR)
+                memory_name_word(&machine->memory, at);
+            words[lane] = memory_load_word(&machine->memory, at, site);
+        }
+        // Which word was read is itself tensor data.
+        if (tag_is_dynamic(taint))
+            words[lane] =
+                word_of(words[lane].bits, execution_taint(execution, taint, &words[lane]));
+    }
+}
+
+static void read_operands(Execution *execution, uint64_t address, Tag address_taint) {
+    const Cpu *cpu = &execution->machine->cpu;
+    StubFrame *frame = stub_frame(execution->machine->stubs);
+    for (int i = 0; i < execution->generic->operand_count; i++) {
+        const Operand *operand = &execution->generic->operands[i];
+        Word *words = execution->in[i];
+        if (operand->kind == OPERAND_GENERAL) {
+            words[0] = cpu_general_word(cpu, operand->number, 0);
+            words[1] = cpu_general_word(cpu, operand->number, 1);
+            frame->general[operand->number] = cpu->general[operand->number];
+            continue;
+        }
+        for (int lane = 0; lane < VECTOR_LANES; lane++)
+            words[lane] = operand->kind == OPERAND_VECTOR
+                              ? vector_word(&cpu->vectors[operand->number], lane)
+                              : word_of(0, TAG_ZERO);
+        if (operand->kind == OPERAND_MEMORY)
+            read_memory(execution, operand, address, address_taint, words);
+        for (int lane = 0; lane < VECTOR_LANES; lane++)
+            frame->vectors[operand->number][lane] = words[lane].bits;
+    }
+    frame->flags = cpu->status_flags & STATUS_FLAGS;
+}
+
+// Words that the instruction cannot reach keep their tags.
+static void collect_results(Execution *execution, const StubFrame *frame) {
+    const Generic *generic = execution->generic;
+    for (int i = 0; i < generic->operand_count; i++) {
+        const Operand *operand = &generic->operands[i];
+        if (!operand->writes)
+            continue;
+        if (operand->kind == OPERAND_GENERAL) {
+            execution->out[i][0] = word_concrete((uint32_t)frame->general[operand->number]);
+            execution->out[i][1] = word_concrete((uint32_t)(frame->general[operand->number] >> 32));
+            continue;
+        }
+        for (int lane = 0; lane < VECTOR_LANES; lane++) {
+            bool is_kept =
+                operand->kind == OPERAND_VECTOR && !generic->is_wide && lane >= HALF_WORDS;
+            execution->out[i][lane] = is_kept
+                                          ? execution->in[i][lane]
+                                          : word_concrete(frame->vectors[operand->number][lane]);
+        }
+    }
+}
+
+static void write_memory(Machine *machine, const Operand *operand, uint64_t address,
+                         const Word *words) {
+    uint32_t site = machine_site(machine, machine->current);
+    if (operand->size < 4)
+        memory_store_bytes(&machine->memory, address, &words[0].bits, operand->size, words[0].tag);
+    for (int lane = 0; lane < operand->size / 4; lane++)
+        memory_store_word(&machine->memory, address + 4 * (uint64_t)lane, &words[lane], site);
+}
+
+static void write_results(Execution *execution, uint64_t address) {
+    Machine *machine = execution->machine;
+    for (int i = 0; i < execution->generic->operand_count; i++) {
+        const Operand *operand = &execution->generic->operands[i];
+        const Word *words = execution->out[i];
+        if (!operand->writes)
+            continue;
+        if (operand->kind == OPERAND_MEMORY) {
+            write_memory(machine, operand, address, words);
+        } else if (operand->kind == OPERAND_VECTOR) {
+            Vector vector = {0};
+            for (int lane = 0; lane < VECTOR_LANES; lane++)
+                vector_set_word(&vector, lane, &words[lane]);
+            machine->cpu.vectors[operand->number] = vector;
+        } else {
+            uint64_t tags = 0;
+            for (int half = 0; half < 2; half++)
+                tags |= (uint64_t)(words[half].count ? word_settle(execution->formula, &words[half])
+                                                     : words[half].tag)
+                        << 32 * half;
+            set_general(&machine->cpu, operand->number, 8,
+                        (uint64_t)words[1].bits << 32 | words[0].bits, tags);
+        }
+    }
+}
+
+// The whole of it for rare integer instructions on registers that hold no tensor data.
+static bool run_concretely(Machine *machine, const Generic *generic) {
+    Cpu *cpu = &machine->cpu;
+    StubFrame *frame = stub_frame(machine->stubs);
+    if (cpu->flags_origin != FLAGS_CONCRETE || generic->rule == rule_shuffle)
+        return false;
+    for (int i = 0; i < generic->operand_count; i++) {
+        const Operand *operand = &generic->operands[i];
+        if (operand->kind != OPERAND_GENERAL ||
+            (cpu->general_tags[operand->number] & DYNAMIC_IN_PAIR))
+            return false;
+        frame->general[operand->number] = cpu->general[operand->number];
+    }
+    frame->flags = cpu->status_flags & STATUS_FLAGS;
+    generic->stub();
+    cpu->status_flags = frame->flags & STATUS_FLAGS;
+    for (int i = 0; i < generic->operand_count; i++) {
+        uint8_t number = generic->operands[i].number;
+        if (generic->operands[i].writes)
+            set_general(cpu, number, 8, frame->general[number], 0);
+    }
+    return true;
+}
+
+static const Generic *prepared(Machine *machine, Instruction *instruction) {
+    if (instruction->generic)
+        return instruction->generic;
+    Decoded decoded;
+    instruction_decode(instruction, &decoded);
+    if (!generic_prepare(machine, instruction, &decoded))
+        machine_abandon(machine);
+    return instruction->generic;
+}
+
+void run_generic(Machine *machine, Instruction *instruction) {
+    const Generic *generic = prepared(machine, instruction);
+    if (run_concretely(machine, generic))
+        return;
+    Cpu *cpu = &machine->cpu;
+    uint64_t address = effective_address(cpu, instruction);
+    Tag address_taint = machine_address_taint(machine, instruction);
+    for (int i = 0; tag_is_dynamic(address_taint) && i < generic->operand_count; i++)
+        if (generic->operands[i].kind == OPERAND_MEMORY && generic->operands[i].writes)
+            machine_hazard(machine, instruction, "store to an address that depends on tensor data",
+                           address_taint);
+
+    Execution execution;
+    execution.machine = machine;
+    execution.formula = &machine->formula;
+    execution.generic = generic;
+    execution.flags_origin = FLAGS_CONCRETE;
+    execution.flags_operands[0] = execution.flags_operands[1] = TAG_ZERO;
+    read_operands(&execution, address, address_taint);
+    generic->stub();
+    const StubFrame *frame = stub_frame(machine->stubs);
+    uint32_t flags = frame->flags & STATUS_FLAGS;
+    collect_results(&execution, frame);
+    generic->rule(&execution);
+    write_results(&execution, address);
+    cpu->status_flags = flags;
+    if (generic->writes_flags) {
+        cpu->flags_origin = execution.flags_origin;
+        memcpy(cpu->flags_operands, execution.flags_operands, sizeof cpu->flags_operands);
+    }
+}

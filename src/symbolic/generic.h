@@ -1,0 +1,70 @@
+// Instructions whose result a stub computes, and whose tags follow from a rule for their family.
+#pragma once
+
+#include "symbolic/interpreter.h"
+#include "symbolic/stub.h"
+
+enum { MAX_OPERANDS = 6, NO_OPERAND = -1 };
+
+typedef enum { OPERAND_GENERAL, OPERAND_VECTOR, OPERAND_MEMORY } OperandKind;
+
+typedef struct {
+    OperandKind kind;
+    uint8_t number; // the register, or IN_MEMORY
+    uint8_t size;   // in bytes
+    bool reads, writes;
+} Operand;
+
+typedef struct Execution Execution;
+typedef void Rule(Execution *execution);
+
+struct Generic {
+    Stub *stub;
+    int operand_count; // without immediates and flags
+    int visible_count;
+    Operand operands[MAX_OPERANDS];
+    uint8_t immediate;
+    bool reads_flags, writes_flags;
+    bool is_wide; // VEX: writes the whole of a vector register
+
+    Rule *rule;
+    int variant; // for the rule: an ExprOp, a Bitwise, or the operand that controls a shuffle
+    bool is_scalar, is_double;
+    char name[16];
+};
+
+// One run of an instruction. A rule reads `in` and sets the tags of `out`, whose bits are final.
+// Words that it leaves alone count as concrete.
+struct Execution {
+    Machine *machine;
+    Formula *formula;
+    const Generic *generic;
+    Word in[MAX_OPERANDS][VECTOR_LANES], out[MAX_OPERANDS][VECTOR_LANES];
+    FlagsOrigin flags_origin;
+    Tag flags_operands[2];
+};
+
+// NULL if no stub can run the instruction.
+Generic *generic_prepare(Machine *machine, Instruction *instruction, const Decoded *decoded);
+
+// rules.c
+void rules_choose(Generic *generic, const Decoded *decoded);
+// Makes every result opaque if any operand is dynamic.
+Rule rule_opaque;
+// Adds a word to `taint`, an opaque node of the current instruction, if it is dynamic.
+Tag execution_taint(Execution *execution, Tag taint, const Word *word);
+
+// shuffle.c
+Rule rule_shuffle;
+bool shuffle_recognise(Generic *generic);
+
+enum { FROM_NOWHERE = -1, FROM_PIECES = -2 };
+
+// Finds which word each word of the first operand is a copy of: VECTOR_LANES * operand + lane,
+// FROM_NOWHERE for zero, or FROM_PIECES. `control` gives the bits of a controlling operand.
+void shuffle_trace(StubFrame *frame, const Generic *generic, const Word *control,
+                   int origins[VECTOR_LANES]);
+
+static inline int operand_words(const Operand *operand) {
+    return (operand->size + 3) / 4;
+}

@@ -1,0 +1,125 @@
+// Tags at the edges of a region: those that the input gets, and those that are left at the end.
+#include "support/bits.h"
+#include "symbolic/interpreter.h"
+
+enum { DEAD_STACK = 1 << 20 };
+
+static bool unreachable_range(const Machine *machine, Error *error) {
+    return machine_has_room(machine, error) &&
+           error_set(error, ERROR_PROGRAM, "cannot read a buffer of the program");
+}
+
+static void tag_words(Machine *machine, MemoryRange range, Tag first) {
+    for (uint64_t i = 0; i < range.size / 4; i++) {
+        Word word = word_of(memory_load_word(&machine->memory, range.address + 4 * i, 0).bits,
+                            first + (Tag)i);
+        memory_store_word(&machine->memory, range.address + 4 * i, &word, 0);
+    }
+}
+
+static void read_words(Machine *machine, MemoryRange range, Tag *tags) {
+    uint32_t site = machine_site(machine, machine->current);
+    for (uint64_t i = 0; i < range.size / 4; i++) {
+        Word word = memory_load_word(&machine->memory, range.address + 4 * i, site);
+        tags[i] = word_is_dynamic(&word) ? word_settle(&machine->formula, &word) : TAG_ZERO;
+    }
+}
+
+// Tags the range if `tags` is NULL.
+static bool access_range(Machine *machine, MemoryRange range, Tag first, Tag *tags, Error *error) {
+    jmp_buf fault;
+    machine->memory.fault = &fault;
+    volatile bool done = false;
+    if (setjmp(fault) == 0) {
+        if (tags)
+            read_words(machine, range, tags);
+        else
+            tag_words(machine, range, first);
+        done = true;
+    }
+    machine->memory.fault = NULL;
+    return done || unreachable_range(machine, error);
+}
+
+bool machine_tag_range(Machine *machine, MemoryRange range, Tag first, Error *error) {
+    if (range.address % 4 != 0)
+        return error_set(error, ERROR_INPUT,
+                         "the program reads its input to an address that is not a multiple of 4");
+    return access_range(machine, range, first, NULL, error);
+}
+
+bool machine_read_tags(Machine *machine, MemoryRange range, Tag *tags, Error *error) {
+    return access_range(machine, range, TAG_ZERO, tags, error);
+}
+
+static void add_result(Machine *machine, uint64_t place, Tag *tag, bool is_leftover) {
+    if (tag_is_node(*tag) &&
+        !list_push(&machine->harvest.results, (Result){place, tag, is_leftover}))
+        machine->formula.exhausted = true;
+}
+
+static Cpu *cpu_of(Machine *machine, size_t thread) {
+    return thread == machine->running ? &machine->cpu : &machine->threads.items[thread].cpu;
+}
+
+static void harvest_registers(Machine *machine, size_t thread) {
+    Cpu *cpu = cpu_of(machine, thread);
+    uint64_t elsewhere = thread == 0 ? 0 : PLACE_OTHER;
+    for (int i = 0; i < 2 * GENERAL_COUNT; i++)
+        add_result(machine, elsewhere + PLACE_GENERAL + 4 * (uint64_t)i,
+                   (Tag *)cpu->general_tags + i, true);
+    for (int i = 0; i < VECTOR_COUNT * VECTOR_LANES; i++) {
+        Half *half = &cpu->vectors[i / VECTOR_LANES].halves[i / HALF_WORDS % 2];
+        Word word = half_word(half, i % HALF_WORDS);
+        if (word.count != 0) {
+            word = word_of(word.bits, word_settle(&machine->formula, &word));
+            half_set_word(half, i % HALF_WORDS, &word);
+        }
+        add_result(machine, elsewhere + PLACE_VECTOR + 4 * (uint64_t)i,
+                   &half->words[PLANE_TAG][i % HALF_WORDS], true);
+    }
+    for (int i = 0; i < 2 && cpu->flags_origin != FLAGS_CONCRETE; i++)
+        add_result(machine, PLACE_OTHER, &cpu->flags_operands[i], true);
+}
+
+static bool is_dead_stack(Machine *machine, uint64_t address) {
+    for (size_t i = 0; i < machine->threads.count; i++)
+        if (cpu_of(machine, i)->general[RSP] - address - 1 < DEAD_STACK)
+            return true;
+    return false;
+}
+
+static void harvest_page(Machine *machine, Page *page) {
+    uint64_t address = page->number * PAGE_BYTES;
+    bool near_stack = is_dead_stack(machine, address);
+    for (size_t i = 0; page->tags && i < PAGE_WORDS; i++, address += 4) {
+        if (page->sums && page->sums->planes[0][i] != 0) {
+            Word word = page_word(page, i);
+            page->tags[i] = word_settle(&machine->formula, &word);
+        }
+        add_result(machine, address, &page->tags[i], near_stack && is_dead_stack(machine, address));
+    }
+}
+
+static int by_page_number(const void *a, const void *b) {
+    return ORDER_OF((*(Page *const *)a)->number, (*(Page *const *)b)->number);
+}
+
+const Harvest *machine_end_region(Machine *machine, Error *error) {
+    PageList *touched = &machine->memory.touched;
+    for (size_t i = 0; i < machine->threads.count; i++)
+        harvest_registers(machine, i);
+    if (touched->count > 1)
+        qsort(touched->items, touched->count, sizeof(Page *), by_page_number);
+    for (size_t i = 0; i < touched->count; i++)
+        harvest_page(machine, touched->items[i]);
+    return machine_has_room(machine, error) ? &machine->harvest : NULL;
+}
+
+void machine_begin_region(Machine *machine) {
+    list_free(&machine->harvest.results);
+    machine->harvest.hazards.count = 0;
+    machine->region++;
+    memory_begin_region(&machine->memory);
+    formula_begin_region(&machine->formula);
+}

@@ -1,0 +1,286 @@
+// What the parts of the interpreter share. Nothing outside this folder includes it.
+#pragma once
+
+#include "binary/decode.h"
+#include "symbolic/machine.h"
+#include "symbolic/memory.h"
+
+// Registers that do not exist, but let one handler serve several forms.
+enum { ZERO_REGISTER = GENERAL_COUNT, FS_REGISTER, GS_REGISTER, GENERAL_SLOTS };
+enum { IN_MEMORY = VECTOR_COUNT, VECTOR_SLOTS };
+
+enum {
+    FLAG_CARRY = 1,
+    FLAG_PARITY = 4,
+    FLAG_ZERO = 0x40,
+    FLAG_SIGN = 0x80,
+    FLAG_DIRECTION = 0x400,
+    FLAG_OVERFLOW = 0x800,
+    STATUS_FLAGS = 0x8d5,
+};
+
+typedef enum { FLAGS_CONCRETE, FLAGS_COMPARED, FLAGS_OPAQUE } FlagsOrigin;
+
+#define DYNAMIC_IN_PAIR 0x8000000080000000U
+
+typedef struct {
+    uint64_t general[GENERAL_SLOTS];
+    uint64_t general_tags[GENERAL_SLOTS]; // of both words; here TAG_ZERO stands for any bits
+    uint64_t rip;
+    uint32_t status_flags, other_flags;
+    FlagsOrigin flags_origin;
+    Tag flags_operands[2]; // the floats that were compared, or the opaque node
+    Vector vectors[VECTOR_SLOTS];
+} Cpu;
+
+typedef struct Instruction Instruction;
+typedef struct Block Block;
+typedef struct Generic Generic;
+typedef struct Permutation Permutation;
+typedef void Handler(Machine *machine, Instruction *instruction);
+
+struct Instruction {
+    Handler *run;
+    int64_t displacement, immediate;
+    uint8_t base, index, shift; // of the memory operand
+    uint8_t target, left, right, third;
+    uint8_t size; // in bytes
+    bool clears_upper;
+    bool ends_block;
+    uint8_t length;
+    uint8_t condition;
+    uint32_t condition_table; // one bit for each combination of the five flags
+    Permutation *permutation;
+    int64_t factor; // of a multiplication with three operands
+
+    uint64_t address;
+    Generic *generic; // made when first needed
+    uint32_t site;    // plus one; 0 until needed
+    bool is_hazard;   // its two sides cannot be merged
+    uint8_t outcomes; // seen while a function is being probed
+    uint16_t merge_steps;
+    uint64_t merge_address;
+    int64_t merge_stack; // relative to the stack pointer at the branch
+    uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
+};
+
+// Straight-line code. Blocks may overlap.
+struct Block {
+    uint64_t address, end; // the address is 0 once the code has been unmapped
+    Block *successors[2];
+    uint64_t total_hits, hits_before_region;
+    uint32_t region;
+    bool is_known;
+    bool is_probed, takes_doubles;
+    ExprOp function; // the maths function that begins here, or EXPR_WORD
+    size_t count;
+    Instruction instructions[];
+};
+
+typedef struct {
+    pid_t id;
+    Cpu cpu; // stale while the thread is the one that runs
+    Block *block;
+    bool has_ended;
+    unsigned idle_waits;
+} Thread;
+
+typedef enum {
+    MODE_NORMAL,
+    MODE_SCOUT, // a trial run that follows branches as they go
+    MODE_SIDE,  // one side of a branch on tensor data
+    MODE_PROBE, // a trial run that notes which way such branches go
+} Mode;
+
+// What a handler asks of the run loop, beside the HAPPENED bits.
+enum { WANTS_STEP = 32, WANTS_SYSCALL = 64, WANTS_YIELD = 128 };
+
+enum { MAX_MERGE_DEPTH = 6 };
+
+typedef struct StubArea StubArea;
+
+struct Machine {
+    Cpu cpu;
+    Instruction *current;
+    unsigned requests;
+    Mode mode;
+    int merge_depth;
+    Journal merge_words[MAX_MERGE_DEPTH]; // what the side not taken has stored
+    Formula formula;
+    Memory memory;
+
+    Tracee *tracee;
+    Modules *modules;
+    LIST(Thread) threads; // the lead first
+    size_t running;
+    uint64_t program_break;
+    uint64_t steps; // that the process made for us
+    unsigned turn_left;
+
+    Map blocks_by_address;
+    LIST(Block *) blocks;
+    Map visited; // instructions that have run
+    StubArea *stubs;
+    LIST(Instruction *) probed_branches;
+
+    uint32_t region;
+    Harvest harvest;
+};
+
+// Leaves the instruction undone. The real process then runs it; a trial run fails.
+static inline _Noreturn void machine_abandon(Machine *machine) {
+    longjmp(*machine->memory.fault, 1);
+}
+
+// machine.c: false once memory or tags have run out
+bool machine_has_room(const Machine *machine, Error *error);
+
+// cpu.c
+void cpu_import(Cpu *cpu, const Registers *registers);
+void cpu_export(const Cpu *cpu, Registers *registers);
+Word cpu_general_word(const Cpu *cpu, int number, int half);
+// The site of an instruction whose result we cannot state.
+uint32_t machine_site(Machine *machine, Instruction *instruction);
+void machine_hazard(Machine *machine, Instruction *instruction, const char *what, Tag cause);
+// Adds what is dynamic in a pair of tags to `taint`, an opaque node of the current instruction.
+Tag machine_taint(Machine *machine, Tag taint, uint64_t tags);
+// What the memory operand's address depends on, if that is tensor data.
+Tag machine_address_taint(Machine *machine, const Instruction *instruction);
+Condition machine_condition(Machine *machine, Instruction *instruction);
+
+// access.c: the slow paths of the accesses below
+uint64_t load_integer_slowly(Machine *machine, uint64_t address, size_t size, uint64_t *tags);
+void store_integer_slowly(Machine *machine, uint64_t address, size_t size, uint64_t value,
+                          uint64_t tags);
+void load_half_slowly(Machine *machine, uint64_t address, size_t size, Half *half);
+void store_half_slowly(Machine *machine, uint64_t address, size_t size, const Half *half);
+
+// translate.c
+Block *translate_block(Machine *machine, uint64_t address);
+void translate_forget(Machine *machine, uint64_t address, uint64_t size);
+// True if the instruction had not run before.
+bool translate_visit(Machine *machine, const Instruction *instruction);
+void translate_free(Machine *machine);
+void instruction_decode(const Instruction *instruction, Decoded *decoded);
+
+// Each family returns its handler for an instruction and fills in the operands, or returns NULL.
+Handler *integer_handler(const Decoded *decoded, Instruction *instruction);
+Handler *control_handler(const Decoded *decoded, Instruction *instruction);
+Handler *string_handler(const Decoded *decoded, Instruction *instruction);
+Handler *sum_handler(const Decoded *decoded, Instruction *instruction);
+Handler *move_handler(Machine *machine, const Decoded *decoded, Instruction *instruction);
+Handler *masked_handler(const Decoded *decoded, Instruction *instruction);
+
+// generic.c: runs any instruction that stub_supports, whatever its operands' tags
+Handler run_generic;
+
+// merge.c: runs both sides of a branch on tensor data and joins them with selects
+bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bool taken);
+
+// function.c: if `target` is a maths function called on tensor data, applies it and returns true
+bool function_apply(Machine *machine, uint64_t target);
+
+// kernel.c: has the real process run the current instruction
+bool kernel_step(Machine *machine, Pause *pause, Error *error);
+bool kernel_syscall(Machine *machine, Pause *pause, Error *error);
+bool kernel_adopt_threads(Machine *machine, pid_t known, Error *error);
+
+ALWAYS_INLINE uint64_t effective_address(const Cpu *cpu, const Instruction *instruction) {
+    return cpu->general[instruction->base] +
+           (cpu->general[instruction->index] << instruction->shift) +
+           (uint64_t)instruction->displacement;
+}
+
+ALWAYS_INLINE bool address_is_dynamic(const Cpu *cpu, const Instruction *instruction) {
+    return (cpu->general_tags[instruction->base] | cpu->general_tags[instruction->index]) &
+           DYNAMIC_IN_PAIR;
+}
+
+ALWAYS_INLINE uint64_t tag_pair(Tag tag) {
+    return (uint64_t)tag << 32 | tag;
+}
+
+ALWAYS_INLINE uint64_t size_mask(size_t size) {
+    return size == 8 ? UINT64_MAX : ((uint64_t)1 << 8 * size) - 1;
+}
+
+ALWAYS_INLINE uint64_t general_tags(const Cpu *cpu, int number, size_t size) {
+    return size == 8 ? cpu->general_tags[number] : (uint32_t)cpu->general_tags[number];
+}
+
+ALWAYS_INLINE void set_general(Cpu *cpu, int number, size_t size, uint64_t value, uint64_t tags) {
+    uint64_t kept = size < 4 ? cpu->general[number] & ~size_mask(size) : 0;
+    cpu->general[number] = kept | (value & size_mask(size));
+    cpu->general_tags[number] = size == 8 ? tags : (uint32_t)tags;
+}
+
+ALWAYS_INLINE bool condition_holds(const Cpu *cpu, const Instruction *instruction) {
+    uint32_t flags = cpu->status_flags;
+    unsigned combination =
+        (flags & 1) | (flags >> 1 & 2) | (flags >> 4 & 0xc) | (flags >> 7 & 0x10);
+    return instruction->condition_table >> combination & 1;
+}
+
+ALWAYS_INLINE uint64_t load_integer(Machine *machine, uint64_t address, size_t size,
+                                    uint64_t *tags) {
+    const Page *page = size >= 4 ? memory_cached_page(&machine->memory, address, size) : NULL;
+    size_t index = address % PAGE_BYTES / 4;
+    uint64_t counts = 0;
+    if (page && page->sums)
+        memcpy(&counts, page->sums->planes[0] + index, size);
+    if (!page || counts)
+        return load_integer_slowly(machine, address, size, tags);
+    uint64_t value = 0;
+    memcpy(&value, page->bytes + 4 * index, size);
+    uint64_t first = page->first_name + index;
+    uint64_t found = size == 8 ? first | (first + 1) << 32 : first;
+    if (page->tags)
+        memcpy(&found, page->tags + index, size);
+    *tags = found;
+    return value;
+}
+
+ALWAYS_INLINE void store_integer(Machine *machine, uint64_t address, size_t size, uint64_t value,
+                                 uint64_t tags) {
+    Page *page = size >= 4 ? memory_writable_page(&machine->memory, address, size) : NULL;
+    if (!page) {
+        store_integer_slowly(machine, address, size, value, tags);
+        return;
+    }
+    size_t index = address % PAGE_BYTES / 4;
+    tags |= (uint64_t)((uint32_t)tags == 0 && (uint32_t)value != 0) |
+            (uint64_t)(tags >> 32 == 0 && value >> 32 != 0) << 32;
+    memcpy(page->bytes + 4 * index, &value, size);
+    memcpy(page->tags + index, &tags, size);
+    if (page->sums)
+        memset(page->sums->planes[0] + index, 0, size);
+    machine->memory.dynamic_stores += tag_is_dynamic((Tag)tags);
+}
+
+ALWAYS_INLINE void load_half(Machine *machine, uint64_t address, size_t size, Half *half) {
+    if (!memory_try_load(&machine->memory, address, size, half))
+        load_half_slowly(machine, address, size, half);
+}
+
+// `size` is 4, 8, 16 or 32. The upper half is left alone unless it is 32.
+ALWAYS_INLINE void load_vector(Machine *machine, uint64_t address, size_t size, Vector *vector) {
+    if (size > HALF_BYTES)
+        load_half(machine, address + HALF_BYTES, HALF_BYTES, &vector->halves[1]);
+    load_half(machine, address, size > HALF_BYTES ? HALF_BYTES : size, &vector->halves[0]);
+}
+
+ALWAYS_INLINE void store_vector(Machine *machine, uint64_t address, size_t size,
+                                const Vector *vector) {
+    size_t piece = size > HALF_BYTES ? HALF_BYTES : size;
+    for (size_t i = 0; i * HALF_BYTES < size; i++)
+        if (!memory_try_store(&machine->memory, address + i * HALF_BYTES, piece,
+                              &vector->halves[i]))
+            store_half_slowly(machine, address + i * HALF_BYTES, piece, &vector->halves[i]);
+}
+
+// For a vector register or a memory operand.
+static inline uint8_t vector_slot(const ZydisDecodedOperand *operand) {
+    return operand->type == ZYDIS_OPERAND_TYPE_MEMORY
+               ? IN_MEMORY
+               : (uint8_t)decode_vector_number(operand->reg.value);
+}

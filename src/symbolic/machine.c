@@ -1,0 +1,172 @@
+// The run loop, and the turns that threads take in it.
+#include "symbolic/interpreter.h"
+#include "symbolic/stub.h"
+
+enum { BLOCKS_IN_TURN = 1 << 16 };
+enum {
+    REPORTED =
+        HAPPENED_CALL | HAPPENED_RETURN | HAPPENED_NEW_CODE | HAPPENED_SYSCALL | HAPPENED_EXIT
+};
+
+Machine *machine_new(Tracee *tracee, pid_t lead, Modules *modules, Error *error) {
+    Machine *machine = calloc(1, sizeof *machine);
+    if (!machine) {
+        (void)error_no_memory(error);
+        return NULL;
+    }
+    machine->tracee = tracee;
+    machine->modules = modules;
+    machine->turn_left = BLOCKS_IN_TURN;
+    machine->stubs = stub_area_new();
+    memory_init(&machine->memory, &machine->formula, lead);
+    if (((formula_init(&machine->formula) && machine->stubs) || error_no_memory(error)) &&
+        kernel_adopt_threads(machine, lead, error)) {
+        machine->cpu = machine->threads.items[0].cpu;
+        return machine;
+    }
+    machine_free(machine);
+    return NULL;
+}
+
+void machine_free(Machine *machine) {
+    if (!machine)
+        return;
+    translate_free(machine);
+    memory_free(&machine->memory);
+    formula_free(&machine->formula);
+    stub_area_free(machine->stubs);
+    for (int i = 0; i < MAX_MERGE_DEPTH; i++)
+        list_free(&machine->merge_words[i]);
+    list_free(&machine->threads);
+    list_free(&machine->probed_branches);
+    list_free(&machine->harvest.results);
+    list_free(&machine->harvest.hazards);
+    free(machine);
+}
+
+Formula *machine_formula(Machine *machine) {
+    return &machine->formula;
+}
+
+uint64_t machine_moves(const Machine *machine) {
+    return machine->memory.dynamic_stores;
+}
+
+bool machine_has_room(const Machine *machine, Error *error) {
+    return !machine->formula.exhausted ||
+           error_set(error, ERROR_RESOURCE, "out of memory: the program's formulas are too large");
+}
+
+static void meet_block(Machine *machine, Block *block) {
+    block->is_known = true;
+    if (translate_visit(machine, &block->instructions[0]))
+        machine->requests |= HAPPENED_NEW_CODE;
+    for (size_t i = 1; i < block->count; i++)
+        translate_visit(machine, &block->instructions[i]);
+}
+
+// Finds the block at rip, which follows `from`, and counts the visit.
+ALWAYS_INLINE Block *arrive(Machine *machine, Block *from) {
+    uint64_t address = machine->cpu.rip;
+    Block **link = &from->successors[address == from->end];
+    if ((*link)->address != address)
+        *link = translate_block(machine, address);
+    Block *block = *link;
+    if (!block->is_known)
+        meet_block(machine, block);
+    if (block->region != machine->region) {
+        block->region = machine->region;
+        block->hits_before_region = block->total_hits;
+    }
+    block->total_hits += machine->running == 0;
+    return block;
+}
+
+// Returns after a block that asks for something, or when the thread's turn is over.
+static void run_blocks(Machine *machine, Thread *thread) {
+    Block *block = thread->block;
+    for (;;) {
+        machine->cpu.rip = block->end;
+        Instruction *end = block->instructions + block->count;
+        for (Instruction *instruction = block->instructions; instruction != end; instruction++) {
+            machine->current = instruction;
+            instruction->run(machine, instruction);
+        }
+        if (--machine->turn_left == 0)
+            machine->requests |= WANTS_YIELD;
+        if (machine->requests & (WANTS_STEP | WANTS_SYSCALL))
+            return;
+        thread->block = block = arrive(machine, block);
+        if (machine->requests)
+            return;
+    }
+}
+
+static void pass_turn(Machine *machine) {
+    machine->turn_left = BLOCKS_IN_TURN;
+    if (machine->threads.count == 1)
+        return;
+    machine->threads.items[machine->running].cpu = machine->cpu;
+    do
+        machine->running = (machine->running + 1) % machine->threads.count;
+    while (machine->threads.items[machine->running].has_ended);
+    machine->cpu = machine->threads.items[machine->running].cpu;
+}
+
+static bool ask_process(Machine *machine, Pause *pause, Error *error) {
+    bool is_syscall = machine->requests & WANTS_SYSCALL;
+    machine->requests &= ~(unsigned)(WANTS_STEP | WANTS_SYSCALL);
+    if (!(is_syscall ? kernel_syscall(machine, pause, error) : kernel_step(machine, pause, error)))
+        return false;
+    Thread *thread = &machine->threads.items[machine->running];
+    if (!thread->has_ended && !(machine->requests & HAPPENED_EXIT))
+        thread->block = arrive(machine, thread->block);
+    return true;
+}
+
+static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
+    for (;;) {
+        if (!machine_has_room(machine, error))
+            return false;
+        if ((machine->requests & (WANTS_STEP | WANTS_SYSCALL)) &&
+            !ask_process(machine, pause, error))
+            return false;
+        Thread *thread = &machine->threads.items[machine->running];
+        unsigned reported = machine->running == 0 ? REPORTED : HAPPENED_SYSCALL | HAPPENED_EXIT;
+        pause->happened = machine->requests & reported;
+        machine->requests &= WANTS_YIELD;
+        if (pause->happened) {
+            pause->thread = thread->id;
+            pause->address = machine->cpu.rip;
+            pause->stack = machine->cpu.general[RSP];
+            pause->total_hits = thread->block->total_hits;
+            pause->hits = thread->block->total_hits - thread->block->hits_before_region;
+            return true;
+        }
+        if (machine->requests) {
+            machine->requests = 0;
+            if (!tracee_within_time(machine->tracee, error))
+                return false;
+            pass_turn(machine);
+            thread = &machine->threads.items[machine->running];
+        }
+        if (!thread->block) {
+            thread->block = translate_block(machine, machine->cpu.rip);
+            meet_block(machine, thread->block);
+            machine->requests = 0;
+        }
+        run_blocks(machine, thread);
+    }
+}
+
+bool machine_run(Machine *machine, Pause *pause, Error *error) {
+    jmp_buf fault;
+    machine->memory.fault = &fault;
+    // The process may be able to do what we could not, such as read the kernel's clock page.
+    // If not, it crashes as it would have.
+    if (setjmp(fault) != 0)
+        machine->requests = WANTS_STEP;
+    bool ok = run_until_pause(machine, pause, error);
+    machine->memory.fault = NULL;
+    return ok;
+}

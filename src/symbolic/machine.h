@@ -1,0 +1,73 @@
+// The interpreter. It takes over a stopped program and runs it with a tag on every word.
+#pragma once
+
+#include "process/modules.h"
+#include "process/tracee.h"
+#include "process/transfer.h"
+#include "symbolic/formula.h"
+
+typedef struct Machine Machine;
+
+// `lead` is the thread whose calls and returns are reported. The others take turns with it.
+Machine *machine_new(Tracee *tracee, pid_t lead, Modules *modules, Error *error);
+void machine_free(Machine *machine);
+
+Formula *machine_formula(Machine *machine);
+// How many times tensor data has been stored.
+uint64_t machine_moves(const Machine *machine);
+
+enum {
+    HAPPENED_CALL = 1,
+    HAPPENED_RETURN = 2,
+    HAPPENED_NEW_CODE = 4, // the next instruction has never run
+    HAPPENED_SYSCALL = 8,
+    HAPPENED_EXIT = 16,
+};
+
+// Where the machine has paused, and what has just happened.
+typedef struct {
+    unsigned happened;
+    pid_t thread;
+    uint64_t address, stack;
+    uint64_t hits; // how often the lead thread has come here in this region, this time included
+    uint64_t total_hits; // and since we took over
+    Syscall syscall;
+    int exit_status;
+} Pause;
+
+bool machine_run(Machine *machine, Pause *pause, Error *error);
+
+// Gives the words of a range the tags from `first` on.
+bool machine_tag_range(Machine *machine, MemoryRange range, Tag first, Error *error);
+// Stores the tag, never TAG_UNNAMED, of each whole word of the range.
+bool machine_read_tags(Machine *machine, MemoryRange range, Tag *tags, Error *error);
+
+// A word's place is its address, or one of these numbers below any address.
+enum {
+    PLACE_GENERAL = 0,   // + 8 * register + 4 * word
+    PLACE_VECTOR = 128,  // + 32 * register + 4 * word
+    PLACE_OTHER = 1024,  // somewhere that a check cannot reach
+    PLACE_MEMORY = 4096, // and up
+};
+
+// A word that holds a node at the end of a region.
+typedef struct {
+    uint64_t place;
+    Tag *tag;         // the lifter replaces the node by an element
+    bool is_leftover; // in a register or below the stack pointer, so probably dead
+} Result;
+
+// Tensor data steered the program, and we could follow only the way that it took.
+typedef struct {
+    uint32_t site;
+    Tag cause;
+} Hazard;
+
+typedef struct {
+    LIST(Result) results; // in order of address
+    LIST(Hazard) hazards;
+} Harvest;
+
+// Ends a region. The harvest is valid until machine_begin_region, which must come before running.
+const Harvest *machine_end_region(Machine *machine, Error *error);
+void machine_begin_region(Machine *machine);

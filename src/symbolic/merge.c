@@ -1,0 +1,162 @@
+// A branch on tensor data: both sides run up to the place where they meet, and each word in which
+// they then differ becomes a select.
+#include "symbolic/trial.h"
+
+enum { MAX_SIDE_STEPS = 192, STEP_SLACK = 16 };
+
+typedef struct {
+    Machine *machine;
+    Instruction *branch;
+    Condition actual; // holds when the program goes the way that it really went
+    bool taken;
+    Trial trial;
+} Fork;
+
+static void enter_side(const Fork *fork, bool taken) {
+    fork->machine->cpu.rip =
+        taken ? (uint64_t)fork->branch->immediate : fork->branch->address + fork->branch->length;
+}
+
+// The nearest place that both sides come to.
+static bool find_meeting(Fork *fork) {
+    Machine *machine = fork->machine;
+    Position paths[2][MAX_SIDE_STEPS];
+    int lengths[2];
+    machine->mode = MODE_SCOUT;
+    for (int side = 0; side < 2; side++) {
+        enter_side(fork, side);
+        trial_run(machine, (Position){0, 0}, MAX_SIDE_STEPS, paths[side], &lengths[side]);
+        trial_erase(machine, &fork->trial);
+    }
+    int best = 2 * MAX_SIDE_STEPS;
+    for (int i = 0; i < lengths[0]; i++) {
+        for (int k = 0; k < lengths[1] && i + k < best; k++) {
+            if (paths[0][i].address != paths[1][k].address ||
+                paths[0][i].stack != paths[1][k].stack)
+                continue;
+            best = i + k;
+            fork->branch->merge_address = paths[0][i].address;
+            fork->branch->merge_stack = (int64_t)(paths[0][i].stack - fork->trial.cpu.general[RSP]);
+            fork->branch->merge_steps = (uint16_t)((i > k ? i : k) + STEP_SLACK);
+        }
+    }
+    return best < 2 * MAX_SIDE_STEPS;
+}
+
+static Word merge_words(Fork *fork, Word actual, const Word *other) {
+    Formula *formula = &fork->machine->formula;
+    bool both_static = !word_is_dynamic(&actual) && !word_is_dynamic(other);
+    if (both_static ? actual.bits == other->bits : memcmp(&actual, other, sizeof actual) == 0)
+        return actual;
+    return word_of(actual.bits, algebra_select(formula, fork->actual, word_settle(formula, &actual),
+                                               word_settle(formula, other)));
+}
+
+static bool halves_are_equal(const Half *a, const Half *b) {
+    size_t planes = a->has_sums ? PLANE_TOTAL : PLAIN_PLANES;
+    return a->has_sums == b->has_sums &&
+           memcmp(a->words, b->words, planes * sizeof a->words[0]) == 0;
+}
+
+static void merge_registers(Fork *fork, const Cpu *other) {
+    Cpu *cpu = &fork->machine->cpu;
+    for (int i = 0; i < GENERAL_COUNT; i++) {
+        if (cpu->general[i] == other->general[i] && cpu->general_tags[i] == other->general_tags[i])
+            continue;
+        uint64_t tags = 0;
+        for (int half = 0; half < 2; half++) {
+            Word word = cpu_general_word(other, i, half);
+            tags |= (uint64_t)merge_words(fork, cpu_general_word(cpu, i, half), &word).tag
+                    << 32 * half;
+        }
+        cpu->general_tags[i] = tags;
+    }
+    for (int i = 0; i < 2 * VECTOR_COUNT; i++) {
+        Half *half = &cpu->vectors[i / 2].halves[i % 2];
+        const Half *other_half = &other->vectors[i / 2].halves[i % 2];
+        if (halves_are_equal(half, other_half))
+            continue;
+        for (int lane = 0; lane < HALF_WORDS; lane++) {
+            Word word = half_word(other_half, lane);
+            word = merge_words(fork, half_word(half, lane), &word);
+            half_set_word(half, lane, &word);
+        }
+    }
+    bool same_flags =
+        cpu->flags_origin == other->flags_origin && cpu->status_flags == other->status_flags &&
+        (cpu->flags_origin == FLAGS_CONCRETE ||
+         memcmp(cpu->flags_operands, other->flags_operands, sizeof cpu->flags_operands) == 0);
+    if (!same_flags) {
+        cpu->flags_origin = FLAGS_OPAQUE;
+        cpu->flags_operands[0] =
+            algebra_opaque(&fork->machine->formula, fork->actual.test, TAG_ZERO,
+                           machine_site(fork->machine, fork->branch));
+        cpu->flags_operands[1] = TAG_ZERO;
+    }
+}
+
+// Adds the words that the journal has for addresses that `words` lacks: as they are now, or as they
+// were before the side ran.
+static bool collect_stores(const Fork *fork, Journal *words, bool as_now) {
+    Memory *memory = &fork->machine->memory;
+    for (size_t i = fork->trial.journal_mark; i < memory->journal.count; i++) {
+        StoredWord stored = memory->journal.items[i];
+        bool is_known = false;
+        for (size_t k = 0; k < words->count && !is_known; k++)
+            is_known = words->items[k].address == stored.address;
+        if (as_now)
+            stored.word = memory_load_word(memory, stored.address, 0);
+        if (!is_known && !list_push(words, stored))
+            return false;
+    }
+    return true;
+}
+
+static bool run_side(const Fork *fork, bool taken) {
+    const Instruction *branch = fork->branch;
+    Position meeting = {branch->merge_address,
+                        fork->trial.cpu.general[RSP] + (uint64_t)branch->merge_stack};
+    int steps;
+    enter_side(fork, taken);
+    return trial_run(fork->machine, meeting, branch->merge_steps, NULL, &steps);
+}
+
+static bool run_both_sides(Fork *fork) {
+    Machine *machine = fork->machine;
+    Journal *other_words = &machine->merge_words[machine->merge_depth - 1];
+    other_words->count = 0;
+    machine->mode = MODE_SIDE;
+    bool ok = run_side(fork, !fork->taken) && collect_stores(fork, other_words, true);
+    Cpu other = machine->cpu;
+    trial_rewind(machine, &fork->trial);
+    if (!ok || !run_side(fork, fork->taken) || !collect_stores(fork, other_words, false)) {
+        trial_erase(machine, &fork->trial);
+        return false;
+    }
+    merge_registers(fork, &other);
+    for (size_t i = 0; i < other_words->count; i++) {
+        const StoredWord *stored = &other_words->items[i];
+        Word word = merge_words(fork, memory_load_word(&machine->memory, stored->address, 0),
+                                &stored->word);
+        memory_store_word(&machine->memory, stored->address, &word, 0);
+    }
+    return true;
+}
+
+bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bool taken) {
+    if (machine->merge_depth == MAX_MERGE_DEPTH)
+        return false;
+    Fork fork;
+    fork.machine = machine;
+    fork.branch = branch;
+    fork.actual = (Condition){condition.test, condition.negated == taken};
+    fork.taken = taken;
+    machine->merge_depth++;
+    trial_begin(machine, &fork.trial, MODE_SIDE);
+    // The sides nearly always meet where they did last time.
+    bool merged = (branch->merge_steps > 0 && run_both_sides(&fork)) ||
+                  (find_meeting(&fork) && run_both_sides(&fork));
+    trial_end(machine, &fork.trial);
+    machine->merge_depth--;
+    return merged;
+}

@@ -1,0 +1,87 @@
+// movs and stos, with which memcpy and memset handle large blocks.
+#include "symbolic/interpreter.h"
+
+// A trial run must stay short.
+enum { MAX_TRIAL_BYTES = 4096 };
+
+// Returns how many bytes to handle. `left` says whether there is a rep prefix.
+static uint64_t begin(Machine *machine, Instruction *instruction, bool reads_memory) {
+    Cpu *cpu = &machine->cpu;
+    uint64_t size = instruction->size * (instruction->left ? cpu->general[RCX] : 1);
+    if ((cpu->other_flags & FLAG_DIRECTION) ||
+        (machine->mode != MODE_NORMAL && size > MAX_TRIAL_BYTES))
+        machine_abandon(machine);
+    Tag taint = machine_taint(machine, TAG_ZERO, cpu->general_tags[RDI]);
+    taint = machine_taint(machine, taint, reads_memory ? cpu->general_tags[RSI] : 0);
+    taint = machine_taint(machine, taint, instruction->left ? cpu->general_tags[RCX] : 0);
+    if (tag_is_dynamic(taint))
+        machine_hazard(machine, instruction, "copy whose range depends on tensor data", taint);
+    return size;
+}
+
+static void finish(Cpu *cpu, const Instruction *instruction, uint64_t size, bool reads_memory) {
+    set_general(cpu, RDI, 8, cpu->general[RDI] + size, 0);
+    if (reads_memory)
+        set_general(cpu, RSI, 8, cpu->general[RSI] + size, 0);
+    if (instruction->left)
+        set_general(cpu, RCX, 8, 0, 0);
+}
+
+// The widest aligned piece that gives the same result as single bytes do.
+static size_t next_piece(uint64_t to, uint64_t left, uint64_t distance) {
+    if (to % 4 != 0 || left < 4 || distance < 4)
+        return 1;
+    return left >= HALF_BYTES && distance >= HALF_BYTES ? HALF_BYTES : 4;
+}
+
+static void run_copy(Machine *machine, Instruction *instruction) {
+    Cpu *cpu = &machine->cpu;
+    uint64_t size = begin(machine, instruction, true);
+    uint64_t to = cpu->general[RDI];
+    uint64_t from = cpu->general[RSI];
+    if (to - from < instruction->size)
+        machine_abandon(machine);
+    Vector *buffer = &cpu->vectors[IN_MEMORY];
+    for (uint64_t done = 0, piece; done < size; done += piece) {
+        piece = next_piece(to + done, size - done, to - from);
+        if (piece == HALF_BYTES) {
+            load_vector(machine, from + done, HALF_BYTES, buffer);
+            store_vector(machine, to + done, HALF_BYTES, buffer);
+        } else {
+            uint64_t tags;
+            uint64_t value = load_integer_slowly(machine, from + done, piece, &tags);
+            store_integer_slowly(machine, to + done, piece, value, tags);
+        }
+    }
+    finish(cpu, instruction, size, true);
+}
+
+static void run_fill(Machine *machine, Instruction *instruction) {
+    Cpu *cpu = &machine->cpu;
+    uint64_t size = begin(machine, instruction, false);
+    uint64_t to = cpu->general[RDI];
+    uint64_t value = cpu->general[RAX];
+    uint64_t tags = general_tags(cpu, RAX, instruction->size);
+    bool widens = instruction->size == 1 && !tag_is_dynamic((Tag)tags);
+    for (uint64_t done = 0, piece; done < size; done += piece) {
+        piece = widens && next_piece(to + done, size - done, 4) == 4 ? 4 : instruction->size;
+        if (widens && piece == 4)
+            store_integer(machine, to + done, 4, (value & 0xff) * 0x01010101U, 0);
+        else
+            store_integer_slowly(machine, to + done, piece, value, tags);
+    }
+    finish(cpu, instruction, size, false);
+}
+
+Handler *string_handler(const Decoded *decoded, Instruction *instruction) {
+    const ZydisDecodedInstruction *info = &decoded->info;
+    if (info->meta.category != ZYDIS_CATEGORY_STRINGOP || info->address_width != 64 ||
+        (info->attributes & (ZYDIS_ATTRIB_HAS_REPNE | ZYDIS_ATTRIB_HAS_SEGMENT)))
+        return NULL;
+    instruction->size = (uint8_t)(decoded->operands[0].size / 8);
+    instruction->left = (info->attributes & ZYDIS_ATTRIB_HAS_REP) != 0;
+    const char *name = decode_base_name(decoded);
+    return strncmp(name, "movs", 4) == 0   ? run_copy
+           : strncmp(name, "stos", 4) == 0 ? run_fill
+                                           : NULL;
+}

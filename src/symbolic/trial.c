@@ -1,0 +1,75 @@
+#include "symbolic/trial.h"
+
+void trial_begin(Machine *machine, Trial *trial, Mode mode) {
+    const Formula *formula = &machine->formula;
+    trial->cpu = machine->cpu;
+    trial->current = machine->current;
+    trial->requests = machine->requests;
+    trial->mode = machine->mode;
+    trial->journal_mark = memory_open_journal(&machine->memory);
+    trial->node_mark = formula->nodes.count;
+    trial->dynamic_work = formula->dynamic_work;
+    trial->static_work = formula->static_work;
+    trial->sum_work = formula->sum_work;
+    trial->dynamic_stores = machine->memory.dynamic_stores;
+    trial->last_factor = formula->last_factor;
+    memcpy(trial->last_summands, formula->last_summands, sizeof trial->last_summands);
+    machine->mode = mode;
+}
+
+void trial_rewind(Machine *machine, const Trial *trial) {
+    machine->cpu = trial->cpu;
+    machine->requests = trial->requests;
+    memory_undo(&machine->memory, trial->journal_mark);
+    formula_release_weights(&machine->formula, trial->node_mark);
+}
+
+void trial_erase(Machine *machine, const Trial *trial) {
+    Formula *formula = &machine->formula;
+    trial_rewind(machine, trial);
+    formula_truncate(formula, trial->node_mark);
+    formula->dynamic_work = trial->dynamic_work;
+    formula->static_work = trial->static_work;
+    formula->sum_work = trial->sum_work;
+    machine->memory.dynamic_stores = trial->dynamic_stores;
+    formula->last_factor = trial->last_factor;
+    memcpy(formula->last_summands, trial->last_summands, sizeof trial->last_summands);
+}
+
+void trial_end(Machine *machine, const Trial *trial) {
+    machine->current = trial->current;
+    machine->requests = trial->requests;
+    machine->mode = trial->mode;
+    memory_close_journal(&machine->memory);
+}
+
+static bool run_steps(Machine *machine, Position goal, int limit, Position *path, int *steps) {
+    Cpu *cpu = &machine->cpu;
+    Instruction *next = NULL;
+    for (*steps = 0; cpu->rip != goal.address || cpu->general[RSP] != goal.stack;) {
+        if (*steps == limit || (machine->requests & (WANTS_STEP | WANTS_SYSCALL)))
+            return false;
+        if (path)
+            path[*steps] = (Position){cpu->rip, cpu->general[RSP]};
+        ++*steps;
+        Instruction *instruction = next ? next : translate_block(machine, cpu->rip)->instructions;
+        if (machine->mode == MODE_SIDE)
+            translate_visit(machine, instruction);
+        machine->current = instruction;
+        cpu->rip = instruction->address + instruction->length;
+        instruction->run(machine, instruction);
+        next = instruction->ends_block ? NULL : instruction + 1;
+    }
+    return !(machine->requests & (WANTS_STEP | WANTS_SYSCALL));
+}
+
+bool trial_run(Machine *machine, Position goal, int limit, Position *path, int *steps) {
+    jmp_buf fault;
+    jmp_buf *outer = machine->memory.fault;
+    machine->memory.fault = &fault;
+    volatile bool arrived = false;
+    if (setjmp(fault) == 0)
+        arrived = run_steps(machine, goal, limit, path, steps);
+    machine->memory.fault = outer;
+    return arrived;
+}

@@ -1,0 +1,237 @@
+// Single-precision multiplication, addition and fused multiply-add, where nearly all of a network's
+// instructions are. Four lanes go at once when they all do the ordinary thing: add the product of
+// a tensor's element and a weight that has been seen before. Otherwise algebra.c does each lane.
+#include "support/bits.h"
+#include "symbolic/interpreter.h"
+
+typedef enum { MULTIPLY, ADD, MULTIPLY_ADD, OPERATION_COUNT } Operation;
+
+// For a scalar instruction, `kept` gives the other three lanes.
+ALWAYS_INLINE void set_planes(Half *out, const Half *kept, const __m128i planes[PLANE_TOTAL],
+                              bool scalar) {
+    bool kept_sums = scalar && kept->has_sums;
+#pragma GCC unroll 7
+    for (int plane = 0; plane < PLANE_TOTAL; plane++) {
+        __m128i others =
+            plane == PLANE_COUNT && !kept_sums ? _mm_setzero_si128() : kept->planes[plane];
+        out->planes[plane] = scalar ? _mm_blend_epi16(others, planes[plane], 3) : planes[plane];
+    }
+    out->has_sums = true;
+}
+
+ALWAYS_INLINE int lanes_of(bool scalar) {
+    return scalar ? 1 : 15;
+}
+
+ALWAYS_INLINE __m128i counts_of(const Half *half) {
+    return half->has_sums ? half->planes[PLANE_COUNT] : _mm_setzero_si128();
+}
+
+ALWAYS_INLINE bool is_ready_factor(const Half *half, bool scalar) {
+    if (half->has_sums && (scalar ? half->words[PLANE_COUNT][0] != 0 : true))
+        return false;
+    return !(lanes_equal(half->planes[PLANE_TAG], _mm_set1_epi32(TAG_UNNAMED)) & lanes_of(scalar));
+}
+
+ALWAYS_INLINE bool is_lone_product(const Half *half, bool scalar) {
+    return half->has_sums &&
+           (sign_bits(half->planes[PLANE_COUNT]) & lanes_of(scalar)) == lanes_of(scalar);
+}
+
+ALWAYS_INLINE void note_product(Formula *formula, __m128i x, __m128i w, bool scalar) {
+    __m128i factors = _mm_max_epu32(x, w);
+    if (!(sign_bits(factors) & lanes_of(scalar)))
+        return;
+    formula->dynamic_work++;
+    formula->sum_work++;
+    Tag first = (Tag)_mm_cvtsi128_si32(factors);
+    if (tag_is_dynamic(first))
+        formula->last_factor = first;
+}
+
+ALWAYS_INLINE bool weights_are_known(const Formula *formula, __m128i w, bool scalar) {
+    const uint8_t *epochs = formula->weight_epochs;
+    unsigned differs = epochs[_mm_cvtsi128_si32(w)] ^ formula->epoch;
+    if (!scalar)
+        differs |= (epochs[_mm_extract_epi32(w, 1)] ^ formula->epoch) |
+                   (epochs[_mm_extract_epi32(w, 2)] ^ formula->epoch) |
+                   (epochs[_mm_extract_epi32(w, 3)] ^ formula->epoch);
+    return differs == 0;
+}
+
+static void mark_factors(Formula *formula, __m128i x, int count) {
+    Tag tags[HALF_WORDS];
+    memcpy(tags, &x, sizeof tags);
+    for (int lane = 0; lane < count; lane++)
+        if (tag_is_node(tags[lane]))
+            formula->node_ops.items[tags[lane] - FIRST_NODE] |= NODE_IS_FACTOR;
+}
+
+// The vector form of word_add for a sum and a lone product. False if some lane needs more care.
+ALWAYS_INLINE bool accumulate(Formula *formula, Half *out, const Half *kept, __m128 bits,
+                              const Half *sum, __m128i a, __m128i b, bool scalar) {
+    int lanes = lanes_of(scalar);
+    __m128i x = _mm_max_epu32(a, b);
+    __m128i w = _mm_min_epu32(a, b);
+    __m128i zero = _mm_setzero_si128();
+    __m128i count = counts_of(sum);
+    if ((sign_bits(_mm_or_si128(w, count)) |
+         lanes_equal(sum->planes[PLANE_TAG], _mm_set1_epi32(TAG_UNNAMED))) &
+        lanes)
+        return false;
+    __m128i planes[PLANE_TOTAL];
+#pragma GCC unroll 7
+    for (int plane = 0; plane < PLANE_TOTAL; plane++)
+        planes[plane] = sum->planes[plane];
+    planes[PLANE_BITS] = _mm_castps_si128(bits);
+    planes[PLANE_COUNT] = count;
+    if ((sign_bits(x) & lanes) == lanes && weights_are_known(formula, w, scalar)) {
+        __m128i is_first = _mm_cmpeq_epi32(count, zero);
+        if (sign_bits(_mm_andnot_si128(is_first, _mm_cmpeq_epi32(w, planes[PLANE_LAST_W]))) & lanes)
+            return false;
+        if (sign_bits(_mm_slli_epi32(x, 1)) & lanes)
+            mark_factors(formula, x, scalar ? 1 : HALF_WORDS);
+        planes[PLANE_COUNT] = _mm_add_epi32(count, _mm_set1_epi32(1));
+        planes[PLANE_FIRST_X] = _mm_blendv_epi8(planes[PLANE_FIRST_X], x, is_first);
+        planes[PLANE_FIRST_W] = _mm_blendv_epi8(planes[PLANE_FIRST_W], w, is_first);
+        planes[PLANE_LAST_X] = x;
+        planes[PLANE_LAST_W] = w;
+    } else if ((lanes_equal(w, zero) & lanes) != lanes ||
+               (sign_bits(_mm_andnot_si128(_mm_cmpgt_epi32(count, zero), planes[PLANE_TAG])) &
+                lanes)) {
+        return false; // not padding, or padding that makes an element the start of a sum
+    }
+    set_planes(out, kept, planes, scalar);
+    return true;
+}
+
+static void by_lanes(Formula *formula, Operation operation, Half *out, const Half *kept,
+                     __m128 bits, const Half *const operands[3], bool scalar) {
+    Half result = {0};
+    if (scalar)
+        half_copy(&result, kept);
+    uint32_t values[HALF_WORDS];
+    memcpy(values, &bits, sizeof values);
+    for (int lane = 0; lane < (scalar ? 1 : HALF_WORDS); lane++) {
+        Word a = half_word(operands[0], lane);
+        Word b = half_word(operands[1], lane);
+        Word word = operation == ADD ? word_add(formula, &a, &b) : word_multiply(formula, &a, &b);
+        if (operation == MULTIPLY_ADD) {
+            Word sum = half_word(operands[2], lane);
+            // A product of two unnamed words is known only by its bits.
+            word.bits = bits_of_float(float_of_bits(a.bits) * float_of_bits(b.bits));
+            word = word_add(formula, &sum, &word);
+        }
+        word.bits = values[lane];
+        half_set_word(&result, lane, &word);
+    }
+    half_copy(out, &result);
+}
+
+ALWAYS_INLINE __m128 floats_of(const Half *half) {
+    return _mm_castsi128_ps(half->planes[PLANE_BITS]);
+}
+
+// In assembly, so that a NaN comes from the same operand as in the program, and so that the rest of
+// the file needs no more than SSE4.
+ALWAYS_INLINE __m128 compute(Operation operation, __m128 a, __m128 b, __m128 c, bool scalar) {
+    if (operation == MULTIPLY_ADD && scalar)
+        __asm__("vfmadd213ss %2, %1, %0" : "+x"(a) : "x"(b), "x"(c));
+    else if (operation == MULTIPLY_ADD)
+        __asm__("vfmadd213ps %2, %1, %0" : "+x"(a) : "x"(b), "x"(c));
+    else if (operation == ADD && scalar)
+        __asm__("addss %1, %0" : "+x"(a) : "x"(b));
+    else if (operation == ADD)
+        __asm__("addps %1, %0" : "+x"(a) : "x"(b));
+    else if (scalar)
+        __asm__("mulss %1, %0" : "+x"(a) : "x"(b));
+    else
+        __asm__("mulps %1, %0" : "+x"(a) : "x"(b));
+    return a;
+}
+
+ALWAYS_INLINE void on_half(Formula *formula, Operation operation, Half *out, const Half *a,
+                           const Half *b, const Half *c, bool scalar) {
+    const Half *kept = operation == MULTIPLY_ADD ? out : a;
+    __m128 bits = compute(operation, floats_of(a), floats_of(b), floats_of(c), scalar);
+    if (operation == ADD) {
+        const Half *product = is_lone_product(b, scalar) ? b : a;
+        if (is_lone_product(product, scalar) &&
+            accumulate(formula, out, kept, bits, product == b ? a : b,
+                       product->planes[PLANE_LAST_X], product->planes[PLANE_LAST_W], scalar))
+            return;
+    } else if (is_ready_factor(a, scalar) && is_ready_factor(b, scalar)) {
+        __m128i x = a->planes[PLANE_TAG];
+        __m128i w = b->planes[PLANE_TAG];
+        note_product(formula, x, w, scalar);
+        if (operation == MULTIPLY) {
+            __m128i zero = _mm_setzero_si128();
+            __m128i planes[] = {_mm_castps_si128(bits), zero, _mm_set1_epi32(-1), zero, zero, x, w};
+            set_planes(out, kept, planes, scalar);
+            return;
+        }
+        if (accumulate(formula, out, kept, bits, c, x, w, scalar))
+            return;
+    }
+    by_lanes(formula, operation, out, kept, bits, (const Half *[]){a, b, c}, scalar);
+}
+
+ALWAYS_INLINE void run(Machine *machine, Instruction *instruction, Operation operation, size_t size,
+                       bool loads) {
+    Cpu *cpu = &machine->cpu;
+    Vector *vectors = cpu->vectors;
+    if (loads && address_is_dynamic(cpu, instruction)) {
+        run_generic(machine, instruction);
+        return;
+    }
+    if (loads)
+        load_vector(machine, effective_address(cpu, instruction), size, &vectors[IN_MEMORY]);
+    Vector *out = &vectors[instruction->target];
+    const Vector *a = &vectors[instruction->left];
+    const Vector *b = &vectors[instruction->right];
+    const Vector *c = operation == MULTIPLY_ADD ? &vectors[instruction->third] : b;
+#pragma GCC unroll 2
+    for (size_t i = 0; i * HALF_BYTES < size; i++)
+        on_half(&machine->formula, operation, &out->halves[i], &a->halves[i], &b->halves[i],
+                &c->halves[i], size == 4);
+    if (size <= HALF_BYTES && instruction->clears_upper)
+        half_clear(&out->halves[1]);
+}
+
+#define FOR_SIZES(X, ...) X(__VA_ARGS__, 4) X(__VA_ARGS__, 16) X(__VA_ARGS__, 32)
+#define FOR_FORMS(X, operation) FOR_SIZES(X, operation, 0) FOR_SIZES(X, operation, 1)
+#define FOR_OPERATIONS(X) FOR_FORMS(X, MULTIPLY) FOR_FORMS(X, ADD) FOR_FORMS(X, MULTIPLY_ADD)
+#define DEFINE(operation, loads, size)                                                           \
+    static void run_##operation##_##loads##_##size(Machine *machine, Instruction *instruction) { \
+        run(machine, instruction, operation, size, loads);                                       \
+    }
+#define ENTRY(operation, loads, size) \
+    [operation][loads][(size) / 16] = run_##operation##_##loads##_##size,
+
+FOR_OPERATIONS(DEFINE)
+
+static Handler *const HANDLERS[OPERATION_COUNT][2][3] = {FOR_OPERATIONS(ENTRY)};
+
+Handler *sum_handler(const Decoded *decoded, Instruction *instruction) {
+    const char *name = decode_base_name(decoded);
+    size_t length = strlen(name);
+    bool fused = length == 10 && strncmp(name, "fmadd", 5) == 0;
+    bool simple = length == 5 && (strncmp(name, "mul", 3) == 0 || strncmp(name, "add", 3) == 0);
+    if (!fused && !simple)
+        return NULL;
+    bool scalar = strcmp(name + length - 2, "ss") == 0;
+    if (!scalar && strcmp(name + length - 2, "ps") != 0)
+        return NULL;
+    int count = decoded->info.operand_count_visible;
+    uint8_t slots[3] = {0};
+    for (int i = 0; i < count; i++)
+        slots[i] = vector_slot(&decoded->operands[i]);
+    instruction->target = slots[0];
+    // The digits of a fused instruction's name say which operand is which.
+    instruction->left = slots[fused ? name[5] - '1' : count - 2];
+    instruction->right = slots[fused ? name[6] - '1' : count - 1];
+    instruction->third = slots[fused ? name[7] - '1' : 0];
+    Operation operation = fused ? MULTIPLY_ADD : name[0] == 'm' ? MULTIPLY : ADD;
+    return HANDLERS[operation][slots[count - 1] == IN_MEMORY]
+                   [scalar ? 0 : decoded->operands[0].size / 128];
+}
