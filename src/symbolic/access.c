@@ -6,6 +6,14 @@ static uint32_t site_if_cut(Machine *machine, uint64_t address, size_t size) {
     return address % 4 != 0 || size < 4 ? machine_site(machine, machine->current) : 0;
 }
 
+void require_mapped(Machine *machine, uint64_t address, uint64_t size) {
+    for (uint64_t done = 0; done < size; done += PAGE_BYTES - (address + done) % PAGE_BYTES) {
+        uint8_t byte;
+        if (memory_read_code(&machine->memory, address + done, &byte, 1) == 0)
+            machine_abandon(machine);
+    }
+}
+
 uint64_t load_integer_slowly(Machine *machine, uint64_t address, size_t size, uint64_t *tags) {
     uint32_t site = site_if_cut(machine, address, size);
     uint64_t value = 0;
@@ -26,6 +34,7 @@ uint64_t load_integer_slowly(Machine *machine, uint64_t address, size_t size, ui
 void store_integer_slowly(Machine *machine, uint64_t address, size_t size, uint64_t value,
                           uint64_t tags) {
     uint32_t site = site_if_cut(machine, address, size);
+    require_mapped(machine, address, size);
     if (size < 4) {
         Tag taint = algebra_opaque(&machine->formula, (Tag)tags, TAG_ZERO, site);
         memory_store_bytes(&machine->memory, address, &value, size, taint);
@@ -52,6 +61,7 @@ void load_half_slowly(Machine *machine, uint64_t address, size_t size, Half *hal
 
 void store_half_slowly(Machine *machine, uint64_t address, size_t size, const Half *half) {
     uint32_t site = site_if_cut(machine, address, size);
+    require_mapped(machine, address, size);
     for (size_t i = 0; i < size / 4; i++) {
         Word word = half_word(half, (int)i);
         memory_store_word(&machine->memory, address + 4 * i, &word, site);

@@ -16,26 +16,36 @@ static void run_syscall(Machine *machine, Instruction *instruction) {
     machine->requests |= WANTS_SYSCALL;
 }
 
+ALWAYS_INLINE void check_stack(Machine *machine, int pointer) {
+    uint64_t tags = machine->cpu.general_tags[pointer];
+    if (tags & DYNAMIC_IN_PAIR)
+        machine_hazard(machine, machine->current, "stack pointer that depends on tensor data",
+                       machine_taint(machine, TAG_ZERO, tags));
+}
+
 static void push(Machine *machine, uint64_t value, uint64_t tags) {
+    check_stack(machine, RSP);
     store_integer(machine, machine->cpu.general[RSP] - 8, 8, value, tags);
-    machine->cpu.general[RSP] -= 8;
+    set_general(&machine->cpu, RSP, 8, machine->cpu.general[RSP] - 8, 0);
 }
 
 static uint64_t pop(Machine *machine, uint64_t *tags) {
+    check_stack(machine, RSP);
     uint64_t value = load_integer(machine, machine->cpu.general[RSP], 8, tags);
-    machine->cpu.general[RSP] += 8;
+    set_general(&machine->cpu, RSP, 8, machine->cpu.general[RSP] + 8, 0);
     return value;
 }
 
 static uint64_t read_operand(Machine *machine, Instruction *instruction, uint64_t *tags) {
     Cpu *cpu = &machine->cpu;
-    if (instruction->third != IN_MEMORY) {
+    if (!instruction->source_in_memory) {
         *tags = cpu->general_tags[instruction->right];
         return cpu->general[instruction->right] + (uint64_t)instruction->immediate;
     }
     uint64_t value = load_integer(machine, effective_address(cpu, instruction), 8, tags);
     if (address_is_dynamic(cpu, instruction))
-        *tags = tag_pair(machine_address_taint(machine, instruction));
+        *tags =
+            tag_pair(machine_taint(machine, machine_address_taint(machine, instruction), *tags));
     return value;
 }
 
@@ -54,6 +64,7 @@ static void run_pop(Machine *machine, Instruction *instruction) {
 static void run_leave(Machine *machine, Instruction *instruction) {
     (void)instruction;
     Cpu *cpu = &machine->cpu;
+    check_stack(machine, RBP);
     uint64_t tags;
     uint64_t frame = load_integer(machine, cpu->general[RBP], 8, &tags);
     set_general(cpu, RSP, 8, cpu->general[RBP] + 8, 0);
@@ -157,7 +168,7 @@ static bool describe_operand(const Decoded *decoded, Instruction *instruction) {
         decoded->info.meta.branch_type == ZYDIS_BRANCH_TYPE_FAR)
         return false;
     if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
-        instruction->third = IN_MEMORY;
+        instruction->source_in_memory = true;
     } else if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
         uint64_t origin = operand->imm.is_relative ? decoded->address + decoded->info.length : 0;
         instruction->immediate = (int64_t)(origin + operand->imm.value.u);
@@ -171,9 +182,12 @@ static bool describe_operand(const Decoded *decoded, Instruction *instruction) {
 
 static Handler *transfer_handler(const Decoded *decoded, Instruction *instruction) {
     ZydisOperandType type = decoded->operands[0].type;
+    // AMD's processors make these 16 bits wide, and Intel's do not.
+    if ((decoded->info.attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE) && !decoded->info.raw.rex.W)
+        return NULL;
     switch (decoded->info.mnemonic) {
     case ZYDIS_MNEMONIC_SYSCALL: return run_syscall;
-    case ZYDIS_MNEMONIC_PAUSE: return run_pause;
+    case ZYDIS_MNEMONIC_PAUSE: return decoded->info.raw.rex.B ? NULL : run_pause; // or xchg
     case ZYDIS_MNEMONIC_RET: return decoded->info.opcode == 0xc3 ? run_return : NULL;
     case ZYDIS_MNEMONIC_CALL: return describe_operand(decoded, instruction) ? run_call : NULL;
     case ZYDIS_MNEMONIC_JMP:
@@ -191,6 +205,9 @@ static Handler *transfer_handler(const Decoded *decoded, Instruction *instructio
 
 Handler *control_handler(const Decoded *decoded, Instruction *instruction) {
     ZydisInstructionCategory category = decoded->info.meta.category;
+    // The decoder also knows the Xeon Phi's branches and prefetches.
+    if (decoded->info.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY)
+        return NULL;
     if (category == ZYDIS_CATEGORY_COND_BR || category == ZYDIS_CATEGORY_CMOV ||
         category == ZYDIS_CATEGORY_SETCC) {
         instruction->condition = decoded->info.opcode & 0xf;
@@ -203,14 +220,15 @@ Handler *control_handler(const Decoded *decoded, Instruction *instruction) {
     switch (decoded->info.mnemonic) {
     case ZYDIS_MNEMONIC_PUSH: return describe_operand(decoded, instruction) ? run_push : NULL;
     case ZYDIS_MNEMONIC_POP:
-        return describe_operand(decoded, instruction) && instruction->third != IN_MEMORY ? run_pop
-                                                                                         : NULL;
+        return describe_operand(decoded, instruction) && !instruction->source_in_memory ? run_pop
+                                                                                        : NULL;
     case ZYDIS_MNEMONIC_LEAVE: return decoded->info.operand_width == 64 ? run_leave : NULL;
     case ZYDIS_MNEMONIC_ENDBR64:
     case ZYDIS_MNEMONIC_LFENCE:
     case ZYDIS_MNEMONIC_MFENCE:
-    case ZYDIS_MNEMONIC_SFENCE:
-    case ZYDIS_MNEMONIC_NOP: return run_nothing;
+    case ZYDIS_MNEMONIC_SFENCE: return run_nothing;
+    // AMD's processors refuse the register form of prefetchw, which counts as a nop.
+    case ZYDIS_MNEMONIC_NOP: return decoded->info.opcode == 0x0d ? NULL : run_nothing;
     default: return category == ZYDIS_CATEGORY_PREFETCH ? run_nothing : NULL;
     }
 }

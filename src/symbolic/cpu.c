@@ -80,6 +80,12 @@ Tag machine_address_taint(Machine *machine, const Instruction *instruction) {
                          tags[instruction->index]);
 }
 
+Tag machine_flags_taint(Machine *machine) {
+    const Tag *operands = machine->cpu.flags_operands;
+    return algebra_opaque(&machine->formula, operands[0], operands[1],
+                          machine_site(machine, machine->current));
+}
+
 static void note_outcome(Machine *machine, Instruction *instruction) {
     if (instruction->outcomes == 0 && !list_push(&machine->probed_branches, instruction))
         machine->formula.exhausted = true;
@@ -100,11 +106,27 @@ static Condition float_condition(Formula *formula, const Tag operands[2], unsign
     }
 }
 
+static uint32_t flags_tested(unsigned code) {
+    static const uint32_t TESTED[] = {
+        FLAG_OVERFLOW,
+        FLAG_CARRY,
+        FLAG_ZERO,
+        FLAG_CARRY | FLAG_ZERO,
+        FLAG_SIGN,
+        FLAG_PARITY,
+        FLAG_SIGN | FLAG_OVERFLOW,
+        FLAG_ZERO | FLAG_SIGN | FLAG_OVERFLOW,
+    };
+    return TESTED[code / 2];
+}
+
 Condition machine_condition(Machine *machine, Instruction *instruction) {
     const Cpu *cpu = &machine->cpu;
-    Condition condition = {cpu->flags_operands[0], false};
+    Condition condition = {TAG_ZERO, condition_holds(cpu, instruction)};
     if (cpu->flags_origin == FLAGS_COMPARED)
         condition = float_condition(&machine->formula, cpu->flags_operands, instruction->condition);
+    else if (dynamic_flags(cpu) & flags_tested(instruction->condition))
+        condition = (Condition){machine_flags_taint(machine), false};
     if (machine->mode == MODE_PROBE && tag_is_dynamic(condition.test))
         note_outcome(machine, instruction);
     return condition;

@@ -25,20 +25,35 @@ static void describe_operands(Generic *generic, const Decoded *decoded) {
     }
 }
 
+// A shift by zero changes no flag.
+static bool may_shift_by_zero(const Decoded *decoded) {
+    ZydisInstructionCategory category = decoded->info.meta.category;
+    if (category != ZYDIS_CATEGORY_SHIFT && category != ZYDIS_CATEGORY_ROTATE)
+        return false;
+    const ZydisDecodedOperand *count = &decoded->operands[decoded->info.operand_count_visible - 1];
+    return count->type != ZYDIS_OPERAND_TYPE_IMMEDIATE ||
+           count->imm.value.u % (decoded->info.operand_width == 64 ? 64 : 32) == 0;
+}
+
+static void describe_flags(Generic *generic, const Decoded *decoded) {
+    const ZydisAccessedFlags *flags = decoded->info.cpu_flags;
+    if (flags) {
+        generic->tested_flags = flags->tested & STATUS_FLAGS;
+        generic->written_flags =
+            (flags->modified | flags->set_0 | flags->set_1 | flags->undefined) & STATUS_FLAGS;
+    }
+    generic->kept_flags = STATUS_FLAGS & ~(may_shift_by_zero(decoded) ? 0 : generic->written_flags);
+}
+
 Generic *generic_prepare(Machine *machine, Instruction *instruction, const Decoded *decoded) {
-    Stub *stub = stub_build(machine->stubs, decoded);
+    Stub *stub = stub_build(machine->stubs, instruction->bytes, decoded);
     Generic *generic = stub ? calloc(1, sizeof *generic) : NULL;
     if (!generic)
         return NULL;
     generic->stub = stub;
     generic->is_wide = instruction->clears_upper;
     describe_operands(generic, decoded);
-    const ZydisAccessedFlags *flags = decoded->info.cpu_flags;
-    if (flags) {
-        uint32_t written = flags->modified | flags->set_0 | flags->set_1 | flags->undefined;
-        generic->reads_flags = flags->tested & STATUS_FLAGS;
-        generic->writes_flags = written & STATUS_FLAGS;
-    }
+    describe_flags(generic, decoded);
     snprintf(generic->name, sizeof generic->name, "%s", decode_base_name(decoded));
     rules_choose(generic, decoded);
     return instruction->generic = generic;
@@ -146,11 +161,26 @@ static void write_results(Execution *execution, uint64_t address) {
     }
 }
 
+static void write_flags_origin(const Execution *execution) {
+    Machine *machine = execution->machine;
+    Cpu *cpu = &machine->cpu;
+    uint32_t kept = dynamic_flags(cpu) & execution->generic->kept_flags;
+    if (execution->flags_origin == FLAGS_CONCRETE) {
+        keep_dynamic_flags(cpu, kept);
+        return;
+    }
+    // Only comparisons, which keep no flag, have a second operand.
+    Tag second = kept ? machine_flags_taint(machine) : execution->flags_operands[1];
+    cpu->flags_origin = execution->flags_origin;
+    cpu->flags_operands[0] = execution->flags_operands[0];
+    cpu->flags_operands[1] = second;
+}
+
 // The whole of it for rare integer instructions on registers that hold no tensor data.
 static bool run_concretely(Machine *machine, const Generic *generic) {
     Cpu *cpu = &machine->cpu;
     StubFrame *frame = stub_frame(machine->stubs);
-    if (cpu->flags_origin != FLAGS_CONCRETE || generic->rule == rule_shuffle)
+    if ((dynamic_flags(cpu) & generic->tested_flags) || generic->rule == rule_shuffle)
         return false;
     for (int i = 0; i < generic->operand_count; i++) {
         const Operand *operand = &generic->operands[i];
@@ -162,6 +192,8 @@ static bool run_concretely(Machine *machine, const Generic *generic) {
     frame->flags = cpu->status_flags & STATUS_FLAGS;
     generic->stub();
     cpu->status_flags = frame->flags & STATUS_FLAGS;
+    if (generic->written_flags)
+        keep_dynamic_flags(cpu, dynamic_flags(cpu) & generic->kept_flags);
     for (int i = 0; i < generic->operand_count; i++) {
         uint8_t number = generic->operands[i].number;
         if (generic->operands[i].writes)
@@ -206,8 +238,6 @@ void run_generic(Machine *machine, Instruction *instruction) {
     generic->rule(&execution);
     write_results(&execution, address);
     cpu->status_flags = flags;
-    if (generic->writes_flags) {
-        cpu->flags_origin = execution.flags_origin;
-        memcpy(cpu->flags_operands, execution.flags_operands, sizeof cpu->flags_operands);
-    }
+    if (generic->written_flags)
+        write_flags_origin(&execution);
 }

@@ -24,8 +24,9 @@ struct Generic {
     int visible_count;
     Operand operands[MAX_OPERANDS];
     uint8_t immediate;
-    bool reads_flags, writes_flags;
-    bool is_wide; // VEX: writes the whole of a vector register
+    uint32_t tested_flags, written_flags;
+    uint32_t kept_flags; // those that may keep their old values
+    bool is_wide;        // VEX: writes the whole of a vector register
 
     Rule *rule;
     int variant; // for the rule: an ExprOp, a Bitwise, or the operand that controls a shuffle

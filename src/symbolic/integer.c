@@ -11,10 +11,10 @@ typedef enum { REGISTER_REGISTER, REGISTER_MEMORY, MEMORY_REGISTER, FORM_COUNT }
     FOR_SIZES(X, __VA_ARGS__, REGISTER_REGISTER) \
     FOR_SIZES(X, __VA_ARGS__, REGISTER_MEMORY)   \
     FOR_SIZES(X, __VA_ARGS__, MEMORY_REGISTER)
-#define FOR_OPERATIONS(X)                                                                    \
-    FOR_FORMS(X, ADD)                                                                        \
-    FOR_FORMS(X, SUB) FOR_FORMS(X, AND) FOR_FORMS(X, OR) FOR_FORMS(X, XOR) FOR_FORMS(X, CMP) \
-        FOR_FORMS(X, TEST)
+#define FOR_OPERATIONS(X) \
+    FOR_FORMS(X, ADD)     \
+    FOR_FORMS(X, SUB)     \
+    FOR_FORMS(X, AND) FOR_FORMS(X, OR) FOR_FORMS(X, XOR) FOR_FORMS(X, CMP) FOR_FORMS(X, TEST)
 
 // Our own processor computes the flags.
 #define WITH_FLAGS(text, width, value, other, flags)          \
@@ -120,10 +120,10 @@ static Handler *const ARITHMETIC[OPERATION_COUNT][FORM_COUNT][9] = {
     FOR_OPERATIONS(LIST_ARITHMETIC)};
 static Handler *const MOVES[FORM_COUNT][9] = {FOR_FORMS(LIST_MOVE, MOV)};
 
-// The handlers below read the size from the instruction, and `third` says where the source is.
+// The handlers below are rare enough to read the size and the form from the instruction.
 static uint64_t read_any_source(Machine *machine, Instruction *instruction, size_t size,
                                 uint64_t *tags) {
-    if (instruction->third != IN_MEMORY)
+    if (!instruction->source_in_memory)
         return read_source(machine, instruction, REGISTER_REGISTER, size, tags);
     uint64_t value =
         size == 8   ? read_source(machine, instruction, REGISTER_MEMORY, 8, tags)
@@ -131,7 +131,8 @@ static uint64_t read_any_source(Machine *machine, Instruction *instruction, size
                     : load_integer_slowly(machine, effective_address(&machine->cpu, instruction),
                                           size, tags);
     if (address_is_dynamic(&machine->cpu, instruction))
-        *tags = tag_pair(machine_address_taint(machine, instruction));
+        *tags =
+            tag_pair(machine_taint(machine, machine_address_taint(machine, instruction), *tags));
     return value;
 }
 
@@ -139,12 +140,11 @@ static int64_t sign_extend(uint64_t value, size_t size) {
     return (int64_t)(value << (64 - 8 * size)) >> (64 - 8 * size);
 }
 
-// `left` is the size of the source.
 ALWAYS_INLINE void extend(Machine *machine, Instruction *instruction, bool with_sign) {
     uint64_t tags;
-    uint64_t value = read_any_source(machine, instruction, instruction->left, &tags);
-    value = with_sign ? (uint64_t)sign_extend(value, instruction->left)
-                      : value & size_mask(instruction->left);
+    uint64_t value = read_any_source(machine, instruction, instruction->source_size, &tags);
+    value = with_sign ? (uint64_t)sign_extend(value, instruction->source_size)
+                      : value & size_mask(instruction->source_size);
     if (tags & DYNAMIC_IN_PAIR)
         run_generic(machine, instruction);
     else
@@ -176,11 +176,13 @@ static void run_count(Machine *machine, Instruction *instruction) {
         return;
     }
     uint32_t carry = cpu->status_flags & FLAG_CARRY;
+    uint32_t dynamic_carry = dynamic_flags(cpu) & FLAG_CARRY;
     Operation operation = instruction->immediate > 0 ? ADD : SUB;
     uint64_t value = cpu->general[instruction->target];
     value = instruction->size == 8 ? compute(cpu, operation, 8, value, 1)
                                    : compute(cpu, operation, 4, value, 1);
     cpu->status_flags = (cpu->status_flags & ~FLAG_CARRY) | carry;
+    keep_dynamic_flags(cpu, dynamic_carry);
     set_general(cpu, instruction->target, instruction->size, value, 0);
 }
 
@@ -228,7 +230,7 @@ static void run_multiply(Machine *machine, Instruction *instruction) {
     set_general(cpu, instruction->target, instruction->size, value, 0);
 }
 
-// Not left to a stub, which a bad divisor would crash. `left` says whether it is signed.
+// Not left to a stub, which a bad divisor would crash.
 static void run_divide(Machine *machine, Instruction *instruction) {
     Cpu *cpu = &machine->cpu;
     size_t size = instruction->size;
@@ -237,14 +239,14 @@ static void run_divide(Machine *machine, Instruction *instruction) {
     uint64_t low = cpu->general[RAX] & size_mask(size);
     uint64_t high = cpu->general[RDX] & size_mask(size);
     __uint128_t dividend = (__uint128_t)high << 8 * size | low;
-    bool negative = instruction->left && sign_extend(high, size) < 0;
-    bool negative_divisor = instruction->left && sign_extend(divisor, size) < 0;
+    bool negative = instruction->is_signed && sign_extend(high, size) < 0;
+    bool negative_divisor = instruction->is_signed && sign_extend(divisor, size) < 0;
     if (negative)
         dividend = size == 8 ? -dividend : (uint64_t)-dividend;
     if (negative_divisor)
         divisor = -divisor & size_mask(size);
-    uint64_t largest =
-        instruction->left ? size_mask(size) / 2 + (negative != negative_divisor) : size_mask(size);
+    uint64_t largest = instruction->is_signed ? size_mask(size) / 2 + (negative != negative_divisor)
+                                              : size_mask(size);
     if (divisor == 0 || dividend / divisor > largest)
         machine_abandon(machine);
     uint64_t quotient = (uint64_t)(dividend / divisor);
@@ -283,8 +285,11 @@ static void run_conditional_move(Machine *machine, Instruction *instruction) {
     values[1] = read_any_source(machine, instruction, size, &tags[1]);
     bool holds = condition_holds(cpu, instruction);
     uint64_t chosen = tags[holds];
-    if (cpu->flags_origin != FLAGS_CONCRETE)
-        chosen = select_tags(machine, machine_condition(machine, instruction), size, values, tags);
+    if (cpu->flags_origin != FLAGS_CONCRETE) {
+        Condition condition = machine_condition(machine, instruction);
+        if (tag_is_dynamic(condition.test))
+            chosen = select_tags(machine, condition, size, values, tags);
+    }
     set_general(cpu, instruction->target, size, values[holds], chosen);
 }
 
@@ -308,7 +313,7 @@ static bool describe_source(const ZydisDecodedOperand *source, Instruction *inst
                              ? (uint8_t)decode_general_number(source->reg.value)
                              : ZERO_REGISTER;
     instruction->immediate = source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE ? source->imm.value.s : 0;
-    instruction->third = source->type == ZYDIS_OPERAND_TYPE_MEMORY ? IN_MEMORY : 0;
+    instruction->source_in_memory = source->type == ZYDIS_OPERAND_TYPE_MEMORY;
     return source->type != ZYDIS_OPERAND_TYPE_REGISTER || is_plain_register(source);
 }
 
@@ -342,7 +347,7 @@ static Handler *wide_register_handler(const Decoded *decoded, Instruction *instr
     case ZYDIS_MNEMONIC_MOVZX:
     case ZYDIS_MNEMONIC_MOVSX:
     case ZYDIS_MNEMONIC_MOVSXD:
-        instruction->left = (uint8_t)(decoded->operands[1].size / 8);
+        instruction->source_size = (uint8_t)(decoded->operands[1].size / 8);
         return decoded->info.mnemonic == ZYDIS_MNEMONIC_MOVZX ? run_zero_extend : run_sign_extend;
     case ZYDIS_MNEMONIC_SHL: return shifts_by_constant ? run_shl : NULL;
     case ZYDIS_MNEMONIC_SHR: return shifts_by_constant ? run_shr : NULL;
@@ -350,7 +355,7 @@ static Handler *wide_register_handler(const Decoded *decoded, Instruction *instr
     case ZYDIS_MNEMONIC_IMUL:
         if (decoded->info.operand_count_visible == 3) {
             instruction->left = ZERO_REGISTER;
-            instruction->factor = decoded->operands[2].imm.value.s;
+            instruction->factor = (int32_t)decoded->operands[2].imm.value.s;
         }
         return run_multiply;
     default:
@@ -371,7 +376,7 @@ static Handler *one_operand_handler(const Decoded *decoded, Instruction *instruc
     }
     if (mnemonic != ZYDIS_MNEMONIC_DIV && mnemonic != ZYDIS_MNEMONIC_IDIV)
         return NULL;
-    instruction->left = mnemonic == ZYDIS_MNEMONIC_IDIV;
+    instruction->is_signed = mnemonic == ZYDIS_MNEMONIC_IDIV;
     return describe_source(&decoded->operands[0], instruction) ? run_divide : NULL;
 }
 
@@ -389,9 +394,9 @@ Handler *integer_handler(const Decoded *decoded, Instruction *instruction) {
         return one_operand_handler(decoded, instruction);
     if (!describe_source(&decoded->operands[1], instruction))
         return NULL;
-    Form form = !in_register                      ? MEMORY_REGISTER
-                : instruction->third == IN_MEMORY ? REGISTER_MEMORY
-                                                  : REGISTER_REGISTER;
+    Form form = !in_register                    ? MEMORY_REGISTER
+                : instruction->source_in_memory ? REGISTER_MEMORY
+                                                : REGISTER_REGISTER;
     Handler *handler = two_operand_handler(decoded, instruction, form);
     if (!handler && in_register && instruction->size >= 4)
         handler = wide_register_handler(decoded, instruction);

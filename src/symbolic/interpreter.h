@@ -19,7 +19,12 @@ enum {
     STATUS_FLAGS = 0x8d5,
 };
 
-typedef enum { FLAGS_CONCRETE, FLAGS_COMPARED, FLAGS_OPAQUE } FlagsOrigin;
+typedef enum {
+    FLAGS_CONCRETE,
+    FLAGS_COMPARED,
+    FLAGS_OPAQUE,
+    FLAGS_PARTLY_OPAQUE, // an instruction such as inc has replaced only some of them
+} FlagsOrigin;
 
 #define DYNAMIC_IN_PAIR 0x8000000080000000U
 
@@ -30,6 +35,7 @@ typedef struct {
     uint32_t status_flags, other_flags;
     FlagsOrigin flags_origin;
     Tag flags_operands[2]; // the floats that were compared, or the opaque node
+    uint32_t opaque_flags; // which ones, if they are partly opaque
     Vector vectors[VECTOR_SLOTS];
 } Cpu;
 
@@ -42,16 +48,26 @@ typedef void Handler(Machine *machine, Instruction *instruction);
 struct Instruction {
     Handler *run;
     int64_t displacement, immediate;
-    uint8_t base, index, shift; // of the memory operand
-    uint8_t target, left, right, third;
-    uint8_t size; // in bytes
+    uint8_t base, index, shift;          // of the memory operand
+    uint8_t target, left, right, addend; // registers, or IN_MEMORY for a vector operand
+    uint8_t size;                        // in bytes
     bool clears_upper;
     bool ends_block;
     uint8_t length;
     uint8_t condition;
     uint32_t condition_table; // one bit for each combination of the five flags
     Permutation *permutation;
-    int64_t factor; // of a multiplication with three operands
+    union {
+        struct {            // integer and control instructions
+            int32_t factor; // of a multiplication with three operands
+            uint8_t source_size;
+            bool source_in_memory, is_signed, repeats;
+        };
+        struct {                   // masked accesses and gathers
+            uint8_t mask, indices; // vector registers
+            uint8_t element_size, index_size;
+        };
+    };
 
     uint64_t address;
     Generic *generic; // made when first needed
@@ -146,9 +162,13 @@ void machine_hazard(Machine *machine, Instruction *instruction, const char *what
 Tag machine_taint(Machine *machine, Tag taint, uint64_t tags);
 // What the memory operand's address depends on, if that is tensor data.
 Tag machine_address_taint(Machine *machine, const Instruction *instruction);
+// These two need flags that are not concrete. The test is static if the outcome is.
+Tag machine_flags_taint(Machine *machine);
 Condition machine_condition(Machine *machine, Instruction *instruction);
 
 // access.c: the slow paths of the accesses below
+// Abandons the instruction if part of the range is unmapped, before it has changed the rest.
+void require_mapped(Machine *machine, uint64_t address, uint64_t size);
 uint64_t load_integer_slowly(Machine *machine, uint64_t address, size_t size, uint64_t *tags);
 void store_integer_slowly(Machine *machine, uint64_t address, size_t size, uint64_t value,
                           uint64_t tags);
@@ -214,6 +234,19 @@ ALWAYS_INLINE void set_general(Cpu *cpu, int number, size_t size, uint64_t value
     cpu->general_tags[number] = size == 8 ? tags : (uint32_t)tags;
 }
 
+// The status flags that depend on tensor data.
+ALWAYS_INLINE uint32_t dynamic_flags(const Cpu *cpu) {
+    return cpu->flags_origin == FLAGS_CONCRETE        ? 0
+           : cpu->flags_origin == FLAGS_PARTLY_OPAQUE ? cpu->opaque_flags
+                                                      : STATUS_FLAGS;
+}
+
+// After an instruction that has given all the other flags concrete values.
+ALWAYS_INLINE void keep_dynamic_flags(Cpu *cpu, uint32_t kept) {
+    cpu->flags_origin = kept ? FLAGS_PARTLY_OPAQUE : FLAGS_CONCRETE;
+    cpu->opaque_flags = kept;
+}
+
 ALWAYS_INLINE bool condition_holds(const Cpu *cpu, const Instruction *instruction) {
     uint32_t flags = cpu->status_flags;
     unsigned combination =
@@ -262,8 +295,15 @@ ALWAYS_INLINE void load_half(Machine *machine, uint64_t address, size_t size, Ha
         load_half_slowly(machine, address, size, half);
 }
 
+// The halves are moved one by one, and the second must not be the first to fault.
+ALWAYS_INLINE void require_both_halves(Machine *machine, uint64_t address, size_t size) {
+    if (size > HALF_BYTES && __builtin_expect(address % PAGE_BYTES > PAGE_BYTES - size, 0))
+        require_mapped(machine, address, size);
+}
+
 // `size` is 4, 8, 16 or 32. The upper half is left alone unless it is 32.
 ALWAYS_INLINE void load_vector(Machine *machine, uint64_t address, size_t size, Vector *vector) {
+    require_both_halves(machine, address, size);
     if (size > HALF_BYTES)
         load_half(machine, address + HALF_BYTES, HALF_BYTES, &vector->halves[1]);
     load_half(machine, address, size > HALF_BYTES ? HALF_BYTES : size, &vector->halves[0]);
@@ -272,6 +312,7 @@ ALWAYS_INLINE void load_vector(Machine *machine, uint64_t address, size_t size, 
 ALWAYS_INLINE void store_vector(Machine *machine, uint64_t address, size_t size,
                                 const Vector *vector) {
     size_t piece = size > HALF_BYTES ? HALF_BYTES : size;
+    require_both_halves(machine, address, size);
     for (size_t i = 0; i * HALF_BYTES < size; i++)
         if (!memory_try_store(&machine->memory, address + i * HALF_BYTES, piece,
                               &vector->halves[i]))

@@ -21,13 +21,11 @@ static int words_written(const Execution *execution, int index) {
 }
 
 static Tag taint_of_flags(Execution *execution) {
-    const Cpu *cpu = &execution->machine->cpu;
-    if (!execution->generic->reads_flags || cpu->flags_origin == FLAGS_CONCRETE)
+    if (!(execution->generic->tested_flags & dynamic_flags(&execution->machine->cpu)))
         return TAG_UNNAMED;
     if (execution->machine->mode == MODE_PROBE)
         machine_abandon(execution->machine);
-    return algebra_opaque(execution->formula, cpu->flags_operands[0], cpu->flags_operands[1],
-                          current_site(execution));
+    return machine_flags_taint(execution->machine);
 }
 
 static void spread_taint(Execution *execution, Tag taint) {
@@ -409,8 +407,10 @@ static bool has_stem(const char *name, const char *const *stems, size_t count,
 
 static bool has_same_sources(const Decoded *decoded) {
     int count = decoded->info.operand_count_visible;
+    if (count < 2)
+        return false;
     const ZydisDecodedOperand *last = &decoded->operands[count - 1];
-    return count >= 2 && last->type == ZYDIS_OPERAND_TYPE_REGISTER && last[-1].type == last->type &&
+    return last->type == ZYDIS_OPERAND_TYPE_REGISTER && last[-1].type == last->type &&
            last[-1].reg.value == last->reg.value;
 }
 

@@ -127,7 +127,7 @@ void rule_shuffle(Execution *execution) {
         else if (origins[lane] == FROM_PIECES)
             word->tag = taint_of_sources(execution);
     }
-    if (generic->writes_flags) {
+    if (generic->written_flags) {
         execution->flags_operands[0] = taint_of_sources(execution);
         execution->flags_origin =
             tag_is_dynamic(execution->flags_operands[0]) ? FLAGS_OPAQUE : FLAGS_CONCRETE;

@@ -4,16 +4,20 @@
 // A trial run must stay short.
 enum { MAX_TRIAL_BYTES = 4096 };
 
-// Returns how many bytes to handle. `left` says whether there is a rep prefix.
+// Returns how many bytes to handle.
 static uint64_t begin(Machine *machine, Instruction *instruction, bool reads_memory) {
     Cpu *cpu = &machine->cpu;
-    uint64_t size = instruction->size * (instruction->left ? cpu->general[RCX] : 1);
-    if ((cpu->other_flags & FLAG_DIRECTION) ||
+    uint64_t size;
+    if (__builtin_mul_overflow(instruction->size, instruction->repeats ? cpu->general[RCX] : 1,
+                               &size) ||
+        (cpu->other_flags & FLAG_DIRECTION) ||
         (machine->mode != MODE_NORMAL && size > MAX_TRIAL_BYTES))
         machine_abandon(machine);
+    require_mapped(machine, cpu->general[RDI], size);
+    require_mapped(machine, cpu->general[RSI], reads_memory ? size : 0);
     Tag taint = machine_taint(machine, TAG_ZERO, cpu->general_tags[RDI]);
     taint = machine_taint(machine, taint, reads_memory ? cpu->general_tags[RSI] : 0);
-    taint = machine_taint(machine, taint, instruction->left ? cpu->general_tags[RCX] : 0);
+    taint = machine_taint(machine, taint, instruction->repeats ? cpu->general_tags[RCX] : 0);
     if (tag_is_dynamic(taint))
         machine_hazard(machine, instruction, "copy whose range depends on tensor data", taint);
     return size;
@@ -23,7 +27,7 @@ static void finish(Cpu *cpu, const Instruction *instruction, uint64_t size, bool
     set_general(cpu, RDI, 8, cpu->general[RDI] + size, 0);
     if (reads_memory)
         set_general(cpu, RSI, 8, cpu->general[RSI] + size, 0);
-    if (instruction->left)
+    if (instruction->repeats)
         set_general(cpu, RCX, 8, 0, 0);
 }
 
@@ -79,7 +83,7 @@ Handler *string_handler(const Decoded *decoded, Instruction *instruction) {
         (info->attributes & (ZYDIS_ATTRIB_HAS_REPNE | ZYDIS_ATTRIB_HAS_SEGMENT)))
         return NULL;
     instruction->size = (uint8_t)(decoded->operands[0].size / 8);
-    instruction->left = (info->attributes & ZYDIS_ATTRIB_HAS_REP) != 0;
+    instruction->repeats = (info->attributes & ZYDIS_ATTRIB_HAS_REP) != 0;
     const char *name = decode_base_name(decoded);
     return strncmp(name, "movs", 4) == 0   ? run_copy
            : strncmp(name, "stos", 4) == 0 ? run_fill

@@ -184,11 +184,29 @@ static void emit_transfers(Code *code, StubFrame *frame, const Decoded *decoded,
         emit_plain(code, ZYDIS_MNEMONIC_VZEROUPPER);
 }
 
-static void emit_stub(Code *code, StubFrame *frame, const Decoded *decoded) {
+static bool has_memory_operand(const Decoded *decoded) {
+    for (int i = 0; i < decoded->info.operand_count; i++)
+        if (decoded->operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY)
+            return true;
+    return false;
+}
+
+static void emit_instruction(Code *code, StubFrame *frame, const uint8_t *bytes,
+                             const Decoded *decoded) {
+    // The encoder is not always faithful: it turns xchg eax, eax into a nop.
+    if (!has_memory_operand(decoded)) {
+        memcpy(code->bytes + code->length, bytes, decoded->info.length);
+        code->length += decoded->info.length;
+        return;
+    }
     ZydisEncoderRequest request;
-    code->failed = !ZYAN_SUCCESS(ZydisEncoderDecodedInstructionToEncoderRequest(
+    code->failed |= !ZYAN_SUCCESS(ZydisEncoderDecodedInstructionToEncoderRequest(
         &decoded->info, decoded->operands, decoded->info.operand_count_visible, &request));
     request.prefixes = 0;
+    emit(code, request, frame->vectors[VECTOR_COUNT]);
+}
+
+static void emit_stub(Code *code, StubFrame *frame, const uint8_t *bytes, const Decoded *decoded) {
     const ZydisAccessedFlags *flags = decoded->info.cpu_flags;
     bool uses_flags =
         flags && (flags->tested | flags->modified | flags->set_0 | flags->set_1 | flags->undefined);
@@ -197,7 +215,7 @@ static void emit_stub(Code *code, StubFrame *frame, const Decoded *decoded) {
         emit_on_slot(code, ZYDIS_MNEMONIC_PUSH, &frame->flags);
         emit_plain(code, ZYDIS_MNEMONIC_POPFQ);
     }
-    emit(code, request, frame->vectors[VECTOR_COUNT]);
+    emit_instruction(code, frame, bytes, decoded);
     if (uses_flags) {
         emit_plain(code, ZYDIS_MNEMONIC_PUSHFQ);
         emit_on_slot(code, ZYDIS_MNEMONIC_POP, &frame->flags);
@@ -206,12 +224,12 @@ static void emit_stub(Code *code, StubFrame *frame, const Decoded *decoded) {
     emit_plain(code, ZYDIS_MNEMONIC_RET);
 }
 
-Stub *stub_build(StubArea *area, const Decoded *decoded) {
+Stub *stub_build(StubArea *area, const uint8_t *bytes, const Decoded *decoded) {
     if (!stub_supports(decoded) || area->used + 2 * PAGE > AREA_BYTES)
         return NULL;
     uint8_t *home = area->base + area->used;
     Code code = {.home = home};
-    emit_stub(&code, stub_frame(area), decoded);
+    emit_stub(&code, stub_frame(area), bytes, decoded);
     uint8_t *pages = area->base + area->used / PAGE * PAGE;
     if (code.failed || mprotect(pages, 2 * PAGE, PROT_READ | PROT_WRITE) != 0)
         return NULL;

@@ -24,4 +24,4 @@ bool stub_processor_has(const Decoded *decoded);
 // Whether it can neither fault nor touch anything but the registers and operand in the frame.
 bool stub_supports(const Decoded *decoded);
 // NULL if the area is full or the instruction cannot be encoded again.
-Stub *stub_build(StubArea *area, const Decoded *decoded);
+Stub *stub_build(StubArea *area, const uint8_t *bytes, const Decoded *decoded);

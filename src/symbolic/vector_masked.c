@@ -2,19 +2,24 @@
 #include "symbolic/interpreter.h"
 
 static void run_zero_upper(Machine *machine, Instruction *instruction) {
+    (void)instruction;
     for (int i = 0; i < VECTOR_COUNT; i++)
-        for (int half = instruction->left; half < 2; half++)
-            half_clear(&machine->cpu.vectors[i].halves[half]);
+        half_clear(&machine->cpu.vectors[i].halves[1]);
 }
 
-// `size` is that of the vector, `right` that of an element, and `left` is the mask.
+static void run_zero_all(Machine *machine, Instruction *instruction) {
+    for (int i = 0; i < VECTOR_COUNT; i++)
+        half_clear(&machine->cpu.vectors[i].halves[0]);
+    run_zero_upper(machine, instruction);
+}
+
 static int words_in_element(const Instruction *instruction) {
-    return instruction->right / 4;
+    return instruction->element_size / 4;
 }
 
 static bool lane_is_enabled(Machine *machine, Instruction *instruction, int lane) {
     int sign_lane = lane | (words_in_element(instruction) - 1);
-    Word mask = vector_word(&machine->cpu.vectors[instruction->left], sign_lane);
+    Word mask = vector_word(&machine->cpu.vectors[instruction->mask], sign_lane);
     if (word_is_dynamic(&mask))
         machine_hazard(machine, instruction, "memory access under a mask of tensor data",
                        word_settle(&machine->formula, &mask));
@@ -50,6 +55,9 @@ static void run_masked_store(Machine *machine, Instruction *instruction) {
     if (tag_is_dynamic(taint))
         machine_hazard(machine, instruction, "store to an address that depends on tensor data",
                        taint);
+    for (int lane = 0; lane < instruction->size / 4; lane++)
+        if (lane_is_enabled(machine, instruction, lane))
+            require_mapped(machine, address + 4 * (uint64_t)lane, 4);
     for (int lane = 0; lane < instruction->size / 4; lane++) {
         Word word = vector_word(&machine->cpu.vectors[instruction->target], lane);
         if (lane_is_enabled(machine, instruction, lane))
@@ -58,23 +66,29 @@ static void run_masked_store(Machine *machine, Instruction *instruction) {
     }
 }
 
-// `third` holds the indices, and `immediate` is the size of one.
+// Adds to `taint` what the index depends on.
+static uint64_t read_index(Machine *machine, const Instruction *instruction, int element,
+                           Tag *taint) {
+    int count = instruction->index_size / 4;
+    uint64_t index = 0;
+    for (int i = 0; i < count; i++) {
+        Word word = vector_word(&machine->cpu.vectors[instruction->indices], count * element + i);
+        index |= (uint64_t)word.bits << 32 * i;
+        if (word_is_dynamic(&word))
+            *taint = machine_taint(machine, *taint, word_settle(&machine->formula, &word));
+    }
+    return count == 1 ? (uint64_t)(int64_t)(int32_t)index : index;
+}
+
 static void run_gather(Machine *machine, Instruction *instruction) {
     Cpu *cpu = &machine->cpu;
-    const Vector *indices = &cpu->vectors[instruction->third];
     Vector result = {0};
     for (int lane = 0; lane < instruction->size / 4; lane++) {
         Word word = vector_word(&cpu->vectors[instruction->target], lane);
         if (lane_is_enabled(machine, instruction, lane)) {
-            int element = lane / words_in_element(instruction);
-            Word low = vector_word(indices, element * (int)instruction->immediate / 4);
-            uint64_t index =
-                instruction->immediate == 4
-                    ? (uint64_t)(int64_t)(int32_t)low.bits
-                    : (uint64_t)vector_word(indices, 2 * element + 1).bits << 32 | low.bits;
             Tag taint = machine_address_taint(machine, instruction);
-            if (word_is_dynamic(&low))
-                taint = machine_taint(machine, taint, word_settle(&machine->formula, &low));
+            uint64_t index =
+                read_index(machine, instruction, lane / words_in_element(instruction), &taint);
             uint64_t within = 4 * (uint64_t)(lane % words_in_element(instruction));
             word = load_lane(machine,
                              effective_address(cpu, instruction) + (index << instruction->shift) +
@@ -84,7 +98,7 @@ static void run_gather(Machine *machine, Instruction *instruction) {
         vector_set_word(&result, lane, &word);
     }
     cpu->vectors[instruction->target] = result;
-    cpu->vectors[instruction->left] = (Vector){0};
+    cpu->vectors[instruction->mask] = (Vector){0};
 }
 
 static uint8_t element_size(const char *name) {
@@ -95,12 +109,12 @@ static uint8_t element_size(const char *name) {
 static Handler *gather_handler(const Decoded *decoded, const char *name, Instruction *instruction) {
     ZydisRegister indices = decoded->operands[1].mem.index;
     instruction->target = vector_slot(&decoded->operands[0]);
-    instruction->left = vector_slot(&decoded->operands[2]);
-    instruction->third = (uint8_t)decode_vector_number(indices);
-    instruction->right = element_size(name);
-    instruction->immediate = strstr(name, "gatherq") ? 8 : 4;
+    instruction->mask = vector_slot(&decoded->operands[2]);
+    instruction->indices = (uint8_t)decode_vector_number(indices);
+    instruction->element_size = element_size(name);
+    instruction->index_size = strstr(name, "gatherq") ? 8 : 4;
     int by_indices = ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, indices) / 8 /
-                     (int)instruction->immediate * instruction->right;
+                     instruction->index_size * instruction->element_size;
     int by_target =
         ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, decoded->operands[0].reg.value) / 8;
     instruction->size = (uint8_t)(by_indices < by_target ? by_indices : by_target);
@@ -109,18 +123,18 @@ static Handler *gather_handler(const Decoded *decoded, const char *name, Instruc
 
 Handler *masked_handler(const Decoded *decoded, Instruction *instruction) {
     const char *name = decode_base_name(decoded);
-    if (strcmp(name, "zeroupper") == 0 || strcmp(name, "zeroall") == 0) {
-        instruction->left = name[4] == 'u';
+    if (strcmp(name, "zeroupper") == 0)
         return run_zero_upper;
-    }
+    if (strcmp(name, "zeroall") == 0)
+        return run_zero_all;
     if (decoded->info.meta.category == ZYDIS_CATEGORY_AVX2GATHER)
         return gather_handler(decoded, name, instruction);
     if (strncmp(name, "maskmovp", 8) != 0 && strncmp(name, "pmaskmov", 8) != 0)
         return NULL;
     bool stores = decoded->operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY;
     instruction->target = vector_slot(&decoded->operands[stores ? 2 : 0]);
-    instruction->left = vector_slot(&decoded->operands[1]);
-    instruction->right = element_size(name);
+    instruction->mask = vector_slot(&decoded->operands[1]);
+    instruction->element_size = element_size(name);
     instruction->size = (uint8_t)(decoded->operands[1].size / 8);
     return stores ? run_masked_store : run_masked_load;
 }

@@ -212,11 +212,11 @@ Handler *move_handler(Machine *machine, const Decoded *decoded, Instruction *ins
     const Generic *generic = generic_prepare(machine, instruction, decoded);
     if (!generic)
         return NULL;
-    if (generic->rule == rule_shuffle && generic->variant == NO_OPERAND)
+    if (generic->rule == rule_shuffle && generic->variant == NO_OPERAND && !generic->written_flags)
         return permutation_handler(machine, generic, instruction);
+    if (!strstr(generic->name, "xor") || generic->operands[0].kind != OPERAND_VECTOR)
+        return NULL;
     const Operand *last = &generic->operands[generic->visible_count - 1];
     instruction->target = generic->operands[0].number;
-    bool clears = strstr(generic->name, "xor") && last->kind == OPERAND_VECTOR &&
-                  last[-1].number == last->number;
-    return clears ? run_clear : NULL;
+    return last[-1].number == last->number ? run_clear : NULL;
 }

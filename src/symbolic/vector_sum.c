@@ -136,9 +136,9 @@ ALWAYS_INLINE __m128 floats_of(const Half *half) {
 // the file needs no more than SSE4.
 ALWAYS_INLINE __m128 compute(Operation operation, __m128 a, __m128 b, __m128 c, bool scalar) {
     if (operation == MULTIPLY_ADD && scalar)
-        __asm__("vfmadd213ss %2, %1, %0" : "+x"(a) : "x"(b), "x"(c));
+        __asm__("vfmadd132ss %1, %2, %0" : "+x"(a) : "x"(b), "x"(c));
     else if (operation == MULTIPLY_ADD)
-        __asm__("vfmadd213ps %2, %1, %0" : "+x"(a) : "x"(b), "x"(c));
+        __asm__("vfmadd132ps %1, %2, %0" : "+x"(a) : "x"(b), "x"(c));
     else if (operation == ADD && scalar)
         __asm__("addss %1, %0" : "+x"(a) : "x"(b));
     else if (operation == ADD)
@@ -189,7 +189,7 @@ ALWAYS_INLINE void run(Machine *machine, Instruction *instruction, Operation ope
     Vector *out = &vectors[instruction->target];
     const Vector *a = &vectors[instruction->left];
     const Vector *b = &vectors[instruction->right];
-    const Vector *c = operation == MULTIPLY_ADD ? &vectors[instruction->third] : b;
+    const Vector *c = operation == MULTIPLY_ADD ? &vectors[instruction->addend] : b;
 #pragma GCC unroll 2
     for (size_t i = 0; i * HALF_BYTES < size; i++)
         on_half(&machine->formula, operation, &out->halves[i], &a->halves[i], &b->halves[i],
@@ -230,7 +230,7 @@ Handler *sum_handler(const Decoded *decoded, Instruction *instruction) {
     // The digits of a fused instruction's name say which operand is which.
     instruction->left = slots[fused ? name[5] - '1' : count - 2];
     instruction->right = slots[fused ? name[6] - '1' : count - 1];
-    instruction->third = slots[fused ? name[7] - '1' : 0];
+    instruction->addend = slots[fused ? name[7] - '1' : 0];
     Operation operation = fused ? MULTIPLY_ADD : name[0] == 'm' ? MULTIPLY : ADD;
     return HANDLERS[operation][slots[count - 1] == IN_MEMORY]
                    [scalar ? 0 : decoded->operands[0].size / 128];
