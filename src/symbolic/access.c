@@ -31,21 +31,34 @@ uint64_t load_integer_slowly(Machine *machine, uint64_t address, size_t size, ui
     return value;
 }
 
+void store_words(Machine *machine, uint64_t address, const Word *words, unsigned lanes) {
+    uint32_t site = site_if_cut(machine, address, 4);
+    bool may_cross = address % PAGE_BYTES > PAGE_BYTES - 4 * VECTOR_LANES;
+    for (unsigned lane = 0; may_cross && lanes >> lane != 0; lane++)
+        if (lanes >> lane & 1)
+            require_mapped(machine, address + 4 * lane, 4);
+    // Unaligned neighbours share a word of memory, which keeps the tag that it gets last.
+    for (int dynamic = 0; dynamic < 2; dynamic++)
+        for (unsigned lane = 0; lanes >> lane != 0; lane++)
+            if ((lanes >> lane & 1) && word_is_dynamic(&words[lane]) == dynamic)
+                memory_store_word(&machine->memory, address + 4 * lane, &words[lane], site);
+}
+
 void store_integer_slowly(Machine *machine, uint64_t address, size_t size, uint64_t value,
                           uint64_t tags) {
-    uint32_t site = site_if_cut(machine, address, size);
-    require_mapped(machine, address, size);
     if (size < 4) {
-        Tag taint = algebra_opaque(&machine->formula, (Tag)tags, TAG_ZERO, site);
-        memory_store_bytes(&machine->memory, address, &value, size, taint);
+        require_mapped(machine, address, size);
+        memory_store_bytes(&machine->memory, address, &value, size,
+                           machine_taint(machine, TAG_ZERO, (Tag)tags));
         return;
     }
-    for (size_t i = 0; i < size / 4; i++) {
+    Word words[2];
+    for (int i = 0; i < 2; i++) {
         uint32_t bits = (uint32_t)(value >> 32 * i);
         Tag tag = (Tag)(tags >> 32 * i);
-        Word word = tag == TAG_ZERO ? word_concrete(bits) : word_of(bits, tag);
-        memory_store_word(&machine->memory, address + 4 * i, &word, site);
+        words[i] = tag == TAG_ZERO ? word_concrete(bits) : word_of(bits, tag);
     }
+    store_words(machine, address, words, first_lanes(size / 4));
 }
 
 void load_half_slowly(Machine *machine, uint64_t address, size_t size, Half *half) {
@@ -59,11 +72,9 @@ void load_half_slowly(Machine *machine, uint64_t address, size_t size, Half *hal
     *half = loaded;
 }
 
-void store_half_slowly(Machine *machine, uint64_t address, size_t size, const Half *half) {
-    uint32_t site = site_if_cut(machine, address, size);
-    require_mapped(machine, address, size);
-    for (size_t i = 0; i < size / 4; i++) {
-        Word word = half_word(half, (int)i);
-        memory_store_word(&machine->memory, address + 4 * i, &word, site);
-    }
+void store_halves_slowly(Machine *machine, uint64_t address, size_t size, const Half *halves) {
+    Word words[VECTOR_LANES];
+    for (size_t i = 0; i < size / 4; i++)
+        words[i] = half_word(&halves[i / HALF_WORDS], (int)(i % HALF_WORDS));
+    store_words(machine, address, words, first_lanes(size / 4));
 }

@@ -86,10 +86,10 @@ Tag machine_flags_taint(Machine *machine) {
                           machine_site(machine, machine->current));
 }
 
-static void note_outcome(Machine *machine, Instruction *instruction) {
+void machine_note_outcome(Machine *machine, Instruction *instruction, bool outcome) {
     if (instruction->outcomes == 0 && !list_push(&machine->probed_branches, instruction))
         machine->formula.exhausted = true;
-    instruction->outcomes |= condition_holds(&machine->cpu, instruction) ? 1 : 2;
+    instruction->outcomes |= outcome ? 1 : 2;
 }
 
 static Condition float_condition(Formula *formula, const Tag operands[2], unsigned code) {
@@ -128,6 +128,6 @@ Condition machine_condition(Machine *machine, Instruction *instruction) {
     else if (dynamic_flags(cpu) & flags_tested(instruction->condition))
         condition = (Condition){machine_flags_taint(machine), false};
     if (machine->mode == MODE_PROBE && tag_is_dynamic(condition.test))
-        note_outcome(machine, instruction);
+        machine_note_outcome(machine, instruction, condition_holds(cpu, instruction));
     return condition;
 }

@@ -128,11 +128,10 @@ static void collect_results(Execution *execution, const StubFrame *frame) {
 
 static void write_memory(Machine *machine, const Operand *operand, uint64_t address,
                          const Word *words) {
-    uint32_t site = machine_site(machine, machine->current);
     if (operand->size < 4)
-        memory_store_bytes(&machine->memory, address, &words[0].bits, operand->size, words[0].tag);
-    for (int lane = 0; lane < operand->size / 4; lane++)
-        memory_store_word(&machine->memory, address + 4 * (uint64_t)lane, &words[lane], site);
+        store_integer_slowly(machine, address, operand->size, words[0].bits, words[0].tag);
+    else
+        store_words(machine, address, words, first_lanes(operand->size / 4));
 }
 
 static void write_results(Execution *execution, uint64_t address) {
@@ -236,6 +235,8 @@ void run_generic(Machine *machine, Instruction *instruction) {
     uint32_t flags = frame->flags & STATUS_FLAGS;
     collect_results(&execution, frame);
     generic->rule(&execution);
+    if (machine->mode == MODE_PROBE)
+        rules_note_choices(&execution);
     write_results(&execution, address);
     cpu->status_flags = flags;
     if (generic->written_flags)

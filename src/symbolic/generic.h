@@ -50,6 +50,8 @@ Generic *generic_prepare(Machine *machine, Instruction *instruction, const Decod
 
 // rules.c
 void rules_choose(Generic *generic, const Decoded *decoded);
+// For a probe: maxima, integer comparisons and blends can hide a trigger just as branches can.
+void rules_note_choices(Execution *execution);
 // Makes every result opaque if any operand is dynamic.
 Rule rule_opaque;
 // Adds a word to `taint`, an opaque node of the current instruction, if it is dynamic.

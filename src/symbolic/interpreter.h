@@ -162,6 +162,8 @@ void machine_hazard(Machine *machine, Instruction *instruction, const char *what
 Tag machine_taint(Machine *machine, Tag taint, uint64_t tags);
 // What the memory operand's address depends on, if that is tensor data.
 Tag machine_address_taint(Machine *machine, const Instruction *instruction);
+// While a function is being probed: which way tensor data has made the instruction go.
+void machine_note_outcome(Machine *machine, Instruction *instruction, bool outcome);
 // These two need flags that are not concrete. The test is static if the outcome is.
 Tag machine_flags_taint(Machine *machine);
 Condition machine_condition(Machine *machine, Instruction *instruction);
@@ -173,7 +175,9 @@ uint64_t load_integer_slowly(Machine *machine, uint64_t address, size_t size, ui
 void store_integer_slowly(Machine *machine, uint64_t address, size_t size, uint64_t value,
                           uint64_t tags);
 void load_half_slowly(Machine *machine, uint64_t address, size_t size, Half *half);
-void store_half_slowly(Machine *machine, uint64_t address, size_t size, const Half *half);
+void store_halves_slowly(Machine *machine, uint64_t address, size_t size, const Half *halves);
+// `lanes` has a bit for each of up to eight words that is to be stored.
+void store_words(Machine *machine, uint64_t address, const Word *words, unsigned lanes);
 
 // translate.c
 Block *translate_block(Machine *machine, uint64_t address);
@@ -218,6 +222,10 @@ ALWAYS_INLINE bool address_is_dynamic(const Cpu *cpu, const Instruction *instruc
 
 ALWAYS_INLINE uint64_t tag_pair(Tag tag) {
     return (uint64_t)tag << 32 | tag;
+}
+
+ALWAYS_INLINE unsigned first_lanes(size_t count) {
+    return (1U << count) - 1;
 }
 
 ALWAYS_INLINE uint64_t size_mask(size_t size) {
@@ -313,10 +321,13 @@ ALWAYS_INLINE void store_vector(Machine *machine, uint64_t address, size_t size,
                                 const Vector *vector) {
     size_t piece = size > HALF_BYTES ? HALF_BYTES : size;
     require_both_halves(machine, address, size);
-    for (size_t i = 0; i * HALF_BYTES < size; i++)
-        if (!memory_try_store(&machine->memory, address + i * HALF_BYTES, piece,
-                              &vector->halves[i]))
-            store_half_slowly(machine, address + i * HALF_BYTES, piece, &vector->halves[i]);
+    for (size_t done = 0; done < size; done += HALF_BYTES) {
+        const Half *half = &vector->halves[done / HALF_BYTES];
+        if (!memory_try_store(&machine->memory, address + done, piece, half)) {
+            store_halves_slowly(machine, address + done, size - done, half);
+            return;
+        }
+    }
 }
 
 // For a vector register or a memory operand.

@@ -57,6 +57,24 @@ static void rule_idiom(Execution *execution) {
     spread_taint(execution, taint_of_flags(execution));
 }
 
+// bsf, bsr and cmpxchg may leave a register as it was, and then do not even clear its upper half.
+static void rule_conditional_write(Execution *execution) {
+    const Generic *generic = execution->generic;
+    bool found_no_bit = stub_frame(execution->machine->stubs)->flags & FLAG_ZERO;
+    rule_opaque(execution);
+    for (int i = 0; i < generic->operand_count; i++) {
+        const Word *in = execution->in[i];
+        Word *out = execution->out[i];
+        if (generic->operands[i].kind != OPERAND_GENERAL || !generic->operands[i].writes)
+            continue;
+        if (execution->flags_origin == FLAGS_OPAQUE)
+            out[1].tag = execution->flags_operands[0];
+        else if ((found_no_bit || generic->name[0] == 'c') && out[0].bits == in[0].bits &&
+                 out[1].bits == in[1].bits)
+            memcpy(out, in, 2 * sizeof *out);
+    }
+}
+
 // The last two visible operands are the sources, in the SSE form and the AVX form alike.
 static const Word *source(const Execution *execution, int from_end) {
     return execution->in[execution->generic->visible_count - 1 - from_end];
@@ -336,6 +354,26 @@ static void rule_byte_mask(Execution *execution) {
     }
 }
 
+void rules_note_choices(Execution *execution) {
+    const Generic *generic = execution->generic;
+    const char *name = generic->name;
+    bool compares = strncmp(name, "pcmpeq", 6) == 0 || strncmp(name, "pcmpgt", 6) == 0;
+    bool blends = generic->rule == rule_blend;
+    if (!compares && !blends && !strstr(name, "min") && !strstr(name, "max"))
+        return;
+    const Word *control = execution->in[generic->operand_count - 1];
+    int end = generic->is_scalar ? 1 : words_written(execution, 0);
+    for (int lane = generic->is_double; lane < end + generic->is_double;
+         lane += lane_step(execution)) {
+        const Word *result = &execution->out[0][lane];
+        bool outcome = compares ? result->bits != 0
+                       : blends ? control[lane].bits >> 31
+                                : result->bits == source(execution, 1)[lane].bits;
+        if (word_is_dynamic(blends ? &control[lane] : result))
+            machine_note_outcome(execution->machine, execution->machine->current, outcome);
+    }
+}
+
 typedef struct {
     const char *stem;
     Rule *rule;
@@ -373,11 +411,19 @@ static const Family FLOAT_FAMILIES[] = {
 };
 
 static const Family OTHER_FAMILIES[] = {
-    {"pand", rule_bitwise, BITWISE_AND},  {"pandn", rule_bitwise, BITWISE_AND_NOT},
-    {"por", rule_bitwise, BITWISE_OR},    {"pxor", rule_bitwise, BITWISE_XOR},
-    {"pblendvb", rule_blend, 0},          {"pmovmskb", rule_byte_mask, 0},
-    {"cvtps2dq", rule_opaque_by_word, 0}, {"cvttps2dq", rule_opaque_by_word, 0},
-    {"cvtdq2ps", rule_opaque_by_word, 0}, {"pmulld", rule_opaque_by_word, 0},
+    {"pand", rule_bitwise, BITWISE_AND},
+    {"pandn", rule_bitwise, BITWISE_AND_NOT},
+    {"por", rule_bitwise, BITWISE_OR},
+    {"pxor", rule_bitwise, BITWISE_XOR},
+    {"pblendvb", rule_blend, 0},
+    {"pmovmskb", rule_byte_mask, 0},
+    {"cvtps2dq", rule_opaque_by_word, 0},
+    {"cvttps2dq", rule_opaque_by_word, 0},
+    {"cvtdq2ps", rule_opaque_by_word, 0},
+    {"pmulld", rule_opaque_by_word, 0},
+    {"bsf", rule_conditional_write, 0},
+    {"bsr", rule_conditional_write, 0},
+    {"cmpxchg", rule_conditional_write, 0},
 };
 
 // The stem is followed by a letter for 8-, 16- or 32-bit elements.

@@ -31,11 +31,13 @@ static void finish(Cpu *cpu, const Instruction *instruction, uint64_t size, bool
         set_general(cpu, RCX, 8, 0, 0);
 }
 
-// The widest aligned piece that gives the same result as single bytes do.
+// A whole word of the destination is stored at once, or its later bytes would drop the taint of the
+// earlier ones. The destination lies `distance` bytes after the source, and may overlap it.
 static size_t next_piece(uint64_t to, uint64_t left, uint64_t distance) {
-    if (to % 4 != 0 || left < 4 || distance < 4)
-        return 1;
-    return left >= HALF_BYTES && distance >= HALF_BYTES ? HALF_BYTES : 4;
+    if (to % 4 == 0 && left >= HALF_BYTES && distance >= HALF_BYTES)
+        return HALF_BYTES;
+    size_t rest_of_word = 4 - to % 4;
+    return left < rest_of_word ? left : rest_of_word;
 }
 
 static void run_copy(Machine *machine, Instruction *instruction) {
@@ -43,7 +45,7 @@ static void run_copy(Machine *machine, Instruction *instruction) {
     uint64_t size = begin(machine, instruction, true);
     uint64_t to = cpu->general[RDI];
     uint64_t from = cpu->general[RSI];
-    if (to - from < instruction->size)
+    if (to - from < sizeof(uint64_t))
         machine_abandon(machine);
     Vector *buffer = &cpu->vectors[IN_MEMORY];
     for (uint64_t done = 0, piece; done < size; done += piece) {
@@ -66,6 +68,9 @@ static void run_fill(Machine *machine, Instruction *instruction) {
     uint64_t to = cpu->general[RDI];
     uint64_t value = cpu->general[RAX];
     uint64_t tags = general_tags(cpu, RAX, instruction->size);
+    // Unaligned, the two words of rax would overwrite each other's taint.
+    if (to % 4 != 0)
+        tags = tag_pair(machine_taint(machine, TAG_ZERO, tags));
     bool widens = instruction->size == 1 && !tag_is_dynamic((Tag)tags);
     for (uint64_t done = 0, piece; done < size; done += piece) {
         piece = widens && next_piece(to + done, size - done, 4) == 4 ? 4 : instruction->size;

@@ -55,15 +55,13 @@ static void run_masked_store(Machine *machine, Instruction *instruction) {
     if (tag_is_dynamic(taint))
         machine_hazard(machine, instruction, "store to an address that depends on tensor data",
                        taint);
-    for (int lane = 0; lane < instruction->size / 4; lane++)
-        if (lane_is_enabled(machine, instruction, lane))
-            require_mapped(machine, address + 4 * (uint64_t)lane, 4);
+    Word words[VECTOR_LANES];
+    unsigned lanes = 0;
     for (int lane = 0; lane < instruction->size / 4; lane++) {
-        Word word = vector_word(&machine->cpu.vectors[instruction->target], lane);
-        if (lane_is_enabled(machine, instruction, lane))
-            memory_store_word(&machine->memory, address + 4 * (uint64_t)lane, &word,
-                              machine_site(machine, instruction));
+        words[lane] = vector_word(&machine->cpu.vectors[instruction->target], lane);
+        lanes |= (unsigned)lane_is_enabled(machine, instruction, lane) << lane;
     }
+    store_words(machine, address, words, lanes);
 }
 
 // Adds to `taint` what the index depends on.

@@ -49,6 +49,16 @@ static bool is_canonical(uint64_t address) {
     return (address + (1ULL << 47)) >> 48 == 0;
 }
 
+// Strings that go backwards or overlap, and what would need a stub that changes its own stack.
+static bool may_be_abandoned(const Sample *sample) {
+    const Decoded *decoded = &sample->encoding.decoded;
+    for (int i = 0; i < decoded->info.operand_count_visible; i++)
+        if (decoded->operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+            decode_general_number(decoded->operands[i].reg.value) == RSP)
+            return true;
+    return decoded->info.meta.category == ZYDIS_CATEGORY_STRINGOP;
+}
+
 typedef struct {
     unsigned compared, faulted, wrong;
 } Tally;
@@ -74,8 +84,12 @@ static void compare(Rig *rig, const Sample *sample, Random *random, Tally *tally
         if (finished && faults &&
             (!is_canonical(ours.registers.rip) || sample_is_misaligned(sample)))
             continue;
-        if (finished && faults)
-            encoding_complain(encoding, "should have faulted (tagging %d)", tagging);
+        if (finished == faults && (finished || !may_be_abandoned(sample))) {
+            encoding_complain(encoding, "%s (tagging %d)",
+                              finished ? "should have faulted" : "was abandoned", tagging);
+            tally->wrong++;
+            return;
+        }
         bool is_right =
             finished ? !faults &&
                            states_agree(sample, &ours, &real, sample_defined_flags(sample), tagging)

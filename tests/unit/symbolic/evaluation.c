@@ -1,0 +1,104 @@
+#include "evaluation.h"
+
+#include <math.h>
+
+#include "support/bits.h"
+
+static float number_of(Evaluation *evaluation, Tag tag) {
+    float number = float_of_bits(evaluation_bits(evaluation, tag));
+    evaluation->is_undefined |= !isfinite(number);
+    return number;
+}
+
+static float sum_of(Evaluation *evaluation, float a, float b) {
+    evaluation->magnitude = fmaxf(evaluation->magnitude, fmaxf(fabsf(a), fabsf(b)));
+    return a + b;
+}
+
+// Not algebra_evaluate, which is under test.
+static float apply(Evaluation *evaluation, ExprOp op, float a, float b) {
+    switch (op) {
+    case EXPR_ADD: return sum_of(evaluation, a, b);
+    case EXPR_SUB: return sum_of(evaluation, a, -b);
+    case EXPR_MUL: return a * b;
+    case EXPR_DIV: evaluation->is_undefined |= fpclassify(b) != FP_NORMAL; return a / b;
+    case EXPR_MAX:
+    case EXPR_AT_LEAST: return fmaxf(a, b);
+    case EXPR_MIN:
+    case EXPR_AT_MOST: return fminf(a, b);
+    case EXPR_POW: return powf(a, b);
+    case EXPR_NEG: return -a;
+    case EXPR_ABS: return fabsf(a);
+    case EXPR_SQRT: evaluation->is_undefined |= a < 0; return sqrtf(a);
+    case EXPR_EXP: return expf(a);
+    case EXPR_LOG: return logf(a);
+    case EXPR_TANH: return tanhf(a);
+    case EXPR_ERF: return erff(a);
+    case EXPR_FLOOR: return floorf(a);
+    case EXPR_CEIL: return ceilf(a);
+    case EXPR_ROUND: return rintf(a);
+    case EXPR_LESS: return (float)(a < b);
+    case EXPR_EQUAL: return (float)(a == b);
+    default: fail_msg("no meaning for %s", formula_op_name(op)); return NAN;
+    }
+}
+
+Tag evaluation_resolve(Evaluation *evaluation, Tag tag) {
+    while (formula_op(evaluation->formula, tag) == EXPR_SELECT) {
+        Expr select = formula_expr(evaluation->formula, tag);
+        tag = evaluation_bits(evaluation, select.a) ? select.b : select.c;
+    }
+    return tag;
+}
+
+uint32_t evaluation_bits(Evaluation *evaluation, Tag tag) {
+    tag = evaluation_resolve(evaluation, tag);
+    ExprOp op = formula_op(evaluation->formula, tag);
+    if (op == EXPR_WORD)
+        return tag_is_dynamic(tag) ? evaluation->elements[tag - FIRST_ELEMENT]
+                                   : formula_bits(evaluation->formula, tag);
+    evaluation->is_opaque |= op == EXPR_OPAQUE;
+    evaluation->is_incomplete |= op == EXPR_ELIDED;
+    if (op == EXPR_OPAQUE || op == EXPR_ELIDED)
+        return 0;
+    Expr expression = formula_expr(evaluation->formula, tag);
+    float a = number_of(evaluation, expression.a);
+    float b = number_of(evaluation, expression.b);
+    return bits_of_float(op_is_product(op)
+                             ? sum_of(evaluation, a * b, number_of(evaluation, expression.c))
+                             : apply(evaluation, op, a, b));
+}
+
+bool evaluation_agrees(const Evaluation *evaluation, float expected, float actual,
+                       float tolerance) {
+    float scale = fmaxf(evaluation->magnitude, fabsf(expected));
+    return expected == actual || fabsf(expected - actual) <= tolerance * scale + 1e-30F;
+}
+
+static uint64_t tag_fingerprint(const Formula *formula, Tag tag) {
+    ExprOp op = formula_op(formula, tag);
+    if (op == EXPR_WORD)
+        return tag_is_dynamic(tag)
+                   ? tag
+                   : hash_mix(formula_bits(formula, tag),
+                              tag <= TAG_UNNAMED ? tag : formula_address(formula, tag) + 2);
+    Tag operands[3];
+    int count = formula_operands(formula, tag, operands);
+    uint64_t hash = hash_mix(op, op == EXPR_ELIDED ? formula_expr(formula, tag).a : 0);
+    for (int i = 0; i < count; i++)
+        hash = hash_mix(hash, tag_fingerprint(formula, operands[i]));
+    return hash;
+}
+
+uint64_t word_fingerprint(const Formula *formula, const Word *word) {
+    // The fast path does not stop to see that a product is of two zeros.
+    if (word->count == LONE_PRODUCT && word->last_x == TAG_ZERO && word->last_w == TAG_ZERO)
+        return word_fingerprint(formula, &(Word){0});
+    uint64_t hash = word->count;
+    if (word->count != LONE_PRODUCT)
+        hash = hash_mix(hash, tag_fingerprint(formula, word->tag));
+    int first = word->count == LONE_PRODUCT ? PLANE_LAST_X : PLANE_FIRST_X;
+    for (int plane = first; word->count != 0 && plane < PLANE_TOTAL; plane++)
+        hash = hash_mix(hash, tag_fingerprint(formula, word->planes[plane]));
+    return hash;
+}
