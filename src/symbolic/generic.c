@@ -19,6 +19,9 @@ static void describe_operands(Generic *generic, const Decoded *decoded) {
                 continue;
             operand.kind = general >= 0 ? OPERAND_GENERAL : OPERAND_VECTOR;
             operand.number = (uint8_t)(general >= 0 ? general : vector);
+            // The decoder gives the size of the part that these read, which is not the low part.
+            if (operand.size < HALF_BYTES && strstr(decode_base_name(decoded), "unpckh"))
+                operand.size = HALF_BYTES;
         }
         generic->operands[generic->operand_count++] = operand;
         generic->visible_count += i < decoded->info.operand_count_visible;

@@ -424,6 +424,7 @@ static const Family OTHER_FAMILIES[] = {
     {"bsf", rule_conditional_write, 0},
     {"bsr", rule_conditional_write, 0},
     {"cmpxchg", rule_conditional_write, 0},
+    {"cmpxchg8b", rule_conditional_write, 0},
 };
 
 // The stem is followed by a letter for 8-, 16- or 32-bit elements.

@@ -32,9 +32,9 @@ static void finish(Cpu *cpu, const Instruction *instruction, uint64_t size, bool
 }
 
 // A whole word of the destination is stored at once, or its later bytes would drop the taint of the
-// earlier ones. The destination lies `distance` bytes after the source, and may overlap it.
-static size_t next_piece(uint64_t to, uint64_t left, uint64_t distance) {
-    if (to % 4 == 0 && left >= HALF_BYTES && distance >= HALF_BYTES)
+// earlier ones.
+static size_t next_piece(uint64_t to, uint64_t left) {
+    if (to % 4 == 0 && left >= HALF_BYTES)
         return HALF_BYTES;
     size_t rest_of_word = 4 - to % 4;
     return left < rest_of_word ? left : rest_of_word;
@@ -45,11 +45,12 @@ static void run_copy(Machine *machine, Instruction *instruction) {
     uint64_t size = begin(machine, instruction, true);
     uint64_t to = cpu->general[RDI];
     uint64_t from = cpu->general[RSI];
-    if (to - from < sizeof(uint64_t))
+    // No word may be written before all of it has been read.
+    if (to - from < size || from - to < 4)
         machine_abandon(machine);
     Vector *buffer = &cpu->vectors[IN_MEMORY];
     for (uint64_t done = 0, piece; done < size; done += piece) {
-        piece = next_piece(to + done, size - done, to - from);
+        piece = next_piece(to + done, size - done);
         if (piece == HALF_BYTES) {
             load_vector(machine, from + done, HALF_BYTES, buffer);
             store_vector(machine, to + done, HALF_BYTES, buffer);
@@ -73,7 +74,7 @@ static void run_fill(Machine *machine, Instruction *instruction) {
         tags = tag_pair(machine_taint(machine, TAG_ZERO, tags));
     bool widens = instruction->size == 1 && !tag_is_dynamic((Tag)tags);
     for (uint64_t done = 0, piece; done < size; done += piece) {
-        piece = widens && next_piece(to + done, size - done, 4) == 4 ? 4 : instruction->size;
+        piece = widens && next_piece(to + done, size - done) >= 4 ? 4 : instruction->size;
         if (widens && piece == 4)
             store_integer(machine, to + done, 4, (value & 0xff) * 0x01010101U, 0);
         else

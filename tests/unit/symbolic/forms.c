@@ -110,14 +110,14 @@ static void search_opcodes(Search *search, Form form) {
 
 Forms forms_find(Rig *rig) {
     Search search = {.rig = rig};
-    for (uint8_t map = 0; map < LEGACY_MAPS; map++)
+    for (int map = 0; map < LEGACY_MAPS; map++)
         for (size_t prefixes = 0; prefixes < COUNT_OF(PREFIXES); prefixes++)
             for (int w = 0; w < 2; w++)
                 search_opcodes(
                     &search,
                     (Form){.map = map, .prefixes = (uint8_t)prefixes, .has_rex = w, .has_w = w});
-    for (uint8_t map = 1; map <= VEX_MAPS; map++)
-        for (uint8_t prefixes = 0; prefixes < VEX_PREFIXES; prefixes++)
+    for (int map = 1; map <= VEX_MAPS; map++)
+        for (int prefixes = 0; prefixes < VEX_PREFIXES; prefixes++)
             for (int bits = 0; bits < 8; bits++)
                 search_opcodes(&search, (Form){.is_vex = true,
                                                .map = map,

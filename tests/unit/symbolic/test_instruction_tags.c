@@ -6,7 +6,7 @@
 #include "sample.h"
 #include "support/bits.h"
 
-enum { DRAWS_OF_FORM = 12, MAX_ELEMENTS = 4 * STATE_WORDS, WEIGHT_ADDRESS = 0x1000 };
+enum { DRAWS_OF_FORM = 20, MAX_ELEMENTS = 4 * STATE_WORDS, WEIGHT_ADDRESS = 0x1000 };
 
 typedef enum {
     KIND_ELEMENT,
@@ -16,8 +16,15 @@ typedef enum {
     KIND_BIT_PATTERN,
     KIND_PRODUCT,
     KIND_SUM,
-    KIND_MIXED, // each word has its own
+    KIND_MIXED,        // each word has its own
+    KIND_RARE_ELEMENT, // among weights
 } Kind;
+
+typedef enum {
+    STYLE_PLAIN,  // only elements, at a fixed and aligned address
+    STYLE_SPARSE, // so few elements that no other hides a dependence that was missed
+    STYLE_VARIED,
+} Style;
 
 // The interpreter sees the first values of the elements, and the processor the second.
 typedef struct {
@@ -120,12 +127,17 @@ static void fill(Case *test, int number, Kind kind, bool is_double) {
     }
 }
 
+static Kind kind_of_word(Random *random, Kind kind) {
+    if (kind == KIND_RARE_ELEMENT)
+        return one_in(random, 6) ? KIND_ELEMENT : KIND_WEIGHT;
+    return kind == KIND_MIXED ? random_below(random, KIND_MIXED) : kind;
+}
+
 static void fill_operand(Case *test, int first, int count, Kind kind) {
     bool has_doubles = test->has_doubles && first >= FIRST_VECTOR_WORD;
     for (int i = first; i < first + count; i += 1 + has_doubles)
         if (!test->sample.steers[i] && sample_may_tag(&test->sample, i))
-            fill(test, i, kind == KIND_MIXED ? random_below(test->random, KIND_MIXED) : kind,
-                 has_doubles);
+            fill(test, i, kind_of_word(test->random, kind), has_doubles);
 }
 
 // Whether the last source holds doubles that the instruction takes for numbers.
@@ -173,24 +185,25 @@ static void taint_address(Case *test) {
     }
 }
 
-static Kind random_kind(Random *random) {
+static Kind kind_of_operand(Random *random, Style style) {
     static const Kind KINDS[] = {KIND_ELEMENT, KIND_ELEMENT, KIND_MIXED, KIND_MIXED,  KIND_WEIGHT,
                                  KIND_PRODUCT, KIND_SUM,     KIND_ZERO,  KIND_UNNAMED};
-    return random_item(random, KINDS);
+    return style == STYLE_PLAIN    ? KIND_ELEMENT
+           : style == STYLE_SPARSE ? KIND_RARE_ELEMENT
+                                   : random_item(random, KINDS);
 }
 
-// A plain case has only elements, at a fixed and aligned address.
-static bool prepare(Case *test, const Form *form, bool is_plain) {
+static bool prepare(Case *test, const Form *form, Style style) {
     Sample *sample = &test->sample;
     Random *random = test->random;
     sample_draw(sample, form, random);
     const Decoded *decoded = &sample->encoding.decoded;
     test->has_doubles = computes_with_doubles(decoded);
+    bool is_aligned = style == STYLE_PLAIN || test->has_doubles;
     uint64_t address = sample_random_address(random);
-    sample_aim(sample, is_plain || test->has_doubles ? address / 32 * 32 : address, random);
+    sample_aim(sample, is_aligned ? address / 32 * 32 : address, random);
     rig_load_code(test->rig, sample->encoding.bytes, decoded->info.length);
-    if (((is_plain || test->has_doubles) && sample->address % 32 != 0) ||
-        !rig_interprets(test->rig))
+    if ((is_aligned && sample->address % 32 != 0) || !rig_interprets(test->rig))
         return false;
 
     test->second = sample->state;
@@ -199,7 +212,7 @@ static bool prepare(Case *test, const Form *form, bool is_plain) {
         test->words[i] = word_concrete(state_bits(&sample->state, i));
     for (int i = 0; i < decoded->info.operand_count; i++) {
         const ZydisDecodedOperand *operand = &decoded->operands[i];
-        Kind kind = is_plain ? KIND_ELEMENT : random_kind(random);
+        Kind kind = kind_of_operand(random, style);
         if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
             fill_operand(test, FIRST_WINDOW_WORD + 16, WINDOW_BYTES / 4 - 24, kind);
         if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER)
@@ -212,7 +225,7 @@ static bool prepare(Case *test, const Form *form, bool is_plain) {
             fill_operand(test, FIRST_VECTOR_WORD + VECTOR_LANES * vector, VECTOR_LANES, kind);
     }
     choose_flags(test);
-    if (!is_plain && !test->has_doubles && one_in(random, 6))
+    if (!is_aligned && one_in(random, 6))
         taint_address(test);
 
     rig_import(test->rig, &sample->state);
@@ -332,9 +345,9 @@ static bool flags_hold(Case *test, const State *real, Tally *tally) {
     return !wrong && cpu->rip == real->registers.rip;
 }
 
-static void check(Case *test, const Form *form, bool is_plain, Tally *tally) {
+static void check(Case *test, const Form *form, Style style, Tally *tally) {
     // A hazard admits that the result holds only for these data.
-    if (!prepare(test, form, is_plain) || !rig_interpret(test->rig) ||
+    if (!prepare(test, form, style) || !rig_interpret(test->rig) ||
         test->rig->machine->harvest.hazards.count > 0)
         return;
     State real = test->second;
@@ -351,7 +364,7 @@ static void test_tags_hold_for_other_data(void **state) {
     for (size_t i = 0; i < forms.count; i++) {
         unsigned wrong = total.wrong;
         for (int draw = 0; draw < DRAWS_OF_FORM && total.wrong == wrong; draw++)
-            check(&test, &forms.items[i], draw == 0, &total);
+            check(&test, &forms.items[i], draw % 2 ? STYLE_SPARSE : STYLE_VARIED, &total);
     }
     print_message("%u runs: %u formulas evaluated, %u words opaque\n", total.runs, total.formulas,
                   total.opaque);
@@ -389,7 +402,7 @@ static void test_float_families_have_formulas(void **state) {
             continue;
         Tally tally = {0};
         for (int draw = 0; draw < 100 && (tally.runs < 3 || tally.formulas == 0); draw++)
-            check(&test, &forms.items[i], true, &tally);
+            check(&test, &forms.items[i], STYLE_PLAIN, &tally);
         if (tally.opaque > 0 || tally.formulas == 0)
             encoding_complain(&test.sample.encoding, "has no formula");
         wrong += tally.wrong || tally.opaque > 0 || tally.formulas == 0;
@@ -456,7 +469,7 @@ static void test_fast_sums_match_the_algebra(void **state) {
         for (int draw = 0;
              draw < 300 && starts_with_any(base_name(&forms.items[i]), NAMES, COUNT_OF(NAMES));
              draw++) {
-            if (!prepare(&test, &forms.items[i], false) || test.sample.address % 4 != 0 ||
+            if (!prepare(&test, &forms.items[i], STYLE_VARIED) || test.sample.address % 4 != 0 ||
                 address_is_dynamic(&test.rig->machine->cpu,
                                    translate_block(test.rig->machine, CODE_ADDRESS)->instructions))
                 continue;
