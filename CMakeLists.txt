@@ -43,6 +43,7 @@ endfunction()
 
 add_library(onnx_proto STATIC ${GENERATED}/onnx.pb-c.c)
 target_include_directories(onnx_proto SYSTEM PUBLIC ${GENERATED})
+target_link_libraries(onnx_proto PUBLIC PkgConfig::LIBS)
 
 add_stage(support PkgConfig::LIBS m)
 add_stage(graph support)
@@ -52,6 +53,16 @@ add_stage(process binary Threads::Threads)
 add_stage(symbolic process)
 # The interpreter handles four tags at a time, and views them both singly and in pairs.
 target_compile_options(symbolic PUBLIC -msse4.2 -fno-strict-aliasing)
+
+add_stage(lift graph symbolic)
+add_stage(record lift)
+add_stage(check record)
+add_stage(report check)
+
+file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(bin2onnx ${CLI_SOURCES})
+target_link_libraries(bin2onnx PRIVATE report emit)
+install(TARGETS bin2onnx)
 
 if(BIN2ONNX_TESTS)
   enable_testing()

@@ -66,3 +66,10 @@ CodeAddress modules_locate(Modules *modules, pid_t thread, uint64_t address) {
     }
     return place;
 }
+
+CodeAddressText code_address_text(const CodeAddress *code) {
+    CodeAddressText result;
+    snprintf(result.text, sizeof result.text, "%s%s0x%" PRIx64, code->module,
+             code->module[0] ? "+" : "", code->address);
+    return result;
+}

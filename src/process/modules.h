@@ -24,3 +24,10 @@ typedef struct {
 } CodeAddress;
 
 CodeAddress modules_locate(Modules *modules, pid_t thread, uint64_t address);
+
+typedef struct {
+    char text[88];
+} CodeAddressText;
+
+// "program+0x4010", or the bare address for code that belongs to no file.
+CodeAddressText code_address_text(const CodeAddress *code);

@@ -59,9 +59,10 @@ void machine_hazard(Machine *machine, Instruction *instruction, const char *what
         // The module may be gone by the time that the hazard is reported.
         modules_find(machine->modules, machine->memory.thread, instruction->address);
     }
-    Hazard hazard = {instruction->site - 1, cause};
+    Hazard hazard = {instruction->site - 1, cause, condition_holds(&machine->cpu, instruction)};
     if (machine->harvest.hazards.count > 0 &&
-        memcmp(list_last(&machine->harvest.hazards), &hazard, sizeof hazard) == 0)
+        list_last(&machine->harvest.hazards)->site == hazard.site &&
+        list_last(&machine->harvest.hazards)->cause == cause)
         return;
     if (!list_push(&machine->harvest.hazards, hazard))
         machine->formula.exhausted = true;

@@ -61,6 +61,7 @@ typedef struct {
 typedef struct {
     uint32_t site;
     Tag cause;
+    bool was_taken;
 } Hazard;
 
 typedef struct {

@@ -1,0 +1,18 @@
+// A region's results in the memory and registers of a native run.
+#pragma once
+
+#include "check/compare.h"
+
+// Runs to the end of a region, from the end of the one before. False, with no error, if the program
+// goes elsewhere.
+bool cells_run_to(Run *run, const Region *region, Error *error);
+
+// `by_tensor` has an entry for each tensor of the recording. Those with numbers are read or
+// written.
+bool cells_read(const Run *run, const Recording *recording, const Region *region,
+                Observed *by_tensor, Error *error);
+bool cells_write(const Run *run, const Recording *recording, const Region *region,
+                 const Observed *by_tensor, Error *error);
+
+bool observed_allocate(Observed *observed, ValueId value, size_t size, Error *error);
+void observed_free(Observed *observed);

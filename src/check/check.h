@@ -1,0 +1,31 @@
+// Tests the final graph against native runs of the program, on numbers that it has never seen.
+#pragma once
+
+#include "record/recording.h"
+
+// The worst of several comparisons, by the share of its tolerance that the error took.
+typedef struct {
+    bool was_made;
+    double error;
+    double largest;   // output
+    double noise;     // of the model itself, float32 against float64; NAN if it was not needed
+    double tolerance; // the greater of 1e-4 * largest and 10 * noise
+} Comparison;
+
+static inline bool comparison_failed(const Comparison *comparison) {
+    return comparison->was_made && !(comparison->error <= comparison->tolerance);
+}
+
+typedef struct {
+    Comparison
+        *calls; // one for each region; not made for one whose results the graph has fused away
+    Comparison model; // not made if the graph has a placeholder
+    int model_inputs; // how many were tried
+} Checks;
+
+// Each call gets fresh operands, put into the program's memory as it runs.
+bool check_calls(const Subject *subject, const Recording *recording, Checks *checks, Error *error);
+// The program gets fresh input files.
+bool check_model(const Subject *subject, const Recording *recording, Checks *checks, Error *error);
+void checks_print(const Checks *checks, const Recording *recording, FILE *out);
+void checks_free(Checks *checks);

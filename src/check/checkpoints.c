@@ -1,0 +1,128 @@
+#include "check/checkpoints.h"
+
+#include "support/bits.h"
+
+typedef struct {
+    const Recording *recording;
+    const Graph *graph;
+    Checkpoint *points;
+    size_t *first_edge; // by value, plus one
+    uint32_t *marks;    // by value: the latest walk that reached it
+    uint32_t walk;
+    ValueList stack;
+} Finder;
+
+static void place_values(Finder *finder, const NodeList *order) {
+    const Recording *recording = finder->recording;
+    for (size_t i = 0; i < order->count; i++)
+        finder->marks[graph_node(finder->graph, order->items[i])->output] = 1;
+    for (size_t r = 0; r < recording->regions.count; r++) {
+        const Region *region = &recording->regions.items[r];
+        for (size_t i = 0; region->end_address != 0 && i < region->cells.count; i++) {
+            ValueId own = tensor_of(&recording->tensors, region->cells.items[i])->value;
+            ValueId id = finder->marks[own] ? own : graph_representative(finder->graph, own);
+            Checkpoint *point = &finder->points[id];
+            if (!finder->marks[id] || graph_value(finder->graph, id)->type != TYPE_FLOAT)
+                continue;
+            // A value that the program has twice cannot be replaced in just one place.
+            if (point->region == NO_REGION)
+                *point = (Checkpoint){(int)r, id == own, (int)r};
+            else if (point->region != (int)r || id != own)
+                point->may_change = false;
+        }
+    }
+}
+
+static bool is_checkpoint(const Finder *finder, ValueId id) {
+    return finder->points[id].region != NO_REGION;
+}
+
+static bool visit(Finder *finder, ValueId id) {
+    if (finder->marks[id] == finder->walk)
+        return true;
+    finder->marks[id] = finder->walk;
+    return list_push(&finder->stack, id);
+}
+
+// Marks the nearest checkpoints from which the final graph computes the value.
+static bool walk_final_graph(Finder *finder, ValueId from) {
+    finder->walk++;
+    bool ok = visit(finder, from);
+    while (ok && finder->stack.count > 0) {
+        ValueId id = finder->stack.items[--finder->stack.count];
+        const Value *value = graph_value(finder->graph, id);
+        if (value->kind != VALUE_COMPUTED || (id != from && is_checkpoint(finder, id)))
+            continue;
+        const Node *node = graph_node(finder->graph, value->producer);
+        for (size_t k = 0; ok && k < node->inputs.count; k++)
+            ok = visit(finder, node->inputs.items[k]);
+    }
+    return ok;
+}
+
+// A checkpoint that the program used for this value must stay as it is if the program had used it
+// before we could replace it, or if a rewrite has made the graph go around it.
+static bool pin_operands(Finder *finder, ValueId from) {
+    if (!walk_final_graph(finder, from))
+        return false;
+    uint32_t in_final_graph = finder->walk++;
+    const Edge *edges = finder->recording->edges.items;
+    bool ok = visit(finder, from);
+    while (ok && finder->stack.count > 0) {
+        ValueId id = finder->stack.items[--finder->stack.count];
+        for (size_t i = finder->first_edge[id] - 1;
+             ok && i < finder->recording->edges.count && edges[i].value == id; i++) {
+            Checkpoint *point = &finder->points[edges[i].operand];
+            if (point->region == NO_REGION)
+                ok = visit(finder, edges[i].operand);
+            else if (edges[i].region <= point->region ||
+                     finder->marks[edges[i].operand] != in_final_graph)
+                point->may_change = false;
+        }
+    }
+    return ok;
+}
+
+static bool find(Finder *finder, const NodeList *order) {
+    const Recording *recording = finder->recording;
+    for (size_t i = 0; i < finder->graph->values.count; i++)
+        finder->points[i] = (Checkpoint){NO_REGION, false, NO_REGION};
+    for (size_t i = recording->edges.count; i-- > 0;)
+        finder->first_edge[recording->edges.items[i].value] = i + 1;
+    place_values(finder, order);
+    finder->walk = 1;
+    for (size_t i = order->count; i-- > 0;) {
+        const Node *node = graph_node(finder->graph, order->items[i]);
+        const Checkpoint *point = &finder->points[node->output];
+        int needed_at = point->region != NO_REGION ? point->region : point->last_use;
+        for (size_t k = 0; k < node->inputs.count; k++) {
+            Checkpoint *input = &finder->points[node->inputs.items[k]];
+            input->last_use = (int)max_of(input->last_use, needed_at);
+        }
+        if (point->region != NO_REGION && node->op != OP_PLACEHOLDER &&
+            !pin_operands(finder, node->output))
+            return false;
+    }
+    return true;
+}
+
+Checkpoint *checkpoints_find(const Recording *recording, Error *error) {
+    size_t count = recording->graph.values.count;
+    Finder finder = {.recording = recording,
+                     .graph = &recording->graph,
+                     .points = calloc(count, sizeof(Checkpoint)),
+                     .first_edge = calloc(count, sizeof(size_t)),
+                     .marks = calloc(count, sizeof(uint32_t))};
+    NodeList order = {0};
+    bool ok = finder.points && finder.first_edge && finder.marks &&
+              graph_order(&recording->graph, &order, error) && find(&finder, &order);
+    list_free(&order);
+    list_free(&finder.stack);
+    free(finder.first_edge);
+    free(finder.marks);
+    if (ok)
+        return finder.points;
+    free(finder.points);
+    (void)error_no_memory(error);
+    return NULL;
+}

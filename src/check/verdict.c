@@ -1,0 +1,64 @@
+#include "check/verdict.h"
+
+#include <math.h>
+
+const char *problem_kind_name(ProblemKind kind) {
+    static const char *const NAMES[] = {"unlifted", "branch", "call_differs", "model_differs"};
+    return NAMES[kind];
+}
+
+static void describe_difference(Problem *problem, const char *subject,
+                                const Comparison *comparison) {
+    if (!comparison->was_made)
+        snprintf(problem->message, sizeof problem->message,
+                 "%s could not be compared: no output was finite", subject);
+    else if (isinf(comparison->error) && comparison->tolerance == 0)
+        snprintf(problem->message, sizeof problem->message,
+                 "%s could not be compared: on fresh numbers the program crashed or ran other code",
+                 subject);
+    else
+        snprintf(problem->message, sizeof problem->message,
+                 "%s differs from the program by %.3g, where %.3g is allowed", subject,
+                 comparison->error, comparison->tolerance);
+}
+
+static bool add_placeholders(const Recording *recording, Problems *problems, Error *error) {
+    NodeList order = {0};
+    bool ok = graph_order(&recording->graph, &order, error);
+    for (size_t i = 0; ok && i < order.count; i++) {
+        const Node *node = graph_node(&recording->graph, order.items[i]);
+        if (node->op != OP_PLACEHOLDER)
+            continue;
+        Problem problem = {PROBLEM_UNLIFTED, node->region,
+                           recording->regions.items[node->region].code, ""};
+        snprintf(problem.message, sizeof problem.message, "%s was not lifted: %s", node->name,
+                 node->attributes.note.reason);
+        ok = list_push(problems, problem);
+    }
+    list_free(&order);
+    return ok;
+}
+
+bool verdict_find_problems(const Recording *recording, const Checks *checks, Problems *problems,
+                           Error *error) {
+    bool ok = add_placeholders(recording, problems, error);
+    bool is_whole = problems->count == 0;
+    for (size_t i = 0; ok && i < recording->branches.count; i++) {
+        const Branch *branch = &recording->branches.items[i];
+        Problem problem = {PROBLEM_BRANCH, branch->region, branch->code, ""};
+        snprintf(problem.message, sizeof problem.message,
+                 "%s: other inputs may give other behaviour", branch->what);
+        ok = branch->is_outside_model || list_push(problems, problem);
+    }
+    for (size_t i = 0; ok && i < recording->regions.count; i++) {
+        Problem problem = {PROBLEM_CALL_DIFFERS, (int)i, recording->regions.items[i].code, ""};
+        describe_difference(&problem, "this call", &checks->calls[i]);
+        ok = !comparison_failed(&checks->calls[i]) || list_push(problems, problem);
+    }
+    if (ok && is_whole && (!checks->model.was_made || comparison_failed(&checks->model))) {
+        Problem problem = {.kind = PROBLEM_MODEL_DIFFERS, .region = NO_REGION};
+        describe_difference(&problem, "the whole model", &checks->model);
+        ok = list_push(problems, problem);
+    }
+    return ok || error_no_memory(error);
+}

@@ -1,0 +1,154 @@
+// The stages of `bin2onnx decompile`, in order.
+#include "cli/decompile.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "binary/elf_file.h"
+#include "cli/output_file.h"
+#include "cli/progress.h"
+#include "emit/onnx.h"
+#include "graph/rewrite.h"
+#include "record/find_model.h"
+#include "report/report.h"
+
+typedef struct {
+    const Options *options;
+    Progress progress;
+    char *program_path;
+    char default_output[NAME_MAX + 8];
+    const char *output;
+    Program program;
+    Observation observation;
+    Subject subject;
+    Recording recording;
+    Checks checks;
+    Problems problems;
+} Job;
+
+static bool is_same_file(const char *path, const char *other) {
+    struct stat a;
+    struct stat b;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && S_ISREG(a.st_mode) &&
+           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+static bool check_output(const Job *job, const char *path, Error *error) {
+    bool is_needed = is_same_file(path, job->program_path);
+    for (size_t i = 0; i < job->observation.files.count; i++)
+        is_needed |= is_same_file(path, job->observation.files.items[i].path);
+    if (is_needed)
+        return error_set(error, ERROR_INPUT,
+                         "will not overwrite %s: it is the program or a file that it reads", path);
+    return output_check(path, error);
+}
+
+static bool check_outputs(const Job *job, Error *error) {
+    const char *report = job->options->report;
+    if (report && (strcmp(report, job->output) == 0 || is_same_file(report, job->output)))
+        return error_set(error, ERROR_INPUT, "the model and the report cannot both go to %s",
+                         report);
+    return check_output(job, job->output, error) && (!report || check_output(job, report, error));
+}
+
+static bool prepare(Job *job, Error *error) {
+    const Options *options = job->options;
+    job->program_path = program_locate(options->program[0], error);
+    if (!job->program_path || !elf_check_program(job->program_path, error))
+        return false;
+    job->program = (Program){job->program_path, options->program, options->environment.items,
+                             options->timeout_seconds};
+    snprintf(job->default_output, sizeof job->default_output, "%s.onnx",
+             strrchr(job->program_path, '/') + 1);
+    job->output = options->output ? options->output : job->default_output;
+    return check_outputs(job, error);
+}
+
+static void announce_input(void *context, const Subject *subject) {
+    Job *job = context;
+    progress_stage(&job->progress, "Following %s through the program", subject->inputs[0]->path);
+}
+
+static void announce_region(void *context, size_t number, const Region *region) {
+    progress_region(&((Job *)context)->progress, number, region);
+}
+
+static bool recover(Job *job, Error *error) {
+    const Options *options = job->options;
+    ModelSearch search = {.inputs = options->inputs,
+                          .input_count = options->input_count,
+                          .shape_count = options->shape_count};
+    search.record = (RecordOptions){.input_shapes = options->shape_count ? options->shapes : NULL,
+                                    .on_start = announce_input,
+                                    .on_region = announce_region,
+                                    .context = job};
+    job->subject.program = &job->program;
+    return observe(&job->program, isatty(STDIN_FILENO) ? -1 : STDIN_FILENO, &job->observation,
+                   error) &&
+           check_outputs(job, error) &&
+           find_model(&job->observation, &search, &job->subject, &job->recording, error);
+}
+
+static bool rewrite(Job *job, Error *error) {
+    const bool *dumps = job->options->dumps;
+    Graph *graph = &job->recording.graph;
+    progress_clear(&job->progress);
+    if (dumps[DUMP_REGIONS])
+        recording_print_regions(&job->recording, false, stdout);
+    if (dumps[DUMP_FORMULAS])
+        recording_print_regions(&job->recording, true, stdout);
+    return graph_verify(graph, error) &&
+           (!dumps[DUMP_LIFTED] || graph_print(graph, stdout, error)) &&
+           graph_rewrite(graph, &(RewriteOptions){.log = dumps[DUMP_RULES] ? stdout : NULL},
+                         error) &&
+           graph_verify(graph, error) && graph_assign_names(graph, error) &&
+           (!dumps[DUMP_GRAPH] || graph_print(graph, stdout, error));
+}
+
+static bool check(Job *job, Error *error) {
+    fflush(stdout);
+    progress_stage(&job->progress, "Checking the model against the program");
+    if (!check_calls(&job->subject, &job->recording, &job->checks, error) ||
+        !check_model(&job->subject, &job->recording, &job->checks, error))
+        return false;
+    if (job->options->dumps[DUMP_CHECKS])
+        checks_print(&job->checks, &job->recording, stdout);
+    return verdict_find_problems(&job->recording, &job->checks, &job->problems, error);
+}
+
+static bool write_model(const void *graph, FILE *out, Error *error) {
+    return onnx_write(graph, out, error);
+}
+
+static bool write_report(const void *report, FILE *out, Error *error) {
+    return report_write_json(report, out, error);
+}
+
+static bool emit(Job *job, Error *error) {
+    const Options *options = job->options;
+    Report report = {&job->subject, &job->observation, &job->recording, &job->checks,
+                     &job->problems};
+    fflush(stdout);
+    if (!output_write(job->output, write_model, &job->recording.graph, error) ||
+        (options->report && !output_write(options->report, write_report, &report, error)))
+        return false;
+    progress_stage(&job->progress, "Wrote %s", job->output);
+    if (options->is_quiet && job->problems.count > 0)
+        fprintf(stderr, "bin2onnx: not verified: %s\n", job->problems.items[0].message);
+    return options->is_quiet || report_print_summary(&report, stdout, error);
+}
+
+bool decompile(const Options *options, bool *is_verified, Error *error) {
+    Job job = {.options = options, .progress.is_quiet = options->is_quiet};
+    bool ok = prepare(&job, error) && recover(&job, error) && rewrite(&job, error) &&
+              check(&job, error) && emit(&job, error);
+    *is_verified = job.problems.count == 0;
+    progress_clear(&job.progress);
+    list_free(&job.problems);
+    checks_free(&job.checks);
+    recording_free(&job.recording);
+    observation_free(&job.observation);
+    free(job.program_path);
+    return ok;
+}

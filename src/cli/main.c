@@ -1,0 +1,24 @@
+#include "cli/decompile.h"
+
+enum { EXIT_VERIFIED, EXIT_PARTIAL, EXIT_BAD_INPUT, EXIT_PROGRAM_FAILED };
+
+static bool run(const Options *options, bool *is_verified, Error *error) {
+    switch (options->command) {
+    case COMMAND_HELP: options_print_help(stdout); return true;
+    case COMMAND_VERSION: puts("bin2onnx " BIN2ONNX_VERSION); return true;
+    default: return decompile(options, is_verified, error);
+    }
+}
+
+int main(int argc, char **argv) {
+    Options options;
+    Error error = {0};
+    bool is_verified = true;
+    bool ok = options_parse(argc, argv, &options, &error) && run(&options, &is_verified, &error);
+    list_free(&options.environment);
+    if (ok)
+        return is_verified ? EXIT_VERIFIED : EXIT_PARTIAL;
+    fprintf(stderr, "bin2onnx: %s%s\n", error.kind == ERROR_INTERNAL ? "internal error: " : "",
+            error.message);
+    return error.kind == ERROR_INPUT ? EXIT_BAD_INPUT : EXIT_PROGRAM_FAILED;
+}

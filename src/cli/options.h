@@ -1,0 +1,36 @@
+// The command line.
+#pragma once
+
+#include <stdio.h>
+
+#include "graph/shape.h"
+#include "record/subject.h"
+
+typedef enum {
+    DUMP_REGIONS,
+    DUMP_FORMULAS,
+    DUMP_LIFTED,
+    DUMP_RULES,
+    DUMP_GRAPH,
+    DUMP_CHECKS,
+    DUMP_COUNT
+} DumpStage;
+
+typedef enum { COMMAND_DECOMPILE, COMMAND_HELP, COMMAND_VERSION } Command;
+
+typedef struct {
+    Command command;
+    char **program; // with its arguments, up to a NULL
+    const char *output, *report;
+    size_t input_count, shape_count;
+    const char *inputs[MAX_INPUTS];
+    Shape shapes[MAX_INPUTS];
+    Environment environment; // ends with a NULL
+    double timeout_seconds;
+    bool dumps[DUMP_COUNT];
+    bool is_quiet;
+} Options;
+
+// The caller frees options->environment, after a failure too.
+bool options_parse(int argc, char **argv, Options *options, Error *error);
+void options_print_help(FILE *out);

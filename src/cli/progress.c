@@ -1,0 +1,30 @@
+#include "cli/progress.h"
+
+#include <stdarg.h>
+#include <unistd.h>
+
+void progress_clear(Progress *progress) {
+    if (progress->is_counting)
+        fputs("\r\033[K", stderr);
+    progress->is_counting = false;
+}
+
+void progress_stage(Progress *progress, const char *format, ...) {
+    progress_clear(progress);
+    if (progress->is_quiet)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+}
+
+void progress_region(void *context, size_t number, const Region *region) {
+    Progress *progress = context;
+    if (progress->is_quiet || !isatty(STDERR_FILENO))
+        return;
+    progress_clear(progress);
+    fprintf(stderr, "Lifted call %zu at %s", number + 1, code_address_text(&region->code).text);
+    progress->is_counting = true;
+}

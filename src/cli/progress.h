@@ -1,0 +1,17 @@
+// Says on standard error what is going on: one line for each stage, and on a terminal a counter.
+#pragma once
+
+#include <stdbool.h>
+
+#include "record/recording.h"
+
+typedef struct {
+    bool is_quiet;
+    bool is_counting; // a counter is on the last line
+} Progress;
+
+__attribute__((format(printf, 2, 3))) void progress_stage(Progress *progress, const char *format,
+                                                          ...);
+// For RecordOptions.on_region.
+void progress_region(void *progress, size_t number, const Region *region);
+void progress_clear(Progress *progress);

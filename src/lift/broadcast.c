@@ -1,0 +1,102 @@
+// Finds the axes along which an operand only repeats.
+#include "lift/lifter.h"
+
+// Elements repeat when they are the same one, and constants when they are equal.
+static const Tag *comparable(Lifter *lifter, const Tag *table, size_t count) {
+    enum { REMEMBERED = 4096 };
+    if (tag_is_dynamic(table[0]))
+        return table;
+    Tag *prints = scratch(lifter, Tag, count);
+    struct {
+        Tag constant;
+        uint32_t print;
+    } recent[REMEMBERED] = {0};
+    for (size_t i = 0; i < count; i++) {
+        size_t slot = hash_mix(table[i], 0) % REMEMBERED;
+        if (recent[slot].constant != table[i]) {
+            recent[slot].constant = table[i];
+            recent[slot].print = constant_fingerprint(lifter->formula, table[i]);
+        }
+        prints[i] = recent[slot].print;
+    }
+    return prints;
+}
+
+// Whether each run of `size` entries, `spacing` apart, is one entry repeated.
+static bool repeats(const Tag *keys, int64_t count, int64_t size, int64_t spacing) {
+    for (int64_t block = 0; block < count; block += size * spacing)
+        if (memcmp(keys + block, keys + block + spacing,
+                   (size_t)((size - 1) * spacing) * sizeof(Tag)) != 0)
+            return false;
+    return true;
+}
+
+// The size of the inner part if the axis splits into one part that repeats and one that does not.
+static int64_t find_split(const Tag *keys, int64_t count, int64_t size, int64_t spacing) {
+    if (repeats(keys, count, size, spacing))
+        return 1;
+    for (int64_t parts = 2; parts < size; parts++) {
+        if (size % parts != 0)
+            continue;
+        if (repeats(keys, count, size / parts, spacing))
+            return size / parts;
+        if (repeats(keys, count, size / parts, spacing * parts))
+            return parts;
+    }
+    return 1;
+}
+
+void broadcast_refine(Lifter *lifter, const Tag *table, Shape *shape) {
+    // Constants can be equal by chance, which is no reason to doubt the shape of a map.
+    if (!tag_is_dynamic(table[0]) && shape->rank > 2)
+        return;
+    int64_t count = shape_size(shape);
+    const Tag *keys = comparable(lifter, table, (size_t)count);
+    for (int axis = 0; axis < shape->rank && shape->rank < MAX_RANK;) {
+        int64_t units[MAX_RANK];
+        shape_strides(shape, units);
+        int64_t inner = find_split(keys, count, shape->dims[axis], units[axis]);
+        if (inner == 1) {
+            axis++;
+            continue;
+        }
+        memmove(&shape->dims[axis + 1], &shape->dims[axis],
+                (size_t)(shape->rank++ - axis) * sizeof(int64_t));
+        shape->dims[axis] /= inner;
+        shape->dims[axis + 1] = inner;
+    }
+}
+
+static const Tag *first_of_repeats(Lifter *lifter, const Tag *table, const Shape *shape,
+                                   const Shape *narrow) {
+    int64_t count = shape_size(narrow);
+    if (count == shape_size(shape))
+        return table;
+    int64_t units[MAX_RANK];
+    shape_strides(shape, units);
+    Tag *firsts = scratch(lifter, Tag, (size_t)count);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t at = 0;
+        for (int64_t axis = shape->rank - 1, rest = i; axis >= 0; rest /= narrow->dims[axis--])
+            at += rest % narrow->dims[axis] * units[axis];
+        firsts[i] = table[at];
+    }
+    return firsts;
+}
+
+ValueId broadcast_build(Lifter *lifter, const Tag *table, Shape shape) {
+    ArenaMark mark = arena_mark(&lifter->arena);
+    int64_t count = shape_size(&shape);
+    const Tag *keys = comparable(lifter, table, (size_t)count);
+    int64_t units[MAX_RANK];
+    shape_strides(&shape, units);
+    Shape narrow = shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (repeats(keys, count, shape.dims[axis], units[axis]))
+            narrow.dims[axis] = 1;
+    table = first_of_repeats(lifter, table, &shape, &narrow);
+    ValueId value = tag_is_dynamic(table[0]) ? view_build(lifter, table, narrow, NULL)
+                                             : constants_build(lifter, table, narrow);
+    arena_release(&lifter->arena, mark);
+    return value;
+}

@@ -1,0 +1,392 @@
+// Takes long sums, maxima and minima apart. A sum is a contraction, plus a constant, plus for each
+// other tensor a window of its elements, which is most often a single one.
+#include <float.h>
+
+#include "lift/ops.h"
+#include "lift/region_nodes.h"
+#include "symbolic/algebra.h"
+
+typedef struct {
+    RegionNodes *nodes;
+    Lifter *lifter;
+    ExprOp kind;
+    size_t count;
+    Tag *stack;
+
+    // Products with a constant factor, and the rest. While these are NULL they are only counted.
+    Product *products, *pairs;
+    Tag *elements;
+    uint32_t *product_starts, *pair_starts, *element_starts;
+    uint32_t product_count, pair_count, element_count;
+    uint32_t *totals;
+    Tag *constants;
+    bool *has_constant;
+    Tag *results; // of the parts lifted so far; TAG_ZERO before the first
+} Chains;
+
+static void add_constant(Chains *chains, size_t chain, Tag constant) {
+    Formula *formula = chains->lifter->formula;
+    bool is_nothing = chains->kind == EXPR_ADD
+                          ? constant == TAG_ZERO
+                          : algebra_is_neutral(formula, chains->kind, constant);
+    if (is_nothing || !chains->elements)
+        return;
+    chains->constants[chain] =
+        chains->has_constant[chain]
+            ? algebra_apply(formula, chains->kind, chains->constants[chain], constant)
+            : constant;
+    chains->has_constant[chain] = true;
+}
+
+static void add_leaf(Chains *chains, size_t chain, Tag leaf) {
+    Tag tag = lifted_tag(chains->nodes, leaf);
+    if (is_unlifted(tag))
+        chains->results[chain] = unlifted(UNLIFTED_OPERAND);
+    else if (!tag_is_dynamic(tag))
+        add_constant(chains, chain, tag);
+    else if (chains->element_count++, chains->elements)
+        chains->elements[chains->element_count - 1] = leaf;
+}
+
+static void add_product(Chains *chains, size_t chain, Expr term) {
+    Product product = {lifted_tag(chains->nodes, term.a), lifted_tag(chains->nodes, term.b)};
+    if (is_unlifted(product.x) || is_unlifted(product.w)) {
+        chains->results[chain] = unlifted(UNLIFTED_OPERAND);
+    } else if (tag_is_dynamic(product.w)) {
+        if (chains->pairs)
+            chains->pairs[chains->pair_count] =
+                product.x < product.w ? product : (Product){product.w, product.x};
+        chains->pair_count++;
+    } else {
+        if (chains->products)
+            chains->products[chains->product_count] = product;
+        chains->product_count++;
+        chains->totals[chain]++;
+    }
+}
+
+// Horizontal additions leave lanes that use a link twice, so the walk has a bound.
+static void walk(Chains *chains, size_t chain, Tag end) {
+    const Formula *formula = chains->lifter->formula;
+    size_t depth = 0;
+    size_t budget = 2 * chains->nodes->count;
+    chains->totals[chain] = 0;
+    for (chains->stack[depth++] = end; depth > 0;) {
+        Tag link = chains->stack[--depth];
+        ExprOp op = formula_op(formula, link);
+        Expr expression = formula_expr(formula, link);
+        if (budget-- == 0) {
+            chains->results[chain] = unlifted(UNLIFTED_REDUCTION);
+            return;
+        }
+        if (op_is_product(op))
+            add_product(chains, chain, expression);
+        if (op == EXPR_ELIDED)
+            chains->totals[chain] += expression.a;
+        bool has_rest = op_is_product(op) || op == EXPR_ELIDED;
+        Tag operands[] = {expression.a, expression.b, expression.c};
+        for (int field = has_rest ? 2 : 0; field < (has_rest ? 3 : 2); field++) {
+            Tag operand = operands[field];
+            if (continues_chain(formula, op, field, operand) &&
+                !(chains->nodes->flags[operand - FIRST_NODE] & NODE_IS_OPERAND))
+                chains->stack[depth++] = operand;
+            else
+                add_leaf(chains, chain, operand);
+        }
+    }
+}
+
+// A pool that starts from a constant has its first step looking like an activation.
+static void resolve_leaves(Chains *chains, size_t chain) {
+    const Formula *formula = chains->lifter->formula;
+    const Tensors *tensors = chains->lifter->tensors;
+    ExprOp clamp = chains->kind == EXPR_MAX   ? EXPR_AT_LEAST
+                   : chains->kind == EXPR_MIN ? EXPR_AT_MOST
+                                              : EXPR_OP_COUNT;
+    Tag *leaves = chains->elements + chains->element_starts[chain];
+    uint32_t count = chains->element_count - chains->element_starts[chain];
+    Tag plain = TAG_ZERO;
+    for (uint32_t i = 0; i < count; i++)
+        if (formula_op(formula, leaves[i]) != clamp)
+            plain = lifted_tag(chains->nodes, leaves[i]);
+    for (uint32_t i = 0; i < count; i++) {
+        if (plain && formula_op(formula, leaves[i]) == clamp) {
+            Expr step = formula_expr(formula, leaves[i]);
+            if (tensor_number(tensors, lifted_tag(chains->nodes, step.a)) ==
+                tensor_number(tensors, plain)) {
+                add_constant(chains, chain, step.b);
+                leaves[i] = step.a;
+            }
+        }
+        leaves[i] = lifted_tag(chains->nodes, leaves[i]);
+    }
+}
+
+static void take_apart(Chains *chains, const Keyed *members) {
+    Lifter *lifter = chains->lifter;
+    for (int filling = 0; filling < 2; filling++) {
+        if (filling) {
+            chains->products = scratch(lifter, Product, chains->product_count);
+            chains->pairs = scratch(lifter, Product, chains->pair_count);
+            chains->elements = scratch(lifter, Tag, chains->element_count);
+        }
+        chains->product_count = chains->pair_count = chains->element_count = 0;
+        for (size_t i = 0; i < chains->count; i++) {
+            if (!is_unlifted(chains->results[i]))
+                walk(chains, i, FIRST_NODE + members[i].item);
+            if (is_unlifted(chains->results[i])) {
+                chains->product_count = chains->product_starts[i];
+                chains->pair_count = chains->pair_starts[i];
+                chains->element_count = chains->element_starts[i];
+                chains->totals[i] = 0;
+            } else if (filling) {
+                resolve_leaves(chains, i);
+            }
+            chains->product_starts[i + 1] = chains->product_count;
+            chains->pair_starts[i + 1] = chains->pair_count;
+            chains->element_starts[i + 1] = chains->element_count;
+        }
+    }
+}
+
+// Combines each chain's result so far with its part. Without `present`, TAG_ZERO is no part.
+static void combine(Chains *chains, Op op, const Tag *parts, const bool *present) {
+    Lifter *lifter = chains->lifter;
+    ArenaMark mark = arena_mark(&lifter->arena);
+    Tag *left = scratch(lifter, Tag, chains->count);
+    Tag *right = scratch(lifter, Tag, chains->count);
+    uint32_t *owners = scratch(lifter, uint32_t, chains->count);
+    size_t count = 0;
+    for (size_t i = 0; i < chains->count; i++) {
+        if (present ? !present[i] : parts[i] == TAG_ZERO)
+            continue;
+        if (chains->results[i] == TAG_ZERO) {
+            chains->results[i] = parts[i];
+            continue;
+        }
+        left[count] = chains->results[i];
+        right[count] = parts[i];
+        owners[count++] = (uint32_t)i;
+    }
+    elementwise_lift(lifter, op, 2, (const Tag *[]){left, right}, count, left);
+    for (size_t i = 0; i < count; i++)
+        chains->results[owners[i]] = left[i];
+    arena_release(&lifter->arena, mark);
+}
+
+// If some elements of a tensor get a constant, the others get a neutral one, and stay with them.
+static void combine_constants(Chains *chains) {
+    Lifter *lifter = chains->lifter;
+    bool *tensor_has = scratch(lifter, bool, lifter->tensors->all.count);
+    bool *present = scratch(lifter, bool, chains->count);
+    float neutral = chains->kind == EXPR_ADD ? 0 : chains->kind == EXPR_MAX ? -FLT_MAX : FLT_MAX;
+    for (int marking = 1; marking >= 0; marking--) {
+        for (size_t i = 0; i < chains->count; i++) {
+            if (!tag_is_dynamic(chains->results[i]) || is_unlifted(chains->results[i]))
+                continue;
+            bool *has = &tensor_has[tensor_number(lifter->tensors, chains->results[i])];
+            *has |= chains->has_constant[i];
+            present[i] = *has;
+            if (!marking && *has && !chains->has_constant[i])
+                chains->constants[i] = formula_literal(lifter->formula, bits_of_float(neutral));
+        }
+    }
+    combine(chains, graph_op_of(chains->kind), chains->constants, present);
+    for (size_t i = 0; i < chains->count; i++)
+        chains->has_constant[i] &= !present[i];
+}
+
+static Tag *multiply_all(Lifter *lifter, const Product *products, size_t count) {
+    Tag *left = scratch(lifter, Tag, count);
+    Tag *right = scratch(lifter, Tag, count);
+    for (size_t i = 0; i < count; i++) {
+        left[i] = products[i].x;
+        right[i] = products[i].w;
+    }
+    elementwise_lift(lifter, OP_MUL, 2, (const Tag *[]){left, right}, count, left);
+    return left;
+}
+
+// Lists of elements to be reduced, one for each chain.
+typedef struct {
+    uint32_t *starts;
+    Tag *elements;
+} Lists;
+
+static void sort_list(Lifter *lifter, Tag *elements, size_t count, Keyed *room) {
+    for (size_t i = 0; i < count; i++)
+        room[i].key = elements[i];
+    sort_keyed(lifter, room, count);
+    for (size_t i = 0; i < count; i++)
+        elements[i] = (Tag)room[i].key;
+}
+
+static uint32_t tensor_run_end(const Tensors *tensors, const Tag *elements, uint32_t begin,
+                               uint32_t end) {
+    uint32_t at = begin + 1;
+    while (at < end &&
+           tensor_number(tensors, elements[at]) == tensor_number(tensors, elements[begin]))
+        at++;
+    return at;
+}
+
+// Reduces the run of one tensor that begins at cursors[i], in the chains that `members` names.
+static void reduce_runs(Chains *chains, const Lists *lists, uint32_t *cursors, const Keyed *members,
+                        size_t count, Tag *parts) {
+    Lifter *lifter = chains->lifter;
+    ArenaMark mark = arena_mark(&lifter->arena);
+    size_t room = 0;
+    for (size_t i = 0; i < count; i++)
+        room += lists->starts[members[i].item + 1] - cursors[members[i].item];
+    uint32_t *starts = scratch(lifter, uint32_t, count + 1);
+    Tag *elements = scratch(lifter, Tag, room);
+    Tag *results = scratch(lifter, Tag, count);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t chain = members[i].item;
+        uint32_t end = tensor_run_end(lifter->tensors, lists->elements, cursors[chain],
+                                      lists->starts[chain + 1]);
+        starts[i + 1] = starts[i];
+        for (uint32_t k = cursors[chain]; k < end; k++)
+            if (chains->kind == EXPR_ADD || k == cursors[chain] ||
+                lists->elements[k] != lists->elements[k - 1])
+                elements[starts[i + 1]++] = lists->elements[k];
+        cursors[chain] = end;
+    }
+    reduction_lift(lifter, graph_op_of(chains->kind), &(Windows){count, starts, elements}, results);
+    for (size_t i = 0; i < count; i++)
+        parts[members[i].item] = results[i];
+    arena_release(&lifter->arena, mark);
+}
+
+// Sorts each list, and returns keys that are equal for chains that have parts of the same tensors.
+static uint64_t *prepare_lists(Chains *chains, const Lists *lists) {
+    Lifter *lifter = chains->lifter;
+    uint64_t *keys = scratch(lifter, uint64_t, chains->count);
+    size_t longest = 0;
+    for (size_t i = 0; i < chains->count; i++)
+        longest = (size_t)max_of((int64_t)longest, lists->starts[i + 1] - lists->starts[i]);
+    Keyed *room = scratch(lifter, Keyed, longest);
+    for (size_t i = 0; i < chains->count; i++) {
+        uint32_t end = lists->starts[i + 1];
+        sort_list(lifter, lists->elements + lists->starts[i], end - lists->starts[i], room);
+        if (end > lists->starts[i] && is_unlifted(lists->elements[end - 1]))
+            chains->results[i] = lists->elements[end - 1];
+        if (is_unlifted(chains->results[i]))
+            continue;
+        keys[i] = chains->results[i] ? 1 + tensor_number(lifter->tensors, chains->results[i]) : 0;
+        for (uint32_t k = lists->starts[i]; k < end;
+             k = tensor_run_end(lifter->tensors, lists->elements, k, end))
+            keys[i] = hash_mix(keys[i], tensor_number(lifter->tensors, lists->elements[k]));
+    }
+    return keys;
+}
+
+// `scales`, if given, multiplies each reduced run.
+static void combine_lists(Chains *chains, const Lists *lists, const Tag *scales) {
+    Lifter *lifter = chains->lifter;
+    if (lists->starts[chains->count] == 0)
+        return;
+    const uint64_t *keys = prepare_lists(chains, lists);
+    uint32_t *cursors = memcpy(scratch(lifter, uint32_t, chains->count), lists->starts,
+                               chains->count * sizeof *cursors);
+    Keyed *members = scratch(lifter, Keyed, chains->count);
+    Tag *parts = scratch(lifter, Tag, chains->count);
+    for (;;) {
+        size_t count = 0;
+        for (size_t i = 0; i < chains->count; i++) {
+            parts[i] = TAG_ZERO;
+            if (cursors[i] < lists->starts[i + 1] && !is_unlifted(chains->results[i]))
+                members[count++] = (Keyed){keys[i], (uint32_t)i};
+        }
+        if (count == 0)
+            return;
+        sort_keyed(lifter, members, count);
+        for (size_t begin = 0, end; begin < count; begin = end) {
+            end = keyed_run_end(members, begin, count);
+            reduce_runs(chains, lists, cursors, members + begin, end - begin, parts);
+        }
+        if (scales) {
+            Product *scaled = scratch(lifter, Product, count);
+            for (size_t i = 0; i < count; i++)
+                scaled[i] = (Product){parts[members[i].item], scales[members[i].item]};
+            const Tag *products = multiply_all(lifter, scaled, count);
+            for (size_t i = 0; i < count; i++)
+                parts[members[i].item] = products[i];
+        }
+        combine(chains, graph_op_of(chains->kind), parts, NULL);
+    }
+}
+
+// Lifts the products that are no contraction: those of the chains whose `kinds` is `wanted`.
+static void combine_loose_products(Chains *chains, const Tag *kinds, Tag wanted) {
+    Lifter *lifter = chains->lifter;
+    Lists lists = {.starts = scratch(lifter, uint32_t, chains->count + 1)};
+    for (size_t i = 0; i < chains->count; i++)
+        lists.starts[i + 1] =
+            lists.starts[i] +
+            (kinds[i] == wanted ? chains->product_starts[i + 1] - chains->product_starts[i] : 0);
+    uint32_t count = lists.starts[chains->count];
+    Product *products = scratch(lifter, Product, count);
+    for (size_t i = 0; i < chains->count; i++)
+        memcpy(products + lists.starts[i], chains->products + chains->product_starts[i],
+               (lists.starts[i + 1] - lists.starts[i]) * sizeof *products);
+    if (wanted == PRODUCTS_ARE_SEPARATE) {
+        lists.elements = multiply_all(lifter, products, count);
+        combine_lists(chains, &lists, NULL);
+        return;
+    }
+    Tag *scales = scratch(lifter, Tag, chains->count);
+    lists.elements = scratch(lifter, Tag, count);
+    for (size_t i = 0; i < chains->count; i++) {
+        for (uint32_t k = lists.starts[i]; k < lists.starts[i + 1]; k++) {
+            lists.elements[k] = products[k].x;
+            scales[i] = products[k].w;
+        }
+    }
+    combine_lists(chains, &lists, scales);
+}
+
+static void combine_products(Chains *chains) {
+    Lifter *lifter = chains->lifter;
+    Tag *kinds = scratch(lifter, Tag, chains->count);
+    contraction_lift(
+        lifter, &(Sums){chains->count, chains->product_starts, chains->products, chains->totals},
+        kinds);
+    for (size_t i = 0; i < chains->count; i++)
+        if (tag_is_dynamic(kinds[i]))
+            chains->results[i] = kinds[i];
+    combine_loose_products(chains, kinds, PRODUCTS_ARE_SEPARATE);
+    combine_loose_products(chains, kinds, PRODUCTS_SHARE_WEIGHT);
+    combine_lists(
+        chains,
+        &(Lists){chains->pair_starts, multiply_all(lifter, chains->pairs, chains->pair_count)},
+        NULL);
+}
+
+void chains_lift(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t count) {
+    Lifter *lifter = nodes->lifter;
+    Chains chains = {
+        .nodes = nodes,
+        .lifter = lifter,
+        .kind = kind,
+        .count = count,
+        .stack = scratch(lifter, Tag, nodes->count + 2),
+        .product_starts = scratch(lifter, uint32_t, count + 1),
+        .pair_starts = scratch(lifter, uint32_t, count + 1),
+        .element_starts = scratch(lifter, uint32_t, count + 1),
+        .totals = scratch(lifter, uint32_t, count),
+        .constants = scratch(lifter, Tag, count),
+        .has_constant = scratch(lifter, bool, count),
+        .results = scratch(lifter, Tag, count),
+    };
+    take_apart(&chains, members);
+    // The constant comes right after the products, where it is their bias.
+    if (chains.product_count + chains.pair_count > 0) {
+        combine_products(&chains);
+        combine_constants(&chains);
+    }
+    combine_lists(&chains, &(Lists){chains.element_starts, chains.elements}, NULL);
+    combine_constants(&chains);
+    for (size_t i = 0; i < count; i++)
+        nodes->states[members[i].item] = chains.results[i];
+}

@@ -1,0 +1,141 @@
+// Gathers constants, in logical order, from wherever the program kept them.
+#include <ctype.h>
+
+#include "lift/lifter.h"
+#include "lift/ops.h"
+
+// Arithmetic on constants is worth keeping when it is a layer's parameters, as in batch norm.
+enum { MAX_KEPT_SIZE = 1 << 16, MAX_KEPT_DEPTH = 8 };
+
+uint64_t constant_rank(const Formula *formula, Tag constant) {
+    uint64_t address = formula_address(formula, constant);
+    return address ? address : constant;
+}
+
+// Vector and scalar code may have the operands of one product in either order.
+static int ordered_operands(const Formula *formula, Tag constant, Tag operands[3]) {
+    int count = formula_operands(formula, constant, operands);
+    ExprOp op = formula_op(formula, constant);
+    if (op != EXPR_ADD && op != EXPR_MUL)
+        return count;
+    int order = ORDER_OF(formula_op(formula, operands[1]), formula_op(formula, operands[0]));
+    if (order > 0 ||
+        (order == 0 && constant_rank(formula, operands[0]) < constant_rank(formula, operands[1]))) {
+        Tag first = operands[1];
+        operands[1] = operands[0];
+        operands[0] = first;
+    }
+    return count;
+}
+
+static uint32_t fingerprint(const Formula *formula, Tag constant, int depth) {
+    uint32_t print = formula_bits(formula, constant);
+    Tag operands[3];
+    int count = depth < MAX_KEPT_DEPTH ? formula_operands(formula, constant, operands) : 0;
+    for (int i = 0; i < count; i++)
+        print += (uint32_t)hash_mix(fingerprint(formula, operands[i], depth + 1), 0);
+    return print;
+}
+
+uint32_t constant_fingerprint(const Formula *formula, Tag constant) {
+    return fingerprint(formula, constant, 0);
+}
+
+static int append_digit(char *text, size_t room, char axis, bool is_outermost, int64_t size) {
+    return is_outermost ? snprintf(text, room, "%c", axis)
+                        : snprintf(text, room, "%lld%c", (long long)size, tolower(axis));
+}
+
+// Names the axes from the slowest in memory to the fastest; a block of an axis is "8o".
+static void name_layout(Strides strides, const Shape *shape, const char *axes, char *text,
+                        size_t size) {
+    int axis_of[MAX_DIGITS];
+    for (int i = 0, axis = 0, left = 1; i < strides.count; i++) {
+        while (left == 1)
+            left = (int)shape->dims[axis++];
+        axis_of[i] = axis - 1;
+        left /= (int)strides.digits[i].size;
+    }
+    int length = 0;
+    int next_axis = 0;
+    for (unsigned done = 0; done + 1 != 1U << strides.count;) {
+        int slowest = -1;
+        for (int i = 0; i < strides.count; i++)
+            if (!(done >> i & 1) && (slowest < 0 || llabs(strides.digits[i].stride) >
+                                                        llabs(strides.digits[slowest].stride)))
+                slowest = i;
+        done |= 1U << slowest;
+        bool is_outermost = slowest == 0 || axis_of[slowest - 1] != axis_of[slowest];
+        // An axis of size one could be anywhere, so it goes where it is usual.
+        for (; next_axis < (is_outermost ? axis_of[slowest] : shape->rank); next_axis++)
+            if (shape->dims[next_axis] == 1)
+                text[length++] = axes[next_axis];
+        length += append_digit(text + length, size - (size_t)length, axes[axis_of[slowest]],
+                               is_outermost, strides.digits[slowest].size);
+    }
+    for (; next_axis < shape->rank; next_axis++)
+        if (shape->dims[next_axis] == 1)
+            text[length++] = axes[next_axis];
+    text[length] = '\0';
+}
+
+static void describe_layout(Lifter *lifter, const Tag *table, const char *axes, Value *value) {
+    size_t count = (size_t)shape_size(&value->shape);
+    ArenaMark mark = arena_mark(&lifter->arena);
+    Tag *words = scratch(lifter, Tag, count);
+    uint64_t origin = formula_address(lifter->formula, table[0]) / 4 - INT32_MAX;
+    bool is_stored = true;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t address = formula_address(lifter->formula, table[i]);
+        is_stored &= address != 0;
+        words[i] = (Tag)(address / 4 - origin);
+    }
+    Strides strides;
+    if (is_stored && strides_find(words, count, &strides) &&
+        strides_split_at_positions(&strides, &value->shape))
+        name_layout(strides, &value->shape, axes, value->layout, sizeof value->layout);
+    else
+        snprintf(value->layout, sizeof value->layout, is_stored ? "irregular" : "computed");
+    arena_release(&lifter->arena, mark);
+}
+
+ValueId constants_weights(Lifter *lifter, const Tag *table, Shape shape, const char *axes) {
+    ValueId id;
+    Value *value = lifter_constant(lifter, TYPE_FLOAT, shape, &id);
+    float *numbers = value->data;
+    for (int64_t i = 0, count = shape_size(&shape); i < count; i++)
+        numbers[i] = float_of_bits(formula_bits(lifter->formula, table[i]));
+    if (axes)
+        describe_layout(lifter, table, axes, value);
+    return id;
+}
+
+static ValueId build(Lifter *lifter, const Tag *table, Shape shape, int depth) {
+    const Formula *formula = lifter->formula;
+    size_t count = (size_t)shape_size(&shape);
+    ExprOp op = formula_op(formula, table[0]);
+    bool is_kept = op != EXPR_WORD && count <= MAX_KEPT_SIZE && depth < MAX_KEPT_DEPTH;
+    bool is_uniform = true;
+    for (size_t i = 0; i < count; i++) {
+        is_kept &= formula_op(formula, table[i]) == op;
+        is_uniform &= formula_bits(formula, table[i]) == formula_bits(formula, table[0]);
+    }
+    if (!is_kept)
+        return constants_weights(lifter, table, is_uniform ? (Shape){0} : shape, NULL);
+    Tag *tables = scratch(lifter, Tag, 2 * count);
+    int arity = 0;
+    for (size_t i = 0; i < count; i++) {
+        Tag operands[3];
+        arity = ordered_operands(formula, table[i], operands);
+        for (int k = 0; k < arity; k++)
+            tables[(size_t)k * count + i] = operands[k];
+    }
+    ValueId inputs[2];
+    for (int k = 0; k < arity; k++)
+        inputs[k] = build(lifter, tables + (size_t)k * count, shape, depth + 1);
+    return lifter_node(lifter, graph_op_of(op), inputs, (size_t)arity, NULL);
+}
+
+ValueId constants_build(Lifter *lifter, const Tag *table, Shape shape) {
+    return build(lifter, table, shape, 0);
+}

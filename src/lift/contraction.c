@@ -1,0 +1,121 @@
+#include "lift/contraction.h"
+
+// More dense layers than this on different elements are rather the groups of one Conv.
+enum { FEW_DENSE_LAYERS = 4, MAX_SEPARATE_PRODUCTS = 8 };
+
+static uint32_t root_of(uint32_t *parents, uint32_t sum) {
+    while (parents[sum] != sum)
+        sum = parents[sum] = parents[parents[sum]];
+    return sum;
+}
+
+// The sum that a product belongs to.
+static uint32_t sum_of(const Sums *sums, uint32_t product) {
+    size_t low = 0;
+    for (size_t high = sums->count; high - low > 1;) {
+        size_t middle = (low + high) / 2;
+        *(sums->starts[middle] <= product ? &low : &high) = middle;
+    }
+    return (uint32_t)low;
+}
+
+// Returns the sums that have products, keyed by their filter.
+static Keyed *join_sums(Lifter *lifter, const Sums *sums, uint32_t *first_use, size_t *count) {
+    uint32_t *parents = scratch(lifter, uint32_t, sums->count);
+    uint32_t earlier = 0;
+    for (uint32_t sum = 0; sum < sums->count; sum++) {
+        parents[sum] = sum;
+        for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++) {
+            uint32_t *use = &first_use[sums->products[i].w];
+            if (*use == 0) {
+                *use = i + 1;
+                continue;
+            }
+            if (*use <= sums->starts[earlier] || *use > sums->starts[earlier + 1])
+                earlier = sum_of(sums, *use - 1);
+            uint32_t root = root_of(parents, earlier);
+            parents[root_of(parents, sum)] = root;
+        }
+    }
+    Keyed *members = scratch(lifter, Keyed, sums->count);
+    *count = 0;
+    for (uint32_t sum = 0; sum < sums->count; sum++)
+        if (sums->totals[sum] > 0)
+            members[(*count)++] = (Keyed){root_of(parents, sum), sum};
+    sort_keyed(lifter, members, *count);
+    return members;
+}
+
+static bool has_one_product_per_tensor(const Contraction *contraction, uint32_t begin,
+                                       uint32_t end) {
+    const Tensors *tensors = contraction->lifter->tensors;
+    const Product *products = contraction->sums->products;
+    if (end - begin > MAX_SEPARATE_PRODUCTS)
+        return false;
+    for (uint32_t i = begin; i < end; i++)
+        for (uint32_t k = begin; k < i; k++)
+            if (tensor_number(tensors, products[i].x) == tensor_number(tensors, products[k].x))
+                return false;
+    return true;
+}
+
+// Settles the filters that are no contraction, and describes the others.
+static Filter examine(const Contraction *contraction, const Keyed *members, size_t count) {
+    const Sums *sums = contraction->sums;
+    Filter filter = {
+        .sums = members, .sum_count = (uint32_t)count, .rank = UINT64_MAX, .is_dense = true};
+    bool is_whole = true;
+    bool is_separate = true;
+    for (size_t m = 0; m < count; m++) {
+        uint32_t begin = sums->starts[members[m].item];
+        uint32_t end = sums->starts[members[m].item + 1];
+        is_whole &= end - begin == sums->totals[members[m].item];
+        is_separate =
+            is_separate && is_whole && has_one_product_per_tensor(contraction, begin, end);
+        for (uint32_t i = begin; i < end; i++) {
+            uint32_t first = first_use_of(contraction, i);
+            filter.is_dense &= sums->products[first].x == sums->products[i].x;
+            if (first != i)
+                continue;
+            filter.weight_count++;
+            uint64_t rank = constant_rank(contraction->lifter->formula, sums->products[i].w);
+            filter.rank = rank < filter.rank ? rank : filter.rank;
+        }
+    }
+    filter.is_done = is_separate || (is_whole && filter.weight_count == 1);
+    for (size_t m = 0; m < count; m++)
+        contraction->results[members[m].item] = is_separate      ? PRODUCTS_ARE_SEPARATE
+                                                : filter.is_done ? PRODUCTS_SHARE_WEIGHT
+                                                                 : unlifted(UNLIFTED_CONTRACTION);
+    return filter;
+}
+
+static int by_rank(const void *a, const void *b) {
+    return ORDER_OF(((const Filter *)a)->rank, ((const Filter *)b)->rank);
+}
+
+void contraction_lift(Lifter *lifter, const Sums *sums, Tag *results) {
+    memset(results, 0, sums->count * sizeof *results);
+    if (sums->starts[sums->count] == 0)
+        return;
+    ArenaMark mark = arena_mark(&lifter->arena);
+    uint32_t *first_use = scratch(lifter, uint32_t, lifter->formula->constants.count * TAG_BLOCK);
+    size_t count;
+    const Keyed *members = join_sums(lifter, sums, first_use, &count);
+    size_t filter_count = 0;
+    for (size_t i = 0; i < count; i = keyed_run_end(members, i, count))
+        filter_count++;
+    Contraction contraction = {lifter, sums,   first_use, scratch(lifter, Filter, filter_count),
+                               0,      results};
+    for (size_t begin = 0, end; begin < count; begin = end) {
+        end = keyed_run_end(members, begin, count);
+        Filter filter = examine(&contraction, members + begin, end - begin);
+        if (!filter.is_done)
+            contraction.filters[contraction.filter_count++] = filter;
+    }
+    qsort(contraction.filters, contraction.filter_count, sizeof(Filter), by_rank);
+    dense_lift(&contraction, FEW_DENSE_LAYERS);
+    convolution_lift(&contraction);
+    dense_lift(&contraction, SIZE_MAX);
+    arena_release(&lifter->arena, mark);
+}

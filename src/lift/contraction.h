@@ -1,0 +1,30 @@
+// Sums that share weights are one filter: an output channel of a Conv, or a row of a Gemm.
+#pragma once
+
+#include "lift/lifter.h"
+
+typedef struct {
+    const Keyed *sums; // `item` is the sum's number
+    uint32_t sum_count;
+    uint32_t weight_count;
+    uint64_t rank; // orders filters as their weights lie in memory
+    bool is_dense; // each weight meets only one element
+    bool is_done;
+} Filter;
+
+typedef struct {
+    Lifter *lifter;
+    const Sums *sums;
+    const uint32_t *first_use; // by weight: the number of a product that has it, plus one
+    Filter *filters;           // by rank
+    size_t filter_count;
+    Tag *results;
+} Contraction;
+
+static inline uint32_t first_use_of(const Contraction *contraction, uint32_t product) {
+    return contraction->first_use[contraction->sums->products[product].w] - 1;
+}
+
+// Each lifts the filters that it can, of those that are not done.
+void dense_lift(Contraction *contraction, size_t most_operators);
+void convolution_lift(Contraction *contraction);

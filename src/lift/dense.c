@@ -1,0 +1,122 @@
+// Filters that are applied once, to whatever elements: the rows of a Gemm.
+#include "lift/contraction.h"
+
+typedef struct {
+    Filter *filter;
+    const Product *products; // of a sum that has all the filter's weights
+} Row;
+
+static bool is_complete(const Sums *sums, const Filter *filter, uint32_t sum) {
+    return sums->totals[sum] == filter->weight_count &&
+           sums->starts[sum + 1] - sums->starts[sum] == filter->weight_count;
+}
+
+static const Product *complete_sum(const Sums *sums, const Filter *filter) {
+    for (uint32_t i = 0; i < filter->sum_count; i++)
+        if (is_complete(sums, filter, filter->sums[i].item))
+            return sums->products + sums->starts[filter->sums[i].item];
+    return NULL;
+}
+
+static void order_products(Lifter *lifter, const Product *products, size_t count, bool by_weight,
+                           Keyed *order) {
+    for (size_t i = 0; i < count; i++)
+        order[i] = (Keyed){
+            by_weight ? constant_rank(lifter->formula, products[i].w) : products[i].x, (uint32_t)i};
+    sort_keyed(lifter, order, count);
+}
+
+// The columns follow the weights' order in memory, which is the source's, unless that makes no
+// sense as a view of the elements.
+static uint32_t *choose_columns(Lifter *lifter, const Product *products, size_t width,
+                                Tag *operand) {
+    Keyed *order = scratch(lifter, Keyed, width);
+    uint32_t *columns = scratch(lifter, uint32_t, width);
+    for (int by_weight = 1; by_weight >= 0; by_weight--) {
+        order_products(lifter, products, width, by_weight, order);
+        bool is_one_tensor = true;
+        for (size_t i = 0; i < width; i++) {
+            columns[order[i].item] = (uint32_t)i;
+            operand[i] = products[order[i].item].x;
+            is_one_tensor &= tensor_number(lifter->tensors, operand[i]) ==
+                             tensor_number(lifter->tensors, operand[0]);
+        }
+        Strides strides;
+        if (!is_one_tensor || strides_find(operand, width, &strides))
+            break;
+    }
+    return columns;
+}
+
+static ValueId gather_weights(Lifter *lifter, const Row *rows, const Keyed *members, size_t count,
+                              const uint32_t *columns) {
+    const Row *first = &rows[members[0].item];
+    size_t width = first->filter->weight_count;
+    Tag *weights = scratch(lifter, Tag, count * width);
+    Keyed *first_order = scratch(lifter, Keyed, width);
+    Keyed *order = scratch(lifter, Keyed, width);
+    order_products(lifter, first->products, width, false, first_order);
+    for (size_t r = 0; r < count; r++) {
+        const Product *products = rows[members[r].item].products;
+        bool in_same_order = true;
+        for (size_t i = 0; i < width; i++) {
+            in_same_order &= products[i].x == first->products[i].x;
+            weights[r * width + columns[i]] = products[i].w;
+        }
+        if (in_same_order)
+            continue;
+        order_products(lifter, products, width, false, order);
+        for (size_t i = 0; i < width; i++)
+            weights[r * width + columns[first_order[i].item]] = products[order[i].item].w;
+    }
+    return constants_weights(lifter, weights, SHAPE((int64_t)count, (int64_t)width), "OI");
+}
+
+static void emit(Contraction *contraction, const Row *rows, const Keyed *members, size_t count) {
+    Lifter *lifter = contraction->lifter;
+    ArenaMark mark = arena_mark(&lifter->arena);
+    const Row *first_row = &rows[members[0].item];
+    size_t width = first_row->filter->weight_count;
+    Tag *operand = scratch(lifter, Tag, width);
+    const uint32_t *columns = choose_columns(lifter, first_row->products, width, operand);
+    ValueId inputs[2] = {view_build(lifter, operand, SHAPE(1, (int64_t)width), NULL)};
+    inputs[1] = gather_weights(lifter, rows, members, count, columns);
+    Tag first = lifter_elements(lifter, lifter_node(lifter, OP_GEMM, inputs, 2, NULL), false);
+    for (size_t r = 0; r < count; r++) {
+        Filter *filter = rows[members[r].item].filter;
+        filter->is_done = true;
+        for (uint32_t i = 0; i < filter->sum_count; i++) {
+            uint32_t sum = filter->sums[i].item;
+            contraction->results[sum] = is_complete(contraction->sums, filter, sum)
+                                            ? first + (Tag)r
+                                            : unlifted(UNLIFTED_UNFINISHED);
+        }
+    }
+    arena_release(&lifter->arena, mark);
+}
+
+void dense_lift(Contraction *contraction, size_t most_operators) {
+    Lifter *lifter = contraction->lifter;
+    Row *rows = scratch(lifter, Row, contraction->filter_count);
+    Keyed *members = scratch(lifter, Keyed, contraction->filter_count); // by the set of elements
+    size_t count = 0;
+    for (size_t i = 0; i < contraction->filter_count; i++) {
+        Filter *filter = &contraction->filters[i];
+        const Product *products =
+            filter->is_dense && !filter->is_done ? complete_sum(contraction->sums, filter) : NULL;
+        if (!products)
+            continue;
+        members[count].item = (uint32_t)count;
+        for (uint32_t k = 0; k < filter->weight_count; k++)
+            members[count].key += hash_mix(products[k].x, 0);
+        rows[count++] = (Row){filter, products};
+    }
+    sort_keyed(lifter, members, count);
+    size_t operators = 0;
+    for (size_t i = 0; i < count; i = keyed_run_end(members, i, count))
+        operators++;
+    for (size_t begin = 0, end; operators <= most_operators && begin < count; begin = end) {
+        end = keyed_run_end(members, begin, count);
+        emit(contraction, rows, members + begin, end - begin);
+    }
+}

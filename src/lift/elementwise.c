@@ -1,0 +1,214 @@
+// Operators that take one element from each operand. The result has the coordinates of its main
+// operand, the one with the most different elements.
+#include "lift/lifter.h"
+
+enum { MAX_ARITY = 3, MAX_LAYERS = 8, FEW_USES = 4 };
+
+// Computations whose operands are of the same tensors.
+typedef struct {
+    Lifter *lifter;
+    Op op;
+    int arity, main;
+    const Tag *const *operands;
+    Tag *results;
+    Keyed *members; // by the main operand's element
+    size_t count;
+    // An element of the main operand may be used several times, with different other operands.
+    uint32_t *element_of, *use_of; // for each member
+    size_t element_count;
+    uint32_t fewest_uses, most_uses;
+} Group;
+
+static size_t sort_by_operand(Group *group, int operand) {
+    for (size_t i = 0; i < group->count; i++)
+        group->members[i].key = group->operands[operand][group->members[i].item];
+    sort_keyed(group->lifter, group->members, group->count);
+    size_t distinct = 0;
+    for (size_t i = 0; i < group->count; i = keyed_run_end(group->members, i, group->count))
+        distinct++;
+    return distinct;
+}
+
+static void choose_main(Group *group) {
+    int sorted_by = 0;
+    for (int k = 0; k < group->arity && group->element_count < group->count; k++) {
+        if (!tag_is_dynamic(group->operands[k][group->members[0].item]))
+            continue;
+        size_t distinct = sort_by_operand(group, sorted_by = k);
+        if (distinct > group->element_count) {
+            group->element_count = distinct;
+            group->main = k;
+        }
+    }
+    if (sorted_by != group->main)
+        sort_by_operand(group, group->main);
+}
+
+static bool computes_the_same(const Group *group, uint32_t a, uint32_t b) {
+    const Formula *formula = group->lifter->formula;
+    for (int k = 0; k < group->arity; k++) {
+        Tag first = group->operands[k][a];
+        Tag second = group->operands[k][b];
+        if (first != second && (tag_is_dynamic(first) ||
+                                formula_bits(formula, first) != formula_bits(formula, second)))
+            return false;
+    }
+    return true;
+}
+
+static uint64_t use_key(const Group *group, uint32_t item) {
+    uint64_t key = 0;
+    for (int k = 0; k < group->arity; k++) {
+        Tag tag = group->operands[k][item];
+        if (k != group->main)
+            key = key * 0x100000001U +
+                  (tag_is_dynamic(tag) ? tag : constant_rank(group->lifter->formula, tag));
+    }
+    return key;
+}
+
+static void number_uses(Group *group) {
+    Keyed *members = group->members;
+    bool is_used_once = true;
+    for (size_t i = 1; i < group->count && is_used_once; i++)
+        is_used_once = members[i].key != members[i - 1].key ||
+                       computes_the_same(group, members[i].item, members[i - 1].item);
+    group->fewest_uses = UINT32_MAX;
+    uint32_t element = 0;
+    for (size_t begin = 0, end; begin < group->count; begin = end, element++) {
+        end = keyed_run_end(members, begin, group->count);
+        for (size_t i = begin; !is_used_once && i < end; i++)
+            members[i].key = use_key(group, members[i].item);
+        if (!is_used_once)
+            sort_keyed(group->lifter, members + begin, end - begin);
+        uint32_t use = 0;
+        for (size_t i = begin; i < end; i++) {
+            use += i > begin && members[i].key != members[i - 1].key;
+            group->element_of[i] = element;
+            group->use_of[i] = use;
+        }
+        group->fewest_uses = (uint32_t)min_of(group->fewest_uses, use + 1);
+        group->most_uses = (uint32_t)max_of(group->most_uses, use + 1);
+    }
+}
+
+#define LEFT_OUT UINT32_MAX
+
+// `places` says where each member goes in the result.
+static void emit(const Group *group, const uint32_t *places, Shape shape) {
+    Lifter *lifter = group->lifter;
+    size_t size = (size_t)shape_size(&shape);
+    Tag *tables = scratch(lifter, Tag, (size_t)group->arity * size);
+    for (int k = 0; k < group->arity; k++)
+        for (size_t i = 0; i < group->count; i++)
+            if (places[i] != LEFT_OUT)
+                tables[(size_t)k * size + places[i]] = group->operands[k][group->members[i].item];
+    Shape unrefined = shape;
+    for (int k = 0; k < group->arity; k++)
+        if (k != group->main)
+            broadcast_refine(lifter, tables + (size_t)k * size, &shape);
+    ValueId inputs[MAX_ARITY];
+    for (int k = 0; k < group->arity; k++)
+        inputs[k] = broadcast_build(lifter, tables + (size_t)k * size, shape);
+    ValueId value = lifter_node(lifter, group->op, inputs, (size_t)group->arity, NULL);
+    // Equal constants can leave an axis with nothing to span it.
+    if (shape_size(&graph_value(lifter->graph, value)->shape) != (int64_t)size)
+        value = lifter_node(lifter, OP_EXPAND, &value, 1, &(Attributes){.shape = shape});
+    bool shape_is_known =
+        tensor_of(lifter->tensors, tables[(size_t)group->main * size])->shape_is_known;
+    Tag first = lifter_elements(lifter, value, shape_is_known && shape.rank == unrefined.rank);
+    for (size_t i = 0; i < group->count; i++)
+        if (places[i] != LEFT_OUT)
+            group->results[group->members[i].item] = first + places[i];
+}
+
+// Numbers the members that are their element's use number `use`, and returns their shape.
+static Shape place_layer(const Group *group, uint32_t use, uint32_t *places) {
+    Tag *elements = scratch(group->lifter, Tag, group->element_count);
+    size_t count = 0;
+    for (size_t i = 0; i < group->count; i++) {
+        places[i] = LEFT_OUT;
+        if (group->use_of[i] != use)
+            continue;
+        Tag element = group->operands[group->main][group->members[i].item];
+        if (count == 0 || elements[count - 1] != element)
+            elements[count++] = element;
+        places[i] = (uint32_t)count - 1;
+    }
+    return view_natural_shape(group->lifter, elements, count);
+}
+
+// Each element meets every value of another operand: the uses are a new axis.
+static bool emit_outer(const Group *group, uint32_t *places) {
+    Shape shape = place_layer(group, 0, places);
+    int axis = shape.rank > 2 && shape.dims[1] == 1 ? 1 : shape.rank;
+    if (group->fewest_uses != group->most_uses || axis == MAX_RANK ||
+        (axis != 1 && group->most_uses <= FEW_USES))
+        return false;
+    int64_t units[MAX_RANK];
+    shape_strides(&shape, units);
+    uint32_t inner = axis == shape.rank ? 1 : (uint32_t)units[axis];
+    shape.rank += axis == shape.rank;
+    shape.dims[axis] = group->most_uses;
+    for (size_t i = 0; i < group->count; i++)
+        places[i] = (group->element_of[i] / inner * group->most_uses + group->use_of[i]) * inner +
+                    group->element_of[i] % inner;
+    emit(group, places, shape);
+    return true;
+}
+
+static void lift_group(Group *group) {
+    Lifter *lifter = group->lifter;
+    group->element_of = scratch(lifter, uint32_t, group->count);
+    group->use_of = scratch(lifter, uint32_t, group->count);
+    uint32_t *places = scratch(lifter, uint32_t, group->count);
+    choose_main(group);
+    number_uses(group);
+    if (group->most_uses > 1 && emit_outer(group, places))
+        return;
+    if (group->most_uses > MAX_LAYERS) {
+        for (size_t i = 0; i < group->count; i++)
+            group->results[group->members[i].item] = unlifted(UNLIFTED_ELEMENTWISE);
+        return;
+    }
+    for (uint32_t use = 0; use < group->most_uses; use++)
+        emit(group, places, place_layer(group, use, places));
+}
+
+void elementwise_lift(Lifter *lifter, Op op, int arity, const Tag *const *operands, size_t count,
+                      Tag *results) {
+    enum { SOURCE_BITS = 21 };
+    ArenaMark mark = arena_mark(&lifter->arena);
+    Keyed *members = scratch(lifter, Keyed, count);
+    size_t liftable = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t key = 0;
+        Tag failure = TAG_ZERO;
+        for (int k = 0; k < arity; k++) {
+            Tag tag = operands[k][i];
+            if (is_unlifted(tag))
+                failure = tag;
+            else
+                key = key << SOURCE_BITS |
+                      (tag_is_dynamic(tag) ? 1 + tensor_number(lifter->tensors, tag) : 0);
+        }
+        if (failure)
+            results[i] = failure;
+        else
+            members[liftable++] = (Keyed){key, (uint32_t)i};
+    }
+    sort_keyed(lifter, members, liftable);
+    for (size_t begin = 0, end; begin < liftable; begin = end) {
+        end = keyed_run_end(members, begin, liftable);
+        ArenaMark group_mark = arena_mark(&lifter->arena);
+        lift_group(&(Group){.lifter = lifter,
+                            .op = op,
+                            .arity = arity,
+                            .operands = operands,
+                            .results = results,
+                            .members = members + begin,
+                            .count = end - begin});
+        arena_release(&lifter->arena, group_mark);
+    }
+    arena_release(&lifter->arena, mark);
+}

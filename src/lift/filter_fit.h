@@ -1,0 +1,25 @@
+// Where a filter's weights and sums lie on a map. A weight is always the same distance from its
+// sum's origin, so one known product places a sum, and a sum places the weights first used in it.
+#pragma once
+
+#include "lift/contraction.h"
+#include "lift/map_view.h"
+
+typedef struct {
+    int64_t channels;
+    int64_t kernel[MAX_SPATIAL_RANK], dilation[MAX_SPATIAL_RANK];
+    int64_t start[MAX_SPATIAL_RANK]; // the first origin; negative with padding
+    int64_t stride[MAX_SPATIAL_RANK], outputs[MAX_SPATIAL_RANK];
+} Geometry;
+
+typedef struct {
+    const Contraction *contraction;
+    MapPoint *origins; // by sum: where its first tap lies
+    MapPoint *taps;    // by a weight's first use: its channel, and its distance from the origin
+} Placing;
+
+// False if the filter is no convolution under this view.
+bool filter_fit(Placing *placing, const Filter *filter, const MapView *view, Geometry *geometry);
+// The sum's index among the filter's outputs of one map, or -1 if it lacks products.
+int64_t filter_position(const Placing *placing, uint32_t sum, const MapView *view,
+                        const Geometry *geometry);

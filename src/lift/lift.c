@@ -1,0 +1,246 @@
+// Lifts a region's formula level by level: nodes that are the same operation on the same tensors
+// become one operator, whatever loops, tiles or calls computed them.
+#include "lift/lift.h"
+
+#include "lift/ops.h"
+#include "lift/region_nodes.h"
+
+static void find_products(RegionNodes *nodes) {
+    const Formula *formula = nodes->lifter->formula;
+    for (size_t i = 0; i < nodes->count; i++) {
+        ExprOp op = formula->node_ops.items[i] & NODE_OP_MASK;
+        Expr node = formula->nodes.items[i];
+        if (op == EXPR_ADD)
+            nodes->flags[i] = ((tag_is_node(node.a) ? nodes->flags[node.a - FIRST_NODE] : 0) |
+                               (tag_is_node(node.b) ? nodes->flags[node.b - FIRST_NODE] : 0)) &
+                              NODE_HAS_PRODUCTS;
+        else if (op_is_sum(op))
+            nodes->flags[i] = NODE_HAS_PRODUCTS;
+        if (formula->node_ops.items[i] & NODE_IS_FACTOR)
+            nodes->flags[i] |= NODE_IS_NEEDED | NODE_IS_OPERAND;
+    }
+}
+
+static bool is_done(const RegionNodes *nodes, size_t index) {
+    return tag_is_dynamic(nodes->states[index]);
+}
+
+// Returns the operands by field, with TAG_ZERO for a field that is no tag.
+static void fields_of(const Formula *formula, size_t index, Tag fields[3]) {
+    ExprOp op = formula->node_ops.items[index] & NODE_OP_MASK;
+    Expr node = formula->nodes.items[index];
+    fields[0] = op == EXPR_ELIDED ? TAG_ZERO : node.a;
+    fields[1] = node.b;
+    fields[2] = op == EXPR_OPAQUE ? TAG_ZERO : node.c;
+}
+
+// With `defers_links`, a root that a longer chain went on from waits: it is probably a spill.
+// Unfinished sums of products need no such care, since their count gives them away.
+static void mark_needed(RegionNodes *nodes, bool defers_links) {
+    const Formula *formula = nodes->lifter->formula;
+    for (size_t i = nodes->count; i-- > 0;) {
+        uint8_t flags = nodes->flags[i];
+        bool waits = defers_links && (flags & NODE_IS_LINK) && !(flags & NODE_HAS_PRODUCTS);
+        if ((flags & NODE_IS_ROOT) && !waits)
+            nodes->flags[i] = flags |= NODE_IS_NEEDED;
+        if (!(flags & (NODE_IS_NEEDED | NODE_IS_LINK)) ||
+            (is_done(nodes, i) && (flags & NODE_IS_OPERAND)))
+            continue;
+        ExprOp op = formula->node_ops.items[i] & NODE_OP_MASK;
+        Tag fields[3];
+        fields_of(formula, i, fields);
+        for (int field = 0; field < 3; field++)
+            if (tag_is_node(fields[field]))
+                nodes->flags[fields[field] - FIRST_NODE] |=
+                    continues_chain(formula, op, field, fields[field])
+                        ? NODE_IS_LINK
+                        : NODE_IS_NEEDED | NODE_IS_OPERAND;
+    }
+}
+
+// Returns the needed nodes, keyed by level and then by operation.
+static Keyed *order_by_level(RegionNodes *nodes, size_t *count) {
+    const Formula *formula = nodes->lifter->formula;
+    *count = 0;
+    for (size_t i = 0; i < nodes->count; i++)
+        *count += (nodes->flags[i] & NODE_IS_NEEDED) && !is_done(nodes, i);
+    Keyed *order = scratch(nodes->lifter, Keyed, *count);
+    size_t found = 0;
+    for (size_t i = 0; found < *count; i++) {
+        if (!(nodes->flags[i] & (NODE_IS_NEEDED | NODE_IS_LINK)) || is_done(nodes, i))
+            continue;
+        ExprOp op = formula->node_ops.items[i] & NODE_OP_MASK;
+        Tag fields[3];
+        fields_of(formula, i, fields);
+        Tag level = 0;
+        for (int field = 0; field < 3; field++) {
+            size_t operand = fields[field] - FIRST_NODE;
+            if (!tag_is_node(fields[field]) || is_done(nodes, operand))
+                continue;
+            bool is_link = continues_chain(formula, op, field, fields[field]) &&
+                           !(nodes->flags[operand] & NODE_IS_OPERAND);
+            level = (Tag)max_of(level, nodes->states[operand] + !is_link);
+        }
+        nodes->states[i] = level;
+        if (nodes->flags[i] & NODE_IS_NEEDED)
+            order[found++] =
+                (Keyed){(uint64_t)level << 8 | (chain_kind(op) ? chain_kind(op) : op), (uint32_t)i};
+    }
+    sort_keyed(nodes->lifter, order, *count);
+    return order;
+}
+
+static void lift_elementwise(RegionNodes *nodes, ExprOp op, const Keyed *members, size_t count) {
+    Lifter *lifter = nodes->lifter;
+    Tag *tables[3] = {scratch(lifter, Tag, count), scratch(lifter, Tag, count),
+                      scratch(lifter, Tag, count)};
+    int arity = 0;
+    for (size_t i = 0; i < count; i++) {
+        Tag operands[3];
+        arity = formula_operands(lifter->formula, FIRST_NODE + members[i].item, operands);
+        for (int k = 0; k < arity; k++) {
+            Tag tag = lifted_tag(nodes, operands[k]);
+            tables[k][i] = is_unlifted(tag) ? unlifted(UNLIFTED_OPERAND) : tag;
+        }
+        // Unrolled code may have the factors in either order. The older tensor goes first.
+        if ((op == EXPR_MUL || op == EXPR_EQUAL) &&
+            tables[0][i] - FIRST_ELEMENT > tables[1][i] - FIRST_ELEMENT) {
+            Tag first = tables[1][i];
+            tables[1][i] = tables[0][i];
+            tables[0][i] = first;
+        }
+    }
+    elementwise_lift(lifter, graph_op_of(op), arity, (const Tag *const *)tables, count, tables[0]);
+    for (size_t i = 0; i < count; i++)
+        nodes->states[members[i].item] = tables[0][i];
+}
+
+static void lift_needed(RegionNodes *nodes) {
+    Lifter *lifter = nodes->lifter;
+    ArenaMark mark = arena_mark(&lifter->arena);
+    size_t count;
+    const Keyed *order = order_by_level(nodes, &count);
+    for (size_t begin = 0, end; begin < count; begin = end) {
+        end = keyed_run_end(order, begin, count);
+        ArenaMark level_mark = arena_mark(&lifter->arena);
+        ExprOp op = order[begin].key & 0xff;
+        if (chain_kind(op))
+            chains_lift(nodes, op, order + begin, end - begin);
+        else if (op != EXPR_OPAQUE)
+            lift_elementwise(nodes, op, order + begin, end - begin);
+        for (size_t i = begin; op == EXPR_OPAQUE && i < end; i++)
+            nodes->states[order[i].item] = unlifted(UNLIFTED_OPAQUE);
+        arena_release(&lifter->arena, level_mark);
+    }
+    arena_release(&lifter->arena, mark);
+}
+
+// Memory comes first, so that what is left in registers cannot spoil a real tensor.
+static void lift_results(RegionNodes *nodes, const Harvest *harvest) {
+    const Result *results = harvest->results.items;
+    find_products(nodes);
+    for (int with_leftovers = 0; with_leftovers < 2; with_leftovers++) {
+        for (size_t i = 0; i < harvest->results.count; i++)
+            if (with_leftovers || !results[i].is_leftover)
+                nodes->flags[*results[i].tag - FIRST_NODE] |= NODE_IS_ROOT;
+        mark_needed(nodes, !with_leftovers);
+        lift_needed(nodes);
+    }
+    for (size_t i = 0; i < harvest->results.count; i++)
+        if (!is_unlifted(lifted_tag(nodes, *results[i].tag)))
+            *results[i].tag = lifted_tag(nodes, *results[i].tag);
+}
+
+static void find_hazard_sources(RegionNodes *nodes, const Harvest *harvest, ValueList *sources) {
+    Lifter *lifter = nodes->lifter;
+    if (harvest->hazards.count == 0)
+        return;
+    bool *is_cause = scratch(lifter, bool, nodes->count);
+    bool *is_source = scratch(lifter, bool, lifter->tensors->all.count);
+    for (size_t i = 0; i < harvest->hazards.count; i++)
+        if (tag_is_node(harvest->hazards.items[i].cause))
+            is_cause[harvest->hazards.items[i].cause - FIRST_NODE] = true;
+    for (size_t i = nodes->count; i-- > 0;) {
+        Tag operands[3];
+        for (int k = is_cause[i] ? formula_operands(lifter->formula, FIRST_NODE + (Tag)i, operands)
+                                 : 0;
+             k-- > 0;) {
+            if (tag_is_node(operands[k]))
+                is_cause[operands[k] - FIRST_NODE] = true;
+            else if (tag_is_dynamic(operands[k]))
+                is_source[tensor_number(lifter->tensors, operands[k])] = true;
+        }
+    }
+    for (size_t i = 0; i < lifter->tensors->all.count; i++)
+        if (is_source[i] && !list_push(sources, lifter->tensors->all.items[i].value))
+            arena_give_up(&lifter->arena);
+}
+
+typedef struct {
+    const LiftTarget *target;
+    const Harvest *harvest;
+    const char *refusal;
+    LiftFindings *findings;
+} RegionJob;
+
+static void do_region(Lifter *lifter, void *argument) {
+    const RegionJob *job = argument;
+    size_t count = lifter->formula->nodes.count;
+    RegionNodes nodes = {lifter, count, scratch(lifter, uint8_t, count),
+                         scratch(lifter, Tag, count)};
+    find_hazard_sources(&nodes, job->harvest, &job->findings->hazard_sources);
+    if (!job->refusal)
+        lift_results(&nodes, job->harvest);
+    PlaceholderContext context = {job->target->modules, job->target->thread, job->refusal, false,
+                                  false};
+    placeholders_add(&nodes, job->harvest->results.items, job->harvest->results.count, &context);
+    job->findings->has_unfitted_sums = context.has_unfitted_sums;
+    job->findings->mirrors_tensor = context.mirrors_tensor;
+}
+
+typedef struct {
+    const Tag *table;
+    size_t count;
+    ValueId *value;
+} ViewJob;
+
+static void do_view(Lifter *lifter, void *argument) {
+    const ViewJob *job = argument;
+    bool is_one_tensor = true;
+    for (size_t i = 0; i < job->count && is_one_tensor; i++)
+        is_one_tensor =
+            tag_is_dynamic(job->table[i]) &&
+            tensor_of(lifter->tensors, job->table[i]) == tensor_of(lifter->tensors, job->table[0]);
+    Shape shape = is_one_tensor ? view_natural_shape(lifter, job->table, job->count)
+                                : SHAPE(1, (int64_t)job->count);
+    *job->value = view_build(lifter, job->table, shape, NULL);
+}
+
+static bool run_job(Lifter *lifter, void (*job)(Lifter *, void *), void *argument) {
+    if (setjmp(lifter->arena.exhausted) != 0)
+        return false;
+    job(lifter, argument);
+    return true;
+}
+
+static bool with_lifter(const LiftTarget *target, void (*job)(Lifter *, void *), void *argument,
+                        Error *error) {
+    Lifter lifter = {
+        .graph = target->graph, .tensors = target->tensors, .formula = target->formula};
+    bool ok = run_job(&lifter, job, argument) && !target->formula->exhausted;
+    arena_release(&lifter.arena, NULL);
+    const Error *cause = &target->graph->error;
+    if (cause->kind != ERROR_NONE)
+        return error_set(error, cause->kind, "%s", cause->message);
+    return ok || error_no_memory(error);
+}
+
+bool lift_region(const LiftTarget *target, const Harvest *harvest, const char *refusal,
+                 LiftFindings *findings, Error *error) {
+    return with_lifter(target, do_region, &(RegionJob){target, harvest, refusal, findings}, error);
+}
+
+bool lift_view(const LiftTarget *target, const Tag *table, size_t count, ValueId *value,
+               Error *error) {
+    return with_lifter(target, do_view, &(ViewJob){table, count, value}, error);
+}

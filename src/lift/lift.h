@@ -1,0 +1,28 @@
+// Turns what a region of the program computed into nodes of the graph.
+#pragma once
+
+#include "lift/tensors.h"
+#include "symbolic/machine.h"
+
+typedef struct {
+    Graph *graph;
+    Tensors *tensors;
+    Formula *formula;
+    Modules *modules;
+    pid_t thread;
+} LiftTarget;
+
+typedef struct {
+    bool mirrors_tensor;      // a placeholder has one word for each element of a tensor
+    bool has_unfitted_sums;   // a placeholder stands for sums or windows that fit no operator
+    ValueList hazard_sources; // the values on which the harvest's hazards depend
+} LiftFindings;
+
+// Replaces the tag of each result by an element. What cannot be lifted becomes a placeholder;
+// `refusal`, if given, is the reason why nothing can.
+bool lift_region(const LiftTarget *target, const Harvest *harvest, const char *refusal,
+                 LiftFindings *findings, Error *error);
+
+// A value that holds these elements and constants, in the most natural shape.
+bool lift_view(const LiftTarget *target, const Tag *table, size_t count, ValueId *value,
+               Error *error);

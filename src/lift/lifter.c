@@ -1,0 +1,84 @@
+#include "lift/lifter.h"
+
+static ValueId checked(Lifter *lifter, ValueId value) {
+    if (value == NO_VALUE)
+        arena_give_up(&lifter->arena);
+    return value;
+}
+
+ValueId lifter_node(Lifter *lifter, Op op, const ValueId *inputs, size_t count,
+                    const Attributes *attributes) {
+    return checked(lifter, graph_add_node(lifter->graph, op, inputs, count, attributes));
+}
+
+ValueId lifter_reshape(Lifter *lifter, ValueId value, Shape shape) {
+    return checked(lifter, graph_add_reshape(lifter->graph, value, shape));
+}
+
+Value *lifter_constant(Lifter *lifter, ElementType type, Shape shape, ValueId *id) {
+    *id = checked(lifter, graph_add_constant(lifter->graph, type, shape));
+    return graph_value(lifter->graph, *id);
+}
+
+Tag lifter_elements(Lifter *lifter, ValueId value, bool shape_is_known) {
+    Tag first = tensors_add(lifter->tensors, lifter->graph, value, shape_is_known);
+    if (first == TAG_ZERO)
+        arena_give_up(&lifter->arena);
+    return first;
+}
+
+Shape lifter_shape(const Lifter *lifter, ValueId value) {
+    return graph_value(lifter->graph, value)->shape;
+}
+
+static void insertion_sort(Keyed *items, size_t count) {
+    for (size_t i = 1; i < count; i++) {
+        Keyed item = items[i];
+        size_t at = i;
+        for (; at > 0 && items[at - 1].key > item.key; at--)
+            items[at] = items[at - 1];
+        items[at] = item;
+    }
+}
+
+// A radix sort, since every element of every tensor goes through it and qsort is ten times slower.
+void sort_keyed(Lifter *lifter, Keyed *items, size_t count) {
+    enum { DIGIT_BITS = 8, BUCKETS = 1 << DIGIT_BITS, FEW = 64 };
+    uint64_t varying = 0;
+    bool is_sorted = true;
+    for (size_t i = 1; i < count; i++) {
+        varying |= items[i].key ^ items[0].key;
+        is_sorted &= items[i - 1].key <= items[i].key;
+    }
+    if (is_sorted || count <= FEW) {
+        insertion_sort(items, count);
+        return;
+    }
+    ArenaMark mark = arena_mark(&lifter->arena);
+    Keyed *from = items;
+    Keyed *to = scratch(lifter, Keyed, count);
+    for (int shift = 0; shift < 64; shift += DIGIT_BITS) {
+        if ((varying >> shift) % BUCKETS == 0)
+            continue;
+        size_t starts[BUCKETS + 1] = {0};
+        for (size_t i = 0; i < count; i++)
+            starts[(from[i].key >> shift) % BUCKETS + 1]++;
+        for (int i = 1; i < BUCKETS; i++)
+            starts[i] += starts[i - 1];
+        for (size_t i = 0; i < count; i++)
+            to[starts[(from[i].key >> shift) % BUCKETS]++] = from[i];
+        Keyed *sorted = to;
+        to = from;
+        from = sorted;
+    }
+    if (from != items)
+        memcpy(items, from, count * sizeof *items);
+    arena_release(&lifter->arena, mark);
+}
+
+size_t keyed_run_end(const Keyed *items, size_t begin, size_t count) {
+    size_t end = begin + 1;
+    while (end < count && items[end].key == items[begin].key)
+        end++;
+    return end;
+}

@@ -1,0 +1,132 @@
+// What the parts of the lifter share. Each part takes index maps, as tables of tags, and adds the
+// operator that explains them to the graph. None cares how the tables were obtained.
+#pragma once
+
+#include <string.h>
+
+#include "lift/tensors.h"
+#include "support/arena.h"
+#include "support/bits.h"
+
+typedef struct {
+    Graph *graph;
+    Tensors *tensors;
+    Formula *formula; // for the constants
+    Arena arena;      // also where a failure of the graph jumps to
+} Lifter;
+
+#define scratch(lifter, type, count) arena_array(&(lifter)->arena, type, count)
+
+// Results that are no element. Each says why.
+enum {
+    UNLIFTED_OPAQUE = FIRST_NODE - FIRST_ELEMENT, // plus FIRST_ELEMENT: see `unlifted`
+    UNLIFTED_OPERAND,
+    UNLIFTED_UNFINISHED,
+    UNLIFTED_CONTRACTION,
+    UNLIFTED_REDUCTION,
+    UNLIFTED_ELEMENTWISE,
+};
+
+static inline Tag unlifted(int reason) {
+    return FIRST_ELEMENT + (Tag)reason;
+}
+static inline bool is_unlifted(Tag result) {
+    return result >= FIRST_NODE;
+}
+
+// lifter.c
+ValueId lifter_node(Lifter *lifter, Op op, const ValueId *inputs, size_t count,
+                    const Attributes *attributes);
+ValueId lifter_reshape(Lifter *lifter, ValueId value, Shape shape);
+Value *lifter_constant(Lifter *lifter, ElementType type, Shape shape, ValueId *id);
+Tag lifter_elements(Lifter *lifter, ValueId value, bool shape_is_known);
+Shape lifter_shape(const Lifter *lifter, ValueId value);
+
+// Items sorted by key; equal keys keep their order.
+typedef struct {
+    uint64_t key;
+    uint32_t item;
+} Keyed;
+
+void sort_keyed(Lifter *lifter, Keyed *items, size_t count);
+// Where the run of equal keys that starts at `begin` ends.
+size_t keyed_run_end(const Keyed *items, size_t begin, size_t count);
+
+// strides.c: a table that is `offset` plus a multiple of each digit of the position
+enum { MAX_DIGITS = 12 };
+
+typedef struct {
+    int64_t size, stride;
+} Digit;
+
+typedef struct {
+    int64_t offset;
+    int count;
+    Digit digits[MAX_DIGITS]; // the slowest first
+} Strides;
+
+bool strides_find(const Tag *table, size_t count, Strides *strides);
+// Splits digits where they cross from one axis of the indexed shape to the next.
+bool strides_split_at_values(Strides *strides, const Shape *indexed);
+// Splits digits where the table's own axes end. False if they do not line up.
+bool strides_split_at_positions(Strides *strides, const Shape *shape);
+
+// view.c: a value of this shape whose elements are `table`, by moves alone. The tensors are taken
+// to have the shape `seen_as` if that is given and has their size.
+ValueId view_build(Lifter *lifter, const Tag *table, Shape shape, const Shape *seen_as);
+// The most natural shape for these elements of one tensor.
+Shape view_natural_shape(Lifter *lifter, const Tag *table, size_t count);
+
+// slice.c: as view_build for one tensor, by Slice, Transpose and Expand; NO_VALUE if they cannot
+ValueId slice_build(Lifter *lifter, const Tag *table, Shape shape, const Shape *seen_as);
+
+// constants.c
+// Keeps the arithmetic that made the constants, if it is the same for all.
+ValueId constants_build(Lifter *lifter, const Tag *table, Shape shape);
+// `axes` has a letter for each axis, for describing the layout.
+ValueId constants_weights(Lifter *lifter, const Tag *table, Shape shape, const char *axes);
+// Equal for constants that have the same bits and were computed alike from equal ones.
+uint32_t constant_fingerprint(const Formula *formula, Tag constant);
+// Increases with the place where the program keeps the constant.
+uint64_t constant_rank(const Formula *formula, Tag constant);
+
+// broadcast.c: `table` holds only elements or only constants
+// Splits axes of `shape` so that the table repeats along whole ones.
+void broadcast_refine(Lifter *lifter, const Tag *table, Shape *shape);
+// The smallest value that gives the table when broadcast to `shape`.
+ValueId broadcast_build(Lifter *lifter, const Tag *table, Shape shape);
+
+// elementwise.c: results[i] = op(operands[0][i], ...). `results` may be one of the operands.
+void elementwise_lift(Lifter *lifter, Op op, int arity, const Tag *const *operands, size_t count,
+                      Tag *results);
+
+// reduction.c: list i is elements[starts[i]] up to elements[starts[i + 1]], sorted, of one tensor
+typedef struct {
+    size_t count;
+    const uint32_t *starts;
+    const Tag *elements;
+} Windows;
+
+// `op` is OP_ADD, OP_MAX or OP_MIN. All the windows are of one tensor.
+void reduction_lift(Lifter *lifter, Op op, const Windows *windows, Tag *results);
+// pool.c: false if the windows do not slide over a map
+bool pool_lift(Lifter *lifter, Op op, const Windows *windows, bool own_shape_only, Tag *results);
+
+// contraction.c
+typedef struct {
+    Tag x, w; // an element and a constant
+} Product;
+
+// Sums of products, of which only some are known: each weight in at least one.
+typedef struct {
+    size_t count;
+    const uint32_t *starts;
+    const Product *products;
+    const uint32_t *totals; // how many products each sum has, known or not
+} Sums;
+
+// Results that leave the work to the caller, for sums that are wholly known.
+#define PRODUCTS_ARE_SEPARATE TAG_ZERO    // each is an elementwise multiplication
+#define PRODUCTS_SHARE_WEIGHT TAG_UNNAMED // a scaled sum of elements
+
+void contraction_lift(Lifter *lifter, const Sums *sums, Tag *results);

@@ -1,0 +1,175 @@
+#include "lift/map_view.h"
+
+#include <math.h>
+
+enum { MAX_DIVISORS = 1600 }; // enough for any size below 2^32
+
+// Up to this oddness a guessed shape is kept, so that neighbouring operators agree.
+static const double ORDINARY = 1.9;
+
+int64_t map_area(const MapView *view) {
+    int64_t area = 1;
+    for (int axis = 0; axis < view->rank; axis++)
+        area *= view->size[axis];
+    return area;
+}
+
+bool map_locate(const Tensors *tensors, const MapView *view, Tag element, MapPoint *point) {
+    const Tensor *tensor = tensor_of(tensors, element);
+    uint32_t area = (uint32_t)map_area(view);
+    uint32_t map_size = tensor->size / (uint32_t)view->batch;
+    uint32_t block = view->block == CHANNELS_LAST ? map_size / area : (uint32_t)view->block;
+    if (block == 0 || tensor->size % (view->batch * area * block) != 0)
+        return false;
+    uint32_t index = element - tensor->first;
+    uint32_t within = index % map_size;
+    uint32_t position = within / block % area;
+    *point =
+        (MapPoint){tensor->first + within - position * block, (int32_t)(index / map_size), {0}};
+    for (int axis = view->rank - 1; axis >= 0; position /= (uint32_t)view->size[axis--])
+        point->at[axis] = (int32_t)(position % (uint32_t)view->size[axis]);
+    return true;
+}
+
+Tag map_element(const Tensors *tensors, const MapView *view, MapPoint point) {
+    int64_t map_size = tensor_of(tensors, point.channel)->size / view->batch;
+    int64_t block = view->block == CHANNELS_LAST ? map_size / map_area(view) : view->block;
+    int64_t position = 0;
+    for (int axis = 0; axis < view->rank; axis++)
+        position = position * view->size[axis] + point.at[axis];
+    return point.channel + (Tag)(point.batch * map_size + position * block);
+}
+
+Shape map_shape(int64_t batch, int64_t channels, int rank, const int64_t *size) {
+    Shape shape = {.rank = 2 + rank, .dims = {batch, channels}};
+    memcpy(&shape.dims[2], size, (size_t)rank * sizeof *size);
+    return shape;
+}
+
+Shape map_stored_shape(const MapView *view, const Tensor *tensor) {
+    int64_t channels = tensor->size / view->batch / map_area(view);
+    if (view->block == CHANNELS_LAST) {
+        Shape shape = {.rank = 2 + view->rank, .dims = {view->batch}};
+        memcpy(&shape.dims[1], view->size, (size_t)view->rank * sizeof *view->size);
+        shape.dims[1 + view->rank] = channels;
+        return shape;
+    }
+    Shape shape = map_shape(view->batch, channels / view->block, view->rank, view->size);
+    if (view->block != CHANNELS_FIRST)
+        shape.dims[shape.rank++] = view->block;
+    return shape;
+}
+
+int64_t window_close(Window *window, int axis, int64_t size, int64_t outputs) {
+    int64_t extent = (window->kernel[axis] - 1) * window->dilation[axis] + 1;
+    int64_t stride = window->stride[axis];
+    int64_t pad = window->pad_begin[axis];
+    int64_t overhang = (outputs - 1) * stride + extent - pad - size;
+    window->pad_end[axis] = pad >= overhang && pad < overhang + stride ? pad : max_of(overhang, 0);
+    return overhang + stride <= 0 ? -overhang : 0;
+}
+
+double window_oddness(const Window *window, const MapView *view, const int64_t *outputs) {
+    double oddness = view->rank == 2 ? 0 : 1;
+    for (int axis = 0; axis < view->rank; axis++) {
+        oddness += 4.0 * (window->dilation[axis] != 1) +
+                   2.0 * (window->kernel[axis] != window->kernel[0]) +
+                   2.0 * (window->stride[axis] != window->stride[0]) +
+                   3.0 * (outputs[axis] == 1 && window->kernel[axis] > 1) +
+                   0.1 * fabs(log((double)view->size[axis] / (double)view->size[0]));
+    }
+    return oddness + 0.5 * (view->block != CHANNELS_FIRST);
+}
+
+typedef struct {
+    MapFit *fit;
+    void *context;
+    int64_t size;
+    int divisor_count;
+    int64_t divisors[MAX_DIVISORS];
+    MapView best;
+    double least_oddness;
+} Search;
+
+static void consider(Search *search, const MapView *view) {
+    double oddness = search->fit(search->context, view);
+    if (oddness < DOES_NOT_FIT && view->is_own)
+        oddness -= 0.5;
+    if (oddness < search->least_oddness) {
+        search->least_oddness = oddness;
+        search->best = *view;
+    }
+}
+
+static void consider_own(Search *search, const Shape *shape) {
+    int rank = shape->rank - 2;
+    if (rank < 0 || rank > MAX_SPATIAL_RANK)
+        return;
+    MapView view = {.batch = shape->dims[0], .rank = rank, .block = CHANNELS_FIRST, .is_own = true};
+    memcpy(view.size, &shape->dims[2], (size_t)rank * sizeof *view.size);
+    consider(search, &view);
+    view.block = CHANNELS_LAST;
+    memcpy(view.size, &shape->dims[1], (size_t)rank * sizeof *view.size);
+    if (rank > 0)
+        consider(search, &view);
+}
+
+// Tries every size above 1 for the axes from `axis` on. What is left over is the channels.
+static void consider_sizes(Search *search, MapView view, int axis, int64_t left, bool blocked) {
+    for (int i = 1; i < search->divisor_count && search->divisors[i] <= left; i++) {
+        int64_t divisor = search->divisors[i];
+        if (left % divisor != 0)
+            continue;
+        if (axis < view.rank) {
+            view.size[axis] = divisor;
+            consider_sizes(search, view, axis + 1, left / divisor, blocked);
+        } else if (blocked && divisor < left) {
+            view.block = divisor;
+            consider(search, &view);
+        }
+    }
+    if (axis < view.rank || blocked)
+        return;
+    view.block = CHANNELS_FIRST;
+    consider(search, &view);
+    view.block = CHANNELS_LAST;
+    if (left > 1 && view.rank > 0)
+        consider(search, &view);
+}
+
+// From the usual to the rare. A stage runs only if nothing has fitted so far.
+static void consider_others(Search *search) {
+    static const struct {
+        bool batched, blocked;
+        int lowest_rank, highest_rank;
+    } STAGES[] = {{false, false, 1, 2},
+                  {true, false, 0, 2},
+                  {false, true, 2, 2},
+                  {false, false, 3, 3},
+                  {true, false, 3, 3}};
+    for (int64_t divisor = 1; divisor <= search->size; divisor++)
+        if (search->size % divisor == 0)
+            search->divisors[search->divisor_count++] = divisor;
+    for (size_t i = 0; i < COUNT_OF(STAGES) && (i == 0 || search->least_oddness >= DOES_NOT_FIT);
+         i++) {
+        int batches = STAGES[i].batched ? search->divisor_count : 1;
+        for (int k = STAGES[i].batched; k < batches; k++)
+            for (int rank = STAGES[i].lowest_rank; rank <= STAGES[i].highest_rank; rank++)
+                consider_sizes(search, (MapView){.batch = search->divisors[k], .rank = rank}, 0,
+                               search->size / search->divisors[k], STAGES[i].blocked);
+    }
+}
+
+bool map_search(const Lifter *lifter, const Tensor *tensor, bool own_shape_only, MapFit *fit,
+                void *context, MapView *best) {
+    Search search = {
+        .fit = fit, .context = context, .size = tensor->size, .least_oddness = DOES_NOT_FIT};
+    consider_own(&search, &graph_value(lifter->graph, tensor->value)->shape);
+    bool is_settled = search.least_oddness < (tensor->shape_is_known ? DOES_NOT_FIT : ORDINARY);
+    if (!is_settled && own_shape_only)
+        return false;
+    if (!is_settled)
+        consider_others(&search);
+    *best = search.best;
+    return search.least_oddness < DOES_NOT_FIT;
+}

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "graph/ops.h"
+#include "symbolic/formula.h"
+
+// The graph operator that does to a tensor what this does to one number. OP_PLACEHOLDER if none.
+static inline Op graph_op_of(ExprOp op) {
+    switch (op) {
+    case EXPR_TERM:
+    case EXPR_SAMPLE:
+    case EXPR_ELIDED:
+    case EXPR_ADD: return OP_ADD;
+    case EXPR_MAX:
+    case EXPR_AT_LEAST: return OP_MAX;
+    case EXPR_MIN:
+    case EXPR_AT_MOST: return OP_MIN;
+    case EXPR_SUB: return OP_SUB;
+    case EXPR_MUL: return OP_MUL;
+    case EXPR_DIV: return OP_DIV;
+    case EXPR_POW: return OP_POW;
+    case EXPR_NEG: return OP_NEG;
+    case EXPR_ABS: return OP_ABS;
+    case EXPR_SQRT: return OP_SQRT;
+    case EXPR_EXP: return OP_EXP;
+    case EXPR_LOG: return OP_LOG;
+    case EXPR_TANH: return OP_TANH;
+    case EXPR_ERF: return OP_ERF;
+    case EXPR_FLOOR: return OP_FLOOR;
+    case EXPR_CEIL: return OP_CEIL;
+    case EXPR_ROUND: return OP_ROUND;
+    case EXPR_LESS: return OP_LESS;
+    case EXPR_EQUAL: return OP_EQUAL;
+    case EXPR_SELECT: return OP_WHERE;
+    default: return OP_PLACEHOLDER;
+    }
+}

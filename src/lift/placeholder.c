@@ -1,0 +1,183 @@
+// Stands a placeholder in for each buffer that could not be lifted, so that the rest still can be.
+#include "lift/describe.h"
+#include "lift/region_nodes.h"
+
+enum { BUFFER_GAP = 4096, MAX_BUFFERS = 16, MAX_INPUTS = 16 };
+
+typedef struct {
+    RegionNodes *nodes;
+    PlaceholderContext *context;
+    Tag *witnesses; // by node: an element that it depends on, of the largest tensor
+    Tag *stack;
+} Placeholders;
+
+static bool is_stuck(const RegionNodes *nodes, Tag tag) {
+    return tag_is_node(tag) &&
+           (is_unlifted(lifted_tag(nodes, tag)) || !tag_is_dynamic(lifted_tag(nodes, tag)));
+}
+
+static void find_witnesses(Placeholders *placeholders) {
+    const RegionNodes *nodes = placeholders->nodes;
+    const Tensors *tensors = nodes->lifter->tensors;
+    for (size_t i = 0; i < nodes->count; i++) {
+        Tag operands[3];
+        Tag *witness = &placeholders->witnesses[i];
+        int count = is_stuck(nodes, FIRST_NODE + (Tag)i)
+                        ? formula_operands(nodes->lifter->formula, FIRST_NODE + (Tag)i, operands)
+                        : 0;
+        for (int k = 0; k < count; k++) {
+            Tag element = is_stuck(nodes, operands[k])
+                              ? placeholders->witnesses[operands[k] - FIRST_NODE]
+                              : lifted_tag(nodes, operands[k]);
+            if (tag_is_dynamic(element) && (!*witness || tensor_of(tensors, element)->size >
+                                                             tensor_of(tensors, *witness)->size))
+                *witness = element;
+        }
+    }
+}
+
+typedef struct {
+    ValueId inputs[MAX_INPUTS];
+    size_t input_count;
+    Tag cause; // the earliest node that failed by itself
+} Ancestry;
+
+static void note_input(const Lifter *lifter, Ancestry *ancestry, Tag element) {
+    ValueId value = tensor_of(lifter->tensors, element)->value;
+    for (size_t i = 0; i < ancestry->input_count; i++)
+        if (ancestry->inputs[i] == value)
+            return;
+    if (ancestry->input_count < MAX_INPUTS)
+        ancestry->inputs[ancestry->input_count++] = value;
+}
+
+static void trace(const Placeholders *placeholders, Tag root, Ancestry *ancestry) {
+    RegionNodes *nodes = placeholders->nodes;
+    size_t depth = 0;
+    for (placeholders->stack[depth++] = root; depth > 0;) {
+        Tag node = placeholders->stack[--depth];
+        Tag state = lifted_tag(nodes, node);
+        if (is_unlifted(state) && state != unlifted(UNLIFTED_OPERAND) && node < ancestry->cause)
+            ancestry->cause = node;
+        Tag operands[3];
+        for (int k = formula_operands(nodes->lifter->formula, node, operands); k-- > 0;) {
+            if (!is_stuck(nodes, operands[k])) {
+                if (tag_is_dynamic(operands[k]))
+                    note_input(nodes->lifter, ancestry, lifted_tag(nodes, operands[k]));
+            } else if (!(nodes->flags[operands[k] - FIRST_NODE] & NODE_IS_VISITED)) {
+                nodes->flags[operands[k] - FIRST_NODE] |= NODE_IS_VISITED;
+                placeholders->stack[depth++] = operands[k];
+            }
+        }
+    }
+}
+
+static const char *reason_text(Tag state) {
+    return state == unlifted(UNLIFTED_CONTRACTION)
+               ? "its sums of products are no convolution or dense layer"
+           : state == unlifted(UNLIFTED_REDUCTION) ? "its windows are no pool or reduction"
+           : state == unlifted(UNLIFTED_UNFINISHED)
+               ? "some of its sums lack products that the others have"
+               : "its operands are not combined element by element";
+}
+
+static void write_note(const Placeholders *placeholders, Tag example, Tag cause,
+                       PlaceholderNote *note) {
+    const Lifter *lifter = placeholders->nodes->lifter;
+    PlaceholderContext *context = placeholders->context;
+    describe_formula(lifter->formula, lifter->tensors, example, note->formula,
+                     sizeof note->formula);
+    if (context->reason) {
+        snprintf(note->reason, sizeof note->reason, "%s", context->reason);
+    } else if (formula_op(lifter->formula, cause) == EXPR_OPAQUE) {
+        const Site *site = &lifter->formula->sites.items[formula_expr(lifter->formula, cause).c];
+        CodeAddress code = modules_locate(context->modules, context->thread, site->address);
+        snprintf(note->reason, sizeof note->reason, "no formula for %.24s on tensor data at %s",
+                 site->what, code_address_text(&code).text);
+    } else {
+        context->has_unfitted_sums = true;
+        snprintf(note->reason, sizeof note->reason, "%s",
+                 reason_text(lifted_tag(placeholders->nodes, cause)));
+    }
+}
+
+// The tensor that the buffer has one word for each element of, or NULL.
+static const Tensor *mirrored_tensor(const Placeholders *placeholders, const Result *results,
+                                     const Keyed *members, size_t count) {
+    Lifter *lifter = placeholders->nodes->lifter;
+    Tag first = placeholders->witnesses[*results[members[0].item].tag - FIRST_NODE];
+    const Tensor *tensor = first ? tensor_of(lifter->tensors, first) : NULL;
+    if (!tensor || tensor->size != count)
+        return NULL;
+    bool *is_seen = scratch(lifter, bool, count);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t index =
+            placeholders->witnesses[*results[members[i].item].tag - FIRST_NODE] - tensor->first;
+        if (index >= count || is_seen[index])
+            return NULL;
+        is_seen[index] = true;
+    }
+    return tensor;
+}
+
+static void add_buffer(const Placeholders *placeholders, Result *results, const Keyed *members,
+                       size_t count) {
+    RegionNodes *nodes = placeholders->nodes;
+    Lifter *lifter = nodes->lifter;
+    for (size_t i = 0; i < nodes->count; i++)
+        nodes->flags[i] &= (uint8_t)~NODE_IS_VISITED;
+    Tag example = *results[members[count / 2].item].tag;
+    Ancestry ancestry = {.cause = UINT32_MAX};
+    for (size_t i = 0; i < count; i++)
+        trace(placeholders, *results[members[i].item].tag, &ancestry);
+    Attributes attributes = {.shape = SHAPE(1, (int64_t)count)};
+    write_note(placeholders, example, ancestry.cause == UINT32_MAX ? example : ancestry.cause,
+               &attributes.note);
+
+    const Tensor *found = mirrored_tensor(placeholders, results, members, count);
+    Tensor mirrored = found ? *found : (Tensor){0};
+    if (found)
+        attributes.shape = lifter_shape(lifter, mirrored.value);
+    placeholders->context->mirrors_tensor |=
+        found && count > 1 && !results[members[0].item].is_leftover;
+    ValueId value =
+        lifter_node(lifter, OP_PLACEHOLDER, ancestry.inputs, ancestry.input_count, &attributes);
+    Tag first = lifter_elements(lifter, value, mirrored.shape_is_known);
+    for (size_t i = 0; i < count; i++) {
+        Tag *tag = results[members[i].item].tag;
+        *tag =
+            first + (found ? placeholders->witnesses[*tag - FIRST_NODE] - mirrored.first : (Tag)i);
+    }
+}
+
+void placeholders_add(RegionNodes *nodes, Result *results, size_t count,
+                      PlaceholderContext *context) {
+    Lifter *lifter = nodes->lifter;
+    Keyed *members = scratch(lifter, Keyed, count);
+    size_t stuck = 0;
+    uint64_t buffer = 1;
+    uint64_t previous = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!tag_is_node(*results[i].tag))
+            continue;
+        // Leftovers and spilled parts of sums are kept apart, so that they do not spoil a real
+        // buffer.
+        bool is_stray = results[i].is_leftover ||
+                        lifted_tag(nodes, *results[i].tag) == unlifted(UNLIFTED_UNFINISHED);
+        if (!is_stray && previous && results[i].place - previous > BUFFER_GAP &&
+            buffer < MAX_BUFFERS)
+            buffer++;
+        previous = is_stray ? previous : results[i].place;
+        members[stuck++] = (Keyed){is_stray ? 0 : buffer, (uint32_t)i};
+    }
+    if (stuck == 0)
+        return;
+    sort_keyed(lifter, members, stuck);
+    Placeholders placeholders = {nodes, context, scratch(lifter, Tag, nodes->count),
+                                 scratch(lifter, Tag, nodes->count + 1)};
+    find_witnesses(&placeholders);
+    for (size_t begin = 0, end; begin < stuck; begin = end) {
+        end = keyed_run_end(members, begin, stuck);
+        add_buffer(&placeholders, results, members + begin, end - begin);
+    }
+}

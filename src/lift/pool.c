@@ -1,0 +1,202 @@
+// Maxima, minima and sums over windows that slide across a map.
+#include "lift/map_view.h"
+
+enum { MAX_HIDDEN_TAPS = 16 };
+
+// The part of one axis that a window covers, once the padding is clipped off.
+typedef struct {
+    int32_t low, high;
+} Interval;
+
+typedef struct {
+    MapPoint low, high;
+} Box;
+
+typedef struct {
+    Lifter *lifter;
+    const Windows *windows;
+    Box *boxes;
+    Window window;
+    int64_t outputs[MAX_SPATIAL_RANK];
+    Keyed *intervals[MAX_SPATIAL_RANK]; // the distinct ones, in order
+    size_t interval_counts[MAX_SPATIAL_RANK];
+} Pool;
+
+static uint64_t interval_key(int64_t low, int64_t high) {
+    return (uint64_t)low << 32 | (uint64_t)high;
+}
+
+static Interval interval_of(uint64_t key) {
+    return (Interval){(int32_t)(key >> 32), (int32_t)key};
+}
+
+// A window must be a full box within one channel. `dilation` gathers the steps inside the boxes.
+static bool find_box(const Pool *pool, const MapView *view, size_t index, int64_t *dilation) {
+    const Windows *windows = pool->windows;
+    Box *box = &pool->boxes[index];
+    int64_t steps[MAX_SPATIAL_RANK] = {0};
+    for (uint32_t i = windows->starts[index]; i < windows->starts[index + 1]; i++) {
+        bool is_first = i == windows->starts[index];
+        if ((!is_first && windows->elements[i] == windows->elements[i - 1]) ||
+            !map_locate(pool->lifter->tensors, view, windows->elements[i], &box->high))
+            return false;
+        if (is_first)
+            box->low = box->high;
+        if (box->high.channel != box->low.channel || box->high.batch != box->low.batch)
+            return false;
+        for (int axis = 0; axis < view->rank; axis++) {
+            if (box->high.at[axis] < box->low.at[axis])
+                return false;
+            steps[axis] = gcd_of(steps[axis], box->high.at[axis] - box->low.at[axis]);
+        }
+    }
+    int64_t volume = 1;
+    for (int axis = 0; axis < view->rank; axis++) {
+        if (steps[axis] == 0)
+            continue;
+        if (dilation[axis] != 0 && dilation[axis] != steps[axis])
+            return false;
+        dilation[axis] = steps[axis];
+        volume *= (box->high.at[axis] - box->low.at[axis]) / steps[axis] + 1;
+    }
+    return volume == windows->starts[index + 1] - windows->starts[index];
+}
+
+static void collect_intervals(Pool *pool, int axis) {
+    Keyed *intervals = pool->intervals[axis];
+    for (size_t i = 0; i < pool->windows->count; i++)
+        intervals[i].key = interval_key(pool->boxes[i].low.at[axis], pool->boxes[i].high.at[axis]);
+    sort_keyed(pool->lifter, intervals, pool->windows->count);
+    size_t count = 0;
+    for (size_t i = 0; i < pool->windows->count;
+         i = keyed_run_end(intervals, i, pool->windows->count))
+        intervals[count++] = intervals[i];
+    pool->interval_counts[axis] = count;
+}
+
+static bool slides_so(const Pool *pool, int axis, int64_t size, int64_t extent, int64_t pad,
+                      int64_t stride) {
+    for (size_t i = 0; i < pool->interval_counts[axis]; i++) {
+        int64_t start = (int64_t)i * stride - pad;
+        if (pool->intervals[axis][i].key !=
+            interval_key(max_of(start, 0), min_of(start + extent, size) - 1))
+            return false;
+    }
+    return true;
+}
+
+// On a small map no window may show the whole kernel. The smallest that explains them is taken.
+static bool solve_axis(Pool *pool, int axis, int64_t size) {
+    Window *window = &pool->window;
+    size_t count = pool->interval_counts[axis];
+    int64_t widest = 0;
+    for (size_t i = 0; i < count; i++)
+        widest = max_of(widest, interval_of(pool->intervals[axis][i].key).high -
+                                    interval_of(pool->intervals[axis][i].key).low + 1);
+    Interval first = interval_of(pool->intervals[axis][0].key);
+    Interval second = interval_of(pool->intervals[axis][count > 1].key);
+    int64_t most = window->dilation[axis] == 1 ? widest + MAX_HIDDEN_TAPS : widest;
+    for (int64_t extent = widest; extent <= most; extent++) {
+        for (int64_t pad = max_of(extent - 1 - first.high, 0); pad < extent; pad++) {
+            int64_t stride = count == 1       ? extent
+                             : second.low > 0 ? second.low + pad
+                                              : second.high - first.high;
+            int64_t last_stride = count > 1 && second.low == 0 ? pad : stride;
+            while (stride <= last_stride &&
+                   (stride < 1 || !slides_so(pool, axis, size, extent, pad, stride)))
+                stride++;
+            if (stride > last_stride)
+                continue;
+            window->kernel[axis] = (extent - 1) / window->dilation[axis] + 1;
+            window->stride[axis] = stride;
+            window->pad_begin[axis] = pad;
+            window_close(window, axis, size, (int64_t)count);
+            pool->outputs[axis] = (size + pad + window->pad_end[axis] - extent) / stride + 1;
+            return true;
+        }
+    }
+    return false;
+}
+
+static double fit(void *context, const MapView *view) {
+    Pool *pool = context;
+    pool->window = (Window){.rank = view->rank};
+    for (size_t i = 0; i < pool->windows->count; i++)
+        if (view->rank == 0 || !find_box(pool, view, i, pool->window.dilation))
+            return DOES_NOT_FIT;
+    int64_t grid = 1;
+    int64_t unused = 0;
+    for (int axis = 0; axis < view->rank; axis++) {
+        pool->window.dilation[axis] = max_of(pool->window.dilation[axis], 1);
+        collect_intervals(pool, axis);
+        if (!solve_axis(pool, axis, view->size[axis]))
+            return DOES_NOT_FIT;
+        grid *= pool->outputs[axis];
+        unused += pool->outputs[axis] > (int64_t)pool->interval_counts[axis];
+    }
+    // A view that we only guess must not invent outputs.
+    const Tensor *tensor = tensor_of(pool->lifter->tensors, pool->windows->elements[0]);
+    if (!view->is_own && grid * (tensor->size / map_area(view)) > (int64_t)pool->windows->count)
+        return DOES_NOT_FIT;
+    return window_oddness(&pool->window, view, pool->outputs) + 3.0 * (double)unused;
+}
+
+static int64_t interval_number(const Pool *pool, int axis, const Box *box) {
+    uint64_t key = interval_key(box->low.at[axis], box->high.at[axis]);
+    size_t low = 0;
+    for (size_t high = pool->interval_counts[axis]; high - low > 1;) {
+        size_t middle = (low + high) / 2;
+        *(pool->intervals[axis][middle].key <= key ? &low : &high) = middle;
+    }
+    return (int64_t)low;
+}
+
+static ValueId add_pool(Lifter *lifter, Op op, ValueId input, const Window *window) {
+    Attributes attributes = {.window = *window};
+    if (op != OP_MIN)
+        return lifter_node(lifter, op == OP_ADD ? OP_SUM_POOL : OP_MAX_POOL, &input, 1,
+                           &attributes);
+    ValueId negated = lifter_node(lifter, OP_NEG, &input, 1, NULL);
+    negated = lifter_node(lifter, OP_MAX_POOL, &negated, 1, &attributes);
+    return lifter_node(lifter, OP_NEG, &negated, 1, NULL);
+}
+
+static void emit(const Pool *pool, Op op, const MapView *view, Tensor tensor, Tag *results) {
+    Lifter *lifter = pool->lifter;
+    int64_t area = map_area(view);
+    int64_t channels = tensor.size / view->batch / area;
+    int64_t block = view->block == CHANNELS_LAST ? channels : view->block;
+    Tag *table = scratch(lifter, Tag, tensor.size);
+    for (int64_t i = 0; i < tensor.size; i++) {
+        int64_t channel = i / area % channels;
+        table[i] = tensor.first +
+                   (Tag)((i / area - channel % block) * area + i % area * block + channel % block);
+    }
+    Shape stored = map_stored_shape(view, &tensor);
+    ValueId input = view_build(lifter, table,
+                               map_shape(view->batch, channels, view->rank, view->size), &stored);
+    Tag first = lifter_elements(lifter, add_pool(lifter, op, input, &pool->window), true);
+    for (size_t i = 0; i < pool->windows->count; i++) {
+        const Box *box = &pool->boxes[i];
+        int64_t offset = box->low.channel - tensor.first;
+        int64_t index =
+            box->low.batch * channels + offset / (area * block) * block + offset % block;
+        for (int axis = 0; axis < view->rank; axis++)
+            index = index * pool->outputs[axis] + interval_number(pool, axis, box);
+        results[i] = first + (Tag)index;
+    }
+}
+
+bool pool_lift(Lifter *lifter, Op op, const Windows *windows, bool own_shape_only, Tag *results) {
+    Pool pool = {.lifter = lifter, .windows = windows};
+    pool.boxes = scratch(lifter, Box, windows->count);
+    for (int axis = 0; axis < MAX_SPATIAL_RANK; axis++)
+        pool.intervals[axis] = scratch(lifter, Keyed, windows->count);
+    Tensor tensor = *tensor_of(lifter->tensors, windows->elements[0]);
+    MapView view;
+    if (!map_search(lifter, &tensor, own_shape_only, fit, &pool, &view))
+        return false;
+    fit(&pool, &view);
+    emit(&pool, op, &view, tensor, results);
+    return true;
+}

@@ -1,0 +1,53 @@
+// The lifter's notes on each node of a region's formula.
+#pragma once
+
+#include "lift/lifter.h"
+#include "symbolic/machine.h"
+
+enum {
+    NODE_IS_ROOT = 1,    // the program still holds it
+    NODE_IS_NEEDED = 2,  // it must become an element of a tensor
+    NODE_IS_OPERAND = 4, // of something other than a longer chain of its own kind
+    NODE_IS_LINK = 8,    // in such a chain
+    NODE_HAS_PRODUCTS = 16,
+    NODE_IS_VISITED = 32,
+};
+
+typedef struct {
+    Lifter *lifter;
+    size_t count;
+    uint8_t *flags;
+    Tag *states; // its level, which is static as a tag; then its element, or why it has none
+} RegionNodes;
+
+// Sums, maxima and minima are chains of nodes, which are lifted whole. EXPR_WORD for other nodes.
+static inline ExprOp chain_kind(ExprOp op) {
+    return op_is_sum(op) ? EXPR_ADD : op == EXPR_MAX || op == EXPR_MIN ? op : EXPR_WORD;
+}
+
+// Whether the operand, in field `field` of a node with this op, can be a link of the node's chain.
+static inline bool continues_chain(const Formula *formula, ExprOp op, int field, Tag operand) {
+    return chain_kind(op) != EXPR_WORD && tag_is_node(operand) &&
+           (!op_is_product(op) || field == 2) &&
+           chain_kind(formula_op(formula, operand)) == chain_kind(op);
+}
+
+// What an operand has been lifted to.
+static inline Tag lifted_tag(const RegionNodes *nodes, Tag tag) {
+    return tag_is_node(tag) ? nodes->states[tag - FIRST_NODE] : tag;
+}
+
+// chains.c: lifts the nodes of one level that end chains of this kind
+void chains_lift(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t count);
+
+// placeholder.c: gives the results that are still nodes the elements of placeholders
+typedef struct {
+    Modules *modules;
+    pid_t thread;
+    const char *reason;  // overrides the nodes' own, if given
+    bool mirrors_tensor; // set if a placeholder has one word for each element of a tensor
+    bool has_unfitted_sums;
+} PlaceholderContext;
+
+void placeholders_add(RegionNodes *nodes, Result *results, size_t count,
+                      PlaceholderContext *context);

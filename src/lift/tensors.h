@@ -1,0 +1,31 @@
+// Gives each element of the graph's values a tag, so that the program's memory can refer to it.
+#pragma once
+
+#include "graph/graph.h"
+#include "symbolic/formula.h"
+
+typedef struct {
+    ValueId value;
+    Tag first; // the elements follow in row-major order
+    uint32_t size;
+    bool shape_is_known; // a window has confirmed it, or the user has given it
+} Tensor;
+
+// A zeroed table is empty.
+typedef struct {
+    LIST(Tensor) all;
+    LIST(uint32_t) by_block;
+} Tensors;
+
+// Returns the first element's tag, or TAG_ZERO when memory or tags run out.
+Tag tensors_add(Tensors *tensors, const Graph *graph, ValueId value, bool shape_is_known);
+void tensors_free(Tensors *tensors);
+
+static inline uint32_t tensor_number(const Tensors *tensors, Tag element) {
+    return tensors->by_block.items[(element - FIRST_ELEMENT) / TAG_BLOCK];
+}
+
+// The pointer lasts until the next tensor is added.
+static inline const Tensor *tensor_of(const Tensors *tensors, Tag element) {
+    return &tensors->all.items[tensor_number(tensors, element)];
+}

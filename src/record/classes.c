@@ -1,0 +1,187 @@
+#include "record/classes.h"
+
+#include "support/bits.h"
+
+enum { DEPTH_SHIFT = 48, MAX_DEPTH = 0xffff, AS_FACTOR = 101, AS_MEMBER = 102 };
+
+typedef struct {
+    Classes *classes;
+    const Formula *formula;
+    const Tensors *tensors;
+    uint64_t recent[4]; // classes already noted in this update
+    bool failed;
+} Update;
+
+static uint64_t depth_of(uint64_t signature) {
+    return signature >> DEPTH_SHIFT;
+}
+
+static uint64_t larger(uint64_t a, uint64_t b) {
+    return a > b ? a : b;
+}
+
+// `deepest` is the signature of the deepest operand.
+static uint64_t derive(uint64_t hash, uint64_t deepest) {
+    return (uint64_t)min_of((int64_t)depth_of(deepest) + 1, MAX_DEPTH) << DEPTH_SHIFT |
+           hash >> (64 - DEPTH_SHIFT);
+}
+
+static uint64_t signature_of(const Update *update, Tag tag) {
+    if (!tag_is_dynamic(tag))
+        return 0;
+    return tag_is_node(tag) ? update->classes->signatures.items[tag - FIRST_NODE]
+                            : 1 + tensor_number(update->tensors, tag);
+}
+
+static int layer_of(const Update *update, Tag tag) {
+    return tag_is_node(tag) ? update->classes->layers.items[tag - FIRST_NODE] : 0;
+}
+
+static bool deeper_product_since(const Classes *classes, uint64_t depth, uint32_t stretch) {
+    for (size_t i = depth + 1; i < classes->last_product_by_depth.count; i++)
+        if (classes->last_product_by_depth.items[i] > stretch + 1 &&
+            classes->last_product_by_depth.items[i] <= classes->stretch)
+            return true;
+    return false;
+}
+
+static void note_class(Update *update, uint64_t key) {
+    Classes *classes = update->classes;
+    uint64_t *recent = &update->recent[key % COUNT_OF(update->recent)];
+    if (*recent == key)
+        return;
+    *recent = key;
+    MapValue *number = map_insert(&classes->numbers, key);
+    if (!number || (number->number == 0 && !list_push(&classes->classes, (Class){0}))) {
+        update->failed = true;
+        return;
+    }
+    if (number->number == 0)
+        number->number = classes->classes.count;
+    Class *class = &classes->classes.items[number->number - 1];
+    Stretches *latest =
+        &class->generations[class->count == 0 || class->count > MAX_GENERATIONS ? 0
+                                                                                : class->count - 1];
+    bool is_new = class->count == 0 || (class->count <= MAX_GENERATIONS &&
+                                        deeper_product_since(classes, depth_of(key), latest->last));
+    if (is_new && ++class->count <= MAX_GENERATIONS)
+        class->generations[class->count - 1] = (Stretches){classes->stretch, classes->stretch};
+    else
+        (is_new ? class->generations : latest)->last = classes->stretch;
+}
+
+static uint64_t product_signature(const Update *update, Tag factor) {
+    uint64_t signature = signature_of(update, factor);
+    return derive(hash_mix(signature, AS_FACTOR), signature);
+}
+
+static void note_product(Update *update, uint64_t signature) {
+    Classes *classes = update->classes;
+    note_class(update, signature);
+    while (!update->failed && classes->last_product_by_depth.count <= depth_of(signature))
+        update->failed = !list_push(&classes->last_product_by_depth, 0);
+    if (!update->failed)
+        classes->last_product_by_depth.items[depth_of(signature)] = classes->stretch + 1;
+}
+
+static uint64_t pair_class(uint64_t a, uint64_t b) {
+    return a == b ? a : derive(hash_mix(a + b, 0), larger(a, b));
+}
+
+// A chain has the signature of its deepest member, however long it is.
+static uint64_t member_signature(const Update *update, ExprOp kind, Tag operand) {
+    uint64_t signature = signature_of(update, operand);
+    ExprOp op = formula_op(update->formula, operand);
+    if (signature == 0 || (kind == EXPR_ADD ? op_is_sum(op) : op == kind))
+        return signature;
+    return derive(hash_mix(signature, AS_MEMBER + kind), signature);
+}
+
+static uint64_t classify(Update *update, Tag tag, int *layer) {
+    ExprOp op = formula_op(update->formula, tag);
+    Expr node = formula_expr(update->formula, tag);
+    Tag operands[3];
+    int count = formula_operands(update->formula, tag, operands);
+    uint64_t hash = op;
+    uint64_t deepest = 0;
+    for (int i = 0; i < count; i++) {
+        *layer = (int)max_of(*layer, layer_of(update, operands[i]));
+        hash = op == EXPR_MUL ? hash + hash_mix(signature_of(update, operands[i]), 0)
+                              : hash_mix(hash, signature_of(update, operands[i]));
+        deepest = larger(deepest, signature_of(update, operands[i]));
+    }
+    // Samples and counts are made whenever a sum is next used, so their time says nothing.
+    if (op_is_product(op) || op == EXPR_ELIDED) {
+        uint64_t product =
+            op == EXPR_ELIDED ? 0 : product_signature(update, node.a > node.b ? node.a : node.b);
+        if (op == EXPR_TERM)
+            note_product(update, product);
+        if (op != EXPR_ELIDED && op_is_product(formula_op(update->formula, node.c)))
+            *layer = (int)max_of(*layer, layer_of(update, node.a) + 1);
+        return larger(product, member_signature(update, EXPR_ADD, node.c));
+    }
+    if (op == EXPR_ADD || op == EXPR_MAX || op == EXPR_MIN) {
+        uint64_t a = member_signature(update, op, node.a);
+        uint64_t b = member_signature(update, op, node.b);
+        note_class(update, pair_class(a, b));
+        return larger(a, b);
+    }
+    uint64_t signature = derive(hash_mix(hash, 0), deepest);
+    note_class(update, signature);
+    return signature;
+}
+
+bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, uint32_t stretch) {
+    Update update = {.classes = classes, .formula = formula, .tensors = tensors};
+    classes->stretch = stretch;
+    if (!list_reserve(&classes->signatures, formula->nodes.count) ||
+        !list_reserve(&classes->layers, formula->nodes.count))
+        return false;
+    for (size_t i = classes->signatures.count; i < formula->nodes.count; i++) {
+        int layer = 0;
+        classes->signatures.items[i] = classify(&update, FIRST_NODE + (Tag)i, &layer);
+        classes->layers.items[i] = (uint8_t)min_of(layer, UINT8_MAX);
+        classes->deepest_layer = (int)max_of(classes->deepest_layer, layer);
+    }
+    classes->signatures.count = classes->layers.count = formula->nodes.count;
+
+    if (formula->last_factor)
+        note_product(&update, product_signature(&update, formula->last_factor));
+    if (tag_is_dynamic(formula->last_summands[0] | formula->last_summands[1])) {
+        uint64_t sides[2];
+        for (int i = 0; i < 2; i++)
+            sides[i] = tag_is_dynamic(formula->last_summands[i])
+                           ? product_signature(&update, formula->last_summands[i])
+                           : 0;
+        note_class(&update, pair_class(sides[0], sides[1]));
+    }
+    formula->last_factor = formula->last_summands[0] = formula->last_summands[1] = TAG_ZERO;
+    return !update.failed;
+}
+
+bool classes_find_splits(const Classes *classes, bool *is_split, size_t count) {
+    uint32_t *reach = calloc(count + 1, sizeof *reach); // of the classes that begin in a stretch
+    if (!reach)
+        return false;
+    for (size_t i = 0; i < classes->classes.count; i++) {
+        const Class *class = &classes->classes.items[i];
+        for (int k = 0; k < (class->count > MAX_GENERATIONS ? 1 : class->count); k++)
+            reach[class->generations[k].first] =
+                (uint32_t)max_of(reach[class->generations[k].first], class->generations[k].last);
+    }
+    uint32_t furthest = 0;
+    for (size_t i = 0; i < count; i++) {
+        furthest = (uint32_t)max_of(furthest, reach[i]);
+        is_split[i] = furthest > i;
+    }
+    free(reach);
+    return true;
+}
+
+void classes_free(Classes *classes) {
+    list_free(&classes->signatures);
+    list_free(&classes->layers);
+    list_free(&classes->classes);
+    list_free(&classes->last_product_by_depth);
+    map_free(&classes->numbers);
+}

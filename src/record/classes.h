@@ -1,0 +1,34 @@
+// Says between which stretches of a run a cut would split no tensor. Computations that are the same
+// operation on the same kind of operands form a class, and no class may lie on both sides of a cut.
+#pragma once
+
+#include "lift/tensors.h"
+
+enum { MAX_GENERATIONS = 4 };
+
+typedef struct {
+    uint32_t first, last;
+} Stretches;
+
+// Two layers can be the same operation on one tensor, as at the fork of a residual block. If a
+// deeper layer runs between them, they are generations of the class, with a cut allowed between.
+typedef struct {
+    int count; // above MAX_GENERATIONS, all are one: the two layers are fused tile by tile
+    Stretches generations[MAX_GENERATIONS];
+} Class;
+
+typedef struct {
+    LIST(uint64_t) signatures; // by node; the top bits are its depth in operations
+    LIST(uint8_t) layers;      // by node: how many contractions deep it is
+    Map numbers;
+    LIST(Class) classes;
+    LIST(uint32_t) last_product_by_depth; // the stretch, plus one
+    uint32_t stretch;
+    int deepest_layer;
+} Classes;
+
+// Takes in the work done since the last call, as part of this stretch.
+bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, uint32_t stretch);
+// Sets is_split[i] if a cut after stretch i would split a class. It has room for `count` stretches.
+bool classes_find_splits(const Classes *classes, bool *is_split, size_t count);
+void classes_free(Classes *classes);

@@ -1,0 +1,157 @@
+#include "record/observe.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "process/sinks.h"
+#include "support/bits.h"
+
+static bool is_file(const char *path, FileId id) {
+    struct stat status;
+    return stat(path, &status) == 0 && file_id_equal(id, (FileId){status.st_dev, status.st_ino});
+}
+
+// Also finds it in an argument such as --input=FILE.
+static bool is_named(const Program *program, FileId id) {
+    for (char *const *argument = program->arguments + 1; *argument; argument++) {
+        const char *equals = strchr(*argument, '=');
+        if (is_file(*argument, id) || (equals && is_file(equals + 1, id)))
+            return true;
+    }
+    return false;
+}
+
+static bool belongs_to_system(const char *path) {
+    static const char *const FOLDERS[] = {"/proc/", "/sys/", "/etc/", "/usr/", "/lib", "/memfd:"};
+    for (size_t i = 0; i < COUNT_OF(FOLDERS); i++)
+        if (strncmp(path, FOLDERS[i], strlen(FOLDERS[i])) == 0)
+            return true;
+    return false;
+}
+
+// Standard input may be a pipe, which cannot be read twice.
+static bool keep_bytes(DataFile *file, pid_t thread, const Transfer *transfer) {
+    uint64_t offset = transfer->is_regular ? transfer->offset : file->size;
+    for (int i = 0; i < transfer->piece_count; i++) {
+        MemoryRange piece = transfer->pieces[i];
+        if (file->is_standard_input) {
+            if (!list_reserve(&file->bytes, offset + piece.size))
+                return false;
+            while (file->bytes.count < offset + piece.size)
+                file->bytes.items[file->bytes.count++] = 0;
+            tracee_read(thread, piece.address, file->bytes.items + offset, piece.size);
+        }
+        offset += piece.size;
+    }
+    file->size = offset > file->size ? offset : file->size;
+    return true;
+}
+
+static bool note_read(Observation *observation, const Program *program,
+                      const FileId *standard_input, pid_t thread, const Transfer *transfer) {
+    for (size_t i = 0; i < observation->files.count; i++)
+        if (file_id_equal(observation->files.items[i].id, transfer->file))
+            return keep_bytes(&observation->files.items[i], thread, transfer);
+    DataFile file = {.id = transfer->file,
+                     .is_standard_input =
+                         standard_input && file_id_equal(*standard_input, transfer->file)};
+    file.is_named = file.is_standard_input || is_named(program, file.id);
+    if (file.is_standard_input)
+        snprintf(file.path, sizeof file.path, "standard input");
+    else if (!transfer->is_regular || !transfer_path(thread, transfer, file.path) ||
+             (!file.is_named && belongs_to_system(file.path)))
+        return true;
+    return list_push(&observation->files, file) &&
+           keep_bytes(list_last(&observation->files), thread, transfer);
+}
+
+static bool watch(Tracee *tracee, const Program *program, int standard_input,
+                  Observation *observation, Error *error) {
+    struct stat status = {0};
+    bool has_input = standard_input >= 0 && fstat(standard_input, &status) == 0;
+    FileId input = {status.st_dev, status.st_ino};
+    for (;;) {
+        Stop stop;
+        if (!tracee_run(tracee, &stop, error))
+            return false;
+        if (stop.kind == STOP_EXITED) {
+            observation->exit_status = stop.exit_status;
+            sinks_last_complaint(tracee_sinks(tracee), observation->complaint,
+                                 sizeof observation->complaint);
+            return true;
+        }
+        Transfer transfer;
+        if (transfer_describe(stop.thread, &stop.syscall, &transfer) && transfer.is_read &&
+            !note_read(observation, program, has_input ? &input : NULL, stop.thread, &transfer))
+            return error_no_memory(error);
+    }
+}
+
+// Code and text are no tensors.
+static bool may_be_input(const DataFile *file) {
+    unsigned char start[256];
+    ssize_t size = (ssize_t)min_of((int64_t)file->bytes.count, sizeof start);
+    if (file->is_standard_input) {
+        memcpy(start, file->bytes.items, (size_t)size);
+    } else {
+        int fd = open(file->path, O_RDONLY | O_CLOEXEC);
+        size = read(fd, start, sizeof start);
+        close(fd);
+    }
+    if (file->size < 4 || size < 4 || memcmp(start, "\177ELF", 4) == 0)
+        return false;
+    bool is_text = size > 16;
+    for (ssize_t i = 0; i < size; i++)
+        is_text &= isprint(start[i]) || isspace(start[i]);
+    return !is_text;
+}
+
+// An input is most often named in the arguments, and smaller than the weights.
+static int by_likelihood(const void *first, const void *second) {
+    const DataFile *a = first;
+    const DataFile *b = second;
+    int order = ORDER_OF(may_be_input(b), may_be_input(a));
+    order = order ? order : ORDER_OF(b->is_named, a->is_named);
+    order = order ? order : ORDER_OF(a->size, b->size);
+    return order ? order : strcmp(a->path, b->path);
+}
+
+bool observe(const Program *program, int standard_input, Observation *observation, Error *error) {
+    Tracee *tracee = tracee_start(program, &(Feed){.standard_input = standard_input}, error);
+    bool ok = tracee && watch(tracee, program, standard_input, observation, error);
+    tracee_free(tracee);
+    if (observation->files.count > 1)
+        qsort(observation->files.items, observation->files.count, sizeof(DataFile), by_likelihood);
+    while (observation->candidate_count < observation->files.count &&
+           may_be_input(&observation->files.items[observation->candidate_count]))
+        observation->candidate_count++;
+    return ok;
+}
+
+bool observation_load(DataFile *file, Error *error) {
+    if (file->is_standard_input || file->bytes.count > 0)
+        return true;
+    FILE *stream = fopen(file->path, "rbe");
+    struct stat status;
+    bool ok = stream && fstat(fileno(stream), &status) == 0 &&
+              list_reserve(&file->bytes, (size_t)status.st_size);
+    if (ok)
+        file->bytes.count = fread(file->bytes.items, 1, (size_t)status.st_size, stream);
+    if (!ok || file->bytes.count < file->size)
+        ok = error_set(error, ERROR_INPUT, "cannot read %s: %s", file->path,
+                       ok ? "it has shrunk" : strerror(errno));
+    if (stream)
+        fclose(stream);
+    return ok;
+}
+
+void observation_free(Observation *observation) {
+    for (size_t i = 0; i < observation->files.count; i++)
+        list_free(&observation->files.items[i].bytes);
+    list_free(&observation->files);
+}

@@ -1,0 +1,17 @@
+// One native run, to see whether the program works and which files may be its input.
+#pragma once
+
+#include "record/subject.h"
+
+typedef struct {
+    LIST(DataFile) files;   // the data that it read, the likeliest input first
+    size_t candidate_count; // of those, how many may be an input
+    int exit_status;
+    char complaint[200]; // the last line of its standard error
+} Observation;
+
+// `standard_input` is a descriptor of ours, or -1.
+bool observe(const Program *program, int standard_input, Observation *observation, Error *error);
+// Loads the bytes of a file, if they are not there yet.
+bool observation_load(DataFile *file, Error *error);
+void observation_free(Observation *observation);

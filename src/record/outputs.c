@@ -1,0 +1,226 @@
+// Where the model ends. Its outputs are the tensors that the program writes to a file as they are,
+// or else the last ones that it computes before it only prints.
+#include <string.h>
+
+#include "process/sinks.h"
+#include "record/recorder.h"
+#include "support/bits.h"
+
+bool recorder_note_write(Recorder *recorder, Error *error) {
+    Session *session = &recorder->session;
+    const Transfer *transfer = &session->transfer;
+    int sink = sinks_find_file(tracee_sinks(session->run.tracee), transfer->file);
+    uint64_t offset = transfer->offset;
+    for (int i = 0; sink != NO_SINK && i < transfer->piece_count;
+         offset += transfer->pieces[i++].size) {
+        MemoryRange piece = transfer->pieces[i];
+        size_t count = piece.address % 4 == 0 ? piece.size / 4 : 0;
+        Tag *tags = malloc((count + 1) * sizeof *tags);
+        bool ok = ((tags && list_reserve(&recorder->written, recorder->written.count + count)) ||
+                   error_no_memory(error)) &&
+                  machine_read_tags(session->machine, (MemoryRange){piece.address, 4 * count}, tags,
+                                    error);
+        for (size_t k = 0; ok && k < count; k++)
+            recorder->written.items[recorder->written.count++] = (WrittenWord){
+                offset + 4 * k, tags[k], sink, (int)recorder->recording->regions.count};
+        free(tags);
+        if (!ok)
+            return false;
+    }
+    return true;
+}
+
+static int by_file_and_offset(const void *first, const void *second) {
+    const WrittenWord *a = first;
+    const WrittenWord *b = second;
+    return a->sink != b->sink ? ORDER_OF(a->sink, b->sink) : ORDER_OF(a->offset, b->offset);
+}
+
+static bool is_computed_number(const Recording *recording, Tag tag) {
+    if (!tag_is_dynamic(tag))
+        return false;
+    ValueId value = tensor_of(&recording->tensors, tag)->value;
+    int region = region_of(&recording->graph, value);
+    return region != NO_REGION &&
+           (!is_placeholder(&recording->graph, value) || recording->regions.items[region].is_layer);
+}
+
+// The size of the tensor that the first words are, whole and in any order; else 0.
+static size_t whole_tensor_size(const Tensors *tensors, const WrittenWord *words, size_t count) {
+    const Tensor *tensor = tag_is_dynamic(words[0].tag) ? tensor_of(tensors, words[0].tag) : NULL;
+    if (!tensor || tensor->size > count)
+        return 0;
+    uint64_t total = 0;
+    for (size_t i = 0; i < tensor->size; i++) {
+        if (words[i].tag - tensor->first >= tensor->size)
+            return 0;
+        total += words[i].tag - tensor->first;
+    }
+    return total == (uint64_t)tensor->size * (tensor->size - 1) / 2 ? tensor->size : 0;
+}
+
+static bool add_output(Recorder *recorder, const WrittenWord *words, size_t count, Error *error) {
+    Recording *recording = recorder->recording;
+    Tag *table = malloc(count * sizeof *table);
+    bool ok = table;
+    for (size_t i = 0; ok && i < count; i++) {
+        table[i] = words[i].tag;
+        OutputRun *run =
+            recording->output_runs.count > 0 ? list_last(&recording->output_runs) : NULL;
+        if (run && run->sink == words[i].sink && run->offset + 4 * run->count == words[i].offset)
+            run->count++;
+        else
+            ok = list_push(&recording->output_runs, (OutputRun){words[i].sink, words[i].offset, 1});
+        if (tag_is_dynamic(table[i]))
+            recording->model_regions = (size_t)max_of(
+                (int64_t)recording->model_regions,
+                region_of(&recording->graph, tensor_of(&recording->tensors, table[i])->value) + 1);
+    }
+    recording->graph.region = (int)recording->model_regions - 1;
+    ValueId value;
+    ok = ok && lift_view(&recorder->target, table, count, &value, error) &&
+         list_push(&recording->graph.outputs, value);
+    free(table);
+    return ok || error_no_memory(error);
+}
+
+// Constants around whole tensors are a file's header. Among broken ones they are part of the
+// output.
+static bool add_outputs_of_file(Recorder *recorder, const WrittenWord *words, size_t count,
+                                Error *error) {
+    const Tensors *tensors = &recorder->recording->tensors;
+    bool is_whole = true;
+    for (size_t i = 0, size; i < count && is_whole; i += size) {
+        size = tag_is_dynamic(words[i].tag) ? whole_tensor_size(tensors, words + i, count - i) : 1;
+        is_whole = size > 0;
+    }
+    for (size_t i = 0, size; i < count; i += size) {
+        size = whole_tensor_size(tensors, words + i, count - i);
+        if (size == 0 && is_whole) {
+            size = 1;
+            continue;
+        }
+        size = is_whole ? size : count;
+        if (!add_output(recorder, words + i, size, error))
+            return false;
+    }
+    return true;
+}
+
+// Sets `last_write` to the number of regions that had ended when the last output was written.
+static bool add_written_outputs(Recorder *recorder, int *last_write, Error *error) {
+    WrittenWord *words = recorder->written.items;
+    size_t count = recorder->written.count;
+    if (count > 1)
+        qsort(words, count, sizeof *words, by_file_and_offset);
+    for (size_t begin = 0, end; begin < count; begin = end) {
+        bool has_numbers = false;
+        for (end = begin; end < count && words[end].sink == words[begin].sink; end++) {
+            if (is_computed_number(recorder->recording, words[end].tag)) {
+                has_numbers = true;
+                *last_write = (int)max_of(*last_write, words[end].region);
+            }
+        }
+        if (has_numbers && !add_outputs_of_file(recorder, words + begin, end - begin, error))
+            return false;
+    }
+    return true;
+}
+
+enum { USED_BY_LAYER = 1, USED_AFTERWARDS = 2, IS_OUTPUT = 4, IS_INNER = 8 };
+
+// The largest tensor that the last layer leaves in memory, and any other that only the printing
+// uses.
+static bool add_final_tensors(Recording *recording, uint8_t *uses) {
+    Graph *graph = &recording->graph;
+    const Tensors *tensors = &recording->tensors;
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const Node *node = &graph->nodes.items[i];
+        bool is_layer = (size_t)node->region < recording->model_regions;
+        for (size_t k = 0; k < node->inputs.count; k++)
+            if (node->region != region_of(graph, node->inputs.items[k]))
+                uses[node->inputs.items[k]] |= is_layer ? USED_BY_LAYER : USED_AFTERWARDS;
+    }
+    const Region *last = &recording->regions.items[recording->model_regions - 1];
+    uint32_t *counts = calloc(tensors->all.count, sizeof *counts);
+    if (!counts)
+        return false;
+    const Tag *cells = last->cells.items;
+    for (size_t i = 0; i < last->runs.count; cells += last->runs.items[i++].count)
+        for (uint32_t k = 0; k < last->runs.items[i].count; k++)
+            counts[tensor_number(tensors, cells[k])] += last->runs.items[i].is_leftover ? 0 : 1;
+    const Tensor *largest = NULL;
+    bool ok = true;
+    for (size_t i = 0; ok && i < tensors->all.count; i++) {
+        const Tensor *tensor = &tensors->all.items[i];
+        int region = region_of(graph, tensor->value);
+        if (counts[i] >= tensor->size && (!largest || tensor->size >= largest->size))
+            largest = tensor;
+        if (uses[tensor->value] == USED_AFTERWARDS && region != NO_REGION &&
+            (size_t)region < recording->model_regions)
+            ok = list_push(&graph->outputs, tensor->value);
+    }
+    free(counts);
+    return ok &&
+           (graph->outputs.count > 0 || !largest || list_push(&graph->outputs, largest->value));
+}
+
+// Marks the values that depend on the model's insides other than through an output.
+static void mark_inner_values(const Recording *recording, uint8_t *uses) {
+    const Graph *graph = &recording->graph;
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        ValueId id = graph->outputs.items[i];
+        for (uses[id] |= IS_OUTPUT; graph_value(graph, id)->kind == VALUE_COMPUTED;
+             uses[id] |= IS_OUTPUT) {
+            const Node *node = graph_node(graph, graph_value(graph, id)->producer);
+            if (op_info(node->op)->family != FAMILY_MOVE)
+                break;
+            id = node->inputs.items[0];
+        }
+    }
+    for (ValueId id = 0; (size_t)id < graph->values.count; id++) {
+        const Value *value = graph_value(graph, id);
+        if ((uses[id] & IS_OUTPUT) || value->kind == VALUE_CONSTANT)
+            continue;
+        if (region_of(graph, id) < (int)recording->model_regions) {
+            uses[id] |= IS_INNER;
+            continue;
+        }
+        const Node *node = graph_node(graph, value->producer);
+        for (size_t k = 0; k < node->inputs.count; k++)
+            uses[id] |= uses[node->inputs.items[k]] & IS_INNER;
+    }
+}
+
+// The side that we did not see could still change the outputs, unless they have all been written
+// or the branch is the system's own, as in printf.
+static void judge_branches(Recording *recording, const uint8_t *uses, int last_write) {
+    for (size_t i = 0; i < recording->branches.count; i++) {
+        Branch *branch = &recording->branches.items[i];
+        const ValueList *sources = &recording->regions.items[branch->region].hazard_sources;
+        branch->is_outside_model = (size_t)branch->region >= recording->model_regions &&
+                                   (branch->region >= last_write || branch->code.is_system_library);
+        for (size_t k = 0; k < sources->count; k++)
+            branch->is_outside_model &= !(uses[sources->items[k]] & IS_INNER);
+    }
+}
+
+bool recorder_find_outputs(Recorder *recorder, Error *error) {
+    Recording *recording = recorder->recording;
+    int last_write = 0;
+    if (!add_written_outputs(recorder, &last_write, error))
+        return false;
+    bool is_written = recording->graph.outputs.count > 0;
+    for (size_t i = 0; !is_written && i < recording->regions.count; i++)
+        if (recording->regions.items[i].is_layer)
+            recording->model_regions = i + 1;
+    uint8_t *uses = calloc(recording->graph.values.count, 1);
+    bool ok =
+        uses && (is_written || recording->model_regions == 0 || add_final_tensors(recording, uses));
+    if (ok) {
+        mark_inner_values(recording, uses);
+        judge_branches(recording, uses, last_write);
+    }
+    free(uses);
+    return ok || error_no_memory(error);
+}

@@ -1,0 +1,160 @@
+// Runs the program twice under the interpreter: once to plan the cuts, once to cut and lift.
+#include <string.h>
+
+#include "record/recorder.h"
+
+static bool add_inputs(const Subject *subject, const RecordOptions *options, Recording *recording,
+                       Tag *tags, Error *error) {
+    Graph *graph = &recording->graph;
+    for (size_t i = 0; i < subject->input_count; i++) {
+        const DataFile *file = subject->inputs[i];
+        Shape shape =
+            options->input_shapes ? options->input_shapes[i] : SHAPE((int64_t)file->size / 4);
+        if (shape_size(&shape) != (int64_t)file->size / 4)
+            return error_set(error, ERROR_INPUT,
+                             "--input-shape %s is %lld numbers, but the program reads %llu from %s",
+                             shape_text(&shape).text, (long long)shape_size(&shape),
+                             (unsigned long long)file->size / 4, file->path);
+        ValueId value = graph_add_input(graph, shape);
+        if (value == NO_VALUE ||
+            !(tags[i] = tensors_add(&recording->tensors, graph, value, options->input_shapes)))
+            return error_set(error, ERROR_RESOURCE, "%s is too large to be an input", file->path);
+        graph_value(graph, value)->shape_is_fixed = options->input_shapes;
+    }
+    return true;
+}
+
+static bool has_returned_to_driver(const Session *session, const Plan *plan) {
+    const Frames *frames = &session->stack.frames;
+    return (session->pause.happened & HAPPENED_RETURN) && frames->count <= plan->drivers.count &&
+           (frames->count == 0 ||
+            memcmp(frames->items, plan->drivers.items, frames->count * sizeof(Frame)) == 0);
+}
+
+typedef struct {
+    const Plan *plan;
+    size_t next_cut;
+    uint64_t last_kernel_site;
+    bool is_wrong; // cutting by calls does not suit the program after all
+} Cutter;
+
+// A loop of calls that the survey has not seen may compute one tensor bit by bit.
+static void watch_for_loops(Cutter *cutter, const Recorder *recorder) {
+    uint64_t site = recorder->session.pause.address;
+    if (recorder->activity.sums == 0)
+        return;
+    bool is_known = false;
+    for (size_t i = 0; i < cutter->plan->call_sites.count; i++)
+        is_known |= cutter->plan->call_sites.items[i] == site;
+    cutter->is_wrong = site == cutter->last_kernel_site && !is_known;
+    cutter->last_kernel_site = site;
+}
+
+static bool is_due(Cutter *cutter, const Recorder *recorder) {
+    const Plan *plan = cutter->plan;
+    const Pause *pause = &recorder->session.pause;
+    if (plan->is_by_calls) {
+        if (!has_returned_to_driver(&recorder->session, plan))
+            return false;
+        watch_for_loops(cutter, recorder);
+        return true;
+    }
+    const Cut *cut =
+        cutter->next_cut < plan->cuts.count ? &plan->cuts.items[cutter->next_cut] : NULL;
+    bool has_arrived =
+        cut && cut->address == pause->address && cut->total_hits == pause->total_hits;
+    cutter->next_cut += has_arrived;
+    return has_arrived;
+}
+
+static bool follow(Recorder *recorder, Error *error) {
+    Session *session = &recorder->session;
+    if (!session_next(session, error))
+        return false;
+    const Activity *latest = &session->activity;
+    recorder->activity.dynamic += latest->dynamic;
+    recorder->activity.sums += latest->sums;
+    recorder->activity.constant += latest->constant;
+    recorder->activity.moves += latest->moves;
+    return (span_update(&recorder->computing, &session->stack, latest->dynamic > 0,
+                        session->previous_address) &&
+            span_update(&recorder->other, &session->stack, latest->constant + latest->moves > 0,
+                        session->previous_address) &&
+            session_follow(session, error)) ||
+           error_no_memory(error);
+}
+
+static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
+    Session *session = &recorder->session;
+    const Activity *activity = &recorder->activity;
+    for (bool has_ended = false; !has_ended && !cutter->is_wrong;) {
+        if (!follow(recorder, error))
+            return false;
+        has_ended = session->pause.happened & HAPPENED_EXIT;
+        bool writes = session->has_transfer && !session->transfer.is_read;
+        bool is_cut = is_due(cutter, recorder) &&
+                      activity->dynamic + activity->constant + activity->moves > 0;
+        if ((is_cut || ((writes || has_ended) && activity->dynamic > 0)) &&
+            !recorder_cut(recorder, error))
+            return false;
+        if (writes && !recorder_note_write(recorder, error))
+            return false;
+    }
+    return cutter->is_wrong || recorder_find_outputs(recorder, error);
+}
+
+static bool note_edges(Recording *recording) {
+    const Graph *graph = &recording->graph;
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const Node *node = &graph->nodes.items[i];
+        for (size_t k = 0; k < node->inputs.count; k++)
+            if (!list_push(&recording->edges,
+                           (Edge){node->output, node->inputs.items[k], node->region}))
+                return false;
+    }
+    return true;
+}
+
+bool record(const Subject *subject, const RecordOptions *options, Recording *recording,
+            Error *error) {
+    Recorder recorder = {.recording = recording, .options = options};
+    Session *session = &recorder.session;
+    Tag input_tags[MAX_INPUTS];
+    Plan plan = {0};
+    if (!add_inputs(subject, options, recording, input_tags, error))
+        return false;
+    bool ok = session_start(session, subject, input_tags, &recorder.modules, error) &&
+              survey(session, &recording->tensors, options->lists_cuts, &plan, error);
+    session_end(session);
+    Cutter cutter = {.plan = &plan};
+    if (ok) {
+        ok = session_start(session, subject, input_tags, &recorder.modules, error);
+        recorder.target = (LiftTarget){&recording->graph, &recording->tensors, session->formula,
+                                       &recorder.modules, session->run.thread};
+        ok = ok && cut_and_lift(&recorder, &cutter, error);
+        session_end(session);
+    }
+    recording->was_cut_wrongly = cutter.is_wrong;
+    recording->was_cut_by_calls = plan.is_by_calls;
+    plan_free(&plan);
+    list_free(&recorder.modules);
+    list_free(&recorder.computing.frames);
+    list_free(&recorder.other.frames);
+    list_free(&recorder.written);
+    return ok && (note_edges(recording) || error_no_memory(error));
+}
+
+void recording_free(Recording *recording) {
+    for (size_t i = 0; i < recording->regions.count; i++) {
+        list_free(&recording->regions.items[i].runs);
+        list_free(&recording->regions.items[i].cells);
+        list_free(&recording->regions.items[i].hazard_sources);
+    }
+    list_free(&recording->regions);
+    list_free(&recording->branches);
+    list_free(&recording->output_runs);
+    list_free(&recording->edges);
+    tensors_free(&recording->tensors);
+    graph_free(&recording->graph);
+    *recording = (Recording){0};
+}

@@ -1,0 +1,87 @@
+// What is known about a program once it has been cut into regions and lifted. The checks and the
+// reports use only this, and so do not care how a region was lifted.
+#pragma once
+
+#include "lift/tensors.h"
+#include "record/subject.h"
+#include "symbolic/machine.h"
+
+typedef enum {
+    REGION_COMPUTES,
+    REGION_PREPARES_CONSTANTS,
+    REGION_MOVES,
+} RegionKind;
+
+// Words that lie one after the other. See Result for places.
+typedef struct {
+    uint64_t place;
+    uint32_t count;
+    bool is_leftover;
+} CellRun;
+
+// A kernel call, or a loop nest where the code is inlined.
+typedef struct {
+    RegionKind kind;
+    CodeAddress code;
+    char formula[256]; // of one of its results
+    bool is_layer;     // it computes a tensor, rather than printing or picking the best class
+
+    bool has_sums, has_unfitted_sums;
+
+    // A native run has left it when the lead thread comes to `end_address` for the `end_hits`th
+    // time since the region before. 0 if the program ended in it.
+    uint64_t end_address, end_hits;
+    // Where its results are at that moment.
+    LIST(CellRun) runs;
+    LIST(Tag) cells;
+
+    ValueList hazard_sources;
+} Region;
+
+// A place where tensor data steered the program, and only one way could be followed.
+typedef struct {
+    CodeAddress code;
+    char what[80];
+    int region;
+    bool is_outside_model; // it only looks at the outputs, once they are complete
+} Branch;
+
+// Words of the outputs, in order, that the program wrote to a file.
+typedef struct {
+    int sink;
+    uint64_t offset, count;
+} OutputRun;
+
+// A value and one that it was computed from, before any rewriting.
+typedef struct {
+    ValueId value, operand;
+    int region;
+} Edge;
+
+typedef struct {
+    Graph graph;
+    Tensors tensors;
+    LIST(Region) regions;
+    size_t model_regions; // the later ones only print or sort the outputs
+    LIST(Branch) branches;
+    LIST(OutputRun) output_runs; // none if the outputs are only in memory
+    LIST(Edge) edges;            // in order of `value`
+    bool was_cut_by_calls;
+    bool was_cut_wrongly; // so the recording was given up
+} Recording;
+
+typedef struct {
+    const Shape *input_shapes; // one for each input, or NULL
+    bool lists_cuts;           // see survey()
+    void (*on_start)(void *context, const Subject *subject);
+    void (*on_region)(void *context, size_t number, const Region *region);
+    void *context;
+} RecordOptions;
+
+// The graph has no outputs if the program runs no network. recording_free is due in any case.
+bool record(const Subject *subject, const RecordOptions *options, Recording *recording,
+            Error *error);
+void recording_free(Recording *recording);
+
+void recording_print_regions(const Recording *recording, bool with_formulas, FILE *out);
+const char *region_kind_name(RegionKind kind);

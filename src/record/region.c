@@ -1,0 +1,151 @@
+// Ends a region: lifts it, and notes where its results lie.
+#include <string.h>
+
+#include "lift/describe.h"
+#include "record/recorder.h"
+
+static CodeAddress locate(Recorder *recorder, uint64_t address) {
+    return modules_locate(&recorder->modules, recorder->session.run.thread, address);
+}
+
+// A branch that went both ways has given the results formulas that hold only for the sample.
+static bool note_branches(Recorder *recorder, const Harvest *harvest, char *refusal, size_t size) {
+    Recording *recording = recorder->recording;
+    const Formula *formula = recorder->session.formula;
+    uint8_t *ways = calloc(formula->sites.count + 1, 1);
+    bool ok = ways;
+    for (size_t i = 0; ok && i < harvest->hazards.count; i++) {
+        const Hazard *hazard = &harvest->hazards.items[i];
+        const Site *site = &formula->sites.items[hazard->site];
+        uint8_t before = ways[hazard->site];
+        ways[hazard->site] |= hazard->was_taken ? 1 : 2;
+        if (ways[hazard->site] == before)
+            continue;
+        Branch branch = {.code = locate(recorder, site->address),
+                         .region = (int)recording->regions.count - 1};
+        memcpy(branch.what, site->what, sizeof branch.what);
+        if (before == 0)
+            ok = list_push(&recording->branches, branch);
+        else if (!refusal[0])
+            snprintf(refusal, size, "%.60s at %s", site->what,
+                     code_address_text(&branch.code).text);
+    }
+    free(ways);
+    return ok;
+}
+
+// The newest result in memory is the likeliest to be a final one rather than scratch.
+static void describe(const Recorder *recorder, const Harvest *harvest, Region *region) {
+    const Result *results = harvest->results.items;
+    size_t count = harvest->results.count;
+    size_t best = count / 2;
+    for (size_t i = 0; i < count; i++)
+        if (!results[i].is_leftover &&
+            (results[best].is_leftover || *results[i].tag > *results[best].tag))
+            best = i;
+    if (count > 0)
+        describe_formula(recorder->session.formula, &recorder->recording->tensors,
+                         *results[best].tag, region->formula, sizeof region->formula);
+}
+
+static bool note_cells(const Recording *recording, const Harvest *harvest, uint32_t first_tensor,
+                       Region *region) {
+    if (!list_reserve(&region->cells, harvest->results.count))
+        return false;
+    for (size_t i = 0; i < harvest->results.count; i++) {
+        const Result *result = &harvest->results.items[i];
+        if (!tag_is_dynamic(*result->tag) ||
+            tensor_number(&recording->tensors, *result->tag) < first_tensor ||
+            (result->place >= PLACE_OTHER && result->place < PLACE_MEMORY))
+            continue;
+        CellRun *run = region->runs.count > 0 ? list_last(&region->runs) : NULL;
+        if (run && run->place + 4 * (uint64_t)run->count == result->place &&
+            run->is_leftover == result->is_leftover)
+            run->count++;
+        else if (!list_push(&region->runs, (CellRun){result->place, 1, result->is_leftover}))
+            return false;
+        region->cells.items[region->cells.count++] = *result->tag;
+    }
+    return true;
+}
+
+// Picking the best class leaves single numbers, and printing leaves digits by way of branches.
+static bool is_layer(const Recorder *recorder, const Region *region, bool has_branches,
+                     bool mirrors_tensor) {
+    const Recording *recording = recorder->recording;
+    if (mirrors_tensor || (recorder->activity.sums > 0 && !region->code.is_system_library))
+        return true;
+    const Tag *cells = region->cells.items;
+    for (size_t i = 0; i < region->runs.count; cells += region->runs.items[i++].count) {
+        const CellRun *run = &region->runs.items[i];
+        for (uint32_t k = 1; !run->is_leftover && k < run->count; k++) {
+            const Tensor *tensor = tensor_of(&recording->tensors, cells[k]);
+            if (cells[k] != cells[k - 1] &&
+                tensor == tensor_of(&recording->tensors, cells[k - 1]) &&
+                (!is_placeholder(&recording->graph, tensor->value) ||
+                 (!has_branches && run->count > 2)))
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool lift(Recorder *recorder, const Harvest *harvest, Region *region, Error *error) {
+    Recording *recording = recorder->recording;
+    Graph *graph = &recording->graph;
+    char refusal[160] = "";
+    if (!note_branches(recorder, harvest, refusal, sizeof refusal))
+        return error_no_memory(error);
+    describe(recorder, harvest, region);
+    uint32_t first_tensor = (uint32_t)recording->tensors.all.count;
+    size_t first_node = graph->nodes.count;
+    graph->region = (int)recording->regions.count - 1;
+    LiftFindings findings = {0};
+    bool ok =
+        lift_region(&recorder->target, harvest, refusal[0] ? refusal : NULL, &findings, error);
+    region->hazard_sources = findings.hazard_sources;
+    if (!ok || !note_cells(recording, harvest, first_tensor, region))
+        return error_no_memory(error);
+    for (size_t i = first_node; i < graph->nodes.count; i++) {
+        PlaceholderNote *note = &graph->nodes.items[i].attributes.note;
+        if (graph->nodes.items[i].op == OP_PLACEHOLDER)
+            snprintf(note->address, sizeof note->address, "%s",
+                     code_address_text(&region->code).text);
+    }
+    region->has_sums = recorder->activity.sums > 0;
+    region->has_unfitted_sums = findings.has_unfitted_sums;
+    region->is_layer =
+        is_layer(recorder, region, harvest->hazards.count > 0, findings.mirrors_tensor);
+    return true;
+}
+
+bool recorder_cut(Recorder *recorder, Error *error) {
+    Recording *recording = recorder->recording;
+    Session *session = &recorder->session;
+    const Activity *activity = &recorder->activity;
+    const Harvest *harvest = machine_end_region(session->machine, error);
+    if (!harvest)
+        return false;
+    Region region = {.kind = activity->dynamic ? REGION_COMPUTES
+                             : activity->moves ? REGION_MOVES
+                                               : REGION_PREPARES_CONSTANTS};
+    region.code = locate(recorder, span_address(recorder->computing.has_work ? &recorder->computing
+                                                                             : &recorder->other));
+    if (!(session->pause.happened & HAPPENED_EXIT) &&
+        session->pause.thread == session->run.thread) {
+        region.end_address = session->pause.address;
+        region.end_hits = session->pause.hits;
+    }
+    if (!list_push(&recording->regions, region))
+        return error_no_memory(error);
+    if (!lift(recorder, harvest, list_last(&recording->regions), error))
+        return false;
+    machine_begin_region(session->machine);
+    recorder->activity = (Activity){0};
+    span_reset(&recorder->computing, &session->stack);
+    span_reset(&recorder->other, &session->stack);
+    if (recorder->options->on_region)
+        recorder->options->on_region(recorder->options->context, recording->regions.count - 1,
+                                     list_last(&recording->regions));
+    return true;
+}

@@ -1,0 +1,38 @@
+// An interpreted run, in which what the program reads from its inputs is tensor data.
+#pragma once
+
+#include "record/frames.h"
+#include "record/subject.h"
+
+// Counts of operations.
+typedef struct {
+    uint64_t dynamic;  // anything computed from tensor data
+    uint64_t sums;     // of those, additions, subtractions, multiplications and divisions
+    uint64_t constant; // arithmetic on constants alone
+    uint64_t moves;    // stores of tensor data
+} Activity;
+
+typedef struct {
+    Run run;
+    Machine *machine;
+    Formula *formula;
+    const Subject *subject;
+    Tag input_tags[MAX_INPUTS];
+
+    Pause pause;
+    uint64_t previous_address;
+    CallStack stack;
+    bool has_transfer; // the pause is for a system call that moved bytes
+    Transfer transfer;
+
+    Activity activity; // since the pause before, under the stack as it still is
+} Session;
+
+// `input_tags` has each input's first element. session_end is due after a failure too.
+bool session_start(Session *session, const Subject *subject, const Tag *input_tags,
+                   Modules *modules, Error *error);
+// Runs to the next pause.
+bool session_next(Session *session, Error *error);
+// Brings the stack up to date with the pause.
+bool session_follow(Session *session, Error *error);
+void session_end(Session *session);

@@ -1,0 +1,137 @@
+#include "record/survey.h"
+
+#include "record/classes.h"
+
+// Past this many, as when a function is called for each element, stretches run together.
+enum { MAX_GAPS = 1 << 22 };
+
+// The time between two stretches of arithmetic, and the best place in it for a cut: as shallow as
+// it gets, and there after the last store.
+typedef struct {
+    Cut cut;
+    int depth;
+    uint64_t work; // of the stretch before it
+} Gap;
+
+typedef struct {
+    Session *session;
+    const Tensors *tensors;
+    Classes classes;
+    Span span; // of the sums
+    LIST(Gap) gaps;
+    uint64_t open_work; // since the last gap
+    bool has_moved;     // since the last gap's cut
+} Survey;
+
+static bool note_place(Survey *survey) {
+    const Pause *pause = &survey->session->pause;
+    if (!(pause->happened & (HAPPENED_RETURN | HAPPENED_NEW_CODE)))
+        return true;
+    Gap gap = {{pause->address, pause->total_hits},
+               call_stack_depth(&survey->session->stack),
+               survey->open_work};
+    if (survey->open_work > 0) {
+        if (survey->gaps.count == MAX_GAPS)
+            return true;
+        survey->open_work = 0;
+        survey->has_moved = false;
+        return list_push(&survey->gaps, gap);
+    }
+    Gap *last = survey->gaps.count > 0 ? list_last(&survey->gaps) : NULL;
+    if (last && (gap.depth < last->depth || (gap.depth == last->depth && survey->has_moved))) {
+        *last = (Gap){gap.cut, gap.depth, last->work};
+        survey->has_moved = false;
+    }
+    return true;
+}
+
+static bool step(Survey *survey, Error *error) {
+    Session *session = survey->session;
+    if (!session_next(session, error))
+        return false;
+    survey->open_work += session->activity.dynamic;
+    survey->has_moved |= session->activity.moves > 0;
+    bool ok = span_update(&survey->span, &session->stack, session->activity.sums > 0,
+                          session->previous_address) &&
+              (session->activity.dynamic == 0 ||
+               classes_update(&survey->classes, session->formula, survey->tensors,
+                              (uint32_t)survey->gaps.count));
+    return (ok && session_follow(session, error) && note_place(survey)) || error_no_memory(error);
+}
+
+static bool add_call_site(Plan *plan, uint64_t address) {
+    for (size_t i = 0; i < plan->call_sites.count; i++)
+        if (plan->call_sites.items[i] == address)
+            return true;
+    return list_push(&plan->call_sites, address);
+}
+
+static bool plan_by_calls(const Survey *survey, const bool *is_split, Plan *plan) {
+    const Span *span = &survey->span;
+    if (!span->has_work || span->shallowest_work <= span->depth)
+        return true;
+    for (size_t i = 0; i < survey->gaps.count; i++)
+        if (survey->gaps.items[i].depth <= span->depth && is_split[i])
+            return true;
+    plan->is_by_calls = true;
+    for (size_t i = 0; i < survey->gaps.count; i++)
+        if (survey->gaps.items[i].depth <= span->depth &&
+            !add_call_site(plan, survey->gaps.items[i].cut.address))
+            return false;
+    for (size_t i = 0; i < span_frame_count(span); i++)
+        if (!list_push(&plan->drivers, span->frames.items[i]))
+            return false;
+    return true;
+}
+
+// A single operation is not worth a region.
+static bool list_cuts(const Survey *survey, const bool *is_split, Plan *plan) {
+    uint64_t work = 0;
+    for (size_t i = 0; i < survey->gaps.count; i++) {
+        work += survey->gaps.items[i].work;
+        if (is_split[i] || (work < 2 && i + 1 < survey->gaps.count))
+            continue;
+        work = 0;
+        if (!list_push(&plan->cuts, survey->gaps.items[i].cut))
+            return false;
+    }
+    return true;
+}
+
+static bool make_plan(const Survey *survey, bool by_calls, bool by_list, Plan *plan, Error *error) {
+    bool *is_split = calloc(survey->gaps.count + 1, sizeof *is_split);
+    bool ok = is_split && classes_find_splits(&survey->classes, is_split, survey->gaps.count + 1) &&
+              (!by_calls || plan_by_calls(survey, is_split, plan)) &&
+              (!by_list || plan->is_by_calls || list_cuts(survey, is_split, plan));
+    free(is_split);
+    return ok || error_no_memory(error);
+}
+
+static bool run_survey(Survey *survey, bool lists_cuts, Plan *plan, Error *error) {
+    bool may_end_early = !lists_cuts;
+    do {
+        if (!step(survey, error))
+            return false;
+        if (may_end_early && survey->classes.deepest_layer >= 2) {
+            may_end_early = false;
+            if (!make_plan(survey, true, false, plan, error))
+                return false;
+        }
+    } while (!plan->is_by_calls && !(survey->session->pause.happened & HAPPENED_EXIT));
+    return plan->is_by_calls || make_plan(survey, may_end_early, true, plan, error);
+}
+
+bool survey(Session *session, const Tensors *tensors, bool lists_cuts, Plan *plan, Error *error) {
+    Survey state = {.session = session, .tensors = tensors};
+    bool ok = run_survey(&state, lists_cuts, plan, error);
+    classes_free(&state.classes);
+    list_free(&state.span.frames);
+    list_free(&state.gaps);
+    return ok;
+}
+
+void plan_free(Plan *plan) {
+    list_free(&plan->drivers);
+    list_free(&plan->call_sites);
+    list_free(&plan->cuts);
+}

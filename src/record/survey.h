@@ -1,0 +1,23 @@
+// Decides where a run is cut into regions. A cut that splits a tensor spoils it, and that can be
+// seen only afterwards, so a first interpreted run surveys the program without cutting.
+#pragma once
+
+#include "lift/tensors.h"
+#include "record/session.h"
+
+typedef struct {
+    uint64_t address, total_hits;
+} Cut;
+
+// Either some function calls one kernel after another, and each return to it is a cut, or the cuts
+// are listed. Finding the first takes two layers of survey, and the second the whole run.
+typedef struct {
+    bool is_by_calls;
+    Frames drivers;
+    LIST(uint64_t) call_sites; // where the survey saw kernels return to
+    LIST(Cut) cuts;
+} Plan;
+
+// With `lists_cuts`, the cuts are listed in any case.
+bool survey(Session *session, const Tensors *tensors, bool lists_cuts, Plan *plan, Error *error);
+void plan_free(Plan *plan);

@@ -1,0 +1,21 @@
+// A finished decompilation, for scripts and for people.
+#pragma once
+
+#include "check/verdict.h"
+#include "record/observe.h"
+
+typedef struct {
+    const Subject *subject;
+    const Observation *observation;
+    const Recording *recording;
+    const Checks *checks;
+    const Problems *problems;
+} Report;
+
+// docs/report.md describes the fields.
+bool report_write_json(const Report *report, FILE *out, Error *error);
+// The table of layers and the verdict.
+bool report_print_summary(const Report *report, FILE *out, Error *error);
+
+// Whether the program read this data, and it is taken as constants rather than as an input.
+bool report_is_constant_file(const Report *report, const DataFile *file);

@@ -1,0 +1,162 @@
+#include <ctype.h>
+#include <string.h>
+
+#include "report/report.h"
+#include "support/bits.h"
+
+enum { COLUMNS = 6, CELL_BYTES = 200, MAX_SHOWN_PROBLEMS = 20 };
+
+typedef char Row[COLUMNS][CELL_BYTES];
+
+bool report_is_constant_file(const Report *report, const DataFile *file) {
+    for (size_t i = 0; i < report->subject->input_count; i++)
+        if (report->subject->inputs[i] == file)
+            return false;
+    return true;
+}
+
+static ShapeText joined(const int64_t *numbers, int count) {
+    Shape shape = {.rank = count};
+    memcpy(shape.dims, numbers, (size_t)count * sizeof *numbers);
+    return shape_text(&shape);
+}
+
+// Writes " stride 2", or " stride 2x1" if the axes differ, or nothing if all are `usual`.
+static void put_sizes(FILE *out, const char *name, const int64_t *numbers, int count,
+                      int64_t usual) {
+    bool are_equal = true;
+    for (int i = 1; i < count; i++)
+        are_equal &= numbers[i] == numbers[0];
+    if (!are_equal || numbers[0] != usual)
+        fprintf(out, " %s %s", name, joined(numbers, are_equal ? 1 : count).text);
+}
+
+static void put_details(FILE *out, const Node *node) {
+    const Window *window = &node->attributes.window;
+    if (node->op != OP_CONV && op_info(node->op)->family != FAMILY_POOL)
+        return;
+    int64_t pads[2 * MAX_SPATIAL_RANK];
+    memcpy(pads, window->pad_begin, sizeof window->pad_begin);
+    memcpy(pads + window->rank, window->pad_end, sizeof window->pad_end);
+    fprintf(out, " %s", joined(window->kernel, window->rank).text);
+    put_sizes(out, "stride", window->stride, window->rank, 1);
+    put_sizes(out, "pad", pads, 2 * window->rank, 0);
+    put_sizes(out, "dilation", window->dilation, window->rank, 1);
+    if (node->op == OP_CONV)
+        put_sizes(out, "groups", &node->attributes.group, 1, 1);
+}
+
+static void fill_row(const Report *report, const Node *node, Row row) {
+    const Graph *graph = &report->recording->graph;
+    memset(row, 0, sizeof(Row));
+    snprintf(row[0], CELL_BYTES, "%s", node->name);
+    FILE *cell = fmemopen(row[1], CELL_BYTES - 1, "w");
+    if (cell) {
+        fputs(op_info(node->op)->name, cell);
+        put_details(cell, node);
+        fclose(cell);
+    }
+    snprintf(row[2], CELL_BYTES, "%s", shape_text(&graph_value(graph, node->output)->shape).text);
+    for (size_t i = 0; i < node->inputs.count; i++)
+        if (graph_value(graph, node->inputs.items[i])->layout[0])
+            snprintf(row[3], CELL_BYTES, "%s", graph_value(graph, node->inputs.items[i])->layout);
+    if (node->region == NO_REGION)
+        return;
+    snprintf(row[4], CELL_BYTES, "0x%llx",
+             (unsigned long long)report->recording->regions.items[node->region].code.address);
+    const Comparison *check = &report->checks->calls[node->region];
+    if (check->was_made)
+        snprintf(row[5], CELL_BYTES, "%.0e%s",
+                 check->largest > 0 ? check->error / check->largest : check->error,
+                 comparison_failed(check) ? " FAILED" : "");
+}
+
+static void print_table(const Report *report, const NodeList *order, FILE *out) {
+    static const Row HEADINGS = {"layer", "operator", "output", "weights", "call", "error"};
+    int widths[COLUMNS] = {0};
+    for (int printing = 0; printing < 2; printing++) {
+        for (size_t i = 0; i <= order->count; i++) {
+            Row row;
+            if (i == 0)
+                memcpy(row, HEADINGS, sizeof row);
+            else
+                fill_row(report, graph_node(&report->recording->graph, order->items[i - 1]), row);
+            for (int k = 0; k < COLUMNS; k++) {
+                widths[k] = (int)max_of(widths[k], (int64_t)strlen(row[k]));
+                if (printing)
+                    fprintf(out, k + 1 < COLUMNS ? "%-*s  " : "%-*s\n",
+                            k + 1 < COLUMNS ? widths[k] : 0, row[k]);
+            }
+        }
+    }
+}
+
+static void put_path(FILE *out, const char *path) {
+    for (; *path; path++)
+        fputc(iscntrl((unsigned char)*path) ? '?' : *path, out);
+}
+
+static void print_ends(const Report *report, FILE *out) {
+    const Recording *recording = report->recording;
+    const Graph *graph = &recording->graph;
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const Value *value = graph_value(graph, graph->inputs.items[i]);
+        fprintf(out, "%s: %s, read from ", value->name, shape_text(&value->shape).text);
+        put_path(out, report->subject->inputs[i]->path);
+        fputc('\n', out);
+    }
+    for (size_t i = 0; i < report->observation->candidate_count; i++) {
+        if (!report_is_constant_file(report, &report->observation->files.items[i]))
+            continue;
+        fputs("constants: ", out);
+        put_path(out, report->observation->files.items[i].path);
+        fputs(" (if it is an input too, name each input with --input)\n", out);
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        char name[64];
+        graph_output_name(graph, i, name, sizeof name);
+        fprintf(out, "%s: %s, %s\n", name,
+                shape_text(&graph_value(graph, graph->outputs.items[i])->shape).text,
+                recording->output_runs.count
+                    ? "as the program writes it"
+                    : "as it lies in memory; what the program makes of it is left out");
+    }
+}
+
+static void print_verdict(const Report *report, FILE *out) {
+    const Problems *problems = report->problems;
+    const Comparison *model = &report->checks->model;
+    if (problems->count == 0) {
+        size_t calls = 0;
+        for (size_t i = 0; i < report->recording->regions.count; i++)
+            calls += report->checks->calls[i].was_made;
+        fprintf(out,
+                "Verified: %zu call%s on fresh operands, and the whole model on %d fresh inputs.\n"
+                "Largest difference %.2g, for outputs up to %.3g with rounding noise of %.2g.\n",
+                calls, calls == 1 ? "" : "s", report->checks->model_inputs, model->error,
+                model->largest, model->noise);
+        return;
+    }
+    fputs("NOT VERIFIED: the model is only partly recovered.\n", out);
+    for (size_t i = 0; i < problems->count && i < MAX_SHOWN_PROBLEMS; i++) {
+        const Problem *problem = &problems->items[i];
+        bool has_place = problem->region != NO_REGION;
+        fprintf(out, "  %s%s%s\n", has_place ? code_address_text(&problem->code).text : "",
+                has_place ? ": " : "", problem->message);
+    }
+    if (problems->count > MAX_SHOWN_PROBLEMS)
+        fprintf(out, "  and %zu more; --report lists them all\n",
+                problems->count - MAX_SHOWN_PROBLEMS);
+}
+
+bool report_print_summary(const Report *report, FILE *out, Error *error) {
+    NodeList order = {0};
+    if (!graph_order(&report->recording->graph, &order, error))
+        return false;
+    print_table(report, &order, out);
+    list_free(&order);
+    fputc('\n', out);
+    print_ends(report, out);
+    print_verdict(report, out);
+    return true;
+}
