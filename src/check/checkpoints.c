@@ -99,6 +99,8 @@ static bool find(Finder *finder, const NodeList *order) {
             Checkpoint *input = &finder->points[node->inputs.items[k]];
             input->last_use = (int)max_of(input->last_use, needed_at);
         }
+        // What a placeholder stands for need not be floats.
+        finder->points[node->output].may_change &= node->op != OP_PLACEHOLDER;
         if (point->region != NO_REGION && node->op != OP_PLACEHOLDER &&
             !pin_operands(finder, node->output))
             return false;

@@ -174,26 +174,46 @@ static void combine(Chains *chains, Op op, const Tag *parts, const bool *present
     arena_release(&lifter->arena, mark);
 }
 
-// If some elements of a tensor get a constant, the others get a neutral one, and stay with them.
-static void combine_constants(Chains *chains) {
+static bool has_result(const Chains *chains, size_t chain) {
+    return tag_is_dynamic(chains->results[chain]) && !is_unlifted(chains->results[chain]);
+}
+
+// A sum may start from a zero that lies in memory, which is no bias.
+static bool constant_matters(const Chains *chains, size_t chain, bool after_products) {
+    const Formula *formula = chains->lifter->formula;
+    Tag constant = chains->constants[chain];
+    return chains->has_constant[chain] && !(after_products && formula_op(formula, constant) == EXPR_WORD && formula_bits(formula, constant) == 0);
+}
+
+// If some elements of a tensor get a constant, the others get a neutral one, and so stay with them.
+// That is not for scratch copies of elements that do get one.
+static void combine_constants(Chains *chains, bool after_products) {
     Lifter *lifter = chains->lifter;
-    bool *tensor_has = scratch(lifter, bool, lifter->tensors->all.count);
-    bool *present = scratch(lifter, bool, chains->count);
-    float neutral = chains->kind == EXPR_ADD ? 0 : chains->kind == EXPR_MAX ? -FLT_MAX : FLT_MAX;
-    for (int marking = 1; marking >= 0; marking--) {
+    bool **gets_one = scratch(lifter, bool *, lifter->tensors->all.count);
+    for (int by_element = 0; by_element < 2; by_element++) {
         for (size_t i = 0; i < chains->count; i++) {
-            if (!tag_is_dynamic(chains->results[i]) || is_unlifted(chains->results[i]))
+            if (!has_result(chains, i) || !chains->has_constant[i])
                 continue;
-            bool *has = &tensor_has[tensor_number(lifter->tensors, chains->results[i])];
-            *has |= chains->has_constant[i];
-            present[i] = *has;
-            if (!marking && *has && !chains->has_constant[i])
-                chains->constants[i] = formula_literal(lifter->formula, bits_of_float(neutral));
+            const Tensor *tensor = tensor_of(lifter->tensors, chains->results[i]);
+            bool **elements = &gets_one[tensor_number(lifter->tensors, chains->results[i])];
+            if (!*elements && constant_matters(chains, i, after_products))
+                *elements = scratch(lifter, bool, tensor->size);
+            if (*elements && by_element)
+                (*elements)[chains->results[i] - tensor->first] = true;
         }
     }
+    float neutral = chains->kind == EXPR_ADD ? 0 : chains->kind == EXPR_MAX ? -FLT_MAX : FLT_MAX;
+    bool *present = scratch(lifter, bool, chains->count);
+    for (size_t i = 0; i < chains->count; i++) {
+        if (!has_result(chains, i))
+            continue;
+        const bool *elements = gets_one[tensor_number(lifter->tensors, chains->results[i])];
+        present[i] = elements && (chains->has_constant[i] || !elements[chains->results[i] - tensor_of(lifter->tensors, chains->results[i])->first]);
+        if (!chains->has_constant[i])
+            chains->constants[i] = formula_literal(lifter->formula, bits_of_float(neutral));
+        chains->has_constant[i] = false;
+    }
     combine(chains, graph_op_of(chains->kind), chains->constants, present);
-    for (size_t i = 0; i < chains->count; i++)
-        chains->has_constant[i] &= !present[i];
 }
 
 static Tag *multiply_all(Lifter *lifter, const Product *products, size_t count) {
@@ -383,10 +403,10 @@ void chains_lift(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t c
     // The constant comes right after the products, where it is their bias.
     if (chains.product_count + chains.pair_count > 0) {
         combine_products(&chains);
-        combine_constants(&chains);
+        combine_constants(&chains, true);
     }
     combine_lists(&chains, &(Lists){chains.element_starts, chains.elements}, NULL);
-    combine_constants(&chains);
+    combine_constants(&chains, false);
     for (size_t i = 0; i < count; i++)
         nodes->states[members[i].item] = chains.results[i];
 }

@@ -41,6 +41,23 @@ bool sinks_read(const Sinks *sinks, int sink, uint64_t offset, void *bytes, size
            pread(sinks->files.items[sink].fd, bytes, size, (off_t)offset) == (ssize_t)size;
 }
 
+// Text may be coloured, and may be UTF-8 if it ends its last line.
+bool sinks_hold_text(const Sinks *sinks, int sink) {
+    unsigned char bytes[4096];
+    unsigned char last = 0;
+    bool is_ascii = true;
+    ssize_t size;
+    for (off_t offset = 0; (size = pread(sinks->files.items[sink].fd, bytes, sizeof bytes, offset)) > 0; offset += size) {
+        for (ssize_t i = 0; i < size; i++) {
+ is_ascii &= isascii(bytes[i]);
+ if (bytes[i] < ' ' && !isspace(bytes[i]) && bytes[i] != '\033')
+                return false;
+        }
+ last = bytes[size - 1];
+    }
+    return is_ascii || last == '\n';
+}
+
 void sinks_last_complaint(const Sinks *sinks, char *line, size_t size) {
     char tail[1024];
     int fd = sinks->files.items[SINK_STANDARD_ERROR].fd;

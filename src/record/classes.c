@@ -9,6 +9,7 @@ typedef struct {
     const Formula *formula;
     const Tensors *tensors;
     uint64_t recent[4]; // classes already noted in this update
+    bool is_murky; // the node at hand
     bool failed;
 } Update;
 
@@ -47,6 +48,11 @@ static bool deeper_product_since(const Classes *classes, uint64_t depth, uint32_
 
 static void note_class(Update *update, uint64_t key) {
     Classes *classes = update->classes;
+    // The allocator looks at stale tensor data again and again, which must not tie layers together.
+    if (update->is_murky)
+        key ^= hash_mix(classes->last_clear_stretch, 0) >> (64 - DEPTH_SHIFT);
+    else
+        classes->last_clear_stretch = classes->stretch;
     uint64_t *recent = &update->recent[key % COUNT_OF(update->recent)];
     if (*recent == key)
         return;
@@ -104,7 +110,9 @@ static uint64_t classify(Update *update, Tag tag, int *layer) {
     int count = formula_operands(update->formula, tag, operands);
     uint64_t hash = op;
     uint64_t deepest = 0;
+    update->is_murky = op == EXPR_OPAQUE;
     for (int i = 0; i < count; i++) {
+        update->is_murky |= tag_is_node(operands[i]) && update->classes->murky.items[operands[i] - FIRST_NODE];
         *layer = (int)max_of(*layer, layer_of(update, operands[i]));
         hash = op == EXPR_MUL ? hash + hash_mix(signature_of(update, operands[i]), 0)
                               : hash_mix(hash, signature_of(update, operands[i]));
@@ -114,6 +122,8 @@ static uint64_t classify(Update *update, Tag tag, int *layer) {
     if (op_is_product(op) || op == EXPR_ELIDED) {
         uint64_t product =
             op == EXPR_ELIDED ? 0 : product_signature(update, node.a > node.b ? node.a : node.b);
+        // Sums of products are a layer whatever they are made from.
+        update->is_murky = false;
         if (op == EXPR_TERM)
             note_product(update, product);
         if (op != EXPR_ELIDED && op_is_product(formula_op(update->formula, node.c)))
@@ -135,15 +145,17 @@ bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, 
     Update update = {.classes = classes, .formula = formula, .tensors = tensors};
     classes->stretch = stretch;
     if (!list_reserve(&classes->signatures, formula->nodes.count) ||
-        !list_reserve(&classes->layers, formula->nodes.count))
+        !list_reserve(&classes->layers, formula->nodes.count) || !list_reserve(&classes->murky, formula->nodes.count))
         return false;
     for (size_t i = classes->signatures.count; i < formula->nodes.count; i++) {
         int layer = 0;
         classes->signatures.items[i] = classify(&update, FIRST_NODE + (Tag)i, &layer);
+        classes->murky.items[i] = update.is_murky;
         classes->layers.items[i] = (uint8_t)min_of(layer, UINT8_MAX);
         classes->deepest_layer = (int)max_of(classes->deepest_layer, layer);
     }
-    classes->signatures.count = classes->layers.count = formula->nodes.count;
+    classes->signatures.count = formula->nodes.count;
+    update.is_murky = false;
 
     if (formula->last_factor)
         note_product(&update, product_signature(&update, formula->last_factor));
@@ -181,6 +193,7 @@ bool classes_find_splits(const Classes *classes, bool *is_split, size_t count) {
 void classes_free(Classes *classes) {
     list_free(&classes->signatures);
     list_free(&classes->layers);
+    list_free(&classes->murky);
     list_free(&classes->classes);
     list_free(&classes->last_product_by_depth);
     map_free(&classes->numbers);

@@ -20,6 +20,8 @@ typedef struct {
 typedef struct {
     LIST(uint64_t) signatures; // by node; the top bits are its depth in operations
     LIST(uint8_t) layers;      // by node: how many contractions deep it is
+    LIST(bool) murky;          // by node: it is opaque, or made from something that is
+    uint32_t last_clear_stretch; // that had other work
     Map numbers;
     LIST(Class) classes;
     LIST(uint32_t) last_product_by_depth; // the stretch, plus one

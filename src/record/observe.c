@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "process/sinks.h"
@@ -121,9 +122,17 @@ static int by_likelihood(const void *first, const void *second) {
     return order ? order : strcmp(a->path, b->path);
 }
 
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
 bool observe(const Program *program, int standard_input, Observation *observation, Error *error) {
     Tracee *tracee = tracee_start(program, &(Feed){.standard_input = standard_input}, error);
+    double start = now();
     bool ok = tracee && watch(tracee, program, standard_input, observation, error);
+    observation->seconds = now() - start;
     tracee_free(tracee);
     if (observation->files.count > 1)
         qsort(observation->files.items, observation->files.count, sizeof(DataFile), by_likelihood);

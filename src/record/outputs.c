@@ -115,8 +115,9 @@ static bool add_written_outputs(Recorder *recorder, int *last_write, Error *erro
         qsort(words, count, sizeof *words, by_file_and_offset);
     for (size_t begin = 0, end; begin < count; begin = end) {
         bool has_numbers = false;
+        bool is_text = sinks_hold_text(tracee_sinks(recorder->session.run.tracee), words[begin].sink);
         for (end = begin; end < count && words[end].sink == words[begin].sink; end++) {
-            if (is_computed_number(recorder->recording, words[end].tag)) {
+            if (!is_text && is_computed_number(recorder->recording, words[end].tag)) {
                 has_numbers = true;
                 *last_write = (int)max_of(*last_write, words[end].region);
             }

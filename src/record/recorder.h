@@ -13,6 +13,9 @@ typedef struct {
     int region; // how many had ended by then
 } WrittenWord;
 
+// A region is known by the code that did its sums, or else its other work.
+enum { SPAN_OF_SUMS, SPAN_OF_TENSOR_WORK, SPAN_OF_REST, SPAN_COUNT };
+
 typedef struct {
     Recording *recording;
     const RecordOptions *options;
@@ -21,7 +24,7 @@ typedef struct {
     LiftTarget target;
 
     Activity activity; // of the open region
-    Span computing, other;
+    Span spans[SPAN_COUNT];
     LIST(WrittenWord) written;
 } Recorder;
 

@@ -76,12 +76,11 @@ static bool follow(Recorder *recorder, Error *error) {
     recorder->activity.sums += latest->sums;
     recorder->activity.constant += latest->constant;
     recorder->activity.moves += latest->moves;
-    return (span_update(&recorder->computing, &session->stack, latest->dynamic > 0,
-                        session->previous_address) &&
-            span_update(&recorder->other, &session->stack, latest->constant + latest->moves > 0,
-                        session->previous_address) &&
-            session_follow(session, error)) ||
-           error_no_memory(error);
+    uint64_t work[SPAN_COUNT] = {latest->sums, latest->dynamic, latest->constant + latest->moves};
+    for (int i = 0; i < SPAN_COUNT; i++)
+        if (!span_update(&recorder->spans[i], &session->stack, work[i] > 0, session->previous_address))
+            return error_no_memory(error);
+    return session_follow(session, error);
 }
 
 static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
@@ -138,8 +137,8 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
     recording->was_cut_by_calls = plan.is_by_calls;
     plan_free(&plan);
     list_free(&recorder.modules);
-    list_free(&recorder.computing.frames);
-    list_free(&recorder.other.frames);
+    for (int i = 0; i < SPAN_COUNT; i++)
+        list_free(&recorder.spans[i].frames);
     list_free(&recorder.written);
     return ok && (note_edges(recording) || error_no_memory(error));
 }

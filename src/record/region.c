@@ -73,7 +73,9 @@ static bool note_cells(const Recording *recording, const Harvest *harvest, uint3
 static bool is_layer(const Recorder *recorder, const Region *region, bool has_branches,
                      bool mirrors_tensor) {
     const Recording *recording = recorder->recording;
-    if (mirrors_tensor || (recorder->activity.sums > 0 && !region->code.is_system_library))
+    if (region->code.is_system_library)
+        return false;
+    if (mirrors_tensor || recorder->activity.sums > 0)
         return true;
     const Tag *cells = region->cells.items;
     for (size_t i = 0; i < region->runs.count; cells += region->runs.items[i++].count) {
@@ -114,8 +116,9 @@ static bool lift(Recorder *recorder, const Harvest *harvest, Region *region, Err
     }
     region->has_sums = recorder->activity.sums > 0;
     region->has_unfitted_sums = findings.has_unfitted_sums;
-    region->is_layer =
-        is_layer(recorder, region, harvest->hazards.count > 0, findings.mirrors_tensor);
+    region->is_layer = is_layer(recorder, region, harvest->hazards.count > 0, findings.mirrors_tensor);
+    if (region->kind == REGION_COMPUTES && region->code.is_system_library)
+        region->kind = REGION_MOVES;
     return true;
 }
 
@@ -129,8 +132,10 @@ bool recorder_cut(Recorder *recorder, Error *error) {
     Region region = {.kind = activity->dynamic ? REGION_COMPUTES
                              : activity->moves ? REGION_MOVES
                                                : REGION_PREPARES_CONSTANTS};
-    region.code = locate(recorder, span_address(recorder->computing.has_work ? &recorder->computing
-                                                                             : &recorder->other));
+    const Span *span = recorder->spans;
+    while (!span->has_work && span != &recorder->spans[SPAN_OF_REST])
+        span++;
+    region.code = locate(recorder, span_address(span));
     if (!(session->pause.happened & HAPPENED_EXIT) &&
         session->pause.thread == session->run.thread) {
         region.end_address = session->pause.address;
@@ -142,8 +147,8 @@ bool recorder_cut(Recorder *recorder, Error *error) {
         return false;
     machine_begin_region(session->machine);
     recorder->activity = (Activity){0};
-    span_reset(&recorder->computing, &session->stack);
-    span_reset(&recorder->other, &session->stack);
+    for (int i = 0; i < SPAN_COUNT; i++)
+        span_reset(&recorder->spans[i], &session->stack);
     if (recorder->options->on_region)
         recorder->options->on_region(recorder->options->context, recording->regions.count - 1,
                                      list_last(&recording->regions));

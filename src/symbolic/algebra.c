@@ -134,11 +134,11 @@ static Word as_summand(Formula *formula, const Word *word, const Word *partner) 
 }
 
 static Word add_product(Formula *formula, Word sum, Tag x, Tag w) {
+    bool is_first_use = !tag_is_dynamic(w) && !formula_knows_weight(formula, w, formula->lane);
+    if (is_first_use)
+        formula->weight_marks[w] = formula->mark - formula->lane;
     // A repeated weight scales a pool's window, all of whose elements are needed.
-    if (tag_is_dynamic(w) || formula->weight_epochs[w] != formula->epoch ||
-        (sum.count > 0 && sum.last_w == w)) {
-        if (!tag_is_dynamic(w))
-            formula->weight_epochs[w] = formula->epoch;
+    if (is_first_use || tag_is_dynamic(w) || (sum.count > 0 && sum.last_w == w)) {
         sum.tag = formula_node(formula, EXPR_TERM, x, w, sum.tag);
         return sum;
     }
@@ -252,6 +252,8 @@ static Tag blend(Formula *formula, Tag control, Tag if_set, Tag if_clear, int de
 Tag algebra_blend(Formula *formula, Tag control, Tag if_set, Tag if_clear) {
     return blend(formula, control, if_set, if_clear, 0);
 }
+
+
 
 Tag algebra_opaque(Formula *formula, Tag a, Tag b, uint32_t site) {
     Tag first = tag_is_dynamic(a) ? a : b;

@@ -72,5 +72,7 @@ typedef enum { BITWISE_AND, BITWISE_AND_NOT, BITWISE_OR, BITWISE_XOR } Bitwise;
 Tag algebra_bitwise(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site);
 Tag algebra_opaque(Formula *formula, Tag a, Tag b, uint32_t site);
 
+
+
 // What an operator computes.
 float algebra_evaluate(ExprOp op, float a, float b);

@@ -5,6 +5,7 @@
 #include "support/bits.h"
 
 enum {
+    FIRST_MARK = 2 * LANES_IN_MARK - 1,
     RECENT_NODES = 1 << 20,
     MAX_NODES = 1 << 29,
     MAX_CONSTANTS = 1 << 30,
@@ -33,13 +34,13 @@ static Tag add_block(Formula *formula, ConstantBlock block) {
 }
 
 bool formula_init(Formula *formula) {
-    *formula = (Formula){.epoch = 1, .recent_nodes = calloc(RECENT_NODES, sizeof(uint32_t))};
-    void *epochs = mmap(NULL, MAX_CONSTANTS, PROT_READ | PROT_WRITE,
+    *formula = (Formula){.mark = FIRST_MARK, .recent_nodes = calloc(RECENT_NODES, sizeof(uint32_t))};
+    void *marks = mmap(NULL, MAX_CONSTANTS, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    formula->weight_epochs = epochs == MAP_FAILED ? NULL : epochs;
+    formula->weight_marks = marks == MAP_FAILED ? NULL : marks;
     // The first block only gives TAG_ZERO its bits.
     add_block(formula, (ConstantBlock){.words = calloc(TAG_BLOCK, sizeof(uint32_t))});
-    return formula->recent_nodes && formula->weight_epochs && !formula->exhausted;
+    return formula->recent_nodes && formula->weight_marks && !formula->exhausted;
 }
 
 void formula_free(Formula *formula) {
@@ -54,8 +55,8 @@ void formula_free(Formula *formula) {
     list_free(&formula->sites);
     map_free(&formula->literals);
     free(formula->recent_nodes);
-    if (formula->weight_epochs)
-        munmap(formula->weight_epochs, MAX_CONSTANTS);
+    if (formula->weight_marks)
+        munmap(formula->weight_marks, MAX_CONSTANTS);
 }
 
 void formula_begin_region(Formula *formula) {
@@ -64,9 +65,10 @@ void formula_begin_region(Formula *formula) {
         return;
     list_free(&formula->nodes);
     list_free(&formula->node_ops);
-    if (++formula->epoch == 0) {
-        madvise(formula->weight_epochs, MAX_CONSTANTS, MADV_DONTNEED);
-        formula->epoch = 1;
+    formula->mark += LANES_IN_MARK;
+    if (formula->mark < FIRST_MARK) {
+        madvise(formula->weight_marks, MAX_CONSTANTS, MADV_DONTNEED);
+        formula->mark = FIRST_MARK;
     }
 }
 
@@ -74,7 +76,7 @@ void formula_release_weights(Formula *formula, size_t first) {
     for (size_t i = first; i < formula->nodes.count; i++) {
         Tag weight = formula->nodes.items[i].b;
         if ((formula->node_ops.items[i] & NODE_OP_MASK) == EXPR_TERM && !tag_is_dynamic(weight))
-            formula->weight_epochs[weight] = 0;
+            formula->weight_marks[weight] = 0;
     }
 }
 

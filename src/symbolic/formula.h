@@ -86,7 +86,7 @@ typedef struct {
     char what[80];
 } Site;
 
-enum { NODE_IS_FACTOR = 0x80, NODE_OP_MASK = 0x7f };
+enum { NODE_IS_FACTOR = 0x80, NODE_OP_MASK = 0x7f, LANES_IN_MARK = 8 };
 
 typedef struct {
     LIST(Expr) nodes;
@@ -98,9 +98,12 @@ typedef struct {
     size_t expression_count;
     Map literals;
 
-    // weight_epochs[w] == epoch once a product with the constant w has been kept in this region.
-    uint8_t *weight_epochs;
-    uint8_t epoch;
+    // A product is kept unless its weight has been kept before, in this region, in the same lane
+    // or a lower one. The top lanes of a vector may work on weights that lie past the end of a row,
+    // for a result that is thrown away, and that must not count as their use.
+    uint8_t *weight_marks; // by constant: `mark` less the lowest such lane
+    uint8_t mark;          // grows by LANES_IN_MARK with each region
+    uint8_t lane;          // of the addition under way
 
     LIST(Site) sites;
 
@@ -130,6 +133,9 @@ Tag formula_constant_expression(Formula *formula, ExprOp op, Tag a, Tag b, float
 
 static inline uint32_t formula_bits(const Formula *formula, Tag constant) {
     return formula->constants.items[constant / TAG_BLOCK].words[constant % TAG_BLOCK];
+}
+static inline bool formula_knows_weight(const Formula *formula, Tag weight, int lane) {
+    return formula->weight_marks[weight] + lane >= formula->mark;
 }
 // Where the program kept a constant; 0 for a literal or a computed one.
 uint64_t formula_address(const Formula *formula, Tag constant);

@@ -14,6 +14,11 @@ typedef struct {
     float a, b;
 } Arguments;
 
+typedef struct {
+    float result;
+    bool is_opaque; // some probe so far has met a step that has no formula
+} Outcome;
+
 static const Arguments FIRST_PROBES[] = {{0.7F, 1.3F}, {2.6F, 0.4F}, {1.2F, 2.5F}};
 
 // The argument counts as tensor data, so that the branches on it can be told from the others.
@@ -47,14 +52,14 @@ static bool has_side_effects(const Machine *machine, const Trial *trial) {
     return false;
 }
 
-static bool call(Machine *machine, const Block *block, bool is_double, Arguments arguments,
-                 float *result) {
+static bool call(Machine *machine, const Block *block, bool is_double, Arguments arguments, Outcome *outcome) {
     Cpu *cpu = &machine->cpu;
+    uint64_t stack = (cpu->general[RSP] - RED_ZONE) & ~(uint64_t)15;
+    require_mapped(machine, stack - 8, 8);
     Trial trial;
     trial_begin(machine, &trial, MODE_PROBE);
     set_argument(cpu, 0, arguments.a, is_double);
     set_argument(cpu, 1, arguments.b, is_double);
-    uint64_t stack = (cpu->general[RSP] - RED_ZONE) & ~(uint64_t)15;
     store_integer(machine, stack - 8, 8, RETURN_MARK, 0);
     cpu->general[RSP] = stack - 8;
     cpu->rip = block->address;
@@ -62,7 +67,9 @@ static bool call(Machine *machine, const Block *block, bool is_double, Arguments
     bool ok =
         trial_run(machine, (Position){RETURN_MARK, stack}, MAX_FUNCTION_STEPS, NULL, &steps) &&
         !has_side_effects(machine, &trial);
-    *result = get_number(cpu, 0, is_double);
+    outcome->result = get_number(cpu, 0, is_double);
+    for (size_t i = trial.node_mark; i < machine->formula.nodes.count; i++)
+        outcome->is_opaque |= formula_op(&machine->formula, FIRST_NODE + (Tag)i) == EXPR_OPAQUE;
     trial_erase(machine, &trial);
     trial_end(machine, &trial);
     return ok;
@@ -96,31 +103,30 @@ static bool take_coverage(Machine *machine) {
 }
 
 static ExprOp guess(Machine *machine, const Block *block, bool is_double) {
-    float results[COUNT_OF(FIRST_PROBES)];
+    Outcome outcomes[COUNT_OF(FIRST_PROBES)] = {0};
     for (size_t i = 0; i < COUNT_OF(FIRST_PROBES); i++)
-        if (!call(machine, block, is_double, FIRST_PROBES[i], &results[i]))
+        if (!call(machine, block, is_double, FIRST_PROBES[i], &outcomes[i]))
             return EXPR_WORD;
     for (size_t k = 0; k < COUNT_OF(FUNCTIONS); k++) {
         bool fits = true;
         for (size_t i = 0; i < COUNT_OF(FIRST_PROBES); i++)
-            fits &= agrees(FUNCTIONS[k], FIRST_PROBES[i], results[i]);
+            fits &= agrees(FUNCTIONS[k], FIRST_PROBES[i], outcomes[i].result);
         if (fits)
             return FUNCTIONS[k];
     }
     return EXPR_WORD;
 }
 
-// Probes never hit a trigger value. So unless the code is the system's own, they must also have
-// taken every branch on the argument both ways.
+// Probes never hit a trigger value. So code that is not the system's own is interpreted if it can
+// be, and otherwise the probes must have taken every branch on the argument both ways.
 static ExprOp identify(Machine *machine, const Block *block, bool is_double) {
     ExprOp op = guess(machine, block, is_double);
-    for (int i = 0; op != EXPR_WORD && i < GRID_POINTS; i++) {
-        float result;
-        if (!call(machine, block, is_double, wide_probe(i), &result) ||
-            !agrees(op, wide_probe(i), result))
+    Outcome outcome = {0};
+    for (int i = 0; op != EXPR_WORD && i < GRID_POINTS; i++)
+        if (!call(machine, block, is_double, wide_probe(i), &outcome) ||
+            !agrees(op, wide_probe(i), outcome.result))
             op = EXPR_WORD;
-    }
-    if (take_coverage(machine) || op == EXPR_WORD)
+    if ((take_coverage(machine) && outcome.is_opaque) || op == EXPR_WORD)
         return op;
     const Module *module = modules_find(machine->modules, machine->memory.thread, block->address);
     return module && module->is_system_library ? op : EXPR_WORD;

@@ -237,6 +237,7 @@ void run_generic(Machine *machine, Instruction *instruction) {
     const StubFrame *frame = stub_frame(machine->stubs);
     uint32_t flags = frame->flags & STATUS_FLAGS;
     collect_results(&execution, frame);
+    machine->formula.lane = 0;
     generic->rule(&execution);
     if (machine->mode == MODE_PROBE)
         rules_note_choices(&execution);

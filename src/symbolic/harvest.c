@@ -2,7 +2,7 @@
 #include "support/bits.h"
 #include "symbolic/interpreter.h"
 
-enum { DEAD_STACK = 1 << 20 };
+enum { RED_ZONE = 128, DEAD_STACK = 1 << 20 };
 
 static bool unreachable_range(const Machine *machine, Error *error) {
     return machine_has_room(machine, error) &&
@@ -83,8 +83,10 @@ static void harvest_registers(Machine *machine, size_t thread) {
 }
 
 static bool is_dead_stack(Machine *machine, uint64_t address) {
+    // A function may keep data just below the stack pointer, but not across a call.
+    uint64_t live_below = machine->has_just_returned ? 0 : RED_ZONE;
     for (size_t i = 0; i < machine->threads.count; i++)
-        if (cpu_of(machine, i)->general[RSP] - address - 1 < DEAD_STACK)
+        if (cpu_of(machine, i)->general[RSP] - live_below - address - 1 < DEAD_STACK)
             return true;
     return false;
 }

@@ -68,6 +68,15 @@ ALWAYS_INLINE bool bad_address(const Machine *machine, const Instruction *instru
     return form != REGISTER_REGISTER && address_is_dynamic(&machine->cpu, instruction);
 }
 
+// A tag for the zero in a register's upper word, which says that the lower one was zero-extended.
+enum { TAG_ABOVE_SMALL_NUMBER = TAG_UNNAMED + 1 };
+
+// stdio compares the first byte of each buffer with EOF, which no byte can equal.
+static bool is_foregone(const Cpu *cpu, const Instruction *instruction) {
+    return instruction->right == ZERO_REGISTER && (int32_t)instruction->immediate == -1 &&
+           cpu->general_tags[instruction->left] >> 32 == TAG_ABOVE_SMALL_NUMBER && cpu->general[instruction->left] <= UINT16_MAX;
+}
+
 ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Operation operation,
                               Form form, size_t size) {
     Cpu *cpu = &machine->cpu;
@@ -79,6 +88,8 @@ ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Operat
                                             : cpu->general[instruction->left];
     if (((left_tags | right_tags) & DYNAMIC_IN_PAIR) || bad_address(machine, instruction, form)) {
         run_generic(machine, instruction);
+        if (operation == CMP && size == 4 && form == REGISTER_REGISTER && is_foregone(cpu, instruction))
+            keep_dynamic_flags(cpu, FLAG_PARITY | FLAG_ADJUST);
         return;
     }
     uint64_t result = compute(cpu, operation, size, left, right);
@@ -145,10 +156,14 @@ ALWAYS_INLINE void extend(Machine *machine, Instruction *instruction, bool with_
     uint64_t value = read_any_source(machine, instruction, instruction->source_size, &tags);
     value = with_sign ? (uint64_t)sign_extend(value, instruction->source_size)
                       : value & size_mask(instruction->source_size);
-    if (tags & DYNAMIC_IN_PAIR)
-        run_generic(machine, instruction);
-    else
+    if (!(tags & DYNAMIC_IN_PAIR)) {
         set_general(&machine->cpu, instruction->target, instruction->size, value, 0);
+        return;
+    }
+    run_generic(machine, instruction);
+    uint64_t *result = &machine->cpu.general_tags[instruction->target];
+    if (!with_sign)
+        *result = (uint64_t)TAG_ABOVE_SMALL_NUMBER << 32 | (Tag)*result;
 }
 
 static void run_zero_extend(Machine *machine, Instruction *instruction) {

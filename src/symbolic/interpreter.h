@@ -12,6 +12,7 @@ enum { IN_MEMORY = VECTOR_COUNT, VECTOR_SLOTS };
 enum {
     FLAG_CARRY = 1,
     FLAG_PARITY = 4,
+    FLAG_ADJUST = 0x10,
     FLAG_ZERO = 0x40,
     FLAG_SIGN = 0x80,
     FLAG_DIRECTION = 0x400,
@@ -139,6 +140,7 @@ struct Machine {
     StubArea *stubs;
     LIST(Instruction *) probed_branches;
 
+    bool has_just_returned; // at the latest pause
     uint32_t region;
     Harvest harvest;
 };

@@ -95,6 +95,9 @@ bool kernel_step(Machine *machine, Pause *pause, Error *error) {
     for (int i = 0; i < decoded.info.operand_count; i++)
         if (decoded.operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_READ)
             taint = taint_of_operand(machine, &decoded.operands[i], taint);
+    const ZydisAccessedFlags *flags = decoded.info.cpu_flags;
+    if (flags && (flags->tested & dynamic_flags(&machine->cpu)))
+        taint = machine_taint(machine, taint, machine_flags_taint(machine));
     const char *name = ZydisMnemonicGetString(decoded.info.mnemonic);
     const char *extension = ZydisISAExtGetString(decoded.info.meta.isa_ext);
     if (decoded.info.encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX)
@@ -110,8 +113,9 @@ bool kernel_step(Machine *machine, Pause *pause, Error *error) {
         snprintf(what, sizeof what, "tensor data in an unsupported instruction (%s)", name);
         machine_hazard(machine, instruction, what, taint);
     }
-    if (decoded.info.cpu_flags && decoded.info.cpu_flags->modified)
-        machine->cpu.flags_origin = FLAGS_CONCRETE;
+    uint32_t written = flags ? flags->modified | flags->set_0 | flags->set_1 | flags->undefined : 0;
+    if (written)
+        keep_dynamic_flags(&machine->cpu, dynamic_flags(&machine->cpu) & ~written);
     Stop stop = {0};
     return run_for_real(machine, false, &stop, pause, error);
 }

@@ -136,6 +136,7 @@ static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
         pause->happened = machine->requests & reported;
         machine->requests &= WANTS_YIELD;
         if (pause->happened) {
+            machine->has_just_returned = pause->happened & HAPPENED_RETURN;
             pause->thread = thread->id;
             pause->address = machine->cpu.rip;
             pause->stack = machine->cpu.general[RSP];

@@ -17,8 +17,8 @@ static void enter_side(const Fork *fork, bool taken) {
         taken ? (uint64_t)fork->branch->immediate : fork->branch->address + fork->branch->length;
 }
 
-// The nearest place that both sides come to.
-static bool find_meeting(Fork *fork) {
+// The nearest place that both sides come to, at least `distance` instructions away in all.
+static bool find_meeting(Fork *fork, int distance) {
     Machine *machine = fork->machine;
     Position paths[2][MAX_SIDE_STEPS];
     int lengths[2];
@@ -31,7 +31,7 @@ static bool find_meeting(Fork *fork) {
     int best = 2 * MAX_SIDE_STEPS;
     for (int i = 0; i < lengths[0]; i++) {
         for (int k = 0; k < lengths[1] && i + k < best; k++) {
-            if (paths[0][i].address != paths[1][k].address ||
+            if (i + k < distance || paths[0][i].address != paths[1][k].address ||
                 paths[0][i].stack != paths[1][k].stack)
                 continue;
             best = i + k;
@@ -83,7 +83,7 @@ static void merge_registers(Fork *fork, const Cpu *other) {
         }
     }
     bool same_flags =
-        cpu->flags_origin == other->flags_origin && cpu->status_flags == other->status_flags &&
+        cpu->flags_origin == other->flags_origin && dynamic_flags(cpu) == dynamic_flags(other) && cpu->status_flags == other->status_flags &&
         (cpu->flags_origin == FLAGS_CONCRETE ||
          memcmp(cpu->flags_operands, other->flags_operands, sizeof cpu->flags_operands) == 0);
     if (!same_flags) {
@@ -154,8 +154,10 @@ bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bo
     machine->merge_depth++;
     trial_begin(machine, &fork.trial, MODE_SIDE);
     // The sides nearly always meet where they did last time.
-    bool merged = (branch->merge_steps > 0 && run_both_sides(&fork)) ||
-                  (find_meeting(&fork) && run_both_sides(&fork));
+    bool merged = branch->merge_steps > 0 && run_both_sides(&fork);
+    // With further branches on a side, the nearest place may not lie on every way through it.
+    for (int distance = 0; !merged && distance < MAX_SIDE_STEPS && find_meeting(&fork, distance); distance = 3 * distance + 12)
+        merged = run_both_sides(&fork);
     trial_end(machine, &fork.trial);
     machine->merge_depth--;
     return merged;

@@ -49,14 +49,13 @@ ALWAYS_INLINE void note_product(Formula *formula, __m128i x, __m128i w, bool sca
         formula->last_factor = first;
 }
 
+// The formula's lane is that of the half's first word.
 ALWAYS_INLINE bool weights_are_known(const Formula *formula, __m128i w, bool scalar) {
-    const uint8_t *epochs = formula->weight_epochs;
-    unsigned differs = epochs[_mm_cvtsi128_si32(w)] ^ formula->epoch;
-    if (!scalar)
-        differs |= (epochs[_mm_extract_epi32(w, 1)] ^ formula->epoch) |
-                   (epochs[_mm_extract_epi32(w, 2)] ^ formula->epoch) |
-                   (epochs[_mm_extract_epi32(w, 3)] ^ formula->epoch);
-    return differs == 0;
+    int lane = formula->lane;
+    return formula_knows_weight(formula, (Tag)_mm_cvtsi128_si32(w), lane) &&
+           (scalar || (formula_knows_weight(formula, (Tag)_mm_extract_epi32(w, 1), lane + 1) &&
+                       formula_knows_weight(formula, (Tag)_mm_extract_epi32(w, 2), lane + 2) &&
+                       formula_knows_weight(formula, (Tag)_mm_extract_epi32(w, 3), lane + 3)));
 }
 
 static void mark_factors(Formula *formula, __m128i x, int count) {
@@ -112,7 +111,7 @@ static void by_lanes(Formula *formula, Operation operation, Half *out, const Hal
         half_copy(&result, kept);
     uint32_t values[HALF_WORDS];
     memcpy(values, &bits, sizeof values);
-    for (int lane = 0; lane < (scalar ? 1 : HALF_WORDS); lane++) {
+    for (int lane = 0; lane < (scalar ? 1 : HALF_WORDS); lane++, formula->lane++) {
         Word a = half_word(operands[0], lane);
         Word b = half_word(operands[1], lane);
         Word word = operation == ADD ? word_add(formula, &a, &b) : word_multiply(formula, &a, &b);
@@ -191,9 +190,10 @@ ALWAYS_INLINE void run(Machine *machine, Instruction *instruction, Operation ope
     const Vector *b = &vectors[instruction->right];
     const Vector *c = operation == MULTIPLY_ADD ? &vectors[instruction->addend] : b;
 #pragma GCC unroll 2
-    for (size_t i = 0; i * HALF_BYTES < size; i++)
-        on_half(&machine->formula, operation, &out->halves[i], &a->halves[i], &b->halves[i],
-                &c->halves[i], size == 4);
+    for (size_t i = 0; i * HALF_BYTES < size; i++) {
+machine->formula.lane = (uint8_t)(i * HALF_WORDS);
+on_half(&machine->formula, operation, &out->halves[i], &a->halves[i], &b->halves[i], &c->halves[i], size == 4);
+}
     if (size <= HALF_BYTES && instruction->clears_upper)
         half_clear(&out->halves[1]);
 }

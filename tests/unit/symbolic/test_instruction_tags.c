@@ -70,7 +70,7 @@ static Tag new_weight(Case *test) {
         formula_name_word(formula, WEIGHT_ADDRESS + 4 * random_below(test->random, 1 << 20),
                           bits_of_float(random_number(test->random)));
     if (!one_in(test->random, 16))
-        formula->weight_epochs[weight] = formula->epoch;
+        formula->weight_marks[weight] = formula->mark;
     return weight;
 }
 
