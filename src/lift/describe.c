@@ -62,7 +62,7 @@ static void put_tag(Writer *writer, Tag tag, int depth) {
     } else {
         Tag operands[3];
         int count = formula_operands(formula, tag, operands);
-        bool is_opaque = op == EXPR_OPAQUE;
+        bool is_opaque = op_is_opaque(op);
         put(writer, "%s(",
             is_opaque ? formula->sites.items[formula_expr(formula, tag).c].what
                       : formula_op_name(op));

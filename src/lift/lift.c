@@ -2,6 +2,8 @@
 // become one operator, whatever loops, tiles or calls computed them.
 #include "lift/lift.h"
 
+#include <math.h>
+
 #include "lift/ops.h"
 #include "lift/region_nodes.h"
 
@@ -31,7 +33,7 @@ static void fields_of(const Formula *formula, size_t index, Tag fields[3]) {
     Expr node = formula->nodes.items[index];
     fields[0] = op == EXPR_ELIDED ? TAG_ZERO : node.a;
     fields[1] = node.b;
-    fields[2] = op == EXPR_OPAQUE ? TAG_ZERO : node.c;
+    fields[2] = op_is_opaque(op) ? TAG_ZERO : node.c;
 }
 
 // With `defers_links`, a root that a longer chain went on from waits: it is probably a spill.
@@ -83,8 +85,7 @@ static Keyed *order_by_level(RegionNodes *nodes, size_t *count) {
         }
         nodes->states[i] = level;
         if (nodes->flags[i] & NODE_IS_NEEDED)
-            order[found++] =
-                (Keyed){(uint64_t)level << 8 | (chain_kind(op) ? chain_kind(op) : op), (uint32_t)i};
+            order[found++] = (Keyed){(uint64_t)level << 8 | (chain_kind(op) ? chain_kind(op) : op), (uint32_t)i};
     }
     sort_keyed(nodes->lifter, order, *count);
     return order;
@@ -115,20 +116,55 @@ static void lift_elementwise(RegionNodes *nodes, ExprOp op, const Keyed *members
         nodes->states[members[i].item] = tables[0][i];
 }
 
+// Where a divisor varies with the position, as a padded pool's does, compilers multiply instead at
+// the positions where that is exact. Those are turned back, so that the tensor stays in one piece.
+static void restore_divisions(RegionNodes *nodes, Keyed *members, size_t count) {
+    Formula *formula = nodes->lifter->formula;
+    const Tensors *tensors = nodes->lifter->tensors;
+    bool *is_divided = NULL;
+    for (size_t i = count; i-- > 0;) {
+        Expr *node = &formula->nodes.items[members[i].item];
+        ExprOp op = members[i].key & 0xff;
+        bool swaps = op == EXPR_MUL && !tag_is_dynamic(node->a);
+        Tag operand = swaps ? node->b : node->a;
+        Tag constant = swaps ? node->a : node->b;
+        Tag element = op == EXPR_MUL || op == EXPR_DIV ? lifted_tag(nodes, operand) : TAG_ZERO;
+        if (!tag_is_dynamic(element) || is_unlifted(element) || tag_is_dynamic(constant))
+            continue;
+        if (op == EXPR_DIV) {
+            is_divided = is_divided ? is_divided : scratch(nodes->lifter, bool, tensors->all.count);
+            is_divided[tensor_number(tensors, element)] = true;
+            continue;
+        }
+        float factor = float_of_bits(formula_bits(formula, constant));
+        int exponent;
+        if (is_divided && is_divided[tensor_number(tensors, element)] && frexpf(factor, &exponent) == 0.5F && isnormal(1 / factor)) {
+            *node = (Expr){operand, formula_literal(formula, bits_of_float(1 / factor)), 0};
+            members[i].key += EXPR_DIV - EXPR_MUL;
+        }
+    }
+    sort_keyed(nodes->lifter, members, count);
+}
+
 static void lift_needed(RegionNodes *nodes) {
     Lifter *lifter = nodes->lifter;
     ArenaMark mark = arena_mark(&lifter->arena);
     size_t count;
-    const Keyed *order = order_by_level(nodes, &count);
-    for (size_t begin = 0, end; begin < count; begin = end) {
+    Keyed *order = order_by_level(nodes, &count);
+    for (size_t begin = 0, end, level_end = 0; begin < count; begin = end) {
+        if (begin == level_end) {
+            while (level_end < count && order[level_end].key >> 8 == order[begin].key >> 8)
+                level_end++;
+            restore_divisions(nodes, order + begin, level_end - begin);
+        }
         end = keyed_run_end(order, begin, count);
         ArenaMark level_mark = arena_mark(&lifter->arena);
         ExprOp op = order[begin].key & 0xff;
         if (chain_kind(op))
             chains_lift(nodes, op, order + begin, end - begin);
-        else if (op != EXPR_OPAQUE)
+        else if (!op_is_opaque(op))
             lift_elementwise(nodes, op, order + begin, end - begin);
-        for (size_t i = begin; op == EXPR_OPAQUE && i < end; i++)
+        for (size_t i = begin; op_is_opaque(op) && i < end; i++)
             nodes->states[order[i].item] = unlifted(UNLIFTED_OPAQUE);
         arena_release(&lifter->arena, level_mark);
     }

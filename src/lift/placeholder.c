@@ -89,7 +89,7 @@ static void write_note(const Placeholders *placeholders, Tag example, Tag cause,
                      sizeof note->formula);
     if (context->reason) {
         snprintf(note->reason, sizeof note->reason, "%s", context->reason);
-    } else if (formula_op(lifter->formula, cause) == EXPR_OPAQUE) {
+    } else if (op_is_opaque(formula_op(lifter->formula, cause))) {
         const Site *site = &lifter->formula->sites.items[formula_expr(lifter->formula, cause).c];
         CodeAddress code = modules_locate(context->modules, context->thread, site->address);
         snprintf(note->reason, sizeof note->reason, "no formula for %.24s on tensor data at %s",

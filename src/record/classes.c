@@ -110,7 +110,7 @@ static uint64_t classify(Update *update, Tag tag, int *layer) {
     int count = formula_operands(update->formula, tag, operands);
     uint64_t hash = op;
     uint64_t deepest = 0;
-    update->is_murky = op == EXPR_OPAQUE;
+    update->is_murky = op_is_opaque(op);
     for (int i = 0; i < count; i++) {
         update->is_murky |= tag_is_node(operands[i]) && update->classes->murky.items[operands[i] - FIRST_NODE];
         *layer = (int)max_of(*layer, layer_of(update, operands[i]));

@@ -36,7 +36,7 @@ static bool record_well(const Subject *subject, RecordOptions options, Recording
     if (options.on_start)
         options.on_start(options.context, subject);
     for (;; options.lists_cuts = true) {
-        bool may_be_cut_wrongly;
+        bool may_be_cut_wrongly = false;
         recording_free(recording);
         if (!record(subject, &options, recording, error) ||
             (!recording->was_cut_wrongly &&

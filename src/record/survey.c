@@ -11,6 +11,7 @@ typedef struct {
     Cut cut;
     int depth;
     uint64_t work; // of the stretch before it
+    bool is_clean; // no result is likely to be only in a register
 } Gap;
 
 typedef struct {
@@ -29,7 +30,7 @@ static bool note_place(Survey *survey) {
         return true;
     Gap gap = {{pause->address, pause->total_hits},
                call_stack_depth(&survey->session->stack),
-               survey->open_work};
+               survey->open_work, pause->has_stored || (pause->happened & HAPPENED_RETURN)};
     if (survey->open_work > 0) {
         if (survey->gaps.count == MAX_GAPS)
             return true;
@@ -39,7 +40,7 @@ static bool note_place(Survey *survey) {
     }
     Gap *last = survey->gaps.count > 0 ? list_last(&survey->gaps) : NULL;
     if (last && (gap.depth < last->depth || (gap.depth == last->depth && survey->has_moved))) {
-        *last = (Gap){gap.cut, gap.depth, last->work};
+        *last = (Gap){gap.cut, gap.depth, last->work, gap.is_clean};
         survey->has_moved = false;
     }
     return true;
@@ -89,7 +90,7 @@ static bool list_cuts(const Survey *survey, const bool *is_split, Plan *plan) {
     uint64_t work = 0;
     for (size_t i = 0; i < survey->gaps.count; i++) {
         work += survey->gaps.items[i].work;
-        if (is_split[i] || (work < 2 && i + 1 < survey->gaps.count))
+        if (is_split[i] || !survey->gaps.items[i].is_clean || (work < 2 && i + 1 < survey->gaps.count))
             continue;
         work = 0;
         if (!list_push(&plan->cuts, survey->gaps.items[i].cut))

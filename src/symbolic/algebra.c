@@ -17,7 +17,14 @@ static bool has_bits(const Formula *formula, Tag tag, uint32_t bits) {
     return !tag_is_dynamic(tag) && formula_bits(formula, tag) == bits;
 }
 
+// Two copies of an unfinished sum may have been settled into separate nodes.
 static bool same_value(const Formula *formula, Tag a, Tag b) {
+    for (; a != b && tag_is_node(a) && tag_is_node(b); a = formula_expr(formula, a).c, b = formula_expr(formula, b).c) {
+        ExprOp op = formula_op(formula, a);
+        if ((op != EXPR_SAMPLE && op != EXPR_ELIDED && op != EXPR_MUL) || op != formula_op(formula, b) ||
+            formula_expr(formula, a).a != formula_expr(formula, b).a || formula_expr(formula, a).b != formula_expr(formula, b).b)
+            return false;
+    }
     return a == b || (!tag_is_dynamic(a) && has_bits(formula, b, formula_bits(formula, a)));
 }
 
@@ -116,10 +123,12 @@ Word word_multiply(Formula *formula, const Word *a, const Word *b) {
 
 // Turns a summand into a plain word, a sum, or a lone product that has a dynamic factor first.
 static Word as_summand(Formula *formula, const Word *word, const Word *partner) {
-    if (word->count != LONE_PRODUCT)
+    // A product becomes a node when it passes through a general register.
+    bool was_settled = word->count == 0 && tag_is_node(word->tag) && formula_op(formula, word->tag) == EXPR_MUL;
+    if (word->count != LONE_PRODUCT && !was_settled)
         return word->count ? *word : word_of(0, word_settle(formula, word));
-    Tag x = word->last_x;
-    Tag w = word->last_w;
+    Tag x = was_settled ? formula_expr(formula, word->tag).a : word->last_x;
+    Tag w = was_settled ? formula_expr(formula, word->tag).b : word->last_w;
     if (x == TAG_ZERO || w == TAG_ZERO)
         return word_of(0, TAG_ZERO);
     if (tag_is_dynamic(x | w))
@@ -254,6 +263,18 @@ Tag algebra_blend(Formula *formula, Tag control, Tag if_set, Tag if_clear) {
 }
 
 
+
+Condition algebra_sign(Formula *formula, Tag tag) {
+    if (!tag_is_dynamic(tag))
+        return (Condition){TAG_ZERO, formula_bits(formula, tag) & SIGN_BIT};
+    if (is_masked(formula, tag)) {
+        Expr mask = formula_expr(formula, tag);
+        if (!tag_is_dynamic(mask.b | mask.c) && (formula_bits(formula, mask.b) ^ formula_bits(formula, mask.c)) & SIGN_BIT)
+            return (Condition){mask.a, formula_bits(formula, mask.c) & SIGN_BIT};
+    }
+    Tag one = formula_literal(formula, bits_of_float(1));
+    return (Condition){algebra_apply(formula, EXPR_LESS, TAG_ZERO, algebra_blend(formula, tag, one, TAG_ZERO)), false};
+}
 
 Tag algebra_opaque(Formula *formula, Tag a, Tag b, uint32_t site) {
     Tag first = tag_is_dynamic(a) ? a : b;

@@ -63,6 +63,8 @@ typedef struct {
 Tag algebra_select(Formula *formula, Condition condition, Tag if_true, Tag if_false);
 // All ones where the condition holds.
 Tag algebra_mask(Formula *formula, Condition condition);
+// Whether the sign bit is set.
+Condition algebra_sign(Formula *formula, Tag tag);
 // Chooses by the sign bit of `control`.
 Tag algebra_blend(Formula *formula, Tag control, Tag if_set, Tag if_clear);
 

@@ -147,7 +147,7 @@ Tag formula_node(Formula *formula, ExprOp op, Tag a, Tag b, Tag c) {
     formula->dynamic_work++;
     if (is_shared(op)) {
         // Close operands share cache lines of the table.
-        uint32_t *recent = &formula->recent_nodes[(a + 5 * b + 3 * c + op * 40503U) % RECENT_NODES];
+        uint32_t *recent = &formula->recent_nodes[(a + 40507U * b + 3 * c + op * 65599U) % RECENT_NODES];
         if (*recent < count) {
             Expr known = formula->nodes.items[*recent];
             if (known.a == a && known.b == b && known.c == c &&

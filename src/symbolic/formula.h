@@ -59,6 +59,7 @@ static inline bool tag_is_node(Tag tag) {
     X(EXPR_LESS, "less", 3)                                                                      \
     X(EXPR_EQUAL, "equal", 3)                                                                    \
     X(EXPR_SELECT, "select", 7) /* a ? b : c */                                                  \
+    X(EXPR_SIGNS, "signs", 3) /* the sign bit of a, below those of b; opaque but to a branch */ \
     X(EXPR_OPAQUE, "opaque", 3) /* depends on a and b in a way that we cannot state; c is a Site \
                                  */
 
@@ -154,6 +155,9 @@ const char *formula_op_name(ExprOp op);
 
 static inline bool op_is_sum(ExprOp op) {
     return op >= EXPR_TERM && op <= EXPR_ADD;
+}
+static inline bool op_is_opaque(ExprOp op) {
+    return op == EXPR_OPAQUE || op == EXPR_SIGNS;
 }
 static inline bool op_is_product(ExprOp op) {
     return op == EXPR_TERM || op == EXPR_SAMPLE;

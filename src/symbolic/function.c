@@ -69,7 +69,7 @@ static bool call(Machine *machine, const Block *block, bool is_double, Arguments
         !has_side_effects(machine, &trial);
     outcome->result = get_number(cpu, 0, is_double);
     for (size_t i = trial.node_mark; i < machine->formula.nodes.count; i++)
-        outcome->is_opaque |= formula_op(&machine->formula, FIRST_NODE + (Tag)i) == EXPR_OPAQUE;
+        outcome->is_opaque |= op_is_opaque(formula_op(&machine->formula, FIRST_NODE + (Tag)i));
     trial_erase(machine, &trial);
     trial_end(machine, &trial);
     return ok;

@@ -77,6 +77,18 @@ static bool is_foregone(const Cpu *cpu, const Instruction *instruction) {
            cpu->general_tags[instruction->left] >> 32 == TAG_ABOVE_SMALL_NUMBER && cpu->general[instruction->left] <= UINT16_MAX;
 }
 
+static void note_mask_test(Machine *machine, const Instruction *instruction, size_t size) {
+    Cpu *cpu = &machine->cpu;
+    Tag mask = (Tag)cpu->general_tags[instruction->left];
+    bool tests_itself = instruction->right == instruction->left && size == 1;
+    if (formula_op(&machine->formula, mask) != EXPR_SIGNS || (instruction->right != ZERO_REGISTER && !tests_itself))
+        return;
+    cpu->flags_origin = FLAGS_MASK_TESTED;
+    cpu->flags_operands[0] = mask;
+    cpu->flags_operands[1] = formula_literal(&machine->formula, tests_itself ? 0xff : (uint8_t)instruction->immediate);
+    cpu->tested_byte = size == 1;
+}
+
 ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Operation operation,
                               Form form, size_t size) {
     Cpu *cpu = &machine->cpu;
@@ -90,6 +102,8 @@ ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Operat
         run_generic(machine, instruction);
         if (operation == CMP && size == 4 && form == REGISTER_REGISTER && is_foregone(cpu, instruction))
             keep_dynamic_flags(cpu, FLAG_PARITY | FLAG_ADJUST);
+        if (operation == TEST && form == REGISTER_REGISTER)
+            note_mask_test(machine, instruction, size);
         return;
     }
     uint64_t result = compute(cpu, operation, size, left, right);

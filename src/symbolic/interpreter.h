@@ -23,6 +23,7 @@ enum {
 typedef enum {
     FLAGS_CONCRETE,
     FLAGS_COMPARED,
+    FLAGS_MASK_TESTED, // a bit of an EXPR_SIGNS node; the second operand is a literal of the bits
     FLAGS_OPAQUE,
     FLAGS_PARTLY_OPAQUE, // an instruction such as inc has replaced only some of them
 } FlagsOrigin;
@@ -37,6 +38,7 @@ typedef struct {
     FlagsOrigin flags_origin;
     Tag flags_operands[2]; // the floats that were compared, or the opaque node
     uint32_t opaque_flags; // which ones, if they are partly opaque
+    bool tested_byte; // so the sign flag is the mask's eighth bit
     Vector vectors[VECTOR_SLOTS];
 } Cpu;
 
@@ -297,7 +299,10 @@ ALWAYS_INLINE void store_integer(Machine *machine, uint64_t address, size_t size
     memcpy(page->tags + index, &tags, size);
     if (page->sums)
         memset(page->sums->planes[0] + index, 0, size);
-    machine->memory.dynamic_stores += tag_is_dynamic((Tag)tags);
+    if (tag_is_dynamic((Tag)tags)) {
+        machine->memory.dynamic_stores++;
+        machine->memory.work_at_store = machine->formula.dynamic_work;
+    }
 }
 
 ALWAYS_INLINE void load_half(Machine *machine, uint64_t address, size_t size, Half *half) {

@@ -137,6 +137,7 @@ static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
         machine->requests &= WANTS_YIELD;
         if (pause->happened) {
             machine->has_just_returned = pause->happened & HAPPENED_RETURN;
+            pause->has_stored = machine->memory.work_at_store == machine->formula.dynamic_work;
             pause->thread = thread->id;
             pause->address = machine->cpu.rip;
             pause->stack = machine->cpu.general[RSP];

@@ -172,6 +172,8 @@ static void store_aligned(Memory *memory, uint64_t address, const Word *word) {
         run_out(memory);
     put_word(page, index, word);
     memory->dynamic_stores += tag_is_dynamic(word->tag);
+    if (word_is_dynamic(word))
+        memory->work_at_store = memory->formula->dynamic_work;
 }
 
 Tag memory_load_bytes(Memory *memory, uint64_t address, void *bytes, size_t size, uint32_t site) {

@@ -47,6 +47,7 @@ typedef struct {
     uint32_t zeros[PAGE_WORDS];
 
     uint64_t dynamic_stores;
+    uint64_t work_at_store; // the formula's dynamic_work when tensor data may last have been stored
     int journal_users;
     Journal journal; // the words that were overwritten, while there is a user
 
@@ -152,6 +153,7 @@ ALWAYS_INLINE bool memory_try_store(Memory *memory, uint64_t address, size_t siz
     size_t index = address % PAGE_BYTES / 4;
     store_lanes(page->bytes + 4 * index, half->planes[PLANE_BITS], size);
     store_lanes(page->tags + index, half->planes[PLANE_TAG], size);
+    memory->work_at_store = memory->formula->dynamic_work;
     if (half->has_sums) {
 #pragma GCC unroll 5
         for (int plane = PLAIN_PLANES; plane < PLANE_TOTAL; plane++)

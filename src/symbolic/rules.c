@@ -374,6 +374,20 @@ void rules_note_choices(Execution *execution) {
     }
 }
 
+// Compilers branch on the bits of this mask one by one, as they would on single comparisons.
+static void rule_sign_mask(Execution *execution) {
+    Formula *formula = execution->formula;
+    int count = operand_words(&execution->generic->operands[1]);
+    bool is_dynamic = false;
+    for (int lane = 0; lane < count; lane++)
+        is_dynamic |= word_is_dynamic(&execution->in[1][lane]);
+    Tag signs = TAG_ZERO;
+    for (int lane = count; is_dynamic && lane-- > 0;)
+        signs = formula_node(formula, EXPR_SIGNS, word_settle(formula, &execution->in[1][lane]), signs, current_site(execution));
+    if (is_dynamic)
+        execution->out[0][0].tag = signs;
+}
+
 typedef struct {
     const char *stem;
     Rule *rule;
@@ -417,6 +431,7 @@ static const Family OTHER_FAMILIES[] = {
     {"pxor", rule_bitwise, BITWISE_XOR},
     {"pblendvb", rule_blend, 0},
     {"pmovmskb", rule_byte_mask, 0},
+{"movmskps", rule_sign_mask, 0},
     {"cvtps2dq", rule_opaque_by_word, 0},
     {"cvttps2dq", rule_opaque_by_word, 0},
     {"cvtdq2ps", rule_opaque_by_word, 0},
