@@ -1,6 +1,9 @@
 // Gathers the filters that slide alike over the same channels into one Conv.
 #include "lift/filter_fit.h"
 
+// A view that leaves more of a filter's sums over than this has only found a part of it.
+static const double MOST_UNEXPLAINED = 0.6;
+
 // The filters that have one geometry under one view.
 typedef struct {
     Contraction *contraction;
@@ -56,14 +59,14 @@ static int make_window(Family *family) {
 
 static double fit(void *context, const MapView *view) {
     Family *family = context;
-    if (!filter_fit(&family->placing, family->example, view, &family->geometry))
+    if (!filter_fit(&family->placing, family->example, view, &family->geometry) || family->placing.unexplained > MOST_UNEXPLAINED)
         return DOES_NOT_FIT;
     family->view = *view;
-    int cuts = make_window(family);
+    double doubt = 3.0 * make_window(family) + 100 * family->placing.unexplained;
     // Rows that each go through a dense layer say nothing of a map.
     if (!view->is_own && view->block == CHANNELS_LAST && is_pointwise(family))
-        return view->rank == 1 ? 0 : DOES_NOT_FIT;
-    return window_oddness(&family->window, view, family->geometry.outputs) + 3.0 * cuts;
+        return view->rank == 1 ? doubt : DOES_NOT_FIT;
+    return window_oddness(&family->window, view, family->geometry.outputs) + doubt;
 }
 
 // Calls `body` with `use` set to the first use of each of the filter's weights.
@@ -237,7 +240,7 @@ static void emit(Family *family, Layer layer) {
                 uint32_t sum = filter->sums[m].item;
                 int64_t position =
                     filter_position(&family->placing, sum, &family->view, &family->geometry);
-                int64_t batch = family->placing.origins[sum].batch;
+                int64_t batch = family->placing.origins[sum].batch ;
                 int64_t index = rows ? (batch * area + position) * layer.count + i
                                      : (batch * layer.count + i) * area + position;
                 contraction->results[sum] =

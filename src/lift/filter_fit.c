@@ -1,6 +1,9 @@
 #include "lift/filter_fit.h"
 
-enum { MAX_PASSES = 16, UNPLACED = TAG_ZERO, PLACED = TAG_UNNAMED };
+// Spare lanes of a vector can leave a few sums of the wrong elements about.
+enum { MAX_PASSES = 16, STRAYS_ALLOWED = 4 };
+// What an origin has in place of a channel.
+enum { UNPLACED = TAG_ZERO, PLACED, STRAY };
 
 // The lowest and highest of some coordinates, and the largest step that reaches them all.
 typedef struct {
@@ -26,6 +29,16 @@ static MapPoint difference(MapPoint point, const MapPoint *other) {
     for (int axis = 0; axis < MAX_SPATIAL_RANK; axis++)
         point.at[axis] -= other->at[axis];
     return point;
+}
+
+static uint32_t best_known_sum(const Sums *sums, const Filter *filter) {
+    uint32_t best = filter->sums[0].item;
+    for (uint32_t m = 1; m < filter->sum_count; m++) {
+        uint32_t sum = filter->sums[m].item;
+        if (sums->starts[sum + 1] - sums->starts[sum] > sums->starts[best + 1] - sums->starts[best])
+            best = sum;
+    }
+    return best;
 }
 
 // Rules out most views at a glance: the products of one sum fill a box.
@@ -62,8 +75,7 @@ static Outcome place_sum(Placing *placing, uint32_t sum, const MapView *view, bo
         return SUM_CONFLICTS;
     if (!is_first)
         origin = difference(origin, &placing->taps[first_use_of(contraction, known)]);
-    origin.channel = PLACED;
-    placing->origins[sum] = origin;
+    for (int commits = 0; commits < 2; commits++) {
     for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++) {
         MapPoint point;
         MapPoint *tap = &placing->taps[first_use_of(contraction, i)];
@@ -73,8 +85,11 @@ static Outcome place_sum(Placing *placing, uint32_t sum, const MapView *view, bo
         if (point.batch != 0 ||
             (tap->channel != UNPLACED && memcmp(tap, &point, sizeof point) != 0))
             return SUM_CONFLICTS;
-        *tap = point;
-    }
+        if (commits)
+            *tap = point;
+    }}
+    origin.channel = PLACED;
+    placing->origins[sum] = origin;
     return SUM_PLACED;
 }
 
@@ -86,15 +101,21 @@ static bool place_sums(Placing *placing, const Filter *filter, const MapView *vi
         for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++)
             placing->taps[i].channel = UNPLACED;
     }
-    for (int pass = 0; pass < MAX_PASSES; pass++) {
+    uint32_t placed = place_sum(placing, best_known_sum(sums, filter), view, true) == SUM_PLACED;
+    uint32_t strays = 0;
+    for (int pass = 0; placed > 0 && pass < MAX_PASSES; pass++) {
         bool is_complete = true;
         for (uint32_t m = 0; m < filter->sum_count; m++) {
-            if (placing->origins[filter->sums[m].item].channel == PLACED)
+            if (placing->origins[filter->sums[m].item].channel != UNPLACED)
                 continue;
-            Outcome outcome = place_sum(placing, filter->sums[m].item, view, m == 0);
-            if (outcome == SUM_CONFLICTS)
+            Outcome outcome = place_sum(placing, filter->sums[m].item, view, false);
+            placed += outcome == SUM_PLACED;
+            is_complete &= outcome != SUM_WAITS;
+            if (outcome != SUM_CONFLICTS)
+                continue;
+            placing->origins[filter->sums[m].item].channel = STRAY;
+            if (++strays > placed + STRAYS_ALLOWED)
                 return false;
-            is_complete &= outcome == SUM_PLACED;
         }
         if (is_complete)
             return true;
@@ -102,16 +123,15 @@ static bool place_sums(Placing *placing, const Filter *filter, const MapView *vi
     return false;
 }
 
-// Measures the taps and origins, and shifts them so that the first tap is at the origin.
-static void measure_axis(Placing *placing, const Filter *filter, int axis, Geometry *geometry) {
+// Measures the taps, and shifts them and the origins so that the first tap is at the origin.
+static void measure_taps(Placing *placing, const Filter *filter, int axis, Geometry *geometry) {
     const Sums *sums = placing->contraction->sums;
     Spread taps = {0};
-    Spread origins = {0};
     for (int shifting = 0; shifting < 2; shifting++) {
         for (uint32_t m = 0; m < filter->sum_count; m++) {
             uint32_t sum = filter->sums[m].item;
             if (shifting)
-                spread_add(&origins, placing->origins[sum].at[axis] += (int32_t)taps.low);
+                placing->origins[sum].at[axis] += (int32_t)taps.low;
             for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++) {
                 if (placing->taps[i].channel == UNPLACED)
                     continue;
@@ -124,26 +144,29 @@ static void measure_axis(Placing *placing, const Filter *filter, int axis, Geome
     }
     geometry->kernel[axis] = spread_count(&taps);
     geometry->dilation[axis] = max_of(taps.step, 1);
-    geometry->start[axis] = origins.low;
-    geometry->stride[axis] = origins.step;
-    geometry->outputs[axis] = spread_count(&origins);
+    
 }
 
-int64_t filter_position(const Placing *placing, uint32_t sum, const MapView *view,
-                        const Geometry *geometry) {
+static bool is_finished(const Placing *placing, uint32_t sum, const MapView *view, const Geometry *geometry) {
     int64_t products = geometry->channels;
-    int64_t position = 0;
     for (int axis = 0; axis < view->rank; axis++) {
         int64_t origin = placing->origins[sum].at[axis];
         int64_t dilation = geometry->dilation[axis];
         int64_t before = origin < 0 ? (dilation - 1 - origin) / dilation : 0;
         products *=
             min_of(geometry->kernel[axis], (view->size[axis] - 1 - origin) / dilation + 1) - before;
-        position = position * geometry->outputs[axis] +
-                   (origin - geometry->start[axis]) / max_of(geometry->stride[axis], 1);
-    }
-    return products == placing->contraction->sums->totals[sum] ? position : -1;
+        }
+    return placing->origins[sum].channel == PLACED && products == placing->contraction->sums->totals[sum];
 }
+
+int64_t filter_position(const Placing *placing, uint32_t sum, const MapView *view, const Geometry *geometry) {
+    int64_t position = 0;
+    for (int axis = 0; axis < view->rank; axis++)
+        position = position * geometry->outputs[axis] + (placing->origins[sum].at[axis] - geometry->start[axis]) / max_of(geometry->stride[axis], 1);
+    return is_finished(placing, sum, view, geometry) ? position : -1;
+}
+
+
 
 bool filter_fit(Placing *placing, const Filter *filter, const MapView *view, Geometry *geometry) {
     if ((!view->is_own && !first_sum_is_box(placing, filter, view)) ||
@@ -151,16 +174,28 @@ bool filter_fit(Placing *placing, const Filter *filter, const MapView *view, Geo
         return false;
     *geometry = (Geometry){0};
     int64_t taps = 1;
-    int64_t outputs = view->batch;
     for (int axis = 0; axis < view->rank; axis++) {
-        measure_axis(placing, filter, axis, geometry);
+        measure_taps(placing, filter, axis, geometry);
         taps *= geometry->kernel[axis];
-        outputs *= geometry->outputs[axis];
     }
     geometry->channels = filter->weight_count / taps;
     if (filter->weight_count % taps != 0)
         return false;
-    for (uint32_t m = 0; m < filter->sum_count; m++)
-        outputs -= filter_position(placing, filter->sums[m].item, view, geometry) >= 0;
-    return outputs <= 0;
+    Spread origins[MAX_SPATIAL_RANK] = {0};
+    int64_t finished = 0;
+    for (uint32_t m = 0; m < filter->sum_count; m++) {
+        if (!is_finished(placing, filter->sums[m].item, view, geometry))
+            continue;
+        finished++;
+        for (int axis = 0; axis < view->rank; axis++)
+            spread_add(&origins[axis], placing->origins[filter->sums[m].item].at[axis]);
+    }
+    int64_t outputs = view->batch;
+    for (int axis = 0; axis < view->rank; axis++) {
+        geometry->start[axis] = origins[axis].low;
+        geometry->stride[axis] = origins[axis].step;
+        outputs *= geometry->outputs[axis] = spread_count(&origins[axis]);
+    }
+    placing->unexplained = 1 - (double)finished / filter->sum_count;
+    return finished >= outputs;
 }

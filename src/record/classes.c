@@ -157,8 +157,13 @@ bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, 
     classes->signatures.count = formula->nodes.count;
     update.is_murky = false;
 
-    if (formula->last_factor)
-        note_product(&update, product_signature(&update, formula->last_factor));
+    if (formula->last_factor) {
+        uint64_t signature = product_signature(&update, formula->last_factor);
+        note_product(&update, signature);
+        note_class(&update, signature ^ 1);
+        if (!update.failed)
+            classes->classes.items[map_find(&classes->numbers, signature ^ 1)->number - 1].is_multiplication = true;
+    }
     if (tag_is_dynamic(formula->last_summands[0] | formula->last_summands[1])) {
         uint64_t sides[2];
         for (int i = 0; i < 2; i++)
@@ -171,12 +176,14 @@ bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, 
     return !update.failed;
 }
 
-bool classes_find_splits(const Classes *classes, bool *is_split, size_t count) {
+bool classes_find_splits(const Classes *classes, bool only_multiplications, bool *is_split, size_t count) {
     uint32_t *reach = calloc(count + 1, sizeof *reach); // of the classes that begin in a stretch
     if (!reach)
         return false;
     for (size_t i = 0; i < classes->classes.count; i++) {
         const Class *class = &classes->classes.items[i];
+        if (only_multiplications && !class->is_multiplication)
+            continue;
         for (int k = 0; k < (class->count > MAX_GENERATIONS ? 1 : class->count); k++)
             reach[class->generations[k].first] =
                 (uint32_t)max_of(reach[class->generations[k].first], class->generations[k].last);

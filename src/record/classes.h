@@ -13,6 +13,7 @@ typedef struct {
 // Two layers can be the same operation on one tensor, as at the fork of a residual block. If a
 // deeper layer runs between them, they are generations of the class, with a cut allowed between.
 typedef struct {
+    bool is_multiplication; // seen as it ran, unlike nodes, which are made when a product is used
     int count; // above MAX_GENERATIONS, all are one: the two layers are fused tile by tile
     Stretches generations[MAX_GENERATIONS];
 } Class;
@@ -32,5 +33,5 @@ typedef struct {
 // Takes in the work done since the last call, as part of this stretch.
 bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, uint32_t stretch);
 // Sets is_split[i] if a cut after stretch i would split a class. It has room for `count` stretches.
-bool classes_find_splits(const Classes *classes, bool *is_split, size_t count);
+bool classes_find_splits(const Classes *classes, bool only_multiplications, bool *is_split, size_t count);
 void classes_free(Classes *classes);

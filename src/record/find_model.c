@@ -8,43 +8,77 @@ enum { MAX_GUESSES = 3, MAX_SECOND_GUESS_BYTES = 4 << 20 };
 
 typedef enum { FOUND_NOTHING, FOUND_PART, FOUND_WHOLE } Finding;
 
-static bool assess(const Recording *recording, Finding *finding, bool *may_be_cut_wrongly,
-                   Error *error) {
+typedef struct {
+    Finding finding;
+    size_t placeholders;
+    bool *has_failed; // by region: its sums fitted no operator. NULL if there is none such
+} Assessment;
+
+static bool assess(const Recording *recording, Assessment *assessment, Error *error) {
     NodeList order = {0};
-    if (!graph_order(&recording->graph, &order, error))
-        return false;
+    bool ok = graph_order(&recording->graph, &order, error);
     bool has_arithmetic = false;
-    bool has_placeholder = false;
-    *may_be_cut_wrongly = false;
-    for (size_t i = 0; i < order.count; i++) {
+    for (size_t i = 0; ok && i < order.count; i++) {
         const Node *node = graph_node(&recording->graph, order.items[i]);
-        has_placeholder |= node->op == OP_PLACEHOLDER;
-        has_arithmetic |= node->op == OP_PLACEHOLDER
-                              ? recording->regions.items[node->region].has_sums
-                              : op_info(node->op)->family != FAMILY_MOVE;
-        *may_be_cut_wrongly |=
-            node->op == OP_PLACEHOLDER && recording->regions.items[node->region].has_unfitted_sums;
+        has_arithmetic |= node->op == OP_PLACEHOLDER ? recording->regions.items[node->region].has_sums : op_info(node->op)->family != FAMILY_MOVE;
+        assessment->placeholders += node->op == OP_PLACEHOLDER;
+        if (node->op != OP_PLACEHOLDER || !recording->regions.items[node->region].has_unfitted_sums)
+            continue;
+        if (!assessment->has_failed)
+            assessment->has_failed = calloc(recording->regions.count, sizeof(bool));
+        ok = assessment->has_failed || error_no_memory(error);
+        if (ok)
+            assessment->has_failed[node->region] = true;
     }
     list_free(&order);
-    *finding = !has_arithmetic ? FOUND_NOTHING : has_placeholder ? FOUND_PART : FOUND_WHOLE;
-    return true;
+    assessment->finding = !has_arithmetic ? FOUND_NOTHING : assessment->placeholders ? FOUND_PART : FOUND_WHOLE;
+    return ok;
 }
 
-// A call that holds several layers, or only a part of one, needs cuts that a whole survey finds.
-static bool record_well(const Subject *subject, RecordOptions options, Recording *recording,
-                        Finding *finding, Error *error) {
+typedef struct {
+    Subject subject;
+    Recording recording;
+    Finding finding;
+    size_t placeholders;
+} Best;
+
+// Records once and keeps the result if it is the best so far. Changes the options to those that
+// are worth a further try, and says whether there are any.
+static bool try_recording(const Subject *subject, RecordOptions *options, Best *best, bool *tries_again, Error *error) {
+    Recording recording = {0};
+    Assessment assessment = {0};
+    bool ok = record(subject, options, &recording, error) && (recording.was_cut_wrongly || assess(&recording, &assessment, error));
+    bool has_kept_products = options->keeps_products;
+    free(options->keeps_products);
+    options->keeps_products = NULL;
+    options->keeps_products_count = 0;
+    *tries_again = recording.was_cut_wrongly || assessment.has_failed;
+    if (assessment.has_failed && !has_kept_products) {
+        options->keeps_products = assessment.has_failed;
+        options->keeps_products_count = recording.regions.count;
+    } else {
+        // A call that holds several layers, or a part of one, needs the cuts of a whole survey.
+        free(assessment.has_failed);
+        options->lists_cuts = true;
+        *tries_again &= recording.was_cut_by_calls;
+    }
+    if (ok && (assessment.finding > best->finding || (assessment.finding == best->finding && assessment.placeholders < best->placeholders))) {
+        recording_free(&best->recording);
+        *best = (Best){*subject, recording, assessment.finding, assessment.placeholders};
+    } else {
+        recording_free(&recording);
+    }
+    return ok;
+}
+
+static bool record_well(const Subject *subject, RecordOptions options, Best *best, Error *error) {
     if (options.on_start)
         options.on_start(options.context, subject);
-    for (;; options.lists_cuts = true) {
-        bool may_be_cut_wrongly = false;
-        recording_free(recording);
-        if (!record(subject, &options, recording, error) ||
-            (!recording->was_cut_wrongly &&
-             !assess(recording, finding, &may_be_cut_wrongly, error)))
-            return false;
-        if (!recording->was_cut_by_calls || (!recording->was_cut_wrongly && !may_be_cut_wrongly))
-            return true;
-    }
+    bool ok = true;
+    for (bool tries_again = true; ok && tries_again;)
+        ok = try_recording(subject, &options, best, &tries_again, error);
+    free(options.keeps_products);
+    return ok;
 }
 
 static DataFile *find_file(const Observation *observation, const char *path) {
@@ -81,30 +115,14 @@ static bool use_named_inputs(Observation *observation, const ModelSearch *search
 }
 
 // Weights taken for the input give no network that can be lifted, so the next file gets its turn.
-static bool guess_input(Observation *observation, const ModelSearch *search, Subject *subject,
-                        Recording *recording, Finding *best, Error *error) {
+static bool guess_input(Observation *observation, const ModelSearch *search, Subject guess, Best *best, Error *error) {
     DataFile *files = observation->files.items;
-    for (size_t i = 0; i < observation->candidate_count && i < MAX_GUESSES && *best != FOUND_WHOLE;
-         i++) {
-        if (*best == FOUND_PART &&
-            (files[i].is_named != files[0].is_named || files[i].size > MAX_SECOND_GUESS_BYTES))
+    guess.input_count = 1;
+    for (size_t i = 0; i < observation->candidate_count && i < MAX_GUESSES && best->finding != FOUND_WHOLE; i++) {
+        if (best->finding == FOUND_PART && (files[i].is_named != files[0].is_named || files[i].size > MAX_SECOND_GUESS_BYTES))
             break;
-        Subject guess = *subject;
         guess.inputs[0] = &files[i];
-        guess.input_count = 1;
-        Recording attempt = {0};
-        Finding finding = FOUND_NOTHING;
-        bool ok = observation_load(&files[i], error) &&
-                  record_well(&guess, search->record, &attempt, &finding, error);
-        if (ok && finding > *best) {
-            Recording worse = *recording;
-            *recording = attempt;
-            attempt = worse;
-            *subject = guess;
-            *best = finding;
-        }
-        recording_free(&attempt);
-        if (!ok)
+        if (!observation_load(&files[i], error) || !record_well(&guess, search->record, best, error))
             return false;
     }
     return true;
@@ -131,10 +149,10 @@ bool find_model(Observation *observation, const ModelSearch *search, Subject *su
     for (size_t i = 0; i < observation->files.count; i++)
         if (observation->files.items[i].is_standard_input)
             subject->standard_input = &observation->files.items[i];
-    Finding finding = FOUND_NOTHING;
-    bool ok = search->input_count == 0
-                  ? guess_input(observation, search, subject, recording, &finding, error)
-                  : use_named_inputs(observation, search, subject, error) &&
-                        record_well(subject, search->record, recording, &finding, error);
-    return ok && (finding != FOUND_NOTHING || report_no_network(observation, error));
+    Best best = {.subject = *subject};
+    bool ok = search->input_count == 0 ? guess_input(observation, search, *subject, &best, error)
+                                       : use_named_inputs(observation, search, subject, error) && record_well(subject, search->record, &best, error);
+    *subject = best.subject;
+    *recording = best.recording;
+    return ok && (best.finding != FOUND_NOTHING || report_no_network(observation, error));
 }

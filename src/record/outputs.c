@@ -130,11 +130,8 @@ static bool add_written_outputs(Recorder *recorder, int *last_write, Error *erro
 
 enum { USED_BY_LAYER = 1, USED_AFTERWARDS = 2, IS_OUTPUT = 4, IS_INNER = 8 };
 
-// The largest tensor that the last layer leaves in memory, and any other that only the printing
-// uses.
-static bool add_final_tensors(Recording *recording, uint8_t *uses) {
-    Graph *graph = &recording->graph;
-    const Tensors *tensors = &recording->tensors;
+static void mark_uses(const Recording *recording, uint8_t *uses) {
+    const Graph *graph = &recording->graph;
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const Node *node = &graph->nodes.items[i];
         bool is_layer = (size_t)node->region < recording->model_regions;
@@ -142,28 +139,39 @@ static bool add_final_tensors(Recording *recording, uint8_t *uses) {
             if (node->region != region_of(graph, node->inputs.items[k]))
                 uses[node->inputs.items[k]] |= is_layer ? USED_BY_LAYER : USED_AFTERWARDS;
     }
-    const Region *last = &recording->regions.items[recording->model_regions - 1];
-    uint32_t *counts = calloc(tensors->all.count, sizeof *counts);
-    if (!counts)
-        return false;
-    const Tag *cells = last->cells.items;
-    for (size_t i = 0; i < last->runs.count; cells += last->runs.items[i++].count)
-        for (uint32_t k = 0; k < last->runs.items[i].count; k++)
-            counts[tensor_number(tensors, cells[k])] += last->runs.items[i].is_leftover ? 0 : 1;
+}
+
+// By tensor, how many of its elements the model left in memory. The caller frees the array.
+static uint32_t *count_stored(const Recording *recording) {
+    uint32_t *counts = calloc(recording->tensors.all.count, sizeof *counts);
+    for (size_t r = 0; counts && r < recording->model_regions; r++) {
+        const Region *region = &recording->regions.items[r];
+        const Tag *cells = region->cells.items;
+        for (size_t i = 0; i < region->runs.count; cells += region->runs.items[i++].count)
+            for (uint32_t k = 0; !region->runs.items[i].is_leftover && k < region->runs.items[i].count; k++)
+                counts[tensor_number(&recording->tensors, cells[k])]++;
+    }
+    return counts;
+}
+
+// The tensors in memory that only the printing uses, or else the largest that the last layer left.
+static bool add_final_tensors(Recording *recording, uint8_t *uses) {
+    Graph *graph = &recording->graph;
+    mark_uses(recording, uses);
+    uint32_t *stored = count_stored(recording);
     const Tensor *largest = NULL;
-    bool ok = true;
-    for (size_t i = 0; ok && i < tensors->all.count; i++) {
-        const Tensor *tensor = &tensors->all.items[i];
-        int region = region_of(graph, tensor->value);
-        if (counts[i] >= tensor->size && (!largest || tensor->size >= largest->size))
+    bool ok = stored;
+    for (size_t i = 0; ok && i < recording->tensors.all.count; i++) {
+        const Tensor *tensor = &recording->tensors.all.items[i];
+        if (stored[i] < tensor->size)
+            continue;
+        if (region_of(graph, tensor->value) + 1 == (int)recording->model_regions && (!largest || tensor->size >= largest->size))
             largest = tensor;
-        if (uses[tensor->value] == USED_AFTERWARDS && region != NO_REGION &&
-            (size_t)region < recording->model_regions)
+        if (uses[tensor->value] == USED_AFTERWARDS)
             ok = list_push(&graph->outputs, tensor->value);
     }
-    free(counts);
-    return ok &&
-           (graph->outputs.count > 0 || !largest || list_push(&graph->outputs, largest->value));
+    free(stored);
+    return ok && (graph->outputs.count > 0 || !largest || list_push(&graph->outputs, largest->value));
 }
 
 // Marks the values that depend on the model's insides other than through an output.

@@ -31,6 +31,8 @@ typedef struct {
 // region.c: ends the open region at the current pause, and lifts it
 bool recorder_cut(Recorder *recorder, Error *error);
 
+void recorder_begin_region(Recorder *recorder);
+
 // outputs.c
 bool recorder_note_write(Recorder *recorder, Error *error);
 // Finds where the model ends, and which branches lie outside it. The machine must still be there.

@@ -86,6 +86,7 @@ static bool follow(Recorder *recorder, Error *error) {
 static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
     Session *session = &recorder->session;
     const Activity *activity = &recorder->activity;
+    recorder_begin_region(recorder);
     for (bool has_ended = false; !has_ended && !cutter->is_wrong;) {
         if (!follow(recorder, error))
             return false;

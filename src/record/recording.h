@@ -73,6 +73,10 @@ typedef struct {
 typedef struct {
     const Shape *input_shapes; // one for each input, or NULL
     bool lists_cuts;           // see survey()
+    // Regions, by number, in which no product is elided. The first use of a weight may have been
+    // in a computation that the program threw away.
+    bool *keeps_products;
+    size_t keeps_products_count;
     void (*on_start)(void *context, const Subject *subject);
     void (*on_region)(void *context, size_t number, const Region *region);
     void *context;

@@ -122,6 +122,19 @@ static bool lift(Recorder *recorder, const Harvest *harvest, Region *region, Err
     return true;
 }
 
+void recorder_begin_region(Recorder *recorder) {
+    enum { MAX_KEPT_PRODUCTS = 16 << 20 };
+    Session *session = &recorder->session;
+    const RecordOptions *options = recorder->options;
+    size_t number = recorder->recording->regions.count;
+    machine_begin_region(session->machine);
+    bool keeps_all = number < options->keeps_products_count && options->keeps_products[number];
+    session->formula->keeps_all_until = keeps_all ? MAX_KEPT_PRODUCTS : 0;
+    recorder->activity = (Activity){0};
+    for (int i = 0; i < SPAN_COUNT; i++)
+        span_reset(&recorder->spans[i], &session->stack);
+}
+
 bool recorder_cut(Recorder *recorder, Error *error) {
     Recording *recording = recorder->recording;
     Session *session = &recorder->session;
@@ -145,10 +158,7 @@ bool recorder_cut(Recorder *recorder, Error *error) {
         return error_no_memory(error);
     if (!lift(recorder, harvest, list_last(&recording->regions), error))
         return false;
-    machine_begin_region(session->machine);
-    recorder->activity = (Activity){0};
-    for (int i = 0; i < SPAN_COUNT; i++)
-        span_reset(&recorder->spans[i], &session->stack);
+    recorder_begin_region(recorder);
     if (recorder->options->on_region)
         recorder->options->on_region(recorder->options->context, recording->regions.count - 1,
                                      list_last(&recording->regions));

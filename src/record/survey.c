@@ -99,11 +99,12 @@ static bool list_cuts(const Survey *survey, const bool *is_split, Plan *plan) {
     return true;
 }
 
-static bool make_plan(const Survey *survey, bool by_calls, bool by_list, Plan *plan, Error *error) {
+// A kernel that leaves its products or sums for the next to finish is still whole, so the test for
+// calls is the more lenient one.
+static bool make_plan(const Survey *survey, bool by_calls, Plan *plan, Error *error) {
     bool *is_split = calloc(survey->gaps.count + 1, sizeof *is_split);
-    bool ok = is_split && classes_find_splits(&survey->classes, is_split, survey->gaps.count + 1) &&
-              (!by_calls || plan_by_calls(survey, is_split, plan)) &&
-              (!by_list || plan->is_by_calls || list_cuts(survey, is_split, plan));
+    bool ok = is_split && classes_find_splits(&survey->classes, by_calls, is_split, survey->gaps.count + 1) &&
+              (by_calls ? plan_by_calls : list_cuts)(survey, is_split, plan);
     free(is_split);
     return ok || error_no_memory(error);
 }
@@ -115,11 +116,13 @@ static bool run_survey(Survey *survey, bool lists_cuts, Plan *plan, Error *error
             return false;
         if (may_end_early && survey->classes.deepest_layer >= 2) {
             may_end_early = false;
-            if (!make_plan(survey, true, false, plan, error))
+            if (!make_plan(survey, true, plan, error))
                 return false;
         }
     } while (!plan->is_by_calls && !(survey->session->pause.happened & HAPPENED_EXIT));
-    return plan->is_by_calls || make_plan(survey, may_end_early, true, plan, error);
+    if (may_end_early && !make_plan(survey, true, plan, error))
+        return false;
+    return plan->is_by_calls || make_plan(survey, false, plan, error);
 }
 
 bool survey(Session *session, const Tensors *tensors, bool lists_cuts, Plan *plan, Error *error) {

@@ -7,7 +7,7 @@
 #define ALL_ONES 0xffffffffU
 #define SIGN_BIT 0x80000000U
 
-enum { MAX_MASK_DEPTH = 4 };
+enum { MAX_MASK_DEPTH = 8 };
 
 static float number_of(const Formula *formula, Tag constant) {
     return float_of_bits(formula_bits(formula, constant));
@@ -147,7 +147,7 @@ static Word add_product(Formula *formula, Word sum, Tag x, Tag w) {
     if (is_first_use)
         formula->weight_marks[w] = formula->mark - formula->lane;
     // A repeated weight scales a pool's window, all of whose elements are needed.
-    if (is_first_use || tag_is_dynamic(w) || (sum.count > 0 && sum.last_w == w)) {
+    if (is_first_use || tag_is_dynamic(w) || formula_keeps_all(formula) || (sum.count > 0 && sum.last_w == w)) {
         sum.tag = formula_node(formula, EXPR_TERM, x, w, sum.tag);
         return sum;
     }
@@ -206,8 +206,7 @@ Word word_add(Formula *formula, const Word *a, const Word *b) {
     return add_sums(formula, &left, &right);
 }
 
-// What `tag` is once the outcome of `test` is known.
-static Tag given(const Formula *formula, Tag tag, Tag test, bool outcome) {
+Tag algebra_given(const Formula *formula, Tag tag, Tag test, bool outcome) {
     if (formula_op(formula, tag) != EXPR_SELECT)
         return tag;
     Expr select = formula_expr(formula, tag);
@@ -216,8 +215,8 @@ static Tag given(const Formula *formula, Tag tag, Tag test, bool outcome) {
 
 Tag algebra_select(Formula *formula, Condition condition, Tag if_true, Tag if_false) {
     Tag test = condition.test;
-    Tag yes = given(formula, condition.negated ? if_false : if_true, test, true);
-    Tag no = given(formula, condition.negated ? if_true : if_false, test, false);
+    Tag yes = algebra_given(formula, condition.negated ? if_false : if_true, test, true);
+    Tag no = algebra_given(formula, condition.negated ? if_true : if_false, test, false);
     if (!tag_is_dynamic(test))
         return formula_bits(formula, test) ? yes : no;
     if (same_value(formula, yes, no))
@@ -236,13 +235,15 @@ Tag algebra_mask(Formula *formula, Condition condition) {
     return algebra_select(formula, condition, formula_literal(formula, ALL_ONES), TAG_ZERO);
 }
 
-// A select with all zeros or all ones on one side, on which bitwise operators simplify.
+// A select that soon comes to a constant, on which bitwise operators may simplify.
 static bool is_masked(const Formula *formula, Tag tag) {
-    if (formula_op(formula, tag) != EXPR_SELECT)
-        return false;
-    Expr select = formula_expr(formula, tag);
-    return has_bits(formula, select.b, 0) || has_bits(formula, select.b, ALL_ONES) ||
-           has_bits(formula, select.c, 0) || has_bits(formula, select.c, ALL_ONES);
+    for (int depth = 0; depth < MAX_MASK_DEPTH && formula_op(formula, tag) == EXPR_SELECT; depth++) {
+        Expr select = formula_expr(formula, tag);
+        if (!tag_is_dynamic(select.b & select.c))
+            return true;
+        tag = select.b;
+    }
+    return false;
 }
 
 static Tag blend(Formula *formula, Tag control, Tag if_set, Tag if_clear, int depth) {
@@ -331,8 +332,8 @@ static Tag bitwise(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site, in
     Tag test = formula_expr(formula, masked).a;
     Tag sides[2];
     for (int outcome = 0; outcome < 2; outcome++)
-        sides[outcome] = bitwise(formula, op, given(formula, a, test, outcome),
-                                 given(formula, b, test, outcome), site, depth + 1);
+        sides[outcome] = bitwise(formula, op, algebra_given(formula, a, test, outcome),
+                                 algebra_given(formula, b, test, outcome), site, depth + 1);
     return algebra_select(formula, (Condition){test, false}, sides[1], sides[0]);
 }
 

@@ -61,6 +61,8 @@ typedef struct {
 } Condition;
 
 Tag algebra_select(Formula *formula, Condition condition, Tag if_true, Tag if_false);
+// What `tag` is once the outcome of `test` is known.
+Tag algebra_given(const Formula *formula, Tag tag, Tag test, bool outcome);
 // All ones where the condition holds.
 Tag algebra_mask(Formula *formula, Condition condition);
 // Whether the sign bit is set.

@@ -105,6 +105,7 @@ typedef struct {
     uint8_t *weight_marks; // by constant: `mark` less the lowest such lane
     uint8_t mark;          // grows by LANES_IN_MARK with each region
     uint8_t lane;          // of the addition under way
+    size_t keeps_all_until; // while there are fewer nodes than this, every product is kept
 
     LIST(Site) sites;
 
@@ -137,6 +138,9 @@ static inline uint32_t formula_bits(const Formula *formula, Tag constant) {
 }
 static inline bool formula_knows_weight(const Formula *formula, Tag weight, int lane) {
     return formula->weight_marks[weight] + lane >= formula->mark;
+}
+static inline bool formula_keeps_all(const Formula *formula) {
+    return formula->nodes.count < formula->keeps_all_until;
 }
 // Where the program kept a constant; 0 for a literal or a computed one.
 uint64_t formula_address(const Formula *formula, Tag constant);

@@ -59,6 +59,7 @@ Generic *generic_prepare(Machine *machine, Instruction *instruction, const Decod
     describe_flags(generic, decoded);
     snprintf(generic->name, sizeof generic->name, "%s", decode_base_name(decoded));
     rules_choose(generic, decoded);
+    generic->passes_masks = masks_may_pass(generic, decoded->info.raw.imm[0].size != 0);
     return instruction->generic = generic;
 }
 
@@ -239,6 +240,8 @@ void run_generic(Machine *machine, Instruction *instruction) {
     collect_results(&execution, frame);
     machine->formula.lane = 0;
     generic->rule(&execution);
+    if (generic->passes_masks)
+        masks_refine(&execution);
     if (machine->mode == MODE_PROBE)
         rules_note_choices(&execution);
     write_results(&execution, address);

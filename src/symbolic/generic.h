@@ -30,7 +30,7 @@ struct Generic {
 
     Rule *rule;
     int variant; // for the rule: an ExprOp, a Bitwise, or the operand that controls a shuffle
-    bool is_scalar, is_double;
+    bool is_scalar, is_double, passes_masks;
     char name[16];
 };
 
@@ -57,6 +57,11 @@ Rule rule_opaque;
 // Adds a word to `taint`, an opaque node of the current instruction, if it is dynamic.
 Tag execution_taint(Execution *execution, Tag taint, const Word *word);
 
+// masks.c
+bool masks_may_pass(const Generic *generic, bool has_immediate);
+// After the rule: gives exact tags to the results that are made of masks alone.
+void masks_refine(Execution *execution);
+
 // shuffle.c
 Rule rule_shuffle;
 bool shuffle_recognise(Generic *generic);
@@ -70,4 +75,12 @@ void shuffle_trace(StubFrame *frame, const Generic *generic, const Word *control
 
 static inline int operand_words(const Operand *operand) {
     return (operand->size + 3) / 4;
+}
+
+static inline int words_in_frame(const Operand *operand) {
+    return operand->kind == OPERAND_GENERAL ? 2 : VECTOR_LANES;
+}
+
+static inline uint32_t *operand_in_frame(StubFrame *frame, const Operand *operand) {
+    return operand->kind == OPERAND_GENERAL ? (uint32_t *)&frame->general[operand->number] : frame->vectors[operand->number];
 }

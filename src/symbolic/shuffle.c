@@ -49,15 +49,6 @@ bool shuffle_recognise(Generic *generic) {
     return is_listed(name, FIXED, COUNT_OF(FIXED));
 }
 
-static uint8_t *bytes_in_frame(StubFrame *frame, const Operand *operand) {
-    return operand->kind == OPERAND_GENERAL ? (uint8_t *)&frame->general[operand->number]
-                                            : (uint8_t *)frame->vectors[operand->number];
-}
-
-static int words_in_frame(const Operand *operand) {
-    return operand->kind == OPERAND_GENERAL ? 2 : VECTOR_LANES;
-}
-
 static int origin_of(const uint8_t labels[4]) {
     if ((labels[0] | labels[1] | labels[2] | labels[3]) == 0)
         return FROM_NOWHERE;
@@ -70,14 +61,14 @@ static int origin_of(const uint8_t labels[4]) {
 void shuffle_trace(StubFrame *frame, const Generic *generic, const Word *control,
                    int origins[VECTOR_LANES]) {
     for (int i = 0; i < generic->operand_count; i++) {
-        uint8_t *bytes = bytes_in_frame(frame, &generic->operands[i]);
+        uint8_t *bytes = (uint8_t *)operand_in_frame(frame, &generic->operands[i]);
         for (int k = 0; k < 4 * words_in_frame(&generic->operands[i]); k++)
             bytes[k] = (uint8_t)(OPERAND_BYTES * i + k + 1);
     }
     for (int lane = 0; control && lane < VECTOR_LANES; lane++)
         frame->vectors[generic->operands[generic->variant].number][lane] = control[lane].bits;
     generic->stub();
-    const uint8_t *result = bytes_in_frame(frame, &generic->operands[0]);
+    const uint8_t *result = (uint8_t *)operand_in_frame(frame, &generic->operands[0]);
     for (int lane = 0; lane < VECTOR_LANES; lane++)
         origins[lane] = lane < words_in_frame(&generic->operands[0]) ? origin_of(result + 4 * lane)
                                                                      : FROM_NOWHERE;

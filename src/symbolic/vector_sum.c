@@ -52,7 +52,7 @@ ALWAYS_INLINE void note_product(Formula *formula, __m128i x, __m128i w, bool sca
 // The formula's lane is that of the half's first word.
 ALWAYS_INLINE bool weights_are_known(const Formula *formula, __m128i w, bool scalar) {
     int lane = formula->lane;
-    return formula_knows_weight(formula, (Tag)_mm_cvtsi128_si32(w), lane) &&
+    return !formula_keeps_all(formula) && formula_knows_weight(formula, (Tag)_mm_cvtsi128_si32(w), lane) &&
            (scalar || (formula_knows_weight(formula, (Tag)_mm_extract_epi32(w, 1), lane + 1) &&
                        formula_knows_weight(formula, (Tag)_mm_extract_epi32(w, 2), lane + 2) &&
                        formula_knows_weight(formula, (Tag)_mm_extract_epi32(w, 3), lane + 3)));
