@@ -330,6 +330,7 @@ void convolution_lift(Contraction *contraction) {
             continue;
         if (!family.placing.taps) {
             family.placing.origins = scratch(lifter, MapPoint, sums->count);
+            family.placing.added = scratch(lifter, uint32_t, sums->starts[sums->count] + 1);
             family.placing.taps = scratch(lifter, MapPoint, sums->starts[sums->count]);
         }
         lift_family(&family, i, is_tried, members);

@@ -47,9 +47,10 @@ static bool first_sum_is_box(const Placing *placing, const Filter *filter, const
     uint32_t sum = filter->sums[0].item;
     uint32_t count = sums->starts[sum + 1] - sums->starts[sum];
     Spread spreads[MAX_SPATIAL_RANK] = {0};
+    MapLocator locator = {.tensors = placing->contraction->lifter->tensors, .view = view};
     for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++) {
         MapPoint point;
-        if (!map_locate(placing->contraction->lifter->tensors, view, sums->products[i].x, &point))
+        if (!map_locate(&locator, sums->products[i].x, &point))
             return false;
         for (int axis = 0; axis < view->rank; axis++)
             spread_add(&spreads[axis], point.at[axis]);
@@ -62,32 +63,32 @@ static bool first_sum_is_box(const Placing *placing, const Filter *filter, const
 
 typedef enum { SUM_PLACED, SUM_WAITS, SUM_CONFLICTS } Outcome;
 
-static Outcome place_sum(Placing *placing, uint32_t sum, const MapView *view, bool is_first) {
+static Outcome place_sum(Placing *placing, uint32_t sum, MapLocator *locator, bool is_first) {
     const Contraction *contraction = placing->contraction;
     const Sums *sums = contraction->sums;
-    const Tensors *tensors = contraction->lifter->tensors;
     uint32_t known = sums->starts[sum];
     while (!is_first && placing->taps[first_use_of(contraction, known)].channel == UNPLACED)
         if (++known == sums->starts[sum + 1])
             return SUM_WAITS;
     MapPoint origin;
-    if (!map_locate(tensors, view, sums->products[known].x, &origin))
+    if (!map_locate(locator, sums->products[known].x, &origin))
         return SUM_CONFLICTS;
     if (!is_first)
         origin = difference(origin, &placing->taps[first_use_of(contraction, known)]);
-    for (int commits = 0; commits < 2; commits++) {
+    uint32_t added = 0;
     for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++) {
-        MapPoint point;
-        MapPoint *tap = &placing->taps[first_use_of(contraction, i)];
-        if (!map_locate(tensors, view, sums->products[i].x, &point))
-            return SUM_CONFLICTS;
+        MapPoint point = {0};
+        MapPoint *tap = &placing->taps[placing->added[added] = first_use_of(contraction, i)];
+        bool fits = map_locate(locator, sums->products[i].x, &point) && point.batch == origin.batch;
         point = difference(point, &origin);
-        if (point.batch != 0 ||
-            (tap->channel != UNPLACED && memcmp(tap, &point, sizeof point) != 0))
+        if (!fits || (tap->channel != UNPLACED && memcmp(tap, &point, sizeof point) != 0)) {
+            while (added > 0)
+                placing->taps[placing->added[--added]].channel = UNPLACED;
             return SUM_CONFLICTS;
-        if (commits)
-            *tap = point;
-    }}
+        }
+        added += tap->channel == UNPLACED;
+        *tap = point;
+    }
     origin.channel = PLACED;
     placing->origins[sum] = origin;
     return SUM_PLACED;
@@ -101,14 +102,15 @@ static bool place_sums(Placing *placing, const Filter *filter, const MapView *vi
         for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++)
             placing->taps[i].channel = UNPLACED;
     }
-    uint32_t placed = place_sum(placing, best_known_sum(sums, filter), view, true) == SUM_PLACED;
+    MapLocator locator = {.tensors = placing->contraction->lifter->tensors, .view = view};
+    uint32_t placed = place_sum(placing, best_known_sum(sums, filter), &locator, true) == SUM_PLACED;
     uint32_t strays = 0;
     for (int pass = 0; placed > 0 && pass < MAX_PASSES; pass++) {
         bool is_complete = true;
         for (uint32_t m = 0; m < filter->sum_count; m++) {
             if (placing->origins[filter->sums[m].item].channel != UNPLACED)
                 continue;
-            Outcome outcome = place_sum(placing, filter->sums[m].item, view, false);
+            Outcome outcome = place_sum(placing, filter->sums[m].item, &locator, false);
             placed += outcome == SUM_PLACED;
             is_complete &= outcome != SUM_WAITS;
             if (outcome != SUM_CONFLICTS)

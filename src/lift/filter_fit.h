@@ -16,7 +16,8 @@ typedef struct {
     const Contraction *contraction;
     MapPoint *origins; // by sum: where its first tap lies
     MapPoint *taps;    // by a weight's first use: its channel, and its distance from the origin
-double unexplained; // the share of the last filter's sums that are no output
+uint32_t *added; // room for the taps that one sum places
+    double unexplained; // the share of the last filter's sums that are no output
 } Placing;
 
 // False if the filter is no convolution under this view.

@@ -14,20 +14,30 @@ int64_t map_area(const MapView *view) {
     return area;
 }
 
-bool map_locate(const Tensors *tensors, const MapView *view, Tag element, MapPoint *point) {
-    const Tensor *tensor = tensor_of(tensors, element);
-    uint32_t area = (uint32_t)map_area(view);
-    uint32_t map_size = tensor->size / (uint32_t)view->batch;
-    uint32_t block = view->block == CHANNELS_LAST ? map_size / area : (uint32_t)view->block;
-    if (block == 0 || tensor->size % (view->batch * area * block) != 0)
+static bool enter_tensor(MapLocator *locator, Tag element) {
+    const Tensor *tensor = tensor_of(locator->tensors, element);
+    const MapView *view = locator->view;
+    locator->first = tensor->first;
+    locator->area = (uint32_t)map_area(view);
+    locator->map_size = tensor->size / (uint32_t)view->batch;
+    locator->block = view->block == CHANNELS_LAST ? locator->map_size / locator->area : (uint32_t)view->block;
+    bool fits = locator->block != 0 && tensor->size % (view->batch * locator->area * locator->block) == 0;
+    locator->size = fits ? tensor->size : 0;
+    return fits;
+}
+
+bool map_locate(MapLocator *locator, Tag element, MapPoint *point) {
+    if (element - locator->first >= locator->size && !enter_tensor(locator, element))
         return false;
-    uint32_t index = element - tensor->first;
-    uint32_t within = index % map_size;
-    uint32_t position = within / block % area;
-    *point =
-        (MapPoint){tensor->first + within - position * block, (int32_t)(index / map_size), {0}};
-    for (int axis = view->rank - 1; axis >= 0; position /= (uint32_t)view->size[axis--])
+    const MapView *view = locator->view;
+    uint32_t index = element - locator->first;
+    uint32_t batch = index < locator->map_size ? 0 : index / locator->map_size;
+    uint32_t within = index - batch * locator->map_size;
+    uint32_t position = (locator->block == 1 ? within : within / locator->block) % locator->area;
+    *point = (MapPoint){locator->first + within - position * locator->block, (int32_t)batch, {0}};
+    for (int axis = view->rank - 1; axis > 0; position /= (uint32_t)view->size[axis--])
         point->at[axis] = (int32_t)(position % (uint32_t)view->size[axis]);
+    point->at[0] = (int32_t)position;
     return true;
 }
 

@@ -21,8 +21,16 @@ typedef struct {
 } MapPoint;
 
 int64_t map_area(const MapView *view);
+// Finds elements under one view. It remembers the last tensor, since it is asked once for every weight. Zero the fields after `view`.
+typedef struct {
+    const Tensors *tensors;
+    const MapView *view;
+    Tag first;
+    uint32_t size, map_size, block, area;
+} MapLocator;
+
 // False if the element's tensor cannot be seen in this way.
-bool map_locate(const Tensors *tensors, const MapView *view, Tag element, MapPoint *point);
+bool map_locate(MapLocator *locator, Tag element, MapPoint *point);
 Tag map_element(const Tensors *tensors, const MapView *view, MapPoint point);
 // In the order in which the elements lie.
 Shape map_stored_shape(const MapView *view, const Tensor *tensor);

@@ -31,14 +31,15 @@ static Interval interval_of(uint64_t key) {
 }
 
 // A window must be a full box within one channel. `dilation` gathers the steps inside the boxes.
-static bool find_box(const Pool *pool, const MapView *view, size_t index, int64_t *dilation) {
+static bool find_box(const Pool *pool, MapLocator *locator, size_t index, int64_t *dilation) {
+    const MapView *view = locator->view;
     const Windows *windows = pool->windows;
     Box *box = &pool->boxes[index];
     int64_t steps[MAX_SPATIAL_RANK] = {0};
     for (uint32_t i = windows->starts[index]; i < windows->starts[index + 1]; i++) {
         bool is_first = i == windows->starts[index];
         if ((!is_first && windows->elements[i] == windows->elements[i - 1]) ||
-            !map_locate(pool->lifter->tensors, view, windows->elements[i], &box->high))
+            !map_locate(locator, windows->elements[i], &box->high))
             return false;
         if (is_first)
             box->low = box->high;
@@ -121,8 +122,9 @@ static bool solve_axis(Pool *pool, int axis, int64_t size) {
 static double fit(void *context, const MapView *view) {
     Pool *pool = context;
     pool->window = (Window){.rank = view->rank};
+    MapLocator locator = {.tensors = pool->lifter->tensors, .view = view};
     for (size_t i = 0; i < pool->windows->count; i++)
-        if (view->rank == 0 || !find_box(pool, view, i, pool->window.dilation))
+        if (view->rank == 0 || !find_box(pool, &locator, i, pool->window.dilation))
             return DOES_NOT_FIT;
     int64_t grid = 1;
     int64_t unused = 0;

@@ -53,9 +53,23 @@ ALWAYS_INLINE void spread(Machine *machine, Instruction *instruction, size_t siz
         return;
     }
     const Half *from = &cpu->vectors[instruction->right].halves[0];
-    if (instruction->right == IN_MEMORY)
-        load_vector(machine, effective_address(cpu, instruction), 4, &cpu->vectors[IN_MEMORY]);
     Half *to = cpu->vectors[instruction->target].halves;
+    Half loaded;
+    if (instruction->right == IN_MEMORY) {
+        uint64_t address = effective_address(cpu, instruction);
+        // A plain word need not go by way of a register of ours.
+        if (memory_try_load(&machine->memory, address, 4, &loaded) && !loaded.has_sums) {
+            for (size_t i = 0; i * HALF_BYTES < size; i++) {
+                to[i].planes[PLANE_BITS] = _mm_shuffle_epi32(loaded.planes[PLANE_BITS], 0);
+                to[i].planes[PLANE_TAG] = _mm_shuffle_epi32(loaded.planes[PLANE_TAG], 0);
+                to[i].has_sums = false;
+            }
+            if (size == HALF_BYTES && instruction->clears_upper)
+                half_clear(&to[1]);
+            return;
+        }
+        load_half_slowly(machine, address, 4, &cpu->vectors[IN_MEMORY].halves[0]);
+    }
     to->planes[PLANE_BITS] = _mm_shuffle_epi32(from->planes[PLANE_BITS], 0);
     to->planes[PLANE_TAG] = _mm_shuffle_epi32(from->planes[PLANE_TAG], 0);
     to->has_sums = from->has_sums && from->words[PLANE_COUNT][0] != 0;

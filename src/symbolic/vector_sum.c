@@ -49,13 +49,14 @@ ALWAYS_INLINE void note_product(Formula *formula, __m128i x, __m128i w, bool sca
         formula->last_factor = first;
 }
 
-// The formula's lane is that of the half's first word.
-ALWAYS_INLINE bool weights_are_known(const Formula *formula, __m128i w, bool scalar) {
-    int lane = formula->lane;
-    return !formula_keeps_all(formula) && formula_knows_weight(formula, (Tag)_mm_cvtsi128_si32(w), lane) &&
-           (scalar || (formula_knows_weight(formula, (Tag)_mm_extract_epi32(w, 1), lane + 1) &&
-                       formula_knows_weight(formula, (Tag)_mm_extract_epi32(w, 2), lane + 2) &&
-                       formula_knows_weight(formula, (Tag)_mm_extract_epi32(w, 3), lane + 3)));
+// A bit for each weight that has been kept before. The lane is that of the half's first word.
+ALWAYS_INLINE int known_weights(const Formula *formula, __m128i w, int lane, bool scalar) {
+    int known = formula_knows_weight(formula, (Tag)_mm_cvtsi128_si32(w), lane);
+    if (scalar)
+        return known;
+    return known | formula_knows_weight(formula, (Tag)_mm_extract_epi32(w, 1), lane + 1) << 1 |
+           formula_knows_weight(formula, (Tag)_mm_extract_epi32(w, 2), lane + 2) << 2 |
+           formula_knows_weight(formula, (Tag)_mm_extract_epi32(w, 3), lane + 3) << 3;
 }
 
 static void mark_factors(Formula *formula, __m128i x, int count) {
@@ -84,22 +85,22 @@ ALWAYS_INLINE bool accumulate(Formula *formula, Half *out, const Half *kept, __m
         planes[plane] = sum->planes[plane];
     planes[PLANE_BITS] = _mm_castps_si128(bits);
     planes[PLANE_COUNT] = count;
-    if ((sign_bits(x) & lanes) == lanes && weights_are_known(formula, w, scalar)) {
-        __m128i is_first = _mm_cmpeq_epi32(count, zero);
-        if (sign_bits(_mm_andnot_si128(is_first, _mm_cmpeq_epi32(w, planes[PLANE_LAST_W]))) & lanes)
-            return false;
-        if (sign_bits(_mm_slli_epi32(x, 1)) & lanes)
-            mark_factors(formula, x, scalar ? 1 : HALF_WORDS);
-        planes[PLANE_COUNT] = _mm_add_epi32(count, _mm_set1_epi32(1));
-        planes[PLANE_FIRST_X] = _mm_blendv_epi8(planes[PLANE_FIRST_X], x, is_first);
-        planes[PLANE_FIRST_W] = _mm_blendv_epi8(planes[PLANE_FIRST_W], w, is_first);
-        planes[PLANE_LAST_X] = x;
-        planes[PLANE_LAST_W] = w;
-    } else if ((lanes_equal(w, zero) & lanes) != lanes ||
-               (sign_bits(_mm_andnot_si128(_mm_cmpgt_epi32(count, zero), planes[PLANE_TAG])) &
-                lanes)) {
-        return false; // not padding, or padding that makes an element the start of a sum
-    }
+    __m128i is_padding = _mm_cmpeq_epi32(w, zero);
+    __m128i is_first = _mm_cmpeq_epi32(count, zero);
+    __m128i repeats = _mm_andnot_si128(is_first, _mm_cmpeq_epi32(w, planes[PLANE_LAST_W]));
+    // Padding that is added to an element makes it the start of a sum.
+    __m128i starts_sum = _mm_and_si128(is_first, planes[PLANE_TAG]);
+    __m128i needs_care = _mm_blendv_epi8(_mm_or_si128(repeats, ~x), starts_sum, is_padding);
+    if ((sign_bits(needs_care) & lanes) || formula_keeps_all(formula) ||
+(~(known_weights(formula, w, formula->lane, scalar) | sign_bits(is_padding)) & lanes))
+        return false;
+    if (sign_bits(_mm_andnot_si128(is_padding, _mm_slli_epi32(x, 1))) & lanes)
+        mark_factors(formula, _mm_andnot_si128(is_padding, x), scalar ? 1 : HALF_WORDS);
+    planes[PLANE_COUNT] = _mm_sub_epi32(count, ~is_padding);
+    planes[PLANE_FIRST_X] = _mm_blendv_epi8(planes[PLANE_FIRST_X], x, is_first);
+    planes[PLANE_FIRST_W] = _mm_blendv_epi8(planes[PLANE_FIRST_W], w, is_first);
+    planes[PLANE_LAST_X] = _mm_blendv_epi8(x, planes[PLANE_LAST_X], is_padding);
+    planes[PLANE_LAST_W] = _mm_blendv_epi8(w, planes[PLANE_LAST_W], is_padding);
     set_planes(out, kept, planes, scalar);
     return true;
 }
@@ -175,16 +176,17 @@ ALWAYS_INLINE void on_half(Formula *formula, Operation operation, Half *out, con
     by_lanes(formula, operation, out, kept, bits, (const Half *[]){a, b, c}, scalar);
 }
 
-ALWAYS_INLINE void run(Machine *machine, Instruction *instruction, Operation operation, size_t size,
-                       bool loads) {
+// False if the address depends on tensor data.
+ALWAYS_INLINE bool load_operand(Machine *machine, const Instruction *instruction, size_t size) {
     Cpu *cpu = &machine->cpu;
-    Vector *vectors = cpu->vectors;
-    if (loads && address_is_dynamic(cpu, instruction)) {
-        run_generic(machine, instruction);
-        return;
-    }
-    if (loads)
-        load_vector(machine, effective_address(cpu, instruction), size, &vectors[IN_MEMORY]);
+    if (address_is_dynamic(cpu, instruction))
+        return false;
+    load_vector(machine, effective_address(cpu, instruction), size, &cpu->vectors[IN_MEMORY]);
+    return true;
+}
+
+ALWAYS_INLINE void run(Machine *machine, Instruction *instruction, Operation operation, size_t size) {
+    Vector *vectors = machine->cpu.vectors;
     Vector *out = &vectors[instruction->target];
     const Vector *a = &vectors[instruction->left];
     const Vector *b = &vectors[instruction->right];
@@ -198,12 +200,74 @@ on_half(&machine->formula, operation, &out->halves[i], &a->halves[i], &b->halves
         half_clear(&out->halves[1]);
 }
 
+// Nearly every addition in a network continues a sum with the product of an element and a known
+// weight. This handles just that, with no calls and so no registers to save, and otherwise does
+// nothing.
+ALWAYS_INLINE bool continue_sums(Machine *machine, const Instruction *instruction, Operation operation, size_t size) {
+    Formula *formula = &machine->formula;
+    Vector *vectors = machine->cpu.vectors;
+    bool scalar = size == 4;
+    int halves = size > HALF_BYTES ? 2 : 1;
+    const Vector *left = &vectors[instruction->left];
+    const Vector *right = &vectors[instruction->right];
+    Vector *out = &vectors[instruction->target];
+    bool swaps = operation == ADD && (int32_t)left->halves[0].words[PLANE_COUNT][0] < 0;
+    const Vector *sums = operation == MULTIPLY_ADD ? &vectors[instruction->addend] : swaps ? right : left;
+    const Vector *products = swaps ? left : right;
+    if (formula_keeps_all(formula) || (scalar && (out != sums || (operation == ADD && swaps))))
+        return false;
+    __m128i x[2];
+    __m128i w[2];
+#pragma GCC unroll 2
+    for (int i = 0; i < halves; i++) {
+        const Half *sum = &sums->halves[i];
+        const Half *product = &products->halves[i];
+        __m128i a = operation == ADD ? product->planes[PLANE_LAST_X] : left->halves[i].planes[PLANE_TAG];
+        __m128i b = operation == ADD ? product->planes[PLANE_LAST_W] : right->halves[i].planes[PLANE_TAG];
+        x[i] = _mm_max_epu32(a, b);
+        w[i] = _mm_min_epu32(a, b);
+        __m128i is_unusual = w[i] | ~x[i] | _mm_slli_epi32(x[i], 1) | _mm_cmpeq_epi32(w[i], sum->planes[PLANE_LAST_W]) |
+                             _mm_sub_epi32(sum->planes[PLANE_COUNT], _mm_set1_epi32(1));
+        bool has_factors = operation == ADD ? is_lone_product(product, scalar) : !(left->halves[i].has_sums | right->halves[i].has_sums);
+        if (!has_factors || !sum->has_sums || (sign_bits(is_unusual) & lanes_of(scalar)) ||
+            known_weights(formula, w[i], i * HALF_WORDS, scalar) != lanes_of(scalar))
+            return false;
+    }
+#pragma GCC unroll 2
+    for (int i = 0; i < halves; i++) {
+        const Half *sum = &sums->halves[i];
+        Half *to = &out->halves[i];
+        __m128 bits = compute(operation, floats_of(&left->halves[i]), floats_of(&right->halves[i]), floats_of(sum), scalar);
+        if (to != sum)
+            half_copy(to, sum);
+        __m128i planes[] = {[PLANE_BITS] = _mm_castps_si128(bits), [PLANE_COUNT] = _mm_add_epi32(sum->planes[PLANE_COUNT], _mm_set1_epi32(1)),
+                            [PLANE_LAST_X] = x[i], [PLANE_LAST_W] = w[i]};
+#pragma GCC unroll 7
+        for (int plane = 0; plane < PLANE_TOTAL; plane++)
+            if (plane != PLANE_TAG && plane != PLANE_FIRST_X && plane != PLANE_FIRST_W)
+                to->planes[plane] = scalar ? _mm_blend_epi16(to->planes[plane], planes[plane], 3) : planes[plane];
+    }
+    if (halves == 1 && instruction->clears_upper)
+        half_clear(&out->halves[1]);
+    if (operation == MULTIPLY_ADD)
+        note_product(formula, x[0], w[0], scalar);
+    return true;
+}
+
 #define FOR_SIZES(X, ...) X(__VA_ARGS__, 4) X(__VA_ARGS__, 16) X(__VA_ARGS__, 32)
 #define FOR_FORMS(X, operation) FOR_SIZES(X, operation, 0) FOR_SIZES(X, operation, 1)
 #define FOR_OPERATIONS(X) FOR_FORMS(X, MULTIPLY) FOR_FORMS(X, ADD) FOR_FORMS(X, MULTIPLY_ADD)
-#define DEFINE(operation, loads, size)                                                           \
+#define DEFINE(operation, loads, size) \
+    __attribute__((noinline)) static void run_any_##operation##_##loads##_##size(Machine *machine, Instruction *instruction) { \
+        run(machine, instruction, operation, size); \
+    } \
     static void run_##operation##_##loads##_##size(Machine *machine, Instruction *instruction) { \
-        run(machine, instruction, operation, size, loads);                                       \
+        if ((loads) && !load_operand(machine, instruction, size)) \
+            run_generic(machine, instruction); \
+        else if ((operation) == MULTIPLY) \
+            run(machine, instruction, operation, size); \
+        else if (!continue_sums(machine, instruction, operation, size)) \
+            run_any_##operation##_##loads##_##size(machine, instruction); \
     }
 #define ENTRY(operation, loads, size) \
     [operation][loads][(size) / 16] = run_##operation##_##loads##_##size,
