@@ -13,3 +13,9 @@ foreach(test ${tests})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endforeach()
+
+# A program to be decompiled, so it must not have the sanitizers' code in it.
+add_executable(network check/program/network.c)
+set_target_properties(network PROPERTIES COMPILE_OPTIONS "-O2;-Wall;-Wextra;-Werror" LINK_OPTIONS -s)
+add_dependencies(test_corruption network)
+target_compile_definitions(test_corruption PRIVATE NETWORK_PROGRAM="$<TARGET_FILE:network>")
