@@ -66,7 +66,7 @@ static void put_tag(Writer *writer, Tag tag, int depth) {
         put(writer, "%s(",
             is_opaque ? formula->sites.items[formula_expr(formula, tag).c].what
                       : formula_op_name(op));
-        for (int i = 0; i < count - (is_opaque && operands[1] == TAG_ZERO); i++) {
+        for (int i = 0; i < count - (is_opaque && count > 1 && operands[1] == TAG_ZERO); i++) {
             put(writer, "%s", i ? ", " : "");
             put_tag(writer, operands[i], depth + 1);
         }

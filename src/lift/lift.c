@@ -85,7 +85,8 @@ static Keyed *order_by_level(RegionNodes *nodes, size_t *count) {
         }
         nodes->states[i] = level;
         if (nodes->flags[i] & NODE_IS_NEEDED)
-            order[found++] = (Keyed){(uint64_t)level << 8 | (chain_kind(op) ? chain_kind(op) : op), (uint32_t)i};
+            order[found++] =
+                (Keyed){(uint64_t)level << 8 | (chain_kind(op) ? chain_kind(op) : op), (uint32_t)i};
     }
     sort_keyed(nodes->lifter, order, *count);
     return order;
@@ -138,7 +139,8 @@ static void restore_divisions(RegionNodes *nodes, Keyed *members, size_t count) 
         }
         float factor = float_of_bits(formula_bits(formula, constant));
         int exponent;
-        if (is_divided && is_divided[tensor_number(tensors, element)] && frexpf(factor, &exponent) == 0.5F && isnormal(1 / factor)) {
+        if (is_divided && is_divided[tensor_number(tensors, element)] &&
+            frexpf(factor, &exponent) == 0.5F && isnormal(1 / factor)) {
             *node = (Expr){operand, formula_literal(formula, bits_of_float(1 / factor)), 0};
             members[i].key += EXPR_DIV - EXPR_MUL;
         }
@@ -173,13 +175,14 @@ static void lift_needed(RegionNodes *nodes) {
 
 // Memory comes first, so that what is left in registers cannot spoil a real tensor.
 static void lift_results(RegionNodes *nodes, const Harvest *harvest) {
+    enum { IN_MEMORY, LEFTOVERS, THE_REST };
     const Result *results = harvest->results.items;
     find_products(nodes);
-    for (int with_leftovers = 0; with_leftovers < 2; with_leftovers++) {
+    for (int phase = IN_MEMORY; phase <= THE_REST; phase++) {
         for (size_t i = 0; i < harvest->results.count; i++)
-            if (with_leftovers || !results[i].is_leftover)
+            if (phase != IN_MEMORY || !results[i].is_leftover)
                 nodes->flags[*results[i].tag - FIRST_NODE] |= NODE_IS_ROOT;
-        mark_needed(nodes, !with_leftovers);
+        mark_needed(nodes, phase != THE_REST);
         lift_needed(nodes);
     }
     for (size_t i = 0; i < harvest->results.count; i++)

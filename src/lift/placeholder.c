@@ -2,7 +2,7 @@
 #include "lift/describe.h"
 #include "lift/region_nodes.h"
 
-enum { BUFFER_GAP = 4096, MAX_BUFFERS = 16, MAX_INPUTS = 16 };
+enum { BUFFER_GAP = 4096, MAX_BUFFERS = 16, MAX_INPUTS = 64, MAX_STEPS = 200 };
 
 typedef struct {
     RegionNodes *nodes;
@@ -39,14 +39,38 @@ static void find_witnesses(Placeholders *placeholders) {
 typedef struct {
     ValueId inputs[MAX_INPUTS];
     size_t input_count;
-    Tag cause; // the earliest node that failed by itself
+    bool *is_seen; // by value
+    Tag cause;     // the earliest node that failed by itself
 } Ancestry;
 
-static void note_input(const Lifter *lifter, Ancestry *ancestry, Tag element) {
-    ValueId value = tensor_of(lifter->tensors, element)->value;
-    for (size_t i = 0; i < ancestry->input_count; i++)
-        if (ancestry->inputs[i] == value)
-            return;
+// Whether the value is elementwise work of this region, other than a contraction's bias.
+static bool is_step(const Graph *graph, ValueId id) {
+    const Value *value = graph_value(graph, id);
+    const Node *node = value->kind == VALUE_COMPUTED ? graph_node(graph, value->producer) : NULL;
+    if (!node || node->region != graph->region)
+        return false;
+    OpFamily family = op_info(node->op)->family;
+    if (node->op == OP_ADD && graph_value(graph, node->inputs.items[0])->kind == VALUE_COMPUTED) {
+        Op first = graph_node(graph, graph_value(graph, node->inputs.items[0])->producer)->op;
+        if (first == OP_CONV || first == OP_GEMM || first == OP_MATMUL)
+            return false;
+    }
+    return node->op == OP_WHERE ||
+           (family != FAMILY_OTHER && family != FAMILY_POOL && family != FAMILY_REDUCE);
+}
+
+// The steps of an unknown function that happen to have a formula belong to its placeholder.
+static void note_input(const Lifter *lifter, Ancestry *ancestry, ValueId value, int depth) {
+    if (ancestry->is_seen[value] || graph_value(lifter->graph, value)->kind == VALUE_CONSTANT)
+        return;
+    ancestry->is_seen[value] = true;
+    if (depth < MAX_STEPS && is_step(lifter->graph, value)) {
+        const Node *node = graph_node(lifter->graph, graph_value(lifter->graph, value)->producer);
+        for (size_t k = 0; k < node->inputs.count; k++)
+            note_input(lifter, ancestry, node->inputs.items[k], depth + 1);
+        return;
+    }
+
     if (ancestry->input_count < MAX_INPUTS)
         ancestry->inputs[ancestry->input_count++] = value;
 }
@@ -63,7 +87,10 @@ static void trace(const Placeholders *placeholders, Tag root, Ancestry *ancestry
         for (int k = formula_operands(nodes->lifter->formula, node, operands); k-- > 0;) {
             if (!is_stuck(nodes, operands[k])) {
                 if (tag_is_dynamic(operands[k]))
-                    note_input(nodes->lifter, ancestry, lifted_tag(nodes, operands[k]));
+                    note_input(
+                        nodes->lifter, ancestry,
+                        tensor_of(nodes->lifter->tensors, lifted_tag(nodes, operands[k]))->value,
+                        0);
             } else if (!(nodes->flags[operands[k] - FIRST_NODE] & NODE_IS_VISITED)) {
                 nodes->flags[operands[k] - FIRST_NODE] |= NODE_IS_VISITED;
                 placeholders->stack[depth++] = operands[k];
@@ -127,7 +154,8 @@ static void add_buffer(const Placeholders *placeholders, Result *results, const 
     for (size_t i = 0; i < nodes->count; i++)
         nodes->flags[i] &= (uint8_t)~NODE_IS_VISITED;
     Tag example = *results[members[count / 2].item].tag;
-    Ancestry ancestry = {.cause = UINT32_MAX};
+    Ancestry ancestry = {.cause = UINT32_MAX,
+                         .is_seen = scratch(lifter, bool, lifter->graph->values.count)};
     for (size_t i = 0; i < count; i++)
         trace(placeholders, *results[members[i].item].tag, &ancestry);
     Attributes attributes = {.shape = SHAPE(1, (int64_t)count)};

@@ -14,11 +14,35 @@ void require_mapped(Machine *machine, uint64_t address, uint64_t size) {
     }
 }
 
+// stdio copies a few bytes one at a time, and so does a simple memcpy.
+static Tag load_byte(Machine *machine, uint64_t address, uint32_t site, uint64_t *value) {
+    Word word = memory_load_word(&machine->memory, address - address % 4, site);
+    *value = word.bits >> 8 * (address % 4) & 0xff;
+    if (!word_is_dynamic(&word))
+        return TAG_UNNAMED;
+    return formula_node(&machine->formula, EXPR_BYTE, word_settle(&machine->formula, &word),
+                        address % 4, site);
+}
+
+// What the word is once this byte has been stored into it.
+static Tag tag_after_byte(Machine *machine, uint64_t address, Tag byte, uint32_t site) {
+    Formula *formula = &machine->formula;
+    if (formula_op(formula, byte) != EXPR_BYTE || formula_expr(formula, byte).b != address % 4)
+        return algebra_opaque(formula, byte, TAG_ZERO, site);
+    Tag source = formula_expr(formula, byte).a;
+    Tag old = memory_load_word(&machine->memory, address - address % 4, site).tag;
+    unsigned arrived = 1U << address % 4;
+    if (formula_op(formula, old) == EXPR_BYTES && formula_expr(formula, old).a == source)
+        arrived |= formula_expr(formula, old).b;
+    return arrived == 15 ? source : formula_node(formula, EXPR_BYTES, source, arrived, site);
+}
+
 uint64_t load_integer_slowly(Machine *machine, uint64_t address, size_t size, uint64_t *tags) {
     uint32_t site = site_if_cut(machine, address, size);
     uint64_t value = 0;
     if (size < 4) {
-        *tags = memory_load_bytes(&machine->memory, address, &value, size, site);
+        *tags = size == 1 ? load_byte(machine, address, site, &value)
+                          : memory_load_bytes(&machine->memory, address, &value, size, site);
         return value;
     }
     *tags = 0;
@@ -48,8 +72,11 @@ void store_integer_slowly(Machine *machine, uint64_t address, size_t size, uint6
                           uint64_t tags) {
     if (size < 4) {
         require_mapped(machine, address, size);
-        memory_store_bytes(&machine->memory, address, &value, size,
-                           machine_taint(machine, TAG_ZERO, (Tag)tags));
+        memory_store_bytes(
+            &machine->memory, address, &value, size,
+            size == 1 && tag_is_dynamic((Tag)tags)
+                ? tag_after_byte(machine, address, (Tag)tags, site_if_cut(machine, address, size))
+                : machine_taint(machine, TAG_ZERO, (Tag)tags));
         return;
     }
     Word words[2];

@@ -19,10 +19,13 @@ static bool has_bits(const Formula *formula, Tag tag, uint32_t bits) {
 
 // Two copies of an unfinished sum may have been settled into separate nodes.
 static bool same_value(const Formula *formula, Tag a, Tag b) {
-    for (; a != b && tag_is_node(a) && tag_is_node(b); a = formula_expr(formula, a).c, b = formula_expr(formula, b).c) {
+    for (; a != b && tag_is_node(a) && tag_is_node(b);
+         a = formula_expr(formula, a).c, b = formula_expr(formula, b).c) {
         ExprOp op = formula_op(formula, a);
-        if ((op != EXPR_SAMPLE && op != EXPR_ELIDED && op != EXPR_MUL) || op != formula_op(formula, b) ||
-            formula_expr(formula, a).a != formula_expr(formula, b).a || formula_expr(formula, a).b != formula_expr(formula, b).b)
+        if ((op != EXPR_SAMPLE && op != EXPR_ELIDED && op != EXPR_MUL) ||
+            op != formula_op(formula, b) ||
+            formula_expr(formula, a).a != formula_expr(formula, b).a ||
+            formula_expr(formula, a).b != formula_expr(formula, b).b)
             return false;
     }
     return a == b || (!tag_is_dynamic(a) && has_bits(formula, b, formula_bits(formula, a)));
@@ -124,7 +127,8 @@ Word word_multiply(Formula *formula, const Word *a, const Word *b) {
 // Turns a summand into a plain word, a sum, or a lone product that has a dynamic factor first.
 static Word as_summand(Formula *formula, const Word *word, const Word *partner) {
     // A product becomes a node when it passes through a general register.
-    bool was_settled = word->count == 0 && tag_is_node(word->tag) && formula_op(formula, word->tag) == EXPR_MUL;
+    bool was_settled =
+        word->count == 0 && tag_is_node(word->tag) && formula_op(formula, word->tag) == EXPR_MUL;
     if (word->count != LONE_PRODUCT && !was_settled)
         return word->count ? *word : word_of(0, word_settle(formula, word));
     Tag x = was_settled ? formula_expr(formula, word->tag).a : word->last_x;
@@ -147,7 +151,8 @@ static Word add_product(Formula *formula, Word sum, Tag x, Tag w) {
     if (is_first_use)
         formula->weight_marks[w] = formula->mark - formula->lane;
     // A repeated weight scales a pool's window, all of whose elements are needed.
-    if (is_first_use || tag_is_dynamic(w) || formula_keeps_all(formula) || (sum.count > 0 && sum.last_w == w)) {
+    if (is_first_use || tag_is_dynamic(w) || formula_keeps_all(formula) ||
+        (sum.count > 0 && sum.last_w == w)) {
         sum.tag = formula_node(formula, EXPR_TERM, x, w, sum.tag);
         return sum;
     }
@@ -213,13 +218,48 @@ Tag algebra_given(const Formula *formula, Tag tag, Tag test, bool outcome) {
     return select.a != test ? tag : outcome ? select.b : select.c;
 }
 
+// What `tag` is when none of the lanes of an EXPR_SIGNS node has its sign set.
+static Tag given_no_sign(Formula *formula, Tag tag, Tag signs) {
+    for (; signs != TAG_ZERO; signs = formula_expr(formula, signs).b) {
+        Condition lane = algebra_sign(formula, formula_expr(formula, signs).a);
+        if (formula_op(formula, tag) == EXPR_SELECT)
+            tag = algebra_given(formula, tag, lane.test, lane.negated);
+    }
+    return tag;
+}
+
+// Whether `some` is right also when no sign is set, so that skipping its computation gains only
+// time.
+static bool covers_no_sign(Formula *formula, Tag some, Tag none, Tag signs) {
+    if (same_value(formula, given_no_sign(formula, some, signs), none))
+        return true;
+    for (; signs != TAG_ZERO; signs = formula_expr(formula, signs).b) {
+        Condition lane = algebra_sign(formula, formula_expr(formula, signs).a);
+        ExprOp op = formula_op(formula, some);
+        if (formula_op(formula, lane.test) != EXPR_LESS || !tag_is_node(some) ||
+            (op != EXPR_MAX && op != EXPR_MIN && op != EXPR_AT_LEAST && op != EXPR_AT_MOST))
+            continue;
+        // The lane's select has already become a maximum or a minimum of what it compared.
+        Expr less = formula_expr(formula, lane.test);
+        Expr choice = formula_expr(formula, some);
+        bool is_of_lane =
+            (same_value(formula, choice.a, less.a) && same_value(formula, choice.b, less.b)) ||
+            (same_value(formula, choice.a, less.b) && same_value(formula, choice.b, less.a));
+        bool takes_first = (op == EXPR_MAX || op == EXPR_AT_LEAST) != lane.negated;
+        if (is_of_lane && same_value(formula, takes_first ? less.a : less.b, none))
+            return true;
+    }
+    return false;
+}
+
 Tag algebra_select(Formula *formula, Condition condition, Tag if_true, Tag if_false) {
     Tag test = condition.test;
     Tag yes = algebra_given(formula, condition.negated ? if_false : if_true, test, true);
     Tag no = algebra_given(formula, condition.negated ? if_true : if_false, test, false);
     if (!tag_is_dynamic(test))
         return formula_bits(formula, test) ? yes : no;
-    if (same_value(formula, yes, no))
+    if (same_value(formula, yes, no) ||
+        (formula_op(formula, test) == EXPR_SIGNS && covers_no_sign(formula, yes, no, test)))
         return yes;
     if (formula_op(formula, test) == EXPR_LESS) {
         Expr less = formula_expr(formula, test);
@@ -237,7 +277,8 @@ Tag algebra_mask(Formula *formula, Condition condition) {
 
 // A select that soon comes to a constant, on which bitwise operators may simplify.
 static bool is_masked(const Formula *formula, Tag tag) {
-    for (int depth = 0; depth < MAX_MASK_DEPTH && formula_op(formula, tag) == EXPR_SELECT; depth++) {
+    for (int depth = 0; depth < MAX_MASK_DEPTH && formula_op(formula, tag) == EXPR_SELECT;
+         depth++) {
         Expr select = formula_expr(formula, tag);
         if (!tag_is_dynamic(select.b & select.c))
             return true;
@@ -263,18 +304,27 @@ Tag algebra_blend(Formula *formula, Tag control, Tag if_set, Tag if_clear) {
     return blend(formula, control, if_set, if_clear, 0);
 }
 
-
+bool algebra_is_mask(const Formula *formula, Tag tag) {
+    if (formula_op(formula, tag) != EXPR_SELECT)
+        return tag == TAG_ZERO;
+    Expr mask = formula_expr(formula, tag);
+    return (has_bits(formula, mask.b, ALL_ONES) && has_bits(formula, mask.c, 0)) ||
+           (has_bits(formula, mask.b, 0) && has_bits(formula, mask.c, ALL_ONES));
+}
 
 Condition algebra_sign(Formula *formula, Tag tag) {
     if (!tag_is_dynamic(tag))
         return (Condition){TAG_ZERO, formula_bits(formula, tag) & SIGN_BIT};
     if (is_masked(formula, tag)) {
         Expr mask = formula_expr(formula, tag);
-        if (!tag_is_dynamic(mask.b | mask.c) && (formula_bits(formula, mask.b) ^ formula_bits(formula, mask.c)) & SIGN_BIT)
+        if (!tag_is_dynamic(mask.b | mask.c) &&
+            (formula_bits(formula, mask.b) ^ formula_bits(formula, mask.c)) & SIGN_BIT)
             return (Condition){mask.a, formula_bits(formula, mask.c) & SIGN_BIT};
     }
     Tag one = formula_literal(formula, bits_of_float(1));
-    return (Condition){algebra_apply(formula, EXPR_LESS, TAG_ZERO, algebra_blend(formula, tag, one, TAG_ZERO)), false};
+    return (Condition){
+        algebra_apply(formula, EXPR_LESS, TAG_ZERO, algebra_blend(formula, tag, one, TAG_ZERO)),
+        false};
 }
 
 Tag algebra_opaque(Formula *formula, Tag a, Tag b, uint32_t site) {

@@ -65,6 +65,8 @@ Tag algebra_select(Formula *formula, Condition condition, Tag if_true, Tag if_fa
 Tag algebra_given(const Formula *formula, Tag tag, Tag test, bool outcome);
 // All ones where the condition holds.
 Tag algebra_mask(Formula *formula, Condition condition);
+// Whether the word is all ones or all zeros, by one condition.
+bool algebra_is_mask(const Formula *formula, Tag tag);
 // Whether the sign bit is set.
 Condition algebra_sign(Formula *formula, Tag tag);
 // Chooses by the sign bit of `control`.
@@ -75,8 +77,6 @@ typedef enum { BITWISE_AND, BITWISE_AND_NOT, BITWISE_OR, BITWISE_XOR } Bitwise;
 // Understands masks and the sign bit. Anything else is opaque, at `site`.
 Tag algebra_bitwise(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site);
 Tag algebra_opaque(Formula *formula, Tag a, Tag b, uint32_t site);
-
-
 
 // What an operator computes.
 float algebra_evaluate(ExprOp op, float a, float b);

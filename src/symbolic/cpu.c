@@ -121,21 +121,14 @@ static uint32_t flags_tested(unsigned code) {
     return TESTED[code / 2];
 }
 
-// False unless the outcome is that of one lane of the mask.
 static bool mask_condition(Machine *machine, unsigned code, Condition *condition) {
     const Cpu *cpu = &machine->cpu;
-    Formula *formula = &machine->formula;
-    uint32_t bits = formula_bits(formula, cpu->flags_operands[1]);
-    bool asks_sign = (code & ~1U) == IF_SIGN && cpu->tested_byte;
-    bits &= asks_sign ? 0x80 : 0xff;
-    if ((!asks_sign && (code & ~1U) != IF_EQUAL) || __builtin_popcount(bits) != 1)
+    uint32_t bits = formula_bits(&machine->formula, cpu->flags_operands[1]);
+    bool asks_sign = (code & ~1U) == IF_SIGN;
+    if ((!asks_sign && (code & ~1U) != IF_EQUAL) ||
+        !masks_test(&machine->formula, cpu->flags_operands[0],
+                    asks_sign ? bits & cpu->tested_sign : bits, condition))
         return false;
-    Tag signs = cpu->flags_operands[0];
-    for (; bits > 1 && formula_op(formula, signs) == EXPR_SIGNS; bits /= 2)
-        signs = formula_expr(formula, signs).b;
-    if (formula_op(formula, signs) != EXPR_SIGNS)
-        return false;
-    *condition = algebra_sign(formula, formula_expr(formula, signs).a);
     condition->negated ^= asks_sign == (code & 1);
     return true;
 }
@@ -146,7 +139,8 @@ Condition machine_condition(Machine *machine, Instruction *instruction) {
     if (cpu->flags_origin == FLAGS_COMPARED)
         condition = float_condition(&machine->formula, cpu->flags_operands, instruction->condition);
     else if ((dynamic_flags(cpu) & flags_tested(instruction->condition)) &&
-             !(cpu->flags_origin == FLAGS_MASK_TESTED && mask_condition(machine, instruction->condition, &condition)))
+             !(cpu->flags_origin == FLAGS_MASK_TESTED &&
+               mask_condition(machine, instruction->condition, &condition)))
         condition = (Condition){machine_flags_taint(machine), false};
     if (machine->mode == MODE_PROBE && tag_is_dynamic(condition.test))
         machine_note_outcome(machine, instruction, condition_holds(cpu, instruction));

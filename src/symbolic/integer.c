@@ -74,19 +74,24 @@ enum { TAG_ABOVE_SMALL_NUMBER = TAG_UNNAMED + 1 };
 // stdio compares the first byte of each buffer with EOF, which no byte can equal.
 static bool is_foregone(const Cpu *cpu, const Instruction *instruction) {
     return instruction->right == ZERO_REGISTER && (int32_t)instruction->immediate == -1 &&
-           cpu->general_tags[instruction->left] >> 32 == TAG_ABOVE_SMALL_NUMBER && cpu->general[instruction->left] <= UINT16_MAX;
+           cpu->general_tags[instruction->left] >> 32 == TAG_ABOVE_SMALL_NUMBER &&
+           cpu->general[instruction->left] <= UINT16_MAX;
 }
 
 static void note_mask_test(Machine *machine, const Instruction *instruction, size_t size) {
     Cpu *cpu = &machine->cpu;
     Tag mask = (Tag)cpu->general_tags[instruction->left];
-    bool tests_itself = instruction->right == instruction->left && size == 1;
-    if (formula_op(&machine->formula, mask) != EXPR_SIGNS || (instruction->right != ZERO_REGISTER && !tests_itself))
+    bool tests_itself = instruction->right == instruction->left;
+    bool is_mask =
+        formula_op(&machine->formula, mask) == EXPR_SIGNS || masks_is_tree(&machine->formula, mask);
+    if (!is_mask || size == 8 || (instruction->right != ZERO_REGISTER && !tests_itself))
         return;
+    uint64_t bits =
+        (tests_itself ? UINT64_MAX : (uint64_t)instruction->immediate) & size_mask(size);
     cpu->flags_origin = FLAGS_MASK_TESTED;
     cpu->flags_operands[0] = mask;
-    cpu->flags_operands[1] = formula_literal(&machine->formula, tests_itself ? 0xff : (uint8_t)instruction->immediate);
-    cpu->tested_byte = size == 1;
+    cpu->flags_operands[1] = formula_literal(&machine->formula, (uint32_t)bits);
+    cpu->tested_sign = 1U << (8 * size - 1);
 }
 
 ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Operation operation,
@@ -100,7 +105,8 @@ ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Operat
                                             : cpu->general[instruction->left];
     if (((left_tags | right_tags) & DYNAMIC_IN_PAIR) || bad_address(machine, instruction, form)) {
         run_generic(machine, instruction);
-        if (operation == CMP && size == 4 && form == REGISTER_REGISTER && is_foregone(cpu, instruction))
+        if (operation == CMP && size == 4 && form == REGISTER_REGISTER &&
+            is_foregone(cpu, instruction))
             keep_dynamic_flags(cpu, FLAG_PARITY | FLAG_ADJUST);
         if (operation == TEST && form == REGISTER_REGISTER)
             note_mask_test(machine, instruction, size);
@@ -115,15 +121,21 @@ ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Operat
         set_general(cpu, instruction->target, size, result, 0);
 }
 
+ALWAYS_INLINE bool is_byte_of_word(const Machine *machine, uint64_t tags, size_t size) {
+    return size == 1 && tag_is_node((Tag)tags) &&
+           formula_op(&machine->formula, (Tag)tags) == EXPR_BYTE;
+}
+
 ALWAYS_INLINE void move(Machine *machine, Instruction *instruction, Form form, size_t size) {
     uint64_t tags;
     uint64_t value = read_source(machine, instruction, form, size, &tags);
-    if (bad_address(machine, instruction, form) || (size < 4 && tag_is_dynamic((Tag)tags)))
+    bool is_piece = size < 4 && !is_byte_of_word(machine, tags, size);
+    if (bad_address(machine, instruction, form) || (is_piece && tag_is_dynamic((Tag)tags)))
         run_generic(machine, instruction);
     else if (form == MEMORY_REGISTER)
         store_integer(machine, effective_address(&machine->cpu, instruction), size, value, tags);
     else
-        set_general(&machine->cpu, instruction->target, size, value, size < 4 ? 0 : tags);
+        set_general(&machine->cpu, instruction->target, size, value, is_piece ? 0 : tags);
 }
 
 #define DEFINE_ARITHMETIC(operation, form, size)                                                \
@@ -177,7 +189,8 @@ ALWAYS_INLINE void extend(Machine *machine, Instruction *instruction, bool with_
     run_generic(machine, instruction);
     uint64_t *result = &machine->cpu.general_tags[instruction->target];
     if (!with_sign)
-        *result = (uint64_t)TAG_ABOVE_SMALL_NUMBER << 32 | (Tag)*result;
+        *result = (uint64_t)TAG_ABOVE_SMALL_NUMBER << 32 |
+                  (Tag)(is_byte_of_word(machine, tags, instruction->source_size) ? tags : *result);
 }
 
 static void run_zero_extend(Machine *machine, Instruction *instruction) {

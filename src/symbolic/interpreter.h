@@ -23,7 +23,7 @@ enum {
 typedef enum {
     FLAGS_CONCRETE,
     FLAGS_COMPARED,
-    FLAGS_MASK_TESTED, // a bit of an EXPR_SIGNS node; the second operand is a literal of the bits
+    FLAGS_MASK_TESTED, // an EXPR_SIGNS node or a tree of masks, and a literal of the bits tested
     FLAGS_OPAQUE,
     FLAGS_PARTLY_OPAQUE, // an instruction such as inc has replaced only some of them
 } FlagsOrigin;
@@ -38,7 +38,7 @@ typedef struct {
     FlagsOrigin flags_origin;
     Tag flags_operands[2]; // the floats that were compared, or the opaque node
     uint32_t opaque_flags; // which ones, if they are partly opaque
-    bool tested_byte; // so the sign flag is the mask's eighth bit
+    uint32_t tested_sign;  // the bit of a tested mask that the sign flag shows, if any
     Vector vectors[VECTOR_SLOTS];
 } Cpu;
 
@@ -201,6 +201,13 @@ Handler *masked_handler(const Decoded *decoded, Instruction *instruction);
 
 // generic.c: runs any instruction that stub_supports, whatever its operands' tags
 Handler run_generic;
+
+// masks.c
+// Whether the tag is a small tree of selects with constant leaves.
+bool masks_is_tree(const Formula *formula, Tag tag);
+// Whether any of these bits is set in such a tree or in an EXPR_SIGNS node. False if that is
+// unclear.
+bool masks_test(Formula *formula, Tag mask, uint32_t bits, Condition *condition);
 
 // merge.c: runs both sides of a branch on tensor data and joins them with selects
 bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bool taken);

@@ -5,8 +5,8 @@
 enum { MAX_SOURCES = 4, MAX_TREE_DEPTH = 4 };
 
 // Each byte of their result comes from one word of an operand.
-static const char *const BYTE_MOVERS[] = {"pack",  "punpck", "pshuf",   "pmovsx",   "pmovzx",     "pextr",
-                                          "pinsr", "pblendw", "palignr", "pbroadcast"};
+static const char *const BYTE_MOVERS[] = {"pack",  "punpck", "pshuf",   "pmovsx",  "pmovzx",
+                                          "pextr", "pinsr",  "pblendw", "palignr", "pbroadcast"};
 static const char *const SHIFTS[] = {"psll", "psrl", "psra"};
 
 typedef struct {
@@ -31,11 +31,48 @@ static bool is_tree(const Formula *formula, Tag tag, int depth) {
     if (!tag_is_dynamic(tag))
         return true;
     return depth < MAX_TREE_DEPTH && formula_op(formula, tag) == EXPR_SELECT &&
-           is_tree(formula, formula_expr(formula, tag).b, depth + 1) && is_tree(formula, formula_expr(formula, tag).c, depth + 1);
+           is_tree(formula, formula_expr(formula, tag).b, depth + 1) &&
+           is_tree(formula, formula_expr(formula, tag).c, depth + 1);
+}
+
+bool masks_is_tree(const Formula *formula, Tag tag) {
+    return tag_is_dynamic(tag) && is_tree(formula, tag, 0);
+}
+
+// All ones where any of the bits is set.
+static Tag test_leaves(Formula *formula, Tag tree, uint32_t bits) {
+    if (!tag_is_dynamic(tree))
+        return formula_literal(formula, formula_bits(formula, tree) & bits ? UINT32_MAX : 0);
+    Expr select = formula_expr(formula, tree);
+    Tag yes = test_leaves(formula, select.b, bits);
+    return algebra_select(formula, (Condition){select.a, false}, yes,
+                          test_leaves(formula, select.c, bits));
+}
+
+bool masks_test(Formula *formula, Tag mask, uint32_t bits, Condition *condition) {
+    if (masks_is_tree(formula, mask)) {
+        *condition = algebra_sign(formula, test_leaves(formula, mask, bits));
+        return true;
+    }
+    if (formula_op(formula, mask) != EXPR_SIGNS)
+        return false;
+    Tag lane = TAG_ZERO;
+    int tested = 0;
+    int lanes = 0;
+    for (Tag link = mask; link != TAG_ZERO; link = formula_expr(formula, link).b) {
+        if (bits >> lanes++ & 1) {
+            lane = formula_expr(formula, link).a;
+            tested++;
+        }
+    }
+    *condition = tested > 1 ? (Condition){mask, false} : algebra_sign(formula, lane);
+    return tested <= 1 || tested == lanes;
 }
 
 static uint32_t *slot_of(const Execution *execution, int operand, int lane) {
-    return operand_in_frame(stub_frame(execution->machine->stubs), &execution->generic->operands[operand]) + lane;
+    return operand_in_frame(stub_frame(execution->machine->stubs),
+                            &execution->generic->operands[operand]) +
+           lane;
 }
 
 // Runs the instruction with the masks all zero, but for the given ones, which are constants.
@@ -43,7 +80,8 @@ static const uint32_t *run_with(const Execution *execution, const Sources *sourc
     const Generic *generic = execution->generic;
     for (int i = 0; i < generic->operand_count; i++)
         for (int lane = 0; lane < words_in_frame(&generic->operands[i]); lane++)
-            *slot_of(execution, i, lane) = word_is_dynamic(&execution->in[i][lane]) ? 0 : execution->in[i][lane].bits;
+            *slot_of(execution, i, lane) =
+                word_is_dynamic(&execution->in[i][lane]) ? 0 : execution->in[i][lane].bits;
     for (int i = 0; i < sources->count; i++)
         *sources->slots[i] = formula_bits(execution->formula, sources->tags[i]);
     generic->stub();
@@ -68,10 +106,13 @@ static Tag build_tree(const Execution *execution, const Sources *sources, int la
     return algebra_select(formula, (Condition){test, false}, sides[1], sides[0]);
 }
 
-// Adds a dynamic word to the sources of each word of the result that it reaches. False if they are too many.
-static bool add_source(const Execution *execution, int operand, int lane, const uint32_t *without, Sources *by_lane) {
+// Adds a dynamic word to the sources of each word of the result that it reaches. False if they are
+// too many.
+static bool add_source(const Execution *execution, int operand, int lane, const uint32_t *without,
+                       Sources *by_lane) {
     const Word *word = &execution->in[operand][lane];
-    Sources alone = {1, {slot_of(execution, operand, lane)}, {formula_literal(execution->formula, UINT32_MAX)}};
+    Sources alone = {
+        1, {slot_of(execution, operand, lane)}, {formula_literal(execution->formula, UINT32_MAX)}};
     uint32_t with[2][VECTOR_LANES];
     int count = words_in_frame(&execution->generic->operands[0]);
     memcpy(with[0], run_with(execution, &alone), (size_t)count * sizeof(uint32_t));
@@ -93,10 +134,11 @@ static bool add_source(const Execution *execution, int operand, int lane, const 
     return true;
 }
 
-// A word that is tensor data but no mask leaves the words that it reaches to the instruction's rule.
+// A word that is tensor data but no mask leaves the words that it reaches to the instruction's
+// rule.
 static bool is_made_of_masks(const Execution *execution, const Sources *sources) {
     for (int i = 0; i < sources->count; i++)
-        if (!tag_is_dynamic(sources->tags[i]) || !is_tree(execution->formula, sources->tags[i], 0))
+        if (!masks_is_tree(execution->formula, sources->tags[i]))
             return false;
     return sources->count > 0;
 }
@@ -105,11 +147,12 @@ static bool has_mask(const Execution *execution) {
     const Generic *generic = execution->generic;
     bool found = false;
     for (int i = 0; i < generic->operand_count; i++) {
-        for (int lane = 0; generic->operands[i].reads && lane < words_in_frame(&generic->operands[i]); lane++) {
+        for (int lane = 0;
+             generic->operands[i].reads && lane < words_in_frame(&generic->operands[i]); lane++) {
             const Word *word = &execution->in[i][lane];
             if (word_is_dynamic(word) && generic->rule == rule_shuffle && i == generic->variant)
                 return false;
-            found |= word->count == 0 && tag_is_dynamic(word->tag) && is_tree(execution->formula, word->tag, 0);
+            found |= word->count == 0 && masks_is_tree(execution->formula, word->tag);
         }
     }
     return found;
@@ -125,7 +168,8 @@ void masks_refine(Execution *execution) {
     Sources by_lane[VECTOR_LANES] = {0};
     for (int i = 0; i < generic->operand_count; i++)
         for (int lane = 0; lane < words_in_frame(&generic->operands[i]); lane++)
-            if (word_is_dynamic(&execution->in[i][lane]) && !add_source(execution, i, lane, without, by_lane))
+            if (word_is_dynamic(&execution->in[i][lane]) &&
+                !add_source(execution, i, lane, without, by_lane))
                 return;
     for (int lane = 0; lane < count; lane++) {
         Word *result = &execution->out[0][lane];

@@ -374,8 +374,8 @@ void rules_note_choices(Execution *execution) {
     }
 }
 
-// Compilers branch on the bits of this mask one by one, as they would on single comparisons.
-static void rule_sign_mask(Execution *execution) {
+// TAG_ZERO if the second operand is no tensor data.
+static Tag signs_of_source(Execution *execution) {
     Formula *formula = execution->formula;
     int count = operand_words(&execution->generic->operands[1]);
     bool is_dynamic = false;
@@ -383,9 +383,34 @@ static void rule_sign_mask(Execution *execution) {
         is_dynamic |= word_is_dynamic(&execution->in[1][lane]);
     Tag signs = TAG_ZERO;
     for (int lane = count; is_dynamic && lane-- > 0;)
-        signs = formula_node(formula, EXPR_SIGNS, word_settle(formula, &execution->in[1][lane]), signs, current_site(execution));
-    if (is_dynamic)
+        signs = formula_node(formula, EXPR_SIGNS, word_settle(formula, &execution->in[1][lane]),
+                             signs, current_site(execution));
+    return signs;
+}
+
+// Compilers branch on the bits of this mask one by one, as they would on single comparisons.
+static void rule_sign_mask(Execution *execution) {
+    Tag signs = signs_of_source(execution);
+    if (signs != TAG_ZERO)
         execution->out[0][0].tag = signs;
+}
+
+// A mask is tested against itself to skip work when no lane is set.
+static void rule_test_mask(Execution *execution) {
+    const Generic *generic = execution->generic;
+    bool is_mask = generic->operands[0].number == generic->operands[1].number;
+    for (int lane = 0; is_mask && lane < operand_words(&generic->operands[0]); lane++)
+        is_mask = execution->in[0][lane].count == 0 &&
+                  algebra_is_mask(execution->formula, execution->in[0][lane].tag);
+    Tag signs = is_mask ? signs_of_source(execution) : TAG_ZERO;
+    if (signs == TAG_ZERO) {
+        rule_opaque(execution);
+        return;
+    }
+    execution->flags_origin = FLAGS_MASK_TESTED;
+    execution->flags_operands[0] = signs;
+    execution->flags_operands[1] = formula_literal(execution->formula, UINT32_MAX);
+    execution->machine->cpu.tested_sign = 0;
 }
 
 typedef struct {
@@ -431,7 +456,9 @@ static const Family OTHER_FAMILIES[] = {
     {"pxor", rule_bitwise, BITWISE_XOR},
     {"pblendvb", rule_blend, 0},
     {"pmovmskb", rule_byte_mask, 0},
-{"movmskps", rule_sign_mask, 0},
+    {"movmskps", rule_sign_mask, 0},
+    {"ptest", rule_test_mask, 0},
+    {"testps", rule_test_mask, 0},
     {"cvtps2dq", rule_opaque_by_word, 0},
     {"cvttps2dq", rule_opaque_by_word, 0},
     {"cvtdq2ps", rule_opaque_by_word, 0},

@@ -17,9 +17,20 @@ static int words_in_element(const Instruction *instruction) {
     return instruction->element_size / 4;
 }
 
-static bool lane_is_enabled(Machine *machine, Instruction *instruction, int lane) {
+static Word mask_of_lane(const Machine *machine, const Instruction *instruction, int lane) {
     int sign_lane = lane | (words_in_element(instruction) - 1);
-    Word mask = vector_word(&machine->cpu.vectors[instruction->mask], sign_lane);
+    return vector_word(&machine->cpu.vectors[instruction->mask], sign_lane);
+}
+
+static Word blend(Machine *machine, const Word *mask, const Word *if_set, Word if_clear) {
+    Formula *formula = &machine->formula;
+    Tag tag = algebra_blend(formula, word_settle(formula, mask), word_settle(formula, if_set),
+                            word_settle(formula, &if_clear));
+    return word_of(mask->bits >> 31 ? if_set->bits : if_clear.bits, tag);
+}
+
+static bool lane_is_gathered(Machine *machine, Instruction *instruction, int lane) {
+    Word mask = mask_of_lane(machine, instruction, lane);
     if (word_is_dynamic(&mask))
         machine_hazard(machine, instruction, "memory access under a mask of tensor data",
                        word_settle(&machine->formula, &mask));
@@ -41,9 +52,12 @@ static void run_masked_load(Machine *machine, Instruction *instruction) {
     Tag taint = machine_address_taint(machine, instruction);
     Vector result = {0};
     for (int lane = 0; lane < instruction->size / 4; lane++) {
-        if (!lane_is_enabled(machine, instruction, lane))
+        Word mask = mask_of_lane(machine, instruction, lane);
+        if (!word_is_dynamic(&mask) && !(mask.bits >> 31))
             continue;
         Word word = load_lane(machine, address + 4 * (uint64_t)lane, taint);
+        if (word_is_dynamic(&mask))
+            word = blend(machine, &mask, &word, word_concrete(0));
         vector_set_word(&result, lane, &word);
     }
     machine->cpu.vectors[instruction->target] = result;
@@ -59,7 +73,11 @@ static void run_masked_store(Machine *machine, Instruction *instruction) {
     unsigned lanes = 0;
     for (int lane = 0; lane < instruction->size / 4; lane++) {
         words[lane] = vector_word(&machine->cpu.vectors[instruction->target], lane);
-        lanes |= (unsigned)lane_is_enabled(machine, instruction, lane) << lane;
+        Word mask = mask_of_lane(machine, instruction, lane);
+        if (word_is_dynamic(&mask))
+            words[lane] = blend(machine, &mask, &words[lane],
+                                load_lane(machine, address + 4 * (uint64_t)lane, taint));
+        lanes |= (unsigned)(word_is_dynamic(&mask) || mask.bits >> 31) << lane;
     }
     store_words(machine, address, words, lanes);
 }
@@ -83,7 +101,7 @@ static void run_gather(Machine *machine, Instruction *instruction) {
     Vector result = {0};
     for (int lane = 0; lane < instruction->size / 4; lane++) {
         Word word = vector_word(&cpu->vectors[instruction->target], lane);
-        if (lane_is_enabled(machine, instruction, lane)) {
+        if (lane_is_gathered(machine, instruction, lane)) {
             Tag taint = machine_address_taint(machine, instruction);
             uint64_t index =
                 read_index(machine, instruction, lane / words_in_element(instruction), &taint);
