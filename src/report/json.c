@@ -91,20 +91,23 @@ static json_t *call(const Report *report, const NodeList *order, int index) {
     const Region *region = &report->recording->regions.items[index];
     json_t *operators = json_array();
     const char *merged_into = NULL;
+    const Comparison *check = &report->checks->calls[index];
     for (size_t i = 0; i < order->count; i++) {
         const Node *node = graph_node(graph, order->items[i]);
-        if (node->region == index)
+        if (report_call_of(node) == index)
             operators = append(operators, operator_of(graph, node));
-        else if (!merged_into && node->first_region <= index && index < node->region &&
-                 region->kind == REGION_COMPUTES)
-            merged_into = node->name;
+        if (report_call_of(node) > index || index > node->region || region->kind != REGION_COMPUTES)
+            continue;
+        merged_into = node->name;
+        if (!check->was_made)
+            check = &report->checks->calls[node->region];
     }
     return with_address(json_pack("{s:i, s:s, s:s?, s:o, s:s?, s:o}", "index", index, "kind",
                                   region_kind_name(region->kind), "formula",
                                   region->formula[0] ? region->formula : NULL, "operators",
                                   operators, "merged_into",
                                   json_array_size(operators) ? NULL : merged_into, "check",
-                                  comparison(&report->checks->calls[index])),
+                                  comparison(check)),
                         &region->code);
 }
 

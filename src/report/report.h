@@ -17,5 +17,10 @@ bool report_write_json(const Report *report, FILE *out, Error *error);
 // The table of layers and the verdict.
 bool report_print_summary(const Report *report, FILE *out, Error *error);
 
+// A node that stands for several calls is listed under the first, and was checked after the last.
+static inline int report_call_of(const Node *node) {
+    return node->first_region != NO_REGION ? node->first_region : node->region;
+}
+
 // Whether the program read this data, and it is taken as constants rather than as an input.
 bool report_is_constant_file(const Report *report, const DataFile *file);

@@ -1,5 +1,6 @@
 #include "symbolic/algebra.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "support/bits.h"
@@ -91,6 +92,8 @@ Tag algebra_apply(Formula *formula, ExprOp op, Tag a, Tag b) {
     if (op == EXPR_MAX || op == EXPR_MIN)
         return extremum(formula, op, a, b);
     if (op == EXPR_MUL && (a == TAG_ZERO || b == TAG_ZERO))
+        return TAG_ZERO;
+    if (op == EXPR_LESS && ((!tag_is_dynamic(b) && number_of(formula, b) <= -FLT_MAX) || (!tag_is_dynamic(a) && number_of(formula, a) >= FLT_MAX)))
         return TAG_ZERO;
     if (a == b && (op == EXPR_LESS || op == EXPR_EQUAL))
         return formula_literal(formula, bits_of_float((float)(op == EXPR_EQUAL)));

@@ -1,4 +1,5 @@
-// Arithmetic on tags. NaN is outside the domain: no comparison is taken to be unordered.
+// Arithmetic on tags. Tensor data is taken to be finite: no comparison is unordered, and nothing
+// lies beyond the largest float.
 #pragma once
 
 #include "symbolic/formula.h"

@@ -123,7 +123,7 @@ struct Machine {
     Instruction *current;
     unsigned requests;
     Mode mode;
-    int merge_depth;
+    int merge_depth, merges_left;
     Journal merge_words[MAX_MERGE_DEPTH]; // what the side not taken has stored
     Formula formula;
     Memory memory;

@@ -3,6 +3,8 @@
 #include "symbolic/trial.h"
 
 enum { MAX_SIDE_STEPS = 192, STEP_SLACK = 16 };
+// Branches within the sides of one, in all. Without a bound their number doubles with each level.
+enum { MAX_MERGES = 100 };
 
 typedef struct {
     Machine *machine;
@@ -10,6 +12,8 @@ typedef struct {
     Condition actual; // holds when the program goes the way that it really went
     bool taken;
     Trial trial;
+    Position meeting;
+    int step_limit;
 } Fork;
 
 static void enter_side(const Fork *fork, bool taken) {
@@ -25,7 +29,8 @@ static bool find_meeting(Fork *fork, int distance) {
     machine->mode = MODE_SCOUT;
     for (int side = 0; side < 2; side++) {
         enter_side(fork, side);
-        trial_run(machine, (Position){0, 0}, MAX_SIDE_STEPS, paths[side], &lengths[side]);
+        // Past the branch itself, a side would be one turn of the loop ahead of the other.
+        trial_run(machine, (Position){fork->branch->address, fork->trial.cpu.general[RSP]}, MAX_SIDE_STEPS, paths[side], &lengths[side]);
         trial_erase(machine, &fork->trial);
     }
     int best = 2 * MAX_SIDE_STEPS;
@@ -113,18 +118,18 @@ static bool collect_stores(const Fork *fork, Journal *words, bool as_now) {
 }
 
 static bool run_side(const Fork *fork, bool taken) {
-    const Instruction *branch = fork->branch;
-    Position meeting = {branch->merge_address,
-                        fork->trial.cpu.general[RSP] + (uint64_t)branch->merge_stack};
     int steps;
     enter_side(fork, taken);
-    return trial_run(fork->machine, meeting, branch->merge_steps, NULL, &steps);
+    return trial_run(fork->machine, fork->meeting, fork->step_limit, NULL, &steps);
 }
 
 static bool run_both_sides(Fork *fork) {
     Machine *machine = fork->machine;
     Journal *other_words = &machine->merge_words[machine->merge_depth - 1];
     other_words->count = 0;
+    // A side may come to the same branch again, and note another meeting place for it.
+    fork->meeting = (Position){fork->branch->merge_address, fork->trial.cpu.general[RSP] + (uint64_t)fork->branch->merge_stack};
+    fork->step_limit = fork->branch->merge_steps;
     machine->mode = MODE_SIDE;
     bool ok = run_side(fork, !fork->taken) && collect_stores(fork, other_words, true);
     Cpu other = machine->cpu;
@@ -143,20 +148,34 @@ static bool run_both_sides(Fork *fork) {
     return true;
 }
 
+// The sides nearly always meet where they did last time, with no further such branch on the way.
+static bool meet_as_before(Fork *fork) {
+    Machine *machine = fork->machine;
+    if (fork->branch->merge_steps == 0)
+        return false;
+    int budget = machine->merges_left;
+    machine->merges_left = 0;
+    bool merged = run_both_sides(fork);
+    machine->merges_left = budget;
+    return merged;
+}
+
 bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bool taken) {
-    if (machine->merge_depth == MAX_MERGE_DEPTH)
+    if (machine->merge_depth == 0)
+        machine->merges_left = MAX_MERGES;
+    if (machine->merge_depth == MAX_MERGE_DEPTH || machine->merges_left <= 0)
         return false;
     Fork fork;
     fork.machine = machine;
     fork.branch = branch;
     fork.actual = (Condition){condition.test, condition.negated == taken};
     fork.taken = taken;
+    machine->merges_left--;
     machine->merge_depth++;
     trial_begin(machine, &fork.trial, MODE_SIDE);
-    // The sides nearly always meet where they did last time.
-    bool merged = branch->merge_steps > 0 && run_both_sides(&fork);
+    bool merged = meet_as_before(&fork);
     // With further branches on a side, the nearest place may not lie on every way through it.
-    for (int distance = 0; !merged && distance < MAX_SIDE_STEPS && find_meeting(&fork, distance); distance = 3 * distance + 12)
+    for (int distance = 0; !merged && distance < MAX_SIDE_STEPS && machine->merges_left > 0 && find_meeting(&fork, distance); distance = 3 * distance + 12)
         merged = run_both_sides(&fork);
     trial_end(machine, &fork.trial);
     machine->merge_depth--;
