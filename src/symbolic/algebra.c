@@ -8,7 +8,7 @@
 #define ALL_ONES 0xffffffffU
 #define SIGN_BIT 0x80000000U
 
-enum { MAX_MASK_DEPTH = 8 };
+enum { MAX_MASK_DEPTH = 8, MAX_COMPARED_DEPTH = 6 };
 
 static float number_of(const Formula *formula, Tag constant) {
     return float_of_bits(formula_bits(formula, constant));
@@ -18,18 +18,21 @@ static bool has_bits(const Formula *formula, Tag tag, uint32_t bits) {
     return !tag_is_dynamic(tag) && formula_bits(formula, tag) == bits;
 }
 
-// Two copies of an unfinished sum may have been settled into separate nodes.
+static bool same_expression(const Formula *formula, Tag a, Tag b, int depth) {
+    if (a == b || !tag_is_node(a) || !tag_is_node(b))
+        return a == b || (!tag_is_dynamic(a) && has_bits(formula, b, formula_bits(formula, a)));
+    ExprOp op = formula_op(formula, a);
+    if (depth == MAX_COMPARED_DEPTH || op != formula_op(formula, b) || op_is_opaque(op))
+        return false;
+    Expr first = formula_expr(formula, a);
+    Expr second = formula_expr(formula, b);
+    return (op == EXPR_ELIDED ? first.a == second.a : same_expression(formula, first.a, second.a, depth + 1)) &&
+           same_expression(formula, first.b, second.b, depth + 1) && same_expression(formula, first.c, second.c, depth + 1);
+}
+
+// Two copies of an unfinished sum, or the two sides of a branch, may have made separate nodes.
 static bool same_value(const Formula *formula, Tag a, Tag b) {
-    for (; a != b && tag_is_node(a) && tag_is_node(b);
-         a = formula_expr(formula, a).c, b = formula_expr(formula, b).c) {
-        ExprOp op = formula_op(formula, a);
-        if ((op != EXPR_SAMPLE && op != EXPR_ELIDED && op != EXPR_MUL) ||
-            op != formula_op(formula, b) ||
-            formula_expr(formula, a).a != formula_expr(formula, b).a ||
-            formula_expr(formula, a).b != formula_expr(formula, b).b)
-            return false;
-    }
-    return a == b || (!tag_is_dynamic(a) && has_bits(formula, b, formula_bits(formula, a)));
+    return same_expression(formula, a, b, 0);
 }
 
 float algebra_evaluate(ExprOp op, float a, float b) {
