@@ -80,8 +80,11 @@ static double fit(void *context, const MapView *view) {
 static int64_t tap_number(const Family *family, uint32_t use) {
     int64_t tap = 0;
     for (int axis = 0; axis < family->view.rank; axis++)
-        tap = tap * family->geometry.kernel[axis] +
-              family->placing.taps[use].at[axis] / family->geometry.dilation[axis];
+        {
+        int32_t at = family->placing.taps[use].at[axis];
+        int32_t dilation = (int32_t)family->geometry.dilation[axis];
+        tap = tap * family->geometry.kernel[axis] + (dilation == 1 ? at : at / dilation);
+    }
     return tap;
 }
 
@@ -108,11 +111,13 @@ static bool place_weights(const Family *family, const Filter *filter, const Keye
                           Tag *weights) {
     int64_t channels = family->geometry.channels;
     int64_t taps = filter->weight_count / channels;
+    int64_t low = 0;
     FOR_EACH_WEIGHT(family, filter, use) {
         Tag channel = family->placing.taps[use].channel;
-        int64_t low = 0;
-        for (int64_t high = channels; high - low > 1;)
-            *(by_tag[(low + high) / 2].key <= channel ? &low : &high) = (low + high) / 2;
+        // Most often it is the channel of the weight before, or the next one.
+        low += by_tag[low].key != channel && low + 1 < channels;
+        if (by_tag[low].key != channel)
+            low = (int64_t)keyed_search(by_tag, (size_t)channels, channel);
         Tag *slot = &weights[by_tag[low].item * taps + tap_number(family, use)];
         if (by_tag[low].key != channel || *slot != TAG_ZERO)
             return false;
@@ -156,6 +161,18 @@ static bool gather_layer(const Family *family, Layer *layer) {
     return true;
 }
 
+// How far each position of the cropped map is from the corner of the whole one.
+static void list_offsets(const Family *family, MapPoint corner, int64_t area, Tag *offsets) {
+    const Tensors *tensors = family->contraction->lifter->tensors;
+    Tag first = map_element(tensors, &family->view, corner);
+    for (int64_t i = 0; i < area; i++) {
+        MapPoint point = corner;
+        for (int64_t axis = family->view.rank - 1, rest = i; axis >= 0; rest /= family->crop_size[axis--])
+            point.at[axis] = (int32_t)(family->crop_start[axis] + rest % family->crop_size[axis]);
+        offsets[i] = map_element(tensors, &family->view, point) - first;
+    }
+}
+
 // With `rows`, the channel is the last axis rather than the second.
 static ValueId build_operand(const Family *family, const Layer *layer, bool rows, Shape shape) {
     Lifter *lifter = family->contraction->lifter;
@@ -163,17 +180,18 @@ static ValueId build_operand(const Family *family, const Layer *layer, bool rows
     int64_t channels = layer->groups * family->geometry.channels;
     int64_t area = shape_size(&shape) / view->batch / channels;
     Tag *table = scratch(lifter, Tag, (size_t)shape_size(&shape));
+    Tag *offsets = scratch(lifter, Tag, (size_t)area);
+    uint32_t source = 0;
     for (int64_t map = 0; map < view->batch * channels; map++) {
         MapPoint point = {layer->channels[map % channels], (int32_t)(map / channels), {0}};
-        for (int64_t i = 0; i < area; i++) {
-            for (int64_t axis = view->rank - 1, rest = i; axis >= 0;
-                 rest /= family->crop_size[axis--])
-                point.at[axis] =
-                    (int32_t)(family->crop_start[axis] + rest % family->crop_size[axis]);
-            int64_t index =
-                rows ? (point.batch * area + i) * channels + map % channels : map * area + i;
-            table[index] = map_element(lifter->tensors, view, point);
+        Tag first = map_element(lifter->tensors, view, point);
+        if (map == 0 || tensor_number(lifter->tensors, first) != source) {
+            source = tensor_number(lifter->tensors, first);
+            list_offsets(family, point, area, offsets);
         }
+        Tag *entries = table + (rows ? point.batch * area * channels + map % channels : map * area);
+        for (int64_t i = 0; i < area; i++)
+            entries[rows ? i * channels : i] = first + offsets[i];
     }
     Shape stored = map_stored_shape(view, tensor_of(lifter->tensors, layer->channels[0]));
     return view_build(lifter, table, shape, &stored);

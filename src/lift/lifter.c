@@ -82,3 +82,10 @@ size_t keyed_run_end(const Keyed *items, size_t begin, size_t count) {
         end++;
     return end;
 }
+
+size_t keyed_search(const Keyed *items, size_t count, uint64_t key) {
+    size_t low = 0;
+    for (; count > 1; count -= count / 2)
+        low += items[low + count / 2].key <= key ? count / 2 : 0;
+    return low;
+}

@@ -49,6 +49,8 @@ typedef struct {
 } Keyed;
 
 void sort_keyed(Lifter *lifter, Keyed *items, size_t count);
+// The last item whose key is at most this one, or else the first.
+size_t keyed_search(const Keyed *items, size_t count, uint64_t key);
 // Where the run of equal keys that starts at `begin` ends.
 size_t keyed_run_end(const Keyed *items, size_t begin, size_t count);
 

@@ -145,12 +145,7 @@ static double fit(void *context, const MapView *view) {
 
 static int64_t interval_number(const Pool *pool, int axis, const Box *box) {
     uint64_t key = interval_key(box->low.at[axis], box->high.at[axis]);
-    size_t low = 0;
-    for (size_t high = pool->interval_counts[axis]; high - low > 1;) {
-        size_t middle = (low + high) / 2;
-        *(pool->intervals[axis][middle].key <= key ? &low : &high) = middle;
-    }
-    return (int64_t)low;
+    return (int64_t)keyed_search(pool->intervals[axis], pool->interval_counts[axis], key);
 }
 
 static ValueId add_pool(Lifter *lifter, Op op, ValueId input, const Window *window) {

@@ -56,7 +56,7 @@ static bool note_cells(const Recording *recording, const Harvest *harvest, uint3
         const Result *result = &harvest->results.items[i];
         if (!tag_is_dynamic(*result->tag) ||
             tensor_number(&recording->tensors, *result->tag) < first_tensor ||
-            (result->place >= PLACE_OTHER && result->place < PLACE_MEMORY))
+            (result->is_leftover && result->place >= PLACE_OTHER))
             continue;
         CellRun *run = region->runs.count > 0 ? list_last(&region->runs) : NULL;
         if (run && run->place + 4 * (uint64_t)run->count == result->place &&

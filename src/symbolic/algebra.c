@@ -30,8 +30,7 @@ static bool same_expression(const Formula *formula, Tag a, Tag b, int depth) {
            same_expression(formula, first.b, second.b, depth + 1) && same_expression(formula, first.c, second.c, depth + 1);
 }
 
-// Two copies of an unfinished sum, or the two sides of a branch, may have made separate nodes.
-static bool same_value(const Formula *formula, Tag a, Tag b) {
+bool algebra_are_same(const Formula *formula, Tag a, Tag b) {
     return same_expression(formula, a, b, 0);
 }
 
@@ -237,7 +236,7 @@ static Tag given_no_sign(Formula *formula, Tag tag, Tag signs) {
 // Whether `some` is right also when no sign is set, so that skipping its computation gains only
 // time.
 static bool covers_no_sign(Formula *formula, Tag some, Tag none, Tag signs) {
-    if (same_value(formula, given_no_sign(formula, some, signs), none))
+    if (algebra_are_same(formula, given_no_sign(formula, some, signs), none))
         return true;
     for (; signs != TAG_ZERO; signs = formula_expr(formula, signs).b) {
         Condition lane = algebra_sign(formula, formula_expr(formula, signs).a);
@@ -249,10 +248,10 @@ static bool covers_no_sign(Formula *formula, Tag some, Tag none, Tag signs) {
         Expr less = formula_expr(formula, lane.test);
         Expr choice = formula_expr(formula, some);
         bool is_of_lane =
-            (same_value(formula, choice.a, less.a) && same_value(formula, choice.b, less.b)) ||
-            (same_value(formula, choice.a, less.b) && same_value(formula, choice.b, less.a));
+            (algebra_are_same(formula, choice.a, less.a) && algebra_are_same(formula, choice.b, less.b)) ||
+            (algebra_are_same(formula, choice.a, less.b) && algebra_are_same(formula, choice.b, less.a));
         bool takes_first = (op == EXPR_MAX || op == EXPR_AT_LEAST) != lane.negated;
-        if (is_of_lane && same_value(formula, takes_first ? less.a : less.b, none))
+        if (is_of_lane && algebra_are_same(formula, takes_first ? less.a : less.b, none))
             return true;
     }
     return false;
@@ -264,14 +263,14 @@ Tag algebra_select(Formula *formula, Condition condition, Tag if_true, Tag if_fa
     Tag no = algebra_given(formula, condition.negated ? if_true : if_false, test, false);
     if (!tag_is_dynamic(test))
         return formula_bits(formula, test) ? yes : no;
-    if (same_value(formula, yes, no) ||
+    if (algebra_are_same(formula, yes, no) ||
         (formula_op(formula, test) == EXPR_SIGNS && covers_no_sign(formula, yes, no, test)))
         return yes;
     if (formula_op(formula, test) == EXPR_LESS) {
         Expr less = formula_expr(formula, test);
-        if (same_value(formula, yes, less.b) && same_value(formula, no, less.a))
+        if (algebra_are_same(formula, yes, less.b) && algebra_are_same(formula, no, less.a))
             return extremum(formula, EXPR_MAX, no, yes);
-        if (same_value(formula, yes, less.a) && same_value(formula, no, less.b))
+        if (algebra_are_same(formula, yes, less.a) && algebra_are_same(formula, no, less.b))
             return extremum(formula, EXPR_MIN, no, yes);
     }
     return formula_node(formula, EXPR_SELECT, test, yes, no);

@@ -51,6 +51,8 @@ Tag word_settle(Formula *formula, const Word *word);
 Word word_multiply(Formula *formula, const Word *a, const Word *b);
 Word word_add(Formula *formula, const Word *a, const Word *b);
 
+// Two copies of an unfinished sum, or the two sides of a branch, may have made separate nodes.
+bool algebra_are_same(const Formula *formula, Tag a, Tag b);
 // Any operator of one or two operands but a sum. An unused `b` is TAG_ZERO.
 Tag algebra_apply(Formula *formula, ExprOp op, Tag a, Tag b);
 // For a constant that a maximum, a minimum or a sum starts from and that cannot affect it.

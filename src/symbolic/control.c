@@ -138,6 +138,19 @@ static void run_branch(Machine *machine, Instruction *instruction) {
         taken ? (uint64_t)instruction->immediate : instruction->address + instruction->length;
 }
 
+static uint64_t past_jump(Machine *machine, uint64_t address) {
+    const Instruction *first = translate_block(machine, address)->instructions;
+    return first->run == run_jump ? (uint64_t)first->immediate : address;
+}
+
+uint64_t control_identity(Machine *machine, const Instruction *instruction) {
+    if (instruction->run != run_branch)
+        return instruction->address;
+    uint64_t ways[] = {past_jump(machine, instruction->address + instruction->length), past_jump(machine, (uint64_t)instruction->immediate)};
+    unsigned negated = instruction->condition & 1;
+    return hash_mix(hash_mix(ways[negated], ways[!negated]), instruction->condition / 2);
+}
+
 // In the order of the bits that condition_holds looks up.
 static uint32_t condition_table(unsigned code) {
     uint32_t table = 0;

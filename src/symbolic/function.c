@@ -158,9 +158,11 @@ bool function_apply(Machine *machine, uint64_t target) {
     bool is_binary = op == EXPR_POW || op == EXPR_MAX || op == EXPR_MIN;
     Tag tag = algebra_apply(&machine->formula, op, argument_tag(machine, 0, is_double),
                             is_binary ? argument_tag(machine, 1, is_double) : TAG_ZERO);
-    set_argument(cpu, 0,
-                 algebra_evaluate(op, get_number(cpu, 0, is_double), get_number(cpu, 1, is_double)),
-                 is_double);
+    float result = algebra_evaluate(op, get_number(cpu, 0, is_double), get_number(cpu, 1, is_double));
+    // The real function may use any vector register, so a check must not look for results there.
+    for (int i = 0; i < 2 * VECTOR_COUNT; i++)
+        half_clear(&cpu->vectors[i / 2].halves[i % 2]);
+    set_argument(cpu, 0, result, is_double);
     for (int lane = 0; lane <= is_double; lane++)
         cpu->vectors[0].halves[0].words[PLANE_TAG][lane] = tag;
     return true;

@@ -199,6 +199,10 @@ Handler *sum_handler(const Decoded *decoded, Instruction *instruction);
 Handler *move_handler(Machine *machine, const Decoded *decoded, Instruction *instruction);
 Handler *masked_handler(const Decoded *decoded, Instruction *instruction);
 
+// control.c: the instruction's address, except that copies of one conditional branch are alike.
+// Compilers make such copies on both sides of an earlier branch, which then never meet otherwise.
+uint64_t control_identity(Machine *machine, const Instruction *instruction);
+
 // generic.c: runs any instruction that stub_supports, whatever its operands' tags
 Handler run_generic;
 

@@ -64,6 +64,7 @@ static bool halves_are_equal(const Half *a, const Half *b) {
 }
 
 static void merge_registers(Fork *fork, const Cpu *other) {
+    const Formula *formula = &fork->machine->formula;
     Cpu *cpu = &fork->machine->cpu;
     for (int i = 0; i < GENERAL_COUNT; i++) {
         if (cpu->general[i] == other->general[i] && cpu->general_tags[i] == other->general_tags[i])
@@ -90,7 +91,8 @@ static void merge_registers(Fork *fork, const Cpu *other) {
     bool same_flags =
         cpu->flags_origin == other->flags_origin && dynamic_flags(cpu) == dynamic_flags(other) && cpu->status_flags == other->status_flags &&
         (cpu->flags_origin == FLAGS_CONCRETE ||
-         memcmp(cpu->flags_operands, other->flags_operands, sizeof cpu->flags_operands) == 0);
+         (algebra_are_same(formula, cpu->flags_operands[0], other->flags_operands[0]) &&
+algebra_are_same(formula, cpu->flags_operands[1], other->flags_operands[1])));
     if (!same_flags) {
         cpu->flags_origin = FLAGS_OPAQUE;
         cpu->flags_operands[0] =

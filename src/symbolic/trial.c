@@ -46,21 +46,27 @@ void trial_end(Machine *machine, const Trial *trial) {
 static bool run_steps(Machine *machine, Position goal, int limit, Position *path, int *steps) {
     Cpu *cpu = &machine->cpu;
     Instruction *next = NULL;
-    for (*steps = 0; cpu->rip != goal.address || cpu->general[RSP] != goal.stack;) {
-        if (*steps == limit || (machine->requests & (WANTS_STEP | WANTS_SYSCALL)))
-            return false;
-        if (path)
-            path[*steps] = (Position){cpu->rip, cpu->general[RSP]};
-        ++*steps;
+    for (*steps = 0; !(machine->requests & (WANTS_STEP | WANTS_SYSCALL)); ++*steps) {
+        bool at_depth = cpu->general[RSP] == goal.stack;
+        if (at_depth && cpu->rip == goal.address)
+            return true;
         Instruction *instruction = next ? next : translate_block(machine, cpu->rip)->instructions;
+        uint64_t identity = machine->mode == MODE_PROBE ? cpu->rip : control_identity(machine, instruction);
+        // Other data would take another way, so no region may end here.
         if (machine->mode == MODE_SIDE)
             translate_visit(machine, instruction);
+        if (at_depth && identity == goal.address)
+            return true;
+        if (*steps == limit)
+            return false;
+        if (path)
+            path[*steps] = (Position){identity, cpu->general[RSP]};
         machine->current = instruction;
         cpu->rip = instruction->address + instruction->length;
         instruction->run(machine, instruction);
         next = instruction->ends_block ? NULL : instruction + 1;
     }
-    return !(machine->requests & (WANTS_STEP | WANTS_SYSCALL));
+    return false;
 }
 
 bool trial_run(Machine *machine, Position goal, int limit, Position *path, int *steps) {

@@ -22,7 +22,8 @@ void trial_erase(Machine *machine, const Trial *trial);
 void trial_end(Machine *machine, const Trial *trial);
 
 typedef struct {
-    uint64_t address, stack;
+    uint64_t address; // or the control_identity of the instruction there
+    uint64_t stack;
 } Position;
 
 // Runs until the machine stands at `goal`, for at most `limit` instructions, and says whether it

@@ -105,6 +105,28 @@ ALWAYS_INLINE bool accumulate(Formula *formula, Half *out, const Half *kept, __m
     return true;
 }
 
+// The first use of four weights, as every weight of a network has one.
+static bool keep_products(Formula *formula, Half *out, __m128 bits, const Half *sum, __m128i a, __m128i b) {
+    __m128i x = _mm_max_epu32(a, b);
+    __m128i w = _mm_min_epu32(a, b);
+    __m128i is_unusual = w | ~x | counts_of(sum) | _mm_cmplt_epi32(w, _mm_set1_epi32(TAG_BLOCK)) |
+                         _mm_cmpeq_epi32(sum->planes[PLANE_TAG], _mm_set1_epi32(TAG_UNNAMED));
+    if (sign_bits(is_unusual) || known_weights(formula, w, formula->lane, false) || lanes_equal(w, _mm_shuffle_epi32(w, 0x39)) ||
+        lanes_equal(w, _mm_shuffle_epi32(w, 0x4e)))
+        return false;
+    Tag elements[HALF_WORDS];
+    Tag weights[HALF_WORDS];
+    memcpy(elements, &x, sizeof elements);
+    memcpy(weights, &w, sizeof weights);
+    half_copy(out, sum);
+    out->planes[PLANE_BITS] = _mm_castps_si128(bits);
+    for (int lane = 0; lane < HALF_WORDS; lane++) {
+        formula->weight_marks[weights[lane]] = (uint8_t)(formula->mark - formula->lane - lane);
+        out->words[PLANE_TAG][lane] = formula_node(formula, EXPR_TERM, elements[lane], weights[lane], out->words[PLANE_TAG][lane]);
+    }
+    return true;
+}
+
 static void by_lanes(Formula *formula, Operation operation, Half *out, const Half *kept,
                      __m128 bits, const Half *const operands[3], bool scalar) {
     Half result = {0};
@@ -156,9 +178,10 @@ ALWAYS_INLINE void on_half(Formula *formula, Operation operation, Half *out, con
     __m128 bits = compute(operation, floats_of(a), floats_of(b), floats_of(c), scalar);
     if (operation == ADD) {
         const Half *product = is_lone_product(b, scalar) ? b : a;
-        if (is_lone_product(product, scalar) &&
-            accumulate(formula, out, kept, bits, product == b ? a : b,
-                       product->planes[PLANE_LAST_X], product->planes[PLANE_LAST_W], scalar))
+        const Half *sum = product == b ? a : b;
+        __m128i x = product->planes[PLANE_LAST_X];
+        __m128i w = product->planes[PLANE_LAST_W];
+        if (is_lone_product(product, scalar) && (accumulate(formula, out, kept, bits, sum, x, w, scalar) || (!scalar && keep_products(formula, out, bits, sum, x, w))))
             return;
     } else if (is_ready_factor(a, scalar) && is_ready_factor(b, scalar)) {
         __m128i x = a->planes[PLANE_TAG];
@@ -170,7 +193,7 @@ ALWAYS_INLINE void on_half(Formula *formula, Operation operation, Half *out, con
             set_planes(out, kept, planes, scalar);
             return;
         }
-        if (accumulate(formula, out, kept, bits, c, x, w, scalar))
+        if (accumulate(formula, out, kept, bits, c, x, w, scalar) || (!scalar && keep_products(formula, out, bits, c, x, w)))
             return;
     }
     by_lanes(formula, operation, out, kept, bits, (const Half *[]){a, b, c}, scalar);
