@@ -33,6 +33,26 @@ static void place_values(Finder *finder, const NodeList *order) {
     }
 }
 
+// What a region uses only for itself is seen in scratch space at best, beside the debris of spare
+// vector lanes. It is checked through the results that it leads to.
+static void drop_inner_values(Finder *finder, const NodeList *order) {
+    const Graph *graph = finder->graph;
+    uint32_t is_used_outside = ++finder->walk;
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        finder->marks[graph->outputs.items[i]] = is_used_outside;
+    for (size_t i = order->count; i-- > 0;) {
+        const Node *node = graph_node(graph, order->items[i]);
+        Checkpoint *point = &finder->points[node->output];
+        bool leaves = finder->marks[node->output] == is_used_outside;
+        bool passes_on = leaves && point->region == NO_REGION;
+        if (!leaves && node->op != OP_PLACEHOLDER)
+            *point = (Checkpoint){NO_REGION, false, NO_REGION};
+        for (size_t k = 0; k < node->inputs.count; k++)
+            if (passes_on || finder->points[node->inputs.items[k]].region < node->region)
+                finder->marks[node->inputs.items[k]] = is_used_outside;
+    }
+}
+
 static bool is_checkpoint(const Finder *finder, ValueId id) {
     return finder->points[id].region != NO_REGION;
 }
@@ -91,6 +111,7 @@ static bool find(Finder *finder, const NodeList *order) {
         finder->first_edge[recording->edges.items[i].value] = i + 1;
     place_values(finder, order);
     finder->walk = 1;
+    drop_inner_values(finder, order);
     for (size_t i = order->count; i-- > 0;) {
         const Node *node = graph_node(finder->graph, order->items[i]);
         const Checkpoint *point = &finder->points[node->output];

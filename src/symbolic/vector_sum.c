@@ -28,7 +28,7 @@ ALWAYS_INLINE __m128i counts_of(const Half *half) {
 }
 
 ALWAYS_INLINE bool is_ready_factor(const Half *half, bool scalar) {
-    if (half->has_sums && (scalar ? half->words[PLANE_COUNT][0] != 0 : true))
+    if (half->has_sums && (~lanes_equal(half->planes[PLANE_COUNT], _mm_setzero_si128()) & lanes_of(scalar)))
         return false;
     return !(lanes_equal(half->planes[PLANE_TAG], _mm_set1_epi32(TAG_UNNAMED)) & lanes_of(scalar));
 }
@@ -67,6 +67,30 @@ static void mark_factors(Formula *formula, __m128i x, int count) {
             formula->node_ops.items[tags[lane] - FIRST_NODE] |= NODE_IS_FACTOR;
 }
 
+// Padding that is added to an element makes it the start of a sum.
+static bool starts_a_sum(const Formula *formula, const Half *sum, int lanes) {
+    for (int lane = 0; lane < HALF_WORDS; lane++)
+        if ((lanes >> lane & 1) && !op_is_sum(formula_op(formula, sum->words[PLANE_TAG][lane])))
+            return true;
+    return false;
+}
+
+// Makes nodes of the products in these lanes that are first uses, and returns all ones for them.
+static __m128i keep_first_uses(Formula *formula, __m128i *sums, __m128i x, __m128i w, int lanes) {
+    __v4si tags = (__v4si)*sums;
+    __v4si kept = {0};
+    for (int lane = 0; lane < HALF_WORDS; lane++) {
+        Tag weight = (Tag)((__v4si)w)[lane];
+        if (!(lanes >> lane & 1) || formula_knows_weight(formula, weight, formula->lane + lane))
+            continue;
+        formula->weight_marks[weight] = (uint8_t)(formula->mark - formula->lane - lane);
+        tags[lane] = (int)formula_node(formula, EXPR_TERM, (Tag)((__v4si)x)[lane], weight, (Tag)tags[lane]);
+        kept[lane] = -1;
+    }
+    *sums = (__m128i)tags;
+    return (__m128i)kept;
+}
+
 // The vector form of word_add for a sum and a lone product. False if some lane needs more care.
 ALWAYS_INLINE bool accumulate(Formula *formula, Half *out, const Half *kept, __m128 bits,
                               const Half *sum, __m128i a, __m128i b, bool scalar) {
@@ -88,42 +112,22 @@ ALWAYS_INLINE bool accumulate(Formula *formula, Half *out, const Half *kept, __m
     __m128i is_padding = _mm_cmpeq_epi32(w, zero);
     __m128i is_first = _mm_cmpeq_epi32(count, zero);
     __m128i repeats = _mm_andnot_si128(is_first, _mm_cmpeq_epi32(w, planes[PLANE_LAST_W]));
-    // Padding that is added to an element makes it the start of a sum.
-    __m128i starts_sum = _mm_and_si128(is_first, planes[PLANE_TAG]);
-    __m128i needs_care = _mm_blendv_epi8(_mm_or_si128(repeats, ~x), starts_sum, is_padding);
-    if ((sign_bits(needs_care) & lanes) || formula_keeps_all(formula) ||
-(~(known_weights(formula, w, formula->lane, scalar) | sign_bits(is_padding)) & lanes))
+    int pads_element = sign_bits(is_padding & is_first & planes[PLANE_TAG]) & lanes;
+    if ((sign_bits(_mm_andnot_si128(is_padding, repeats | ~x)) & lanes) || formula_keeps_all(formula) ||
+        (pads_element && starts_a_sum(formula, sum, pads_element)))
         return false;
-    if (sign_bits(_mm_andnot_si128(is_padding, _mm_slli_epi32(x, 1))) & lanes)
-        mark_factors(formula, _mm_andnot_si128(is_padding, x), scalar ? 1 : HALF_WORDS);
-    planes[PLANE_COUNT] = _mm_sub_epi32(count, ~is_padding);
+    __m128i is_left_out = is_padding; // of the summary
+    int unknown = ~(known_weights(formula, w, formula->lane, scalar) | sign_bits(is_padding)) & lanes;
+    if (unknown)
+        is_left_out |= keep_first_uses(formula, &planes[PLANE_TAG], x, w, unknown);
+    if (sign_bits(_mm_andnot_si128(is_left_out, _mm_slli_epi32(x, 1))) & lanes)
+        mark_factors(formula, _mm_andnot_si128(is_left_out, x), scalar ? 1 : HALF_WORDS);
+    planes[PLANE_COUNT] = _mm_sub_epi32(count, ~is_left_out);
     planes[PLANE_FIRST_X] = _mm_blendv_epi8(planes[PLANE_FIRST_X], x, is_first);
     planes[PLANE_FIRST_W] = _mm_blendv_epi8(planes[PLANE_FIRST_W], w, is_first);
-    planes[PLANE_LAST_X] = _mm_blendv_epi8(x, planes[PLANE_LAST_X], is_padding);
-    planes[PLANE_LAST_W] = _mm_blendv_epi8(w, planes[PLANE_LAST_W], is_padding);
+    planes[PLANE_LAST_X] = _mm_blendv_epi8(x, planes[PLANE_LAST_X], is_left_out);
+    planes[PLANE_LAST_W] = _mm_blendv_epi8(w, planes[PLANE_LAST_W], is_left_out);
     set_planes(out, kept, planes, scalar);
-    return true;
-}
-
-// The first use of four weights, as every weight of a network has one.
-static bool keep_products(Formula *formula, Half *out, __m128 bits, const Half *sum, __m128i a, __m128i b) {
-    __m128i x = _mm_max_epu32(a, b);
-    __m128i w = _mm_min_epu32(a, b);
-    __m128i is_unusual = w | ~x | counts_of(sum) | _mm_cmplt_epi32(w, _mm_set1_epi32(TAG_BLOCK)) |
-                         _mm_cmpeq_epi32(sum->planes[PLANE_TAG], _mm_set1_epi32(TAG_UNNAMED));
-    if (sign_bits(is_unusual) || known_weights(formula, w, formula->lane, false) || lanes_equal(w, _mm_shuffle_epi32(w, 0x39)) ||
-        lanes_equal(w, _mm_shuffle_epi32(w, 0x4e)))
-        return false;
-    Tag elements[HALF_WORDS];
-    Tag weights[HALF_WORDS];
-    memcpy(elements, &x, sizeof elements);
-    memcpy(weights, &w, sizeof weights);
-    half_copy(out, sum);
-    out->planes[PLANE_BITS] = _mm_castps_si128(bits);
-    for (int lane = 0; lane < HALF_WORDS; lane++) {
-        formula->weight_marks[weights[lane]] = (uint8_t)(formula->mark - formula->lane - lane);
-        out->words[PLANE_TAG][lane] = formula_node(formula, EXPR_TERM, elements[lane], weights[lane], out->words[PLANE_TAG][lane]);
-    }
     return true;
 }
 
@@ -181,7 +185,7 @@ ALWAYS_INLINE void on_half(Formula *formula, Operation operation, Half *out, con
         const Half *sum = product == b ? a : b;
         __m128i x = product->planes[PLANE_LAST_X];
         __m128i w = product->planes[PLANE_LAST_W];
-        if (is_lone_product(product, scalar) && (accumulate(formula, out, kept, bits, sum, x, w, scalar) || (!scalar && keep_products(formula, out, bits, sum, x, w))))
+        if (is_lone_product(product, scalar) && accumulate(formula, out, kept, bits, sum, x, w, scalar))
             return;
     } else if (is_ready_factor(a, scalar) && is_ready_factor(b, scalar)) {
         __m128i x = a->planes[PLANE_TAG];
@@ -193,7 +197,7 @@ ALWAYS_INLINE void on_half(Formula *formula, Operation operation, Half *out, con
             set_planes(out, kept, planes, scalar);
             return;
         }
-        if (accumulate(formula, out, kept, bits, c, x, w, scalar) || (!scalar && keep_products(formula, out, bits, c, x, w)))
+        if (accumulate(formula, out, kept, bits, c, x, w, scalar) )
             return;
     }
     by_lanes(formula, operation, out, kept, bits, (const Half *[]){a, b, c}, scalar);
