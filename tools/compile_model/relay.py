@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -16,7 +17,7 @@ from compile_model.opset import lower_opset
 from compile_model.relay_scramble import scramble_files
 
 PYTHON_VARIABLE = "BIN2ONNX_RELAY_PYTHON"
-_WORKER = Path(__file__).with_name("relay_worker.py")
+_WORKER = Path(__file__).resolve().with_name("relay_worker.py")
 
 
 @dataclass(frozen=True)
@@ -72,13 +73,16 @@ def _probe(python: str) -> Installation | None:
 
 
 def _run_worker(python: str, *arguments: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        [python, str(_WORKER), *arguments],
-        # Otherwise TVM downloads tuning logs, and the kernels depend on whether that worked.
-        env=os.environ | {"TOPHUB_LOCATION": "NONE"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        check=False,
-    )
+    # TVM leaves a cache in the current folder.
+    with tempfile.TemporaryDirectory(prefix="relay-") as folder:
+        return subprocess.run(
+            [os.path.abspath(python) if os.sep in python else python, str(_WORKER), *arguments],
+            # Otherwise TVM downloads tuning logs, and the kernels depend on whether that worked.
+            env=os.environ | {"TOPHUB_LOCATION": "NONE"},
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+        )
