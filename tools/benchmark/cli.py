@@ -29,8 +29,8 @@ def _parse_arguments() -> argparse.Namespace:
         "--executables",
         type=Path,
         metavar="DIR",
-        help="measure each program DIR/MODEL.* on DIR/MODEL.in; by default every available "
-        "recipe is compiled once into build/bench",
+        help="measure each program DIR/MODEL.RECIPE on DIR/MODEL.in; by default every "
+        "available recipe is compiled once into build/bench",
     )
     parser.add_argument(
         "--repeats", type=int, default=7, metavar="N", help="native runs for the median (7)"
@@ -63,13 +63,9 @@ def _bench(name: str, folder: Path, repeats: int) -> bool:
     product = Path(os.environ.get("BIN2ONNX", _BUILD / "bin2onnx")).absolute()
     if not product.is_file():
         raise BenchError(f"there is no {product}; run make")
-    programs = [
-        path
-        for path in sorted(folder.glob(f"{name}.*"))
-        if path.is_file() and os.access(path, os.X_OK)
-    ]
+    programs = [path for recipe in RECIPES if (path := folder / f"{name}.{recipe}").is_file()]
     if not programs:
-        raise BenchError(f"there is no program {name}.* in {folder}")
+        raise BenchError(f"there is no program {name}.RECIPE in {folder}")
 
     print(_ROW.format("program", "native", "bin2onnx", "native runs", "peak", "result"), flush=True)
     all_pass = True
