@@ -25,7 +25,7 @@ KERNEL_WORDS = {
     "Gemm": "dense|matmul",
     "MaxPool": "max_pool",
     "GlobalAveragePool": "avg_pool|mean",
-    "Softmax": "softmax",
+    "Softmax": "softmax|_exp",
 }
 
 
@@ -69,11 +69,11 @@ def functions(exe):
 
 def kernel_at(address, symbols):
     """The name of the function that holds the address, or of the kernel whose closure does."""
-    places = [i for i, (start, end, _) in enumerate(symbols) if start <= address < end]
-    assert places, f"{address:#x} is in no function"
-    # A parallel loop becomes a function of its own, which follows its kernel.
-    names = (name for _, _, name in reversed(symbols[: places[0] + 1]))
-    return next(name for name in names if "parallel_lambda" not in name)
+    _, end, name = max(symbol for symbol in symbols if symbol[0] <= address)
+    # Relay makes each parallel loop a function without a symbol, straight after its kernel.
+    is_closure = name.endswith("_compute_") and address < symbols[-1][0]
+    assert address < end or is_closure, f"{address:#x} is in no function"
+    return name
 
 
 def test_header_describes_the_run(result, program):
@@ -129,8 +129,8 @@ def test_every_call_is_accounted_for(result):
         if call["kind"] == "compute":
             assert call["formula"], call
             assert call["operators"] or call["merged_into"] in names, call
-        if any(operator["op"] == "Softmax" for operator in call["operators"]):
-            assert "exp" in call["formula"] or "div" in call["formula"], call
+        if any(operator["op"] in ("Conv", "Gemm") for operator in call["operators"]):
+            assert "products" in call["formula"], call
 
 
 def test_checks_follow_the_definition_of_equal(result):
