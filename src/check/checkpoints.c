@@ -47,9 +47,12 @@ static void drop_inner_values(Finder *finder, const NodeList *order) {
         bool passes_on = leaves && point->region == NO_REGION;
         if (!leaves && node->op != OP_PLACEHOLDER)
             *point = (Checkpoint){NO_REGION, false, NO_REGION};
-        for (size_t k = 0; k < node->inputs.count; k++)
-            if (passes_on || finder->points[node->inputs.items[k]].region < node->region)
+        for (size_t k = 0; k < node->inputs.count; k++) {
+            const Value *input = graph_value(graph, node->inputs.items[k]);
+            if (passes_on || (input->kind == VALUE_COMPUTED &&
+                              graph_node(graph, input->producer)->region < node->region))
                 finder->marks[node->inputs.items[k]] = is_used_outside;
+        }
     }
 }
 

@@ -111,7 +111,8 @@ static bool check(Job *job, Error *error) {
     fflush(stdout);
     progress_stage(&job->progress, "Checking the model against the program");
     // A run that hangs on fresh numbers has failed the check. Denormal numbers can slow one a lot.
-    job->program.timeout_seconds = fmin(job->program.timeout_seconds, 30 + 200 * job->observation.seconds);
+    job->program.timeout_seconds =
+        fmin(job->program.timeout_seconds, 30 + 200 * job->observation.seconds);
     if (!check_calls(&job->subject, &job->recording, &job->checks, error) ||
         !check_model(&job->subject, &job->recording, &job->checks, error))
         return false;

@@ -182,7 +182,9 @@ static bool has_result(const Chains *chains, size_t chain) {
 static bool constant_matters(const Chains *chains, size_t chain, bool after_products) {
     const Formula *formula = chains->lifter->formula;
     Tag constant = chains->constants[chain];
-    return chains->has_constant[chain] && !(after_products && formula_op(formula, constant) == EXPR_WORD && formula_bits(formula, constant) == 0);
+    return chains->has_constant[chain] &&
+           !(after_products && formula_op(formula, constant) == EXPR_WORD &&
+             formula_bits(formula, constant) == 0);
 }
 
 // If some elements of a tensor get a constant, the others get a neutral one, and so stay with them.
@@ -208,7 +210,10 @@ static void combine_constants(Chains *chains, bool after_products) {
         if (!has_result(chains, i))
             continue;
         const bool *elements = gets_one[tensor_number(lifter->tensors, chains->results[i])];
-        present[i] = elements && (chains->has_constant[i] || !elements[chains->results[i] - tensor_of(lifter->tensors, chains->results[i])->first]);
+        present[i] =
+            elements &&
+            (chains->has_constant[i] ||
+             !elements[chains->results[i] - tensor_of(lifter->tensors, chains->results[i])->first]);
         if (!chains->has_constant[i])
             chains->constants[i] = formula_literal(lifter->formula, bits_of_float(neutral));
         chains->has_constant[i] = false;

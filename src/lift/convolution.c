@@ -59,7 +59,8 @@ static int make_window(Family *family) {
 
 static double fit(void *context, const MapView *view) {
     Family *family = context;
-    if (!filter_fit(&family->placing, family->example, view, &family->geometry) || family->placing.unexplained > MOST_UNEXPLAINED)
+    if (!filter_fit(&family->placing, family->example, view, &family->geometry) ||
+        family->placing.unexplained > MOST_UNEXPLAINED)
         return DOES_NOT_FIT;
     family->view = *view;
     double doubt = 3.0 * make_window(family) + 100 * family->placing.unexplained;
@@ -79,8 +80,7 @@ static double fit(void *context, const MapView *view) {
 
 static int64_t tap_number(const Family *family, uint32_t use) {
     int64_t tap = 0;
-    for (int axis = 0; axis < family->view.rank; axis++)
-        {
+    for (int axis = 0; axis < family->view.rank; axis++) {
         int32_t at = family->placing.taps[use].at[axis];
         int32_t dilation = (int32_t)family->geometry.dilation[axis];
         tap = tap * family->geometry.kernel[axis] + (dilation == 1 ? at : at / dilation);
@@ -167,7 +167,8 @@ static void list_offsets(const Family *family, MapPoint corner, int64_t area, Ta
     Tag first = map_element(tensors, &family->view, corner);
     for (int64_t i = 0; i < area; i++) {
         MapPoint point = corner;
-        for (int64_t axis = family->view.rank - 1, rest = i; axis >= 0; rest /= family->crop_size[axis--])
+        for (int64_t axis = family->view.rank - 1, rest = i; axis >= 0;
+             rest /= family->crop_size[axis--])
             point.at[axis] = (int32_t)(family->crop_start[axis] + rest % family->crop_size[axis]);
         offsets[i] = map_element(tensors, &family->view, point) - first;
     }
@@ -258,7 +259,7 @@ static void emit(Family *family, Layer layer) {
                 uint32_t sum = filter->sums[m].item;
                 int64_t position =
                     filter_position(&family->placing, sum, &family->view, &family->geometry);
-                int64_t batch = family->placing.origins[sum].batch ;
+                int64_t batch = family->placing.origins[sum].batch;
                 int64_t index = rows ? (batch * area + position) * layer.count + i
                                      : (batch * layer.count + i) * area + position;
                 contraction->results[sum] =

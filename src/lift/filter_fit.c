@@ -103,7 +103,8 @@ static bool place_sums(Placing *placing, const Filter *filter, const MapView *vi
             placing->taps[i].channel = UNPLACED;
     }
     MapLocator locator = {.tensors = placing->contraction->lifter->tensors, .view = view};
-    uint32_t placed = place_sum(placing, best_known_sum(sums, filter), &locator, true) == SUM_PLACED;
+    uint32_t placed =
+        place_sum(placing, best_known_sum(sums, filter), &locator, true) == SUM_PLACED;
     uint32_t strays = 0;
     for (int pass = 0; placed > 0 && pass < MAX_PASSES; pass++) {
         bool is_complete = true;
@@ -146,10 +147,10 @@ static void measure_taps(Placing *placing, const Filter *filter, int axis, Geome
     }
     geometry->kernel[axis] = spread_count(&taps);
     geometry->dilation[axis] = max_of(taps.step, 1);
-    
 }
 
-static bool is_finished(const Placing *placing, uint32_t sum, const MapView *view, const Geometry *geometry) {
+static bool is_finished(const Placing *placing, uint32_t sum, const MapView *view,
+                        const Geometry *geometry) {
     int64_t products = geometry->channels;
     for (int axis = 0; axis < view->rank; axis++) {
         int64_t origin = placing->origins[sum].at[axis];
@@ -157,18 +158,20 @@ static bool is_finished(const Placing *placing, uint32_t sum, const MapView *vie
         int64_t before = origin < 0 ? (dilation - 1 - origin) / dilation : 0;
         products *=
             min_of(geometry->kernel[axis], (view->size[axis] - 1 - origin) / dilation + 1) - before;
-        }
-    return placing->origins[sum].channel == PLACED && products == placing->contraction->sums->totals[sum];
+    }
+    return placing->origins[sum].channel == PLACED &&
+           products == placing->contraction->sums->totals[sum];
 }
 
-int64_t filter_position(const Placing *placing, uint32_t sum, const MapView *view, const Geometry *geometry) {
+int64_t filter_position(const Placing *placing, uint32_t sum, const MapView *view,
+                        const Geometry *geometry) {
     int64_t position = 0;
     for (int axis = 0; axis < view->rank; axis++)
-        position = position * geometry->outputs[axis] + (placing->origins[sum].at[axis] - geometry->start[axis]) / max_of(geometry->stride[axis], 1);
+        position = position * geometry->outputs[axis] +
+                   (placing->origins[sum].at[axis] - geometry->start[axis]) /
+                       max_of(geometry->stride[axis], 1);
     return is_finished(placing, sum, view, geometry) ? position : -1;
 }
-
-
 
 bool filter_fit(Placing *placing, const Filter *filter, const MapView *view, Geometry *geometry) {
     if ((!view->is_own && !first_sum_is_box(placing, filter, view)) ||

@@ -14,9 +14,9 @@ typedef struct {
 
 typedef struct {
     const Contraction *contraction;
-    MapPoint *origins; // by sum: where its first tap lies
-    MapPoint *taps;    // by a weight's first use: its channel, and its distance from the origin
-uint32_t *added; // room for the taps that one sum places
+    MapPoint *origins;  // by sum: where its first tap lies
+    MapPoint *taps;     // by a weight's first use: its channel, and its distance from the origin
+    uint32_t *added;    // room for the taps that one sum places
     double unexplained; // the share of the last filter's sums that are no output
 } Placing;
 

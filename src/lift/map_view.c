@@ -20,8 +20,10 @@ static bool enter_tensor(MapLocator *locator, Tag element) {
     locator->first = tensor->first;
     locator->area = (uint32_t)map_area(view);
     locator->map_size = tensor->size / (uint32_t)view->batch;
-    locator->block = view->block == CHANNELS_LAST ? locator->map_size / locator->area : (uint32_t)view->block;
-    bool fits = locator->block != 0 && tensor->size % (view->batch * locator->area * locator->block) == 0;
+    locator->block =
+        view->block == CHANNELS_LAST ? locator->map_size / locator->area : (uint32_t)view->block;
+    bool fits =
+        locator->block != 0 && tensor->size % (view->batch * locator->area * locator->block) == 0;
     locator->size = fits ? tensor->size : 0;
     return fits;
 }

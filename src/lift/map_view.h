@@ -21,7 +21,8 @@ typedef struct {
 } MapPoint;
 
 int64_t map_area(const MapView *view);
-// Finds elements under one view. It remembers the last tensor, since it is asked once for every weight. Zero the fields after `view`.
+// Finds elements under one view. It remembers the last tensor, since it is asked once for every
+// weight. Zero the fields after `view`.
 typedef struct {
     const Tensors *tensors;
     const MapView *view;

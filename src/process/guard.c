@@ -25,7 +25,8 @@ static const long FILE_CHANGES[] = {
 };
 
 // These open or copy files without our seeing it. Programs fall back to plain calls.
-static const long UNAVAILABLE[] = {SYS_openat2, SYS_open_by_handle_at, SYS_io_uring_setup, SYS_copy_file_range};
+static const long UNAVAILABLE[] = {SYS_openat2, SYS_open_by_handle_at, SYS_io_uring_setup,
+                                   SYS_copy_file_range};
 
 static bool is_among(long number, const long *numbers, size_t count) {
     for (size_t i = 0; i < count; i++)

@@ -47,13 +47,15 @@ bool sinks_hold_text(const Sinks *sinks, int sink) {
     unsigned char last = 0;
     bool is_ascii = true;
     ssize_t size;
-    for (off_t offset = 0; (size = pread(sinks->files.items[sink].fd, bytes, sizeof bytes, offset)) > 0; offset += size) {
+    for (off_t offset = 0;
+         (size = pread(sinks->files.items[sink].fd, bytes, sizeof bytes, offset)) > 0;
+         offset += size) {
         for (ssize_t i = 0; i < size; i++) {
- is_ascii &= isascii(bytes[i]);
- if (bytes[i] < ' ' && !isspace(bytes[i]) && bytes[i] != '\033')
+            is_ascii &= isascii(bytes[i]);
+            if (bytes[i] < ' ' && !isspace(bytes[i]) && bytes[i] != '\033')
                 return false;
         }
- last = bytes[size - 1];
+        last = bytes[size - 1];
     }
     return is_ascii || last == '\n';
 }

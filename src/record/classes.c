@@ -9,7 +9,7 @@ typedef struct {
     const Formula *formula;
     const Tensors *tensors;
     uint64_t recent[4]; // classes already noted in this update
-    bool is_murky; // the node at hand
+    bool is_murky;      // the node at hand
     bool failed;
 } Update;
 
@@ -112,7 +112,8 @@ static uint64_t classify(Update *update, Tag tag, int *layer) {
     uint64_t deepest = 0;
     update->is_murky = op_is_opaque(op);
     for (int i = 0; i < count; i++) {
-        update->is_murky |= tag_is_node(operands[i]) && update->classes->murky.items[operands[i] - FIRST_NODE];
+        update->is_murky |=
+            tag_is_node(operands[i]) && update->classes->murky.items[operands[i] - FIRST_NODE];
         *layer = (int)max_of(*layer, layer_of(update, operands[i]));
         hash = op == EXPR_MUL ? hash + hash_mix(signature_of(update, operands[i]), 0)
                               : hash_mix(hash, signature_of(update, operands[i]));
@@ -145,7 +146,8 @@ bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, 
     Update update = {.classes = classes, .formula = formula, .tensors = tensors};
     classes->stretch = stretch;
     if (!list_reserve(&classes->signatures, formula->nodes.count) ||
-        !list_reserve(&classes->layers, formula->nodes.count) || !list_reserve(&classes->murky, formula->nodes.count))
+        !list_reserve(&classes->layers, formula->nodes.count) ||
+        !list_reserve(&classes->murky, formula->nodes.count))
         return false;
     for (size_t i = classes->signatures.count; i < formula->nodes.count; i++) {
         int layer = 0;
@@ -162,7 +164,8 @@ bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, 
         note_product(&update, signature);
         note_class(&update, signature ^ 1);
         if (!update.failed)
-            classes->classes.items[map_find(&classes->numbers, signature ^ 1)->number - 1].is_multiplication = true;
+            classes->classes.items[map_find(&classes->numbers, signature ^ 1)->number - 1]
+                .is_multiplication = true;
     }
     if (tag_is_dynamic(formula->last_summands[0] | formula->last_summands[1])) {
         uint64_t sides[2];
@@ -176,7 +179,8 @@ bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, 
     return !update.failed;
 }
 
-bool classes_find_splits(const Classes *classes, bool only_multiplications, bool *is_split, size_t count) {
+bool classes_find_splits(const Classes *classes, bool only_multiplications, bool *is_split,
+                         size_t count) {
     uint32_t *reach = calloc(count + 1, sizeof *reach); // of the classes that begin in a stretch
     if (!reach)
         return false;

@@ -19,9 +19,9 @@ typedef struct {
 } Class;
 
 typedef struct {
-    LIST(uint64_t) signatures; // by node; the top bits are its depth in operations
-    LIST(uint8_t) layers;      // by node: how many contractions deep it is
-    LIST(bool) murky;          // by node: it is opaque, or made from something that is
+    LIST(uint64_t) signatures;   // by node; the top bits are its depth in operations
+    LIST(uint8_t) layers;        // by node: how many contractions deep it is
+    LIST(bool) murky;            // by node: it is opaque, or made from something that is
     uint32_t last_clear_stretch; // that had other work
     Map numbers;
     LIST(Class) classes;
@@ -33,5 +33,6 @@ typedef struct {
 // Takes in the work done since the last call, as part of this stretch.
 bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, uint32_t stretch);
 // Sets is_split[i] if a cut after stretch i would split a class. It has room for `count` stretches.
-bool classes_find_splits(const Classes *classes, bool only_multiplications, bool *is_split, size_t count);
+bool classes_find_splits(const Classes *classes, bool only_multiplications, bool *is_split,
+                         size_t count);
 void classes_free(Classes *classes);

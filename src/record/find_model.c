@@ -20,7 +20,9 @@ static bool assess(const Recording *recording, Assessment *assessment, Error *er
     bool has_arithmetic = false;
     for (size_t i = 0; ok && i < order.count; i++) {
         const Node *node = graph_node(&recording->graph, order.items[i]);
-        has_arithmetic |= node->op == OP_PLACEHOLDER ? recording->regions.items[node->region].has_sums : op_info(node->op)->family != FAMILY_MOVE;
+        has_arithmetic |= node->op == OP_PLACEHOLDER
+                              ? recording->regions.items[node->region].has_sums
+                              : op_info(node->op)->family != FAMILY_MOVE;
         assessment->placeholders += node->op == OP_PLACEHOLDER;
         if (node->op != OP_PLACEHOLDER || !recording->regions.items[node->region].has_unfitted_sums)
             continue;
@@ -31,7 +33,9 @@ static bool assess(const Recording *recording, Assessment *assessment, Error *er
             assessment->has_failed[node->region] = true;
     }
     list_free(&order);
-    assessment->finding = !has_arithmetic ? FOUND_NOTHING : assessment->placeholders ? FOUND_PART : FOUND_WHOLE;
+    assessment->finding = !has_arithmetic            ? FOUND_NOTHING
+                          : assessment->placeholders ? FOUND_PART
+                                                     : FOUND_WHOLE;
     return ok;
 }
 
@@ -44,10 +48,12 @@ typedef struct {
 
 // Records once and keeps the result if it is the best so far. Changes the options to those that
 // are worth a further try, and says whether there are any.
-static bool try_recording(const Subject *subject, RecordOptions *options, Best *best, bool *tries_again, Error *error) {
+static bool try_recording(const Subject *subject, RecordOptions *options, Best *best,
+                          bool *tries_again, Error *error) {
     Recording recording = {0};
     Assessment assessment = {0};
-    bool ok = record(subject, options, &recording, error) && (recording.was_cut_wrongly || assess(&recording, &assessment, error));
+    bool ok = record(subject, options, &recording, error) &&
+              (recording.was_cut_wrongly || assess(&recording, &assessment, error));
     bool has_kept_products = options->keeps_products;
     free(options->keeps_products);
     options->keeps_products = NULL;
@@ -62,7 +68,9 @@ static bool try_recording(const Subject *subject, RecordOptions *options, Best *
         options->lists_cuts = true;
         *tries_again &= recording.was_cut_by_calls;
     }
-    if (ok && (assessment.finding > best->finding || (assessment.finding == best->finding && assessment.placeholders < best->placeholders))) {
+    if (ok &&
+        (assessment.finding > best->finding ||
+         (assessment.finding == best->finding && assessment.placeholders < best->placeholders))) {
         recording_free(&best->recording);
         *best = (Best){*subject, recording, assessment.finding, assessment.placeholders};
     } else {
@@ -115,14 +123,18 @@ static bool use_named_inputs(Observation *observation, const ModelSearch *search
 }
 
 // Weights taken for the input give no network that can be lifted, so the next file gets its turn.
-static bool guess_input(Observation *observation, const ModelSearch *search, Subject guess, Best *best, Error *error) {
+static bool guess_input(Observation *observation, const ModelSearch *search, Subject guess,
+                        Best *best, Error *error) {
     DataFile *files = observation->files.items;
     guess.input_count = 1;
-    for (size_t i = 0; i < observation->candidate_count && i < MAX_GUESSES && best->finding != FOUND_WHOLE; i++) {
-        if (best->finding == FOUND_PART && (files[i].is_named != files[0].is_named || files[i].size > MAX_SECOND_GUESS_BYTES))
+    for (size_t i = 0;
+         i < observation->candidate_count && i < MAX_GUESSES && best->finding != FOUND_WHOLE; i++) {
+        if (best->finding == FOUND_PART &&
+            (files[i].is_named != files[0].is_named || files[i].size > MAX_SECOND_GUESS_BYTES))
             break;
         guess.inputs[0] = &files[i];
-        if (!observation_load(&files[i], error) || !record_well(&guess, search->record, best, error))
+        if (!observation_load(&files[i], error) ||
+            !record_well(&guess, search->record, best, error))
             return false;
     }
     return true;
@@ -151,7 +163,8 @@ bool find_model(Observation *observation, const ModelSearch *search, Subject *su
             subject->standard_input = &observation->files.items[i];
     Best best = {.subject = *subject};
     bool ok = search->input_count == 0 ? guess_input(observation, search, *subject, &best, error)
-                                       : use_named_inputs(observation, search, subject, error) && record_well(subject, search->record, &best, error);
+                                       : use_named_inputs(observation, search, subject, error) &&
+                                             record_well(subject, search->record, &best, error);
     *subject = best.subject;
     *recording = best.recording;
     return ok && (best.finding != FOUND_NOTHING || report_no_network(observation, error));

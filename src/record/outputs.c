@@ -115,7 +115,8 @@ static bool add_written_outputs(Recorder *recorder, int *last_write, Error *erro
         qsort(words, count, sizeof *words, by_file_and_offset);
     for (size_t begin = 0, end; begin < count; begin = end) {
         bool has_numbers = false;
-        bool is_text = sinks_hold_text(tracee_sinks(recorder->session.run.tracee), words[begin].sink);
+        bool is_text =
+            sinks_hold_text(tracee_sinks(recorder->session.run.tracee), words[begin].sink);
         for (end = begin; end < count && words[end].sink == words[begin].sink; end++) {
             if (!is_text && is_computed_number(recorder->recording, words[end].tag)) {
                 has_numbers = true;
@@ -148,7 +149,8 @@ static uint32_t *count_stored(const Recording *recording) {
         const Region *region = &recording->regions.items[r];
         const Tag *cells = region->cells.items;
         for (size_t i = 0; i < region->runs.count; cells += region->runs.items[i++].count)
-            for (uint32_t k = 0; !region->runs.items[i].is_leftover && k < region->runs.items[i].count; k++)
+            for (uint32_t k = 0;
+                 !region->runs.items[i].is_leftover && k < region->runs.items[i].count; k++)
                 counts[tensor_number(&recording->tensors, cells[k])]++;
     }
     return counts;
@@ -165,13 +167,15 @@ static bool add_final_tensors(Recording *recording, uint8_t *uses) {
         const Tensor *tensor = &recording->tensors.all.items[i];
         if (stored[i] < tensor->size)
             continue;
-        if (region_of(graph, tensor->value) + 1 == (int)recording->model_regions && (!largest || tensor->size >= largest->size))
+        if (region_of(graph, tensor->value) + 1 == (int)recording->model_regions &&
+            (!largest || tensor->size >= largest->size))
             largest = tensor;
         if (uses[tensor->value] == USED_AFTERWARDS)
             ok = list_push(&graph->outputs, tensor->value);
     }
     free(stored);
-    return ok && (graph->outputs.count > 0 || !largest || list_push(&graph->outputs, largest->value));
+    return ok &&
+           (graph->outputs.count > 0 || !largest || list_push(&graph->outputs, largest->value));
 }
 
 // Marks the values that depend on the model's insides other than through an output.

@@ -78,7 +78,8 @@ static bool follow(Recorder *recorder, Error *error) {
     recorder->activity.moves += latest->moves;
     uint64_t work[SPAN_COUNT] = {latest->sums, latest->dynamic, latest->constant + latest->moves};
     for (int i = 0; i < SPAN_COUNT; i++)
-        if (!span_update(&recorder->spans[i], &session->stack, work[i] > 0, session->previous_address))
+        if (!span_update(&recorder->spans[i], &session->stack, work[i] > 0,
+                         session->previous_address))
             return error_no_memory(error);
     return session_follow(session, error);
 }

@@ -116,7 +116,8 @@ static bool lift(Recorder *recorder, const Harvest *harvest, Region *region, Err
     }
     region->has_sums = recorder->activity.sums > 0;
     region->has_unfitted_sums = findings.has_unfitted_sums;
-    region->is_layer = is_layer(recorder, region, harvest->hazards.count > 0, findings.mirrors_tensor);
+    region->is_layer =
+        is_layer(recorder, region, harvest->hazards.count > 0, findings.mirrors_tensor);
     if (region->kind == REGION_COMPUTES && region->code.is_system_library)
         region->kind = REGION_MOVES;
     return true;

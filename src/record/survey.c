@@ -30,7 +30,8 @@ static bool note_place(Survey *survey) {
         return true;
     Gap gap = {{pause->address, pause->total_hits},
                call_stack_depth(&survey->session->stack),
-               survey->open_work, pause->has_stored || (pause->happened & HAPPENED_RETURN)};
+               survey->open_work,
+               pause->has_stored || (pause->happened & HAPPENED_RETURN)};
     if (survey->open_work > 0) {
         if (survey->gaps.count == MAX_GAPS)
             return true;
@@ -90,7 +91,8 @@ static bool list_cuts(const Survey *survey, const bool *is_split, Plan *plan) {
     uint64_t work = 0;
     for (size_t i = 0; i < survey->gaps.count; i++) {
         work += survey->gaps.items[i].work;
-        if (is_split[i] || !survey->gaps.items[i].is_clean || (work < 2 && i + 1 < survey->gaps.count))
+        if (is_split[i] || !survey->gaps.items[i].is_clean ||
+            (work < 2 && i + 1 < survey->gaps.count))
             continue;
         work = 0;
         if (!list_push(&plan->cuts, survey->gaps.items[i].cut))
@@ -103,7 +105,8 @@ static bool list_cuts(const Survey *survey, const bool *is_split, Plan *plan) {
 // calls is the more lenient one.
 static bool make_plan(const Survey *survey, bool by_calls, Plan *plan, Error *error) {
     bool *is_split = calloc(survey->gaps.count + 1, sizeof *is_split);
-    bool ok = is_split && classes_find_splits(&survey->classes, by_calls, is_split, survey->gaps.count + 1) &&
+    bool ok = is_split &&
+              classes_find_splits(&survey->classes, by_calls, is_split, survey->gaps.count + 1) &&
               (by_calls ? plan_by_calls : list_cuts)(survey, is_split, plan);
     free(is_split);
     return ok || error_no_memory(error);

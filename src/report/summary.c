@@ -62,8 +62,9 @@ static void fill_row(const Report *report, const Node *node, Row row) {
             snprintf(row[3], CELL_BYTES, "%s", graph_value(graph, node->inputs.items[i])->layout);
     if (node->region == NO_REGION)
         return;
-    snprintf(row[4], CELL_BYTES, "0x%llx",
-             (unsigned long long)report->recording->regions.items[report_call_of(node)].code.address);
+    snprintf(
+        row[4], CELL_BYTES, "0x%llx",
+        (unsigned long long)report->recording->regions.items[report_call_of(node)].code.address);
     const Comparison *check = &report->checks->calls[node->region];
     if (check->was_made)
         snprintf(row[5], CELL_BYTES, "%.0e%s",

@@ -26,8 +26,10 @@ static bool same_expression(const Formula *formula, Tag a, Tag b, int depth) {
         return false;
     Expr first = formula_expr(formula, a);
     Expr second = formula_expr(formula, b);
-    return (op == EXPR_ELIDED ? first.a == second.a : same_expression(formula, first.a, second.a, depth + 1)) &&
-           same_expression(formula, first.b, second.b, depth + 1) && same_expression(formula, first.c, second.c, depth + 1);
+    return (op == EXPR_ELIDED ? first.a == second.a
+                              : same_expression(formula, first.a, second.a, depth + 1)) &&
+           same_expression(formula, first.b, second.b, depth + 1) &&
+           same_expression(formula, first.c, second.c, depth + 1);
 }
 
 bool algebra_are_same(const Formula *formula, Tag a, Tag b) {
@@ -95,7 +97,8 @@ Tag algebra_apply(Formula *formula, ExprOp op, Tag a, Tag b) {
         return extremum(formula, op, a, b);
     if (op == EXPR_MUL && (a == TAG_ZERO || b == TAG_ZERO))
         return TAG_ZERO;
-    if (op == EXPR_LESS && ((!tag_is_dynamic(b) && number_of(formula, b) <= -FLT_MAX) || (!tag_is_dynamic(a) && number_of(formula, a) >= FLT_MAX)))
+    if (op == EXPR_LESS && ((!tag_is_dynamic(b) && number_of(formula, b) <= -FLT_MAX) ||
+                            (!tag_is_dynamic(a) && number_of(formula, a) >= FLT_MAX)))
         return TAG_ZERO;
     if (a == b && (op == EXPR_LESS || op == EXPR_EQUAL))
         return formula_literal(formula, bits_of_float((float)(op == EXPR_EQUAL)));
@@ -247,9 +250,10 @@ static bool covers_no_sign(Formula *formula, Tag some, Tag none, Tag signs) {
         // The lane's select has already become a maximum or a minimum of what it compared.
         Expr less = formula_expr(formula, lane.test);
         Expr choice = formula_expr(formula, some);
-        bool is_of_lane =
-            (algebra_are_same(formula, choice.a, less.a) && algebra_are_same(formula, choice.b, less.b)) ||
-            (algebra_are_same(formula, choice.a, less.b) && algebra_are_same(formula, choice.b, less.a));
+        bool is_of_lane = (algebra_are_same(formula, choice.a, less.a) &&
+                           algebra_are_same(formula, choice.b, less.b)) ||
+                          (algebra_are_same(formula, choice.a, less.b) &&
+                           algebra_are_same(formula, choice.b, less.a));
         bool takes_first = (op == EXPR_MAX || op == EXPR_AT_LEAST) != lane.negated;
         if (is_of_lane && algebra_are_same(formula, takes_first ? less.a : less.b, none))
             return true;

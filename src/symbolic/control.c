@@ -146,7 +146,8 @@ static uint64_t past_jump(Machine *machine, uint64_t address) {
 uint64_t control_identity(Machine *machine, const Instruction *instruction) {
     if (instruction->run != run_branch)
         return instruction->address;
-    uint64_t ways[] = {past_jump(machine, instruction->address + instruction->length), past_jump(machine, (uint64_t)instruction->immediate)};
+    uint64_t ways[] = {past_jump(machine, instruction->address + instruction->length),
+                       past_jump(machine, (uint64_t)instruction->immediate)};
     unsigned negated = instruction->condition & 1;
     return hash_mix(hash_mix(ways[negated], ways[!negated]), instruction->condition / 2);
 }

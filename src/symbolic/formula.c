@@ -34,9 +34,10 @@ static Tag add_block(Formula *formula, ConstantBlock block) {
 }
 
 bool formula_init(Formula *formula) {
-    *formula = (Formula){.mark = FIRST_MARK, .recent_nodes = calloc(RECENT_NODES, sizeof(uint32_t))};
+    *formula =
+        (Formula){.mark = FIRST_MARK, .recent_nodes = calloc(RECENT_NODES, sizeof(uint32_t))};
     void *marks = mmap(NULL, MAX_CONSTANTS, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     formula->weight_marks = marks == MAP_FAILED ? NULL : marks;
     // The first block only gives TAG_ZERO its bits.
     add_block(formula, (ConstantBlock){.words = calloc(TAG_BLOCK, sizeof(uint32_t))});
@@ -147,7 +148,8 @@ Tag formula_node(Formula *formula, ExprOp op, Tag a, Tag b, Tag c) {
     formula->dynamic_work++;
     if (is_shared(op)) {
         // Close operands share cache lines of the table.
-        uint32_t *recent = &formula->recent_nodes[(a + 40507U * b + 3 * c + op * 65599U) % RECENT_NODES];
+        uint32_t *recent =
+            &formula->recent_nodes[(a + 40507U * b + 3 * c + op * 65599U) % RECENT_NODES];
         if (*recent < count) {
             Expr known = formula->nodes.items[*recent];
             if (known.a == a && known.b == b && known.c == c &&

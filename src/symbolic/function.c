@@ -52,7 +52,8 @@ static bool has_side_effects(const Machine *machine, const Trial *trial) {
     return false;
 }
 
-static bool call(Machine *machine, const Block *block, bool is_double, Arguments arguments, Outcome *outcome) {
+static bool call(Machine *machine, const Block *block, bool is_double, Arguments arguments,
+                 Outcome *outcome) {
     Cpu *cpu = &machine->cpu;
     uint64_t stack = (cpu->general[RSP] - RED_ZONE) & ~(uint64_t)15;
     require_mapped(machine, stack - 8, 8);
@@ -158,7 +159,8 @@ bool function_apply(Machine *machine, uint64_t target) {
     bool is_binary = op == EXPR_POW || op == EXPR_MAX || op == EXPR_MIN;
     Tag tag = algebra_apply(&machine->formula, op, argument_tag(machine, 0, is_double),
                             is_binary ? argument_tag(machine, 1, is_double) : TAG_ZERO);
-    float result = algebra_evaluate(op, get_number(cpu, 0, is_double), get_number(cpu, 1, is_double));
+    float result =
+        algebra_evaluate(op, get_number(cpu, 0, is_double), get_number(cpu, 1, is_double));
     // The real function may use any vector register, so a check must not look for results there.
     for (int i = 0; i < 2 * VECTOR_COUNT; i++)
         half_clear(&cpu->vectors[i / 2].halves[i % 2]);

@@ -82,5 +82,6 @@ static inline int words_in_frame(const Operand *operand) {
 }
 
 static inline uint32_t *operand_in_frame(StubFrame *frame, const Operand *operand) {
-    return operand->kind == OPERAND_GENERAL ? (uint32_t *)&frame->general[operand->number] : frame->vectors[operand->number];
+    return operand->kind == OPERAND_GENERAL ? (uint32_t *)&frame->general[operand->number]
+                                            : frame->vectors[operand->number];
 }

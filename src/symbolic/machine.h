@@ -31,7 +31,7 @@ typedef struct {
     uint64_t address, stack;
     uint64_t hits; // how often the lead thread has come here in this region, this time included
     uint64_t total_hits; // and since we took over
-    bool has_stored; // nothing has been computed since the last store
+    bool has_stored;     // nothing has been computed since the last store
     Syscall syscall;
     int exit_status;
 } Pause;

@@ -30,7 +30,8 @@ static bool find_meeting(Fork *fork, int distance) {
     for (int side = 0; side < 2; side++) {
         enter_side(fork, side);
         // Past the branch itself, a side would be one turn of the loop ahead of the other.
-        trial_run(machine, (Position){fork->branch->address, fork->trial.cpu.general[RSP]}, MAX_SIDE_STEPS, paths[side], &lengths[side]);
+        trial_run(machine, (Position){fork->branch->address, fork->trial.cpu.general[RSP]},
+                  MAX_SIDE_STEPS, paths[side], &lengths[side]);
         trial_erase(machine, &fork->trial);
     }
     int best = 2 * MAX_SIDE_STEPS;
@@ -89,10 +90,11 @@ static void merge_registers(Fork *fork, const Cpu *other) {
         }
     }
     bool same_flags =
-        cpu->flags_origin == other->flags_origin && dynamic_flags(cpu) == dynamic_flags(other) && cpu->status_flags == other->status_flags &&
+        cpu->flags_origin == other->flags_origin && dynamic_flags(cpu) == dynamic_flags(other) &&
+        cpu->status_flags == other->status_flags &&
         (cpu->flags_origin == FLAGS_CONCRETE ||
          (algebra_are_same(formula, cpu->flags_operands[0], other->flags_operands[0]) &&
-algebra_are_same(formula, cpu->flags_operands[1], other->flags_operands[1])));
+          algebra_are_same(formula, cpu->flags_operands[1], other->flags_operands[1])));
     if (!same_flags) {
         cpu->flags_origin = FLAGS_OPAQUE;
         cpu->flags_operands[0] =
@@ -130,7 +132,8 @@ static bool run_both_sides(Fork *fork) {
     Journal *other_words = &machine->merge_words[machine->merge_depth - 1];
     other_words->count = 0;
     // A side may come to the same branch again, and note another meeting place for it.
-    fork->meeting = (Position){fork->branch->merge_address, fork->trial.cpu.general[RSP] + (uint64_t)fork->branch->merge_stack};
+    fork->meeting = (Position){fork->branch->merge_address,
+                               fork->trial.cpu.general[RSP] + (uint64_t)fork->branch->merge_stack};
     fork->step_limit = fork->branch->merge_steps;
     machine->mode = MODE_SIDE;
     bool ok = run_side(fork, !fork->taken) && collect_stores(fork, other_words, true);
@@ -177,7 +180,9 @@ bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bo
     trial_begin(machine, &fork.trial, MODE_SIDE);
     bool merged = meet_as_before(&fork);
     // With further branches on a side, the nearest place may not lie on every way through it.
-    for (int distance = 0; !merged && distance < MAX_SIDE_STEPS && machine->merges_left > 0 && find_meeting(&fork, distance); distance = 3 * distance + 12)
+    for (int distance = 0; !merged && distance < MAX_SIDE_STEPS && machine->merges_left > 0 &&
+                           find_meeting(&fork, distance);
+         distance = 3 * distance + 12)
         merged = run_both_sides(&fork);
     trial_end(machine, &fork.trial);
     machine->merge_depth--;

@@ -51,7 +51,8 @@ static bool run_steps(Machine *machine, Position goal, int limit, Position *path
         if (at_depth && cpu->rip == goal.address)
             return true;
         Instruction *instruction = next ? next : translate_block(machine, cpu->rip)->instructions;
-        uint64_t identity = machine->mode == MODE_PROBE ? cpu->rip : control_identity(machine, instruction);
+        uint64_t identity =
+            machine->mode == MODE_PROBE ? cpu->rip : control_identity(machine, instruction);
         // Other data would take another way, so no region may end here.
         if (machine->mode == MODE_SIDE)
             translate_visit(machine, instruction);

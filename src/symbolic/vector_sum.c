@@ -28,7 +28,8 @@ ALWAYS_INLINE __m128i counts_of(const Half *half) {
 }
 
 ALWAYS_INLINE bool is_ready_factor(const Half *half, bool scalar) {
-    if (half->has_sums && (~lanes_equal(half->planes[PLANE_COUNT], _mm_setzero_si128()) & lanes_of(scalar)))
+    if (half->has_sums &&
+        (~lanes_equal(half->planes[PLANE_COUNT], _mm_setzero_si128()) & lanes_of(scalar)))
         return false;
     return !(lanes_equal(half->planes[PLANE_TAG], _mm_set1_epi32(TAG_UNNAMED)) & lanes_of(scalar));
 }
@@ -84,7 +85,8 @@ static __m128i keep_first_uses(Formula *formula, __m128i *sums, __m128i x, __m12
         if (!(lanes >> lane & 1) || formula_knows_weight(formula, weight, formula->lane + lane))
             continue;
         formula->weight_marks[weight] = (uint8_t)(formula->mark - formula->lane - lane);
-        tags[lane] = (int)formula_node(formula, EXPR_TERM, (Tag)((__v4si)x)[lane], weight, (Tag)tags[lane]);
+        tags[lane] =
+            (int)formula_node(formula, EXPR_TERM, (Tag)((__v4si)x)[lane], weight, (Tag)tags[lane]);
         kept[lane] = -1;
     }
     *sums = (__m128i)tags;
@@ -113,11 +115,12 @@ ALWAYS_INLINE bool accumulate(Formula *formula, Half *out, const Half *kept, __m
     __m128i is_first = _mm_cmpeq_epi32(count, zero);
     __m128i repeats = _mm_andnot_si128(is_first, _mm_cmpeq_epi32(w, planes[PLANE_LAST_W]));
     int pads_element = sign_bits(is_padding & is_first & planes[PLANE_TAG]) & lanes;
-    if ((sign_bits(_mm_andnot_si128(is_padding, repeats | ~x)) & lanes) || formula_keeps_all(formula) ||
-        (pads_element && starts_a_sum(formula, sum, pads_element)))
+    if ((sign_bits(_mm_andnot_si128(is_padding, repeats | ~x)) & lanes) ||
+        formula_keeps_all(formula) || (pads_element && starts_a_sum(formula, sum, pads_element)))
         return false;
     __m128i is_left_out = is_padding; // of the summary
-    int unknown = ~(known_weights(formula, w, formula->lane, scalar) | sign_bits(is_padding)) & lanes;
+    int unknown =
+        ~(known_weights(formula, w, formula->lane, scalar) | sign_bits(is_padding)) & lanes;
     if (unknown)
         is_left_out |= keep_first_uses(formula, &planes[PLANE_TAG], x, w, unknown);
     if (sign_bits(_mm_andnot_si128(is_left_out, _mm_slli_epi32(x, 1))) & lanes)
@@ -185,7 +188,8 @@ ALWAYS_INLINE void on_half(Formula *formula, Operation operation, Half *out, con
         const Half *sum = product == b ? a : b;
         __m128i x = product->planes[PLANE_LAST_X];
         __m128i w = product->planes[PLANE_LAST_W];
-        if (is_lone_product(product, scalar) && accumulate(formula, out, kept, bits, sum, x, w, scalar))
+        if (is_lone_product(product, scalar) &&
+            accumulate(formula, out, kept, bits, sum, x, w, scalar))
             return;
     } else if (is_ready_factor(a, scalar) && is_ready_factor(b, scalar)) {
         __m128i x = a->planes[PLANE_TAG];
@@ -197,7 +201,7 @@ ALWAYS_INLINE void on_half(Formula *formula, Operation operation, Half *out, con
             set_planes(out, kept, planes, scalar);
             return;
         }
-        if (accumulate(formula, out, kept, bits, c, x, w, scalar) )
+        if (accumulate(formula, out, kept, bits, c, x, w, scalar))
             return;
     }
     by_lanes(formula, operation, out, kept, bits, (const Half *[]){a, b, c}, scalar);
@@ -212,7 +216,8 @@ ALWAYS_INLINE bool load_operand(Machine *machine, const Instruction *instruction
     return true;
 }
 
-ALWAYS_INLINE void run(Machine *machine, Instruction *instruction, Operation operation, size_t size) {
+ALWAYS_INLINE void run(Machine *machine, Instruction *instruction, Operation operation,
+                       size_t size) {
     Vector *vectors = machine->cpu.vectors;
     Vector *out = &vectors[instruction->target];
     const Vector *a = &vectors[instruction->left];
@@ -220,9 +225,10 @@ ALWAYS_INLINE void run(Machine *machine, Instruction *instruction, Operation ope
     const Vector *c = operation == MULTIPLY_ADD ? &vectors[instruction->addend] : b;
 #pragma GCC unroll 2
     for (size_t i = 0; i * HALF_BYTES < size; i++) {
-machine->formula.lane = (uint8_t)(i * HALF_WORDS);
-on_half(&machine->formula, operation, &out->halves[i], &a->halves[i], &b->halves[i], &c->halves[i], size == 4);
-}
+        machine->formula.lane = (uint8_t)(i * HALF_WORDS);
+        on_half(&machine->formula, operation, &out->halves[i], &a->halves[i], &b->halves[i],
+                &c->halves[i], size == 4);
+    }
     if (size <= HALF_BYTES && instruction->clears_upper)
         half_clear(&out->halves[1]);
 }
@@ -230,7 +236,8 @@ on_half(&machine->formula, operation, &out->halves[i], &a->halves[i], &b->halves
 // Nearly every addition in a network continues a sum with the product of an element and a known
 // weight. This handles just that, with no calls and so no registers to save, and otherwise does
 // nothing.
-ALWAYS_INLINE bool continue_sums(Machine *machine, const Instruction *instruction, Operation operation, size_t size) {
+ALWAYS_INLINE bool continue_sums(Machine *machine, const Instruction *instruction,
+                                 Operation operation, size_t size) {
     Formula *formula = &machine->formula;
     Vector *vectors = machine->cpu.vectors;
     bool scalar = size == 4;
@@ -239,7 +246,9 @@ ALWAYS_INLINE bool continue_sums(Machine *machine, const Instruction *instructio
     const Vector *right = &vectors[instruction->right];
     Vector *out = &vectors[instruction->target];
     bool swaps = operation == ADD && (int32_t)left->halves[0].words[PLANE_COUNT][0] < 0;
-    const Vector *sums = operation == MULTIPLY_ADD ? &vectors[instruction->addend] : swaps ? right : left;
+    const Vector *sums = operation == MULTIPLY_ADD ? &vectors[instruction->addend]
+                         : swaps                   ? right
+                                                   : left;
     const Vector *products = swaps ? left : right;
     if (formula_keeps_all(formula) || (scalar && (out != sums || (operation == ADD && swaps))))
         return false;
@@ -249,13 +258,18 @@ ALWAYS_INLINE bool continue_sums(Machine *machine, const Instruction *instructio
     for (int i = 0; i < halves; i++) {
         const Half *sum = &sums->halves[i];
         const Half *product = &products->halves[i];
-        __m128i a = operation == ADD ? product->planes[PLANE_LAST_X] : left->halves[i].planes[PLANE_TAG];
-        __m128i b = operation == ADD ? product->planes[PLANE_LAST_W] : right->halves[i].planes[PLANE_TAG];
+        __m128i a =
+            operation == ADD ? product->planes[PLANE_LAST_X] : left->halves[i].planes[PLANE_TAG];
+        __m128i b =
+            operation == ADD ? product->planes[PLANE_LAST_W] : right->halves[i].planes[PLANE_TAG];
         x[i] = _mm_max_epu32(a, b);
         w[i] = _mm_min_epu32(a, b);
-        __m128i is_unusual = w[i] | ~x[i] | _mm_slli_epi32(x[i], 1) | _mm_cmpeq_epi32(w[i], sum->planes[PLANE_LAST_W]) |
+        __m128i is_unusual = w[i] | ~x[i] | _mm_slli_epi32(x[i], 1) |
+                             _mm_cmpeq_epi32(w[i], sum->planes[PLANE_LAST_W]) |
                              _mm_sub_epi32(sum->planes[PLANE_COUNT], _mm_set1_epi32(1));
-        bool has_factors = operation == ADD ? is_lone_product(product, scalar) : !(left->halves[i].has_sums | right->halves[i].has_sums);
+        bool has_factors = operation == ADD
+                               ? is_lone_product(product, scalar)
+                               : !(left->halves[i].has_sums | right->halves[i].has_sums);
         if (!has_factors || !sum->has_sums || (sign_bits(is_unusual) & lanes_of(scalar)) ||
             known_weights(formula, w[i], i * HALF_WORDS, scalar) != lanes_of(scalar))
             return false;
@@ -264,15 +278,20 @@ ALWAYS_INLINE bool continue_sums(Machine *machine, const Instruction *instructio
     for (int i = 0; i < halves; i++) {
         const Half *sum = &sums->halves[i];
         Half *to = &out->halves[i];
-        __m128 bits = compute(operation, floats_of(&left->halves[i]), floats_of(&right->halves[i]), floats_of(sum), scalar);
+        __m128 bits = compute(operation, floats_of(&left->halves[i]), floats_of(&right->halves[i]),
+                              floats_of(sum), scalar);
         if (to != sum)
             half_copy(to, sum);
-        __m128i planes[] = {[PLANE_BITS] = _mm_castps_si128(bits), [PLANE_COUNT] = _mm_add_epi32(sum->planes[PLANE_COUNT], _mm_set1_epi32(1)),
-                            [PLANE_LAST_X] = x[i], [PLANE_LAST_W] = w[i]};
+        __m128i planes[] = {[PLANE_BITS] = _mm_castps_si128(bits),
+                            [PLANE_COUNT] =
+                                _mm_add_epi32(sum->planes[PLANE_COUNT], _mm_set1_epi32(1)),
+                            [PLANE_LAST_X] = x[i],
+                            [PLANE_LAST_W] = w[i]};
 #pragma GCC unroll 7
         for (int plane = 0; plane < PLANE_TOTAL; plane++)
             if (plane != PLANE_TAG && plane != PLANE_FIRST_X && plane != PLANE_FIRST_W)
-                to->planes[plane] = scalar ? _mm_blend_epi16(to->planes[plane], planes[plane], 3) : planes[plane];
+                to->planes[plane] =
+                    scalar ? _mm_blend_epi16(to->planes[plane], planes[plane], 3) : planes[plane];
     }
     if (halves == 1 && instruction->clears_upper)
         half_clear(&out->halves[1]);
@@ -284,17 +303,18 @@ ALWAYS_INLINE bool continue_sums(Machine *machine, const Instruction *instructio
 #define FOR_SIZES(X, ...) X(__VA_ARGS__, 4) X(__VA_ARGS__, 16) X(__VA_ARGS__, 32)
 #define FOR_FORMS(X, operation) FOR_SIZES(X, operation, 0) FOR_SIZES(X, operation, 1)
 #define FOR_OPERATIONS(X) FOR_FORMS(X, MULTIPLY) FOR_FORMS(X, ADD) FOR_FORMS(X, MULTIPLY_ADD)
-#define DEFINE(operation, loads, size) \
-    __attribute__((noinline)) static void run_any_##operation##_##loads##_##size(Machine *machine, Instruction *instruction) { \
-        run(machine, instruction, operation, size); \
-    } \
+#define DEFINE(operation, loads, size)                                                           \
+    __attribute__((noinline)) static void run_any_##operation##_##loads##_##size(                \
+        Machine *machine, Instruction *instruction) {                                            \
+        run(machine, instruction, operation, size);                                              \
+    }                                                                                            \
     static void run_##operation##_##loads##_##size(Machine *machine, Instruction *instruction) { \
-        if ((loads) && !load_operand(machine, instruction, size)) \
-            run_generic(machine, instruction); \
-        else if ((operation) == MULTIPLY) \
-            run(machine, instruction, operation, size); \
-        else if (!continue_sums(machine, instruction, operation, size)) \
-            run_any_##operation##_##loads##_##size(machine, instruction); \
+        if ((loads) && !load_operand(machine, instruction, size))                                \
+            run_generic(machine, instruction);                                                   \
+        else if ((operation) == MULTIPLY)                                                        \
+            run(machine, instruction, operation, size);                                          \
+        else if (!continue_sums(machine, instruction, operation, size))                          \
+            run_any_##operation##_##loads##_##size(machine, instruction);                        \
     }
 #define ENTRY(operation, loads, size) \
     [operation][loads][(size) / 16] = run_##operation##_##loads##_##size,

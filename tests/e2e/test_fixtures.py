@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+
 from helpers import (
     ROOT,
     SANITIZED_PRODUCT,
