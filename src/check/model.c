@@ -58,7 +58,7 @@ static bool read_outputs_in_memory(Run *run, const Recording *recording, const O
 static bool compare_outputs(Run *run, const Recording *recording, Evaluator *evaluator,
                             bool is_strict, Comparison *worst, Error *error) {
     const Graph *graph = &recording->graph;
-    Observed *outputs = calloc(graph->outputs.count, sizeof *outputs);
+    Observed *outputs = calloc(graph->outputs.count + 1, sizeof *outputs);
     bool ok = outputs || error_no_memory(error);
     for (size_t i = 0; ok && i < graph->outputs.count; i++) {
         ValueId id = graph->outputs.items[i];

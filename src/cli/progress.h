@@ -12,6 +12,6 @@ typedef struct {
 
 __attribute__((format(printf, 2, 3))) void progress_stage(Progress *progress, const char *format,
                                                           ...);
-// For RecordOptions.on_region.
-void progress_region(void *progress, size_t number, const Region *region);
+// For RecordOptions.on_region; the context is a Progress.
+void progress_region(void *context, size_t number, const Region *region);
 void progress_clear(Progress *progress);

@@ -59,10 +59,10 @@ static void name_layout(Strides strides, const Shape *shape, const char *axes, c
     int length = 0;
     int next_axis = 0;
     for (unsigned done = 0; done + 1 != 1U << strides.count;) {
-        int slowest = -1;
-        for (int i = 0; i < strides.count; i++)
-            if (!(done >> i & 1) && (slowest < 0 || llabs(strides.digits[i].stride) >
-                                                        llabs(strides.digits[slowest].stride)))
+        int slowest = __builtin_ctz(~done);
+        for (int i = slowest + 1; i < strides.count; i++)
+            if (!(done >> i & 1) &&
+                llabs(strides.digits[i].stride) > llabs(strides.digits[slowest].stride))
                 slowest = i;
         done |= 1U << slowest;
         bool is_outermost = slowest == 0 || axis_of[slowest - 1] != axis_of[slowest];

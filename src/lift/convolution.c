@@ -290,15 +290,17 @@ static void emit_groups(Family *family, Keyed *members, size_t count) {
     Lifter *lifter = family->contraction->lifter;
     sort_keyed(lifter, members, count);
     size_t group_size = keyed_run_end(members, 0, count);
+    size_t groups = 0;
     bool is_even = true;
     for (size_t begin = 0, end; begin < count; begin = end) {
         end = keyed_run_end(members, begin, count);
         is_even &= end - begin == group_size;
+        groups++;
         for (size_t i = end; i-- > begin;)
             members[i].key = members[begin].item;
     }
     sort_keyed(lifter, members, count);
-    size_t groups = count / group_size;
+
     // Two such sets in different tensors are more likely two layers.
     if (is_even && family->view.rank > 0 &&
         (groups != 2 ||

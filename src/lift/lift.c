@@ -100,7 +100,7 @@ static void lift_elementwise(RegionNodes *nodes, ExprOp op, const Keyed *members
     for (size_t i = 0; i < count; i++) {
         Tag operands[3];
         arity = formula_operands(lifter->formula, FIRST_NODE + members[i].item, operands);
-        for (int k = 0; k < arity; k++) {
+        for (int k = 0; k < arity && k < (int)COUNT_OF(tables); k++) {
             Tag tag = lifted_tag(nodes, operands[k]);
             tables[k][i] = is_unlifted(tag) ? unlifted(UNLIFTED_OPERAND) : tag;
         }

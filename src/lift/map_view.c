@@ -168,7 +168,7 @@ static void consider_others(Search *search) {
         for (int k = STAGES[i].batched; k < batches; k++)
             for (int rank = STAGES[i].lowest_rank; rank <= STAGES[i].highest_rank; rank++)
                 consider_sizes(search, (MapView){.batch = search->divisors[k], .rank = rank}, 0,
-                               search->size / search->divisors[k], STAGES[i].blocked);
+                               search->divisors[search->divisor_count - 1 - k], STAGES[i].blocked);
     }
 }
 

@@ -162,7 +162,7 @@ static void emit(const Pool *pool, Op op, const MapView *view, Tensor tensor, Ta
     Lifter *lifter = pool->lifter;
     int64_t area = map_area(view);
     int64_t channels = tensor.size / view->batch / area;
-    int64_t block = view->block == CHANNELS_LAST ? channels : view->block;
+    int64_t block = max_of(view->block == CHANNELS_LAST ? channels : view->block, 1);
     Tag *table = scratch(lifter, Tag, tensor.size);
     for (int64_t i = 0; i < tensor.size; i++) {
         int64_t channel = i / area % channels;

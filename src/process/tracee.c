@@ -344,7 +344,7 @@ static bool attach(Tracee *tracee, const Program *program, int gate, Error *erro
         return error_set(error, ERROR_RESOURCE, "cannot start a thread");
     for (;;) {
         Event event;
-        Stop stop;
+        Stop stop = {0};
         if (!next_event(tracee, &event, &stop, error))
             return false;
         if (event == EVENT_EXITED)
@@ -362,15 +362,17 @@ static bool launch(Tracee *tracee, const Program *program, char *const *environm
     int gate[2];
     if (!list_reserve(&tracee->tasks, 1))
         return error_no_memory(error);
-    if (sinks_add(&tracee->sinks, "") != SINK_STANDARD_OUTPUT ||
-        sinks_add(&tracee->sinks, "") != SINK_STANDARD_ERROR || pipe2(gate, O_CLOEXEC) != 0)
+    bool ok = true;
+    for (int sink = SINK_STANDARD_OUTPUT; sink <= SINK_STANDARD_ERROR; sink++)
+        ok = ok && sinks_add(&tracee->sinks, "") == sink;
+    if (!ok || pipe2(gate, O_CLOEXEC) != 0)
         return error_set(error, ERROR_RESOURCE, "cannot open a file: %s", strerror(errno));
     tracee->first = fork();
     if (tracee->first == 0)
         become_program(tracee, program, environment, gate[0]);
-    bool ok = tracee->first > 0
-                  ? note_task(tracee, tracee->first) && attach(tracee, program, gate[1], error)
-                  : error_set(error, ERROR_RESOURCE, "cannot fork: %s", strerror(errno));
+    ok = tracee->first > 0
+             ? note_task(tracee, tracee->first) && attach(tracee, program, gate[1], error)
+             : error_set(error, ERROR_RESOURCE, "cannot fork: %s", strerror(errno));
     close(gate[0]);
     close(gate[1]);
     return ok;

@@ -16,13 +16,14 @@ bool recorder_note_write(Recorder *recorder, Error *error) {
         MemoryRange piece = transfer->pieces[i];
         size_t count = piece.address % 4 == 0 ? piece.size / 4 : 0;
         Tag *tags = malloc((count + 1) * sizeof *tags);
-        bool ok = ((tags && list_reserve(&recorder->written, recorder->written.count + count)) ||
-                   error_no_memory(error)) &&
+        bool ok = (tags || error_no_memory(error)) &&
                   machine_read_tags(session->machine, (MemoryRange){piece.address, 4 * count}, tags,
                                     error);
         for (size_t k = 0; ok && k < count; k++)
-            recorder->written.items[recorder->written.count++] = (WrittenWord){
-                offset + 4 * k, tags[k], sink, (int)recorder->recording->regions.count};
+            ok = list_push(&recorder->written,
+                           (WrittenWord){offset + 4 * k, tags[k], sink,
+                                         (int)recorder->recording->regions.count}) ||
+                 error_no_memory(error);
         free(tags);
         if (!ok)
             return false;

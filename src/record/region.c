@@ -50,8 +50,7 @@ static void describe(const Recorder *recorder, const Harvest *harvest, Region *r
 
 static bool note_cells(const Recording *recording, const Harvest *harvest, uint32_t first_tensor,
                        Region *region) {
-    if (!list_reserve(&region->cells, harvest->results.count))
-        return false;
+
     for (size_t i = 0; i < harvest->results.count; i++) {
         const Result *result = &harvest->results.items[i];
         if (!tag_is_dynamic(*result->tag) ||
@@ -64,7 +63,8 @@ static bool note_cells(const Recording *recording, const Harvest *harvest, uint3
             run->count++;
         else if (!list_push(&region->runs, (CellRun){result->place, 1, result->is_leftover}))
             return false;
-        region->cells.items[region->cells.count++] = *result->tag;
+        if (!list_push(&region->cells, *result->tag))
+            return false;
     }
     return true;
 }

@@ -23,9 +23,10 @@ enum {
 typedef enum {
     FLAGS_CONCRETE,
     FLAGS_COMPARED,
-    FLAGS_MASK_TESTED, // an EXPR_SIGNS node or a tree of masks, and a literal of the bits tested
+
     FLAGS_OPAQUE,
     FLAGS_PARTLY_OPAQUE, // an instruction such as inc has replaced only some of them
+    FLAGS_MASK_TESTED,   // an EXPR_SIGNS node or a tree of masks, and a literal of the bits tested
 } FlagsOrigin;
 
 #define DYNAMIC_IN_PAIR 0x8000000080000000U

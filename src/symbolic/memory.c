@@ -226,7 +226,7 @@ void memory_store_word(Memory *memory, uint64_t address, const Word *word, uint3
 size_t memory_read_code(Memory *memory, uint64_t address, uint8_t *bytes, size_t size) {
     for (size_t done = 0; done < size; done++) {
         const Page *page = find_page(memory, address + done);
-        if (!page)
+        if (!page || !page->bytes)
             return done;
         bytes[done] = page->bytes[(address + done) % PAGE_BYTES];
     }

@@ -29,12 +29,23 @@ static Word blend(Machine *machine, const Word *mask, const Word *if_set, Word i
     return word_of(mask->bits >> 31 ? if_set->bits : if_clear.bits, tag);
 }
 
-static bool lane_is_gathered(Machine *machine, Instruction *instruction, int lane) {
+static bool lane_is_enabled(Machine *machine, Instruction *instruction, int lane) {
     Word mask = mask_of_lane(machine, instruction, lane);
     if (word_is_dynamic(&mask))
         machine_hazard(machine, instruction, "memory access under a mask of tensor data",
                        word_settle(&machine->formula, &mask));
     return mask.bits >> 31;
+}
+
+// Under a mask of tensor data every lane is touched, unless that would fault.
+static bool lane_is_touched(Machine *machine, Instruction *instruction, int lane,
+                            uint64_t address) {
+    Word mask = mask_of_lane(machine, instruction, lane);
+    uint8_t bytes[4];
+    if (word_is_dynamic(&mask) &&
+        memory_read_code(&machine->memory, address + 4 * (uint64_t)lane, bytes, 4) == 4)
+        return true;
+    return lane_is_enabled(machine, instruction, lane);
 }
 
 static Word load_lane(Machine *machine, uint64_t address, Tag address_taint) {
@@ -53,7 +64,7 @@ static void run_masked_load(Machine *machine, Instruction *instruction) {
     Vector result = {0};
     for (int lane = 0; lane < instruction->size / 4; lane++) {
         Word mask = mask_of_lane(machine, instruction, lane);
-        if (!word_is_dynamic(&mask) && !(mask.bits >> 31))
+        if (!lane_is_touched(machine, instruction, lane, address))
             continue;
         Word word = load_lane(machine, address + 4 * (uint64_t)lane, taint);
         if (word_is_dynamic(&mask))
@@ -72,12 +83,14 @@ static void run_masked_store(Machine *machine, Instruction *instruction) {
     Word words[VECTOR_LANES];
     unsigned lanes = 0;
     for (int lane = 0; lane < instruction->size / 4; lane++) {
+        if (!lane_is_touched(machine, instruction, lane, address))
+            continue;
         words[lane] = vector_word(&machine->cpu.vectors[instruction->target], lane);
         Word mask = mask_of_lane(machine, instruction, lane);
         if (word_is_dynamic(&mask))
             words[lane] = blend(machine, &mask, &words[lane],
                                 load_lane(machine, address + 4 * (uint64_t)lane, taint));
-        lanes |= (unsigned)(word_is_dynamic(&mask) || mask.bits >> 31) << lane;
+        lanes |= 1U << lane;
     }
     store_words(machine, address, words, lanes);
 }
@@ -101,7 +114,7 @@ static void run_gather(Machine *machine, Instruction *instruction) {
     Vector result = {0};
     for (int lane = 0; lane < instruction->size / 4; lane++) {
         Word word = vector_word(&cpu->vectors[instruction->target], lane);
-        if (lane_is_gathered(machine, instruction, lane)) {
+        if (lane_is_enabled(machine, instruction, lane)) {
             Tag taint = machine_address_taint(machine, instruction);
             uint64_t index =
                 read_index(machine, instruction, lane / words_in_element(instruction), &taint);

@@ -57,9 +57,9 @@ uint32_t evaluation_bits(Evaluation *evaluation, Tag tag) {
     if (op == EXPR_WORD)
         return tag_is_dynamic(tag) ? evaluation->elements[tag - FIRST_ELEMENT]
                                    : formula_bits(evaluation->formula, tag);
-    evaluation->is_opaque |= op == EXPR_OPAQUE;
+    evaluation->is_opaque |= op_is_opaque(op);
     evaluation->is_incomplete |= op == EXPR_ELIDED;
-    if (op == EXPR_OPAQUE || op == EXPR_ELIDED)
+    if (op_is_opaque(op) || op == EXPR_ELIDED)
         return 0;
     Expr expression = formula_expr(evaluation->formula, tag);
     float a = number_of(evaluation, expression.a);

@@ -428,6 +428,7 @@ static uint64_t summary_by_algebra(const Case *test, int lane) {
     bool is_fused = name[0] == 'f';
     Word a = operand_word(test, is_fused ? name[5] - '1' : count - 2, lane);
     Word b = operand_word(test, is_fused ? name[6] - '1' : count - 1, lane);
+    formula->lane = (uint8_t)lane;
     Word result = name[0] == 'a' ? word_add(formula, &a, &b) : word_multiply(formula, &a, &b);
     if (is_fused) {
         Word addend = operand_word(test, name[7] - '1', lane);
