@@ -49,7 +49,7 @@ static int append_digit(char *text, size_t room, char axis, bool is_outermost, i
 // Names the axes from the slowest in memory to the fastest; a block of an axis is "8o".
 static void name_layout(Strides strides, const Shape *shape, const char *axes, char *text,
                         size_t size) {
-    int axis_of[MAX_DIGITS];
+    int axis_of[MAX_DIGITS] = {0};
     for (int i = 0, axis = 0, left = 1; i < strides.count; i++) {
         while (left == 1)
             left = (int)shape->dims[axis++];
@@ -59,7 +59,9 @@ static void name_layout(Strides strides, const Shape *shape, const char *axes, c
     int length = 0;
     int next_axis = 0;
     for (unsigned done = 0; done + 1 != 1U << strides.count;) {
-        int slowest = __builtin_ctz(~done);
+        int slowest = 0;
+        while (done >> slowest & 1)
+            slowest++;
         for (int i = slowest + 1; i < strides.count; i++)
             if (!(done >> i & 1) &&
                 llabs(strides.digits[i].stride) > llabs(strides.digits[slowest].stride))
@@ -103,8 +105,14 @@ ValueId constants_weights(Lifter *lifter, const Tag *table, Shape shape, const c
     ValueId id;
     Value *value = lifter_constant(lifter, TYPE_FLOAT, shape, &id);
     float *numbers = value->data;
-    for (int64_t i = 0, count = shape_size(&shape); i < count; i++)
+    uint64_t start = UINT64_MAX;
+    for (int64_t i = 0, count = shape_size(&shape); i < count; i++) {
         numbers[i] = float_of_bits(formula_bits(lifter->formula, table[i]));
+        uint64_t address = formula_address(lifter->formula, table[i]);
+        start = address != 0 && address < start ? address : start;
+    }
+    if (start != UINT64_MAX && !list_push(&lifter->tensors->constant_starts, start))
+        arena_give_up(&lifter->arena);
     if (axes)
         describe_layout(lifter, table, axes, value);
     return id;

@@ -164,6 +164,8 @@ static void lift_needed(RegionNodes *nodes) {
         ExprOp op = order[begin].key & 0xff;
         if (chain_kind(op))
             chains_lift(nodes, op, order + begin, end - begin);
+        else if (op == EXPR_LOOKUP)
+            lookups_lift(nodes, order + begin, end - begin);
         else if (!op_is_opaque(op))
             lift_elementwise(nodes, op, order + begin, end - begin);
         for (size_t i = begin; op_is_opaque(op) && i < end; i++)
@@ -264,8 +266,10 @@ static bool run_job(Lifter *lifter, void (*job)(Lifter *, void *), void *argumen
 
 static bool with_lifter(const LiftTarget *target, void (*job)(Lifter *, void *), void *argument,
                         Error *error) {
-    Lifter lifter = {
-        .graph = target->graph, .tensors = target->tensors, .formula = target->formula};
+    Lifter lifter = {.graph = target->graph,
+                     .tensors = target->tensors,
+                     .formula = target->formula,
+                     .machine = target->machine};
     bool ok = run_job(&lifter, job, argument) && !target->formula->exhausted;
     arena_release(&lifter.arena, NULL);
     const Error *cause = &target->graph->error;

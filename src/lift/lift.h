@@ -10,6 +10,7 @@ typedef struct {
     Formula *formula;
     Modules *modules;
     pid_t thread;
+    Machine *machine; // for reading tables of which the run touched only some rows
 } LiftTarget;
 
 typedef struct {

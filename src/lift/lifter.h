@@ -12,7 +12,8 @@ typedef struct {
     Graph *graph;
     Tensors *tensors;
     Formula *formula; // for the constants
-    Arena arena;      // also where a failure of the graph jumps to
+    struct Machine *machine;
+    Arena arena; // also where a failure of the graph jumps to
 } Lifter;
 
 #define scratch(lifter, type, count) arena_array(&(lifter)->arena, type, count)

@@ -8,6 +8,7 @@ static inline Op graph_op_of(ExprOp op) {
     switch (op) {
     case EXPR_TERM:
     case EXPR_SAMPLE:
+    case EXPR_RUN:
     case EXPR_ELIDED:
     case EXPR_ADD: return OP_ADD;
     case EXPR_MAX:

@@ -16,4 +16,5 @@ Tag tensors_add(Tensors *tensors, const Graph *graph, ValueId value, bool shape_
 void tensors_free(Tensors *tensors) {
     list_free(&tensors->all);
     list_free(&tensors->by_block);
+    list_free(&tensors->constant_starts);
 }

@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     LIST(Tensor) all;
     LIST(uint32_t) by_block;
+    LIST(uint64_t) constant_starts; // the lowest address of each constant of the graph
 } Tensors;
 
 // Returns the first element's tag, or TAG_ZERO when memory or tags run out.

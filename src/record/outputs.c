@@ -66,8 +66,7 @@ static bool add_output(Recorder *recorder, const WrittenWord *words, size_t coun
     bool ok = table;
     for (size_t i = 0; ok && i < count; i++) {
         table[i] = words[i].tag;
-        OutputRun *run =
-            recording->output_runs.count > 0 ? list_last(&recording->output_runs) : NULL;
+        OutputRun *run = list_last_or_null(&recording->output_runs);
         if (run && run->sink == words[i].sink && run->offset + 4 * run->count == words[i].offset)
             run->count++;
         else

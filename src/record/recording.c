@@ -131,7 +131,7 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
     if (ok) {
         ok = session_start(session, subject, input_tags, &recorder.modules, error);
         recorder.target = (LiftTarget){&recording->graph, &recording->tensors, session->formula,
-                                       &recorder.modules, session->run.thread};
+                                       &recorder.modules, session->run.thread, session->machine};
         ok = ok && cut_and_lift(&recorder, &cutter, error);
         session_end(session);
     }

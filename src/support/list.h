@@ -24,6 +24,7 @@ bool list_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
     (list_reserve(list, (list)->count + 1) && \
      ((list)->items[(list)->count++] = (__VA_ARGS__), true))
 #define list_last(list) (&(list)->items[(list)->count - 1])
+#define list_last_or_null(list) ((list)->items && (list)->count > 0 ? list_last(list) : NULL)
 #define list_free(list) \
     (free((list)->items), (list)->items = NULL, (void)((list)->count = (list)->capacity = 0))
 

@@ -6,6 +6,7 @@
 
 #include "support/list.h"
 #include "support/map.h"
+#include "symbolic/expr_ops.h"
 
 // A tag names a word. Static tags (top bit clear) do not depend on the model's input:
 //   TAG_ZERO, TAG_UNNAMED   bits with no identity
@@ -30,47 +31,6 @@ static inline bool tag_is_dynamic(Tag tag) {
 static inline bool tag_is_node(Tag tag) {
     return tag >= FIRST_NODE;
 }
-
-// X(enumerator, name, which of the fields a, b and c are tags)
-#define FORMULA_OPS(X)                                                                             \
-    X(EXPR_WORD, "word", 0)   /* a constant; a and b hold its address, or 0 */                     \
-    X(EXPR_TERM, "term", 7)   /* c + a*b, kept because it is the first use of the weight b */      \
-    X(EXPR_SAMPLE, "term", 7) /* c + a*b, kept as the first or last of the other products */       \
-    X(EXPR_ELIDED, "more", 4) /* c + as many further products as `a` says */                       \
-    X(EXPR_ADD, "add", 3)                                                                          \
-    X(EXPR_MAX, "max", 3)                                                                          \
-    X(EXPR_MIN, "min", 3)                                                                          \
-    X(EXPR_AT_LEAST, "max", 3) /* b is a constant: an activation, not a step of a pool */          \
-    X(EXPR_AT_MOST, "min", 3)                                                                      \
-    X(EXPR_SUB, "sub", 3)                                                                          \
-    X(EXPR_MUL, "mul", 3)                                                                          \
-    X(EXPR_DIV, "div", 3)                                                                          \
-    X(EXPR_POW, "pow", 3)                                                                          \
-    X(EXPR_NEG, "neg", 1)                                                                          \
-    X(EXPR_ABS, "abs", 1)                                                                          \
-    X(EXPR_SQRT, "sqrt", 1)                                                                        \
-    X(EXPR_EXP, "exp", 1)                                                                          \
-    X(EXPR_LOG, "log", 1)                                                                          \
-    X(EXPR_TANH, "tanh", 1)                                                                        \
-    X(EXPR_ERF, "erf", 1)                                                                          \
-    X(EXPR_FLOOR, "floor", 1)                                                                      \
-    X(EXPR_CEIL, "ceil", 1)                                                                        \
-    X(EXPR_ROUND, "round", 1)                                                                      \
-    X(EXPR_LESS, "less", 3)                                                                        \
-    X(EXPR_EQUAL, "equal", 3)                                                                      \
-    X(EXPR_SELECT, "select", 7) /* a ? b : c */                                                    \
-    /* The rest cannot be lifted, and have a Site in c. */                                         \
-    X(EXPR_SIGNS, "signs", 3) /* the sign bit of a, below those of b */                            \
-    X(EXPR_BYTE, "byte", 1)   /* byte number b of a, on its way through a register */              \
-    X(EXPR_BYTES, "bytes", 1) /* a copy of a under way; b has a bit for each byte that has come */ \
-    X(EXPR_OPAQUE, "opaque", 3) /* depends on a and b in a way that we cannot state */
-
-typedef enum {
-#define X(op, name, fields) op,
-    FORMULA_OPS(X)
-#undef X
-        EXPR_OP_COUNT
-} ExprOp;
 
 typedef struct {
     Tag a, b, c;
@@ -110,6 +70,7 @@ typedef struct {
     size_t keeps_all_until; // while there are fewer nodes than this, every product is kept
 
     LIST(Site) sites;
+    struct Indices *indices; // what is known of integer inputs; the machine owns it
 
     // Counts of operations, and the latest operands of those that leave no node.
     uint64_t dynamic_work, static_work, sum_work;
@@ -158,13 +119,3 @@ Expr formula_expr(const Formula *formula, Tag tag);
 // Returns how many operands the expression has.
 int formula_operands(const Formula *formula, Tag tag, Tag operands[3]);
 const char *formula_op_name(ExprOp op);
-
-static inline bool op_is_sum(ExprOp op) {
-    return op >= EXPR_TERM && op <= EXPR_ADD;
-}
-static inline bool op_is_opaque(ExprOp op) {
-    return op >= EXPR_SIGNS;
-}
-static inline bool op_is_product(ExprOp op) {
-    return op == EXPR_TERM || op == EXPR_SAMPLE;
-}

@@ -1,0 +1,58 @@
+// The operators of formulas.
+#pragma once
+
+#include <stdbool.h>
+
+// X(enumerator, name, which of the fields a, b and c are tags)
+#define FORMULA_OPS(X)                                                                             \
+    X(EXPR_WORD, "word", 0)   /* a constant; a and b hold its address, or 0 */                     \
+    X(EXPR_TERM, "term", 7)   /* c + a*b, kept because it is the first use of the weight b */      \
+    X(EXPR_SAMPLE, "term", 7) /* c + a*b, kept as the first or last of the other products */       \
+    X(EXPR_RUN, "run", 4)     /* c + further first uses, evenly spaced: see ProductRun */          \
+    X(EXPR_ELIDED, "more", 4) /* c + as many further products as `a` says */                       \
+    X(EXPR_ADD, "add", 3)                                                                          \
+    X(EXPR_MAX, "max", 3)                                                                          \
+    X(EXPR_MIN, "min", 3)                                                                          \
+    X(EXPR_AT_LEAST, "max", 3) /* b is a constant: an activation, not a step of a pool */          \
+    X(EXPR_AT_MOST, "min", 3)                                                                      \
+    X(EXPR_SUB, "sub", 3)                                                                          \
+    X(EXPR_MUL, "mul", 3)                                                                          \
+    X(EXPR_DIV, "div", 3)                                                                          \
+    X(EXPR_POW, "pow", 3)                                                                          \
+    X(EXPR_NEG, "neg", 1)                                                                          \
+    X(EXPR_ABS, "abs", 1)                                                                          \
+    X(EXPR_SQRT, "sqrt", 1)                                                                        \
+    X(EXPR_EXP, "exp", 1)                                                                          \
+    X(EXPR_LOG, "log", 1)                                                                          \
+    X(EXPR_TANH, "tanh", 1)                                                                        \
+    X(EXPR_ERF, "erf", 1)                                                                          \
+    X(EXPR_FLOOR, "floor", 1)                                                                      \
+    X(EXPR_CEIL, "ceil", 1)                                                                        \
+    X(EXPR_ROUND, "round", 1)                                                                      \
+    X(EXPR_LESS, "less", 3)                                                                        \
+    X(EXPR_EQUAL, "equal", 3)                                                                      \
+    X(EXPR_SELECT, "select", 7) /* a ? b : c */                                                    \
+    X(EXPR_LOOKUP, "lookup",                                                                       \
+      3) /* the constant b, or another of its column, as the index a says */                       \
+    /* The rest cannot be lifted, and have a Site in c. */                                         \
+    X(EXPR_SIGNS, "signs", 3) /* the sign bit of a, below those of b */                            \
+    X(EXPR_BYTE, "byte", 1)   /* byte number b of a, on its way through a register */              \
+    X(EXPR_BYTES, "bytes", 1) /* a copy of a under way; b has a bit for each byte that has come */ \
+    X(EXPR_OPAQUE, "opaque", 3) /* depends on a and b in a way that we cannot state */
+
+typedef enum {
+#define X(op, name, fields) op,
+    FORMULA_OPS(X)
+#undef X
+        EXPR_OP_COUNT
+} ExprOp;
+
+static inline bool op_is_sum(ExprOp op) {
+    return op >= EXPR_TERM && op <= EXPR_ADD;
+}
+static inline bool op_is_opaque(ExprOp op) {
+    return op >= EXPR_SIGNS;
+}
+static inline bool op_is_product(ExprOp op) {
+    return op == EXPR_TERM || op == EXPR_SAMPLE;
+}

@@ -1,0 +1,116 @@
+// Products and sums of words, one lane at a time.
+#include "symbolic/algebra.h"
+
+Tag word_settle(Formula *formula, const Word *word) {
+    if (word->count == 0)
+        return word->tag == TAG_UNNAMED ? formula_literal(formula, word->bits) : word->tag;
+    if (word->count == LONE_PRODUCT)
+        return algebra_apply(formula, EXPR_MUL, word->last_x, word->last_w);
+    Tag sum = word->tag;
+    if (word->count > 1)
+        sum = formula_node(formula, EXPR_SAMPLE, word->first_x, word->first_w, sum);
+    sum = formula_node(formula, EXPR_SAMPLE, word->last_x, word->last_w, sum);
+    return word->count > 2 ? formula_node(formula, EXPR_ELIDED, word->count - 2, 0, sum) : sum;
+}
+
+Word word_multiply(Formula *formula, const Word *a, const Word *b) {
+    if (a->count == 0 && b->count == 0 && a->tag <= TAG_UNNAMED && b->tag <= TAG_UNNAMED)
+        return word_of(0, a->tag & b->tag);
+    Word product = {{.count = LONE_PRODUCT}};
+    product.last_x = word_settle(formula, a);
+    product.last_w = word_settle(formula, b);
+    if (word_is_dynamic(&product)) {
+        formula->last_factor = product.last_x > product.last_w ? product.last_x : product.last_w;
+        formula->dynamic_work++;
+        formula->sum_work++;
+    }
+    return product;
+}
+
+// Turns a summand into a plain word, a sum, or a lone product that has a dynamic factor first.
+static Word as_summand(Formula *formula, const Word *word, const Word *partner) {
+    // A product becomes a node when it passes through a general register.
+    bool was_settled =
+        word->count == 0 && tag_is_node(word->tag) && formula_op(formula, word->tag) == EXPR_MUL;
+    if (word->count != LONE_PRODUCT && !was_settled)
+        return word->count ? *word : word_of(0, word_settle(formula, word));
+    Tag x = was_settled ? formula_expr(formula, word->tag).a : word->last_x;
+    Tag w = was_settled ? formula_expr(formula, word->tag).b : word->last_w;
+    if (x == TAG_ZERO || w == TAG_ZERO)
+        return word_of(0, TAG_ZERO);
+    if (tag_is_dynamic(x | w))
+        return (Word){{.count = LONE_PRODUCT,
+                       .last_x = tag_is_dynamic(x) ? x : w,
+                       .last_w = tag_is_dynamic(x) ? w : x}};
+    // A weight times padding is no part of a sum, but constants that are combined keep their form.
+    bool combines_constants =
+        partner->count == 0 && partner->tag > TAG_UNNAMED && !tag_is_dynamic(partner->tag);
+    bool vanishes =
+        algebra_is_neutral(formula, EXPR_ADD, x) || algebra_is_neutral(formula, EXPR_ADD, w);
+    return word_of(0, vanishes && !combines_constants ? TAG_ZERO : word_settle(formula, word));
+}
+
+static Word add_product(Formula *formula, Word sum, Tag x, Tag w) {
+    bool is_first_use = !tag_is_dynamic(w) && !formula_knows_weight(formula, w, formula->lane);
+    if (is_first_use)
+        formula->weight_marks[w] = formula->mark - formula->lane;
+    // A repeated weight scales a pool's window, all of whose elements are needed.
+    if (is_first_use || tag_is_dynamic(w) || formula_keeps_all(formula) ||
+        (sum.count > 0 && sum.last_w == w)) {
+        sum.tag = formula_node(formula, EXPR_TERM, x, w, sum.tag);
+        return sum;
+    }
+    if (tag_is_node(x))
+        formula->node_ops.items[x - FIRST_NODE] |= NODE_IS_FACTOR;
+    if (sum.count++ == 0) {
+        sum.first_x = x;
+        sum.first_w = w;
+    }
+    sum.last_x = x;
+    sum.last_w = w;
+    return sum;
+}
+
+static Tag add_tags(Formula *formula, Tag a, Tag b, bool within_products) {
+    if (a != TAG_ZERO && b != TAG_ZERO)
+        return tag_is_dynamic(a | b) ? formula_node(formula, EXPR_ADD, a, b, 0)
+                                     : algebra_apply(formula, EXPR_ADD, a, b);
+    // A pool's window of one element must still look like a sum.
+    Tag only = a | b;
+    bool starts_sum =
+        tag_is_dynamic(only) && !within_products && !op_is_sum(formula_op(formula, only));
+    return starts_sum ? formula_node(formula, EXPR_ADD, only, TAG_ZERO, 0) : only;
+}
+
+static Word add_sums(Formula *formula, const Word *a, const Word *b) {
+    Word sum = b->count ? *b : *a;
+    sum.count = a->count + b->count;
+    if (a->count) {
+        sum.first_x = a->first_x;
+        sum.first_w = a->first_w;
+    }
+    sum.tag = add_tags(formula, a->tag, b->tag, sum.count > 0);
+    if (sum.count > 0) {
+        formula->last_summands[0] = a->count ? a->last_x : a->tag;
+        formula->last_summands[1] = b->count ? b->last_x : b->tag;
+    }
+    return sum;
+}
+
+Word word_add(Formula *formula, const Word *a, const Word *b) {
+    if (a->count == 0 && b->count == 0 && a->tag <= TAG_UNNAMED && b->tag <= TAG_UNNAMED)
+        return word_of(0, a->tag | b->tag);
+    Word left = as_summand(formula, a, b);
+    Word right = as_summand(formula, b, a);
+    if (word_is_dynamic(&left) || word_is_dynamic(&right)) {
+        formula->dynamic_work++;
+        formula->sum_work++;
+    }
+    if (left.count == LONE_PRODUCT && right.count == LONE_PRODUCT)
+        left = add_product(formula, word_of(0, TAG_ZERO), left.last_x, left.last_w);
+    if (right.count == LONE_PRODUCT)
+        return add_product(formula, left, right.last_x, right.last_w);
+    if (left.count == LONE_PRODUCT)
+        return add_product(formula, right, left.last_x, left.last_w);
+    return add_sums(formula, &left, &right);
+}
