@@ -30,14 +30,6 @@ static void *allocate(Writer *writer, size_t size) {
     return NULL;
 }
 
-static int32_t data_type(ElementType type) {
-    switch (type) {
-    case TYPE_INT64: return ONNX__TENSOR_PROTO__DATA_TYPE__INT64;
-    case TYPE_BOOL: return ONNX__TENSOR_PROTO__DATA_TYPE__BOOL;
-    default: return ONNX__TENSOR_PROTO__DATA_TYPE__FLOAT;
-    }
-}
-
 // The message keeps pointers into `value`.
 static bool add_initializer(Writer *writer, Value *value) {
     Onnx__TensorProto *tensor = allocate(writer, sizeof *tensor);
@@ -48,7 +40,7 @@ static bool add_initializer(Writer *writer, Value *value) {
     tensor->n_dims = value->shape.rank;
     tensor->dims = value->shape.dims;
     tensor->has_data_type = true;
-    tensor->data_type = data_type(value->type);
+    tensor->data_type = graph_onnx_type(value->type);
     tensor->has_raw_data = true;
     tensor->raw_data.data = value->data;
     tensor->raw_data.len = shape_size(&value->shape) * graph_element_size(value->type);
@@ -84,7 +76,7 @@ static Onnx__ValueInfoProto *describe(Writer *writer, const Value *value, char *
     parts->shape.dim = parts->dim_pointers;
     onnx__type_proto__tensor__init(&parts->tensor);
     parts->tensor.has_elem_type = true;
-    parts->tensor.elem_type = data_type(value->type);
+    parts->tensor.elem_type = graph_onnx_type(value->type);
     parts->tensor.shape = &parts->shape;
     onnx__type_proto__init(&parts->type);
     parts->type.value_case = ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
@@ -128,15 +120,17 @@ static bool add_attribute(Writer *writer, Onnx__NodeProto *message, NamedAttribu
     return true;
 }
 
-static bool add_attribute_as_input(Writer *writer, Onnx__NodeProto *message,
-                                   NamedAttribute *source) {
+// A single number takes the `type` of the node's result.
+static bool add_attribute_as_input(Writer *writer, Onnx__NodeProto *message, NamedAttribute *source,
+                                   ElementType type) {
     Value *value = allocate(writer, sizeof *value);
     if (!value)
         return false;
-    if (source->type == ATTRIBUTE_FLOAT)
-        *value = (Value){.type = TYPE_FLOAT, .data = &source->number};
-    else
-        *value = (Value){.type = TYPE_INT64, .shape = SHAPE(source->count), .data = source->ints};
+    *value = (Value){.type = TYPE_INT64, .shape = SHAPE(source->count), .data = source->ints};
+    if (source->type == ATTRIBUTE_FLOAT) {
+        *value = (Value){.type = type, .data = source->ints};
+        graph_set_constant_element(value, 0, source->number);
+    }
     snprintf(value->name, sizeof value->name, "%s.%s", message->name, source->name);
     message->input[message->n_input++] = value->name;
     return add_initializer(writer, value);
@@ -163,8 +157,37 @@ static Onnx__NodeProto *add_message(Writer *writer, const char *op_type, char *n
     return list_push(&writer->nodes, &parts->node) ? &parts->node : NULL;
 }
 
+// The message that another part of the same Split has made, if any.
+static Onnx__NodeProto *find_split(const Writer *writer, const Node *node) {
+    for (size_t i = writer->nodes.count; node->op == OP_SPLIT && i-- > 0;)
+        if (strcmp(writer->nodes.items[i]->name, node->name) == 0)
+            return writer->nodes.items[i];
+    return NULL;
+}
+
+// Makes room for every part. Those that no node claims keep the names given here.
+static bool add_split_outputs(Writer *writer, Onnx__NodeProto *message, const SplitPart *split) {
+    struct {
+        char *outputs[MAX_SPLIT_PARTS], names[MAX_SPLIT_PARTS][NAME_SIZE];
+    } *parts = allocate(writer, sizeof *parts);
+    if (!parts)
+        return false;
+    for (int part = 0; part < split->count; part++) {
+        snprintf(parts->names[part], NAME_SIZE, "%s.unused%d", message->name, part + 1);
+        parts->outputs[part] = part == split->part ? message->output[0] : parts->names[part];
+    }
+    message->output = parts->outputs;
+    message->n_output = split->count;
+    return true;
+}
+
 static bool add_node(Writer *writer, Node *node) {
     const Graph *graph = writer->graph;
+    Onnx__NodeProto *split = find_split(writer, node);
+    if (split) {
+        split->output[node->attributes.split.part] = graph_value(graph, node->output)->name;
+        return true;
+    }
     Onnx__NodeProto *message =
         add_message(writer, op_info(node->op)->name, node->name,
                     graph_value(graph, node->output)->name, node->inputs.count);
@@ -175,14 +198,18 @@ static bool add_node(Writer *writer, Node *node) {
         message->domain = OWN_DOMAIN;
         writer->has_placeholder = true;
     }
-    bool ok = true;
+    bool ok = node->op != OP_SPLIT || add_split_outputs(writer, message, &node->attributes.split);
     for (size_t slot = 0; ok && slot < node->inputs.count; slot++) {
         message->input[message->n_input++] = graph_value(graph, node->inputs.items[slot])->name;
         ok = declare_if_constant(writer, node->inputs.items[slot]);
     }
+    // Resize takes its sizes after two inputs that it does without.
+    while (node->op == OP_RESIZE && message->n_input < 3)
+        message->input[message->n_input++] = "";
+    ElementType type = graph_value(graph, node->output)->type;
     int count = graph_node_attributes(graph, node, attributes);
     for (int i = 0; ok && i < count; i++)
-        ok = attributes[i].is_input ? add_attribute_as_input(writer, message, &attributes[i])
+        ok = attributes[i].is_input ? add_attribute_as_input(writer, message, &attributes[i], type)
                                     : add_attribute(writer, message, &attributes[i]);
     return ok;
 }

@@ -52,8 +52,40 @@ static void add_window(Named *named, const Node *node) {
         add_ints(named, "dilations", window->dilation, window->rank);
     if (attributes->ceil_mode)
         add_int(named, "ceil_mode", 1);
-    if (node->op == OP_CONV)
+    if (node->op == OP_CONV_TRANSPOSE)
+        add_ints(named, "output_padding", attributes->output_padding, window->rank);
+    if (op_info(node->op)->family != FAMILY_POOL)
         add_int(named, "group", attributes->group);
+}
+
+static void add_padding(Named *named, const Attributes *attributes, int rank) {
+    static const char *const MODES[] = {"constant", "edge", "reflect"};
+    const Padding *padding = &attributes->padding;
+    add_text(named, "mode", MODES[padding->mode]);
+    NamedAttribute *pads = add_ints(named, "pads", padding->begin, rank);
+    pads->is_input = true;
+    for (int axis = 0; axis < rank; axis++)
+        append(pads, padding->end[axis]);
+    if (padding->mode == PAD_CONSTANT && attributes->alpha != 0)
+        add_float(named, "constant_value", attributes->alpha)->is_input = true;
+}
+
+static void add_resampling(Named *named, const Attributes *attributes) {
+    static const char *const GRIDS[] = {"asymmetric", "half_pixel", "align_corners"};
+    static const char *const ROUNDINGS[] = {"floor", "round_prefer_floor", "round_prefer_ceil",
+                                            "ceil"};
+    ResizeSample sample = attributes->resampling.sample;
+    add_text(named, "mode", sample == SAMPLE_LINEAR ? "linear" : "nearest");
+    add_text(named, "coordinate_transformation_mode", GRIDS[attributes->resampling.grid]);
+    if (sample != SAMPLE_LINEAR)
+        add_text(named, "nearest_mode", ROUNDINGS[sample]);
+    add_ints(named, "sizes", attributes->shape.dims, attributes->shape.rank)->is_input = true;
+}
+
+int graph_onnx_type(ElementType type) {
+    static const int NUMBERS[] = {
+        [TYPE_FLOAT] = 1, [TYPE_INT32] = 6, [TYPE_INT64] = 7, [TYPE_BOOL] = 9};
+    return NUMBERS[type];
 }
 
 static void add_reduction(Named *named, const Node *node) {
@@ -92,7 +124,8 @@ int graph_node_attributes(const Graph *graph, const Node *node,
                           NamedAttribute attributes[MAX_ATTRIBUTES]) {
     Named named = {attributes, 0};
     const Attributes *own = &node->attributes;
-    if (node->op == OP_CONV || op_info(node->op)->family == FAMILY_POOL)
+    if (node->op == OP_CONV || node->op == OP_CONV_TRANSPOSE ||
+        op_info(node->op)->family == FAMILY_POOL)
         add_window(&named, node);
     if (op_info(node->op)->family == FAMILY_REDUCE)
         add_reduction(&named, node);
@@ -100,6 +133,23 @@ int graph_node_attributes(const Graph *graph, const Node *node,
     case OP_GEMM: add_int(&named, "transB", 1); break;
     case OP_BATCH_NORM: add_float(&named, "epsilon", own->alpha); break;
     case OP_LEAKY_RELU: add_float(&named, "alpha", own->alpha); break;
+    case OP_LRN:
+        add_int(&named, "size", own->size);
+        add_float(&named, "alpha", own->alpha);
+        add_float(&named, "beta", own->beta);
+        add_float(&named, "bias", own->bias);
+        break;
+    case OP_HARD_SIGMOID:
+        add_float(&named, "alpha", own->alpha);
+        add_float(&named, "beta", own->beta);
+        break;
+    case OP_CAST: add_int(&named, "to", graph_onnx_type(own->to)); break;
+    case OP_RESIZE: add_resampling(&named, own); break;
+    case OP_PAD: add_padding(&named, own, graph_value(graph, node->output)->shape.rank); break;
+    case OP_SPLIT:
+        add_int(&named, "axis", own->axis);
+        add_ints(&named, "split", own->split.lengths, own->split.count)->is_input = true;
+        break;
     case OP_CLIP:
         add_float(&named, "min", own->alpha)->is_input = true;
         add_float(&named, "max", own->beta)->is_input = true;

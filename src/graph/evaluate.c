@@ -81,7 +81,7 @@ static void *allocate(const Value *value, Precision precision, Error *error) {
 
 bool evaluator_set(Evaluator *evaluator, ValueId value, const float *numbers, Error *error) {
     const Value *target = exists(evaluator, value) ? graph_value(evaluator->graph, value) : NULL;
-    if (!target || target->type != TYPE_FLOAT || target->kind == VALUE_CONSTANT)
+    if (!target || target->kind == VALUE_CONSTANT)
         return error_set(error, ERROR_INTERNAL, "value %d cannot be set", value);
     float *copy = allocate(target, PRECISION_FLOAT32, error);
     if (!copy)
@@ -99,7 +99,7 @@ static bool has_numbers(const Evaluator *evaluator, ValueId id, Precision precis
 
 static bool can_compute(const Graph *graph, ValueId id, Error *error) {
     const Value *value = graph_value(graph, id);
-    if (value->kind != VALUE_COMPUTED || value->type == TYPE_INT64)
+    if (value->kind != VALUE_COMPUTED)
         return error_set(error, ERROR_INTERNAL, "value %d has no numbers", id);
     const Node *node = graph_node(graph, value->producer);
     if (node->op == OP_PLACEHOLDER)
@@ -110,8 +110,8 @@ static bool can_compute(const Graph *graph, ValueId id, Error *error) {
 
 static bool make_plan(Evaluator *evaluator, ValueId goal, Precision precision, Error *error) {
     const Graph *graph = evaluator->graph;
-    if (!exists(evaluator, goal) || graph_value(graph, goal)->type != TYPE_FLOAT)
-        return error_set(error, ERROR_INTERNAL, "value %d is not a float tensor", goal);
+    if (!exists(evaluator, goal))
+        return error_set(error, ERROR_INTERNAL, "value %d does not exist", goal);
     evaluator->plan_number++;
     evaluator->plan_length = 0;
     size_t depth = 0;
@@ -148,8 +148,9 @@ static void *convert(const Evaluator *evaluator, ValueId id, Precision precision
     void *copy = allocate(value, precision, error);
     int64_t size = shape_size(&value->shape);
     for (int64_t i = 0; copy && i < size; i++) {
-        float number = value->type == TYPE_BOOL ? (float)(((const uint8_t *)source)[i] != 0)
-                                                : ((const float *)source)[i];
+        float number = value->data && value->type != TYPE_FLOAT
+                           ? (float)graph_constant_element(value, i)
+                           : ((const float *)source)[i];
         if (precision == PRECISION_FLOAT32)
             ((float *)copy)[i] = number;
         else
@@ -161,8 +162,7 @@ static void *convert(const Evaluator *evaluator, ValueId id, Precision precision
 // NULL if the numbers need converting.
 static const void *ready_numbers(const Evaluator *evaluator, ValueId id, Precision precision) {
     const Value *value = graph_value(evaluator->graph, id);
-    if (value->type == TYPE_INT64 ||
-        (value->data && value->type == TYPE_FLOAT && precision == PRECISION_FLOAT32))
+    if (value->data && value->type == TYPE_FLOAT && precision == PRECISION_FLOAT32)
         return value->data;
     return evaluator->slots ? evaluator->slots[id].numbers[precision] : NULL;
 }
@@ -172,8 +172,11 @@ static bool make_operand(const Evaluator *evaluator, const Node *node, size_t sl
                          Precision precision, Operand *operand, void **copy, Error *error) {
     ValueId id = node->inputs.items[slot];
     const Value *value = graph_value(evaluator->graph, id);
-    *operand = (Operand){&value->shape, ready_numbers(evaluator, id, precision), NULL};
-    if (operand->numbers)
+    *operand =
+        (Operand){.shape = &value->shape, .numbers = ready_numbers(evaluator, id, precision)};
+    if (node->op == OP_GATHER && slot == 1 && value->type == TYPE_INT64)
+        operand->indices = value->data;
+    if (operand->numbers || operand->indices)
         return true;
     if (value->data && value->type == TYPE_FLOAT && kernels_take_floats(node->op, slot)) {
         operand->floats = value->data;

@@ -1,4 +1,5 @@
-// Our own evaluator of graphs, against which the program is checked.
+// Our own evaluator of graphs, against which the program is checked. Integers and booleans go in
+// and come out as floats, so integers are exact only up to EXACT_INTEGERS.
 #pragma once
 
 #include "graph/graph.h"
@@ -11,11 +12,11 @@ typedef struct Evaluator Evaluator;
 Evaluator *evaluator_new(const Graph *graph, Error *error);
 void evaluator_free(Evaluator *evaluator);
 
-// Gives a float input or computed value these numbers, which are copied, in both precisions.
+// Gives an input or computed value these numbers, which are copied, in both precisions.
 // Values that were computed from its earlier numbers keep theirs until they are forgotten.
 bool evaluator_set(Evaluator *evaluator, ValueId value, const float *numbers, Error *error);
 
-// Computes a float value from the nearest values that have numbers, and keeps them all. The result
+// Computes a value from the nearest values that have numbers, and keeps them all. The result
 // is an array of float or of double, valid until the value is set or forgotten. NULL on failure,
 // as when it needs a placeholder or an input that was not set.
 const void *evaluator_get(Evaluator *evaluator, ValueId value, Precision precision, Error *error);

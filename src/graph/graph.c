@@ -23,7 +23,32 @@ ValueId graph_representative(const Graph *graph, ValueId id) {
 }
 
 size_t graph_element_size(ElementType type) {
-    return type == TYPE_FLOAT ? sizeof(float) : type == TYPE_INT64 ? sizeof(int64_t) : sizeof(bool);
+    return type == TYPE_BOOL ? sizeof(bool) : type == TYPE_INT64 ? sizeof(int64_t) : sizeof(float);
+}
+
+double graph_constant_element(const Value *constant, int64_t index) {
+    switch (constant->type) {
+    case TYPE_INT64: return (double)((const int64_t *)constant->data)[index];
+    case TYPE_INT32: return ((const int32_t *)constant->data)[index];
+    case TYPE_BOOL: return ((const uint8_t *)constant->data)[index] != 0;
+    default: return ((const float *)constant->data)[index];
+    }
+}
+
+void graph_set_constant_element(Value *constant, int64_t index, double number) {
+    switch (constant->type) {
+    case TYPE_INT64: ((int64_t *)constant->data)[index] = (int64_t)number; break;
+    case TYPE_INT32: ((int32_t *)constant->data)[index] = (int32_t)number; break;
+    case TYPE_BOOL: ((bool *)constant->data)[index] = number != 0; break;
+    default: ((float *)constant->data)[index] = (float)number; break;
+    }
+}
+
+bool graph_same_split(const Node *a, const Node *b) {
+    const SplitPart *left = &a->attributes.split, *right = &b->attributes.split;
+    return a->op == OP_SPLIT && b->op == OP_SPLIT && a->inputs.items[0] == b->inputs.items[0] &&
+           a->attributes.axis == b->attributes.axis && left->count == right->count &&
+           memcmp(left->lengths, right->lengths, left->count * sizeof *left->lengths) == 0;
 }
 
 static ValueId out_of_memory(Graph *graph) {
@@ -44,7 +69,11 @@ static ValueId add_value(Graph *graph, ValueKind kind, ElementType type, Shape s
 }
 
 ValueId graph_add_input(Graph *graph, Shape shape) {
-    ValueId id = add_value(graph, VALUE_INPUT, TYPE_FLOAT, shape);
+    return graph_add_typed_input(graph, TYPE_FLOAT, shape);
+}
+
+ValueId graph_add_typed_input(Graph *graph, ElementType type, Shape shape) {
+    ValueId id = add_value(graph, VALUE_INPUT, type, shape);
     if (id != NO_VALUE && !list_push(&graph->inputs, id))
         return out_of_memory(graph);
     return id;
@@ -63,6 +92,15 @@ ValueId graph_add_scalar(Graph *graph, float number) {
     ValueId id = graph_add_constant(graph, TYPE_FLOAT, (Shape){0});
     if (id != NO_VALUE)
         *(float *)graph_value(graph, id)->data = number;
+    return id;
+}
+
+ValueId graph_add_integer(Graph *graph, ElementType type, int64_t number) {
+    ValueId id = graph_add_constant(graph, type, (Shape){0});
+    if (id != NO_VALUE && type == TYPE_INT64)
+        *(int64_t *)graph_value(graph, id)->data = number;
+    else if (id != NO_VALUE)
+        graph_set_constant_element(graph_value(graph, id), 0, (double)number);
     return id;
 }
 

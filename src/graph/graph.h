@@ -14,7 +14,6 @@ typedef LIST(NodeId) NodeList;
 
 enum { NO_VALUE = -1, NO_NODE = -1, NO_REGION = -1 };
 
-typedef enum { TYPE_FLOAT, TYPE_INT64, TYPE_BOOL } ElementType;
 typedef enum { VALUE_INPUT, VALUE_CONSTANT, VALUE_COMPUTED } ValueKind;
 
 // A ValueId names one sequence of numbers for the graph's whole life. A rewrite may give it another
@@ -65,13 +64,23 @@ static inline Node *graph_node(const Graph *graph, NodeId id) {
 // The value that stands for `id` after rewriting: `id` itself, unless another took over its users.
 ValueId graph_representative(const Graph *graph, ValueId id);
 size_t graph_element_size(ElementType type);
+static inline bool graph_type_is_integer(ElementType type) {
+    return type == TYPE_INT64 || type == TYPE_INT32;
+}
+// Element `index` of a constant of any type.
+double graph_constant_element(const Value *constant, int64_t index);
+void graph_set_constant_element(Value *constant, int64_t index, double number);
+// Whether both nodes are parts of one Split.
+bool graph_same_split(const Node *a, const Node *b);
 
 // Constructors check types and shapes. On failure they set graph->error and return NO_VALUE, as
 // they do when given NO_VALUE, so a chain of calls needs one test at its end.
 ValueId graph_add_input(Graph *graph, Shape shape);
+ValueId graph_add_typed_input(Graph *graph, ElementType type, Shape shape);
 // Zero-filled: the caller writes the value's data.
 ValueId graph_add_constant(Graph *graph, ElementType type, Shape shape);
 ValueId graph_add_scalar(Graph *graph, float number);
+ValueId graph_add_integer(Graph *graph, ElementType type, int64_t number);
 // `attributes` may be NULL.
 ValueId graph_add_node(Graph *graph, Op op, const ValueId *inputs, size_t input_count,
                        const Attributes *attributes);
@@ -106,6 +115,9 @@ typedef struct {
 } NamedAttribute;
 
 enum { MAX_ATTRIBUTES = 8 };
+
+// The number that ONNX gives the type.
+int graph_onnx_type(ElementType type);
 
 // Returns how many attributes the node has.
 int graph_node_attributes(const Graph *graph, const Node *node,

@@ -70,6 +70,32 @@ static const char *infer_conv(const Graph *graph, const Node *node, Shape *shape
     return NULL;
 }
 
+static const char *infer_conv_transpose(const Graph *graph, const Node *node, Shape *shape) {
+    const Window *window = &node->attributes.window;
+    const Shape *weights = &input(graph, node, 1)->shape;
+    int64_t group = node->attributes.group;
+    if (!in_range(window->rank, 1, MAX_SPATIAL_RANK) || shape->rank != window->rank + 2)
+        return "the window's rank does not suit the input";
+    if (weights->rank != shape->rank || !in_range(group, 1, MAX_ELEMENTS) ||
+        weights->dims[0] != shape->dims[1] || shape->dims[1] % group != 0)
+        return "the weights and groups do not suit the input";
+    for (int axis = 0; axis < window->rank; axis++) {
+        int64_t extra = node->attributes.output_padding[axis], *length = &shape->dims[axis + 2];
+        if (weights->dims[axis + 2] != window->kernel[axis])
+            return "the weights do not suit the window";
+        if (!infer_window_count(window, axis, MAX_ELEMENTS, false) ||
+            !in_range(extra, 0, window->stride[axis] - 1))
+            return "the window or the output's padding is invalid";
+        *length = (*length - 1) * window->stride[axis] + extra + 1 +
+                  (window->kernel[axis] - 1) * window->dilation[axis] - window->pad_begin[axis] -
+                  window->pad_end[axis];
+    }
+    shape->dims[1] = weights->dims[1] * group;
+    if (node->inputs.count == 3 && !is_vector(input(graph, node, 2), shape->dims[1]))
+        return "the bias is not one number for each channel";
+    return NULL;
+}
+
 static const char *infer_gemm(const Graph *graph, const Node *node, Shape *shape) {
     const Shape *weights = &input(graph, node, 1)->shape;
     if (shape->rank != 2 || weights->rank != 2 || weights->dims[1] != shape->dims[1])
@@ -165,6 +191,36 @@ static const char *infer_slice(const SliceRange *range, Shape *shape) {
     return shape->rank ? NULL : "the input has no axis";
 }
 
+static const char *infer_split(int axis, const SplitPart *split, Shape *shape) {
+    if (!in_range(axis, 0, shape->rank - 1) || !in_range(split->count, 1, MAX_SPLIT_PARTS) ||
+        !in_range(split->part, 0, split->count - 1))
+        return "the axis or the part is out of range";
+    int64_t rest = shape->dims[axis];
+    for (int part = 0; part < split->count; part++) {
+        if (!in_range(split->lengths[part], 1, rest))
+            return "the parts do not fit the axis";
+        rest -= split->lengths[part];
+    }
+    shape->dims[axis] = split->lengths[split->part];
+    return rest ? "the parts do not fill the axis" : NULL;
+}
+
+static const char *infer_pad(const Padding *padding, Shape *shape) {
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t most = padding->mode == PAD_REFLECT ? shape->dims[axis] - 1 : MAX_ELEMENTS;
+        if (!in_range(padding->begin[axis], 0, most) || !in_range(padding->end[axis], 0, most))
+            return "a pad is negative or too wide";
+        shape->dims[axis] += padding->begin[axis] + padding->end[axis];
+    }
+    return shape->rank ? NULL : "the input has no axis";
+}
+
+static const char *infer_resize(const Shape *target, Shape *shape) {
+    bool fits = shape->rank && target->rank == shape->rank;
+    *shape = *target;
+    return fits ? NULL : "the new shape has another rank";
+}
+
 static const char *infer_concat(const Graph *graph, const Node *node, Shape *shape) {
     int axis = node->attributes.axis;
     if (!in_range(axis, 0, shape->rank - 1))
@@ -209,6 +265,14 @@ static const char *infer_shape(const Graph *graph, const Node *node, Shape *shap
         return infer_reduce(attributes, shape);
     switch (node->op) {
     case OP_CONV: return infer_conv(graph, node, shape);
+    case OP_CONV_TRANSPOSE: return infer_conv_transpose(graph, node, shape);
+    case OP_LRN:
+        return shape->rank > 2 && in_range(attributes->size, 1, MAX_ELEMENTS)
+                   ? NULL
+                   : "the size or the rank is invalid";
+    case OP_RESIZE: return infer_resize(&attributes->shape, shape);
+    case OP_SPLIT: return infer_split(attributes->axis, &attributes->split, shape);
+    case OP_PAD: return infer_pad(&attributes->padding, shape);
     case OP_GEMM: return infer_gemm(graph, node, shape);
     case OP_MATMUL: return infer_matmul(graph, node, shape);
     case OP_BATCH_NORM: return infer_batch_norm(graph, node, shape);
@@ -228,16 +292,27 @@ static const char *infer_shape(const Graph *graph, const Node *node, Shape *shap
     }
 }
 
+// The type that the node's operands must have, apart from conditions and indices.
+static ElementType carried_type(const Graph *graph, const Node *node) {
+    if (node->op == OP_PLACEHOLDER)
+        return TYPE_FLOAT;
+    ElementType type = input(graph, node, node->op == OP_WHERE ? 1 : 0)->type;
+    bool is_taken = op_info(node->op)->family == FAMILY_MOVE || node->op == OP_CAST ||
+                    (graph_type_is_integer(type) && op_takes_integers(node->op));
+    return is_taken ? type : TYPE_FLOAT;
+}
+
 static const char *infer_type(const Graph *graph, const Node *node, ElementType *type) {
-    OpFamily family = op_info(node->op)->family;
-    ElementType carried = family == FAMILY_MOVE ? input(graph, node, 0)->type : TYPE_FLOAT;
-    *type = family == FAMILY_COMPARE ? TYPE_BOOL : carried;
+    ElementType carried = carried_type(graph, node);
+    *type = op_info(node->op)->family == FAMILY_COMPARE ? TYPE_BOOL : carried;
+    if (node->op == OP_CAST)
+        *type = node->attributes.to;
     for (size_t slot = 0; slot < node->inputs.count && node->op != OP_PLACEHOLDER; slot++) {
         ElementType expected = carried;
         if (node->op == OP_WHERE && slot == 0)
             expected = TYPE_BOOL;
         else if (node->op == OP_GATHER && slot == 1)
-            expected = TYPE_INT64;
+            expected = input(graph, node, 1)->type == TYPE_INT32 ? TYPE_INT32 : TYPE_INT64;
         if (input(graph, node, slot)->type != expected)
             return "an input has the wrong type";
     }

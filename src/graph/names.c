@@ -1,5 +1,6 @@
 // Readable names for nodes and values.
 #include <ctype.h>
+#include <string.h>
 
 #include "graph/graph.h"
 
@@ -27,6 +28,7 @@ static const char *parameter_role(Op op, size_t slot) {
                                               "running_var"};
     switch (op) {
     case OP_CONV:
+    case OP_CONV_TRANSPOSE:
     case OP_GEMM:
     case OP_MATMUL:
     case OP_BATCH_NORM: return slot < COUNT_OF(LAYER_ROLES) ? LAYER_ROLES[slot] : NULL;
@@ -38,7 +40,10 @@ static const char *parameter_role(Op op, size_t slot) {
 
 static void name_values_of(Graph *graph, const Node *node) {
     Value *output = graph_value(graph, node->output);
-    if (!output->name[0])
+    if (!output->name[0] && node->op == OP_SPLIT)
+        snprintf(output->name, sizeof output->name, "%.32s.out%d", node->name,
+                 node->attributes.split.part + 1);
+    else if (!output->name[0])
         snprintf(output->name, sizeof output->name, "%.32s.out", node->name);
     for (size_t slot = 0; slot < node->inputs.count; slot++) {
         Value *value = graph_value(graph, node->inputs.items[slot]);
@@ -68,6 +73,15 @@ static void name_ports(Graph *graph) {
     }
 }
 
+// The parts of a Split share its name.
+static const Node *earlier_part(const Graph *graph, const NodeList *order, size_t position) {
+    const Node *node = graph_node(graph, order->items[position]);
+    for (size_t i = 0; node->op == OP_SPLIT && i < position; i++)
+        if (graph_same_split(graph_node(graph, order->items[i]), node))
+            return graph_node(graph, order->items[i]);
+    return NULL;
+}
+
 bool graph_assign_names(Graph *graph, Error *error) {
     NodeList order = {0};
     bool ok = graph_order(graph, &order, error);
@@ -78,7 +92,11 @@ bool graph_assign_names(Graph *graph, Error *error) {
         int counts[OP_COUNT] = {0};
         for (size_t i = 0; i < order.count; i++) {
             Node *node = graph_node(graph, order.items[i]);
-            name_node(node, ++counts[node->op]);
+            const Node *sibling = earlier_part(graph, &order, i);
+            if (sibling)
+                memcpy(node->name, sibling->name, sizeof node->name);
+            else
+                name_node(node, ++counts[node->op]);
             name_values_of(graph, node);
         }
     }

@@ -3,6 +3,8 @@
 
 #include "graph/shape.h"
 
+typedef enum { TYPE_FLOAT, TYPE_INT64, TYPE_INT32, TYPE_BOOL } ElementType;
+
 typedef enum {
     FAMILY_UNARY,   // elementwise, one input
     FAMILY_BINARY,  // elementwise with broadcasting
@@ -15,10 +17,12 @@ typedef enum {
 
 // X(enumerator, name, family, fewest inputs, most inputs or -1)
 #define GRAPH_OPS(X)                                                                            \
-    X(OP_CONV, "Conv", FAMILY_OTHER, 2, 3)     /* window, group */                              \
+    X(OP_CONV, "Conv", FAMILY_OTHER, 2, 3)                    /* window, group */               \
+    X(OP_CONV_TRANSPOSE, "ConvTranspose", FAMILY_OTHER, 2, 3) /* as Conv; output_padding */     \
     X(OP_GEMM, "Gemm", FAMILY_OTHER, 2, 3)     /* transB = 1: the weights are [outputs, K] */   \
     X(OP_MATMUL, "MatMul", FAMILY_OTHER, 2, 2) /* both of rank 2 or more */                     \
     X(OP_BATCH_NORM, "BatchNormalization", FAMILY_OTHER, 5, 5) /* alpha is epsilon */           \
+    X(OP_LRN, "LRN", FAMILY_OTHER, 1, 1)                       /* size, alpha, beta, bias */    \
     X(OP_SOFTMAX, "Softmax", FAMILY_OTHER, 1, 1)               /* axis */                       \
     X(OP_LOG_SOFTMAX, "LogSoftmax", FAMILY_OTHER, 1, 1)        /* axis */                       \
     X(OP_MAX_POOL, "MaxPool", FAMILY_POOL, 1, 1)               /* window */                     \
@@ -54,16 +58,23 @@ typedef enum {
     X(OP_ROUND, "Round", FAMILY_UNARY, 1, 1)                                                    \
     X(OP_RELU, "Relu", FAMILY_UNARY, 1, 1)                                                      \
     X(OP_SIGMOID, "Sigmoid", FAMILY_UNARY, 1, 1)                                                \
-    X(OP_LEAKY_RELU, "LeakyRelu", FAMILY_UNARY, 1, 1)  /* alpha */                              \
-    X(OP_CLIP, "Clip", FAMILY_UNARY, 1, 1)             /* from alpha to beta */                 \
-    X(OP_RESHAPE, "Reshape", FAMILY_MOVE, 1, 1)        /* shape */                              \
-    X(OP_FLATTEN, "Flatten", FAMILY_MOVE, 1, 1)        /* axis */                               \
-    X(OP_TRANSPOSE, "Transpose", FAMILY_MOVE, 1, 1)    /* perm */                               \
-    X(OP_SLICE, "Slice", FAMILY_MOVE, 1, 1)            /* slice */                              \
-    X(OP_CONCAT, "Concat", FAMILY_MOVE, 1, -1)         /* axis */                               \
-    X(OP_EXPAND, "Expand", FAMILY_MOVE, 1, 1)          /* shape */                              \
-    X(OP_GATHER, "Gather", FAMILY_MOVE, 2, 2)          /* axis; int64 indices */                \
-    X(OP_PLACEHOLDER, "Unlifted", FAMILY_OTHER, 0, -1) /* shape, note; cannot be evaluated */
+    X(OP_SOFTPLUS, "Softplus", FAMILY_UNARY, 1, 1)                                              \
+    X(OP_HARD_SWISH, "HardSwish", FAMILY_UNARY, 1, 1)                                           \
+    X(OP_HARD_SIGMOID, "HardSigmoid", FAMILY_UNARY, 1, 1) /* alpha, beta */                     \
+    X(OP_LEAKY_RELU, "LeakyRelu", FAMILY_UNARY, 1, 1)     /* alpha */                           \
+    X(OP_CLIP, "Clip", FAMILY_UNARY, 1, 1)                /* from alpha to beta */              \
+    X(OP_CAST, "Cast", FAMILY_UNARY, 1, 1)                /* to */                              \
+    X(OP_RESIZE, "Resize", FAMILY_OTHER, 1, 1)            /* shape, resampling */               \
+    X(OP_RESHAPE, "Reshape", FAMILY_MOVE, 1, 1)           /* shape */                           \
+    X(OP_FLATTEN, "Flatten", FAMILY_MOVE, 1, 1)           /* axis */                            \
+    X(OP_TRANSPOSE, "Transpose", FAMILY_MOVE, 1, 1)       /* perm */                            \
+    X(OP_SLICE, "Slice", FAMILY_MOVE, 1, 1)               /* slice */                           \
+    X(OP_SPLIT, "Split", FAMILY_MOVE, 1, 1)               /* axis, split */                     \
+    X(OP_PAD, "Pad", FAMILY_MOVE, 1, 1)                   /* padding; alpha is the constant */  \
+    X(OP_CONCAT, "Concat", FAMILY_MOVE, 1, -1)            /* axis */                            \
+    X(OP_EXPAND, "Expand", FAMILY_MOVE, 1, 1)             /* shape */                           \
+    X(OP_GATHER, "Gather", FAMILY_MOVE, 2, 2)             /* axis; integer indices */           \
+    X(OP_PLACEHOLDER, "Unlifted", FAMILY_OTHER, 0, -1)    /* shape, note; cannot be evaluated */
 
 typedef enum {
 #define X(op, name, family, fewest, most) op,
@@ -81,8 +92,13 @@ typedef struct {
 const OpInfo *op_info(Op op);
 // Each element of the result depends on the same element of each input, after broadcasting.
 bool op_is_elementwise(Op op);
+// Whether it computes on integers as well as on floats. Moves take any type.
+bool op_takes_integers(Op op);
 // Reshape and Flatten, which keep the row-major contents.
 bool op_is_view(Op op);
+
+// Up to here, a float holds every integer.
+enum { EXACT_INTEGERS = 1 << 24 };
 
 enum { MAX_SPATIAL_RANK = 3 };
 
@@ -99,6 +115,46 @@ typedef struct {
     int64_t start[MAX_RANK], step[MAX_RANK], count[MAX_RANK];
 } SliceRange;
 
+enum { MAX_SPLIT_PARTS = 16 };
+
+// A node has one result, so each part of a Split is a node. They are written as one.
+typedef struct {
+    int count, part;
+    int64_t lengths[MAX_SPLIT_PARTS];
+} SplitPart;
+
+typedef enum { PAD_CONSTANT, PAD_EDGE, PAD_REFLECT } PadMode;
+
+typedef struct {
+    PadMode mode;
+    int64_t begin[MAX_RANK], end[MAX_RANK];
+} Padding;
+
+// Which element of an axis is found `at` that far from its start; -1 for the constant.
+int64_t op_pad_source(PadMode mode, int64_t at, int64_t length);
+
+typedef enum { GRID_ASYMMETRIC, GRID_HALF_PIXEL, GRID_ALIGN_CORNERS, GRID_COUNT } ResizeGrid;
+typedef enum {
+    SAMPLE_FLOOR,
+    SAMPLE_ROUND_DOWN, // a half goes down
+    SAMPLE_ROUND_UP,
+    SAMPLE_CEIL,
+    SAMPLE_LINEAR,
+} ResizeSample;
+
+typedef struct {
+    ResizeGrid grid;
+    ResizeSample sample;
+} Resampling;
+
+// An element of a resized axis is (1 - weight) * source[low] + weight * source[high].
+typedef struct {
+    int64_t low, high;
+    double weight;
+} ResizeTap;
+
+ResizeTap op_resize_tap(Resampling resampling, int64_t at, int64_t old_length, int64_t new_length);
+
 // Why a computation was not lifted.
 typedef struct {
     char address[96], formula[256], reason[160];
@@ -108,6 +164,7 @@ typedef struct {
 typedef struct {
     Window window;
     int64_t group;
+    int64_t output_padding[MAX_SPATIAL_RANK];
     bool count_include_pad;
     // AveragePool only: a last window may hang over pad_end, and that part is never counted.
     bool ceil_mode;
@@ -117,6 +174,11 @@ typedef struct {
     int perm[MAX_RANK];
     Shape shape;
     SliceRange slice;
-    float alpha, beta;
+    SplitPart split;
+    Padding padding;
+    Resampling resampling;
+    ElementType to;
+    int64_t size;
+    float alpha, beta, bias;
     PlaceholderNote note;
 } Attributes;

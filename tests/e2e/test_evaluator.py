@@ -17,11 +17,14 @@ RUNNABLE_MODELS = [
     "convolutions",
     "elementwise",
     "identities",
+    "integers",
     "moves",
     "normalisations",
     "pools",
     "products",
     "reductions",
+    "resizes",
+    "transposed_convolutions",
 ]
 
 
@@ -50,7 +53,7 @@ def test_model_passes_the_checker(folder: Path, name: str) -> None:
     onnx.checker.check_model(model, full_check=True)
     assert (model.ir_version, model.opset_import[0].version) == (8, 17)
     described = {value.name for value in [*model.graph.value_info, *model.graph.output]}
-    assert described == {node.output[0] for node in model.graph.node}
+    assert described == {name for node in model.graph.node for name in node.output}
 
 
 @pytest.mark.parametrize("name", RUNNABLE_MODELS)
@@ -61,9 +64,13 @@ def test_evaluator_equals_onnxruntime(folder: Path, name: str, suffix: str, dtyp
     inputs = read_tensors(path.with_suffix(".in"), np.float32, [*map(declared_shape, graph.input)])
     ours = read_tensors(path.with_suffix(f".{suffix}"), dtype, [*map(declared_shape, graph.output)])
     runtime = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    theirs = runtime.run(None, {v.name: x for v, x in zip(graph.input, inputs, strict=True)})
+    feed = {
+        value.name: x.astype(onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type))
+        for value, x in zip(graph.input, inputs, strict=True)
+    }
+    theirs = runtime.run(None, feed)
 
-    producers = {node.output[0]: node.name for node in graph.node}
+    producers = {name: node.name for node in graph.node for name in node.output}
     for output, actual, expected in zip(graph.output, ours, theirs, strict=True):
         node = producers[output.name]
         assert actual.shape == expected.shape, node

@@ -29,6 +29,7 @@ static void fill(Real *numbers, int64_t count, Real number) {
 #include "graph/kernels/moves.inc"
 #include "graph/kernels/products.inc"
 #include "graph/kernels/reductions.inc"
+#include "graph/kernels/resize.inc"
 #include "graph/kernels/windows.inc"
 
 bool KERNELS_RUN(const Node *node, const Operand *operands, const Shape *shape, Real *result,
@@ -45,6 +46,9 @@ bool KERNELS_RUN(const Node *node, const Operand *operands, const Shape *shape, 
     }
     switch (node->op) {
     case OP_CONV: return run_conv(&call);
+    case OP_CONV_TRANSPOSE: return run_conv_transpose(&call);
+    case OP_LRN: run_lrn(&call); return true;
+    case OP_RESIZE: run_resize(&call); return true;
     case OP_GEMM: return run_gemm(&call);
     case OP_MATMUL: return run_matmul(&call);
     case OP_BATCH_NORM: run_batch_norm(&call); return true;

@@ -16,6 +16,10 @@ static Real minimum(Real a, Real b) {
     return a < b ? a : b;
 }
 
+static Real cast(Real x, ElementType to) {
+    return to == TYPE_FLOAT ? x : to == TYPE_BOOL ? (Real)(x != 0) : trunc(x);
+}
+
 static void run_unary(const Call *call) {
     const Real *source = call->operands[0].numbers;
     Real *result = call->result;
@@ -34,6 +38,10 @@ static void run_unary(const Call *call) {
     case OP_ROUND: EACH_X(nearbyint(x));
     case OP_RELU: EACH_X(maximum(x, 0));
     case OP_SIGMOID: EACH_X(1 / (1 + exp(-x)));
+    case OP_SOFTPLUS: EACH_X(maximum(x, 0) + log1p(exp(-fabs(x))));
+    case OP_HARD_SWISH: EACH_X(x * minimum(maximum(x / 6 + (Real)0.5, 0), 1));
+    case OP_HARD_SIGMOID: EACH_X(minimum(maximum(x * alpha + beta, 0), 1));
+    case OP_CAST: EACH_X(cast(x, call->attributes->to));
     case OP_LEAKY_RELU: EACH_X(x < 0 ? x * alpha : x);
     case OP_CLIP: EACH_X(minimum(maximum(x, alpha), beta));
     default: break;

@@ -1,15 +1,17 @@
 // The arithmetic of each operator. The .inc files are written for a type `Real` and compiled once
-// for float and once for double. Booleans are computed as 0 and 1.
+// for float and once for double. Integers are computed in it too, and booleans as 0 and 1.
 #pragma once
 
 #include "graph/graph.h"
 
 typedef struct {
     const Shape *shape;
-    // In the kernel's precision; int64 for indices. NULL if `floats` is given instead.
+    // In the kernel's precision. NULL if `floats` or `indices` is given instead.
     const void *numbers;
     // A constant that a float64 kernel widens piece by piece; see kernels_take_floats.
     const float *floats;
+    // The indices of a Gather, if they are an int64 constant.
+    const int64_t *indices;
 } Operand;
 
 // Whether the float64 kernel takes this input as `floats`. These are the inputs that can be huge.

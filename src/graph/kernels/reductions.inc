@@ -1,4 +1,4 @@
-// Reductions over whole axes, and Softmax.
+// Reductions over whole axes, Softmax and LRN.
 
 static void run_reduce(const Call *call) {
     Op op = call->op;
@@ -49,4 +49,19 @@ static void run_softmax(const Call *call) {
         for (int64_t first = block; first < block + step; first++)
             softmax_line(call->op == OP_LOG_SOFTMAX, source + first, call->result + first, length,
                          step);
+}
+
+static void run_lrn(const Call *call) {
+    const Attributes *attributes = call->attributes;
+    const Real *source = call->operands[0].numbers;
+    int64_t channels = call->shape->dims[1], area = shape_span(call->shape, 2, call->shape->rank);
+    Real scale = attributes->alpha / (Real)attributes->size;
+    for (int64_t i = 0; i < shape_size(call->shape); i++) {
+        int64_t channel = i / area % channels;
+        int64_t last = smaller(attributes->size / 2, channels - 1 - channel);
+        Real sum = 0;
+        for (int64_t k = -smaller((attributes->size - 1) / 2, channel); k <= last; k++)
+            sum += source[i + k * area] * source[i + k * area];
+        call->result[i] = source[i] / pow(attributes->bias + scale * sum, (Real)attributes->beta);
+    }
 }

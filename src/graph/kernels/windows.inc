@@ -76,6 +76,38 @@ static bool run_conv(const Call *call) {
     return ok;
 }
 
+// Adds one plane of the input, through one kernel, into one plane of the result.
+static void scatter_plane(const int32_t *offsets, int64_t taps, int64_t area, const Real *plane,
+                          const Real *kernel, Real *result) {
+    for (int64_t tap = 0; tap < taps; tap++)
+        for (int64_t i = 0; i < area; i++)
+            if (offsets[tap * area + i] >= 0)
+                result[offsets[tap * area + i]] += plane[i] * kernel[tap];
+}
+
+// The windows of the Conv from the result to the input tell where each product goes.
+static bool run_conv_transpose(const Call *call) {
+    const Shape *shape = call->operands[0].shape;
+    const Real *source = call->operands[0].numbers, *weights = call->operands[1].numbers;
+    int64_t taps = window_tap_count(&call->attributes->window);
+    int64_t area = shape_span(shape, 2, shape->rank),
+            result_area = shape_span(call->shape, 2, shape->rank);
+    int64_t inputs = shape->dims[1] / call->attributes->group,
+            outputs = call->operands[1].shape->dims[1];
+    int32_t *offsets = malloc(taps * area * sizeof *offsets);
+    if (!offsets)
+        return error_no_memory(call->error);
+    window_offsets(&call->attributes->window, call->shape, shape, 0, area, offsets);
+    fill_with_bias(call);
+    for (int64_t plane = 0; plane < shape_span(shape, 0, 2); plane++)
+        for (int64_t output = 0; output < outputs; output++)
+            scatter_plane(offsets, taps, area, source + plane * area,
+                          weights + (plane % shape->dims[1] * outputs + output) * taps,
+                          call->result + (plane / inputs * outputs + output) * result_area);
+    free(offsets);
+    return true;
+}
+
 static Real pool_window(const Call *call, const Tile *tile, const Real *plane, int64_t position) {
     Real highest = -INFINITY, sum = 0;
     int64_t counted = 0;

@@ -15,6 +15,7 @@ ValueId rule_bias(Rewriter *rewriter, const Node *node) {
     for (size_t side = 0; node->op == OP_ADD && side < 2; side++) {
         ValueId product = match_input(node, side), bias = match_input(node, 1 - side);
         const Node *layer = match_op(graph, product, OP_CONV);
+        layer = layer ? layer : match_op(graph, product, OP_CONV_TRANSPOSE);
         if (!layer)
             layer = match_op(graph, product, OP_GEMM);
         if (!layer || layer->inputs.count != 2 || rewriter_uses(rewriter, product) != 1 ||

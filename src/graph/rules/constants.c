@@ -31,7 +31,8 @@ ValueId rule_reshape_constant(Rewriter *rewriter, const Node *node) {
 ValueId rule_fold_constants(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     const Value *output = graph_value(graph, node->output);
-    if (node->op == OP_PLACEHOLDER || output->type == TYPE_INT64)
+    // The evaluator could round a large integer.
+    if (node->op == OP_PLACEHOLDER || graph_type_is_integer(output->type))
         return NO_VALUE;
     for (size_t slot = 0; slot < node->inputs.count; slot++)
         if (graph_value(graph, match_input(node, slot))->kind != VALUE_CONSTANT)

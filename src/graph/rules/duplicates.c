@@ -41,9 +41,10 @@ static bool same_attributes(const Graph *graph, const Node *a, const Node *b) {
         return false;
     for (int i = 0; i < count; i++)
         if (left[i].count != right[i].count || left[i].number != right[i].number ||
+            left[i].text != right[i].text ||
             memcmp(left[i].ints, right[i].ints, left[i].count * sizeof(int64_t)) != 0)
             return false;
-    return true;
+    return a->op != OP_SPLIT || a->attributes.split.part == b->attributes.split.part;
 }
 
 static bool same_inputs(const Graph *graph, const Node *a, const Node *b, bool swapped) {

@@ -121,7 +121,7 @@ static void spread(Settler *settler) {
 }
 
 static bool is_windowed(const Node *node) {
-    return op_info(node->op)->family == FAMILY_POOL ||
+    return op_info(node->op)->family == FAMILY_POOL || node->op == OP_CONV_TRANSPOSE ||
            (node->op == OP_CONV && !form_is_pointwise(node));
 }
 

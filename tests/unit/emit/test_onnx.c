@@ -86,6 +86,9 @@ static void finish(Suite *suite, const char *name) {
         int64_t size = shape_size(&graph_value(graph, graph->inputs.items[i])->shape);
         float *numbers = malloc(size * sizeof *numbers);
         fill_randomly(suite, numbers, size);
+        for (int64_t j = 0;
+             j < size && graph_value(graph, graph->inputs.items[i])->type != TYPE_FLOAT; j++)
+            numbers[j] = roundf(numbers[j]);
         assert_true(evaluator_set(evaluator, graph->inputs.items[i], numbers, &error));
         save(suite, name, "in", i ? "ab" : "wb", numbers, size * sizeof *numbers);
         free(numbers);
@@ -127,7 +130,72 @@ static void convolutions(void **state) {
     // Several tiles of positions, then several panels of weights.
     add_conv(suite, SHAPE(1, 2, 71, 67), 3, 1, same, true);
     add_conv(suite, SHAPE(1, 70, 4, 5), 300, 1, same, true);
+    ValueId computed[] = {input(suite, SHAPE(1, 2, 9)), input(suite, SHAPE(3, 2, 4))};
+    output(suite,
+           graph_add_node(&suite->graph, OP_CONV, computed, 2,
+                          &(Attributes){.window = {1, {4}, {1}, {1}, {0}, {1}}, .group = 1}));
     finish(suite, "convolutions");
+}
+
+static void add_conv_transpose(Suite *suite, Shape shape, int64_t outputs, Attributes attributes) {
+    Shape weights = {shape.rank, {shape.dims[1], outputs / attributes.group}};
+    memcpy(weights.dims + 2, attributes.window.kernel, attributes.window.rank * sizeof(int64_t));
+    ValueId inputs[] = {input(suite, shape), constant(suite, weights),
+                        constant(suite, SHAPE(outputs))};
+    for (size_t count = 2; count <= 3; count++)
+        output(suite, graph_add_node(&suite->graph, OP_CONV_TRANSPOSE, inputs, count, &attributes));
+}
+
+static void transposed_convolutions(void **state) {
+    Suite *suite = *state;
+    add_conv_transpose(
+        suite, SHAPE(2, 4, 7), 6,
+        (Attributes){.window = {1, {4}, {3}, {2}, {2}, {1}}, .group = 2, .output_padding = {2}});
+    add_conv_transpose(suite, SHAPE(2, 6, 5, 4), 9,
+                       (Attributes){.window = {2, {3, 2}, {2, 3}, {1, 2}, {0, 2}, {1, 0}},
+                                    .group = 3,
+                                    .output_padding = {1, 2}});
+    add_conv_transpose(
+        suite, SHAPE(1, 3, 4, 5), 2,
+        (Attributes){.window = {2, {2, 2}, {2, 2}, {1, 1}, {0, 0}, {0, 0}}, .group = 1});
+    finish(suite, "transposed_convolutions");
+}
+
+static void integers(void **state) {
+    Suite *suite = *state;
+    Graph *graph = &suite->graph;
+    ValueId table = constant(suite, SHAPE(5, 3));
+    for (ElementType type = TYPE_INT64; type <= TYPE_INT32; type++) {
+        ValueId x = graph_add_typed_input(graph, type, SHAPE(6, 4));
+        ValueId moved = apply(suite, OP_TRANSPOSE, graph_add_reshape(graph, x, SHAPE(3, 8)),
+                              (Attributes){.perm = {1, 0}});
+        moved = apply(suite, OP_SLICE, moved, (Attributes){.slice = {{1, 0}, {2, 1}, {3, 3}}});
+        ValueId wrapped[] = {graph_add_binary(graph, OP_LESS, x, graph_add_integer(graph, type, 0)),
+                             graph_add_binary(graph, OP_ADD, x, graph_add_integer(graph, type, 4)),
+                             x};
+        ValueId indices[] = {
+            graph_add_node(graph, OP_CONCAT, (ValueId[]){moved, moved}, 2, NULL),
+            graph_add_node(graph, OP_WHERE, wrapped, 3, NULL),
+            apply(suite, OP_CLIP, x, (Attributes){.alpha = 0, .beta = 1}),
+            apply(suite, OP_CAST, input(suite, SHAPE(9)), (Attributes){.to = type})};
+        for (size_t i = 0; i < COUNT_OF(indices); i++)
+            output(suite, graph_add_binary(graph, OP_GATHER, table, indices[i]));
+        output(suite, apply(suite, OP_CAST, x, (Attributes){.to = TYPE_FLOAT}));
+    }
+    finish(suite, "integers");
+}
+
+static void resizes(void **state) {
+    Suite *suite = *state;
+    ValueId x = input(suite, SHAPE(2, 3, 5, 8));
+    Shape shapes[] = {SHAPE(2, 3, 10, 32), SHAPE(2, 3, 9, 5)};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++)
+        for (ResizeGrid grid = 0; grid < GRID_COUNT; grid++)
+            for (ResizeSample sample = 0; sample <= SAMPLE_LINEAR; sample++)
+                output(suite,
+                       apply(suite, OP_RESIZE, x,
+                             (Attributes){.shape = shapes[i], .resampling = {grid, sample}}));
+    finish(suite, "resizes");
 }
 
 static void products(void **state) {
@@ -214,6 +282,8 @@ static void normalisations(void **state) {
             output(suite, apply(suite, OP_LOG_SOFTMAX, inputs[0], (Attributes){.axis = axis}));
         }
     }
+    output(suite, apply(suite, OP_LRN, input(suite, SHAPE(2, 7, 3, 4)),
+                        (Attributes){.size = 5, .alpha = 0.3f, .beta = 0.6f, .bias = 1.5f}));
     finish(suite, "normalisations");
 }
 
@@ -248,6 +318,12 @@ static void moves(void **state) {
     for (size_t i = 1; i < 3; i++)
         output(suite, graph_add_node(graph, OP_GATHER, (ValueId[]){parts[i], indices}, 2,
                                      &(Attributes){.axis = 1}));
+    for (PadMode mode = PAD_CONSTANT; mode <= PAD_REFLECT; mode++)
+        output(suite, apply(suite, OP_PAD, x,
+                            (Attributes){.padding = {mode, {0, 2, 1}, {0, 3, 4}}, .alpha = 1.5f}));
+    for (int part = 2; part >= 0; part--)
+        output(suite,
+               apply(suite, OP_SPLIT, x, (Attributes){.axis = 1, .split = {3, part, {1, 3, 2}}}));
     finish(suite, "moves");
 }
 
@@ -307,6 +383,9 @@ int main(int argc, char **argv) {
     Suite suite = {.folder = argc > 1 ? argv[1] : NULL, .seed = 1};
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(convolutions, &suite),
+        cmocka_unit_test_prestate(transposed_convolutions, &suite),
+        cmocka_unit_test_prestate(integers, &suite),
+        cmocka_unit_test_prestate(resizes, &suite),
         cmocka_unit_test_prestate(products, &suite),
         cmocka_unit_test_prestate(pools, &suite),
         cmocka_unit_test_prestate(elementwise, &suite),

@@ -1,0 +1,30 @@
+// Resize.
+
+// Interpolates along the axes from `axis` on, within the block of the source that starts at
+// `block`.
+static Real resample(const Real *block, const Shape *shape, const ResizeTap *taps, int axis) {
+    if (axis == shape->rank)
+        return *block;
+    const ResizeTap *tap = &taps[axis];
+    int64_t stride = shape_span(shape, axis + 1, shape->rank);
+    Real low = resample(block + tap->low * stride, shape, taps, axis + 1);
+    if (tap->high == tap->low)
+        return low;
+    Real high = resample(block + tap->high * stride, shape, taps, axis + 1);
+    return (Real)(1 - tap->weight) * low + (Real)tap->weight * high;
+}
+
+static void run_resize(const Call *call) {
+    const Shape *source = call->operands[0].shape;
+    for (int64_t i = 0; i < shape_size(call->shape); i++) {
+        ResizeTap taps[MAX_RANK] = {0};
+        int64_t rest = i;
+        for (int axis = source->rank - 1; axis >= 0; axis--) {
+            int64_t length = call->shape->dims[axis];
+            taps[axis] = op_resize_tap(call->attributes->resampling, rest % length,
+                                       source->dims[axis], length);
+            rest /= length;
+        }
+        call->result[i] = resample(call->operands[0].numbers, source, taps, 0);
+    }
+}
