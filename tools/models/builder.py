@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from onnx import helper, numpy_helper
 
 Pair = int | tuple[int, int]
@@ -48,10 +48,12 @@ class GraphBuilder:
     def shape(self, tensor: str) -> tuple[int, ...]:
         return tuple(dim.dim_value for dim in self._types[tensor].tensor_type.shape.dim)
 
-    def input(self, shape: Sequence[int], name: str | None = None) -> str:
-        """Add a float32 input."""
+    def input(
+        self, shape: Sequence[int], name: str | None = None, *, dtype: DTypeLike = np.float32
+    ) -> str:
         name = name or self._fresh_name("input")
-        self._types[name] = helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, shape)
+        element_type = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self._types[name] = helper.make_tensor_type_proto(element_type, shape)
         self._inputs.append(name)
         return name
 
@@ -67,8 +69,14 @@ class GraphBuilder:
 
     def node(self, op_type: str, *inputs: str, **attributes: Any) -> str:
         """Add any operator with one output. An empty name skips an optional input."""
-        output = self._fresh_name(op_type.lower())
-        node = helper.make_node(op_type, inputs, [output], name=output, **attributes)
+        return self.node_with_outputs(op_type, 1, *inputs, **attributes)[0]
+
+    def node_with_outputs(
+        self, op_type: str, count: int, *inputs: str, **attributes: Any
+    ) -> list[str]:
+        """Add any operator with `count` outputs."""
+        outputs = [self._fresh_name(op_type.lower()) for _ in range(count)]
+        node = helper.make_node(op_type, inputs, outputs, name=outputs[0], **attributes)
         self._types |= onnx.shape_inference.infer_node_outputs(
             onnx.defs.get_schema(op_type, self._opset),
             node,
@@ -81,7 +89,7 @@ class GraphBuilder:
             },
         )
         self._nodes.append(node)
-        return output
+        return outputs
 
     def random_weights(self, shape: Sequence[int], gain: float = 1.0) -> NDArray[np.float64]:
         """Weights, output axis first, that multiply a signal's mean square by gain squared."""
@@ -159,8 +167,17 @@ class GraphBuilder:
         names = [self.constant(value, stem) for value, stem in zip(parameters, stems, strict=True)]
         return self.node("BatchNormalization", x, *names, epsilon=epsilon)
 
-    def max_pool(self, x: str, kernel: Pair, *, stride: Pair | None = None, pad: Pads = 0) -> str:
-        return self._pool("MaxPool", x, kernel, stride, pad)
+    def max_pool(
+        self,
+        x: str,
+        kernel: Pair,
+        *,
+        stride: Pair | None = None,
+        pad: Pads = 0,
+        ceil_mode: bool = False,
+    ) -> str:
+        more = {"ceil_mode": 1} if ceil_mode else {}
+        return self._pool("MaxPool", x, kernel, stride, pad, **more)
 
     def average_pool(
         self,
@@ -183,6 +200,23 @@ class GraphBuilder:
 
     def add(self, a: str, b: str) -> str:
         return self.node("Add", a, b)
+
+    def mul(self, a: str, b: str) -> str:
+        return self.node("Mul", a, b)
+
+    def sigmoid(self, x: str) -> str:
+        return self.node("Sigmoid", x)
+
+    def concat(self, *parts: str, axis: int = 1) -> str:
+        return self.node("Concat", *parts, axis=axis)
+
+    def split(self, x: str, count: int, *, axis: int = 1) -> list[str]:
+        """Cut `x` into `count` equal parts."""
+        more = {"num_outputs": count} if self._opset >= 18 else {}
+        return self.node_with_outputs("Split", count, x, axis=axis, **more)
+
+    def reshape(self, x: str, shape: Sequence[int]) -> str:
+        return self.node("Reshape", x, self.constant(shape, "shape"))
 
     def flatten(self, x: str) -> str:
         return self.node("Flatten", x, axis=1)

@@ -4,16 +4,20 @@ import argparse
 import sys
 from pathlib import Path
 
-from models import demo, random_inputs, raw_bytes, residual, resnet18
+from models import IMAGE_MODELS, MODEL_NAMES, named_model, random_inputs, raw_bytes, residual
+from models.catalogue import SMALLEST_SIZE
 
 
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make-model", description="Write a test model as ONNX.")
-    parser.add_argument("name", choices=("demo", "residual", "resnet18"))
+    parser.add_argument("name", choices=MODEL_NAMES)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL.onnx")
     parser.add_argument("--input", type=Path, metavar="IN.raw", help="also write a random input")
     parser.add_argument(
         "--seed", type=int, default=0, metavar="N", help="for all that is random (default: 0)"
+    )
+    parser.add_argument(
+        "--size", type=int, metavar="N", help="ImageNet models only: the image's side (224)"
     )
     parser.add_argument(
         "--sparsity",
@@ -34,6 +38,11 @@ def _parse_arguments() -> argparse.Namespace:
         parser.error("--sparsity must be at least 0 and less than 1")
     if arguments.name != "residual" and (arguments.sparsity or arguments.dormant):
         parser.error("--sparsity and --dormant apply only to the model 'residual'")
+    if arguments.size is not None:
+        if arguments.name not in IMAGE_MODELS:
+            parser.error(f"--size applies only to {', '.join(IMAGE_MODELS)}")
+        if arguments.size < SMALLEST_SIZE:
+            parser.error(f"--size must be at least {SMALLEST_SIZE}")
     return arguments
 
 
@@ -43,7 +52,7 @@ def main() -> int:
         if arguments.name == "residual":
             model = residual(arguments.seed, sparsity=arguments.sparsity, dormant=arguments.dormant)
         else:
-            model = demo(arguments.seed) if arguments.name == "demo" else resnet18()
+            model = named_model(arguments.name, arguments.seed, arguments.size)
         arguments.output.write_bytes(model.SerializeToString())
         if arguments.input:
             arguments.input.write_bytes(raw_bytes(random_inputs(model, arguments.seed).values()))

@@ -7,8 +7,8 @@ from models.builder import GraphBuilder
 WEIGHTS_REPOSITORY = "timm/resnet18.a1_in1k"
 
 
-def resnet18() -> onnx.ModelProto:
-    """1x3x224x224 to 1000 logits, with batch norm not folded. Downloads 47 MB on first use."""
+def resnet18(size: int = 224) -> onnx.ModelProto:
+    """An image to 1000 logits, with batch norm not folded. Downloads 47 MB on first use."""
     # Imported here because the hub's client is slow to load and no other model needs it.
     from huggingface_hub import hf_hub_download
     from safetensors.numpy import load_file
@@ -27,7 +27,7 @@ def resnet18() -> onnx.ModelProto:
         parts = ("weight", "bias", "running_mean", "running_var")
         return g.batch_norm(x, [state[f"{norm}.{part}"] for part in parts])
 
-    x = g.relu(conv_norm(g.input((1, 3, 224, 224), "input"), "conv1", "bn1", stride=2))
+    x = g.relu(conv_norm(g.input((1, 3, size, size), "input"), "conv1", "bn1", stride=2))
     x = g.max_pool(x, 3, stride=2, pad=1)
     for layer in (1, 2, 3, 4):
         for index in (0, 1):
