@@ -24,7 +24,7 @@ class Parts:
     include_folders: Sequence[Path] = ()
     macros: dict[str, str] = field(default_factory=dict)
     embedded: dict[str, Path] = field(default_factory=dict)
-    """Files to embed, by symbol. SYMBOL_end marks the end of each, and a NUL follows it."""
+    """Files to embed, by symbol, aligned to 64 bytes. A NUL follows each, at SYMBOL_end."""
 
 
 def link(parts: Parts, source: Source, work: Path, *, keep_symbols: bool) -> Path:
@@ -62,6 +62,6 @@ def link(parts: Parts, source: Source, work: Path, *, keep_symbols: bool) -> Pat
 def _embedding(files: dict[str, Path]) -> str:
     lines = ['.section .note.GNU-stack,"",@progbits', ".section .rodata"]
     for symbol, path in files.items():
-        lines += [f".globl {symbol}, {symbol}_end", f'{symbol}: .incbin "{path}"']
+        lines += [f".globl {symbol}, {symbol}_end", ".balign 64", f'{symbol}: .incbin "{path}"']
         lines += [f"{symbol}_end: .byte 0"]
     return "\n".join(lines) + "\n"

@@ -1,7 +1,7 @@
 """Rewrite a model for a compiler that predates its opset.
 
-Old TVM reads a new model without complaint and ignores what it does not know, such as axes that
-have moved from an attribute to an input. onnx.version_converter lacks most downward steps.
+Old TVM and Glow read a new model without complaint and ignore what they do not know, such as axes
+that have moved from an attribute to an input. onnx.version_converter lacks most downward steps.
 """
 
 import onnx
@@ -23,6 +23,10 @@ def lower_opset(model: onnx.ModelProto, target: int) -> None:
         if entry.domain in STANDARD_DOMAINS:
             entry.version = target
     model.ir_version = helper.find_min_ir_version_for([helper.make_opsetid("", target)])
+
+
+def too_old(node: onnx.NodeProto, what: str) -> CompileError:
+    return CompileError(f"this compiler is too old for {node.op_type}'s {what}")
 
 
 def _lower_graph(graph: onnx.GraphProto, outer: _Constants, current: int, target: int) -> None:
@@ -50,7 +54,7 @@ def _lower_attributes(node: onnx.NodeProto, new: defs.OpSchema, old: defs.OpSche
                 node.attribute.append(default)
         elif name in given:
             if not _is_redundant(given[name], default):
-                raise CompileError(f"this TVM is too old for {node.op_type}'s attribute '{name}'")
+                raise too_old(node, f"attribute '{name}'")
             node.attribute.remove(given[name])
 
 
@@ -72,7 +76,7 @@ def _lower_inputs(
         if not tensor:
             continue
         if name not in old.attributes or tensor not in constants:
-            raise CompileError(f"this TVM is too old for {node.op_type}'s input '{name}'")
+            raise too_old(node, f"input '{name}'")
         value = numpy_helper.to_array(constants[tensor]).tolist()
         if value != []:
             node.attribute.append(helper.make_attribute(name, value))

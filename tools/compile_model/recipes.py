@@ -9,7 +9,7 @@ from pathlib import Path
 
 import onnx
 
-from compile_model import relay
+from compile_model import glow, relay
 from compile_model.errors import CompileError
 from compile_model.link import Parts, link
 from compile_model.source import load_source
@@ -35,6 +35,7 @@ _RELAY: dict[str, _Recipe] = {
 _ALL: dict[str, _Recipe] = _RELAY | {
     "tvm-relax": partial(_relax, optimise=True),
     "tvm-relax-default": partial(_relax, optimise=False),
+    "glow": glow.build,
 }
 RECIPES = tuple(_ALL)
 RELAY_RECIPES = tuple(_RELAY)
@@ -44,6 +45,8 @@ def why_unavailable(recipe: str) -> str | None:
     """The reason why this machine cannot use a recipe, or None if it can."""
     if recipe in _RELAY and relay.find_installation() is None:
         return relay.why_missing()
+    if recipe == "glow" and glow.find_compiler() is None:
+        return glow.why_missing()
     return None
 
 

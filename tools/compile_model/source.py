@@ -43,7 +43,7 @@ def load_source(path: Path) -> Source:
         raise CompileError(f"{path} has no inputs")
     input_sizes = [_fix_shape(value) for value in graph.input]
     # The host finds inputs by these names, and the model's own could give away an operator.
-    _rename(graph, {value.name: f"input{index}" for index, value in enumerate(graph.input)})
+    rename(graph, {value.name: f"input{index}" for index, value in enumerate(graph.input)})
     return Source(model, input_sizes)
 
 
@@ -73,7 +73,7 @@ def _fix_shape(value: onnx.ValueInfoProto) -> int:
     return item_size * math.prod(int(dim.dim_value) for dim in tensor.shape.dim)
 
 
-def _rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:
+def rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:
     """Rename tensors, moving aside any other that already has one of the new names."""
     taken = set(names.values())
 
@@ -89,4 +89,4 @@ def _rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:
         node.output[:] = map(renamed, list(node.output))
         for attribute in node.attribute:
             if attribute.HasField("g"):
-                _rename(attribute.g, names)
+                rename(attribute.g, names)

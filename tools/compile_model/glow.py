@@ -1,0 +1,97 @@
+"""The Glow recipe: a bundle from an installed model-compiler."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import onnx
+
+from compile_model.errors import CompileError, last_line
+from compile_model.glow_source import adapt_for_glow
+from compile_model.link import Parts
+
+COMPILER_VARIABLE = "BIN2ONNX_GLOW_COMPILER"
+_OPTIONS = (
+    "-backend=CPU",
+    "-network-name=bundle",
+    # The static interface also writes the weights as C text, at six bytes for each.
+    "-bundle-api=dynamic",
+    "-relocation-model=pic",
+    # By default the code depends on the machine that compiles it.
+    "-target=x86_64-pc-linux-gnu",
+    "-mcpu=core-avx2",
+)
+_CAUSE = re.compile(r"(?:Error message: |^F\d+ [^\]]*\] )(.+)", re.MULTILINE)
+_DLPACK_TYPE_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
+
+
+def find_compiler() -> str | None:
+    found = shutil.which(os.environ.get(COMPILER_VARIABLE) or "model-compiler")
+    return found and os.path.abspath(found)
+
+
+def why_missing() -> str:
+    if chosen := os.environ.get(COMPILER_VARIABLE):
+        return f"no Glow: {COMPILER_VARIABLE} is '{chosen}', which is not a program"
+    return f"no Glow: put model-compiler on PATH, or name it in {COMPILER_VARIABLE}"
+
+
+def build(model: onnx.ModelProto, work: Path, scramble: bool) -> Parts:
+    compiler = find_compiler()
+    if compiler is None:
+        raise CompileError(why_missing())
+    adapt_for_glow(model)
+    onnx.save(model, work / "model.onnx")
+    _run(
+        "Glow cannot compile the model",
+        work,
+        compiler,
+        "-model=model.onnx",
+        "-emit-bundle=.",
+        *_OPTIONS,
+    )
+    if scramble:
+        # Only the local symbols of the kernels name operators.
+        _run("cannot remove the kernels' names", work, "objcopy", "--discard-all", "bundle.o")
+    return Parts(
+        host="glow.c",
+        objects=[work / "bundle.o"],
+        libraries=[],
+        macros={
+            "MODEL_TENSOR_TYPES": ",".join(
+                _describe(value) for value in (*model.graph.input, *model.graph.output)
+            )
+        },
+        embedded={"model_weights": work / "bundle.weights.bin"},
+    )
+
+
+def _describe(value: onnx.ValueInfoProto) -> str:
+    """A row of the table in host/glow.c."""
+    tensor = value.type.tensor_type
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+    if dtype.kind not in _DLPACK_TYPE_CODES:
+        raise CompileError(f"Glow has no tensors of type {dtype}")
+    return f"{_DLPACK_TYPE_CODES[dtype.kind]},{8 * dtype.itemsize}"
+
+
+def _run(failure: str, folder: Path, *command: str) -> None:
+    try:
+        result = subprocess.run(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+    except OSError as error:
+        raise CompileError(f"cannot run {command[0]}: {error.strerror}") from error
+    if result.returncode != 0:
+        # Glow aborts, and prints a stack trace after the cause.
+        causes = _CAUSE.findall(result.stdout)
+        raise CompileError(f"{failure}: {causes[-1] if causes else last_line(result.stdout)}")
