@@ -68,7 +68,8 @@ static bool prepare(Job *job, Error *error) {
 
 static void announce_input(void *context, const Subject *subject) {
     Job *job = context;
-    progress_stage(&job->progress, "Following %s through the program", subject->inputs[0]->path);
+    progress_stage(&job->progress, "Following %s through the program",
+                   subject->inputs[0].file->path);
 }
 
 static void announce_region(void *context, size_t number, const Region *region) {
@@ -77,10 +78,9 @@ static void announce_region(void *context, size_t number, const Region *region) 
 
 static bool recover(Job *job, Error *error) {
     const Options *options = job->options;
-    ModelSearch search = {.inputs = options->inputs,
-                          .input_count = options->input_count,
-                          .shape_count = options->shape_count};
-    search.record = (RecordOptions){.input_shapes = options->shape_count ? options->shapes : NULL,
+    ModelSearch search = {.inputs = options->inputs, .input_count = options->input_count};
+    search.record = (RecordOptions){.input_shapes = options->shapes,
+                                    .shape_count = options->shape_count,
                                     .on_start = announce_input,
                                     .on_region = announce_region,
                                     .context = job};

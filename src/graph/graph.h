@@ -29,6 +29,9 @@ typedef struct {
     char layout[96];     // how the program stores a constant, such as "OIHW8i8o"; may be empty
     bool shape_is_fixed; // the user gave the shape, so no rewrite changes it
     ValueId same_as;     // the value with the same contents that took over its users, or NO_VALUE
+    // For an input of integers that pick rows: they lie in [0, id_limit). 0 if no limit is known.
+    int64_t id_limit;
+    bool id_limit_is_inferred; // from where the table seems to end, not from a test in the code
 } Value;
 
 typedef struct {

@@ -15,7 +15,7 @@ static bool starts_with(const char *text, const char *prefix) {
 static bool is_system_library(const char *path, const char *name) {
     return (starts_with(path, "/usr/lib") || starts_with(path, "/lib")) &&
            (starts_with(name, "libc.so") || starts_with(name, "libm.so") ||
-            starts_with(name, "libstdc++.so"));
+            starts_with(name, "libmvec.so") || starts_with(name, "libstdc++.so"));
 }
 
 static bool parse_mapping(char *line, uint64_t address, Module *module) {

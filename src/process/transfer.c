@@ -89,6 +89,7 @@ bool transfer_describe(pid_t thread, const Syscall *call, Transfer *transfer) {
         transfer->offset = call->arguments[3];
     else if (transfer->is_regular)
         transfer->offset = file_position(thread, transfer->fd) - (uint64_t)call->result;
+    transfer->requested = kind->is_vectored ? 0 : call->arguments[2];
     if (kind->is_vectored)
         list_pieces(thread, call, transfer);
     else

@@ -17,7 +17,8 @@ typedef struct {
     int fd;
     FileId file;
     bool is_regular;
-    uint64_t offset; // in a regular file
+    uint64_t offset;    // in a regular file
+    uint64_t requested; // bytes, by a plain read or write
     int piece_count;
     MemoryRange pieces[MAX_TRANSFER_PIECES];
 } Transfer;

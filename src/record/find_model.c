@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "record/split_inputs.h"
+
 // Following large weights as if they were an input would take all memory.
 enum { MAX_GUESSES = 3, MAX_SECOND_GUESS_BYTES = 4 << 20 };
 
@@ -80,13 +82,33 @@ static bool try_recording(const Subject *subject, RecordOptions *options, Best *
 }
 
 static bool record_well(const Subject *subject, RecordOptions options, Best *best, Error *error) {
-    if (options.on_start)
-        options.on_start(options.context, subject);
     bool ok = true;
     for (bool tries_again = true; ok && tries_again;)
         ok = try_recording(subject, &options, best, &tries_again, error);
     free(options.keeps_products);
     return ok;
+}
+
+static bool record_files(const Subject *whole, RecordOptions options, Best *best, Error *error) {
+    if (options.on_start)
+        options.on_start(options.context, whole);
+    Subject split = *whole;
+    size_t shapes = options.shape_count;
+    if (!split_by_shapes(&split, options.input_shapes, shapes) && shapes != whole->input_count &&
+        !split_by_destination(&split, error))
+        return false;
+    if (shapes != 0 && shapes != split.input_count)
+        return error_set(error, ERROR_INPUT, "%zu shape%s given for %zu input%s", shapes,
+                         shapes == 1 ? " is" : "s are", split.input_count,
+                         split.input_count == 1 ? "" : "s");
+    // What looked like several inputs may be rows that the model's first layer has copied.
+    return record_well(&split, options, best, error) &&
+           (best->finding == FOUND_WHOLE || shapes != 0 ||
+            split.input_count == whole->input_count || record_well(whole, options, best, error));
+}
+
+static Input whole_file(const DataFile *file) {
+    return (Input){.file = file, .size = file->size / 4 * 4};
 }
 
 static DataFile *find_file(const Observation *observation, const char *path) {
@@ -112,12 +134,12 @@ static bool use_named_inputs(Observation *observation, const ModelSearch *search
             return error_set(error, ERROR_INPUT, "--input %s: the program does not read that file",
                              search->inputs[i]);
         for (size_t k = 0; k < i; k++)
-            if (subject->inputs[k] == file)
+            if (subject->inputs[k].file == file)
                 return error_set(error, ERROR_INPUT, "--input %s is given twice",
                                  search->inputs[i]);
         if (!observation_load(file, error))
             return false;
-        subject->inputs[subject->input_count++] = file;
+        subject->inputs[subject->input_count++] = whole_file(file);
     }
     return true;
 }
@@ -132,9 +154,9 @@ static bool guess_input(Observation *observation, const ModelSearch *search, Sub
         if (best->finding == FOUND_PART &&
             (files[i].is_named != files[0].is_named || files[i].size > MAX_SECOND_GUESS_BYTES))
             break;
-        guess.inputs[0] = &files[i];
+        guess.inputs[0] = whole_file(&files[i]);
         if (!observation_load(&files[i], error) ||
-            !record_well(&guess, search->record, best, error))
+            !record_files(&guess, search->record, best, error))
             return false;
     }
     return true;
@@ -154,17 +176,13 @@ static bool report_no_network(const Observation *observation, Error *error) {
 
 bool find_model(Observation *observation, const ModelSearch *search, Subject *subject,
                 Recording *recording, Error *error) {
-    size_t input_count = search->input_count ? search->input_count : 1;
-    if (search->shape_count != 0 && search->shape_count != input_count)
-        return error_set(error, ERROR_INPUT, "%zu shapes are given for %zu input file%s",
-                         search->shape_count, input_count, input_count == 1 ? "" : "s");
     for (size_t i = 0; i < observation->files.count; i++)
         if (observation->files.items[i].is_standard_input)
             subject->standard_input = &observation->files.items[i];
     Best best = {.subject = *subject};
     bool ok = search->input_count == 0 ? guess_input(observation, search, *subject, &best, error)
                                        : use_named_inputs(observation, search, subject, error) &&
-                                             record_well(subject, search->record, &best, error);
+                                             record_files(subject, search->record, &best, error);
     *subject = best.subject;
     *recording = best.recording;
     return ok && (best.finding != FOUND_NOTHING || report_no_network(observation, error));

@@ -6,7 +6,7 @@
 
 typedef struct {
     const char *const *inputs; // the files that the user has named
-    size_t input_count, shape_count;
+    size_t input_count;
     RecordOptions record;
 } ModelSearch;
 

@@ -2,25 +2,45 @@
 #include <string.h>
 
 #include "record/recorder.h"
+#include "record/split_inputs.h"
 
+static bool refuse_shape(const Input *input, const Shape *shape, Error *error) {
+    return error_set(error, ERROR_INPUT,
+                     "--input-shape %s is %lld numbers, but the program reads %llu from %s",
+                     shape_text(shape).text, (long long)shape_size(shape),
+                     (unsigned long long)input->size / 4, input->file->path);
+}
+
+// Every input begins as 32-bit words. The lifter sees from their use whether they are integers.
 static bool add_inputs(const Subject *subject, const RecordOptions *options, Recording *recording,
                        Tag *tags, Error *error) {
     Graph *graph = &recording->graph;
     for (size_t i = 0; i < subject->input_count; i++) {
-        const DataFile *file = subject->inputs[i];
-        Shape shape =
-            options->input_shapes ? options->input_shapes[i] : SHAPE((int64_t)file->size / 4);
-        if (shape_size(&shape) != (int64_t)file->size / 4)
-            return error_set(error, ERROR_INPUT,
-                             "--input-shape %s is %lld numbers, but the program reads %llu from %s",
-                             shape_text(&shape).text, (long long)shape_size(&shape),
-                             (unsigned long long)file->size / 4, file->path);
+        const Input *input = &subject->inputs[i];
+        int64_t words = (int64_t)input->size / 4;
+        bool has_shape = i < options->shape_count;
+        Shape shape = has_shape ? options->input_shapes[i] : SHAPE(words);
+        if (2 * shape_size(&shape) == words && shape.rank < MAX_RANK && input_may_be_int64(input))
+            shape.dims[shape.rank++] = 2;
+        if (shape_size(&shape) != words)
+            return refuse_shape(input, &shape, error);
         ValueId value = graph_add_input(graph, shape);
         if (value == NO_VALUE ||
-            !(tags[i] = tensors_add(&recording->tensors, graph, value, options->input_shapes)))
-            return error_set(error, ERROR_RESOURCE, "%s is too large to be an input", file->path);
-        graph_value(graph, value)->shape_is_fixed = options->input_shapes;
+            !(tags[i] = tensors_add(&recording->tensors, graph, value, has_shape)))
+            return error_set(error, ERROR_RESOURCE, "%s is too large to be an input",
+                             input->file->path);
+        graph_value(graph, value)->shape_is_fixed = has_shape;
     }
+    return true;
+}
+
+// Numbers that seemed to be 64 bits wide may have turned out to be pairs of floats.
+static bool check_shapes(const Subject *subject, const RecordOptions *options, const Graph *graph,
+                         Error *error) {
+    for (size_t i = 0; graph->outputs.count > 0 && i < options->shape_count; i++)
+        if (shape_size(&graph_value(graph, graph->inputs.items[i])->shape) !=
+            shape_size(&options->input_shapes[i]))
+            return refuse_shape(&subject->inputs[i], &options->input_shapes[i], error);
     return true;
 }
 
@@ -142,7 +162,8 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
     for (int i = 0; i < SPAN_COUNT; i++)
         list_free(&recorder.spans[i].frames);
     list_free(&recorder.written);
-    return ok && (note_edges(recording) || error_no_memory(error));
+    return ok && check_shapes(subject, options, &recording->graph, error) &&
+           (note_edges(recording) || error_no_memory(error));
 }
 
 void recording_free(Recording *recording) {

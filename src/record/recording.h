@@ -71,8 +71,9 @@ typedef struct {
 } Recording;
 
 typedef struct {
-    const Shape *input_shapes; // one for each input, or NULL
-    bool lists_cuts;           // see survey()
+    const Shape *input_shapes; // of the first inputs
+    size_t shape_count;
+    bool lists_cuts; // see survey()
     // Regions, by number, in which no product is elided. The first use of a weight may have been
     // in a computation that the program threw away.
     bool *keeps_products;

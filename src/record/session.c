@@ -2,21 +2,29 @@
 
 #include <string.h>
 
+#include "support/bits.h"
+
+// Only whole words count.
+static bool tag_piece(Session *session, size_t number, uint64_t offset, MemoryRange piece,
+                      Error *error) {
+    const Input *input = &session->subject->inputs[number];
+    int64_t shift = (int64_t)offset - (int64_t)input->offset;
+    int64_t begin = (max_of(shift, 0) + 3) / 4 * 4;
+    int64_t end = min_of(shift + (int64_t)piece.size, (int64_t)input->size);
+    MemoryRange range = {piece.address + (uint64_t)(begin - shift), (uint64_t)(end - begin)};
+    return end <= begin || machine_tag_range(session->machine, range,
+                                             session->input_tags[number] + (Tag)(begin / 4), error);
+}
+
 static bool tag_input(Session *session, const Transfer *transfer, Error *error) {
-    int input = run_input_number(&session->run, transfer->file);
+    const Subject *subject = session->subject;
+    const DataFile *file = run_input_file(&session->run, transfer->file);
     uint64_t offset = transfer->offset;
-    for (int i = 0; input >= 0 && i < transfer->piece_count; offset += transfer->pieces[i++].size) {
-        // Only whole words count.
-        uint64_t size = session->subject->inputs[input]->size;
-        uint64_t end =
-            offset + transfer->pieces[i].size < size ? offset + transfer->pieces[i].size : size;
-        uint64_t skip = (4 - offset % 4) % 4;
-        MemoryRange range = {transfer->pieces[i].address + skip,
-                             end > offset + skip ? end - offset - skip : 0};
-        if (!machine_tag_range(session->machine, range,
-                               session->input_tags[input] + (Tag)((offset + skip) / 4), error))
-            return false;
-    }
+    for (int i = 0; file && i < transfer->piece_count; offset += transfer->pieces[i++].size)
+        for (size_t k = 0; k < subject->input_count; k++)
+            if (subject->inputs[k].file == file &&
+                !tag_piece(session, k, offset, transfer->pieces[i], error))
+                return false;
     return true;
 }
 

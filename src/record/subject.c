@@ -6,9 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool write_all(int fd, const void *bytes, size_t size) {
+static bool write_all(int fd, uint64_t offset, const void *bytes, size_t size) {
     for (size_t done = 0; done < size;) {
-        ssize_t written = pwrite(fd, (const char *)bytes + done, size - done, (off_t)done);
+        ssize_t written =
+            pwrite(fd, (const char *)bytes + done, size - done, (off_t)(offset + done));
         if (written <= 0)
             return false;
         done += (size_t)written;
@@ -16,22 +17,27 @@ static bool write_all(int fd, const void *bytes, size_t size) {
     return true;
 }
 
-static bool copy_to_memory(const DataFile *file, const float *numbers, int *fd, FileId *id,
-                           Error *error) {
+static bool copy_to_memory(const Subject *subject, const DataFile *file, void *const *contents,
+                           int *fd, FileId *id, Error *error) {
     struct stat status;
     *fd = memfd_create("input", MFD_CLOEXEC);
-    if (*fd < 0 || !write_all(*fd, file->bytes.items, file->bytes.count) ||
-        (numbers && !write_all(*fd, numbers, file->size / 4 * 4)) || fstat(*fd, &status) != 0)
+    bool ok = *fd >= 0 && write_all(*fd, 0, file->bytes.items, file->bytes.count) &&
+              fstat(*fd, &status) == 0;
+    for (size_t i = 0; ok && contents && i < subject->input_count; i++) {
+        const Input *input = &subject->inputs[i];
+        ok = input->file != file || write_all(*fd, input->offset, contents[i], input->size);
+    }
+    if (!ok)
         return error_set(error, ERROR_RESOURCE, "cannot copy %s: %s", file->path, strerror(errno));
     *id = (FileId){status.st_dev, status.st_ino};
     return true;
 }
 
-int run_input_number(const Run *run, FileId file) {
-    for (size_t i = 0; i < run->input_count; i++)
-        if (file_id_equal(run->ids[i], file))
-            return (int)i;
-    return -1;
+const DataFile *run_input_file(const Run *run, FileId copy) {
+    for (size_t i = 0; i < run->file_count; i++)
+        if (file_id_equal(run->ids[i], copy))
+            return run->files[i];
+    return NULL;
 }
 
 static bool run_to_first_read(Run *run, Error *error) {
@@ -44,29 +50,31 @@ static bool run_to_first_read(Run *run, Error *error) {
                              "the program did not read its input when run again");
         run->thread = stop.thread;
         if (transfer_describe(stop.thread, &stop.syscall, &run->first_read) &&
-            run->first_read.is_read && run_input_number(run, run->first_read.file) >= 0)
+            run->first_read.is_read && run_input_file(run, run->first_read.file))
             return true;
     }
 }
 
-bool run_start(Run *run, const Subject *subject, const float *const *contents, Error *error) {
+bool run_start(Run *run, const Subject *subject, void *const *contents, Error *error) {
     *run = (Run){.other_input = -1};
-    Feed feed = {.standard_input = -1,
-                 .substitutes = run->substitutes,
-                 .substitute_count = subject->input_count};
+    Feed feed = {.standard_input = -1, .substitutes = run->substitutes};
     for (size_t i = 0; i < subject->input_count; i++) {
-        const DataFile *file = subject->inputs[i];
-        Substitute *substitute = &run->substitutes[run->input_count++];
+        const DataFile *file = subject->inputs[i].file;
+        if (i > 0 && file == subject->inputs[i - 1].file)
+            continue;
+        size_t number = run->file_count++;
+        Substitute *substitute = &run->substitutes[number];
+        run->files[number] = file;
         substitute->original = file->id;
-        if (!copy_to_memory(file, contents ? contents[i] : NULL, &substitute->fd, &run->ids[i],
-                            error))
+        if (!copy_to_memory(subject, file, contents, &substitute->fd, &run->ids[number], error))
             return false;
         if (file == subject->standard_input)
             feed.standard_input = substitute->fd;
     }
+    feed.substitute_count = run->file_count;
     if (subject->standard_input && feed.standard_input < 0) {
         FileId id;
-        if (!copy_to_memory(subject->standard_input, NULL, &run->other_input, &id, error))
+        if (!copy_to_memory(subject, subject->standard_input, NULL, &run->other_input, &id, error))
             return false;
         feed.standard_input = run->other_input;
     }
@@ -76,7 +84,7 @@ bool run_start(Run *run, const Subject *subject, const float *const *contents, E
 
 void run_end(Run *run) {
     tracee_free(run->tracee);
-    for (size_t i = 0; i < run->input_count; i++)
+    for (size_t i = 0; i < run->file_count; i++)
         if (run->substitutes[i].fd >= 0)
             close(run->substitutes[i].fd);
     if (run->other_input >= 0)

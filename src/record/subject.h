@@ -15,11 +15,17 @@ typedef struct {
     LIST(uint8_t) bytes;
 } DataFile;
 
+// The bytes of a file that are one input of the model.
+typedef struct {
+    const DataFile *file;
+    uint64_t offset, size;
+} Input;
+
 typedef struct {
     const Program *program;
     const DataFile *standard_input; // NULL if the program does not read it
     size_t input_count;
-    const DataFile *inputs[MAX_INPUTS];
+    Input inputs[MAX_INPUTS]; // those of one file are neighbours
 } Subject;
 
 // A run that has just made its first read of an input.
@@ -27,15 +33,16 @@ typedef struct {
     Tracee *tracee;
     pid_t thread;
     Transfer first_read;
+    size_t file_count;
+    const DataFile *files[MAX_INPUTS];
     Substitute substitutes[MAX_INPUTS];
     FileId ids[MAX_INPUTS]; // of our copies
-    size_t input_count;
     int other_input;
 } Run;
 
-// contents[i] takes the place of the floats in input i; NULL keeps the sample. `run` must stay
+// contents[i] takes the place of the bytes of input i; NULL keeps the sample. `run` must stay
 // where it is until run_end, which is due after a failure too.
-bool run_start(Run *run, const Subject *subject, const float *const *contents, Error *error);
+bool run_start(Run *run, const Subject *subject, void *const *contents, Error *error);
 void run_end(Run *run);
-// -1 for a file that is no input.
-int run_input_number(const Run *run, FileId file);
+// The file of which this is our copy. NULL if it holds no input.
+const DataFile *run_input_file(const Run *run, FileId copy);

@@ -129,9 +129,16 @@ static json_t *inputs(const Report *report) {
     json_t *array = json_array();
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const Value *value = graph_value(graph, graph->inputs.items[i]);
-        array = append(array, json_pack("{s:s, s:o, s:o}", "name", value->name, "shape",
-                                        integers(value->shape.dims, value->shape.rank), "file",
-                                        text(report->subject->inputs[i]->path)));
+        const Input *input = &report->subject->inputs[i];
+        json_t *limit = value->id_limit > 0
+                            ? json_pack("{s:I, s:b}", "limit", (json_int_t)value->id_limit,
+                                        "inferred", value->id_limit_is_inferred)
+                            : json_null();
+        array =
+            append(array, json_pack("{s:s, s:o, s:s, s:o, s:o, s:I}", "name", value->name, "shape",
+                                    integers(value->shape.dims, value->shape.rank), "type",
+                                    report_type_name(value->type), "ids", limit, "file",
+                                    text(input->file->path), "offset", (json_int_t)input->offset));
     }
     return array;
 }

@@ -24,3 +24,4 @@ static inline int report_call_of(const Node *node) {
 
 // Whether the program read this data, and it is taken as constants rather than as an input.
 bool report_is_constant_file(const Report *report, const DataFile *file);
+const char *report_type_name(ElementType type);

@@ -10,7 +10,7 @@ typedef char Row[COLUMNS][CELL_BYTES];
 
 bool report_is_constant_file(const Report *report, const DataFile *file) {
     for (size_t i = 0; i < report->subject->input_count; i++)
-        if (report->subject->inputs[i] == file)
+        if (report->subject->inputs[i].file == file)
             return false;
     return true;
 }
@@ -97,14 +97,30 @@ static void put_path(FILE *out, const char *path) {
         fputc(iscntrl((unsigned char)*path) ? '?' : *path, out);
 }
 
+const char *report_type_name(ElementType type) {
+    return type == TYPE_INT64 ? "int64" : type == TYPE_INT32 ? "int32" : "float32";
+}
+
+static void print_input(const Input *input, const Value *value, FILE *out) {
+    fprintf(out, "%s: %s", value->name, shape_text(&value->shape).text);
+    if (value->type != TYPE_FLOAT)
+        fprintf(out, " %s", report_type_name(value->type));
+    if (value->id_limit > 0)
+        fprintf(out, " from 0 to %lld%s", (long long)value->id_limit - 1,
+                value->id_limit_is_inferred ? " (as far as the table seems to go)" : "");
+    fputs(", read from ", out);
+    put_path(out, input->file->path);
+    if (input->offset > 0)
+        fprintf(out, " at byte %llu", (unsigned long long)input->offset);
+    fputc('\n', out);
+}
+
 static void print_ends(const Report *report, FILE *out) {
     const Recording *recording = report->recording;
     const Graph *graph = &recording->graph;
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const Value *value = graph_value(graph, graph->inputs.items[i]);
-        fprintf(out, "%s: %s, read from ", value->name, shape_text(&value->shape).text);
-        put_path(out, report->subject->inputs[i]->path);
-        fputc('\n', out);
+        print_input(&report->subject->inputs[i], value, out);
     }
     for (size_t i = 0; i < report->observation->candidate_count; i++) {
         if (!report_is_constant_file(report, &report->observation->files.items[i]))

@@ -125,3 +125,25 @@ void machine_begin_region(Machine *machine) {
     memory_begin_region(&machine->memory);
     formula_begin_region(&machine->formula);
 }
+
+bool machine_find_element_runs(Machine *machine, ElementRuns *runs, Error *error) {
+    PageList *touched = &machine->memory.touched;
+    if (touched->count > 1)
+        qsort(touched->items, touched->count, sizeof(Page *), by_page_number);
+    for (size_t i = 0; i < touched->count; i++) {
+        const Page *page = touched->items[i];
+        for (size_t k = 0; page->tags && k < PAGE_WORDS; k++) {
+            uint64_t address = page->number * PAGE_BYTES + 4 * k;
+            Tag tag = page->tags[k];
+            if (!tag_is_dynamic(tag) || tag_is_node(tag) || is_dead_stack(machine, address))
+                continue;
+            ElementRun *run = list_last_or_null(runs);
+            if (run && run->address + 4 * (uint64_t)run->count == address &&
+                run->first + run->count == tag)
+                run->count++;
+            else if (!list_push(runs, (ElementRun){address, tag, 1}))
+                return error_no_memory(error);
+        }
+    }
+    return true;
+}

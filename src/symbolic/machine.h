@@ -43,6 +43,18 @@ bool machine_tag_range(Machine *machine, MemoryRange range, Tag first, Error *er
 // Stores the tag, never TAG_UNNAMED, of each whole word of the range.
 bool machine_read_tags(Machine *machine, MemoryRange range, Tag *tags, Error *error);
 
+// Consecutive elements in consecutive words.
+typedef struct {
+    uint64_t address;
+    Tag first;
+    uint32_t count;
+} ElementRun;
+
+typedef LIST(ElementRun) ElementRuns;
+
+// Adds the longest runs that this region has left in memory, outside the dead part of the stack.
+bool machine_find_element_runs(Machine *machine, ElementRuns *runs, Error *error);
+
 // A word's place is its address, or one of these numbers below any address.
 enum {
     PLACE_GENERAL = 0,   // + 8 * register + 4 * word

@@ -83,7 +83,14 @@ def test_header_describes_the_run(result, program):
     assert report["program"] == str(program.exe)
     assert report["constant_files"] == []
     assert report["inputs"] == [
-        {"name": graph.input[0].name, "shape": [1, 3, 32, 32], "file": str(program.input)}
+        {
+            "name": graph.input[0].name,
+            "shape": [1, 3, 32, 32],
+            "type": "float32",
+            "ids": None,
+            "file": str(program.input),
+            "offset": 0,
+        }
     ]
     assert report["outputs"] == [
         {"name": graph.output[0].name, "shape": [1, 10], "found_in": "file"}

@@ -1,0 +1,15 @@
+// Finds the tensors that lie one after the other in a file.
+#pragma once
+
+#include "graph/shape.h"
+#include "record/subject.h"
+
+// These replace the subject's inputs, each a whole file, by their parts.
+
+// Each place in memory to which the program reads a part is an input of its own.
+bool split_by_destination(Subject *subject, Error *error);
+// False, with no change, unless there is one file and the shapes fill it.
+bool split_by_shapes(Subject *subject, const Shape *shapes, size_t count);
+
+// Whether the sample would be small numbers if it were read as 64-bit integers.
+bool input_may_be_int64(const Input *input);
