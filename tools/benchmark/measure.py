@@ -9,10 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-MAX_NATIVE_RUNS = 150
-MAX_PEAK_BYTES = 1_500_000_000
-TIMEOUT_SECONDS = 600
-_TIMED_OUT = 124  # the status of timeout(1)
+TIMED_OUT = 124  # the status of timeout(1)
 
 
 class BenchError(Exception):
@@ -30,38 +27,34 @@ class Measurement:
     def native_runs(self) -> float:
         return self.seconds / self.native_seconds
 
-    def faults(self) -> list[str]:
-        faults = []
-        if self.status == _TIMED_OUT:
-            faults.append(f"stopped after {TIMEOUT_SECONDS} s")
-        elif self.status != 0:
-            faults.append(f"not verified (exit status {self.status})")
-        if self.native_runs > MAX_NATIVE_RUNS:
-            faults.append(f"over {MAX_NATIVE_RUNS} native runs")
-        if self.peak_bytes > MAX_PEAK_BYTES:
-            faults.append(f"over {MAX_PEAK_BYTES / 1e9:g} GB")
-        return faults
 
+def measure(
+    product: Path, exe: Path, sample: Path, output: Path, *, repeats: int, timeout: int
+) -> Measurement:
+    """Decompile `exe` into `output`.
 
-def measure(product: Path, exe: Path, sample: Path, repeats: int) -> Measurement:
-    """The native time is the median of `repeats` whole processes, each on one thread."""
+    The native time is the median of `repeats` whole processes, each on one thread.
+    """
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         program = [exe.absolute(), sample, Path(folder, "out.raw")]
-        native = [_run(program) for _ in range(repeats)]
+        native = [run_timed(program) for _ in range(repeats)]
         if any(status != 0 for _, status in native):
             raise BenchError(f"{exe} fails on {sample}")
 
         # A child of ours would start with our own peak, which is large after a compilation.
         peak_file = Path(folder, "peak")
         watch = ["time", "--quiet", "--format=%M", f"--output={peak_file}"]
-        limit = ["timeout", "--foreground", str(TIMEOUT_SECONDS)]
-        options = ["--quiet", "-o", f"{folder}/model.onnx"]
-        seconds, status = _run([*watch, *limit, product, "decompile", *options, "--", *program])
+        limit = ["timeout", "--foreground", str(timeout)]
+        options = ["--quiet", "-o", str(output)]
+        seconds, status = run_timed(
+            [*watch, *limit, product, "decompile", *options, "--", *program]
+        )
         peak_bytes = 1024 * int(peak_file.read_text())
     return Measurement(statistics.median(each for each, _ in native), seconds, peak_bytes, status)
 
 
-def _run(command: Sequence[str | Path]) -> tuple[float, int]:
+def run_timed(command: Sequence[str | Path]) -> tuple[float, int]:
+    """The seconds that a command takes, and its exit status."""
     environment = os.environ | {"TVM_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     start = time.perf_counter()
     done = subprocess.run(
