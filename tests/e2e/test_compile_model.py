@@ -1,5 +1,6 @@
 """tools/compile-model and tools/make-model, checked against onnxruntime."""
 
+import copy
 import os
 import re
 import subprocess
@@ -11,8 +12,9 @@ import onnxruntime
 import pytest
 
 from compile_model import RECIPES, CompileError, compile_model, why_unavailable
+from compile_model.glow_source import adapt_for_glow
 from compile_model.opset import lower_opset
-from models import GraphBuilder, demo, random_inputs, raw_bytes, residual
+from models import GraphBuilder, demo, named_model, random_inputs, raw_bytes, residual
 
 TOOLS = Path(__file__).resolve().parents[2] / "tools"
 # "address", "convert", libm's sqrtf and the graph format's key "flatten_data" name no operator.
@@ -92,11 +94,14 @@ def test_program_equals_its_source(recipe, tmp_path):
     program = build(model, recipe, tmp_path)
     assert_computes(program, model)
     assert not has_symbols(program)
-    assert OPERATOR_NAME.search(program.read_bytes())
+    # Glow names operators only in symbols.
+    assert bool(OPERATOR_NAME.search(program.read_bytes())) == (recipe != "glow")
 
     code = run("objdump", "--disassemble", program).stdout
-    wide = recipe in ("tvm-O3-avx2", "tvm-relax")
-    assert bool(re.search(r"vfmadd\d+ps.*%ymm", code)) == wide
+    wide = recipe in ("tvm-O3-avx2", "tvm-relax", "glow")
+    # Glow leaves convolutions this narrow scalar.
+    fused = r"vfmadd\d+ss" if recipe == "glow" else r"vfmadd\d+ps.*%ymm"
+    assert bool(re.search(fused, code)) == wide
     assert ("%ymm" in code) == wide
     # Batch norm's square root is left to run time only where constants are not folded.
     assert bool(re.search(r"sqrt[ps]s", code)) == (recipe in ("tvm-O0", "tvm-relax-default"))
@@ -111,7 +116,7 @@ def test_scrambling_leaves_no_operator_name(recipe, tmp_path):
     assert_computes(program, model)
 
 
-@pytest.mark.parametrize("recipe", ["tvm-O3", "tvm-relax"])
+@pytest.mark.parametrize("recipe", ["tvm-O3", "tvm-relax", "glow"])
 def test_several_inputs_and_outputs_in_a_recent_opset(recipe, tmp_path):
     g = GraphBuilder(opset=18)
     a = g.input((1, 3, 5), "input2")
@@ -143,6 +148,74 @@ def test_lowering_the_opset_refuses_to_drop_an_attribute():
     x = g.node("AveragePool", g.input((1, 1, 8, 8)), kernel_shape=[2, 2], dilations=[2, 2])
     with pytest.raises(CompileError, match="AveragePool's attribute 'dilations'"):
         lower_opset(g.model(x), 13)
+
+
+def one_operator(op_type, *constants, **attributes):
+    g = GraphBuilder(opset=22)
+    operands = ["" if value is None else g.constant(value) for value in constants]
+    return g.model(g.node(op_type, g.input((1, 3, 8, 11)), *operands, **attributes))
+
+
+CEILING = {"kernel_shape": [3, 2], "strides": [2, 2], "ceil_mode": 1}
+FILTERS = np.random.default_rng(0).standard_normal((3, 3, 3, 3))
+ADAPTED_FOR_GLOW = {
+    "max-ceil": one_operator("MaxPool", **CEILING),
+    "max-ceil-padded": one_operator("MaxPool", **CEILING, pads=[1, 1, 1, 1]),
+    "average-ceil": one_operator("AveragePool", **CEILING, pads=[1, 0, 1, 0]),
+    "average-ceil-counted": one_operator(
+        "AveragePool", **CEILING, pads=[1, 0, 1, 0], count_include_pad=1
+    ),
+    "global-max": one_operator("GlobalMaxPool"),
+    "no-auto-pad": one_operator("Conv", FILTERS, auto_pad="NOTSET"),
+    "output-padding": one_operator(
+        "ConvTranspose", FILTERS, strides=[2, 2], pads=[1, 1, 1, 1], output_padding=[1, 0]
+    ),
+    "softmax-last": one_operator("Softmax"),
+    "softmax-inner": one_operator("Softmax", axis=1),
+    "log-softmax": one_operator("LogSoftmax", axis=2),
+    "clip-above": one_operator("Clip", None, 0.5),
+    "hard-sigmoid": one_operator("HardSigmoid", alpha=0.4),
+    "hard-swish": one_operator("HardSwish"),
+    "softplus": one_operator("Softplus"),
+    "mish": one_operator("Mish"),
+    "lrn": one_operator("LRN", size=3, alpha=0.5),
+    "slice": one_operator("Slice", [1], [-2], [-1], [1]),
+}
+
+
+@pytest.mark.parametrize("case", ADAPTED_FOR_GLOW)
+def test_adapting_for_glow_keeps_the_meaning(case):
+    model, adapted = ADAPTED_FOR_GLOW[case], copy.deepcopy(ADAPTED_FOR_GLOW[case])
+    adapt_for_glow(adapted)
+    onnx.checker.check_model(adapted, full_check=True)
+    inputs = random_inputs(model)
+    np.testing.assert_allclose(reference(adapted, inputs), reference(model, inputs), atol=1e-5)
+
+
+@pytest.mark.parametrize("case", ADAPTED_FOR_GLOW)
+def test_glow_computes_what_was_adapted(case, tmp_path):
+    assert_computes(build(ADAPTED_FOR_GLOW[case], "glow", tmp_path), ADAPTED_FOR_GLOW[case])
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (one_operator("MaxPool", kernel_shape=[2, 2], dilations=[2, 2]), "dilations"),
+        (one_operator("LRN", size=2), "even size"),
+        (one_operator("ConvTranspose", FILTERS, strides=[2, 2], output_padding=[1, 0]), "beyond"),
+    ],
+    ids=["dilations", "lrn", "output-padding"],
+)
+def test_what_glow_would_misread_is_refused(model, message):
+    with pytest.raises(CompileError, match=message):
+        adapt_for_glow(model)
+
+
+@pytest.mark.parametrize("recipe", ["tvm-O3", "tvm-relax", "glow"])
+@pytest.mark.parametrize("name", ["fasttext", "char-rnn", "lstm"])
+def test_text_model_equals_its_source(name, recipe, tmp_path):
+    model = named_model(name)
+    assert_computes(build(model, recipe, tmp_path), model)
 
 
 def test_program_reports_bad_files(tmp_path):
@@ -184,8 +257,18 @@ def unknown_operator():
         (symbolic_width().SerializeToString(), "tvm-relax", "no fixed size on axis 1"),
         (unknown_operator().SerializeToString(), "tvm-relax", "Mystery"),
         (unknown_operator().SerializeToString(), "tvm-O0", "Mystery"),
+        (unknown_operator().SerializeToString(), "glow", "Mystery"),
     ],
-    ids=["missing", "garbage", "empty", "old", "symbolic", "relax-refuses", "relay-refuses"],
+    ids=[
+        "missing",
+        "garbage",
+        "empty",
+        "old",
+        "symbolic",
+        "relax-refuses",
+        "relay-refuses",
+        "glow-refuses",
+    ],
 )
 def test_bad_model_gives_one_line_and_keeps_the_old_program(content, recipe, message, tmp_path):
     if reason := why_unavailable(recipe):
@@ -199,12 +282,16 @@ def test_bad_model_gives_one_line_and_keeps_the_old_program(content, recipe, mes
     assert program.read_text() == "old"
 
 
-def test_missing_relay_gives_one_line(tmp_path):
+@pytest.mark.parametrize(
+    ("recipe", "variable", "compiler"),
+    [("tvm-O0", "BIN2ONNX_RELAY_PYTHON", "Relay TVM"), ("glow", "BIN2ONNX_GLOW_COMPILER", "Glow")],
+)
+def test_missing_compiler_gives_one_line(recipe, variable, compiler, tmp_path):
     model = tmp_path / "model.onnx"
     onnx.save(one_relu(), model)
-    command = (TOOLS / "compile-model", model, "--with", "tvm-O0", "-o", tmp_path / "program")
-    result = run(*command, BIN2ONNX_RELAY_PYTHON=str(tmp_path / "absent"))
-    assert_one_line_error(result, "no Relay TVM: BIN2ONNX_RELAY_PYTHON")
+    command = (TOOLS / "compile-model", model, "--with", recipe, "-o", tmp_path / "program")
+    result = run(*command, **{variable: str(tmp_path / "absent")})
+    assert_one_line_error(result, f"no {compiler}: {variable}")
 
 
 @pytest.mark.parametrize(
