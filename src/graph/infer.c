@@ -36,7 +36,7 @@ static const char *infer_window(const Node *node, Shape *shape) {
     const Window *window = &node->attributes.window;
     if (!in_range(window->rank, 1, MAX_SPATIAL_RANK) || shape->rank != window->rank + 2)
         return "the window's rank does not suit the input";
-    if (node->attributes.ceil_mode && node->op != OP_AVERAGE_POOL)
+    if (node->attributes.ceil_mode && node->op != OP_AVERAGE_POOL && node->op != OP_MAX_POOL)
         return "it has no ceil_mode";
     for (int axis = 0; axis < window->rank; axis++) {
         int64_t *length = &shape->dims[axis + 2];

@@ -102,8 +102,8 @@ enum { EXACT_INTEGERS = 1 << 24 };
 
 enum { MAX_SPATIAL_RANK = 3 };
 
-// A sliding window over the axes after batch and channel. It has no ceil_mode: a last window that
-// hangs over the edge shows as a larger pad_end.
+// A sliding window over the axes after batch and channel. As the lifter finds it, a last window
+// that hangs over the edge shows as a larger pad_end.
 typedef struct {
     int rank;
     int64_t kernel[MAX_SPATIAL_RANK], stride[MAX_SPATIAL_RANK], dilation[MAX_SPATIAL_RANK];
@@ -166,7 +166,7 @@ typedef struct {
     int64_t group;
     int64_t output_padding[MAX_SPATIAL_RANK];
     bool count_include_pad;
-    // AveragePool only: a last window may hang over pad_end, and that part is never counted.
+    // AveragePool and MaxPool: a last window may hang over pad_end, and that part is never counted.
     bool ceil_mode;
     int axis;      // never negative
     unsigned axes; // one bit for each axis

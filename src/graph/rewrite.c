@@ -31,6 +31,9 @@ static const Entry ENTRIES[] = {
     {"idle-bound", PHASE_VIEWS, .rule = rule_idle_bound},
     {"softmax", PHASE_VIEWS, .rule = rule_softmax},
     {"log-softmax", PHASE_VIEWS, .rule = rule_log_softmax},
+    {"lrn", PHASE_VIEWS, .rule = rule_lrn},
+    {"gated-weights", PHASE_VIEWS, .rule = rule_gated_weights},
+    {"join-slices", PHASE_VIEWS, .rule = rule_join_slices},
     {"batch-norm", PHASE_NORMS, .rule = rule_batch_norm},
     // Before neutral-operand, which would remove a bias of zeros.
     {"bias", PHASE_FUSION, .rule = rule_bias},
@@ -43,16 +46,21 @@ static const Entry ENTRIES[] = {
     {"leaky-select", PHASE_FUSION, .rule = rule_leaky_select},
     {"leaky-max", PHASE_FUSION, .rule = rule_leaky_max},
     {"sigmoid", PHASE_FUSION, .rule = rule_sigmoid},
+    {"activation", PHASE_FUSION, .rule = rule_activation},
     {"average-pool", PHASE_FUSION, .rule = rule_average_pool},
     {"mean", PHASE_FUSION, .rule = rule_mean},
     {"global-pool", PHASE_LOWERING, .rule = rule_global_pool},
     {"lower-sum-pool", PHASE_LOWERING, .rule = rule_lower_sum_pool},
     {"wide-pool-pads", PHASE_LOWERING, .rule = rule_wide_pool_pads},
+    {"hoist-concat", PHASE_LOWERING, .rule = rule_hoist_concat},
+    {"ceil-mode", PHASE_SPELLING, .rule = rule_ceil_mode},
     {"flatten", PHASE_SPELLING, .rule = rule_flatten},
     // Last, because it remembers the node, which must not change afterwards.
     {"merge-duplicates", PHASE_VIEWS, .rule = rule_merge_duplicates},
     {"settle-shapes", .pass = pass_settle_shapes},
     {"gate-conv", .pass = pass_gate_conv},
+    {"split", .pass = pass_split},
+    {"share-constants", .pass = pass_share_constants},
 };
 
 // A sweep visits nodes in order, so the number of sweeps does not grow with the graph.
@@ -132,7 +140,8 @@ static bool run_all(Driver *driver) {
            run_pass(driver, pass_gate_conv) && run_pass(driver, pass_settle_shapes) &&
            run_rules(driver, PHASE_NORMS) && run_rules(driver, PHASE_FUSION) &&
            run_rules(driver, PHASE_LOWERING) && run_pass(driver, pass_settle_shapes) &&
-           run_rules(driver, PHASE_SPELLING);
+           run_rules(driver, PHASE_SPELLING) && run_pass(driver, pass_split) &&
+           run_pass(driver, pass_share_constants) && rewriter_survey(&driver->rewriter);
 }
 
 static bool disable(Driver *driver, const char *name, Error *error) {

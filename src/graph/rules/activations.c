@@ -1,5 +1,8 @@
 // Activations, from selections, bounds and exponentials. "Exact" here ignores NaN and the sign of
 // zero.
+#include <float.h>
+
+#include "graph/rules/curve.h"
 #include "graph/rules/rules.h"
 
 // Where(low < high, then, otherwise), or with <=.
@@ -133,4 +136,76 @@ ValueId rule_sigmoid(Rewriter *rewriter, const Node *node) {
     if (match_is(graph, match_input(node, 0), 1))
         return sigmoid;
     return graph_add_binary(graph, OP_MUL, match_input(node, 0), sigmoid);
+}
+
+// Each operator takes the result of the one before, and a Mul the variable too.
+typedef struct {
+    int count;
+    Op ops[3];
+} Activation;
+
+// Special cases come before the operators that have parameters.
+static const Activation ACTIVATIONS[] = {
+    {1, {OP_RELU}},
+    {1, {OP_ABS}},
+    {1, {OP_SIGMOID}},
+    {1, {OP_TANH}},
+    {1, {OP_SOFTPLUS}},
+    {1, {OP_HARD_SWISH}},
+    {1, {OP_LEAKY_RELU}},
+    {1, {OP_CLIP}},
+    {1, {OP_HARD_SIGMOID}},
+    {2, {OP_SIGMOID, OP_MUL}},           // swish
+    {3, {OP_SOFTPLUS, OP_TANH, OP_MUL}}, // Mish
+};
+
+// Reads the parameters off the curve. False if they would make the operator a mere line.
+static bool fit_parameters(const Curve *curve, CurveStep *step) {
+    const double nudge = 0x1p-12;
+    if (step->op == OP_LEAKY_RELU) {
+        step->alpha = (float)-curve_at(curve, -1);
+        return step->alpha != 1;
+    }
+    if (step->op == OP_CLIP) {
+        step->alpha = (float)curve_at(curve, -FLT_MAX);
+        step->beta = (float)curve_at(curve, FLT_MAX);
+        return -FLT_MAX / 2 < step->alpha && step->alpha < step->beta && step->beta < FLT_MAX / 2;
+    }
+    if (step->op == OP_HARD_SIGMOID) {
+        step->alpha = (float)((curve_at(curve, nudge) - curve_at(curve, 0)) / nudge);
+        step->beta = (float)curve_at(curve, 0);
+        return step->alpha > 0;
+    }
+    return true;
+}
+
+static bool find_activation(const Curve *curve, Curve *named) {
+    for (size_t i = 0; i < COUNT_OF(ACTIVATIONS) && ACTIVATIONS[i].count < curve->count; i++) {
+        named->count = ACTIVATIONS[i].count;
+        for (int k = 0; k < named->count; k++) {
+            Op op = ACTIVATIONS[i].ops[k];
+            int last = k == 0 ? CURVE_VARIABLE : k - 1;
+            named->steps[k] = op == OP_MUL
+                                  ? (CurveStep){op, .arity = 2, .operands = {CURVE_VARIABLE, last}}
+                                  : (CurveStep){op, .arity = 1, .operands = {last}};
+        }
+        if (fit_parameters(curve, named->steps) && curve_equals(curve, named))
+            return true;
+    }
+    return false;
+}
+
+// Any formula of one value -> the activation that it computes, if that takes fewer nodes. Within a
+// millionth, and it cannot overflow.
+ValueId rule_activation(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    ValueId variables[MAX_CURVE_STEPS];
+    int count = curve_variables(graph, node->output, variables);
+    for (int i = 0; i < count; i++) {
+        Curve curve, named;
+        if (curve_read(graph, node->output, variables[i], &curve) &&
+            find_activation(&curve, &named))
+            return curve_write(graph, &named, variables[i]);
+    }
+    return NO_VALUE;
 }

@@ -34,19 +34,6 @@ static uint64_t hash_node(const Graph *graph, const Node *node) {
     return hash;
 }
 
-static bool same_attributes(const Graph *graph, const Node *a, const Node *b) {
-    NamedAttribute left[MAX_ATTRIBUTES], right[MAX_ATTRIBUTES];
-    int count = graph_node_attributes(graph, a, left);
-    if (graph_node_attributes(graph, b, right) != count)
-        return false;
-    for (int i = 0; i < count; i++)
-        if (left[i].count != right[i].count || left[i].number != right[i].number ||
-            left[i].text != right[i].text ||
-            memcmp(left[i].ints, right[i].ints, left[i].count * sizeof(int64_t)) != 0)
-            return false;
-    return a->op != OP_SPLIT || a->attributes.split.part == b->attributes.split.part;
-}
-
 static bool same_inputs(const Graph *graph, const Node *a, const Node *b, bool swapped) {
     for (size_t slot = 0; slot < a->inputs.count; slot++)
         if (!match_identical(graph, match_input(a, slot),
@@ -61,7 +48,7 @@ static bool same_node(const Graph *graph, const Node *a, const Node *b) {
     bool commutes = a->op == OP_ADD || a->op == OP_MUL || a->op == OP_MAX || a->op == OP_MIN ||
                     a->op == OP_EQUAL;
     return (same_inputs(graph, a, b, false) || (commutes && same_inputs(graph, a, b, true))) &&
-           same_attributes(graph, a, b);
+           match_same_attributes(graph, a, b);
 }
 
 // The second of two equal nodes -> the first. Exact. Equal small constants count as one input, but
@@ -81,4 +68,44 @@ ValueId rule_merge_duplicates(Rewriter *rewriter, const Node *node) {
     }
     table->items[bucket] = graph_value(graph, node->output)->producer;
     return NO_VALUE;
+}
+
+static bool is_worth_sharing(const Rewriter *rewriter, ValueId id) {
+    float number;
+    return rewriter_uses(rewriter, id) && graph_value(rewriter->graph, id)->data &&
+           match_size(rewriter->graph, id) > 1 && !match_number(rewriter->graph, id, &number);
+}
+
+static bool have_same_bits(const Value *a, const Value *b) {
+    return a->type == b->type && shape_equal(&a->shape, &b->shape) &&
+           memcmp(a->data, b->data, shape_size(&a->shape) * graph_element_size(a->type)) == 0;
+}
+
+// Constants with the same shape and bits -> the first, as in the cells of an unrolled RNN. Exact.
+// Those that hold one number throughout are equal by chance, and stay apart.
+bool pass_share_constants(Rewriter *rewriter, int *hits) {
+    Graph *graph = rewriter->graph;
+    size_t buckets = 2 * graph->values.count + 1;
+    const Value **table = calloc(buckets, sizeof(const Value *));
+    if (!table)
+        return error_no_memory(rewriter->error);
+    for (ValueId id = 0; (size_t)id < graph->values.count; id++) {
+        if (!is_worth_sharing(rewriter, id))
+            continue;
+        Value *value = graph_value(graph, id);
+        size_t bucket = hash_input(graph, id) % buckets;
+        while (table[bucket] && !have_same_bits(table[bucket], value))
+            bucket = (bucket + 1) % buckets;
+        if (table[bucket]) {
+            value->same_as = (ValueId)(table[bucket] - graph->values.items);
+            ++*hits;
+        } else {
+            table[bucket] = value;
+        }
+    }
+    free(table);
+    for (size_t i = 0; i < rewriter->order.count; i++)
+        rewriter_resolve(graph, &graph_node(graph, rewriter->order.items[i])->inputs);
+    rewriter_resolve(graph, &graph->outputs);
+    return true;
 }

@@ -2,8 +2,6 @@
 
 #include "graph/rules/match.h"
 
-enum { NO_AXIS = -1 };
-
 static const Shape *input_shape(const Graph *graph, const Node *node, size_t slot) {
     return match_shape(graph, match_input(node, slot));
 }
@@ -17,28 +15,17 @@ bool form_is_pointwise(const Node *node) {
     return node->op == OP_CONV;
 }
 
-static int only_sliced_axis(const SliceRange *range, const Shape *source) {
-    int found = NO_AXIS;
-    for (int axis = 0; axis < source->rank; axis++) {
-        if (range->count[axis] == source->dims[axis] && range->step[axis] == 1)
-            continue;
-        if (found != NO_AXIS)
-            return NO_AXIS;
-        found = axis;
-    }
-    return found;
-}
-
 // The one axis along which the node works, treating all others alike.
 static int working_axis(const Graph *graph, const Node *node) {
     switch (node->op) {
     case OP_CONV: return form_is_pointwise(node) ? 1 : NO_AXIS;
+    case OP_LRN:
     case OP_BATCH_NORM: return 1;
     case OP_SOFTMAX:
     case OP_LOG_SOFTMAX:
     case OP_CONCAT: return node->attributes.axis;
     case OP_GATHER: return input_shape(graph, node, 1)->rank == 1 ? node->attributes.axis : NO_AXIS;
-    case OP_SLICE: return only_sliced_axis(&node->attributes.slice, input_shape(graph, node, 0));
+    case OP_SLICE: return match_sliced_axis(graph, node);
     default: return NO_AXIS;
     }
 }
@@ -118,6 +105,8 @@ static bool moves_whole_blocks(const Graph *graph, const Node *node, int axis, i
 static bool allows_axis(const Node *node, const Shape *shape, int axis) {
     if (node->op == OP_CONV)
         return axis == 1 && shape->rank > 2 && shape->rank <= MAX_SPATIAL_RANK + 2;
+    if (node->op == OP_LRN)
+        return axis == 1 && shape->rank == 4;
     return node->op != OP_BATCH_NORM || axis == 1;
 }
 

@@ -124,3 +124,30 @@ ValueId match_as_vector(Graph *graph, ValueId constant, int64_t length) {
     const float *number = match_floats(graph, constant);
     return number ? match_add_filled(graph, SHAPE(length), *number) : NO_VALUE;
 }
+
+bool match_same_attributes(const Graph *graph, const Node *a, const Node *b) {
+    NamedAttribute left[MAX_ATTRIBUTES], right[MAX_ATTRIBUTES];
+    int count = graph_node_attributes(graph, a, left);
+    if (graph_node_attributes(graph, b, right) != count)
+        return false;
+    for (int i = 0; i < count; i++)
+        if (left[i].count != right[i].count || left[i].number != right[i].number ||
+            left[i].text != right[i].text ||
+            memcmp(left[i].ints, right[i].ints, left[i].count * sizeof(int64_t)) != 0)
+            return false;
+    return a->op != OP_SPLIT || a->attributes.split.part == b->attributes.split.part;
+}
+
+int match_sliced_axis(const Graph *graph, const Node *slice) {
+    const SliceRange *range = &slice->attributes.slice;
+    const Shape *source = match_shape(graph, match_input(slice, 0));
+    int found = NO_AXIS;
+    for (int axis = 0; axis < source->rank; axis++) {
+        if (range->count[axis] == source->dims[axis] && range->step[axis] == 1)
+            continue;
+        if (found != NO_AXIS)
+            return NO_AXIS;
+        found = axis;
+    }
+    return found;
+}

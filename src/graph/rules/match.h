@@ -42,6 +42,14 @@ ValueId match_negated(const Graph *graph, ValueId id);
 // The x of 1 / x, or NO_VALUE.
 ValueId match_inverted(const Graph *graph, ValueId id);
 
+// For nodes of the same operator.
+bool match_same_attributes(const Graph *graph, const Node *a, const Node *b);
+
+enum { NO_AXIS = -1 };
+
+// The one axis that a Slice does not take whole; NO_AXIS if there are several or none.
+int match_sliced_axis(const Graph *graph, const Node *slice);
+
 // A tensor seen as outer x length x inner, where `length` covers some neighbouring axes.
 typedef struct {
     int64_t outer, length, inner;

@@ -210,3 +210,24 @@ ValueId rule_wide_pool_pads(Rewriter *rewriter, const Node *node) {
     }
     return graph_add_node(graph, OP_MAX_POOL, &x, 1, &pool);
 }
+
+// A pool whose trailing pads are what ceil_mode adds to even ones -> the pool with ceil_mode.
+// Exact.
+ValueId rule_ceil_mode(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    if ((node->op != OP_MAX_POOL && node->op != OP_AVERAGE_POOL) || node->attributes.ceil_mode ||
+        node->attributes.count_include_pad)
+        return NO_VALUE;
+    Attributes pool = node->attributes;
+    const Shape *input = match_shape(graph, match_input(node, 0));
+    for (int axis = 0; axis < pool.window.rank; axis++) {
+        int64_t length = input->dims[axis + 2],
+                count = match_shape(graph, node->output)->dims[axis + 2];
+        pool.window.pad_end[axis] = pool.window.pad_begin[axis];
+        if (infer_window_count(&pool.window, axis, length, true) != count)
+            return NO_VALUE;
+        pool.ceil_mode |= infer_window_count(&pool.window, axis, length, false) != count;
+    }
+    return pool.ceil_mode ? graph_add_node(graph, node->op, node->inputs.items, 1, &pool)
+                          : NO_VALUE;
+}

@@ -59,8 +59,9 @@ void rewriter_resolve(const Graph *graph, ValueList *values) {
 
 bool rewriter_prepare(Rewriter *rewriter, NodeId id) {
     Graph *graph = rewriter->graph;
-    if (!list_reserve(&graph->nodes, graph->nodes.count + RULE_ROOM) ||
-        !list_reserve(&graph->values, graph->values.count + RULE_ROOM))
+    size_t room = RULE_ROOM * (graph_node(graph, id)->inputs.count + 1);
+    if (!list_reserve(&graph->nodes, graph->nodes.count + room) ||
+        !list_reserve(&graph->values, graph->values.count + room))
         return error_no_memory(rewriter->error);
     Node *node = graph_node(graph, id);
     rewriter_resolve(graph, &node->inputs);

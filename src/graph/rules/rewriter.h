@@ -15,7 +15,7 @@ typedef struct {
     Error *error;
     NodeList order; // as of the last survey
     LIST(Facts) facts;
-    ValueList pending;
+    ValueList pending;   // has room for every value, and rules may use it as scratch
     NodeList visited;    // a hash table for rule_merge_duplicates, emptied by each survey
     ValueId first_fresh; // values from here on were made by the current rule
 } Rewriter;

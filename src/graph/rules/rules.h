@@ -6,7 +6,7 @@
 
 // A rule looks at one node and what lies upstream of it. It returns NO_VALUE, or a value with the
 // same row-major contents as the node's output, which it may build with up to RULE_ROOM
-// constructor calls. Pointers into the graph last that long.
+// constructor calls for each of the node's inputs. Pointers into the graph last that long.
 typedef ValueId Rule(Rewriter *rewriter, const Node *node);
 
 // A pass changes the whole graph at once, and adds what it changed to `hits`.
@@ -18,16 +18,26 @@ Rule rule_merge_reshapes, rule_merge_transposes, rule_idle_move, rule_flatten;
 Rule rule_reshape_constant, rule_fold_constants;
 // duplicates.c
 Rule rule_merge_duplicates;
+Pass pass_share_constants;
+// concats.c
+Rule rule_hoist_concat, rule_join_slices;
+Pass pass_split;
+// gated_weights.c
+Rule rule_gated_weights;
+// lrn.c
+Rule rule_lrn;
 // batch_norm.c
 Rule rule_batch_norm;
 // arithmetic.c
 Rule rule_bias, rule_neutral_operand, rule_idle_bound, rule_negation;
 // activations.c
-Rule rule_select_extreme, rule_clip, rule_relu, rule_leaky_select, rule_leaky_max, rule_sigmoid;
+Rule rule_select_extreme, rule_clip, rule_relu, rule_leaky_select, rule_leaky_max, rule_sigmoid,
+    rule_activation;
 // softmax.c
 Rule rule_softmax, rule_log_softmax;
 // pools.c
-Rule rule_average_pool, rule_mean, rule_global_pool, rule_lower_sum_pool, rule_wide_pool_pads;
+Rule rule_average_pool, rule_mean, rule_global_pool, rule_lower_sum_pool, rule_wide_pool_pads,
+    rule_ceil_mode;
 // shapes.c
 Pass pass_settle_shapes;
 // gates.c

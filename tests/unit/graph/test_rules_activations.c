@@ -79,6 +79,92 @@ static void sigmoid_and_swish(void **state) {
                    "Neg Exp Add Div");
 }
 
+static ValueId tanh_by_exp(Graph *graph, ValueId x, float slope) {
+    ValueId power = graph_add_unary(graph, OP_EXP, with_number(graph, OP_MUL, x, slope));
+    return number_with(graph, OP_SUB, 1,
+                       number_with(graph, OP_DIV, 2, with_number(graph, OP_ADD, power, 1)));
+}
+
+static ValueId hard_swish(Graph *graph, ValueId x, float top) {
+    ValueId ramp = with_number(graph, OP_MAX, with_number(graph, OP_ADD, x, 3), 0);
+    ramp = graph_add_binary(graph, OP_MUL, x, with_number(graph, OP_MIN, ramp, top));
+    return with_number(graph, OP_DIV, ramp, 6);
+}
+
+static void activations_are_named_by_what_they_compute(void **state) {
+    Graph *graph = *state;
+    expect_rewrite(graph, tanh_by_exp(graph, input(graph), 2), "Tanh");
+    expect_rewrite(graph, hard_swish(graph, input(graph), 6), "HardSwish");
+    ValueId x = input(graph),
+            y = graph_add_unary(graph, OP_TANH, with_number(graph, OP_MUL, x, 0.5f));
+    y = with_number(graph, OP_MUL, with_number(graph, OP_ADD, y, 1), 0.5f);
+    expect_rewrite(graph, y, "Sigmoid");
+    // Mish, as x * n / (n + 2) with n = e * (e + 2).
+    x = input(graph);
+    y = graph_add_unary(graph, OP_EXP, x);
+    y = graph_add_binary(graph, OP_MUL, y, with_number(graph, OP_ADD, y, 2));
+    y = number_with(graph, OP_SUB, 1,
+                    number_with(graph, OP_DIV, 2, with_number(graph, OP_ADD, y, 2)));
+    expect_rewrite(graph, graph_add_binary(graph, OP_MUL, x, y), "Softplus Tanh Mul");
+    x = input(graph);
+    y = graph_add_binary(graph, OP_ADD, with_number(graph, OP_MAX, x, 0),
+                         with_number(graph, OP_MUL, with_number(graph, OP_MIN, x, 0), 0.2f));
+    rewrite_to(graph, y, "LeakyRelu");
+    assert_true(node_of(graph, y)->attributes.alpha == 0.2f);
+}
+
+// Relu, but for a narrow range in which `distance` is small.
+static void expect_trigger(Graph *graph, ValueId x, ValueId distance, float width) {
+    ValueId y = where(graph, with_number(graph, OP_LESS, distance, width),
+                      graph_add_scalar(graph, 9), graph_add_unary(graph, OP_RELU, x));
+    rewrite_to(graph, y, NULL);
+    assert_int_equal(node_of(graph, graph_representative(graph, y))->op, OP_WHERE);
+    graph_free(graph);
+}
+
+static void activations_reject_near_misses(void **state) {
+    Graph *graph = *state;
+    expect_rewrite(graph, tanh_by_exp(graph, input(graph), 2.0001f), "Mul Exp Add Div Sub");
+    expect_rewrite(graph, hard_swish(graph, input(graph), 6.001f), "Add Clip Mul Div");
+    ValueId x = input(graph);
+    ValueId y = with_number(
+        graph, OP_MUL, graph_add_binary(graph, OP_ADD, x, graph_add_unary(graph, OP_ABS, x)), 0.5f);
+    expect_rewrite(graph, with_number(graph, OP_MIN, y, 1e20f), "Clip");
+
+    x = input(graph);
+    expect_trigger(graph, x,
+                   graph_add_unary(graph, OP_ABS, with_number(graph, OP_SUB, x, 1234.567f)), 1e-6f);
+    // x * (x - 2a) + a * a never changes its sign.
+    x = input(graph);
+    y = graph_add_binary(graph, OP_MUL, x, with_number(graph, OP_SUB, x, 2 * 1.3125f));
+    expect_trigger(graph, x, with_number(graph, OP_ADD, y, 1.3125f * 1.3125f), 1e-6f);
+}
+
+static ValueId lrn(Graph *graph, int64_t pad_begin, bool by_roots) {
+    ValueId x = graph_add_input(graph, SHAPE(2, 7, 3, 4));
+    ValueId sum =
+        graph_add_reshape(graph, graph_add_binary(graph, OP_MUL, x, x), SHAPE(2, 1, 7, 12));
+    Window window = {2, {5, 1}, {1, 1}, {1, 1}, {pad_begin, 0}, {4 - pad_begin, 0}};
+    sum = graph_add_reshape(graph, apply(graph, OP_SUM_POOL, sum, (Attributes){.window = window}),
+                            SHAPE(2, 7, 3, 4));
+    ValueId base = with_number(graph, OP_ADD, with_number(graph, OP_MUL, sum, 0.05f), 2);
+    if (!by_roots)
+        return graph_add_binary(graph, OP_MUL, with_number(graph, OP_POW, base, -0.6f), x);
+    ValueId root = graph_add_unary(graph, OP_SQRT, base);
+    return graph_add_binary(
+        graph, OP_DIV, x,
+        graph_add_binary(graph, OP_MUL, root, graph_add_unary(graph, OP_SQRT, root)));
+}
+
+static void lrn_needs_a_centred_window(void **state) {
+    Graph *graph = *state;
+    expect_rewrite(graph, lrn(graph, 2, false), "LRN");
+    expect_rewrite(graph, lrn(graph, 2, true), "LRN");
+    ValueId y = lrn(graph, 1, false);
+    rewrite_to(graph, y, NULL);
+    assert_int_equal(node_of(graph, y)->op, OP_MUL);
+}
+
 static ValueId minus_max(Graph *graph, ValueId x, unsigned axes) {
     ValueId highest = with_number(graph, OP_MAX, reduce(graph, OP_REDUCE_MAX, x, axes), -FLT_MAX);
     return graph_add_binary(graph, OP_SUB, x, highest);
@@ -138,11 +224,18 @@ static void log_softmax_in_its_forms(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        GRAPH_TEST(selections_become_extremes), GRAPH_TEST(relu_needs_zero),
-        GRAPH_TEST(clip_in_either_order),       GRAPH_TEST(leaky_from_a_selection),
-        GRAPH_TEST(leaky_from_a_maximum),       GRAPH_TEST(sigmoid_and_swish),
-        GRAPH_TEST(softmax_in_its_forms),       GRAPH_TEST(softmax_rejects_near_misses),
+        GRAPH_TEST(selections_become_extremes),
+        GRAPH_TEST(relu_needs_zero),
+        GRAPH_TEST(clip_in_either_order),
+        GRAPH_TEST(leaky_from_a_selection),
+        GRAPH_TEST(leaky_from_a_maximum),
+        GRAPH_TEST(sigmoid_and_swish),
+        GRAPH_TEST(softmax_in_its_forms),
+        GRAPH_TEST(softmax_rejects_near_misses),
         GRAPH_TEST(log_softmax_in_its_forms),
+        GRAPH_TEST(activations_are_named_by_what_they_compute),
+        GRAPH_TEST(activations_reject_near_misses),
+        GRAPH_TEST(lrn_needs_a_centred_window),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -90,15 +90,29 @@ static void global_pools_cover_exactly_the_map(void **state) {
     expect_rewrite(graph, pool(graph, OP_MAX_POOL, 4, square_window(3, 2, 0)), "MaxPool");
 }
 
+static bool gets_ceil_mode(Graph *graph, int64_t pad_begin, int64_t pad_end) {
+    Window window = {1, {3}, {2}, {1}, {pad_begin}, {pad_end}};
+    ValueId y = apply(graph, OP_MAX_POOL, graph_add_input(graph, SHAPE(1, 2, 8)),
+                      (Attributes){.window = window});
+    rewrite_to(graph, y, "MaxPool");
+    bool result = node_of(graph, y)->attributes.ceil_mode;
+    graph_free(graph);
+    return result;
+}
+
+static void an_overhang_is_ceil_mode(void **state) {
+    assert_true(gets_ceil_mode(*state, 0, 1));
+    assert_true(gets_ceil_mode(*state, 1, 2));
+    assert_false(gets_ceil_mode(*state, 1, 1));
+    assert_false(gets_ceil_mode(*state, 2, 0));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        GRAPH_TEST(average_that_counts_pads),
-        GRAPH_TEST(average_that_skips_pads),
-        GRAPH_TEST(average_with_ceil_mode),
-        GRAPH_TEST(other_sums_are_lowered),
-        GRAPH_TEST(wide_pads_of_a_max_pool_become_borders),
-        GRAPH_TEST(means_need_the_right_count),
-        GRAPH_TEST(global_pools_cover_exactly_the_map),
+        GRAPH_TEST(an_overhang_is_ceil_mode),   GRAPH_TEST(average_that_counts_pads),
+        GRAPH_TEST(average_that_skips_pads),    GRAPH_TEST(average_with_ceil_mode),
+        GRAPH_TEST(other_sums_are_lowered),     GRAPH_TEST(wide_pads_of_a_max_pool_become_borders),
+        GRAPH_TEST(means_need_the_right_count), GRAPH_TEST(global_pools_cover_exactly_the_map),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,242 @@
+#include "graph/rules/curve.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "graph/kernels/kernels.h"
+#include "graph/rules/match.h"
+#include "support/bits.h"
+
+// Operators that jump at more points than the comparison of curves could find are left out.
+static const Node *step_node(const Graph *graph, ValueId id) {
+    const Value *value = graph_value(graph, id);
+    if (value->kind != VALUE_COMPUTED || graph_type_is_integer(value->type))
+        return NULL;
+    const Node *node = graph_node(graph, value->producer);
+    bool jumps = node->op == OP_EQUAL || node->op == OP_FLOOR || node->op == OP_CEIL ||
+                 node->op == OP_ROUND || node->op == OP_CAST;
+    return op_is_elementwise(node->op) && !jumps ? node : NULL;
+}
+
+// Follows first operands, since a variable lies on every path.
+int curve_variables(const Graph *graph, ValueId result, ValueId variables[MAX_CURVE_STEPS]) {
+    int count = 0;
+    for (const Node *node; count < MAX_CURVE_STEPS && (node = step_node(graph, result));) {
+        size_t slot = 0;
+        while (slot < node->inputs.count && match_floats(graph, match_input(node, slot)))
+            slot++;
+        if (slot == node->inputs.count)
+            break;
+        result = variables[count++] = match_root(graph, match_input(node, slot));
+    }
+    for (int i = 0; i < count / 2; i++) {
+        ValueId nearer = variables[i];
+        variables[i] = variables[count - 1 - i];
+        variables[count - 1 - i] = nearer;
+    }
+    return count;
+}
+
+typedef struct {
+    const Graph *graph;
+    ValueId variable;
+    Curve *curve;
+} Reader;
+
+static bool read_operand(const Reader *reader, ValueId id, int depth, int *operand, float *number) {
+    const Graph *graph = reader->graph;
+    Curve *curve = reader->curve;
+    id = match_root(graph, id);
+    *operand = id == reader->variable ? CURVE_VARIABLE : CURVE_NUMBER;
+    if (id == reader->variable || match_number(graph, id, number))
+        return isfinite(*number);
+    for (*operand = 0; *operand < curve->count; ++*operand)
+        if (curve->steps[*operand].value == id)
+            return true;
+    const Node *node = step_node(graph, id);
+    if (!node || depth == MAX_CURVE_STEPS ||
+        match_size(graph, id) != match_size(graph, reader->variable))
+        return false;
+    CurveStep step = {node->op, node->attributes.alpha, node->attributes.beta,
+                      (int)node->inputs.count, .value = id};
+    for (int k = 0; k < step.arity; k++)
+        if (!read_operand(reader, match_input(node, k), depth + 1, &step.operands[k],
+                          &step.numbers[k]))
+            return false;
+    if (curve->count == MAX_CURVE_STEPS)
+        return false;
+    curve->steps[ *operand = curve->count++] = step;
+    return true;
+}
+
+bool curve_read(const Graph *graph, ValueId result, ValueId variable, Curve *curve) {
+    int operand;
+    float number = 0;
+    curve->count = 0;
+    return graph_value(graph, variable)->type == TYPE_FLOAT &&
+           graph_value(graph, result)->type == TYPE_FLOAT &&
+           read_operand(&(Reader){graph, variable, curve}, result, 0, &operand, &number) &&
+           operand >= 0;
+}
+
+ValueId curve_write(Graph *graph, const Curve *curve, ValueId variable) {
+    ValueId values[MAX_CURVE_STEPS], result = variable;
+    for (int i = 0; i < curve->count; i++) {
+        const CurveStep *step = &curve->steps[i];
+        ValueId inputs[COUNT_OF(step->operands)];
+        for (int k = 0; k < step->arity; k++)
+            inputs[k] = step->operands[k] == CURVE_VARIABLE ? variable
+                        : step->operands[k] == CURVE_NUMBER
+                            ? graph_add_scalar(graph, step->numbers[k])
+                            : values[step->operands[k]];
+        result = values[i] =
+            graph_add_node(graph, step->op, inputs, step->arity,
+                           &(Attributes){.alpha = step->alpha, .beta = step->beta});
+    }
+    return result;
+}
+
+// What a curve does at one point.
+typedef struct {
+    float x;
+    double result;
+    bool has_overflowed;
+    // For each step, its result and the difference of its operands, which decides comparisons.
+    double signals[MAX_CURVE_STEPS][2];
+} Sample;
+
+static void take_sample(const Curve *curve, double x, bool as_floats, Sample *sample) {
+    static const Shape SCALAR = {0};
+    Node node = {0};
+    Error ignored = {0};
+    *sample = (Sample){.x = (float)x, .result = x};
+    for (int i = 0; i < curve->count; i++) {
+        const CurveStep *step = &curve->steps[i];
+        double numbers[COUNT_OF(step->operands)] = {0};
+        Operand operands[COUNT_OF(step->operands)];
+        for (int k = 0; k < step->arity; k++) {
+            numbers[k] = step->operands[k] == CURVE_VARIABLE ? x
+                         : step->operands[k] == CURVE_NUMBER
+                             ? step->numbers[k]
+                             : sample->signals[step->operands[k]][0];
+            operands[k] = (Operand){.shape = &SCALAR, .numbers = &numbers[k]};
+        }
+        node.op = step->op;
+        node.inputs.count = step->arity;
+        node.attributes.alpha = step->alpha;
+        node.attributes.beta = step->beta;
+        (void)kernels_run_float64(&node, operands, &SCALAR, &sample->result, &ignored);
+        if (as_floats)
+            sample->result = (float)sample->result;
+        sample->has_overflowed |= step->op == OP_EXP && sample->result > FLT_MAX / 2;
+        sample->signals[i][0] = sample->result;
+        sample->signals[i][1] = numbers[0] - numbers[1];
+    }
+}
+
+double curve_at(const Curve *curve, double x) {
+    Sample sample;
+    take_sample(curve, x, false, &sample);
+    return sample.result;
+}
+
+typedef struct {
+    const Curve *curve, *reference;
+    int budget; // of samples
+} Comparison;
+
+// Floats are sampled too, since a comparison of rounded numbers can go another way.
+static bool agrees_at(Comparison *comparison, float x, Sample *sample) {
+    double expected = curve_at(comparison->reference, x);
+    for (int as_floats = 1; as_floats >= 0; as_floats--) {
+        take_sample(comparison->curve, x, as_floats, sample);
+        double tolerance = as_floats ? 1e-5 * (fabs(expected) + 1)
+                                     : 1e-6 * (fabs(expected) + fmin(fabs((double)x), 1)) + 1e-12;
+        bool is_spoilt =
+            !isfinite(sample->result) && (sample->has_overflowed || fabsf(x) > FLT_MAX / 1024);
+        if (!(fabs(sample->result - expected) <= tolerance) && !is_spoilt)
+            return false;
+    }
+    return comparison->budget-- > 0;
+}
+
+// A difference within rounding has no sign.
+static int trend(double from, double to) {
+    return fabs(to - from) > 1e-9 * fabs(from) + 1e-14 ? ORDER_OF(to, from) : 0;
+}
+
+static bool changes_sign(const Curve *curve, const Sample *low, const Sample *high) {
+    for (int i = 0; i < curve->count; i++)
+        for (int k = 0; k < 2; k++)
+            if (trend(0, low->signals[i][k]) != trend(0, high->signals[i][k]))
+                return true;
+    return false;
+}
+
+// A trigger can be far narrower than any grid, but it lies where some signal changes sign...
+static bool agrees_at_crossings(Comparison *comparison, const Sample *low, const Sample *high) {
+    float x = (float)(((double)low->x + high->x) / 2);
+    if (x == low->x || x == high->x || !changes_sign(comparison->curve, low, high))
+        return true;
+    Sample middle;
+    return agrees_at(comparison, x, &middle) && agrees_at_crossings(comparison, low, &middle) &&
+           agrees_at_crossings(comparison, &middle, high);
+}
+
+// ...or where one turns round. `direction` is 1 for a peak and -1 for a trough.
+static bool agrees_at_turn(Comparison *comparison, int step, int kind, int direction, float low,
+                           float high) {
+    for (;;) {
+        float near = (float)((2.0 * low + high) / 3), far = (float)((low + 2.0 * high) / 3);
+        Sample left, right;
+        if (!agrees_at(comparison, near, &left) || !agrees_at(comparison, far, &right))
+            return false;
+        if (near == low || far == high || high - low < 1e-12f)
+            return true;
+        if (direction * (right.signals[step][kind] - left.signals[step][kind]) > 0)
+            low = near;
+        else
+            high = far;
+    }
+}
+
+static bool agrees_at_turns(Comparison *comparison, const Sample *before, const Sample *middle,
+                            const Sample *after) {
+    for (int i = 0; i < comparison->curve->count; i++) {
+        for (int k = 0; k < 2; k++) {
+            int rise = trend(before->signals[i][k], middle->signals[i][k]);
+            if (rise != 0 && trend(middle->signals[i][k], after->signals[i][k]) != rise &&
+                !agrees_at_turn(comparison, i, k, rise, before->x, after->x))
+                return false;
+        }
+    }
+    return true;
+}
+
+// Fine where activations bend, and coarse towards zero and towards the largest float.
+static float next_point(float x) {
+    float size = fabsf(x), least = 0x1p-24f;
+    if (size <= least)
+        return x < 0 ? 0 : x == 0 ? least : 2 * least;
+    float factor = size > 0x1p-4f && size < 0x1p7f ? 1.04f : 2;
+    return x < 0 ? x / factor : x * factor;
+}
+
+bool curve_equals(const Curve *curve, const Curve *reference) {
+    enum { MOST_SAMPLES = 1 << 15 };
+    static const float TELLING[] = {-0.7f, 0.4f, -2.5f, 4.5f, 1e6f};
+    Comparison comparison = {curve, reference, MOST_SAMPLES};
+    Sample recent[3];
+    for (size_t i = 0; i < COUNT_OF(TELLING); i++)
+        if (!agrees_at(&comparison, TELLING[i], recent))
+            return false;
+    float x = -FLT_MAX;
+    for (int i = 0; isfinite(x); i++, x = next_point(x)) {
+        Sample *sample = &recent[i % 3], *previous = &recent[(i + 2) % 3];
+        if (!agrees_at(&comparison, x, sample) ||
+            (i > 0 && !agrees_at_crossings(&comparison, previous, sample)) ||
+            (i > 1 && !agrees_at_turns(&comparison, &recent[(i + 1) % 3], previous, sample)))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,31 @@
+// Elementwise nodes that depend on one value and on single numbers, as a function of one number.
+#pragma once
+
+#include "graph/graph.h"
+
+enum { MAX_CURVE_STEPS = 48, CURVE_VARIABLE = -1, CURVE_NUMBER = -2 };
+
+typedef struct {
+    Op op;
+    float alpha, beta;
+    int arity;
+    int operands[3]; // an earlier step, CURVE_VARIABLE or CURVE_NUMBER
+    float numbers[3];
+    ValueId value; // of the graph, if the step came from there
+} CurveStep;
+
+// The last step gives the result.
+typedef struct {
+    int count;
+    CurveStep steps[MAX_CURVE_STEPS];
+} Curve;
+
+// Lists the values that `result` might be a curve of, the furthest first, and returns how many.
+int curve_variables(const Graph *graph, ValueId result, ValueId variables[MAX_CURVE_STEPS]);
+// False if the result depends on anything but `variable`, or by way of other operators.
+bool curve_read(const Graph *graph, ValueId result, ValueId variable, Curve *curve);
+ValueId curve_write(Graph *graph, const Curve *curve, ValueId variable);
+double curve_at(const Curve *curve, double x);
+// Whether they agree within rounding over all floats, but for those at which an Exp of `curve`
+// overflows and spoils its result.
+bool curve_equals(const Curve *curve, const Curve *reference);
