@@ -8,6 +8,17 @@
 // See start_fresh_run.
 static const float SCALES[] = {0, 1, 16};
 
+static bool has_written_outputs(const Run *run, const Recording *recording) {
+    for (size_t i = 0; i < recording->output_runs.count; i++) {
+        const OutputRun *piece = &recording->output_runs.items[i];
+        float last;
+        if (!sinks_read(tracee_sinks(run->tracee), piece->sink,
+                        piece->offset + 4 * (piece->count - 1), &last, sizeof last))
+            return false;
+    }
+    return true;
+}
+
 // These return false, with no error, if the program does not produce its outputs.
 static bool read_written_outputs(Run *run, const Recording *recording, Observed *outputs,
                                  Error *error) {
@@ -15,7 +26,8 @@ static bool read_written_outputs(Run *run, const Recording *recording, Observed 
     do {
         if (!tracee_run(run->tracee, &stop, error))
             return false;
-    } while (stop.kind != STOP_EXITED);
+    } while (stop.kind != STOP_EXITED &&
+             (recording->ending == ENDING_EXIT || !has_written_outputs(run, recording)));
     const OutputRun *piece = recording->output_runs.items;
     uint64_t used = 0; // of that piece
     for (size_t i = 0; i < recording->graph.outputs.count; i++) {

@@ -182,3 +182,7 @@ typedef struct {
     float alpha, beta, bias;
     PlaceholderNote note;
 } Attributes;
+
+static inline bool op_is_contraction(Op op) {
+    return op == OP_CONV || op == OP_CONV_TRANSPOSE || op == OP_GEMM || op == OP_MATMUL;
+}

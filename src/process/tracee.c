@@ -33,7 +33,7 @@ struct Tracee {
     double timeout_seconds;
     LIST(Task) tasks;
     Sinks sinks;
-    Watchdog watchdog;
+    Watchdog watchdog, patience;
 };
 
 // What one wait status meant.
@@ -116,7 +116,7 @@ static bool task_ended(Tracee *tracee, Task *task, int status, Event *event, Sto
     bool is_first = task->id == tracee->first;
     *task = tracee->tasks.items[--tracee->tasks.count];
     *event = is_first ? EVENT_EXITED : EVENT_TASK_ENDED;
-    if (WIFSIGNALED(status) && (is_first || is_fault(WTERMSIG(status))))
+    if (WIFSIGNALED(status) && !tracee->patience.fired && (is_first || is_fault(WTERMSIG(status))))
         return tracee_within_time(tracee, error) && report_crash(tracee, WTERMSIG(status), error);
     stop->exit_status = WEXITSTATUS(status);
     return true;
@@ -164,6 +164,16 @@ static bool next_event(Tracee *tracee, Event *event, Stop *stop, Error *error) {
         return error_no_memory(error);
     return WIFSTOPPED(status) ? task_stopped(tracee, task, status, event, stop, error)
                               : task_ended(tracee, task, status, event, stop, error);
+}
+
+bool tracee_end_after(Tracee *tracee, double seconds, Error *error) {
+    watchdog_stop(&tracee->patience);
+    return watchdog_start(&tracee->patience, tracee->first, seconds) ||
+           error_set(error, ERROR_RESOURCE, "cannot start a thread");
+}
+
+bool tracee_was_ended(const Tracee *tracee) {
+    return tracee->patience.fired;
 }
 
 bool tracee_within_time(const Tracee *tracee, Error *error) {
@@ -400,6 +410,7 @@ void tracee_free(Tracee *tracee) {
     if (!tracee)
         return;
     watchdog_stop(&tracee->watchdog);
+    watchdog_stop(&tracee->patience);
     for (size_t i = 0; i < tracee->tasks.count; i++)
         kill(tracee->tasks.items[i].id, SIGKILL);
     while (tracee->tasks.count > 0) {

@@ -36,6 +36,9 @@ bool tracee_run_to(Tracee *tracee, pid_t thread, uint64_t address, uint64_t hits
                    Error *error);
 // Runs one instruction of one thread.
 bool tracee_step(Tracee *tracee, pid_t thread, bool is_syscall, Stop *stop, Error *error);
+// Ends the program, as if it had exited, unless this is called again within that time.
+bool tracee_end_after(Tracee *tracee, double seconds, Error *error);
+bool tracee_was_ended(const Tracee *tracee);
 bool tracee_within_time(const Tracee *tracee, Error *error);
 
 typedef LIST(pid_t) ThreadList;

@@ -94,10 +94,11 @@ static bool record_files(const Subject *whole, RecordOptions options, Best *best
         options.on_start(options.context, whole);
     Subject split = *whole;
     size_t shapes = options.shape_count;
-    if (!split_by_shapes(&split, options.input_shapes, shapes) && shapes != whole->input_count &&
-        !split_by_destination(&split, error))
+    if (!split_by_shapes(&split, options.input_shapes, shapes) &&
+        (shapes != whole->input_count || shapes == 1) && !split_by_destination(&split, error))
         return false;
-    if (shapes != 0 && shapes != split.input_count)
+    if (shapes != 0 && shapes != split.input_count &&
+        shapes != split.input_count - split.inputs[split.input_count - 1].is_spare)
         return error_set(error, ERROR_INPUT, "%zu shape%s given for %zu input%s", shapes,
                          shapes == 1 ? " is" : "s are", split.input_count,
                          split.input_count == 1 ? "" : "s");
@@ -162,6 +163,30 @@ static bool guess_input(Observation *observation, const ModelSearch *search, Sub
     return true;
 }
 
+// What the first inference did not use of a file is for the later ones.
+static bool drop_spare_inputs(Subject *subject, Recording *recording, Error *error) {
+    Graph *graph = &recording->graph;
+    NodeList order = {0};
+    if (!graph_order(graph, &order, error))
+        return false;
+    size_t kept = 0;
+    for (size_t i = 0; i < subject->input_count; i++) {
+        ValueId id = graph->inputs.items[i];
+        bool is_needed = !subject->inputs[i].is_spare;
+        for (size_t k = 0; k < graph->outputs.count; k++)
+            is_needed |= graph->outputs.items[k] == id;
+        for (size_t n = 0; n < order.count; n++)
+            for (size_t k = 0; k < graph_node(graph, order.items[n])->inputs.count; k++)
+                is_needed |= graph_node(graph, order.items[n])->inputs.items[k] == id;
+        subject->inputs[kept] = subject->inputs[i];
+        graph->inputs.items[kept] = id;
+        kept += is_needed;
+    }
+    subject->input_count = graph->inputs.count = kept;
+    list_free(&order);
+    return true;
+}
+
 static bool report_no_network(const Observation *observation, Error *error) {
     if (observation->exit_status != 0)
         return error_set(error, ERROR_PROGRAM,
@@ -179,11 +204,13 @@ bool find_model(Observation *observation, const ModelSearch *search, Subject *su
     for (size_t i = 0; i < observation->files.count; i++)
         if (observation->files.items[i].is_standard_input)
             subject->standard_input = &observation->files.items[i];
+    subject->may_not_exit = observation->was_cut_short;
     Best best = {.subject = *subject};
     bool ok = search->input_count == 0 ? guess_input(observation, search, *subject, &best, error)
                                        : use_named_inputs(observation, search, subject, error) &&
                                              record_files(subject, search->record, &best, error);
     *subject = best.subject;
     *recording = best.recording;
+    ok = ok && (best.finding == FOUND_NOTHING || drop_spare_inputs(subject, recording, error));
     return ok && (best.finding != FOUND_NOTHING || report_no_network(observation, error));
 }

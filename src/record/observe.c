@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,6 +12,10 @@
 
 #include "process/sinks.h"
 #include "support/bits.h"
+
+// How long a program may go on without reading anything new, and how long while it has yet to read
+// what it was given.
+enum { PATIENCE_SECONDS = 2, LONG_PATIENCE_SECONDS = 30, MAX_PIPED_BYTES = 128 << 20 };
 
 static bool is_file(const char *path, FileId id) {
     struct stat status;
@@ -59,6 +64,7 @@ static bool note_read(Observation *observation, const Program *program,
         if (file_id_equal(observation->files.items[i].id, transfer->file))
             return keep_bytes(&observation->files.items[i], thread, transfer);
     DataFile file = {.id = transfer->file,
+                     .is_regular = transfer->is_regular,
                      .is_standard_input =
                          standard_input && file_id_equal(*standard_input, transfer->file)};
     file.is_named = file.is_standard_input || is_named(program, file.id);
@@ -71,26 +77,95 @@ static bool note_read(Observation *observation, const Program *program,
            keep_bytes(list_last(&observation->files), thread, transfer);
 }
 
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static bool names_unread_file(const Program *program, const Observation *observation,
+                              const Sinks *sinks) {
+    for (char *const *argument = program->arguments + 1; *argument; argument++) {
+        struct stat status;
+        char path[PATH_MAX];
+        bool is_unread = stat(*argument, &status) == 0 && S_ISREG(status.st_mode) &&
+                         realpath(*argument, path) && sinks_find_path(sinks, path) == NO_SINK;
+        for (size_t i = 0; is_unread && i < observation->files.count; i++)
+            is_unread = !is_file(*argument, observation->files.items[i].id);
+        if (is_unread)
+            return true;
+    }
+    return false;
+}
+
+// Files end, and a pipe need not, so only its first bytes are news.
+static uint64_t amount_of_news(const Observation *observation) {
+    uint64_t amount = observation->files.count;
+    for (size_t i = 0; i < observation->files.count; i++)
+        amount += observation->files.items[i].is_regular ? observation->files.items[i].size : 0;
+    return amount;
+}
+
+static bool is_flooded(const Observation *observation) {
+    for (size_t i = 0; i < observation->files.count; i++)
+        if (!observation->files.items[i].is_regular &&
+            observation->files.items[i].size > MAX_PIPED_BYTES)
+            return true;
+    return false;
+}
+
+static bool is_silent(int fd) {
+    return poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) == 0;
+}
+
+typedef struct {
+    uint64_t news;
+    double since, seconds;
+} Patience;
+
+static bool renew(Patience *patience, Tracee *tracee, const Program *program,
+                  const Observation *observation, bool awaits_input, Error *error) {
+    uint64_t news = amount_of_news(observation);
+    double seconds = awaits_input || names_unread_file(program, observation, tracee_sinks(tracee))
+                         ? LONG_PATIENCE_SECONDS
+                         : PATIENCE_SECONDS;
+    bool is_due =
+        seconds != patience->seconds || (news != patience->news && now() > patience->since + 0.1);
+    if (is_due)
+        *patience = (Patience){news, now(), seconds};
+    return !is_due || tracee_end_after(tracee, seconds, error);
+}
+
 static bool watch(Tracee *tracee, const Program *program, int standard_input,
                   Observation *observation, Error *error) {
     struct stat status = {0};
     bool has_input = standard_input >= 0 && fstat(standard_input, &status) == 0;
     FileId input = {status.st_dev, status.st_ino};
-    for (;;) {
+    // A pipe that is still empty may have a slow writer.
+    bool awaits_input = has_input && S_ISFIFO(status.st_mode) && is_silent(standard_input);
+    Patience patience = {0};
+    bool ok = renew(&patience, tracee, program, observation, awaits_input, error);
+    while (ok) {
         Stop stop;
         if (!tracee_run(tracee, &stop, error))
             return false;
-        if (stop.kind == STOP_EXITED) {
-            observation->exit_status = stop.exit_status;
+        observation->was_cut_short = tracee_was_ended(tracee) || is_flooded(observation);
+        if (stop.kind == STOP_EXITED || observation->was_cut_short) {
+            observation->exit_status = observation->was_cut_short ? 0 : stop.exit_status;
             sinks_last_complaint(tracee_sinks(tracee), observation->complaint,
                                  sizeof observation->complaint);
             return true;
         }
         Transfer transfer;
-        if (transfer_describe(stop.thread, &stop.syscall, &transfer) && transfer.is_read &&
+        if (!transfer_describe(stop.thread, &stop.syscall, &transfer))
+            continue;
+        if (transfer.is_read &&
             !note_read(observation, program, has_input ? &input : NULL, stop.thread, &transfer))
             return error_no_memory(error);
+        awaits_input &= !file_id_equal(transfer.file, input);
+        ok = renew(&patience, tracee, program, observation, awaits_input, error);
     }
+    return false;
 }
 
 // Code and text are no tensors.
@@ -120,12 +195,6 @@ static int by_likelihood(const void *first, const void *second) {
     order = order ? order : ORDER_OF(b->is_named, a->is_named);
     order = order ? order : ORDER_OF(a->size, b->size);
     return order ? order : strcmp(a->path, b->path);
-}
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
 bool observe(const Program *program, int standard_input, Observation *observation, Error *error) {

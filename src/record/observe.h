@@ -7,6 +7,7 @@ typedef struct {
     LIST(DataFile) files;   // the data that it read, the likeliest input first
     size_t candidate_count; // of those, how many may be an input
     double seconds;
+    bool was_cut_short; // the program went on, and read nothing new
     int exit_status;
     char complaint[200]; // the last line of its standard error
 } Observation;

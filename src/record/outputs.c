@@ -84,16 +84,21 @@ static bool add_output(Recorder *recorder, const WrittenWord *words, size_t coun
     return ok || error_no_memory(error);
 }
 
-// Constants around whole tensors are a file's header. Among broken ones they are part of the
-// output.
-static bool add_outputs_of_file(Recorder *recorder, const WrittenWord *words, size_t count,
-                                Error *error) {
-    const Tensors *tensors = &recorder->recording->tensors;
+static bool are_whole_tensors(const Tensors *tensors, const WrittenWord *words, size_t count) {
     bool is_whole = true;
     for (size_t i = 0, size; i < count && is_whole; i += size) {
         size = tag_is_dynamic(words[i].tag) ? whole_tensor_size(tensors, words + i, count - i) : 1;
         is_whole = size > 0;
     }
+    return is_whole;
+}
+
+// Constants around whole tensors are a file's header. Among broken ones they are part of the
+// output.
+static bool add_outputs_of_file(Recorder *recorder, const WrittenWord *words, size_t count,
+                                Error *error) {
+    const Tensors *tensors = &recorder->recording->tensors;
+    bool is_whole = are_whole_tensors(tensors, words, count);
     for (size_t i = 0, size; i < count; i += size) {
         size = whole_tensor_size(tensors, words + i, count - i);
         if (size == 0 && is_whole) {
@@ -123,13 +128,40 @@ static bool add_written_outputs(Recorder *recorder, int *last_write, Error *erro
                 *last_write = (int)max_of(*last_write, words[end].region);
             }
         }
+        // A program that goes on may still have the rest in a buffer.
+        has_numbers &= recorder->recording->ending == ENDING_EXIT ||
+                       are_whole_tensors(&recorder->recording->tensors, words + begin, end - begin);
         if (has_numbers && !add_outputs_of_file(recorder, words + begin, end - begin, error))
             return false;
     }
     return true;
 }
 
-enum { USED_BY_LAYER = 1, USED_AFTERWARDS = 2, IS_OUTPUT = 4, IS_INNER = 8 };
+enum {
+    USED_BY_LAYER = 1,
+    USED_AFTERWARDS = 2,
+    IS_OUTPUT = 4,
+    IS_INNER = 8,
+    FOLLOWS_CONTRACTION = 16
+};
+
+// Before a second inference was noticed, it may have prepared its input.
+static size_t count_model_regions(const Recording *recording, uint8_t *uses) {
+    const Graph *graph = &recording->graph;
+    size_t count = 0;
+    for (size_t i = 0; recording->ending == ENDING_REPEAT && i < graph->nodes.count; i++) {
+        const Node *node = &graph->nodes.items[i];
+        uses[node->output] |= is_contraction(recording, node) ? FOLLOWS_CONTRACTION : 0;
+        for (size_t k = 0; k < node->inputs.count; k++)
+            uses[node->output] |= uses[node->inputs.items[k]] & FOLLOWS_CONTRACTION;
+        if ((uses[node->output] & FOLLOWS_CONTRACTION) &&
+            recording->regions.items[node->region].is_layer)
+            count = (size_t)node->region + 1;
+    }
+    for (size_t i = recording->regions.count; count == 0 && i > 0; i--)
+        count = recording->regions.items[i - 1].is_layer ? i : 0;
+    return count;
+}
 
 static void mark_uses(const Recording *recording, uint8_t *uses) {
     const Graph *graph = &recording->graph;
@@ -156,26 +188,58 @@ static uint32_t *count_stored(const Recording *recording) {
     return counts;
 }
 
-// The tensors in memory that only the printing uses, or else the largest that the last layer left.
+static bool is_only_printed(uint8_t use) {
+    return (use & (USED_BY_LAYER | USED_AFTERWARDS)) == USED_AFTERWARDS;
+}
+
+// By region, the largest tensor that it left in memory, if no later layer uses any of its results.
+static const Tensor **find_dead_ends(const Recording *recording, const uint8_t *uses,
+                                     const uint32_t *stored) {
+    const Tensor **largest = calloc(recording->model_regions, sizeof(const Tensor *));
+    for (int pass = 0; largest && pass < 2; pass++) {
+        for (size_t i = 0; i < recording->tensors.all.count; i++) {
+            const Tensor *tensor = &recording->tensors.all.items[i];
+            int region = region_of(&recording->graph, tensor->value);
+            if (region == NO_REGION || (size_t)region >= recording->model_regions)
+                continue;
+            if (pass == 0 && stored[i] >= tensor->size &&
+                recording->regions.items[region].is_layer &&
+                (!largest[region] || tensor->size >= largest[region]->size))
+                largest[region] = tensor;
+            if (pass == 1 && (uses[tensor->value] & USED_BY_LAYER))
+                largest[region] = NULL;
+        }
+    }
+    // Beside a tensor that the printing uses, the others of its region are scratch.
+    for (size_t i = 0; largest && i < recording->tensors.all.count; i++) {
+        const Tensor *tensor = &recording->tensors.all.items[i];
+        if (stored[i] >= tensor->size && is_only_printed(uses[tensor->value]))
+            largest[region_of(&recording->graph, tensor->value)] = NULL;
+    }
+    return largest;
+}
+
+// The tensors in memory that only the printing uses, and those that nothing uses. Of the latter, a
+// program that ran to its end wanted at most the last: the others may be from earlier inferences.
 static bool add_final_tensors(Recording *recording, uint8_t *uses) {
     Graph *graph = &recording->graph;
     mark_uses(recording, uses);
     uint32_t *stored = count_stored(recording);
-    const Tensor *largest = NULL;
-    bool ok = stored;
+    const Tensor **dead_ends = stored ? find_dead_ends(recording, uses, stored) : NULL;
+    bool ok = dead_ends;
     for (size_t i = 0; ok && i < recording->tensors.all.count; i++) {
         const Tensor *tensor = &recording->tensors.all.items[i];
         if (stored[i] < tensor->size)
             continue;
-        if (region_of(graph, tensor->value) + 1 == (int)recording->model_regions &&
-            (!largest || tensor->size >= largest->size))
-            largest = tensor;
-        if (uses[tensor->value] == USED_AFTERWARDS)
+        int region = region_of(graph, tensor->value);
+        bool is_last = region + 1 == (int)recording->model_regions;
+        if (is_only_printed(uses[tensor->value]) ||
+            (dead_ends[region] == tensor && (is_last || recording->ending != ENDING_EXIT)))
             ok = list_push(&graph->outputs, tensor->value);
     }
+    free(dead_ends);
     free(stored);
-    return ok &&
-           (graph->outputs.count > 0 || !largest || list_push(&graph->outputs, largest->value));
+    return ok;
 }
 
 // Marks the values that depend on the model's insides other than through an output.
@@ -224,10 +288,9 @@ bool recorder_find_outputs(Recorder *recorder, Error *error) {
     if (!add_written_outputs(recorder, &last_write, error))
         return false;
     bool is_written = recording->graph.outputs.count > 0;
-    for (size_t i = 0; !is_written && i < recording->regions.count; i++)
-        if (recording->regions.items[i].is_layer)
-            recording->model_regions = i + 1;
     uint8_t *uses = calloc(recording->graph.values.count, 1);
+    if (uses && !is_written)
+        recording->model_regions = count_model_regions(recording, uses);
     bool ok =
         uses && (is_written || recording->model_regions == 0 || add_final_tensors(recording, uses));
     if (ok) {

@@ -22,13 +22,16 @@ typedef struct {
     Modules modules;
     Session session;
     LiftTarget target;
+    EndWatch watch;
+    int regions_with_sums;
 
     Activity activity; // of the open region
     Span spans[SPAN_COUNT];
     LIST(WrittenWord) written;
 } Recorder;
 
-// region.c: ends the open region at the current pause, and lifts it
+// region.c: ends the open region at the current pause, and lifts it, unless it turns out to belong
+// to the next inference
 bool recorder_cut(Recorder *recorder, Error *error);
 
 void recorder_begin_region(Recorder *recorder);

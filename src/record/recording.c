@@ -44,9 +44,9 @@ static bool check_shapes(const Subject *subject, const RecordOptions *options, c
     return true;
 }
 
-static bool has_returned_to_driver(const Session *session, const Plan *plan) {
+static bool is_in_driver(const Session *session, const Plan *plan) {
     const Frames *frames = &session->stack.frames;
-    return (session->pause.happened & HAPPENED_RETURN) && frames->count <= plan->drivers.count &&
+    return frames->count <= plan->drivers.count &&
            (frames->count == 0 ||
             memcmp(frames->items, plan->drivers.items, frames->count * sizeof(Frame)) == 0);
 }
@@ -55,7 +55,9 @@ typedef struct {
     const Plan *plan;
     size_t next_cut;
     uint64_t last_kernel_site;
-    bool is_wrong; // cutting by calls does not suit the program after all
+    Activity since_driver;
+    bool has_driver_worked; // in the open region
+    bool is_wrong;          // cutting by calls does not suit the program after all
 } Cutter;
 
 // A loop of calls that the survey has not seen may compute one tensor bit by bit.
@@ -71,10 +73,15 @@ static void watch_for_loops(Cutter *cutter, const Recorder *recorder) {
 }
 
 static bool is_due(Cutter *cutter, const Recorder *recorder) {
+    enum { MAX_HELPER_WORK = 4 };
     const Plan *plan = cutter->plan;
     const Pause *pause = &recorder->session.pause;
     if (plan->is_by_calls) {
-        if (!has_returned_to_driver(&recorder->session, plan))
+        if (!(pause->happened & HAPPENED_RETURN) || !is_in_driver(&recorder->session, plan))
+            return false;
+        // A helper such as fmaxf is part of the loop that calls it.
+        const Activity *call = &cutter->since_driver;
+        if (call->dynamic > 0 && call->dynamic <= MAX_HELPER_WORK && call->moves == 0)
             return false;
         watch_for_loops(cutter, recorder);
         return true;
@@ -87,15 +94,18 @@ static bool is_due(Cutter *cutter, const Recorder *recorder) {
     return has_arrived;
 }
 
-static bool follow(Recorder *recorder, Error *error) {
+static bool follow(Recorder *recorder, Cutter *cutter, Error *error) {
     Session *session = &recorder->session;
-    if (!session_next(session, error))
+    if (!session_next(session, error) || !end_watch_update(&recorder->watch, error))
         return false;
     const Activity *latest = &session->activity;
-    recorder->activity.dynamic += latest->dynamic;
-    recorder->activity.sums += latest->sums;
-    recorder->activity.constant += latest->constant;
-    recorder->activity.moves += latest->moves;
+    bool was_in_driver = cutter->plan->is_by_calls && is_in_driver(session, cutter->plan);
+    cutter->has_driver_worked = (cutter->has_driver_worked && recorder->activity.dynamic > 0) ||
+                                (was_in_driver && latest->dynamic > 0);
+    activity_add(&cutter->since_driver, latest);
+    if (was_in_driver)
+        cutter->since_driver = (Activity){0};
+    activity_add(&recorder->activity, latest);
     uint64_t work[SPAN_COUNT] = {latest->sums, latest->dynamic, latest->constant + latest->moves};
     for (int i = 0; i < SPAN_COUNT; i++)
         if (!span_update(&recorder->spans[i], &session->stack, work[i] > 0,
@@ -108,19 +118,25 @@ static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
     Session *session = &recorder->session;
     const Activity *activity = &recorder->activity;
     recorder_begin_region(recorder);
-    for (bool has_ended = false; !has_ended && !cutter->is_wrong;) {
-        if (!follow(recorder, error))
+    const Ending *ending = &recorder->watch.ending;
+    while (*ending == ENDING_NONE && !cutter->is_wrong) {
+        if (!follow(recorder, cutter, error))
             return false;
-        has_ended = session->pause.happened & HAPPENED_EXIT;
+        if (*ending == ENDING_REPEAT)
+            break;
+        bool has_ended = *ending != ENDING_NONE;
         bool writes = session->has_transfer && !session->transfer.is_read;
         bool is_cut = is_due(cutter, recorder) &&
                       activity->dynamic + activity->constant + activity->moves > 0;
         if ((is_cut || ((writes || has_ended) && activity->dynamic > 0)) &&
             !recorder_cut(recorder, error))
             return false;
-        if (writes && !recorder_note_write(recorder, error))
+        if (writes && *ending != ENDING_REPEAT && !recorder_note_write(recorder, error))
             return false;
     }
+    recorder->recording->ending = *ending;
+    // The region that was given up may have begun with the model's last layer.
+    cutter->is_wrong |= *ending == ENDING_REPEAT && cutter->has_driver_worked;
     return cutter->is_wrong || recorder_find_outputs(recorder, error);
 }
 
@@ -144,15 +160,18 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
     Plan plan = {0};
     if (!add_inputs(subject, options, recording, input_tags, error))
         return false;
-    bool ok = session_start(session, subject, input_tags, &recorder.modules, error) &&
-              survey(session, &recording->tensors, options->lists_cuts, &plan, error);
+    bool ok =
+        session_start(session, subject, input_tags, &recorder.modules, error) &&
+        survey(session, &recording->graph, &recording->tensors, options->lists_cuts, &plan, error);
     session_end(session);
     Cutter cutter = {.plan = &plan};
     if (ok) {
         ok = session_start(session, subject, input_tags, &recorder.modules, error);
         recorder.target = (LiftTarget){&recording->graph, &recording->tensors, session->formula,
                                        &recorder.modules, session->run.thread, session->machine};
+        end_watch_start(&recorder.watch, session, &recording->graph, &recording->tensors);
         ok = ok && cut_and_lift(&recorder, &cutter, error);
+        end_watch_free(&recorder.watch);
         session_end(session);
     }
     recording->was_cut_wrongly = cutter.is_wrong;

@@ -3,8 +3,7 @@
 #pragma once
 
 #include "lift/tensors.h"
-#include "record/subject.h"
-#include "symbolic/machine.h"
+#include "record/ending.h"
 
 typedef enum {
     REGION_COMPUTES,
@@ -66,6 +65,7 @@ typedef struct {
     LIST(Branch) branches;
     LIST(OutputRun) output_runs; // none if the outputs are only in memory
     LIST(Edge) edges;            // in order of `value`
+    Ending ending;
     bool was_cut_by_calls;
     bool was_cut_wrongly; // so the recording was given up
 } Recording;
@@ -87,6 +87,12 @@ typedef struct {
 bool record(const Subject *subject, const RecordOptions *options, Recording *recording,
             Error *error);
 void recording_free(Recording *recording);
+
+// Whether the node is a layer of weights, or may be one.
+static inline bool is_contraction(const Recording *recording, const Node *node) {
+    return node->op == OP_PLACEHOLDER ? recording->regions.items[node->region].has_unfitted_sums
+                                      : op_is_contraction(node->op);
+}
 
 void recording_print_regions(const Recording *recording, bool with_formulas, FILE *out);
 const char *region_kind_name(RegionKind kind);

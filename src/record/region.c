@@ -141,8 +141,12 @@ bool recorder_cut(Recorder *recorder, Error *error) {
     Session *session = &recorder->session;
     const Activity *activity = &recorder->activity;
     const Harvest *harvest = machine_end_region(session->machine, error);
-    if (!harvest)
+    if (!harvest || !end_watch_end_region(&recorder->watch, error))
         return false;
+    if (recorder->watch.ending == ENDING_REPEAT)
+        return true;
+    if (activity->sums > 0 && ++recorder->regions_with_sums == 2)
+        end_watch_note_driver(&recorder->watch);
     Region region = {.kind = activity->dynamic ? REGION_COMPUTES
                              : activity->moves ? REGION_MOVES
                                                : REGION_PREPARES_CONSTANTS};
@@ -150,8 +154,7 @@ bool recorder_cut(Recorder *recorder, Error *error) {
     while (!span->has_work && span != &recorder->spans[SPAN_OF_REST])
         span++;
     region.code = locate(recorder, span_address(span));
-    if (!(session->pause.happened & HAPPENED_EXIT) &&
-        session->pause.thread == session->run.thread) {
+    if (recorder->watch.ending == ENDING_NONE && session->pause.thread == session->run.thread) {
         region.end_address = session->pause.address;
         region.end_hits = session->pause.hits;
     }

@@ -43,13 +43,15 @@ bool session_start(Session *session, const Subject *subject, const Tag *input_ta
     session->machine = machine_new(session->run.tracee, session->run.thread, modules, error);
     if (!session->machine)
         return false;
+    if (subject->may_not_exit)
+        machine_refuse_waits(session->machine);
     session->formula = machine_formula(session->machine);
     return tag_input(session, &session->run.first_read, error);
 }
 
 bool session_next(Session *session, Error *error) {
     Pause *pause = &session->pause;
-    if (pause->thread == session->run.thread)
+    if (pause->thread == session->run.thread && pause->happened != HAPPENED_TICK)
         session->previous_address = pause->address;
     Activity before = total_activity(session);
     if (!machine_run(session->machine, pause, error))

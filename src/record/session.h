@@ -12,6 +12,13 @@ typedef struct {
     uint64_t moves;    // stores of tensor data
 } Activity;
 
+static inline void activity_add(Activity *total, const Activity *more) {
+    total->dynamic += more->dynamic;
+    total->sums += more->sums;
+    total->constant += more->constant;
+    total->moves += more->moves;
+}
+
 typedef struct {
     Run run;
     Machine *machine;

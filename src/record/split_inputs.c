@@ -110,7 +110,8 @@ static size_t split_file(const Tracer *tracer, const Input *whole, Tag first, In
     uint64_t offset = 0;
     for (; offset < whole->size && count < room; offset += parts[count++].size) {
         uint64_t size = longest_run_from(tracer, first + (Tag)(offset / 4));
-        parts[count] = (Input){whole->file, offset, size ? size : whole->size - offset};
+        parts[count] = (Input){whole->file, offset, size ? size : whole->size - offset,
+                               size == 0 && offset > 0};
     }
     if (offset == whole->size)
         return count;

@@ -9,7 +9,7 @@ enum { MAX_INPUTS = 16 };
 typedef struct {
     FileId id;
     char path[PATH_MAX];
-    bool is_standard_input;
+    bool is_standard_input, is_regular;
     bool is_named; // among the program's arguments
     uint64_t size; // how far the program read
     LIST(uint8_t) bytes;
@@ -19,11 +19,13 @@ typedef struct {
 typedef struct {
     const DataFile *file;
     uint64_t offset, size;
+    bool is_spare; // the program had not taken it when it began to compute, so it may be for later
 } Input;
 
 typedef struct {
     const Program *program;
     const DataFile *standard_input; // NULL if the program does not read it
+    bool may_not_exit;
     size_t input_count;
     Input inputs[MAX_INPUTS]; // those of one file are neighbours
 } Subject;

@@ -18,6 +18,7 @@ typedef struct {
     Session *session;
     const Tensors *tensors;
     Classes classes;
+    EndWatch watch;
     Span span; // of the sums
     LIST(Gap) gaps;
     uint64_t open_work; // since the last gap
@@ -49,8 +50,11 @@ static bool note_place(Survey *survey) {
 
 static bool step(Survey *survey, Error *error) {
     Session *session = survey->session;
-    if (!session_next(session, error))
+    end_watch_release_weights(&survey->watch);
+    if (!session_next(session, error) || !end_watch_update(&survey->watch, error))
         return false;
+    if (survey->watch.ending == ENDING_REPEAT)
+        return true;
     survey->open_work += session->activity.dynamic;
     survey->has_moved |= session->activity.moves > 0;
     bool ok = span_update(&survey->span, &session->stack, session->activity.sums > 0,
@@ -117,20 +121,25 @@ static bool run_survey(Survey *survey, bool lists_cuts, Plan *plan, Error *error
     do {
         if (!step(survey, error))
             return false;
+        if (survey->classes.deepest_layer >= 2)
+            end_watch_note_driver(&survey->watch);
         if (may_end_early && survey->classes.deepest_layer >= 2) {
             may_end_early = false;
             if (!make_plan(survey, true, plan, error))
                 return false;
         }
-    } while (!plan->is_by_calls && !(survey->session->pause.happened & HAPPENED_EXIT));
+    } while (!plan->is_by_calls && survey->watch.ending == ENDING_NONE);
     if (may_end_early && !make_plan(survey, true, plan, error))
         return false;
     return plan->is_by_calls || make_plan(survey, false, plan, error);
 }
 
-bool survey(Session *session, const Tensors *tensors, bool lists_cuts, Plan *plan, Error *error) {
+bool survey(Session *session, const Graph *graph, const Tensors *tensors, bool lists_cuts,
+            Plan *plan, Error *error) {
     Survey state = {.session = session, .tensors = tensors};
+    end_watch_start(&state.watch, session, graph, tensors);
     bool ok = run_survey(&state, lists_cuts, plan, error);
+    end_watch_free(&state.watch);
     classes_free(&state.classes);
     list_free(&state.span.frames);
     list_free(&state.gaps);

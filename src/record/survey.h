@@ -2,8 +2,7 @@
 // seen only afterwards, so a first interpreted run surveys the program without cutting.
 #pragma once
 
-#include "lift/tensors.h"
-#include "record/session.h"
+#include "record/ending.h"
 
 typedef struct {
     uint64_t address, total_hits;
@@ -19,5 +18,6 @@ typedef struct {
 } Plan;
 
 // With `lists_cuts`, the cuts are listed in any case.
-bool survey(Session *session, const Tensors *tensors, bool lists_cuts, Plan *plan, Error *error);
+bool survey(Session *session, const Graph *graph, const Tensors *tensors, bool lists_cuts,
+            Plan *plan, Error *error);
 void plan_free(Plan *plan);

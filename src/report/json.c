@@ -166,6 +166,7 @@ static json_t *constant_files(const Report *report) {
 }
 
 bool report_write_json(const Report *report, FILE *out, Error *error) {
+    static const char *const ENDINGS[] = {[ENDING_EXIT] = "exit", [ENDING_REPEAT] = "repeat", [ENDING_IDLE] = "idle"};
     const Recording *recording = report->recording;
     NodeList order = {0};
     if (!graph_order(&recording->graph, &order, error))
@@ -175,11 +176,11 @@ bool report_write_json(const Report *report, FILE *out, Error *error) {
         calls = append(calls, call(report, &order, (int)i));
     list_free(&order);
     json_t *root = json_pack(
-        "{s:i, s:s, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o}", "format_version", FORMAT_VERSION,
+        "{s:i, s:s, s:o, s:s, s:o, s:o, s:o, s:o, s:s, s:o, s:o}", "format_version", FORMAT_VERSION,
         "version", BIN2ONNX_VERSION, "program", text(report->subject->program->path), "verdict",
         report->problems->count ? "partial" : "verified", "problems", problems(report), "inputs",
         inputs(report), "constant_files", constant_files(report), "outputs", outputs(recording),
-        "model_check", comparison(&report->checks->model), "calls", calls);
+        "ending", ENDINGS[recording->ending], "model_check", comparison(&report->checks->model), "calls", calls);
     if (!root)
         return error_no_memory(error);
     // The caller finds a failed write on the stream.

@@ -138,6 +138,9 @@ static void print_ends(const Report *report, FILE *out) {
                     ? "as the program writes it"
                     : "as it lies in memory; what the program makes of it is left out");
     }
+    if (recording->ending != ENDING_EXIT)
+        fprintf(out, "The program was stopped after its first inference, when it began %s.\n",
+                recording->ending == ENDING_REPEAT ? "the next" : "to wait");
 }
 
 static void print_verdict(const Report *report, FILE *out) {

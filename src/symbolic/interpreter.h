@@ -135,7 +135,8 @@ struct Machine {
     size_t running;
     uint64_t program_break;
     uint64_t steps; // that the process made for us
-    unsigned turn_left;
+    unsigned turn_left, blocks_since_tick;
+    bool refuses_waits;
 
     Map blocks_by_address;
     LIST(Block *) blocks;

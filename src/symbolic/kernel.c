@@ -120,6 +120,25 @@ bool kernel_step(Machine *machine, Pause *pause, Error *error) {
     return run_for_real(machine, false, &stop, pause, error);
 }
 
+static bool is_sleep(const Syscall *call) {
+    return call->number == SYS_nanosleep || call->number == SYS_clock_nanosleep;
+}
+
+static bool waits_for_event(const Syscall *call) {
+    static const long WAITS[] = {SYS_poll,        SYS_ppoll,           SYS_select,
+                                 SYS_pselect6,    SYS_pause,           SYS_epoll_wait,
+                                 SYS_epoll_pwait, SYS_rt_sigtimedwait, SYS_rt_sigsuspend,
+                                 SYS_accept,      SYS_accept4};
+    for (size_t i = 0; i < COUNT_OF(WAITS); i++)
+        if (call->number == WAITS[i])
+            return true;
+    return false;
+}
+
+static bool refuses_waits(const Machine *machine) {
+    return machine->refuses_waits && machine->running == 0 && machine->formula.sum_work > 0;
+}
+
 // A real wait would never end, since the thread that should end it runs only when we let it. So a
 // wait returns at once, as waits may, and the next thread has its turn.
 static bool answer_wait(Machine *machine, const Syscall *call, int64_t *result) {
@@ -127,19 +146,13 @@ static bool answer_wait(Machine *machine, const Syscall *call, int64_t *result) 
     *result = 0;
     if (call->number == SYS_sched_yield)
         return true;
-    if (machine->threads.count == 1)
+    if (machine->threads.count == 1 && !refuses_waits(machine))
         return false;
-    if (call->number == SYS_nanosleep || call->number == SYS_clock_nanosleep)
+    if (is_sleep(call))
         return true;
     if (call->number != SYS_futex) {
-        static const long BLOCKING[] = {SYS_poll,        SYS_ppoll,          SYS_select,
-                                        SYS_pselect6,    SYS_pause,          SYS_epoll_wait,
-                                        SYS_epoll_pwait, SYS_rt_sigtimedwait};
         *result = -EINTR;
-        for (size_t i = 0; machine->running != 0 && i < COUNT_OF(BLOCKING); i++)
-            if (call->number == BLOCKING[i])
-                return true;
-        return false;
+        return machine->running != 0 && waits_for_event(call);
     }
     int command = (int)call->arguments[1] & FUTEX_CMD_MASK;
     if (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET)
@@ -195,6 +208,10 @@ bool kernel_syscall(Machine *machine, Pause *pause, Error *error) {
     if (call.number == SYS_exit_group || call.number == SYS_execve) {
         machine->requests |= HAPPENED_EXIT;
         pause->exit_status = call.number == SYS_exit_group ? (int)(r[RDI] & 0xff) : 0;
+        return true;
+    }
+    if (refuses_waits(machine) && waits_for_event(&call)) {
+        machine->requests |= HAPPENED_WAIT;
         return true;
     }
     if (answer_wait(machine, &call, &call.result)) {

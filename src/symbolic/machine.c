@@ -2,10 +2,11 @@
 #include "symbolic/interpreter.h"
 #include "symbolic/stub.h"
 
-enum { BLOCKS_IN_TURN = 1 << 16 };
+enum { BLOCKS_IN_TURN = 1 << 16, BLOCKS_FOR_YIELD = 64 };
 enum {
-    REPORTED =
-        HAPPENED_CALL | HAPPENED_RETURN | HAPPENED_NEW_CODE | HAPPENED_SYSCALL | HAPPENED_EXIT
+    REPORTED_BY_ALL = HAPPENED_SYSCALL | HAPPENED_EXIT | HAPPENED_TICK,
+    REPORTED_BY_LEAD =
+        REPORTED_BY_ALL | HAPPENED_CALL | HAPPENED_RETURN | HAPPENED_NEW_CODE | HAPPENED_WAIT
 };
 
 Machine *machine_new(Tracee *tracee, pid_t lead, Modules *modules, Error *error) {
@@ -50,6 +51,14 @@ Formula *machine_formula(Machine *machine) {
 
 uint64_t machine_moves(const Machine *machine) {
     return machine->memory.dynamic_stores;
+}
+
+uint64_t machine_footprint(const Machine *machine) {
+    return machine->memory.pages.count + machine->memory.touched.count;
+}
+
+void machine_refuse_waits(Machine *machine) {
+    machine->refuses_waits = true;
 }
 
 bool machine_has_room(const Machine *machine, Error *error) {
@@ -103,6 +112,7 @@ static void run_blocks(Machine *machine, Thread *thread) {
 }
 
 static void pass_turn(Machine *machine) {
+    machine->blocks_since_tick += BLOCKS_IN_TURN - machine->turn_left + BLOCKS_FOR_YIELD;
     machine->turn_left = BLOCKS_IN_TURN;
     if (machine->threads.count == 1)
         return;
@@ -132,7 +142,7 @@ static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
             !ask_process(machine, pause, error))
             return false;
         Thread *thread = &machine->threads.items[machine->running];
-        unsigned reported = machine->running == 0 ? REPORTED : HAPPENED_SYSCALL | HAPPENED_EXIT;
+        unsigned reported = machine->running == 0 ? REPORTED_BY_LEAD : REPORTED_BY_ALL;
         pause->happened = machine->requests & reported;
         machine->requests &= WANTS_YIELD;
         if (pause->happened) {
@@ -156,6 +166,11 @@ static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
             thread->block = translate_block(machine, machine->cpu.rip);
             meet_block(machine, thread->block);
             machine->requests = 0;
+        }
+        if (machine->blocks_since_tick >= BLOCKS_IN_TURN) {
+            machine->blocks_since_tick = 0;
+            machine->requests = HAPPENED_TICK;
+            continue;
         }
         run_blocks(machine, thread);
     }

@@ -16,12 +16,20 @@ Formula *machine_formula(Machine *machine);
 // How many times tensor data has been stored.
 uint64_t machine_moves(const Machine *machine);
 
+// Grows when the program comes to a page of memory for the first time, or first writes it.
+uint64_t machine_footprint(const Machine *machine);
+// Once it has computed, the lead thread no longer sleeps, and pauses rather than wait for an event.
+// It cannot go on from such a pause.
+void machine_refuse_waits(Machine *machine);
+
 enum {
     HAPPENED_CALL = 1,
     HAPPENED_RETURN = 2,
     HAPPENED_NEW_CODE = 4, // the next instruction has never run
     HAPPENED_SYSCALL = 8,
     HAPPENED_EXIT = 16,
+    HAPPENED_TICK = 256, // some time has passed, in whichever thread
+    HAPPENED_WAIT = 512, // see machine_refuse_waits
 };
 
 // Where the machine has paused, and what has just happened.
