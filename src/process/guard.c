@@ -75,7 +75,7 @@ static bool absolute_path(pid_t thread, int folder_fd, uint64_t address, char pa
 // These name the program's own descriptors, which we would confuse with ours.
 static bool is_own_stream(const char *path) {
     return strcmp(path, "/dev/stdin") == 0 || strcmp(path, "/dev/stdout") == 0 ||
-           strcmp(path, "/dev/stderr") == 0 || strcmp(path, "/dev/null") == 0;
+           strcmp(path, "/dev/stderr") == 0;
 }
 
 static int substitute_for(const Feed *feed, const struct stat *status) {
@@ -107,7 +107,8 @@ static GuardVerdict guard_open(Sinks *sinks, const Feed *feed, pid_t thread, uin
     char path[PATH_MAX];
     if (!absolute_path(thread, folder_fd, path_address, path))
         return writes ? answer(call, -ENOENT) : GUARD_ALLOW;
-    if (is_own_stream(path))
+    // What the program writes to /dev/null may still be its output.
+    if (is_own_stream(path) || (strcmp(path, "/dev/null") == 0 && (flags & O_ACCMODE) != O_WRONLY))
         return GUARD_ALLOW;
 
     int sink = sinks_find_path(sinks, path);

@@ -1,7 +1,7 @@
 #include "record/ending.h"
 
-#include "symbolic/constant_log.h"
 #include "support/bits.h"
+#include "symbolic/constant_log.h"
 
 enum {
     KNOWN_PRODUCTS = 1 << 14,
@@ -165,11 +165,12 @@ bool end_watch_update(EndWatch *watch, Error *error) {
         watch->ending = ENDING_EXIT;
     if (!watch->span.has_work || watch->ending != ENDING_NONE)
         return true;
-    int driver_depth = watch->knows_driver ? watch->driver_depth : watch->span.depth;
-    watch->has_finished_something |= call_stack_depth(&session->stack) < driver_depth ||
-                                     session->has_transfer ||
-                                     (watch->knows_driver && session->subject->may_not_exit);
-    if (session->subject->may_not_exit)
+    int depth = call_stack_depth(&session->stack);
+    bool may_not_exit = session->subject->may_not_exit;
+    watch->has_finished_something |=
+        session->has_transfer || (watch->knows_driver ? may_not_exit || depth < watch->driver_depth
+                                                      : may_not_exit && depth < watch->span.depth);
+    if (may_not_exit)
         watch_for_idling(watch);
     scan_constants(watch);
     return scan_nodes(watch) || error_no_memory(error);

@@ -20,7 +20,7 @@ FIXTURES = ROOT / "tests/fixtures"
 CLASSIFIER_OPS = {"Conv": 2, "Relu": 2, "Flatten": 1, "Gemm": 1, "Softmax": 1}
 CLASSIFIER_INPUT = 3 * 16 * 16
 INLINING = pytest.mark.parametrize("layers", ["-ULAYERS_INLINED", "-DLAYERS_INLINED"])
-RECIPES = ["tvm-relax", "tvm-O3"]
+RECIPES = ["tvm-relax", "tvm-O3", "glow"]
 
 
 @pytest.fixture(autouse=True)
@@ -84,6 +84,12 @@ def assert_is_classifier(result, reference):
     assert op_counts(result.model) == CLASSIFIER_OPS
     assert shapes_of(result.model.graph.input) == [[1, 3, 16, 16]]
     assert_equals_executable(result.model, reference, 3)
+
+
+def test_output_that_is_thrown_away_still_counts(reference):
+    result = decompile(reference, floats("in.raw"), "/dev/null")
+    assert_is_classifier(result, reference)
+    assert result.report["outputs"][0]["found_in"] == "file"
 
 
 def test_mapped_input(reference):
