@@ -180,9 +180,10 @@ static void lift_results(RegionNodes *nodes, const Harvest *harvest) {
     enum { IN_MEMORY, LEFTOVERS, THE_REST };
     const Result *results = harvest->results.items;
     find_products(nodes);
+    interpolations_lift(nodes, harvest);
     for (int phase = IN_MEMORY; phase <= THE_REST; phase++) {
         for (size_t i = 0; i < harvest->results.count; i++)
-            if (phase != IN_MEMORY || !results[i].is_leftover)
+            if (tag_is_node(*results[i].tag) && (phase != IN_MEMORY || !results[i].is_leftover))
                 nodes->flags[*results[i].tag - FIRST_NODE] |= NODE_IS_ROOT;
         mark_needed(nodes, phase != THE_REST);
         lift_needed(nodes);
@@ -247,14 +248,7 @@ typedef struct {
 
 static void do_view(Lifter *lifter, void *argument) {
     const ViewJob *job = argument;
-    bool is_one_tensor = true;
-    for (size_t i = 0; i < job->count && is_one_tensor; i++)
-        is_one_tensor =
-            tag_is_dynamic(job->table[i]) &&
-            tensor_of(lifter->tensors, job->table[i]) == tensor_of(lifter->tensors, job->table[0]);
-    Shape shape = is_one_tensor ? view_natural_shape(lifter, job->table, job->count)
-                                : SHAPE(1, (int64_t)job->count);
-    *job->value = view_build(lifter, job->table, shape, NULL);
+    *job->value = view_build_any_shape(lifter, job->table, job->count);
 }
 
 static bool run_job(Lifter *lifter, void (*job)(Lifter *, void *), void *argument) {

@@ -158,7 +158,8 @@ static ValueId add_pool(Lifter *lifter, Op op, ValueId input, const Window *wind
     return lifter_node(lifter, OP_NEG, &negated, 1, NULL);
 }
 
-static void emit(const Pool *pool, Op op, const MapView *view, Tensor tensor, Tag *results) {
+static void emit(const Pool *pool, Op op, const MapView *view, Tensor tensor, bool keeps_shape,
+                 Tag *results) {
     Lifter *lifter = pool->lifter;
     int64_t area = map_area(view);
     int64_t channels = tensor.size / view->batch / area;
@@ -172,7 +173,10 @@ static void emit(const Pool *pool, Op op, const MapView *view, Tensor tensor, Ta
     Shape stored = map_stored_shape(view, &tensor);
     ValueId input = view_build(lifter, table,
                                map_shape(view->batch, channels, view->rank, view->size), &stored);
-    Tag first = lifter_elements(lifter, add_pool(lifter, op, input, &pool->window), true);
+    ValueId value = add_pool(lifter, op, input, &pool->window);
+    if (keeps_shape)
+        value = lifter_reshape(lifter, value, lifter_shape(lifter, tensor.value));
+    Tag first = lifter_elements(lifter, value, !keeps_shape || tensor.shape_is_known);
     for (size_t i = 0; i < pool->windows->count; i++) {
         const Box *box = &pool->boxes[i];
         int64_t offset = box->low.channel - tensor.first;
@@ -184,6 +188,20 @@ static void emit(const Pool *pool, Op op, const MapView *view, Tensor tensor, Ta
     }
 }
 
+// The channels and the positions of a map, as the two axes of another. LRN sums in such windows.
+static bool slides_over_channels(Pool *pool, const Tensor *tensor, MapView *view) {
+    Shape shape = lifter_shape(pool->lifter, tensor->value);
+    if (shape.rank < 3)
+        return false;
+    *view = (MapView){.batch = shape.dims[0],
+                      .rank = 2,
+                      .size = {shape.dims[1], shape_span(&shape, 2, shape.rank)},
+                      .block = CHANNELS_FIRST};
+    return pool->windows->count >= tensor->size && fit(pool, view) < DOES_NOT_FIT &&
+           pool->window.kernel[1] == 1 && pool->outputs[0] == view->size[0] &&
+           pool->outputs[1] == view->size[1];
+}
+
 bool pool_lift(Lifter *lifter, Op op, const Windows *windows, bool own_shape_only, Tag *results) {
     Pool pool = {.lifter = lifter, .windows = windows};
     pool.boxes = scratch(lifter, Box, windows->count);
@@ -191,9 +209,10 @@ bool pool_lift(Lifter *lifter, Op op, const Windows *windows, bool own_shape_onl
         pool.intervals[axis] = scratch(lifter, Keyed, windows->count);
     Tensor tensor = *tensor_of(lifter->tensors, windows->elements[0]);
     MapView view;
-    if (!map_search(lifter, &tensor, own_shape_only, fit, &pool, &view))
+    bool keeps_shape = op == OP_ADD && slides_over_channels(&pool, &tensor, &view);
+    if (!keeps_shape && !map_search(lifter, &tensor, own_shape_only, fit, &pool, &view))
         return false;
     fit(&pool, &view);
-    emit(&pool, op, &view, tensor, results);
+    emit(&pool, op, &view, tensor, keeps_shape, results);
     return true;
 }

@@ -40,6 +40,9 @@ static inline Tag lifted_tag(const RegionNodes *nodes, Tag tag) {
 // chains.c: lifts the nodes of one level that end chains of this kind
 void chains_lift(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t count);
 
+// interpolation.c: lifts the buffers of results that are a linear Resize
+void interpolations_lift(RegionNodes *nodes, const Harvest *harvest);
+
 // lookup.c: lifts the lookups of one level
 void lookups_lift(RegionNodes *nodes, const Keyed *members, size_t count);
 

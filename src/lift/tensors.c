@@ -16,5 +16,8 @@ Tag tensors_add(Tensors *tensors, const Graph *graph, ValueId value, bool shape_
 void tensors_free(Tensors *tensors) {
     list_free(&tensors->all);
     list_free(&tensors->by_block);
+    for (size_t i = 0; i < tensors->shuffles.count; i++)
+        free(tensors->shuffles.items[i]);
+    list_free(&tensors->shuffles);
     list_free(&tensors->constant_starts);
 }

@@ -11,10 +11,18 @@ typedef struct {
     bool shape_is_known; // a window has confirmed it, or the user has given it
 } Tensor;
 
+// A channel shuffle that an operand has needed: a value of outer x count x inner elements.
+typedef struct {
+    ValueId value;
+    int64_t outer, count, inner;
+    Tag slabs[]; // the first element of each
+} Shuffle;
+
 // A zeroed table is empty.
 typedef struct {
     LIST(Tensor) all;
     LIST(uint32_t) by_block;
+    LIST(Shuffle *) shuffles;       // owned
     LIST(uint64_t) constant_starts; // the lowest address of each constant of the graph
 } Tensors;
 

@@ -1,41 +1,47 @@
 // Moves leave no trace in a formula, so an operator finds its operand as a table of elements.
 // This file finds the moves again.
-#include "lift/lifter.h"
+#include "lift/resample.h"
+#include "lift/slabs.h"
 
 enum { MAX_PIECES = 64, CONSTANTS = -1, MIXED = -2 };
-
-// A table seen as slabs along one axis.
-typedef struct {
-    const Tag *table;
-    Shape shape;
-    int axis;
-    int64_t outer, count, inner;
-} Slabs;
 
 static int64_t source_of(const Lifter *lifter, Tag tag) {
     return tag_is_dynamic(tag) ? (int64_t)tensor_number(lifter->tensors, tag) : CONSTANTS;
 }
 
-static Slabs slabs_along(const Tag *table, Shape shape, int axis) {
-    int64_t units[MAX_RANK];
-    shape_strides(&shape, units);
-    int64_t count = shape.dims[axis];
-    return (Slabs){table, shape,      axis, shape_size(&shape) / count / units[axis],
-                   count, units[axis]};
-}
-
+// The slab's first element, or a constant if it has none.
 static Tag slab_first(const Slabs *slabs, int64_t slab) {
-    return slabs->table[slab * slabs->inner];
-}
-
-static int64_t slab_source(const Lifter *lifter, const Slabs *slabs, int64_t slab) {
-    int64_t source = source_of(lifter, slab_first(slabs, slab));
     for (int64_t outer = 0; outer < slabs->outer; outer++)
         for (int64_t i = 0; i < slabs->inner; i++)
-            if (source_of(lifter, slabs->table[(outer * slabs->count + slab) * slabs->inner + i]) !=
-                source)
+            if (tag_is_dynamic(slab_row(slabs, outer, slab)[i]))
+                return slab_row(slabs, outer, slab)[i];
+    return TAG_ZERO;
+}
+
+// Constants among the elements do not count, since they may be padding.
+static int64_t slab_source(const Lifter *lifter, const Slabs *slabs, int64_t slab) {
+    int64_t source = source_of(lifter, slab_first(slabs, slab));
+    for (int64_t outer = 0; outer < slabs->outer; outer++) {
+        const Tag *row = slab_row(slabs, outer, slab);
+        for (int64_t i = 0; i < slabs->inner; i++)
+            if (tag_is_dynamic(row[i]) && source_of(lifter, row[i]) != source)
                 return MIXED;
+    }
     return source;
+}
+
+static bool has_pure_slabs(const Lifter *lifter, const Slabs *slabs) {
+    for (int64_t i = 0; i < slabs->count; i++)
+        if (slab_source(lifter, slabs, i) == MIXED)
+            return false;
+    return true;
+}
+
+static bool has_constants(const Tag *table, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!tag_is_dynamic(table[i]))
+            return true;
+    return false;
 }
 
 // The table of the slabs that `order` names.
@@ -91,21 +97,21 @@ static ValueId gather_flat(Lifter *lifter, const Tag *table, Shape shape) {
     return lifter_reshape(lifter, gather(lifter, source, 0, indices, (int64_t)count), shape);
 }
 
-// A piece is a run of evenly spaced slabs of one source.
-static int64_t piece_end(const Lifter *lifter, const Slabs *slabs, int64_t begin) {
+// A piece is a run of slabs of one source, evenly spaced if `is_even`.
+static int64_t piece_end(const Lifter *lifter, const Slabs *slabs, int64_t begin, bool is_even) {
     int64_t source = source_of(lifter, slab_first(slabs, begin));
     int64_t end = begin + 1;
     while (end < slabs->count && source_of(lifter, slab_first(slabs, end)) == source &&
-           (source == CONSTANTS || end == begin + 1 ||
+           (!is_even || source == CONSTANTS || end == begin + 1 ||
             slab_first(slabs, end) - slab_first(slabs, end - 1) ==
                 slab_first(slabs, begin + 1) - slab_first(slabs, begin)))
         end++;
     return end;
 }
 
-static int64_t count_pieces(const Lifter *lifter, const Slabs *slabs) {
+static int64_t count_pieces(const Lifter *lifter, const Slabs *slabs, bool is_even) {
     int64_t pieces = 0;
-    for (int64_t begin = 0; begin < slabs->count; begin = piece_end(lifter, slabs, begin))
+    for (int64_t begin = 0; begin < slabs->count; begin = piece_end(lifter, slabs, begin, is_even))
         pieces++;
     return pieces;
 }
@@ -117,12 +123,13 @@ static Keyed *slabs_in_order(Lifter *lifter, const Slabs *slabs) {
     return order;
 }
 
-static ValueId concat_pieces(Lifter *lifter, const Slabs *slabs, const Shape *seen_as) {
+static ValueId concat_pieces(Lifter *lifter, const Slabs *slabs, bool is_even,
+                             const Shape *seen_as) {
     const Keyed *order = slabs_in_order(lifter, slabs);
     ValueId *pieces = scratch(lifter, ValueId, (size_t)slabs->count);
     size_t count = 0;
     for (int64_t begin = 0, end; begin < slabs->count; begin = end) {
-        end = piece_end(lifter, slabs, begin);
+        end = piece_end(lifter, slabs, begin, is_even);
         Slabs piece = pick_slabs(lifter, slabs, order + begin, end - begin);
         pieces[count++] = view_build(lifter, piece.table, piece.shape, seen_as);
     }
@@ -151,31 +158,110 @@ static ValueId shuffle_slabs(Lifter *lifter, const Slabs *slabs, const Keyed *so
 }
 
 static ValueId build_from_slabs(Lifter *lifter, const Slabs *slabs, const Shape *seen_as) {
-    for (int64_t i = 0; i < slabs->count; i++)
-        if (slab_source(lifter, slabs, i) == MIXED)
-            return NO_VALUE;
+    if (!has_pure_slabs(lifter, slabs))
+        return NO_VALUE;
+    ValueId value = shuffle_build(lifter, slabs);
+    if (value != NO_VALUE)
+        return value;
     Keyed *sorted = slabs_in_order(lifter, slabs);
     sort_keyed(lifter, sorted, (size_t)slabs->count);
     Slabs joined = pick_slabs(lifter, slabs, sorted, slabs->count);
-    int64_t pieces = count_pieces(lifter, slabs);
-    int64_t fewest = count_pieces(lifter, &joined);
+    // A run of one source is left whole, to be a view of its own.
+    int64_t pieces = count_pieces(lifter, slabs, false);
+    if (pieces > 1 && pieces <= min_of(count_pieces(lifter, &joined, false) + 2, MAX_PIECES))
+        return concat_pieces(lifter, slabs, false, seen_as);
+    pieces = count_pieces(lifter, slabs, true);
+    int64_t fewest = count_pieces(lifter, &joined, true);
     if (pieces > fewest + 2 && fewest <= MAX_PIECES)
         return shuffle_slabs(lifter, slabs, sorted, seen_as);
-    return pieces > 1 && pieces <= MAX_PIECES ? concat_pieces(lifter, slabs, seen_as) : NO_VALUE;
+    return pieces > 1 && pieces <= MAX_PIECES ? concat_pieces(lifter, slabs, true, seen_as)
+                                              : NO_VALUE;
 }
 
-static ValueId build(Lifter *lifter, const Tag *table, Shape shape, const Shape *seen_as) {
-    Slabs whole = {.table = table, .outer = 1, .count = 1, .inner = shape_size(&shape)};
-    int64_t source = slab_source(lifter, &whole, 0);
-    if (source == CONSTANTS)
-        return constants_weights(lifter, table, shape, NULL);
-    ValueId value = source == MIXED ? NO_VALUE : slice_build(lifter, table, shape, seen_as);
+// Whether every tensor in the table has the slabs' shape, but for their axis.
+static bool joins_own_shapes(const Lifter *lifter, const Slabs *slabs) {
+    for (int64_t i = 0; i < slabs->count; i++) {
+        Tag first = slab_first(slabs, i);
+        if (!tag_is_dynamic(first))
+            return false;
+        Shape own = lifter_shape(lifter, tensor_of(lifter->tensors, first)->value);
+        own.dims[slabs->axis] = slabs->count;
+        if (!shape_equal(&own, &slabs->shape))
+            return false;
+    }
+    return has_pure_slabs(lifter, slabs);
+}
+
+static bool sources_repeat(const Lifter *lifter, const Tag *table, int64_t count, int64_t period) {
+    for (int64_t i = period; i < count; i++)
+        if (source_of(lifter, table[i]) != source_of(lifter, table[i - period]))
+            return false;
+    return true;
+}
+
+// A shape in which a flat table of several sources is a Concat along one axis.
+static Shape joined_shape(const Lifter *lifter, const Tag *table, int64_t count) {
+    Shape own = tag_is_dynamic(table[0])
+                    ? lifter_shape(lifter, tensor_of(lifter->tensors, table[0])->value)
+                    : (Shape){0};
+    // Channels are the likeliest, and the batch the least.
+    for (int attempt = 1; attempt <= own.rank; attempt++) {
+        int axis = attempt % own.rank;
+        Shape shape = own;
+        int64_t slab_size = shape_size(&own) / own.dims[axis];
+        shape.dims[axis] = count / slab_size;
+        Slabs slabs = slabs_along(table, shape, axis);
+        if (count % slab_size == 0 && joins_own_shapes(lifter, &slabs))
+            return shape;
+    }
+    int64_t period = 2;
+    while (period < count && (count % period != 0 || !sources_repeat(lifter, table, count, period)))
+        period++;
+    return SHAPE(count / period, period);
+}
+
+// The table as elements of a Pad or Resize of its one tensor, or else the table itself.
+static const Tag *resampled(Lifter *lifter, const Tag *table, size_t count, int64_t source) {
+    if (source < 0 || count <= lifter->tensors->all.items[source].size)
+        return table;
+    Tag *elements = scratch(lifter, Tag, count);
+    return resample_copies(lifter, table, count, elements) ? elements : table;
+}
+
+static int64_t table_source(const Lifter *lifter, const Tag *table, size_t count) {
+    return slab_source(
+        lifter, &(Slabs){.table = table, .outer = 1, .count = 1, .inner = (int64_t)count}, 0);
+}
+
+static ValueId build_in_pieces(Lifter *lifter, const Tag *table, Shape shape,
+                               const Shape *seen_as) {
+    ValueId value = NO_VALUE;
     for (int axis = 0; value == NO_VALUE && axis < shape.rank; axis++) {
         Slabs slabs = slabs_along(table, shape, axis);
         if (slabs.count > 1)
             value = build_from_slabs(lifter, &slabs, seen_as);
     }
-    return value != NO_VALUE ? value : gather_flat(lifter, table, shape);
+    return value;
+}
+
+static ValueId build(Lifter *lifter, const Tag *table, Shape shape, const Shape *seen_as) {
+    size_t count = (size_t)shape_size(&shape);
+    int64_t source = table_source(lifter, table, count);
+    if (source == CONSTANTS)
+        return constants_weights(lifter, table, shape, NULL);
+    table = resampled(lifter, table, count, source);
+    ValueId value = source == MIXED || has_constants(table, count)
+                        ? NO_VALUE
+                        : slice_build(lifter, table, shape, seen_as);
+    bool is_flat = shape.rank > 0 && shape.dims[shape.rank - 1] == (int64_t)count;
+    if (value == NO_VALUE && !is_flat)
+        value = build_in_pieces(lifter, table, shape, seen_as);
+    if (value == NO_VALUE && (is_flat || source == MIXED))
+        value = build_in_pieces(
+            lifter, table, source == MIXED ? joined_shape(lifter, table, (int64_t)count) : shape,
+            seen_as);
+    return value != NO_VALUE ? lifter_reshape(lifter, value, shape)
+                             : gather_flat(lifter, table, shape);
 }
 
 ValueId view_build(Lifter *lifter, const Tag *table, Shape shape, const Shape *seen_as) {
@@ -183,4 +269,13 @@ ValueId view_build(Lifter *lifter, const Tag *table, Shape shape, const Shape *s
     ValueId value = build(lifter, table, shape, seen_as);
     arena_release(&lifter->arena, mark);
     return value;
+}
+
+ValueId view_build_any_shape(Lifter *lifter, const Tag *table, size_t count) {
+    int64_t source = table_source(lifter, table, count);
+    table = resampled(lifter, table, count, source);
+    Shape shape = source == MIXED               ? joined_shape(lifter, table, (int64_t)count)
+                  : has_constants(table, count) ? SHAPE(1, (int64_t)count)
+                                                : view_natural_shape(lifter, table, count);
+    return view_build(lifter, table, shape, NULL);
 }

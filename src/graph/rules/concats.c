@@ -8,6 +8,10 @@ static const Node *part_of(const Graph *graph, const Node *concat, size_t part) 
 
 // Whether the node does the same to every slab along the axis.
 static bool works_across(const Node *node, int axis) {
+    if (node->op == OP_PAD)
+        return !node->attributes.padding.begin[axis] && !node->attributes.padding.end[axis];
+    if (node->op == OP_RESIZE)
+        return axis < 2;
     if (op_info(node->op)->family == FAMILY_REDUCE)
         return node->attributes.keep_dims && !(node->attributes.axes >> axis & 1);
     if (op_info(node->op)->family == FAMILY_POOL || node->op == OP_GLOBAL_AVERAGE_POOL ||
@@ -24,11 +28,17 @@ static bool are_one_operation(const Rewriter *rewriter, const Node *concat) {
         if (graph_value(graph, id)->kind != VALUE_COMPUTED || rewriter_uses(rewriter, id) != 1)
             return false;
         const Node *part = part_of(graph, concat, i), *first = part_of(graph, concat, 0);
-        if (part->op != first->op || part->region != first->region ||
-            !match_same_attributes(graph, part, first))
+        int axis = concat->attributes.axis;
+        Node like_first = *part;
+        like_first.attributes.shape = first->attributes.shape;
+        bool resizes_axis =
+            part->op == OP_RESIZE && match_shape(graph, id)->dims[axis] !=
+                                         match_shape(graph, match_input(part, 0))->dims[axis];
+        if (part->op != first->op || part->region != first->region || !works_across(part, axis) ||
+            resizes_axis || !match_same_attributes(graph, &like_first, first))
             return false;
     }
-    return works_across(part_of(graph, concat, 0), concat->attributes.axis);
+    return true;
 }
 
 // One input of the operation, in all the parts.
@@ -90,8 +100,8 @@ static ValueId join_operands(Graph *graph, const Operands *operands, ValueId *ro
     return graph_add_node(graph, OP_CONCAT, room, count, &(Attributes){.axis = operands->axis});
 }
 
-// Concat(f(a), f(b), ...) -> f(Concat(a, b, ...)), for an elementwise operator, batch norm, pool or
-// reduction that one call applied to all the parts.
+// Concat(f(a), f(b), ...) -> f(Concat(a, b, ...)), for an elementwise operator, batch norm, pool,
+// reduction, Pad or Resize that one call applied to all the parts.
 ValueId rule_hoist_concat(Rewriter *rewriter, const Node *node) {
     enum { MOST_INPUTS = 5 };
     Graph *graph = rewriter->graph;
@@ -111,7 +121,9 @@ ValueId rule_hoist_concat(Rewriter *rewriter, const Node *node) {
     ValueId inputs[MOST_INPUTS];
     for (size_t slot = 0; slot < first->inputs.count; slot++)
         inputs[slot] = join_operands(graph, &operands[slot], rewriter->pending.items);
-    return graph_add_node(graph, first->op, inputs, first->inputs.count, &first->attributes);
+    Attributes attributes = first->attributes;
+    attributes.shape = *match_shape(graph, node->output);
+    return graph_add_node(graph, first->op, inputs, first->inputs.count, &attributes);
 }
 
 // The value's Slice, if that takes a run of neighbours along the axis and all of the other axes.

@@ -1,0 +1,154 @@
+// Linear Resize. Compilers write it in many ways, so each result is expanded into a weighted sum of
+// elements, and the order of the results in memory says which position each is.
+#include <math.h>
+
+#include "lift/region_nodes.h"
+#include "lift/resample.h"
+
+enum { MAX_VISITS = 64, MAX_EPILOGUE = 6, PROBES = 12 };
+
+typedef struct {
+    const Lifter *lifter;
+    Mix *mix;
+    int visits;
+    uint8_t *flags; // if given, the nodes on the way are no longer needed
+} Expansion;
+
+static bool add_element(Expansion *expansion, Tag element, double weight) {
+    const Tensors *tensors = expansion->lifter->tensors;
+    Mix *mix = expansion->mix;
+    int k = 0;
+    while (k < mix->count && mix->elements[k] != element)
+        k++;
+    if (k == MAX_MIXED || (mix->count > 0 && tensor_number(tensors, element) !=
+                                                 tensor_number(tensors, mix->elements[0])))
+        return false;
+    mix->weights[k] = k == mix->count ? weight : mix->weights[k] + weight;
+    mix->elements[k] = element;
+    mix->count += k == mix->count;
+    return true;
+}
+
+static bool expand(Expansion *expansion, Tag tag, double weight);
+
+static bool expand_product(Expansion *expansion, Expr product, double weight) {
+    Tag factor = tag_is_dynamic(product.b) ? product.a : product.b;
+    return !tag_is_dynamic(factor) &&
+           expand(expansion, factor == product.a ? product.b : product.a,
+                  weight * float_of_bits(formula_bits(expansion->lifter->formula, factor)));
+}
+
+static bool expand(Expansion *expansion, Tag tag, double weight) {
+    const Formula *formula = expansion->lifter->formula;
+    if (!tag_is_dynamic(tag))
+        return float_of_bits(formula_bits(formula, tag)) == 0;
+    if (!tag_is_node(tag))
+        return add_element(expansion, tag, weight);
+    if (++expansion->visits > MAX_VISITS)
+        return false;
+    if (expansion->flags)
+        expansion->flags[tag - FIRST_NODE] &= ~NODE_IS_NEEDED;
+    Expr node = formula_expr(formula, tag);
+    switch (formula_op(formula, tag)) {
+    case EXPR_TERM:
+    case EXPR_SAMPLE:
+        return expand_product(expansion, node, weight) && expand(expansion, node.c, weight);
+    case EXPR_MUL: return expand_product(expansion, node, weight);
+    case EXPR_ADD: return expand(expansion, node.a, weight) && expand(expansion, node.b, weight);
+    case EXPR_SUB: return expand(expansion, node.a, weight) && expand(expansion, node.b, -weight);
+    default: return false;
+    }
+}
+
+static bool is_convex(const Lifter *lifter, Tag node, Mix *mix) {
+    mix->count = 0;
+    if (!expand(&(Expansion){.lifter = lifter, .mix = mix}, node, 1))
+        return false;
+    double total = 0;
+    double size = 0;
+    for (int k = 0; k < mix->count; k++) {
+        total += mix->weights[k];
+        size += fabs(mix->weights[k]);
+    }
+    return fabs(total - 1) < 1e-4 && size < 1 + 1e-4;
+}
+
+// The convex mix that a result is, or that it applies an activation to. TAG_ZERO if there is none.
+static Tag find_mix(const Lifter *lifter, Tag node, int depth, Mix *mix) {
+    if (!tag_is_node(node) || depth > MAX_EPILOGUE)
+        return TAG_ZERO;
+    if (is_convex(lifter, node, mix))
+        return node;
+    Tag operands[3];
+    int count = formula_operands(lifter->formula, node, operands);
+    Tag found = TAG_ZERO;
+    for (int k = 0; k < count && found == TAG_ZERO; k++)
+        found = find_mix(lifter, operands[k], depth + 1, mix);
+    return found;
+}
+
+// A few results tell nearly every other kernel apart. Even weights that shrink a map are a pool.
+static bool looks_interpolated(const Lifter *lifter, const Result *results, size_t count) {
+    bool interpolates = false;
+    for (uint64_t probe = 0; probe < PROBES; probe++) {
+        Mix mix;
+        if (!find_mix(lifter, *results[hash_mix(probe, count) % count].tag, 0, &mix))
+            return false;
+        interpolates |= count > tensor_of(lifter->tensors, mix.elements[0])->size;
+        for (int k = 1; k < mix.count; k++)
+            interpolates |= fabs(mix.weights[k] - mix.weights[0]) > 1e-4;
+    }
+    return interpolates;
+}
+
+typedef struct {
+    const Lifter *lifter;
+    Tag *nodes;
+} Buffer;
+
+static void read_mix(const void *context, size_t index, Mix *mix) {
+    const Buffer *buffer = context;
+    (void)is_convex(buffer->lifter, buffer->nodes[index], mix);
+}
+
+static void lift_buffer(RegionNodes *nodes, const Result *results, size_t count) {
+    Lifter *lifter = nodes->lifter;
+    Buffer buffer = {lifter, scratch(lifter, Tag, count)};
+    Mixes mixes = {.count = count, .read = read_mix, .context = &buffer, .interpolates = true};
+    Mix mix;
+    for (size_t i = 0; i < count; i++) {
+        buffer.nodes[i] = find_mix(lifter, *results[i].tag, 0, &mix);
+        if (i == 0 && buffer.nodes[i])
+            mixes.tensor = *tensor_of(lifter->tensors, mix.elements[0]);
+        if (!buffer.nodes[i] || mix.elements[0] - mixes.tensor.first >= mixes.tensor.size)
+            return;
+    }
+    Tag *elements = scratch(lifter, Tag, count);
+    if (!resample_lift(lifter, &mixes, elements))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        mix.count = 0;
+        (void)expand(&(Expansion){lifter, &mix, 0, nodes->flags}, buffer.nodes[i], 1);
+        nodes->flags[buffer.nodes[i] - FIRST_NODE] |= NODE_IS_OPERAND;
+        nodes->states[buffer.nodes[i] - FIRST_NODE] = elements[i];
+        // At a border, several results can be one node.
+        if (*results[i].tag == buffer.nodes[i])
+            *results[i].tag = elements[i];
+    }
+}
+
+void interpolations_lift(RegionNodes *nodes, const Harvest *harvest) {
+    enum { FEWEST_RESULTS = 4 };
+    const Result *results = harvest->results.items;
+    for (size_t begin = 0, end; begin < harvest->results.count; begin = end) {
+        end = begin + 1;
+        while (end < harvest->results.count && results[end].place == results[end - 1].place + 4)
+            end++;
+        if (results[begin].is_leftover || end - begin < FEWEST_RESULTS ||
+            !looks_interpolated(nodes->lifter, results + begin, end - begin))
+            continue;
+        ArenaMark mark = arena_mark(&nodes->lifter->arena);
+        lift_buffer(nodes, results + begin, end - begin);
+        arena_release(&nodes->lifter->arena, mark);
+    }
+}
