@@ -6,6 +6,7 @@
 
 #include "lift/ops.h"
 #include "lift/region_nodes.h"
+#include "lift/table.h"
 
 static void find_products(RegionNodes *nodes) {
     const Formula *formula = nodes->lifter->formula;
@@ -92,6 +93,12 @@ static Keyed *order_by_level(RegionNodes *nodes, size_t *count) {
     return order;
 }
 
+static bool is_test(const Lifter *lifter, Tag element) {
+    return is_unlifted(element) ||
+           graph_value(lifter->graph, tensor_of(lifter->tensors, element)->value)->type ==
+               TYPE_BOOL;
+}
+
 static void lift_elementwise(RegionNodes *nodes, ExprOp op, const Keyed *members, size_t count) {
     Lifter *lifter = nodes->lifter;
     Tag *tables[3] = {scratch(lifter, Tag, count), scratch(lifter, Tag, count),
@@ -104,6 +111,9 @@ static void lift_elementwise(RegionNodes *nodes, ExprOp op, const Keyed *members
             Tag tag = lifted_tag(nodes, operands[k]);
             tables[k][i] = is_unlifted(tag) ? unlifted(UNLIFTED_OPERAND) : tag;
         }
+        // A test that an earlier region could not lift is a placeholder's float.
+        if (op == EXPR_SELECT && !is_test(lifter, tables[0][i]))
+            tables[0][i] = unlifted(UNLIFTED_ELEMENTWISE);
         // Unrolled code may have the factors in either order. The older tensor goes first.
         if ((op == EXPR_MUL || op == EXPR_EQUAL) &&
             tables[0][i] - FIRST_ELEMENT > tables[1][i] - FIRST_ELEMENT) {
@@ -275,6 +285,15 @@ static bool with_lifter(const LiftTarget *target, void (*job)(Lifter *, void *),
 bool lift_region(const LiftTarget *target, const Harvest *harvest, const char *refusal,
                  LiftFindings *findings, Error *error) {
     return with_lifter(target, do_region, &(RegionJob){target, harvest, refusal, findings}, error);
+}
+
+static void do_finish(Lifter *lifter, void *argument) {
+    (void)argument;
+    tables_finish(lifter);
+}
+
+bool lift_finish(const LiftTarget *target, Error *error) {
+    return with_lifter(target, do_finish, NULL, error);
 }
 
 bool lift_view(const LiftTarget *target, const Tag *table, size_t count, ValueId *value,

@@ -24,6 +24,9 @@ typedef struct {
 bool lift_region(const LiftTarget *target, const Harvest *harvest, const char *refusal,
                  LiftFindings *findings, Error *error);
 
+// Once the graph has its outputs: settles the sizes of tables, and which inputs are ids.
+bool lift_finish(const LiftTarget *target, Error *error);
+
 // A value that holds these elements and constants, in the most natural shape.
 bool lift_view(const LiftTarget *target, const Tag *table, size_t count, ValueId *value,
                Error *error);

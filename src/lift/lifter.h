@@ -26,6 +26,7 @@ enum {
     UNLIFTED_CONTRACTION,
     UNLIFTED_REDUCTION,
     UNLIFTED_ELEMENTWISE,
+    UNLIFTED_LOOKUP,
 };
 
 static inline Tag unlifted(int reason) {

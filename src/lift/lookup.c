@@ -1,7 +1,223 @@
-// Loads from a table at addresses that depend on an integer input.
+// Loads from a table at addresses that depend on an integer input. The loads of one table become
+// one Gather of whole rows.
 #include "lift/region_nodes.h"
+#include "lift/table.h"
+#include "symbolic/ids.h"
+
+typedef struct {
+    uint32_t node;
+    Tag id;
+    IdMap map;
+    bool is_wide;
+    size_t column;
+} Load;
+
+// The loads of one table, with ids from one input.
+typedef struct {
+    RegionNodes *nodes;
+    Lifter *lifter;
+    Load *loads;
+    size_t count;
+    Columns columns;
+    bool has_large_ids; // the sample goes past the table
+} Lookup;
+
+// Returns those that read a table, in the order of their input, stride and address.
+static Load *find_loads(RegionNodes *nodes, const Keyed *members, size_t *count) {
+    Lifter *lifter = nodes->lifter;
+    const Formula *formula = lifter->formula;
+    Keyed *order = scratch(lifter, Keyed, *count);
+    for (size_t i = 0; i < *count; i++) {
+        nodes->states[members[i].item] = unlifted(UNLIFTED_LOOKUP);
+        order[i] = (Keyed){formula->nodes.items[members[i].item].b, members[i].item};
+    }
+    sort_keyed(lifter, order, *count);
+    Load *loads = scratch(lifter, Load, *count);
+    size_t found = 0;
+    for (size_t begin = 0, end; begin < *count; begin = end) {
+        end = keyed_run_end(order, begin, *count);
+        IdFunction address = ids_function_of_node(formula, formula->nodes.items[order[begin].item]);
+        IdMap map;
+        for (size_t i = id_map_find(&address.values, &map) ? begin : end; i < end; i++)
+            loads[found++] = (Load){order[i].item, formula->nodes.items[order[i].item].a, map,
+                                    address.is_wide, 0};
+    }
+    for (size_t i = 0; i < found; i++)
+        order[i] = (Keyed){loads[i].map.address, (uint32_t)i};
+    sort_keyed(lifter, order, found);
+    for (size_t i = 0; i < found; i++)
+        order[i].key = (uint64_t)tensor_number(lifter->tensors, loads[order[i].item].id) << 32 |
+                       (uint64_t)loads[order[i].item].map.stride;
+    sort_keyed(lifter, order, found);
+    Load *sorted = scratch(lifter, Load, found);
+    for (size_t i = 0; i < found; i++)
+        sorted[i] = loads[order[i].item];
+    *count = found;
+    return sorted;
+}
+
+static bool pick_alike(const Tensors *tensors, const Load *a, const Load *b) {
+    return tensor_number(tensors, a->id) == tensor_number(tensors, b->id) &&
+           a->map.stride == b->map.stride && a->map.is_bounded == b->map.is_bounded &&
+           (!a->map.is_bounded || a->map.rows == b->map.rows) &&
+           a->map.row_below == b->map.row_below && a->map.row_above == b->map.row_above;
+}
+
+// Takes the first of `count` loads, and those that are of the same table. Its columns lie within
+// one stride, or else it is stored transposed and they are evenly spaced.
+static void take_table(Lookup *lookup, size_t count, uint64_t *addresses) {
+    Load *loads = lookup->loads;
+    Columns *columns = &lookup->columns;
+    *columns = (Columns){loads[0].map, 1, addresses, 1};
+    addresses[0] = loads[0].map.address;
+    for (; lookup->count < count; lookup->count++) {
+        Load *load = &loads[lookup->count];
+        uint64_t gap = load->map.address - addresses[columns->width - 1];
+        bool is_transposed =
+            load->map.stride == 4 && (columns->width == 1 || gap == addresses[1] - addresses[0]);
+        if (!pick_alike(lookup->lifter->tensors, loads, load) || gap % 4 != 0 ||
+            (gap != 0 && !is_transposed &&
+             load->map.address - addresses[0] >= (uint64_t)load->map.stride))
+            break;
+        if (gap != 0)
+            addresses[columns->width++] = load->map.address;
+        load->column = columns->width - 1;
+        if (!load->map.is_bounded)
+            columns->map.rows = min_of(min_of(columns->map.rows, load->map.rows),
+                                       gap != 0 && is_transposed ? (int64_t)gap / 4 : INT32_MAX);
+    }
+}
+
+// The row that the graph picks for this load's id on the sample. Negative if it picks none.
+static int64_t sample_row(const Lookup *lookup, const Load *load) {
+    const IdMap *map = &lookup->columns.map;
+    int64_t id = ids_sample(lookup->lifter->formula, load->id);
+    if (id >= 0)
+        return id < map->rows ? id : map->row_above;
+    return map->row_below != AS_GATHER_DOES || !map->is_bounded ? map->row_below : id + map->rows;
+}
+
+static bool survey_sample(Lookup *lookup) {
+    for (const Load *load = lookup->loads; load < lookup->loads + lookup->count; load++) {
+        int64_t row = sample_row(lookup, load);
+        if (row < 0)
+            return false;
+        lookup->columns.least_rows = max_of(lookup->columns.least_rows, row + 1);
+        lookup->has_large_ids |=
+            ids_sample(lookup->lifter->formula, load->id) >= lookup->columns.map.rows;
+    }
+    return true;
+}
+
+// The program may have changed the table since it read it.
+static bool explains_sample(const Lookup *lookup, ValueId table) {
+    const Formula *formula = lookup->lifter->formula;
+    const float *numbers = graph_value(lookup->lifter->graph, table)->data;
+    for (const Load *load = lookup->loads; load < lookup->loads + lookup->count; load++)
+        if (bits_of_float(
+                numbers[(size_t)sample_row(lookup, load) * lookup->columns.width + load->column]) !=
+            formula_bits(formula, formula->nodes.items[load->node].c))
+            return false;
+    return true;
+}
+
+static ValueId find_table(const Lookup *lookup) {
+    for (int may_reuse = 1; may_reuse >= 0; may_reuse--) {
+        ValueId table = table_read(lookup->lifter, &lookup->columns, may_reuse);
+        if (table == NO_VALUE || explains_sample(lookup, table))
+            return table;
+    }
+    return NO_VALUE;
+}
+
+static ValueId with_number(Lifter *lifter, Op op, ValueId ids, int64_t number) {
+    ValueId inputs[] = {
+        ids, graph_add_integer(lifter->graph, graph_value(lifter->graph, ids)->type, number)};
+    return lifter_node(lifter, op, inputs, 2, NULL);
+}
+
+static ValueId keep_where(Lifter *lifter, ValueId test, ValueId ids, int64_t otherwise) {
+    ValueId inputs[] = {
+        test, ids,
+        graph_add_integer(lifter->graph, graph_value(lifter->graph, ids)->type, otherwise)};
+    return lifter_node(lifter, OP_WHERE, inputs, 3, NULL);
+}
+
+// A clamp that only guards against ids that Gather refuses is no part of the model.
+static ValueId bound_ids(const Lookup *lookup, ValueId ids) {
+    Lifter *lifter = lookup->lifter;
+    const IdMap *map = &lookup->columns.map;
+    if (map->row_below == 0) {
+        ids = with_number(lifter, OP_MAX, ids, 0);
+    } else if (map->row_below != AS_GATHER_DOES) {
+        ValueId sides[] = {
+            graph_add_integer(lifter->graph, graph_value(lifter->graph, ids)->type, -1), ids};
+        ids = keep_where(lifter, lifter_node(lifter, OP_LESS, sides, 2, NULL), ids, map->row_below);
+    }
+    if (map->row_above == AS_GATHER_DOES)
+        return ids;
+    if (map->row_above != map->rows - 1)
+        return keep_where(lifter, with_number(lifter, OP_LESS, ids, map->rows), ids,
+                          map->row_above);
+    return lookup->has_large_ids || map->row_below != AS_GATHER_DOES
+               ? with_number(lifter, OP_MIN, ids, map->rows - 1)
+               : ids;
+}
+
+// The loads, keyed by their element of the input's ids. NULL if the input cannot be such ids.
+static Keyed *order_by_id(const Lookup *lookup) {
+    Lifter *lifter = lookup->lifter;
+    Tag first_word = tensor_of(lifter->tensors, lookup->loads[0].id)->first;
+    bool is_wide = false;
+    bool has_odd_words = false;
+    for (const Load *load = lookup->loads; load < lookup->loads + lookup->count; load++) {
+        is_wide |= load->is_wide;
+        has_odd_words |= (load->id - first_word) % 2;
+    }
+    size_t size = is_wide ? 8 : has_odd_words ? 4 : 0;
+    Tag first = is_wide && has_odd_words ? TAG_ZERO : table_ids(lifter, first_word, &size);
+    if (first == TAG_ZERO)
+        return NULL;
+    Keyed *order = scratch(lifter, Keyed, lookup->count);
+    for (size_t i = 0; i < lookup->count; i++)
+        order[i] = (Keyed){first + (lookup->loads[i].id - first_word) / (size / 4), (uint32_t)i};
+    sort_keyed(lifter, order, lookup->count);
+    return order;
+}
+
+static void lift_lookup(Lookup *lookup) {
+    Lifter *lifter = lookup->lifter;
+    ValueId table = survey_sample(lookup) ? find_table(lookup) : NO_VALUE;
+    const Keyed *order = table == NO_VALUE ? NULL : order_by_id(lookup);
+    if (!order)
+        return;
+    Tag *ids = scratch(lifter, Tag, lookup->count);
+    size_t id_count = 0;
+    for (size_t i = 0; i < lookup->count; i = keyed_run_end(order, i, lookup->count))
+        ids[id_count++] = (Tag)order[i].key;
+    Shape shape = view_natural_shape(lifter, ids, id_count);
+    if (shape.rank == MAX_RANK)
+        shape = SHAPE(1, (int64_t)id_count);
+    ValueId inputs[] = {table, bound_ids(lookup, view_build(lifter, ids, shape, NULL))};
+    Tag row = lifter_elements(lifter, lifter_node(lifter, OP_GATHER, inputs, 2, NULL), true);
+    for (size_t i = 0; i < lookup->count; i++) {
+        const Load *load = &lookup->loads[order[i].item];
+        if (i > 0 && order[i].key != order[i - 1].key)
+            row += (Tag)lookup->columns.width;
+        lookup->nodes->states[load->node] = row + (Tag)load->column;
+    }
+}
 
 void lookups_lift(RegionNodes *nodes, const Keyed *members, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        nodes->states[members[i].item] = unlifted(UNLIFTED_ELEMENTWISE);
+    Lifter *lifter = nodes->lifter;
+    Load *loads = find_loads(nodes, members, &count);
+    uint64_t *addresses = scratch(lifter, uint64_t, count);
+    for (size_t done = 0; done < count;) {
+        Lookup lookup = {.nodes = nodes, .lifter = lifter, .loads = loads + done};
+        take_table(&lookup, count - done, addresses);
+        ArenaMark mark = arena_mark(&lifter->arena);
+        lift_lookup(&lookup);
+        arena_release(&lifter->arena, mark);
+        done += lookup.count;
+    }
 }

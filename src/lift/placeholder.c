@@ -102,6 +102,8 @@ static void trace(const Placeholders *placeholders, Tag root, Ancestry *ancestry
 static const char *reason_text(Tag state) {
     return state == unlifted(UNLIFTED_CONTRACTION)
                ? "its sums of products are no convolution or dense layer"
+           : state == unlifted(UNLIFTED_LOOKUP)
+               ? "it reads where the input says, but not the rows of a table in order"
            : state == unlifted(UNLIFTED_REDUCTION) ? "its windows are no pool or reduction"
            : state == unlifted(UNLIFTED_UNFINISHED)
                ? "some of its sums lack products that the others have"
@@ -122,7 +124,7 @@ static void write_note(const Placeholders *placeholders, Tag example, Tag cause,
         snprintf(note->reason, sizeof note->reason, "no formula for %.24s on tensor data at %s",
                  site->what, code_address_text(&code).text);
     } else {
-        context->has_unfitted_sums = true;
+        context->has_unfitted_sums |= formula_op(lifter->formula, cause) != EXPR_LOOKUP;
         snprintf(note->reason, sizeof note->reason, "%s",
                  reason_text(lifted_tag(placeholders->nodes, cause)));
     }

@@ -20,4 +20,6 @@ void tensors_free(Tensors *tensors) {
         free(tensors->shuffles.items[i]);
     list_free(&tensors->shuffles);
     list_free(&tensors->constant_starts);
+    list_free(&tensors->tables);
+    list_free(&tensors->id_inputs);
 }

@@ -18,12 +18,33 @@ typedef struct {
     Tag slabs[]; // the first element of each
 } Shuffle;
 
+// A constant whose rows are picked by ids. See table.h.
+typedef struct {
+    ValueId value;
+    uint64_t address, last_address; // of the first row's first and last words
+    int64_t stride;
+    size_t width;
+    bool is_bounded;    // the code shows where it ends
+    int64_t least_rows; // that the sample needs
+    uint64_t end;       // as far as is known yet
+    bool ends_at_constant;
+} Table;
+
+// An input whose words have turned out to be ids.
+typedef struct {
+    ValueId words, ids;
+    Tag first;   // element of `ids`
+    size_t size; // of each, in bytes
+} IdInput;
+
 // A zeroed table is empty.
 typedef struct {
     LIST(Tensor) all;
     LIST(uint32_t) by_block;
     LIST(Shuffle *) shuffles;       // owned
     LIST(uint64_t) constant_starts; // the lowest address of each constant of the graph
+    LIST(Table) tables;
+    LIST(IdInput) id_inputs;
 } Tensors;
 
 // Returns the first element's tag, or TAG_ZERO when memory or tags run out.

@@ -170,7 +170,7 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
         recorder.target = (LiftTarget){&recording->graph, &recording->tensors, session->formula,
                                        &recorder.modules, session->run.thread, session->machine};
         end_watch_start(&recorder.watch, session, &recording->graph, &recording->tensors);
-        ok = ok && cut_and_lift(&recorder, &cutter, error);
+        ok = ok && cut_and_lift(&recorder, &cutter, error) && lift_finish(&recorder.target, error);
         end_watch_free(&recorder.watch);
         session_end(session);
     }

@@ -1,5 +1,7 @@
 // Loads and stores of any alignment, word by word.
+#include "symbolic/carry.h"
 #include "symbolic/interpreter.h"
+#include "symbolic/trees.h"
 
 // Only a word that is cut up needs a site, and nearly none is.
 static uint32_t site_if_cut(Machine *machine, uint64_t address, size_t size) {
@@ -20,6 +22,9 @@ static Tag load_byte(Machine *machine, uint64_t address, uint32_t site, uint64_t
     *value = word.bits >> 8 * (address % 4) & 0xff;
     if (!word_is_dynamic(&word))
         return TAG_UNNAMED;
+    if (word.count == 0 &&
+        tree_holds_booleans(&machine->formula, carry_revive(&machine->formula, word.tag)))
+        return memory_load_bytes(&machine->memory, address, value, 1, site);
     return formula_node(&machine->formula, EXPR_BYTE, word_settle(&machine->formula, &word),
                         address % 4, site);
 }
@@ -27,7 +32,7 @@ static Tag load_byte(Machine *machine, uint64_t address, uint32_t site, uint64_t
 // What the word is once this byte has been stored into it.
 static Tag tag_after_byte(Machine *machine, uint64_t address, Tag byte, uint32_t site) {
     Formula *formula = &machine->formula;
-    if (formula_op(formula, byte) != EXPR_BYTE || formula_expr(formula, byte).b != address % 4)
+    if (formula_expr(formula, byte).b != address % 4)
         return algebra_opaque(formula, byte, TAG_ZERO, site);
     Tag source = formula_expr(formula, byte).a;
     Tag old = memory_load_word(&machine->memory, address - address % 4, site).tag;
@@ -35,6 +40,14 @@ static Tag tag_after_byte(Machine *machine, uint64_t address, Tag byte, uint32_t
     if (formula_op(formula, old) == EXPR_BYTES && formula_expr(formula, old).a == source)
         arrived |= formula_expr(formula, old).b;
     return arrived == 15 ? source : formula_node(formula, EXPR_BYTES, source, arrived, site);
+}
+
+static void store_byte(Machine *machine, uint64_t address, uint8_t value, Tag byte, uint32_t site) {
+    uint64_t aligned = address - address % 4;
+    Word word = word_of(memory_load_word(&machine->memory, aligned, site).bits,
+                        tag_after_byte(machine, address, byte, site));
+    ((uint8_t *)&word.bits)[address % 4] = value;
+    memory_store_word(&machine->memory, aligned, &word, site);
 }
 
 uint64_t load_integer_slowly(Machine *machine, uint64_t address, size_t size, uint64_t *tags) {
@@ -72,11 +85,11 @@ void store_integer_slowly(Machine *machine, uint64_t address, size_t size, uint6
                           uint64_t tags) {
     if (size < 4) {
         require_mapped(machine, address, size);
-        memory_store_bytes(
-            &machine->memory, address, &value, size,
-            size == 1 && tag_is_dynamic((Tag)tags)
-                ? tag_after_byte(machine, address, (Tag)tags, site_if_cut(machine, address, size))
-                : machine_taint(machine, TAG_ZERO, (Tag)tags));
+        uint32_t site = site_if_cut(machine, address, size);
+        if (size == 1 && formula_op(&machine->formula, (Tag)tags) == EXPR_BYTE)
+            store_byte(machine, address, (uint8_t)value, (Tag)tags, site);
+        else
+            memory_store_bytes(&machine->memory, address, &value, size, (Tag)tags, site);
         return;
     }
     Word words[2];

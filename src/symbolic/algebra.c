@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "support/bits.h"
+#include "symbolic/trees.h"
 
 #define ALL_ONES 0xffffffffU
 #define SIGN_BIT 0x80000000U
@@ -34,6 +35,25 @@ static bool same_expression(const Formula *formula, Tag a, Tag b, int depth) {
 
 bool algebra_are_same(const Formula *formula, Tag a, Tag b) {
     return same_expression(formula, a, b, 0);
+}
+
+// Different values can have the same EXPR_OPAQUE node, and so can what is computed from them.
+// Returns such a node that the tag rests on, or TAG_ZERO. Chains are never shared.
+static Tag opaque_source(const Formula *formula, Tag tag, int depth) {
+    ExprOp op = tag_is_node(tag) ? formula_op(formula, tag) : EXPR_WORD;
+    if (op == EXPR_OPAQUE)
+        return tag;
+    if (op <= EXPR_MIN || op == EXPR_SIGNS || depth == MAX_COMPARED_DEPTH)
+        return TAG_ZERO;
+    Tag operands[3];
+    Tag source = TAG_ZERO;
+    for (int i = formula_operands(formula, tag, operands); source == TAG_ZERO && i-- > 0;)
+        source = opaque_source(formula, operands[i], depth + 1 + (op == EXPR_SELECT));
+    return source;
+}
+
+static bool are_one_value(const Formula *formula, Tag a, Tag b) {
+    return a == b && opaque_source(formula, a, 0) == TAG_ZERO;
 }
 
 float algebra_evaluate(ExprOp op, float a, float b) {
@@ -100,15 +120,32 @@ Tag algebra_apply(Formula *formula, ExprOp op, Tag a, Tag b) {
     if (op == EXPR_LESS && ((!tag_is_dynamic(b) && number_of(formula, b) <= -FLT_MAX) ||
                             (!tag_is_dynamic(a) && number_of(formula, a) >= FLT_MAX)))
         return TAG_ZERO;
-    if (a == b && (op == EXPR_LESS || op == EXPR_EQUAL))
+    if ((op == EXPR_LESS || op == EXPR_EQUAL) && are_one_value(formula, a, b))
         return formula_literal(formula, bits_of_float((float)(op == EXPR_EQUAL)));
     formula->sum_work += op == EXPR_MUL || op == EXPR_DIV || op == EXPR_SUB;
     return formula_node(formula, op, a, b, 0);
 }
 
+// A select becomes a maximum or a minimum where it can, and is still decided by its test.
+static Tag extremum_given(const Formula *formula, Tag tag, Tag test, bool outcome) {
+    ExprOp op = formula_op(formula, tag);
+    if (!tag_is_node(tag) || op < EXPR_MAX || op > EXPR_AT_MOST ||
+        formula_op(formula, test) != EXPR_LESS)
+        return tag;
+    Expr less = formula_expr(formula, test);
+    Expr choice = formula_expr(formula, tag);
+    bool is_in_order =
+        algebra_are_same(formula, choice.a, less.a) && algebra_are_same(formula, choice.b, less.b);
+    if (!is_in_order && !(algebra_are_same(formula, choice.a, less.b) &&
+                          algebra_are_same(formula, choice.b, less.a)))
+        return tag;
+    bool takes_larger = op == EXPR_MAX || op == EXPR_AT_LEAST;
+    return (takes_larger == outcome) == is_in_order ? choice.b : choice.a;
+}
+
 Tag algebra_given(const Formula *formula, Tag tag, Tag test, bool outcome) {
     if (formula_op(formula, tag) != EXPR_SELECT)
-        return tag;
+        return extremum_given(formula, tag, test, outcome);
     Expr select = formula_expr(formula, tag);
     return select.a != test ? tag : outcome ? select.b : select.c;
 }
@@ -164,7 +201,11 @@ Tag algebra_select(Formula *formula, Condition condition, Tag if_true, Tag if_fa
         if (algebra_are_same(formula, yes, less.a) && algebra_are_same(formula, no, less.b))
             return extremum(formula, EXPR_MIN, no, yes);
     }
-    return formula_node(formula, EXPR_SELECT, test, yes, no);
+    Tag source = opaque_source(formula, test, 0);
+    if (source == TAG_ZERO)
+        return formula_node(formula, EXPR_SELECT, test, yes, no);
+    uint32_t site = formula_expr(formula, source).c;
+    return algebra_opaque(formula, algebra_opaque(formula, test, yes, site), no, site);
 }
 
 Tag algebra_mask(Formula *formula, Condition condition) {
@@ -186,6 +227,10 @@ static bool is_masked(const Formula *formula, Tag tag) {
 static Tag blend(Formula *formula, Tag control, Tag if_set, Tag if_clear, int depth) {
     if (!tag_is_dynamic(control))
         return formula_bits(formula, control) & SIGN_BIT ? if_set : if_clear;
+    uint32_t unknown;
+    Tag known = tree_known_part(formula, control, &unknown);
+    if (formula_op(formula, control) == EXPR_PARTLY && !(unknown & SIGN_BIT))
+        return blend(formula, known, if_set, if_clear, depth);
     if (depth == MAX_MASK_DEPTH || !is_masked(formula, control)) {
         Condition negative = {algebra_apply(formula, EXPR_LESS, control, TAG_ZERO), false};
         return algebra_select(formula, negative, if_set, if_clear);
@@ -217,6 +262,8 @@ Condition algebra_sign(Formula *formula, Tag tag) {
             (formula_bits(formula, mask.b) ^ formula_bits(formula, mask.c)) & SIGN_BIT)
             return (Condition){mask.a, formula_bits(formula, mask.c) & SIGN_BIT};
     }
+    if (!is_masked(formula, tag))
+        return (Condition){algebra_apply(formula, EXPR_LESS, tag, TAG_ZERO), false};
     Tag one = formula_literal(formula, bits_of_float(1));
     return (Condition){
         algebra_apply(formula, EXPR_LESS, TAG_ZERO, algebra_blend(formula, tag, one, TAG_ZERO)),
@@ -244,6 +291,12 @@ static Tag bitwise_with_constant(Formula *formula, Bitwise op, uint32_t bits, Ta
         return other;
     if (op != BITWISE_XOR && bits == (op == BITWISE_AND ? 0 : ALL_ONES))
         return formula_literal(formula, bits);
+    if (op == BITWISE_AND && formula_op(formula, other) == EXPR_PARTLY) {
+        uint32_t unknown;
+        Tag tree = tree_known_part(formula, other, &unknown);
+        if ((bits & unknown) == 0)
+            return algebra_bitwise(formula, op, formula_literal(formula, bits), tree, 0);
+    }
     if (is_masked(formula, other) || has_bits(formula, other, 0) ||
         has_bits(formula, other, ALL_ONES))
         return TAG_UNNAMED;
@@ -251,6 +304,8 @@ static Tag bitwise_with_constant(Formula *formula, Bitwise op, uint32_t bits, Ta
         return algebra_apply(formula, EXPR_NEG, other, TAG_ZERO);
     if (op == BITWISE_AND && bits == ~SIGN_BIT)
         return algebra_apply(formula, EXPR_ABS, other, TAG_ZERO);
+    if (op == BITWISE_AND && bits == SIGN_BIT)
+        return algebra_blend(formula, other, formula_literal(formula, SIGN_BIT), TAG_ZERO);
     if (op == BITWISE_OR && bits == SIGN_BIT)
         return algebra_apply(formula, EXPR_NEG, algebra_apply(formula, EXPR_ABS, other, 0), 0);
     return TAG_UNNAMED;
@@ -270,7 +325,7 @@ static Tag bitwise(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site, in
         uint32_t results[] = {x & y, ~x & y, x | y, x ^ y};
         return formula_literal(formula, results[op]);
     }
-    if (a == b)
+    if (are_one_value(formula, a, b))
         return op == BITWISE_AND || op == BITWISE_OR ? a : TAG_ZERO;
     Tag masked = is_masked(formula, a) ? a : b;
     if (depth == MAX_MASK_DEPTH || !is_masked(formula, masked))

@@ -91,9 +91,16 @@ static void run_return(Machine *machine, Instruction *instruction) {
     check_destination(machine, instruction, tags);
 }
 
+// True if the function need not be run.
+static bool apply_call(Machine *machine, uint64_t target) {
+    return ((machine->cpu.general_tags[RSI] & DYNAMIC_IN_PAIR) &&
+            copy_call_apply(machine, target)) ||
+           function_apply(machine, target);
+}
+
 static void run_call(Machine *machine, Instruction *instruction) {
     uint64_t destination = read_destination(machine, instruction);
-    if (function_apply(machine, destination))
+    if (apply_call(machine, destination))
         return;
     push(machine, instruction->address + instruction->length, 0);
     machine->cpu.rip = destination;
@@ -107,7 +114,7 @@ static void run_jump(Machine *machine, Instruction *instruction) {
 // This is how a call reaches a shared library.
 static void run_jump_through_memory(Machine *machine, Instruction *instruction) {
     uint64_t destination = read_destination(machine, instruction);
-    if (function_apply(machine, destination))
+    if (apply_call(machine, destination))
         run_return(machine, instruction);
     else
         machine->cpu.rip = destination;

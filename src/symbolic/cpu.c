@@ -1,8 +1,17 @@
 // The interpreted processor's state, and what it says about tensor data.
 #include "symbolic/interpreter.h"
+#include "symbolic/trees.h"
 
 // The low four bits of the opcode, less the bit that negates.
-enum { IF_BELOW = 2, IF_EQUAL = 4, IF_NOT_ABOVE = 6, IF_SIGN = 8, IF_LESS_OR_EQUAL = 14 };
+enum {
+    IF_BELOW = 2,
+    IF_EQUAL = 4,
+    IF_NOT_ABOVE = 6,
+    IF_SIGN = 8,
+    IF_PARITY = 10,
+    IF_LESS = 12,
+    IF_LESS_OR_EQUAL = 14
+};
 
 // A word that the process has left as it was keeps its tag.
 void cpu_import(Cpu *cpu, const Registers *registers) {
@@ -38,6 +47,11 @@ Word cpu_general_word(const Cpu *cpu, int number, int half) {
     uint32_t bits = (uint32_t)(cpu->general[number] >> 32 * half);
     Tag tag = (Tag)(cpu->general_tags[number] >> 32 * half);
     return tag == TAG_ZERO ? word_concrete(bits) : word_of(bits, tag);
+}
+
+void cpu_clear_vectors(Cpu *cpu) {
+    for (int i = 0; i < 2 * VECTOR_COUNT; i++)
+        half_clear(&cpu->vectors[i / 2].halves[i % 2]);
 }
 
 uint32_t machine_site(Machine *machine, Instruction *instruction) {
@@ -93,6 +107,16 @@ void machine_note_outcome(Machine *machine, Instruction *instruction, bool outco
     instruction->outcomes |= outcome ? 1 : 2;
 }
 
+bool machine_take_coverage(Machine *machine) {
+    bool complete = true;
+    for (size_t i = 0; i < machine->probed_branches.count; i++) {
+        complete &= machine->probed_branches.items[i]->outcomes == 3;
+        machine->probed_branches.items[i]->outcomes = 0;
+    }
+    machine->probed_branches.count = 0;
+    return complete;
+}
+
 static Condition float_condition(Formula *formula, const Tag operands[2], unsigned code) {
     bool negated = code & 1;
     switch (code & ~1U) {
@@ -133,14 +157,57 @@ static bool mask_condition(Machine *machine, unsigned code, Condition *condition
     return true;
 }
 
+static uint32_t mask_of_flags(uint32_t flags, const void *instruction) {
+    return condition_holds_for(flags, instruction) ? UINT32_MAX : 0;
+}
+
+static bool tabulated_condition(Machine *machine, Instruction *instruction, Condition *condition) {
+    Formula *formula = &machine->formula;
+    Tag flags = machine->cpu.flags_operands[0];
+    if ((instruction->condition & ~1U) == IF_PARITY)
+        return false;
+    if (!tag_is_dynamic(flags) || tree_is(formula, flags)) {
+        *condition = algebra_sign(formula, tree_map(formula, flags, mask_of_flags, instruction));
+        return true;
+    }
+    IdFunction test = machine_id_function(machine, 0, flags, 4);
+    if (!piecewise_is_steps(&test.values))
+        return false;
+    bool negated = instruction->condition & 1;
+    for (Piece *piece = test.values.pieces; piece < test.values.pieces + test.values.count; piece++)
+        piece->offset = condition_holds_for((uint32_t)piece->offset, instruction) != negated;
+    // This joins the pieces that have become equal.
+    test.values = piecewise_add(test.values, piecewise_constant(0));
+    *condition = (Condition){ids_test(formula, &test, machine_site(machine, instruction)), negated};
+    return true;
+}
+
+static bool sign_condition(Machine *machine, unsigned code, Condition *condition) {
+    if ((code & ~1U) != IF_SIGN && (code & ~1U) != IF_LESS)
+        return false;
+    *condition = algebra_sign(&machine->formula, machine->cpu.flags_operands[0]);
+    condition->negated ^= code & 1;
+    return true;
+}
+
+static bool find_condition(Machine *machine, Instruction *instruction, Condition *condition) {
+    const Cpu *cpu = &machine->cpu;
+    switch (cpu->flags_origin) {
+    case FLAGS_COMPARED:
+        *condition =
+            float_condition(&machine->formula, cpu->flags_operands, instruction->condition);
+        return true;
+    case FLAGS_MASK_TESTED: return mask_condition(machine, instruction->condition, condition);
+    case FLAGS_SIGN_TESTED: return sign_condition(machine, instruction->condition, condition);
+    case FLAGS_TABULATED: return tabulated_condition(machine, instruction, condition);
+    default: return !(dynamic_flags(cpu) & flags_tested(instruction->condition));
+    }
+}
+
 Condition machine_condition(Machine *machine, Instruction *instruction) {
     const Cpu *cpu = &machine->cpu;
     Condition condition = {TAG_ZERO, condition_holds(cpu, instruction)};
-    if (cpu->flags_origin == FLAGS_COMPARED)
-        condition = float_condition(&machine->formula, cpu->flags_operands, instruction->condition);
-    else if ((dynamic_flags(cpu) & flags_tested(instruction->condition)) &&
-             !(cpu->flags_origin == FLAGS_MASK_TESTED &&
-               mask_condition(machine, instruction->condition, &condition)))
+    if (!find_condition(machine, instruction, &condition))
         condition = (Condition){machine_flags_taint(machine), false};
     if (machine->mode == MODE_PROBE && tag_is_dynamic(condition.test))
         machine_note_outcome(machine, instruction, condition_holds(cpu, instruction));

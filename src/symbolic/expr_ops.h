@@ -32,11 +32,13 @@
     X(EXPR_LESS, "less", 3)                                                                        \
     X(EXPR_EQUAL, "equal", 3)                                                                      \
     X(EXPR_SELECT, "select", 7) /* a ? b : c */                                                    \
-    X(EXPR_LOOKUP, "lookup",                                                                       \
-      3) /* the constant b, or another of its column, as the index a says */                       \
+    X(EXPR_LOOKUP, "lookup", 1) /* the constant at function b of the id a; on the sample, c */     \
     /* The rest cannot be lifted, and have a Site in c. */                                         \
-    X(EXPR_SIGNS, "signs", 3) /* the sign bit of a, below those of b */                            \
-    X(EXPR_BYTE, "byte", 1)   /* byte number b of a, on its way through a register */              \
+    X(EXPR_SIGNS, "signs", 3)     /* the sign bit of a, below those of b */                        \
+    X(EXPR_INTEGER, "integer", 1) /* function b of the id a: see ids.h */                          \
+    X(EXPR_WHOLE, "whole", 1)     /* the integer that equals a, shifted left by b: see whole.h */  \
+    X(EXPR_PARTLY, "partly", 1)   /* the tree that the opaque a begins with, but for the bits b */ \
+    X(EXPR_BYTE, "byte", 1)       /* byte number b of a, on its way through a register */          \
     X(EXPR_BYTES, "bytes", 1) /* a copy of a under way; b has a bit for each byte that has come */ \
     X(EXPR_OPAQUE, "opaque", 3) /* depends on a and b in a way that we cannot state */
 

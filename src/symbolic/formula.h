@@ -70,7 +70,9 @@ typedef struct {
     size_t keeps_all_until; // while there are fewer nodes than this, every product is kept
 
     LIST(Site) sites;
-    struct Indices *indices; // what is known of integer inputs; the machine owns it
+    // These outlive the regions. The machine owns them.
+    struct Ids *ids;
+    struct Carried *carried;
 
     // Counts of operations, and the latest operands of those that leave no node.
     uint64_t dynamic_work, static_work, sum_work;

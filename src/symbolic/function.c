@@ -92,17 +92,6 @@ static Arguments wide_probe(int index) {
     return (Arguments){index % 2 ? -magnitude : magnitude, EXPONENTS[i % COUNT_OF(EXPONENTS)]};
 }
 
-// Returns whether each branch on the argument has been seen to go both ways.
-static bool take_coverage(Machine *machine) {
-    bool complete = true;
-    for (size_t i = 0; i < machine->probed_branches.count; i++) {
-        complete &= machine->probed_branches.items[i]->outcomes == 3;
-        machine->probed_branches.items[i]->outcomes = 0;
-    }
-    machine->probed_branches.count = 0;
-    return complete;
-}
-
 static ExprOp guess(Machine *machine, const Block *block, bool is_double) {
     Outcome outcomes[COUNT_OF(FIRST_PROBES)] = {0};
     for (size_t i = 0; i < COUNT_OF(FIRST_PROBES); i++)
@@ -127,7 +116,7 @@ static ExprOp identify(Machine *machine, const Block *block, bool is_double) {
         if (!call(machine, block, is_double, wide_probe(i), &outcome) ||
             !agrees(op, wide_probe(i), outcome.result))
             op = EXPR_WORD;
-    if ((take_coverage(machine) && outcome.is_opaque) || op == EXPR_WORD)
+    if ((machine_take_coverage(machine) && outcome.is_opaque) || op == EXPR_WORD)
         return op;
     const Module *module = modules_find(machine->modules, machine->memory.thread, block->address);
     return module && module->is_system_library ? op : EXPR_WORD;
@@ -161,9 +150,7 @@ bool function_apply(Machine *machine, uint64_t target) {
                             is_binary ? argument_tag(machine, 1, is_double) : TAG_ZERO);
     float result =
         algebra_evaluate(op, get_number(cpu, 0, is_double), get_number(cpu, 1, is_double));
-    // The real function may use any vector register, so a check must not look for results there.
-    for (int i = 0; i < 2 * VECTOR_COUNT; i++)
-        half_clear(&cpu->vectors[i / 2].halves[i % 2]);
+    cpu_clear_vectors(cpu);
     set_argument(cpu, 0, result, is_double);
     for (int lane = 0; lane <= is_double; lane++)
         cpu->vectors[0].halves[0].words[PLANE_TAG][lane] = tag;

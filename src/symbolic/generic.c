@@ -1,5 +1,7 @@
 #include "symbolic/generic.h"
 
+#include "symbolic/carry.h"
+
 static void describe_operands(Generic *generic, const Decoded *decoded) {
     for (int i = 0; i < decoded->info.operand_count && generic->operand_count < MAX_OPERANDS; i++) {
         const ZydisDecodedOperand *given = &decoded->operands[i];
@@ -9,6 +11,8 @@ static void describe_operands(Generic *generic, const Decoded *decoded) {
         operand.reads =
             given->actions & (ZYDIS_OPERAND_ACTION_MASK_READ | ZYDIS_OPERAND_ACTION_CONDWRITE);
         if (given->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
+            generic->has_constant = true;
+            generic->constant = given->imm.value.s;
             generic->immediate = (uint8_t)given->imm.value.u;
             continue;
         }
@@ -59,7 +63,9 @@ Generic *generic_prepare(Machine *machine, Instruction *instruction, const Decod
     describe_flags(generic, decoded);
     snprintf(generic->name, sizeof generic->name, "%s", decode_base_name(decoded));
     rules_choose(generic, decoded);
-    generic->passes_masks = masks_may_pass(generic, decoded->info.raw.imm[0].size != 0);
+    masks_choose(generic, decoded);
+    generic->bit_trick = bit_tricks_choose(generic);
+    generic->id_rule = id_rules_choose(generic, decoded);
     return instruction->generic = generic;
 }
 
@@ -67,6 +73,13 @@ static void read_memory(Execution *execution, const Operand *operand, uint64_t a
                         Word words[VECTOR_LANES]) {
     Machine *machine = execution->machine;
     uint32_t site = machine_site(machine, machine->current);
+    if (tag_is_dynamic(taint) && operand->size >= 4) {
+        Address source;
+        address_of_operand(machine, machine->current, 8, &source);
+        for (uint64_t offset = 0; offset < operand->size; offset += 4)
+            words[offset / 4] = address_load(machine, &source, offset, address + offset);
+        return;
+    }
     for (int lane = 0; lane < operand_words(operand); lane++) {
         uint64_t at = address + 4 * (uint64_t)lane;
         if (operand->size < 4) {
@@ -105,7 +118,14 @@ static void read_operands(Execution *execution, uint64_t address, Tag address_ta
         for (int lane = 0; lane < VECTOR_LANES; lane++)
             frame->vectors[operand->number][lane] = words[lane].bits;
     }
-    frame->flags = cpu->status_flags & STATUS_FLAGS;
+    frame->flags = execution->flags_before = cpu->status_flags & STATUS_FLAGS;
+}
+
+static void revive_operands(Execution *execution) {
+    for (int i = 0; i < execution->generic->operand_count; i++)
+        for (int lane = 0; lane < words_in_frame(&execution->generic->operands[i]); lane++)
+            execution->in[i][lane].tag =
+                carry_revive(execution->formula, execution->in[i][lane].tag);
 }
 
 // Words that the instruction cannot reach keep their tags.
@@ -174,7 +194,7 @@ static void write_flags_origin(const Execution *execution) {
     }
     // Only comparisons, which keep no flag, have a second operand.
     Tag second = kept ? machine_flags_taint(machine) : execution->flags_operands[1];
-    cpu->flags_origin = execution->flags_origin;
+    cpu->flags_origin = kept ? FLAGS_OPAQUE : execution->flags_origin;
     cpu->flags_operands[0] = execution->flags_operands[0];
     cpu->flags_operands[1] = second;
 }
@@ -215,6 +235,18 @@ static const Generic *prepared(Machine *machine, Instruction *instruction) {
     return instruction->generic;
 }
 
+static void refine(Execution *execution) {
+    const Generic *generic = execution->generic;
+    if (generic->passes_masks != MASKS_NEVER)
+        masks_refine(execution);
+    if (generic->bit_trick)
+        bit_tricks_refine(execution);
+    if (execution->machine->mode == MODE_PROBE)
+        rules_note_choices(execution);
+    else if (generic->id_rule && ids_exist(execution->formula))
+        id_rules_refine(execution);
+}
+
 void run_generic(Machine *machine, Instruction *instruction) {
     const Generic *generic = prepared(machine, instruction);
     if (run_concretely(machine, generic))
@@ -234,18 +266,17 @@ void run_generic(Machine *machine, Instruction *instruction) {
     execution.flags_origin = FLAGS_CONCRETE;
     execution.flags_operands[0] = execution.flags_operands[1] = TAG_ZERO;
     read_operands(&execution, address, address_taint);
+    if (carry_has_trees(execution.formula))
+        revive_operands(&execution);
     generic->stub();
     const StubFrame *frame = stub_frame(machine->stubs);
-    uint32_t flags = frame->flags & STATUS_FLAGS;
+    execution.flags = frame->flags & STATUS_FLAGS;
     collect_results(&execution, frame);
     machine->formula.lane = 0;
     generic->rule(&execution);
-    if (generic->passes_masks)
-        masks_refine(&execution);
-    if (machine->mode == MODE_PROBE)
-        rules_note_choices(&execution);
+    refine(&execution);
     write_results(&execution, address);
-    cpu->status_flags = flags;
+    cpu->status_flags = execution.flags;
     if (generic->written_flags)
         write_flags_origin(&execution);
 }

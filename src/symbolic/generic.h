@@ -15,6 +15,8 @@ typedef struct {
     bool reads, writes;
 } Operand;
 
+typedef struct BitTrick BitTrick;
+typedef struct IdRule IdRule;
 typedef struct Execution Execution;
 typedef void Rule(Execution *execution);
 
@@ -23,14 +25,20 @@ struct Generic {
     int operand_count; // without immediates and flags
     int visible_count;
     Operand operands[MAX_OPERANDS];
-    uint8_t immediate;
+    bool has_constant;
+    int64_t constant;  // the immediate
+    uint8_t immediate; // its lowest byte
     uint32_t tested_flags, written_flags;
     uint32_t kept_flags; // those that may keep their old values
     bool is_wide;        // VEX: writes the whole of a vector register
 
     Rule *rule;
     int variant; // for the rule: an ExprOp, a Bitwise, or the operand that controls a shuffle
-    bool is_scalar, is_double, passes_masks;
+    bool is_scalar, is_double;
+    // What may then find a meaning for the rule's opaque results.
+    enum { MASKS_NEVER, MASKS_BY_BYTE, MASKS_BY_WORD, MASKS_AS_A_WHOLE } passes_masks;
+    const BitTrick *bit_trick;
+    const IdRule *id_rule;
     char name[16];
 };
 
@@ -41,6 +49,7 @@ struct Execution {
     Formula *formula;
     const Generic *generic;
     Word in[MAX_OPERANDS][VECTOR_LANES], out[MAX_OPERANDS][VECTOR_LANES];
+    uint32_t flags_before, flags;
     FlagsOrigin flags_origin;
     Tag flags_operands[2];
 };
@@ -54,13 +63,21 @@ void rules_choose(Generic *generic, const Decoded *decoded);
 void rules_note_choices(Execution *execution);
 // Makes every result opaque if any operand is dynamic.
 Rule rule_opaque;
+// The same, but each word of the result depends only on the same word of the sources.
+Rule rule_opaque_by_word;
 // Adds a word to `taint`, an opaque node of the current instruction, if it is dynamic.
 Tag execution_taint(Execution *execution, Tag taint, const Word *word);
 
 // masks.c
-bool masks_may_pass(const Generic *generic, bool has_immediate);
+void masks_choose(Generic *generic, const Decoded *decoded);
 // After the rule: gives exact tags to the results that are made of masks alone.
 void masks_refine(Execution *execution);
+
+// bit_tricks.c and id_rules.c: each chooses NULL if it has nothing to say
+const BitTrick *bit_tricks_choose(const Generic *generic);
+void bit_tricks_refine(Execution *execution);
+const IdRule *id_rules_choose(const Generic *generic, const Decoded *decoded);
+void id_rules_refine(Execution *execution);
 
 // shuffle.c
 Rule rule_shuffle;

@@ -1,5 +1,6 @@
 // Tags at the edges of a region: those that the input gets, and those that are left at the end.
 #include "support/bits.h"
+#include "symbolic/carry.h"
 #include "symbolic/interpreter.h"
 
 enum { RED_ZONE = 128, DEAD_STACK = 1 << 20 };
@@ -14,6 +15,7 @@ static void tag_words(Machine *machine, MemoryRange range, Tag first) {
         Word word = word_of(memory_load_word(&machine->memory, range.address + 4 * i, 0).bits,
                             first + (Tag)i);
         memory_store_word(&machine->memory, range.address + 4 * i, &word, 0);
+        ids_note_input(&machine->formula, word.tag, word.bits);
     }
 }
 
@@ -50,6 +52,10 @@ bool machine_tag_range(Machine *machine, MemoryRange range, Tag first, Error *er
 
 bool machine_read_tags(Machine *machine, MemoryRange range, Tag *tags, Error *error) {
     return access_range(machine, range, TAG_ZERO, tags, error);
+}
+
+size_t machine_read_constants(Machine *machine, uint64_t address, uint32_t *words, size_t count) {
+    return memory_read_constants(&machine->memory, address, words, count);
 }
 
 static void add_result(Machine *machine, uint64_t place, Tag *tag, bool is_leftover) {
@@ -115,10 +121,13 @@ const Harvest *machine_end_region(Machine *machine, Error *error) {
         qsort(touched->items, touched->count, sizeof(Page *), by_page_number);
     for (size_t i = 0; i < touched->count; i++)
         harvest_page(machine, touched->items[i]);
+    if (machine->harvest.results.count > 0)
+        carry_save(&machine->formula, &machine->harvest, machine_site(machine, machine->current));
     return machine_has_room(machine, error) ? &machine->harvest : NULL;
 }
 
 void machine_begin_region(Machine *machine) {
+    carry_finish(&machine->formula);
     list_free(&machine->harvest.results);
     machine->harvest.hazards.count = 0;
     machine->region++;

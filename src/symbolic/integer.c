@@ -1,6 +1,7 @@
 // The common integer instructions, for operands that hold no tensor data. With such data they go to
 // run_generic, as do all the rarer ones.
 #include "symbolic/interpreter.h"
+#include "symbolic/trees.h"
 
 typedef enum { ADD, SUB, AND, OR, XOR, CMP, TEST, OPERATION_COUNT } Operation;
 // An immediate counts as the zero register plus a constant.
@@ -82,8 +83,7 @@ static void note_mask_test(Machine *machine, const Instruction *instruction, siz
     Cpu *cpu = &machine->cpu;
     Tag mask = (Tag)cpu->general_tags[instruction->left];
     bool tests_itself = instruction->right == instruction->left;
-    bool is_mask =
-        formula_op(&machine->formula, mask) == EXPR_SIGNS || masks_is_tree(&machine->formula, mask);
+    bool is_mask = formula_op(&machine->formula, mask) == EXPR_SIGNS;
     if (!is_mask || size == 8 || (instruction->right != ZERO_REGISTER && !tests_itself))
         return;
     uint64_t bits =
@@ -92,6 +92,16 @@ static void note_mask_test(Machine *machine, const Instruction *instruction, siz
     cpu->flags_operands[0] = mask;
     cpu->flags_operands[1] = formula_literal(&machine->formula, (uint32_t)bits);
     cpu->tested_sign = 1U << (8 * size - 1);
+}
+
+// `tags` are those of a number that has been tested against itself or compared with zero.
+static void note_sign_test(Cpu *cpu, uint64_t tags, size_t size) {
+    Tag top = (Tag)(tags >> (size == 8 ? 32 : 0));
+    if (cpu->flags_origin != FLAGS_OPAQUE || size < 4 || !tag_is_dynamic(top))
+        return;
+    cpu->flags_origin = FLAGS_SIGN_TESTED;
+    cpu->flags_operands[1] = cpu->flags_operands[0];
+    cpu->flags_operands[0] = top;
 }
 
 ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Operation operation,
@@ -110,6 +120,11 @@ ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Operat
             keep_dynamic_flags(cpu, FLAG_PARITY | FLAG_ADJUST);
         if (operation == TEST && form == REGISTER_REGISTER)
             note_mask_test(machine, instruction, size);
+        bool tests_itself = operation == TEST && form == REGISTER_REGISTER &&
+                            instruction->left == instruction->right;
+        bool compares_with_zero = operation == CMP && right == 0 && !(right_tags & DYNAMIC_IN_PAIR);
+        if ((tests_itself || compares_with_zero) && !bad_address(machine, instruction, form))
+            note_sign_test(cpu, left_tags, size);
         return;
     }
     uint64_t result = compute(cpu, operation, size, left, right);
@@ -201,13 +216,19 @@ static void run_sign_extend(Machine *machine, Instruction *instruction) {
     extend(machine, instruction, true);
 }
 
+static uint64_t tags_of_address(Machine *machine, const Instruction *instruction, uint64_t value) {
+    Address address;
+    address_of_operand(machine, instruction, instruction->size, &address);
+    return machine_id_tags(machine, &address.function, value, instruction->size, address.taint);
+}
+
 static void run_load_address(Machine *machine, Instruction *instruction) {
     Cpu *cpu = &machine->cpu;
     uint64_t tags = 0;
+    uint64_t value = effective_address(cpu, instruction);
     if (address_is_dynamic(cpu, instruction))
-        tags = tag_pair(machine_address_taint(machine, instruction));
-    set_general(cpu, instruction->target, instruction->size, effective_address(cpu, instruction),
-                tags);
+        tags = tags_of_address(machine, instruction, value);
+    set_general(cpu, instruction->target, instruction->size, value, tags);
 }
 
 // inc and dec, which keep the carry flag.
@@ -272,6 +293,27 @@ static void run_multiply(Machine *machine, Instruction *instruction) {
     set_general(cpu, instruction->target, instruction->size, value, 0);
 }
 
+// Functions of an id for the quotient and the remainder, if the divisor is a positive constant.
+static void divide_id(Machine *machine, const Instruction *instruction, uint64_t divisor,
+                      IdFunction results[2]) {
+    const Cpu *cpu = &machine->cpu;
+    size_t size = instruction->size;
+    IdFunction low = machine_id_function(machine, cpu->general[RAX], cpu->general_tags[RAX], size);
+    IdFunction high = machine_id_function(machine, cpu->general[RDX], cpu->general_tags[RDX], size);
+    ids_unite(&machine->formula, &low, &high);
+    int bits = 8 * (int)size;
+    Piecewise dividend =
+        piecewise_add(piecewise_multiply(piecewise_wrap(high.values, bits, instruction->is_signed),
+                                         piecewise_constant((Wide)1 << bits)),
+                      piecewise_wrap(low.values, bits, false));
+    Piecewise towards_zero = piecewise_multiply(piecewise_less(dividend, piecewise_constant(0)),
+                                                piecewise_constant(divisor - 1));
+    results[0] = results[1] = low;
+    results[0].values = piecewise_divide(piecewise_add(dividend, towards_zero), divisor);
+    results[1].values = piecewise_subtract(
+        dividend, piecewise_multiply(results[0].values, piecewise_constant(divisor)));
+}
+
 // Not left to a stub, which a bad divisor would crash.
 static void run_divide(Machine *machine, Instruction *instruction) {
     Cpu *cpu = &machine->cpu;
@@ -297,9 +339,17 @@ static void run_divide(Machine *machine, Instruction *instruction) {
     Tag taint = machine_taint(machine, TAG_ZERO, tags);
     taint = machine_taint(machine, taint, general_tags(cpu, RAX, size));
     taint = machine_taint(machine, taint, general_tags(cpu, RDX, size));
-    set_general(cpu, RAX, size, negative != negative_divisor ? -quotient : quotient,
-                tag_pair(taint));
-    set_general(cpu, RDX, size, negative ? -rest : rest, tag_pair(taint));
+    uint64_t values[] = {negative != negative_divisor ? -quotient : quotient,
+                         negative ? -rest : rest};
+    uint64_t result_tags[] = {tag_pair(taint), tag_pair(taint)};
+    if (tag_is_dynamic(taint) && !(tags & DYNAMIC_IN_PAIR) && !negative_divisor) {
+        IdFunction results[2];
+        divide_id(machine, instruction, divisor, results);
+        for (int i = 0; i < 2; i++)
+            result_tags[i] = machine_id_tags(machine, &results[i], values[i], size, taint);
+    }
+    set_general(cpu, RAX, size, values[0], result_tags[0]);
+    set_general(cpu, RDX, size, values[1], result_tags[1]);
     cpu->flags_origin = FLAGS_CONCRETE;
 }
 
@@ -338,9 +388,15 @@ static void run_conditional_move(Machine *machine, Instruction *instruction) {
 static void run_set_if(Machine *machine, Instruction *instruction) {
     Cpu *cpu = &machine->cpu;
     Tag tag = TAG_ZERO;
+    Condition condition = {TAG_ZERO, false};
     if (cpu->flags_origin != FLAGS_CONCRETE)
-        tag = algebra_opaque(&machine->formula, machine_condition(machine, instruction).test,
-                             TAG_ZERO, machine_site(machine, instruction));
+        condition = machine_condition(machine, instruction);
+    if (tag_is_dynamic(condition.test)) {
+        Formula *formula = &machine->formula;
+        Word old = cpu_general_word(cpu, instruction->target, 0);
+        Tag byte = algebra_select(formula, condition, formula_literal(formula, 1), TAG_ZERO);
+        tag = tree_replace_low_bytes(formula, &old, byte, 1, machine_site(machine, instruction));
+    }
     set_general(cpu, instruction->target, 1, condition_holds(cpu, instruction), tag);
 }
 

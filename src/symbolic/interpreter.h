@@ -2,6 +2,7 @@
 #pragma once
 
 #include "binary/decode.h"
+#include "symbolic/ids.h"
 #include "symbolic/machine.h"
 #include "symbolic/memory.h"
 
@@ -26,7 +27,9 @@ typedef enum {
 
     FLAGS_OPAQUE,
     FLAGS_PARTLY_OPAQUE, // an instruction such as inc has replaced only some of them
-    FLAGS_MASK_TESTED,   // an EXPR_SIGNS node or a tree of masks, and a literal of the bits tested
+    FLAGS_MASK_TESTED,   // an EXPR_SIGNS node, and a literal of the bits tested
+    FLAGS_SIGN_TESTED,   // the word whose sign bit the sign flag is; no carry and no overflow
+    FLAGS_TABULATED,     // a tree or a function of an id that is the flags, but for parity
 } FlagsOrigin;
 
 #define DYNAMIC_IN_PAIR 0x8000000080000000U
@@ -92,7 +95,10 @@ struct Block {
     uint32_t region;
     bool is_known;
     bool is_probed, takes_doubles;
-    ExprOp function; // the maths function that begins here, or EXPR_WORD
+    uint8_t function_lanes;
+    bool copies;          // it begins a memcpy
+    uint64_t copied_size; // for which that was probed; 0 before
+    ExprOp function;      // the maths function that begins here, or EXPR_WORD
     size_t count;
     Instruction instructions[];
 };
@@ -161,6 +167,9 @@ bool machine_has_room(const Machine *machine, Error *error);
 void cpu_import(Cpu *cpu, const Registers *registers);
 void cpu_export(const Cpu *cpu, Registers *registers);
 Word cpu_general_word(const Cpu *cpu, int number, int half);
+// After a call that we have not run. The real function may use any of them, so a check must not
+// look for results there.
+void cpu_clear_vectors(Cpu *cpu);
 // The site of an instruction whose result we cannot state.
 uint32_t machine_site(Machine *machine, Instruction *instruction);
 void machine_hazard(Machine *machine, Instruction *instruction, const char *what, Tag cause);
@@ -170,6 +179,8 @@ Tag machine_taint(Machine *machine, Tag taint, uint64_t tags);
 Tag machine_address_taint(Machine *machine, const Instruction *instruction);
 // While a function is being probed: which way tensor data has made the instruction go.
 void machine_note_outcome(Machine *machine, Instruction *instruction, bool outcome);
+// Whether each of those instructions has gone both ways. Forgets them.
+bool machine_take_coverage(Machine *machine);
 // These two need flags that are not concrete. The test is static if the outcome is.
 Tag machine_flags_taint(Machine *machine);
 Condition machine_condition(Machine *machine, Instruction *instruction);
@@ -184,6 +195,26 @@ void load_half_slowly(Machine *machine, uint64_t address, size_t size, Half *hal
 void store_halves_slowly(Machine *machine, uint64_t address, size_t size, const Half *halves);
 // `lanes` has a bit for each of up to eight words that is to be stored.
 void store_words(Machine *machine, uint64_t address, const Word *words, unsigned lanes);
+
+// addresses.c
+typedef struct {
+    Tag taint;           // static if the address is
+    IdFunction function; // not known unless it depends on one id alone
+} Address;
+
+// What a general register's low `size` bytes are, and the reverse.
+IdFunction machine_id_function(Machine *machine, uint64_t value, uint64_t tags, size_t size);
+uint64_t machine_id_tags(Machine *machine, const IdFunction *function, uint64_t value, size_t size,
+                         Tag otherwise);
+// The function is right in its low `size` bytes.
+void address_of_operand(Machine *machine, const Instruction *instruction, size_t size,
+                        Address *address);
+void address_of_register(Machine *machine, int number, Address *address);
+void address_add(Machine *machine, Address *address, IdFunction index, int shift);
+// The word `offset` bytes past the address, which on the sample is `at`.
+Word address_load(Machine *machine, const Address *address, uint64_t offset, uint64_t at);
+// Copies whole words from a function of an id. False, and no change, for any other source.
+bool address_copy(Machine *machine, uint64_t to, int from_register, uint64_t size);
 
 // translate.c
 Block *translate_block(Machine *machine, uint64_t address);
@@ -209,10 +240,7 @@ uint64_t control_identity(Machine *machine, const Instruction *instruction);
 Handler run_generic;
 
 // masks.c
-// Whether the tag is a small tree of selects with constant leaves.
-bool masks_is_tree(const Formula *formula, Tag tag);
-// Whether any of these bits is set in such a tree or in an EXPR_SIGNS node. False if that is
-// unclear.
+// Whether any of these bits is set in an EXPR_SIGNS node. False if that is unclear.
 bool masks_test(Formula *formula, Tag mask, uint32_t bits, Condition *condition);
 
 // merge.c: runs both sides of a branch on tensor data and joins them with selects
@@ -220,6 +248,9 @@ bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bo
 
 // function.c: if `target` is a maths function called on tensor data, applies it and returns true
 bool function_apply(Machine *machine, uint64_t target);
+
+// copy_call.c: the same for memcpy from a function of an id
+bool copy_call_apply(Machine *machine, uint64_t target);
 
 // kernel.c: has the real process run the current instruction
 bool kernel_step(Machine *machine, Pause *pause, Error *error);
@@ -272,11 +303,14 @@ ALWAYS_INLINE void keep_dynamic_flags(Cpu *cpu, uint32_t kept) {
     cpu->opaque_flags = kept;
 }
 
-ALWAYS_INLINE bool condition_holds(const Cpu *cpu, const Instruction *instruction) {
-    uint32_t flags = cpu->status_flags;
+ALWAYS_INLINE bool condition_holds_for(uint32_t flags, const Instruction *instruction) {
     unsigned combination =
         (flags & 1) | (flags >> 1 & 2) | (flags >> 4 & 0xc) | (flags >> 7 & 0x10);
     return instruction->condition_table >> combination & 1;
+}
+
+ALWAYS_INLINE bool condition_holds(const Cpu *cpu, const Instruction *instruction) {
+    return condition_holds_for(cpu->status_flags, instruction);
 }
 
 ALWAYS_INLINE uint64_t load_integer(Machine *machine, uint64_t address, size_t size,

@@ -1,4 +1,5 @@
 // The run loop, and the turns that threads take in it.
+#include "symbolic/carry.h"
 #include "symbolic/interpreter.h"
 #include "symbolic/stub.h"
 
@@ -20,8 +21,10 @@ Machine *machine_new(Tracee *tracee, pid_t lead, Modules *modules, Error *error)
     machine->turn_left = BLOCKS_IN_TURN;
     machine->stubs = stub_area_new();
     memory_init(&machine->memory, &machine->formula, lead);
-    if (((formula_init(&machine->formula) && machine->stubs) || error_no_memory(error)) &&
-        kernel_adopt_threads(machine, lead, error)) {
+    bool has_room = formula_init(&machine->formula) && machine->stubs &&
+                    (machine->formula.ids = ids_new()) &&
+                    (machine->formula.carried = carried_new());
+    if ((has_room || error_no_memory(error)) && kernel_adopt_threads(machine, lead, error)) {
         machine->cpu = machine->threads.items[0].cpu;
         return machine;
     }
@@ -34,6 +37,8 @@ void machine_free(Machine *machine) {
         return;
     translate_free(machine);
     memory_free(&machine->memory);
+    ids_free(machine->formula.ids);
+    carried_free(machine->formula.carried);
     formula_free(&machine->formula);
     stub_area_free(machine->stubs);
     for (int i = 0; i < MAX_MERGE_DEPTH; i++)

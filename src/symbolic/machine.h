@@ -63,6 +63,9 @@ typedef LIST(ElementRun) ElementRuns;
 // Adds the longest runs that this region has left in memory, outside the dead part of the stack.
 bool machine_find_element_runs(Machine *machine, ElementRuns *runs, Error *error);
 
+// Copies words for as long as they are mapped and hold no tensor data. Returns how many.
+size_t machine_read_constants(Machine *machine, uint64_t address, uint32_t *words, size_t count);
+
 // A word's place is its address, or one of these numbers below any address.
 enum {
     PLACE_GENERAL = 0,   // + 8 * register + 4 * word

@@ -1,13 +1,21 @@
-// Compilers pack the masks of comparisons into bytes and widen them again. Such a word is a small
-// tree of selects with constant leaves, so the processor can be asked what becomes of each leaf.
+// Compilers pack the masks of comparisons into bytes, test them and widen them again. Such a word
+// is a tree (trees.h), so the processor can be asked what becomes of each leaf.
 #include "symbolic/generic.h"
+#include "symbolic/trees.h"
 
-enum { MAX_SOURCES = 4, MAX_TREE_DEPTH = 4 };
+enum { MAX_SOURCES = 4 };
 
 // Each byte of their result comes from one word of an operand.
 static const char *const BYTE_MOVERS[] = {"pack",  "punpck", "pshuf",   "pmovsx",  "pmovzx",
                                           "pextr", "pinsr",  "pblendw", "palignr", "pbroadcast"};
 static const char *const SHIFTS[] = {"psll", "psrl", "psra"};
+
+static const char *const SCALARS[] = {"mov", "and",  "or",   "xor", "not", "neg",
+                                      "add", "sub",  "inc",  "dec", "shl", "shr",
+                                      "sar", "imul", "test", "cmp", "cdqe"};
+
+// In place of a lane of the result.
+enum { THE_FLAGS = -1 };
 
 typedef struct {
     int count;
@@ -22,38 +30,29 @@ static bool begins_with_any(const char *name, const char *const *prefixes, size_
     return false;
 }
 
-bool masks_may_pass(const Generic *generic, bool has_immediate) {
-    return begins_with_any(generic->name, BYTE_MOVERS, COUNT_OF(BYTE_MOVERS)) ||
-           (has_immediate && begins_with_any(generic->name, SHIFTS, COUNT_OF(SHIFTS)));
+static bool is_scalar_integer(const Generic *generic, const Decoded *decoded) {
+    for (int i = 0; i < decoded->info.operand_count; i++)
+        if (decoded->operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+            decode_is_high_byte(decoded->operands[i].reg.value))
+            return false;
+    for (int i = 0; i < generic->operand_count; i++)
+        if (generic->operands[i].kind == OPERAND_VECTOR || (i > 0 && generic->operands[i].writes))
+            return false;
+    return generic->operand_count > 0 && begins_with_any(generic->name, SCALARS, COUNT_OF(SCALARS));
 }
 
-static bool is_tree(const Formula *formula, Tag tag, int depth) {
-    if (!tag_is_dynamic(tag))
-        return true;
-    return depth < MAX_TREE_DEPTH && formula_op(formula, tag) == EXPR_SELECT &&
-           is_tree(formula, formula_expr(formula, tag).b, depth + 1) &&
-           is_tree(formula, formula_expr(formula, tag).c, depth + 1);
-}
-
-bool masks_is_tree(const Formula *formula, Tag tag) {
-    return tag_is_dynamic(tag) && is_tree(formula, tag, 0);
-}
-
-// All ones where any of the bits is set.
-static Tag test_leaves(Formula *formula, Tag tree, uint32_t bits) {
-    if (!tag_is_dynamic(tree))
-        return formula_literal(formula, formula_bits(formula, tree) & bits ? UINT32_MAX : 0);
-    Expr select = formula_expr(formula, tree);
-    Tag yes = test_leaves(formula, select.b, bits);
-    return algebra_select(formula, (Condition){select.a, false}, yes,
-                          test_leaves(formula, select.c, bits));
+void masks_choose(Generic *generic, const Decoded *decoded) {
+    if (begins_with_any(generic->name, BYTE_MOVERS, COUNT_OF(BYTE_MOVERS)) ||
+        (generic->has_constant && begins_with_any(generic->name, SHIFTS, COUNT_OF(SHIFTS))))
+        generic->passes_masks = MASKS_BY_BYTE;
+    else if (generic->rule == rule_opaque_by_word || strcmp(generic->name, "pblendvb") == 0 ||
+             strcmp(generic->name, "pcmpeqq") == 0 || strcmp(generic->name, "pcmpgtq") == 0)
+        generic->passes_masks = MASKS_BY_WORD;
+    else if (is_scalar_integer(generic, decoded) || strcmp(generic->name, "cvtsi2ss") == 0)
+        generic->passes_masks = MASKS_AS_A_WHOLE;
 }
 
 bool masks_test(Formula *formula, Tag mask, uint32_t bits, Condition *condition) {
-    if (masks_is_tree(formula, mask)) {
-        *condition = algebra_sign(formula, test_leaves(formula, mask, bits));
-        return true;
-    }
     if (formula_op(formula, mask) != EXPR_SIGNS)
         return false;
     Tag lane = TAG_ZERO;
@@ -84,6 +83,7 @@ static const uint32_t *run_with(const Execution *execution, const Sources *sourc
                 word_is_dynamic(&execution->in[i][lane]) ? 0 : execution->in[i][lane].bits;
     for (int i = 0; i < sources->count; i++)
         *sources->slots[i] = formula_bits(execution->formula, sources->tags[i]);
+    stub_frame(execution->machine->stubs)->flags = execution->flags_before;
     generic->stub();
     return slot_of(execution, 0, 0);
 }
@@ -93,8 +93,12 @@ static Tag build_tree(const Execution *execution, const Sources *sources, int la
     int open = 0;
     while (open < sources->count && !tag_is_dynamic(sources->tags[open]))
         open++;
-    if (open == sources->count)
-        return formula_literal(formula, run_with(execution, sources)[lane]);
+    if (open == sources->count) {
+        const uint32_t *result = run_with(execution, sources);
+        uint32_t flags = stub_frame(execution->machine->stubs)->flags & STATUS_FLAGS;
+        return formula_literal(formula, lane == THE_FLAGS ? flags & ~(FLAG_PARITY | FLAG_ADJUST)
+                                                          : result[lane]);
+    }
     Tag test = formula_expr(formula, sources->tags[open]).a;
     Tag sides[2];
     for (int outcome = 0; outcome < 2; outcome++) {
@@ -106,41 +110,55 @@ static Tag build_tree(const Execution *execution, const Sources *sources, int la
     return algebra_select(formula, (Condition){test, false}, sides[1], sides[0]);
 }
 
-// Adds a dynamic word to the sources of each word of the result that it reaches. False if they are
-// too many.
-static bool add_source(const Execution *execution, int operand, int lane, const uint32_t *without,
-                       Sources *by_lane) {
-    const Word *word = &execution->in[operand][lane];
-    Sources alone = {
-        1, {slot_of(execution, operand, lane)}, {formula_literal(execution->formula, UINT32_MAX)}};
-    uint32_t with[2][VECTOR_LANES];
-    int count = words_in_frame(&execution->generic->operands[0]);
-    memcpy(with[0], run_with(execution, &alone), (size_t)count * sizeof(uint32_t));
-    // An unsigned pack turns all ones into zero.
-    alone.tags[0] = formula_literal(execution->formula, 0x7f7f7f7f);
-    memcpy(with[1], run_with(execution, &alone), (size_t)count * sizeof(uint32_t));
-    for (int out = 0; out < count; out++) {
-        Sources *sources = &by_lane[out];
-        bool is_known = false;
-        for (int i = 0; i < sources->count; i++)
-            is_known |= sources->slots[i] == alone.slots[0];
-        if (is_known || (with[0][out] == without[out] && with[1][out] == without[out]))
-            continue;
-        if (sources->count == MAX_SOURCES)
-            return false;
-        sources->slots[sources->count] = alone.slots[0];
-        sources->tags[sources->count++] = word->tag;
-    }
-    return true;
+// What the bytes of a word of the result come from.
+typedef struct {
+    Sources sources;
+    uint32_t unknown; // the bytes that tensor data other than masks reach
+} Origin;
+
+static Tag known_part(const Execution *execution, const Word *word, uint32_t *unknown) {
+    return tree_known_part(execution->formula, word->count ? TAG_ZERO : word->tag, unknown);
 }
 
-// A word that is tensor data but no mask leaves the words that it reaches to the instruction's
-// rule.
-static bool is_made_of_masks(const Execution *execution, const Sources *sources) {
-    for (int i = 0; i < sources->count; i++)
-        if (!masks_is_tree(execution->formula, sources->tags[i]))
-            return false;
-    return sources->count > 0;
+// Finds the bytes of the result that these bits of a word reach.
+static void find_reach(const Execution *execution, uint32_t *slot, uint32_t bits,
+                       const uint32_t *without, uint32_t reach[VECTOR_LANES]) {
+    // An unsigned pack turns all ones into zero.
+    static const uint32_t PATTERNS[] = {UINT32_MAX, 0x7f7f7f7f};
+    memset(reach, 0, VECTOR_LANES * sizeof *reach);
+    for (size_t i = 0; bits != 0 && i < COUNT_OF(PATTERNS); i++) {
+        Sources alone = {1, {slot}, {formula_literal(execution->formula, PATTERNS[i] & bits)}};
+        const uint32_t *with = run_with(execution, &alone);
+        for (int lane = 0; lane < words_in_frame(&execution->generic->operands[0]); lane++)
+            for (uint32_t byte = 0xff; byte != 0; byte <<= 8)
+                reach[lane] |= (with[lane] ^ without[lane]) & byte ? byte : 0;
+    }
+}
+
+// Adds a dynamic word to the origin of each word of the result that it reaches.
+static void add_source(const Execution *execution, int operand, int lane, const uint32_t *without,
+                       Origin *origins) {
+    uint32_t *slot = slot_of(execution, operand, lane);
+    uint32_t unknown;
+    Tag tree = known_part(execution, &execution->in[operand][lane], &unknown);
+    uint32_t reach[2][VECTOR_LANES];
+    find_reach(execution, slot, unknown, without, reach[0]);
+    find_reach(execution, slot, ~unknown, without, reach[1]);
+    for (int out = 0; out < VECTOR_LANES; out++) {
+        Sources *sources = &origins[out].sources;
+        origins[out].unknown |= reach[0][out];
+        bool is_known = false;
+        for (int i = 0; i < sources->count; i++)
+            is_known |= sources->slots[i] == slot;
+        if (is_known || reach[1][out] == 0)
+            continue;
+        if (sources->count == MAX_SOURCES) {
+            origins[out].unknown = UINT32_MAX;
+            continue;
+        }
+        sources->slots[sources->count] = slot;
+        sources->tags[sources->count++] = tree;
+    }
 }
 
 static bool has_mask(const Execution *execution) {
@@ -152,30 +170,100 @@ static bool has_mask(const Execution *execution) {
             const Word *word = &execution->in[i][lane];
             if (word_is_dynamic(word) && generic->rule == rule_shuffle && i == generic->variant)
                 return false;
-            found |= word->count == 0 && masks_is_tree(execution->formula, word->tag);
+            uint32_t unknown;
+            found |= known_part(execution, word, &unknown) != TAG_ZERO;
         }
     }
     return found;
 }
 
-void masks_refine(Execution *execution) {
+static void refine_by_byte(Execution *execution) {
     const Generic *generic = execution->generic;
-    if (!has_mask(execution))
-        return;
     uint32_t without[VECTOR_LANES];
     int count = words_in_frame(&generic->operands[0]);
     memcpy(without, run_with(execution, &(Sources){0}), (size_t)count * sizeof *without);
-    Sources by_lane[VECTOR_LANES] = {0};
+    Origin origins[VECTOR_LANES] = {0};
     for (int i = 0; i < generic->operand_count; i++)
         for (int lane = 0; lane < words_in_frame(&generic->operands[i]); lane++)
-            if (word_is_dynamic(&execution->in[i][lane]) &&
-                !add_source(execution, i, lane, without, by_lane))
-                return;
+            if (word_is_dynamic(&execution->in[i][lane]))
+                add_source(execution, i, lane, without, origins);
     for (int lane = 0; lane < count; lane++) {
         Word *result = &execution->out[0][lane];
-        if (by_lane[lane].count == 0)
-            *result = word_is_dynamic(result) ? word_concrete(result->bits) : *result;
-        else if (is_made_of_masks(execution, &by_lane[lane]))
-            *result = word_of(result->bits, build_tree(execution, &by_lane[lane], lane));
+        const Origin *origin = &origins[lane];
+        if (result->count != 0 || formula_op(execution->formula, result->tag) != EXPR_OPAQUE ||
+            origin->unknown == UINT32_MAX)
+            continue;
+        result->tag = tree_with_gaps(
+            execution->formula, build_tree(execution, &origin->sources, lane), origin->unknown,
+            result->tag, machine_site(execution->machine, execution->machine->current));
     }
+}
+
+// Adds the dynamic words that operands from `first_operand` on are read for, from `begin` to `end`.
+// False if one of them is no tree, or if there are none.
+static bool collect_sources(const Execution *execution, int first_operand, int begin, int end,
+                            Sources *sources) {
+    const Generic *generic = execution->generic;
+    sources->count = 0;
+    for (int i = first_operand; i < generic->operand_count; i++) {
+        const Operand *operand = &generic->operands[i];
+        for (int lane = begin; operand->reads && lane < end && lane < operand_words(operand);
+             lane++) {
+            const Word *word = &execution->in[i][lane];
+            if (!word_is_dynamic(word))
+                continue;
+            Tag tree = tree_of_low_bytes(execution->formula, word->tag, operand->size);
+            if (word->count != 0 || !tree_is(execution->formula, tree) ||
+                sources->count == MAX_SOURCES)
+                return false;
+            sources->slots[sources->count] = slot_of(execution, i, lane);
+            sources->tags[sources->count++] = tree;
+        }
+    }
+    return sources->count > 0;
+}
+
+static void refine_by_word(Execution *execution) {
+    const Generic *generic = execution->generic;
+    int width = strncmp(generic->name, "pcmp", 4) == 0 && generic->name[6] == 'q' ? 2 : 1;
+    for (int lane = 0; lane < operand_words(&generic->operands[0]); lane++) {
+        Sources sources;
+        Word *result = &execution->out[0][lane];
+        int first = lane / width * width;
+        if (collect_sources(execution, 0, first, first + width, &sources))
+            *result = word_of(result->bits, build_tree(execution, &sources, lane));
+    }
+}
+
+static void refine_as_a_whole(Execution *execution) {
+    const Generic *generic = execution->generic;
+    const Operand *target = &generic->operands[0];
+    bool converts = target->kind == OPERAND_VECTOR;
+    Sources sources;
+    if (!collect_sources(execution, converts ? generic->visible_count - 1 : 0, 0, 2, &sources))
+        return;
+    for (int lane = 0; target->writes && lane < (converts ? 1 : operand_words(target)); lane++) {
+        Tag tag = build_tree(execution, &sources, lane);
+        if (target->kind == OPERAND_GENERAL && target->size < 4)
+            tag = tree_replace_low_bytes(
+                execution->formula, execution->in[0], tag, target->size,
+                machine_site(execution->machine, execution->machine->current));
+        execution->out[0][lane] = word_of(execution->out[0][lane].bits, tag);
+    }
+    if (generic->written_flags) {
+        execution->flags_origin = FLAGS_TABULATED;
+        execution->flags_operands[0] = build_tree(execution, &sources, THE_FLAGS);
+        execution->flags_operands[1] = sources.tags[0]; // on which the parity depends
+    }
+}
+
+void masks_refine(Execution *execution) {
+    if (!has_mask(execution))
+        return;
+    if (execution->generic->passes_masks == MASKS_BY_BYTE)
+        refine_by_byte(execution);
+    else if (execution->generic->passes_masks == MASKS_BY_WORD)
+        refine_by_word(execution);
+    else
+        refine_as_a_whole(execution);
 }

@@ -2,6 +2,8 @@
 
 #include "process/tracee.h"
 #include "support/bits.h"
+#include "symbolic/carry.h"
+#include "symbolic/trees.h"
 
 // Naming a page copies it, so one that keeps changing, like the stack, is named word by word.
 enum { MAX_PAGE_NAMINGS = 4 };
@@ -176,6 +178,30 @@ static void store_aligned(Memory *memory, uint64_t address, const Word *word) {
         memory->work_at_store = memory->formula->dynamic_work;
 }
 
+// The tree that the word is, or else a literal of its bits if it is no tensor data or only stale
+// floats. An opaque word may be other bytes of the same booleans.
+static Tag as_tree(Formula *formula, const Word *word, bool is_stale) {
+    Tag tag = word->count == 0 ? carry_revive(formula, word->tag) : TAG_UNNAMED;
+    if (tree_is(formula, tag))
+        return tag;
+    bool is_dropped = is_stale && !op_is_opaque(formula_op(formula, tag));
+    return is_dropped || !word_is_dynamic(word) ? formula_literal(formula, word->bits)
+                                                : TAG_UNNAMED;
+}
+
+// Up to four bytes of booleans. TAG_UNNAMED if they are something else.
+static Tag load_tree(Memory *memory, uint64_t address, size_t size) {
+    Tag tree = TAG_ZERO;
+    for (size_t done = 0, piece; done < size; done += piece) {
+        size_t skip = (address + done) % 4;
+        piece = (size_t)min_of(4 - (int64_t)skip, (int64_t)(size - done));
+        Word word = load_aligned(memory, address + done - skip);
+        tree = tree_splice(memory->formula, tree, done, as_tree(memory->formula, &word, false),
+                           skip, piece);
+    }
+    return tree;
+}
+
 Tag memory_load_bytes(Memory *memory, uint64_t address, void *bytes, size_t size, uint32_t site) {
     Tag taint = TAG_UNNAMED;
     for (size_t done = 0; done < size;) {
@@ -188,18 +214,31 @@ Tag memory_load_bytes(Memory *memory, uint64_t address, void *bytes, size_t size
                 algebra_opaque(memory->formula, taint, word_settle(memory->formula, &word), site);
         done += piece;
     }
-    return taint;
+    Tag tree = tag_is_dynamic(taint) && size <= 4 ? load_tree(memory, address, size) : TAG_UNNAMED;
+    return tree == TAG_UNNAMED ? taint : tag_is_dynamic(tree) ? tree : TAG_UNNAMED;
 }
 
-void memory_store_bytes(Memory *memory, uint64_t address, const void *bytes, size_t size,
-                        Tag taint) {
+void memory_store_bytes(Memory *memory, uint64_t address, const void *bytes, size_t size, Tag tag,
+                        uint32_t site) {
+    Formula *formula = memory->formula;
+    tag = tree_of_low_bytes(formula, carry_revive(formula, tag), size);
     for (size_t done = 0; done < size;) {
         size_t skip = (address + done) % 4;
         size_t piece = (size_t)min_of(4 - (int64_t)skip, (int64_t)(size - done));
-        uint32_t bits = load_aligned(memory, address + done - skip).bits;
-        memcpy((uint8_t *)&bits + skip, (const uint8_t *)bytes + done, piece);
-        // The rest of a partly written word is as a rule stale, so its old tag does not last.
-        Word word = word_of(bits, tag_is_dynamic(taint) ? taint : TAG_UNNAMED);
+        Word old = load_aligned(memory, address + done - skip);
+        Word word = word_of(old.bits, TAG_UNNAMED);
+        memcpy((uint8_t *)&word.bits + skip, (const uint8_t *)bytes + done, piece);
+        // The rest of a partly written word is as a rule stale, so only a tree's old tag lasts.
+        Tag tree = TAG_UNNAMED;
+        if (tag_is_dynamic(tag) && size <= 4)
+            tree = tree_splice(formula, as_tree(formula, &old, true), skip, tag, done, piece);
+        else if (!tag_is_dynamic(tag) && word_is_dynamic(&old))
+            tree = tree_splice(formula, as_tree(formula, &old, true), skip,
+                               formula_literal(formula, word.bits), skip, piece);
+        if (tag_is_dynamic(tree))
+            word.tag = tree;
+        else if (tree == TAG_UNNAMED)
+            word.tag = algebra_opaque(formula, tag, TAG_ZERO, site);
         store_aligned(memory, address + done - skip, &word);
         done += piece;
     }
@@ -219,8 +258,7 @@ void memory_store_word(Memory *memory, uint64_t address, const Word *word, uint3
         return;
     }
     Tag tag = word_is_dynamic(word) ? word_settle(memory->formula, word) : TAG_UNNAMED;
-    memory_store_bytes(memory, address, &word->bits, 4,
-                       algebra_opaque(memory->formula, tag, TAG_ZERO, site));
+    memory_store_bytes(memory, address, &word->bits, 4, tag, site);
 }
 
 size_t memory_read_code(Memory *memory, uint64_t address, uint8_t *bytes, size_t size) {
@@ -269,6 +307,24 @@ void memory_distrust(Memory *memory) {
 static Page *known_page(const Memory *memory, uint64_t number) {
     MapValue *entry = map_find(&memory->pages, number);
     return entry ? entry->pointer : NULL;
+}
+
+size_t memory_read_constants(Memory *memory, uint64_t address, uint32_t *words, size_t count) {
+    for (size_t done = 0, piece; done < count; done += piece, address += 4 * piece) {
+        size_t first = address % PAGE_BYTES / 4;
+        piece = (size_t)min_of(PAGE_WORDS - (int64_t)first, (int64_t)(count - done));
+        if (!tracee_read(memory->thread, address, words + done, 4 * piece))
+            return done;
+        const Page *page = known_page(memory, address / PAGE_BYTES);
+        for (size_t i = 0; page && page->tags && i < piece; i++) {
+            Word word = page_word(page, first + i);
+            if (word_is_dynamic(&word))
+                return done + i;
+            if (page->is_dirty)
+                words[done + i] = word.bits;
+        }
+    }
+    return count;
 }
 
 static void forget_within(Page *page, uint64_t address, uint64_t end) {

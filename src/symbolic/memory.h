@@ -81,11 +81,13 @@ Word memory_load_word(Memory *memory, uint64_t address, uint32_t site);
 void memory_store_word(Memory *memory, uint64_t address, const Word *word, uint32_t site);
 // Returns a dynamic tag if any of the bytes has one.
 Tag memory_load_bytes(Memory *memory, uint64_t address, void *bytes, size_t size, uint32_t site);
-// The words that are touched all get the tag `taint` if it is dynamic.
-void memory_store_bytes(Memory *memory, uint64_t address, const void *bytes, size_t size,
-                        Tag taint);
+// If `tag` is dynamic and no tree, the words that are touched become opaque at `site`.
+void memory_store_bytes(Memory *memory, uint64_t address, const void *bytes, size_t size, Tag tag,
+                        uint32_t site);
 // Returns how many bytes could be read. Never faults.
 size_t memory_read_code(Memory *memory, uint64_t address, uint8_t *bytes, size_t size);
+// See machine_read_constants. Never faults, and copies no page.
+size_t memory_read_constants(Memory *memory, uint64_t address, uint32_t *words, size_t count);
 // Gives an identity to a constant that the program has put together piecemeal.
 void memory_name_word(Memory *memory, uint64_t address);
 

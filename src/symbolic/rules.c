@@ -329,8 +329,7 @@ static void rule_from_integer(Execution *execution) {
         set_tag(execution, 0, taint);
 }
 
-// Each word of the result depends on the same word of the sources.
-static void rule_opaque_by_word(Execution *execution) {
+void rule_opaque_by_word(Execution *execution) {
     const Generic *generic = execution->generic;
     for (int lane = 0; lane < words_written(execution, 0); lane++) {
         Tag taint = TAG_UNNAMED;
@@ -378,11 +377,12 @@ void rules_note_choices(Execution *execution) {
 static Tag signs_of_source(Execution *execution) {
     Formula *formula = execution->formula;
     int count = operand_words(&execution->generic->operands[1]);
+    int step = execution->generic->variant; // in words; the sign is in the last
     bool is_dynamic = false;
-    for (int lane = 0; lane < count; lane++)
+    for (int lane = step - 1; lane < count; lane += step)
         is_dynamic |= word_is_dynamic(&execution->in[1][lane]);
     Tag signs = TAG_ZERO;
-    for (int lane = count; is_dynamic && lane-- > 0;)
+    for (int lane = count - 1; is_dynamic && lane >= 0; lane -= step)
         signs = formula_node(formula, EXPR_SIGNS, word_settle(formula, &execution->in[1][lane]),
                              signs, current_site(execution));
     return signs;
@@ -456,9 +456,11 @@ static const Family OTHER_FAMILIES[] = {
     {"pxor", rule_bitwise, BITWISE_XOR},
     {"pblendvb", rule_blend, 0},
     {"pmovmskb", rule_byte_mask, 0},
-    {"movmskps", rule_sign_mask, 0},
-    {"ptest", rule_test_mask, 0},
-    {"testps", rule_test_mask, 0},
+    {"movmskps", rule_sign_mask, 1},
+    {"movmskpd", rule_sign_mask, 2},
+    {"ptest", rule_test_mask, 1},
+    {"testps", rule_test_mask, 1},
+    {"testpd", rule_test_mask, 2},
     {"cvtps2dq", rule_opaque_by_word, 0},
     {"cvttps2dq", rule_opaque_by_word, 0},
     {"cvtdq2ps", rule_opaque_by_word, 0},

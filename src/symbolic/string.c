@@ -4,6 +4,12 @@
 // A trial run must stay short.
 enum { MAX_TRIAL_BYTES = 4096 };
 
+static void check_range(Machine *machine, Instruction *instruction, uint64_t tags) {
+    if (tags & DYNAMIC_IN_PAIR)
+        machine_hazard(machine, instruction, "copy whose range depends on tensor data",
+                       machine_taint(machine, TAG_ZERO, tags));
+}
+
 // Returns how many bytes to handle.
 static uint64_t begin(Machine *machine, Instruction *instruction, bool reads_memory) {
     Cpu *cpu = &machine->cpu;
@@ -15,11 +21,8 @@ static uint64_t begin(Machine *machine, Instruction *instruction, bool reads_mem
         machine_abandon(machine);
     require_mapped(machine, cpu->general[RDI], size);
     require_mapped(machine, cpu->general[RSI], reads_memory ? size : 0);
-    Tag taint = machine_taint(machine, TAG_ZERO, cpu->general_tags[RDI]);
-    taint = machine_taint(machine, taint, reads_memory ? cpu->general_tags[RSI] : 0);
-    taint = machine_taint(machine, taint, instruction->repeats ? cpu->general_tags[RCX] : 0);
-    if (tag_is_dynamic(taint))
-        machine_hazard(machine, instruction, "copy whose range depends on tensor data", taint);
+    check_range(machine, instruction, cpu->general_tags[RDI]);
+    check_range(machine, instruction, instruction->repeats ? cpu->general_tags[RCX] : 0);
     return size;
 }
 
@@ -40,6 +43,19 @@ static size_t next_piece(uint64_t to, uint64_t left) {
     return left < rest_of_word ? left : rest_of_word;
 }
 
+static bool copy_row(Machine *machine, Instruction *instruction, uint64_t size) {
+    Cpu *cpu = &machine->cpu;
+    if (!address_copy(machine, cpu->general[RDI], RSI, size))
+        return false;
+    Address end;
+    address_of_register(machine, RSI, &end);
+    address_add(machine, &end, id_function_constant(size), 0);
+    finish(cpu, instruction, size, true);
+    cpu->general_tags[RSI] =
+        machine_id_tags(machine, &end.function, cpu->general[RSI], 8, end.taint);
+    return true;
+}
+
 static void run_copy(Machine *machine, Instruction *instruction) {
     Cpu *cpu = &machine->cpu;
     uint64_t size = begin(machine, instruction, true);
@@ -48,6 +64,11 @@ static void run_copy(Machine *machine, Instruction *instruction) {
     // No word may be written before all of it has been read.
     if (to - from < size || from - to < 4)
         machine_abandon(machine);
+    if ((cpu->general_tags[RSI] & DYNAMIC_IN_PAIR) && copy_row(machine, instruction, size))
+        return;
+    // A probe of memcpy only looks at the bytes.
+    if (machine->mode != MODE_PROBE)
+        check_range(machine, instruction, cpu->general_tags[RSI]);
     Vector *buffer = &cpu->vectors[IN_MEMORY];
     for (uint64_t done = 0, piece; done < size; done += piece) {
         piece = next_piece(to + done, size - done);

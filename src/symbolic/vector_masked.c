@@ -48,25 +48,27 @@ static bool lane_is_touched(Machine *machine, Instruction *instruction, int lane
     return lane_is_enabled(machine, instruction, lane);
 }
 
-static Word load_lane(Machine *machine, uint64_t address, Tag address_taint) {
+static Word load_lane(Machine *machine, const Instruction *instruction, int lane) {
+    uint64_t offset = 4 * (uint64_t)lane;
+    uint64_t at = effective_address(&machine->cpu, instruction) + offset;
+    if (address_is_dynamic(&machine->cpu, instruction)) {
+        Address address;
+        address_of_operand(machine, instruction, 8, &address);
+        return address_load(machine, &address, offset, at);
+    }
     Half half;
-    load_half(machine, address, 4, &half);
-    Word word = half_word(&half, 0);
-    if (!tag_is_dynamic(address_taint))
-        return word;
-    return word_of(word.bits,
-                   machine_taint(machine, address_taint, word_settle(&machine->formula, &word)));
+    load_half(machine, at, 4, &half);
+    return half_word(&half, 0);
 }
 
 static void run_masked_load(Machine *machine, Instruction *instruction) {
     uint64_t address = effective_address(&machine->cpu, instruction);
-    Tag taint = machine_address_taint(machine, instruction);
     Vector result = {0};
     for (int lane = 0; lane < instruction->size / 4; lane++) {
         Word mask = mask_of_lane(machine, instruction, lane);
         if (!lane_is_touched(machine, instruction, lane, address))
             continue;
-        Word word = load_lane(machine, address + 4 * (uint64_t)lane, taint);
+        Word word = load_lane(machine, instruction, lane);
         if (word_is_dynamic(&mask))
             word = blend(machine, &mask, &word, word_concrete(0));
         vector_set_word(&result, lane, &word);
@@ -88,25 +90,41 @@ static void run_masked_store(Machine *machine, Instruction *instruction) {
         words[lane] = vector_word(&machine->cpu.vectors[instruction->target], lane);
         Word mask = mask_of_lane(machine, instruction, lane);
         if (word_is_dynamic(&mask))
-            words[lane] = blend(machine, &mask, &words[lane],
-                                load_lane(machine, address + 4 * (uint64_t)lane, taint));
+            words[lane] =
+                blend(machine, &mask, &words[lane], load_lane(machine, instruction, lane));
         lanes |= 1U << lane;
     }
     store_words(machine, address, words, lanes);
 }
 
-// Adds to `taint` what the index depends on.
-static uint64_t read_index(Machine *machine, const Instruction *instruction, int element,
-                           Tag *taint) {
+static Word gather_lane(Machine *machine, const Instruction *instruction, int lane) {
     int count = instruction->index_size / 4;
+    int element = lane / words_in_element(instruction);
     uint64_t index = 0;
+    uint64_t tags = 0;
     for (int i = 0; i < count; i++) {
         Word word = vector_word(&machine->cpu.vectors[instruction->indices], count * element + i);
         index |= (uint64_t)word.bits << 32 * i;
         if (word_is_dynamic(&word))
-            *taint = machine_taint(machine, *taint, word_settle(&machine->formula, &word));
+            tags |= (uint64_t)word_settle(&machine->formula, &word) << 32 * i;
     }
-    return count == 1 ? (uint64_t)(int64_t)(int32_t)index : index;
+    if (count == 1)
+        index = (uint64_t)(int64_t)(int32_t)index;
+    uint64_t within = 4 * (uint64_t)(lane % words_in_element(instruction));
+    uint64_t at =
+        effective_address(&machine->cpu, instruction) + (index << instruction->shift) + within;
+    if (tags == 0 && !address_is_dynamic(&machine->cpu, instruction)) {
+        Half half;
+        load_half(machine, at, 4, &half);
+        return half_word(&half, 0);
+    }
+    Address address;
+    address_of_operand(machine, instruction, 8, &address);
+    address.taint = machine_taint(machine, address.taint, tags);
+    address_add(machine, &address,
+                machine_id_function(machine, index, tags, instruction->index_size),
+                instruction->shift);
+    return address_load(machine, &address, within, at);
 }
 
 static void run_gather(Machine *machine, Instruction *instruction) {
@@ -114,16 +132,8 @@ static void run_gather(Machine *machine, Instruction *instruction) {
     Vector result = {0};
     for (int lane = 0; lane < instruction->size / 4; lane++) {
         Word word = vector_word(&cpu->vectors[instruction->target], lane);
-        if (lane_is_enabled(machine, instruction, lane)) {
-            Tag taint = machine_address_taint(machine, instruction);
-            uint64_t index =
-                read_index(machine, instruction, lane / words_in_element(instruction), &taint);
-            uint64_t within = 4 * (uint64_t)(lane % words_in_element(instruction));
-            word = load_lane(machine,
-                             effective_address(cpu, instruction) + (index << instruction->shift) +
-                                 within,
-                             taint);
-        }
+        if (lane_is_enabled(machine, instruction, lane))
+            word = gather_lane(machine, instruction, lane);
         vector_set_word(&result, lane, &word);
     }
     cpu->vectors[instruction->target] = result;

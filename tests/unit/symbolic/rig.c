@@ -121,7 +121,7 @@ void rig_load_code(Rig *rig, const uint8_t *bytes, size_t length) {
     assert_true(tracee_write(rig->child, CODE_ADDRESS, code, length + 2));
     translate_free(rig->machine);
     machine_begin_region(rig->machine);
-    memory_store_bytes(&rig->machine->memory, CODE_ADDRESS, code, length + 2, TAG_UNNAMED);
+    memory_store_bytes(&rig->machine->memory, CODE_ADDRESS, code, length + 2, TAG_UNNAMED, 0);
 }
 
 static void import_registers(Machine *machine, const Registers *registers) {

@@ -225,7 +225,7 @@ static void test_other_registers_and_precisions(void **state) {
 
 static void test_flags_without_branches(void **state) {
     assert_int_equal(check_formulas(*state, maximum_by_move, 1), EXPR_MAX);
-    assert_true(is_opaque(*state, interpret_once(*state, step_by_set)));
+    assert_int_equal(check_formulas(*state, step_by_set, 1), EXPR_SELECT);
 }
 
 static void test_branches_merge(void **state) {

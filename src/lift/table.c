@@ -1,0 +1,280 @@
+#include "lift/table.h"
+
+#include <math.h>
+
+#include "symbolic/ids.h"
+#include "symbolic/machine.h"
+
+// Compilers align their constants to at most this.
+enum { ALIGNMENT = 64 };
+enum { CHUNK_WORDS = 1 << 14 };
+
+// How many times larger than the sample's rows a weight may be.
+static const float MAX_GROWTH = 1e6F;
+
+// What follows a table in memory is as a rule a pointer, an allocator's size, text or code.
+static bool is_plausible(const uint32_t *pair, float largest) {
+    bool is_integer = pair[1] == 0 ? pair[0] - 1 < 1U << 28 : pair[1] < 1U << 15;
+    return !is_integer && fabsf(float_of_bits(pair[0])) <= largest * MAX_GROWTH &&
+           fabsf(float_of_bits(pair[1])) <= largest * MAX_GROWTH;
+}
+
+// Where the constants from `address` on stop being weights, at `limit` at the latest.
+static uint64_t end_of_weights(Lifter *lifter, uint64_t address, uint64_t limit, float largest) {
+    uint32_t *words = scratch(lifter, uint32_t, CHUNK_WORDS);
+    for (address = (address + 7) / 8 * 8; address < limit;) {
+        size_t count = machine_read_constants(lifter->machine, address, words, CHUNK_WORDS);
+        for (size_t i = 0; i + 1 < count && address < limit; i += 2, address += 8)
+            if (!is_plausible(words + i, largest))
+                return address;
+        if (count < CHUNK_WORDS)
+            return address + 4 * (count % 2);
+    }
+    return limit;
+}
+
+// Returns false if a word is missing.
+static bool read_rows(Lifter *lifter, const Columns *columns, int64_t rows, float *numbers) {
+    size_t step = (size_t)columns->map.stride / 4;
+    int64_t at_once = max_of(1, CHUNK_WORDS / (int64_t)step);
+    uint32_t *words = scratch(lifter, uint32_t, (size_t)at_once * step);
+    for (size_t begin = 0, end; begin < columns->width; begin = end) {
+        uint64_t first = columns->addresses[begin];
+        for (end = begin; end < columns->width && columns->addresses[end] - first < 4 * step;)
+            end++;
+        for (int64_t row = 0; row < rows; row += at_once) {
+            size_t count = (size_t)min_of(at_once, rows - row);
+            size_t needed = (count - 1) * step + (columns->addresses[end - 1] - first) / 4 + 1;
+            if (machine_read_constants(lifter->machine, first + 4 * step * (uint64_t)row, words,
+                                       needed) < needed)
+                return false;
+            for (size_t i = 0; i < count; i++)
+                for (size_t k = begin; k < end; k++)
+                    numbers[((size_t)row + i) * columns->width + k] =
+                        float_of_bits(words[i * step + (columns->addresses[k] - first) / 4]);
+        }
+    }
+    return true;
+}
+
+static uint64_t end_of_rows(const Table *table, int64_t rows) {
+    return table->last_address + 4 + (uint64_t)((rows - 1) * table->stride);
+}
+
+static int64_t rows_before(const Table *table, uint64_t end) {
+    return end < end_of_rows(table, table->least_rows)
+               ? table->least_rows
+               : (int64_t)(end - end_of_rows(table, 1)) / table->stride + 1;
+}
+
+static void end_at(Table *table, uint64_t start) {
+    if (start >= end_of_rows(table, table->least_rows) && start <= table->end) {
+        table->end = start;
+        table->ends_at_constant = true;
+    }
+}
+
+static void end_at_constants(const Tensors *tensors, Table *table) {
+    for (size_t i = 0; i < tensors->constant_starts.count; i++)
+        end_at(table, tensors->constant_starts.items[i]);
+}
+
+static bool find_end(Lifter *lifter, const Columns *columns, Table *table) {
+    size_t count = (size_t)table->least_rows * columns->width;
+    float *numbers = scratch(lifter, float, count);
+    if (!read_rows(lifter, columns, table->least_rows, numbers))
+        return false;
+    float largest = 1;
+    for (size_t i = 0; i < count; i++)
+        largest = fmaxf(largest, fabsf(numbers[i]));
+    end_at_constants(lifter->tensors, table);
+    uint64_t end =
+        end_of_weights(lifter, end_of_rows(table, table->least_rows), table->end, largest);
+    table->ends_at_constant &= end >= table->end;
+    table->end = end < table->end ? end : table->end;
+    return true;
+}
+
+static bool are_alike(const Table *a, const Table *b) {
+    return a->address == b->address && a->last_address == b->last_address &&
+           a->stride == b->stride && a->width == b->width && a->is_bounded == b->is_bounded &&
+           (!a->is_bounded || a->end == b->end);
+}
+
+ValueId table_read(Lifter *lifter, const Columns *columns, bool may_reuse) {
+    Tensors *tensors = lifter->tensors;
+    Table table = {.address = columns->addresses[0],
+                   .last_address = columns->addresses[columns->width - 1],
+                   .stride = columns->map.stride,
+                   .width = columns->width,
+                   .least_rows = columns->least_rows,
+                   .is_bounded = columns->map.is_bounded};
+    table.end = end_of_rows(&table, columns->map.rows);
+    for (size_t i = tensors->tables.count; may_reuse && i-- > 0;) {
+        Table *known = &tensors->tables.items[i];
+        if (are_alike(known, &table) &&
+            lifter_shape(lifter, known->value).dims[0] >= table.least_rows) {
+            known->least_rows = max_of(known->least_rows, table.least_rows);
+            return known->value;
+        }
+    }
+    if (!table.is_bounded && !find_end(lifter, columns, &table))
+        return NO_VALUE;
+    int64_t rows = rows_before(&table, table.end);
+    // The code's bound may be no table's, so see that the end is there before making room.
+    uint32_t last;
+    if (!machine_read_constants(lifter->machine, end_of_rows(&table, rows) - 4, &last, 1))
+        return NO_VALUE;
+    Value *value =
+        lifter_constant(lifter, TYPE_FLOAT, SHAPE(rows, (int64_t)table.width), &table.value);
+    if (!read_rows(lifter, columns, rows, value->data))
+        return NO_VALUE;
+    if (!list_push(&tensors->tables, table))
+        arena_give_up(&lifter->arena);
+    return table.value;
+}
+
+static bool looks_wide(const Lifter *lifter, const Tensor *words) {
+    bool is_wide = words->size % 2 == 0;
+    for (Tag word = words->first; is_wide && word < words->first + words->size; word += 2)
+        is_wide = ids_is_small(lifter->formula, word + 1) &&
+                  ids_sample(lifter->formula, word + 1) == -(ids_sample(lifter->formula, word) < 0);
+    return is_wide;
+}
+
+// Until tables_finish has seen that nothing takes the words for floats, a placeholder makes the
+// ids.
+static IdInput add_ids(Lifter *lifter, Tensor words, size_t size) {
+    const Value *input = graph_value(lifter->graph, words.value);
+    bool is_fixed = input->shape_is_fixed;
+    Attributes attributes = {.shape = input->shape, .to = size == 8 ? TYPE_INT64 : TYPE_INT32};
+    Shape *shape = &attributes.shape;
+    if (is_fixed && size == 8 && shape->rank > 1 && shape->dims[shape->rank - 1] == 2)
+        shape->rank--;
+    else if (!is_fixed || size == 8)
+        *shape = SHAPE(1, (int64_t)(words.size / (size / 4)));
+    snprintf(attributes.note.formula, sizeof attributes.note.formula, "ids in v%d", words.value);
+    snprintf(attributes.note.reason, sizeof attributes.note.reason,
+             "one input is read both as ids and as floats");
+    ValueId numbers = lifter_node(lifter, OP_PLACEHOLDER, &words.value, 1, &attributes);
+    ValueId ids = lifter_node(lifter, OP_CAST, &numbers, 1, &attributes);
+    return (IdInput){words.value, ids, lifter_elements(lifter, ids, is_fixed), size};
+}
+
+Tag table_ids(Lifter *lifter, Tag word, size_t *size) {
+    Tensors *tensors = lifter->tensors;
+    Tensor words = *tensor_of(tensors, word);
+    const IdInput *input = NULL;
+    for (size_t i = 0; i < tensors->id_inputs.count; i++)
+        if (tensors->id_inputs.items[i].words == words.value)
+            input = &tensors->id_inputs.items[i];
+    if (!input) {
+        *size = *size ? *size : looks_wide(lifter, &words) ? 8 : 4;
+        if (words.size % (*size / 4) != 0)
+            return TAG_ZERO;
+        IdInput added = add_ids(lifter, words, *size);
+        if (!list_push(&tensors->id_inputs, added))
+            arena_give_up(&lifter->arena);
+        input = list_last(&tensors->id_inputs);
+    }
+    *size = *size ? *size : input->size;
+    return *size == input->size ? input->first : TAG_ZERO;
+}
+
+// Zeros before the end are padding, unless there are too many for that and something real follows.
+static int64_t without_padding(const Table *table, const float *numbers, int64_t rows) {
+    size_t count = (size_t)rows * table->width;
+    while (count > 0 && bits_of_float(numbers[count - 1]) == 0)
+        count--;
+    int64_t filled =
+        max_of((int64_t)((count + table->width - 1) / table->width), table->least_rows);
+    bool is_tight = table->end - end_of_rows(table, rows) < ALIGNMENT;
+    bool are_rows = (rows - filled) * table->stride >= ALIGNMENT &&
+                    (table->ends_at_constant || (rows - filled == 1 && is_tight));
+    return are_rows ? rows : filled;
+}
+
+static void trim(Lifter *lifter, Table *table, const bool *is_needed) {
+    const Tensors *tensors = lifter->tensors;
+    end_at_constants(tensors, table);
+    for (size_t i = 0; i < tensors->tables.count; i++)
+        if (is_needed[tensors->tables.items[i].value])
+            end_at(table, tensors->tables.items[i].address);
+    Value *value = graph_value(lifter->graph, table->value);
+    int64_t rows = min_of(rows_before(table, table->end), value->shape.dims[0]);
+    value->shape.dims[0] = without_padding(table, value->data, rows);
+    void *smaller = realloc(value->data, (size_t)shape_size(&value->shape) * sizeof(float));
+    value->data = smaller ? smaller : value->data;
+}
+
+// The input that the indices of a Gather come from.
+static ValueId source_of_ids(const Graph *graph, ValueId id) {
+    for (;;) {
+        const Value *value = graph_value(graph, id);
+        const Node *node =
+            value->kind == VALUE_COMPUTED ? graph_node(graph, value->producer) : NULL;
+        if (!node || node->op == OP_CAST)
+            return id;
+        id = node->inputs.items[node->op == OP_WHERE];
+    }
+}
+
+static void limit_ids(Lifter *lifter, const Node *gather) {
+    for (size_t i = 0; i < lifter->tensors->tables.count; i++) {
+        const Table *table = &lifter->tensors->tables.items[i];
+        if (table->value != gather->inputs.items[0])
+            continue;
+        Value *ids =
+            graph_value(lifter->graph, source_of_ids(lifter->graph, gather->inputs.items[1]));
+        int64_t rows = lifter_shape(lifter, table->value).dims[0];
+        ids->id_limit = ids->id_limit ? min_of(ids->id_limit, rows) : rows;
+        ids->id_limit_is_inferred |= !table->is_bounded;
+    }
+}
+
+static void make_input(Graph *graph, const IdInput *input, const NodeList *order) {
+    bool is_used = false;
+    for (size_t i = 0; i < order->count; i++) {
+        const Node *node = graph_node(graph, order->items[i]);
+        is_used |= node->output == input->ids;
+        for (size_t k = 0; k < node->inputs.count; k++)
+            if (node->inputs.items[k] == input->words && node->op != OP_PLACEHOLDER)
+                return;
+    }
+    if (!is_used)
+        return;
+    for (size_t i = 0; i < order->count; i++) {
+        ValueList *inputs = &graph_node(graph, order->items[i])->inputs;
+        for (size_t k = 0; k < inputs->count; k++)
+            inputs->items[k] = inputs->items[k] == input->words ? input->ids : inputs->items[k];
+    }
+    Value *ids = graph_value(graph, input->ids);
+    ids->kind = VALUE_INPUT;
+    ids->producer = NO_NODE;
+    ids->shape_is_fixed = graph_value(graph, input->words)->shape_is_fixed;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        if (graph->inputs.items[i] == input->words)
+            graph->inputs.items[i] = input->ids;
+}
+
+void tables_finish(Lifter *lifter) {
+    Graph *graph = lifter->graph;
+    Tensors *tensors = lifter->tensors;
+    if (tensors->id_inputs.count == 0)
+        return;
+    bool *is_needed = scratch(lifter, bool, graph->values.count);
+    NodeList order = {0};
+    bool is_ordered = graph_order(graph, &order, &graph->error);
+    for (size_t i = 0; is_ordered && i < order.count; i++)
+        if (graph_node(graph, order.items[i])->op == OP_GATHER)
+            is_needed[graph_node(graph, order.items[i])->inputs.items[0]] = true;
+    for (size_t i = 0; is_ordered && i < tensors->tables.count; i++)
+        if (!tensors->tables.items[i].is_bounded)
+            trim(lifter, &tensors->tables.items[i], is_needed);
+    for (size_t i = 0; is_ordered && i < order.count; i++)
+        if (graph_node(graph, order.items[i])->op == OP_GATHER)
+            limit_ids(lifter, graph_node(graph, order.items[i]));
+    for (size_t i = 0; is_ordered && i < tensors->id_inputs.count; i++)
+        make_input(graph, &tensors->id_inputs.items[i], &order);
+    list_free(&order);
+}
