@@ -54,6 +54,7 @@ static const Entry ENTRIES[] = {
     {"wide-pool-pads", PHASE_LOWERING, .rule = rule_wide_pool_pads},
     {"hoist-concat", PHASE_LOWERING, .rule = rule_hoist_concat},
     {"ceil-mode", PHASE_SPELLING, .rule = rule_ceil_mode},
+    {"leading-ones", PHASE_SPELLING, .rule = rule_leading_ones},
     {"flatten", PHASE_SPELLING, .rule = rule_flatten},
     // Last, because it remembers the node, which must not change afterwards.
     {"merge-duplicates", PHASE_VIEWS, .rule = rule_merge_duplicates},

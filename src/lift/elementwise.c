@@ -157,6 +157,57 @@ static bool emit_outer(const Group *group, uint32_t *places) {
     return true;
 }
 
+static const Tensor *operand_tensor(const Group *group, int operand) {
+    Tag tag = group->operands[operand][group->members[0].item];
+    return tag_is_dynamic(tag) ? tensor_of(group->lifter->tensors, tag) : NULL;
+}
+
+// The one place in `shape` at which broadcasting has all of the member's elements meet.
+static uint32_t broadcast_place(const Group *group, uint32_t item, const Shape *shape) {
+    int64_t at[MAX_RANK] = {0};
+    unsigned placed = 0;
+    for (int k = 0; k < group->arity; k++) {
+        const Tensor *tensor = operand_tensor(group, k);
+        Shape own = lifter_shape(group->lifter, tensor->value);
+        own = shape_with_rank(&own, shape->rank);
+        int64_t index = group->operands[k][item] - tensor->first;
+        for (int axis = own.rank - 1; axis >= 0; index /= own.dims[axis--]) {
+            if (own.dims[axis] == 1)
+                continue;
+            if (placed >> axis & 1 && at[axis] != index % own.dims[axis])
+                return LEFT_OUT;
+            at[axis] = index % own.dims[axis];
+            placed |= 1U << axis;
+        }
+    }
+    int64_t place = 0;
+    for (int axis = 0; axis < shape->rank; axis++)
+        place = place * shape->dims[axis] + at[axis];
+    return (uint32_t)place;
+}
+
+// Each operand repeats along some axis, just as their own shapes would have it.
+static bool emit_broadcast(const Group *group, uint32_t *places) {
+    Shape shape = {0};
+    for (int k = 0; k < group->arity; k++) {
+        if (!operand_tensor(group, k))
+            return false;
+        Shape own = lifter_shape(group->lifter, operand_tensor(group, k)->value);
+        if (!shape_broadcast(&shape, &own, &shape))
+            return false;
+    }
+    if (group->fewest_uses != group->most_uses || !shape_is_sane(&shape) ||
+        (size_t)shape_size(&shape) != group->element_count * group->most_uses)
+        return false;
+    for (size_t i = 0; i < group->count; i++) {
+        places[i] = broadcast_place(group, group->members[i].item, &shape);
+        if (places[i] == LEFT_OUT)
+            return false;
+    }
+    emit(group, places, shape);
+    return true;
+}
+
 static void lift_group(Group *group) {
     Lifter *lifter = group->lifter;
     group->element_of = scratch(lifter, uint32_t, group->count);
@@ -164,7 +215,7 @@ static void lift_group(Group *group) {
     uint32_t *places = scratch(lifter, uint32_t, group->count);
     choose_main(group);
     number_uses(group);
-    if (group->most_uses > 1 && emit_outer(group, places))
+    if (group->most_uses > 1 && (emit_broadcast(group, places) || emit_outer(group, places)))
         return;
     if (group->most_uses > MAX_LAYERS) {
         for (size_t i = 0; i < group->count; i++)

@@ -117,6 +117,8 @@ typedef struct {
 void reduction_lift(Lifter *lifter, Op op, const Windows *windows, Tag *results);
 // pool.c: false if the windows do not slide over a map
 bool pool_lift(Lifter *lifter, Op op, const Windows *windows, bool own_shape_only, Tag *results);
+// For a map so small that several windows are equal. False unless the pool keeps the map's size.
+bool pool_lift_small_map(Lifter *lifter, Op op, const Windows *windows, Tag *results);
 
 // contraction.c
 typedef struct {

@@ -216,3 +216,74 @@ bool pool_lift(Lifter *lifter, Op op, const Windows *windows, bool own_shape_onl
     emit(&pool, op, &view, tensor, keeps_shape, results);
     return true;
 }
+
+// The centred window that the boxes show. False if no two positions would have the same box.
+static bool find_wide_window(Pool *pool, const MapView *view) {
+    Window *window = &pool->window;
+    *window = (Window){.rank = view->rank};
+    bool has_equal_boxes = false;
+    for (int axis = 0; axis < view->rank; axis++) {
+        int64_t pad = view->size[axis] - 1;
+        for (size_t i = 0; i < pool->windows->count; i++)
+            pad = min_of(pad, pool->boxes[i].high.at[axis]);
+        window->pad_begin[axis] = window->pad_end[axis] = pad;
+        window->kernel[axis] = 2 * pad + 1;
+        window->stride[axis] = window->dilation[axis] = 1;
+        has_equal_boxes |= window->kernel[axis] > view->size[axis];
+    }
+    return has_equal_boxes;
+}
+
+static bool is_box_at(const Pool *pool, const MapView *view, const Box *box, int64_t position) {
+    for (int axis = view->rank - 1; axis >= 0; position /= view->size[axis--]) {
+        int64_t at = position % view->size[axis];
+        int64_t pad = pool->window.pad_begin[axis];
+        if (box->low.at[axis] != max_of(at - pad, 0) ||
+            box->high.at[axis] != min_of(at + pad, view->size[axis] - 1))
+            return false;
+    }
+    return true;
+}
+
+// Equal windows get their positions in the order in which they were computed.
+static bool place_boxes(const Pool *pool, const MapView *view, const Tensor *tensor, Tag *places) {
+    bool *is_taken = scratch(pool->lifter, bool, tensor->size);
+    int64_t area = map_area(view);
+    for (size_t i = 0; i < pool->windows->count; i++) {
+        int64_t plane =
+            (pool->windows->elements[pool->windows->starts[i]] - tensor->first) / area * area;
+        int64_t position = 0;
+        while (position < area &&
+               (is_taken[plane + position] || !is_box_at(pool, view, &pool->boxes[i], position)))
+            position++;
+        if (position == area)
+            return false;
+        is_taken[plane + position] = true;
+        places[i] = (Tag)(plane + position);
+    }
+    return true;
+}
+
+bool pool_lift_small_map(Lifter *lifter, Op op, const Windows *windows, Tag *results) {
+    enum { LARGEST_AREA = 256 };
+    Tensor tensor = *tensor_of(lifter->tensors, windows->elements[0]);
+    Shape shape = lifter_shape(lifter, tensor.value);
+    MapView view = {.batch = shape.dims[0], .rank = shape.rank - 2, .block = CHANNELS_FIRST};
+    if (windows->count != tensor.size || view.rank < 1 || view.rank > MAX_SPATIAL_RANK ||
+        shape_span(&shape, 2, shape.rank) > LARGEST_AREA)
+        return false;
+    memcpy(view.size, &shape.dims[2], (size_t)view.rank * sizeof *view.size);
+    Pool pool = {lifter, windows, .boxes = scratch(lifter, Box, windows->count)};
+    MapLocator locator = {.tensors = lifter->tensors, .view = &view};
+    int64_t dilation[MAX_SPATIAL_RANK] = {1, 1, 1};
+    for (size_t i = 0; i < windows->count; i++)
+        if (!find_box(&pool, &locator, i, dilation))
+            return false;
+    if (!find_wide_window(&pool, &view) || !place_boxes(&pool, &view, &tensor, results))
+        return false;
+    Tag first = lifter_elements(lifter, add_pool(lifter, op, tensor.value, &pool.window),
+                                tensor.shape_is_known);
+    for (size_t i = 0; i < windows->count; i++)
+        results[i] += first;
+    return true;
+}

@@ -101,6 +101,28 @@ static void combine_separately(Lifter *lifter, Op op, const Windows *windows, Ta
     }
 }
 
+// For short windows that fit no pool.
+static void lift_each_size(Lifter *lifter, Op op, const Windows *windows, Tag *results) {
+    uint32_t *starts = scratch(lifter, uint32_t, windows->count + 1);
+    Tag *elements = scratch(lifter, Tag, windows->starts[windows->count]);
+    Tag *lifted = scratch(lifter, Tag, windows->count);
+    for (uint32_t size = 1; size <= MAX_SEPARATE_OPERANDS; size++) {
+        uint32_t count = 0;
+        for (size_t i = 0; i < windows->count; i++) {
+            if (window_size(windows, i) != size)
+                continue;
+            memcpy(elements + starts[count], window_elements(windows, i), size * sizeof(Tag));
+            count++;
+            starts[count] = count * size;
+        }
+        if (count > 0)
+            reduction_lift(lifter, op, &(Windows){count, starts, elements}, lifted);
+        for (size_t i = windows->count; i-- > 0;)
+            if (window_size(windows, i) == size)
+                results[i] = lifted[--count];
+    }
+}
+
 static bool lift(Lifter *lifter, Op op, const Windows *windows, Tag *results) {
     bool is_even = have_equal_sizes(windows);
     uint32_t size = window_size(windows, 0);
@@ -109,16 +131,18 @@ static bool lift(Lifter *lifter, Op op, const Windows *windows, Tag *results) {
         Strides strides;
         bool is_strided = is_even && are_shifted_copies(windows) &&
                           strides_find(windows->elements, size, &strides);
-        if ((is_strided &&
+        if (pool_lift_small_map(lifter, op, windows, results) ||
+            (is_strided &&
              reduce_axes(lifter, op, windows, shape, whole_axes(strides, &shape), results)) ||
             pool_lift(lifter, op, windows, true, results) ||
             (is_strided && reduce_hidden_axis(lifter, op, windows, &strides, results)) ||
             pool_lift(lifter, op, windows, false, results))
             return true;
     }
-    if (!is_even || size > MAX_SEPARATE_OPERANDS)
-        return false;
-    combine_separately(lifter, op, windows, results);
+    for (size_t i = 0; i < windows->count; i++)
+        if (window_size(windows, i) > MAX_SEPARATE_OPERANDS)
+            return false;
+    (is_even ? combine_separately : lift_each_size)(lifter, op, windows, results);
     return true;
 }
 

@@ -60,3 +60,20 @@ ValueId rule_flatten(Rewriter *rewriter, const Node *node) {
         return NO_VALUE;
     return graph_add_node(graph, OP_FLATTEN, node->inputs.items, 1, &(Attributes){.axis = 1});
 }
+
+// An elementwise node of Reshape(x), where that only adds leading ones -> the node of x.
+ValueId rule_leading_ones(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    int rank = match_shape(graph, node->output)->rank;
+    for (size_t side = 0; op_info(node->op)->family == FAMILY_BINARY && side < 2; side++) {
+        ValueId inputs[] = {match_input(node, 0), match_input(node, 1)};
+        const Shape *view = match_shape(graph, inputs[side]);
+        inputs[side] = match_root(graph, inputs[side]);
+        if (match_shape(graph, inputs[side])->rank >= view->rank || match_shape(graph, inputs[1 - side])->rank != rank)
+            continue;
+        Shape widened = shape_with_rank(match_shape(graph, inputs[side]), view->rank);
+        if (shape_equal(&widened, view) && (node->op != OP_PRELU || side == 1))
+            return graph_add_node(graph, node->op, inputs, 2, &node->attributes);
+    }
+    return NO_VALUE;
+}

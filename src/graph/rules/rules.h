@@ -13,7 +13,7 @@ typedef ValueId Rule(Rewriter *rewriter, const Node *node);
 typedef bool Pass(Rewriter *rewriter, int *hits);
 
 // moves.c
-Rule rule_merge_reshapes, rule_merge_transposes, rule_idle_move, rule_flatten;
+Rule rule_merge_reshapes, rule_merge_transposes, rule_idle_move, rule_flatten, rule_leading_ones;
 // constants.c
 Rule rule_reshape_constant, rule_fold_constants;
 // duplicates.c

@@ -66,6 +66,17 @@ static void hoisting_rejects_near_misses(void **state) {
     expect_rewrite(graph, concat(graph, 1, a, b), "Relu Relu Concat");
 }
 
+static ValueId plus_view(Graph *graph, Shape view) {
+    ValueId x = map(graph, 6), y = graph_add_input(graph, SHAPE(6, 5));
+    graph_value(graph, y)->shape_is_fixed = true;
+    return graph_add_binary(graph, OP_ADD, x, graph_add_reshape(graph, y, view));
+}
+
+static void only_leading_ones_are_implied(void **state) {
+    expect_rewrite(*state, plus_view(*state, SHAPE(1, 1, 6, 5)), "Add");
+    expect_rewrite(*state, plus_view(*state, SHAPE(1, 6, 1, 5)), "Reshape Add");
+}
+
 static void slices_join_only_in_order(void **state) {
     Graph *graph = *state;
     ValueId x = map(graph, 7), a = channels(graph, x, 1, 2);
@@ -129,6 +140,7 @@ static void gate_leaves_the_weights(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+GRAPH_TEST(only_leading_ones_are_implied),
         GRAPH_TEST(concat_is_hoisted),          GRAPH_TEST(hoisting_rejects_near_misses),
         GRAPH_TEST(slices_join_only_in_order),  GRAPH_TEST(slices_that_tile_are_a_split),
         GRAPH_TEST(equal_constants_are_shared), GRAPH_TEST(gate_leaves_the_weights),
