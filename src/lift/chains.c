@@ -10,19 +10,27 @@ typedef struct {
     RegionNodes *nodes;
     Lifter *lifter;
     ExprOp kind;
+    bool as_stored; // operands are words of buffers where they can be
     size_t count;
     Tag *stack;
 
     // Products with a constant factor, and the rest. While these are NULL they are only counted.
     Product *products, *pairs;
+    ProductRun *runs;
     Tag *elements;
-    uint32_t *product_starts, *pair_starts, *element_starts;
-    uint32_t product_count, pair_count, element_count;
+    uint32_t *product_starts, *pair_starts, *run_starts, *element_starts;
+    uint32_t product_count, pair_count, run_count, element_count;
     uint32_t *totals;
+    Place *places;
     Tag *constants;
     bool *has_constant;
     Tag *results; // of the parts lifted so far; TAG_ZERO before the first
 } Chains;
+
+static Expr link_of(const Chains *chains, Tag node) {
+    return chains->as_stored ? chains->nodes->as_stored[node - FIRST_NODE]
+                             : formula_expr(chains->lifter->formula, node);
+}
 
 static void add_constant(Chains *chains, size_t chain, Tag constant) {
     Formula *formula = chains->lifter->formula;
@@ -48,14 +56,28 @@ static void add_leaf(Chains *chains, size_t chain, Tag leaf) {
         chains->elements[chains->element_count - 1] = leaf;
 }
 
+// The older tensor goes first. Two parts of one tensor are as a rule different columns of it.
+static Product in_order(const Lifter *lifter, Product pair) {
+    const Tensor *tensor = tensor_of(lifter->tensors, pair.x);
+    int order = 0;
+    if (pair.w - tensor->first < tensor->size) {
+        const Shape *shape = &graph_value(lifter->graph, tensor->value)->shape;
+        int64_t width = shape->rank > 0 ? shape->dims[shape->rank - 1] : 1;
+        order = ORDER_OF((pair.x - tensor->first) % width, (pair.w - tensor->first) % width);
+    }
+    return order < 0 || (order == 0 && pair.x < pair.w) ? pair : (Product){pair.w, pair.x};
+}
+
 static void add_product(Chains *chains, size_t chain, Expr term) {
     Product product = {lifted_tag(chains->nodes, term.a), lifted_tag(chains->nodes, term.b)};
     if (is_unlifted(product.x) || is_unlifted(product.w)) {
         chains->results[chain] = unlifted(UNLIFTED_OPERAND);
     } else if (tag_is_dynamic(product.w)) {
+        const Tensors *tensors = chains->lifter->tensors;
+        product =
+            (Product){tensors_resolve(tensors, product.x), tensors_resolve(tensors, product.w)};
         if (chains->pairs)
-            chains->pairs[chains->pair_count] =
-                product.x < product.w ? product : (Product){product.w, product.x};
+            chains->pairs[chains->pair_count] = in_order(chains->lifter, product);
         chains->pair_count++;
     } else {
         if (chains->products)
@@ -63,6 +85,19 @@ static void add_product(Chains *chains, size_t chain, Expr term) {
         chains->product_count++;
         chains->totals[chain]++;
     }
+}
+
+static void add_run(Chains *chains, Expr tally) {
+    const Formula *formula = chains->lifter->formula;
+    Expr last = formula_expr(formula, tally.c);
+    Expr first = formula_expr(formula, last.c);
+    int64_t steps = (int64_t)tally.a + 1;
+    Product step = {(Tag)(((int64_t)last.a - first.a) / steps),
+                    (Tag)(((int64_t)last.b - first.b) / steps)};
+    if (chains->runs)
+        chains->runs[chains->run_count] =
+            (ProductRun){{first.a + step.x, first.b + step.w}, step, tally.a};
+    chains->run_count++;
 }
 
 // Horizontal additions leave lanes that use a link twice, so the walk has a bound.
@@ -74,16 +109,18 @@ static void walk(Chains *chains, size_t chain, Tag end) {
     for (chains->stack[depth++] = end; depth > 0;) {
         Tag link = chains->stack[--depth];
         ExprOp op = formula_op(formula, link);
-        Expr expression = formula_expr(formula, link);
+        Expr expression = link_of(chains, link);
         if (budget-- == 0) {
             chains->results[chain] = unlifted(UNLIFTED_REDUCTION);
             return;
         }
         if (op_is_product(op))
             add_product(chains, chain, expression);
-        if (op == EXPR_ELIDED)
+        if (op == EXPR_RUN)
+            add_run(chains, expression);
+        if (op_is_tally(op))
             chains->totals[chain] += expression.a;
-        bool has_rest = op_is_product(op) || op == EXPR_ELIDED;
+        bool has_rest = op_is_product(op) || op_is_tally(op);
         Tag operands[] = {expression.a, expression.b, expression.c};
         for (int field = has_rest ? 2 : 0; field < (has_rest ? 3 : 2); field++) {
             Tag operand = operands[field];
@@ -111,7 +148,7 @@ static void resolve_leaves(Chains *chains, size_t chain) {
             plain = lifted_tag(chains->nodes, leaves[i]);
     for (uint32_t i = 0; i < count; i++) {
         if (plain && formula_op(formula, leaves[i]) == clamp) {
-            Expr step = formula_expr(formula, leaves[i]);
+            Expr step = link_of(chains, leaves[i]);
             if (tensor_number(tensors, lifted_tag(chains->nodes, step.a)) ==
                 tensor_number(tensors, plain)) {
                 add_constant(chains, chain, step.b);
@@ -128,15 +165,17 @@ static void take_apart(Chains *chains, const Keyed *members) {
         if (filling) {
             chains->products = scratch(lifter, Product, chains->product_count);
             chains->pairs = scratch(lifter, Product, chains->pair_count);
+            chains->runs = scratch(lifter, ProductRun, chains->run_count);
             chains->elements = scratch(lifter, Tag, chains->element_count);
         }
-        chains->product_count = chains->pair_count = chains->element_count = 0;
+        chains->product_count = chains->pair_count = chains->run_count = chains->element_count = 0;
         for (size_t i = 0; i < chains->count; i++) {
             if (!is_unlifted(chains->results[i]))
                 walk(chains, i, FIRST_NODE + members[i].item);
             if (is_unlifted(chains->results[i])) {
                 chains->product_count = chains->product_starts[i];
                 chains->pair_count = chains->pair_starts[i];
+                chains->run_count = chains->run_starts[i];
                 chains->element_count = chains->element_starts[i];
                 chains->totals[i] = 0;
             } else if (filling) {
@@ -144,6 +183,7 @@ static void take_apart(Chains *chains, const Keyed *members) {
             }
             chains->product_starts[i + 1] = chains->product_count;
             chains->pair_starts[i + 1] = chains->pair_count;
+            chains->run_starts[i + 1] = chains->run_count;
             chains->element_starts[i + 1] = chains->element_count;
         }
     }
@@ -225,7 +265,7 @@ static Tag *multiply_all(Lifter *lifter, const Product *products, size_t count) 
     Tag *left = scratch(lifter, Tag, count);
     Tag *right = scratch(lifter, Tag, count);
     for (size_t i = 0; i < count; i++) {
-        left[i] = products[i].x;
+        left[i] = tensors_resolve(lifter->tensors, products[i].x);
         right[i] = products[i].w;
     }
     elementwise_lift(lifter, OP_MUL, 2, (const Tag *[]){left, right}, count, left);
@@ -255,6 +295,16 @@ static uint32_t tensor_run_end(const Tensors *tensors, const Tag *elements, uint
     return at;
 }
 
+// A buffer is good only for a pool. Otherwise its elements must be of one tensor.
+static void reduce_buffer(Lifter *lifter, Op op, const Windows *windows, Tag *results) {
+    size_t total = windows->starts[windows->count];
+    if (total > windows->count && pool_lift(lifter, op, windows, false, results))
+        return;
+    const Tag *elements = lifter_resolved(lifter, windows->elements, total);
+    for (size_t i = 0; i < windows->count; i++)
+        results[i] = total == windows->count ? elements[i] : unlifted(UNLIFTED_REDUCTION);
+}
+
 // Reduces the run of one tensor that begins at cursors[i], in the chains that `members` names.
 static void reduce_runs(Chains *chains, const Lists *lists, uint32_t *cursors, const Keyed *members,
                         size_t count, Tag *parts) {
@@ -277,7 +327,9 @@ static void reduce_runs(Chains *chains, const Lists *lists, uint32_t *cursors, c
                 elements[starts[i + 1]++] = lists->elements[k];
         cursors[chain] = end;
     }
-    reduction_lift(lifter, graph_op_of(chains->kind), &(Windows){count, starts, elements}, results);
+    bool is_buffer = tensor_of(lifter->tensors, elements[0])->is_buffer;
+    (is_buffer ? reduce_buffer : reduction_lift)(lifter, graph_op_of(chains->kind),
+                                                 &(Windows){count, starts, elements}, results);
     for (size_t i = 0; i < count; i++)
         parts[members[i].item] = results[i];
     arena_release(&lifter->arena, mark);
@@ -343,17 +395,16 @@ static void combine_lists(Chains *chains, const Lists *lists, const Tag *scales)
 }
 
 // Lifts the products that are no contraction: those of the chains whose `kinds` is `wanted`.
-static void combine_loose_products(Chains *chains, const Tag *kinds, Tag wanted) {
+static void combine_loose_products(Chains *chains, const Sums *sums, const Tag *kinds, Tag wanted) {
     Lifter *lifter = chains->lifter;
     Lists lists = {.starts = scratch(lifter, uint32_t, chains->count + 1)};
     for (size_t i = 0; i < chains->count; i++)
         lists.starts[i + 1] =
-            lists.starts[i] +
-            (kinds[i] == wanted ? chains->product_starts[i + 1] - chains->product_starts[i] : 0);
+            lists.starts[i] + (kinds[i] == wanted ? sums->starts[i + 1] - sums->starts[i] : 0);
     uint32_t count = lists.starts[chains->count];
     Product *products = scratch(lifter, Product, count);
     for (size_t i = 0; i < chains->count; i++)
-        memcpy(products + lists.starts[i], chains->products + chains->product_starts[i],
+        memcpy(products + lists.starts[i], sums->products + sums->starts[i],
                (lists.starts[i + 1] - lists.starts[i]) * sizeof *products);
     if (wanted == PRODUCTS_ARE_SEPARATE) {
         lists.elements = multiply_all(lifter, products, count);
@@ -371,47 +422,89 @@ static void combine_loose_products(Chains *chains, const Tag *kinds, Tag wanted)
     combine_lists(chains, &lists, scales);
 }
 
-static void combine_products(Chains *chains) {
+static void combine_weighted(Chains *chains) {
     Lifter *lifter = chains->lifter;
+    Sums sums = {chains->count, chains->product_starts, chains->products, chains->totals,
+                 chains->places};
+    if (chains->run_count > 0)
+        sums = runs_lift(lifter, &sums, &(Runs){chains->run_starts, chains->runs}, chains->results);
     Tag *kinds = scratch(lifter, Tag, chains->count);
-    contraction_lift(
-        lifter, &(Sums){chains->count, chains->product_starts, chains->products, chains->totals},
-        kinds);
+    contraction_lift(lifter, &sums, kinds);
     for (size_t i = 0; i < chains->count; i++)
         if (tag_is_dynamic(kinds[i]))
             chains->results[i] = kinds[i];
-    combine_loose_products(chains, kinds, PRODUCTS_ARE_SEPARATE);
-    combine_loose_products(chains, kinds, PRODUCTS_SHARE_WEIGHT);
-    combine_lists(
-        chains,
-        &(Lists){chains->pair_starts, multiply_all(lifter, chains->pairs, chains->pair_count)},
-        NULL);
+    combine_loose_products(chains, &sums, kinds, PRODUCTS_ARE_SEPARATE);
+    combine_loose_products(chains, &sums, kinds, PRODUCTS_SHARE_WEIGHT);
 }
 
-void chains_lift(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t count) {
+static void combine_pairs(Chains *chains) {
+    Lifter *lifter = chains->lifter;
+    uint32_t *totals = scratch(lifter, uint32_t, chains->count);
+    for (size_t i = 0; i < chains->count; i++)
+        totals[i] = chains->pair_starts[i + 1] - chains->pair_starts[i];
+    Sums sums = {chains->count, chains->pair_starts, chains->pairs, totals, chains->places};
+    Tag *parts = scratch(lifter, Tag, chains->count);
+    matmul_lift(lifter, &sums, parts);
+    combine(chains, OP_ADD, parts, NULL);
+    combine_loose_products(chains, &sums, parts, PRODUCTS_ARE_SEPARATE);
+}
+
+static const Tag *lift_chains(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t count,
+                              bool as_stored) {
     Lifter *lifter = nodes->lifter;
     Chains chains = {
         .nodes = nodes,
         .lifter = lifter,
         .kind = kind,
+        .as_stored = as_stored,
         .count = count,
         .stack = scratch(lifter, Tag, nodes->count + 2),
         .product_starts = scratch(lifter, uint32_t, count + 1),
         .pair_starts = scratch(lifter, uint32_t, count + 1),
+        .run_starts = scratch(lifter, uint32_t, count + 1),
+        .places = scratch(lifter, Place, count),
         .element_starts = scratch(lifter, uint32_t, count + 1),
         .totals = scratch(lifter, uint32_t, count),
         .constants = scratch(lifter, Tag, count),
         .has_constant = scratch(lifter, bool, count),
         .results = scratch(lifter, Tag, count),
     };
+    for (size_t i = 0; i < count; i++)
+        if (nodes->result_numbers[members[i].item])
+            chains.places[i] = nodes->places[nodes->result_numbers[members[i].item] - 1];
     take_apart(&chains, members);
     // The constant comes right after the products, where it is their bias.
     if (chains.product_count + chains.pair_count > 0) {
-        combine_products(&chains);
+        combine_weighted(&chains);
+        if (chains.pair_count > 0)
+            combine_pairs(&chains);
         combine_constants(&chains, true);
     }
     combine_lists(&chains, &(Lists){chains.element_starts, chains.elements}, NULL);
     combine_constants(&chains, false);
+    return chains.results;
+}
+
+// Lifts the chains one way, and says how badly: by the results that failed, then by new nodes.
+static uint64_t attempt(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t count,
+                        bool as_stored, const Tag **results) {
+    const Graph *graph = nodes->lifter->graph;
+    size_t first_node = graph->nodes.count;
+    *results = lift_chains(nodes, kind, members, count, as_stored);
+    uint64_t failures = 0;
     for (size_t i = 0; i < count; i++)
-        nodes->states[members[i].item] = chains.results[i];
+        failures += is_unlifted((*results)[i]);
+    return failures << 32 | (graph->nodes.count - first_node);
+}
+
+void chains_lift(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t count) {
+    enum { FEW_NODES = 6 };
+    const Tag *results;
+    const Tag *others;
+    uint64_t cost = attempt(nodes, kind, members, count, false, &results);
+    if (nodes->as_stored && cost > FEW_NODES &&
+        attempt(nodes, kind, members, count, true, &others) < cost)
+        results = others;
+    for (size_t i = 0; i < count; i++)
+        nodes->states[members[i].item] = results[i];
 }

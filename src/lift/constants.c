@@ -81,8 +81,8 @@ static void name_layout(Strides strides, const Shape *shape, const char *axes, c
     text[length] = '\0';
 }
 
-static void describe_layout(Lifter *lifter, const Tag *table, const char *axes, Value *value) {
-    size_t count = (size_t)shape_size(&value->shape);
+// Adds the digits of the constants' addresses. Returns NULL, or the layout of those that have none.
+static const char *add_digits(Lifter *lifter, const Tag *table, size_t count, Strides *all) {
     ArenaMark mark = arena_mark(&lifter->arena);
     Tag *words = scratch(lifter, Tag, count);
     uint64_t origin = formula_address(lifter->formula, table[0]) / 4 - INT32_MAX;
@@ -93,12 +93,30 @@ static void describe_layout(Lifter *lifter, const Tag *table, const char *axes, 
         words[i] = (Tag)(address / 4 - origin);
     }
     Strides strides;
-    if (is_stored && strides_find(words, count, &strides) &&
-        strides_split_at_positions(&strides, &value->shape))
+    bool is_regular = is_stored && strides_find(words, count, &strides) &&
+                      all->count + strides.count <= MAX_DIGITS;
+    for (int i = 0; is_regular && i < strides.count; i++)
+        all->digits[all->count++] = strides.digits[i];
+    arena_release(&lifter->arena, mark);
+    return is_regular ? NULL : is_stored ? "irregular" : "computed";
+}
+
+static void describe_layout(Strides strides, const char *otherwise, const char *axes,
+                            Value *value) {
+    if (!otherwise && strides_split_at_positions(&strides, &value->shape))
         name_layout(strides, &value->shape, axes, value->layout, sizeof value->layout);
     else
-        snprintf(value->layout, sizeof value->layout, is_stored ? "irregular" : "computed");
-    arena_release(&lifter->arena, mark);
+        snprintf(value->layout, sizeof value->layout, "%s", otherwise ? otherwise : "irregular");
+}
+
+void constants_describe_matrix(Lifter *lifter, const Tag *first_row, const Tag *first_column,
+                               Value *value) {
+    Strides strides = {0};
+    const char *otherwise =
+        add_digits(lifter, first_column, (size_t)value->shape.dims[0], &strides);
+    if (!otherwise)
+        otherwise = add_digits(lifter, first_row, (size_t)value->shape.dims[1], &strides);
+    describe_layout(strides, otherwise, "OI", value);
 }
 
 ValueId constants_weights(Lifter *lifter, const Tag *table, Shape shape, const char *axes) {
@@ -113,8 +131,11 @@ ValueId constants_weights(Lifter *lifter, const Tag *table, Shape shape, const c
     }
     if (start != UINT64_MAX && !list_push(&lifter->tensors->constant_starts, start))
         arena_give_up(&lifter->arena);
-    if (axes)
-        describe_layout(lifter, table, axes, value);
+    if (axes) {
+        Strides strides = {0};
+        const char *otherwise = add_digits(lifter, table, (size_t)shape_size(&shape), &strides);
+        describe_layout(strides, otherwise, axes, value);
+    }
     return id;
 }
 

@@ -26,7 +26,7 @@ static Keyed *join_sums(Lifter *lifter, const Sums *sums, uint32_t *first_use, s
     for (uint32_t sum = 0; sum < sums->count; sum++) {
         parents[sum] = sum;
         for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++) {
-            uint32_t *use = &first_use[sums->products[i].w];
+            uint32_t *use = &first_use[weight_number(sums->products[i].w)];
             if (*use == 0) {
                 *use = i + 1;
                 continue;
@@ -69,6 +69,8 @@ static Filter examine(const Contraction *contraction, const Keyed *members, size
     for (size_t m = 0; m < count; m++) {
         uint32_t begin = sums->starts[members[m].item];
         uint32_t end = sums->starts[members[m].item + 1];
+        if (sums->places[members[m].item].buffer_size > filter.place.buffer_size)
+            filter.place = sums->places[members[m].item];
         is_whole &= end - begin == sums->totals[members[m].item];
         is_separate =
             is_separate && is_whole && has_one_product_per_tensor(contraction, begin, end);
@@ -90,8 +92,35 @@ static Filter examine(const Contraction *contraction, const Keyed *members, size
     return filter;
 }
 
+// Layers that are side by side on one tensor differ only in that each fills a buffer of its own.
+static void tell_layers_apart(Contraction *contraction) {
+    size_t count = contraction->filter_count;
+    Keyed *order = scratch(contraction->lifter, Keyed, count);
+    for (size_t i = 0; i < count; i++)
+        order[i] = (Keyed){contraction->filters[i].place.buffer, (uint32_t)i};
+    sort_keyed(contraction->lifter, order, count);
+    for (size_t begin = 0, end; begin < count; begin = end) {
+        end = keyed_run_end(order, begin, count);
+        size_t stored = 0;
+        for (size_t i = begin; i < end; i++) {
+            const Filter *filter = &contraction->filters[order[i].item];
+            for (uint32_t m = 0; m < filter->sum_count; m++)
+                stored += contraction->sums->places[filter->sums[m].item].buffer == order[i].key;
+        }
+        if (end - begin < 2 || stored != contraction->filters[order[begin].item].place.buffer_size)
+            return;
+    }
+    for (size_t i = 0; i < count; i++)
+        contraction->filters[i].layer = contraction->filters[i].place.buffer;
+}
+
 static int by_rank(const void *a, const void *b) {
     return ORDER_OF(((const Filter *)a)->rank, ((const Filter *)b)->rank);
+}
+
+ValueId contraction_weights(Lifter *lifter, const Tag *table, Shape shape, const char *axes) {
+    return tag_is_dynamic(table[0]) ? view_build(lifter, table, shape, NULL)
+                                    : constants_weights(lifter, table, shape, axes);
 }
 
 void contraction_lift(Lifter *lifter, const Sums *sums, Tag *results) {
@@ -99,7 +128,10 @@ void contraction_lift(Lifter *lifter, const Sums *sums, Tag *results) {
     if (sums->starts[sums->count] == 0)
         return;
     ArenaMark mark = arena_mark(&lifter->arena);
-    uint32_t *first_use = scratch(lifter, uint32_t, lifter->formula->constants.count * TAG_BLOCK);
+    bool has_constants = !tag_is_dynamic(sums->products[0].w);
+    size_t blocks =
+        has_constants ? lifter->formula->constants.count : lifter->tensors->by_block.count;
+    uint32_t *first_use = scratch(lifter, uint32_t, blocks * TAG_BLOCK);
     size_t count;
     const Keyed *members = join_sums(lifter, sums, first_use, &count);
     size_t filter_count = 0;
@@ -114,8 +146,10 @@ void contraction_lift(Lifter *lifter, const Sums *sums, Tag *results) {
             contraction.filters[contraction.filter_count++] = filter;
     }
     qsort(contraction.filters, contraction.filter_count, sizeof(Filter), by_rank);
+    tell_layers_apart(&contraction);
     dense_lift(&contraction, FEW_DENSE_LAYERS);
     convolution_lift(&contraction);
-    dense_lift(&contraction, SIZE_MAX);
+    if (has_constants)
+        dense_lift(&contraction, SIZE_MAX);
     arena_release(&lifter->arena, mark);
 }

@@ -7,8 +7,10 @@ typedef struct {
     const Keyed *sums; // `item` is the sum's number
     uint32_t sum_count;
     uint32_t weight_count;
-    uint64_t rank; // orders filters as their weights lie in memory
-    bool is_dense; // each weight meets only one element
+    uint64_t rank;  // orders filters as their weights lie in memory
+    Place place;    // of one of its sums, in the largest buffer that has any
+    uint32_t layer; // differs between filters that are known to be of different layers
+    bool is_dense;  // each weight meets only one element
     bool is_done;
 } Filter;
 
@@ -21,9 +23,19 @@ typedef struct {
     Tag *results;
 } Contraction;
 
-static inline uint32_t first_use_of(const Contraction *contraction, uint32_t product) {
-    return contraction->first_use[contraction->sums->products[product].w] - 1;
+static inline uint32_t weight_number(Tag weight) {
+    return weight & ~FIRST_ELEMENT;
 }
+
+static inline uint32_t first_use_of(const Contraction *contraction, uint32_t product) {
+    return contraction->first_use[weight_number(contraction->sums->products[product].w)] - 1;
+}
+
+// As constants_weights, but the weights may be elements too.
+ValueId contraction_weights(Lifter *lifter, const Tag *table, Shape shape, const char *axes);
+
+// dense.c: returns each product's column, and lists the columns' elements in `operand`.
+uint32_t *dense_columns(Lifter *lifter, const Product *products, size_t width, Tag *operand);
 
 // Each lifts the filters that it can, of those that are not done.
 void dense_lift(Contraction *contraction, size_t most_operators);

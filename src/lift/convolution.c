@@ -7,7 +7,7 @@ static const double MOST_UNEXPLAINED = 0.6;
 // The filters that have one geometry under one view.
 typedef struct {
     Contraction *contraction;
-    Placing placing;
+    Placing placing, spare_placing;
     const Filter *example;
     MapView view;
     Geometry geometry;
@@ -210,13 +210,13 @@ static ValueId emit_product(const Family *family, const Layer *layer, bool rows)
     }
     ValueId inputs[2] = {build_operand(family, layer, rows, shape)};
     if (!keeps_axes) {
-        inputs[1] = constants_weights(lifter, layer->weights, SHAPE(layer->count, width), "OI");
+        inputs[1] = contraction_weights(lifter, layer->weights, SHAPE(layer->count, width), "OI");
         return lifter_node(lifter, OP_GEMM, inputs, 2, NULL);
     }
     Tag *transposed = scratch(lifter, Tag, (size_t)(layer->count * width));
     for (int64_t i = 0; i < layer->count * width; i++)
         transposed[i] = layer->weights[i % layer->count * width + i / layer->count];
-    inputs[1] = constants_weights(lifter, transposed, SHAPE(width, layer->count), "IO");
+    inputs[1] = contraction_weights(lifter, transposed, SHAPE(width, layer->count), "IO");
     return lifter_node(lifter, OP_MATMUL, inputs, 2, NULL);
 }
 
@@ -229,7 +229,7 @@ static ValueId emit_conv(const Family *family, const Layer *layer) {
     Shape shape =
         map_shape(family->view.batch, layer->groups * geometry->channels, rank, family->crop_size);
     ValueId inputs[2] = {build_operand(family, layer, false, shape)};
-    inputs[1] = constants_weights(
+    inputs[1] = contraction_weights(
         lifter, layer->weights, map_shape(layer->count, geometry->channels, rank, geometry->kernel),
         AXES[rank]);
     return lifter_node(lifter, OP_CONV, inputs, 2, &attributes);
@@ -325,9 +325,13 @@ static void lift_family(Family *family, size_t first, bool *is_tried, Keyed *mem
     bool found = map_search(contraction->lifter, &tensor, false, fit, family, &view) &&
                  fit(family, &view) < DOES_NOT_FIT;
     size_t count = 0;
+    size_t open = 0;
     for (size_t i = first; i < contraction->filter_count; i++) {
         const Filter *filter = &contraction->filters[i];
-        if (filter->is_done || is_tried[i] || filter->weight_count != example->weight_count)
+        if (filter->is_done || is_tried[i] || filter->layer != example->layer)
+            continue;
+        open++;
+        if (filter->weight_count != example->weight_count)
             continue;
         Geometry geometry;
         is_tried[i] = found ? filter_fit(&family->placing, filter, &view, &geometry) &&
@@ -336,23 +340,24 @@ static void lift_family(Family *family, size_t first, bool *is_tried, Keyed *mem
         if (found && is_tried[i])
             members[count++] = (Keyed){channel_set_key(family, filter), (uint32_t)i};
     }
+    // The search for a ConvTranspose must not disturb what the fit has found.
+    if (transposed_lift(contraction, &family->spare_placing, example, count < open))
+        return;
     if (count > 0)
         emit_groups(family, members, count);
 }
 
 void convolution_lift(Contraction *contraction) {
     Lifter *lifter = contraction->lifter;
-    const Sums *sums = contraction->sums;
-    Family family = {.contraction = contraction, .placing.contraction = contraction};
+    Family family = {.contraction = contraction};
     bool *is_tried = scratch(lifter, bool, contraction->filter_count);
     Keyed *members = scratch(lifter, Keyed, contraction->filter_count);
     for (size_t i = 0; i < contraction->filter_count; i++) {
         if (contraction->filters[i].is_done || is_tried[i])
             continue;
         if (!family.placing.taps) {
-            family.placing.origins = scratch(lifter, MapPoint, sums->count);
-            family.placing.added = scratch(lifter, uint32_t, sums->starts[sums->count] + 1);
-            family.placing.taps = scratch(lifter, MapPoint, sums->starts[sums->count]);
+            family.placing = placing_new(contraction);
+            family.spare_placing = placing_new(contraction);
         }
         lift_family(&family, i, is_tried, members);
     }

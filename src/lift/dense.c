@@ -28,8 +28,7 @@ static void order_products(Lifter *lifter, const Product *products, size_t count
 
 // The columns follow the weights' order in memory, which is the source's, unless that makes no
 // sense as a view of the elements.
-static uint32_t *choose_columns(Lifter *lifter, const Product *products, size_t width,
-                                Tag *operand) {
+uint32_t *dense_columns(Lifter *lifter, const Product *products, size_t width, Tag *operand) {
     Keyed *order = scratch(lifter, Keyed, width);
     uint32_t *columns = scratch(lifter, uint32_t, width);
     for (int by_weight = 1; by_weight >= 0; by_weight--) {
@@ -69,7 +68,7 @@ static ValueId gather_weights(Lifter *lifter, const Row *rows, const Keyed *memb
         for (size_t i = 0; i < width; i++)
             weights[r * width + columns[first_order[i].item]] = products[order[i].item].w;
     }
-    return constants_weights(lifter, weights, SHAPE((int64_t)count, (int64_t)width), "OI");
+    return contraction_weights(lifter, weights, SHAPE((int64_t)count, (int64_t)width), "OI");
 }
 
 static void emit(Contraction *contraction, const Row *rows, const Keyed *members, size_t count) {
@@ -78,7 +77,7 @@ static void emit(Contraction *contraction, const Row *rows, const Keyed *members
     const Row *first_row = &rows[members[0].item];
     size_t width = first_row->filter->weight_count;
     Tag *operand = scratch(lifter, Tag, width);
-    const uint32_t *columns = choose_columns(lifter, first_row->products, width, operand);
+    const uint32_t *columns = dense_columns(lifter, first_row->products, width, operand);
     ValueId inputs[2] = {view_build(lifter, operand, SHAPE(1, (int64_t)width), NULL)};
     inputs[1] = gather_weights(lifter, rows, members, count, columns);
     Tag first = lifter_elements(lifter, lifter_node(lifter, OP_GEMM, inputs, 2, NULL), false);
@@ -106,7 +105,7 @@ void dense_lift(Contraction *contraction, size_t most_operators) {
             filter->is_dense && !filter->is_done ? complete_sum(contraction->sums, filter) : NULL;
         if (!products)
             continue;
-        members[count].item = (uint32_t)count;
+        members[count] = (Keyed){filter->layer, (uint32_t)count};
         for (uint32_t k = 0; k < filter->weight_count; k++)
             members[count].key += hash_mix(products[k].x, 0);
         rows[count++] = (Row){filter, products};

@@ -28,10 +28,10 @@ static void put_products(Writer *writer, Tag tag, int depth) {
     const Formula *formula = writer->formula;
     Expr example = {0};
     size_t count = 0;
-    for (ExprOp op; op = formula_op(formula, tag), op_is_product(op) || op == EXPR_ELIDED;) {
+    for (ExprOp op; op = formula_op(formula, tag), op_is_product(op) || op_is_tally(op);) {
         Expr link = formula_expr(formula, tag);
-        count += op == EXPR_ELIDED ? link.a : 1;
-        example = op == EXPR_ELIDED ? example : link;
+        count += op_is_tally(op) ? link.a : 1;
+        example = op_is_tally(op) ? example : link;
         tag = link.c;
     }
     put(writer, count > 1 ? "sum(" : "(");
@@ -57,7 +57,7 @@ static void put_tag(Writer *writer, Tag tag, int depth) {
         put(writer, "v%d[%u]", tensor->value, tag - tensor->first);
     } else if (depth >= MAX_DEPTH) {
         put(writer, "...");
-    } else if (op_is_product(op) || op == EXPR_ELIDED) {
+    } else if (op_is_product(op) || op_is_tally(op)) {
         put_products(writer, tag, depth);
     } else {
         Tag operands[3];

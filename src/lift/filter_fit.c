@@ -1,27 +1,19 @@
 #include "lift/filter_fit.h"
 
+#include "lift/spread.h"
+
 // Spare lanes of a vector can leave a few sums of the wrong elements about.
 enum { MAX_PASSES = 16, STRAYS_ALLOWED = 4 };
 // What an origin has in place of a channel.
 enum { UNPLACED = TAG_ZERO, PLACED, STRAY };
 
-// The lowest and highest of some coordinates, and the largest step that reaches them all.
-typedef struct {
-    int64_t first, low, high, step;
-    bool is_started;
-} Spread;
-
-static void spread_add(Spread *spread, int64_t at) {
-    if (!spread->is_started)
-        *spread = (Spread){at, at, at, 0, true};
-    spread->low = min_of(spread->low, at);
-    spread->high = max_of(spread->high, at);
-    if (spread->step != 1)
-        spread->step = gcd_of(spread->step, at - spread->first);
-}
-
-static int64_t spread_count(const Spread *spread) {
-    return spread->step ? (spread->high - spread->low) / spread->step + 1 : 1;
+Placing placing_new(const Contraction *contraction) {
+    Lifter *lifter = contraction->lifter;
+    const Sums *sums = contraction->sums;
+    return (Placing){.contraction = contraction,
+                     .origins = scratch(lifter, MapPoint, sums->count),
+                     .taps = scratch(lifter, MapPoint, sums->starts[sums->count]),
+                     .added = scratch(lifter, uint32_t, sums->starts[sums->count] + 1)};
 }
 
 static MapPoint difference(MapPoint point, const MapPoint *other) {

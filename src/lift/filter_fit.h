@@ -20,8 +20,14 @@ typedef struct {
     double unexplained; // the share of the last filter's sums that are no output
 } Placing;
 
+Placing placing_new(const Contraction *contraction);
 // False if the filter is no convolution under this view.
 bool filter_fit(Placing *placing, const Filter *filter, const MapView *view, Geometry *geometry);
 // The sum's index among the filter's outputs of one map, or -1 if it lacks products.
 int64_t filter_position(const Placing *placing, uint32_t sum, const MapView *view,
                         const Geometry *geometry);
+
+// transposed.c: false unless the example and the filters stored with it are a ConvTranspose.
+// `has_siblings` says that some of those slide otherwise than the example.
+bool transposed_lift(Contraction *contraction, Placing *placing, const Filter *example,
+                     bool has_siblings);

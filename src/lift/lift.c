@@ -32,7 +32,7 @@ static bool is_done(const RegionNodes *nodes, size_t index) {
 static void fields_of(const Formula *formula, size_t index, Tag fields[3]) {
     ExprOp op = formula->node_ops.items[index] & NODE_OP_MASK;
     Expr node = formula->nodes.items[index];
-    fields[0] = op == EXPR_ELIDED ? TAG_ZERO : node.a;
+    fields[0] = op_is_tally(op) ? TAG_ZERO : node.a;
     fields[1] = node.b;
     fields[2] = op_is_opaque(op) ? TAG_ZERO : node.c;
 }
@@ -191,6 +191,7 @@ static void lift_results(RegionNodes *nodes, const Harvest *harvest) {
     const Result *results = harvest->results.items;
     find_products(nodes);
     interpolations_lift(nodes, harvest);
+    places_find(nodes, harvest);
     for (int phase = IN_MEMORY; phase <= THE_REST; phase++) {
         for (size_t i = 0; i < harvest->results.count; i++)
             if (tag_is_node(*results[i].tag) && (phase != IN_MEMORY || !results[i].is_leftover))
@@ -228,6 +229,22 @@ static void find_hazard_sources(RegionNodes *nodes, const Harvest *harvest, Valu
             arena_give_up(&lifter->arena);
 }
 
+// Only chains ever want the words of buffers, so the formula gets their elements.
+static void resolve_buffers(RegionNodes *nodes) {
+    Lifter *lifter = nodes->lifter;
+    Expr *items = lifter->formula->nodes.items;
+    nodes->as_stored = scratch(lifter, Expr, nodes->count);
+    for (size_t i = 0; i < nodes->count; i++) {
+        nodes->as_stored[i] = items[i];
+        Tag fields[3];
+        fields_of(lifter->formula, i, fields);
+        Tag *targets[] = {&items[i].a, &items[i].b, &items[i].c};
+        for (int field = 0; field < 3; field++)
+            if (tag_is_element(fields[field]))
+                *targets[field] = tensors_resolve(lifter->tensors, fields[field]);
+    }
+}
+
 typedef struct {
     const LiftTarget *target;
     const Harvest *harvest;
@@ -238,8 +255,12 @@ typedef struct {
 static void do_region(Lifter *lifter, void *argument) {
     const RegionJob *job = argument;
     size_t count = lifter->formula->nodes.count;
-    RegionNodes nodes = {lifter, count, scratch(lifter, uint8_t, count),
-                         scratch(lifter, Tag, count)};
+    RegionNodes nodes = {.lifter = lifter,
+                         .count = count,
+                         .flags = scratch(lifter, uint8_t, count),
+                         .states = scratch(lifter, Tag, count)};
+    if (lifter->tensors->has_buffers)
+        resolve_buffers(&nodes);
     find_hazard_sources(&nodes, job->harvest, &job->findings->hazard_sources);
     if (!job->refusal)
         lift_results(&nodes, job->harvest);
@@ -259,6 +280,10 @@ typedef struct {
 static void do_view(Lifter *lifter, void *argument) {
     const ViewJob *job = argument;
     *job->value = view_build_any_shape(lifter, job->table, job->count);
+}
+
+static void do_buffers(Lifter *lifter, void *stored) {
+    buffers_number(lifter, stored);
 }
 
 static bool run_job(Lifter *lifter, void (*job)(Lifter *, void *), void *argument) {
@@ -294,6 +319,16 @@ static void do_finish(Lifter *lifter, void *argument) {
 
 bool lift_finish(const LiftTarget *target, Error *error) {
     return with_lifter(target, do_finish, NULL, error);
+}
+
+bool lift_buffers(const LiftTarget *target, Error *error) {
+    // The products of a run would be evenly spaced only in the buffer.
+    target->formula->avoids_runs = true;
+    BufferList stored = {0};
+    bool ok = (machine_list_buffers(target->machine, &stored) || error_no_memory(error)) &&
+              with_lifter(target, do_buffers, &stored, error);
+    list_free(&stored);
+    return ok;
 }
 
 bool lift_view(const LiftTarget *target, const Tag *table, size_t count, ValueId *value,

@@ -27,6 +27,10 @@ bool lift_region(const LiftTarget *target, const Harvest *harvest, const char *r
 // Once the graph has its outputs: settles the sizes of tables, and which inputs are ids.
 bool lift_finish(const LiftTarget *target, Error *error);
 
+// After lift_region, numbers the words of the buffers that the region has stored, so that later
+// windows can be fitted to those as well as to their tensors.
+bool lift_buffers(const LiftTarget *target, Error *error);
+
 // A value that holds these elements and constants, in the most natural shape.
 bool lift_view(const LiftTarget *target, const Tag *table, size_t count, ValueId *value,
                Error *error);

@@ -27,6 +27,14 @@ Tag lifter_elements(Lifter *lifter, ValueId value, bool shape_is_known) {
     return first;
 }
 
+const Tag *lifter_resolved(Lifter *lifter, const Tag *table, size_t count) {
+    if (!lifter->tensors->has_buffers)
+        return table;
+    Tag *copy = memcpy(scratch(lifter, Tag, count), table, count * sizeof *table);
+    tensors_resolve_all(lifter->tensors, copy, count);
+    return copy;
+}
+
 Shape lifter_shape(const Lifter *lifter, ValueId value) {
     return graph_value(lifter->graph, value)->shape;
 }

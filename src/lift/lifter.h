@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "lift/tensors.h"
+#include "lift/lift.h"
 #include "support/arena.h"
 #include "support/bits.h"
 
@@ -42,6 +42,8 @@ ValueId lifter_node(Lifter *lifter, Op op, const ValueId *inputs, size_t count,
 ValueId lifter_reshape(Lifter *lifter, ValueId value, Shape shape);
 Value *lifter_constant(Lifter *lifter, ElementType type, Shape shape, ValueId *id);
 Tag lifter_elements(Lifter *lifter, ValueId value, bool shape_is_known);
+// The table with the words of buffers replaced by their elements.
+const Tag *lifter_resolved(Lifter *lifter, const Tag *table, size_t count);
 Shape lifter_shape(const Lifter *lifter, ValueId value);
 
 // Items sorted by key; equal keys keep their order.
@@ -86,11 +88,17 @@ Shape view_natural_shape(Lifter *lifter, const Tag *table, size_t count);
 // slice.c: as view_build for one tensor, by Slice, Transpose and Expand; NO_VALUE if they cannot
 ValueId slice_build(Lifter *lifter, const Tag *table, Shape shape, const Shape *seen_as);
 
+// buffers.c
+void buffers_number(Lifter *lifter, const BufferList *stored);
+
 // constants.c
 // Keeps the arithmetic that made the constants, if it is the same for all.
 ValueId constants_build(Lifter *lifter, const Tag *table, Shape shape);
 // `axes` has a letter for each axis, for describing the layout.
 ValueId constants_weights(Lifter *lifter, const Tag *table, Shape shape, const char *axes);
+// Describes the layout of a matrix, all of whose rows lie like the first.
+void constants_describe_matrix(Lifter *lifter, const Tag *first_row, const Tag *first_column,
+                               Value *value);
 // Equal for constants that have the same bits and were computed alike from equal ones.
 uint32_t constant_fingerprint(const Formula *formula, Tag constant);
 // Increases with the place where the program keeps the constant.
@@ -122,8 +130,14 @@ bool pool_lift_small_map(Lifter *lifter, Op op, const Windows *windows, Tag *res
 
 // contraction.c
 typedef struct {
-    Tag x, w; // an element and a constant
+    Tag x, w; // an element, and a constant or an element of a newer tensor
 } Product;
+
+// Where the program stored what it made of a sum. A size of 0 means nowhere.
+typedef struct {
+    uint32_t index, buffer_size;
+    uint32_t buffer; // equal for the places of one buffer, and otherwise not
+} Place;
 
 // Sums of products, of which only some are known: each weight in at least one.
 typedef struct {
@@ -131,10 +145,30 @@ typedef struct {
     const uint32_t *starts;
     const Product *products;
     const uint32_t *totals; // how many products each sum has, known or not
+    const Place *places;
 } Sums;
 
 // Results that leave the work to the caller, for sums that are wholly known.
 #define PRODUCTS_ARE_SEPARATE TAG_ZERO    // each is an elementwise multiplication
 #define PRODUCTS_SHARE_WEIGHT TAG_UNNAMED // a scaled sum of elements
 
+// The weights are all constants or all elements.
 void contraction_lift(Lifter *lifter, const Sums *sums, Tag *results);
+
+// matmul.c: for wholly known sums whose weights are elements. Those that are no contraction get
+// PRODUCTS_ARE_SEPARATE.
+void matmul_lift(Lifter *lifter, const Sums *sums, Tag *results);
+
+// runs.c: known products that are too many to list
+typedef struct {
+    Product first, step;
+    uint32_t count;
+} ProductRun;
+
+typedef struct {
+    const uint32_t *starts; // by sum
+    const ProductRun *runs;
+} Runs;
+
+// Lifts a large dense layer, a row at a time, and returns the other sums with their runs listed.
+Sums runs_lift(Lifter *lifter, const Sums *sums, const Runs *runs, Tag *results);

@@ -14,18 +14,21 @@ int64_t map_area(const MapView *view) {
     return area;
 }
 
-static bool enter_tensor(MapLocator *locator, Tag element) {
-    const Tensor *tensor = tensor_of(locator->tensors, element);
+bool map_locator_enter(MapLocator *locator, Tag first, uint32_t size) {
     const MapView *view = locator->view;
-    locator->first = tensor->first;
+    locator->first = first;
     locator->area = (uint32_t)map_area(view);
-    locator->map_size = tensor->size / (uint32_t)view->batch;
+    locator->map_size = size / (uint32_t)view->batch;
     locator->block =
         view->block == CHANNELS_LAST ? locator->map_size / locator->area : (uint32_t)view->block;
-    bool fits =
-        locator->block != 0 && tensor->size % (view->batch * locator->area * locator->block) == 0;
-    locator->size = fits ? tensor->size : 0;
+    bool fits = locator->block != 0 && size % (view->batch * locator->area * locator->block) == 0;
+    locator->size = fits ? size : 0;
     return fits;
+}
+
+static bool enter_tensor(MapLocator *locator, Tag element) {
+    const Tensor *tensor = tensor_of(locator->tensors, element);
+    return map_locator_enter(locator, tensor->first, tensor->size);
 }
 
 bool map_locate(MapLocator *locator, Tag element, MapPoint *point) {
@@ -176,7 +179,8 @@ bool map_search(const Lifter *lifter, const Tensor *tensor, bool own_shape_only,
                 void *context, MapView *best) {
     Search search = {
         .fit = fit, .context = context, .size = tensor->size, .least_oddness = DOES_NOT_FIT};
-    consider_own(&search, &graph_value(lifter->graph, tensor->value)->shape);
+    if (!tensor->is_buffer)
+        consider_own(&search, &graph_value(lifter->graph, tensor->value)->shape);
     bool is_settled = search.least_oddness < (tensor->shape_is_known ? DOES_NOT_FIT : ORDINARY);
     if (!is_settled && own_shape_only)
         return false;

@@ -30,6 +30,8 @@ typedef struct {
     uint32_t size, map_size, block, area;
 } MapLocator;
 
+// For a buffer that is no tensor: its words count up from `first`. False if the view does not suit.
+bool map_locator_enter(MapLocator *locator, Tag first, uint32_t size);
 // False if the element's tensor cannot be seen in this way.
 bool map_locate(MapLocator *locator, Tag element, MapPoint *point);
 Tag map_element(const Tensors *tensors, const MapView *view, MapPoint point);

@@ -18,6 +18,9 @@ typedef struct {
     size_t count;
     uint8_t *flags;
     Tag *states; // its level, which is static as a tag; then its element, or why it has none
+    const uint32_t *result_numbers; // plus one: the result in memory that it goes into, or 0
+    const Place *places;            // by result
+    Expr *as_stored; // the nodes with words of buffers as operands; NULL if there are no buffers
 } RegionNodes;
 
 // Sums, maxima and minima are chains of nodes, which are lifted whole. EXPR_WORD for other nodes.
@@ -42,6 +45,9 @@ void chains_lift(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t c
 
 // interpolation.c: lifts the buffers of results that are a linear Resize
 void interpolations_lift(RegionNodes *nodes, const Harvest *harvest);
+
+// places.c: fills in the nodes' `result_numbers` and `places`
+void places_find(RegionNodes *nodes, const Harvest *harvest);
 
 // lookup.c: lifts the lookups of one level
 void lookups_lift(RegionNodes *nodes, const Keyed *members, size_t count);

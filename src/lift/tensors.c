@@ -1,10 +1,11 @@
 #include "lift/tensors.h"
 
-Tag tensors_add(Tensors *tensors, const Graph *graph, ValueId value, bool shape_is_known) {
-    int64_t size = shape_size(&graph_value(graph, value)->shape);
+#include <string.h>
+
+static Tag add(Tensors *tensors, Tensor tensor) {
     size_t used = tensors->by_block.count;
-    size_t needed = used + (size_t)(size + TAG_BLOCK - 1) / TAG_BLOCK;
-    Tensor tensor = {value, FIRST_ELEMENT + (Tag)used * TAG_BLOCK, (uint32_t)size, shape_is_known};
+    size_t needed = used + ((size_t)tensor.size + TAG_BLOCK - 1) / TAG_BLOCK;
+    tensor.first = FIRST_ELEMENT + (Tag)used * TAG_BLOCK;
     if (needed > (FIRST_NODE - FIRST_ELEMENT) / TAG_BLOCK ||
         !list_reserve(&tensors->by_block, needed) || !list_push(&tensors->all, tensor))
         return TAG_ZERO;
@@ -13,7 +14,33 @@ Tag tensors_add(Tensors *tensors, const Graph *graph, ValueId value, bool shape_
     return tensor.first;
 }
 
+Tag tensors_add(Tensors *tensors, const Graph *graph, ValueId value, bool shape_is_known) {
+    uint32_t size = (uint32_t)shape_size(&graph_value(graph, value)->shape);
+    return add(tensors, (Tensor){.value = value, .size = size, .shape_is_known = shape_is_known});
+}
+
+Tag tensors_add_buffer(Tensors *tensors, const Tag *originals, size_t count) {
+    Tensor tensor = {.value = tensor_of(tensors, originals[0])->value,
+                     .size = (uint32_t)count,
+                     .is_buffer = true,
+                     .originals = malloc(count * sizeof *originals)};
+    Tag first = tensor.originals ? add(tensors, tensor) : TAG_ZERO;
+    if (first == TAG_ZERO)
+        free(tensor.originals);
+    else
+        memcpy(tensor.originals, originals, count * sizeof *originals);
+    tensors->has_buffers = true;
+    return first;
+}
+
+void tensors_resolve_all(const Tensors *tensors, Tag *tags, size_t count) {
+    for (size_t i = 0; tensors->has_buffers && i < count; i++)
+        tags[i] = tensors_resolve(tensors, tags[i]);
+}
+
 void tensors_free(Tensors *tensors) {
+    for (size_t i = 0; i < tensors->all.count; i++)
+        free(tensors->all.items[i].originals);
     list_free(&tensors->all);
     list_free(&tensors->by_block);
     for (size_t i = 0; i < tensors->shuffles.count; i++)

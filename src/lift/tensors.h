@@ -9,6 +9,9 @@ typedef struct {
     Tag first; // the elements follow in row-major order
     uint32_t size;
     bool shape_is_known; // a window has confirmed it, or the user has given it
+    // It only numbers the words of a buffer. Its value is that of the first word, and no operand.
+    bool is_buffer;
+    Tag *originals; // for a buffer: the element that each word holds
 } Tensor;
 
 // A channel shuffle that an operand has needed: a value of outer x count x inner elements.
@@ -41,7 +44,8 @@ typedef struct {
 typedef struct {
     LIST(Tensor) all;
     LIST(uint32_t) by_block;
-    LIST(Shuffle *) shuffles;       // owned
+    LIST(Shuffle *) shuffles; // owned
+    bool has_buffers;
     LIST(uint64_t) constant_starts; // the lowest address of each constant of the graph
     LIST(Table) tables;
     LIST(IdInput) id_inputs;
@@ -49,6 +53,10 @@ typedef struct {
 
 // Returns the first element's tag, or TAG_ZERO when memory or tags run out.
 Tag tensors_add(Tensors *tensors, const Graph *graph, ValueId value, bool shape_is_known);
+// The same for a buffer that holds these elements.
+Tag tensors_add_buffer(Tensors *tensors, const Tag *originals, size_t count);
+// Replaces words of buffers by their elements.
+void tensors_resolve_all(const Tensors *tensors, Tag *tags, size_t count);
 void tensors_free(Tensors *tensors);
 
 static inline uint32_t tensor_number(const Tensors *tensors, Tag element) {
@@ -58,4 +66,13 @@ static inline uint32_t tensor_number(const Tensors *tensors, Tag element) {
 // The pointer lasts until the next tensor is added.
 static inline const Tensor *tensor_of(const Tensors *tensors, Tag element) {
     return &tensors->all.items[tensor_number(tensors, element)];
+}
+
+static inline bool tag_is_element(Tag tag) {
+    return tag_is_dynamic(tag) && !tag_is_node(tag);
+}
+
+static inline Tag tensors_resolve(const Tensors *tensors, Tag tag) {
+    const Tensor *tensor = tag_is_element(tag) ? tensor_of(tensors, tag) : NULL;
+    return tensor && tensor->is_buffer ? tensor->originals[tag - tensor->first] : tag;
 }

@@ -266,7 +266,8 @@ static ValueId build(Lifter *lifter, const Tag *table, Shape shape, const Shape 
 
 ValueId view_build(Lifter *lifter, const Tag *table, Shape shape, const Shape *seen_as) {
     ArenaMark mark = arena_mark(&lifter->arena);
-    ValueId value = build(lifter, table, shape, seen_as);
+    const Tag *originals = lifter_resolved(lifter, table, (size_t)shape_size(&shape));
+    ValueId value = build(lifter, originals, shape, originals[0] == table[0] ? seen_as : NULL);
     arena_release(&lifter->arena, mark);
     return value;
 }

@@ -120,14 +120,14 @@ static uint64_t classify(Update *update, Tag tag, int *layer) {
         deepest = larger(deepest, signature_of(update, operands[i]));
     }
     // Samples and counts are made whenever a sum is next used, so their time says nothing.
-    if (op_is_product(op) || op == EXPR_ELIDED) {
+    if (op_is_product(op) || op_is_tally(op)) {
         uint64_t product =
-            op == EXPR_ELIDED ? 0 : product_signature(update, node.a > node.b ? node.a : node.b);
+            op_is_tally(op) ? 0 : product_signature(update, node.a > node.b ? node.a : node.b);
         // Sums of products are a layer whatever they are made from.
         update->is_murky = false;
         if (op == EXPR_TERM)
             note_product(update, product);
-        if (op != EXPR_ELIDED && op_is_product(formula_op(update->formula, node.c)))
+        if (!op_is_tally(op) && op_is_product(formula_op(update->formula, node.c)))
             *layer = (int)max_of(*layer, layer_of(update, node.a) + 1);
         return larger(product, member_signature(update, EXPR_ADD, node.c));
     }

@@ -19,6 +19,7 @@ bool recorder_note_write(Recorder *recorder, Error *error) {
         bool ok = (tags || error_no_memory(error)) &&
                   machine_read_tags(session->machine, (MemoryRange){piece.address, 4 * count}, tags,
                                     error);
+        tensors_resolve_all(&recorder->recording->tensors, tags, ok ? count : 0);
         for (size_t k = 0; ok && k < count; k++)
             ok = list_push(&recorder->written,
                            (WrittenWord){offset + 4 * k, tags[k], sink,

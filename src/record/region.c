@@ -160,7 +160,9 @@ bool recorder_cut(Recorder *recorder, Error *error) {
     }
     if (!list_push(&recording->regions, region))
         return error_no_memory(error);
-    if (!lift(recorder, harvest, list_last(&recording->regions), error))
+    // Numbering is for the second try, after sums have fitted no operator.
+    if (!lift(recorder, harvest, list_last(&recording->regions), error) ||
+        (recorder->options->keeps_products && !lift_buffers(&recorder->target, error)))
         return false;
     recorder_begin_region(recorder);
     if (recorder->options->on_region)

@@ -72,12 +72,20 @@ static bool add_call_site(Plan *plan, uint64_t address) {
     return list_push(&plan->call_sites, address);
 }
 
+// Calls in a loop may be the tiles of one tensor. Calls in a row are rather layers side by side.
+static bool is_in_loop(const Survey *survey, size_t gap) {
+    for (size_t i = 0; i < survey->gaps.count; i++)
+        if (i != gap && survey->gaps.items[i].cut.address == survey->gaps.items[gap].cut.address)
+            return true;
+    return false;
+}
+
 static bool plan_by_calls(const Survey *survey, const bool *is_split, Plan *plan) {
     const Span *span = &survey->span;
     if (!span->has_work || span->shallowest_work <= span->depth)
         return true;
     for (size_t i = 0; i < survey->gaps.count; i++)
-        if (survey->gaps.items[i].depth <= span->depth && is_split[i])
+        if (survey->gaps.items[i].depth <= span->depth && is_split[i] && is_in_loop(survey, i))
             return true;
     plan->is_by_calls = true;
     for (size_t i = 0; i < survey->gaps.count; i++)

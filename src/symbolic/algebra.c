@@ -27,8 +27,8 @@ static bool same_expression(const Formula *formula, Tag a, Tag b, int depth) {
         return false;
     Expr first = formula_expr(formula, a);
     Expr second = formula_expr(formula, b);
-    return (op == EXPR_ELIDED ? first.a == second.a
-                              : same_expression(formula, first.a, second.a, depth + 1)) &&
+    return (op_is_tally(op) ? first.a == second.a
+                            : same_expression(formula, first.a, second.a, depth + 1)) &&
            same_expression(formula, first.b, second.b, depth + 1) &&
            same_expression(formula, first.c, second.c, depth + 1);
 }

@@ -23,6 +23,9 @@ enum {
 
 // The count of a product that has not joined a sum. Its factors are last_x and last_w.
 #define LONE_PRODUCT 0xffffffffU
+// Added to the count while the products are first uses, evenly spaced from the first to the last.
+// A dense layer uses each weight once, and would otherwise need a node for each.
+#define IN_RUN 0x40000000U
 
 typedef union {
     struct {

@@ -8,7 +8,7 @@
     X(EXPR_WORD, "word", 0)   /* a constant; a and b hold its address, or 0 */                     \
     X(EXPR_TERM, "term", 7)   /* c + a*b, kept because it is the first use of the weight b */      \
     X(EXPR_SAMPLE, "term", 7) /* c + a*b, kept as the first or last of the other products */       \
-    X(EXPR_RUN, "run", 4)     /* c + further first uses, evenly spaced: see ProductRun */          \
+    X(EXPR_RUN, "run", 4)     /* c + `a` products, evenly spaced between the two that end c */     \
     X(EXPR_ELIDED, "more", 4) /* c + as many further products as `a` says */                       \
     X(EXPR_ADD, "add", 3)                                                                          \
     X(EXPR_MAX, "max", 3)                                                                          \
@@ -54,6 +54,10 @@ static inline bool op_is_sum(ExprOp op) {
 }
 static inline bool op_is_opaque(ExprOp op) {
     return op >= EXPR_SIGNS;
+}
+// It stands for a number of products, which is in field `a`.
+static inline bool op_is_tally(ExprOp op) {
+    return op == EXPR_RUN || op == EXPR_ELIDED;
 }
 static inline bool op_is_product(ExprOp op) {
     return op == EXPR_TERM || op == EXPR_SAMPLE;

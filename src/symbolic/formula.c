@@ -131,6 +131,8 @@ Tag formula_constant_expression(Formula *formula, ExprOp op, Tag a, Tag b, float
 }
 
 uint64_t formula_address(const Formula *formula, Tag constant) {
+    if (tag_is_dynamic(constant))
+        return 0;
     const ConstantBlock *block = &formula->constants.items[constant / TAG_BLOCK];
     if (!block->expressions)
         return block->address ? block->address + 4 * (constant % TAG_BLOCK) : 0;

@@ -64,9 +64,10 @@ typedef struct {
     // A product is kept unless its weight has been kept before, in this region, in the same lane
     // or a lower one. The top lanes of a vector may work on weights that lie past the end of a row,
     // for a result that is thrown away, and that must not count as their use.
-    uint8_t *weight_marks;  // by constant: `mark` less the lowest such lane
-    uint8_t mark;           // grows by LANES_IN_MARK with each region
-    uint8_t lane;           // of the addition under way
+    uint8_t *weight_marks; // by constant: `mark` less the lowest such lane
+    uint8_t mark;          // grows by LANES_IN_MARK with each region
+    uint8_t lane;          // of the addition under way
+    bool avoids_runs;
     size_t keeps_all_until; // while there are fewer nodes than this, every product is kept
 
     LIST(Site) sites;
@@ -107,7 +108,11 @@ static inline bool formula_knows_weight(const Formula *formula, Tag weight, int 
 static inline bool formula_keeps_all(const Formula *formula) {
     return formula->nodes.count < formula->keeps_all_until;
 }
-// Where the program kept a constant; 0 for a literal or a computed one.
+// Only a large region is worth the slower handling of runs.
+static inline bool formula_keeps_runs(const Formula *formula) {
+    return formula->nodes.count >= 1 << 16 && !formula->avoids_runs && !formula_keeps_all(formula);
+}
+// Where the program kept a constant; 0 for a literal, a computed one or tensor data.
 uint64_t formula_address(const Formula *formula, Tag constant);
 
 // A node with no simplification. See algebra.h for the usual way to make one.

@@ -96,3 +96,9 @@ typedef struct {
 // Ends a region. The harvest is valid until machine_begin_region, which must come before running.
 const Harvest *machine_end_region(Machine *machine, Error *error);
 void machine_begin_region(Machine *machine);
+
+typedef LIST(MemoryRange) BufferList;
+
+// Between those two: the stretches of elements that the region has stored. False without memory.
+bool machine_list_buffers(const Machine *machine, BufferList *buffers);
+void machine_copy_tags(Machine *machine, MemoryRange buffer, Tag *tags, bool into_memory);

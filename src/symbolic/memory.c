@@ -173,6 +173,7 @@ static void store_aligned(Memory *memory, uint64_t address, const Word *word) {
     if (word->count != 0 && !page->sums && !(page->sums = calloc(1, sizeof *page->sums)))
         run_out(memory);
     put_word(page, index, word);
+    page_note_store(page, index, 1);
     memory->dynamic_stores += tag_is_dynamic(word->tag);
     if (word_is_dynamic(word))
         memory->work_at_store = memory->formula->dynamic_work;
@@ -374,6 +375,7 @@ void memory_begin_region(Memory *memory) {
         free(page->sums);
         page->sums = NULL;
         page->is_touched = false;
+        memset(page->stored, 0, sizeof page->stored);
     }
     memory->touched.count = 0;
     memory->write_epoch++;

@@ -26,6 +26,7 @@ typedef struct {
     bool is_dirty;        // the process has not seen a write
     bool is_touched;      // written in this region
     uint8_t times_named;
+    uint8_t stored[PAGE_WORDS / 8 + 1]; // a bit for each word written in this region
 } Page;
 
 typedef struct {
@@ -75,6 +76,17 @@ void memory_undo(Memory *memory, size_t mark);
 void memory_close_journal(Memory *memory);
 
 Word page_word(const Page *page, size_t index);
+
+ALWAYS_INLINE void page_note_store(Page *page, size_t index, size_t words) {
+    unsigned bits = ((1U << words) - 1) << index % 8;
+    page->stored[index / 8] |= (uint8_t)bits;
+    if (words > 1)
+        page->stored[index / 8 + 1] |= (uint8_t)(bits >> 8);
+}
+
+static inline bool page_was_stored(const Page *page, size_t index) {
+    return page->stored[index / 8] >> index % 8 & 1;
+}
 
 // These take any alignment. A word made of parts of others is opaque at `site` if any is dynamic.
 Word memory_load_word(Memory *memory, uint64_t address, uint32_t site);
@@ -155,6 +167,7 @@ ALWAYS_INLINE bool memory_try_store(Memory *memory, uint64_t address, size_t siz
     size_t index = address % PAGE_BYTES / 4;
     store_lanes(page->bytes + 4 * index, half->planes[PLANE_BITS], size);
     store_lanes(page->tags + index, half->planes[PLANE_TAG], size);
+    page_note_store(page, index, size / 4);
     memory->work_at_store = memory->formula->dynamic_work;
     if (half->has_sums) {
 #pragma GCC unroll 5

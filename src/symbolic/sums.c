@@ -7,10 +7,23 @@ Tag word_settle(Formula *formula, const Word *word) {
     if (word->count == LONE_PRODUCT)
         return algebra_apply(formula, EXPR_MUL, word->last_x, word->last_w);
     Tag sum = word->tag;
-    if (word->count > 1)
+    uint32_t count = word->count & ~IN_RUN;
+    if (count > 1)
         sum = formula_node(formula, EXPR_SAMPLE, word->first_x, word->first_w, sum);
     sum = formula_node(formula, EXPR_SAMPLE, word->last_x, word->last_w, sum);
-    return word->count > 2 ? formula_node(formula, EXPR_ELIDED, word->count - 2, 0, sum) : sum;
+    ExprOp between = word->count & IN_RUN ? EXPR_RUN : EXPR_ELIDED;
+    return count > 2 ? formula_node(formula, between, count - 2, 0, sum) : sum;
+}
+
+static Word without_run(Formula *formula, const Word *sum) {
+    return sum->count & IN_RUN ? word_of(0, word_settle(formula, sum)) : *sum;
+}
+
+static bool continues_run(const Word *sum, Tag x, Tag w) {
+    int64_t steps = (int64_t)sum->count - IN_RUN - 1;
+    return steps >= 0 && !tag_is_node(x) &&
+           ((int64_t)x - sum->last_x) * steps == (int64_t)sum->last_x - sum->first_x &&
+           ((int64_t)w - sum->last_w) * steps == (int64_t)sum->last_w - sum->first_w;
 }
 
 Word word_multiply(Formula *formula, const Word *a, const Word *b) {
@@ -54,15 +67,19 @@ static Word add_product(Formula *formula, Word sum, Tag x, Tag w) {
     bool is_first_use = !tag_is_dynamic(w) && !formula_knows_weight(formula, w, formula->lane);
     if (is_first_use)
         formula->weight_marks[w] = formula->mark - formula->lane;
+    if (!is_first_use || !continues_run(&sum, x, w))
+        sum = without_run(formula, &sum);
+    if (is_first_use && sum.count == 0 && !tag_is_node(x) && formula_keeps_runs(formula))
+        sum.count = IN_RUN;
     // A repeated weight scales a pool's window, all of whose elements are needed.
-    if (is_first_use || tag_is_dynamic(w) || formula_keeps_all(formula) ||
-        (sum.count > 0 && sum.last_w == w)) {
+    if (!(sum.count & IN_RUN) && (is_first_use || tag_is_dynamic(w) || formula_keeps_all(formula) ||
+                                  (sum.count > 0 && sum.last_w == w))) {
         sum.tag = formula_node(formula, EXPR_TERM, x, w, sum.tag);
         return sum;
     }
     if (tag_is_node(x))
         formula->node_ops.items[x - FIRST_NODE] |= NODE_IS_FACTOR;
-    if (sum.count++ == 0) {
+    if ((sum.count++ & ~IN_RUN) == 0) {
         sum.first_x = x;
         sum.first_w = w;
     }
@@ -112,5 +129,7 @@ Word word_add(Formula *formula, const Word *a, const Word *b) {
         return add_product(formula, left, right.last_x, right.last_w);
     if (left.count == LONE_PRODUCT)
         return add_product(formula, right, left.last_x, left.last_w);
+    left = without_run(formula, &left);
+    right = without_run(formula, &right);
     return add_sums(formula, &left, &right);
 }

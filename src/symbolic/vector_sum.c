@@ -101,7 +101,7 @@ ALWAYS_INLINE bool accumulate(Formula *formula, Half *out, const Half *kept, __m
     __m128i w = _mm_min_epu32(a, b);
     __m128i zero = _mm_setzero_si128();
     __m128i count = counts_of(sum);
-    if ((sign_bits(_mm_or_si128(w, count)) |
+    if ((sign_bits(w | count | _mm_slli_epi32(count, 1)) |
          lanes_equal(sum->planes[PLANE_TAG], _mm_set1_epi32(TAG_UNNAMED))) &
         lanes)
         return false;
@@ -121,6 +121,8 @@ ALWAYS_INLINE bool accumulate(Formula *formula, Half *out, const Half *kept, __m
     __m128i is_left_out = is_padding; // of the summary
     int unknown =
         ~(known_weights(formula, w, formula->lane, scalar) | sign_bits(is_padding)) & lanes;
+    if (unknown && formula_keeps_runs(formula) && (sign_bits(is_first) & unknown))
+        return false;
     if (unknown)
         is_left_out |= keep_first_uses(formula, &planes[PLANE_TAG], x, w, unknown);
     if (sign_bits(_mm_andnot_si128(is_left_out, _mm_slli_epi32(x, 1))) & lanes)
@@ -266,7 +268,8 @@ ALWAYS_INLINE bool continue_sums(Machine *machine, const Instruction *instructio
         w[i] = _mm_min_epu32(a, b);
         __m128i is_unusual = w[i] | ~x[i] | _mm_slli_epi32(x[i], 1) |
                              _mm_cmpeq_epi32(w[i], sum->planes[PLANE_LAST_W]) |
-                             _mm_sub_epi32(sum->planes[PLANE_COUNT], _mm_set1_epi32(1));
+                             _mm_sub_epi32(sum->planes[PLANE_COUNT], _mm_set1_epi32(1)) |
+                             _mm_slli_epi32(sum->planes[PLANE_COUNT], 1);
         bool has_factors = operation == ADD
                                ? is_lone_product(product, scalar)
                                : !(left->halves[i].has_sums | right->halves[i].has_sums);

@@ -1,0 +1,28 @@
+// Moves leave no trace in tags, so a window that slides over an upsampled or rearranged map seems
+// to jump about. Numbering the words of each buffer lets it be fitted to the map as it is stored.
+#include "lift/lifter.h"
+
+// A smaller part of what a region stored is scratch, or a row of a padded map.
+enum { SMALLEST_SHARE = 16 };
+
+static void number_words(Lifter *lifter, MemoryRange buffer) {
+    size_t size = buffer.size / 4;
+    Tag *tags = scratch(lifter, Tag, size);
+    machine_copy_tags(lifter->machine, buffer, tags, false);
+    tensors_resolve_all(lifter->tensors, tags, size);
+    Tag first = tensors_add_buffer(lifter->tensors, tags, size);
+    if (first == TAG_ZERO)
+        arena_give_up(&lifter->arena);
+    for (size_t i = 0; i < size; i++)
+        tags[i] = first + (Tag)i;
+    machine_copy_tags(lifter->machine, buffer, tags, true);
+}
+
+void buffers_number(Lifter *lifter, const BufferList *stored) {
+    uint64_t total = 0;
+    for (size_t i = 0; i < stored->count; i++)
+        total += stored->items[i].size;
+    for (size_t i = 0; i < stored->count; i++)
+        if (stored->items[i].size * SMALLEST_SHARE >= total && stored->items[i].size > 4)
+            number_words(lifter, stored->items[i]);
+}

@@ -1,0 +1,146 @@
+// A large dense layer goes from its runs of products straight into its matrix. Listed one by one,
+// the products would take several times the memory of the weights.
+#include "lift/contraction.h"
+
+enum { LARGE_MATRIX = 1 << 20 };
+
+typedef struct {
+    Lifter *lifter;
+    const Sums *sums;
+    const Runs *runs;
+    uint32_t width;
+    Product *products; // of one sum
+    Tag *operand;
+    Tag lowest;
+    uint32_t span;
+    uint32_t *columns; // plus one, by element from `lowest` on
+    uint8_t *is_taken; // a bit for each constant
+} Matrix;
+
+static uint32_t known_count(const Sums *sums, const Runs *runs, size_t sum) {
+    uint32_t count = sums->starts[sum + 1] - sums->starts[sum];
+    for (uint32_t i = runs->starts[sum]; i < runs->starts[sum + 1]; i++)
+        count += runs->runs[i].count;
+    return count;
+}
+
+static void list_products(const Sums *sums, const Runs *runs, size_t sum, Product *products) {
+    for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++)
+        *products++ = sums->products[i];
+    for (uint32_t i = runs->starts[sum]; i < runs->starts[sum + 1]; i++) {
+        ProductRun run = runs->runs[i];
+        for (uint32_t k = 0; k < run.count; k++)
+            *products++ = (Product){run.first.x + k * run.step.x, run.first.w + k * run.step.w};
+    }
+}
+
+static void choose_columns(Matrix *matrix, size_t sum) {
+    Lifter *lifter = matrix->lifter;
+    matrix->products = scratch(lifter, Product, matrix->width);
+    matrix->operand = scratch(lifter, Tag, matrix->width);
+    list_products(matrix->sums, matrix->runs, sum, matrix->products);
+    dense_columns(lifter, matrix->products, matrix->width, matrix->operand);
+    Tag highest = matrix->lowest = matrix->operand[0];
+    for (uint32_t i = 0; i < matrix->width; i++) {
+        matrix->lowest = (Tag)min_of(matrix->lowest, matrix->operand[i]);
+        highest = (Tag)max_of(highest, matrix->operand[i]);
+    }
+    matrix->span = highest - matrix->lowest + 1;
+    matrix->columns = scratch(lifter, uint32_t, matrix->span);
+    for (uint32_t i = 0; i < matrix->width; i++)
+        matrix->columns[matrix->operand[i] - matrix->lowest] = i + 1;
+}
+
+// False unless the sum has one weight for each column.
+static bool read_row(const Matrix *matrix, size_t sum, Tag *weights) {
+    if (matrix->sums->totals[sum] != matrix->width)
+        return false;
+    list_products(matrix->sums, matrix->runs, sum, matrix->products);
+    memset(weights, 0, matrix->width * sizeof *weights);
+    for (uint32_t i = 0; i < matrix->width; i++) {
+        uint32_t index = matrix->products[i].x - matrix->lowest;
+        uint32_t column = index < matrix->span ? matrix->columns[index] : 0;
+        if (column == 0 || weights[column - 1] != TAG_ZERO)
+            return false;
+        weights[column - 1] = matrix->products[i].w;
+    }
+    return true;
+}
+
+// `rows` are sums, keyed by the rank of their first weight. Equal keys are copies of one row.
+static void emit(Matrix *matrix, const Keyed *rows, size_t count, size_t height, Tag *results) {
+    Lifter *lifter = matrix->lifter;
+    size_t width = matrix->width;
+    Tag *weights = scratch(lifter, Tag, width);
+    Tag *first_column = scratch(lifter, Tag, height);
+    ValueId inputs[2] = {view_build(lifter, matrix->operand, SHAPE(1, (int64_t)width), NULL)};
+    Value *value =
+        lifter_constant(lifter, TYPE_FLOAT, SHAPE((int64_t)height, (int64_t)width), &inputs[1]);
+    float *numbers = value->data;
+    for (size_t i = 0, row = 0; i < count; i = keyed_run_end(rows, i, count), row++) {
+        read_row(matrix, rows[i].item, weights);
+        first_column[row] = weights[0];
+        for (size_t k = 0; k < width; k++) {
+            *numbers++ = float_of_bits(formula_bits(lifter->formula, weights[k]));
+            matrix->is_taken[weights[k] / 8] |= (uint8_t)(1 << weights[k] % 8);
+        }
+    }
+    constants_describe_matrix(lifter, weights, first_column, value);
+    Tag element = lifter_elements(lifter, lifter_node(lifter, OP_GEMM, inputs, 2, NULL), false);
+    for (size_t i = 0; i < count; i++) {
+        element += i > 0 && rows[i].key != rows[i - 1].key;
+        results[rows[i].item] = element;
+    }
+}
+
+static void lift_matrix(Matrix *matrix, size_t widest, Tag *results) {
+    Lifter *lifter = matrix->lifter;
+    const Sums *sums = matrix->sums;
+    choose_columns(matrix, widest);
+    Tag *weights = scratch(lifter, Tag, matrix->width);
+    Keyed *rows = scratch(lifter, Keyed, sums->count);
+    size_t count = 0;
+    for (size_t i = 0; i < sums->count; i++)
+        if (read_row(matrix, i, weights))
+            rows[count++] = (Keyed){constant_rank(lifter->formula, weights[0]), (uint32_t)i};
+    sort_keyed(lifter, rows, count);
+    size_t height = 0;
+    for (size_t i = 0; i < count; i = keyed_run_end(rows, i, count))
+        height++;
+    if (height * matrix->width < LARGE_MATRIX)
+        return;
+    matrix->is_taken = scratch(lifter, uint8_t, lifter->formula->constants.count * TAG_BLOCK / 8);
+    emit(matrix, rows, count, height, results);
+    for (size_t i = 0; i < sums->count; i++) {
+        Tag weight = sums->totals[i] ? sums->products[sums->starts[i]].w : TAG_ZERO;
+        if (results[i] == TAG_ZERO && matrix->is_taken[weight / 8] >> weight % 8 & 1)
+            results[i] = unlifted(UNLIFTED_UNFINISHED);
+    }
+}
+
+Sums runs_lift(Lifter *lifter, const Sums *sums, const Runs *runs, Tag *results) {
+    size_t widest = 0;
+    bool is_whole = true;
+    for (size_t i = 0; i < sums->count; i++) {
+        is_whole &= known_count(sums, runs, i) == sums->totals[i];
+        widest = sums->totals[i] > sums->totals[widest] ? i : widest;
+    }
+    ArenaMark mark = arena_mark(&lifter->arena);
+    if (is_whole)
+        lift_matrix(
+            &(Matrix){.lifter = lifter, .sums = sums, .runs = runs, .width = sums->totals[widest]},
+            widest, results);
+    arena_release(&lifter->arena, mark);
+
+    uint32_t *starts = scratch(lifter, uint32_t, sums->count + 1);
+    uint32_t *totals = scratch(lifter, uint32_t, sums->count);
+    for (size_t i = 0; i < sums->count; i++) {
+        starts[i + 1] = starts[i] + (results[i] ? 0 : known_count(sums, runs, i));
+        totals[i] = results[i] ? 0 : sums->totals[i];
+    }
+    Product *products = scratch(lifter, Product, starts[sums->count]);
+    for (size_t i = 0; i < sums->count; i++)
+        if (!results[i])
+            list_products(sums, runs, i, products + starts[i]);
+    return (Sums){sums->count, starts, products, totals, sums->places};
+}
