@@ -34,6 +34,9 @@ static const Entry ENTRIES[] = {
     {"lrn", PHASE_VIEWS, .rule = rule_lrn},
     {"gated-weights", PHASE_VIEWS, .rule = rule_gated_weights},
     {"join-slices", PHASE_VIEWS, .rule = rule_join_slices},
+    {"merge-slices", PHASE_VIEWS, .rule = rule_merge_slices},
+    {"sink-slice", PHASE_VIEWS, .rule = rule_sink_slice},
+    {"doubled-product", PHASE_VIEWS, .rule = rule_doubled_product},
     {"batch-norm", PHASE_NORMS, .rule = rule_batch_norm},
     // Before neutral-operand, which would remove a bias of zeros.
     {"bias", PHASE_FUSION, .rule = rule_bias},

@@ -57,3 +57,15 @@ ValueId rule_negation(Rewriter *rewriter, const Node *node) {
     ValueId x = node->op == OP_NEG ? NO_VALUE : match_negated(rewriter->graph, node->output);
     return x == NO_VALUE ? NO_VALUE : graph_add_unary(rewriter->graph, OP_NEG, x);
 }
+
+// (x + x) * c -> x * c + x * c, which is what the program computed before the lifter took the
+// factor out. Formulas of x * c need it back. Exact.
+ValueId rule_doubled_product(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    const Node *sum = node->op == OP_MUL ? match_op(graph, match_input(node, 0), OP_ADD) : NULL;
+    if (!sum || match_input(sum, 0) != match_input(sum, 1) ||
+        rewriter_uses(rewriter, sum->output) != 1 || !match_floats(graph, match_input(node, 1)))
+        return NO_VALUE;
+    ValueId product = graph_add_binary(graph, OP_MUL, match_input(sum, 0), match_input(node, 1));
+    return graph_add_binary(graph, OP_ADD, product, product);
+}

@@ -1,5 +1,7 @@
 #include "graph/rules/rewriter.h"
 
+#include "graph/rules/match.h"
+
 void rewriter_free(Rewriter *rewriter) {
     list_free(&rewriter->order);
     list_free(&rewriter->facts);
@@ -21,7 +23,8 @@ static bool extend_facts(Rewriter *rewriter) {
         return error_no_memory(rewriter->error);
     for (size_t id = rewriter->facts.count; id < count; id++) {
         ValueKind kind = rewriter->graph->values.items[id].kind;
-        rewriter->facts.items[id] = (Facts){.is_constant = kind == VALUE_CONSTANT};
+        rewriter->facts.items[id] =
+            (Facts){.is_constant = kind == VALUE_CONSTANT, .base = (ValueId)id};
     }
     rewriter->facts.count = count;
     return true;
@@ -32,16 +35,47 @@ static void count_uses(Rewriter *rewriter, const ValueList *values) {
         rewriter->facts.items[values->items[i]].uses++;
 }
 
+static void find_base(Rewriter *rewriter, const Node *node) {
+    Facts *facts = rewriter->facts.items;
+    ValueId base = NO_VALUE;
+    int depth = 0;
+    if (!op_is_elementwise(node->op) && op_info(node->op)->family != FAMILY_MOVE)
+        return;
+    for (size_t slot = 0; slot < node->inputs.count; slot++) {
+        const Facts *input = &facts[match_input(node, slot)];
+        float number;
+        if (match_number(rewriter->graph, match_input(node, slot), &number))
+            continue;
+        if (input->is_constant || (base != NO_VALUE && base != input->base))
+            return;
+        base = input->base;
+        depth = input->depth > depth ? input->depth : depth;
+    }
+    if (base != NO_VALUE) {
+        facts[node->output].base = base;
+        facts[node->output].depth = depth + op_is_elementwise(node->op);
+    }
+}
+
+static void mark_used_whole(Rewriter *rewriter, const ValueList *values) {
+    for (size_t i = 0; i < values->count; i++)
+        rewriter->facts.items[match_root(rewriter->graph, values->items[i])].is_used_whole = true;
+}
+
 bool rewriter_survey(Rewriter *rewriter) {
     const Graph *graph = rewriter->graph;
     rewriter->facts.count = 0;
     if (!graph_order(graph, &rewriter->order, rewriter->error) || !extend_facts(rewriter))
         return false;
     count_uses(rewriter, &graph->outputs);
+    mark_used_whole(rewriter, &graph->outputs);
     for (size_t i = 0; i < rewriter->order.count; i++) {
         const Node *node = graph_node(graph, rewriter->order.items[i]);
         count_uses(rewriter, &node->inputs);
         rewriter->facts.items[node->output].is_constant = computes_constant(rewriter, node);
+        find_base(rewriter, node);
+        if (node->op != OP_SLICE && !op_is_view(node->op))
+            mark_used_whole(rewriter, &node->inputs);
     }
     size_t buckets = 2 * rewriter->order.count + 1;
     if (!list_reserve(&rewriter->visited, buckets))

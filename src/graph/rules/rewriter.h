@@ -8,6 +8,11 @@ enum { RULE_ROOM = 32 };
 typedef struct {
     int uses;         // by needed nodes and as an output
     bool is_constant; // depends on constants alone
+    // These three are as of the last survey.
+    bool is_used_whole; // by something other than Slices
+    // How many elementwise steps lead to it from `base`, with only moves and single numbers beside.
+    int depth;
+    ValueId base;
 } Facts;
 
 typedef struct {

@@ -22,6 +22,8 @@ Pass pass_share_constants;
 // concats.c
 Rule rule_hoist_concat, rule_join_slices;
 Pass pass_split;
+// slices.c
+Rule rule_sink_slice, rule_merge_slices;
 // gated_weights.c
 Rule rule_gated_weights;
 // lrn.c
@@ -29,7 +31,7 @@ Rule rule_lrn;
 // batch_norm.c
 Rule rule_batch_norm;
 // arithmetic.c
-Rule rule_bias, rule_neutral_operand, rule_idle_bound, rule_negation;
+Rule rule_bias, rule_neutral_operand, rule_idle_bound, rule_negation, rule_doubled_product;
 // activations.c
 Rule rule_select_extreme, rule_clip, rule_relu, rule_leaky_select, rule_leaky_max, rule_sigmoid,
     rule_activation;

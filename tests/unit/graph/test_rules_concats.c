@@ -86,6 +86,42 @@ static void slices_join_only_in_order(void **state) {
     expect_rewrite(graph, concat(graph, 1, a, channels(graph, x, 4, 3)), "Slice Slice Concat");
 }
 
+static void slices_merge_within_one_part(void **state) {
+    Graph *graph = *state;
+    expect_rewrite(graph, channels(graph, channels(graph, map(graph, 7), 1, 5), 2, 2), "Slice");
+    ValueId a = map(graph, 3), both = concat(graph, 1, a, map(graph, 4));
+    expect_rewrite(graph, channels(graph, both, 4, 2), "Slice");
+    a = map(graph, 3);
+    both = concat(graph, 1, a, map(graph, 4));
+    expect_rewrite(graph, channels(graph, both, 2, 2), "Concat Slice");
+}
+
+// Two formulas that begin with the same step.
+static ValueId two_gates(Graph *graph, int region_of_slices) {
+    ValueId power = graph_add_unary(graph, OP_EXP, map(graph, 6));
+    graph->region = region_of_slices;
+    ValueId first = channels(graph, power, 0, 3), second = channels(graph, power, 3, 3);
+    first = graph_add_unary(graph, OP_LOG, with_number(graph, OP_ADD, first, 1));
+    second = graph_add_binary(graph, OP_DIV, second, with_number(graph, OP_ADD, second, 1));
+    return graph_add_binary(graph, OP_MUL, first, second);
+}
+
+static void formulas_of_one_call_are_parted(void **state) {
+    expect_rewrite(*state, two_gates(*state, 0), "Split Softplus Split Sigmoid Mul");
+    expect_rewrite(*state, two_gates(*state, 1), "Exp Split Split Add Log Add Div Mul");
+}
+
+static ValueId sum_times_scale(Graph *graph, bool is_doubled) {
+    ValueId x = map(graph, 3),
+            sum = graph_add_binary(graph, OP_ADD, x, is_doubled ? x : map(graph, 3));
+    return graph_add_binary(graph, OP_MUL, sum, weights(graph, SHAPE(3, 1, 1)));
+}
+
+static void only_a_double_takes_its_factor_back(void **state) {
+    expect_rewrite(*state, sum_times_scale(*state, true), "Mul Add");
+    expect_rewrite(*state, sum_times_scale(*state, false), "Add Mul");
+}
+
 static void slices_that_tile_are_a_split(void **state) {
     Graph *graph = *state;
     ValueId x = map(graph, 7), a = channels(graph, x, 3, 4);
@@ -140,10 +176,16 @@ static void gate_leaves_the_weights(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-GRAPH_TEST(only_leading_ones_are_implied),
-        GRAPH_TEST(concat_is_hoisted),          GRAPH_TEST(hoisting_rejects_near_misses),
-        GRAPH_TEST(slices_join_only_in_order),  GRAPH_TEST(slices_that_tile_are_a_split),
-        GRAPH_TEST(equal_constants_are_shared), GRAPH_TEST(gate_leaves_the_weights),
+        GRAPH_TEST(slices_merge_within_one_part),
+        GRAPH_TEST(formulas_of_one_call_are_parted),
+        GRAPH_TEST(only_a_double_takes_its_factor_back),
+        GRAPH_TEST(only_leading_ones_are_implied),
+        GRAPH_TEST(concat_is_hoisted),
+        GRAPH_TEST(hoisting_rejects_near_misses),
+        GRAPH_TEST(slices_join_only_in_order),
+        GRAPH_TEST(slices_that_tile_are_a_split),
+        GRAPH_TEST(equal_constants_are_shared),
+        GRAPH_TEST(gate_leaves_the_weights),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

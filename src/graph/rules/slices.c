@@ -1,0 +1,118 @@
+// The lifter makes one node of a step that several formulas of a call have in common, such as the
+// gates of an LSTM, and cuts it up afterwards. These rules part the formulas again. Both are exact.
+#include "graph/rules/rules.h"
+
+// Each sweep moves a Slice up by one step.
+enum { MAX_SUNK_DEPTH = 20 };
+
+// Slice(f(x)) -> f(Slice(x)), where f is a step of a formula of one tensor, and the call that
+// computed it only cuts it up.
+ValueId rule_sink_slice(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    if (node->op != OP_SLICE)
+        return NO_VALUE;
+    ValueId whole = match_root(graph, match_input(node, 0));
+    const Facts *facts = &rewriter->facts.items[whole];
+    if (facts->is_used_whole || facts->depth == 0 || facts->depth > MAX_SUNK_DEPTH)
+        return NO_VALUE;
+    const Node *step = graph_node(graph, graph_value(graph, whole)->producer);
+    if (!op_is_elementwise(step->op) || step->region != node->region)
+        return NO_VALUE;
+    ValueId inputs[3];
+    for (size_t slot = 0; slot < step->inputs.count; slot++) {
+        float number;
+        inputs[slot] = match_input(step, slot);
+        if (match_number(graph, inputs[slot], &number)) {
+            inputs[slot] = graph_add_scalar(graph, number);
+            continue;
+        }
+        if (match_size(graph, inputs[slot]) != match_size(graph, whole))
+            return NO_VALUE;
+        ValueId view =
+            graph_add_reshape(graph, inputs[slot], *match_shape(graph, match_input(node, 0)));
+        inputs[slot] = graph_add_node(graph, OP_SLICE, &view, 1, &node->attributes);
+    }
+    return graph_add_node(graph, step->op, inputs, step->inputs.count, &step->attributes);
+}
+
+typedef struct {
+    ValueId value;
+    int64_t index;
+} Element;
+
+static Element behind_slice(const Graph *graph, const Node *slice, int64_t index) {
+    const SliceRange *range = &slice->attributes.slice;
+    const Shape *shape = match_shape(graph, match_input(slice, 0));
+    Element element = {match_input(slice, 0), 0};
+    for (int64_t axis = shape->rank - 1, unit = 1; axis >= 0; unit *= shape->dims[axis--]) {
+        element.index +=
+            (range->start[axis] + index % range->count[axis] * range->step[axis]) * unit;
+        index /= range->count[axis];
+    }
+    return element;
+}
+
+static Element behind_concat(const Graph *graph, const Node *concat, int64_t index) {
+    const Shape *shape = match_shape(graph, concat->output);
+    int64_t blocks = shape_span(shape, 0, concat->attributes.axis),
+            size = shape_size(shape) / blocks;
+    int64_t rest = index % size;
+    for (size_t slot = 0;; slot++) {
+        int64_t part = match_size(graph, match_input(concat, slot)) / blocks;
+        if (rest < part)
+            return (Element){match_input(concat, slot), index / size * part + rest};
+        rest -= part;
+    }
+}
+
+// Follows an element of a Slice through the Slice or Concat before it.
+static Element two_moves_back(const Graph *graph, const Node *slice, const Node *move,
+                              int64_t index) {
+    index = behind_slice(graph, slice, index).index;
+    Element element = (move->op == OP_SLICE ? behind_slice : behind_concat)(graph, move, index);
+    return (Element){match_root(graph, element.value), element.index};
+}
+
+// One Slice of the first element's tensor, seen in this shape, if that gives the same elements.
+static ValueId slice_directly(Graph *graph, const Node *slice, const Node *move, Shape shape) {
+    int64_t size = match_size(graph, slice->output), volume = 1;
+    Element first = two_moves_back(graph, slice, move, 0),
+            last = two_moves_back(graph, slice, move, size - 1);
+    Attributes attributes = {0};
+    SliceRange *range = &attributes.slice;
+    for (int axis = shape.rank - 1; axis >= 0; axis--) {
+        range->start[axis] = first.index % shape.dims[axis];
+        range->count[axis] = last.index % shape.dims[axis] - range->start[axis] + 1;
+        range->step[axis] = 1;
+        volume *= range->count[axis] > 0 ? range->count[axis] : 0;
+        first.index /= shape.dims[axis];
+        last.index /= shape.dims[axis];
+    }
+    if (volume != size || shape.rank == 0)
+        return NO_VALUE;
+    ValueId source = graph_add_reshape(graph, first.value, shape);
+    ValueId direct = graph_add_node(graph, OP_SLICE, &source, 1, &attributes);
+    const Node *node = match_op(graph, direct, OP_SLICE);
+    for (int64_t i = 0; node && i < size; i++) {
+        Element element = two_moves_back(graph, slice, move, i);
+        if (element.value != first.value || element.index != behind_slice(graph, node, i).index)
+            return NO_VALUE;
+    }
+    return direct;
+}
+
+// A Slice of a Slice, or of one part of a Concat -> one Slice.
+ValueId rule_merge_slices(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    if (node->op != OP_SLICE)
+        return NO_VALUE;
+    const Node *move = match_root_op(graph, match_input(node, 0), OP_SLICE);
+    move = move ? move : match_root_op(graph, match_input(node, 0), OP_CONCAT);
+    if (!move)
+        return NO_VALUE;
+    ValueId source = two_moves_back(graph, node, move, 0).value;
+    ValueId direct = slice_directly(graph, node, move, *match_shape(graph, source));
+    return direct != NO_VALUE
+               ? direct
+               : slice_directly(graph, node, move, SHAPE(1, match_size(graph, source)));
+}
