@@ -254,6 +254,7 @@ typedef struct {
 
 static void do_region(Lifter *lifter, void *argument) {
     const RegionJob *job = argument;
+    unrolled_pools_restore(lifter, job->harvest);
     size_t count = lifter->formula->nodes.count;
     RegionNodes nodes = {.lifter = lifter,
                          .count = count,

@@ -43,6 +43,9 @@ static inline Tag lifted_tag(const RegionNodes *nodes, Tag tag) {
 // chains.c: lifts the nodes of one level that end chains of this kind
 void chains_lift(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t count);
 
+// unrolled.c: may add nodes to the formula
+void unrolled_pools_restore(Lifter *lifter, const Harvest *harvest);
+
 // interpolation.c: lifts the buffers of results that are a linear Resize
 void interpolations_lift(RegionNodes *nodes, const Harvest *harvest);
 
