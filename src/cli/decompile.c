@@ -81,6 +81,7 @@ static bool recover(Job *job, Error *error) {
     ModelSearch search = {.inputs = options->inputs, .input_count = options->input_count};
     search.record = (RecordOptions){.input_shapes = options->shapes,
                                     .shape_count = options->shape_count,
+                                    .network = options->network,
                                     .on_start = announce_input,
                                     .on_region = announce_region,
                                     .context = job};

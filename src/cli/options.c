@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum { DEFAULT_TIMEOUT_SECONDS = 1800, MAX_TIMEOUT_SECONDS = 1000000000 };
-enum { REPORT = 256, INPUT, INPUT_SHAPE, TIMEOUT, ENV, DUMP, VERSION };
+enum { REPORT = 256, INPUT, INPUT_SHAPE, NETWORK, TIMEOUT, ENV, DUMP, VERSION };
 
 static const char *const DUMP_NAMES[DUMP_COUNT] = {"regions", "formulas", "lifted",
                                                    "rules",   "graph",    "checks"};
@@ -14,6 +14,7 @@ static const struct option LONG_OPTIONS[] = {
     {"report", required_argument, NULL, REPORT},
     {"input", required_argument, NULL, INPUT},
     {"input-shape", required_argument, NULL, INPUT_SHAPE},
+    {"network", required_argument, NULL, NETWORK},
     {"timeout", required_argument, NULL, TIMEOUT},
     {"env", required_argument, NULL, ENV},
     {"dump", required_argument, NULL, DUMP},
@@ -29,7 +30,7 @@ void options_print_help(FILE *out) {
         "usage: bin2onnx decompile [OPTION...] -- PROGRAM [ARG...]\n"
         "\n"
         "Runs an x86-64 program that a deep-learning compiler made, recovers its model as ONNX,\n"
-        "and checks the model against the program. PROGRAM needs one input of the right size.\n"
+        "and checks the model against the program. It must get as far as one inference.\n"
         "\n"
         "  -o, --output FILE     where the model goes (default: PROGRAM's name plus .onnx)\n"
         "  --report FILE         also write a JSON report on each call\n"
@@ -37,6 +38,7 @@ void options_print_help(FILE *out) {
         "                        once for each input\n"
         "  --input-shape SHAPE   such as 1x3x224x224, in place of the inferred shape; once for\n"
         "                        each input\n"
+        "  --network N           which network to recover, if PROGRAM runs several (default: 1)\n"
         "  --env NAME=VALUE      set a variable for PROGRAM\n"
         "  --timeout SECONDS     the limit on each run of PROGRAM (default: %d)\n"
         "  --dump STAGE          print an intermediate form: regions, formulas, lifted, rules,\n"
@@ -68,6 +70,14 @@ static bool parse_timeout(const char *text, Options *options, Error *error) {
                      text);
 }
 
+static bool parse_network(const char *text, Options *options, Error *error) {
+    char *end;
+    long number = strtol(text, &end, 10);
+    options->network = (size_t)number - 1;
+    return (!*end && number > 0) ||
+           error_set(error, ERROR_INPUT, "--network takes a number from 1, not '%s'", text);
+}
+
 static bool parse_option(int option, char *value, Options *options, Error *error) {
     if ((option == INPUT && options->input_count == MAX_INPUTS) ||
         (option == INPUT_SHAPE && options->shape_count == MAX_INPUTS))
@@ -79,6 +89,7 @@ static bool parse_option(int option, char *value, Options *options, Error *error
     case VERSION: options->command = COMMAND_VERSION; return true;
     case REPORT: options->report = value; return true;
     case INPUT: options->inputs[options->input_count++] = value; return true;
+    case NETWORK: return parse_network(value, options, error);
     case TIMEOUT: return parse_timeout(value, options, error);
     case DUMP: return parse_dump(value, options, error);
     case INPUT_SHAPE:

@@ -23,6 +23,7 @@ typedef struct {
     char **program; // with its arguments, up to a NULL
     const char *output, *report;
     size_t input_count, shape_count;
+    size_t network; // from 0
     const char *inputs[MAX_INPUTS];
     Shape shapes[MAX_INPUTS];
     Environment environment; // ends with a NULL

@@ -6,8 +6,11 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -265,6 +268,12 @@ static bool stands_at(pid_t thread, uint64_t address) {
     return (uint64_t)ptrace(PTRACE_PEEKUSER, thread, rip, 0) == address;
 }
 
+static bool maps_code_at(const Syscall *call, uint64_t address) {
+    uint64_t begin = call->number == SYS_mmap ? (uint64_t)call->result : call->arguments[0];
+    return (call->number == SYS_mmap || call->number == SYS_mprotect) && call->result >= 0 &&
+           (call->arguments[2] & PROT_EXEC) && address - begin < call->arguments[1];
+}
+
 bool tracee_run_to(Tracee *tracee, pid_t thread, uint64_t address, uint64_t hits, Stop *stop,
                    Error *error) {
     if (stands_at(thread, address) && !tracee_step(tracee, thread, false, stop, error))
@@ -280,8 +289,11 @@ bool tracee_run_to(Tracee *tracee, pid_t thread, uint64_t address, uint64_t hits
             return true;
         }
         // The code may lie in a library that is yet to be loaded.
-        if (original < 0 && event == EVENT_SYSCALL_RETURNED && stop->thread == thread)
-            original = replace_byte(thread, address, INT3);
+        if (event == EVENT_SYSCALL_RETURNED && maps_code_at(&stop->syscall, address) &&
+            shares_memory(thread, stop->thread)) {
+            int found = replace_byte(stop->thread, address, INT3);
+            original = found == INT3 ? original : found;
+        }
         if (event != EVENT_TRAP)
             continue;
         pid_t trapped = stop->thread;
@@ -427,6 +439,19 @@ void tracee_free(Tracee *tracee) {
     list_free(&tracee->tasks);
     sinks_free(&tracee->sinks);
     free(tracee);
+}
+
+bool tracee_has_executed(const Stop *stop) {
+    return stop->kind == STOP_SYSCALL && stop->syscall.result == 0 &&
+           (stop->syscall.number == SYS_execve || stop->syscall.number == SYS_execveat);
+}
+
+FileId tracee_image(pid_t thread) {
+    char link[64];
+    struct stat status = {0};
+    snprintf(link, sizeof link, "/proc/%d/exe", thread);
+    stat(link, &status);
+    return (FileId){status.st_dev, status.st_ino};
 }
 
 pid_t tracee_first_thread(const Tracee *tracee) {

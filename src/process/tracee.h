@@ -45,6 +45,10 @@ typedef LIST(pid_t) ThreadList;
 
 // Stops the threads that share `thread`'s memory and adds them, and it, to the list.
 bool tracee_hold_threads(Tracee *tracee, pid_t thread, ThreadList *threads, Error *error);
+// Whether the thread has just become another program.
+bool tracee_has_executed(const Stop *stop);
+// The executable file of a thread's process.
+FileId tracee_image(pid_t thread);
 // The process that was started.
 pid_t tracee_first_thread(const Tracee *tracee);
 

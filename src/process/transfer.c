@@ -64,7 +64,7 @@ static bool describe_mapping(pid_t thread, const Syscall *call, Transfer *transf
         !identify(thread, (int)call->arguments[4], transfer, &file_size) ||
         call->arguments[5] >= file_size)
         return false;
-    transfer->is_read = true;
+    transfer->is_read = transfer->is_mapping = true;
     transfer->offset = call->arguments[5];
     transfer->pieces[transfer->piece_count++] = (MemoryRange){
         (uint64_t)call->result,
@@ -96,6 +96,11 @@ bool transfer_describe(pid_t thread, const Syscall *call, Transfer *transfer) {
         transfer->pieces[transfer->piece_count++] =
             (MemoryRange){call->arguments[1], (uint64_t)call->result};
     return true;
+}
+
+bool transfer_fills_stream_buffer(const Transfer *transfer) {
+    enum { STDIO_BUFFER = 4096, FILEBUF_BUFFER = 8191 };
+    return transfer->requested == STDIO_BUFFER || transfer->requested == FILEBUF_BUFFER;
 }
 
 bool transfer_path(pid_t thread, const Transfer *transfer, char path[PATH_MAX]) {

@@ -13,7 +13,7 @@ typedef struct {
 } MemoryRange;
 
 typedef struct {
-    bool is_read; // a mapping of a file counts as a read
+    bool is_read, is_mapping; // a mapping of a file counts as a read
     int fd;
     FileId file;
     bool is_regular;
@@ -25,4 +25,6 @@ typedef struct {
 
 // Needs a thread that has just returned from the call. False if the call moved nothing.
 bool transfer_describe(pid_t thread, const Syscall *call, Transfer *transfer);
+// Whether it asked for as much as the C and C++ libraries do for the buffer of a stream.
+bool transfer_fills_stream_buffer(const Transfer *transfer);
 bool transfer_path(pid_t thread, const Transfer *transfer, char path[PATH_MAX]);

@@ -9,6 +9,8 @@ enum {
     REPEATED_WEIGHTS = 4, // fewer may be the scales of a normalisation, or one shared literal
     SOURCE_STEPS = 64,
     IDLE_PAUSES = 2000,
+    MIN_LAYER_PRODUCTS = 16,
+    MAX_CONSTANT_PRODUCTS = 1 << 20,
 };
 enum { WEIGHT_IS_KNOWN = 1, WEIGHT_IS_REPEATED };
 
@@ -120,20 +122,55 @@ static bool scan_nodes(EndWatch *watch) {
     return true;
 }
 
+static bool is_stored_product(const Formula *formula, Tag tag) {
+    return formula_op(formula, tag) == EXPR_MUL &&
+           (formula_address(formula, formula_expr(formula, tag).a) ||
+            formula_address(formula, formula_expr(formula, tag).b));
+}
+
+// Whether it adds a product to a sum of products.
+static bool continues_layer(const Formula *formula, Tag sum, Tag term) {
+    if (formula_op(formula, sum) != EXPR_ADD || !is_stored_product(formula, term))
+        return false;
+    Expr before = formula_expr(formula, sum);
+    Expr product = formula_expr(formula, term);
+    return product.a != product.b &&
+           (is_stored_product(formula, before.a) || is_stored_product(formula, before.b));
+}
+
 // An input that the program makes or reads anew is a constant to us.
 static void scan_constants(EndWatch *watch) {
     const Formula *formula = watch->session->formula;
-    if (!watch->knows_driver || !watch->has_finished_something) {
-        watch->next_constant = formula->next_expression;
-        return;
-    }
-    Expr expression;
-    while (constant_log_next(formula, &watch->next_constant, &expression)) {
-        MapValue *weight = expression.c != EXPR_MUL ? NULL : find_weight(watch, expression.a);
-        weight = weight || expression.c != EXPR_MUL ? weight : find_weight(watch, expression.b);
+    bool may_repeat = watch->knows_driver && watch->has_finished_something;
+    for (Expr step; constant_log_next(formula, &watch->next_constant, &step) &&
+                    watch->ending == ENDING_NONE;) {
+        bool is_layer = step.c == EXPR_ADD && (continues_layer(formula, step.a, step.b) ||
+                                               continues_layer(formula, step.b, step.a));
+        watch->constant_products += is_layer;
+        watch->recent_constant_products += is_layer;
+        if (!may_repeat || step.c != EXPR_MUL)
+            continue;
+        MapValue *weight = find_weight(watch, step.a);
+        weight = weight ? weight : find_weight(watch, step.b);
         if (weight)
             note_repeat(watch, weight);
     }
+}
+
+// Constants are far too slow and large for a whole network.
+static void watch_for_other_layers(EndWatch *watch) {
+    const Session *session = watch->session;
+    if (session->activity.sums > 0)
+        watch->recent_constant_products = 0;
+    scan_constants(watch);
+    if (watch->ending == ENDING_NONE && watch->recent_constant_products > MAX_CONSTANT_PRODUCTS &&
+        (watch->span.has_work ? watch->has_left_driver : session->subject->has_rivals))
+        watch->ending = ENDING_OTHER;
+}
+
+bool end_watch_saw_other_layers(const EndWatch *watch) {
+    uint64_t of_repeat = watch->ending == ENDING_REPEAT ? watch->recent_constant_products : 0;
+    return watch->constant_products - of_repeat >= MIN_LAYER_PRODUCTS;
 }
 
 static void watch_for_idling(EndWatch *watch) {
@@ -161,18 +198,19 @@ bool end_watch_update(EndWatch *watch, Error *error) {
     const Session *session = watch->session;
     if (!span_update(&watch->span, &session->stack, session->activity.sums > 0, 0))
         return error_no_memory(error);
-    if (session->pause.happened & HAPPENED_EXIT)
+    watch_for_other_layers(watch);
+    if (watch->ending == ENDING_NONE && (session->pause.happened & HAPPENED_EXIT))
         watch->ending = ENDING_EXIT;
     if (!watch->span.has_work || watch->ending != ENDING_NONE)
         return true;
     int depth = call_stack_depth(&session->stack);
     bool may_not_exit = session->subject->may_not_exit;
+    watch->has_left_driver |= watch->knows_driver && depth < watch->driver_depth;
     watch->has_finished_something |=
-        session->has_transfer || (watch->knows_driver ? may_not_exit || depth < watch->driver_depth
-                                                      : may_not_exit && depth < watch->span.depth);
+        session->has_transfer || watch->has_left_driver ||
+        (may_not_exit && (watch->knows_driver || depth < watch->span.depth));
     if (may_not_exit)
         watch_for_idling(watch);
-    scan_constants(watch);
     return scan_nodes(watch) || error_no_memory(error);
 }
 

@@ -12,6 +12,7 @@ typedef enum {
     ENDING_NONE,
     ENDING_EXIT,
     ENDING_REPEAT, // the next inference has begun, and the latest work belongs to it
+    ENDING_OTHER,  // a large network with another input has begun
     ENDING_IDLE,   // the program waits or spins
 } Ending;
 
@@ -28,9 +29,10 @@ typedef struct {
     bool is_learning; // more may be added
     size_t next_node;
     Tag next_constant;
+    uint64_t constant_products, recent_constant_products; // in sums; since the last tensor work
 
     Span span; // of the sums
-    bool knows_driver, has_finished_something;
+    bool knows_driver, has_left_driver, has_finished_something;
     int driver_depth;
 
     uint64_t footprint, idle_pauses;
@@ -46,4 +48,6 @@ bool end_watch_end_region(EndWatch *watch, Error *error);
 void end_watch_note_driver(EndWatch *watch);
 // For a run without regions: makes the next use of the first weights visible.
 void end_watch_release_weights(const EndWatch *watch);
+// Whether some layer has worked on constants alone, other than in a second inference.
+bool end_watch_saw_other_layers(const EndWatch *watch);
 void end_watch_free(EndWatch *watch);

@@ -1,4 +1,4 @@
-// Decides which file is the input, and records the program on it.
+// Decides which files or buffers are the input, and records the program on it.
 #pragma once
 
 #include "record/observe.h"
@@ -11,5 +11,5 @@ typedef struct {
 } ModelSearch;
 
 // Needs subject->program. Fails with ERROR_PROGRAM if the program runs no network.
-bool find_model(Observation *observation, const ModelSearch *search, Subject *subject,
+bool find_model(Observation *observation, const ModelSearch *request, Subject *subject,
                 Recording *recording, Error *error);

@@ -64,6 +64,7 @@ static bool note_read(Observation *observation, const Program *program,
         if (file_id_equal(observation->files.items[i].id, transfer->file))
             return keep_bytes(&observation->files.items[i], thread, transfer);
     DataFile file = {.id = transfer->file,
+                     .order = observation->files.count,
                      .is_regular = transfer->is_regular,
                      .is_standard_input =
                          standard_input && file_id_equal(*standard_input, transfer->file)};
@@ -136,6 +137,17 @@ static bool renew(Patience *patience, Tracee *tracee, const Program *program,
     return !is_due || tracee_end_after(tracee, seconds, error);
 }
 
+static void note_image(Observation *observation, pid_t thread) {
+    char link[64];
+    char path[PATH_MAX] = "";
+    snprintf(link, sizeof link, "/proc/%d/exe", thread);
+    bool is_own = readlink(link, path, sizeof path - 1) > 0 && strncmp(path, "/usr/bin/", 9) != 0 &&
+                  strncmp(path, "/bin/", 5) != 0;
+    if (is_own || !observation->has_own_image)
+        observation->image = tracee_image(thread);
+    observation->has_own_image |= is_own;
+}
+
 static bool watch(Tracee *tracee, const Program *program, int standard_input,
                   Observation *observation, Error *error) {
     struct stat status = {0};
@@ -144,6 +156,7 @@ static bool watch(Tracee *tracee, const Program *program, int standard_input,
     // A pipe that is still empty may have a slow writer.
     bool awaits_input = has_input && S_ISFIFO(status.st_mode) && is_silent(standard_input);
     Patience patience = {0};
+    note_image(observation, tracee_first_thread(tracee));
     bool ok = renew(&patience, tracee, program, observation, awaits_input, error);
     while (ok) {
         Stop stop;
@@ -156,6 +169,8 @@ static bool watch(Tracee *tracee, const Program *program, int standard_input,
                                  sizeof observation->complaint);
             return true;
         }
+        if (tracee_has_executed(&stop))
+            note_image(observation, stop.thread);
         Transfer transfer;
         if (!transfer_describe(stop.thread, &stop.syscall, &transfer))
             continue;
@@ -168,17 +183,34 @@ static bool watch(Tracee *tracee, const Program *program, int standard_input,
     return false;
 }
 
+static ssize_t read_start(const DataFile *file, void *start, size_t room) {
+    if (file->is_standard_input) {
+        size_t size = file->bytes.count < room ? file->bytes.count : room;
+        memcpy(start, file->bytes.items, size);
+        return (ssize_t)size;
+    }
+    int fd = open(file->path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = read(fd, start, room);
+    close(fd);
+    return size;
+}
+
+bool observation_holds_numbers(const DataFile *file) {
+    uint32_t words[4096];
+    ssize_t count = read_start(file, words, sizeof words) / 4;
+    ssize_t odd = 0;
+    for (ssize_t i = 0; i < count; i++) {
+        uint32_t exponent = words[i] >> 23 & 0xff;
+        odd += words[i] + (1U << 24) > 1U << 25 && words[i] << 1 != 0 &&
+               (exponent < 127 - 40 || exponent > 127 + 40);
+    }
+    return odd <= count / 4;
+}
+
 // Code and text are no tensors.
 static bool may_be_input(const DataFile *file) {
     unsigned char start[256];
-    ssize_t size = (ssize_t)min_of((int64_t)file->bytes.count, sizeof start);
-    if (file->is_standard_input) {
-        memcpy(start, file->bytes.items, (size_t)size);
-    } else {
-        int fd = open(file->path, O_RDONLY | O_CLOEXEC);
-        size = read(fd, start, sizeof start);
-        close(fd);
-    }
+    ssize_t size = read_start(file, start, sizeof start);
     if (file->size < 4 || size < 4 || memcmp(start, "\177ELF", 4) == 0)
         return false;
     bool is_text = size > 16;
@@ -232,4 +264,9 @@ void observation_free(Observation *observation) {
     for (size_t i = 0; i < observation->files.count; i++)
         list_free(&observation->files.items[i].bytes);
     list_free(&observation->files);
+    for (size_t i = 0; i < observation->buffers.count; i++) {
+        list_free(&observation->buffers.items[i]->bytes);
+        free(observation->buffers.items[i]);
+    }
+    list_free(&observation->buffers);
 }

@@ -38,12 +38,19 @@ static int by_file_and_offset(const void *first, const void *second) {
     return a->sink != b->sink ? ORDER_OF(a->sink, b->sink) : ORDER_OF(a->offset, b->offset);
 }
 
+// The regions from the chosen network's first contraction up to that of the next.
+static bool is_in_network(const Recording *recording, int region) {
+    const Network *network = &recording->networks.items[recording->network];
+    return (recording->network == 0 || region >= (int)network->first_region) &&
+           (network == list_last(&recording->networks) || region < (int)network[1].first_region);
+}
+
 static bool is_computed_number(const Recording *recording, Tag tag) {
     if (!tag_is_dynamic(tag))
         return false;
     ValueId value = tensor_of(&recording->tensors, tag)->value;
     int region = region_of(&recording->graph, value);
-    return region != NO_REGION &&
+    return region != NO_REGION && is_in_network(recording, region) &&
            (!is_placeholder(&recording->graph, value) || recording->regions.items[region].is_layer);
 }
 
@@ -116,7 +123,11 @@ static bool add_outputs_of_file(Recorder *recorder, const WrittenWord *words, si
 // Sets `last_write` to the number of regions that had ended when the last output was written.
 static bool add_written_outputs(Recorder *recorder, int *last_write, Error *error) {
     WrittenWord *words = recorder->written.items;
-    size_t count = recorder->written.count;
+    size_t count = 0;
+    for (size_t i = 0; i < recorder->written.count; i++)
+        if (recorder->recording->networks.count == 1 ||
+            is_computed_number(recorder->recording, words[i].tag))
+            words[count++] = words[i];
     if (count > 1)
         qsort(words, count, sizeof *words, by_file_and_offset);
     for (size_t begin = 0, end; begin < count; begin = end) {
@@ -138,25 +149,17 @@ static bool add_written_outputs(Recorder *recorder, int *last_write, Error *erro
     return true;
 }
 
-enum {
-    USED_BY_LAYER = 1,
-    USED_AFTERWARDS = 2,
-    IS_OUTPUT = 4,
-    IS_INNER = 8,
-    FOLLOWS_CONTRACTION = 16
-};
+enum { USED_BY_LAYER = 1, USED_AFTERWARDS = 2, IS_OUTPUT = 4, IS_INNER = 8 };
 
-// Before a second inference was noticed, it may have prepared its input.
-static size_t count_model_regions(const Recording *recording, uint8_t *uses) {
+// The next inference or network may have prepared its input by the time that it was noticed.
+static size_t count_model_regions(const Recording *recording, const bool *follows) {
     const Graph *graph = &recording->graph;
+    bool has_sequel = recording->ending == ENDING_REPEAT || recording->networks.count > 1;
     size_t count = 0;
-    for (size_t i = 0; recording->ending == ENDING_REPEAT && i < graph->nodes.count; i++) {
+    for (size_t i = 0; has_sequel && i < graph->nodes.count; i++) {
         const Node *node = &graph->nodes.items[i];
-        uses[node->output] |= is_contraction(recording, node) ? FOLLOWS_CONTRACTION : 0;
-        for (size_t k = 0; k < node->inputs.count; k++)
-            uses[node->output] |= uses[node->inputs.items[k]] & FOLLOWS_CONTRACTION;
-        if ((uses[node->output] & FOLLOWS_CONTRACTION) &&
-            recording->regions.items[node->region].is_layer)
+        if (follows[node->output] && recording->regions.items[node->region].is_layer &&
+            is_in_network(recording, node->region))
             count = (size_t)node->region + 1;
     }
     for (size_t i = recording->regions.count; count == 0 && i > 0; i--)
@@ -169,6 +172,9 @@ static void mark_uses(const Recording *recording, uint8_t *uses) {
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const Node *node = &graph->nodes.items[i];
         bool is_layer = (size_t)node->region < recording->model_regions;
+        if (!is_in_network(recording, node->region) &&
+            recording->regions.items[node->region].is_layer)
+            continue;
         for (size_t k = 0; k < node->inputs.count; k++)
             if (node->region != region_of(graph, node->inputs.items[k]))
                 uses[node->inputs.items[k]] |= is_layer ? USED_BY_LAYER : USED_AFTERWARDS;
@@ -179,6 +185,8 @@ static void mark_uses(const Recording *recording, uint8_t *uses) {
 static uint32_t *count_stored(const Recording *recording) {
     uint32_t *counts = calloc(recording->tensors.all.count, sizeof *counts);
     for (size_t r = 0; counts && r < recording->model_regions; r++) {
+        if (!is_in_network(recording, (int)r))
+            continue;
         const Region *region = &recording->regions.items[r];
         const Tag *cells = region->cells.items;
         for (size_t i = 0; i < region->runs.count; cells += region->runs.items[i++].count)
@@ -272,18 +280,27 @@ static void mark_inner_values(const Recording *recording, uint8_t *uses) {
 
 // The side that we did not see could still change the outputs, unless they have all been written
 // or the branch is the system's own, as in printf.
-static void judge_branches(Recording *recording, const uint8_t *uses, int last_write) {
+static void judge_branches(Recording *recording, const uint8_t *uses, const bool *follows,
+                           int last_write) {
     for (size_t i = 0; i < recording->branches.count; i++) {
         Branch *branch = &recording->branches.items[i];
         const ValueList *sources = &recording->regions.items[branch->region].hazard_sources;
         branch->is_outside_model = (size_t)branch->region >= recording->model_regions &&
                                    (branch->region >= last_write || branch->code.is_system_library);
-        for (size_t k = 0; k < sources->count; k++)
+        // The stack on which printf works is full of the model's stale values.
+        bool is_printing = branch->code.is_system_library && branch->region >= last_write;
+        for (size_t k = 0; k < sources->count && !is_printing; k++)
             branch->is_outside_model &= !(uses[sources->items[k]] & IS_INNER);
+        // Before this network, a branch is another's only if it looks at the results of layers.
+        bool is_anothers = !is_in_network(recording, branch->region);
+        for (size_t k = 0; k < sources->count && (size_t)branch->region < recording->model_regions;
+             k++)
+            is_anothers &= follows[sources->items[k]] || branch->code.is_system_library;
+        branch->is_outside_model |= is_anothers;
     }
 }
 
-bool recorder_find_outputs(Recorder *recorder, Error *error) {
+static bool find_outputs(Recorder *recorder, const bool *follows, Error *error) {
     Recording *recording = recorder->recording;
     int last_write = 0;
     if (!add_written_outputs(recorder, &last_write, error))
@@ -291,13 +308,22 @@ bool recorder_find_outputs(Recorder *recorder, Error *error) {
     bool is_written = recording->graph.outputs.count > 0;
     uint8_t *uses = calloc(recording->graph.values.count, 1);
     if (uses && !is_written)
-        recording->model_regions = count_model_regions(recording, uses);
+        recording->model_regions = count_model_regions(recording, follows);
     bool ok =
         uses && (is_written || recording->model_regions == 0 || add_final_tensors(recording, uses));
     if (ok) {
         mark_inner_values(recording, uses);
-        judge_branches(recording, uses, last_write);
+        judge_branches(recording, uses, follows, last_write);
     }
     free(uses);
     return ok || error_no_memory(error);
+}
+
+bool recorder_find_outputs(Recorder *recorder, Error *error) {
+    bool *follows = calloc(recorder->recording->graph.values.count, sizeof *follows);
+    bool ok = (follows || error_no_memory(error)) &&
+              recorder_find_networks(recorder, follows, error) &&
+              find_outputs(recorder, follows, error);
+    free(follows);
+    return ok;
 }

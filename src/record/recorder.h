@@ -36,6 +36,10 @@ bool recorder_cut(Recorder *recorder, Error *error);
 
 void recorder_begin_region(Recorder *recorder);
 
+// networks.c: lists the networks and chooses one. `follows` gets, by value, whether it is or comes
+// from a contraction.
+bool recorder_find_networks(Recorder *recorder, bool *follows, Error *error);
+
 // outputs.c
 bool recorder_note_write(Recorder *recorder, Error *error);
 // Finds where the model ends, and which branches lie outside it. The machine must still be there.

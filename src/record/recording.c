@@ -135,6 +135,7 @@ static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
             return false;
     }
     recorder->recording->ending = *ending;
+    recorder->recording->has_other_layers = end_watch_saw_other_layers(&recorder->watch);
     // The region that was given up may have begun with the model's last layer.
     cutter->is_wrong |= *ending == ENDING_REPEAT && cutter->has_driver_worked;
     return cutter->is_wrong || recorder_find_outputs(recorder, error);
@@ -195,6 +196,7 @@ void recording_free(Recording *recording) {
     list_free(&recording->branches);
     list_free(&recording->output_runs);
     list_free(&recording->edges);
+    list_free(&recording->networks);
     tensors_free(&recording->tensors);
     graph_free(&recording->graph);
     *recording = (Recording){0};

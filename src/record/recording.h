@@ -26,6 +26,8 @@ typedef struct {
     bool is_layer;     // it computes a tensor, rather than printing or picking the best class
 
     bool has_sums, has_unfitted_sums;
+    // Depths of calls: of the frame that spans its work, and the least before and after that work.
+    int depth, depth_before, depth_after;
 
     // A native run has left it when the lead thread comes to `end_address` for the `end_hits`th
     // time since the region before. 0 if the program ended in it.
@@ -57,6 +59,16 @@ typedef struct {
     int region;
 } Edge;
 
+// Layers that one call runs, and that share no result with the others.
+typedef struct {
+    size_t first_region, last_region; // of its contractions
+    size_t contractions;
+    CodeAddress code; // of the first
+    const DataFile *input;
+} Network;
+
+typedef LIST(Network) Networks;
+
 typedef struct {
     Graph graph;
     Tensors tensors;
@@ -65,6 +77,9 @@ typedef struct {
     LIST(Branch) branches;
     LIST(OutputRun) output_runs; // none if the outputs are only in memory
     LIST(Edge) edges;            // in order of `value`
+    Networks networks;           // at least one
+    size_t network;              // the one that the outputs belong to
+    bool has_other_layers;       // which worked on constants alone
     Ending ending;
     bool was_cut_by_calls;
     bool was_cut_wrongly; // so the recording was given up
@@ -73,6 +88,7 @@ typedef struct {
 typedef struct {
     const Shape *input_shapes; // of the first inputs
     size_t shape_count;
+    size_t network;  // from 0; the last is taken if there are too few
     bool lists_cuts; // see survey()
     // Regions, by number, in which no product is elided. The first use of a weight may have been
     // in a computation that the program threw away.

@@ -69,13 +69,47 @@ static bool note_cells(const Recording *recording, const Harvest *harvest, uint3
     return true;
 }
 
+static bool is_postprocessing(const Recording *recording, ValueId id) {
+    return is_placeholder(&recording->graph, id) &&
+           (size_t)region_of(&recording->graph, id) + 1 < recording->regions.count &&
+           !recording->regions.items[region_of(&recording->graph, id)].is_layer;
+}
+
+// Whether it stores nothing that we can state, and goes on from the results of sorting or printing.
+static bool continues_postprocessing(const Recording *recording, const Region *region) {
+    const Graph *graph = &recording->graph;
+    bool continues = false;
+    const Tag *cells = region->cells.items;
+    for (size_t i = 0; i < region->runs.count; cells += region->runs.items[i++].count) {
+        for (uint32_t k = 0; k < region->runs.items[i].count; k++) {
+            ValueId id = tensor_of(&recording->tensors, cells[k])->value;
+            if (!is_placeholder(graph, id) && !region->runs.items[i].is_leftover)
+                return false;
+            const Node *node = is_placeholder(graph, id)
+                                   ? graph_node(graph, graph_value(graph, id)->producer)
+                                   : NULL;
+            for (size_t n = 0; node && n < node->inputs.count; n++)
+                continues |= is_postprocessing(recording, node->inputs.items[n]);
+        }
+    }
+    return continues;
+}
+
 // Picking the best class leaves single numbers, and printing leaves digits by way of branches.
 static bool is_layer(const Recorder *recorder, const Region *region, bool has_branches,
                      bool mirrors_tensor) {
     const Recording *recording = recorder->recording;
-    if (region->code.is_system_library)
+    enum { MAX_POSTPROCESSING_SUMS = 256 };
+    if (region->code.is_system_library || (recorder->activity.sums <= MAX_POSTPROCESSING_SUMS &&
+                                           continues_postprocessing(recording, region)))
         return false;
-    if (mirrors_tensor || recorder->activity.sums > 0)
+    // A score that is scaled for printing stays in a register or on the stack.
+    enum { MAX_SCALAR_SUMS = 4, STACK_BYTES = 8 << 20 };
+    bool has_stored = false;
+    for (size_t i = 0; i < region->runs.count; i++)
+        has_stored |= !region->runs.items[i].is_leftover &&
+                      region->runs.items[i].place - recorder->session.pause.stack > STACK_BYTES;
+    if (mirrors_tensor || recorder->activity.sums > (has_stored ? 0 : MAX_SCALAR_SUMS))
         return true;
     const Tag *cells = region->cells.items;
     for (size_t i = 0; i < region->runs.count; cells += region->runs.items[i++].count) {
@@ -154,6 +188,9 @@ bool recorder_cut(Recorder *recorder, Error *error) {
     while (!span->has_work && span != &recorder->spans[SPAN_OF_REST])
         span++;
     region.code = locate(recorder, span_address(span));
+    region.depth = span->has_work ? span->depth : span->lowest_before;
+    region.depth_before = span->lowest_before;
+    region.depth_after = span->has_work ? span->lowest_since : span->lowest_before;
     if (recorder->watch.ending == ENDING_NONE && session->pause.thread == session->run.thread) {
         region.end_address = session->pause.address;
         region.end_hits = session->pause.hits;

@@ -34,19 +34,58 @@ static Activity total_activity(const Session *session) {
                       machine_moves(session->machine)};
 }
 
-bool session_start(Session *session, const Subject *subject, const Tag *input_tags,
-                   Modules *modules, Error *error) {
-    *session = (Session){.subject = subject};
-    memcpy(session->input_tags, input_tags, subject->input_count * sizeof *input_tags);
-    if (!run_start(&session->run, subject, NULL, error))
-        return false;
+static bool tag_buffers(Session *session, Error *error) {
+    const Pause *pause = &session->pause;
+    for (size_t i = 0; i < session->subject->input_count; i++) {
+        const DataFile *buffer = session->subject->inputs[i].file;
+        if (!buffer->address ||
+            (session->starts_early &&
+             (pause->thread != session->run.thread || pause->happened == HAPPENED_TICK ||
+              pause->address != buffer->start.address || pause->total_hits != buffer->start.hits)))
+            continue;
+        session->has_tagged_buffer = true;
+        if (!tag_piece(session, i, 0, (MemoryRange){buffer->address, buffer->size}, error))
+            return false;
+    }
+    return true;
+}
+
+static bool take_over(Session *session, const Tag *input_tags, Modules *modules, Error *error) {
+    memcpy(session->input_tags, input_tags, session->subject->input_count * sizeof *input_tags);
     session->machine = machine_new(session->run.tracee, session->run.thread, modules, error);
     if (!session->machine)
         return false;
-    if (subject->may_not_exit)
+    if (session->subject->may_not_exit)
         machine_refuse_waits(session->machine);
     session->formula = machine_formula(session->machine);
-    return tag_input(session, &session->run.first_read, error);
+    return true;
+}
+
+bool session_start(Session *session, const Subject *subject, const Tag *input_tags,
+                   Modules *modules, Error *error) {
+    *session = (Session){.subject = subject};
+    return run_start(&session->run, subject, NULL, error) &&
+           take_over(session, input_tags, modules, error) &&
+           tag_input(session, &session->run.first_read, error) && tag_buffers(session, error);
+}
+
+bool session_start_early(Session *session, const Subject *subject, const Tag *input_tags,
+                         Modules *modules, Error *error) {
+    *session = (Session){.subject = subject, .starts_early = true};
+    return run_start_early(&session->run, subject, error) &&
+           take_over(session, input_tags, modules, error);
+}
+
+bool session_number_inputs(const Subject *subject, Tag *tags, Error *error) {
+    uint64_t next = FIRST_ELEMENT;
+    for (size_t i = 0; i < subject->input_count; i++) {
+        tags[i] = (Tag)next;
+        next += subject->inputs[i].size / 4 + 1; // so that no run of elements spans two inputs
+        if (next > FIRST_NODE)
+            return error_set(error, ERROR_RESOURCE, "%s is too large to be an input",
+                             subject->inputs[i].file->path);
+    }
+    return true;
 }
 
 bool session_next(Session *session, Error *error) {
@@ -61,8 +100,9 @@ bool session_next(Session *session, Error *error) {
                                    after.constant - before.constant, after.moves - before.moves};
     session->has_transfer = (pause->happened & HAPPENED_SYSCALL) &&
                             transfer_describe(pause->thread, &pause->syscall, &session->transfer);
-    return !session->has_transfer || !session->transfer.is_read ||
-           tag_input(session, &session->transfer, error);
+    return (!session->starts_early || tag_buffers(session, error)) &&
+           (!session->has_transfer || !session->transfer.is_read ||
+            tag_input(session, &session->transfer, error));
 }
 
 bool session_follow(Session *session, Error *error) {

@@ -26,6 +26,8 @@ typedef struct {
     const Subject *subject;
     Tag input_tags[MAX_INPUTS];
 
+    bool starts_early, has_tagged_buffer;
+
     Pause pause;
     uint64_t previous_address;
     CallStack stack;
@@ -38,6 +40,11 @@ typedef struct {
 // `input_tags` has each input's first element. session_end is due after a failure too.
 bool session_start(Session *session, const Subject *subject, const Tag *input_tags,
                    Modules *modules, Error *error);
+// From the program's first instruction. The subject may mix files and buffers with several starts.
+bool session_start_early(Session *session, const Subject *subject, const Tag *input_tags,
+                         Modules *modules, Error *error);
+// Tags for a run that has no graph.
+bool session_number_inputs(const Subject *subject, Tag *tags, Error *error);
 // Runs to the next pause.
 bool session_next(Session *session, Error *error);
 // Brings the stack up to date with the pause.

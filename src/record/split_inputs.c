@@ -40,13 +40,17 @@ bool split_by_shapes(Subject *subject, const Shape *shapes, size_t count) {
     return true;
 }
 
-// What the C and C++ libraries ask for when they fill a stream's buffer.
-enum { STREAM_BUFFER = 4096, FILEBUF_BUFFER = 8191 };
+enum { MAX_LOOKS = 4 * MAX_INPUTS, MAX_CONSTANT_WORK = 1 << 20 };
 
 typedef struct {
     Session session;
     LIST(MemoryRange) stream_buffers;
     ElementRuns runs;
+    // The element after each run, as it was whenever the outermost function that we have seen got
+    // control back.
+    LIST(Tag) call_ends;
+    int outermost_depth, looks;
+    bool has_news;
     int descriptor;  // of the latest read
     uint64_t unread; // bytes
 } Tracer;
@@ -55,31 +59,14 @@ static bool note_read(Tracer *tracer, const Transfer *transfer) {
     if (!transfer->is_read || !run_input_file(&tracer->session.run, transfer->file))
         return true;
     tracer->descriptor = transfer->fd;
+    tracer->has_news = true;
     for (int i = 0; i < transfer->piece_count; i++)
         tracer->unread -=
             transfer->pieces[i].size < tracer->unread ? transfer->pieces[i].size : tracer->unread;
     MemoryRange buffer = {transfer->pieces[0].address, transfer->requested};
     const MemoryRange *last = list_last_or_null(&tracer->stream_buffers);
-    return (buffer.size != STREAM_BUFFER && buffer.size != FILEBUF_BUFFER) ||
-           (last && last->address == buffer.address) || list_push(&tracer->stream_buffers, buffer);
-}
-
-// Until the program has closed its input or begun to compute, after which copies are the model's.
-static bool follow_reading(Tracer *tracer, Error *error) {
-    Session *session = &tracer->session;
-    const Pause *pause = &session->pause;
-    bool ok = note_read(tracer, &session->run.first_read);
-    for (bool is_done = false; ok && !is_done;) {
-        if (!session_next(session, error))
-            return false;
-        ok = !session->has_transfer || note_read(tracer, &session->transfer);
-        bool closes = (pause->happened & HAPPENED_SYSCALL) && pause->syscall.number == SYS_close &&
-                      (int)pause->syscall.arguments[0] == tracer->descriptor;
-        is_done = (closes && tracer->unread == 0) || session->activity.sums > 0 ||
-                  (pause->happened & HAPPENED_EXIT);
-    }
-    return ok ? machine_find_element_runs(session->machine, &tracer->runs, error)
-              : error_no_memory(error);
+    return !transfer_fills_stream_buffer(transfer) || (last && last->address == buffer.address) ||
+           list_push(&tracer->stream_buffers, buffer);
 }
 
 static bool is_in_stream_buffer(const Tracer *tracer, const ElementRun *run) {
@@ -90,6 +77,50 @@ static bool is_in_stream_buffer(const Tracer *tracer, const ElementRun *run) {
             return true;
     }
     return false;
+}
+
+static bool note_call_ends(Tracer *tracer, Error *error) {
+    Session *session = &tracer->session;
+    int depth = call_stack_depth(&session->stack);
+    tracer->has_news |= session->activity.moves > 0;
+    if (depth < tracer->outermost_depth) {
+        tracer->outermost_depth = depth;
+        tracer->call_ends.count = 0;
+        tracer->looks = 0;
+        tracer->has_news = true;
+    }
+    if (depth > tracer->outermost_depth || !tracer->has_news || ++tracer->looks > MAX_LOOKS)
+        return true;
+    tracer->has_news = false;
+    bool ok = machine_find_element_runs(session->machine, &tracer->runs, error);
+    for (size_t i = 0; ok && i < tracer->runs.count; i++) {
+        const ElementRun *run = &tracer->runs.items[i];
+        ok = is_in_stream_buffer(tracer, run) ||
+             list_push(&tracer->call_ends, run->first + run->count) || error_no_memory(error);
+    }
+    tracer->runs.count = 0;
+    return ok;
+}
+
+// Until the program has closed its input or begun to compute, after which copies are the model's.
+static bool follow_reading(Tracer *tracer, Error *error) {
+    Session *session = &tracer->session;
+    const Pause *pause = &session->pause;
+    bool ok = note_read(tracer, &session->run.first_read) || error_no_memory(error);
+    bool closes = false;
+    for (bool is_done = false; ok && !is_done;) {
+        ok = session_next(session, error) && session_follow(session, error) &&
+             (!session->has_transfer || note_read(tracer, &session->transfer) ||
+              error_no_memory(error)) &&
+             note_call_ends(tracer, error);
+        closes = (pause->happened & HAPPENED_SYSCALL) && pause->syscall.number == SYS_close &&
+                 (int)pause->syscall.arguments[0] == tracer->descriptor && tracer->unread == 0;
+        is_done = closes || session->activity.sums > 0 || (pause->happened & HAPPENED_EXIT) ||
+                  session->formula->static_work > MAX_CONSTANT_WORK;
+    }
+    if (!closes || tracer->looks > MAX_LOOKS)
+        tracer->call_ends.count = 0;
+    return ok && machine_find_element_runs(session->machine, &tracer->runs, error);
 }
 
 // In bytes; 0 if no run begins with the element.
@@ -119,28 +150,49 @@ static size_t split_file(const Tracer *tracer, const Input *whole, Tag first, In
     return 1;
 }
 
-bool split_by_destination(Subject *subject, Error *error) {
+// Adds the parts into which calls divide the input. False if there are too many.
+static bool split_by_calls(const Tracer *tracer, Input input, Tag first, Subject *finer) {
+    while (input.size > 0 && finer->input_count < MAX_INPUTS) {
+        Input *part = &finer->inputs[finer->input_count++];
+        *part = input;
+        for (size_t i = 0; i < tracer->call_ends.count; i++) {
+            int64_t size =
+                4 * ((int64_t)tracer->call_ends.items[i] - first) - (int64_t)input.offset;
+            part->size = size > 0 && (uint64_t)size < part->size ? (uint64_t)size : part->size;
+        }
+        input.offset += part->size;
+        input.size -= part->size;
+    }
+    return input.size == 0;
+}
+
+bool split_by_destination(Subject *subject, Subject *finer, Error *error) {
     Subject whole = *subject;
     Tracer tracer = {0};
     Modules modules = {0};
     Tag tags[MAX_INPUTS];
-    uint64_t next_tag = FIRST_ELEMENT;
-    for (size_t i = 0; i < whole.input_count; i++) {
-        tags[i] = (Tag)next_tag;
-        next_tag += whole.inputs[i].size / 4 + 1; // so that no run spans two files
+    if (!session_number_inputs(&whole, tags, error))
+        return false;
+    for (size_t i = 0; i < whole.input_count; i++)
         tracer.unread += whole.inputs[i].size;
-    }
-    if (next_tag > FIRST_NODE)
-        return true;
     bool ok = session_start(&tracer.session, &whole, tags, &modules, error) &&
               follow_reading(&tracer, error);
     session_end(&tracer.session);
-    subject->input_count = 0;
-    for (size_t i = 0; ok && i < whole.input_count; i++)
-        subject->input_count +=
-            split_file(&tracer, &whole.inputs[i], tags[i], subject->inputs + subject->input_count,
-                       MAX_INPUTS - subject->input_count - (whole.input_count - 1 - i));
+    *finer = whole;
+    subject->input_count = finer->input_count = 0;
+    bool fits = true;
+    for (size_t i = 0; ok && i < whole.input_count; i++) {
+        size_t room = MAX_INPUTS - subject->input_count - (whole.input_count - 1 - i);
+        Input *parts = subject->inputs + subject->input_count;
+        size_t count = split_file(&tracer, &whole.inputs[i], tags[i], parts, room);
+        subject->input_count += count;
+        for (size_t k = 0; k < count; k++)
+            fits &= split_by_calls(&tracer, parts[k], tags[i], finer);
+    }
+    if (!fits)
+        *finer = *subject;
     list_free(&tracer.stream_buffers);
+    list_free(&tracer.call_ends);
     list_free(&tracer.runs);
     list_free(&modules);
     return ok;

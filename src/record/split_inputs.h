@@ -6,8 +6,9 @@
 
 // These replace the subject's inputs, each a whole file, by their parts.
 
-// Each place in memory to which the program reads a part is an input of its own.
-bool split_by_destination(Subject *subject, Error *error);
+// Each place in memory to which the program reads a part is an input of its own. Places
+// that touch each other are one input, and `finer` has them apart if separate calls fill them.
+bool split_by_destination(Subject *subject, Subject *finer, Error *error);
 // False, with no change, unless there is one file and the shapes fill it.
 bool split_by_shapes(Subject *subject, const Shape *shapes, size_t count);
 

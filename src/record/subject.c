@@ -55,12 +55,42 @@ static bool run_to_first_read(Run *run, Error *error) {
     }
 }
 
-bool run_start(Run *run, const Subject *subject, void *const *contents, Error *error) {
+static bool run_to_image(Run *run, FileId image, Error *error) {
+    run->thread = tracee_first_thread(run->tracee);
+    for (Stop stop; !file_id_equal(tracee_image(run->thread), image); run->thread = stop.thread) {
+        do {
+            if (!tracee_run(run->tracee, &stop, error))
+                return false;
+            if (stop.kind == STOP_EXITED)
+                return error_set(error, ERROR_PROGRAM,
+                                 "the program started other programs when run again");
+        } while (!tracee_has_executed(&stop));
+    }
+    return true;
+}
+
+static bool run_to_buffers(Run *run, const Subject *subject, void *const *contents, Error *error) {
+    const Start *start = &subject->start;
+    Stop stop;
+    if (!run_to_image(run, subject->image, error) ||
+        !tracee_run_to(run->tracee, run->thread, start->address, start->hits, &stop, error))
+        return false;
+    bool ok = stop.kind == STOP_BREAKPOINT;
+    for (size_t i = 0; ok && contents && i < subject->input_count; i++) {
+        const Input *input = &subject->inputs[i];
+        ok = tracee_write(run->thread, input->file->address + input->offset, contents[i],
+                          input->size);
+    }
+    return ok ||
+           error_set(error, ERROR_PROGRAM, "the program did not make its input when run again");
+}
+
+static bool launch(Run *run, const Subject *subject, void *const *contents, Error *error) {
     *run = (Run){.other_input = -1};
     Feed feed = {.standard_input = -1, .substitutes = run->substitutes};
     for (size_t i = 0; i < subject->input_count; i++) {
         const DataFile *file = subject->inputs[i].file;
-        if (i > 0 && file == subject->inputs[i - 1].file)
+        if (file->address || (i > 0 && file == subject->inputs[i - 1].file))
             continue;
         size_t number = run->file_count++;
         Substitute *substitute = &run->substitutes[number];
@@ -79,7 +109,17 @@ bool run_start(Run *run, const Subject *subject, void *const *contents, Error *e
         feed.standard_input = run->other_input;
     }
     run->tracee = tracee_start(subject->program, &feed, error);
-    return run->tracee && run_to_first_read(run, error);
+    return run->tracee;
+}
+
+bool run_start(Run *run, const Subject *subject, void *const *contents, Error *error) {
+    return launch(run, subject, contents, error) &&
+           (subject->inputs[0].file->address ? run_to_buffers(run, subject, contents, error)
+                                             : run_to_first_read(run, error));
+}
+
+bool run_start_early(Run *run, const Subject *subject, Error *error) {
+    return launch(run, subject, NULL, error) && run_to_image(run, subject->image, error);
 }
 
 void run_end(Run *run) {

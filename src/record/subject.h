@@ -1,16 +1,27 @@
 // The program together with the files that are the model's input.
 #pragma once
 
+#include "process/modules.h"
 #include "process/tracee.h"
 #include "process/transfer.h"
 
 enum { MAX_INPUTS = 16 };
 
+// A native run is there when its first thread comes to `address` for the `hits`th time.
 typedef struct {
+    uint64_t address, hits;
+    CodeAddress code;
+} Start;
+
+// A file that the program reads, or else a buffer that it fills.
+typedef struct {
+    uint64_t address; // of a buffer
+    Start start;      // when a buffer is ready
     FileId id;
     char path[PATH_MAX];
     bool is_standard_input, is_regular;
     bool is_named; // among the program's arguments
+    size_t order;  // of its first read, among all files
     uint64_t size; // how far the program read
     LIST(uint8_t) bytes;
 } DataFile;
@@ -25,12 +36,15 @@ typedef struct {
 typedef struct {
     const Program *program;
     const DataFile *standard_input; // NULL if the program does not read it
+    FileId image; // the executable that fills the buffers, which a script may start
+    Start start;  // when they are all ready
     bool may_not_exit;
+    bool has_rivals; // other files that may be the input of a network
     size_t input_count;
-    Input inputs[MAX_INPUTS]; // those of one file are neighbours
+    Input inputs[MAX_INPUTS]; // all in buffers, or all in files, those of one file together
 } Subject;
 
-// A run that has just made its first read of an input.
+// A run that has just made its first read of an input, or has its buffers ready.
 typedef struct {
     Tracee *tracee;
     pid_t thread;
@@ -45,6 +59,8 @@ typedef struct {
 // contents[i] takes the place of the bytes of input i; NULL keeps the sample. `run` must stay
 // where it is until run_end, which is due after a failure too.
 bool run_start(Run *run, const Subject *subject, void *const *contents, Error *error);
+// Stops as soon as the image has been loaded, and changes no input.
+bool run_start_early(Run *run, const Subject *subject, Error *error);
 void run_end(Run *run);
 // The file of which this is our copy. NULL if it holds no input.
 const DataFile *run_input_file(const Run *run, FileId copy);

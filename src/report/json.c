@@ -124,6 +124,25 @@ static json_t *problems(const Report *report) {
     return array;
 }
 
+static json_t *path_of(const DataFile *file) {
+    return file->address ? json_null() : text(file->path);
+}
+
+static json_t *networks(const Recording *recording) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < recording->networks.count; i++) {
+        const Network *network = &recording->networks.items[i];
+        json_t *object = json_pack("{s:i, s:o, s:b}", "layers", (int)network->contractions, "file",
+                                   path_of(network->input), "chosen", i == recording->network);
+        array = append(array, with_address(object, &network->code));
+    }
+    return array;
+}
+
+static json_t *start(const Subject *subject) {
+    return subject->start.address ? with_address(json_object(), &subject->start.code) : json_null();
+}
+
 static json_t *inputs(const Report *report) {
     const Graph *graph = &report->recording->graph;
     json_t *array = json_array();
@@ -134,11 +153,10 @@ static json_t *inputs(const Report *report) {
                             ? json_pack("{s:I, s:b}", "limit", (json_int_t)value->id_limit,
                                         "inferred", value->id_limit_is_inferred)
                             : json_null();
-        array =
-            append(array, json_pack("{s:s, s:o, s:s, s:o, s:o, s:I}", "name", value->name, "shape",
-                                    integers(value->shape.dims, value->shape.rank), "type",
-                                    report_type_name(value->type), "ids", limit, "file",
-                                    text(input->file->path), "offset", (json_int_t)input->offset));
+        array = append(array, json_pack("{s:s, s:o, s:s, s:o, s:o, s:I}", "name", value->name,
+                                        "shape", integers(value->shape.dims, value->shape.rank),
+                                        "type", report_type_name(value->type), "ids", limit, "file",
+                                        path_of(input->file), "offset", (json_int_t)input->offset));
     }
     return array;
 }
@@ -166,7 +184,10 @@ static json_t *constant_files(const Report *report) {
 }
 
 bool report_write_json(const Report *report, FILE *out, Error *error) {
-    static const char *const ENDINGS[] = {[ENDING_EXIT] = "exit", [ENDING_REPEAT] = "repeat", [ENDING_IDLE] = "idle"};
+    static const char *const ENDINGS[] = {[ENDING_EXIT] = "exit",
+                                          [ENDING_REPEAT] = "repeat",
+                                          [ENDING_OTHER] = "other",
+                                          [ENDING_IDLE] = "idle"};
     const Recording *recording = report->recording;
     NodeList order = {0};
     if (!graph_order(&recording->graph, &order, error))
@@ -175,12 +196,15 @@ bool report_write_json(const Report *report, FILE *out, Error *error) {
     for (size_t i = 0; i < recording->model_regions; i++)
         calls = append(calls, call(report, &order, (int)i));
     list_free(&order);
-    json_t *root = json_pack(
-        "{s:i, s:s, s:o, s:s, s:o, s:o, s:o, s:o, s:s, s:o, s:o}", "format_version", FORMAT_VERSION,
-        "version", BIN2ONNX_VERSION, "program", text(report->subject->program->path), "verdict",
-        report->problems->count ? "partial" : "verified", "problems", problems(report), "inputs",
-        inputs(report), "constant_files", constant_files(report), "outputs", outputs(recording),
-        "ending", ENDINGS[recording->ending], "model_check", comparison(&report->checks->model), "calls", calls);
+    json_t *root =
+        json_pack("{s:i, s:s, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:s, s:o, s:o}",
+                  "format_version", FORMAT_VERSION, "version", BIN2ONNX_VERSION, "program",
+                  text(report->subject->program->path), "verdict",
+                  report->problems->count ? "partial" : "verified", "problems", problems(report),
+                  "inputs", inputs(report), "constant_files", constant_files(report), "outputs",
+                  outputs(recording), "networks", networks(recording), "start",
+                  start(report->subject), "ending", ENDINGS[recording->ending], "model_check",
+                  comparison(&report->checks->model), "calls", calls);
     if (!root)
         return error_no_memory(error);
     // The caller finds a failed write on the stream.

@@ -4,7 +4,7 @@
 #include "report/report.h"
 #include "support/bits.h"
 
-enum { COLUMNS = 6, CELL_BYTES = 200, MAX_SHOWN_PROBLEMS = 20 };
+enum { COLUMNS = 6, CELL_BYTES = 200, MAX_SHOWN_PROBLEMS = 20, MAX_SHOWN_FILES = 3 };
 
 typedef char Row[COLUMNS][CELL_BYTES];
 
@@ -101,13 +101,18 @@ const char *report_type_name(ElementType type) {
     return type == TYPE_INT64 ? "int64" : type == TYPE_INT32 ? "int32" : "float32";
 }
 
-static void print_input(const Input *input, const Value *value, FILE *out) {
+static void print_input(const Subject *subject, const Input *input, const Value *value, FILE *out) {
     fprintf(out, "%s: %s", value->name, shape_text(&value->shape).text);
     if (value->type != TYPE_FLOAT)
         fprintf(out, " %s", report_type_name(value->type));
     if (value->id_limit > 0)
         fprintf(out, " from 0 to %lld%s", (long long)value->id_limit - 1,
                 value->id_limit_is_inferred ? " (as far as the table seems to go)" : "");
+    if (input->file->address) {
+        fprintf(out, ", as the program has made it by %s; how it does so is left out\n",
+                code_address_text(&subject->start.code).text);
+        return;
+    }
     fputs(", read from ", out);
     put_path(out, input->file->path);
     if (input->offset > 0)
@@ -120,15 +125,24 @@ static void print_ends(const Report *report, FILE *out) {
     const Graph *graph = &recording->graph;
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const Value *value = graph_value(graph, graph->inputs.items[i]);
-        print_input(&report->subject->inputs[i], value, out);
+        print_input(report->subject, &report->subject->inputs[i], value, out);
     }
+    size_t constant_files = 0;
     for (size_t i = 0; i < report->observation->candidate_count; i++) {
         if (!report_is_constant_file(report, &report->observation->files.items[i]))
             continue;
-        fputs("constants: ", out);
+        if (++constant_files > MAX_SHOWN_FILES)
+            continue;
+        fputs(report->subject->start.address ? "also read: " : "constants: ", out);
         put_path(out, report->observation->files.items[i].path);
-        fputs(" (if it is an input too, name each input with --input)\n", out);
+        fputs(report->subject->start.address
+                  ? "\n"
+                  : " (if it is an input too, name each input with --input)\n",
+              out);
     }
+    if (constant_files > MAX_SHOWN_FILES)
+        fprintf(out, "and %zu more files; --report lists them all\n",
+                constant_files - MAX_SHOWN_FILES);
     for (size_t i = 0; i < graph->outputs.count; i++) {
         char name[64];
         graph_output_name(graph, i, name, sizeof name);
@@ -140,7 +154,23 @@ static void print_ends(const Report *report, FILE *out) {
     }
     if (recording->ending != ENDING_EXIT)
         fprintf(out, "The program was stopped after its first inference, when it began %s.\n",
-                recording->ending == ENDING_REPEAT ? "the next" : "to wait");
+                recording->ending == ENDING_REPEAT ? "the next"
+                : recording->ending == ENDING_IDLE ? "to wait"
+                                                   : "other layers");
+}
+
+static void print_networks(const Recording *recording, FILE *out) {
+    if (recording->networks.count < 2)
+        return;
+    fprintf(out, "The program runs %zu networks; --network N picks one:\n",
+            recording->networks.count);
+    for (size_t i = 0; i < recording->networks.count; i++) {
+        const Network *network = &recording->networks.items[i];
+        fprintf(out, "  %zu: %zu layers of weights from %s, on ", i + 1, network->contractions,
+                code_address_text(&network->code).text);
+        put_path(out, network->input->path);
+        fputs(i == recording->network ? " (this one)\n" : "\n", out);
+    }
 }
 
 static void print_verdict(const Report *report, FILE *out) {
@@ -177,6 +207,7 @@ bool report_print_summary(const Report *report, FILE *out, Error *error) {
     list_free(&order);
     fputc('\n', out);
     print_ends(report, out);
+    print_networks(report->recording, out);
     print_verdict(report, out);
     return true;
 }

@@ -58,6 +58,10 @@ uint64_t machine_moves(const Machine *machine) {
     return machine->memory.dynamic_stores;
 }
 
+uint64_t machine_pages(const Machine *machine) {
+    return machine->memory.pages.count;
+}
+
 uint64_t machine_footprint(const Machine *machine) {
     return machine->memory.pages.count + machine->memory.touched.count;
 }

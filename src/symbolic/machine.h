@@ -16,6 +16,8 @@ Formula *machine_formula(Machine *machine);
 // How many times tensor data has been stored.
 uint64_t machine_moves(const Machine *machine);
 
+// How many pages of memory the program has come to.
+uint64_t machine_pages(const Machine *machine);
 // Grows when the program comes to a page of memory for the first time, or first writes it.
 uint64_t machine_footprint(const Machine *machine);
 // Once it has computed, the lead thread no longer sleeps, and pauses rather than wait for an event.

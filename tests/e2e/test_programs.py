@@ -3,18 +3,23 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
+from compile_model import compile_model, why_unavailable
 from helpers import (
     ROOT,
+    SANITIZED_PRODUCT,
     assert_equals_executable,
     assert_verified,
     compile_c,
+    constants_of,
     decompile,
     op_counts,
+    run,
     shape_of,
 )
-from models import GraphBuilder
+from models import GraphBuilder, demo
 
 FIXTURES = ROOT / "tests/fixtures"
 CLASSIFIER_OPS = {"Conv": 2, "Relu": 2, "Flatten": 1, "Gemm": 1, "Softmax": 1}
@@ -136,4 +141,166 @@ def test_steps_of_a_recurrent_cell_are_one_inference(compiled, same_input):
     result = decompile(program.exe, program.input, "out.raw")
     assert_verified(result)
     assert result.report["ending"] == "exit"
+    assert_equals_executable(result.model, program.exe, 3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "flags"),
+    [
+        ("ONES", "-O2"),
+        ("ONES", "-O0 -static"),
+        ("RANDOM", "-O2 -DLAYERS_INLINED"),
+        ("ZEROS", "-O3 -march=haswell -no-pie"),
+    ],
+)
+def test_input_that_is_built_in(kind, flags, reference):
+    result = decompile(application(kind, *flags.split()))
+    assert_is_classifier(result, reference)
+    assert result.report["inputs"][0]["file"] is None
+    assert f"made it by program+{result.report['start']['address']}" in result.stdout
+
+
+def test_input_that_is_never_written_does_not_cost_the_first_layer():
+    result = decompile(application("UNTOUCHED"))
+    assert (result.status, result.model) == (3, None)
+    assert "never written" in result.stderr
+
+
+@INLINING
+def test_pixels_that_are_converted_row_by_row(layers, reference):
+    Path("in.raw").write_bytes(np.random.default_rng(0).bytes(CLASSIFIER_INPUT))
+    assert_is_classifier(decompile(application("BYTES", layers), "in.raw", "out.raw"), reference)
+
+
+@pytest.mark.parametrize("sanitized", [False, True], ids=["plain", "sanitized"])
+def test_application_that_decodes_a_picture_and_ranks_the_classes(sanitized, reference):
+    if sanitized and not SANITIZED_PRODUCT.exists():
+        pytest.skip("the sanitized build is missing; `make test` makes it")
+    exe = compile_c(FIXTURES / "photo.c", Path("program").resolve(), "-ljpeg")
+    assert run(exe, "in.jpg", "make").returncode == 0
+    result = decompile(exe, "in.jpg", **({"product": SANITIZED_PRODUCT} if sanitized else {}))
+    assert_is_classifier(result, reference)
+    assert result.report["start"]["module"] == "program"
+
+
+@pytest.mark.parametrize(("kind", "args"), [("WEIGHTS_FILE", ["weights.bin"]), ("FIXED_NAMES", [])])
+def test_weights_from_a_file_are_not_taken_for_the_input(kind, args):
+    floats("in.raw")
+    weights = np.fromfile(floats("weights.bin", 2296), np.float32) / 4
+    weights.tofile("weights.bin")
+    result = decompile(application(kind), *args)
+    assert_verified(result)
+    assert op_counts(result.model) == CLASSIFIER_OPS
+    constants = constants_of(result.model)
+    found = [constants[name].ravel() for node in result.model.graph.node for name in node.input[1:]]
+    assert np.array_equal(np.concatenate(found), weights)
+    assert [Path(path).name for path in result.report["constant_files"]] == ["weights.bin"]
+
+
+def script(text):
+    path = Path("start.sh").resolve()
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'cd "$(dirname "$0")" && exec {exe} "$@"',
+        '{exe} "$@" && echo done',
+    ],
+    ids=["execs", "forks"],
+)
+def test_started_through_a_script(text, compiled):
+    program = compiled(demo(), "tvm-relax")
+    result = decompile(script(text.format(exe=program.exe)), program.input, "out.raw")
+    assert_verified(result)
+    assert shapes_of(result.model.graph.input) == [[1, 3, 32, 32]]
+    assert_equals_executable(result.model, program.exe, 3)
+
+
+def test_input_piped_by_another_process(reference):
+    start = script(f'cat "$1" | {reference} /dev/stdin "$2"')
+    assert_is_classifier(decompile(start, floats("in.raw"), "out.raw"), reference)
+
+
+def test_built_in_input_behind_a_script(reference):
+    assert_is_classifier(decompile(script(f"{application('ONES')} | tail -n 1")), reference)
+
+
+@pytest.mark.parametrize(
+    "linking", ['-DLIBRARY="./libmodel.so"', "./libmodel.so"], ids=["opened", "linked"]
+)
+def test_model_in_a_shared_library(linking, monkeypatch):
+    if reason := why_unavailable("tvm-relax"):
+        pytest.skip(reason)
+    onnx.save(two_in_two_out(7), "source.onnx")
+    with monkeypatch.context() as patch:
+        patch.setenv("CC", "cc -shared -fPIC -Dmain=model_main")
+        compile_model(Path("source.onnx"), "tvm-relax", Path("libmodel.so").resolve())
+    exe = compile_c(FIXTURES / "loader.c", Path("program").resolve(), linking, "-no-pie")
+    result = decompile(exe, floats("in.raw", 3 * 7 * 7 + 10), "out.raw")
+    assert_verified(result)
+    assert {call["module"] for call in result.report["calls"] if call["check"]} == {"libmodel.so"}
+    assert_equals_executable(result.model, exe, 3)
+
+
+def test_built_in_input_in_a_library_that_is_opened(reference):
+    application("ONES", "-shared", "-fPIC", "-Dmain=model_main", exe="libmodel.so")
+    exe = compile_c(FIXTURES / "loader.c", Path("program").resolve(), '-DLIBRARY="./libmodel.so"')
+    result = decompile(exe)
+    assert_is_classifier(result, reference)
+    assert result.report["start"]["module"] == "libmodel.so"
+
+
+@pytest.mark.parametrize("recipe", ["tvm-relax", "tvm-O3"])
+def test_tvms_pool_of_threads(recipe, compiled):
+    program = compiled(demo(), recipe)
+    options = ["--env", "TVM_NUM_THREADS=2"]
+    result = decompile(program.exe, program.input, "out.raw", options=options)
+    assert_verified(result)
+    assert op_counts(result.model)["Conv"] == 6
+    assert_equals_executable(result.model, program.exe, 3)
+
+
+def two_networks(kind):
+    return compile_c(FIXTURES / "two_networks.c", Path(kind.lower()).resolve(), f"-DKIND={kind}")
+
+
+@pytest.mark.parametrize(
+    ("kind", "files"),
+    [("ONE_INPUT", "a"), ("TWO_FILES", "ba"), ("MADE_AT_ONCE", ""), ("MADE_IN_TURN", "")],
+)
+def test_two_networks_are_listed_and_either_can_be_picked(kind, files, reference):
+    command = [two_networks(kind), *(floats(name) for name in files)]
+    first = decompile(*command)
+    assert_is_classifier(first, reference)
+    assert "2 networks" in first.stdout
+    second = decompile(*command, options=["--network", 2])
+    assert_verified(second)
+    assert op_counts(second.model)["Gemm"] == 2
+    assert_equals_executable(second.model, two_networks("SECOND_ALONE"), 3)
+    listed = [(item["layers"], item["chosen"]) for item in second.report["networks"]]
+    assert listed == [(3, False), (2, True)]
+    third = decompile(*command, options=["--network", 3])
+    assert (third.status, "runs only 2 networks" in third.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("kind", "files"), [("JOINED", "ba"), ("MADE_AND_JOINED", "")])
+def test_two_branches_that_meet_are_one_network(kind, files):
+    result = decompile(two_networks(kind), *(floats(name) for name in files))
+    assert_verified(result)
+    assert len(result.report["networks"]) == 1
+    assert shapes_of(result.model.graph.input) == [[1, 3, 16, 16], [1, CLASSIFIER_INPUT]]
+    assert (op_counts(result.model)["Conv"], op_counts(result.model)["Gemm"]) == (2, 3)
+
+
+def test_independent_branches_of_a_compiled_model_are_one_network(compiled):
+    g = GraphBuilder()
+    ends = [g.gemm(g.relu(g.gemm(g.input((1, size)), 7)), 4) for size in (12, 20)]
+    program = compiled(g.model(*ends), "tvm-relax")
+    result = decompile(program.exe, program.input, "out.raw")
+    assert_verified(result)
+    assert len(result.report["networks"]) == 1
     assert_equals_executable(result.model, program.exe, 3)

@@ -1,0 +1,206 @@
+#include "record/attempt.h"
+
+#include "record/split_inputs.h"
+
+enum { IS_INPUT = 1, FOLLOWS_CONTRACTION = 2 };
+
+// Weights taken for the input meet the activations of an earlier layer, or else the real input,
+// which then looks like the weights of a single channel.
+static bool takes_input_as_weights(const Graph *graph, const Node *node, const uint8_t *marks) {
+    const ValueId *operands = node->inputs.items;
+    const Shape *shape = &graph_value(graph, node->output)->shape;
+    if (node->op == OP_CONV && (marks[operands[0]] & IS_INPUT) && shape->dims[0] > 1 &&
+        shape->dims[1] == 1)
+        return true;
+    int64_t outputs = shape_size(shape);
+    for (int side = 0; side < 2; side++) {
+        int64_t size = shape_size(&graph_value(graph, operands[side])->shape);
+        int64_t other_size = shape_size(&graph_value(graph, operands[!side])->shape);
+        if ((marks[operands[side]] & IS_INPUT) && ((marks[operands[!side]] & FOLLOWS_CONTRACTION) ||
+                                                   (outputs > 1 && outputs * other_size == size)))
+            return true;
+    }
+    return false;
+}
+
+static bool judge_inputs(Attempt *attempt, const NodeList *order) {
+    const Graph *graph = &attempt->recording.graph;
+    uint8_t *marks = calloc(graph->values.count, 1);
+    bool has_first_layer = false;
+    for (size_t i = 0; marks && i < graph->inputs.count; i++)
+        marks[graph->inputs.items[i]] = IS_INPUT;
+    for (size_t i = 0; marks && i < order->count; i++) {
+        const Node *node = graph_node(graph, order->items[i]);
+        uint8_t *mark = &marks[node->output];
+        for (size_t k = 0; k < node->inputs.count; k++)
+            *mark |= marks[node->inputs.items[k]];
+        if (op_is_contraction(node->op)) {
+            attempt->is_doubtful |= takes_input_as_weights(graph, node, marks);
+            has_first_layer |= !(*mark & FOLLOWS_CONTRACTION);
+        }
+        *mark &= op_info(node->op)->family == FAMILY_MOVE ? UINT8_MAX : ~IS_INPUT;
+        *mark |= is_contraction(&attempt->recording, node) ? FOLLOWS_CONTRACTION : 0;
+    }
+    attempt->is_doubtful |=
+        !has_first_layer && (attempt->placeholders > 0 || attempt->recording.has_other_layers);
+    free(marks);
+    return marks;
+}
+
+// `has_failed` gets, by region, whether its sums fitted no operator. It stays NULL if all did.
+static bool assess(Attempt *attempt, bool **has_failed, Error *error) {
+    const Recording *recording = &attempt->recording;
+    NodeList order = {0};
+    bool ok = graph_order(&recording->graph, &order, error);
+    bool has_arithmetic = false;
+    for (size_t i = 0; ok && i < order.count; i++) {
+        const Node *node = graph_node(&recording->graph, order.items[i]);
+        has_arithmetic |= node->op == OP_PLACEHOLDER
+                              ? recording->regions.items[node->region].has_sums
+                              : op_info(node->op)->family != FAMILY_MOVE ||
+                                    (node->op == OP_GATHER &&
+                                     graph_value(&recording->graph, node->inputs.items[1])->kind !=
+                                         VALUE_CONSTANT);
+        attempt->placeholders += node->op == OP_PLACEHOLDER;
+        attempt->nodes += !op_is_view(node->op);
+        if (node->op != OP_PLACEHOLDER || !recording->regions.items[node->region].has_unfitted_sums)
+            continue;
+        if (!*has_failed)
+            *has_failed = calloc(recording->regions.count, sizeof(bool));
+        ok = *has_failed || error_no_memory(error);
+        if (ok)
+            (*has_failed)[node->region] = true;
+    }
+    attempt->finding = !has_arithmetic         ? FOUND_NOTHING
+                       : attempt->placeholders ? FOUND_PART
+                                               : FOUND_WHOLE;
+    ok = ok && (judge_inputs(attempt, &order) || error_no_memory(error));
+    list_free(&order);
+    return ok;
+}
+
+void attempt_replace(Attempt *old, Attempt *with) {
+    recording_free(&old->recording);
+    *old = *with;
+    *with = (Attempt){0};
+}
+
+static bool is_more_complete(const Attempt *a, const Attempt *b) {
+    return a->finding != b->finding ? a->finding > b->finding : a->placeholders < b->placeholders;
+}
+
+static void keep_if(bool is_better, Attempt *best, Attempt *attempt) {
+    if (is_better)
+        attempt_replace(best, attempt);
+    recording_free(&attempt->recording);
+}
+
+// Records once and keeps the result if it is the best so far. Changes the options to those that
+// are worth a further try, and says whether there are any.
+static bool try_recording(const Subject *subject, RecordOptions *options, Attempt *best,
+                          bool *tries_again, Error *error) {
+    Attempt attempt = {.subject = *subject};
+    Recording *recording = &attempt.recording;
+    bool *has_failed = NULL;
+    bool ok = record(subject, options, recording, error) &&
+              (recording->was_cut_wrongly || assess(&attempt, &has_failed, error));
+    bool has_kept_products = options->keeps_products;
+    free(options->keeps_products);
+    options->keeps_products = NULL;
+    options->keeps_products_count = 0;
+    *tries_again = recording->was_cut_wrongly || has_failed;
+    if (has_failed && !has_kept_products) {
+        options->keeps_products = has_failed;
+        options->keeps_products_count = recording->regions.count;
+    } else {
+        // A call that holds several layers, or a part of one, needs the cuts of a whole survey.
+        free(has_failed);
+        options->lists_cuts = true;
+        *tries_again &= recording->was_cut_by_calls;
+    }
+    keep_if(ok && is_more_complete(&attempt, best), best, &attempt);
+    return ok;
+}
+
+static bool record_well(const Subject *subject, RecordOptions options, Attempt *best,
+                        Error *error) {
+    bool ok = true;
+    for (bool tries_again = true; ok && tries_again;)
+        ok = try_recording(subject, &options, best, &tries_again, error);
+    free(options.keeps_products);
+    return ok;
+}
+
+static bool has_shape_for_each(const Subject *subject, size_t shapes) {
+    return shapes == 0 || shapes == subject->input_count ||
+           shapes == subject->input_count - subject->inputs[subject->input_count - 1].is_spare;
+}
+
+// Where the inputs may be divided in several ways, the one that gives the simplest graph wins.
+static bool record_each_way(const Subject *whole, RecordOptions options, Attempt *best,
+                            Error *error) {
+    enum { BY_CALLS, BY_PLACES, UNDIVIDED, WAYS };
+    Subject ways[WAYS] = {*whole, *whole, *whole};
+    size_t shapes = options.shape_count;
+    bool may_divide =
+        !whole->inputs[0].file->address && (shapes < 2 || shapes != whole->input_count);
+    if (split_by_shapes(&ways[BY_PLACES], options.input_shapes, shapes))
+        ways[BY_CALLS] = ways[UNDIVIDED] = ways[BY_PLACES];
+    else if (may_divide && !split_by_destination(&ways[BY_PLACES], &ways[BY_CALLS], error))
+        return false;
+    bool has_tried = false;
+    for (int way = 0; way < WAYS; way++) {
+        // What looked like several inputs may be rows that the model's first layer has copied.
+        if (!has_shape_for_each(&ways[way], shapes) ||
+            (way > 0 && ways[way].input_count == ways[way - 1].input_count) ||
+            (way == UNDIVIDED && (best->finding == FOUND_WHOLE || (shapes > 0 && has_tried))))
+            continue;
+        Attempt attempt = {0};
+        bool ok = record_well(&ways[way], options, &attempt, error);
+        keep_if(ok && (is_more_complete(&attempt, best) ||
+                       (!is_more_complete(best, &attempt) && attempt.nodes < best->nodes)),
+                best, &attempt);
+        has_tried = true;
+        if (!ok)
+            return false;
+    }
+    size_t count = ways[BY_CALLS].input_count;
+    return has_tried || error_set(error, ERROR_INPUT, "%zu shape%s given for %zu input%s", shapes,
+                                  shapes == 1 ? " is" : "s are", count, count == 1 ? "" : "s");
+}
+
+bool attempt_record(const Subject *subject, RecordOptions options, Attempt *best, Error *error) {
+    if (options.on_start)
+        options.on_start(options.context, subject);
+    Attempt attempt = {0};
+    bool ok = record_each_way(subject, options, &attempt, error);
+    bool by_doubt = attempt.finding != FOUND_NOTHING && best->finding != FOUND_NOTHING &&
+                    attempt.is_doubtful != best->is_doubtful;
+    keep_if(ok && (by_doubt ? best->is_doubtful : is_more_complete(&attempt, best)), best,
+            &attempt);
+    return ok;
+}
+
+bool attempt_drop_unused_inputs(Attempt *attempt, Error *error) {
+    Subject *subject = &attempt->subject;
+    Graph *graph = &attempt->recording.graph;
+    NodeList order = {0};
+    if (!graph_order(graph, &order, error))
+        return false;
+    size_t kept = 0;
+    for (size_t i = 0; i < subject->input_count; i++) {
+        ValueId id = graph->inputs.items[i];
+        bool is_needed = !subject->inputs[i].is_spare && attempt->recording.networks.count < 2;
+        for (size_t k = 0; k < graph->outputs.count; k++)
+            is_needed |= graph->outputs.items[k] == id;
+        for (size_t n = 0; n < order.count; n++)
+            for (size_t k = 0; k < graph_node(graph, order.items[n])->inputs.count; k++)
+                is_needed |= graph_node(graph, order.items[n])->inputs.items[k] == id;
+        subject->inputs[kept] = subject->inputs[i];
+        graph->inputs.items[kept] = id;
+        kept += is_needed;
+    }
+    subject->input_count = graph->inputs.count = kept;
+    list_free(&order);
+    return true;
+}

@@ -1,0 +1,22 @@
+// Records a program on inputs that we have chosen, as well as can be done, and judges the result.
+#pragma once
+
+#include "record/recording.h"
+
+typedef enum { FOUND_NOTHING, FOUND_PART, FOUND_WHOLE } Finding;
+
+// Zeroed, it has found nothing.
+typedef struct {
+    Subject subject;
+    Recording recording;
+    Finding finding;
+    size_t placeholders, nodes;
+    bool is_doubtful; // the inputs may really be weights
+} Attempt;
+
+// The subject's inputs are whole files or buffers. Replaces `best` if the result is better.
+bool attempt_record(const Subject *subject, RecordOptions options, Attempt *best, Error *error);
+// Frees the other one.
+void attempt_replace(Attempt *old, Attempt *with);
+// Takes out the inputs that are for later inferences or other networks.
+bool attempt_drop_unused_inputs(Attempt *attempt, Error *error);

@@ -1,0 +1,108 @@
+// Tells several networks in one run from one network with several branches. Both fall apart into
+// groups of layers that share no result. But between networks, the program leaves the function
+// that calls the layers.
+#include <limits.h>
+
+#include "record/recorder.h"
+#include "support/bits.h"
+
+typedef struct {
+    size_t contractions;
+    size_t reach; // the last layer that uses a contraction's result from here
+} RegionFacts;
+
+typedef struct {
+    Network network;
+    int depth;        // the least from its first contraction to its last
+    int depth_before; // the least since the group before
+} Group;
+
+static void gather_facts(const Recording *recording, bool *follows, RegionFacts *facts) {
+    const Graph *graph = &recording->graph;
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const Node *node = &graph->nodes.items[i];
+        follows[node->output] = is_contraction(recording, node);
+        facts[node->region].contractions += follows[node->output];
+        for (size_t k = 0; k < node->inputs.count; k++) {
+            ValueId operand = node->inputs.items[k];
+            follows[node->output] |= follows[operand];
+            if (follows[operand] && recording->regions.items[node->region].is_layer)
+                facts[region_of(graph, operand)].reach = (size_t)node->region;
+        }
+    }
+}
+
+static const DataFile *input_of(const Recorder *recorder, size_t region) {
+    const Graph *graph = &recorder->recording->graph;
+    const Subject *subject = recorder->session.subject;
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const Node *node = &graph->nodes.items[i];
+        if ((size_t)node->region != region || !is_contraction(recorder->recording, node))
+            continue;
+        ValueId id = node->output;
+        while (graph_value(graph, id)->kind == VALUE_COMPUTED &&
+               graph_node(graph, graph_value(graph, id)->producer)->inputs.count > 0)
+            id = graph_node(graph, graph_value(graph, id)->producer)->inputs.items[0];
+        for (size_t k = 0; k < graph->inputs.count; k++)
+            if (graph->inputs.items[k] == id)
+                return subject->inputs[k].file;
+    }
+    return subject->inputs[0].file;
+}
+
+static void merge(Group *group, const Group *next) {
+    group->network.last_region = next->network.last_region;
+    group->network.contractions += next->network.contractions;
+    group->depth = (int)min_of(group->depth, min_of(next->depth, next->depth_before));
+}
+
+static bool are_apart(const Group *group, const Group *next) {
+    return group->network.contractions > 1 && next->network.contractions > 1 &&
+           next->depth_before < min_of(group->depth, next->depth);
+}
+
+// Returns how many groups share no result.
+static size_t find_groups(const Recording *recording, const RegionFacts *facts, Group *groups) {
+    size_t count = 0;
+    size_t reach = 0;
+    int depth = INT_MAX;
+    for (size_t i = 0; i < recording->regions.count; i++) {
+        const Region *region = &recording->regions.items[i];
+        depth = (int)min_of(depth, region->depth_before);
+        Group next = {{i, i, facts[i].contractions, region->code, NULL}, region->depth, depth};
+        if (facts[i].contractions > 0 && count > 0 && reach >= i)
+            merge(&groups[count - 1], &next);
+        else if (facts[i].contractions > 0)
+            groups[count++] = next;
+        depth = (int)min_of(facts[i].contractions > 0 ? INT_MAX : depth, region->depth_after);
+        reach = facts[i].reach > reach ? facts[i].reach : reach;
+    }
+    return count;
+}
+
+bool recorder_find_networks(Recorder *recorder, bool *follows, Error *error) {
+    Recording *recording = recorder->recording;
+    RegionFacts *facts = calloc(recording->regions.count + 1, sizeof *facts);
+    Group *groups = calloc(recording->regions.count + 1, sizeof *groups);
+    bool ok = facts && groups;
+    if (ok)
+        gather_facts(recording, follows, facts);
+    size_t count = ok ? find_groups(recording, facts, groups) : 0;
+    size_t kept = 1;
+    for (size_t i = 1; i < count; i++) {
+        if (are_apart(&groups[kept - 1], &groups[i]))
+            groups[kept++] = groups[i];
+        else
+            merge(&groups[kept - 1], &groups[i]);
+    }
+    if (ok && count == 0 && recording->regions.count > 0)
+        groups[0].network.code = recording->regions.items[0].code;
+    for (size_t i = 0; ok && i < kept; i++) {
+        groups[i].network.input = input_of(recorder, groups[i].network.first_region);
+        ok = list_push(&recording->networks, groups[i].network);
+    }
+    recording->network = recorder->options->network < kept ? recorder->options->network : kept - 1;
+    free(facts);
+    free(groups);
+    return ok || error_no_memory(error);
+}
