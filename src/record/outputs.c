@@ -149,7 +149,7 @@ static bool add_written_outputs(Recorder *recorder, int *last_write, Error *erro
     return true;
 }
 
-enum { USED_BY_LAYER = 1, USED_AFTERWARDS = 2, IS_OUTPUT = 4, IS_INNER = 8 };
+enum { USED_BY_LAYER = 1, USED_AFTERWARDS = 2, IS_OUTPUT = 4, IS_INNER = 8, IS_RAW_INPUT = 16 };
 
 // The next inference or network may have prepared its input by the time that it was noticed.
 static size_t count_model_regions(const Recording *recording, const bool *follows) {
@@ -269,12 +269,16 @@ static void mark_inner_values(const Recording *recording, uint8_t *uses) {
         if ((uses[id] & IS_OUTPUT) || value->kind == VALUE_CONSTANT)
             continue;
         if (region_of(graph, id) < (int)recording->model_regions) {
-            uses[id] |= IS_INNER;
+            uses[id] |= IS_INNER | (value->kind == VALUE_INPUT ? IS_RAW_INPUT : 0);
             continue;
         }
         const Node *node = graph_node(graph, value->producer);
+        // The stack on which printf works is full of the model's stale values.
+        int counts =
+            recording->regions.items[node->region].code.is_system_library ? IS_RAW_INPUT : IS_INNER;
         for (size_t k = 0; k < node->inputs.count; k++)
-            uses[id] |= uses[node->inputs.items[k]] & IS_INNER;
+            if (uses[node->inputs.items[k]] & counts)
+                uses[id] |= uses[node->inputs.items[k]] & (IS_INNER | IS_RAW_INPUT);
     }
 }
 
@@ -287,7 +291,6 @@ static void judge_branches(Recording *recording, const uint8_t *uses, const bool
         const ValueList *sources = &recording->regions.items[branch->region].hazard_sources;
         branch->is_outside_model = (size_t)branch->region >= recording->model_regions &&
                                    (branch->region >= last_write || branch->code.is_system_library);
-        // The stack on which printf works is full of the model's stale values.
         bool is_printing = branch->code.is_system_library && branch->region >= last_write;
         for (size_t k = 0; k < sources->count && !is_printing; k++)
             branch->is_outside_model &= !(uses[sources->items[k]] & IS_INNER);
