@@ -6,6 +6,8 @@ enum { MAX_DIVISORS = 1600 }; // enough for any size below 2^32
 
 // Up to this oddness a guessed shape is kept, so that neighbouring operators agree.
 static const double ORDINARY = 1.9;
+// From this oddness on, a view may have explained just one map of a batch.
+static const double PARTIAL = 30;
 
 int64_t map_area(const MapView *view) {
     int64_t area = 1;
@@ -165,8 +167,9 @@ static void consider_others(Search *search) {
     for (int64_t divisor = 1; divisor <= search->size; divisor++)
         if (search->size % divisor == 0)
             search->divisors[search->divisor_count++] = divisor;
-    for (size_t i = 0; i < COUNT_OF(STAGES) && (i == 0 || search->least_oddness >= DOES_NOT_FIT);
-         i++) {
+    for (size_t i = 0; i < COUNT_OF(STAGES); i++) {
+        if (i > 0 && search->least_oddness < (i == 1 ? PARTIAL : DOES_NOT_FIT))
+            break;
         int batches = STAGES[i].batched ? search->divisor_count : 1;
         for (int k = STAGES[i].batched; k < batches; k++)
             for (int rank = STAGES[i].lowest_rank; rank <= STAGES[i].highest_rank; rank++)
@@ -181,7 +184,7 @@ bool map_search(const Lifter *lifter, const Tensor *tensor, bool own_shape_only,
         .fit = fit, .context = context, .size = tensor->size, .least_oddness = DOES_NOT_FIT};
     if (!tensor->is_buffer)
         consider_own(&search, &graph_value(lifter->graph, tensor->value)->shape);
-    bool is_settled = search.least_oddness < (tensor->shape_is_known ? DOES_NOT_FIT : ORDINARY);
+    bool is_settled = search.least_oddness < (tensor->shape_is_known ? PARTIAL : ORDINARY);
     if (!is_settled && own_shape_only)
         return false;
     if (!is_settled)

@@ -23,7 +23,8 @@ static void read_words(Machine *machine, MemoryRange range, Tag *tags) {
     uint32_t site = machine_site(machine, machine->current);
     for (uint64_t i = 0; i < range.size / 4; i++) {
         Word word = memory_load_word(&machine->memory, range.address + 4 * i, site);
-        tags[i] = word_is_dynamic(&word) ? word_settle(&machine->formula, &word) : TAG_ZERO;
+        tags[i] = word_is_dynamic(&word) ? word_settle(&machine->formula, &word)
+                                         : formula_literal(&machine->formula, word.bits);
     }
 }
 
