@@ -3,6 +3,9 @@
 #include "lift/filter_fit.h"
 #include "lift/spread.h"
 
+// Each view of the input that may fit needs a search through the views of the output.
+enum { MAX_SEARCHES = 16 };
+
 typedef struct {
     Contraction *contraction;
     Placing *placing; // of the example; its taps then serve for all the weights
@@ -10,6 +13,9 @@ typedef struct {
     bool has_siblings;
     uint32_t buffer, buffer_size;
     MapView input, output;
+    Geometry geometry;               // of the example, as a Conv
+    int64_t steps[MAX_SPATIAL_RANK]; // in the buffer, from one of its outputs to the next
+    int searches_left;
     Attributes attributes;
     MapPoint *outputs;     // by sum
     uint32_t weight_count; // of all the filters
@@ -117,10 +123,23 @@ static bool is_plain_conv(const Window *window) {
     return slides_alike && !is_square;
 }
 
+// Whether the example's outputs span the view, a stride apart.
+static bool suits_steps(const Transposed *layer, const MapView *view) {
+    int64_t unit = view->block == CHANNELS_LAST ? layer->buffer_size / view->batch / map_area(view) : view->block;
+    for (int axis = view->rank - 1; axis >= 0; unit *= view->size[axis--]) {
+        int64_t outputs = layer->geometry.outputs[axis];
+        int64_t stride = layer->steps[axis] / unit;
+        if (outputs > 1 && (layer->steps[axis] % unit != 0 || view->size[axis] <= (outputs - 1) * stride ||
+                            view->size[axis] >= (outputs + 1) * stride))
+            return false;
+    }
+    return true;
+}
+
 static double fit_output(void *context, const MapView *view) {
     Transposed *layer = context;
     const Contraction *contraction = layer->contraction;
-    if (view->rank != layer->input.rank || view->batch != layer->input.batch)
+    if (view->rank != layer->input.rank || view->batch != layer->input.batch || !suits_steps(layer, view))
         return DOES_NOT_FIT;
     layer->output = *view;
     layer->attributes = (Attributes){.window.rank = view->rank};
@@ -148,7 +167,8 @@ static double fit_output(void *context, const MapView *view) {
 }
 
 // Rules out most views at a glance: a step of the window is always the same step in memory.
-static bool steps_are_even(const Transposed *layer, const Geometry *geometry) {
+static bool steps_are_even(Transposed *layer) {
+    const Geometry *geometry = &layer->geometry;
     const Place *places = layer->contraction->sums->places;
     const MapPoint *origins = layer->placing->origins;
     int rank = layer->input.rank;
@@ -175,19 +195,20 @@ static bool steps_are_even(const Transposed *layer, const Geometry *geometry) {
     }
     // Unless the rows leave room for others, only a sibling can lie between the outputs.
     bool has_gaps = false;
-    for (int axis = 0; axis + 1 < rank; axis++)
-        has_gaps |= corners[axis] - corners[rank] >
-                    geometry->outputs[axis + 1] * (corners[axis + 1] - corners[rank]);
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        layer->steps[axis] = corners[axis] - corners[rank];
+        has_gaps |= axis + 1 < rank && layer->steps[axis] > geometry->outputs[axis + 1] * layer->steps[axis + 1];
+    }
     return has_gaps || layer->has_siblings;
 }
 
 static double fit_input(void *context, const MapView *view) {
     Transposed *layer = context;
-    Geometry geometry;
     layer->input = *view;
-    if (view->rank == 0 || !filter_fit(layer->placing, layer->example, view, &geometry) ||
-        !steps_are_even(layer, &geometry))
+    if (view->rank == 0 || layer->searches_left == 0 || !filter_fit(layer->placing, layer->example, view, &layer->geometry) ||
+        !steps_are_even(layer))
         return DOES_NOT_FIT;
+    layer->searches_left--;
     Tensor buffer = {.is_buffer = true, .size = layer->buffer_size};
     MapView output;
     return map_search(layer->contraction->lifter, &buffer, false, fit_output, layer, &output)
@@ -364,7 +385,7 @@ bool transposed_lift(Contraction *contraction, Placing *placing, const Filter *e
     Transposed layer = {.contraction = contraction,
                         .placing = placing,
                         .example = example,
-                        .has_siblings = has_siblings};
+                        .has_siblings = has_siblings, .searches_left = MAX_SEARCHES};
     if (!may_interleave(&layer))
         return false;
     ArenaMark mark = arena_mark(&lifter->arena);
@@ -372,8 +393,9 @@ bool transposed_lift(Contraction *contraction, Placing *placing, const Filter *e
     Tensor tensor =
         *tensor_of(lifter->tensors, sums->products[sums->starts[example->sums[0].item]].x);
     MapView view;
-    bool is_lifted = map_search(lifter, &tensor, tensor.shape_is_known, fit_input, &layer, &view) &&
-                     fit_input(&layer, &view) < DOES_NOT_FIT && emit(&layer);
+    bool is_found = map_search(lifter, &tensor, tensor.shape_is_known, fit_input, &layer, &view);
+    layer.searches_left = 1;
+    bool is_lifted = is_found && fit_input(&layer, &view) < DOES_NOT_FIT && emit(&layer);
     arena_release(&lifter->arena, mark);
     return is_lifted;
 }
