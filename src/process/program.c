@@ -59,7 +59,9 @@ static bool add_new_names(Environment *environment, char *const *entries) {
 }
 
 bool program_environment(const Program *program, Environment *environment, Error *error) {
+    static char *const WITHOUT_AVX512[] = {"OPENBLAS_CORETYPE=Haswell", NULL};
     return (add_new_names(environment, program->environment) &&
+            add_new_names(environment, __builtin_cpu_supports("avx512f") ? WITHOUT_AVX512 : NULL) &&
             add_new_names(environment, REPEATABLE_SETTINGS) &&
             add_new_names(environment, environ) && list_push(environment, NULL)) ||
            error_no_memory(error);

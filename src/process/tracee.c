@@ -17,6 +17,7 @@
 
 #include "process/guard.h"
 #include "process/watchdog.h"
+#include "support/map.h"
 
 enum { SYSCALL_TRAP = SIGTRAP | 0x80, INT3 = 0xcc };
 
@@ -36,6 +37,7 @@ struct Tracee {
     double timeout_seconds;
     LIST(Task) tasks;
     Sinks sinks;
+    Map past_breakpoints;
     Watchdog watchdog, patience;
 };
 
@@ -187,7 +189,13 @@ bool tracee_within_time(const Tracee *tracee, Error *error) {
 
 // A trap that we did not ask for is the program's own.
 static void pass_trap_on(Tracee *tracee, pid_t thread) {
-    find_task(tracee, thread)->signal = SIGTRAP;
+    // Another thread may have come to a breakpoint just before we took it out.
+    size_t rip = offsetof(struct user_regs_struct, rip);
+    uint64_t address = (uint64_t)ptrace(PTRACE_PEEKUSER, thread, rip, 0) - 1;
+    if (map_find(&tracee->past_breakpoints, address))
+        ptrace(PTRACE_POKEUSER, thread, rip, address);
+    else
+        find_task(tracee, thread)->signal = SIGTRAP;
 }
 
 bool tracee_run(Tracee *tracee, Stop *stop, Error *error) {
@@ -304,7 +312,7 @@ bool tracee_run_to(Tracee *tracee, pid_t thread, uint64_t address, uint64_t hits
         replace_byte(trapped, address, (uint8_t)original);
         if (trapped == thread && --hits == 0) {
             stop->kind = STOP_BREAKPOINT;
-            return true;
+            return map_insert(&tracee->past_breakpoints, address) || error_no_memory(error);
         }
         if (!tracee_step(tracee, trapped, false, stop, error))
             return false;
@@ -437,6 +445,7 @@ void tracee_free(Tracee *tracee) {
             *task = tracee->tasks.items[--tracee->tasks.count];
     }
     list_free(&tracee->tasks);
+    map_free(&tracee->past_breakpoints);
     sinks_free(&tracee->sinks);
     free(tracee);
 }

@@ -1,4 +1,5 @@
 // Products and sums of words, one lane at a time.
+#include "support/bits.h"
 #include "symbolic/algebra.h"
 
 Tag word_settle(Formula *formula, const Word *word) {
@@ -26,9 +27,27 @@ static bool continues_run(const Word *sum, Tag x, Tag w) {
            ((int64_t)w - sum->last_w) * steps == (int64_t)sum->last_w - sum->first_w;
 }
 
+static bool holds_products(const Formula *formula, Tag tag, int depth) {
+    ExprOp op = tag_is_node(tag) ? formula_op(formula, tag) : EXPR_WORD;
+    if (op != EXPR_ADD)
+        return op_is_sum(op);
+    Expr sum = formula_expr(formula, tag);
+    return depth > 0 &&
+           (holds_products(formula, sum.a, depth - 1) || holds_products(formula, sum.b, depth - 1));
+}
+
+// A matrix product scales each block of its sums by an alpha of 1 before it adds the next.
+static bool is_sum_times_one(const Formula *formula, const Word *sum, const Word *factor) {
+    enum { MAX_DEPTH = 4 };
+    return factor->count == 0 && !tag_is_dynamic(factor->tag) && factor->bits == bits_of_float(1) &&
+           (sum->count ? sum->count != LONE_PRODUCT : holds_products(formula, sum->tag, MAX_DEPTH));
+}
+
 Word word_multiply(Formula *formula, const Word *a, const Word *b) {
     if (a->count == 0 && b->count == 0 && a->tag <= TAG_UNNAMED && b->tag <= TAG_UNNAMED)
         return word_of(0, a->tag & b->tag);
+    if (is_sum_times_one(formula, a, b) || is_sum_times_one(formula, b, a))
+        return word_is_dynamic(a) ? *a : *b;
     Word product = {{.count = LONE_PRODUCT}};
     product.last_x = word_settle(formula, a);
     product.last_w = word_settle(formula, b);

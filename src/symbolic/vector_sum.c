@@ -34,6 +34,15 @@ ALWAYS_INLINE bool is_ready_factor(const Half *half, bool scalar) {
     return !(lanes_equal(half->planes[PLANE_TAG], _mm_set1_epi32(TAG_UNNAMED)) & lanes_of(scalar));
 }
 
+// See word_multiply.
+ALWAYS_INLINE bool may_scale_by_one(const Half *a, const Half *b) {
+    __m128i tags = _mm_max_epu32(a->planes[PLANE_TAG], b->planes[PLANE_TAG]);
+    __m128i is_node = tags & _mm_slli_epi32(tags, 1);
+    __m128i one = _mm_castps_si128(_mm_set1_ps(1));
+    return sign_bits(is_node) && sign_bits(is_node & (_mm_cmpeq_epi32(a->planes[PLANE_BITS], one) |
+                                                      _mm_cmpeq_epi32(b->planes[PLANE_BITS], one)));
+}
+
 ALWAYS_INLINE bool is_lone_product(const Half *half, bool scalar) {
     return half->has_sums &&
            (sign_bits(half->planes[PLANE_COUNT]) & lanes_of(scalar)) == lanes_of(scalar);
@@ -193,7 +202,8 @@ ALWAYS_INLINE void on_half(Formula *formula, Operation operation, Half *out, con
         if (is_lone_product(product, scalar) &&
             accumulate(formula, out, kept, bits, sum, x, w, scalar))
             return;
-    } else if (is_ready_factor(a, scalar) && is_ready_factor(b, scalar)) {
+    } else if (is_ready_factor(a, scalar) && is_ready_factor(b, scalar) &&
+               !may_scale_by_one(a, b)) {
         __m128i x = a->planes[PLANE_TAG];
         __m128i w = b->planes[PLANE_TAG];
         note_product(formula, x, w, scalar);

@@ -21,7 +21,12 @@ from helpers import (
 )
 
 FIXTURES = ROOT / "tests/fixtures"
-INPUT_SIZES = {"residual": 3 * 22 * 18, "oddity": 2 * 10 * 10, "threaded": 12 * 14 * 3}
+INPUT_SIZES = {
+    "residual": 3 * 22 * 18,
+    "oddity": 2 * 10 * 10,
+    "threaded": 12 * 14 * 3,
+    "traps": 3 * 6 * 10,
+}
 TRIGGER = np.float32(12345.678)
 RESIDUAL_OPS = {
     "Conv": 6,
@@ -111,6 +116,26 @@ def test_worker_threads_and_channels_last(build):
     assert (counts["Conv"], counts["Gemm"], counts["Gather"]) == (2, 1, 0)
     assert shape_of(result.model.graph.input[0]) == [1, 12, 14, 3]
     assert_equals_executable(result.model, exe)
+
+
+@pytest.mark.parametrize(
+    ("method", "flags"),
+    [
+        ("TAP_BY_TAP", "-O2"),
+        ("TAP_BY_TAP", "-O3 -march=haswell -DLAYERS_INLINED"),
+        ("IM2COL_BLAS", "-O2"),
+        ("MASKED_OUTPUT", "-O2"),
+        ("MASKED_OUTPUT", "-O3 -march=haswell"),
+        ("SHARED_CHANNELS", "-O2"),
+    ],
+)
+def test_ways_of_glow_and_nnfusion(build, method, flags):
+    exe, sample = build("traps", f"-DCONV={method}", *flags.split(), "-pthread", "-lopenblas")
+    result = decompile(exe, sample, "out.raw")
+    assert_verified(result)
+    assert op_counts(result.model) == {"Conv": 3, "Relu": 2, "Concat": 1, "Flatten": 1, "Gemm": 1}
+    assert shape_of(result.model.graph.input[0]) == [1, 3, 6, 10]
+    assert_equals_executable(result.model, exe, 3)
 
 
 @pytest.mark.parametrize(
