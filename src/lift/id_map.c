@@ -31,14 +31,14 @@ static int64_t only_row(const Piecewise *address, const IdMap *map, int64_t firs
     if (!piece || !is_row(map, piece_value(piece, first)))
         return AS_GATHER_DOES;
     Wide value = piece_value(piece, first);
-    return end_of_line(address, (Piece){0, value, 0}, first, 1) > last
+    return end_of_line(address, (Piece){.offset = value}, first, 1) > last
                ? (int64_t)(value - map->address) / map->stride
                : AS_GATHER_DOES;
 }
 
 // As a remainder does. It is known for a few turns only.
 static bool starts_again(const Piecewise *address, const IdMap *map) {
-    Piece turn = {map->stride, map->address - (Wide)map->rows * map->stride, 0};
+    Piece turn = {map->stride, map->address - (Wide)map->rows * map->stride, 0, 0};
     for (int64_t id = map->rows; id <= address->last; id += map->rows) {
         if (end_of_line(address, turn, id, 1) < min_of(id + map->rows, address->last + 1))
             return false;
@@ -54,7 +54,7 @@ static int64_t rows_by_wrapping(const Piecewise *address, const IdMap *map) {
         return 0;
     Wide last = piece_value(piece, -1);
     int64_t rows = (int64_t)(last - map->address) / map->stride + 1;
-    Piece line = {map->stride, last + map->stride, 0};
+    Piece line = {map->stride, last + map->stride, 0, 0};
     return rows > 1 && end_of_line(address, line, -1, -1) < -rows ? rows : 0;
 }
 
@@ -63,7 +63,7 @@ bool id_map_find(const Piecewise *address, IdMap *map) {
     const Piece *second = piecewise_piece_at(address, 1);
     if (!first || !second)
         return false;
-    Piece line = {piece_value(second, 1) - piece_value(first, 0), piece_value(first, 0), 0};
+    Piece line = {piece_value(second, 1) - piece_value(first, 0), piece_value(first, 0), 0, 0};
     if (line.slope <= 0 || line.slope > MAX_STRIDE || line.slope % 4 != 0)
         return false;
     *map =
@@ -91,6 +91,6 @@ bool id_map_find(const Piecewise *address, IdMap *map) {
         return true;
     if (!before || is_row(map, piece_value(before, -1)))
         return false;
-    Piece outside = {map->stride, piece_value(before, -1) + map->stride, 0};
+    Piece outside = {map->stride, piece_value(before, -1) + map->stride, 0, 0};
     return end_of_line(address, outside, -1, -1) <= lowest / 2;
 }

@@ -15,5 +15,6 @@ typedef struct {
     int64_t row_below, row_above;
 } IdMap;
 
-// False unless the address is a row's for each id, and no other id leads to a row of its own.
+// `address` has no shifts. False unless the address is a row's for each id, and no other id leads
+// to a row of its own.
 bool id_map_find(const Piecewise *address, IdMap *map);

@@ -125,12 +125,14 @@ static bool is_plain_conv(const Window *window) {
 
 // Whether the example's outputs span the view, a stride apart.
 static bool suits_steps(const Transposed *layer, const MapView *view) {
-    int64_t unit = view->block == CHANNELS_LAST ? layer->buffer_size / view->batch / map_area(view) : view->block;
+    int64_t unit = view->block == CHANNELS_LAST ? layer->buffer_size / view->batch / map_area(view)
+                                                : view->block;
     for (int axis = view->rank - 1; axis >= 0; unit *= view->size[axis--]) {
         int64_t outputs = layer->geometry.outputs[axis];
         int64_t stride = layer->steps[axis] / unit;
-        if (outputs > 1 && (layer->steps[axis] % unit != 0 || view->size[axis] <= (outputs - 1) * stride ||
-                            view->size[axis] >= (outputs + 1) * stride))
+        if (outputs > 1 &&
+            (layer->steps[axis] % unit != 0 || view->size[axis] <= (outputs - 1) * stride ||
+             view->size[axis] >= (outputs + 1) * stride))
             return false;
     }
     return true;
@@ -139,7 +141,8 @@ static bool suits_steps(const Transposed *layer, const MapView *view) {
 static double fit_output(void *context, const MapView *view) {
     Transposed *layer = context;
     const Contraction *contraction = layer->contraction;
-    if (view->rank != layer->input.rank || view->batch != layer->input.batch || !suits_steps(layer, view))
+    if (view->rank != layer->input.rank || view->batch != layer->input.batch ||
+        !suits_steps(layer, view))
         return DOES_NOT_FIT;
     layer->output = *view;
     layer->attributes = (Attributes){.window.rank = view->rank};
@@ -197,7 +200,8 @@ static bool steps_are_even(Transposed *layer) {
     bool has_gaps = false;
     for (int axis = rank - 1; axis >= 0; axis--) {
         layer->steps[axis] = corners[axis] - corners[rank];
-        has_gaps |= axis + 1 < rank && layer->steps[axis] > geometry->outputs[axis + 1] * layer->steps[axis + 1];
+        has_gaps |= axis + 1 < rank &&
+                    layer->steps[axis] > geometry->outputs[axis + 1] * layer->steps[axis + 1];
     }
     return has_gaps || layer->has_siblings;
 }
@@ -205,7 +209,8 @@ static bool steps_are_even(Transposed *layer) {
 static double fit_input(void *context, const MapView *view) {
     Transposed *layer = context;
     layer->input = *view;
-    if (view->rank == 0 || layer->searches_left == 0 || !filter_fit(layer->placing, layer->example, view, &layer->geometry) ||
+    if (view->rank == 0 || layer->searches_left == 0 ||
+        !filter_fit(layer->placing, layer->example, view, &layer->geometry) ||
         !steps_are_even(layer))
         return DOES_NOT_FIT;
     layer->searches_left--;
@@ -385,7 +390,8 @@ bool transposed_lift(Contraction *contraction, Placing *placing, const Filter *e
     Transposed layer = {.contraction = contraction,
                         .placing = placing,
                         .example = example,
-                        .has_siblings = has_siblings, .searches_left = MAX_SEARCHES};
+                        .has_siblings = has_siblings,
+                        .searches_left = MAX_SEARCHES};
     if (!may_interleave(&layer))
         return false;
     ArenaMark mark = arena_mark(&lifter->arena);

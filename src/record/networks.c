@@ -56,8 +56,13 @@ static void merge(Group *group, const Group *next) {
     group->depth = (int)min_of(group->depth, min_of(next->depth, next->depth_before));
 }
 
+// The depth within one region is that of its kernel, however many contractions it has.
+static bool has_several_layers(const Group *group) {
+    return group->network.first_region != group->network.last_region;
+}
+
 static bool are_apart(const Group *group, const Group *next) {
-    return group->network.contractions > 1 && next->network.contractions > 1 &&
+    return has_several_layers(group) && has_several_layers(next) &&
            next->depth_before < min_of(group->depth, next->depth);
 }
 

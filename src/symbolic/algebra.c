@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "support/bits.h"
+#include "symbolic/estimates.h"
 #include "symbolic/trees.h"
 
 #define ALL_ONES 0xffffffffU
@@ -23,14 +24,15 @@ static bool same_expression(const Formula *formula, Tag a, Tag b, int depth) {
     if (a == b || !tag_is_node(a) || !tag_is_node(b))
         return a == b || (!tag_is_dynamic(a) && has_bits(formula, b, formula_bits(formula, a)));
     ExprOp op = formula_op(formula, a);
-    if (depth == MAX_COMPARED_DEPTH || op != formula_op(formula, b) || op_is_opaque(op))
+    if (depth == MAX_COMPARED_DEPTH || op != formula_op(formula, b) ||
+        (op_is_opaque(op) && op != EXPR_INTEGER))
         return false;
     Expr first = formula_expr(formula, a);
     Expr second = formula_expr(formula, b);
     return (op_is_tally(op) ? first.a == second.a
                             : same_expression(formula, first.a, second.a, depth + 1)) &&
            same_expression(formula, first.b, second.b, depth + 1) &&
-           same_expression(formula, first.c, second.c, depth + 1);
+           (op == EXPR_INTEGER || same_expression(formula, first.c, second.c, depth + 1));
 }
 
 bool algebra_are_same(const Formula *formula, Tag a, Tag b) {
@@ -97,6 +99,11 @@ static Tag apply_to_constants(Formula *formula, ExprOp op, Tag a, Tag b) {
     if (op == EXPR_LESS || op == EXPR_EQUAL || (a == TAG_ZERO && b == TAG_ZERO) ||
         (op == EXPR_MUL && (a == TAG_ZERO || b == TAG_ZERO)))
         return formula_literal(formula, bits_of_float(result));
+    // The error of an estimate, which is none.
+    if ((op == EXPR_ADD || op == EXPR_SUB) && result == 0 &&
+        (a == formula_literal(formula, bits_of_float(1)) ||
+         b == formula_literal(formula, bits_of_float(1))))
+        return TAG_ZERO;
     return formula_constant_expression(formula, op, a, b, result);
 }
 
@@ -108,6 +115,21 @@ static Tag extremum(Formula *formula, ExprOp op, Tag a, Tag b) {
     if (!tag_is_dynamic(other) && !algebra_is_neutral(formula, op, other))
         op = op == EXPR_MAX ? EXPR_AT_LEAST : EXPR_AT_MOST;
     return formula_node(formula, op, dynamic, other, 0);
+}
+
+// Compilers may turn a choice between two quotients into a quotient of two choices, and do so only
+// in a loop's scalar tail. That is turned back, so that all of a tensor has one formula.
+static Tag apply_to_sides(Formula *formula, ExprOp op, Tag a, Tag b) {
+    if (!tag_is_node(a) || !tag_is_node(b) || op == EXPR_LESS || op == EXPR_EQUAL ||
+        formula_op(formula, a) != EXPR_SELECT || formula_op(formula, b) != EXPR_SELECT)
+        return TAG_UNNAMED;
+    Expr left = formula_expr(formula, a);
+    Expr right = formula_expr(formula, b);
+    if (left.a != right.a || a == b)
+        return TAG_UNNAMED;
+    Tag yes = algebra_apply(formula, op, left.b, right.b);
+    return algebra_select(formula, (Condition){left.a, false}, yes,
+                          algebra_apply(formula, op, left.c, right.c));
 }
 
 Tag algebra_apply(Formula *formula, ExprOp op, Tag a, Tag b) {
@@ -122,6 +144,15 @@ Tag algebra_apply(Formula *formula, ExprOp op, Tag a, Tag b) {
         return TAG_ZERO;
     if ((op == EXPR_LESS || op == EXPR_EQUAL) && are_one_value(formula, a, b))
         return formula_literal(formula, bits_of_float((float)(op == EXPR_EQUAL)));
+    if (op == EXPR_SUB && are_one_value(formula, a, b))
+        return TAG_ZERO;
+    Tag simpler = op == EXPR_MUL   ? estimate_multiply(formula, a, b)
+                  : op == EXPR_SUB ? estimate_subtract(formula, a, b)
+                                   : TAG_UNNAMED;
+    if (simpler == TAG_UNNAMED)
+        simpler = apply_to_sides(formula, op, a, b);
+    if (simpler != TAG_UNNAMED)
+        return simpler;
     formula->sum_work += op == EXPR_MUL || op == EXPR_DIV || op == EXPR_SUB;
     return formula_node(formula, op, a, b, 0);
 }
@@ -185,6 +216,20 @@ static bool covers_no_sign(Formula *formula, Tag some, Tag none, Tag signs) {
     return false;
 }
 
+static bool is_infinity(const Formula *formula, Tag tag) {
+    return !tag_is_dynamic(tag) && isinf(number_of(formula, tag));
+}
+
+// Whether `side` is an infinity that the test, with this outcome, chooses only for an infinity.
+static bool is_for_infinity(const Formula *formula, Tag test, bool outcome, Tag side) {
+    if (!is_infinity(formula, side) ||
+        formula_op(formula, test) != (outcome ? EXPR_EQUAL : EXPR_LESS))
+        return false;
+    // LESS(x, -inf) and LESS(inf, x) never become nodes.
+    Expr compared = formula_expr(formula, test);
+    return is_infinity(formula, compared.a) || is_infinity(formula, compared.b);
+}
+
 Tag algebra_select(Formula *formula, Condition condition, Tag if_true, Tag if_false) {
     Tag test = condition.test;
     Tag yes = algebra_given(formula, condition.negated ? if_false : if_true, test, true);
@@ -201,6 +246,10 @@ Tag algebra_select(Formula *formula, Condition condition, Tag if_true, Tag if_fa
         if (algebra_are_same(formula, yes, less.a) && algebra_are_same(formula, no, less.b))
             return extremum(formula, EXPR_MIN, no, yes);
     }
+    if (is_for_infinity(formula, test, false, no))
+        return yes;
+    if (is_for_infinity(formula, test, true, yes) || estimate_guards_root(formula, test, yes, no))
+        return no;
     Tag source = opaque_source(formula, test, 0);
     if (source == TAG_ZERO)
         return formula_node(formula, EXPR_SELECT, test, yes, no);

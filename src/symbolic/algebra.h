@@ -56,7 +56,7 @@ Word word_add(Formula *formula, const Word *a, const Word *b);
 
 // Two copies of an unfinished sum, or the two sides of a branch, may have made separate nodes.
 bool algebra_are_same(const Formula *formula, Tag a, Tag b);
-// Any operator of one or two operands but a sum. An unused `b` is TAG_ZERO.
+// Any operator of one or two operands. An unused `b` is TAG_ZERO.
 Tag algebra_apply(Formula *formula, ExprOp op, Tag a, Tag b);
 // For a constant that a maximum, a minimum or a sum starts from and that cannot affect it.
 bool algebra_is_neutral(const Formula *formula, ExprOp op, Tag tag);

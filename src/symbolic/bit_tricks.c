@@ -3,11 +3,12 @@
 // results.
 #include "support/bits.h"
 #include "symbolic/generic.h"
+#include "symbolic/signs.h"
 #include "symbolic/whole.h"
 
 struct BitTrick {
     const char *name;
-    Tag (*word)(Execution *execution, int lane); // TAG_UNNAMED if the word has no meaning
+    Tag (*word)(Execution *execution, int lane); // TAG_UNNAMED if it has no meaning; NULL for bt
     int variant;
 };
 
@@ -25,7 +26,20 @@ static Tag source(Execution *execution, int from_end, int lane) {
     return word_settle(execution->formula, &execution->in[operand][lane]);
 }
 
+static bool is_signs(const Execution *execution, Tag tag) {
+    return formula_op(execution->formula, tag) == EXPR_SIGNS;
+}
+
 static Tag bitwise(Execution *execution, int lane) {
+    Formula *formula = execution->formula;
+    Tag bit = source(execution, 0, lane);
+    Condition condition;
+    if (execution->generic->bit_trick->variant == BITWISE_AND && !tag_is_dynamic(bit) &&
+        __builtin_popcount(formula_bits(formula, bit)) == 1 &&
+        signs_test(formula, source(execution, 1, lane), formula_bits(formula, bit), &condition))
+        return algebra_select(formula, condition, bit, TAG_ZERO);
+    if (execution->generic->bit_trick->variant == BITWISE_OR && is_signs(execution, bit))
+        return signs_join(formula, source(execution, 1, lane), bit);
     return algebra_bitwise(execution->formula, execution->generic->bit_trick->variant,
                            source(execution, 1, lane), source(execution, 0, lane),
                            site_of(execution));
@@ -55,6 +69,10 @@ static Tag shift_right(Execution *execution, int lane) {
     bool is_signed = generic->bit_trick->variant;
     if (!generic->has_constant)
         return TAG_UNNAMED;
+    Tag signs = source(execution, 1, lane);
+    if (is_signs(execution, signs))
+        return is_wide || is_signed ? TAG_UNNAMED
+                                    : signs_shift(formula, signs, -generic->immediate);
     if (generic->immediate == (is_wide ? 63 : 31)) {
         uint32_t if_set = is_signed ? UINT32_MAX : !is_wide || lane % 2 == 0;
         return algebra_blend(formula, source(execution, 1, lane | is_wide),
@@ -67,18 +85,50 @@ static Tag shift_right(Execution *execution, int lane) {
 
 static Tag shift_left(Execution *execution, int lane) {
     const Generic *generic = execution->generic;
-    return !generic->has_constant || has_wide_lanes(generic)
-               ? TAG_UNNAMED
-               : whole_shift(execution->formula, source(execution, 1, lane), generic->immediate,
-                             site_of(execution));
+    if (!generic->has_constant || has_wide_lanes(generic))
+        return TAG_UNNAMED;
+    Tag number = source(execution, 1, lane);
+    return is_signs(execution, number)
+               ? signs_shift(execution->formula, number, generic->immediate)
+               : whole_shift(execution->formula, number, generic->immediate, site_of(execution));
+}
+
+static bool has_bits(const Execution *execution, Tag tag, uint32_t bits) {
+    return !tag_is_dynamic(tag) && formula_bits(execution->formula, tag) == bits;
 }
 
 static Tag add_wholes(Execution *execution, int lane) {
-    return has_wide_lanes(execution->generic)
-               ? TAG_UNNAMED
-               : whole_add(execution->formula, execution->generic->bit_trick->variant,
-                           source(execution, 1, lane), source(execution, 0, lane),
-                           site_of(execution));
+    if (has_wide_lanes(execution->generic))
+        return TAG_UNNAMED;
+    Tag a = source(execution, 1, lane);
+    Tag b = source(execution, 0, lane);
+    if (is_signs(execution, a) && execution->generic->bit_trick->variant == EXPR_ADD)
+        return signs_join(execution->formula, a, b);
+    // The carry out of the sign bit is lost.
+    if (has_bits(execution, b, 1U << 31))
+        return algebra_bitwise(execution->formula, BITWISE_XOR, a, b, site_of(execution));
+    return whole_add(execution->formula, execution->generic->bit_trick->variant, a, b,
+                     site_of(execution));
+}
+
+// As integers, floats keep their order against zero.
+static Tag clamp_at_zero(Execution *execution, int lane) {
+    Tag a = source(execution, 1, lane);
+    Tag b = source(execution, 0, lane);
+    return has_bits(execution, a, 0) || has_bits(execution, b, 0)
+               ? algebra_apply(execution->formula, execution->generic->bit_trick->variant, a, b)
+               : TAG_UNNAMED;
+}
+
+static Tag compare_with_zero(Execution *execution, int lane) {
+    Tag a = source(execution, 1, lane);
+    Tag b = source(execution, 0, lane);
+    bool is_reversed = has_bits(execution, b, UINT32_MAX);
+    if (!is_reversed && !has_bits(execution, a, 0))
+        return TAG_UNNAMED;
+    Condition negative = algebra_sign(execution->formula, is_reversed ? a : b);
+    return algebra_mask(execution->formula,
+                        (Condition){negative.test, negative.negated != is_reversed});
 }
 
 // The variant is 1 for a conversion that truncates.
@@ -102,6 +152,7 @@ static const BitTrick TRICKS[] = {
     {"andn", bitwise, BITWISE_AND_NOT},
     {"or", bitwise, BITWISE_OR},
     {"xor", bitwise, BITWISE_XOR},
+    {"bt", NULL, 0},
     {"btr", change_bit, BITWISE_AND_NOT},
     {"bts", change_bit, BITWISE_OR},
     {"btc", change_bit, BITWISE_XOR},
@@ -116,6 +167,9 @@ static const BitTrick TRICKS[] = {
     {"paddd", add_wholes, EXPR_ADD},
     {"sub", add_wholes, EXPR_SUB},
     {"psubd", add_wholes, EXPR_SUB},
+    {"pmaxsd", clamp_at_zero, EXPR_MAX},
+    {"pminsd", clamp_at_zero, EXPR_MIN},
+    {"pcmpgtd", compare_with_zero, 0},
     {"cvtps2dq", to_whole, 0},
     {"cvtss2si", to_whole, 0},
     {"cvttps2dq", to_whole, 1},
@@ -131,8 +185,24 @@ const BitTrick *bit_tricks_choose(const Generic *generic) {
     return NULL;
 }
 
+static void test_bit(Execution *execution) {
+    const Generic *generic = execution->generic;
+    unsigned bit = generic->immediate % (8U * generic->operands[0].size);
+    Condition condition;
+    if (!generic->has_constant || execution->flags_origin != FLAGS_OPAQUE ||
+        !signs_test(execution->formula, source(execution, 1, (int)bit / 32), 1U << bit % 32,
+                    &condition))
+        return;
+    execution->flags_origin = FLAGS_BIT_TESTED;
+    execution->flags_operands[0] = algebra_mask(execution->formula, condition);
+}
+
 void bit_tricks_refine(Execution *execution) {
     const Generic *generic = execution->generic;
+    if (!generic->bit_trick->word) {
+        test_bit(execution);
+        return;
+    }
     for (int lane = 0; lane < operand_words(&generic->operands[0]); lane++) {
         Word *result = &execution->out[0][lane];
         if (result->count != 0 || formula_op(execution->formula, result->tag) != EXPR_OPAQUE)

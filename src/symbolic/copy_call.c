@@ -81,8 +81,8 @@ static bool is_copy(Machine *machine, const Block *block, uint64_t size) {
     bool copies = probe.size <= MAX_PROBE_SIZE;
     for (size_t i = 0; copies && i < (is_trusted ? 2 : COUNT_OF(distances)); i++)
         copies = copies_at(&probe, distances[i]);
-    bool has_branches = machine->probed_branches.count > 0;
-    bool is_covered = machine_take_coverage(machine);
+    bool has_branches = machine_has_probed_branches(machine);
+    bool is_covered = machine_take_coverage(machine, 0);
     return copies && (is_trusted || (has_branches && is_covered));
 }
 

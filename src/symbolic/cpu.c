@@ -1,5 +1,6 @@
 // The interpreted processor's state, and what it says about tensor data.
 #include "symbolic/interpreter.h"
+#include "symbolic/signs.h"
 #include "symbolic/trees.h"
 
 // The low four bits of the opcode, less the bit that negates.
@@ -101,20 +102,52 @@ Tag machine_flags_taint(Machine *machine) {
                           machine_site(machine, machine->current));
 }
 
-void machine_note_outcome(Machine *machine, Instruction *instruction, bool outcome) {
+enum {
+    WENT_ONE_WAY = 1,
+    WENT_OTHER_WAY = 2,
+    WENT_BOTH_WAYS = 3,
+    HAD_RESULT = 4,
+    HAD_OTHER_RESULT = 8
+};
+// A step that only special numbers reach may well give them all one result.
+enum { MANY_PROBES = 32 };
+
+static void note(Machine *machine, Instruction *instruction, uint8_t outcome) {
     if (instruction->outcomes == 0 && !list_push(&machine->probed_branches, instruction))
         machine->formula.exhausted = true;
-    instruction->outcomes |= outcome ? 1 : 2;
+    instruction->outcomes |= outcome;
 }
 
-bool machine_take_coverage(Machine *machine) {
+void machine_note_outcome(Machine *machine, Instruction *instruction, bool outcome) {
+    note(machine, instruction, outcome ? WENT_ONE_WAY : WENT_OTHER_WAY);
+}
+
+void machine_note_result(Machine *machine, Instruction *instruction, uint32_t hash) {
+    if (!(instruction->outcomes & HAD_RESULT))
+        instruction->first_result = hash;
+    instruction->result_count += instruction->result_count < MANY_PROBES;
+    note(machine, instruction, hash == instruction->first_result ? HAD_RESULT : HAD_OTHER_RESULT);
+}
+
+bool machine_take_coverage(Machine *machine, size_t first) {
     bool complete = true;
-    for (size_t i = 0; i < machine->probed_branches.count; i++) {
-        complete &= machine->probed_branches.items[i]->outcomes == 3;
-        machine->probed_branches.items[i]->outcomes = 0;
+    for (size_t i = first; i < machine->probed_branches.count; i++) {
+        Instruction *instruction = machine->probed_branches.items[i];
+        unsigned ways = instruction->outcomes & WENT_BOTH_WAYS;
+        complete &=
+            (ways == 0 || ways == WENT_BOTH_WAYS) &&
+            (instruction->result_count < MANY_PROBES || (instruction->outcomes & HAD_OTHER_RESULT));
+        instruction->outcomes = instruction->result_count = 0;
     }
-    machine->probed_branches.count = 0;
+    machine->probed_branches.count = first;
     return complete;
+}
+
+bool machine_has_probed_branches(const Machine *machine) {
+    for (size_t i = 0; i < machine->probed_branches.count; i++)
+        if (machine->probed_branches.items[i]->outcomes & WENT_BOTH_WAYS)
+            return true;
+    return false;
 }
 
 static Condition float_condition(Formula *formula, const Tag operands[2], unsigned code) {
@@ -150,7 +183,7 @@ static bool mask_condition(Machine *machine, unsigned code, Condition *condition
     uint32_t bits = formula_bits(&machine->formula, cpu->flags_operands[1]);
     bool asks_sign = (code & ~1U) == IF_SIGN;
     if ((!asks_sign && (code & ~1U) != IF_EQUAL) ||
-        !masks_test(&machine->formula, cpu->flags_operands[0],
+        !signs_test(&machine->formula, cpu->flags_operands[0],
                     asks_sign ? bits & cpu->tested_sign : bits, condition))
         return false;
     condition->negated ^= asks_sign == (code & 1);
@@ -183,7 +216,9 @@ static bool tabulated_condition(Machine *machine, Instruction *instruction, Cond
 }
 
 static bool sign_condition(Machine *machine, unsigned code, Condition *condition) {
-    if ((code & ~1U) != IF_SIGN && (code & ~1U) != IF_LESS)
+    unsigned test = code & ~1U;
+    if (machine->cpu.flags_origin == FLAGS_BIT_TESTED ? test != IF_BELOW
+                                                      : test != IF_SIGN && test != IF_LESS)
         return false;
     *condition = algebra_sign(&machine->formula, machine->cpu.flags_operands[0]);
     condition->negated ^= code & 1;
@@ -198,6 +233,7 @@ static bool find_condition(Machine *machine, Instruction *instruction, Condition
             float_condition(&machine->formula, cpu->flags_operands, instruction->condition);
         return true;
     case FLAGS_MASK_TESTED: return mask_condition(machine, instruction->condition, condition);
+    case FLAGS_BIT_TESTED:
     case FLAGS_SIGN_TESTED: return sign_condition(machine, instruction->condition, condition);
     case FLAGS_TABULATED: return tabulated_condition(machine, instruction, condition);
     default: return !(dynamic_flags(cpu) & flags_tested(instruction->condition));

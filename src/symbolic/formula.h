@@ -79,7 +79,8 @@ typedef struct {
     uint64_t dynamic_work, static_work, sum_work;
     Tag last_factor, last_summands[2];
 
-    bool exhausted; // memory or tags have run out, and results since then are meaningless
+    bool has_estimates; // see estimates.h
+    bool exhausted;     // memory or tags have run out, and results since then are meaningless
 } Formula;
 
 bool formula_init(Formula *formula);

@@ -1,40 +1,67 @@
-// Calls of exp, tanh and their like. Their insides are tables and bit tricks, so a function is
-// recognised by its results on probes and then stands for itself in the formula.
+// Calls of exp, tanh and their like, on one number or on a vector. Their insides are tables and bit
+// tricks, so a function is recognised by its results on probes and then stands for itself in the
+// formula.
 #include <math.h>
 
 #include "support/bits.h"
 #include "symbolic/trial.h"
 
-enum { MAX_FUNCTION_STEPS = 600, RED_ZONE = 128, GRID_POINTS = 2200, RETURN_MARK = 0x10 };
+enum { MAX_STEPS_IN_LANE = 600, RED_ZONE = 128, GRID_POINTS = 3200, RETURN_MARK = 0x10 };
+enum { MAX_PROBE_DEPTH = 4 };
 
-static const ExprOp FUNCTIONS[] = {EXPR_EXP, EXPR_LOG, EXPR_TANH,  EXPR_ERF,  EXPR_POW,  EXPR_SQRT,
-                                   EXPR_MAX, EXPR_MIN, EXPR_FLOOR, EXPR_CEIL, EXPR_ROUND};
+// op(a + before, b) * factor + after, or 2 to the power a.
+struct MathFunction {
+    ExprOp op;
+    float (*exact)(float); // if it is not just `op`
+    float before, factor, after;
+};
+
+static const MathFunction FUNCTIONS[] = {
+    {.op = EXPR_EXP},
+    {.op = EXPR_LOG},
+    {.op = EXPR_TANH},
+    {.op = EXPR_ERF},
+    {.op = EXPR_POW},
+    {.op = EXPR_SQRT},
+    {.op = EXPR_MAX},
+    {.op = EXPR_MIN},
+    {.op = EXPR_FLOOR},
+    {.op = EXPR_CEIL},
+    {.op = EXPR_ROUND},
+    {.op = EXPR_POW, .exact = exp2f},
+    {.op = EXPR_EXP, .exact = expm1f, .after = -1},
+    {.op = EXPR_LOG, .exact = log1pf, .before = 1},
+    {.op = EXPR_LOG, .exact = log2f, .factor = (float)M_LOG2E},
+    {.op = EXPR_LOG, .exact = log10f, .factor = (float)M_LOG10E},
+};
 
 typedef struct {
     float a, b;
 } Arguments;
 
 typedef struct {
-    float result;
-    bool is_opaque; // some probe so far has met a step that has no formula
-} Outcome;
+    Machine *machine;
+    const Block *block;
+    bool is_double;
+    int lanes;
+    bool watches;   // the arguments count as tensor data, so that the branches on them are noted
+    bool is_opaque; // some call so far has met a step that has no formula
+} Probe;
 
 static const Arguments FIRST_PROBES[] = {{0.7F, 1.3F}, {2.6F, 0.4F}, {1.2F, 2.5F}};
 
-// The argument counts as tensor data, so that the branches on it can be told from the others.
-static void set_argument(Cpu *cpu, int number, float argument, bool is_double) {
-    double wide = argument;
-    uint32_t words[2] = {bits_of_float(argument)};
+static void set_number(Vector *vector, int lane, float number, Tag tag, bool is_double) {
+    double wide = number;
+    uint32_t words[2] = {bits_of_float(number)};
     if (is_double)
         memcpy(words, &wide, sizeof wide);
-    cpu->vectors[number] = (Vector){0};
-    for (int lane = 0; lane <= is_double; lane++)
-        vector_set_word(&cpu->vectors[number], lane,
-                        &(Word){{.bits = words[lane], .tag = FIRST_ELEMENT + (Tag)number}});
+    for (int i = 0; i <= is_double; i++)
+        vector_set_word(vector, (lane << is_double) + i, &(Word){{.bits = words[i], .tag = tag}});
 }
 
-static float get_number(const Cpu *cpu, int number, bool is_double) {
-    const uint32_t *words = cpu->vectors[number].halves[0].words[PLANE_BITS];
+static float get_number(const Vector *vector, int lane, bool is_double) {
+    uint32_t words[] = {vector_word(vector, lane << is_double).bits,
+                        vector_word(vector, (lane << is_double) + is_double).bits};
     double wide;
     memcpy(&wide, words, sizeof wide);
     return is_double ? (float)wide : float_of_bits(words[0]);
@@ -52,107 +79,185 @@ static bool has_side_effects(const Machine *machine, const Trial *trial) {
     return false;
 }
 
-static bool call(Machine *machine, const Block *block, bool is_double, Arguments arguments,
-                 Outcome *outcome) {
+static bool call(Probe *probe, const Arguments *arguments, float *results) {
+    Machine *machine = probe->machine;
     Cpu *cpu = &machine->cpu;
-    uint64_t stack = (cpu->general[RSP] - RED_ZONE) & ~(uint64_t)15;
+    uint64_t stack = (cpu->general[RSP] - RED_ZONE) & ~(uint64_t)31;
     require_mapped(machine, stack - 8, 8);
     Trial trial;
     trial_begin(machine, &trial, MODE_PROBE);
-    set_argument(cpu, 0, arguments.a, is_double);
-    set_argument(cpu, 1, arguments.b, is_double);
+    for (int i = 0; i < 2; i++) {
+        cpu->vectors[i] = (Vector){0};
+        for (int lane = 0; lane < probe->lanes; lane++)
+            set_number(&cpu->vectors[i], lane, i ? arguments[lane].b : arguments[lane].a,
+                       probe->watches ? FIRST_ELEMENT + (Tag)(2 * lane + i) : TAG_UNNAMED,
+                       probe->is_double);
+    }
     store_integer(machine, stack - 8, 8, RETURN_MARK, 0);
     cpu->general[RSP] = stack - 8;
-    cpu->rip = block->address;
+    cpu->rip = probe->block->address;
     int steps;
-    bool ok =
-        trial_run(machine, (Position){RETURN_MARK, stack}, MAX_FUNCTION_STEPS, NULL, &steps) &&
-        !has_side_effects(machine, &trial);
-    outcome->result = get_number(cpu, 0, is_double);
+    machine->probe_depth++;
+    bool ok = trial_run(machine, (Position){RETURN_MARK, stack}, MAX_STEPS_IN_LANE * probe->lanes,
+                        NULL, &steps) &&
+              !has_side_effects(machine, &trial);
+    machine->probe_depth--;
+    for (int lane = 0; lane < probe->lanes; lane++)
+        results[lane] = get_number(&cpu->vectors[0], lane, probe->is_double);
     for (size_t i = trial.node_mark; i < machine->formula.nodes.count; i++)
-        outcome->is_opaque |= op_is_opaque(formula_op(&machine->formula, FIRST_NODE + (Tag)i));
+        probe->is_opaque |= formula_op(&machine->formula, FIRST_NODE + (Tag)i) == EXPR_OPAQUE;
     trial_erase(machine, &trial);
     trial_end(machine, &trial);
     return ok;
 }
 
-static bool agrees(ExprOp op, Arguments arguments, float result) {
-    float expected = algebra_evaluate(op, arguments.a, arguments.b);
-    return result == expected || isnan(expected) || isnan(arguments.a) ||
+static float evaluate(const MathFunction *function, Arguments arguments) {
+    return function->exact ? function->exact(arguments.a)
+                           : algebra_evaluate(function->op, arguments.a, arguments.b);
+}
+
+static bool agrees(const MathFunction *function, Arguments arguments, float result) {
+    float expected = evaluate(function, arguments);
+    return result == expected || isnan(expected) || isnan(arguments.a) || isnan(arguments.b) ||
            fabsf(result - expected) <= 1e-6F * fabsf(expected) + 1e-37F;
 }
 
+// Numbers that maths functions treat apart, then every binade, then an even grid.
 static Arguments wide_probe(int index) {
-    static const float SPECIAL[] = {0, INFINITY, NAN, 3e38F, 1e-42F};
-    static const float EXPONENTS[] = {2, 0.75F, -0.5F, 3};
-    int i = index / 2;
-    float magnitude = i < (int)COUNT_OF(SPECIAL) ? SPECIAL[i]
-                      : i < 200                  ? ldexpf(1.37F, i - 100)
-                                                 : (float)(i - 199) / 8;
-    return (Arguments){index % 2 ? -magnitude : magnitude, EXPONENTS[i % COUNT_OF(EXPONENTS)]};
+    static const float SPECIAL[] = {0, 1, 2, 0.5F, INFINITY, NAN, 3e38F, 1e-42F, 3, 0x1p23F + 1};
+    static const float EXPONENTS[] = {2, 0.75F, -0.5F, 3, -1.17F};
+    enum { COUNT = 2 * COUNT_OF(SPECIAL), PAIRS = COUNT * COUNT, BINADES = 2 * 276 };
+    float sign = index % 2 ? -1 : 1;
+    if (index < PAIRS)
+        return (Arguments){sign * SPECIAL[index % COUNT / 2],
+                           (index / COUNT % 2 ? -1.0F : 1.0F) * SPECIAL[index / COUNT / 2]};
+    int i = (index - PAIRS) / 2;
+    float magnitude =
+        i < BINADES ? ldexpf(i % 2 ? 1.37F : 1, i / 2 - 149) : (float)(i - BINADES) / 8;
+    return (Arguments){sign * magnitude, EXPONENTS[i % COUNT_OF(EXPONENTS)]};
 }
 
-static ExprOp guess(Machine *machine, const Block *block, bool is_double) {
-    Outcome outcomes[COUNT_OF(FIRST_PROBES)] = {0};
-    for (size_t i = 0; i < COUNT_OF(FIRST_PROBES); i++)
-        if (!call(machine, block, is_double, FIRST_PROBES[i], &outcomes[i]))
-            return EXPR_WORD;
-    for (size_t k = 0; k < COUNT_OF(FUNCTIONS); k++) {
-        bool fits = true;
-        for (size_t i = 0; i < COUNT_OF(FIRST_PROBES); i++)
-            fits &= agrees(FUNCTIONS[k], FIRST_PROBES[i], outcomes[i].result);
-        if (fits)
-            return FUNCTIONS[k];
+// Also finds how many lanes the function works on.
+static const MathFunction *guess(Probe *probe) {
+    enum { CALLS = COUNT_OF(FIRST_PROBES) };
+    Arguments arguments[CALLS][VECTOR_LANES];
+    float results[CALLS][VECTOR_LANES];
+    int all_lanes = probe->lanes = VECTOR_LANES >> probe->is_double;
+    for (int i = 0; i < CALLS; i++) {
+        for (int lane = 0; lane < all_lanes; lane++)
+            arguments[i][lane] = FIRST_PROBES[(i + lane) % CALLS];
+        if (!call(probe, arguments[i], results[i]))
+            return NULL;
     }
-    return EXPR_WORD;
+    for (const MathFunction *function = FUNCTIONS; function < FUNCTIONS + COUNT_OF(FUNCTIONS);
+         function++) {
+        int lanes = all_lanes;
+        for (int i = 0; i < CALLS; i++)
+            for (int lane = 0; lane < lanes; lane++)
+                lanes = agrees(function, arguments[i][lane], results[i][lane]) ? lanes : lane;
+        probe->lanes = lanes;
+        if (lanes > 0)
+            return lanes == 1 || lanes == all_lanes / 2 || lanes == all_lanes ? function : NULL;
+    }
+    return NULL;
+}
+
+static bool agrees_everywhere(Probe *probe, const MathFunction *function) {
+    for (int i = 0; i < GRID_POINTS; i += probe->lanes) {
+        Arguments arguments[VECTOR_LANES];
+        float results[VECTOR_LANES];
+        for (int lane = 0; lane < probe->lanes; lane++)
+            arguments[lane] = wide_probe(i + lane);
+        if (!call(probe, arguments, results))
+            return false;
+        for (int lane = 0; lane < probe->lanes; lane++)
+            if (!agrees(function, arguments[lane], results[lane]))
+                return false;
+    }
+    return true;
 }
 
 // Probes never hit a trigger value. So code that is not the system's own is interpreted if it can
-// be, and otherwise the probes must have taken every branch on the argument both ways.
-static ExprOp identify(Machine *machine, const Block *block, bool is_double) {
-    ExprOp op = guess(machine, block, is_double);
-    Outcome outcome = {0};
-    for (int i = 0; op != EXPR_WORD && i < GRID_POINTS; i++)
-        if (!call(machine, block, is_double, wide_probe(i), &outcome) ||
-            !agrees(op, wide_probe(i), outcome.result))
-            op = EXPR_WORD;
-    if ((machine_take_coverage(machine) && outcome.is_opaque) || op == EXPR_WORD)
-        return op;
-    const Module *module = modules_find(machine->modules, machine->memory.thread, block->address);
-    return module && module->is_system_library ? op : EXPR_WORD;
+// be, and otherwise the probes must have taken every choice on the argument both ways.
+static const MathFunction *identify(Probe *probe) {
+    Machine *machine = probe->machine;
+    size_t first = machine->probed_branches.count;
+    const MathFunction *function = guess(probe);
+    (void)machine_take_coverage(machine, first);
+    if (!function)
+        return NULL;
+    const Module *module =
+        modules_find(machine->modules, machine->memory.thread, probe->block->address);
+    probe->watches = !module || !module->is_system_library;
+    probe->is_opaque = false;
+    bool fits = agrees_everywhere(probe, function);
+    bool is_covered = machine_take_coverage(machine, first);
+
+    return fits && (!probe->watches || (is_covered && probe->is_opaque)) ? function : NULL;
 }
 
-static Tag argument_tag(Machine *machine, int number, bool is_double) {
-    Word word = vector_word(&machine->cpu.vectors[number], 0);
+static Tag argument_tag(Formula *formula, const Vector *vector, int lane, bool is_double) {
+    Word word = vector_word(vector, lane << is_double);
     if (is_double && !word_is_dynamic(&word))
-        word = word_concrete(bits_of_float(get_number(&machine->cpu, number, true)));
-    return word_settle(&machine->formula, &word);
+        word = word_concrete(bits_of_float(get_number(vector, lane, true)));
+    return word_settle(formula, &word);
+}
+
+static Tag with_number(Formula *formula, ExprOp op, Tag tag, float number) {
+    return number == 0
+               ? tag
+               : algebra_apply(formula, op, tag, formula_literal(formula, bits_of_float(number)));
+}
+
+static Tag result_tag(Machine *machine, const Block *block, int lane) {
+    Formula *formula = &machine->formula;
+    const MathFunction *function = block->function;
+    const Vector *vectors = machine->cpu.vectors;
+    ExprOp op = function->op;
+    Tag a = argument_tag(formula, &vectors[0], lane, block->takes_doubles);
+    if (op == EXPR_POW && function->exact)
+        return algebra_apply(formula, op, formula_literal(formula, bits_of_float(2)), a);
+    Tag b = op == EXPR_POW || op == EXPR_MAX || op == EXPR_MIN
+                ? argument_tag(formula, &vectors[1], lane, block->takes_doubles)
+                : TAG_ZERO;
+    Tag tag = algebra_apply(formula, op, with_number(formula, EXPR_ADD, a, function->before), b);
+    return with_number(formula, EXPR_ADD, with_number(formula, EXPR_MUL, tag, function->factor),
+                       function->after);
+}
+
+static bool holds_tensor_data(const Vector *vector) {
+    for (int lane = 0; lane < VECTOR_LANES; lane++) {
+        Word word = vector_word(vector, lane);
+        if (word_is_dynamic(&word))
+            return true;
+    }
+    return false;
 }
 
 bool function_apply(Machine *machine, uint64_t target) {
     Cpu *cpu = &machine->cpu;
-    Word first = vector_word(&cpu->vectors[0], 0);
-    Word second = vector_word(&cpu->vectors[1], 0);
-    if (machine->mode == MODE_PROBE || (!word_is_dynamic(&first) && !word_is_dynamic(&second)))
+    if (!holds_tensor_data(&cpu->vectors[0]) && !holds_tensor_data(&cpu->vectors[1]))
         return false;
     Block *block = translate_block(machine, target);
-    for (int is_double = 0; !block->is_probed; is_double++) {
-        block->function = identify(machine, block, is_double);
+    // A probe may come here too: tanh calls exp, and never takes its branches for large numbers.
+    bool is_new = !block->is_probed && machine->probe_depth < MAX_PROBE_DEPTH;
+    block->is_probed |= is_new;
+    for (int is_double = 0; is_new && !block->function && is_double < 2; is_double++) {
+        Probe probe = {.machine = machine, .block = block, .is_double = is_double};
+        block->function = identify(&probe);
+        block->function_lanes = (uint8_t)probe.lanes;
         block->takes_doubles = is_double;
-        block->is_probed = is_double || block->function != EXPR_WORD;
     }
-    ExprOp op = block->function;
-    if (op == EXPR_WORD)
+    if (!block->function)
         return false;
-    bool is_double = block->takes_doubles;
-    bool is_binary = op == EXPR_POW || op == EXPR_MAX || op == EXPR_MIN;
-    Tag tag = algebra_apply(&machine->formula, op, argument_tag(machine, 0, is_double),
-                            is_binary ? argument_tag(machine, 1, is_double) : TAG_ZERO);
-    float result =
-        algebra_evaluate(op, get_number(cpu, 0, is_double), get_number(cpu, 1, is_double));
+    Vector result = {0};
+    for (int lane = 0; lane < block->function_lanes; lane++) {
+        Arguments arguments = {get_number(&cpu->vectors[0], lane, block->takes_doubles),
+                               get_number(&cpu->vectors[1], lane, block->takes_doubles)};
+        set_number(&result, lane, evaluate(block->function, arguments),
+                   result_tag(machine, block, lane), block->takes_doubles);
+    }
     cpu_clear_vectors(cpu);
-    set_argument(cpu, 0, result, is_double);
-    for (int lane = 0; lane <= is_double; lane++)
-        cpu->vectors[0].halves[0].words[PLANE_TAG][lane] = tag;
+    cpu->vectors[0] = result;
     return true;
 }

@@ -194,7 +194,8 @@ static void write_flags_origin(const Execution *execution) {
     }
     // Only comparisons, which keep no flag, have a second operand.
     Tag second = kept ? machine_flags_taint(machine) : execution->flags_operands[1];
-    cpu->flags_origin = kept ? FLAGS_OPAQUE : execution->flags_origin;
+    cpu->flags_origin =
+        kept && execution->flags_origin == FLAGS_TABULATED ? FLAGS_OPAQUE : execution->flags_origin;
     cpu->flags_operands[0] = execution->flags_operands[0];
     cpu->flags_operands[1] = second;
 }

@@ -97,8 +97,9 @@ static Tag store(Formula *formula, const IdFunction *function) {
     const Piecewise *values = &function->values;
     uint64_t hash = hash_mix((uint64_t)values->last, function->is_wide);
     for (const Piece *piece = values->pieces; piece < values->pieces + values->count; piece++)
-        hash = hash_mix(hash_mix(hash + (uint64_t)piece->first, (uint64_t)piece->slope),
-                        (uint64_t)piece->offset);
+        hash = hash_mix(
+            hash_mix(hash + (uint32_t)(piece->first ^ piece->shift), (uint64_t)piece->slope),
+            (uint64_t)piece->offset);
     const MapValue *known = map_find(&ids->numbers, hash);
     if (known) {
         IdFunction twin = stored_function(ids, function->id, known->number);
@@ -147,13 +148,24 @@ void ids_unite(const Formula *formula, IdFunction *a, IdFunction *b) {
     a->is_wide = b->is_wide = a->is_wide || b->is_wide;
 }
 
-static IdFunction function_of_element(const Formula *formula, Tag element) {
-    if (ids_is_small(formula, element))
-        return (IdFunction){element, false, piecewise_line(1, 0)};
-    const MapValue *known = map_find(&formula->ids->elements, element);
+static IdFunction low_word(IdFunction function) {
+    function.values = piecewise_wrap(function.values, 32, true);
+    return function;
+}
+
+// The function whose low 32 bits an EXPR_INTEGER node is, or an element that stands for one.
+static IdFunction whole_function(const Formula *formula, Tag tag) {
+    if (formula_op(formula, tag) == EXPR_INTEGER)
+        return ids_function_of_node(formula, formula_expr(formula, tag));
+    const MapValue *known = map_find(&formula->ids->elements, tag);
     return known ? ids_function_of_node(formula,
                                         (Expr){(Tag)known->number, (Tag)(known->number >> 32), 0})
                  : unknown();
+}
+
+static IdFunction function_of_element(const Formula *formula, Tag element) {
+    return ids_is_small(formula, element) ? (IdFunction){element, false, piecewise_line(1, 0)}
+                                          : low_word(whole_function(formula, element));
 }
 
 static IdFunction function_of(const Formula *formula, Tag tag, int depth);
@@ -202,7 +214,12 @@ static IdFunction function_of(const Formula *formula, Tag tag, int depth) {
     ExprOp op = depth < MAX_DEPTH ? formula_op(formula, tag) : EXPR_OPAQUE;
     Expr node = formula_expr(formula, tag);
     switch (op) {
-    case EXPR_INTEGER: return ids_function_of_node(formula, node);
+    case EXPR_INTEGER: return low_word(ids_function_of_node(formula, node));
+    case EXPR_BYTE: {
+        IdFunction word = function_of(formula, node.a, depth + 1);
+        word.values = piecewise_wrap(piecewise_divide(word.values, 1 << 8 * node.b), 8, false);
+        return word;
+    }
     case EXPR_SELECT: return function_of_select(formula, node, depth + 1);
     case EXPR_NEG:
     case EXPR_ABS: return with_sign_changed(function_of(formula, node.a, depth + 1), op);
@@ -219,7 +236,25 @@ static IdFunction function_of_word(const Formula *formula, const Word *word) {
     return word->count == 0 ? function_of(formula, word->tag, 0) : unknown();
 }
 
+// The low word of a large product wraps too often to be put together with the high one again.
+static bool read_as_written(const Formula *formula, const Word words[2], IdFunction *whole) {
+    if (words[0].count != 0 || words[1].count != 0 || !tag_is_dynamic(words[0].tag & words[1].tag))
+        return false;
+    *whole = whole_function(formula, words[0].tag);
+    IdFunction high = whole_function(formula, words[1].tag);
+    Piecewise expected = piecewise_divide(whole->values, (Wide)1 << 32);
+    if (!id_function_is_known(&high) || high.id != whole->id ||
+        !piecewise_equal(&high.values, &expected))
+        return false;
+    whole->is_wide |= high.is_wide;
+    whole->values = piecewise_wrap(whole->values, 64, true);
+    return true;
+}
+
 IdFunction ids_read(Formula *formula, const Word *words, size_t size) {
+    IdFunction whole;
+    if (size == 8 && read_as_written(formula, words, &whole))
+        return whole;
     IdFunction low = function_of_word(formula, &words[0]);
     if (size < 4)
         low.values = piecewise_wrap(low.values, 8 * (int)size, true);
@@ -286,11 +321,12 @@ bool ids_write(Formula *formula, const IdFunction *function, size_t size, Word *
     uint64_t bits = (size == 8 ? (uint64_t)words[1].bits << 32 : 0) | words[0].bits;
     if (!function->id || !ids_gives(formula, function, bits, size))
         return false;
-    IdFunction half = *function;
-    for (size_t i = 0; i < size / 4; i++) {
-        half.values = piecewise_wrap(
-            i ? piecewise_divide(function->values, (Wide)1 << 32) : function->values, 32, true);
-        words[i] = word_of(words[i].bits, ids_integer(formula, &half, site));
+    IdFunction rest = *function;
+    rest.values = piecewise_wrap(rest.values, 8 * (int)size, true);
+    words[0] = word_of(words[0].bits, ids_integer(formula, &rest, site));
+    if (size == 8) {
+        rest.values = piecewise_divide(rest.values, (Wide)1 << 32);
+        words[1] = word_of(words[1].bits, ids_integer(formula, &rest, site));
     }
     return true;
 }

@@ -41,7 +41,7 @@ bool ids_gives(const Formula *formula, const IdFunction *function, uint64_t bits
 // Tags the words of a result of 4 or 8 bytes. False, and no change, unless it gives their bits.
 bool ids_write(Formula *formula, const IdFunction *function, size_t size, Word *words,
                uint32_t site);
-// A node for a function that fits in a word.
+// A tag for the low 32 bits of the function.
 Tag ids_integer(Formula *formula, const IdFunction *function, uint32_t site);
 // For a function that is 1 or 0.
 Tag ids_test(Formula *formula, const IdFunction *function, uint32_t site);

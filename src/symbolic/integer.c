@@ -1,6 +1,7 @@
 // The common integer instructions, for operands that hold no tensor data. With such data they go to
 // run_generic, as do all the rarer ones.
 #include "symbolic/interpreter.h"
+#include "symbolic/signs.h"
 #include "symbolic/trees.h"
 
 typedef enum { ADD, SUB, AND, OR, XOR, CMP, TEST, OPERATION_COUNT } Operation;
@@ -100,8 +101,8 @@ static void note_sign_test(Cpu *cpu, uint64_t tags, size_t size) {
     if (cpu->flags_origin != FLAGS_OPAQUE || size < 4 || !tag_is_dynamic(top))
         return;
     cpu->flags_origin = FLAGS_SIGN_TESTED;
-    cpu->flags_operands[1] = cpu->flags_operands[0];
     cpu->flags_operands[0] = top;
+    cpu->flags_operands[1] = TAG_ZERO;
 }
 
 ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Operation operation,
@@ -217,9 +218,16 @@ static void run_sign_extend(Machine *machine, Instruction *instruction) {
 }
 
 static uint64_t tags_of_address(Machine *machine, const Instruction *instruction, uint64_t value) {
+    const uint64_t *tags = machine->cpu.general_tags;
+    if (instruction->size == 4 && instruction->shift == 0 && instruction->displacement == 0) {
+        Tag signs = signs_join(&machine->formula, (Tag)tags[instruction->base],
+                               (Tag)tags[instruction->index]);
+        if (signs != TAG_UNNAMED)
+            return signs;
+    }
     Address address;
     address_of_operand(machine, instruction, instruction->size, &address);
-    return machine_id_tags(machine, &address.function, value, instruction->size, address.taint);
+    return address_tags(machine, &address, value, instruction->size);
 }
 
 static void run_load_address(Machine *machine, Instruction *instruction) {
@@ -385,19 +393,36 @@ static void run_conditional_move(Machine *machine, Instruction *instruction) {
     set_general(cpu, instruction->target, size, values[holds], chosen);
 }
 
+// 1 or 0, as the condition holds. TAG_ZERO unless that depends on tensor data.
+static Tag byte_of_condition(Machine *machine, Instruction *instruction) {
+    if (machine->cpu.flags_origin == FLAGS_CONCRETE)
+        return TAG_ZERO;
+    Condition condition = machine_condition(machine, instruction);
+    return tag_is_dynamic(condition.test)
+               ? algebra_select(&machine->formula, condition, formula_literal(&machine->formula, 1),
+                                TAG_ZERO)
+               : TAG_ZERO;
+}
+
 static void run_set_if(Machine *machine, Instruction *instruction) {
     Cpu *cpu = &machine->cpu;
-    Tag tag = TAG_ZERO;
-    Condition condition = {TAG_ZERO, false};
-    if (cpu->flags_origin != FLAGS_CONCRETE)
-        condition = machine_condition(machine, instruction);
-    if (tag_is_dynamic(condition.test)) {
-        Formula *formula = &machine->formula;
+    Tag tag = byte_of_condition(machine, instruction);
+    if (tag != TAG_ZERO) {
         Word old = cpu_general_word(cpu, instruction->target, 0);
-        Tag byte = algebra_select(formula, condition, formula_literal(formula, 1), TAG_ZERO);
-        tag = tree_replace_low_bytes(formula, &old, byte, 1, machine_site(machine, instruction));
+        tag = tree_replace_low_bytes(&machine->formula, &old, tag, 1,
+                                     machine_site(machine, instruction));
     }
     set_general(cpu, instruction->target, 1, condition_holds(cpu, instruction), tag);
+}
+
+static void run_set_memory_if(Machine *machine, Instruction *instruction) {
+    Cpu *cpu = &machine->cpu;
+    if (address_is_dynamic(cpu, instruction))
+        run_generic(machine, instruction);
+    else
+        store_integer_slowly(machine, effective_address(cpu, instruction), 1,
+                             condition_holds(cpu, instruction),
+                             byte_of_condition(machine, instruction));
 }
 
 static bool is_plain_register(const ZydisDecodedOperand *operand) {
@@ -465,7 +490,9 @@ static Handler *one_operand_handler(const Decoded *decoded, Instruction *instruc
     ZydisMnemonic mnemonic = decoded->info.mnemonic;
     bool in_register = is_plain_register(&decoded->operands[0]);
     if (decoded->info.meta.category == ZYDIS_CATEGORY_SETCC)
-        return in_register ? run_set_if : NULL;
+        return in_register                                              ? run_set_if
+               : decoded->operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY ? run_set_memory_if
+                                                                        : NULL;
     if (instruction->size < 4)
         return NULL;
     if (in_register && (mnemonic == ZYDIS_MNEMONIC_INC || mnemonic == ZYDIS_MNEMONIC_DEC)) {

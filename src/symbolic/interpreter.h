@@ -29,6 +29,7 @@ typedef enum {
     FLAGS_PARTLY_OPAQUE, // an instruction such as inc has replaced only some of them
     FLAGS_MASK_TESTED,   // an EXPR_SIGNS node, and a literal of the bits tested
     FLAGS_SIGN_TESTED,   // the word whose sign bit the sign flag is; no carry and no overflow
+    FLAGS_BIT_TESTED,    // the mask that the carry flag is
     FLAGS_TABULATED,     // a tree or a function of an id that is the flags, but for parity
 } FlagsOrigin;
 
@@ -49,6 +50,7 @@ typedef struct {
 typedef struct Instruction Instruction;
 typedef struct Block Block;
 typedef struct Generic Generic;
+typedef struct MathFunction MathFunction;
 typedef struct Permutation Permutation;
 typedef void Handler(Machine *machine, Instruction *instruction);
 
@@ -80,7 +82,9 @@ struct Instruction {
     Generic *generic; // made when first needed
     uint32_t site;    // plus one; 0 until needed
     bool is_hazard;   // its two sides cannot be merged
-    uint8_t outcomes; // seen while a function is being probed
+    // Seen while a function is being probed: see machine_note_outcome and machine_note_result.
+    uint8_t outcomes, result_count;
+    uint32_t first_result;
     uint16_t merge_steps;
     uint64_t merge_address;
     int64_t merge_stack; // relative to the stack pointer at the branch
@@ -96,9 +100,9 @@ struct Block {
     bool is_known;
     bool is_probed, takes_doubles;
     uint8_t function_lanes;
-    bool copies;          // it begins a memcpy
-    uint64_t copied_size; // for which that was probed; 0 before
-    ExprOp function;      // the maths function that begins here, or EXPR_WORD
+    bool copies;                  // it begins a memcpy
+    uint64_t copied_size;         // for which that was probed; 0 before
+    const MathFunction *function; // that begins here, or NULL
     size_t count;
     Instruction instructions[];
 };
@@ -130,7 +134,7 @@ struct Machine {
     Instruction *current;
     unsigned requests;
     Mode mode;
-    int merge_depth, merges_left;
+    int merge_depth, merges_left, probe_depth;
     Journal merge_words[MAX_MERGE_DEPTH]; // what the side not taken has stored
     Formula formula;
     Memory memory;
@@ -179,8 +183,13 @@ Tag machine_taint(Machine *machine, Tag taint, uint64_t tags);
 Tag machine_address_taint(Machine *machine, const Instruction *instruction);
 // While a function is being probed: which way tensor data has made the instruction go.
 void machine_note_outcome(Machine *machine, Instruction *instruction, bool outcome);
-// Whether each of those instructions has gone both ways. Forgets them.
-bool machine_take_coverage(Machine *machine);
+// The same for a result that has no formula. A trigger needs no choice if arithmetic spreads a
+// difference into a mask, but then that mask is the same in every probe.
+void machine_note_result(Machine *machine, Instruction *instruction, uint32_t hash);
+// Whether each of those instructions, from number `first` on, has gone both ways or had two
+// results. Forgets them.
+bool machine_take_coverage(Machine *machine, size_t first);
+bool machine_has_probed_branches(const Machine *machine);
 // These two need flags that are not concrete. The test is static if the outcome is.
 Tag machine_flags_taint(Machine *machine);
 Condition machine_condition(Machine *machine, Instruction *instruction);
@@ -200,6 +209,11 @@ void store_words(Machine *machine, uint64_t address, const Word *words, unsigned
 typedef struct {
     Tag taint;           // static if the address is
     IdFunction function; // not known unless it depends on one id alone
+    // If tests choose among a few addresses: the words of its base and its index, each a tree.
+    bool is_choice;
+    Tag parts[4];
+    int shift;
+    int64_t displacement;
 } Address;
 
 // What a general register's low `size` bytes are, and the reverse.
@@ -213,6 +227,8 @@ void address_of_register(Machine *machine, int number, Address *address);
 void address_add(Machine *machine, Address *address, IdFunction index, int shift);
 // The word `offset` bytes past the address, which on the sample is `at`.
 Word address_load(Machine *machine, const Address *address, uint64_t offset, uint64_t at);
+// The tags of its low `size` bytes, which on the sample are `value`.
+uint64_t address_tags(Machine *machine, const Address *address, uint64_t value, size_t size);
 // Copies whole words from a function of an id. False, and no change, for any other source.
 bool address_copy(Machine *machine, uint64_t to, int from_register, uint64_t size);
 
@@ -238,10 +254,6 @@ uint64_t control_identity(Machine *machine, const Instruction *instruction);
 
 // generic.c: runs any instruction that stub_supports, whatever its operands' tags
 Handler run_generic;
-
-// masks.c
-// Whether any of these bits is set in an EXPR_SIGNS node. False if that is unclear.
-bool masks_test(Formula *formula, Tag mask, uint32_t bits, Condition *condition);
 
 // merge.c: runs both sides of a branch on tensor data and joins them with selects
 bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bool taken);

@@ -52,22 +52,6 @@ void masks_choose(Generic *generic, const Decoded *decoded) {
         generic->passes_masks = MASKS_AS_A_WHOLE;
 }
 
-bool masks_test(Formula *formula, Tag mask, uint32_t bits, Condition *condition) {
-    if (formula_op(formula, mask) != EXPR_SIGNS)
-        return false;
-    Tag lane = TAG_ZERO;
-    int tested = 0;
-    int lanes = 0;
-    for (Tag link = mask; link != TAG_ZERO; link = formula_expr(formula, link).b) {
-        if (bits >> lanes++ & 1) {
-            lane = formula_expr(formula, link).a;
-            tested++;
-        }
-    }
-    *condition = tested > 1 ? (Condition){mask, false} : algebra_sign(formula, lane);
-    return tested <= 1 || tested == lanes;
-}
-
 static uint32_t *slot_of(const Execution *execution, int operand, int lane) {
     return operand_in_frame(stub_frame(execution->machine->stubs),
                             &execution->generic->operands[operand]) +

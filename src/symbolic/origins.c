@@ -286,7 +286,8 @@ static void scan_page(Origins *origins, Page *page, Batch batch) {
         if (end > begin)
             name_words(origins, page, begin, end, batch);
     }
- if (lowest < highest) update_shadow(shadow, page, lowest, highest - lowest);
+    if (lowest < highest)
+        update_shadow(shadow, page, lowest, highest - lowest);
 }
 
 static int by_number(const void *a, const void *b) {
@@ -325,7 +326,8 @@ static void name_read(Origins *origins, Batch batch) {
         Shadow *shadow = shadow_of(origins, page);
         size_t begin = address % PAGE_BYTES / 4;
         name_words(origins, page, begin, begin + (next - address) / 4, batch);
-        if (shadow) update_shadow(shadow, page, begin, (next - address) / 4);
+        if (shadow)
+            update_shadow(shadow, page, begin, (next - address) / 4);
     }
 }
 

@@ -1,11 +1,12 @@
 #include "symbolic/piecewise.h"
 
+#include <math.h>
 #include <stddef.h>
 #include <string.h>
 
 #include "support/bits.h"
 
-enum { NEGATIVE_PIECES = MAX_FUNCTION_PIECES / 2 };
+enum { NEGATIVE_PIECES = MAX_FUNCTION_PIECES / 2, MAX_STEPS = 4 * MAX_FUNCTION_PIECES };
 
 // Within these bounds, no sum of two values overflows.
 #define MAX_SLOPE ((Wide)1 << 92)
@@ -39,24 +40,33 @@ static void add_gap(Builder *builder, int64_t first, int64_t last) {
     builder->is_closed |= last >= 0;
 }
 
-static void add_piece(Builder *builder, int64_t first, int64_t last, Wide slope, Wide offset) {
+// Whether `piece` goes on as `other` does from `first` to `last`.
+static bool follows(const Piece *piece, const Piece *other, int64_t first, int64_t last) {
+    if (first != last && (piece->shift != 0 || other->shift != 0))
+        return piece->shift == other->shift && piece->slope == other->slope &&
+               piece->offset == other->offset;
+    return piece_value(piece, first) == piece_value(other, first) &&
+           piece_value(piece, last) == piece_value(other, last);
+}
+
+static void add_piece(Builder *builder, int64_t first, int64_t last, Piece piece) {
     Piecewise *function = &builder->function;
     if (builder->is_closed || first > last)
         return;
-    if (magnitude(slope) > MAX_SLOPE || magnitude(offset) > MAX_OFFSET) {
+    if (magnitude(piece.slope) > MAX_SLOPE || magnitude(piece.offset) > MAX_OFFSET) {
         add_gap(builder, first, last);
         return;
     }
-    Piece piece =
-        first == last ? (Piece){0, slope * first + offset, first} : (Piece){slope, offset, first};
+    if (piece_value(&piece, first) == piece_value(&piece, last))
+        piece = (Piece){.offset = piece_value(&piece, first)};
+    piece.first = (int32_t)first;
     Piece *previous = function->count > 0 ? &function->pieces[function->count - 1] : NULL;
-    if (previous && piece_value(previous, first) == piece_value(&piece, first) &&
-        piece_value(previous, last) == piece_value(&piece, last)) {
+    if (previous && follows(previous, &piece, first, last)) {
         function->last = last;
         return;
     }
     if (previous && previous->first == first - 1 &&
-        previous->offset == piece_value(&piece, first - 1)) {
+        follows(&piece, previous, first - 1, first - 1)) {
         piece.first--;
         function->count--;
     } else if (first <= 0 && function->count == NEGATIVE_PIECES) {
@@ -67,6 +77,18 @@ static void add_piece(Builder *builder, int64_t first, int64_t last, Wide slope,
     }
     function->pieces[function->count++] = piece;
     function->last = last;
+}
+
+// Adds the sum of a piece and one that has no shift.
+static void add_sum(Builder *builder, int64_t first, int64_t last, Piece piece, Piece plain) {
+    if (magnitude(plain.slope) > MAX_SLOPE >> piece.shift ||
+        magnitude(plain.offset) > MAX_OFFSET >> piece.shift) {
+        add_gap(builder, first, last);
+        return;
+    }
+    piece.slope += plain.slope * ((Wide)1 << piece.shift);
+    piece.offset += plain.offset * ((Wide)1 << piece.shift);
+    add_piece(builder, first, last, piece);
 }
 
 static Piecewise combine(const Piecewise *a, const Piecewise *b, Operation *operation) {
@@ -92,7 +114,7 @@ Piecewise piecewise_line(Wide slope, Wide offset) {
     Piecewise line;
     line.count = 1;
     line.last = INT32_MAX;
-    line.pieces[0] = (Piece){slope, offset, INT32_MIN};
+    line.pieces[0] = (Piece){slope, offset, INT32_MIN, 0};
     return line;
 }
 
@@ -122,63 +144,92 @@ bool piecewise_is_steps(const Piecewise *function) {
 bool piecewise_equal(const Piecewise *a, const Piecewise *b) {
     bool equal = a->count == b->count && a->last == b->last;
     for (int i = 0; equal && i < a->count; i++)
-        equal = a->pieces[i].first == b->pieces[i].first &&
-                a->pieces[i].slope == b->pieces[i].slope &&
-                a->pieces[i].offset == b->pieces[i].offset;
+        equal =
+            a->pieces[i].first == b->pieces[i].first && a->pieces[i].shift == b->pieces[i].shift &&
+            a->pieces[i].slope == b->pieces[i].slope && a->pieces[i].offset == b->pieces[i].offset;
     return equal;
 }
 
 static void add(Builder *builder, const Stretch *s) {
-    add_piece(builder, s->first, s->last, s->a.slope + s->b.slope, s->a.offset + s->b.offset);
+    add_sum(builder, s->first, s->last, s->b.shift ? s->b : s->a, s->b.shift ? s->a : s->b);
 }
 
 static void subtract(Builder *builder, const Stretch *s) {
-    add_piece(builder, s->first, s->last, s->a.slope - s->b.slope, s->a.offset - s->b.offset);
+    Stretch negated = *s;
+    negated.b.slope = -s->b.slope;
+    negated.b.offset = ((Wide)1 << s->b.shift) - 1 - s->b.offset;
+    add(builder, &negated);
 }
 
 static void multiply(Builder *builder, const Stretch *s) {
     const Piece *line = s->b.slope == 0 ? &s->a : &s->b;
     const Piece *factor = s->b.slope == 0 ? &s->b : &s->a;
-    Wide slope;
-    Wide offset;
-    if (factor->slope != 0 || __builtin_mul_overflow(line->slope, factor->offset, &slope) ||
-        __builtin_mul_overflow(line->offset, factor->offset, &offset))
+    Piece product = {0};
+    if (factor->slope != 0 || __builtin_mul_overflow(line->slope, factor->offset, &product.slope) ||
+        __builtin_mul_overflow(line->offset, factor->offset, &product.offset))
         add_gap(builder, s->first, s->last);
     else
-        add_piece(builder, s->first, s->last, slope, offset);
+        add_piece(builder, s->first, s->last, product);
 }
 
-// The last x up to `last` at which the line is still from `low` to `high`, as it is where it
-// begins.
-static int64_t last_within(const Piece *line, Wide low, Wide high, int64_t last) {
-    Wide end = line->slope > 0 ? floor_of(high - line->offset, line->slope)
-                               : floor_of(line->offset - low, -line->slope);
-    return end < last ? (int64_t)end : last;
+// The last x from `first` to `last` at which the line is from `low` to `high`, as it is at `first`.
+static int64_t last_within(const Piece *line, Wide low, Wide high, int64_t first, int64_t last) {
+    for (int64_t middle = last; first < last; middle = last - (last - first) / 2) {
+        Wide value = piece_value(line, middle);
+        if (value >= low && value <= high)
+            first = middle;
+        else
+            last = middle - 1;
+    }
+    return first;
 }
 
-// Adds factor * floor(line / divisor) + rest.
+// Adds factor * floor(a / divisor) + rest.
 static void add_steps(Builder *builder, const Stretch *s, Wide divisor, Wide factor, Piece rest) {
     const Piece *line = &s->a;
-    if (line->slope % divisor == 0) {
-        add_piece(builder, s->first, s->last, line->slope / divisor * factor + rest.slope,
-                  floor_of(line->offset, divisor) * factor + rest.offset);
+    if (line->shift == 0 && line->slope % divisor == 0) {
+        add_sum(builder, s->first, s->last, rest,
+                (Piece){.slope = line->slope / divisor * factor,
+                        .offset = floor_of(line->offset, divisor) * factor});
         return;
     }
     // Earlier steps would be dropped anyway, and there may be billions.
-    Wide start = min_of(s->last, 0) - NEGATIVE_PIECES * (divisor / magnitude(line->slope) + 1);
-    int64_t x = start > s->first ? (int64_t)start : s->first;
+    double step = ldexp((double)divisor, line->shift) / (double)magnitude(line->slope) + 1;
+    int64_t x =
+        (int64_t)fmax((double)min_of(s->last, 0) - NEGATIVE_PIECES * step, (double)s->first);
     if (x > s->first)
         add_gap(builder, s->first, x - 1);
-    while (x <= s->last && !builder->is_closed) {
+    for (int steps = 0; x <= s->last && !builder->is_closed; steps++) {
         Wide quotient = floor_of(piece_value(line, x), divisor);
-        int64_t last = last_within(line, quotient * divisor, (quotient + 1) * divisor - 1, s->last);
-        add_piece(builder, x, last, rest.slope, quotient * factor + rest.offset);
+        int64_t last =
+            last_within(line, quotient * divisor, (quotient + 1) * divisor - 1, x, s->last);
+        add_sum(builder, x, last, rest, (Piece){.offset = quotient * factor});
         x = last + 1;
+        // Short steps may join up and so never fill the builder.
+        if (steps == MAX_STEPS && x <= s->last) {
+            add_gap(builder, x, s->last);
+            return;
+        }
     }
 }
 
+static void straighten(Builder *builder, const Stretch *s) {
+    add_steps(builder, s, 1, 1, (Piece){0});
+}
+
+static bool is_power_of_two(Wide value) {
+    return value > 0 && (value & (value - 1)) == 0;
+}
+
 static void divide(Builder *builder, const Stretch *s) {
-    add_steps(builder, s, s->b.offset, 1, (Piece){0});
+    Wide divisor = s->b.offset;
+    Piece shifted = s->a;
+    shifted.shift += ilogb((double)divisor);
+    if (is_power_of_two(divisor) && (s->a.shift != 0 || s->a.slope % divisor != 0) &&
+        magnitude(piece_value(&s->a, s->last) - piece_value(&s->a, s->first)) > divisor)
+        add_piece(builder, s->first, s->last, shifted);
+    else
+        add_steps(builder, s, divisor, 1, (Piece){0});
 }
 
 static void take_remainder(Builder *builder, const Stretch *s) {
@@ -187,15 +238,11 @@ static void take_remainder(Builder *builder, const Stretch *s) {
 
 static void find_negative(Builder *builder, const Stretch *s) {
     bool starts_negative = piece_value(&s->a, s->first) < 0;
-    int64_t last = starts_negative == (piece_value(&s->a, s->last) < 0)
-                       ? s->last
-                       : last_within(&s->a, 0, -1, s->last);
-    add_piece(builder, s->first, last, 0, starts_negative);
-    add_piece(builder, last + 1, s->last, 0, !starts_negative);
-}
-
-static bool is_power_of_two(Wide value) {
-    return value > 0 && (value & (value - 1)) == 0;
+    Wide far = 4 * MAX_OFFSET;
+    int64_t last = last_within(&s->a, starts_negative ? -far : 0, starts_negative ? -1 : far,
+                               s->first, s->last);
+    add_piece(builder, s->first, last, (Piece){.offset = starts_negative});
+    add_piece(builder, last + 1, s->last, (Piece){.offset = !starts_negative});
 }
 
 static void and_bits(Builder *builder, const Stretch *s) {
@@ -203,13 +250,12 @@ static void and_bits(Builder *builder, const Stretch *s) {
     Wide mask = masked.b.offset;
     Wide lowest = mask & -mask;
     if (masked.b.slope != 0) {
-        bool is_same = s->a.slope == s->b.slope && s->a.offset == s->b.offset;
-        if (is_same)
-            add_piece(builder, s->first, s->last, s->a.slope, s->a.offset);
+        if (follows(&s->a, &s->b, s->first, s->last))
+            add_piece(builder, s->first, s->last, s->a);
         else
             add_gap(builder, s->first, s->last);
     } else if (masked.a.slope == 0 || mask == 0) {
-        add_piece(builder, s->first, s->last, 0, masked.a.offset & mask);
+        add_piece(builder, s->first, s->last, (Piece){.offset = masked.a.offset & mask});
     } else if (mask + lowest == 0) {
         add_steps(builder, &masked, lowest, lowest, (Piece){0});
     } else if (is_power_of_two(mask + lowest) && masked.a.slope % lowest == 0) {
@@ -220,15 +266,38 @@ static void and_bits(Builder *builder, const Stretch *s) {
     }
 }
 
+static bool has_shift(const Piecewise *function) {
+    for (int i = 0; i < function->count; i++)
+        if (function->pieces[i].shift != 0)
+            return true;
+    return false;
+}
+
+static void make_straight(Piecewise *function) {
+    if (has_shift(function))
+        *function = combine(function, function, straighten);
+}
+
+Piecewise piecewise_straighten(Piecewise a) {
+    make_straight(&a);
+    return a;
+}
+
 Piecewise piecewise_add(Piecewise a, Piecewise b) {
+    if (has_shift(&a))
+        make_straight(&b);
     return combine(&a, &b, add);
 }
 
 Piecewise piecewise_subtract(Piecewise a, Piecewise b) {
+    if (has_shift(&a))
+        make_straight(&b);
     return combine(&a, &b, subtract);
 }
 
 Piecewise piecewise_multiply(Piecewise a, Piecewise b) {
+    make_straight(&a);
+    make_straight(&b);
     return combine(&a, &b, multiply);
 }
 
@@ -259,6 +328,8 @@ Piecewise piecewise_wrap(Piecewise a, int bits, bool is_signed) {
 }
 
 Piecewise piecewise_and(Piecewise a, Piecewise b) {
+    make_straight(&a);
+    make_straight(&b);
     return combine(&a, &b, and_bits);
 }
 

@@ -9,10 +9,11 @@ typedef __int128 Wide;
 
 enum { MAX_FUNCTION_PIECES = 16 };
 
-// It lasts until the next piece begins.
+// It lasts until the next piece begins. The shift keeps a division by multiplication in one piece
+// until it is complete.
 typedef struct {
     Wide slope, offset;
-    int64_t first;
+    int32_t first, shift;
 } Piece;
 
 // A count of 0 says that nothing is known, and every operation passes that on.
@@ -31,13 +32,15 @@ static inline Piecewise piecewise_constant(Wide value) {
 const Piece *piecewise_piece_at(const Piecewise *function, int64_t x);
 int64_t piecewise_piece_last(const Piecewise *function, const Piece *piece);
 static inline Wide piece_value(const Piece *piece, int64_t x) {
-    return piece->slope * x + piece->offset;
+    return (piece->slope * x + piece->offset) >> piece->shift;
 }
 // Whether it is known for every 32-bit integer.
 bool piecewise_is_total(const Piecewise *function);
 bool piecewise_is_steps(const Piecewise *function);
 bool piecewise_equal(const Piecewise *a, const Piecewise *b);
 
+// The same with no shifts.
+Piecewise piecewise_straighten(Piecewise a);
 Piecewise piecewise_add(Piecewise a, Piecewise b);
 Piecewise piecewise_subtract(Piecewise a, Piecewise b);
 Piecewise piecewise_multiply(Piecewise a, Piecewise b);

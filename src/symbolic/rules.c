@@ -1,6 +1,8 @@
 // How tags pass through the instructions that run_generic handles, family by family.
 #include "support/bits.h"
+#include "symbolic/estimates.h"
 #include "symbolic/generic.h"
+#include "symbolic/trees.h"
 
 static uint32_t current_site(Execution *execution) {
     return machine_site(execution->machine, execution->machine->current);
@@ -161,7 +163,10 @@ static void rule_unary(Execution *execution) {
         if (generic->variant != EXPR_WORD)
             word = apply_unary(execution, generic->variant, word);
         if (strncmp(generic->name, "rcp", 3) == 0 || strncmp(generic->name, "rsqrt", 5) == 0)
-            word = apply(execution, EXPR_DIV, word_concrete(bits_of_float(1)), word);
+            word = word_is_dynamic(&word)
+                       ? word_of(0, estimate_reciprocal(execution->formula,
+                                                        word_settle(execution->formula, &word)))
+                       : apply(execution, EXPR_DIV, word_concrete(bits_of_float(1)), word);
         set_result(execution, lane, word);
     }
 }
@@ -233,9 +238,9 @@ static void rule_compare(Execution *execution) {
         Word b = number(execution, source(execution, 0), lane);
         if (!word_is_dynamic(&a) && !word_is_dynamic(&b))
             continue;
-        // A probe cannot tell whether a mask has been both ways.
         if (execution->machine->mode == MODE_PROBE)
-            machine_abandon(execution->machine);
+            machine_note_outcome(execution->machine, execution->machine->current,
+                                 execution->out[0][lane].bits);
         Tag mask =
             algebra_mask(formula, compare(formula, execution->generic->immediate,
                                           word_settle(formula, &a), word_settle(formula, &b)));
@@ -341,11 +346,38 @@ void rule_opaque_by_word(Execution *execution) {
     }
 }
 
+static uint32_t sign_of_byte(uint32_t word, const void *byte) {
+    return word >> 8 * *(const int *)byte & 0x80 ? UINT32_MAX : 0;
+}
+
+// As for movmskps, if the tensor data in the source are all booleans.
+static bool take_signs_of_bytes(Execution *execution) {
+    Formula *formula = execution->formula;
+    const Word *words = execution->in[1];
+    int count = operand_words(&execution->generic->operands[1]);
+    bool has_tree = false;
+    for (int lane = 0; lane < count; lane++) {
+        bool is_tree = words[lane].count == 0 && tree_is(formula, words[lane].tag);
+        if (!is_tree && word_is_dynamic(&words[lane]))
+            return false;
+        has_tree |= is_tree;
+    }
+    Tag signs = TAG_ZERO;
+    for (int i = has_tree ? 4 * count : 0; i-- > 0;) {
+        Tag mask =
+            tree_map(formula, word_settle(formula, &words[i / 4]), sign_of_byte, &(int){i % 4});
+        execution->out[0][0].tag = signs =
+            formula_node(formula, EXPR_SIGNS, mask, signs, current_site(execution));
+    }
+    return has_tree;
+}
+
 // String functions read past the end, into whatever tensor once lay there, and then use only the
 // first set bit of this mask.
 static void rule_byte_mask(Execution *execution) {
+
     for (int lane = 0; lane < operand_words(&execution->generic->operands[1]); lane++) {
-        if (word_is_dynamic(&execution->in[1][lane]))
+        if (word_is_dynamic(&execution->in[1][lane]) && !take_signs_of_bytes(execution))
             rule_opaque(execution);
         if (word_is_dynamic(&execution->in[1][lane]) ||
             (execution->out[0][0].bits >> 4 * lane & 15))
@@ -353,7 +385,23 @@ static void rule_byte_mask(Execution *execution) {
     }
 }
 
+static void note_opaque_result(Execution *execution) {
+    const Operand *target = &execution->generic->operands[0];
+    uint64_t hash = 0;
+    bool is_opaque = false;
+    for (int lane = 0; target->writes && lane < operand_words(target); lane++) {
+        const Word *word = &execution->out[0][lane];
+        if (word->count == 0 && formula_op(execution->formula, word->tag) == EXPR_OPAQUE) {
+            hash = hash_mix(hash, word->bits);
+            is_opaque = true;
+        }
+    }
+    if (is_opaque)
+        machine_note_result(execution->machine, execution->machine->current, (uint32_t)hash);
+}
+
 void rules_note_choices(Execution *execution) {
+    note_opaque_result(execution);
     const Generic *generic = execution->generic;
     const char *name = generic->name;
     bool compares = strncmp(name, "pcmpeq", 6) == 0 || strncmp(name, "pcmpgt", 6) == 0;

@@ -51,8 +51,7 @@ static bool copy_row(Machine *machine, Instruction *instruction, uint64_t size) 
     address_of_register(machine, RSI, &end);
     address_add(machine, &end, id_function_constant(size), 0);
     finish(cpu, instruction, size, true);
-    cpu->general_tags[RSI] =
-        machine_id_tags(machine, &end.function, cpu->general[RSI], 8, end.taint);
+    cpu->general_tags[RSI] = address_tags(machine, &end, cpu->general[RSI], 8);
     return true;
 }
 

@@ -1,6 +1,7 @@
 // Products and sums of words, one lane at a time.
 #include "support/bits.h"
 #include "symbolic/algebra.h"
+#include "symbolic/estimates.h"
 
 Tag word_settle(Formula *formula, const Word *word) {
     if (word->count == 0)
@@ -70,6 +71,10 @@ static Word as_summand(Formula *formula, const Word *word, const Word *partner) 
     Tag w = was_settled ? formula_expr(formula, word->tag).b : word->last_w;
     if (x == TAG_ZERO || w == TAG_ZERO)
         return word_of(0, TAG_ZERO);
+    Tag quotient =
+        tag_is_node(x) || tag_is_node(w) ? estimate_multiply(formula, x, w) : TAG_UNNAMED;
+    if (quotient != TAG_UNNAMED)
+        return word_of(0, quotient);
     if (tag_is_dynamic(x | w))
         return (Word){{.count = LONE_PRODUCT,
                        .last_x = tag_is_dynamic(x) ? x : w,
@@ -109,12 +114,11 @@ static Word add_product(Formula *formula, Word sum, Tag x, Tag w) {
 
 static Tag add_tags(Formula *formula, Tag a, Tag b, bool within_products) {
     if (a != TAG_ZERO && b != TAG_ZERO)
-        return tag_is_dynamic(a | b) ? formula_node(formula, EXPR_ADD, a, b, 0)
-                                     : algebra_apply(formula, EXPR_ADD, a, b);
+        return algebra_apply(formula, EXPR_ADD, a, b);
     // A pool's window of one element must still look like a sum.
     Tag only = a | b;
-    bool starts_sum =
-        tag_is_dynamic(only) && !within_products && !op_is_sum(formula_op(formula, only));
+    bool starts_sum = tag_is_dynamic(only) && !within_products &&
+                      !op_is_sum(formula_op(formula, only)) && !estimate_is(formula, only);
     return starts_sum ? formula_node(formula, EXPR_ADD, only, TAG_ZERO, 0) : only;
 }
 

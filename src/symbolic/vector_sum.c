@@ -2,6 +2,7 @@
 // instructions are. Four lanes go at once when they all do the ordinary thing: add the product of
 // a tensor's element and a weight that has been seen before. Otherwise algebra.c does each lane.
 #include "support/bits.h"
+#include "symbolic/estimates.h"
 #include "symbolic/interpreter.h"
 
 typedef enum { MULTIPLY, ADD, MULTIPLY_ADD, OPERATION_COUNT } Operation;
@@ -77,6 +78,15 @@ static void mark_factors(Formula *formula, __m128i x, int count) {
             formula->node_ops.items[tags[lane] - FIRST_NODE] |= NODE_IS_FACTOR;
 }
 
+static bool has_estimate(const Formula *formula, __m128i x) {
+    Tag tags[HALF_WORDS];
+    memcpy(tags, &x, sizeof tags);
+    for (int lane = 0; lane < HALF_WORDS; lane++)
+        if (estimate_is(formula, tags[lane]))
+            return true;
+    return false;
+}
+
 // Padding that is added to an element makes it the start of a sum.
 static bool starts_a_sum(const Formula *formula, const Half *sum, int lanes) {
     for (int lane = 0; lane < HALF_WORDS; lane++)
@@ -126,6 +136,8 @@ ALWAYS_INLINE bool accumulate(Formula *formula, Half *out, const Half *kept, __m
     int pads_element = sign_bits(is_padding & is_first & planes[PLANE_TAG]) & lanes;
     if ((sign_bits(_mm_andnot_si128(is_padding, repeats | ~x)) & lanes) ||
         formula_keeps_all(formula) || (pads_element && starts_a_sum(formula, sum, pads_element)))
+        return false;
+    if (formula->has_estimates && has_estimate(formula, x))
         return false;
     __m128i is_left_out = is_padding; // of the summary
     int unknown =

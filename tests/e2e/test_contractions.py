@@ -143,7 +143,9 @@ def windowed_layers(model):
 def matrices(model):
     constants = constants_of(model)
     return [
-        constants[node.input[1]] if attributes_of(node).get("transB") else constants[node.input[1]].T
+        constants[node.input[1]]
+        if attributes_of(node).get("transB")
+        else constants[node.input[1]].T
         for node in model.graph.node
         if node.op_type in ("Gemm", "MatMul")
     ]
@@ -167,7 +169,9 @@ def test_layers_come_back_with_their_attributes_and_weights(compiled, make, reci
 
 def attention(g):
     x = g.input((3, 5, 7))
-    query, key, value = (g.node("MatMul", x, g.constant(g.random_weights((7, n)))) for n in (6, 6, 4))
+    query, key, value = (
+        g.node("MatMul", x, g.constant(g.random_weights((7, n)))) for n in (6, 6, 4)
+    )
     scores = g.node("MatMul", g.relu(query), g.node("Transpose", g.relu(key), perm=[0, 2, 1]))
     return g.node("MatMul", g.relu(scores), g.relu(value))
 
@@ -192,8 +196,6 @@ def test_a_gate_stays_out_of_the_next_layers_weights(compiled, recipe):
     model = recover(compiled, build(squeeze_and_excite), recipe)
     shapes = [weights.shape for *_, weights in windowed_layers(model)]
     assert shapes == [(12, 3, 3, 3), (4, 12, 1, 1), (12, 4, 1, 1), (10, 12, 1, 1)]
-
-
 
 
 def upsampled(g, x):

@@ -69,7 +69,8 @@ ValueId rule_leading_ones(Rewriter *rewriter, const Node *node) {
         ValueId inputs[] = {match_input(node, 0), match_input(node, 1)};
         const Shape *view = match_shape(graph, inputs[side]);
         inputs[side] = match_root(graph, inputs[side]);
-        if (match_shape(graph, inputs[side])->rank >= view->rank || match_shape(graph, inputs[1 - side])->rank != rank)
+        if (match_shape(graph, inputs[side])->rank >= view->rank ||
+            match_shape(graph, inputs[1 - side])->rank != rank)
             continue;
         Shape widened = shape_with_rank(match_shape(graph, inputs[side]), view->rank);
         if (shape_equal(&widened, view) && (node->op != OP_PRELU || side == 1))

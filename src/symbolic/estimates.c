@@ -1,0 +1,87 @@
+#include "symbolic/estimates.h"
+
+#include <float.h>
+
+#include "support/bits.h"
+
+// In the spare field of a division.
+#define IS_ESTIMATE TAG_UNNAMED
+
+static bool is_number(const Formula *formula, Tag tag, float number) {
+    return !tag_is_dynamic(tag) && float_of_bits(formula_bits(formula, tag)) == number;
+}
+
+static bool is_root_of(const Formula *formula, Tag root, Tag square) {
+    return tag_is_node(root) && formula_op(formula, root) == EXPR_SQRT &&
+           algebra_are_same(formula, formula_expr(formula, root).a, square);
+}
+
+static Tag quotient(Formula *formula, Tag dividend, Tag divisor) {
+    formula->sum_work++;
+    formula->has_estimates = true;
+    return formula_node(formula, EXPR_DIV, dividend, divisor, IS_ESTIMATE);
+}
+
+Tag estimate_reciprocal(Formula *formula, Tag divisor) {
+    return quotient(formula, formula_literal(formula, bits_of_float(1)), divisor);
+}
+
+bool estimate_is(const Formula *formula, Tag tag) {
+    return tag_is_node(tag) && formula_op(formula, tag) == EXPR_DIV &&
+           formula_expr(formula, tag).c == IS_ESTIMATE;
+}
+
+// The step for a square root halves, and then multiplies by what has come to two.
+static bool undoes_halving(const Formula *formula, Tag half, Tag factor) {
+    return (is_number(formula, half, 0.5F) && is_number(formula, factor, 2)) ||
+           (is_number(formula, half, -0.5F) && is_number(formula, factor, -2));
+}
+
+static Tag multiply(Formula *formula, Tag node, Tag factor) {
+    ExprOp op = tag_is_node(node) ? formula_op(formula, node) : EXPR_WORD;
+    if (op != EXPR_MUL && op != EXPR_DIV)
+        return TAG_UNNAMED;
+    Expr parts = formula_expr(formula, node);
+    if (op == EXPR_MUL) {
+        Tag root = tag_is_dynamic(parts.a) ? parts.a : parts.b;
+        bool is_root = formula_op(formula, root) == EXPR_SQRT &&
+                       undoes_halving(formula, root == parts.a ? parts.b : parts.a, factor);
+        return is_root ? root : TAG_UNNAMED;
+    }
+    if (parts.c != IS_ESTIMATE || factor == TAG_ZERO)
+        return TAG_UNNAMED;
+    if (algebra_are_same(formula, factor, parts.b))
+        return parts.a;
+    if (undoes_halving(formula, parts.a, factor))
+        return estimate_reciprocal(formula, parts.b);
+    if (!is_number(formula, parts.a, 1))
+        return TAG_UNNAMED;
+    return is_root_of(formula, parts.b, factor) ? parts.b : quotient(formula, factor, parts.b);
+}
+
+Tag estimate_multiply(Formula *formula, Tag a, Tag b) {
+    Tag product = multiply(formula, a, b);
+    return product != TAG_UNNAMED ? product : multiply(formula, b, a);
+}
+
+Tag estimate_subtract(const Formula *formula, Tag a, Tag b) {
+    if (b == TAG_ZERO && estimate_is(formula, a))
+        return a;
+    bool is_twice = estimate_is(formula, b) && tag_is_node(a) &&
+                    formula_op(formula, a) == EXPR_ADD && formula_expr(formula, a).a == b &&
+                    formula_expr(formula, a).b == b;
+    return is_twice ? b : TAG_UNNAMED;
+}
+
+bool estimate_guards_root(const Formula *formula, Tag test, Tag if_true, Tag if_false) {
+    ExprOp op = tag_is_node(test) ? formula_op(formula, test) : EXPR_WORD;
+    if ((op != EXPR_EQUAL && op != EXPR_LESS) || !is_number(formula, if_true, 0))
+        return false;
+    Expr sides = formula_expr(formula, test);
+    if (op == EXPR_EQUAL)
+        return (is_number(formula, sides.a, 0) && is_root_of(formula, if_false, sides.b)) ||
+               (is_number(formula, sides.b, 0) && is_root_of(formula, if_false, sides.a));
+    return tag_is_node(sides.a) && formula_op(formula, sides.a) == EXPR_ABS &&
+           is_number(formula, sides.b, FLT_MIN) &&
+           is_root_of(formula, if_false, formula_expr(formula, sides.a).a);
+}
