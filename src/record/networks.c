@@ -8,6 +8,7 @@
 
 typedef struct {
     size_t contractions;
+    bool is_deep; // one of them works on another's results
     size_t reach; // the last layer that uses a contraction's result from here
 } RegionFacts;
 
@@ -15,6 +16,7 @@ typedef struct {
     Network network;
     int depth;        // the least from its first contraction to its last
     int depth_before; // the least since the group before
+    bool is_deep;
 } Group;
 
 static void gather_facts(const Recording *recording, bool *follows, RegionFacts *facts) {
@@ -25,6 +27,7 @@ static void gather_facts(const Recording *recording, bool *follows, RegionFacts 
         facts[node->region].contractions += follows[node->output];
         for (size_t k = 0; k < node->inputs.count; k++) {
             ValueId operand = node->inputs.items[k];
+            facts[node->region].is_deep |= follows[operand] && is_contraction(recording, node);
             follows[node->output] |= follows[operand];
             if (follows[operand] && recording->regions.items[node->region].is_layer)
                 facts[region_of(graph, operand)].reach = (size_t)node->region;
@@ -54,15 +57,11 @@ static void merge(Group *group, const Group *next) {
     group->network.last_region = next->network.last_region;
     group->network.contractions += next->network.contractions;
     group->depth = (int)min_of(group->depth, min_of(next->depth, next->depth_before));
-}
-
-// The depth within one region is that of its kernel, however many contractions it has.
-static bool has_several_layers(const Group *group) {
-    return group->network.first_region != group->network.last_region;
+    group->is_deep |= next->is_deep;
 }
 
 static bool are_apart(const Group *group, const Group *next) {
-    return has_several_layers(group) && has_several_layers(next) &&
+    return group->is_deep && next->is_deep &&
            next->depth_before < min_of(group->depth, next->depth);
 }
 
@@ -74,7 +73,10 @@ static size_t find_groups(const Recording *recording, const RegionFacts *facts, 
     for (size_t i = 0; i < recording->regions.count; i++) {
         const Region *region = &recording->regions.items[i];
         depth = (int)min_of(depth, region->depth_before);
-        Group next = {{i, i, facts[i].contractions, region->code, NULL}, region->depth, depth};
+        Group next = {{i, i, facts[i].contractions, region->code, NULL},
+                      region->depth,
+                      depth,
+                      facts[i].is_deep};
         if (facts[i].contractions > 0 && count > 0 && reach >= i)
             merge(&groups[count - 1], &next);
         else if (facts[i].contractions > 0)

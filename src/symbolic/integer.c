@@ -80,10 +80,9 @@ static bool is_foregone(const Cpu *cpu, const Instruction *instruction) {
            cpu->general[instruction->left] <= UINT16_MAX;
 }
 
-static void note_mask_test(Machine *machine, const Instruction *instruction, size_t size) {
+static void note_mask_test(Machine *machine, const Instruction *instruction, Tag mask,
+                           bool tests_itself, size_t size) {
     Cpu *cpu = &machine->cpu;
-    Tag mask = (Tag)cpu->general_tags[instruction->left];
-    bool tests_itself = instruction->right == instruction->left;
     bool is_mask = formula_op(&machine->formula, mask) == EXPR_SIGNS;
     if (!is_mask || size == 8 || (instruction->right != ZERO_REGISTER && !tests_itself))
         return;
@@ -119,10 +118,14 @@ ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Operat
         if (operation == CMP && size == 4 && form == REGISTER_REGISTER &&
             is_foregone(cpu, instruction))
             keep_dynamic_flags(cpu, FLAG_PARITY | FLAG_ADJUST);
-        if (operation == TEST && form == REGISTER_REGISTER)
-            note_mask_test(machine, instruction, size);
         bool tests_itself = operation == TEST && form == REGISTER_REGISTER &&
                             instruction->left == instruction->right;
+        if (operation == TEST && form == REGISTER_REGISTER)
+            note_mask_test(machine, instruction, (Tag)cpu->general_tags[instruction->left],
+                           tests_itself, size);
+        if (operation == TEST && form == MEMORY_REGISTER && size == 4 &&
+            !bad_address(machine, instruction, form))
+            note_mask_test(machine, instruction, (Tag)left_tags, false, size);
         bool compares_with_zero = operation == CMP && right == 0 && !(right_tags & DYNAMIC_IN_PAIR);
         if ((tests_itself || compares_with_zero) && !bad_address(machine, instruction, form))
             note_sign_test(cpu, left_tags, size);

@@ -36,6 +36,9 @@ static bool find_meeting(Fork *fork, int distance) {
     }
     int best = 2 * MAX_SIDE_STEPS;
     for (int i = 0; i < lengths[0]; i++) {
+        // Within a function that both sides call, they would return to different places.
+        if (paths[0][i].stack < fork->trial.cpu.general[RSP])
+            continue;
         for (int k = 0; k < lengths[1] && i + k < best; k++) {
             if (i + k < distance || paths[0][i].address != paths[1][k].address ||
                 paths[0][i].stack != paths[1][k].stack)
