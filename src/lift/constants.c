@@ -109,6 +109,17 @@ static void describe_layout(Strides strides, const char *otherwise, const char *
         snprintf(value->layout, sizeof value->layout, "%s", otherwise ? otherwise : "irregular");
 }
 
+// A table with no bound in the code ends where the next constant begins.
+static void note_start(Lifter *lifter, const Tag *table, size_t count) {
+    uint64_t start = UINT64_MAX;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t address = formula_address(lifter->formula, table[i]);
+        start = address != 0 && address < start ? address : start;
+    }
+    if (start != UINT64_MAX && !list_push(&lifter->tensors->constant_starts, start))
+        arena_give_up(&lifter->arena);
+}
+
 void constants_describe_matrix(Lifter *lifter, const Tag *first_row, const Tag *first_column,
                                Value *value) {
     Strides strides = {0};
@@ -117,20 +128,16 @@ void constants_describe_matrix(Lifter *lifter, const Tag *first_row, const Tag *
     if (!otherwise)
         otherwise = add_digits(lifter, first_row, (size_t)value->shape.dims[1], &strides);
     describe_layout(strides, otherwise, "OI", value);
+    note_start(lifter, first_column, (size_t)value->shape.dims[0]);
 }
 
 ValueId constants_weights(Lifter *lifter, const Tag *table, Shape shape, const char *axes) {
     ValueId id;
     Value *value = lifter_constant(lifter, TYPE_FLOAT, shape, &id);
     float *numbers = value->data;
-    uint64_t start = UINT64_MAX;
-    for (int64_t i = 0, count = shape_size(&shape); i < count; i++) {
+    for (int64_t i = 0, count = shape_size(&shape); i < count; i++)
         numbers[i] = float_of_bits(formula_bits(lifter->formula, table[i]));
-        uint64_t address = formula_address(lifter->formula, table[i]);
-        start = address != 0 && address < start ? address : start;
-    }
-    if (start != UINT64_MAX && !list_push(&lifter->tensors->constant_starts, start))
-        arena_give_up(&lifter->arena);
+    note_start(lifter, table, (size_t)shape_size(&shape));
     if (axes) {
         Strides strides = {0};
         const char *otherwise = add_digits(lifter, table, (size_t)shape_size(&shape), &strides);
