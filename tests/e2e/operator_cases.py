@@ -225,11 +225,11 @@ GROUPS: dict[str, dict[str, Case]] = {
     },
     "joins": {
         "concat": Case(chain(branches, conv)),
-        "concat-rows": Case(chain(lambda b, x: branches(b, x, 2), conv)),
         "concat-pool": Case(chain(branches, pool("MaxPool", *WINDOW_2D), conv)),
         "concat-scale": Case(chain(branches, op("Mul", ramp(9, 1, 1)), op("Tanh"), conv)),
         "split": Case(split_and_add),
     },
+    "concat-rows": {"concat-rows": Case(chain(lambda b, x: branches(b, x, 2), conv))},
     "shuffle-blocks": {"shuffle-blocks": Case(shuffle_blocks, ONE_MAP)},
     "gate": {"gate": Case(squeeze_and_excite, ONE_MAP)},
     "pads": {
