@@ -40,6 +40,7 @@ static const Entry ENTRIES[] = {
     {"batch-norm", PHASE_NORMS, .rule = rule_batch_norm},
     // Before neutral-operand, which would remove a bias of zeros.
     {"bias", PHASE_FUSION, .rule = rule_bias},
+    {"bias-past-residual", PHASE_FUSION, .rule = rule_bias_past_residual},
     {"neutral-operand", PHASE_FUSION, .rule = rule_neutral_operand},
     {"negation", PHASE_FUSION, .rule = rule_negation},
     {"select-extreme", PHASE_FUSION, .rule = rule_select_extreme},

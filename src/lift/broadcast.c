@@ -7,6 +7,16 @@ static const Tag *comparable(Lifter *lifter, const Tag *table, size_t count) {
     if (tag_is_dynamic(table[0]))
         return table;
     Tag *prints = scratch(lifter, Tag, count);
+    // Arithmetic that only some have been through, such as adding a product of padding, is not
+    // kept.
+    const Formula *formula = lifter->formula;
+    bool are_alike = true;
+    for (size_t i = 0; i < count; i++) {
+        are_alike &= formula_op(formula, table[i]) == formula_op(formula, table[0]);
+        prints[i] = formula_bits(formula, table[i]);
+    }
+    if (!are_alike || formula_op(formula, table[0]) == EXPR_WORD)
+        return prints;
     struct {
         Tag constant;
         uint32_t print;
@@ -15,7 +25,7 @@ static const Tag *comparable(Lifter *lifter, const Tag *table, size_t count) {
         size_t slot = hash_mix(table[i], 0) % REMEMBERED;
         if (recent[slot].constant != table[i]) {
             recent[slot].constant = table[i];
-            recent[slot].print = constant_fingerprint(lifter->formula, table[i]);
+            recent[slot].print = constant_fingerprint(formula, table[i]);
         }
         prints[i] = recent[slot].print;
     }

@@ -102,6 +102,7 @@ typedef struct {
     MapFit *fit;
     void *context;
     int64_t size;
+    bool is_buffer;
     int divisor_count;
     int64_t divisors[MAX_DIVISORS];
     MapView best;
@@ -168,8 +169,12 @@ static void consider_others(Search *search) {
         if (search->size % divisor == 0)
             search->divisors[search->divisor_count++] = divisor;
     for (size_t i = 0; i < COUNT_OF(STAGES); i++) {
-        if (i > 0 && search->least_oddness < (i == 1 ? PARTIAL : DOES_NOT_FIT))
-            break;
+        // A buffer's blocks of channels also fit as a wide kernel with a wide stride.
+        double good_enough = STAGES[i].blocked && search->is_buffer ? ORDINARY
+                             : i == 1                               ? PARTIAL
+                                                                    : DOES_NOT_FIT;
+        if (i > 0 && search->least_oddness < good_enough)
+            continue;
         int batches = STAGES[i].batched ? search->divisor_count : 1;
         for (int k = STAGES[i].batched; k < batches; k++)
             for (int rank = STAGES[i].lowest_rank; rank <= STAGES[i].highest_rank; rank++)
@@ -180,8 +185,11 @@ static void consider_others(Search *search) {
 
 bool map_search(const Lifter *lifter, const Tensor *tensor, bool own_shape_only, MapFit *fit,
                 void *context, MapView *best) {
-    Search search = {
-        .fit = fit, .context = context, .size = tensor->size, .least_oddness = DOES_NOT_FIT};
+    Search search = {.fit = fit,
+                     .context = context,
+                     .size = tensor->size,
+                     .is_buffer = tensor->is_buffer,
+                     .least_oddness = DOES_NOT_FIT};
     if (!tensor->is_buffer)
         consider_own(&search, &graph_value(lifter->graph, tensor->value)->shape);
     bool is_settled = search.least_oddness < (tensor->shape_is_known ? PARTIAL : ORDINARY);

@@ -8,23 +8,47 @@ static bool is_per_channel(const Shape *constant, const Shape *result) {
     return shape_size(constant) == aligned.dims[1];
 }
 
+// NO_VALUE unless `product` is a layer of this shape that can take the bias.
+static ValueId with_bias(Rewriter *rewriter, ValueId product, ValueId bias, const Shape *shape) {
+    Graph *graph = rewriter->graph;
+    const Node *layer = match_op(graph, product, OP_CONV);
+    layer = layer ? layer : match_op(graph, product, OP_CONV_TRANSPOSE);
+    layer = layer ? layer : match_op(graph, product, OP_GEMM);
+    if (!layer || layer->inputs.count != 2 || rewriter_uses(rewriter, product) != 1 ||
+        !match_floats(graph, bias) || !shape_equal(match_shape(graph, product), shape) ||
+        !is_per_channel(match_shape(graph, bias), shape))
+        return NO_VALUE;
+    ValueId inputs[] = {match_input(layer, 0), match_input(layer, 1),
+                        match_as_vector(graph, bias, shape->dims[1])};
+    return graph_add_node(graph, layer->op, inputs, COUNT_OF(inputs), &layer->attributes);
+}
+
 // Conv(x, W) + b -> Conv(x, W, b), and the same for Gemm. Exact but for the order of the sum.
 ValueId rule_bias(Rewriter *rewriter, const Node *node) {
+    ValueId result = NO_VALUE;
+    for (size_t side = 0; node->op == OP_ADD && result == NO_VALUE && side < 2; side++)
+        result = with_bias(rewriter, match_input(node, side), match_input(node, 1 - side),
+                           match_shape(rewriter->graph, node->output));
+    return result;
+}
+
+// (Conv(x, W) + r) + b -> Conv(x, W, b) + r, where one call does both additions and so may have
+// reordered them. Exact but for the order of the sum.
+ValueId rule_bias_past_residual(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    const Shape *shape = match_shape(graph, node->output);
     for (size_t side = 0; node->op == OP_ADD && side < 2; side++) {
-        ValueId product = match_input(node, side), bias = match_input(node, 1 - side);
-        const Node *layer = match_op(graph, product, OP_CONV);
-        layer = layer ? layer : match_op(graph, product, OP_CONV_TRANSPOSE);
-        if (!layer)
-            layer = match_op(graph, product, OP_GEMM);
-        if (!layer || layer->inputs.count != 2 || rewriter_uses(rewriter, product) != 1 ||
-            !match_floats(graph, bias) || !shape_equal(match_shape(graph, product), shape) ||
-            !is_per_channel(match_shape(graph, bias), shape))
+        const Node *sum = match_op(graph, match_input(node, side), OP_ADD);
+        if (!sum || sum->region != node->region || rewriter_uses(rewriter, sum->output) != 1)
             continue;
-        ValueId inputs[] = {match_input(layer, 0), match_input(layer, 1),
-                            match_as_vector(graph, bias, shape->dims[1])};
-        return graph_add_node(graph, layer->op, inputs, COUNT_OF(inputs), &layer->attributes);
+        for (size_t slot = 2; slot-- > 0;) {
+            ValueId residual = match_input(sum, 1 - slot);
+            ValueId inputs[] = {with_bias(rewriter, match_input(sum, slot),
+                                          match_input(node, 1 - side),
+                                          match_shape(graph, node->output)),
+                                residual};
+            if (inputs[0] != NO_VALUE)
+                return graph_add_node(graph, OP_ADD, inputs, COUNT_OF(inputs), NULL);
+        }
     }
     return NO_VALUE;
 }

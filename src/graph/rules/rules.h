@@ -31,7 +31,8 @@ Rule rule_lrn;
 // batch_norm.c
 Rule rule_batch_norm;
 // arithmetic.c
-Rule rule_bias, rule_neutral_operand, rule_idle_bound, rule_negation, rule_doubled_product;
+Rule rule_bias, rule_bias_past_residual;
+Rule rule_neutral_operand, rule_idle_bound, rule_negation, rule_doubled_product;
 // activations.c
 Rule rule_select_extreme, rule_clip, rule_relu, rule_leaky_select, rule_leaky_max, rule_sigmoid,
     rule_activation;

@@ -144,6 +144,19 @@ static void bias_rejects_near_misses(void **state) {
                    "Conv Add Mul");
 }
 
+static ValueId residual_then_bias(Graph *graph, int region_of_bias) {
+    ValueId x = conv_of_input(graph);
+    graph->region = 1;
+    x = graph_add_binary(graph, OP_ADD, graph_add_input(graph, graph_value(graph, x)->shape), x);
+    graph->region = region_of_bias;
+    return graph_add_binary(graph, OP_ADD, x, weights(graph, SHAPE(1, CHANNELS, 1, 1)));
+}
+
+static void bias_passes_a_residual_of_the_same_call(void **state) {
+    expect_rewrite(*state, residual_then_bias(*state, 1), "Conv Add");
+    expect_rewrite(*state, residual_then_bias(*state, 2), "Conv Add Add");
+}
+
 static void neutral_operands_and_idle_bounds_vanish(void **state) {
     Graph *graph = *state;
     ValueId x = graph_add_input(graph, SHAPE(1, 4)), y = number_with(graph, OP_MUL, 1, x);
@@ -212,6 +225,7 @@ int main(void) {
         GRAPH_TEST(batch_norm_rejects_near_misses),
         GRAPH_TEST(bias_joins_its_layer),
         GRAPH_TEST(bias_rejects_near_misses),
+        GRAPH_TEST(bias_passes_a_residual_of_the_same_call),
         GRAPH_TEST(neutral_operands_and_idle_bounds_vanish),
         GRAPH_TEST(negation_has_one_form),
         GRAPH_TEST(constants_fold_but_placeholders_do_not),
