@@ -10,8 +10,9 @@ enum { MAX_GAPS = 1 << 22 };
 typedef struct {
     Cut cut;
     int depth;
-    uint64_t work; // of the stretch before it
-    bool is_clean; // no result is likely to be only in a register
+    uint64_t work;   // of the stretch before it
+    uint64_t kernel; // the function in which that stretch began
+    bool is_clean;   // no result is likely to be only in a register
 } Gap;
 
 typedef struct {
@@ -21,8 +22,8 @@ typedef struct {
     EndWatch watch;
     Span span; // of the sums
     LIST(Gap) gaps;
-    uint64_t open_work; // since the last gap
-    bool has_moved;     // since the last gap's cut
+    uint64_t open_work, open_kernel; // since the last gap
+    bool has_moved;                  // since the last gap's cut
 } Survey;
 
 static bool note_place(Survey *survey) {
@@ -32,6 +33,7 @@ static bool note_place(Survey *survey) {
     Gap gap = {{pause->address, pause->total_hits},
                call_stack_depth(&survey->session->stack),
                survey->open_work,
+               survey->open_kernel,
                pause->has_stored || (pause->happened & HAPPENED_RETURN)};
     if (survey->open_work > 0) {
         if (survey->gaps.count == MAX_GAPS)
@@ -42,7 +44,7 @@ static bool note_place(Survey *survey) {
     }
     Gap *last = survey->gaps.count > 0 ? list_last(&survey->gaps) : NULL;
     if (last && (gap.depth < last->depth || (gap.depth == last->depth && survey->has_moved))) {
-        *last = (Gap){gap.cut, gap.depth, last->work, gap.is_clean};
+        *last = (Gap){gap.cut, gap.depth, last->work, last->kernel, gap.is_clean};
         survey->has_moved = false;
     }
     return true;
@@ -55,6 +57,8 @@ static bool step(Survey *survey, Error *error) {
         return false;
     if (survey->watch.ending == ENDING_REPEAT)
         return true;
+    if (survey->open_work == 0 && session->stack.frames.count > 0)
+        survey->open_kernel = list_last(&session->stack.frames)->entry;
     survey->open_work += session->activity.dynamic;
     survey->has_moved |= session->activity.moves > 0;
     bool ok = span_update(&survey->span, &session->stack, session->activity.sums > 0,
@@ -72,12 +76,31 @@ static bool add_call_site(Plan *plan, uint64_t address) {
     return list_push(&plan->call_sites, address);
 }
 
-// Calls in a loop may be the tiles of one tensor. Calls in a row are rather layers side by side.
-static bool is_in_loop(const Survey *survey, size_t gap) {
-    for (size_t i = 0; i < survey->gaps.count; i++)
-        if (i != gap && survey->gaps.items[i].cut.address == survey->gaps.items[gap].cut.address)
-            return true;
-    return false;
+static bool ends_call(const Survey *survey, size_t gap) {
+    return survey->gaps.items[gap].depth <= survey->span.depth;
+}
+
+static uint64_t kernel_before(const Survey *survey, size_t gap) {
+    while (gap > 0 && !ends_call(survey, gap - 1))
+        gap--;
+    return survey->gaps.items[gap].kernel;
+}
+
+// Calls in a loop may be the tiles of one tensor. Calls in a row are rather layers side by side,
+// and so are those of a runtime that calls every kernel from one place, unless it repeats a kernel.
+static bool is_between_tiles(const Survey *survey, size_t gap) {
+    const Gap *gaps = survey->gaps.items;
+    uint64_t kernel = kernel_before(survey, gap);
+    bool is_in_loop = false;
+    bool calls_others = false;
+    for (size_t i = 0; i < survey->gaps.count && !calls_others; i++) {
+        if (i == gap || gaps[i].cut.address != gaps[gap].cut.address)
+            continue;
+        is_in_loop = true;
+        calls_others = kernel_before(survey, i) != kernel;
+    }
+    uint64_t next = gap + 1 < survey->gaps.count ? gaps[gap + 1].kernel : survey->open_kernel;
+    return is_in_loop && (!calls_others || next == kernel);
 }
 
 static bool plan_by_calls(const Survey *survey, const bool *is_split, Plan *plan) {
@@ -85,12 +108,11 @@ static bool plan_by_calls(const Survey *survey, const bool *is_split, Plan *plan
     if (!span->has_work || span->shallowest_work <= span->depth)
         return true;
     for (size_t i = 0; i < survey->gaps.count; i++)
-        if (survey->gaps.items[i].depth <= span->depth && is_split[i] && is_in_loop(survey, i))
+        if (ends_call(survey, i) && is_split[i] && is_between_tiles(survey, i))
             return true;
     plan->is_by_calls = true;
     for (size_t i = 0; i < survey->gaps.count; i++)
-        if (survey->gaps.items[i].depth <= span->depth &&
-            !add_call_site(plan, survey->gaps.items[i].cut.address))
+        if (ends_call(survey, i) && !add_call_site(plan, survey->gaps.items[i].cut.address))
             return false;
     for (size_t i = 0; i < span_frame_count(span); i++)
         if (!list_push(&plan->drivers, span->frames.items[i]))
