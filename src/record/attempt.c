@@ -114,9 +114,11 @@ static bool try_recording(const Subject *subject, RecordOptions *options, Attemp
         options->keeps_products_count = recording->regions.count;
     } else {
         // A call that holds several layers, or a part of one, needs the cuts of a whole survey.
+        // And what looked like tiles may be the steps of a recurrent cell.
         free(has_failed);
-        options->lists_cuts = true;
-        *tries_again &= recording->was_cut_by_calls;
+        *tries_again &=
+            options->cutting == CUT_AS_SEEMS_BEST && recording->other_cutting != CUT_AS_SEEMS_BEST;
+        options->cutting = recording->other_cutting;
     }
     keep_if(ok && is_more_complete(&attempt, best), best, &attempt);
     return ok;

@@ -163,7 +163,7 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
         return false;
     bool ok =
         session_start(session, subject, input_tags, &recorder.modules, error) &&
-        survey(session, &recording->graph, &recording->tensors, options->lists_cuts, &plan, error);
+        survey(session, &recording->graph, &recording->tensors, options->cutting, &plan, error);
     session_end(session);
     Cutter cutter = {.plan = &plan};
     if (ok) {
@@ -176,7 +176,9 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
         session_end(session);
     }
     recording->was_cut_wrongly = cutter.is_wrong;
-    recording->was_cut_by_calls = plan.is_by_calls;
+    recording->other_cutting = plan.is_by_calls ? CUT_BY_LIST
+                               : plan.has_tiles ? CUT_BETWEEN_TILES
+                                                : CUT_AS_SEEMS_BEST;
     plan_free(&plan);
     list_free(&recorder.modules);
     for (int i = 0; i < SPAN_COUNT; i++)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lift/tensors.h"
-#include "record/ending.h"
+#include "record/survey.h"
 
 typedef enum {
     REGION_COMPUTES,
@@ -81,15 +81,15 @@ typedef struct {
     size_t network;              // the one that the outputs belong to
     bool has_other_layers;       // which worked on constants alone
     Ending ending;
-    bool was_cut_by_calls;
-    bool was_cut_wrongly; // so the recording was given up
+    Cutting other_cutting; // that is worth a try if this one fails; CUT_AS_SEEMS_BEST for none
+    bool was_cut_wrongly;  // so the recording was given up
 } Recording;
 
 typedef struct {
     const Shape *input_shapes; // of the first inputs
     size_t shape_count;
-    size_t network;  // from 0; the last is taken if there are too few
-    bool lists_cuts; // see survey()
+    size_t network; // from 0; the last is taken if there are too few
+    Cutting cutting;
     // Regions, by number, in which no product is elided. The first use of a weight may have been
     // in a computation that the program threw away.
     bool *keeps_products;

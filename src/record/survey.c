@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     Session *session;
     const Tensors *tensors;
+    Cutting cutting;
     Classes classes;
     EndWatch watch;
     Span span; // of the sums
@@ -107,9 +108,11 @@ static bool plan_by_calls(const Survey *survey, const bool *is_split, Plan *plan
     const Span *span = &survey->span;
     if (!span->has_work || span->shallowest_work <= span->depth)
         return true;
-    for (size_t i = 0; i < survey->gaps.count; i++)
-        if (ends_call(survey, i) && is_split[i] && is_between_tiles(survey, i))
+    for (size_t i = 0; survey->cutting != CUT_BETWEEN_TILES && i < survey->gaps.count; i++) {
+        plan->has_tiles = ends_call(survey, i) && is_split[i] && is_between_tiles(survey, i);
+        if (plan->has_tiles)
             return true;
+    }
     plan->is_by_calls = true;
     for (size_t i = 0; i < survey->gaps.count; i++)
         if (ends_call(survey, i) && !add_call_site(plan, survey->gaps.items[i].cut.address))
@@ -146,8 +149,8 @@ static bool make_plan(const Survey *survey, bool by_calls, Plan *plan, Error *er
     return ok || error_no_memory(error);
 }
 
-static bool run_survey(Survey *survey, bool lists_cuts, Plan *plan, Error *error) {
-    bool may_end_early = !lists_cuts;
+static bool run_survey(Survey *survey, Plan *plan, Error *error) {
+    bool may_end_early = survey->cutting != CUT_BY_LIST;
     do {
         if (!step(survey, error))
             return false;
@@ -164,11 +167,11 @@ static bool run_survey(Survey *survey, bool lists_cuts, Plan *plan, Error *error
     return plan->is_by_calls || make_plan(survey, false, plan, error);
 }
 
-bool survey(Session *session, const Graph *graph, const Tensors *tensors, bool lists_cuts,
+bool survey(Session *session, const Graph *graph, const Tensors *tensors, Cutting cutting,
             Plan *plan, Error *error) {
-    Survey state = {.session = session, .tensors = tensors};
+    Survey state = {.session = session, .tensors = tensors, .cutting = cutting};
     end_watch_start(&state.watch, session, graph, tensors);
-    bool ok = run_survey(&state, lists_cuts, plan, error);
+    bool ok = run_survey(&state, plan, error);
     end_watch_free(&state.watch);
     classes_free(&state.classes);
     list_free(&state.span.frames);

@@ -12,12 +12,18 @@ typedef struct {
 // are listed. Finding the first takes two layers of survey, and the second the whole run.
 typedef struct {
     bool is_by_calls;
+    bool has_tiles; // and only for that reason is not by calls
     Frames drivers;
     LIST(uint64_t) call_sites; // where the survey saw kernels return to
     LIST(Cut) cuts;
 } Plan;
 
-// With `lists_cuts`, the cuts are listed in any case.
-bool survey(Session *session, const Graph *graph, const Tensors *tensors, bool lists_cuts,
+typedef enum {
+    CUT_AS_SEEMS_BEST,
+    CUT_BY_LIST,
+    CUT_BETWEEN_TILES, // by calls, even if several seem to share one tensor
+} Cutting;
+
+bool survey(Session *session, const Graph *graph, const Tensors *tensors, Cutting cutting,
             Plan *plan, Error *error);
 void plan_free(Plan *plan);

@@ -4,7 +4,7 @@ import pytest
 
 from benchmark.compare import take_census
 from compile_model import RECIPES
-from helpers import assert_equals_executable, assert_verified, decompile, op_counts
+from helpers import assert_equals_executable, assert_verified, decompile, op_counts, shape_of
 from models import GraphBuilder, named_model
 
 SIDE = 64
@@ -26,12 +26,13 @@ def gru():
     return g.model(g.gemm(state, 5))
 
 
-def recover(program):
+def recover(program, *, merged_layers=0):
     result = decompile(program.exe, program.input, "out.raw")
     assert_verified(result)
     assert_equals_executable(result.model, program.exe, inputs=3)
     ours, theirs = take_census(result.model), take_census(program.source)
-    assert (ours.convolutions, ours.dense_layers) == (theirs.convolutions, theirs.dense_layers)
+    assert ours.convolutions == theirs.convolutions
+    assert ours.dense_layers == theirs.dense_layers - merged_layers
     assert ours.nodes <= 1.5 * theirs.nodes, str(result)
     assert ours.constants <= 1.1 * theirs.constants
     return result.model
@@ -41,7 +42,10 @@ def recover(program):
 @pytest.mark.parametrize("name", ["char-rnn", "lstm", "gru"])
 def test_recurrent_cells_keep_their_gates_and_share_their_weights(name, recipe, compiled):
     program = compiled(gru() if name == "gru" else named_model(name), recipe)
-    ours, theirs = op_counts(recover(program)), op_counts(program.source)
+    # Glow multiplies the inputs of all steps at once.
+    steps = shape_of(program.source.graph.input[0])[0]
+    model = recover(program, merged_layers=steps - 1 if recipe == "glow" else 0)
+    ours, theirs = op_counts(model), op_counts(program.source)
     assert (ours["Sigmoid"], ours["Tanh"]) == (theirs["Sigmoid"], theirs["Tanh"])
 
 
