@@ -125,7 +125,7 @@ static Tag apply_to_sides(Formula *formula, ExprOp op, Tag a, Tag b) {
         return TAG_UNNAMED;
     Expr left = formula_expr(formula, a);
     Expr right = formula_expr(formula, b);
-    if (left.a != right.a || a == b)
+    if (a == b || !algebra_are_same(formula, left.a, right.a))
         return TAG_UNNAMED;
     Tag yes = algebra_apply(formula, op, left.b, right.b);
     return algebra_select(formula, (Condition){left.a, false}, yes,
@@ -178,7 +178,7 @@ Tag algebra_given(const Formula *formula, Tag tag, Tag test, bool outcome) {
     if (formula_op(formula, tag) != EXPR_SELECT)
         return extremum_given(formula, tag, test, outcome);
     Expr select = formula_expr(formula, tag);
-    return select.a != test ? tag : outcome ? select.b : select.c;
+    return !algebra_are_same(formula, select.a, test) ? tag : outcome ? select.b : select.c;
 }
 
 // What `tag` is when none of the lanes of an EXPR_SIGNS node has its sign set.

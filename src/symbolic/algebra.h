@@ -55,6 +55,7 @@ Word word_multiply(Formula *formula, const Word *a, const Word *b);
 Word word_add(Formula *formula, const Word *a, const Word *b);
 
 // Two copies of an unfinished sum, or the two sides of a branch, may have made separate nodes.
+// So may a repeated computation, once the table of recent nodes has lost the first.
 bool algebra_are_same(const Formula *formula, Tag a, Tag b);
 // Any operator of one or two operands. An unused `b` is TAG_ZERO.
 Tag algebra_apply(Formula *formula, ExprOp op, Tag a, Tag b);

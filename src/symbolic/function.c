@@ -79,11 +79,14 @@ static bool has_side_effects(const Machine *machine, const Trial *trial) {
     return false;
 }
 
+static uint64_t probe_stack(const Machine *machine) {
+    return (machine->cpu.general[RSP] - RED_ZONE) & ~(uint64_t)31;
+}
+
 static bool call(Probe *probe, const Arguments *arguments, float *results) {
     Machine *machine = probe->machine;
     Cpu *cpu = &machine->cpu;
-    uint64_t stack = (cpu->general[RSP] - RED_ZONE) & ~(uint64_t)31;
-    require_mapped(machine, stack - 8, 8);
+    uint64_t stack = probe_stack(machine);
     Trial trial;
     trial_begin(machine, &trial, MODE_PROBE);
     for (int i = 0; i < 2; i++) {
@@ -240,7 +243,9 @@ bool function_apply(Machine *machine, uint64_t target) {
         return false;
     Block *block = translate_block(machine, target);
     // A probe may come here too: tanh calls exp, and never takes its branches for large numbers.
-    bool is_new = !block->is_probed && machine->probe_depth < MAX_PROBE_DEPTH;
+    uint8_t byte;
+    bool is_new = !block->is_probed && machine->probe_depth < MAX_PROBE_DEPTH &&
+                  memory_read_code(&machine->memory, probe_stack(machine) - 8, &byte, 1) == 1;
     block->is_probed |= is_new;
     for (int is_double = 0; is_new && !block->function && is_double < 2; is_double++) {
         Probe probe = {.machine = machine, .block = block, .is_double = is_double};

@@ -5,6 +5,7 @@
 #include "evaluation.h"
 #include "sample.h"
 #include "support/bits.h"
+#include "symbolic/trees.h"
 
 enum { DRAWS_OF_FORM = 20, MAX_ELEMENTS = 4 * STATE_WORDS, WEIGHT_ADDRESS = 0x1000 };
 
@@ -280,7 +281,9 @@ static bool formula_holds(Case *test, const State *real, int number, Tag tag, Ta
     if (evaluation.is_opaque || evaluation.is_incomplete || evaluation.is_undefined)
         return true;
     tally->formulas++;
-    if (bits == state_bits(real, number))
+    // A boolean that is stored into a stale word drops the taint of the other bytes too.
+    if (bits == state_bits(real, number) || (tree_holds_booleans(formula_of(test), tag) &&
+                                             only_stale_bytes_differ(test, real, number, bits)))
         return true;
     const char *name = decode_base_name(&test->sample.encoding.decoded);
     float tolerance =

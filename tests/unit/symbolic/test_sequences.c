@@ -218,6 +218,22 @@ static void test_masks(void **state) {
     assert_int_equal(check_formulas(*state, negation, 8), EXPR_NEG);
 }
 
+// The table of recent nodes may lose a test between two of its uses.
+static void test_equal_tests_need_not_be_one_node(void **state) {
+    Formula *formula = &((Rig *)*state)->machine->formula;
+    Tag first = algebra_apply(formula, EXPR_LESS, FIRST_ELEMENT, TAG_ZERO);
+    Tag second = FIRST_NODE + (Tag)formula->nodes.count;
+    assert_true(list_push(&formula->nodes, formula_expr(formula, first)));
+    assert_true(list_push(&formula->node_ops, EXPR_LESS));
+    Tag left =
+        algebra_select(formula, (Condition){first, false}, FIRST_ELEMENT + 1, FIRST_ELEMENT + 2);
+    Tag right =
+        algebra_select(formula, (Condition){second, false}, FIRST_ELEMENT + 3, FIRST_ELEMENT + 4);
+    assert_int_equal(formula_op(formula, algebra_apply(formula, EXPR_DIV, left, right)),
+                     EXPR_SELECT);
+    assert_int_equal(algebra_given(formula, right, first, true), FIRST_ELEMENT + 3);
+}
+
 static void test_other_registers_and_precisions(void **state) {
     assert_int_equal(check_formulas(*state, through_doubles, 4), EXPR_MUL);
     assert_int_equal(check_formulas(*state, through_integers, 1), EXPR_SUB);
@@ -272,6 +288,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(test_sums_of_products),
         cmocka_unit_test(test_only_first_uses_of_weights_are_kept),
         cmocka_unit_test(test_masks),
+        cmocka_unit_test(test_equal_tests_need_not_be_one_node),
         cmocka_unit_test(test_other_registers_and_precisions),
         cmocka_unit_test(test_flags_without_branches),
         cmocka_unit_test(test_branches_merge),
