@@ -29,8 +29,9 @@ typedef struct {
 static bool select_tensors(Checker *checker, size_t number, Error *error) {
     const Tensors *tensors = &checker->recording->tensors;
     const Region *region = &checker->recording->regions.items[number];
+    TagReader cells = tag_list_read(&region->cells);
     for (size_t i = 0; i < region->cells.count; i++) {
-        uint32_t tensor = tensor_number(tensors, region->cells.items[i]);
+        uint32_t tensor = tensor_number(tensors, tag_reader_next(&cells));
         Observed *observed = &checker->by_tensor[tensor];
         if (observed->numbers)
             continue;

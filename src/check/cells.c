@@ -34,12 +34,13 @@ static bool transfer_run(const Run *run, const CellRun *cells, float *numbers, b
 }
 
 // A leftover counts only for an element that has no other place.
-static bool exchange(const Recording *recording, const CellRun *run, const Tag *cells,
+static bool exchange(const Recording *recording, const CellRun *run, TagReader cells,
                      const Observed *by_tensor, float *numbers, bool writes) {
     bool is_wanted = false;
     for (uint32_t k = 0; k < run->count; k++) {
-        const Observed *observed = &by_tensor[tensor_number(&recording->tensors, cells[k])];
-        uint32_t index = cells[k] - tensor_of(&recording->tensors, cells[k])->first;
+        Tag cell = tag_reader_next(&cells);
+        const Observed *observed = &by_tensor[tensor_number(&recording->tensors, cell)];
+        uint32_t index = cell - tensor_of(&recording->tensors, cell)->first;
         is_wanted |= observed->numbers != NULL;
         if (observed->numbers && writes) {
             numbers[k] = observed->numbers[index];
@@ -56,12 +57,14 @@ static bool transfer(const Run *run, const Recording *recording, const Region *r
     float *numbers = malloc((region->cells.count + 1) * sizeof *numbers);
     if (!numbers)
         return error_no_memory(error);
-    const Tag *cells = region->cells.items;
-    for (size_t i = 0; i < region->runs.count; cells += region->runs.items[i++].count) {
+    TagReader cells = tag_list_read(&region->cells);
+    for (size_t i = 0; i < region->runs.count; i++) {
         const CellRun *cell_run = &region->runs.items[i];
         if (transfer_run(run, cell_run, numbers, false, error) &&
             exchange(recording, cell_run, cells, by_tensor, numbers, writes) && writes)
             transfer_run(run, cell_run, numbers, true, error);
+        for (uint32_t k = 0; k < cell_run->count; k++)
+            (void)tag_reader_next(&cells);
     }
     free(numbers);
     return error->kind == ERROR_NONE;

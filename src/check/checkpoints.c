@@ -18,8 +18,9 @@ static void place_values(Finder *finder, const NodeList *order) {
         finder->marks[graph_node(finder->graph, order->items[i])->output] = 1;
     for (size_t r = 0; r < recording->regions.count; r++) {
         const Region *region = &recording->regions.items[r];
+        TagReader cells = tag_list_read(&region->cells);
         for (size_t i = 0; region->end_address != 0 && i < region->cells.count; i++) {
-            ValueId own = tensor_of(&recording->tensors, region->cells.items[i])->value;
+            ValueId own = tensor_of(&recording->tensors, tag_reader_next(&cells))->value;
             ValueId id = finder->marks[own] ? own : graph_representative(finder->graph, own);
             Checkpoint *point = &finder->points[id];
             if (!finder->marks[id] || graph_value(finder->graph, id)->type != TYPE_FLOAT)

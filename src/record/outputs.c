@@ -188,11 +188,11 @@ static uint32_t *count_stored(const Recording *recording) {
         if (!is_in_network(recording, (int)r))
             continue;
         const Region *region = &recording->regions.items[r];
-        const Tag *cells = region->cells.items;
-        for (size_t i = 0; i < region->runs.count; cells += region->runs.items[i++].count)
-            for (uint32_t k = 0;
-                 !region->runs.items[i].is_leftover && k < region->runs.items[i].count; k++)
-                counts[tensor_number(&recording->tensors, cells[k])]++;
+        TagReader cells = tag_list_read(&region->cells);
+        for (size_t i = 0; i < region->runs.count; i++)
+            for (uint32_t k = 0; k < region->runs.items[i].count; k++)
+                counts[tensor_number(&recording->tensors, tag_reader_next(&cells))] +=
+                    !region->runs.items[i].is_leftover;
     }
     return counts;
 }

@@ -191,7 +191,7 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
 void recording_free(Recording *recording) {
     for (size_t i = 0; i < recording->regions.count; i++) {
         list_free(&recording->regions.items[i].runs);
-        list_free(&recording->regions.items[i].cells);
+        tag_list_free(&recording->regions.items[i].cells);
         list_free(&recording->regions.items[i].hazard_sources);
     }
     list_free(&recording->regions);

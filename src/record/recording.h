@@ -4,6 +4,7 @@
 
 #include "lift/tensors.h"
 #include "record/survey.h"
+#include "record/tag_list.h"
 
 typedef enum {
     REGION_COMPUTES,
@@ -34,7 +35,7 @@ typedef struct {
     uint64_t end_address, end_hits;
     // Where its results are at that moment.
     LIST(CellRun) runs;
-    LIST(Tag) cells;
+    TagList cells;
 
     ValueList hazard_sources;
 } Region;

@@ -50,7 +50,6 @@ static void describe(const Recorder *recorder, const Harvest *harvest, Region *r
 
 static bool note_cells(const Recording *recording, const Harvest *harvest, uint32_t first_tensor,
                        Region *region) {
-
     for (size_t i = 0; i < harvest->results.count; i++) {
         const Result *result = &harvest->results.items[i];
         if (!tag_is_dynamic(*result->tag) ||
@@ -63,7 +62,7 @@ static bool note_cells(const Recording *recording, const Harvest *harvest, uint3
             run->count++;
         else if (!list_push(&region->runs, (CellRun){result->place, 1, result->is_leftover}))
             return false;
-        if (!list_push(&region->cells, *result->tag))
+        if (!tag_list_push(&region->cells, *result->tag))
             return false;
     }
     return true;
@@ -79,10 +78,10 @@ static bool is_postprocessing(const Recording *recording, ValueId id) {
 static bool continues_postprocessing(const Recording *recording, const Region *region) {
     const Graph *graph = &recording->graph;
     bool continues = false;
-    const Tag *cells = region->cells.items;
-    for (size_t i = 0; i < region->runs.count; cells += region->runs.items[i++].count) {
+    TagReader cells = tag_list_read(&region->cells);
+    for (size_t i = 0; i < region->runs.count; i++) {
         for (uint32_t k = 0; k < region->runs.items[i].count; k++) {
-            ValueId id = tensor_of(&recording->tensors, cells[k])->value;
+            ValueId id = tensor_of(&recording->tensors, tag_reader_next(&cells))->value;
             if (!is_placeholder(graph, id) && !region->runs.items[i].is_leftover)
                 return false;
             const Node *node = is_placeholder(graph, id)
@@ -111,13 +110,16 @@ static bool is_layer(const Recorder *recorder, const Region *region, bool has_br
                       region->runs.items[i].place - recorder->session.pause.stack > STACK_BYTES;
     if (mirrors_tensor || recorder->activity.sums > (has_stored ? 0 : MAX_SCALAR_SUMS))
         return true;
-    const Tag *cells = region->cells.items;
-    for (size_t i = 0; i < region->runs.count; cells += region->runs.items[i++].count) {
+    TagReader cells = tag_list_read(&region->cells);
+    for (size_t i = 0; i < region->runs.count; i++) {
         const CellRun *run = &region->runs.items[i];
-        for (uint32_t k = 1; !run->is_leftover && k < run->count; k++) {
-            const Tensor *tensor = tensor_of(&recording->tensors, cells[k]);
-            if (cells[k] != cells[k - 1] &&
-                tensor == tensor_of(&recording->tensors, cells[k - 1]) &&
+        Tag cell = tag_reader_next(&cells);
+        for (uint32_t k = 1; k < run->count; k++) {
+            Tag previous = cell;
+            cell = tag_reader_next(&cells);
+            const Tensor *tensor = tensor_of(&recording->tensors, cell);
+            if (!run->is_leftover && cell != previous &&
+                tensor == tensor_of(&recording->tensors, previous) &&
                 (!is_placeholder(&recording->graph, tensor->value) ||
                  (!has_branches && run->count > 2)))
                 return true;

@@ -122,8 +122,11 @@ const Harvest *machine_end_region(Machine *machine, Error *error) {
         qsort(touched->items, touched->count, sizeof(Page *), by_page_number);
     for (size_t i = 0; i < touched->count; i++)
         harvest_page(machine, touched->items[i]);
-    if (machine->harvest.results.count > 0)
+    if (machine->harvest.results.count > 0) {
+        // A kernel that has repacked its weights has used them too, and the lifter needs the room.
+        memory_drop_copies(&machine->memory);
         carry_save(&machine->formula, &machine->harvest, machine_site(machine, machine->current));
+    }
     return machine_has_room(machine, error) ? &machine->harvest : NULL;
 }
 

@@ -1,5 +1,7 @@
 #include "symbolic/memory.h"
 
+#include <malloc.h>
+
 #include "process/tracee.h"
 #include "support/bits.h"
 #include "symbolic/carry.h"
@@ -367,6 +369,29 @@ void memory_remap(Memory *memory, uint64_t from, uint64_t to, uint64_t size) {
         note_touched(memory, moved);
     }
     empty_cache(memory);
+}
+
+static bool holds_only_copies(const Memory *memory, const Page *page) {
+    for (size_t i = 0; page->tags && i < PAGE_WORDS; i++)
+        if (tag_is_dynamic(page->tags[i]) ||
+            formula_op(memory->formula, page->tags[i]) != EXPR_WORD)
+            return false;
+    return page->tags && !page->sums;
+}
+
+void memory_drop_copies(Memory *memory) {
+    enum { MANY_PAGES = 8192 };
+    size_t count = 0;
+    for (size_t i = 0; memory->touched.count >= MANY_PAGES && i < memory->touched.count; i++)
+        count += holds_only_copies(memory, memory->touched.items[i]);
+    if (count < MANY_PAGES)
+        return;
+    memory_flush(memory);
+    for (size_t i = 0; i < memory->touched.count; i++)
+        if (holds_only_copies(memory, memory->touched.items[i]))
+            release_contents(memory->touched.items[i]);
+    empty_cache(memory);
+    malloc_trim(0);
 }
 
 void memory_begin_region(Memory *memory) {

@@ -67,6 +67,9 @@ void memory_distrust(Memory *memory);
 void memory_forget(Memory *memory, uint64_t address, uint64_t size);
 // The process has moved whole pages.
 void memory_remap(Memory *memory, uint64_t from, uint64_t to, uint64_t size);
+// Gives back to the process the touched pages that hold only copies of constants, if they are many.
+// They get new names if they are read again.
+void memory_drop_copies(Memory *memory);
 // Empties `touched` and drops the planes of sums, which must all be settled.
 void memory_begin_region(Memory *memory);
 
