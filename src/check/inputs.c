@@ -46,7 +46,7 @@ static void randomise_integers(const Value *value, uint8_t *bytes, float *number
     }
     low = max_of(low, -LARGEST_EXACT);
     high = min_of(high, LARGEST_EXACT);
-    size_t at_end = (size_t)(random_uniform(random) * (float)count) % count;
+    size_t at_end = count ? (size_t)(random_uniform(random) * (float)count) % count : 0;
     for (size_t i = 0; i < count; i++) {
         int64_t number = low + (int64_t)((double)random_uniform(random) * (double)(high - low + 1));
         if (scale != 0 && i == at_end)

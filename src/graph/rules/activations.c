@@ -202,7 +202,7 @@ ValueId rule_activation(Rewriter *rewriter, const Node *node) {
     ValueId variables[MAX_CURVE_STEPS];
     int count = curve_variables(graph, node->output, variables);
     for (int i = 0; i < count; i++) {
-        Curve curve, named;
+        Curve curve, named = {0};
         if (curve_read(graph, node->output, variables[i], &curve) &&
             find_activation(&curve, &named))
             return curve_write(graph, &named, variables[i]);
