@@ -137,6 +137,14 @@ static Word add_sums(Formula *formula, const Word *a, const Word *b) {
     return sum;
 }
 
+// A sum that gets a bias or an element may also be used without it, as in x * clip(x + 3). It must
+// then be one node in both uses.
+static Word ready_to_join(Formula *formula, const Word *sum, const Word *partner) {
+    bool gets_leaf = partner->count == 0 && partner->tag != TAG_ZERO && !tag_is_node(partner->tag);
+    return sum->count && gets_leaf ? word_of(0, word_settle(formula, sum))
+                                   : without_run(formula, sum);
+}
+
 Word word_add(Formula *formula, const Word *a, const Word *b) {
     if (a->count == 0 && b->count == 0 && a->tag <= TAG_UNNAMED && b->tag <= TAG_UNNAMED)
         return word_of(0, a->tag | b->tag);
@@ -152,7 +160,7 @@ Word word_add(Formula *formula, const Word *a, const Word *b) {
         return add_product(formula, left, right.last_x, right.last_w);
     if (left.count == LONE_PRODUCT)
         return add_product(formula, right, left.last_x, left.last_w);
-    left = without_run(formula, &left);
-    right = without_run(formula, &right);
+    left = ready_to_join(formula, &left, &right);
+    right = ready_to_join(formula, &right, &left);
     return add_sums(formula, &left, &right);
 }
