@@ -90,7 +90,8 @@ static void measure_result(Fit *fit) {
 static bool find_loops(Fit *fit) {
     const Mixes *mixes = fit->mixes;
     int64_t count = mixes->positions ? mixes->tensor.size : (int64_t)mixes->count;
-    for (int64_t spacing = 1; spacing < count; spacing *= fit->loops[fit->loop_count++].size)
+    for (int64_t spacing = 1; 0 < spacing && spacing < count;
+         spacing *= fit->loops[fit->loop_count++].size)
         if (fit->loop_count == MAX_DIGITS ||
             !find_loop(fit, spacing, count / spacing, &fit->loops[fit->loop_count]))
             return false;

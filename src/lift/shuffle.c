@@ -7,10 +7,10 @@ enum { MAX_GROUPS = 8, MAX_SEGMENTS = 8 };
 // Neighbouring slabs of a tensor or of an earlier shuffle.
 typedef struct {
     ValueId value;
+    Tag first;      // of the tensor
     int64_t length; // of the value, in slabs
     int64_t start, count;
     const Shuffle *shuffle;
-    Tag first; // of the tensor
 } Run;
 
 // Part of the table, whose slabs come from the runs in turn.
@@ -53,14 +53,14 @@ static void extend(const Slabs *slabs, int64_t begin, int step, Run *run) {
 static Run find_run(const Lifter *lifter, const Slabs *slabs, int64_t begin, int step) {
     Tag first = *slab_row(slabs, 0, begin);
     const Tensor *tensor = tensor_of(lifter->tensors, first);
-    Run best = {tensor->value, tensor->size / (slabs->outer * slabs->inner),
-                (first - tensor->first) / slabs->inner, .first = tensor->first};
+    Run best = {tensor->value, tensor->first, tensor->size / (slabs->outer * slabs->inner),
+                .start = (first - tensor->first) / slabs->inner};
     extend(slabs, begin, step, &best);
     for (size_t i = lifter->tensors->shuffles.count; i-- > 0;) {
         const Shuffle *shuffle = lifter->tensors->shuffles.items[i];
         if (shuffle->outer != slabs->outer || shuffle->inner != slabs->inner)
             continue;
-        Run run = {shuffle->value, shuffle->count, .shuffle = shuffle};
+        Run run = {shuffle->value, .length = shuffle->count, .shuffle = shuffle};
         while (run.start < run.length && shuffle->slabs[run.start] != first)
             run.start++;
         extend(slabs, begin, step, &run);
@@ -182,7 +182,8 @@ static ValueId build_segment(Lifter *lifter, const Slabs *slabs, const Segment *
         whole[k].count = segment->count / segment->groups;
     }
     Run part = {add_shuffle(lifter, slabs, whole, segment->groups),
-                segment->groups * whole[0].count, max_of(offset, 0), .count = segment->count};
+                .length = segment->groups * whole[0].count, .start = max_of(offset, 0),
+                .count = segment->count};
     return take_run(lifter, slabs, &part);
 }
 

@@ -275,7 +275,8 @@ static ValueId build_weights(Transposed *layer, const Keyed *weights, const Chan
     const Window *window = &layer->attributes.window;
     Shape shape = map_shape((int64_t)inputs->count, 1, window->rank, window->kernel);
     int64_t width = shape.dims[1] = layer->weight_count / shape_size(&shape);
-    if (shape_size(&shape) != layer->weight_count || (int64_t)outputs->count % width != 0)
+    if (width == 0 || shape_size(&shape) != layer->weight_count ||
+        (int64_t)outputs->count % width != 0)
         return NO_VALUE;
     int64_t groups = layer->attributes.group = (int64_t)outputs->count / width;
     if (shape.dims[0] % groups != 0)

@@ -165,7 +165,8 @@ void recorder_begin_region(Recorder *recorder) {
     const RecordOptions *options = recorder->options;
     size_t number = recorder->recording->regions.count;
     machine_begin_region(session->machine);
-    bool keeps_all = number < options->keeps_products_count && options->keeps_products[number];
+    bool keeps_all = options->keeps_products && number < options->keeps_products_count &&
+                     options->keeps_products[number];
     session->formula->keeps_all_until = keeps_all ? MAX_KEPT_PRODUCTS : 0;
     recorder->activity = (Activity){0};
     for (int i = 0; i < SPAN_COUNT; i++)

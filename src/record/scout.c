@@ -218,7 +218,8 @@ static bool find_stretch(const Scout *scout, const Batch *seed, const Batch *oth
             !list_push(&stretch->batches, batch))
             return false;
     }
-    qsort(stretch->batches.items, stretch->batches.count, sizeof(const Batch *), by_address);
+    if (stretch->batches.items)
+        qsort(stretch->batches.items, stretch->batches.count, sizeof(const Batch *), by_address);
     size_t count = 0;
     for (size_t i = 0; i < stretch->batches.count; i++) {
         const Batch *batch = stretch->batches.items[i];
@@ -300,6 +301,7 @@ static bool describe(Scout *scout, int64_t source, int64_t other, Operand *opera
         operand->made_at = seed ? seed->made_at : 0;
         return true;
     }
+    *operand = (Operand){0};
     Stretch stretch;
     bool ok = find_stretch(scout, seed, batch_of(scout, other), &stretch) &&
               list_parts(&stretch, operand);
@@ -325,10 +327,10 @@ static bool elect(Scout *scout, FirstLayer *layer, MemoryRanges *staging) {
     const Vote *best = NULL;
     for (size_t i = 0; i < scout->votes.count; i++)
         best = !best || scout->votes.items[i].weight > best->weight ? &scout->votes.items[i] : best;
-    for (size_t i = 0; i < 2 * scout->votes.count; i++)
-        if (!note_staging(scout, batch_of(scout, scout->votes.items[i / 2].sources[i % 2]),
-                          staging))
-            return false;
+    for (size_t i = 0; i < scout->votes.count; i++)
+        for (int side = 0; side < 2; side++)
+            if (!note_staging(scout, batch_of(scout, scout->votes.items[i].sources[side]), staging))
+                return false;
     layer->has_found = best;
     if (!best)
         return true;

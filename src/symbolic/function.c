@@ -11,8 +11,8 @@ enum { MAX_PROBE_DEPTH = 4 };
 
 // op(a + before, b) * factor + after, or 2 to the power a.
 struct MathFunction {
-    ExprOp op;
     float (*exact)(float); // if it is not just `op`
+    ExprOp op;
     float before, factor, after;
 };
 
@@ -167,7 +167,7 @@ static const MathFunction *guess(Probe *probe) {
 
 static bool agrees_everywhere(Probe *probe, const MathFunction *function) {
     for (int i = 0; i < GRID_POINTS; i += probe->lanes) {
-        Arguments arguments[VECTOR_LANES];
+        Arguments arguments[VECTOR_LANES] = {0};
         float results[VECTOR_LANES];
         for (int lane = 0; lane < probe->lanes; lane++)
             arguments[lane] = wide_probe(i + lane);

@@ -167,7 +167,7 @@ static uint32_t add_to_batch(Origins *origins, Batch more) {
     const MapValue *known = map_find(&tracker->batch_ends, more.address);
     size_t number = known ? known->number : origins->batches.count;
     Batch *batch = known ? &origins->batches.items[number] : NULL;
-    if (batch && batch->address + batch->size == more.address && batch->maker == more.maker &&
+    if (known && batch->address + batch->size == more.address && batch->maker == more.maker &&
         batch->file == more.file && batch->is_staging == more.is_staging &&
         batch->used_at == NEVER) {
         batch->size += more.size;
