@@ -103,6 +103,24 @@ static bool parse_option(int option, char *value, Options *options, Error *error
     }
 }
 
+static bool is_our_option(const char *word) {
+    for (const struct option *option = LONG_OPTIONS; option->name; option++)
+        if (strncmp(word, "--", 2) == 0 && strcmp(word + 2, option->name) == 0)
+            return true;
+    return strcmp(word, "-o") == 0;
+}
+
+// Without `--`, there is no telling whose they are.
+static bool check_late_options(char **words, Error *error) {
+    for (; *words; words++)
+        if (is_our_option(*words))
+            return error_set(error, ERROR_INPUT,
+                             "options come before the program; if %s is the program's own, put -- "
+                             "before the program",
+                             *words);
+    return true;
+}
+
 static bool parse_options(int argc, char **argv, Options *options, Error *error) {
     opterr = 0;
     optind = 1;
@@ -117,6 +135,8 @@ static bool parse_options(int argc, char **argv, Options *options, Error *error)
             return false;
     }
     options->program = argv + optind;
+    if (strcmp(argv[optind - 1], "--") != 0 && !check_late_options(options->program, error))
+        return false;
     return list_push(&options->environment, NULL) || error_no_memory(error);
 }
 

@@ -33,7 +33,10 @@ static void put_sizes(FILE *out, const char *name, const int64_t *numbers, int c
 
 static void put_details(FILE *out, const Node *node) {
     const Window *window = &node->attributes.window;
-    if (node->op != OP_CONV && op_info(node->op)->family != FAMILY_POOL)
+    bool is_conv = node->op == OP_CONV || node->op == OP_CONV_TRANSPOSE;
+    if (node->op == OP_SPLIT)
+        fprintf(out, ", part %d", node->attributes.split.part + 1);
+    if (!is_conv && op_info(node->op)->family != FAMILY_POOL)
         return;
     int64_t pads[2 * MAX_SPATIAL_RANK];
     memcpy(pads, window->pad_begin, sizeof window->pad_begin);
@@ -42,7 +45,7 @@ static void put_details(FILE *out, const Node *node) {
     put_sizes(out, "stride", window->stride, window->rank, 1);
     put_sizes(out, "pad", pads, 2 * window->rank, 0);
     put_sizes(out, "dilation", window->dilation, window->rank, 1);
-    if (node->op == OP_CONV)
+    if (is_conv)
         put_sizes(out, "groups", &node->attributes.group, 1, 1);
 }
 

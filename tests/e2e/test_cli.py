@@ -201,6 +201,7 @@ def test_bad_option(options, message, product):
         (["compile"], "unknown command 'compile'"),
         (["decompile"], "no program given"),
         (["decompile", "-o"], "-o needs a value"),
+        (["decompile", "/bin/true", "in.raw", "-o", "x.onnx"], "options come before the program"),
         (["-q", "decompile", "/bin/true"], "the command comes first"),
     ],
 )
