@@ -1,5 +1,6 @@
 // The check of the whole model: fresh input files in, the program's own outputs out.
 #include <math.h>
+#include <string.h>
 
 #include "check/cells.h"
 #include "check/inputs.h"
@@ -49,6 +50,21 @@ static bool read_written_outputs(Run *run, const Recording *recording, Observed 
     return true;
 }
 
+static bool read_output_buffers(const Run *run, const Recording *recording, size_t region,
+                                const Observed *outputs) {
+    for (size_t i = 0; i < recording->output_buffers.count; i++) {
+        const OutputBuffer *buffer = &recording->output_buffers.items[i];
+        const Observed *output = &outputs[buffer->output];
+        if (buffer->region != region)
+            continue;
+        if (!tracee_read(run->thread, buffer->cells.place, output->numbers,
+                         buffer->cells.count * sizeof(float)))
+            return false;
+        memset(output->is_seen, true, buffer->cells.count);
+    }
+    return true;
+}
+
 static bool read_outputs_in_memory(Run *run, const Recording *recording, const Observed *outputs,
                                    Error *error) {
     Observed *by_tensor = calloc(recording->tensors.all.count, sizeof *by_tensor);
@@ -62,7 +78,8 @@ static bool read_outputs_in_memory(Run *run, const Recording *recording, const O
     bool ok = true;
     for (size_t i = 0; ok && i < recording->model_regions; i++)
         ok = cells_run_to(run, &recording->regions.items[i], error) &&
-             cells_read(run, recording, &recording->regions.items[i], by_tensor, error);
+             cells_read(run, recording, &recording->regions.items[i], by_tensor, error) &&
+             read_output_buffers(run, recording, i, outputs);
     free(by_tensor);
     return ok;
 }

@@ -10,7 +10,8 @@ typedef struct {
     uint64_t offset;
     Tag tag;
     int sink;
-    int region; // how many had ended by then
+    int region;       // how many had ended by then
+    bool starts_call; // the program handed it over apart from the word before
 } WrittenWord;
 
 // A region is known by the code that did its sums, or else its other work.
@@ -28,6 +29,7 @@ typedef struct {
     Activity activity; // of the open region
     Span spans[SPAN_COUNT];
     LIST(WrittenWord) written;
+    LIST(uint64_t) copy_starts; // where calls have put tensor data since the last write or layer
 } Recorder;
 
 // region.c: ends the open region at the current pause, and lifts it, unless it turns out to belong
@@ -40,10 +42,26 @@ void recorder_begin_region(Recorder *recorder);
 // from a contraction.
 bool recorder_find_networks(Recorder *recorder, bool *follows, Error *error);
 
-// outputs.c
+// written_outputs.c
+// Due at each pause.
+bool recorder_note_copies(Recorder *recorder, Error *error);
 bool recorder_note_write(Recorder *recorder, Error *error);
-// Finds where the model ends, and which branches lie outside it. The machine must still be there.
+// Sets `last_write` to the number of regions that had ended when the last output was written.
+bool recorder_add_written_outputs(Recorder *recorder, int *last_write, Error *error);
+
+// final_tensors.c: the outputs of a program that writes none
+bool recorder_add_final_tensors(Recorder *recorder, const bool *follows, Error *error);
+
+// outputs.c: finds where the model ends, and which branches lie outside it. The machine must still
+// be there.
 bool recorder_find_outputs(Recorder *recorder, Error *error);
+
+// The regions from the chosen network's first contraction up to that of the next.
+static inline bool is_in_network(const Recording *recording, int region) {
+    const Network *network = &recording->networks.items[recording->network];
+    return (recording->network == 0 || region >= (int)network->first_region) &&
+           (network == list_last(&recording->networks) || region < (int)network[1].first_region);
+}
 
 // The region that computed a value; NO_REGION for an input.
 static inline int region_of(const Graph *graph, ValueId id) {

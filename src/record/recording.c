@@ -111,7 +111,7 @@ static bool follow(Recorder *recorder, Cutter *cutter, Error *error) {
         if (!span_update(&recorder->spans[i], &session->stack, work[i] > 0,
                          session->previous_address))
             return error_no_memory(error);
-    return session_follow(session, error);
+    return recorder_note_copies(recorder, error) && session_follow(session, error);
 }
 
 static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
@@ -184,6 +184,7 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
     for (int i = 0; i < SPAN_COUNT; i++)
         list_free(&recorder.spans[i].frames);
     list_free(&recorder.written);
+    list_free(&recorder.copy_starts);
     return ok && check_shapes(subject, options, &recording->graph, error) &&
            (note_edges(recording) || error_no_memory(error));
 }
@@ -197,6 +198,7 @@ void recording_free(Recording *recording) {
     list_free(&recording->regions);
     list_free(&recording->branches);
     list_free(&recording->output_runs);
+    list_free(&recording->output_buffers);
     list_free(&recording->edges);
     list_free(&recording->networks);
     tensors_free(&recording->tensors);

@@ -54,6 +54,12 @@ typedef struct {
     uint64_t offset, count;
 } OutputRun;
 
+// An output that lies in memory as the parts of several tensors.
+typedef struct {
+    size_t output, region;
+    CellRun cells;
+} OutputBuffer;
+
 // A value and one that it was computed from, before any rewriting.
 typedef struct {
     ValueId value, operand;
@@ -77,10 +83,11 @@ typedef struct {
     size_t model_regions; // the later ones only print or sort the outputs
     LIST(Branch) branches;
     LIST(OutputRun) output_runs; // none if the outputs are only in memory
-    LIST(Edge) edges;            // in order of `value`
-    Networks networks;           // at least one
-    size_t network;              // the one that the outputs belong to
-    bool has_other_layers;       // which worked on constants alone
+    LIST(OutputBuffer) output_buffers;
+    LIST(Edge) edges;      // in order of `value`
+    Networks networks;     // at least one
+    size_t network;        // the one that the outputs belong to
+    bool has_other_layers; // which worked on constants alone
     Ending ending;
     Cutting other_cutting; // that is worth a try if this one fails; CUT_AS_SEEMS_BEST for none
     bool was_cut_wrongly;  // so the recording was given up

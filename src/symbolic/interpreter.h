@@ -360,7 +360,7 @@ ALWAYS_INLINE void store_integer(Machine *machine, uint64_t address, size_t size
         memset(page->sums->planes[0] + index, 0, size);
     if (tag_is_dynamic((Tag)tags)) {
         page_note_store(page, index, size / 4);
-        machine->memory.dynamic_stores++;
+        memory_note_dynamic_store(&machine->memory, address);
         machine->memory.work_at_store = machine->formula.dynamic_work;
     }
 }

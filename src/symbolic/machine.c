@@ -58,6 +58,12 @@ uint64_t machine_moves(const Machine *machine) {
     return machine->memory.dynamic_stores;
 }
 
+uint64_t machine_take_lowest_move(Machine *machine) {
+    uint64_t lowest = machine->memory.lowest_dynamic_store;
+    machine->memory.lowest_dynamic_store = UINT64_MAX;
+    return lowest;
+}
+
 uint64_t machine_pages(const Machine *machine) {
     return machine->memory.pages.count;
 }

@@ -15,6 +15,8 @@ void machine_free(Machine *machine);
 Formula *machine_formula(Machine *machine);
 // How many times tensor data has been stored.
 uint64_t machine_moves(const Machine *machine);
+// The lowest address of those stores since the last call; UINT64_MAX if there was none.
+uint64_t machine_take_lowest_move(Machine *machine);
 
 // How many pages of memory the program has come to.
 uint64_t machine_pages(const Machine *machine);

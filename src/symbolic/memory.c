@@ -176,7 +176,8 @@ static void store_aligned(Memory *memory, uint64_t address, const Word *word) {
         run_out(memory);
     put_word(page, index, word);
     page_note_store(page, index, 1);
-    memory->dynamic_stores += tag_is_dynamic(word->tag);
+    if (tag_is_dynamic(word->tag))
+        memory_note_dynamic_store(memory, address);
     if (word_is_dynamic(word))
         memory->work_at_store = memory->formula->dynamic_work;
 }

@@ -47,7 +47,7 @@ typedef struct {
     pid_t thread; // any stopped thread of the process
     uint32_t zeros[PAGE_WORDS];
 
-    uint64_t dynamic_stores;
+    uint64_t dynamic_stores, lowest_dynamic_store;
     uint64_t work_at_store; // the formula's dynamic_work when tensor data may last have been stored
     int journal_users;
     Journal journal; // the words that were overwritten, while there is a user
@@ -162,6 +162,12 @@ ALWAYS_INLINE bool memory_try_load(const Memory *memory, uint64_t address, size_
     return true;
 }
 
+ALWAYS_INLINE void memory_note_dynamic_store(Memory *memory, uint64_t address) {
+    memory->dynamic_stores++;
+    if (address < memory->lowest_dynamic_store)
+        memory->lowest_dynamic_store = address;
+}
+
 ALWAYS_INLINE bool memory_try_store(Memory *memory, uint64_t address, size_t size,
                                     const Half *half) {
     Page *page = memory_writable_page(memory, address, size);
@@ -181,6 +187,7 @@ ALWAYS_INLINE bool memory_try_store(Memory *memory, uint64_t address, size_t siz
     }
     if (page->sums)
         store_lanes(page->sums->planes[0] + index, _mm_setzero_si128(), size);
-    memory->dynamic_stores += sign_bits(half->planes[PLANE_TAG]) & 1;
+    if (sign_bits(half->planes[PLANE_TAG]) & 1)
+        memory_note_dynamic_store(memory, address);
     return true;
 }

@@ -58,6 +58,10 @@ def conv(b: GraphBuilder, x: str) -> str:
     return b.conv(x, 3, 3, pad=0)
 
 
+def unbiased_conv(b: GraphBuilder, x: str) -> str:
+    return b.conv(x, 3, 3, bias=False)
+
+
 def pool(op_type: str, kernel, strides, pads, **more) -> Build:
     return op(op_type, kernel_shape=kernel, strides=strides, pads=pads, **more)
 
@@ -123,6 +127,7 @@ CEILING = ([3, 3], [2, 2], [1, 1, 1, 1])
 EVEN_MAP = ((2, 3, 8, 10),)
 ONE_MAP = ((1, 4, 7, 9),)
 POSITIVE = chain(op("Abs"), op("Add", 0.5))
+HARD_SWISH = times_input(chain(op("Add", 3.0), op("Clip", 0.0, 6.0), op("Div", 6.0)))
 
 GROUPS: dict[str, dict[str, Case]] = {
     "max-pools": {
@@ -181,10 +186,7 @@ GROUPS: dict[str, dict[str, Case]] = {
         "clip-far": Case(op("Clip", 0.0, 20000.0)),
         "hard-sigmoid": Case(op("HardSigmoid", alpha=0.2, beta=0.5)),
         "hard-swish": Case(op("HardSwish"), not_with=RELAY_RECIPES),
-        "hard-swish-spelled": Case(
-            times_input(chain(op("Add", 3.0), op("Clip", 0.0, 6.0), op("Div", 6.0))),
-            reads_as=op("HardSwish"),
-        ),
+        "hard-swish-spelled": Case(HARD_SWISH, reads_as=op("HardSwish")),
     },
     "smooth": {
         "sigmoid": Case(op("Sigmoid")),
@@ -231,6 +233,12 @@ GROUPS: dict[str, dict[str, Case]] = {
     },
     "concat-rows": {"concat-rows": Case(chain(lambda b, x: branches(b, x, 2), conv))},
     "shuffle-blocks": {"shuffle-blocks": Case(shuffle_blocks, ONE_MAP)},
+    "fused-reuse": {
+        "conv-hard-swish": Case(chain(conv, HARD_SWISH), reads_as=chain(conv, op("HardSwish"))),
+        "no-bias-hard-swish": Case(
+            chain(unbiased_conv, HARD_SWISH), reads_as=chain(unbiased_conv, op("HardSwish"))
+        ),
+    },
     "gate": {"gate": Case(squeeze_and_excite, ONE_MAP)},
     "pads": {
         "pad-zeros": Case(
@@ -259,5 +267,9 @@ GROUPS: dict[str, dict[str, Case]] = {
         "last-transpose": Case(chain(op("Tanh"), op("Transpose", perm=[3, 0, 2, 1])))
     },
     "last-concat": {"last-concat": Case(branches)},
+    "last-concat-of-one-map": {
+        "small": Case(branches, ONE_MAP),
+        "large": Case(branches, ((1, 2, 31, 29),)),
+    },
     "last-pad": {"last-pad": Case(chain(op("Tanh"), op("Pad", [0, 0, 1, 2, 0, 0, 3, 1], 1.5)))},
 }

@@ -60,6 +60,38 @@ def test_several_inputs_in_one_file_and_several_outputs(compiled, recipe, side):
     assert_equals_executable(result.model, program.exe, 3)
 
 
+@pytest.mark.parametrize("printed", [0, 1])
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_head_that_is_not_printed_is_an_output_too(compiled, recipe, printed):
+    g = GraphBuilder()
+    trunk = g.relu(g.gemm(g.input((1, 12)), 8))
+    heads = [g.gemm(trunk, 5), g.gemm(g.relu(g.gemm(trunk, 6)), 3)]
+    program = compiled(g.model(heads[printed], heads[1 - printed]), recipe)
+    result = decompile(program.exe, program.input)
+    assert_verified(result)
+    assert sorted(shapes_of(result.model.graph.output)) == [[1, 3], [1, 5]]
+
+
+@pytest.mark.parametrize("recipe", ["tvm-relax", "tvm-O3"])
+def test_unwritten_output_that_one_kernel_joins_from_parts(compiled, recipe):
+    """The head of a YOLO detector."""
+    g = GraphBuilder()
+    maps = g.conv(g.relu(g.conv(g.input((1, 3, 8, 8)), 8, 3)), 21, 1)
+    scores = g.sigmoid(g.node("Reshape", maps, g.constant([1, 3, 7, 8, 8])))
+    centre, size, classes = (
+        g.node("Slice", scores, *map(g.constant, ([begin], [end], [2])))
+        for begin, end in ((0, 2), (2, 4), (4, 7))
+    )
+    centre = g.node("Sub", g.mul(centre, g.constant(2.0)), g.constant(0.5))
+    size = g.mul(size, g.constant(2.0))
+    program = compiled(
+        g.model(g.node("Concat", centre, g.mul(size, size), classes, axis=2)), recipe
+    )
+    result = decompile(program.exe, program.input)
+    assert_verified(result)
+    assert_equals_executable(result.model, program.exe, 3)
+
+
 def test_a_shape_for_each_input_of_one_file(compiled):
     program = compiled(two_in_two_out(7), "tvm-relax")
     options = ["--input-shape", "1x3x7x7", "--input-shape", "2x5"]

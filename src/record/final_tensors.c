@@ -1,0 +1,208 @@
+// The outputs of a program that only prints: the tensors in memory that no layer goes on with.
+#include "record/recorder.h"
+
+// By value.
+enum {
+    USED_IN_REGION = 1,
+    USED_BY_LAYER = 2,
+    USED_AFTERWARDS = 4,
+    IS_FINAL = 8,
+    IS_IN_BUFFER = 16
+};
+
+// The next inference or network may have prepared its input by the time that it was noticed.
+static size_t count_model_regions(const Recording *recording, const bool *follows) {
+    const Graph *graph = &recording->graph;
+    bool has_sequel = recording->ending == ENDING_REPEAT || recording->networks.count > 1;
+    size_t count = 0;
+    for (size_t i = 0; has_sequel && i < graph->nodes.count; i++) {
+        const Node *node = &graph->nodes.items[i];
+        if (follows[node->output] && recording->regions.items[node->region].is_layer &&
+            is_in_network(recording, node->region))
+            count = (size_t)node->region + 1;
+    }
+    for (size_t i = recording->regions.count; count == 0 && i > 0; i--)
+        count = recording->regions.items[i - 1].is_layer ? i : 0;
+    return count;
+}
+
+static void mark_uses(const Recording *recording, uint8_t *uses) {
+    const Graph *graph = &recording->graph;
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const Node *node = &graph->nodes.items[i];
+        bool is_layer = (size_t)node->region < recording->model_regions;
+        if (!is_in_network(recording, node->region) &&
+            recording->regions.items[node->region].is_layer)
+            continue;
+        for (size_t k = 0; k < node->inputs.count; k++)
+            uses[node->inputs.items[k]] |= node->region == region_of(graph, node->inputs.items[k])
+                                               ? USED_IN_REGION
+                                           : is_layer ? USED_BY_LAYER
+                                                      : USED_AFTERWARDS;
+    }
+}
+
+// By tensor, how many of its elements the model left in memory. The caller frees the array.
+static uint32_t *count_stored(const Recording *recording) {
+    uint32_t *counts = calloc(recording->tensors.all.count, sizeof *counts);
+    for (size_t r = 0; counts && r < recording->model_regions; r++) {
+        if (!is_in_network(recording, (int)r))
+            continue;
+        const Region *region = &recording->regions.items[r];
+        TagReader cells = tag_list_read(&region->cells);
+        for (size_t i = 0; i < region->runs.count; i++)
+            for (uint32_t k = 0; k < region->runs.items[i].count; k++)
+                counts[tensor_number(&recording->tensors, tag_reader_next(&cells))] +=
+                    !region->runs.items[i].is_leftover;
+    }
+    return counts;
+}
+
+static bool is_only_printed(uint8_t use) {
+    return (use & (USED_BY_LAYER | USED_AFTERWARDS)) == USED_AFTERWARDS;
+}
+
+// By region, the largest tensor that it left in memory, if no later layer uses any of its results.
+static const Tensor **find_dead_ends(const Recording *recording, const uint8_t *uses,
+                                     const uint32_t *stored) {
+    const Tensor **largest = calloc(recording->model_regions, sizeof(const Tensor *));
+    for (int pass = 0; largest && pass < 2; pass++) {
+        for (size_t i = 0; i < recording->tensors.all.count; i++) {
+            const Tensor *tensor = &recording->tensors.all.items[i];
+            int region = region_of(&recording->graph, tensor->value);
+            if (region == NO_REGION || (size_t)region >= recording->model_regions)
+                continue;
+            if (pass == 0 && stored[i] >= tensor->size &&
+                recording->regions.items[region].is_layer &&
+                (!largest[region] || tensor->size >= largest[region]->size))
+                largest[region] = tensor;
+            if (pass == 1 && (uses[tensor->value] & USED_BY_LAYER))
+                largest[region] = NULL;
+        }
+    }
+    // Beside a tensor that the printing uses, the others of its region are scratch.
+    for (size_t i = 0; largest && i < recording->tensors.all.count; i++) {
+        const Tensor *tensor = &recording->tensors.all.items[i];
+        if (stored[i] >= tensor->size && is_only_printed(uses[tensor->value]))
+            largest[region_of(&recording->graph, tensor->value)] = NULL;
+    }
+    return largest;
+}
+
+// What an earlier inference left has been replaced by now.
+static bool is_overwritten(const Recording *recording, size_t region, ValueId value) {
+    const Region *own = &recording->regions.items[region];
+    TagReader cells = tag_list_read(&own->cells);
+    uint64_t place = 0;
+    for (size_t i = 0; i < own->runs.count; i++)
+        for (uint32_t k = 0; k < own->runs.items[i].count; k++)
+            if (tensor_of(&recording->tensors, tag_reader_next(&cells))->value == value &&
+                !own->runs.items[i].is_leftover)
+                place = own->runs.items[i].place + 4 * (uint64_t)k;
+    for (size_t r = region + 1; r < recording->model_regions; r++) {
+        const Region *later = &recording->regions.items[r];
+        for (size_t i = 0; i < later->runs.count; i++)
+            if (place - later->runs.items[i].place < 4 * (uint64_t)later->runs.items[i].count)
+                return true;
+    }
+    return false;
+}
+
+// Marks the tensors in memory that only the printing uses, and those that nothing uses.
+static bool mark_final(const Recording *recording, const bool *follows, const uint32_t *stored,
+                       uint8_t *uses) {
+    const Tensor **dead_ends = find_dead_ends(recording, uses, stored);
+    if (!dead_ends)
+        return false;
+    for (size_t i = 0; i < recording->tensors.all.count; i++) {
+        const Tensor *tensor = &recording->tensors.all.items[i];
+        if (stored[i] < tensor->size)
+            continue;
+        size_t region = (size_t)region_of(&recording->graph, tensor->value);
+        if (is_only_printed(uses[tensor->value]) ||
+            (dead_ends[region] == tensor &&
+             (region + 1 == recording->model_regions || recording->ending != ENDING_EXIT ||
+              (follows[tensor->value] && !is_overwritten(recording, region, tensor->value)))))
+            uses[tensor->value] |= IS_FINAL;
+    }
+    free(dead_ends);
+    return true;
+}
+
+// A kernel that ends in a Concat fills one buffer from several tensors. Scratch may lie next to a
+// result too, but it is stored whole and then used.
+static bool is_joined_output(const Recording *recording, const Tag *cells, size_t count,
+                             const uint32_t *stored, const uint8_t *uses) {
+    bool has_final = false;
+    bool has_several = false;
+    for (size_t i = 0; i < count; i++) {
+        const Tensor *tensor = tensor_of(&recording->tensors, cells[i]);
+        uint8_t use = uses[tensor->value];
+        bool is_whole = stored[tensor_number(&recording->tensors, cells[i])] >= tensor->size;
+        if ((use & USED_BY_LAYER) ||
+            (is_whole && (use & (USED_IN_REGION | IS_FINAL)) == USED_IN_REGION))
+            return false;
+        has_final |= use & (IS_FINAL | USED_AFTERWARDS);
+        has_several |= tensor != tensor_of(&recording->tensors, cells[0]);
+    }
+    return has_final && has_several;
+}
+
+static bool add_buffer(Recorder *recorder, size_t region, CellRun run, const Tag *cells,
+                       uint8_t *uses, Error *error) {
+    Recording *recording = recorder->recording;
+    Graph *graph = &recording->graph;
+    for (uint32_t i = 0; i < run.count; i++)
+        uses[tensor_of(&recording->tensors, cells[i])->value] |= IS_IN_BUFFER;
+    graph->region = (int)region;
+    ValueId value;
+    return lift_view(&recorder->target, cells, run.count, &value, error) &&
+           list_push(&recording->output_buffers,
+                     (OutputBuffer){graph->outputs.count, region, run}) &&
+           list_push(&graph->outputs, value);
+}
+
+static bool add_buffers(Recorder *recorder, size_t number, const uint32_t *stored, uint8_t *uses,
+                        Error *error) {
+    const Region *region = &recorder->recording->regions.items[number];
+    Tag *cells = malloc((region->cells.count + 1) * sizeof *cells);
+    TagReader reader = tag_list_read(&region->cells);
+    bool ok = cells;
+    for (size_t i = 0; ok && i < region->runs.count; i++) {
+        CellRun run = region->runs.items[i];
+        for (uint32_t k = 0; k < run.count; k++)
+            cells[k] = tag_reader_next(&reader);
+        if (!run.is_leftover &&
+            is_joined_output(recorder->recording, cells, run.count, stored, uses))
+            ok = add_buffer(recorder, number, run, cells, uses, error);
+    }
+    free(cells);
+    return ok;
+}
+
+bool recorder_add_final_tensors(Recorder *recorder, const bool *follows, Error *error) {
+    Recording *recording = recorder->recording;
+    Graph *graph = &recording->graph;
+    recording->model_regions = count_model_regions(recording, follows);
+    if (recording->model_regions == 0)
+        return true;
+    size_t tensor_count = recording->tensors.all.count;
+    uint8_t *uses = calloc(graph->values.count, 1);
+    uint32_t *stored = count_stored(recording);
+    if (uses)
+        mark_uses(recording, uses);
+    bool ok = uses && stored && mark_final(recording, follows, stored, uses);
+    for (size_t i = 0, next_region = 0; ok && i < tensor_count; i++) {
+        ValueId value = recording->tensors.all.items[i].value;
+        if (stored[i] == 0 || !((uses[value] & IS_FINAL) || is_only_printed(uses[value])))
+            continue;
+        size_t region = (size_t)region_of(graph, value);
+        ok = region < next_region || add_buffers(recorder, region, stored, uses, error);
+        next_region = region + 1;
+        if (ok && (uses[value] & (IS_FINAL | IS_IN_BUFFER)) == IS_FINAL)
+            ok = list_push(&graph->outputs, value);
+    }
+    free(stored);
+    free(uses);
+    return ok || error_no_memory(error);
+}

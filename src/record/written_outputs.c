@@ -1,0 +1,172 @@
+// The outputs of a program that writes its tensors to a file as they are.
+#include "process/sinks.h"
+#include "record/recorder.h"
+#include "support/bits.h"
+
+bool recorder_note_copies(Recorder *recorder, Error *error) {
+    Session *session = &recorder->session;
+    if (session->activity.dynamic > 0)
+        recorder->copy_starts.count = 0;
+    if (!(session->pause.happened & (HAPPENED_CALL | HAPPENED_RETURN | HAPPENED_SYSCALL)))
+        return true;
+    uint64_t start = machine_take_lowest_move(session->machine);
+    return start == UINT64_MAX || list_push(&recorder->copy_starts, start) ||
+           error_no_memory(error);
+}
+
+// A stream collects several calls in its buffer, and each began a copy there.
+static void mark_calls(const Recorder *recorder, MemoryRange piece, WrittenWord *words,
+                       size_t count) {
+    words[0].starts_call = true;
+    for (size_t i = 0; piece.size <= BUFSIZ && i < recorder->copy_starts.count; i++) {
+        uint64_t index = (recorder->copy_starts.items[i] - piece.address) / 4;
+        if (index < count)
+            words[index].starts_call = true;
+    }
+}
+
+bool recorder_note_write(Recorder *recorder, Error *error) {
+    Session *session = &recorder->session;
+    const Transfer *transfer = &session->transfer;
+    int sink = sinks_find_file(tracee_sinks(session->run.tracee), transfer->file);
+    uint64_t offset = transfer->offset;
+    for (int i = 0; sink != NO_SINK && i < transfer->piece_count;
+         offset += transfer->pieces[i++].size) {
+        MemoryRange piece = transfer->pieces[i];
+        size_t count = piece.address % 4 == 0 ? piece.size / 4 : 0;
+        Tag *tags = malloc((count + 1) * sizeof *tags);
+        bool ok = (tags || error_no_memory(error)) &&
+                  machine_read_tags(session->machine, (MemoryRange){piece.address, 4 * count}, tags,
+                                    error);
+        tensors_resolve_all(&recorder->recording->tensors, tags, ok ? count : 0);
+        for (size_t k = 0; ok && k < count; k++)
+            ok = list_push(&recorder->written,
+                           (WrittenWord){offset + 4 * k, tags[k], sink,
+                                         (int)recorder->recording->regions.count, false}) ||
+                 error_no_memory(error);
+        free(tags);
+        if (!ok)
+            return false;
+        if (count > 0)
+            mark_calls(recorder, piece, list_last(&recorder->written) + 1 - count, count);
+    }
+    recorder->copy_starts.count = 0;
+    return true;
+}
+
+static int by_file_and_offset(const void *first, const void *second) {
+    const WrittenWord *a = first;
+    const WrittenWord *b = second;
+    return a->sink != b->sink ? ORDER_OF(a->sink, b->sink) : ORDER_OF(a->offset, b->offset);
+}
+
+static bool is_computed_number(const Recording *recording, Tag tag) {
+    if (!tag_is_dynamic(tag))
+        return false;
+    ValueId value = tensor_of(&recording->tensors, tag)->value;
+    int region = region_of(&recording->graph, value);
+    return region != NO_REGION && is_in_network(recording, region) &&
+           (!is_placeholder(&recording->graph, value) || recording->regions.items[region].is_layer);
+}
+
+// The size of the tensor that the first words are, whole and in any order; else 0.
+static size_t whole_tensor_size(const Tensors *tensors, const WrittenWord *words, size_t count) {
+    const Tensor *tensor = tag_is_dynamic(words[0].tag) ? tensor_of(tensors, words[0].tag) : NULL;
+    if (!tensor || tensor->size > count)
+        return 0;
+    uint64_t total = 0;
+    for (size_t i = 0; i < tensor->size; i++) {
+        if (words[i].tag - tensor->first >= tensor->size)
+            return 0;
+        total += words[i].tag - tensor->first;
+    }
+    return total == (uint64_t)tensor->size * (tensor->size - 1) / 2 ? tensor->size : 0;
+}
+
+static bool add_output(Recorder *recorder, const WrittenWord *words, size_t count, Error *error) {
+    Recording *recording = recorder->recording;
+    Tag *table = malloc(count * sizeof *table);
+    bool ok = table;
+    for (size_t i = 0; ok && i < count; i++) {
+        table[i] = words[i].tag;
+        OutputRun *run = list_last_or_null(&recording->output_runs);
+        if (run && run->sink == words[i].sink && run->offset + 4 * run->count == words[i].offset)
+            run->count++;
+        else
+            ok = list_push(&recording->output_runs, (OutputRun){words[i].sink, words[i].offset, 1});
+        if (tag_is_dynamic(table[i]))
+            recording->model_regions = (size_t)max_of(
+                (int64_t)recording->model_regions,
+                region_of(&recording->graph, tensor_of(&recording->tensors, table[i])->value) + 1);
+    }
+    recording->graph.region = (int)recording->model_regions - 1;
+    ValueId value;
+    ok = ok && lift_view(&recorder->target, table, count, &value, error) &&
+         list_push(&recording->graph.outputs, value);
+    free(table);
+    return ok || error_no_memory(error);
+}
+
+static bool are_whole_tensors(const Tensors *tensors, const WrittenWord *words, size_t count) {
+    bool is_whole = true;
+    for (size_t i = 0, size; i < count && is_whole; i += size) {
+        size = tag_is_dynamic(words[i].tag) ? whole_tensor_size(tensors, words + i, count - i) : 1;
+        is_whole = size > 0;
+    }
+    return is_whole;
+}
+
+// Tensors that one call writes from one buffer are one output, as a final Concat leaves them.
+static size_t whole_output_size(const Tensors *tensors, const WrittenWord *words, size_t count) {
+    size_t size = whole_tensor_size(tensors, words, count);
+    for (size_t more = size; more > 0 && size < count && !words[size].starts_call; size += more)
+        more = whole_tensor_size(tensors, words + size, count - size);
+    return size;
+}
+
+// Constants around whole tensors are a file's header. Among broken ones they are part of the
+// output.
+static bool add_outputs_of_file(Recorder *recorder, const WrittenWord *words, size_t count,
+                                Error *error) {
+    const Tensors *tensors = &recorder->recording->tensors;
+    bool is_whole = are_whole_tensors(tensors, words, count);
+    for (size_t i = 0, size; i < count; i += size) {
+        size = whole_output_size(tensors, words + i, count - i);
+        if (size == 0 && is_whole) {
+            size = 1;
+            continue;
+        }
+        size = is_whole ? size : count;
+        if (!add_output(recorder, words + i, size, error))
+            return false;
+    }
+    return true;
+}
+
+bool recorder_add_written_outputs(Recorder *recorder, int *last_write, Error *error) {
+    WrittenWord *words = recorder->written.items;
+    size_t count = 0;
+    for (size_t i = 0; i < recorder->written.count; i++)
+        if (recorder->recording->networks.count == 1 ||
+            is_computed_number(recorder->recording, words[i].tag))
+            words[count++] = words[i];
+    if (count > 1)
+        qsort(words, count, sizeof *words, by_file_and_offset);
+    for (size_t begin = 0, end; begin < count; begin = end) {
+        bool has_numbers = false;
+        bool is_text =
+            sinks_hold_text(tracee_sinks(recorder->session.run.tracee), words[begin].sink);
+        for (end = begin; end < count && words[end].sink == words[begin].sink; end++) {
+            if (!is_text && is_computed_number(recorder->recording, words[end].tag)) {
+                has_numbers = true;
+                *last_write = (int)max_of(*last_write, words[end].region);
+            }
+        }
+        // A program that goes on may still have the rest in a buffer.
+        has_numbers &= recorder->recording->ending == ENDING_EXIT ||
+                       are_whole_tensors(&recorder->recording->tensors, words + begin, end - begin);
+        if (has_numbers && !add_outputs_of_file(recorder, words + begin, end - begin, error))
+            return false;
+    }
+    return true;
+}
