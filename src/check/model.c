@@ -1,6 +1,5 @@
 // The check of the whole model: fresh input files in, the program's own outputs out.
 #include <math.h>
-#include <string.h>
 
 #include "check/cells.h"
 #include "check/inputs.h"
@@ -60,7 +59,8 @@ static bool read_output_buffers(const Run *run, const Recording *recording, size
         if (!tracee_read(run->thread, buffer->cells.place, output->numbers,
                          buffer->cells.count * sizeof(float)))
             return false;
-        memset(output->is_seen, true, buffer->cells.count);
+        for (uint32_t k = 0; output->is_seen && k < buffer->cells.count; k++)
+            output->is_seen[k] = true;
     }
     return true;
 }

@@ -324,16 +324,16 @@ static bool describe(Scout *scout, int64_t source, int64_t other, Operand *opera
 }
 
 static bool elect(Scout *scout, FirstLayer *layer, MemoryRanges *staging) {
-    const Vote *best = NULL;
-    for (size_t i = 0; i < scout->votes.count; i++)
-        best = !best || scout->votes.items[i].weight > best->weight ? &scout->votes.items[i] : best;
+    layer->has_found = scout->votes.count > 0;
+    if (!layer->has_found)
+        return true;
+    const Vote *best = scout->votes.items;
+    for (size_t i = 1; i < scout->votes.count; i++)
+        best = scout->votes.items[i].weight > best->weight ? &scout->votes.items[i] : best;
     for (size_t i = 0; i < scout->votes.count; i++)
         for (int side = 0; side < 2; side++)
             if (!note_staging(scout, batch_of(scout, scout->votes.items[i].sources[side]), staging))
                 return false;
-    layer->has_found = best;
-    if (!best)
-        return true;
     return describe(scout, best->sources[0], best->sources[1], &layer->operands[0]) &&
            describe(scout, best->sources[1], best->sources[0], &layer->operands[1]);
 }
