@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "process/guard.h"
+#include "process/vector_width.h"
 #include "process/watchdog.h"
 #include "support/map.h"
 
@@ -102,6 +103,10 @@ static void leave_syscall(Task *task) {
         task->registers.rax = (uint64_t)task->call.result;
         ptrace(PTRACE_SETREGS, task->id, 0, &task->registers);
     }
+    const Syscall *call = &task->call;
+    if (call->number == SYS_mmap && call->result >= 0 && (call->arguments[2] & PROT_EXEC))
+        vector_width_limit(task->id, (uint64_t)call->result,
+                           (uint64_t)call->result + call->arguments[1]);
 }
 
 static bool is_fault(int signal) {
@@ -149,6 +154,7 @@ static bool task_stopped(Tracee *tracee, Task *task, int status, Event *event, S
         return gone || note_task(tracee, (pid_t)child) || error_no_memory(error);
     } else if (cause == PTRACE_EVENT_EXEC) {
         task->in_syscall = true;
+        vector_width_limit(task->id, 0, UINT64_MAX);
     } else if (cause == 0 && signal == SIGTRAP) {
         *event = EVENT_TRAP;
     } else if (cause == 0) {

@@ -1,6 +1,7 @@
 """C programs of our own, for ways of computing and of misbehaving that TVM does not show."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -26,6 +27,7 @@ INPUT_SIZES = {
     "oddity": 2 * 10 * 10,
     "threaded": 12 * 14 * 3,
     "traps": 3 * 6 * 10,
+    "dispatch": 9,
 }
 TRIGGER = np.float32(12345.678)
 RESIDUAL_OPS = {
@@ -136,6 +138,28 @@ def test_ways_of_glow_and_nnfusion(build, method, flags):
     assert op_counts(result.model) == {"Conv": 3, "Relu": 2, "Concat": 1, "Flatten": 1, "Gemm": 1}
     assert shape_of(result.model.graph.input[0]) == [1, 3, 6, 10]
     assert_equals_executable(result.model, exe, 3)
+
+
+needs_avx512 = pytest.mark.skipif(
+    "avx512f" not in Path("/proc/cpuinfo").read_text(), reason="the processor has no AVX-512"
+)
+
+
+@needs_avx512
+@pytest.mark.parametrize("flags", ["-O2", "-O0", "-static", "-Wl,-z,noseparate-code"])
+def test_program_that_asks_the_processor_keeps_off_avx512(build, flags):
+    exe, sample = build("dispatch", flags)
+    result = decompile(exe, sample, "out.raw")
+    assert_verified(result)
+    assert op_counts(result.model)["Gemm"] == 1
+    assert_equals_executable(result.model, exe, 3)
+
+
+@needs_avx512
+def test_program_that_was_built_for_avx512_is_refused(build):
+    result = decompile(*build("dispatch", "-DALWAYS_WIDE"), "out.raw")
+    assert result.status == 2
+    assert "AVX-512" in result.stderr
 
 
 @pytest.mark.parametrize(
