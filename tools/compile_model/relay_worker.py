@@ -56,7 +56,11 @@ def build(folder: Path, target: str, opt_level: int) -> None:
     built.get_lib().export_library(str(folder / "unused.so"), fcompile=keep_objects)
     graph = built.get_graph_json() if hasattr(built, "get_graph_json") else built.get_json()
     (folder / "graph.json").write_text(graph)
-    (folder / "weights.bin").write_bytes(relay.save_param_dict(built.get_params()))
+    with open(folder / "weights.bin", "wb") as file:
+        for name, tensor in built.get_params().items():
+            saved = relay.save_param_dict({name: tensor})
+            file.write(len(saved).to_bytes(8, "little"))
+            file.write(saved)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 #include "model.h"
 
 #include <stdio.h>
+#include <string.h>
 
 /* The part of TVM's C interface that is used here. It is the same from 0.7 to 0.14. */
 enum { INTEGER = 0, NOTHING = 4, MODULE = 9, STRING = 11, BYTES = 12 };
@@ -61,8 +62,14 @@ void model_load(void) {
         {.pointer = model_graph}, {.handle = kernels}, {.integer = DEVICE_CPU}, {.integer = 0}};
     executor = call(create, arguments, (int[]){STRING, MODULE, INTEGER, INTEGER}, 4);
 
-    struct bytes weights = {model_weights, (size_t)(model_weights_end - model_weights)};
-    call(method("load_params"), &(union value){.pointer = &weights}, &(int){BYTES}, 1);
+    /* One tensor at a time, after its size, since TVM makes two passing copies of what it loads. */
+    void *load = method("load_params");
+    for (const char *next = model_weights; next < model_weights_end;) {
+        struct bytes weights = {next + sizeof weights.size, 0};
+        memcpy(&weights.size, next, sizeof weights.size);
+        call(load, &(union value){.pointer = &weights}, &(int){BYTES}, 1);
+        next = weights.data + weights.size;
+    }
 }
 
 const struct tensor *model_input(int index) {
