@@ -10,9 +10,10 @@ enum { MAX_GAPS = 1 << 22 };
 typedef struct {
     Cut cut;
     int depth;
-    uint64_t work;   // of the stretch before it
-    uint64_t kernel; // the function in which that stretch began
-    bool is_clean;   // no result is likely to be only in a register
+    uint64_t work;       // of the stretch before it
+    uint64_t kernel;     // the function in which that stretch began
+    bool is_clean;       // no result is likely to be only in a register
+    bool has_other_call; // one that only moves data, from the same place
 } Gap;
 
 typedef struct {
@@ -35,7 +36,8 @@ static bool note_place(Survey *survey) {
                call_stack_depth(&survey->session->stack),
                survey->open_work,
                survey->open_kernel,
-               pause->has_stored || (pause->happened & HAPPENED_RETURN)};
+               pause->has_stored || (pause->happened & HAPPENED_RETURN),
+               false};
     if (survey->open_work > 0) {
         if (survey->gaps.count == MAX_GAPS)
             return true;
@@ -45,7 +47,8 @@ static bool note_place(Survey *survey) {
     }
     Gap *last = survey->gaps.count > 0 ? list_last(&survey->gaps) : NULL;
     if (last && (gap.depth < last->depth || (gap.depth == last->depth && survey->has_moved))) {
-        *last = (Gap){gap.cut, gap.depth, last->work, last->kernel, gap.is_clean};
+        *last = (Gap){gap.cut,      gap.depth,    last->work,
+                      last->kernel, gap.is_clean, gap.cut.address == last->cut.address};
         survey->has_moved = false;
     }
     return true;
@@ -101,7 +104,7 @@ static bool is_between_tiles(const Survey *survey, size_t gap) {
         calls_others = kernel_before(survey, i) != kernel;
     }
     uint64_t next = gap + 1 < survey->gaps.count ? gaps[gap + 1].kernel : survey->open_kernel;
-    return is_in_loop && (!calls_others || next == kernel);
+    return is_in_loop && !gaps[gap].has_other_call && (!calls_others || next == kernel);
 }
 
 static bool plan_by_calls(const Survey *survey, const bool *is_split, Plan *plan) {

@@ -162,10 +162,14 @@ ALWAYS_INLINE bool memory_try_load(const Memory *memory, uint64_t address, size_
     return true;
 }
 
-ALWAYS_INLINE void memory_note_dynamic_store(Memory *memory, uint64_t address) {
-    memory->dynamic_stores++;
+ALWAYS_INLINE void memory_note_place(Memory *memory, uint64_t address) {
     if (address < memory->lowest_dynamic_store)
         memory->lowest_dynamic_store = address;
+}
+
+ALWAYS_INLINE void memory_note_dynamic_store(Memory *memory, uint64_t address) {
+    memory->dynamic_stores++;
+    memory_note_place(memory, address);
 }
 
 ALWAYS_INLINE bool memory_try_store(Memory *memory, uint64_t address, size_t size,
@@ -183,6 +187,7 @@ ALWAYS_INLINE bool memory_try_store(Memory *memory, uint64_t address, size_t siz
         for (int plane = PLAIN_PLANES; plane < PLANE_TOTAL; plane++)
             store_lanes(page->sums->planes[plane - PLAIN_PLANES] + index, half->planes[plane],
                         size);
+        memory_note_place(memory, address);
         return true;
     }
     if (page->sums)

@@ -123,6 +123,9 @@ def test_weight_layouts_are_those_of_the_compiler(result, recipe):
     assert len(layouts) == 6
     if recipe.startswith("tvm-O3"):
         assert all(re.fullmatch(r"[OIHW]{4}(\d+[io])+", layout) for layout in layouts), layouts
+    elif recipe == "glow":
+        # A 1x1 kernel lies alike in both.
+        assert layouts.count("OHWI") == 5 and set(layouts) == {"OHWI", "OIHW"}
     else:
         assert set(layouts) == {"OIHW"}
 
@@ -161,7 +164,7 @@ def test_addresses_lie_in_the_right_kernels(result, program):
             continue
         assert call["module"] == program.exe.name
         kernel = kernel_at(int(call["address"], 16), symbols)
-        assert re.search(r"fused_|_compute_|^__tvm_ffi_", kernel), call
+        assert re.search(r"fused_|_compute_|^__tvm_ffi_|^libjit_", kernel), call
         for name in (call["merged_into"], *(item["name"] for item in call["operators"])):
             kernels[name] += f" {kernel}"
 
