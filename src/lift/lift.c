@@ -2,6 +2,7 @@
 // become one operator, whatever loops, tiles or calls computed them.
 #include "lift/lift.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "lift/ops.h"
@@ -127,12 +128,23 @@ static void lift_elementwise(RegionNodes *nodes, ExprOp op, const Keyed *members
         nodes->states[members[i].item] = tables[0][i];
 }
 
-// Where a divisor varies with the position, as a padded pool's does, compilers multiply instead at
-// the positions where that is exact. Those are turned back, so that the tensor stays in one piece.
+// The divisor that a factor stands for, in a tensor that is elsewhere divided by `known`; else 0.
+static Tag divisor_for(Formula *formula, Tag constant, Tag known) {
+    float factor = float_of_bits(formula_bits(formula, constant));
+    int exponent;
+    if (frexpf(factor, &exponent) == 0.5F && isnormal(1 / factor))
+        return formula_literal(formula, bits_of_float(1 / factor));
+    double product = (double)factor * float_of_bits(formula_bits(formula, known));
+    return fabs(product - 1) <= 2 * FLT_EPSILON ? known : TAG_ZERO;
+}
+
+// Compilers multiply instead of dividing at some positions only: where that is exact, as in a
+// padded pool, or in the vector body of a loop. Those are turned back, so that the tensor stays in
+// one piece.
 static void restore_divisions(RegionNodes *nodes, Keyed *members, size_t count) {
     Formula *formula = nodes->lifter->formula;
     const Tensors *tensors = nodes->lifter->tensors;
-    bool *is_divided = NULL;
+    Tag *divisors = NULL; // by tensor
     for (size_t i = count; i-- > 0;) {
         Expr *node = &formula->nodes.items[members[i].item];
         ExprOp op = members[i].key & 0xff;
@@ -143,15 +155,14 @@ static void restore_divisions(RegionNodes *nodes, Keyed *members, size_t count) 
         if (!tag_is_dynamic(element) || is_unlifted(element) || tag_is_dynamic(constant))
             continue;
         if (op == EXPR_DIV) {
-            is_divided = is_divided ? is_divided : scratch(nodes->lifter, bool, tensors->all.count);
-            is_divided[tensor_number(tensors, element)] = true;
+            divisors = divisors ? divisors : scratch(nodes->lifter, Tag, tensors->all.count);
+            divisors[tensor_number(tensors, element)] = constant;
             continue;
         }
-        float factor = float_of_bits(formula_bits(formula, constant));
-        int exponent;
-        if (is_divided && is_divided[tensor_number(tensors, element)] &&
-            frexpf(factor, &exponent) == 0.5F && isnormal(1 / factor)) {
-            *node = (Expr){operand, formula_literal(formula, bits_of_float(1 / factor)), 0};
+        Tag known = divisors ? divisors[tensor_number(tensors, element)] : TAG_ZERO;
+        Tag divisor = known ? divisor_for(formula, constant, known) : TAG_ZERO;
+        if (divisor) {
+            *node = (Expr){operand, divisor, 0};
             members[i].key += EXPR_DIV - EXPR_MUL;
         }
     }
