@@ -125,7 +125,7 @@ def test_weight_layouts_are_those_of_the_compiler(result, recipe):
         assert all(re.fullmatch(r"[OIHW]{4}(\d+[io])+", layout) for layout in layouts), layouts
     elif recipe == "glow":
         # A 1x1 kernel lies alike in both.
-        assert layouts.count("OHWI") == 5 and set(layouts) == {"OHWI", "OIHW"}
+        assert sorted(layouts) == ["OHWI"] * 5 + ["OIHW"]
     else:
         assert set(layouts) == {"OIHW"}
 
