@@ -2,11 +2,11 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "binary/elf_file.h"
+#include "process/mappings.h"
 
 static bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
@@ -18,42 +18,36 @@ static bool is_system_library(const char *path, const char *name) {
             starts_with(name, "libmvec.so") || starts_with(name, "libstdc++.so"));
 }
 
-static bool parse_mapping(char *line, uint64_t address, Module *module) {
-    uint64_t offset;
-    int path_start = 0;
-    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %*s %*s %n", &module->begin,
-               &module->end, &offset, &path_start) != 3 ||
-        address < module->begin || address >= module->end || line[path_start] != '/')
-        return false;
-    char *path = line + path_start;
-    path[strcspn(path, "\n")] = '\0';
+static void describe(const Mapping *mapping, uint64_t address, Module *module) {
+    *module =
+        (Module){.begin = mapping->begin, .end = mapping->end, .file_address = mapping->offset};
     uint64_t distance = address - module->begin;
-    module->file_address = offset;
-    if (elf_address_of_offset(path, offset + distance, &module->file_address))
+    if (elf_address_of_offset(mapping->path, mapping->offset + distance, &module->file_address))
         module->file_address -= distance;
-    snprintf(module->name, sizeof module->name, "%s", strrchr(path, '/') + 1);
+    snprintf(module->name, sizeof module->name, "%s", strrchr(mapping->path, '/') + 1);
     for (char *c = module->name; *c; c++)
         if (!isprint((unsigned char)*c))
             *c = '?';
-    module->is_system_library = is_system_library(path, module->name);
-    return true;
+    module->is_system_library = is_system_library(mapping->path, module->name);
 }
 
 const Module *modules_find(Modules *modules, pid_t thread, uint64_t address) {
     for (size_t i = 0; i < modules->count; i++)
         if (modules->items[i].begin <= address && address < modules->items[i].end)
             return &modules->items[i];
-    char line[PATH_MAX + 128];
-    snprintf(line, sizeof line, "/proc/%d/maps", thread);
-    FILE *maps = fopen(line, "re");
+    FILE *maps = mappings_open(thread);
     if (!maps)
         return NULL;
-    Module module;
+    Mapping mapping;
     bool found = false;
-    while (!found && fgets(line, sizeof line, maps))
-        found = parse_mapping(line, address, &module);
+    while (!found && mappings_next(maps, &mapping))
+        found = mapping.begin <= address && address < mapping.end;
     fclose(maps);
-    return found && list_push(modules, module) ? list_last(modules) : NULL;
+    if (!found)
+        return NULL;
+    Module module;
+    describe(&mapping, address, &module);
+    return list_push(modules, module) ? list_last(modules) : NULL;
 }
 
 CodeAddress modules_locate(Modules *modules, pid_t thread, uint64_t address) {

@@ -3,33 +3,20 @@
 #include "process/vector_width.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "binary/find_instruction.h"
+#include "process/mappings.h"
 
 static const uint8_t XGETBV[] = {0x0f, 0x01, 0xd0};
 // lea eax, [rcx + 7]. The question has 0 in rcx, and the three bits are x87, SSE and AVX.
 static const uint8_t UP_TO_AVX[sizeof XGETBV] = {0x8d, 0x41, 0x07};
 
-typedef struct {
-    uint64_t begin, end, offset;
-    const char *path;
-} Mapping;
-
-static bool parse_code_mapping(char *line, Mapping *mapping) {
-    char access[5];
-    int path_start = 0;
-    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %*s %n", &mapping->begin,
-               &mapping->end, access, &mapping->offset, &path_start) != 4)
-        return false;
-    line[strcspn(line, "\n")] = '\0';
-    mapping->path = line + path_start;
-    // A change to a shared mapping would reach the file.
-    return strcmp(access + 2, "xp") == 0 && mapping->path[0] == '/';
+// A change to a shared mapping would reach the file.
+static bool is_private_code(const Mapping *mapping) {
+    return strcmp(mapping->access + 2, "xp") == 0;
 }
 
 static bool patch_mapping(int memory, const Mapping *mapping) {
@@ -52,14 +39,13 @@ static bool patch_mapping(int memory, const Mapping *mapping) {
 void vector_width_limit(pid_t thread, uint64_t begin, uint64_t end) {
     if (!__builtin_cpu_supports("avx512f"))
         return;
-    char line[PATH_MAX + 128];
-    snprintf(line, sizeof line, "/proc/%d/mem", thread);
-    int memory = open(line, O_RDWR | O_CLOEXEC);
-    snprintf(line, sizeof line, "/proc/%d/maps", thread);
-    FILE *maps = memory >= 0 ? fopen(line, "re") : NULL;
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/mem", thread);
+    int memory = open(path, O_RDWR | O_CLOEXEC);
+    FILE *maps = memory >= 0 ? mappings_open(thread) : NULL;
     Mapping mapping;
-    for (bool ok = maps; ok && fgets(line, sizeof line, maps);)
-        if (parse_code_mapping(line, &mapping) && mapping.begin < end && begin < mapping.end)
+    for (bool ok = maps; ok && mappings_next(maps, &mapping);)
+        if (is_private_code(&mapping) && mapping.begin < end && begin < mapping.end)
             ok = patch_mapping(memory, &mapping);
     if (maps)
         fclose(maps);

@@ -1,0 +1,25 @@
+#include "process/mappings.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+FILE *mappings_open(pid_t thread) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/maps", thread);
+    return fopen(path, "re");
+}
+
+bool mappings_next(FILE *maps, Mapping *mapping) {
+    char line[PATH_MAX + 128];
+    while (fgets(line, sizeof line, maps)) {
+        int path_start = 0;
+        if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %*s %n", &mapping->begin,
+                   &mapping->end, mapping->access, &mapping->offset, &path_start) != 4 ||
+            line[path_start] != '/')
+            continue;
+        const char *path = line + path_start;
+        snprintf(mapping->path, sizeof mapping->path, "%.*s", (int)strcspn(path, "\n"), path);
+        return true;
+    }
+    return false;
+}
