@@ -45,11 +45,11 @@ add_library(onnx_proto STATIC ${GENERATED}/onnx.pb-c.c)
 target_include_directories(onnx_proto SYSTEM PUBLIC ${GENERATED})
 target_link_libraries(onnx_proto PUBLIC PkgConfig::LIBS)
 
-add_stage(support PkgConfig::LIBS m)
+add_stage(support PkgConfig::LIBS Threads::Threads m)
 add_stage(graph support)
 add_stage(emit graph onnx_proto)
 add_stage(binary support ${ZYDIS_LIBRARY})
-add_stage(process binary Threads::Threads)
+add_stage(process binary)
 add_stage(symbolic process)
 # The interpreter handles four tags at a time, and views them both singly and in pairs.
 target_compile_options(symbolic PUBLIC -msse4.2 -fno-strict-aliasing)

@@ -9,6 +9,7 @@
 #include "binary/elf_file.h"
 #include "cli/output_file.h"
 #include "cli/progress.h"
+#include "cli/timings.h"
 #include "emit/onnx.h"
 #include "graph/rewrite.h"
 #include "record/find_model.h"
@@ -17,6 +18,7 @@
 typedef struct {
     const Options *options;
     Progress progress;
+    Timings timings;
     char *program_path;
     char default_output[NAME_MAX + 8];
     const char *output;
@@ -88,7 +90,7 @@ static bool recover(Job *job, Error *error) {
     job->subject.program = &job->program;
     return observe(&job->program, isatty(STDIN_FILENO) ? -1 : STDIN_FILENO, &job->observation,
                    error) &&
-           check_outputs(job, error) &&
+           check_outputs(job, error) && timings_end_stage(&job->timings, STAGE_OBSERVE) &&
            find_model(&job->observation, &search, &job->subject, &job->recording, error);
 }
 
@@ -144,10 +146,19 @@ static bool emit(Job *job, Error *error) {
     return options->is_quiet || report_print_summary(&report, stdout, error);
 }
 
+static bool run_stage(Job *job, Stage stage, bool (*work)(Job *, Error *), Error *error) {
+    return work(job, error) && timings_end_stage(&job->timings, stage);
+}
+
 bool decompile(const Options *options, bool *is_verified, Error *error) {
-    Job job = {.options = options, .progress.is_quiet = options->is_quiet};
-    bool ok = prepare(&job, error) && recover(&job, error) && rewrite(&job, error) &&
-              check(&job, error) && emit(&job, error);
+    Job job = {
+        .options = options, .progress.is_quiet = options->is_quiet, .timings = timings_start()};
+    bool ok = prepare(&job, error) && run_stage(&job, STAGE_RECORD, recover, error) &&
+              run_stage(&job, STAGE_REWRITE, rewrite, error) &&
+              run_stage(&job, STAGE_CHECK, check, error) &&
+              run_stage(&job, STAGE_WRITE, emit, error);
+    if (ok && options->dumps[DUMP_TIMINGS])
+        timings_print(&job.timings, stdout);
     *is_verified = job.problems.count == 0;
     progress_clear(&job.progress);
     list_free(&job.problems);

@@ -3,11 +3,13 @@
 #include <getopt.h>
 #include <string.h>
 
-enum { DEFAULT_TIMEOUT_SECONDS = 1800, MAX_TIMEOUT_SECONDS = 1000000000 };
-enum { REPORT = 256, INPUT, INPUT_SHAPE, NETWORK, TIMEOUT, ENV, DUMP, VERSION };
+#include "support/parallel.h"
 
-static const char *const DUMP_NAMES[DUMP_COUNT] = {"regions", "formulas", "lifted",
-                                                   "rules",   "graph",    "checks"};
+enum { DEFAULT_TIMEOUT_SECONDS = 1800, MAX_TIMEOUT_SECONDS = 1000000000 };
+enum { REPORT = 256, INPUT, INPUT_SHAPE, NETWORK, TIMEOUT, ENV, JOBS, DUMP, VERSION };
+
+static const char *const DUMP_NAMES[DUMP_COUNT] = {"regions", "formulas", "lifted", "rules",
+                                                   "graph",   "checks",   "timings"};
 
 static const struct option LONG_OPTIONS[] = {
     {"output", required_argument, NULL, 'o'},
@@ -17,6 +19,7 @@ static const struct option LONG_OPTIONS[] = {
     {"network", required_argument, NULL, NETWORK},
     {"timeout", required_argument, NULL, TIMEOUT},
     {"env", required_argument, NULL, ENV},
+    {"jobs", required_argument, NULL, JOBS},
     {"dump", required_argument, NULL, DUMP},
     {"quiet", no_argument, NULL, 'q'},
     {"help", no_argument, NULL, 'h'},
@@ -41,8 +44,9 @@ void options_print_help(FILE *out) {
         "  --network N           which network to recover, if PROGRAM runs several (default: 1)\n"
         "  --env NAME=VALUE      set a variable for PROGRAM\n"
         "  --timeout SECONDS     the limit on each run of PROGRAM (default: %d)\n"
+        "  --jobs N              how many threads to use (default: one for each processor)\n"
         "  --dump STAGE          print an intermediate form: regions, formulas, lifted, rules,\n"
-        "                        graph or checks\n"
+        "                        graph or checks; or timings, the seconds of each stage\n"
         "  -q, --quiet           print nothing but errors and dumps\n"
         "  -h, --help            print this text\n"
         "  --version             print the version\n"
@@ -56,9 +60,9 @@ static bool parse_dump(const char *name, Options *options, Error *error) {
     for (int i = 0; i < DUMP_COUNT; i++)
         if (strcmp(name, DUMP_NAMES[i]) == 0)
             return options->dumps[i] = true;
-    return error_set(error, ERROR_INPUT,
-                     "--dump takes regions, formulas, lifted, rules, graph or checks, not '%s'",
-                     name);
+    return error_set(
+        error, ERROR_INPUT,
+        "--dump takes regions, formulas, lifted, rules, graph, checks or timings, not '%s'", name);
 }
 
 static bool parse_timeout(const char *text, Options *options, Error *error) {
@@ -78,6 +82,15 @@ static bool parse_network(const char *text, Options *options, Error *error) {
            error_set(error, ERROR_INPUT, "--network takes a number from 1, not '%s'", text);
 }
 
+static bool parse_jobs(const char *text, Options *options, Error *error) {
+    char *end;
+    long number = strtol(text, &end, 10);
+    options->jobs = (int)number;
+    return (!*end && number > 0 && number <= MAX_JOBS) ||
+           error_set(error, ERROR_INPUT, "--jobs takes a number from 1 to %d, not '%s'", MAX_JOBS,
+                     text);
+}
+
 static bool parse_option(int option, char *value, Options *options, Error *error) {
     if ((option == INPUT && options->input_count == MAX_INPUTS) ||
         (option == INPUT_SHAPE && options->shape_count == MAX_INPUTS))
@@ -91,6 +104,7 @@ static bool parse_option(int option, char *value, Options *options, Error *error
     case INPUT: options->inputs[options->input_count++] = value; return true;
     case NETWORK: return parse_network(value, options, error);
     case TIMEOUT: return parse_timeout(value, options, error);
+    case JOBS: return parse_jobs(value, options, error);
     case DUMP: return parse_dump(value, options, error);
     case INPUT_SHAPE:
         return shape_parse(value, &options->shapes[options->shape_count++]) ||
@@ -141,7 +155,7 @@ static bool parse_options(int argc, char **argv, Options *options, Error *error)
 }
 
 bool options_parse(int argc, char **argv, Options *options, Error *error) {
-    *options = (Options){.timeout_seconds = DEFAULT_TIMEOUT_SECONDS};
+    *options = (Options){.timeout_seconds = DEFAULT_TIMEOUT_SECONDS, .jobs = parallel_processors()};
     if (argc < 2)
         return error_set(
             error, ERROR_INPUT,

@@ -13,6 +13,7 @@ typedef enum {
     DUMP_RULES,
     DUMP_GRAPH,
     DUMP_CHECKS,
+    DUMP_TIMINGS,
     DUMP_COUNT
 } DumpStage;
 
@@ -28,6 +29,7 @@ typedef struct {
     Shape shapes[MAX_INPUTS];
     Environment environment; // ends with a NULL
     double timeout_seconds;
+    int jobs; // threads; at least 1
     bool dumps[DUMP_COUNT];
     bool is_quiet;
 } Options;

@@ -183,6 +183,7 @@ def test_bad_input_gives_the_programs_complaint(count, complaint, network, produ
         *((["--timeout", value], "--timeout takes") for value in ("0", "-1", "nan", "5s", "")),
         *((["--input-shape", value], "--input-shape takes") for value in ("1x0", "1x", "a", "")),
         *((["--env", value], "--env takes NAME=VALUE") for value in ("NAME", "=1")),
+        *((["--jobs", value], "--jobs takes") for value in ("0", "-1", "2x", "1025", "")),
         (["--input", "a"] * 17, "at most 16 inputs"),
         (["--report", "model.onnx"], "cannot both go to"),
         (["-o", "absent/model.onnx"], "cannot write absent/model.onnx"),
@@ -381,3 +382,12 @@ def test_dump_is_the_same_in_every_run(stage, network):
     assert re.search(DUMPS[stage], first.stdout, re.MULTILINE), first.stdout
     assert (first.stdout, first.stderr) == (second.stdout, "")
     assert (first.model, first.report) == (second.model, second.report)
+
+
+def test_timings_list_each_stage(network):
+    result = decompile(network.exe, network.input, "out.raw", options=["-q", "--dump", "timings"])
+    assert_verified(result)
+    seconds = {name: float(text) for name, text in map(str.split, result.stdout.splitlines())}
+    assert list(seconds) == ["observe", "record", "rewrite", "check", "write"]
+    assert min(seconds.values()) >= 0
+    assert seconds["record"] > 0
