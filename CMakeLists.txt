@@ -58,6 +58,11 @@ add_stage(lift graph symbolic)
 add_stage(record lift)
 add_stage(check record)
 add_stage(report check)
+# Lets the loops over whole tensors be vectorised. None of these changes a result.
+foreach(stage graph check)
+  target_compile_options(${stage} PRIVATE -fno-trapping-math -fno-math-errno -fopenmp-simd
+                         $<$<NOT:$<OR:$<BOOL:${BIN2ONNX_SANITIZE}>,$<CONFIG:Debug>>>:-O3>)
+endforeach()
 
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(bin2onnx ${CLI_SOURCES})

@@ -29,12 +29,15 @@ static bool search_section(Elf_Scn *section, const uint8_t *bytes, size_t length
         return true;
     const Elf_Data *data = elf_rawdata(section, NULL);
     const uint8_t *code = data ? data->d_buf : NULL;
-    for (size_t at = 0; code; at++) {
-        const uint8_t *found = memmem(code + at, data->d_size - at, bytes, length);
+    // For a few bytes, memchr on the last is several times as fast as memmem.
+    for (size_t last = length - 1; code && last < data->d_size; last++) {
+        const uint8_t *found = memchr(code + last, bytes[length - 1], data->d_size - last);
         if (!found)
             break;
-        at = (size_t)(found - code);
-        if (is_boundary(code, data->d_size, at) && !list_push(offsets, header.sh_offset + at))
+        last = (size_t)(found - code);
+        size_t at = last + 1 - length;
+        if (memcmp(code + at, bytes, length) == 0 && is_boundary(code, data->d_size, at) &&
+            !list_push(offsets, header.sh_offset + at))
             return false;
     }
     return true;

@@ -2,6 +2,11 @@
 
 #include <string.h>
 
+#include "check/patches.h"
+
+// Long runs are copied in parts, which stay in the cache.
+enum { MOST_CELLS = 1 << 16 };
+
 bool cells_run_to(Run *run, const Region *region, Error *error) {
     Stop stop;
     return region->end_address != 0 &&
@@ -33,38 +38,67 @@ static bool transfer_run(const Run *run, const CellRun *cells, float *numbers, b
     return !writes || tracee_set_registers(run->thread, &registers, error);
 }
 
+// Counts the next cells that belong to tensors with numbers, and passes them all.
+static size_t count_wanted(const Tensors *tensors, TagReader *cells, size_t count,
+                           const Observed *by_tensor) {
+    size_t wanted = 0;
+    for (size_t done = 0; done < count;) {
+        Patch patch = patch_next(cells, tensors, count - done);
+        wanted += by_tensor[patch.tensor].numbers ? patch_size(&patch) : 0;
+        done += patch_size(&patch);
+    }
+    return wanted;
+}
+
 // A leftover counts only for an element that has no other place.
-static bool exchange(const Recording *recording, const CellRun *run, TagReader cells,
-                     const Observed *by_tensor, float *numbers, bool writes) {
-    bool is_wanted = false;
-    for (uint32_t k = 0; k < run->count; k++) {
-        Tag cell = tag_reader_next(&cells);
-        const Observed *observed = &by_tensor[tensor_number(&recording->tensors, cell)];
-        uint32_t index = cell - tensor_of(&recording->tensors, cell)->first;
-        is_wanted |= observed->numbers != NULL;
-        if (observed->numbers && writes) {
-            numbers[k] = observed->numbers[index];
-        } else if (observed->numbers && (!run->is_leftover || !observed->is_seen[index])) {
-            observed->numbers[index] = numbers[k];
+static void take_leftovers(const Patch *patch, const float *numbers, const Observed *observed) {
+    for (int64_t row = 0; row < patch->height; row++) {
+        for (int64_t column = 0; column < patch->width; column++, numbers++) {
+            int64_t index = patch->first + row * patch->row_step + column * patch->step;
+            observed->numbers[index] =
+                observed->is_seen[index] ? observed->numbers[index] : *numbers;
             observed->is_seen[index] = true;
         }
     }
-    return is_wanted;
+}
+
+static void exchange(const Tensors *tensors, const CellRun *run, TagReader cells,
+                     const Observed *by_tensor, float *numbers, bool writes) {
+    for (size_t done = 0; done < run->count;) {
+        Patch patch = patch_next(&cells, tensors, run->count - done);
+        const Observed *observed = &by_tensor[patch.tensor];
+        if (observed->numbers && writes) {
+            patch_gather(&patch, observed->numbers, numbers + done);
+        } else if (observed->numbers && run->is_leftover) {
+            take_leftovers(&patch, numbers + done, observed);
+        } else if (observed->numbers) {
+            patch_scatter(&patch, numbers + done, observed->numbers);
+            patch_mark(&patch, observed->is_seen);
+        }
+        done += patch_size(&patch);
+    }
 }
 
 static bool transfer(const Run *run, const Recording *recording, const Region *region,
                      const Observed *by_tensor, bool writes, Error *error) {
-    float *numbers = malloc((region->cells.count + 1) * sizeof *numbers);
+    float *numbers = malloc(MOST_CELLS * sizeof *numbers);
     if (!numbers)
         return error_no_memory(error);
     TagReader cells = tag_list_read(&region->cells);
     for (size_t i = 0; i < region->runs.count; i++) {
-        const CellRun *cell_run = &region->runs.items[i];
-        if (transfer_run(run, cell_run, numbers, false, error) &&
-            exchange(recording, cell_run, cells, by_tensor, numbers, writes) && writes)
-            transfer_run(run, cell_run, numbers, true, error);
-        for (uint32_t k = 0; k < cell_run->count; k++)
-            (void)tag_reader_next(&cells);
+        CellRun part = region->runs.items[i];
+        for (uint32_t left = part.count; left > 0; left -= part.count) {
+            TagReader first = cells;
+            part.count = left < MOST_CELLS ? left : MOST_CELLS;
+            size_t wanted = count_wanted(&recording->tensors, &cells, part.count, by_tensor);
+            bool replaces_all = writes && wanted == part.count;
+            if (wanted > 0 && (replaces_all || transfer_run(run, &part, numbers, false, error))) {
+                exchange(&recording->tensors, &part, first, by_tensor, numbers, writes);
+                if (writes)
+                    transfer_run(run, &part, numbers, true, error);
+            }
+            part.place += sizeof *numbers * part.count;
+        }
     }
     free(numbers);
     return error->kind == ERROR_NONE;
@@ -78,15 +112,4 @@ bool cells_read(const Run *run, const Recording *recording, const Region *region
 bool cells_write(const Run *run, const Recording *recording, const Region *region,
                  const Observed *by_tensor, Error *error) {
     return transfer(run, recording, region, by_tensor, true, error);
-}
-
-bool observed_allocate(Observed *observed, ValueId value, size_t size, Error *error) {
-    *observed = (Observed){value, calloc(size, sizeof(float)), calloc(size, sizeof(bool))};
-    return (observed->numbers && observed->is_seen) || error_no_memory(error);
-}
-
-void observed_free(Observed *observed) {
-    free(observed->numbers);
-    free(observed->is_seen);
-    *observed = (Observed){0};
 }

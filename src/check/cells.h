@@ -13,6 +13,3 @@ bool cells_read(const Run *run, const Recording *recording, const Region *region
                 Observed *by_tensor, Error *error);
 bool cells_write(const Run *run, const Recording *recording, const Region *region,
                  const Observed *by_tensor, Error *error);
-
-bool observed_allocate(Observed *observed, ValueId value, size_t size, Error *error);
-void observed_free(Observed *observed);

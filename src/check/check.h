@@ -23,9 +23,9 @@ typedef struct {
     int model_inputs; // how many were tried
 } Checks;
 
-// Each call gets fresh operands, put into the program's memory as it runs.
-bool check_calls(const Subject *subject, const Recording *recording, Checks *checks, Error *error);
-// The program gets fresh input files.
-bool check_model(const Subject *subject, const Recording *recording, Checks *checks, Error *error);
+// Checks each call on fresh operands and the whole model on fresh inputs, on up to `jobs` threads.
+// `checks` starts zeroed, and checks_free is due in any case.
+bool check_recording(const Subject *subject, const Recording *recording, int jobs, Checks *checks,
+                     Error *error);
 void checks_print(const Checks *checks, const Recording *recording, FILE *out);
 void checks_free(Checks *checks);

@@ -1,5 +1,6 @@
 #include "check/checkpoints.h"
 
+#include "check/patches.h"
 #include "support/bits.h"
 
 typedef struct {
@@ -19,8 +20,10 @@ static void place_values(Finder *finder, const NodeList *order) {
     for (size_t r = 0; r < recording->regions.count; r++) {
         const Region *region = &recording->regions.items[r];
         TagReader cells = tag_list_read(&region->cells);
-        for (size_t i = 0; region->end_address != 0 && i < region->cells.count; i++) {
-            ValueId own = tensor_of(&recording->tensors, tag_reader_next(&cells))->value;
+        for (size_t i = 0; region->end_address != 0 && i < region->cells.count;) {
+            Patch patch = patch_next(&cells, &recording->tensors, region->cells.count - i);
+            i += patch_size(&patch);
+            ValueId own = recording->tensors.all.items[patch.tensor].value;
             ValueId id = finder->marks[own] ? own : graph_representative(finder->graph, own);
             Checkpoint *point = &finder->points[id];
             if (!finder->marks[id] || graph_value(finder->graph, id)->type != TYPE_FLOAT)

@@ -1,27 +1,27 @@
 #pragma once
 
 #include "check/check.h"
-#include "graph/evaluate.h"
+#include "support/recycler.h"
 
 // What the program computed for a value.
 typedef struct {
     ValueId value;
+    size_t size;
     float *numbers;
-    bool *is_seen; // NULL if all are
+    bool *is_seen;
 } Observed;
 
-// Compares them as one array and keeps the result if it is the worst so far. Unless `is_strict`,
-// numbers that are not finite on either side are left out, as fresh operands may leave an
-// operator's domain.
-bool compare_values(Evaluator *evaluator, const Graph *graph, const Observed *observed,
-                    size_t count, bool is_strict, bool needs_noise, Comparison *worst,
-                    Error *error);
+// None of the numbers is seen yet. The recycler may be NULL.
+bool observed_allocate(Observed *observed, Recycler *recycler, ValueId value, size_t size,
+                       Error *error);
+void observed_free(Observed *observed, Recycler *recycler);
 
-typedef struct {
-    uint64_t state;
-} Random;
-
-// In [0, 1).
-float random_uniform(Random *random);
-// Close to a standard normal distribution.
-float random_normal(Random *random);
+// Extends a comparison, which starts zeroed, to one more value. `ours` and `exact` are the graph's
+// numbers in float32 and float64; without `exact` there is no allowance for noise. Unless
+// `is_strict`, numbers that are not finite on either side are left out, as fresh operands may leave
+// an operator's domain.
+void comparison_add(Comparison *result, const Observed *observed, const float *ours,
+                    const double *exact, bool is_strict);
+// The program crashed or took another way, which the graph does not explain.
+Comparison comparison_of_lost_run(void);
+void comparison_keep_worst(Comparison *worst, const Comparison *other);

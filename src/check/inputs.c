@@ -1,27 +1,8 @@
 #include "check/inputs.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "support/bits.h"
-
-void randomise(float *numbers, size_t count, Random *random, float scale) {
-    float low = INFINITY;
-    float high = -INFINITY;
-    for (size_t i = 0; scale == 0 && i < count; i++) {
-        if (fabsf(numbers[i]) < 1e12F) {
-            low = numbers[i] < low ? numbers[i] : low;
-            high = numbers[i] > high ? numbers[i] : high;
-        }
-    }
-    if (!(high > low)) {
-        low = isfinite(low) ? low : 0;
-        high = low + 1;
-    }
-    for (size_t i = 0; i < count; i++)
-        numbers[i] = scale == 0 ? low + (high - low) * random_uniform(random)
-                                : scale * random_normal(random);
-}
 
 static int64_t integer_at(const uint8_t *bytes, ElementType type, size_t index) {
     int64_t wide = 0;
@@ -68,28 +49,30 @@ static bool make_input(const Input *input, const Graph *graph, ValueId id, Evalu
     memcpy(bytes, input->file->bytes.items + input->offset, input->size);
     if (value->type == TYPE_FLOAT) {
         randomise(bytes, count, random, scale);
-        return evaluator_set(evaluator, id, bytes, error);
+        return !evaluator || evaluator_set(evaluator, id, bytes, error);
     }
     float *numbers = malloc(count * sizeof *numbers);
     if (!numbers)
         return error_no_memory(error);
     randomise_integers(value, bytes, numbers, random, scale);
-    bool ok = evaluator_set(evaluator, id, numbers, error);
+    bool ok = !evaluator || evaluator_set(evaluator, id, numbers, error);
     free(numbers);
     return ok;
 }
 
-bool start_fresh_run(Run *run, const Subject *subject, const Graph *graph, Evaluator *evaluator,
-                     Random *random, float scale, Error *error) {
+bool start_on_fresh_inputs(Run *run, Evaluator *evaluator, const Subject *subject,
+                           const Graph *graph, Random *random, float scale, Error *error) {
     void *contents[MAX_INPUTS] = {0};
-    *run = (Run){.other_input = -1};
-    evaluator_forget_all(evaluator);
+    if (run)
+        *run = (Run){.other_input = -1};
+    if (evaluator)
+        evaluator_forget_all(evaluator);
     bool ok = true;
     for (size_t i = 0; ok && i < subject->input_count; i++)
         ok = ((contents[i] = malloc(subject->inputs[i].size)) || error_no_memory(error)) &&
              make_input(&subject->inputs[i], graph, graph->inputs.items[i], evaluator, random,
                         scale, contents[i], error);
-    ok = ok && run_start(run, subject, contents, error);
+    ok = ok && (!run || run_start(run, subject, contents, error));
     for (size_t i = 0; i < subject->input_count; i++)
         free(contents[i]);
     return ok;

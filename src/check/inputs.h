@@ -1,11 +1,10 @@
 #pragma once
 
-#include "check/compare.h"
+#include "check/random.h"
+#include "graph/evaluate.h"
+#include "record/subject.h"
 
-// Starts a native run on fresh inputs, and gives the evaluator the same. With a scale of 0 they are
-// spread over the sample's range, and otherwise normal. run_end is due after a failure too.
-bool start_fresh_run(Run *run, const Subject *subject, const Graph *graph, Evaluator *evaluator,
-                     Random *random, float scale, Error *error);
-
-// Fills in fresh numbers. With a scale of 0 they stay within the range of those that are there.
-void randomise(float *numbers, size_t count, Random *random, float scale);
+// Makes fresh inputs, as `randomise` does from the sample. It starts a native run on them, and
+// gives the evaluator the same; either may be NULL. run_end is due after a failure too.
+bool start_on_fresh_inputs(Run *run, Evaluator *evaluator, const Subject *subject,
+                           const Graph *graph, Random *random, float scale, Error *error);

@@ -1,12 +1,13 @@
-// The check of the whole model: fresh input files in, the program's own outputs out.
-#include <math.h>
+#include "check/model.h"
+
+#include <string.h>
 
 #include "check/cells.h"
 #include "check/inputs.h"
 #include "process/sinks.h"
 
-// See start_fresh_run.
-static const float SCALES[] = {0, 1, 16};
+// See randomise.
+static const float SCALES[MODEL_ROUNDS] = {0, 1, 16};
 
 static bool has_written_outputs(const Run *run, const Recording *recording) {
     for (size_t i = 0; i < recording->output_runs.count; i++) {
@@ -31,8 +32,7 @@ static bool read_written_outputs(Run *run, const Recording *recording, Observed 
     const OutputRun *piece = recording->output_runs.items;
     uint64_t used = 0; // of that piece
     for (size_t i = 0; i < recording->graph.outputs.count; i++) {
-        uint64_t size =
-            (uint64_t)shape_size(&graph_value(&recording->graph, outputs[i].value)->shape);
+        uint64_t size = outputs[i].size;
         for (uint64_t done = 0, count; done < size; done += count, used += count) {
             if (used == piece->count) {
                 piece++;
@@ -43,8 +43,7 @@ static bool read_written_outputs(Run *run, const Recording *recording, Observed 
                             outputs[i].numbers + done, 4 * count))
                 return false;
         }
-        free(outputs[i].is_seen);
-        outputs[i].is_seen = NULL;
+        memset(outputs[i].is_seen, true, size);
     }
     return true;
 }
@@ -59,7 +58,7 @@ static bool read_output_buffers(const Run *run, const Recording *recording, size
         if (!tracee_read(run->thread, buffer->cells.place, output->numbers,
                          buffer->cells.count * sizeof(float)))
             return false;
-        for (uint32_t k = 0; output->is_seen && k < buffer->cells.count; k++)
+        for (uint32_t k = 0; k < buffer->cells.count && k < output->size; k++)
             output->is_seen[k] = true;
     }
     return true;
@@ -84,51 +83,89 @@ static bool read_outputs_in_memory(Run *run, const Recording *recording, const O
     return ok;
 }
 
-static bool compare_outputs(Run *run, const Recording *recording, Evaluator *evaluator,
-                            bool is_strict, Comparison *worst, Error *error) {
+static bool start_round(int number, Run *run, Evaluator *evaluator, const Subject *subject,
+                        const Graph *graph, Error *error) {
+    Random random = random_stream(2 * number + 1);
+    return start_on_fresh_inputs(run, evaluator, subject, graph, &random, SCALES[number], error);
+}
+
+bool model_is_whole(const Subject *subject, const Graph *graph, Evaluator *evaluator,
+                    bool *is_whole, Error *error) {
+    if (!start_round(0, NULL, evaluator, subject, graph, error))
+        return false;
+    *is_whole = true;
+    for (size_t i = 0; *is_whole && i < graph->outputs.count; i++)
+        *is_whole = evaluator_can_get(evaluator, graph->outputs.items[i]);
+    return true;
+}
+
+static size_t output_size(const Graph *graph, size_t index) {
+    return (size_t)shape_size(&graph_value(graph, graph->outputs.items[index])->shape);
+}
+
+static void free_theirs(ModelRound *round, const Graph *graph) {
+    for (size_t i = 0; round->theirs && i < graph->outputs.count; i++)
+        observed_free(&round->theirs[i], NULL);
+    free(round->theirs);
+}
+
+bool model_round_run(ModelRound *round, const Subject *subject, const Recording *recording,
+                     Error *error) {
     const Graph *graph = &recording->graph;
-    Observed *outputs = calloc(graph->outputs.count + 1, sizeof *outputs);
-    bool ok = outputs || error_no_memory(error);
-    for (size_t i = 0; ok && i < graph->outputs.count; i++) {
-        ValueId id = graph->outputs.items[i];
-        ok = observed_allocate(&outputs[i], id, (size_t)shape_size(&graph_value(graph, id)->shape),
-                               error);
-    }
+    free_theirs(round, graph);
+    round->theirs = calloc(graph->outputs.count + 1, sizeof *round->theirs);
+    if (!round->theirs)
+        return error_no_memory(error);
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        if (!observed_allocate(&round->theirs[i], NULL, graph->outputs.items[i],
+                               output_size(graph, i), error))
+            return false;
+    Run run;
     Error problem = {0};
-    if (ok && !(recording->output_runs.count > 0
-                    ? read_written_outputs(run, recording, outputs, &problem)
-                    : read_outputs_in_memory(run, recording, outputs, &problem)))
-        *worst = (Comparison){.was_made = true, .error = INFINITY, .noise = NAN};
-    else
-        ok = ok && compare_values(evaluator, graph, outputs, graph->outputs.count, is_strict, true,
-                                  worst, error);
-    for (size_t i = 0; outputs && i < graph->outputs.count; i++)
-        observed_free(&outputs[i]);
-    free(outputs);
+    bool ok = start_round(round->number, &run, NULL, subject, graph, error);
+    round->was_lost =
+        ok && !(recording->output_runs.count > 0
+                    ? read_written_outputs(&run, recording, round->theirs, &problem)
+                    : read_outputs_in_memory(&run, recording, round->theirs, &problem));
+    run_end(&run);
     return ok;
 }
 
-bool check_model(const Subject *subject, const Recording *recording, Checks *checks, Error *error) {
-    const Graph *graph = &recording->graph;
-    Evaluator *evaluator = evaluator_new(graph, error);
-    Random random = {1ULL << 40};
-    checks->model = (Comparison){0};
-    checks->model_inputs = 0;
-    bool ok = evaluator;
-    for (size_t round = 0; ok && round < COUNT_OF(SCALES); round++) {
-        Run run;
-        ok = start_fresh_run(&run, subject, graph, evaluator, &random, SCALES[round], error);
-        bool is_whole = ok;
-        for (size_t i = 0; is_whole && i < graph->outputs.count; i++)
-            is_whole = evaluator_can_get(evaluator, graph->outputs.items[i]);
-        if (is_whole)
-            ok = compare_outputs(&run, recording, evaluator, SCALES[round] == 0, &checks->model,
-                                 error);
-        checks->model_inputs += is_whole;
-        run_end(&run);
-        if (!is_whole)
-            break;
+bool model_round_evaluate(ModelRound *round, const Subject *subject, const Graph *graph,
+                          Evaluator *evaluator, Precision precision, Error *error) {
+    size_t element = precision == PRECISION_FLOAT32 ? sizeof(float) : sizeof(double);
+    size_t total = 1;
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        total += output_size(graph, i);
+    char *next = round->ours[precision] = malloc(total * element);
+    if (!next)
+        return error_no_memory(error);
+    if (!start_round(round->number, NULL, evaluator, subject, graph, error) ||
+        !evaluator_compute(evaluator, graph->outputs.items, graph->outputs.count, precision, error))
+        return false;
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        const void *numbers = evaluator_get(evaluator, graph->outputs.items[i], precision, error);
+        if (!numbers)
+            return false;
+        next = mempcpy(next, numbers, output_size(graph, i) * element);
     }
-    evaluator_free(evaluator);
-    return ok;
+    return true;
+}
+
+Comparison model_round_compare(const ModelRound *round, const Graph *graph) {
+    if (round->was_lost)
+        return comparison_of_lost_run();
+    const float *ours = round->ours[PRECISION_FLOAT32];
+    const double *exact = round->ours[PRECISION_FLOAT64];
+    Comparison result = {0};
+    for (size_t i = 0, done = 0; i < graph->outputs.count; done += round->theirs[i++].size)
+        comparison_add(&result, &round->theirs[i], ours + done, exact + done,
+                       SCALES[round->number] == 0);
+    return result;
+}
+
+void model_round_free(ModelRound *round, const Graph *graph) {
+    free_theirs(round, graph);
+    free(round->ours[PRECISION_FLOAT32]);
+    free(round->ours[PRECISION_FLOAT64]);
 }

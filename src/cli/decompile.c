@@ -1,6 +1,7 @@
 // The stages of `bin2onnx decompile`, in order.
 #include "cli/decompile.h"
 
+#include <malloc.h>
 #include <math.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -113,11 +114,12 @@ static bool rewrite(Job *job, Error *error) {
 static bool check(Job *job, Error *error) {
     fflush(stdout);
     progress_stage(&job->progress, "Checking the model against the program");
+    // What recording has freed would otherwise stay with us beside the copies of the program.
+    malloc_trim(0);
     // A run that hangs on fresh numbers has failed the check. Denormal numbers can slow one a lot.
     job->program.timeout_seconds =
         fmin(job->program.timeout_seconds, 30 + 200 * job->observation.seconds);
-    if (!check_calls(&job->subject, &job->recording, &job->checks, error) ||
-        !check_model(&job->subject, &job->recording, &job->checks, error))
+    if (!check_recording(&job->subject, &job->recording, job->options->jobs, &job->checks, error))
         return false;
     if (job->options->dumps[DUMP_CHECKS])
         checks_print(&job->checks, &job->recording, stdout);

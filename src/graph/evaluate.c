@@ -1,5 +1,7 @@
 #include "graph/evaluate.h"
 
+#include <cblas.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "graph/infer.h"
@@ -9,6 +11,7 @@ typedef struct {
     void *numbers[2]; // by Precision
     bool is_given;    // the float32 numbers are exact, so widening them gives the float64 ones
     uint64_t seen_by; // the last plan that reached the value
+    size_t last_step; // of that plan that needs it
 } Slot;
 
 typedef struct {
@@ -24,7 +27,14 @@ struct Evaluator {
     ValueId *plan;
     size_t plan_length;
     Visit *stack;
+    Recycler *recycler; // NULL if the caller frees the result
 };
+
+// BLAS's threads would spin while we have other work for the processors, and their number would
+// change the rounding.
+static void limit_blas(void) {
+    openblas_set_num_threads(1);
+}
 
 Evaluator *evaluator_new(const Graph *graph, Error *error) {
     Evaluator *evaluator = calloc(1, sizeof *evaluator);
@@ -33,8 +43,9 @@ Evaluator *evaluator_new(const Graph *graph, Error *error) {
         *evaluator = (Evaluator){.graph = graph,
                                  .slots = calloc(room, sizeof(Slot)),
                                  .plan = calloc(room, sizeof(ValueId)),
-                                 .stack = calloc(room, sizeof(Visit))};
-        if (evaluator->slots && evaluator->plan && evaluator->stack)
+                                 .stack = calloc(room, sizeof(Visit)),
+                                 .recycler = calloc(1, sizeof(Recycler))};
+        if (evaluator->slots && evaluator->plan && evaluator->stack && evaluator->recycler)
             return evaluator;
     }
     evaluator_free(evaluator);
@@ -47,6 +58,9 @@ void evaluator_free(Evaluator *evaluator) {
         return;
     if (evaluator->slots)
         evaluator_forget_all(evaluator);
+    if (evaluator->recycler)
+        recycler_free(evaluator->recycler);
+    free(evaluator->recycler);
     free(evaluator->slots);
     free(evaluator->plan);
     free(evaluator->stack);
@@ -61,8 +75,8 @@ void evaluator_forget(Evaluator *evaluator, ValueId value) {
     if (!exists(evaluator, value))
         return;
     Slot *slot = &evaluator->slots[value];
-    free(slot->numbers[PRECISION_FLOAT32]);
-    free(slot->numbers[PRECISION_FLOAT64]);
+    recycler_give(evaluator->recycler, slot->numbers[PRECISION_FLOAT32]);
+    recycler_give(evaluator->recycler, slot->numbers[PRECISION_FLOAT64]);
     *slot = (Slot){0};
 }
 
@@ -71,9 +85,10 @@ void evaluator_forget_all(Evaluator *evaluator) {
         evaluator_forget(evaluator, value);
 }
 
-static void *allocate(const Value *value, Precision precision, Error *error) {
+static void *allocate(const Evaluator *evaluator, const Value *value, Precision precision,
+                      Error *error) {
     size_t element = precision == PRECISION_FLOAT32 ? sizeof(float) : sizeof(double);
-    void *numbers = malloc(shape_size(&value->shape) * element);
+    void *numbers = recycler_take(evaluator->recycler, shape_size(&value->shape) * element);
     if (!numbers)
         (void)error_no_memory(error);
     return numbers;
@@ -83,7 +98,7 @@ bool evaluator_set(Evaluator *evaluator, ValueId value, const float *numbers, Er
     const Value *target = exists(evaluator, value) ? graph_value(evaluator->graph, value) : NULL;
     if (!target || target->kind == VALUE_CONSTANT)
         return error_set(error, ERROR_INTERNAL, "value %d cannot be set", value);
-    float *copy = allocate(target, PRECISION_FLOAT32, error);
+    float *copy = allocate(evaluator, target, PRECISION_FLOAT32, error);
     if (!copy)
         return false;
     memcpy(copy, numbers, shape_size(&target->shape) * sizeof *copy);
@@ -108,12 +123,10 @@ static bool can_compute(const Graph *graph, ValueId id, Error *error) {
     return infer_check(graph, node, error);
 }
 
-static bool make_plan(Evaluator *evaluator, ValueId goal, Precision precision, Error *error) {
+static bool extend_plan(Evaluator *evaluator, ValueId goal, Precision precision, Error *error) {
     const Graph *graph = evaluator->graph;
     if (!exists(evaluator, goal))
         return error_set(error, ERROR_INTERNAL, "value %d does not exist", goal);
-    evaluator->plan_number++;
-    evaluator->plan_length = 0;
     size_t depth = 0;
     for (ValueId next = goal; next != NO_VALUE;) {
         Slot *slot = &evaluator->slots[next];
@@ -135,6 +148,16 @@ static bool make_plan(Evaluator *evaluator, ValueId goal, Precision precision, E
     return true;
 }
 
+static bool make_plan(Evaluator *evaluator, const ValueId *goals, size_t count, Precision precision,
+                      Error *error) {
+    evaluator->plan_number++;
+    evaluator->plan_length = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!extend_plan(evaluator, goals[i], precision, error))
+            return false;
+    return true;
+}
+
 // A copy, in the given precision, of a constant or of a value that was set.
 static void *convert(const Evaluator *evaluator, ValueId id, Precision precision, Error *error) {
     const Value *value = graph_value(evaluator->graph, id);
@@ -145,7 +168,7 @@ static void *convert(const Evaluator *evaluator, ValueId id, Precision precision
         error_record(error, ERROR_INTERNAL, "value %d depends on itself", id);
         return NULL;
     }
-    void *copy = allocate(value, precision, error);
+    void *copy = allocate(evaluator, value, precision, error);
     int64_t size = shape_size(&value->shape);
     for (int64_t i = 0; copy && i < size; i++) {
         float number = value->data && value->type != TYPE_FLOAT
@@ -188,25 +211,27 @@ static bool make_operand(const Evaluator *evaluator, const Node *node, size_t sl
 
 static void *compute(const Evaluator *evaluator, const Node *node, Precision precision,
                      Error *error) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, limit_blas);
     const Value *value = graph_value(evaluator->graph, node->output);
     size_t count = node->inputs.count;
     Operand *operands = calloc(count, sizeof *operands);
     void **copies = calloc(count, sizeof *copies);
-    void *result = allocate(value, precision, error);
+    void *result = allocate(evaluator, value, precision, error);
     bool ok = (operands && copies && result) || error_no_memory(error);
     for (size_t slot = 0; ok && slot < count; slot++)
         ok = make_operand(evaluator, node, slot, precision, &operands[slot], &copies[slot], error);
     if (ok && precision == PRECISION_FLOAT32)
-        ok = kernels_run_float32(node, operands, &value->shape, result, error);
+        ok = kernels_run_float32(node, operands, &value->shape, result, evaluator->recycler, error);
     else if (ok)
-        ok = kernels_run_float64(node, operands, &value->shape, result, error);
+        ok = kernels_run_float64(node, operands, &value->shape, result, evaluator->recycler, error);
     for (size_t slot = 0; copies && slot < count; slot++)
-        free(copies[slot]);
+        recycler_give(evaluator->recycler, copies[slot]);
     free(copies);
     free(operands);
     if (ok)
         return result;
-    free(result);
+    recycler_give(evaluator->recycler, result);
     return NULL;
 }
 
@@ -214,18 +239,54 @@ float *evaluate_on_constants(const Graph *graph, const Node *node, Error *error)
     return compute(&(Evaluator){.graph = graph}, node, PRECISION_FLOAT32, error);
 }
 
-const void *evaluator_get(Evaluator *evaluator, ValueId value, Precision precision, Error *error) {
-    if (!make_plan(evaluator, value, precision, error))
-        return NULL;
-    for (size_t i = 0; i < evaluator->plan_length; i++) {
-        ValueId id = evaluator->plan[i];
-        const Node *node =
-            graph_node(evaluator->graph, graph_value(evaluator->graph, id)->producer);
-        void *numbers = compute(evaluator, node, precision, error);
-        if (!numbers)
-            return NULL;
-        evaluator->slots[id].numbers[precision] = numbers;
+static const Node *node_of_step(const Evaluator *evaluator, size_t step) {
+    return graph_node(evaluator->graph,
+                      graph_value(evaluator->graph, evaluator->plan[step])->producer);
+}
+
+static bool run_step(Evaluator *evaluator, size_t step, Precision precision, Error *error) {
+    void *numbers = compute(evaluator, node_of_step(evaluator, step), precision, error);
+    evaluator->slots[evaluator->plan[step]].numbers[precision] = numbers;
+    return numbers;
+}
+
+// Frees the operands that the plan has computed and needs no more.
+static void release_operands(Evaluator *evaluator, size_t step, Precision precision) {
+    const ValueList *inputs = &node_of_step(evaluator, step)->inputs;
+    for (size_t i = 0; i < inputs->count; i++) {
+        Slot *slot = &evaluator->slots[inputs->items[i]];
+        if (slot->seen_by == evaluator->plan_number && slot->last_step == step) {
+            recycler_give(evaluator->recycler, slot->numbers[precision]);
+            slot->numbers[precision] = NULL;
+        }
     }
+}
+
+bool evaluator_compute(Evaluator *evaluator, const ValueId *values, size_t count,
+                       Precision precision, Error *error) {
+    if (!make_plan(evaluator, values, count, precision, error))
+        return false;
+    for (size_t step = 0; step < evaluator->plan_length; step++) {
+        const ValueList *inputs = &node_of_step(evaluator, step)->inputs;
+        for (size_t i = 0; i < inputs->count; i++)
+            evaluator->slots[inputs->items[i]].last_step = step;
+    }
+    for (size_t i = 0; i < count; i++)
+        evaluator->slots[values[i]].last_step = SIZE_MAX;
+    for (size_t step = 0; step < evaluator->plan_length; step++) {
+        if (!run_step(evaluator, step, precision, error))
+            return false;
+        release_operands(evaluator, step, precision);
+    }
+    return true;
+}
+
+const void *evaluator_get(Evaluator *evaluator, ValueId value, Precision precision, Error *error) {
+    if (!make_plan(evaluator, &value, 1, precision, error))
+        return NULL;
+    for (size_t step = 0; step < evaluator->plan_length; step++)
+        if (!run_step(evaluator, step, precision, error))
+            return NULL;
     if (!ready_numbers(evaluator, value, precision))
         evaluator->slots[value].numbers[precision] = convert(evaluator, value, precision, error);
     return ready_numbers(evaluator, value, precision);
@@ -233,6 +294,6 @@ const void *evaluator_get(Evaluator *evaluator, ValueId value, Precision precisi
 
 bool evaluator_can_get(Evaluator *evaluator, ValueId value) {
     Error ignored = {0};
-    return make_plan(evaluator, value, PRECISION_FLOAT32, &ignored) &&
-           make_plan(evaluator, value, PRECISION_FLOAT64, &ignored);
+    return make_plan(evaluator, &value, 1, PRECISION_FLOAT32, &ignored) &&
+           make_plan(evaluator, &value, 1, PRECISION_FLOAT64, &ignored);
 }

@@ -6,7 +6,8 @@
 
 typedef enum { PRECISION_FLOAT32, PRECISION_FLOAT64 } Precision;
 
-// Holds numbers for a graph's values. The graph must not change while it lives.
+// Holds numbers for a graph's values. The graph must not change while it lives. It computes on the
+// calling thread alone, and several may work on one graph at once.
 typedef struct Evaluator Evaluator;
 
 Evaluator *evaluator_new(const Graph *graph, Error *error);
@@ -20,6 +21,11 @@ bool evaluator_set(Evaluator *evaluator, ValueId value, const float *numbers, Er
 // is an array of float or of double, valid until the value is set or forgotten. NULL on failure,
 // as when it needs a placeholder or an input that was not set.
 const void *evaluator_get(Evaluator *evaluator, ValueId value, Precision precision, Error *error);
+
+// The same for several values, which evaluator_get then has ready. What lies on the way to them is
+// freed after its last use.
+bool evaluator_compute(Evaluator *evaluator, const ValueId *values, size_t count,
+                       Precision precision, Error *error);
 
 // Whether evaluator_get would find all that it needs, in both precisions.
 bool evaluator_can_get(Evaluator *evaluator, ValueId value);

@@ -68,6 +68,17 @@ int main(int argc, char **argv) {
     return fwrite(out, sizeof out, 1, fopen(argv[3], "wb")) != 1;
 }
 """
+# GATES, but it refuses to run beside a copy of itself.
+GATES_ALONE = rf"""{GATES}
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+__attribute__((constructor)) static void lock(void) {{
+    if (flock(open("/proc/self/exe", O_RDONLY), LOCK_EX | LOCK_NB) != 0)
+        exit(1);
+    usleep(50000);
+}}
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -391,3 +402,22 @@ def test_timings_list_each_stage(network):
     assert list(seconds) == ["observe", "record", "rewrite", "check", "write"]
     assert min(seconds.values()) >= 0
     assert seconds["record"] > 0
+
+
+def test_the_number_of_jobs_changes_nothing(network, product):
+    def files_and_output(jobs):
+        options = ["-o", "model.onnx", "--report", "report.json", "--dump", "checks"]
+        command = [network.exe, network.input, "out.raw"]
+        done = run(product, "decompile", *options, "--jobs", jobs, "--", *command)
+        assert done.returncode == 0, done.stderr
+        return folder_contents(), done.stdout
+
+    assert files_and_output(1) == files_and_output(2) == files_and_output(7)
+
+
+def test_a_program_that_must_run_alone_is_verified(product):
+    command = [program_from(GATES_ALONE), floats("a.raw"), floats("b.raw", seed=1), "out.raw"]
+    options = ["--env", "GAIN=3", "--input", "a.raw", "--input", "b.raw", "--jobs"]
+    alone, together = (decompile(*command, options=[*options, n], product=product) for n in (1, 4))
+    assert_verified(together)
+    assert (alone.model, alone.report) == (together.model, together.report)

@@ -1,10 +1,12 @@
-// Every kernel for one precision. The includer defines Real, BLAS_GEMM and KERNELS_RUN.
+// Every kernel for one precision. The includer defines Real and the rest; see float32.c.
 #include <cblas.h>
 #include <string.h>
 #include <tgmath.h>
 
-#include "graph/kernels/indexing.h"
 #include "graph/kernels/kernels.h"
+#include "graph/kernels/spread.h"
+#include "support/bits.h"
+#include "support/vectorised.h"
 
 typedef struct {
     Op op;
@@ -13,6 +15,7 @@ typedef struct {
     size_t operand_count;
     const Shape *shape;
     Real *result;
+    Recycler *recycler; // for scratch
     Error *error;
 } Call;
 
@@ -25,6 +28,8 @@ static void fill(Real *numbers, int64_t count, Real number) {
         numbers[i] = number;
 }
 
+#include "graph/kernels/exponential.inc"
+
 #include "graph/kernels/elementwise.inc"
 #include "graph/kernels/moves.inc"
 #include "graph/kernels/products.inc"
@@ -33,8 +38,9 @@ static void fill(Real *numbers, int64_t count, Real number) {
 #include "graph/kernels/windows.inc"
 
 bool KERNELS_RUN(const Node *node, const Operand *operands, const Shape *shape, Real *result,
-                 Error *error) {
-    Call call = {node->op, &node->attributes, operands, node->inputs.count, shape, result, error};
+                 Recycler *recycler, Error *error) {
+    Call call = {node->op, &node->attributes, operands, node->inputs.count, shape,
+                 result,   recycler,          error};
     switch (op_info(node->op)->family) {
     case FAMILY_UNARY: run_unary(&call); return true;
     case FAMILY_BINARY:

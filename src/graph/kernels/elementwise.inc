@@ -20,7 +20,7 @@ static Real cast(Real x, ElementType to) {
     return to == TYPE_FLOAT ? x : to == TYPE_BOOL ? (Real)(x != 0) : trunc(x);
 }
 
-static void run_unary(const Call *call) {
+VECTORISED static void run_unary(const Call *call) {
     const Real *source = call->operands[0].numbers;
     Real *result = call->result;
     Real alpha = call->attributes->alpha, beta = call->attributes->beta;
@@ -37,7 +37,7 @@ static void run_unary(const Call *call) {
     case OP_CEIL: EACH_X(ceil(x));
     case OP_ROUND: EACH_X(nearbyint(x));
     case OP_RELU: EACH_X(maximum(x, 0));
-    case OP_SIGMOID: EACH_X(1 / (1 + exp(-x)));
+    case OP_SIGMOID: EACH_X(1 / (1 + exponential(-x)));
     case OP_SOFTPLUS: EACH_X(maximum(x, 0) + log1p(exp(-fabs(x))));
     case OP_HARD_SWISH: EACH_X(x * minimum(maximum(x / 6 + (Real)0.5, 0), 1));
     case OP_HARD_SIGMOID: EACH_X(minimum(maximum(x * alpha + beta, 0), 1));
@@ -48,17 +48,29 @@ static void run_unary(const Call *call) {
     }
 }
 
-#define EACH_A_AND_B(expression)                                          \
-    for (int64_t i = 0; i < walk->length; i++) {                          \
-        Real a = left[i * walk->steps[0]], b = right[i * walk->steps[1]]; \
-        result[i] = (expression);                                         \
-    }                                                                     \
+#define EACH_PAIR(left_step, right_step, expression)                 \
+    for (int64_t i = 0; i < length; i++) {                           \
+        Real a = left[i * (left_step)], b = right[i * (right_step)]; \
+        result[i] = (expression);                                    \
+    }
+
+// The usual steps have loops of their own, which can be vectorised.
+#define EACH_A_AND_B(expression)                              \
+    if (walk->steps[0] == 1 && walk->steps[1] == 1)           \
+        EACH_PAIR(1, 1, expression)                           \
+    else if (walk->steps[0] == 1 && walk->steps[1] == 0)      \
+        EACH_PAIR(1, 0, expression)                           \
+    else if (walk->steps[0] == 0 && walk->steps[1] == 1)      \
+        EACH_PAIR(0, 1, expression)                           \
+    else                                                      \
+        EACH_PAIR(walk->steps[0], walk->steps[1], expression) \
     break
 
-static void run_binary_row(const Call *call, const Walk *walk) {
+VECTORISED static void run_binary_row(const Call *call, const Walk *walk) {
     const Real *left = (const Real *)call->operands[0].numbers + walk->offsets[0];
     const Real *right = (const Real *)call->operands[1].numbers + walk->offsets[1];
-    Real *result = call->result + walk->position;
+    Real *restrict result = call->result + walk->position;
+    int64_t length = walk->length;
     switch (call->op) {
     case OP_ADD: EACH_A_AND_B(a + b);
     case OP_SUB: EACH_A_AND_B(a - b);
@@ -102,7 +114,7 @@ static void run_where(const Call *call) {
     } while (walk_next(&walk));
 }
 
-static void run_batch_norm(const Call *call) {
+VECTORISED static void run_batch_norm(const Call *call) {
     const Real *source = call->operands[0].numbers, *gamma = call->operands[1].numbers;
     const Real *beta = call->operands[2].numbers, *mean = call->operands[3].numbers;
     const Real *variance = call->operands[4].numbers;
@@ -110,7 +122,8 @@ static void run_batch_norm(const Call *call) {
     for (int64_t plane = 0; plane < call->shape->dims[0] * channels; plane++) {
         int64_t channel = plane % channels;
         Real scale = gamma[channel] / sqrt(variance[channel] + call->attributes->alpha);
+        Real centre = mean[channel], shift = beta[channel];
         for (int64_t i = plane * area; i < (plane + 1) * area; i++)
-            call->result[i] = (source[i] - mean[channel]) * scale + beta[channel];
+            call->result[i] = (source[i] - centre) * scale + shift;
     }
 }

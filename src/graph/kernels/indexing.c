@@ -55,15 +55,15 @@ int64_t window_tap_count(const Window *window) {
     return count;
 }
 
-static void split_index(int64_t index, const int64_t *dims, int rank, int64_t *coordinates) {
+void split_index(int64_t index, const int64_t *dims, int rank, int64_t *coordinates) {
     for (int axis = rank - 1; axis >= 0; axis--) {
         coordinates[axis] = index % dims[axis];
         index /= dims[axis];
     }
 }
 
-static int32_t tap_offset(const Window *window, const int64_t *lengths, const int64_t *tap,
-                          const int64_t *position) {
+int32_t window_offset(const Window *window, const int64_t *lengths, const int64_t *tap,
+                      const int64_t *position) {
     int64_t offset = 0;
     bool in_pad = false;
     for (int axis = 0; axis < window->rank; axis++) {
@@ -79,15 +79,14 @@ static int32_t tap_offset(const Window *window, const int64_t *lengths, const in
     return in_pad ? TAP_IN_PAD : (int32_t)offset;
 }
 
-void window_offsets(const Window *window, const Shape *input, const Shape *output, int64_t first,
-                    int64_t count, int32_t *offsets) {
-    int64_t taps = window_tap_count(window);
+void window_offsets(const Window *window, const Shape *input, const Shape *output,
+                    int32_t *offsets) {
+    int64_t taps = window_tap_count(window), count = shape_span(output, 2, output->rank);
     for (int64_t tap_index = 0; tap_index < taps; tap_index++) {
         int64_t tap[MAX_SPATIAL_RANK] = {0}, position[MAX_SPATIAL_RANK] = {0};
         split_index(tap_index, window->kernel, window->rank, tap);
-        split_index(first, output->dims + 2, window->rank, position);
         for (int64_t i = 0; i < count; i++) {
-            *offsets++ = tap_offset(window, input->dims + 2, tap, position);
+            *offsets++ = window_offset(window, input->dims + 2, tap, position);
             int axis = window->rank - 1;
             while (axis >= 0 && ++position[axis] == output->dims[axis + 2])
                 position[axis--] = 0;

@@ -22,10 +22,15 @@ void walk_start(Walk *walk);
 // False after the last row.
 bool walk_next(Walk *walk);
 
+void split_index(int64_t index, const int64_t *dims, int rank, int64_t *coordinates);
+
 enum { TAP_IN_PAD = -1, TAP_PAST_PAD = -2 };
 
 int64_t window_tap_count(const Window *window);
-// For `count` output positions from `first`, writes where each tap of the window falls in one
-// channel of the input, or a TAP_ code, to offsets[tap * count + position].
-void window_offsets(const Window *window, const Shape *input, const Shape *output, int64_t first,
-                    int64_t count, int32_t *offsets);
+// Where a tap of the window at an output position falls in one channel of the input, whose axes
+// have these lengths; or a TAP_ code.
+int32_t window_offset(const Window *window, const int64_t *lengths, const int64_t *tap,
+                      const int64_t *position);
+// Writes them all, to offsets[tap * positions + position].
+void window_offsets(const Window *window, const Shape *input, const Shape *output,
+                    int32_t *offsets);

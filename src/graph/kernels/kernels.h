@@ -3,6 +3,7 @@
 #pragma once
 
 #include "graph/graph.h"
+#include "support/recycler.h"
 
 typedef struct {
     const Shape *shape;
@@ -22,6 +23,6 @@ static inline bool kernels_take_floats(Op op, size_t slot) {
 
 // Computes a well-formed node's result, which has the given shape.
 bool kernels_run_float32(const Node *node, const Operand *operands, const Shape *shape,
-                         float *result, Error *error);
+                         float *result, Recycler *recycler, Error *error);
 bool kernels_run_float64(const Node *node, const Operand *operands, const Shape *shape,
-                         double *result, Error *error);
+                         double *result, Recycler *recycler, Error *error);

@@ -34,7 +34,7 @@ static void run_strided_copy(const Call *call) {
     } while (walk_next(&walk));
 }
 
-static void copy_elements(Real *to, const Operand *from, int64_t first, int64_t count) {
+VECTORISED static void copy_elements(Real *to, const Operand *from, int64_t first, int64_t count) {
     if (from->numbers)
         memcpy(to, (const Real *)from->numbers + first, count * sizeof *to);
     else

@@ -54,7 +54,7 @@ static Range range_from(int64_t first, int64_t step, int64_t end) {
     return (Range){first, smaller(step, end - first)};
 }
 
-static bool multiply(const Product *product, Error *error) {
+static bool multiply(const Call *call, const Product *product) {
     bool widen_left = !product->left.operand->numbers;
     bool widen_right = !product->right.operand->numbers;
     int64_t rows = product->rows, columns = product->columns, depth = product->depth;
@@ -63,30 +63,54 @@ static bool multiply(const Product *product, Error *error) {
     int64_t depth_step = widen_left || widen_right ? smaller(depth, PANEL_COLUMNS) : depth;
     int64_t left_size = widen_left ? row_step * depth_step : 0;
     int64_t right_size = widen_right ? column_step * depth_step : 0;
-    Real *panels = malloc((left_size + right_size + 1) * sizeof *panels);
+    Real *panels = recycler_take(call->recycler, (left_size + right_size) * sizeof *panels);
     if (!panels)
-        return error_no_memory(error);
+        return error_no_memory(call->error);
     for (int64_t row = 0; row < rows; row += row_step)
         for (int64_t column = 0; column < columns; column += column_step)
             for (int64_t term = 0; term < depth; term += depth_step)
                 multiply_parts(product, range_from(row, row_step, rows),
                                range_from(column, column_step, columns),
                                range_from(term, depth_step, depth), panels, panels + left_size);
-    free(panels);
+    recycler_give(call->recycler, panels);
     return true;
 }
 
 // Starts the sums of a Conv or Gemm.
-static void fill_with_bias(const Call *call) {
+VECTORISED static void fill_with_bias(const Call *call) {
     const Real *bias = call->operand_count == 3 ? call->operands[2].numbers : NULL;
     int64_t channels = call->shape->dims[1], area = shape_span(call->shape, 2, call->shape->rank);
     for (int64_t plane = 0; plane < call->shape->dims[0] * channels; plane++)
         fill(call->result + plane * area, area, bias ? bias[plane % channels] : 0);
 }
 
+// Keeps a sum for each lane, and so can be vectorised.
+VECTORISED static Real dot(const Real *x, const float *weights, int64_t count) {
+    enum { LANES = 128 / sizeof(Real) };
+    Real sums[LANES] = {0}, total = 0;
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            sums[lane] += x[i + lane] * weights[i + lane];
+    for (; i < count; i++)
+        total += x[i] * weights[i];
+    for (int lane = 0; lane < LANES; lane++)
+        total += sums[lane];
+    return total;
+}
+
 static bool run_gemm(const Call *call) {
+    enum { HUGE_MATRIX = 1 << 20 };
+    const Operand *matrix = &call->operands[1];
+    const float *weights = sizeof(Real) == sizeof(float) ? matrix->numbers : matrix->floats;
     int64_t depth = call->operands[0].shape->dims[1];
     fill_with_bias(call);
+    // Each weight is used once, so the copy that BLAS makes of it would take most of the time.
+    if (weights && call->shape->dims[0] == 1 && shape_size(matrix->shape) >= HUGE_MATRIX) {
+        for (int64_t i = 0; i < call->shape->dims[1]; i++)
+            call->result[i] += dot(call->operands[0].numbers, weights + i * depth, depth);
+        return true;
+    }
     Product product = {.left = {&call->operands[0], 0, depth},
                        .right = {&call->operands[1], 0, depth},
                        .right_is_transposed = true,
@@ -95,7 +119,7 @@ static bool run_gemm(const Call *call) {
                        .depth = depth,
                        .result = call->result,
                        .result_stride = call->shape->dims[1]};
-    return multiply(&product, call->error);
+    return multiply(call, &product);
 }
 
 static Shape batch_shape(const Shape *matrices) {
@@ -121,7 +145,7 @@ static bool run_matmul(const Call *call) {
                            .depth = depth,
                            .result = call->result + i * rows * columns,
                            .result_stride = columns};
-        if (!multiply(&product, call->error))
+        if (!multiply(call, &product))
             return false;
     }
     return true;

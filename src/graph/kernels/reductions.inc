@@ -1,5 +1,9 @@
 // Reductions over whole axes, Softmax and LRN.
 
+static Real reduce_pair(bool is_max, bool is_min, Real total, Real x) {
+    return is_max ? maximum(total, x) : is_min ? minimum(total, x) : total + x;
+}
+
 static void run_reduce(const Call *call) {
     Op op = call->op;
     bool is_max = op == OP_REDUCE_MAX || op == OP_GLOBAL_MAX_POOL, is_min = op == OP_REDUCE_MIN;
@@ -15,11 +19,13 @@ static void run_reduce(const Call *call) {
     walk_broadcast(&walk, 0, &kept);
     walk_start(&walk);
     do {
-        for (int64_t i = 0; i < walk.length; i++) {
-            Real x = source[walk.position + i];
-            Real *total = &call->result[walk.offsets[0] + i * walk.steps[0]];
-            *total = is_max ? maximum(*total, x) : is_min ? minimum(*total, x) : *total + x;
-        }
+        const Real *restrict row = source + walk.position;
+        Real *restrict totals = call->result + walk.offsets[0];
+        for (int64_t i = 0; walk.steps[0] == 0 && i < walk.length; i++)
+            *totals = reduce_pair(is_max, is_min, *totals, row[i]);
+        for (int64_t i = 0; walk.steps[0] != 0 && i < walk.length; i++)
+            totals[i * walk.steps[0]] =
+                reduce_pair(is_max, is_min, totals[i * walk.steps[0]], row[i]);
     } while (walk_next(&walk));
     if (op == OP_REDUCE_MEAN || op == OP_GLOBAL_AVERAGE_POOL)
         for (int64_t i = 0; i < size; i++)

@@ -125,7 +125,7 @@ static void take_sample(const Curve *curve, double x, bool as_floats, Sample *sa
         node.inputs.count = step->arity;
         node.attributes.alpha = step->alpha;
         node.attributes.beta = step->beta;
-        (void)kernels_run_float64(&node, operands, &SCALAR, &sample->result, &ignored);
+        (void)kernels_run_float64(&node, operands, &SCALAR, &sample->result, NULL, &ignored);
         if (as_floats)
             sample->result = (float)sample->result;
         sample->has_overflowed |= step->op == OP_EXP && sample->result > FLT_MAX / 2;

@@ -33,7 +33,7 @@ static Trace trace_moves(Graph *graph, ValueId id) {
         trace.indices[i] = (double)i;
     if (ok && move) {
         Operand operand = {match_shape(graph, match_input(move, 0)), .numbers = source.indices};
-        ok = kernels_run_float64(move, &operand, match_shape(graph, id), trace.indices,
+        ok = kernels_run_float64(move, &operand, match_shape(graph, id), trace.indices, NULL,
                                  &graph->error);
     }
     free(source.indices);

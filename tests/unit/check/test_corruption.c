@@ -7,8 +7,9 @@
 
 #include <cmocka.h>
 
-#include "check/compare.h"
+#include "check/random.h"
 #include "check/verdict.h"
+#include "graph/evaluate.h"
 #include "graph/rewrite.h"
 #include "record/find_model.h"
 
@@ -110,8 +111,7 @@ static Node *node_of(Case *c, int call, Op op) {
 static size_t run_checks(Case *c) {
     // No corruption may show in the shapes.
     assert_ok(c, graph_verify(&c->recording.graph, &c->error));
-    assert_ok(c, check_calls(&c->subject, &c->recording, &c->checks, &c->error));
-    assert_ok(c, check_model(&c->subject, &c->recording, &c->checks, &c->error));
+    assert_ok(c, check_recording(&c->subject, &c->recording, 2, &c->checks, &c->error));
     assert_true(c->checks.model.was_made);
     Problems problems = {0};
     assert_ok(c, verdict_find_problems(&c->recording, &c->checks, &problems, &c->error));

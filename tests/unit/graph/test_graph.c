@@ -98,6 +98,25 @@ static void evaluator_starts_from_the_nearest_numbers(void **state) {
     evaluator_free(evaluator);
 }
 
+static void evaluator_keeps_only_its_goals(void **state) {
+    Graph *graph = *state;
+    ValueId x = graph_add_input(graph, SHAPE(1));
+    ValueId inner = with_number(graph, OP_ADD, x, 1),
+            square = graph_add_binary(graph, OP_MUL, inner, inner);
+    ValueId goals[] = {graph_add_binary(graph, OP_ADD, square, inner), square, x};
+    Error error = {0};
+    Evaluator *evaluator = evaluator_new(graph, &error);
+    assert_true(evaluator_set(evaluator, x, &(float){2}, &error));
+    assert_true(evaluator_compute(evaluator, goals, COUNT_OF(goals), PRECISION_FLOAT64, &error));
+    assert_true(*(const double *)evaluator_get(evaluator, x, PRECISION_FLOAT64, &error) == 2);
+    evaluator_forget(evaluator, x);
+    assert_true(*(const double *)evaluator_get(evaluator, goals[0], PRECISION_FLOAT64, &error) ==
+                12);
+    assert_true(*(const double *)evaluator_get(evaluator, square, PRECISION_FLOAT64, &error) == 9);
+    assert_null(evaluator_get(evaluator, inner, PRECISION_FLOAT64, &error));
+    evaluator_free(evaluator);
+}
+
 static void gather_checks_its_indices(void **state) {
     Graph *graph = *state;
     ValueId indices = graph_add_constant(graph, TYPE_INT64, SHAPE(1));
@@ -149,6 +168,7 @@ int main(void) {
         GRAPH_TEST(verify_finds_cycles_and_wrong_shapes),
         GRAPH_TEST(printing_follows_regions_and_names),
         GRAPH_TEST(evaluator_starts_from_the_nearest_numbers),
+        GRAPH_TEST(evaluator_keeps_only_its_goals),
         GRAPH_TEST(gather_checks_its_indices),
         GRAPH_TEST(very_deep_graphs_work),
         GRAPH_TEST(rules_are_counted_and_can_be_disabled),

@@ -1,0 +1,27 @@
+// The check of the whole model: fresh input files in, the program's own outputs out.
+#pragma once
+
+#include "check/compare.h"
+#include "graph/evaluate.h"
+
+enum { MODEL_ROUNDS = 3 };
+
+// The outputs for one fresh input. A round starts zeroed but for its number. Its native run and its
+// two evaluations do not depend on each other, and may be made at the same time.
+typedef struct {
+    int number;
+    Observed *theirs; // by output
+    bool was_lost;    // the program did not produce them
+    void *ours[2];    // by Precision: all outputs, one after the other
+} ModelRound;
+
+// Whether the graph can be evaluated from its inputs to its outputs, having no placeholder.
+bool model_is_whole(const Subject *subject, const Graph *graph, Evaluator *evaluator,
+                    bool *is_whole, Error *error);
+
+bool model_round_run(ModelRound *round, const Subject *subject, const Recording *recording,
+                     Error *error);
+bool model_round_evaluate(ModelRound *round, const Subject *subject, const Graph *graph,
+                          Evaluator *evaluator, Precision precision, Error *error);
+Comparison model_round_compare(const ModelRound *round, const Graph *graph);
+void model_round_free(ModelRound *round, const Graph *graph);
