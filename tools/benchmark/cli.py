@@ -1,21 +1,25 @@
 """The command line of bench."""
 
 import argparse
-import math
 import os
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
 
-from benchmark.compare import Census, difference, take_census
+from benchmark import scaling
+from benchmark.compare import difference, difference_of_programs, take_census
+from benchmark.match import match_source
 from benchmark.measure import BenchError, measure
-from benchmark.verdict import HEADER, Case, missing_row
-from compile_model import RECIPES, CompileError, compile_model, why_unavailable
-from models import IMAGE_MODELS, MODEL_NAMES, named_model, random_inputs, raw_bytes
+from benchmark.programs import Makers, compile_missing, recipes_in, recompile
+from benchmark.tables import Printer, fallbacks
+from benchmark.verdict import Case, Recompiled, Structure
+from compile_model import RECIPES, CompileError
+from models import IMAGE_MODELS, MODEL_NAMES, named_model
 from models.catalogue import SMALLEST_SIZE
 
 _BUILD = Path(__file__).resolve().parents[2] / "build"
@@ -60,11 +64,25 @@ def _parse_arguments() -> argparse.Namespace:
         help=f"default to the seven models of the BTD paper, with {', '.join(_PAPER_RECIPES)}",
     )
     parser.add_argument(
+        "--scaling",
+        action="store_true",
+        help="measure a small network, and how the costs grow with ten times its layers, pixels "
+        "and weights",
+    )
+    parser.add_argument(
+        "--recompile",
+        action="store_true",
+        help="also compile each result with its program's recipe, and compare the two programs",
+    )
+    parser.add_argument("--jobs", type=int, metavar="N", help="passed on to bin2onnx")
+    parser.add_argument(
         "--size", type=int, metavar="N", help="the side for ImageNet models, then named MODEL-N"
     )
     parser.add_argument(
         "--executables",
         type=Path,
+        action="extend",
+        nargs="+",
         metavar="DIR",
         help="measure each program DIR/MODEL.RECIPE on DIR/MODEL.in, and compare with "
         "DIR/MODEL.onnx if it is there; by default programs are compiled once into build/bench",
@@ -76,47 +94,41 @@ def _parse_arguments() -> argparse.Namespace:
         "--timeout", type=int, default=600, metavar="SECONDS", help="for one decompilation (600)"
     )
     arguments = parser.parse_args()
-    for option, least in (("repeats", 1), ("timeout", 1), ("size", SMALLEST_SIZE)):
+    for option, least in (("repeats", 1), ("timeout", 1), ("jobs", 1), ("size", SMALLEST_SIZE)):
         if (value := getattr(arguments, option)) is not None and value < least:
             parser.error(f"--{option} must be at least {least}")
-    arguments.models = arguments.models or (_PAPER_MODELS if arguments.paper else ["resnet18"])
-    arguments.recipes = arguments.recipes or (_PAPER_RECIPES if arguments.paper else None)
+    if arguments.scaling and (arguments.paper or arguments.models or arguments.size):
+        parser.error("--scaling has its own models")
     return arguments
 
 
-def _compile_missing(name: str, size: int | None, recipes: Sequence[str], stem: Path) -> None:
-    stem.parent.mkdir(parents=True, exist_ok=True)
-    source, sample = stem.with_suffix(".onnx"), stem.with_suffix(".in")
-    if not (source.exists() and sample.exists()):
-        model = named_model(name, size=size)
-        onnx.save(model, source)
-        sample.write_bytes(raw_bytes(random_inputs(model).values()))
-    for recipe in recipes:
-        exe = stem.with_suffix(f".{recipe}")
-        if exe.exists():
-            continue
-        if reason := why_unavailable(recipe):
-            print(f"Skipping {exe.name}: {reason}", file=sys.stderr)
-        else:
-            print(f"Compiling {exe}", file=sys.stderr)
-            compile_model(source, recipe, exe)
-
-
-def _programs(arguments: argparse.Namespace) -> list[Path]:
-    """Those of a recipe that was asked for are listed even if they do not exist."""
-    folder = arguments.executables or _BUILD / "bench"
-    recipes = arguments.recipes or RECIPES
-    programs = []
-    for name in arguments.models:
+def _models(arguments: argparse.Namespace) -> Makers:
+    if arguments.scaling:
+        return scaling.MODELS
+    models = {}
+    for name in arguments.models or (_PAPER_MODELS if arguments.paper else ["resnet18"]):
         size = arguments.size if name in IMAGE_MODELS else None
-        stem = folder / (f"{name}-{size}" if size else name)
-        if not arguments.executables:
-            _compile_missing(name, size, recipes, stem)
-        paths = [stem.with_suffix(f".{recipe}") for recipe in recipes]
-        paths = [path for path in paths if arguments.recipes or path.is_file()]
-        if not paths:
-            raise BenchError(f"there is no program {stem.name}.RECIPE in {folder}")
-        programs += paths
+        models[f"{name}-{size}" if size else name] = partial(named_model, name, size=size)
+    return models
+
+
+def _programs(arguments: argparse.Namespace) -> dict[Path, str]:
+    """With their names in the tables. Each model is listed with each recipe, there or not."""
+    models = _models(arguments)
+    recipes = arguments.recipes
+    if not arguments.executables:
+        recipes = recipes or (_PAPER_RECIPES if arguments.paper else None)
+        compile_missing(_BUILD / "bench", models, recipes or RECIPES)
+    folders = arguments.executables or [_BUILD / "bench"]
+    root = os.path.commonpath([folder.resolve() for folder in folders])
+    programs = {}
+    for folder in folders:
+        prefix = f"{os.path.relpath(folder.resolve(), root)}/" if len(folders) > 1 else ""
+        present = recipes or recipes_in(
+            folder, list(models), _PAPER_RECIPES if arguments.paper else RECIPES
+        )
+        for name in (f"{model}.{recipe}" for model in models for recipe in present):
+            programs[folder / name] = prefix + name
     return programs
 
 
@@ -127,20 +139,38 @@ def _load(path: Path) -> onnx.ModelProto | None:
         raise BenchError(f"{path} is not an ONNX model") from error
 
 
-def _census(model: onnx.ModelProto | None) -> Census | None:
-    return None if model is None else take_census(model)
+def _recompile(model: onnx.ModelProto, path: Path, exe: Path) -> Recompiled:
+    rebuilt = path.with_name("rebuilt")
+    return Recompiled(
+        difference_of_programs(model, rebuilt, exe) if recompile(path, exe, rebuilt) else None
+    )
 
 
-def _run_case(product: Path, exe: Path, arguments: argparse.Namespace) -> Case:
-    source = _census(_load(exe.with_suffix(".onnx")))
+def _run_case(product: Path, exe: Path, name: str, arguments: argparse.Namespace) -> Case:
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         output, sample = Path(folder, "recovered.onnx"), exe.with_suffix(".in")
+        options = ["--jobs", str(arguments.jobs)] if arguments.jobs else []
         measurement = measure(
-            product, exe, sample, output, repeats=arguments.repeats, timeout=arguments.timeout
+            product,
+            exe,
+            sample,
+            output,
+            repeats=arguments.repeats,
+            options=options,
+            timeout=arguments.timeout,
         )
-        model = _load(output)
-    error = math.inf if model is None else difference(model, exe)
-    return Case(exe.stem, exe.name, measurement, source, _census(model), error)
+        if (model := _load(output)) is None:
+            return Case(exe, name, measurement, None)
+        recompiled = _recompile(model, output, exe) if arguments.recompile else None
+    error, structure = difference(model, exe), None
+    if (source := _load(exe.with_suffix(".onnx"))) is not None:
+        structure = Structure(take_census(model), take_census(source), match_source(model, source))
+    return Case(exe, name, measurement, error, structure, recompiled)
+
+
+def _print_block(lines: Iterable[str]) -> None:
+    if text := "\n".join(lines):
+        print(text, end="\n\n")
 
 
 def _bench(arguments: argparse.Namespace) -> bool:
@@ -148,17 +178,26 @@ def _bench(arguments: argparse.Namespace) -> bool:
     if not product.is_file():
         raise BenchError(f"there is no {product}; run make")
     programs = _programs(arguments)
-    print(HEADER, flush=True)
-    passed = 0
-    for exe in programs:
+    printer = Printer(max(map(len, programs.values())))
+    print(printer.cost_header(), flush=True)
+    cases = []
+    for exe, name in programs.items():
         if exe.is_file():
-            case = _run_case(product, exe, arguments)
-            passed += not case.faults()
-            print(case.row(), flush=True)
-        else:
-            print(missing_row(exe.name), flush=True)
-    print(f"{passed} of {len(programs)} pass")
-    return passed == len(programs)
+            cases.append(_run_case(product, exe, name, arguments))
+        print(
+            printer.cost_row(cases[-1]) if exe.is_file() else printer.missing_row(name), flush=True
+        )
+    passed = {case.name for case in cases if not case.faults()}
+    if cases:
+        _print_block(printer.cost_totals(cases))
+        _print_block(printer.models(cases))
+        _print_block(fallbacks(cases))
+    if arguments.scaling:
+        growths = scaling.find_growths(cases)
+        _print_block(printer.growths(growths))
+        passed -= {growth.program_name for growth in growths if growth.faults()}
+    print(f"{len(passed)} of {len(programs)} pass")
+    return len(passed) == len(programs)
 
 
 def main() -> int:

@@ -27,7 +27,6 @@ class Census:
     nodes: int
     constants: int
     """Elements of every type, so that a table of indices counts."""
-    constant_bytes: int
 
 
 def take_census(model: onnx.ModelProto) -> Census:
@@ -41,10 +40,6 @@ def take_census(model: onnx.ModelProto) -> Census:
         dense_layers=operators.count("Gemm") + operators.count("MatMul"),
         nodes=len(operators),
         constants=sum(math.prod(tensor.dims) for tensor in tensors),
-        constant_bytes=sum(
-            math.prod(tensor.dims) * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
-            for tensor in tensors
-        ),
     )
 
 
@@ -67,8 +62,19 @@ def difference(model: onnx.ModelProto, exe: Path) -> float:
     )
 
 
+def difference_of_programs(model: onnx.ModelProto, rebuilt: Path, exe: Path) -> float:
+    """The same for a program that was compiled from the model, whose outputs must be floats."""
+    inputs = [raw_bytes(random_inputs(model, seed).values()) for seed in _FRESH_SEEDS]
+    return max(
+        _difference(
+            [np.frombuffer(_native_output(rebuilt, raw), np.float32)], _native_output(exe, raw)
+        )
+        for raw in inputs
+    )
+
+
 def _difference(outputs: Sequence[NDArray[Any]], native: bytes) -> float:
-    if len(native) != sum(output.nbytes for output in outputs):
+    if not native or len(native) != sum(output.nbytes for output in outputs):
         return math.inf
     stream = io.BytesIO(native)
     actual = np.concatenate([output.ravel() for output in outputs], dtype=np.float64)

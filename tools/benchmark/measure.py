@@ -1,15 +1,25 @@
 """Time and memory of one program, natively and under bin2onnx."""
 
+import json
 import os
 import statistics
 import subprocess
 import tempfile
+import threading
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+from benchmark.memory import watch_peak
 
 TIMED_OUT = 124  # the status of timeout(1)
+STAGES = ("observe", "record", "rewrite", "check", "write")
+
+_Command = Sequence[str | Path]
+_ONE_THREAD = {"TVM_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
 class BenchError(Exception):
@@ -17,45 +27,89 @@ class BenchError(Exception):
 
 
 @dataclass(frozen=True)
-class Measurement:
-    native_seconds: float
+class Cost:
     seconds: float
     peak_bytes: int
+
+
+@dataclass(frozen=True)
+class Measurement:
+    native: Cost
+    ours: Cost
     status: int
+    stage_seconds: Mapping[str, float] = field(default_factory=dict)
+    calls: Sequence[Mapping[str, Any]] = ()
+    """As the JSON report has them."""
 
     @property
     def native_runs(self) -> float:
-        return self.seconds / self.native_seconds
+        return self.ours.seconds / self.native.seconds
 
 
 def measure(
-    product: Path, exe: Path, sample: Path, output: Path, *, repeats: int, timeout: int
+    product: Path,
+    exe: Path,
+    sample: Path,
+    output: Path,
+    *,
+    repeats: int,
+    options: Sequence[str],
+    timeout: int,
 ) -> Measurement:
-    """Decompile `exe` into `output`.
+    """Decompile `exe` into `output`, with further `options` for bin2onnx.
 
     The native time is the median of `repeats` whole processes, each on one thread.
     """
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         program = [exe.absolute(), sample, Path(folder, "out.raw")]
+        # This run also brings the program into the page cache.
+        first, status, _ = _run_watched(program, product)
         native = [run_timed(program) for _ in range(repeats)]
-        if any(status != 0 for _, status in native):
+        if status != 0 or any(status != 0 for _, status in native):
             raise BenchError(f"{exe} fails on {sample}")
 
-        # A child of ours would start with our own peak, which is large after a compilation.
-        peak_file = Path(folder, "peak")
-        watch = ["time", "--quiet", "--format=%M", f"--output={peak_file}"]
+        report = Path(folder, "report.json")
         limit = ["timeout", "--foreground", str(timeout)]
-        options = ["--quiet", "-o", str(output)]
-        seconds, status = run_timed(
-            [*watch, *limit, product, "decompile", *options, "--", *program]
+        files = ["-o", str(output), "--report", str(report), "--dump", "timings"]
+        ours, status, dump = _run_watched(
+            [*limit, product, "decompile", "--quiet", *files, *options, "--", *program], product
         )
-        peak_bytes = 1024 * int(peak_file.read_text())
-    return Measurement(statistics.median(each for each, _ in native), seconds, peak_bytes, status)
+        calls = json.loads(report.read_text())["calls"] if report.exists() else []
+    return Measurement(
+        Cost(statistics.median(seconds for seconds, _ in native), first.peak_bytes),
+        ours,
+        status,
+        {stage: float(seconds) for stage, seconds in map(str.split, dump.splitlines())},
+        calls,
+    )
 
 
-def run_timed(command: Sequence[str | Path]) -> tuple[float, int]:
+def _run_watched(command: _Command, product: Path) -> tuple[Cost, int, str]:
+    """The cost of a command with all its processes, its exit status and its output."""
+    done = threading.Event()
+    with tempfile.NamedTemporaryFile("r") as largest, ThreadPoolExecutor(1) as watcher:
+        # A child of ours would start with our own peak, which is large after a compilation.
+        watch = ["time", "--quiet", "--format=%M", f"--output={largest.name}"]
+        start = time.perf_counter()
+        with subprocess.Popen(
+            [*watch, *command],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            env=os.environ | _ONE_THREAD,
+        ) as process:
+            together = watcher.submit(watch_peak, process.pid, product.name, done)
+            try:
+                output, _ = process.communicate()
+                seconds = time.perf_counter() - start
+            finally:
+                done.set()
+        peak_bytes = max(1024 * int(largest.read()), together.result())
+    return Cost(seconds, peak_bytes), process.returncode, output.decode(errors="replace")
+
+
+def run_timed(command: _Command) -> tuple[float, int]:
     """The seconds that a command takes, and its exit status."""
-    environment = os.environ | {"TVM_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    environment = os.environ | _ONE_THREAD
     start = time.perf_counter()
     done = subprocess.run(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, env=environment, check=False

@@ -1,40 +1,66 @@
-"""The limits that a case must keep, and its row in the table."""
+"""The limits that a case must keep."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from benchmark.compare import Census
+from benchmark.match import Match
 from benchmark.measure import TIMED_OUT, Measurement
 
 TOLERANCE = 1e-4
 MAX_NODE_RATIO = 1.5
 MAX_CONSTANT_RATIO = 1.1
-MAX_NATIVE_RUNS = 150
-TIMED_MODEL = "resnet18"
-"""MAX_NATIVE_RUNS is for this model. A small one's native run is mostly the start of a process."""
-_PEAK_BYTES_FOR_ANY_MODEL = 1_500_000_000
+MAX_NATIVE_RUNS, EXTRA_SECONDS = 20, 2
+MAX_NATIVE_PEAKS, EXTRA_BYTES = 2, 300_000_000
 
-_ROW = "{:<28} {:>4} {:>8} {:>9} {:>6} {:>14} {:>8} {:>7} {:>6} {:>6} {:>9}  {}"
-HEADER = _ROW.format(
-    *("program", "exit", "native", "bin2onnx", "runs", "peak/limit MB", "differs"),
-    *("conv", "dense", "nodes", "constants", "result"),
-)
+
+@dataclass(frozen=True)
+class Structure:
+    """A recovered model beside its source."""
+
+    recovered: Census
+    source: Census
+    match: Match
+
+    def faults(self) -> list[str]:
+        ours, theirs = self.recovered, self.source
+        checks = {
+            "wrong number of convolutions": ours.convolutions == theirs.convolutions,
+            "wrong number of dense layers": ours.dense_layers == theirs.dense_layers,
+            "too many nodes": ours.nodes <= MAX_NODE_RATIO * theirs.nodes,
+            "too many constants": ours.constants <= MAX_CONSTANT_RATIO * theirs.constants,
+        }
+        return [fault for fault, passed in checks.items() if not passed]
+
+
+@dataclass(frozen=True)
+class Recompiled:
+    difference: float | None
+    """From the program. None if the compiler refuses the model."""
+
+    def faults(self) -> list[str]:
+        if self.difference is None:
+            return ["does not compile"]
+        return ["differs when recompiled"] if self.difference > TOLERANCE else []
 
 
 @dataclass(frozen=True)
 class Case:
-    model_name: str
-    program_name: str
+    program: Path
+    name: str
     measurement: Measurement
-    source: Census | None
-    """None where only the program is at hand."""
-    recovered: Census | None
+    difference: float | None
     """None if bin2onnx wrote no model."""
-    difference: float
+    structure: Structure | None = None
+    recompiled: Recompiled | None = None
+
+    @property
+    def max_seconds(self) -> float:
+        return MAX_NATIVE_RUNS * self.measurement.native.seconds + EXTRA_SECONDS
 
     @property
     def max_peak_bytes(self) -> int:
-        weights = self.source.constant_bytes if self.source else 0
-        return max(_PEAK_BYTES_FOR_ANY_MODEL, 3 * weights + 500_000_000)
+        return MAX_NATIVE_PEAKS * self.measurement.native.peak_bytes + EXTRA_BYTES
 
     def faults(self) -> list[str]:
         run, faults = self.measurement, []
@@ -42,50 +68,14 @@ class Case:
             faults.append("timed out")
         elif run.status != 0:
             faults.append("not verified")
-        if self.recovered is None:
+        if self.difference is None:
             faults.append("no model")
         elif self.difference > TOLERANCE:
             faults.append("differs from the program")
-        if self.recovered and self.source:
-            faults += _structural_faults(self.recovered, self.source)
-        if self.model_name == TIMED_MODEL and run.native_runs > MAX_NATIVE_RUNS:
-            faults.append(f"over {MAX_NATIVE_RUNS} native runs")
-        if run.peak_bytes > self.max_peak_bytes:
+        faults += self.structure.faults() if self.structure else []
+        faults += self.recompiled.faults() if self.recompiled else []
+        if run.ours.seconds > self.max_seconds:
+            faults.append("too slow")
+        if run.ours.peak_bytes > self.max_peak_bytes:
             faults.append("too much memory")
         return faults
-
-    def row(self) -> str:
-        run, ours, theirs = self.measurement, self.recovered, self.source
-        structure = ["-"] * 4
-        if ours and theirs:
-            structure = [
-                f"{ours.convolutions}/{theirs.convolutions}",
-                f"{ours.dense_layers}/{theirs.dense_layers}",
-                f"{ours.nodes / max(theirs.nodes, 1):.2f}",
-                f"{ours.constants / max(theirs.constants, 1):.3f}",
-            ]
-        return _ROW.format(
-            self.program_name,
-            run.status,
-            f"{run.native_seconds:.3f} s",
-            f"{run.seconds:.2f} s",
-            f"{run.native_runs:.1f}",
-            f"{run.peak_bytes / 1e6:.0f}/{self.max_peak_bytes / 1e6:.0f}",
-            f"{self.difference:.1e}" if ours else "-",
-            *structure,
-            "; ".join(self.faults()) or "verified",
-        )
-
-
-def missing_row(program_name: str) -> str:
-    return _ROW.format(program_name, *["-"] * 10, "no program")
-
-
-def _structural_faults(ours: Census, theirs: Census) -> list[str]:
-    checks = {
-        "wrong number of convolutions": ours.convolutions == theirs.convolutions,
-        "wrong number of dense layers": ours.dense_layers == theirs.dense_layers,
-        "too many nodes": ours.nodes <= MAX_NODE_RATIO * theirs.nodes,
-        "too many constants": ours.constants <= MAX_CONSTANT_RATIO * theirs.constants,
-    }
-    return [fault for fault, passed in checks.items() if not passed]
