@@ -55,7 +55,10 @@ add_stage(symbolic process)
 target_compile_options(symbolic PUBLIC -msse4.2 -fno-strict-aliasing)
 
 add_stage(lift graph symbolic)
-add_stage(record lift)
+add_stage(probe lift)
+# Its loops over every element of a tensor are written to be vectorised.
+target_compile_options(probe PRIVATE $<$<NOT:$<BOOL:${BIN2ONNX_SANITIZE}>>:-O3>)
+add_stage(record probe)
 add_stage(check record)
 add_stage(report check)
 # Lets the loops over whole tensors be vectorised. None of these changes a result.

@@ -29,6 +29,9 @@ typedef struct {
     Recording recording;
     Checks checks;
     Problems problems;
+    Probing probing;
+    bool *barred; // see RecordOptions
+    size_t barred_count;
 } Job;
 
 static bool is_same_file(const char *path, const char *other) {
@@ -79,20 +82,28 @@ static void announce_region(void *context, size_t number, const Region *region) 
     progress_region(&((Job *)context)->progress, number, region);
 }
 
+static bool observe_program(Job *job, Error *error) {
+    return observe(&job->program, isatty(STDIN_FILENO) ? -1 : STDIN_FILENO, &job->observation,
+                   error) &&
+           check_outputs(job, error);
+}
+
 static bool recover(Job *job, Error *error) {
     const Options *options = job->options;
     ModelSearch search = {.inputs = options->inputs, .input_count = options->input_count};
     search.record = (RecordOptions){.input_shapes = options->shapes,
                                     .shape_count = options->shape_count,
                                     .network = options->network,
+                                    .probing = job->probing,
+                                    .jobs = options->jobs,
+                                    .barred = job->barred,
+                                    .barred_count = job->barred_count,
                                     .on_start = announce_input,
                                     .on_region = announce_region,
                                     .context = job};
-    job->subject.program = &job->program;
-    return observe(&job->program, isatty(STDIN_FILENO) ? -1 : STDIN_FILENO, &job->observation,
-                   error) &&
-           check_outputs(job, error) && timings_end_stage(&job->timings, STAGE_OBSERVE) &&
-           find_model(&job->observation, &search, &job->subject, &job->recording, error);
+    job->subject = (Subject){.program = &job->program};
+    job->program.timeout_seconds = options->timeout_seconds;
+    return find_model(&job->observation, &search, &job->subject, &job->recording, error);
 }
 
 static bool rewrite(Job *job, Error *error) {
@@ -152,13 +163,46 @@ static bool run_stage(Job *job, Stage stage, bool (*work)(Job *, Error *), Error
     return work(job, error) && timings_end_stage(&job->timings, stage);
 }
 
+// A failed check may be the fault of probing. The calls since the last one that passed are then
+// interpreted, and if that does not help, all are. False if there is nothing to try again.
+static bool fall_back(Job *job) {
+    Recording *recording = &job->recording;
+    bool has_failed = false;
+    bool has_probed = false;
+    for (size_t i = 0; i < job->problems.count; i++)
+        has_failed |= job->problems.items[i].kind == PROBLEM_CALL_DIFFERS ||
+                      job->problems.items[i].kind == PROBLEM_MODEL_DIFFERS;
+    bool is_suspect = false;
+    for (size_t i = recording->regions.count; i-- > 0;) {
+        if (job->checks.calls[i].was_made)
+            is_suspect = comparison_failed(&job->checks.calls[i]);
+        recording->regions.items[i].is_suspect = is_suspect;
+        has_probed |= recording->regions.items[i].is_probed;
+    }
+    if (!has_failed || !has_probed)
+        return false;
+    bool *barred = job->barred ? NULL : recording_bar_suspects(recording);
+    free(job->barred);
+    job->barred = barred;
+    job->barred_count = barred ? recording->regions.count : 0;
+    job->probing = barred ? job->probing : PROBE_NOTHING;
+    job->problems.count = 0;
+    checks_free(&job->checks);
+    recording_free(recording);
+    return true;
+}
+
 bool decompile(const Options *options, bool *is_verified, Error *error) {
     Job job = {
         .options = options, .progress.is_quiet = options->is_quiet, .timings = timings_start()};
-    bool ok = prepare(&job, error) && run_stage(&job, STAGE_RECORD, recover, error) &&
-              run_stage(&job, STAGE_REWRITE, rewrite, error) &&
-              run_stage(&job, STAGE_CHECK, check, error) &&
-              run_stage(&job, STAGE_WRITE, emit, error);
+    job.probing = options->probing;
+    bool ok = prepare(&job, error) && run_stage(&job, STAGE_OBSERVE, observe_program, error);
+    do
+        ok = ok && run_stage(&job, STAGE_RECORD, recover, error) &&
+             run_stage(&job, STAGE_REWRITE, rewrite, error) &&
+             run_stage(&job, STAGE_CHECK, check, error);
+    while (ok && fall_back(&job));
+    ok = ok && run_stage(&job, STAGE_WRITE, emit, error);
     if (ok && options->dumps[DUMP_TIMINGS])
         timings_print(&job.timings, stdout);
     *is_verified = job.problems.count == 0;
@@ -167,6 +211,7 @@ bool decompile(const Options *options, bool *is_verified, Error *error) {
     checks_free(&job.checks);
     recording_free(&job.recording);
     observation_free(&job.observation);
+    free(job.barred);
     free(job.program_path);
     return ok;
 }

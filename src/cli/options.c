@@ -6,7 +6,7 @@
 #include "support/parallel.h"
 
 enum { DEFAULT_TIMEOUT_SECONDS = 1800, MAX_TIMEOUT_SECONDS = 1000000000 };
-enum { REPORT = 256, INPUT, INPUT_SHAPE, NETWORK, TIMEOUT, ENV, JOBS, DUMP, VERSION };
+enum { REPORT = 256, INPUT, INPUT_SHAPE, NETWORK, TIMEOUT, ENV, JOBS, LIFT, DUMP, VERSION };
 
 static const char *const DUMP_NAMES[DUMP_COUNT] = {"regions", "formulas", "lifted", "rules",
                                                    "graph",   "checks",   "timings"};
@@ -20,6 +20,7 @@ static const struct option LONG_OPTIONS[] = {
     {"timeout", required_argument, NULL, TIMEOUT},
     {"env", required_argument, NULL, ENV},
     {"jobs", required_argument, NULL, JOBS},
+    {"lift", required_argument, NULL, LIFT},
     {"dump", required_argument, NULL, DUMP},
     {"quiet", no_argument, NULL, 'q'},
     {"help", no_argument, NULL, 'h'},
@@ -45,6 +46,8 @@ void options_print_help(FILE *out) {
         "  --env NAME=VALUE      set a variable for PROGRAM\n"
         "  --timeout SECONDS     the limit on each run of PROGRAM (default: %d)\n"
         "  --jobs N              how many threads to use (default: one for each processor)\n"
+        "  --lift HOW            auto (default) probes large loops and interprets the rest;\n"
+        "                        interpret probes nothing, and probe whatever it can\n"
         "  --dump STAGE          print an intermediate form: regions, formulas, lifted, rules,\n"
         "                        graph or checks; or timings, the seconds of each stage\n"
         "  -q, --quiet           print nothing but errors and dumps\n"
@@ -91,6 +94,18 @@ static bool parse_jobs(const char *text, Options *options, Error *error) {
                      text);
 }
 
+static bool parse_lift(const char *name, Options *options, Error *error) {
+    static const char *const NAMES[] = {
+        [PROBE_LARGE_NESTS] = "auto", [PROBE_NOTHING] = "interpret", [PROBE_ALL_NESTS] = "probe"};
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
+        if (strcmp(name, NAMES[i]) == 0) {
+            options->probing = (Probing)i;
+            return true;
+        }
+    }
+    return error_set(error, ERROR_INPUT, "--lift takes auto, interpret or probe, not '%s'", name);
+}
+
 static bool parse_option(int option, char *value, Options *options, Error *error) {
     if ((option == INPUT && options->input_count == MAX_INPUTS) ||
         (option == INPUT_SHAPE && options->shape_count == MAX_INPUTS))
@@ -105,6 +120,7 @@ static bool parse_option(int option, char *value, Options *options, Error *error
     case NETWORK: return parse_network(value, options, error);
     case TIMEOUT: return parse_timeout(value, options, error);
     case JOBS: return parse_jobs(value, options, error);
+    case LIFT: return parse_lift(value, options, error);
     case DUMP: return parse_dump(value, options, error);
     case INPUT_SHAPE:
         return shape_parse(value, &options->shapes[options->shape_count++]) ||

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "graph/shape.h"
+#include "probe/prober.h"
 #include "record/subject.h"
 
 typedef enum {
@@ -30,6 +31,7 @@ typedef struct {
     Environment environment; // ends with a NULL
     double timeout_seconds;
     int jobs; // threads; at least 1
+    Probing probing;
     bool dumps[DUMP_COUNT];
     bool is_quiet;
 } Options;

@@ -94,19 +94,26 @@ static const Tag *first_of_repeats(Lifter *lifter, const Tag *table, const Shape
     return firsts;
 }
 
+// Drops the repeats that the keys show.
+static const Tag *narrow_by(Lifter *lifter, const Tag *keys, const Tag *table, Shape *shape) {
+    Shape wide = *shape;
+    int64_t units[MAX_RANK];
+    shape_strides(&wide, units);
+    for (int axis = 0; axis < wide.rank; axis++)
+        if (wide.dims[axis] > 1 && repeats(keys, shape_size(&wide), wide.dims[axis], units[axis]))
+            shape->dims[axis] = 1;
+    return first_of_repeats(lifter, table, &wide, shape);
+}
+
 ValueId broadcast_build(Lifter *lifter, const Tag *table, Shape shape) {
     ArenaMark mark = arena_mark(&lifter->arena);
-    int64_t count = shape_size(&shape);
-    const Tag *keys = comparable(lifter, table, (size_t)count);
-    int64_t units[MAX_RANK];
-    shape_strides(&shape, units);
-    Shape narrow = shape;
-    for (int axis = 0; axis < shape.rank; axis++)
-        if (repeats(keys, count, shape.dims[axis], units[axis]))
-            narrow.dims[axis] = 1;
-    table = first_of_repeats(lifter, table, &shape, &narrow);
-    ValueId value = tag_is_dynamic(table[0]) ? view_build(lifter, table, narrow, NULL)
-                                             : constants_build(lifter, table, narrow);
+    table = narrow_by(lifter, table, table, &shape);
+    bool is_dynamic = tag_is_dynamic(table[0]);
+    if (!is_dynamic)
+        table =
+            narrow_by(lifter, comparable(lifter, table, (size_t)shape_size(&shape)), table, &shape);
+    ValueId value =
+        is_dynamic ? view_build(lifter, table, shape, NULL) : constants_build(lifter, table, shape);
     arena_release(&lifter->arena, mark);
     return value;
 }

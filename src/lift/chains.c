@@ -328,8 +328,9 @@ static void reduce_runs(Chains *chains, const Lists *lists, uint32_t *cursors, c
         cursors[chain] = end;
     }
     bool is_buffer = tensor_of(lifter->tensors, elements[0])->is_buffer;
-    (is_buffer ? reduce_buffer : reduction_lift)(lifter, graph_op_of(chains->kind),
-                                                 &(Windows){count, starts, elements}, results);
+    (is_buffer ? reduce_buffer : reduction_lift)(
+        lifter, graph_op_of(chains->kind),
+        &(Windows){.count = count, .starts = starts, .elements = elements}, results);
     for (size_t i = 0; i < count; i++)
         parts[members[i].item] = results[i];
     arena_release(&lifter->arena, mark);

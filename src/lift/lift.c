@@ -298,30 +298,9 @@ static void do_buffers(Lifter *lifter, void *stored) {
     buffers_number(lifter, stored);
 }
 
-static bool run_job(Lifter *lifter, void (*job)(Lifter *, void *), void *argument) {
-    if (setjmp(lifter->arena.exhausted) != 0)
-        return false;
-    job(lifter, argument);
-    return true;
-}
-
-static bool with_lifter(const LiftTarget *target, void (*job)(Lifter *, void *), void *argument,
-                        Error *error) {
-    Lifter lifter = {.graph = target->graph,
-                     .tensors = target->tensors,
-                     .formula = target->formula,
-                     .machine = target->machine};
-    bool ok = run_job(&lifter, job, argument) && !target->formula->exhausted;
-    arena_release(&lifter.arena, NULL);
-    const Error *cause = &target->graph->error;
-    if (cause->kind != ERROR_NONE)
-        return error_set(error, cause->kind, "%s", cause->message);
-    return ok || error_no_memory(error);
-}
-
 bool lift_region(const LiftTarget *target, const Harvest *harvest, const char *refusal,
                  LiftFindings *findings, Error *error) {
-    return with_lifter(target, do_region, &(RegionJob){target, harvest, refusal, findings}, error);
+    return lifter_run(target, do_region, &(RegionJob){target, harvest, refusal, findings}, error);
 }
 
 static void do_finish(Lifter *lifter, void *argument) {
@@ -330,7 +309,7 @@ static void do_finish(Lifter *lifter, void *argument) {
 }
 
 bool lift_finish(const LiftTarget *target, Error *error) {
-    return with_lifter(target, do_finish, NULL, error);
+    return lifter_run(target, do_finish, NULL, error);
 }
 
 bool lift_buffers(const LiftTarget *target, Error *error) {
@@ -338,12 +317,12 @@ bool lift_buffers(const LiftTarget *target, Error *error) {
     target->formula->avoids_runs = true;
     BufferList stored = {0};
     bool ok = (machine_list_buffers(target->machine, &stored) || error_no_memory(error)) &&
-              with_lifter(target, do_buffers, &stored, error);
+              lifter_run(target, do_buffers, &stored, error);
     list_free(&stored);
     return ok;
 }
 
 bool lift_view(const LiftTarget *target, const Tag *table, size_t count, ValueId *value,
                Error *error) {
-    return with_lifter(target, do_view, &(ViewJob){table, count, value}, error);
+    return lifter_run(target, do_view, &(ViewJob){table, count, value}, error);
 }

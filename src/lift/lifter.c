@@ -1,5 +1,26 @@
 #include "lift/lifter.h"
 
+static bool run_job(Lifter *lifter, void (*job)(Lifter *, void *), void *argument) {
+    if (setjmp(lifter->arena.exhausted) != 0)
+        return false;
+    job(lifter, argument);
+    return true;
+}
+
+bool lifter_run(const LiftTarget *target, void (*job)(Lifter *, void *), void *argument,
+                Error *error) {
+    Lifter lifter = {.graph = target->graph,
+                     .tensors = target->tensors,
+                     .formula = target->formula,
+                     .machine = target->machine};
+    bool ok = run_job(&lifter, job, argument) && !target->formula->exhausted;
+    arena_release(&lifter.arena, NULL);
+    const Error *cause = &target->graph->error;
+    if (cause->kind != ERROR_NONE)
+        return error_set(error, cause->kind, "%s", cause->message);
+    return ok || error_no_memory(error);
+}
+
 static ValueId checked(Lifter *lifter, ValueId value) {
     if (value == NO_VALUE)
         arena_give_up(&lifter->arena);

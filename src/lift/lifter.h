@@ -37,6 +37,9 @@ static inline bool is_unlifted(Tag result) {
 }
 
 // lifter.c
+// Runs `job` with a new lifter, whose scratch memory is freed afterwards.
+bool lifter_run(const LiftTarget *target, void (*job)(Lifter *, void *), void *argument,
+                Error *error);
 ValueId lifter_node(Lifter *lifter, Op op, const ValueId *inputs, size_t count,
                     const Attributes *attributes);
 ValueId lifter_reshape(Lifter *lifter, ValueId value, Shape shape);
@@ -119,6 +122,9 @@ typedef struct {
     size_t count;
     const uint32_t *starts;
     const Tag *elements;
+    // For pool_lift: the lists have only their first and last element, but for that of `whole`.
+    bool has_corners;
+    size_t whole;
 } Windows;
 
 // `op` is OP_ADD, OP_MAX or OP_MIN. All the windows are of one tensor.
@@ -158,6 +164,9 @@ void contraction_lift(Lifter *lifter, const Sums *sums, Tag *results);
 // matmul.c: for wholly known sums whose weights are elements. Those that are no contraction get
 // PRODUCTS_ARE_SEPARATE.
 void matmul_lift(Lifter *lifter, const Sums *sums, Tag *results);
+
+// As when a compiler has multiplied a gate into the weights of the layer after it.
+bool matmul_is_scaled_weight(const Lifter *lifter, Tag element);
 
 // runs.c: known products that are too many to list
 typedef struct {

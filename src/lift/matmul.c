@@ -142,8 +142,7 @@ static void lift_group(Grid grid, Tag *results) {
             results[all[i].item] = unlifted(UNLIFTED_UNFINISHED);
 }
 
-// As when a compiler has multiplied a gate into the weights of the layer after it.
-static bool is_scaled_weight(const Lifter *lifter, Tag element) {
+bool matmul_is_scaled_weight(const Lifter *lifter, Tag element) {
     const Value *value = graph_value(lifter->graph, tensor_of(lifter->tensors, element)->value);
     const Node *node =
         value->kind == VALUE_COMPUTED ? graph_node(lifter->graph, value->producer) : NULL;
@@ -164,7 +163,7 @@ static void lift_as_layer(Lifter *lifter, const Sums *sums, Tag *results) {
 }
 
 void matmul_lift(Lifter *lifter, const Sums *sums, Tag *results) {
-    if (is_scaled_weight(lifter, sums->products[0].w)) {
+    if (matmul_is_scaled_weight(lifter, sums->products[0].w)) {
         lift_as_layer(lifter, sums, results);
         return;
     }

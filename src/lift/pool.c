@@ -30,11 +30,24 @@ static Interval interval_of(uint64_t key) {
     return (Interval){(int32_t)(key >> 32), (int32_t)key};
 }
 
+static bool find_corners(const Pool *pool, MapLocator *locator, size_t index) {
+    const Tag *corners = pool->windows->elements + pool->windows->starts[index];
+    Box *box = &pool->boxes[index];
+    bool fits = map_locate(locator, corners[0], &box->low) &&
+                map_locate(locator, corners[1], &box->high) &&
+                box->high.channel == box->low.channel && box->high.batch == box->low.batch;
+    for (int axis = 0; axis < locator->view->rank; axis++)
+        fits &= box->low.at[axis] <= box->high.at[axis];
+    return fits;
+}
+
 // A window must be a full box within one channel. `dilation` gathers the steps inside the boxes.
 static bool find_box(const Pool *pool, MapLocator *locator, size_t index, int64_t *dilation) {
     const MapView *view = locator->view;
     const Windows *windows = pool->windows;
     Box *box = &pool->boxes[index];
+    if (windows->has_corners && index != windows->whole)
+        return find_corners(pool, locator, index);
     int64_t steps[MAX_SPATIAL_RANK] = {0};
     for (uint32_t i = windows->starts[index]; i < windows->starts[index + 1]; i++) {
         bool is_first = i == windows->starts[index];
@@ -131,7 +144,8 @@ static double fit(void *context, const MapView *view) {
     for (int axis = 0; axis < view->rank; axis++) {
         pool->window.dilation[axis] = max_of(pool->window.dilation[axis], 1);
         collect_intervals(pool, axis);
-        if (!solve_axis(pool, axis, view->size[axis]))
+        if (!solve_axis(pool, axis, view->size[axis]) ||
+            (pool->windows->has_corners && pool->window.dilation[axis] != 1))
             return DOES_NOT_FIT;
         grid *= pool->outputs[axis];
         unused += pool->outputs[axis] > (int64_t)pool->interval_counts[axis];

@@ -116,7 +116,9 @@ static void lift_each_size(Lifter *lifter, Op op, const Windows *windows, Tag *r
             starts[count] = count * size;
         }
         if (count > 0)
-            reduction_lift(lifter, op, &(Windows){count, starts, elements}, lifted);
+            reduction_lift(lifter, op,
+                           &(Windows){.count = count, .starts = starts, .elements = elements},
+                           lifted);
         for (size_t i = windows->count; i-- > 0;)
             if (window_size(windows, i) == size)
                 results[i] = lifted[--count];

@@ -5,7 +5,7 @@
 static Tag add(Tensors *tensors, Tensor tensor) {
     size_t used = tensors->by_block.count;
     size_t needed = used + ((size_t)tensor.size + TAG_BLOCK - 1) / TAG_BLOCK;
-    tensor.first = FIRST_ELEMENT + (Tag)used * TAG_BLOCK;
+    tensor.first = tensors_next_element(tensors);
     if (needed > (FIRST_NODE - FIRST_ELEMENT) / TAG_BLOCK ||
         !list_reserve(&tensors->by_block, needed) || !list_push(&tensors->all, tensor))
         return TAG_ZERO;

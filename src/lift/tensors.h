@@ -59,6 +59,11 @@ Tag tensors_add_buffer(Tensors *tensors, const Tag *originals, size_t count);
 void tensors_resolve_all(const Tensors *tensors, Tag *tags, size_t count);
 void tensors_free(Tensors *tensors);
 
+// The first tag of the tensor that is added next.
+static inline Tag tensors_next_element(const Tensors *tensors) {
+    return FIRST_ELEMENT + (Tag)tensors->by_block.count * TAG_BLOCK;
+}
+
 static inline uint32_t tensor_number(const Tensors *tensors, Tag element) {
     return tensors->by_block.items[(element - FIRST_ELEMENT) / TAG_BLOCK];
 }

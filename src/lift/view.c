@@ -244,8 +244,20 @@ static ValueId build_in_pieces(Lifter *lifter, const Tag *table, Shape shape,
     return value;
 }
 
+static bool is_whole_tensor(const Lifter *lifter, const Tag *table, size_t count) {
+    const Tensor *tensor = tag_is_dynamic(table[0]) ? tensor_of(lifter->tensors, table[0]) : NULL;
+    if (!tensor || tensor->size != count)
+        return false;
+    Tag differences = 0;
+    for (size_t i = 0; i < count; i++)
+        differences |= table[i] ^ (tensor->first + (Tag)i);
+    return differences == 0;
+}
+
 static ValueId build(Lifter *lifter, const Tag *table, Shape shape, const Shape *seen_as) {
     size_t count = (size_t)shape_size(&shape);
+    if (is_whole_tensor(lifter, table, count))
+        return lifter_reshape(lifter, tensor_of(lifter->tensors, table[0])->value, shape);
     int64_t source = table_source(lifter, table, count);
     if (source == CONSTANTS)
         return constants_weights(lifter, table, shape, NULL);

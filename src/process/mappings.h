@@ -16,5 +16,7 @@ typedef struct {
 
 // NULL if the thread is gone. The caller closes it with fclose.
 FILE *mappings_open(pid_t thread);
+// False at the end. The path is empty or in brackets for memory that belongs to no file.
+bool mappings_next_any(FILE *maps, Mapping *mapping);
 // Passes over memory that belongs to no file. False at the end.
 bool mappings_next(FILE *maps, Mapping *mapping);

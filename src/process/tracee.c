@@ -328,6 +328,28 @@ bool tracee_run_to(Tracee *tracee, pid_t thread, uint64_t address, uint64_t hits
     }
 }
 
+bool tracee_run_alone_to(Tracee *tracee, pid_t thread, uint64_t address, Error *error) {
+    int original = replace_byte(thread, address, INT3);
+    for (Task *task; original >= 0 && (task = find_task(tracee, thread));) {
+        if (!task->running)
+            resume(task, PTRACE_SYSCALL);
+        Event event;
+        Stop stop;
+        if (!next_event(tracee, &event, &stop, error))
+            return false;
+        if (event == EVENT_EXITED || (event == EVENT_SYSCALL_RETURNED && stop.thread == thread))
+            break;
+        if (event != EVENT_TRAP || stop.thread != thread)
+            continue;
+        if (!rewind_to(thread, address))
+            break;
+        replace_byte(thread, address, (uint8_t)original);
+        return true;
+    }
+    return error_set(error, ERROR_INTERNAL,
+                     "the program did not leave a loop where it should have");
+}
+
 bool tracee_hold_threads(Tracee *tracee, pid_t thread, ThreadList *threads, Error *error) {
     for (bool waiting = true; waiting;) {
         waiting = false;

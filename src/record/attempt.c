@@ -49,7 +49,7 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
 
 // `has_failed` gets, by region, whether its sums fitted no operator. It stays NULL if all did.
 static bool assess(Attempt *attempt, bool **has_failed, Error *error) {
-    const Recording *recording = &attempt->recording;
+    Recording *recording = &attempt->recording;
     NodeList order = {0};
     bool ok = graph_order(&recording->graph, &order, error);
     bool has_arithmetic = false;
@@ -62,6 +62,8 @@ static bool assess(Attempt *attempt, bool **has_failed, Error *error) {
                                      graph_value(&recording->graph, node->inputs.items[1])->kind !=
                                          VALUE_CONSTANT);
         attempt->placeholders += node->op == OP_PLACEHOLDER;
+        if (node->op == OP_PLACEHOLDER)
+            recording->regions.items[node->region].is_suspect = true;
         attempt->nodes += !op_is_view(node->op);
         if (node->op != OP_PLACEHOLDER || !recording->regions.items[node->region].has_unfitted_sums)
             continue;
@@ -95,6 +97,31 @@ static void keep_if(bool is_better, Attempt *best, Attempt *attempt) {
     recording_free(&attempt->recording);
 }
 
+// Probing may spoil a region, which is then recorded again by the interpreter.
+static bool record_soundly(RecordOptions options, Attempt *attempt, bool **has_failed,
+                           Error *error) {
+    enum { MAX_TRIES = 3 };
+    Recording *recording = &attempt->recording;
+    bool *barred = NULL;
+    for (int tries = 1;; tries++) {
+        Error problem = {0};
+        bool ok = record(&attempt->subject, &options, recording, &problem) &&
+                  (recording->was_cut_wrongly || assess(attempt, has_failed, &problem));
+        free(barred);
+        barred = ok && !recording->was_cut_wrongly ? recording_bar_suspects(recording) : NULL;
+        bool has_erred = problem.kind == ERROR_INTERNAL && options.probing != PROBE_NOTHING;
+        if (!barred && !has_erred)
+            return ok || error_set(error, problem.kind, "%s", problem.message);
+        options.barred = barred;
+        options.barred_count = barred ? recording->regions.count : 0;
+        options.probing = has_erred || tries == MAX_TRIES ? PROBE_NOTHING : options.probing;
+        recording_free(recording);
+        *attempt = (Attempt){.subject = attempt->subject};
+        free(*has_failed);
+        *has_failed = NULL;
+    }
+}
+
 // Records once and keeps the result if it is the best so far. Changes the options to those that
 // are worth a further try, and says whether there are any.
 static bool try_recording(const Subject *subject, RecordOptions *options, Attempt *best,
@@ -102,8 +129,7 @@ static bool try_recording(const Subject *subject, RecordOptions *options, Attemp
     Attempt attempt = {.subject = *subject};
     Recording *recording = &attempt.recording;
     bool *has_failed = NULL;
-    bool ok = record(subject, options, recording, error) &&
-              (recording->was_cut_wrongly || assess(&attempt, &has_failed, error));
+    bool ok = record_soundly(*options, &attempt, &has_failed, error);
     bool has_kept_products = options->keeps_products;
     free(options->keeps_products);
     options->keeps_products = NULL;

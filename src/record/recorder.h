@@ -23,10 +23,12 @@ typedef struct {
     Modules modules;
     Session session;
     LiftTarget target;
+    Prober *prober; // may be NULL
     EndWatch watch;
     int regions_with_sums;
 
     Activity activity; // of the open region
+    Tag first_element; // that it has made, or will
     Span spans[SPAN_COUNT];
     LIST(WrittenWord) written;
     LIST(uint64_t) copy_starts; // where calls have put tensor data since the last write or layer
@@ -37,6 +39,7 @@ typedef struct {
 bool recorder_cut(Recorder *recorder, Error *error);
 
 void recorder_begin_region(Recorder *recorder);
+bool recorder_is_barred(const Recorder *recorder, size_t region);
 
 // networks.c: lists the networks and chooses one. `follows` gets, by value, whether it is or comes
 // from a contraction.

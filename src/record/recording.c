@@ -3,6 +3,7 @@
 
 #include "record/recorder.h"
 #include "record/split_inputs.h"
+#include "support/bits.h"
 
 static bool refuse_shape(const Input *input, const Shape *shape, Error *error) {
     return error_set(error, ERROR_INPUT,
@@ -114,6 +115,14 @@ static bool follow(Recorder *recorder, Cutter *cutter, Error *error) {
     return recorder_note_copies(recorder, error) && session_follow(session, error);
 }
 
+// What has been probed in a region that never ends belongs to no output.
+static void leave_open_region(Graph *graph) {
+    graph->region--;
+    for (size_t i = graph->nodes.count; i-- > 0 && graph->nodes.items[i].region > graph->region;)
+        graph->nodes.items[i].region = graph->nodes.items[i].first_region =
+            (int)max_of(graph->region, 0);
+}
+
 static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
     Session *session = &recorder->session;
     const Activity *activity = &recorder->activity;
@@ -133,7 +142,16 @@ static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
             return false;
         if (writes && *ending != ENDING_REPEAT && !recorder_note_write(recorder, error))
             return false;
+        // A loop of the driver's own may have cuts within it.
+        bool may_probe = !is_in_driver(session, cutter->plan) &&
+                         !recorder_is_barred(recorder, recorder->recording->regions.count);
+        if (recorder->prober && *ending == ENDING_NONE &&
+            !prober_follow(recorder->prober, &session->pause, may_probe, error))
+            return false;
     }
+    if (recorder->prober)
+        (void)prober_take_log(recorder->prober);
+    leave_open_region(&recorder->recording->graph);
     recorder->recording->ending = *ending;
     recorder->recording->has_other_layers = end_watch_saw_other_layers(&recorder->watch);
     // The region that was given up may have begun with the model's last layer.
@@ -153,6 +171,48 @@ static bool note_edges(Recording *recording) {
     return true;
 }
 
+// A survey that has skipped loops is good only for cutting by calls.
+static bool make_plan(Recorder *recorder, const Subject *subject, const Tag *input_tags,
+                      Probing *probing, Plan *plan, Error *error) {
+    Session *session = &recorder->session;
+    Recording *recording = recorder->recording;
+    for (;;) {
+        bool ok = session_start(session, subject, input_tags, &recorder->modules, error);
+        LiftTarget target = {NULL,
+                             &recording->tensors,
+                             session->formula,
+                             &recorder->modules,
+                             session->run.thread,
+                             session->machine};
+        Prober *prober = ok ? prober_new(&target, session->run.tracee, *probing, 1) : NULL;
+        ok = ok && survey(session, prober, &recording->graph, &recording->tensors,
+                          recorder->options->cutting, plan, error);
+        prober_free(prober);
+        session_end(session);
+        if (!ok || plan->is_by_calls || !prober)
+            return ok;
+        *probing = PROBE_NOTHING;
+        plan_free(plan);
+        *plan = (Plan){0};
+    }
+}
+
+bool *recording_bar_suspects(const Recording *recording) {
+    bool *barred = calloc(recording->regions.count + 1, sizeof *barred);
+    bool has_suspects = false;
+    for (size_t i = 0; barred && i < recording->regions.count; i++) {
+        const Region *region = &recording->regions.items[i];
+        has_suspects |= region->is_probed && region->is_suspect;
+        if (getenv("PROBE_LOG") && region->is_probed && region->is_suspect)
+            fprintf(stderr, "nest: suspect %zu %s\n", i, region->formula);
+        barred[i] = region->was_barred || (region->is_probed && region->is_suspect);
+    }
+    if (has_suspects)
+        return barred;
+    free(barred);
+    return NULL;
+}
+
 bool record(const Subject *subject, const RecordOptions *options, Recording *recording,
             Error *error) {
     Recorder recorder = {.recording = recording, .options = options};
@@ -161,17 +221,20 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
     Plan plan = {0};
     if (!add_inputs(subject, options, recording, input_tags, error))
         return false;
-    bool ok =
-        session_start(session, subject, input_tags, &recorder.modules, error) &&
-        survey(session, &recording->graph, &recording->tensors, options->cutting, &plan, error);
-    session_end(session);
+    // Listed cuts count the turns of loops, and numbered buffers are no tensors.
+    Probing probing = options->cutting == CUT_BY_LIST || options->keeps_products ? PROBE_NOTHING
+                                                                                 : options->probing;
+    bool ok = make_plan(&recorder, subject, input_tags, &probing, &plan, error);
     Cutter cutter = {.plan = &plan};
     if (ok) {
         ok = session_start(session, subject, input_tags, &recorder.modules, error);
         recorder.target = (LiftTarget){&recording->graph, &recording->tensors, session->formula,
                                        &recorder.modules, session->run.thread, session->machine};
         end_watch_start(&recorder.watch, session, &recording->graph, &recording->tensors);
+        recorder.prober =
+            ok ? prober_new(&recorder.target, session->run.tracee, probing, options->jobs) : NULL;
         ok = ok && cut_and_lift(&recorder, &cutter, error) && lift_finish(&recorder.target, error);
+        prober_free(recorder.prober);
         end_watch_free(&recorder.watch);
         session_end(session);
     }

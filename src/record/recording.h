@@ -2,7 +2,7 @@
 // reports use only this, and so do not care how a region was lifted.
 #pragma once
 
-#include "lift/tensors.h"
+#include "probe/prober.h"
 #include "record/survey.h"
 #include "record/tag_list.h"
 
@@ -25,6 +25,11 @@ typedef struct {
     CodeAddress code;
     char formula[256]; // of one of its results
     bool is_layer;     // it computes a tensor, rather than printing or picking the best class
+
+    bool is_probed;       // some of its loops were
+    bool was_barred;      // from that, see RecordOptions
+    bool is_suspect;      // probing may have spoilt it
+    const char *fallback; // why a large one was interpreted, or NULL
 
     bool has_sums, has_unfitted_sums;
     // Depths of calls: of the frame that spans its work, and the least before and after that work.
@@ -102,6 +107,11 @@ typedef struct {
     // in a computation that the program threw away.
     bool *keeps_products;
     size_t keeps_products_count;
+    Probing probing;
+    int jobs;
+    // Regions, by number, that are interpreted because probing them has gone wrong.
+    const bool *barred;
+    size_t barred_count;
     void (*on_start)(void *context, const Subject *subject);
     void (*on_region)(void *context, size_t number, const Region *region);
     void *context;
@@ -111,6 +121,10 @@ typedef struct {
 bool record(const Subject *subject, const RecordOptions *options, Recording *recording,
             Error *error);
 void recording_free(Recording *recording);
+
+// Returns `barred` for another try, with the suspects added, or NULL if there is none or memory
+// runs out. The caller frees it.
+bool *recording_bar_suspects(const Recording *recording);
 
 // Whether the node is a layer of weights, or may be one.
 static inline bool is_contraction(const Recording *recording, const Node *node) {

@@ -3,6 +3,7 @@
 
 #include "lift/describe.h"
 #include "record/recorder.h"
+#include "symbolic/memory.h"
 
 static CodeAddress locate(Recorder *recorder, uint64_t address) {
     return modules_locate(&recorder->modules, recorder->session.run.thread, address);
@@ -35,7 +36,7 @@ static bool note_branches(Recorder *recorder, const Harvest *harvest, char *refu
 }
 
 // The newest result in memory is the likeliest to be a final one rather than scratch.
-static void describe(const Recorder *recorder, const Harvest *harvest, Region *region) {
+static void describe(const Recorder *recorder, const Harvest *harvest, Tag sample, Region *region) {
     const Result *results = harvest->results.items;
     size_t count = harvest->results.count;
     size_t best = count / 2;
@@ -43,29 +44,45 @@ static void describe(const Recorder *recorder, const Harvest *harvest, Region *r
         if (!results[i].is_leftover &&
             (results[best].is_leftover || *results[i].tag > *results[best].tag))
             best = i;
-    if (count > 0)
-        describe_formula(recorder->session.formula, &recorder->recording->tensors,
-                         *results[best].tag, region->formula, sizeof region->formula);
+    const Formula *formula = recorder->session.formula;
+    if (count > 0 && (!sample || (!results[best].is_leftover &&
+                                  !op_is_opaque(formula_op(formula, *results[best].tag)))))
+        sample = *results[best].tag;
+    if (sample)
+        describe_formula(formula, &recorder->recording->tensors, sample, region->formula,
+                         sizeof region->formula);
 }
 
-static bool note_cells(const Recording *recording, const Harvest *harvest, uint32_t first_tensor,
-                       Region *region) {
-    for (size_t i = 0; i < harvest->results.count; i++) {
+static bool add_cells(Region *region, uint64_t place, const Tag *tags, uint32_t count,
+                      bool is_leftover) {
+    CellRun *run = list_last_or_null(&region->runs);
+    if (run && run->place + 4 * (uint64_t)run->count == place && run->is_leftover == is_leftover)
+        run->count += count;
+    else if (!list_push(&region->runs, (CellRun){place, count, is_leftover}))
+        return false;
+    return tag_list_append(&region->cells, tags, count);
+}
+
+static bool note_cells(const Recorder *recorder, const Harvest *harvest, Region *region) {
+    Tag first = recorder->first_element;
+    bool ok = true;
+    for (size_t i = 0; ok && i < harvest->results.count; i++) {
         const Result *result = &harvest->results.items[i];
-        if (!tag_is_dynamic(*result->tag) ||
-            tensor_number(&recording->tensors, *result->tag) < first_tensor ||
-            (result->is_leftover && result->place >= PLACE_OTHER))
-            continue;
-        CellRun *run = region->runs.count > 0 ? list_last(&region->runs) : NULL;
-        if (run && run->place + 4 * (uint64_t)run->count == result->place &&
-            run->is_leftover == result->is_leftover)
-            run->count++;
-        else if (!list_push(&region->runs, (CellRun){result->place, 1, result->is_leftover}))
-            return false;
-        if (!tag_list_push(&region->cells, *result->tag))
-            return false;
+        if (result->place < PLACE_OTHER && *result->tag >= first)
+            ok = add_cells(region, result->place, result->tag, 1, true);
     }
-    return true;
+    TouchedPage page;
+    for (size_t number = 0; ok && machine_touched_page(recorder->session.machine, number, &page);
+         number++) {
+        for (size_t begin = page.live_from, end; ok && page.tags && begin < PAGE_WORDS;
+             begin = end + 1) {
+            for (end = begin; end < PAGE_WORDS && page.tags[end] >= first;)
+                end++;
+            ok = end == begin || add_cells(region, page.address + 4 * begin, page.tags + begin,
+                                           (uint32_t)(end - begin), false);
+        }
+    }
+    return ok;
 }
 
 static bool is_postprocessing(const Recording *recording, ValueId id) {
@@ -128,21 +145,39 @@ static bool is_layer(const Recorder *recorder, const Region *region, bool has_br
     return false;
 }
 
-static bool lift(Recorder *recorder, const Harvest *harvest, Region *region, Error *error) {
+// Several contractions in one call are rather parts of one layer, which the interpreter would join.
+static void note_probing(const Recorder *recorder, const ProbeLog *log, Region *region) {
+    enum { LARGE_WORK = 1 << 16 };
+    const Graph *graph = &recorder->recording->graph;
+    size_t layers = 0;
+    for (size_t i = graph->nodes.count; i-- > 0 && graph->nodes.items[i].region == graph->region;)
+        layers += op_is_contraction(graph->nodes.items[i].op);
+    region->is_probed = log->skipped_nests > 0;
+    region->was_barred = recorder_is_barred(recorder, (size_t)graph->region);
+    region->is_suspect =
+        log->has_erred || (log->layers > 0 && (layers > 1 || region->has_unfitted_sums));
+    if (region->was_barred)
+        region->fallback = "what probing found did not hold up";
+    else if (log->layers == 0 &&
+             recorder->activity.dynamic + recorder->activity.moves >= LARGE_WORK)
+        region->fallback = log->fallback;
+}
+
+static bool lift(Recorder *recorder, const Harvest *harvest, const ProbeLog *log, Region *region,
+                 Error *error) {
     Recording *recording = recorder->recording;
     Graph *graph = &recording->graph;
     char refusal[160] = "";
     if (!note_branches(recorder, harvest, refusal, sizeof refusal))
         return error_no_memory(error);
-    describe(recorder, harvest, region);
-    uint32_t first_tensor = (uint32_t)recording->tensors.all.count;
+    describe(recorder, harvest, log->sample, region);
     size_t first_node = graph->nodes.count;
-    graph->region = (int)recording->regions.count - 1;
+
     LiftFindings findings = {0};
     bool ok =
         lift_region(&recorder->target, harvest, refusal[0] ? refusal : NULL, &findings, error);
     region->hazard_sources = findings.hazard_sources;
-    if (!ok || !note_cells(recording, harvest, first_tensor, region))
+    if (!ok || !note_cells(recorder, harvest, region))
         return error_no_memory(error);
     for (size_t i = first_node; i < graph->nodes.count; i++) {
         PlaceholderNote *note = &graph->nodes.items[i].attributes.note;
@@ -152,11 +187,16 @@ static bool lift(Recorder *recorder, const Harvest *harvest, Region *region, Err
     }
     region->has_sums = recorder->activity.sums > 0;
     region->has_unfitted_sums = findings.has_unfitted_sums;
+    note_probing(recorder, log, region);
     region->is_layer =
         is_layer(recorder, region, harvest->hazards.count > 0, findings.mirrors_tensor);
     if (region->kind == REGION_COMPUTES && region->code.is_system_library)
         region->kind = REGION_MOVES;
     return true;
+}
+
+bool recorder_is_barred(const Recorder *recorder, size_t region) {
+    return region < recorder->options->barred_count && recorder->options->barred[region];
 }
 
 void recorder_begin_region(Recorder *recorder) {
@@ -169,6 +209,8 @@ void recorder_begin_region(Recorder *recorder) {
                      options->keeps_products[number];
     session->formula->keeps_all_until = keeps_all ? MAX_KEPT_PRODUCTS : 0;
     recorder->activity = (Activity){0};
+    recorder->recording->graph.region = (int)number;
+    recorder->first_element = tensors_next_element(&recorder->recording->tensors);
     for (int i = 0; i < SPAN_COUNT; i++)
         span_reset(&recorder->spans[i], &session->stack);
 }
@@ -177,6 +219,7 @@ bool recorder_cut(Recorder *recorder, Error *error) {
     Recording *recording = recorder->recording;
     Session *session = &recorder->session;
     const Activity *activity = &recorder->activity;
+    ProbeLog log = recorder->prober ? prober_take_log(recorder->prober) : (ProbeLog){0};
     const Harvest *harvest = machine_end_region(session->machine, error);
     if (!harvest || !end_watch_end_region(&recorder->watch, error))
         return false;
@@ -201,7 +244,7 @@ bool recorder_cut(Recorder *recorder, Error *error) {
     if (!list_push(&recording->regions, region))
         return error_no_memory(error);
     // Numbering is for the second try, after sums have fitted no operator.
-    if (!lift(recorder, harvest, list_last(&recording->regions), error) ||
+    if (!lift(recorder, harvest, &log, list_last(&recording->regions), error) ||
         (recorder->options->keeps_products && !lift_buffers(&recorder->target, error)))
         return false;
     recorder_begin_region(recorder);

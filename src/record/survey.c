@@ -18,6 +18,7 @@ typedef struct {
 
 typedef struct {
     Session *session;
+    Prober *prober;
     const Tensors *tensors;
     Cutting cutting;
     Classes classes;
@@ -163,16 +164,21 @@ static bool run_survey(Survey *survey, Plan *plan, Error *error) {
             may_end_early = false;
             if (!make_plan(survey, true, plan, error))
                 return false;
+            if (survey->prober)
+                return true;
         }
+        if (survey->prober && survey->watch.ending == ENDING_NONE &&
+            !prober_follow(survey->prober, &survey->session->pause, true, error))
+            return false;
     } while (!plan->is_by_calls && survey->watch.ending == ENDING_NONE);
     if (may_end_early && !make_plan(survey, true, plan, error))
         return false;
-    return plan->is_by_calls || make_plan(survey, false, plan, error);
+    return plan->is_by_calls || survey->prober || make_plan(survey, false, plan, error);
 }
 
-bool survey(Session *session, const Graph *graph, const Tensors *tensors, Cutting cutting,
-            Plan *plan, Error *error) {
-    Survey state = {.session = session, .tensors = tensors, .cutting = cutting};
+bool survey(Session *session, Prober *prober, const Graph *graph, const Tensors *tensors,
+            Cutting cutting, Plan *plan, Error *error) {
+    Survey state = {.session = session, .prober = prober, .tensors = tensors, .cutting = cutting};
     end_watch_start(&state.watch, session, graph, tensors);
     bool ok = run_survey(&state, plan, error);
     end_watch_free(&state.watch);

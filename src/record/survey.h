@@ -2,6 +2,7 @@
 // seen only afterwards, so a first interpreted run surveys the program without cutting.
 #pragma once
 
+#include "probe/prober.h"
 #include "record/ending.h"
 
 typedef struct {
@@ -24,6 +25,7 @@ typedef enum {
     CUT_BETWEEN_TILES, // by calls, even if several seem to share one tensor
 } Cutting;
 
-bool survey(Session *session, const Graph *graph, const Tensors *tensors, Cutting cutting,
-            Plan *plan, Error *error);
+// With a prober, it gives up as soon as the cuts would have to be listed.
+bool survey(Session *session, Prober *prober, const Graph *graph, const Tensors *tensors,
+            Cutting cutting, Plan *plan, Error *error);
 void plan_free(Plan *plan);

@@ -25,6 +25,22 @@ bool tag_list_push(TagList *list, Tag tag) {
     return true;
 }
 
+bool tag_list_append(TagList *list, const Tag *tags, size_t count) {
+    for (size_t i = 0; i < count;) {
+        if (!tag_list_push(list, tags[i++]))
+            return false;
+        TagGrid *row = list_last(&list->grids);
+        size_t begin = i;
+        if (row->width == 1 && i < count)
+            row->step = tags[i] - row->first;
+        for (Tag next = tags[i - 1] + row->step; i < count && tags[i] == next; next += row->step)
+            i++;
+        row->width += (uint32_t)(i - begin);
+        list->count += i - begin;
+    }
+    return true;
+}
+
 void tag_list_free(TagList *list) {
     list_free(&list->grids);
     list->count = 0;

@@ -21,6 +21,7 @@ typedef struct {
 } TagReader;
 
 bool tag_list_push(TagList *list, Tag tag);
+bool tag_list_append(TagList *list, const Tag *tags, size_t count);
 void tag_list_free(TagList *list);
 
 static inline TagReader tag_list_read(const TagList *list) {

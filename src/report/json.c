@@ -102,13 +102,14 @@ static json_t *call(const Report *report, const NodeList *order, int index) {
         if (!check->was_made)
             check = &report->checks->calls[node->region];
     }
-    return with_address(json_pack("{s:i, s:s, s:s?, s:o, s:s?, s:o}", "index", index, "kind",
-                                  region_kind_name(region->kind), "formula",
-                                  region->formula[0] ? region->formula : NULL, "operators",
-                                  operators, "merged_into",
-                                  json_array_size(operators) ? NULL : merged_into, "check",
-                                  comparison(check)),
-                        &region->code);
+    return with_address(
+        json_pack("{s:i, s:s, s:s, s:s?, s:s?, s:o, s:s?, s:o}", "index", index, "kind",
+                  region_kind_name(region->kind), "method",
+                  region->is_probed ? "probed" : "interpreted", "fallback", region->fallback,
+                  "formula", region->formula[0] ? region->formula : NULL, "operators", operators,
+                  "merged_into", json_array_size(operators) ? NULL : merged_into, "check",
+                  comparison(check)),
+        &region->code);
 }
 
 static json_t *problems(const Report *report) {

@@ -91,8 +91,21 @@ static void run_return(Machine *machine, Instruction *instruction) {
     check_destination(machine, instruction, tags);
 }
 
+// This must come before any of the function is translated, since blocks end where loops begin.
+static void find_nests(Machine *machine, uint64_t function) {
+    if (map_find(&machine->nests.functions, function))
+        return;
+    const Module *module = modules_find(machine->modules, machine->memory.thread, function);
+    machine->formula.exhausted |=
+        module && module->is_system_library
+            ? !map_insert(&machine->nests.functions, function)
+            : !nests_add_function(&machine->nests, &machine->memory, function);
+}
+
 // True if the function need not be run.
 static bool apply_call(Machine *machine, uint64_t target) {
+    if (machine->reports_nests)
+        find_nests(machine, target);
     return ((machine->cpu.general_tags[RSI] & DYNAMIC_IN_PAIR) &&
             copy_call_apply(machine, target)) ||
            function_apply(machine, target);

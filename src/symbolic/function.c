@@ -212,6 +212,11 @@ static Tag with_number(Formula *formula, ExprOp op, Tag tag, float number) {
                : algebra_apply(formula, op, tag, formula_literal(formula, bits_of_float(number)));
 }
 
+static bool takes_two(const MathFunction *function) {
+    return !function->exact &&
+           (function->op == EXPR_POW || function->op == EXPR_MAX || function->op == EXPR_MIN);
+}
+
 static Tag result_tag(Machine *machine, const Block *block, int lane) {
     Formula *formula = &machine->formula;
     const MathFunction *function = block->function;
@@ -220,9 +225,8 @@ static Tag result_tag(Machine *machine, const Block *block, int lane) {
     Tag a = argument_tag(formula, &vectors[0], lane, block->takes_doubles);
     if (op == EXPR_POW && function->exact)
         return algebra_apply(formula, op, formula_literal(formula, bits_of_float(2)), a);
-    Tag b = op == EXPR_POW || op == EXPR_MAX || op == EXPR_MIN
-                ? argument_tag(formula, &vectors[1], lane, block->takes_doubles)
-                : TAG_ZERO;
+    Tag b = takes_two(function) ? argument_tag(formula, &vectors[1], lane, block->takes_doubles)
+                                : TAG_ZERO;
     Tag tag = algebra_apply(formula, op, with_number(formula, EXPR_ADD, a, function->before), b);
     return with_number(formula, EXPR_ADD, with_number(formula, EXPR_MUL, tag, function->factor),
                        function->after);
@@ -237,10 +241,7 @@ static bool holds_tensor_data(const Vector *vector) {
     return false;
 }
 
-bool function_apply(Machine *machine, uint64_t target) {
-    Cpu *cpu = &machine->cpu;
-    if (!holds_tensor_data(&cpu->vectors[0]) && !holds_tensor_data(&cpu->vectors[1]))
-        return false;
+static const Block *probed_block(Machine *machine, uint64_t target) {
     Block *block = translate_block(machine, target);
     // A probe may come here too: tanh calls exp, and never takes its branches for large numbers.
     uint8_t byte;
@@ -253,6 +254,22 @@ bool function_apply(Machine *machine, uint64_t target) {
         block->function_lanes = (uint8_t)probe.lanes;
         block->takes_doubles = is_double;
     }
+    return block;
+}
+
+FunctionShape function_shape(Machine *machine, uint64_t target) {
+    const Block *block = probed_block(machine, target);
+    if (!block->function || block->takes_doubles)
+        return (FunctionShape){0};
+    return (FunctionShape){block->function_lanes, 1 + takes_two(block->function),
+                           (uint32_t)(block->function - FUNCTIONS)};
+}
+
+bool function_apply(Machine *machine, uint64_t target) {
+    Cpu *cpu = &machine->cpu;
+    if (!holds_tensor_data(&cpu->vectors[0]) && !holds_tensor_data(&cpu->vectors[1]))
+        return false;
+    const Block *block = probed_block(machine, target);
     if (!block->function)
         return false;
     Vector result = {0};

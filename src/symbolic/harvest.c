@@ -98,15 +98,40 @@ static bool is_dead_stack(Machine *machine, uint64_t address) {
     return false;
 }
 
+static size_t first_live_word(Machine *machine, const Page *page) {
+    size_t word = 0;
+    while (word < PAGE_WORDS && is_dead_stack(machine, page->number * PAGE_BYTES + 4 * word))
+        word++;
+    return word;
+}
+
+bool machine_touched_page(Machine *machine, size_t number, TouchedPage *page) {
+    if (number >= machine->memory.touched.count)
+        return false;
+    const Page *touched = machine->memory.touched.items[number];
+    *page = (TouchedPage){touched->number * PAGE_BYTES, touched->tags,
+                          first_live_word(machine, touched)};
+    return true;
+}
+
+static bool may_hold_nodes(const Page *page) {
+    Tag found = 0;
+    for (size_t i = 0; page->tags && i < PAGE_WORDS; i++)
+        found |= page->tags[i] & page->tags[i] << 1;
+    return page->tags && (page->sums || tag_is_dynamic(found));
+}
+
 static void harvest_page(Machine *machine, Page *page) {
+    if (!may_hold_nodes(page))
+        return;
     uint64_t address = page->number * PAGE_BYTES;
-    bool near_stack = is_dead_stack(machine, address);
-    for (size_t i = 0; page->tags && i < PAGE_WORDS; i++, address += 4) {
+    size_t live_from = first_live_word(machine, page);
+    for (size_t i = 0; i < PAGE_WORDS; i++, address += 4) {
         if (page->sums && page->sums->planes[0][i] != 0) {
             Word word = page_word(page, i);
             page->tags[i] = word_settle(&machine->formula, &word);
         }
-        add_result(machine, address, &page->tags[i], near_stack && is_dead_stack(machine, address));
+        add_result(machine, address, &page->tags[i], i < live_from);
     }
 }
 

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "binary/decode.h"
+#include "symbolic/bypass.h"
 #include "symbolic/ids.h"
-#include "symbolic/machine.h"
-#include "symbolic/memory.h"
 
 // Registers that do not exist, but let one handler serve several forms.
 enum { ZERO_REGISTER = GENERAL_COUNT, FS_REGISTER, GS_REGISTER, GENERAL_SLOTS };
@@ -98,6 +97,8 @@ struct Block {
     uint64_t total_hits, hits_before_region;
     uint32_t region;
     bool is_known;
+    NestPlace place;
+    bool is_watched; // it lies in a nest, or an alarm may wait here
     bool is_probed, takes_doubles;
     uint8_t function_lanes;
     bool copies;                  // it begins a memcpy
@@ -154,6 +155,11 @@ struct Machine {
     StubArea *stubs;
     LIST(Instruction *) probed_branches;
 
+    bool reports_nests, has_entered_nest; // the second: with the latest block
+    Nests nests;
+    struct Trial *aside;                    // see aside.h
+    uint64_t turns_to_alarm, alarm_address; // 0 for none
+
     bool has_just_returned; // at the latest pause
     uint32_t region;
     Harvest harvest;
@@ -166,6 +172,8 @@ static inline _Noreturn void machine_abandon(Machine *machine) {
 
 // machine.c: false once memory or tags have run out
 bool machine_has_room(const Machine *machine, Error *error);
+// After the running thread has been moved to other code.
+void machine_arrive(Machine *machine);
 
 // cpu.c
 void cpu_import(Cpu *cpu, const Registers *registers);
@@ -260,6 +268,7 @@ bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bo
 
 // function.c: if `target` is a maths function called on tensor data, applies it and returns true
 bool function_apply(Machine *machine, uint64_t target);
+FunctionShape function_shape(Machine *machine, uint64_t target);
 
 // copy_call.c: the same for memcpy from a function of an id
 bool copy_call_apply(Machine *machine, uint64_t target);

@@ -6,8 +6,8 @@
 enum { BLOCKS_IN_TURN = 1 << 16, BLOCKS_FOR_YIELD = 64 };
 enum {
     REPORTED_BY_ALL = HAPPENED_SYSCALL | HAPPENED_EXIT | HAPPENED_TICK,
-    REPORTED_BY_LEAD =
-        REPORTED_BY_ALL | HAPPENED_CALL | HAPPENED_RETURN | HAPPENED_NEW_CODE | HAPPENED_WAIT
+    REPORTED_BY_LEAD = REPORTED_BY_ALL | HAPPENED_CALL | HAPPENED_RETURN | HAPPENED_NEW_CODE |
+                       HAPPENED_WAIT | HAPPENED_NEST | HAPPENED_ALARM
 };
 
 Machine *machine_new(Tracee *tracee, pid_t lead, Modules *modules, Error *error) {
@@ -36,6 +36,7 @@ void machine_free(Machine *machine) {
     if (!machine)
         return;
     translate_free(machine);
+    nests_free(&machine->nests);
     memory_free(&machine->memory);
     ids_free(machine->formula.ids);
     carried_free(machine->formula.carried);
@@ -89,6 +90,21 @@ static void meet_block(Machine *machine, Block *block) {
         translate_visit(machine, &block->instructions[i]);
 }
 
+static void watch_block(Machine *machine, const Block *from, const Block *block) {
+    if (machine->running != 0)
+        return;
+    bool is_last_turn =
+        block->place.starts_turn && machine->turns_to_alarm > 0 && --machine->turns_to_alarm == 0;
+    machine->has_entered_nest = block->place.nest != 0 && block->place.nest != from->place.nest &&
+                                !(machine->requests & HAPPENED_RETURN);
+    if (is_last_turn || block->address == machine->alarm_address) {
+        machine->requests |= HAPPENED_ALARM;
+        machine->turns_to_alarm = machine->alarm_address = 0;
+    }
+    if (machine->has_entered_nest)
+        machine->requests |= HAPPENED_NEST;
+}
+
 // Finds the block at rip, which follows `from`, and counts the visit.
 ALWAYS_INLINE Block *arrive(Machine *machine, Block *from) {
     uint64_t address = machine->cpu.rip;
@@ -103,7 +119,14 @@ ALWAYS_INLINE Block *arrive(Machine *machine, Block *from) {
         block->hits_before_region = block->total_hits;
     }
     block->total_hits += machine->running == 0;
+    if (block->is_watched)
+        watch_block(machine, from, block);
     return block;
+}
+
+void machine_arrive(Machine *machine) {
+    Thread *thread = &machine->threads.items[machine->running];
+    thread->block = arrive(machine, thread->block);
 }
 
 // Returns after a block that asks for something, or when the thread's turn is over.
@@ -129,7 +152,8 @@ static void run_blocks(Machine *machine, Thread *thread) {
 static void pass_turn(Machine *machine) {
     machine->blocks_since_tick += BLOCKS_IN_TURN - machine->turn_left + BLOCKS_FOR_YIELD;
     machine->turn_left = BLOCKS_IN_TURN;
-    if (machine->threads.count == 1)
+    // Nothing else may change memory while a nest is sampled.
+    if (machine->threads.count == 1 || machine->alarm_address)
         return;
     machine->threads.items[machine->running].cpu = machine->cpu;
     do
@@ -145,7 +169,7 @@ static bool ask_process(Machine *machine, Pause *pause, Error *error) {
         return false;
     Thread *thread = &machine->threads.items[machine->running];
     if (!thread->has_ended && !(machine->requests & HAPPENED_EXIT))
-        thread->block = arrive(machine, thread->block);
+        machine_arrive(machine);
     return true;
 }
 

@@ -32,8 +32,10 @@ enum {
     HAPPENED_NEW_CODE = 4, // the next instruction has never run
     HAPPENED_SYSCALL = 8,
     HAPPENED_EXIT = 16,
-    HAPPENED_TICK = 256, // some time has passed, in whichever thread
-    HAPPENED_WAIT = 512, // see machine_refuse_waits
+    HAPPENED_TICK = 256,  // some time has passed, in whichever thread
+    HAPPENED_WAIT = 512,  // see machine_refuse_waits
+    HAPPENED_NEST = 1024, // these two: see bypass.h
+    HAPPENED_ALARM = 2048,
 };
 
 // Where the machine has paused, and what has just happened.
@@ -100,6 +102,15 @@ typedef struct {
 // Ends a region. The harvest is valid until machine_begin_region, which must come before running.
 const Harvest *machine_end_region(Machine *machine, Error *error);
 void machine_begin_region(Machine *machine);
+
+typedef struct {
+    uint64_t address;
+    const Tag *tags;  // NULL if it holds only constants
+    size_t live_from; // the words before lie in the dead part of a stack
+} TouchedPage;
+
+// Between those two: the pages that the region has written, in order. False after the last.
+bool machine_touched_page(Machine *machine, size_t number, TouchedPage *page);
 
 typedef LIST(MemoryRange) BufferList;
 

@@ -67,7 +67,8 @@ static Tag name_bytes(Memory *memory, const Page *page, const void *bytes) {
 }
 
 static void put_word(Page *page, size_t index, const Word *word) {
-    memcpy(page->bytes + 4 * index, &word->bits, 4);
+    if (page->bytes)
+        memcpy(page->bytes + 4 * index, &word->bits, 4);
     page->tags[index] = word->tag;
     if (page->sums)
         for (int plane = PLAIN_PLANES; plane < PLANE_TOTAL; plane++)
@@ -79,6 +80,8 @@ static bool refresh(Memory *memory, Page *page) {
     if (!tracee_read(memory->thread, page->number * PAGE_BYTES, words, PAGE_BYTES))
         return false;
     page->read_epoch = memory->read_epoch;
+    if (page->tags && !page->bytes)
+        page->bytes = copy_of_page(memory, words);
     if (page->bytes && memcmp(page->bytes, words, PAGE_BYTES) == 0)
         return true;
     if (!page->tags) {
@@ -110,7 +113,7 @@ static Page *find_page(Memory *memory, uint64_t address) {
     Page *page = page_numbered(memory, number);
     if (page->read_epoch != memory->read_epoch && !refresh(memory, page))
         return NULL;
-    return *slot = page;
+    return memory->is_cache_suspended ? page : (*slot = page);
 }
 
 static Page *readable_page(Memory *memory, uint64_t address) {
@@ -155,7 +158,8 @@ static Page *writable_page(Memory *memory, uint64_t address) {
 
 Word page_word(const Page *page, size_t index) {
     Word word = word_of(0, page->tags ? page->tags[index] : page->first_name + (Tag)index);
-    memcpy(&word.bits, page->bytes + 4 * index, 4);
+    if (page->bytes)
+        memcpy(&word.bits, page->bytes + 4 * index, 4);
     if (page->sums && page->sums->planes[0][index] != 0)
         for (int plane = PLAIN_PLANES; plane < PLANE_TOTAL; plane++)
             word.planes[plane] = page->sums->planes[plane - PLAIN_PLANES][index];
@@ -163,6 +167,8 @@ Word page_word(const Page *page, size_t index) {
 }
 
 static Word load_aligned(Memory *memory, uint64_t address) {
+    if (memory->may_read && !memory->may_read(memory->reader, address))
+        longjmp(*memory->fault, 1);
     return page_word(readable_page(memory, address), address % PAGE_BYTES / 4);
 }
 
@@ -266,11 +272,13 @@ void memory_store_word(Memory *memory, uint64_t address, const Word *word, uint3
 }
 
 size_t memory_read_code(Memory *memory, uint64_t address, uint8_t *bytes, size_t size) {
-    for (size_t done = 0; done < size; done++) {
+    for (size_t done = 0, piece; done < size; done += piece) {
         const Page *page = find_page(memory, address + done);
         if (!page || !page->bytes)
             return done;
-        bytes[done] = page->bytes[(address + done) % PAGE_BYTES];
+        size_t skip = (address + done) % PAGE_BYTES;
+        piece = (size_t)min_of(PAGE_BYTES - (int64_t)skip, (int64_t)(size - done));
+        memcpy(bytes + done, page->bytes + skip, piece);
     }
     return size;
 }
@@ -292,6 +300,12 @@ void memory_name_word(Memory *memory, uint64_t address) {
             page->tags[i] = first + i;
 }
 
+void memory_suspend_cache(Memory *memory, bool suspends) {
+    memory->is_cache_suspended = suspends;
+    if (suspends)
+        empty_cache(memory);
+}
+
 void memory_flush(Memory *memory) {
     for (size_t i = 0; i < memory->dirty.count; i++) {
         Page *page = memory->dirty.items[i];
@@ -311,6 +325,40 @@ void memory_distrust(Memory *memory) {
 static Page *known_page(const Memory *memory, uint64_t number) {
     MapValue *entry = map_find(&memory->pages, number);
     return entry ? entry->pointer : NULL;
+}
+
+bool memory_get_tags(Memory *memory, uint64_t address, Tag *first, Tag tags[PAGE_WORDS]) {
+    Page *page = known_page(memory, address / PAGE_BYTES);
+    if ((!page || !page->tags || page->bytes) && !(page = find_page(memory, address)))
+        return false;
+    *first = page->tags ? TAG_ZERO : page->first_name;
+    if (!page->tags)
+        return true;
+    bool has_unnamed = false;
+    for (size_t i = 0; i < PAGE_WORDS; i++)
+        has_unnamed |= page->tags[i] == TAG_UNNAMED;
+    for (size_t i = 0; has_unnamed && i < PAGE_WORDS; i++)
+        if (page->tags[i] == TAG_UNNAMED)
+            memory_name_word(memory, address + 4 * i);
+    memcpy(tags, page->tags, PAGE_WORDS * sizeof *tags);
+    for (size_t i = 0; page->sums && i < PAGE_WORDS; i++) {
+        Word word = page_word(page, i);
+        tags[i] = word_settle(memory->formula, &word);
+    }
+    return true;
+}
+
+bool memory_put_tags(Memory *memory, uint64_t address, Tag *tags) {
+    Page *page = known_page(memory, address / PAGE_BYTES);
+    if (!page || (!page->is_touched && !list_push(&memory->touched, page))) {
+        free(tags);
+        return false;
+    }
+    release_contents(page);
+    page->tags = tags;
+    page->is_touched = true;
+    memory->cache[page->number % PAGE_CACHE_SLOTS] = &memory->absent;
+    return true;
 }
 
 size_t memory_read_constants(Memory *memory, uint64_t address, uint32_t *words, size_t count) {

@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
     uint64_t number;
-    uint8_t *bytes; // the formula's own copy until the page is written
+    uint8_t *bytes; // the formula's own copy until the page is written; see also memory_put_tags
     Tag *tags;      // NULL until then: the words' tags count up from `first_name`
     PageSums *sums; // NULL until an unfinished sum is stored
     Tag first_name;
@@ -52,12 +52,20 @@ typedef struct {
     int journal_users;
     Journal journal; // the words that were overwritten, while there is a user
 
+    // If given, it is asked about each word that is loaded, and the access faults if it says no.
+    // That needs the cache suspended.
+    bool (*may_read)(void *reader, uint64_t address);
+    void *reader;
+    bool is_cache_suspended;
+
     // An access jumps here when the address is unmapped or our own memory has run out.
     jmp_buf *fault;
 } Memory;
 
 void memory_init(Memory *memory, Formula *formula, pid_t thread);
 void memory_free(Memory *memory);
+
+void memory_suspend_cache(Memory *memory, bool suspends);
 
 // Writes our changes to the process.
 void memory_flush(Memory *memory);
@@ -105,6 +113,12 @@ size_t memory_read_code(Memory *memory, uint64_t address, uint8_t *bytes, size_t
 size_t memory_read_constants(Memory *memory, uint64_t address, uint32_t *words, size_t count);
 // Gives an identity to a constant that the program has put together piecemeal.
 void memory_name_word(Memory *memory, uint64_t address);
+
+// See machine_get_page.
+bool memory_get_tags(Memory *memory, uint64_t address, Tag *first, Tag tags[PAGE_WORDS]);
+// For a page that the process has written. Its bytes are fetched only if they are needed.
+// Takes `tags`. False when memory runs out.
+bool memory_put_tags(Memory *memory, uint64_t address, Tag *tags);
 
 // The fast paths below return false when the caller has to use the functions above.
 

@@ -85,7 +85,8 @@ static Block *new_block(Machine *machine, uint64_t address) {
     do {
         translate(machine, end, &instructions[count]);
         end += instructions[count].length;
-    } while (!instructions[count++].ends_block && count < MAX_BLOCK_INSTRUCTIONS);
+    } while (!instructions[count++].ends_block && count < MAX_BLOCK_INSTRUCTIONS &&
+             !nests_place(&machine->nests, end).starts_block);
     instructions[count - 1].ends_block = true;
 
     Block *block = malloc(sizeof *block + count * sizeof(Instruction));
@@ -96,6 +97,8 @@ static Block *new_block(Machine *machine, uint64_t address) {
         return NULL;
     }
     *block = (Block){.address = address, .end = end, .count = count, .region = machine->region};
+    block->place = nests_place(&machine->nests, address);
+    block->is_watched = block->place.nest != 0;
     block->successors[0] = block->successors[1] = block;
     memcpy(block->instructions, instructions, count * sizeof(Instruction));
     return block;

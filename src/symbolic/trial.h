@@ -4,7 +4,7 @@
 #include "symbolic/interpreter.h"
 
 // What must be put back afterwards.
-typedef struct {
+typedef struct Trial {
     Cpu cpu;
     Instruction *current;
     unsigned requests;

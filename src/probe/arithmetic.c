@@ -1,0 +1,113 @@
+// What stands in for arithmetic on floats: a marker in the trace, a maximum in the passes.
+#include "probe/recoder.h"
+
+enum { TEST_IDENTITY = 1 };
+
+static void emit_marker(Recoder *recoder, const Arithmetic *arithmetic) {
+    Code *code = &recoder->codes[TRACE_CODE];
+    // The clock counts sixteenths of a tick in its lowest byte.
+    Rm marker = in_context(offsetof(Context, clocks[arithmetic->effect == ADDS]) + 1);
+    int target = arithmetic->target;
+    // The operand is read all the same, so that its page joins the footprint.
+    for (int i = 0; i < arithmetic->source_count; i++) {
+        if (arithmetic->sources[i].where != IN_WINDOW)
+            continue;
+        if (arithmetic->is_scalar)
+            encode_vector(code, VINSERTPS, false, target, arithmetic->kept, arithmetic->sources[i]);
+        else
+            encode_vector(code, VMOVUPS_LOAD, arithmetic->is_wide, target, 0,
+                          arithmetic->sources[i]);
+    }
+    if (arithmetic->is_scalar)
+        encode_vector(code, VINSERTPS, false, target, arithmetic->kept, marker);
+    else
+        encode_vector(code, VBROADCASTSS, arithmetic->is_wide, target, 0, marker);
+}
+
+static void emit_maximum(Recoder *recoder, const Arithmetic *arithmetic, int left, Rm right) {
+    bool chooses = arithmetic->effect == CHOOSES;
+    VectorOpcode opcode = arithmetic->is_scalar ? VMAXSS : chooses ? VMAXPS : VPMAXUD;
+    size_t place = encode_vector(&recoder->codes[PASS_CODE], opcode, arithmetic->is_wide,
+                                 arithmetic->target, left, right);
+    if (chooses)
+        recoder_require(recoder, list_push(&recoder->patches, (Patch){place, arithmetic->op}));
+}
+
+static bool is_register(Rm rm, int number) {
+    return rm.where == IN_REGISTER && rm.number == number;
+}
+
+void arithmetic_emit(Recoder *recoder, Arithmetic arithmetic) {
+    recoder->computes = true;
+    recoder->state.kinds.vector_keys |= 1 << arithmetic.target;
+    emit_marker(recoder, &arithmetic);
+    Rm *sources = arithmetic.sources;
+    // The target must be read before it is written.
+    int first = arithmetic.is_scalar ? arithmetic.kept : arithmetic.target;
+    for (int i = 1; i < arithmetic.source_count; i++) {
+        if (!is_register(sources[i], first))
+            continue;
+        sources[i] = sources[0];
+        sources[0] = in_register(first);
+    }
+    if (arithmetic.source_count == 1)
+        encode_vector(&recoder->codes[PASS_CODE], arithmetic.is_scalar ? VINSERTPS : VMOVUPS_LOAD,
+                      arithmetic.is_wide, arithmetic.target,
+                      arithmetic.is_scalar ? arithmetic.kept : 0, sources[0]);
+    for (int i = 1; i < arithmetic.source_count; i++)
+        emit_maximum(recoder, &arithmetic, i == 1 ? sources[0].number : arithmetic.target,
+                     sources[i]);
+    if (arithmetic.effect == CHOOSES)
+        emit_maximum(
+            recoder, &arithmetic, arithmetic.target,
+            in_context(offsetof(Context, operation_keys) +
+                       arithmetic.identity % OPERATION_KEYS * sizeof(uint32_t[VECTOR_LANES])));
+}
+
+// Returns a vector register other than `busy`, whose contents wait in the context.
+static int borrow_vector(Code *code, int busy) {
+    int spare = busy == 0;
+    encode_vector(code, VMOVUPS_STORE, true, spare, 0, CONTEXT(saved_vector));
+    return spare;
+}
+
+static void return_vector(Code *code, int spare) {
+    encode_vector(code, VMOVUPS_LOAD, true, spare, 0, CONTEXT(saved_vector));
+}
+
+void arithmetic_test(Recoder *recoder, const Rm *operands, int count, bool is_general) {
+    recoder->computes = true;
+    recoder->state.kinds.flags = STATUS_FLAG_BITS;
+    FOR_BOTH (recoder, code) {
+        for (int i = 0; i < 2; i++) {
+            Rm operand = operands[i % count];
+            Rm slot = in_context(offsetof(Context, tested) + sizeof(uint32_t) * (size_t)i);
+            if (is_general) {
+                encode_general(code, MOV_STORE, 4, operand.number, slot);
+            } else if (operand.where == IN_REGISTER) {
+                encode_vector(code, VMOVSS_STORE, false, operand.number, 0, slot);
+            } else {
+                int spare = borrow_vector(code, NO_REGISTER);
+                encode_vector(code, VBROADCASTSS, false, spare, 0, operand);
+                encode_vector(code, VMOVSS_STORE, false, spare, 0, slot);
+                return_vector(code, spare);
+            }
+        }
+    }
+}
+
+void arithmetic_join_test(Recoder *recoder, int target, bool is_wide) {
+    Code *code = &recoder->codes[PASS_CODE];
+    int spare = borrow_vector(code, target);
+    for (size_t i = 0; i < 2; i++) {
+        encode_vector(code, VBROADCASTSS, is_wide, spare, 0,
+                      in_context(offsetof(Context, tested) + sizeof(uint32_t) * i));
+        arithmetic_emit(recoder, (Arithmetic){.target = target,
+                                              .is_wide = is_wide,
+                                              .source_count = 2,
+                                              .sources = {in_register(target), in_register(spare)},
+                                              .effect = CHOOSES,
+                                              .identity = TEST_IDENTITY});
+    }
+    return_vector(code, spare);
+}

@@ -1,0 +1,270 @@
+#include "probe/extend.h"
+
+#include <math.h>
+
+#include "lift/ops.h"
+#include "probe/assemble.h"
+#include "probe/layer_fit.h"
+#include "probe/window_fit.h"
+
+// The operands of a recipe, told apart by their tensors and by where constants lie.
+typedef struct {
+    Lifter *lifter;
+    Extension *job;
+    const Recipe *recipe;
+    size_t count;
+    int reducer; // the step with products or a window, or -1
+    int main;    // the step that gets all elements that no other does
+    Tag weight;  // one of the products'
+    Ordinals weights;
+    Tag *tables[MAX_STEPS];
+} Extender;
+
+static bool fail(const Extender *extender, const char *problem) {
+    extender->job->problem = problem;
+    return false;
+}
+
+static Ordinals tensor_range(const Lifter *lifter, Tag element) {
+    const Tensor *tensor = tensor_of(lifter->tensors, element);
+    uint64_t begin = ordinal_of(lifter->formula, tensor->first);
+    return (Ordinals){begin, begin + tensor->size};
+}
+
+static bool is_scalar(const Extender *extender, Tag constant) {
+    const Formula *formula = extender->lifter->formula;
+    return (formula_op(formula, constant) == EXPR_WORD &&
+            formula_address(formula, constant) == 0) ||
+           replay_has_scalar(extender->job->replay, constant);
+}
+
+static bool holds_floats(const Lifter *lifter, Tag element) {
+    return graph_value(lifter->graph, tensor_of(lifter->tensors, element)->value)->type ==
+           TYPE_FLOAT;
+}
+
+// Leaves out the tensors of the other operands. False if two have the same.
+static bool key_main(const Extender *extender, Keying *keying) {
+    const Recipe *recipe = extender->recipe;
+    const Lifter *lifter = extender->lifter;
+    *keying = (Keying){.range = ALL_ELEMENTS};
+    for (int i = 0; i <= recipe->count; i++) {
+        Tag tag = i == recipe->count ? extender->weight
+                  : recipe->steps[i].kind == STEP_ELEMENT && i != extender->main
+                      ? recipe->steps[i].tag
+                      : TAG_ZERO;
+        if (!tag_is_dynamic(tag))
+            continue;
+        if (keying->other_count == MAX_RANGES || !holds_floats(lifter, tag) ||
+            key_of(keying, lifter->formula, tag) == 0)
+            return false;
+        keying->others[keying->other_count++] = tensor_range(lifter, tag);
+    }
+    for (size_t i = 0; i < recipe->products.count; i++)
+        if (key_of(keying, lifter->formula, recipe->products.items[i].x) == 0)
+            return false;
+    Tag example = recipe->products.count > 0 ? recipe->products.items[0].x
+                                             : recipe->steps[extender->main].tag;
+    return key_of(keying, lifter->formula, example) != 0 && holds_floats(lifter, example);
+}
+
+// From a constant up to the next that the sample has. With `reaches_down`, also back to the one
+// before.
+static Ordinals range_around(const Extender *extender, Tag constant, bool reaches_down) {
+    const Formula *formula = extender->lifter->formula;
+    uint64_t ordinal = ordinal_of(formula, constant);
+    Ordinals range = {reaches_down ? ordinal - (uint64_t)min_of((int64_t)ordinal, MOST_KEYS / 2)
+                                   : ordinal,
+                      ordinal + MOST_KEYS / 2};
+    if (formula_address(formula, constant) == 0)
+        range = (Ordinals){reaches_down ? ordinal - constant + TAG_BLOCK : ordinal,
+                           ordinal - constant + MOST_KEYS};
+    for (int i = 0; i < extender->recipe->count; i++) {
+        const Step *step = &extender->recipe->steps[i];
+        uint64_t other = step->kind == STEP_CONSTANT ? ordinal_of(formula, step->tag) : ordinal;
+        if (other > ordinal && other < range.end)
+            range.end = other;
+        if (other < ordinal && other >= range.begin)
+            range.begin = other + 1;
+    }
+    if (extender->weights.begin > ordinal && extender->weights.begin < range.end)
+        range.end = extender->weights.begin;
+    return range;
+}
+
+static bool run_passes(const Extender *extender, Pass *passes, size_t count) {
+    bool ok = replay_passes(extender->job->replay, &extender->job->output->words, passes, count);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = passes[i].keying.kind == KEY_BY_ROLE ||
+             keys_decode(&passes[i].keying, passes[i].keys, extender->count);
+    return ok || fail(extender, "its results do not all have operands like the sample's");
+}
+
+static uint32_t *allocate_table(const Extender *extender) {
+    uint32_t *table = malloc(extender->count * sizeof *table);
+    if (!table)
+        arena_give_up(&extender->lifter->arena);
+    return table;
+}
+
+// They are kept for the next try with a fuller sample.
+static bool measure_extents(const Extender *extender, Keying keying) {
+    Extents *extents = &extender->job->output->extents;
+    if (extents->lows)
+        return extents->ranks || !extender->weight ||
+               fail(extender, "its formula changes as it goes");
+    Pass passes[3] = {{keying, extents->highs = allocate_table(extender)},
+                      {keying, extents->lows = allocate_table(extender)}};
+    passes[1].keying.kind = KEY_BY_REVERSE_RANK;
+    if (!extender->weight)
+        return run_passes(extender, passes, 2);
+    bool is_computed = tag_is_dynamic(extender->weight);
+    extents->weights = is_computed ? tensor_range(extender->lifter, extender->weight)
+                                   : range_around(extender, extender->weight, true);
+    passes[2] = (Pass){{.range = extents->weights}, extents->ranks = allocate_table(extender)};
+    if (!run_passes(extender, passes, 3))
+        return false;
+    for (size_t i = 0; is_computed && i < extender->count; i++)
+        extents->ranks[i] -= (Tag)extents->weights.begin;
+    return true;
+}
+
+static bool have_one_formula(const Extender *extender, const uint32_t *keys) {
+    uint32_t differences = 0;
+    for (size_t i = 0; i < extender->count; i++)
+        differences |= keys[i] ^ keys[0];
+    return (differences == 0 && keys[0] < KEY_OF_NODE) ||
+           fail(extender, "its results do not all have the same formula");
+}
+
+// The passes for the operands other than those of the products or the window.
+static bool find_operands(Extender *extender, Keying main) {
+    Lifter *lifter = extender->lifter;
+    const Recipe *recipe = extender->recipe;
+    Pass passes[MAX_STEPS + 2];
+    size_t count = 0;
+    Keying roles = {.kind = KEY_BY_ROLE, .other_count = 1, .others = {extender->weights}};
+    for (int i = 0; i < recipe->count; i++) {
+        const Step *step = &recipe->steps[i];
+        Keying keying = {.kind = KEY_BY_TAG};
+        if (step->kind == STEP_WINDOW && step->op != EXPR_ADD)
+            roles.pool = step->op;
+        if (step->kind == STEP_ELEMENT)
+            keying =
+                i == extender->main ? main : (Keying){.range = tensor_range(lifter, step->tag)};
+        else if (step->kind != STEP_CONSTANT || is_scalar(extender, step->tag))
+            continue;
+        else if (roles.other_count == MAX_RANGES)
+            return fail(extender, "its formula is too long");
+        else
+            keying.range = roles.others[roles.other_count++] =
+                range_around(extender, step->tag, false);
+        passes[count++] =
+            (Pass){keying, extender->tables[i] = scratch(lifter, Tag, extender->count)};
+    }
+    // The sample may be the one window that has a single element.
+    Tag *lows = extender->reducer < 0 ? scratch(lifter, Tag, extender->count) : NULL;
+    main.kind = KEY_BY_REVERSE_RANK;
+    if (lows)
+        passes[count++] = (Pass){main, lows};
+    bool chooses = !extender->job->trace->is_polynomial;
+    if (chooses)
+        passes[count++] = (Pass){roles, scratch(lifter, Tag, extender->count)};
+    if (!run_passes(extender, passes, count) ||
+        (chooses && !have_one_formula(extender, passes[count - 1].keys)))
+        return false;
+    for (int i = 0; i < recipe->count; i++)
+        if (extender->tables[i] &&
+            extender->tables[i][extender->job->output->sample] != recipe->steps[i].tag)
+            return fail(extender, "its results do not all have operands like the sample's");
+    extender->job->needs_more =
+        lows && memcmp(lows, extender->tables[extender->main], extender->count * sizeof *lows) != 0;
+    return !extender->job->needs_more ||
+           fail(extender, "its results do not all have the same formula");
+}
+
+static bool extend_products(Extender *extender, Keying main) {
+    Lifter *lifter = extender->lifter;
+    Extension *job = extender->job;
+    if (tag_is_dynamic(extender->weight) && !matmul_is_scaled_weight(lifter, extender->weight))
+        return fail(extender, "it multiplies two tensors");
+    // With a weight for each product, the interpreter has no more to do than we would.
+    if (job->output->is_final &&
+        extender->count * extender->recipe->total_products <=
+            job->trace->footprint->plain_pages * PAGE_WORDS &&
+        !job->is_eager)
+        return fail(extender, "it is a dense layer");
+    LayerFit fit = {.lifter = lifter, .output = job->output};
+    if (!measure_extents(extender, main))
+        return false;
+    if (!layer_fit(&fit)) {
+        job->needs_more = fit.needs_more;
+        return fail(extender, "its sums are no whole convolution");
+    }
+    extender->weights = fit.weights;
+    if (!find_operands(extender, main))
+        return false;
+    layer_emit(&fit, extender->tables[extender->reducer] = scratch(lifter, Tag, extender->count));
+    return true;
+}
+
+static bool extend_window(Extender *extender, Keying main) {
+    const Output *output = extender->job->output;
+    const Recipe *recipe = extender->recipe;
+    if (!measure_extents(extender, main))
+        return false;
+    extender->job->needs_more = !output->is_final;
+    if (!output->is_final || output->extents.lows[output->sample] != recipe->window.items[0] ||
+        output->extents.highs[output->sample] != *list_last(&recipe->window))
+        return fail(extender, "its windows are no whole pool");
+    if (!find_operands(extender, main))
+        return false;
+    Tag *table = extender->tables[extender->reducer] =
+        scratch(extender->lifter, Tag, extender->count);
+    return window_lift(extender->lifter, output, graph_op_of(recipe->steps[extender->reducer].op),
+                       table) ||
+           fail(extender, "its windows are no whole pool");
+}
+
+// A loop over a part of a tensor is as a rule followed by one over the rest.
+static bool extend_elements(Extender *extender, Keying main) {
+    if (!extender->job->output->is_final) {
+        extender->job->needs_more = true;
+        return fail(extender, "it finishes its results late");
+    }
+    if (!find_operands(extender, main))
+        return false;
+    for (int i = 0; i < extender->recipe->count; i++)
+        if (extender->recipe->steps[i].kind == STEP_ELEMENT &&
+            !assemble_covers_tensors(extender->lifter, extender->tables[i], extender->count))
+            return fail(extender, "it works on a part of a tensor");
+    return true;
+}
+
+void extend(Lifter *lifter, void *extension) {
+    Extension *job = extension;
+    Output *output = job->output;
+    const Recipe *recipe = &output->recipe;
+    if ((job->problem = recipe_read(&output->recipe, lifter, output->sample_tag, job->first_fresh)))
+        return;
+    const Step *products = recipe_find(recipe, STEP_PRODUCTS);
+    const Step *reducer = products ? products : recipe_find(recipe, STEP_WINDOW);
+    const Step *first = reducer ? reducer : recipe_find(recipe, STEP_ELEMENT);
+    Extender extender = {.lifter = lifter,
+                         .job = job,
+                         .recipe = recipe,
+                         .count = output->words.count,
+                         .reducer = reducer ? (int)(reducer - recipe->steps) : -1,
+                         .main = first ? (int)(first - recipe->steps) : 0,
+                         .weight = products ? recipe->products.items[0].w : TAG_ZERO};
+    Keying main;
+    if (!first || !key_main(&extender, &main)) {
+        fail(&extender, "its operands cannot be told apart");
+        return;
+    }
+    if (!(products ? extend_products : reducer ? extend_window : extend_elements)(&extender, main))
+        return;
+    output->results = allocate_table(&extender);
+    if (!assemble(lifter, recipe, extender.tables, extender.count, output->results))
+        fail(&extender, "its operands fit no operator");
+}

@@ -1,0 +1,126 @@
+#include "probe/handover.h"
+
+#include "symbolic/algebra.h"
+
+static bool list_changed(const Footprint *footprint, Words *words) {
+    for (size_t i = 0; i < footprint->pages.count; i++) {
+        const FootPage *page = &footprint->pages.items[i];
+        if (page->after && !list_push(&words->ranges, (MemoryRange){page->address, PAGE_BYTES}))
+            return false;
+        words->count += page->after ? PAGE_WORDS : 0;
+    }
+    return true;
+}
+
+// Bytes of two tags would make a third, whose key is not made of the bytes of theirs.
+bool handover_check_moves(const Handover *handover) {
+    const Footprint *footprint = handover->trace->footprint;
+    Words words = {0};
+    bool ok = list_changed(footprint, &words);
+    Pass pass = {{.kind = KEY_SCRAMBLED}, malloc((words.count + 1) * sizeof(uint32_t))};
+    ok = ok && pass.keys && replay_passes(handover->replay, &words, &pass, 1);
+    const uint32_t *keys = pass.keys;
+    uint32_t differences = 0;
+    for (size_t i = 0; ok && i < footprint->pages.count; i++) {
+        const Tag *tags = footprint->pages.items[i].after;
+        for (size_t k = 0; tags && k < PAGE_WORDS; k++)
+            differences |= tags[k] == TAG_UNNAMED ? 0 : keys[k] ^ scrambled_key(tags[k]);
+        keys += tags ? PAGE_WORDS : 0;
+    }
+    free(pass.keys);
+    list_free(&words.ranges);
+    return ok && differences == 0;
+}
+
+// It rests on an operand of the sample, and not on its sums, which would count as unfitted.
+static Tag scratch_of(const Handover *handover, Tag cause) {
+    Formula *formula = machine_formula(handover->machine);
+    while (tag_is_node(cause)) {
+        Tag operands[3];
+        int count = formula_operands(formula, cause, operands);
+        while (count > 1 && !tag_is_dynamic(operands[count - 1]))
+            count--;
+        cause = operands[count - 1];
+    }
+    return algebra_opaque(
+        formula, cause, TAG_ZERO,
+        formula_add_site(formula, handover->address, "what a loop has left in its scratch space"));
+}
+
+Tag handover_void_scratch(const Handover *handover, Tag cause) {
+    const Footprint *footprint = handover->trace->footprint;
+    Tag scratch_tag = scratch_of(handover, cause);
+    for (size_t i = 0; i < footprint->pages.count; i++) {
+        const FootPage *page = &footprint->pages.items[i];
+        Tag *tags = page->after;
+        for (Tag k = 0; tags && page->before && k < PAGE_WORDS; k++)
+            tags[k] = tags[k] > TAG_UNNAMED && tags[k] != page->before[k] ? scratch_tag : tags[k];
+        for (Tag k = 0; tags && !page->before && k < PAGE_WORDS; k++)
+            tags[k] = tags[k] > TAG_UNNAMED && tags[k] != page->first + k ? scratch_tag : tags[k];
+    }
+    return scratch_tag;
+}
+
+// A register may hold a marker, or the bytes of two tags.
+static bool is_real_tag(const Handover *handover, Tag tag) {
+    const Formula *formula = machine_formula(handover->machine);
+    const Tensors *tensors = handover->tensors;
+    if (tag_is_node(tag))
+        return tag - FIRST_NODE < formula->nodes.count;
+    if (tag_is_dynamic(tag))
+        return (tag - FIRST_ELEMENT) / TAG_BLOCK < tensors->by_block.count &&
+               tag - tensor_of(tensors, tag)->first < tensor_of(tensors, tag)->size;
+    return tag / TAG_BLOCK < formula->constants.count &&
+           (!formula->constants.items[tag / TAG_BLOCK].expressions ||
+            tag < formula->next_expression);
+}
+
+static void count_moves(const Handover *handover) {
+    const Footprint *footprint = handover->trace->footprint;
+    for (size_t i = 0; i < footprint->pages.count; i++) {
+        const FootPage *page = &footprint->pages.items[i];
+        for (size_t k = 0; page->after && k < PAGE_WORDS; k++) {
+            if (tag_is_dynamic(page->after[k]) && page->after[k] != foot_tag_before(page, k)) {
+                machine_count_moves(handover->machine, PAGE_WORDS - k, page->address + 4 * k);
+                break;
+            }
+        }
+    }
+}
+
+bool handover_finish(const Handover *handover, Tag scratch_tag, bool *has_agreed, Error *error) {
+    Trace *trace = handover->trace;
+    const Footprint *footprint = trace->footprint;
+    count_moves(handover);
+    for (size_t i = 0; i < footprint->pages.count; i++) {
+        FootPage *page = &footprint->pages.items[i];
+        if (machine_has_written(handover->machine, page->address) && !footprint_will_change(page))
+            return error_no_memory(error);
+    }
+    Registers bits;
+    if (!machine_skip_to(handover->machine, trace->exit, &bits, error))
+        return false;
+    for (size_t i = 0; i < footprint->pages.count; i++) {
+        FootPage *page = &footprint->pages.items[i];
+        if (page->after)
+            machine_put_page(handover->machine, page->address, page->after);
+        page->after = NULL;
+    }
+    TaggedRegisters *registers = &trace->registers;
+    *has_agreed = true;
+    for (int i = 0; i < GENERAL_COUNT; i++) {
+        if (getenv("PROBE_LOG") && (trace->known >> i & 1) &&
+            bits.general[i] != registers->bits.general[i])
+            fprintf(stderr, "nest: register %d\n", i);
+        *has_agreed &= !(trace->known >> i & 1) || bits.general[i] == registers->bits.general[i];
+        for (int k = 0; k < 2; k++)
+            if (!is_real_tag(handover, registers->general[i][k]))
+                registers->general[i][k] = scratch_tag;
+    }
+    for (int i = 0; i < VECTOR_COUNT; i++)
+        for (int lane = 0; lane < VECTOR_LANES; lane++)
+            if (!is_real_tag(handover, registers->vector[i][lane]))
+                registers->vector[i][lane] = scratch_tag;
+    machine_put_registers(handover->machine, registers, scratch_tag);
+    return true;
+}

@@ -1,0 +1,138 @@
+#include "probe/keys.h"
+
+#include "support/bits.h"
+#include "symbolic/algebra.h"
+
+#define WITHOUT_ADDRESS ((uint64_t)1 << 60)
+
+enum { CONSTANT_ROLES = 1021, ELEMENT_ROLE = 1024 };
+
+const Ordinals ALL_ELEMENTS = {WITHOUT_ADDRESS + FIRST_ELEMENT, WITHOUT_ADDRESS + FIRST_NODE};
+
+uint64_t ordinal_of(const Formula *formula, Tag tag) {
+    uint64_t address = formula_address(formula, tag);
+    return address ? address / 4 : WITHOUT_ADDRESS + tag;
+}
+
+Tag ordinal_tag(uint64_t ordinal, uint64_t *address) {
+    *address = 4 * ordinal;
+    return ordinal >= WITHOUT_ADDRESS ? (Tag)ordinal : TAG_ZERO;
+}
+
+static bool is_of_elements(const Keying *keying) {
+    return keying->range.begin >= ALL_ELEMENTS.begin;
+}
+
+static bool is_other(const Keying *keying, uint64_t ordinal) {
+    for (size_t i = 0; i < keying->other_count; i++)
+        if (ordinals_hold(keying->others[i], ordinal))
+            return true;
+    return false;
+}
+
+static uint32_t role_of(const Keying *keying, const Formula *formula, Tag tag, uint64_t ordinal) {
+    if (tag_is_dynamic(tag) || is_other(keying, ordinal))
+        return bits_of_float(tag_is_dynamic(tag) ? ELEMENT_ROLE : 1);
+    uint32_t bits = formula_bits(formula, tag);
+    if (bits == 0 || (keying->pool && algebra_is_neutral(formula, keying->pool, tag)))
+        return 0;
+    // Within a pool's maximum, only a key above the elements' would show.
+    return bits_of_float(
+        (float)(2 + hash_mix(bits, 0) % CONSTANT_ROLES + (keying->pool ? ELEMENT_ROLE : 0)));
+}
+
+uint32_t key_of(const Keying *keying, const Formula *formula, Tag tag) {
+    if (keying->kind == KEY_SCRAMBLED)
+        return scrambled_key(tag);
+    if (tag_is_node(tag) || tag == TAG_ZERO)
+        return tag == TAG_ZERO ? 0 : KEY_OF_NODE;
+    uint64_t ordinal = ordinal_of(formula, tag);
+    if (keying->kind == KEY_BY_ROLE)
+        return role_of(keying, formula, tag, ordinal);
+    if (!ordinals_hold(keying->range, ordinal) || is_other(keying, ordinal))
+        return 0;
+    return FIRST_KEY + (keying->kind == KEY_BY_TAG ? tag
+                        : keying->kind == KEY_BY_RANK
+                            ? (uint32_t)(ordinal - keying->range.begin)
+                            : (uint32_t)(keying->range.end - 1 - ordinal));
+}
+
+// The same as key_of for all but the constants that may get a key. This is the bulk of the work
+// on a small layer, so it has no branches.
+static void key_elements(const Keying *keying, const Tag *restrict tags, uint32_t *restrict keys) {
+    bool is_role = keying->kind == KEY_BY_ROLE;
+    Ordinals range = is_role ? ALL_ELEMENTS : keying->range;
+    Tag first = (Tag)range.begin;
+    uint32_t size = is_role || is_of_elements(keying) ? (uint32_t)(range.end - range.begin) : 0;
+    bool reverses = keying->kind == KEY_BY_REVERSE_RANK;
+    uint32_t base = is_role ? bits_of_float(ELEMENT_ROLE) : FIRST_KEY + (reverses ? size : 0);
+    uint32_t flips = reverses ? UINT32_MAX : 0;
+    uint32_t counts = is_role ? 0 : UINT32_MAX;
+    for (size_t i = 0; i < TAG_BLOCK; i++) {
+        uint32_t rank = tags[i] - first;
+        keys[i] = (rank < size ? base + ((rank ^ flips) & counts) : 0) |
+                  (tag_is_node(tags[i]) ? KEY_OF_NODE : 0);
+    }
+    for (size_t k = 0; !is_role && size > 0 && k < keying->other_count; k++) {
+        Tag other = (Tag)keying->others[k].begin;
+        uint32_t other_size = (uint32_t)(keying->others[k].end - keying->others[k].begin);
+        for (size_t i = 0; i < TAG_BLOCK; i++)
+            keys[i] = tags[i] - other < other_size ? 0 : keys[i];
+    }
+}
+
+static bool splits_page(Ordinals range, uint64_t first) {
+    return range.begin - first - 1 < TAG_BLOCK - 1 || range.end - first - 1 < TAG_BLOCK - 1;
+}
+
+static void key_plain_page(const Keying *keying, const Formula *formula, Tag first,
+                           uint32_t *keys) {
+    uint64_t ordinal = ordinal_of(formula, first);
+    bool is_even = !splits_page(keying->range, ordinal) &&
+                   (keying->kind != KEY_BY_ROLE || is_other(keying, ordinal));
+    for (size_t i = 0; i < keying->other_count; i++)
+        is_even &= !splits_page(keying->others[i], ordinal);
+    uint32_t key = key_of(keying, formula, first);
+    uint32_t step = key != 0 && keying->kind != KEY_BY_ROLE;
+    for (Tag i = 0; is_even && i < TAG_BLOCK; i++)
+        keys[i] = key + step * i;
+    for (Tag i = 0; !is_even && i < TAG_BLOCK; i++)
+        keys[i] = key_of(keying, formula, first + i);
+}
+
+void keys_of_page(const Keying *keying, const Formula *formula, Tag first, const Tag *tags,
+                  uint32_t *keys) {
+    if (keying->kind == KEY_SCRAMBLED) {
+        for (Tag i = 0; i < TAG_BLOCK; i++)
+            keys[i] = scrambled_key(tags ? tags[i] : first + i);
+        return;
+    }
+    if (!tags) {
+        key_plain_page(keying, formula, first, keys);
+        return;
+    }
+    key_elements(keying, tags, keys);
+    if (keying->kind != KEY_BY_ROLE && is_of_elements(keying))
+        return;
+    bool has_constants = false;
+    for (size_t i = 0; i < TAG_BLOCK; i++)
+        has_constants |= (int32_t)tags[i] > 0;
+    for (size_t i = 0; has_constants && i < TAG_BLOCK; i++)
+        if ((int32_t)tags[i] > 0)
+            keys[i] =
+                i > 0 && tags[i] == tags[i - 1] ? keys[i - 1] : key_of(keying, formula, tags[i]);
+}
+
+bool keys_decode(const Keying *keying, uint32_t *keys, size_t count) {
+    bool reverses = keying->kind == KEY_BY_REVERSE_RANK;
+    Tag origin =
+        !is_of_elements(keying) ? 0 : (Tag)(reverses ? keying->range.end : keying->range.begin);
+    uint32_t flips = reverses ? UINT32_MAX : 0;
+    uint32_t strays = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t rank = keys[i] - FIRST_KEY;
+        strays |= rank & ~(uint32_t)(MOST_KEYS - 1);
+        keys[i] = origin + (rank ^ flips);
+    }
+    return strays == 0;
+}

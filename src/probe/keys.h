@@ -1,0 +1,55 @@
+// What a replay has in place of each number. Arithmetic takes the highest key of its operands, so
+// a result shows the highest key of all that it was computed from.
+#pragma once
+
+#include "symbolic/formula.h"
+
+// Every key is a positive float, so that both kinds of maximum agree. 0 counts for nothing.
+enum { FIRST_KEY = 0x00800000, MOST_KEYS = 1 << 30, KEY_OF_NODE = 0x7f000000 };
+enum { MAX_RANGES = 8 };
+
+// Elements are ordered by their tags, and constants by their addresses if they have one.
+typedef struct {
+    uint64_t begin, end;
+} Ordinals;
+
+uint64_t ordinal_of(const Formula *formula, Tag tag);
+// TAG_ZERO for a constant with an address, which `address` then gets.
+Tag ordinal_tag(uint64_t ordinal, uint64_t *address);
+
+static inline bool ordinals_hold(Ordinals range, uint64_t ordinal) {
+    return ordinal - range.begin < range.end - range.begin;
+}
+
+typedef enum {
+    KEY_BY_RANK,         // the ordinal, counted from the beginning of the range
+    KEY_BY_REVERSE_RANK, // for elements: counted from its end
+    KEY_BY_TAG,          // for constants
+    // For comparing formulas. All elements are alike, and so are the constants in `others`. Other
+    // constants count by their value. Whatever is no sum or product adds its operands' keys to one
+    // of its own.
+    KEY_BY_ROLE,
+    KEY_SCRAMBLED, // for a nest without arithmetic: shows whether whole words were moved
+} KeyKind;
+
+typedef struct {
+    KeyKind kind;
+    Ordinals range;
+    size_t other_count;
+    Ordinals others[MAX_RANGES]; // that are left out of the range
+    ExprOp pool;                 // for KEY_BY_ROLE: EXPR_MAX or EXPR_MIN, if that counts as a sum
+} Keying;
+
+extern const Ordinals ALL_ELEMENTS;
+
+static inline uint32_t scrambled_key(Tag tag) {
+    return (tag ^ tag >> 15) * 0x9e3779b1U;
+}
+
+uint32_t key_of(const Keying *keying, const Formula *formula, Tag tag);
+// With `tags` NULL, those of a page that count up from `first`.
+void keys_of_page(const Keying *keying, const Formula *formula, Tag first, const Tag *tags,
+                  uint32_t *keys);
+// Turns keys back into tags, or for KEY_BY_RANK on constants into ranks. False if some key is none
+// of the range's.
+bool keys_decode(const Keying *keying, uint32_t *keys, size_t count);

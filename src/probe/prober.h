@@ -1,0 +1,32 @@
+// The fast way to lift. At each large loop nest the prober replays the nest, has the interpreter
+// run it just until one result is finished, and extends that result's formula to all. The program
+// then runs the rest at its own speed. Any other nest is left to the interpreter.
+#pragma once
+
+#include "lift/lift.h"
+
+typedef enum {
+    PROBE_LARGE_NESTS,
+    PROBE_NOTHING,
+    PROBE_ALL_NESTS, // slower, for comparing the two ways on small models
+} Probing;
+
+typedef struct Prober Prober;
+
+// What the prober has done in the open region.
+typedef struct {
+    size_t skipped_nests, layers;
+    Tag sample;           // the latest result whose formula was extended
+    const char *fallback; // why the largest of the other nests was interpreted
+
+    bool has_erred; // the program did not do as the replay had
+} ProbeLog;
+
+// Without a graph in `target`, the prober lifts nothing and gives all of a nest's results the
+// sample's tag. NULL if this machine cannot probe.
+Prober *prober_new(const LiftTarget *target, Tracee *tracee, Probing probing, int jobs);
+void prober_free(Prober *prober);
+// Due after each pause has been looked at. Without `may_begin`, no new nest is taken up.
+bool prober_follow(Prober *prober, const Pause *pause, bool may_begin, Error *error);
+// Due before a region ends. It empties the log.
+ProbeLog prober_take_log(Prober *prober);

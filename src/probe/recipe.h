@@ -1,0 +1,38 @@
+// The formula of one result of a nest, as steps that can be done for all of its results at once.
+#pragma once
+
+#include "lift/lifter.h"
+
+enum { MAX_STEPS = 64 };
+
+typedef enum {
+    STEP_ELEMENT,
+    STEP_CONSTANT,
+    STEP_PRODUCTS, // a recipe has at most one of this and the next
+    STEP_WINDOW,
+    STEP_OPERATION,
+} StepKind;
+
+typedef struct {
+    StepKind kind;
+    Tag tag; // in the sample
+    ExprOp op;
+    int arity, operands[3];
+    bool adds_bias; // its second operand, right after the products
+} Step;
+
+// A zeroed recipe is empty. Operands come before their uses.
+typedef struct {
+    Step steps[MAX_STEPS];
+    int count, result;
+    LIST(Product) products; // those that are known
+    uint32_t total_products;
+    LIST(Tag) window; // sorted
+} Recipe;
+
+// Arithmetic on constants from `first_fresh` on was done by the nest, and so becomes steps too.
+// Returns NULL, or why the formula is none that we can extend.
+const char *recipe_read(Recipe *recipe, Lifter *lifter, Tag sample, Tag first_fresh);
+// The step of that kind, or NULL.
+const Step *recipe_find(const Recipe *recipe, StepKind kind);
+void recipe_free(Recipe *recipe);

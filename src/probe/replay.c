@@ -1,0 +1,404 @@
+#include "probe/replay.h"
+
+#include <sys/mman.h>
+
+#include "probe/recoder.h"
+#include "support/bits.h"
+#include "support/parallel.h"
+#include "symbolic/aside.h"
+
+enum { MAX_TRIES = 64, STACK_BYTES = 8 << 20, RED_ZONE = 128, DIRECTION_FLAG = 0x400 };
+// A nest that reads more constants than this is a dense layer, which the interpreter does in less
+// room.
+enum { MAX_PLAIN_PAGES = 16384 };
+
+#define FIRST_CLOCK ((uint64_t)FIRST_MARKER << 8)
+
+struct Replay {
+    Recoder recoder;
+    Footprint footprint;
+    Tracee *tracee;
+    int jobs;
+    Context *contexts[MAX_WINDOWS];
+    uint8_t *role_code; // the pass code with its patches
+    State entry_state;
+};
+
+// One run of the code.
+typedef struct {
+    Replay *replay;
+    const Keying *keying; // NULL for the trace
+    const uint8_t *code;
+    uint8_t *window;
+    Context *context;
+} Player;
+
+static uint8_t *map_code(void) {
+    void *code = mmap(NULL, CODE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return code == MAP_FAILED ? NULL : code;
+}
+
+Replay *replay_new(Machine *machine, Tracee *tracee, pid_t thread, int jobs) {
+    Replay *replay = context_is_supported() ? calloc(1, sizeof *replay) : NULL;
+    if (!replay)
+        return NULL;
+    replay->tracee = tracee;
+    replay->jobs = (int)min_of(max_of(jobs, 1), MAX_WINDOWS);
+    replay->footprint.machine = machine;
+    replay->footprint.thread = thread;
+    bool ok = (replay->role_code = map_code());
+    for (int i = 0; i < replay->jobs; i++)
+        ok = ok && (replay->contexts[i] = context_new()) && footprint_window(&replay->footprint, i);
+    Recoder *recoder = &replay->recoder;
+    FOR_BOTH (recoder, code)
+        ok = ok && (code->bytes = map_code());
+    recoder->machine = machine;
+    recoder->formula = machine_formula(machine);
+    recoder->footprint = &replay->footprint;
+    recoder->context = replay->contexts[0];
+    if (ok)
+        return replay;
+    replay_free(replay);
+    return NULL;
+}
+
+void replay_forget(Replay *replay) {
+    blocks_begin(&replay->recoder);
+    map_free(&replay->recoder.integers);
+    map_free(&replay->recoder.contested);
+    footprint_clear(&replay->footprint);
+}
+
+void replay_free(Replay *replay) {
+    if (!replay)
+        return;
+    Recoder *recoder = &replay->recoder;
+    replay_forget(replay);
+    footprint_free(&replay->footprint);
+    for (int i = 0; i < MAX_WINDOWS; i++)
+        context_free(replay->contexts[i]);
+    uint8_t *codes[] = {recoder->codes[0].bytes, recoder->codes[1].bytes, replay->role_code};
+    for (size_t i = 0; i < COUNT_OF(codes); i++)
+        if (codes[i])
+            munmap(codes[i], CODE_BYTES);
+    list_free(&recoder->exits);
+    list_free(&recoder->versions);
+    list_free(&recoder->patches);
+    list_free(&recoder->calls);
+    map_free(&recoder->aside_calls);
+    list_free(&recoder->words);
+    list_free(&recoder->value_pages);
+    list_free(&recoder->literals);
+    free(replay);
+}
+
+static uint32_t key_for(const Player *player, Tag tag) {
+    return player->keying ? key_of(player->keying, player->replay->recoder.formula, tag) : tag;
+}
+
+static void load_registers(const Player *player) {
+    const TaggedRegisters *entry = &player->replay->recoder.entry;
+    const Kinds *kinds = &player->replay->entry_state.kinds;
+    Context *context = player->context;
+    context->flags = entry->bits.flags & STATUS_FLAG_BITS;
+    for (int i = 0; i < GENERAL_COUNT; i++) {
+        context->general[i] = entry->bits.general[i];
+        if (kinds->general_keys >> i & 1)
+            context->general[i] = key_for(player, entry->general[i][0]) |
+                                  (uint64_t)key_for(player, entry->general[i][1]) << 32;
+    }
+    for (int i = 0; i < VECTOR_COUNT; i++)
+        for (int lane = 0; lane < VECTOR_LANES; lane++)
+            context->vectors[i][lane] = kinds->vector_keys >> i & 1
+                                            ? key_for(player, entry->vector[i][lane])
+                                            : entry->bits.vector[i][lane];
+    context->tested[0] = context->tested[1] = KEY_OF_NODE;
+}
+
+// The trace has made every literal that a pass will ask for, so the passes change nothing.
+static uint32_t literal_key(const Player *player, uint32_t bits) {
+    Formula *formula = player->replay->recoder.formula;
+    if (!player->keying || bits == 0)
+        return formula_literal(formula, bits);
+    const MapValue *tag = map_find(&formula->literals, bits);
+    return tag ? key_for(player, (Tag)tag->number) : KEY_OF_NODE;
+}
+
+// NULL unless they are whole words that the window has.
+static uint32_t *reach_words(const Player *player, uint64_t address, uint64_t size) {
+    Footprint *footprint = &player->replay->footprint;
+    uint64_t offset = (uint32_t)address;
+    if (offset % 4 != 0 || size % 4 != 0 || size > UINT32_MAX - offset)
+        return NULL;
+    for (uint64_t at = offset; !player->keying && at < offset + size;
+         at += PAGE_BYTES - at % PAGE_BYTES)
+        if (!footprint_reach(footprint, (uint32_t)at))
+            return NULL;
+    return window_words(player->window, address);
+}
+
+static bool store_literals(const Player *player, const Exit *exit) {
+    uint64_t *general = player->context->general;
+    general[RCX] = player->context->saved_general;
+    uint64_t address =
+        (uint64_t)exit->rm.displacement +
+        (exit->rm.base == NO_REGISTER ? 0 : general[exit->rm.base]) +
+        (exit->rm.index == NO_REGISTER ? 0 : general[exit->rm.index] << exit->rm.shift);
+    uint32_t *words = reach_words(player, address, exit->size);
+    for (size_t i = 0; words && i < exit->size / 4; i++)
+        words[i] = literal_key(player, player->context->outgoing[i]);
+    return words;
+}
+
+static bool repeat_string(const Player *player, const Exit *exit) {
+    uint64_t *general = player->context->general;
+    uint64_t size = general[RCX] * exit->size;
+    uint32_t *to = general[RCX] <= UINT32_MAX ? reach_words(player, general[RDI], size) : NULL;
+    const uint32_t *from =
+        to && exit->kind == EXIT_TO_COPY ? reach_words(player, general[RSI], size) : NULL;
+    if (!to || (exit->kind == EXIT_TO_COPY && (!from || (to > from && to < from + size / 4))))
+        return false;
+    if (from) {
+        memmove(to, from, size);
+        general[RSI] += size;
+    } else {
+        uint32_t pattern[2];
+        for (size_t i = 0; i < sizeof pattern; i += exit->size)
+            memcpy((char *)pattern + i, &general[RAX], exit->size);
+        uint32_t keys[] = {literal_key(player, pattern[0]), literal_key(player, pattern[1])};
+        for (size_t i = 0; i < size / 4; i++)
+            to[i] = keys[i % 2];
+    }
+    general[RDI] += size;
+    general[RCX] = 0;
+    return true;
+}
+
+// Runs up to an exit that is more than a part of an instruction. NULL after a fault, or if that
+// part cannot be done.
+static const Exit *play(const Player *player) {
+    Context *context = player->context;
+    for (;;) {
+        context_run(context);
+        if (context->exit == EXIT_BY_FAULT)
+            return NULL;
+        const Exit *exit = &player->replay->recoder.exits.items[context->exit];
+        if (exit->kind != EXIT_TO_STORE && exit->kind != EXIT_TO_COPY && exit->kind != EXIT_TO_FILL)
+            return exit;
+        if (!(exit->kind == EXIT_TO_STORE ? store_literals : repeat_string)(player, exit))
+            return NULL;
+        context->resume =
+            (uintptr_t)player->code + exit->resumes[player->keying ? PASS_CODE : TRACE_CODE];
+    }
+}
+
+static void find_entry_state(Replay *replay) {
+    Recoder *recoder = &replay->recoder;
+    const TaggedRegisters *entry = &recoder->entry;
+    State *state = &replay->entry_state;
+    *state = (State){.kinds.flags = entry->dynamic_flags};
+    for (int i = 0; i < GENERAL_COUNT; i++)
+        state->kinds.general_keys |= tag_is_dynamic(entry->general[i][0] | entry->general[i][1])
+                                     << i;
+    for (int i = 0; i < VECTOR_COUNT; i++) {
+        Tag all = 0;
+        for (int lane = 0; lane < VECTOR_LANES; lane++)
+            all |= entry->vector[i][lane];
+        state->vectors[i] = tag_is_dynamic(all) ? NO_ORIGIN : ORIGIN_OF_VECTOR(i);
+        state->kinds.vector_keys |= !map_find(&recoder->integers, ORIGIN_OF_VECTOR(i)) << i;
+        places_note_scalars(recoder, entry->vector[i], VECTOR_LANES / 2);
+    }
+}
+
+static void open_at_fault(Replay *replay) {
+    Recoder *recoder = &replay->recoder;
+    uint64_t offset = recoder->context->fault_address - (uintptr_t)replay->footprint.windows[0];
+    if (recoder->context->exit != EXIT_BY_FAULT)
+        recoder_refuse(recoder, "it copies parts of words");
+    if (offset > UINT32_MAX || !footprint_open(&replay->footprint, (uint32_t)offset))
+        recoder_refuse(recoder, "it comes to memory that is not there yet");
+    if (replay->footprint.plain_pages > MAX_PLAIN_PAGES && recoder->computes)
+        recoder_refuse(recoder, "it is a large dense layer");
+}
+
+static uint64_t turns_so_far(const Context *context) {
+    return (context->clocks[0] - FIRST_CLOCK) / (256 / TURNS_IN_TICK);
+}
+
+static const Exit *run_trace(Replay *replay) {
+    Recoder *recoder = &replay->recoder;
+    Context *context = recoder->context;
+    Player player = {replay, NULL, recoder->codes[TRACE_CODE].bytes, replay->footprint.windows[0],
+                     context};
+    blocks_begin(recoder);
+    footprint_rewind(&replay->footprint);
+    find_entry_state(replay);
+    load_registers(&player);
+    context->clocks[0] = FIRST_CLOCK;
+    context->clocks[1] = FIRST_CLOCK + ((uint64_t)MARKS_SUM << 8);
+    context->resume = (uintptr_t)player.code;
+    blocks_enter(recoder, recoder->entry.bits.rip, &replay->entry_state);
+    for (;;) {
+        const Exit *exit = play(&player);
+        Error ignored = {0};
+        if (!exit) {
+            open_at_fault(replay);
+        } else if (exit->kind == EXIT_TO_BLOCK) {
+            context->resume =
+                (uintptr_t)player.code + blocks_link(recoder, context->exit)->starts[TRACE_CODE];
+        } else if (exit->kind == EXIT_TO_CALL) {
+            context->resume =
+                (uintptr_t)player.code + calls_make(recoder, exit)->starts[TRACE_CODE];
+        } else if (exit->kind == EXIT_TO_WAIT) {
+            if (turns_so_far(context) >= (uint64_t)MARKS_SUM * TURNS_IN_TICK ||
+                !tracee_within_time(replay->tracee, &ignored))
+                recoder_refuse(recoder, "it does not come to an end");
+            context->resume = (uintptr_t)player.code + exit->resumes[TRACE_CODE];
+        } else if (exit->kind == EXIT_ASTRAY) {
+            recoder_refuse(recoder, "a jump may depend on tensor data, or goes through a table");
+        } else {
+            return exit;
+        }
+    }
+}
+
+static void describe_end(Replay *replay, const Exit *exit, Trace *trace) {
+    enum { CALLEE_SAVED = 0xf028 };
+    const Recoder *recoder = &replay->recoder;
+    const Context *context = recoder->context;
+    const Kinds *kinds = &exit->state.kinds;
+    *trace = (Trace){.footprint = &replay->footprint,
+                     .exit = exit->address,
+                     .turns = turns_so_far(context),
+                     .computes = recoder->computes,
+                     .leaves_murky = kinds->murky || (kinds->flags & recoder->entry.dynamic_flags),
+                     .is_polynomial = recoder->patches.count == 0,
+                     .known = ~(kinds->general_keys | kinds->murky | 1 << RSP) &
+                              (recoder->calls_functions ? CALLEE_SAVED : UINT16_MAX)};
+    TaggedRegisters *registers = &trace->registers;
+    registers->dynamic_flags = (uint32_t)kinds->flags;
+    for (int i = 0; i < GENERAL_COUNT; i++) {
+        registers->bits.general[i] = context->general[i];
+        if (kinds->general_keys >> i & 1)
+            memcpy(registers->general[i], &context->general[i], sizeof registers->general[i]);
+        else if (kinds->murky >> i & 1)
+            registers->general[i][0] = registers->general[i][1] = FIRST_MARKER;
+        else if (context->general[i] == recoder->entry.bits.general[i] &&
+                 !(replay->entry_state.kinds.general_keys >> i & 1))
+            memcpy(registers->general[i], recoder->entry.general[i], sizeof registers->general[i]);
+    }
+    for (int i = 0; i < VECTOR_COUNT; i++)
+        if (kinds->vector_keys >> i & 1)
+            memcpy(registers->vector[i], context->vectors[i], sizeof registers->vector[i]);
+}
+
+// False if the trace is refused or must begin again.
+static bool try_trace(Replay *replay, Trace *trace) {
+    Recoder *recoder = &replay->recoder;
+    jmp_buf stop;
+    recoder->stop = &stop;
+    if (setjmp(stop) != 0)
+        return false;
+    const Exit *exit = run_trace(replay);
+    machine_end_aside(recoder->machine);
+    recoder_require(recoder, footprint_settle(&replay->footprint));
+    places_finish(recoder, &exit->state.kinds);
+    describe_end(replay, exit, trace);
+    return true;
+}
+
+const char *replay_trace(Replay *replay, Trace *trace) {
+    Recoder *recoder = &replay->recoder;
+    const Registers *bits = &recoder->entry.bits;
+    machine_get_registers(recoder->machine, &recoder->entry);
+    recoder->nest = machine_nest_place(recoder->machine, bits->rip).nest;
+    recoder->frame_registers = 0;
+    for (int i = 0; i < GENERAL_COUNT; i++)
+        if (bits->general[i] - (bits->general[RSP] - RED_ZONE) < STACK_BYTES &&
+            !tag_is_dynamic(recoder->entry.general[i][0] | recoder->entry.general[i][1]))
+            recoder->frame_registers |= 1 << i;
+    if ((bits->flags & DIRECTION_FLAG) || !context_select_window(replay->footprint.windows[0]))
+        return "it cannot be replayed on this system";
+    context_catch_faults();
+    recoder->refusal = NULL;
+    recoder->may_start_later = false;
+    bool is_traced = false;
+    for (int tries = 0; !is_traced && !recoder->refusal && tries < MAX_TRIES; tries++)
+        is_traced = try_trace(replay, trace);
+    context_release_faults();
+    machine_end_aside(recoder->machine);
+    recoder->stop = NULL;
+    trace->may_start_later = recoder->may_start_later;
+    return is_traced          ? NULL
+           : recoder->refusal ? recoder->refusal
+                              : "its integers and floats cannot be told apart";
+}
+
+bool replay_has_scalar(const Replay *replay, Tag constant) {
+    return map_find(&replay->recoder.scalars, constant);
+}
+
+typedef struct {
+    Replay *replay;
+    const Words *words;
+    Pass *passes;
+    _Atomic bool has_failed;
+} PassJob;
+
+static const uint8_t *patched_code(const Replay *replay, ExprOp pool) {
+    const Recoder *recoder = &replay->recoder;
+    const Code *code = &recoder->codes[PASS_CODE];
+    memcpy(replay->role_code, code->bytes, code->length);
+    memcpy(replay->role_code + CODE_BYTES / 2, code->bytes + CODE_BYTES / 2,
+           recoder->exits.count * EXIT_BYTES);
+    for (size_t i = 0; i < recoder->patches.count; i++)
+        if (!pool || recoder->patches.items[i].op != pool)
+            replay->role_code[recoder->patches.items[i].place] = VADDPS & 0xff;
+    return replay->role_code;
+}
+
+static void run_pass(void *argument, size_t index, int worker) {
+    PassJob *job = argument;
+    Replay *replay = job->replay;
+    const Recoder *recoder = &replay->recoder;
+    const Keying *keying = &job->passes[index].keying;
+    bool is_role = keying->kind == KEY_BY_ROLE;
+    Context *context = replay->contexts[worker];
+    Player player = {replay, keying,
+                     is_role ? patched_code(replay, keying->pool) : recoder->codes[PASS_CODE].bytes,
+                     replay->footprint.windows[worker], context};
+    footprint_fill(&replay->footprint, keying, player.window);
+    load_registers(&player);
+    memcpy(context->values, recoder->initial_values, recoder->value_pages.count * VALUE_PAGE_BYTES);
+    for (size_t i = 0; i < recoder->literals.count; i++)
+        context->literal_keys[i] = key_for(&player, recoder->literals.items[i]);
+    for (int i = 0; i < OPERATION_KEYS * VECTOR_LANES; i++)
+        context->operation_keys[i / VECTOR_LANES][i % VECTOR_LANES] =
+            is_role ? bits_of_float((float)(1 + hash_mix((uint64_t)i / VECTOR_LANES, 0) % 997)) : 0;
+    context->resume = (uintptr_t)player.code;
+    const Exit *exit = context_select_window(player.window) ? play(&player) : NULL;
+    for (size_t i = 0; exit && exit->kind == EXIT_TO_CALL && i < recoder->calls.count; i++) {
+        calls_repeat(&recoder->calls.items[i], context);
+        context->resume = (uintptr_t)player.code + recoder->calls.items[i].resume;
+        exit = play(&player);
+    }
+    if (!exit || exit->kind != EXIT_FROM_NEST) {
+        job->has_failed = true;
+        return;
+    }
+    uint32_t *keys = job->passes[index].keys;
+    for (size_t i = 0; i < job->words->ranges.count; i++) {
+        MemoryRange range = job->words->ranges.items[i];
+        memcpy(keys, window_words(player.window, range.address), range.size);
+        keys += range.size / 4;
+    }
+}
+
+bool replay_passes(Replay *replay, const Words *words, Pass *passes, size_t count) {
+    PassJob job = {replay, words, passes, false};
+    context_catch_faults();
+    parallel_run(replay->jobs, count, run_pass, &job);
+    context_release_faults();
+    return !job.has_failed;
+}

@@ -1,0 +1,57 @@
+// Runs a loop nest at native speed with keys in place of its floats.
+//
+// The nest's integer instructions run as they are. Its moves of floats move keys, and its
+// arithmetic combines keys. Each register and stack word holds either a value or keys, which is
+// known for each instruction. A nest in which a key would decide an address or a branch is refused,
+// so what a replay shows holds for every input. The one exception is a branch over a few
+// instructions that only set vector registers: their results then depend on both sides and on the
+// test.
+#pragma once
+
+#include "probe/footprint.h"
+
+typedef struct Replay Replay;
+
+// NULL when memory runs out, or if this processor cannot replay.
+Replay *replay_new(Machine *machine, Tracee *tracee, pid_t thread, int jobs);
+void replay_free(Replay *replay);
+
+// The first replay is the trace, whose keys are the tags. So it is exact for what the nest only
+// moves. Arithmetic leaves a marker instead, which says when it was last done.
+#define FIRST_MARKER 0xe0000000U
+enum { MARKS_SUM = 1 << 28, TURNS_IN_TICK = 16 };
+
+static inline uint64_t marker_turns(Tag marker) {
+    return ((uint64_t)marker % MARKS_SUM + 1) * TURNS_IN_TICK;
+}
+
+typedef struct {
+    Footprint *footprint;
+    uint64_t exit, turns;
+    bool may_start_later; // if refused: a try after the nest's first call may do better
+    bool computes;
+    bool is_polynomial;        // it only adds, subtracts and multiplies
+    TaggedRegisters registers; // at the exit, with markers; their bits only where `known` says
+    uint16_t known;
+    bool leaves_murky; // some register or flag depends on keys in a way that no tag can say
+} Trace;
+
+// The machine stands at the start of a nest, and stays there. Returns NULL, or why the nest cannot
+// be replayed. The trace lasts until replay_forget, which is due in either case.
+const char *replay_trace(Replay *replay, Trace *trace);
+void replay_forget(Replay *replay);
+// Whether the nest has this constant, or a vector of it alone, from a place that never changes.
+bool replay_has_scalar(const Replay *replay, Tag constant);
+
+typedef struct {
+    LIST(MemoryRange) ranges;
+    size_t count; // of words
+} Words;
+
+typedef struct {
+    Keying keying;
+    uint32_t *keys; // that the words hold afterwards
+} Pass;
+
+// Replays the nest once for each pass, side by side.
+bool replay_passes(Replay *replay, const Words *words, Pass *passes, size_t count);

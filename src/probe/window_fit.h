@@ -1,0 +1,7 @@
+// Finds the pool or reduction that the extents of a nest's windows and one sample of them show.
+#pragma once
+
+#include "probe/outputs.h"
+
+// Adds it to the graph and gives each word its element. False if the windows fit none.
+bool window_lift(Lifter *lifter, const Output *output, Op op, Tag *results);
