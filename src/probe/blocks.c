@@ -315,10 +315,15 @@ static bool recode_instruction(Recoder *recoder, bool is_first) {
     case ZYDIS_CATEGORY_STRINGOP: recode_string(recoder); return true;
     default: break;
     }
+    if (does_nothing(&decoded->info))
+        return true;
+    void (*recode)(Recoder *) = uses_vectors(decoded) ? recode_vector : recode_general;
     if (decoded->info.mnemonic == ZYDIS_MNEMONIC_VZEROUPPER)
         recode_copy(recoder, NULL);
-    else if (!does_nothing(&decoded->info))
-        (uses_vectors(decoded) ? recode_vector : recode_general)(recoder);
+    else if (stack_pointer_is_needed(recoder))
+        stack_pointer_lend(recoder, recode);
+    else
+        recode(recoder);
     return true;
 }
 

@@ -40,7 +40,7 @@ const Version *calls_make(Recoder *recoder, const Exit *exit) {
     uint64_t return_address = exit->return_address;
     AsideResult result = {0};
     memcpy(result.general, recoder->context->general, sizeof result.general);
-    result.general[RSP] = recoder->entry.bits.general[RSP];
+
     AsideCall call = {exit->address,
                       return_address,
                       result.general,

@@ -20,6 +20,7 @@ typedef struct {
     uint64_t fault_address; // for EXIT_BY_FAULT; 0 if it was no access to memory
     uint64_t clocks[2];     // see replay.h
     uint32_t fuel;
+    uint64_t lent_general;  // see stack_pointer.c
     uint64_t saved_general; // this and the next while a register is borrowed
     uint32_t saved_vector[VECTOR_LANES];
     _Alignas(32) uint32_t outgoing[VECTOR_LANES]; // numbers on their way to the window

@@ -69,7 +69,7 @@ static bool key_main(const Extender *extender, Keying *keying) {
 }
 
 // From a constant up to the next that the sample has. With `reaches_down`, also back to the one
-// before.
+// before. That is harmless for constants without an address, whose tags are their keys.
 static Ordinals range_around(const Extender *extender, Tag constant, bool reaches_down) {
     const Formula *formula = extender->lifter->formula;
     uint64_t ordinal = ordinal_of(formula, constant);
@@ -77,8 +77,7 @@ static Ordinals range_around(const Extender *extender, Tag constant, bool reache
                                    : ordinal,
                       ordinal + MOST_KEYS / 2};
     if (formula_address(formula, constant) == 0)
-        range = (Ordinals){reaches_down ? ordinal - constant + TAG_BLOCK : ordinal,
-                           ordinal - constant + MOST_KEYS};
+        range = (Ordinals){ordinal - constant + TAG_BLOCK, ordinal - constant + MOST_KEYS};
     for (int i = 0; i < extender->recipe->count; i++) {
         const Step *step = &extender->recipe->steps[i];
         uint64_t other = step->kind == STEP_CONSTANT ? ordinal_of(formula, step->tag) : ordinal;
@@ -194,11 +193,18 @@ static bool extend_products(Extender *extender, Keying main) {
             job->trace->footprint->plain_pages * PAGE_WORDS &&
         !job->is_eager)
         return fail(extender, "it is a dense layer");
-    LayerFit fit = {.lifter = lifter, .output = job->output};
+    LayerFit fit = {.lifter = lifter, .output = job->output, .footprint = job->trace->footprint};
     if (!measure_extents(extender, main))
         return false;
     if (!layer_fit(&fit)) {
         job->needs_more = fit.needs_more;
+        if (getenv("PROBE_LOG"))
+            fprintf(
+                stderr,
+                "  fit more %d final %d sample %zu known %zu total %u block %zu area %zu ch %ld\n",
+                fit.needs_more, job->output->is_final, job->output->sample,
+                extender->recipe->products.count, extender->recipe->total_products, fit.block,
+                fit.area, fit.sliding.geometry.channels);
         return fail(extender, "its sums are no whole convolution");
     }
     extender->weights = fit.weights;

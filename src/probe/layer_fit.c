@@ -27,6 +27,22 @@ static size_t word_of_output(const LayerFit *fit, size_t batch, size_t filter, s
     return (batch * fit->filters + filter - lane) * fit->area + position * fit->block + lane;
 }
 
+static size_t interior_word(const LayerFit *fit, size_t filter) {
+    return word_of_output(fit, 0, filter, fit->interior);
+}
+
+static size_t sample_filter(const LayerFit *fit) {
+    size_t word = fit->output->sample % (fit->filters * fit->area);
+    return word / (fit->area * fit->block) * fit->block + word % fit->block;
+}
+
+// The ordinal of the last weight of the sample's filter.
+static int64_t last_weight(const LayerFit *fit) {
+    const Extents *extents = &fit->output->extents;
+    return (int64_t)(extents->weights.begin +
+                     extents->ranks[interior_word(fit, sample_filter(fit))]);
+}
+
 // Counts the filters that lie side by side, and the positions along each axis.
 static bool find_layout(LayerFit *fit, MapLocator *locator, size_t steps[MAX_SPATIAL_RANK]) {
     const MapView *view = locator->view;
@@ -176,17 +192,34 @@ static bool find_tap_step(LayerFit *fit, const Keyed *by_channel, int axis) {
     return true;
 }
 
+// For a sample with too few taps: takes them to lie in row-major order, up to the last weight.
+static bool guess_tap_steps(LayerFit *fit) {
+    const Geometry *geometry = &fit->sliding.geometry;
+    size_t latest = 0;
+    for (size_t i = 1; i < fit->output->recipe.products.count; i++)
+        latest = weight_ordinal(fit, i) > weight_ordinal(fit, latest) ? i : latest;
+    int64_t later_taps = 0;
+    for (int axis = 0; axis < fit->sliding.view.rank; axis++)
+        later_taps = later_taps * geometry->kernel[axis] + geometry->kernel[axis] - 1 -
+                     fit->taps[latest].at[axis];
+    int64_t step = (last_weight(fit) - weight_ordinal(fit, latest)) / max_of(later_taps, 1);
+    for (int axis = fit->sliding.view.rank - 1; axis >= 0; step *= geometry->kernel[axis--])
+        fit->tap_steps[axis] = step;
+    return step > 0;
+}
+
 // Lists the sample's channels, each with the place of its first tap's weight.
 static bool find_channels(LayerFit *fit, Keyed *by_channel) {
     size_t count = fit->output->recipe.products.count;
     for (size_t i = 0; i < count; i++)
         by_channel[i] = (Keyed){fit->taps[i].channel, (uint32_t)i};
     sort_keyed(fit->lifter, by_channel, count);
-    for (int axis = 0; axis < fit->sliding.view.rank; axis++) {
-        if (!find_tap_step(fit, by_channel, axis)) {
-            fit->needs_more = true;
-            return false;
-        }
+    fit->is_complete = true;
+    for (int axis = 0; axis < fit->sliding.view.rank; axis++)
+        fit->is_complete &= find_tap_step(fit, by_channel, axis);
+    if (!fit->is_complete && !guess_tap_steps(fit)) {
+        fit->needs_more = true;
+        return false;
     }
     size_t channels = 0;
     for (size_t i = 0; i < count; i++) {
@@ -230,7 +263,7 @@ static double fit_view(void *context, const MapView *view) {
     bool fits = volume > 0 && slides_so(fit, &locator) &&
                 find_channels(fit, scratch(fit->lifter, Keyed, recipe->products.count));
     arena_release(&fit->lifter->arena, mark);
-    fit->is_complete =
+    fit->is_complete &=
         fit->output->is_final && recipe->total_products == volume * fit->sliding.geometry.channels;
     return fits ? sliding_oddness(&fit->sliding, 0) : DOES_NOT_FIT;
 }
@@ -259,15 +292,6 @@ static bool are_filters_alike(const LayerFit *fit) {
         }
     }
     return differences == 0;
-}
-
-static size_t interior_word(const LayerFit *fit, size_t filter) {
-    return word_of_output(fit, 0, filter, fit->interior);
-}
-
-static size_t sample_filter(const LayerFit *fit) {
-    size_t word = fit->output->sample % (fit->filters * fit->area);
-    return word / (fit->area * fit->block) * fit->block + word % fit->block;
 }
 
 // A group's channels are the sample's, shifted as its extents are.
@@ -302,6 +326,62 @@ static bool list_groups(LayerFit *fit) {
     }
     return groups != 2 || tensor_number(tensors, fit->layer.channels[0]) ==
                               tensor_number(tensors, fit->layer.channels[channels]);
+}
+
+static Tag tag_before(const Footprint *footprint, uint64_t address) {
+    const FootPage *page = footprint_page(footprint, address);
+    return page ? foot_tag_before(page, address % PAGE_BYTES / 4) : TAG_ZERO;
+}
+
+// The first address past `after` that held the element, or 0.
+static uint64_t find_element(const Footprint *footprint, Tag element, uint64_t after) {
+    for (size_t i = 0; i < footprint->pages.count; i++) {
+        const FootPage *page = &footprint->pages.items[i];
+        for (size_t k = 0; page->before && page->address + PAGE_BYTES > after && k < PAGE_WORDS;
+             k++)
+            if (page->before[k] == element && page->address + 4 * k > after)
+                return page->address + 4 * k;
+    }
+    return 0;
+}
+
+// Continues the sample's channels, if they lie evenly spaced from `address` on.
+static bool continue_channels(LayerFit *fit, uint64_t address, size_t count) {
+    size_t known = (size_t)fit->sliding.geometry.channels;
+    uint64_t step = find_element(fit->footprint, fit->channels[1].item, address) - address;
+    uint64_t weight_step = fit->channels[1].key - fit->channels[0].key;
+    Keyed *channels = scratch(fit->lifter, Keyed, count);
+    MapLocator locator = {.tensors = fit->lifter->tensors, .view = &fit->sliding.view};
+    for (size_t i = 0; i < count; i++) {
+        Tag channel = tag_before(fit->footprint, address + i * step);
+        MapPoint point;
+        channels[i] = (Keyed){fit->channels[0].key + i * weight_step, channel};
+        if (!tag_is_element(channel) || !map_locate(&locator, channel, &point) ||
+            point.channel != channel ||
+            (i < known &&
+             (channels[i].key != fit->channels[i].key || channel != fit->channels[i].item)))
+            return false;
+    }
+    fit->channels = channels;
+    fit->sliding.geometry.channels = (int64_t)count;
+    return true;
+}
+
+// A nest may take the channels in blocks, each for all positions. The last weight shows how many
+// there are.
+static void complete_channels(LayerFit *fit) {
+    const Geometry *geometry = &fit->sliding.geometry;
+    if (fit->is_complete || geometry->channels < 2)
+        return;
+    int64_t reach = last_weight(fit) - (int64_t)fit->channels[0].key;
+    for (int axis = 0; axis < fit->sliding.view.rank; axis++)
+        reach -= (geometry->kernel[axis] - 1) * fit->tap_steps[axis];
+    int64_t count = reach / max_of((int64_t)(fit->channels[1].key - fit->channels[0].key), 1) + 1;
+    for (uint64_t address = 0;
+         count > geometry->channels &&
+         (uint64_t)count <= fit->footprint->pages.count * PAGE_WORDS &&
+         (address = find_element(fit->footprint, fit->channels[0].item, address));)
+        continue_channels(fit, address, (size_t)count);
 }
 
 // The tags of a range of weights, with TAG_ZERO for what is none.
@@ -344,8 +424,7 @@ static bool list_weights(LayerFit *fit) {
         return false;
     // Each is how far the weight lies before its filter's last.
     uint32_t *offsets = scratch(fit->lifter, uint32_t, width);
-    int64_t last =
-        (int64_t)(extents->weights.begin + extents->ranks[interior_word(fit, sample_filter(fit))]);
+    int64_t last = last_weight(fit);
     Spread spread = {0};
     for (size_t i = 0; i < width; i++) {
         int64_t offset = last - (int64_t)fit->channels[i / taps].key;
@@ -394,6 +473,7 @@ bool layer_fit(LayerFit *fit) {
     for (size_t i = 0; i < fit->filters; i++)
         fit->order[i] = (Keyed){output->extents.ranks[interior_word(fit, i)], (uint32_t)i};
     sort_keyed(lifter, fit->order, fit->filters);
+    complete_channels(fit);
     return list_weights(fit) && list_groups(fit);
 }
 

@@ -7,6 +7,7 @@
 typedef struct {
     Lifter *lifter;
     const Output *output;
+    const Footprint *footprint;
     bool needs_more; // of the sample
 
     Sliding sliding;
@@ -24,7 +25,7 @@ typedef struct {
     bool is_complete;
 } LayerFit;
 
-// Needs the first two fields.
+// Needs the first three fields.
 bool layer_fit(LayerFit *fit);
 // Adds the layer to the graph, and gives each word its element.
 void layer_emit(const LayerFit *fit, Tag *results);

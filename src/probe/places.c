@@ -25,7 +25,8 @@ MemoryPlace places_locate(Recoder *recoder, const ZydisDecodedOperand *operand) 
     MemoryPlace place = {.size = operand->size / 8};
     if (memory->base == ZYDIS_REGISTER_RIP)
         offset += decoded->address + decoded->info.length;
-    if (rm.base == RSP && recoder->state.kinds.return_address)
+    if (rm.base == RSP &&
+        (recoder->state.kinds.return_address || !(recoder->frame_registers >> RSP & 1)))
         recoder_refuse(recoder, "it calls a function that is no simple copy");
     if (rm.base != NO_REGISTER && (recoder->frame_registers >> rm.base & 1) &&
         (rm.index == NO_REGISTER || rm.base == RSP)) {

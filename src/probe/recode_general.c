@@ -180,52 +180,23 @@ static void follow_registers(Recoder *recoder) {
         recoder->state.kinds.flags &= ~(uint64_t)(flags->modified | flags->set_0 | flags->set_1);
 }
 
-// The stack pointer is ours, so the program's is a number here.
-static void load_address(Recoder *recoder) {
-    const ZydisDecodedOperand *target = &recoder->decoded.operands[0];
-    const ZydisDecodedOperand *source = target + 1;
-    bool is_lea = source->type == ZYDIS_OPERAND_TYPE_MEMORY;
-    int number = decode_general_number(target->reg.value);
-    if (number == RSP || recoder->state.kinds.return_address)
-        recoder_refuse(recoder,
-                       "it moves the stack pointer, or calls a function that is no simple copy");
-    int index = is_lea ? decode_general_number(source->mem.index) : NO_REGISTER;
-    uint64_t address = (is_lea ? (uint64_t)source->mem.disp.value : 0) +
-                       (is_lea && source->mem.base == ZYDIS_REGISTER_RIP
-                            ? recoder->decoded.address + recoder->decoded.info.length
-                            : recoder->entry.bits.general[RSP]);
-    if (index != NO_REGISTER)
-        places_check_general(recoder, index, 8, STEERS);
-    if (target->size != 64 || recoder->decoded.info.address_width != 64)
-        recoder_refuse(recoder, "an unusual kind of address");
-    int spare = index == NO_REGISTER ? number : index == RAX ? RCX : RAX;
-    FOR_BOTH (recoder, code) {
-        if (spare != number)
-            encode_general(code, MOV_STORE, 8, spare, CONTEXT(saved_general));
-        encode_load_number(code, spare, address);
-        if (index != NO_REGISTER)
-            encode_general(code, LEA, 8, number,
-                           (Rm){AS_ADDRESS, 0, spare, index, __builtin_ctz(source->mem.scale), 0});
-        if (spare != number)
-            encode_general(code, MOV_LOAD, 8, spare, CONTEXT(saved_general));
-    }
-    recode_set_general(recoder, target, false, NO_ORIGIN);
-}
-
 static void recode_lea(Recoder *recoder) {
-    const ZydisDecodedOperand *operands = recoder->decoded.operands;
-    const ZydisDecodedOperandMem *memory = &operands[1].mem;
-    if (decode_general_number(memory->base) == RSP || memory->base == ZYDIS_REGISTER_RIP ||
-        memory->base == ZYDIS_REGISTER_EIP || decode_general_number(operands[0].reg.value) == RSP) {
-        load_address(recoder);
-        return;
-    }
+    const Decoded *decoded = &recoder->decoded;
+    const ZydisDecodedOperand *target = &decoded->operands[0];
+    const ZydisDecodedOperandMem *memory = &decoded->operands[1].mem;
+    bool is_relative = decoded->info.attributes & ZYDIS_ATTRIB_IS_RELATIVE;
+    if (is_relative && (target->size != 64 || decoded->info.address_width != 64))
+        recoder_refuse(recoder, "an unusual kind of address");
     for (int i = 0; i < 2; i++)
         if (decode_general_number(i ? memory->index : memory->base) >= 0)
             places_check_general(recoder, decode_general_number(i ? memory->index : memory->base),
                                  8, STEERS);
-    recode_copy(recoder, NULL);
-    recode_set_general(recoder, &operands[0], false, NO_ORIGIN);
+    if (!is_relative)
+        recode_copy(recoder, NULL);
+    for (int i = 0; is_relative && i < CODE_COUNT; i++)
+        encode_load_number(&recoder->codes[i], decode_general_number(target->reg.value),
+                           decoded->address + decoded->info.length + (uint64_t)memory->disp.value);
+    recode_set_general(recoder, target, false, NO_ORIGIN);
 }
 
 static bool is_division(const Decoded *decoded) {
@@ -241,14 +212,6 @@ void recode_general(Recoder *recoder) {
     const ZydisDecodedOperand *operands = decoded->operands;
     if (decoded->info.mnemonic == ZYDIS_MNEMONIC_LEA) {
         recode_lea(recoder);
-        return;
-    }
-    if (decoded->info.mnemonic == ZYDIS_MNEMONIC_MOV &&
-        operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
-        decode_general_number(operands[0].reg.value) >= 0 &&
-        operands[1].type == ZYDIS_OPERAND_TYPE_REGISTER &&
-        operands[1].reg.value == ZYDIS_REGISTER_RSP) {
-        load_address(recoder);
         return;
     }
     // This is what keeps the program's code from doing anything to our process.

@@ -182,6 +182,10 @@ void recode_copy(Recoder *recoder, const Rm *rm);
 // For an instruction that only stores a value.
 void recode_store_value(Recoder *recoder, const MemoryPlace *place);
 
+// stack_pointer.c
+bool stack_pointer_is_needed(const Recoder *recoder);
+void stack_pointer_lend(Recoder *recoder, void (*recode)(Recoder *));
+
 // arithmetic.c: what stands in for arithmetic on floats
 typedef struct {
     int target;

@@ -264,7 +264,7 @@ static const Exit *run_trace(Replay *replay) {
 }
 
 static void describe_end(Replay *replay, const Exit *exit, Trace *trace) {
-    enum { CALLEE_SAVED = 0xf028 };
+    enum { CALLEE_SAVED = 0xf038 };
     const Recoder *recoder = &replay->recoder;
     const Context *context = recoder->context;
     const Kinds *kinds = &exit->state.kinds;
@@ -274,7 +274,7 @@ static void describe_end(Replay *replay, const Exit *exit, Trace *trace) {
                      .computes = recoder->computes,
                      .leaves_murky = kinds->murky || (kinds->flags & recoder->entry.dynamic_flags),
                      .is_polynomial = recoder->patches.count == 0,
-                     .known = ~(kinds->general_keys | kinds->murky | 1 << RSP) &
+                     .known = ~(kinds->general_keys | kinds->murky) &
                               (recoder->calls_functions ? CALLEE_SAVED : UINT16_MAX)};
     TaggedRegisters *registers = &trace->registers;
     registers->dynamic_flags = (uint32_t)kinds->flags;

@@ -344,6 +344,9 @@ bool memory_get_tags(Memory *memory, uint64_t address, Tag *first, Tag tags[PAGE
     for (size_t i = 0; page->sums && i < PAGE_WORDS; i++) {
         Word word = page_word(page, i);
         tags[i] = word_settle(memory->formula, &word);
+        // Settling a product of constants again would give it another name.
+        if (!word_is_dynamic(&word))
+            put_word(page, i, &(Word){{.bits = word.bits, .tag = tags[i]}});
     }
     return true;
 }
