@@ -17,6 +17,7 @@ from compile_model.opset import lower_opset
 from compile_model.relay_scramble import scramble_files
 
 PYTHON_VARIABLE = "BIN2ONNX_RELAY_PYTHON"
+_FIRST_OPSET_WITH_SPLIT_INPUT = 13
 _WORKER = Path(__file__).resolve().with_name("relay_worker.py")
 
 
@@ -47,6 +48,8 @@ def build(
     if tvm is None:
         raise CompileError(why_missing())
     lower_opset(model, tvm.opset)
+    if tvm.opset < _FIRST_OPSET_WITH_SPLIT_INPUT:
+        _spell_out_splits(model)
     onnx.save(model, work / "model.onnx")
     result = _run_worker(tvm.python, "build", str(work), target, str(opt_level))
     if result.returncode != 0:
@@ -60,6 +63,27 @@ def build(
         libraries=[tvm.runtime_library],
         embedded={"model_graph": work / "graph.json", "model_weights": work / "weights.bin"},
     )
+
+
+def _spell_out_splits(model: onnx.ModelProto) -> None:
+    """Give each even Split its sizes. Without them TVM 0.7 cuts into pieces of size 1."""
+    splits = [
+        node
+        for node in model.graph.node
+        if node.op_type == "Split" and all(given.name != "split" for given in node.attribute)
+    ]
+    if not splits:
+        return
+    inferred = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
+    shapes = {
+        value.name: value.type.tensor_type.shape.dim
+        for value in (*inferred.value_info, *inferred.output)
+    }
+    for node in splits:
+        axis = next((given.i for given in node.attribute if given.name == "axis"), 0)
+        shape = shapes.get(node.output[0])
+        if shape and (size := shape[axis].dim_value):
+            node.attribute.append(onnx.helper.make_attribute("split", [size] * len(node.output)))
 
 
 @cache
