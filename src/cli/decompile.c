@@ -91,16 +91,16 @@ static bool observe_program(Job *job, Error *error) {
 static bool recover(Job *job, Error *error) {
     const Options *options = job->options;
     ModelSearch search = {.inputs = options->inputs, .input_count = options->input_count};
-    search.record = (RecordOptions){.input_shapes = options->shapes,
-                                    .shape_count = options->shape_count,
-                                    .network = options->network,
-                                    .probing = job->probing,
-                                    .jobs = options->jobs,
-                                    .barred = job->barred,
-                                    .barred_count = job->barred_count,
-                                    .on_start = announce_input,
-                                    .on_region = announce_region,
-                                    .context = job};
+    search.record = (RecordOptions){
+        .input_shapes = options->shapes,
+        .shape_count = options->shape_count,
+        .network = options->network,
+        .probe = {job->probing, options->jobs, options->dumps[DUMP_LOOPS] ? stdout : NULL},
+        .barred = job->barred,
+        .barred_count = job->barred_count,
+        .on_start = announce_input,
+        .on_region = announce_region,
+        .context = job};
     job->subject = (Subject){.program = &job->program};
     job->program.timeout_seconds = options->timeout_seconds;
     return find_model(&job->observation, &search, &job->subject, &job->recording, error);

@@ -8,8 +8,8 @@
 enum { DEFAULT_TIMEOUT_SECONDS = 1800, MAX_TIMEOUT_SECONDS = 1000000000 };
 enum { REPORT = 256, INPUT, INPUT_SHAPE, NETWORK, TIMEOUT, ENV, JOBS, LIFT, DUMP, VERSION };
 
-static const char *const DUMP_NAMES[DUMP_COUNT] = {"regions", "formulas", "lifted", "rules",
-                                                   "graph",   "checks",   "timings"};
+static const char *const DUMP_NAMES[DUMP_COUNT] = {"loops", "regions", "formulas", "lifted",
+                                                   "rules", "graph",   "checks",   "timings"};
 
 static const struct option LONG_OPTIONS[] = {
     {"output", required_argument, NULL, 'o'},
@@ -48,8 +48,8 @@ void options_print_help(FILE *out) {
         "  --jobs N              how many threads to use (default: one for each processor)\n"
         "  --lift HOW            auto (default) probes large loops and interprets the rest;\n"
         "                        interpret probes nothing, and probe whatever it can\n"
-        "  --dump STAGE          print an intermediate form: regions, formulas, lifted, rules,\n"
-        "                        graph or checks; or timings, the seconds of each stage\n"
+        "  --dump STAGE          print an intermediate form: loops, regions, formulas, lifted,\n"
+        "                        rules, graph or checks; or timings, the seconds of each stage\n"
         "  -q, --quiet           print nothing but errors and dumps\n"
         "  -h, --help            print this text\n"
         "  --version             print the version\n"
@@ -65,7 +65,8 @@ static bool parse_dump(const char *name, Options *options, Error *error) {
             return options->dumps[i] = true;
     return error_set(
         error, ERROR_INPUT,
-        "--dump takes regions, formulas, lifted, rules, graph, checks or timings, not '%s'", name);
+        "--dump takes loops, regions, formulas, lifted, rules, graph, checks or timings, not '%s'",
+        name);
 }
 
 static bool parse_timeout(const char *text, Options *options, Error *error) {

@@ -8,6 +8,7 @@
 #include "record/subject.h"
 
 typedef enum {
+    DUMP_LOOPS,
     DUMP_REGIONS,
     DUMP_FORMULAS,
     DUMP_LIFTED,

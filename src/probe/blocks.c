@@ -12,8 +12,6 @@ enum {
 enum { IF_NOT_EQUAL = 5, CALLER_SAVED = 0x0fc7 };
 
 _Noreturn void recoder_refuse(Recoder *recoder, const char *reason) {
-    if (getenv("PROBE_LOG"))
-        fprintf(stderr, "  at %lx: %s\n", recoder->decoded.address, reason);
     // A function that cannot be replayed may have no need to be.
     uint64_t site = recoder->state.kinds.return_address;
     if (reason && site && !map_find(&recoder->aside_calls, site) &&

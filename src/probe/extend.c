@@ -60,21 +60,20 @@ static bool key_main(const Extender *extender, Keying *keying) {
             return false;
         keying->others[keying->other_count++] = tensor_range(lifter, tag);
     }
-    for (size_t i = 0; i < recipe->products.count; i++)
-        if (key_of(keying, lifter->formula, recipe->products.items[i].x) == 0)
+    for (size_t i = 0; i < recipe->product_count; i++)
+        if (key_of(keying, lifter->formula, recipe->products[i].x) == 0)
             return false;
-    Tag example = recipe->products.count > 0 ? recipe->products.items[0].x
-                                             : recipe->steps[extender->main].tag;
+    Tag example =
+        recipe->product_count > 0 ? recipe->products[0].x : recipe->steps[extender->main].tag;
     return key_of(keying, lifter->formula, example) != 0 && holds_floats(lifter, example);
 }
 
-// From a constant up to the next that the sample has. With `reaches_down`, also back to the one
-// before. That is harmless for constants without an address, whose tags are their keys.
-static Ordinals range_around(const Extender *extender, Tag constant, bool reaches_down) {
+// All between the sample's constants before and after this one. That takes in the end of the array
+// before, which does no harm, since its keys are lower.
+static Ordinals range_around(const Extender *extender, Tag constant) {
     const Formula *formula = extender->lifter->formula;
     uint64_t ordinal = ordinal_of(formula, constant);
-    Ordinals range = {reaches_down ? ordinal - (uint64_t)min_of((int64_t)ordinal, MOST_KEYS / 2)
-                                   : ordinal,
+    Ordinals range = {ordinal - (uint64_t)min_of((int64_t)ordinal, MOST_KEYS / 2),
                       ordinal + MOST_KEYS / 2};
     if (formula_address(formula, constant) == 0)
         range = (Ordinals){ordinal - constant + TAG_BLOCK, ordinal - constant + MOST_KEYS};
@@ -119,7 +118,7 @@ static bool measure_extents(const Extender *extender, Keying keying) {
         return run_passes(extender, passes, 2);
     bool is_computed = tag_is_dynamic(extender->weight);
     extents->weights = is_computed ? tensor_range(extender->lifter, extender->weight)
-                                   : range_around(extender, extender->weight, true);
+                                   : range_around(extender, extender->weight);
     passes[2] = (Pass){{.range = extents->weights}, extents->ranks = allocate_table(extender)};
     if (!run_passes(extender, passes, 3))
         return false;
@@ -136,6 +135,40 @@ static bool have_one_formula(const Extender *extender, const uint32_t *keys) {
            fail(extender, "its results do not all have the same formula");
 }
 
+// Turns ranks into constants, and narrows the range to those. False if some is none.
+static bool name_constants(const Extender *extender, Ordinals *range, Tag *table) {
+    enum { MOST_SPREAD = 16, LEAST_ROOM = 1 << 16 };
+    uint32_t lowest = UINT32_MAX;
+    uint32_t highest = 0;
+    for (size_t i = 0; i < extender->count; i++) {
+        lowest = table[i] < lowest ? table[i] : lowest;
+        highest = table[i] > highest ? table[i] : highest;
+    }
+    if (highest - lowest > LEAST_ROOM + MOST_SPREAD * extender->count)
+        return false;
+    *range = (Ordinals){range->begin + lowest, range->begin + highest + 1};
+    Tag *tags = scratch(extender->lifter, Tag, highest - lowest + 1);
+    ordinals_read(extender->lifter->machine, *range, tags);
+    bool are_all = true;
+    for (size_t i = 0; i < extender->count; i++)
+        are_all &= (table[i] = tags[table[i] - lowest]) != TAG_ZERO;
+    return are_all;
+}
+
+static bool has_operands_of_sample(Extender *extender, Ordinals *ranges) {
+    const Output *output = extender->job->output;
+    for (int i = 0; i < extender->recipe->count; i++) {
+        const Step *step = &extender->recipe->steps[i];
+        Tag *table = extender->tables[i];
+        // After a leap, the formula has operands of both samples.
+        if (table && ((step->kind == STEP_CONSTANT && !name_constants(extender, ranges++, table)) ||
+                      (table[output->finished.word] != step->tag &&
+                       table[output->fullest.word] != step->tag)))
+            return false;
+    }
+    return true;
+}
+
 // The passes for the operands other than those of the products or the window.
 static bool find_operands(Extender *extender, Keying main) {
     Lifter *lifter = extender->lifter;
@@ -145,7 +178,7 @@ static bool find_operands(Extender *extender, Keying main) {
     Keying roles = {.kind = KEY_BY_ROLE, .other_count = 1, .others = {extender->weights}};
     for (int i = 0; i < recipe->count; i++) {
         const Step *step = &recipe->steps[i];
-        Keying keying = {.kind = KEY_BY_TAG};
+        Keying keying = {0};
         if (step->kind == STEP_WINDOW && step->op != EXPR_ADD)
             roles.pool = step->op;
         if (step->kind == STEP_ELEMENT)
@@ -156,8 +189,7 @@ static bool find_operands(Extender *extender, Keying main) {
         else if (roles.other_count == MAX_RANGES)
             return fail(extender, "its formula is too long");
         else
-            keying.range = roles.others[roles.other_count++] =
-                range_around(extender, step->tag, false);
+            keying.range = roles.others[roles.other_count++] = range_around(extender, step->tag);
         passes[count++] =
             (Pass){keying, extender->tables[i] = scratch(lifter, Tag, extender->count)};
     }
@@ -172,10 +204,8 @@ static bool find_operands(Extender *extender, Keying main) {
     if (!run_passes(extender, passes, count) ||
         (chooses && !have_one_formula(extender, passes[count - 1].keys)))
         return false;
-    for (int i = 0; i < recipe->count; i++)
-        if (extender->tables[i] &&
-            extender->tables[i][extender->job->output->sample] != recipe->steps[i].tag)
-            return fail(extender, "its results do not all have operands like the sample's");
+    if (!has_operands_of_sample(extender, roles.others + 1))
+        return fail(extender, "its results do not all have operands like the sample's");
     extender->job->needs_more =
         lows && memcmp(lows, extender->tables[extender->main], extender->count * sizeof *lows) != 0;
     return !extender->job->needs_more ||
@@ -185,32 +215,38 @@ static bool find_operands(Extender *extender, Keying main) {
 static bool extend_products(Extender *extender, Keying main) {
     Lifter *lifter = extender->lifter;
     Extension *job = extender->job;
+    Output *output = job->output;
     if (tag_is_dynamic(extender->weight) && !matmul_is_scaled_weight(lifter, extender->weight))
         return fail(extender, "it multiplies two tensors");
     // With a weight for each product, the interpreter has no more to do than we would.
-    if (job->output->is_final &&
+    if (output->finished.is_final && !job->is_eager &&
+        output->finished.word == output->fullest.word &&
         extender->count * extender->recipe->total_products <=
-            job->trace->footprint->plain_pages * PAGE_WORDS &&
-        !job->is_eager)
+            job->trace->footprint->plain_pages * PAGE_WORDS)
         return fail(extender, "it is a dense layer");
-    LayerFit fit = {.lifter = lifter, .output = job->output, .footprint = job->trace->footprint};
+    LayerFit fit = {.lifter = lifter,
+                    .output = output,
+                    .footprint = job->trace->footprint,
+                    .sample = output->finished,
+                    .recipe = extender->recipe};
+    Recipe fullest;
+    if (output->fullest.tag != output->finished.tag &&
+        !recipe_read(&fullest, lifter, output->fullest.tag, job->first_fresh) &&
+        fullest.product_count > 0) {
+        fit.sample = output->fullest;
+        fit.recipe = &fullest;
+    }
     if (!measure_extents(extender, main))
         return false;
     if (!layer_fit(&fit)) {
         job->needs_more = fit.needs_more;
-        if (getenv("PROBE_LOG"))
-            fprintf(
-                stderr,
-                "  fit more %d final %d sample %zu known %zu total %u block %zu area %zu ch %ld\n",
-                fit.needs_more, job->output->is_final, job->output->sample,
-                extender->recipe->products.count, extender->recipe->total_products, fit.block,
-                fit.area, fit.sliding.geometry.channels);
         return fail(extender, "its sums are no whole convolution");
     }
     extender->weights = fit.weights;
-    if (!find_operands(extender, main))
+    if (job->only_fits || !find_operands(extender, main))
         return false;
     layer_emit(&fit, extender->tables[extender->reducer] = scratch(lifter, Tag, extender->count));
+    output->is_layer = true;
     return true;
 }
 
@@ -219,22 +255,23 @@ static bool extend_window(Extender *extender, Keying main) {
     const Recipe *recipe = extender->recipe;
     if (!measure_extents(extender, main))
         return false;
-    extender->job->needs_more = !output->is_final;
-    if (!output->is_final || output->extents.lows[output->sample] != recipe->window.items[0] ||
-        output->extents.highs[output->sample] != *list_last(&recipe->window))
+    extender->job->needs_more = !output->finished.is_final;
+    if (!output->finished.is_final ||
+        output->extents.lows[output->finished.word] != recipe->window[0] ||
+        output->extents.highs[output->finished.word] != recipe->window[recipe->window_size - 1])
         return fail(extender, "its windows are no whole pool");
     if (!find_operands(extender, main))
         return false;
     Tag *table = extender->tables[extender->reducer] =
         scratch(extender->lifter, Tag, extender->count);
-    return window_lift(extender->lifter, output, graph_op_of(recipe->steps[extender->reducer].op),
-                       table) ||
+    return window_lift(extender->lifter, output, recipe,
+                       graph_op_of(recipe->steps[extender->reducer].op), table) ||
            fail(extender, "its windows are no whole pool");
 }
 
 // A loop over a part of a tensor is as a rule followed by one over the rest.
 static bool extend_elements(Extender *extender, Keying main) {
-    if (!extender->job->output->is_final) {
+    if (!extender->job->output->finished.is_final) {
         extender->job->needs_more = true;
         return fail(extender, "it finishes its results late");
     }
@@ -250,8 +287,9 @@ static bool extend_elements(Extender *extender, Keying main) {
 void extend(Lifter *lifter, void *extension) {
     Extension *job = extension;
     Output *output = job->output;
-    const Recipe *recipe = &output->recipe;
-    if ((job->problem = recipe_read(&output->recipe, lifter, output->sample_tag, job->first_fresh)))
+    Recipe formula;
+    const Recipe *recipe = &formula;
+    if ((job->problem = recipe_read(&formula, lifter, output->finished.tag, job->first_fresh)))
         return;
     const Step *products = recipe_find(recipe, STEP_PRODUCTS);
     const Step *reducer = products ? products : recipe_find(recipe, STEP_WINDOW);
@@ -262,10 +300,15 @@ void extend(Lifter *lifter, void *extension) {
                          .count = output->words.count,
                          .reducer = reducer ? (int)(reducer - recipe->steps) : -1,
                          .main = first ? (int)(first - recipe->steps) : 0,
-                         .weight = products ? recipe->products.items[0].w : TAG_ZERO};
+                         .weight = products ? recipe->products[0].w : TAG_ZERO};
     Keying main;
     if (!first || !key_main(&extender, &main)) {
         fail(&extender, "its operands cannot be told apart");
+        return;
+    }
+    if (job->only_fits && !products) {
+        job->needs_more = true;
+        fail(&extender, "it finishes its results late");
         return;
     }
     if (!(products ? extend_products : reducer ? extend_window : extend_elements)(&extender, main))

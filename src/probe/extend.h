@@ -2,6 +2,7 @@
 // and that all have the same steps other than sums and products.
 #pragma once
 
+#include "lift/lifter.h"
 #include "probe/outputs.h"
 
 typedef struct {
@@ -9,6 +10,7 @@ typedef struct {
     const Trace *trace;
     Tag first_fresh; // see recipe_read
     bool is_eager;
+    bool only_fits; // the products, and gives no results yet
     Output *output;
 
     const char *problem; // NULL once the output has its results

@@ -46,6 +46,11 @@ void footprint_fill(const Footprint *footprint, const Keying *keying, uint8_t *w
 void footprint_clear(Footprint *footprint);
 void footprint_free(Footprint *footprint);
 
+static inline uint64_t rest_of_page(uint64_t address, uint64_t end) {
+    uint64_t rest = PAGE_BYTES - address % PAGE_BYTES;
+    return rest < end - address ? rest : end - address;
+}
+
 static inline Tag foot_tag_before(const FootPage *page, size_t index) {
     return page->before ? page->before[index] : page->first + (Tag)index;
 }

@@ -88,39 +88,74 @@ static void count_moves(const Handover *handover) {
     }
 }
 
-bool handover_finish(const Handover *handover, Tag scratch_tag, bool *has_agreed, Error *error) {
-    Trace *trace = handover->trace;
-    const Footprint *footprint = trace->footprint;
-    count_moves(handover);
+static void put_registers(const Handover *handover, TaggedRegisters registers, Tag stand_in) {
+    for (int i = 0; i < GENERAL_COUNT; i++)
+        for (int k = 0; k < 2; k++)
+            if (!is_real_tag(handover, registers.general[i][k]))
+                registers.general[i][k] = stand_in;
+    for (int i = 0; i < VECTOR_COUNT; i++)
+        for (int lane = 0; lane < VECTOR_LANES; lane++)
+            if (!is_real_tag(handover, registers.vector[i][lane]))
+                registers.vector[i][lane] = stand_in;
+    machine_put_registers(handover->machine, &registers, stand_in);
+}
+
+static bool run_to(const Handover *handover, const Waypoint *point, bool *has_agreed,
+                   Error *error) {
+    const Footprint *footprint = handover->trace->footprint;
     for (size_t i = 0; i < footprint->pages.count; i++) {
         FootPage *page = &footprint->pages.items[i];
         if (machine_has_written(handover->machine, page->address) && !footprint_will_change(page))
             return error_no_memory(error);
     }
     Registers bits;
-    if (!machine_skip_to(handover->machine, trace->exit, &bits, error))
+    if (!machine_skip_to(handover->machine, point->address, &bits, error))
         return false;
+    *has_agreed = true;
+    for (int i = 0; i < GENERAL_COUNT; i++)
+        *has_agreed &=
+            !(point->known >> i & 1) || bits.general[i] == point->registers.bits.general[i];
+    return true;
+}
+
+bool handover_leap(const Handover *handover, const Waypoint *point, const Words *words, Tag sum,
+                   Error *error) {
+    const Footprint *footprint = handover->trace->footprint;
+    Tag scratch_tag = scratch_of(handover, sum);
+    bool has_agreed;
+    if (!run_to(handover, point, &has_agreed, error))
+        return false;
+    put_registers(handover, point->registers, scratch_tag);
+    const MemoryRange *range = words->ranges.items;
+    for (size_t i = 0; i < footprint->pages.count; i++) {
+        const FootPage *page = &footprint->pages.items[i];
+        Tag *tags = page->after ? malloc(PAGE_BYTES) : NULL;
+        if (page->after && !tags)
+            return error_no_memory(error);
+        for (size_t k = 0; tags && k < PAGE_WORDS; k++) {
+            uint64_t address = page->address + 4 * k;
+            range += range != list_last(&words->ranges) && address >= range->address + range->size;
+            tags[k] = address - range->address < range->size  ? sum
+                      : is_real_tag(handover, page->after[k]) ? page->after[k]
+                                                              : scratch_tag;
+        }
+        if (tags)
+            machine_put_page(handover->machine, page->address, tags);
+    }
+    return true;
+}
+
+bool handover_finish(const Handover *handover, Tag scratch_tag, bool *has_agreed, Error *error) {
+    count_moves(handover);
+    if (!run_to(handover, &handover->trace->exit, has_agreed, error))
+        return false;
+    put_registers(handover, handover->trace->exit.registers, scratch_tag);
+    const Footprint *footprint = handover->trace->footprint;
     for (size_t i = 0; i < footprint->pages.count; i++) {
         FootPage *page = &footprint->pages.items[i];
         if (page->after)
             machine_put_page(handover->machine, page->address, page->after);
         page->after = NULL;
     }
-    TaggedRegisters *registers = &trace->registers;
-    *has_agreed = true;
-    for (int i = 0; i < GENERAL_COUNT; i++) {
-        if (getenv("PROBE_LOG") && (trace->known >> i & 1) &&
-            bits.general[i] != registers->bits.general[i])
-            fprintf(stderr, "nest: register %d\n", i);
-        *has_agreed &= !(trace->known >> i & 1) || bits.general[i] == registers->bits.general[i];
-        for (int k = 0; k < 2; k++)
-            if (!is_real_tag(handover, registers->general[i][k]))
-                registers->general[i][k] = scratch_tag;
-    }
-    for (int i = 0; i < VECTOR_COUNT; i++)
-        for (int lane = 0; lane < VECTOR_LANES; lane++)
-            if (!is_real_tag(handover, registers->vector[i][lane]))
-                registers->vector[i][lane] = scratch_tag;
-    machine_put_registers(handover->machine, registers, scratch_tag);
     return true;
 }

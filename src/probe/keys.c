@@ -14,9 +14,23 @@ uint64_t ordinal_of(const Formula *formula, Tag tag) {
     return address ? address / 4 : WITHOUT_ADDRESS + tag;
 }
 
-Tag ordinal_tag(uint64_t ordinal, uint64_t *address) {
-    *address = 4 * ordinal;
-    return ordinal >= WITHOUT_ADDRESS ? (Tag)ordinal : TAG_ZERO;
+void ordinals_read(Machine *machine, Ordinals range, Tag *tags) {
+    const Formula *formula = machine_formula(machine);
+    for (uint64_t at = range.begin, count; at < range.end; at += count, tags += count) {
+        size_t skip = at % PAGE_WORDS;
+        count = (uint64_t)min_of(PAGE_WORDS - (int64_t)skip, (int64_t)(range.end - at));
+        Tag page[PAGE_WORDS];
+        Tag first = (Tag)(at - skip);
+        bool is_there =
+            at >= WITHOUT_ADDRESS || machine_get_page(machine, 4 * (at - skip), &first, page);
+        for (size_t i = 0; is_there && first && i < count; i++)
+            tags[i] = first + (Tag)(skip + i);
+        for (size_t i = 0; (!is_there || !first) && i < count; i++)
+            tags[i] =
+                is_there && at < WITHOUT_ADDRESS && ordinal_of(formula, page[skip + i]) == at + i
+                    ? page[skip + i]
+                    : TAG_ZERO;
+    }
 }
 
 static bool is_of_elements(const Keying *keying) {
@@ -51,10 +65,8 @@ uint32_t key_of(const Keying *keying, const Formula *formula, Tag tag) {
         return role_of(keying, formula, tag, ordinal);
     if (!ordinals_hold(keying->range, ordinal) || is_other(keying, ordinal))
         return 0;
-    return FIRST_KEY + (keying->kind == KEY_BY_TAG ? tag
-                        : keying->kind == KEY_BY_RANK
-                            ? (uint32_t)(ordinal - keying->range.begin)
-                            : (uint32_t)(keying->range.end - 1 - ordinal));
+    return FIRST_KEY + (keying->kind == KEY_BY_RANK ? (uint32_t)(ordinal - keying->range.begin)
+                                                    : (uint32_t)(keying->range.end - 1 - ordinal));
 }
 
 // The same as key_of for all but the constants that may get a key. This is the bulk of the work

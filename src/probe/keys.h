@@ -2,7 +2,7 @@
 // a result shows the highest key of all that it was computed from.
 #pragma once
 
-#include "symbolic/formula.h"
+#include "symbolic/bypass.h"
 
 // Every key is a positive float, so that both kinds of maximum agree. 0 counts for nothing.
 enum { FIRST_KEY = 0x00800000, MOST_KEYS = 1 << 30, KEY_OF_NODE = 0x7f000000 };
@@ -14,8 +14,8 @@ typedef struct {
 } Ordinals;
 
 uint64_t ordinal_of(const Formula *formula, Tag tag);
-// TAG_ZERO for a constant with an address, which `address` then gets.
-Tag ordinal_tag(uint64_t ordinal, uint64_t *address);
+// Gets the tag of each, or TAG_ZERO where the program no longer has that constant.
+void ordinals_read(Machine *machine, Ordinals range, Tag *tags);
 
 static inline bool ordinals_hold(Ordinals range, uint64_t ordinal) {
     return ordinal - range.begin < range.end - range.begin;
@@ -24,7 +24,6 @@ static inline bool ordinals_hold(Ordinals range, uint64_t ordinal) {
 typedef enum {
     KEY_BY_RANK,         // the ordinal, counted from the beginning of the range
     KEY_BY_REVERSE_RANK, // for elements: counted from its end
-    KEY_BY_TAG,          // for constants
     // For comparing formulas. All elements are alike, and so are the constants in `others`. Other
     // constants count by their value. Whatever is no sum or product adds its operands' keys to one
     // of its own.
@@ -50,6 +49,6 @@ uint32_t key_of(const Keying *keying, const Formula *formula, Tag tag);
 // With `tags` NULL, those of a page that count up from `first`.
 void keys_of_page(const Keying *keying, const Formula *formula, Tag first, const Tag *tags,
                   uint32_t *keys);
-// Turns keys back into tags, or for KEY_BY_RANK on constants into ranks. False if some key is none
+// Turns keys back into tags, or for constants into ranks. False if some key is none
 // of the range's.
 bool keys_decode(const Keying *keying, uint32_t *keys, size_t count);

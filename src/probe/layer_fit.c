@@ -32,7 +32,7 @@ static size_t interior_word(const LayerFit *fit, size_t filter) {
 }
 
 static size_t sample_filter(const LayerFit *fit) {
-    size_t word = fit->output->sample % (fit->filters * fit->area);
+    size_t word = fit->sample.word % (fit->filters * fit->area);
     return word / (fit->area * fit->block) * fit->block + word % fit->block;
 }
 
@@ -139,20 +139,20 @@ static bool slides_so(const LayerFit *fit, MapLocator *locator) {
 }
 
 static int64_t weight_ordinal(const LayerFit *fit, size_t product) {
-    return (int64_t)ordinal_of(fit->lifter->formula, fit->output->recipe.products.items[product].w);
+    return (int64_t)ordinal_of(fit->lifter->formula, fit->recipe->products[product].w);
 }
 
 // Turns the sample's points into taps. Returns how many taps meet the map there, or 0.
 static int64_t find_taps(LayerFit *fit) {
     const Geometry *geometry = &fit->sliding.geometry;
     const MapView *view = &fit->sliding.view;
-    int64_t position = (int64_t)(fit->output->sample / fit->block % fit->area);
+    int64_t position = (int64_t)(fit->sample.word / fit->block % fit->area);
     int64_t volume = 1;
     for (int axis = view->rank - 1; axis >= 0; position /= geometry->outputs[axis--]) {
         int64_t at = position % geometry->outputs[axis];
         int64_t origin = geometry->start[axis] + at * geometry->stride[axis];
         int64_t dilation = geometry->dilation[axis];
-        for (size_t i = 0; i < fit->output->recipe.products.count; i++) {
+        for (size_t i = 0; i < fit->recipe->product_count; i++) {
             int64_t distance = fit->taps[i].at[axis] - origin;
             if (distance < 0 || distance % dilation != 0 ||
                 distance / dilation >= geometry->kernel[axis])
@@ -171,7 +171,7 @@ static int64_t find_taps(LayerFit *fit) {
 // axis.
 static bool find_tap_step(LayerFit *fit, const Keyed *by_channel, int axis) {
     enum { MAX_COMPARED = 512 };
-    size_t count = fit->output->recipe.products.count;
+    size_t count = fit->recipe->product_count;
     fit->tap_steps[axis] = 0;
     for (size_t i = 0; fit->sliding.geometry.kernel[axis] > 1; i++) {
         if (i == count)
@@ -196,7 +196,7 @@ static bool find_tap_step(LayerFit *fit, const Keyed *by_channel, int axis) {
 static bool guess_tap_steps(LayerFit *fit) {
     const Geometry *geometry = &fit->sliding.geometry;
     size_t latest = 0;
-    for (size_t i = 1; i < fit->output->recipe.products.count; i++)
+    for (size_t i = 1; i < fit->recipe->product_count; i++)
         latest = weight_ordinal(fit, i) > weight_ordinal(fit, latest) ? i : latest;
     int64_t later_taps = 0;
     for (int axis = 0; axis < fit->sliding.view.rank; axis++)
@@ -210,7 +210,7 @@ static bool guess_tap_steps(LayerFit *fit) {
 
 // Lists the sample's channels, each with the place of its first tap's weight.
 static bool find_channels(LayerFit *fit, Keyed *by_channel) {
-    size_t count = fit->output->recipe.products.count;
+    size_t count = fit->recipe->product_count;
     for (size_t i = 0; i < count; i++)
         by_channel[i] = (Keyed){fit->taps[i].channel, (uint32_t)i};
     sort_keyed(fit->lifter, by_channel, count);
@@ -238,15 +238,15 @@ static bool find_channels(LayerFit *fit, Keyed *by_channel) {
 
 static double fit_view(void *context, const MapView *view) {
     LayerFit *fit = context;
-    const Recipe *recipe = &fit->output->recipe;
+    const Recipe *recipe = fit->recipe;
     MapLocator locator = {.tensors = fit->lifter->tensors, .view = view};
     fit->sliding = (Sliding){.lifter = fit->lifter, .view = *view};
     size_t steps[MAX_SPATIAL_RANK];
     Spread spreads[MAX_SPATIAL_RANK] = {0};
     if (!find_layout(fit, &locator, steps))
         return DOES_NOT_FIT;
-    for (size_t i = 0; i < recipe->products.count; i++) {
-        if (!map_locate(&locator, recipe->products.items[i].x, &fit->taps[i]))
+    for (size_t i = 0; i < recipe->product_count; i++) {
+        if (!map_locate(&locator, recipe->products[i].x, &fit->taps[i]))
             return DOES_NOT_FIT;
         for (int axis = 0; axis < view->rank; axis++)
             spread_add(&spreads[axis], fit->taps[i].at[axis]);
@@ -261,10 +261,10 @@ static double fit_view(void *context, const MapView *view) {
     int64_t volume = find_taps(fit);
     ArenaMark mark = arena_mark(&fit->lifter->arena);
     bool fits = volume > 0 && slides_so(fit, &locator) &&
-                find_channels(fit, scratch(fit->lifter, Keyed, recipe->products.count));
+                find_channels(fit, scratch(fit->lifter, Keyed, recipe->product_count));
     arena_release(&fit->lifter->arena, mark);
     fit->is_complete &=
-        fit->output->is_final && recipe->total_products == volume * fit->sliding.geometry.channels;
+        fit->sample.is_final && recipe->total_products == volume * fit->sliding.geometry.channels;
     return fits ? sliding_oddness(&fit->sliding, 0) : DOES_NOT_FIT;
 }
 
@@ -384,33 +384,6 @@ static void complete_channels(LayerFit *fit) {
         continue_channels(fit, address, (size_t)count);
 }
 
-// The tags of a range of weights, with TAG_ZERO for what is none.
-static Tag *read_weights(const LayerFit *fit) {
-    Lifter *lifter = fit->lifter;
-    size_t count = fit->weights.end - fit->weights.begin;
-    Tag *tags = scratch(lifter, Tag, count);
-    uint64_t address;
-    Tag first = ordinal_tag(fit->weights.begin, &address);
-    for (size_t i = 0; first != TAG_ZERO && i < count; i++)
-        tags[i] = first + (Tag)i;
-    for (size_t done = 0, piece; first == TAG_ZERO && done < count;
-         done += piece, address += 4 * piece) {
-        size_t skip = address % PAGE_BYTES / 4;
-        piece = (size_t)min_of(PAGE_WORDS - (int64_t)skip, (int64_t)(count - done));
-        Tag page[PAGE_WORDS];
-        Tag plain;
-        if (!machine_get_page(lifter->machine, address - 4 * skip, &plain, page))
-            continue;
-        for (size_t i = 0; plain && i < piece; i++)
-            tags[done + i] = plain + (Tag)(skip + i);
-        for (size_t i = 0; !plain && i < piece; i++)
-            tags[done + i] = formula_address(lifter->formula, page[skip + i]) == address + 4 * i
-                                 ? page[skip + i]
-                                 : TAG_ZERO;
-    }
-    return tags;
-}
-
 // Weights that fill their range show that the sample lacks no channel, and the window no tap.
 static bool list_weights(LayerFit *fit) {
     enum { MOST_SPREAD = 4 };
@@ -444,7 +417,8 @@ static bool list_weights(LayerFit *fit) {
     Tag *table = fit->layer.weights = scratch(fit->lifter, Tag, width * fit->filters);
     fit->layer.weight_count = (int64_t)width;
     ArenaMark mark = arena_mark(&fit->lifter->arena);
-    Tag *tags = read_weights(fit);
+    Tag *tags = scratch(fit->lifter, Tag, span);
+    ordinals_read(fit->lifter->machine, fit->weights, tags);
     bool are_distinct = true;
     for (size_t i = 0; i < fit->filters; i++) {
         Tag *end = tags + (extents->weights.begin + fit->order[i].key - fit->weights.begin);
@@ -460,13 +434,15 @@ static bool list_weights(LayerFit *fit) {
 bool layer_fit(LayerFit *fit) {
     Lifter *lifter = fit->lifter;
     const Output *output = fit->output;
-    fit->taps = scratch(lifter, MapPoint, output->recipe.products.count);
-    fit->channels = scratch(lifter, Keyed, output->recipe.products.count);
-    Tensor tensor = *tensor_of(lifter->tensors, output->recipe.products.items[0].x);
+    fit->taps = scratch(lifter, MapPoint, fit->recipe->product_count);
+    fit->channels = scratch(lifter, Keyed, fit->recipe->product_count);
+    Tensor tensor = *tensor_of(lifter->tensors, fit->recipe->products[0].x);
     MapView view;
     // A window that leaves out edges of its map is rather one part of a layer.
-    if (!map_search(lifter, &tensor, false, fit_view, fit, &view) || fit->needs_more ||
-        fit_view(fit, &view) >= DOES_NOT_FIT || fit->sliding.cuts > 0 || !are_filters_alike(fit))
+    if (!map_search(lifter, &tensor, false, fit_view, fit, &view))
+        return false;
+    fit->needs_more = false;
+    if (fit_view(fit, &view) >= DOES_NOT_FIT || fit->sliding.cuts > 0 || !are_filters_alike(fit))
         return false;
     fit->layer.count = (int64_t)fit->filters;
     fit->order = scratch(lifter, Keyed, fit->filters);

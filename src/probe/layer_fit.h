@@ -3,12 +3,15 @@
 
 #include "lift/conv_layer.h"
 #include "probe/outputs.h"
+#include "probe/recipe.h"
 
 typedef struct {
     Lifter *lifter;
     const Output *output;
     const Footprint *footprint;
-    bool needs_more; // of the sample
+    Sample sample;
+    const Recipe *recipe; // of that
+    bool needs_more;      // of the sample
 
     Sliding sliding;
     ConvLayer layer;
@@ -25,7 +28,7 @@ typedef struct {
     bool is_complete;
 } LayerFit;
 
-// Needs the first three fields.
+// Needs the first five fields.
 bool layer_fit(LayerFit *fit);
 // Adds the layer to the graph, and gives each word its element.
 void layer_emit(const LayerFit *fit, Tag *results);

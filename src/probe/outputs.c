@@ -1,5 +1,7 @@
 #include "probe/outputs.h"
 
+#include "support/bits.h"
+
 enum { MAX_CANDIDATES = 1 << 15 };
 
 // Computed words that lie side by side, and whose last operation was of one kind.
@@ -84,64 +86,87 @@ size_t outputs_find(const Footprint *footprint, Output outputs[MAX_OUTPUTS]) {
     return ok ? count : 0;
 }
 
-// For each new node: how many elements its formula shows.
+// For each new node: how many elements its formula shows, plus one. 0 if it rests on an opaque one.
 static uint32_t *measure_nodes(const Formula *formula, size_t first_node) {
     uint32_t *sizes = malloc((formula->nodes.count - first_node + 1) * sizeof *sizes);
     Tag first = FIRST_NODE + (Tag)first_node;
     for (size_t i = first_node; sizes && i < formula->nodes.count; i++) {
         Tag operands[3];
-        uint32_t size = 0;
-        for (int k = formula_operands(formula, FIRST_NODE + (Tag)i, operands); k-- > 0;)
-            size += operands[k] >= first ? sizes[operands[k] - first] : tag_is_dynamic(operands[k]);
-        sizes[i - first_node] = (uint32_t)min_of(size, MOST_KEYS);
+        uint32_t size = 1;
+        bool is_clear = !op_is_opaque(formula_op(formula, FIRST_NODE + (Tag)i));
+        for (int k = formula_operands(formula, FIRST_NODE + (Tag)i, operands); k-- > 0;) {
+            is_clear &= operands[k] < first || sizes[operands[k] - first] > 0;
+            size +=
+                operands[k] >= first ? sizes[operands[k] - first] - 1 : tag_is_dynamic(operands[k]);
+        }
+        sizes[i - first_node] = is_clear ? (uint32_t)min_of(size, MOST_KEYS) : 0;
     }
     return sizes;
 }
 
-bool output_pick_sample(Output *output, const Footprint *footprint, size_t first_node,
-                        uint64_t turns, bool may_be_unfinished) {
+typedef struct {
+    Word word;
+    uint64_t score;
+    Sample sample;
+} Candidate;
+
+typedef struct {
+    Machine *machine;
+    const uint32_t *sizes;
+    Tag first;
+    uint64_t turns;
+    size_t begun;
+    Candidate finished, fullest;
+} Picker;
+
+static void consider(Picker *picker, uint64_t address, size_t number, Tag marker) {
+    bool is_final = marker_turns(marker) <= picker->turns;
+    if (!is_final && picker->begun >= MAX_CANDIDATES)
+        return;
+    Word word = machine_peek(picker->machine, address);
+    if (word.tag < picker->first && (word.count == 0 || !word_is_dynamic(&word)))
+        return;
+    picker->begun++;
+    uint64_t size = 1 + (word.tag >= picker->first ? picker->sizes[word.tag - picker->first] : 1);
+    Candidate candidate = {
+        word, 2 * size + is_final, {.word = number, .is_final = is_final, .is_opaque = size == 1}};
+    if (is_final && candidate.score > picker->finished.score)
+        picker->finished = candidate;
+    if (candidate.score > picker->fullest.score)
+        picker->fullest = candidate;
+}
+
+static Sample settle(Formula *formula, Candidate candidate) {
+    Tag tag = word_settle(formula, &candidate.word);
+    candidate.sample.tag = tag_is_node(tag) ? tag : TAG_ZERO;
+    return candidate.sample;
+}
+
+void output_pick_samples(const Output *output, const Footprint *footprint, size_t first_node,
+                         uint64_t turns, Sample *finished, Sample *fullest) {
     Formula *formula = machine_formula(footprint->machine);
     uint32_t *sizes = measure_nodes(formula, first_node);
-    Tag first = FIRST_NODE + (Tag)first_node;
-    uint64_t best_score = 0;
-    Word best = {0};
+    Picker picker = {.machine = footprint->machine,
+                     .sizes = sizes,
+                     .first = FIRST_NODE + (Tag)first_node,
+                     .turns = turns};
     size_t number = 0;
-    size_t candidates = 0;
-    for (size_t i = 0; sizes && i < output->words.ranges.count && candidates < MAX_CANDIDATES;
-         i++) {
+    for (size_t i = 0; sizes && i < output->words.ranges.count; i++) {
         MemoryRange range = output->words.ranges.items[i];
-        const FootPage *page = NULL;
-        for (uint64_t at = range.address, end = at + range.size;
-             at < end && candidates < MAX_CANDIDATES; at += 4, number++) {
-            if ((!page || at % PAGE_BYTES == 0) && !machine_has_written(footprint->machine, at)) {
-                uint64_t skipped =
-                    (uint64_t)min_of(PAGE_BYTES - (int64_t)(at % PAGE_BYTES), (int64_t)(end - at)) -
-                    4;
-                at += skipped;
-                number += skipped / 4;
+        for (uint64_t at = range.address, end = at + range.size, size; at < end;
+             at += size, number += size / 4) {
+            size = rest_of_page(at, end);
+            if (!machine_has_written(footprint->machine, at))
                 continue;
-            }
-            if (!page || at - page->address >= PAGE_BYTES)
-                page = footprint_page(footprint, at);
-            bool is_final = marker_turns(page->after[at % PAGE_BYTES / 4]) <= turns;
-            Word word =
-                is_final || may_be_unfinished ? machine_peek(footprint->machine, at) : (Word){0};
-            if (word.tag < first && (word.count == 0 || !word_is_dynamic(&word)))
-                continue;
-            candidates++;
-            uint64_t score =
-                (uint64_t)is_final << 32 | (1 + (word.tag >= first ? sizes[word.tag - first] : 0));
-            if (score <= best_score)
-                continue;
-            best_score = score;
-            best = word;
-            output->sample = number;
-            output->is_final = is_final;
+            const Tag *markers = footprint_page(footprint, at)->after + at % PAGE_BYTES / 4;
+            for (size_t k = 0; k < size / 4; k++)
+                consider(&picker, at + 4 * k, number + k, markers[k]);
         }
     }
     free(sizes);
-    output->sample_tag = word_settle(formula, &best);
-    return tag_is_node(output->sample_tag);
+    *finished = settle(formula, picker.finished);
+    *fullest =
+        picker.fullest.score == picker.finished.score ? *finished : settle(formula, picker.fullest);
 }
 
 void output_put_results(const Output *output, const Footprint *footprint) {
@@ -149,10 +174,10 @@ void output_put_results(const Output *output, const Footprint *footprint) {
     for (size_t i = 0; i < output->words.ranges.count; i++) {
         MemoryRange range = output->words.ranges.items[i];
         for (uint64_t at = range.address, end = at + range.size, size; at < end; at += size) {
-            size = (uint64_t)min_of(PAGE_BYTES - (int64_t)(at % PAGE_BYTES), (int64_t)(end - at));
+            size = rest_of_page(at, end);
             Tag *tags = footprint_page(footprint, at)->after + at % PAGE_BYTES / 4;
             for (size_t k = 0; !results && k < size / 4; k++)
-                tags[k] = output->sample_tag;
+                tags[k] = output->finished.tag;
             if (results) {
                 memcpy(tags, results, size);
                 results += size / 4;
@@ -163,7 +188,6 @@ void output_put_results(const Output *output, const Footprint *footprint) {
 
 void output_free(Output *output) {
     list_free(&output->words.ranges);
-    recipe_free(&output->recipe);
     free(output->extents.lows);
     free(output->extents.highs);
     free(output->extents.ranks);

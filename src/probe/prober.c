@@ -1,22 +1,16 @@
 #include "probe/prober.h"
 
-#include "probe/extend.h"
-#include "probe/handover.h"
-#include "symbolic/carry.h"
+#include "probe/sampler.h"
 
-// Below these, the interpreter is as fast.
+// Below both of these, the interpreter is as fast.
 enum { FEW_TURNS = 2048, FEW_PAGES = 4 };
-// A nest that has not been worth it this often is no longer tried.
+// A nest that has not been worth it this often in a row is no longer tried.
 enum { MAX_MISSES = 3 };
-// A sample may take this part of a nest's turns before an unfinished one is tried, and before the
-// nest is given up.
-enum { EARLY_PART = 16, LATE_PART = 2, FIRST_TURNS = 4 * TURNS_IN_TICK };
-enum { MAX_KEPT_PRODUCTS = 1 << 20 };
 
 struct Prober {
     LiftTarget target;
+    ProbeOptions options;
     Replay *replay;
-    bool is_eager;
     Map misses; // by nest
     ProbeLog log;
     uint32_t postponed; // a nest that is to be tried again when a call returns to it
@@ -28,37 +22,28 @@ struct Prober {
     uint32_t nest; // 0 for none
     Trace trace;
     Handover handover;
-    Output outputs[MAX_OUTPUTS];
-    size_t output_count;
-    uint64_t turns; // that the interpreter will have run at the alarm
-    bool may_be_unfinished;
-    size_t first_node;
-    Tag first_fresh;
-    bool avoided_runs;
-    size_t kept_all_until;
+    Sampler sampler; // without a target unless it computes
 };
 
-Prober *prober_new(const LiftTarget *target, Tracee *tracee, Probing probing, int jobs) {
-    Prober *prober = probing == PROBE_NOTHING ? NULL : calloc(1, sizeof *prober);
-    if (!prober || !(prober->replay = replay_new(target->machine, tracee, target->thread, jobs))) {
+Prober *prober_new(const LiftTarget *target, Tracee *tracee, ProbeOptions options) {
+    Prober *prober = options.probing == PROBE_NOTHING ? NULL : calloc(1, sizeof *prober);
+    if (!prober ||
+        !(prober->replay = replay_new(target->machine, tracee, target->thread, options.jobs))) {
         free(prober);
         return NULL;
     }
     prober->target = *target;
-    prober->is_eager = probing == PROBE_ALL_NESTS;
+    prober->options = options;
     machine_report_nests(target->machine);
     return prober;
 }
 
 static void end_nest(Prober *prober) {
-    Formula *formula = prober->target.formula;
     if (prober->nest == 0)
         return;
-    machine_set_alarm(prober->target.machine, 0, 0);
-    formula->avoids_runs = prober->avoided_runs;
-    formula->keeps_all_until = prober->kept_all_until;
-    for (size_t i = 0; i < MAX_OUTPUTS; i++)
-        output_free(&prober->outputs[i]);
+    if (prober->sampler.target)
+        sampler_end(&prober->sampler);
+    prober->sampler = (Sampler){0};
     replay_forget(prober->replay);
     prober->nest = 0;
 }
@@ -72,11 +57,28 @@ void prober_free(Prober *prober) {
     free(prober);
 }
 
+static CodeAddressText locate(const Prober *prober, uint64_t address) {
+    CodeAddress code = modules_locate(prober->target.modules, prober->target.thread, address);
+    return code_address_text(&code);
+}
+
+static void print_outcome(const Prober *prober, const char *outcome, const char *reason) {
+    FILE *out = prober->options.dump;
+    if (!out)
+        return;
+    fprintf(out, "loop at %s: %s", locate(prober, prober->handover.address).text, outcome);
+    if (reason)
+        fprintf(out, ", since %s", reason);
+    if (prober->trace.refused_at)
+        fprintf(out, " (near %s)\n", locate(prober, prober->trace.refused_at).text);
+    else
+        fprintf(out, " (%llu turns, %llu sampled)\n", (unsigned long long)prober->trace.turns,
+                (unsigned long long)(prober->sampler.turns - prober->sampler.leapt_turns));
+}
+
 // `problem` is NULL for a nest that is just small.
 static bool give_up(Prober *prober, const char *problem, Error *error) {
-    if (getenv("PROBE_LOG"))
-        fprintf(stderr, "nest %lx turns %lu/%lu words %zu: %s\n", prober->handover.address,
-                prober->turns, prober->trace.turns, prober->outputs[0].words.count, problem);
+    print_outcome(prober, "interpreted", problem ? problem : "it is small");
     MapValue *misses = map_insert(&prober->misses, prober->nest);
     if (misses)
         misses->number++;
@@ -87,10 +89,11 @@ static bool give_up(Prober *prober, const char *problem, Error *error) {
 }
 
 static bool skip_nest(Prober *prober, Tag scratch_tag, Error *error) {
-    if (getenv("PROBE_LOG"))
-        fprintf(stderr, "nest %lx turns %lu/%lu words %zu: ok %zu\n", prober->handover.address,
-                prober->turns, prober->trace.turns, prober->outputs[0].words.count,
-                prober->output_count);
+    print_outcome(prober,
+                  prober->sampler.state == SAMPLING_SPOILED ? "spoiled"
+                  : prober->trace.computes                  ? "probed"
+                                                            : "probed as moves",
+                  prober->sampler.problem);
     bool has_agreed = true;
     bool ok = handover_finish(&prober->handover, scratch_tag, &has_agreed, error);
     MapValue *misses = map_find(&prober->misses, prober->nest);
@@ -102,47 +105,28 @@ static bool skip_nest(Prober *prober, Tag scratch_tag, Error *error) {
     return ok;
 }
 
+static bool follow_sampler(Prober *prober, Error *error) {
+    const Sampler *sampler = &prober->sampler;
+    if (sampler->state == SAMPLING)
+        return true;
+    if (sampler->state == SAMPLING_FAILED)
+        return give_up(prober, sampler->problem, error);
+    Tag scratch_tag = handover_void_scratch(&prober->handover, sampler->outputs[0].fullest.tag);
+    for (size_t i = 0; sampler->state == SAMPLING_DONE && i < sampler->output_count; i++) {
+        output_put_results(&sampler->outputs[i], prober->trace.footprint);
+        prober->log.layers += sampler->outputs[i].is_layer;
+        prober->log.sample = sampler->outputs[i].finished.tag;
+    }
+    prober->log.has_erred |= sampler->state == SAMPLING_SPOILED;
+    return skip_nest(prober, scratch_tag, error);
+}
+
 static bool is_small(const Prober *prober) {
     const Footprint *footprint = prober->trace.footprint;
     size_t changed = 0;
     for (size_t i = 0; i < footprint->pages.count; i++)
         changed += footprint->pages.items[i].after != NULL;
-    return !prober->is_eager && prober->trace.turns < FEW_TURNS && changed < FEW_PAGES;
-}
-
-static void sample_until(Prober *prober, uint64_t turns) {
-    machine_set_alarm(prober->target.machine, turns - prober->turns, prober->trace.exit);
-    prober->turns = turns;
-}
-
-static bool is_too_late(const Prober *prober, uint64_t turns) {
-    return !prober->is_eager && turns > prober->trace.turns / LATE_PART + TURNS_IN_TICK;
-}
-
-static bool begin_sampling(Prober *prober, Error *error) {
-    Formula *formula = prober->target.formula;
-    if (carry_has_trees(formula))
-        return give_up(prober, "the program keeps tensors of booleans", error);
-    prober->output_count = outputs_find(prober->trace.footprint, prober->outputs);
-    if (prober->output_count == 0)
-        return give_up(prober, "its results cannot be told from its scratch space", error);
-    uint64_t turns = 0;
-    for (size_t i = 0; i < prober->output_count; i++)
-        turns = (uint64_t)max_of((int64_t)turns, (int64_t)prober->outputs[i].first_turns);
-    // Whatever follows an unfinished sum shows in the checks, if it is only sums and products.
-    prober->may_be_unfinished = (prober->trace.is_polynomial || !prober->target.graph) &&
-                                turns > prober->trace.turns / EARLY_PART && turns > FIRST_TURNS;
-    if (prober->may_be_unfinished)
-        turns = FIRST_TURNS;
-    if (is_too_late(prober, turns))
-        return give_up(prober, "it finishes its results late", error);
-    prober->first_node = formula->nodes.count;
-    prober->first_fresh = formula->next_expression % TAG_BLOCK
-                              ? formula->next_expression
-                              : (Tag)formula->constants.count * TAG_BLOCK;
-    formula->avoids_runs = true;
-    sample_until(prober, turns);
-    return true;
+    return prober->trace.turns < FEW_TURNS && changed < FEW_PAGES;
 }
 
 // The region's fallback is the problem that has cost the interpreter the most.
@@ -158,6 +142,7 @@ static void weigh_problem(Prober *prober) {
 
 static bool begin_nest(Prober *prober, uint64_t address, Error *error) {
     const LiftTarget *target = &prober->target;
+    bool is_eager = prober->options.probing == PROBE_ALL_NESTS;
     uint32_t nest = machine_nest_place(target->machine, address).nest;
     const MapValue *misses = map_find(&prober->misses, nest);
     weigh_problem(prober);
@@ -167,73 +152,28 @@ static bool begin_nest(Prober *prober, uint64_t address, Error *error) {
         return true;
     }
     prober->nest = nest;
-    prober->turns = prober->output_count = 0;
     prober->trace = (Trace){0};
     prober->handover =
         (Handover){target->machine, target->tensors, prober->replay, &prober->trace, address};
-    prober->avoided_runs = target->formula->avoids_runs;
-    prober->kept_all_until = target->formula->keeps_all_until;
     const char *problem = replay_trace(prober->replay, &prober->trace);
-    if (problem || is_small(prober))
+    if (problem || (!is_eager && is_small(prober)))
         return give_up(prober, problem, error);
-    if (prober->trace.computes)
-        return begin_sampling(prober, error);
+    if (prober->trace.computes) {
+        prober->sampler =
+            (Sampler){.target = target, .handover = &prober->handover, .is_eager = is_eager};
+        sampler_begin(&prober->sampler);
+        return follow_sampler(prober, error);
+    }
     if (prober->trace.leaves_murky || !handover_check_moves(&prober->handover))
         return give_up(prober, "it copies parts of words", error);
     return skip_nest(prober, TAG_ZERO, error);
 }
 
-static bool finish_nest(Prober *prober, Error *error) {
-    Formula *formula = prober->target.formula;
-    Tag sample = prober->outputs[0].sample_tag;
-    Tag scratch_tag = handover_void_scratch(&prober->handover, sample);
-    for (size_t i = 0; i < prober->output_count; i++) {
-        output_put_results(&prober->outputs[i], prober->trace.footprint);
-        prober->log.layers += prober->outputs[i].recipe.products.count > 0;
-    }
-    // The sample's nodes stay, but nothing is to be lifted for their sake.
-    for (size_t i = prober->first_node; i < formula->nodes.count; i++)
-        formula->node_ops.items[i] &= NODE_OP_MASK;
-    formula_release_weights(formula, prober->first_node);
-    prober->log.sample = sample;
-    return skip_nest(prober, scratch_tag, error);
-}
-
-static bool use_samples(Prober *prober, bool has_ended, Error *error) {
-    if (has_ended && !prober->is_eager)
-        return give_up(prober, NULL, error);
-    Extension job = {.replay = prober->replay,
-                     .trace = &prober->trace,
-                     .first_fresh = prober->first_fresh,
-                     .is_eager = prober->is_eager};
-    for (size_t i = 0; i < prober->output_count && !job.problem; i++) {
-        job.output = &prober->outputs[i];
-        if (job.output->results)
-            continue;
-        job.needs_more =
-            !output_pick_sample(job.output, prober->trace.footprint, prober->first_node,
-                                prober->turns, prober->may_be_unfinished);
-        if (job.needs_more)
-            job.problem = "its results are no tensor data, or it finishes them late";
-        else if (prober->target.graph && !lifter_run(&prober->target, extend, &job, error))
-            return false;
-    }
-    if (!job.problem)
-        return finish_nest(prober, error);
-    if (!job.needs_more || has_ended || is_too_late(prober, 2 * prober->turns))
-        return give_up(prober, job.problem, error);
-    // No weight's first use may be left, so that further sums would show nothing.
-    if (job.output->is_final)
-        prober->target.formula->keeps_all_until =
-            prober->target.formula->nodes.count + MAX_KEPT_PRODUCTS;
-    sample_until(prober, 2 * prober->turns);
-    return true;
-}
-
 bool prober_follow(Prober *prober, const Pause *pause, bool may_begin, Error *error) {
     size_t skipped = prober->log.skipped_nests;
     if (prober->nest && (pause->happened & HAPPENED_ALARM) &&
-        !use_samples(prober, pause->address == prober->trace.exit, error))
+        (!sampler_step(&prober->sampler, pause->address == prober->trace.exit.address, error) ||
+         !follow_sampler(prober, error)))
         return false;
     bool resumes =
         prober->postponed && (pause->happened & HAPPENED_RETURN) &&
@@ -244,6 +184,7 @@ bool prober_follow(Prober *prober, const Pause *pause, bool may_begin, Error *er
 }
 
 ProbeLog prober_take_log(Prober *prober) {
+    prober->log.has_erred |= prober->sampler.leapt_turns > 0;
     end_nest(prober);
     weigh_problem(prober);
     prober->most_work = prober->postponed = 0;

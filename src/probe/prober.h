@@ -11,6 +11,12 @@ typedef enum {
     PROBE_ALL_NESTS, // slower, for comparing the two ways on small models
 } Probing;
 
+typedef struct {
+    Probing probing;
+    int jobs;
+    FILE *dump; // gets a line for each nest; may be NULL
+} ProbeOptions;
+
 typedef struct Prober Prober;
 
 // What the prober has done in the open region.
@@ -24,7 +30,7 @@ typedef struct {
 
 // Without a graph in `target`, the prober lifts nothing and gives all of a nest's results the
 // sample's tag. NULL if this machine cannot probe.
-Prober *prober_new(const LiftTarget *target, Tracee *tracee, Probing probing, int jobs);
+Prober *prober_new(const LiftTarget *target, Tracee *tracee, ProbeOptions options);
 void prober_free(Prober *prober);
 // Due after each pause has been looked at. Without `may_begin`, no new nest is taken up.
 bool prober_follow(Prober *prober, const Pause *pause, bool may_begin, Error *error);

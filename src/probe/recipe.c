@@ -152,19 +152,21 @@ static int read_products(Reader *reader, const Chain *chain) {
             (!tag_is_dynamic(product.w) && formula_op(reader->formula, product.w) != EXPR_WORD &&
              product.w >= reader->first_fresh))
             return fail(reader, "it computes the factors of its sums as it goes");
-        if (!list_push(&recipe->products, product))
-            arena_give_up(&reader->lifter->arena);
+        chain->products[i] = product;
     }
+    recipe->products = chain->products;
+    recipe->product_count = chain->product_count;
     recipe->total_products = chain->total;
     return add_only_step(reader, (Step){.kind = STEP_PRODUCTS});
 }
 
 static int read_window(Reader *reader, ExprOp kind, const Tag *elements, size_t count) {
     Recipe *recipe = reader->recipe;
+    recipe->window = scratch(reader->lifter, Tag, count);
+    recipe->window_size = 0;
     for (size_t i = 0; i < count; i++)
-        if ((kind == EXPR_ADD || i == 0 || elements[i] != elements[i - 1]) &&
-            !list_push(&recipe->window, elements[i]))
-            arena_give_up(&reader->lifter->arena);
+        if (kind == EXPR_ADD || i == 0 || elements[i] != elements[i - 1])
+            recipe->window[recipe->window_size++] = elements[i];
     return add_only_step(reader, (Step){.kind = STEP_WINDOW, .tag = elements[0], .op = kind});
 }
 
@@ -248,8 +250,7 @@ static int read_tag(Reader *reader, Tag tag) {
 }
 
 const char *recipe_read(Recipe *recipe, Lifter *lifter, Tag sample, Tag first_fresh) {
-    recipe->count = 0;
-    recipe->products.count = recipe->window.count = 0;
+    *recipe = (Recipe){0};
     Reader reader = {.recipe = recipe,
                      .lifter = lifter,
                      .formula = lifter->formula,
@@ -265,9 +266,4 @@ const Step *recipe_find(const Recipe *recipe, StepKind kind) {
         if (recipe->steps[i].kind == kind)
             return &recipe->steps[i];
     return NULL;
-}
-
-void recipe_free(Recipe *recipe) {
-    list_free(&recipe->products);
-    list_free(&recipe->window);
 }

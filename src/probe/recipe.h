@@ -21,13 +21,15 @@ typedef struct {
     bool adds_bias; // its second operand, right after the products
 } Step;
 
-// A zeroed recipe is empty. Operands come before their uses.
+// Operands come before their uses. The lists are the lifter's scratch memory.
 typedef struct {
     Step steps[MAX_STEPS];
     int count, result;
-    LIST(Product) products; // those that are known
+    Product *products; // those that are known
+    size_t product_count;
     uint32_t total_products;
-    LIST(Tag) window; // sorted
+    Tag *window; // sorted
+    size_t window_size;
 } Recipe;
 
 // Arithmetic on constants from `first_fresh` on was done by the nest, and so becomes steps too.
@@ -35,4 +37,3 @@ typedef struct {
 const char *recipe_read(Recipe *recipe, Lifter *lifter, Tag sample, Tag first_fresh);
 // The step of that kind, or NULL.
 const Step *recipe_find(const Recipe *recipe, StepKind kind);
-void recipe_free(Recipe *recipe);

@@ -226,7 +226,42 @@ static uint64_t turns_so_far(const Context *context) {
     return (context->clocks[0] - FIRST_CLOCK) / (256 / TURNS_IN_TICK);
 }
 
-static const Exit *run_trace(Replay *replay) {
+static void note_waypoint(const Replay *replay, uint64_t address, const Kinds *kinds,
+                          Waypoint *point) {
+    enum { CALLEE_SAVED = 0xf038 };
+    const Recoder *recoder = &replay->recoder;
+    const Context *context = recoder->context;
+    *point = (Waypoint){.address = address,
+                        .turns = turns_so_far(context),
+                        .known = ~(kinds->general_keys | kinds->murky) &
+                                 (recoder->calls_functions ? CALLEE_SAVED : UINT16_MAX)};
+    TaggedRegisters *registers = &point->registers;
+    registers->dynamic_flags = (uint32_t)kinds->flags;
+    for (int i = 0; i < GENERAL_COUNT; i++) {
+        registers->bits.general[i] = context->general[i];
+        if (kinds->general_keys >> i & 1)
+            memcpy(registers->general[i], &context->general[i], sizeof registers->general[i]);
+        else if (kinds->murky >> i & 1)
+            registers->general[i][0] = registers->general[i][1] = FIRST_MARKER;
+        else if (context->general[i] == recoder->entry.bits.general[i] &&
+                 !(replay->entry_state.kinds.general_keys >> i & 1))
+            memcpy(registers->general[i], recoder->entry.general[i], sizeof registers->general[i]);
+    }
+    for (int i = 0; i < VECTOR_COUNT; i++)
+        if (kinds->vector_keys >> i & 1)
+            memcpy(registers->vector[i], context->vectors[i], sizeof registers->vector[i]);
+}
+
+static const Version *enter_block(Replay *replay, Trace *trace) {
+    Recoder *recoder = &replay->recoder;
+    bool was_polynomial = recoder->patches.count == 0;
+    const Version *version = blocks_link(recoder, recoder->context->exit);
+    if (was_polynomial && recoder->patches.count > 0 && !version->kinds.return_address)
+        note_waypoint(replay, version->address, &version->kinds, &trace->first_choice);
+    return version;
+}
+
+static const Exit *run_trace(Replay *replay, Trace *trace) {
     Recoder *recoder = &replay->recoder;
     Context *context = recoder->context;
     Player player = {replay, NULL, recoder->codes[TRACE_CODE].bytes, replay->footprint.windows[0],
@@ -246,7 +281,7 @@ static const Exit *run_trace(Replay *replay) {
             open_at_fault(replay);
         } else if (exit->kind == EXIT_TO_BLOCK) {
             context->resume =
-                (uintptr_t)player.code + blocks_link(recoder, context->exit)->starts[TRACE_CODE];
+                (uintptr_t)player.code + enter_block(replay, trace)->starts[TRACE_CODE];
         } else if (exit->kind == EXIT_TO_CALL) {
             context->resume =
                 (uintptr_t)player.code + calls_make(recoder, exit)->starts[TRACE_CODE];
@@ -263,36 +298,6 @@ static const Exit *run_trace(Replay *replay) {
     }
 }
 
-static void describe_end(Replay *replay, const Exit *exit, Trace *trace) {
-    enum { CALLEE_SAVED = 0xf038 };
-    const Recoder *recoder = &replay->recoder;
-    const Context *context = recoder->context;
-    const Kinds *kinds = &exit->state.kinds;
-    *trace = (Trace){.footprint = &replay->footprint,
-                     .exit = exit->address,
-                     .turns = turns_so_far(context),
-                     .computes = recoder->computes,
-                     .leaves_murky = kinds->murky || (kinds->flags & recoder->entry.dynamic_flags),
-                     .is_polynomial = recoder->patches.count == 0,
-                     .known = ~(kinds->general_keys | kinds->murky) &
-                              (recoder->calls_functions ? CALLEE_SAVED : UINT16_MAX)};
-    TaggedRegisters *registers = &trace->registers;
-    registers->dynamic_flags = (uint32_t)kinds->flags;
-    for (int i = 0; i < GENERAL_COUNT; i++) {
-        registers->bits.general[i] = context->general[i];
-        if (kinds->general_keys >> i & 1)
-            memcpy(registers->general[i], &context->general[i], sizeof registers->general[i]);
-        else if (kinds->murky >> i & 1)
-            registers->general[i][0] = registers->general[i][1] = FIRST_MARKER;
-        else if (context->general[i] == recoder->entry.bits.general[i] &&
-                 !(replay->entry_state.kinds.general_keys >> i & 1))
-            memcpy(registers->general[i], recoder->entry.general[i], sizeof registers->general[i]);
-    }
-    for (int i = 0; i < VECTOR_COUNT; i++)
-        if (kinds->vector_keys >> i & 1)
-            memcpy(registers->vector[i], context->vectors[i], sizeof registers->vector[i]);
-}
-
 // False if the trace is refused or must begin again.
 static bool try_trace(Replay *replay, Trace *trace) {
     Recoder *recoder = &replay->recoder;
@@ -300,11 +305,18 @@ static bool try_trace(Replay *replay, Trace *trace) {
     recoder->stop = &stop;
     if (setjmp(stop) != 0)
         return false;
-    const Exit *exit = run_trace(replay);
+    *trace = (Trace){0};
+    const Exit *exit = run_trace(replay, trace);
     machine_end_aside(recoder->machine);
     recoder_require(recoder, footprint_settle(&replay->footprint));
     places_finish(recoder, &exit->state.kinds);
-    describe_end(replay, exit, trace);
+    const Kinds *kinds = &exit->state.kinds;
+    note_waypoint(replay, exit->address, kinds, &trace->exit);
+    trace->footprint = &replay->footprint;
+    trace->turns = trace->exit.turns;
+    trace->computes = recoder->computes;
+    trace->is_polynomial = recoder->patches.count == 0;
+    trace->leaves_murky = kinds->murky || (kinds->flags & recoder->entry.dynamic_flags);
     return true;
 }
 
@@ -329,6 +341,7 @@ const char *replay_trace(Replay *replay, Trace *trace) {
     context_release_faults();
     machine_end_aside(recoder->machine);
     recoder->stop = NULL;
+    trace->refused_at = is_traced ? 0 : recoder->decoded.address;
     trace->may_start_later = recoder->may_start_later;
     return is_traced          ? NULL
            : recoder->refusal ? recoder->refusal

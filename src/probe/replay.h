@@ -25,15 +25,25 @@ static inline uint64_t marker_turns(Tag marker) {
     return ((uint64_t)marker % MARKS_SUM + 1) * TURNS_IN_TICK;
 }
 
+// A moment of the trace at which it came to some code for the first time.
+typedef struct {
+    uint64_t address, turns;
+    TaggedRegisters registers; // with markers
+    uint16_t known;            // the general ones whose bits the program must have too
+} Waypoint;
+
 typedef struct {
     Footprint *footprint;
-    uint64_t exit, turns;
-    bool may_start_later; // if refused: a try after the nest's first call may do better
+    uint64_t turns;
     bool computes;
-    bool is_polynomial;        // it only adds, subtracts and multiplies
-    TaggedRegisters registers; // at the exit, with markers; their bits only where `known` says
-    uint16_t known;
-    bool leaves_murky; // some register or flag depends on keys in a way that no tag can say
+    bool is_polynomial; // it only adds, subtracts and multiplies
+    bool leaves_murky;  // some register or flag depends on keys in a way that no tag can say
+    Waypoint exit;
+    Waypoint first_choice; // before the first other arithmetic; may have no address
+
+    // Of a nest that is refused.
+    uint64_t refused_at;
+    bool may_start_later; // a try after its first call may do better
 } Trace;
 
 // The machine stands at the start of a nest, and stays there. Returns NULL, or why the nest cannot

@@ -6,6 +6,7 @@ enum { MAX_LISTED = 1 << 26 };
 typedef struct {
     Lifter *lifter;
     const Output *output;
+    const Recipe *recipe;
     uint32_t *words;
     size_t count;
 } Part;
@@ -13,8 +14,8 @@ typedef struct {
 // Windows as wide as the sample's are taken to have its form. Of the others only corners are known.
 static Windows list_windows(const Part *part) {
     const Extents *extents = &part->output->extents;
-    const Tag *sample = part->output->recipe.window.items;
-    size_t size = part->output->recipe.window.count;
+    const Tag *sample = part->recipe->window;
+    size_t size = part->recipe->window_size;
     Windows windows = {
         .count = part->count, .has_corners = size * part->count > MAX_LISTED, .whole = SIZE_MAX};
     for (size_t i = 0; i < part->count; i++)
@@ -26,7 +27,7 @@ static Windows list_windows(const Part *part) {
     Tag *next = elements;
     for (size_t i = 0; i < part->count; i++) {
         uint32_t word = part->words[i];
-        windows.whole = word == part->output->sample ? i : windows.whole;
+        windows.whole = word == part->output->finished.word ? i : windows.whole;
         if (windows.has_corners && windows.whole != i) {
             *next++ = extents->lows[word];
             *next++ = extents->highs[word];
@@ -63,10 +64,10 @@ static bool lift_part(const Part *part, Op op, Tag *results) {
     return is_whole;
 }
 
-bool window_lift(Lifter *lifter, const Output *output, Op op, Tag *results) {
+bool window_lift(Lifter *lifter, const Output *output, const Recipe *recipe, Op op, Tag *results) {
     const Extents *extents = &output->extents;
     size_t count = output->words.count;
-    Part part = {lifter, output, scratch(lifter, uint32_t, count), 0};
+    Part part = {lifter, output, recipe, scratch(lifter, uint32_t, count), 0};
     bool ok = true;
     for (Tag from = FIRST_ELEMENT; ok;) {
         Tag lowest = FIRST_NODE;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "probe/outputs.h"
+#include "probe/recipe.h"
 
 // Adds it to the graph and gives each word its element. False if the windows fit none.
-bool window_lift(Lifter *lifter, const Output *output, Op op, Tag *results);
+bool window_lift(Lifter *lifter, const Output *output, const Recipe *recipe, Op op, Tag *results);

@@ -109,12 +109,13 @@ static bool record_soundly(RecordOptions options, Attempt *attempt, bool **has_f
                   (recording->was_cut_wrongly || assess(attempt, has_failed, &problem));
         free(barred);
         barred = ok && !recording->was_cut_wrongly ? recording_bar_suspects(recording) : NULL;
-        bool has_erred = problem.kind == ERROR_INTERNAL && options.probing != PROBE_NOTHING;
+        bool has_erred = problem.kind == ERROR_INTERNAL && options.probe.probing != PROBE_NOTHING;
         if (!barred && !has_erred)
             return ok || error_set(error, problem.kind, "%s", problem.message);
         options.barred = barred;
         options.barred_count = barred ? recording->regions.count : 0;
-        options.probing = has_erred || tries == MAX_TRIES ? PROBE_NOTHING : options.probing;
+        options.probe.probing =
+            has_erred || tries == MAX_TRIES ? PROBE_NOTHING : options.probe.probing;
         recording_free(recording);
         *attempt = (Attempt){.subject = attempt->subject};
         free(*has_failed);

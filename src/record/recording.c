@@ -184,7 +184,9 @@ static bool make_plan(Recorder *recorder, const Subject *subject, const Tag *inp
                              &recorder->modules,
                              session->run.thread,
                              session->machine};
-        Prober *prober = ok ? prober_new(&target, session->run.tracee, *probing, 1) : NULL;
+        Prober *prober =
+            ok ? prober_new(&target, session->run.tracee, (ProbeOptions){.probing = *probing})
+               : NULL;
         ok = ok && survey(session, prober, &recording->graph, &recording->tensors,
                           recorder->options->cutting, plan, error);
         prober_free(prober);
@@ -203,8 +205,6 @@ bool *recording_bar_suspects(const Recording *recording) {
     for (size_t i = 0; barred && i < recording->regions.count; i++) {
         const Region *region = &recording->regions.items[i];
         has_suspects |= region->is_probed && region->is_suspect;
-        if (getenv("PROBE_LOG") && region->is_probed && region->is_suspect)
-            fprintf(stderr, "nest: suspect %zu %s\n", i, region->formula);
         barred[i] = region->was_barred || (region->is_probed && region->is_suspect);
     }
     if (has_suspects)
@@ -222,8 +222,9 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
     if (!add_inputs(subject, options, recording, input_tags, error))
         return false;
     // Listed cuts count the turns of loops, and numbered buffers are no tensors.
-    Probing probing = options->cutting == CUT_BY_LIST || options->keeps_products ? PROBE_NOTHING
-                                                                                 : options->probing;
+    Probing probing = options->cutting == CUT_BY_LIST || options->keeps_products
+                          ? PROBE_NOTHING
+                          : options->probe.probing;
     bool ok = make_plan(&recorder, subject, input_tags, &probing, &plan, error);
     Cutter cutter = {.plan = &plan};
     if (ok) {
@@ -232,7 +233,9 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
                                        &recorder.modules, session->run.thread, session->machine};
         end_watch_start(&recorder.watch, session, &recording->graph, &recording->tensors);
         recorder.prober =
-            ok ? prober_new(&recorder.target, session->run.tracee, probing, options->jobs) : NULL;
+            ok ? prober_new(&recorder.target, session->run.tracee,
+                            (ProbeOptions){probing, options->probe.jobs, options->probe.dump})
+               : NULL;
         ok = ok && cut_and_lift(&recorder, &cutter, error) && lift_finish(&recorder.target, error);
         prober_free(recorder.prober);
         end_watch_free(&recorder.watch);

@@ -107,8 +107,7 @@ typedef struct {
     // in a computation that the program threw away.
     bool *keeps_products;
     size_t keeps_products_count;
-    Probing probing;
-    int jobs;
+    ProbeOptions probe;
     // Regions, by number, that are interpreted because probing them has gone wrong.
     const bool *barred;
     size_t barred_count;
