@@ -39,7 +39,7 @@ typedef struct {
 // Finds a command as a shell would. The caller frees the result.
 char *program_locate(const char *command, Error *error);
 
-// In a forked child: becomes the program, or returns errno.
+// In a new child: becomes the program, or returns errno.
 int program_execute(const Program *program, char *const *environment);
 
 typedef LIST(char *) Environment;

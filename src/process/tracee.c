@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -20,7 +21,7 @@
 #include "process/watchdog.h"
 #include "support/map.h"
 
-enum { SYSCALL_TRAP = SIGTRAP | 0x80, INT3 = 0xcc };
+enum { SYSCALL_TRAP = SIGTRAP | 0x80, INT3 = 0xcc, LAUNCH_STACK_BYTES = 1 << 16 };
 
 typedef struct {
     pid_t id;
@@ -32,6 +33,14 @@ typedef struct {
     struct user_regs_struct registers; // at that moment
 } Task;
 
+// The child shares our memory until it becomes the program, and this is all that it may write.
+typedef struct {
+    const Program *program;
+    Environment environment;
+    int gate;
+    _Alignas(16) char stack[LAUNCH_STACK_BYTES];
+} Launch;
+
 struct Tracee {
     pid_t first;
     Feed feed;
@@ -40,6 +49,7 @@ struct Tracee {
     Sinks sinks;
     Map past_breakpoints;
     Watchdog watchdog, patience;
+    Launch launch;
 };
 
 // What one wait status meant.
@@ -376,9 +386,9 @@ bool tracee_hold_threads(Tracee *tracee, pid_t thread, ThreadList *threads, Erro
     return true;
 }
 
-// The child waits on `gate` until we have attached, and exits with errno if it cannot start.
-static _Noreturn void become_program(const Tracee *tracee, const Program *program,
-                                     char *const *environment, int gate) {
+// The child waits on the gate until we have attached, and exits with errno if it cannot start.
+static int become_program(void *argument) {
+    const Tracee *tracee = argument;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setsid(); // the terminal's signals are for us
     int input = tracee->feed.standard_input;
@@ -387,9 +397,10 @@ static _Noreturn void become_program(const Tracee *tracee, const Program *progra
     dup2(tracee->sinks.files.items[SINK_STANDARD_ERROR].fd, STDERR_FILENO);
     close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
     char attached;
-    if (read(gate, &attached, 1) != 1)
-        _exit(ECHILD);
-    _exit(program_execute(program, environment));
+    // Unlike read, this leaves alone the state of the thread that made us.
+    if (syscall(SYS_read, tracee->launch.gate, &attached, 1) != 1)
+        return ECHILD;
+    return program_execute(tracee->launch.program, tracee->launch.environment.items);
 }
 
 static bool attach(Tracee *tracee, const Program *program, int gate, Error *error) {
@@ -416,7 +427,7 @@ static bool attach(Tracee *tracee, const Program *program, int gate, Error *erro
     }
 }
 
-static bool launch(Tracee *tracee, const Program *program, char *const *environment, Error *error) {
+static bool launch(Tracee *tracee, const Program *program, Error *error) {
     int gate[2];
     if (!list_reserve(&tracee->tasks, 1))
         return error_no_memory(error);
@@ -425,9 +436,11 @@ static bool launch(Tracee *tracee, const Program *program, char *const *environm
         ok = ok && sinks_add(&tracee->sinks, "") == sink;
     if (!ok || pipe2(gate, O_CLOEXEC) != 0)
         return error_set(error, ERROR_RESOURCE, "cannot open a file: %s", strerror(errno));
-    tracee->first = fork();
-    if (tracee->first == 0)
-        become_program(tracee, program, environment, gate[0]);
+    tracee->launch.program = program;
+    tracee->launch.gate = gate[0];
+    // A fork would copy our page tables, and make each page that we then write fault again.
+    tracee->first = clone(become_program, tracee->launch.stack + LAUNCH_STACK_BYTES,
+                          CLONE_VM | SIGCHLD, tracee);
     ok = tracee->first > 0
              ? note_task(tracee, tracee->first) && attach(tracee, program, gate[1], error)
              : error_set(error, ERROR_RESOURCE, "cannot fork: %s", strerror(errno));
@@ -444,11 +457,8 @@ Tracee *tracee_start(const Program *program, const Feed *feed, Error *error) {
     }
     tracee->feed = *feed;
     tracee->timeout_seconds = program->timeout_seconds;
-    Environment environment = {0};
-    bool ok = program_environment(program, &environment, error) &&
-              launch(tracee, program, environment.items, error);
-    list_free(&environment);
-    if (ok)
+    if (program_environment(program, &tracee->launch.environment, error) &&
+        launch(tracee, program, error))
         return tracee;
     tracee_free(tracee);
     return NULL;
@@ -472,6 +482,7 @@ void tracee_free(Tracee *tracee) {
         else if (task)
             *task = tracee->tasks.items[--tracee->tasks.count];
     }
+    list_free(&tracee->launch.environment);
     list_free(&tracee->tasks);
     map_free(&tracee->past_breakpoints);
     sinks_free(&tracee->sinks);
