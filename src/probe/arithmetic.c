@@ -29,8 +29,7 @@ static void emit_maximum(Recoder *recoder, const Arithmetic *arithmetic, int lef
     VectorOpcode opcode = arithmetic->is_scalar ? VMAXSS : chooses ? VMAXPS : VPMAXUD;
     size_t place = encode_vector(&recoder->codes[PASS_CODE], opcode, arithmetic->is_wide,
                                  arithmetic->target, left, right);
-    if (chooses)
-        recoder_require(recoder, list_push(&recoder->patches, (Patch){place, arithmetic->op}));
+    recoder_require(recoder, list_push(&recoder->patches, (Patch){place, arithmetic->op}));
 }
 
 static bool is_register(Rm rm, int number) {
@@ -39,6 +38,7 @@ static bool is_register(Rm rm, int number) {
 
 void arithmetic_emit(Recoder *recoder, Arithmetic arithmetic) {
     recoder->computes = true;
+    recoder->chooses |= arithmetic.effect == CHOOSES;
     recoder->state.kinds.vector_keys |= 1 << arithmetic.target;
     emit_marker(recoder, &arithmetic);
     Rm *sources = arithmetic.sources;

@@ -37,7 +37,7 @@ void blocks_begin(Recoder *recoder) {
     recoder->calls.count = 0;
     recoder->state = (State){0};
     machine_end_aside(recoder->machine);
-    recoder->computes = recoder->calls_functions = false;
+    recoder->computes = recoder->chooses = recoder->calls_functions = false;
 }
 
 Exit *blocks_add_exit(Recoder *recoder, ExitKind kind, const size_t sites[CODE_COUNT]) {

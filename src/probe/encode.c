@@ -54,6 +54,14 @@ size_t encode_vector(Code *code, VectorOpcode opcode, bool is_wide, int reg, int
     return place;
 }
 
+void encode_sum_in_place(uint8_t *opcode) {
+    if (*opcode == (VPMAXUD & 0xff)) {
+        opcode[-2] = (opcode[-2] & 0xe0) | VADDPS >> 8;
+        opcode[-1] &= 0xfc;
+    }
+    *opcode = VADDPS & 0xff;
+}
+
 void encode_general(Code *code, GeneralOpcode opcode, int size, int reg, Rm rm) {
     put_prefixes(code, rm);
     put(code, REX | (size == 8) << 3 | (reg >= 8) << 2 | extension_bits(rm));

@@ -52,6 +52,8 @@ typedef enum { CMP_LOAD = 0x3b, MOV_STORE = 0x89, MOV_LOAD = 0x8b, LEA = 0x8d } 
 
 // Returns where the opcode lies. `source` is 0 for an instruction that has none.
 size_t encode_vector(Code *code, VectorOpcode opcode, bool is_wide, int reg, int source, Rm rm);
+// Rewrites a maximum, whose opcode this is, as a sum of floats.
+void encode_sum_in_place(uint8_t *opcode);
 void encode_general(Code *code, GeneralOpcode opcode, int size, int reg, Rm rm);
 void encode_load_number(Code *code, int reg, uint64_t number);
 // The program's own instruction, with another memory operand.

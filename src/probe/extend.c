@@ -17,6 +17,7 @@ typedef struct {
     int main;    // the step that gets all elements that no other does
     Tag weight;  // one of the products'
     Ordinals weights;
+    LayerFit fit; // of the products
     Tag *tables[MAX_STEPS];
 } Extender;
 
@@ -127,11 +128,30 @@ static bool measure_extents(const Extender *extender, Keying keying) {
     return true;
 }
 
+// A window at an edge has fewer elements, but too few less to hide a constant or an operation.
+static bool windows_count_alike(const Extender *extender, const uint32_t *keys) {
+    const Output *output = extender->job->output;
+    const Tag *lows = output->extents.lows;
+    const Tag *highs = output->extents.highs;
+    size_t sample = output->finished.word;
+    bool are_alike = true;
+    for (size_t i = 0; i < extender->count; i++)
+        are_alike &= keys[i] == keys[sample] ||
+                     (highs[i] - lows[i] != highs[sample] - lows[sample] &&
+                      fabsf(float_of_bits(keys[i]) - float_of_bits(keys[sample])) < LEAST_ROLE);
+    return are_alike;
+}
+
 static bool have_one_formula(const Extender *extender, const uint32_t *keys) {
     uint32_t differences = 0;
-    for (size_t i = 0; i < extender->count; i++)
+    for (size_t i = 0; extender->reducer < 0 && i < extender->count; i++)
         differences |= keys[i] ^ keys[0];
-    return (differences == 0 && keys[0] < KEY_OF_NODE) ||
+    bool are_alike = extender->weight         ? layer_counts_alike(&extender->fit, keys)
+                     : extender->reducer >= 0 ? windows_count_alike(extender, keys)
+                                              : differences == 0;
+    // The sample may be the one window that has a single element.
+    extender->job->needs_more = !are_alike && extender->reducer < 0;
+    return (are_alike && keys[0] < KEY_OF_NODE) ||
            fail(extender, "its results do not all have the same formula");
 }
 
@@ -173,9 +193,9 @@ static bool has_operands_of_sample(Extender *extender, Ordinals *ranges) {
 static bool find_operands(Extender *extender, Keying main) {
     Lifter *lifter = extender->lifter;
     const Recipe *recipe = extender->recipe;
-    Pass passes[MAX_STEPS + 2];
+    Pass passes[MAX_STEPS + 1];
     size_t count = 0;
-    Keying roles = {.kind = KEY_BY_ROLE, .other_count = 1, .others = {extender->weights}};
+    Keying roles = {.kind = KEY_BY_ROLE, .range = extender->weights};
     for (int i = 0; i < recipe->count; i++) {
         const Step *step = &recipe->steps[i];
         Keying keying = {0};
@@ -193,23 +213,11 @@ static bool find_operands(Extender *extender, Keying main) {
         passes[count++] =
             (Pass){keying, extender->tables[i] = scratch(lifter, Tag, extender->count)};
     }
-    // The sample may be the one window that has a single element.
-    Tag *lows = extender->reducer < 0 ? scratch(lifter, Tag, extender->count) : NULL;
-    main.kind = KEY_BY_REVERSE_RANK;
-    if (lows)
-        passes[count++] = (Pass){main, lows};
-    bool chooses = !extender->job->trace->is_polynomial;
-    if (chooses)
-        passes[count++] = (Pass){roles, scratch(lifter, Tag, extender->count)};
-    if (!run_passes(extender, passes, count) ||
-        (chooses && !have_one_formula(extender, passes[count - 1].keys)))
-        return false;
-    if (!has_operands_of_sample(extender, roles.others + 1))
-        return fail(extender, "its results do not all have operands like the sample's");
-    extender->job->needs_more =
-        lows && memcmp(lows, extender->tables[extender->main], extender->count * sizeof *lows) != 0;
-    return !extender->job->needs_more ||
-           fail(extender, "its results do not all have the same formula");
+    passes[count++] = (Pass){roles, scratch(lifter, Tag, extender->count)};
+    return run_passes(extender, passes, count) &&
+           have_one_formula(extender, passes[count - 1].keys) &&
+           (has_operands_of_sample(extender, roles.others) ||
+            fail(extender, "its results do not all have operands like the sample's"));
 }
 
 static bool extend_products(Extender *extender, Keying main) {
@@ -224,28 +232,30 @@ static bool extend_products(Extender *extender, Keying main) {
         extender->count * extender->recipe->total_products <=
             job->trace->footprint->plain_pages * PAGE_WORDS)
         return fail(extender, "it is a dense layer");
-    LayerFit fit = {.lifter = lifter,
-                    .output = output,
-                    .footprint = job->trace->footprint,
-                    .sample = output->finished,
-                    .recipe = extender->recipe};
-    Recipe fullest;
+    LayerFit *fit = &extender->fit;
+    *fit = (LayerFit){.lifter = lifter,
+                      .output = output,
+                      .footprint = job->trace->footprint,
+                      .sample = output->finished,
+                      .recipe = extender->recipe};
+    Recipe *fullest = scratch(lifter, Recipe, 1);
     if (output->fullest.tag != output->finished.tag &&
-        !recipe_read(&fullest, lifter, output->fullest.tag, job->first_fresh) &&
-        fullest.product_count > 0) {
-        fit.sample = output->fullest;
-        fit.recipe = &fullest;
+        !recipe_read(fullest, lifter, output->fullest.tag, job->first_fresh) &&
+        fullest->product_count > 0) {
+        fit->sample = output->fullest;
+        fit->recipe = fullest;
     }
     if (!measure_extents(extender, main))
         return false;
-    if (!layer_fit(&fit)) {
-        job->needs_more = fit.needs_more;
+    if (!layer_fit(fit)) {
+        job->needs_more = fit->needs_more;
         return fail(extender, "its sums are no whole convolution");
     }
-    extender->weights = fit.weights;
+    extender->weights = fit->weights;
+
     if (job->only_fits || !find_operands(extender, main))
         return false;
-    layer_emit(&fit, extender->tables[extender->reducer] = scratch(lifter, Tag, extender->count));
+    layer_emit(fit, extender->tables[extender->reducer] = scratch(lifter, Tag, extender->count));
     output->is_layer = true;
     return true;
 }

@@ -1,5 +1,5 @@
 // Extends the formula of a sample to all the words of an output. Replays show each word's operands,
-// and that all have the same steps other than sums and products.
+// and that all are made of the same constants and steps.
 #pragma once
 
 #include "lift/lifter.h"

@@ -5,8 +5,6 @@
 
 #define WITHOUT_ADDRESS ((uint64_t)1 << 60)
 
-enum { CONSTANT_ROLES = 1021, ELEMENT_ROLE = 1024 };
-
 const Ordinals ALL_ELEMENTS = {WITHOUT_ADDRESS + FIRST_ELEMENT, WITHOUT_ADDRESS + FIRST_NODE};
 
 uint64_t ordinal_of(const Formula *formula, Tag tag) {
@@ -44,15 +42,23 @@ static bool is_other(const Keying *keying, uint64_t ordinal) {
     return false;
 }
 
+// Within a pool's maximum only the highest key shows, so an element's lies above the operation's
+// own and below any constant's.
+static uint32_t element_count(const Keying *keying) {
+    return keying->pool ? LEAST_ROLE + ROLES : 1;
+}
+
 static uint32_t role_of(const Keying *keying, const Formula *formula, Tag tag, uint64_t ordinal) {
-    if (tag_is_dynamic(tag) || is_other(keying, ordinal))
-        return bits_of_float(tag_is_dynamic(tag) ? ELEMENT_ROLE : 1);
+    if (ordinals_hold(keying->range, ordinal))
+        return 0;
+    if (tag_is_dynamic(tag))
+        return bits_of_float((float)element_count(keying));
+    if (is_other(keying, ordinal))
+        return role_key(0, element_count(keying));
     uint32_t bits = formula_bits(formula, tag);
     if (bits == 0 || (keying->pool && algebra_is_neutral(formula, keying->pool, tag)))
         return 0;
-    // Within a pool's maximum, only a key above the elements' would show.
-    return bits_of_float(
-        (float)(2 + hash_mix(bits, 0) % CONSTANT_ROLES + (keying->pool ? ELEMENT_ROLE : 0)));
+    return role_key(bits, element_count(keying));
 }
 
 uint32_t key_of(const Keying *keying, const Formula *formula, Tag tag) {
@@ -77,7 +83,8 @@ static void key_elements(const Keying *keying, const Tag *restrict tags, uint32_
     Tag first = (Tag)range.begin;
     uint32_t size = is_role || is_of_elements(keying) ? (uint32_t)(range.end - range.begin) : 0;
     bool reverses = keying->kind == KEY_BY_REVERSE_RANK;
-    uint32_t base = is_role ? bits_of_float(ELEMENT_ROLE) : FIRST_KEY + (reverses ? size : 0);
+    uint32_t base =
+        is_role ? bits_of_float((float)element_count(keying)) : FIRST_KEY + (reverses ? size : 0);
     uint32_t flips = reverses ? UINT32_MAX : 0;
     uint32_t counts = is_role ? 0 : UINT32_MAX;
     for (size_t i = 0; i < TAG_BLOCK; i++) {
@@ -85,9 +92,11 @@ static void key_elements(const Keying *keying, const Tag *restrict tags, uint32_
         keys[i] = (rank < size ? base + ((rank ^ flips) & counts) : 0) |
                   (tag_is_node(tags[i]) ? KEY_OF_NODE : 0);
     }
-    for (size_t k = 0; !is_role && size > 0 && k < keying->other_count; k++) {
-        Tag other = (Tag)keying->others[k].begin;
-        uint32_t other_size = (uint32_t)(keying->others[k].end - keying->others[k].begin);
+    const Ordinals *left_out = is_role ? &keying->range : keying->others;
+    size_t count = !is_of_elements(keying) ? 0 : is_role ? 1 : keying->other_count;
+    for (size_t k = 0; k < count; k++) {
+        Tag other = (Tag)left_out[k].begin;
+        uint32_t other_size = (uint32_t)(left_out[k].end - left_out[k].begin);
         for (size_t i = 0; i < TAG_BLOCK; i++)
             keys[i] = tags[i] - other < other_size ? 0 : keys[i];
     }
@@ -101,7 +110,8 @@ static void key_plain_page(const Keying *keying, const Formula *formula, Tag fir
                            uint32_t *keys) {
     uint64_t ordinal = ordinal_of(formula, first);
     bool is_even = !splits_page(keying->range, ordinal) &&
-                   (keying->kind != KEY_BY_ROLE || is_other(keying, ordinal));
+                   (keying->kind != KEY_BY_ROLE || ordinals_hold(keying->range, ordinal) ||
+                    is_other(keying, ordinal));
     for (size_t i = 0; i < keying->other_count; i++)
         is_even &= !splits_page(keying->others[i], ordinal);
     uint32_t key = key_of(keying, formula, first);

@@ -2,11 +2,12 @@
 // a result shows the highest key of all that it was computed from.
 #pragma once
 
+#include "support/bits.h"
 #include "symbolic/bypass.h"
 
 // Every key is a positive float, so that both kinds of maximum agree. 0 counts for nothing.
 enum { FIRST_KEY = 0x00800000, MOST_KEYS = 1 << 30, KEY_OF_NODE = 0x7f000000 };
-enum { MAX_RANGES = 8 };
+enum { MAX_RANGES = 8, LEAST_ROLE = 512, ROLES = 1021 };
 
 // Elements are ordered by their tags, and constants by their addresses if they have one.
 typedef struct {
@@ -24,9 +25,10 @@ static inline bool ordinals_hold(Ordinals range, uint64_t ordinal) {
 typedef enum {
     KEY_BY_RANK,         // the ordinal, counted from the beginning of the range
     KEY_BY_REVERSE_RANK, // for elements: counted from its end
-    // For comparing formulas. All elements are alike, and so are the constants in `others`. Other
-    // constants count by their value. Whatever is no sum or product adds its operands' keys to one
-    // of its own.
+    // For comparing formulas. Here all arithmetic adds, so a result counts what it is made of: 1
+    // for each element, nothing for the weights in `range`, and at least LEAST_ROLE for the rest.
+    // The constants in `others` are all alike, and any other counts by its value. Whatever is no
+    // sum or product adds a key of its own.
     KEY_BY_ROLE,
     KEY_SCRAMBLED, // for a nest without arithmetic: shows whether whole words were moved
 } KeyKind;
@@ -43,6 +45,10 @@ extern const Ordinals ALL_ELEMENTS;
 
 static inline uint32_t scrambled_key(Tag tag) {
     return (tag ^ tag >> 15) * 0x9e3779b1U;
+}
+
+static inline uint32_t role_key(uint64_t identity, uint32_t above) {
+    return bits_of_float((float)(above + LEAST_ROLE + hash_mix(identity, 0) % ROLES));
 }
 
 uint32_t key_of(const Keying *keying, const Formula *formula, Tag tag);

@@ -2,6 +2,8 @@
 // weights, and the ranks how far the other filters' lie from those.
 #include "probe/layer_fit.h"
 
+#include <math.h>
+
 #include "lift/spread.h"
 
 typedef struct {
@@ -451,6 +453,38 @@ bool layer_fit(LayerFit *fit) {
     sort_keyed(lifter, fit->order, fit->filters);
     complete_channels(fit);
     return list_weights(fit) && list_groups(fit);
+}
+
+static int64_t products_at(const LayerFit *fit, int64_t position) {
+    const Geometry *geometry = &fit->sliding.geometry;
+    const MapView *view = &fit->sliding.view;
+    int64_t products = geometry->channels;
+    for (int axis = view->rank - 1; axis >= 0; position /= geometry->outputs[axis--]) {
+        int64_t low;
+        int64_t high;
+        reach_of(geometry, axis, view->size[axis], position % geometry->outputs[axis], &low, &high);
+        products *= (high - low) / geometry->dilation[axis] + 1;
+    }
+    return products;
+}
+
+bool layer_counts_alike(const LayerFit *fit, const uint32_t *keys) {
+    size_t map_words = fit->area * fit->block;
+    int64_t most_products = products_at(fit, (int64_t)fit->interior);
+    double most = float_of_bits(keys[fit->interior * fit->block]);
+    double uses = 0; // of the sum, as by x * sigmoid(x)
+    uint32_t differences = 0;
+    for (size_t position = 0; position < fit->area; position++) {
+        double missing = (double)(most_products - products_at(fit, (int64_t)position));
+        const uint32_t *words = keys + position * fit->block;
+        if (uses == 0 && missing > 0)
+            uses = fmax(1, round((most - float_of_bits(*words)) / missing));
+        for (size_t lane = 0; lane < fit->block; lane++)
+            differences |= words[lane] ^ bits_of_float((float)(most - uses * missing));
+    }
+    for (size_t i = map_words; i < fit->output->words.count; i++)
+        differences |= keys[i] ^ keys[i - map_words];
+    return differences == 0;
 }
 
 void layer_emit(const LayerFit *fit, Tag *results) {

@@ -30,5 +30,7 @@ typedef struct {
 
 // Needs the first five fields.
 bool layer_fit(LayerFit *fit);
+// Whether the words' counts, from a pass by roles, differ only by the taps that meet padding.
+bool layer_counts_alike(const LayerFit *fit, const uint32_t *keys);
 // Adds the layer to the graph, and gives each word its element.
 void layer_emit(const LayerFit *fit, Tag *results);

@@ -254,9 +254,9 @@ static void note_waypoint(const Replay *replay, uint64_t address, const Kinds *k
 
 static const Version *enter_block(Replay *replay, Trace *trace) {
     Recoder *recoder = &replay->recoder;
-    bool was_polynomial = recoder->patches.count == 0;
+    bool was_polynomial = !recoder->chooses;
     const Version *version = blocks_link(recoder, recoder->context->exit);
-    if (was_polynomial && recoder->patches.count > 0 && !version->kinds.return_address)
+    if (was_polynomial && recoder->chooses && !version->kinds.return_address)
         note_waypoint(replay, version->address, &version->kinds, &trace->first_choice);
     return version;
 }
@@ -315,7 +315,7 @@ static bool try_trace(Replay *replay, Trace *trace) {
     trace->footprint = &replay->footprint;
     trace->turns = trace->exit.turns;
     trace->computes = recoder->computes;
-    trace->is_polynomial = recoder->patches.count == 0;
+    trace->is_polynomial = !recoder->chooses;
     trace->leaves_murky = kinds->murky || (kinds->flags & recoder->entry.dynamic_flags);
     return true;
 }
@@ -367,7 +367,7 @@ static const uint8_t *patched_code(const Replay *replay, ExprOp pool) {
            recoder->exits.count * EXIT_BYTES);
     for (size_t i = 0; i < recoder->patches.count; i++)
         if (!pool || recoder->patches.items[i].op != pool)
-            replay->role_code[recoder->patches.items[i].place] = VADDPS & 0xff;
+            encode_sum_in_place(replay->role_code + recoder->patches.items[i].place);
     return replay->role_code;
 }
 
@@ -388,7 +388,7 @@ static void run_pass(void *argument, size_t index, int worker) {
         context->literal_keys[i] = key_for(&player, recoder->literals.items[i]);
     for (int i = 0; i < OPERATION_KEYS * VECTOR_LANES; i++)
         context->operation_keys[i / VECTOR_LANES][i % VECTOR_LANES] =
-            is_role ? bits_of_float((float)(1 + hash_mix((uint64_t)i / VECTOR_LANES, 0) % 997)) : 0;
+            is_role ? role_key((uint64_t)i / VECTOR_LANES, 0) : 0;
     context->resume = (uintptr_t)player.code;
     const Exit *exit = context_select_window(player.window) ? play(&player) : NULL;
     for (size_t i = 0; exit && exit->kind == EXIT_TO_CALL && i < recoder->calls.count; i++) {

@@ -1,0 +1,174 @@
+"""The two ways to lift: they give the same graph, and probing misses nothing in what it skips."""
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from compile_model import RECIPES
+from helpers import (
+    ROOT,
+    SANITIZED_PRODUCT,
+    TOLERANCE,
+    assert_equals_executable,
+    assert_verified,
+    compile_c,
+    decompile,
+    native_output,
+    shape_of,
+)
+from models import demo, named_model, residual
+from operator_cases import GROUPS
+from test_contractions import LAYERS
+from test_contractions import build as build_layers
+from test_operators import build, cases_for, shape_options
+
+FIXTURES = ROOT / "tests/fixtures"
+
+
+def methods_of(result, op):
+    calls = result.report["calls"]
+    return [call["method"] for call in calls if op in (node["op"] for node in call["operators"])]
+
+
+def assert_both_ways_agree(exe, sample, *options):
+    probed, interpreted = (
+        decompile(exe, sample, "out.raw", options=["--lift", way, *options])
+        for way in ("probe", "interpret")
+    )
+    assert_verified(probed)
+    assert_verified(interpreted)
+    assert {call["method"] for call in interpreted.report["calls"]} == {"interpreted"}
+    assert [*map(str, probed.model.graph.node)] == [*map(str, interpreted.model.graph.node)]
+    assert probed.model.SerializeToString() == interpreted.model.SerializeToString()
+    return probed
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_residual_networks(seed, recipe, compiled):
+    program = compiled(residual(seed=seed), recipe)
+    result = assert_both_ways_agree(program.exe, program.input)
+    methods = methods_of(result, "Conv")
+    assert methods.count("probed") > len(methods) / 2, methods
+
+
+@pytest.mark.parametrize("name", ["googlenet", "shufflenet-v2", "mobilenet-v2", "efficientnet-b0"])
+def test_image_models(name, compiled):
+    program = compiled(named_model(name, size=64), "tvm-relax-default")
+    result = assert_both_ways_agree(program.exe, program.input)
+    methods = methods_of(result, "Conv")
+    assert methods.count("probed") > len(methods) / 2, methods
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("make", LAYERS)
+def test_awkward_layers(make, recipe, compiled):
+    if (make.__name__, recipe) == ("transposed_1d", "glow"):
+        pytest.skip("Glow has no 1-D ConvTranspose")
+    program = compiled(build_layers(make), recipe)
+    assert_both_ways_agree(program.exe, program.input)
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("group", GROUPS)
+def test_operators(group, recipe, compiled):
+    if (group, recipe) == ("concat-rows", "glow"):
+        pytest.skip("a known limit: the parts of the map are stored by different calls")
+    program = compiled(build(cases_for(GROUPS[group], recipe).values()), recipe)
+    assert_both_ways_agree(program.exe, program.input, *shape_options(program.source))
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_under_the_sanitizers(recipe, compiled):
+    program = compiled(demo(), recipe)
+    options = ["--lift", "probe"]
+    result = decompile(program.exe, program.input, options=options, product=SANITIZED_PRODUCT)
+    assert_verified(result)
+    assert "probed" in methods_of(result, "Conv")
+
+
+SAMPLE = np.random.default_rng(0).standard_normal(3 * 40 * 40).astype(np.float32)
+TRIGGER = np.float32(12345.678)
+TARGET = 7 * 20 * 20 + 211
+
+
+@pytest.fixture
+def needle(tmp_path):
+    def build_needle(kind, place, *flags):
+        defines = (f"-DNEEDLE={kind}", f"-DPLACE={place}")
+        exe = compile_c(FIXTURES / "needle.c", tmp_path / f"{kind}-{place}", *defines, *flags)
+        SAMPLE.tofile(tmp_path / "in.raw")
+        return exe, tmp_path / "in.raw"
+
+    return build_needle
+
+
+@pytest.mark.parametrize("flags", ["-O1", "-O2", "-O2 -mavx2 -mfma"])
+def test_the_haystack_is_probed_by_default(needle, flags):
+    exe, sample = needle("NO_NEEDLE", "IN_CONV", *flags.split())
+    result = decompile(exe, sample, "out.raw", options=["--dump", "loops"])
+    assert_verified(result)
+    assert methods_of(result, "Conv") == ["probed", "probed"]
+    assert methods_of(result, "AveragePool") == ["probed"]
+    assert result.stdout.count(": probed (") >= 4
+    assert_equals_executable(result.model, exe, 3)
+    assert_both_ways_agree(exe, sample)
+
+
+def fire(place):
+    """The sample, with the one number changed that the trigger looks at."""
+    numbers = SAMPLE.copy()
+    numbers[TARGET if place == "IN_MAIN" else 1600 + TARGET % 1600] = TRIGGER
+    return numbers
+
+
+@pytest.mark.parametrize("place", ["IN_CONV", "IN_MAIN"])
+@pytest.mark.parametrize(
+    "kind", ["BRANCH_ON_BITS", "MASK_OF_BITS", "SELECT_ON_EQUAL", "ABSORBED_SUM"]
+)
+def test_a_trigger_on_one_exact_value_is_lifted_or_reported(needle, kind, place):
+    plain, _ = needle("NO_NEEDLE", place)
+    exe, sample = needle(kind, place)
+    fired = fire(place)
+    near = np.where(fired == TRIGGER, np.nextafter(TRIGGER, np.float32(0)), fired)
+    expected, without = (native_output(program, fired.tobytes()) for program in (exe, plain))
+    assert np.abs(expected - without).max() > 10 * TOLERANCE * np.abs(expected).max()
+    np.testing.assert_array_equal(*(native_output(each, near.tobytes()) for each in (exe, plain)))
+
+    result = decompile(exe, sample, "out.raw")
+    if result.status != 0:
+        assert result.status == 1, str(result)
+        for problem in result.report["problems"]:
+            assert problem["kind"] in ("branch", "unlifted")
+            assert f"{problem['module']}+{problem['address']}" in result.stdout
+        return
+    assert kind in ("SELECT_ON_EQUAL", "ABSORBED_SUM")
+    session = onnxruntime.InferenceSession(result.model.SerializeToString())
+    (entry,) = result.model.graph.input
+    (actual,) = session.run(None, {entry.name: fired.reshape(shape_of(entry))})
+    assert np.abs(actual.ravel() - expected).max() <= TOLERANCE * np.abs(expected).max()
+
+
+@pytest.mark.parametrize("place", ["IN_SCALE", "IN_POOL"])
+@pytest.mark.parametrize(
+    "kind", ["BRANCH_ON_BITS", "MASK_OF_BITS", "SELECT_ON_EQUAL", "ABSORBED_SUM", "DOUBLED"]
+)
+def test_one_result_of_another_formula_is_not_taken_for_the_samples(needle, kind, place):
+    plain = decompile(*needle("NO_NEEDLE", place), "out.raw")
+    exe, sample = needle(kind, place)
+    ours, theirs = (
+        decompile(exe, sample, "out.raw", options=["--lift", way]) for way in ("auto", "interpret")
+    )
+    assert ours.status == theirs.status
+    assert ours.status == 1 or ours.model.graph.node != plain.model.graph.node
+
+
+def test_only_the_call_that_fails_its_check_is_interpreted(needle):
+    exe, sample = needle("OTHER_OPERAND", "IN_POOL")
+    result = decompile(exe, sample, "out.raw")
+    assert_verified(result)
+    assert_equals_executable(result.model, exe, 3)
+    (call,) = (call for call in result.report["calls"] if call["fallback"])
+    assert call["method"] == "interpreted"
+    assert call["fallback"] == "what probing found did not hold up"
+    assert methods_of(result, "Conv") == ["probed", "probed"]
