@@ -59,6 +59,8 @@ add_stage(probe lift)
 # Its loops over every element of a tensor are written to be vectorised.
 target_compile_options(probe PRIVATE $<$<NOT:$<BOOL:${BIN2ONNX_SANITIZE}>>:-O3>)
 add_stage(record probe)
+set_source_files_properties(src/record/patches.c PROPERTIES COMPILE_OPTIONS
+                            $<$<NOT:$<BOOL:${BIN2ONNX_SANITIZE}>>:-O3>)
 add_stage(check record)
 add_stage(report check)
 # Lets the loops over whole tensors be vectorised. None of these changes a result.

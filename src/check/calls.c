@@ -6,7 +6,7 @@
 
 #include "check/cells.h"
 #include "check/inputs.h"
-#include "check/patches.h"
+#include "record/patches.h"
 
 // The first round keeps operands in their usual range. The second has both signs, and is large
 // enough to wake a dormant branch.

@@ -1,6 +1,6 @@
 #include "check/checkpoints.h"
 
-#include "check/patches.h"
+#include "record/patches.h"
 #include "support/bits.h"
 
 typedef struct {

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include "cli/decompile.h"
 
 enum { EXIT_VERIFIED, EXIT_PARTIAL, EXIT_BAD_INPUT, EXIT_PROGRAM_FAILED };
@@ -10,7 +12,15 @@ static bool run(const Options *options, bool *is_verified, Error *error) {
     }
 }
 
+// Every layer takes and frees tables of megabytes. By default each would be mapped anew, and its
+// page faults would take longer than the work on it.
+static void keep_freed_memory(void) {
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
+}
+
 int main(int argc, char **argv) {
+    keep_freed_memory();
     Options options;
     Error error = {0};
     bool is_verified = true;

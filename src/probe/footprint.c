@@ -157,10 +157,10 @@ bool footprint_will_change(FootPage *page) {
 }
 
 void footprint_fill(const Footprint *footprint, const Keying *keying, uint8_t *window) {
-    const Formula *formula = machine_formula(footprint->machine);
+    Keyer keyer = {.keying = keying, .formula = machine_formula(footprint->machine)};
     for (size_t i = 0; i < footprint->pages.count; i++) {
         const FootPage *page = &footprint->pages.items[i];
-        keys_of_page(keying, formula, page->first, page->before,
+        keys_of_page(&keyer, page->first, page->before,
                      window_words(window, page->address));
     }
 }

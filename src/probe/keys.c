@@ -1,6 +1,6 @@
 #include "probe/keys.h"
 
-#include "support/bits.h"
+#include "support/vectorised.h"
 #include "symbolic/algebra.h"
 
 #define WITHOUT_ADDRESS ((uint64_t)1 << 60)
@@ -77,7 +77,7 @@ uint32_t key_of(const Keying *keying, const Formula *formula, Tag tag) {
 
 // The same as key_of for all but the constants that may get a key. This is the bulk of the work
 // on a small layer, so it has no branches.
-static void key_elements(const Keying *keying, const Tag *restrict tags, uint32_t *restrict keys) {
+VECTORISED static void key_elements(const Keying *keying, const Tag *restrict tags, uint32_t *restrict keys) {
     bool is_role = keying->kind == KEY_BY_ROLE;
     Ordinals range = is_role ? ALL_ELEMENTS : keying->range;
     Tag first = (Tag)range.begin;
@@ -106,46 +106,64 @@ static bool splits_page(Ordinals range, uint64_t first) {
     return range.begin - first - 1 < TAG_BLOCK - 1 || range.end - first - 1 < TAG_BLOCK - 1;
 }
 
-static void key_plain_page(const Keying *keying, const Formula *formula, Tag first,
-                           uint32_t *keys) {
-    uint64_t ordinal = ordinal_of(formula, first);
-    bool is_even = !splits_page(keying->range, ordinal) &&
+// As a rule the keys of a block of constants count up, or are all the same.
+static BlockKeys keys_of_block(const Keyer *keyer, Tag first) {
+    const Keying *keying = keyer->keying;
+    uint64_t ordinal = ordinal_of(keyer->formula, first);
+    bool is_even = !keyer->formula->constants.items[first / TAG_BLOCK].expressions &&
+                   !splits_page(keying->range, ordinal) &&
                    (keying->kind != KEY_BY_ROLE || ordinals_hold(keying->range, ordinal) ||
                     is_other(keying, ordinal));
     for (size_t i = 0; i < keying->other_count; i++)
         is_even &= !splits_page(keying->others[i], ordinal);
-    uint32_t key = key_of(keying, formula, first);
-    uint32_t step = key != 0 && keying->kind != KEY_BY_ROLE;
-    for (Tag i = 0; is_even && i < TAG_BLOCK; i++)
-        keys[i] = key + step * i;
-    for (Tag i = 0; !is_even && i < TAG_BLOCK; i++)
-        keys[i] = key_of(keying, formula, first + i);
+    uint32_t key = key_of(keying, keyer->formula, first);
+    return (BlockKeys){first, key, key != 0 && keying->kind != KEY_BY_ROLE, is_even && first != 0};
 }
 
-void keys_of_page(const Keying *keying, const Formula *formula, Tag first, const Tag *tags,
-                  uint32_t *keys) {
+VECTORISED static void key_plain_page(const Keyer *keyer, Tag first, uint32_t *keys) {
+    BlockKeys block = keys_of_block(keyer, first);
+    for (Tag i = 0; block.is_even && i < TAG_BLOCK; i++)
+        keys[i] = block.key + block.step * i;
+    for (Tag i = 0; !block.is_even && i < TAG_BLOCK; i++)
+        keys[i] = key_of(keyer->keying, keyer->formula, first + i);
+}
+
+static void key_constants(Keyer *keyer, const Tag *tags, uint32_t *keys) {
+    for (size_t i = 0; i < TAG_BLOCK; i++) {
+        Tag tag = tags[i];
+        if (tag == TAG_ZERO || tag_is_dynamic(tag))
+            continue;
+        BlockKeys *block = &keyer->recent[tag / TAG_BLOCK % COUNT_OF(keyer->recent)];
+        if (block->first != tag - tag % TAG_BLOCK)
+            *block = keys_of_block(keyer, tag - tag % TAG_BLOCK);
+        keys[i] = block->is_even                ? block->key + block->step * (tag % TAG_BLOCK)
+                  : i > 0 && tag == tags[i - 1] ? keys[i - 1]
+                                                : key_of(keyer->keying, keyer->formula, tag);
+    }
+}
+
+VECTORISED void keys_of_page(Keyer *keyer, Tag first, const Tag *tags, uint32_t *restrict keys) {
+    const Keying *keying = keyer->keying;
     if (keying->kind == KEY_SCRAMBLED) {
         for (Tag i = 0; i < TAG_BLOCK; i++)
             keys[i] = scrambled_key(tags ? tags[i] : first + i);
         return;
     }
     if (!tags) {
-        key_plain_page(keying, formula, first, keys);
+        key_plain_page(keyer, first, keys);
         return;
     }
     key_elements(keying, tags, keys);
     if (keying->kind != KEY_BY_ROLE && is_of_elements(keying))
         return;
-    bool has_constants = false;
+    int32_t highest = 0;
     for (size_t i = 0; i < TAG_BLOCK; i++)
-        has_constants |= (int32_t)tags[i] > 0;
-    for (size_t i = 0; has_constants && i < TAG_BLOCK; i++)
-        if ((int32_t)tags[i] > 0)
-            keys[i] =
-                i > 0 && tags[i] == tags[i - 1] ? keys[i - 1] : key_of(keying, formula, tags[i]);
+        highest = (int32_t)tags[i] > highest ? (int32_t)tags[i] : highest;
+    if (highest > 0)
+        key_constants(keyer, tags, keys);
 }
 
-bool keys_decode(const Keying *keying, uint32_t *keys, size_t count) {
+VECTORISED bool keys_decode(const Keying *keying, uint32_t *keys, size_t count) {
     bool reverses = keying->kind == KEY_BY_REVERSE_RANK;
     Tag origin =
         !is_of_elements(keying) ? 0 : (Tag)(reverses ? keying->range.end : keying->range.begin);

@@ -52,9 +52,22 @@ static inline uint32_t role_key(uint64_t identity, uint32_t above) {
 }
 
 uint32_t key_of(const Keying *keying, const Formula *formula, Tag tag);
+
+typedef struct {
+    Tag first;
+    uint32_t key, step;
+    bool is_even; // or else each needs key_of
+} BlockKeys;
+
+// Needs the first two fields, and zeros in the rest.
+typedef struct {
+    const Keying *keying;
+    const Formula *formula;
+    BlockKeys recent[256];
+} Keyer;
+
 // With `tags` NULL, those of a page that count up from `first`.
-void keys_of_page(const Keying *keying, const Formula *formula, Tag first, const Tag *tags,
-                  uint32_t *keys);
+void keys_of_page(Keyer *keyer, Tag first, const Tag *tags, uint32_t *restrict keys);
 // Turns keys back into tags, or for constants into ranks. False if some key is none
 // of the range's.
 bool keys_decode(const Keying *keying, uint32_t *keys, size_t count);

@@ -58,9 +58,13 @@ static bool find_layout(LayerFit *fit, MapLocator *locator, size_t steps[MAX_SPA
     fit->block = step;
     for (int axis = view->rank - 1; axis >= 0; axis--) {
         size_t count = 1;
-        while (find_box(fit, locator, count * step, &box) && are_level(&box, &first, axis) &&
-               !are_level(&box, &first, axis + 1))
-            count++;
+        for (int32_t reached = first.low.at[axis];
+             find_box(fit, locator, count * step, &box) && are_level(&box, &first, axis) &&
+             !are_level(&box, &first, axis + 1);
+             reached = max_of(reached, box.low.at[axis]), count++)
+            // Only padding makes a dilated window's first tap step back, and never by its width.
+            if (box.high.at[axis] < reached || box.low.channel != first.low.channel)
+                return false;
         fit->sliding.geometry.outputs[axis] = (int64_t)count;
         steps[axis] = step;
         step *= count;

@@ -1,4 +1,5 @@
 // The outputs of a program that only prints: the tensors in memory that no layer goes on with.
+#include "record/patches.h"
 #include "record/recorder.h"
 
 // By value.
@@ -50,10 +51,14 @@ static uint32_t *count_stored(const Recording *recording) {
             continue;
         const Region *region = &recording->regions.items[r];
         TagReader cells = tag_list_read(&region->cells);
-        for (size_t i = 0; i < region->runs.count; i++)
-            for (uint32_t k = 0; k < region->runs.items[i].count; k++)
-                counts[tensor_number(&recording->tensors, tag_reader_next(&cells))] +=
-                    !region->runs.items[i].is_leftover;
+        for (size_t i = 0; i < region->runs.count; i++) {
+            const CellRun *run = &region->runs.items[i];
+            for (size_t left = run->count; left > 0;) {
+                Patch patch = patch_next(&cells, &recording->tensors, left);
+                counts[patch.tensor] += run->is_leftover ? 0 : (uint32_t)patch_size(&patch);
+                left -= patch_size(&patch);
+            }
+        }
     }
     return counts;
 }

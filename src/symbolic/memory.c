@@ -334,7 +334,7 @@ bool memory_get_tags(Memory *memory, uint64_t address, Tag *first, Tag tags[PAGE
     *first = page->tags ? TAG_ZERO : page->first_name;
     if (!page->tags)
         return true;
-    bool has_unnamed = false;
+    uint32_t has_unnamed = 0;
     for (size_t i = 0; i < PAGE_WORDS; i++)
         has_unnamed |= page->tags[i] == TAG_UNNAMED;
     for (size_t i = 0; has_unnamed && i < PAGE_WORDS; i++)
@@ -342,6 +342,8 @@ bool memory_get_tags(Memory *memory, uint64_t address, Tag *first, Tag tags[PAGE
             memory_name_word(memory, address + 4 * i);
     memcpy(tags, page->tags, PAGE_WORDS * sizeof *tags);
     for (size_t i = 0; page->sums && i < PAGE_WORDS; i++) {
+        if (page->sums->planes[0][i] == 0)
+            continue;
         Word word = page_word(page, i);
         tags[i] = word_settle(memory->formula, &word);
         // Settling a product of constants again would give it another name.

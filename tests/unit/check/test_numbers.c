@@ -8,7 +8,7 @@
 #include <cmocka.h>
 
 #include "check/compare.h"
-#include "check/patches.h"
+#include "record/patches.h"
 #include "check/random.h"
 
 enum { TENSORS = 3, SIZE = 2 * TAG_BLOCK, CELLS = 3000 };

@@ -1,7 +1,8 @@
 // A region's cells in rectangles, so that loops over them need not look at each tag.
 #pragma once
 
-#include "record/recording.h"
+#include "lift/tensors.h"
+#include "record/tag_list.h"
 
 // Consecutive cells, row by row, that hold evenly spaced elements of one tensor.
 typedef struct {

@@ -1,4 +1,4 @@
-#include "check/patches.h"
+#include "record/patches.h"
 
 #include <string.h>
 
