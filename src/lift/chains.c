@@ -316,8 +316,10 @@ static void reduce_runs(Chains *chains, const Lists *lists, uint32_t *cursors, c
     uint32_t *starts = scratch(lifter, uint32_t, count + 1);
     Tag *elements = scratch(lifter, Tag, room);
     Tag *results = scratch(lifter, Tag, count);
+    uint32_t *places = scratch(lifter, uint32_t, count);
     for (size_t i = 0; i < count; i++) {
         uint32_t chain = members[i].item;
+        places[i] = chains->places[chain].index;
         uint32_t end = tensor_run_end(lifter->tensors, lists->elements, cursors[chain],
                                       lists->starts[chain + 1]);
         starts[i + 1] = starts[i];
@@ -330,7 +332,8 @@ static void reduce_runs(Chains *chains, const Lists *lists, uint32_t *cursors, c
     bool is_buffer = tensor_of(lifter->tensors, elements[0])->is_buffer;
     (is_buffer ? reduce_buffer : reduction_lift)(
         lifter, graph_op_of(chains->kind),
-        &(Windows){.count = count, .starts = starts, .elements = elements}, results);
+        &(Windows){.count = count, .starts = starts, .elements = elements, .places = places},
+        results);
     for (size_t i = 0; i < count; i++)
         parts[members[i].item] = results[i];
     arena_release(&lifter->arena, mark);

@@ -125,6 +125,7 @@ typedef struct {
     // For pool_lift: the lists have only their first and last element, but for that of `whole`.
     bool has_corners;
     size_t whole;
+    const uint32_t *places; // in their buffer, of the results; may be NULL
 } Windows;
 
 // `op` is OP_ADD, OP_MAX or OP_MIN. All the windows are of one tensor.

@@ -259,11 +259,16 @@ static bool is_box_at(const Pool *pool, const MapView *view, const Box *box, int
     return true;
 }
 
-// Equal windows get their positions in the order in which they were computed.
+// Equal windows get their positions in the order in which they are stored, or else were computed.
 static bool place_boxes(const Pool *pool, const MapView *view, const Tensor *tensor, Tag *places) {
     bool *is_taken = scratch(pool->lifter, bool, tensor->size);
     int64_t area = map_area(view);
-    for (size_t i = 0; i < pool->windows->count; i++) {
+    Keyed *order = scratch(pool->lifter, Keyed, pool->windows->count);
+    for (size_t i = 0; i < pool->windows->count; i++)
+        order[i] = (Keyed){pool->windows->places ? pool->windows->places[i] : 0, (uint32_t)i};
+    sort_keyed(pool->lifter, order, pool->windows->count);
+    for (size_t k = 0; k < pool->windows->count; k++) {
+        size_t i = order[k].item;
         int64_t plane =
             (pool->windows->elements[pool->windows->starts[i]] - tensor->first) / area * area;
         int64_t position = 0;

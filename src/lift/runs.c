@@ -2,7 +2,8 @@
 // the products would take several times the memory of the weights.
 #include "lift/contraction.h"
 
-enum { LARGE_MATRIX = 1 << 20 };
+// The weights of neighbouring rows may lie side by side, so a band of rows is read at a time.
+enum { LARGE_MATRIX = 1 << 20, BAND = 16 };
 
 typedef struct {
     Lifter *lifter;
@@ -67,23 +68,38 @@ static bool read_row(const Matrix *matrix, size_t sum, Tag *weights) {
     return true;
 }
 
+static void copy_band(const Matrix *matrix, const Tag *weights, size_t height, float *numbers) {
+    enum { PIECE = 64 };
+    const Formula *formula = matrix->lifter->formula;
+    size_t width = matrix->width;
+    for (size_t left = 0; left < width; left += PIECE) {
+        size_t right = (size_t)min_of((int64_t)(left + PIECE), (int64_t)width);
+        for (size_t start = 0; start < height * width; start += width) {
+            for (size_t k = start + left; k < start + right; k++) {
+                numbers[k] = float_of_bits(formula_bits(formula, weights[k]));
+                matrix->is_taken[weights[k] / 8] |= (uint8_t)(1 << weights[k] % 8);
+            }
+        }
+    }
+}
+
 // `rows` are sums, keyed by the rank of their first weight. Equal keys are copies of one row.
 static void emit(Matrix *matrix, const Keyed *rows, size_t count, size_t height, Tag *results) {
     Lifter *lifter = matrix->lifter;
     size_t width = matrix->width;
-    Tag *weights = scratch(lifter, Tag, width);
+    Tag *band = scratch(lifter, Tag, BAND * width);
+    Tag *weights = band;
     Tag *first_column = scratch(lifter, Tag, height);
     ValueId inputs[2] = {view_build(lifter, matrix->operand, SHAPE(1, (int64_t)width), NULL)};
     Value *value =
         lifter_constant(lifter, TYPE_FLOAT, SHAPE((int64_t)height, (int64_t)width), &inputs[1]);
     float *numbers = value->data;
     for (size_t i = 0, row = 0; i < count; i = keyed_run_end(rows, i, count), row++) {
+        weights = band + row % BAND * width;
         read_row(matrix, rows[i].item, weights);
         first_column[row] = weights[0];
-        for (size_t k = 0; k < width; k++) {
-            *numbers++ = float_of_bits(formula_bits(lifter->formula, weights[k]));
-            matrix->is_taken[weights[k] / 8] |= (uint8_t)(1 << weights[k] % 8);
-        }
+        if ((row + 1) % BAND == 0 || row + 1 == height)
+            copy_band(matrix, band, row % BAND + 1, numbers + (row - row % BAND) * width);
     }
     constants_describe_matrix(lifter, weights, first_column, value);
     Tag element = lifter_elements(lifter, lifter_node(lifter, OP_GEMM, inputs, 2, NULL), false);

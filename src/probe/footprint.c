@@ -160,8 +160,7 @@ void footprint_fill(const Footprint *footprint, const Keying *keying, uint8_t *w
     Keyer keyer = {.keying = keying, .formula = machine_formula(footprint->machine)};
     for (size_t i = 0; i < footprint->pages.count; i++) {
         const FootPage *page = &footprint->pages.items[i];
-        keys_of_page(&keyer, page->first, page->before,
-                     window_words(window, page->address));
+        keys_of_page(&keyer, page->first, page->before, window_words(window, page->address));
     }
 }
 

@@ -77,7 +77,8 @@ uint32_t key_of(const Keying *keying, const Formula *formula, Tag tag) {
 
 // The same as key_of for all but the constants that may get a key. This is the bulk of the work
 // on a small layer, so it has no branches.
-VECTORISED static void key_elements(const Keying *keying, const Tag *restrict tags, uint32_t *restrict keys) {
+VECTORISED static void key_elements(const Keying *keying, const Tag *restrict tags,
+                                    uint32_t *restrict keys) {
     bool is_role = keying->kind == KEY_BY_ROLE;
     Ordinals range = is_role ? ALL_ELEMENTS : keying->range;
     Tag first = (Tag)range.begin;

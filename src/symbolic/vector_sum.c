@@ -112,6 +112,46 @@ static __m128i keep_first_uses(Formula *formula, __m128i *sums, __m128i x, __m12
     return (__m128i)kept;
 }
 
+// All ones where `next` lies as far from `last` as each of the steps that led there from `first`.
+ALWAYS_INLINE __m128i keeps_step(__m128i first, __m128i last, __m128i next, __m128i steps) {
+    __m128i step = _mm_sub_epi32(next, last);
+    __m128 reach = _mm_cvtepi32_ps(_mm_abs_epi32(step)) * _mm_cvtepi32_ps(steps);
+    return _mm_cmpeq_epi32(_mm_mullo_epi32(step, steps), _mm_sub_epi32(last, first)) &
+           _mm_castps_si128(_mm_cmplt_ps(reach, _mm_set1_ps(1 << 30)));
+}
+
+// The vector form of add_product for a dense layer, whose products all continue their runs.
+ALWAYS_INLINE bool continue_runs(Formula *formula, Half *out, const Half *kept, __m128 bits,
+                                 const Half *sum, __m128i x, __m128i w, bool scalar) {
+    int lanes = lanes_of(scalar);
+    const __m128i *old = sum->planes;
+    __m128i steps = _mm_sub_epi32(old[PLANE_COUNT], _mm_set1_epi32(IN_RUN + 1));
+    __m128i continues = keeps_step(old[PLANE_FIRST_X], old[PLANE_LAST_X], x, steps) &
+                        keeps_step(old[PLANE_FIRST_W], old[PLANE_LAST_W], w, steps);
+    __m128i is_unusual = ~continues | old[PLANE_COUNT] | steps | w | ~x | _mm_slli_epi32(x, 1) |
+                         _mm_cmpeq_epi32(w, _mm_setzero_si128());
+    if (!scalar)
+        is_unusual |= _mm_cmpeq_epi32(w, _mm_shuffle_epi32(w, 0x39)) |
+                      _mm_cmpeq_epi32(w, _mm_shuffle_epi32(w, 0x4e));
+    if ((sign_bits(is_unusual) & lanes) || known_weights(formula, w, formula->lane, scalar))
+        return false;
+    uint8_t *marks = formula->weight_marks;
+    int mark = formula->mark - formula->lane;
+    int count = scalar ? 1 : HALF_WORDS;
+#pragma GCC unroll 4
+    for (int lane = 0; lane < count; lane++)
+        marks[(Tag)((__v4si)w)[lane]] = (uint8_t)(mark - lane);
+    __m128i planes[] = {_mm_castps_si128(bits),
+                        old[PLANE_TAG],
+                        _mm_add_epi32(old[PLANE_COUNT], _mm_set1_epi32(1)),
+                        old[PLANE_FIRST_X],
+                        old[PLANE_FIRST_W],
+                        x,
+                        w};
+    set_planes(out, kept, planes, scalar);
+    return true;
+}
+
 // The vector form of word_add for a sum and a lone product. False if some lane needs more care.
 ALWAYS_INLINE bool accumulate(Formula *formula, Half *out, const Half *kept, __m128 bits,
                               const Half *sum, __m128i a, __m128i b, bool scalar) {
@@ -120,8 +160,9 @@ ALWAYS_INLINE bool accumulate(Formula *formula, Half *out, const Half *kept, __m
     __m128i w = _mm_min_epu32(a, b);
     __m128i zero = _mm_setzero_si128();
     __m128i count = counts_of(sum);
-    if ((sign_bits(w | count | _mm_slli_epi32(count, 1)) |
-         lanes_equal(sum->planes[PLANE_TAG], _mm_set1_epi32(TAG_UNNAMED))) &
+    if (sign_bits(_mm_slli_epi32(count, 1)) & lanes)
+        return sum->has_sums && continue_runs(formula, out, kept, bits, sum, x, w, scalar);
+    if ((sign_bits(w | count) | lanes_equal(sum->planes[PLANE_TAG], _mm_set1_epi32(TAG_UNNAMED))) &
         lanes)
         return false;
     __m128i planes[PLANE_TOTAL];

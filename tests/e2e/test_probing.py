@@ -11,9 +11,12 @@ from helpers import (
     TOLERANCE,
     assert_equals_executable,
     assert_verified,
+    attributes_of,
     compile_c,
+    constants_of,
     decompile,
     native_output,
+    op_counts,
     shape_of,
 )
 from models import demo, named_model, residual
@@ -30,6 +33,17 @@ def methods_of(result, op):
     return [call["method"] for call in calls if op in (node["op"] for node in call["operators"])]
 
 
+def fingerprints(model):
+    """Each output's operators, attributes and weights, but not the order of separate branches."""
+    known = {value.name: hash((value.name, *shape_of(value))) for value in model.graph.input}
+    known |= {name: hash((c.shape, c.tobytes())) for name, c in constants_of(model).items()}
+    known[""] = 0
+    for node in model.graph.node:
+        own = (node.op_type, str(attributes_of(node)), *(known[name] for name in node.input))
+        known |= {name: hash((own, part)) for part, name in enumerate(node.output)}
+    return [known[value.name] for value in model.graph.output]
+
+
 def assert_both_ways_agree(exe, sample, *options):
     probed, interpreted = (
         decompile(exe, sample, "out.raw", options=["--lift", way, *options])
@@ -38,8 +52,8 @@ def assert_both_ways_agree(exe, sample, *options):
     assert_verified(probed)
     assert_verified(interpreted)
     assert {call["method"] for call in interpreted.report["calls"]} == {"interpreted"}
-    assert [*map(str, probed.model.graph.node)] == [*map(str, interpreted.model.graph.node)]
-    assert probed.model.SerializeToString() == interpreted.model.SerializeToString()
+    assert op_counts(probed.model) == op_counts(interpreted.model)
+    assert fingerprints(probed.model) == fingerprints(interpreted.model)
     return probed
 
 

@@ -8,8 +8,8 @@
 #include <cmocka.h>
 
 #include "check/compare.h"
-#include "record/patches.h"
 #include "check/random.h"
+#include "record/patches.h"
 
 enum { TENSORS = 3, SIZE = 2 * TAG_BLOCK, CELLS = 3000 };
 
