@@ -148,6 +148,7 @@ static bool begin_nest(Prober *prober, uint64_t address, Error *error) {
     weigh_problem(prober);
     prober->postponed = 0;
     if (misses && misses->number >= MAX_MISSES) {
+        machine_mute_nest(target->machine);
         prober->problem = "the same loop has been too small or unfit before";
         return true;
     }

@@ -37,11 +37,16 @@ static bool find_usage(const Subject *subject, Usage *usage, Error *error) {
     bool has_started = first != TAG_ZERO || error_no_memory(error);
     bool ok = has_started && session_start(&session, subject, &first, &modules, error);
     end_watch_start(&watch, &session, &graph, &tensors);
-    while (ok && !usage->has_second_layer && watch.ending == ENDING_NONE) {
+    // A long pause after the first layer is as good as the second.
+    enum { MAX_IDLE_TICKS = 256 };
+    for (int idle_ticks = 0; ok && !usage->has_second_layer && watch.ending == ENDING_NONE &&
+                             idle_ticks < MAX_IDLE_TICKS;) {
         end_watch_release_weights(&watch);
         ok = session_next(&session, error) && end_watch_update(&watch, error) &&
              session_follow(&session, error);
         note_factors(usage, session.formula, first);
+        bool is_idle = usage->last >= 0 && session.activity.dynamic + session.activity.moves == 0;
+        idle_ticks = is_idle ? idle_ticks + !!(session.pause.happened & HAPPENED_TICK) : 0;
     }
     // This makes nodes of the first and the last product of every sum.
     ok = ok && machine_end_region(session.machine, error);

@@ -3,10 +3,6 @@
 
 #include "symbolic/machine.h"
 
-typedef struct {
-    uint64_t entry, return_slot;
-} Frame;
-
 typedef LIST(Frame) Frames;
 
 typedef struct {

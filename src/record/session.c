@@ -95,6 +95,9 @@ bool session_next(Session *session, Error *error) {
     Activity before = total_activity(session);
     if (!machine_run(session->machine, pause, error))
         return false;
+    for (size_t i = 0; i < pause->idle_call_count; i++)
+        if (!list_push(&session->stack.frames, pause->idle_calls[i]))
+            return error_no_memory(error);
     Activity after = total_activity(session);
     session->activity = (Activity){after.dynamic - before.dynamic, after.sums - before.sums,
                                    after.constant - before.constant, after.moves - before.moves};

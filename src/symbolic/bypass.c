@@ -17,6 +17,10 @@ void machine_report_nests(Machine *machine) {
     machine->reports_nests = true;
 }
 
+void machine_mute_nest(Machine *machine) {
+    machine->threads.items[0].block->is_muted = true;
+}
+
 NestPlace machine_nest_place(const Machine *machine, uint64_t address) {
     return nests_place(&machine->nests, address);
 }

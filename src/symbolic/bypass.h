@@ -5,7 +5,10 @@
 #include "symbolic/nests.h"
 
 // From now on the lead thread pauses with HAPPENED_NEST where it enters an outermost loop.
+// A long stretch with no arithmetic and no store of tensor data then has no pauses for calls.
 void machine_report_nests(Machine *machine);
+// In such a stretch, the nest at whose start the machine stands is no longer reported either.
+void machine_mute_nest(Machine *machine);
 NestPlace machine_nest_place(const Machine *machine, uint64_t address);
 
 // Pauses with HAPPENED_ALARM after so many more turns of loops, or else at `exit`. Until then

@@ -103,9 +103,9 @@ static void find_nests(Machine *machine, uint64_t function) {
 }
 
 // True if the function need not be run.
-static bool apply_call(Machine *machine, uint64_t target) {
-    if (machine->reports_nests)
-        find_nests(machine, target);
+static bool apply_call(Machine *machine, Instruction *instruction, uint64_t target) {
+    if (machine->reports_nests && instruction->callee != target)
+        find_nests(machine, instruction->callee = target);
     return ((machine->cpu.general_tags[RSI] & DYNAMIC_IN_PAIR) &&
             copy_call_apply(machine, target)) ||
            function_apply(machine, target);
@@ -113,7 +113,7 @@ static bool apply_call(Machine *machine, uint64_t target) {
 
 static void run_call(Machine *machine, Instruction *instruction) {
     uint64_t destination = read_destination(machine, instruction);
-    if (apply_call(machine, destination))
+    if (apply_call(machine, instruction, destination))
         return;
     push(machine, instruction->address + instruction->length, 0);
     machine->cpu.rip = destination;
@@ -127,7 +127,7 @@ static void run_jump(Machine *machine, Instruction *instruction) {
 // This is how a call reaches a shared library.
 static void run_jump_through_memory(Machine *machine, Instruction *instruction) {
     uint64_t destination = read_destination(machine, instruction);
-    if (apply_call(machine, destination))
+    if (apply_call(machine, instruction, destination))
         run_return(machine, instruction);
     else
         machine->cpu.rip = destination;

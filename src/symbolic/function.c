@@ -233,6 +233,9 @@ static Tag result_tag(Machine *machine, const Block *block, int lane) {
 }
 
 static bool holds_tensor_data(const Vector *vector) {
+    const Half *halves = vector->halves;
+    if (!halves[0].has_sums && !halves[1].has_sums)
+        return sign_bits(halves[0].planes[PLANE_TAG] | halves[1].planes[PLANE_TAG]);
     for (int lane = 0; lane < VECTOR_LANES; lane++) {
         Word word = vector_word(vector, lane);
         if (word_is_dynamic(&word))

@@ -78,6 +78,7 @@ struct Instruction {
     };
 
     uint64_t address;
+    uint64_t callee;  // the latest, whose nests are known
     Generic *generic; // made when first needed
     uint32_t site;    // plus one; 0 until needed
     bool is_hazard;   // its two sides cannot be merged
@@ -99,6 +100,7 @@ struct Block {
     bool is_known;
     NestPlace place;
     bool is_watched; // it lies in a nest, or an alarm may wait here
+    bool is_muted;   // see machine_mute_nest
     bool is_probed, takes_doubles;
     uint8_t function_lanes;
     bool copies;                  // it begins a memcpy
@@ -126,7 +128,7 @@ typedef enum {
 // What a handler asks of the run loop, beside the HAPPENED bits.
 enum { WANTS_STEP = 32, WANTS_SYSCALL = 64, WANTS_YIELD = 128 };
 
-enum { MAX_MERGE_DEPTH = 6 };
+enum { MAX_MERGE_DEPTH = 6, MAX_IDLE_CALLS = 32 };
 
 typedef struct StubArea StubArea;
 
@@ -159,6 +161,10 @@ struct Machine {
     Nests nests;
     struct Trial *aside;                    // see aside.h
     uint64_t turns_to_alarm, alarm_address; // 0 for none
+
+    uint64_t idle_pauses, work_at_pause; // in a row, without arithmetic or a store of tensor data
+    Frame idle_calls[MAX_IDLE_CALLS];
+    size_t idle_call_count;
 
     bool has_just_returned; // at the latest pause
     uint32_t region;

@@ -173,6 +173,28 @@ static bool ask_process(Machine *machine, Pause *pause, Error *error) {
     return true;
 }
 
+// Some programs make hundreds of millions of calls to fill a buffer with constants.
+static bool passes_in_silence(Machine *machine, const Block *block, unsigned happened) {
+    enum { FEW_PAUSES = 4096 };
+    const Formula *formula = &machine->formula;
+    uint64_t work = formula->dynamic_work + formula->static_work + machine->memory.dynamic_stores;
+    machine->idle_pauses = work == machine->work_at_pause ? machine->idle_pauses + 1 : 0;
+    machine->work_at_pause = work;
+    if (!machine->reports_nests || machine->idle_pauses < FEW_PAUSES)
+        return false;
+    uint64_t stack = machine->cpu.general[RSP];
+    size_t count = machine->idle_call_count;
+    happened &= ~(unsigned)(block->is_muted ? HAPPENED_NEST : 0);
+    if (happened == HAPPENED_CALL && count < MAX_IDLE_CALLS)
+        machine->idle_calls[machine->idle_call_count++] = (Frame){machine->cpu.rip, stack};
+    else if (happened == HAPPENED_RETURN && count > 0 &&
+             machine->idle_calls[count - 1].return_slot + 8 == stack)
+        machine->idle_call_count--;
+    else
+        return happened == 0;
+    return true;
+}
+
 static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
     for (;;) {
         if (!machine_has_room(machine, error))
@@ -184,7 +206,10 @@ static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
         unsigned reported = machine->running == 0 ? REPORTED_BY_LEAD : REPORTED_BY_ALL;
         pause->happened = machine->requests & reported;
         machine->requests &= WANTS_YIELD;
-        if (pause->happened) {
+        if (pause->happened && !passes_in_silence(machine, thread->block, pause->happened)) {
+            pause->idle_calls = machine->idle_calls;
+            pause->idle_call_count = machine->idle_call_count;
+            machine->idle_call_count = 0;
             machine->has_just_returned = pause->happened & HAPPENED_RETURN;
             pause->has_stored = machine->memory.work_at_store == machine->formula.dynamic_work;
             pause->thread = thread->id;

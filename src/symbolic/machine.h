@@ -38,6 +38,10 @@ enum {
     HAPPENED_ALARM = 2048,
 };
 
+typedef struct {
+    uint64_t entry, return_slot;
+} Frame;
+
 // Where the machine has paused, and what has just happened.
 typedef struct {
     unsigned happened;
@@ -48,6 +52,9 @@ typedef struct {
     bool has_stored;     // nothing has been computed since the last store
     Syscall syscall;
     int exit_status;
+    // Calls that were made since the pause before and are still open. See machine_report_nests.
+    const Frame *idle_calls;
+    size_t idle_call_count;
 } Pause;
 
 bool machine_run(Machine *machine, Pause *pause, Error *error);
