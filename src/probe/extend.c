@@ -36,7 +36,7 @@ static bool is_scalar(const Extender *extender, Tag constant) {
     const Formula *formula = extender->lifter->formula;
     return (formula_op(formula, constant) == EXPR_WORD &&
             formula_address(formula, constant) == 0) ||
-           replay_has_scalar(extender->job->replay, constant);
+           map_find(replay_scalars(extender->job->replay), constant);
 }
 
 static bool holds_floats(const Lifter *lifter, Tag element) {
@@ -69,6 +69,25 @@ static bool key_main(const Extender *extender, Keying *keying) {
     return key_of(keying, lifter->formula, example) != 0 && holds_floats(lifter, example);
 }
 
+static void leave_out(Ordinals *range, uint64_t kept, uint64_t other) {
+    if (other > kept && other < range->end)
+        range->end = other;
+    if (other < kept && other >= range->begin)
+        range->begin = other + 1;
+}
+
+// Other results may get the sample's scalars, or zero, from another place.
+static bool is_spare_scalar(const Extender *extender, Tag scalar) {
+    const Formula *formula = extender->lifter->formula;
+    bool is_spare = formula_bits(formula, scalar) == 0;
+    for (int i = 0; i < extender->recipe->count; i++) {
+        const Step *step = &extender->recipe->steps[i];
+        is_spare |= step->kind == STEP_CONSTANT && is_scalar(extender, step->tag) &&
+                    formula_bits(formula, step->tag) == formula_bits(formula, scalar);
+    }
+    return is_spare;
+}
+
 // All between the sample's constants before and after this one. That takes in the end of the array
 // before, which does no harm, since its keys are lower.
 static Ordinals range_around(const Extender *extender, Tag constant) {
@@ -78,14 +97,13 @@ static Ordinals range_around(const Extender *extender, Tag constant) {
                       ordinal + MOST_KEYS / 2};
     if (formula_address(formula, constant) == 0)
         range = (Ordinals){ordinal - constant + TAG_BLOCK, ordinal - constant + MOST_KEYS};
-    for (int i = 0; i < extender->recipe->count; i++) {
-        const Step *step = &extender->recipe->steps[i];
-        uint64_t other = step->kind == STEP_CONSTANT ? ordinal_of(formula, step->tag) : ordinal;
-        if (other > ordinal && other < range.end)
-            range.end = other;
-        if (other < ordinal && other >= range.begin)
-            range.begin = other + 1;
-    }
+    for (int i = 0; i < extender->recipe->count; i++)
+        if (extender->recipe->steps[i].kind == STEP_CONSTANT)
+            leave_out(&range, ordinal, ordinal_of(formula, extender->recipe->steps[i].tag));
+    const Map *scalars = replay_scalars(extender->job->replay);
+    for (size_t i = 0; i < scalars->capacity; i++)
+        if (scalars->entries[i].used && is_spare_scalar(extender, (Tag)scalars->entries[i].key))
+            leave_out(&range, ordinal, ordinal_of(formula, (Tag)scalars->entries[i].key));
     if (extender->weights.begin > ordinal && extender->weights.begin < range.end)
         range.end = extender->weights.begin;
     return range;
@@ -247,6 +265,10 @@ static bool extend_products(Extender *extender, Keying main) {
     }
     if (!measure_extents(extender, main))
         return false;
+    size_t table_bytes = (extender->count - 1) * sizeof(Tag);
+    if (memcmp(output->extents.lows, output->extents.lows + 1, table_bytes) == 0 &&
+        memcmp(output->extents.highs, output->extents.highs + 1, table_bytes) == 0)
+        return fail(extender, "it is a dense layer");
     if (!layer_fit(fit)) {
         job->needs_more = fit->needs_more;
         return fail(extender, "its sums are no whole convolution");

@@ -348,8 +348,8 @@ const char *replay_trace(Replay *replay, Trace *trace) {
                               : "its integers and floats cannot be told apart";
 }
 
-bool replay_has_scalar(const Replay *replay, Tag constant) {
-    return map_find(&replay->recoder.scalars, constant);
+const Map *replay_scalars(const Replay *replay) {
+    return &replay->recoder.scalars;
 }
 
 typedef struct {

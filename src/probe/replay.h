@@ -50,8 +50,8 @@ typedef struct {
 // be replayed. The trace lasts until replay_forget, which is due in either case.
 const char *replay_trace(Replay *replay, Trace *trace);
 void replay_forget(Replay *replay);
-// Whether the nest has this constant, or a vector of it alone, from a place that never changes.
-bool replay_has_scalar(const Replay *replay, Tag constant);
+// By tag, the constants that the nest has from a place that never changes, singly or as a vector.
+const Map *replay_scalars(const Replay *replay);
 
 typedef struct {
     LIST(MemoryRange) ranges;

@@ -129,6 +129,12 @@ def test_the_haystack_is_probed_by_default(needle, flags):
     assert_both_ways_agree(exe, sample)
 
 
+def test_a_zero_may_come_from_another_place_than_the_samples(needle):
+    result = decompile(*needle("STORED_ZERO", "IN_SCALE"), "out.raw")
+    assert_verified(result)
+    assert set(methods_of(result, "Mul")) == {"probed"}
+
+
 def fire(place):
     """The sample, with the one number changed that the trigger looks at."""
     numbers = SAMPLE.copy()
