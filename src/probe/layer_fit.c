@@ -78,7 +78,7 @@ static bool find_layout(LayerFit *fit, MapLocator *locator, size_t steps[MAX_SPA
 // The first and the last tap that meet the map.
 static void reach_of(const Geometry *geometry, int axis, int64_t size, int64_t position,
                      int64_t *low, int64_t *high) {
-    int64_t dilation = geometry->dilation[axis];
+    int64_t dilation = max_of(geometry->dilation[axis], 1);
     *low = geometry->start[axis] + position * geometry->stride[axis];
     *high = *low + (geometry->kernel[axis] - 1) * dilation;
     if (*low < 0)
@@ -131,12 +131,12 @@ static bool slides_so(const LayerFit *fit, MapLocator *locator) {
         if (box.low.channel != first.low.channel || box.high.channel != first.high.channel ||
             (size_t)box.low.batch != batch || (size_t)box.high.batch != batch)
             return false;
-        for (int64_t axis = view->rank - 1, rest = (int64_t)i; axis >= 0;
-             rest /= geometry->outputs[axis--]) {
+        for (int64_t axis = view->rank - 1, rest = (int64_t)i; axis >= 0; axis--) {
+            int64_t count = max_of(geometry->outputs[axis], 1);
             int64_t low;
             int64_t high;
-            reach_of(geometry, (int)axis, view->size[axis], rest % geometry->outputs[axis], &low,
-                     &high);
+            reach_of(geometry, (int)axis, view->size[axis], rest % count, &low, &high);
+            rest /= count;
             if (box.low.at[axis] != low || box.high.at[axis] != high)
                 return false;
         }
@@ -448,7 +448,8 @@ bool layer_fit(LayerFit *fit) {
     if (!map_search(lifter, &tensor, false, fit_view, fit, &view))
         return false;
     fit->needs_more = false;
-    if (fit_view(fit, &view) >= DOES_NOT_FIT || fit->sliding.cuts > 0 || !are_filters_alike(fit))
+    if (fit_view(fit, &view) >= DOES_NOT_FIT || fit->sliding.cuts > 0 || fit->filters == 0 ||
+        !are_filters_alike(fit))
         return false;
     fit->layer.count = (int64_t)fit->filters;
     fit->order = scratch(lifter, Keyed, fit->filters);

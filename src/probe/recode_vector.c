@@ -207,7 +207,7 @@ void recode_vector(Recoder *recoder) {
         Rm tested[] = {keys_of(&operation, &decoded->operands[0]),
                        keys_of(&operation, &decoded->operands[1])};
         arithmetic_test(recoder, tested, 2, false);
-    } else if (form != FORM_OTHER) {
+    } else if (form != FORM_OTHER && operation.source_count > 0) {
         compute(&operation);
     } else {
         recoder_need_value(recoder, operation.origin,

@@ -124,8 +124,10 @@ typedef struct {
     const char *refusal; // NULL if the trace is to begin again
 } Recoder;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `code` is the name that it declares
 #define FOR_BOTH(recoder, code) \
     for (Code *code = (recoder)->codes; code < (recoder)->codes + CODE_COUNT; code++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 _Noreturn void recoder_refuse(Recoder *recoder, const char *reason);
 _Noreturn void recoder_begin_again(Recoder *recoder);
@@ -144,7 +146,7 @@ const Version *blocks_enter(Recoder *recoder, uint64_t address, const State *sta
 // Leads the jumps at `sites` to a new exit, which resumes at the end of the code.
 Exit *blocks_add_exit(Recoder *recoder, ExitKind kind, const size_t sites[CODE_COUNT]);
 // Aims an exit's jumps at its block.
-const Version *blocks_link(Recoder *recoder, size_t exit);
+const Version *blocks_link(Recoder *recoder, size_t number);
 
 // calls.c
 const Version *calls_make(Recoder *recoder, const Exit *exit);

@@ -154,6 +154,7 @@ static bool try_recording(const Subject *subject, RecordOptions *options, Attemp
 static bool record_well(const Subject *subject, RecordOptions options, Attempt *best,
                         Error *error) {
     bool ok = true;
+    options.keeps_products = NULL;
     for (bool tries_again = true; ok && tries_again;)
         ok = try_recording(subject, &options, best, &tries_again, error);
     free(options.keeps_products);

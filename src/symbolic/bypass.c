@@ -9,7 +9,7 @@
         jmp_buf *outer = (machine)->memory.fault; \
         (machine)->memory.fault = &fault;         \
         if (setjmp(fault) == 0)                   \
-            statement;                            \
+            (statement);                          \
         (machine)->memory.fault = outer;          \
     } while (0)
 
