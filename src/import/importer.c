@@ -1,0 +1,81 @@
+#include "import/importer.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <string.h>
+
+bool import_report(Error *error, ErrorKind kind, const char *format, ...) {
+    char line[sizeof error->message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    for (char *at = line; *at; at++)
+        if (iscntrl((unsigned char)*at))
+            *at = '?';
+    return error_set(error, kind, "%s", line);
+}
+
+void importer_fail(Importer *importer, const char *format, ...) {
+    char reason[sizeof importer->error->message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    const Onnx__NodeProto *node = importer->node;
+    if (node)
+        import_report(importer->error, ERROR_INPUT, "%.64s node '%.160s': %s",
+                      source_text(node->op_type), source_node_name(node), reason);
+    else
+        import_report(importer->error, ERROR_INPUT, "%s", reason);
+    arena_give_up(&importer->arena);
+}
+
+void importer_fail_with(Importer *importer, const Error *cause) {
+    if (cause->kind == ERROR_RESOURCE)
+        arena_give_up(&importer->arena);
+    importer_fail(importer, "%s", cause->message);
+}
+
+void importer_count_steps(Importer *importer, size_t count) {
+    importer->steps_left -= (int64_t)count;
+    if (importer->steps_left < 0)
+        importer_fail(importer, "the model unrolls to too many operations");
+}
+
+void importer_name_value(Importer *importer, ValueId value, const char *name) {
+    SourceModel *model = importer->model;
+    if (!name || import_value_name(model, value))
+        return;
+    while (model->value_names.count <= (size_t)value)
+        if (!list_push(&model->value_names, NULL))
+            arena_give_up(&importer->arena);
+    model->value_names.items[value] = strdup(name);
+    if (!model->value_names.items[value])
+        arena_give_up(&importer->arena);
+}
+
+Storage *importer_store(Importer *importer, void *data) {
+    // Not from the arena, whose jump would lose `data`.
+    Storage *storage = data ? malloc(sizeof *storage) : NULL;
+    if (!storage) {
+        free(data);
+        arena_give_up(&importer->arena);
+    }
+    *storage = (Storage){.data = data, .next = importer->storages};
+    return importer->storages = storage;
+}
+
+void importer_release(Importer *importer, int node) {
+    for (Storage **link = &importer->storages; *link;) {
+        Storage *storage = *link;
+        if (storage->last_use > node) {
+            link = &storage->next;
+            continue;
+        }
+        *link = storage->next;
+        if (!storage->is_adopted)
+            free(storage->data);
+        free(storage);
+    }
+}

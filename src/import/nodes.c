@@ -1,0 +1,292 @@
+// Goes through the nodes that the outputs need, and into branches and functions.
+#include <string.h>
+
+#include "import/call.h"
+#include "import/scope.h"
+
+enum { MAX_DEPTH = 64 };
+// FunctionProto's attribute_proto, which is newer than some of the onnx.proto that we build with.
+enum { DEFAULTS_FIELD = 11 };
+
+static void run_body(Scope *scope, const Body *body);
+
+static bool is_standard(const char *domain) {
+    return !*source_text(domain) || strcmp(domain, "ai.onnx") == 0;
+}
+
+static int64_t find_opset(Onnx__OperatorSetIdProto *const *opsets, size_t count,
+                          int64_t otherwise) {
+    for (size_t i = 0; i < count; i++)
+        if (is_standard(opsets[i]->domain))
+            return opsets[i]->version;
+    return otherwise;
+}
+
+static Scope *inner_scope(Scope *scope) {
+    if (scope->depth == MAX_DEPTH)
+        importer_fail(scope->importer, "functions and branches are nested too deeply");
+    Scope *inner = arena_array(&scope->importer->arena, Scope, 1);
+    *inner = *scope;
+    inner->outer = scope;
+    inner->depth++;
+    return inner;
+}
+
+// A body whose results will be the outputs of `call`. They are still to be named.
+static Body inner_body(const Call *call, Onnx__NodeProto *const *nodes, size_t node_count,
+                       size_t result_count) {
+    if (result_count < call->output_count)
+        call_fail(call, "it has more outputs than its body");
+    return (Body){nodes, node_count,
+                  arena_array(&call->importer->arena, const char *, call->output_count),
+                  call->output_count};
+}
+
+static void run_inner_body(Scope *inner, const Body *body, Call *call) {
+    const Onnx__NodeProto *node = call->importer->node;
+    run_body(inner, body);
+    call->importer->node = node;
+    for (size_t i = 0; i < body->result_count; i++)
+        if (body->results[i])
+            call->outputs[i] = scope_get(inner, body->results[i]);
+}
+
+static void run_if(Scope *scope, Call *call) {
+    const char *name = tensor_real(call_scalar(call, 0), 0) != 0 ? "then_branch" : "else_branch";
+    const Onnx__AttributeProto *attribute = call_attribute(call, name, ATTRIBUTE_OF(GRAPH));
+    if (!attribute)
+        call_fail(call, "the attribute '%s' is missing", name);
+    const Onnx__GraphProto *branch = attribute->g;
+    Body body = inner_body(call, branch->node, branch->n_node, branch->n_output);
+    for (size_t i = 0; i < body.result_count; i++)
+        body.results[i] = call_wants(call, i) ? source_text(branch->output[i]->name) : NULL;
+    Scope *inner = inner_scope(scope);
+    scope_find_uses(inner, &body);
+    scope_add_initializers(inner, branch);
+    run_inner_body(inner, &body, call);
+}
+
+static const Onnx__FunctionProto *find_function(Importer *importer, const Onnx__NodeProto *node) {
+    const Onnx__ModelProto *model = importer->model->file->model;
+    const Onnx__FunctionProto *found = NULL;
+    for (size_t i = 0; i < model->n_functions; i++) {
+        const Onnx__FunctionProto *function = model->functions[i];
+        if (strcmp(source_text(function->name), source_text(node->op_type)) != 0 ||
+            strcmp(source_text(function->domain), source_text(node->domain)) != 0)
+            continue;
+        if (found)
+            importer_fail(importer, "overloaded functions are not supported");
+        found = function;
+    }
+    return found;
+}
+
+static void run_function(Scope *scope, const Onnx__FunctionProto *function, Call *call) {
+    if (call->input_count > function->n_input)
+        call_fail(call, "it has too many inputs");
+    Body body = inner_body(call, function->node, function->n_node, function->n_output);
+    for (size_t i = 0; i < body.result_count; i++)
+        body.results[i] = call_wants(call, i) ? function->output[i] : NULL;
+    Scope *inner = inner_scope(scope);
+    inner->outer = NULL;
+    inner->opset = find_opset(function->opset_import, function->n_opset_import, scope->opset);
+    inner->function = function;
+    inner->caller = call;
+    scope_find_uses(inner, &body);
+    for (size_t slot = 0; slot < call->input_count; slot++)
+        if (call->inputs[slot])
+            scope_define(inner, function->input[slot], call->inputs[slot]);
+    run_inner_body(inner, &body, call);
+}
+
+static void *allocate_in_arena(void *arena, size_t size) {
+    return arena_allocate(arena, 1, size);
+}
+
+static void leave_in_arena(void *arena, void *block) {
+    (void)arena, (void)block;
+}
+
+static const Onnx__AttributeProto *unpack_default(Importer *importer,
+                                                  const ProtobufCMessageUnknownField *field) {
+    size_t prefix = 1; // the field's bytes start with their length
+    while (prefix < field->len && field->data[prefix - 1] & 0x80)
+        prefix++;
+    const uint8_t *bytes = field->data + prefix;
+    size_t size = field->len - prefix;
+    importer_count_steps(importer, size);
+    ProtobufCAllocator allocator = {allocate_in_arena, leave_in_arena, &importer->arena};
+    const Onnx__AttributeProto *attribute = NULL;
+    if (!source_wire_problem(&onnx__attribute_proto__descriptor, bytes, size))
+        attribute = onnx__attribute_proto__unpack(&allocator, size, bytes);
+    if (!attribute)
+        importer_fail(importer, "a default of the function is damaged");
+    return attribute;
+}
+
+static const Onnx__AttributeProto *find_default(const Scope *scope, const char *name) {
+    const ProtobufCMessage *function = &scope->function->base;
+    const ProtobufCFieldDescriptor *known =
+        protobuf_c_message_descriptor_get_field(function->descriptor, DEFAULTS_FIELD);
+    const char *bytes = (const char *)function;
+    size_t count =
+        known ? *(const size_t *)(bytes + known->quantifier_offset) : function->n_unknown_fields;
+    for (size_t i = 0; i < count; i++) {
+        const Onnx__AttributeProto *attribute = NULL;
+        if (known)
+            attribute = (*(Onnx__AttributeProto * *const *)(bytes + known->offset))[i];
+        else if (function->unknown_fields[i].tag == DEFAULTS_FIELD &&
+                 function->unknown_fields[i].wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
+            attribute = unpack_default(scope->importer, &function->unknown_fields[i]);
+        if (attribute && strcmp(source_text(attribute->name), name) == 0)
+            return attribute;
+    }
+    return NULL;
+}
+
+// NULL if it refers to an attribute that neither the caller nor the function gives.
+static const Onnx__AttributeProto *resolve(const Scope *scope, const Onnx__AttributeProto *given) {
+    const char *name = source_text(given->ref_attr_name);
+    if (!*name)
+        return given;
+    if (!scope->function)
+        importer_fail(scope->importer, "an attribute is a reference outside a function");
+    for (size_t i = 0; i < scope->caller->attribute_count; i++)
+        if (strcmp(source_text(scope->caller->attributes[i].name), name) == 0)
+            return &scope->caller->attributes[i];
+    return find_default(scope, name);
+}
+
+static bool is_left_out(const Scope *scope, const char *name) {
+    for (size_t slot = 0; scope->function && slot < scope->function->n_input; slot++)
+        if (strcmp(scope->function->input[slot], name) == 0)
+            return !call_optional(scope->caller, slot);
+    return !*name;
+}
+
+static Call make_call(Scope *scope, const Onnx__NodeProto *node, bool *is_wanted) {
+    Arena *arena = &scope->importer->arena;
+    Call call = {.importer = scope->importer,
+                 .opset = scope->opset,
+                 .is_last_use = !scope->function,
+                 .input_count = node->n_input,
+                 .output_count = node->n_output,
+                 .inputs = arena_array(arena, Tensor *, node->n_input),
+                 .outputs = arena_array(arena, Tensor *, node->n_output),
+                 .is_wanted = is_wanted,
+                 .attributes = arena_array(arena, Onnx__AttributeProto, node->n_attribute)};
+    for (size_t slot = 0; slot < node->n_input; slot++)
+        if (!is_left_out(scope, node->input[slot]))
+            call.inputs[slot] = scope_get(scope, node->input[slot]);
+    for (size_t i = 0; i < node->n_attribute; i++) {
+        const Onnx__AttributeProto *attribute = resolve(scope, node->attribute[i]);
+        if (attribute) {
+            call.attributes[call.attribute_count] = *attribute;
+            call.attributes[call.attribute_count++].name = node->attribute[i]->name;
+        }
+    }
+    return call;
+}
+
+// Returns the node that is to blame for any output that it leaves unset.
+static const Onnx__NodeProto *run_call(Scope *scope, const Onnx__NodeProto *node, Call *call) {
+    const char *op_type = source_text(node->op_type);
+    const Operator *entry = is_standard(node->domain) ? call_find_operator(op_type) : NULL;
+    const Onnx__FunctionProto *function = entry ? NULL : find_function(call->importer, node);
+    if (function) {
+        run_function(scope, function, call);
+        return node;
+    }
+    for (size_t slot = 0; slot < call->input_count; slot++)
+        if (call->inputs[slot] && call->inputs[slot]->unsupported)
+            return call->inputs[slot]->unsupported;
+    if (entry && scope->opset < 1)
+        call_fail(call, "the model names no version of the standard operators");
+    if (entry)
+        call_run(call, entry);
+    else if (is_standard(node->domain) && strcmp(op_type, "If") == 0)
+        run_if(scope, call);
+    return node;
+}
+
+static void run_node(Scope *scope, const Onnx__NodeProto *node) {
+    Importer *importer = scope->importer;
+    bool *is_wanted = arena_array(&importer->arena, bool, node->n_output), is_needed = false;
+    for (size_t i = 0; i < node->n_output; i++) {
+        is_wanted[i] = scope_is_needed(scope, node->output[i]);
+        is_needed |= is_wanted[i];
+    }
+    if (!is_needed)
+        return;
+    importer->node = node;
+    importer->result_name = NULL;
+    Call call = make_call(scope, node, is_wanted);
+    for (size_t i = node->n_output; i-- > 0;)
+        importer->result_name = *node->output[i] ? node->output[i] : importer->result_name;
+    const Onnx__NodeProto *culprit = run_call(scope, node, &call);
+    for (size_t i = 0; i < node->n_output; i++) {
+        if (is_wanted[i] && !call.outputs[i]) {
+            // It may yet turn out that only a branch that is not taken needs it.
+            call.outputs[i] = tensor_of_storage(importer, DATA_FLOAT, (Shape){0}, NULL);
+            call.outputs[i]->unsupported = culprit;
+        }
+        if (is_wanted[i])
+            scope_define(scope, node->output[i], call.outputs[i]);
+    }
+}
+
+static void run_body(Scope *scope, const Body *body) {
+    for (size_t i = 0; i < body->node_count; i++) {
+        if (scope->depth == 0)
+            scope->importer->graph->region = (int)i;
+        run_node(scope, body->nodes[i]);
+        if (scope->depth == 0)
+            importer_release(scope->importer, (int)i);
+    }
+}
+
+static _Noreturn void refuse(Importer *importer, const Onnx__NodeProto *node) {
+    importer->node = node;
+    if (!is_standard(node->domain))
+        importer_fail(importer, "the operators of '%.64s' are not supported", node->domain);
+    if (call_find_operator(source_text(node->op_type)))
+        importer_fail(importer, "only its first output is supported");
+    importer_fail(importer, "this operator is not supported");
+}
+
+static void add_output(Scope *scope, const char *name) {
+    Importer *importer = scope->importer;
+    Tensor *tensor = scope_get(scope, name);
+    if (tensor->unsupported)
+        refuse(importer, tensor->unsupported);
+    if (!data_type_is_native(tensor->type) || tensor_size(tensor) == 0)
+        importer_fail(importer, "output '%.160s' is empty or of an unsupported type", name);
+    ValueId value = tensor_value(tensor);
+    if (!list_push(&importer->graph->outputs, value))
+        arena_give_up(&importer->arena);
+}
+
+void import_nodes(Importer *importer) {
+    const SourceModel *model = importer->model;
+    const Onnx__ModelProto *file = model->file->model;
+    Scope scope = {.importer = importer,
+                   .opset = find_opset(file->opset_import, file->n_opset_import, 0)};
+    Body body = {file->graph->node, file->graph->n_node,
+                 arena_array(&importer->arena, const char *, model->outputs.count),
+                 model->outputs.count};
+    for (size_t i = 0; i < body.result_count; i++)
+        body.results[i] = model->outputs.items[i].name;
+    scope_find_uses(&scope, &body);
+    scope_add_initializers(&scope, file->graph);
+    for (size_t i = 0; i < model->inputs.count; i++) {
+        const SourcePort *port = &model->inputs.items[i];
+        ValueId value = importer->graph->inputs.items[i];
+        scope_define(&scope, port->name,
+                     tensor_of_value(importer, graph_onnx_type(port->type), value));
+    }
+    run_body(&scope, &body);
+    importer->node = NULL;
+    importer->result_name = NULL;
+    for (size_t i = 0; i < body.result_count; i++)
+        add_output(&scope, body.results[i]);
+}

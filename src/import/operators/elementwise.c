@@ -1,0 +1,156 @@
+// Arithmetic, comparisons, logic and casts.
+#include <math.h>
+
+#include "import/call.h"
+
+static Tensor *unary(Call *call) {
+    return tensor_unary(call->op, call_input(call, 0));
+}
+
+static Tensor *binary(Call *call) {
+    return tensor_binary(call->op, call_input(call, 0), call_input(call, 1));
+}
+
+static Tensor *swapped(Call *call) {
+    return tensor_binary(call->op, call_input(call, 1), call_input(call, 0));
+}
+
+static Tensor *variadic(Call *call) {
+    Tensor *result = call_input(call, 0);
+    for (size_t slot = 1; slot < call->input_count; slot++)
+        result = tensor_binary(call->op, result, call_input(call, slot));
+    return result;
+}
+
+static Tensor *mean(Call *call) {
+    return tensor_with(OP_DIV, variadic(call), (double)call->input_count);
+}
+
+// The exponent may have another type than the base.
+static Tensor *power(Call *call) {
+    Tensor *base = call_input(call, 0), *exponent = call_input(call, 1);
+    DataType type = base->type;
+    if (!data_type_is_real(type) && data_type_is_real(exponent->type))
+        type = tensor_is_constant(base) && tensor_is_constant(exponent) ? DATA_DOUBLE : DATA_FLOAT;
+    Tensor *widened = tensor_cast(base, type);
+    return tensor_cast(tensor_binary(OP_POW, widened, tensor_cast(exponent, type)), base->type);
+}
+
+static Tensor *reciprocal(Call *call) {
+    Tensor *x = call_input(call, 0);
+    return tensor_binary(OP_DIV, tensor_scalar(x, 1), x);
+}
+
+static Tensor *sign(Call *call) {
+    Tensor *x = call_input(call, 0), *zero = tensor_scalar(x, 0);
+    Tensor *above = tensor_cast(tensor_binary(OP_LESS, zero, x), x->type);
+    return tensor_binary(OP_SUB, above, tensor_cast(tensor_binary(OP_LESS, x, zero), x->type));
+}
+
+// The remainder has the sign of the divisor, or with fmod that of the dividend.
+static Tensor *modulo(Call *call) {
+    Tensor *left = call_constant(call, 0), *right = call_constant(call, 1);
+    bool is_floored = !call_int(call, "fmod", 0);
+    if (left->type != right->type)
+        call_fail(call, "its operands differ in type");
+    Shape shape = tensor_broadcast(call->inputs, 2);
+    Tensor *result = tensor_new(call->importer, left->type, shape);
+    for (int64_t i = 0; i < tensor_size(result); i++) {
+        int64_t at_left = shape_broadcast_index(&left->shape, &shape, i);
+        int64_t at_right = shape_broadcast_index(&right->shape, &shape, i);
+        if (data_type_is_real(left->type)) {
+            double b = tensor_real(right, at_right), rest = fmod(tensor_real(left, at_left), b);
+            tensor_set_real(result, i, is_floored && rest * b < 0 ? rest + b : rest);
+            continue;
+        }
+        int64_t a = tensor_integer(left, at_left), b = tensor_integer(right, at_right);
+        if (b == 0 || (left->type == DATA_UINT64 && (a < 0 || b < 0)))
+            call_fail(call, "an integer is divided by zero, or is too large");
+        int64_t rest = b == -1 ? 0 : a % b;
+        tensor_set_integer(result, i,
+                           is_floored && rest && (rest < 0) != (b < 0) ? rest + b : rest);
+    }
+    return result;
+}
+
+static Tensor *boolean_input(const Call *call, size_t slot) {
+    if (call_input(call, slot)->type != DATA_BOOL)
+        call_fail(call, "input %zu is not boolean", slot + 1);
+    return call_input(call, slot);
+}
+
+static Tensor *logical_not(Call *call) {
+    return tensor_with(OP_EQUAL, boolean_input(call, 0), 0);
+}
+
+// A difference is true where the operands differ, so it serves for Xor.
+static Tensor *logical(Call *call) {
+    return tensor_binary(call->op, boolean_input(call, 0), boolean_input(call, 1));
+}
+
+static Tensor *where(Call *call) {
+    return tensor_where(call_input(call, 0), call_input(call, 1), call_input(call, 2));
+}
+
+static Tensor *cast(Call *call) {
+    return tensor_cast(call_input(call, 0), call_required_int(call, "to"));
+}
+
+static Tensor *cast_like(Call *call) {
+    return tensor_cast(call_input(call, 0), call_input(call, 1)->type);
+}
+
+static Tensor *identity(Call *call) {
+    return call_input(call, 0);
+}
+
+static Tensor *dropout(Call *call) {
+    Tensor *x = call_input(call, 0);
+    bool is_training = call_optional(call, 2) && tensor_real(call_scalar(call, 2), 0) != 0;
+    if (is_training && (!call_optional(call, 1) || tensor_real(call_scalar(call, 1), 0) != 0))
+        call_fail(call, "training mode is not supported");
+    if (call_wants(call, 1)) {
+        Tensor *kept = tensor_cast(tensor_scalar(x, 1), call->opset < 10 ? x->type : DATA_BOOL);
+        call->outputs[1] = tensor_expand(kept, x->shape);
+    }
+    return x;
+}
+
+const Operator IMPORT_ELEMENTWISE[] = {
+    {"Neg", unary, 1, "", OP_NEG},
+    {"Abs", unary, 1, "", OP_ABS},
+    {"Sqrt", unary, 1, "", OP_SQRT},
+    {"Exp", unary, 1, "", OP_EXP},
+    {"Log", unary, 1, "", OP_LOG},
+    {"Erf", unary, 1, "", OP_ERF},
+    {"Floor", unary, 1, "", OP_FLOOR},
+    {"Ceil", unary, 1, "", OP_CEIL},
+    {"Round", unary, 1, "", OP_ROUND},
+    {"Reciprocal", reciprocal, 1, "", 0},
+    {"Sign", sign, 1, "", 0},
+    {"Add", binary, 2, "", OP_ADD},
+    {"Sub", binary, 2, "", OP_SUB},
+    {"Mul", binary, 2, "", OP_MUL},
+    {"Div", binary, 2, "", OP_DIV},
+    {"Pow", power, 2, "", 0},
+    {"Mod", modulo, 2, "fmod", 0},
+    {"Max", variadic, ANY_COUNT, "", OP_MAX},
+    {"Min", variadic, ANY_COUNT, "", OP_MIN},
+    {"Sum", variadic, ANY_COUNT, "", OP_ADD},
+    {"Mean", mean, ANY_COUNT, "", OP_ADD},
+    {"Equal", binary, 2, "", OP_EQUAL},
+    {"Less", binary, 2, "", OP_LESS},
+    {"LessOrEqual", binary, 2, "", OP_LESS_OR_EQUAL},
+    {"Greater", swapped, 2, "", OP_LESS},
+    {"GreaterOrEqual", swapped, 2, "", OP_LESS_OR_EQUAL},
+    {"Not", logical_not, 1, "", 0},
+    {"And", logical, 2, "", OP_MUL},
+    {"Or", logical, 2, "", OP_MAX},
+    {"Xor", logical, 2, "", OP_SUB},
+    {"Where", where, 3, "", 0},
+    {"Cast", cast, 1, "to saturate round_mode", 0},
+    {"CastLike", cast_like, 2, "saturate round_mode", 0},
+    {"Identity", identity, 1, "", 0},
+    {"Dropout", dropout, 3, "ratio seed is_test", 0},
+    {0},
+};

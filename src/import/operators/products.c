@@ -1,0 +1,77 @@
+// Gemm and MatMul.
+#include "import/call.h"
+
+static const int SWAP[] = {1, 0};
+
+// [K, outputs] as the graph's Gemm takes it.
+static Tensor *as_weights(Tensor *matrix, const Tensor *left) {
+    if (!tensor_is_constant(matrix) || tensor_is_constant(left))
+        return tensor_transpose(matrix, SWAP);
+    if (!matrix->transposed)
+        matrix->transposed = tensor_of_value(matrix->importer, matrix->type,
+                                             tensor_value(tensor_transpose(matrix, SWAP)));
+    return matrix->transposed;
+}
+
+static Tensor *gemm(Call *call) {
+    Tensor *x = call_input(call, 0), *weights = call_input(call, 1), *bias = call_optional(call, 2);
+    float alpha = call_float(call, "alpha", 1), beta = call_float(call, "beta", 1);
+    if (x->shape.rank != 2 || weights->shape.rank != 2)
+        call_fail(call, "its operands are not matrices");
+    if (!data_type_is_real(x->type) && (alpha != 1 || beta != 1))
+        call_fail(call, "scaled products of integers are not supported");
+    if (call_int(call, "transA", 0))
+        x = tensor_transpose(x, SWAP);
+    if (!call_int(call, "transB", 0))
+        weights = as_weights(weights, x);
+    int64_t outputs = weights->shape.dims[0];
+    bool is_third = bias && alpha == 1 && tensor_size(bias) == outputs &&
+                    (bias->shape.rank == 0 || bias->shape.dims[bias->shape.rank - 1] == outputs);
+    if (is_third)
+        bias = tensor_reshape(bias, SHAPE(outputs));
+    if (bias && beta != 1) {
+        // Folding it would change the weights' bits.
+        Tensor *factors[] = {bias, tensor_scalar(bias, beta)};
+        bool is_folded = tensor_is_constant(x) && tensor_is_constant(weights);
+        bias = is_folded ? tensor_apply(OP_MUL, factors, 2, NULL)
+                         : tensor_add_node(OP_MUL, factors, 2, NULL);
+    }
+    Tensor *result = tensor_apply(OP_GEMM, (Tensor *[]){x, weights, bias}, is_third ? 3 : 2, NULL);
+    if (alpha != 1)
+        result = tensor_with(OP_MUL, result, alpha);
+    return bias && !is_third ? tensor_binary(OP_ADD, result, bias) : result;
+}
+
+static Tensor *dense_layer(Tensor *x, Tensor *matrix) {
+    Shape shape = x->shape;
+    int last = shape.rank - 1;
+    Tensor *rows = tensor_reshape(x, SHAPE(shape_span(&shape, 0, last), shape.dims[last]));
+    shape.dims[last] = matrix->shape.dims[1];
+    return tensor_reshape(tensor_binary(OP_GEMM, rows, as_weights(matrix, x)), shape);
+}
+
+static Tensor *matmul(Call *call) {
+    Tensor *left = call_input(call, 0), *right = call_input(call, 1);
+    if (left->shape.rank == 0 || right->shape.rank == 0)
+        call_fail(call, "an operand is a scalar");
+    if (tensor_is_constant(right) && right->shape.rank == 2)
+        return dense_layer(left, right);
+    // A vector is a matrix whose added axis the result does not have.
+    bool is_row = left->shape.rank == 1, is_column = right->shape.rank == 1;
+    if (is_row)
+        left = tensor_reshape(left, SHAPE(1, tensor_size(left)));
+    if (is_column)
+        right = tensor_reshape(right, SHAPE(tensor_size(right), 1));
+    Tensor *product = tensor_binary(OP_MATMUL, left, right);
+    Shape shape = product->shape;
+    if (is_row)
+        shape.dims[shape.rank - 2] = shape.dims[shape.rank - 1];
+    shape.rank -= is_row + is_column;
+    return tensor_reshape(product, shape);
+}
+
+const Operator IMPORT_PRODUCTS[] = {
+    {"Gemm", gemm, 3, "alpha beta transA transB broadcast", 0},
+    {"MatMul", matmul, 2, "", 0},
+    {0},
+};
