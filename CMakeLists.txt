@@ -21,7 +21,7 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET libelf libprotobuf-c jansson openblas)
+pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET libelf libprotobuf-c jansson openblas libarchive)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)
 find_path(ONNX_PROTO_DIR onnx.proto PATH_SUFFIXES onnx REQUIRED)
@@ -63,7 +63,22 @@ add_stage(record probe)
 set_source_files_properties(src/record/patches.c PROPERTIES COMPILE_OPTIONS
                             $<$<NOT:$<BOOL:${BIN2ONNX_SANITIZE}>>:-O3>)
 add_stage(check record)
-add_stage(report check)
+# The runner calls compiled models. It is built into bin2onnx, and never has the sanitizers in it.
+file(GLOB RUNNER_SOURCES CONFIGURE_DEPENDS src/runner/*.c)
+add_library(runner_code STATIC ${RUNNER_SOURCES})
+add_executable(runner ${RUNNER_SOURCES})
+set_target_properties(runner_code runner PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_SOURCE_DIR}/src
+                      COMPILE_OPTIONS "-O2;-g0;-Wall;-Wextra;-Werror" LINK_OPTIONS -s ENABLE_EXPORTS ON
+                      ARCHIVE_OUTPUT_DIRECTORY ${GENERATED} RUNTIME_OUTPUT_DIRECTORY ${GENERATED})
+target_link_libraries(runner PRIVATE ${CMAKE_DL_LIBS} -Wl,--no-as-needed m)
+add_stage(host graph process)
+add_dependencies(host runner runner_code)
+set_source_files_properties(
+  src/host/embedded_runner.c PROPERTIES
+  COMPILE_DEFINITIONS "RUNNER_PROGRAM=\"${GENERATED}/runner\";RUNNER_ARCHIVE=\"${GENERATED}/librunner_code.a\""
+  OBJECT_DEPENDS "${GENERATED}/runner;${GENERATED}/librunner_code.a")
+
+add_stage(report check host)
 # Lets the loops over whole tensors be vectorised. None of these changes a result.
 foreach(stage graph check)
   target_compile_options(${stage} PRIVATE -fno-trapping-math -fno-math-errno -fopenmp-simd

@@ -25,7 +25,7 @@ int main(int argc, char **argv) {
     Error error = {0};
     bool is_verified = true;
     bool ok = options_parse(argc, argv, &options, &error) && run(&options, &is_verified, &error);
-    list_free(&options.environment);
+    options_free(&options);
     if (ok)
         return is_verified ? EXIT_VERIFIED : EXIT_PARTIAL;
     fprintf(stderr, "bin2onnx: %s%s\n", error.kind == ERROR_INTERNAL ? "internal error: " : "",

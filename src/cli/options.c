@@ -3,10 +3,12 @@
 #include <getopt.h>
 #include <string.h>
 
+#include "host/files.h"
 #include "support/parallel.h"
 
 enum { DEFAULT_TIMEOUT_SECONDS = 1800, MAX_TIMEOUT_SECONDS = 1000000000 };
 enum { REPORT = 256, INPUT, INPUT_SHAPE, NETWORK, TIMEOUT, ENV, JOBS, LIFT, DUMP, VERSION };
+enum { ENTRY = VERSION + 1, OUTPUT_SHAPE, JSON };
 
 static const char *const DUMP_NAMES[DUMP_COUNT] = {"loops", "regions", "formulas", "lifted",
                                                    "rules", "graph",   "checks",   "timings"};
@@ -16,6 +18,9 @@ static const struct option LONG_OPTIONS[] = {
     {"report", required_argument, NULL, REPORT},
     {"input", required_argument, NULL, INPUT},
     {"input-shape", required_argument, NULL, INPUT_SHAPE},
+    {"output-shape", required_argument, NULL, OUTPUT_SHAPE},
+    {"entry", required_argument, NULL, ENTRY},
+    {"json", no_argument, NULL, JSON},
     {"network", required_argument, NULL, NETWORK},
     {"timeout", required_argument, NULL, TIMEOUT},
     {"env", required_argument, NULL, ENV},
@@ -31,17 +36,25 @@ static const struct option LONG_OPTIONS[] = {
 void options_print_help(FILE *out) {
     fprintf(
         out,
-        "usage: bin2onnx decompile [OPTION...] -- PROGRAM [ARG...]\n"
+        "usage: bin2onnx decompile [OPTION...] (-- PROGRAM [ARG...] | FILE...)\n"
+        "       bin2onnx verify MODEL.onnx [OPTION...] (-- PROGRAM [ARG...] | FILE...)\n"
         "\n"
-        "Runs an x86-64 program that a deep-learning compiler made, recovers its model as ONNX,\n"
-        "and checks the model against the program. It must get as far as one inference.\n"
+        "decompile runs x86-64 code that a deep-learning compiler made, recovers its model as "
+        "ONNX,\n"
+        "and checks the model against the code. PROGRAM must get as far as one inference. FILE is\n"
+        "a TVM library or archive, a Glow bundle, or another library or object file.\n"
+        "verify says whether the code implements MODEL.onnx, or where it first differs.\n"
         "\n"
-        "  -o, --output FILE     where the model goes (default: PROGRAM's name plus .onnx)\n"
+        "  -o, --output FILE     where the model goes (default: the code's name plus .onnx)\n"
         "  --report FILE         also write a JSON report on each call\n"
         "  --input FILE          the file that is the model's input, if PROGRAM reads several;\n"
         "                        once for each input\n"
         "  --input-shape SHAPE   such as 1x3x224x224, in place of the inferred shape; once for\n"
         "                        each input\n"
+        "  --entry SYMBOL        the function of FILE to call, with a pointer for each input\n"
+        "                        and output; needs --input-shape\n"
+        "  --output-shape SHAPE  where FILE does not give it; once for each output\n"
+        "  --json                verify: print the verdict as JSON\n"
         "  --network N           which network to recover, if PROGRAM runs several (default: 1)\n"
         "  --env NAME=VALUE      set a variable for PROGRAM\n"
         "  --timeout SECONDS     the limit on each run of PROGRAM (default: %d)\n"
@@ -55,7 +68,8 @@ void options_print_help(FILE *out) {
         "  --version             print the version\n"
         "\n"
         "Exit status: 0 recovered and verified; 1 partly recovered; 2 wrong usage or an\n"
-        "unsupported file; 3 the program crashed, hit a limit or ran no network.\n",
+        "unsupported file; 3 the program crashed, hit a limit or ran no network.\n"
+        "For verify: 0 the same model; 1 a different one; 4 inconclusive.\n",
         DEFAULT_TIMEOUT_SECONDS);
 }
 
@@ -111,6 +125,9 @@ static bool parse_option(int option, char *value, Options *options, Error *error
     if ((option == INPUT && options->input_count == MAX_INPUTS) ||
         (option == INPUT_SHAPE && options->shape_count == MAX_INPUTS))
         return error_set(error, ERROR_INPUT, "a model can have at most %d inputs", MAX_INPUTS);
+    if (option == OUTPUT_SHAPE && options->output_shape_count == MAX_OUTPUT_SHAPES)
+        return error_set(error, ERROR_INPUT, "--output-shape can be given at most %d times",
+                         MAX_OUTPUT_SHAPES);
     switch (option) {
     case 'o': options->output = value; return true;
     case 'q': options->is_quiet = true; return true;
@@ -123,10 +140,15 @@ static bool parse_option(int option, char *value, Options *options, Error *error
     case JOBS: return parse_jobs(value, options, error);
     case LIFT: return parse_lift(value, options, error);
     case DUMP: return parse_dump(value, options, error);
+    case ENTRY: options->entry = value; return true;
+    case JSON: options->prints_json = true; return true;
     case INPUT_SHAPE:
-        return shape_parse(value, &options->shapes[options->shape_count++]) ||
-               error_set(error, ERROR_INPUT,
-                         "--input-shape takes sizes such as 1x3x224x224, not '%s'", value);
+    case OUTPUT_SHAPE:
+        return shape_parse(value, option == INPUT_SHAPE
+                                      ? &options->shapes[options->shape_count++]
+                                      : &options->output_shapes[options->output_shape_count++]) ||
+               error_set(error, ERROR_INPUT, "--%s-shape takes sizes such as 1x3x224x224, not '%s'",
+                         option == INPUT_SHAPE ? "input" : "output", value);
     default:
         if (value[0] == '=' || !strchr(value, '='))
             return error_set(error, ERROR_INPUT, "--env takes NAME=VALUE, not '%s'", value);
@@ -152,23 +174,61 @@ static bool check_late_options(char **words, Error *error) {
     return true;
 }
 
+// Takes a word that is no option. It may begin the program's command line.
+static bool take_word(char **word, bool follows_dashes, Options *options, Error *error) {
+    if (options->command == COMMAND_VERIFY && !options->source && !follows_dashes) {
+        options->source = *word;
+        return true;
+    }
+    if (options->files.count > 0 ||
+        (!follows_dashes && (options->entry || !files_is_program(*word))))
+        return list_push(&options->files, *word) || error_no_memory(error);
+    options->program = word;
+    return follows_dashes || check_late_options(word, error);
+}
+
 static bool parse_options(int argc, char **argv, Options *options, Error *error) {
     opterr = 0;
     optind = 1;
-    for (int option, at = 1; (option = getopt_long(argc, argv, "+:o:qh", LONG_OPTIONS, NULL)) != -1;
-         at = optind) {
+    bool follows_dashes = false;
+    for (int at = 1; at < argc && !options->program; at = optind) {
+        int option = follows_dashes ? -1 : getopt_long(argc, argv, "+:o:qh", LONG_OPTIONS, NULL);
         if (option == '?' || option == ':')
             return error_set(error, ERROR_INPUT,
                              option == ':' ? "%s needs a value"
                                            : "unknown option %s; see bin2onnx --help",
                              argv[at]);
-        if (!parse_option(option, optarg, options, error))
+        if (option == -1 && optind > at)
+            follows_dashes = true;
+        else if (option == -1 ? !take_word(argv + optind++, follows_dashes, options, error)
+                              : !parse_option(option, optarg, options, error))
             return false;
     }
-    options->program = argv + optind;
-    if (strcmp(argv[optind - 1], "--") != 0 && !check_late_options(options->program, error))
-        return false;
-    return list_push(&options->environment, NULL) || error_no_memory(error);
+    return (list_push(&options->environment, NULL) && list_push(&options->files, NULL)) ||
+           error_no_memory(error);
+}
+
+// Each option belongs to a command, or to one way of giving the code.
+static bool check_combination(const Options *options, Error *error) {
+    bool verifies = options->command == COMMAND_VERIFY;
+    if (verifies && !options->source)
+        return error_set(error, ERROR_INPUT,
+                         "no model given: bin2onnx verify MODEL.onnx -- PROGRAM [ARG...]");
+    if (!options->program && !options->files.items[0])
+        return error_set(
+            error, ERROR_INPUT,
+            "no program given: bin2onnx %s -- PROGRAM [ARG...], or FILE... for a library",
+            verifies ? "verify MODEL.onnx" : "decompile");
+    if (verifies ? options->output || options->report : options->prints_json)
+        return error_set(error, ERROR_INPUT,
+                         verifies ? "-o and --report are options of decompile; verify has --json"
+                                  : "--json is an option of verify; decompile has --report FILE");
+    if (options->program && (options->entry || options->output_shape_count > 0))
+        return error_set(
+            error, ERROR_INPUT,
+            "--entry and --output-shape are for a library or an object file, named without --");
+    return options->program || (options->input_count == 0 && options->network == 0) ||
+           error_set(error, ERROR_INPUT, "--input and --network are for a program");
 }
 
 bool options_parse(int argc, char **argv, Options *options, Error *error) {
@@ -177,17 +237,20 @@ bool options_parse(int argc, char **argv, Options *options, Error *error) {
         return error_set(
             error, ERROR_INPUT,
             "usage: bin2onnx decompile [-o model.onnx] -- PROGRAM [ARG...]; see bin2onnx --help");
-    bool has_command = strcmp(argv[1], "decompile") == 0;
+    options->command = strcmp(argv[1], "verify") == 0 ? COMMAND_VERIFY : COMMAND_DECOMPILE;
+    bool has_command = options->command == COMMAND_VERIFY || strcmp(argv[1], "decompile") == 0;
     if (!has_command && argv[1][0] != '-')
         return error_set(error, ERROR_INPUT, "unknown command '%s'; see bin2onnx --help", argv[1]);
     if (!parse_options(argc - has_command, argv + has_command, options, error))
         return false;
-    if (options->command != COMMAND_DECOMPILE)
+    if (options->command == COMMAND_HELP || options->command == COMMAND_VERSION)
         return true;
     if (!has_command)
         return error_set(error, ERROR_INPUT, "the command comes first: bin2onnx decompile ...");
-    if (!options->program[0])
-        return error_set(error, ERROR_INPUT,
-                         "no program given: bin2onnx decompile -- PROGRAM [ARG...]");
-    return true;
+    return check_combination(options, error);
+}
+
+void options_free(Options *options) {
+    list_free(&options->environment);
+    list_free(&options->files);
 }

@@ -19,24 +19,30 @@ typedef enum {
     DUMP_COUNT
 } DumpStage;
 
-typedef enum { COMMAND_DECOMPILE, COMMAND_HELP, COMMAND_VERSION } Command;
+enum { MAX_OUTPUT_SHAPES = 64 };
+
+typedef enum { COMMAND_DECOMPILE, COMMAND_VERIFY, COMMAND_HELP, COMMAND_VERSION } Command;
 
 typedef struct {
     Command command;
-    char **program; // with its arguments, up to a NULL
+    const char *source; // the ONNX file to verify against
+    char **program;     // with its arguments, up to a NULL; or NULL
+    LIST(char *) files; // of a compiled model, where there is no program; ends with a NULL
+    const char *entry;
     const char *output, *report;
-    size_t input_count, shape_count;
+    size_t input_count, shape_count, output_shape_count;
     size_t network; // from 0
     const char *inputs[MAX_INPUTS];
-    Shape shapes[MAX_INPUTS];
+    Shape shapes[MAX_INPUTS], output_shapes[MAX_OUTPUT_SHAPES];
     Environment environment; // ends with a NULL
     double timeout_seconds;
     int jobs; // threads; at least 1
     Probing probing;
     bool dumps[DUMP_COUNT];
-    bool is_quiet;
+    bool is_quiet, prints_json;
 } Options;
 
-// The caller frees options->environment, after a failure too.
+// options_free is due after a failure too.
 bool options_parse(int argc, char **argv, Options *options, Error *error);
+void options_free(Options *options);
 void options_print_help(FILE *out);

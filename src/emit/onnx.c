@@ -5,7 +5,7 @@
 
 #include "onnx.pb-c.h"
 
-enum { IR_VERSION = 8, OPSET_VERSION = 17, NAME_SIZE = 96 };
+enum { IR_VERSION = 8, OPSET_VERSION = 17, NAME_SIZE = MAX_NAME };
 
 #define OWN_DOMAIN "bin2onnx"
 

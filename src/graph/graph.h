@@ -13,6 +13,7 @@ typedef LIST(ValueId) ValueList;
 typedef LIST(NodeId) NodeList;
 
 enum { NO_VALUE = -1, NO_NODE = -1, NO_REGION = -1 };
+enum { MAX_NAME = 256 };
 
 typedef enum { VALUE_INPUT, VALUE_CONSTANT, VALUE_COMPUTED } ValueKind;
 
@@ -25,7 +26,7 @@ typedef struct {
     Shape shape;
     NodeId producer;     // VALUE_COMPUTED only
     void *data;          // VALUE_CONSTANT only; owned
-    char name[64];       // empty until graph_assign_names
+    char name[MAX_NAME]; // empty until graph_assign_names
     char layout[96];     // how the program stores a constant, such as "OIHW8i8o"; may be empty
     bool shape_is_fixed; // the user gave the shape, so no rewrite changes it
     ValueId same_as;     // the value with the same contents that took over its users, or NO_VALUE
@@ -45,13 +46,20 @@ typedef struct {
     char name[64];
 } Node;
 
+typedef struct {
+    char text[MAX_NAME];
+} PortName;
+
+typedef LIST(PortName) PortNames;
+
 // A zeroed Graph is empty. Nodes that no output needs stay in the list and are ignored.
 typedef struct {
     LIST(Value) values;
     LIST(Node) nodes;
     ValueList inputs, outputs;
-    int region;  // given to new nodes
-    Error error; // why the first constructor that failed did so
+    PortNames input_names, output_names; // that they are to get, unless empty or missing
+    int region;                          // given to new nodes
+    Error error;                         // why the first constructor that failed did so
 } Graph;
 
 void graph_free(Graph *graph);

@@ -4,15 +4,39 @@
 
 #include "graph/graph.h"
 
-static void name_port(const char *stem, size_t index, size_t count, char *name, size_t size) {
+static const char *given_name(const PortNames *names, size_t index) {
+    return index < names->count ? names->items[index].text : "";
+}
+
+// Whether the name is given to an input, or to one of the first outputs.
+static bool is_given(const Graph *graph, size_t inputs, size_t outputs, const char *name) {
+    for (size_t i = 0; i < inputs + outputs; i++)
+        if (strcmp(name, i < inputs ? given_name(&graph->input_names, i)
+                                    : given_name(&graph->output_names, i - inputs)) == 0)
+            return true;
+    return false;
+}
+
+static void avoid_given_names(const Graph *graph, char *name, size_t size) {
+    for (size_t length = strlen(name);
+         length + 1 < size &&
+         is_given(graph, graph->input_names.count, graph->output_names.count, name);)
+        memcpy(name + length++, "_", 2);
+}
+
+static void name_port(const Graph *graph, const char *stem, size_t index, size_t count, char *name,
+                      size_t size) {
     if (count == 1)
         snprintf(name, size, "%s", stem);
     else
         snprintf(name, size, "%s%zu", stem, index + 1);
+    avoid_given_names(graph, name, size);
 }
 
 void graph_output_name(const Graph *graph, size_t index, char *name, size_t size) {
-    name_port("output", index, graph->outputs.count, name, size);
+    snprintf(name, size, "%s", given_name(&graph->output_names, index));
+    if (!name[0] || is_given(graph, graph->input_names.count, index, name))
+        name_port(graph, "output", index, graph->outputs.count, name, size);
 }
 
 static void name_node(Node *node, int number) {
@@ -40,11 +64,14 @@ static const char *parameter_role(Op op, size_t slot) {
 
 static void name_values_of(Graph *graph, const Node *node) {
     Value *output = graph_value(graph, node->output);
-    if (!output->name[0] && node->op == OP_SPLIT)
-        snprintf(output->name, sizeof output->name, "%.32s.out%d", node->name,
-                 node->attributes.split.part + 1);
-    else if (!output->name[0])
-        snprintf(output->name, sizeof output->name, "%.32s.out", node->name);
+    if (!output->name[0]) {
+        if (node->op == OP_SPLIT)
+            snprintf(output->name, sizeof output->name, "%.32s.out%d", node->name,
+                     node->attributes.split.part + 1);
+        else
+            snprintf(output->name, sizeof output->name, "%.32s.out", node->name);
+        avoid_given_names(graph, output->name, sizeof output->name);
+    }
     for (size_t slot = 0; slot < node->inputs.count; slot++) {
         Value *value = graph_value(graph, node->inputs.items[slot]);
         if (value->name[0])
@@ -54,13 +81,16 @@ static void name_values_of(Graph *graph, const Node *node) {
             snprintf(value->name, sizeof value->name, "%.32s.%s", node->name, role);
         else
             snprintf(value->name, sizeof value->name, "%.32s.constant%zu", node->name, slot);
+        avoid_given_names(graph, value->name, sizeof value->name);
     }
 }
 
 static void name_ports(Graph *graph) {
     for (size_t i = 0; i < graph->inputs.count; i++) {
         Value *value = graph_value(graph, graph->inputs.items[i]);
-        name_port("input", i, graph->inputs.count, value->name, sizeof value->name);
+        snprintf(value->name, sizeof value->name, "%s", given_name(&graph->input_names, i));
+        if (!value->name[0] || is_given(graph, i, 0, value->name))
+            name_port(graph, "input", i, graph->inputs.count, value->name, sizeof value->name);
     }
     for (size_t i = 0; i < graph->outputs.count; i++) {
         Value *value = graph_value(graph, graph->outputs.items[i]);
@@ -69,7 +99,7 @@ static void name_ports(Graph *graph) {
         if (value->kind == VALUE_COMPUTED)
             graph_output_name(graph, i, value->name, sizeof value->name);
         else
-            name_port("constant", i, graph->outputs.count, value->name, sizeof value->name);
+            name_port(graph, "constant", i, graph->outputs.count, value->name, sizeof value->name);
     }
 }
 

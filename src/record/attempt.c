@@ -170,6 +170,8 @@ static bool has_shape_for_each(const Subject *subject, size_t shapes) {
 static bool record_each_way(const Subject *whole, RecordOptions options, Attempt *best,
                             Error *error) {
     enum { BY_CALLS, BY_PLACES, UNDIVIDED, WAYS };
+    if (options.interface)
+        return record_well(whole, options, best, error);
     Subject ways[WAYS] = {*whole, *whole, *whole};
     size_t shapes = options.shape_count;
     bool may_divide =

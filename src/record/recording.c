@@ -221,6 +221,9 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
     Plan plan = {0};
     if (!add_inputs(subject, options, recording, input_tags, error))
         return false;
+    for (size_t i = 0; options->interface && i < options->interface->objects->count; i++)
+        if (!list_push(&recorder.modules, options->interface->objects->items[i]))
+            return error_no_memory(error);
     // Listed cuts count the turns of loops, and numbered buffers are no tensors.
     Probing probing = options->cutting == CUT_BY_LIST || options->keeps_products
                           ? PROBE_NOTHING

@@ -98,8 +98,17 @@ typedef struct {
     bool was_cut_wrongly;  // so the recording was given up
 } Recording;
 
+// What is known of a program that is our own host. Each of its input files is one input, and it
+// runs one network.
 typedef struct {
-    const Shape *input_shapes; // of the first inputs
+    const Shape *output_shapes; // of the words that it writes, in order
+    size_t output_count;
+    const Modules *objects; // that are linked into it
+} Interface;
+
+typedef struct {
+    const Interface *interface; // may be NULL
+    const Shape *input_shapes;  // of the first inputs
     size_t shape_count;
     size_t network; // from 0; the last is taken if there are too few
     Cutting cutting;

@@ -124,6 +124,24 @@ static size_t whole_output_size(const Tensors *tensors, const WrittenWord *words
     return size;
 }
 
+static bool add_known_outputs(Recorder *recorder, const WrittenWord *words, size_t count,
+                              Error *error) {
+    const Interface *interface = recorder->options->interface;
+    Graph *graph = &recorder->recording->graph;
+    for (size_t i = 0, size; i < interface->output_count; i++, words += size, count -= size) {
+        size = (size_t)shape_size(&interface->output_shapes[i]);
+        if (size > count)
+            return error_set(error, ERROR_PROGRAM, "the model has not produced all its outputs");
+        if (!add_output(recorder, words, size, error))
+            return false;
+        ValueId *output = list_last(&graph->outputs);
+        if (interface->output_shapes[i].rank > 1 &&
+            (*output = graph_add_reshape(graph, *output, interface->output_shapes[i])) == NO_VALUE)
+            return error_set(error, graph->error.kind, "%s", graph->error.message);
+    }
+    return true;
+}
+
 // Constants around whole tensors are a file's header. Among broken ones they are part of the
 // output.
 static bool add_outputs_of_file(Recorder *recorder, const WrittenWord *words, size_t count,
@@ -155,6 +173,7 @@ bool recorder_add_written_outputs(Recorder *recorder, int *last_write, Error *er
     for (size_t begin = 0, end; begin < count; begin = end) {
         bool has_numbers = false;
         bool is_text =
+            !recorder->options->interface &&
             sinks_hold_text(tracee_sinks(recorder->session.run.tracee), words[begin].sink);
         for (end = begin; end < count && words[end].sink == words[begin].sink; end++) {
             if (!is_text && is_computed_number(recorder->recording, words[end].tag)) {
@@ -165,7 +184,9 @@ bool recorder_add_written_outputs(Recorder *recorder, int *last_write, Error *er
         // A program that goes on may still have the rest in a buffer.
         has_numbers &= recorder->recording->ending == ENDING_EXIT ||
                        are_whole_tensors(&recorder->recording->tensors, words + begin, end - begin);
-        if (has_numbers && !add_outputs_of_file(recorder, words + begin, end - begin, error))
+        if (has_numbers &&
+            !(recorder->options->interface ? add_known_outputs : add_outputs_of_file)(
+                recorder, words + begin, end - begin, error))
             return false;
     }
     return true;

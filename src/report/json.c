@@ -125,16 +125,29 @@ static json_t *problems(const Report *report) {
     return array;
 }
 
-static json_t *path_of(const DataFile *file) {
-    return file->address ? json_null() : text(file->path);
+static json_t *path_of(const Report *report, const DataFile *file) {
+    return file->address || report->host ? json_null() : text(file->path);
 }
 
-static json_t *networks(const Recording *recording) {
+static json_t *files(const Host *host) {
+    json_t *array = json_array();
+    for (size_t i = 0; host && i < host->files.all.count; i++) {
+        const ModelFile *file = host->files.all.items[i];
+        if (file->role)
+            array = append(array,
+                           json_pack("{s:o, s:s}", "path", text(file->label), "role", file->role));
+    }
+    return array;
+}
+
+static json_t *networks(const Report *report) {
+    const Recording *recording = report->recording;
     json_t *array = json_array();
     for (size_t i = 0; i < recording->networks.count; i++) {
         const Network *network = &recording->networks.items[i];
-        json_t *object = json_pack("{s:i, s:o, s:b}", "layers", (int)network->contractions, "file",
-                                   path_of(network->input), "chosen", i == recording->network);
+        json_t *object =
+            json_pack("{s:i, s:o, s:b}", "layers", (int)network->contractions, "file",
+                      path_of(report, network->input), "chosen", i == recording->network);
         array = append(array, with_address(object, &network->code));
     }
     return array;
@@ -157,7 +170,8 @@ static json_t *inputs(const Report *report) {
         array = append(array, json_pack("{s:s, s:o, s:s, s:o, s:o, s:I}", "name", value->name,
                                         "shape", integers(value->shape.dims, value->shape.rank),
                                         "type", report_type_name(value->type), "ids", limit, "file",
-                                        path_of(input->file), "offset", (json_int_t)input->offset));
+                                        path_of(report, input->file), "offset",
+                                        (json_int_t)input->offset));
     }
     return array;
 }
@@ -167,7 +181,7 @@ static json_t *outputs(const Recording *recording) {
     for (size_t i = 0; i < recording->graph.outputs.count; i++) {
         const Shape *shape =
             &graph_value(&recording->graph, recording->graph.outputs.items[i])->shape;
-        char name[64];
+        char name[MAX_NAME];
         graph_output_name(&recording->graph, i, name, sizeof name);
         array = append(array, json_pack("{s:s, s:o, s:s}", "name", name, "shape",
                                         integers(shape->dims, shape->rank), "found_in",
@@ -197,15 +211,15 @@ bool report_write_json(const Report *report, FILE *out, Error *error) {
     for (size_t i = 0; i < recording->model_regions; i++)
         calls = append(calls, call(report, &order, (int)i));
     list_free(&order);
-    json_t *root =
-        json_pack("{s:i, s:s, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:s, s:o, s:o}",
-                  "format_version", FORMAT_VERSION, "version", BIN2ONNX_VERSION, "program",
-                  text(report->subject->program->path), "verdict",
-                  report->problems->count ? "partial" : "verified", "problems", problems(report),
-                  "inputs", inputs(report), "constant_files", constant_files(report), "outputs",
-                  outputs(recording), "networks", networks(recording), "start",
-                  start(report->subject), "ending", ENDINGS[recording->ending], "model_check",
-                  comparison(&report->checks->model), "calls", calls);
+    json_t *root = json_pack(
+        "{s:i, s:s, s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:s, s:o, s:o}", "format_version",
+        FORMAT_VERSION, "version", BIN2ONNX_VERSION, "program",
+        text(report->host ? report->host->code.items[0]->label : report->subject->program->path),
+        "files", files(report->host), "verdict", report->problems->count ? "partial" : "verified",
+        "problems", problems(report), "inputs", inputs(report), "constant_files",
+        constant_files(report), "outputs", outputs(recording), "networks", networks(report),
+        "start", start(report->subject), "ending", ENDINGS[recording->ending], "model_check",
+        comparison(&report->checks->model), "calls", calls);
     if (!root)
         return error_no_memory(error);
     // The caller finds a failed write on the stream.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "check/verdict.h"
+#include "host/host.h"
 #include "record/observe.h"
 
 typedef struct {
@@ -10,6 +11,7 @@ typedef struct {
     const Recording *recording;
     const Checks *checks;
     const Problems *problems;
+    const Host *host; // NULL for a program
 } Report;
 
 // docs/report.md describes the fields.

@@ -9,6 +9,8 @@ enum { COLUMNS = 6, CELL_BYTES = 200, MAX_SHOWN_PROBLEMS = 20, MAX_SHOWN_FILES =
 typedef char Row[COLUMNS][CELL_BYTES];
 
 bool report_is_constant_file(const Report *report, const DataFile *file) {
+    if (report->host)
+        return false;
     for (size_t i = 0; i < report->subject->input_count; i++)
         if (report->subject->inputs[i].file == file)
             return false;
@@ -104,16 +106,20 @@ const char *report_type_name(ElementType type) {
     return type == TYPE_INT64 ? "int64" : type == TYPE_INT32 ? "int32" : "float32";
 }
 
-static void print_input(const Subject *subject, const Input *input, const Value *value, FILE *out) {
+static void print_input(const Report *report, const Input *input, const Value *value, FILE *out) {
     fprintf(out, "%s: %s", value->name, shape_text(&value->shape).text);
     if (value->type != TYPE_FLOAT)
         fprintf(out, " %s", report_type_name(value->type));
     if (value->id_limit > 0)
         fprintf(out, " from 0 to %lld%s", (long long)value->id_limit - 1,
                 value->id_limit_is_inferred ? " (as far as the table seems to go)" : "");
+    if (report->host) {
+        fputc('\n', out);
+        return;
+    }
     if (input->file->address) {
         fprintf(out, ", as the program has made it by %s; how it does so is left out\n",
-                code_address_text(&subject->start.code).text);
+                code_address_text(&report->subject->start.code).text);
         return;
     }
     fputs(", read from ", out);
@@ -123,12 +129,19 @@ static void print_input(const Subject *subject, const Input *input, const Value 
     fputc('\n', out);
 }
 
+static void print_files(const Host *host, FILE *out) {
+    for (size_t i = 0; host && i < host->files.all.count; i++)
+        if (host->files.all.items[i]->role)
+            fprintf(out, "%s: %s\n", host->files.all.items[i]->role,
+                    host->files.all.items[i]->label);
+}
+
 static void print_ends(const Report *report, FILE *out) {
     const Recording *recording = report->recording;
     const Graph *graph = &recording->graph;
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const Value *value = graph_value(graph, graph->inputs.items[i]);
-        print_input(report->subject, &report->subject->inputs[i], value, out);
+        print_input(report, &report->subject->inputs[i], value, out);
     }
     size_t constant_files = 0;
     for (size_t i = 0; i < report->observation->candidate_count; i++) {
@@ -147,13 +160,14 @@ static void print_ends(const Report *report, FILE *out) {
         fprintf(out, "and %zu more files; --report lists them all\n",
                 constant_files - MAX_SHOWN_FILES);
     for (size_t i = 0; i < graph->outputs.count; i++) {
-        char name[64];
+        char name[MAX_NAME];
         graph_output_name(graph, i, name, sizeof name);
-        fprintf(out, "%s: %s, %s\n", name,
+        fprintf(out, "%s: %s%s\n", name,
                 shape_text(&graph_value(graph, graph->outputs.items[i])->shape).text,
-                recording->output_runs.count
-                    ? "as the program writes it"
-                    : "as it lies in memory; what the program makes of it is left out");
+                report->host ? ""
+                : recording->output_runs.count
+                    ? ", as the program writes it"
+                    : ", as it lies in memory; what the program makes of it is left out");
     }
     if (recording->ending != ENDING_EXIT)
         fprintf(out, "The program was stopped after its first inference, when it began %s.\n",
@@ -209,6 +223,7 @@ bool report_print_summary(const Report *report, FILE *out, Error *error) {
     print_table(report, &order, out);
     list_free(&order);
     fputc('\n', out);
+    print_files(report->host, out);
     print_ends(report, out);
     print_networks(report->recording, out);
     print_verdict(report, out);

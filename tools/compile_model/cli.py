@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from compile_model import RECIPES, CompileError, compile_model
+from compile_model import FORMS, RECIPES, CompileError, compile_model, export_model
 
 
 def main() -> int:
@@ -21,8 +21,16 @@ def main() -> int:
         action="store_true",
         help="replace the embedded names of operators and kernels with meaningless ones",
     )
+    parser.add_argument(
+        "--form", choices=FORMS, help="make no program: put the compiler's files in the folder EXE"
+    )
     arguments = parser.parse_args()
+    if arguments.form and (arguments.keep_symbols or arguments.scramble_names):
+        parser.error("--form leaves the compiler's files as they are")
     try:
+        if arguments.form:
+            export_model(arguments.model, arguments.recipe, arguments.form, arguments.output)
+            return 0
         compile_model(
             arguments.model,
             arguments.recipe,

@@ -13,16 +13,10 @@ from compile_model.glow_source import adapt_for_glow
 from compile_model.link import Parts
 
 COMPILER_VARIABLE = "BIN2ONNX_GLOW_COMPILER"
-_OPTIONS = (
-    "-backend=CPU",
-    "-network-name=bundle",
-    # The static interface also writes the weights as C text, at six bytes for each.
-    "-bundle-api=dynamic",
-    "-relocation-model=pic",
-    # By default the code depends on the machine that compiles it.
-    "-target=x86_64-pc-linux-gnu",
-    "-mcpu=core-avx2",
-)
+# By default the code depends on the machine that compiles it.
+_OPTIONS = ("-backend=CPU", "-target=x86_64-pc-linux-gnu", "-mcpu=core-avx2")
+# The static interface also writes the weights as C text, at six bytes for each.
+_DYNAMIC = ("-bundle-api=dynamic", "-relocation-model=pic")
 _CAUSE = re.compile(r"(?:Error message: |^F\d+ [^\]]*\] )(.+)", re.MULTILINE)
 _DLPACK_TYPE_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 
@@ -38,20 +32,22 @@ def why_missing() -> str:
     return f"no Glow: put model-compiler on PATH, or name it in {COMPILER_VARIABLE}"
 
 
-def build(model: onnx.ModelProto, work: Path, scramble: bool) -> Parts:
+def _compile(model: onnx.ModelProto, work: Path, bundle: Path, *options: str) -> None:
     compiler = find_compiler()
     if compiler is None:
         raise CompileError(why_missing())
     adapt_for_glow(model)
     onnx.save(model, work / "model.onnx")
-    _run(
-        "Glow cannot compile the model",
-        work,
-        compiler,
-        "-model=model.onnx",
-        "-emit-bundle=.",
-        *_OPTIONS,
-    )
+    names = ("-model=model.onnx", f"-emit-bundle={bundle.parent}", f"-network-name={bundle.stem}")
+    _run("Glow cannot compile the model", work, compiler, *names, *_OPTIONS, *options)
+
+
+def export(model: onnx.ModelProto, work: Path, bundle: Path, *, is_dynamic: bool) -> None:
+    _compile(model, work, bundle, *(_DYNAMIC if is_dynamic else ()))
+
+
+def build(model: onnx.ModelProto, work: Path, scramble: bool) -> Parts:
+    _compile(model, work, work / "bundle.o", *_DYNAMIC)
     if scramble:
         # Only the local symbols of the kernels name operators.
         _run("cannot remove the kernels' names", work, "objcopy", "--discard-all", "bundle.o")

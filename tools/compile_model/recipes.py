@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 
 import onnx
 
@@ -18,19 +19,28 @@ _Recipe = Callable[[onnx.ModelProto, Path, bool], Parts]
 """Takes the model, a scratch folder and whether to scramble names."""
 
 
-def _relax(model: onnx.ModelProto, work: Path, scramble: bool, *, optimise: bool) -> Parts:
+def import_relax() -> ModuleType:
     # Importing TVM takes seconds, and the Python in use may have the Relay TVM instead.
     try:
         from compile_model import relax
     except ImportError as error:
         raise CompileError(f"the apache-tvm of requirements.txt is needed: {error}") from error
-    return relax.build(model, work, scramble, optimise=optimise)
+    return relax
 
 
+def _relax(model: onnx.ModelProto, work: Path, scramble: bool, *, optimise: bool) -> Parts:
+    parts: Parts = import_relax().build(model, work, scramble, optimise=optimise)
+    return parts
+
+
+RELAY_SETTINGS = {
+    "tvm-O0": (0, "llvm"),
+    "tvm-O3": (3, "llvm"),
+    "tvm-O3-avx2": (3, "llvm -mcpu=core-avx2"),
+}
 _RELAY: dict[str, _Recipe] = {
-    "tvm-O0": partial(relay.build, opt_level=0, target="llvm"),
-    "tvm-O3": partial(relay.build, opt_level=3, target="llvm"),
-    "tvm-O3-avx2": partial(relay.build, opt_level=3, target="llvm -mcpu=core-avx2"),
+    name: partial(relay.build, opt_level=opt_level, target=target)
+    for name, (opt_level, target) in RELAY_SETTINGS.items()
 }
 _ALL: dict[str, _Recipe] = _RELAY | {
     "tvm-relax": partial(_relax, optimise=True),

@@ -19,11 +19,10 @@ from compile_model.relax_schedule import schedule_kernels
 from compile_model.relax_scramble import scramble_module
 
 
-def build(model: onnx.ModelProto, work: Path, scramble: bool, *, optimise: bool) -> Parts:
-    def keep_objects(_library: str, objects: list[str], **_options: Any) -> None:
-        for path in objects:
-            shutil.copy(path, work)
-
+def _compile(
+    model: onnx.ModelProto, file: Path, optimise: bool, scramble: bool, link: Any = None
+) -> None:
+    """With `link`, it makes a system library and hands over its objects."""
     target = tvm.target.Target({"kind": "llvm", "mcpu": "core-avx2" if optimise else "x86-64"})
     try:
         # The importer prints its complaints as well as raising them.
@@ -35,11 +34,22 @@ def build(model: onnx.ModelProto, work: Path, scramble: bool, *, optimise: bool)
             schedule_kernels(module)
         if scramble:
             module = scramble_module(module)
-        built = relax.build(module, target, system_lib=True)
-        built.export_library(str(work / "unused.so"), fcompile=keep_objects)
+        built = relax.build(module, target, system_lib=link is not None)
+        built.export_library(str(file), fcompile=link)
     except Exception as error:  # TVM refuses models with errors of every built-in type.
         raise CompileError(f"TVM cannot compile the model: {last_line(str(error))}") from error
 
+
+def export(model: onnx.ModelProto, file: Path, *, optimise: bool) -> None:
+    _compile(model, file, optimise, scramble=False)
+
+
+def build(model: onnx.ModelProto, work: Path, scramble: bool, *, optimise: bool) -> Parts:
+    def keep_objects(_library: str, objects: list[str], **_options: Any) -> None:
+        for path in objects:
+            shutil.copy(path, work)
+
+    _compile(model, work / "unused.so", optimise, scramble, keep_objects)
     ffi = tvm_ffi.libinfo
     return Parts(
         host="relax.c",

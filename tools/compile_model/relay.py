@@ -41,9 +41,7 @@ def why_missing() -> str:
     return f"no Relay TVM: set {PYTHON_VARIABLE} to a Python that can import tvm.relay"
 
 
-def build(
-    model: onnx.ModelProto, work: Path, scramble: bool, *, opt_level: int, target: str
-) -> Parts:
+def _compile(model: onnx.ModelProto, work: Path, action: str, *settings: object) -> Installation:
     tvm = find_installation()
     if tvm is None:
         raise CompileError(why_missing())
@@ -51,9 +49,22 @@ def build(
     if tvm.opset < _FIRST_OPSET_WITH_SPLIT_INPUT:
         _spell_out_splits(model)
     onnx.save(model, work / "model.onnx")
-    result = _run_worker(tvm.python, "build", str(work), target, str(opt_level))
+    result = _run_worker(tvm.python, action, str(work), *map(str, settings))
     if result.returncode != 0:
         raise CompileError(f"Relay TVM cannot compile the model: {last_line(result.stderr)}")
+    return tvm
+
+
+def export(
+    model: onnx.ModelProto, work: Path, file: Path, is_separate: bool, opt_level: int, target: str
+) -> None:
+    _compile(model, work, "separate" if is_separate else "export", target, opt_level, file)
+
+
+def build(
+    model: onnx.ModelProto, work: Path, scramble: bool, *, opt_level: int, target: str
+) -> Parts:
+    tvm = _compile(model, work, "build", target, opt_level)
     objects = sorted(work.glob("*.o"))
     if scramble:
         scramble_files(work / "graph.json", objects)

@@ -27,7 +27,7 @@ def opset_of(model: onnx.ModelProto) -> int:
     return max(versions, default=0)
 
 
-def load_source(path: Path) -> Source:
+def load_source(path: Path, *, keep_names: bool = False) -> Source:
     model = _read(path)
     if opset_of(model) < OLDEST_OPSET:
         raise CompileError(f"{path} has opset {opset_of(model)}; {OLDEST_OPSET} or later is needed")
@@ -42,8 +42,9 @@ def load_source(path: Path) -> Source:
     if not inputs:
         raise CompileError(f"{path} has no inputs")
     input_sizes = [_fix_shape(value) for value in graph.input]
-    # The host finds inputs by these names, and the model's own could give away an operator.
-    rename(graph, {value.name: f"input{index}" for index, value in enumerate(graph.input)})
+    if not keep_names:
+        # The host finds inputs by these names, and the model's own could give away an operator.
+        rename(graph, {value.name: f"input{index}" for index, value in enumerate(graph.input)})
     return Source(model, input_sizes)
 
 

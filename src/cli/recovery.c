@@ -1,0 +1,192 @@
+// The stages that take a program, or a compiled model's files, to a checked graph.
+#include "cli/recovery.h"
+
+#include <malloc.h>
+#include <math.h>
+#include <unistd.h>
+
+#include "binary/elf_file.h"
+#include "graph/rewrite.h"
+#include "record/find_model.h"
+
+static bool prepare_program(Job *job, Error *error) {
+    const Options *options = job->options;
+    job->program_path = program_locate(options->program[0], error);
+    job->program = (Program){job->program_path, options->program, options->environment.items,
+                             options->timeout_seconds};
+    return job->program_path && elf_check_program(job->program_path, error);
+}
+
+static bool prepare_host(Job *job, Error *error) {
+    const Options *options = job->options;
+    job->request = (HostRequest){
+        options->files.items,       options->entry,          options->shapes,
+        options->output_shapes,     options->shape_count,    options->output_shape_count,
+        options->environment.items, options->timeout_seconds};
+    job->host = calloc(1, sizeof *job->host);
+    if (!job->host)
+        return error_no_memory(error);
+    if (!host_prepare(job->host, &job->request, error))
+        return false;
+    job->program = job->host->program;
+    for (size_t i = 0; i < job->host->plan.outputs.count; i++)
+        if (!list_push(&job->output_shapes, host_output_shape(job->host, i)))
+            return error_no_memory(error);
+    job->interface =
+        (Interface){job->output_shapes.items, job->output_shapes.count, &job->host->objects};
+    return true;
+}
+
+bool recovery_prepare(Job *job, const Options *options, Error *error) {
+    *job = (Job){.options = options,
+                 .progress.is_quiet = options->is_quiet,
+                 .timings = timings_start(),
+                 .probing = options->probing};
+    return options->program ? prepare_program(job, error) : prepare_host(job, error);
+}
+
+bool recovery_observe(Job *job, Error *error) {
+    Observation *observation = &job->observation;
+    int standard_input = job->host || isatty(STDIN_FILENO) ? -1 : STDIN_FILENO;
+    return observe(&job->program, standard_input, observation, error) &&
+           (!job->host || observation->exit_status == 0 ||
+            host_explain_failure(job->host, observation->exit_status, observation->complaint,
+                                 error)) &&
+           timings_end_stage(&job->timings, STAGE_OBSERVE);
+}
+
+static void announce_input(void *context, const Subject *subject) {
+    Job *job = context;
+    if (job->host)
+        progress_stage(&job->progress, "Following the input through %s",
+                       job->host->code.items[0]->label);
+    else
+        progress_stage(&job->progress, "Following %s through the program",
+                       subject->inputs[0].file->path);
+}
+
+static void announce_region(void *context, size_t number, const Region *region) {
+    progress_region(&((Job *)context)->progress, number, region);
+}
+
+static bool recover(Job *job, Error *error) {
+    const Options *options = job->options;
+    ModelSearch search = {.inputs = options->inputs, .input_count = options->input_count};
+    search.record = (RecordOptions){
+        .input_shapes = options->shapes,
+        .shape_count = options->shape_count,
+        .network = options->network,
+        .probe = {job->probing, options->jobs, options->dumps[DUMP_LOOPS] ? stdout : NULL},
+        .barred = job->barred,
+        .barred_count = job->barred_count,
+        .on_start = announce_input,
+        .on_region = announce_region,
+        .context = job};
+    if (job->host) {
+        search.inputs = (const char *const *)job->host->input_files;
+        search.input_count = job->host->plan.inputs.count;
+        search.record.input_shapes = job->host->input_shapes.items;
+        search.record.shape_count = job->host->input_shapes.count;
+        search.record.interface = &job->interface;
+    }
+    job->subject = (Subject){.program = &job->program};
+    job->program.timeout_seconds = options->timeout_seconds;
+    return find_model(&job->observation, &search, &job->subject, &job->recording, error);
+}
+
+static bool rewrite(Job *job, Error *error) {
+    const bool *dumps = job->options->dumps;
+    Graph *graph = &job->recording.graph;
+    progress_clear(&job->progress);
+    if (dumps[DUMP_REGIONS])
+        recording_print_regions(&job->recording, false, stdout);
+    if (dumps[DUMP_FORMULAS])
+        recording_print_regions(&job->recording, true, stdout);
+    return graph_verify(graph, error) &&
+           (!dumps[DUMP_LIFTED] || graph_print(graph, stdout, error)) &&
+           graph_rewrite(graph, &(RewriteOptions){.log = dumps[DUMP_RULES] ? stdout : NULL},
+                         error) &&
+           (!job->host || host_describe_ends(job->host, graph, error)) &&
+           graph_verify(graph, error) && graph_assign_names(graph, error) &&
+           (!job->host || host_check_weights(job->host, graph, error)) &&
+           (!dumps[DUMP_GRAPH] || graph_print(graph, stdout, error));
+}
+
+static bool check(Job *job, Error *error) {
+    fflush(stdout);
+    progress_stage(&job->progress, "Checking the model against the program");
+    // What recording has freed would otherwise stay with us beside the copies of the program.
+    malloc_trim(0);
+    // A run that hangs on fresh numbers has failed the check. Denormal numbers can slow one a lot.
+    job->program.timeout_seconds =
+        fmin(job->program.timeout_seconds, 30 + 200 * job->observation.seconds);
+    if (!check_recording(&job->subject, &job->recording, job->options->jobs, &job->checks, error))
+        return false;
+    if (job->options->dumps[DUMP_CHECKS])
+        checks_print(&job->checks, &job->recording, stdout);
+    return verdict_find_problems(&job->recording, &job->checks, &job->problems, error);
+}
+
+static bool run_stage(Job *job, Stage stage, bool (*work)(Job *, Error *), Error *error) {
+    return work(job, error) && timings_end_stage(&job->timings, stage);
+}
+
+// A failed check may be the fault of probing. The calls since the last one that passed are then
+// interpreted, and if that does not help, all are. False if there is nothing to try again.
+static bool fall_back(Job *job) {
+    Recording *recording = &job->recording;
+    bool has_failed = false;
+    bool has_probed = false;
+    for (size_t i = 0; i < job->problems.count; i++)
+        has_failed |= job->problems.items[i].kind == PROBLEM_CALL_DIFFERS ||
+                      job->problems.items[i].kind == PROBLEM_MODEL_DIFFERS;
+    bool is_suspect = false;
+    for (size_t i = recording->regions.count; i-- > 0;) {
+        if (job->checks.calls[i].was_made)
+            is_suspect = comparison_failed(&job->checks.calls[i]);
+        recording->regions.items[i].is_suspect = is_suspect;
+        has_probed |= recording->regions.items[i].is_probed;
+    }
+    if (!has_failed || !has_probed)
+        return false;
+    bool *barred = job->barred ? NULL : recording_bar_suspects(recording);
+    free(job->barred);
+    job->barred = barred;
+    job->barred_count = barred ? recording->regions.count : 0;
+    job->probing = barred ? job->probing : PROBE_NOTHING;
+    job->problems.count = 0;
+    checks_free(&job->checks);
+    recording_free(recording);
+    return true;
+}
+
+bool recovery_run(Job *job, Error *error) {
+    bool ok;
+    do
+        ok = run_stage(job, STAGE_RECORD, recover, error) &&
+             run_stage(job, STAGE_REWRITE, rewrite, error) &&
+             run_stage(job, STAGE_CHECK, check, error);
+    while (ok && fall_back(job));
+    return ok;
+}
+
+Report recovery_report(const Job *job) {
+    return (Report){&job->subject, &job->observation, &job->recording,
+                    &job->checks,  &job->problems,    job->host};
+}
+
+void recovery_end(Job *job) {
+    progress_clear(&job->progress);
+    if (job->host && job->host->needs_own_host && !job->options->prints_json)
+        host_print_template(job->host, stdout);
+    if (job->host)
+        host_free(job->host);
+    free(job->host);
+    list_free(&job->output_shapes);
+    list_free(&job->problems);
+    checks_free(&job->checks);
+    recording_free(&job->recording);
+    observation_free(&job->observation);
+    free(job->barred);
+    free(job->program_path);
+}

@@ -1,0 +1,210 @@
+#include "host/host.h"
+
+#include "host/drivers.h"
+#include "host/scratch.h"
+#include "support/map.h"
+
+enum { MOST_INPUTS = 16, FIRST_INPUT_ARGUMENT = 3 };
+
+static bool make_plan(Host *host, Error *error) {
+    const char *entry = host->request->entry;
+    bool is_tvm = false;
+    for (size_t i = 0; i < host->code.count; i++)
+        is_tvm |= code_is_tvm(&host->code.items[i]->image);
+    for (size_t i = 0; i < host->files.all.count; i++)
+        is_tvm |= host->files.all.items[i]->kind == FILE_GRAPH &&
+                  host->files.all.items[i]->origin == ORIGIN_NAMED;
+    if (is_tvm && !entry)
+        return tvm_plan(host, error);
+    if (!is_tvm && glow_is_bundle(host))
+        return glow_plan(host, error);
+    if (entry && host->request->input_shape_count > 0)
+        return entry_plan(host, error);
+    host->needs_own_host = !entry;
+    if (entry)
+        return error_set(error, ERROR_INPUT, "--entry needs an --input-shape for each input");
+    return error_set(
+        error, ERROR_INPUT,
+        "%s is neither from TVM nor a Glow bundle; if its function takes plain "
+        "pointers, give --entry %.80s and --input-shape, and otherwise supply a program "
+        "that runs it",
+        code_label(host), code_only_function(host) ? code_only_function(host) : "SYMBOL");
+}
+
+// False unless it is a shape of ours.
+static bool shape_of(const PlanTensor *tensor, Shape *shape) {
+    *shape = (Shape){.rank = tensor->rank < MAX_RANK ? tensor->rank : MAX_RANK};
+    memcpy(shape->dims, tensor->dims, (size_t)shape->rank * sizeof *shape->dims);
+    return shape->rank == tensor->rank && shape_is_sane(shape);
+}
+
+// The user's shapes win over the metadata's.
+static bool apply_shapes(Host *host, Ports *ports, const Shape *shapes, size_t count,
+                         const char *option, Error *error) {
+    if (count > 0 && count != ports->count)
+        return error_set(error, ERROR_INPUT, "%s is given %zu times, but %s needs it %zu times",
+                         option, count, code_label(host), ports->count);
+    for (size_t i = 0; i < count; i++) {
+        PlanTensor *tensor = &host->plan.tensors.items[ports->items[i].tensor];
+        PlanTensor given = *tensor;
+        given.rank = shapes[i].rank;
+        memcpy(given.dims, shapes[i].dims, sizeof shapes[i].dims);
+        if (!tensor_set_size(&given) || given.size != tensor->size)
+            return error_set(error, ERROR_INPUT, "%s %s does not fit: in %s that tensor is %s",
+                             option, shape_text(&shapes[i]).text, code_label(host),
+                             tensor_text(tensor).text);
+        *tensor = given;
+        ports->items[i].has_shape = true;
+    }
+    return true;
+}
+
+static bool check_input(Host *host, const Port *port, Error *error) {
+    const PlanTensor *tensor = &host->plan.tensors.items[port->tensor];
+    DataType type = tensor->type;
+    Shape shape;
+    bool is_supported =
+        type.lanes == 1 &&
+        (type.code == DATA_FLOAT ? type.bits == 32
+                                 : type.code == DATA_INT && (type.bits == 32 || type.bits == 64));
+    if (!is_supported || !shape_of(tensor, &shape))
+        return error_set(error, ERROR_INPUT,
+                         "the input %.80s of %s is %s; supply a build for float32, int32 or int64",
+                         port->name, code_label(host), tensor_text(tensor).text);
+    return !port->has_shape || list_push(&host->input_shapes, shape) || error_no_memory(error);
+}
+
+static bool check_ports(Host *host, Error *error) {
+    const HostRequest *request = host->request;
+    RunPlan *plan = &host->plan;
+    if (plan->inputs.count == 0 || plan->outputs.count == 0)
+        return error_set(error, ERROR_INPUT, "%s has no %s", code_label(host),
+                         plan->inputs.count ? "outputs" : "inputs");
+    if (plan->inputs.count > MOST_INPUTS)
+        return error_set(error, ERROR_INPUT,
+                         "%s takes %zu inputs, and at most %d are supported; if they are its "
+                         "weights, supply a build that has the parameters",
+                         code_label(host), plan->inputs.count, MOST_INPUTS);
+    bool ok = apply_shapes(host, &plan->inputs, request->input_shapes, request->input_shape_count,
+                           "--input-shape", error) &&
+              apply_shapes(host, &plan->outputs, request->output_shapes,
+                           request->output_shape_count, "--output-shape", error);
+    for (size_t i = 0; ok && i < plan->inputs.count; i++)
+        ok = check_input(host, &plan->inputs.items[i], error);
+    return ok;
+}
+
+// Floats between -1 and 1, or ids that any table has.
+static char *write_sample(const PlanTensor *tensor, Error *error) {
+    float *numbers = calloc(tensor->size / 4 + 1, sizeof *numbers);
+    if (!numbers) {
+        (void)error_no_memory(error);
+        return NULL;
+    }
+    for (uint64_t i = 0; tensor->type.code == DATA_FLOAT && i < tensor->size / 4; i++)
+        numbers[i] = (float)(int32_t)hash_mix(tensor->offset, i) * 0x1p-31F;
+    char *path = scratch_write("input", numbers, tensor->size, error);
+    free(numbers);
+    return path;
+}
+
+static bool add_argument(Host *host, char *word, Error *error) {
+    if (word && list_push(&host->arguments, word))
+        return true;
+    free(word);
+    return error_no_memory(error);
+}
+
+static bool make_program(Host *host, Error *error) {
+    RunPlan *plan = &host->plan;
+    bool ok = add_argument(host, strdup("runner"), error) &&
+              add_argument(host, plan_write(plan, error), error) &&
+              add_argument(host, strdup("outputs"), error);
+    for (size_t i = 0; ok && i < plan->inputs.count; i++)
+        ok = add_argument(
+            host, write_sample(&plan->tensors.items[plan->inputs.items[i].tensor], error), error);
+    if (!ok || !list_push(&host->arguments, NULL))
+        return error_no_memory(error);
+    host->program = (Program){host->runner, host->arguments.items, host->request->environment,
+                              host->request->timeout_seconds};
+    host->input_files = host->arguments.items + FIRST_INPUT_ARGUMENT;
+    return true;
+}
+
+bool host_prepare(Host *host, const HostRequest *request, Error *error) {
+    host->request = request;
+    for (char *const *path = request->paths; *path; path++)
+        if (!files_add(&host->files, *path, error))
+            return false;
+    return code_choose(host, error) && code_link(host, error) && make_plan(host, error) &&
+           files_check_all_used(&host->files, error) && check_ports(host, error) &&
+           make_program(host, error);
+}
+
+bool host_explain_failure(const Host *host, int status, const char *complaint, Error *error) {
+    if (status == RUNNER_CALL_FAILED && host->plan.header.convention == CALL_PACKED)
+        return error_set(
+            error, ERROR_INPUT,
+            "%s and its graph are from different models, or it is a GPU build: its "
+            "kernel refuses the graph's tensors (%s); supply the files of one CPU build",
+            code_label(host), complaint);
+    if (status == RUNNER_CANNOT_LOAD)
+        return error_set(error, ERROR_INPUT,
+                         "cannot run %s by itself: %s; supply what it needs with --env "
+                         "LD_LIBRARY_PATH=FOLDER, or a program that runs it",
+                         code_label(host), complaint);
+    return error_set(error, ERROR_PROGRAM, "%s has failed with status %d%s%s", code_label(host),
+                     status, complaint[0] ? ": " : "", complaint);
+}
+
+Shape host_output_shape(const Host *host, size_t index) {
+    const Port *port = &host->plan.outputs.items[index];
+    const PlanTensor *tensor = &host->plan.tensors.items[port->tensor];
+    Shape shape;
+    if (port->has_shape && tensor->type.bits == 32 && tensor->type.lanes == 1 &&
+        shape_of(tensor, &shape))
+        return shape;
+    return SHAPE((int64_t)(tensor->size + 3) / 4);
+}
+
+static bool add_names(const Ports *ports, PortNames *names) {
+    for (size_t i = 0; i < ports->count; i++) {
+        if (!list_push(names, (PortName){0}))
+            return false;
+        memcpy(list_last(names)->text, ports->items[i].name, MAX_NAME);
+    }
+    return true;
+}
+
+bool host_describe_ends(const Host *host, Graph *graph, Error *error) {
+    const RunPlan *plan = &host->plan;
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        ValueId id = graph->outputs.items[i];
+        const Value *value = graph_value(graph, id);
+        const Node *node =
+            value->kind == VALUE_COMPUTED ? graph_node(graph, value->producer) : NULL;
+        Shape shape = host_output_shape(host, i);
+        if (!plan->outputs.items[i].has_shape || shape_equal(&shape, &value->shape))
+            continue;
+        graph->region = node ? node->region : 0;
+        graph->outputs.items[i] = graph_add_reshape(
+            graph, node && op_is_view(node->op) ? node->inputs.items[0] : id, shape);
+        if (graph->outputs.items[i] == NO_VALUE)
+            return error_set(error, graph->error.kind, "%s", graph->error.message);
+    }
+    return (add_names(&plan->inputs, &graph->input_names) &&
+            add_names(&plan->outputs, &graph->output_names)) ||
+           error_no_memory(error);
+}
+
+void host_free(Host *host) {
+    for (size_t i = 0; i < host->arguments.count; i++)
+        free(host->arguments.items[i]);
+    list_free(&host->arguments);
+    list_free(&host->input_shapes);
+    list_free(&host->objects);
+    list_free(&host->code);
+    plan_release(&host->plan);
+    files_free(&host->files);
+    scratch_remove();
+}

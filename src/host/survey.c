@@ -1,0 +1,52 @@
+#include "host/drivers.h"
+#include "process/sinks.h"
+#include "process/tracee.h"
+
+static bool run_to_exit(const Host *host, const Program *program, Survey *survey, Error *error) {
+    enum { FIRST_FILE = SINK_STANDARD_ERROR + 1 };
+    Tracee *tracee = tracee_start(program, &(Feed){.standard_input = -1}, error);
+    Stop stop = {0};
+    bool ok = tracee;
+    while (ok && stop.kind != STOP_EXITED)
+        ok = tracee_run(tracee, &stop, error);
+    if (ok && (stop.exit_status != 0 ||
+               !sinks_read(tracee_sinks(tracee), FIRST_FILE, 0, survey, sizeof *survey))) {
+        char complaint[200];
+        sinks_last_complaint(tracee_sinks(tracee), complaint, sizeof complaint);
+        ok = host_explain_failure(host, stop.exit_status, complaint, error);
+    }
+    tracee_free(tracee);
+    return ok;
+}
+
+// The survey comes from a process in which the model's code has run.
+static bool is_sound(const Survey *survey, const PlanHeader *header) {
+    const uint64_t limit = (uint64_t)1 << 36;
+    bool ok = survey->access_count <= SURVEY_MAX_ACCESSES;
+    for (uint64_t i = 0; ok && i < survey->access_count; i++) {
+        const Access *access = &survey->accesses[i];
+        ok = access->area < header->area_count && access->offset < limit && access->size < limit;
+    }
+    return ok;
+}
+
+bool host_survey(Host *host, const Symbol *function, Survey *survey, Error *error) {
+    RunPlan *plan = &host->plan;
+    plan->header.convention = CALL_POINTERS;
+    bool ok = plan_add_call(plan, function, error);
+    for (uint64_t area = 0; ok && area < plan->header.area_count; area++)
+        ok = plan_add_argument(plan, &(PlanTensor){.area = area}, error);
+    char *path = ok ? plan_write(plan, error) : NULL;
+    char *arguments[] = {"runner", path, "survey", NULL};
+    Program program = {host->runner, arguments, host->request->environment,
+                       host->request->timeout_seconds};
+    ok = path && run_to_exit(host, &program, survey, error) &&
+         (is_sound(survey, &plan->header) ||
+          error_set(error, ERROR_PROGRAM, "%s has overwritten its host", code_label(host)));
+    free(path);
+    // With some room, in case other inputs make it reach further.
+    for (uint64_t area = 0; ok && area < plan->header.area_count; area++)
+        if (!plan->header.areas[area].size)
+            plan->header.areas[area].size = survey->touched[area] + (1 << 20);
+    return ok;
+}
