@@ -1,5 +1,6 @@
 // Operations that compute. Floats are folded by the graph's evaluator, but its integers are floats
 // too, so whatever a shape may depend on is folded here, exactly.
+#include <assert.h>
 #include <math.h>
 
 #include "graph/evaluate.h"
@@ -147,7 +148,8 @@ static Tensor *fold_where(Tensor *const *inputs, Tensor *result) {
 static Tensor *fold_floats(Op op, Tensor *const *inputs, size_t count,
                            const Attributes *attributes) {
     Importer *importer = inputs[0]->importer;
-    Value values[MAX_OPERANDS + 1] = {0};
+    importer_count_steps(importer, 2 * count);
+    Value *values = arena_array(&importer->arena, Value, count + 1);
     ValueId ids[MAX_OPERANDS];
     for (size_t slot = 0; slot < count; slot++) {
         if (tensor_size(inputs[slot]) == 0)
@@ -184,16 +186,15 @@ static Tensor *exact_as_float(Tensor *tensor, DataType type) {
 // For an operator that the graph has only for floats.
 static Tensor *apply_to_floats(Op op, Tensor *const *inputs, size_t count,
                                const Attributes *attributes, DataType type) {
-    Tensor *floats[MAX_OPERANDS];
-    for (size_t slot = 0; slot < count; slot++)
-        floats[slot] = op == OP_WHERE && slot == 0
-                           ? inputs[slot]
-                           : tensor_cast(exact_as_float(inputs[slot], type), DATA_FLOAT);
+    Tensor *floats[MAX_OPERANDS] = {inputs[0]};
+    for (size_t slot = op == OP_WHERE; slot < count; slot++)
+        floats[slot] = tensor_cast(exact_as_float(inputs[slot], type), DATA_FLOAT);
     Tensor *result = exact_as_float(tensor_apply(op, floats, count, attributes), type);
     return result->type == DATA_BOOL ? result : tensor_cast(result, type);
 }
 
 Tensor *tensor_apply(Op op, Tensor *const *inputs, size_t count, const Attributes *attributes) {
+    assert(count >= 1 && count <= MAX_OPERANDS);
     Importer *importer = inputs[0]->importer;
     DataType type = inputs[count - 1]->type;
     bool is_constant = true;

@@ -43,7 +43,7 @@ void call_run(Call *call, const Operator *entry) {
     }
     for (size_t slot = 0; slot < call->input_count; slot++)
         if (call->inputs[slot] && entry->most_inputs != ANY_COUNT &&
-            (int)slot >= entry->most_inputs)
+            (int64_t)slot >= entry->most_inputs)
             call_fail(call, "it has too many inputs");
     call->op = entry->op;
     call->outputs[0] = entry->import(call);

@@ -8,7 +8,7 @@ typedef struct Call Call;
 typedef struct {
     const char *name;
     Tensor *(*import)(Call *call); // returns the first output
-    int most_inputs;               // or ANY_COUNT
+    int64_t most_inputs;           // or ANY_COUNT
     // The attributes that it knows, between spaces. Any other might change the meaning, so it is
     // refused; that is also what makes later opsets safe to accept.
     const char *attributes;
