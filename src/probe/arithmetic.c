@@ -65,14 +65,14 @@ void arithmetic_emit(Recoder *recoder, Arithmetic arithmetic) {
 }
 
 // Returns a vector register other than `busy`, whose contents wait in the context.
-static int borrow_vector(Code *code, int busy) {
+static int borrow_vector(const Recoder *recoder, Code *code, int busy) {
     int spare = busy == 0;
-    encode_vector(code, VMOVUPS_STORE, true, spare, 0, CONTEXT(saved_vector));
+    encode_vector(code, VMOVUPS_STORE, recoder->has_vex, spare, 0, CONTEXT(saved_vector));
     return spare;
 }
 
-static void return_vector(Code *code, int spare) {
-    encode_vector(code, VMOVUPS_LOAD, true, spare, 0, CONTEXT(saved_vector));
+static void return_vector(const Recoder *recoder, Code *code, int spare) {
+    encode_vector(code, VMOVUPS_LOAD, recoder->has_vex, spare, 0, CONTEXT(saved_vector));
 }
 
 void arithmetic_test(Recoder *recoder, const Rm *operands, int count, bool is_general) {
@@ -87,10 +87,10 @@ void arithmetic_test(Recoder *recoder, const Rm *operands, int count, bool is_ge
             } else if (operand.where == IN_REGISTER) {
                 encode_vector(code, VMOVSS_STORE, false, operand.number, 0, slot);
             } else {
-                int spare = borrow_vector(code, NO_REGISTER);
+                int spare = borrow_vector(recoder, code, NO_REGISTER);
                 encode_vector(code, VBROADCASTSS, false, spare, 0, operand);
                 encode_vector(code, VMOVSS_STORE, false, spare, 0, slot);
-                return_vector(code, spare);
+                return_vector(recoder, code, spare);
             }
         }
     }
@@ -98,7 +98,7 @@ void arithmetic_test(Recoder *recoder, const Rm *operands, int count, bool is_ge
 
 void arithmetic_join_test(Recoder *recoder, int target, bool is_wide) {
     Code *code = &recoder->codes[PASS_CODE];
-    int spare = borrow_vector(code, target);
+    int spare = borrow_vector(recoder, code, target);
     for (size_t i = 0; i < 2; i++) {
         encode_vector(code, VBROADCASTSS, is_wide, spare, 0,
                       in_context(offsetof(Context, tested) + sizeof(uint32_t) * i));
@@ -109,5 +109,5 @@ void arithmetic_join_test(Recoder *recoder, int target, bool is_wide) {
                                               .effect = CHOOSES,
                                               .identity = TEST_IDENTITY});
     }
-    return_vector(code, spare);
+    return_vector(recoder, code, spare);
 }

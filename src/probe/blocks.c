@@ -37,7 +37,7 @@ void blocks_begin(Recoder *recoder) {
     recoder->calls.count = 0;
     recoder->state = (State){0};
     machine_end_aside(recoder->machine);
-    recoder->computes = recoder->chooses = recoder->calls_functions = false;
+    recoder->computes = recoder->chooses = recoder->calls_functions = recoder->has_vex = false;
 }
 
 Exit *blocks_add_exit(Recoder *recoder, ExitKind kind, const size_t sites[CODE_COUNT]) {
@@ -315,6 +315,7 @@ static bool recode_instruction(Recoder *recoder, bool is_first) {
     }
     if (does_nothing(&decoded->info))
         return true;
+    recoder->has_vex |= decoded->info.encoding == ZYDIS_INSTRUCTION_ENCODING_VEX;
     void (*recode)(Recoder *) = uses_vectors(decoded) ? recode_vector : recode_general;
     if (decoded->info.mnemonic == ZYDIS_MNEMONIC_VZEROUPPER)
         recode_copy(recoder, NULL);

@@ -18,8 +18,8 @@ static const int FAULTS[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
 static struct sigaction earlier_actions[COUNT_OF(FAULTS)];
 static _Thread_local Context *running;
 
-void context_enter_code(Context *context);
-void context_leave_code(void);
+void context_enter_wide(Context *context), context_leave_wide(void);
+void context_enter_narrow(Context *context), context_leave_narrow(void);
 
 _Static_assert(offsetof(Context, vectors) == 128 && offsetof(Context, flags) == 640 &&
                    offsetof(Context, resume) == 648 && offsetof(Context, our_stack) == 656,
@@ -27,7 +27,7 @@ _Static_assert(offsetof(Context, vectors) == 128 && offsetof(Context, flags) == 
 
 // clang-format off
 __asm__(".text\n"
-        ".macro each_register action\n"
+        ".macro each_register action, vector\n"
         "  .set at, 0\n"
         "  .irp name, rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15\n"
         "    .if at != 32\n"
@@ -36,29 +36,34 @@ __asm__(".text\n"
         "    .set at, at + 8\n"
         "  .endr\n"
         "  .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
-        "    \\action vmovups, %ymm\\number, at\n"
+        "    \\action vmovups, %\\vector\\number, at\n"
         "    .set at, at + 32\n"
         "  .endr\n"
         ".endm\n"
         ".macro load_register move, name, at\n  \\move \\at(%rsp), \\name\n.endm\n"
         ".macro store_register move, name, at\n  \\move \\name, \\at(%rsp)\n.endm\n"
-        ".globl context_enter_code, context_leave_code\n"
-        "context_enter_code:\n"
+        ".macro entry_and_exit enter, leave, vector\n"
+        ".globl \\enter, \\leave\n"
+        "\\enter:\n"
         "  .irp name, rbx, rbp, r12, r13, r14, r15\n  push %\\name\n  .endr\n"
         "  mov %rsp, 656(%rdi)\n"
         "  mov %rdi, %rsp\n"
         "  push 640(%rsp)\n"
         "  popfq\n"
-        "  each_register load_register\n"
+        "  vzeroupper\n"
+        "  each_register load_register, \\vector\n"
         "  jmp *648(%rsp)\n"
-        "context_leave_code:\n"
-        "  each_register store_register\n"
+        "\\leave:\n"
+        "  each_register store_register, \\vector\n"
         "  pushfq\n"
         "  pop 640(%rsp)\n"
         "  mov 656(%rsp), %rsp\n"
         "  .irp name, r15, r14, r13, r12, rbp, rbx\n  pop %\\name\n  .endr\n"
         "  vzeroupper\n"
-        "  ret\n");
+        "  ret\n"
+        ".endm\n"
+        "entry_and_exit context_enter_wide, context_leave_wide, ymm\n"
+        "entry_and_exit context_enter_narrow, context_leave_narrow, xmm\n");
 // clang-format on
 
 bool context_is_supported(void) {
@@ -70,9 +75,7 @@ Context *context_new(void) {
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (room == MAP_FAILED)
         return NULL;
-    Context *context = (Context *)(room + SIGNAL_ROOM);
-    context->leave_address = (uintptr_t)context_leave_code;
-    return context;
+    return (Context *)(room + SIGNAL_ROOM);
 }
 
 void context_free(Context *context) {
@@ -109,8 +112,9 @@ void context_release_faults(void) {
         sigaction(FAULTS[i], &earlier_actions[i], NULL);
 }
 
-void context_run(Context *context) {
+void context_run(Context *context, bool is_wide) {
     running = context;
-    context_enter_code(context);
+    context->leave_address = (uintptr_t)(is_wide ? context_leave_wide : context_leave_narrow);
+    (is_wide ? context_enter_wide : context_enter_narrow)(context);
     running = NULL;
 }

@@ -42,4 +42,6 @@ bool context_select_window(const void *window);
 // Between these two, a fault of the code only makes it leave, and it can be resumed.
 void context_catch_faults(void);
 void context_release_faults(void);
-void context_run(Context *context);
+// Unless `is_wide`, the upper halves of the vector registers stay in the context. While they are in
+// use, each change between SSE and VEX instructions takes Intel's processors some hundred cycles.
+void context_run(Context *context, bool is_wide);

@@ -112,6 +112,7 @@ typedef struct {
     Map scalars;
     uint16_t used_frame_registers;
     bool computes, calls_functions;
+    bool has_vex; // among the program's instructions so far
     bool chooses; // it has arithmetic other than sums and products
 
     // The instruction at hand.

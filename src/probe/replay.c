@@ -180,7 +180,7 @@ static bool repeat_string(const Player *player, const Exit *exit) {
 static const Exit *play(const Player *player) {
     Context *context = player->context;
     for (;;) {
-        context_run(context);
+        context_run(context, player->replay->recoder.has_vex);
         if (context->exit == EXIT_BY_FAULT)
             return NULL;
         const Exit *exit = &player->replay->recoder.exits.items[context->exit];
