@@ -78,9 +78,10 @@ set_source_files_properties(
   COMPILE_DEFINITIONS "RUNNER_PROGRAM=\"${GENERATED}/runner\";RUNNER_ARCHIVE=\"${GENERATED}/librunner_code.a\""
   OBJECT_DEPENDS "${GENERATED}/runner;${GENERATED}/librunner_code.a")
 
-add_stage(report check host)
+add_stage(verify check import)
+add_stage(report verify host)
 # Lets the loops over whole tensors be vectorised. None of these changes a result.
-foreach(stage graph check)
+foreach(stage graph check verify)
   target_compile_options(${stage} PRIVATE -fno-trapping-math -fno-math-errno -fopenmp-simd
                          $<$<NOT:$<OR:$<BOOL:${BIN2ONNX_SANITIZE}>,$<CONFIG:Debug>>>:-O3>)
 endforeach()

@@ -131,6 +131,11 @@ bool model_round_run(ModelRound *round, const Subject *subject, const Recording 
     return ok;
 }
 
+bool model_round_set_inputs(const ModelRound *round, const Subject *subject, const Graph *graph,
+                            Evaluator *evaluator, Error *error) {
+    return start_round(round->number, NULL, evaluator, subject, graph, error);
+}
+
 bool model_round_evaluate(ModelRound *round, const Subject *subject, const Graph *graph,
                           Evaluator *evaluator, Precision precision, Error *error) {
     size_t element = precision == PRECISION_FLOAT32 ? sizeof(float) : sizeof(double);
@@ -140,7 +145,7 @@ bool model_round_evaluate(ModelRound *round, const Subject *subject, const Graph
     char *next = round->ours[precision] = malloc(total * element);
     if (!next)
         return error_no_memory(error);
-    if (!start_round(round->number, NULL, evaluator, subject, graph, error) ||
+    if (!model_round_set_inputs(round, subject, graph, evaluator, error) ||
         !evaluator_compute(evaluator, graph->outputs.items, graph->outputs.count, precision, error))
         return false;
     for (size_t i = 0; i < graph->outputs.count; i++) {

@@ -21,6 +21,9 @@ bool model_is_whole(const Subject *subject, const Graph *graph, Evaluator *evalu
 
 bool model_round_run(ModelRound *round, const Subject *subject, const Recording *recording,
                      Error *error);
+// Gives the evaluator the round's inputs.
+bool model_round_set_inputs(const ModelRound *round, const Subject *subject, const Graph *graph,
+                            Evaluator *evaluator, Error *error);
 bool model_round_evaluate(ModelRound *round, const Subject *subject, const Graph *graph,
                           Evaluator *evaluator, Precision precision, Error *error);
 Comparison model_round_compare(const ModelRound *round, const Graph *graph);

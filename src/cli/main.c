@@ -1,15 +1,30 @@
 #include <malloc.h>
 
 #include "cli/decompile.h"
+#include "cli/verify.h"
 
 enum { EXIT_VERIFIED, EXIT_PARTIAL, EXIT_BAD_INPUT, EXIT_PROGRAM_FAILED };
 
-static bool run(const Options *options, bool *is_verified, Error *error) {
+static const int VERDICT_STATUSES[] = {
+    [VERDICT_SAME] = 0, [VERDICT_DIFFERENT] = 1, [VERDICT_INCONCLUSIVE] = 4};
+
+static bool run(const Options *options, int *status, Error *error) {
+    bool is_verified = false;
+    Verdict verdict = VERDICT_INCONCLUSIVE;
+    bool ok = true;
     switch (options->command) {
-    case COMMAND_HELP: options_print_help(stdout); return true;
-    case COMMAND_VERSION: puts("bin2onnx " BIN2ONNX_VERSION); return true;
-    default: return decompile(options, is_verified, error);
+    case COMMAND_HELP: options_print_help(stdout); break;
+    case COMMAND_VERSION: puts("bin2onnx " BIN2ONNX_VERSION); break;
+    case COMMAND_DECOMPILE:
+        ok = decompile(options, &is_verified, error);
+        *status = is_verified ? EXIT_VERIFIED : EXIT_PARTIAL;
+        break;
+    case COMMAND_VERIFY:
+        ok = verify(options, &verdict, error);
+        *status = VERDICT_STATUSES[verdict];
+        break;
     }
+    return ok;
 }
 
 // Every layer takes and frees tables of megabytes. By default each would be mapped anew, and its
@@ -23,11 +38,11 @@ int main(int argc, char **argv) {
     keep_freed_memory();
     Options options;
     Error error = {0};
-    bool is_verified = true;
-    bool ok = options_parse(argc, argv, &options, &error) && run(&options, &is_verified, &error);
+    int status = 0;
+    bool ok = options_parse(argc, argv, &options, &error) && run(&options, &status, &error);
     options_free(&options);
     if (ok)
-        return is_verified ? EXIT_VERIFIED : EXIT_PARTIAL;
+        return status;
     fprintf(stderr, "bin2onnx: %s%s\n", error.kind == ERROR_INTERNAL ? "internal error: " : "",
             error.message);
     return error.kind == ERROR_INPUT ? EXIT_BAD_INPUT : EXIT_PROGRAM_FAILED;

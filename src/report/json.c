@@ -1,57 +1,12 @@
-#include <inttypes.h>
-#include <jansson.h>
-#include <math.h>
-
+#include "report/json_parts.h"
 #include "report/report.h"
 
 enum { FORMAT_VERSION = 1 };
 
-// Any NULL that memory running out leaves makes json_pack fail in turn.
-static json_t *append(json_t *array, json_t *item) {
-    if (json_array_append_new(array, item) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}
-
-// Paths need not be UTF-8.
-static json_t *text(const char *bytes) {
-    json_t *string = json_string(bytes);
-    if (string)
-        return string;
-    char plain[PATH_MAX];
-    snprintf(plain, sizeof plain, "%s", bytes);
-    for (char *c = plain; *c; c++)
-        *c = (char)(*c & 0x80 ? '?' : *c);
-    return json_string(plain);
-}
-
-static json_t *number(double value) {
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
-static json_t *integers(const int64_t *values, int count) {
-    json_t *array = json_array();
-    for (int i = 0; i < count; i++)
-        array = append(array, json_integer(values[i]));
-    return array;
-}
-
-static json_t *with_address(json_t *object, const CodeAddress *code) {
-    char address[24];
-    snprintf(address, sizeof address, "0x%" PRIx64, code ? code->address : 0);
-    json_t *located = json_pack("{s:s?, s:s?}", "address", code ? address : NULL, "module",
-                                code && code->module[0] ? code->module : NULL);
-    if (json_object_update_new(located, object) == 0)
-        return located;
-    json_decref(located);
-    return NULL;
-}
-
 static json_t *tensor(const Graph *graph, ValueId id) {
     const Value *value = graph_value(graph, id);
     return json_pack("{s:s, s:o, s:b, s:s*}", "name", value->name, "shape",
-                     integers(value->shape.dims, value->shape.rank), "constant",
+                     json_integers(value->shape.dims, value->shape.rank), "constant",
                      value->kind == VALUE_CONSTANT, "layout",
                      value->layout[0] ? value->layout : NULL);
 }
@@ -60,30 +15,17 @@ static json_t *attributes(const Graph *graph, const Node *node) {
     NamedAttribute list[MAX_ATTRIBUTES];
     json_t *object = json_object();
     for (int i = 0, count = graph_node_attributes(graph, node, list); i < count; i++)
-        json_object_set_new(object, list[i].name,
-                            list[i].type == ATTRIBUTE_INT    ? json_integer(list[i].ints[0])
-                            : list[i].type == ATTRIBUTE_INTS ? integers(list[i].ints, list[i].count)
-                            : list[i].type == ATTRIBUTE_FLOAT ? number(list[i].number)
-                                                              : text(list[i].text));
+        json_object_set_new(object, list[i].name, json_attribute(&list[i]));
     return object;
 }
 
 static json_t *operator_of(const Graph *graph, const Node *node) {
     json_t *inputs = json_array();
     for (size_t i = 0; i < node->inputs.count; i++)
-        inputs = append(inputs, tensor(graph, node->inputs.items[i]));
+        inputs = json_append(inputs, tensor(graph, node->inputs.items[i]));
     return json_pack("{s:s, s:s, s:o, s:o, s:o}", "name", node->name, "op", op_info(node->op)->name,
                      "attributes", attributes(graph, node), "inputs", inputs, "output",
                      tensor(graph, node->output));
-}
-
-static json_t *comparison(const Comparison *result) {
-    if (!result->was_made)
-        return json_null();
-    return json_pack("{s:b, s:o, s:o, s:o, s:o}", "passed", !comparison_failed(result), "error",
-                     number(result->error), "tolerance", number(result->tolerance),
-                     "largest_output", number(result->largest), "rounding_noise",
-                     number(result->noise));
 }
 
 static json_t *call(const Report *report, const NodeList *order, int index) {
@@ -95,20 +37,20 @@ static json_t *call(const Report *report, const NodeList *order, int index) {
     for (size_t i = 0; i < order->count; i++) {
         const Node *node = graph_node(graph, order->items[i]);
         if (report_call_of(node) == index)
-            operators = append(operators, operator_of(graph, node));
+            operators = json_append(operators, operator_of(graph, node));
         if (report_call_of(node) > index || index > node->region || region->kind != REGION_COMPUTES)
             continue;
         merged_into = node->name;
         if (!check->was_made)
             check = &report->checks->calls[node->region];
     }
-    return with_address(
+    return json_with_address(
         json_pack("{s:i, s:s, s:s, s:s?, s:s?, s:o, s:s?, s:o}", "index", index, "kind",
                   region_kind_name(region->kind), "method",
                   region->is_probed ? "probed" : "interpreted", "fallback", region->fallback,
                   "formula", region->formula[0] ? region->formula : NULL, "operators", operators,
                   "merged_into", json_array_size(operators) ? NULL : merged_into, "check",
-                  comparison(check)),
+                  json_comparison(check)),
         &region->code);
 }
 
@@ -119,14 +61,14 @@ static json_t *problems(const Report *report) {
         bool has_place = problem->region != NO_REGION;
         json_t *object = json_pack("{s:s, s:o, s:o}", "kind", problem_kind_name(problem->kind),
                                    "call", has_place ? json_integer(problem->region) : json_null(),
-                                   "message", text(problem->message));
-        array = append(array, with_address(object, has_place ? &problem->code : NULL));
+                                   "message", json_text(problem->message));
+        array = json_append(array, json_with_address(object, has_place ? &problem->code : NULL));
     }
     return array;
 }
 
 static json_t *path_of(const Report *report, const DataFile *file) {
-    return file->address || report->host ? json_null() : text(file->path);
+    return file->address || report->host ? json_null() : json_text(file->path);
 }
 
 static json_t *files(const Host *host) {
@@ -134,8 +76,8 @@ static json_t *files(const Host *host) {
     for (size_t i = 0; host && i < host->files.all.count; i++) {
         const ModelFile *file = host->files.all.items[i];
         if (file->role)
-            array = append(array,
-                           json_pack("{s:o, s:s}", "path", text(file->label), "role", file->role));
+            array = json_append(
+                array, json_pack("{s:o, s:s}", "path", json_text(file->label), "role", file->role));
     }
     return array;
 }
@@ -148,13 +90,14 @@ static json_t *networks(const Report *report) {
         json_t *object =
             json_pack("{s:i, s:o, s:b}", "layers", (int)network->contractions, "file",
                       path_of(report, network->input), "chosen", i == recording->network);
-        array = append(array, with_address(object, &network->code));
+        array = json_append(array, json_with_address(object, &network->code));
     }
     return array;
 }
 
 static json_t *start(const Subject *subject) {
-    return subject->start.address ? with_address(json_object(), &subject->start.code) : json_null();
+    return subject->start.address ? json_with_address(json_object(), &subject->start.code)
+                                  : json_null();
 }
 
 static json_t *inputs(const Report *report) {
@@ -167,11 +110,11 @@ static json_t *inputs(const Report *report) {
                             ? json_pack("{s:I, s:b}", "limit", (json_int_t)value->id_limit,
                                         "inferred", value->id_limit_is_inferred)
                             : json_null();
-        array = append(array, json_pack("{s:s, s:o, s:s, s:o, s:o, s:I}", "name", value->name,
-                                        "shape", integers(value->shape.dims, value->shape.rank),
-                                        "type", report_type_name(value->type), "ids", limit, "file",
-                                        path_of(report, input->file), "offset",
-                                        (json_int_t)input->offset));
+        array = json_append(
+            array, json_pack("{s:s, s:o, s:s, s:o, s:o, s:I}", "name", value->name, "shape",
+                             json_integers(value->shape.dims, value->shape.rank), "type",
+                             report_type_name(value->type), "ids", limit, "file",
+                             path_of(report, input->file), "offset", (json_int_t)input->offset));
     }
     return array;
 }
@@ -183,9 +126,9 @@ static json_t *outputs(const Recording *recording) {
             &graph_value(&recording->graph, recording->graph.outputs.items[i])->shape;
         char name[MAX_NAME];
         graph_output_name(&recording->graph, i, name, sizeof name);
-        array = append(array, json_pack("{s:s, s:o, s:s}", "name", name, "shape",
-                                        integers(shape->dims, shape->rank), "found_in",
-                                        recording->output_runs.count ? "file" : "memory"));
+        array = json_append(array, json_pack("{s:s, s:o, s:s}", "name", name, "shape",
+                                             json_integers(shape->dims, shape->rank), "found_in",
+                                             recording->output_runs.count ? "file" : "memory"));
     }
     return array;
 }
@@ -194,7 +137,7 @@ static json_t *constant_files(const Report *report) {
     json_t *array = json_array();
     for (size_t i = 0; i < report->observation->candidate_count; i++)
         if (report_is_constant_file(report, &report->observation->files.items[i]))
-            array = append(array, text(report->observation->files.items[i].path));
+            array = json_append(array, json_text(report->observation->files.items[i].path));
     return array;
 }
 
@@ -209,22 +152,16 @@ bool report_write_json(const Report *report, FILE *out, Error *error) {
         return false;
     json_t *calls = json_array();
     for (size_t i = 0; i < recording->model_regions; i++)
-        calls = append(calls, call(report, &order, (int)i));
+        calls = json_append(calls, call(report, &order, (int)i));
     list_free(&order);
-    json_t *root = json_pack(
-        "{s:i, s:s, s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:s, s:o, s:o}", "format_version",
-        FORMAT_VERSION, "version", BIN2ONNX_VERSION, "program",
-        text(report->host ? report->host->code.items[0]->label : report->subject->program->path),
-        "files", files(report->host), "verdict", report->problems->count ? "partial" : "verified",
-        "problems", problems(report), "inputs", inputs(report), "constant_files",
-        constant_files(report), "outputs", outputs(recording), "networks", networks(report),
-        "start", start(report->subject), "ending", ENDINGS[recording->ending], "model_check",
-        comparison(&report->checks->model), "calls", calls);
-    if (!root)
-        return error_no_memory(error);
-    // The caller finds a failed write on the stream.
-    json_dumpf(root, out, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
-    fputc('\n', out);
-    json_decref(root);
-    return true;
+    json_t *root =
+        json_pack("{s:i, s:s, s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:s, s:o, s:o}",
+                  "format_version", FORMAT_VERSION, "version", BIN2ONNX_VERSION, "program",
+                  json_text(report_program_name(report)), "files", files(report->host), "verdict",
+                  report->problems->count ? "partial" : "verified", "problems", problems(report),
+                  "inputs", inputs(report), "constant_files", constant_files(report), "outputs",
+                  outputs(recording), "networks", networks(report), "start", start(report->subject),
+                  "ending", ENDINGS[recording->ending], "model_check",
+                  json_comparison(&report->checks->model), "calls", calls);
+    return json_write(root, out, error);
 }

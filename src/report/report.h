@@ -27,3 +27,9 @@ static inline int report_call_of(const Node *node) {
 // Whether the program read this data, and it is taken as constants rather than as an input.
 bool report_is_constant_file(const Report *report, const DataFile *file);
 const char *report_type_name(ElementType type);
+// Text from a file, with its control characters replaced.
+void report_put_text(const char *text, FILE *out);
+
+static inline const char *report_program_name(const Report *report) {
+    return report->host ? report->host->code.items[0]->label : report->subject->program->path;
+}

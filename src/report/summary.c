@@ -97,9 +97,9 @@ static void print_table(const Report *report, const NodeList *order, FILE *out) 
     }
 }
 
-static void put_path(FILE *out, const char *path) {
-    for (; *path; path++)
-        fputc(iscntrl((unsigned char)*path) ? '?' : *path, out);
+void report_put_text(const char *text, FILE *out) {
+    for (; *text; text++)
+        fputc(iscntrl((unsigned char)*text) ? '?' : *text, out);
 }
 
 const char *report_type_name(ElementType type) {
@@ -123,7 +123,7 @@ static void print_input(const Report *report, const Input *input, const Value *v
         return;
     }
     fputs(", read from ", out);
-    put_path(out, input->file->path);
+    report_put_text(input->file->path, out);
     if (input->offset > 0)
         fprintf(out, " at byte %llu", (unsigned long long)input->offset);
     fputc('\n', out);
@@ -150,7 +150,7 @@ static void print_ends(const Report *report, FILE *out) {
         if (++constant_files > MAX_SHOWN_FILES)
             continue;
         fputs(report->subject->start.address ? "also read: " : "constants: ", out);
-        put_path(out, report->observation->files.items[i].path);
+        report_put_text(report->observation->files.items[i].path, out);
         fputs(report->subject->start.address
                   ? "\n"
                   : " (if it is an input too, name each input with --input)\n",
@@ -185,7 +185,7 @@ static void print_networks(const Recording *recording, FILE *out) {
         const Network *network = &recording->networks.items[i];
         fprintf(out, "  %zu: %zu layers of weights from %s, on ", i + 1, network->contractions,
                 code_address_text(&network->code).text);
-        put_path(out, network->input->path);
+        report_put_text(network->input->path, out);
         fputs(i == recording->network ? " (this one)\n" : "\n", out);
     }
 }

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "cli/options.h"
+#include "report/verification.h"
+
+bool verify(const Options *options, Verdict *verdict, Error *error);

@@ -1,0 +1,124 @@
+#include "report/verification.h"
+
+#include "report/json_parts.h"
+
+enum { FORMAT_VERSION = 1, MAX_SHOWN_DOUBTS = 20 };
+
+Verdict verification_verdict(const Verification *verification) {
+    return verification->first.kind != DIFFERENCE_NONE ? VERDICT_DIFFERENT
+           : verification->doubts.count > 0            ? VERDICT_INCONCLUSIVE
+                                                       : VERDICT_SAME;
+}
+
+static const SourceNode *node_of(const VerificationReport *report) {
+    int node = report->verification->first.node;
+    return node == NO_REGION ? NULL : &report->model->nodes.items[node];
+}
+
+static const CodeAddress *code_of(const VerificationReport *report) {
+    int region = report->verification->first.region;
+    return region == NO_REGION ? NULL : &report->recovery.recording->regions.items[region].code;
+}
+
+static json_t *text_or_null(const char *bytes) {
+    return bytes ? json_text(bytes) : json_null();
+}
+
+static json_t *difference(const VerificationReport *report) {
+    static const char *const KINDS[] = {
+        [DIFFERENCE_INTERFACE] = "interface", [DIFFERENCE_ATTRIBUTE] = "attribute",
+        [DIFFERENCE_WEIGHTS] = "weights",     [DIFFERENCE_OPERATOR] = "operator",
+        [DIFFERENCE_EXTRA] = "extra",         [DIFFERENCE_MISSING] = "missing",
+        [DIFFERENCE_VALUES] = "values",       [DIFFERENCE_OUTPUTS] = "outputs"};
+    const Difference *first = &report->verification->first;
+    if (first->kind == DIFFERENCE_NONE)
+        return json_null();
+    const SourceNode *node = node_of(report);
+    json_t *attribute =
+        first->kind != DIFFERENCE_ATTRIBUTE
+            ? json_null()
+            : json_pack("{s:s, s:o, s:o}", "name", first->found.name, "model",
+                        json_attribute(&first->expected), "binary", json_attribute(&first->found));
+    json_t *tensor =
+        first->deviation.count == 0
+            ? json_null()
+            : json_pack("{s:o, s:I, s:I, s:o, s:b}", "name", text_or_null(first->tensor),
+                        "different", (json_int_t)first->deviation.count, "size",
+                        (json_int_t)first->deviation.total, "largest_difference",
+                        json_figure(first->deviation.largest), "folded", first->is_folded);
+    return json_with_address(json_pack("{s:s, s:o, s:o, s:o, s:o, s:o}", "kind", KINDS[first->kind],
+                                       "layer", text_or_null(node ? node->name : NULL), "op",
+                                       text_or_null(node ? node->op_type : NULL), "message",
+                                       json_text(first->message), "attribute", attribute, "tensor",
+                                       tensor),
+                             code_of(report));
+}
+
+bool verification_write_json(const VerificationReport *report, FILE *out, Error *error) {
+    static const char *const VERDICTS[] = {"same", "different", "inconclusive"};
+    const Verification *result = report->verification;
+    json_t *doubts = json_array();
+    for (size_t i = 0; i < result->doubts.count; i++)
+        doubts = json_append(doubts, json_text(result->doubts.items[i].text));
+    return json_write(json_pack("{s:i, s:s, s:o, s:o, s:s, s:o, s:o, s:{s:i, s:i, s:i}, s:f, s:o}",
+                                "format_version", FORMAT_VERSION, "version", BIN2ONNX_VERSION,
+                                "model", json_text(report->model_path), "program",
+                                json_text(report_program_name(&report->recovery)), "verdict",
+                                VERDICTS[verification_verdict(result)], "difference",
+                                difference(report), "doubts", doubts, "layers", "total",
+                                (int)result->layers, "identical", (int)result->identical_layers,
+                                "folded", (int)result->folded_layers, "folding_bound",
+                                FOLDING_BOUND, "outputs", json_comparison(&result->outputs)),
+                      out, error);
+}
+
+static void print_difference(const VerificationReport *report, FILE *out) {
+    const SourceNode *node = node_of(report);
+    fputs("DIFFERENT: ", out);
+    if (node) {
+        fputs("first at ", out);
+        report_put_text(node->name, out);
+        fputs(" (", out);
+        report_put_text(node->op_type, out);
+        fputs("): ", out);
+    }
+    report_put_text(report->verification->first.message, out);
+    fputs(".\n", out);
+}
+
+static void print_layers(const Verification *result, FILE *out) {
+    size_t others = result->layers - result->identical_layers - result->folded_layers;
+    fprintf(out, "Layers of weights: %zu identical bit for bit, %zu folded and equal within %g",
+            result->identical_layers, result->folded_layers, FOLDING_BOUND);
+    if (others > 0)
+        fprintf(out, ", %zu not matched with one layer of the binary", others);
+    fputs(".\n", out);
+}
+
+void verification_print(const VerificationReport *report, bool is_brief, FILE *out) {
+    const Verification *result = report->verification;
+    Verdict verdict = verification_verdict(result);
+    if (verdict == VERDICT_DIFFERENT)
+        print_difference(report, out);
+    else
+        fputs(verdict == VERDICT_SAME ? "SAME: the binary implements the model.\n"
+                                      : "INCONCLUSIVE: no difference was found, but:\n",
+              out);
+    for (size_t i = 0; verdict == VERDICT_INCONCLUSIVE && i < result->doubts.count &&
+                       i < (is_brief ? 1 : MAX_SHOWN_DOUBTS);
+         i++) {
+        fputs("  ", out);
+        report_put_text(result->doubts.items[i].text, out);
+        fputc('\n', out);
+    }
+    if (is_brief)
+        return;
+    if (verdict == VERDICT_DIFFERENT && code_of(report))
+        fprintf(out, "In the binary, that is the call at %s.\n",
+                code_address_text(code_of(report)).text);
+    if (verdict != VERDICT_DIFFERENT)
+        print_layers(result, out);
+    if (result->outputs.was_made)
+        fprintf(out, "On fresh inputs the outputs differ by %.2g, where %.2g counts as equal.\n",
+                result->outputs.error, result->outputs.tolerance);
+}

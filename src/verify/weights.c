@@ -1,0 +1,314 @@
+// Compares the weights of two layers, allowing for what a compiler folds into them.
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "support/bits.h"
+#include "verify/verifier.h"
+
+typedef enum { AS_THEY_ARE, FOLDED, BY_FILTER, BY_CHANNEL } Scaling;
+
+typedef struct {
+    Verifier *verifier;
+    Pair *pair;
+    const Layer *source, *program;
+    int64_t nonzero;
+} Weigher;
+
+static bool is_within_bound(double expected, double found, double size) {
+    return fabs(expected - found) <= FOLDING_BOUND * size + FLT_MIN ||
+           (isnan(expected) && isnan(found));
+}
+
+static void count(Deviation *deviation, double gap) {
+    deviation->count++;
+    deviation->largest = fmax(deviation->largest, fabs(gap));
+}
+
+static double folded(const Layer *layer, int64_t filter, int64_t index) {
+    return layer_weight(layer, filter, index) * layer->scale[filter];
+}
+
+static int by_size(const void *first, const void *second) {
+    return ORDER_OF(*(const double *)first, *(const double *)second);
+}
+
+// The weights that one factor would have multiplied: a filter's, or an input channel's in a group.
+typedef struct {
+    int64_t first_filter, filters, first_index, indices;
+} Block;
+
+// The median of a few ratios, so that a changed weight does not set it.
+static double estimate_factor(const Weigher *weigher, Block block) {
+    double ratios[5];
+    size_t found = 0;
+    for (int64_t i = 0; found < COUNT_OF(ratios) && i < block.filters * block.indices; i++) {
+        int64_t filter = block.first_filter + i / block.indices;
+        int64_t index = block.first_index + i % block.indices;
+        double expected = folded(weigher->source, filter, index);
+        if (fabs(expected) > 1e-30)
+            ratios[found++] = folded(weigher->program, filter, index) / expected;
+    }
+    qsort(ratios, found, sizeof *ratios, by_size);
+    return found ? ratios[found / 2] : 1;
+}
+
+static void compare_block(const Weigher *weigher, Block block, Scaling scaling,
+                          Deviation *deviation) {
+    double factor = scaling > FOLDED ? estimate_factor(weigher, block) : 1;
+    for (int64_t filter = block.first_filter; filter < block.first_filter + block.filters;
+         filter++) {
+        for (int64_t index = block.first_index; index < block.first_index + block.indices;
+             index++) {
+            float a = layer_weight(weigher->source, filter, index);
+            float b = layer_weight(weigher->program, filter, index);
+            double expected = a * weigher->source->scale[filter] * factor;
+            double found = b * weigher->program->scale[filter];
+            if (scaling == AS_THEY_ARE && a != b && bits_of_float(a) != bits_of_float(b))
+                count(deviation, (double)a - b);
+            if (scaling != AS_THEY_ARE && !is_within_bound(expected, found, fabs(expected)))
+                count(deviation, expected - found);
+        }
+    }
+}
+
+static Deviation compare_in_place(const Weigher *weigher, Scaling scaling) {
+    const Layer *layer = weigher->source;
+    bool slides = layer->node->op == OP_CONV || layer->node->op == OP_CONV_TRANSPOSE;
+    Block block = {.filters = scaling != BY_CHANNEL ? 1
+                              : slides              ? layer->filters / layer->node->attributes.group
+                                                    : layer->filters,
+                   .indices = scaling == BY_CHANNEL ? layer->taps : layer->width};
+    Deviation deviation = {.total = layer->filters * layer->width};
+    if (scaling == AS_THEY_ARE && layer->node->op == weigher->program->node->op &&
+        layer->node->op != OP_CONV_TRANSPOSE &&
+        memcmp(layer->weights, weigher->program->weights,
+               (size_t)deviation.total * sizeof(float)) == 0)
+        return deviation;
+    for (; block.first_filter < layer->filters; block.first_filter += block.filters)
+        for (block.first_index = 0; block.first_index < layer->width;
+             block.first_index += block.indices)
+            compare_block(weigher, block, scaling, &deviation);
+    return deviation;
+}
+
+// Counts the source's weights that their filter in the program has nowhere.
+static bool compare_in_any_order(const Weigher *weigher, bool is_folded, Deviation *deviation) {
+    size_t width = (size_t)weigher->source->width;
+    double *sorted = malloc(SIDES * width * sizeof *sorted);
+    if (!sorted)
+        return error_no_memory(weigher->verifier->error);
+    *deviation = (Deviation){.total = weigher->source->filters * (int64_t)width};
+    for (int64_t filter = 0;
+         filter < weigher->source->filters && 2 * deviation->count <= weigher->nonzero; filter++) {
+        for (size_t side = 0; side < SIDES; side++) {
+            const Layer *layer = weigher->pair->layers[side];
+            for (size_t i = 0; i < width; i++)
+                sorted[side * width + i] = layer_weight(layer, filter, (int64_t)i) *
+                                           (is_folded ? layer->scale[filter] : 1);
+            qsort(sorted + side * width, width, sizeof *sorted, by_size);
+        }
+        // What is left over moves to the front, where the two sides meet again in order.
+        double *a = sorted;
+        double *b = sorted + width;
+        size_t left[SIDES] = {0};
+        for (size_t i = 0, k = 0; i < width || k < width;) {
+            if (i < width && k < width &&
+                (is_folded ? is_within_bound(a[i], b[k], fabs(a[i])) : a[i] == b[k]))
+                i++, k++;
+            else if (k == width || (i < width && a[i] < b[k]))
+                a[left[SOURCE]++] = a[i++];
+            else
+                b[left[PROGRAM]++] = b[k++];
+        }
+        for (size_t i = 0; i < left[SOURCE]; i++)
+            count(deviation, a[i] - b[i]);
+    }
+    free(sorted);
+    return true;
+}
+
+static Deviation compare_vectors(const double *expected, const double *found, const double *sizes,
+                                 int64_t length) {
+    Deviation deviation = {.total = length};
+    for (int64_t i = 0; i < length; i++)
+        if (!is_within_bound(expected[i], found[i], fabs(sizes[i])))
+            count(&deviation, expected[i] - found[i]);
+    return deviation;
+}
+
+static ValueId constant_of(const Side *side, const Node *node, bool is_scale) {
+    if (node->op == OP_BATCH_NORM)
+        return node->inputs.items[is_scale ? 1 : 2];
+    return op_is_contraction(node->op)
+               ? node->inputs.items[2]
+               : node->inputs
+                     .items[node->inputs.count > 1 && side_floats(side, node->inputs.items[1])];
+}
+
+static Difference difference_of_weights(const Weigher *weigher, Deviation deviation,
+                                        bool is_folded) {
+    const Node *node = weigher->source->node;
+    Difference difference =
+        difference_of_tensor(weigher->verifier, node, node->inputs.items[1], weigher->program->node,
+                             deviation, is_folded ? " after folding" : "");
+    difference.is_folded = is_folded;
+    return difference;
+}
+
+// After folding, nothing shows which of a batch norm's vectors, or of several shifts, has changed.
+static Difference difference_of_folded(const Weigher *weigher, const Node *node,
+                                       Deviation deviation, bool is_scale) {
+    const Side *side = &weigher->verifier->sides[SOURCE];
+    Difference difference = difference_of_tensor(
+        weigher->verifier, node, constant_of(side, node, is_scale), weigher->program->node,
+        deviation,
+        is_scale ? " of its size, or another constant that is folded into the same scale does"
+                 : " after folding, or another constant of the same bias does");
+    difference.is_folded = true;
+    return difference;
+}
+
+// A compiler that moves a scale or a shift moves it for all filters. That is left to the results.
+static void note_or_suspect(const Weigher *weigher, const Difference *difference) {
+    if (2 * difference->deviation.count < difference->deviation.total)
+        verifier_note(weigher->verifier, difference);
+    weigher->pair->suspicion = *difference;
+}
+
+static void settle_constants(const Weigher *weigher) {
+    Side *side = &weigher->verifier->sides[SOURCE];
+    for (const Node *node = weigher->source->node;; node = side->facts[node->output].last_user) {
+        for (size_t slot = 0; slot < node->inputs.count; slot++)
+            side->facts[node->inputs.items[slot]].is_settled = true;
+        if (node->output == weigher->source->end)
+            return;
+    }
+}
+
+static void finish_folded(const Weigher *weigher) {
+    const Layer *source = weigher->source;
+    Deviation shift = compare_vectors(source->shift, weigher->program->shift, source->shift_terms,
+                                      source->filters);
+    weigher->verifier->result->folded_layers++;
+    settle_constants(weigher);
+    if (shift.count == 0) {
+        weigher->pair->results[SOURCE] = source->end;
+        weigher->pair->results[PROGRAM] = weigher->program->end;
+    } else if (source->shifter) {
+        Difference difference = difference_of_folded(weigher, source->shifter, shift, false);
+        note_or_suspect(weigher, &difference);
+    }
+}
+
+static void finish_identical(const Weigher *weigher) {
+    const Layer *source = weigher->source;
+    const Layer *program = weigher->program;
+    weigher->verifier->result->identical_layers++;
+    if (compare_vectors(source->scale, program->scale, source->scale, source->filters).count == 0 &&
+        compare_vectors(source->shift, program->shift, source->shift_terms, source->filters)
+                .count == 0) {
+        weigher->pair->results[SOURCE] = source->end;
+        weigher->pair->results[PROGRAM] = program->end;
+    }
+}
+
+static Deviation compare_factors(const Weigher *weigher) {
+    Deviation deviation = {.total = weigher->source->filters};
+    for (int64_t filter = 0; filter < deviation.total; filter++) {
+        double factor = estimate_factor(weigher, (Block){filter, 1, 0, weigher->source->width});
+        if (!is_within_bound(1, factor, 1))
+            count(&deviation, 1 - factor);
+    }
+    return deviation;
+}
+
+// Whether the source has a scale that belongs to no layer before it, or that may have left its own.
+static bool may_move_scales(const Side *side) {
+    for (size_t i = 0; i < side->order.count; i++)
+        if (node_scales(side, side_node(side, i)))
+            return true;
+    return false;
+}
+
+static bool is_minor(const Weigher *weigher, Deviation deviation) {
+    return 2 * deviation.count <= weigher->nonzero;
+}
+
+// For weights that are neither the source's nor those with the following scale folded in.
+static bool compare_further(const Weigher *weigher, Deviation nearest, bool is_folded,
+                            bool *are_alike) {
+    Verifier *verifier = weigher->verifier;
+    weigher->pair->suspicion = difference_of_weights(weigher, nearest, is_folded);
+    // A few weights that differ are no scale of the compiler's, unless they are whole filters.
+    bool is_few = is_minor(weigher, nearest);
+    for (Scaling scaling = BY_FILTER;
+         may_move_scales(&verifier->sides[SOURCE]) && scaling <= BY_CHANNEL; scaling++) {
+        Deviation rest = compare_in_place(weigher, scaling);
+        bool is_scaler = rest.count == 0 && scaling == BY_FILTER && is_folded &&
+                         weigher->source->scaler && weigher->source->width > 1;
+        if (is_scaler) {
+            Difference difference = difference_of_folded(weigher, weigher->source->scaler,
+                                                         compare_factors(weigher), true);
+            note_or_suspect(weigher, &difference);
+        }
+        if (is_scaler || (rest.count == 0 && !is_few)) {
+            verifier->result->folded_layers++;
+            settle_constants(weigher);
+            return true;
+        }
+        if (!is_few && rest.count < nearest.count) {
+            nearest = rest;
+            is_folded = true;
+        }
+    }
+    // Estimated factors fit a share of any weights.
+    if (is_few || 8 * nearest.count <= weigher->nonzero) {
+        Difference difference = difference_of_weights(weigher, nearest, is_folded);
+        verifier_note(verifier, &difference);
+        return true;
+    }
+    for (int folds = 0; folds <= (weigher->source->scaler != NULL); folds++) {
+        Deviation rest;
+        if (!compare_in_any_order(weigher, folds, &rest))
+            return false;
+        if (!is_minor(weigher, rest))
+            continue;
+        Difference difference =
+            rest.count ? difference_of_weights(weigher, rest, folds) : (Difference){0};
+        verifier_note(verifier, &difference);
+        *(folds ? &verifier->result->folded_layers : &verifier->result->identical_layers) +=
+            !rest.count;
+        if (folds)
+            settle_constants(weigher);
+        return true;
+    }
+    return !(*are_alike = false);
+}
+
+bool weights_compare(Verifier *verifier, Pair *pair, bool *are_alike) {
+    const Layer *source = pair->layers[SOURCE];
+    const Layer *program = pair->layers[PROGRAM];
+    Weigher weigher = {verifier, pair, source, program, 0};
+    Deviation bits = compare_in_place(&weigher, AS_THEY_ARE);
+    for (int64_t i = 0; bits.count > 0 && i < bits.total; i++)
+        weigher.nonzero += source->weights[i] != 0;
+    // Where the program still applies the same scale, nothing has been folded.
+    bool is_folded =
+        source->scaler &&
+        (!program->scaler ||
+         compare_vectors(source->scale, program->scale, source->scale, source->filters).count > 0);
+    Deviation rest = bits.count > 0 && is_folded ? compare_in_place(&weigher, FOLDED) : bits;
+    bool ok = true;
+    if (bits.count == 0)
+        finish_identical(&weigher);
+    else if (rest.count == 0)
+        finish_folded(&weigher);
+    else
+        ok = is_folded && !is_minor(&weigher, bits)
+                 ? compare_further(&weigher, rest, true, are_alike)
+                 : compare_further(&weigher, bits, false, are_alike);
+    for (int side = 0; *are_alike && side < SIDES; side++)
+        verifier->sides[side].facts[pair->layers[side]->node->inputs.items[1]].is_settled = true;
+    return ok;
+}
