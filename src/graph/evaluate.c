@@ -1,9 +1,8 @@
 #include "graph/evaluate.h"
 
-#include <cblas.h>
-#include <pthread.h>
 #include <string.h>
 
+#include "graph/blas.h"
 #include "graph/infer.h"
 #include "graph/kernels/kernels.h"
 
@@ -30,13 +29,8 @@ struct Evaluator {
     Recycler *recycler; // NULL if the caller frees the result
 };
 
-// BLAS's threads would spin while we have other work for the processors, and their number would
-// change the rounding.
-static void limit_blas(void) {
-    openblas_set_num_threads(1);
-}
-
 Evaluator *evaluator_new(const Graph *graph, Error *error) {
+    blas_prepare();
     Evaluator *evaluator = calloc(1, sizeof *evaluator);
     if (evaluator) {
         size_t room = graph->values.count + 1;
@@ -211,8 +205,6 @@ static bool make_operand(const Evaluator *evaluator, const Node *node, size_t sl
 
 static void *compute(const Evaluator *evaluator, const Node *node, Precision precision,
                      Error *error) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, limit_blas);
     const Value *value = graph_value(evaluator->graph, node->output);
     size_t count = node->inputs.count;
     Operand *operands = calloc(count, sizeof *operands);
@@ -236,6 +228,7 @@ static void *compute(const Evaluator *evaluator, const Node *node, Precision pre
 }
 
 float *evaluate_on_constants(const Graph *graph, const Node *node, Error *error) {
+    blas_prepare();
     return compute(&(Evaluator){.graph = graph}, node, PRECISION_FLOAT32, error);
 }
 

@@ -76,13 +76,18 @@ bool tracee_set_registers(pid_t thread, const Registers *registers, Error *error
     general->orig_rax = (uint64_t)-1; // no restart
     for (int i = 0; i < GENERAL_COUNT; i++)
         memcpy((char *)general + GENERAL_FIELDS[i], &registers->general[i], sizeof(uint64_t));
+    bool uses_upper_halves = false;
     for (int i = 0; i < VECTOR_COUNT; i++) {
+        for (int lane = 4; lane < VECTOR_LANES; lane++)
+            uses_upper_halves |= registers->vector[i][lane] != 0;
         memcpy(state.extended + XMM_OFFSET + HALF_BYTES * i, registers->vector[i], HALF_BYTES);
         memcpy(state.extended + UPPER_OFFSET + HALF_BYTES * i, registers->vector[i] + 4,
                HALF_BYTES);
     }
+    // While they count as in use, Intel's processors stall between SSE and VEX instructions.
+    state.extended[COMPONENTS_OFFSET] &= ~COMPONENT_AVX;
     state.extended[COMPONENTS_OFFSET] |=
-        COMPONENT_SSE | (has_upper_halves(&state) ? COMPONENT_AVX : 0);
+        COMPONENT_SSE | (has_upper_halves(&state) && uses_upper_halves ? COMPONENT_AVX : 0);
     if (ptrace(PTRACE_SETREGS, thread, 0, general) != 0 ||
         ptrace(PTRACE_SETREGSET, thread, NT_X86_XSTATE, &state.extent) != 0)
         return error_set(error, ERROR_PROGRAM, "cannot set the program's registers: %s",
