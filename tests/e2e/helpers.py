@@ -68,14 +68,17 @@ class Result:
         return f"exit status {self.status}\n{self.stderr}{self.stdout}"
 
 
-def decompile(
-    exe: Word, *args: Word, options: Sequence[Word] = (), product: Path = PRODUCT, **how: Any
-) -> Result:
-    """`bin2onnx decompile OPTIONS -- EXE ARGS`. Other keywords are those of `run`."""
+def decompile(exe: Word, *args: Word, options: Sequence[Word] = (), **how: Any) -> Result:
+    """`bin2onnx decompile OPTIONS -- EXE ARGS`. Other keywords are those of `decompile_files`."""
+    return decompile_files(*options, "--", exe, *args, **how)
+
+
+def decompile_files(*words: Word, product: Path = PRODUCT, **how: Any) -> Result:
+    """`bin2onnx decompile WORDS`. Other keywords are those of `run`."""
     with tempfile.TemporaryDirectory() as folder:
         model, report = Path(folder, "model.onnx"), Path(folder, "report.json")
         files = ("-o", model, "--report", report)
-        done = run(product, "decompile", *files, *options, "--", exe, *args, **how)
+        done = run(product, "decompile", *files, *words, **how)
         return Result(
             done.returncode,
             done.stdout,

@@ -15,10 +15,10 @@ from benchmark import scaling
 from benchmark.compare import difference, difference_of_programs, take_census
 from benchmark.match import match_source
 from benchmark.measure import BenchError, measure
-from benchmark.programs import Makers, compile_missing, recipes_in, recompile
+from benchmark.programs import Makers, bare_file, compile_missing, recipes_in, recompile
 from benchmark.tables import Printer, fallbacks
 from benchmark.verdict import Case, Recompiled, Structure
-from compile_model import RECIPES, CompileError
+from compile_model import FORMS, RECIPES, CompileError
 from models import IMAGE_MODELS, MODEL_NAMES, named_model
 from models.catalogue import SMALLEST_SIZE
 
@@ -73,6 +73,13 @@ def _parse_arguments() -> argparse.Namespace:
         "--recompile",
         action="store_true",
         help="also compile each result with its program's recipe, and compare the two programs",
+    )
+    parser.add_argument(
+        "--form",
+        dest="forms",
+        action="append",
+        choices=FORMS,
+        help="decompile the compiler's own files, in the first of these forms that a recipe has",
     )
     parser.add_argument("--jobs", type=int, metavar="N", help="passed on to bin2onnx")
     parser.add_argument(
@@ -158,6 +165,7 @@ def _run_case(product: Path, exe: Path, name: str, arguments: argparse.Namespace
             repeats=arguments.repeats,
             options=options,
             timeout=arguments.timeout,
+            bare_file=bare_file(exe, arguments.forms) if arguments.forms else None,
         )
         if (model := _load(output)) is None:
             return Case(exe, name, measurement, None)

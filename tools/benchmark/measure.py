@@ -55,8 +55,9 @@ def measure(
     repeats: int,
     options: Sequence[str],
     timeout: int,
+    bare_file: Path | None = None,
 ) -> Measurement:
-    """Decompile `exe` into `output`, with further `options` for bin2onnx.
+    """Decompile `exe`, or else `bare_file`, into `output`, with further `options` for bin2onnx.
 
     The native time is the median of `repeats` whole processes, each on one thread.
     """
@@ -71,8 +72,9 @@ def measure(
         report = Path(folder, "report.json")
         limit = ["timeout", "--foreground", str(timeout)]
         files = ["-o", str(output), "--report", str(report), "--dump", "timings"]
+        code: _Command = [bare_file] if bare_file else ["--", *program]
         ours, status, dump = _run_watched(
-            [*limit, product, "decompile", "--quiet", *files, *options, "--", *program], product
+            [*limit, product, "decompile", "--quiet", *files, *options, *code], product
         )
         calls = json.loads(report.read_text())["calls"] if report.exists() else []
     return Measurement(

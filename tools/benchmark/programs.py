@@ -8,7 +8,7 @@ from pathlib import Path
 import onnx
 
 from benchmark.measure import BenchError
-from compile_model import compile_model, why_unavailable
+from compile_model import compile_model, forms_of, main_file, why_unavailable
 from models import random_inputs, raw_bytes
 
 Makers = Mapping[str, Callable[[], onnx.ModelProto]]
@@ -44,7 +44,19 @@ def recipes_in(folder: Path, names: Sequence[str], among: Sequence[str]) -> list
     return found
 
 
-def recompile(model: Path, like: Path, exe: Path) -> bool:
+def bare_file(exe: Path, forms: Sequence[str]) -> Path:
+    """The main file of the first of these forms that the program's recipe has."""
+    form = next((form for form in forms if form in forms_of(exe.suffix[1:])), None)
+    if form is None:
+        raise BenchError(f"the recipe of {exe} has no form {' or '.join(forms)}")
+    folder = exe.with_name(f"{exe.name}.{form}")
+    main = main_file(form, folder)
+    if not main.exists() and not recompile(exe.with_suffix(".onnx"), exe, folder, "--form", form):
+        raise BenchError(f"cannot compile {folder}")
+    return main
+
+
+def recompile(model: Path, like: Path, exe: Path, *options: str) -> bool:
     """Compile with the recipe of the program `like`, under the settings of its folder's env.sh."""
     script = 'if [ -f "$0" ]; then . "$0"; fi; exec "$@"'
     command = [
@@ -55,6 +67,7 @@ def recompile(model: Path, like: Path, exe: Path) -> bool:
         like.suffix[1:],
         "-o",
         str(exe),
+        *options,
     ]
     settings = like.absolute().with_name("env.sh")
     done = subprocess.run(
