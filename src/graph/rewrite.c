@@ -59,6 +59,7 @@ static const Entry ENTRIES[] = {
     {"hoist-concat", PHASE_LOWERING, .rule = rule_hoist_concat},
     {"ceil-mode", PHASE_SPELLING, .rule = rule_ceil_mode},
     {"leading-ones", PHASE_SPELLING, .rule = rule_leading_ones},
+    {"channels-last", PHASE_SPELLING, .rule = rule_channels_last},
     {"flatten", PHASE_SPELLING, .rule = rule_flatten},
     // Last, because it remembers the node, which must not change afterwards.
     {"merge-duplicates", PHASE_VIEWS, .rule = rule_merge_duplicates},

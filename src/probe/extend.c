@@ -130,15 +130,16 @@ static bool measure_extents(const Extender *extender, Keying keying) {
     if (extents->lows)
         return extents->ranks || !extender->weight ||
                fail(extender, "its formula changes as it goes");
-    Pass passes[3] = {{keying, extents->highs = allocate_table(extender)},
-                      {keying, extents->lows = allocate_table(extender)}};
+    Pass passes[3] = {{keying, .keys = extents->highs = allocate_table(extender)},
+                      {keying, .keys = extents->lows = allocate_table(extender)}};
     passes[1].keying.kind = KEY_BY_REVERSE_RANK;
     if (!extender->weight)
         return run_passes(extender, passes, 2);
     bool is_computed = tag_is_dynamic(extender->weight);
     extents->weights = is_computed ? tensor_range(extender->lifter, extender->weight)
                                    : range_around(extender, extender->weight);
-    passes[2] = (Pass){{.range = extents->weights}, extents->ranks = allocate_table(extender)};
+    passes[2] =
+        (Pass){{.range = extents->weights}, .keys = extents->ranks = allocate_table(extender)};
     if (!run_passes(extender, passes, 3))
         return false;
     for (size_t i = 0; is_computed && i < extender->count; i++)
@@ -229,9 +230,9 @@ static bool find_operands(Extender *extender, Keying main) {
         else
             keying.range = roles.others[roles.other_count++] = range_around(extender, step->tag);
         passes[count++] =
-            (Pass){keying, extender->tables[i] = scratch(lifter, Tag, extender->count)};
+            (Pass){keying, .keys = extender->tables[i] = scratch(lifter, Tag, extender->count)};
     }
-    passes[count++] = (Pass){roles, scratch(lifter, Tag, extender->count)};
+    passes[count++] = (Pass){roles, .keys = scratch(lifter, Tag, extender->count)};
     return run_passes(extender, passes, count) &&
            have_one_formula(extender, passes[count - 1].keys) &&
            (has_operands_of_sample(extender, roles.others) ||

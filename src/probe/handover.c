@@ -2,33 +2,18 @@
 
 #include "symbolic/algebra.h"
 
-static bool list_changed(const Footprint *footprint, Words *words) {
-    for (size_t i = 0; i < footprint->pages.count; i++) {
-        const FootPage *page = &footprint->pages.items[i];
-        if (page->after && !list_push(&words->ranges, (MemoryRange){page->address, PAGE_BYTES}))
-            return false;
-        words->count += page->after ? PAGE_WORDS : 0;
-    }
-    return true;
-}
-
 // Bytes of two tags would make a third, whose key is not made of the bytes of theirs.
 bool handover_check_moves(const Handover *handover) {
     const Footprint *footprint = handover->trace->footprint;
-    Words words = {0};
-    bool ok = list_changed(footprint, &words);
-    Pass pass = {{.kind = KEY_SCRAMBLED}, malloc((words.count + 1) * sizeof(uint32_t))};
-    ok = ok && pass.keys && replay_passes(handover->replay, &words, &pass, 1);
-    const uint32_t *keys = pass.keys;
+    Pass pass = {.keying.kind = KEY_SCRAMBLED};
+    bool ok = replay_passes(handover->replay, &(Words){0}, &pass, 1);
     uint32_t differences = 0;
     for (size_t i = 0; ok && i < footprint->pages.count; i++) {
         const Tag *tags = footprint->pages.items[i].after;
+        const uint32_t *keys = window_words(pass.window, footprint->pages.items[i].address);
         for (size_t k = 0; tags && k < PAGE_WORDS; k++)
             differences |= tags[k] == TAG_UNNAMED ? 0 : keys[k] ^ scrambled_key(tags[k]);
-        keys += tags ? PAGE_WORDS : 0;
     }
-    free(pass.keys);
-    list_free(&words.ranges);
     return ok && differences == 0;
 }
 

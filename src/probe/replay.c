@@ -400,6 +400,7 @@ static void run_pass(void *argument, size_t index, int worker) {
         job->has_failed = true;
         return;
     }
+    job->passes[index].window = player.window;
     uint32_t *keys = job->passes[index].keys;
     for (size_t i = 0; i < job->words->ranges.count; i++) {
         MemoryRange range = job->words->ranges.items[i];

@@ -60,7 +60,8 @@ typedef struct {
 
 typedef struct {
     Keying keying;
-    uint32_t *keys; // that the words hold afterwards
+    uint32_t *keys;  // that the words hold afterwards
+    uint8_t *window; // that it has used, which keeps them until the next pass
 } Pass;
 
 // Replays the nest once for each pass, side by side.

@@ -43,6 +43,7 @@ void memory_free(Memory *memory) {
     list_free(&memory->dirty);
     list_free(&memory->touched);
     list_free(&memory->journal);
+    file_views_free(&memory->views);
 }
 
 static _Noreturn void run_out(Memory *memory) {
@@ -59,8 +60,12 @@ static void *copy_of_page(Memory *memory, const void *bytes) {
 
 static Tag name_bytes(Memory *memory, const Page *page, const void *bytes) {
     bool blank = memcmp(bytes, memory->zeros, PAGE_BYTES) == 0;
-    uint32_t *words = blank ? memory->zeros : copy_of_page(memory, bytes);
-    Tag first = formula_name_page(memory->formula, page->number * PAGE_BYTES, words, blank);
+    uint64_t address = page->number * PAGE_BYTES;
+    const uint32_t *borrowed =
+        blank ? memory->zeros
+              : file_views_find(&memory->views, memory->thread, address, bytes, PAGE_BYTES);
+    uint32_t *words = borrowed ? (uint32_t *)borrowed : copy_of_page(memory, bytes);
+    Tag first = formula_name_page(memory->formula, address, words, borrowed);
     if (first == TAG_ZERO)
         run_out(memory);
     return first;

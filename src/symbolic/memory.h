@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/types.h>
 
+#include "process/file_views.h"
 #include "symbolic/half.h"
 
 enum { PAGE_BYTES = 4096, PAGE_WORDS = 1024, PAGE_CACHE_SLOTS = 1 << 14 };
@@ -46,6 +47,7 @@ typedef struct {
     Formula *formula;
     pid_t thread; // any stopped thread of the process
     uint32_t zeros[PAGE_WORDS];
+    FileViews views;
 
     uint64_t dynamic_stores, lowest_dynamic_store;
     uint64_t work_at_store; // the formula's dynamic_work when tensor data may last have been stored

@@ -85,7 +85,9 @@ def assert_recovers(result, source, *, has_metadata=True):
     inputs = random_inputs(source, seed=77).values()
     found, expected = outputs_of(result.model, inputs), outputs_of(source, inputs)
     if has_metadata:
-        ends = [[(end.name, shape_of(end)) for end in m.graph.input] for m in (result.model, source)]
+        ends = [
+            [(end.name, shape_of(end)) for end in m.graph.input] for m in (result.model, source)
+        ]
         assert ends[0] == ends[1]
         assert [tensor.shape for tensor in found] == [tensor.shape for tensor in expected]
     found, expected = (np.concatenate([t.ravel() for t in each]) for each in (found, expected))
@@ -185,7 +187,9 @@ def test_no_member_is_written_outside_the_scratch_folder(archive, tmp_path):
     scratch.mkdir()
     outside.mkdir()
     members = members_of(archive)
-    escapes = {name: b"data" for name in (f"{outside}/a", "../../outside/b", "link/c", "file", "..")}
+    escapes = {
+        name: b"data" for name in (f"{outside}/a", "../../outside/b", "link/c", "file", "..")
+    }
     links = [("link", outside), ("file", outside / "d")]
     hostile = write_tar(tmp_path / "hostile.tar", escapes | members, links)
     assert_verified(decompile_files(hostile, env={"TMPDIR": str(scratch)}))
@@ -208,8 +212,12 @@ def test_damaged_archives(archive, tmp_path):
         (tmp_path / name).write_bytes(contents)
         assert_refused(decompile_files(tmp_path / name), name, "truncated", "supply")
     members = members_of(archive)
-    assert_refused(decompile_files(write_tar(tmp_path / "a.tar", {"lib0.o": members["lib0.o"]})), "no graph")
-    assert_refused(decompile_files(write_tar(tmp_path / "b.tar", {"notes": b"x"})), "no compiled code")
+    assert_refused(
+        decompile_files(write_tar(tmp_path / "a.tar", {"lib0.o": members["lib0.o"]})), "no graph"
+    )
+    assert_refused(
+        decompile_files(write_tar(tmp_path / "b.tar", {"notes": b"x"})), "no compiled code"
+    )
     assert_refused(decompile_files(archive, env={"PATH": str(tmp_path)}), "install a C compiler")
 
 
@@ -220,7 +228,10 @@ def parameter_file(tensors) -> bytes:
     parts.append(struct.pack("<Q", len(tensors)))
     for tensor in tensors.values():
         parts.append(struct.pack("<QQiiiBBH", 0xDD5E40F096B4A13F, 0, 1, 0, tensor.ndim, 2, 32, 1))
-        parts += [struct.pack(f"<{tensor.ndim + 1}q", *tensor.shape, tensor.nbytes), tensor.tobytes()]
+        parts += [
+            struct.pack(f"<{tensor.ndim + 1}q", *tensor.shape, tensor.nbytes),
+            tensor.tobytes(),
+        ]
     return b"".join(parts)
 
 
@@ -391,7 +402,9 @@ def test_damaged_metadata_never_crashes(separate):
     rng = np.random.default_rng(0)
     for file, alphabet in ((separate[1], b"0123456789-"), (separate[2], bytes(range(256)))):
         whole = file.read_bytes()
-        places = [i for i, byte in enumerate(whole[:2000]) if byte in alphabet][: 130 if len(alphabet) > 20 else None]
+        places = [i for i, byte in enumerate(whole[:2000]) if byte in alphabet][
+            : 130 if len(alphabet) > 20 else None
+        ]
         for _ in range(25):
             damaged = bytearray(whole)
             damaged[rng.choice(places)] = rng.choice(list(alphabet))
@@ -423,7 +436,9 @@ def test_other_refusals(separate, tmp_path):
     (tmp_path / "model.dll").write_bytes(b"MZ" + bytes(126) + b"PE\0\0" + bytes(200))
     assert_refused(decompile_files(tmp_path / "model.dll"), "PE file", "supply")
     (tmp_path / "notes.txt").write_text("notes")
-    assert_refused(decompile_files(separate[0], tmp_path / "notes.txt"), "notes.txt", "leave it out")
+    assert_refused(
+        decompile_files(separate[0], tmp_path / "notes.txt"), "notes.txt", "leave it out"
+    )
     assert_refused(decompile_files(separate[0], "--input-shape", "1x13"), "does not fit")
     library(separate[0], "-DEXTERNAL")
     assert_refused(decompile_files(separate[0]), "tvm.contrib.cblas.matmul", "supply")

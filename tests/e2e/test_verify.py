@@ -40,7 +40,9 @@ def network(**changes) -> onnx.ModelProto:
     how = Changes(**changes)
     g = GraphBuilder(seed=5)
     x = g.input((1, 3, how.size, how.size))
-    x = g.batch_norm(g.conv(x, 8, 3, stride=how.stride, pad=how.pad, bias=False), epsilon=how.epsilon)
+    x = g.batch_norm(
+        g.conv(x, 8, 3, stride=how.stride, pad=how.pad, bias=False), epsilon=how.epsilon
+    )
     x = g.relu(x)
     x = g.max_pool(x, 3, stride=2, ceil_mode=how.ceil_mode)
     # Ordinary inputs never get past this bias.
@@ -254,7 +256,11 @@ def moved_scales() -> onnx.ModelProto:
 def test_scales_that_the_compiler_moves(recipe, compiled, verify):
     program = compiled(moved_scales(), recipe)
     assert_same(verify(moved_scales(), program))
-    for tensor, layer in [("weights_2", "conv_2"), ("weights_3", "conv_3"), ("weights_6", "conv_6")]:
+    for tensor, layer in [
+        ("weights_2", "conv_2"),
+        ("weights_3", "conv_3"),
+        ("weights_6", "conv_6"),
+    ]:
         result = verify(changed(moved_scales(), tensor, lambda number: number * 1.001), program)
         assert difference_of(result, "weights", layer)["tensor"]["different"] == 1
     result = verify(changed(moved_scales(), "scale_1", lambda number: number * 1.01), program)
@@ -305,7 +311,12 @@ def as_exported(opset: int) -> onnx.ModelProto:
         if opset < 10 and node.op_type == "MaxPool":
             node.CopyFrom(
                 helper.make_node(
-                    "MaxPool", node.input, node.output, kernel_shape=[3, 3], strides=[2, 2], pads=[0, 0, 1, 1]
+                    "MaxPool",
+                    node.input,
+                    node.output,
+                    kernel_shape=[3, 3],
+                    strides=[2, 2],
+                    pads=[0, 0, 1, 1],
                 )
             )
     onnx.checker.check_model(model)
@@ -316,7 +327,9 @@ def as_exported(opset: int) -> onnx.ModelProto:
 def test_files_as_exporters_write_them(opset, compiled, verify, tmp_path):
     program = compiled(network(), "tvm-relax")
     path = tmp_path / "exported.onnx"
-    onnx.save(as_exported(opset), path, save_as_external_data=True, location="data", size_threshold=0)
+    onnx.save(
+        as_exported(opset), path, save_as_external_data=True, location="data", size_threshold=0
+    )
     assert_same(verify(path, program))
     (tmp_path / "data").unlink()
     done = run(PRODUCT, "verify", path, "--", program.exe, program.input, "out")
@@ -349,7 +362,9 @@ def test_a_partly_recovered_program(verify, tmp_path):
     difference_of(verify(changed(model, "gemm2.weight", last_bit), words), "weights", "gemm2")
     # Only the outputs show what the unknown call does.
     other = decompile(
-        compile_c(source, tmp_path / "other", "-DACTIVATION=LIBRARY_TANH"), tmp_path / "in.raw", "out"
+        compile_c(source, tmp_path / "other", "-DACTIVATION=LIBRARY_TANH"),
+        tmp_path / "in.raw",
+        "out",
     ).model
     difference_of(verify(other, words), "outputs", None)
 

@@ -26,6 +26,8 @@ Pass pass_split;
 Rule rule_sink_slice, rule_merge_slices;
 // gated_weights.c
 Rule rule_gated_weights;
+// channels_last.c
+Rule rule_channels_last;
 // lrn.c
 Rule rule_lrn;
 // batch_norm.c

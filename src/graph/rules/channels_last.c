@@ -1,0 +1,79 @@
+// A compiler that computes with channels last reorders the columns of a dense layer to match.
+#include <string.h>
+
+#include "graph/rules/rules.h"
+
+// Whether the Conv that a map comes from has its input channels innermost in its stored weights.
+static bool is_computed_channels_last(const Graph *graph, ValueId map) {
+    for (const Value *value; (value = graph_value(graph, map))->kind == VALUE_COMPUTED;) {
+        const Node *node = graph_node(graph, value->producer);
+        if (node->op == OP_CONV)
+            return strstr(graph_value(graph, match_input(node, 1))->layout, "WI");
+        if (node->inputs.count == 0)
+            break;
+        map =
+            match_input(node, node->inputs.count > 1 && match_floats(graph, match_input(node, 0)));
+    }
+    return false;
+}
+
+// The number of channels, if the Transpose only moves them behind the places; else 0.
+static int64_t moved_channels(const Graph *graph, const Node *transpose) {
+    const Shape *shape = match_shape(graph, match_input(transpose, 0));
+    int axes[MAX_RANK];
+    int count = 0;
+    for (int i = 0; i < shape->rank; i++)
+        if (shape->dims[transpose->attributes.perm[i]] > 1)
+            axes[count++] = transpose->attributes.perm[i];
+    for (int i = 1; i + 1 < count; i++)
+        if (axes[i] < axes[i - 1])
+            return 0;
+    return count > 1 && axes[count - 1] < axes[0] ? shape->dims[axes[count - 1]] : 0;
+}
+
+static bool reorder_columns(float *weights, int64_t rows, int64_t channels, int64_t places) {
+    size_t width = (size_t)(channels * places);
+    float *old = malloc(width * sizeof *old);
+    for (float *row = weights; old && row < weights + (size_t)rows * width; row += width) {
+        memcpy(old, row, width * sizeof *old);
+        for (int64_t channel = 0; channel < channels; channel++)
+            for (int64_t place = 0; place < places; place++)
+                row[channel * places + place] = old[place * channels + channel];
+    }
+    bool ok = old;
+    free(old);
+    return ok;
+}
+
+// Gemm(Transpose(map), W), where the program has the map with channels last -> Gemm(map, W'). Exact
+// but for the order of the sum.
+ValueId rule_channels_last(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    const Node *transpose =
+        node->op == OP_GEMM ? match_root_op(graph, match_input(node, 0), OP_TRANSPOSE) : NULL;
+    int64_t channels = transpose ? moved_channels(graph, transpose) : 0;
+    if (channels == 0 || !is_computed_channels_last(graph, match_input(transpose, 0)))
+        return NO_VALUE;
+    Value *old = graph_value(graph, match_input(node, 1));
+    const Shape *row = match_shape(graph, match_input(node, 0));
+    if (old->kind != VALUE_CONSTANT || rewriter_uses(rewriter, match_input(node, 1)) != 1 ||
+        row->dims[0] != 1)
+        return NO_VALUE;
+    ValueId inputs[] = {graph_add_reshape(graph, match_input(transpose, 0), *row),
+                        graph_add_constant(graph, TYPE_FLOAT, old->shape),
+                        node->inputs.count > 2 ? match_input(node, 2) : NO_VALUE};
+    if (inputs[1] == NO_VALUE ||
+        !(reorder_columns(old->data, old->shape.dims[0], channels, row->dims[1] / channels) ||
+          error_no_memory(&graph->error)))
+        return NO_VALUE;
+    // The old weights have no other user, and a copy could take hundreds of megabytes.
+    Value *weights = graph_value(graph, inputs[1]);
+    void *unused = weights->data;
+    weights->data = old->data;
+    old->data = unused;
+    snprintf(weights->layout, sizeof weights->layout, "%s",
+             strcmp(old->layout, "OI") == 0   ? "OHWI"
+             : strcmp(old->layout, "IO") == 0 ? "HWIO"
+                                              : "irregular");
+    return graph_add_node(graph, OP_GEMM, inputs, node->inputs.count, &node->attributes);
+}
