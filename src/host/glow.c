@@ -224,8 +224,11 @@ static bool survey(Bundle *bundle, Error *error) {
                      bundle->header ? "; supply the header and weights of the same bundle" : "");
 }
 
-// The last words of an input may have no effect, as with a stride. A square image is likeliest.
-static uint64_t likely_size(uint64_t used) {
+// The last words of an input may have no effect, as with a stride, or the upper half of an id. A
+// square image is likeliest.
+static uint64_t likely_size(const Bundle *bundle, uint64_t used) {
+    if (bundle->survey.takes_integers)
+        return (used + 7) / 8 * 8;
     uint64_t most = (used + GLOW_ALIGNMENT - 1) / GLOW_ALIGNMENT * GLOW_ALIGNMENT / 4;
     for (uint64_t words = used / 4; words <= most; words++)
         for (uint64_t side = 8; side * side <= words; side++)
@@ -245,8 +248,9 @@ static bool add_placeholders_of(Bundle *bundle, const Access *access, size_t *ta
                                               .type = {DATA_FLOAT, 32, 1}, .rank = 1}};
         uint64_t rest = access->size - done;
         placeholder.tensor.dims[0] =
-            *taken < shape_count ? shape_size(&shapes[(*taken)++])
-                                 : (int64_t)(access->is_written ? rest : likely_size(rest)) / 4;
+            *taken < shape_count
+                ? shape_size(&shapes[(*taken)++])
+                : (int64_t)(access->is_written ? rest : likely_size(bundle, rest)) / 4;
         if (bundle->survey.takes_integers && !access->is_written && shape_count == 1 &&
             rest > 4 * (uint64_t)placeholder.tensor.dims[0])
             placeholder.tensor.type = (DataType){DATA_INT, 64, 1};
@@ -306,6 +310,14 @@ static uint64_t written_bytes(const Survey *survey, uint64_t begin, uint64_t end
     return total;
 }
 
+static int by_name(const void *first, const void *second) {
+    const Port *a = first;
+    const Port *b = second;
+    int order = strverscmp(a->name, b->name);
+    return order ? order : ORDER_OF(a->tensor, b->tensor);
+}
+
+// Outputs lie in no particular order, so they are sorted by name.
 static bool add_ports(Bundle *bundle, Error *error) {
     Host *host = bundle->host;
     RunPlan *plan = &host->plan;
@@ -329,6 +341,8 @@ static bool add_ports(Bundle *bundle, Error *error) {
                            placeholder->name, placeholder->has_shape, error))
             return false;
     }
+    if (plan->outputs.count > 1)
+        qsort(plan->outputs.items, plan->outputs.count, sizeof(Port), by_name);
     if (unexplained == 0 && are_whole)
         return true;
     return bundle->header ? refuse_mix(host, bundle->header, "the code writes other outputs", error)

@@ -7,8 +7,9 @@
 
 #define WINDOW_BYTES ((size_t)1 << 32)
 
-// Fresh pages are dear, so those of earlier nests are kept until there are this many chunks.
-enum { CHUNK_BYTES = CHUNK_PAGES * PAGE_BYTES, SPARE_CHUNKS = 384 };
+// Fresh pages are dear, so those of earlier nests are kept until there are this many chunks
+// to spare, or this many in all.
+enum { CHUNK_BYTES = CHUNK_PAGES * PAGE_BYTES, SPARE_CHUNKS = 384, MOST_KEPT_CHUNKS = 2048 };
 
 uint8_t *footprint_window(Footprint *footprint, int number) {
     if (!footprint->windows[number]) {
@@ -174,7 +175,8 @@ void footprint_clear(Footprint *footprint) {
     mprotect(footprint->windows[0], WINDOW_BYTES, PROT_NONE);
     memset(footprint->is_open, 0, sizeof footprint->is_open);
     map_free(&footprint->holes);
-    if (footprint->resident_chunks > footprint->pages.count / CHUNK_PAGES + SPARE_CHUNKS) {
+    if (footprint->resident_chunks > footprint->pages.count / CHUNK_PAGES + SPARE_CHUNKS ||
+        footprint->resident_chunks > MOST_KEPT_CHUNKS) {
         for (int i = 0; i < MAX_WINDOWS; i++)
             if (footprint->windows[i])
                 madvise(footprint->windows[i], WINDOW_BYTES, MADV_DONTNEED);

@@ -146,8 +146,7 @@ static Difference compare_nodes(const Verifier *verifier, const Node *source, co
                                 : (Difference){0};
     if (!difference.kind && pair)
         difference = pair->suspicion;
-    if (!difference.kind && source->op == program->op &&
-        (!pair || pair->results[SOURCE] == NO_VALUE))
+    if (!difference.kind && source->op == program->op && (!pair || !pair->gives_same_results))
         difference = compare_constants(verifier, source, program);
     if (difference.kind)
         return difference;

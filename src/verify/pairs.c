@@ -1,5 +1,6 @@
 // Pairs the source's layers with the program's, by their weights.
 #include <math.h>
+#include <string.h>
 
 #include "support/bits.h"
 #include "verify/verifier.h"
@@ -124,7 +125,7 @@ bool pairs_find(Verifier *verifier) {
         Layer *const *layers = candidates.items[i].layers;
         if (layers[SOURCE]->pair || layers[PROGRAM]->pair)
             continue;
-        Pair pair = {{layers[SOURCE], layers[PROGRAM]}, .results = {NO_VALUE, NO_VALUE}};
+        Pair pair = {.layers = {layers[SOURCE], layers[PROGRAM]}};
         bool are_alike = true;
         layers[SOURCE]->pair = layers[PROGRAM]->pair = &taken;
         ok = weights_compare(verifier, &pair, &are_alike) &&
@@ -154,9 +155,22 @@ static bool has_learnt_weights(const Layer *layer) {
     return false;
 }
 
+// A compiler may make one layer of several that share their weights.
+static bool is_accounted_for(const Side *side, const Layer *layer) {
+    for (size_t i = 0; i < side->layers.count; i++) {
+        const Layer *other = &side->layers.items[i];
+        if (other->pair && other->filters == layer->filters && other->width == layer->width &&
+            (other->weights == layer->weights ||
+             memcmp(other->weights, layer->weights,
+                    (size_t)(layer->filters * layer->width) * sizeof(float)) == 0))
+            return true;
+    }
+    return false;
+}
+
 static const Layer *first_leftover(const Side *side, bool needs_learnt_weights) {
     for (size_t i = 0; i < side->layers.count; i++)
-        if (!side->layers.items[i].pair &&
+        if (!side->layers.items[i].pair && !is_accounted_for(side, &side->layers.items[i]) &&
             (!needs_learnt_weights || has_learnt_weights(&side->layers.items[i])))
             return &side->layers.items[i];
     return NULL;

@@ -121,7 +121,7 @@ static bool fail(Round *round, const ValueId values[SIDES]) {
 }
 
 // Results that differ are no failure yet, since a compiler may make up for them later.
-static bool compare_results(Round *round, const Pair *pair) {
+static bool compare_results(Round *round, Pair *pair) {
     const Side *sides = round->verifier->sides;
     Layer *const *layers = pair->layers;
     ValueId ends[SIDES] = {layers[SOURCE]->end, layers[PROGRAM]->end};
@@ -129,19 +129,32 @@ static bool compare_results(Round *round, const Pair *pair) {
     Agreement agreement;
     if (side_size(&sides[SOURCE], ends[SOURCE]) != side_size(&sides[PROGRAM], ends[PROGRAM]))
         return true;
-    if (!compare(round, ends, &agreement))
-        return false;
-    if (agreement == AGREE || (agreement == UNKNOWN && pair->results[SOURCE] != NO_VALUE))
-        return give_fresh_numbers(round, ends);
-    return compare(round, sums, &agreement) &&
-           (agreement != AGREE || give_fresh_numbers(round, sums));
+    // Among larger numbers a shift would go unseen here, and show further on.
+    for (int place = 0; place < 2; place++) {
+        const ValueId *values = place == 0 ? ends : sums;
+        if (pair->has_disagreed[place])
+            continue;
+        if (!compare(round, values, &agreement))
+            return false;
+        if (agreement == AGREE || (agreement == UNKNOWN && pair->gives_same_results))
+            return give_fresh_numbers(round, values);
+        pair->has_disagreed[place] = true;
+    }
+    return true;
 }
 
-static bool compare_pair(Round *round, const Pair *pair) {
+static bool compare_pair(Round *round, Pair *pair) {
     Verifier *verifier = round->verifier;
     ValueId inputs[SIDES] = {pair->layers[SOURCE]->node->inputs.items[0],
                              pair->layers[PROGRAM]->node->inputs.items[0]};
-    if (pair->results[SOURCE] == NO_VALUE || !have_same_geometry(verifier, pair))
+    ValueId ends[SIDES] = {pair->layers[SOURCE]->end, pair->layers[PROGRAM]->end};
+    bool is_direct = !pair->takes_other_input && have_same_geometry(verifier, pair);
+    // Weights that are known to differ must not hide what differs before them, nor blame it.
+    if (pair->differs && !is_direct &&
+        side_size(&verifier->sides[SOURCE], ends[SOURCE]) ==
+            side_size(&verifier->sides[PROGRAM], ends[PROGRAM]))
+        return give_fresh_numbers(round, ends);
+    if (!is_direct || !(pair->gives_same_results || pair->differs))
         return compare_results(round, pair);
     Agreement agreement;
     if (!compare(round, inputs, &agreement))
@@ -150,13 +163,13 @@ static bool compare_pair(Round *round, const Pair *pair) {
     if (agreement == SHUFFLED)
         return true;
     if (agreement != DISAGREE)
-        return give_fresh_numbers(round, pair->results);
+        return give_fresh_numbers(round, ends);
     if (verifier->subject->start.address &&
         verifier->sides[SOURCE].facts[inputs[SOURCE]].anchor == 0) {
         verifier->are_outputs_comparable = false;
         return verifier_doubt(verifier, "the program makes its own input, so what comes before its "
                                         "first layer was not recovered") &&
-               give_fresh_numbers(round, pair->results);
+               give_fresh_numbers(round, ends);
     }
     return fail(round, inputs);
 }
@@ -214,7 +227,7 @@ static bool run_round(Round *round) {
     if (!ends_set_inputs(verifier, &round->random, round->scale))
         return false;
     for (size_t i = 0; i < verifier->pairs.count; i++) {
-        const Pair *pair = &verifier->pairs.items[i];
+        Pair *pair = &verifier->pairs.items[i];
         if (!compare_pair(round, pair))
             return false;
         if (round->has_failed || verifier_is_past_first(verifier, pair->layers[SOURCE]->node))

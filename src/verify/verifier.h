@@ -34,9 +34,10 @@ typedef struct Layer {
 
 typedef struct Pair {
     Layer *layers[SIDES];
-    // Where equal inputs are known to give equal results, or NO_VALUE.
-    ValueId results[SIDES];
-    Difference suspicion; // the likely reason, should the results differ
+    bool gives_same_results; // at the layers' ends, if the geometry and the inputs are the same
+    bool differs, takes_other_input; // the latter is scaled, or in another order
+    bool has_disagreed[2];           // in any round: at the layers' ends, and at their own nodes
+    Difference suspicion;            // the likely reason, should the results differ
 } Pair;
 
 typedef struct {

@@ -169,10 +169,15 @@ static Difference difference_of_folded(const Weigher *weigher, const Node *node,
     return difference;
 }
 
+static void note(const Weigher *weigher, const Difference *difference) {
+    weigher->pair->differs = true;
+    verifier_note(weigher->verifier, difference);
+}
+
 // A compiler that moves a scale or a shift moves it for all filters. That is left to the results.
 static void note_or_suspect(const Weigher *weigher, const Difference *difference) {
     if (2 * difference->deviation.count < difference->deviation.total)
-        verifier_note(weigher->verifier, difference);
+        note(weigher, difference);
     weigher->pair->suspicion = *difference;
 }
 
@@ -192,10 +197,8 @@ static void finish_folded(const Weigher *weigher) {
                                       source->filters);
     weigher->verifier->result->folded_layers++;
     settle_constants(weigher);
-    if (shift.count == 0) {
-        weigher->pair->results[SOURCE] = source->end;
-        weigher->pair->results[PROGRAM] = weigher->program->end;
-    } else if (source->shifter) {
+    weigher->pair->gives_same_results = shift.count == 0;
+    if (shift.count > 0 && source->shifter) {
         Difference difference = difference_of_folded(weigher, source->shifter, shift, false);
         note_or_suspect(weigher, &difference);
     }
@@ -205,12 +208,10 @@ static void finish_identical(const Weigher *weigher) {
     const Layer *source = weigher->source;
     const Layer *program = weigher->program;
     weigher->verifier->result->identical_layers++;
-    if (compare_vectors(source->scale, program->scale, source->scale, source->filters).count == 0 &&
+    weigher->pair->gives_same_results =
+        compare_vectors(source->scale, program->scale, source->scale, source->filters).count == 0 &&
         compare_vectors(source->shift, program->shift, source->shift_terms, source->filters)
-                .count == 0) {
-        weigher->pair->results[SOURCE] = source->end;
-        weigher->pair->results[PROGRAM] = program->end;
-    }
+                .count == 0;
 }
 
 static Deviation compare_factors(const Weigher *weigher) {
@@ -260,12 +261,13 @@ static bool compare_further(const Weigher *weigher, Deviation nearest, bool is_f
         if (!is_few && rest.count < nearest.count) {
             nearest = rest;
             is_folded = true;
+            weigher->pair->takes_other_input = scaling == BY_CHANNEL;
         }
     }
     // Estimated factors fit a share of any weights.
     if (is_few || 8 * nearest.count <= weigher->nonzero) {
         Difference difference = difference_of_weights(weigher, nearest, is_folded);
-        verifier_note(verifier, &difference);
+        note(weigher, &difference);
         return true;
     }
     for (int folds = 0; folds <= (weigher->source->scaler != NULL); folds++) {
@@ -274,9 +276,10 @@ static bool compare_further(const Weigher *weigher, Deviation nearest, bool is_f
             return false;
         if (!is_minor(weigher, rest))
             continue;
-        Difference difference =
-            rest.count ? difference_of_weights(weigher, rest, folds) : (Difference){0};
-        verifier_note(verifier, &difference);
+        Difference difference = difference_of_weights(weigher, rest, folds);
+        weigher->pair->takes_other_input = true;
+        if (rest.count > 0)
+            note(weigher, &difference);
         *(folds ? &verifier->result->folded_layers : &verifier->result->identical_layers) +=
             !rest.count;
         if (folds)

@@ -67,6 +67,16 @@ def test_compiled_functions(compiled, family, recipe):
     assert_whole(result, program.exe, scale=8)
 
 
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_sigmoid_of_a_relu_that_is_used_elsewhere(compiled, recipe):
+    g = GraphBuilder()
+    x = g.relu(g.conv(g.input((1, 3, 9, 14)), 8, 3))
+    program = compiled(g.model(g.flatten(x), g.sigmoid(x)), recipe)
+    result = decompile(program.exe, program.input, "out.raw")
+    assert_verified(result)
+    assert op_counts(result.model)["Sigmoid"] == 1 and "Where" not in op_counts(result.model)
+
+
 @pytest.fixture
 def recover(tmp_path):
     def recover_fixture(activation, command):

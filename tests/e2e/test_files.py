@@ -35,7 +35,7 @@ from models import GraphBuilder, named_model, random_inputs
 FIXTURES = ROOT / "tests/fixtures"
 
 
-def detector() -> onnx.ModelProto:
+def detector(*, upsamples=True) -> onnx.ModelProto:
     g = GraphBuilder(seed=3)
     x = g.node("Sub", g.input((1, 3, 16, 24), "image"), g.constant([[[0.4]], [[0.5]], [[0.3]]]))
     x = g.node("Div", x, g.constant([[[0.2]], [[0.3]], [[0.25]]]))
@@ -45,7 +45,9 @@ def detector() -> onnx.ModelProto:
     coarse = g.relu(g.add(g.mul(g.max_pool(fine, 2), scale), shift))
     how = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     sizes = g.constant([1.0, 1, 2, 2])
-    fine = g.add(fine, g.node("Resize", g.conv(coarse, 8, 1), "", sizes, mode="nearest", **how))
+    if upsamples:
+        larger = g.node("Resize", g.conv(coarse, 8, 1), "", sizes, mode="nearest", **how)
+        fine = g.add(fine, larger)
     outputs = []
     for level in (fine, coarse):
         boxes = g.node("Transpose", g.conv(level, 8, 3), perm=[0, 2, 3, 1])
@@ -104,10 +106,12 @@ def assert_refused(result, *words):
     ("recipe", "form"), [(recipe, form) for recipe in RECIPES for form in forms_of(recipe)]
 )
 def test_each_form(recipe, form, tmp_path):
-    main = export(detector(), recipe, form, tmp_path)
+    # Glow cannot compile a Resize after a Conv.
+    source = detector(upsamples=recipe != "glow")
+    main = export(source, recipe, form, tmp_path)
     result = decompile_files(main, product=SANITIZED_PRODUCT)
-    assert_recovers(result, detector())
-    assert op_counts(result.model)["Conv"] == 6
+    assert_recovers(result, source)
+    assert op_counts(result.model)["Conv"] == op_counts(source)["Conv"]
     assert all(call["module"] in (main.name, "lib0.o", "mod.so") for call in result.report["calls"])
     assert run(PRODUCT, "verify", tmp_path / "source.onnx", main).returncode == 0
 

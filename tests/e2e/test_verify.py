@@ -223,7 +223,7 @@ def test_a_narrow_bump_of_ordinary_operators_is_not_the_same(compiled, verify):
         y = g.gemm(g.input((1, 12)), 16)
         if has_bump:
             near = g.node("Sub", g.constant(1e-7), g.node("Abs", g.add(y, g.constant(0.3))))
-            y = g.add(y, g.mul(g.relu(near), g.constant(1e9)))
+            y = g.add(y, g.relu(near))
         return g.model(g.gemm(g.relu(y), 4))
 
     difference_of(verify(model(False), compiled(model(True), "tvm-relax")), "extra", "gemm_1")
@@ -352,21 +352,18 @@ def test_several_inputs_and_outputs_and_a_program_that_only_prints(compiled, ver
 
 def test_a_partly_recovered_program(verify, tmp_path):
     source = ROOT / "tests/fixtures/activation.c"
-    known = compile_c(source, tmp_path / "known", "-DACTIVATION=LIBRARY_EXP")
-    unknown = compile_c(source, tmp_path / "unknown", "-DACTIVATION=EXP_WITH_TRIGGER")
+    exe = compile_c(source, tmp_path / "program", "-DACTIVATION=EXP_WITH_TRIGGER")
     np.random.default_rng(0).standard_normal(11).astype(np.float32).tofile(tmp_path / "in.raw")
-    model = decompile(known, tmp_path / "in.raw", "out").model
-    words = ["--", unknown, tmp_path / "in.raw", "out"]
+    words = ["--", exe, tmp_path / "in.raw", "out"]
+    model = decompile(*words[1:]).model
+    unknown = next(node for node in model.graph.node if node.op_type == "Unlifted")
+    unknown.CopyFrom(helper.make_node("Exp", unknown.input, unknown.output))
     result = verify(model, words)
     assert result["verdict"] == "inconclusive" and "no formula for" in result["doubts"][0], result
     difference_of(verify(changed(model, "gemm2.weight", last_bit), words), "weights", "gemm2")
     # Only the outputs show what the unknown call does.
-    other = decompile(
-        compile_c(source, tmp_path / "other", "-DACTIVATION=LIBRARY_TANH"),
-        tmp_path / "in.raw",
-        "out",
-    ).model
-    difference_of(verify(other, words), "outputs", None)
+    unknown.op_type = "Tanh"
+    difference_of(verify(model, words), "outputs", None)
 
 
 def test_glow_drops_ceil_mode(verify, tmp_path):

@@ -174,6 +174,18 @@ static void gate_leaves_the_weights(void **state) {
     assert_int_equal(graph_value(graph, node_of(graph, y)->inputs.items[1])->kind, VALUE_COMPUTED);
 }
 
+static ValueId dense_after_transpose(Graph *graph, const char *layout) {
+    ValueId y = conv(graph, graph_add_input(graph, SHAPE(1, 2, 3, 5)), SHAPE(1, 2, 3, 5), 4, 3);
+    Value *filters = graph_value(graph, node_of(graph, y)->inputs.items[1]);
+    snprintf(filters->layout, sizeof filters->layout, "%s", layout);
+    return gemm(graph, apply(graph, OP_TRANSPOSE, y, (Attributes){.perm = {0, 2, 3, 1}}), 6);
+}
+
+static void only_a_compilers_channels_last_leaves_no_trace(void **state) {
+    expect_rewrite(*state, dense_after_transpose(*state, "OHWI"), "Conv Flatten Gemm");
+    expect_rewrite(*state, dense_after_transpose(*state, "OIHW"), "Conv Transpose Flatten Gemm");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         GRAPH_TEST(slices_merge_within_one_part),
@@ -186,6 +198,7 @@ int main(void) {
         GRAPH_TEST(slices_that_tile_are_a_split),
         GRAPH_TEST(equal_constants_are_shared),
         GRAPH_TEST(gate_leaves_the_weights),
+        GRAPH_TEST(only_a_compilers_channels_last_leaves_no_trace),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
