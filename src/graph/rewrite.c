@@ -41,6 +41,7 @@ static const Entry ENTRIES[] = {
     // Before neutral-operand, which would remove a bias of zeros.
     {"bias", PHASE_FUSION, .rule = rule_bias},
     {"bias-past-residual", PHASE_FUSION, .rule = rule_bias_past_residual},
+    {"upsampling", PHASE_FUSION, .rule = rule_upsampling},
     {"neutral-operand", PHASE_FUSION, .rule = rule_neutral_operand},
     {"negation", PHASE_FUSION, .rule = rule_negation},
     {"select-extreme", PHASE_FUSION, .rule = rule_select_extreme},

@@ -94,7 +94,8 @@ static bool refuse_without_code(const ModelFiles *files, const char *first_path,
         bool is_kin =
             file->origin != ORIGIN_BESIDE ||
             strncmp(file->name, files->main->name, files_stem_length(file->name) + 1) == 0;
-        if (is_kin && file->kind == FILE_FOREIGN_CODE)
+        if (file->kind == FILE_FOREIGN_CODE &&
+            (is_kin || memmem(file->bytes, file->size, "__tvm_", 6)))
             return error_set(error, ERROR_INPUT, "%s", file->refusal.message);
         if (file->origin != ORIGIN_BESIDE && file->kind == FILE_SOURCE_CODE)
             return error_set(error, ERROR_INPUT,
@@ -207,6 +208,11 @@ static bool run_linker(const Host *host, char *const *words, Error *error) {
 static bool link_objects(Host *host, Error *error) {
     static char *const LAST_WORDS[] = {"-no-pie", "-rdynamic", "-Wl,-z,noexecstack,--strip-debug",
                                        "-lm",     "-ldl",      NULL};
+    static const struct {
+        const char *prefix; // of its symbols
+        char *option;
+    } LIBRARIES[] = {
+        {"_Z", "-l:libstdc++.so.6"}, {"__gxx_", "-l:libstdc++.so.6"}, {"GOMP_", "-l:libgomp.so.1"}};
     const ModelFile *archive =
         write_part(host, "runner.a", runner_archive, runner_archive_end, error);
     char *path = archive ? scratch_write("runner", "", 0, error) : NULL;
@@ -223,6 +229,8 @@ static bool link_objects(Host *host, Error *error) {
         ok = object && list_push(&objects, object) && list_push(&words, "-Xlinker") &&
              list_push(&words, object);
     }
+    for (size_t i = 0; ok && i < COUNT_OF(LIBRARIES); i++)
+        ok = !code_symbol_like(host, LIBRARIES[i].prefix) || list_push(&words, LIBRARIES[i].option);
     for (size_t i = 0; ok && i < COUNT_OF(LAST_WORDS); i++)
         ok = list_push(&words, LAST_WORDS[i]);
     ok = (ok || error_no_memory(error)) && run_linker(host, words.items, error);

@@ -90,6 +90,16 @@ static bool reduce_hidden_axis(Lifter *lifter, Op op, const Windows *windows,
     return reduce_axes(lifter, op, windows, shape, 1U << axis, results);
 }
 
+// Groups of a map's channels, as a detector's softmax has them, would also fit a pool over the map
+// turned on its side.
+static bool spans_channels(const Lifter *lifter, const Windows *windows, const Strides *strides) {
+    const Tensor *tensor = tensor_of(lifter->tensors, windows->elements[0]);
+    Shape shape = lifter_shape(lifter, tensor->value);
+    return tensor->shape_is_known && shape.rank > 3 && strides->count == 1 &&
+           graph_value(lifter->graph, tensor->value)->kind == VALUE_COMPUTED &&
+           strides->digits[0].stride % shape_span(&shape, 2, shape.rank) == 0;
+}
+
 static void combine_separately(Lifter *lifter, Op op, const Windows *windows, Tag *results) {
     Tag *operand = scratch(lifter, Tag, windows->count);
     for (uint32_t k = 0; k < window_size(windows, 0); k++) {
@@ -136,6 +146,8 @@ static bool lift(Lifter *lifter, Op op, const Windows *windows, Tag *results) {
         if (pool_lift_small_map(lifter, op, windows, results) ||
             (is_strided &&
              reduce_axes(lifter, op, windows, shape, whole_axes(strides, &shape), results)) ||
+            (is_strided && spans_channels(lifter, windows, &strides) &&
+             reduce_hidden_axis(lifter, op, windows, &strides, results)) ||
             pool_lift(lifter, op, windows, true, results) ||
             (is_strided && reduce_hidden_axis(lifter, op, windows, &strides, results)) ||
             pool_lift(lifter, op, windows, false, results))

@@ -51,7 +51,8 @@ def detector(*, upsamples=True) -> onnx.ModelProto:
     outputs = []
     for level in (fine, coarse):
         boxes = g.node("Transpose", g.conv(level, 8, 3), perm=[0, 2, 3, 1])
-        outputs += [g.sigmoid(g.conv(g.relu(level), 2, 1)), g.reshape(boxes, [1, -1, 4])]
+        scores = g.softmax(g.reshape(g.conv(g.relu(level), 4, 1), [1, 2, -1]), axis=1)
+        outputs += [scores, g.reshape(boxes, [1, -1, 4])]
     return g.model(*outputs)
 
 
@@ -111,7 +112,8 @@ def test_each_form(recipe, form, tmp_path):
     main = export(source, recipe, form, tmp_path)
     result = decompile_files(main, product=SANITIZED_PRODUCT)
     assert_recovers(result, source)
-    assert op_counts(result.model)["Conv"] == op_counts(source)["Conv"]
+    for op in ("Conv", "Resize", "PRelu", "MaxPool", "Softmax"):
+        assert op_counts(result.model)[op] == op_counts(source)[op], str(result)
     assert all(call["module"] in (main.name, "lib0.o", "mod.so") for call in result.report["calls"])
     assert run(PRODUCT, "verify", tmp_path / "source.onnx", main).returncode == 0
 

@@ -1,4 +1,5 @@
-// A compiler that computes with channels last reorders the columns of a dense layer to match.
+// A compiler that computes with channels last, or in blocks of channels, reorders the columns of a
+// dense layer to match.
 #include <string.h>
 
 #include "graph/rules/rules.h"
@@ -17,8 +18,12 @@ static bool is_computed_channels_last(const Graph *graph, ValueId map) {
     return false;
 }
 
-// The number of channels, if the Transpose only moves them behind the places; else 0.
-static int64_t moved_channels(const Graph *graph, const Node *transpose) {
+// A Transpose from [blocks, channels, places] to [blocks, places, channels].
+typedef struct {
+    int64_t blocks, channels, places;
+} Blocking;
+
+static bool parse_blocking(const Graph *graph, const Node *transpose, Blocking *blocking) {
     const Shape *shape = match_shape(graph, match_input(transpose, 0));
     int axes[MAX_RANK];
     int count = 0;
@@ -27,8 +32,13 @@ static int64_t moved_channels(const Graph *graph, const Node *transpose) {
             axes[count++] = transpose->attributes.perm[i];
     for (int i = 1; i + 1 < count; i++)
         if (axes[i] < axes[i - 1])
-            return 0;
-    return count > 1 && axes[count - 1] < axes[0] ? shape->dims[axes[count - 1]] : 0;
+            return false;
+    if (count < 2)
+        return false;
+    int moved = axes[count - 1];
+    *blocking = (Blocking){shape_span(shape, 0, moved), shape->dims[moved],
+                           shape_span(shape, moved + 1, shape->rank)};
+    return blocking->places > 1;
 }
 
 static bool reorder_columns(float *weights, int64_t rows, int64_t channels, int64_t places) {
@@ -45,14 +55,20 @@ static bool reorder_columns(float *weights, int64_t rows, int64_t channels, int6
     return ok;
 }
 
-// Gemm(Transpose(map), W), where the program has the map with channels last -> Gemm(map, W'). Exact
-// but for the order of the sum.
+// Gemm(Transpose(map), W), where the program has the map with channels last or in blocks ->
+// Gemm(map, W'). Exact but for the order of the sum.
 ValueId rule_channels_last(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     const Node *transpose =
         node->op == OP_GEMM ? match_root_op(graph, match_input(node, 0), OP_TRANSPOSE) : NULL;
-    int64_t channels = transpose ? moved_channels(graph, transpose) : 0;
-    if (channels == 0 || !is_computed_channels_last(graph, match_input(transpose, 0)))
+    Blocking blocking;
+    if (!transpose || !parse_blocking(graph, transpose, &blocking))
+        return NO_VALUE;
+    ValueId map = match_root(graph, match_input(transpose, 0));
+    const Shape *shape = match_shape(graph, map);
+    bool is_blocked = blocking.blocks > 1 && shape->rank > 2 &&
+                      shape->dims[1] == blocking.blocks * blocking.channels;
+    if (!is_blocked && !(blocking.blocks == 1 && is_computed_channels_last(graph, map)))
         return NO_VALUE;
     Value *old = graph_value(graph, match_input(node, 1));
     const Shape *row = match_shape(graph, match_input(node, 0));
@@ -62,9 +78,9 @@ ValueId rule_channels_last(Rewriter *rewriter, const Node *node) {
     ValueId inputs[] = {graph_add_reshape(graph, match_input(transpose, 0), *row),
                         graph_add_constant(graph, TYPE_FLOAT, old->shape),
                         node->inputs.count > 2 ? match_input(node, 2) : NO_VALUE};
-    if (inputs[1] == NO_VALUE ||
-        !(reorder_columns(old->data, old->shape.dims[0], channels, row->dims[1] / channels) ||
-          error_no_memory(&graph->error)))
+    if (inputs[1] == NO_VALUE || !(reorder_columns(old->data, old->shape.dims[0] * blocking.blocks,
+                                                   blocking.channels, blocking.places) ||
+                                   error_no_memory(&graph->error)))
         return NO_VALUE;
     // The old weights have no other user, and a copy could take hundreds of megabytes.
     Value *weights = graph_value(graph, inputs[1]);
@@ -72,7 +88,8 @@ ValueId rule_channels_last(Rewriter *rewriter, const Node *node) {
     weights->data = old->data;
     old->data = unused;
     snprintf(weights->layout, sizeof weights->layout, "%s",
-             strcmp(old->layout, "OI") == 0   ? "OHWI"
+             is_blocked                       ? "irregular"
+             : strcmp(old->layout, "OI") == 0 ? "OHWI"
              : strcmp(old->layout, "IO") == 0 ? "HWIO"
                                               : "irregular");
     return graph_add_node(graph, OP_GEMM, inputs, node->inputs.count, &node->attributes);

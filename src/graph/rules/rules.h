@@ -28,6 +28,8 @@ Rule rule_sink_slice, rule_merge_slices;
 Rule rule_gated_weights;
 // channels_last.c
 Rule rule_channels_last;
+// upsampling.c
+Rule rule_upsampling;
 // lrn.c
 Rule rule_lrn;
 // batch_norm.c

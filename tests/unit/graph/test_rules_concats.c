@@ -186,6 +186,14 @@ static void only_a_compilers_channels_last_leaves_no_trace(void **state) {
     expect_rewrite(*state, dense_after_transpose(*state, "OIHW"), "Conv Transpose Flatten Gemm");
 }
 
+static void blocks_of_channels_leave_no_trace(void **state) {
+    Graph *graph = *state;
+    ValueId y = conv(graph, graph_add_input(graph, SHAPE(1, 2, 3, 5)), SHAPE(1, 2, 3, 5), 8, 3);
+    y = apply(graph, OP_TRANSPOSE, graph_add_reshape(graph, y, SHAPE(1, 2, 4, 3, 5)),
+              (Attributes){.perm = {0, 1, 3, 4, 2}});
+    expect_rewrite(graph, gemm(graph, y, 6), "Conv Flatten Gemm");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         GRAPH_TEST(slices_merge_within_one_part),
@@ -198,6 +206,7 @@ int main(void) {
         GRAPH_TEST(slices_that_tile_are_a_split),
         GRAPH_TEST(equal_constants_are_shared),
         GRAPH_TEST(gate_leaves_the_weights),
+        GRAPH_TEST(blocks_of_channels_leave_no_trace),
         GRAPH_TEST(only_a_compilers_channels_last_leaves_no_trace),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
