@@ -170,37 +170,46 @@ static void recode_branch(Recoder *recoder) {
     jump_if(recoder, ALWAYS, next_address(recoder));
 }
 
-// It is the first instruction of its block, so the context has the target. Later ones must agree.
-static uint64_t indirect_target(Recoder *recoder) {
-    static const char STEERS[] = "a jump may depend on tensor data, or goes through a table";
-    const ZydisDecodedOperand *operand = &recoder->decoded.operands[0];
-    Rm rm = in_register(decode_general_number(operand->reg.value));
-    Origin origin;
-    if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
-        MemoryPlace place = places_locate(recoder, operand);
-        if (places_holding(recoder, &place, &origin) == HOLDS_KEY)
-            recoder_refuse(recoder, STEERS);
-        rm = places_load(recoder, &place, true);
-    } else {
-        places_check_general(recoder, rm.number, 8, STEERS);
-    }
-    bool may_borrow = recoder->decoded.info.mnemonic == ZYDIS_MNEMONIC_CALL ||
-                      recoder->state.kinds.return_address;
-    if (!may_borrow || (rm.where == IN_REGISTER && rm.number == RSP))
-        recoder_refuse(recoder, STEERS);
-    uint64_t target = recoder->context->general[rm.where == IN_REGISTER ? rm.number : 0];
+// At the first instruction of a block the context has the value of `rm`. Later turns must agree.
+static uint64_t pin_value(Recoder *recoder, Rm rm) {
+    uint64_t value = recoder->context->general[rm.where == IN_REGISTER ? rm.number : 0];
     if (rm.where == IN_CONTEXT)
-        memcpy(&target, (const char *)recoder->context + rm.displacement, sizeof target);
+        memcpy(&value, (const char *)recoder->context + rm.displacement, sizeof value);
     int spare = rm.where == IN_REGISTER && rm.number == RAX ? RCX : RAX;
     FOR_BOTH (recoder, code) {
         encode_general(code, MOV_STORE, 8, spare, CONTEXT(saved_general));
-        encode_load_number(code, spare, target);
+        encode_load_number(code, spare, value);
         encode_general(code, CMP_LOAD, 8, spare, rm);
         encode_general(code, MOV_LOAD, 8, spare, CONTEXT(saved_general));
     }
     recoder->state.kinds.flags = STATUS_FLAG_BITS;
     leave_if(recoder, IF_NOT_EQUAL, EXIT_ASTRAY);
-    return target;
+    return value;
+}
+
+static uint64_t indirect_target(Recoder *recoder) {
+    static const char STEERS[] = "a jump may depend on tensor data, or goes through a table";
+    const ZydisDecodedOperand *operand = &recoder->decoded.operands[0];
+    Rm rm = in_register(decode_general_number(operand->reg.value));
+    if (recoder->decoded.info.mnemonic != ZYDIS_MNEMONIC_CALL &&
+        !recoder->state.kinds.return_address)
+        recoder_refuse(recoder, STEERS);
+    if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
+        MemoryPlace place = places_locate(recoder, operand);
+        // A shared library reaches a function pointer by way of its address.
+        if (!place.fixed && place.window.index == NO_REGISTER)
+            place.fixed = pin_value(recoder, in_register(place.window.base)) +
+                          (uint64_t)operand->mem.disp.value;
+        Origin origin;
+        if (places_holding(recoder, &place, &origin) == HOLDS_KEY)
+            recoder_refuse(recoder, STEERS);
+        rm = places_load(recoder, &place, true);
+    } else if (rm.number == RSP) {
+        recoder_refuse(recoder, STEERS);
+    } else {
+        places_check_general(recoder, rm.number, 8, STEERS);
+    }
+    return pin_value(recoder, rm);
 }
 
 static bool apply_function(Recoder *recoder, uint64_t address) {

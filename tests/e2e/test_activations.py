@@ -74,7 +74,8 @@ def test_a_sigmoid_of_a_relu_that_is_used_elsewhere(compiled, recipe):
     program = compiled(g.model(g.flatten(x), g.sigmoid(x)), recipe)
     result = decompile(program.exe, program.input, "out.raw")
     assert_verified(result)
-    assert op_counts(result.model)["Sigmoid"] == 1 and "Where" not in op_counts(result.model)
+    assert op_counts(result.model)["Sigmoid"] == 1
+    assert "Where" not in op_counts(result.model)
 
 
 @pytest.fixture

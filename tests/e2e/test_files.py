@@ -98,9 +98,10 @@ def assert_recovers(result, source, *, has_metadata=True):
 
 
 def assert_refused(result, *words):
-    assert result.status == 2 and result.model is None, str(result)
+    assert (result.status, result.model) == (2, None), str(result)
     line = result.stderr.splitlines()[-1]
-    assert line.startswith("bin2onnx: ") and all(word in line for word in words), line
+    assert line.startswith("bin2onnx: "), line
+    assert all(word in line for word in words), line
 
 
 @pytest.mark.parametrize(
@@ -185,7 +186,8 @@ def test_addresses_are_those_of_the_object_file(archive, tmp_path):
     convs = {int(words[0], 16) for words in symbols if len(words) == 3 and "conv2d" in words[2]}
     calls = decompile_files(archive).report["calls"]
     found = [call for call in calls if any(node["op"] == "Conv" for node in call["operators"])]
-    assert len(found) == 6 and all(int(call["address"], 16) in convs for call in found)
+    assert len(found) == 6
+    assert all(int(call["address"], 16) in convs for call in found)
 
 
 def test_no_member_is_written_outside_the_scratch_folder(archive, tmp_path):
@@ -193,9 +195,7 @@ def test_no_member_is_written_outside_the_scratch_folder(archive, tmp_path):
     scratch.mkdir()
     outside.mkdir()
     members = members_of(archive)
-    escapes = {
-        name: b"data" for name in (f"{outside}/a", "../../outside/b", "link/c", "file", "..")
-    }
+    escapes = dict.fromkeys((f"{outside}/a", "../../outside/b", "link/c", "file", ".."), b"data")
     links = [("link", outside), ("file", outside / "d")]
     hostile = write_tar(tmp_path / "hostile.tar", escapes | members, links)
     assert_verified(decompile_files(hostile, env={"TMPDIR": str(scratch)}))
@@ -209,7 +209,8 @@ def test_an_interrupt_leaves_no_scratch_files(archive, tmp_path):
         process.stderr.readline()
         assert list(tmp_path.iterdir())
         process.send_signal(signal.SIGINT)
-    assert process.returncode == -signal.SIGINT and not list(tmp_path.iterdir())
+    assert process.returncode == -signal.SIGINT
+    assert not list(tmp_path.iterdir())
 
 
 def test_damaged_archives(archive, tmp_path):
@@ -322,7 +323,8 @@ def test_the_convention_of_2018_and_a_library_that_asks_for_the_runtime(separate
 def test_the_graph_as_editors_save_it(text, separate):
     expected = decompile_files(separate[0]).model
     separate[1].write_bytes(text.encode())
-    assert expected and decompile_files(separate[0]).model == expected
+    assert expected
+    assert decompile_files(separate[0]).model == expected
 
 
 def with_modules(path, *modules):
@@ -416,7 +418,8 @@ def test_damaged_metadata_never_crashes(separate):
             damaged[rng.choice(places)] = rng.choice(list(alphabet))
             file.write_bytes(damaged)
             result = decompile_files(*separate, product=SANITIZED_PRODUCT)
-            assert result.status in (0, 1, 2, 3) and "internal error" not in result.stderr
+            assert result.status in (0, 1, 2, 3)
+            assert "internal error" not in result.stderr
         file.write_bytes(whole)
 
 

@@ -129,8 +129,9 @@ def test_the_haystack_is_probed_by_default(needle, flags):
     assert_both_ways_agree(exe, sample)
 
 
-def test_a_zero_may_come_from_another_place_than_the_samples(needle):
-    result = decompile(*needle("STORED_ZERO", "IN_SCALE"), "out.raw")
+@pytest.mark.parametrize("kind", ["STORED_ZERO", "CALL_BY_POINTER"])
+def test_what_changes_no_result_is_still_probed(needle, kind):
+    result = decompile(*needle(kind, "IN_SCALE"), "out.raw")
     assert_verified(result)
     assert set(methods_of(result, "Mul")) == {"probed"}
 

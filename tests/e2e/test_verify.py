@@ -105,7 +105,8 @@ def assert_same(result):
 
 def difference_of(result, kind, layer):
     found = result["difference"]
-    assert found and (found["kind"], found["layer"]) == (kind, layer), result
+    assert found, result
+    assert (found["kind"], found["layer"]) == (kind, layer), result
     return found
 
 
@@ -242,7 +243,7 @@ def test_other_weights_throughout(compiled, verify):
 
 
 def moved_scales() -> onnx.ModelProto:
-    """Batch norms that follow no Conv of their own, which Relay folds forwards or through an Add."""
+    """Batch norms that follow no Conv of their own, which Relay folds forwards or over an Add."""
     g = GraphBuilder(seed=2)
     x = g.conv(g.input((1, 4, 10, 10)), 8, 3)
     x = g.add(x, g.conv(g.relu(g.batch_norm(x)), 8, 3))
@@ -333,7 +334,8 @@ def test_files_as_exporters_write_them(opset, compiled, verify, tmp_path):
     assert_same(verify(path, program))
     (tmp_path / "data").unlink()
     done = run(PRODUCT, "verify", path, "--", program.exe, program.input, "out")
-    assert done.returncode == 2 and "data" in done.stderr.splitlines()[-1]
+    assert done.returncode == 2
+    assert "data" in done.stderr.splitlines()[-1]
 
 
 def test_several_inputs_and_outputs_and_a_program_that_only_prints(compiled, verify):
@@ -359,7 +361,8 @@ def test_a_partly_recovered_program(verify, tmp_path):
     unknown = next(node for node in model.graph.node if node.op_type == "Unlifted")
     unknown.CopyFrom(helper.make_node("Exp", unknown.input, unknown.output))
     result = verify(model, words)
-    assert result["verdict"] == "inconclusive" and "no formula for" in result["doubts"][0], result
+    assert result["verdict"] == "inconclusive", result
+    assert "no formula for" in result["doubts"][0], result
     difference_of(verify(changed(model, "gemm2.weight", last_bit), words), "weights", "gemm2")
     # Only the outputs show what the unknown call does.
     unknown.op_type = "Tanh"
@@ -388,7 +391,8 @@ def test_the_verdict_for_people(compiled, tmp_path):
     onnx.save(network(), tmp_path / "true.onnx")
     onnx.save(changed(network(), "weights_3", last_bit), tmp_path / "false.onnx")
     done = run(PRODUCT, "verify", "true.onnx", *words, cwd=tmp_path)
-    assert done.returncode == 0 and done.stdout.startswith("SAME")
+    assert done.returncode == 0
+    assert done.stdout.startswith("SAME")
     done = run(PRODUCT, "verify", "false.onnx", *words, cwd=tmp_path)
     assert done.returncode == 1
     assert "first at conv_3 (Conv): weights_3 differs in 1 of 288 values, by up to" in done.stdout
@@ -409,4 +413,6 @@ def test_the_verdict_for_people(compiled, tmp_path):
 )
 def test_wrong_usage(words, cause):
     done = run(PRODUCT, "verify", *words)
-    assert done.returncode == 2 and cause in done.stderr and done.stderr.count("\n") == 1
+    assert done.returncode == 2
+    assert cause in done.stderr
+    assert done.stderr.count("\n") == 1

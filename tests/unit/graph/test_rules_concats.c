@@ -194,6 +194,21 @@ static void blocks_of_channels_leave_no_trace(void **state) {
     expect_rewrite(graph, gemm(graph, y, 6), "Conv Flatten Gemm");
 }
 
+static ValueId broadcast_sum(Graph *graph, Shape large, Shape small) {
+    ValueId fine = graph_add_input(graph, SHAPE(1, 2, 6, 4));
+    ValueId coarse = graph_add_input(graph, SHAPE(1, 2, 3, 2));
+    return graph_add_binary(graph, OP_ADD, graph_add_reshape(graph, fine, large),
+                            graph_add_reshape(graph, coarse, small));
+}
+
+static void only_repeated_neighbours_are_upsampling(void **state) {
+    Graph *graph = *state;
+    expect_rewrite(graph, broadcast_sum(graph, SHAPE(2, 3, 2, 2, 2), SHAPE(2, 3, 1, 2, 1)),
+                   "Resize Add Reshape");
+    expect_rewrite(graph, broadcast_sum(graph, SHAPE(2, 2, 3, 2, 2), SHAPE(2, 1, 3, 1, 2)),
+                   "Reshape Reshape Add");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         GRAPH_TEST(slices_merge_within_one_part),
@@ -207,6 +222,7 @@ int main(void) {
         GRAPH_TEST(equal_constants_are_shared),
         GRAPH_TEST(gate_leaves_the_weights),
         GRAPH_TEST(blocks_of_channels_leave_no_trace),
+        GRAPH_TEST(only_repeated_neighbours_are_upsampling),
         GRAPH_TEST(only_a_compilers_channels_last_leaves_no_trace),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
