@@ -80,6 +80,9 @@ static bool only_computes(const Decoded *decoded) {
     if (mnemonic == ZYDIS_MNEMONIC_DIV || mnemonic == ZYDIS_MNEMONIC_IDIV ||
         strstr(decode_base_name(decoded), "maskmov") || decoded->info.operand_count == 0)
         return false;
+    // Intel's processors read two bytes of the source, and AMD's four.
+    if (mnemonic == ZYDIS_MNEMONIC_MOVSXD && decoded->operands[0].size == 16)
+        return false;
     // A bit number in a register reaches past the memory operand.
     if (decoded->info.meta.category == ZYDIS_CATEGORY_BITBYTE &&
         decoded->operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY &&

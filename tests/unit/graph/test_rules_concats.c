@@ -195,8 +195,9 @@ static void blocks_of_channels_leave_no_trace(void **state) {
 }
 
 static ValueId broadcast_sum(Graph *graph, Shape large, Shape small) {
-    ValueId fine = graph_add_input(graph, SHAPE(1, 2, 6, 4));
-    ValueId coarse = graph_add_input(graph, SHAPE(1, 2, 3, 2));
+    ValueId fine = conv(graph, graph_add_input(graph, SHAPE(1, 3, 6, 4)), SHAPE(1, 3, 6, 4), 2, 3);
+    ValueId coarse =
+        conv(graph, graph_add_input(graph, SHAPE(1, 3, 3, 2)), SHAPE(1, 3, 3, 2), 2, 3);
     return graph_add_binary(graph, OP_ADD, graph_add_reshape(graph, fine, large),
                             graph_add_reshape(graph, coarse, small));
 }
@@ -204,9 +205,9 @@ static ValueId broadcast_sum(Graph *graph, Shape large, Shape small) {
 static void only_repeated_neighbours_are_upsampling(void **state) {
     Graph *graph = *state;
     expect_rewrite(graph, broadcast_sum(graph, SHAPE(2, 3, 2, 2, 2), SHAPE(2, 3, 1, 2, 1)),
-                   "Resize Add Reshape");
+                   "Conv Conv Resize Add Reshape");
     expect_rewrite(graph, broadcast_sum(graph, SHAPE(2, 2, 3, 2, 2), SHAPE(2, 1, 3, 1, 2)),
-                   "Reshape Reshape Add");
+                   "Conv Conv Reshape Reshape Add");
 }
 
 int main(void) {
