@@ -97,7 +97,8 @@ bool elf_image_open(ElfImage *image, const uint8_t *bytes, size_t size, const ch
     image->is_object = header.e_type == ET_REL;
     image->is_program = is_program(image, &header);
     if (!is_whole(image, &header))
-        return error_set(error, ERROR_INPUT, "%s is a truncated ELF file; supply the whole file", label);
+        return error_set(error, ERROR_INPUT, "%s is a truncated ELF file; supply the whole file",
+                         label);
     if (!add_symbols(image, SHT_DYNSYM) || !add_symbols(image, SHT_SYMTAB))
         return error_no_memory(error);
     if (image->symbols.count > 1)

@@ -91,9 +91,9 @@ static bool suits_main_file(const ModelFile *file, void *context, Error *error) 
 static bool refuse_without_code(const ModelFiles *files, const char *first_path, Error *error) {
     for (size_t i = 0; i < files->all.count; i++) {
         const ModelFile *file = files->all.items[i];
-        bool is_kin =
-            file->origin != ORIGIN_BESIDE ||
-            strncmp(file->name, files->main->name, files_stem_length(file->name) + 1) == 0;
+        bool is_kin = file->origin != ORIGIN_BESIDE ||
+                      (files->main && strncmp(file->name, files->main->name,
+                                              files_stem_length(file->name) + 1) == 0);
         if (file->kind == FILE_FOREIGN_CODE &&
             (is_kin || memmem(file->bytes, file->size, "__tvm_", 6)))
             return error_set(error, ERROR_INPUT, "%s", file->refusal.message);

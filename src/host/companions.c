@@ -63,7 +63,7 @@ static bool choose(const ModelFiles *files, FileOrigin origin, const Wanted *wan
             *found = file;
             best = score;
             rival = NULL;
-        } else if (score == best) {
+        } else if (*found && score == best) {
             rival = file;
         }
     }
