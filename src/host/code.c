@@ -84,16 +84,14 @@ static bool suits_main_file(const ModelFile *file, void *context, Error *error) 
     if (main->kind == FILE_GRAPH)
         return tvm_graph_fits(main, (Text){(const char *)main->bytes, main->size}, &file->image,
                               file->label, error);
-    size_t stem = files_stem_length(main->name);
-    return main->kind == FILE_PARAMETERS || strncmp(file->name, main->name, stem + 1) == 0;
+    return main->kind == FILE_PARAMETERS || files_share_stem(file->name, main->name);
 }
 
 static bool refuse_without_code(const ModelFiles *files, const char *first_path, Error *error) {
     for (size_t i = 0; i < files->all.count; i++) {
         const ModelFile *file = files->all.items[i];
         bool is_kin = file->origin != ORIGIN_BESIDE ||
-                      (files->main && strncmp(file->name, files->main->name,
-                                              files_stem_length(file->name) + 1) == 0);
+                      (files->main && files_share_stem(file->name, files->main->name));
         if (file->kind == FILE_FOREIGN_CODE &&
             (is_kin || memmem(file->bytes, file->size, "__tvm_", 6)))
             return error_set(error, ERROR_INPUT, "%s", file->refusal.message);

@@ -9,6 +9,10 @@ size_t files_stem_length(const char *name) {
     return length ? length : strlen(name);
 }
 
+bool files_share_stem(const char *name, const char *other) {
+    return strncmp(name, other, files_stem_length(name) + 1) == 0;
+}
+
 // Up to where two names agree. Sharing all before a dot counts for more than any other likeness.
 static size_t likeness(const char *a, const char *b) {
     size_t length = 0;

@@ -63,6 +63,7 @@ bool files_look_beside(ModelFiles *files, Error *error);
 bool files_check_all_used(const ModelFiles *files, Error *error);
 // The length of a name up to its first dot.
 size_t files_stem_length(const char *name);
+bool files_share_stem(const char *name, const char *other);
 
 // archive.c: calls `add` with the path and the label of each member, which it has unpacked.
 typedef bool AddMember(ModelFiles *files, char *path, const char *label, int depth, Error *error);

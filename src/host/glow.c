@@ -32,7 +32,7 @@ static bool is_named_as_weights(const Host *host, const ModelFile *file) {
     const char *entry = likely_entry(host);
     size_t stem = files_stem_length(file->name);
     return strncmp(file->name + stem, ".weights", strlen(".weights")) == 0 &&
-           (strncmp(file->name, code, stem + 1) == 0 ||
+           (files_share_stem(file->name, code) ||
             (entry && strlen(entry) == stem && strncmp(file->name, entry, stem) == 0));
 }
 
@@ -45,8 +45,8 @@ bool glow_is_bundle(Host *host) {
         const ModelFile *file = host->files.all.items[i];
         if (is_named_as_weights(host, file) ||
             (file->kind == FILE_HEADER &&
-             (file->origin != ORIGIN_BESIDE || strncmp(file->name, host->code.items[0]->name,
-                                                       files_stem_length(file->name) + 1) == 0)))
+             (file->origin != ORIGIN_BESIDE ||
+              files_share_stem(file->name, host->code.items[0]->name))))
             return true;
     }
     return false;
