@@ -78,8 +78,14 @@ set_source_files_properties(
   COMPILE_DEFINITIONS "RUNNER_PROGRAM=\"${GENERATED}/runner\";RUNNER_ARCHIVE=\"${GENERATED}/librunner_code.a\""
   OBJECT_DEPENDS "${GENERATED}/runner;${GENERATED}/librunner_code.a")
 
+add_stage(classify host record)
+set(CLASSIFIER_WEIGHTS ${CMAKE_SOURCE_DIR}/src/classify/weights.bin)
+set_source_files_properties(
+  src/classify/network.c PROPERTIES COMPILE_DEFINITIONS "CLASSIFIER_WEIGHTS=\"${CLASSIFIER_WEIGHTS}\""
+  OBJECT_DEPENDS ${CLASSIFIER_WEIGHTS})
+
 add_stage(verify check import)
-add_stage(report verify host)
+add_stage(report verify classify)
 # Lets the loops over whole tensors be vectorised. None of these changes a result.
 foreach(stage graph check verify)
   target_compile_options(${stage} PRIVATE -fno-trapping-math -fno-math-errno -fopenmp-simd

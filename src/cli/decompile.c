@@ -48,6 +48,9 @@ static bool emit(Job *job, const char *model, Error *error) {
     const Options *options = job->options;
     Report report = recovery_report(job);
     fflush(stdout);
+    if ((options->report || !options->is_quiet) &&
+        !call_labels_predict(&job->labels, &job->recording, options->jobs, error))
+        return false;
     if (!output_write(model, write_model, &job->recording.graph, error) ||
         (options->report && !output_write(options->report, write_report, &report, error)))
         return false;

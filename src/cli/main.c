@@ -1,6 +1,7 @@
 #include <malloc.h>
 
 #include "cli/decompile.h"
+#include "cli/inspect.h"
 #include "cli/verify.h"
 
 enum { EXIT_VERIFIED, EXIT_PARTIAL, EXIT_BAD_INPUT, EXIT_PROGRAM_FAILED };
@@ -19,6 +20,7 @@ static bool run(const Options *options, int *status, Error *error) {
         ok = decompile(options, &is_verified, error);
         *status = is_verified ? EXIT_VERIFIED : EXIT_PARTIAL;
         break;
+    case COMMAND_INSPECT: ok = inspect(options, error); break;
     case COMMAND_VERIFY:
         ok = verify(options, &verdict, error);
         *status = VERDICT_STATUSES[verdict];

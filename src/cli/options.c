@@ -10,8 +10,8 @@ enum { DEFAULT_TIMEOUT_SECONDS = 1800, MAX_TIMEOUT_SECONDS = 1000000000 };
 enum { REPORT = 256, INPUT, INPUT_SHAPE, NETWORK, TIMEOUT, ENV, JOBS, LIFT, DUMP, VERSION };
 enum { ENTRY = VERSION + 1, OUTPUT_SHAPE, JSON };
 
-static const char *const DUMP_NAMES[DUMP_COUNT] = {"loops", "regions", "formulas", "lifted",
-                                                   "rules", "graph",   "checks",   "timings"};
+static const char *const DUMP_NAMES[DUMP_COUNT] = {
+    "loops", "regions", "formulas", "lifted", "rules", "graph", "checks", "timings", "features"};
 
 static const struct option LONG_OPTIONS[] = {
     {"output", required_argument, NULL, 'o'},
@@ -38,12 +38,14 @@ void options_print_help(FILE *out) {
         out,
         "usage: bin2onnx decompile [OPTION...] (-- PROGRAM [ARG...] | FILE...)\n"
         "       bin2onnx verify MODEL.onnx [OPTION...] (-- PROGRAM [ARG...] | FILE...)\n"
+        "       bin2onnx inspect [--json] FILE\n"
         "\n"
         "decompile runs x86-64 code that a deep-learning compiler made, recovers its model as "
         "ONNX,\n"
         "and checks the model against the code. PROGRAM must get as far as one inference. FILE is\n"
         "a TVM library or archive, a Glow bundle, or another library or object file.\n"
         "verify says whether the code implements MODEL.onnx, or where it first differs.\n"
+        "inspect names the compiler and the operators of each kernel, and never runs FILE.\n"
         "\n"
         "  -o, --output FILE     where the model goes (default: the code's name plus .onnx)\n"
         "  --report FILE         also write a JSON report on each call\n"
@@ -54,7 +56,7 @@ void options_print_help(FILE *out) {
         "  --entry SYMBOL        the function of FILE to call, with a pointer for each input\n"
         "                        and output; needs --input-shape\n"
         "  --output-shape SHAPE  where FILE does not give it; once for each output\n"
-        "  --json                verify: print the verdict as JSON\n"
+        "  --json                verify, inspect: print the result as JSON\n"
         "  --network N           which network to recover, if PROGRAM runs several (default: 1)\n"
         "  --env NAME=VALUE      set a variable for PROGRAM\n"
         "  --timeout SECONDS     the limit on each run of PROGRAM (default: %d)\n"
@@ -62,7 +64,8 @@ void options_print_help(FILE *out) {
         "  --lift HOW            auto (default) probes large loops and interprets the rest;\n"
         "                        interpret probes nothing, and probe whatever it can\n"
         "  --dump STAGE          print an intermediate form: loops, regions, formulas, lifted,\n"
-        "                        rules, graph or checks; or timings, the seconds of each stage\n"
+        "                        rules, graph or checks; or timings, the seconds of each stage;\n"
+        "                        for inspect, features\n"
         "  -q, --quiet           print nothing but errors and dumps\n"
         "  -h, --help            print this text\n"
         "  --version             print the version\n"
@@ -79,7 +82,8 @@ static bool parse_dump(const char *name, Options *options, Error *error) {
             return options->dumps[i] = true;
     return error_set(
         error, ERROR_INPUT,
-        "--dump takes loops, regions, formulas, lifted, rules, graph, checks or timings, not '%s'",
+        "--dump takes loops, regions, formulas, lifted, rules, graph, checks, timings or "
+        "features, not '%s'",
         name);
 }
 
@@ -180,11 +184,16 @@ static bool take_word(char **word, bool follows_dashes, Options *options, Error 
         options->source = *word;
         return true;
     }
-    if (options->files.count > 0 ||
+    if (options->files.count > 0 || options->command == COMMAND_INSPECT ||
         (!follows_dashes && (options->entry || !files_is_program(*word))))
         return list_push(&options->files, *word) || error_no_memory(error);
     options->program = word;
     return follows_dashes || check_late_options(word, error);
+}
+
+static bool suits_inspect(int option, const char *value) {
+    return option == -1 || option == 'h' || option == VERSION || option == JSON || option == JOBS ||
+           (option == DUMP && strcmp(value, DUMP_NAMES[DUMP_FEATURES]) == 0);
 }
 
 static bool parse_options(int argc, char **argv, Options *options, Error *error) {
@@ -197,6 +206,10 @@ static bool parse_options(int argc, char **argv, Options *options, Error *error)
             return error_set(error, ERROR_INPUT,
                              option == ':' ? "%s needs a value"
                                            : "unknown option %s; see bin2onnx --help",
+                             argv[at]);
+        if (options->command == COMMAND_INSPECT && !suits_inspect(option, optarg))
+            return error_set(error, ERROR_INPUT,
+                             "%s is not for inspect, which has --json, --jobs and --dump features",
                              argv[at]);
         if (option == -1 && optind > at)
             follows_dashes = true;
@@ -211,6 +224,12 @@ static bool parse_options(int argc, char **argv, Options *options, Error *error)
 // Each option belongs to a command, or to one way of giving the code.
 static bool check_combination(const Options *options, Error *error) {
     bool verifies = options->command == COMMAND_VERIFY;
+    if (options->command == COMMAND_INSPECT)
+        return options->files.count == 2 ||
+               error_set(error, ERROR_INPUT,
+                         "inspect takes one file: bin2onnx inspect [--json] FILE");
+    if (options->dumps[DUMP_FEATURES])
+        return error_set(error, ERROR_INPUT, "--dump features is for inspect");
     if (verifies && !options->source)
         return error_set(error, ERROR_INPUT,
                          "no model given: bin2onnx verify MODEL.onnx -- PROGRAM [ARG...]");
@@ -220,9 +239,10 @@ static bool check_combination(const Options *options, Error *error) {
             "no program given: bin2onnx %s -- PROGRAM [ARG...], or FILE... for a library",
             verifies ? "verify MODEL.onnx" : "decompile");
     if (verifies ? options->output || options->report : options->prints_json)
-        return error_set(error, ERROR_INPUT,
-                         verifies ? "-o and --report are options of decompile; verify has --json"
-                                  : "--json is an option of verify; decompile has --report FILE");
+        return error_set(
+            error, ERROR_INPUT,
+            verifies ? "-o and --report are options of decompile; verify has --json"
+                     : "--json is an option of verify and inspect; decompile has --report FILE");
     if (options->program && (options->entry || options->output_shape_count > 0))
         return error_set(
             error, ERROR_INPUT,
@@ -237,8 +257,10 @@ bool options_parse(int argc, char **argv, Options *options, Error *error) {
         return error_set(
             error, ERROR_INPUT,
             "usage: bin2onnx decompile [-o model.onnx] -- PROGRAM [ARG...]; see bin2onnx --help");
-    options->command = strcmp(argv[1], "verify") == 0 ? COMMAND_VERIFY : COMMAND_DECOMPILE;
-    bool has_command = options->command == COMMAND_VERIFY || strcmp(argv[1], "decompile") == 0;
+    options->command = strcmp(argv[1], "verify") == 0    ? COMMAND_VERIFY
+                       : strcmp(argv[1], "inspect") == 0 ? COMMAND_INSPECT
+                                                         : COMMAND_DECOMPILE;
+    bool has_command = options->command != COMMAND_DECOMPILE || strcmp(argv[1], "decompile") == 0;
     if (!has_command && argv[1][0] != '-')
         return error_set(error, ERROR_INPUT, "unknown command '%s'; see bin2onnx --help", argv[1]);
     if (!parse_options(argc - has_command, argv + has_command, options, error))

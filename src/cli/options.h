@@ -16,12 +16,19 @@ typedef enum {
     DUMP_GRAPH,
     DUMP_CHECKS,
     DUMP_TIMINGS,
+    DUMP_FEATURES,
     DUMP_COUNT
 } DumpStage;
 
 enum { MAX_OUTPUT_SHAPES = 64 };
 
-typedef enum { COMMAND_DECOMPILE, COMMAND_VERIFY, COMMAND_HELP, COMMAND_VERSION } Command;
+typedef enum {
+    COMMAND_DECOMPILE,
+    COMMAND_VERIFY,
+    COMMAND_INSPECT,
+    COMMAND_HELP,
+    COMMAND_VERSION
+} Command;
 
 typedef struct {
     Command command;

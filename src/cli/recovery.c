@@ -103,6 +103,7 @@ static bool rewrite(Job *job, Error *error) {
     if (dumps[DUMP_FORMULAS])
         recording_print_regions(&job->recording, true, stdout);
     return graph_verify(graph, error) &&
+           call_labels_note_formulas(&job->labels, &job->recording, error) &&
            (!dumps[DUMP_LIFTED] || graph_print(graph, stdout, error)) &&
            graph_rewrite(graph, &(RewriteOptions){.log = dumps[DUMP_RULES] ? stdout : NULL},
                          error) &&
@@ -171,8 +172,8 @@ bool recovery_run(Job *job, Error *error) {
 }
 
 Report recovery_report(const Job *job) {
-    return (Report){&job->subject, &job->observation, &job->recording,
-                    &job->checks,  &job->problems,    job->host};
+    return (Report){&job->subject,  &job->observation, &job->recording, &job->checks,
+                    &job->problems, job->host,         &job->labels};
 }
 
 void recovery_end(Job *job) {
@@ -184,6 +185,7 @@ void recovery_end(Job *job) {
     free(job->host);
     list_free(&job->output_shapes);
     list_free(&job->problems);
+    list_free(&job->labels.calls);
     checks_free(&job->checks);
     recording_free(&job->recording);
     observation_free(&job->observation);

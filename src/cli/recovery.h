@@ -21,6 +21,7 @@ typedef struct {
     Recording recording;
     Checks checks;
     Problems problems;
+    CallLabels labels;
     Probing probing;
     bool *barred; // see RecordOptions
     size_t barred_count;

@@ -256,6 +256,7 @@ static bool note_object(Host *host, const ModelFile *object) {
         Module module = {.begin = placed->address - own->address};
         module.end = module.begin + elf_image_section_size(&object->image, own->section);
         snprintf(module.name, sizeof module.name, "%s", object->name);
+        snprintf(module.path, sizeof module.path, "%s", object->path);
         if (!list_push(&host->objects, module))
             return false;
     }

@@ -29,6 +29,7 @@ bool tvm_graph_plan(Host *host, const ModelFile *owner, Text json, Parameters *e
 bool tvm_graph_fits(const ModelFile *owner, Text json, const ElfImage *image,
                     const char *code_label, Error *error);
 // tvm_bytecode.c
+#define TVM_BYTECODE_MAGIC 0xd225de2f4214151dU // of the first version
 bool tvm_bytecode_plan(Host *host, Reader reader, Error *error);
 
 // glow.c

@@ -22,6 +22,7 @@ typedef struct {
     const char *runner;
     Modules objects; // where their code lies in the runner
     RunPlan plan;
+    bool only_describes; // the plan is to have its inputs and outputs, and no calls or weights
     bool needs_own_host; // it has failed since the code cannot be driven
 
     // The result.

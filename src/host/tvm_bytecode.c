@@ -102,7 +102,8 @@ static bool read_constant(Machine *machine, Reader *reader, Item *item) {
             return false;
         item->kind = ITEM_TENSOR;
         item->tensor = parameter.tensor;
-        return plan_add_weights(&machine->host->plan, &item->tensor, parameter.file, parameter.data,
+        return machine->host->only_describes ||
+               plan_add_weights(&machine->host->plan, &item->tensor, parameter.file, parameter.data,
                                 machine->error);
     default: return is_damaged(machine);
     }
@@ -114,8 +115,7 @@ static Reader read_words(Reader *reader) {
 }
 
 static bool read_executable(Machine *machine, Reader *reader) {
-    const uint64_t first_magic = 0xd225de2f4214151d;
-    uint64_t version = reader_number(reader, 8) - first_magic;
+    uint64_t version = reader_number(reader, 8) - TVM_BYTECODE_MAGIC;
     reader_text(reader);
     if (version > 1)
         return cannot_follow(machine, TEXT("an unknown format"));
@@ -276,7 +276,7 @@ static bool call(Machine *machine, Text name, size_t open_input, Item *result) {
         *result = machine->arguments.items[0];
         return true;
     }
-    return call_kernel(machine, name);
+    return machine->host->only_describes || call_kernel(machine, name);
 }
 
 static bool run_call(Machine *machine, Reader *words) {

@@ -1,6 +1,4 @@
 // Plans what TVM's graph executor would do with a graph and its parameters.
-#include <fnmatch.h>
-
 #include "host/drivers.h"
 #include "host/tvm_graph.h"
 
@@ -11,15 +9,11 @@ typedef struct {
     Parameters *parameters;
 } Executor;
 
-static bool is_idle(const TvmNode *node) {
-    return !node->function || strcmp(node->function, "__nop") == 0;
-}
-
 static bool has_functions(const TvmGraph *graph, const ModelFile *owner, const ElfImage *image,
                           const char *code_label, Error *error) {
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const TvmNode *node = &graph->nodes.items[i];
-        if (is_idle(node) || elf_image_symbol(image, node->function))
+        if (tvm_node_is_idle(node) || elf_image_symbol(image, node->function))
             continue;
         if (strcmp(node->function, "__copy") == 0)
             return error_set(error, ERROR_INPUT,
@@ -49,18 +43,6 @@ static const Parameter *find_parameter(const Parameters *parameters, const char 
     return NULL;
 }
 
-// Relay numbers the constants that it binds.
-static bool is_bound_name(const char *name) {
-    return fnmatch("p+([0-9])", name, FNM_EXTMATCH) == 0;
-}
-
-static bool is_weight_name(const char *name) {
-    return is_bound_name(name) ||
-           fnmatch("*[._/:]@(weight|weights|kernel|bias|gamma|beta|running_mean|running_var|"
-                   "moving_mean|moving_var)",
-                   name, FNM_EXTMATCH) == 0;
-}
-
 static const TvmNode *find_argument(const TvmGraph *graph, Text name) {
     for (size_t i = 0; i < graph->nodes.count; i++)
         if (!graph->nodes.items[i].function && text_is(name, graph->nodes.items[i].name))
@@ -81,7 +63,7 @@ static bool parameters_suit(const Executor *executor, const Parameters *paramete
         snprintf(name, sizeof name, "%.*s", TEXT_SHOWN(parameter->name));
         used += wanted != NULL;
         if (wanted ? tensor_has_form_of(wanted, &parameter->tensor)
-                   : !is_bound_name(name) && (used > 0 || i + 1 < parameters->count))
+                   : !tvm_is_bound_name(name) && (used > 0 || i + 1 < parameters->count))
             continue;
         return error_set(error, ERROR_INPUT,
                          "%s and %s are from different models: %s is %s in the parameters and %s "
@@ -131,7 +113,7 @@ static size_t count_open_arguments(const Executor *executor, const char **weight
         if (node->function || find_parameter(executor->parameters, node->name))
             continue;
         count++;
-        *weights = is_weight_name(node->name) ? node->name : *weights;
+        *weights = tvm_is_weight_name(node->name) ? node->name : *weights;
     }
     return count;
 }
@@ -234,13 +216,6 @@ static bool add_call(Executor *executor, const TvmNode *node, Error *error) {
     return ok;
 }
 
-// Relay names a node after its kernel, which says nothing about an output.
-static const char *output_name(const TvmNode *node) {
-    bool is_own = node->function && !strstr(node->name, "fused_") && !strstr(node->name, "_nop") &&
-                  node->output_count == 1;
-    return is_own ? node->name : "";
-}
-
 static bool add_nodes(Executor *executor, Error *error) {
     const TvmGraph *graph = &executor->graph;
     RunPlan *plan = &executor->host->plan;
@@ -248,7 +223,7 @@ static bool add_nodes(Executor *executor, Error *error) {
     for (size_t i = 0; ok && i < graph->nodes.count; i++) {
         const TvmNode *node = &graph->nodes.items[i];
         const PlanTensor *tensor = &graph->entries.items[node->first_output].tensor;
-        if (!is_idle(node))
+        if (!tvm_node_is_idle(node))
             ok = add_call(executor, node, error);
         else if (!node->function && tensor->area == OWN_TENSORS)
             ok = plan_add_port(plan, &plan->inputs, tensor, node->name, true, error);
@@ -256,7 +231,7 @@ static bool add_nodes(Executor *executor, Error *error) {
     for (size_t i = 0; ok && i < graph->heads.count; i++)
         ok = plan_add_port(
             plan, &plan->outputs, &graph->entries.items[graph->heads.items[i]].tensor,
-            output_name(&graph->nodes.items[graph->head_nodes.items[i]]), true, error);
+            tvm_output_name(&graph->nodes.items[graph->head_nodes.items[i]]), true, error);
     return ok;
 }
 

@@ -1,5 +1,7 @@
 #include "host/tvm_graph.h"
 
+#include <fnmatch.h>
+
 typedef struct {
     TvmGraph *graph;
     const char *label;
@@ -127,4 +129,26 @@ void tvm_graph_free(TvmGraph *graph) {
     list_free(&graph->operands);
     list_free(&graph->heads);
     list_free(&graph->head_nodes);
+}
+
+bool tvm_node_is_idle(const TvmNode *node) {
+    return !node->function || strcmp(node->function, "__nop") == 0;
+}
+
+// Relay names a node after its kernel.
+const char *tvm_output_name(const TvmNode *node) {
+    bool is_own = node->function && !strstr(node->name, "fused_") && !strstr(node->name, "_nop") &&
+                  node->output_count == 1;
+    return is_own ? node->name : "";
+}
+
+bool tvm_is_bound_name(const char *name) {
+    return fnmatch("p+([0-9])", name, FNM_EXTMATCH) == 0;
+}
+
+bool tvm_is_weight_name(const char *name) {
+    return tvm_is_bound_name(name) ||
+           fnmatch("*[._/:]@(weight|weights|kernel|bias|gamma|beta|running_mean|running_var|"
+                   "moving_mean|moving_var)",
+                   name, FNM_EXTMATCH) == 0;
 }

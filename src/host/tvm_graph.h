@@ -32,3 +32,11 @@ typedef struct {
 // Checks every index. tvm_graph_free is due in any case.
 bool tvm_graph_parse(TvmGraph *graph, Text json, const char *label, Error *error);
 void tvm_graph_free(TvmGraph *graph);
+
+// Whether it calls no kernel.
+bool tvm_node_is_idle(const TvmNode *node);
+// Empty if the node's name says nothing about its output.
+const char *tvm_output_name(const TvmNode *node);
+// Relay numbers the constants that it binds.
+bool tvm_is_bound_name(const char *name);
+bool tvm_is_weight_name(const char *name);

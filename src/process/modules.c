@@ -25,6 +25,7 @@ static void describe(const Mapping *mapping, uint64_t address, Module *module) {
     if (elf_address_of_offset(mapping->path, mapping->offset + distance, &module->file_address))
         module->file_address -= distance;
     snprintf(module->name, sizeof module->name, "%s", strrchr(mapping->path, '/') + 1);
+    snprintf(module->path, sizeof module->path, "%s", mapping->path);
     for (char *c = module->name; *c; c++)
         if (!isprint((unsigned char)*c))
             *c = '?';

@@ -1,12 +1,15 @@
 // Which file a piece of the program's code comes from.
 #pragma once
 
+#include <limits.h>
+
 #include "process/program.h"
 
 typedef struct {
     uint64_t begin, end;
-    uint64_t file_address;  // of `begin`, as a disassembler shows it
-    char name[64];          // without its folder, and printable
+    uint64_t file_address; // of `begin`, as a disassembler shows it
+    char name[64];         // without its folder, and printable
+    char path[PATH_MAX];
     bool is_system_library; // the system's C, C++ or maths library
 } Module;
 

@@ -249,7 +249,7 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
                                : plan.has_tiles ? CUT_BETWEEN_TILES
                                                 : CUT_AS_SEEMS_BEST;
     plan_free(&plan);
-    list_free(&recorder.modules);
+    recording->modules = recorder.modules;
     for (int i = 0; i < SPAN_COUNT; i++)
         list_free(&recorder.spans[i].frames);
     list_free(&recorder.written);
@@ -265,6 +265,7 @@ void recording_free(Recording *recording) {
         list_free(&recording->regions.items[i].hazard_sources);
     }
     list_free(&recording->regions);
+    list_free(&recording->modules);
     list_free(&recording->branches);
     list_free(&recording->output_runs);
     list_free(&recording->output_buffers);

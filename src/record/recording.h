@@ -86,6 +86,7 @@ typedef struct {
     Tensors tensors;
     LIST(Region) regions;
     size_t model_regions; // the later ones only print or sort the outputs
+    Modules modules;      // that hold their code, and others
     LIST(Branch) branches;
     LIST(OutputRun) output_runs; // none if the outputs are only in memory
     LIST(OutputBuffer) output_buffers;

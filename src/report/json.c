@@ -1,3 +1,4 @@
+#include "report/inspection.h"
 #include "report/json_parts.h"
 #include "report/report.h"
 
@@ -28,6 +29,15 @@ static json_t *operator_of(const Graph *graph, const Node *node) {
                      tensor(graph, node->output));
 }
 
+static json_t *prediction(const CallLabel *label) {
+    return !label->predicted
+               ? json_null()
+               : json_pack("{s:o, s:o, s:o, s:o}", "kernel", json_address(label->kernel),
+                           "operators", json_labels(label->predicted), "confidence",
+                           json_confidence(label->confidence), "checked",
+                           label->is_checked ? json_labels(label->checked) : json_null());
+}
+
 static json_t *call(const Report *report, const NodeList *order, int index) {
     const Graph *graph = &report->recording->graph;
     const Region *region = &report->recording->regions.items[index];
@@ -45,12 +55,13 @@ static json_t *call(const Report *report, const NodeList *order, int index) {
             check = &report->checks->calls[node->region];
     }
     return json_with_address(
-        json_pack("{s:i, s:s, s:s, s:s?, s:s?, s:o, s:s?, s:o}", "index", index, "kind",
+        json_pack("{s:i, s:s, s:s, s:s?, s:s?, s:o, s:s?, s:o, s:o}", "index", index, "kind",
                   region_kind_name(region->kind), "method",
                   region->is_probed ? "probed" : "interpreted", "fallback", region->fallback,
                   "formula", region->formula[0] ? region->formula : NULL, "operators", operators,
                   "merged_into", json_array_size(operators) ? NULL : merged_into, "check",
-                  json_comparison(check)),
+                  json_comparison(check), "prediction",
+                  prediction(&report->labels->calls.items[index])),
         &region->code);
 }
 
@@ -154,14 +165,14 @@ bool report_write_json(const Report *report, FILE *out, Error *error) {
     for (size_t i = 0; i < recording->model_regions; i++)
         calls = json_append(calls, call(report, &order, (int)i));
     list_free(&order);
-    json_t *root =
-        json_pack("{s:i, s:s, s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:s, s:o, s:o}",
-                  "format_version", FORMAT_VERSION, "version", BIN2ONNX_VERSION, "program",
-                  json_text(report_program_name(report)), "files", files(report->host), "verdict",
-                  report->problems->count ? "partial" : "verified", "problems", problems(report),
-                  "inputs", inputs(report), "constant_files", constant_files(report), "outputs",
-                  outputs(recording), "networks", networks(report), "start", start(report->subject),
-                  "ending", ENDINGS[recording->ending], "model_check",
-                  json_comparison(&report->checks->model), "calls", calls);
+    json_t *root = json_pack(
+        "{s:i, s:s, s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:s, s:o, s:o, s:o}",
+        "format_version", FORMAT_VERSION, "version", BIN2ONNX_VERSION, "program",
+        json_text(report_program_name(report)), "files", files(report->host), "verdict",
+        report->problems->count ? "partial" : "verified", "problems", problems(report), "inputs",
+        inputs(report), "constant_files", constant_files(report), "outputs", outputs(recording),
+        "networks", networks(report), "start", start(report->subject), "ending",
+        ENDINGS[recording->ending], "model_check", json_comparison(&report->checks->model),
+        "provenance", json_provenance(&report->labels->provenance), "calls", calls);
     return json_write(root, out, error);
 }

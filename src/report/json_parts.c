@@ -33,11 +33,14 @@ json_t *json_integers(const int64_t *values, int count) {
     return array;
 }
 
+json_t *json_address(uint64_t address) {
+    return json_sprintf("0x%" PRIx64, address);
+}
+
 json_t *json_with_address(json_t *object, const CodeAddress *code) {
-    char address[24];
-    snprintf(address, sizeof address, "0x%" PRIx64, code ? code->address : 0);
-    json_t *located = json_pack("{s:s?, s:s?}", "address", code ? address : NULL, "module",
-                                code && code->module[0] ? code->module : NULL);
+    json_t *located =
+        json_pack("{s:o, s:s?}", "address", code ? json_address(code->address) : json_null(),
+                  "module", code && code->module[0] ? code->module : NULL);
     if (json_object_update_new(located, object) == 0)
         return located;
     json_decref(located);

@@ -11,6 +11,7 @@ json_t *json_text(const char *bytes);
 // null unless it is finite.
 json_t *json_figure(double value);
 json_t *json_integers(const int64_t *values, int count);
+json_t *json_address(uint64_t address);
 // Puts "address" and "module" first. `code` may be NULL.
 json_t *json_with_address(json_t *object, const CodeAddress *code);
 json_t *json_comparison(const Comparison *result);

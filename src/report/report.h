@@ -2,6 +2,7 @@
 #pragma once
 
 #include "check/verdict.h"
+#include "classify/call_labels.h"
 #include "host/host.h"
 #include "record/observe.h"
 
@@ -12,6 +13,7 @@ typedef struct {
     const Checks *checks;
     const Problems *problems;
     const Host *host; // NULL for a program
+    const CallLabels *labels;
 } Report;
 
 // docs/report.md describes the fields.

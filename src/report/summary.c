@@ -210,6 +210,10 @@ static void print_verdict(const Report *report, FILE *out) {
         bool has_place = problem->region != NO_REGION;
         fprintf(out, "  %s%s%s\n", has_place ? code_address_text(&problem->code).text : "",
                 has_place ? ": " : "", problem->message);
+        const CallLabel *label = has_place ? &report->labels->calls.items[problem->region] : NULL;
+        if (label && label->predicted && problem->kind == PROBLEM_UNLIFTED)
+            fprintf(out, "    its kernel looks like: %s (confidence %.2f)\n",
+                    labels_text(label->predicted).text, label->confidence);
     }
     if (problems->count > MAX_SHOWN_PROBLEMS)
         fprintf(out, "  and %zu more; --report lists them all\n",
@@ -223,6 +227,8 @@ bool report_print_summary(const Report *report, FILE *out, Error *error) {
     print_table(report, &order, out);
     list_free(&order);
     fputc('\n', out);
+    if (report->labels->provenance.maker != MAKER_NONE)
+        fprintf(out, "compiler: %s\n", maker_title(report->labels->provenance.maker));
     print_files(report->host, out);
     print_ends(report, out);
     print_networks(report->recording, out);

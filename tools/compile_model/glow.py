@@ -32,18 +32,23 @@ def why_missing() -> str:
     return f"no Glow: put model-compiler on PATH, or name it in {COMPILER_VARIABLE}"
 
 
-def _compile(model: onnx.ModelProto, work: Path, bundle: Path, *options: str) -> None:
+def _compile(model: onnx.ModelProto, work: Path, bundle: Path, *options: str) -> str:
     compiler = find_compiler()
     if compiler is None:
         raise CompileError(why_missing())
     adapt_for_glow(model)
     onnx.save(model, work / "model.onnx")
     names = ("-model=model.onnx", f"-emit-bundle={bundle.parent}", f"-network-name={bundle.stem}")
-    _run("Glow cannot compile the model", work, compiler, *names, *_OPTIONS, *options)
+    return _run("Glow cannot compile the model", work, compiler, *names, *_OPTIONS, *options)
 
 
 def export(model: onnx.ModelProto, work: Path, bundle: Path, *, is_dynamic: bool) -> None:
     _compile(model, work, bundle, *(_DYNAMIC if is_dynamic else ()))
+
+
+def listing(model: onnx.ModelProto, work: Path) -> str:
+    """The LLVM code of what `build` makes, before and after LLVM has optimised it."""
+    return _compile(model, work, work / "bundle.o", *_DYNAMIC, "-dump-llvm-ir")
 
 
 def build(model: onnx.ModelProto, work: Path, scramble: bool) -> Parts:
@@ -73,7 +78,7 @@ def _describe(value: onnx.ValueInfoProto) -> str:
     return f"{_DLPACK_TYPE_CODES[dtype.kind]},{8 * dtype.itemsize}"
 
 
-def _run(failure: str, folder: Path, *command: str) -> None:
+def _run(failure: str, folder: Path, *command: str) -> str:
     try:
         result = subprocess.run(
             command,
@@ -91,3 +96,4 @@ def _run(failure: str, folder: Path, *command: str) -> None:
         # Glow aborts, and prints a stack trace after the cause.
         causes = _CAUSE.findall(result.stdout)
         raise CompileError(f"{failure}: {causes[-1] if causes else last_line(result.stdout)}")
+    return result.stdout

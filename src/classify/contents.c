@@ -1,0 +1,85 @@
+#include "classify/contents.h"
+
+#include <string.h>
+
+#include "classify/weight_regions.h"
+
+// None is a name from the symbol table that `strip` removes.
+static const Mark MARKS[] = {
+    {MAKER_TVM_O0, "num_args should be ", "the message of a kernel's argument check"},
+    {MAKER_TVM_O0, "Assert fail: ", "the message of a kernel's argument check"},
+    {MAKER_TVM_O0, "Mismatched number of arguments when calling",
+     "the message of a kernel's argument check"},
+    {MAKER_TVM_O0, "TVMBackend", "the name of a function of TVM's runtime"},
+    {MAKER_TVM_O0, "TVMFFI", "the name of a function of TVM's runtime"},
+    {MAKER_NNFUSION, "./Constant/Constant_", "the path from which NNFusion's code reads weights"},
+};
+
+// The symbol table's names would be evidence that a stripped copy lacks.
+static bool is_loaded(const Layout *layout, size_t offset) {
+    for (size_t i = 0; i < layout->extents.count; i++)
+        if (offset - layout->extents.items[i].file_offset < layout->extents.items[i].size)
+            return true;
+    return false;
+}
+
+static bool add_marks(Contents *contents, const ModelFile *file, const Layout *layout, size_t begin,
+                      size_t end) {
+    for (const Mark *mark = MARKS; mark < MARKS + COUNT_OF(MARKS); mark++) {
+        bool is_known = false;
+        for (size_t i = 0; i < contents->marks.count; i++)
+            is_known |= strcmp(contents->marks.items[i]->meaning, mark->meaning) == 0;
+        const uint8_t *found =
+            is_known ? NULL
+                     : memmem(file->bytes + begin, end - begin, mark->text, strlen(mark->text));
+        if (found && is_loaded(layout, (size_t)(found - file->bytes)) &&
+            !list_push(&contents->marks, mark))
+            return false;
+    }
+    return true;
+}
+
+static WeightRegion place(const ModelFile *file, const Layout *layout, Stretch stretch) {
+    WeightRegion region = {file->label, stretch.offset, .size = stretch.size};
+    uint64_t middle = stretch.offset + stretch.size / 2;
+    for (size_t i = 0; layout && i < layout->extents.count; i++) {
+        const Extent *extent = &layout->extents.items[i];
+        if (middle - extent->file_offset >= extent->size)
+            continue;
+        uint64_t end = stretch.offset + stretch.size;
+        end = end < extent->file_offset + extent->size ? end : extent->file_offset + extent->size;
+        region.offset = stretch.offset > extent->file_offset ? stretch.offset : extent->file_offset;
+        region.size = end - region.offset;
+        region.address = extent->shown_address + (region.offset - extent->file_offset);
+        region.section = extent->name;
+    }
+    return region;
+}
+
+bool contents_add(Contents *contents, ModelFile *file, const Layout *layout, Error *error) {
+    // A region may reach this far into what lies beside it.
+    enum { MARGIN = 4096 };
+    Stretches regions = {0};
+    bool ok = weight_regions_find(file->bytes, file->size, &regions);
+    for (size_t i = 0, begin = 0; ok && i <= regions.count; i++) {
+        Stretch region = i < regions.count ? regions.items[i] : (Stretch){file->size, 0};
+        if (i < regions.count) {
+            ok = list_push(&contents->weights, place(file, layout, region));
+            if (region.size < (uint64_t)16 * MARGIN)
+                continue;
+        }
+        size_t end = i < regions.count ? region.offset + MARGIN : file->size;
+        ok = ok && (!layout || add_marks(contents, file, layout, begin, end)) &&
+             (contents->graph.kind ||
+              embedded_graph_find(contents, file, layout, begin, end, error));
+        begin = region.offset + region.size - MARGIN;
+    }
+    list_free(&regions);
+    return ok || error_no_memory(error);
+}
+
+void contents_free(Contents *contents) {
+    list_free(&contents->weights);
+    list_free(&contents->ends);
+    list_free(&contents->marks);
+}

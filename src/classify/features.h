@@ -1,0 +1,11 @@
+// Describes a group of functions by what its instructions are and do. No name or string of the
+// file takes part. A change here needs new weights; docs/inspect.md says how they are made.
+#pragma once
+
+#include "binary/extensions.h"
+#include "classify/groups.h"
+#include "classify/tally.h"
+
+// The tally starts zeroed. False when memory runs out.
+bool features_count(const Layout *layout, const Functions *functions, const Member *members,
+                    size_t leader, Tally *tally, Extensions *extensions);

@@ -1,0 +1,1 @@
+"""Train and measure the classifier of `bin2onnx inspect`."""
