@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 
 from benchmark import scaling
 from benchmark.compare import difference, difference_of_programs, take_census
+from benchmark.inspection import bench_inspect
 from benchmark.match import match_source
 from benchmark.measure import BenchError, measure
 from benchmark.programs import Makers, bare_file, compile_missing, recipes_in, recompile
@@ -81,6 +82,7 @@ def _parse_arguments() -> argparse.Namespace:
         choices=FORMS,
         help="decompile the compiler's own files, in the first of these forms that a recipe has",
     )
+    parser.add_argument("--inspect", action="store_true", help="time `inspect` instead")
     parser.add_argument("--jobs", type=int, metavar="N", help="passed on to bin2onnx")
     parser.add_argument(
         "--size", type=int, metavar="N", help="the side for ImageNet models, then named MODEL-N"
@@ -186,6 +188,8 @@ def _bench(arguments: argparse.Namespace) -> bool:
     if not product.is_file():
         raise BenchError(f"there is no {product}; run make")
     programs = _programs(arguments)
+    if arguments.inspect:
+        return bench_inspect(product, programs, arguments.repeats)
     printer = Printer(max(map(len, programs.values())))
     print(printer.cost_header(), flush=True)
     cases = []
