@@ -21,7 +21,7 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET libelf libprotobuf-c jansson openblas libarchive)
+pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET libelf libprotobuf-c jansson openblas libarchive libseccomp)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)
 find_path(ONNX_PROTO_DIR onnx.proto PATH_SUFFIXES onnx REQUIRED)

@@ -1,14 +1,19 @@
 #include "cli/options.h"
 
+#include <ctype.h>
+#include <errno.h>
 #include <getopt.h>
+#include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "host/files.h"
+#include "process/memory_use.h"
 #include "support/parallel.h"
 
 enum { DEFAULT_TIMEOUT_SECONDS = 1800, MAX_TIMEOUT_SECONDS = 1000000000 };
 enum { REPORT = 256, INPUT, INPUT_SHAPE, NETWORK, TIMEOUT, ENV, JOBS, LIFT, DUMP, VERSION };
-enum { ENTRY = VERSION + 1, OUTPUT_SHAPE, JSON };
+enum { ENTRY = VERSION + 1, OUTPUT_SHAPE, JSON, MEMORY, ALLOW_READ, NO_SANDBOX };
 
 static const char *const DUMP_NAMES[DUMP_COUNT] = {
     "loops", "regions", "formulas", "lifted", "rules", "graph", "checks", "timings", "features"};
@@ -23,6 +28,9 @@ static const struct option LONG_OPTIONS[] = {
     {"json", no_argument, NULL, JSON},
     {"network", required_argument, NULL, NETWORK},
     {"timeout", required_argument, NULL, TIMEOUT},
+    {"memory", required_argument, NULL, MEMORY},
+    {"allow-read", required_argument, NULL, ALLOW_READ},
+    {"no-sandbox", no_argument, NULL, NO_SANDBOX},
     {"env", required_argument, NULL, ENV},
     {"jobs", required_argument, NULL, JOBS},
     {"lift", required_argument, NULL, LIFT},
@@ -60,6 +68,10 @@ void options_print_help(FILE *out) {
         "  --network N           which network to recover, if PROGRAM runs several (default: 1)\n"
         "  --env NAME=VALUE      set a variable for PROGRAM\n"
         "  --timeout SECONDS     the limit on each run of PROGRAM (default: %d)\n"
+        "  --memory SIZE         the limit on its memory, such as 500M or 8G (default: half of\n"
+        "                        the machine's)\n"
+        "  --allow-read PATH     let PROGRAM read this file or folder too\n"
+        "  --no-sandbox          do not confine PROGRAM; only for one that you trust\n"
         "  --jobs N              how many threads to use (default: one for each processor)\n"
         "  --lift HOW            auto (default) probes large loops and interprets the rest;\n"
         "                        interpret probes nothing, and probe whatever it can\n"
@@ -89,11 +101,35 @@ static bool parse_dump(const char *name, Options *options, Error *error) {
 
 static bool parse_timeout(const char *text, Options *options, Error *error) {
     char *end;
-    options->timeout_seconds = strtod(text, &end);
-    return (!*end && options->timeout_seconds > 0 &&
-            options->timeout_seconds <= MAX_TIMEOUT_SECONDS) ||
+    options->conditions.timeout_seconds = strtod(text, &end);
+    return (!*end && options->conditions.timeout_seconds > 0 &&
+            options->conditions.timeout_seconds <= MAX_TIMEOUT_SECONDS) ||
            error_set(error, ERROR_INPUT, "--timeout takes a positive number of seconds, not '%s'",
                      text);
+}
+
+// Takes 512M, 1.5G, 2GB and 2GiB. All are powers of 1024.
+static bool parse_memory(const char *text, Options *options, Error *error) {
+    static const char UNITS[] = "KMGT";
+    char *end;
+    double bytes = strtod(text, &end);
+    const char *unit = *end ? strchr(UNITS, toupper((unsigned char)*end)) : NULL;
+    if (unit) {
+        bytes = ldexp(bytes, 10 * (int)(unit - UNITS + 1));
+        end += 1 + (end[1] == 'i');
+    }
+    end += toupper((unsigned char)*end) == 'B';
+    if (*end || !(bytes >= 0x1p20 && bytes <= 0x1p60))
+        return error_set(error, ERROR_INPUT,
+                         "--memory takes a size of 1M or more, such as 500M or 8G, not '%s'", text);
+    options->conditions.memory_bytes = (uint64_t)bytes;
+    return true;
+}
+
+static bool parse_readable(char *path, Options *options, Error *error) {
+    if (access(path, F_OK) != 0)
+        return error_set(error, ERROR_INPUT, "--allow-read %s: %s", path, strerror(errno));
+    return list_push(&options->readable, path) || error_no_memory(error);
 }
 
 static bool parse_network(const char *text, Options *options, Error *error) {
@@ -141,6 +177,9 @@ static bool parse_option(int option, char *value, Options *options, Error *error
     case INPUT: options->inputs[options->input_count++] = value; return true;
     case NETWORK: return parse_network(value, options, error);
     case TIMEOUT: return parse_timeout(value, options, error);
+    case MEMORY: return parse_memory(value, options, error);
+    case ALLOW_READ: return parse_readable(value, options, error);
+    case NO_SANDBOX: options->conditions.is_confined = false; return true;
     case JOBS: return parse_jobs(value, options, error);
     case LIFT: return parse_lift(value, options, error);
     case DUMP: return parse_dump(value, options, error);
@@ -217,8 +256,12 @@ static bool parse_options(int argc, char **argv, Options *options, Error *error)
                               : !parse_option(option, optarg, options, error))
             return false;
     }
-    return (list_push(&options->environment, NULL) && list_push(&options->files, NULL)) ||
-           error_no_memory(error);
+    if (!list_push(&options->environment, NULL) || !list_push(&options->readable, NULL) ||
+        !list_push(&options->files, NULL))
+        return error_no_memory(error);
+    options->conditions.environment = options->environment.items;
+    options->conditions.readable = options->readable.items;
+    return true;
 }
 
 // Each option belongs to a command, or to one way of giving the code.
@@ -252,7 +295,10 @@ static bool check_combination(const Options *options, Error *error) {
 }
 
 bool options_parse(int argc, char **argv, Options *options, Error *error) {
-    *options = (Options){.timeout_seconds = DEFAULT_TIMEOUT_SECONDS, .jobs = parallel_processors()};
+    *options = (Options){.conditions = {.timeout_seconds = DEFAULT_TIMEOUT_SECONDS,
+                                        .memory_bytes = memory_use_room() / 2,
+                                        .is_confined = true},
+                         .jobs = parallel_processors()};
     if (argc < 2)
         return error_set(
             error, ERROR_INPUT,
@@ -274,5 +320,6 @@ bool options_parse(int argc, char **argv, Options *options, Error *error) {
 
 void options_free(Options *options) {
     list_free(&options->environment);
+    list_free(&options->readable);
     list_free(&options->files);
 }

@@ -41,9 +41,10 @@ typedef struct {
     size_t network; // from 0
     const char *inputs[MAX_INPUTS];
     Shape shapes[MAX_INPUTS], output_shapes[MAX_OUTPUT_SHAPES];
-    Environment environment; // ends with a NULL
-    double timeout_seconds;
-    int jobs; // threads; at least 1
+    Environment environment;
+    LIST(char *) readable;
+    Conditions conditions; // with those two
+    int jobs;              // threads; at least 1
     Probing probing;
     bool dumps[DUMP_COUNT];
     bool is_quiet, prints_json;

@@ -12,17 +12,16 @@
 static bool prepare_program(Job *job, Error *error) {
     const Options *options = job->options;
     job->program_path = program_locate(options->program[0], error);
-    job->program = (Program){job->program_path, options->program, options->environment.items,
-                             options->timeout_seconds};
+    job->program = (Program){job->program_path, options->program, options->conditions, NULL};
     return job->program_path && elf_check_program(job->program_path, error);
 }
 
 static bool prepare_host(Job *job, Error *error) {
     const Options *options = job->options;
-    job->request = (HostRequest){
-        options->files.items,       options->entry,          options->shapes,
-        options->output_shapes,     options->shape_count,    options->output_shape_count,
-        options->environment.items, options->timeout_seconds};
+    job->request =
+        (HostRequest){options->files.items,   options->entry,       options->shapes,
+                      options->output_shapes, options->shape_count, options->output_shape_count,
+                      options->conditions};
     job->host = calloc(1, sizeof *job->host);
     if (!job->host)
         return error_no_memory(error);
@@ -90,7 +89,7 @@ static bool recover(Job *job, Error *error) {
         search.record.interface = &job->interface;
     }
     job->subject = (Subject){.program = &job->program};
-    job->program.timeout_seconds = options->timeout_seconds;
+    job->program.conditions = options->conditions;
     return find_model(&job->observation, &search, &job->subject, &job->recording, error);
 }
 
@@ -119,8 +118,8 @@ static bool check(Job *job, Error *error) {
     // What recording has freed would otherwise stay with us beside the copies of the program.
     malloc_trim(0);
     // A run that hangs on fresh numbers has failed the check. Denormal numbers can slow one a lot.
-    job->program.timeout_seconds =
-        fmin(job->program.timeout_seconds, 30 + 200 * job->observation.seconds);
+    job->program.conditions.timeout_seconds =
+        fmin(job->program.conditions.timeout_seconds, 30 + 200 * job->observation.seconds);
     if (!check_recording(&job->subject, &job->recording, job->options->jobs, &job->checks, error))
         return false;
     if (job->options->dumps[DUMP_CHECKS])
@@ -176,8 +175,19 @@ Report recovery_report(const Job *job) {
                     &job->problems, job->host,         &job->labels};
 }
 
+// The program may have failed for it, or gone on without its weights.
+static void warn_of_refusals(const Refusals *refusals) {
+    if (refusals->path[0])
+        fprintf(stderr,
+                "bin2onnx: note: the program was not allowed to read %s; see --allow-read\n",
+                refusals->path);
+    if (refusals->wanted_network)
+        fputs("bin2onnx: note: the program was not allowed to open a network socket\n", stderr);
+}
+
 void recovery_end(Job *job) {
     progress_clear(&job->progress);
+    warn_of_refusals(&job->observation.refusals);
     if (job->host && job->host->needs_own_host && !job->options->prints_json)
         host_print_template(job->host, stdout);
     if (job->host)

@@ -1,20 +1,14 @@
 #include "cli/timings.h"
 
-#include <time.h>
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
+#include "support/clock.h"
 
 Timings timings_start(void) {
-    return (Timings){.last = now()};
+    return (Timings){.last = clock_seconds()};
 }
 
 bool timings_end_stage(Timings *timings, Stage stage) {
     double start = timings->last;
-    timings->last = now();
+    timings->last = clock_seconds();
     timings->seconds[stage] += timings->last - start;
     return true;
 }

@@ -125,8 +125,8 @@ static bool make_program(Host *host, Error *error) {
             host, write_sample(&plan->tensors.items[plan->inputs.items[i].tensor], error), error);
     if (!ok || !list_push(&host->arguments, NULL))
         return error_no_memory(error);
-    host->program = (Program){host->runner, host->arguments.items, host->request->environment,
-                              host->request->timeout_seconds};
+    host->program = (Program){host->runner, host->arguments.items, host->request->conditions,
+                              plan->header.weights};
     host->input_files = host->arguments.items + FIRST_INPUT_ARGUMENT;
     return true;
 }

@@ -10,8 +10,7 @@ typedef struct {
     const char *entry;  // may be NULL
     const Shape *input_shapes, *output_shapes;
     size_t input_shape_count, output_shape_count;
-    char *const *environment;
-    double timeout_seconds;
+    Conditions conditions;
 } HostRequest;
 
 typedef struct {

@@ -38,8 +38,7 @@ bool host_survey(Host *host, const Symbol *function, Survey *survey, Error *erro
         ok = plan_add_argument(plan, &(PlanTensor){.area = area}, error);
     char *path = ok ? plan_write(plan, error) : NULL;
     char *arguments[] = {"runner", path, "survey", NULL};
-    Program program = {host->runner, arguments, host->request->environment,
-                       host->request->timeout_seconds};
+    Program program = {host->runner, arguments, host->request->conditions, plan->header.weights};
     ok = path && run_to_exit(host, &program, survey, error) &&
          (is_sound(survey, &plan->header) ||
           error_set(error, ERROR_PROGRAM, "%s has overwritten its host", code_label(host)));

@@ -287,7 +287,7 @@ static const Exit *run_trace(Replay *replay, Trace *trace) {
                 (uintptr_t)player.code + calls_make(recoder, exit)->starts[TRACE_CODE];
         } else if (exit->kind == EXIT_TO_WAIT) {
             if (turns_so_far(context) >= (uint64_t)MARKS_SUM * TURNS_IN_TICK ||
-                !tracee_within_time(replay->tracee, &ignored))
+                !tracee_within_limits(replay->tracee, &ignored))
                 recoder_refuse(recoder, "it does not come to an end");
             context->resume = (uintptr_t)player.code + exit->resumes[TRACE_CODE];
         } else if (exit->kind == EXIT_ASTRAY) {

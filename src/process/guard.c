@@ -1,10 +1,12 @@
 #include "process/guard.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -26,7 +28,7 @@ static const long FILE_CHANGES[] = {
 
 // These open or copy files without our seeing it. Programs fall back to plain calls.
 static const long UNAVAILABLE[] = {SYS_openat2, SYS_open_by_handle_at, SYS_io_uring_setup,
-                                   SYS_copy_file_range};
+                                   SYS_copy_file_range, SYSCALL_HAND_OVER};
 
 static bool is_among(long number, const long *numbers, size_t count) {
     for (size_t i = 0; i < count; i++)
@@ -85,19 +87,58 @@ static int substitute_for(const Feed *feed, const struct stat *status) {
     return -1;
 }
 
-static GuardVerdict open_ours(int fd, int flags, pid_t thread, uint64_t stack, Syscall *call) {
+static GuardVerdict hand_over(int fd, int flags, Syscall *call) {
+    if (fd < 0)
+        return answer(call, -errno);
+    *call = (Syscall){SYSCALL_HAND_OVER, {(uint64_t)fd, (uint64_t)flags}, 0};
+    return GUARD_CHANGED;
+}
+
+// Opening it anew gives the program a position of its own.
+static GuardVerdict open_ours(const Guard *guard, int fd, int flags, pid_t thread, uint64_t stack,
+                              Syscall *call) {
     char path[64];
     int length = snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), fd);
+    flags &= ~(O_CREAT | O_EXCL | O_NOFOLLOW | O_DIRECT | O_TMPFILE);
+    if (guard->sandbox->is_on)
+        return hand_over(open(path, (flags & ~O_PATH) | O_CLOEXEC), flags, call);
     uint64_t address = stack - BELOW_RED_ZONE;
     if (!tracee_write(thread, address, path, (size_t)length + 1))
         return answer(call, -EFAULT);
-    flags &= ~(O_CREAT | O_EXCL | O_NOFOLLOW | O_DIRECT | O_TMPFILE);
     *call = (Syscall){SYS_openat, {(uint64_t)AT_FDCWD, address, (uint64_t)flags}, 0};
     return GUARD_CHANGED;
 }
 
-static GuardVerdict guard_open(Sinks *sinks, const Feed *feed, pid_t thread, uint64_t stack,
-                               Syscall *call) {
+static bool is_out_of_reach(const Guard *guard, const char *path, char real[PATH_MAX]) {
+    // To us, these would lead to our own files.
+    bool is_special = strncmp(path, "/proc/", 6) == 0 || strncmp(path, "/dev/fd/", 8) == 0;
+    return guard->sandbox->is_on && !is_special && realpath(path, real) &&
+           !readable_covers(&guard->sandbox->readable, real);
+}
+
+// Programs look for much in the system's folders that they can do without.
+static void note_refusal(Guard *guard, const char *real) {
+    static const char *const FOLDERS[] = {"/etc/", "/sys/", "/dev/", "/run/"};
+    for (size_t i = 0; i < COUNT_OF(FOLDERS); i++)
+        if (strncmp(real, FOLDERS[i], strlen(FOLDERS[i])) == 0)
+            return;
+    snprintf(guard->refusals.path, sizeof guard->refusals.path, "%.255s", real);
+}
+
+// Libraries lie wherever a program's search path or its dlopen says. Returns -1 for another file.
+static int open_library(const char *path) {
+    Elf64_Ehdr header;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0 || (pread(fd, &header, sizeof header, 0) == sizeof header &&
+                   memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+                   (header.e_type == ET_DYN || header.e_type == ET_EXEC)))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+static GuardVerdict guard_open(Guard *guard, pid_t thread, uint64_t stack, Syscall *call) {
+    Sinks *sinks = &guard->sinks;
     bool relative = call->number == SYS_openat;
     int folder_fd = relative ? (int)call->arguments[0] : AT_FDCWD;
     uint64_t path_address = call->arguments[relative];
@@ -117,9 +158,16 @@ static GuardVerdict guard_open(Sinks *sinks, const Feed *feed, pid_t thread, uin
     bool wants_contents = (flags & O_ACCMODE) != O_WRONLY && !(flags & O_TRUNC);
     if (sink == NO_SINK && exists && wants_contents && (!writes || S_ISREG(status.st_mode))) {
         int read_only = flags & ~(O_ACCMODE | O_CREAT | O_EXCL);
-        int substitute = substitute_for(feed, &status);
+        int substitute = substitute_for(&guard->feed, &status);
         if (substitute >= 0)
-            return open_ours(substitute, read_only, thread, stack, call);
+            return open_ours(guard, substitute, read_only, thread, stack, call);
+        char real[PATH_MAX];
+        if (S_ISREG(status.st_mode) && is_out_of_reach(guard, path, real)) {
+            int library = open_library(real);
+            if (library >= 0)
+                return hand_over(library, read_only, call);
+            note_refusal(guard, real);
+        }
         *call = (Syscall){SYS_openat, {(uint64_t)folder_fd, path_address, (uint64_t)read_only}, 0};
         return writes ? GUARD_CHANGED : GUARD_ALLOW;
     }
@@ -131,13 +179,25 @@ static GuardVerdict guard_open(Sinks *sinks, const Feed *feed, pid_t thread, uin
         sink = sinks_add(sinks, path);
     if (sink == NO_SINK)
         return answer(call, -EMFILE);
-    return open_ours(sinks->files.items[sink].fd, flags, thread, stack, call);
+    return open_ours(guard, sinks->files.items[sink].fd, flags, thread, stack, call);
 }
 
-GuardVerdict guard_syscall(Sinks *sinks, const Feed *feed, pid_t thread, uint64_t stack,
-                           Syscall *call) {
+// The sandbox will refuse these. The user may need to know why the program then fails.
+static void note_vain_attempt(Guard *guard, pid_t thread, const Syscall *call) {
+    char path[PATH_MAX];
+    char real[PATH_MAX];
+    if (call->number == SYS_socket && guard->sandbox->is_on)
+        guard->refusals.wanted_network |=
+            call->arguments[0] == AF_INET || call->arguments[0] == AF_INET6;
+    if (call->number == SYS_execve && absolute_path(thread, AT_FDCWD, call->arguments[0], path) &&
+        is_out_of_reach(guard, path, real))
+        note_refusal(guard, real);
+}
+
+GuardVerdict guard_syscall(Guard *guard, pid_t thread, uint64_t stack, Syscall *call) {
     if (call->number == SYS_open || call->number == SYS_openat || call->number == SYS_creat)
-        return guard_open(sinks, feed, thread, stack, call);
+        return guard_open(guard, thread, stack, call);
+    note_vain_attempt(guard, thread, call);
     if (is_among(call->number, FILE_CHANGES, COUNT_OF(FILE_CHANGES)))
         return answer(call, 0);
     if (is_among(call->number, UNAVAILABLE, COUNT_OF(UNAVAILABLE)) ||

@@ -1,8 +1,17 @@
-// Keeps the program's system calls from changing files, and hands it our substitutes.
+// Makes changes to files appear to work, and hands the program our substitutes and its libraries.
+// This is a courtesy to the program. What protects the user is the sandbox.
 #pragma once
 
 #include "process/registers.h"
+#include "process/sandbox.h"
 #include "process/sinks.h"
+
+typedef struct {
+    Sinks sinks;
+    Feed feed;
+    const Sandbox *sandbox;
+    Refusals refusals;
+} Guard;
 
 typedef enum {
     GUARD_ALLOW,
@@ -10,6 +19,7 @@ typedef enum {
     GUARD_ANSWERED // skip the call and return its `result`
 } GuardVerdict;
 
-// `stack` is the thread's stack pointer: a new path is written below it.
-GuardVerdict guard_syscall(Sinks *sinks, const Feed *feed, pid_t thread, uint64_t stack,
-                           Syscall *call);
+// `stack` is the thread's stack pointer: a new path may be written below it. If the call becomes
+// SYSCALL_HAND_OVER, its arguments are a new descriptor of ours and the flags that it was opened
+// with.
+GuardVerdict guard_syscall(Guard *guard, pid_t thread, uint64_t stack, Syscall *call);

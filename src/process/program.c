@@ -45,14 +45,25 @@ char *program_locate(const char *command, Error *error) {
     return NULL;
 }
 
-static bool add_new_names(Environment *environment, char *const *entries) {
+// The rest of the user's environment may hold secrets.
+static bool is_needed_to_load(const char *entry) {
+    static const char *const NAMES[] = {
+        "PATH=", "LD_LIBRARY_PATH=", "MKL_NUM_THREADS=", "TVM_BIND_THREADS="};
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+        if (strncmp(entry, NAMES[i], strlen(NAMES[i])) == 0)
+            return true;
+    return false;
+}
+
+static bool add_new_names(Environment *environment, char *const *entries, bool takes_all) {
     size_t earlier = environment->count;
     for (; entries && *entries; entries++) {
         size_t name_length = strcspn(*entries, "=") + 1;
         bool taken = false;
         for (size_t i = 0; i < earlier && !taken; i++)
             taken = strncmp(environment->items[i], *entries, name_length) == 0;
-        if (!taken && !list_push(environment, *entries))
+        if (!taken && (takes_all || is_needed_to_load(*entries)) &&
+            !list_push(environment, *entries))
             return false;
     }
     return true;
@@ -60,10 +71,13 @@ static bool add_new_names(Environment *environment, char *const *entries) {
 
 bool program_environment(const Program *program, Environment *environment, Error *error) {
     static char *const WITHOUT_AVX512[] = {"OPENBLAS_CORETYPE=Haswell", NULL};
-    return (add_new_names(environment, program->environment) &&
-            add_new_names(environment, __builtin_cpu_supports("avx512f") ? WITHOUT_AVX512 : NULL) &&
-            add_new_names(environment, REPEATABLE_SETTINGS) &&
-            add_new_names(environment, environ) && list_push(environment, NULL)) ||
+    const Conditions *conditions = &program->conditions;
+    return (add_new_names(environment, conditions->environment, true) &&
+            add_new_names(environment, __builtin_cpu_supports("avx512f") ? WITHOUT_AVX512 : NULL,
+                          true) &&
+            add_new_names(environment, REPEATABLE_SETTINGS, true) &&
+            add_new_names(environment, environ, !conditions->is_confined) &&
+            list_push(environment, NULL)) ||
            error_no_memory(error);
 }
 
@@ -72,6 +86,10 @@ int program_execute(const Program *program, char *const *environment) {
     if (personality(ADDR_NO_RANDOMIZE) < 0)
         return errno;
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    // What it writes stays in memory.
+    rlim_t most = program->conditions.memory_bytes + (1 << 20);
+    if (program->conditions.memory_bytes)
+        setrlimit(RLIMIT_FSIZE, &(struct rlimit){most, most});
     execve(program->path, program->arguments, environment);
     return errno;
 }

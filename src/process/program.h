@@ -7,12 +7,27 @@
 #include "support/error.h"
 #include "support/list.h"
 
+// What a run is given, and held to. The lists end with a NULL, and may be NULL.
+typedef struct {
+    char *const *environment; // NAME=VALUE entries that win over all others
+    double timeout_seconds;
+    uint64_t memory_bytes; // 0 for no limit
+    bool is_confined;
+    char *const *readable; // files and folders beyond the usual ones
+} Conditions;
+
 typedef struct {
     const char *path;
-    char *const *arguments;   // from argv[0] to a NULL
-    char *const *environment; // NAME=VALUE entries that win over all others, then a NULL; or NULL
-    double timeout_seconds;   // for each run
+    char *const *arguments; // from argv[0] to a NULL
+    Conditions conditions;
+    const char *companion; // a file that it reads without being told to, or NULL
 } Program;
+
+// What a confined program has tried in vain.
+typedef struct {
+    char path[256]; // the last file that exists, is not the system's, and may not be read
+    bool wanted_network;
+} Refusals;
 
 typedef struct {
     dev_t device;
@@ -44,5 +59,5 @@ int program_execute(const Program *program, char *const *environment);
 
 typedef LIST(char *) Environment;
 
-// Ours, with the settings that make runs repeatable, and a final NULL. The strings are borrowed.
+// With the settings that make runs repeatable, and a final NULL. The strings are borrowed.
 bool program_environment(const Program *program, Environment *environment, Error *error);

@@ -41,6 +41,15 @@ bool sinks_read(const Sinks *sinks, int sink, uint64_t offset, void *bytes, size
            pread(sinks->files.items[sink].fd, bytes, size, (off_t)offset) == (ssize_t)size;
 }
 
+uint64_t sinks_size(const Sinks *sinks) {
+    uint64_t bytes = 0;
+    struct stat status;
+    for (size_t i = 0; i < sinks->files.count; i++)
+        if (fstat(sinks->files.items[i].fd, &status) == 0)
+            bytes += 512 * (uint64_t)status.st_blocks;
+    return bytes;
+}
+
 // Text may be coloured, and may be UTF-8 if it ends its last line.
 bool sinks_hold_text(const Sinks *sinks, int sink) {
     unsigned char bytes[4096];

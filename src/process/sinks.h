@@ -21,6 +21,8 @@ int sinks_add(Sinks *sinks, const char *path);
 int sinks_find_path(const Sinks *sinks, const char *path);
 int sinks_find_file(const Sinks *sinks, FileId id);
 bool sinks_read(const Sinks *sinks, int sink, uint64_t offset, void *bytes, size_t size);
+// The memory that they take.
+uint64_t sinks_size(const Sinks *sinks);
 bool sinks_hold_text(const Sinks *sinks, int sink);
 // The last line of standard error, made printable; empty if there is none.
 void sinks_last_complaint(const Sinks *sinks, char *line, size_t size);

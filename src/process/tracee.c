@@ -3,12 +3,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -17,11 +15,14 @@
 #include <unistd.h>
 
 #include "process/guard.h"
+#include "process/launch.h"
+#include "process/run_limits.h"
 #include "process/vector_width.h"
 #include "process/watchdog.h"
+#include "support/clock.h"
 #include "support/map.h"
 
-enum { SYSCALL_TRAP = SIGTRAP | 0x80, INT3 = 0xcc, LAUNCH_STACK_BYTES = 1 << 16 };
+enum { SYSCALL_TRAP = SIGTRAP | 0x80, INT3 = 0xcc };
 
 typedef struct {
     pid_t id;
@@ -29,26 +30,20 @@ typedef struct {
     int signal; // to deliver when it resumes
     bool in_syscall;
     GuardVerdict verdict;
+    int handout; // a descriptor of ours that it is to get when it resumes, or -1
+    bool handout_closes_on_exec;
     Syscall call;                      // as the program made it
     struct user_regs_struct registers; // at that moment
 } Task;
 
-// The child shares our memory until it becomes the program, and this is all that it may write.
-typedef struct {
-    const Program *program;
-    Environment environment;
-    int gate;
-    _Alignas(16) char stack[LAUNCH_STACK_BYTES];
-} Launch;
-
 struct Tracee {
     pid_t first;
-    Feed feed;
-    double timeout_seconds;
     LIST(Task) tasks;
-    Sinks sinks;
+    Guard guard;
     Map past_breakpoints;
-    Watchdog watchdog, patience;
+    Limits limits;
+    double sinks_measured; // when
+    Watchdog patience;
     Launch launch;
 };
 
@@ -72,32 +67,57 @@ static Task *find_task(const Tracee *tracee, pid_t id) {
 // A new task's first stop may come before or after its parent reports it.
 static Task *note_task(Tracee *tracee, pid_t id) {
     Task *task = find_task(tracee, id);
-    if (!task && list_push(&tracee->tasks, (Task){.id = id, .running = true}))
-        task = list_last(&tracee->tasks);
-    return task;
+    if (task || !list_push(&tracee->tasks, (Task){.id = id, .running = true, .handout = -1}))
+        return task;
+    limits_add_task(&tracee->limits, id);
+    return list_last(&tracee->tasks);
 }
 
-static void resume(Task *task, int request) {
+static void forget_task(Tracee *tracee, Task *task) {
+    limits_remove_task(&tracee->limits, task->id);
+    if (task->handout >= 0)
+        close(task->handout);
+    *task = tracee->tasks.items[--tracee->tasks.count];
+}
+
+static void resume(const Tracee *tracee, Task *task, int request) {
     ptrace(request, task->id, 0, task->signal);
     task->signal = 0;
     task->running = true;
+    if (task->handout < 0)
+        return;
+    sandbox_hand_over(&tracee->launch.sandbox, task->id, task->handout,
+                      task->handout_closes_on_exec);
+    close(task->handout);
+    task->handout = -1;
 }
 
 static void resume_all(Tracee *tracee) {
     for (size_t i = 0; i < tracee->tasks.count; i++)
         if (!tracee->tasks.items[i].running)
-            resume(&tracee->tasks.items[i], PTRACE_SYSCALL);
+            resume(tracee, &tracee->tasks.items[i], PTRACE_SYSCALL);
+}
+
+static void measure_sinks(Tracee *tracee) {
+    limits_note_written(&tracee->limits, sinks_size(&tracee->guard.sinks));
+    tracee->sinks_measured = clock_seconds();
 }
 
 static void enter_syscall(Tracee *tracee, Task *task) {
+    if (clock_seconds() > tracee->sinks_measured + 0.01)
+        measure_sinks(tracee);
     ptrace(PTRACE_GETREGS, task->id, 0, &task->registers);
     struct user_regs_struct r = task->registers;
     task->call = (Syscall){(long)r.orig_rax, {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9}, 0};
     Syscall call = task->call;
-    task->verdict = guard_syscall(&tracee->sinks, &tracee->feed, task->id, r.rsp, &call);
+    task->verdict = guard_syscall(&tracee->guard, task->id, r.rsp, &call);
     task->call.result = call.result;
     if (task->verdict == GUARD_ALLOW)
         return;
+    if (task->verdict == GUARD_CHANGED && call.number == SYSCALL_HAND_OVER) {
+        task->handout = (int)call.arguments[0];
+        task->handout_closes_on_exec = call.arguments[1] & O_CLOEXEC;
+    }
     r.orig_rax = task->verdict == GUARD_ANSWERED ? (uint64_t)-1 : (uint64_t)call.number;
     r.rdi = call.arguments[0];
     r.rsi = call.arguments[1];
@@ -119,6 +139,34 @@ static void leave_syscall(Task *task) {
                            (uint64_t)call->result + call->arguments[1]);
 }
 
+// The sandbox asks about each call that is aimed at a process. To the program, no others exist.
+static void judge_target(const Tracee *tracee, pid_t thread) {
+    struct user_regs_struct r = {0};
+    ptrace(PTRACE_GETREGS, thread, 0, &r);
+    int64_t target = (pid_t)r.rdi;
+    if (r.orig_rax == SYS_kill && target < -1)
+        target = -target;
+    if (target == 0 || find_task(tracee, (pid_t)target))
+        return;
+    r.orig_rax = (uint64_t)-1;
+    r.rax = (uint64_t)-ESRCH;
+    ptrace(PTRACE_SETREGS, thread, 0, &r);
+}
+
+// A thread that runs another program takes the first one's number, and its own never ends.
+static void note_execution(Tracee *tracee, Task *task) {
+    unsigned long former = 0;
+    task->in_syscall = true;
+    vector_width_limit(task->id, 0, UINT64_MAX);
+    ptrace(PTRACE_GETEVENTMSG, task->id, 0, &former);
+    Task *ghost = find_task(tracee, (pid_t)former);
+    if (ghost && ghost != task) {
+        task->call = ghost->call;
+        task->verdict = GUARD_ALLOW;
+        forget_task(tracee, ghost);
+    }
+}
+
 static bool is_fault(int signal) {
     return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
            signal == SIGABRT;
@@ -126,7 +174,7 @@ static bool is_fault(int signal) {
 
 static bool report_crash(const Tracee *tracee, int signal, Error *error) {
     char complaint[200];
-    sinks_last_complaint(&tracee->sinks, complaint, sizeof complaint);
+    sinks_last_complaint(&tracee->guard.sinks, complaint, sizeof complaint);
     return error_set(error, ERROR_PROGRAM, "the program crashed: %s%s%s", strsignal(signal),
                      complaint[0] ? "; it said: " : "", complaint);
 }
@@ -134,10 +182,14 @@ static bool report_crash(const Tracee *tracee, int signal, Error *error) {
 static bool task_ended(Tracee *tracee, Task *task, int status, Event *event, Stop *stop,
                        Error *error) {
     bool is_first = task->id == tracee->first;
-    *task = tracee->tasks.items[--tracee->tasks.count];
+    forget_task(tracee, task);
     *event = is_first ? EVENT_EXITED : EVENT_TASK_ENDED;
+    if (is_first)
+        measure_sinks(tracee);
+    if (!tracee_within_limits(tracee, error))
+        return false;
     if (WIFSIGNALED(status) && !tracee->patience.fired && (is_first || is_fault(WTERMSIG(status))))
-        return tracee_within_time(tracee, error) && report_crash(tracee, WTERMSIG(status), error);
+        return report_crash(tracee, WTERMSIG(status), error);
     stop->exit_status = WEXITSTATUS(status);
     return true;
 }
@@ -163,8 +215,9 @@ static bool task_stopped(Tracee *tracee, Task *task, int status, Event *event, S
         bool gone = kill((pid_t)child, 0) != 0;
         return gone || note_task(tracee, (pid_t)child) || error_no_memory(error);
     } else if (cause == PTRACE_EVENT_EXEC) {
-        task->in_syscall = true;
-        vector_width_limit(task->id, 0, UINT64_MAX);
+        note_execution(tracee, task);
+    } else if (cause == PTRACE_EVENT_SECCOMP) {
+        judge_target(tracee, task->id);
     } else if (cause == 0 && signal == SIGTRAP) {
         *event = EVENT_TRAP;
     } else if (cause == 0) {
@@ -197,10 +250,8 @@ bool tracee_was_ended(const Tracee *tracee) {
     return tracee->patience.fired;
 }
 
-bool tracee_within_time(const Tracee *tracee, Error *error) {
-    return !tracee->watchdog.fired ||
-           error_set(error, ERROR_PROGRAM, "the program ran past the limit of %g s (--timeout)",
-                     tracee->timeout_seconds);
+bool tracee_within_limits(const Tracee *tracee, Error *error) {
+    return limits_are_kept(&tracee->limits, error);
 }
 
 // A trap that we did not ask for is the program's own.
@@ -240,7 +291,7 @@ static void resume_other_processes(Tracee *tracee, pid_t thread) {
     for (size_t i = 0; i < tracee->tasks.count; i++) {
         Task *task = &tracee->tasks.items[i];
         if (!task->running && task->id != thread && !shares_memory(thread, task->id))
-            resume(task, PTRACE_SYSCALL);
+            resume(tracee, task, PTRACE_SYSCALL);
     }
 }
 
@@ -252,7 +303,7 @@ bool tracee_step(Tracee *tracee, pid_t thread, bool is_syscall, Stop *stop, Erro
             return true;
         }
         if (!task->running)
-            resume(task, is_syscall ? PTRACE_SYSCALL : PTRACE_SINGLESTEP);
+            resume(tracee, task, is_syscall ? PTRACE_SYSCALL : PTRACE_SINGLESTEP);
         if (is_syscall)
             resume_other_processes(tracee, thread);
         Event event;
@@ -342,7 +393,7 @@ bool tracee_run_alone_to(Tracee *tracee, pid_t thread, uint64_t address, Error *
     int original = replace_byte(thread, address, INT3);
     for (Task *task; original >= 0 && (task = find_task(tracee, thread));) {
         if (!task->running)
-            resume(task, PTRACE_SYSCALL);
+            resume(tracee, task, PTRACE_SYSCALL);
         Event event;
         Stop stop;
         if (!next_event(tracee, &event, &stop, error))
@@ -369,7 +420,7 @@ bool tracee_hold_threads(Tracee *tracee, pid_t thread, ThreadList *threads, Erro
                 continue;
             // A call that has been entered must return, or be interrupted, before we take over.
             if (!task->running)
-                resume(task, PTRACE_SYSCALL);
+                resume(tracee, task, PTRACE_SYSCALL);
             ptrace(PTRACE_INTERRUPT, task->id, 0, 0);
             waiting = true;
         }
@@ -386,31 +437,13 @@ bool tracee_hold_threads(Tracee *tracee, pid_t thread, ThreadList *threads, Erro
     return true;
 }
 
-// The child waits on the gate until we have attached, and exits with errno if it cannot start.
-static int become_program(void *argument) {
-    const Tracee *tracee = argument;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    setsid(); // the terminal's signals are for us
-    int input = tracee->feed.standard_input;
-    dup2(input >= 0 ? input : open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-    dup2(tracee->sinks.files.items[SINK_STANDARD_OUTPUT].fd, STDOUT_FILENO);
-    dup2(tracee->sinks.files.items[SINK_STANDARD_ERROR].fd, STDERR_FILENO);
-    close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
-    char attached;
-    // Unlike read, this leaves alone the state of the thread that made us.
-    if (syscall(SYS_read, tracee->launch.gate, &attached, 1) != 1)
-        return ECHILD;
-    return program_execute(tracee->launch.program, tracee->launch.environment.items);
-}
-
-static bool attach(Tracee *tracee, const Program *program, int gate, Error *error) {
+static bool attach(Tracee *tracee, const Program *program, Error *error) {
     long options = PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC |
-                   PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
-    if (ptrace(PTRACE_SEIZE, tracee->first, 0, options) != 0 || write(gate, "", 1) != 1)
+                   PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
+                   (program->conditions.is_confined ? PTRACE_O_TRACESECCOMP : 0);
+    if (ptrace(PTRACE_SEIZE, tracee->first, 0, options) != 0 || !launch_release(&tracee->launch))
         return error_set(error, ERROR_RESOURCE, "cannot trace the program: ptrace: %s",
                          strerror(errno));
-    if (!watchdog_start(&tracee->watchdog, tracee->first, program->timeout_seconds))
-        return error_set(error, ERROR_RESOURCE, "cannot start a thread");
     for (;;) {
         Event event;
         Stop stop = {0};
@@ -420,33 +453,27 @@ static bool attach(Tracee *tracee, const Program *program, int gate, Error *erro
             return error_set(error, ERROR_INPUT, "cannot run %s: %s", program->path,
                              stop.exit_status == ENOENT ? "its loader or interpreter is missing"
                                                         : strerror(stop.exit_status));
+        // Until now its memory was ours.
         if (event == EVENT_SYSCALL_RETURNED)
-            return true;
+            return limits_start(&tracee->limits, &program->conditions, error);
         Task *task = find_task(tracee, tracee->first);
-        resume(task, task->in_syscall ? PTRACE_SYSCALL : PTRACE_CONT);
+        resume(tracee, task, task->in_syscall ? PTRACE_SYSCALL : PTRACE_CONT);
     }
 }
 
 static bool launch(Tracee *tracee, const Program *program, Error *error) {
-    int gate[2];
+    Guard *guard = &tracee->guard;
     if (!list_reserve(&tracee->tasks, 1))
         return error_no_memory(error);
-    bool ok = true;
     for (int sink = SINK_STANDARD_OUTPUT; sink <= SINK_STANDARD_ERROR; sink++)
-        ok = ok && sinks_add(&tracee->sinks, "") == sink;
-    if (!ok || pipe2(gate, O_CLOEXEC) != 0)
-        return error_set(error, ERROR_RESOURCE, "cannot open a file: %s", strerror(errno));
-    tracee->launch.program = program;
-    tracee->launch.gate = gate[0];
-    // A fork would copy our page tables, and make each page that we then write fault again.
-    tracee->first = clone(become_program, tracee->launch.stack + LAUNCH_STACK_BYTES,
-                          CLONE_VM | SIGCHLD, tracee);
-    ok = tracee->first > 0
-             ? note_task(tracee, tracee->first) && attach(tracee, program, gate[1], error)
-             : error_set(error, ERROR_RESOURCE, "cannot fork: %s", strerror(errno));
-    close(gate[0]);
-    close(gate[1]);
-    return ok;
+        if (sinks_add(&guard->sinks, "") != sink)
+            return error_set(error, ERROR_RESOURCE, "cannot open a file: %s", strerror(errno));
+    const int streams[] = {guard->feed.standard_input,
+                           guard->sinks.files.items[SINK_STANDARD_OUTPUT].fd,
+                           guard->sinks.files.items[SINK_STANDARD_ERROR].fd};
+    bool ok = launch_child(&tracee->launch, program, streams, &tracee->first, error);
+    return tracee->first > 0 && note_task(tracee, tracee->first) && ok &&
+           attach(tracee, program, error);
 }
 
 Tracee *tracee_start(const Program *program, const Feed *feed, Error *error) {
@@ -455,10 +482,8 @@ Tracee *tracee_start(const Program *program, const Feed *feed, Error *error) {
         (void)error_no_memory(error);
         return NULL;
     }
-    tracee->feed = *feed;
-    tracee->timeout_seconds = program->timeout_seconds;
-    if (program_environment(program, &tracee->launch.environment, error) &&
-        launch(tracee, program, error))
+    tracee->guard = (Guard){.feed = *feed, .sandbox = &tracee->launch.sandbox};
+    if (launch(tracee, program, error))
         return tracee;
     tracee_free(tracee);
     return NULL;
@@ -467,7 +492,7 @@ Tracee *tracee_start(const Program *program, const Feed *feed, Error *error) {
 void tracee_free(Tracee *tracee) {
     if (!tracee)
         return;
-    watchdog_stop(&tracee->watchdog);
+    limits_stop(&tracee->limits);
     watchdog_stop(&tracee->patience);
     for (size_t i = 0; i < tracee->tasks.count; i++)
         kill(tracee->tasks.items[i].id, SIGKILL);
@@ -480,12 +505,12 @@ void tracee_free(Tracee *tracee) {
         if (task && WIFSTOPPED(status))
             kill(id, SIGKILL); // born since we looked
         else if (task)
-            *task = tracee->tasks.items[--tracee->tasks.count];
+            forget_task(tracee, task);
     }
-    list_free(&tracee->launch.environment);
+    launch_free(&tracee->launch);
     list_free(&tracee->tasks);
     map_free(&tracee->past_breakpoints);
-    sinks_free(&tracee->sinks);
+    sinks_free(&tracee->guard.sinks);
     free(tracee);
 }
 
@@ -507,5 +532,9 @@ pid_t tracee_first_thread(const Tracee *tracee) {
 }
 
 const Sinks *tracee_sinks(const Tracee *tracee) {
-    return &tracee->sinks;
+    return &tracee->guard.sinks;
+}
+
+Refusals tracee_refusals(const Tracee *tracee) {
+    return tracee->guard.refusals;
 }

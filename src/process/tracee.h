@@ -27,7 +27,7 @@ Tracee *tracee_start(const Program *program, const Feed *feed, Error *error);
 // Kills every process of the program.
 void tracee_free(Tracee *tracee);
 
-// The functions that run the program fail with ERROR_PROGRAM when it crashes or times out.
+// The functions that run the program fail with ERROR_PROGRAM when it crashes or passes a limit.
 
 // Runs until any thread returns from a system call, or the program exits. Other threads go on.
 bool tracee_run(Tracee *tracee, Stop *stop, Error *error);
@@ -41,7 +41,7 @@ bool tracee_step(Tracee *tracee, pid_t thread, bool is_syscall, Stop *stop, Erro
 // Ends the program, as if it had exited, unless this is called again within that time.
 bool tracee_end_after(Tracee *tracee, double seconds, Error *error);
 bool tracee_was_ended(const Tracee *tracee);
-bool tracee_within_time(const Tracee *tracee, Error *error);
+bool tracee_within_limits(const Tracee *tracee, Error *error);
 
 typedef LIST(pid_t) ThreadList;
 
@@ -64,3 +64,4 @@ typedef struct Sinks Sinks;
 
 // What the program has written.
 const Sinks *tracee_sinks(const Tracee *tracee);
+Refusals tracee_refusals(const Tracee *tracee);

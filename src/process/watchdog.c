@@ -2,7 +2,8 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <time.h>
+
+#include "support/clock.h"
 
 static void *watch(void *argument) {
     Watchdog *watchdog = argument;
@@ -18,10 +19,7 @@ static void *watch(void *argument) {
 
 bool watchdog_start(Watchdog *watchdog, pid_t process, double seconds) {
     watchdog->process = process;
-    clock_gettime(CLOCK_MONOTONIC, &watchdog->deadline);
-    double end = seconds + 1e-9 * (double)watchdog->deadline.tv_nsec;
-    watchdog->deadline.tv_sec += (time_t)end;
-    watchdog->deadline.tv_nsec = (long)(1e9 * (end - (double)(time_t)end));
+    watchdog->deadline = clock_time(clock_seconds() + seconds);
     watchdog->started = sem_init(&watchdog->dismissed, 0, 0) == 0 &&
                         pthread_create(&watchdog->thread, NULL, watch, watchdog) == 0;
     return watchdog->started;

@@ -7,11 +7,11 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "process/sinks.h"
 #include "support/bits.h"
+#include "support/clock.h"
 
 // How long a program may go on without reading anything new, and how long while it has yet to read
 // what it was given.
@@ -78,12 +78,6 @@ static bool note_read(Observation *observation, const Program *program,
            keep_bytes(list_last(&observation->files), thread, transfer);
 }
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 static bool names_unread_file(const Program *program, const Observation *observation,
                               const Sinks *sinks) {
     for (char *const *argument = program->arguments + 1; *argument; argument++) {
@@ -130,10 +124,10 @@ static bool renew(Patience *patience, Tracee *tracee, const Program *program,
     double seconds = awaits_input || names_unread_file(program, observation, tracee_sinks(tracee))
                          ? LONG_PATIENCE_SECONDS
                          : PATIENCE_SECONDS;
-    bool is_due =
-        seconds != patience->seconds || (news != patience->news && now() > patience->since + 0.1);
+    bool is_due = seconds != patience->seconds ||
+                  (news != patience->news && clock_seconds() > patience->since + 0.1);
     if (is_due)
-        *patience = (Patience){news, now(), seconds};
+        *patience = (Patience){news, clock_seconds(), seconds};
     return !is_due || tracee_end_after(tracee, seconds, error);
 }
 
@@ -229,12 +223,33 @@ static int by_likelihood(const void *first, const void *second) {
     return order ? order : strcmp(a->path, b->path);
 }
 
+// A shell can open standard input for writing too. Returns -1 if there is no need.
+static int reopen_for_reading(int fd) {
+    struct stat status;
+    char link[64];
+    if (fd < 0 || fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) ||
+        (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
+        return -1;
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    int copy = open(link, O_RDONLY | O_CLOEXEC);
+    if (copy < 0)
+        return open("/dev/null", O_RDONLY | O_CLOEXEC);
+    lseek(copy, lseek(fd, 0, SEEK_CUR), SEEK_SET);
+    return copy;
+}
+
 bool observe(const Program *program, int standard_input, Observation *observation, Error *error) {
+    int copy = reopen_for_reading(standard_input);
+    standard_input = copy >= 0 ? copy : standard_input;
     Tracee *tracee = tracee_start(program, &(Feed){.standard_input = standard_input}, error);
-    double start = now();
+    double start = clock_seconds();
     bool ok = tracee && watch(tracee, program, standard_input, observation, error);
-    observation->seconds = now() - start;
+    observation->seconds = clock_seconds() - start;
+    if (tracee)
+        observation->refusals = tracee_refusals(tracee);
     tracee_free(tracee);
+    if (copy >= 0)
+        close(copy);
     if (observation->files.count > 1)
         qsort(observation->files.items, observation->files.count, sizeof(DataFile), by_likelihood);
     while (observation->candidate_count < observation->files.count &&

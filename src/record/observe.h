@@ -13,6 +13,7 @@ typedef struct {
     bool was_cut_short; // the program went on, and read nothing new
     int exit_status;
     char complaint[200]; // the last line of its standard error
+    Refusals refusals;
 } Observation;
 
 // `standard_input` is a descriptor of ours, or -1.

@@ -221,7 +221,7 @@ static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
         }
         if (machine->requests) {
             machine->requests = 0;
-            if (!tracee_within_time(machine->tracee, error))
+            if (!tracee_within_limits(machine->tracee, error))
                 return false;
             pass_turn(machine);
             thread = &machine->threads.items[machine->running];

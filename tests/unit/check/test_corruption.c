@@ -73,7 +73,10 @@ static int recover(void **state) {
     Case *c = *state = &storage;
     // The program's writes are diverted, so its output file never appears.
     *c = (Case){.arguments = {NETWORK_PROGRAM, c->input_path, "network.out", NULL},
-                .program = {NETWORK_PROGRAM, c->arguments, NULL, TIMEOUT_SECONDS},
+                .program = {NETWORK_PROGRAM,
+                            c->arguments,
+                            {.timeout_seconds = TIMEOUT_SECONDS, .is_confined = true},
+                            NULL},
                 .subject.program = &c->program};
     write_sample(c);
     assert_ok(c, observe(&c->program, -1, &c->observation, &c->error));

@@ -80,7 +80,7 @@ int rig_set_up(void **state) {
     static char SELF[] = "/proc/self/exe";
     Rig *rig = *state = calloc(1, sizeof *rig);
     Error error = {0};
-    Program program = {SELF, (char *[]){SELF, CHILD_OPTION, NULL}, NULL, 3600};
+    Program program = {SELF, (char *[]){SELF, CHILD_OPTION, NULL}, {.timeout_seconds = 3600}, NULL};
     require(rig || error_no_memory(&error), &error);
     rig->tracee = tracee_start(&program, &(Feed){.standard_input = -1}, &error);
     require(rig->tracee, &error);
