@@ -4,12 +4,14 @@ JOBS ?= $(shell nproc)
 SETUP ?= tools/setup
 PYTEST_FLAGS ?=
 BENCH_FLAGS ?=
+SOAK_FLAGS ?= --count 500
+FUZZ_FLAGS ?= --seconds 600
 
 VENV := .venv/bin
 DEMO := build/demo
 C_FILES = $(sort $(shell find src tests tools -name '*.[ch]' -o -name '*.inc' -o -name '*.[ch]pp'))
 # CMake does not build these, so clang-tidy needs to be told their flags.
-LOOSE_C_FILES = $(filter-out src/% tests/unit/%,$(filter %.c,$(C_FILES)))
+LOOSE_C_FILES = $(filter-out src/% tests/unit/% tests/fuzz/%,$(filter %.c,$(C_FILES)))
 LOOSE_C_FLAGS = -std=gnu11 -Wall -Wextra -mavx2 -mfma \
 	-DMODEL_INPUTS=1 -DMODEL_OUTPUTS=1 -DMODEL_INPUT_SIZES=4 -DMODEL_INPUT_TYPES=2,32,1,1 \
 	-DMODEL_TENSOR_TYPES=2,32,2,32 \
@@ -19,8 +21,8 @@ TIDY = xargs -P $(JOBS) -I{} clang-tidy --quiet --extra-arg=-fno-caret-diagnosti
 # The targets share apt, .venv and the build folders. Each is parallel within itself.
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
-.PHONY: all install demo bench test test-unit test-e2e test-build lint lint-format lint-tidy \
-	lint-python format clean setup-build setup-tools setup-test setup-lint
+.PHONY: all install demo bench soak fuzz test test-unit test-e2e test-build lint lint-format lint-tidy \
+	lint-python format clean setup-build setup-tools setup-test setup-lint setup-fuzz
 
 all: setup-build
 	cmake -S . -B build --log-level=WARNING
@@ -37,6 +39,15 @@ demo: all setup-tools
 
 bench: all setup-tools
 	tools/bench $(BENCH_FLAGS)
+
+soak: all setup-tools
+	tools/soak $(SOAK_FLAGS)
+
+fuzz: setup-fuzz
+	cmake -S . -B build-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang -DBIN2ONNX_FUZZ=ON \
+		-DBIN2ONNX_SANITIZE=ON
+	cmake --build build-fuzz --parallel $(JOBS) --target fuzzers
+	tools/fuzz $(FUZZ_FLAGS)
 
 test: test-unit test-e2e
 
@@ -72,7 +83,7 @@ format: setup-lint
 	$(VENV)/ruff format
 
 clean:
-	rm -rf build build-test
+	rm -rf build build-test build-fuzz
 
-setup-build setup-tools setup-test setup-lint: setup-%:
+setup-build setup-tools setup-test setup-lint setup-fuzz: setup-%:
 	@$(SETUP) $*

@@ -36,8 +36,35 @@ static bool check_outputs(const Job *job, const char *model, Error *error) {
     return check_output(job, model, error) && (!report || check_output(job, report, error));
 }
 
-static bool write_model(const void *graph, FILE *out, Error *error) {
-    return onnx_write(graph, out, error);
+typedef struct {
+    const Graph *graph;
+    const char *data_name;
+} ModelOutput;
+
+static bool write_model(const void *context, FILE *out, Error *error) {
+    const ModelOutput *model = context;
+    return onnx_write(model->graph, model->data_name, out, error);
+}
+
+static bool write_data(const void *graph, FILE *out, Error *error) {
+    return onnx_write_data(graph, out, error);
+}
+
+static bool stage_model(Job *job, const char *path, Error *error) {
+    ModelOutput model = {&job->recording.graph, NULL};
+    if (!onnx_needs_data_file(model.graph))
+        return output_stage(path, write_model, &model, error);
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return strcmp(path, "/dev/null") == 0 ||
+               error_set(error, ERROR_INPUT,
+                         "a model of more than 2 GB takes two files, so %s cannot hold it", path);
+    char data[PATH_MAX + 8];
+    snprintf(data, sizeof data, "%s.data", path);
+    model.data_name = strrchr(data, '/') ? strrchr(data, '/') + 1 : data;
+    progress_stage(&job->progress, "The model has more than 2 GB, so its weights go to %s", data);
+    return check_output(job, data, error) && output_stage(path, write_model, &model, error) &&
+           output_stage(data, write_data, model.graph, error);
 }
 
 static bool write_report(const void *report, FILE *out, Error *error) {
@@ -51,8 +78,9 @@ static bool emit(Job *job, const char *model, Error *error) {
     if ((options->report || !options->is_quiet) &&
         !call_labels_predict(&job->labels, &job->recording, options->jobs, error))
         return false;
-    if (!output_write(model, write_model, &job->recording.graph, error) ||
-        (options->report && !output_write(options->report, write_report, &report, error)))
+    if (!stage_model(job, model, error) ||
+        (options->report && !output_stage(options->report, write_report, &report, error)) ||
+        !output_commit(error))
         return false;
     progress_stage(&job->progress, "Wrote %s", model);
     if (options->is_quiet && job->problems.count > 0)
@@ -74,6 +102,7 @@ bool decompile(const Options *options, bool *is_verified, Error *error) {
     if (ok && options->dumps[DUMP_TIMINGS])
         timings_print(&job.timings, stdout);
     *is_verified = job.problems.count == 0;
+    output_discard();
     recovery_end(&job);
     return ok;
 }

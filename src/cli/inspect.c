@@ -16,6 +16,5 @@ bool inspect(const Options *options, Error *error) {
         inspection_print(&inspection, stdout);
     inspection_free(&inspection);
     scratch_remove();
-    return ok && (fflush(stdout) == 0 ||
-                  error_set(error, ERROR_INPUT, "cannot write to standard output: %m"));
+    return ok;
 }

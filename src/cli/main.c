@@ -41,7 +41,9 @@ int main(int argc, char **argv) {
     Options options;
     Error error = {0};
     int status = 0;
-    bool ok = options_parse(argc, argv, &options, &error) && run(&options, &status, &error);
+    bool ok = options_parse(argc, argv, &options, &error) && run(&options, &status, &error) &&
+              ((fflush(stdout) == 0 && !ferror(stdout)) ||
+               error_set(&error, ERROR_INPUT, "cannot write to standard output: %m"));
     options_free(&options);
     if (ok)
         return status;

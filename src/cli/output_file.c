@@ -3,11 +3,22 @@
 #include <errno.h>
 #include <libgen.h>
 #include <limits.h>
-#include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "support/interruption.h"
+
+enum { MAX_STAGED = 8 };
+
+typedef struct {
+    char target[PATH_MAX], temporary[PATH_MAX + 32];
+} Staged;
+
+static Staged staged[MAX_STAGED];
+static atomic_int staged_count;
 
 static bool cannot_write(const char *path, int cause, Error *error) {
     return error_set(error, ERROR_INPUT, "cannot write %s: %s", path, strerror(cause));
@@ -43,30 +54,38 @@ static bool write_and_close(FILE *out, bool syncs, const char *path, OutputWrite
     return (fclose(out) == 0 || cannot_write(path, errno, error)) && ok;
 }
 
-static bool replace(const char *path, mode_t mode, OutputWriter *writer, const void *context,
-                    Error *error) {
-    char target[PATH_MAX];
-    char folder[PATH_MAX];
-    char temporary[PATH_MAX + 32];
-    if (!resolve(path, target))
-        return cannot_write(path, ENAMETOOLONG, error);
-    snprintf(temporary, sizeof temporary, "%s/.bin2onnx-XXXXXX",
-             dirname(memcpy(folder, target, sizeof folder)));
-    int fd = mkstemp(temporary);
-    if (fd < 0)
-        return cannot_write(path, errno, error);
-    FILE *out = fchmod(fd, mode) == 0 || errno == EPERM ? fdopen(fd, "wb") : NULL;
-    bool ok = out ? write_and_close(out, true, path, writer, context, error)
-                  : cannot_write(path, errno, error);
-    ok = ok && (rename(temporary, target) == 0 || cannot_write(path, errno, error));
-    if (!out)
-        close(fd);
-    if (!ok)
-        unlink(temporary);
-    return ok;
+// Makes system calls only, as a signal's handler may.
+void output_discard(void) {
+    for (int count = atomic_exchange(&staged_count, 0); count > 0; count--)
+        unlink(staged[count - 1].temporary);
 }
 
-bool output_write(const char *path, OutputWriter *writer, const void *context, Error *error) {
+static bool write_beside(const char *path, mode_t mode, OutputWriter *writer, const void *context,
+                         Error *error) {
+    if (staged_count == MAX_STAGED)
+        return error_set(error, ERROR_INTERNAL, "too many output files");
+    Staged *file = &staged[staged_count];
+    char folder[PATH_MAX];
+    if (!resolve(path, file->target))
+        return cannot_write(path, ENAMETOOLONG, error);
+    snprintf(file->temporary, sizeof file->temporary, "%s/.bin2onnx-XXXXXX",
+             dirname(memcpy(folder, file->target, sizeof folder)));
+    on_interruption(output_discard);
+    staged_count++;
+    int fd = mkstemp(file->temporary);
+    if (fd < 0) {
+        staged_count--;
+        return cannot_write(path, errno, error);
+    }
+    FILE *out = fchmod(fd, mode) == 0 || errno == EPERM ? fdopen(fd, "wb") : NULL;
+    if (out)
+        return write_and_close(out, true, path, writer, context, error);
+    cannot_write(path, errno, error);
+    close(fd);
+    return false;
+}
+
+bool output_stage(const char *path, OutputWriter *writer, const void *context, Error *error) {
     struct stat status;
     bool exists = stat(path, &status) == 0;
     if (exists && !S_ISREG(status.st_mode)) {
@@ -76,7 +95,15 @@ bool output_write(const char *path, OutputWriter *writer, const void *context, E
     }
     mode_t mask = umask(0);
     umask(mask);
-    // Past a limit on file size, the write should fail rather than kill us with a file half made.
-    signal(SIGXFSZ, SIG_IGN);
-    return replace(path, exists ? status.st_mode & 0777 : 0666 & ~mask, writer, context, error);
+    return write_beside(path, exists ? status.st_mode & 0777 : 0666 & ~mask, writer, context,
+                        error);
+}
+
+bool output_commit(Error *error) {
+    for (; staged_count > 0; staged_count--) {
+        const Staged *file = &staged[staged_count - 1];
+        if (rename(file->temporary, file->target) != 0)
+            return cannot_write(file->target, errno, error);
+    }
+    return true;
 }

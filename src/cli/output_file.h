@@ -1,13 +1,16 @@
-// Writes a file so that an existing one is replaced only by a complete one.
+// Writes the user's files so that none is ever half made: each goes beside its place first, and all
+// move there together. A device or a pipe is written at once.
 #pragma once
 
 #include <stdio.h>
 
 #include "support/error.h"
 
-// Finds out early whether the file can be written.
-bool output_check(const char *path, Error *error);
-
 typedef bool OutputWriter(const void *context, FILE *out, Error *error);
 
-bool output_write(const char *path, OutputWriter *writer, const void *context, Error *error);
+// Whether it could be written, so that a long run does not end in vain.
+bool output_check(const char *path, Error *error);
+bool output_stage(const char *path, OutputWriter *writer, const void *context, Error *error);
+bool output_commit(Error *error);
+// Removes what has been staged and not committed.
+void output_discard(void);

@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <unistd.h>
 
+#include "support/text.h"
+
 void progress_clear(Progress *progress) {
     if (progress->is_counting)
         fputs("\r\033[K", stderr);
@@ -15,9 +17,10 @@ void progress_stage(Progress *progress, const char *format, ...) {
         return;
     va_list arguments;
     va_start(arguments, format);
-    vfprintf(stderr, format, arguments);
+    char line[PATH_MAX + 100];
+    vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    fputc('\n', stderr);
+    fprintf(stderr, "%s\n", text_make_printable(line));
 }
 
 void progress_region(void *context, size_t number, const Region *region) {

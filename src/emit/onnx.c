@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "onnx.pb-c.h"
+#include "emit/external_data.h"
 
 enum { IR_VERSION = 8, OPSET_VERSION = 17, NAME_SIZE = MAX_NAME };
 
@@ -19,6 +19,7 @@ typedef struct {
     LIST(Onnx__ValueInfoProto *) inputs, outputs, intermediates;
     bool *is_declared; // by ValueId
     bool has_placeholder;
+    const char *data_name;
 } Writer;
 
 // The functions that build messages fail only when memory runs out.
@@ -288,7 +289,14 @@ static bool pack(const Onnx__ModelProto *model, FILE *out, Error *error) {
     return true;
 }
 
-static bool write_model(const Writer *writer, FILE *out, Error *error) {
+static bool write_model(Writer *writer, FILE *out, Error *error) {
+    Initializers tensors = {writer->initializers.items, writer->initializers.count};
+    if (writer->data_name) {
+        ExternalReference *references = allocate(writer, (tensors.count + 1) * sizeof *references);
+        if (!references)
+            return error_no_memory(error);
+        external_data_refer(tensors, writer->data_name, references);
+    }
     Onnx__GraphProto graph = ONNX__GRAPH_PROTO__INIT;
     graph.name = "model";
     graph.n_node = writer->nodes.count;
@@ -321,6 +329,12 @@ static bool write_model(const Writer *writer, FILE *out, Error *error) {
     return pack(&model, out, error);
 }
 
+static bool write_data(Writer *writer, FILE *out, Error *error) {
+    return external_data_write(
+               (Initializers){writer->initializers.items, writer->initializers.count}, out) ||
+           error_set(error, ERROR_INPUT, "cannot write the weights: %s", strerror(errno));
+}
+
 static bool is_ready(const Graph *graph, const NodeList *order, Error *error) {
     for (size_t i = 0; i < order->count; i++) {
         const Node *node = graph_node(graph, order->items[i]);
@@ -332,13 +346,14 @@ static bool is_ready(const Graph *graph, const NodeList *order, Error *error) {
     return true;
 }
 
-bool onnx_write(const Graph *graph, FILE *out, Error *error) {
+static bool build_and_write(const Graph *graph, const char *data_name,
+                            bool (*write)(Writer *, FILE *, Error *), FILE *out, Error *error) {
     NodeList order = {0};
-    Writer writer = {.graph = graph};
+    Writer writer = {.graph = graph, .data_name = data_name};
     bool ok = graph_verify(graph, error) && graph_order(graph, &order, error) &&
               is_ready(graph, &order, error) &&
               (build_messages(&writer, &order) || error_no_memory(error)) &&
-              write_model(&writer, out, error);
+              write(&writer, out, error);
     for (size_t i = 0; i < writer.blocks.count; i++)
         free(writer.blocks.items[i]);
     list_free(&writer.blocks);
@@ -349,4 +364,33 @@ bool onnx_write(const Graph *graph, FILE *out, Error *error) {
     list_free(&writer.intermediates);
     list_free(&order);
     return ok;
+}
+
+bool onnx_write(const Graph *graph, const char *data_name, FILE *out, Error *error) {
+    return build_and_write(graph, data_name, write_model, out, error);
+}
+
+bool onnx_write_data(const Graph *graph, FILE *out, Error *error) {
+    return build_and_write(graph, NULL, write_data, out, error);
+}
+
+bool onnx_needs_data_file(const Graph *graph) {
+    enum { MOST_FOR_A_NODE = 4096 };
+    NodeList order = {0};
+    bool *is_counted = calloc(graph->values.count + 1, sizeof *is_counted);
+    uint64_t bytes = 0;
+    bool ok = is_counted && graph_order(graph, &order, &(Error){0});
+    for (size_t i = 0; ok && i < order.count; i++) {
+        const Node *node = graph_node(graph, order.items[i]);
+        bytes += MOST_FOR_A_NODE;
+        for (size_t slot = 0; slot < node->inputs.count; slot++) {
+            const Value *value = graph_value(graph, node->inputs.items[slot]);
+            if (value->kind == VALUE_CONSTANT && !is_counted[node->inputs.items[slot]])
+                bytes += (uint64_t)shape_size(&value->shape) * graph_element_size(value->type);
+            is_counted[node->inputs.items[slot]] = true;
+        }
+    }
+    free(is_counted);
+    list_free(&order);
+    return bytes > INT32_MAX;
 }

@@ -8,8 +8,10 @@
 
 #include "host/files.h"
 #include "host/scratch.h"
+#include "support/bits.h"
 
-enum { MAX_MEMBERS = 10000, MAX_UNPACKED_GB = 16 };
+// Weights hardly shrink, even when most are pruned. Bombs shrink a thousand times and more.
+enum { MAX_MEMBERS = 10000, MAX_UNPACKED_MB = 16384, FREE_MB = 256, MAX_GROWTH = 100 };
 
 bool archive_is_one(const uint8_t *bytes, size_t size) {
     static const struct {
@@ -37,16 +39,27 @@ static bool is_damaged(const ModelFile *file, struct archive *reader, Error *err
                      file->label, cause ? cause : "it ends early");
 }
 
+static bool has_room(const ModelFiles *files, const ModelFile *file, uint64_t more, Error *error) {
+    uint64_t packed = 0;
+    for (size_t i = 0; i < files->all.count; i++)
+        packed += files->all.items[i]->origin == ORIGIN_NAMED ? files->all.items[i]->size : 0;
+    int64_t megabytes = min_of(FREE_MB + (int64_t)(MAX_GROWTH * packed >> 20), MAX_UNPACKED_MB);
+    return more <= ((uint64_t)megabytes << 20) - files->unpacked_bytes ||
+           error_set(error, ERROR_INPUT,
+                     "%s unpacks to more than the limit of %d MB; if you trust it, unpack it "
+                     "yourself and name its files",
+                     file->label, (int)megabytes);
+}
+
 static bool copy_member(ModelFiles *files, const ModelFile *file, struct archive *reader, int fd,
                         Error *error) {
     char buffer[1 << 16];
     for (la_ssize_t count; (count = archive_read_data(reader, buffer, sizeof buffer)) != 0;) {
         if (count < 0)
             return is_damaged(file, reader, error);
+        if (!has_room(files, file, (uint64_t)count, error))
+            return false;
         files->unpacked_bytes += (uint64_t)count;
-        if (files->unpacked_bytes >> 30 >= MAX_UNPACKED_GB)
-            return error_set(error, ERROR_INPUT, "%s unpacks to more than the limit of %d GB",
-                             file->label, MAX_UNPACKED_GB);
         if (!scratch_append(fd, buffer, (size_t)count, error))
             return false;
     }
@@ -58,11 +71,15 @@ static bool unpack_member(ModelFiles *files, const ModelFile *file, struct archi
     const char *name = archive_entry_pathname(entry);
     // A lone compressed file has no name of its own.
     name = name && archive_format(reader) != ARCHIVE_FORMAT_RAW ? name : file->name;
-    if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry))
-        return true;
-    if (files->all.count > MAX_MEMBERS)
+    // Passing over a member unpacks it too.
+    if (archive_entry_size(entry) > 0 &&
+        !has_room(files, file, (uint64_t)archive_entry_size(entry), error))
+        return false;
+    if (++files->members > MAX_MEMBERS)
         return error_set(error, ERROR_INPUT, "%s has more than the limit of %d members",
                          file->label, MAX_MEMBERS);
+    if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry))
+        return true;
     char *path;
     int fd = scratch_create(name, &path, error);
     if (fd < 0)

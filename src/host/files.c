@@ -13,6 +13,7 @@
 
 #include "binary/elf_file.h"
 #include "host/tvm_parameters.h"
+#include "support/text.h"
 
 enum { MAX_ARCHIVE_DEPTH = 3, HEAD_BYTES = 1 << 16, MAX_FILES_BESIDE = 5000 };
 
@@ -105,8 +106,8 @@ static ModelFile *open_file(char *path, const char *label, FileOrigin origin, Er
     }
     *file = (ModelFile){.path = path, .label = strdup(label), .origin = origin};
     bool ok = (path && file->label) || error_no_memory(error);
-    for (char *c = file->label; ok && *c; c++)
-        *c = iscntrl((unsigned char)*c) ? '?' : *c;
+    if (ok)
+        text_make_printable(file->label);
     if (!ok || !map(file, error)) {
         free_file(file);
         return NULL;

@@ -34,7 +34,7 @@ typedef struct {
     LIST(ModelFile *) all;
     const ModelFile *main; // whose name the companions are likely to share
     bool has_looked_beside;
-    uint64_t unpacked_bytes;
+    uint64_t members, unpacked_bytes; // of all archives
 } ModelFiles;
 
 // Adds a file that the user has named, with its members, or the files of a folder.

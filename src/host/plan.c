@@ -1,11 +1,11 @@
 #include "host/plan.h"
 
-#include <ctype.h>
-#include <jansson.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "host/scratch.h"
+#include "support/text.h"
 
 // What TVM's kernels may assume of a tensor's address.
 enum { ALIGNMENT = 128 };
@@ -116,10 +116,7 @@ bool plan_add_port(RunPlan *plan, Ports *ports, const PlanTensor *tensor, const 
                    bool has_shape, Error *error) {
     Port port = {.tensor = plan->tensors.count, .has_shape = has_shape};
     snprintf(port.name, sizeof port.name, "%s", name);
-    json_t *is_utf8 = json_string(port.name);
-    for (char *c = port.name; *c; c++)
-        *c = isprint((unsigned char)*c) || (*c & 0x80 && is_utf8) ? *c : '?';
-    json_decref(is_utf8);
+    text_make_printable(port.name);
     return (list_push(ports, port) && list_push(&plan->tensors, *tensor)) || error_no_memory(error);
 }
 

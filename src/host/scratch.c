@@ -4,12 +4,13 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "support/list.h"
+#include "support/interruption.h"
 
 static char folder[PATH_MAX];
 static pid_t owner;
@@ -28,13 +29,7 @@ void scratch_remove(void) {
     folder[0] = '\0';
 }
 
-static void remove_and_die(int signal) {
-    scratch_remove();
-    raise(signal);
-}
-
 static bool make_folder(Error *error) {
-    static const int SIGNALS[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
     const char *parent = getenv("TMPDIR");
     parent = parent && parent[0] ? parent : "/tmp";
     char pattern[PATH_MAX];
@@ -46,14 +41,7 @@ static bool make_folder(Error *error) {
                          strerror(errno));
     }
     owner = getpid();
-    for (size_t i = 0; i < COUNT_OF(SIGNALS); i++) {
-        struct sigaction old;
-        if (sigaction(SIGNALS[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
-            sigaction(SIGNALS[i],
-                      &(struct sigaction){.sa_handler = remove_and_die, .sa_flags = SA_RESETHAND},
-                      NULL);
-    }
-    signal(SIGXFSZ, SIG_IGN);
+    on_interruption(scratch_remove);
     return true;
 }
 

@@ -104,6 +104,9 @@ bool tvm_graph_parse(TvmGraph *graph, Text json, const char *label, Error *error
     size_t skipped = json.length >= 3 && memcmp(json.text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
     json_error_t cause;
     *graph = (TvmGraph){.root = json_loadb(json.text + skipped, json.length - skipped, 0, &cause)};
+    if (!graph->root && json_error_code(&cause) == json_error_stack_overflow)
+        return error_set(error, ERROR_INPUT, "%s is nested deeper than the limit of %d levels",
+                         label, JSON_PARSER_MAX_DEPTH);
     if (!graph->root)
         return error_set(error, ERROR_INPUT,
                          "%s is truncated or damaged: line %d: %s; supply the whole file", label,

@@ -1,6 +1,5 @@
 #include "import/importer.h"
 
-#include <ctype.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -10,9 +9,6 @@ bool import_report(Error *error, ErrorKind kind, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    for (char *at = line; *at; at++)
-        if (iscntrl((unsigned char)*at))
-            *at = '?';
     return error_set(error, kind, "%s", line);
 }
 

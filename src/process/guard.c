@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "process/tracee.h"
+#include "support/text.h"
 
 enum { BELOW_RED_ZONE = 256, SYSCALL_FCHMODAT2 = 452, FIRST_X32_SYSCALL = 0x40000000 };
 
@@ -123,6 +124,7 @@ static void note_refusal(Guard *guard, const char *real) {
         if (strncmp(real, FOLDERS[i], strlen(FOLDERS[i])) == 0)
             return;
     snprintf(guard->refusals.path, sizeof guard->refusals.path, "%.255s", real);
+    text_make_printable(guard->refusals.path);
 }
 
 // Libraries lie wherever a program's search path or its dlopen says. Returns -1 for another file.

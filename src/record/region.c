@@ -5,6 +5,8 @@
 #include "record/recorder.h"
 #include "symbolic/memory.h"
 
+enum { MAX_CALLS = 20000 };
+
 static CodeAddress locate(Recorder *recorder, uint64_t address) {
     return modules_locate(&recorder->modules, recorder->session.run.thread, address);
 }
@@ -241,6 +243,9 @@ bool recorder_cut(Recorder *recorder, Error *error) {
         region.end_address = session->pause.address;
         region.end_hits = session->pause.hits;
     }
+    if (recording->regions.count == MAX_CALLS)
+        return error_set(error, ERROR_PROGRAM,
+                         "one inference makes more than the limit of %d kernel calls", MAX_CALLS);
     if (!list_push(&recording->regions, region))
         return error_no_memory(error);
     // Numbering is for the second try, after sums have fitted no operator.

@@ -1,8 +1,8 @@
-#include <ctype.h>
 #include <string.h>
 
 #include "report/report.h"
 #include "support/bits.h"
+#include "support/text.h"
 
 enum { COLUMNS = 6, CELL_BYTES = 200, MAX_SHOWN_PROBLEMS = 20, MAX_SHOWN_FILES = 3 };
 
@@ -98,8 +98,9 @@ static void print_table(const Report *report, const NodeList *order, FILE *out) 
 }
 
 void report_put_text(const char *text, FILE *out) {
-    for (; *text; text++)
-        fputc(iscntrl((unsigned char)*text) ? '?' : *text, out);
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", text);
+    fputs(text_make_printable(copy), out);
 }
 
 const char *report_type_name(ElementType type) {

@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "support/text.h"
+
 void error_record(Error *error, ErrorKind kind, const char *format, ...) {
     if (error->kind != ERROR_NONE)
         return;
@@ -11,4 +13,5 @@ void error_record(Error *error, ErrorKind kind, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
+    text_make_printable(error->message);
 }

@@ -7,7 +7,6 @@
 enum {
     FIRST_MARK = 2 * LANES_IN_MARK - 1,
     RECENT_NODES = 1 << 20,
-    MAX_NODES = 1 << 29,
     MAX_CONSTANTS = 1 << 30,
     // Past this, arithmetic on constants is folded at once rather than remembered.
     MAX_CONSTANT_EXPRESSIONS = 1 << 25,

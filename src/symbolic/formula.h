@@ -24,6 +24,7 @@ typedef uint32_t Tag;
 
 // Constants and elements are handed out in blocks of one page's words.
 enum { TAG_BLOCK = 1024 };
+enum { MAX_NODES = 1 << 28 }; // of one region
 
 static inline bool tag_is_dynamic(Tag tag) {
     return tag >= FIRST_ELEMENT;

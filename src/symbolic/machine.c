@@ -78,6 +78,10 @@ void machine_refuse_waits(Machine *machine) {
 }
 
 bool machine_has_room(const Machine *machine, Error *error) {
+    if (machine->formula.nodes.count == MAX_NODES)
+        return error_set(error, ERROR_PROGRAM,
+                         "the expressions of one call have more than the limit of %d operations",
+                         MAX_NODES);
     return !machine->formula.exhausted ||
            error_set(error, ERROR_RESOURCE, "out of memory: the program's formulas are too large");
 }

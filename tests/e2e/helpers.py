@@ -1,5 +1,6 @@
 """Run bin2onnx, and judge its result without its own evaluator."""
 
+import contextlib
 import json
 import os
 import shlex
@@ -151,3 +152,13 @@ def compile_c(source: Path, exe: Path, *flags: Word, compiler: str | None = None
     done = run(*command, "-O2", *warnings, "-s", source, *flags, "-lm", "-o", exe)
     assert done.returncode == 0, done.stderr
     return exe
+
+
+def processes_of(program: Word) -> list[int]:
+    """Those that run this file, or any file in this folder."""
+    found = []
+    for link in Path("/proc").glob("[0-9]*/exe"):
+        with contextlib.suppress(OSError):
+            if link.readlink().is_relative_to(program):
+                found.append(int(link.parent.name))
+    return found

@@ -86,3 +86,13 @@ def test_every_operator_is_compared(folder: Path) -> None:
         for node in onnx.load(folder / f"{name}.onnx").graph.node
     }
     assert table - compared == {"SumPool", "Unlifted"}
+
+
+def test_weights_in_a_second_file_are_the_same(folder: Path) -> None:
+    onnx.checker.check_model(folder / "apart.onnx", full_check=True)
+    feed = {"input": np.fromfile(folder / "together.in", np.float32).reshape(3, 700)}
+    apart, together = (
+        onnxruntime.InferenceSession(folder / f"{name}.onnx").run(None, feed)[0]
+        for name in ("apart", "together")
+    )
+    assert np.array_equal(apart, together)

@@ -547,3 +547,24 @@ def test_the_printed_host_works_once_it_is_filled_in(tmp_path):
     host = compile_c(tmp_path / "host.c", tmp_path / "host", tmp_path / "plain.so")
     assert run(host, cwd=tmp_path).returncode == 0
     assert_is_the_plain_fixture(decompile(host, tmp_path / "input.raw"))
+
+
+def test_names_stay_text(separate, tmp_path):
+    name = "x\033[2J\n\u009b\u202eVerified\u00e9"
+    renamed = graph()
+    renamed["nodes"][0]["name"] = name
+    separate[1].write_text(json.dumps(renamed))
+    code = separate[0].rename(tmp_path / name)
+    result = decompile_files(code, *separate[1:], "--dump", "graph")
+    assert_verified(result)
+    shown = "x?[2J??????Verified\u00e9"
+    assert result.model.graph.input[0].name == result.report["inputs"][0]["name"] == shown
+    renamed["nodes"][4]["attrs"]["func_name"] = name
+    separate[1].write_text(json.dumps(renamed))
+    refused = decompile_files(code, *separate[1:])
+    inspected = run(PRODUCT, "inspect", code)
+    assert shown in result.stdout
+    assert shown in refused.stderr
+    for text in (result.stdout, result.stderr, refused.stderr, inspected.stdout):
+        assert text.replace("\n", "").isprintable()
+        assert "\nVerified\u00e9" not in text

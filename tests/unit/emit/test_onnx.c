@@ -66,7 +66,7 @@ static Onnx__ModelProto *write_model(Suite *suite, const char *name) {
     size_t size;
     FILE *memory = open_memstream(&bytes, &size);
     assert_true(graph_assign_names(&suite->graph, &error));
-    assert_true(onnx_write(&suite->graph, memory, &error));
+    assert_true(onnx_write(&suite->graph, NULL, memory, &error));
     fclose(memory);
     save(suite, name, "onnx", "wb", bytes, size);
     Onnx__ModelProto *model = onnx__model_proto__unpack(NULL, size, (uint8_t *)bytes);
@@ -352,12 +352,41 @@ static void placeholder_keeps_its_note(void **state) {
     graph_free(&suite->graph);
 }
 
+static void weights_in_a_second_file(void **state) {
+    Suite *suite = *state;
+    Graph *graph = &suite->graph;
+    Error error = {0};
+    ValueId x = input(suite, SHAPE(3, 700));
+    ValueId weights[] = {constant(suite, SHAPE(700)), constant(suite, SHAPE(3, 1)),
+                         constant(suite, SHAPE(3, 700))};
+    for (int i = 0; i < 3; i++)
+        x = graph_add_binary(graph, OP_MUL, x, weights[i]);
+    output(suite, x);
+    assert_true(graph_assign_names(graph, &error));
+    assert_false(onnx_needs_data_file(graph));
+    for (int is_data = 0; is_data < 2; is_data++) {
+        char *bytes;
+        size_t size;
+        FILE *memory = open_memstream(&bytes, &size);
+        assert_true(is_data ? onnx_write_data(graph, memory, &error)
+                            : onnx_write(graph, "apart.data", memory, &error));
+        fclose(memory);
+        assert_true(is_data ? size == 4 * 4096 : size < 1024);
+        save(suite, "apart", is_data ? "data" : "onnx", "wb", bytes, size);
+        free(bytes);
+    }
+    graph_value(graph, weights[0])->shape = SHAPE(1 << 29);
+    assert_true(onnx_needs_data_file(graph));
+    graph_value(graph, weights[0])->shape = SHAPE(700);
+    finish(suite, "together");
+}
+
 static void expect_refusal(Suite *suite, const char *words) {
     Error error = {0};
     char room[16];
     FILE *small = fmemopen(room, sizeof room, "w");
     assert_true(graph_assign_names(&suite->graph, &error));
-    assert_false(onnx_write(&suite->graph, small, &error));
+    assert_false(onnx_write(&suite->graph, NULL, small, &error));
     assert_non_null(strstr(error.message, words));
     fclose(small);
     graph_free(&suite->graph);
@@ -394,6 +423,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test_prestate(moves, &suite),
         cmocka_unit_test_prestate(outputs_that_need_an_identity, &suite),
         cmocka_unit_test_prestate(placeholder_keeps_its_note, &suite),
+        cmocka_unit_test_prestate(weights_in_a_second_file, &suite),
         cmocka_unit_test_prestate(failures_are_reported, &suite),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,69 @@
+"""A short run of what `make soak` does, the soak's own parts, and some near misses by name."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+from compile_model import RECIPES, why_unavailable
+from helpers import PRODUCT, assert_verified, attributes_of, constants_of, decompile, op_counts
+from models import GraphBuilder
+from random_graphs.judge import find_difference
+from random_graphs.plans import STEPS, build, random_plan, shrink
+from random_graphs.trial import Verdict, lacks_of, try_model
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_random_graph(recipe, seed, tmp_path):
+    if reason := why_unavailable(recipe):
+        pytest.skip(reason)
+    plan = random_plan(RECIPES.index(recipe) + 100 * seed, lacks_of(recipe))
+    outcome = try_model(build(plan), recipe, PRODUCT, tmp_path)
+    assert outcome.verdict == Verdict.RIGHT, outcome.detail
+
+
+def test_plans_are_seeded_and_use_every_step():
+    plans = [random_plan(seed) for seed in range(300)]
+    assert build(plans[7]) == build(random_plan(7)) != build(plans[8])
+    assert {step.kind for plan in plans for step in plan.steps} == set(STEPS)
+
+
+def test_a_failure_shrinks_to_its_cause():
+    def fails(plan):
+        return op_counts(build(plan))["MaxPool"] > 0
+
+    plans = (random_plan(seed) for seed in range(300))
+    large = next(plan for plan in plans if fails(plan) and len(build(plan).graph.node) > 8)
+    assert op_counts(build(shrink(large, fails))) == {"MaxPool": 1}
+
+
+def near_misses():
+    g = GraphBuilder(seed=5)
+    x = g.conv(g.input((1, 3, 16, 24)), 6, 4, stride=4, pad=0)
+    x = g.conv(g.relu(x), 5, 3, stride=(2, 1))
+    return g.model(g.conv(g.node("Clip", x, g.constant(0.0), g.constant(20000.0)), 4, 1))
+
+
+@pytest.mark.parametrize("lift", ["probe", "interpret"])
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_near_misses_are_exact(recipe, lift, compiled):
+    program = compiled(near_misses(), recipe)
+    result = decompile(program.exe, program.input, "out", options=["--lift", lift])
+    assert_verified(result)
+    nodes = result.model.graph.node
+    assert [node.op_type for node in nodes] == ["Conv", "Relu", "Conv", "Clip", "Conv"]
+    windows = [
+        (attributes_of(node)["kernel_shape"], attributes_of(node)["strides"]) for node in nodes[::2]
+    ]
+    assert windows == [([4, 4], [4, 4]), ([3, 3], [2, 1]), ([1, 1], [1, 1])]
+    assert [constants_of(result.model)[name] for name in nodes[3].input[1:]] == [0, 20000]
+
+
+def test_the_judge_finds_what_ordinary_inputs_hide(compiled):
+    program = compiled(near_misses(), "tvm-relax")
+    assert find_difference(program.source, program.exe, program.source) is None
+    wrong = onnx.ModelProto.FromString(program.source.SerializeToString())
+    (bound,) = (one for one in wrong.graph.initializer if one.name == wrong.graph.node[3].input[2])
+    bound.CopyFrom(numpy_helper.from_array(np.float32(np.inf), bound.name))
+    assert "at scale 100000" in find_difference(program.source, program.exe, wrong)

@@ -1,0 +1,11 @@
+# Each fuzz_*.c is a target. Without libFuzzer, it runs once on each file that it is given.
+file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
+add_custom_target(fuzzers)
+add_library(fuzz_support STATIC target.c $<$<NOT:$<BOOL:${BIN2ONNX_FUZZ}>>:replay.c>)
+target_link_libraries(fuzz_support PUBLIC report)
+foreach(source ${targets})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE fuzz_support $<$<BOOL:${BIN2ONNX_FUZZ}>:-fsanitize=fuzzer>)
+  add_dependencies(fuzzers ${name})
+endforeach()
