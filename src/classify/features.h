@@ -1,5 +1,5 @@
 // Describes a group of functions by what its instructions are and do. No name or string of the
-// file takes part. A change here needs new weights; docs/inspect.md says how they are made.
+// file takes part. A change here needs new weights; docs/classifier.md says how they are made.
 #pragma once
 
 #include "binary/extensions.h"

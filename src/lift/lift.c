@@ -174,6 +174,9 @@ static void lift_needed(RegionNodes *nodes) {
     ArenaMark mark = arena_mark(&lifter->arena);
     size_t count;
     Keyed *order = order_by_level(nodes, &count);
+    if (count > 0 && order[count - 1].key >> 8 >= MAX_LEVELS)
+        while (count > 0)
+            nodes->states[order[--count].item] = unlifted(UNLIFTED_TOO_DEEP);
     for (size_t begin = 0, end, level_end = 0; begin < count; begin = end) {
         if (begin == level_end) {
             while (level_end < count && order[level_end].key >> 8 == order[begin].key >> 8)

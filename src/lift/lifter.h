@@ -27,7 +27,11 @@ enum {
     UNLIFTED_REDUCTION,
     UNLIFTED_ELEMENTWISE,
     UNLIFTED_LOOKUP,
+    UNLIFTED_TOO_DEEP,
 };
+
+// Operations in a row, in one region.
+#define MAX_LEVELS 2000
 
 static inline Tag unlifted(int reason) {
     return FIRST_ELEMENT + (Tag)reason;

@@ -118,6 +118,9 @@ static void write_note(const Placeholders *placeholders, Tag example, Tag cause,
                      sizeof note->formula);
     if (context->reason) {
         snprintf(note->reason, sizeof note->reason, "%s", context->reason);
+    } else if (lifted_tag(placeholders->nodes, cause) == unlifted(UNLIFTED_TOO_DEEP)) {
+        snprintf(note->reason, sizeof note->reason,
+                 "its formula passes the limit of %d operations in a row", MAX_LEVELS);
     } else if (op_is_opaque(formula_op(lifter->formula, cause))) {
         const Site *site = &lifter->formula->sites.items[formula_expr(lifter->formula, cause).c];
         CodeAddress code = modules_locate(context->modules, context->thread, site->address);

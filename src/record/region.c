@@ -5,7 +5,7 @@
 #include "record/recorder.h"
 #include "symbolic/memory.h"
 
-enum { MAX_CALLS = 20000 };
+enum { MAX_CALLS = 10000 };
 
 static CodeAddress locate(Recorder *recorder, uint64_t address) {
     return modules_locate(&recorder->modules, recorder->session.run.thread, address);

@@ -32,15 +32,15 @@ def excess(folder, kind, count):
 
 
 def test_too_many_calls(tmp_path):
-    result = decompile(*excess(tmp_path, "CALLS", 30000))
+    result = decompile(*excess(tmp_path, "CALLS", 11000))
     assert (result.status, result.model) == (PROGRAM_FAILED, None)
-    assert "limit of 20000 kernel calls" in result.stderr
+    assert "limit of 10000 kernel calls" in result.stderr
 
 
-def test_a_formula_of_a_million_steps_is_not_lifted(tmp_path):
-    result = decompile(*excess(tmp_path, "DEEP_FORMULA", 1_000_000))
+def test_a_formula_of_very_many_steps_is_not_lifted(tmp_path):
+    result = decompile(*excess(tmp_path, "DEEP_FORMULA", 100_000))
     assert result.status == 1, result
-    assert "limit of" in result.report["problems"][0]["message"]
+    assert "limit of 2000 operations in a row" in result.report["problems"][0]["message"]
 
 
 def test_json_that_is_too_deep(tmp_path):
@@ -59,7 +59,7 @@ def test_archive_that_unpacks_to_too_much(command, tmp_path):
         ) as archive,
         archive.open("lib0.o", "w") as member,
     ):
-        for _ in range(600):
+        for _ in range(500):
             member.write(bytes(1 << 20))
     done = run(PRODUCT, command, "bomb.zip", cwd=tmp_path, env={"TMPDIR": str(tmp_path)})
     assert done.returncode == BAD_INPUT
