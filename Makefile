@@ -14,7 +14,8 @@ C_FILES = $(sort $(shell find src tests tools -name '*.[ch]' -o -name '*.inc' -o
 LOOSE_C_FILES = $(filter-out src/% tests/unit/% tests/fuzz/%,$(filter %.c,$(C_FILES)))
 LOOSE_C_FLAGS = -std=gnu11 -Wall -Wextra -mavx2 -mfma \
 	-DMODEL_INPUTS=1 -DMODEL_OUTPUTS=1 -DMODEL_INPUT_SIZES=4 -DMODEL_INPUT_TYPES=2,32,1,1 \
-	-DMODEL_TENSOR_TYPES=2,32,2,32 \
+	-DMODEL_TENSOR_TYPES=2,32,2,32 -DMODEL_TENSOR_COUNTS=1,1 -DMODEL_INPUT_FORMS=0 \
+	-DMODEL_PARAMETERS=void -DMODEL_ARGUMENTS= \
 	$(addprefix -isystem,$(shell $(VENV)/tvm-ffi-config --includedir --dlpack-includedir))
 TIDY = xargs -P $(JOBS) -I{} clang-tidy --quiet --extra-arg=-fno-caret-diagnostics {}
 

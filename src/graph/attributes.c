@@ -132,6 +132,10 @@ int graph_node_attributes(const Graph *graph, const Node *node,
     switch (node->op) {
     case OP_GEMM: add_int(&named, "transB", 1); break;
     case OP_BATCH_NORM: add_float(&named, "epsilon", own->alpha); break;
+    case OP_LAYER_NORM:
+        add_int(&named, "axis", own->axis);
+        add_float(&named, "epsilon", own->alpha);
+        break;
     case OP_LEAKY_RELU: add_float(&named, "alpha", own->alpha); break;
     case OP_LRN:
         add_int(&named, "size", own->size);

@@ -252,6 +252,15 @@ static const char *infer_gather(int axis, const Shape *indices, Shape *shape) {
     return NULL;
 }
 
+static const char *infer_layer_norm(const Graph *graph, const Node *node, const Shape *shape) {
+    if (shape->rank == 0 || node->attributes.axis != shape->rank - 1)
+        return "the axis is not the last";
+    for (size_t slot = 1; slot < node->inputs.count; slot++)
+        if (!is_vector(input(graph, node, slot), shape->dims[shape->rank - 1]))
+            return "a parameter is not one number for each column";
+    return NULL;
+}
+
 static const char *infer_shape(const Graph *graph, const Node *node, Shape *shape) {
     const Attributes *attributes = &node->attributes;
     if (node->op == OP_PLACEHOLDER) {
@@ -276,6 +285,7 @@ static const char *infer_shape(const Graph *graph, const Node *node, Shape *shap
     case OP_GEMM: return infer_gemm(graph, node, shape);
     case OP_MATMUL: return infer_matmul(graph, node, shape);
     case OP_BATCH_NORM: return infer_batch_norm(graph, node, shape);
+    case OP_LAYER_NORM: return infer_layer_norm(graph, node, shape);
     case OP_SOFTMAX:
     case OP_LOG_SOFTMAX:
         return in_range(attributes->axis, 0, shape->rank - 1) ? NULL : "the axis is out of range";

@@ -40,7 +40,9 @@ void graph_output_name(const Graph *graph, size_t index, char *name, size_t size
 }
 
 static void name_node(Node *node, int number) {
-    const char *stem = node->op == OP_BATCH_NORM ? "bn" : op_info(node->op)->name;
+    const char *stem = node->op == OP_BATCH_NORM   ? "bn"
+                       : node->op == OP_LAYER_NORM ? "layernorm"
+                                                   : op_info(node->op)->name;
     snprintf(node->name, sizeof node->name, "%s%d", stem, number);
     for (char *letter = node->name; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
@@ -55,6 +57,7 @@ static const char *parameter_role(Op op, size_t slot) {
     case OP_CONV_TRANSPOSE:
     case OP_GEMM:
     case OP_MATMUL:
+    case OP_LAYER_NORM:
     case OP_BATCH_NORM: return slot < COUNT_OF(LAYER_ROLES) ? LAYER_ROLES[slot] : NULL;
     case OP_PRELU: return slot == 1 ? "slope" : NULL;
     case OP_GATHER: return slot == 1 ? "indices" : "table";

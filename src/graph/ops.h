@@ -22,6 +22,7 @@ typedef enum {
     X(OP_GEMM, "Gemm", FAMILY_OTHER, 2, 3)     /* transB = 1: the weights are [outputs, K] */   \
     X(OP_MATMUL, "MatMul", FAMILY_OTHER, 2, 2) /* both of rank 2 or more */                     \
     X(OP_BATCH_NORM, "BatchNormalization", FAMILY_OTHER, 5, 5) /* alpha is epsilon */           \
+    X(OP_LAYER_NORM, "LayerNormalization", FAMILY_OTHER, 2, 3) /* the last axis; alpha */       \
     X(OP_LRN, "LRN", FAMILY_OTHER, 1, 1)                       /* size, alpha, beta, bias */    \
     X(OP_SOFTMAX, "Softmax", FAMILY_OTHER, 1, 1)               /* axis */                       \
     X(OP_LOG_SOFTMAX, "LogSoftmax", FAMILY_OTHER, 1, 1)        /* axis */                       \
@@ -180,6 +181,8 @@ typedef struct {
     ElementType to;
     int64_t size;
     float alpha, beta, bias;
+    // If the program approximates the operator: the largest difference found. It changes no result.
+    float deviation;
     PlaceholderNote note;
 } Attributes;
 

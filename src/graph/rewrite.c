@@ -41,6 +41,9 @@ static const Entry ENTRIES[] = {
     // Before neutral-operand, which would remove a bias of zeros.
     {"bias", PHASE_FUSION, .rule = rule_bias},
     {"bias-past-residual", PHASE_FUSION, .rule = rule_bias_past_residual},
+    {"layer-norm", PHASE_FUSION, .rule = rule_layer_norm},
+    {"layer-norm-parameters", PHASE_FUSION, .rule = rule_layer_norm_parameters},
+    {"folded-batch-norm", PHASE_FUSION, .rule = rule_folded_batch_norm},
     {"upsampling", PHASE_FUSION, .rule = rule_upsampling},
     {"neutral-operand", PHASE_FUSION, .rule = rule_neutral_operand},
     {"negation", PHASE_FUSION, .rule = rule_negation},
@@ -52,6 +55,7 @@ static const Entry ENTRIES[] = {
     {"leaky-max", PHASE_FUSION, .rule = rule_leaky_max},
     {"sigmoid", PHASE_FUSION, .rule = rule_sigmoid},
     {"activation", PHASE_FUSION, .rule = rule_activation},
+    {"approximation", PHASE_FUSION, .rule = rule_approximation},
     {"average-pool", PHASE_FUSION, .rule = rule_average_pool},
     {"mean", PHASE_FUSION, .rule = rule_mean},
     {"global-pool", PHASE_LOWERING, .rule = rule_global_pool},

@@ -90,6 +90,17 @@ static ValueId build_operand(const Sliding *sliding, const ConvLayer *layer, boo
     return view_build(lifter, table, shape, &stored);
 }
 
+ValueId conv_layer_matmul(Lifter *lifter, ValueId rows, const ConvLayer *layer) {
+    int64_t width = layer->weight_count;
+    Tag *transposed = scratch(lifter, Tag, (size_t)(layer->count * width));
+    for (int64_t filter = 0; filter < layer->count; filter++)
+        for (int64_t k = 0; k < width; k++)
+            transposed[k * layer->count + filter] = layer->weights[filter * width + k];
+    ValueId inputs[] = {rows,
+                        contraction_weights(lifter, transposed, SHAPE(width, layer->count), "IO")};
+    return lifter_node(lifter, OP_MATMUL, inputs, 2, NULL);
+}
+
 // A dense layer on each map of the batch, or on each position of a map whose channels come last.
 static ValueId emit_product(const Sliding *sliding, const ConvLayer *layer, bool rows) {
     Lifter *lifter = sliding->lifter;
@@ -105,11 +116,7 @@ static ValueId emit_product(const Sliding *sliding, const ConvLayer *layer, bool
         inputs[1] = contraction_weights(lifter, layer->weights, SHAPE(layer->count, width), "OI");
         return lifter_node(lifter, OP_GEMM, inputs, 2, NULL);
     }
-    Tag *transposed = scratch(lifter, Tag, (size_t)(layer->count * width));
-    for (int64_t i = 0; i < layer->count * width; i++)
-        transposed[i] = layer->weights[i % layer->count * width + i / layer->count];
-    inputs[1] = contraction_weights(lifter, transposed, SHAPE(width, layer->count), "IO");
-    return lifter_node(lifter, OP_MATMUL, inputs, 2, NULL);
+    return conv_layer_matmul(lifter, inputs[0], layer);
 }
 
 static ValueId emit_conv(const Sliding *sliding, const ConvLayer *layer) {
@@ -131,6 +138,8 @@ ConvOutput conv_layer_emit(Sliding sliding, const ConvLayer *layer) {
     Lifter *lifter = sliding.lifter;
     const MapView *view = &sliding.view;
     bool rows = layer->groups == 1 && view->block == CHANNELS_LAST && is_pointwise(&sliding);
+    if (!rows && token_layer_suits(&sliding, layer))
+        return token_layer_emit(&sliding, layer);
     bool is_whole = layer->groups == 1 && has_one_position(&sliding);
     for (int axis = 0; is_whole && axis < view->rank; axis++)
         sliding.crop_size[axis] = sliding.geometry.kernel[axis];

@@ -21,6 +21,7 @@ typedef struct {
     int64_t weight_count;  // of each
     Tag *channels;         // group by group
     Tag *weights;          // by filter, channel and tap
+    bool stores_rows;      // the results of all filters at one position lie side by side
 } ConvLayer;
 
 // How far apart the output's elements are.
@@ -30,3 +31,8 @@ typedef struct {
 } ConvOutput;
 
 ConvOutput conv_layer_emit(Sliding sliding, const ConvLayer *layer);
+ValueId conv_layer_matmul(Lifter *lifter, ValueId rows, const ConvLayer *layer);
+
+// token_layer.c
+bool token_layer_suits(const Sliding *sliding, const ConvLayer *layer);
+ConvOutput token_layer_emit(const Sliding *sliding, const ConvLayer *layer);

@@ -112,14 +112,21 @@ static bool gather_layer(const Family *family, Layer *layer) {
     return true;
 }
 
+static bool stores_rows(const Family *family, const Layer *layer) {
+    Place first = filter_at(family, layer, 0)->place;
+    Place last = filter_at(family, layer, layer->count - 1)->place;
+    return first.buffer_size == 0 || (last.index - first.index + 1) % layer->count == 0;
+}
+
 static void emit(Family *family, Layer layer) {
     Contraction *contraction = family->contraction;
     Lifter *lifter = contraction->lifter;
     ArenaMark mark = arena_mark(&lifter->arena);
     if (gather_layer(family, &layer)) {
         ConvOutput output = conv_layer_emit(
-            family->sliding, &(ConvLayer){layer.count, layer.groups, family->example->weight_count,
-                                          layer.channels, layer.weights});
+            family->sliding,
+            &(ConvLayer){layer.count, layer.groups, family->example->weight_count, layer.channels,
+                         layer.weights, stores_rows(family, &layer)});
         for (int64_t i = 0; i < layer.count; i++) {
             Filter *filter = &contraction->filters[layer.filters[i].item];
             filter->is_done = true;

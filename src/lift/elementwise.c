@@ -208,6 +208,48 @@ static bool emit_broadcast(const Group *group, uint32_t *places) {
     return true;
 }
 
+// The compiler has left out the elements that a mask will hide. Where all get the same treatment,
+// the whole tensor may as well.
+static bool emit_whole(const Group *group) {
+    Lifter *lifter = group->lifter;
+    Tensor tensor = *operand_tensor(group, group->main);
+    Shape shape = lifter_shape(lifter, tensor.value);
+    if (group->most_uses > 1 || group->element_count == tensor.size || shape.rank < 2 ||
+        3 * group->element_count < tensor.size || tensor.is_buffer)
+        return false;
+    ValueId inputs[MAX_ARITY];
+    for (int k = 0; k < group->arity; k++) {
+        const Tag *table = group->operands[k];
+        Tag first = table[group->members[0].item];
+        bool is_main = operand_tensor(group, k) && operand_tensor(group, k)->first == tensor.first;
+        for (size_t i = 0; i < group->count; i++) {
+            uint32_t item = group->members[i].item;
+            if (is_main ? table[item] != group->operands[group->main][item]
+                        : tag_is_dynamic(first) || formula_bits(lifter->formula, table[item]) !=
+                                                       formula_bits(lifter->formula, first))
+                return false;
+        }
+        inputs[k] = is_main ? tensor.value : NO_VALUE;
+    }
+    Tag *elements = scratch(lifter, Tag, group->element_count);
+    for (size_t i = 0; i < group->count; i++)
+        elements[group->element_of[i]] = group->operands[group->main][group->members[i].item];
+    Strides strides;
+    if (strides_find(elements, group->element_count, &strides))
+        return false;
+    for (int k = 0; k < group->arity; k++)
+        if (inputs[k] == NO_VALUE)
+            inputs[k] = constants_weights(lifter, &group->operands[k][group->members[0].item],
+                                          (Shape){0}, NULL);
+    Tag first =
+        lifter_elements(lifter, lifter_node(lifter, group->op, inputs, (size_t)group->arity, NULL),
+                        tensor.shape_is_known);
+    for (size_t i = 0; i < group->count; i++)
+        group->results[group->members[i].item] =
+            first + (elements[group->element_of[i]] - tensor.first);
+    return true;
+}
+
 static void lift_group(Group *group) {
     Lifter *lifter = group->lifter;
     group->element_of = scratch(lifter, uint32_t, group->count);
@@ -216,6 +258,8 @@ static void lift_group(Group *group) {
     choose_main(group);
     number_uses(group);
     if (group->most_uses > 1 && (emit_broadcast(group, places) || emit_outer(group, places)))
+        return;
+    if (emit_whole(group))
         return;
     if (group->most_uses > MAX_LAYERS) {
         for (size_t i = 0; i < group->count; i++)

@@ -123,6 +123,8 @@ static void lift_elementwise(RegionNodes *nodes, ExprOp op, const Keyed *members
             tables[0][i] = first;
         }
     }
+    if (op == EXPR_SELECT)
+        integers_lift_tests(lifter, members, count, tables);
     elementwise_lift(lifter, graph_op_of(op), arity, (const Tag *const *)tables, count, tables[0]);
     for (size_t i = 0; i < count; i++)
         nodes->states[members[i].item] = tables[0][i];
@@ -190,6 +192,8 @@ static void lift_needed(RegionNodes *nodes) {
             chains_lift(nodes, op, order + begin, end - begin);
         else if (op == EXPR_LOOKUP)
             lookups_lift(nodes, order + begin, end - begin);
+        else if (op == EXPR_NUMBER)
+            integers_lift_numbers(nodes, order + begin, end - begin);
         else if (!op_is_opaque(op))
             lift_elementwise(nodes, op, order + begin, end - begin);
         for (size_t i = begin; op_is_opaque(op) && i < end; i++)
@@ -304,6 +308,18 @@ static void do_buffers(Lifter *lifter, void *stored) {
 bool lift_region(const LiftTarget *target, const Harvest *harvest, const char *refusal,
                  LiftFindings *findings, Error *error) {
     return lifter_run(target, do_region, &(RegionJob){target, harvest, refusal, findings}, error);
+}
+
+static void do_adoption(Lifter *lifter, void *stored) {
+    mixed_buffers_adopt(lifter, stored);
+}
+
+bool lift_mixed_buffers(const LiftTarget *target, Error *error) {
+    BufferList stored = {0};
+    bool ok = (machine_list_mixed_buffers(target->machine, &stored) || error_no_memory(error)) &&
+              (stored.count == 0 || lifter_run(target, do_adoption, &stored, error));
+    list_free(&stored);
+    return ok;
 }
 
 static void do_finish(Lifter *lifter, void *argument) {

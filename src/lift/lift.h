@@ -24,6 +24,9 @@ typedef struct {
 bool lift_region(const LiftTarget *target, const Harvest *harvest, const char *refusal,
                  LiftFindings *findings, Error *error);
 
+// After lift_region, makes a tensor of each buffer in which constants take the place of elements.
+bool lift_mixed_buffers(const LiftTarget *target, Error *error);
+
 // Once the graph has its outputs: settles the sizes of tables, and which inputs are ids.
 bool lift_finish(const LiftTarget *target, Error *error);
 

@@ -12,40 +12,75 @@ typedef struct {
     uint32_t *cells; // by member
 } Grid;
 
-// Keys each member by the lowest row that meets its column, which tells the matrices of a batch
-// apart.
-static void sort_cells(Grid *grid) {
-    Keyed *members = grid->members;
+// Numbers the rows, or the columns, within each matrix. Returns how many each has; 0 if they
+// differ.
+static int64_t number_lines(const Grid *grid, const uint32_t *matrices, bool of_columns,
+                            uint32_t *numbers) {
+    Keyed *order = scratch(grid->lifter, Keyed, grid->count);
     for (size_t i = 0; i < grid->count; i++) {
-        Product name = grid->names[members[i].item];
-        members[i].key = (uint64_t)name.w << 32 | name.x;
+        Product name = grid->names[grid->members[i].item];
+        order[i] =
+            (Keyed){(uint64_t)matrices[i] << 32 | (of_columns ? name.w : name.x), (uint32_t)i};
     }
-    sort_keyed(grid->lifter, members, grid->count);
-    Product corner = {0};
-    for (size_t i = 0; i < grid->count; i++) {
-        Product name = grid->names[members[i].item];
-        corner = name.w == corner.w ? corner : name;
-        members[i].key = (uint64_t)corner.x << 32 | name.x;
+    sort_keyed(grid->lifter, order, grid->count);
+    int64_t each = 0;
+    for (size_t i = 0, lines = 0; i < grid->count; i++) {
+        numbers[order[i].item] = (uint32_t)lines;
+        bool is_last = i + 1 == grid->count;
+        lines += is_last || order[i + 1].key != order[i].key;
+        if (!is_last && order[i + 1].key >> 32 == order[i].key >> 32)
+            continue;
+        if (each && each != (int64_t)lines)
+            return 0;
+        each = (int64_t)lines;
+        lines = 0;
     }
-    sort_keyed(grid->lifter, members, grid->count);
+    return each;
 }
 
-static bool measure(Grid *grid) {
-    const Keyed *members = grid->members;
-    int64_t cells = 0;
-    int64_t rows = 0;
+// Gives each member the lowest of the values of those that have its row, or its column.
+static void spread_lowest(const Grid *grid, bool by_column, uint32_t *values) {
+    Keyed *order = scratch(grid->lifter, Keyed, grid->count);
     for (size_t i = 0; i < grid->count; i++) {
-        bool starts_row = i == 0 || members[i].key != members[i - 1].key;
-        rows += starts_row;
-        grid->batch += i == 0 || members[i].key >> 32 != members[i - 1].key >> 32;
-        cells += starts_row || grid->names[members[i].item].w != grid->names[members[i - 1].item].w;
-        grid->cells[i] = (uint32_t)cells - 1;
+        Product name = grid->names[grid->members[i].item];
+        order[i] = (Keyed){by_column ? name.w : name.x, (uint32_t)i};
     }
-    if (cells == grid->batch || rows % grid->batch != 0 || cells % rows != 0)
-        return false;
-    grid->height = rows / grid->batch;
-    grid->width = cells / rows;
-    return true;
+    sort_keyed(grid->lifter, order, grid->count);
+    for (size_t begin = 0, end; begin < grid->count; begin = end) {
+        end = keyed_run_end(order, begin, grid->count);
+        uint32_t lowest = UINT32_MAX;
+        for (size_t i = begin; i < end; i++)
+            lowest = (uint32_t)min_of(lowest, values[order[i].item]);
+        for (size_t i = begin; i < end; i++)
+            values[order[i].item] = lowest;
+    }
+}
+
+// A matrix of the batch is named by its lowest row. Under a mask, the compiler may have left out
+// about half of its cells.
+static bool measure(Grid *grid) {
+    Lifter *lifter = grid->lifter;
+    uint32_t *matrices = scratch(lifter, uint32_t, grid->count);
+    Keyed *order = scratch(lifter, Keyed, grid->count);
+    for (size_t i = 0; i < grid->count; i++)
+        matrices[i] = grid->names[grid->members[i].item].x;
+    for (int round = 0; round < 3; round++)
+        spread_lowest(grid, round % 2 == 0, matrices);
+    for (size_t i = 0; i < grid->count; i++)
+        order[i] = (Keyed){matrices[i], (uint32_t)i};
+    sort_keyed(lifter, order, grid->count);
+    for (size_t i = 0; i < grid->count; i++) {
+        grid->batch += i == 0 || order[i].key != order[i - 1].key;
+        matrices[order[i].item] = (uint32_t)grid->batch - 1;
+    }
+    uint32_t *columns = scratch(lifter, uint32_t, grid->count);
+    grid->height = number_lines(grid, matrices, false, grid->cells);
+    grid->width = number_lines(grid, matrices, true, columns);
+    int64_t cells = grid->batch * grid->height * grid->width;
+    for (size_t i = 0; i < grid->count; i++)
+        grid->cells[i] =
+            (uint32_t)((matrices[i] * grid->height + grid->cells[i]) * grid->width + columns[i]);
+    return cells > grid->batch && cells <= 2 * (int64_t)grid->count;
 }
 
 static bool agree(Tag *slot, Tag element) {
@@ -100,7 +135,6 @@ static Tag emit(const Grid *grid, const Tag *left, const Tag *right, int64_t hei
 static bool lift_grid(Grid *grid, Tag *results) {
     Lifter *lifter = grid->lifter;
     grid->cells = scratch(lifter, uint32_t, grid->count);
-    sort_cells(grid);
     if (!measure(grid))
         return false;
     int64_t height = grid->height;

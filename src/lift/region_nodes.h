@@ -55,6 +55,11 @@ void places_find(RegionNodes *nodes, const Harvest *harvest);
 // lookup.c: lifts the lookups of one level
 void lookups_lift(RegionNodes *nodes, const Keyed *members, size_t count);
 
+// integers.c: lifts the conversions of one level
+void integers_lift_numbers(RegionNodes *nodes, const Keyed *members, size_t count);
+// For the selects that compare an integer, fills in the test and may swap the two choices.
+void integers_lift_tests(Lifter *lifter, const Keyed *members, size_t count, Tag *const tables[3]);
+
 // placeholder.c: gives the results that are still nodes the elements of placeholders
 typedef struct {
     Modules *modules;

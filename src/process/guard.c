@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -78,7 +79,8 @@ static bool absolute_path(pid_t thread, int folder_fd, uint64_t address, char pa
 // These name the program's own descriptors, which we would confuse with ours.
 static bool is_own_stream(const char *path) {
     return strcmp(path, "/dev/stdin") == 0 || strcmp(path, "/dev/stdout") == 0 ||
-           strcmp(path, "/dev/stderr") == 0;
+           strcmp(path, "/dev/stderr") == 0 || strncmp(path, "/dev/fd/", 8) == 0 ||
+           strncmp(path, "/proc/self/fd/", 14) == 0;
 }
 
 static int substitute_for(const Feed *feed, const struct stat *status) {
@@ -111,9 +113,8 @@ static GuardVerdict open_ours(const Guard *guard, int fd, int flags, pid_t threa
 }
 
 static bool is_out_of_reach(const Guard *guard, const char *path, char real[PATH_MAX]) {
-    // To us, these would lead to our own files.
-    bool is_special = strncmp(path, "/proc/", 6) == 0 || strncmp(path, "/dev/fd/", 8) == 0;
-    return guard->sandbox->is_on && !is_special && realpath(path, real) &&
+    // To us, /proc/self would lead to our own files.
+    return guard->sandbox->is_on && strncmp(path, "/proc/", 6) != 0 && realpath(path, real) &&
            !readable_covers(&guard->sandbox->readable, real);
 }
 
@@ -184,6 +185,13 @@ static GuardVerdict guard_open(Guard *guard, pid_t thread, uint64_t stack, Sysca
     return open_ours(guard, sinks->files.items[sink].fd, flags, thread, stack, call);
 }
 
+static GuardVerdict make_scratch(Guard *guard, Syscall *call) {
+    int number = sinks_add(&guard->scratch, "");
+    return hand_over(
+        number == NO_SINK ? -1 : fcntl(guard->scratch.files.items[number].fd, F_DUPFD_CLOEXEC, 0),
+        call->arguments[1] & MFD_CLOEXEC ? O_CLOEXEC : 0, call);
+}
+
 // The sandbox will refuse these. The user may need to know why the program then fails.
 static void note_vain_attempt(Guard *guard, pid_t thread, const Syscall *call) {
     char path[PATH_MAX];
@@ -199,6 +207,8 @@ static void note_vain_attempt(Guard *guard, pid_t thread, const Syscall *call) {
 GuardVerdict guard_syscall(Guard *guard, pid_t thread, uint64_t stack, Syscall *call) {
     if (call->number == SYS_open || call->number == SYS_openat || call->number == SYS_creat)
         return guard_open(guard, thread, stack, call);
+    if (call->number == SYS_memfd_create && guard->sandbox->is_on)
+        return make_scratch(guard, call);
     note_vain_attempt(guard, thread, call);
     if (is_among(call->number, FILE_CHANGES, COUNT_OF(FILE_CHANGES)))
         return answer(call, 0);

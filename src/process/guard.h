@@ -8,6 +8,7 @@
 
 typedef struct {
     Sinks sinks;
+    Sinks scratch; // the files in memory that it has asked for; they count as its memory
     Feed feed;
     const Sandbox *sandbox;
     Refusals refusals;

@@ -73,9 +73,9 @@ bool sandbox_prepare(Sandbox *sandbox, const Program *program, Error *error) {
     return ok || cannot_confine("Landlock", errno, error);
 }
 
-// Root keeps only its way past file permissions, within what Landlock allows. A power that it cannot
-// give up for good stays, since asking for it back in execve would turn address randomisation on.
-// The filter leaves no call in which to use it.
+// Root keeps only its way past file permissions, within what Landlock allows. A power that it
+// cannot give up for good stays, since asking for it back in execve would turn address
+// randomisation on. The filter leaves no call in which to use it.
 static bool drop_powers(void) {
     uint64_t kept = 1U << CAP_DAC_OVERRIDE | 1U << CAP_DAC_READ_SEARCH;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 int sinks_add(Sinks *sinks, const char *path) {
-    Sink sink = {.path = strdup(path), .fd = memfd_create("sink", MFD_CLOEXEC)};
+    Sink sink = {.path = strdup(path), .fd = memfd_create("bin2onnx", MFD_CLOEXEC)};
     struct stat status;
     if (sink.path && sink.fd >= 0 && fstat(sink.fd, &status) == 0) {
         sink.id = (FileId){status.st_dev, status.st_ino};

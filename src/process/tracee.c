@@ -99,7 +99,8 @@ static void resume_all(Tracee *tracee) {
 }
 
 static void measure_sinks(Tracee *tracee) {
-    limits_note_written(&tracee->limits, sinks_size(&tracee->guard.sinks));
+    limits_note_written(&tracee->limits,
+                        sinks_size(&tracee->guard.sinks) + sinks_size(&tracee->guard.scratch));
     tracee->sinks_measured = clock_seconds();
 }
 
@@ -511,6 +512,7 @@ void tracee_free(Tracee *tracee) {
     list_free(&tracee->tasks);
     map_free(&tracee->past_breakpoints);
     sinks_free(&tracee->guard.sinks);
+    sinks_free(&tracee->guard.scratch);
     free(tracee);
 }
 

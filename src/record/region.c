@@ -179,7 +179,8 @@ static bool lift(Recorder *recorder, const Harvest *harvest, const ProbeLog *log
     bool ok =
         lift_region(&recorder->target, harvest, refusal[0] ? refusal : NULL, &findings, error);
     region->hazard_sources = findings.hazard_sources;
-    if (!ok || !note_cells(recorder, harvest, region))
+    if (!ok || !lift_mixed_buffers(&recorder->target, error) ||
+        !note_cells(recorder, harvest, region))
         return error_no_memory(error);
     for (size_t i = first_node; i < graph->nodes.count; i++) {
         PlaceholderNote *note = &graph->nodes.items[i].attributes.note;

@@ -24,9 +24,11 @@ static json_t *operator_of(const Graph *graph, const Node *node) {
     json_t *inputs = json_array();
     for (size_t i = 0; i < node->inputs.count; i++)
         inputs = json_append(inputs, tensor(graph, node->inputs.items[i]));
-    return json_pack("{s:s, s:s, s:o, s:o, s:o}", "name", node->name, "op", op_info(node->op)->name,
-                     "attributes", attributes(graph, node), "inputs", inputs, "output",
-                     tensor(graph, node->output));
+    return json_pack("{s:s, s:s, s:o, s:o, s:o, s:o}", "name", node->name, "op",
+                     op_info(node->op)->name, "attributes", attributes(graph, node), "inputs",
+                     inputs, "output", tensor(graph, node->output), "approximated_within",
+                     node->attributes.deviation > 0 ? json_figure(node->attributes.deviation)
+                                                    : json_null());
 }
 
 static json_t *prediction(const CallLabel *label) {

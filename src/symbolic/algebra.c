@@ -230,12 +230,34 @@ static bool is_for_infinity(const Formula *formula, Tag test, bool outcome, Tag 
     return is_infinity(formula, compared.a) || is_infinity(formula, compared.b);
 }
 
+// To give a zero its sign, code forces that of a maximum or a minimum where it is known anyway.
+static Tag without_forced_sign(const Formula *formula, Tag tag, Tag test, bool is_negative) {
+    if (formula_op(formula, test) != EXPR_LESS || !tag_is_node(tag) ||
+        formula_op(formula, tag) != (is_negative ? EXPR_NEG : EXPR_ABS))
+        return tag;
+    Expr less = formula_expr(formula, test);
+    Tag size = is_negative ? formula_expr(formula, tag).a : tag;
+    if (!has_bits(formula, less.b, 0) || !tag_is_node(size) ||
+        formula_op(formula, size) != EXPR_ABS)
+        return tag;
+    Tag inner = formula_expr(formula, size).a;
+    ExprOp op = tag_is_node(inner) ? formula_op(formula, inner) : EXPR_WORD;
+    bool is_bound =
+        is_negative ? op == EXPR_MIN || op == EXPR_AT_MOST : op == EXPR_MAX || op == EXPR_AT_LEAST;
+    return inner == less.a || (is_bound && (formula_expr(formula, inner).a == less.a ||
+                                            formula_expr(formula, inner).b == less.a))
+               ? inner
+               : tag;
+}
+
 Tag algebra_select(Formula *formula, Condition condition, Tag if_true, Tag if_false) {
     Tag test = condition.test;
     Tag yes = algebra_given(formula, condition.negated ? if_false : if_true, test, true);
     Tag no = algebra_given(formula, condition.negated ? if_true : if_false, test, false);
     if (!tag_is_dynamic(test))
         return formula_bits(formula, test) ? yes : no;
+    yes = without_forced_sign(formula, yes, test, true);
+    no = without_forced_sign(formula, no, test, false);
     if (algebra_are_same(formula, yes, no) ||
         (formula_op(formula, test) == EXPR_SIGNS && covers_no_sign(formula, yes, no, test)))
         return yes;
@@ -355,6 +377,9 @@ static Tag bitwise_with_constant(Formula *formula, Bitwise op, uint32_t bits, Ta
         return algebra_apply(formula, EXPR_ABS, other, TAG_ZERO);
     if (op == BITWISE_AND && bits == SIGN_BIT)
         return algebra_blend(formula, other, formula_literal(formula, SIGN_BIT), TAG_ZERO);
+    if (op == BITWISE_OR && bits == ~SIGN_BIT)
+        return algebra_blend(formula, other, formula_literal(formula, ALL_ONES),
+                             formula_literal(formula, bits));
     if (op == BITWISE_OR && bits == SIGN_BIT)
         return algebra_apply(formula, EXPR_NEG, algebra_apply(formula, EXPR_ABS, other, 0), 0);
     return TAG_UNNAMED;

@@ -3,6 +3,7 @@
 // results.
 #include "support/bits.h"
 #include "symbolic/generic.h"
+#include "symbolic/ids.h"
 #include "symbolic/signs.h"
 #include "symbolic/whole.h"
 
@@ -141,10 +142,16 @@ static Tag to_whole(Execution *execution, int lane) {
 
 static Tag from_whole(Execution *execution, int lane) {
     const Generic *generic = execution->generic;
-    bool is_other_lane =
-        generic->is_scalar && (lane > 0 || generic->operands[generic->visible_count - 1].size == 8);
-    return is_other_lane ? TAG_UNNAMED
-                         : whole_to_float(execution->formula, source(execution, 0, lane));
+    int last = generic->visible_count - 1;
+    size_t size = generic->is_scalar ? generic->operands[last].size : 4;
+    if (generic->is_scalar && lane > 0)
+        return TAG_UNNAMED;
+    Tag number =
+        size == 8 ? TAG_UNNAMED : whole_to_float(execution->formula, source(execution, 0, lane));
+    return number == TAG_UNNAMED && execution->machine->mode != MODE_PROBE &&
+                   ids_exist(execution->formula)
+               ? ids_number(execution->formula, &execution->in[last][lane], size)
+               : number;
 }
 
 static const BitTrick TRICKS[] = {

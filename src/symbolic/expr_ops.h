@@ -33,6 +33,7 @@
     X(EXPR_EQUAL, "equal", 3)                                                                      \
     X(EXPR_SELECT, "select", 7) /* a ? b : c */                                                    \
     X(EXPR_LOOKUP, "lookup", 1) /* the constant at function b of the id a; on the sample, c */     \
+    X(EXPR_NUMBER, "float", 1)  /* function b of the id a, as a float */                           \
     /* The rest cannot be lifted, and have a Site in c. */                                         \
     X(EXPR_SIGNS, "signs", 3)     /* the sign bit of a, below those of b */                        \
     X(EXPR_INTEGER, "integer", 1) /* function b of the id a: see ids.h */                          \

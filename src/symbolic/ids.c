@@ -294,6 +294,14 @@ Tag ids_integer(Formula *formula, const IdFunction *function, uint32_t site) {
     return algebra_opaque(formula, function->id, TAG_ZERO, site);
 }
 
+Tag ids_number(Formula *formula, const Word *words, size_t size) {
+    IdFunction function = ids_read(formula, words, size);
+    Tag number =
+        function.id && id_function_is_known(&function) ? store(formula, &function) : TAG_UNNAMED;
+    return number == TAG_UNNAMED ? number
+                                 : formula_node(formula, EXPR_NUMBER, function.id, number, 0);
+}
+
 Tag ids_test(Formula *formula, const IdFunction *function, uint32_t site) {
     // The word may be a float after all, whose sample happens to be zero.
     if (is_exactly(function, is_negative(piecewise_line(1, 0))))

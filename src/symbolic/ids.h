@@ -43,6 +43,8 @@ bool ids_write(Formula *formula, const IdFunction *function, size_t size, Word *
                uint32_t site);
 // A tag for the low 32 bits of the function.
 Tag ids_integer(Formula *formula, const IdFunction *function, uint32_t site);
+// The signed number in the first `size` bytes of these words as a float, or else TAG_UNNAMED.
+Tag ids_number(Formula *formula, const Word *words, size_t size);
 // For a function that is 1 or 0.
 Tag ids_test(Formula *formula, const IdFunction *function, uint32_t site);
 

@@ -123,4 +123,6 @@ typedef LIST(MemoryRange) BufferList;
 
 // Between those two: the stretches of elements that the region has stored. False without memory.
 bool machine_list_buffers(const Machine *machine, BufferList *buffers);
+// The same for stretches that have both elements and named constants.
+bool machine_list_mixed_buffers(const Machine *machine, BufferList *buffers);
 void machine_copy_tags(Machine *machine, MemoryRange buffer, Tag *tags, bool into_memory);

@@ -24,6 +24,31 @@ bool machine_list_buffers(const Machine *machine, BufferList *buffers) {
     return true;
 }
 
+bool machine_list_mixed_buffers(const Machine *machine, BufferList *buffers) {
+    enum { HAS_ELEMENTS = 1, HAS_CONSTANTS = 2 };
+    const PageList *touched = &machine->memory.touched;
+    MemoryRange open = {0};
+    unsigned kinds = 0;
+    for (size_t number = 0; number < touched->count; number++) {
+        const Page *page = touched->items[number];
+        for (size_t i = 0; page->tags && i < PAGE_WORDS; i++) {
+            if (!page_was_stored(page, i) || page->tags[i] <= TAG_UNNAMED ||
+                tag_is_node(page->tags[i]))
+                continue;
+            uint64_t address = page->number * PAGE_BYTES + 4 * i;
+            if (open.address + open.size != address) {
+                if (kinds == (HAS_ELEMENTS | HAS_CONSTANTS) && !list_push(buffers, open))
+                    return false;
+                open = (MemoryRange){address, 0};
+                kinds = 0;
+            }
+            open.size += 4;
+            kinds |= tag_is_dynamic(page->tags[i]) ? HAS_ELEMENTS : HAS_CONSTANTS;
+        }
+    }
+    return kinds != (HAS_ELEMENTS | HAS_CONSTANTS) || list_push(buffers, open);
+}
+
 void machine_copy_tags(Machine *machine, MemoryRange buffer, Tag *tags, bool into_memory) {
     const Page *page = NULL;
     for (uint64_t at = buffer.address; at < buffer.address + buffer.size; at += 4, tags++) {

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from compile_model import RECIPES
+from compile_model import KERNEL_RECIPES
 from helpers import (
     ROOT,
     assert_equals_executable,
@@ -56,7 +56,7 @@ def assert_whole(result, exe, scale):
     assert_equals_executable(result.model, exe, 3, scale=scale)
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 @pytest.mark.parametrize("family", FUNCTIONS)
 def test_compiled_functions(compiled, family, recipe):
     g = GraphBuilder()
@@ -67,7 +67,7 @@ def test_compiled_functions(compiled, family, recipe):
     assert_whole(result, program.exe, scale=8)
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 def test_a_sigmoid_of_a_relu_that_is_used_elsewhere(compiled, recipe):
     g = GraphBuilder()
     x = g.relu(g.conv(g.input((1, 3, 9, 14)), 8, 3))

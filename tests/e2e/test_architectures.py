@@ -3,7 +3,7 @@
 import pytest
 
 from benchmark.compare import take_census
-from compile_model import RECIPES
+from compile_model import KERNEL_RECIPES
 from helpers import assert_equals_executable, assert_verified, decompile, op_counts, shape_of
 from models import GraphBuilder, named_model
 
@@ -38,7 +38,7 @@ def recover(program, *, merged_layers=0):
     return result.model
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 @pytest.mark.parametrize("name", ["char-rnn", "lstm", "gru"])
 def test_recurrent_cells_keep_their_gates_and_share_their_weights(name, recipe, compiled):
     program = compiled(gru() if name == "gru" else named_model(name), recipe)

@@ -11,7 +11,7 @@ import onnx
 import onnxruntime
 import pytest
 
-from compile_model import RECIPES, CompileError, compile_model, why_unavailable
+from compile_model import KERNEL_RECIPES, RECIPES, CompileError, compile_model, why_unavailable
 from compile_model.glow_source import adapt_for_glow
 from compile_model.opset import lower_opset
 from models import GraphBuilder, demo, named_model, random_inputs, raw_bytes, residual
@@ -107,7 +107,7 @@ def test_program_equals_its_source(recipe, tmp_path):
     assert bool(re.search(r"sqrt[ps]s", code)) == (recipe in ("tvm-O0", "tvm-relax-default"))
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 def test_scrambling_leaves_no_operator_name(recipe, tmp_path):
     model = small_classifier()
     program = build(model, recipe, tmp_path, scramble_names=True, keep_symbols=True)

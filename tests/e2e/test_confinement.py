@@ -166,6 +166,7 @@ def test_no_process_is_left(scene):
         ("forks_many", "limit of 512 processes"),
         ("fills_memory", "limit of 200 MB of memory (--memory)"),
         ("fills_memory_in_children", "limit of 200 MB of memory (--memory)"),
+        ("fills_files_in_memory", "limit of 200 MB of memory (--memory)"),
         ("fills_output", "limit of 200 MB of memory (--memory)"),
     ],
 )

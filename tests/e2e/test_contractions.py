@@ -5,7 +5,7 @@ import tempfile
 import numpy as np
 import pytest
 
-from compile_model import RECIPES
+from compile_model import KERNEL_RECIPES
 from helpers import (
     assert_equals_executable,
     assert_verified,
@@ -151,7 +151,7 @@ def matrices(model):
     ]
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 @pytest.mark.parametrize("make", LAYERS)
 def test_layers_come_back_with_their_attributes_and_weights(compiled, make, recipe):
     if (make, recipe) == (transposed_1d, "glow"):
@@ -176,7 +176,7 @@ def attention(g):
     return g.node("MatMul", g.relu(scores), g.relu(value))
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 def test_products_of_two_tensors_are_matrix_products(compiled, recipe):
     counts = op_counts(recover(compiled, build(attention), recipe))
     # Glow makes a product of each matrix in the batch.
@@ -191,7 +191,7 @@ def squeeze_and_excite(g):
     return g.batch_norm(conv(g, g.node("Mul", x, gate), 10, (1, 1), bias=False))
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 def test_a_gate_stays_out_of_the_next_layers_weights(compiled, recipe):
     model = recover(compiled, build(squeeze_and_excite), recipe)
     shapes = [weights.shape for *_, weights in windowed_layers(model)]
@@ -219,7 +219,7 @@ def pixel_shuffled(g, x):
     return g.reshape(x, (1, channels // 4, 2 * height, 2 * width))
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 @pytest.mark.parametrize("rearrange", [upsampled, reflected, stacked, pixel_shuffled])
 def test_a_window_slides_over_a_rearranged_map(compiled, rearrange, recipe):
     if (rearrange, recipe) == (reflected, "glow"):

@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 import pytest
 
-from compile_model import RECIPES
+from compile_model import KERNEL_RECIPES
 from helpers import (
     ROOT,
     SANITIZED_PRODUCT,
@@ -68,7 +68,7 @@ def assert_equal_on_ids(model, exe, ids):
         np.testing.assert_allclose(actual, expected, atol=TOLERANCE * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 @pytest.mark.parametrize("source", [fasttext, dense_on_int32, recurrent_cell])
 def test_the_whole_table_comes_back(compiled, source, recipe):
     program = compiled(source(), recipe)

@@ -15,7 +15,7 @@ import onnx
 import onnxruntime
 import pytest
 
-from compile_model import RECIPES, export_model, forms_of, why_unavailable
+from compile_model import KERNEL_RECIPES, export_model, forms_of, why_unavailable
 from helpers import (
     PRODUCT,
     ROOT,
@@ -105,7 +105,7 @@ def assert_refused(result, *words):
 
 
 @pytest.mark.parametrize(
-    ("recipe", "form"), [(recipe, form) for recipe in RECIPES for form in forms_of(recipe)]
+    ("recipe", "form"), [(recipe, form) for recipe in KERNEL_RECIPES for form in forms_of(recipe)]
 )
 def test_each_form(recipe, form, tmp_path):
     # Glow cannot compile a Resize after a Conv.

@@ -15,7 +15,7 @@ from classifier.names import function_names, kernels_of, tvm_labels
 from classifier.negatives import numeric_libraries, system_files
 from classifier.programs import disguised, samples_of
 from classifier.vocabulary import LABELS, MAKER_OF_RECIPE
-from compile_model import RECIPES, export_model, forms_of, glow, why_unavailable
+from compile_model import KERNEL_RECIPES, export_model, forms_of, glow, why_unavailable
 from helpers import (
     PRODUCT,
     ROOT,
@@ -66,7 +66,7 @@ def relax(compiled):
     return compiled(demo(), "tvm-relax")
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 def test_kernels_have_the_operators_of_their_symbols(compiled, recipe, tmp_path):
     program = compiled(demo(), recipe, keep_symbols=True)
     with disguised(program.exe) as copy:
@@ -90,7 +90,7 @@ def test_a_model_of_the_paper_is_labelled(compiled, recipe, tmp_path):
     assert sum(found.get(at) == labels for at, labels in named.items()) >= 0.95 * len(named)
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 def test_functions_are_found_and_grouped_without_symbols(compiled, recipe):
     program = compiled(demo(), recipe, keep_symbols=True)
     with disguised(program.exe) as copy:
@@ -105,7 +105,7 @@ def test_functions_are_found_and_grouped_without_symbols(compiled, recipe):
             assert functions[address]["operators"] == []
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 def test_symbols_and_names_change_nothing(compiled, recipe):
     plain = inspect(compiled(demo(), recipe, keep_symbols=True).exe)
     scrambled = inspect(compiled(demo(), recipe, scramble_names=True).exe)

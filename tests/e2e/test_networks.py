@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from compile_model import RECIPES, RELAY_RECIPES
+from compile_model import KERNEL_RECIPES, RELAY_RECIPES
 from helpers import (
     SANITIZED_PRODUCT,
     assert_equals_executable,
@@ -94,7 +94,7 @@ def test_resnet18(recipe, names, compiled, tmp_path):
     assert shape_of(model.graph.input[0]) == [1, 3, 224, 224]
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 @pytest.mark.parametrize("network", RESIDUAL_NETWORKS)
 def test_residual_network(network, recipe, compiled, tmp_path):
     choices = RESIDUAL_NETWORKS[network]
@@ -105,7 +105,7 @@ def test_residual_network(network, recipe, compiled, tmp_path):
         assert_equals_executable(model, program.exe, scale=100)
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 def test_demo_under_the_sanitizers(recipe, compiled, tmp_path):
     model = recover(compiled(demo(), recipe), recipe, tmp_path, product=SANITIZED_PRODUCT)
     assert (op_counts(model)["Conv"], op_counts(model)["Gemm"]) == (6, 1)

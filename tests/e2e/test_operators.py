@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from compile_model import RECIPES
+from compile_model import KERNEL_RECIPES
 from helpers import (
     assert_equals_executable,
     assert_verified,
@@ -75,7 +75,7 @@ def shape_options(model: onnx.ModelProto) -> list[str]:
     return [f"--input-shape={shape}" for shape in shapes]
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 @pytest.mark.parametrize("group", GROUPS)
 def test_operators(group, recipe, compiled, tmp_path):
     if (group, recipe) == ("concat-rows", "glow"):

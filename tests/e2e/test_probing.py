@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from compile_model import RECIPES
+from compile_model import KERNEL_RECIPES
 from helpers import (
     ROOT,
     SANITIZED_PRODUCT,
@@ -57,7 +57,7 @@ def assert_both_ways_agree(exe, sample, *options):
     return probed
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_residual_networks(seed, recipe, compiled):
     program = compiled(residual(seed=seed), recipe)
@@ -74,7 +74,7 @@ def test_image_models(name, compiled):
     assert methods.count("probed") > len(methods) / 2, methods
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 @pytest.mark.parametrize("make", LAYERS)
 def test_awkward_layers(make, recipe, compiled):
     if (make.__name__, recipe) == ("transposed_1d", "glow"):
@@ -83,7 +83,7 @@ def test_awkward_layers(make, recipe, compiled):
     assert_both_ways_agree(program.exe, program.input)
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 @pytest.mark.parametrize("group", GROUPS)
 def test_operators(group, recipe, compiled):
     if (group, recipe) == ("concat-rows", "glow"):
@@ -92,7 +92,7 @@ def test_operators(group, recipe, compiled):
     assert_both_ways_agree(program.exe, program.input, *shape_options(program.source))
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 def test_under_the_sanitizers(recipe, compiled):
     program = compiled(demo(), recipe)
     options = ["--lift", "probe"]

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pytest
 
-from compile_model import RECIPES
+from compile_model import KERNEL_RECIPES
 from helpers import (
     PRODUCT,
     ROOT,
@@ -29,7 +29,7 @@ KERNEL_WORDS = {
 }
 
 
-@pytest.fixture(scope="module", params=RECIPES)
+@pytest.fixture(scope="module", params=KERNEL_RECIPES)
 def recipe(request):
     return request.param
 

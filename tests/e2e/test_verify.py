@@ -9,7 +9,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper, version_converter
 
-from compile_model import RECIPES, glow, why_unavailable
+from compile_model import KERNEL_RECIPES, glow, why_unavailable
 from compile_model.opset import lower_opset
 from helpers import PRODUCT, ROOT, SANITIZED_PRODUCT, compile_c, constants_of, decompile, run
 from models import GraphBuilder, named_model
@@ -110,7 +110,7 @@ def difference_of(result, kind, layer):
     return found
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 def test_the_true_source_is_the_same(recipe, compiled, verify):
     result = verify(network(), compiled(network(), recipe), product=SANITIZED_PRODUCT)
     assert_same(result)
@@ -253,7 +253,7 @@ def moved_scales() -> onnx.ModelProto:
     return g.model(g.gemm(g.relu(g.batch_norm(g.gemm(g.flatten(x), 12))), 5))
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 def test_scales_that_the_compiler_moves(recipe, compiled, verify):
     program = compiled(moved_scales(), recipe)
     assert_same(verify(moved_scales(), program))

@@ -2,10 +2,17 @@
 
 from compile_model.errors import CompileError
 from compile_model.export import FORMS, export_model, forms_of, main_file
-from compile_model.recipes import RECIPES, RELAY_RECIPES, compile_model, why_unavailable
+from compile_model.recipes import (
+    KERNEL_RECIPES,
+    RECIPES,
+    RELAY_RECIPES,
+    compile_model,
+    why_unavailable,
+)
 
 __all__ = [
     "FORMS",
+    "KERNEL_RECIPES",
     "RECIPES",
     "RELAY_RECIPES",
     "CompileError",

@@ -18,7 +18,9 @@ FORMS = (*_RELAY_FORMS, *_GLOW_FORMS)
 def forms_of(recipe: str) -> tuple[str, ...]:
     if recipe in RELAY_SETTINGS:
         return _RELAY_FORMS
-    return _GLOW_FORMS if recipe == "glow" else _RELAX_FORMS
+    if recipe.startswith("tvm-relax"):
+        return _RELAX_FORMS
+    return _GLOW_FORMS if recipe == "glow" else ()
 
 
 def main_file(form: str, folder: Path) -> Path:
@@ -30,7 +32,8 @@ def main_file(form: str, folder: Path) -> Path:
 def export_model(model: Path, recipe: str, form: str, folder: Path) -> Path:
     """Compile the ONNX file `model` into files named model.* in `folder`. Return the main one."""
     if form not in forms_of(recipe):
-        raise CompileError(f"{recipe} has no form '{form}'; choose {', '.join(forms_of(recipe))}")
+        others = ", ".join(forms_of(recipe)) or "another recipe"
+        raise CompileError(f"{recipe} has no form '{form}'; choose {others}")
     source = load_source(model, keep_names=True).model
     main = main_file(form, folder.absolute())
     try:

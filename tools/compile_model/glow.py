@@ -11,6 +11,7 @@ import onnx
 from compile_model.errors import CompileError, last_line
 from compile_model.glow_source import adapt_for_glow
 from compile_model.link import Parts
+from compile_model.source import type_table
 
 COMPILER_VARIABLE = "BIN2ONNX_GLOW_COMPILER"
 # By default the code depends on the machine that compiles it.
@@ -18,7 +19,6 @@ _OPTIONS = ("-backend=CPU", "-target=x86_64-pc-linux-gnu", "-mcpu=core-avx2")
 # The static interface also writes the weights as C text, at six bytes for each.
 _DYNAMIC = ("-bundle-api=dynamic", "-relocation-model=pic")
 _CAUSE = re.compile(r"(?:Error message: |^F\d+ [^\]]*\] )(.+)", re.MULTILINE)
-_DLPACK_TYPE_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 
 
 def find_compiler() -> str | None:
@@ -60,22 +60,9 @@ def build(model: onnx.ModelProto, work: Path, scramble: bool) -> Parts:
         host="glow.c",
         objects=[work / "bundle.o"],
         libraries=[],
-        macros={
-            "MODEL_TENSOR_TYPES": ",".join(
-                _describe(value) for value in (*model.graph.input, *model.graph.output)
-            )
-        },
+        macros={"MODEL_TENSOR_TYPES": type_table([*model.graph.input, *model.graph.output])},
         embedded={"model_weights": work / "bundle.weights.bin"},
     )
-
-
-def _describe(value: onnx.ValueInfoProto) -> str:
-    """A row of the table in host/glow.c."""
-    tensor = value.type.tensor_type
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
-    if dtype.kind not in _DLPACK_TYPE_CODES:
-        raise CompileError(f"Glow has no tensors of type {dtype}")
-    return f"{_DLPACK_TYPE_CODES[dtype.kind]},{8 * dtype.itemsize}"
 
 
 def _run(failure: str, folder: Path, *command: str) -> str:

@@ -21,6 +21,8 @@ class Parts:
     """The file under host/ that implements model.h."""
     objects: Sequence[Path]
     libraries: Sequence[Path]
+    has_main: bool = False
+    """Whether the host is a whole program instead."""
     include_folders: Sequence[Path] = ()
     macros: dict[str, str] = field(default_factory=dict)
     embedded: dict[str, Path] = field(default_factory=dict)
@@ -40,7 +42,8 @@ def link(parts: Parts, source: Source, work: Path, *, keep_symbols: bool) -> Pat
         f"-DMODEL_INPUT_SIZES={','.join(map(str, source.input_sizes))}",
         *(f"-D{name}={value}" for name, value in parts.macros.items()),
         *(f"-isystem{folder}" for folder in parts.include_folders),
-        *map(str, (_HOST / "main.c", _HOST / parts.host, assembly, *parts.objects)),
+        *([] if parts.has_main else [str(_HOST / "main.c")]),
+        *map(str, (_HOST / parts.host, assembly, *parts.objects)),
         # The runtime registers its functions on loading, so it may be needed but never named.
         "-Wl,--no-as-needed",
         *map(str, parts.libraries),

@@ -10,7 +10,7 @@ from types import ModuleType
 
 import onnx
 
-from compile_model import glow, relay
+from compile_model import generated_c, glow, iree, relay
 from compile_model.errors import CompileError
 from compile_model.link import Parts, link
 from compile_model.source import load_source
@@ -46,9 +46,16 @@ _ALL: dict[str, _Recipe] = _RELAY | {
     "tvm-relax": partial(_relax, optimise=True),
     "tvm-relax-default": partial(_relax, optimise=False),
     "glow": glow.build,
+    "iree": iree.build,
+    **{
+        name: partial(generated_c.build, compiler=compiler)
+        for name, compiler in generated_c.COMPILERS.items()
+    },
 }
 RECIPES = tuple(_ALL)
 RELAY_RECIPES = tuple(_RELAY)
+KERNEL_RECIPES = tuple(name for name in _ALL if name.startswith(("tvm", "glow")))
+"""Their programs call one function for each layer. The others inline layers or cut them up."""
 
 
 def why_unavailable(recipe: str) -> str | None:
@@ -57,6 +64,8 @@ def why_unavailable(recipe: str) -> str | None:
         return relay.why_missing()
     if recipe == "glow" and glow.find_compiler() is None:
         return glow.why_missing()
+    if recipe in generated_c.COMPILERS and not shutil.which(generated_c.COMPILERS[recipe][0]):
+        return f"{recipe} needs {generated_c.COMPILERS[recipe][0]}, which is not in PATH"
     return None
 
 

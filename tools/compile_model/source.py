@@ -1,9 +1,11 @@
 """Read an ONNX file and give it the fixed interface that a compiled program needs."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
@@ -72,6 +74,36 @@ def _fix_shape(value: onnx.ValueInfoProto) -> int:
             dim.dim_value = 1
     item_size: int = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).itemsize
     return item_size * math.prod(int(dim.dim_value) for dim in tensor.shape.dim)
+
+
+def shape_of(value: onnx.ValueInfoProto) -> list[int]:
+    return [dim.dim_value for dim in value.type.tensor_type.shape.dim]
+
+
+def fix_output_shapes(model: onnx.ModelProto) -> None:
+    """Replace symbolic sizes by those that a run gives."""
+    if all(all(shape_of(value)) for value in model.graph.output):
+        return
+    import onnxruntime
+
+    zeros = {
+        value.name: np.zeros(
+            shape_of(value), onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+        )
+        for value in model.graph.input
+    }
+    results = onnxruntime.InferenceSession(model.SerializeToString()).run(None, zeros)
+    for value, result in zip(model.graph.output, results, strict=True):
+        element_type = value.type.tensor_type.elem_type
+        value.type.CopyFrom(onnx.helper.make_tensor_type_proto(element_type, result.shape))
+
+
+def type_table(values: Iterable[onnx.ValueInfoProto]) -> str:
+    """For each tensor, DLPack's type code and the bits, as a list in C."""
+    codes = {"i": 0, "u": 1, "f": 2, "b": 6}
+    to_dtype = onnx.helper.tensor_dtype_to_np_dtype
+    dtypes = (to_dtype(value.type.tensor_type.elem_type) for value in values)
+    return ",".join(f"{codes[dtype.kind]},{8 * dtype.itemsize}" for dtype in dtypes)
 
 
 def rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import onnx
 
-from models import imagenet, text
+from models import imagenet, text, transformers
 from models.demo import demo
 from models.residual import residual
 from models.resnet18 import resnet18
@@ -28,6 +28,10 @@ _BY_SEED: dict[str, Callable[[int], onnx.ModelProto]] = {
     "fasttext": text.fasttext,
     "char-rnn": text.char_rnn,
     "lstm": text.lstm,
+    "vit": transformers.vit,
+    "gpt": transformers.gpt,
+    "gated-decoder": transformers.gated_decoder,
+    "minilm": lambda _seed: transformers.minilm(),
 }
 IMAGE_MODELS = tuple(_BY_SEED_AND_SIZE)
 MODEL_NAMES = (*_BY_SEED, *IMAGE_MODELS)

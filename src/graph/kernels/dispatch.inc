@@ -58,6 +58,7 @@ bool KERNELS_RUN(const Node *node, const Operand *operands, const Shape *shape, 
     case OP_GEMM: return run_gemm(&call);
     case OP_MATMUL: return run_matmul(&call);
     case OP_BATCH_NORM: run_batch_norm(&call); return true;
+    case OP_LAYER_NORM: run_layer_norm(&call); return true;
     case OP_SOFTMAX:
     case OP_LOG_SOFTMAX: run_softmax(&call); return true;
     case OP_GLOBAL_AVERAGE_POOL:

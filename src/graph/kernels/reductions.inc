@@ -1,4 +1,4 @@
-// Reductions over whole axes, Softmax and LRN.
+// Reductions over whole axes, Softmax, LayerNormalization and LRN.
 
 static Real reduce_pair(bool is_max, bool is_min, Real total, Real x) {
     return is_max ? maximum(total, x) : is_min ? minimum(total, x) : total + x;
@@ -55,6 +55,25 @@ static void run_softmax(const Call *call) {
         for (int64_t first = block; first < block + step; first++)
             softmax_line(call->op == OP_LOG_SOFTMAX, source + first, call->result + first, length,
                          step);
+}
+
+static void run_layer_norm(const Call *call) {
+    const Real *scale = call->operands[1].numbers;
+    const Real *shift = call->operand_count > 2 ? call->operands[2].numbers : NULL;
+    int64_t length = call->shape->dims[call->shape->rank - 1], size = shape_size(call->shape);
+    for (int64_t first = 0; first < size; first += length) {
+        const Real *row = (const Real *)call->operands[0].numbers + first;
+        Real mean = 0, squares = 0;
+        for (int64_t i = 0; i < length; i++)
+            mean += row[i];
+        mean /= (Real)length;
+        for (int64_t i = 0; i < length; i++)
+            squares += (row[i] - mean) * (row[i] - mean);
+        Real deviation = sqrt(squares / (Real)length + call->attributes->alpha);
+        for (int64_t i = 0; i < length; i++)
+            call->result[first + i] =
+                (row[i] - mean) / deviation * scale[i] + (shift ? shift[i] : 0);
+    }
 }
 
 static void run_lrn(const Call *call) {

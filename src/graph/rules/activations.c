@@ -195,23 +195,6 @@ static bool find_activation(const Curve *curve, Curve *named) {
     return false;
 }
 
-// A result of an earlier call that has other users is an operand of this one, and its check gives
-// it numbers that the steps before it could never produce.
-static bool skips_an_operand(const Rewriter *rewriter, const Node *node, const Curve *curve) {
-    const Graph *graph = rewriter->graph;
-    for (int i = 0; i + 1 < curve->count; i++) {
-        int own_uses = 0;
-        for (int k = i + 1; k < curve->count; k++)
-            for (int slot = 0; slot < curve->steps[k].arity; slot++)
-                own_uses += curve->steps[k].operands[slot] == i;
-        ValueId value = curve->steps[i].value;
-        if (graph_node(graph, graph_value(graph, value)->producer)->region != node->region &&
-            rewriter_uses(rewriter, value) > own_uses)
-            return true;
-    }
-    return false;
-}
-
 // Any formula of one value -> the activation that it computes, if that takes fewer nodes. Within a
 // millionth, and it cannot overflow.
 ValueId rule_activation(Rewriter *rewriter, const Node *node) {
@@ -221,7 +204,7 @@ ValueId rule_activation(Rewriter *rewriter, const Node *node) {
     for (int i = 0; i < count; i++) {
         Curve curve, named = {0};
         if (curve_read(graph, node->output, variables[i], &curve) &&
-            !skips_an_operand(rewriter, node, &curve) && find_activation(&curve, &named))
+            !rewriter_skips_an_operand(rewriter, node, &curve) && find_activation(&curve, &named))
             return curve_write(graph, &named, variables[i]);
     }
     return NO_VALUE;

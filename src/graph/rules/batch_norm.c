@@ -167,24 +167,50 @@ static bool find_view(const Graph *graph, const Norm *norm, const Shape *shape, 
     return true;
 }
 
+static ValueId add_norm(Graph *graph, const Norm *norm, const Shape *shape) {
+    Shape view;
+    if (match_size(graph, norm->x) != shape_size(shape) || !find_view(graph, norm, shape, &view))
+        return NO_VALUE;
+    ValueId inputs[] = {norm->x, norm->gamma, norm->beta, norm->mean, norm->variance};
+    for (size_t slot = 1; slot < COUNT_OF(inputs); slot++)
+        if (match_size(graph, inputs[slot]) != 1 && match_size(graph, inputs[slot]) != view.dims[1])
+            return NO_VALUE;
+    inputs[0] = graph_add_reshape(graph, norm->x, view);
+    for (size_t slot = 1; slot < COUNT_OF(inputs); slot++)
+        inputs[slot] = match_as_vector(graph, inputs[slot], view.dims[1]);
+    return graph_add_node(graph, OP_BATCH_NORM, inputs, COUNT_OF(inputs),
+                          &(Attributes){.alpha = norm->epsilon});
+}
+
 // With d = Sqrt(variance + epsilon) and scale = gamma / d,
 //     x * scale + (beta - mean * scale)  or  (x - mean) / d * gamma + beta  ->  BatchNormalization.
 // The four vectors are kept bit for bit; the result rounds differently.
 ValueId rule_batch_norm(Rewriter *rewriter, const Node *node) {
+    Norm norm = {.x = node->output};
+    return parse_norm(rewriter, &norm)
+               ? add_norm(rewriter->graph, &norm, match_shape(rewriter->graph, node->output))
+               : NO_VALUE;
+}
+
+// (x - mean) * r * gamma + beta, where the compiler has worked out r = 1 / d -> BatchNormalization
+// with a variance of 1 / r^2. The other three vectors are kept bit for bit.
+ValueId rule_folded_batch_norm(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     Norm norm = {.x = node->output};
-    const Shape *shape = match_shape(graph, node->output);
-    Shape view;
-    if (!parse_norm(rewriter, &norm) || match_size(graph, norm.x) != shape_size(shape) ||
-        !find_view(graph, &norm, shape, &view))
+    ValueId inverse;
+    if (!take_vector(graph, peel(rewriter, OP_ADD, &norm), &norm.beta) ||
+        !take_vector(graph, peel(rewriter, OP_MUL, &norm), &norm.gamma) ||
+        !take_vector(graph, peel(rewriter, OP_MUL, &norm), &inverse) ||
+        !peel_mean(rewriter, &norm) || match_size(graph, inverse) == 1)
         return NO_VALUE;
-    ValueId inputs[] = {norm.x, norm.gamma, norm.beta, norm.mean, norm.variance};
-    for (size_t slot = 1; slot < COUNT_OF(inputs); slot++)
-        if (match_size(graph, inputs[slot]) != 1 && match_size(graph, inputs[slot]) != view.dims[1])
+    int64_t channels = match_size(graph, inverse);
+    norm.variance = graph_add_constant(graph, TYPE_FLOAT, SHAPE(channels));
+    for (int64_t i = 0; norm.variance != NO_VALUE && i < channels; i++) {
+        double r = match_floats(graph, inverse)[i];
+        if (!(r > 1e-15 && r < 1e15))
             return NO_VALUE;
-    inputs[0] = graph_add_reshape(graph, norm.x, view);
-    for (size_t slot = 1; slot < COUNT_OF(inputs); slot++)
-        inputs[slot] = match_as_vector(graph, inputs[slot], view.dims[1]);
-    return graph_add_node(graph, OP_BATCH_NORM, inputs, COUNT_OF(inputs),
-                          &(Attributes){.alpha = norm.epsilon});
+        graph_set_constant_element(graph_value(graph, norm.variance), i, 1 / (r * r));
+    }
+    return norm.variance == NO_VALUE ? NO_VALUE
+                                     : add_norm(graph, &norm, match_shape(graph, node->output));
 }

@@ -13,8 +13,7 @@ static const Node *step_node(const Graph *graph, ValueId id) {
     if (value->kind != VALUE_COMPUTED || graph_type_is_integer(value->type))
         return NULL;
     const Node *node = graph_node(graph, value->producer);
-    bool jumps = node->op == OP_EQUAL || node->op == OP_FLOOR || node->op == OP_CEIL ||
-                 node->op == OP_ROUND || node->op == OP_CAST;
+    bool jumps = node->op == OP_EQUAL || node->op == OP_CAST;
     return op_is_elementwise(node->op) && !jumps ? node : NULL;
 }
 
@@ -109,7 +108,9 @@ static void take_sample(const Curve *curve, double x, bool as_floats, Sample *sa
     static const Shape SCALAR = {0};
     Node node = {0};
     Error ignored = {0};
-    *sample = (Sample){.x = (float)x, .result = x};
+    sample->x = (float)x;
+    sample->result = x;
+    sample->has_overflowed = false;
     for (int i = 0; i < curve->count; i++) {
         const CurveStep *step = &curve->steps[i];
         double numbers[COUNT_OF(step->operands)] = {0};
@@ -143,10 +144,63 @@ double curve_at(const Curve *curve, double x) {
 typedef struct {
     const Curve *curve, *reference;
     int budget; // of samples
+    bool is_loose;
+    double difference;                      // the largest, if it is loose
+    bool follows_rounding[MAX_CURVE_STEPS]; // such a step turns round at each jump
 } Comparison;
+
+static bool rounds(Op op) {
+    return op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND;
+}
+
+// An inlined exp has the polynomial of a remainder. With sums and products alone, that cannot hide
+// a trigger between the places where it changes sign.
+static bool is_tame(Comparison *comparison) {
+    const Curve *curve = comparison->curve;
+    bool varies[MAX_CURVE_STEPS]; // between jumps
+    for (int i = 0; i < curve->count; i++) {
+        const CurveStep *step = &curve->steps[i];
+        bool *follows = &comparison->follows_rounding[i];
+        varies[i] = false;
+        for (int k = 0; k < step->arity; k++) {
+            int operand = step->operands[k];
+            varies[i] |= operand == CURVE_VARIABLE || (operand >= 0 && varies[operand]);
+            *follows |= operand >= 0 && comparison->follows_rounding[operand];
+        }
+        if (*follows && varies[i] && step->op != OP_ADD && step->op != OP_SUB &&
+            step->op != OP_MUL && step->op != OP_NEG && step->op != OP_WHERE)
+            return false;
+        varies[i] &= !rounds(step->op);
+        *follows |= rounds(step->op);
+        if (*follows && !comparison->is_loose)
+            return false;
+    }
+    return true;
+}
+
+// Near the ends of the floats' range, an inlined exp gives up in its own way.
+static bool is_near_at(Comparison *comparison, float x, Sample *sample) {
+    const double most = 2e-5;
+    double expected = curve_at(comparison->reference, x);
+    bool is_exp = comparison->reference->steps[0].op == OP_EXP;
+    for (int as_floats = 1; as_floats >= 0; as_floats--) {
+        take_sample(comparison->curve, x, as_floats, sample);
+        double difference =
+            fabs(sample->result - expected) / fmax(fabs(expected), is_exp ? 1e-30 : 1);
+        if (expected > FLT_MAX / 1024 && sample->result > FLT_MAX / 2048)
+            continue;
+        if (!(difference <= most) && (isfinite(sample->result) || fabsf(x) < 1e12f))
+            return false;
+        comparison->difference =
+            fmax(comparison->difference, isfinite(difference) ? difference : 0);
+    }
+    return comparison->budget-- > 0;
+}
 
 // Floats are sampled too, since a comparison of rounded numbers can go another way.
 static bool agrees_at(Comparison *comparison, float x, Sample *sample) {
+    if (comparison->is_loose)
+        return is_near_at(comparison, x, sample);
     double expected = curve_at(comparison->reference, x);
     for (int as_floats = 1; as_floats >= 0; as_floats--) {
         take_sample(comparison->curve, x, as_floats, sample);
@@ -168,7 +222,9 @@ static int trend(double from, double to) {
 static bool changes_sign(const Curve *curve, const Sample *low, const Sample *high) {
     for (int i = 0; i < curve->count; i++)
         for (int k = 0; k < 2; k++)
-            if (trend(0, low->signals[i][k]) != trend(0, high->signals[i][k]))
+            if (trend(0, low->signals[i][k]) != trend(0, high->signals[i][k]) ||
+                (rounds(curve->steps[i].op) && fabs(low->signals[i][0]) < 1024 &&
+                 fabs(high->signals[i][0]) < 1024 && low->signals[i][0] != high->signals[i][0]))
                 return true;
     return false;
 }
@@ -203,7 +259,7 @@ static bool agrees_at_turn(Comparison *comparison, int step, int kind, int direc
 static bool agrees_at_turns(Comparison *comparison, const Sample *before, const Sample *middle,
                             const Sample *after) {
     for (int i = 0; i < comparison->curve->count; i++) {
-        for (int k = 0; k < 2; k++) {
+        for (int k = 0; k < 2 && !comparison->follows_rounding[i]; k++) {
             int rise = trend(before->signals[i][k], middle->signals[i][k]);
             if (rise != 0 && trend(middle->signals[i][k], after->signals[i][k]) != rise &&
                 !agrees_at_turn(comparison, i, k, rise, before->x, after->x))
@@ -222,21 +278,44 @@ static float next_point(float x) {
     return x < 0 ? x / factor : x * factor;
 }
 
-bool curve_equals(const Curve *curve, const Curve *reference) {
-    enum { MOST_SAMPLES = 1 << 15 };
+static bool agrees_everywhere(Comparison *comparison) {
     static const float TELLING[] = {-0.7f, 0.4f, -2.5f, 4.5f, 1e6f};
-    Comparison comparison = {curve, reference, MOST_SAMPLES};
+    if (!is_tame(comparison))
+        return false;
     Sample recent[3];
     for (size_t i = 0; i < COUNT_OF(TELLING); i++)
-        if (!agrees_at(&comparison, TELLING[i], recent))
+        if (!agrees_at(comparison, TELLING[i], recent))
             return false;
     float x = -FLT_MAX;
     for (int i = 0; isfinite(x); i++, x = next_point(x)) {
         Sample *sample = &recent[i % 3], *previous = &recent[(i + 2) % 3];
-        if (!agrees_at(&comparison, x, sample) ||
-            (i > 0 && !agrees_at_crossings(&comparison, previous, sample)) ||
-            (i > 1 && !agrees_at_turns(&comparison, &recent[(i + 1) % 3], previous, sample)))
+        if (!agrees_at(comparison, x, sample) ||
+            (i > 0 && !agrees_at_crossings(comparison, previous, sample)) ||
+            (i > 1 && !agrees_at_turns(comparison, &recent[(i + 1) % 3], previous, sample)))
             return false;
     }
     return true;
+}
+
+bool curve_equals(const Curve *curve, const Curve *reference) {
+    return agrees_everywhere(&(Comparison){curve, reference, .budget = 1 << 15});
+}
+
+bool curve_is_near(const Curve *curve, const Curve *reference, double *difference) {
+    Comparison comparison = {curve, reference, .budget = 1 << 18, .is_loose = true};
+    bool is_near = agrees_everywhere(&comparison);
+    *difference = comparison.difference;
+    return is_near;
+}
+
+bool curve_is_same(const Curve *a, const Curve *b) {
+    bool is_same = a->count == b->count;
+    for (int i = 0; is_same && i < a->count; i++) {
+        const CurveStep *left = &a->steps[i], *right = &b->steps[i];
+        is_same = left->op == right->op && left->alpha == right->alpha && left->beta == right->beta;
+        for (int k = 0; is_same && k < left->arity; k++)
+            is_same =
+                left->operands[k] == right->operands[k] && left->numbers[k] == right->numbers[k];
+    }
+    return is_same;
 }

@@ -3,7 +3,7 @@
 
 #include "graph/graph.h"
 
-enum { MAX_CURVE_STEPS = 48, CURVE_VARIABLE = -1, CURVE_NUMBER = -2 };
+enum { MAX_CURVE_STEPS = 96, CURVE_VARIABLE = -1, CURVE_NUMBER = -2 };
 
 typedef struct {
     Op op;
@@ -29,3 +29,8 @@ double curve_at(const Curve *curve, double x);
 // Whether they agree within rounding over all floats, but for those at which an Exp of `curve`
 // overflows and spoils its result.
 bool curve_equals(const Curve *curve, const Curve *reference);
+// Whether it stays within 2e-5 of the reference: as a share of an Exp, or of anything above 1.
+// `difference` gets the largest such difference.
+bool curve_is_near(const Curve *curve, const Curve *reference, double *difference);
+// Whether they have the same steps.
+bool curve_is_same(const Curve *a, const Curve *b);

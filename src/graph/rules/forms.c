@@ -21,6 +21,7 @@ static int working_axis(const Graph *graph, const Node *node) {
     case OP_CONV: return form_is_pointwise(node) ? 1 : NO_AXIS;
     case OP_LRN:
     case OP_BATCH_NORM: return 1;
+    case OP_LAYER_NORM:
     case OP_SOFTMAX:
     case OP_LOG_SOFTMAX:
     case OP_CONCAT: return node->attributes.axis;
@@ -105,6 +106,8 @@ static bool moves_whole_blocks(const Graph *graph, const Node *node, int axis, i
 static bool allows_axis(const Node *node, const Shape *shape, int axis) {
     if (node->op == OP_CONV)
         return axis == 1 && shape->rank > 2 && shape->rank <= MAX_SPATIAL_RANK + 2;
+    if (node->op == OP_LAYER_NORM)
+        return axis == shape->rank - 1;
     if (node->op == OP_LRN)
         return axis == 1 && shape->rank == 4;
     return node->op != OP_BATCH_NORM || axis == 1;

@@ -151,3 +151,19 @@ int match_sliced_axis(const Graph *graph, const Node *slice) {
     }
     return found;
 }
+
+bool match_repeats(const Graph *graph, const Node *node, size_t slot, Span *span) {
+    const Shape *result = match_shape(graph, node->output);
+    return match_span(
+        result, match_repeated_axes(match_shape(graph, match_input(node, slot)), result), span);
+}
+
+ValueId match_reduction(const Graph *graph, ValueId id, Op op, const Span *span) {
+    const Node *node = match_root_op(graph, id, op);
+    Span own;
+    if (!node ||
+        !match_span(match_shape(graph, match_input(node, 0)), node->attributes.axes, &own) ||
+        !match_same_span(&own, span))
+        return NO_VALUE;
+    return match_root(graph, match_input(node, 0));
+}

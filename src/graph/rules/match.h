@@ -60,6 +60,10 @@ bool match_span(const Shape *shape, unsigned axes, Span *span);
 bool match_same_span(const Span *a, const Span *b);
 // The axes of `result` along which `operand` is repeated.
 unsigned match_repeated_axes(const Shape *operand, const Shape *result);
+// The span along which a node repeats that input.
+bool match_repeats(const Graph *graph, const Node *node, size_t slot, Span *span);
+// The root of the x in op(x), if that reduces exactly the span; otherwise NO_VALUE.
+ValueId match_reduction(const Graph *graph, ValueId id, Op op, const Span *span);
 
 // A constant of `length` numbers, from one that has that many or only one.
 ValueId match_as_vector(Graph *graph, ValueId constant, int64_t length);

@@ -151,13 +151,30 @@ static bool covers_whole_map(const Node *node, const Shape *input) {
     return input->rank > 2;
 }
 
+// A sequence of rows has three axes too, and is no map.
+static bool holds_tokens(const Graph *graph, ValueId id) {
+    enum { MOST_STEPS = 16 };
+    for (int steps = match_shape(graph, id)->rank == 3 ? MOST_STEPS : 0; steps-- > 0;) {
+        const Value *value = graph_value(graph, match_root(graph, id));
+        if (value->kind != VALUE_COMPUTED)
+            return false;
+        const Node *node = graph_node(graph, value->producer);
+        if (!op_is_elementwise(node->op))
+            return node->op == OP_MATMUL || node->op == OP_GEMM || node->op == OP_GATHER ||
+                   node->op == OP_LAYER_NORM;
+        id = match_input(node, node->inputs.count > 1 && match_floats(graph, match_input(node, 0)));
+    }
+    return false;
+}
+
 // A mean or maximum over all spatial axes, as a reduction or as one window -> GlobalAveragePool or
 // GlobalMaxPool. Exact but for the order of the sum.
 ValueId rule_global_pool(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     bool is_mean = node->op == OP_REDUCE_MEAN || node->op == OP_AVERAGE_POOL;
     if ((!is_mean && node->op != OP_REDUCE_MAX && node->op != OP_MAX_POOL) ||
-        !covers_whole_map(node, match_shape(graph, match_input(node, 0))))
+        !covers_whole_map(node, match_shape(graph, match_input(node, 0))) ||
+        holds_tokens(graph, match_input(node, 0)))
         return NO_VALUE;
     return graph_add_unary(graph, is_mean ? OP_GLOBAL_AVERAGE_POOL : OP_GLOBAL_MAX_POOL,
                            match_input(node, 0));

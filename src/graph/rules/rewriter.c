@@ -7,6 +7,7 @@ void rewriter_free(Rewriter *rewriter) {
     list_free(&rewriter->facts);
     list_free(&rewriter->pending);
     list_free(&rewriter->visited);
+    free(rewriter->approximations);
 }
 
 static bool computes_constant(const Rewriter *rewriter, const Node *node) {
@@ -216,4 +217,19 @@ void rewriter_retire_unneeded(Rewriter *rewriter) {
         if (value->kind == VALUE_COMPUTED)
             retire_node(graph, graph_node(graph, value->producer));
     }
+}
+
+bool rewriter_skips_an_operand(const Rewriter *rewriter, const Node *node, const Curve *curve) {
+    const Graph *graph = rewriter->graph;
+    for (int i = 0; i + 1 < curve->count; i++) {
+        int own_uses = 0;
+        for (int k = i + 1; k < curve->count; k++)
+            for (int slot = 0; slot < curve->steps[k].arity; slot++)
+                own_uses += curve->steps[k].operands[slot] == i;
+        ValueId value = curve->steps[i].value;
+        if (graph_node(graph, graph_value(graph, value)->producer)->region != node->region &&
+            rewriter_uses(rewriter, value) > own_uses)
+            return true;
+    }
+    return false;
 }

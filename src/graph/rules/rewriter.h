@@ -1,7 +1,7 @@
 // What rules know about the graph, and how their results get into it.
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/rules/curve.h"
 
 enum { RULE_ROOM = 32 };
 
@@ -15,6 +15,8 @@ typedef struct {
     ValueId base;
 } Facts;
 
+typedef struct Approximations Approximations;
+
 typedef struct {
     Graph *graph;
     Error *error;
@@ -23,6 +25,7 @@ typedef struct {
     ValueList pending;   // has room for every value, and rules may use it as scratch
     NodeList visited;    // a hash table for rule_merge_duplicates, emptied by each survey
     ValueId first_fresh; // values from here on were made by the current rule
+    Approximations *approximations; // that have been found; owned, and NULL at first
 } Rewriter;
 
 void rewriter_free(Rewriter *rewriter);
@@ -37,6 +40,9 @@ bool rewriter_prepare(Rewriter *rewriter, NodeId id);
 bool rewriter_replace(Rewriter *rewriter, NodeId id, ValueId result);
 // Frees unneeded constants and disconnects unneeded nodes, whose inputs may have changed shape.
 void rewriter_retire_unneeded(Rewriter *rewriter);
+// A result of an earlier call that has other users is an operand of this one, and its check gives
+// it numbers that the steps before it could never produce.
+bool rewriter_skips_an_operand(const Rewriter *rewriter, const Node *node, const Curve *curve);
 
 static inline bool rewriter_is_constant(const Rewriter *rewriter, ValueId id) {
     return rewriter->facts.items[id].is_constant;

@@ -33,7 +33,11 @@ Rule rule_upsampling;
 // lrn.c
 Rule rule_lrn;
 // batch_norm.c
-Rule rule_batch_norm;
+Rule rule_batch_norm, rule_folded_batch_norm;
+// layer_norm.c
+Rule rule_layer_norm, rule_layer_norm_parameters;
+// approximations.c
+Rule rule_approximation;
 // arithmetic.c
 Rule rule_bias, rule_bias_past_residual;
 Rule rule_neutral_operand, rule_idle_bound, rule_negation, rule_doubled_product;

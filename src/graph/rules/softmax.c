@@ -2,31 +2,13 @@
 // Reshapes, and every reduction and broadcast must cover the same span.
 #include "graph/rules/rules.h"
 
-// The span along which a node repeats that input.
-static bool repeats(const Graph *graph, const Node *node, size_t slot, Span *span) {
-    const Shape *result = match_shape(graph, node->output);
-    return match_span(
-        result, match_repeated_axes(match_shape(graph, match_input(node, slot)), result), span);
-}
-
-// The root of the x in op(x), if that reduces exactly the span; otherwise NO_VALUE.
-static ValueId parse_reduction(const Graph *graph, ValueId id, Op op, const Span *span) {
-    const Node *node = match_root_op(graph, id, op);
-    Span own;
-    if (!node ||
-        !match_span(match_shape(graph, match_input(node, 0)), node->attributes.axes, &own) ||
-        !match_same_span(&own, span))
-        return NO_VALUE;
-    return match_root(graph, match_input(node, 0));
-}
-
 // The x of x - ReduceMax(x), or else the value's own root.
 static ValueId without_shift(const Graph *graph, ValueId id, const Span *span) {
     const Node *shift = match_root_op(graph, id, OP_SUB);
     Span own;
-    if (shift && repeats(graph, shift, 1, &own) && match_same_span(&own, span)) {
+    if (shift && match_repeats(graph, shift, 1, &own) && match_same_span(&own, span)) {
         ValueId x = match_root(graph, match_input(shift, 0));
-        if (parse_reduction(graph, match_input(shift, 1), OP_REDUCE_MAX, span) == x)
+        if (match_reduction(graph, match_input(shift, 1), OP_REDUCE_MAX, span) == x)
             return x;
     }
     return match_root(graph, id);
@@ -63,8 +45,8 @@ ValueId rule_softmax(Rewriter *rewriter, const Node *node) {
         if (node->op == OP_MUL)
             sum = match_inverted(graph, match_root(graph, sum));
         Span span;
-        if (exponent != NO_VALUE && repeats(graph, node, side, &span) &&
-            parse_exponent(graph, parse_reduction(graph, sum, OP_REDUCE_SUM, &span)) == exponent)
+        if (exponent != NO_VALUE && match_repeats(graph, node, side, &span) &&
+            parse_exponent(graph, match_reduction(graph, sum, OP_REDUCE_SUM, &span)) == exponent)
             return add_softmax(graph, OP_SOFTMAX, without_shift(graph, exponent, &span),
                                match_shape(graph, node->output), &span);
     }
@@ -74,7 +56,7 @@ ValueId rule_softmax(Rewriter *rewriter, const Node *node) {
 // The root of the x in Log(ReduceSum(Exp(x))), or NO_VALUE.
 static ValueId parse_log_sum(const Graph *graph, ValueId id, const Span *span) {
     ValueId sum = match_input(match_root_op(graph, id, OP_LOG), 0);
-    return parse_exponent(graph, parse_reduction(graph, sum, OP_REDUCE_SUM, span));
+    return parse_exponent(graph, match_reduction(graph, sum, OP_REDUCE_SUM, span));
 }
 
 // Whether the value is ReduceMax(x) + Log(ReduceSum(Exp(x - ReduceMax(x)))).
@@ -83,7 +65,7 @@ static bool is_shifted_log_sum(const Graph *graph, ValueId id, ValueId x, const 
     for (size_t side = 0; sum && side < 2; side++) {
         ValueId shifted = parse_log_sum(graph, match_input(sum, side), span);
         if (shifted != x && without_shift(graph, shifted, span) == x &&
-            parse_reduction(graph, match_input(sum, 1 - side), OP_REDUCE_MAX, span) == x &&
+            match_reduction(graph, match_input(sum, 1 - side), OP_REDUCE_MAX, span) == x &&
             match_size(graph, id) == span->outer * span->inner)
             return true;
     }
@@ -95,7 +77,7 @@ static bool is_shifted_log_sum(const Graph *graph, ValueId id, ValueId x, const 
 ValueId rule_log_softmax(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     Span span;
-    if (node->op != OP_SUB || !repeats(graph, node, 1, &span))
+    if (node->op != OP_SUB || !match_repeats(graph, node, 1, &span))
         return NO_VALUE;
     ValueId x = match_root(graph, match_input(node, 0));
     if (parse_log_sum(graph, match_input(node, 1), &span) != x &&

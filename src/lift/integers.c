@@ -1,0 +1,152 @@
+// Integer inputs that are compared or turned into floats, as an attention mask is.
+#include "lift/region_nodes.h"
+#include "lift/table.h"
+#include "symbolic/ids.h"
+
+// One function of all the integers of one input.
+typedef struct {
+    Lifter *lifter;
+    IdFunction function;
+    Tag first_word;
+    size_t words_each;
+    ValueId ids;
+} Mapped;
+
+static bool find_ids(Lifter *lifter, Expr node, Mapped *mapped) {
+    *mapped = (Mapped){lifter, ids_function_of_node(lifter->formula, node),
+                       .first_word = tensor_of(lifter->tensors, node.a)->first};
+    mapped->function.values = piecewise_straighten(mapped->function.values);
+    size_t size = mapped->function.is_wide ? 8 : 0;
+    Tag first = piecewise_is_total(&mapped->function.values)
+                    ? table_ids(lifter, mapped->first_word, &size)
+                    : TAG_ZERO;
+    if (first == TAG_ZERO)
+        return false;
+    mapped->words_each = size / 4;
+    mapped->ids = tensor_of(lifter->tensors, first)->value;
+    return true;
+}
+
+static ValueId compare(const Mapped *mapped, Op op, int64_t bound) {
+    Graph *graph = mapped->lifter->graph;
+    ValueId inputs[] = {mapped->ids,
+                        graph_add_integer(graph, graph_value(graph, mapped->ids)->type, bound)};
+    return lifter_node(mapped->lifter, op, inputs, 2, NULL);
+}
+
+// Whether the function is one number for all integers but one.
+static bool singles_one_out(const Piecewise *values) {
+    const Piece *pieces = values->pieces;
+    return values->count == 3 && pieces[2].first == pieces[1].first + 1 && pieces[0].slope == 0 &&
+           pieces[2].slope == 0 && pieces[0].offset == pieces[2].offset;
+}
+
+static ValueId build_line(const Mapped *mapped, const Piece *piece) {
+    Graph *graph = mapped->lifter->graph;
+    ValueId offset = graph_add_scalar(graph, (float)piece->offset);
+    if (piece->slope == 0)
+        return offset;
+    ValueId line =
+        lifter_node(mapped->lifter, OP_CAST, &mapped->ids, 1, &(Attributes){.to = TYPE_FLOAT});
+    if (piece->slope != 1)
+        line = graph_add_binary(graph, OP_MUL, line, graph_add_scalar(graph, (float)piece->slope));
+    return piece->offset == 0 ? line : graph_add_binary(graph, OP_ADD, line, offset);
+}
+
+static ValueId build_number(const Mapped *mapped) {
+    const Piecewise *values = &mapped->function.values;
+    const Piece *pieces = values->pieces;
+    Graph *graph = mapped->lifter->graph;
+    if (singles_one_out(values)) {
+        ValueId inputs[] = {
+            compare(mapped, OP_EQUAL, pieces[1].first),
+            graph_add_scalar(graph, (float)piece_value(pieces + 1, pieces[1].first)),
+            build_line(mapped, pieces)};
+        return lifter_node(mapped->lifter, OP_WHERE, inputs, 3, NULL);
+    }
+    ValueId result = build_line(mapped, &pieces[values->count - 1]);
+    for (int i = values->count - 1; i-- > 0;) {
+        ValueId inputs[] = {compare(mapped, OP_LESS, pieces[i + 1].first),
+                            build_line(mapped, &pieces[i]), result};
+        result = lifter_node(mapped->lifter, OP_WHERE, inputs, 3, NULL);
+    }
+    return result;
+}
+
+// For a function that is 1 or 0. The result may be its opposite.
+static ValueId build_test(const Mapped *mapped, bool *is_opposite) {
+    const Piecewise *values = &mapped->function.values;
+    if (singles_one_out(values) || (values->count == 2 && piecewise_is_steps(values))) {
+        *is_opposite = (values->pieces[0].offset != 0) == (values->count == 3);
+        return compare(mapped, values->count == 3 ? OP_EQUAL : OP_LESS, values->pieces[1].first);
+    }
+    *is_opposite = true;
+    ValueId inputs[] = {build_number(mapped), graph_add_scalar(mapped->lifter->graph, 0)};
+    return lifter_node(mapped->lifter, OP_EQUAL, inputs, 2, NULL);
+}
+
+// Replaces each node by its element. `opposites` is given for tests.
+static void lift_nodes(Lifter *lifter, Tag *tags, const Keyed *order, size_t count,
+                       bool *opposites) {
+    for (size_t begin = 0, end; begin < count; begin = end) {
+        end = keyed_run_end(order, begin, count);
+        Mapped mapped;
+        bool is_opposite = false;
+        Tag first = TAG_ZERO;
+        if (find_ids(lifter, formula_expr(lifter->formula, tags[order[begin].item]), &mapped)) {
+            ValueId value = opposites ? build_test(&mapped, &is_opposite) : build_number(&mapped);
+            Attributes whole = {.shape = lifter_shape(lifter, mapped.ids)};
+            if (value == NO_VALUE || graph_value(lifter->graph, value)->kind == VALUE_CONSTANT)
+                value = lifter_node(lifter, OP_EXPAND, &value, 1, &whole);
+            first = lifter_elements(lifter, value, false);
+        }
+        for (size_t i = begin; i < end; i++) {
+            Tag *tag = &tags[order[i].item];
+            size_t word = formula_expr(lifter->formula, *tag).a - mapped.first_word;
+            *tag = first && word % mapped.words_each == 0 ? first + (Tag)(word / mapped.words_each)
+                                                          : unlifted(UNLIFTED_ELEMENTWISE);
+            if (opposites)
+                opposites[order[i].item] = is_opposite;
+        }
+    }
+}
+
+static Keyed by_function(const Lifter *lifter, Tag node, size_t item) {
+    Expr expression = formula_expr(lifter->formula, node);
+    return (Keyed){(uint64_t)tensor_number(lifter->tensors, expression.a) << 32 | expression.b,
+                   (uint32_t)item};
+}
+
+void integers_lift_numbers(RegionNodes *nodes, const Keyed *members, size_t count) {
+    Lifter *lifter = nodes->lifter;
+    Tag *tags = scratch(lifter, Tag, count);
+    Keyed *order = scratch(lifter, Keyed, count);
+    for (size_t i = 0; i < count; i++)
+        order[i] = by_function(lifter, tags[i] = FIRST_NODE + members[i].item, i);
+    sort_keyed(lifter, order, count);
+    lift_nodes(lifter, tags, order, count, NULL);
+    for (size_t i = 0; i < count; i++)
+        nodes->states[members[i].item] = tags[i];
+}
+
+void integers_lift_tests(Lifter *lifter, const Keyed *members, size_t count, Tag *const tables[3]) {
+    Keyed *order = NULL;
+    size_t found = 0;
+    for (size_t i = 0; ids_exist(lifter->formula) && i < count; i++) {
+        Tag test = lifter->formula->nodes.items[members[i].item].a;
+        if (formula_op(lifter->formula, test) != EXPR_INTEGER)
+            continue;
+        order = order ? order : scratch(lifter, Keyed, count);
+        order[found++] = by_function(lifter, tables[0][i] = test, i);
+    }
+    if (found == 0)
+        return;
+    bool *opposites = scratch(lifter, bool, count);
+    sort_keyed(lifter, order, found);
+    lift_nodes(lifter, tables[0], order, found, opposites);
+    for (size_t i = 0; i < count; i++) {
+        Tag yes = tables[1 + opposites[i]][i];
+        tables[2][i] = tables[2 - opposites[i]][i];
+        tables[1][i] = yes;
+    }
+}

@@ -1,0 +1,144 @@
+// A buffer may hold constants among a tensor's elements: a causal mask's, or a class token. The
+// next kernels treat all its words alike, but arithmetic on constants leaves no nodes, so they
+// would seem to work on a ragged part of a tensor. Such a buffer therefore becomes a tensor of its
+// own.
+#include <math.h>
+
+#include "lift/lifter.h"
+
+enum { FEWEST_COLUMNS = 4, MOST_CONSTANT_ROWS = 8 };
+
+typedef struct {
+    Lifter *lifter;
+    uint64_t address;
+    Tag *tags;
+    size_t count;
+} Stretch;
+
+static void adopt(const Stretch *stretch, size_t begin, ValueId value) {
+    Lifter *lifter = stretch->lifter;
+    size_t size = (size_t)shape_size(&graph_value(lifter->graph, value)->shape);
+    Tag first = lifter_elements(lifter, value, false);
+    for (size_t i = 0; i < size; i++)
+        stretch->tags[begin + i] = first + (Tag)i;
+    machine_copy_tags(lifter->machine, (MemoryRange){stretch->address + 4 * begin, 4 * size},
+                      stretch->tags + begin, true);
+}
+
+// The smallest part of the mask from which broadcasting gives the whole.
+static ValueId build_mask(Lifter *lifter, const Tag *tags, Shape shape) {
+    int64_t size = shape_size(&shape);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int64_t period = size / shape.dims[axis];
+        int64_t at = period;
+        while (at < size && tag_is_dynamic(tags[at]) == tag_is_dynamic(tags[at - period]))
+            at++;
+        if (at < size)
+            break;
+        shape.dims[axis] = 1;
+        size = period;
+    }
+    ValueId id;
+    Value *mask = lifter_constant(lifter, TYPE_BOOL, shape, &id);
+    for (int64_t i = 0; i < size; i++)
+        graph_set_constant_element(mask, i, tag_is_dynamic(tags[i]));
+    return id;
+}
+
+// The elements of a tensor lie in order from `at` on, and one number takes the place of some.
+static bool adopt_masked(const Stretch *stretch, size_t at) {
+    Lifter *lifter = stretch->lifter;
+    Tensor tensor = *tensor_of(lifter->tensors, stretch->tags[at]);
+    size_t begin = at - (stretch->tags[at] - tensor.first);
+    if (begin > at || tensor.size > stretch->count - begin || tensor.is_buffer)
+        return false;
+    const Tag *tags = stretch->tags + begin;
+    Tag filler = TAG_ZERO;
+    bool has_gap = false;
+    for (uint32_t i = 0; i < tensor.size; i++) {
+        filler = filler || tag_is_dynamic(tags[i]) ? filler : tags[i];
+        has_gap |= filler && tag_is_dynamic(tags[i]);
+        if (tag_is_dynamic(tags[i])
+                ? tags[i] != tensor.first + i
+                : formula_bits(lifter->formula, tags[i]) != formula_bits(lifter->formula, filler))
+            return false;
+    }
+    if (!has_gap || graph_value(lifter->graph, tensor.value)->type != TYPE_FLOAT)
+        return false;
+    ValueId inputs[] = {build_mask(lifter, tags, lifter_shape(lifter, tensor.value)), tensor.value,
+                        constants_weights(lifter, &filler, (Shape){0}, NULL)};
+    adopt(stretch, begin, lifter_node(lifter, OP_WHERE, inputs, 3, NULL));
+    return true;
+}
+
+// Pointers and sizes that lie beside a buffer would be tiny numbers.
+static bool is_parameter(const Lifter *lifter, Tag tag) {
+    float size = tag_is_dynamic(tag) ? 0 : fabsf(float_of_bits(formula_bits(lifter->formula, tag)));
+    return size > 1e-20F && size < 1e6F;
+}
+
+// The length of the rows, of which the constants are a few; 0 if they are not.
+static int64_t row_length(const Lifter *lifter, const Tensor *tensor, const Tag *constants,
+                          size_t count) {
+    bool varies = false;
+    for (size_t i = 1; i < count; i++)
+        varies |= formula_bits(lifter->formula, constants[i]) !=
+                  formula_bits(lifter->formula, constants[0]);
+    Shape shape = lifter_shape(lifter, tensor->value);
+    int64_t length = 0;
+    for (int axis = 0; varies && 2 * count <= tensor->size && axis < shape.rank; axis++)
+        if (shape.dims[axis] >= FEWEST_COLUMNS && (int64_t)count % shape.dims[axis] == 0 &&
+            (int64_t)count <= MOST_CONSTANT_ROWS * shape.dims[axis])
+            length = max_of(length, shape.dims[axis]);
+    return length;
+}
+
+// All the elements of a tensor lie from `at` on, in any order, beside some rows of constants.
+static bool adopt_joined(const Stretch *stretch, size_t at) {
+    Lifter *lifter = stretch->lifter;
+    const Tag *tags = stretch->tags;
+    Tensor tensor = *tensor_of(lifter->tensors, tags[at]);
+    size_t end = at + tensor.size;
+    size_t before = 0;
+    size_t after = 0;
+    while (before < at && is_parameter(lifter, tags[at - before - 1]))
+        before++;
+    while (end + after < stretch->count && is_parameter(lifter, tags[end + after]))
+        after++;
+    int64_t length = row_length(lifter, &tensor, tags + at - before, before);
+    before = length ? before : 0;
+    length = length || after == 0 ? length : row_length(lifter, &tensor, tags + end, after);
+    if (length == 0 || end > stretch->count || tensor.is_buffer)
+        return false;
+    for (size_t i = at; i < end; i++)
+        if (tags[i] - tensor.first >= tensor.size)
+            return false;
+    ValueId parts[2];
+    parts[before > 0] = view_build(lifter, tags + at, SHAPE(1, tensor.size / length, length), NULL);
+    parts[before == 0] =
+        constants_weights(lifter, before ? tags + at - before : tags + end,
+                          SHAPE(1, (int64_t)(before ? before : after) / length, length), NULL);
+    adopt(stretch, at - before, lifter_node(lifter, OP_CONCAT, parts, 2, &(Attributes){.axis = 1}));
+    return true;
+}
+
+void mixed_buffers_adopt(Lifter *lifter, const BufferList *stored) {
+    for (size_t number = 0; number < stored->count; number++) {
+        MemoryRange range = stored->items[number];
+        ArenaMark mark = arena_mark(&lifter->arena);
+        Stretch stretch = {lifter, range.address, scratch(lifter, Tag, range.size / 4),
+                           range.size / 4};
+        machine_copy_tags(lifter->machine, range, stretch.tags, false);
+        // Each tensor is tried where it first appears.
+        const Tag *tags = stretch.tags;
+        uint32_t tried = UINT32_MAX;
+        for (size_t at = 0; at < stretch.count; at++) {
+            if (!tag_is_dynamic(tags[at]) || tensor_number(lifter->tensors, tags[at]) == tried)
+                continue;
+            if (!adopt_masked(&stretch, at))
+                adopt_joined(&stretch, at);
+            tried = tensor_number(lifter->tensors, tags[at]);
+        }
+        arena_release(&lifter->arena, mark);
+    }
+}
