@@ -90,6 +90,10 @@ set_source_files_properties(
 
 add_stage(verify check import)
 add_stage(report verify classify)
+set(PAGE_FOLDER ${CMAKE_SOURCE_DIR}/src/report/html)
+set_source_files_properties(
+  src/report/html/page.c PROPERTIES COMPILE_DEFINITIONS "PAGE_FOLDER=\"${PAGE_FOLDER}\""
+  OBJECT_DEPENDS "${PAGE_FOLDER}/style.css;${PAGE_FOLDER}/script.js")
 # Lets the loops over whole tensors be vectorised. None of these changes a result.
 foreach(stage graph check verify)
   target_compile_options(${stage} PRIVATE -fno-trapping-math -fno-math-errno -fopenmp-simd
@@ -99,7 +103,7 @@ endforeach()
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(bin2onnx ${CLI_SOURCES})
 target_link_libraries(bin2onnx PRIVATE report emit)
-install(TARGETS bin2onnx)
+add_subdirectory(packaging)
 
 if(BIN2ONNX_TESTS)
   enable_testing()

@@ -22,8 +22,8 @@ TIDY = xargs -P $(JOBS) -I{} clang-tidy --quiet --extra-arg=-fno-caret-diagnosti
 # The targets share apt, .venv and the build folders. Each is parallel within itself.
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
-.PHONY: all install demo bench soak fuzz test test-unit test-e2e test-build lint lint-format lint-tidy \
-	lint-python format clean setup-build setup-tools setup-test setup-lint setup-fuzz
+.PHONY: all install deb demo bench soak fuzz test test-unit test-e2e test-build lint lint-format lint-tidy \
+	lint-python format clean setup-build setup-tools setup-test setup-lint setup-fuzz setup-deb
 
 all: setup-build
 	cmake -S . -B build --log-level=WARNING
@@ -31,6 +31,9 @@ all: setup-build
 
 install: all
 	cmake --install build --prefix "$(PREFIX)"
+
+deb: all setup-deb
+	cd build && cpack
 
 demo: all setup-tools
 	@mkdir -p $(DEMO)
@@ -86,5 +89,5 @@ format: setup-lint
 clean:
 	rm -rf build build-test build-fuzz
 
-setup-build setup-tools setup-test setup-lint setup-fuzz: setup-%:
+setup-build setup-tools setup-test setup-lint setup-fuzz setup-deb: setup-%:
 	@$(SETUP) $*

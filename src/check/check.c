@@ -1,5 +1,7 @@
 // Shares the rounds of both checks among threads. Each round has a random stream of its own, and
 // the results are merged in a fixed order, so the number of threads changes nothing.
+#include <stdatomic.h>
+
 #include "check/calls.h"
 #include "check/model.h"
 #include "support/bits.h"
@@ -22,6 +24,8 @@ typedef struct {
     Evaluator *evaluators[MAX_TASKS]; // by worker
     Task tasks[MAX_TASKS];            // the longest first
     size_t task_count;
+    atomic_size_t done_count;
+    Meter meter;
     CallRound calls[CALL_ROUNDS];
     ModelRound model[MODEL_ROUNDS];
 } Work;
@@ -42,9 +46,15 @@ static bool perform(Work *work, Task *task, int worker) {
                                 &task->error);
 }
 
+static void show_progress(const Work *work, size_t done) {
+    if (work->meter.show)
+        work->meter.show(work->meter.context, done, work->task_count);
+}
+
 static void run_task(void *context, size_t index, int worker) {
     Work *work = context;
     perform(work, &work->tasks[index], worker);
+    show_progress(work, ++work->done_count);
 }
 
 static bool has_lost_run(const Work *work, const Task *task) {
@@ -92,6 +102,7 @@ static bool run_tasks(Work *work, bool is_whole, int jobs, Error *error) {
     for (TaskKind kind = TASK_RUN; is_whole && kind < TASK_KINDS; kind++)
         for (int round = 0; round < MODEL_ROUNDS; round++)
             work->tasks[work->task_count++] = (Task){.kind = kind, .round = round};
+    show_progress(work, 0);
     parallel_run(jobs, work->task_count, run_task, work);
     for (size_t i = 0; i < work->task_count; i++)
         if (!finish_task(work, &work->tasks[i], jobs > 1, error))
@@ -134,13 +145,14 @@ static void free_work(Work *work) {
     free(work->points);
 }
 
-bool check_recording(const Subject *subject, const Recording *recording, int jobs, Checks *checks,
-                     Error *error) {
+bool check_recording(const Subject *subject, const Recording *recording, int jobs, Meter meter,
+                     Checks *checks, Error *error) {
     const Graph *graph = &recording->graph;
     checks_free(checks);
     checks->calls = calloc(recording->regions.count, sizeof *checks->calls);
     Work work = {.subject = subject,
                  .recording = recording,
+                 .meter = meter,
                  .points = checkpoints_find(recording, error),
                  .evaluators = {evaluator_new(graph, error)}};
     for (int round = 0; round < MODEL_ROUNDS; round++)

@@ -23,9 +23,15 @@ typedef struct {
     int model_inputs; // how many were tried
 } Checks;
 
+// Is told, from any thread, how many of the checks' tasks are done. May be zeroed.
+typedef struct {
+    void (*show)(void *context, size_t done, size_t count);
+    void *context;
+} Meter;
+
 // Checks each call on fresh operands and the whole model on fresh inputs, on up to `jobs` threads.
 // `checks` starts zeroed, and checks_free is due in any case.
-bool check_recording(const Subject *subject, const Recording *recording, int jobs, Checks *checks,
-                     Error *error);
+bool check_recording(const Subject *subject, const Recording *recording, int jobs, Meter meter,
+                     Checks *checks, Error *error);
 void checks_print(const Checks *checks, const Recording *recording, FILE *out);
 void checks_free(Checks *checks);

@@ -1,12 +1,19 @@
-// `bin2onnx decompile`: recovers the model, and writes it and the report.
+// `bin2onnx decompile`: recovers the model, and writes it and the reports.
 #include "cli/decompile.h"
 
+#include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cli/output_file.h"
 #include "cli/recovery.h"
+#include "cli/torch_folder.h"
 #include "emit/onnx.h"
+
+static const char *last_part(const char *path) {
+    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
 
 static bool is_same_file(const char *path, const char *other) {
     struct stat a;
@@ -28,12 +35,40 @@ static bool check_output(const Job *job, const char *path, Error *error) {
     return output_check(path, error);
 }
 
-static bool check_outputs(const Job *job, const char *model, Error *error) {
-    const char *report = job->options->report;
-    if (report && (strcmp(report, model) == 0 || is_same_file(report, model)))
-        return error_set(error, ERROR_INPUT, "the model and the report cannot both go to %s",
-                         report);
-    return check_output(job, model, error) && (!report || check_output(job, report, error));
+// Whether they are one file, or would be.
+static bool is_same_place(const char *path, const char *other) {
+    char copies[2][PATH_MAX];
+    char folders[2][PATH_MAX];
+    snprintf(copies[0], PATH_MAX, "%s", path);
+    snprintf(copies[1], PATH_MAX, "%s", other);
+    return is_same_file(path, other) ||
+           (strcmp(path, "/dev/null") != 0 && strcmp(last_part(path), last_part(other)) == 0 &&
+            realpath(dirname(copies[0]), folders[0]) && realpath(dirname(copies[1]), folders[1]) &&
+            strcmp(folders[0], folders[1]) == 0);
+}
+
+static bool check_outputs(const Job *job, const char *model, const TorchFolder *torch,
+                          Error *error) {
+    const Options *options = job->options;
+    bool has_folder = torch->path && access(torch->path, F_OK) == 0;
+    const struct {
+        const char *what, *path;
+        bool is_checked;
+    } outputs[] = {{"the model", model, true},
+                   {"the report", options->report, true},
+                   {"the page", options->html, true},
+                   {"the PyTorch folder", torch->path, false},
+                   {"the PyTorch code", has_folder ? torch->code : NULL, true},
+                   {"the PyTorch weights", has_folder ? torch->weights : NULL, true}};
+    for (size_t i = 0; i < COUNT_OF(outputs); i++) {
+        for (size_t k = 0; outputs[i].path && k < i; k++)
+            if (outputs[k].path && is_same_place(outputs[i].path, outputs[k].path))
+                return error_set(error, ERROR_INPUT, "%s and %s cannot both go to %s",
+                                 outputs[k].what, outputs[i].what, outputs[i].path);
+        if (outputs[i].path && outputs[i].is_checked && !check_output(job, outputs[i].path, error))
+            return false;
+    }
+    return !torch->path || torch_folder_check(torch, error);
 }
 
 typedef struct {
@@ -61,7 +96,7 @@ static bool stage_model(Job *job, const char *path, Error *error) {
                          "a model of more than 2 GB takes two files, so %s cannot hold it", path);
     char data[PATH_MAX + 8];
     snprintf(data, sizeof data, "%s.data", path);
-    model.data_name = strrchr(data, '/') ? strrchr(data, '/') + 1 : data;
+    model.data_name = last_part(data);
     progress_stage(&job->progress, "The model has more than 2 GB, so its weights go to %s", data);
     return check_output(job, data, error) && output_stage(path, write_model, &model, error) &&
            output_stage(data, write_data, model.graph, error);
@@ -71,18 +106,34 @@ static bool write_report(const void *report, FILE *out, Error *error) {
     return report_write_json(report, out, error);
 }
 
-static bool emit(Job *job, const char *model, Error *error) {
+static bool write_page(const void *report, FILE *out, Error *error) {
+    return report_write_html(report, out, error);
+}
+
+static bool stage_extras(Job *job, const Report *report, const TorchFolder *torch, Error *error) {
+    const char *page = job->options->html;
+    return timings_end_stage(&job->timings, STAGE_WRITE) &&
+           (!page || output_stage(page, write_page, report, error)) &&
+           (!torch->path || torch_folder_stage(torch, &job->recording.graph, error)) &&
+           timings_end_stage(&job->timings, STAGE_EXTRAS);
+}
+
+static bool emit(Job *job, const char *model, const TorchFolder *torch, Error *error) {
     const Options *options = job->options;
     Report report = recovery_report(job);
     fflush(stdout);
-    if ((options->report || !options->is_quiet) &&
+    if ((options->report || options->html || !options->is_quiet) &&
         !call_labels_predict(&job->labels, &job->recording, options->jobs, error))
         return false;
     if (!stage_model(job, model, error) ||
         (options->report && !output_stage(options->report, write_report, &report, error)) ||
+        ((options->html || torch->path) && !stage_extras(job, &report, torch, error)) ||
         !output_commit(error))
         return false;
-    progress_stage(&job->progress, "Wrote %s", model);
+    const char *written[] = {model, options->html, torch->path ? torch->code : NULL};
+    for (size_t i = 0; i < COUNT_OF(written); i++)
+        if (written[i])
+            progress_stage(&job->progress, "Wrote %s", written[i]);
     if (options->is_quiet && job->problems.count > 0)
         fprintf(stderr, "bin2onnx: not verified: %s\n", job->problems.items[0].message);
     return (options->is_quiet || report_print_summary(&report, stdout, error)) &&
@@ -93,12 +144,15 @@ bool decompile(const Options *options, bool *is_verified, Error *error) {
     Job job;
     char default_model[NAME_MAX + 8];
     const char *model = options->output ? options->output : default_model;
-    bool ok = recovery_prepare(&job, options, error);
+    TorchFolder torch = {0};
+    bool ok = recovery_prepare(&job, options, error) &&
+              (!options->torch || torch_folder_name(&torch, options->torch, error));
     if (ok)
         snprintf(default_model, sizeof default_model, "%s.onnx",
-                 job.host ? job.host->files.main->name : strrchr(job.program_path, '/') + 1);
-    ok = ok && check_outputs(&job, model, error) && recovery_observe(&job, error) &&
-         check_outputs(&job, model, error) && recovery_run(&job, error) && emit(&job, model, error);
+                 job.host ? job.host->files.main->name : last_part(job.program_path));
+    ok = ok && check_outputs(&job, model, &torch, error) && recovery_observe(&job, error) &&
+         check_outputs(&job, model, &torch, error) && recovery_run(&job, error) &&
+         emit(&job, model, &torch, error);
     if (ok && options->dumps[DUMP_TIMINGS])
         timings_print(&job.timings, stdout);
     *is_verified = job.problems.count == 0;

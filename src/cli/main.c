@@ -3,6 +3,7 @@
 #include "cli/decompile.h"
 #include "cli/inspect.h"
 #include "cli/verify.h"
+#include "support/colour.h"
 
 enum { EXIT_VERIFIED, EXIT_PARTIAL, EXIT_BAD_INPUT, EXIT_PROGRAM_FAILED };
 
@@ -47,7 +48,8 @@ int main(int argc, char **argv) {
     options_free(&options);
     if (ok)
         return status;
-    fprintf(stderr, "bin2onnx: %s%s\n", error.kind == ERROR_INTERNAL ? "internal error: " : "",
+    colour_put("bin2onnx:", COLOUR_BAD, stderr);
+    fprintf(stderr, " %s%s\n", error.kind == ERROR_INTERNAL ? "internal error: " : "",
             error.message);
     return error.kind == ERROR_INPUT ? EXIT_BAD_INPUT : EXIT_PROGRAM_FAILED;
 }

@@ -13,14 +13,17 @@
 
 enum { DEFAULT_TIMEOUT_SECONDS = 1800, MAX_TIMEOUT_SECONDS = 1000000000 };
 enum { REPORT = 256, INPUT, INPUT_SHAPE, NETWORK, TIMEOUT, ENV, JOBS, LIFT, DUMP, VERSION };
-enum { ENTRY = VERSION + 1, OUTPUT_SHAPE, JSON, MEMORY, ALLOW_READ, NO_SANDBOX };
+enum { ENTRY = VERSION + 1, OUTPUT_SHAPE, JSON, MEMORY, ALLOW_READ, NO_SANDBOX, HTML, TORCH };
 
-static const char *const DUMP_NAMES[DUMP_COUNT] = {
-    "loops", "regions", "formulas", "lifted", "rules", "graph", "checks", "timings", "features"};
+static const char *const DUMP_NAMES[DUMP_COUNT] = {"loops",   "regions", "samples",  "lifted",
+                                                   "rules",   "graph",   "formulas", "checks",
+                                                   "timings", "features"};
 
 static const struct option LONG_OPTIONS[] = {
     {"output", required_argument, NULL, 'o'},
     {"report", required_argument, NULL, REPORT},
+    {"html", required_argument, NULL, HTML},
+    {"torch", required_argument, NULL, TORCH},
     {"input", required_argument, NULL, INPUT},
     {"input-shape", required_argument, NULL, INPUT_SHAPE},
     {"output-shape", required_argument, NULL, OUTPUT_SHAPE},
@@ -57,6 +60,8 @@ void options_print_help(FILE *out) {
         "\n"
         "  -o, --output FILE     where the model goes (default: the code's name plus .onnx)\n"
         "  --report FILE         also write a JSON report on each call\n"
+        "  --html FILE           also write a page with the graph and each layer\n"
+        "  --torch DIR           also write the model for PyTorch: model.py, model.safetensors\n"
         "  --input FILE          the file that is the model's input, if PROGRAM reads several;\n"
         "                        once for each input\n"
         "  --input-shape SHAPE   such as 1x3x224x224, in place of the inferred shape; once for\n"
@@ -75,9 +80,9 @@ void options_print_help(FILE *out) {
         "  --jobs N              how many threads to use (default: one for each processor)\n"
         "  --lift HOW            auto (default) probes large loops and interprets the rest;\n"
         "                        interpret probes nothing, and probe whatever it can\n"
-        "  --dump STAGE          print an intermediate form: loops, regions, formulas, lifted,\n"
-        "                        rules, graph or checks; or timings, the seconds of each stage;\n"
-        "                        for inspect, features\n"
+        "  --dump STAGE          print each layer's formulas, each stage's timings, or an\n"
+        "                        intermediate form: loops, regions, samples, lifted, rules,\n"
+        "                        graph or checks; for inspect, features\n"
         "  -q, --quiet           print nothing but errors and dumps\n"
         "  -h, --help            print this text\n"
         "  --version             print the version\n"
@@ -94,7 +99,7 @@ static bool parse_dump(const char *name, Options *options, Error *error) {
             return options->dumps[i] = true;
     return error_set(
         error, ERROR_INPUT,
-        "--dump takes loops, regions, formulas, lifted, rules, graph, checks, timings or "
+        "--dump takes loops, regions, samples, lifted, rules, graph, formulas, checks, timings or "
         "features, not '%s'",
         name);
 }
@@ -174,6 +179,8 @@ static bool parse_option(int option, char *value, Options *options, Error *error
     case 'h': options->command = COMMAND_HELP; return true;
     case VERSION: options->command = COMMAND_VERSION; return true;
     case REPORT: options->report = value; return true;
+    case HTML: options->html = value; return true;
+    case TORCH: options->torch = value; return true;
     case INPUT: options->inputs[options->input_count++] = value; return true;
     case NETWORK: return parse_network(value, options, error);
     case TIMEOUT: return parse_timeout(value, options, error);
@@ -281,11 +288,13 @@ static bool check_combination(const Options *options, Error *error) {
             error, ERROR_INPUT,
             "no program given: bin2onnx %s -- PROGRAM [ARG...], or FILE... for a library",
             verifies ? "verify MODEL.onnx" : "decompile");
-    if (verifies ? options->output || options->report : options->prints_json)
+    if (verifies ? options->output || options->report || options->html || options->torch
+                 : options->prints_json)
         return error_set(
             error, ERROR_INPUT,
-            verifies ? "-o and --report are options of decompile; verify has --json"
-                     : "--json is an option of verify and inspect; decompile has --report FILE");
+            verifies
+                ? "-o, --report, --html and --torch are options of decompile; verify has --json"
+                : "--json is an option of verify and inspect; decompile has --report FILE");
     if (options->program && (options->entry || options->output_shape_count > 0))
         return error_set(
             error, ERROR_INPUT,

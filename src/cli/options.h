@@ -10,10 +10,11 @@
 typedef enum {
     DUMP_LOOPS,
     DUMP_REGIONS,
-    DUMP_FORMULAS,
+    DUMP_SAMPLES,
     DUMP_LIFTED,
     DUMP_RULES,
     DUMP_GRAPH,
+    DUMP_FORMULAS,
     DUMP_CHECKS,
     DUMP_TIMINGS,
     DUMP_FEATURES,
@@ -36,7 +37,7 @@ typedef struct {
     char **program;     // with its arguments, up to a NULL; or NULL
     LIST(char *) files; // of a compiled model, where there is no program; ends with a NULL
     const char *entry;
-    const char *output, *report;
+    const char *output, *report, *html, *torch;
     size_t input_count, shape_count, output_shape_count;
     size_t network; // from 0
     const char *inputs[MAX_INPUTS];

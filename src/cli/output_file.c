@@ -19,6 +19,7 @@ typedef struct {
 
 static Staged staged[MAX_STAGED];
 static atomic_int staged_count;
+static const char *_Atomic made_folder;
 
 static bool cannot_write(const char *path, int cause, Error *error) {
     return error_set(error, ERROR_INPUT, "cannot write %s: %s", path, strerror(cause));
@@ -58,6 +59,25 @@ static bool write_and_close(FILE *out, bool syncs, const char *path, OutputWrite
 void output_discard(void) {
     for (int count = atomic_exchange(&staged_count, 0); count > 0; count--)
         unlink(staged[count - 1].temporary);
+    const char *folder = atomic_exchange(&made_folder, NULL);
+    if (folder)
+        rmdir(folder);
+}
+
+bool output_check_folder(const char *path, Error *error) {
+    char parent[PATH_MAX];
+    snprintf(parent, sizeof parent, "%s", path);
+    return access(path, F_OK) == 0 ||
+           (errno == ENOENT && access(dirname(parent), W_OK | X_OK) == 0) ||
+           cannot_write(path, errno, error);
+}
+
+bool output_stage_folder(const char *path, Error *error) {
+    on_interruption(output_discard);
+    if (mkdir(path, 0777) != 0)
+        return errno == EEXIST || cannot_write(path, errno, error);
+    made_folder = path;
+    return true;
 }
 
 static bool write_beside(const char *path, mode_t mode, OutputWriter *writer, const void *context,
@@ -105,5 +125,6 @@ bool output_commit(Error *error) {
         if (rename(file->temporary, file->target) != 0)
             return cannot_write(file->target, errno, error);
     }
+    made_folder = NULL;
     return true;
 }

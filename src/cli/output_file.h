@@ -11,6 +11,9 @@ typedef bool OutputWriter(const void *context, FILE *out, Error *error);
 // Whether it could be written, so that a long run does not end in vain.
 bool output_check(const char *path, Error *error);
 bool output_stage(const char *path, OutputWriter *writer, const void *context, Error *error);
+// The same for a folder, which may be missing. Its parent may not.
+bool output_check_folder(const char *path, Error *error);
+bool output_stage_folder(const char *path, Error *error);
 bool output_commit(Error *error);
 // Removes what has been staged and not committed.
 void output_discard(void);

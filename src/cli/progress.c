@@ -1,8 +1,8 @@
 #include "cli/progress.h"
 
 #include <stdarg.h>
-#include <unistd.h>
 
+#include "support/colour.h"
 #include "support/text.h"
 
 void progress_clear(Progress *progress) {
@@ -25,9 +25,22 @@ void progress_stage(Progress *progress, const char *format, ...) {
 
 void progress_region(void *context, size_t number, const Region *region) {
     Progress *progress = context;
-    if (progress->is_quiet || !isatty(STDERR_FILENO))
+    if (progress->is_quiet || !colour_is_terminal(stderr))
         return;
     progress_clear(progress);
     fprintf(stderr, "Lifted call %zu at %s", number + 1, code_address_text(&region->code).text);
     progress->is_counting = true;
+}
+
+void progress_bar(void *context, size_t done, size_t count) {
+    static const char FULL[] = "##############################";
+    Progress *progress = context;
+    if (progress->is_quiet || !colour_is_terminal(stderr))
+        return;
+    int width = (int)sizeof FULL - 1;
+    flockfile(stderr);
+    fprintf(stderr, "\r[%-*.*s] %zu of %zu", width, (int)(done * (size_t)width / count), FULL, done,
+            count);
+    progress->is_counting = true;
+    funlockfile(stderr);
 }

@@ -1,4 +1,5 @@
-// Says on standard error what is going on: one line for each stage, and on a terminal a counter.
+// Says on standard error what is going on: one line for each stage, and on a terminal a counter
+// or a bar.
 #pragma once
 
 #include <stdbool.h>
@@ -14,4 +15,6 @@ __attribute__((format(printf, 2, 3))) void progress_stage(Progress *progress, co
                                                           ...);
 // For RecordOptions.on_region; the context is a Progress.
 void progress_region(void *context, size_t number, const Region *region);
+// For a Meter; the context is a Progress.
+void progress_bar(void *context, size_t done, size_t count);
 void progress_clear(Progress *progress);

@@ -78,6 +78,7 @@ static bool recover(Job *job, Error *error) {
         .probe = {job->probing, options->jobs, options->dumps[DUMP_LOOPS] ? stdout : NULL},
         .barred = job->barred,
         .barred_count = job->barred_count,
+        .lists_code = options->html,
         .on_start = announce_input,
         .on_region = announce_region,
         .context = job};
@@ -99,7 +100,7 @@ static bool rewrite(Job *job, Error *error) {
     progress_clear(&job->progress);
     if (dumps[DUMP_REGIONS])
         recording_print_regions(&job->recording, false, stdout);
-    if (dumps[DUMP_FORMULAS])
+    if (dumps[DUMP_SAMPLES])
         recording_print_regions(&job->recording, true, stdout);
     return graph_verify(graph, error) &&
            call_labels_note_formulas(&job->labels, &job->recording, error) &&
@@ -120,8 +121,10 @@ static bool check(Job *job, Error *error) {
     // A run that hangs on fresh numbers has failed the check. Denormal numbers can slow one a lot.
     job->program.conditions.timeout_seconds =
         fmin(job->program.conditions.timeout_seconds, 30 + 200 * job->observation.seconds);
-    if (!check_recording(&job->subject, &job->recording, job->options->jobs, &job->checks, error))
+    if (!check_recording(&job->subject, &job->recording, job->options->jobs,
+                         (Meter){progress_bar, &job->progress}, &job->checks, error))
         return false;
+    progress_clear(&job->progress);
     if (job->options->dumps[DUMP_CHECKS])
         checks_print(&job->checks, &job->recording, stdout);
     return verdict_find_problems(&job->recording, &job->checks, &job->problems, error);
@@ -167,7 +170,10 @@ bool recovery_run(Job *job, Error *error) {
              run_stage(job, STAGE_REWRITE, rewrite, error) &&
              run_stage(job, STAGE_CHECK, check, error);
     while (ok && fall_back(job));
-    return ok;
+    progress_clear(&job->progress);
+    Report report = recovery_report(job);
+    return ok &&
+           (!job->options->dumps[DUMP_FORMULAS] || report_print_formulas(&report, stdout, error));
 }
 
 Report recovery_report(const Job *job) {

@@ -14,8 +14,9 @@ bool timings_end_stage(Timings *timings, Stage stage) {
 }
 
 void timings_print(const Timings *timings, FILE *out) {
-    static const char *const NAMES[STAGE_COUNT] = {"observe", "record", "rewrite", "check",
-                                                   "write"};
+    static const char *const NAMES[STAGE_COUNT] = {"observe", "record", "rewrite",
+                                                   "check",   "write",  "extras"};
     for (int i = 0; i < STAGE_COUNT; i++)
-        fprintf(out, "%s %.3f\n", NAMES[i], timings->seconds[i]);
+        if (i != STAGE_EXTRAS || timings->seconds[i] > 0)
+            fprintf(out, "%s %.3f\n", NAMES[i], timings->seconds[i]);
 }

@@ -10,6 +10,7 @@ typedef enum {
     STAGE_REWRITE,
     STAGE_CHECK,
     STAGE_WRITE,
+    STAGE_EXTRAS, // --html and --torch
     STAGE_COUNT
 } Stage;
 

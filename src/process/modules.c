@@ -68,3 +68,7 @@ CodeAddressText code_address_text(const CodeAddress *code) {
              code->module[0] ? "+" : "", code->address);
     return result;
 }
+
+bool code_address_equal(const CodeAddress *a, const CodeAddress *b) {
+    return a->address == b->address && strcmp(a->module, b->module) == 0;
+}

@@ -27,6 +27,7 @@ typedef struct {
 } CodeAddress;
 
 CodeAddress modules_locate(Modules *modules, pid_t thread, uint64_t address);
+bool code_address_equal(const CodeAddress *a, const CodeAddress *b);
 
 typedef struct {
     char text[88];

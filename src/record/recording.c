@@ -262,6 +262,7 @@ void recording_free(Recording *recording) {
     for (size_t i = 0; i < recording->regions.count; i++) {
         list_free(&recording->regions.items[i].runs);
         tag_list_free(&recording->regions.items[i].cells);
+        list_free(&recording->regions.items[i].listing.lines);
         list_free(&recording->regions.items[i].hazard_sources);
     }
     list_free(&recording->regions);

@@ -2,6 +2,7 @@
 // reports use only this, and so do not care how a region was lifted.
 #pragma once
 
+#include "binary/listing.h"
 #include "probe/prober.h"
 #include "record/survey.h"
 #include "record/tag_list.h"
@@ -23,6 +24,7 @@ typedef struct {
 typedef struct {
     RegionKind kind;
     CodeAddress code;
+    Listing listing;   // only on request, and only in the first region of the same code
     char formula[256]; // of one of its results
     bool is_layer;     // it computes a tensor, rather than printing or picking the best class
 
@@ -121,6 +123,7 @@ typedef struct {
     // Regions, by number, that are interpreted because probing them has gone wrong.
     const bool *barred;
     size_t barred_count;
+    bool lists_code;
     void (*on_start)(void *context, const Subject *subject);
     void (*on_region)(void *context, size_t number, const Region *region);
     void *context;

@@ -198,6 +198,21 @@ static bool lift(Recorder *recorder, const Harvest *harvest, const ProbeLog *log
     return true;
 }
 
+// The code is read from memory, since it may belong to no file.
+static bool list_code(Recorder *recorder, uint64_t address) {
+    Region *region = list_last(&recorder->recording->regions);
+    for (const Region *other = recorder->recording->regions.items; other != region; other++)
+        if (code_address_equal(&other->code, &region->code))
+            return true;
+    uint8_t bytes[LISTING_BYTES];
+    size_t size = 0;
+    for (size_t part;
+         size + (part = PAGE_BYTES - (address + size) % PAGE_BYTES) <= sizeof bytes &&
+         tracee_read(recorder->session.run.thread, address + size, bytes + size, part);)
+        size += part;
+    return listing_make(bytes, size, region->code.address, &region->listing);
+}
+
 bool recorder_is_barred(const Recorder *recorder, size_t region) {
     return region < recorder->options->barred_count && recorder->options->barred[region];
 }
@@ -248,6 +263,8 @@ bool recorder_cut(Recorder *recorder, Error *error) {
         return error_set(error, ERROR_PROGRAM,
                          "one inference makes more than the limit of %d kernel calls", MAX_CALLS);
     if (!list_push(&recording->regions, region))
+        return error_no_memory(error);
+    if (recorder->options->lists_code && !list_code(recorder, span_address(span)))
         return error_no_memory(error);
     // Numbering is for the second try, after sums have fitted no operator.
     if (!lift(recorder, harvest, &log, list_last(&recording->regions), error) ||

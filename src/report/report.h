@@ -21,6 +21,23 @@ bool report_write_json(const Report *report, FILE *out, Error *error);
 // The table of layers and the verdict.
 bool report_print_summary(const Report *report, FILE *out, Error *error);
 
+bool report_write_html(const Report *report, FILE *out, Error *error);
+bool report_print_formulas(const Report *report, FILE *out, Error *error);
+
+// A row of the table of layers.
+enum { ROW_COLUMNS = 6, CELL_BYTES = 200 };
+typedef char LayerRow[ROW_COLUMNS][CELL_BYTES];
+extern const LayerRow ROW_HEADINGS;
+void report_fill_row(const Report *report, const Node *node, LayerRow row);
+size_t report_checked_calls(const Report *report);
+
+typedef struct {
+    char text[160];
+} LayoutText;
+
+// Empty if the node's call does not leave its result in memory.
+LayoutText report_result_layout(const Report *report, const Node *node);
+
 // A node that stands for several calls is listed under the first, and was checked after the last.
 static inline int report_call_of(const Node *node) {
     return node->first_region != NO_REGION ? node->first_region : node->region;

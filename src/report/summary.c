@@ -2,11 +2,12 @@
 
 #include "report/report.h"
 #include "support/bits.h"
+#include "support/colour.h"
 #include "support/text.h"
 
-enum { COLUMNS = 6, CELL_BYTES = 200, MAX_SHOWN_PROBLEMS = 20, MAX_SHOWN_FILES = 3 };
+enum { MAX_SHOWN_PROBLEMS = 20, MAX_SHOWN_FILES = 3 };
 
-typedef char Row[COLUMNS][CELL_BYTES];
+const LayerRow ROW_HEADINGS = {"layer", "operator", "output", "weights", "call", "error"};
 
 bool report_is_constant_file(const Report *report, const DataFile *file) {
     if (report->host)
@@ -51,9 +52,9 @@ static void put_details(FILE *out, const Node *node) {
         put_sizes(out, "groups", &node->attributes.group, 1, 1);
 }
 
-static void fill_row(const Report *report, const Node *node, Row row) {
+void report_fill_row(const Report *report, const Node *node, LayerRow row) {
     const Graph *graph = &report->recording->graph;
-    memset(row, 0, sizeof(Row));
+    memset(row, 0, sizeof(LayerRow));
     snprintf(row[0], CELL_BYTES, "%s", node->name);
     FILE *cell = fmemopen(row[1], CELL_BYTES - 1, "w");
     if (cell) {
@@ -77,22 +78,31 @@ static void fill_row(const Report *report, const Node *node, Row row) {
                  comparison_failed(check) ? " FAILED" : "");
 }
 
+static void print_row(LayerRow row, const int *widths, bool is_heading, FILE *out) {
+    bool has_failed = strcmp(row[1], op_info(OP_PLACEHOLDER)->name) == 0 ||
+                      strstr(row[ROW_COLUMNS - 1], "FAILED");
+    if (is_heading || has_failed)
+        fputs(colour_code(out, is_heading ? COLOUR_BOLD : COLOUR_BAD), out);
+    for (int k = 0; k + 1 < ROW_COLUMNS; k++)
+        fprintf(out, "%-*s  ", widths[k], row[k]);
+    fprintf(out, "%s%s\n", row[ROW_COLUMNS - 1],
+            is_heading || has_failed ? colour_code(out, COLOUR_PLAIN) : "");
+}
+
 static void print_table(const Report *report, const NodeList *order, FILE *out) {
-    static const Row HEADINGS = {"layer", "operator", "output", "weights", "call", "error"};
-    int widths[COLUMNS] = {0};
+    int widths[ROW_COLUMNS] = {0};
     for (int printing = 0; printing < 2; printing++) {
         for (size_t i = 0; i <= order->count; i++) {
-            Row row;
+            LayerRow row;
             if (i == 0)
-                memcpy(row, HEADINGS, sizeof row);
+                memcpy(row, ROW_HEADINGS, sizeof row);
             else
-                fill_row(report, graph_node(&report->recording->graph, order->items[i - 1]), row);
-            for (int k = 0; k < COLUMNS; k++) {
+                report_fill_row(report, graph_node(&report->recording->graph, order->items[i - 1]),
+                                row);
+            for (int k = 0; k < ROW_COLUMNS; k++)
                 widths[k] = (int)max_of(widths[k], (int64_t)strlen(row[k]));
-                if (printing)
-                    fprintf(out, k + 1 < COLUMNS ? "%-*s  " : "%-*s\n",
-                            k + 1 < COLUMNS ? widths[k] : 0, row[k]);
-            }
+            if (printing)
+                print_row(row, widths, i == 0, out);
         }
     }
 }
@@ -104,7 +114,10 @@ void report_put_text(const char *text, FILE *out) {
 }
 
 const char *report_type_name(ElementType type) {
-    return type == TYPE_INT64 ? "int64" : type == TYPE_INT32 ? "int32" : "float32";
+    return type == TYPE_INT64   ? "int64"
+           : type == TYPE_INT32 ? "int32"
+           : type == TYPE_BOOL  ? "bool"
+                                : "float32";
 }
 
 static void print_input(const Report *report, const Input *input, const Value *value, FILE *out) {
@@ -191,21 +204,28 @@ static void print_networks(const Recording *recording, FILE *out) {
     }
 }
 
+size_t report_checked_calls(const Report *report) {
+    size_t calls = 0;
+    for (size_t i = 0; i < report->recording->regions.count; i++)
+        calls += report->checks->calls[i].was_made;
+    return calls;
+}
+
 static void print_verdict(const Report *report, FILE *out) {
     const Problems *problems = report->problems;
     const Comparison *model = &report->checks->model;
     if (problems->count == 0) {
-        size_t calls = 0;
-        for (size_t i = 0; i < report->recording->regions.count; i++)
-            calls += report->checks->calls[i].was_made;
+        size_t calls = report_checked_calls(report);
+        colour_put("Verified", COLOUR_GOOD, out);
         fprintf(out,
-                "Verified: %zu call%s on fresh operands, and the whole model on %d fresh inputs.\n"
+                ": %zu call%s on fresh operands, and the whole model on %d fresh inputs.\n"
                 "Largest difference %.2g, for outputs up to %.3g with rounding noise of %.2g.\n",
                 calls, calls == 1 ? "" : "s", report->checks->model_inputs, model->error,
                 model->largest, model->noise);
         return;
     }
-    fputs("NOT VERIFIED: the model is only partly recovered.\n", out);
+    colour_put("NOT VERIFIED", COLOUR_BAD, out);
+    fputs(": the model is only partly recovered.\n", out);
     for (size_t i = 0; i < problems->count && i < MAX_SHOWN_PROBLEMS; i++) {
         const Problem *problem = &problems->items[i];
         bool has_place = problem->region != NO_REGION;

@@ -1,6 +1,7 @@
 #include "report/verification.h"
 
 #include "report/json_parts.h"
+#include "support/colour.h"
 
 enum { FORMAT_VERSION = 1, MAX_SHOWN_DOUBTS = 20 };
 
@@ -74,7 +75,8 @@ bool verification_write_json(const VerificationReport *report, FILE *out, Error 
 
 static void print_difference(const VerificationReport *report, FILE *out) {
     const SourceNode *node = node_of(report);
-    fputs("DIFFERENT: ", out);
+    colour_put("DIFFERENT", COLOUR_BAD, out);
+    fputs(": ", out);
     if (node) {
         fputs("first at ", out);
         report_put_text(node->name, out);
@@ -98,12 +100,15 @@ static void print_layers(const Verification *result, FILE *out) {
 void verification_print(const VerificationReport *report, bool is_brief, FILE *out) {
     const Verification *result = report->verification;
     Verdict verdict = verification_verdict(result);
-    if (verdict == VERDICT_DIFFERENT)
+    if (verdict == VERDICT_DIFFERENT) {
         print_difference(report, out);
-    else
-        fputs(verdict == VERDICT_SAME ? "SAME: the binary implements the model.\n"
-                                      : "INCONCLUSIVE: no difference was found, but:\n",
-              out);
+    } else if (verdict == VERDICT_SAME) {
+        colour_put("SAME", COLOUR_GOOD, out);
+        fputs(": the binary implements the model.\n", out);
+    } else {
+        colour_put("INCONCLUSIVE", COLOUR_BOLD, out);
+        fputs(": no difference was found, but:\n", out);
+    }
     for (size_t i = 0; verdict == VERDICT_INCONCLUSIVE && i < result->doubts.count &&
                        i < (is_brief ? 1 : MAX_SHOWN_DOUBTS);
          i++) {

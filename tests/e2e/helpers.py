@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import subprocess
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -127,6 +128,11 @@ def native_output(exe: Path, raw_input: bytes) -> np.ndarray:
         done = run(exe, source, sink, env={"TVM_NUM_THREADS": "1"})
         assert done.returncode == 0, done.stderr
         return np.fromfile(sink, np.float32)
+
+
+def assert_passes_ruff(*files: Path) -> None:
+    done = run(sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", *files)
+    assert done.returncode == 0, done.stdout
 
 
 def op_counts(model: onnx.ModelProto) -> Counter[str]:

@@ -26,7 +26,8 @@ from models import GraphBuilder, demo
 BAD_INPUT, PROGRAM_FAILED = 2, 3
 DUMPS = {
     "regions": r"^call 0 at program\+0x[0-9a-f]+: \w+, \d+ results$",
-    "formulas": r"^call \d+ at program\+0x[0-9a-f]+: .*more products",
+    "formulas": r"^relu3 at program\+0x[0-9a-f]+: y\[o, h, w\] = max\(sum\(x\[c, h\+i-1, w\+j-1\] ",
+    "samples": r"^call \d+ at program\+0x[0-9a-f]+: .*more products",
     "lifted": r"Conv",
     "rules": r"softmax",
     "graph": r"conv6",

@@ -1,4 +1,4 @@
-"""Our evaluator and ONNX writer against onnx.checker and onnxruntime."""
+"""Our evaluator, and what we write for ONNX and PyTorch, against onnxruntime."""
 
 import os
 import re
@@ -9,6 +9,10 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+
+from benchmark.measure import BenchError
+from benchmark.pytorch import run_in_torch
+from helpers import assert_passes_ruff
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BIN2ONNX_TEST_BUILD", ROOT / "build-test"))
@@ -47,6 +51,15 @@ def declared_shape(value: onnx.ValueInfoProto) -> list[int]:
     return [dim.dim_value for dim in value.type.tensor_type.shape.dim]
 
 
+def read_feed(path: Path) -> dict[str, np.ndarray]:
+    graph = onnx.load(path).graph
+    inputs = read_tensors(path.with_suffix(".in"), np.float32, [*map(declared_shape, graph.input)])
+    return {
+        value.name: x.astype(onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type))
+        for value, x in zip(graph.input, inputs, strict=True)
+    }
+
+
 @pytest.mark.parametrize("name", [*RUNNABLE_MODELS, "placeholder"])
 def test_model_passes_the_checker(folder: Path, name: str) -> None:
     model = onnx.load(folder / f"{name}.onnx")
@@ -61,14 +74,9 @@ def test_model_passes_the_checker(folder: Path, name: str) -> None:
 def test_evaluator_equals_onnxruntime(folder: Path, name: str, suffix: str, dtype: type) -> None:
     path = folder / f"{name}.onnx"
     graph = onnx.load(path).graph
-    inputs = read_tensors(path.with_suffix(".in"), np.float32, [*map(declared_shape, graph.input)])
     ours = read_tensors(path.with_suffix(f".{suffix}"), dtype, [*map(declared_shape, graph.output)])
     runtime = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    feed = {
-        value.name: x.astype(onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type))
-        for value, x in zip(graph.input, inputs, strict=True)
-    }
-    theirs = runtime.run(None, feed)
+    theirs = runtime.run(None, read_feed(path))
 
     producers = {name: node.name for node in graph.node for name in node.output}
     for output, actual, expected in zip(graph.output, ours, theirs, strict=True):
@@ -76,6 +84,28 @@ def test_evaluator_equals_onnxruntime(folder: Path, name: str, suffix: str, dtyp
         assert actual.shape == expected.shape, node
         tolerance = 1e-5 * np.abs(expected).max()
         np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, err_msg=node)
+
+
+def test_pytorch_equals_onnxruntime(folder: Path) -> None:
+    paths = [folder / f"{name}.onnx" for name in RUNNABLE_MODELS]
+    results = run_in_torch({path.with_suffix(""): read_feed(path).values() for path in paths})
+    for path, result in zip(paths, results, strict=True):
+        theirs = onnxruntime.InferenceSession(path).run(None, read_feed(path))
+        for number, (actual, expected) in enumerate(zip(result.outputs, theirs, strict=True)):
+            where = f"output {number + 1} of {path.stem}"
+            assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), where
+            tolerance = 1e-5 * np.abs(expected).max()
+            np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, err_msg=where)
+        assert result.gradients or path.stem == "integers"
+
+
+def test_pytorch_code_passes_ruff(folder: Path) -> None:
+    assert_passes_ruff(*(folder / name / "model.py" for name in [*RUNNABLE_MODELS, "placeholder"]))
+
+
+def test_a_placeholder_tells_pytorch_users_why(folder: Path) -> None:
+    with pytest.raises(BenchError, match=r'Error: 0x401000 was not lifted: "\); exit\(9\) #\\\n'):
+        run_in_torch({folder / "placeholder": [np.zeros((1, 4), np.float32)]})
 
 
 def test_every_operator_is_compared(folder: Path) -> None:

@@ -15,6 +15,8 @@ import onnx
 import onnxruntime
 import pytest
 
+from benchmark.pytorch import difference_in_torch
+from browser import in_browser
 from compile_model import KERNEL_RECIPES, export_model, forms_of, why_unavailable
 from helpers import (
     PRODUCT,
@@ -547,6 +549,24 @@ def test_the_printed_host_works_once_it_is_filled_in(tmp_path):
     host = compile_c(tmp_path / "host.c", tmp_path / "host", tmp_path / "plain.so")
     assert run(host, cwd=tmp_path).returncode == 0
     assert_is_the_plain_fixture(decompile(host, tmp_path / "input.raw"))
+
+
+def test_names_stay_text_in_python_and_html(separate, tmp_path):
+    name = '"""); exit(9) #<script>document.title="owned"</script>\\'
+    renamed = graph()
+    renamed["nodes"][0]["name"] = name
+    separate[1].write_text(json.dumps(renamed))
+    code = separate[0].rename(tmp_path / '<img src=x onerror="document.title=1">')
+    page, folder = tmp_path / "page.html", tmp_path / "torch"
+    result = decompile_files(code, *separate[1:], "--html", page, "--torch", folder)
+    assert_verified(result)
+    assert difference_in_torch(result.model, folder) < 1e-4
+    script = (
+        "[document.title, document.body.innerText, document.scripts.length, document.images.length]"
+    )
+    title, text, scripts, images = in_browser(page, script)
+    assert (title, scripts, images) == (f"{code.name}: bin2onnx", 2, 0)
+    assert name in text
 
 
 def test_names_stay_text(separate, tmp_path):

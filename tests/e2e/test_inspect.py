@@ -5,12 +5,12 @@ import random
 import re
 import shutil
 import struct
-import sys
 from pathlib import Path
 
 import onnx
 import pytest
 
+from benchmark.pytorch import TORCH_PYTHON
 from classifier.names import function_names, kernels_of, tvm_labels
 from classifier.negatives import numeric_libraries, system_files
 from classifier.programs import disguised, samples_of
@@ -220,16 +220,15 @@ def test_numeric_code_shows_nothing(tmp_path):
 
 
 def test_inference_equals_pytorch(compiled):
-    pythons = (sys.executable, "/usr/bin/python3")
-    python = next((one for one in pythons if run(one, "-c", "import torch").returncode == 0), None)
-    assert python, "PyTorch is missing; tools/setup test installs it"
     files = [compiled(demo(), recipe).exe for recipe in ("tvm-relax", "tvm-relax-default")]
     samples = [
         one for path in (*files, Path(shutil.which("ls"))) for one in samples_of(PRODUCT, path)
     ]
     features = json.dumps([sample.features for sample in samples]).encode()
     script = Path(__file__).with_name("torch_probabilities.py")
-    done = run(python, script, WEIGHTS, stdin=features, env={"PYTHONPATH": str(ROOT / "tools")})
+    done = run(
+        TORCH_PYTHON, script, WEIGHTS, stdin=features, env={"PYTHONPATH": str(ROOT / "tools")}
+    )
     assert done.returncode == 0, done.stderr
     for sample, expected in zip(samples, json.loads(done.stdout), strict=True):
         assert sample.odds == pytest.approx(expected, abs=1e-4)

@@ -17,6 +17,7 @@ from benchmark.inspection import bench_inspect
 from benchmark.match import match_source
 from benchmark.measure import BenchError, measure
 from benchmark.programs import Makers, bare_file, compile_missing, recipes_in, recompile
+from benchmark.pytorch import Extras, difference_in_torch
 from benchmark.tables import Printer, fallbacks
 from benchmark.verdict import Case, Recompiled, Structure
 from compile_model import FORMS, RECIPES, CompileError
@@ -81,6 +82,11 @@ def _parse_arguments() -> argparse.Namespace:
         action="append",
         choices=FORMS,
         help="decompile the compiler's own files, in the first of these forms that a recipe has",
+    )
+    parser.add_argument(
+        "--extras",
+        action="store_true",
+        help="also use --torch and --html: time them, and compare PyTorch's outputs with the ONNX",
     )
     parser.add_argument("--inspect", action="store_true", help="time `inspect` instead")
     parser.add_argument("--jobs", type=int, metavar="N", help="passed on to bin2onnx")
@@ -159,6 +165,9 @@ def _run_case(product: Path, exe: Path, name: str, arguments: argparse.Namespace
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         output, sample = Path(folder, "recovered.onnx"), exe.with_suffix(".in")
         options = ["--jobs", str(arguments.jobs)] if arguments.jobs else []
+        torch = Path(folder, "torch")
+        if arguments.extras:
+            options += ["--torch", str(torch), "--html", str(Path(folder, "page.html"))]
         measurement = measure(
             product,
             exe,
@@ -172,10 +181,14 @@ def _run_case(product: Path, exe: Path, name: str, arguments: argparse.Namespace
         if (model := _load(output)) is None:
             return Case(exe, name, measurement, None)
         recompiled = _recompile(model, output, exe) if arguments.recompile else None
+        extras = None
+        if arguments.extras and measurement.status == 0:
+            added = measurement.stage_seconds["extras"] / measurement.ours.seconds
+            extras = Extras(added, difference_in_torch(model, torch))
     error, structure = difference(model, exe), None
     if (source := _load(exe.with_suffix(".onnx"))) is not None:
         structure = Structure(take_census(model), take_census(source), match_source(model, source))
-    return Case(exe, name, measurement, error, structure, recompiled)
+    return Case(exe, name, measurement, error, structure, recompiled, extras)
 
 
 def _print_block(lines: Iterable[str]) -> None:
@@ -203,6 +216,7 @@ def _bench(arguments: argparse.Namespace) -> bool:
     if cases:
         _print_block(printer.cost_totals(cases))
         _print_block(printer.models(cases))
+        _print_block(printer.extras(cases))
         _print_block(fallbacks(cases))
     if arguments.scaling:
         growths = scaling.find_growths(cases)

@@ -36,6 +36,7 @@ class Cost:
 class Measurement:
     native: Cost
     ours: Cost
+    """Without the time of `--torch` and `--html`."""
     status: int
     stage_seconds: Mapping[str, float] = field(default_factory=dict)
     calls: Sequence[Mapping[str, Any]] = ()
@@ -77,11 +78,12 @@ def measure(
             [*limit, product, "decompile", "--quiet", *files, *options, *code], product
         )
         calls = json.loads(report.read_text())["calls"] if report.exists() else []
+    stage_seconds = {stage: float(seconds) for stage, seconds in map(str.split, dump.splitlines())}
     return Measurement(
         Cost(statistics.median(seconds for seconds, _ in native), first.peak_bytes),
-        ours,
+        Cost(ours.seconds - stage_seconds.get("extras", 0), ours.peak_bytes),
         status,
-        {stage: float(seconds) for stage, seconds in map(str.split, dump.splitlines())},
+        stage_seconds,
         calls,
     )
 

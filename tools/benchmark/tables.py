@@ -15,6 +15,7 @@ _COSTS = {"exit": 4, "native s": 8, "bin2onnx s": 10, "limit s": 7, "runs": 6, "
 _COSTS |= {stage: len(stage) for stage in STAGES} | {"interpreted": 11, "fell back": 9}
 _MODELS = {"differs": 7, "conv": 7, "dense": 5, "nodes": 5, "constants": 9}
 _MODELS |= {"dimensions": 16, "parameters": 19, "recompiled": 15}
+_EXTRAS = {"time added": 10, "PyTorch differs": 15}
 _GROWTHS = {"native time": 11, "our time": 8, "native memory": 13, "our memory": 10}
 
 
@@ -70,6 +71,14 @@ class Printer:
             yield self._row(
                 case.name, _MODELS, [differs, *cells, _recompiled_cell(case.recompiled)]
             )
+
+    def extras(self, cases: Sequence[Case]) -> Iterator[str]:
+        if any(case.extras for case in cases):
+            yield self._row("program", _EXTRAS, list(_EXTRAS))
+        for case in cases:
+            if case.extras:
+                cells = [f"{case.extras.added:.1%}", f"{case.extras.difference:.1e}"]
+                yield self._row(case.name, _EXTRAS, cells)
 
     def growths(self, growths: Sequence[Growth]) -> Iterator[str]:
         yield self._row("growth", _GROWTHS, list(_GROWTHS), "result")

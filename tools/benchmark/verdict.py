@@ -6,12 +6,18 @@ from pathlib import Path
 from benchmark.compare import Census
 from benchmark.match import Match
 from benchmark.measure import TIMED_OUT, Measurement
+from benchmark.pytorch import Extras
+from compile_model import KERNEL_RECIPES, RECIPES
+from models.catalogue import TRANSFORMERS
 
 TOLERANCE = 1e-4
 MAX_NODE_RATIO = 1.5
 MAX_CONSTANT_RATIO = 1.1
 MAX_NATIVE_RUNS, EXTRA_SECONDS = 20, 2
 MAX_NATIVE_PEAKS, EXTRA_BYTES = 2, 300_000_000
+MAX_NEWER_RUNS, NEWER_EXTRA_SECONDS = 50, 5
+"""For transformers, and for programs that do not call one function for each layer."""
+_OTHER_RECIPES = set(RECIPES) - set(KERNEL_RECIPES)
 
 
 @dataclass(frozen=True)
@@ -53,9 +59,12 @@ class Case:
     """None if bin2onnx wrote no model."""
     structure: Structure | None = None
     recompiled: Recompiled | None = None
+    extras: Extras | None = None
 
     @property
     def max_seconds(self) -> float:
+        if self.program.stem in TRANSFORMERS or self.program.suffix[1:] in _OTHER_RECIPES:
+            return MAX_NEWER_RUNS * self.measurement.native.seconds + NEWER_EXTRA_SECONDS
         return MAX_NATIVE_RUNS * self.measurement.native.seconds + EXTRA_SECONDS
 
     @property
@@ -74,6 +83,7 @@ class Case:
             faults.append("differs from the program")
         faults += self.structure.faults() if self.structure else []
         faults += self.recompiled.faults() if self.recompiled else []
+        faults += self.extras.faults() if self.extras else []
         if run.ours.seconds > self.max_seconds:
             faults.append("too slow")
         if run.ours.peak_bytes > self.max_peak_bytes:

@@ -34,6 +34,7 @@ _BY_SEED: dict[str, Callable[[int], onnx.ModelProto]] = {
     "minilm": lambda _seed: transformers.minilm(),
 }
 IMAGE_MODELS = tuple(_BY_SEED_AND_SIZE)
+TRANSFORMERS = ("vit", "gpt", "gated-decoder", "minilm")
 MODEL_NAMES = (*_BY_SEED, *IMAGE_MODELS)
 
 

@@ -1,17 +1,20 @@
 // Writes small models that use every operator. Given a folder, it leaves each there as NAME.onnx,
 // with the input in NAME.in and our evaluator's outputs in NAME.f32 and NAME.f64, for
-// tests/e2e/test_evaluator.py to compare with onnxruntime.
+// tests/e2e/test_evaluator.py to compare with onnxruntime. The folder NAME has it for PyTorch.
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include <cmocka.h>
+#include <float.h>
 #include <limits.h>
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "emit/onnx.h"
+#include "emit/torch.h"
 #include "graph/evaluate.h"
 #include "onnx.pb-c.h"
 
@@ -59,6 +62,24 @@ static void save(const Suite *suite, const char *name, const char *extension, co
     assert_int_equal(fclose(file), 0);
 }
 
+static void write_for_torch(const Suite *suite, const char *name) {
+    char path[PATH_MAX] = "/dev/null";
+    if (suite->folder) {
+        snprintf(path, sizeof path, "%s/%s", suite->folder, name);
+        assert_int_equal(mkdir(path, 0777), 0);
+    }
+    for (int is_code = 0; is_code < 2; is_code++) {
+        if (suite->folder)
+            snprintf(path, sizeof path, "%s/%s/%s", suite->folder, name,
+                     is_code ? TORCH_CODE_FILE : TORCH_WEIGHTS_FILE);
+        FILE *file = fopen(path, "wb");
+        assert_non_null(file);
+        assert_true(
+            (is_code ? torch_write_code : torch_write_weights)(&suite->graph, file, &(Error){0}));
+        assert_int_equal(fclose(file), 0);
+    }
+}
+
 // The caller frees the model, which protobuf-c has read back.
 static Onnx__ModelProto *write_model(Suite *suite, const char *name) {
     Error error = {0};
@@ -69,6 +90,7 @@ static Onnx__ModelProto *write_model(Suite *suite, const char *name) {
     assert_true(onnx_write(&suite->graph, NULL, memory, &error));
     fclose(memory);
     save(suite, name, "onnx", "wb", bytes, size);
+    write_for_torch(suite, name);
     Onnx__ModelProto *model = onnx__model_proto__unpack(NULL, size, (uint8_t *)bytes);
     free(bytes);
     assert_non_null(model);
@@ -209,6 +231,8 @@ static void products(void **state) {
     output(suite, graph_add_binary(graph, OP_MATMUL, tokens, constant(suite, SHAPE(520, 260))));
     output(suite, graph_add_binary(graph, OP_MATMUL, constant(suite, SHAPE(260, 3)), tokens));
     output(suite, graph_add_binary(graph, OP_MATMUL, left, input(suite, SHAPE(5, 3, 2))));
+    ValueId product = graph_add_binary(graph, OP_MATMUL, left, constant(suite, SHAPE(3, 19)));
+    output(suite, graph_add_binary(graph, OP_ADD, constant(suite, SHAPE(1, 19)), product));
     finish(suite, "products");
 }
 
@@ -237,6 +261,9 @@ static void pools(void **state) {
     output(suite, apply(suite, OP_AVERAGE_POOL, x, ceiling));
     ceiling.count_include_pad = true;
     output(suite, apply(suite, OP_AVERAGE_POOL, x, ceiling));
+    output(suite, apply(suite, OP_MAX_POOL, x, ceiling));
+    ceiling.window.pad_end[0] = ceiling.window.pad_begin[1] = 0;
+    output(suite, apply(suite, OP_AVERAGE_POOL, input(suite, SHAPE(1, 2, 7, 7)), ceiling));
     finish(suite, "ceil_mode");
 }
 
@@ -260,6 +287,9 @@ static void elementwise(void **state) {
         }
     }
     output(suite, graph_add_binary(graph, OP_SUB, column, y));
+    output(suite, graph_add_binary(graph, OP_PRELU, x, constant(suite, SHAPE(3, 1, 1))));
+    output(suite, graph_add_binary(graph, OP_MAX, x, graph_add_scalar(graph, -FLT_MAX)));
+    output(suite, graph_add_binary(graph, OP_DIV, graph_add_scalar(graph, -2), size));
     ValueId halves = graph_add_binary(graph, OP_ADD, whole, graph_add_scalar(graph, 0.5f));
     output(suite, graph_add_unary(graph, OP_ROUND, halves));
     ValueId mask = graph_add_constant(graph, TYPE_BOOL, SHAPE(5));
@@ -277,6 +307,12 @@ static void normalisations(void **state) {
             inputs[slot] = constant(suite, SHAPE(3));
         output(suite, graph_add_node(&suite->graph, OP_BATCH_NORM, inputs, 5,
                                      &(Attributes){.alpha = 2.5f}));
+        int last = shapes[i].rank - 1;
+        inputs[1] = constant(suite, SHAPE(shapes[i].dims[last]));
+        inputs[2] = constant(suite, SHAPE(shapes[i].dims[last]));
+        for (size_t count = 2; count <= 3; count++)
+            output(suite, graph_add_node(&suite->graph, OP_LAYER_NORM, inputs, count,
+                                         &(Attributes){.axis = last, .alpha = 0.25f}));
         for (int axis = 0; axis < shapes[i].rank; axis++) {
             output(suite, apply(suite, OP_SOFTMAX, inputs[0], (Attributes){.axis = axis}));
             output(suite, apply(suite, OP_LOG_SOFTMAX, inputs[0], (Attributes){.axis = axis}));
@@ -321,6 +357,9 @@ static void moves(void **state) {
     for (PadMode mode = PAD_CONSTANT; mode <= PAD_REFLECT; mode++)
         output(suite, apply(suite, OP_PAD, x,
                             (Attributes){.padding = {mode, {0, 2, 1}, {0, 3, 4}}, .alpha = 1.5f}));
+    for (PadMode mode = PAD_EDGE; mode <= PAD_REFLECT; mode++)
+        output(suite,
+               apply(suite, OP_PAD, x, (Attributes){.padding = {mode, {0, 0, 1}, {0, 0, 3}}}));
     for (int part = 2; part >= 0; part--)
         output(suite,
                apply(suite, OP_SPLIT, x, (Attributes){.axis = 1, .split = {3, part, {1, 3, 2}}}));
@@ -339,7 +378,8 @@ static void outputs_that_need_an_identity(void **state) {
 
 static void placeholder_keeps_its_note(void **state) {
     Suite *suite = *state;
-    Attributes attributes = {.shape = SHAPE(1, 7), .note = {"0x401000", "sin(x)", "unknown"}};
+    Attributes attributes = {.shape = SHAPE(1, 7),
+                             .note = {"0x401000", "sin(x)", "\"); exit(9) #\\\n"}};
     ValueId unknown = apply(suite, OP_PLACEHOLDER, input(suite, SHAPE(1, 4)), attributes);
     output(suite, graph_add_unary(&suite->graph, OP_RELU, unknown));
     Onnx__ModelProto *model = write_model(suite, "placeholder");

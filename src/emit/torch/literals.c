@@ -1,0 +1,50 @@
+// Numbers and texts as Python spells them.
+#include <math.h>
+#include <string.h>
+
+#include "emit/torch/script.h"
+
+const char *script_float(Script *script, float number) {
+    if (!isfinite(number))
+        return isnan(number) ? "torch.nan" : number > 0 ? "torch.inf" : "-torch.inf";
+    // PyTorch refuses a double that is above the largest float, however slightly.
+    char *text = fabsf(number) > 3.4e38F ? say(script, "%.17g", (double)number)
+                                         : say(script, "%s", number_text(number).text);
+    char *plus = strchr(text, '+');
+    if (plus)
+        memmove(plus, plus + 1, strlen(plus));
+    return strpbrk(text, ".e") ? text : say(script, "%s.0", text);
+}
+
+const char *script_string(Script *script, const char *text) {
+    char *literal = arena_array(&script->arena, char, 4 * strlen(text) + 3);
+    char *end = literal;
+    *end++ = '"';
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
+        end +=
+            snprintf(end, 5, *at < ' ' || *at > '~' || strchr("\"\\", *at) ? "\\x%02x" : "%c", *at);
+    *end = '"';
+    return literal;
+}
+
+const char *script_integers(Script *script, const int64_t *numbers, int count) {
+    const char *list = "";
+    for (int i = 0; i < count; i++)
+        list = phrase_append(&script->arena, list, say(script, "%lld", (long long)numbers[i]));
+    return list;
+}
+
+const char *script_sizes(Script *script, const int64_t *numbers, int count) {
+    for (int i = 1; i < count; i++)
+        if (numbers[i] != numbers[0])
+            return say(script, "(%s)", script_integers(script, numbers, count));
+    return script_integers(script, numbers, 1);
+}
+
+const char *script_type(ElementType type) {
+    static const char *const NAMES[] = {[TYPE_FLOAT] = "torch.float32",
+                                        [TYPE_INT64] = "torch.int64",
+                                        [TYPE_INT32] = "torch.int32",
+                                        [TYPE_BOOL] = "torch.bool"};
+    return NAMES[type];
+}

@@ -1,0 +1,83 @@
+// The safetensors format: the length of a JSON header, the header, and the tensors without gaps.
+#include <jansson.h>
+#include <string.h>
+
+#include "emit/torch/script.h"
+#include "support/bits.h"
+
+enum { ALIGNMENT = 8, BAND = 16 };
+
+static size_t byte_count(const Weights *weights) {
+    return (size_t)shape_size(&weights->shape) * graph_element_size(weights->type);
+}
+
+// With the wider elements first, each tensor is aligned.
+static int by_width(const void *a, const void *b) {
+    const Weights *left = a;
+    const Weights *right = b;
+    int order = ORDER_OF(graph_element_size(right->type), graph_element_size(left->type));
+    return order ? order : strverscmp(left->name, right->name);
+}
+
+static json_t *entry_of(const Weights *weights, size_t offset) {
+    static const char *const TYPES[] = {
+        [TYPE_FLOAT] = "F32", [TYPE_INT64] = "I64", [TYPE_INT32] = "I32", [TYPE_BOOL] = "BOOL"};
+    json_t *shape = json_array();
+    for (int axis = 0; axis < weights->shape.rank; axis++)
+        if (json_array_append_new(shape, json_integer(weights->shape.dims[axis])) != 0) {
+            json_decref(shape);
+            return NULL;
+        }
+    return json_pack("{s:s, s:o, s:[I, I]}", "dtype", TYPES[weights->type], "shape", shape,
+                     "data_offsets", (json_int_t)offset,
+                     (json_int_t)(offset + byte_count(weights)));
+}
+
+static bool write_header(const Script *script, FILE *out) {
+    json_t *header = json_pack("{s:{s:s}}", "__metadata__", "format", "pt");
+    bool ok = header;
+    for (size_t i = 0, offset = 0; ok && i < script->weights.count; i++) {
+        const Weights *weights = &script->weights.items[i];
+        ok = json_object_set_new(header, weights->name, entry_of(weights, offset)) == 0;
+        offset += byte_count(weights);
+    }
+    char *text = ok ? json_dumps(header, JSON_COMPACT) : NULL;
+    json_decref(header);
+    if (!text)
+        return false;
+    uint64_t length = (strlen(text) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    fwrite(&length, sizeof length, 1, out);
+    fprintf(out, "%-*s", (int)length, text);
+    free(text);
+    return true;
+}
+
+static void write_transposed(Script *script, const Weights *weights, FILE *out) {
+    int64_t rows = weights->shape.dims[0];
+    int64_t columns = weights->shape.dims[1];
+    ArenaMark mark = arena_mark(&script->arena);
+    float *band = arena_array(&script->arena, float, (size_t)(BAND * columns));
+    for (int64_t first = 0; first < rows; first += BAND) {
+        int64_t height = min_of(BAND, rows - first);
+        for (int64_t column = 0; column < columns; column++)
+            for (int64_t row = 0; row < height; row++)
+                band[row * columns + column] =
+                    ((const float *)weights->data)[column * rows + first + row];
+        fwrite(band, sizeof *band, (size_t)(height * columns), out);
+    }
+    arena_release(&script->arena, mark);
+}
+
+void script_write_weights(Script *script, FILE *out) {
+    if (script->weights.count > 0)
+        qsort(script->weights.items, script->weights.count, sizeof(Weights), by_width);
+    if (!write_header(script, out))
+        arena_give_up(&script->arena);
+    for (size_t i = 0; i < script->weights.count; i++) {
+        const Weights *weights = &script->weights.items[i];
+        if (weights->is_transposed)
+            write_transposed(script, weights, out);
+        else
+            fwrite(weights->data, 1, byte_count(weights), out);
+    }
+}

@@ -1,0 +1,83 @@
+// The Python that is being put together: members of the class, their tensors, and statements.
+#pragma once
+
+#include "graph/graph.h"
+#include "support/phrase.h"
+
+typedef struct {
+    const char *name; // in the state dictionary
+    ElementType type;
+    Shape shape;
+    const void *data;
+    bool is_transposed; // a matrix whose data lie column by column
+} Weights;
+
+enum { MAX_MODULE_WEIGHTS = 4 };
+
+typedef struct {
+    const char *name, *constructor;
+    const void *sources[MAX_MODULE_WEIGHTS];
+} Submodule;
+
+typedef LIST(const char *) Lines;
+
+typedef struct {
+    const Graph *graph;
+    Arena arena;
+    NodeList order;
+    // By value: how many nodes and outputs use it, the last such node, and its name in Python.
+    int *uses;
+    const Node **users;
+    const char **names;
+    const char *parameters, *results; // of forward
+    Lines members, statements;
+    LIST(Submodule) modules;
+    LIST(Weights) weights;
+    bool has_functional, has_average_pool, has_placeholder;
+} Script;
+
+#define say(script, ...) phrase(&(script)->arena, __VA_ARGS__)
+#define script_push(script, list, ...) \
+    (list_push(&(script)->list, __VA_ARGS__) ? (void)0 : arena_give_up(&(script)->arena))
+
+static inline const Value *script_input(const Script *script, const Node *node, size_t slot) {
+    return graph_value(script->graph, node->inputs.items[slot]);
+}
+static inline const Shape *script_output_shape(const Script *script, const Node *node) {
+    return &graph_value(script->graph, node->output)->shape;
+}
+
+// literals.c
+const char *script_float(Script *script, float number);
+const char *script_string(Script *script, const char *text);
+// "1, 2, 3"
+const char *script_integers(Script *script, const int64_t *numbers, int count);
+// "(1, 2, 3)", or the number alone if all are the same.
+const char *script_sizes(Script *script, const int64_t *numbers, int count);
+const char *script_type(ElementType type);
+
+// members.c: each returns how `forward` refers to it
+const char *script_operand(Script *script, const Node *node, size_t slot);
+const char *script_value(Script *script, ValueId id);
+const char *script_buffer(Script *script, Weights weights);
+// The weights are named within the module. An equal module with the same weights is used again.
+const char *script_module(Script *script, const Node *node, const char *constructor,
+                          const Weights *weights, size_t count);
+Weights script_weights(const char *name, const Value *constant);
+
+// layers.c, windows.c, arithmetic.c and moves.c: the node as an expression; NULL if not theirs
+const char *script_layer(Script *script, const Node *node);
+const char *script_window(Script *script, const Node *node);
+const char *script_arithmetic(Script *script, const Node *node);
+const char *script_move(Script *script, const Node *node);
+// The Add that an nn.Linear for this node takes in as its bias, or NULL.
+const Node *script_bias_of(const Script *script, const Node *node);
+// F.pad for the last `count` axes.
+const char *script_pad(Script *script, const char *x, const int64_t *begin, const int64_t *end,
+                       int count, const char *options);
+
+// forward.c
+void script_build(Script *script);
+// code.c and safetensors.c
+void script_write_code(Script *script, FILE *out);
+void script_write_weights(Script *script, FILE *out);

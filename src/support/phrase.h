@@ -1,0 +1,16 @@
+// Short texts that are put together from others. They live in an arena.
+#pragma once
+
+#include "support/arena.h"
+
+__attribute__((format(printf, 2, 3), returns_nonnull)) char *phrase(Arena *arena,
+                                                                    const char *format, ...);
+// `item` alone if the list is empty, and otherwise both with a comma between.
+const char *phrase_append(Arena *arena, const char *list, const char *item);
+
+typedef struct {
+    char text[32];
+} NumberText;
+
+// With the fewest digits that give the same float again.
+NumberText number_text(float number);
