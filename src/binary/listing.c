@@ -25,23 +25,37 @@ static int weight_of(const Decoded *decoded) {
     return 0;
 }
 
-// A function ends at a return or a jump that no branch passes over.
-static bool mark_instructions(const uint8_t *bytes, size_t size, Marks *marks, bool *has_ended) {
-    Decoded decoded;
-    size_t furthest = 0;
-    for (size_t at = 0; !*has_ended && decode_instruction(bytes + at, size - at, at, &decoded);) {
-        if (!list_push(marks, (Mark){(uint32_t)at, weight_of(&decoded)}))
-            return false;
-        at += decoded.info.length;
-        ZydisInstructionCategory category = decoded.info.meta.category;
-        bool is_jump = category == ZYDIS_CATEGORY_UNCOND_BR;
-        int64_t distance = decoded.info.raw.imm[0].value.s;
-        if ((is_jump || category == ZYDIS_CATEGORY_COND_BR) && distance > 0 &&
-            at + (size_t)distance > furthest && at + (size_t)distance < size)
-            furthest = at + (size_t)distance;
-        *has_ended = (is_jump || category == ZYDIS_CATEGORY_RET) && at > furthest;
+// Follows the branches and jumps, but no calls. `weights` gets one more than each instruction's.
+static bool walk(const uint8_t *bytes, size_t size, uint8_t *weights) {
+    LIST(size_t) pending = {0};
+    bool ok = list_push(&pending, 0);
+    while (ok && pending.count > 0) {
+        size_t at = pending.items[--pending.count];
+        Decoded decoded;
+        while (ok && at < size && !weights[at] &&
+               decode_instruction(bytes + at, size - at, at, &decoded)) {
+            weights[at] = (uint8_t)(1 + weight_of(&decoded));
+            at += decoded.info.length;
+            ZydisInstructionCategory category = decoded.info.meta.category;
+            bool is_jump = category == ZYDIS_CATEGORY_UNCOND_BR;
+            if ((is_jump || category == ZYDIS_CATEGORY_COND_BR) &&
+                decoded.info.raw.imm[0].is_relative)
+                ok = list_push(&pending, at + (size_t)decoded.info.raw.imm[0].value.s);
+            if (is_jump || category == ZYDIS_CATEGORY_RET || category == ZYDIS_CATEGORY_INTERRUPT)
+                break;
+        }
     }
-    return true;
+    list_free(&pending);
+    return ok;
+}
+
+static bool mark_instructions(const uint8_t *bytes, size_t size, Marks *marks) {
+    uint8_t *weights = calloc(size + 1, 1);
+    bool ok = weights && walk(bytes, size, weights);
+    for (size_t at = 0; ok && at < size; at++)
+        ok = !weights[at] || list_push(marks, (Mark){(uint32_t)at, weights[at] - 1});
+    free(weights);
+    return ok;
 }
 
 static size_t find_core(const Marks *marks) {
@@ -68,8 +82,7 @@ bool listing_make(const uint8_t *bytes, size_t size, uint64_t address, Listing *
     ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
                               ZYDIS_PADDING_DISABLED);
     Marks marks = {0};
-    bool has_ended = false;
-    bool ok = mark_instructions(bytes, size, &marks, &has_ended);
+    bool ok = mark_instructions(bytes, size, &marks);
     size_t core = find_core(&marks);
     for (size_t i = 0; ok && i < marks.count && i < core + CORE_LINES;
          i = i + 1 == START_LINES ? core : i + 1) {
@@ -83,7 +96,7 @@ bool listing_make(const uint8_t *bytes, size_t size, uint64_t address, Listing *
                                             sizeof line.text, line.address, NULL);
         ok = list_push(&listing->lines, line);
     }
-    listing->is_cut_short = !has_ended || marks.count > core + CORE_LINES;
+    listing->is_cut_short = marks.count > core + CORE_LINES;
     list_free(&marks);
     return ok;
 }

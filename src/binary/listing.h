@@ -18,5 +18,5 @@ typedef struct {
     bool is_cut_short;
 } Listing;
 
-// Goes on to where the function ends. False when memory runs out.
+// Of the code that can be reached from the first byte. False when memory runs out.
 bool listing_make(const uint8_t *bytes, size_t size, uint64_t address, Listing *listing);

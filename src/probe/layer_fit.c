@@ -493,7 +493,9 @@ bool layer_counts_alike(const LayerFit *fit, const uint32_t *keys) {
 }
 
 void layer_emit(const LayerFit *fit, Tag *results) {
-    ConvOutput output = conv_layer_emit(fit->sliding, &fit->layer);
+    ConvLayer layer = fit->layer;
+    layer.stores_rows = fit->block == fit->filters;
+    ConvOutput output = conv_layer_emit(fit->sliding, &layer);
     size_t block = fit->block;
     Tag *firsts = scratch(fit->lifter, Tag, fit->filters);
     for (size_t i = 0; i < fit->filters; i++)

@@ -65,6 +65,10 @@ static void note_class(Update *update, uint64_t key) {
     if (number->number == 0)
         number->number = classes->classes.count;
     Class *class = &classes->classes.items[number->number - 1];
+    if (class->count > 0 && classes->nest - class->last_nest <= 1)
+        classes->neighbours.items[class->last_stretch] = classes->stretch;
+    class->last_stretch = classes->stretch;
+    class->last_nest = classes->nest;
     Stretches *latest =
         &class->generations[class->count == 0 || class->count > MAX_GENERATIONS ? 0
                                                                                 : class->count - 1];
@@ -145,6 +149,9 @@ static uint64_t classify(Update *update, Tag tag, int *layer) {
 bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, uint32_t stretch) {
     Update update = {.classes = classes, .formula = formula, .tensors = tensors};
     classes->stretch = stretch;
+    while (classes->neighbours.count <= stretch)
+        if (!list_push(&classes->neighbours, 0))
+            return false;
     if (!list_reserve(&classes->signatures, formula->nodes.count) ||
         !list_reserve(&classes->layers, formula->nodes.count) ||
         !list_reserve(&classes->murky, formula->nodes.count))
@@ -201,7 +208,17 @@ bool classes_find_splits(const Classes *classes, bool only_multiplications, bool
     return true;
 }
 
+void classes_find_splits_nearby(const Classes *classes, bool *is_split, size_t count) {
+    uint32_t furthest = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (i < classes->neighbours.count)
+            furthest = (uint32_t)max_of(furthest, classes->neighbours.items[i]);
+        is_split[i] = furthest > i;
+    }
+}
+
 void classes_free(Classes *classes) {
+    list_free(&classes->neighbours);
     list_free(&classes->signatures);
     list_free(&classes->layers);
     list_free(&classes->murky);

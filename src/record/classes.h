@@ -16,6 +16,7 @@ typedef struct {
     bool is_multiplication; // seen as it ran, unlike nodes, which are made when a product is used
     int count; // above MAX_GENERATIONS, all are one: the two layers are fused tile by tile
     Stretches generations[MAX_GENERATIONS];
+    uint32_t last_stretch, last_nest;
 } Class;
 
 typedef struct {
@@ -28,6 +29,9 @@ typedef struct {
     LIST(uint32_t) last_product_by_depth; // the stretch, plus one
     uint32_t stretch;
     int deepest_layer;
+    uint32_t nest; // how many inlined loop nests have begun to compute; set by the caller
+    // By stretch: the last one in which its classes go on, in that nest or the next.
+    LIST(uint32_t) neighbours;
 } Classes;
 
 // Takes in the work done since the last call, as part of this stretch.
@@ -35,4 +39,7 @@ bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, 
 // Sets is_split[i] if a cut after stretch i would split a class. It has room for `count` stretches.
 bool classes_find_splits(const Classes *classes, bool only_multiplications, bool *is_split,
                          size_t count);
+// The same where each layer has loop nests of its own. These then follow each other, and a class
+// that comes back later is another layer.
+void classes_find_splits_nearby(const Classes *classes, bool *is_split, size_t count);
 void classes_free(Classes *classes);

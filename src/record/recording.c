@@ -4,6 +4,7 @@
 #include "record/recorder.h"
 #include "record/split_inputs.h"
 #include "support/bits.h"
+#include "symbolic/bypass.h"
 
 static bool refuse_shape(const Input *input, const Shape *shape, Error *error) {
     return error_set(error, ERROR_INPUT,
@@ -171,7 +172,7 @@ static bool note_edges(Recording *recording) {
     return true;
 }
 
-// A survey that has skipped loops is good only for cutting by calls.
+// A survey that has skipped loops is good only for cutting by calls or by nests.
 static bool make_plan(Recorder *recorder, const Subject *subject, const Tag *input_tags,
                       Probing *probing, Plan *plan, Error *error) {
     Session *session = &recorder->session;
@@ -191,7 +192,7 @@ static bool make_plan(Recorder *recorder, const Subject *subject, const Tag *inp
                           recorder->options->cutting, plan, error);
         prober_free(prober);
         session_end(session);
-        if (!ok || plan->is_by_calls || !prober)
+        if (!ok || plan->is_by_calls || plan->is_by_nests || !prober)
             return ok;
         *probing = PROBE_NOTHING;
         plan_free(plan);
@@ -235,6 +236,8 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
         recorder.target = (LiftTarget){&recording->graph, &recording->tensors, session->formula,
                                        &recorder.modules, session->run.thread, session->machine};
         end_watch_start(&recorder.watch, session, &recording->graph, &recording->tensors);
+        if (ok && plan.is_by_nests)
+            machine_report_nests(session->machine);
         recorder.prober =
             ok ? prober_new(&recorder.target, session->run.tracee,
                             (ProbeOptions){probing, options->probe.jobs, options->probe.dump})
@@ -245,9 +248,10 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
         session_end(session);
     }
     recording->was_cut_wrongly = cutter.is_wrong;
-    recording->other_cutting = plan.is_by_calls ? CUT_BY_LIST
-                               : plan.has_tiles ? CUT_BETWEEN_TILES
-                                                : CUT_AS_SEEMS_BEST;
+    recording->is_cut_by_nests = plan.is_by_nests;
+    recording->other_cutting = plan.is_by_calls || plan.is_by_nests ? CUT_BY_LIST
+                               : plan.has_tiles                     ? CUT_BETWEEN_TILES
+                                                                    : CUT_AS_SEEMS_BEST;
     plan_free(&plan);
     recording->modules = recorder.modules;
     for (int i = 0; i < SPAN_COUNT; i++)

@@ -98,7 +98,8 @@ typedef struct {
     bool has_other_layers; // which worked on constants alone
     Ending ending;
     Cutting other_cutting; // that is worth a try if this one fails; CUT_AS_SEEMS_BEST for none
-    bool was_cut_wrongly;  // so the recording was given up
+    bool is_cut_by_nests;
+    bool was_cut_wrongly; // so the recording was given up
 } Recording;
 
 // What is known of a program that is our own host. Each of its input files is one input, and it

@@ -1,6 +1,7 @@
 #include "record/survey.h"
 
 #include "record/classes.h"
+#include "symbolic/bypass.h"
 
 // Past this many, as when a function is called for each element, stretches run together.
 enum { MAX_GAPS = 1 << 22 };
@@ -16,6 +17,14 @@ typedef struct {
     bool has_other_call; // one that only moves data, from the same place
 } Gap;
 
+// The same among the places that the run comes to for the first time, outside any loop.
+typedef struct {
+    Cut cut;
+    int depth;
+    size_t gap;
+    bool has_moved; // since then
+} Border;
+
 typedef struct {
     Session *session;
     Prober *prober;
@@ -25,6 +34,10 @@ typedef struct {
     EndWatch watch;
     Span span; // of the sums
     LIST(Gap) gaps;
+    LIST(Border) borders;
+    size_t first_layer_gap; // the one after the first sums
+    bool seeks_borders;
+    bool is_in_idle_nest;            // which has yet to compute
     uint64_t open_work, open_kernel; // since the last gap
     bool has_moved;                  // since the last gap's cut
 } Survey;
@@ -55,6 +68,30 @@ static bool note_place(Survey *survey) {
     return true;
 }
 
+static bool note_border(Survey *survey) {
+    const Session *session = survey->session;
+    const Pause *pause = &session->pause;
+    Border *last = list_last_or_null(&survey->borders);
+    survey->is_in_idle_nest |= (pause->happened & HAPPENED_NEST) &&
+                               call_stack_depth(&session->stack) <= survey->span.depth;
+    if (last)
+        last->has_moved |= session->activity.moves > 0;
+    Border border = {{pause->address, pause->total_hits},
+                     call_stack_depth(&session->stack),
+                     survey->gaps.count - 1,
+                     false};
+    if (!(pause->happened & HAPPENED_NEW_CODE) || survey->gaps.count == 0 ||
+        border.depth > survey->span.depth ||
+        (machine_nest_place(session->machine, pause->address).nest &&
+         !(pause->happened & HAPPENED_NEST)))
+        return true;
+    if (!last || last->gap != border.gap)
+        return list_push(&survey->borders, border);
+    if (last->has_moved || border.depth < last->depth)
+        *last = border;
+    return true;
+}
+
 static bool step(Survey *survey, Error *error) {
     Session *session = survey->session;
     end_watch_release_weights(&survey->watch);
@@ -66,12 +103,17 @@ static bool step(Survey *survey, Error *error) {
         survey->open_kernel = list_last(&session->stack.frames)->entry;
     survey->open_work += session->activity.dynamic;
     survey->has_moved |= session->activity.moves > 0;
+    survey->classes.nest += survey->is_in_idle_nest && session->activity.dynamic > 0;
+    survey->is_in_idle_nest &= session->activity.dynamic == 0;
+    if (!survey->span.has_work)
+        survey->first_layer_gap = survey->gaps.count;
     bool ok = span_update(&survey->span, &session->stack, session->activity.sums > 0,
                           session->previous_address) &&
               (session->activity.dynamic == 0 ||
                classes_update(&survey->classes, session->formula, survey->tensors,
                               (uint32_t)survey->gaps.count));
-    return (ok && session_follow(session, error) && note_place(survey)) || error_no_memory(error);
+    return (ok && session_follow(session, error) && note_place(survey) && note_border(survey)) ||
+           error_no_memory(error);
 }
 
 static bool add_call_site(Plan *plan, uint64_t address) {
@@ -142,13 +184,34 @@ static bool list_cuts(const Survey *survey, const bool *is_split, Plan *plan) {
     return true;
 }
 
+static bool list_borders(const Survey *survey, bool *is_split, Plan *plan) {
+    classes_find_splits_nearby(&survey->classes, is_split, survey->gaps.count + 1);
+    plan->is_by_nests = true;
+    for (size_t i = 0; i < survey->borders.count; i++) {
+        const Border *border = &survey->borders.items[i];
+        if (!is_split[border->gap] && !list_push(&plan->cuts, border->cut))
+            return false;
+    }
+    return true;
+}
+
+// Whether the first layer had loops of its own, in the function that goes on to the second.
+static bool has_inlined_nests(const Survey *survey, const Plan *plan) {
+    const Border *last = list_last_or_null(&survey->borders);
+    return survey->cutting == CUT_AS_SEEMS_BEST && !plan->is_by_calls && !plan->has_tiles && last &&
+           last->gap >= survey->first_layer_gap;
+}
+
 // A kernel that leaves its products or sums for the next to finish is still whole, so the test for
 // calls is the more lenient one.
 static bool make_plan(const Survey *survey, bool by_calls, Plan *plan, Error *error) {
     bool *is_split = calloc(survey->gaps.count + 1, sizeof *is_split);
-    bool ok = is_split &&
-              classes_find_splits(&survey->classes, by_calls, is_split, survey->gaps.count + 1) &&
-              (by_calls ? plan_by_calls : list_cuts)(survey, is_split, plan);
+    bool ok = is_split;
+    if (ok && !by_calls && survey->seeks_borders)
+        ok = list_borders(survey, is_split, plan);
+    else if (ok)
+        ok = classes_find_splits(&survey->classes, by_calls, is_split, survey->gaps.count + 1) &&
+             (by_calls ? plan_by_calls : list_cuts)(survey, is_split, plan);
     free(is_split);
     return ok || error_no_memory(error);
 }
@@ -164,7 +227,8 @@ static bool run_survey(Survey *survey, Plan *plan, Error *error) {
             may_end_early = false;
             if (!make_plan(survey, true, plan, error))
                 return false;
-            if (survey->prober)
+            survey->seeks_borders = has_inlined_nests(survey, plan);
+            if (survey->prober && !survey->seeks_borders)
                 return true;
         }
         if (survey->prober && survey->watch.ending == ENDING_NONE &&
@@ -173,18 +237,22 @@ static bool run_survey(Survey *survey, Plan *plan, Error *error) {
     } while (!plan->is_by_calls && survey->watch.ending == ENDING_NONE);
     if (may_end_early && !make_plan(survey, true, plan, error))
         return false;
-    return plan->is_by_calls || survey->prober || make_plan(survey, false, plan, error);
+    return plan->is_by_calls || (survey->prober && !survey->seeks_borders) ||
+           make_plan(survey, false, plan, error);
 }
 
 bool survey(Session *session, Prober *prober, const Graph *graph, const Tensors *tensors,
             Cutting cutting, Plan *plan, Error *error) {
     Survey state = {.session = session, .prober = prober, .tensors = tensors, .cutting = cutting};
     end_watch_start(&state.watch, session, graph, tensors);
+    if (cutting == CUT_AS_SEEMS_BEST)
+        machine_report_nests(session->machine);
     bool ok = run_survey(&state, plan, error);
     end_watch_free(&state.watch);
     classes_free(&state.classes);
     list_free(&state.span.frames);
     list_free(&state.gaps);
+    list_free(&state.borders);
     return ok;
 }
 

@@ -14,6 +14,8 @@ typedef struct {
 typedef struct {
     bool is_by_calls;
     bool has_tiles; // and only for that reason is not by calls
+    // The listed cuts all lie between loop nests, and so do not depend on how those are followed.
+    bool is_by_nests;
     Frames drivers;
     LIST(uint64_t) call_sites; // where the survey saw kernels return to
     LIST(Cut) cuts;
@@ -25,7 +27,7 @@ typedef enum {
     CUT_BETWEEN_TILES, // by calls, even if several seem to share one tensor
 } Cutting;
 
-// With a prober, it gives up as soon as the cuts would have to be listed.
+// With a prober, it gives up as soon as cuts within loops would have to be listed.
 bool survey(Session *session, Prober *prober, const Graph *graph, const Tensors *tensors,
             Cutting cutting, Plan *plan, Error *error);
 void plan_free(Plan *plan);

@@ -48,9 +48,7 @@ def test_help_and_manual_have_every_option():
 
 
 def complete(line):
-    script = (
-        'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _bin2onnx; echo ${COMPREPLY[*]}'
-    )
+    script = 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($#-1)); _bin2onnx; echo ${COMPREPLY[*]}'
     words = ["bin2onnx", *line.split(" ")]
     return run("bash", "-c", script, ROOT / "packaging/bin2onnx.bash", *words).stdout.split()
 
