@@ -46,7 +46,8 @@ static Keyed *join_sums(Lifter *lifter, const Sums *sums, uint32_t *first_use, s
     return members;
 }
 
-static bool has_one_product_per_tensor(const Contraction *contraction, uint32_t begin,
+// An element may come twice, where a constant is split in two for precision.
+static bool has_one_element_per_tensor(const Contraction *contraction, uint32_t begin,
                                        uint32_t end) {
     const Tensors *tensors = contraction->lifter->tensors;
     const Product *products = contraction->sums->products;
@@ -54,7 +55,8 @@ static bool has_one_product_per_tensor(const Contraction *contraction, uint32_t 
         return false;
     for (uint32_t i = begin; i < end; i++)
         for (uint32_t k = begin; k < i; k++)
-            if (tensor_number(tensors, products[i].x) == tensor_number(tensors, products[k].x))
+            if (products[i].x != products[k].x &&
+                tensor_number(tensors, products[i].x) == tensor_number(tensors, products[k].x))
                 return false;
     return true;
 }
@@ -73,7 +75,7 @@ static Filter examine(const Contraction *contraction, const Keyed *members, size
             filter.place = sums->places[members[m].item];
         is_whole &= end - begin == sums->totals[members[m].item];
         is_separate =
-            is_separate && is_whole && has_one_product_per_tensor(contraction, begin, end);
+            is_separate && is_whole && has_one_element_per_tensor(contraction, begin, end);
         for (uint32_t i = begin; i < end; i++) {
             uint32_t first = first_use_of(contraction, i);
             filter.is_dense &= sums->products[first].x == sums->products[i].x;

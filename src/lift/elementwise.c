@@ -2,7 +2,7 @@
 // operand, the one with the most different elements.
 #include "lift/lifter.h"
 
-enum { MAX_ARITY = 3, MAX_LAYERS = 8, FEW_USES = 4 };
+enum { MAX_ARITY = 3, MAX_LAYERS = 8, MAX_CHOICES = 24, FEW_USES = 4 };
 
 // Computations whose operands are of the same tensors.
 typedef struct {
@@ -250,6 +250,12 @@ static bool emit_whole(const Group *group) {
     return true;
 }
 
+// A piecewise polynomial tests once, and picks each of its coefficients by that.
+static bool picks_coefficients(const Group *group) {
+    return group->op == OP_WHERE && group->most_uses <= MAX_CHOICES && !operand_tensor(group, 1) &&
+           !operand_tensor(group, 2);
+}
+
 static void lift_group(Group *group) {
     Lifter *lifter = group->lifter;
     group->element_of = scratch(lifter, uint32_t, group->count);
@@ -257,11 +263,13 @@ static void lift_group(Group *group) {
     uint32_t *places = scratch(lifter, uint32_t, group->count);
     choose_main(group);
     number_uses(group);
-    if (group->most_uses > 1 && (emit_broadcast(group, places) || emit_outer(group, places)))
+    bool picks = picks_coefficients(group);
+    if (group->most_uses > 1 && !picks &&
+        (emit_broadcast(group, places) || emit_outer(group, places)))
         return;
     if (emit_whole(group))
         return;
-    if (group->most_uses > MAX_LAYERS) {
+    if (group->most_uses > MAX_LAYERS && !picks) {
         for (size_t i = 0; i < group->count; i++)
             group->results[group->members[i].item] = unlifted(UNLIFTED_ELEMENTWISE);
         return;

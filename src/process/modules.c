@@ -25,6 +25,10 @@ static void describe(const Mapping *mapping, uint64_t address, Module *module) {
     if (elf_address_of_offset(mapping->path, mapping->offset + distance, &module->file_address))
         module->file_address -= distance;
     snprintf(module->name, sizeof module->name, "%s", strrchr(mapping->path, '/') + 1);
+    // The kernel's mark on a file that has no name any more, or never had one.
+    char *mark = strstr(module->name, " (deleted)");
+    if (mark)
+        *mark = '\0';
     snprintf(module->path, sizeof module->path, "%s", mapping->path);
     for (char *c = module->name; *c; c++)
         if (!isprint((unsigned char)*c))

@@ -251,7 +251,11 @@ bool recorder_cut(Recorder *recorder, Error *error) {
     const Span *span = recorder->spans;
     while (!span->has_work && span != &recorder->spans[SPAN_OF_REST])
         span++;
-    region.code = locate(recorder, span_address(span));
+    // Of a layer that is computed tile by tile, that frame would be the runtime's.
+    uint64_t address = recorder->has_tiles && span->has_work && span->frames.count > 0
+                           ? list_last(&span->frames)->entry
+                           : span_address(span);
+    region.code = locate(recorder, address);
     region.depth = span->has_work ? span->depth : span->lowest_before;
     region.depth_before = span->lowest_before;
     region.depth_after = span->has_work ? span->lowest_since : span->lowest_before;
@@ -264,7 +268,7 @@ bool recorder_cut(Recorder *recorder, Error *error) {
                          "one inference makes more than the limit of %d kernel calls", MAX_CALLS);
     if (!list_push(&recording->regions, region))
         return error_no_memory(error);
-    if (recorder->options->lists_code && !list_code(recorder, span_address(span)))
+    if (recorder->options->lists_code && !list_code(recorder, address))
         return error_no_memory(error);
     // Numbering is for the second try, after sums have fitted no operator.
     if (!lift(recorder, harvest, &log, list_last(&recording->regions), error) ||

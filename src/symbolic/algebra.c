@@ -135,6 +135,10 @@ static Tag apply_to_sides(Formula *formula, ExprOp op, Tag a, Tag b) {
 Tag algebra_apply(Formula *formula, ExprOp op, Tag a, Tag b) {
     if (!tag_is_dynamic(a | b))
         return apply_to_constants(formula, op, a, b);
+    // The processor then takes the second operand. A maximum that passes over NaNs starts from one.
+    if ((op == EXPR_MAX || op == EXPR_MIN) &&
+        isnan(tag_is_dynamic(a & b) ? 0 : number_of(formula, tag_is_dynamic(a) ? b : a)))
+        return b;
     if (op == EXPR_MAX || op == EXPR_MIN)
         return extremum(formula, op, a, b);
     if (op == EXPR_MUL && (a == TAG_ZERO || b == TAG_ZERO))

@@ -62,6 +62,9 @@ Generic *generic_prepare(Machine *machine, Instruction *instruction, const Decod
     describe_operands(generic, decoded);
     describe_flags(generic, decoded);
     snprintf(generic->name, sizeof generic->name, "%s", decode_base_name(decoded));
+    generic->blends_words = decoded->info.mnemonic == ZYDIS_MNEMONIC_VBLENDVPS;
+    generic->compares_integers = decoded->info.mnemonic == ZYDIS_MNEMONIC_VPCMPEQD ||
+                                 decoded->info.mnemonic == ZYDIS_MNEMONIC_VPCMPGTD;
     rules_choose(generic, decoded);
     masks_choose(generic, decoded);
     generic->bit_trick = bit_tricks_choose(generic);
@@ -200,74 +203,6 @@ static void write_flags_origin(const Execution *execution) {
     cpu->flags_operands[1] = second;
 }
 
-// The whole of it for rare integer instructions on registers that hold no tensor data.
-static bool run_concretely(Machine *machine, const Generic *generic) {
-    Cpu *cpu = &machine->cpu;
-    StubFrame *frame = stub_frame(machine->stubs);
-    if ((dynamic_flags(cpu) & generic->tested_flags) || generic->rule == rule_shuffle)
-        return false;
-    for (int i = 0; i < generic->operand_count; i++) {
-        const Operand *operand = &generic->operands[i];
-        if (operand->kind != OPERAND_GENERAL ||
-            (cpu->general_tags[operand->number] & DYNAMIC_IN_PAIR))
-            return false;
-        frame->general[operand->number] = cpu->general[operand->number];
-    }
-    frame->flags = cpu->status_flags & STATUS_FLAGS;
-    generic->stub();
-    cpu->status_flags = frame->flags & STATUS_FLAGS;
-    if (generic->written_flags)
-        keep_dynamic_flags(cpu, dynamic_flags(cpu) & generic->kept_flags);
-    for (int i = 0; i < generic->operand_count; i++) {
-        uint8_t number = generic->operands[i].number;
-        if (generic->operands[i].writes)
-            set_general(cpu, number, 8, frame->general[number], 0);
-    }
-    return true;
-}
-
-static bool is_nameless(const Half *half) {
-    return !half->has_sums && _mm_testz_si128(half->planes[PLANE_TAG], _mm_set1_epi32(~1));
-}
-
-// The same for counters and pointers on their way through vector registers.
-static bool move_nameless(Machine *machine, const Generic *generic) {
-    Cpu *cpu = &machine->cpu;
-    StubFrame *frame = stub_frame(machine->stubs);
-    if (!generic->is_wide || generic->written_flags || generic->operand_count == 0 ||
-        generic->operands[0].kind != OPERAND_VECTOR ||
-        (generic->rule != rule_shuffle && generic->rule != rule_opaque))
-        return false;
-    for (int i = 0; i < generic->operand_count; i++) {
-        const Operand *operand = &generic->operands[i];
-        const Half *halves = cpu->vectors[operand->number].halves;
-        if (operand->kind == OPERAND_MEMORY || (i > 0 && operand->writes))
-            return false;
-        if (operand->kind == OPERAND_GENERAL) {
-            if (cpu->general_tags[operand->number] & ~tag_pair(TAG_UNNAMED))
-                return false;
-            frame->general[operand->number] = cpu->general[operand->number];
-            continue;
-        }
-        for (int k = 0; operand->reads && k < 2; k++) {
-            if (!is_nameless(&halves[k]))
-                return false;
-            store_lanes(&frame->vectors[operand->number][k * HALF_WORDS],
-                        halves[k].planes[PLANE_BITS], HALF_BYTES);
-        }
-    }
-    generic->stub();
-    uint8_t target = generic->operands[0].number;
-    for (int k = 0; k < 2; k++) {
-        Half *half = &cpu->vectors[target].halves[k];
-        __m128i bits = load_lanes(&frame->vectors[target][k * HALF_WORDS], HALF_BYTES);
-        half->planes[PLANE_BITS] = bits;
-        half->planes[PLANE_TAG] = _mm_min_epu32(bits, _mm_set1_epi32(TAG_UNNAMED));
-        half->has_sums = false;
-    }
-    return true;
-}
-
 static const Generic *prepared(Machine *machine, Instruction *instruction) {
     if (instruction->generic)
         return instruction->generic;
@@ -292,7 +227,7 @@ static void refine(Execution *execution) {
 
 void run_generic(Machine *machine, Instruction *instruction) {
     const Generic *generic = prepared(machine, instruction);
-    if (run_concretely(machine, generic) || move_nameless(machine, generic))
+    if (shortcuts_run(machine, generic))
         return;
     Cpu *cpu = &machine->cpu;
     uint64_t address = effective_address(cpu, instruction);

@@ -35,6 +35,7 @@ struct Generic {
     Rule *rule;
     int variant; // for the rule: an ExprOp, a Bitwise, or the operand that controls a shuffle
     bool is_scalar, is_double;
+    bool blends_words, compares_integers; // in their VEX forms
     // What may then find a meaning for the rule's opaque results.
     enum { MASKS_NEVER, MASKS_BY_BYTE, MASKS_BY_WORD, MASKS_AS_A_WHOLE } passes_masks;
     const BitTrick *bit_trick;
@@ -67,6 +68,9 @@ Rule rule_opaque;
 Rule rule_opaque_by_word;
 // Adds a word to `taint`, an opaque node of the current instruction, if it is dynamic.
 Tag execution_taint(Execution *execution, Tag taint, const Word *word);
+
+// shortcuts.c: false if the instruction has yet to be run
+bool shortcuts_run(Machine *machine, const Generic *generic);
 
 // masks.c
 void masks_choose(Generic *generic, const Decoded *decoded);

@@ -62,6 +62,10 @@ Word word_multiply(Formula *formula, const Word *a, const Word *b) {
 
 // Turns a summand into a plain word, a sum, or a lone product that has a dynamic factor first.
 static Word as_summand(Formula *formula, const Word *word, const Word *partner) {
+    // One element times both parts of a constant is the remainder in an inlined exp. It must be the
+    // same node as a summand and as a factor.
+    if (word->count == 2 && word->first_x == word->last_x)
+        return word_of(0, word_settle(formula, word));
     // A product becomes a node when it passes through a general register.
     bool was_settled =
         word->count == 0 && tag_is_node(word->tag) && formula_op(formula, word->tag) == EXPR_MUL;

@@ -214,6 +214,18 @@ static void keep_node_shapes(Settler *settler, int lowest_rank) {
     }
 }
 
+// A mask is given like its ids, and gets the axes for broadcasting afterwards.
+static void squeeze_integer_inputs(Settler *settler) {
+    for (size_t i = 0; i < settler->graph->inputs.count; i++) {
+        ValueId id = settler->graph->inputs.items[i];
+        const Value *input = graph_value(settler->graph, id);
+        Shape *shape = &settler->choices[id].form.result;
+        if (graph_type_is_integer(input->type) && !input->shape_is_fixed && shape->rank > 2 &&
+            shape_span(shape, 1, shape->rank - 1) == 1)
+            *shape = SHAPE(shape->dims[0], shape->dims[shape->rank - 1]);
+    }
+}
+
 static void choose_shapes(Settler *settler) {
     follow_layers(settler);
     give_turn(settler, TURN_WINDOWS);
@@ -236,6 +248,7 @@ static void choose_shapes(Settler *settler) {
     keep_node_shapes(settler, 2);
     keep_input_shapes(settler, 0);
     keep_node_shapes(settler, 0);
+    squeeze_integer_inputs(settler);
 }
 
 // `value`, or its root, or a new Reshape: whichever has `shape` once all is settled.

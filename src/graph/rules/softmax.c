@@ -2,13 +2,29 @@
 // Reshapes, and every reduction and broadcast must cover the same span.
 #include "graph/rules/rules.h"
 
+// Whether each element is the largest of some of x, as when vector lanes take their maxima apart.
+static bool is_made_of_maxima(const Graph *graph, ValueId id, ValueId x, int *budget) {
+    const Value *value = graph_value(graph, id);
+    if (id == x || value->kind != VALUE_COMPUTED || --*budget < 0)
+        return id == x;
+    const Node *node = graph_node(graph, value->producer);
+    bool suits = node->op == OP_MAX || node->op == OP_REDUCE_MAX || node->op == OP_MAX_POOL ||
+                 node->op == OP_SLICE || node->op == OP_CONCAT || op_is_view(node->op);
+    for (size_t slot = 0; suits && slot < node->inputs.count; slot++)
+        suits = is_made_of_maxima(graph, match_input(node, slot), x, budget);
+    return suits;
+}
+
 // The x of x - ReduceMax(x), or else the value's own root.
 static ValueId without_shift(const Graph *graph, ValueId id, const Span *span) {
     const Node *shift = match_root_op(graph, id, OP_SUB);
     Span own;
     if (shift && match_repeats(graph, shift, 1, &own) && match_same_span(&own, span)) {
         ValueId x = match_root(graph, match_input(shift, 0));
-        if (match_reduction(graph, match_input(shift, 1), OP_REDUCE_MAX, span) == x)
+        int budget = 64;
+        if (match_reduction(graph, match_input(shift, 1), OP_REDUCE_MAX, span) == x ||
+            (!match_root_op(graph, match_input(shift, 1), OP_REDUCE_MAX) &&
+             is_made_of_maxima(graph, match_input(shift, 1), x, &budget)))
             return x;
     }
     return match_root(graph, id);
