@@ -254,7 +254,8 @@ static void and_bits(Builder *builder, const Stretch *s) {
             add_piece(builder, s->first, s->last, s->a);
         else
             add_gap(builder, s->first, s->last);
-    } else if (masked.a.slope == 0 || mask == 0) {
+    } else if (masked.a.slope == 0 || (mask >= 0 && mask < (masked.a.slope & -masked.a.slope))) {
+        // The slope leaves all the mask's bits alone.
         add_piece(builder, s->first, s->last, (Piece){.offset = masked.a.offset & mask});
     } else if (mask + lowest == 0) {
         add_steps(builder, &masked, lowest, lowest, (Piece){0});
