@@ -1,4 +1,5 @@
 // Stands a placeholder in for each buffer that could not be lifted, so that the rest still can be.
+#include "binary/extensions.h"
 #include "lift/describe.h"
 #include "lift/region_nodes.h"
 
@@ -41,6 +42,7 @@ typedef struct {
     size_t input_count;
     bool *is_seen; // by value
     Tag cause;     // the earliest node that failed by itself
+    ElementHint elements;
 } Ancestry;
 
 // Whether the value is elementwise work of this region, other than a contraction's bias.
@@ -83,8 +85,11 @@ static void trace(const Placeholders *placeholders, Tag root, Ancestry *ancestry
         Tag state = lifted_tag(nodes, node);
         if (is_unlifted(state) && state != unlifted(UNLIFTED_OPERAND) && node < ancestry->cause)
             ancestry->cause = node;
+        const Formula *formula = nodes->lifter->formula;
+        if (op_is_opaque(formula_op(formula, node)))
+            ancestry->elements = (ElementHint)max_of(ancestry->elements, formula->sites.items[formula_expr(formula, node).c].element_hint);
         Tag operands[3];
-        for (int k = formula_operands(nodes->lifter->formula, node, operands); k-- > 0;) {
+        for (int k = formula_operands(formula, node, operands); k-- > 0;) {
             if (!is_stuck(nodes, operands[k])) {
                 if (tag_is_dynamic(operands[k]))
                     note_input(
@@ -166,6 +171,10 @@ static void add_buffer(const Placeholders *placeholders, Result *results, const 
     Attributes attributes = {.shape = SHAPE(1, (int64_t)count)};
     write_note(placeholders, example, ancestry.cause == UINT32_MAX ? example : ancestry.cause,
                &attributes.note);
+    size_t length = strlen(attributes.note.reason);
+    if (ancestry.elements != ELEMENTS_UNKNOWN)
+        snprintf(attributes.note.reason + length, sizeof attributes.note.reason - length,
+                 "; it works on %s elements", element_hint_name(ancestry.elements));
 
     const Tensor *found = mirrored_tensor(placeholders, results, members, count);
     Tensor mirrored = found ? *found : (Tensor){0};

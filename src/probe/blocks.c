@@ -197,7 +197,7 @@ static uint64_t indirect_target(Recoder *recoder) {
     if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
         MemoryPlace place = places_locate(recoder, operand);
         // A shared library reaches a function pointer by way of its address.
-        if (!place.fixed && place.window.index == NO_REGISTER)
+        if (!place.fixed && place.window.base != NO_REGISTER && place.window.index == NO_REGISTER)
             place.fixed = pin_value(recoder, in_register(place.window.base)) +
                           (uint64_t)operand->mem.disp.value;
         Origin origin;

@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "binary/extensions.h"
 #include "process/guard.h"
 #include "process/launch.h"
 #include "process/run_limits.h"
@@ -37,6 +38,7 @@ typedef struct {
 } Task;
 
 struct Tracee {
+    char missing_extension[64]; // of the latest illegal instruction
     pid_t first;
     LIST(Task) tasks;
     Guard guard;
@@ -176,6 +178,8 @@ static bool is_fault(int signal) {
 static bool report_crash(const Tracee *tracee, int signal, Error *error) {
     char complaint[200];
     sinks_last_complaint(&tracee->guard.sinks, complaint, sizeof complaint);
+    if (signal == SIGILL && tracee->missing_extension[0])
+        return error_set(error, ERROR_PROGRAM, "the program needs %s, which this processor does not have", tracee->missing_extension);
     return error_set(error, ERROR_PROGRAM, "the program crashed: %s%s%s", strsignal(signal),
                      complaint[0] ? "; it said: " : "", complaint);
 }
@@ -193,6 +197,17 @@ static bool task_ended(Tracee *tracee, Task *task, int status, Event *event, Sto
         return report_crash(tracee, WTERMSIG(status), error);
     stop->exit_status = WEXITSTATUS(status);
     return true;
+}
+
+static void note_missing_extension(Tracee *tracee, pid_t thread) {
+    struct user_regs_struct registers;
+    uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
+    Decoded decoded;
+    if (ptrace(PTRACE_GETREGS, thread, 0, &registers) != 0 ||
+        !tracee_read(thread, registers.rip, bytes, sizeof bytes) ||
+        !decode_instruction(bytes, sizeof bytes, registers.rip, &decoded) ||
+        !extension_describe(&decoded, tracee->missing_extension, sizeof tracee->missing_extension))
+        tracee->missing_extension[0] = '\0';
 }
 
 static bool task_stopped(Tracee *tracee, Task *task, int status, Event *event, Stop *stop,
@@ -223,6 +238,8 @@ static bool task_stopped(Tracee *tracee, Task *task, int status, Event *event, S
         *event = EVENT_TRAP;
     } else if (cause == 0) {
         task->signal = signal;
+        if (signal == SIGILL)
+            note_missing_extension(tracee, task->id);
     }
     return true;
 }

@@ -131,13 +131,6 @@ static bool try_recording(const Subject *subject, RecordOptions *options, Attemp
     Recording *recording = &attempt.recording;
     bool *has_failed = NULL;
     bool ok = record_soundly(*options, &attempt, &has_failed, error);
-    if (getenv("DBG")) {
-        printf("ATTEMPT nests %d cutting %d keeps %d regions %zu placeholders %zu\n",
-               recording->is_cut_by_nests, options->cutting, !!options->keeps_products,
-               recording->regions.count, attempt.placeholders);
-        recording_print_regions(recording, true, stdout);
-        graph_print(&recording->graph, stdout, error);
-    } // DEBUG
     bool has_kept_products = options->keeps_products;
     free(options->keeps_products);
     options->keeps_products = NULL;

@@ -1,4 +1,5 @@
 // The interpreted processor's state, and what it says about tensor data.
+#include "binary/extensions.h"
 #include "symbolic/interpreter.h"
 #include "symbolic/signs.h"
 #include "symbolic/trees.h"
@@ -61,6 +62,8 @@ uint32_t machine_site(Machine *machine, Instruction *instruction) {
         instruction_decode(instruction, &decoded);
         instruction->site = 1 + formula_add_site(&machine->formula, instruction->address,
                                                  ZydisMnemonicGetString(decoded.info.mnemonic));
+        if (!machine->formula.exhausted)
+            machine->formula.sites.items[instruction->site - 1].element_hint = element_hint_of(&decoded);
     }
     return instruction->site - 1;
 }

@@ -48,6 +48,7 @@ typedef struct {
 typedef struct {
     uint64_t address;
     char what[80];
+    uint8_t element_hint; // see binary/extensions.h
 } Site;
 
 enum { NODE_IS_FACTOR = 0x80, NODE_OP_MASK = 0x7f, LANES_IN_MARK = 8 };

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx
 
-from random_graphs import elementwise, layers, moves
+from random_graphs import elementwise, layers, moves, tokens
 from random_graphs.sketch import QUIRKS, Sketch, UnsuitedError
 
 _ODDS: dict[Callable[[Sketch, str], str], int] = {
@@ -22,6 +22,8 @@ _ODDS: dict[Callable[[Sketch, str], str], int] = {
     **{elementwise.with_other: 4},
     **{moves.concat: 3, moves.split: 2, moves.crop: 2, moves.pad: 2, moves.transpose: 1},
     **{moves.reshape: 1, moves.shuffle: 2, moves.resize: 1},
+    **{tokens.layer_norm: 2, tokens.rms_norm: 1, tokens.gelu: 2, tokens.attention: 4},
+    **{tokens.choice: 1},
 }
 STEPS = {step.__name__: step for step in _ODDS}
 _MOST_ELEMENTS = 20000

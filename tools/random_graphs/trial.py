@@ -13,7 +13,9 @@ from random_graphs.judge import find_difference
 
 _LACKS = {
     "tvm-relax": ("lrn",),
-    "glow": ("steps", "modes"),
+    "tvm-O": ("layer_norm",),
+    "glow": ("steps", "modes", "layer_norm", "erf", "choice"),
+    "iree": ("lrn",),
 }
 _SECONDS = 300
 
