@@ -172,12 +172,14 @@ static void restore_divisions(RegionNodes *nodes, Keyed *members, size_t count) 
 }
 
 static void lift_needed(RegionNodes *nodes) {
+    enum { LEVELS_OF_A_LAYER = 48 };
     Lifter *lifter = nodes->lifter;
     ArenaMark mark = arena_mark(&lifter->arena);
     size_t count;
     Keyed *order = order_by_level(nodes, &count);
+    // Unused lanes may feed on their own results, beside a real layer of a few levels.
     if (count > 0 && order[count - 1].key >> 8 >= MAX_LEVELS)
-        while (count > 0)
+        while (count > 0 && order[count - 1].key >> 8 >= LEVELS_OF_A_LAYER)
             nodes->states[order[--count].item] = unlifted(UNLIFTED_TOO_DEEP);
     for (size_t begin = 0, end, level_end = 0; begin < count; begin = end) {
         if (begin == level_end) {

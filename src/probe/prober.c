@@ -13,6 +13,8 @@ struct Prober {
     Replay *replay;
     Map misses; // by nest
     ProbeLog log;
+    uint32_t unfit;     // the latest nest of this region whose sample could not be extended
+    bool has_tiles;     // such a nest has come twice
     uint32_t postponed; // a nest that is to be tried again when a call returns to it
     // Of the latest nest that was left to the interpreter.
     const char *problem;
@@ -109,8 +111,11 @@ static bool follow_sampler(Prober *prober, Error *error) {
     const Sampler *sampler = &prober->sampler;
     if (sampler->state == SAMPLING)
         return true;
-    if (sampler->state == SAMPLING_FAILED)
+    if (sampler->state == SAMPLING_FAILED) {
+        prober->has_tiles |= prober->unfit == prober->nest;
+        prober->unfit = prober->nest;
         return give_up(prober, sampler->problem, error);
+    }
     Tag scratch_tag = handover_void_scratch(&prober->handover, sampler->outputs[0].fullest.tag);
     for (size_t i = 0; sampler->state == SAMPLING_DONE && i < sampler->output_count; i++) {
         output_put_results(&sampler->outputs[i], prober->trace.footprint);
@@ -159,6 +164,9 @@ static bool begin_nest(Prober *prober, uint64_t address, Error *error) {
     const char *problem = replay_trace(prober->replay, &prober->trace);
     if (problem || (!is_eager && is_small(prober)))
         return give_up(prober, problem, error);
+    // A tile may look like a whole layer with fewer filters.
+    if (prober->trace.computes && prober->has_tiles)
+        return give_up(prober, "the program computes its layers tile by tile", error);
     if (prober->trace.computes) {
         prober->sampler =
             (Sampler){.target = target, .handover = &prober->handover, .is_eager = is_eager};
@@ -188,7 +196,7 @@ ProbeLog prober_take_log(Prober *prober) {
     prober->log.has_erred |= prober->sampler.leapt_turns > 0;
     end_nest(prober);
     weigh_problem(prober);
-    prober->most_work = prober->postponed = 0;
+    prober->most_work = prober->postponed = prober->unfit = 0;
     ProbeLog log = prober->log;
     prober->log = (ProbeLog){0};
     return log;

@@ -97,6 +97,20 @@ static void keep_if(bool is_better, Attempt *best, Attempt *attempt) {
     recording_free(&attempt->recording);
 }
 
+// They are why the loops come up again.
+static void print_placeholders(const Recording *recording, FILE *out) {
+    NodeList order = {0};
+    bool ok = graph_order(&recording->graph, &order, &(Error){0});
+    for (size_t i = 0; ok && i < order.count; i++) {
+        const Node *node = graph_node(&recording->graph, order.items[i]);
+        const PlaceholderNote *note = &node->attributes.note;
+        if (node->op == OP_PLACEHOLDER)
+            fprintf(out, "call %d at %s: not lifted in this try, since %s: %s\n", node->region,
+                    note->address, note->reason, note->formula);
+    }
+    list_free(&order);
+}
+
 // Probing may spoil a region, which is then recorded again by the interpreter.
 static bool record_soundly(RecordOptions options, Attempt *attempt, bool **has_failed,
                            Error *error) {
@@ -108,6 +122,8 @@ static bool record_soundly(RecordOptions options, Attempt *attempt, bool **has_f
         bool ok = record(&attempt->subject, &options, recording, &problem) &&
                   (recording->was_cut_wrongly || assess(attempt, has_failed, &problem));
         free(barred);
+        if (options.probe.dump)
+            print_placeholders(recording, options.probe.dump);
         barred = ok && !recording->was_cut_wrongly ? recording_bar_suspects(recording) : NULL;
         bool has_erred = problem.kind == ERROR_INTERNAL && options.probe.probing != PROBE_NOTHING;
         if (!barred && !has_erred)

@@ -26,7 +26,6 @@ typedef struct {
     Prober *prober; // may be NULL
     EndWatch watch;
     int regions_with_sums;
-    bool has_tiles;
 
     Activity activity; // of the open region
     Tag first_element; // that it has made, or will

@@ -231,7 +231,6 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
                           : options->probe.probing;
     bool ok = make_plan(&recorder, subject, input_tags, &probing, &plan, error);
     Cutter cutter = {.plan = &plan};
-    recorder.has_tiles = plan.has_tiles;
     if (ok) {
         ok = session_start(session, subject, input_tags, &recorder.modules, error);
         recorder.target = (LiftTarget){&recording->graph, &recording->tensors, session->formula,

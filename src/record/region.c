@@ -213,6 +213,14 @@ static bool list_code(Recorder *recorder, uint64_t address) {
     return listing_make(bytes, size, region->code.address, &region->listing);
 }
 
+// Where a runtime has loaded the kernels itself, the frame that spans the tiles is the runtime's.
+static uint64_t kernel_address(Recorder *recorder, const Span *span) {
+    for (size_t i = 0; span->has_work && i < span->frames.count; i++)
+        if (i + 1 >= span_frame_count(span) && !locate(recorder, span->frames.items[i].entry).module[0])
+            return span->frames.items[i].entry;
+    return span_address(span);
+}
+
 bool recorder_is_barred(const Recorder *recorder, size_t region) {
     return region < recorder->options->barred_count && recorder->options->barred[region];
 }
@@ -251,10 +259,7 @@ bool recorder_cut(Recorder *recorder, Error *error) {
     const Span *span = recorder->spans;
     while (!span->has_work && span != &recorder->spans[SPAN_OF_REST])
         span++;
-    // Of a layer that is computed tile by tile, that frame would be the runtime's.
-    uint64_t address = recorder->has_tiles && span->has_work && span->frames.count > 0
-                           ? list_last(&span->frames)->entry
-                           : span_address(span);
+    uint64_t address = kernel_address(recorder, span);
     region.code = locate(recorder, address);
     region.depth = span->has_work ? span->depth : span->lowest_before;
     region.depth_before = span->lowest_before;
