@@ -55,14 +55,20 @@ ElementHint element_hint_of(const Decoded *decoded) {
             bits = decoded->operands[i].size;
     if (has_any(name, (const char *[]){"ph2ps", "ps2ph", NULL}))
         return ELEMENTS_FLOAT16;
-    if (bits == 8 || has_any(name, (const char *[]){"movsxb", "movzxb", "packsswb", "packuswb", "pmaddubsw", "pextrb", "pinsrb", "punpcklbw", "pdpb", NULL}))
+    if (bits == 8 ||
+        has_any(name, (const char *[]){"movsxb", "movzxb", "packsswb", "packuswb", "pmaddubsw",
+                                       "pextrb", "pinsrb", "punpcklbw", "pdpb", NULL}))
         return ELEMENTS_INT8;
-    if (bits == 16 || has_any(name, (const char *[]){"movsxw", "movzxw", "pmaddwd", "pmullw", "pextrw", "pinsrw", NULL}))
+    if (bits == 16 || has_any(name, (const char *[]){"movsxw", "movzxw", "pmaddwd", "pmullw",
+                                                     "pextrw", "pinsrw", NULL}))
         return ELEMENTS_16_BITS;
-    return has_any(name, (const char *[]){"pmulld", "pmuludq", "ps2dq", "ss2si", NULL}) ? ELEMENTS_INT32 : ELEMENTS_UNKNOWN;
+    return has_any(name, (const char *[]){"pmulld", "pmuludq", "ps2dq", "ss2si", NULL})
+               ? ELEMENTS_INT32
+               : ELEMENTS_UNKNOWN;
 }
 
 const char *element_hint_name(ElementHint hint) {
-    static const char *const NAMES[] = {"unknown", "int32", "float16 or int16", "int8 or uint8", "float16"};
+    static const char *const NAMES[] = {"unknown", "int32", "float16 or int16", "int8 or uint8",
+                                        "float16"};
     return NAMES[hint];
 }

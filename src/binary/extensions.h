@@ -13,7 +13,13 @@ const char *extension_name(int bit);
 bool extension_describe(const Decoded *decoded, char *text, size_t size);
 
 // What an instruction shows of the elements that it works on, from the least telling to the most.
-typedef enum { ELEMENTS_UNKNOWN, ELEMENTS_INT32, ELEMENTS_16_BITS, ELEMENTS_INT8, ELEMENTS_FLOAT16 } ElementHint;
+typedef enum {
+    ELEMENTS_UNKNOWN,
+    ELEMENTS_INT32,
+    ELEMENTS_16_BITS,
+    ELEMENTS_INT8,
+    ELEMENTS_FLOAT16
+} ElementHint;
 
 ElementHint element_hint_of(const Decoded *decoded);
 const char *element_hint_name(ElementHint hint);

@@ -87,7 +87,9 @@ static void trace(const Placeholders *placeholders, Tag root, Ancestry *ancestry
             ancestry->cause = node;
         const Formula *formula = nodes->lifter->formula;
         if (op_is_opaque(formula_op(formula, node)))
-            ancestry->elements = (ElementHint)max_of(ancestry->elements, formula->sites.items[formula_expr(formula, node).c].element_hint);
+            ancestry->elements = (ElementHint)max_of(
+                ancestry->elements,
+                formula->sites.items[formula_expr(formula, node).c].element_hint);
         Tag operands[3];
         for (int k = formula_operands(formula, node, operands); k-- > 0;) {
             if (!is_stuck(nodes, operands[k])) {

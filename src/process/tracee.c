@@ -179,7 +179,9 @@ static bool report_crash(const Tracee *tracee, int signal, Error *error) {
     char complaint[200];
     sinks_last_complaint(&tracee->guard.sinks, complaint, sizeof complaint);
     if (signal == SIGILL && tracee->missing_extension[0])
-        return error_set(error, ERROR_PROGRAM, "the program needs %s, which this processor does not have", tracee->missing_extension);
+        return error_set(error, ERROR_PROGRAM,
+                         "the program needs %s, which this processor does not have",
+                         tracee->missing_extension);
     return error_set(error, ERROR_PROGRAM, "the program crashed: %s%s%s", strsignal(signal),
                      complaint[0] ? "; it said: " : "", complaint);
 }

@@ -216,7 +216,8 @@ static bool list_code(Recorder *recorder, uint64_t address) {
 // Where a runtime has loaded the kernels itself, the frame that spans the tiles is the runtime's.
 static uint64_t kernel_address(Recorder *recorder, const Span *span) {
     for (size_t i = 0; span->has_work && i < span->frames.count; i++)
-        if (i + 1 >= span_frame_count(span) && !locate(recorder, span->frames.items[i].entry).module[0])
+        if (i + 1 >= span_frame_count(span) &&
+            !locate(recorder, span->frames.items[i].entry).module[0])
             return span->frames.items[i].entry;
     return span_address(span);
 }

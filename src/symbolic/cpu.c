@@ -63,7 +63,8 @@ uint32_t machine_site(Machine *machine, Instruction *instruction) {
         instruction->site = 1 + formula_add_site(&machine->formula, instruction->address,
                                                  ZydisMnemonicGetString(decoded.info.mnemonic));
         if (!machine->formula.exhausted)
-            machine->formula.sites.items[instruction->site - 1].element_hint = element_hint_of(&decoded);
+            machine->formula.sites.items[instruction->site - 1].element_hint =
+                element_hint_of(&decoded);
     }
     return instruction->site - 1;
 }

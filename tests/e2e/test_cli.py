@@ -422,3 +422,12 @@ def test_a_program_that_must_run_alone_is_verified(product):
     alone, together = (decompile(*command, options=[*options, n], product=product) for n in (1, 4))
     assert_verified(together)
     assert (alone.model, alone.report) == (together.model, together.report)
+
+
+def test_a_missing_extension_is_named(tmp_path):
+    if " xop " in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this processor has XOP")
+    (tmp_path / "xop.c").write_text('int main(void) { __asm__("vprotd $1, %xmm0, %xmm0"); }')
+    result = decompile(compile_c(tmp_path / "xop.c", tmp_path / "xop"))
+    assert result.status == PROGRAM_FAILED
+    assert "needs XOP, which this processor does not have" in result.stderr

@@ -109,3 +109,16 @@ def test_residual_network(network, recipe, compiled, tmp_path):
 def test_demo_under_the_sanitizers(recipe, compiled, tmp_path):
     model = recover(compiled(demo(), recipe), recipe, tmp_path, product=SANITIZED_PRODUCT)
     assert (op_counts(model)["Conv"], op_counts(model)["Gemm"]) == (6, 1)
+
+
+@pytest.mark.parametrize("recipe", ["iree", "c-gcc", "c-clang"])
+def test_inlined_and_tiled_layers(recipe, compiled):
+    program = compiled(demo(), recipe)
+    result = decompile(program.exe, program.input, "out")
+    assert_verified(result)
+    assert_equals_executable(result.model, program.exe, inputs=5)
+    counts = op_counts(result.model)
+    assert [counts[name] for name in ("Conv", "Gemm", "Softmax", "MaxPool")] == [6, 1, 1, 1]
+    assert counts.total() <= 1.2 * len(program.source.graph.node)
+    methods = [call["method"] for call in result.report["calls"] if call["operators"]]
+    assert recipe == "iree" or methods.count("probed") >= 6

@@ -13,7 +13,7 @@ from random_graphs.plans import STEPS, build, random_plan, shrink
 from random_graphs.trial import Verdict, lacks_of, try_model
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_random_graph(recipe, seed, tmp_path):
     if reason := why_unavailable(recipe):

@@ -1,13 +1,19 @@
 """Transformers come back with the source's products, normalisations and softmaxes."""
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
 from helpers import assert_verified, decompile, native_output, op_counts
-from models import named_model, random_inputs, raw_bytes
+from models import GraphBuilder, named_model, random_inputs, raw_bytes, transformers
 
-RECIPES = ["tvm-relax", "tvm-relax-default"]
+RECIPES = ["tvm-relax", "tvm-relax-default", "iree", "c-gcc"]
+# "A man is eating food." and "The quick brown fox jumps over the lazy dog.", by BERT's vocabulary.
+SENTENCES = [
+    [101, 1037, 2158, 2003, 5983, 2833, 1012, 102],
+    [101, 1996, 4248, 2829, 4419, 14523, 2058, 1996, 13971, 3899, 1012, 102],
+]
 
 
 def census(model):
@@ -35,3 +41,49 @@ def test_small_transformer(name, recipe, compiled):
     for seed in range(1000, 1005):
         feed = list(random_inputs(program.source, seed).values())
         assert_equal_on(feed, result.model, program.exe)
+
+
+@pytest.mark.parametrize("recipe", ["tvm-relax", "c-gcc"])
+def test_minilm_embeds_padded_sentences(recipe, compiled):
+    try:
+        source = transformers.minilm(tokens=16)
+    except OSError as error:
+        pytest.skip(str(error))
+    program = compiled(source, recipe)
+    result = decompile(program.exe, program.input, "out")
+    assert_verified(result)
+    counts = op_counts(result.model)
+    assert counts["MatMul"] + counts["Gemm"] == op_counts(source)["MatMul"] == 48
+    assert (counts["LayerNormalization"], counts["Softmax"], counts["Conv"]) == (13, 6, 0)
+    for tokens in SENTENCES:
+        ids = np.array([tokens + [0] * (16 - len(tokens))])
+        assert_equal_on([ids, np.sign(ids), 0 * ids], result.model, program.exe)
+
+
+@pytest.mark.parametrize("name", ["Exp", "Tanh", "Erf", "Sigmoid"])
+def test_an_inlined_polynomial_is_its_function(name, compiled):
+    g = GraphBuilder(seed=1)
+    x = g.node(name, transformers.linear(g, g.input((1, 6, 16)), 20))
+    program = compiled(g.model(transformers.linear(g, x, 5)), "iree")
+    result = decompile(program.exe, program.input, "out")
+    assert_verified(result)
+    operators = [one for call in result.report["calls"] for one in call["operators"]]
+    assert [one["op"] for one in operators] == ["Gemm", name, "Gemm"]
+    assert 0 < operators[1]["approximated_within"] <= 2e-5
+
+
+@pytest.mark.parametrize(
+    ("element_type", "name"),
+    [(onnx.TensorProto.FLOAT16, "float16"), (onnx.TensorProto.INT8, "int8")],
+)
+def test_other_element_types_are_named(element_type, name, compiled):
+    g = GraphBuilder(seed=1)
+    x = g.node("Cast", g.mul(g.gemm(g.input((1, 32)), 24), g.constant(20.0)), to=element_type)
+    x = g.node("Cast", g.node("Transpose", g.reshape(x, (4, 6))), to=onnx.TensorProto.FLOAT)
+    program = compiled(
+        g.model(g.gemm(x, 5)), "tvm-relax-default" if name == "int8" else "tvm-relax"
+    )
+    result = decompile(program.exe, program.input, "out")
+    assert result.status == 1
+    assert f"it works on {name} " in result.stdout
+    assert op_counts(result.model)["Gemm"] >= 1

@@ -107,7 +107,8 @@ _NNFUSION = _by_name(
     pad="Pad",
     reshape="Reshape Broadcast Result",
 )
-_NNFUSION_KERNEL = re.compile(r"([A-Z][A-Za-z0-9]*)_(?:float|int64_t)_\w*cpu_\w+\(")
+_NNFUSION_KERNEL = re.compile(r"(?!Constant_)[A-Z]\w*?_(?:cpu|reference)_(\w+)_\d+\(")
+"""Those named Constant read weights from files."""
 
 
 def _tidy(labels: Iterable[str | None]) -> Labels:
@@ -175,5 +176,5 @@ def kernels_of(program: Path, glow_listing: str = "") -> dict[int, tuple[str, La
         elif match := _GLOW_KERNEL.fullmatch(name):
             kernels[address] = name, _glow_labels(match[1], activations.get(name), glow_listing)
         elif (match := _NNFUSION_KERNEL.match(name)) and name.endswith(")"):
-            kernels[address] = name, _tidy([_NNFUSION.get(match[1])])
+            kernels[address] = name, _tidy(map(_NNFUSION.get, match[1].split("_")))
     return kernels
