@@ -13,10 +13,14 @@ shift
 for input in *.in; do
     rm -f -- "${input%.in}.json"
 done
+case " $*" in
+*\ --sshlogin* | *\ -S* | *\ --slf*)
+    set -- "$@" --workdir ... --transferfile {.} --trc {.}.json --return {.}.onnx
+    ;;
+esac
 status=0
 printf './%s\0' *.in |
-    parallel --null "$@" --workdir . --transferfile {.} --transferfile {} \
-        --return {.}.onnx --return {.}.json \
+    parallel --null "$@" \
         bin2onnx decompile --quiet --jobs 1 -o {.}.onnx --report {.}.json -- {.} {} /dev/null ||
     status=1
 

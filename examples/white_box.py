@@ -55,7 +55,8 @@ def compile_and_recover(model: nn.Module, program: Path, bin2onnx: str) -> nn.Mo
     work, sample = program.parent, stripes(1)[0]
     sample.numpy().tofile(work / "in")
     # Both steps must leave batch norm unfolded, or its statistics would be gone.
-    torch.onnx.export(model, sample, str(work / "source.onnx"), do_constant_folding=False)
+    unfolded = {"training": torch.onnx.TrainingMode.PRESERVE, "do_constant_folding": False}
+    torch.onnx.export(model, sample, str(work / "source.onnx"), **unfolded)
     run(TOOLS / "compile-model", work / "source.onnx", "--with", "tvm-relax-default", "-o", program)
     outputs = ("-o", work / "model.onnx", "--torch", work / "recovered")
     run(bin2onnx, "decompile", "-q", *outputs, "--", program, work / "in", work / "out")

@@ -159,7 +159,7 @@ def test_500_layers_can_be_drawn_and_searched(tmp_path):
 
 def test_formulas_of_other_layers(compiled):
     g = GraphBuilder(seed=3)
-    x = g.conv(g.input((1, 4, 9, 9)), 6, 3, pad=0, group=2, dilation=2)
+    x = g.conv(g.input((1, 4, 9, 9)), 6, 3, pad=0, groups=2, dilation=2)
     x = g.node("AveragePool", g.node("Tanh", x), kernel_shape=[2, 2], strides=[3, 3])
     program = compiled(g.model(g.softmax(g.gemm(g.flatten(x), 5))), "tvm-relax")
     result = decompile(program.exe, program.input, "out", options=["-q", "--dump", "formulas"])

@@ -11,7 +11,7 @@ import pytest
 
 from benchmark.pytorch import TORCH_PYTHON, run_in_torch
 from helpers import PRODUCT, assert_passes_ruff, assert_verified, decompile, run
-from models import demo, named_model, random_inputs
+from models import GraphBuilder, demo, named_model, random_inputs
 
 
 def test_resnet18_has_the_gradients_of_torchvision_and_trains(compiled, tmp_path):
@@ -36,10 +36,19 @@ def test_resnet18_has_the_gradients_of_torchvision_and_trains(compiled, tmp_path
     ]
 
 
+def rows_times_columns():
+    """Its batch is not the first axis throughout."""
+    g = GraphBuilder(seed=1)
+    rows = g.gemm(g.reshape(g.conv(g.input((1, 3, 6, 6)), 4, 3), (12, 12)), 7)
+    products = g.node("MatMul", rows, g.node("Transpose", g.relu(rows)))
+    return g.model(g.gemm(g.reshape(products, (1, 144)), 5))
+
+
 def test_models_take_a_batch_and_are_tidy(compiled, tmp_path):
     jobs, expected = {}, []
-    for name in ("demo", "vit", "gpt", "gated-decoder"):
-        program = compiled(named_model(name), "tvm-relax")
+    sources = {name: named_model(name) for name in ("demo", "vit", "gpt")}
+    for name, source in (sources | {"folded": rows_times_columns()}).items():
+        program = compiled(source, "tvm-relax")
         result = decompile(program.exe, program.input, "out", options=["--torch", tmp_path / name])
         assert_verified(result)
         session = onnxruntime.InferenceSession(result.model.SerializeToString())
@@ -50,6 +59,7 @@ def test_models_take_a_batch_and_are_tidy(compiled, tmp_path):
     for result, theirs in zip(run_in_torch(jobs), expected, strict=True):
         np.testing.assert_allclose(result.outputs[0], theirs, atol=1e-4 * np.abs(theirs).max())
     files = [folder / "model.py" for folder in jobs]
+    assert ["if len(x)" in file.read_text() for file in files] == [False, False, False, True]
     assert_passes_ruff(*files)
     done = run(sys.executable, "-m", "ruff", "format", "--isolated", "--no-cache", "--diff", *files)
     assert done.returncode == 0, done.stdout

@@ -31,7 +31,8 @@ def gradient(model):
 
 
 if action == "export":
-    torch.onnx.export(original, images[:1], str(folder / "source.onnx"), do_constant_folding=False)
+    unfolded = {"training": torch.onnx.TrainingMode.PRESERVE, "do_constant_folding": False}
+    torch.onnx.export(original, images[:1], str(folder / "source.onnx"), **unfolded)
     sys.exit()
 
 recovered = runpy.run_path(str(folder / "torch/model.py"))["load"]()

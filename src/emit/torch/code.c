@@ -53,6 +53,8 @@ static const char *last_bracket(const char *line) {
 
 // Breaks a long line as the usual formatters do.
 static void put_line(Script *script, int indent, const char *line, FILE *out) {
+    for (; *line == ' '; line++)
+        indent++;
     const char *opening = indent + strlen(line) > WIDTH ? last_bracket(line) : NULL;
     if (!opening) {
         fprintf(out, "%*s%s\n", indent, "", line);

@@ -8,7 +8,7 @@
 static const char RESERVED[] =
     " and as assert async await break class continue def del elif else except finally for from "
     "global if import in is lambda nonlocal not or pass raise return try while with yield "
-    "self torch nn len average_inside l y ";
+    "self torch nn len list map tuple zip parts average_inside l y ";
 
 static const Node *node_at(const Script *script, size_t position) {
     return graph_node(script->graph, script->order.items[position]);
@@ -106,6 +106,8 @@ static bool is_passed_on(const Script *script, ValueId id, size_t position) {
 void script_build(Script *script) {
     count_uses(script);
     const char *running = name_inputs(script);
+    script_judge_batches(script);
+    script_guard_batch(script);
     for (size_t i = 0; i < script->order.count; i++) {
         const Node *node = node_at(script, i);
         if (script->names[node->output])

@@ -7,7 +7,7 @@ static const char *reshape(Script *script, const Node *node, const char *x) {
     const Shape *source = &script_input(script, node, 0)->shape;
     if (shape.rank == 2 && source->rank > 2 && shape.dims[0] == source->dims[0])
         return say(script, "%s.flatten(1)", x);
-    shape.dims[0] = -1;
+    shape.dims[0] = script->takes_any_batch ? -1 : shape.dims[0];
     return say(script, "%s.reshape(%s)", x,
                shape.rank ? script_integers(script, shape.dims, shape.rank) : "()");
 }

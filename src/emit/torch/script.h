@@ -33,6 +33,8 @@ typedef struct {
     Lines members, statements;
     LIST(Submodule) modules;
     LIST(Weights) weights;
+    int64_t batch; // the first axis of all inputs and outputs; 0 if they differ
+    bool takes_any_batch;
     bool has_functional, has_average_pool, has_placeholder;
 } Script;
 
@@ -75,6 +77,11 @@ const Node *script_bias_of(const Script *script, const Node *node);
 // F.pad for the last `count` axes.
 const char *script_pad(Script *script, const char *x, const int64_t *begin, const int64_t *end,
                        int count, const char *options);
+
+// batch.c
+void script_judge_batches(Script *script);
+// Where it must, `forward` begins by taking a larger batch apart.
+void script_guard_batch(Script *script);
 
 // forward.c
 void script_build(Script *script);
