@@ -20,7 +20,8 @@ if(BIN2ONNX_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 if(BIN2ONNX_FUZZ)
-  add_compile_options(-fsanitize=fuzzer-no-link)
+  # The instrumentation keeps loops from being vectorised.
+  add_compile_options(-fsanitize=fuzzer-no-link -Wno-pass-failed)
 endif()
 
 find_package(PkgConfig REQUIRED)

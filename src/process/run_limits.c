@@ -111,7 +111,7 @@ void limits_note_written(Limits *limits, uint64_t bytes) {
 }
 
 bool limits_are_kept(const Limits *limits, Error *error) {
-    switch (limits->passed) {
+    switch ((Limit)limits->passed) {
     case LIMIT_NONE: break;
     case LIMIT_TIME:
         return error_set(error, ERROR_PROGRAM, "the program ran past the limit of %g s (--timeout)",

@@ -19,7 +19,7 @@ def evaluate(folder: Path) -> None:
     floats = [tensor.requires_grad_() for tensor in inputs if tensor.is_floating_point()]
     result = model(*inputs)
     outputs = result if isinstance(result, tuple) else (result,)
-    loss = sum(output.square().sum() for output in outputs)
+    loss = torch.stack([output.square().sum() for output in outputs]).sum()
     arrays = {f"output{at}": output.detach().numpy() for at, output in enumerate(outputs)}
     if floats and loss.requires_grad:
         loss.backward()

@@ -32,7 +32,7 @@ _LACKS = {
 def compile_labelled(model: Path, recipe: str, program: Path) -> None:
     """Makes whichever of the program and its labels is missing. `program` ends in .symbols."""
     if not program.exists() and recipe == "nnfusion":
-        command = [os.environ[NNFUSION_VARIABLE], model, program.with_suffix("")]
+        command = [os.environ[NNFUSION_VARIABLE], str(model), str(program.with_suffix(""))]
         if subprocess.run(command, capture_output=True, check=False).returncode != 0:
             raise CompileError("NNFusion cannot compile the model")
     elif not program.exists():

@@ -82,13 +82,13 @@ def disguised(program: Path) -> Iterator[Path]:
 
 
 def inspect(bin2onnx: Path, program: Path) -> Any:
-    command = [bin2onnx, "inspect", "--json", program]
+    command: list[str | Path] = [bin2onnx, "inspect", "--json", program]
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def samples_of(bin2onnx: Path, stripped: Path, program: Program | None = None) -> list[Sample]:
     """Without `program`, all is other code."""
-    command = [bin2onnx, "inspect", "--dump", "features", stripped]
+    command: list[str | Path] = [bin2onnx, "inspect", "--dump", "features", stripped]
     dump = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
     samples = []
     for group in map(json.loads, dump.splitlines()):
