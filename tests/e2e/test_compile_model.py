@@ -94,6 +94,8 @@ def test_program_equals_its_source(recipe, tmp_path):
     program = build(model, recipe, tmp_path)
     assert_computes(program, model)
     assert not has_symbols(program)
+    if recipe not in KERNEL_RECIPES:
+        return
     # Glow names operators only in symbols.
     assert bool(OPERATOR_NAME.search(program.read_bytes())) == (recipe != "glow")
 

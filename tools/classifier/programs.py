@@ -1,7 +1,6 @@
 """Compiled programs whose kernels are known, and what bin2onnx reads from a stripped copy."""
 
 import json
-import mmap
 import re
 import subprocess
 import tempfile
@@ -11,9 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from classifier.names import Labels, kernels_of
 
-_STRING = re.compile(rb"[ -~]{8,}(?=[\0\n])")
+_SHORTEST_STRING = 8
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,20 @@ def read_program(path: Path) -> Program:
     return Program(path, facts["maker"], kernels)
 
 
+def _overwrite_strings(data: NDArray[np.uint8]) -> None:
+    is_text = data - np.uint8(ord(" ")) <= ord("~") - ord(" ")
+    ends = np.flatnonzero((data == 0) | (data == ord("\n")))
+    for back in range(1, _SHORTEST_STRING + 1):
+        ends = ends[(ends >= back) & is_text[ends - back]]
+    for end in ends.tolist():
+        begin = end - _SHORTEST_STRING
+        while begin > 0 and is_text[begin - 1]:
+            begin -= 1
+        # A vector of equal floats may happen to be printable.
+        if data[begin : begin + 4].tobytes() != data[begin + 4 : begin + 8].tobytes():
+            data[begin:end] = ord("?")
+
+
 @contextmanager
 def disguised(program: Path) -> Iterator[Path]:
     """A stripped copy with every string of its data and its imports overwritten. It cannot run."""
@@ -70,14 +86,10 @@ def disguised(program: Path) -> Iterator[Path]:
             ["readelf", "--sections", "--wide", copy], capture_output=True, text=True, check=True
         )
         places = re.findall(r"\.(?:l?rodata|data|dynstr) +\w+ +\w+ (\w+) (\w+)", sections.stdout)
-        with copy.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:
-            for offset, size in places:
-                for match in list(
-                    _STRING.finditer(data, int(offset, 16), int(offset, 16) + int(size, 16))
-                ):
-                    # A vector of equal floats may happen to be printable.
-                    if match[0][:4] != match[0][4:8]:
-                        data[match.start() : match.end()] = b"?" * len(match[0])
+        data = np.memmap(copy, np.uint8)
+        for offset, size in places:
+            _overwrite_strings(np.asarray(data[int(offset, 16) :][: int(size, 16)]))
+        data.flush()
         yield copy
 
 

@@ -127,7 +127,8 @@ def _separable(g: _Network, x: str) -> str:
 
 def _branches(g: _Network, x: str) -> str:
     parts = [g.layer(x, g.width(high=256), g.pick([1, 1, 3])) for _ in range(g.between(1, 3))]
-    pool: Callable[..., str] = g.pick([g.max_pool, g.max_pool, g.average_pool])
+    pools: list[Callable[..., str]] = [g.max_pool, g.max_pool, g.average_pool]
+    pool = g.pick(pools)
     last = g.layer(pool(x, 3, stride=1, pad=1), g.width(high=128), 1) if g.chance(0.6) else x
     return g.concat(*parts, last)
 
