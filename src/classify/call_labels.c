@@ -9,18 +9,29 @@ bool call_labels_note_formulas(CallLabels *labels, const Recording *recording, E
     while (labels->calls.count < recording->regions.count)
         if (!list_push(&labels->calls, (CallLabel){0}))
             return error_no_memory(error);
-    for (size_t i = 0; i < recording->graph.nodes.count; i++) {
-        const Node *node = &recording->graph.nodes.items[i];
+    // Scratch that nothing reads is no part of a formula.
+    NodeList order = {0};
+    bool ok = graph_order(&recording->graph, &order, error);
+    for (size_t i = 0; ok && i < order.count; i++) {
+        const Node *node = graph_node(&recording->graph, order.items[i]);
         if (node->region != NO_REGION && (size_t)node->region < labels->calls.count)
             labels->calls.items[node->region].arithmetic |= formula_arithmetic(node);
     }
-    return true;
+    list_free(&order);
+    return ok;
 }
 
 // Notes each call's kernel in `kernels`, as a number among the predictions plus one.
 static bool inspect_module(Inspection *inspection, const Recording *recording, const Module *module,
                            int jobs, size_t *kernels) {
     const Region *regions = recording->regions.items;
+    bool computes = false;
+    for (size_t i = 0; i < recording->model_regions; i++)
+        computes |=
+            regions[i].kind == REGION_COMPUTES && strcmp(regions[i].code.module, module->name) == 0;
+    // A runtime that only copies tensors says nothing about their compiler.
+    if (!computes)
+        return true;
     LIST(uint64_t) addresses = {0};
     for (size_t i = 0; i < recording->model_regions; i++)
         if (!kernels[i] && strcmp(regions[i].code.module, module->name) == 0 &&

@@ -9,6 +9,7 @@ static const float SURE = 0.98F;
 
 typedef struct {
     size_t sure[MAKER_COUNT]; // TVM's are under MAKER_TVM_O0
+    size_t sure_with_arithmetic[MAKER_COUNT];
     size_t groups, with_arithmetic;
     double lean_to_o3;
 } Votes;
@@ -30,8 +31,11 @@ static Votes count_votes(const Predictions *predictions) {
             continue;
         votes.groups++;
         votes.with_arithmetic += prediction->has_arithmetic;
-        for (Maker maker = MAKER_NONE + 1; maker < MAKER_COUNT; maker++)
-            votes.sure[maker] += maker == compiler_of(maker) && odds_of(prediction, maker) > SURE;
+        for (Maker maker = MAKER_NONE + 1; maker < MAKER_COUNT; maker++) {
+            bool is_sure = maker == compiler_of(maker) && odds_of(prediction, maker) > SURE;
+            votes.sure[maker] += is_sure;
+            votes.sure_with_arithmetic[maker] += is_sure && prediction->has_arithmetic;
+        }
         // Many kernels are the same at both levels, and those should hardly count.
         double lean = prediction->odds.makers[MAKER_TVM_O3] - prediction->odds.makers[MAKER_TVM_O0];
         votes.lean_to_o3 += lean * lean * lean;
@@ -55,7 +59,8 @@ static bool has_mark(const Contents *contents, Maker compiler) {
 static bool is_proven(const Votes *votes, const Contents *contents, Maker compiler) {
     size_t sure = votes->sure[compiler];
     return sure > 0 &&
-           (has_mark(contents, compiler) || 2 * sure >= votes->with_arithmetic + 1 ||
+           (has_mark(contents, compiler) ||
+            2 * votes->sure_with_arithmetic[compiler] > votes->with_arithmetic ||
             sure >= ENOUGH_KERNELS || sure >= 3 + votes->groups / FUNCTIONS_PER_MISTAKE);
 }
 

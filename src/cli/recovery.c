@@ -75,6 +75,9 @@ static bool recover(Job *job, Error *error) {
         .input_shapes = options->shapes,
         .shape_count = options->shape_count,
         .network = options->network,
+        .cutting = job->cutting,
+        .keeps_products = job->keeps_products,
+        .keeps_products_count = job->keeps_products_count,
         .probe = {job->probing, options->jobs, options->dumps[DUMP_LOOPS] ? stdout : NULL},
         .barred = job->barred,
         .barred_count = job->barred_count,
@@ -134,15 +137,11 @@ static bool run_stage(Job *job, Stage stage, bool (*work)(Job *, Error *), Error
     return work(job, error) && timings_end_stage(&job->timings, stage);
 }
 
-// A failed check may be the fault of probing. The calls since the last one that passed are then
-// interpreted, and if that does not help, all are. False if there is nothing to try again.
-static bool fall_back(Job *job) {
+// The calls since the last one that passed are interpreted, and if that does not help, all are.
+// Cuts between loop nests then give way to the finest ones.
+static bool distrust_probing(Job *job) {
     Recording *recording = &job->recording;
-    bool has_failed = false;
     bool has_probed = false;
-    for (size_t i = 0; i < job->problems.count; i++)
-        has_failed |= job->problems.items[i].kind == PROBLEM_CALL_DIFFERS ||
-                      job->problems.items[i].kind == PROBLEM_MODEL_DIFFERS;
     bool is_suspect = false;
     for (size_t i = recording->regions.count; i-- > 0;) {
         if (job->checks.calls[i].was_made)
@@ -150,16 +149,42 @@ static bool fall_back(Job *job) {
         recording->regions.items[i].is_suspect = is_suspect;
         has_probed |= recording->regions.items[i].is_probed;
     }
-    if (!has_failed || !has_probed)
+    if (!has_probed && !recording->is_cut_by_nests)
         return false;
     bool *barred = job->barred ? NULL : recording_bar_suspects(recording);
     free(job->barred);
     job->barred = barred;
     job->barred_count = barred ? recording->regions.count : 0;
     job->probing = barred ? job->probing : PROBE_NOTHING;
+    job->cutting = !barred && recording->is_cut_by_nests ? CUT_BY_LIST : job->cutting;
+    return true;
+}
+
+// A sum that fits its operator by its first and last products may have a stranger among the others.
+static bool distrust_sums(Job *job) {
+    size_t count = job->recording.regions.count;
+    if (job->keeps_products || !(job->keeps_products = calloc(count + 1, sizeof(bool))))
+        return false;
+    bool has_any = false;
+    for (size_t i = 0; i < count; i++)
+        has_any |= job->keeps_products[i] = job->recording.regions.items[i].has_sums &&
+                                            job->checks.calls[i].was_made &&
+                                            comparison_failed(&job->checks.calls[i]);
+    job->keeps_products_count = count;
+    return has_any;
+}
+
+// A failed check may be the fault of a short cut. False if there is nothing to try again.
+static bool fall_back(Job *job) {
+    bool has_failed = false;
+    for (size_t i = 0; i < job->problems.count; i++)
+        has_failed |= job->problems.items[i].kind == PROBLEM_CALL_DIFFERS ||
+                      job->problems.items[i].kind == PROBLEM_MODEL_DIFFERS;
+    if (!has_failed || (!distrust_probing(job) && !distrust_sums(job)))
+        return false;
     job->problems.count = 0;
     checks_free(&job->checks);
-    recording_free(recording);
+    recording_free(&job->recording);
     return true;
 }
 
@@ -205,6 +230,7 @@ void recovery_end(Job *job) {
     checks_free(&job->checks);
     recording_free(&job->recording);
     observation_free(&job->observation);
+    free(job->keeps_products);
     free(job->barred);
     free(job->program_path);
 }

@@ -54,8 +54,9 @@ static const Entry ENTRIES[] = {
     {"leaky-select", PHASE_FUSION, .rule = rule_leaky_select},
     {"leaky-max", PHASE_FUSION, .rule = rule_leaky_max},
     {"sigmoid", PHASE_FUSION, .rule = rule_sigmoid},
-    {"activation", PHASE_FUSION, .rule = rule_activation},
+    // Before activation, which would take a close polynomial without noting how close.
     {"approximation", PHASE_FUSION, .rule = rule_approximation},
+    {"activation", PHASE_FUSION, .rule = rule_activation},
     {"average-pool", PHASE_FUSION, .rule = rule_average_pool},
     {"mean", PHASE_FUSION, .rule = rule_mean},
     {"global-pool", PHASE_LOWERING, .rule = rule_global_pool},

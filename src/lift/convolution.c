@@ -39,10 +39,12 @@ static int64_t tap_number(const Family *family, uint32_t use) {
     return tap;
 }
 
-// The channels in the order of their weights in memory, which is the source's.
+// The channels in the order of their weights in memory, which is the source's. Unrolled code may
+// have them in a pool of literals instead, whose order says nothing.
 static bool list_channels(const Family *family, const Filter *filter, Tag *channels) {
     Lifter *lifter = family->contraction->lifter;
     Keyed *order = scratch(lifter, Keyed, filter->weight_count);
+    Tag *words = scratch(lifter, Tag, filter->weight_count);
     int64_t count = 0;
     FOR_EACH_WEIGHT(family, filter, use) {
         Tag weight = family->contraction->sums->products[use].w;
@@ -52,6 +54,13 @@ static bool list_channels(const Family *family, const Filter *filter, Tag *chann
             order[count++] = (Keyed){address ? address : channel, channel};
     }
     sort_keyed(lifter, order, (size_t)count);
+    for (int64_t i = 0; i < count; i++)
+        words[i] = (Tag)((order[i].key - order[0].key) / 4);
+    if (count > 0 && !strides_find(words, (size_t)count, &(Strides){0})) {
+        for (int64_t i = 0; i < count; i++)
+            order[i].key = order[i].item;
+        sort_keyed(lifter, order, (size_t)count);
+    }
     for (int64_t i = 0; i < count && count == family->sliding.geometry.channels; i++)
         channels[i] = order[i].item;
     return count == family->sliding.geometry.channels;

@@ -29,6 +29,8 @@ static const char *const SYSTEM[] = {
     "/dev/urandom",
 };
 
+static const char SEPARATORS[] = " \t\n=,:;<>|&()'\"";
+
 bool readable_covers(const Readable *readable, const char *path) {
     for (size_t i = 0; i < readable->count; i++) {
         size_t length = strlen(readable->items[i]);
@@ -102,28 +104,39 @@ static bool add_argument(Readable *readable, const char *argument) {
     bool ok = true;
     for (size_t length; ok && *argument; argument += length + (argument[length] != '\0')) {
         char word[PATH_MAX];
-        length = strcspn(argument, " \t\n=,:;<>|&()'\"");
+        length = strcspn(argument, SEPARATORS);
         snprintf(word, sizeof word, "%.*s", (int)length, argument);
         ok = strspn(word, "/.") == length || add_named(readable, word);
     }
     return ok;
 }
 
-// The script is not to be trusted, so it gets the one file, and only if that is a program.
-static bool add_interpreter(Readable *readable, const char *script) {
-    char head[256];
-    if (read_head(script, head, sizeof head) < 3 || strncmp(head, "#!", 2) != 0)
+// A script is not to be trusted, so it gets only the programs that it names, without their folders.
+// Beyond its interpreter they must be ELF files, which anyone may read.
+static bool add_script_programs(Readable *readable, const char *script) {
+    char text[1 << 14];
+    if (read_head(script, text, sizeof text) < 3 || strncmp(text, "#!", 2) != 0)
         return true;
-    char *name = head + 2 + strspn(head + 2, " \t");
-    name[strcspn(name, " \t\n")] = '\0';
-    return !is_program(name) || add(readable, name);
+    bool ok = true;
+    char *rest = text + 2;
+    for (int i = 0; ok; i++) {
+        const char *word = strtok_r(i == 0 ? rest : NULL, SEPARATORS, &rest);
+        if (!word)
+            break;
+        char head[2];
+        bool is_wanted = is_program(word) &&
+                         (i == 0 || (read_head(word, head, sizeof head) == 1 && head[0] != '#'));
+        ok = !is_wanted || add(readable, word);
+    }
+    return ok;
 }
 
 bool readable_find(const Program *program, Readable *readable) {
     bool ok = true;
     for (size_t i = 0; ok && i < COUNT_OF(SYSTEM); i++)
         ok = add(readable, SYSTEM[i]);
-    ok = ok && add_with_folder(readable, program->path) && add_interpreter(readable, program->path);
+    ok = ok && add_with_folder(readable, program->path) &&
+         add_script_programs(readable, program->path);
     for (char *const *argument = program->arguments + 1; ok && *argument; argument++)
         ok = add_argument(readable, *argument);
     for (char *const *entry = program->conditions.environment; ok && entry && *entry; entry++)

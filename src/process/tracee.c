@@ -483,7 +483,7 @@ static bool attach(Tracee *tracee, const Program *program, Error *error) {
 
 static bool launch(Tracee *tracee, const Program *program, Error *error) {
     Guard *guard = &tracee->guard;
-    if (!list_reserve(&tracee->tasks, 1))
+    if (!list_reserve(&tracee->tasks, 1) || !tracee->tasks.items)
         return error_no_memory(error);
     for (int sink = SINK_STANDARD_OUTPUT; sink <= SINK_STANDARD_ERROR; sink++)
         if (sinks_add(&guard->sinks, "") != sink)

@@ -1,5 +1,7 @@
 #include "record/attempt.h"
 
+#include <string.h>
+
 #include "record/split_inputs.h"
 
 enum { IS_INPUT = 1, FOLLOWS_CONTRACTION = 2 };
@@ -171,7 +173,12 @@ static bool try_recording(const Subject *subject, RecordOptions *options, Attemp
 static bool record_well(const Subject *subject, RecordOptions options, Attempt *best,
                         Error *error) {
     bool ok = true;
-    options.keeps_products = NULL;
+    if (options.keeps_products) {
+        bool *own = malloc(options.keeps_products_count + 1);
+        if (!own)
+            return error_no_memory(error);
+        options.keeps_products = memcpy(own, options.keeps_products, options.keeps_products_count);
+    }
     for (bool tries_again = true; ok && tries_again;)
         ok = try_recording(subject, &options, best, &tries_again, error);
     free(options.keeps_products);

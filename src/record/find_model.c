@@ -37,10 +37,19 @@ static DataFile *find_file(const Observation *observation, const char *path) {
     return NULL;
 }
 
+static bool report_failure(const Observation *observation, Error *error) {
+    return error_set(error, ERROR_PROGRAM,
+                     "the program ran no network: it exited with status %d%s%s",
+                     observation->exit_status, observation->complaint[0] ? " and said: " : "",
+                     observation->complaint);
+}
+
 static bool use_named_inputs(Observation *observation, const ModelSearch *search, Subject *subject,
                              Error *error) {
     for (size_t i = 0; i < search->input_count; i++) {
         DataFile *file = find_file(observation, search->inputs[i]);
+        if (!file && observation->exit_status != 0)
+            return report_failure(observation, error);
         if (!file)
             return error_set(error, ERROR_INPUT, "--input %s: the program does not read that file",
                              search->inputs[i]);
@@ -301,10 +310,7 @@ static bool report_no_network(const Search *search, Error *error) {
                          "the program's first layer reads memory that was never written, so the "
                          "input cannot be found");
     if (observation->exit_status != 0)
-        return error_set(error, ERROR_PROGRAM,
-                         "the program ran no network: it exited with status %d%s%s",
-                         observation->exit_status, observation->complaint[0] ? " and said: " : "",
-                         observation->complaint);
+        return report_failure(observation, error);
     return error_set(error, ERROR_PROGRAM, "the program ran no network: %s",
                      observation->candidate_count
                          ? "it computed no tensor from the data that it read or made"

@@ -199,7 +199,7 @@ static bool list_borders(const Survey *survey, bool *is_split, Plan *plan) {
 static bool has_inlined_nests(const Survey *survey, const Plan *plan) {
     const Border *last = list_last_or_null(&survey->borders);
     return survey->cutting == CUT_AS_SEEMS_BEST && !plan->is_by_calls && !plan->has_tiles && last &&
-           last->gap >= survey->first_layer_gap;
+           last->gap >= survey->first_layer_gap && survey->classes.nest > 0;
 }
 
 // A kernel that leaves its products or sums for the next to finish is still whole, so the test for

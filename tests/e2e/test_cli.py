@@ -361,7 +361,7 @@ def evaluate(model, *inputs):
 @pytest.mark.parametrize("chosen", ["a", "b", "ab", "ba"])
 def test_input_chooses_the_files_and_their_order(chosen, gates):
     options = [word for name in chosen for word in ("--input", name)]
-    result = decompile(*gates, options=options, env={"GAIN": "2"})
+    result = decompile(*gates, options=[*options, "--env", "GAIN=2"])
     assert_verified(result)
     assert [Path(item["file"]).name for item in result.report["inputs"]] == list(chosen)
     assert {Path(path).name for path in result.report["constant_files"]} == set("ab") - set(chosen)
@@ -376,6 +376,7 @@ def test_input_chooses_the_files_and_their_order(chosen, gates):
 def test_env_reaches_the_program_and_wins_over_ours(gates, monkeypatch):
     monkeypatch.delenv("GAIN", raising=False)
     assert_fails(PRODUCT, ["--", *gates], PROGRAM_FAILED, "GAIN is not set")
+    assert_fails(PRODUCT, ["--input", "a", "--", *gates], PROGRAM_FAILED, "GAIN is not set")
 
     options = ["--input", "a", "--input", "b", "--env", "GAIN=3"]
     result = decompile(*gates, options=options, env={"GAIN": "2"})

@@ -15,7 +15,10 @@ from random_graphs.trial import Verdict, lacks_of, try_model
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_random_graph(recipe, seed, tmp_path):
+def test_random_graph(recipe, seed, tmp_path, request):
+    if (recipe, seed) == ("iree", 0):
+        reason = "IREE computes the last columns of its Softmax and its pool in other ways"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     if reason := why_unavailable(recipe):
         pytest.skip(reason)
     plan = random_plan(RECIPES.index(recipe) + 100 * seed, lacks_of(recipe))

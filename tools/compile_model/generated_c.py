@@ -8,7 +8,7 @@ import onnx
 
 from compile_model.commands import installed, run_step
 from compile_model.link import Parts
-from compile_model.source import fix_output_shapes, shape_of, type_table
+from compile_model.source import fix_output_shapes, fold_shapes, shape_of, type_table
 
 COMPILERS = {
     "c-gcc": ("gcc", "-O2"),
@@ -19,6 +19,7 @@ _INLINED = "-DEMX_NODE_FN=static inline __attribute__((always_inline))"
 
 def build(model: onnx.ModelProto, work: Path, _scramble: bool, *, compiler: Sequence[str]) -> Parts:
     """No name of an operator survives inlining, so there is nothing to scramble."""
+    fold_shapes(model)
     fix_output_shapes(model)
     onnx.save(model, work / "network.onnx")
     generate = (installed("emx-onnx-cgen"), "compile", "--model-name", "network", "network.onnx")

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
 
 from compile_model.errors import CompileError
 
@@ -80,10 +81,7 @@ def shape_of(value: onnx.ValueInfoProto) -> list[int]:
     return [dim.dim_value for dim in value.type.tensor_type.shape.dim]
 
 
-def fix_output_shapes(model: onnx.ModelProto) -> None:
-    """Replace symbolic sizes by those that a run gives."""
-    if all(all(shape_of(value)) for value in model.graph.output):
-        return
+def _run_on_zeros(model: onnx.ModelProto) -> list[NDArray[np.generic]]:
     import onnxruntime
 
     zeros = {
@@ -92,8 +90,37 @@ def fix_output_shapes(model: onnx.ModelProto) -> None:
         )
         for value in model.graph.input
     }
-    results = onnxruntime.InferenceSession(model.SerializeToString()).run(None, zeros)
-    for value, result in zip(model.graph.output, results, strict=True):
+    return list(onnxruntime.InferenceSession(model.SerializeToString()).run(None, zeros))
+
+
+def fold_shapes(model: onnx.ModelProto) -> None:
+    """Replace what is computed from sizes and constants alone by its value."""
+    graph = model.graph
+    constants = {"", *(tensor.name for tensor in graph.initializer)}
+    constants |= {node.output[0] for node in graph.node if node.op_type == "Constant"}
+    folded: set[str] = set()
+    for node in graph.node:
+        others = set(node.input) - constants
+        if node.op_type == "Shape" or (others and others <= folded):
+            folded |= set(node.output)
+    kept = [node for node in graph.node if node.output[0] not in folded]
+    needed = sorted(folded.intersection(name for node in kept for name in node.input))
+    if not needed:
+        return
+    probe = onnx.ModelProto.FromString(model.SerializeToString())
+    probe.graph.ClearField("output")
+    probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in needed)
+    graph.initializer.extend(map(onnx.numpy_helper.from_array, _run_on_zeros(probe), needed))
+    for field in ("node", "value_info"):
+        graph.ClearField(field)
+    graph.node.extend(kept)
+
+
+def fix_output_shapes(model: onnx.ModelProto) -> None:
+    """Replace symbolic sizes by those that a run gives."""
+    if all(all(shape_of(value)) for value in model.graph.output):
+        return
+    for value, result in zip(model.graph.output, _run_on_zeros(model), strict=True):
         element_type = value.type.tensor_type.elem_type
         value.type.CopyFrom(onnx.helper.make_tensor_type_proto(element_type, result.shape))
 

@@ -67,7 +67,7 @@ static const char *infix(Script *script, const Node *node) {
     return say(script, "%s %s %s", left, INFIXES[node->op], right);
 }
 
-static const char *function(Script *script, const Node *node) {
+static const char *function(Script *script, const Node *node, const char *name) {
     for (size_t side = 0; (node->op == OP_MAX || node->op == OP_MIN) && side < 2; side++)
         if (is_literal(script, node, side))
             return say(script, "%s.clamp(%s=%s)", operand(script, node, 1 - side),
@@ -75,7 +75,7 @@ static const char *function(Script *script, const Node *node) {
     const char *arguments = "";
     for (size_t slot = 0; slot < node->inputs.count; slot++)
         arguments = phrase_append(&script->arena, arguments, operand(script, node, slot));
-    return call(script, FUNCTIONS[node->op], arguments);
+    return call(script, name, arguments);
 }
 
 static const char *reduction(Script *script, const Node *node) {
@@ -116,8 +116,9 @@ static const char *with_attributes(Script *script, const Node *node, const char 
 const char *script_arithmetic(Script *script, const Node *node) {
     if (INFIXES[node->op])
         return infix(script, node);
-    if (FUNCTIONS[node->op])
-        return function(script, node);
+    const char *name = FUNCTIONS[node->op];
+    if (name)
+        return function(script, node, name);
     if (REDUCTIONS[node->op])
         return reduction(script, node);
     return op_info(node->op)->family == FAMILY_UNARY || node->op == OP_SOFTMAX ||

@@ -106,8 +106,8 @@ static const char *layer_norm(Script *script, const Node *node) {
     Weights weights[MAX_MODULE_WEIGHTS];
     // PyTorch 1.13 has none without a bias.
     if (list_weights(script, node, weights) == 1)
-        weights[1] = (Weights){"bias", TYPE_FLOAT, SHAPE(width),
-                               arena_array(&script->arena, float, (size_t)width), false};
+        weights[1] = (Weights){"bias", TYPE_FLOAT, .shape = SHAPE(width),
+                               .data = arena_array(&script->arena, float, (size_t)width)};
     return apply(script, node, say(script, "nn.LayerNorm(%lld%s)", width, epsilon), weights, 2);
 }
 

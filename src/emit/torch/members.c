@@ -5,7 +5,7 @@
 #include "emit/torch/script.h"
 
 Weights script_weights(const char *name, const Value *constant) {
-    return (Weights){name, constant->type, constant->shape, constant->data, false};
+    return (Weights){name, constant->type, .shape = constant->shape, .data = constant->data};
 }
 
 static const char *zeros(Script *script, const Weights *weights) {

@@ -50,7 +50,7 @@ static const char *index_buffer(Script *script, const Node *node, const char *ro
                                 const int64_t *indices) {
     Shape shape = SHAPE(script_output_shape(script, node)->dims[axis]);
     return script_buffer(script, (Weights){say(script, "%s_%s%d", node->name, role, axis),
-                                           TYPE_INT64, shape, indices, false});
+                                           TYPE_INT64, .shape = shape, .data = indices});
 }
 
 static const char *pad_by_indices(Script *script, const Node *node, const char *x) {
@@ -135,8 +135,8 @@ static const char *resize_axis(Script *script, const Node *node, const char *x, 
         matrix[tap.low * to + at] += (float)(1 - tap.weight);
         matrix[tap.high * to + at] += (float)tap.weight;
     }
-    Weights weights = {say(script, "%s_weights%d", node->name, axis), TYPE_FLOAT, SHAPE(from, to),
-                       matrix, false};
+    Weights weights = {say(script, "%s_weights%d", node->name, axis), TYPE_FLOAT,
+                       .shape = SHAPE(from, to), .data = matrix};
     return say(script, "(%s.movedim(%d, -1) @ %s).movedim(-1, %d)", x, axis,
                script_buffer(script, weights), axis);
 }

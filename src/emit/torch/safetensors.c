@@ -30,7 +30,7 @@ static json_t *entry_of(const Weights *weights, size_t offset) {
         }
     return json_pack("{s:s, s:o, s:[I, I]}", "dtype", TYPES[weights->type], "shape", shape,
                      "data_offsets", (json_int_t)offset,
-                     (json_int_t)(offset + byte_count(weights)));
+                     (json_int_t)offset + (json_int_t)byte_count(weights));
 }
 
 static bool write_header(const Script *script, FILE *out) {

@@ -7,9 +7,9 @@
 typedef struct {
     const char *name; // in the state dictionary
     ElementType type;
+    bool is_transposed; // a matrix whose data lie column by column
     Shape shape;
     const void *data;
-    bool is_transposed; // a matrix whose data lie column by column
 } Weights;
 
 enum { MAX_MODULE_WEIGHTS = 4 };

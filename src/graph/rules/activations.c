@@ -1,6 +1,7 @@
 // Activations, from selections, bounds and exponentials. "Exact" here ignores NaN and the sign of
 // zero.
 #include <float.h>
+#include <math.h>
 
 #include "graph/rules/curve.h"
 #include "graph/rules/rules.h"
@@ -132,7 +133,9 @@ ValueId rule_sigmoid(Rewriter *rewriter, const Node *node) {
     ValueId x = match_negated(graph, match_input(match_op(graph, power, OP_EXP), 0));
     if (x == NO_VALUE)
         return NO_VALUE;
-    ValueId sigmoid = graph_add_unary(graph, OP_SIGMOID, x);
+    float deviation = match_op(graph, power, OP_EXP)->attributes.deviation;
+    ValueId sigmoid =
+        graph_add_node(graph, OP_SIGMOID, &x, 1, &(Attributes){.deviation = deviation});
     if (match_is(graph, match_input(node, 0), 1))
         return sigmoid;
     return graph_add_binary(graph, OP_MUL, match_input(node, 0), sigmoid);
@@ -195,6 +198,18 @@ static bool find_activation(const Curve *curve, Curve *named) {
     return false;
 }
 
+// That of an approximation among the last few steps, such as one within a guard for small numbers.
+static float deviation_before(const Graph *graph, ValueId id, ValueId variable, int steps) {
+    if (id == variable || steps == 0 || graph_value(graph, id)->kind == VALUE_CONSTANT)
+        return 0;
+    const Node *node = graph_node(graph, graph_value(graph, id)->producer);
+    float deviation = node->attributes.deviation;
+    for (size_t i = 0; i < node->inputs.count; i++)
+        deviation =
+            fmaxf(deviation, deviation_before(graph, node->inputs.items[i], variable, steps - 1));
+    return deviation;
+}
+
 // Any formula of one value -> the activation that it computes, if that takes fewer nodes. Within a
 // millionth, and it cannot overflow.
 ValueId rule_activation(Rewriter *rewriter, const Node *node) {
@@ -203,9 +218,15 @@ ValueId rule_activation(Rewriter *rewriter, const Node *node) {
     int count = curve_variables(graph, node->output, variables);
     for (int i = 0; i < count; i++) {
         Curve curve, named = {0};
-        if (curve_read(graph, node->output, variables[i], &curve) &&
-            !rewriter_skips_an_operand(rewriter, node, &curve) && find_activation(&curve, &named))
-            return curve_write(graph, &named, variables[i]);
+        if (!curve_read(graph, node->output, variables[i], &curve) ||
+            rewriter_skips_an_operand(rewriter, node, &curve) || !find_activation(&curve, &named))
+            continue;
+        float deviation = deviation_before(graph, node->output, variables[i], 3);
+        ValueId result = curve_write(graph, &named, variables[i]);
+        if (result != NO_VALUE)
+            graph_node(graph, graph_value(graph, result)->producer)->attributes.deviation =
+                deviation;
+        return result;
     }
     return NO_VALUE;
 }

@@ -192,25 +192,46 @@ ValueId rule_batch_norm(Rewriter *rewriter, const Node *node) {
                : NO_VALUE;
 }
 
-// (x - mean) * r * gamma + beta, where the compiler has worked out r = 1 / d -> BatchNormalization
-// with a variance of 1 / r^2. The other three vectors are kept bit for bit.
-ValueId rule_folded_batch_norm(Rewriter *rewriter, const Node *node) {
+// From norm->x back to the x of (x - mean) * r * gamma, with a variance of 1 / r^2.
+static bool peel_folded_norm(Rewriter *rewriter, Norm *norm) {
     Graph *graph = rewriter->graph;
-    Norm norm = {.x = node->output};
     ValueId inverse;
-    if (!take_vector(graph, peel(rewriter, OP_ADD, &norm), &norm.beta) ||
-        !take_vector(graph, peel(rewriter, OP_MUL, &norm), &norm.gamma) ||
-        !take_vector(graph, peel(rewriter, OP_MUL, &norm), &inverse) ||
-        !peel_mean(rewriter, &norm) || match_size(graph, inverse) == 1)
-        return NO_VALUE;
+    if (!take_vector(graph, peel(rewriter, OP_MUL, norm), &norm->gamma) ||
+        !take_vector(graph, peel(rewriter, OP_MUL, norm), &inverse) || !peel_mean(rewriter, norm) ||
+        match_size(graph, inverse) == 1)
+        return false;
     int64_t channels = match_size(graph, inverse);
-    norm.variance = graph_add_constant(graph, TYPE_FLOAT, SHAPE(channels));
-    for (int64_t i = 0; norm.variance != NO_VALUE && i < channels; i++) {
+    norm->variance = graph_add_constant(graph, TYPE_FLOAT, SHAPE(channels));
+    for (int64_t i = 0; norm->variance != NO_VALUE && i < channels; i++) {
         double r = match_floats(graph, inverse)[i];
         if (!(r > 1e-15 && r < 1e15))
-            return NO_VALUE;
-        graph_set_constant_element(graph_value(graph, norm.variance), i, 1 / (r * r));
+            return false;
+        graph_set_constant_element(graph_value(graph, norm->variance), i, 1 / (r * r));
     }
-    return norm.variance == NO_VALUE ? NO_VALUE
-                                     : add_norm(graph, &norm, match_shape(graph, node->output));
+    return norm->variance != NO_VALUE;
+}
+
+// (x - mean) * r * gamma + beta, where the compiler has worked out r = 1 / d -> BatchNormalization.
+// The vectors other than the variance are kept bit for bit. Two that meet in a sum have one beta
+// between them, which goes to the first.
+ValueId rule_folded_batch_norm(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    Shape shape = *match_shape(graph, node->output);
+    Norm norm = {.x = node->output};
+    if (!take_vector(graph, peel(rewriter, OP_ADD, &norm), &norm.beta))
+        return NO_VALUE;
+    const Node *sum = match_op(graph, norm.x, OP_ADD);
+    if (!sum)
+        return peel_folded_norm(rewriter, &norm) ? add_norm(graph, &norm, &shape) : NO_VALUE;
+    Norm other = {.x = match_input(sum, 1)};
+    norm.x = match_input(sum, 0);
+    if (!peel_folded_norm(rewriter, &norm) || !peel_folded_norm(rewriter, &other))
+        return NO_VALUE;
+    other.beta = graph_add_constant(graph, TYPE_FLOAT, *match_shape(graph, other.variance));
+    ValueId first = other.beta == NO_VALUE ? NO_VALUE : add_norm(graph, &norm, &shape);
+    ValueId second = first == NO_VALUE ? NO_VALUE : add_norm(graph, &other, &shape);
+    return second == NO_VALUE
+               ? NO_VALUE
+               : graph_add_binary(graph, OP_ADD, graph_add_reshape(graph, first, shape),
+                                  graph_add_reshape(graph, second, shape));
 }
