@@ -11,7 +11,7 @@ bool decode_instruction(const uint8_t *bytes, size_t available, uint64_t address
 
 const char *decode_base_name(const Decoded *decoded) {
     const char *name = ZydisMnemonicGetString(decoded->info.mnemonic);
-    bool prefixed = decoded->info.encoding == ZYDIS_INSTRUCTION_ENCODING_VEX && name[0] == 'v';
+    bool prefixed = decoded->info.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY && name[0] == 'v';
     return prefixed ? name + 1 : name;
 }
 
@@ -25,6 +25,15 @@ int decode_vector_number(ZydisRegister reg) {
     if (class != ZYDIS_REGCLASS_XMM && class != ZYDIS_REGCLASS_YMM)
         return -1;
     return ZydisRegisterGetId(reg) < 16 ? ZydisRegisterGetId(reg) : -1;
+}
+
+int decode_wide_number(ZydisRegister reg) {
+    ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
+    return ZydisRegisterGetClass(whole) == ZYDIS_REGCLASS_ZMM ? ZydisRegisterGetId(whole) : -1;
+}
+
+int decode_mask_number(ZydisRegister reg) {
+    return ZydisRegisterGetClass(reg) == ZYDIS_REGCLASS_MASK ? ZydisRegisterGetId(reg) : -1;
 }
 
 bool decode_is_high_byte(ZydisRegister reg) {

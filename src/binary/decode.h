@@ -12,10 +12,13 @@ typedef struct {
 
 bool decode_instruction(const uint8_t *bytes, size_t available, uint64_t address, Decoded *decoded);
 
-// The mnemonic without the "v" of its VEX form, so that one table entry serves both.
+// The mnemonic without the "v" of its VEX or EVEX form, so that one table entry serves both.
 const char *decode_base_name(const Decoded *decoded);
 
 // 0 to 15 for any part of a general or vector register; -1 for other registers.
 int decode_general_number(ZydisRegister reg);
 int decode_vector_number(ZydisRegister reg);
+// The same for all 32 vector registers of AVX-512, and for its mask registers.
+int decode_wide_number(ZydisRegister reg);
+int decode_mask_number(ZydisRegister reg);
 bool decode_is_high_byte(ZydisRegister reg);

@@ -23,6 +23,10 @@ Extensions extension_of(const Decoded *decoded) {
     }
 }
 
+bool extension_is_wide(const Decoded *decoded) {
+    return extension_of(decoded) == 1 << AVX512;
+}
+
 const char *extension_name(int bit) {
     static const char *const NAMES[EXTENSION_COUNT] = {
         [SSE] = "SSE2", [SSE4] = "SSE4", [AVX] = "AVX",       [AVX2] = "AVX2",
@@ -34,7 +38,7 @@ bool extension_describe(const Decoded *decoded, char *text, size_t size) {
     ZydisISAExt extension = decoded->info.meta.isa_ext;
     const char *set = ZydisISASetGetString(decoded->info.meta.isa_set);
     const char *width = strrchr(set, '_');
-    if (extension_of(decoded) == 1 << AVX512)
+    if (extension_is_wide(decoded))
         snprintf(text, size, "AVX-512 (%.*s)", (int)(width ? width - set : 32), set);
     else
         snprintf(text, size, "%s", ZydisISAExtGetString(extension));

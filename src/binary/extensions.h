@@ -8,6 +8,7 @@ typedef uint8_t Extensions; // a bit for each
 
 // None for an instruction on general registers.
 Extensions extension_of(const Decoded *decoded);
+bool extension_is_wide(const Decoded *decoded); // AVX-512
 const char *extension_name(int bit);
 // For any instruction, with the part of AVX-512: "AVX-512 (AVX512_FP16)". False for the base set.
 bool extension_describe(const Decoded *decoded, char *text, size_t size);

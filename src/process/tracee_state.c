@@ -1,6 +1,8 @@
 // Reading and writing a stopped thread's registers and memory.
+#include <cpuid.h>
 #include <elf.h>
 #include <errno.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
@@ -39,6 +41,43 @@ static bool has_upper_halves(const KernelState *state) {
     return state->extent.iov_len >= UPPER_OFFSET + VECTOR_COUNT * HALF_BYTES;
 }
 
+// The components of AVX-512, whose places differ among processors. 0 if there is none.
+enum { MASKS = 5, UPPER_PIECES, FURTHER_VECTORS, PIECE_BYTES = 4 * VECTOR_LANES };
+static unsigned wide_offsets[FURTHER_VECTORS + 1];
+
+static void find_wide_offsets(void) {
+    unsigned other;
+    for (unsigned i = MASKS; i <= FURTHER_VECTORS && __builtin_cpu_supports("avx512f"); i++)
+        __cpuid_count(0xd, i, other, wide_offsets[i], other, other);
+    (void)other;
+}
+
+static void exchange(KernelState *state, int component, size_t offset, void *ours, size_t size,
+                     bool sets) {
+    static const uint8_t ZEROS[MASK_COUNT * sizeof(uint64_t)];
+    uint8_t *theirs = state->extended + wide_offsets[component] + offset;
+    memcpy(sets ? theirs : ours, sets ? ours : theirs, size);
+    if (memcmp(ours, ZEROS, size) != 0)
+        state->extended[COMPONENTS_OFFSET] |= 1 << component;
+}
+
+static void exchange_wide(KernelState *state, Registers *registers, bool sets) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_wide_offsets);
+    size_t last = wide_offsets[FURTHER_VECTORS];
+    if (last == 0 || state->extent.iov_len < last + 2 * VECTOR_COUNT * PIECE_BYTES)
+        return;
+    state->extended[COMPONENTS_OFFSET] &= (1 << MASKS) - 1;
+    exchange(state, MASKS, 0, registers->mask, sizeof registers->mask, sets);
+    for (size_t i = 0; i < VECTOR_COUNT; i++) {
+        exchange(state, UPPER_PIECES, i * PIECE_BYTES, registers->vector[WIDE_COUNT + i],
+                 PIECE_BYTES, sets);
+        for (size_t half = 0; half < 2; half++)
+            exchange(state, FURTHER_VECTORS, (2 * i + half) * PIECE_BYTES,
+                     registers->vector[half * WIDE_COUNT + VECTOR_COUNT + i], PIECE_BYTES, sets);
+    }
+}
+
 bool tracee_get_registers(pid_t thread, Registers *registers, Error *error) {
     KernelState state;
     if (!fetch(thread, &state, error))
@@ -61,6 +100,7 @@ bool tracee_get_registers(pid_t thread, Registers *registers, Error *error) {
             memcpy(registers->vector[i] + 4, state.extended + UPPER_OFFSET + HALF_BYTES * i,
                    HALF_BYTES);
     }
+    exchange_wide(&state, registers, false);
     return true;
 }
 
@@ -88,6 +128,7 @@ bool tracee_set_registers(pid_t thread, const Registers *registers, Error *error
     state.extended[COMPONENTS_OFFSET] &= ~COMPONENT_AVX;
     state.extended[COMPONENTS_OFFSET] |=
         COMPONENT_SSE | (has_upper_halves(&state) && uses_upper_halves ? COMPONENT_AVX : 0);
+    exchange_wide(&state, (Registers *)registers, true);
     if (ptrace(PTRACE_SETREGS, thread, 0, general) != 0 ||
         ptrace(PTRACE_SETREGSET, thread, NT_X86_XSTATE, &state.extent) != 0)
         return error_set(error, ERROR_PROGRAM, "cannot set the program's registers: %s",

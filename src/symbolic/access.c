@@ -68,9 +68,22 @@ uint64_t load_integer_slowly(Machine *machine, uint64_t address, size_t size, ui
     return value;
 }
 
+Word load_operand_word(Machine *machine, const Instruction *instruction, int lane) {
+    uint64_t offset = 4 * (uint64_t)lane;
+    uint64_t at = effective_address(&machine->cpu, instruction) + offset;
+    if (address_is_dynamic(&machine->cpu, instruction)) {
+        Address address;
+        address_of_operand(machine, instruction, 8, &address);
+        return address_load(machine, &address, offset, at);
+    }
+    Half half;
+    load_half(machine, at, 4, &half);
+    return half_word(&half, 0);
+}
+
 void store_words(Machine *machine, uint64_t address, const Word *words, unsigned lanes) {
     uint32_t site = site_if_cut(machine, address, 4);
-    bool may_cross = address % PAGE_BYTES > PAGE_BYTES - 4 * VECTOR_LANES;
+    bool may_cross = address % PAGE_BYTES > PAGE_BYTES - 8 * VECTOR_LANES;
     for (unsigned lane = 0; may_cross && lanes >> lane != 0; lane++)
         if (lanes >> lane & 1)
             require_mapped(machine, address + 4 * lane, 4);

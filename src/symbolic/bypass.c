@@ -85,7 +85,7 @@ bool machine_skip_to(Machine *machine, uint64_t exit, Registers *bits, Error *er
                          !tracee_get_registers(thread, bits, error)))
         return false;
     memory_distrust(&machine->memory);
-    cpu_import(&machine->cpu, bits);
+    cpu_import(machine, &machine->cpu, bits);
     if (!has_arrived)
         GUARDED(machine, machine_arrive(machine));
     else if (machine->has_entered_nest)
@@ -113,6 +113,13 @@ void machine_put_registers(Machine *machine, const TaggedRegisters *registers, T
                 word.tag = tag;
             vector_set_word(&cpu->vectors[i], lane, &word);
         }
+    }
+    // The bits do not tell whether the nest has cleared an upper piece's zero.
+    for (int i = 0; cpu->is_wide && i < VECTOR_COUNT * VECTOR_LANES; i++) {
+        Vector *upper = &cpu->vectors[slot_of_piece(WIDE_COUNT + i / VECTOR_LANES)];
+        Word word = vector_word(upper, i % VECTOR_LANES);
+        if (word.bits == 0 && word_is_dynamic(&word))
+            vector_set_word(upper, i % VECTOR_LANES, &(Word){{.tag = taint}});
     }
 }
 

@@ -7,7 +7,7 @@
 #include "symbolic/trial.h"
 
 enum { MAX_STEPS_IN_LANE = 600, RED_ZONE = 128, GRID_POINTS = 3200, RETURN_MARK = 0x10 };
-enum { MAX_PROBE_DEPTH = 4 };
+enum { MAX_PROBE_DEPTH = 4, MAX_LANES = 2 * VECTOR_LANES };
 
 // op(a + before, b) * factor + after, or 2 to the power a.
 struct MathFunction {
@@ -50,18 +50,29 @@ typedef struct {
 
 static const Arguments FIRST_PROBES[] = {{0.7F, 1.3F}, {2.6F, 0.4F}, {1.2F, 2.5F}};
 
-static void set_number(Vector *vector, int lane, float number, Tag tag, bool is_double) {
-    double wide = number;
-    uint32_t words[2] = {bits_of_float(number)};
-    if (is_double)
-        memcpy(words, &wide, sizeof wide);
-    for (int i = 0; i <= is_double; i++)
-        vector_set_word(vector, (lane << is_double) + i, &(Word){{.bits = words[i], .tag = tag}});
+// `lane` counts words, in the register of the first or second argument.
+static Vector *piece_of(Cpu *cpu, int argument, int lane) {
+    return &cpu->vectors[slot_of_piece(argument + lane / VECTOR_LANES * WIDE_COUNT)];
 }
 
-static float get_number(const Vector *vector, int lane, bool is_double) {
-    uint32_t words[] = {vector_word(vector, lane << is_double).bits,
-                        vector_word(vector, (lane << is_double) + is_double).bits};
+static Word get_word(Cpu *cpu, int argument, int lane) {
+    return vector_word(piece_of(cpu, argument, lane), lane % VECTOR_LANES);
+}
+
+static void set_number(Cpu *cpu, int argument, int lane, Word number, bool is_double) {
+    double wide = float_of_bits(number.bits);
+    uint32_t words[2] = {number.bits};
+    if (is_double)
+        memcpy(words, &wide, sizeof wide);
+    for (int i = 0, at = lane << is_double; i <= is_double; i++, at++) {
+        number.bits = words[i];
+        vector_set_word(piece_of(cpu, argument, at), at % VECTOR_LANES, &number);
+    }
+}
+
+static float get_number(Cpu *cpu, int argument, int lane, bool is_double) {
+    uint32_t words[] = {get_word(cpu, argument, lane << is_double).bits,
+                        get_word(cpu, argument, (lane << is_double) + is_double).bits};
     double wide;
     memcpy(&wide, words, sizeof wide);
     return is_double ? (float)wide : float_of_bits(words[0]);
@@ -90,10 +101,10 @@ static bool call(Probe *probe, const Arguments *arguments, float *results) {
     Trial trial;
     trial_begin(machine, &trial, MODE_PROBE);
     for (int i = 0; i < 2; i++) {
-        cpu->vectors[i] = (Vector){0};
+        cpu->vectors[i] = *piece_of(cpu, i, VECTOR_LANES) = (Vector){0};
         for (int lane = 0; lane < probe->lanes; lane++)
-            set_number(&cpu->vectors[i], lane, i ? arguments[lane].b : arguments[lane].a,
-                       probe->watches ? FIRST_ELEMENT + (Tag)(2 * lane + i) : TAG_UNNAMED,
+            set_number(cpu, i, lane, word_of(bits_of_float(i ? arguments[lane].b : arguments[lane].a),
+                       probe->watches ? FIRST_ELEMENT + (Tag)(2 * lane + i) : TAG_UNNAMED),
                        probe->is_double);
     }
     store_integer(machine, stack - 8, 8, RETURN_MARK, 0);
@@ -105,8 +116,10 @@ static bool call(Probe *probe, const Arguments *arguments, float *results) {
                         NULL, &steps) &&
               !has_side_effects(machine, &trial);
     machine->probe_depth--;
+    if (trial.cpu.is_wide)
+        cpu_widen(cpu);
     for (int lane = 0; lane < probe->lanes; lane++)
-        results[lane] = get_number(&cpu->vectors[0], lane, probe->is_double);
+        results[lane] = get_number(cpu, 0, lane, probe->is_double);
     for (size_t i = trial.node_mark; i < machine->formula.nodes.count; i++)
         probe->is_opaque |= formula_op(&machine->formula, FIRST_NODE + (Tag)i) == EXPR_OPAQUE;
     trial_erase(machine, &trial);
@@ -143,9 +156,10 @@ static Arguments wide_probe(int index) {
 // Also finds how many lanes the function works on.
 static const MathFunction *guess(Probe *probe) {
     enum { CALLS = COUNT_OF(FIRST_PROBES) };
-    Arguments arguments[CALLS][VECTOR_LANES];
-    float results[CALLS][VECTOR_LANES];
-    int all_lanes = probe->lanes = VECTOR_LANES >> probe->is_double;
+    Arguments arguments[CALLS][MAX_LANES];
+    float results[CALLS][MAX_LANES];
+    int all_lanes = probe->lanes =
+        (probe->machine->cpu.is_wide ? MAX_LANES : VECTOR_LANES) >> probe->is_double;
     for (int i = 0; i < CALLS; i++) {
         for (int lane = 0; lane < all_lanes; lane++)
             arguments[i][lane] = FIRST_PROBES[(i + lane) % CALLS];
@@ -159,16 +173,17 @@ static const MathFunction *guess(Probe *probe) {
             for (int lane = 0; lane < lanes; lane++)
                 lanes = agrees(function, arguments[i][lane], results[i][lane]) ? lanes : lane;
         probe->lanes = lanes;
+        bool fills_register = (lanes << probe->is_double) >= HALF_WORDS && !(lanes & (lanes - 1));
         if (lanes > 0)
-            return lanes == 1 || lanes == all_lanes / 2 || lanes == all_lanes ? function : NULL;
+            return lanes == 1 || fills_register ? function : NULL;
     }
     return NULL;
 }
 
 static bool agrees_everywhere(Probe *probe, const MathFunction *function) {
     for (int i = 0; i < GRID_POINTS; i += probe->lanes) {
-        Arguments arguments[VECTOR_LANES] = {0};
-        float results[VECTOR_LANES];
+        Arguments arguments[MAX_LANES] = {0};
+        float results[MAX_LANES];
         for (int lane = 0; lane < probe->lanes; lane++)
             arguments[lane] = wide_probe(i + lane);
         if (!call(probe, arguments, results))
@@ -199,11 +214,11 @@ static const MathFunction *identify(Probe *probe) {
     return fits && (!probe->watches || (is_covered && probe->is_opaque)) ? function : NULL;
 }
 
-static Tag argument_tag(Formula *formula, const Vector *vector, int lane, bool is_double) {
-    Word word = vector_word(vector, lane << is_double);
+static Tag argument_tag(Machine *machine, int argument, int lane, bool is_double) {
+    Word word = get_word(&machine->cpu, argument, lane << is_double);
     if (is_double && !word_is_dynamic(&word))
-        word = word_concrete(bits_of_float(get_number(vector, lane, true)));
-    return word_settle(formula, &word);
+        word = word_concrete(bits_of_float(get_number(&machine->cpu, argument, lane, true)));
+    return word_settle(&machine->formula, &word);
 }
 
 static Tag with_number(Formula *formula, ExprOp op, Tag tag, float number) {
@@ -220,12 +235,11 @@ static bool takes_two(const MathFunction *function) {
 static Tag result_tag(Machine *machine, const Block *block, int lane) {
     Formula *formula = &machine->formula;
     const MathFunction *function = block->function;
-    const Vector *vectors = machine->cpu.vectors;
     ExprOp op = function->op;
-    Tag a = argument_tag(formula, &vectors[0], lane, block->takes_doubles);
+    Tag a = argument_tag(machine, 0, lane, block->takes_doubles);
     if (op == EXPR_POW && function->exact)
         return algebra_apply(formula, op, formula_literal(formula, bits_of_float(2)), a);
-    Tag b = takes_two(function) ? argument_tag(formula, &vectors[1], lane, block->takes_doubles)
+    Tag b = takes_two(function) ? argument_tag(machine, 1, lane, block->takes_doubles)
                                 : TAG_ZERO;
     Tag tag = algebra_apply(formula, op, with_number(formula, EXPR_ADD, a, function->before), b);
     return with_number(formula, EXPR_ADD, with_number(formula, EXPR_MUL, tag, function->factor),
@@ -262,7 +276,7 @@ static const Block *probed_block(Machine *machine, uint64_t target) {
 
 FunctionShape function_shape(Machine *machine, uint64_t target) {
     const Block *block = probed_block(machine, target);
-    if (!block->function || block->takes_doubles)
+    if (!block->function || block->takes_doubles || block->function_lanes > VECTOR_LANES)
         return (FunctionShape){0};
     return (FunctionShape){block->function_lanes, 1 + takes_two(block->function),
                            (uint32_t)(block->function - FUNCTIONS)};
@@ -270,19 +284,26 @@ FunctionShape function_shape(Machine *machine, uint64_t target) {
 
 bool function_apply(Machine *machine, uint64_t target) {
     Cpu *cpu = &machine->cpu;
-    if (!holds_tensor_data(&cpu->vectors[0]) && !holds_tensor_data(&cpu->vectors[1]))
+    bool has_data = false;
+    for (int i = 0; i < (cpu->is_wide ? 4 : 2); i++)
+        has_data |= holds_tensor_data(piece_of(cpu, i % 2, i / 2 * VECTOR_LANES));
+    const Block *block = has_data ? probed_block(machine, target) : NULL;
+    if (!block || !block->function)
         return false;
-    const Block *block = probed_block(machine, target);
-    if (!block->function)
-        return false;
-    Vector result = {0};
+    bool is_wide = block->function_lanes << block->takes_doubles > VECTOR_LANES;
+    if (is_wide)
+        cpu_widen(cpu);
+    Word results[MAX_LANES];
     for (int lane = 0; lane < block->function_lanes; lane++) {
-        Arguments arguments = {get_number(&cpu->vectors[0], lane, block->takes_doubles),
-                               get_number(&cpu->vectors[1], lane, block->takes_doubles)};
-        set_number(&result, lane, evaluate(block->function, arguments),
-                   result_tag(machine, block, lane), block->takes_doubles);
+        Arguments arguments = {get_number(cpu, 0, lane, block->takes_doubles),
+                               get_number(cpu, 1, lane, block->takes_doubles)};
+        results[lane] = word_of(bits_of_float(evaluate(block->function, arguments)),
+                                result_tag(machine, block, lane));
     }
     cpu_clear_vectors(cpu);
-    cpu->vectors[0] = result;
+    if (is_wide)
+        cpu_widen(cpu);
+    for (int lane = 0; lane < block->function_lanes; lane++)
+        set_number(cpu, 0, lane, results[lane], block->takes_doubles);
     return true;
 }

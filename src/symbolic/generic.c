@@ -2,11 +2,11 @@
 
 #include "symbolic/carry.h"
 
-static void describe_operands(Generic *generic, const Decoded *decoded) {
+static void describe_operands(Generic *generic, const Instruction *instruction, const Decoded *decoded) {
     for (int i = 0; i < decoded->info.operand_count && generic->operand_count < MAX_OPERANDS; i++) {
         const ZydisDecodedOperand *given = &decoded->operands[i];
         Operand operand = {
-            .kind = OPERAND_MEMORY, .number = IN_MEMORY, .size = (uint8_t)(given->size / 8)};
+            .kind = OPERAND_MEMORY, .number = IN_MEMORY, .slot = IN_MEMORY, .size = (uint8_t)(given->size / 8)};
         operand.writes = given->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
         operand.reads =
             given->actions & (ZYDIS_OPERAND_ACTION_MASK_READ | ZYDIS_OPERAND_ACTION_CONDWRITE);
@@ -23,6 +23,7 @@ static void describe_operands(Generic *generic, const Decoded *decoded) {
                 continue;
             operand.kind = general >= 0 ? OPERAND_GENERAL : OPERAND_VECTOR;
             operand.number = (uint8_t)(general >= 0 ? general : vector);
+            operand.slot = general >= 0 ? 0 : vector_slot(instruction, given);
             // The decoder gives the size of the part that these read, which is not the low part.
             if (operand.size < HALF_BYTES && strstr(decode_base_name(decoded), "unpckh"))
                 operand.size = HALF_BYTES;
@@ -59,7 +60,7 @@ Generic *generic_prepare(Machine *machine, Instruction *instruction, const Decod
         return NULL;
     generic->stub = stub;
     generic->is_wide = instruction->clears_upper;
-    describe_operands(generic, decoded);
+    describe_operands(generic, instruction, decoded);
     describe_flags(generic, decoded);
     snprintf(generic->name, sizeof generic->name, "%s", decode_base_name(decoded));
     generic->blends_words = decoded->info.mnemonic == ZYDIS_MNEMONIC_VBLENDVPS;
@@ -114,7 +115,7 @@ static void read_operands(Execution *execution, uint64_t address, Tag address_ta
         }
         for (int lane = 0; lane < VECTOR_LANES; lane++)
             words[lane] = operand->kind == OPERAND_VECTOR
-                              ? vector_word(&cpu->vectors[operand->number], lane)
+                              ? vector_word(&cpu->vectors[operand->slot], lane)
                               : word_of(0, TAG_ZERO);
         if (operand->kind == OPERAND_MEMORY)
             read_memory(execution, operand, address, address_taint, words);
@@ -174,7 +175,7 @@ static void write_results(Execution *execution, uint64_t address) {
             Vector vector = {0};
             for (int lane = 0; lane < VECTOR_LANES; lane++)
                 vector_set_word(&vector, lane, &words[lane]);
-            machine->cpu.vectors[operand->number] = vector;
+            machine->cpu.vectors[operand->slot] = vector;
         } else {
             uint64_t tags = 0;
             for (int half = 0; half < 2; half++)

@@ -11,6 +11,7 @@ typedef enum { OPERAND_GENERAL, OPERAND_VECTOR, OPERAND_MEMORY } OperandKind;
 typedef struct {
     OperandKind kind;
     uint8_t number; // the register, or IN_MEMORY
+    uint8_t slot;   // of a vector: the same, except in a part of an AVX-512 instruction
     uint8_t size;   // in bytes
     bool reads, writes;
 } Operand;
@@ -86,6 +87,10 @@ void id_rules_refine(Execution *execution);
 // shuffle.c
 Rule rule_shuffle;
 bool shuffle_recognise(Generic *generic);
+// Whether its name alone, or that with an immediate, says which words it moves where.
+bool shuffle_is_fixed(const char *name);
+// Of a word whose bytes were numbered from 1: the number of the word that it is a copy of.
+int shuffle_origin(const uint8_t labels[4]);
 
 enum { FROM_NOWHERE = -1, FROM_PIECES = -2 };
 

@@ -71,22 +71,28 @@ static Cpu *cpu_of(Machine *machine, size_t thread) {
 
 static void harvest_registers(Machine *machine, size_t thread) {
     Cpu *cpu = cpu_of(machine, thread);
-    uint64_t elsewhere = thread == 0 ? 0 : PLACE_OTHER;
     for (int i = 0; i < 2 * GENERAL_COUNT; i++)
-        add_result(machine, elsewhere + PLACE_GENERAL + 4 * (uint64_t)i,
+        add_result(machine, thread == 0 ? PLACE_GENERAL + 4 * (uint64_t)i : PLACE_OTHER,
                    (Tag *)cpu->general_tags + i, true);
-    for (int i = 0; i < VECTOR_COUNT * VECTOR_LANES; i++) {
-        Half *half = &cpu->vectors[i / VECTOR_LANES].halves[i / HALF_WORDS % 2];
+    for (int i = 0; i < cpu_piece_count(cpu) * VECTOR_LANES; i++) {
+        Half *half = &cpu->vectors[slot_of_piece(i / VECTOR_LANES)].halves[i / HALF_WORDS % 2];
         Word word = half_word(half, i % HALF_WORDS);
         if (word.count != 0) {
             word = word_of(word.bits, word_settle(&machine->formula, &word));
             half_set_word(half, i % HALF_WORDS, &word);
         }
-        add_result(machine, elsewhere + PLACE_VECTOR + 4 * (uint64_t)i,
+        add_result(machine, thread == 0 ? PLACE_VECTOR + 4 * (uint64_t)i : PLACE_OTHER,
                    &half->words[PLANE_TAG][i % HALF_WORDS], true);
     }
     for (int i = 0; i < 2 && cpu->flags_origin != FLAGS_CONCRETE; i++)
         add_result(machine, PLACE_OTHER, &cpu->flags_operands[i], true);
+    if (!cpu->is_wide)
+        return;
+    for (int i = 0; i < MASK_COUNT; i++)
+        for (uint64_t lanes = cpu->masks[i].dynamic; lanes; lanes &= lanes - 1)
+            add_result(machine, PLACE_OTHER, &cpu->masks[i].tags[__builtin_ctzll(lanes)], true);
+    // Their nodes are about to be freed.
+    memset(&cpu->vectors[FIRST_SPARE_SLOT], 0, 2 * SPARE_COUNT * sizeof(Vector));
 }
 
 static bool is_dead_stack(Machine *machine, uint64_t address) {

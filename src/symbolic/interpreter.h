@@ -7,7 +7,10 @@
 
 // Registers that do not exist, but let one handler serve several forms.
 enum { ZERO_REGISTER = GENERAL_COUNT, FS_REGISTER, GS_REGISTER, GENERAL_SLOTS };
-enum { IN_MEMORY = VECTOR_COUNT, VECTOR_SLOTS };
+enum { IN_MEMORY = VECTOR_COUNT, NARROW_SLOTS };
+// The other pieces of AVX-512 follow, and then those of a few spare registers.
+enum { SPARE_COUNT = 7, FIRST_SPARE_SLOT = PIECE_COUNT + 1 };
+enum { VECTOR_SLOTS = FIRST_SPARE_SLOT + 2 * SPARE_COUNT, MASK_LANES = 64, PART_REGISTERS = 4 };
 
 enum {
     FLAG_CARRY = 1,
@@ -34,6 +37,12 @@ typedef enum {
 
 #define DYNAMIC_IN_PAIR 0x8000000080000000U
 
+// A mask register. A lane that is dynamic has the tag of a word that is all ones where it is set.
+typedef struct {
+    uint64_t bits, dynamic;
+    Tag tags[MASK_LANES];
+} Mask;
+
 typedef struct {
     uint64_t general[GENERAL_SLOTS];
     uint64_t general_tags[GENERAL_SLOTS]; // of both words; here TAG_ZERO stands for any bits
@@ -43,7 +52,9 @@ typedef struct {
     Tag flags_operands[2]; // the floats that were compared, or the opaque node
     uint32_t opaque_flags; // which ones, if they are partly opaque
     uint32_t tested_sign;  // the bit of a tested mask that the sign flag shows, if any
+    bool is_wide; // if not, all after the narrow slots counts as zero and is not copied
     Vector vectors[VECTOR_SLOTS];
+    Mask masks[MASK_COUNT];
 } Cpu;
 
 typedef struct Instruction Instruction;
@@ -51,6 +62,7 @@ typedef struct Block Block;
 typedef struct Generic Generic;
 typedef struct MathFunction MathFunction;
 typedef struct Permutation Permutation;
+typedef struct WideForm WideForm;
 typedef void Handler(Machine *machine, Instruction *instruction);
 
 struct Instruction {
@@ -76,6 +88,12 @@ struct Instruction {
             uint8_t element_size, index_size;
         };
     };
+
+    WideForm *wide;               // of an AVX-512 instruction
+    Handler *run_narrow;      // see wide_notice
+    uint16_t cleared_vectors; // those whose upper pieces it clears
+    bool is_part;             // of an AVX-512 instruction; its registers stand for these slots
+    uint8_t slots[PART_REGISTERS];
 
     uint64_t address;
     uint64_t callee;  // the latest, whose nests are known
@@ -155,6 +173,7 @@ struct Machine {
     LIST(Block *) blocks;
     Map visited; // instructions that have run
     StubArea *stubs;
+    bool has_wide_state;
     LIST(Instruction *) probed_branches;
 
     bool reports_nests, has_entered_nest; // the second: with the latest block
@@ -182,9 +201,14 @@ bool machine_has_room(const Machine *machine, Error *error);
 void machine_arrive(Machine *machine);
 
 // cpu.c
-void cpu_import(Cpu *cpu, const Registers *registers);
+void cpu_copy(Cpu *to, const Cpu *from);
+void cpu_widen(Cpu *cpu);
+void cpu_import(Machine *machine, Cpu *cpu, const Registers *registers);
 void cpu_export(const Cpu *cpu, Registers *registers);
 Word cpu_general_word(const Cpu *cpu, int number, int half);
+Word mask_word(const Mask *mask, int lane);
+// The word is all ones or all zeros, and no unfinished sum.
+void mask_set_word(Mask *mask, int lane, const Word *word);
 // After a call that we have not run. The real function may use any of them, so a check must not
 // look for results there.
 void cpu_clear_vectors(Cpu *cpu);
@@ -216,7 +240,9 @@ void store_integer_slowly(Machine *machine, uint64_t address, size_t size, uint6
                           uint64_t tags);
 void load_half_slowly(Machine *machine, uint64_t address, size_t size, Half *half);
 void store_halves_slowly(Machine *machine, uint64_t address, size_t size, const Half *halves);
-// `lanes` has a bit for each of up to eight words that is to be stored.
+// One word of the instruction's memory operand, whatever its address depends on.
+Word load_operand_word(Machine *machine, const Instruction *instruction, int lane);
+// `lanes` has a bit for each of up to 16 words that is to be stored.
 void store_words(Machine *machine, uint64_t address, const Word *words, unsigned lanes);
 
 // addresses.c
@@ -248,10 +274,13 @@ bool address_copy(Machine *machine, uint64_t to, int from_register, uint64_t siz
 
 // translate.c
 Block *translate_block(Machine *machine, uint64_t address);
+// For one that has its bytes, its address and its registers' slots. Its handler may be NULL.
+void translate_part(Machine *machine, Instruction *part);
 void translate_forget(Machine *machine, uint64_t address, uint64_t size);
 // True if the instruction had not run before.
 bool translate_visit(Machine *machine, const Instruction *instruction);
 void translate_free(Machine *machine);
+void instruction_free(Instruction *instruction);
 void instruction_decode(const Instruction *instruction, Decoded *decoded);
 
 // Each family returns its handler for an instruction and fills in the operands, or returns NULL.
@@ -261,6 +290,17 @@ Handler *string_handler(const Decoded *decoded, Instruction *instruction);
 Handler *sum_handler(const Decoded *decoded, Instruction *instruction);
 Handler *move_handler(Machine *machine, const Decoded *decoded, Instruction *instruction);
 Handler *masked_handler(const Decoded *decoded, Instruction *instruction);
+Handler *wide_handler(Machine *machine, const Decoded *decoded, Instruction *instruction);
+
+// vector_masked.c: word `within` of the element that a gather finds by these words of an index
+Word gather_word(Machine *machine, const Instruction *instruction, const Word *index, int within);
+
+// wide/state.c: A VEX instruction also clears the upper piece of its target. That costs time, so it
+// starts only when some processor has become wide.
+void wide_notice(Machine *machine);
+void wide_watch_block(const Machine *machine, Block *block);
+uint16_t wide_cleared_vectors(const Decoded *decoded);
+void wide_free(WideForm *wide);
 
 // control.c: the instruction's address, except that copies of one conditional branch are alike.
 // Compilers make such copies on both sides of an earlier branch, which then never meet otherwise.
@@ -413,8 +453,18 @@ ALWAYS_INLINE void store_vector(Machine *machine, uint64_t address, size_t size,
 }
 
 // For a vector register or a memory operand.
-static inline uint8_t vector_slot(const ZydisDecodedOperand *operand) {
-    return operand->type == ZYDIS_OPERAND_TYPE_MEMORY
-               ? IN_MEMORY
-               : (uint8_t)decode_vector_number(operand->reg.value);
+static inline uint8_t vector_slot(const Instruction *instruction,
+                                  const ZydisDecodedOperand *operand) {
+    if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
+        return IN_MEMORY;
+    uint8_t number = (uint8_t)decode_vector_number(operand->reg.value);
+    return instruction->is_part ? instruction->slots[number % PART_REGISTERS] : number;
+}
+
+static inline int cpu_piece_count(const Cpu *cpu) {
+    return cpu->is_wide ? PIECE_COUNT : VECTOR_COUNT;
+}
+
+static inline uint8_t slot_of_piece(int piece) {
+    return (uint8_t)(piece + (piece >= IN_MEMORY));
 }

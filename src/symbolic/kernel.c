@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "binary/extensions.h"
 #include "symbolic/interpreter.h"
 
 // A step costs as much as some thousands of interpreted instructions.
@@ -27,7 +28,7 @@ bool kernel_adopt_threads(Machine *machine, pid_t known, Error *error) {
         ok = tracee_get_registers(ids.items[i], &registers, error) &&
              (list_push(&machine->threads, (Thread){.id = ids.items[i]}) || error_no_memory(error));
         if (ok)
-            cpu_import(&list_last(&machine->threads)->cpu, &registers);
+            cpu_import(machine, &list_last(&machine->threads)->cpu, &registers);
     }
     list_free(&ids);
     return ok;
@@ -53,27 +54,35 @@ static bool run_for_real(Machine *machine, bool is_syscall, Stop *stop, Pause *p
     }
     if (!tracee_get_registers(thread->id, &registers, error))
         return false;
-    cpu_import(&machine->cpu, &registers);
+    cpu_import(machine, &machine->cpu, &registers);
     return true;
+}
+
+static Tag taint_of_register(Machine *machine, const ZydisDecodedOperand *operand, Tag taint) {
+    const Cpu *cpu = &machine->cpu;
+    int general = decode_general_number(operand->reg.value);
+    int vector = decode_wide_number(operand->reg.value);
+    int mask = cpu->is_wide ? decode_mask_number(operand->reg.value) : -1;
+    for (int lane = 0; vector >= 0 && 32 * lane < operand->size; lane++) {
+        int piece = vector + lane / VECTOR_LANES * WIDE_COUNT;
+        if (piece >= cpu_piece_count(cpu))
+            break;
+        Word word = vector_word(&cpu->vectors[slot_of_piece(piece)], lane % VECTOR_LANES);
+        if (word_is_dynamic(&word))
+            taint = machine_taint(machine, taint, word_settle(&machine->formula, &word));
+    }
+    bool is_no_mask = mask == 0 && operand->encoding == ZYDIS_OPERAND_ENCODING_MASK;
+    for (int lane = 0; mask >= 0 && !is_no_mask && lane < MASK_LANES; lane++)
+        taint = machine_taint(machine, taint, mask_word(&cpu->masks[mask], lane).tag);
+    return general < 0
+               ? taint
+               : machine_taint(machine, taint, general_tags(cpu, general, operand->size / 8));
 }
 
 static Tag taint_of_operand(Machine *machine, const ZydisDecodedOperand *operand, Tag taint) {
     const Cpu *cpu = &machine->cpu;
-    if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER) {
-        int general = decode_general_number(operand->reg.value);
-        ZydisRegister whole =
-            ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value);
-        bool is_vector = ZydisRegisterGetClass(whole) == ZYDIS_REGCLASS_ZMM &&
-                         ZydisRegisterGetId(whole) < VECTOR_COUNT;
-        for (int lane = 0; is_vector && lane < VECTOR_LANES && 32 * lane < operand->size; lane++) {
-            Word word = vector_word(&cpu->vectors[ZydisRegisterGetId(whole)], lane);
-            if (word_is_dynamic(&word))
-                taint = machine_taint(machine, taint, word_settle(&machine->formula, &word));
-        }
-        return general < 0
-                   ? taint
-                   : machine_taint(machine, taint, general_tags(cpu, general, operand->size / 8));
-    }
+    if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
+        return taint_of_register(machine, operand, taint);
     if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY)
         return taint;
     int base = decode_general_number(operand->mem.base);
@@ -99,15 +108,14 @@ bool kernel_step(Machine *machine, Pause *pause, Error *error) {
     if (flags && (flags->tested & dynamic_flags(&machine->cpu)))
         taint = machine_taint(machine, taint, machine_flags_taint(machine));
     const char *name = ZydisMnemonicGetString(decoded.info.mnemonic);
-    const char *extension = ZydisISAExtGetString(decoded.info.meta.isa_ext);
-    if (decoded.info.encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX)
-        extension = "AVX-512";
-    if (++machine->steps > MAX_STEPS ||
-        (tag_is_dynamic(taint) && decoded.info.encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX))
+    if (++machine->steps > MAX_STEPS) {
+        char extension[48];
+        (void)extension_describe(&decoded, extension, sizeof extension);
         return error_set(
             error, ERROR_INPUT,
             "the program computes with %s instructions such as %s, which are not supported",
             extension, name);
+    }
     if (tag_is_dynamic(taint)) {
         char what[80];
         snprintf(what, sizeof what, "tensor data in an unsupported instruction (%s)", name);

@@ -159,11 +159,11 @@ static void pass_turn(Machine *machine) {
     // Nothing else may change memory while a nest is sampled.
     if (machine->threads.count == 1 || machine->alarm_address)
         return;
-    machine->threads.items[machine->running].cpu = machine->cpu;
+    cpu_copy(&machine->threads.items[machine->running].cpu, &machine->cpu);
     do
         machine->running = (machine->running + 1) % machine->threads.count;
     while (machine->threads.items[machine->running].has_ended);
-    machine->cpu = machine->threads.items[machine->running].cpu;
+    cpu_copy(&machine->cpu, &machine->threads.items[machine->running].cpu);
 }
 
 static bool ask_process(Machine *machine, Pause *pause, Error *error) {

@@ -82,8 +82,8 @@ size_t machine_read_constants(Machine *machine, uint64_t address, uint32_t *word
 // A word's place is its address, or one of these numbers below any address.
 enum {
     PLACE_GENERAL = 0,   // + 8 * register + 4 * word
-    PLACE_VECTOR = 128,  // + 32 * register + 4 * word
-    PLACE_OTHER = 1024,  // somewhere that a check cannot reach
+    PLACE_VECTOR = 128,  // + 32 * piece + 4 * word
+    PLACE_OTHER = 3072,  // somewhere that a check cannot reach
     PLACE_MEMORY = 4096, // and up
 };
 

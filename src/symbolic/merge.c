@@ -67,7 +67,29 @@ static bool halves_are_equal(const Half *a, const Half *b) {
            memcmp(a->words, b->words, planes * sizeof a->words[0]) == 0;
 }
 
-static void merge_registers(Fork *fork, const Cpu *other) {
+static void merge_vectors(Fork *fork, Vector *vector, const Vector *other) {
+    for (int i = 0; i < 2; i++) {
+        if (halves_are_equal(&vector->halves[i], &other->halves[i]))
+            continue;
+        for (int lane = 0; lane < HALF_WORDS; lane++) {
+            Word word = half_word(&other->halves[i], lane);
+            word = merge_words(fork, half_word(&vector->halves[i], lane), &word);
+            half_set_word(&vector->halves[i], lane, &word);
+        }
+    }
+}
+
+static void merge_masks(Fork *fork, Mask *mask, const Mask *other) {
+    uint64_t differing = (mask->bits ^ other->bits) | mask->dynamic | other->dynamic;
+    for (; differing; differing &= differing - 1) {
+        int lane = __builtin_ctzll(differing);
+        Word word = mask_word(other, lane);
+        word = merge_words(fork, mask_word(mask, lane), &word);
+        mask_set_word(mask, lane, &word);
+    }
+}
+
+static void merge_registers(Fork *fork, Cpu *other) {
     const Formula *formula = &fork->machine->formula;
     Cpu *cpu = &fork->machine->cpu;
     for (int i = 0; i < GENERAL_COUNT; i++) {
@@ -81,17 +103,14 @@ static void merge_registers(Fork *fork, const Cpu *other) {
         }
         cpu->general_tags[i] = tags;
     }
-    for (int i = 0; i < 2 * VECTOR_COUNT; i++) {
-        Half *half = &cpu->vectors[i / 2].halves[i % 2];
-        const Half *other_half = &other->vectors[i / 2].halves[i % 2];
-        if (halves_are_equal(half, other_half))
-            continue;
-        for (int lane = 0; lane < HALF_WORDS; lane++) {
-            Word word = half_word(other_half, lane);
-            word = merge_words(fork, half_word(half, lane), &word);
-            half_set_word(half, lane, &word);
-        }
+    if (cpu->is_wide || other->is_wide) {
+        cpu_widen(cpu);
+        cpu_widen(other);
+        for (int i = 0; i < MASK_COUNT; i++)
+            merge_masks(fork, &cpu->masks[i], &other->masks[i]);
     }
+    for (int i = 0; i < cpu_piece_count(cpu); i++)
+        merge_vectors(fork, &cpu->vectors[slot_of_piece(i)], &other->vectors[slot_of_piece(i)]);
     bool same_flags =
         cpu->flags_origin == other->flags_origin && dynamic_flags(cpu) == dynamic_flags(other) &&
         cpu->status_flags == other->status_flags &&
@@ -140,7 +159,8 @@ static bool run_both_sides(Fork *fork) {
     fork->step_limit = fork->branch->merge_steps;
     machine->mode = MODE_SIDE;
     bool ok = run_side(fork, !fork->taken) && collect_stores(fork, other_words, true);
-    Cpu other = machine->cpu;
+    Cpu other;
+    cpu_copy(&other, &machine->cpu);
     trial_rewind(machine, &fork->trial);
     if (!ok || !run_side(fork, fork->taken) || !collect_stores(fork, other_words, false)) {
         trial_erase(machine, &fork->trial);

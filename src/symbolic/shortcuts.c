@@ -47,7 +47,7 @@ static bool move_nameless(Machine *machine, const Generic *generic) {
         return false;
     for (int i = 0; i < generic->operand_count; i++) {
         const Operand *operand = &generic->operands[i];
-        const Half *halves = cpu->vectors[operand->number].halves;
+        const Half *halves = cpu->vectors[operand->slot].halves;
         if (operand->kind == OPERAND_MEMORY || (i > 0 && operand->writes))
             return false;
         if (operand->kind == OPERAND_GENERAL) {
@@ -66,7 +66,7 @@ static bool move_nameless(Machine *machine, const Generic *generic) {
     generic->stub();
     uint8_t target = generic->operands[0].number;
     for (int k = 0; k < 2; k++) {
-        Half *half = &cpu->vectors[target].halves[k];
+        Half *half = &cpu->vectors[generic->operands[0].slot].halves[k];
         __m128i bits = load_lanes(&frame->vectors[target][k * HALF_WORDS], HALF_BYTES);
         half->planes[PLANE_BITS] = bits;
         half->planes[PLANE_TAG] = _mm_min_epu32(bits, _mm_set1_epi32(TAG_UNNAMED));
@@ -90,14 +90,14 @@ static bool blend_by_constant(Machine *machine, const Generic *generic) {
         machine->mode == MODE_PROBE || carry_has_trees(&machine->formula))
         return false;
     Vector *vectors = machine->cpu.vectors;
-    const Half *clear = vectors[operands[1].number].halves;
-    const Half *set = vectors[operands[2].number].halves;
-    const Half *control = vectors[operands[3].number].halves;
+    const Half *clear = vectors[operands[1].slot].halves;
+    const Half *set = vectors[operands[2].slot].halves;
+    const Half *control = vectors[operands[3].slot].halves;
     int count = operands[0].size / HALF_BYTES;
     for (int k = 0; k < count; k++)
         if (clear[k].has_sums || set[k].has_sums || !is_static(&control[k]))
             return false;
-    Half *result = vectors[operands[0].number].halves;
+    Half *result = vectors[operands[0].slot].halves;
     for (int k = 0; k < count; k++)
         blend_half(&result[k], &clear[k], &set[k], &control[k]);
     if (count == 1)

@@ -31,6 +31,10 @@ static bool is_listed(const char *name, const char *const *names, size_t count) 
     return false;
 }
 
+bool shuffle_is_fixed(const char *name) {
+    return is_listed(name, FIXED, COUNT_OF(FIXED));
+}
+
 bool shuffle_recognise(Generic *generic) {
     const char *name = generic->name;
     int count = generic->visible_count;
@@ -46,10 +50,10 @@ bool shuffle_recognise(Generic *generic) {
     // Compilers pack and unpack pairs of floats by shifting.
     if (is_listed(name, WIDE_SHIFTS, COUNT_OF(WIDE_SHIFTS)))
         return generic->immediate == 32 && generic->operands[0].size >= 8;
-    return is_listed(name, FIXED, COUNT_OF(FIXED));
+    return shuffle_is_fixed(name);
 }
 
-static int origin_of(const uint8_t labels[4]) {
+int shuffle_origin(const uint8_t labels[4]) {
     if ((labels[0] | labels[1] | labels[2] | labels[3]) == 0)
         return FROM_NOWHERE;
     for (int i = 1; i < 4; i++)
@@ -70,7 +74,7 @@ void shuffle_trace(StubFrame *frame, const Generic *generic, const Word *control
     generic->stub();
     const uint8_t *result = (uint8_t *)operand_in_frame(frame, &generic->operands[0]);
     for (int lane = 0; lane < VECTOR_LANES; lane++)
-        origins[lane] = lane < words_in_frame(&generic->operands[0]) ? origin_of(result + 4 * lane)
+        origins[lane] = lane < words_in_frame(&generic->operands[0]) ? shuffle_origin(result + 4 * lane)
                                                                      : FROM_NOWHERE;
 }
 

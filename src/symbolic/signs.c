@@ -1,13 +1,10 @@
 #include "symbolic/signs.h"
 
-enum { WORD_BITS = 32 };
-
 static bool is_signs(const Formula *formula, Tag tag) {
     return tag_is_node(tag) && formula_op(formula, tag) == EXPR_SIGNS;
 }
 
-// Gives the word whose sign each bit is, or TAG_ZERO.
-static bool take_apart(const Formula *formula, Tag signs, Tag words[WORD_BITS]) {
+bool signs_take_apart(const Formula *formula, Tag signs, Tag words[WORD_BITS]) {
     if (!is_signs(formula, signs))
         return false;
     for (int bit = 0; bit < WORD_BITS; bit++) {
@@ -18,7 +15,7 @@ static bool take_apart(const Formula *formula, Tag signs, Tag words[WORD_BITS]) 
     return true;
 }
 
-static Tag put_together(Formula *formula, const Tag words[WORD_BITS], uint32_t site) {
+Tag signs_put_together(Formula *formula, const Tag words[WORD_BITS], uint32_t site) {
     Tag signs = TAG_ZERO;
     for (int bit = WORD_BITS; bit-- > 0;)
         if (signs != TAG_ZERO || words[bit] != TAG_ZERO)
@@ -45,23 +42,23 @@ bool signs_test(Formula *formula, Tag signs, uint32_t bits, Condition *condition
 Tag signs_shift(Formula *formula, Tag signs, int places) {
     Tag words[WORD_BITS];
     Tag shifted[WORD_BITS];
-    if (abs(places) >= WORD_BITS || !take_apart(formula, signs, words))
+    if (abs(places) >= WORD_BITS || !signs_take_apart(formula, signs, words))
         return TAG_UNNAMED;
     for (int bit = 0; bit < WORD_BITS; bit++)
         shifted[bit] =
             bit - places >= 0 && bit - places < WORD_BITS ? words[bit - places] : TAG_ZERO;
-    return put_together(formula, shifted, formula_expr(formula, signs).c);
+    return signs_put_together(formula, shifted, formula_expr(formula, signs).c);
 }
 
 Tag signs_join(Formula *formula, Tag a, Tag b) {
     Tag words[WORD_BITS];
     Tag others[WORD_BITS];
-    if (!take_apart(formula, a, words) || !take_apart(formula, b, others))
+    if (!signs_take_apart(formula, a, words) || !signs_take_apart(formula, b, others))
         return TAG_UNNAMED;
     for (int bit = 0; bit < WORD_BITS; bit++) {
         if (words[bit] != TAG_ZERO && others[bit] != TAG_ZERO)
             return TAG_UNNAMED;
         words[bit] |= others[bit];
     }
-    return put_together(formula, words, formula_expr(formula, a).c);
+    return signs_put_together(formula, words, formula_expr(formula, a).c);
 }

@@ -5,6 +5,11 @@
 
 #include "symbolic/algebra.h"
 
+enum { WORD_BITS = 32 };
+
+// Gives the word whose sign each bit is, or TAG_ZERO. False if it is no such chain.
+bool signs_take_apart(const Formula *formula, Tag signs, Tag words[WORD_BITS]);
+Tag signs_put_together(Formula *formula, const Tag words[WORD_BITS], uint32_t site);
 // Whether any of these bits is set. False if that is unclear.
 bool signs_test(Formula *formula, Tag signs, uint32_t bits, Condition *condition);
 // To the left, or to the right if `places` is negative.

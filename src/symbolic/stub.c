@@ -227,19 +227,27 @@ static void emit_stub(Code *code, StubFrame *frame, const uint8_t *bytes, const 
     emit_plain(code, ZYDIS_MNEMONIC_RET);
 }
 
-Stub *stub_build(StubArea *area, const uint8_t *bytes, const Decoded *decoded) {
-    if (!stub_supports(decoded) || area->used + 2 * PAGE > AREA_BYTES)
-        return NULL;
+static bool has_room(const StubArea *area) {
+    return area->used + 2 * PAGE <= AREA_BYTES;
+}
+
+Stub *stub_install(StubArea *area, const uint8_t *bytes, size_t length) {
     uint8_t *home = area->base + area->used;
-    Code code = {.home = home};
-    emit_stub(&code, stub_frame(area), bytes, decoded);
     uint8_t *pages = area->base + area->used / PAGE * PAGE;
-    if (code.failed || mprotect(pages, 2 * PAGE, PROT_READ | PROT_WRITE) != 0)
+    if (!has_room(area) || mprotect(pages, 2 * PAGE, PROT_READ | PROT_WRITE) != 0)
         return NULL;
-    memcpy(home, code.bytes, code.length);
-    area->used += (code.length + 15) / 16 * 16;
+    memcpy(home, bytes, length);
+    area->used += (length + 15) / 16 * 16;
     Stub *stub = NULL;
     if (mprotect(pages, 2 * PAGE, PROT_READ | PROT_EXEC) == 0)
         memcpy(&stub, &home, sizeof stub);
     return stub;
+}
+
+Stub *stub_build(StubArea *area, const uint8_t *bytes, const Decoded *decoded) {
+    if (!stub_supports(decoded) || !has_room(area))
+        return NULL;
+    Code code = {.home = area->base + area->used};
+    emit_stub(&code, stub_frame(area), bytes, decoded);
+    return code.failed ? NULL : stub_install(area, code.bytes, code.length);
 }

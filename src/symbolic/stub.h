@@ -25,3 +25,5 @@ bool stub_processor_has(const Decoded *decoded);
 bool stub_supports(const Decoded *decoded);
 // NULL if the area is full or the instruction cannot be encoded again.
 Stub *stub_build(StubArea *area, const uint8_t *bytes, const Decoded *decoded);
+// The same for finished code of less than a page.
+Stub *stub_install(StubArea *area, const uint8_t *bytes, size_t length);

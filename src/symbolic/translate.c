@@ -1,4 +1,5 @@
 // Turns machine code into blocks of instructions, each with its handler.
+#include "binary/extensions.h"
 #include "symbolic/interpreter.h"
 #include "symbolic/stub.h"
 
@@ -46,6 +47,9 @@ static Handler *choose_handler(Machine *machine, const Decoded *decoded, Instruc
         if (decoded->operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY &&
             !describe_address(decoded, &decoded->operands[i].mem, instruction))
             return NULL;
+    if (extension_is_wide(decoded))
+        return wide_handler(machine, decoded, instruction);
+    instruction->cleared_vectors = wide_cleared_vectors(decoded);
     instruction->clears_upper = decoded->info.encoding == ZYDIS_INSTRUCTION_ENCODING_VEX;
     Handler *handler = control_handler(decoded, instruction);
     if (!handler)
@@ -61,6 +65,19 @@ static Handler *choose_handler(Machine *machine, const Decoded *decoded, Instruc
     if (!handler)
         handler = move_handler(machine, decoded, instruction);
     return handler ? handler : run_generic;
+}
+
+void translate_part(Machine *machine, Instruction *part) {
+    Decoded decoded;
+    instruction_decode(part, &decoded);
+    part->is_part = true;
+    part->run = choose_handler(machine, &decoded, part);
+}
+
+void instruction_free(Instruction *instruction) {
+    free(instruction->permutation);
+    free(instruction->generic);
+    wide_free(instruction->wide);
 }
 
 static void translate(Machine *machine, uint64_t address, Instruction *instruction) {
@@ -92,7 +109,7 @@ static Block *new_block(Machine *machine, uint64_t address) {
     Block *block = malloc(sizeof *block + count * sizeof(Instruction));
     if (!block || !list_push(&machine->blocks, block)) {
         for (size_t i = 0; i < count; i++)
-            free(instructions[i].permutation);
+            instruction_free(&instructions[i]);
         free(block);
         return NULL;
     }
@@ -101,6 +118,7 @@ static Block *new_block(Machine *machine, uint64_t address) {
     block->is_watched = block->place.nest != 0;
     block->successors[0] = block->successors[1] = block;
     memcpy(block->instructions, instructions, count * sizeof(Instruction));
+    wide_watch_block(machine, block);
     return block;
 }
 
@@ -131,10 +149,8 @@ bool translate_visit(Machine *machine, const Instruction *instruction) {
 void translate_free(Machine *machine) {
     for (size_t i = 0; i < machine->blocks.count; i++) {
         Block *block = machine->blocks.items[i];
-        for (size_t k = 0; k < block->count; k++) {
-            free(block->instructions[k].permutation);
-            free(block->instructions[k].generic);
-        }
+        for (size_t k = 0; k < block->count; k++)
+            instruction_free(&block->instructions[k]);
         free(block);
     }
     list_free(&machine->blocks);

@@ -2,7 +2,7 @@
 
 void trial_begin(Machine *machine, Trial *trial, Mode mode) {
     const Formula *formula = &machine->formula;
-    trial->cpu = machine->cpu;
+    cpu_copy(&trial->cpu, &machine->cpu);
     trial->current = machine->current;
     trial->requests = machine->requests;
     trial->mode = machine->mode;
@@ -18,7 +18,7 @@ void trial_begin(Machine *machine, Trial *trial, Mode mode) {
 }
 
 void trial_rewind(Machine *machine, const Trial *trial) {
-    machine->cpu = trial->cpu;
+    cpu_copy(&machine->cpu, &trial->cpu);
     machine->requests = trial->requests;
     memory_undo(&machine->memory, trial->journal_mark);
     formula_release_weights(&machine->formula, trial->node_mark);

@@ -48,19 +48,6 @@ static bool lane_is_touched(Machine *machine, Instruction *instruction, int lane
     return lane_is_enabled(machine, instruction, lane);
 }
 
-static Word load_lane(Machine *machine, const Instruction *instruction, int lane) {
-    uint64_t offset = 4 * (uint64_t)lane;
-    uint64_t at = effective_address(&machine->cpu, instruction) + offset;
-    if (address_is_dynamic(&machine->cpu, instruction)) {
-        Address address;
-        address_of_operand(machine, instruction, 8, &address);
-        return address_load(machine, &address, offset, at);
-    }
-    Half half;
-    load_half(machine, at, 4, &half);
-    return half_word(&half, 0);
-}
-
 static void run_masked_load(Machine *machine, Instruction *instruction) {
     uint64_t address = effective_address(&machine->cpu, instruction);
     Vector result = {0};
@@ -68,7 +55,7 @@ static void run_masked_load(Machine *machine, Instruction *instruction) {
         Word mask = mask_of_lane(machine, instruction, lane);
         if (!lane_is_touched(machine, instruction, lane, address))
             continue;
-        Word word = load_lane(machine, instruction, lane);
+        Word word = load_operand_word(machine, instruction, lane);
         if (word_is_dynamic(&mask))
             word = blend(machine, &mask, &word, word_concrete(0));
         vector_set_word(&result, lane, &word);
@@ -91,28 +78,26 @@ static void run_masked_store(Machine *machine, Instruction *instruction) {
         Word mask = mask_of_lane(machine, instruction, lane);
         if (word_is_dynamic(&mask))
             words[lane] =
-                blend(machine, &mask, &words[lane], load_lane(machine, instruction, lane));
+                blend(machine, &mask, &words[lane], load_operand_word(machine, instruction, lane));
         lanes |= 1U << lane;
     }
     store_words(machine, address, words, lanes);
 }
 
-static Word gather_lane(Machine *machine, const Instruction *instruction, int lane) {
+Word gather_word(Machine *machine, const Instruction *instruction, const Word *words, int within) {
     int count = instruction->index_size / 4;
-    int element = lane / words_in_element(instruction);
     uint64_t index = 0;
     uint64_t tags = 0;
     for (int i = 0; i < count; i++) {
-        Word word = vector_word(&machine->cpu.vectors[instruction->indices], count * element + i);
-        index |= (uint64_t)word.bits << 32 * i;
-        if (word_is_dynamic(&word))
-            tags |= (uint64_t)word_settle(&machine->formula, &word) << 32 * i;
+        index |= (uint64_t)words[i].bits << 32 * i;
+        if (word_is_dynamic(&words[i]))
+            tags |= (uint64_t)word_settle(&machine->formula, &words[i]) << 32 * i;
     }
     if (count == 1)
         index = (uint64_t)(int64_t)(int32_t)index;
-    uint64_t within = 4 * (uint64_t)(lane % words_in_element(instruction));
+    uint64_t offset = 4 * (uint64_t)within;
     uint64_t at =
-        effective_address(&machine->cpu, instruction) + (index << instruction->shift) + within;
+        effective_address(&machine->cpu, instruction) + (index << instruction->shift) + offset;
     if (tags == 0 && !address_is_dynamic(&machine->cpu, instruction)) {
         Half half;
         load_half(machine, at, 4, &half);
@@ -124,7 +109,16 @@ static Word gather_lane(Machine *machine, const Instruction *instruction, int la
     address_add(machine, &address,
                 machine_id_function(machine, index, tags, instruction->index_size),
                 instruction->shift);
-    return address_load(machine, &address, within, at);
+    return address_load(machine, &address, offset, at);
+}
+
+static Word gather_lane(Machine *machine, const Instruction *instruction, int lane) {
+    int count = instruction->index_size / 4;
+    int element = lane / words_in_element(instruction);
+    Word index[2];
+    for (int i = 0; i < count; i++)
+        index[i] = vector_word(&machine->cpu.vectors[instruction->indices], count * element + i);
+    return gather_word(machine, instruction, index, lane % words_in_element(instruction));
 }
 
 static void run_gather(Machine *machine, Instruction *instruction) {
@@ -147,8 +141,8 @@ static uint8_t element_size(const char *name) {
 
 static Handler *gather_handler(const Decoded *decoded, const char *name, Instruction *instruction) {
     ZydisRegister indices = decoded->operands[1].mem.index;
-    instruction->target = vector_slot(&decoded->operands[0]);
-    instruction->mask = vector_slot(&decoded->operands[2]);
+    instruction->target = vector_slot(instruction, &decoded->operands[0]);
+    instruction->mask = vector_slot(instruction, &decoded->operands[2]);
     instruction->indices = (uint8_t)decode_vector_number(indices);
     instruction->element_size = element_size(name);
     instruction->index_size = strstr(name, "gatherq") ? 8 : 4;
@@ -171,8 +165,8 @@ Handler *masked_handler(const Decoded *decoded, Instruction *instruction) {
     if (strncmp(name, "maskmovp", 8) != 0 && strncmp(name, "pmaskmov", 8) != 0)
         return NULL;
     bool stores = decoded->operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY;
-    instruction->target = vector_slot(&decoded->operands[stores ? 2 : 0]);
-    instruction->mask = vector_slot(&decoded->operands[1]);
+    instruction->target = vector_slot(instruction, &decoded->operands[stores ? 2 : 0]);
+    instruction->mask = vector_slot(instruction, &decoded->operands[1]);
     instruction->element_size = element_size(name);
     instruction->size = (uint8_t)(decoded->operands[1].size / 8);
     return stores ? run_masked_store : run_masked_load;

@@ -173,7 +173,7 @@ static Handler *simple_handler(const Generic *generic, const int origins[VECTOR_
                                Instruction *instruction) {
     if (origins[0] < 0)
         return NULL;
-    instruction->right = generic->operands[origins[0] / VECTOR_LANES].number;
+    instruction->right = generic->operands[origins[0] / VECTOR_LANES].slot;
     int memory_words = instruction->size / 4;
     if (instruction->target == IN_MEMORY)
         return is_run(origins, lanes, lanes, 1) ? STORES[instruction->size] : NULL;
@@ -200,7 +200,7 @@ static Handler *permutation_handler(Machine *machine, const Generic *generic,
         if (generic->operands[i].kind == OPERAND_MEMORY)
             instruction->size = generic->operands[i].size;
     }
-    instruction->target = generic->operands[0].number;
+    instruction->target = generic->operands[0].slot;
     int lanes = instruction->target == IN_MEMORY ? instruction->size / 4
                 : generic->is_wide               ? VECTOR_LANES
                                                  : HALF_WORDS;
@@ -212,7 +212,7 @@ static Handler *permutation_handler(Machine *machine, const Generic *generic,
             return NULL;
         if (origins[lane] != FROM_NOWHERE)
             add_to_recipe(&permutation.recipes[lane / HALF_WORDS], lane % HALF_WORDS,
-                          generic->operands[origins[lane] / VECTOR_LANES].number,
+                          generic->operands[origins[lane] / VECTOR_LANES].slot,
                           origins[lane] % VECTOR_LANES);
     }
     Handler *handler = simple_handler(generic, origins, lanes, instruction);
@@ -231,6 +231,6 @@ Handler *move_handler(Machine *machine, const Decoded *decoded, Instruction *ins
     if (!strstr(generic->name, "xor") || generic->operands[0].kind != OPERAND_VECTOR)
         return NULL;
     const Operand *last = &generic->operands[generic->visible_count - 1];
-    instruction->target = generic->operands[0].number;
+    instruction->target = generic->operands[0].slot;
     return last[-1].number == last->number ? run_clear : NULL;
 }

@@ -402,7 +402,7 @@ Handler *sum_handler(const Decoded *decoded, Instruction *instruction) {
     int count = decoded->info.operand_count_visible;
     uint8_t slots[3] = {0};
     for (int i = 0; i < count; i++)
-        slots[i] = vector_slot(&decoded->operands[i]);
+        slots[i] = vector_slot(instruction, &decoded->operands[i]);
     instruction->target = slots[0];
     // The digits of a fused instruction's name say which operand is which.
     instruction->left = slots[fused ? name[5] - '1' : count - 2];

@@ -1,6 +1,6 @@
 #include "forms.h"
 
-enum { REGISTER_MODE = 3, LEGACY_MAPS = 4, VEX_MAPS = 3, VEX_PREFIXES = 4, MAX_DRAWS = 40 };
+enum { REGISTER_MODE = 3, LEGACY_MAPS = 4, VEX_MAPS = 3, VEX_PREFIXES = 4, MAX_DRAWS = 100 };
 
 static const char *const PREFIXES[] = {"", "\x66", "\xf3", "\xf2", "\x66\xf3", "\x66\xf2"};
 static const char *const ESCAPES[LEGACY_MAPS] = {"", "\x0f", "\x0f\x38", "\x0f\x3a"};
@@ -10,6 +10,8 @@ typedef struct {
     uint8_t first_prefix; // or 0
     uint8_t rxb, mod, reg, rm, vvvv;
     bool is_short_vex;
+    uint8_t high, mask; // of EVEX: the fifth bits of reg and vvvv
+    bool zeroes;
     uint8_t tail[16]; // SIB, displacement and immediates
 } Fields;
 
@@ -34,6 +36,12 @@ static bool encode(const Form *form, const Fields *fields, Encoding *encoding) {
         if (form->has_rex)
             *at++ = 0x40 | form->has_w << 3 | fields->rxb;
         at = append(at, ESCAPES[form->map]);
+    } else if (form->is_evex) {
+        *at++ = 0x62;
+        *at++ = (~fields->rxb & 7) << 5 | (~fields->high & 1) << 4 | form->map;
+        *at++ = form->has_w << 7 | vex | 4;
+        *at++ = fields->zeroes << 7 | (form->has_512 ? 2 : form->has_l) << 5 | form->has_b << 4 |
+                (~fields->high & 2) << 2 | fields->mask;
     } else if (fields->is_short_vex && form->map == 1) {
         *at++ = 0xc5;
         *at++ = (~fields->rxb & 4) << 5 | vex;
@@ -52,6 +60,8 @@ static uint64_t key_of(const Decoded *decoded) {
     const ZydisDecodedInstruction *info = &decoded->info;
     uint64_t key = hash_mix(info->mnemonic, info->opcode_map << 8 | info->opcode);
     key = hash_mix(key, info->operand_width);
+    if (info->encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX)
+        key = hash_mix(key, 2 * info->avx.vector_length + info->raw.evex.b);
     key = hash_mix(key, info->attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPNE));
     for (int i = 0; i < info->operand_count_visible; i++)
         key = hash_mix(key, decoded->operands[i].type << 16 | decoded->operands[i].size);
@@ -63,7 +73,8 @@ static Fields plain_fields(const Form *form) {
     return (Fields){.mod = form->in_memory ? 0 : REGISTER_MODE,
                     .reg = form->reg,
                     .rm = form->rm,
-                    .vvvv = form->uses_vvvv ? 9 : 0,
+                    .vvvv = form->uses_vvvv ? 7 : 0,
+                    .mask = form->is_masked,
                     .tail = {(form->reg ^ 1) << 3}};
 }
 
@@ -125,6 +136,18 @@ Forms forms_find(Rig *rig) {
                                                .uses_vvvv = !(bits & 4),
                                                .has_w = bits & 2,
                                                .has_l = bits & 1});
+    // A gather needs a mask, and some other instructions allow none.
+    for (int bits = 0; rig_is_wide() && bits < 16 * 3 * VEX_PREFIXES * VEX_MAPS; bits++)
+        search_opcodes(&search, (Form){.is_vex = true,
+                                       .is_evex = true,
+                                       .is_masked = bits & 1,
+                                       .has_b = bits & 2,
+                                       .uses_vvvv = !(bits & 4),
+                                       .has_w = bits & 8,
+                                       .has_l = bits / 16 % 3 == 1,
+                                       .has_512 = bits / 16 % 3 == 2,
+                                       .prefixes = bits / 48 % VEX_PREFIXES,
+                                       .map = 1 + bits / 48 / VEX_PREFIXES});
     map_free(&search.seen);
     return search.forms;
 }
@@ -138,6 +161,9 @@ static Fields random_fields(const Form *form, Random *random) {
     fields.rm = one_in(random, 4) ? form->rm : random_below(random, 8);
     fields.vvvv = random_below(random, 16);
     fields.is_short_vex = one_in(random, 2);
+    fields.high = one_in(random, 2) ? random_below(random, 4) : 0;
+    fields.mask = one_in(random, 2) ? random_below(random, MASK_COUNT) : 0;
+    fields.zeroes = fields.mask && one_in(random, 2);
     // Operands that are the same register make the idioms, and the mistakes of order.
     if (!form->in_memory && one_in(random, 5)) {
         fields.rm = fields.reg;

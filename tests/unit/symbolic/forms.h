@@ -8,6 +8,7 @@ typedef struct {
     uint64_t key;
     ZydisMnemonic mnemonic;
     bool is_vex, has_rex, has_w, has_l, uses_vvvv, in_memory;
+    bool is_evex, has_512, has_b, is_masked; // EVEX counts as VEX too
     uint8_t prefixes; // an index into the table of them, or the pp field of VEX
     uint8_t map, opcode, reg, rm;
 } Form;
@@ -20,6 +21,10 @@ typedef struct {
 } Encoding;
 
 Forms forms_find(Rig *rig);
+// AVX-512 has so many forms, and they share so much code, that each gets a quarter of the draws.
+static inline unsigned form_draws(const Form *form, unsigned draws) {
+    return form->is_evex ? draws / 4 : draws;
+}
 // An instance with random registers, addressing, immediates and further prefixes.
 void form_draw(const Form *form, Random *random, Encoding *encoding);
 

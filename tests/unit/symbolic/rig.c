@@ -9,6 +9,10 @@ enum { READY_CALL = SYS_getpgid, USES_OF_MACHINE = 2000, RETURN_ADDRESS = CODE_A
 
 static char CHILD_OPTION[] = "--child";
 
+bool rig_is_wide(void) {
+    return __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
+}
+
 uint32_t *state_word(State *state, int number) {
     if (number < FIRST_VECTOR_WORD)
         return (uint32_t *)state->registers.general + number;
@@ -29,7 +33,8 @@ const char *state_word_name(int number, char name[32]) {
                  ZydisRegisterGetString(ZydisRegisterEncode(ZYDIS_REGCLASS_GPR64, number / 2)),
                  number % 2);
     else if (number < FIRST_WINDOW_WORD)
-        snprintf(name, 32, "ymm%d[%d]", lane / VECTOR_LANES, lane % VECTOR_LANES);
+        snprintf(name, 32, "zmm%d[%d]", lane / VECTOR_LANES % WIDE_COUNT,
+                 lane % VECTOR_LANES + lane / VECTOR_LANES / WIDE_COUNT * VECTOR_LANES);
     else
         snprintf(name, 32, "window[%d]", number - FIRST_WINDOW_WORD);
     return name;
@@ -126,7 +131,7 @@ void rig_load_code(Rig *rig, const uint8_t *bytes, size_t length) {
 
 static void import_registers(Machine *machine, const Registers *registers) {
     machine->cpu = (Cpu){0};
-    cpu_import(&machine->cpu, registers);
+    cpu_import(machine, &machine->cpu, registers);
     machine->requests = 0;
 }
 
@@ -160,8 +165,10 @@ Word rig_word(Rig *rig, const State *state, int number) {
         return cpu_general_word(cpu, number / 2, number % 2);
     if (number >= FIRST_WINDOW_WORD)
         return memory_load_word(&rig->machine->memory, address_of_word(state, number), 0);
+    if (number >= FIRST_WIDE_WORD && !cpu->is_wide)
+        return word_concrete(0);
     number -= FIRST_VECTOR_WORD;
-    return vector_word(&cpu->vectors[number / VECTOR_LANES], number % VECTOR_LANES);
+    return vector_word(&cpu->vectors[slot_of_piece(number / VECTOR_LANES)], number % VECTOR_LANES);
 }
 
 void rig_set_word(Rig *rig, const State *state, int number, const Word *word) {
@@ -172,7 +179,7 @@ void rig_set_word(Rig *rig, const State *state, int number, const Word *word) {
         ((Tag *)machine->cpu.general_tags)[number] =
             word->count ? word_settle(&machine->formula, word) : word->tag;
     } else if (number < FIRST_WINDOW_WORD) {
-        vector_set_word(&machine->cpu.vectors[lane / VECTOR_LANES], lane % VECTOR_LANES, word);
+        vector_set_word(&machine->cpu.vectors[slot_of_piece(lane / VECTOR_LANES)], lane % VECTOR_LANES, word);
     } else {
         memory_store_word(&machine->memory, address_of_word(state, number), word, 0);
     }
@@ -184,7 +191,8 @@ bool rig_interprets(Rig *rig) {
         translate_block(rig->machine, CODE_ADDRESS + instruction->length)->instructions;
     Decoded decoded;
     instruction_decode(instruction, &decoded);
-    return instruction->run != ud2->run && decoded.info.mnemonic != ZYDIS_MNEMONIC_SYSCALL;
+    Handler *run = instruction->run_narrow ? instruction->run_narrow : instruction->run;
+    return run != ud2->run && decoded.info.mnemonic != ZYDIS_MNEMONIC_SYSCALL;
 }
 
 bool rig_interpret(Rig *rig) {

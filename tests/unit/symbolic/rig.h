@@ -9,7 +9,7 @@ enum {
     CODE_ADDRESS = 0x20000000,
     DATA_ADDRESS = 0x20010000,
     DATA_END = DATA_ADDRESS + 2 * PAGE_BYTES,
-    WINDOW_BYTES = 256,
+    WINDOW_BYTES = 384,
     // Half of it lies in each page.
     MIDDLE_WINDOW = DATA_ADDRESS + PAGE_BYTES - WINDOW_BYTES / 2,
 };
@@ -17,7 +17,8 @@ enum {
 // The words of a state are numbered in this order.
 enum {
     FIRST_VECTOR_WORD = 2 * GENERAL_COUNT,
-    FIRST_WINDOW_WORD = FIRST_VECTOR_WORD + VECTOR_COUNT * VECTOR_LANES,
+    FIRST_WIDE_WORD = FIRST_VECTOR_WORD + VECTOR_COUNT * VECTOR_LANES,
+    FIRST_WINDOW_WORD = FIRST_VECTOR_WORD + PIECE_COUNT * VECTOR_LANES,
     STATE_WORDS = FIRST_WINDOW_WORD + WINDOW_BYTES / 4,
 };
 
@@ -27,6 +28,14 @@ typedef struct {
     uint64_t window_address;
     uint32_t window[WINDOW_BYTES / 4];
 } State;
+
+// The number of a lane of a vector register, of up to 16.
+static inline int state_lane(int vector, int lane) {
+    return FIRST_VECTOR_WORD + VECTOR_LANES * (vector + lane / VECTOR_LANES * WIDE_COUNT) +
+           lane % VECTOR_LANES;
+}
+// Whether the processor has AVX-512.
+bool rig_is_wide(void);
 
 uint32_t *state_word(State *state, int number);
 uint32_t state_bits(const State *state, int number);

@@ -1,5 +1,6 @@
 #include "sample.h"
 
+#include "binary/extensions.h"
 #include "support/bits.h"
 
 enum { ALWAYS_SET_FLAGS = 0x202, MAX_STRING_BYTES = 56 };
@@ -34,12 +35,21 @@ static uint64_t random_pair(Random *random) {
     return (uint64_t)random_word(random) << 32 | low;
 }
 
+static bool sample_has_word(const Sample *sample, int word) {
+    return sample->is_wide || word < FIRST_WIDE_WORD || word >= FIRST_WINDOW_WORD;
+}
+
 void sample_draw(Sample *sample, const Form *form, Random *random) {
     *sample = (Sample){.state.window_address = MIDDLE_WINDOW};
     form_draw(form, random, &sample->encoding);
+    sample->is_wide =
+        extension_is_wide(&sample->encoding.decoded) || (rig_is_wide() && one_in(random, 8));
     for (int i = 0; i < STATE_WORDS; i += 2)
-        memcpy(state_word(&sample->state, i), &(uint64_t){random_pair(random)}, 8);
+        if (sample_has_word(sample, i))
+            memcpy(state_word(&sample->state, i), &(uint64_t){random_pair(random)}, 8);
     Registers *registers = &sample->state.registers;
+    for (int i = 0; sample->is_wide && i < MASK_COUNT; i++)
+        registers->mask[i] = one_in(random, 4) ? random_pair(random) : random_bits(random);
     registers->rip = CODE_ADDRESS;
     registers->flags = ALWAYS_SET_FLAGS | (random_bits(random) & STATUS_FLAGS);
     registers->fs_base = 0x1000;
@@ -47,9 +57,9 @@ void sample_draw(Sample *sample, const Form *form, Random *random) {
 }
 
 uint64_t sample_random_address(Random *random) {
-    static const unsigned ALIGNMENTS[] = {32, 32, 32, 16, 4, 1};
+    static const unsigned ALIGNMENTS[] = {64, 64, 32, 16, 4, 1};
     unsigned alignment = random_item(random, ALIGNMENTS);
-    unsigned offset = WINDOW_BYTES / 2 - 32 + random_below(random, 64);
+    unsigned offset = WINDOW_BYTES / 2 - 64 + random_below(random, 96);
     return MIDDLE_WINDOW + offset / alignment * alignment;
 }
 
@@ -59,12 +69,13 @@ static void steer(Sample *sample, int number, uint64_t value) {
 }
 
 static void choose_gather_indices(Sample *sample, int number, Random *random) {
-    bool are_wide = strstr(decode_base_name(&sample->encoding.decoded), "gatherq");
-    uint32_t *lanes = sample->state.registers.vector[number];
-    for (int lane = 0; lane < VECTOR_LANES; lane++) {
-        lanes[lane] =
-            are_wide && lane % 2 ? -(lanes[lane - 1] >> 31) : 4 * random_below(random, 5) - 8;
-        sample->steers[FIRST_VECTOR_WORD + VECTOR_LANES * number + lane] = true;
+    const char *name = decode_base_name(&sample->encoding.decoded);
+    bool are_long = strstr(name, "gatherq") || strstr(name, "scatterq");
+    uint32_t index = 0;
+    for (int lane = 0; lane < (sample->is_wide ? 2 : 1) * VECTOR_LANES; lane++) {
+        index = are_long && lane % 2 ? -(index >> 31) : 4 * random_below(random, 5) - 8;
+        *state_word(&sample->state, state_lane(number, lane)) = index;
+        sample->steers[state_lane(number, lane)] = true;
     }
 }
 
@@ -79,7 +90,7 @@ static void aim_operand(Sample *sample, const ZydisDecodedOperandMem *memory, Ra
     if (memory->base == ZYDIS_REGISTER_RIP)
         fixed += CODE_ADDRESS + decoded->info.length;
     if (memory->type == ZYDIS_MEMOP_TYPE_VSIB)
-        choose_gather_indices(sample, decode_vector_number(memory->index), random);
+        choose_gather_indices(sample, decode_wide_number(memory->index), random);
     if (index >= 0 && index != base) {
         steer(sample, index, (uint64_t)random_below(random, 200) - 100);
         fixed += registers->general[index] * memory->scale;
@@ -119,8 +130,10 @@ void sample_aim(Sample *sample, uint64_t address, Random *random) {
 
 bool sample_may_tag(const Sample *sample, int word) {
     ZydisMnemonic mnemonic = sample->encoding.decoded.info.mnemonic;
-    return (mnemonic != ZYDIS_MNEMONIC_CALL && mnemonic != ZYDIS_MNEMONIC_JMP) ||
-           (word != FIRST_VECTOR_WORD && word != FIRST_VECTOR_WORD + VECTOR_LANES);
+    bool is_argument = word >= FIRST_VECTOR_WORD && word < FIRST_WINDOW_WORD &&
+                       (word - FIRST_VECTOR_WORD) / VECTOR_LANES % WIDE_COUNT < 2;
+    return sample_has_word(sample, word) &&
+           ((mnemonic != ZYDIS_MNEMONIC_CALL && mnemonic != ZYDIS_MNEMONIC_JMP) || !is_argument);
 }
 
 uint32_t sample_defined_flags(const Sample *sample) {

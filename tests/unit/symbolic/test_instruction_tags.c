@@ -37,6 +37,7 @@ typedef struct {
     uint32_t elements[2][MAX_ELEMENTS];
     int element_count;
     bool has_doubles;
+    Mask masks[MASK_COUNT];
     FlagsOrigin flags_origin;
     Tag flags_operands[2];
 } Case;
@@ -149,7 +150,7 @@ static bool computes_with_doubles(const Decoded *decoded) {
     size_t length = strlen(name);
     return length > 4 && strchr("ps", name[length - 2]) && name[length - 1] == 'd' &&
            name[0] != 'p' && decoded->info.meta.category != ZYDIS_CATEGORY_LOGICAL_FP &&
-           !strstr(name, "mov") && !strstr(name, "gather");
+           !strstr(name, "mov") && !strstr(name, "gather") && !strstr(name, "scatter");
 }
 
 static uint32_t flags_of_comparison(uint32_t a, uint32_t b) {
@@ -171,6 +172,23 @@ static void choose_flags(Case *test) {
             test->flags_origin == FLAGS_OPAQUE
                 ? random_bits(test->random) & STATUS_FLAGS
                 : flags_of_comparison(elements[a - FIRST_ELEMENT], elements[b - FIRST_ELEMENT]);
+    }
+}
+
+static void fill_mask(Case *test, int number) {
+    Formula *formula = formula_of(test);
+    uint64_t *bits[] = {&test->sample.state.registers.mask[number],
+                        &test->second.registers.mask[number]};
+    for (int lane = 0; lane < MASK_LANES; lane++) {
+        if (!one_in(test->random, 3))
+            continue;
+        Tag less = algebra_apply(formula, EXPR_LESS, new_element(test), TAG_ZERO);
+        Word word = word_of(0, algebra_mask(formula, (Condition){less, false}));
+        for (int run = 2; run-- > 0;) {
+            word.bits = bits_in_run(test, &word, run);
+            *bits[run] = (*bits[run] & ~(1ULL << lane)) | (uint64_t)(word.bits & 1) << lane;
+        }
+        mask_set_word(&test->masks[number], lane, &word);
     }
 }
 
@@ -202,15 +220,17 @@ static bool prepare(Case *test, const Form *form, Style style) {
     test->has_doubles = computes_with_doubles(decoded);
     bool is_aligned = style == STYLE_PLAIN || test->has_doubles;
     uint64_t address = sample_random_address(random);
-    sample_aim(sample, is_aligned ? address / 32 * 32 : address, random);
+    sample_aim(sample, is_aligned ? address / 64 * 64 : address, random);
     rig_load_code(test->rig, sample->encoding.bytes, decoded->info.length);
-    if ((is_aligned && sample->address % 32 != 0) || !rig_interprets(test->rig))
+    if ((is_aligned && sample->address % 64 != 0) || !rig_interprets(test->rig))
         return false;
 
     test->second = sample->state;
     test->element_count = 0;
     for (int i = 0; i < STATE_WORDS; i++)
         test->words[i] = word_concrete(state_bits(&sample->state, i));
+    for (int i = 0; i < MASK_COUNT; i++)
+        test->masks[i] = (Mask){.bits = sample->state.registers.mask[i]};
     for (int i = 0; i < decoded->info.operand_count; i++) {
         const ZydisDecodedOperand *operand = &decoded->operands[i];
         Kind kind = kind_of_operand(random, style);
@@ -219,11 +239,14 @@ static bool prepare(Case *test, const Form *form, Style style) {
         if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER)
             continue;
         int general = decode_general_number(operand->reg.value);
-        int vector = decode_vector_number(operand->reg.value);
+        int vector = decode_wide_number(operand->reg.value);
+        int mask = decode_mask_number(operand->reg.value);
+        if (mask >= 0 && style != STYLE_PLAIN && one_in(random, 2))
+            fill_mask(test, mask);
         if (general >= 0)
             fill_operand(test, 2 * general, 2, kind);
-        if (vector >= 0)
-            fill_operand(test, FIRST_VECTOR_WORD + VECTOR_LANES * vector, VECTOR_LANES, kind);
+        for (int half = 0; vector >= 0 && half < 2; half++)
+            fill_operand(test, state_lane(vector, half * VECTOR_LANES), VECTOR_LANES, kind);
     }
     choose_flags(test);
     if (!is_aligned && one_in(random, 6))
@@ -234,6 +257,7 @@ static bool prepare(Case *test, const Form *form, Style style) {
         if (test->words[i].count || test->words[i].tag > TAG_UNNAMED)
             rig_set_word(test->rig, &sample->state, i, &test->words[i]);
     Cpu *cpu = &test->rig->machine->cpu;
+    memcpy(cpu->masks, test->masks, sizeof cpu->masks);
     cpu->flags_origin = test->flags_origin;
     memcpy(cpu->flags_operands, test->flags_operands, sizeof cpu->flags_operands);
     return true;
@@ -246,7 +270,9 @@ static bool only_stale_bytes_differ(const Case *test, const State *real, int num
     bool writes_part = number >= FIRST_WINDOW_WORD && test->sample.address % 4 != 0;
     for (int i = 0; i < decoded->info.operand_count; i++)
         writes_part |= (decoded->operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) &&
-                       decoded->operands[i].size < 32;
+                       (decoded->operands[i].size < 32 ||
+                        (number >= FIRST_WINDOW_WORD && decoded->info.raw.evex.aaa &&
+                         decoded->info.encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX && decoded->operands[i].element_size < 32));
     uint32_t theirs = state_bits(real, number);
     uint32_t written = (ours ^ state_bits(&test->sample.state, number)) |
                        (theirs ^ state_bits(&test->second, number));
@@ -300,7 +326,9 @@ static bool formula_holds(Case *test, const State *real, int number, Tag tag, Ta
             return true;
     }
     float actual = float_of_bits(state_bits(real, number));
-    bool is_computed = tag_is_node(evaluation_resolve(&evaluation, tag));
+    // One side of a select may be a constant that was computed with other rounding.
+    bool is_computed = tag_is_node(evaluation_resolve(&evaluation, tag)) ||
+                       (multiplies(test) && formula_op(formula_of(test), tag) == EXPR_SELECT);
     return (multiplies(test) && isnan(actual)) ||
            (is_computed && evaluation_agrees(&evaluation, expected, actual, tolerance));
 }
@@ -322,6 +350,26 @@ static bool words_hold(Case *test, const State *real, Tally *tally) {
             &test->sample.encoding, "%s is %s (%s, %08x), but other data make it %08x",
             state_word_name(i, name), is_dynamic ? "dynamic" : "static",
             formula_op_name(formula_op(formula_of(test), tag)), word.bits, state_bits(real, i));
+        return false;
+    }
+    return true;
+}
+
+static bool masks_hold(Case *test, const State *real, Tally *tally) {
+    const Cpu *cpu = &test->rig->machine->cpu;
+    for (int i = 0; cpu->is_wide && i < MASK_COUNT * MASK_LANES; i++) {
+        Word word = mask_word(&cpu->masks[i / MASK_LANES], i % MASK_LANES);
+        Evaluation evaluation = {.formula = formula_of(test), .elements = test->elements[1]};
+        bool is_dynamic = word_is_dynamic(&word);
+        uint32_t bits = is_dynamic ? evaluation_bits(&evaluation, word.tag) : word.bits;
+        tally->opaque += evaluation.is_opaque;
+        if (evaluation.is_opaque || evaluation.is_incomplete || evaluation.is_undefined)
+            continue;
+        tally->formulas += is_dynamic;
+        if (bits == -(uint32_t)(real->registers.mask[i / MASK_LANES] >> i % MASK_LANES & 1))
+            continue;
+        encoding_complain(&test->sample.encoding, "other data change lane %d of k%d",
+                          i % MASK_LANES, i / MASK_LANES);
         return false;
     }
     return true;
@@ -357,22 +405,24 @@ static void check(Case *test, const Form *form, Style style, Tally *tally) {
     if (!rig_step(test->rig, &real))
         return;
     tally->runs++;
-    tally->wrong += !words_hold(test, &real, tally) || !flags_hold(test, &real, tally);
+    tally->wrong += !words_hold(test, &real, tally) || !masks_hold(test, &real, tally) || !flags_hold(test, &real, tally);
 }
 
 static void test_tags_hold_for_other_data(void **state) {
     Random random = random_start(3);
     Case test = {.rig = *state, .random = &random};
     Tally total = {0};
+    unsigned draws = 0;
     for (size_t i = 0; i < forms.count; i++) {
         unsigned wrong = total.wrong;
-        for (int draw = 0; draw < DRAWS_OF_FORM && total.wrong == wrong; draw++)
+        draws += form_draws(&forms.items[i], DRAWS_OF_FORM);
+        for (unsigned draw = 0; draw < form_draws(&forms.items[i], DRAWS_OF_FORM) && total.wrong == wrong; draw++)
             check(&test, &forms.items[i], draw % 2 ? STYLE_SPARSE : STYLE_VARIED, &total);
     }
     print_message("%u runs: %u formulas evaluated, %u words opaque\n", total.runs, total.formulas,
                   total.opaque);
     assert_int_equal(total.wrong, 0);
-    assert_true(total.runs > forms.count * DRAWS_OF_FORM / 2);
+    assert_true(total.runs > draws / 2);
 }
 
 static bool starts_with_any(const char *name, const char *const *stems, size_t count) {
@@ -395,13 +445,16 @@ static void test_float_families_have_formulas(void **state) {
         "blend",   "cvtss2sd",    "cvtsd2ss",  "cvtps2pd", "cvtpd2ps", "movap", "movup",
         "movss",   "movdq",       "movh",      "movl",     "movsh",    "movsl", "movdd",
         "shuf",    "unpck",       "broadcast", "insert",   "extract",  "perm2", "pshufd",
-        "pblendd", "pbroadcastd",
+        "pblendd", "pbroadcastd", "align",
     };
     Random random = random_start(4);
     Case test = {.rig = *state, .random = &random};
     unsigned wrong = 0;
     for (size_t i = 0; i < forms.count; i++) {
-        if (!starts_with_any(base_name(&forms.items[i]), STEMS, COUNT_OF(STEMS)))
+        const char *name = base_name(&forms.items[i]);
+        bool estimates_doubles = strstr(name, "14pd") || strstr(name, "14sd");
+        bool masks_bytes = strcmp(name, "movdqu8") == 0 || strcmp(name, "movdqu16") == 0;
+        if (!starts_with_any(name, STEMS, COUNT_OF(STEMS)) || estimates_doubles || masks_bytes)
             continue;
         Tally tally = {0};
         for (int draw = 0; draw < 100 && (tally.runs < 3 || tally.formulas == 0); draw++)
@@ -416,8 +469,7 @@ static void test_float_families_have_formulas(void **state) {
 static Word operand_word(const Case *test, int operand, int lane) {
     const ZydisDecodedOperand *given = &test->sample.encoding.decoded.operands[operand];
     if (given->type == ZYDIS_OPERAND_TYPE_REGISTER)
-        return test->words[FIRST_VECTOR_WORD +
-                           VECTOR_LANES * decode_vector_number(given->reg.value) + lane];
+        return test->words[state_lane(decode_vector_number(given->reg.value), lane)];
     memory_name_word(&test->rig->machine->memory, test->sample.address + 4 * (uint64_t)lane);
     return memory_load_word(&test->rig->machine->memory, test->sample.address + 4 * (uint64_t)lane,
                             0);
@@ -451,7 +503,7 @@ static bool summaries_agree(Case *test) {
         expected[lane] = summary_by_algebra(test, lane);
     formula_truncate(formula_of(test), mark);
     assert_true(rig_interpret(test->rig));
-    const Vector *result = &test->rig->machine->cpu.vectors[vector_slot(&decoded->operands[0])];
+    const Vector *result = &test->rig->machine->cpu.vectors[decode_vector_number(decoded->operands[0].reg.value)];
     for (int lane = 0; lane < lanes; lane++) {
         Word word = vector_word(result, lane);
         if (word_fingerprint(formula_of(test), &word) != expected[lane]) {
@@ -471,7 +523,7 @@ static void test_fast_sums_match_the_algebra(void **state) {
     unsigned compared = 0;
     for (size_t i = 0; i < forms.count; i++) {
         for (int draw = 0;
-             draw < 300 && starts_with_any(base_name(&forms.items[i]), NAMES, COUNT_OF(NAMES));
+             draw < 300 && !forms.items[i].is_evex && starts_with_any(base_name(&forms.items[i]), NAMES, COUNT_OF(NAMES));
              draw++) {
             if (!prepare(&test, &forms.items[i], STYLE_VARIED) || test.sample.address % 4 != 0 ||
                 address_is_dynamic(&test.rig->machine->cpu,

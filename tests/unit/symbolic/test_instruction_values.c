@@ -20,6 +20,14 @@ static void import(Rig *rig, const Sample *sample, Tagging tagging, Random *rand
         if (sample_may_tag(sample, i) && (tagging == ALL_DYNAMIC || one_in(random, 3)))
             rig_set_word(rig, state, i, &word);
     }
+    Formula *formula = &rig->machine->formula;
+    for (int i = 0; tagging == ALL_DYNAMIC && sample->is_wide && i < MASK_COUNT; i++) {
+        Mask *mask = &rig->machine->cpu.masks[i];
+        Tag test = algebra_apply(formula, EXPR_LESS, FIRST_ELEMENT + (Tag)i, TAG_ZERO);
+        int lane = (int)random_below(random, one_in(random, 2) ? 4 : MASK_LANES);
+        Word word = word_of(mask_word(mask, lane).bits, algebra_mask(formula, (Condition){test, false}));
+        mask_set_word(mask, lane, &word);
+    }
 }
 
 static bool states_agree(const Sample *sample, const State *ours, const State *real, uint32_t flags,
@@ -36,6 +44,13 @@ static bool states_agree(const Sample *sample, const State *ours, const State *r
     }
     const Registers *a = &ours->registers;
     const Registers *b = &real->registers;
+    for (int i = 0; i < MASK_COUNT; i++) {
+        if (a->mask[i] == b->mask[i])
+            continue;
+        encoding_complain(encoding, "k%d is %" PRIx64 ", not %" PRIx64 " (tagging %d)", i,
+                          a->mask[i], b->mask[i], tagging);
+        return false;
+    }
     if (a->rip == b->rip && ((a->flags ^ b->flags) & (flags | FLAG_DIRECTION)) == 0)
         return true;
     encoding_complain(encoding,
@@ -49,9 +64,15 @@ static bool is_canonical(uint64_t address) {
     return (address + (1ULL << 47)) >> 48 == 0;
 }
 
-// Strings that go backwards or overlap, and what would need a stub that changes its own stack.
+// Strings that go backwards or overlap, what would need a stub that changes its own stack, and what
+// only a mask keeps from unmapped memory.
 static bool may_be_abandoned(const Sample *sample) {
     const Decoded *decoded = &sample->encoding.decoded;
+    if (decoded->info.encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX && decoded->info.raw.evex.aaa &&
+        sample->state.window_address != MIDDLE_WINDOW)
+        return true;
+    if (decoded->info.meta.category == ZYDIS_CATEGORY_SCATTER && sample->address % 4 != 0)
+        return true;
     for (int i = 0; i < decoded->info.operand_count_visible; i++)
         if (decoded->operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
             decode_general_number(decoded->operands[i].reg.value) == RSP)
@@ -148,7 +169,7 @@ static void test_every_form_matches_the_processor(void **state) {
         Sample sample;
         Tally tally = {0};
         for (int draw = 0;
-             draw < 50 * DRAWS_OF_FORM && !tally.wrong && tally.compared < 3 * DRAWS_OF_FORM;
+             draw < 50 * DRAWS_OF_FORM && !tally.wrong && tally.compared < 3 * form_draws(&forms.items[i], DRAWS_OF_FORM);
              draw++) {
             sample_draw(&sample, &forms.items[i], &random);
             sample_aim(&sample, sample_random_address(&random), &random);
