@@ -35,7 +35,7 @@ static bool patch_mapping(int memory, const Mapping *mapping) {
     return ok;
 }
 
-// After a failure the program may use AVX-512, and the interpreter then says so.
+// After a failure the program may use AVX-512, which is only slower.
 void vector_width_limit(pid_t thread, uint64_t begin, uint64_t end) {
     if (!__builtin_cpu_supports("avx512f"))
         return;

@@ -103,8 +103,9 @@ static bool call(Probe *probe, const Arguments *arguments, float *results) {
     for (int i = 0; i < 2; i++) {
         cpu->vectors[i] = *piece_of(cpu, i, VECTOR_LANES) = (Vector){0};
         for (int lane = 0; lane < probe->lanes; lane++)
-            set_number(cpu, i, lane, word_of(bits_of_float(i ? arguments[lane].b : arguments[lane].a),
-                       probe->watches ? FIRST_ELEMENT + (Tag)(2 * lane + i) : TAG_UNNAMED),
+            set_number(cpu, i, lane,
+                       word_of(bits_of_float(i ? arguments[lane].b : arguments[lane].a),
+                               probe->watches ? FIRST_ELEMENT + (Tag)(2 * lane + i) : TAG_UNNAMED),
                        probe->is_double);
     }
     store_integer(machine, stack - 8, 8, RETURN_MARK, 0);
@@ -239,8 +240,7 @@ static Tag result_tag(Machine *machine, const Block *block, int lane) {
     Tag a = argument_tag(machine, 0, lane, block->takes_doubles);
     if (op == EXPR_POW && function->exact)
         return algebra_apply(formula, op, formula_literal(formula, bits_of_float(2)), a);
-    Tag b = takes_two(function) ? argument_tag(machine, 1, lane, block->takes_doubles)
-                                : TAG_ZERO;
+    Tag b = takes_two(function) ? argument_tag(machine, 1, lane, block->takes_doubles) : TAG_ZERO;
     Tag tag = algebra_apply(formula, op, with_number(formula, EXPR_ADD, a, function->before), b);
     return with_number(formula, EXPR_ADD, with_number(formula, EXPR_MUL, tag, function->factor),
                        function->after);

@@ -2,11 +2,14 @@
 
 #include "symbolic/carry.h"
 
-static void describe_operands(Generic *generic, const Instruction *instruction, const Decoded *decoded) {
+static void describe_operands(Generic *generic, const Instruction *instruction,
+                              const Decoded *decoded) {
     for (int i = 0; i < decoded->info.operand_count && generic->operand_count < MAX_OPERANDS; i++) {
         const ZydisDecodedOperand *given = &decoded->operands[i];
-        Operand operand = {
-            .kind = OPERAND_MEMORY, .number = IN_MEMORY, .slot = IN_MEMORY, .size = (uint8_t)(given->size / 8)};
+        Operand operand = {.kind = OPERAND_MEMORY,
+                           .number = IN_MEMORY,
+                           .slot = IN_MEMORY,
+                           .size = (uint8_t)(given->size / 8)};
         operand.writes = given->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
         operand.reads =
             given->actions & (ZYDIS_OPERAND_ACTION_MASK_READ | ZYDIS_OPERAND_ACTION_CONDWRITE);

@@ -52,7 +52,7 @@ typedef struct {
     Tag flags_operands[2]; // the floats that were compared, or the opaque node
     uint32_t opaque_flags; // which ones, if they are partly opaque
     uint32_t tested_sign;  // the bit of a tested mask that the sign flag shows, if any
-    bool is_wide; // if not, all after the narrow slots counts as zero and is not copied
+    bool is_wide;          // if not, all after the narrow slots counts as zero and is not copied
     Vector vectors[VECTOR_SLOTS];
     Mask masks[MASK_COUNT];
 } Cpu;
@@ -89,7 +89,7 @@ struct Instruction {
         };
     };
 
-    WideForm *wide;               // of an AVX-512 instruction
+    WideForm *wide;           // of an AVX-512 instruction
     Handler *run_narrow;      // see wide_notice
     uint16_t cleared_vectors; // those whose upper pieces it clears
     bool is_part;             // of an AVX-512 instruction; its registers stand for these slots

@@ -74,8 +74,9 @@ void shuffle_trace(StubFrame *frame, const Generic *generic, const Word *control
     generic->stub();
     const uint8_t *result = (uint8_t *)operand_in_frame(frame, &generic->operands[0]);
     for (int lane = 0; lane < VECTOR_LANES; lane++)
-        origins[lane] = lane < words_in_frame(&generic->operands[0]) ? shuffle_origin(result + 4 * lane)
-                                                                     : FROM_NOWHERE;
+        origins[lane] = lane < words_in_frame(&generic->operands[0])
+                            ? shuffle_origin(result + 4 * lane)
+                            : FROM_NOWHERE;
 }
 
 // False if tensor data or an immediate, rather than a copy, decides the result.

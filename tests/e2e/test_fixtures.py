@@ -156,10 +156,20 @@ def test_program_that_asks_the_processor_keeps_off_avx512(build, flags):
 
 
 @needs_avx512
-def test_program_that_was_built_for_avx512_is_refused(build):
-    result = decompile(*build("dispatch", "-DALWAYS_WIDE"), "out.raw")
-    assert result.status == 2
-    assert "AVX-512" in result.stderr
+@pytest.mark.parametrize(
+    ("name", "flags", "compiler"),
+    [
+        ("dispatch", "-DALWAYS_WIDE", "gcc"),
+        ("residual", "-O3 -march=skylake-avx512 -mprefer-vector-width=512 -ffast-math", "gcc"),
+        ("residual", "-O3 -march=skylake-avx512", "clang"),
+    ],
+)
+def test_program_that_was_built_for_avx512(build, name, flags, compiler):
+    exe, sample = build(name, *flags.split(), compiler=compiler)
+    result = decompile(exe, sample, "out.raw")
+    assert_verified(result)
+    assert op_counts(result.model)["Gemm"] == 1
+    assert_equals_executable(result.model, exe, 3)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from compile_model import KERNEL_RECIPES, RELAY_RECIPES
+from compile_model import AVX512_RECIPES, KERNEL_RECIPES, RELAY_RECIPES
 from helpers import (
     SANITIZED_PRODUCT,
     assert_equals_executable,
@@ -16,7 +16,7 @@ from helpers import (
     op_counts,
     shape_of,
 )
-from models import demo, residual, resnet18
+from models import demo, named_model, residual, resnet18
 
 # These leave every parameter as the source has it.
 UNFOLDED_RECIPES = ("tvm-O0", "tvm-relax-default")
@@ -122,3 +122,14 @@ def test_inlined_and_tiled_layers(recipe, compiled):
     assert counts.total() <= 1.2 * len(program.source.graph.node)
     methods = [call["method"] for call in result.report["calls"] if call["operators"]]
     assert recipe == "iree" or methods.count("probed") >= 6
+
+
+@pytest.mark.parametrize("name", ["demo", "fasttext"])
+@pytest.mark.parametrize("recipe", AVX512_RECIPES)
+def test_avx512(recipe, name, compiled):
+    program = compiled(named_model(name), recipe)
+    result = decompile(program.exe, program.input, "out")
+    assert_verified(result)
+    assert_equals_executable(result.model, program.exe, inputs=3)
+    ours, theirs = op_counts(result.model), op_counts(program.source)
+    assert [ours[op] - theirs[op] for op in ("Conv", "Gemm", "Gather")] == [0, 0, 0]

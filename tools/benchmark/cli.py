@@ -20,7 +20,7 @@ from benchmark.programs import Makers, bare_file, compile_missing, recipes_in, r
 from benchmark.pytorch import Extras, difference_in_torch
 from benchmark.tables import Printer, fallbacks
 from benchmark.verdict import Case, Recompiled, Structure
-from compile_model import FORMS, RECIPES, CompileError
+from compile_model import ALL_RECIPES, FORMS, RECIPES, CompileError
 from models import IMAGE_MODELS, MODEL_NAMES, named_model
 from models.catalogue import SMALLEST_SIZE
 
@@ -56,7 +56,7 @@ def _parse_arguments() -> argparse.Namespace:
         "--with",
         dest="recipes",
         action="append",
-        choices=RECIPES,
+        choices=ALL_RECIPES,
         metavar="RECIPE",
         help="a recipe of compile-model; may be repeated (all that are available)",
     )

@@ -7,7 +7,7 @@ from benchmark.compare import Census
 from benchmark.match import Match
 from benchmark.measure import TIMED_OUT, Measurement
 from benchmark.pytorch import Extras
-from compile_model import KERNEL_RECIPES, RECIPES
+from compile_model import ALL_RECIPES, KERNEL_RECIPES
 from models.catalogue import TRANSFORMERS
 
 TOLERANCE = 1e-4
@@ -17,7 +17,7 @@ MAX_NATIVE_RUNS, EXTRA_SECONDS = 20, 2
 MAX_NATIVE_PEAKS, EXTRA_BYTES = 2, 300_000_000
 MAX_NEWER_RUNS, NEWER_EXTRA_SECONDS = 50, 5
 """For transformers, and for programs that do not call one function for each layer."""
-_OTHER_RECIPES = set(RECIPES) - set(KERNEL_RECIPES)
+_OTHER_RECIPES = set(ALL_RECIPES) - set(KERNEL_RECIPES)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 from compile_model.errors import CompileError
 from compile_model.export import FORMS, export_model, forms_of, main_file
 from compile_model.recipes import (
+    ALL_RECIPES,
+    AVX512_RECIPES,
     KERNEL_RECIPES,
     RECIPES,
     RELAY_RECIPES,
@@ -11,6 +13,8 @@ from compile_model.recipes import (
 )
 
 __all__ = [
+    "ALL_RECIPES",
+    "AVX512_RECIPES",
     "FORMS",
     "KERNEL_RECIPES",
     "RECIPES",

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from compile_model import FORMS, RECIPES, CompileError, compile_model, export_model
+from compile_model import ALL_RECIPES, FORMS, CompileError, compile_model, export_model
 
 
 def main() -> int:
@@ -13,7 +13,7 @@ def main() -> int:
         description="Compile an ONNX model into a program, to be run as EXE IN [OUT].",
     )
     parser.add_argument("model", type=Path, metavar="MODEL.onnx")
-    parser.add_argument("--with", dest="recipe", required=True, choices=RECIPES)
+    parser.add_argument("--with", dest="recipe", required=True, choices=ALL_RECIPES)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="EXE")
     parser.add_argument("--keep-symbols", action="store_true", help="do not strip the program")
     parser.add_argument(

@@ -15,7 +15,8 @@ from compile_model.source import type_table
 
 COMPILER_VARIABLE = "BIN2ONNX_GLOW_COMPILER"
 # By default the code depends on the machine that compiles it.
-_OPTIONS = ("-backend=CPU", "-target=x86_64-pc-linux-gnu", "-mcpu=core-avx2")
+_OPTIONS = ("-backend=CPU", "-target=x86_64-pc-linux-gnu")
+_CPU = "core-avx2"
 # The static interface also writes the weights as C text, at six bytes for each.
 _DYNAMIC = ("-bundle-api=dynamic", "-relocation-model=pic")
 _CAUSE = re.compile(r"(?:Error message: |^F\d+ [^\]]*\] )(.+)", re.MULTILINE)
@@ -32,14 +33,18 @@ def why_missing() -> str:
     return f"no Glow: put model-compiler on PATH, or name it in {COMPILER_VARIABLE}"
 
 
-def _compile(model: onnx.ModelProto, work: Path, bundle: Path, *options: str) -> str:
+def _compile(
+    model: onnx.ModelProto, work: Path, bundle: Path, *options: str, cpu: str = _CPU
+) -> str:
     compiler = find_compiler()
     if compiler is None:
         raise CompileError(why_missing())
     adapt_for_glow(model)
     onnx.save(model, work / "model.onnx")
     names = ("-model=model.onnx", f"-emit-bundle={bundle.parent}", f"-network-name={bundle.stem}")
-    return _run("Glow cannot compile the model", work, compiler, *names, *_OPTIONS, *options)
+    return _run(
+        "Glow cannot compile the model", work, compiler, *names, *_OPTIONS, f"-mcpu={cpu}", *options
+    )
 
 
 def export(model: onnx.ModelProto, work: Path, bundle: Path, *, is_dynamic: bool) -> None:
@@ -51,8 +56,8 @@ def listing(model: onnx.ModelProto, work: Path) -> str:
     return _compile(model, work, work / "bundle.o", *_DYNAMIC, "-dump-llvm-ir")
 
 
-def build(model: onnx.ModelProto, work: Path, scramble: bool) -> Parts:
-    _compile(model, work, work / "bundle.o", *_DYNAMIC)
+def build(model: onnx.ModelProto, work: Path, scramble: bool, *, cpu: str = _CPU) -> Parts:
+    _compile(model, work, work / "bundle.o", *_DYNAMIC, cpu=cpu)
     if scramble:
         # Only the local symbols of the kernels name operators.
         _run("cannot remove the kernels' names", work, "objcopy", "--discard-all", "bundle.o")

@@ -14,7 +14,6 @@ _OLDEST_OPSET = 17
 _TARGET = (
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
-    "--iree-llvmcpu-target-cpu=haswell",
     "--iree-llvmcpu-debug-symbols=false",
 )
 
@@ -36,7 +35,7 @@ def _scramble(module: Path) -> None:
     )
 
 
-def build(model: onnx.ModelProto, work: Path, scramble: bool) -> Parts:
+def build(model: onnx.ModelProto, work: Path, scramble: bool, *, cpu: str = "haswell") -> Parts:
     fix_output_shapes(model)
     model.graph.name = "main"
     onnx.save(model, work / "model.onnx")
@@ -44,7 +43,8 @@ def build(model: onnx.ModelProto, work: Path, scramble: bool) -> Parts:
     translate = (installed("iree-import-onnx"), "model.onnx", opset, "-o", "model.mlir")
     run_step("IREE cannot read the model", work, *translate)
     module = work / "model.vmfb"
-    command = (installed("iree-compile"), "model.mlir", *_TARGET, "-o", module)
+    target = (*_TARGET, f"--iree-llvmcpu-target-cpu={cpu}")
+    command = (installed("iree-compile"), "model.mlir", *target, "-o", module)
     run_step("IREE cannot compile the model", work, *command)
     if scramble:
         _scramble(module)

@@ -28,8 +28,8 @@ def import_relax() -> ModuleType:
     return relax
 
 
-def _relax(model: onnx.ModelProto, work: Path, scramble: bool, *, optimise: bool) -> Parts:
-    parts: Parts = import_relax().build(model, work, scramble, optimise=optimise)
+def _relax(model: onnx.ModelProto, work: Path, scramble: bool, *, lanes: int) -> Parts:
+    parts: Parts = import_relax().build(model, work, scramble, lanes=lanes)
     return parts
 
 
@@ -42,9 +42,9 @@ _RELAY: dict[str, _Recipe] = {
     name: partial(relay.build, opt_level=opt_level, target=target)
     for name, (opt_level, target) in RELAY_SETTINGS.items()
 }
-_ALL: dict[str, _Recipe] = _RELAY | {
-    "tvm-relax": partial(_relax, optimise=True),
-    "tvm-relax-default": partial(_relax, optimise=False),
+_NARROW: dict[str, _Recipe] = _RELAY | {
+    "tvm-relax": partial(_relax, lanes=8),
+    "tvm-relax-default": partial(_relax, lanes=1),
     "glow": glow.build,
     "iree": iree.build,
     **{
@@ -52,14 +52,31 @@ _ALL: dict[str, _Recipe] = _RELAY | {
         for name, compiler in generated_c.COMPILERS.items()
     },
 }
-RECIPES = tuple(_ALL)
+_SKYLAKE = "skylake-avx512"
+_WIDE: dict[str, _Recipe] = {
+    "tvm-O3-avx512": partial(relay.build, opt_level=3, target=f"llvm -mcpu={_SKYLAKE}"),
+    "tvm-relax-avx512": partial(_relax, lanes=16),
+    "glow-avx512": partial(glow.build, cpu=_SKYLAKE),
+    "iree-avx512": partial(iree.build, cpu=_SKYLAKE),
+    "c-clang-avx512": partial(
+        generated_c.build,
+        compiler=("clang", "-O3", f"-march={_SKYLAKE}", "-mprefer-vector-width=512"),
+    ),
+}
+_ALL = _NARROW | _WIDE
+RECIPES = tuple(_NARROW)
+AVX512_RECIPES = tuple(_WIDE)
+ALL_RECIPES = tuple(_ALL)
 RELAY_RECIPES = tuple(_RELAY)
-KERNEL_RECIPES = tuple(name for name in _ALL if name.startswith(("tvm", "glow")))
+KERNEL_RECIPES = tuple(name for name in RECIPES if name.startswith(("tvm", "glow")))
 """Their programs call one function for each layer. The others inline layers or cut them up."""
 
 
 def why_unavailable(recipe: str) -> str | None:
     """The reason why this machine cannot use a recipe, or None if it can."""
+    if recipe in _WIDE and "avx512vl" not in Path("/proc/cpuinfo").read_text():
+        return "the processor has no AVX-512"
+    recipe = recipe.removesuffix("-avx512")
     if recipe in _RELAY and relay.find_installation() is None:
         return relay.why_missing()
     if recipe == "glow" and glow.find_compiler() is None:
@@ -79,7 +96,7 @@ def compile_model(
 ) -> None:
     """Compile the ONNX file `model`. An existing executable is replaced only by a complete one."""
     if recipe not in _ALL:
-        raise CompileError(f"unknown recipe '{recipe}'; choose from {', '.join(RECIPES)}")
+        raise CompileError(f"unknown recipe '{recipe}'; choose from {', '.join(_ALL)}")
     source = load_source(model)
     _check_destination(executable, model)
     with tempfile.TemporaryDirectory(prefix="compile-model-") as folder:

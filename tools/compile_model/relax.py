@@ -18,12 +18,16 @@ from compile_model.link import Parts
 from compile_model.relax_schedule import schedule_kernels
 from compile_model.relax_scramble import scramble_module
 
+_PROCESSORS = {1: "x86-64", 8: "core-avx2", 16: "skylake-avx512"}
+"""By the lanes for which kernels are scheduled. With one, nothing is optimised."""
+
 
 def _compile(
-    model: onnx.ModelProto, file: Path, optimise: bool, scramble: bool, link: Any = None
+    model: onnx.ModelProto, file: Path, lanes: int, scramble: bool, link: Any = None
 ) -> None:
     """With `link`, it makes a system library and hands over its objects."""
-    target = tvm.target.Target({"kind": "llvm", "mcpu": "core-avx2" if optimise else "x86-64"})
+    optimise = lanes > 1
+    target = tvm.target.Target({"kind": "llvm", "mcpu": _PROCESSORS[lanes]})
     try:
         # The importer prints its complaints as well as raising them.
         with contextlib.redirect_stdout(io.StringIO()):
@@ -31,7 +35,7 @@ def _compile(
         with target:
             module = tvm.transform.Sequential(_passes(optimise))(module)
         if optimise:
-            schedule_kernels(module)
+            schedule_kernels(module, lanes)
         if scramble:
             module = scramble_module(module)
         built = relax.build(module, target, system_lib=link is not None)
@@ -41,15 +45,15 @@ def _compile(
 
 
 def export(model: onnx.ModelProto, file: Path, *, optimise: bool) -> None:
-    _compile(model, file, optimise, scramble=False)
+    _compile(model, file, 8 if optimise else 1, scramble=False)
 
 
-def build(model: onnx.ModelProto, work: Path, scramble: bool, *, optimise: bool) -> Parts:
+def build(model: onnx.ModelProto, work: Path, scramble: bool, *, lanes: int) -> Parts:
     def keep_objects(_library: str, objects: list[str], **_options: Any) -> None:
         for path in objects:
             shutil.copy(path, work)
 
-    _compile(model, work / "unused.so", optimise, scramble, keep_objects)
+    _compile(model, work / "unused.so", lanes, scramble, keep_objects)
     ffi = tvm_ffi.libinfo
     return Parts(
         host="relax.c",

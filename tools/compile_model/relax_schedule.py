@@ -5,31 +5,30 @@ from typing import Any
 
 from tvm import s_tir, tirx
 
-_LANES = 8  # float32 in an AVX2 register
 _TILE_ROWS = 4
 
 
-def schedule_kernels(module: Any) -> None:
-    """Schedule every kernel of a legalised and fused module, in place."""
+def schedule_kernels(module: Any, width: int) -> None:
+    """Schedule every kernel of a legalised and fused module, in place, for `width` lanes."""
     for name, function in module.functions_items():
         if isinstance(function, tirx.PrimFunc):
             schedule = s_tir.Schedule(function, error_render_level="none")
             # Each step is valid alone, so a kernel of unusual form keeps those that applied.
             with contextlib.suppress(s_tir.ScheduleError):
-                _schedule(schedule)
+                _schedule(schedule, width)
             module[name] = schedule.mod["main"]
 
 
-def _schedule(schedule: Any) -> None:
+def _schedule(schedule: Any, width: int) -> None:
     _inline_elementwise(schedule)
     blocks = _blocks(schedule)
     reductions = [block for block in blocks if _reduces(schedule, block)]
     if len(reductions) == 1 and _is_contraction(schedule, reductions[0]):
-        _tile_contraction(schedule, reductions[0])
+        _tile_contraction(schedule, reductions[0], width)
         return
     for block in blocks:
         if not _reduces(schedule, block) and not _reduces_later(schedule, block):
-            _vectorise_innermost(schedule, block)
+            _vectorise_innermost(schedule, block, width)
 
 
 def _blocks(schedule: Any) -> list[Any]:
@@ -63,7 +62,7 @@ def _inline_elementwise(schedule: Any) -> None:
                 schedule.compute_inline(block)
 
 
-def _tile_contraction(schedule: Any, block: Any) -> None:
+def _tile_contraction(schedule: Any, block: Any, width: int) -> None:
     """Accumulate a few rows of one vector each in registers, then apply the epilogue to them.
 
     The vector runs along the last output axis. The rows are channels for a convolution.
@@ -80,7 +79,7 @@ def _tile_contraction(schedule: Any, block: Any) -> None:
         rows = 1 if len(spatial) > 2 else 0
         spatial[rows], row = _split(schedule, spatial[rows], _TILE_ROWS)
         tile.append(row)
-    spatial[-1], lanes = _split(schedule, spatial[-1], _LANES)
+    spatial[-1], lanes = _split(schedule, spatial[-1], width)
     schedule.reorder(*spatial, *reduction, *tile, lanes)
 
     for epilogue in schedule.get_consumers(block):
@@ -93,9 +92,9 @@ def _tile_contraction(schedule: Any, block: Any) -> None:
     schedule.decompose_reduction(block, reduction[0])
 
 
-def _vectorise_innermost(schedule: Any, block: Any) -> None:
+def _vectorise_innermost(schedule: Any, block: Any, width: int) -> None:
     if loops := schedule.get_loops(block):
-        schedule.vectorize(_split(schedule, loops[-1], _LANES)[1])
+        schedule.vectorize(_split(schedule, loops[-1], width)[1])
 
 
 def _split(schedule: Any, loop: Any, limit: int) -> list[Any]:

@@ -5,7 +5,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from compile_model import RECIPES, why_unavailable
+from compile_model import ALL_RECIPES, why_unavailable
 from random_graphs.plans import Plan, build, random_plan, shrink
 from random_graphs.trial import Outcome, Verdict, lacks_of, try_model
 
@@ -18,7 +18,7 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--count", type=int, default=20, help="graphs that compile")
     parser.add_argument("--seed", type=int, default=0, help="of the first graph")
     parser.add_argument(
-        "--with", dest="recipes", action="append", choices=RECIPES, metavar="RECIPE"
+        "--with", dest="recipes", action="append", choices=ALL_RECIPES, metavar="RECIPE"
     )
     parser.add_argument("--no-shrink", action="store_true", help="keep failures as they are")
     parser.add_argument("--keep", type=Path, default=_ROOT / "build/soak", metavar="DIR")
@@ -54,7 +54,7 @@ def _try_seed(seed: int, recipe: str, options: argparse.Namespace) -> Outcome:
 
 def main() -> int:
     options = _parse()
-    recipes = options.recipes or [recipe for recipe in RECIPES if not why_unavailable(recipe)]
+    recipes = options.recipes or [recipe for recipe in ALL_RECIPES if not why_unavailable(recipe)]
     counts = {recipe: Counter[Verdict]() for recipe in recipes}
     total = Counter[Verdict]()
     # A compiler that refuses everything must not keep this going for ever.

@@ -31,7 +31,8 @@ static WideOperand describe_operand(const ZydisDecodedOperand *given) {
     WideOperand operand = {.kind = WIDE_MEMORY,
                            .size = (uint8_t)(given->size / 8),
                            .element_size = (uint8_t)(given->element_size / 8),
-                           .reads = given->actions & ZYDIS_OPERAND_ACTION_MASK_READ, .is_only_read = !(given->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)};
+                           .reads = given->actions & ZYDIS_OPERAND_ACTION_MASK_READ,
+                           .is_only_read = !(given->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)};
     if (given->type != ZYDIS_OPERAND_TYPE_REGISTER)
         return operand;
     operand.reg = given->reg.value;
@@ -81,8 +82,8 @@ static int element_count_of(const WideForm *wide, const Decoded *decoded) {
         return 1;
     const WideOperand *target = &wide->operands[wide->operands[0].kind == WIDE_MASK];
     const WideOperand *source = &wide->operands[1];
-    int count = (wide->operands[0].kind == WIDE_MASK ? wide->size : target->size) /
-                wide->element_size;
+    int count =
+        (wide->operands[0].kind == WIDE_MASK ? wide->size : target->size) / wide->element_size;
     bool converts = name_starts(wide->name, "cvt") || name_starts(wide->name, "pmov");
     if (converts && wide->operand_count == 2 && source->kind != WIDE_MASK &&
         source->element_size > wide->element_size)

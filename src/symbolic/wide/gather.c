@@ -47,8 +47,9 @@ void run_scatter(Machine *machine, Instruction *instruction) {
         Word index[2];
         read_index(cpu, instruction, element, index);
         taint = wide_taint(machine, wide_taint(machine, taint, index[0]), index[1]);
-        addresses[element] = effective_address(cpu, instruction) +
-                             (((uint64_t)index[1].bits << 32 | index[0].bits) << instruction->shift);
+        addresses[element] =
+            effective_address(cpu, instruction) +
+            (((uint64_t)index[1].bits << 32 | index[0].bits) << instruction->shift);
         // Neighbours could then share a word, and a tag.
         if (addresses[element] % 4 != 0)
             machine_abandon(machine);

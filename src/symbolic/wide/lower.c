@@ -40,14 +40,14 @@ static bool has_no_parts(const WideForm *wide, const Decoded *decoded) {
     bool gives_integers = strstr(wide->name, "2dq") || strstr(wide->name, "2si");
     bool crosses_pieces = wide->size == WIDE_BYTES && name_starts(wide->name, "perm") &&
                           !name_starts(wide->name, "permil");
-    return crosses_pieces ||
-           (gives_integers && rounds_otherwise(decoded)) ||
+    return crosses_pieces || (gives_integers && rounds_otherwise(decoded)) ||
            (name_starts(wide->name, "rndscale") && wide->immediate >> 4 != 0);
 }
 
 static int immediate_of(const Lowering *lowering) {
     const WideForm *wide = lowering->wide;
-    bool has_bit_for_each = strcmp(wide->name, "shufpd") == 0 || strcmp(wide->name, "permilpd") == 0;
+    bool has_bit_for_each =
+        strcmp(wide->name, "shufpd") == 0 || strcmp(wide->name, "permilpd") == 0;
     return wide->has_immediate ? wide->immediate >> (has_bit_for_each ? 4 * lowering->half : 0)
                                : NO_IMMEDIATE;
 }
@@ -75,8 +75,7 @@ static void lower_plainly(Lowering *lowering, ZydisMnemonic mnemonic) {
     PartOperand operands[WIDE_OPERANDS];
     for (int i = 0; i < lowering->wide->operand_count; i++)
         operands[i] = operand_of_part(lowering, i);
-    part_add(lowering, mnemonic, operands, lowering->wide->operand_count,
-             immediate_of(lowering));
+    part_add(lowering, mnemonic, operands, lowering->wide->operand_count, immediate_of(lowering));
 }
 
 // Between elements of different sizes, of which the smaller fill at most one piece.
@@ -134,7 +133,11 @@ static void lower_integer_comparison(Lowering *lowering) {
 // The parts leave the lanes of the mask in the signs of RESULT's elements.
 static void lower_to_mask(Lowering *lowering, ZydisMnemonic mnemonic) {
     WideForm *wide = lowering->wide;
-    if (name_starts(wide->name, "pmov")) {
+    if (strcmp(wide->name, "pmovq2m") == 0) {
+        // As a test of the whole integer, which may be an id.
+        part_add_plain(lowering, ZYDIS_MNEMONIC_VPXOR, RIGHT, RIGHT, RIGHT);
+        part_add_plain(lowering, ZYDIS_MNEMONIC_VPCMPGTQ, RESULT, RIGHT, LEFT);
+    } else if (name_starts(wide->name, "pmov")) {
         lower_plainly(lowering, ZYDIS_MNEMONIC_VMOVAPS);
     } else if (name_starts(wide->name, "ptest")) {
         part_add_plain(lowering, ZYDIS_MNEMONIC_VPXOR, FIRST_SCRATCH, FIRST_SCRATCH, FIRST_SCRATCH);
@@ -160,6 +163,26 @@ static void lower_long_extreme(Lowering *lowering, bool is_maximum) {
     part_add(lowering, ZYDIS_MNEMONIC_VBLENDVPD, operands, COUNT_OF(operands), NO_IMMEDIATE);
 }
 
+static void shift_by_word(Lowering *lowering, ZydisMnemonic mnemonic, int target, int source) {
+    PartOperand operands[] = {part_register(target, lowering->half, lowering->wide->size),
+                              part_register(source, lowering->half, lowering->wide->size)};
+    part_add(lowering, mnemonic, operands, COUNT_OF(operands), 32);
+}
+
+// From the products of the halves, as compilers do it for AVX2.
+static void lower_long_product(Lowering *lowering) {
+    for (int i = 0; i < 2; i++) {
+        shift_by_word(lowering, ZYDIS_MNEMONIC_VPSRLQ, FIRST_SCRATCH + i, LEFT + i);
+        part_add_plain(lowering, ZYDIS_MNEMONIC_VPMULUDQ, FIRST_SCRATCH + i, FIRST_SCRATCH + i,
+                       RIGHT - i);
+    }
+    part_add_plain(lowering, ZYDIS_MNEMONIC_VPADDQ, FIRST_SCRATCH, FIRST_SCRATCH,
+                   FIRST_SCRATCH + 1);
+    shift_by_word(lowering, ZYDIS_MNEMONIC_VPSLLQ, FIRST_SCRATCH, FIRST_SCRATCH);
+    part_add_plain(lowering, ZYDIS_MNEMONIC_VPMULUDQ, RESULT, LEFT, RIGHT);
+    part_add_plain(lowering, ZYDIS_MNEMONIC_VPADDQ, RESULT, RESULT, FIRST_SCRATCH);
+}
+
 static bool changes_size(const WideForm *wide) {
     if (wide->size != WIDE_BYTES || wide->operand_count != 2 ||
         (!name_starts(wide->name, "cvt") && !name_starts(wide->name, "pmov")))
@@ -172,7 +195,7 @@ static bool needs_staging(const WideForm *wide) {
     return wide->is_masked || wide->operands[0].kind == WIDE_MASK ||
            wide->operands[1].kind == WIDE_MASK || wide->is_estimated || changes_size(wide) ||
            name_starts(wide->name, "pternlog") || strcmp(wide->name, "pmaxsq") == 0 ||
-           strcmp(wide->name, "pminsq") == 0 ||
+           strcmp(wide->name, "pminsq") == 0 || strcmp(wide->name, "pmullq") == 0 ||
            (wide->broadcasts && name_starts(wide->name, "cvt"));
 }
 
@@ -186,6 +209,8 @@ static void lower_piece(Lowering *lowering, ZydisMnemonic mnemonic) {
         lower_ternary(lowering);
     } else if (mnemonic == ZYDIS_MNEMONIC_VPMAXSQ || mnemonic == ZYDIS_MNEMONIC_VPMINSQ) {
         lower_long_extreme(lowering, mnemonic == ZYDIS_MNEMONIC_VPMAXSQ);
+    } else if (mnemonic == ZYDIS_MNEMONIC_VPMULLQ) {
+        lower_long_product(lowering);
     } else if (changes_size(wide)) {
         lower_conversion(lowering, mnemonic);
     } else {

@@ -23,9 +23,9 @@ void masks_combine(Machine *machine, Bitwise op, Mask *result, const Mask *a, co
     for (uint64_t lanes = (a->dynamic | b->dynamic) & low_bits(count); lanes; lanes &= lanes - 1) {
         int lane = __builtin_ctzll(lanes);
         Word word = mask_word(&combined, lane);
-        word.tag = algebra_bitwise(formula, op, lane_tag(formula, a, lane),
-                                   lane_tag(formula, b, lane),
-                                   machine_site(machine, machine->current));
+        word.tag =
+            algebra_bitwise(formula, op, lane_tag(formula, a, lane), lane_tag(formula, b, lane),
+                            machine_site(machine, machine->current));
         mask_set_word(&combined, lane, &word);
     }
     *result = combined;
@@ -100,8 +100,8 @@ static Mask read_source(Machine *machine, const Instruction *instruction, int co
     uint64_t value = load_integer(machine, effective_address(cpu, instruction), count / 8, &tags);
     Tag taint = machine_address_taint(machine, instruction);
     return mask_of_integer(
-        machine, value, tag_is_dynamic(taint) ? tag_pair(machine_taint(machine, taint, tags)) : tags,
-        count);
+        machine, value,
+        tag_is_dynamic(taint) ? tag_pair(machine_taint(machine, taint, tags)) : tags, count);
 }
 
 static void move(Machine *machine, Instruction *instruction, int count) {
@@ -145,12 +145,14 @@ static void test(Machine *machine, const Mask *a, const Mask *b, bool is_or, int
     cpu->tested_sign = 0;
 }
 
-static Mask compute(Machine *machine, const WideForm *wide, const Mask *a, const Mask *b, int count) {
+static Mask compute(Machine *machine, const WideForm *wide, const Mask *a, const Mask *b,
+                    int count) {
     static const Mask FULL = {.bits = UINT64_MAX};
     const char *name = wide->name;
     Mask result = {0};
     if (name_starts(name, "kshift")) {
-        copy_lanes(&result, 0, count, b, count, name[6] == 'l' ? -wide->immediate : wide->immediate);
+        copy_lanes(&result, 0, count, b, count,
+                   name[6] == 'l' ? -wide->immediate : wide->immediate);
     } else if (name_starts(name, "kunpck")) {
         copy_lanes(&result, 0, count / 2, b, count, 0);
         copy_lanes(&result, count / 2, count / 2, a, count, 0);

@@ -56,7 +56,7 @@ static Word choose(Machine *machine, const WideForm *wide, const Selection *sele
     uint32_t taken = 0;
     for (int i = 0; i < 4; i++)
         taken |= bytes >> i & 1 ? 0xffU << 8 * i : 0;
-    uint32_t bits = (new.bits & taken) | (old.bits & ~taken);
+    uint32_t bits = (new.bits &taken) | (old.bits & ~taken);
     Tag choices[] = {settled(formula, old), settled(formula, new)};
     if (wide->element_size < 4) {
         Tag tag = choose_bytes(machine, wide, selection->mask, lane, choices);

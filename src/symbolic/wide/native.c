@@ -1,6 +1,6 @@
-// Has our own processor run an AVX-512 instruction that has no parts. Operand i is put into register
-// i of its kind, and memory is at rdi. If it only moves words about, a run on numbered bytes shows
-// how. Otherwise its results are opaque.
+// Has our own processor run an AVX-512 instruction that has no parts. Operand i is put into
+// register i of its kind, and memory is at rdi. If it only moves words about, a run on numbered
+// bytes shows how. Otherwise its results are opaque.
 #include "symbolic/generic.h"
 #include "symbolic/wide/wide.h"
 
@@ -12,8 +12,8 @@ typedef struct {
 } NativeFrame;
 
 // The first eight bytes of an operand's words also serve for a general register or a mask.
-__attribute__((target("avx512f,avx512bw"), noinline)) static void
-call_stub(const WideForm *wide, NativeFrame *frame) {
+__attribute__((target("avx512f,avx512bw"), noinline)) static void call_stub(const WideForm *wide,
+                                                                            NativeFrame *frame) {
     int memory = 0;
     while (memory < wide->operand_count - 1 && wide->operands[memory].kind != WIDE_MEMORY)
         memory++;
@@ -42,9 +42,9 @@ static bool starts_with_any(const char *name, const char *const *stems) {
 }
 
 static void choose_movement(WideForm *wide) {
-    static const char *const FIXED[] = {"movdq",      "blendm",     "pblendm", "align",   "shuff",
-                                        "shufi",      "insertf",    "inserti", "extractf",
-                                        "extracti",   "broadcastf", "broadcasti", "pmovqd", NULL};
+    static const char *const FIXED[] = {
+        "movdq",   "blendm",   "pblendm",  "align",      "shuff",      "shufi",  "insertf",
+        "inserti", "extractf", "extracti", "broadcastf", "broadcasti", "pmovqd", NULL};
     const char *name = wide->name;
     if (strstr(name, "compress") || strstr(name, "expand")) {
         wide->movement = MOVES_BY_MASK;
@@ -73,9 +73,8 @@ bool native_prepare(WideForm *wide, const Decoded *decoded, const uint8_t *bytes
             rm = operand->type == ZYDIS_OPERAND_TYPE_MEMORY ? (number++, MEMORY_AT_RDI)
                                                             : REGISTER_MODE | number++;
     }
-    uint8_t mask = wide->movement == MOVES_BY_MASK && wide->is_masked
-                       ? (prefix[3] & 0x80) | CONTROL_MASK
-                       : 0;
+    uint8_t mask =
+        wide->movement == MOVES_BY_MASK && wide->is_masked ? (prefix[3] & 0x80) | CONTROL_MASK : 0;
     // The prefix's bits for higher registers are inverted, like vvvv.
     uint8_t code[] = {prefix[0],
                       prefix[1] | 0xf0,
@@ -186,7 +185,8 @@ void native_run(Machine *machine, WideForm *wide, Mask *mask) {
         if (origin == FROM_PIECES && taint == TAG_ZERO)
             taint = taint_of_sources(machine, wide);
         uint32_t bits = is_written ? frame.words[0][lane] : 0;
-        words[lane] = origin >= 0 ? wide_word(cpu, RESULT + origin / WIDE_LANES, origin % WIDE_LANES)
+        words[lane] = origin >= 0
+                          ? wide_word(cpu, RESULT + origin / WIDE_LANES, origin % WIDE_LANES)
                       : origin == FROM_PIECES && tag_is_dynamic(taint) ? word_of(bits, taint)
                                                                        : word_concrete(bits);
     }

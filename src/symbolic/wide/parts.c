@@ -13,9 +13,8 @@ static ZydisRegister register_for(Instruction *part, int *used, const PartOperan
         number++;
     *used += number == *used;
     part->slots[number] = operand->slot;
-    return ZydisRegisterEncode(operand->size == PIECE_BYTES ? ZYDIS_REGCLASS_YMM
-                                                            : ZYDIS_REGCLASS_XMM,
-                               (uint8_t)number);
+    return ZydisRegisterEncode(
+        operand->size == PIECE_BYTES ? ZYDIS_REGCLASS_YMM : ZYDIS_REGCLASS_XMM, (uint8_t)number);
 }
 
 static bool encode(Instruction *part, ZydisMnemonic mnemonic, const PartOperand *operands,

@@ -26,7 +26,8 @@ void run_parts(Machine *machine, Instruction *instruction) {
 }
 
 // The bytes of a memory operand that the instruction needs, or may need on other data.
-static uint64_t bytes_to_load(const Machine *machine, const WideForm *wide, const WideOperand *operand) {
+static uint64_t bytes_to_load(const Machine *machine, const WideForm *wide,
+                              const WideOperand *operand) {
     const Mask *mask = &machine->cpu.masks[wide->mask];
     uint64_t lanes = (mask->bits | mask->dynamic) & low_bits(wide->element_count);
     if (wide->touch == TOUCHES_AS_MANY)
@@ -98,7 +99,8 @@ static void compute_by_parts(Machine *machine, Instruction *instruction) {
     if (wide->is_estimated)
         native_bits(machine, wide, bits);
     run_all_parts(machine, instruction);
-    for (int lane = 0; wide->is_estimated && 4 * lane < wide->element_count * wide->element_size; lane++) {
+    for (int lane = 0; wide->is_estimated && 4 * lane < wide->element_count * wide->element_size;
+         lane++) {
         Word word = wide_word(&machine->cpu, RESULT, lane);
         word.bits = bits[lane];
         wide_set_word(&machine->cpu, RESULT, lane,

@@ -41,8 +41,8 @@ static Split best_split(uint8_t table) {
         uint8_t set = table & TABLES[i];
         uint8_t clear = table & ~TABLES[i];
         Split split = {i, 0, (uint8_t)(clear | clear << distance), set | set >> distance};
-        split.cost = split.if_clear == split.if_set ? INT_MAX
-                                                    : cost_of_split(split.if_clear, split.if_set);
+        split.cost =
+            split.if_clear == split.if_set ? INT_MAX : cost_of_split(split.if_clear, split.if_set);
         best = split.cost < best.cost ? split : best;
     }
     return best;

@@ -179,7 +179,8 @@ void rig_set_word(Rig *rig, const State *state, int number, const Word *word) {
         ((Tag *)machine->cpu.general_tags)[number] =
             word->count ? word_settle(&machine->formula, word) : word->tag;
     } else if (number < FIRST_WINDOW_WORD) {
-        vector_set_word(&machine->cpu.vectors[slot_of_piece(lane / VECTOR_LANES)], lane % VECTOR_LANES, word);
+        vector_set_word(&machine->cpu.vectors[slot_of_piece(lane / VECTOR_LANES)],
+                        lane % VECTOR_LANES, word);
     } else {
         memory_store_word(&machine->memory, address_of_word(state, number), word, 0);
     }

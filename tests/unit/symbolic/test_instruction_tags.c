@@ -272,7 +272,8 @@ static bool only_stale_bytes_differ(const Case *test, const State *real, int num
         writes_part |= (decoded->operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) &&
                        (decoded->operands[i].size < 32 ||
                         (number >= FIRST_WINDOW_WORD && decoded->info.raw.evex.aaa &&
-                         decoded->info.encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX && decoded->operands[i].element_size < 32));
+                         decoded->info.encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX &&
+                         decoded->operands[i].element_size < 32));
     uint32_t theirs = state_bits(real, number);
     uint32_t written = (ours ^ state_bits(&test->sample.state, number)) |
                        (theirs ^ state_bits(&test->second, number));
@@ -405,7 +406,8 @@ static void check(Case *test, const Form *form, Style style, Tally *tally) {
     if (!rig_step(test->rig, &real))
         return;
     tally->runs++;
-    tally->wrong += !words_hold(test, &real, tally) || !masks_hold(test, &real, tally) || !flags_hold(test, &real, tally);
+    tally->wrong += !words_hold(test, &real, tally) || !masks_hold(test, &real, tally) ||
+                    !flags_hold(test, &real, tally);
 }
 
 static void test_tags_hold_for_other_data(void **state) {
@@ -416,7 +418,8 @@ static void test_tags_hold_for_other_data(void **state) {
     for (size_t i = 0; i < forms.count; i++) {
         unsigned wrong = total.wrong;
         draws += form_draws(&forms.items[i], DRAWS_OF_FORM);
-        for (unsigned draw = 0; draw < form_draws(&forms.items[i], DRAWS_OF_FORM) && total.wrong == wrong; draw++)
+        for (unsigned draw = 0;
+             draw < form_draws(&forms.items[i], DRAWS_OF_FORM) && total.wrong == wrong; draw++)
             check(&test, &forms.items[i], draw % 2 ? STYLE_SPARSE : STYLE_VARIED, &total);
     }
     print_message("%u runs: %u formulas evaluated, %u words opaque\n", total.runs, total.formulas,
@@ -503,7 +506,8 @@ static bool summaries_agree(Case *test) {
         expected[lane] = summary_by_algebra(test, lane);
     formula_truncate(formula_of(test), mark);
     assert_true(rig_interpret(test->rig));
-    const Vector *result = &test->rig->machine->cpu.vectors[decode_vector_number(decoded->operands[0].reg.value)];
+    const Vector *result =
+        &test->rig->machine->cpu.vectors[decode_vector_number(decoded->operands[0].reg.value)];
     for (int lane = 0; lane < lanes; lane++) {
         Word word = vector_word(result, lane);
         if (word_fingerprint(formula_of(test), &word) != expected[lane]) {
@@ -522,8 +526,8 @@ static void test_fast_sums_match_the_algebra(void **state) {
     Case test = {.rig = *state, .random = &random};
     unsigned compared = 0;
     for (size_t i = 0; i < forms.count; i++) {
-        for (int draw = 0;
-             draw < 300 && !forms.items[i].is_evex && starts_with_any(base_name(&forms.items[i]), NAMES, COUNT_OF(NAMES));
+        for (int draw = 0; draw < 300 && !forms.items[i].is_evex &&
+                           starts_with_any(base_name(&forms.items[i]), NAMES, COUNT_OF(NAMES));
              draw++) {
             if (!prepare(&test, &forms.items[i], STYLE_VARIED) || test.sample.address % 4 != 0 ||
                 address_is_dynamic(&test.rig->machine->cpu,

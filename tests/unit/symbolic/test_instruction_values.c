@@ -25,7 +25,8 @@ static void import(Rig *rig, const Sample *sample, Tagging tagging, Random *rand
         Mask *mask = &rig->machine->cpu.masks[i];
         Tag test = algebra_apply(formula, EXPR_LESS, FIRST_ELEMENT + (Tag)i, TAG_ZERO);
         int lane = (int)random_below(random, one_in(random, 2) ? 4 : MASK_LANES);
-        Word word = word_of(mask_word(mask, lane).bits, algebra_mask(formula, (Condition){test, false}));
+        Word word =
+            word_of(mask_word(mask, lane).bits, algebra_mask(formula, (Condition){test, false}));
         mask_set_word(mask, lane, &word);
     }
 }
@@ -168,8 +169,8 @@ static void test_every_form_matches_the_processor(void **state) {
     for (size_t i = 0; i < forms.count; i++) {
         Sample sample;
         Tally tally = {0};
-        for (int draw = 0;
-             draw < 50 * DRAWS_OF_FORM && !tally.wrong && tally.compared < 3 * form_draws(&forms.items[i], DRAWS_OF_FORM);
+        for (int draw = 0; draw < 50 * DRAWS_OF_FORM && !tally.wrong &&
+                           tally.compared < 3 * form_draws(&forms.items[i], DRAWS_OF_FORM);
              draw++) {
             sample_draw(&sample, &forms.items[i], &random);
             sample_aim(&sample, sample_random_address(&random), &random);
