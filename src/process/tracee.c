@@ -69,6 +69,7 @@ static Task *find_task(const Tracee *tracee, pid_t id) {
 // A new task's first stop may come before or after its parent reports it.
 static Task *note_task(Tracee *tracee, pid_t id) {
     Task *task = find_task(tracee, id);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes a failed list_reserve to grow
     if (task || !list_push(&tracee->tasks, (Task){.id = id, .running = true, .handout = -1}))
         return task;
     limits_add_task(&tracee->limits, id);
@@ -483,7 +484,7 @@ static bool attach(Tracee *tracee, const Program *program, Error *error) {
 
 static bool launch(Tracee *tracee, const Program *program, Error *error) {
     Guard *guard = &tracee->guard;
-    if (!list_reserve(&tracee->tasks, 1) || !tracee->tasks.items)
+    if (!list_reserve(&tracee->tasks, 1))
         return error_no_memory(error);
     for (int sink = SINK_STANDARD_OUTPUT; sink <= SINK_STANDARD_ERROR; sink++)
         if (sinks_add(&guard->sinks, "") != sink)

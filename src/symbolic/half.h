@@ -1,7 +1,7 @@
 // Four words with their tags, plane by plane, so that the interpreter can use vector instructions.
 #pragma once
 
-#include <immintrin.h>
+#include <smmintrin.h>
 
 #include "symbolic/algebra.h"
 

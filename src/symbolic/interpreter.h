@@ -167,13 +167,12 @@ struct Machine {
     uint64_t program_break;
     uint64_t steps; // that the process made for us
     unsigned turn_left, blocks_since_tick;
-    bool refuses_waits;
+    bool refuses_waits, has_wide_state;
 
     Map blocks_by_address;
     LIST(Block *) blocks;
     Map visited; // instructions that have run
     StubArea *stubs;
-    bool has_wide_state;
     LIST(Instruction *) probed_branches;
 
     bool reports_nests, has_entered_nest; // the second: with the latest block
@@ -293,7 +292,7 @@ Handler *masked_handler(const Decoded *decoded, Instruction *instruction);
 Handler *wide_handler(Machine *machine, const Decoded *decoded, Instruction *instruction);
 
 // vector_masked.c: word `within` of the element that a gather finds by these words of an index
-Word gather_word(Machine *machine, const Instruction *instruction, const Word *index, int within);
+Word gather_word(Machine *machine, const Instruction *instruction, const Word *words, int within);
 
 // wide/state.c: A VEX instruction also clears the upper piece of its target. That costs time, so it
 // starts only when some processor has become wide.

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 
 from models import random_inputs, raw_bytes
 
@@ -25,6 +26,14 @@ TEST_BUILD = Path(os.environ.get("BIN2ONNX_TEST_BUILD", ROOT / "build-test")).re
 SANITIZED_PRODUCT = TEST_BUILD / "bin2onnx"
 
 TOLERANCE = 1e-4
+LONG = pytest.mark.skipif(
+    "BIN2ONNX_TEST_LARGE" not in os.environ, reason="takes long; set BIN2ONNX_TEST_LARGE=1"
+)
+IMAGE_MODELS = [
+    "shufflenet-v2",
+    "mobilenet-v2",
+    *(pytest.param(name, marks=LONG) for name in ("googlenet", "efficientnet-b0")),
+]
 """Outputs are equal when they differ by at most this share of the largest."""
 TIMEOUT_SECONDS = 300
 # By default a sanitizer exits with 1, which would pass for "partly recovered".
@@ -118,6 +127,14 @@ def assert_equals_executable(
         assert actual.shape == expected.shape
         error = np.abs(actual - expected).max()
         assert error <= TOLERANCE * largest, f"input {number}: off by {error} in {largest}"
+
+
+def assert_equal_on(feed: Sequence[np.ndarray], model: onnx.ModelProto, exe: Path) -> None:
+    """The same for given inputs, which may be ids."""
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    ours = dict(zip((port.name for port in model.graph.input), feed, strict=True))
+    actual, expected = session.run(None, ours)[0], native_output(exe, raw_bytes(feed))
+    assert np.abs(actual.ravel() - expected).max() <= TOLERANCE * np.abs(expected).max()
 
 
 def native_output(exe: Path, raw_input: bytes) -> np.ndarray:

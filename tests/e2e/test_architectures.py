@@ -4,7 +4,14 @@ import pytest
 
 from benchmark.compare import take_census
 from compile_model import KERNEL_RECIPES
-from helpers import assert_equals_executable, assert_verified, decompile, op_counts, shape_of
+from helpers import (
+    IMAGE_MODELS,
+    assert_equals_executable,
+    assert_verified,
+    decompile,
+    op_counts,
+    shape_of,
+)
 from models import GraphBuilder, named_model
 
 SIDE = 64
@@ -50,7 +57,7 @@ def test_recurrent_cells_keep_their_gates_and_share_their_weights(name, recipe, 
 
 
 # The other recipes take minutes to compile these; `make bench` has them at full size.
-@pytest.mark.parametrize("name", ["googlenet", "shufflenet-v2", "mobilenet-v2", "efficientnet-b0"])
+@pytest.mark.parametrize("name", IMAGE_MODELS)
 def test_image_models(name, compiled):
     model = recover(compiled(named_model(name, size=SIDE), "tvm-relax-default"))
     assert "Gather" not in op_counts(model)

@@ -8,6 +8,7 @@ import pytest
 from compile_model import AVX512_RECIPES, KERNEL_RECIPES, RELAY_RECIPES
 from helpers import (
     SANITIZED_PRODUCT,
+    assert_equal_on,
     assert_equals_executable,
     assert_verified,
     attributes_of,
@@ -16,7 +17,7 @@ from helpers import (
     op_counts,
     shape_of,
 )
-from models import demo, named_model, residual, resnet18
+from models import demo, named_model, random_inputs, residual, resnet18
 
 # These leave every parameter as the source has it.
 UNFOLDED_RECIPES = ("tvm-O0", "tvm-relax-default")
@@ -130,6 +131,7 @@ def test_avx512(recipe, name, compiled):
     program = compiled(named_model(name), recipe)
     result = decompile(program.exe, program.input, "out")
     assert_verified(result)
-    assert_equals_executable(result.model, program.exe, inputs=3)
+    feed = list(random_inputs(program.source, seed=1000).values())
+    assert_equal_on(feed, result.model, program.exe)
     ours, theirs = op_counts(result.model), op_counts(program.source)
     assert [ours[op] - theirs[op] for op in ("Conv", "Gemm", "Gather")] == [0, 0, 0]

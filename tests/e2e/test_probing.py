@@ -6,6 +6,7 @@ import pytest
 
 from compile_model import KERNEL_RECIPES
 from helpers import (
+    IMAGE_MODELS,
     ROOT,
     SANITIZED_PRODUCT,
     TOLERANCE,
@@ -66,7 +67,7 @@ def test_residual_networks(seed, recipe, compiled):
     assert methods.count("probed") > len(methods) / 2, methods
 
 
-@pytest.mark.parametrize("name", ["googlenet", "shufflenet-v2", "mobilenet-v2", "efficientnet-b0"])
+@pytest.mark.parametrize("name", IMAGE_MODELS)
 def test_image_models(name, compiled):
     program = compiled(named_model(name, size=64), "tvm-relax-default")
     result = assert_both_ways_agree(program.exe, program.input)

@@ -2,11 +2,10 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
-from helpers import assert_verified, decompile, native_output, op_counts
-from models import GraphBuilder, named_model, random_inputs, raw_bytes, transformers
+from helpers import LONG, assert_equal_on, assert_verified, decompile, op_counts
+from models import GraphBuilder, named_model, random_inputs, transformers
 
 RECIPES = ["tvm-relax", "tvm-relax-default", "iree", "c-gcc"]
 # "A man is eating food." and "The quick brown fox jumps over the lazy dog.", by BERT's vocabulary.
@@ -22,15 +21,7 @@ def census(model):
     return {"products": counts["MatMul"] + counts["Gemm"], **{name: counts[name] for name in names}}
 
 
-def assert_equal_on(feed, model, exe):
-    session = onnxruntime.InferenceSession(model.SerializeToString())
-    ours = dict(zip((port.name for port in model.graph.input), feed, strict=True))
-    actual, expected = session.run(None, ours)[0], native_output(exe, raw_bytes(feed))
-    assert np.abs(actual.ravel() - expected).max() <= 1e-4 * np.abs(expected).max()
-    return actual
-
-
-@pytest.mark.parametrize("name", ["vit", "gpt", "gated-decoder"])
+@pytest.mark.parametrize("name", ["vit", "gpt", pytest.param("gated-decoder", marks=LONG)])
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_small_transformer(name, recipe, compiled):
     program = compiled(named_model(name), recipe)
@@ -43,7 +34,7 @@ def test_small_transformer(name, recipe, compiled):
         assert_equal_on(feed, result.model, program.exe)
 
 
-@pytest.mark.parametrize("recipe", ["tvm-relax", "c-gcc"])
+@pytest.mark.parametrize("recipe", ["tvm-relax", pytest.param("c-gcc", marks=LONG)])
 def test_minilm_embeds_padded_sentences(recipe, compiled):
     try:
         source = transformers.minilm(tokens=16)
