@@ -7,15 +7,12 @@
 
 #include "binary/elf_file.h"
 #include "process/mappings.h"
-
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
+#include "support/text.h"
 
 static bool is_system_library(const char *path, const char *name) {
-    return (starts_with(path, "/usr/lib") || starts_with(path, "/lib")) &&
-           (starts_with(name, "libc.so") || starts_with(name, "libm.so") ||
-            starts_with(name, "libmvec.so") || starts_with(name, "libstdc++.so"));
+    return (text_starts_with(path, "/usr/lib") || text_starts_with(path, "/lib")) &&
+           (text_starts_with(name, "libc.so") || text_starts_with(name, "libm.so") ||
+            text_starts_with(name, "libmvec.so") || text_starts_with(name, "libstdc++.so"));
 }
 
 static void describe(const Mapping *mapping, uint64_t address, Module *module) {

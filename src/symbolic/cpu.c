@@ -132,10 +132,33 @@ void machine_hazard(Machine *machine, Instruction *instruction, const char *what
         machine->formula.exhausted = true;
 }
 
+void machine_note_store_address(Machine *machine, Instruction *instruction, Tag taint) {
+    if (tag_is_dynamic(taint))
+        machine_hazard(machine, instruction, "store to an address that depends on tensor data",
+                       taint);
+}
+
+void machine_note_access_mask(Machine *machine, Instruction *instruction, Tag mask) {
+    if (tag_is_dynamic(mask))
+        machine_hazard(machine, instruction, "memory access under a mask of tensor data", mask);
+}
+
 Tag machine_taint(Machine *machine, Tag taint, uint64_t tags) {
     for (; tags & DYNAMIC_IN_PAIR; tags >>= 32)
         taint = algebra_opaque(&machine->formula, taint, (Tag)tags,
                                machine_site(machine, machine->current));
+    return taint;
+}
+
+Tag machine_taint_word(Machine *machine, Tag taint, Word word) {
+    return word_is_dynamic(&word)
+               ? machine_taint(machine, taint, word_settle(&machine->formula, &word))
+               : taint;
+}
+
+Tag machine_taint_lanes(Machine *machine, Tag taint, const Mask *mask, uint64_t lanes) {
+    for (lanes &= mask->dynamic; lanes; lanes &= lanes - 1)
+        taint = machine_taint(machine, taint, mask->tags[__builtin_ctzll(lanes)]);
     return taint;
 }
 

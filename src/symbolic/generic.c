@@ -238,8 +238,7 @@ void run_generic(Machine *machine, Instruction *instruction) {
     Tag address_taint = machine_address_taint(machine, instruction);
     for (int i = 0; tag_is_dynamic(address_taint) && i < generic->operand_count; i++)
         if (generic->operands[i].kind == OPERAND_MEMORY && generic->operands[i].writes)
-            machine_hazard(machine, instruction, "store to an address that depends on tensor data",
-                           address_taint);
+            machine_note_store_address(machine, instruction, address_taint);
 
     Execution execution;
     execution.machine = machine;

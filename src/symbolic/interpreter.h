@@ -214,8 +214,14 @@ void cpu_clear_vectors(Cpu *cpu);
 // The site of an instruction whose result we cannot state.
 uint32_t machine_site(Machine *machine, Instruction *instruction);
 void machine_hazard(Machine *machine, Instruction *instruction, const char *what, Tag cause);
+// Each is a hazard only if the tag is dynamic.
+void machine_note_store_address(Machine *machine, Instruction *instruction, Tag taint);
+void machine_note_access_mask(Machine *machine, Instruction *instruction, Tag mask);
 // Adds what is dynamic in a pair of tags to `taint`, an opaque node of the current instruction.
 Tag machine_taint(Machine *machine, Tag taint, uint64_t tags);
+// The same for a word, and for some lanes of a mask register.
+Tag machine_taint_word(Machine *machine, Tag taint, Word word);
+Tag machine_taint_lanes(Machine *machine, Tag taint, const Mask *mask, uint64_t lanes);
 // What the memory operand's address depends on, if that is tensor data.
 Tag machine_address_taint(Machine *machine, const Instruction *instruction);
 // While a function is being probed: which way tensor data has made the instruction go.

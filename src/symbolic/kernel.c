@@ -68,12 +68,11 @@ static Tag taint_of_register(Machine *machine, const ZydisDecodedOperand *operan
         if (piece >= cpu_piece_count(cpu))
             break;
         Word word = vector_word(&cpu->vectors[slot_of_piece(piece)], lane % VECTOR_LANES);
-        if (word_is_dynamic(&word))
-            taint = machine_taint(machine, taint, word_settle(&machine->formula, &word));
+        taint = machine_taint_word(machine, taint, word);
     }
     bool is_no_mask = mask == 0 && operand->encoding == ZYDIS_OPERAND_ENCODING_MASK;
-    for (int lane = 0; mask >= 0 && !is_no_mask && lane < MASK_LANES; lane++)
-        taint = machine_taint(machine, taint, mask_word(&cpu->masks[mask], lane).tag);
+    if (mask >= 0 && !is_no_mask)
+        taint = machine_taint_lanes(machine, taint, &cpu->masks[mask], UINT64_MAX);
     return general < 0
                ? taint
                : machine_taint(machine, taint, general_tags(cpu, general, operand->size / 8));

@@ -346,10 +346,6 @@ void rule_opaque_by_word(Execution *execution) {
     }
 }
 
-static uint32_t sign_of_byte(uint32_t word, const void *byte) {
-    return word >> 8 * *(const int *)byte & 0x80 ? UINT32_MAX : 0;
-}
-
 // As for movmskps, if the tensor data in the source are all booleans.
 static bool take_signs_of_bytes(Execution *execution) {
     Formula *formula = execution->formula;
@@ -364,8 +360,7 @@ static bool take_signs_of_bytes(Execution *execution) {
     }
     Tag signs = TAG_ZERO;
     for (int i = has_tree ? 4 * count : 0; i-- > 0;) {
-        Tag mask =
-            tree_map(formula, word_settle(formula, &words[i / 4]), sign_of_byte, &(int){i % 4});
+        Tag mask = tree_bit(formula, word_settle(formula, &words[i / 4]), i % 4 * 8 + 7);
         execution->out[0][0].tag = signs =
             formula_node(formula, EXPR_SIGNS, mask, signs, current_site(execution));
     }

@@ -120,3 +120,11 @@ Tag tree_replace_low_bytes(Formula *formula, const Word *word, Tag piece, size_t
                                  : tree_with_gaps(formula, piece, UINT32_MAX << 8 * size,
                                                   algebra_opaque(formula, piece, old, site), site);
 }
+
+static uint32_t mask_of_bit(uint32_t leaf, const void *bit) {
+    return leaf >> *(const int *)bit & 1 ? UINT32_MAX : 0;
+}
+
+Tag tree_bit(Formula *formula, Tag tree, int bit) {
+    return tree_map(formula, tree, mask_of_bit, &bit);
+}

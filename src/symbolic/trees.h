@@ -15,6 +15,9 @@ bool tree_has_two_values(const Formula *formula, Tag tree, uint32_t values[2]);
 typedef uint32_t LeafFunction(uint32_t leaf, const void *context);
 Tag tree_map(Formula *formula, Tag tree, LeafFunction *function, const void *context);
 
+// All ones where this bit of the tree is set.
+Tag tree_bit(Formula *formula, Tag tree, int bit);
+
 // `into`, with `count` bytes from byte `at` on replaced by those of `from` from byte `skip` on.
 // Both are trees or constants. TAG_UNNAMED if either is not, or if the result would be too deep.
 Tag tree_splice(Formula *formula, Tag into, size_t at, Tag from, size_t skip, size_t count);

@@ -32,8 +32,7 @@ static Word blend(Machine *machine, const Word *mask, const Word *if_set, Word i
 static bool lane_is_enabled(Machine *machine, Instruction *instruction, int lane) {
     Word mask = mask_of_lane(machine, instruction, lane);
     if (word_is_dynamic(&mask))
-        machine_hazard(machine, instruction, "memory access under a mask of tensor data",
-                       word_settle(&machine->formula, &mask));
+        machine_note_access_mask(machine, instruction, word_settle(&machine->formula, &mask));
     return mask.bits >> 31;
 }
 
@@ -65,10 +64,7 @@ static void run_masked_load(Machine *machine, Instruction *instruction) {
 
 static void run_masked_store(Machine *machine, Instruction *instruction) {
     uint64_t address = effective_address(&machine->cpu, instruction);
-    Tag taint = machine_address_taint(machine, instruction);
-    if (tag_is_dynamic(taint))
-        machine_hazard(machine, instruction, "store to an address that depends on tensor data",
-                       taint);
+    machine_note_store_address(machine, instruction, machine_address_taint(machine, instruction));
     Word words[VECTOR_LANES];
     unsigned lanes = 0;
     for (int lane = 0; lane < instruction->size / 4; lane++) {

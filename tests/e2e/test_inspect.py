@@ -31,8 +31,8 @@ from models import GraphBuilder, demo, named_model
 WEIGHTS = ROOT / "src/classify/weights.bin"
 FIXTURES = ROOT / "tests/fixtures"
 PROVENANCE = {"TVM -O0": ["tvm", "O0"], "TVM -O3": ["tvm", "O3"], "Glow": ["glow", None]}
-TOO_FEW_FROM_RELAX = pytest.mark.xfail(
-    reason="one kernel gets a wrong label: the training set has too few from Relax", strict=True
+MISLABELLED = pytest.mark.xfail(
+    reason="the built-in weights give one Relax kernel a wrong label", strict=True
 )
 
 
@@ -72,7 +72,7 @@ def relax(compiled):
 @pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 def test_kernels_have_the_operators_of_their_symbols(compiled, recipe, tmp_path, request):
     if recipe == "tvm-relax-default":
-        request.applymarker(TOO_FEW_FROM_RELAX)
+        request.applymarker(MISLABELLED)
     program = compiled(demo(), recipe, keep_symbols=True)
     with disguised(program.exe) as copy:
         report = inspect(copy, SANITIZED_PRODUCT)
@@ -159,7 +159,7 @@ def test_a_file_without_section_headers(relax, tmp_path):
     assert kernels(inspect(tmp_path / "bare")) == kernels(inspect(relax.exe))
 
 
-@TOO_FEW_FROM_RELAX
+@MISLABELLED
 def test_one_kernel_is_enough(compiled):
     g = GraphBuilder(seed=2)
     program = compiled(g.model(g.relu(g.conv(g.input((1, 5, 19, 19)), 12, 3))), "tvm-relax")

@@ -22,7 +22,7 @@ static bool processor_has(const Decoded *decoded) {
         !__builtin_cpu_supports("avx512dq"))
         return false;
     for (size_t i = 0; i < COUNT_OF(sets); i++)
-        if (name_starts(ZydisISASetGetString(decoded->info.meta.isa_set), sets[i].set))
+        if (text_starts_with(ZydisISASetGetString(decoded->info.meta.isa_set), sets[i].set))
             return sets[i].is_there;
     return false;
 }
@@ -67,10 +67,11 @@ static bool describe_operands(WideForm *wide, const Decoded *decoded) {
 static int element_size_of(const WideForm *wide, const Decoded *decoded) {
     const char *name = wide->name;
     size_t length = strlen(name);
-    if (name_starts(name, "pmovm2") || name_starts(name, "ptest") || name_starts(name, "pcmp") ||
-        name_starts(name, "pexpand") || name_starts(name, "pcompress"))
+    if (text_starts_with(name, "pmovm2") || text_starts_with(name, "ptest") ||
+        text_starts_with(name, "pcmp") || text_starts_with(name, "pexpand") ||
+        text_starts_with(name, "pcompress"))
         return size_of_letter(name[length - 1]);
-    if (name_starts(name, "pmov") && name[length - 1] == 'm')
+    if (text_starts_with(name, "pmov") && name[length - 1] == 'm')
         return size_of_letter(name[4]);
     if (decoded->info.meta.category == ZYDIS_CATEGORY_LOGICAL_FP)
         return name[length - 1] == 's' ? 4 : 8;
@@ -84,7 +85,7 @@ static int element_count_of(const WideForm *wide, const Decoded *decoded) {
     const WideOperand *source = &wide->operands[1];
     int count =
         (wide->operands[0].kind == WIDE_MASK ? wide->size : target->size) / wide->element_size;
-    bool converts = name_starts(wide->name, "cvt") || name_starts(wide->name, "pmov");
+    bool converts = text_starts_with(wide->name, "cvt") || text_starts_with(wide->name, "pmov");
     if (converts && wide->operand_count == 2 && source->kind != WIDE_MASK &&
         source->element_size > wide->element_size)
         return wide->size / source->element_size;
@@ -136,7 +137,7 @@ static Handler *vector_handler(Machine *machine, const Decoded *decoded, Instruc
     wide->element_count = (uint8_t)element_count_of(wide, decoded);
     wide->kept = strstr(wide->name, "blendm") != NULL;
     wide->multiplies =
-        name_starts(wide->name, "mul") || decoded->info.meta.category == ZYDIS_CATEGORY_VFMA;
+        text_starts_with(wide->name, "mul") || decoded->info.meta.category == ZYDIS_CATEGORY_VFMA;
     bool is_native = native_prepare(wide, decoded, instruction->bytes);
     wide->touch = touch_of(wide, decoded);
     if (wide_lower(machine, instruction, decoded))

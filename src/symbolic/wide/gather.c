@@ -3,8 +3,7 @@
 
 static bool is_enabled(Machine *machine, Instruction *instruction, int element) {
     Word word = mask_word(&machine->cpu.masks[instruction->wide->mask], element);
-    if (word_is_dynamic(&word))
-        machine_hazard(machine, instruction, "memory access under a mask of tensor data", word.tag);
+    machine_note_access_mask(machine, instruction, word.tag);
     return word.bits;
 }
 
@@ -46,7 +45,7 @@ void run_scatter(Machine *machine, Instruction *instruction) {
             continue;
         Word index[2];
         read_index(cpu, instruction, element, index);
-        taint = wide_taint(machine, wide_taint(machine, taint, index[0]), index[1]);
+        taint = machine_taint_word(machine, machine_taint_word(machine, taint, index[0]), index[1]);
         addresses[element] =
             effective_address(cpu, instruction) +
             (((uint64_t)index[1].bits << 32 | index[0].bits) << instruction->shift);
@@ -57,9 +56,7 @@ void run_scatter(Machine *machine, Instruction *instruction) {
             require_mapped(machine, addresses[element], wide->element_size);
         enabled |= 1U << element;
     }
-    if (tag_is_dynamic(taint))
-        machine_hazard(machine, instruction, "store to an address that depends on tensor data",
-                       taint);
+    machine_note_store_address(machine, instruction, taint);
     for (; enabled; enabled &= enabled - 1) {
         int element = __builtin_ctz(enabled);
         Word words[2];

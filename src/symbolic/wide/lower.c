@@ -38,10 +38,10 @@ static bool rounds_otherwise(const Decoded *decoded) {
 
 static bool has_no_parts(const WideForm *wide, const Decoded *decoded) {
     bool gives_integers = strstr(wide->name, "2dq") || strstr(wide->name, "2si");
-    bool crosses_pieces = wide->size == WIDE_BYTES && name_starts(wide->name, "perm") &&
-                          !name_starts(wide->name, "permil");
+    bool crosses_pieces = wide->size == WIDE_BYTES && text_starts_with(wide->name, "perm") &&
+                          !text_starts_with(wide->name, "permil");
     return crosses_pieces || (gives_integers && rounds_otherwise(decoded)) ||
-           (name_starts(wide->name, "rndscale") && wide->immediate >> 4 != 0);
+           (text_starts_with(wide->name, "rndscale") && wide->immediate >> 4 != 0);
 }
 
 static int immediate_of(const Lowering *lowering) {
@@ -57,7 +57,7 @@ static PartOperand operand_of_part(const Lowering *lowering, int index) {
     const WideOperand *operand = &wide->operands[index];
     bool is_spread = operand->kind == WIDE_MEMORY && wide->broadcasts;
     int size = is_spread || operand->kind == WIDE_MASK ? wide->size : operand->size;
-    if (is_spread && name_starts(wide->name, "cvt"))
+    if (is_spread && text_starts_with(wide->name, "cvt"))
         size = wide->element_count * operand->size;
     // A narrower operand, such as the count of a shift, serves both pieces.
     int half = size == WIDE_BYTES ? lowering->half : 0;
@@ -120,7 +120,7 @@ static void lower_integer_comparison(Lowering *lowering) {
         part_add_plain(lowering, by_size(wide, EQUALS), RESULT, LEFT, RIGHT);
     } else if (test == NEVER) {
         part_add_plain(lowering, ZYDIS_MNEMONIC_VPXOR, RESULT, RESULT, RESULT);
-    } else if (name_starts(wide->name, "pcmpu")) {
+    } else if (text_starts_with(wide->name, "pcmpu")) {
         part_add_plain(lowering, by_size(wide, UNSIGNED_MINIMA), RESULT, LEFT, RIGHT);
         part_add_plain(lowering, by_size(wide, EQUALS), RESULT, RESULT, larger);
         wide->inverts ^= test == LESS;
@@ -137,16 +137,16 @@ static void lower_to_mask(Lowering *lowering, ZydisMnemonic mnemonic) {
         // As a test of the whole integer, which may be an id.
         part_add_plain(lowering, ZYDIS_MNEMONIC_VPXOR, RIGHT, RIGHT, RIGHT);
         part_add_plain(lowering, ZYDIS_MNEMONIC_VPCMPGTQ, RESULT, RIGHT, LEFT);
-    } else if (name_starts(wide->name, "pmov")) {
+    } else if (text_starts_with(wide->name, "pmov")) {
         lower_plainly(lowering, ZYDIS_MNEMONIC_VMOVAPS);
-    } else if (name_starts(wide->name, "ptest")) {
+    } else if (text_starts_with(wide->name, "ptest")) {
         part_add_plain(lowering, ZYDIS_MNEMONIC_VPXOR, FIRST_SCRATCH, FIRST_SCRATCH, FIRST_SCRATCH);
         bool tests_itself = wide->operands[1].reg == wide->operands[2].reg;
         if (!tests_itself)
             part_add_plain(lowering, ZYDIS_MNEMONIC_VPAND, LEFT, LEFT, RIGHT);
         part_add_plain(lowering, by_size(wide, EQUALS), RESULT, LEFT, FIRST_SCRATCH);
-        wide->inverts = !name_starts(wide->name, "ptestn");
-    } else if (name_starts(wide->name, "pcmp") && wide->has_immediate) {
+        wide->inverts = !text_starts_with(wide->name, "ptestn");
+    } else if (text_starts_with(wide->name, "pcmp") && wide->has_immediate) {
         lower_integer_comparison(lowering);
     } else {
         lower_plainly(lowering, mnemonic);
@@ -185,7 +185,7 @@ static void lower_long_product(Lowering *lowering) {
 
 static bool changes_size(const WideForm *wide) {
     if (wide->size != WIDE_BYTES || wide->operand_count != 2 ||
-        (!name_starts(wide->name, "cvt") && !name_starts(wide->name, "pmov")))
+        (!text_starts_with(wide->name, "cvt") && !text_starts_with(wide->name, "pmov")))
         return false;
     return wide->operands[1].kind != WIDE_MASK &&
            wide->operands[0].element_size != wide->operands[1].element_size;
@@ -194,18 +194,18 @@ static bool changes_size(const WideForm *wide) {
 static bool needs_staging(const WideForm *wide) {
     return wide->is_masked || wide->operands[0].kind == WIDE_MASK ||
            wide->operands[1].kind == WIDE_MASK || wide->is_estimated || changes_size(wide) ||
-           name_starts(wide->name, "pternlog") || strcmp(wide->name, "pmaxsq") == 0 ||
+           text_starts_with(wide->name, "pternlog") || strcmp(wide->name, "pmaxsq") == 0 ||
            strcmp(wide->name, "pminsq") == 0 || strcmp(wide->name, "pmullq") == 0 ||
-           (wide->broadcasts && name_starts(wide->name, "cvt"));
+           (wide->broadcasts && text_starts_with(wide->name, "cvt"));
 }
 
 static void lower_piece(Lowering *lowering, ZydisMnemonic mnemonic) {
     WideForm *wide = lowering->wide;
     if (wide->operands[0].kind == WIDE_MASK) {
         lower_to_mask(lowering, mnemonic);
-    } else if (name_starts(wide->name, "pmovm2")) {
+    } else if (text_starts_with(wide->name, "pmovm2")) {
         part_add_plain(lowering, ZYDIS_MNEMONIC_VPCMPEQD, RESULT, RESULT, RESULT);
-    } else if (name_starts(wide->name, "pternlog")) {
+    } else if (text_starts_with(wide->name, "pternlog")) {
         lower_ternary(lowering);
     } else if (mnemonic == ZYDIS_MNEMONIC_VPMAXSQ || mnemonic == ZYDIS_MNEMONIC_VPMINSQ) {
         lower_long_extreme(lowering, mnemonic == ZYDIS_MNEMONIC_VPMAXSQ);
@@ -240,7 +240,7 @@ bool wide_lower(Machine *machine, const Instruction *instruction, const Decoded 
     // The upper piece comes first, because both may read the lower piece of the target.
     for (lowering.half = wide->size == WIDE_BYTES; lowering.half >= 0; lowering.half--)
         lower_piece(&lowering, mnemonic);
-    if (name_starts(wide->name, "pmovm2")) {
+    if (text_starts_with(wide->name, "pmovm2")) {
         wide->mask = wide->operands[1].number;
         wide->is_masked = true;
         wide->zeroes = true;

@@ -4,11 +4,6 @@
 #include "symbolic/trees.h"
 #include "symbolic/wide/wide.h"
 
-static Tag lane_tag(Formula *formula, const Mask *mask, int lane) {
-    Word word = mask_word(mask, lane);
-    return carry_revive(formula, word_settle(formula, &word));
-}
-
 static uint64_t combine_bits(Bitwise op, uint64_t a, uint64_t b) {
     return op == BITWISE_AND       ? a & b
            : op == BITWISE_AND_NOT ? ~a & b
@@ -23,9 +18,9 @@ void masks_combine(Machine *machine, Bitwise op, Mask *result, const Mask *a, co
     for (uint64_t lanes = (a->dynamic | b->dynamic) & low_bits(count); lanes; lanes &= lanes - 1) {
         int lane = __builtin_ctzll(lanes);
         Word word = mask_word(&combined, lane);
-        word.tag =
-            algebra_bitwise(formula, op, lane_tag(formula, a, lane), lane_tag(formula, b, lane),
-                            machine_site(machine, machine->current));
+        word.tag = algebra_bitwise(formula, op, wide_settle(formula, mask_word(a, lane)),
+                                   wide_settle(formula, mask_word(b, lane)),
+                                   machine_site(machine, machine->current));
         mask_set_word(&combined, lane, &word);
     }
     *result = combined;
@@ -39,12 +34,6 @@ static void copy_lanes(Mask *to, int first, int count, const Mask *from, int fro
     }
 }
 
-static Tag taint_of_lanes(Machine *machine, Tag taint, const Mask *mask, uint64_t lanes) {
-    for (lanes &= mask->dynamic; lanes; lanes &= lanes - 1)
-        taint = machine_taint(machine, taint, mask->tags[__builtin_ctzll(lanes)]);
-    return taint;
-}
-
 // As for movmskps.
 static uint64_t tags_of_integer(Machine *machine, const Mask *mask, int count) {
     uint64_t tags = 0;
@@ -53,16 +42,12 @@ static uint64_t tags_of_integer(Machine *machine, const Mask *mask, int count) {
         if ((uint32_t)((mask->dynamic & low_bits(count)) >> first) == 0)
             continue;
         for (int i = 0; i < WORD_BITS && first + i < count; i++)
-            words[i] = lane_tag(&machine->formula, mask, first + i);
+            words[i] = wide_settle(&machine->formula, mask_word(mask, first + i));
         tags |= (uint64_t)signs_put_together(&machine->formula, words,
                                              machine_site(machine, machine->current))
                 << first;
     }
     return tags;
-}
-
-static uint32_t mask_of_bit(uint32_t word, const void *bit) {
-    return word >> *(const int *)bit & 1 ? UINT32_MAX : 0;
 }
 
 static Tag tag_of_bit(Machine *machine, Tag word, int bit) {
@@ -73,7 +58,7 @@ static Tag tag_of_bit(Machine *machine, Tag word, int bit) {
     uint32_t unknown;
     Tag known = tree_known_part(formula, word, &unknown);
     return unknown >> bit & 1 ? machine_taint(machine, TAG_UNNAMED, word)
-                              : tree_map(formula, known, mask_of_bit, &bit);
+                              : tree_bit(formula, known, bit);
 }
 
 static Mask mask_of_integer(Machine *machine, uint64_t value, uint64_t tags, int count) {
@@ -115,10 +100,8 @@ static void move(Machine *machine, Instruction *instruction, int count) {
     } else if (target->kind == WIDE_GENERAL) {
         set_general(cpu, target->number, 8, mask.bits, tags_of_integer(machine, &mask, count));
     } else {
-        Tag taint = machine_address_taint(machine, instruction);
-        if (tag_is_dynamic(taint))
-            machine_hazard(machine, instruction, "store to an address that depends on tensor data",
-                           taint);
+        machine_note_store_address(machine, instruction,
+                                   machine_address_taint(machine, instruction));
         store_integer(machine, effective_address(cpu, instruction), count / 8, mask.bits,
                       tags_of_integer(machine, &mask, count));
     }
@@ -137,9 +120,11 @@ static void test(Machine *machine, const Mask *a, const Mask *b, bool is_or, int
     bool has_meaning = tested.dynamic && count <= WORD_BITS;
     cpu->flags_origin = has_meaning ? FLAGS_MASK_TESTED : FLAGS_OPAQUE;
     cpu->flags_operands[0] =
-        has_meaning ? (Tag)tags_of_integer(machine, &tested, count)
-                    : taint_of_lanes(machine, taint_of_lanes(machine, TAG_ZERO, a, low_bits(count)),
-                                     b, low_bits(count));
+        has_meaning
+            ? (Tag)tags_of_integer(machine, &tested, count)
+            : machine_taint_lanes(machine,
+                                  machine_taint_lanes(machine, TAG_ZERO, a, low_bits(count)), b,
+                                  low_bits(count));
     cpu->flags_operands[1] =
         has_meaning ? formula_literal(&machine->formula, UINT32_MAX) : TAG_ZERO;
     cpu->tested_sign = 0;
@@ -150,27 +135,27 @@ static Mask compute(Machine *machine, const WideForm *wide, const Mask *a, const
     static const Mask FULL = {.bits = UINT64_MAX};
     const char *name = wide->name;
     Mask result = {0};
-    if (name_starts(name, "kshift")) {
+    if (text_starts_with(name, "kshift")) {
         copy_lanes(&result, 0, count, b, count,
                    name[6] == 'l' ? -wide->immediate : wide->immediate);
-    } else if (name_starts(name, "kunpck")) {
+    } else if (text_starts_with(name, "kunpck")) {
         copy_lanes(&result, 0, count / 2, b, count, 0);
         copy_lanes(&result, count / 2, count / 2, a, count, 0);
-    } else if (name_starts(name, "kadd")) {
-        Tag taint = taint_of_lanes(machine, TAG_ZERO, a, low_bits(count));
-        taint = taint_of_lanes(machine, taint, b, low_bits(count));
+    } else if (text_starts_with(name, "kadd")) {
+        Tag taint = machine_taint_lanes(machine, TAG_ZERO, a, low_bits(count));
+        taint = machine_taint_lanes(machine, taint, b, low_bits(count));
         result = mask_of_integer(machine, a->bits + b->bits, tag_pair(taint), count);
-    } else if (name_starts(name, "knot")) {
+    } else if (text_starts_with(name, "knot")) {
         masks_combine(machine, BITWISE_XOR, &result, b, &FULL, count);
-    } else if (name_starts(name, "kx")) {
+    } else if (text_starts_with(name, "kx")) {
         if (a != b)
             masks_combine(machine, BITWISE_XOR, &result, a, b, count);
         if (name[2] == 'n')
             masks_combine(machine, BITWISE_XOR, &result, &result, &FULL, count);
     } else {
-        Bitwise op = name[1] == 'o'               ? BITWISE_OR
-                     : name_starts(name, "kandn") ? BITWISE_AND_NOT
-                                                  : BITWISE_AND;
+        Bitwise op = name[1] == 'o'                    ? BITWISE_OR
+                     : text_starts_with(name, "kandn") ? BITWISE_AND_NOT
+                                                       : BITWISE_AND;
         masks_combine(machine, op, &result, a, b, count);
     }
     return result;
@@ -180,7 +165,7 @@ void run_mask_instruction(Machine *machine, Instruction *instruction) {
     wide_enter(machine);
     const WideForm *wide = instruction->wide;
     int count = 8 * size_of_letter(wide->name[strlen(wide->name) - 1]);
-    if (name_starts(wide->name, "kmov")) {
+    if (text_starts_with(wide->name, "kmov")) {
         move(machine, instruction, count);
         return;
     }

@@ -1,5 +1,4 @@
 // Takes a result to its target, through the instruction's mask.
-#include "symbolic/carry.h"
 #include "symbolic/trees.h"
 #include "symbolic/wide/wide.h"
 
@@ -24,10 +23,6 @@ Selection selection_of(Machine *machine, const WideForm *wide) {
     return selection;
 }
 
-static Tag settled(Formula *formula, Word word) {
-    return carry_revive(formula, word_settle(formula, &word));
-}
-
 // Elements of less than a word keep a meaning only if they are booleans.
 static Tag choose_bytes(Machine *machine, const WideForm *wide, const Mask *mask, int lane,
                         const Tag choices[2]) {
@@ -39,9 +34,9 @@ static Tag choose_bytes(Machine *machine, const WideForm *wide, const Mask *mask
         int element = (int)((4 * (size_t)lane + at) / size);
         Word test =
             element < wide->element_count ? mask_word(mask, element) : word_concrete(UINT32_MAX);
-        Tag chosen = algebra_blend(formula, settled(formula, test), choices[1], choices[0]);
+        Tag chosen = algebra_blend(formula, wide_settle(formula, test), choices[1], choices[0]);
         tree = tree == TAG_UNNAMED ? tree : tree_splice(formula, tree, at, chosen, at, size);
-        taint = wide_taint(machine, taint, test);
+        taint = machine_taint_word(machine, taint, test);
     }
     return tree == TAG_UNNAMED ? taint : tree;
 }
@@ -49,21 +44,22 @@ static Tag choose_bytes(Machine *machine, const WideForm *wide, const Mask *mask
 static Word choose(Machine *machine, const WideForm *wide, const Selection *selection, int lane,
                    Word old) {
     Formula *formula = &machine->formula;
-    Word new = wide_word(&machine->cpu, RESULT, lane);
+    Word fresh = wide_word(&machine->cpu, RESULT, lane);
     unsigned bytes = selection_bytes(selection, lane);
     if (!(selection->dynamic >> lane & 1) && (bytes == 0 || bytes == 15))
-        return bytes ? new : old;
+        return bytes ? fresh : old;
     uint32_t taken = 0;
     for (int i = 0; i < 4; i++)
         taken |= bytes >> i & 1 ? 0xffU << 8 * i : 0;
-    uint32_t bits = (new.bits &taken) | (old.bits & ~taken);
-    Tag choices[] = {settled(formula, old), settled(formula, new)};
+    uint32_t bits = (fresh.bits & taken) | (old.bits & ~taken);
+    Tag choices[] = {wide_settle(formula, old), wide_settle(formula, fresh)};
     if (wide->element_size < 4) {
         Tag tag = choose_bytes(machine, wide, selection->mask, lane, choices);
         return tag_is_dynamic(tag) ? word_of(bits, tag) : word_concrete(bits);
     }
     Word test = mask_word(selection->mask, 4 * lane / wide->element_size);
-    return word_of(bits, algebra_blend(formula, settled(formula, test), choices[1], choices[0]));
+    return word_of(bits,
+                   algebra_blend(formula, wide_settle(formula, test), choices[1], choices[0]));
 }
 
 void masking_write_vector(Machine *machine, const WideForm *wide, const Selection *selection) {
@@ -88,13 +84,9 @@ static void note_hazards(Machine *machine, Instruction *instruction) {
     const WideForm *wide = instruction->wide;
     const Mask *mask = &machine->cpu.masks[wide->mask];
     uint64_t dynamic = wide->is_masked ? mask->dynamic & low_bits(wide->element_count) : 0;
-    Tag taint = machine_address_taint(machine, instruction);
-    if (tag_is_dynamic(taint))
-        machine_hazard(machine, instruction, "store to an address that depends on tensor data",
-                       taint);
+    machine_note_store_address(machine, instruction, machine_address_taint(machine, instruction));
     if (dynamic && (wide->movement == MOVES_BY_MASK || wide->element_size < 4))
-        machine_hazard(machine, instruction, "memory access under a mask of tensor data",
-                       mask->tags[__builtin_ctzll(dynamic)]);
+        machine_note_access_mask(machine, instruction, mask->tags[__builtin_ctzll(dynamic)]);
 }
 
 void masking_write_memory(Machine *machine, Instruction *instruction, const Selection *selection) {
@@ -121,25 +113,21 @@ void masking_write_memory(Machine *machine, Instruction *instruction, const Sele
         if (!(lanes >> at / 4 & 1))
             store_integer_slowly(machine, address + (uint64_t)at, 1,
                                  words[at / 4].bits >> at % 4 * 8,
-                                 wide_taint(machine, TAG_UNNAMED, words[at / 4]));
+                                 machine_taint_word(machine, TAG_UNNAMED, words[at / 4]));
     }
-}
-
-static uint32_t sign_of_byte(uint32_t word, const void *byte) {
-    return word >> 8 * *(const int *)byte & 0x80 ? UINT32_MAX : 0;
 }
 
 void masking_take_signs(Machine *machine, const WideForm *wide, Mask *result) {
     Formula *formula = &machine->formula;
     for (int lane = 0; lane < wide->element_count; lane++) {
         int last = (lane + 1) * wide->element_size - 1;
-        int byte = last % 4;
+        int bit = last % 4 * 8 + 7;
         Word word = wide_word(&machine->cpu, RESULT, last / 4);
-        Word sign = word_concrete(sign_of_byte(word.bits, &byte) ^ (wide->inverts ? ~0U : 0));
+        Word sign = word_concrete((word.bits >> bit & 1) != wide->inverts ? UINT32_MAX : 0);
         if (word_is_dynamic(&word)) {
-            Tag tag = settled(formula, word);
-            if (byte != 3)
-                tag = tree_is(formula, tag) ? tree_map(formula, tag, sign_of_byte, &byte)
+            Tag tag = wide_settle(formula, word);
+            if (bit != 31)
+                tag = tree_is(formula, tag) ? tree_bit(formula, tag, bit)
                                             : machine_taint(machine, TAG_UNNAMED, tag);
             Condition condition = algebra_sign(formula, tag);
             condition.negated ^= wide->inverts;

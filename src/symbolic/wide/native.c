@@ -36,7 +36,7 @@ __attribute__((target("avx512f,avx512bw"), noinline)) static void call_stub(cons
 }
 
 static bool starts_with_any(const char *name, const char *const *stems) {
-    while (*stems && !name_starts(name, *stems))
+    while (*stems && !text_starts_with(name, *stems))
         stems++;
     return *stems;
 }
@@ -48,10 +48,10 @@ static void choose_movement(WideForm *wide) {
     const char *name = wide->name;
     if (strstr(name, "compress") || strstr(name, "expand")) {
         wide->movement = MOVES_BY_MASK;
-    } else if (name_starts(name, "perm") && !wide->has_immediate) {
+    } else if (text_starts_with(name, "perm") && !wide->has_immediate) {
         wide->movement = MOVES_BY_OPERAND;
-        wide->control = name_starts(name, "permil") ? 2 : !name_starts(name, "permi2");
-    } else if (name_starts(name, "perm") || shuffle_is_fixed(name) ||
+        wide->control = text_starts_with(name, "permil") ? 2 : !text_starts_with(name, "permi2");
+    } else if (text_starts_with(name, "perm") || shuffle_is_fixed(name) ||
                starts_with_any(name, FIXED)) {
         wide->movement = MOVES_FIXED;
     }
@@ -117,25 +117,21 @@ void native_bits(Machine *machine, WideForm *wide, uint32_t bits[WIDE_LANES]) {
     memcpy(bits, frame.words[0], sizeof frame.words[0]);
 }
 
-static Tag taint_of_mask(Machine *machine, Tag taint, int number) {
-    const Mask *mask = &machine->cpu.masks[number];
-    for (uint64_t lanes = mask->dynamic; lanes; lanes &= lanes - 1)
-        taint = machine_taint(machine, taint, mask->tags[__builtin_ctzll(lanes)]);
-    return taint;
-}
-
 static Tag taint_of_operand(Machine *machine, const WideForm *wide, int index, Tag taint) {
     const WideOperand *operand = &wide->operands[index];
     if (operand->kind == WIDE_MASK)
-        return taint_of_mask(machine, taint, operand->number);
+        return machine_taint_lanes(machine, taint, &machine->cpu.masks[operand->number],
+                                   UINT64_MAX);
     for (int lane = 0; 4 * lane < operand->size; lane++)
-        taint = wide_taint(machine, taint, wide_word(&machine->cpu, RESULT + index, lane));
+        taint = machine_taint_word(machine, taint, wide_word(&machine->cpu, RESULT + index, lane));
     return taint;
 }
 
 static Tag taint_of_sources(Machine *machine, const WideForm *wide) {
     bool is_steered = wide->movement == MOVES_BY_MASK && wide->is_masked;
-    Tag taint = is_steered ? taint_of_mask(machine, TAG_UNNAMED, wide->mask) : TAG_UNNAMED;
+    Tag taint = is_steered ? machine_taint_lanes(machine, TAG_UNNAMED,
+                                                 &machine->cpu.masks[wide->mask], UINT64_MAX)
+                           : TAG_UNNAMED;
     for (int i = 0; i < wide->operand_count; i++)
         if (wide->operands[i].reads)
             taint = taint_of_operand(machine, wide, i, taint);

@@ -4,7 +4,7 @@
 uint16_t wide_cleared_vectors(const Decoded *decoded) {
     if (decoded->info.encoding != ZYDIS_INSTRUCTION_ENCODING_VEX)
         return 0;
-    if (name_starts(decode_base_name(decoded), "zero"))
+    if (text_starts_with(decode_base_name(decoded), "zero"))
         return UINT16_MAX;
     uint16_t vectors = 0;
     for (int i = 0; i < decoded->info.operand_count; i++) {

@@ -3,6 +3,8 @@
 // shows what it moves where. Masks are applied afterwards, here.
 #pragma once
 
+#include "support/text.h"
+#include "symbolic/carry.h"
 #include "symbolic/interpreter.h"
 #include "symbolic/stub.h"
 
@@ -79,10 +81,6 @@ static inline uint64_t low_bits(int count) {
     return count >= 64 ? UINT64_MAX : ((uint64_t)1 << count) - 1;
 }
 
-static inline bool name_starts(const char *name, const char *stem) {
-    return strncmp(name, stem, strlen(stem)) == 0;
-}
-
 // The bytes that the letter b, w, d or q stands for.
 static inline int size_of_letter(char letter) {
     return letter == 'b' ? 1 : letter == 'w' ? 2 : letter == 'd' ? 4 : 8;
@@ -96,11 +94,8 @@ static inline void wide_enter(Machine *machine) {
     }
 }
 
-// Adds the word to an opaque node of the current instruction, if it is dynamic.
-static inline Tag wide_taint(Machine *machine, Tag taint, Word word) {
-    return word_is_dynamic(&word)
-               ? machine_taint(machine, taint, word_settle(&machine->formula, &word))
-               : taint;
+static inline Tag wide_settle(Formula *formula, Word word) {
+    return carry_revive(formula, word_settle(formula, &word));
 }
 
 // lower.c: false, and no parts, if the instruction has no lowering
