@@ -546,7 +546,8 @@ FileId tracee_image(pid_t thread) {
     struct stat status = {0};
     snprintf(link, sizeof link, "/proc/%d/exe", thread);
     stat(link, &status);
-    return (FileId){status.st_dev, status.st_ino};
+    // A program that unpacks itself makes a new nameless file in each run.
+    return status.st_nlink ? (FileId){status.st_dev, status.st_ino} : (FileId){0, status.st_size};
 }
 
 pid_t tracee_first_thread(const Tracee *tracee) {

@@ -1,6 +1,7 @@
 // Loads and stores of any alignment, word by word.
 #include "symbolic/carry.h"
 #include "symbolic/interpreter.h"
+#include "symbolic/signs.h"
 #include "symbolic/trees.h"
 
 // Only a word that is cut up needs a site, and nearly none is.
@@ -23,7 +24,8 @@ static Tag load_byte(Machine *machine, uint64_t address, uint32_t site, uint64_t
     if (!word_is_dynamic(&word))
         return TAG_UNNAMED;
     if (word.count == 0 &&
-        tree_holds_booleans(&machine->formula, carry_revive(&machine->formula, word.tag)))
+        (signs_are(&machine->formula, word.tag) ||
+         tree_holds_booleans(&machine->formula, carry_revive(&machine->formula, word.tag))))
         return memory_load_bytes(&machine->memory, address, value, 1, site);
     return formula_node(&machine->formula, EXPR_BYTE, word_settle(&machine->formula, &word),
                         address % 4, site);

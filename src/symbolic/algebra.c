@@ -6,6 +6,7 @@
 #include "support/bits.h"
 #include "symbolic/estimates.h"
 #include "symbolic/trees.h"
+#include "symbolic/whole.h"
 
 #define ALL_ONES 0xffffffffU
 #define SIGN_BIT 0x80000000U
@@ -386,7 +387,8 @@ static Tag bitwise_with_constant(Formula *formula, Bitwise op, uint32_t bits, Ta
                              formula_literal(formula, bits));
     if (op == BITWISE_OR && bits == SIGN_BIT)
         return algebra_apply(formula, EXPR_NEG, algebra_apply(formula, EXPR_ABS, other, 0), 0);
-    return TAG_UNNAMED;
+    return op == BITWISE_AND ? whole_clear_exponent(formula, other, bits)
+                             : whole_set_exponent(formula, other, bits);
 }
 
 static Tag bitwise(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site, int depth) {

@@ -1,10 +1,11 @@
-// Integer instructions that code uses on floats: on the sign bit, and to put a power of two
-// together from its exponent. They run after the instruction's own rule, and replace opaque
-// results.
+// Integer instructions that code uses on floats: on the sign bit, to put a power of two
+// together from its exponent, and to take a float apart. They run after the instruction's own rule,
+// and replace opaque results.
 #include "support/bits.h"
 #include "symbolic/generic.h"
 #include "symbolic/ids.h"
 #include "symbolic/signs.h"
+#include "symbolic/trees.h"
 #include "symbolic/whole.h"
 
 struct BitTrick {
@@ -79,6 +80,11 @@ static Tag shift_right(Execution *execution, int lane) {
         return algebra_blend(formula, source(execution, 1, lane | is_wide),
                              formula_literal(formula, if_set), TAG_ZERO);
     }
+    Tag exponent =
+        is_wide ? TAG_UNNAMED
+                : whole_exponent_field(formula, signs, generic->immediate, site_of(execution));
+    if (exponent != TAG_UNNAMED)
+        return exponent;
     return is_wide || !is_signed ? TAG_UNNAMED
                                  : whole_shift(formula, source(execution, 1, lane),
                                                -generic->immediate, site_of(execution));
@@ -154,6 +160,32 @@ static Tag from_whole(Execution *execution, int lane) {
                : number;
 }
 
+// A byte of signs is masked or shifted, to make a boolean of each. The variant is 1 for a shift.
+static Tag pick_narrow_sign(Execution *execution, int lane) {
+    const Generic *generic = execution->generic;
+    Formula *formula = execution->formula;
+    Tag words[WORD_BITS];
+    if (!generic->has_constant || !signs_take_apart(formula, source(execution, 1, lane), words))
+        return TAG_UNNAMED;
+    int width = 8 * generic->operands[0].size;
+    int left = 0;
+    int last = 0;
+    for (int bit = 0; bit < width; bit++) {
+        int from = generic->bit_trick->variant ? bit + generic->immediate % WORD_BITS : bit;
+        bool stays = generic->bit_trick->variant ? from < width : generic->constant >> bit & 1;
+        words[bit] = stays ? words[from] : TAG_ZERO;
+        left += words[bit] != TAG_ZERO;
+        last = words[bit] != TAG_ZERO ? bit : last;
+    }
+    if (left != 1)
+        return signs_put_together(formula, words, site_of(execution));
+    Tag piece = algebra_blend(formula, words[last], formula_literal(formula, 1U << last), TAG_ZERO);
+    words[last] = TAG_ZERO;
+    Word rest = word_of(0, signs_put_together(formula, words, site_of(execution)));
+    return tree_replace_low_bytes(formula, &rest, piece, generic->operands[0].size,
+                                  site_of(execution));
+}
+
 static const BitTrick TRICKS[] = {
     {"and", bitwise, BITWISE_AND},
     {"andn", bitwise, BITWISE_AND_NOT},
@@ -185,7 +217,17 @@ static const BitTrick TRICKS[] = {
     {"cvtsi2ss", from_whole, 0},
 };
 
-const BitTrick *bit_tricks_choose(const Generic *generic) {
+static const BitTrick NARROW_TRICKS[] = {{"and", pick_narrow_sign, 0},
+                                         {"shr", pick_narrow_sign, 1}};
+
+const BitTrick *bit_tricks_choose(const Generic *generic, const Decoded *decoded) {
+    const ZydisDecodedOperand *target = &decoded->operands[0];
+    bool is_low_part = generic->operands[0].size < 4 &&
+                       target->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+                       !decode_is_high_byte(target->reg.value);
+    for (size_t i = 0; i < COUNT_OF(NARROW_TRICKS) && is_low_part; i++)
+        if (strcmp(NARROW_TRICKS[i].name, generic->name) == 0)
+            return &NARROW_TRICKS[i];
     for (size_t i = 0; i < COUNT_OF(TRICKS) && generic->operands[0].size >= 4; i++)
         if (strcmp(TRICKS[i].name, generic->name) == 0)
             return &TRICKS[i];

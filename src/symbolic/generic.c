@@ -71,7 +71,7 @@ Generic *generic_prepare(Machine *machine, Instruction *instruction, const Decod
                                  decoded->info.mnemonic == ZYDIS_MNEMONIC_VPCMPGTD;
     rules_choose(generic, decoded);
     masks_choose(generic, decoded);
-    generic->bit_trick = bit_tricks_choose(generic);
+    generic->bit_trick = bit_tricks_choose(generic, decoded);
     generic->id_rule = id_rules_choose(generic, decoded);
     return instruction->generic = generic;
 }

@@ -79,7 +79,7 @@ void masks_choose(Generic *generic, const Decoded *decoded);
 void masks_refine(Execution *execution);
 
 // bit_tricks.c and id_rules.c: each chooses NULL if it has nothing to say
-const BitTrick *bit_tricks_choose(const Generic *generic);
+const BitTrick *bit_tricks_choose(const Generic *generic, const Decoded *decoded);
 void bit_tricks_refine(Execution *execution);
 const IdRule *id_rules_choose(const Generic *generic, const Decoded *decoded);
 void id_rules_refine(Execution *execution);

@@ -2,7 +2,10 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysinfo.h>
 
 #include "binary/extensions.h"
 #include "symbolic/interpreter.h"
@@ -180,6 +183,32 @@ static void forget_mapping(Machine *machine, uint64_t address, uint64_t size) {
     translate_forget(machine, address, size);
 }
 
+static void forget_answer(Machine *machine, const Syscall *call) {
+    static const struct {
+        long number;
+        int argument;
+        size_t size; // 0 for as much as the call returns
+    } ANSWERS[] = {
+        {SYS_stat, 1, sizeof(struct stat)},
+        {SYS_lstat, 1, sizeof(struct stat)},
+        {SYS_fstat, 1, sizeof(struct stat)},
+        {SYS_newfstatat, 2, sizeof(struct stat)},
+        {SYS_statx, 4, sizeof(struct statx)},
+        {SYS_clock_gettime, 1, sizeof(struct timespec)},
+        {SYS_gettimeofday, 0, sizeof(struct timeval)},
+        {SYS_getrusage, 1, sizeof(struct rusage)},
+        {SYS_prlimit64, 3, sizeof(struct rlimit)},
+        {SYS_sysinfo, 0, sizeof(struct sysinfo)},
+        {SYS_sched_getaffinity, 2, 0},
+        {SYS_getdents64, 1, 0},
+        {SYS_getrandom, 0, 0},
+    };
+    for (size_t i = 0; i < COUNT_OF(ANSWERS); i++)
+        if (ANSWERS[i].number == call->number && call->arguments[ANSWERS[i].argument])
+            memory_forget(&machine->memory, call->arguments[ANSWERS[i].argument],
+                          ANSWERS[i].size ? ANSWERS[i].size : (size_t)call->result);
+}
+
 // Comparing pages finds most of what the kernel wrote, but not a zero written over a zero.
 static void note_new_contents(Machine *machine, pid_t thread, const Syscall *call) {
     const uint64_t *arguments = call->arguments;
@@ -205,6 +234,8 @@ static void note_new_contents(Machine *machine, pid_t thread, const Syscall *cal
     } else if (transfer_describe(thread, call, &transfer) && transfer.is_read) {
         for (int i = 0; i < transfer.piece_count; i++)
             memory_forget(&machine->memory, transfer.pieces[i].address, transfer.pieces[i].size);
+    } else {
+        forget_answer(machine, call);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "process/tracee.h"
 #include "support/bits.h"
 #include "symbolic/carry.h"
+#include "symbolic/signs.h"
 #include "symbolic/trees.h"
 
 // Naming a page copies it, so one that keeps changing, like the stack, is named word by word.
@@ -224,6 +225,8 @@ Tag memory_load_bytes(Memory *memory, uint64_t address, void *bytes, size_t size
         size_t piece = (size_t)min_of(4 - (int64_t)skip, (int64_t)(size - done));
         Word word = load_aligned(memory, address + done - skip);
         memcpy((uint8_t *)bytes + done, (uint8_t *)&word.bits + skip, piece);
+        if (piece == size && word.count == 0 && signs_are(memory->formula, word.tag))
+            return signs_splice(memory->formula, TAG_ZERO, 0, word.tag, skip, size);
         if (word_is_dynamic(&word))
             taint =
                 algebra_opaque(memory->formula, taint, word_settle(memory->formula, &word), site);
@@ -250,6 +253,13 @@ void memory_store_bytes(Memory *memory, uint64_t address, const void *bytes, siz
         else if (!tag_is_dynamic(tag) && word_is_dynamic(&old))
             tree = tree_splice(formula, as_tree(formula, &old, true), skip,
                                formula_literal(formula, word.bits), skip, piece);
+        if (tree == TAG_UNNAMED && piece == size)
+            tree = signs_splice(
+                formula,
+                old.count == 0 && signs_are(formula, old.tag) ? old.tag
+                                                              : as_tree(formula, &old, true),
+                skip, tag_is_dynamic(tag) ? tag : formula_literal(formula, word.bits >> 8 * skip),
+                0, size);
         if (tag_is_dynamic(tree))
             word.tag = tree;
         else if (tree == TAG_UNNAMED)

@@ -1,11 +1,11 @@
 #include "symbolic/signs.h"
 
-static bool is_signs(const Formula *formula, Tag tag) {
+bool signs_are(const Formula *formula, Tag tag) {
     return tag_is_node(tag) && formula_op(formula, tag) == EXPR_SIGNS;
 }
 
 bool signs_take_apart(const Formula *formula, Tag signs, Tag words[WORD_BITS]) {
-    if (!is_signs(formula, signs))
+    if (!signs_are(formula, signs))
         return false;
     for (int bit = 0; bit < WORD_BITS; bit++) {
         Expr link = signs == TAG_ZERO ? (Expr){0} : formula_expr(formula, signs);
@@ -24,7 +24,7 @@ Tag signs_put_together(Formula *formula, const Tag words[WORD_BITS], uint32_t si
 }
 
 bool signs_test(Formula *formula, Tag signs, uint32_t bits, Condition *condition) {
-    if (!is_signs(formula, signs))
+    if (!signs_are(formula, signs))
         return false;
     Tag lane = TAG_ZERO;
     int tested = 0;
@@ -61,4 +61,30 @@ Tag signs_join(Formula *formula, Tag a, Tag b) {
         words[bit] |= others[bit];
     }
     return signs_put_together(formula, words, formula_expr(formula, a).c);
+}
+
+static bool spread_bits(Formula *formula, Tag tag, Tag words[WORD_BITS]) {
+    if (tag_is_dynamic(tag) || tag == TAG_UNNAMED)
+        return signs_take_apart(formula, tag, words);
+    for (int bit = 0; bit < WORD_BITS; bit++)
+        words[bit] =
+            formula_bits(formula, tag) >> bit & 1 ? formula_literal(formula, UINT32_MAX) : TAG_ZERO;
+    return true;
+}
+
+Tag signs_splice(Formula *formula, Tag into, size_t at, Tag from, size_t skip, size_t count) {
+    Tag chain = signs_are(formula, from) ? from : into;
+    Tag words[WORD_BITS];
+    Tag others[WORD_BITS];
+    if (!signs_are(formula, chain) || !spread_bits(formula, into, words) ||
+        !spread_bits(formula, from, others))
+        return TAG_UNNAMED;
+    bool is_dynamic = false;
+    for (size_t bit = 0; bit < WORD_BITS; bit++) {
+        if (bit - 8 * at < 8 * count)
+            words[bit] = others[bit - 8 * at + 8 * skip];
+        is_dynamic |= tag_is_dynamic(words[bit]);
+    }
+    return is_dynamic ? signs_put_together(formula, words, formula_expr(formula, chain).c)
+                      : TAG_UNNAMED;
 }

@@ -7,6 +7,7 @@
 
 enum { WORD_BITS = 32 };
 
+bool signs_are(const Formula *formula, Tag tag);
 // Gives the word whose sign each bit is, or TAG_ZERO. False if it is no such chain.
 bool signs_take_apart(const Formula *formula, Tag signs, Tag words[WORD_BITS]);
 Tag signs_put_together(Formula *formula, const Tag words[WORD_BITS], uint32_t site);
@@ -16,3 +17,6 @@ bool signs_test(Formula *formula, Tag signs, uint32_t bits, Condition *condition
 Tag signs_shift(Formula *formula, Tag signs, int places);
 // The sum of two that have no bit in common.
 Tag signs_join(Formula *formula, Tag a, Tag b);
+// `into`, with `count` bytes from byte `at` on replaced by those of `from` from byte `skip` on, as
+// when masks are spilled side by side. Each is such a chain or a constant, and one must be a chain.
+Tag signs_splice(Formula *formula, Tag into, size_t at, Tag from, size_t skip, size_t count);

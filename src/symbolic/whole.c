@@ -1,5 +1,6 @@
 #include "symbolic/whole.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "support/bits.h"
@@ -60,6 +61,8 @@ static Range range_of(const Formula *formula, Tag tag, int depth) {
     case EXPR_MIN:
     case EXPR_AT_MOST: return (Range){fminf(a.low, b.low), fminf(a.high, b.high), is_whole};
     case EXPR_SELECT: return (Range){fminf(a.low, b.low), fmaxf(a.high, b.high), is_whole};
+    case EXPR_LOG:
+        return a.low > 0 ? (Range){logf(a.low), logf(fminf(a.high, FLT_MAX)), false} : any;
     case EXPR_FLOOR:
     case EXPR_CEIL:
     case EXPR_ROUND:
@@ -167,4 +170,54 @@ Tag whole_shift(Formula *formula, Tag whole, int places, uint32_t site) {
     if (places < 0)
         scaled = algebra_apply(formula, EXPR_FLOOR, scaled, TAG_ZERO);
     return tag_of(formula, (Whole){scaled, 0}, site);
+}
+
+static bool is_positive_and_normal(const Formula *formula, Tag number) {
+    return tag_is_dynamic(number) && range_of(formula, number, 0).low >= FLT_MIN;
+}
+
+// A logarithm may be rounded across a power of two, so a comparison has the last word.
+static Tag exponent_of(Formula *formula, Tag number) {
+    Tag logarithm = algebra_apply(formula, EXPR_LOG, number, TAG_ZERO);
+    logarithm = algebra_apply(formula, EXPR_MUL, logarithm, literal(formula, (float)M_LOG2E));
+    Tag nearest = algebra_apply(formula, EXPR_ROUND, logarithm, TAG_ZERO);
+    Tag power = algebra_apply(formula, EXPR_POW, literal(formula, 2), nearest);
+    return algebra_select(formula,
+                          (Condition){algebra_apply(formula, EXPR_LESS, number, power), false},
+                          less_constant(formula, nearest, 1), nearest);
+}
+
+Tag whole_exponent_field(Formula *formula, Tag number, int places, uint32_t site) {
+    if (places != MANTISSA_BITS || !is_positive_and_normal(formula, number))
+        return TAG_UNNAMED;
+    Tag field = less_constant(formula, exponent_of(formula, number), -EXPONENT_BIAS);
+    return tag_of(formula, (Whole){field, 0}, site);
+}
+
+// With an exponent field of zero, the bits are those of a denormal number.
+Tag whole_clear_exponent(Formula *formula, Tag number, uint32_t kept) {
+    if (kept << 1 != (1U << (MANTISSA_BITS + 1)) - 2 || !is_positive_and_normal(formula, number))
+        return TAG_UNNAMED;
+    Tag power = algebra_apply(formula, EXPR_POW, literal(formula, 2), exponent_of(formula, number));
+    Tag mantissa = algebra_apply(formula, EXPR_DIV, number, power);
+    Tag fraction = algebra_apply(formula, EXPR_SUB, mantissa, literal(formula, 1));
+    return formula_node(formula, EXPR_MUL, fraction, literal(formula, FLT_MIN), 0);
+}
+
+Tag whole_set_exponent(Formula *formula, Tag cleared, uint32_t bits) {
+    float power = float_of_bits(bits);
+    if (!tag_is_node(cleared) || formula_op(formula, cleared) != EXPR_MUL ||
+        bits % (1U << MANTISSA_BITS) != 0 || !isnormal(power))
+        return TAG_UNNAMED;
+    Expr scaled = formula_expr(formula, cleared);
+    if (scaled.b != literal(formula, FLT_MIN) || formula_op(formula, scaled.a) != EXPR_SUB)
+        return TAG_UNNAMED;
+    Tag mantissa = formula_expr(formula, scaled.a).a;
+    if (formula_op(formula, mantissa) != EXPR_DIV ||
+        !algebra_are_same(formula, cleared,
+                          whole_clear_exponent(formula, formula_expr(formula, mantissa).a,
+                                               (1U << MANTISSA_BITS) - 1)))
+        return TAG_UNNAMED;
+    return power == 1 ? mantissa
+                      : algebra_apply(formula, EXPR_MUL, mantissa, literal(formula, power));
 }

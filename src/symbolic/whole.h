@@ -11,3 +11,11 @@ Tag whole_to_float(Formula *formula, Tag whole);
 Tag whole_add(Formula *formula, ExprOp op, Tag a, Tag b, uint32_t site);
 // To the left, or with its sign to the right if `places` is negative.
 Tag whole_shift(Formula *formula, Tag whole, int places, uint32_t site);
+
+// An inlined log takes apart a float that it has made positive and normal.
+// The float's bits, shifted to the right.
+Tag whole_exponent_field(Formula *formula, Tag number, int places, uint32_t site);
+// Only the `kept` ones of its bits.
+Tag whole_clear_exponent(Formula *formula, Tag number, uint32_t kept);
+// The result of that, with these bits set.
+Tag whole_set_exponent(Formula *formula, Tag cleared, uint32_t bits);

@@ -46,12 +46,14 @@ static void choose_movement(WideForm *wide) {
         "movdq",   "blendm",   "pblendm",  "align",      "shuff",      "shufi",  "insertf",
         "inserti", "extractf", "extracti", "broadcastf", "broadcasti", "pmovqd", NULL};
     const char *name = wide->name;
+    bool swaps_words =
+        (strcmp(name, "prolq") == 0 || strcmp(name, "prorq") == 0) && wide->immediate % 64 == 32;
     if (strstr(name, "compress") || strstr(name, "expand")) {
         wide->movement = MOVES_BY_MASK;
     } else if (text_starts_with(name, "perm") && !wide->has_immediate) {
         wide->movement = MOVES_BY_OPERAND;
         wide->control = text_starts_with(name, "permil") ? 2 : !text_starts_with(name, "permi2");
-    } else if (text_starts_with(name, "perm") || shuffle_is_fixed(name) ||
+    } else if (text_starts_with(name, "perm") || shuffle_is_fixed(name) || swaps_words ||
                starts_with_any(name, FIXED)) {
         wide->movement = MOVES_FIXED;
     }
