@@ -183,6 +183,7 @@ typedef struct {
     float alpha, beta, bias;
     // If the program approximates the operator: the largest difference found. It changes no result.
     float deviation;
+    bool is_spelled_out; // it ends arithmetic that fitted no operator; this changes no result
     PlaceholderNote note;
 } Attributes;
 

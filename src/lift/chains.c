@@ -4,6 +4,7 @@
 
 #include "lift/ops.h"
 #include "lift/region_nodes.h"
+#include "lift/spelling.h"
 #include "symbolic/algebra.h"
 
 typedef struct {
@@ -441,26 +442,49 @@ static void combine_weighted(Chains *chains) {
     combine_loose_products(chains, &sums, kinds, PRODUCTS_SHARE_WEIGHT);
 }
 
-static void combine_pairs(Chains *chains) {
-    Lifter *lifter = chains->lifter;
-    uint32_t *totals = scratch(lifter, uint32_t, chains->count);
+static Sums sums_of_pairs(const Chains *chains) {
+    uint32_t *totals = scratch(chains->lifter, uint32_t, chains->count);
     for (size_t i = 0; i < chains->count; i++)
         totals[i] = chains->pair_starts[i + 1] - chains->pair_starts[i];
-    Sums sums = {chains->count, chains->pair_starts, chains->pairs, totals, chains->places};
+    return (Sums){chains->count, chains->pair_starts, chains->pairs, totals, chains->places};
+}
+
+static void combine_pairs(Chains *chains) {
+    Lifter *lifter = chains->lifter;
+    Sums sums = sums_of_pairs(chains);
     Tag *parts = scratch(lifter, Tag, chains->count);
     matmul_lift(lifter, &sums, parts);
     combine(chains, OP_ADD, parts, NULL);
     combine_loose_products(chains, &sums, parts, PRODUCTS_ARE_SEPARATE);
 }
 
+static void combine_spelled_out(Chains *chains) {
+    Lifter *lifter = chains->lifter;
+    Op op = graph_op_of(chains->kind);
+    Tag *parts = scratch(lifter, Tag, chains->count);
+    Sums both[] = {
+        {chains->count, chains->product_starts, chains->products, chains->totals, chains->places},
+        sums_of_pairs(chains)};
+    for (size_t i = 0; i < COUNT_OF(both); i++) {
+        spell_out_products(lifter, &both[i], parts);
+        combine(chains, op, parts, NULL);
+    }
+    Windows windows = {chains->count, chains->element_starts, chains->elements, .places = NULL};
+    spell_out_windows(lifter, op, &windows, chains->places, parts);
+    combine(chains, op, parts, NULL);
+    combine_constants(chains, false);
+}
+
+typedef enum { BY_TENSORS, AS_STORED, SPELLED_OUT } Way;
+
 static const Tag *lift_chains(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t count,
-                              bool as_stored) {
+                              Way way) {
     Lifter *lifter = nodes->lifter;
     Chains chains = {
         .nodes = nodes,
         .lifter = lifter,
         .kind = kind,
-        .as_stored = as_stored,
+        .as_stored = way == AS_STORED,
         .count = count,
         .stack = scratch(lifter, Tag, nodes->count + 2),
         .product_starts = scratch(lifter, uint32_t, count + 1),
@@ -477,6 +501,10 @@ static const Tag *lift_chains(RegionNodes *nodes, ExprOp kind, const Keyed *memb
         if (nodes->result_numbers[members[i].item])
             chains.places[i] = nodes->places[nodes->result_numbers[members[i].item] - 1];
     take_apart(&chains, members);
+    if (way == SPELLED_OUT) {
+        combine_spelled_out(&chains);
+        return chains.results;
+    }
     // The constant comes right after the products, where it is their bias.
     if (chains.product_count + chains.pair_count > 0) {
         combine_weighted(&chains);
@@ -491,24 +519,39 @@ static const Tag *lift_chains(RegionNodes *nodes, ExprOp kind, const Keyed *memb
 
 // Lifts the chains one way, and says how badly: by the results that failed, then by new nodes.
 static uint64_t attempt(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t count,
-                        bool as_stored, const Tag **results) {
+                        Way way, const Tag **results) {
     const Graph *graph = nodes->lifter->graph;
     size_t first_node = graph->nodes.count;
-    *results = lift_chains(nodes, kind, members, count, as_stored);
+    *results = lift_chains(nodes, kind, members, count, way);
     uint64_t failures = 0;
     for (size_t i = 0; i < count; i++)
         failures += is_unlifted((*results)[i]);
     return failures << 32 | (graph->nodes.count - first_node);
 }
 
+static void spell_out_the_rest(RegionNodes *nodes, ExprOp kind, const Keyed *members,
+                               size_t count) {
+    Keyed *rest = scratch(nodes->lifter, Keyed, count);
+    size_t left = 0;
+    for (size_t i = 0; i < count; i++)
+        if (is_unlifted(nodes->states[members[i].item]))
+            rest[left++] = members[i];
+    const Tag *results = left > 0 ? lift_chains(nodes, kind, rest, left, SPELLED_OUT) : NULL;
+    for (size_t i = 0; i < left; i++)
+        if (!is_unlifted(results[i]))
+            nodes->states[rest[i].item] = results[i];
+}
+
 void chains_lift(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t count) {
     enum { FEW_NODES = 6 };
     const Tag *results;
     const Tag *others;
-    uint64_t cost = attempt(nodes, kind, members, count, false, &results);
+    uint64_t cost = attempt(nodes, kind, members, count, BY_TENSORS, &results);
     if (nodes->as_stored && cost > FEW_NODES &&
-        attempt(nodes, kind, members, count, true, &others) < cost)
+        attempt(nodes, kind, members, count, AS_STORED, &others) < cost)
         results = others;
     for (size_t i = 0; i < count; i++)
         nodes->states[members[i].item] = results[i];
+    if (nodes->lifter->may_spell_out)
+        spell_out_the_rest(nodes, kind, members, count);
 }

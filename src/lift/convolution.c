@@ -12,15 +12,6 @@ typedef struct {
     Sliding sliding;
 } Family;
 
-static double fit(void *context, const MapView *view) {
-    Family *family = context;
-    if (!filter_fit(&family->placing, family->example, view, &family->sliding.geometry) ||
-        family->placing.unexplained > MOST_UNEXPLAINED)
-        return DOES_NOT_FIT;
-    family->sliding.view = *view;
-    return sliding_oddness(&family->sliding, family->placing.unexplained);
-}
-
 // Calls `body` with `use` set to the first use of each of the filter's weights.
 #define FOR_EACH_WEIGHT(family, filter, use)                                                   \
     for (uint32_t member_ = 0; member_ < (filter)->sum_count; member_++)                       \
@@ -86,6 +77,39 @@ static bool place_weights(const Family *family, const Filter *filter, const Keye
     return true;
 }
 
+static Keyed *channels_by_tag(const Family *family, const Tag *channels) {
+    Lifter *lifter = family->contraction->lifter;
+    size_t count = (size_t)family->sliding.geometry.channels;
+    Keyed *by_tag = scratch(lifter, Keyed, count);
+    for (size_t k = 0; k < count; k++)
+        by_tag[k] = (Keyed){channels[k], (uint32_t)k};
+    sort_keyed(lifter, by_tag, count);
+    return by_tag;
+}
+
+// Under a wrong view the number of weights may be right, but not each channel has every tap.
+static bool has_whole_kernel(const Family *family, const Filter *filter) {
+    Lifter *lifter = family->contraction->lifter;
+    ArenaMark mark = arena_mark(&lifter->arena);
+    Tag *channels = scratch(lifter, Tag, filter->weight_count);
+    bool is_whole = list_channels(family, filter, channels) &&
+                    place_weights(family, filter, channels_by_tag(family, channels),
+                                  scratch(lifter, Tag, filter->weight_count));
+    arena_release(&lifter->arena, mark);
+    return is_whole;
+}
+
+static double fit(void *context, const MapView *view) {
+    Family *family = context;
+    if (!filter_fit(&family->placing, family->example, view, &family->sliding.geometry) ||
+        family->placing.unexplained > MOST_UNEXPLAINED)
+        return DOES_NOT_FIT;
+    family->sliding.view = *view;
+    if (!has_whole_kernel(family, family->example))
+        return DOES_NOT_FIT;
+    return sliding_oddness(&family->sliding, family->placing.unexplained);
+}
+
 // The filters of one Conv, group by group.
 typedef struct {
     const Keyed *filters; // `item` is the filter's number
@@ -104,15 +128,13 @@ static bool gather_layer(const Family *family, Layer *layer) {
     uint32_t weight_count = family->example->weight_count;
     layer->channels = scratch(lifter, Tag, (size_t)(layer->groups * channels));
     layer->weights = scratch(lifter, Tag, (size_t)layer->count * weight_count);
-    Keyed *by_tag = scratch(lifter, Keyed, (size_t)channels);
+    const Keyed *by_tag = NULL;
     for (int64_t i = 0; i < layer->count; i++) {
         if (i % group_size == 0) {
             Tag *group_channels = layer->channels + i / group_size * channels;
             if (!list_channels(family, filter_at(family, layer, i), group_channels))
                 return false;
-            for (int64_t k = 0; k < channels; k++)
-                by_tag[k] = (Keyed){group_channels[k], (uint32_t)k};
-            sort_keyed(lifter, by_tag, (size_t)channels);
+            by_tag = channels_by_tag(family, group_channels);
         }
         if (!place_weights(family, filter_at(family, layer, i), by_tag,
                            layer->weights + i * weight_count))

@@ -1,6 +1,6 @@
 // Operators that take one element from each operand. The result has the coordinates of its main
 // operand, the one with the most different elements.
-#include "lift/lifter.h"
+#include "lift/spelling.h"
 
 enum { MAX_ARITY = 3, MAX_LAYERS = 8, MAX_CHOICES = 24, FEW_USES = 4 };
 
@@ -270,6 +270,11 @@ static void lift_group(Group *group) {
     if (emit_whole(group))
         return;
     if (group->most_uses > MAX_LAYERS && !picks) {
+        if (lifter->may_spell_out && group->count <= MAX_SPELLED_OPERANDS) {
+            spell_out_elementwise(lifter, group->op, group->arity, group->operands, group->members,
+                                  group->count, group->results);
+            return;
+        }
         for (size_t i = 0; i < group->count; i++)
             group->results[group->members[i].item] = unlifted(UNLIFTED_ELEMENTWISE);
         return;

@@ -10,8 +10,12 @@ typedef struct {
     Formula *formula;
     Modules *modules;
     pid_t thread;
-    Machine *machine; // for reading tables of which the run touched only some rows
+    Machine *machine;   // for reading tables of which the run touched only some rows
+    bool may_spell_out; // arithmetic that fits no operator, in place of a placeholder
 } LiftTarget;
+
+// Of one node that is spelled out.
+enum { MAX_SPELLED_OPERANDS = 1 << 20 };
 
 typedef struct {
     bool mirrors_tensor;      // a placeholder has one word for each element of a tensor

@@ -12,7 +12,8 @@ bool lifter_run(const LiftTarget *target, void (*job)(Lifter *, void *), void *a
     Lifter lifter = {.graph = target->graph,
                      .tensors = target->tensors,
                      .formula = target->formula,
-                     .machine = target->machine};
+                     .machine = target->machine,
+                     .may_spell_out = target->may_spell_out};
     bool ok = run_job(&lifter, job, argument) && !target->formula->exhausted;
     arena_release(&lifter.arena, NULL);
     const Error *cause = &target->graph->error;

@@ -13,6 +13,7 @@ typedef struct {
     Tensors *tensors;
     Formula *formula; // for the constants
     struct Machine *machine;
+    bool may_spell_out;
     Arena arena; // also where a failure of the graph jumps to
 } Lifter;
 
@@ -87,6 +88,8 @@ bool strides_split_at_positions(Strides *strides, const Shape *shape);
 // view.c: a value of this shape whose elements are `table`, by moves alone. The tensors are taken
 // to have the shape `seen_as` if that is given and has their size.
 ValueId view_build(Lifter *lifter, const Tag *table, Shape shape, const Shape *seen_as);
+// The same by one Gather, which works for any table and explains nothing.
+ValueId view_gather(Lifter *lifter, const Tag *table, Shape shape);
 // The same in whatever shape reads best.
 ValueId view_build_any_shape(Lifter *lifter, const Tag *table, size_t count);
 // The most natural shape for these elements of one tensor.

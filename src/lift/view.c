@@ -30,6 +30,11 @@ static int64_t slab_source(const Lifter *lifter, const Slabs *slabs, int64_t sla
     return source;
 }
 
+static int64_t table_source(const Lifter *lifter, const Tag *table, size_t count) {
+    return slab_source(
+        lifter, &(Slabs){.table = table, .outer = 1, .count = 1, .inner = (int64_t)count}, 0);
+}
+
 static bool has_pure_slabs(const Lifter *lifter, const Slabs *slabs) {
     for (int64_t i = 0; i < slabs->count; i++)
         if (slab_source(lifter, slabs, i) == MIXED)
@@ -66,8 +71,7 @@ static ValueId gather(Lifter *lifter, ValueId source, int axis, const uint32_t *
     return lifter_node(lifter, OP_GATHER, inputs, 2, &(Attributes){.axis = axis});
 }
 
-// Works for any table, and explains nothing.
-static ValueId gather_flat(Lifter *lifter, const Tag *table, Shape shape) {
+ValueId view_gather(Lifter *lifter, const Tag *table, Shape shape) {
     size_t count = (size_t)shape_size(&shape);
     uint32_t *indices = scratch(lifter, uint32_t, count);
     uint32_t *starts = scratch(lifter, uint32_t, lifter->tensors->all.count); // plus one
@@ -75,9 +79,15 @@ static ValueId gather_flat(Lifter *lifter, const Tag *table, Shape shape) {
     Tag *constants = scratch(lifter, Tag, count);
     size_t part_count = 0;
     uint32_t total = 0;
-    for (size_t i = 0; i < count; i++)
-        if (!tag_is_dynamic(table[i]))
-            constants[indices[i] = total++] = table[i];
+    if (table_source(lifter, table, count) == CONSTANTS)
+        return constants_weights(lifter, table, shape, NULL);
+    for (size_t i = 0; i < count; i++) {
+        if (tag_is_dynamic(table[i]))
+            continue;
+        if (total == 0 || constants[total - 1] != table[i])
+            constants[total++] = table[i];
+        indices[i] = total - 1;
+    }
     if (total > 0)
         parts[part_count++] = constants_weights(lifter, constants, SHAPE(total), NULL);
     for (size_t i = 0; i < count; i++) {
@@ -228,11 +238,6 @@ static const Tag *resampled(Lifter *lifter, const Tag *table, size_t count, int6
     return resample_copies(lifter, table, count, elements) ? elements : table;
 }
 
-static int64_t table_source(const Lifter *lifter, const Tag *table, size_t count) {
-    return slab_source(
-        lifter, &(Slabs){.table = table, .outer = 1, .count = 1, .inner = (int64_t)count}, 0);
-}
-
 static ValueId build_in_pieces(Lifter *lifter, const Tag *table, Shape shape,
                                const Shape *seen_as) {
     ValueId value = NO_VALUE;
@@ -273,7 +278,7 @@ static ValueId build(Lifter *lifter, const Tag *table, Shape shape, const Shape 
             lifter, table, source == MIXED ? joined_shape(lifter, table, (int64_t)count) : shape,
             seen_as);
     return value != NO_VALUE ? lifter_reshape(lifter, value, shape)
-                             : gather_flat(lifter, table, shape);
+                             : view_gather(lifter, table, shape);
 }
 
 ValueId view_build(Lifter *lifter, const Tag *table, Shape shape, const Shape *seen_as) {

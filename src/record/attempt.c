@@ -2,9 +2,10 @@
 
 #include <string.h>
 
+#include "lift/lift.h"
 #include "record/split_inputs.h"
 
-enum { IS_INPUT = 1, FOLLOWS_CONTRACTION = 2 };
+enum { IS_INPUT = 1, IS_WHOLE_INPUT = 2, FOLLOWS_CONTRACTION = 4 };
 
 // Weights taken for the input meet the activations of an earlier layer, or else the real input,
 // which then looks like the weights of a single channel.
@@ -18,8 +19,12 @@ static bool takes_input_as_weights(const Graph *graph, const Node *node, const u
     for (int side = 0; side < 2; side++) {
         int64_t size = shape_size(&graph_value(graph, operands[side])->shape);
         int64_t other_size = shape_size(&graph_value(graph, operands[!side])->shape);
-        if ((marks[operands[side]] & IS_INPUT) && ((marks[operands[!side]] & FOLLOWS_CONTRACTION) ||
-                                                   (outputs > 1 && outputs * other_size == size)))
+        // All of it has been in the earlier layer too, as in attention to the input itself.
+        bool is_shared = marks[operands[side]] & IS_WHOLE_INPUT;
+        if ((marks[operands[side]] & IS_INPUT) &&
+            ((marks[operands[!side]] & FOLLOWS_CONTRACTION)
+                 ? !is_shared
+                 : outputs > 1 && outputs * other_size == size))
             return true;
     }
     return false;
@@ -30,7 +35,7 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
     uint8_t *marks = calloc(graph->values.count, 1);
     bool has_first_layer = false;
     for (size_t i = 0; marks && i < graph->inputs.count; i++)
-        marks[graph->inputs.items[i]] = IS_INPUT;
+        marks[graph->inputs.items[i]] = IS_INPUT | IS_WHOLE_INPUT;
     for (size_t i = 0; marks && i < order->count; i++) {
         const Node *node = graph_node(graph, order->items[i]);
         uint8_t *mark = &marks[node->output];
@@ -40,7 +45,10 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
             attempt->is_doubtful |= takes_input_as_weights(graph, node, marks);
             has_first_layer |= !(*mark & FOLLOWS_CONTRACTION);
         }
-        *mark &= op_info(node->op)->family == FAMILY_MOVE ? UINT8_MAX : ~IS_INPUT;
+        *mark &=
+            op_info(node->op)->family == FAMILY_MOVE ? UINT8_MAX : ~(IS_INPUT | IS_WHOLE_INPUT);
+        if (node->op == OP_SLICE || node->op == OP_SPLIT || node->op == OP_GATHER)
+            *mark &= ~IS_WHOLE_INPUT;
         *mark |= is_contraction(&attempt->recording, node) ? FOLLOWS_CONTRACTION : 0;
     }
     attempt->is_doubtful |=
@@ -67,8 +75,12 @@ static bool assess(Attempt *attempt, bool **has_failed, Error *error) {
         if (node->op == OP_PLACEHOLDER)
             recording->regions.items[node->region].is_suspect = true;
         attempt->nodes += !op_is_view(node->op);
+        if (node->attributes.is_spelled_out)
+            recording->regions.items[node->region].is_spelled_out = true;
         if (node->op != OP_PLACEHOLDER || !recording->regions.items[node->region].has_unfitted_sums)
             continue;
+        attempt->unfitted_results +=
+            shape_size(&graph_value(&recording->graph, node->output)->shape);
         if (!*has_failed)
             *has_failed = calloc(recording->regions.count, sizeof(bool));
         ok = *has_failed || error_no_memory(error);
@@ -153,6 +165,7 @@ static bool try_recording(const Subject *subject, RecordOptions *options, Attemp
     free(options->keeps_products);
     options->keeps_products = NULL;
     options->keeps_products_count = 0;
+    attempt.options = *options;
     *tries_again = recording->was_cut_wrongly || has_failed ||
                    (recording->is_cut_by_nests && attempt.placeholders > 0);
     if (has_failed && !has_kept_products) {
@@ -234,6 +247,20 @@ bool attempt_record(const Subject *subject, RecordOptions options, Attempt *best
                     attempt.is_doubtful != best->is_doubtful;
     keep_if(ok && (by_doubt ? best->is_doubtful : is_more_complete(&attempt, best)), best,
             &attempt);
+    return ok;
+}
+
+bool attempt_spell_out(Attempt *best, Error *error) {
+    if (best->unfitted_results == 0 || best->unfitted_results > MAX_SPELLED_OPERANDS / 8)
+        return true;
+    RecordOptions options = best->options;
+    options.may_spell_out = true;
+    options.probe.probing = PROBE_NOTHING;
+    Attempt attempt = {.subject = best->subject};
+    bool *has_failed = NULL;
+    bool ok = record_soundly(options, &attempt, &has_failed, error);
+    free(has_failed);
+    keep_if(ok && is_more_complete(&attempt, best), best, &attempt);
     return ok;
 }
 

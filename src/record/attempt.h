@@ -11,11 +11,16 @@ typedef struct {
     Recording recording;
     Finding finding;
     size_t placeholders, nodes;
-    bool is_doubtful; // the inputs may really be weights
+    RecordOptions options;    // with which it was made, less those by region
+    int64_t unfitted_results; // of sums and windows that fitted no operator
+    bool is_doubtful;         // the inputs may really be weights
 } Attempt;
 
 // The subject's inputs are whole files or buffers. Replaces `best` if the result is better.
 bool attempt_record(const Subject *subject, RecordOptions options, Attempt *best, Error *error);
+// Records again with what fitted no operator spelled out, if that is small. Anything then lifts, so
+// the inputs must be settled by now.
+bool attempt_spell_out(Attempt *best, Error *error);
 // Frees the other one.
 void attempt_replace(Attempt *old, Attempt *with);
 // Takes out the inputs that are for later inferences or other networks.

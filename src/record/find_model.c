@@ -332,7 +332,7 @@ bool find_model(Observation *observation, const ModelSearch *request, Subject *s
                         attempt_record(subject, search.options, &search.best, error);
     ok = ok && (search.best.finding != FOUND_NOTHING || report_no_network(&search, error)) &&
          choose_network(&search, request->input_count == 0, &networks, error) &&
-         attempt_drop_unused_inputs(&search.best, error);
+         attempt_spell_out(&search.best, error) && attempt_drop_unused_inputs(&search.best, error);
     list_free(&search.tried);
     *subject = search.best.subject;
     *recording = search.best.recording;

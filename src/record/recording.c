@@ -179,12 +179,11 @@ static bool make_plan(Recorder *recorder, const Subject *subject, const Tag *inp
     Recording *recording = recorder->recording;
     for (;;) {
         bool ok = session_start(session, subject, input_tags, &recorder->modules, error);
-        LiftTarget target = {NULL,
-                             &recording->tensors,
-                             session->formula,
-                             &recorder->modules,
-                             session->run.thread,
-                             session->machine};
+        LiftTarget target = {.tensors = &recording->tensors,
+                             .formula = session->formula,
+                             .modules = &recorder->modules,
+                             .thread = session->run.thread,
+                             .machine = session->machine};
         Prober *prober =
             ok ? prober_new(&target, session->run.tracee, (ProbeOptions){.probing = *probing})
                : NULL;
@@ -233,8 +232,9 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
     Cutter cutter = {.plan = &plan};
     if (ok) {
         ok = session_start(session, subject, input_tags, &recorder.modules, error);
-        recorder.target = (LiftTarget){&recording->graph, &recording->tensors, session->formula,
-                                       &recorder.modules, session->run.thread, session->machine};
+        recorder.target = (LiftTarget){&recording->graph,     &recording->tensors, session->formula,
+                                       &recorder.modules,     session->run.thread, session->machine,
+                                       options->may_spell_out};
         end_watch_start(&recorder.watch, session, &recording->graph, &recording->tensors);
         if (ok && plan.is_by_nests)
             machine_report_nests(session->machine);

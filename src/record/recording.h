@@ -34,6 +34,7 @@ typedef struct {
     const char *fallback; // why a large one was interpreted, or NULL
 
     bool has_sums, has_unfitted_sums;
+    bool is_spelled_out; // a part of it that the outputs need
     // Depths of calls: of the frame that spans its work, and the least before and after that work.
     int depth, depth_before, depth_after;
 
@@ -120,6 +121,7 @@ typedef struct {
     // in a computation that the program threw away.
     bool *keeps_products;
     size_t keeps_products_count;
+    bool may_spell_out; // see LiftTarget
     ProbeOptions probe;
     // Regions, by number, that are interpreted because probing them has gone wrong.
     const bool *barred;

@@ -234,7 +234,9 @@ void recorder_begin_region(Recorder *recorder) {
     machine_begin_region(session->machine);
     bool keeps_all = options->keeps_products && number < options->keeps_products_count &&
                      options->keeps_products[number];
-    session->formula->keeps_all_until = keeps_all ? MAX_KEPT_PRODUCTS : 0;
+    session->formula->keeps_all_until = keeps_all                ? MAX_KEPT_PRODUCTS
+                                        : options->may_spell_out ? MAX_SPELLED_OPERANDS
+                                                                 : 0;
     recorder->activity = (Activity){0};
     recorder->recording->graph.region = (int)number;
     recorder->first_element = tensors_next_element(&recorder->recording->tensors);

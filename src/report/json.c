@@ -57,13 +57,13 @@ static json_t *call(const Report *report, const NodeList *order, int index) {
             check = &report->checks->calls[node->region];
     }
     return json_with_address(
-        json_pack("{s:i, s:s, s:s, s:s?, s:s?, s:o, s:s?, s:o, s:o}", "index", index, "kind",
+        json_pack("{s:i, s:s, s:s, s:s?, s:s?, s:b, s:o, s:s?, s:o, s:o}", "index", index, "kind",
                   region_kind_name(region->kind), "method",
                   region->is_probed ? "probed" : "interpreted", "fallback", region->fallback,
-                  "formula", region->formula[0] ? region->formula : NULL, "operators", operators,
-                  "merged_into", json_array_size(operators) ? NULL : merged_into, "check",
-                  json_comparison(check), "prediction",
-                  prediction(&report->labels->calls.items[index])),
+                  "formula", region->formula[0] ? region->formula : NULL, "spelled_out",
+                  region->is_spelled_out, "operators", operators, "merged_into",
+                  json_array_size(operators) ? NULL : merged_into, "check", json_comparison(check),
+                  "prediction", prediction(&report->labels->calls.items[index])),
         &region->code);
 }
 

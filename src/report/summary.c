@@ -204,6 +204,19 @@ static void print_networks(const Recording *recording, FILE *out) {
     }
 }
 
+static void print_spelled_out(const Recording *recording, FILE *out) {
+    size_t count = 0;
+    for (size_t i = 0; i < recording->regions.count; i++) {
+        const Region *region = &recording->regions.items[i];
+        if (region->is_spelled_out && ++count <= MAX_SHOWN_PROBLEMS)
+            fprintf(out, "%s fits no operator, so it is spelled out with Gather.\n",
+                    code_address_text(&region->code).text);
+    }
+    if (count > MAX_SHOWN_PROBLEMS)
+        fprintf(out, "So are %zu more calls; --report marks them all.\n",
+                count - MAX_SHOWN_PROBLEMS);
+}
+
 size_t report_checked_calls(const Report *report) {
     size_t calls = 0;
     for (size_t i = 0; i < report->recording->regions.count; i++)
@@ -253,6 +266,7 @@ bool report_print_summary(const Report *report, FILE *out, Error *error) {
     print_files(report->host, out);
     print_ends(report, out);
     print_networks(report->recording, out);
+    print_spelled_out(report->recording, out);
     print_verdict(report, out);
     return true;
 }

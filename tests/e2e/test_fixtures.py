@@ -177,7 +177,7 @@ def test_program_that_was_built_for_avx512(build, name, flags, compiler):
     [
         ("UNKNOWN_ACTIVATION", "no formula for"),
         ("UNKNOWN_FUNCTION", "no formula for"),
-        ("UNKNOWN_MIXING", "no convolution or dense layer"),
+        ("WIDE_MIXING", "no convolution or dense layer"),
     ],
 )
 def test_one_unknown_kernel_does_not_cost_the_rest(build, oddity, reason):
@@ -197,6 +197,17 @@ def test_one_unknown_kernel_does_not_cost_the_rest(build, oddity, reason):
     checked = [call for call in result.report["calls"] if call["check"]]
     assert len(checked) >= 5
     assert all(call["check"]["passed"] for call in checked)
+
+
+def test_small_sums_that_fit_no_operator_are_spelled_out(build):
+    exe, sample = build("oddity", "-DODDITY=UNKNOWN_MIXING")
+    result = decompile(exe, sample, "out.raw")
+    assert_verified(result)
+    assert_equals_executable(result.model, exe, 3)
+    (call,) = (call for call in result.report["calls"] if call["spelled_out"])
+    assert f"{call['address']} fits no operator" in result.stdout
+    counts = op_counts(result.model)
+    assert (counts["Conv"], counts["Gemm"], counts["Gather"]) == (2, 1, 1)
 
 
 @pytest.mark.parametrize("layers", ["-ULAYERS_INLINED", "-DLAYERS_INLINED"])
@@ -241,7 +252,7 @@ def test_a_trigger_on_an_output_is_part_of_the_model(build):
         ("residual", ["-O3", "-march=haswell", "-DLAYERS_INLINED"], 0),
         ("threaded", ["-pthread"], 0),
         ("oddity", ["-DODDITY=UNKNOWN_FUNCTION"], 1),
-        ("oddity", ["-DODDITY=UNKNOWN_MIXING"], 1),
+        ("oddity", ["-DODDITY=UNKNOWN_MIXING"], 0),
     ],
 )
 def test_under_the_sanitizers(build, name, flags, status):

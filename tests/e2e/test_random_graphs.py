@@ -15,14 +15,30 @@ from random_graphs.trial import Verdict, lacks_of, try_model
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_random_graph(recipe, seed, tmp_path, request):
-    if (recipe, seed) == ("iree", 0):
-        reason = "IREE computes the last columns of its Softmax and its pool in other ways"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_random_graph(recipe, seed, tmp_path):
     if reason := why_unavailable(recipe):
         pytest.skip(reason)
     plan = random_plan(RECIPES.index(recipe) + 100 * seed, lacks_of(recipe))
     outcome = try_model(build(plan), recipe, PRODUCT, tmp_path)
+    assert outcome.verdict == Verdict.RIGHT, outcome.detail
+
+
+@pytest.mark.parametrize(
+    ("recipe", "seed"),
+    [
+        pytest.param("tvm-relax-default", 9, id="attention to the input itself"),
+        pytest.param("c-gcc", 19, id="a wrong view with the right number of weights"),
+        pytest.param("c-gcc", 115, id="fstat writes zeros over stale zeros"),
+        pytest.param("c-clang", 52, id="booleans picked from a byte of signs"),
+        pytest.param("iree", 42, id="an inlined log"),
+        pytest.param("tvm-relax-avx512", 13, id="floats swapped by rotation"),
+        pytest.param("iree-avx512", 150, id="spilled mask registers"),
+    ],
+)
+def test_a_graph_with_a_rare_feature(recipe, seed, tmp_path):
+    if reason := why_unavailable(recipe):
+        pytest.skip(reason)
+    outcome = try_model(build(random_plan(seed, lacks_of(recipe))), recipe, PRODUCT, tmp_path)
     assert outcome.verdict == Verdict.RIGHT, outcome.detail
 
 

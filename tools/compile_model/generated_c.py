@@ -17,10 +17,19 @@ COMPILERS = {
 _INLINED = "-DEMX_NODE_FN=static inline __attribute__((always_inline))"
 
 
+def _drop_empty_regions(model: onnx.ModelProto) -> None:
+    """Older opsets need Resize's `roi`, but the generator refuses an empty one."""
+    empty = {tensor.name for tensor in model.graph.initializer if 0 in tensor.dims}
+    for node in model.graph.node:
+        if node.op_type == "Resize" and node.input[1] in empty:
+            node.input[1] = ""
+
+
 def build(model: onnx.ModelProto, work: Path, _scramble: bool, *, compiler: Sequence[str]) -> Parts:
     """No name of an operator survives inlining, so there is nothing to scramble."""
     fold_shapes(model)
     fix_output_shapes(model)
+    _drop_empty_regions(model)
     onnx.save(model, work / "network.onnx")
     generate = (installed("emx-onnx-cgen"), "compile", "--model-name", "network", "network.onnx")
     run_step("emx-onnx-cgen cannot translate the model", work, *generate, "network.c")

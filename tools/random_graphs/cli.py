@@ -71,4 +71,5 @@ def main() -> int:
     for name, row in (counts | {"all": total}).items():
         print(f"| {name} |", " | ".join(str(row[verdict]) for verdict in Verdict), "|")
     is_sound = not total[Verdict.WRONG] and not total[Verdict.CRASHED]
-    return 0 if is_sound and total[Verdict.RIGHT] >= _LEAST_VERIFIED * options.count else 1
+    verified = total[Verdict.RIGHT] + total[Verdict.SPELLED_OUT]
+    return 0 if is_sound and verified >= _LEAST_VERIFIED * options.count else 1

@@ -34,6 +34,8 @@ def attention(g: Sketch, x: str) -> str:
 def choice(g: Sketch, x: str) -> str:
     """By a fixed mask, or by a test of which one side is made a number."""
     if g.chance(0.5):
-        mask = g.constant(np.asarray(g.rng.random(g.shape(x)[-1:]) < 0.7))
-        return g.node("Where", mask, x, g.constant(g.number(-1.0, 0.5)))
+        mask = np.asarray(g.rng.random(g.shape(x)[-1:]) < 0.7)
+        # Otherwise no network would be left.
+        g.require(bool(mask.any()))
+        return g.node("Where", g.constant(mask), x, g.constant(g.number(-1.0, 0.5)))
     return g.mul(x, g.node("Cast", g.node("Less", x, g.constant(0.0)), to=1))

@@ -1,5 +1,6 @@
 """Take one graph through a compiler and bin2onnx."""
 
+import json
 import subprocess
 from dataclasses import dataclass
 from enum import StrEnum
@@ -22,6 +23,7 @@ _SECONDS = 300
 
 class Verdict(StrEnum):
     RIGHT = "right"
+    SPELLED_OUT = "right, but spelled out"
     UNVERIFIED = "not verified"
     WRONG = "WRONG"
     CRASHED = "CRASHED"
@@ -41,6 +43,7 @@ def lacks_of(recipe: str) -> tuple[str, ...]:
 def try_model(source: onnx.ModelProto, recipe: str, bin2onnx: Path, folder: Path) -> Outcome:
     """Leaves source.onnx, program, in.raw and recovered.onnx in the folder."""
     program, sample, recovered = folder / "program", folder / "in.raw", folder / "recovered.onnx"
+    report = folder / "report.json"
     onnx.save(source, folder / "source.onnx")
     sample.write_bytes(raw_bytes(random_inputs(source).values()))
     try:
@@ -48,7 +51,8 @@ def try_model(source: onnx.ModelProto, recipe: str, bin2onnx: Path, folder: Path
         subprocess.run([program, sample], capture_output=True, check=True)
     except (CompileError, subprocess.CalledProcessError) as error:
         return Outcome(Verdict.UNCOMPILED, str(error))
-    words = [bin2onnx, "decompile", "-q", "-o", recovered, "--", program, sample, folder / "out"]
+    words: list[str | Path] = [bin2onnx, "decompile", "-q", "-o", recovered, "--report", report]
+    words += ["--", program, sample, folder / "out"]
     try:
         done = subprocess.run(
             [str(word) for word in words],
@@ -69,4 +73,7 @@ def try_model(source: onnx.ModelProto, recipe: str, bin2onnx: Path, folder: Path
         difference = find_difference(source, program, onnx.load(recovered))
     except Exception as error:  # onnx and onnxruntime refuse a model with errors of many types.
         difference = f"it cannot be run: {str(error)[:300]}"
-    return Outcome(Verdict.WRONG, difference) if difference else Outcome(Verdict.RIGHT)
+    if difference:
+        return Outcome(Verdict.WRONG, difference)
+    is_spelled_out = any(call["spelled_out"] for call in json.loads(report.read_text())["calls"])
+    return Outcome(Verdict.SPELLED_OUT if is_spelled_out else Verdict.RIGHT)

@@ -1,0 +1,99 @@
+// The last resort for arithmetic that fits no operator: the operands of each result are listed with
+// a Gather. That is exact, but explains nothing.
+#include "lift/spelling.h"
+
+static Tag add_results(Lifter *lifter, Op op, const ValueId *inputs, size_t count,
+                       Attributes attributes) {
+    attributes.is_spelled_out = true;
+    return lifter_elements(lifter, lifter_node(lifter, op, inputs, count, &attributes), false);
+}
+
+// A row for each list that is not empty, in the order in which the results are stored.
+typedef struct {
+    Keyed *rows; // `item` is the list's number
+    Shape shape;
+} Sheet;
+
+static bool lay_out(Lifter *lifter, const uint32_t *starts, const Place *places, size_t count,
+                    Sheet *sheet) {
+    *sheet = (Sheet){scratch(lifter, Keyed, count), SHAPE(1, 0, 0)};
+    int64_t *dims = sheet->shape.dims;
+    for (size_t i = 0; i < count; i++) {
+        if (starts[i + 1] == starts[i])
+            continue;
+        sheet->rows[dims[1]++] = (Keyed){(uint64_t)places[i].buffer << 32 | places[i].index, i};
+        dims[2] = max_of(dims[2], starts[i + 1] - starts[i]);
+    }
+    sort_keyed(lifter, sheet->rows, (size_t)dims[1]);
+    return dims[1] > 0 && dims[1] * dims[2] <= MAX_SPELLED_OPERANDS;
+}
+
+static void give_up(const uint32_t *starts, size_t count, int reason, Tag *results) {
+    for (size_t i = 0; i < count; i++)
+        results[i] = starts[i + 1] > starts[i] ? unlifted(reason) : TAG_ZERO;
+}
+
+static void reduce_rows(Lifter *lifter, Op op, ValueId value, const Sheet *sheet, Tag *results) {
+    Op reduction = op == OP_ADD ? OP_REDUCE_SUM : op == OP_MAX ? OP_REDUCE_MAX : OP_REDUCE_MIN;
+    Tag first = add_results(lifter, reduction, &value, 1, (Attributes){.axes = 1U << 2});
+    for (int64_t row = 0; row < sheet->shape.dims[1]; row++)
+        results[sheet->rows[row].item] = first + (Tag)row;
+}
+
+void spell_out_products(Lifter *lifter, const Sums *sums, Tag *results) {
+    Sheet sheet;
+    give_up(sums->starts, sums->count, UNLIFTED_CONTRACTION, results);
+    if (!lay_out(lifter, sums->starts, sums->places, sums->count, &sheet))
+        return;
+    size_t width = (size_t)sheet.shape.dims[2];
+    size_t size = (size_t)shape_size(&sheet.shape);
+    // Short rows end in products of zeros.
+    Tag *left = scratch(lifter, Tag, size);
+    Tag *right = scratch(lifter, Tag, size);
+    for (size_t row = 0; row < size / width; row++) {
+        uint32_t begin = sums->starts[sheet.rows[row].item];
+        for (uint32_t k = 0; begin + k < sums->starts[sheet.rows[row].item + 1]; k++) {
+            left[row * width + k] = sums->products[begin + k].x;
+            right[row * width + k] = sums->products[begin + k].w;
+        }
+    }
+    ValueId factors[] = {view_gather(lifter, left, sheet.shape),
+                         view_gather(lifter, right, sheet.shape)};
+    reduce_rows(lifter, OP_ADD, lifter_node(lifter, OP_MUL, factors, 2, NULL), &sheet, results);
+    for (size_t i = 0; i < sums->count; i++)
+        if (sums->totals[i] != sums->starts[i + 1] - sums->starts[i])
+            results[i] = unlifted(UNLIFTED_CONTRACTION);
+}
+
+void spell_out_windows(Lifter *lifter, Op op, const Windows *windows, const Place *places,
+                       Tag *results) {
+    Sheet sheet;
+    give_up(windows->starts, windows->count, UNLIFTED_REDUCTION, results);
+    if (!lay_out(lifter, windows->starts, places, windows->count, &sheet))
+        return;
+    size_t width = (size_t)sheet.shape.dims[2];
+    size_t size = (size_t)shape_size(&sheet.shape);
+    Tag *table = scratch(lifter, Tag, size);
+    for (size_t row = 0; row < size / width; row++) {
+        const uint32_t *bounds = &windows->starts[sheet.rows[row].item];
+        Tag filler = op == OP_ADD ? TAG_ZERO : windows->elements[bounds[0]];
+        for (size_t k = 0; k < width; k++)
+            table[row * width + k] =
+                bounds[0] + k < bounds[1] ? windows->elements[bounds[0] + k] : filler;
+    }
+    reduce_rows(lifter, op, view_gather(lifter, table, sheet.shape), &sheet, results);
+}
+
+void spell_out_elementwise(Lifter *lifter, Op op, int arity, const Tag *const *operands,
+                           const Keyed *members, size_t count, Tag *results) {
+    ValueId inputs[3];
+    Tag *table = scratch(lifter, Tag, count);
+    for (int k = 0; k < arity; k++) {
+        for (size_t i = 0; i < count; i++)
+            table[i] = operands[k][members[i].item];
+        inputs[k] = view_gather(lifter, table, SHAPE(1, (int64_t)count));
+    }
+    Tag first = add_results(lifter, op, inputs, (size_t)arity, (Attributes){0});
+    for (size_t i = 0; i < count; i++)
+        results[members[i].item] = first + (Tag)i;
+}
