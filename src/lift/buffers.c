@@ -1,6 +1,7 @@
 // Moves leave no trace in tags, so a window that slides over an upsampled or rearranged map seems
 // to jump about. Numbering the words of each buffer lets it be fitted to the map as it is stored.
 #include "lift/lifter.h"
+#include "symbolic/ids.h"
 
 // A smaller part of what a region stored is scratch, or a row of a padded map.
 enum { SMALLEST_SHARE = 16 };
@@ -10,6 +11,9 @@ static void number_words(Lifter *lifter, MemoryRange buffer) {
     Tag *tags = scratch(lifter, Tag, size);
     machine_copy_tags(lifter->machine, buffer, tags, false);
     tensors_resolve_all(lifter->tensors, tags, size);
+    // Ids are known by their tags.
+    if (ids_knows(lifter->formula, tags[0]) && ids_knows(lifter->formula, tags[size - 1]))
+        return;
     Tag first = tensors_add_buffer(lifter->tensors, tags, size);
     if (first == TAG_ZERO)
         arena_give_up(&lifter->arena);

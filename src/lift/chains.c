@@ -543,12 +543,16 @@ static void spell_out_the_rest(RegionNodes *nodes, ExprOp kind, const Keyed *mem
 }
 
 void chains_lift(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t count) {
-    enum { FEW_NODES = 6 };
+    enum { FEW_NODES = 6, MANY_NODES = 64 };
     const Tag *results;
     const Tag *others;
     uint64_t cost = attempt(nodes, kind, members, count, BY_TENSORS, &results);
     if (nodes->as_stored && cost > FEW_NODES &&
         attempt(nodes, kind, members, count, AS_STORED, &others) < cost)
+        results = others;
+    // So many pieces explain no more than a Gather, and would split each later operator too.
+    if (nodes->lifter->may_spell_out && (uint32_t)cost > MANY_NODES &&
+        attempt(nodes, kind, members, count, SPELLED_OUT, &others) < cost)
         results = others;
     for (size_t i = 0; i < count; i++)
         nodes->states[members[i].item] = results[i];

@@ -2,7 +2,13 @@
 
 #include "support/bits.h"
 
-enum { DEPTH_SHIFT = 48, MAX_DEPTH = 0xffff, AS_FACTOR = 101, AS_MEMBER = 102 };
+enum {
+    DEPTH_SHIFT = 48,
+    MAX_DEPTH = 0xffff,
+    AS_FACTOR = 101,
+    AS_MEMBER = 102,
+    AS_FINISHED_SUMS = 2
+};
 
 typedef struct {
     Classes *classes;
@@ -98,6 +104,16 @@ static uint64_t pair_class(uint64_t a, uint64_t b) {
     return a == b ? a : derive(hash_mix(a + b, 0), larger(a, b));
 }
 
+// Sums that a later loop nest only adds up were finished, like those of a Conv before a pool.
+static void note_pair(Update *update, uint64_t a, uint64_t b) {
+    const Classes *classes = update->classes;
+    uint64_t key = pair_class(a, b);
+    const MapValue *products = map_find(&classes->numbers, key ^ 1);
+    bool are_finished =
+        products && classes->classes.items[products->number - 1].last_nest != classes->nest;
+    note_class(update, are_finished ? key ^ AS_FINISHED_SUMS : key);
+}
+
 // A chain has the signature of its deepest member, however long it is.
 static uint64_t member_signature(const Update *update, ExprOp kind, Tag operand) {
     uint64_t signature = signature_of(update, operand);
@@ -138,7 +154,7 @@ static uint64_t classify(Update *update, Tag tag, int *layer) {
     if (op == EXPR_ADD || op == EXPR_MAX || op == EXPR_MIN) {
         uint64_t a = member_signature(update, op, node.a);
         uint64_t b = member_signature(update, op, node.b);
-        note_class(update, pair_class(a, b));
+        note_pair(update, a, b);
         return larger(a, b);
     }
     uint64_t signature = derive(hash_mix(hash, 0), deepest);
@@ -180,7 +196,7 @@ bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, 
             sides[i] = tag_is_dynamic(formula->last_summands[i])
                            ? product_signature(&update, formula->last_summands[i])
                            : 0;
-        note_class(&update, pair_class(sides[0], sides[1]));
+        note_pair(&update, sides[0], sides[1]);
     }
     formula->last_factor = formula->last_summands[0] = formula->last_summands[1] = TAG_ZERO;
     return !update.failed;

@@ -1,4 +1,6 @@
 // The outputs of a program that writes its tensors to a file as they are.
+#include <math.h>
+
 #include "process/sinks.h"
 #include "record/recorder.h"
 #include "support/bits.h"
@@ -116,6 +118,26 @@ static bool are_whole_tensors(const Tensors *tensors, const WrittenWord *words, 
     return is_whole;
 }
 
+// A header's text and integers would be floats of absurd sizes.
+static bool is_ordinary_float(const Formula *formula, Tag constant) {
+    float size = fabsf(float_of_bits(formula_bits(formula, constant)));
+    return size > 1e-6F && size < 1e6F;
+}
+
+// The compiler may have folded some results, such as those of a Conv that see only padding.
+static bool has_constant_results(const Formula *formula, const WrittenWord *words, size_t count) {
+    for (size_t begin = 0, end; begin < count; begin = end + 1) {
+        bool are_floats = true;
+        for (end = begin; end < count && !tag_is_dynamic(words[end].tag); end++)
+            are_floats &= is_ordinary_float(formula, words[end].tag);
+        bool is_within_call =
+            begin > 0 && end < count && !words[end].starts_call && !words[begin].starts_call;
+        if (end > begin && (are_floats || is_within_call))
+            return true;
+    }
+    return false;
+}
+
 // Tensors that one call writes from one buffer are one output, as a final Concat leaves them.
 static size_t whole_output_size(const Tensors *tensors, const WrittenWord *words, size_t count) {
     size_t size = whole_tensor_size(tensors, words, count);
@@ -142,12 +164,13 @@ static bool add_known_outputs(Recorder *recorder, const WrittenWord *words, size
     return true;
 }
 
-// Constants around whole tensors are a file's header. Among broken ones they are part of the
-// output.
+// Constants around whole tensors are as a rule a file's header. Among broken ones they are part of
+// the output.
 static bool add_outputs_of_file(Recorder *recorder, const WrittenWord *words, size_t count,
                                 Error *error) {
     const Tensors *tensors = &recorder->recording->tensors;
-    bool is_whole = are_whole_tensors(tensors, words, count);
+    bool is_whole = are_whole_tensors(tensors, words, count) &&
+                    !has_constant_results(recorder->session.formula, words, count);
     for (size_t i = 0, size; i < count; i += size) {
         size = whole_output_size(tensors, words + i, count - i);
         if (size == 0 && is_whole) {

@@ -60,6 +60,10 @@ bool ids_is_small(const Formula *formula, Tag element) {
     return map_find(&formula->ids->samples, element);
 }
 
+bool ids_knows(const Formula *formula, Tag element) {
+    return ids_is_small(formula, element) || map_find(&formula->ids->elements, element);
+}
+
 int32_t ids_sample(const Formula *formula, Tag id) {
     const MapValue *sample = map_find(&formula->ids->samples, id);
     return sample ? (int32_t)sample->number : 0;

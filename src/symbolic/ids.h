@@ -20,6 +20,8 @@ void ids_note_input(Formula *formula, Tag element, uint32_t bits);
 // Whether any word of the inputs may be an id.
 bool ids_exist(const Formula *formula);
 bool ids_is_small(const Formula *formula, Tag element);
+// Whether the element may be an id, or stands for a function of one.
+bool ids_knows(const Formula *formula, Tag element);
 // 0 unless it is small.
 int32_t ids_sample(const Formula *formula, Tag id);
 // An element that a region has left stands for what this EXPR_INTEGER expression did.

@@ -33,6 +33,8 @@ def test_random_graph(recipe, seed, tmp_path):
         pytest.param("iree", 42, id="an inlined log"),
         pytest.param("tvm-relax-avx512", 13, id="floats swapped by rotation"),
         pytest.param("iree-avx512", 150, id="spilled mask registers"),
+        pytest.param("tvm-relax-avx512", 181, id="negative ids wrapped under a mask"),
+        pytest.param("c-gcc", 139, id="a pool straight after a Conv, both inlined"),
     ],
 )
 def test_a_graph_with_a_rare_feature(recipe, seed, tmp_path):
@@ -40,6 +42,11 @@ def test_a_graph_with_a_rare_feature(recipe, seed, tmp_path):
         pytest.skip(reason)
     outcome = try_model(build(random_plan(seed, lacks_of(recipe))), recipe, PRODUCT, tmp_path)
     assert outcome.verdict == Verdict.RIGHT, outcome.detail
+
+
+def test_results_that_the_compiler_has_folded_are_no_header(tmp_path):
+    outcome = try_model(build(random_plan(180)), "c-clang", PRODUCT, tmp_path)
+    assert outcome.verdict in (Verdict.RIGHT, Verdict.SPELLED_OUT), outcome.detail
 
 
 def test_plans_are_seeded_and_use_every_step():
