@@ -324,6 +324,18 @@ bool lift_mixed_buffers(const LiftTarget *target, Error *error) {
     return ok;
 }
 
+static void do_upsampling(Lifter *lifter, void *stored) {
+    upsampled_maps_adopt(lifter, stored);
+}
+
+bool lift_upsampled_maps(const LiftTarget *target, Error *error) {
+    BufferList stored = {0};
+    bool ok = (machine_list_buffers(target->machine, &stored) || error_no_memory(error)) &&
+              lifter_run(target, do_upsampling, &stored, error);
+    list_free(&stored);
+    return ok;
+}
+
 static void do_finish(Lifter *lifter, void *argument) {
     (void)argument;
     tables_finish(lifter);

@@ -31,6 +31,9 @@ bool lift_region(const LiftTarget *target, const Harvest *harvest, const char *r
 // After lift_region, makes a tensor of each buffer in which constants take the place of elements.
 bool lift_mixed_buffers(const LiftTarget *target, Error *error);
 
+// The same for each map of which the region has stored an upsampled copy.
+bool lift_upsampled_maps(const LiftTarget *target, Error *error);
+
 // Once the graph has its outputs: settles the sizes of tables, and which inputs are ids.
 bool lift_finish(const LiftTarget *target, Error *error);
 

@@ -104,6 +104,9 @@ void buffers_number(Lifter *lifter, const BufferList *stored);
 // mixed_buffers.c
 void mixed_buffers_adopt(Lifter *lifter, const BufferList *stored);
 
+// upsampled.c
+void upsampled_maps_adopt(Lifter *lifter, const BufferList *stored);
+
 // constants.c
 // Keeps the arithmetic that made the constants, if it is the same for all.
 ValueId constants_build(Lifter *lifter, const Tag *table, Shape shape);

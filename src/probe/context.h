@@ -25,6 +25,7 @@ typedef struct {
     uint32_t saved_vector[VECTOR_LANES];
     _Alignas(32) uint32_t outgoing[VECTOR_LANES]; // numbers on their way to the window
     uint32_t tested[2];                           // the keys that the flags depend on
+    uint32_t unknown_key;
     uint32_t operation_keys[OPERATION_KEYS][VECTOR_LANES];
     uint32_t literal_keys[MAX_LITERALS];
     _Alignas(64) uint8_t values[VALUE_PAGES][VALUE_PAGE_BYTES];

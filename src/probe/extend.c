@@ -17,7 +17,8 @@ typedef struct {
     int main;    // the step that gets all elements that no other does
     Tag weight;  // one of the products'
     Ordinals weights;
-    LayerFit fit; // of the products
+    LayerFit fit;          // of the products
+    size_t filters_before; // the sample's
     Tag *tables[MAX_STEPS];
 } Extender;
 
@@ -97,9 +98,16 @@ static Ordinals range_around(const Extender *extender, Tag constant) {
                       ordinal + MOST_KEYS / 2};
     if (formula_address(formula, constant) == 0)
         range = (Ordinals){ordinal - constant + TAG_BLOCK, ordinal - constant + MOST_KEYS};
-    for (int i = 0; i < extender->recipe->count; i++)
-        if (extender->recipe->steps[i].kind == STEP_CONSTANT)
-            leave_out(&range, ordinal, ordinal_of(formula, extender->recipe->steps[i].tag));
+    for (int i = 0; i < extender->recipe->count; i++) {
+        const Step *step = &extender->recipe->steps[i];
+        if (step->kind != STEP_CONSTANT)
+            continue;
+        uint64_t other = ordinal_of(formula, step->tag);
+        leave_out(&range, ordinal, other);
+        // The array after has an entry for each filter before the sample's, too.
+        if (other > ordinal + extender->filters_before && !is_scalar(extender, step->tag))
+            leave_out(&range, ordinal, other - extender->filters_before);
+    }
     const Map *scalars = replay_scalars(extender->job->replay);
     for (size_t i = 0; i < scalars->capacity; i++)
         if (scalars->entries[i].used && is_spare_scalar(extender, (Tag)scalars->entries[i].key))
@@ -275,6 +283,7 @@ static bool extend_products(Extender *extender, Keying main) {
         return fail(extender, "its sums are no whole convolution");
     }
     extender->weights = fit->weights;
+    extender->filters_before = layer_filter_of(fit, output->finished.word);
 
     if (job->only_fits || !find_operands(extender, main))
         return false;

@@ -85,7 +85,7 @@ static void put_registers(const Handover *handover, TaggedRegisters registers, T
     machine_put_registers(handover->machine, &registers, stand_in);
 }
 
-static bool run_to(const Handover *handover, const Waypoint *point, bool *has_agreed,
+static bool run_to(const Handover *handover, const Waypoint *point, size_t times, bool *has_agreed,
                    Error *error) {
     const Footprint *footprint = handover->trace->footprint;
     for (size_t i = 0; i < footprint->pages.count; i++) {
@@ -94,7 +94,7 @@ static bool run_to(const Handover *handover, const Waypoint *point, bool *has_ag
             return error_no_memory(error);
     }
     Registers bits;
-    if (!machine_skip_to(handover->machine, point->address, &bits, error))
+    if (!machine_skip_to(handover->machine, point->address, times, &bits, error))
         return false;
     *has_agreed = true;
     for (int i = 0; i < GENERAL_COUNT; i++)
@@ -108,7 +108,8 @@ bool handover_leap(const Handover *handover, const Waypoint *point, const Words 
     const Footprint *footprint = handover->trace->footprint;
     Tag scratch_tag = scratch_of(handover, sum);
     bool has_agreed;
-    if (!run_to(handover, point, &has_agreed, error))
+    if (!run_to(handover, point, machine_address(handover->machine) != point->address, &has_agreed,
+                error))
         return false;
     put_registers(handover, point->registers, scratch_tag);
     const MemoryRange *range = words->ranges.items;
@@ -132,7 +133,8 @@ bool handover_leap(const Handover *handover, const Waypoint *point, const Words 
 
 bool handover_finish(const Handover *handover, Tag scratch_tag, bool *has_agreed, Error *error) {
     count_moves(handover);
-    if (!run_to(handover, &handover->trace->exit, has_agreed, error))
+    if (!run_to(handover, &handover->trace->exit,
+                handover->trace->tile_count - handover->tiles_done, has_agreed, error))
         return false;
     put_registers(handover, handover->trace->exit.registers, scratch_tag);
     const Footprint *footprint = handover->trace->footprint;

@@ -9,7 +9,8 @@ typedef struct {
     const Tensors *tensors;
     Replay *replay;
     Trace *trace;
-    uint64_t address; // of the nest
+    uint64_t address;  // of the nest
+    size_t tiles_done; // by the interpreter
 } Handover;
 
 // For a nest without arithmetic: whether it moves only whole words.

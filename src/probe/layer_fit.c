@@ -492,6 +492,15 @@ bool layer_counts_alike(const LayerFit *fit, const uint32_t *keys) {
     return differences == 0;
 }
 
+size_t layer_filter_of(const LayerFit *fit, size_t word) {
+    size_t stored =
+        (word / (fit->area * fit->block) * fit->block + word % fit->block) % fit->filters;
+    size_t number = 0;
+    while (fit->order[number].item != stored)
+        number++;
+    return number;
+}
+
 void layer_emit(const LayerFit *fit, Tag *results) {
     ConvLayer layer = fit->layer;
     layer.stores_rows = fit->block == fit->filters;

@@ -34,3 +34,5 @@ bool layer_fit(LayerFit *fit);
 bool layer_counts_alike(const LayerFit *fit, const uint32_t *keys);
 // Adds the layer to the graph, and gives each word its element.
 void layer_emit(const LayerFit *fit, Tag *results);
+// In the order of the weights.
+size_t layer_filter_of(const LayerFit *fit, size_t word);

@@ -210,7 +210,8 @@ void places_finish(Recoder *recoder, const Kinds *kinds) {
         if (!page || (!word->loads_value && !is_value))
             continue;
         Tag after = page->after ? page->after[index] : foot_tag_before(page, index);
-        if (word->loads_value && !word->stores_key && after != foot_tag_before(page, index) &&
+        if (word->loads_value && !word->stores_key &&
+            after != tiles_tag_before(recoder, page, word->address) &&
             (!word->stores_both || tag_is_dynamic(after)))
             recoder_refuse(recoder, "a pointer reaches one of its integers");
         recoder_require(recoder, !is_value || footprint_will_change(page));

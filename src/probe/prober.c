@@ -15,6 +15,8 @@ struct Prober {
     ProbeLog log;
     uint32_t unfit;     // the latest nest of this region whose sample could not be extended
     bool has_tiles;     // such a nest has come twice
+    uint32_t abandoned; // the latest nest of this region whose tiles are left to the interpreter
+    const char *abandoned_for;
     uint32_t postponed; // a nest that is to be tried again when a call returns to it
     // Of the latest nest that was left to the interpreter.
     const char *problem;
@@ -71,6 +73,8 @@ static void print_outcome(const Prober *prober, const char *outcome, const char 
     fprintf(out, "loop at %s: %s", locate(prober, prober->handover.address).text, outcome);
     if (reason)
         fprintf(out, ", since %s", reason);
+    if (prober->trace.tile_count > 1)
+        fprintf(out, " (%zu tiles)", prober->trace.tile_count);
     if (prober->trace.refused_at)
         fprintf(out, " (near %s)\n", locate(prober, prober->trace.refused_at).text);
     else
@@ -85,6 +89,10 @@ static bool give_up(Prober *prober, const char *problem, Error *error) {
     if (misses)
         misses->number++;
     prober->problem = problem;
+    if (prober->trace.tile_count > 1) {
+        prober->abandoned = prober->nest;
+        prober->abandoned_for = problem;
+    }
     prober->postponed = prober->trace.may_start_later ? prober->nest : 0;
     end_nest(prober);
     return misses || error_no_memory(error);
@@ -145,13 +153,18 @@ static void weigh_problem(Prober *prober) {
     prober->work_before = work;
 }
 
-static bool begin_nest(Prober *prober, uint64_t address, Error *error) {
+static bool begin_nest(Prober *prober, uint64_t address, uint64_t highest_stack, Error *error) {
     const LiftTarget *target = &prober->target;
     bool is_eager = prober->options.probing == PROBE_ALL_NESTS;
     uint32_t nest = machine_nest_place(target->machine, address).nest;
     const MapValue *misses = map_find(&prober->misses, nest);
     weigh_problem(prober);
     prober->postponed = 0;
+    // The tiles that are left might look like a whole layer with fewer filters.
+    if (nest == prober->abandoned) {
+        prober->problem = prober->abandoned_for;
+        return true;
+    }
     if (misses && misses->number >= MAX_MISSES) {
         machine_mute_nest(target->machine);
         prober->problem = "the same loop has been too small or unfit before";
@@ -160,12 +173,12 @@ static bool begin_nest(Prober *prober, uint64_t address, Error *error) {
     prober->nest = nest;
     prober->trace = (Trace){0};
     prober->handover =
-        (Handover){target->machine, target->tensors, prober->replay, &prober->trace, address};
-    const char *problem = replay_trace(prober->replay, &prober->trace);
+        (Handover){target->machine, target->tensors, prober->replay, &prober->trace, address, 0};
+    const char *problem = replay_trace(prober->replay, highest_stack, &prober->trace);
     if (problem || (!is_eager && is_small(prober)))
         return give_up(prober, problem, error);
     // A tile may look like a whole layer with fewer filters.
-    if (prober->trace.computes && prober->has_tiles)
+    if (prober->trace.computes && prober->has_tiles && prober->trace.tile_count == 1)
         return give_up(prober, "the program computes its layers tile by tile", error);
     if (prober->trace.computes) {
         prober->sampler =
@@ -178,25 +191,29 @@ static bool begin_nest(Prober *prober, uint64_t address, Error *error) {
     return skip_nest(prober, TAG_ZERO, error);
 }
 
-bool prober_follow(Prober *prober, const Pause *pause, bool may_begin, Error *error) {
+bool prober_follow(Prober *prober, const Pause *pause, bool may_begin, uint64_t highest_stack,
+                   Error *error) {
     size_t skipped = prober->log.skipped_nests;
-    if (prober->nest && (pause->happened & HAPPENED_ALARM) &&
-        (!sampler_step(&prober->sampler, pause->address == prober->trace.exit.address, error) ||
-         !follow_sampler(prober, error)))
-        return false;
+    if (prober->nest && (pause->happened & HAPPENED_ALARM)) {
+        bool has_tile_ended = pause->address == prober->trace.exit.address;
+        prober->handover.tiles_done += has_tile_ended;
+        if (!sampler_step(&prober->sampler, has_tile_ended, error) ||
+            !follow_sampler(prober, error))
+            return false;
+    }
     bool resumes =
         prober->postponed && (pause->happened & HAPPENED_RETURN) &&
         machine_nest_place(prober->target.machine, pause->address).nest == prober->postponed;
     bool begins = may_begin && !prober->nest && (resumes || (pause->happened & HAPPENED_NEST)) &&
                   prober->log.skipped_nests == skipped;
-    return !begins || begin_nest(prober, pause->address, error);
+    return !begins || begin_nest(prober, pause->address, highest_stack, error);
 }
 
 ProbeLog prober_take_log(Prober *prober) {
     prober->log.has_erred |= prober->sampler.leapt_turns > 0;
     end_nest(prober);
     weigh_problem(prober);
-    prober->most_work = prober->postponed = prober->unfit = 0;
+    prober->most_work = prober->postponed = prober->unfit = prober->abandoned = 0;
     ProbeLog log = prober->log;
     prober->log = (ProbeLog){0};
     return log;

@@ -32,7 +32,9 @@ typedef struct {
 // sample's tag. NULL if this machine cannot probe.
 Prober *prober_new(const LiftTarget *target, Tracee *tracee, ProbeOptions options);
 void prober_free(Prober *prober);
-// Due after each pause has been looked at. Without `may_begin`, no new nest is taken up.
-bool prober_follow(Prober *prober, const Pause *pause, bool may_begin, Error *error);
+// Due after each pause has been looked at. Without `may_begin`, no new nest is taken up. No
+// region can end before the stack pointer passes `highest_stack`, which is 0 if that is unknown.
+bool prober_follow(Prober *prober, const Pause *pause, bool may_begin, uint64_t highest_stack,
+                   Error *error);
 // Due before a region ends. It empties the log.
 ProbeLog prober_take_log(Prober *prober);

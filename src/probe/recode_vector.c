@@ -183,10 +183,38 @@ static bool make_constant(Operation *operation) {
     return true;
 }
 
+static bool holds_keys(const Recoder *recoder, const ZydisDecodedOperand *vector) {
+    return recoder->state.kinds.vector_keys >> decode_vector_number(vector->reg.value) & 1;
+}
+
+// A blend by a mask that the code has made from its counters only moves words.
+static bool is_blend_by_counters(const Recoder *recoder) {
+    const Decoded *decoded = &recoder->decoded;
+    return strcmp(decode_base_name(decoded), "blendvps") == 0 &&
+           !holds_keys(recoder, &decoded->operands[decoded->info.operand_count - 1]);
+}
+
+// Such blends fill a register lane by lane, whatever integers it has held before.
+static void void_target(const Operation *operation) {
+    Recoder *recoder = operation->recoder;
+    const ZydisDecodedOperand *target = operation->target;
+    const ZydisDecodedOperand *other = &target[recoder->decoded.info.operand_count - 2];
+    if (holds_keys(recoder, target) || !is_vector(other) || !holds_keys(recoder, other) ||
+        target[1].reg.value != target->reg.value || other[1].reg.value == target->reg.value)
+        return;
+    FOR_BOTH (recoder, code)
+        encode_vector(code, VBROADCASTSS, target->size == 256,
+                      decode_vector_number(target->reg.value), 0, CONTEXT(unknown_key));
+    recoder->state.kinds.vector_keys |= 1 << decode_vector_number(target->reg.value);
+}
+
 void recode_vector(Recoder *recoder) {
     const Decoded *decoded = &recoder->decoded;
     Operation operation = {
         .recoder = recoder, .meaning = vector_meaning(decoded), .target = decoded->operands};
+    if (is_blend_by_counters(recoder))
+        operation.meaning =
+            (VectorMeaning){FORM_STEERED, .control = decoded->info.operand_count - 1};
     VectorForm form = operation.meaning.form;
     // This is what keeps the program's code from doing anything to our process.
     if (!stub_supports(decoded) && !(form == FORM_STEERED && stub_processor_has(decoded)))
@@ -196,6 +224,8 @@ void recode_vector(Recoder *recoder) {
             operation.place = places_locate(recoder, operation.memory = &decoded->operands[i]);
     if (make_constant(&operation))
         return;
+    if (is_blend_by_counters(recoder))
+        void_target(&operation);
     find_sources(&operation);
     if (operation.has_values && operation.has_keys)
         recoder_need_value(recoder, operation.origin, MIXES);

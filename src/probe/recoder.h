@@ -85,13 +85,36 @@ typedef struct {
     size_t resume;
 } AsideResult;
 
+// A word that is written on the way to a tile.
+typedef struct {
+    uint64_t address;
+    uint32_t bits;
+    Tag tag;
+} TileWord;
+
+// One run of the nest. Most have just one.
+typedef struct {
+    TaggedRegisters entry;
+    Kinds kinds;
+    size_t words_end;
+    size_t start; // in the pass code
+} Tile;
+
 typedef struct {
     Machine *machine;
     Formula *formula;
     Footprint *footprint;
     Context *context; // of the trace
-    TaggedRegisters entry;
     uint32_t nest;
+
+    uint64_t highest_stack; // see replay_trace
+    LIST(Tile) tiles;
+    LIST(TileWord) tile_words;
+    LIST(uint64_t) tile_ends;
+    Map walked; // the latest tag of each of those words
+    uint64_t tile_exit;
+    TaggedRegisters entry; // of the latest tile
+    State entry_state;
 
     // What earlier tries have shown.
     Map integers, contested;
@@ -152,6 +175,17 @@ const Version *blocks_link(Recoder *recoder, size_t number);
 // calls.c
 const Version *calls_make(Recoder *recoder, const Exit *exit);
 void calls_repeat(const AsideResult *result, Context *context);
+
+// tiles.c
+const Version *tiles_begin(Recoder *recoder, const TaggedRegisters *entry);
+// Due at the nest's exit. NULL unless it runs again; the context's registers are then left to load.
+const Version *tiles_next(Recoder *recoder, const Exit *exit, uint64_t turns);
+void tiles_put_value(const Recoder *recoder, const TileWord *word, Context *context);
+// What the word held when the latest tile began, unless an earlier one has changed it.
+Tag tiles_tag_before(const Recoder *recoder, const FootPage *page, uint64_t address);
+// After the trace: voids the tags of the constants that were written between tiles, and takes those
+// that vary out of the scalars.
+void tiles_finish(Recoder *recoder);
 
 // places.c: the memory operand of the instruction at hand
 typedef struct {

@@ -7,7 +7,12 @@
 #include "support/parallel.h"
 #include "symbolic/aside.h"
 
-enum { MAX_TRIES = 64, STACK_BYTES = 8 << 20, RED_ZONE = 128, DIRECTION_FLAG = 0x400 };
+enum {
+    MAX_TRIES = MAX_CONTESTED + 64,
+    STACK_BYTES = 8 << 20,
+    RED_ZONE = 128,
+    DIRECTION_FLAG = 0x400
+};
 // A nest that reads more constants than this is a dense layer, which the interpreter does in less
 // room.
 enum { MAX_PLAIN_PAGES = 16384 };
@@ -21,7 +26,7 @@ struct Replay {
     int jobs;
     Context *contexts[MAX_WINDOWS];
     uint8_t *role_code; // the pass code with its patches
-    State entry_state;
+    TaggedRegisters first_entry;
 };
 
 // One run of the code.
@@ -86,6 +91,10 @@ void replay_free(Replay *replay) {
     list_free(&recoder->versions);
     list_free(&recoder->patches);
     list_free(&recoder->calls);
+    list_free(&recoder->tiles);
+    list_free(&recoder->tile_words);
+    list_free(&recoder->tile_ends);
+    map_free(&recoder->walked);
     map_free(&recoder->aside_calls);
     list_free(&recoder->words);
     list_free(&recoder->value_pages);
@@ -97,9 +106,9 @@ static uint32_t key_for(const Player *player, Tag tag) {
     return player->keying ? key_of(player->keying, player->replay->recoder.formula, tag) : tag;
 }
 
-static void load_registers(const Player *player) {
-    const TaggedRegisters *entry = &player->replay->recoder.entry;
-    const Kinds *kinds = &player->replay->entry_state.kinds;
+static void load_registers(const Player *player, const Tile *tile) {
+    const TaggedRegisters *entry = &tile->entry;
+    const Kinds *kinds = &tile->kinds;
     Context *context = player->context;
     context->flags = entry->bits.flags & STATUS_FLAG_BITS;
     for (int i = 0; i < GENERAL_COUNT; i++) {
@@ -114,6 +123,7 @@ static void load_registers(const Player *player) {
                                             ? key_for(player, entry->vector[i][lane])
                                             : entry->bits.vector[i][lane];
     context->tested[0] = context->tested[1] = KEY_OF_NODE;
+    context->unknown_key = player->keying ? KEY_OF_NODE : FIRST_MARKER;
 }
 
 // The trace has made every literal that a pass will ask for, so the passes change nothing.
@@ -193,24 +203,6 @@ static const Exit *play(const Player *player) {
     }
 }
 
-static void find_entry_state(Replay *replay) {
-    Recoder *recoder = &replay->recoder;
-    const TaggedRegisters *entry = &recoder->entry;
-    State *state = &replay->entry_state;
-    *state = (State){.kinds.flags = entry->dynamic_flags};
-    for (int i = 0; i < GENERAL_COUNT; i++)
-        state->kinds.general_keys |= tag_is_dynamic(entry->general[i][0] | entry->general[i][1])
-                                     << i;
-    for (int i = 0; i < VECTOR_COUNT; i++) {
-        Tag all = 0;
-        for (int lane = 0; lane < VECTOR_LANES; lane++)
-            all |= entry->vector[i][lane];
-        state->vectors[i] = tag_is_dynamic(all) ? NO_ORIGIN : ORIGIN_OF_VECTOR(i);
-        state->kinds.vector_keys |= !map_find(&recoder->integers, ORIGIN_OF_VECTOR(i)) << i;
-        places_note_scalars(recoder, entry->vector[i], VECTOR_LANES / 2);
-    }
-}
-
 static void open_at_fault(Replay *replay) {
     Recoder *recoder = &replay->recoder;
     uint64_t offset = recoder->context->fault_address - (uintptr_t)replay->footprint.windows[0];
@@ -244,7 +236,7 @@ static void note_waypoint(const Replay *replay, uint64_t address, const Kinds *k
         else if (kinds->murky >> i & 1)
             registers->general[i][0] = registers->general[i][1] = FIRST_MARKER;
         else if (context->general[i] == recoder->entry.bits.general[i] &&
-                 !(replay->entry_state.kinds.general_keys >> i & 1))
+                 !(recoder->entry_state.kinds.general_keys >> i & 1))
             memcpy(registers->general[i], recoder->entry.general[i], sizeof registers->general[i]);
     }
     for (int i = 0; i < VECTOR_COUNT; i++)
@@ -268,12 +260,11 @@ static const Exit *run_trace(Replay *replay, Trace *trace) {
                      context};
     blocks_begin(recoder);
     footprint_rewind(&replay->footprint);
-    find_entry_state(replay);
-    load_registers(&player);
+    context->resume = (uintptr_t)player.code;
+    tiles_begin(recoder, &replay->first_entry);
+    load_registers(&player, recoder->tiles.items);
     context->clocks[0] = FIRST_CLOCK;
     context->clocks[1] = FIRST_CLOCK + ((uint64_t)MARKS_SUM << 8);
-    context->resume = (uintptr_t)player.code;
-    blocks_enter(recoder, recoder->entry.bits.rip, &replay->entry_state);
     for (;;) {
         const Exit *exit = play(&player);
         Error ignored = {0};
@@ -293,7 +284,11 @@ static const Exit *run_trace(Replay *replay, Trace *trace) {
         } else if (exit->kind == EXIT_ASTRAY) {
             recoder_refuse(recoder, "a jump may depend on tensor data, or goes through a table");
         } else {
-            return exit;
+            const Version *next = tiles_next(recoder, exit, turns_so_far(context));
+            if (!next)
+                return exit;
+            context->resume = (uintptr_t)player.code + next->starts[TRACE_CODE];
+            load_registers(&player, list_last(&recoder->tiles));
         }
     }
 }
@@ -310,25 +305,32 @@ static bool try_trace(Replay *replay, Trace *trace) {
     machine_end_aside(recoder->machine);
     recoder_require(recoder, footprint_settle(&replay->footprint));
     places_finish(recoder, &exit->state.kinds);
+    tiles_finish(recoder);
     const Kinds *kinds = &exit->state.kinds;
     note_waypoint(replay, exit->address, kinds, &trace->exit);
     trace->footprint = &replay->footprint;
     trace->turns = trace->exit.turns;
+    trace->tile_ends = recoder->tile_ends.items;
+    // A leap would have to say to which tile.
+    if (recoder->tiles.count > 1)
+        trace->first_choice.address = 0;
     trace->computes = recoder->computes;
     trace->is_polynomial = !recoder->chooses;
     trace->leaves_murky = kinds->murky || (kinds->flags & recoder->entry.dynamic_flags);
     return true;
 }
 
-const char *replay_trace(Replay *replay, Trace *trace) {
+const char *replay_trace(Replay *replay, uint64_t highest_stack, Trace *trace) {
     Recoder *recoder = &replay->recoder;
-    const Registers *bits = &recoder->entry.bits;
-    machine_get_registers(recoder->machine, &recoder->entry);
+    const TaggedRegisters *entry = &replay->first_entry;
+    const Registers *bits = &entry->bits;
+    machine_get_registers(recoder->machine, &replay->first_entry);
+    recoder->highest_stack = highest_stack;
     recoder->nest = machine_nest_place(recoder->machine, bits->rip).nest;
     recoder->frame_registers = 0;
     for (int i = 0; i < GENERAL_COUNT; i++)
         if (bits->general[i] - (bits->general[RSP] - RED_ZONE) < STACK_BYTES &&
-            !tag_is_dynamic(recoder->entry.general[i][0] | recoder->entry.general[i][1]))
+            !tag_is_dynamic(entry->general[i][0] | entry->general[i][1]))
             recoder->frame_registers |= 1 << i;
     if ((bits->flags & DIRECTION_FLAG) || !context_select_window(replay->footprint.windows[0]))
         return "it cannot be replayed on this system";
@@ -341,6 +343,7 @@ const char *replay_trace(Replay *replay, Trace *trace) {
     context_release_faults();
     machine_end_aside(recoder->machine);
     recoder->stop = NULL;
+    trace->tile_count = recoder->tiles.count;
     trace->refused_at = is_traced ? 0 : recoder->decoded.address;
     trace->may_start_later = recoder->may_start_later;
     return is_traced          ? NULL
@@ -371,6 +374,30 @@ static const uint8_t *patched_code(const Replay *replay, ExprOp pool) {
     return replay->role_code;
 }
 
+static bool play_tiles(const Player *player) {
+    const Recoder *recoder = &player->replay->recoder;
+    Context *context = player->context;
+    for (size_t t = 0, word = 0, call = 0; t < recoder->tiles.count; t++) {
+        const Tile *tile = &recoder->tiles.items[t];
+        for (; word < tile->words_end; word++) {
+            const TileWord *written = &recoder->tile_words.items[word];
+            *window_words(player->window, written->address) = key_for(player, written->tag);
+            tiles_put_value(recoder, written, context);
+        }
+        load_registers(player, tile);
+        context->resume = (uintptr_t)player->code + tile->start;
+        const Exit *exit = play(player);
+        for (; exit && exit->kind == EXIT_TO_CALL && call < recoder->calls.count; call++) {
+            calls_repeat(&recoder->calls.items[call], context);
+            context->resume = (uintptr_t)player->code + recoder->calls.items[call].resume;
+            exit = play(player);
+        }
+        if (!exit || exit->kind != EXIT_FROM_NEST)
+            return false;
+    }
+    return true;
+}
+
 static void run_pass(void *argument, size_t index, int worker) {
     PassJob *job = argument;
     Replay *replay = job->replay;
@@ -382,21 +409,13 @@ static void run_pass(void *argument, size_t index, int worker) {
                      is_role ? patched_code(replay, keying->pool) : recoder->codes[PASS_CODE].bytes,
                      replay->footprint.windows[worker], context};
     footprint_fill(&replay->footprint, keying, player.window);
-    load_registers(&player);
     memcpy(context->values, recoder->initial_values, recoder->value_pages.count * VALUE_PAGE_BYTES);
     for (size_t i = 0; i < recoder->literals.count; i++)
         context->literal_keys[i] = key_for(&player, recoder->literals.items[i]);
     for (int i = 0; i < OPERATION_KEYS * VECTOR_LANES; i++)
         context->operation_keys[i / VECTOR_LANES][i % VECTOR_LANES] =
             is_role ? role_key((uint64_t)i / VECTOR_LANES, 0) : 0;
-    context->resume = (uintptr_t)player.code;
-    const Exit *exit = context_select_window(player.window) ? play(&player) : NULL;
-    for (size_t i = 0; exit && exit->kind == EXIT_TO_CALL && i < recoder->calls.count; i++) {
-        calls_repeat(&recoder->calls.items[i], context);
-        context->resume = (uintptr_t)player.code + recoder->calls.items[i].resume;
-        exit = play(&player);
-    }
-    if (!exit || exit->kind != EXIT_FROM_NEST) {
+    if (!context_select_window(player.window) || !play_tiles(&player)) {
         job->has_failed = true;
         return;
     }

@@ -35,6 +35,8 @@ typedef struct {
 typedef struct {
     Footprint *footprint;
     uint64_t turns;
+    size_t tile_count;         // runs of the nest; see tiles.c
+    const uint64_t *tile_ends; // the turns up to the end of each
     bool computes;
     bool is_polynomial; // it only adds, subtracts and multiplies
     bool leaves_murky;  // some register or flag depends on keys in a way that no tag can say
@@ -47,8 +49,9 @@ typedef struct {
 } Trace;
 
 // The machine stands at the start of a nest, and stays there. Returns NULL, or why the nest cannot
-// be replayed. The trace lasts until replay_forget, which is due in either case.
-const char *replay_trace(Replay *replay, Trace *trace);
+// be replayed. The trace lasts until replay_forget, which is due in either case. Further
+// runs of the nest belong to it if they come before the stack pointer passes `highest_stack`.
+const char *replay_trace(Replay *replay, uint64_t highest_stack, Trace *trace);
 void replay_forget(Replay *replay);
 // By tag, the constants that the nest has from a place that never changes, singly or as a vector.
 const Map *replay_scalars(const Replay *replay);

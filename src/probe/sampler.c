@@ -20,7 +20,9 @@ static void run_for(Sampler *sampler, uint64_t turns, const char *otherwise) {
         fail(sampler, otherwise);
         return;
     }
-    machine_set_alarm(sampler->target->machine, turns, trace->exit.address);
+    // Between tiles the interpreter is in other code, where it must not stop.
+    size_t tiles_done = sampler->handover->tiles_done;
+    machine_set_alarm(sampler->target->machine, tiles_done > 0 ? 0 : turns, trace->exit.address);
     sampler->turns += turns;
 }
 
@@ -76,8 +78,19 @@ static bool leap(Sampler *sampler, Error *error) {
     return true;
 }
 
-bool sampler_step(Sampler *sampler, bool has_nest_ended, Error *error) {
+bool sampler_step(Sampler *sampler, bool has_tile_ended, Error *error) {
     const Handover *handover = sampler->handover;
+    bool has_nest_ended = handover->tiles_done == handover->trace->tile_count;
+    if (has_tile_ended && !has_nest_ended) {
+        // A marker's time is rounded up.
+        uint64_t turns = handover->trace->tile_ends[handover->tiles_done - 1];
+        bool is_due = turns + TURNS_IN_TICK >= sampler->turns;
+        if (!is_due) {
+            machine_set_alarm(sampler->target->machine, 0, handover->trace->exit.address);
+            return true;
+        }
+        sampler->turns = turns;
+    }
     if (has_nest_ended && !sampler->is_eager && !sampler->leapt_turns) {
         fail(sampler, NULL);
         return true;

@@ -33,5 +33,5 @@ typedef struct {
 // Needs the first three fields, and zeros in the rest. sampler_end is due in any case.
 void sampler_begin(Sampler *sampler);
 // Due at each alarm.
-bool sampler_step(Sampler *sampler, bool has_nest_ended, Error *error);
+bool sampler_step(Sampler *sampler, bool has_tile_ended, Error *error);
 void sampler_end(Sampler *sampler);

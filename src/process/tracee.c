@@ -410,7 +410,7 @@ bool tracee_run_to(Tracee *tracee, pid_t thread, uint64_t address, uint64_t hits
     }
 }
 
-bool tracee_run_alone_to(Tracee *tracee, pid_t thread, uint64_t address, Error *error) {
+static bool run_alone_once(Tracee *tracee, pid_t thread, uint64_t address, Error *error) {
     int original = replace_byte(thread, address, INT3);
     for (Task *task; original >= 0 && (task = find_task(tracee, thread));) {
         if (!task->running)
@@ -430,6 +430,15 @@ bool tracee_run_alone_to(Tracee *tracee, pid_t thread, uint64_t address, Error *
     }
     return error_set(error, ERROR_INTERNAL,
                      "the program did not leave a loop where it should have");
+}
+
+bool tracee_run_alone_to(Tracee *tracee, pid_t thread, uint64_t address, size_t hits,
+                         Error *error) {
+    bool ok = true;
+    for (Stop stop; ok && hits > 0; hits--)
+        ok = (!stands_at(thread, address) || tracee_step(tracee, thread, false, &stop, error)) &&
+             run_alone_once(tracee, thread, address, error);
+    return ok;
 }
 
 bool tracee_hold_threads(Tracee *tracee, pid_t thread, ThreadList *threads, Error *error) {

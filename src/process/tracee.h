@@ -34,8 +34,8 @@ bool tracee_run(Tracee *tracee, Stop *stop, Error *error);
 // Runs until `thread` comes to `address` for the `hits`th time, or the program exits.
 bool tracee_run_to(Tracee *tracee, pid_t thread, uint64_t address, uint64_t hits, Stop *stop,
                    Error *error);
-// The same for the first time, while the other threads stand still. No system call may come first.
-bool tracee_run_alone_to(Tracee *tracee, pid_t thread, uint64_t address, Error *error);
+// The same while the other threads stand still. No system call may come first.
+bool tracee_run_alone_to(Tracee *tracee, pid_t thread, uint64_t address, size_t hits, Error *error);
 // Runs one instruction of one thread.
 bool tracee_step(Tracee *tracee, pid_t thread, bool is_syscall, Stop *stop, Error *error);
 // Ends the program, as if it had exited, unless this is called again within that time.

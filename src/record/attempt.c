@@ -153,6 +153,13 @@ static bool record_soundly(RecordOptions options, Attempt *attempt, bool **has_f
     }
 }
 
+static bool has_probed(const Recording *recording) {
+    for (size_t i = 0; i < recording->regions.count; i++)
+        if (recording->regions.items[i].is_probed)
+            return true;
+    return false;
+}
+
 // Records once and keeps the result if it is the best so far. Changes the options to those that
 // are worth a further try, and says whether there are any.
 static bool try_recording(const Subject *subject, RecordOptions *options, Attempt *best,
@@ -162,13 +169,17 @@ static bool try_recording(const Subject *subject, RecordOptions *options, Attemp
     bool *has_failed = NULL;
     bool ok = record_soundly(*options, &attempt, &has_failed, error);
     bool has_kept_products = options->keeps_products;
+    bool has_numbered = options->numbers_buffers;
     free(options->keeps_products);
     options->keeps_products = NULL;
     options->keeps_products_count = 0;
+    options->numbers_buffers = false;
     attempt.options = *options;
     *tries_again = recording->was_cut_wrongly || has_failed ||
                    (recording->is_cut_by_nests && attempt.placeholders > 0);
-    if (has_failed && !has_kept_products) {
+    if (has_failed && !has_numbered) {
+        // Numbering rules out probing, so a try without it is worth the time where that is long.
+        options->numbers_buffers = has_kept_products || !has_probed(recording);
         options->keeps_products = has_failed;
         options->keeps_products_count = recording->regions.count;
     } else {

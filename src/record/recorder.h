@@ -40,6 +40,8 @@ bool recorder_cut(Recorder *recorder, Error *error);
 
 void recorder_begin_region(Recorder *recorder);
 bool recorder_is_barred(const Recorder *recorder, size_t region);
+// Of the open region.
+bool recorder_keeps_products(const Recorder *recorder);
 
 // networks.c: lists the networks and chooses one. `follows` gets, by value, whether it is or comes
 // from a contraction.

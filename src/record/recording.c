@@ -53,6 +53,16 @@ static bool is_in_driver(const Session *session, const Plan *plan) {
             memcmp(frames->items, plan->drivers.items, frames->count * sizeof(Frame)) == 0);
 }
 
+// Where the call that the driver has made has its return address; 0 if there is no such call.
+static uint64_t stack_of_call(const Session *session, const Plan *plan) {
+    const Frames *frames = &session->stack.frames;
+    size_t shared = 0;
+    while (shared < frames->count && shared < plan->drivers.count &&
+           memcmp(&frames->items[shared], &plan->drivers.items[shared], sizeof(Frame)) == 0)
+        shared++;
+    return plan->is_by_calls && shared < frames->count ? frames->items[shared].return_slot : 0;
+}
+
 typedef struct {
     const Plan *plan;
     size_t next_cut;
@@ -145,9 +155,11 @@ static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
             return false;
         // A loop of the driver's own may have cuts within it.
         bool may_probe = !is_in_driver(session, cutter->plan) &&
-                         !recorder_is_barred(recorder, recorder->recording->regions.count);
+                         !recorder_is_barred(recorder, recorder->recording->regions.count) &&
+                         !recorder_keeps_products(recorder);
         if (recorder->prober && *ending == ENDING_NONE &&
-            !prober_follow(recorder->prober, &session->pause, may_probe, error))
+            !prober_follow(recorder->prober, &session->pause, may_probe,
+                           stack_of_call(session, cutter->plan), error))
             return false;
     }
     if (recorder->prober)
@@ -225,7 +237,7 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
         if (!list_push(&recorder.modules, options->interface->objects->items[i]))
             return error_no_memory(error);
     // Listed cuts count the turns of loops, and numbered buffers are no tensors.
-    Probing probing = options->cutting == CUT_BY_LIST || options->keeps_products
+    Probing probing = options->cutting == CUT_BY_LIST || options->numbers_buffers
                           ? PROBE_NOTHING
                           : options->probe.probing;
     bool ok = make_plan(&recorder, subject, input_tags, &probing, &plan, error);

@@ -121,7 +121,8 @@ typedef struct {
     // in a computation that the program threw away.
     bool *keeps_products;
     size_t keeps_products_count;
-    bool may_spell_out; // see LiftTarget
+    bool numbers_buffers; // see lift_buffers; nothing is probed then
+    bool may_spell_out;   // see LiftTarget
     ProbeOptions probe;
     // Regions, by number, that are interpreted because probing them has gone wrong.
     const bool *barred;

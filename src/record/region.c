@@ -179,7 +179,12 @@ static bool lift(Recorder *recorder, const Harvest *harvest, const ProbeLog *log
     bool ok =
         lift_region(&recorder->target, harvest, refusal[0] ? refusal : NULL, &findings, error);
     region->hazard_sources = findings.hazard_sources;
+    // What a layer copies for itself is scratch, and not worth the search.
+    bool has_layer = log->layers > 0;
+    for (size_t i = first_node; i < graph->nodes.count; i++)
+        has_layer |= op_is_contraction(graph->nodes.items[i].op);
     if (!ok || !lift_mixed_buffers(&recorder->target, error) ||
+        (!has_layer && !lift_upsampled_maps(&recorder->target, error)) ||
         !note_cells(recorder, harvest, region))
         return error_no_memory(error);
     for (size_t i = first_node; i < graph->nodes.count; i++) {
@@ -226,14 +231,19 @@ bool recorder_is_barred(const Recorder *recorder, size_t region) {
     return region < recorder->options->barred_count && recorder->options->barred[region];
 }
 
+bool recorder_keeps_products(const Recorder *recorder) {
+    const RecordOptions *options = recorder->options;
+    size_t number = recorder->recording->regions.count;
+    return number < options->keeps_products_count && options->keeps_products[number];
+}
+
 void recorder_begin_region(Recorder *recorder) {
     enum { MAX_KEPT_PRODUCTS = 16 << 20 };
     Session *session = &recorder->session;
     const RecordOptions *options = recorder->options;
     size_t number = recorder->recording->regions.count;
     machine_begin_region(session->machine);
-    bool keeps_all = options->keeps_products && number < options->keeps_products_count &&
-                     options->keeps_products[number];
+    bool keeps_all = recorder_keeps_products(recorder);
     session->formula->keeps_all_until = keeps_all                ? MAX_KEPT_PRODUCTS
                                         : options->may_spell_out ? MAX_SPELLED_OPERANDS
                                                                  : 0;
@@ -278,9 +288,8 @@ bool recorder_cut(Recorder *recorder, Error *error) {
         return error_no_memory(error);
     if (recorder->options->lists_code && !list_code(recorder, address))
         return error_no_memory(error);
-    // Numbering is for the second try, after sums have fitted no operator.
     if (!lift(recorder, harvest, &log, list_last(&recording->regions), error) ||
-        (recorder->options->keeps_products && !lift_buffers(&recorder->target, error)))
+        (recorder->options->numbers_buffers && !lift_buffers(&recorder->target, error)))
         return false;
     recorder_begin_region(recorder);
     if (recorder->options->on_region)

@@ -232,7 +232,7 @@ static bool run_survey(Survey *survey, Plan *plan, Error *error) {
                 return true;
         }
         if (survey->prober && survey->watch.ending == ENDING_NONE &&
-            !prober_follow(survey->prober, &survey->session->pause, true, error))
+            !prober_follow(survey->prober, &survey->session->pause, true, 0, error))
             return false;
     } while (!plan->is_by_calls && survey->watch.ending == ENDING_NONE);
     if (may_end_early && !make_plan(survey, true, plan, error))

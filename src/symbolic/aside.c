@@ -1,5 +1,6 @@
 #include "symbolic/aside.h"
 
+#include "symbolic/bypass.h"
 #include "symbolic/trial.h"
 
 enum { MAX_STEPS = 20000, OWN_STACK = 1 << 20 };
@@ -77,14 +78,18 @@ static bool run_call(Machine *machine, const Guard *guard) {
     return ok;
 }
 
+static bool begin_aside(Machine *machine) {
+    if (!machine->aside && (machine->aside = malloc(sizeof(Trial)))) {
+        trial_begin(machine, machine->aside, MODE_PROBE);
+        memory_suspend_cache(&machine->memory, true);
+    }
+    return machine->aside;
+}
+
 bool machine_call_aside(Machine *machine, AsideCall *call) {
     Memory *memory = &machine->memory;
-    if (!machine->aside) {
-        if (!(machine->aside = malloc(sizeof(Trial))))
-            return false;
-        trial_begin(machine, machine->aside, MODE_PROBE);
-        memory_suspend_cache(memory, true);
-    }
+    if (!begin_aside(machine))
+        return false;
     Guard guard = {call, call->general[RSP]};
     uint64_t work = machine->formula.dynamic_work;
     hide_registers(&machine->cpu, call);
@@ -101,6 +106,63 @@ bool machine_call_aside(Machine *machine, AsideCall *call) {
     return ok && machine->formula.dynamic_work == work && take_registers(&machine->cpu, call);
 }
 
+typedef struct {
+    const AsideWalk *walk;
+    const Memory *memory;
+    size_t first_store;
+} Walker;
+
+static bool walker_may_read(void *context, uint64_t address) {
+    const Walker *walker = context;
+    if (walker->walk->may_read(walker->walk->context, address))
+        return true;
+    for (size_t i = walker->first_store; i < walker->memory->journal.count; i++)
+        if (walker->memory->journal.items[i].address == address)
+            return true;
+    return false;
+}
+
+static void stand_at_exit(Machine *machine, const AsideWalk *walk) {
+    Cpu *cpu = &machine->cpu;
+    Formula *formula = &machine->formula;
+    if (!machine->hidden_in_walks)
+        machine->hidden_in_walks =
+            algebra_opaque(formula, FIRST_ELEMENT, TAG_ZERO,
+                           formula_add_site(formula, walk->from, "what a tile has left behind"));
+    Tag hidden = machine->hidden_in_walks;
+    for (int i = 0; i < GENERAL_COUNT; i++)
+        set_general(cpu, i, 8, walk->general[i], walk->hidden >> i & 1 ? tag_pair(hidden) : 0);
+    for (int i = 0; i < VECTOR_COUNT; i++)
+        for (int lane = 0; lane < VECTOR_LANES; lane++)
+            vector_set_word(&cpu->vectors[i], lane, &(Word){{.tag = hidden}});
+    cpu->flags_origin = FLAGS_OPAQUE;
+    cpu->flags_operands[0] = hidden;
+    cpu->flags_operands[1] = TAG_ZERO;
+    cpu->rip = walk->from;
+}
+
+bool machine_walk_aside(Machine *machine, const AsideWalk *walk) {
+    Memory *memory = &machine->memory;
+    if (!begin_aside(machine))
+        return false;
+    stand_at_exit(machine, walk);
+    Walker walker = {walk, memory, memory->journal.count};
+    memory->may_read = walker_may_read;
+    memory->reader = &walker;
+    bool ok = trial_walk(machine, walk->to, MAX_STEPS, walk->highest_stack);
+    memory->may_read = NULL;
+    memory->reader = NULL;
+    for (size_t i = walker.first_store; ok && i < memory->journal.count; i++) {
+        uint64_t address = memory->journal.items[i].address;
+        Word word = machine_peek(machine, address);
+        ok = walk->note_store(walk->context, address, word.bits,
+                              word.count == 0 && word.tag == TAG_UNNAMED
+                                  ? formula_literal(&machine->formula, word.bits)
+                                  : word_settle(&machine->formula, &word));
+    }
+    return ok;
+}
+
 void machine_end_aside(Machine *machine) {
     if (!machine->aside)
         return;
@@ -108,6 +170,8 @@ void machine_end_aside(Machine *machine) {
     trial_rewind(machine, machine->aside);
     trial_end(machine, machine->aside);
     machine->formula.dynamic_work = machine->aside->dynamic_work;
+    machine->formula.sum_work = machine->aside->sum_work;
+    machine->hidden_in_walks = TAG_ZERO;
     machine->memory.dynamic_stores = machine->aside->dynamic_stores;
     memory_suspend_cache(&machine->memory, false);
     free(machine->aside);

@@ -17,6 +17,10 @@ void machine_report_nests(Machine *machine) {
     machine->reports_nests = true;
 }
 
+uint64_t machine_address(const Machine *machine) {
+    return machine->cpu.rip;
+}
+
 void machine_mute_nest(Machine *machine) {
     machine->threads.items[0].block->is_muted = true;
 }
@@ -74,14 +78,14 @@ FunctionShape machine_function_shape(Machine *machine, uint64_t address) {
     return shape;
 }
 
-bool machine_skip_to(Machine *machine, uint64_t exit, Registers *bits, Error *error) {
+bool machine_skip_to(Machine *machine, uint64_t exit, size_t times, Registers *bits, Error *error) {
     pid_t thread = machine->threads.items[0].id;
-    bool has_arrived = machine->cpu.rip == exit;
+    bool has_arrived = times == 0;
     machine->turns_to_alarm = machine->alarm_address = 0;
     cpu_export(&machine->cpu, bits);
     memory_flush(&machine->memory);
     if (!has_arrived && (!tracee_set_registers(thread, bits, error) ||
-                         !tracee_run_alone_to(machine->tracee, thread, exit, error) ||
+                         !tracee_run_alone_to(machine->tracee, thread, exit, times, error) ||
                          !tracee_get_registers(thread, bits, error)))
         return false;
     memory_distrust(&machine->memory);

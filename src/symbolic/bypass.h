@@ -9,6 +9,7 @@
 void machine_report_nests(Machine *machine);
 // In such a stretch, the nest at whose start the machine stands is no longer reported either.
 void machine_mute_nest(Machine *machine);
+uint64_t machine_address(const Machine *machine);
 NestPlace machine_nest_place(const Machine *machine, uint64_t address);
 
 // Pauses with HAPPENED_ALARM after so many more turns of loops, or else at `exit`. Until then
@@ -41,9 +42,9 @@ typedef struct {
 
 FunctionShape machine_function_shape(Machine *machine, uint64_t address);
 
-// Has the real process run on to `exit`. Every tag that this changes must then be put right, with
-// the functions below. `bits` gets the registers.
-bool machine_skip_to(Machine *machine, uint64_t exit, Registers *bits, Error *error);
+// Has the real process run on until it has come to `exit` so many times. Every tag that this
+// changes must then be put right, with the functions below. `bits` gets the registers.
+bool machine_skip_to(Machine *machine, uint64_t exit, size_t times, Registers *bits, Error *error);
 // Takes `tags`, which come from malloc.
 void machine_put_page(Machine *machine, uint64_t address, Tag *tags);
 // `taint` is for the dynamic flags.

@@ -177,7 +177,8 @@ struct Machine {
 
     bool reports_nests, has_entered_nest; // the second: with the latest block
     Nests nests;
-    struct Trial *aside;                    // see aside.h
+    struct Trial *aside; // see aside.h
+    Tag hidden_in_walks;
     uint64_t turns_to_alarm, alarm_address; // 0 for none
 
     uint64_t idle_pauses, work_at_pause; // in a row, without arithmetic or a store of tensor data

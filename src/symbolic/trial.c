@@ -43,10 +43,17 @@ void trial_end(Machine *machine, const Trial *trial) {
     memory_close_journal(&machine->memory);
 }
 
-static bool run_steps(Machine *machine, Position goal, int limit, Position *path, int *steps) {
+static bool run_steps(Machine *machine, Position goal, int limit, Position *path, int *steps,
+                      uint64_t highest_stack) {
     Cpu *cpu = &machine->cpu;
+    uint64_t start = cpu->rip;
+    uint64_t work = machine->formula.dynamic_work;
     Instruction *next = NULL;
     for (*steps = 0; !(machine->requests & (WANTS_STEP | WANTS_SYSCALL)); ++*steps) {
+        if (highest_stack &&
+            (cpu->general[RSP] > highest_stack || (*steps > 0 && cpu->rip == start) ||
+             machine->formula.dynamic_work != work))
+            return false;
         bool at_depth = cpu->general[RSP] == goal.stack;
         if (at_depth && cpu->rip == goal.address)
             return true;
@@ -70,13 +77,22 @@ static bool run_steps(Machine *machine, Position goal, int limit, Position *path
     return false;
 }
 
-bool trial_run(Machine *machine, Position goal, int limit, Position *path, int *steps) {
+static bool run_guarded(Machine *machine, Position goal, int limit, Position *path, int *steps,
+                        uint64_t highest_stack) {
     jmp_buf fault;
     jmp_buf *outer = machine->memory.fault;
     machine->memory.fault = &fault;
     volatile bool arrived = false;
     if (setjmp(fault) == 0)
-        arrived = run_steps(machine, goal, limit, path, steps);
+        arrived = run_steps(machine, goal, limit, path, steps, highest_stack);
     machine->memory.fault = outer;
     return arrived;
+}
+
+bool trial_run(Machine *machine, Position goal, int limit, Position *path, int *steps) {
+    return run_guarded(machine, goal, limit, path, steps, 0);
+}
+
+bool trial_walk(Machine *machine, Position goal, int limit, uint64_t highest_stack) {
+    return run_guarded(machine, goal, limit, NULL, &(int){0}, highest_stack);
 }

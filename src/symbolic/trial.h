@@ -1,6 +1,7 @@
 // Runs of a few instructions that can be taken back.
 #pragma once
 
+#include "symbolic/aside.h"
 #include "symbolic/interpreter.h"
 
 // What must be put back afterwards.
@@ -21,11 +22,9 @@ void trial_rewind(Machine *machine, const Trial *trial);
 void trial_erase(Machine *machine, const Trial *trial);
 void trial_end(Machine *machine, const Trial *trial);
 
-typedef struct {
-    uint64_t address; // or the control_identity of the instruction there
-    uint64_t stack;
-} Position;
-
 // Runs until the machine stands at `goal`, for at most `limit` instructions, and says whether it
 // does. `path`, if given, gets each position passed; `steps` gets their number.
 bool trial_run(Machine *machine, Position goal, int limit, Position *path, int *steps);
+// The same, but it gives up where the stack pointer passes `highest_stack`, at any arithmetic on
+// tensor data, and on coming back to where it began.
+bool trial_walk(Machine *machine, Position goal, int limit, uint64_t highest_stack);

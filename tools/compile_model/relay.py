@@ -48,6 +48,7 @@ def _compile(model: onnx.ModelProto, work: Path, action: str, *settings: object)
     lower_opset(model, tvm.opset)
     if tvm.opset < _FIRST_OPSET_WITH_SPLIT_INPUT:
         _spell_out_splits(model)
+        _spell_out_defaults(model)
     onnx.save(model, work / "model.onnx")
     result = _run_worker(tvm.python, action, str(work), *map(str, settings))
     if result.returncode != 0:
@@ -74,6 +75,21 @@ def build(
         libraries=[tvm.runtime_library],
         embedded={"model_graph": work / "graph.json", "model_weights": work / "weights.bin"},
     )
+
+
+def _spell_out_defaults(model: onnx.ModelProto) -> None:
+    """TVM 0.7 needs each Conv's group and each Gemm's bias."""
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
+    for node in model.graph.node:
+        given = {attribute.name: attribute.i for attribute in node.attribute}
+        if node.op_type in ("Conv", "ConvTranspose") and "group" not in given:
+            node.attribute.append(onnx.helper.make_attribute("group", 1))
+        if node.op_type == "Gemm" and len(node.input) == 2 and node.input[1] in constants:
+            size = constants[node.input[1]].dims[0 if given.get("transB") else 1]
+            node.input.append(f"{node.output[0]}.bias")
+            model.graph.initializer.append(
+                onnx.helper.make_tensor(node.input[2], onnx.TensorProto.FLOAT, [size], [0] * size)
+            )
 
 
 def _spell_out_splits(model: onnx.ModelProto) -> None:
