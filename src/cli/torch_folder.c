@@ -6,6 +6,7 @@
 
 #include "cli/output_file.h"
 #include "emit/torch.h"
+#include "support/text.h"
 
 bool torch_folder_name(TorchFolder *folder, const char *path, Error *error) {
     folder->path = path;
@@ -16,13 +17,13 @@ bool torch_folder_name(TorchFolder *folder, const char *path, Error *error) {
            error_set(error, ERROR_INPUT, "--torch takes a folder, not '%s'", path);
 }
 
-static bool is_ours(const char *code) {
-    char start[sizeof TORCH_CODE_START] = "";
-    FILE *file = fopen(code, "re");
-    bool has_start = file && fgets(start, sizeof start, file);
+static bool is_foreign(const char *path, long offset, const char *start) {
+    char found[64] = "";
+    FILE *file = fopen(path, "re");
+    bool has_start = file && fseek(file, offset, SEEK_SET) == 0 && fgets(found, sizeof found, file);
     if (file)
         fclose(file);
-    return has_start && strcmp(start, TORCH_CODE_START) == 0;
+    return access(path, F_OK) == 0 && !(has_start && text_starts_with(found, start));
 }
 
 bool torch_folder_check(const TorchFolder *folder, Error *error) {
@@ -31,10 +32,11 @@ bool torch_folder_check(const TorchFolder *folder, Error *error) {
     if (!output_check(folder->code, error) || !output_check(folder->weights, error))
         return false;
     // Both are common names, and the user did not choose them.
-    const char *existing = access(folder->code, F_OK) == 0      ? folder->code
-                           : access(folder->weights, F_OK) == 0 ? folder->weights
-                                                                : NULL;
-    return !existing || is_ours(folder->code) ||
+    const char *existing = is_foreign(folder->code, 0, TORCH_CODE_START) ? folder->code
+                           : is_foreign(folder->weights, sizeof(uint64_t), TORCH_WEIGHTS_START)
+                               ? folder->weights
+                               : NULL;
+    return !existing ||
            error_set(error, ERROR_INPUT,
                      "will not overwrite %s, which bin2onnx does not seem to have written; move "
                      "it, or give --torch another folder",

@@ -136,6 +136,7 @@ int graph_node_attributes(const Graph *graph, const Node *node,
         add_int(&named, "axis", own->axis);
         add_float(&named, "epsilon", own->alpha);
         break;
+    case OP_ELU:
     case OP_LEAKY_RELU: add_float(&named, "alpha", own->alpha); break;
     case OP_LRN:
         add_int(&named, "size", own->size);

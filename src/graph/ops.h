@@ -62,6 +62,7 @@ typedef enum {
     X(OP_SOFTPLUS, "Softplus", FAMILY_UNARY, 1, 1)                                              \
     X(OP_HARD_SWISH, "HardSwish", FAMILY_UNARY, 1, 1)                                           \
     X(OP_HARD_SIGMOID, "HardSigmoid", FAMILY_UNARY, 1, 1) /* alpha, beta */                     \
+    X(OP_ELU, "Elu", FAMILY_UNARY, 1, 1)                  /* alpha */                           \
     X(OP_LEAKY_RELU, "LeakyRelu", FAMILY_UNARY, 1, 1)     /* alpha */                           \
     X(OP_CLIP, "Clip", FAMILY_UNARY, 1, 1)                /* from alpha to beta */              \
     X(OP_CAST, "Cast", FAMILY_UNARY, 1, 1)                /* to */                              \

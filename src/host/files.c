@@ -172,11 +172,25 @@ static void add_folder(ModelFiles *files, const char *folder, FileOrigin origin)
         free(entries);
 }
 
+// Beside code, an archive is rather what that code was unpacked from.
+static bool unpack_in_place_of_code(ModelFiles *files, size_t first, Error *error) {
+    size_t end = files->all.count;
+    for (size_t i = first; i < end; i++)
+        if (files->all.items[i]->kind == FILE_CODE)
+            return true;
+    for (size_t i = first; i < end; i++)
+        if (files->all.items[i]->kind == FILE_ARCHIVE &&
+            !archive_unpack(files, files->all.items[i], 0, add_member, error))
+            return false;
+    return true;
+}
+
 bool files_add(ModelFiles *files, const char *path, Error *error) {
     struct stat status;
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
+        size_t first = files->all.count;
         add_folder(files, path, ORIGIN_MEMBER);
-        return true;
+        return unpack_in_place_of_code(files, first, error);
     }
     if (is_known(files, path))
         return true;

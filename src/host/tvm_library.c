@@ -102,6 +102,12 @@ static bool plan_with(Host *host, Embedded *embedded, Error *error) {
     ModelFile *graph;
     if (!files_find(&host->files, FILE_GRAPH, "graph", graph_fits, host, &graph, error))
         return false;
+    for (size_t i = 0; !graph && i < host->files.all.count; i++)
+        if (host->files.all.items[i]->origin == ORIGIN_NAMED &&
+            host->files.all.items[i]->kind == FILE_OTHER)
+            return error_set(error, ERROR_INPUT,
+                             "%s is no TVM graph; supply the graph as plain JSON in UTF-8",
+                             host->files.all.items[i]->label);
     if (!graph)
         return error_set(error, ERROR_INPUT,
                          "%s holds TVM's kernels but no graph, and none lies beside it; supply the "

@@ -209,11 +209,16 @@ static bool compare_outputs(Round *round) {
         if (!ok)
             return false;
         // An output that is only printed is recovered without a last operator that only copies.
-        if (agreement == SHUFFLED && verifier->recording->output_runs.count == 0)
+        if (agreement == SHUFFLED && verifier->recording->output_runs.count == 0) {
             verifier->are_outputs_comparable = false;
-        else if (agreement != AGREE ||
-                 (!verifier->have_same_output_size && parts[SOURCE].count != parts[PROGRAM].count))
+            if (!verifier_doubt(verifier,
+                                "the outputs have the model's numbers, but lie in memory in "
+                                "another order; have the program write them to a file"))
+                return false;
+        } else if (agreement != AGREE || (!verifier->have_same_output_size &&
+                                          parts[SOURCE].count != parts[PROGRAM].count)) {
             return fail(round, values);
+        }
         for (int side = 0; side < SIDES; side++) {
             done[side] = (done[side] + count) % parts[side].count;
             next[side] += done[side] == 0;

@@ -14,6 +14,7 @@ static int choices_of(const Side *side, const Node *node) {
     case OP_HARD_SIGMOID:
     case OP_HARD_SWISH: return 2;
     case OP_RELU:
+    case OP_ELU:
     case OP_LEAKY_RELU:
     case OP_PRELU:
     case OP_ABS:

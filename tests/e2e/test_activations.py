@@ -116,6 +116,17 @@ def test_tricks_have_formulas(recover, activation, command):
     assert_whole(*recover(activation, command), scale=8)
 
 
+def test_elu_is_one_node(compiled):
+    """Spelled with Exp, it would have no finite gradient for large inputs."""
+    g = GraphBuilder()
+    x = g.node("Elu", g.conv(g.input((1, 3, 6, 6)), 4, 3), alpha=0.5)
+    program = compiled(g.model(x), "tvm-relax")
+    result = decompile(program.exe, program.input, "out.raw")
+    assert_whole(result, program.exe, scale=8)
+    assert op_counts(result.model) == {"Conv": 1, "Elu": 1}
+    assert result.model.graph.node[1].attribute[0].f == 0.5
+
+
 @pytest.mark.parametrize("command", ["gcc -O2", "gcc -O2 -march=haswell"])
 @pytest.mark.parametrize(
     ("activation", "operator"), [("DIVISION_BY_ESTIMATE", "Div"), ("ROOT_BY_ESTIMATE", "Sqrt")]

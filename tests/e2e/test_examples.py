@@ -31,8 +31,11 @@ def test_folder_of_programs(compiled, tmp_path):
     for name, source in {"a model": program.exe, "no-model": shutil.which("cat")}.items():
         shutil.copy(source, tmp_path / name)
         shutil.copy(program.input, tmp_path / f"{name}.in")
+    for stray in ("stray.in", "stray.json"):
+        (tmp_path / stray).write_text("mine")
     env = {"PATH": f"{PRODUCT.parent}:{os.environ['PATH']}", "PARALLEL_HOME": str(tmp_path)}
     done = run(EXAMPLES / "folder.sh", tmp_path, "--jobs", 2, env=env)
     rows = ["a model\tverified\ttvm\t18", "no-model\tfailed\t-\t-"]
     assert (done.returncode, done.stdout.splitlines()[1:]) == (1, rows), done.stderr
     assert (tmp_path / "a model.onnx").exists()
+    assert (tmp_path / "stray.json").read_text() == "mine"

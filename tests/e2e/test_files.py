@@ -178,7 +178,16 @@ def test_archives_in_any_wrapping(archive, tmp_path):
     (tmp_path / "unpacked").mkdir()
     for name, contents in members_of(archive).items():
         (tmp_path / "unpacked" / name).write_bytes(contents)
-    for name in ("no-suffix", "model.zip", "unpacked", "unpacked/lib0.o", "unpacked/devc.o"):
+    (tmp_path / "packed").mkdir()
+    shutil.copy(archive, tmp_path / "packed")
+    for name in (
+        "no-suffix",
+        "model.zip",
+        "packed",
+        "unpacked",
+        "unpacked/lib0.o",
+        "unpacked/devc.o",
+    ):
         assert decompile_files(tmp_path / name).model == expected.model, name
 
 
@@ -373,6 +382,11 @@ def test_absent_weights(separate, tmp_path):
     assert_refused(decompile_files(code), "parameter file", "missing")
     weights.write_bytes(parameter_file(parameters()))
     assert_is_the_packed_fixture(decompile_files(code))
+
+
+def test_a_named_graph_that_cannot_be_read_is_named(separate):
+    separate[1].write_text(separate[1].read_text(), encoding="utf-16")
+    assert_refused(decompile_files(*separate), separate[1].name, "UTF-8")
 
 
 def test_weights_that_were_never_bound(separate):

@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from compile_model import KERNEL_RECIPES
+from compile_model import KERNEL_RECIPES, CompileError
 from helpers import (
     IMAGE_MODELS,
     ROOT,
@@ -20,7 +20,7 @@ from helpers import (
     op_counts,
     shape_of,
 )
-from models import demo, named_model, residual
+from models import GraphBuilder, demo, named_model, residual
 from operator_cases import GROUPS
 from test_contractions import LAYERS
 from test_contractions import build as build_layers
@@ -194,3 +194,56 @@ def test_only_the_call_that_fails_its_check_is_interpreted(needle):
     assert call["method"] == "interpreted"
     assert call["fallback"] == "what probing found did not hold up"
     assert methods_of(result, "Conv") == ["probed", "probed"]
+
+
+@pytest.mark.parametrize("channels", [(8, 16), (160, 960)])
+def test_the_tiles_of_iree_are_probed_together(channels, compiled):
+    g = GraphBuilder(seed=2)
+    x = g.batch_norm(g.conv(g.input((1, channels[0], 7, 7)), channels[1], 1, bias=False))
+    x = g.conv(g.relu(x), channels[1], 3, groups=channels[1])
+    program = compiled(g.model(g.conv(g.relu(x), 24, 1)), "iree")
+    result = assert_both_ways_agree(program.exe, program.input)
+    assert methods_of(result, "Conv")[0] == "probed"
+
+
+@pytest.mark.parametrize("place", ["NOWHERE", "IN_TILE", "BETWEEN_TILES"])
+def test_a_trigger_among_tiles_is_lifted_or_reported(place, tmp_path):
+    exe = compile_c(FIXTURES / "tiles.c", tmp_path / "tiles", f"-DTRIGGER_PLACE={place}")
+    numbers = np.random.default_rng(0).standard_normal(8 * 64 * 64).astype(np.float32)
+    numbers.tofile(tmp_path / "in.raw")
+    result = decompile(exe, tmp_path / "in.raw", "out.raw", options=["--dump", "loops"])
+    if place == "NOWHERE":
+        assert_verified(result)
+        assert result.stdout.count("probed (4 tiles)") == 2
+    elif result.status != 1:
+        assert_verified(result)
+        numbers[0] = TRIGGER
+        session = onnxruntime.InferenceSession(result.model.SerializeToString())
+        (entry,) = result.model.graph.input
+        (actual,) = session.run(None, {entry.name: numbers.reshape(shape_of(entry))})
+        expected = native_output(exe, numbers.tobytes())
+        assert np.abs(actual.ravel() - expected).max() <= TOLERANCE * np.abs(expected).max()
+
+
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
+def test_heads_on_an_upsampled_map_and_a_skip_connection(recipe, compiled):
+    g = GraphBuilder(seed=4)
+    skip = g.relu(g.conv(g.input((1, 3, 12, 16)), 8, 3))
+    x = g.relu(g.conv(g.max_pool(skip, 2, stride=2), 16, 3))
+    how = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    scales = g.constant([1.0, 1.0, 2.0, 2.0])
+    x = g.node("Resize", x, g.constant(np.zeros(0)), scales, mode="nearest", **how)
+    x = g.concat(x, skip)
+    if recipe == "glow" and glow_lacks_resize(g.model(x), compiled):
+        pytest.skip("this version of Glow cannot compile a Resize after a Conv")
+    program = compiled(g.model(g.conv(x, 2, 1), g.conv(x, 4, 3)), recipe)
+    result = assert_both_ways_agree(program.exe, program.input)
+    assert op_counts(result.model) == op_counts(program.source)
+
+
+def glow_lacks_resize(model, compiled):
+    try:
+        compiled(model, "glow")
+    except CompileError:
+        return True
+    return False

@@ -94,6 +94,14 @@ def test_a_model_of_the_users_own_is_not_overwritten(name, write_into, tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
+def test_weights_that_the_user_has_saved_beside_our_code_are_kept(write_into, tmp_path):
+    assert write_into(tmp_path / "torch").returncode == 0
+    weights = tmp_path / "torch/model.safetensors"
+    trained = (2).to_bytes(8, "little") + b"{}"
+    weights.write_bytes(trained)
+    assert (write_into(tmp_path / "torch").returncode, weights.read_bytes()) == (2, trained)
+
+
 def test_a_failure_leaves_no_folder(write_into, tmp_path):
     done = write_into(tmp_path / "missing/new")
     assert (done.returncode, "No such file" in done.stderr) == (2, True)

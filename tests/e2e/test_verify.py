@@ -352,6 +352,17 @@ def test_several_inputs_and_outputs_and_a_program_that_only_prints(compiled, ver
     assert_same(verify(model(False), ["--", program.exe, program.input]))
 
 
+def test_the_order_of_outputs_that_are_only_printed_is_in_doubt(compiled, verify):
+    def model(transposes):
+        g = GraphBuilder()
+        y = g.conv(g.input((1, 3, 4, 5)), 2, 3)
+        return g.model(g.node("Transpose", y, perm=[0, 2, 3, 1]) if transposes else y)
+
+    program = compiled(model(False), "tvm-relax")
+    assert verify(model(True), ["--", program.exe, program.input])["verdict"] == "inconclusive"
+    assert verify(model(True), program)["verdict"] == "different"
+
+
 def test_a_partly_recovered_program(verify, tmp_path):
     source = ROOT / "tests/fixtures/activation.c"
     exe = compile_c(source, tmp_path / "program", "-DACTIVATION=EXP_WITH_TRIGGER")

@@ -99,6 +99,7 @@ static const char *with_attributes(Script *script, const Node *node, const char 
     case OP_CAST: return say(script, "%s.to(%s)", x, script_type(own->to));
     case OP_SOFTMAX: return say(script, "%s.softmax(%d)", x, own->axis);
     case OP_LOG_SOFTMAX: return say(script, "%s.log_softmax(%d)", x, own->axis);
+    case OP_ELU: return call(script, "F.elu", say(script, "%s, %s", x, alpha));
     case OP_LEAKY_RELU: return call(script, "F.leaky_relu", say(script, "%s, %s", x, alpha));
     case OP_HARD_SIGMOID:
         return own->alpha == 1.0F / 6 && own->beta == 0.5F

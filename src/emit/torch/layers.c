@@ -94,6 +94,14 @@ static const char *batch_norm(Script *script, const Node *node) {
                  weights, list_weights(script, node, weights));
 }
 
+static bool is_all_ones(const Value *constant) {
+    const float *numbers = constant->data;
+    for (int64_t i = 0; i < shape_size(&constant->shape); i++)
+        if (numbers[i] != 1)
+            return false;
+    return true;
+}
+
 static const char *layer_norm(Script *script, const Node *node) {
     const Shape *shape = script_output_shape(script, node);
     long long width = shape->dims[shape->rank - 1];
@@ -103,6 +111,10 @@ static const char *layer_norm(Script *script, const Node *node) {
         return say(script, "F.layer_norm(%s, [%lld], %s%s)", script_operand(script, node, 0), width,
                    operands_from(script, node, 1), epsilon);
     }
+    if (node->inputs.count == 2 && is_all_ones(script_input(script, node, 1)))
+        return apply(script, node,
+                     say(script, "nn.LayerNorm(%lld%s, elementwise_affine=False)", width, epsilon),
+                     NULL, 0);
     Weights weights[MAX_MODULE_WEIGHTS];
     // PyTorch 1.13 has none without a bias.
     if (list_weights(script, node, weights) == 1)

@@ -34,7 +34,8 @@ static json_t *entry_of(const Weights *weights, size_t offset) {
 }
 
 static bool write_header(const Script *script, FILE *out) {
-    json_t *header = json_pack("{s:{s:s}}", "__metadata__", "format", "pt");
+    json_t *header =
+        json_pack("{s:{s:s, s:s}}", "__metadata__", "producer", "bin2onnx", "format", "pt");
     bool ok = header;
     for (size_t i = 0, offset = 0; ok && i < script->weights.count; i++) {
         const Weights *weights = &script->weights.items[i];

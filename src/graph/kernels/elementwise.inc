@@ -42,6 +42,7 @@ VECTORISED static void run_unary(const Call *call) {
     case OP_HARD_SWISH: EACH_X(x * minimum(maximum(x / 6 + (Real)0.5, 0), 1));
     case OP_HARD_SIGMOID: EACH_X(minimum(maximum(x * alpha + beta, 0), 1));
     case OP_CAST: EACH_X(cast(x, call->attributes->to));
+    case OP_ELU: EACH_X(x < 0 ? expm1(x) * alpha : x);
     case OP_LEAKY_RELU: EACH_X(x < 0 ? x * alpha : x);
     case OP_CLIP: EACH_X(minimum(maximum(x, alpha), beta));
     default: break;

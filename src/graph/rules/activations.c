@@ -156,6 +156,7 @@ static const Activation ACTIVATIONS[] = {
     {1, {OP_SOFTPLUS}},
     {1, {OP_HARD_SWISH}},
     {1, {OP_LEAKY_RELU}},
+    {1, {OP_ELU}},
     {1, {OP_CLIP}},
     {1, {OP_HARD_SIGMOID}},
     {2, {OP_SIGMOID, OP_MUL}},           // swish
@@ -168,6 +169,10 @@ static bool fit_parameters(const Curve *curve, CurveStep *step) {
     if (step->op == OP_LEAKY_RELU) {
         step->alpha = (float)-curve_at(curve, -1);
         return step->alpha != 1;
+    }
+    if (step->op == OP_ELU) {
+        step->alpha = (float)-curve_at(curve, -1000);
+        return step->alpha > 0;
     }
     if (step->op == OP_CLIP) {
         step->alpha = (float)curve_at(curve, -FLT_MAX);
