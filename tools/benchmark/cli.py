@@ -16,7 +16,7 @@ from benchmark.compare import difference, difference_of_programs, take_census
 from benchmark.inspection import bench_inspect
 from benchmark.match import match_source
 from benchmark.measure import BenchError, measure
-from benchmark.programs import Makers, bare_file, compile_missing, recipes_in, recompile
+from benchmark.programs import NNFUSION, Makers, bare_file, compile_missing, recipes_in, recompile
 from benchmark.pytorch import Extras, difference_in_torch
 from benchmark.tables import Printer, fallbacks
 from benchmark.verdict import Case, Recompiled, Structure
@@ -56,7 +56,7 @@ def _parse_arguments() -> argparse.Namespace:
         "--with",
         dest="recipes",
         action="append",
-        choices=ALL_RECIPES,
+        choices=(*ALL_RECIPES, NNFUSION),
         metavar="RECIPE",
         help="a recipe of compile-model; may be repeated (all that are available)",
     )
@@ -114,6 +114,8 @@ def _parse_arguments() -> argparse.Namespace:
             parser.error(f"--{option} must be at least {least}")
     if arguments.scaling and (arguments.paper or arguments.models or arguments.size):
         parser.error("--scaling has its own models")
+    if NNFUSION in (arguments.recipes or ()) and not arguments.executables:
+        parser.error(f"--with {NNFUSION} needs --executables")
     return arguments
 
 

@@ -14,6 +14,9 @@ from models import random_inputs, raw_bytes
 Makers = Mapping[str, Callable[[], onnx.ModelProto]]
 """By the name that a model has in its files."""
 
+NNFUSION = "nnfusion"
+"""It has no recipe, so its programs must be there already."""
+
 _COMPILE_MODEL = Path(__file__).resolve().parents[1] / "compile-model"
 
 
@@ -69,6 +72,8 @@ def recompile(model: Path, like: Path, exe: Path, *options: str) -> bool:
         str(exe),
         *options,
     ]
+    if like.suffix[1:] == NNFUSION:
+        command = ["sh", "-c", '"$BIN2ONNX_NNFUSION_COMMAND" "$0" "$1"', str(model), str(exe)]
     settings = like.absolute().with_name("env.sh")
     done = subprocess.run(
         ["sh", "-c", script, settings, *command],
