@@ -29,6 +29,11 @@ static bool adopt_copies(Lifter *lifter, Tensor tensor, size_t copies, Tag *tags
 
 static void adopt_buffer(Lifter *lifter, MemoryRange buffer) {
     size_t count = buffer.size / 4;
+    Tag first;
+    machine_copy_tags(lifter->machine, (MemoryRange){buffer.address, 4}, &first, false);
+    // Most buffers hold just one tensor.
+    if (tensor_of(lifter->tensors, first)->size == count)
+        return;
     size_t tensor_count = lifter->tensors->all.count;
     Tag *tags = scratch(lifter, Tag, count);
     size_t *copies = scratch(lifter, size_t, tensor_count);

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "support/list.h"
+#include "support/map.h"
 
 enum { AREA_BYTES = 64 << 20, FRAME_BYTES = 4096, MAX_STUB_BYTES = 512, PAGE = 4096 };
 
@@ -11,6 +12,7 @@ enum { AREA_BYTES = 64 << 20, FRAME_BYTES = 4096, MAX_STUB_BYTES = 512, PAGE = 4
 struct StubArea {
     uint8_t *base;
     size_t used;
+    Map known; // by the bytes of a short instruction
 };
 
 typedef struct {
@@ -24,8 +26,11 @@ StubArea *stub_area_new(void) {
     StubArea *area = malloc(sizeof *area);
     void *base = mmap(NULL, AREA_BYTES, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (area && base != MAP_FAILED) {
-        *area = (StubArea){base, FRAME_BYTES};
+    // Changing the protection for each stub would take a fifth of a small model's time.
+    if (area && base != MAP_FAILED &&
+        mprotect((uint8_t *)base + FRAME_BYTES, AREA_BYTES - FRAME_BYTES,
+                 PROT_READ | PROT_WRITE | PROT_EXEC) == 0) {
+        *area = (StubArea){.base = base, .used = FRAME_BYTES};
         return area;
     }
     if (base != MAP_FAILED)
@@ -35,8 +40,10 @@ StubArea *stub_area_new(void) {
 }
 
 void stub_area_free(StubArea *area) {
-    if (area)
-        munmap(area->base, AREA_BYTES);
+    if (!area)
+        return;
+    munmap(area->base, AREA_BYTES);
+    map_free(&area->known);
     free(area);
 }
 
@@ -233,21 +240,34 @@ static bool has_room(const StubArea *area) {
 
 Stub *stub_install(StubArea *area, const uint8_t *bytes, size_t length) {
     uint8_t *home = area->base + area->used;
-    uint8_t *pages = area->base + area->used / PAGE * PAGE;
-    if (!has_room(area) || mprotect(pages, 2 * PAGE, PROT_READ | PROT_WRITE) != 0)
+    if (!has_room(area))
         return NULL;
     memcpy(home, bytes, length);
     area->used += (length + 15) / 16 * 16;
-    Stub *stub = NULL;
-    if (mprotect(pages, 2 * PAGE, PROT_READ | PROT_EXEC) == 0)
-        memcpy(&stub, &home, sizeof stub);
+    Stub *stub;
+    memcpy(&stub, &home, sizeof stub);
     return stub;
 }
 
-Stub *stub_build(StubArea *area, const uint8_t *bytes, const Decoded *decoded) {
+static Stub *build(StubArea *area, const uint8_t *bytes, const Decoded *decoded) {
     if (!stub_supports(decoded) || !has_room(area))
         return NULL;
     Code code = {.home = area->base + area->used};
     emit_stub(&code, stub_frame(area), bytes, decoded);
     return code.failed ? NULL : stub_install(area, code.bytes, code.length);
+}
+
+Stub *stub_build(StubArea *area, const uint8_t *bytes, const Decoded *decoded) {
+    uint64_t key = 0;
+    if (decoded->info.length > sizeof key)
+        return build(area, bytes, decoded);
+    // No instruction begins with another.
+    memcpy(&key, bytes, decoded->info.length);
+    MapValue *known = map_insert(&area->known, key);
+    if (known && !known->number)
+        known->number = (uintptr_t)build(area, bytes, decoded);
+    Stub *stub = NULL;
+    if (known)
+        memcpy(&stub, &known->number, sizeof stub);
+    return stub;
 }
