@@ -74,6 +74,7 @@ bool machine_has_written(const Machine *machine, uint64_t address) {
 
 FunctionShape machine_function_shape(Machine *machine, uint64_t address) {
     volatile FunctionShape shape = {0};
+    GUARDED(machine, control_find_nests(machine, address));
     GUARDED(machine, shape = function_shape(machine, address));
     return shape;
 }

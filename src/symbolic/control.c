@@ -91,8 +91,7 @@ static void run_return(Machine *machine, Instruction *instruction) {
     check_destination(machine, instruction, tags);
 }
 
-// This must come before any of the function is translated, since blocks end where loops begin.
-static void find_nests(Machine *machine, uint64_t function) {
+void control_find_nests(Machine *machine, uint64_t function) {
     if (map_find(&machine->nests.functions, function))
         return;
     const Module *module = modules_find(machine->modules, machine->memory.thread, function);
@@ -105,7 +104,7 @@ static void find_nests(Machine *machine, uint64_t function) {
 // True if the function need not be run.
 static bool apply_call(Machine *machine, Instruction *instruction, uint64_t target) {
     if (machine->reports_nests && instruction->callee != target)
-        find_nests(machine, instruction->callee = target);
+        control_find_nests(machine, instruction->callee = target);
     return ((machine->cpu.general_tags[RSI] & DYNAMIC_IN_PAIR) &&
             copy_call_apply(machine, target)) ||
            function_apply(machine, target);

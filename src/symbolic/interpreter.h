@@ -311,6 +311,8 @@ void wide_free(WideForm *wide);
 // control.c: the instruction's address, except that copies of one conditional branch are alike.
 // Compilers make such copies on both sides of an earlier branch, which then never meet otherwise.
 uint64_t control_identity(Machine *machine, const Instruction *instruction);
+// This must come before any of the function is translated, since blocks end where loops begin.
+void control_find_nests(Machine *machine, uint64_t function);
 
 // generic.c: runs any instruction that stub_supports, whatever its operands' tags
 Handler run_generic;

@@ -70,9 +70,7 @@ def relax(compiled):
 
 
 @pytest.mark.parametrize("recipe", KERNEL_RECIPES)
-def test_kernels_have_the_operators_of_their_symbols(compiled, recipe, tmp_path, request):
-    if recipe == "tvm-relax-default":
-        request.applymarker(MISLABELLED)
+def test_kernels_have_the_operators_of_their_symbols(compiled, recipe, tmp_path):
     program = compiled(demo(), recipe, keep_symbols=True)
     with disguised(program.exe) as copy:
         report = inspect(copy, SANITIZED_PRODUCT)

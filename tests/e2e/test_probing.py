@@ -209,15 +209,16 @@ def test_the_tiles_of_iree_are_probed_together(channels, compiled):
 @pytest.mark.parametrize("place", ["NOWHERE", "IN_TILE", "BETWEEN_TILES"])
 def test_a_trigger_among_tiles_is_lifted_or_reported(place, tmp_path):
     exe = compile_c(FIXTURES / "tiles.c", tmp_path / "tiles", f"-DTRIGGER_PLACE={place}")
-    numbers = np.random.default_rng(0).standard_normal(8 * 64 * 64).astype(np.float32)
+    numbers = np.random.default_rng(0).standard_normal(32 * 24 * 24).astype(np.float32)
     numbers.tofile(tmp_path / "in.raw")
     result = decompile(exe, tmp_path / "in.raw", "out.raw", options=["--dump", "loops"])
     if place == "NOWHERE":
         assert_verified(result)
-        assert result.stdout.count("probed (4 tiles)") == 2
+        assert result.stdout.count("probed (4 tiles)") == 1
     elif result.status != 1:
         assert_verified(result)
-        numbers[0] = TRIGGER
+        numbers[:] = 0
+        numbers[0] = TRIGGER / 2
         session = onnxruntime.InferenceSession(result.model.SerializeToString())
         (entry,) = result.model.graph.input
         (actual,) = session.run(None, {entry.name: numbers.reshape(shape_of(entry))})
