@@ -8,12 +8,16 @@
 enum { IS_INPUT = 1, IS_WHOLE_INPUT = 2, FOLLOWS_CONTRACTION = 4 };
 
 // Weights taken for the input meet the activations of an earlier layer, or else the real input,
-// which then looks like the weights of a single channel.
-static bool takes_input_as_weights(const Graph *graph, const Node *node, const uint8_t *marks) {
+// which then looks like the weights of a single channel. But the one named file would hardly hold
+// the weights of the first layer alone.
+static bool takes_input_as_weights(const Attempt *attempt, const Node *node, const uint8_t *marks) {
+    const Graph *graph = &attempt->recording.graph;
+    const Subject *subject = &attempt->subject;
+    bool may_be_first_weights = !subject->inputs[0].file->is_named || subject->has_rivals;
     const ValueId *operands = node->inputs.items;
     const Shape *shape = &graph_value(graph, node->output)->shape;
-    if (node->op == OP_CONV && (marks[operands[0]] & IS_INPUT) && shape->dims[0] > 1 &&
-        shape->dims[1] == 1)
+    if (may_be_first_weights && node->op == OP_CONV && (marks[operands[0]] & IS_INPUT) &&
+        shape->dims[0] > 1 && shape->dims[1] == 1)
         return true;
     int64_t outputs = shape_size(shape);
     for (int side = 0; side < 2; side++) {
@@ -24,7 +28,7 @@ static bool takes_input_as_weights(const Graph *graph, const Node *node, const u
         if ((marks[operands[side]] & IS_INPUT) &&
             ((marks[operands[!side]] & FOLLOWS_CONTRACTION)
                  ? !is_shared
-                 : outputs > 1 && outputs * other_size == size))
+                 : may_be_first_weights && outputs > 1 && outputs * other_size == size))
             return true;
     }
     return false;
@@ -42,7 +46,7 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
         for (size_t k = 0; k < node->inputs.count; k++)
             *mark |= marks[node->inputs.items[k]];
         if (op_is_contraction(node->op)) {
-            attempt->is_doubtful |= takes_input_as_weights(graph, node, marks);
+            attempt->is_doubtful |= takes_input_as_weights(attempt, node, marks);
             has_first_layer |= !(*mark & FOLLOWS_CONTRACTION);
         }
         *mark &=

@@ -121,7 +121,7 @@ static bool are_whole_tensors(const Tensors *tensors, const WrittenWord *words, 
 // A header's text and integers would be floats of absurd sizes.
 static bool is_ordinary_float(const Formula *formula, Tag constant) {
     float size = fabsf(float_of_bits(formula_bits(formula, constant)));
-    return size > 1e-6F && size < 1e6F;
+    return size == 0 || (size > 1e-6F && size < 1e6F);
 }
 
 // The compiler may have folded some results, such as those of a Conv that see only padding.

@@ -44,9 +44,18 @@ def test_a_graph_with_a_rare_feature(recipe, seed, tmp_path):
     assert outcome.verdict == Verdict.RIGHT, outcome.detail
 
 
-def test_results_that_the_compiler_has_folded_are_no_header(tmp_path):
-    outcome = try_model(build(random_plan(180)), "c-clang", PRODUCT, tmp_path)
+@pytest.mark.parametrize("seed", [pytest.param(180, id="biases"), pytest.param(10088, id="zeros")])
+def test_results_that_the_compiler_has_folded_are_no_header(seed, tmp_path):
+    outcome = try_model(build(random_plan(seed)), "c-clang", PRODUCT, tmp_path)
     assert outcome.verdict in (Verdict.RIGHT, Verdict.SPELLED_OUT), outcome.detail
+
+
+@pytest.mark.parametrize("recipe", ["tvm-relax", "c-gcc"])
+def test_the_weights_of_a_single_score_are_not_taken_for_the_input(recipe, tmp_path):
+    g = GraphBuilder(seed=1)
+    model = g.model(g.node("MatMul", g.input((1, 8, 5)), g.constant(g.random_weights((5, 1)))))
+    outcome = try_model(model, recipe, PRODUCT, tmp_path)
+    assert outcome.verdict == Verdict.RIGHT, outcome.detail
 
 
 def test_plans_are_seeded_and_use_every_step():

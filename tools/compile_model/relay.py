@@ -51,6 +51,8 @@ def _compile(model: onnx.ModelProto, work: Path, action: str, *settings: object)
         _spell_out_defaults(model)
     onnx.save(model, work / "model.onnx")
     result = _run_worker(tvm.python, action, str(work), *map(str, settings))
+    if result.returncode < 0:
+        raise CompileError(f"Relay TVM has crashed, with signal {-result.returncode}")
     if result.returncode != 0:
         raise CompileError(f"Relay TVM cannot compile the model: {last_line(result.stderr)}")
     return tvm
