@@ -6,8 +6,8 @@
 
 // None is a name from the symbol table that `strip` removes.
 static const Mark MARKS[] = {
-    {MAKER_TVM_O0, "num_args should be ", "the message of a kernel's argument check"},
     {MAKER_TVM_O0, "Assert fail: ", "the message of a kernel's argument check"},
+    {MAKER_TVM_O0, "num_args should be ", "the message of a kernel's argument check"},
     {MAKER_TVM_O0, "Mismatched number of arguments when calling",
      "the message of a kernel's argument check"},
     {MAKER_TVM_O0, "TVMBackend", "the name of a function of TVM's runtime"},

@@ -314,6 +314,9 @@ uint64_t control_identity(Machine *machine, const Instruction *instruction);
 // This must come before any of the function is translated, since blocks end where loops begin.
 void control_find_nests(Machine *machine, uint64_t function);
 
+// widening.c
+Handler *widening_handler(Machine *machine, const Decoded *decoded, Instruction *instruction);
+
 // generic.c: runs any instruction that stub_supports, whatever its operands' tags
 Handler run_generic;
 

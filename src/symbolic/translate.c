@@ -63,6 +63,8 @@ static Handler *choose_handler(Machine *machine, const Decoded *decoded, Instruc
         return handler;
     handler = sum_handler(decoded, instruction);
     if (!handler)
+        handler = widening_handler(machine, decoded, instruction);
+    if (!handler)
         handler = move_handler(machine, decoded, instruction);
     return handler ? handler : run_generic;
 }

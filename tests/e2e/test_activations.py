@@ -110,6 +110,7 @@ def recover(tmp_path):
         "POLYNOMIAL_EXP",
         "RATIONAL_TANH",
         "STALE_OUTPUT_MASKED",
+        "MASK_WIDENED_OVER_DATA",
     ],
 )
 def test_tricks_have_formulas(recover, activation, command):

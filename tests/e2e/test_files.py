@@ -220,6 +220,7 @@ def test_an_interrupt_leaves_no_scratch_files(archive, tmp_path):
         process.stderr.readline()
         assert list(tmp_path.iterdir())
         process.send_signal(signal.SIGINT)
+        process.communicate()
     assert process.returncode == -signal.SIGINT
     assert not list(tmp_path.iterdir())
 
