@@ -207,6 +207,23 @@ static void compare_with_pool(Verifier *verifier, const Constant *source, const 
     verifier_note(verifier, &difference);
 }
 
+bool constants_have_as_factors(const Side *source, const Layer *layer) {
+    Constants constants = {0};
+    Pool pool = {0};
+    bool has_all = list_constants(source, &constants);
+    for (size_t i = 0; i < constants.count; i++)
+        constants.items[i].has_twin = constants.items[i].node->op != OP_MUL;
+    has_all = has_all && fill_pool(&constants, &pool) && pool.count > 0;
+    for (int64_t i = 0; has_all && i < layer->filters * layer->width; i++) {
+        float weight = layer->weights[i];
+        has_all =
+            weight == 0 || nearest(&pool, weight) == weight || nearest(&pool, -weight) == -weight;
+    }
+    list_free(&constants);
+    list_free(&pool);
+    return has_all;
+}
+
 bool constants_compare(Verifier *verifier) {
     Constants constants[SIDES] = {0};
     Pool pools[SIDES] = {0};

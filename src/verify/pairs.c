@@ -168,20 +168,24 @@ static bool is_accounted_for(const Side *side, const Layer *layer) {
     return false;
 }
 
-static const Layer *first_leftover(const Side *side, bool needs_learnt_weights) {
-    for (size_t i = 0; i < side->layers.count; i++)
-        if (!side->layers.items[i].pair && !is_accounted_for(side, &side->layers.items[i]) &&
-            (!needs_learnt_weights || has_learnt_weights(&side->layers.items[i])))
-            return &side->layers.items[i];
+static const Layer *first_leftover(const Side *sides, int number, bool needs_learnt_weights) {
+    const Side *side = &sides[number];
+    for (size_t i = 0; i < side->layers.count; i++) {
+        const Layer *layer = &side->layers.items[i];
+        if (!layer->pair && !is_accounted_for(side, layer) &&
+            (!needs_learnt_weights || has_learnt_weights(layer)) &&
+            (number == SOURCE || !constants_have_as_factors(&sides[SOURCE], layer)))
+            return layer;
+    }
     return NULL;
 }
 
 void pairs_check_leftovers(Verifier *verifier) {
     const Side *sides = verifier->sides;
     const Layer *extra =
-        first_leftover(&sides[SOURCE], false) ? NULL : first_leftover(&sides[PROGRAM], true);
+        first_leftover(sides, SOURCE, false) ? NULL : first_leftover(sides, PROGRAM, true);
     const Layer *missing =
-        first_leftover(&sides[PROGRAM], false) ? NULL : first_leftover(&sides[SOURCE], true);
+        first_leftover(sides, PROGRAM, false) ? NULL : first_leftover(sides, SOURCE, true);
     int anchor = extra ? sides[PROGRAM].facts[extra->node->output].anchor : 0;
     Difference difference = {0};
     if (extra)

@@ -119,6 +119,8 @@ bool weights_compare(Verifier *verifier, Pair *pair, bool *are_alike);
 
 // constants.c: the other constants, as far as the compiler has kept them
 bool constants_compare(Verifier *verifier);
+// Whether the layer's weights are numbers that the source multiplies by, as in a rotary embedding.
+bool constants_have_as_factors(const Side *source, const Layer *layer);
 Deviation constants_deviation(const float *expected, const float *found, int64_t count);
 
 // numbers.c

@@ -363,6 +363,18 @@ def test_the_order_of_outputs_that_are_only_printed_is_in_doubt(compiled, verify
     assert verify(model(True), program)["verdict"] == "different"
 
 
+def test_a_rotary_embedding_is_no_extra_layer(compiled, verify):
+    g = GraphBuilder(seed=2)
+    x = g.node("MatMul", g.input((1, 6, 32)), g.constant(g.random_weights((32, 32))))
+    x = g.node("Transpose", g.reshape(x, (1, 6, 4, 8)), perm=[0, 2, 1, 3])
+    angles = np.tile(np.outer(np.arange(6), 100 ** (-np.arange(4) / 4)), 2)
+    first, second = g.split(x, 2, axis=3)
+    turned = g.concat(g.node("Neg", second), first, axis=3)
+    x = g.add(g.mul(x, g.constant(np.cos(angles))), g.mul(turned, g.constant(np.sin(angles))))
+    model = g.model(g.node("MatMul", x, g.constant(g.random_weights((8, 5)))))
+    assert verify(model, compiled(model, "tvm-relax"))["verdict"] == "same"
+
+
 def test_a_partly_recovered_program(verify, tmp_path):
     source = ROOT / "tests/fixtures/activation.c"
     exe = compile_c(source, tmp_path / "program", "-DACTIVATION=EXP_WITH_TRIGGER")
