@@ -43,7 +43,7 @@ static const Arithmetic NEEDS[LABEL_COUNT] = {
     [LABEL_ERF] = BENDS,
     [LABEL_RELU] = TAKES_MAX | SELECTS,
     [LABEL_LEAKY_RELU] = TAKES_MAX | SELECTS,
-    [LABEL_CLIP] = TAKES_MIN | SELECTS,
+    [LABEL_CLIP] = TAKES_MAX | TAKES_MIN | SELECTS, // each bound may have a kernel of its own
     [LABEL_SIGMOID] = TAKES_EXP | BENDS,
     [LABEL_TANH] = TAKES_EXP | BENDS | TAKES_MIN,
 };
@@ -80,6 +80,7 @@ Arithmetic formula_arithmetic(const Node *lifted) {
                                                                            : BENDS;
 }
 
+// A move proves nothing, nor does a lookup: its node is made in the call that uses the result.
 Labels formula_proves(const Graph *graph, const Node *rewritten) {
     static const Labels OF_OP[OP_COUNT] = {
         [OP_MAX_POOL] = LABEL_BIT(MAX_POOL),
@@ -99,8 +100,6 @@ Labels formula_proves(const Graph *graph, const Node *rewritten) {
         [OP_TANH] = LABEL_BIT(TANH),
     };
     const ValueId *inputs = rewritten->inputs.items;
-    if (rewritten->op == OP_GATHER)
-        return graph_value(graph, inputs[1])->kind != VALUE_CONSTANT ? LABEL_BIT(EMBEDDING) : 0;
     if (rewritten->op != OP_ADD && rewritten->op != OP_MUL)
         return OF_OP[rewritten->op];
     // With a constant, rewriting may have made either of something else.
@@ -131,6 +130,8 @@ Labels formula_correct(Labels predicted, Arithmetic arithmetic, Labels proven) {
     // A Clip's lower bound is no ReLU, and a pool is no reduction of its own.
     if (proven & LABEL_BIT(CLIP))
         labels &= ~LABEL_BIT(RELU) | proven;
+    if ((proven & LABEL_BIT(RELU)) && !(arithmetic & (TAKES_MIN | SELECTS)))
+        labels &= ~LABEL_BIT(CLIP);
     if (proven & (LABEL_BIT(MAX_POOL) | LABEL_BIT(AVG_POOL)))
         labels &= ~LABEL_BIT(REDUCE);
     const Labels fillers = LABEL_BIT(RESHAPE) | LABEL_BIT(FILL);

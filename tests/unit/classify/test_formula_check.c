@@ -35,6 +35,12 @@ static void no_max_no_relu(void **state) {
     assert_labels(formula_correct(FUSED, ARITHMETIC(OP_CONV), 0), "conv");
 }
 
+static void a_lower_bound_is_a_clip_unless_it_is_a_relu(void **state) {
+    (void)state;
+    assert_labels(formula_correct(LABEL_BIT(CLIP), ARITHMETIC(OP_MAX), 0), "clip");
+    assert_labels(formula_correct(LABEL_BIT(CLIP), ARITHMETIC(OP_MAX), LABEL_BIT(RELU)), "relu");
+}
+
 static void the_formula_adds_what_was_missed(void **state) {
     (void)state;
     assert_labels(formula_correct(LABEL_BIT(RESHAPE), ARITHMETIC(OP_GEMM, OP_MAX), LABEL_BIT(RELU)),
@@ -69,6 +75,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(right_labels_stay),
         cmocka_unit_test(no_max_no_relu),
+        cmocka_unit_test(a_lower_bound_is_a_clip_unless_it_is_a_relu),
         cmocka_unit_test(the_formula_adds_what_was_missed),
         cmocka_unit_test(only_a_sum_of_two_tensors_proves_add),
         cmocka_unit_test(a_placeholder_leaves_the_formula_open),
