@@ -208,7 +208,7 @@ static void emit_groups(Family *family, Keyed *members, size_t count) {
     sort_keyed(lifter, members, count);
 
     // Two such sets in different tensors are more likely two layers.
-    if (is_even && family->sliding.view.rank > 0 &&
+    if (groups > 0 && is_even && family->sliding.view.rank > 0 &&
         (groups != 2 ||
          source_of(family, members[0].item) == source_of(family, members[group_size].item))) {
         emit(family,
