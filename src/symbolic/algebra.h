@@ -27,6 +27,9 @@ enum {
 // A dense layer uses each weight once, and would otherwise need a node for each.
 #define IN_RUN 0x40000000U
 
+// Words are made and copied in pieces of one size, since a load that spans several stores stalls.
+typedef uint32_t WordPiece __attribute__((vector_size(16)));
+
 typedef union {
     struct {
         uint32_t bits;
@@ -35,10 +38,11 @@ typedef union {
         Tag first_x, first_w, last_x, last_w;
     };
     uint32_t planes[PLANE_TOTAL];
+    WordPiece pieces[2];
 } Word;
 
 static inline Word word_of(uint32_t bits, Tag tag) {
-    return (Word){{.bits = bits, .tag = tag}};
+    return (Word){.pieces = {{bits, tag}}};
 }
 // A word that does not depend on the input and comes from nowhere in particular.
 static inline Word word_concrete(uint32_t bits) {

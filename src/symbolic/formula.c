@@ -7,6 +7,7 @@
 enum {
     FIRST_MARK = 2 * LANES_IN_MARK - 1,
     RECENT_NODES = 1 << 20,
+    RECENT_EXPRESSIONS = 4,
     MAX_CONSTANTS = 1 << 30,
     // Past this, arithmetic on constants is folded at once rather than remembered.
     MAX_CONSTANT_EXPRESSIONS = 1 << 25,
@@ -123,6 +124,13 @@ Tag formula_literal(Formula *formula, uint32_t bits) {
 
 Tag formula_constant_expression(Formula *formula, ExprOp op, Tag a, Tag b, float result) {
     formula->static_work++;
+    // A loop may work out the same few constants in each turn, such as a channel's deviation.
+    Tag next = formula->next_expression;
+    for (Tag back = 1; back <= RECENT_EXPRESSIONS && back <= next % TAG_BLOCK; back++) {
+        Expr known = formula_expr(formula, next - back);
+        if (known.a == a && known.b == b && known.c == op)
+            return next - back;
+    }
     if (formula->expression_count == MAX_CONSTANT_EXPRESSIONS)
         return formula_name_word(formula, 0, bits_of_float(result));
     formula->expression_count++;

@@ -116,14 +116,20 @@ static void read_operands(Execution *execution, uint64_t address, Tag address_ta
             frame->general[operand->number] = cpu->general[operand->number];
             continue;
         }
+        uint32_t *bits = frame->vectors[operand->number];
+        if (operand->kind == OPERAND_VECTOR) {
+            for (int k = 0; k < 2; k++) {
+                const Half *half = &cpu->vectors[operand->slot].halves[k];
+                half_get_words(half, words + k * HALF_WORDS);
+                store_lanes(bits + k * HALF_WORDS, half->planes[PLANE_BITS], HALF_BYTES);
+            }
+            continue;
+        }
         for (int lane = 0; lane < VECTOR_LANES; lane++)
-            words[lane] = operand->kind == OPERAND_VECTOR
-                              ? vector_word(&cpu->vectors[operand->slot], lane)
-                              : word_of(0, TAG_ZERO);
-        if (operand->kind == OPERAND_MEMORY)
-            read_memory(execution, operand, address, address_taint, words);
+            words[lane] = word_of(0, TAG_ZERO);
+        read_memory(execution, operand, address, address_taint, words);
         for (int lane = 0; lane < VECTOR_LANES; lane++)
-            frame->vectors[operand->number][lane] = words[lane].bits;
+            bits[lane] = words[lane].bits;
     }
     frame->flags = execution->flags_before = cpu->status_flags & STATUS_FLAGS;
 }
@@ -147,12 +153,14 @@ static void collect_results(Execution *execution, const StubFrame *frame) {
             execution->out[i][1] = word_concrete((uint32_t)(frame->general[operand->number] >> 32));
             continue;
         }
-        for (int lane = 0; lane < VECTOR_LANES; lane++) {
-            bool is_kept =
-                operand->kind == OPERAND_VECTOR && !generic->is_wide && lane >= HALF_WORDS;
-            execution->out[i][lane] = is_kept
-                                          ? execution->in[i][lane]
-                                          : word_concrete(frame->vectors[operand->number][lane]);
+        for (int lane = 0; lane < VECTOR_LANES; lane += HALF_WORDS) {
+            Half concrete;
+            half_set_concrete(&concrete,
+                              load_lanes(&frame->vectors[operand->number][lane], HALF_BYTES));
+            if (lane > 0 && operand->kind == OPERAND_VECTOR && !generic->is_wide)
+                memcpy(&execution->out[i][lane], &execution->in[i][lane], sizeof(Word[HALF_WORDS]));
+            else
+                half_get_words(&concrete, &execution->out[i][lane]);
         }
     }
 }
@@ -175,10 +183,9 @@ static void write_results(Execution *execution, uint64_t address) {
         if (operand->kind == OPERAND_MEMORY) {
             write_memory(machine, operand, address, words);
         } else if (operand->kind == OPERAND_VECTOR) {
-            Vector vector = {0};
-            for (int lane = 0; lane < VECTOR_LANES; lane++)
-                vector_set_word(&vector, lane, &words[lane]);
-            machine->cpu.vectors[operand->slot] = vector;
+            for (int k = 0; k < 2; k++)
+                half_set_words(&machine->cpu.vectors[operand->slot].halves[k],
+                               words + k * HALF_WORDS);
         } else {
             uint64_t tags = 0;
             for (int half = 0; half < 2; half++)

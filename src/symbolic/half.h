@@ -34,6 +34,13 @@ ALWAYS_INLINE void half_clear(Half *half) {
     half->has_sums = false;
 }
 
+// See word_concrete.
+ALWAYS_INLINE void half_set_concrete(Half *half, __m128i bits) {
+    half->planes[PLANE_BITS] = bits;
+    half->planes[PLANE_TAG] = _mm_min_epu32(bits, _mm_set1_epi32(TAG_UNNAMED));
+    half->has_sums = false;
+}
+
 ALWAYS_INLINE void half_copy(Half *to, const Half *from) {
     to->planes[PLANE_BITS] = from->planes[PLANE_BITS];
     to->planes[PLANE_TAG] = from->planes[PLANE_TAG];
@@ -59,6 +66,29 @@ static inline void half_set_word(Half *half, int lane, const Word *word) {
     }
     for (int plane = 0; plane < (half->has_sums ? PLANE_TOTAL : PLAIN_PLANES); plane++)
         half->words[plane][lane] = word->planes[plane];
+}
+
+// These two do all four words at once.
+ALWAYS_INLINE void half_get_words(const Half *half, Word words[HALF_WORDS]) {
+    if (half->has_sums) {
+        for (int lane = 0; lane < HALF_WORDS; lane++)
+            words[lane] = half_word(half, lane);
+        return;
+    }
+    __m128i low = _mm_unpacklo_epi32(half->planes[PLANE_BITS], half->planes[PLANE_TAG]);
+    __m128i high = _mm_unpackhi_epi32(half->planes[PLANE_BITS], half->planes[PLANE_TAG]);
+    words[0] = (Word){.pieces = {(WordPiece)_mm_move_epi64(low)}};
+    words[1] = (Word){.pieces = {(WordPiece)_mm_srli_si128(low, 8)}};
+    words[2] = (Word){.pieces = {(WordPiece)_mm_move_epi64(high)}};
+    words[3] = (Word){.pieces = {(WordPiece)_mm_srli_si128(high, 8)}};
+}
+
+ALWAYS_INLINE void half_set_words(Half *half, const Word words[HALF_WORDS]) {
+    half->has_sums = words[0].count | words[1].count | words[2].count | words[3].count;
+    for (int plane = 0; plane < (half->has_sums ? PLANE_TOTAL : PLAIN_PLANES); plane++)
+        half->planes[plane] =
+            _mm_setr_epi32((int)words[0].planes[plane], (int)words[1].planes[plane],
+                           (int)words[2].planes[plane], (int)words[3].planes[plane]);
 }
 
 static inline Word vector_word(const Vector *vector, int lane) {

@@ -65,13 +65,9 @@ static bool move_nameless(Machine *machine, const Generic *generic) {
     }
     generic->stub();
     uint8_t target = generic->operands[0].number;
-    for (int k = 0; k < 2; k++) {
-        Half *half = &cpu->vectors[generic->operands[0].slot].halves[k];
-        __m128i bits = load_lanes(&frame->vectors[target][k * HALF_WORDS], HALF_BYTES);
-        half->planes[PLANE_BITS] = bits;
-        half->planes[PLANE_TAG] = _mm_min_epu32(bits, _mm_set1_epi32(TAG_UNNAMED));
-        half->has_sums = false;
-    }
+    for (int k = 0; k < 2; k++)
+        half_set_concrete(&cpu->vectors[generic->operands[0].slot].halves[k],
+                          load_lanes(&frame->vectors[target][k * HALF_WORDS], HALF_BYTES));
     return true;
 }
 
