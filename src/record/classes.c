@@ -5,6 +5,7 @@
 enum {
     DEPTH_SHIFT = 48,
     MAX_DEPTH = 0xffff,
+    DEPTH_OF_A_LAYER = 128,
     AS_FACTOR = 101,
     AS_MEMBER = 102,
     AS_FINISHED_SUMS = 2
@@ -149,7 +150,11 @@ static uint64_t classify(Update *update, Tag tag, int *layer) {
             note_product(update, product);
         if (!op_is_tally(op) && op_is_product(formula_op(update->formula, node.c)))
             *layer = (int)max_of(*layer, layer_of(update, node.a) + 1);
-        return larger(product, member_signature(update, EXPR_ADD, node.c));
+        uint64_t rest = member_signature(update, EXPR_ADD, node.c);
+        bool is_long = op_is_tally(op) || op_is_product(formula_op(update->formula, node.c));
+        return update->classes->forgets_earlier_layers && is_long && *layer < UINT8_MAX
+                   ? derive(0, (uint64_t)*layer * DEPTH_OF_A_LAYER << DEPTH_SHIFT)
+                   : larger(product, rest);
     }
     if (op == EXPR_ADD || op == EXPR_MAX || op == EXPR_MIN) {
         uint64_t a = member_signature(update, op, node.a);
@@ -160,6 +165,18 @@ static uint64_t classify(Update *update, Tag tag, int *layer) {
     uint64_t signature = derive(hash_mix(hash, 0), deepest);
     note_class(update, signature);
     return signature;
+}
+
+static void note_multiplication(Update *update, Tag factor) {
+    Classes *classes = update->classes;
+    if (factor == TAG_ZERO)
+        return;
+    uint64_t signature = product_signature(update, factor);
+    note_product(update, signature);
+    note_class(update, signature ^ 1);
+    if (!update->failed)
+        classes->classes.items[map_find(&classes->numbers, signature ^ 1)->number - 1]
+            .is_multiplication = true;
 }
 
 bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, uint32_t stretch) {
@@ -182,23 +199,18 @@ bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, 
     classes->signatures.count = formula->nodes.count;
     update.is_murky = false;
 
-    if (formula->last_factor) {
-        uint64_t signature = product_signature(&update, formula->last_factor);
-        note_product(&update, signature);
-        note_class(&update, signature ^ 1);
-        if (!update.failed)
-            classes->classes.items[map_find(&classes->numbers, signature ^ 1)->number - 1]
-                .is_multiplication = true;
-    }
-    if (tag_is_dynamic(formula->last_summands[0] | formula->last_summands[1])) {
+    Sightings seen = formula->sightings;
+    note_multiplication(&update, seen.first_factor);
+    note_multiplication(&update, seen.last_factor);
+    if (tag_is_dynamic(seen.summands[0] | seen.summands[1])) {
         uint64_t sides[2];
         for (int i = 0; i < 2; i++)
-            sides[i] = tag_is_dynamic(formula->last_summands[i])
-                           ? product_signature(&update, formula->last_summands[i])
+            sides[i] = tag_is_dynamic(seen.summands[i])
+                           ? product_signature(&update, seen.summands[i])
                            : 0;
         note_pair(&update, sides[0], sides[1]);
     }
-    formula->last_factor = formula->last_summands[0] = formula->last_summands[1] = TAG_ZERO;
+    formula->sightings = (Sightings){0};
     return !update.failed;
 }
 

@@ -61,7 +61,7 @@ void formula_free(Formula *formula) {
 }
 
 void formula_begin_region(Formula *formula) {
-    formula->last_factor = formula->last_summands[0] = formula->last_summands[1] = TAG_ZERO;
+    formula->sightings = (Sightings){0};
     if (formula->nodes.count == 0)
         return;
     list_free(&formula->nodes);

@@ -53,6 +53,12 @@ typedef struct {
 
 enum { NODE_IS_FACTOR = 0x80, NODE_OP_MASK = 0x7f, LANES_IN_MARK = 8 };
 
+// Operands of the operations that leave no node, since this was last cleared. Straight code may go
+// from one layer's products to the next one's in that time.
+typedef struct {
+    Tag first_factor, last_factor, summands[2];
+} Sightings;
+
 typedef struct {
     LIST(Expr) nodes;
     LIST(uint8_t) node_ops; // with NODE_IS_FACTOR if an elided product may be the node's only user
@@ -77,9 +83,8 @@ typedef struct {
     struct Ids *ids;
     struct Carried *carried;
 
-    // Counts of operations, and the latest operands of those that leave no node.
-    uint64_t dynamic_work, static_work, sum_work;
-    Tag last_factor, last_summands[2];
+    uint64_t dynamic_work, static_work, sum_work; // counts of operations
+    Sightings sightings;
 
     bool has_estimates; // see estimates.h
     bool exhausted;     // memory or tags have run out, and results since then are meaningless
@@ -107,6 +112,11 @@ static inline uint32_t formula_bits(const Formula *formula, Tag constant) {
 }
 static inline bool formula_knows_weight(const Formula *formula, Tag weight, int lane) {
     return formula->weight_marks[weight] + lane >= formula->mark;
+}
+static inline void formula_note_factor(Formula *formula, Tag factor) {
+    if (formula->sightings.first_factor == TAG_ZERO)
+        formula->sightings.first_factor = factor;
+    formula->sightings.last_factor = factor;
 }
 static inline bool formula_keeps_all(const Formula *formula) {
     return formula->nodes.count < formula->keeps_all_until;

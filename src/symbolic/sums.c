@@ -53,7 +53,7 @@ Word word_multiply(Formula *formula, const Word *a, const Word *b) {
     product.last_x = word_settle(formula, a);
     product.last_w = word_settle(formula, b);
     if (word_is_dynamic(&product)) {
-        formula->last_factor = product.last_x > product.last_w ? product.last_x : product.last_w;
+        formula_note_factor(formula, product.last_x > product.last_w ? product.last_x : product.last_w);
         formula->dynamic_work++;
         formula->sum_work++;
     }
@@ -135,8 +135,8 @@ static Word add_sums(Formula *formula, const Word *a, const Word *b) {
     }
     sum.tag = add_tags(formula, a->tag, b->tag, sum.count > 0);
     if (sum.count > 0) {
-        formula->last_summands[0] = a->count ? a->last_x : a->tag;
-        formula->last_summands[1] = b->count ? b->last_x : b->tag;
+        formula->sightings.summands[0] = a->count ? a->last_x : a->tag;
+        formula->sightings.summands[1] = b->count ? b->last_x : b->tag;
     }
     return sum;
 }

@@ -12,8 +12,7 @@ void trial_begin(Machine *machine, Trial *trial, Mode mode) {
     trial->static_work = formula->static_work;
     trial->sum_work = formula->sum_work;
     trial->dynamic_stores = machine->memory.dynamic_stores;
-    trial->last_factor = formula->last_factor;
-    memcpy(trial->last_summands, formula->last_summands, sizeof trial->last_summands);
+    trial->sightings = formula->sightings;
     machine->mode = mode;
 }
 
@@ -32,8 +31,7 @@ void trial_erase(Machine *machine, const Trial *trial) {
     formula->static_work = trial->static_work;
     formula->sum_work = trial->sum_work;
     machine->memory.dynamic_stores = trial->dynamic_stores;
-    formula->last_factor = trial->last_factor;
-    memcpy(formula->last_summands, trial->last_summands, sizeof trial->last_summands);
+    formula->sightings = trial->sightings;
 }
 
 void trial_end(Machine *machine, const Trial *trial) {

@@ -12,7 +12,7 @@ typedef struct Trial {
     Mode mode;
     size_t journal_mark, node_mark;
     uint64_t dynamic_work, static_work, sum_work, dynamic_stores;
-    Tag last_factor, last_summands[2];
+    Sightings sightings;
 } Trial;
 
 void trial_begin(Machine *machine, Trial *trial, Mode mode);

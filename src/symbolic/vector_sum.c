@@ -57,7 +57,7 @@ ALWAYS_INLINE void note_product(Formula *formula, __m128i x, __m128i w, bool sca
     formula->sum_work++;
     Tag first = (Tag)_mm_cvtsi128_si32(factors);
     if (tag_is_dynamic(first))
-        formula->last_factor = first;
+        formula_note_factor(formula, first);
 }
 
 // A bit for each weight that has been kept before. The lane is that of the half's first word.
