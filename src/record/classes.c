@@ -8,7 +8,8 @@ enum {
     DEPTH_OF_A_LAYER = 128,
     AS_FACTOR = 101,
     AS_MEMBER = 102,
-    AS_FINISHED_SUMS = 2
+    AS_FINISHED_SUMS = 2,
+    AS_START_OF_SUM = 4,
 };
 
 typedef struct {
@@ -200,8 +201,12 @@ bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, 
     update.is_murky = false;
 
     Sightings seen = formula->sightings;
-    note_multiplication(&update, seen.first_factor);
-    note_multiplication(&update, seen.last_factor);
+    note_multiplication(&update, seen.multiplied.first);
+    note_multiplication(&update, seen.multiplied.last);
+    if (seen.added.first) {
+        note_class(&update, product_signature(&update, seen.added.first) ^ AS_START_OF_SUM);
+        note_class(&update, product_signature(&update, seen.added.last) ^ AS_START_OF_SUM);
+    }
     if (tag_is_dynamic(seen.summands[0] | seen.summands[1])) {
         uint64_t sides[2];
         for (int i = 0; i < 2; i++)

@@ -53,10 +53,16 @@ typedef struct {
 
 enum { NODE_IS_FACTOR = 0x80, NODE_OP_MASK = 0x7f, LANES_IN_MARK = 8 };
 
-// Operands of the operations that leave no node, since this was last cleared. Straight code may go
-// from one layer's products to the next one's in that time.
+// Straight code may go from one layer's operations to the next one's without a pause.
 typedef struct {
-    Tag first_factor, last_factor, summands[2];
+    Tag first, last;
+} FactorsSeen;
+
+// Operands of the operations that leave no node, since this was last cleared.
+typedef struct {
+    FactorsSeen multiplied;
+    FactorsSeen added; // of the products that an addition of their own has made the start of a sum
+    Tag summands[2];
 } Sightings;
 
 typedef struct {
@@ -113,10 +119,10 @@ static inline uint32_t formula_bits(const Formula *formula, Tag constant) {
 static inline bool formula_knows_weight(const Formula *formula, Tag weight, int lane) {
     return formula->weight_marks[weight] + lane >= formula->mark;
 }
-static inline void formula_note_factor(Formula *formula, Tag factor) {
-    if (formula->sightings.first_factor == TAG_ZERO)
-        formula->sightings.first_factor = factor;
-    formula->sightings.last_factor = factor;
+static inline void factors_note(FactorsSeen *seen, Tag factor) {
+    if (seen->first == TAG_ZERO)
+        seen->first = factor;
+    seen->last = factor;
 }
 static inline bool formula_keeps_all(const Formula *formula) {
     return formula->nodes.count < formula->keeps_all_until;

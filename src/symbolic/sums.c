@@ -53,7 +53,7 @@ Word word_multiply(Formula *formula, const Word *a, const Word *b) {
     product.last_x = word_settle(formula, a);
     product.last_w = word_settle(formula, b);
     if (word_is_dynamic(&product)) {
-        formula_note_factor(formula, product.last_x > product.last_w ? product.last_x : product.last_w);
+        factors_note(&formula->sightings.multiplied, product.last_x > product.last_w ? product.last_x : product.last_w);
         formula->dynamic_work++;
         formula->sum_work++;
     }
@@ -160,10 +160,13 @@ Word word_add(Formula *formula, const Word *a, const Word *b) {
     }
     if (left.count == LONE_PRODUCT && right.count == LONE_PRODUCT)
         left = add_product(formula, word_of(0, TAG_ZERO), left.last_x, left.last_w);
-    if (right.count == LONE_PRODUCT)
-        return add_product(formula, left, right.last_x, right.last_w);
-    if (left.count == LONE_PRODUCT)
-        return add_product(formula, right, left.last_x, left.last_w);
+    if (left.count == LONE_PRODUCT || right.count == LONE_PRODUCT) {
+        const Word *product = right.count == LONE_PRODUCT ? &right : &left;
+        const Word *sum = product == &right ? &left : &right;
+        if (sum->count == 0)
+            factors_note(&formula->sightings.added, (Tag)max_of(product->last_x, product->last_w));
+        return add_product(formula, *sum, product->last_x, product->last_w);
+    }
     left = ready_to_join(formula, &left, &right);
     right = ready_to_join(formula, &right, &left);
     return add_sums(formula, &left, &right);

@@ -57,7 +57,15 @@ ALWAYS_INLINE void note_product(Formula *formula, __m128i x, __m128i w, bool sca
     formula->sum_work++;
     Tag first = (Tag)_mm_cvtsi128_si32(factors);
     if (tag_is_dynamic(first))
-        formula_note_factor(formula, first);
+        factors_note(&formula->sightings.multiplied, first);
+}
+
+ALWAYS_INLINE void note_start_of_sum(Formula *formula, __m128i x, __m128i w) {
+    Tag factor = (Tag)_mm_cvtsi128_si32(_mm_max_epu32(x, w));
+    if (!tag_is_dynamic(factor))
+        return;
+    formula->dynamic_work++;
+    factors_note(&formula->sightings.added, factor);
 }
 
 // A bit for each weight that has been kept before. The lane is that of the half's first word.
@@ -252,9 +260,13 @@ ALWAYS_INLINE void on_half(Formula *formula, Operation operation, Half *out, con
         const Half *sum = product == b ? a : b;
         __m128i x = product->planes[PLANE_LAST_X];
         __m128i w = product->planes[PLANE_LAST_W];
+        bool starts_sum = _mm_cvtsi128_si32(counts_of(sum)) == 0;
         if (is_lone_product(product, scalar) &&
-            accumulate(formula, out, kept, bits, sum, x, w, scalar))
+            accumulate(formula, out, kept, bits, sum, x, w, scalar)) {
+            if (starts_sum)
+                note_start_of_sum(formula, x, w);
             return;
+        }
     } else if (is_ready_factor(a, scalar) && is_ready_factor(b, scalar) &&
                !may_scale_by_one(a, b)) {
         __m128i x = a->planes[PLANE_TAG];
