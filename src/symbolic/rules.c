@@ -1,4 +1,7 @@
 // How tags pass through the instructions that run_generic handles, family by family.
+#include <float.h>
+#include <math.h>
+
 #include "support/bits.h"
 #include "symbolic/estimates.h"
 #include "symbolic/generic.h"
@@ -82,7 +85,22 @@ static const Word *source(const Execution *execution, int from_end) {
     return execution->in[execution->generic->visible_count - 1 - from_end];
 }
 
+// Arithmetic on constants is repeated in floats, which cannot follow a double that cancels, as in
+// the reduction of an exp's argument. Such a result is a number of its own.
+static Word checked_double(Execution *execution, int lane, Word word) {
+    if (word_is_dynamic(&word) || (word.count == 0 && word.tag <= TAG_UNNAMED))
+        return word;
+    uint64_t bits = (uint64_t)execution->out[0][lane + 1].bits << 32 | execution->out[0][lane].bits;
+    double real;
+    memcpy(&real, &bits, sizeof real);
+    Tag tag = word_settle(execution->formula, &word);
+    double error = fabs(float_of_bits(formula_bits(execution->formula, tag)) - real);
+    return error <= 4 * FLT_EPSILON * fabs(real) ? word : word_of(0, TAG_UNNAMED);
+}
+
 static void set_result(Execution *execution, int lane, Word word) {
+    if (execution->generic->is_double)
+        word = checked_double(execution, lane, word);
     for (int i = 0; i <= execution->generic->is_double; i++) {
         word.bits = execution->out[0][lane + i].bits;
         execution->out[0][lane + i] = word;
