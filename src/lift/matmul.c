@@ -113,7 +113,7 @@ static Shape left_shape(const Grid *grid, Tag element, int64_t height) {
         own.dims[own.rank - 1] == grid->depth && own.dims[own.rank - 2] == height)
         return own;
     // The heads of an attention, within each sequence.
-    if (own.rank == 3 && grid->batch > own.dims[0] && grid->batch % own.dims[0] == 0)
+    if (own.rank >= 3 && grid->batch > own.dims[0] && grid->batch % own.dims[0] == 0)
         return SHAPE(own.dims[0], grid->batch / own.dims[0], height, grid->depth);
     return grid->batch > 1 ? SHAPE(grid->batch, height, grid->depth) : SHAPE(height, grid->depth);
 }

@@ -38,6 +38,35 @@ def test_small_transformer(name, recipe, compiled):
         assert_equal_on(feed, result.model, program.exe)
 
 
+def rotary_attention():
+    tokens, heads, size = 20, 4, 8
+    g = GraphBuilder(seed=3)
+    x = g.input((1, tokens, heads * size))
+    angles = np.tile(np.outer(np.arange(tokens), 1e-4 ** (np.arange(0, size, 2) / size)), 2)
+
+    def turned_heads():
+        y = g.reshape(transformers.linear(g, x, heads * size), (1, tokens, heads, size))
+        y = g.node("Transpose", y, perm=[0, 2, 1, 3])
+        low, high = g.split(y, 2, axis=3)
+        swapped = g.node("Concat", g.node("Neg", high), low, axis=3)
+        return g.add(
+            g.mul(y, g.constant(np.cos(angles))), g.mul(swapped, g.constant(np.sin(angles)))
+        )
+
+    keys = g.node("Transpose", turned_heads(), perm=[0, 1, 3, 2])
+    return g.model(g.softmax(g.node("MatMul", turned_heads(), keys)))
+
+
+@pytest.mark.parametrize("recipe", ["tvm-relax", "iree"])
+def test_a_rotary_embedding_is_elementwise(recipe, compiled):
+    program = compiled(rotary_attention(), recipe)
+    result = decompile(program.exe, program.input, "out", options=["--input-shape", "1x20x32"])
+    assert_verified(result)
+    assert census(result.model) == census(program.source)
+    assert not op_counts(result.model).keys() & {"ReduceSum", "Gather"}
+    assert_equal_on(list(random_inputs(program.source, 7).values()), result.model, program.exe)
+
+
 @pytest.mark.parametrize("recipe", ["tvm-relax", pytest.param("c-gcc", marks=LONG)])
 def test_minilm_embeds_padded_sentences(recipe, compiled):
     try:
