@@ -212,7 +212,8 @@ void recode_vector(Recoder *recoder) {
     const Decoded *decoded = &recoder->decoded;
     Operation operation = {
         .recoder = recoder, .meaning = vector_meaning(decoded), .target = decoded->operands};
-    if (is_blend_by_counters(recoder))
+    bool blends_by_counters = is_blend_by_counters(recoder);
+    if (blends_by_counters)
         operation.meaning =
             (VectorMeaning){FORM_STEERED, .control = decoded->info.operand_count - 1};
     VectorForm form = operation.meaning.form;
@@ -224,7 +225,7 @@ void recode_vector(Recoder *recoder) {
             operation.place = places_locate(recoder, operation.memory = &decoded->operands[i]);
     if (make_constant(&operation))
         return;
-    if (is_blend_by_counters(recoder))
+    if (blends_by_counters)
         void_target(&operation);
     find_sources(&operation);
     if (operation.has_values && operation.has_keys)

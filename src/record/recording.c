@@ -46,20 +46,22 @@ static bool check_shapes(const Subject *subject, const RecordOptions *options, c
     return true;
 }
 
+static size_t frames_of_drivers(const Frames *frames, const Plan *plan) {
+    size_t shared = 0;
+    while (shared < frames->count && shared < plan->drivers.count &&
+           memcmp(&frames->items[shared], &plan->drivers.items[shared], sizeof(Frame)) == 0)
+        shared++;
+    return shared;
+}
+
 static bool is_in_driver(const Session *session, const Plan *plan) {
-    const Frames *frames = &session->stack.frames;
-    return frames->count <= plan->drivers.count &&
-           (frames->count == 0 ||
-            memcmp(frames->items, plan->drivers.items, frames->count * sizeof(Frame)) == 0);
+    return frames_of_drivers(&session->stack.frames, plan) == session->stack.frames.count;
 }
 
 // Where the call that the driver has made has its return address; 0 if there is no such call.
 static uint64_t stack_of_call(const Session *session, const Plan *plan) {
     const Frames *frames = &session->stack.frames;
-    size_t shared = 0;
-    while (shared < frames->count && shared < plan->drivers.count &&
-           memcmp(&frames->items[shared], &plan->drivers.items[shared], sizeof(Frame)) == 0)
-        shared++;
+    size_t shared = frames_of_drivers(frames, plan);
     return plan->is_by_calls && shared < frames->count ? frames->items[shared].return_slot : 0;
 }
 

@@ -156,9 +156,17 @@ static int by_size(const void *first, const void *second) {
     return ORDER_OF(*(const float *)first, *(const float *)second);
 }
 
-static bool fill_pool(const Constants *constants, Pool *pool) {
+static bool is_unmatched(const Constant *constant) {
+    return !constant->has_twin;
+}
+
+static bool is_factor(const Constant *constant) {
+    return constant->node->op == OP_MUL;
+}
+
+static bool fill_pool(const Constants *constants, bool (*is_wanted)(const Constant *), Pool *pool) {
     for (size_t i = 0; i < constants->count; i++)
-        for (int64_t k = 0; !constants->items[i].has_twin && k < constants->items[i].count; k++)
+        for (int64_t k = 0; is_wanted(&constants->items[i]) && k < constants->items[i].count; k++)
             if (isfinite(constants->items[i].numbers[k]) &&
                 !list_push(pool, constants->items[i].numbers[k]))
                 return false;
@@ -210,10 +218,8 @@ static void compare_with_pool(Verifier *verifier, const Constant *source, const 
 bool constants_have_as_factors(const Side *source, const Layer *layer) {
     Constants constants = {0};
     Pool pool = {0};
-    bool has_all = list_constants(source, &constants);
-    for (size_t i = 0; i < constants.count; i++)
-        constants.items[i].has_twin = constants.items[i].node->op != OP_MUL;
-    has_all = has_all && fill_pool(&constants, &pool) && pool.count > 0;
+    bool has_all = list_constants(source, &constants) && fill_pool(&constants, is_factor, &pool) &&
+                   pool.count > 0;
     for (int64_t i = 0; has_all && i < layer->filters * layer->width; i++) {
         float weight = layer->weights[i];
         has_all =
@@ -235,7 +241,7 @@ bool constants_compare(Verifier *verifier) {
         ok = !best.twin || compare_with_twin(verifier, &constants[SOURCE].items[i], &best);
     }
     for (int side = 0; side < SIDES; side++)
-        has_memory = has_memory && fill_pool(&constants[side], &pools[side]);
+        has_memory = has_memory && fill_pool(&constants[side], is_unmatched, &pools[side]);
     for (size_t i = 0;
          has_memory && pools[SOURCE].count && pools[PROGRAM].count && i < constants[SOURCE].count;
          i++)

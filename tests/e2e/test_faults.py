@@ -38,7 +38,8 @@ def library(place):
 
 
 def start(place, *words):
-    command = [PRODUCT, "decompile", "-o", place / "model.onnx", *words]
+    # A signal that is ignored here, as under nohup, would stay ignored there.
+    command = ["env", "--default-signal", PRODUCT, "decompile", "-o", place / "model.onnx", *words]
     environment = {"TMPDIR": str(place / "scratch")}
     return subprocess.Popen(
         command, env=environment, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True

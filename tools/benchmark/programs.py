@@ -8,7 +8,7 @@ from pathlib import Path
 import onnx
 
 from benchmark.measure import BenchError
-from compile_model import compile_model, forms_of, main_file, why_unavailable
+from compile_model import NNFUSION_VARIABLE, compile_model, forms_of, main_file, why_unavailable
 from models import random_inputs, raw_bytes
 
 Makers = Mapping[str, Callable[[], onnx.ModelProto]]
@@ -73,7 +73,7 @@ def recompile(model: Path, like: Path, exe: Path, *options: str) -> bool:
         *options,
     ]
     if like.suffix[1:] == NNFUSION:
-        command = ["sh", "-c", '"$BIN2ONNX_NNFUSION_COMMAND" "$0" "$1"', str(model), str(exe)]
+        command = ["sh", "-c", f'"${NNFUSION_VARIABLE}" "$0" "$1"', str(model), str(exe)]
     settings = like.absolute().with_name("env.sh")
     done = subprocess.run(
         ["sh", "-c", script, settings, *command],

@@ -12,11 +12,8 @@ import onnx
 from classifier.programs import labels_file, write_labels
 from classifier.random_networks import random_network
 from classifier.vocabulary import MAKER_OF_RECIPE
-from compile_model import CompileError, compile_model, glow
+from compile_model import NNFUSION_VARIABLE, CompileError, compile_model, glow
 from compile_model.source import load_source
-
-NNFUSION_VARIABLE = "BIN2ONNX_NNFUSION_COMMAND"
-"""Names a command that takes MODEL.onnx and EXE, and leaves EXE.symbols."""
 
 _LACKS = {
     "tvm-O": ["LayerNormalization"],

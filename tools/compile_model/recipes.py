@@ -18,6 +18,10 @@ from compile_model.source import load_source
 _Recipe = Callable[[onnx.ModelProto, Path, bool], Parts]
 """Takes the model, a scratch folder and whether to scramble names."""
 
+NNFUSION_VARIABLE = "BIN2ONNX_NNFUSION_COMMAND"
+"""NNFusion has no recipe. This names a command that takes MODEL.onnx and EXE, and leaves
+EXE.symbols."""
+
 
 def import_relax() -> ModuleType:
     # Importing TVM takes seconds, and the Python in use may have the Relay TVM instead.
