@@ -4,7 +4,7 @@
 
 enum { OPCODE_CALL = 1, OPCODE_RETURN };
 enum { IN_REGISTER, IMMEDIATE, IN_POOL };
-enum { FUNCTION_BYTECODE = 1 };
+enum { FUNCTION_BYTECODE = 1, FUNCTION_COMPILED };
 enum { NO_STORAGE = -1, MAX_REGISTERS = 1 << 20 };
 
 typedef enum { ITEM_NONE, ITEM_NUMBER, ITEM_TYPE, ITEM_SHAPE, ITEM_TENSOR, ITEM_TUPLE } ItemKind;
@@ -262,6 +262,10 @@ static bool call(Machine *machine, Text name, size_t open_input, Item *result) {
                     result);
     if (text_is(name, "vm.builtin.reshape"))
         return view(machine, first, 0, argument(machine, 1, ITEM_SHAPE), first.tensor.type, result);
+    if (text_is(name, "vm.builtin.shape_of") && first.kind) {
+        *result = (Item){.kind = ITEM_SHAPE, .tensor = first.tensor, .storage = NO_STORAGE};
+        return true;
+    }
     if (text_is(name, "vm.builtin.make_tuple"))
         return make_tuple(machine, result);
     if (text_is(name, "vm.builtin.tuple_getitem")) {
@@ -324,11 +328,16 @@ static bool add_outputs(Machine *machine, const Item *result) {
 }
 
 static bool run_main(Machine *machine) {
-    for (size_t i = 0; i < machine->functions.count; i++)
-        if (machine->functions.items[i].kind == FUNCTION_BYTECODE &&
-            (!machine->main || text_is(machine->functions.items[i].name, "main")))
-            machine->main = &machine->functions.items[i];
+    for (size_t i = 0; i < machine->functions.count; i++) {
+        const Function *function = &machine->functions.items[i];
+        if ((function->kind == FUNCTION_BYTECODE || function->kind == FUNCTION_COMPILED) &&
+            (!machine->main || text_is(function->name, "main")))
+            machine->main = function;
+    }
     const Function *main = machine->main;
+    if (main && main->kind == FUNCTION_COMPILED)
+        return cannot_follow(machine,
+                             TEXT("a main function in machine code (exec_mode \"compiled\")"));
     if (!main || main->register_count > MAX_REGISTERS ||
         main->argument_count > main->register_count)
         return is_damaged(machine);

@@ -137,6 +137,34 @@ def test_token_ids(recipe, form, tmp_path):
     assert result.report["inputs"][0]["ids"]["limit"] == 25000
 
 
+def export_plainly(model, library, **options):
+    """As TVM's tutorials do it, with none of the recipes' passes."""
+    from tvm import relax
+    from tvm.relax.frontend.onnx import from_onnx
+
+    relax.build(from_onnx(model), "llvm", **options).export_library(str(library))
+    return library
+
+
+def small_embedding():
+    g = GraphBuilder(seed=2)
+    table = g.constant(g.rng.normal(0, 1, (30, 8)))
+    rows = g.node("Gather", table, g.input((1, 5), dtype=np.int64))
+    return g.model(g.gemm(g.flatten(rows), 3))
+
+
+def test_a_library_that_asks_for_the_shape_of_its_table(tmp_path):
+    result = decompile_files(export_plainly(small_embedding(), tmp_path / "plain.so"))
+    assert_recovers(result, small_embedding())
+
+
+def test_a_library_without_bytecode_is_not_called_damaged(tmp_path):
+    library = export_plainly(small_embedding(), tmp_path / "plain.so", exec_mode="compiled")
+    result = decompile_files(library)
+    assert result.status == 2
+    assert "a main function in machine code" in result.stderr
+
+
 @pytest.mark.parametrize("form", ["bundle", "dynamic-bundle"])
 @pytest.mark.parametrize("name", ["demo", "residual", "fasttext"])
 def test_a_bundle_without_its_header(name, form, tmp_path):
