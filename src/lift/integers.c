@@ -24,6 +24,10 @@ static bool find_ids(Lifter *lifter, Expr node, Mapped *mapped) {
         return false;
     mapped->words_each = size / 4;
     mapped->ids = tensor_of(lifter->tensors, first)->value;
+    // The program may look at only the lower half of each.
+    if (size == 8 && !mapped->function.is_wide)
+        mapped->ids =
+            lifter_node(lifter, OP_CAST, &mapped->ids, 1, &(Attributes){.to = TYPE_INT32});
     return true;
 }
 

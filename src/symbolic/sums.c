@@ -53,7 +53,8 @@ Word word_multiply(Formula *formula, const Word *a, const Word *b) {
     product.last_x = word_settle(formula, a);
     product.last_w = word_settle(formula, b);
     if (word_is_dynamic(&product)) {
-        factors_note(&formula->sightings.multiplied, product.last_x > product.last_w ? product.last_x : product.last_w);
+        factors_note(&formula->sightings.multiplied,
+                     product.last_x > product.last_w ? product.last_x : product.last_w);
         formula->dynamic_work++;
         formula->sum_work++;
     }

@@ -16,8 +16,9 @@ static void run_widening(Machine *machine, Instruction *instruction) {
 }
 
 static int vector_of(const ZydisDecodedOperand *operand) {
-    int number =
-        operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? decode_vector_number(operand->reg.value) : -1;
+    int number = operand->type == ZYDIS_OPERAND_TYPE_REGISTER
+                     ? decode_vector_number(operand->reg.value)
+                     : -1;
     return number < VECTOR_COUNT ? number : -1;
 }
 

@@ -161,6 +161,22 @@ static void trace(const Cpu *cpu, WideForm *wide) {
     wide->is_traced = wide->movement == MOVES_FIXED;
 }
 
+// Only AVX-512 turns a vector of 64-bit integers into floats.
+static void name_converted_ids(Machine *machine, const WideForm *wide, Word *words) {
+    if (strcmp(wide->name, "cvtqq2ps") != 0 || machine->mode == MODE_PROBE ||
+        !ids_exist(&machine->formula))
+        return;
+    for (int lane = 0; lane < wide->element_count; lane++) {
+        Word halves[] = {wide_word(&machine->cpu, RESULT + 1, 2 * lane),
+                         wide_word(&machine->cpu, RESULT + 1, 2 * lane + 1)};
+        Tag number = ids_number(&machine->formula, halves, sizeof(int64_t));
+        if (!word_is_dynamic(&halves[0]) && !word_is_dynamic(&halves[1]))
+            words[lane] = word_concrete(words[lane].bits);
+        else if (number != TAG_UNNAMED)
+            words[lane].tag = number;
+    }
+}
+
 void native_run(Machine *machine, WideForm *wide, Mask *mask) {
     Cpu *cpu = &machine->cpu;
     NativeFrame frame = {0};
@@ -188,6 +204,7 @@ void native_run(Machine *machine, WideForm *wide, Mask *mask) {
                       : origin == FROM_PIECES && tag_is_dynamic(taint) ? word_of(bits, taint)
                                                                        : word_concrete(bits);
     }
+    name_converted_ids(machine, wide, words);
     for (int lane = 0; lane < WIDE_LANES; lane++)
         wide_set_word(cpu, RESULT, lane, words[lane]);
 }
