@@ -194,6 +194,7 @@ bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, 
         int layer = 0;
         classes->signatures.items[i] = classify(&update, FIRST_NODE + (Tag)i, &layer);
         classes->murky.items[i] = update.is_murky;
+        classes->has_murky_work |= update.is_murky;
         classes->layers.items[i] = (uint8_t)min_of(layer, UINT8_MAX);
         classes->deepest_layer = (int)max_of(classes->deepest_layer, layer);
     }
@@ -210,9 +211,8 @@ bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, 
     if (tag_is_dynamic(seen.summands[0] | seen.summands[1])) {
         uint64_t sides[2];
         for (int i = 0; i < 2; i++)
-            sides[i] = tag_is_dynamic(seen.summands[i])
-                           ? product_signature(&update, seen.summands[i])
-                           : 0;
+            sides[i] =
+                tag_is_dynamic(seen.summands[i]) ? product_signature(&update, seen.summands[i]) : 0;
         note_pair(&update, sides[0], sides[1]);
     }
     formula->sightings = (Sightings){0};

@@ -24,6 +24,7 @@ typedef struct {
     LIST(uint8_t) layers;        // by node: how many contractions deep it is
     LIST(bool) murky;            // by node: it is opaque, or made from something that is
     uint32_t last_clear_stretch; // that had other work
+    bool has_murky_work;         // since the caller cleared this
     Map numbers;
     LIST(Class) classes;
     LIST(uint32_t) last_product_by_depth; // the stretch, plus one

@@ -5,8 +5,6 @@
 #include "record/recorder.h"
 #include "symbolic/memory.h"
 
-enum { MAX_CALLS = 10000 };
-
 static CodeAddress locate(Recorder *recorder, uint64_t address) {
     return modules_locate(&recorder->modules, recorder->session.run.thread, address);
 }
@@ -281,9 +279,9 @@ bool recorder_cut(Recorder *recorder, Error *error) {
         region.end_address = session->pause.address;
         region.end_hits = session->pause.hits;
     }
-    if (recording->regions.count == MAX_CALLS)
+    if (recording->regions.count == MAX_REGIONS)
         return error_set(error, ERROR_PROGRAM,
-                         "one inference makes more than the limit of %d kernel calls", MAX_CALLS);
+                         "one inference makes more than the limit of %d kernel calls", MAX_REGIONS);
     if (!list_push(&recording->regions, region))
         return error_no_memory(error);
     if (recorder->options->lists_code && !list_code(recorder, address))

@@ -15,6 +15,7 @@ typedef struct {
     uint64_t kernel;     // the function in which that stretch began
     bool is_clean;       // no result is likely to be only in a register
     bool has_other_call; // one that only moves data, from the same place
+    bool is_murky;       // the stretch had work that has no formula
 } Gap;
 
 // The same among the places that the run comes to for the first time, outside any loop.
@@ -51,18 +52,21 @@ static bool note_place(Survey *survey) {
                survey->open_work,
                survey->open_kernel,
                pause->has_stored || (pause->happened & HAPPENED_RETURN),
-               false};
+               false,
+               survey->classes.has_murky_work};
     if (survey->open_work > 0) {
         if (survey->gaps.count == MAX_GAPS)
             return true;
         survey->open_work = 0;
-        survey->has_moved = false;
+        survey->has_moved = survey->classes.has_murky_work = false;
         return list_push(&survey->gaps, gap);
     }
     Gap *last = survey->gaps.count > 0 ? list_last(&survey->gaps) : NULL;
     if (last && (gap.depth < last->depth || (gap.depth == last->depth && survey->has_moved))) {
-        *last = (Gap){gap.cut,      gap.depth,    last->work,
-                      last->kernel, gap.is_clean, gap.cut.address == last->cut.address};
+        last->has_other_call = gap.cut.address == last->cut.address;
+        last->cut = gap.cut;
+        last->depth = gap.depth;
+        last->is_clean = gap.is_clean;
         survey->has_moved = false;
     }
     return true;
@@ -170,18 +174,29 @@ static bool plan_by_calls(const Survey *survey, const bool *is_split, Plan *plan
 }
 
 // A single operation is not worth a region.
-static bool list_cuts(const Survey *survey, const bool *is_split, Plan *plan) {
+static bool list_gaps(const Survey *survey, const bool *is_split, bool takes_murky, Plan *plan) {
     uint64_t work = 0;
+    bool is_murky = false;
+    plan->cuts.count = 0;
     for (size_t i = 0; i < survey->gaps.count; i++) {
-        work += survey->gaps.items[i].work;
-        if (is_split[i] || !survey->gaps.items[i].is_clean ||
-            (work < 2 && i + 1 < survey->gaps.count))
+        const Gap *gap = &survey->gaps.items[i];
+        work += gap->work;
+        is_murky |= gap->is_murky;
+        if (is_split[i] || !gap->is_clean || (work < 2 && i + 1 < survey->gaps.count))
             continue;
-        work = 0;
-        if (!list_push(&plan->cuts, survey->gaps.items[i].cut))
+        if ((takes_murky || !is_murky) && !list_push(&plan->cuts, gap->cut))
             return false;
+        work = 0;
+        is_murky = false;
     }
     return true;
+}
+
+// Where each step of a sum goes through code that has no formula, as for half precision without
+// instructions for it, no two steps look alike. Those are no calls, and stay together.
+static bool list_cuts(const Survey *survey, const bool *is_split, Plan *plan) {
+    return list_gaps(survey, is_split, true, plan) &&
+           (plan->cuts.count < MAX_REGIONS || list_gaps(survey, is_split, false, plan));
 }
 
 static bool list_borders(const Survey *survey, bool *is_split, Plan *plan) {

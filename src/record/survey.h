@@ -5,6 +5,8 @@
 #include "probe/prober.h"
 #include "record/ending.h"
 
+enum { MAX_REGIONS = 10000 };
+
 typedef struct {
     uint64_t address, total_hits;
 } Cut;

@@ -84,6 +84,29 @@ def test_minilm_embeds_padded_sentences(recipe, compiled):
         assert_equal_on([ids, np.sign(ids), 0 * ids], result.model, program.exe)
 
 
+def weighted_by_mask(*, is_narrowed=False):
+    g = GraphBuilder(seed=1)
+    mask = g.input((1, 24), "mask", dtype=np.int64)
+    if is_narrowed:
+        mask = g.node("Cast", mask, to=onnx.TensorProto.INT32)
+    return g.model(g.gemm(g.node("Cast", mask, to=onnx.TensorProto.FLOAT), 5))
+
+
+@pytest.mark.parametrize("recipe", ["tvm-relax-avx512", "c-clang-avx512"])
+def test_a_vector_of_integers_becomes_floats(recipe, compiled):
+    program = compiled(weighted_by_mask(), recipe)
+    result = decompile(program.exe, program.input, "out")
+    assert_verified(result)
+    assert_equal_on([np.arange(-12, 12).reshape(1, 24) << 31], result.model, program.exe)
+
+
+def test_the_upper_halves_that_a_program_drops_are_dropped(compiled):
+    program = compiled(weighted_by_mask(is_narrowed=True), "c-gcc")
+    result = decompile(program.exe, program.input, "out", options=["--input-shape", "1x24"])
+    assert_verified(result)
+    assert_equal_on([np.arange(24).reshape(1, 24) + 2**32], result.model, program.exe)
+
+
 @pytest.mark.parametrize("name", ["Exp", "Tanh", "Erf", "Sigmoid"])
 def test_an_inlined_polynomial_is_its_function(name, compiled):
     g = GraphBuilder(seed=1)
@@ -111,3 +134,16 @@ def test_other_element_types_are_named(element_type, name, compiled):
     assert result.status == 1
     assert f"it works on {name} " in result.stdout
     assert op_counts(result.model)["Gemm"] >= 1
+
+
+def test_half_precision_in_software_gives_a_partial_result(compiled):
+    g = GraphBuilder(seed=1)
+    x = g.node("Cast", g.input((1, 3, 10, 10)), to=onnx.TensorProto.FLOAT16)
+    weights = g.node(
+        "Cast", g.constant(g.random_weights((8, 3, 3, 3))), to=onnx.TensorProto.FLOAT16
+    )
+    x = g.node("Relu", g.node("Conv", x, weights))
+    program = compiled(g.model(g.node("Cast", x, to=onnx.TensorProto.FLOAT)), "c-gcc")
+    result = decompile(program.exe, program.input, "out")
+    assert result.status == 1
+    assert "it works on float16 " in result.stdout
