@@ -134,6 +134,31 @@ static ValueId emit_conv(const Sliding *sliding, const ConvLayer *layer) {
     return lifter_node(lifter, OP_CONV, inputs, 2, &attributes);
 }
 
+// A window with one position is a dense layer on the part of the map that it covers. A spare vector
+// lane may have given it taps beyond the map, which are left out.
+static ValueId emit_whole(Sliding sliding, ConvLayer layer, bool rows) {
+    int rank = sliding.view.rank;
+    for (int axis = 0; axis < rank; axis++)
+        sliding.crop_size[axis] =
+            min_of(sliding.geometry.kernel[axis] - sliding.window.pad_begin[axis],
+                   sliding.view.size[axis] - sliding.crop_start[axis]);
+    Tag *weights = scratch(sliding.lifter, Tag, (size_t)(layer.count * layer.weight_count));
+    int64_t kept = 0;
+    for (int64_t i = 0; i < layer.count * layer.weight_count; i++) {
+        bool is_on_map = true;
+        for (int64_t axis = rank - 1, rest = i; axis >= 0;
+             rest /= sliding.geometry.kernel[axis--]) {
+            int64_t at = rest % sliding.geometry.kernel[axis] - sliding.window.pad_begin[axis];
+            is_on_map &= at >= 0 && at < sliding.crop_size[axis];
+        }
+        if (is_on_map)
+            weights[kept++] = layer.weights[i];
+    }
+    layer.weights = weights;
+    layer.weight_count = kept / layer.count;
+    return emit_product(&sliding, &layer, rows);
+}
+
 ConvOutput conv_layer_emit(Sliding sliding, const ConvLayer *layer) {
     Lifter *lifter = sliding.lifter;
     const MapView *view = &sliding.view;
@@ -141,10 +166,9 @@ ConvOutput conv_layer_emit(Sliding sliding, const ConvLayer *layer) {
     if (!rows && token_layer_suits(&sliding, layer))
         return token_layer_emit(&sliding, layer);
     bool is_whole = layer->groups == 1 && has_one_position(&sliding);
-    for (int axis = 0; is_whole && axis < view->rank; axis++)
-        sliding.crop_size[axis] = sliding.geometry.kernel[axis];
-    ValueId value =
-        rows || is_whole ? emit_product(&sliding, layer, rows) : emit_conv(&sliding, layer);
+    ValueId value = is_whole ? emit_whole(sliding, *layer, rows)
+                    : rows   ? emit_product(&sliding, layer, rows)
+                             : emit_conv(&sliding, layer);
     bool follows_known =
         view->is_own && tensor_of(lifter->tensors, layer->channels[0])->shape_is_known;
     Tag first =

@@ -105,8 +105,8 @@ bool rotation_lift(Lifter *lifter, const Sums *sums, Tag *results) {
         const Product *pair = sums->products + sums->starts[i];
         if (sums->totals[i] == 0)
             continue;
-        bool swaps = constant_rank(lifter->formula, pair[0].w) >
-                     constant_rank(lifter->formula, pair[1].w);
+        bool swaps =
+            constant_rank(lifter->formula, pair[0].w) > constant_rank(lifter->formula, pair[1].w);
         for (int k = 0; k < 2; k++)
             rotation.sides[k ^ swaps][i] =
                 (Product){tensors_resolve(lifter->tensors, pair[k].x), pair[k].w};
