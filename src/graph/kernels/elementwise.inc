@@ -16,6 +16,12 @@ static Real minimum(Real a, Real b) {
     return a < b ? a : b;
 }
 
+// In float32 it rounds as its definition does, and as most programs do: to 0 below about -17.
+static Real softplus(Real x) {
+    Real rest = exp(-fabs(x));
+    return maximum(x, 0) + (sizeof(Real) == sizeof(float) ? log(1 + rest) : log1p(rest));
+}
+
 static Real cast(Real x, ElementType to) {
     return to == TYPE_FLOAT ? x : to == TYPE_BOOL ? (Real)(x != 0) : trunc(x);
 }
@@ -38,7 +44,7 @@ VECTORISED static void run_unary(const Call *call) {
     case OP_ROUND: EACH_X(nearbyint(x));
     case OP_RELU: EACH_X(maximum(x, 0));
     case OP_SIGMOID: EACH_X(1 / (1 + exponential(-x)));
-    case OP_SOFTPLUS: EACH_X(maximum(x, 0) + log1p(exp(-fabs(x))));
+    case OP_SOFTPLUS: EACH_X(softplus(x));
     case OP_HARD_SWISH: EACH_X(x * minimum(maximum(x / 6 + (Real)0.5, 0), 1));
     case OP_HARD_SIGMOID: EACH_X(minimum(maximum(x * alpha + beta, 0), 1));
     case OP_CAST: EACH_X(cast(x, call->attributes->to));
