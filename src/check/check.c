@@ -96,11 +96,11 @@ static int affordable_jobs(const Graph *graph, int jobs) {
     return (int)min_of(jobs, 2 + SPARE_BYTES / each);
 }
 
-static bool run_tasks(Work *work, bool is_whole, int jobs, Error *error) {
+static bool run_tasks(Work *work, int model_rounds, int jobs, Error *error) {
     for (int round = 0; round < CALL_ROUNDS_ALWAYS; round++)
         work->tasks[work->task_count++] = (Task){.kind = TASK_CALLS, .round = round};
-    for (TaskKind kind = TASK_RUN; is_whole && kind < TASK_KINDS; kind++)
-        for (int round = 0; round < MODEL_ROUNDS; round++)
+    for (TaskKind kind = TASK_RUN; kind < TASK_KINDS; kind++)
+        for (int round = 0; round < model_rounds; round++)
             work->tasks[work->task_count++] = (Task){.kind = kind, .round = round};
     show_progress(work, 0);
     parallel_run(jobs, work->task_count, run_task, work);
@@ -158,11 +158,14 @@ bool check_recording(const Subject *subject, const Recording *recording, int job
     for (int round = 0; round < MODEL_ROUNDS; round++)
         work.model[round].number = round;
     bool is_whole = false;
+    bool is_covered = false;
     bool ok = ((checks->calls && work.points && work.evaluators[0]) || error_no_memory(error)) &&
               model_is_whole(subject, graph, work.evaluators[0], &is_whole, error) &&
-              run_tasks(&work, is_whole, affordable_jobs(graph, jobs), error) &&
-              finish_calls(&work, checks, error);
-    for (; ok && is_whole && checks->model_inputs < MODEL_ROUNDS; checks->model_inputs++) {
+              checkpoints_cover(graph, work.points, &is_covered, error);
+    int model_rounds = !is_whole ? 0 : is_covered ? MODEL_ROUNDS_ALWAYS : MODEL_ROUNDS;
+    ok = ok && run_tasks(&work, model_rounds, affordable_jobs(graph, jobs), error) &&
+         finish_calls(&work, checks, error);
+    for (; ok && checks->model_inputs < model_rounds; checks->model_inputs++) {
         Comparison result = model_round_compare(&work.model[checks->model_inputs], graph);
         comparison_keep_worst(&checks->model, &result);
     }

@@ -156,3 +156,17 @@ Checkpoint *checkpoints_find(const Recording *recording, Error *error) {
     (void)error_no_memory(error);
     return NULL;
 }
+
+bool checkpoints_cover(const Graph *graph, const Checkpoint *points, bool *cover, Error *error) {
+    NodeList order = {0};
+    bool ok = graph_order(graph, &order, error);
+    *cover = true;
+    for (size_t i = 0; ok && i < order.count; i++) {
+        const Node *node = graph_node(graph, order.items[i]);
+        const Checkpoint *point = &points[node->output];
+        *cover &= op_info(node->op)->family == FAMILY_MOVE || point->region != NO_REGION ||
+                  point->last_use != NO_REGION;
+    }
+    list_free(&order);
+    return ok;
+}

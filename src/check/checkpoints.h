@@ -11,3 +11,5 @@ typedef struct {
 
 // Returns an array with an entry for each value, for the caller to free.
 Checkpoint *checkpoints_find(const Recording *recording, Error *error);
+// Whether every node that computes leads to a value that can be seen.
+bool checkpoints_cover(const Graph *graph, const Checkpoint *points, bool *cover, Error *error);

@@ -7,7 +7,7 @@
 #include "process/sinks.h"
 
 // See randomise.
-static const float SCALES[MODEL_ROUNDS] = {0, 1, 16};
+static const float SCALES[MODEL_ROUNDS] = {0, 1, 16, 1e3F};
 
 static bool has_written_outputs(const Run *run, const Recording *recording) {
     for (size_t i = 0; i < recording->output_runs.count; i++) {

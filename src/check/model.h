@@ -4,7 +4,8 @@
 #include "check/compare.h"
 #include "graph/evaluate.h"
 
-enum { MODEL_ROUNDS = 3 };
+// The last round stands in for the large operands of the calls' check, where that cannot reach.
+enum { MODEL_ROUNDS_ALWAYS = 3, MODEL_ROUNDS };
 
 // The outputs for one fresh input. A round starts zeroed but for its number. Its native run and its
 // two evaluations do not depend on each other, and may be made at the same time.

@@ -79,7 +79,7 @@ static bool compare(Verifier *verifier, bool is_whole) {
     if (is_whole && first->kind == DIFFERENCE_NONE)
         pairs_check_leftovers(verifier);
     return (!is_whole || first->kind != DIFFERENCE_NONE || switches_compare(verifier)) &&
-           ends_compare_with_program(verifier, is_whole ? 1 : MODEL_ROUNDS);
+           ends_compare_with_program(verifier, is_whole ? 1 : MODEL_ROUNDS_ALWAYS);
 }
 
 bool verify_model(SourceModel *source, const Subject *subject, const Recording *recording,

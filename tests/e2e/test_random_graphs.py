@@ -35,6 +35,7 @@ def test_random_graph(recipe, seed, tmp_path):
         pytest.param("iree-avx512", 150, id="spilled mask registers"),
         pytest.param("tvm-relax-avx512", 181, id="negative ids wrapped under a mask"),
         pytest.param("c-gcc", 139, id="a pool straight after a Conv, both inlined"),
+        pytest.param("tvm-relax", 20303, id="a Softplus that rounds to zero"),
         pytest.param("tvm-O0", 20048, id="bytes widened in two steps beside stale floats"),
         pytest.param("tvm-relax", 10097, id="the exp of a constant, worked out in doubles"),
     ],
@@ -44,6 +45,15 @@ def test_a_graph_with_a_rare_feature(recipe, seed, tmp_path):
         pytest.skip(reason)
     outcome = try_model(build(random_plan(seed, lacks_of(recipe))), recipe, PRODUCT, tmp_path)
     assert outcome.verdict == Verdict.RIGHT, outcome.detail
+
+
+def test_calls_that_cannot_be_seen_are_checked_on_a_large_input(compiled):
+    # Its spare lanes also read weights beyond the end of the input.
+    program = compiled(build(random_plan(20312, lacks_of("iree-avx512"))), "iree-avx512")
+    result = decompile(program.exe, program.input, "out")
+    assert_verified(result)
+    assert "0 calls on fresh operands, and the whole model on 4 fresh inputs" in result.stdout
+    assert "Gather" not in op_counts(result.model)
 
 
 @pytest.mark.parametrize("seed", [pytest.param(180, id="biases"), pytest.param(10088, id="zeros")])
