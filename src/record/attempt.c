@@ -7,13 +7,16 @@
 
 enum { IS_INPUT = 1, IS_WHOLE_INPUT = 2, FOLLOWS_CONTRACTION = 4 };
 
+static bool is_only_named_file(const Subject *subject) {
+    return subject->inputs[0].file->is_named && !subject->has_rivals;
+}
+
 // Weights taken for the input meet the activations of an earlier layer, or else the real input,
 // which then looks like the weights of a single channel. But the one named file would hardly hold
 // the weights of the first layer alone.
 static bool takes_input_as_weights(const Attempt *attempt, const Node *node, const uint8_t *marks) {
     const Graph *graph = &attempt->recording.graph;
-    const Subject *subject = &attempt->subject;
-    bool may_be_first_weights = !subject->inputs[0].file->is_named || subject->has_rivals;
+    bool may_be_first_weights = !is_only_named_file(&attempt->subject);
     const ValueId *operands = node->inputs.items;
     const Shape *shape = &graph_value(graph, node->output)->shape;
     if (may_be_first_weights && node->op == OP_CONV && (marks[operands[0]] & IS_INPUT) &&
@@ -38,6 +41,8 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
     const Graph *graph = &attempt->recording.graph;
     uint8_t *marks = calloc(graph->values.count, 1);
     bool has_first_layer = false;
+    bool has_other_weights = false;
+    size_t layers = 0;
     for (size_t i = 0; marks && i < graph->inputs.count; i++)
         marks[graph->inputs.items[i]] = IS_INPUT | IS_WHOLE_INPUT;
     for (size_t i = 0; marks && i < order->count; i++) {
@@ -48,15 +53,20 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
         if (op_is_contraction(node->op)) {
             attempt->is_doubtful |= takes_input_as_weights(attempt, node, marks);
             has_first_layer |= !(*mark & FOLLOWS_CONTRACTION);
+            has_other_weights |= graph_value(graph, node->inputs.items[1])->kind == VALUE_CONSTANT;
         }
+        layers += is_contraction(&attempt->recording, node);
         *mark &=
             op_info(node->op)->family == FAMILY_MOVE ? UINT8_MAX : ~(IS_INPUT | IS_WHOLE_INPUT);
         if (node->op == OP_SLICE || node->op == OP_SPLIT || node->op == OP_GATHER)
             *mark &= ~IS_WHOLE_INPUT;
         *mark |= is_contraction(&attempt->recording, node) ? FOLLOWS_CONTRACTION : 0;
     }
-    attempt->is_doubtful |=
-        !has_first_layer && (attempt->placeholders > 0 || attempt->recording.has_other_layers);
+    // A first layer that fits nothing is no reason to doubt a file that no other layer needs.
+    bool is_plain_input =
+        is_only_named_file(&attempt->subject) && (has_other_weights || layers == 1);
+    attempt->is_doubtful |= !has_first_layer && ((attempt->placeholders > 0 && !is_plain_input) ||
+                                                 attempt->recording.has_other_layers);
     free(marks);
     return marks;
 }

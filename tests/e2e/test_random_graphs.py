@@ -70,6 +70,13 @@ def test_the_weights_of_a_single_score_are_not_taken_for_the_input(recipe, tmp_p
     assert outcome.verdict == Verdict.RIGHT, outcome.detail
 
 
+def test_a_first_layer_that_fits_nothing_keeps_its_input(compiled):
+    program = compiled(build(random_plan(20442, lacks_of("tvm-O3-avx2"))), "tvm-O3-avx2")
+    result = decompile(program.exe, program.input, "out")
+    assert_verified(result)
+    assert find_difference(program.source, program.exe, result.model) is None
+
+
 def test_plans_are_seeded_and_use_every_step():
     plans = [random_plan(seed) for seed in range(300)]
     assert build(plans[7]) == build(random_plan(7)) != build(plans[8])
