@@ -44,7 +44,8 @@ bool token_layer_suits(const Sliding *sliding, const ConvLayer *layer) {
     int64_t tokens = count_tokens(sliding);
     // Only for a picture does the order of the results tell, as keys are stored transposed.
     bool is_sequence = sliding->view.rank == 1 && sliding->geometry.kernel[0] == 1;
-    return layer->groups == 1 && (layer->stores_rows || is_sequence) && tokens > 1 && tiles_the_map(sliding) &&
+    return layer->groups == 1 && (layer->stores_rows || is_sequence) && tokens > 1 &&
+           tiles_the_map(sliding) &&
            holds_tokens(lifter->graph, tensor_of(lifter->tensors, layer->channels[0])->value,
                         sliding->view.batch * tokens, &(int){0});
 }

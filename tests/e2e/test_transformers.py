@@ -84,6 +84,36 @@ def test_minilm_embeds_padded_sentences(recipe, compiled):
         assert_equal_on([ids, np.sign(ids), 0 * ids], result.model, program.exe)
 
 
+def shifted_windows():
+    """Attention within the four 3x3 windows of a map that has been rolled by one."""
+    g = GraphBuilder(seed=2)
+    x = transformers.layer_norm(g, g.input((1, 6, 6, 16)))
+    for axis in (1, 2):
+        first, rest = g.node_with_outputs("Split", 2, x, g.constant([1, 5]), axis=axis)
+        x = g.concat(rest, first, axis=axis)
+    x = g.node("Transpose", g.reshape(x, (2, 3, 2, 3, 16)), perm=[0, 2, 1, 3, 4])
+    return g.model(transformers.attention(g, g.reshape(x, (4, 9, 16)), 2))
+
+
+def test_shifted_windows_take_few_nodes(compiled):
+    program = compiled(shifted_windows(), "tvm-relax")
+    result = decompile(program.exe, program.input, "out", options=["--input-shape", "1x6x6x16"])
+    assert_verified(result)
+    assert census(result.model) == census(program.source)
+    assert len(result.model.graph.node) <= 1.3 * len(program.source.graph.node)
+    assert_equal_on(list(random_inputs(program.source, 7).values()), result.model, program.exe)
+
+
+def test_tokens_from_convolutions_go_through_matrix_products(compiled):
+    g = GraphBuilder(seed=2)
+    x = g.node("Conv", g.input((1, 10, 20)), g.constant(g.random_weights((32, 10, 3))))
+    x = transformers.layer_norm(g, g.node("Transpose", g.relu(x), perm=[0, 2, 1]))
+    program = compiled(g.model(transformers.attention(g, x, 2)), "c-gcc")
+    result = decompile(program.exe, program.input, "out")
+    assert_verified(result)
+    assert census(result.model) == census(program.source)
+
+
 def weighted_by_mask(*, is_narrowed=False):
     g = GraphBuilder(seed=1)
     mask = g.input((1, 24), "mask", dtype=np.int64)
