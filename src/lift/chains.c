@@ -433,8 +433,7 @@ static void combine_weighted(Chains *chains) {
                  chains->places};
     if (chains->run_count > 0)
         sums = runs_lift(lifter, &sums, &(Runs){chains->run_starts, chains->runs}, chains->results);
-    else if (rotation_lift(lifter, &sums, chains->results))
-        return;
+    sums = rotation_lift(lifter, &sums, chains->results);
     Tag *kinds = scratch(lifter, Tag, chains->count);
     contraction_lift(lifter, &sums, kinds);
     for (size_t i = 0; i < chains->count; i++)

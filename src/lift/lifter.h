@@ -175,8 +175,8 @@ typedef struct {
 // The weights are all constants or all elements.
 void contraction_lift(Lifter *lifter, const Sums *sums, Tag *results);
 
-// rotation.c: for constant weights. False, with no results, unless all the sums are of that kind.
-bool rotation_lift(Lifter *lifter, const Sums *sums, Tag *results);
+// rotation.c: for constant weights. Returns the sums that are left.
+Sums rotation_lift(Lifter *lifter, const Sums *sums, Tag *results);
 
 // matmul.c: for wholly known sums whose weights are elements. Those that are no contraction get
 // PRODUCTS_ARE_SEPARATE.

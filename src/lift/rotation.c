@@ -17,17 +17,20 @@ static double square_of(const Lifter *lifter, Tag weight) {
     return number * number;
 }
 
+static bool is_pair(const Sums *sums, size_t sum) {
+    return sums->totals[sum] == 2 && sums->starts[sum + 1] - sums->starts[sum] == 2;
+}
+
 // Trained filters do not all have one length.
 static bool are_turns(const Lifter *lifter, const Sums *sums) {
     enum { FEWEST_CHANGES = 4 };
-    const Product *first = sums->products;
+    const Product *first = NULL;
     size_t changes = 0;
     for (size_t i = 0; i < sums->count; i++) {
         const Product *pair = sums->products + sums->starts[i];
-        if (sums->totals[i] == 0)
+        if (!is_pair(sums, i))
             continue;
-        if (sums->totals[i] != 2 || sums->starts[i + 1] - sums->starts[i] != 2)
-            return false;
+        first = first ? first : pair;
         double length = square_of(lifter, first[0].w) + square_of(lifter, first[1].w);
         double square = square_of(lifter, pair[0].w);
         if (!(fabs(square + square_of(lifter, pair[1].w) - length) <= 1e-5 * length))
@@ -94,16 +97,47 @@ static void emit(const Rotation *rotation, int leader, Tag *results) {
         results[rotation->members[i].item] = first + (Tag)i;
 }
 
-bool rotation_lift(Lifter *lifter, const Sums *sums, Tag *results) {
+// For several tensors at once, such as queries and keys.
+static void emit_in_parts(const Rotation *rotation, Tag *results) {
+    Lifter *lifter = rotation->lifter;
+    size_t count = rotation->count;
+    Tag *terms[] = {scratch(lifter, Tag, count), scratch(lifter, Tag, count)};
+    Tag *weights = scratch(lifter, Tag, count);
+    for (int k = 0; k < 2; k++) {
+        for (size_t i = 0; i < count; i++) {
+            terms[k][i] = rotation->sides[k][rotation->members[i].item].x;
+            weights[i] = rotation->sides[k][rotation->members[i].item].w;
+        }
+        elementwise_lift(lifter, OP_MUL, 2, (const Tag *[]){terms[k], weights}, count, terms[k]);
+    }
+    elementwise_lift(lifter, OP_ADD, 2, (const Tag *[]){terms[0], terms[1]}, count, terms[0]);
+    for (size_t i = 0; i < count; i++)
+        results[rotation->members[i].item] = terms[0][i];
+}
+
+static Sums without_pairs(Lifter *lifter, const Sums *sums) {
+    uint32_t *starts = scratch(lifter, uint32_t, sums->count + 1);
+    uint32_t *totals = scratch(lifter, uint32_t, sums->count);
+    Product *products = scratch(lifter, Product, sums->starts[sums->count]);
+    for (size_t i = 0; i < sums->count; i++) {
+        uint32_t known = is_pair(sums, i) ? 0 : sums->starts[i + 1] - sums->starts[i];
+        memcpy(products + starts[i], sums->products + sums->starts[i], known * sizeof *products);
+        starts[i + 1] = starts[i] + known;
+        totals[i] = is_pair(sums, i) ? 0 : sums->totals[i];
+    }
+    return (Sums){sums->count, starts, products, totals, sums->places};
+}
+
+Sums rotation_lift(Lifter *lifter, const Sums *sums, Tag *results) {
     if (!are_turns(lifter, sums))
-        return false;
+        return *sums;
     Rotation rotation = {
         .lifter = lifter,
         .sides = {scratch(lifter, Product, sums->count), scratch(lifter, Product, sums->count)},
         .members = scratch(lifter, Keyed, sums->count)};
     for (size_t i = 0; i < sums->count; i++) {
         const Product *pair = sums->products + sums->starts[i];
-        if (sums->totals[i] == 0)
+        if (!is_pair(sums, i))
             continue;
         bool swaps =
             constant_rank(lifter->formula, pair[0].w) > constant_rank(lifter->formula, pair[1].w);
@@ -112,11 +146,11 @@ bool rotation_lift(Lifter *lifter, const Sums *sums, Tag *results) {
                 (Product){tensors_resolve(lifter->tensors, pair[k].x), pair[k].w};
         rotation.members[rotation.count++].item = (uint32_t)i;
     }
-    for (int leader = 0; leader < 2; leader++) {
-        if (can_lead(&rotation, rotation.sides[leader])) {
-            emit(&rotation, leader, results);
-            return true;
-        }
-    }
-    return false;
+    if (can_lead(&rotation, rotation.sides[0]))
+        emit(&rotation, 0, results);
+    else if (can_lead(&rotation, rotation.sides[1]))
+        emit(&rotation, 1, results);
+    else
+        emit_in_parts(&rotation, results);
+    return without_pairs(lifter, sums);
 }
