@@ -159,7 +159,8 @@ Tag formula_node(Formula *formula, ExprOp op, Tag a, Tag b, Tag c) {
         // Close operands share cache lines of the table.
         uint32_t *recent =
             &formula->recent_nodes[(a + 40507U * b + 3 * c + op * 65599U) % RECENT_NODES];
-        if (*recent < count) {
+        // A node comes after its operands, which spares most looks at an old one.
+        if (*recent < count && FIRST_NODE + *recent > a) {
             Expr known = formula->nodes.items[*recent];
             if (known.a == a && known.b == b && known.c == c &&
                 (formula->node_ops.items[*recent] & NODE_OP_MASK) == op)
