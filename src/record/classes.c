@@ -153,7 +153,7 @@ static uint64_t classify(Update *update, Tag tag, int *layer) {
             *layer = (int)max_of(*layer, layer_of(update, node.a) + 1);
         uint64_t rest = member_signature(update, EXPR_ADD, node.c);
         bool is_long = op_is_tally(op) || op_is_product(formula_op(update->formula, node.c));
-        return update->classes->forgets_earlier_layers && is_long && *layer < UINT8_MAX
+        return update->classes->is_by_nests && is_long && *layer < UINT8_MAX
                    ? derive(0, (uint64_t)*layer * DEPTH_OF_A_LAYER << DEPTH_SHIFT)
                    : larger(product, rest);
     }
@@ -208,6 +208,9 @@ bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, 
         note_class(&update, product_signature(&update, seen.added.first) ^ AS_START_OF_SUM);
         note_class(&update, product_signature(&update, seen.added.last) ^ AS_START_OF_SUM);
     }
+    // All the results of a probed nest have one tag, so whatever follows makes only one node.
+    if (classes->is_by_nests && seen.repeated && !classes->murky.items[seen.repeated - FIRST_NODE])
+        note_class(&update, signature_of(&update, seen.repeated));
     if (tag_is_dynamic(seen.summands[0] | seen.summands[1])) {
         uint64_t sides[2];
         for (int i = 0; i < 2; i++)

@@ -29,9 +29,9 @@ typedef struct {
     LIST(Class) classes;
     LIST(uint32_t) last_product_by_depth; // the stretch, plus one
     uint32_t stretch;
-    // Sums of products then differ only by their layer's number. Rows with another past, such as a
-    // class token's or the one that a causal mask leaves whole, so come back to the others' class.
-    bool forgets_earlier_layers;
+    // Only neighbours matter. Sums of products then differ only by their layer's number, so rows
+    // with another past, such as a class token's, come back to the others' class.
+    bool is_by_nests;
     int deepest_layer;
     uint32_t nest; // how many inlined loop nests have begun to compute; set by the caller
     // By stretch: the last one in which its classes go on, in that nest or the next.

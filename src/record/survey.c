@@ -243,7 +243,7 @@ static bool run_survey(Survey *survey, Plan *plan, Error *error) {
             if (!make_plan(survey, true, plan, error))
                 return false;
             survey->seeks_borders = has_inlined_nests(survey, plan);
-            survey->classes.forgets_earlier_layers = survey->seeks_borders;
+            survey->classes.is_by_nests = survey->seeks_borders;
             if (survey->prober && !survey->seeks_borders)
                 return true;
         }

@@ -164,7 +164,7 @@ Tag formula_node(Formula *formula, ExprOp op, Tag a, Tag b, Tag c) {
             Expr known = formula->nodes.items[*recent];
             if (known.a == a && known.b == b && known.c == c &&
                 (formula->node_ops.items[*recent] & NODE_OP_MASK) == op)
-                return FIRST_NODE + *recent;
+                return formula->sightings.repeated = FIRST_NODE + *recent;
         }
         *recent = (uint32_t)count;
     }

@@ -63,6 +63,7 @@ typedef struct {
     FactorsSeen multiplied;
     FactorsSeen added; // of the products that an addition of their own has made the start of a sum
     Tag summands[2];
+    Tag repeated; // the latest node that was asked for again
 } Sightings;
 
 typedef struct {
