@@ -58,8 +58,10 @@ static void judge_branches(Recording *recording, const uint8_t *uses, const bool
 static bool find_outputs(Recorder *recorder, const bool *follows, Error *error) {
     Recording *recording = recorder->recording;
     int last_write = 0;
+    // The compiler may have folded the outputs, as for x - x, and left earlier layers to run.
+    bool is_folded = recorder_has_written_only_constants(recorder);
     if (!recorder_add_written_outputs(recorder, &last_write, error) ||
-        (recording->graph.outputs.count == 0 &&
+        (recording->graph.outputs.count == 0 && !is_folded &&
          !recorder_add_final_tensors(recorder, follows, error)))
         return false;
     uint8_t *uses = calloc(recording->graph.values.count, 1);

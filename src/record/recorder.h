@@ -51,6 +51,8 @@ bool recorder_find_networks(Recorder *recorder, bool *follows, Error *error);
 // Due at each pause.
 bool recorder_note_copies(Recorder *recorder, Error *error);
 bool recorder_note_write(Recorder *recorder, Error *error);
+// Whether all its results are floats that the input has no bearing on.
+bool recorder_has_written_only_constants(const Recorder *recorder);
 // Sets `last_write` to the number of regions that had ended when the last output was written.
 bool recorder_add_written_outputs(Recorder *recorder, int *last_write, Error *error);
 

@@ -138,6 +138,16 @@ static bool has_constant_results(const Formula *formula, const WrittenWord *word
     return false;
 }
 
+bool recorder_has_written_only_constants(const Recorder *recorder) {
+    bool are_constant = recorder->recording->ending == ENDING_EXIT && recorder->written.count > 1 &&
+                        recorder->recording->branches.count == 0;
+    for (size_t i = 0; are_constant && i < recorder->written.count; i++) {
+        Tag tag = recorder->written.items[i].tag;
+        are_constant = !tag_is_dynamic(tag) && is_ordinary_float(recorder->session.formula, tag);
+    }
+    return are_constant;
+}
+
 // Tensors that one call writes from one buffer are one output, as a final Concat leaves them.
 static size_t whole_output_size(const Tensors *tensors, const WrittenWord *words, size_t count) {
     size_t size = whole_tensor_size(tensors, words, count);

@@ -6,7 +6,16 @@ import pytest
 from onnx import numpy_helper
 
 from compile_model import RECIPES, why_unavailable
-from helpers import PRODUCT, assert_verified, attributes_of, constants_of, decompile, op_counts
+from helpers import (
+    PRODUCT,
+    ROOT,
+    assert_verified,
+    attributes_of,
+    compile_c,
+    constants_of,
+    decompile,
+    op_counts,
+)
 from models import GraphBuilder
 from random_graphs.judge import find_difference
 from random_graphs.plans import STEPS, build, random_plan, shrink
@@ -75,6 +84,14 @@ def test_a_first_layer_that_fits_nothing_keeps_its_input(compiled):
     result = decompile(program.exe, program.input, "out")
     assert_verified(result)
     assert find_difference(program.source, program.exe, result.model) is None
+
+
+def test_a_layer_that_leads_to_no_output_is_no_model(tmp_path):
+    exe = compile_c(ROOT / "tests/fixtures/folded.c", tmp_path / "folded")
+    np.linspace(-1, 1, 8, dtype=np.float32).tofile(tmp_path / "in.raw")
+    result = decompile(exe, tmp_path / "in.raw", "out")
+    assert result.status == 3
+    assert "the program ran no network" in result.stderr
 
 
 def test_plans_are_seeded_and_use_every_step():
