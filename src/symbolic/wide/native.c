@@ -177,6 +177,17 @@ static void name_converted_ids(Machine *machine, const WideForm *wide, Word *wor
     }
 }
 
+// The first source of a scalar conversion gives only the other lanes, and is often any register.
+static void part_scalar_conversion(Machine *machine, const WideForm *wide, Word *words) {
+    if (!text_starts_with(wide->name, "cvtusi2s"))
+        return;
+    Tag taint = taint_of_operand(machine, wide, 2, TAG_UNNAMED);
+    for (int lane = 0; lane < HALF_WORDS; lane++)
+        words[lane] = 4 * lane >= wide->element_size ? wide_word(&machine->cpu, RESULT + 1, lane)
+                      : tag_is_dynamic(taint)        ? word_of(words[lane].bits, taint)
+                                                     : word_concrete(words[lane].bits);
+}
+
 void native_run(Machine *machine, WideForm *wide, Mask *mask) {
     Cpu *cpu = &machine->cpu;
     NativeFrame frame = {0};
@@ -205,6 +216,7 @@ void native_run(Machine *machine, WideForm *wide, Mask *mask) {
                                                                        : word_concrete(bits);
     }
     name_converted_ids(machine, wide, words);
+    part_scalar_conversion(machine, wide, words);
     for (int lane = 0; lane < WIDE_LANES; lane++)
         wide_set_word(cpu, RESULT, lane, words[lane]);
 }
