@@ -37,11 +37,17 @@ static bool takes_input_as_weights(const Attempt *attempt, const Node *node, con
     return false;
 }
 
+static bool is_lookup(const Graph *graph, const Node *node) {
+    return node->op == OP_GATHER &&
+           graph_value(graph, node->inputs.items[1])->kind != VALUE_CONSTANT;
+}
+
 static bool judge_inputs(Attempt *attempt, const NodeList *order) {
     const Graph *graph = &attempt->recording.graph;
     uint8_t *marks = calloc(graph->values.count, 1);
     bool has_first_layer = false;
-    bool has_other_weights = false;
+    bool has_later_weights = false;
+    bool looks_like_weights = false;
     size_t layers = 0;
     for (size_t i = 0; marks && i < graph->inputs.count; i++)
         marks[graph->inputs.items[i]] = IS_INPUT | IS_WHOLE_INPUT;
@@ -51,22 +57,23 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
         for (size_t k = 0; k < node->inputs.count; k++)
             *mark |= marks[node->inputs.items[k]];
         if (op_is_contraction(node->op)) {
-            attempt->is_doubtful |= takes_input_as_weights(attempt, node, marks);
+            looks_like_weights |= takes_input_as_weights(attempt, node, marks);
             has_first_layer |= !(*mark & FOLLOWS_CONTRACTION);
-            has_other_weights |= graph_value(graph, node->inputs.items[1])->kind == VALUE_CONSTANT;
+            has_later_weights |= (*mark & FOLLOWS_CONTRACTION) &&
+                                 graph_value(graph, node->inputs.items[1])->kind == VALUE_CONSTANT;
         }
         layers += is_contraction(&attempt->recording, node);
-        *mark &=
-            op_info(node->op)->family == FAMILY_MOVE ? UINT8_MAX : ~(IS_INPUT | IS_WHOLE_INPUT);
+        if (op_info(node->op)->family != FAMILY_MOVE || is_lookup(graph, node))
+            *mark &= ~(IS_INPUT | IS_WHOLE_INPUT);
         if (node->op == OP_SLICE || node->op == OP_SPLIT || node->op == OP_GATHER)
             *mark &= ~IS_WHOLE_INPUT;
         *mark |= is_contraction(&attempt->recording, node) ? FOLLOWS_CONTRACTION : 0;
     }
-    // A first layer that fits nothing is no reason to doubt a file that no other layer needs.
-    bool is_plain_input =
-        is_only_named_file(&attempt->subject) && (has_other_weights || layers == 1);
-    attempt->is_doubtful |= !has_first_layer && ((attempt->placeholders > 0 && !is_plain_input) ||
-                                                 attempt->recording.has_other_layers);
+    // The one named file holds no weights if the program has some of its own, or only one layer.
+    bool is_trusted = is_only_named_file(&attempt->subject) && (has_later_weights || layers == 1);
+    looks_like_weights |= !has_first_layer && attempt->placeholders > 0;
+    attempt->is_doubtful |= (looks_like_weights && !is_trusted) ||
+                            (!has_first_layer && attempt->recording.has_other_layers);
     free(marks);
     return marks;
 }
@@ -79,12 +86,10 @@ static bool assess(Attempt *attempt, bool **has_failed, Error *error) {
     bool has_arithmetic = false;
     for (size_t i = 0; ok && i < order.count; i++) {
         const Node *node = graph_node(&recording->graph, order.items[i]);
-        has_arithmetic |= node->op == OP_PLACEHOLDER
-                              ? recording->regions.items[node->region].has_sums
-                              : op_info(node->op)->family != FAMILY_MOVE ||
-                                    (node->op == OP_GATHER &&
-                                     graph_value(&recording->graph, node->inputs.items[1])->kind !=
-                                         VALUE_CONSTANT);
+        has_arithmetic |=
+            node->op == OP_PLACEHOLDER
+                ? recording->regions.items[node->region].has_sums
+                : op_info(node->op)->family != FAMILY_MOVE || is_lookup(&recording->graph, node);
         attempt->placeholders += node->op == OP_PLACEHOLDER;
         if (node->op == OP_PLACEHOLDER)
             recording->regions.items[node->region].is_suspect = true;

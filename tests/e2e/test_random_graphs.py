@@ -45,6 +45,7 @@ def test_random_graph(recipe, seed, tmp_path):
         pytest.param("tvm-relax-avx512", 181, id="negative ids wrapped under a mask"),
         pytest.param("c-gcc", 139, id="a pool straight after a Conv, both inlined"),
         pytest.param("glow-avx512", 30419, id="a count converted beside stale floats"),
+        pytest.param("tvm-relax", 40169, id="attention to the rows that were looked up"),
         pytest.param("tvm-relax", 20303, id="a Softplus that rounds to zero"),
         pytest.param("tvm-O0", 20048, id="bytes widened in two steps beside stale floats"),
         pytest.param("tvm-relax", 10097, id="the exp of a constant, worked out in doubles"),
