@@ -60,13 +60,25 @@ static uint16_t dropped_by(const Decoded *shift) {
     return (uint16_t)result;
 }
 
+static bool overwrites_target(const Decoded *decoded) {
+    const ZydisDecodedOperand *target = &decoded->operands[0];
+    bool loads_scalar = (decoded->info.mnemonic == ZYDIS_MNEMONIC_MOVSS ||
+                         decoded->info.mnemonic == ZYDIS_MNEMONIC_MOVSD) &&
+                        decoded->operands[1].type == ZYDIS_OPERAND_TYPE_MEMORY;
+    return decoded->info.operand_count > 1 && vector_of(target) >= 0 &&
+           target->actions == ZYDIS_OPERAND_ACTION_WRITE &&
+           (loads_scalar || target->size == 8 * XMM_BYTES);
+}
+
 // False if the instruction may do anything else with leftovers than unpack or drop them.
 static bool follow(const Decoded *decoded, Leftovers leftovers) {
     const ZydisDecodedOperand *operands = decoded->operands;
     uint16_t touched = 0;
-    for (int i = 0; i < decoded->info.operand_count; i++)
+    for (int i = overwrites_target(decoded); i < decoded->info.operand_count; i++)
         touched |= leftovers_in(leftovers, &operands[i]);
-    int target = vector_of(&operands[0]);
+    int target = decoded->info.operand_count > 0 ? vector_of(&operands[0]) : -1;
+    if (touched == 0 && target >= 0)
+        leftovers[target] = 0;
     if (touched == 0 || target < 0)
         return touched == 0;
     if (!unpacked_size(decoded->info.mnemonic)) {

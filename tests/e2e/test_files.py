@@ -242,7 +242,8 @@ def test_no_member_is_written_outside_the_scratch_folder(archive, tmp_path):
 
 
 def test_an_interrupt_leaves_no_scratch_files(archive, tmp_path):
-    command = [PRODUCT, "decompile", "--lift", "interpret", "-o", "/dev/null", archive]
+    words = ["decompile", "--lift", "interpret", "-o", "/dev/null", archive]
+    command = ["env", "--default-signal", PRODUCT, *words]
     environment = {"TMPDIR": str(tmp_path), "PATH": "/usr/bin:/bin"}
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as process:
         process.stderr.readline()

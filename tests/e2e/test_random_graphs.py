@@ -48,6 +48,7 @@ def test_random_graph(recipe, seed, tmp_path):
         pytest.param("tvm-relax", 40169, id="attention to the rows that were looked up"),
         pytest.param("tvm-relax", 20303, id="a Softplus that rounds to zero"),
         pytest.param("tvm-O0", 20048, id="bytes widened in two steps beside stale floats"),
+        pytest.param("tvm-O0", 40278, id="stale bytes that stay until a load replaces them"),
         pytest.param("tvm-relax", 10097, id="the exp of a constant, worked out in doubles"),
     ],
 )
