@@ -180,6 +180,14 @@ static void note_multiplication(Update *update, Tag factor) {
             .is_multiplication = true;
 }
 
+// All the results of a probed nest have one tag, so whatever follows makes only one node. Products
+// and sums become nodes again wherever they are used, which says nothing.
+static void note_repetition(Update *update, Tag node) {
+    ExprOp op = formula_op(update->formula, node);
+    if (op != EXPR_MUL && !op_is_sum(op) && !update->classes->murky.items[node - FIRST_NODE])
+        note_class(update, signature_of(update, node));
+}
+
 bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, uint32_t stretch) {
     Update update = {.classes = classes, .formula = formula, .tensors = tensors};
     classes->stretch = stretch;
@@ -208,9 +216,8 @@ bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, 
         note_class(&update, product_signature(&update, seen.added.first) ^ AS_START_OF_SUM);
         note_class(&update, product_signature(&update, seen.added.last) ^ AS_START_OF_SUM);
     }
-    // All the results of a probed nest have one tag, so whatever follows makes only one node.
-    if (classes->is_by_nests && seen.repeated && !classes->murky.items[seen.repeated - FIRST_NODE])
-        note_class(&update, signature_of(&update, seen.repeated));
+    if (classes->is_by_nests && seen.repeated)
+        note_repetition(&update, seen.repeated);
     if (tag_is_dynamic(seen.summands[0] | seen.summands[1])) {
         uint64_t sides[2];
         for (int i = 0; i < 2; i++)
