@@ -153,7 +153,9 @@ static uint64_t classify(Update *update, Tag tag, int *layer) {
             *layer = (int)max_of(*layer, layer_of(update, node.a) + 1);
         uint64_t rest = member_signature(update, EXPR_ADD, node.c);
         bool is_long = op_is_tally(op) || op_is_product(formula_op(update->formula, node.c));
-        return update->classes->is_by_nests && is_long && *layer < UINT8_MAX
+        const Classes *classes = update->classes;
+        return classes->is_by_nests && is_long && *layer > classes->layers_before_nests &&
+                       *layer < UINT8_MAX
                    ? derive(0, (uint64_t)*layer * DEPTH_OF_A_LAYER << DEPTH_SHIFT)
                    : larger(product, rest);
     }

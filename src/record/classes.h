@@ -32,6 +32,7 @@ typedef struct {
     // Only neighbours matter. Sums of products then differ only by their layer's number, so rows
     // with another past, such as a class token's, come back to the others' class.
     bool is_by_nests;
+    int layers_before_nests; // these may have tiles to come, and so keep their kind of signature
     int deepest_layer;
     uint32_t nest; // how many inlined loop nests have begun to compute; set by the caller
     // By stretch: the last one in which its classes go on, in that nest or the next.

@@ -244,6 +244,7 @@ static bool run_survey(Survey *survey, Plan *plan, Error *error) {
                 return false;
             survey->seeks_borders = has_inlined_nests(survey, plan);
             survey->classes.is_by_nests = survey->seeks_borders;
+            survey->classes.layers_before_nests = survey->classes.deepest_layer;
             if (survey->prober && !survey->seeks_borders)
                 return true;
         }
