@@ -124,7 +124,10 @@ static Tag taint_of_operand(Machine *machine, const WideForm *wide, int index, T
     if (operand->kind == WIDE_MASK)
         return machine_taint_lanes(machine, taint, &machine->cpu.masks[operand->number],
                                    UINT64_MAX);
-    for (int lane = 0; 4 * lane < operand->size; lane++)
+    bool gives_one_integer =
+        wide->operands[0].kind == WIDE_GENERAL && text_starts_with(wide->name, "cvt");
+    for (int lane = 0; 4 * lane < (gives_one_integer ? operand->element_size : operand->size);
+         lane++)
         taint = machine_taint_word(machine, taint, wide_word(&machine->cpu, RESULT + index, lane));
     return taint;
 }
