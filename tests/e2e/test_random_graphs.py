@@ -48,6 +48,8 @@ def test_random_graph(recipe, seed, tmp_path):
         pytest.param("c-gcc", 139, id="a pool straight after a Conv, both inlined"),
         pytest.param("glow-avx512", 30419, id="a count converted beside stale floats"),
         pytest.param("tvm-relax", 40169, id="attention to the rows that were looked up"),
+        pytest.param("glow-avx512", 50453, id="uneven pads in the judge's own max pool"),
+        pytest.param("glow-avx512", 50425, id="an index converted beside stale floats"),
         pytest.param("tvm-relax", 20303, id="a Softplus that rounds to zero"),
         pytest.param("tvm-O3", 20441, id="bytes widened in two steps beside stale floats"),
         pytest.param("tvm-O0", 40278, id="stale bytes that stay until a load replaces them"),

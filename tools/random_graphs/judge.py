@@ -9,8 +9,9 @@ import numpy as np
 import onnx
 import onnxruntime
 from numpy.typing import NDArray
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 
 from models import random_inputs, raw_bytes
 
@@ -50,6 +51,22 @@ def _native(program: Path, tensors: list[NDArray[Any]]) -> NDArray[np.float64]:
         return np.fromfile(sink, np.float32).astype(np.float64)
 
 
+class MaxPool(OpRun):
+    """In place of the reference's own, which mixes up uneven pads at stride 1."""
+
+    op_domain = ""
+
+    def _run(self, x: NDArray[Any], **_attributes: Any) -> tuple[NDArray[Any]]:
+        node = self.onnx_node
+        ends = [
+            [helper.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, None)]
+            for name in (node.input[0], node.output[0])
+        ]
+        graph = helper.make_graph([node], "pool", ends[0], ends[1])
+        model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)])
+        return (_session(model).run(None, {node.input[0]: x.astype(np.float64)})[0],)
+
+
 def _in_double(model: onnx.ModelProto, feed: _Feed) -> NDArray[np.float64]:
     def widened(array: NDArray[Any]) -> NDArray[Any]:
         return array.astype(np.float64) if array.dtype == np.float32 else array
@@ -64,7 +81,7 @@ def _in_double(model: onnx.ModelProto, feed: _Feed) -> NDArray[np.float64]:
             node.attribute[0].i = onnx.TensorProto.DOUBLE
     wide_feed = {name: widened(array) for name, array in feed.items()}
     with np.errstate(all="ignore"):
-        return _joined(ReferenceEvaluator(wide).run(None, wide_feed))
+        return _joined(ReferenceEvaluator(wide, new_ops=[MaxPool]).run(None, wide_feed))
 
 
 def _noise(model: onnx.ModelProto, session: Any, tensors: list[NDArray[Any]]) -> float:
