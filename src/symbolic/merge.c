@@ -55,7 +55,8 @@ static bool find_meeting(Fork *fork, int distance) {
 static Word merge_words(Fork *fork, Word actual, const Word *other) {
     Formula *formula = &fork->machine->formula;
     bool both_static = !word_is_dynamic(&actual) && !word_is_dynamic(other);
-    if (both_static ? actual.bits == other->bits : memcmp(&actual, other, sizeof actual) == 0)
+    if (both_static ? actual.bits == other->bits
+                    : memcmp(actual.planes, other->planes, sizeof actual.planes) == 0)
         return actual;
     return word_of(actual.bits, algebra_select(formula, fork->actual, word_settle(formula, &actual),
                                                word_settle(formula, other)));

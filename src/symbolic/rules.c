@@ -122,8 +122,8 @@ static Word number_at(Execution *execution, const Word *words, int lane, bool is
     memcpy(&number, &bits, sizeof number);
     Word word = *low;
     word.bits = bits_of_float((float)number);
-    if (memcmp(low->planes + PLANE_TAG, high->planes + PLANE_TAG, sizeof word - sizeof word.bits) ==
-        0)
+    if (memcmp(low->planes + PLANE_TAG, high->planes + PLANE_TAG,
+               sizeof word.planes - sizeof word.bits) == 0)
         return word.tag == TAG_ZERO && word.count == 0 ? word_concrete(word.bits) : word;
     return word_of(word.bits,
                    execution_taint(execution, execution_taint(execution, TAG_UNNAMED, low), high));

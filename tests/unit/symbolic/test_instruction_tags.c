@@ -338,7 +338,7 @@ static bool words_hold(Case *test, const State *real, Tally *tally) {
     for (int i = 0; i < STATE_WORDS; i++) {
         Word word = rig_word(test->rig, real, i);
         bool is_dynamic = word_is_dynamic(&word);
-        bool is_untouched = memcmp(&word, &test->words[i], sizeof word) == 0 &&
+        bool is_untouched = memcmp(word.planes, test->words[i].planes, sizeof word.planes) == 0 &&
                             state_bits(real, i) == state_bits(&test->second, i);
         if (is_untouched)
             continue;
