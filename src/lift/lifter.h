@@ -95,6 +95,12 @@ ValueId view_build_any_shape(Lifter *lifter, const Tag *table, size_t count);
 // The most natural shape for these elements of one tensor.
 Shape view_natural_shape(Lifter *lifter, const Tag *table, size_t count);
 
+// gather.c
+ValueId gather_along(Lifter *lifter, ValueId source, int axis, const uint32_t *indices,
+                     int64_t count);
+// A table of one tensor's rows, in any shape; NO_VALUE if it has only single elements.
+ValueId gather_runs(Lifter *lifter, const Tag *table, Shape shape);
+
 // slice.c: as view_build for one tensor, by Slice, Transpose and Expand; NO_VALUE if they cannot
 ValueId slice_build(Lifter *lifter, const Tag *table, Shape shape, const Shape *seen_as);
 

@@ -24,19 +24,23 @@ static bool is_pair(const Sums *sums, size_t sum) {
 // Trained filters do not all have one length.
 static bool are_turns(const Lifter *lifter, const Sums *sums) {
     enum { FEWEST_CHANGES = 4 };
-    const Product *first = NULL;
+    size_t first = 0;
+    while (first < sums->count && !is_pair(sums, first))
+        first++;
+    if (first == sums->count)
+        return false;
+    const Product *example = sums->products + sums->starts[first];
+    double squares[] = {square_of(lifter, example[0].w), square_of(lifter, example[1].w)};
+    double length = squares[0] + squares[1];
     size_t changes = 0;
-    for (size_t i = 0; i < sums->count; i++) {
-        const Product *pair = sums->products + sums->starts[i];
+    for (size_t i = first; i < sums->count; i++) {
         if (!is_pair(sums, i))
             continue;
-        first = first ? first : pair;
-        double length = square_of(lifter, first[0].w) + square_of(lifter, first[1].w);
+        const Product *pair = sums->products + sums->starts[i];
         double square = square_of(lifter, pair[0].w);
         if (!(fabs(square + square_of(lifter, pair[1].w) - length) <= 1e-5 * length))
             return false;
-        changes +=
-            square != square_of(lifter, first[0].w) && square != square_of(lifter, first[1].w);
+        changes += square != squares[0] && square != squares[1];
     }
     return changes >= FEWEST_CHANGES;
 }

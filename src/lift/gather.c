@@ -1,0 +1,68 @@
+// Gathers with constant indices, for orders of elements that no few slices give.
+#include "lift/lifter.h"
+#include "support/bits.h"
+
+ValueId gather_along(Lifter *lifter, ValueId source, int axis, const uint32_t *indices,
+                     int64_t count) {
+    ValueId inputs[2] = {source};
+    int64_t *data = lifter_constant(lifter, TYPE_INT64, SHAPE(count), &inputs[1])->data;
+    for (int64_t i = 0; i < count; i++)
+        data[i] = indices[i];
+    return lifter_node(lifter, OP_GATHER, inputs, 2, &(Attributes){.axis = axis});
+}
+
+// The length of the runs of neighbouring elements that the table is made of, if each is also a row
+// of its one tensor.
+static int64_t row_length(const Tensor *tensor, const Tag *table, size_t count) {
+    int64_t length = gcd_of((int64_t)count, tensor->size);
+    for (size_t i = 0; i < count && length > 1; i++)
+        if (i == 0 || table[i] != table[i - 1] + 1)
+            length = gcd_of(gcd_of(length, (int64_t)i), table[i] - tensor->first);
+    return length;
+}
+
+// Whole rows, such as the tokens of shifted windows.
+static ValueId gather_rows(Lifter *lifter, const Tag *table, Shape shape) {
+    size_t count = (size_t)shape_size(&shape);
+    Tensor tensor = *tensor_of(lifter->tensors, table[0]);
+    int64_t length = row_length(&tensor, table, count);
+    if (length == 1)
+        return NO_VALUE;
+    uint32_t *rows = scratch(lifter, uint32_t, count / (size_t)length);
+    for (size_t i = 0; i < count; i += (size_t)length)
+        rows[i / (size_t)length] = (table[i] - tensor.first) / (uint32_t)length;
+    ValueId source = lifter_reshape(lifter, tensor.value, SHAPE(tensor.size / length, length));
+    return gather_along(lifter, source, 0, rows, (int64_t)count / length);
+}
+
+// The same where those rows lie along an earlier axis, as for the keys of an attention.
+static ValueId gather_columns(Lifter *lifter, const Tag *table, Shape shape) {
+    int64_t units[MAX_RANK];
+    shape_strides(&shape, units);
+    int axis = shape.rank - 2;
+    while (axis >= 0 && (shape.dims[axis] == 1 || table[units[axis]] != table[0] + 1))
+        axis--;
+    if (axis < 0)
+        return NO_VALUE;
+    int64_t height = shape.dims[axis];
+    int64_t width = units[axis];
+    Tag *turned = scratch(lifter, Tag, (size_t)shape_size(&shape));
+    for (int64_t i = 0, count = shape_size(&shape); i < count; i++)
+        turned[i - i % (height * width) + i % width * height + i / width % height] = table[i];
+    Attributes back = {0};
+    Shape rows = shape;
+    for (int k = 0; k < shape.rank; k++) {
+        back.perm[k] = k == axis ? shape.rank - 1 : k - (k > axis);
+        rows.dims[back.perm[k]] = shape.dims[k];
+    }
+    ValueId value = gather_rows(lifter, turned, rows);
+    if (value == NO_VALUE)
+        return NO_VALUE;
+    value = lifter_reshape(lifter, value, rows);
+    return lifter_node(lifter, OP_TRANSPOSE, &value, 1, &back);
+}
+
+ValueId gather_runs(Lifter *lifter, const Tag *table, Shape shape) {
+    ValueId value = gather_rows(lifter, table, shape);
+    return value != NO_VALUE ? value : gather_columns(lifter, table, shape);
+}
