@@ -26,7 +26,7 @@ static ValueId gather_rows(Lifter *lifter, const Tag *table, Shape shape) {
     size_t count = (size_t)shape_size(&shape);
     Tensor tensor = *tensor_of(lifter->tensors, table[0]);
     int64_t length = row_length(&tensor, table, count);
-    if (length == 1)
+    if (length <= 1)
         return NO_VALUE;
     uint32_t *rows = scratch(lifter, uint32_t, count / (size_t)length);
     for (size_t i = 0; i < count; i += (size_t)length)
