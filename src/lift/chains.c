@@ -429,6 +429,7 @@ static void combine_loose_products(Chains *chains, const Sums *sums, const Tag *
 
 static void combine_weighted(Chains *chains) {
     Lifter *lifter = chains->lifter;
+    ArenaMark mark = arena_mark(&lifter->arena);
     Sums sums = {chains->count, chains->product_starts, chains->products, chains->totals,
                  chains->places};
     if (chains->run_count > 0)
@@ -441,6 +442,7 @@ static void combine_weighted(Chains *chains) {
             chains->results[i] = kinds[i];
     combine_loose_products(chains, &sums, kinds, PRODUCTS_ARE_SEPARATE);
     combine_loose_products(chains, &sums, kinds, PRODUCTS_SHARE_WEIGHT);
+    arena_release(&lifter->arena, mark);
 }
 
 static Sums sums_of_pairs(const Chains *chains) {

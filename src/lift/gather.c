@@ -28,11 +28,12 @@ static ValueId gather_rows(Lifter *lifter, const Tag *table, Shape shape) {
     int64_t length = row_length(&tensor, table, count);
     if (length <= 1)
         return NO_VALUE;
-    uint32_t *rows = scratch(lifter, uint32_t, count / (size_t)length);
-    for (size_t i = 0; i < count; i += (size_t)length)
-        rows[i / (size_t)length] = (table[i] - tensor.first) / (uint32_t)length;
+    size_t row_count = count / (size_t)length;
+    uint32_t *rows = scratch(lifter, uint32_t, row_count);
+    for (size_t i = 0; i < row_count; i++)
+        rows[i] = (uint32_t)((table[i * (size_t)length] - tensor.first) / length);
     ValueId source = lifter_reshape(lifter, tensor.value, SHAPE(tensor.size / length, length));
-    return gather_along(lifter, source, 0, rows, (int64_t)count / length);
+    return gather_along(lifter, source, 0, rows, (int64_t)row_count);
 }
 
 // The same where those rows lie along an earlier axis, as for the keys of an attention.
