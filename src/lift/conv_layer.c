@@ -134,28 +134,35 @@ static ValueId emit_conv(const Sliding *sliding, const ConvLayer *layer) {
     return lifter_node(lifter, OP_CONV, inputs, 2, &attributes);
 }
 
+static void keep_taps_on_map(const Sliding *sliding, ConvLayer *layer) {
+    Tag *weights = scratch(sliding->lifter, Tag, (size_t)(layer->count * layer->weight_count));
+    const int64_t *kernel = sliding->window.kernel;
+    int64_t kept = 0;
+    for (int64_t i = 0; i < layer->count * layer->weight_count; i++) {
+        bool is_on_map = true;
+        for (int64_t axis = sliding->view.rank - 1, rest = i; axis >= 0; rest /= kernel[axis--]) {
+            int64_t at = rest % kernel[axis] - sliding->window.pad_begin[axis];
+            is_on_map &= at >= 0 && at < sliding->crop_size[axis];
+        }
+        if (is_on_map)
+            weights[kept++] = layer->weights[i];
+    }
+    layer->weights = weights;
+    layer->weight_count = kept / layer->count;
+}
+
 // A window with one position is a dense layer on the part of the map that it covers. A spare vector
 // lane may have given it taps beyond the map, which are left out.
 static ValueId emit_whole(Sliding sliding, ConvLayer layer, bool rows) {
-    int rank = sliding.view.rank;
-    for (int axis = 0; axis < rank; axis++)
+    bool overhangs = false;
+    for (int axis = 0; axis < sliding.view.rank; axis++) {
         sliding.crop_size[axis] =
             min_of(sliding.geometry.kernel[axis] - sliding.window.pad_begin[axis],
                    sliding.view.size[axis] - sliding.crop_start[axis]);
-    Tag *weights = scratch(sliding.lifter, Tag, (size_t)(layer.count * layer.weight_count));
-    int64_t kept = 0;
-    for (int64_t i = 0; i < layer.count * layer.weight_count; i++) {
-        bool is_on_map = true;
-        for (int64_t axis = rank - 1, rest = i; axis >= 0;
-             rest /= sliding.geometry.kernel[axis--]) {
-            int64_t at = rest % sliding.geometry.kernel[axis] - sliding.window.pad_begin[axis];
-            is_on_map &= at >= 0 && at < sliding.crop_size[axis];
-        }
-        if (is_on_map)
-            weights[kept++] = layer.weights[i];
+        overhangs |= sliding.crop_size[axis] < sliding.geometry.kernel[axis];
     }
-    layer.weights = weights;
-    layer.weight_count = kept / layer.count;
+    if (overhangs)
+        keep_taps_on_map(&sliding, &layer);
     return emit_product(&sliding, &layer, rows);
 }
 
