@@ -149,10 +149,11 @@ static uint64_t classify(Update *update, Tag tag, int *layer) {
         update->is_murky = false;
         if (op == EXPR_TERM)
             note_product(update, product);
-        if (!op_is_tally(op) && op_is_product(formula_op(update->formula, node.c)))
+        bool follows_product = op_is_product(formula_op(update->formula, node.c));
+        if (!op_is_tally(op) && follows_product)
             *layer = (int)max_of(*layer, layer_of(update, node.a) + 1);
         uint64_t rest = member_signature(update, EXPR_ADD, node.c);
-        bool is_long = op_is_tally(op) || op_is_product(formula_op(update->formula, node.c));
+        bool is_long = op_is_tally(op) || follows_product;
         const Classes *classes = update->classes;
         return classes->is_by_nests && is_long && *layer > classes->layers_before_nests &&
                        *layer < UINT8_MAX

@@ -85,14 +85,19 @@ static const Word *source(const Execution *execution, int from_end) {
     return execution->in[execution->generic->visible_count - 1 - from_end];
 }
 
+static double double_of(const Word *halves) {
+    uint64_t bits = (uint64_t)halves[1].bits << 32 | halves[0].bits;
+    double number;
+    memcpy(&number, &bits, sizeof number);
+    return number;
+}
+
 // Arithmetic on constants is repeated in floats, which cannot follow a double that cancels, as in
 // the reduction of an exp's argument. Such a result is a number of its own.
 static Word checked_double(Execution *execution, int lane, Word word) {
     if (word_is_dynamic(&word) || (word.count == 0 && word.tag <= TAG_UNNAMED))
         return word;
-    uint64_t bits = (uint64_t)execution->out[0][lane + 1].bits << 32 | execution->out[0][lane].bits;
-    double real;
-    memcpy(&real, &bits, sizeof real);
+    double real = double_of(&execution->out[0][lane]);
     Tag tag = word_settle(execution->formula, &word);
     double error = fabs(float_of_bits(formula_bits(execution->formula, tag)) - real);
     return error <= 4 * FLT_EPSILON * fabs(real) ? word : word_of(0, TAG_UNNAMED);
@@ -117,11 +122,8 @@ static Word number_at(Execution *execution, const Word *words, int lane, bool is
         return words[lane];
     const Word *low = &words[lane];
     const Word *high = &words[lane + 1];
-    uint64_t bits = (uint64_t)high->bits << 32 | low->bits;
-    double number;
-    memcpy(&number, &bits, sizeof number);
     Word word = *low;
-    word.bits = bits_of_float((float)number);
+    word.bits = bits_of_float((float)double_of(low));
     if (memcmp(low->planes + PLANE_TAG, high->planes + PLANE_TAG,
                sizeof word.planes - sizeof word.bits) == 0)
         return word.tag == TAG_ZERO && word.count == 0 ? word_concrete(word.bits) : word;
