@@ -148,6 +148,12 @@ int graph_node_attributes(const Graph *graph, const Node *node,
         add_float(&named, "alpha", own->alpha);
         add_float(&named, "beta", own->beta);
         break;
+    case OP_MOD: add_int(&named, "fmod", own->truncates); break;
+    case OP_ARG_MAX:
+        add_int(&named, "axis", own->axis);
+        add_int(&named, "keepdims", own->keep_dims);
+        add_int(&named, "select_last_index", own->picks_last);
+        break;
     case OP_CAST: add_int(&named, "to", graph_onnx_type(own->to)); break;
     case OP_RESIZE: add_resampling(&named, own); break;
     case OP_PAD: add_padding(&named, own, graph_value(graph, node->output)->shape.rank); break;

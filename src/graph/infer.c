@@ -143,6 +143,13 @@ static const char *infer_reduce(const Attributes *attributes, Shape *shape) {
     return NULL;
 }
 
+static const char *infer_arg_max(const Attributes *attributes, Shape *shape) {
+    if (!in_range(attributes->axis, 0, shape->rank - 1))
+        return "the axis is out of range";
+    return infer_reduce(
+        &(Attributes){.axes = 1u << attributes->axis, .keep_dims = attributes->keep_dims}, shape);
+}
+
 static const char *infer_elementwise(const Graph *graph, const Node *node, Shape *shape) {
     for (size_t slot = 1; slot < node->inputs.count; slot++)
         if (!shape_broadcast(shape, &input(graph, node, slot)->shape, shape))
@@ -279,6 +286,7 @@ static const char *infer_shape(const Graph *graph, const Node *node, Shape *shap
         return shape->rank > 2 && in_range(attributes->size, 1, MAX_ELEMENTS)
                    ? NULL
                    : "the size or the rank is invalid";
+    case OP_ARG_MAX: return infer_arg_max(attributes, shape);
     case OP_RESIZE: return infer_resize(&attributes->shape, shape);
     case OP_SPLIT: return infer_split(attributes->axis, &attributes->split, shape);
     case OP_PAD: return infer_pad(&attributes->padding, shape);
@@ -312,11 +320,20 @@ static ElementType carried_type(const Graph *graph, const Node *node) {
     return is_taken ? type : TYPE_FLOAT;
 }
 
+static ElementType result_type(const Node *node, ElementType carried) {
+    switch (node->op) {
+    case OP_CAST: return node->attributes.to;
+    case OP_IS_NAN: return TYPE_BOOL;
+    case OP_ARG_MAX: return TYPE_INT64;
+    default: return op_info(node->op)->family == FAMILY_COMPARE ? TYPE_BOOL : carried;
+    }
+}
+
 static const char *infer_type(const Graph *graph, const Node *node, ElementType *type) {
     ElementType carried = carried_type(graph, node);
-    *type = op_info(node->op)->family == FAMILY_COMPARE ? TYPE_BOOL : carried;
-    if (node->op == OP_CAST)
-        *type = node->attributes.to;
+    *type = result_type(node, carried);
+    if (node->op == OP_MOD && carried == TYPE_FLOAT && !node->attributes.truncates)
+        return "the remainder of floats must have the sign of the dividend";
     for (size_t slot = 0; slot < node->inputs.count && node->op != OP_PLACEHOLDER; slot++) {
         ElementType expected = carried;
         if (node->op == OP_WHERE && slot == 0)

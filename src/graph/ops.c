@@ -25,6 +25,7 @@ bool op_takes_integers(Op op) {
     case OP_ADD:
     case OP_SUB:
     case OP_MUL:
+    case OP_MOD:
     case OP_MAX:
     case OP_MIN:
     case OP_NEG:

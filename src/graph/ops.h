@@ -35,10 +35,12 @@ typedef enum {
     X(OP_REDUCE_MEAN, "ReduceMean", FAMILY_REDUCE, 1, 1)                                        \
     X(OP_REDUCE_MAX, "ReduceMax", FAMILY_REDUCE, 1, 1)                                          \
     X(OP_REDUCE_MIN, "ReduceMin", FAMILY_REDUCE, 1, 1)                                          \
+    X(OP_ARG_MAX, "ArgMax", FAMILY_OTHER, 1, 1) /* axis, keep_dims, picks_last; gives int64 */  \
     X(OP_ADD, "Add", FAMILY_BINARY, 2, 2)                                                       \
     X(OP_SUB, "Sub", FAMILY_BINARY, 2, 2)                                                       \
     X(OP_MUL, "Mul", FAMILY_BINARY, 2, 2)                                                       \
     X(OP_DIV, "Div", FAMILY_BINARY, 2, 2)                                                       \
+    X(OP_MOD, "Mod", FAMILY_BINARY, 2, 2) /* truncates, which floats must have */               \
     X(OP_MAX, "Max", FAMILY_BINARY, 2, 2)                                                       \
     X(OP_MIN, "Min", FAMILY_BINARY, 2, 2)                                                       \
     X(OP_POW, "Pow", FAMILY_BINARY, 2, 2)                                                       \
@@ -52,6 +54,8 @@ typedef enum {
     X(OP_SQRT, "Sqrt", FAMILY_UNARY, 1, 1)                                                      \
     X(OP_EXP, "Exp", FAMILY_UNARY, 1, 1)                                                        \
     X(OP_LOG, "Log", FAMILY_UNARY, 1, 1)                                                        \
+    X(OP_SIN, "Sin", FAMILY_UNARY, 1, 1)                                                        \
+    X(OP_COS, "Cos", FAMILY_UNARY, 1, 1)                                                        \
     X(OP_TANH, "Tanh", FAMILY_UNARY, 1, 1)                                                      \
     X(OP_ERF, "Erf", FAMILY_UNARY, 1, 1)                                                        \
     X(OP_FLOOR, "Floor", FAMILY_UNARY, 1, 1)                                                    \
@@ -65,6 +69,7 @@ typedef enum {
     X(OP_ELU, "Elu", FAMILY_UNARY, 1, 1)                  /* alpha */                           \
     X(OP_LEAKY_RELU, "LeakyRelu", FAMILY_UNARY, 1, 1)     /* alpha */                           \
     X(OP_CLIP, "Clip", FAMILY_UNARY, 1, 1)                /* from alpha to beta */              \
+    X(OP_IS_NAN, "IsNaN", FAMILY_UNARY, 1, 1)             /* gives booleans */                  \
     X(OP_CAST, "Cast", FAMILY_UNARY, 1, 1)                /* to */                              \
     X(OP_RESIZE, "Resize", FAMILY_OTHER, 1, 1)            /* shape, resampling */               \
     X(OP_RESHAPE, "Reshape", FAMILY_MOVE, 1, 1)           /* shape */                           \
@@ -173,6 +178,9 @@ typedef struct {
     int axis;      // never negative
     unsigned axes; // one bit for each axis
     bool keep_dims;
+    bool picks_last; // of equal maxima
+    // The remainder has the sign of the dividend, as with C's %. Otherwise it has the divisor's.
+    bool truncates;
     int perm[MAX_RANK];
     Shape shape;
     SliceRange slice;

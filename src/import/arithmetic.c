@@ -101,6 +101,10 @@ static bool compute_double(Op op, double a, double b, double *result) {
     case OP_NEG: *result = -a; break;
     case OP_ABS: *result = fabs(a); break;
     case OP_SQRT: *result = sqrt(a); break;
+    case OP_EXP: *result = exp(a); break;
+    case OP_LOG: *result = log(a); break;
+    case OP_SIN: *result = sin(a); break;
+    case OP_COS: *result = cos(a); break;
     case OP_FLOOR: *result = floor(a); break;
     case OP_CEIL: *result = ceil(a); break;
     case OP_ROUND: *result = nearbyint(a); break;
@@ -190,7 +194,7 @@ static Tensor *apply_to_floats(Op op, Tensor *const *inputs, size_t count,
     for (size_t slot = op == OP_WHERE; slot < count; slot++)
         floats[slot] = tensor_cast(exact_as_float(inputs[slot], type), DATA_FLOAT);
     Tensor *result = exact_as_float(tensor_apply(op, floats, count, attributes), type);
-    return result->type == DATA_BOOL ? result : tensor_cast(result, type);
+    return result->type == DATA_FLOAT ? tensor_cast(result, type) : result;
 }
 
 Tensor *tensor_apply(Op op, Tensor *const *inputs, size_t count, const Attributes *attributes) {
@@ -208,8 +212,8 @@ Tensor *tensor_apply(Op op, Tensor *const *inputs, size_t count, const Attribute
     if (op_is_elementwise(op)) {
         Shape shape = tensor_broadcast(inputs, count);
         if (shape_size(&shape) == 0 || (is_constant && (type != DATA_FLOAT || op == OP_WHERE))) {
-            Tensor *result = new_result(
-                importer, op_info(op)->family == FAMILY_COMPARE ? DATA_BOOL : type, shape);
+            bool is_test = op_info(op)->family == FAMILY_COMPARE || op == OP_IS_NAN;
+            Tensor *result = new_result(importer, is_test ? DATA_BOOL : type, shape);
             if (op == OP_WHERE)
                 return fold_where(inputs, result);
             if (fold_exactly(op, inputs[0], inputs[count - 1], result))

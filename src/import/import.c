@@ -93,16 +93,18 @@ static bool read_outputs(SourceModel *model, const Onnx__GraphProto *graph, Erro
 }
 
 static bool read_nodes(SourceModel *model, const Onnx__GraphProto *graph, Error *error) {
-    if (!list_reserve(&model->nodes, graph->n_node))
-        return error_no_memory(error);
-    for (size_t i = 0; i < graph->n_node; i++) {
-        SourceNode *node = &model->nodes.items[model->nodes.count++];
-        node->name = strdup(source_node_name(graph->node[i]));
-        node->op_type = strdup(source_text(graph->node[i]->op_type));
-        if (!node->name || !node->op_type)
+    for (size_t i = 0; i < graph->n_node; i++)
+        if (!import_list_node(model, graph->node[i], NULL))
             return error_no_memory(error);
-    }
     return true;
+}
+
+static void free_nodes(SourceModel *model) {
+    for (size_t i = 0; i < model->nodes.count; i++) {
+        free(model->nodes.items[i].name);
+        free(model->nodes.items[i].op_type);
+    }
+    list_free(&model->nodes);
 }
 
 bool import_open(const char *path, SourceModel *model, Error *error) {
@@ -144,6 +146,7 @@ static bool build(Importer *importer, const Shape *input_shapes) {
     if (setjmp(importer->arena.exhausted))
         return error_no_memory(importer->error); // unless a reason has been recorded
     add_inputs(importer, input_shapes);
+    free_nodes(importer->model); // they are listed again as they are run
     import_nodes(importer);
     return true;
 }
@@ -180,15 +183,11 @@ void import_free(SourceModel *model) {
         free(model->inputs.items[i].name);
     for (size_t i = 0; i < model->outputs.count; i++)
         free(model->outputs.items[i].name);
-    for (size_t i = 0; i < model->nodes.count; i++) {
-        free(model->nodes.items[i].name);
-        free(model->nodes.items[i].op_type);
-    }
     for (size_t i = 0; i < model->value_names.count; i++)
         free(model->value_names.items[i]);
     list_free(&model->inputs);
     list_free(&model->outputs);
-    list_free(&model->nodes);
+    free_nodes(model);
     list_free(&model->value_names);
     graph_free(&model->graph);
     source_file_free(model->file);

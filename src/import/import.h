@@ -5,7 +5,10 @@
 #include "graph/graph.h"
 
 typedef struct {
-    char *name, *op_type; // name: the node's own, or else its first output's
+    // The node's own name, or else its first output's. Inside a function or a branch, it comes
+    // after the name of the node around it and a slash.
+    char *name;
+    char *op_type;
 } SourceNode;
 
 typedef struct {
@@ -16,7 +19,9 @@ typedef struct {
 
 typedef struct {
     LIST(SourcePort) inputs, outputs; // as declared; inputs that have an initializer are not inputs
-    LIST(SourceNode) nodes;           // the file's nodes, in order
+    // The file's nodes, in order. import_build puts those of a function or a branch after each
+    // node that runs them.
+    LIST(SourceNode) nodes;
     // Its inputs and outputs match `inputs` and `outputs` one to one. A node's region is the index
     // in `nodes` of the node that it came from.
     Graph graph;

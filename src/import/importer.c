@@ -39,6 +39,25 @@ void importer_count_steps(Importer *importer, size_t count) {
         importer_fail(importer, "the model unrolls to too many operations");
 }
 
+bool import_list_node(SourceModel *model, const Onnx__NodeProto *node, const char *outer_name) {
+    char path[MAX_NAME];
+    if (outer_name)
+        snprintf(path, sizeof path, "%.120s/%.120s", outer_name, source_node_name(node));
+    if (!list_push(&model->nodes, (SourceNode){0}))
+        return false;
+    SourceNode *listed = list_last(&model->nodes);
+    listed->name = strdup(outer_name ? path : source_node_name(node));
+    listed->op_type = strndup(source_text(node->op_type), MAX_NAME);
+    return listed->name && listed->op_type;
+}
+
+void importer_begin_region(Importer *importer, const Onnx__NodeProto *node, int outer) {
+    SourceModel *model = importer->model;
+    importer->graph->region = (int)model->nodes.count;
+    if (!import_list_node(model, node, outer == NO_REGION ? NULL : model->nodes.items[outer].name))
+        arena_give_up(&importer->arena);
+}
+
 void importer_name_value(Importer *importer, ValueId value, const char *name) {
     SourceModel *model = importer->model;
     if (!name || import_value_name(model, value))

@@ -34,6 +34,9 @@ __attribute__((format(printf, 2, 3))) _Noreturn void importer_fail(Importer *imp
 // Fails for the reason that a function of the graph gave.
 _Noreturn void importer_fail_with(Importer *importer, const Error *cause);
 void importer_count_steps(Importer *importer, size_t count);
+// Lists a node of the file, and makes it the region of the graph's next nodes. `outer` is the
+// region of the node whose function or branch it is in, or NO_REGION.
+void importer_begin_region(Importer *importer, const Onnx__NodeProto *node, int outer);
 // A value keeps the first name that it gets. `name` may be NULL.
 void importer_name_value(Importer *importer, ValueId value, const char *name);
 
@@ -41,6 +44,9 @@ void importer_name_value(Importer *importer, ValueId value, const char *name);
 Storage *importer_store(Importer *importer, void *data);
 // Frees the blocks that no node after number `node` needs.
 void importer_release(Importer *importer, int node);
+
+// False if memory runs out. `outer_name` may be NULL.
+bool import_list_node(SourceModel *model, const Onnx__NodeProto *node, const char *outer_name);
 
 // Records a failure whose text comes partly from the file, as one printable line. Always false.
 __attribute__((format(printf, 3, 4))) bool import_report(Error *error, ErrorKind kind,

@@ -236,9 +236,9 @@ static void run_node(Scope *scope, const Onnx__NodeProto *node) {
 }
 
 static void run_body(Scope *scope, const Body *body) {
+    int outer = scope->depth == 0 ? NO_REGION : scope->importer->graph->region;
     for (size_t i = 0; i < body->node_count; i++) {
-        if (scope->depth == 0)
-            scope->importer->graph->region = (int)i;
+        importer_begin_region(scope->importer, body->nodes[i], outer);
         run_node(scope, body->nodes[i]);
         if (scope->depth == 0)
             importer_release(scope->importer, (int)i);

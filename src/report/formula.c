@@ -209,6 +209,12 @@ static Term reduction(Writer *writer, const Node *node, const Index *index, cons
     return (Term){say(writer, "%s(%s)", name, named(writer, node, 0, "x", &own)), ATOM};
 }
 
+static Term arg_max(Writer *writer, const Node *node, const Index *index) {
+    Node alike = {.op = OP_REDUCE_MAX, .inputs = node->inputs, .attributes = node->attributes};
+    alike.attributes.axes = 1u << node->attributes.axis;
+    return reduction(writer, &alike, index, "argmax");
+}
+
 static Term batch_norm(Writer *writer, const Node *node, const Index *index) {
     static const char *const STEMS[] = {"gamma", "beta", "mean", "var"};
     const char *x = operand(writer, node, 0, index, SUM);
@@ -280,6 +286,8 @@ static Term elementwise(Writer *writer, const Node *node, const Index *index) {
         list = phrase_append(writer->arena, list, operand(writer, node, slot, index, COMPARISON));
     const char *alpha = number(writer, node->attributes.alpha);
     const char *beta = number(writer, node->attributes.beta);
+    if (node->op == OP_MOD && node->attributes.truncates)
+        return (Term){say(writer, "fmod(%s)", list), ATOM};
     if (node->op == OP_RELU)
         return (Term){say(writer, "max(%s, 0)", list), ATOM};
     if (node->op == OP_CLIP)
@@ -361,6 +369,7 @@ static Term term_of(Writer *writer, const Node *node, const Index *index) {
     case OP_SUM_POOL:
     case OP_REDUCE_SUM: return reduction(writer, node, index, "sum");
     case OP_REDUCE_MIN: return reduction(writer, node, index, "min");
+    case OP_ARG_MAX: return arg_max(writer, node, index);
     case OP_PLACEHOLDER: return (Term){node->attributes.note.formula, COMPARISON};
     default:
         return op_is_elementwise(node->op) ? elementwise(writer, node, index)

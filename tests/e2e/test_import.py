@@ -47,20 +47,20 @@ def compare_with_runtime(folder, cases):
 BACKEND_MODULES = {
     "elementwise": """abs add and_ ceil div equal erf exp floor greater greater_or_equal less
         less_or_equal log max mean min mod mul neg not_ or_ pow reciprocal round sign sqrt sub sum
-        where xor identity dropout""",
+        where xor identity dropout sin cos isnan""",
     "activations": """celu clip elu gelu hardsigmoid hardswish leakyrelu logsoftmax mish prelu relu
         selu sigmoid softmax softplus softsign swish tanh thresholdedrelu""",
     "layouts": """concat constant constantofshape depthtospace expand flatten gather pad rangeop
         reshape shape size slice spacetodepth split squeeze tile transpose trilu unsqueeze""",
     "reductions": """reduce_log_sum reduce_log_sum_exp reducel1 reducel2 reducemax reducemean
-        reducemin reduceprod reducesum reducesumsquare""",
+        reducemin reduceprod reducesum reducesumsquare argmax argmin""",
     "layers": """batch_normalization conv convtranspose gemm globalaveragepool globalmaxpool
         groupnormalization gru instance_normalization layernormalization lpnormalization lrn lstm
         matmul rnn resize upsample averagepool maxpool""",
 }
 # The first input that must be a constant.
 FIRST_PARAMETER = {
-    **dict.fromkeys(("ConstantOfShape", "Range", "Mod"), 0),
+    **dict.fromkeys(("ConstantOfShape", "Range"), 0),
     **dict.fromkeys(("Dropout", "Expand", "Pad", "Reshape", "Resize", "Slice", "Split"), 1),
     **dict.fromkeys(("Squeeze", "Tile", "Trilu", "Unsqueeze", "Upsample", "LSTM", "Reduce"), 1),
 }
@@ -404,10 +404,22 @@ def test_ports_and_nodes_are_as_declared(tmp_path):
     assert imported.facts["source"] == [["first", "Gather"], ["y", "Relu"]]
 
 
+def test_nodes_inside_functions_keep_their_names_and_types(tmp_path):
+    block = """<domain: "local", opset_import: ["": 17]> Block (p) => (q) {
+        [scale] s = Reciprocal(p)  q = Relu(s) }"""
+    case = parsed("[one] a = local.Block(x)  y = Neg(a)", functions=block, x=normal(3))
+    (imported,) = compare_with_runtime(tmp_path, [case])
+    assert [imported.facts["source"][int(node[2])] for node in imported.facts["node"]] == [
+        ["one/scale", "Reciprocal"],
+        ["one/q", "Relu"],
+        ["y", "Neg"],
+    ]
+
+
 def test_what_no_output_needs_is_ignored(tmp_path):
     x = normal(1, 1, 4)
     case = parsed(
-        """a = NonZero(x)  b = Reshape(x, nowhere)  c = other.Thing(words)  s = Sin(x)  t = Neg(s)
+        """a = NonZero(x)  b = Reshape(x, nowhere)  c = other.Thing(words)  s = DFT(x)  t = Neg(s)
         p, indices = MaxPool<kernel_shape=[1]>(x)
         y = If(no) <then_branch = g () => (float[] u) { u = Cos(t) },
                     else_branch = h () => (float[] v) { v = Identity(p) }>""",
@@ -468,8 +480,8 @@ def bad_cases(folder: Path):
     yield "no version", edited(single("Relu", x), lambda m: m.ClearField("opset_import"))
     yield "input 'x' has the unsupported type uint8", single("Relu", np.uint8([1]))
     yield "declared as 2x3, and cannot be 3x2", Case(good, {"x": x.T})
-    yield "^Sin node 'wave': this operator", parsed("[wave] a = Sin(x)  y = Relu(a)", x=x)
-    yield r"^Sin node 'two\?lines'", single("Sin", x, name="two\nlines")
+    yield "^DFT node 'wave': this operator", parsed("[wave] a = DFT(x)  y = Relu(a)", x=x)
+    yield r"^DFT node 'two\?lines'", single("DFT", x, name="two\nlines")
     yield "operators of 'com.microsoft'", single("Gelu", x, domain="com.microsoft")
     yield "only its first output", single("MaxPool", image, kernel_shape=[2, 2], outputs=2)
     yield "'a' is not an input", parsed("y = Relu(a)  a = Relu(y)")

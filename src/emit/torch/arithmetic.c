@@ -19,7 +19,8 @@ static const char *const FUNCTIONS[OP_COUNT] = {
     [OP_FLOOR] = "torch.floor",      [OP_CEIL] = "torch.ceil",   [OP_ROUND] = "torch.round",
     [OP_SIGMOID] = "torch.sigmoid",  [OP_RELU] = "F.relu",       [OP_SOFTPLUS] = "F.softplus",
     [OP_HARD_SWISH] = "F.hardswish", [OP_MAX] = "torch.maximum", [OP_MIN] = "torch.minimum",
-    [OP_POW] = "torch.pow",          [OP_WHERE] = "torch.where"};
+    [OP_POW] = "torch.pow",          [OP_WHERE] = "torch.where", [OP_SIN] = "torch.sin",
+    [OP_COS] = "torch.cos",          [OP_IS_NAN] = "torch.isnan"};
 
 static const char *const REDUCTIONS[OP_COUNT] = {
     [OP_REDUCE_SUM] = "sum",  [OP_REDUCE_MEAN] = "mean",         [OP_REDUCE_MAX] = "amax",
@@ -90,6 +91,23 @@ static const char *reduction(Script *script, const Node *node) {
                is_pool || node->attributes.keep_dims ? ", keepdim=True" : "");
 }
 
+// torch.fmod takes no number on its left.
+static const char *modulo(Script *script, const Node *node) {
+    const char *left = script_operand(script, node, 0);
+    return say(script, node->attributes.truncates ? "%s.fmod(%s)" : "%s %% %s", left,
+               operand(script, node, 1));
+}
+
+// PyTorch picks the first of equal maxima.
+static const char *arg_max(Script *script, const Node *node) {
+    const Attributes *own = &node->attributes;
+    const char *x = script_operand(script, node, 0);
+    if (own->picks_last)
+        x = say(script, "%lld - %s.flip(%d)",
+                (long long)script_input(script, node, 0)->shape.dims[own->axis] - 1, x, own->axis);
+    return say(script, "%s.argmax(%d%s)", x, own->axis, own->keep_dims ? ", keepdim=True" : "");
+}
+
 static const char *with_attributes(Script *script, const Node *node, const char *x) {
     const Attributes *own = &node->attributes;
     const char *alpha = script_float(script, own->alpha);
@@ -117,6 +135,10 @@ static const char *with_attributes(Script *script, const Node *node, const char 
 const char *script_arithmetic(Script *script, const Node *node) {
     if (INFIXES[node->op])
         return infix(script, node);
+    if (node->op == OP_MOD)
+        return modulo(script, node);
+    if (node->op == OP_ARG_MAX)
+        return arg_max(script, node);
     const char *name = FUNCTIONS[node->op];
     if (name)
         return function(script, node, name);

@@ -63,6 +63,7 @@ bool KERNELS_RUN(const Node *node, const Operand *operands, const Shape *shape, 
     case OP_LOG_SOFTMAX: run_softmax(&call); return true;
     case OP_GLOBAL_AVERAGE_POOL:
     case OP_GLOBAL_MAX_POOL: run_reduce(&call); return true;
+    case OP_ARG_MAX: run_arg_max(&call); return true;
     case OP_WHERE: run_where(&call); return true;
     default:
         return error_set(error, ERROR_INTERNAL, "%s cannot be evaluated", op_info(node->op)->name);

@@ -22,6 +22,11 @@ static Real softplus(Real x) {
     return maximum(x, 0) + (sizeof(Real) == sizeof(float) ? log(1 + rest) : log1p(rest));
 }
 
+static Real modulo(Real a, Real b, bool truncates) {
+    Real rest = fmod(a, b);
+    return !truncates && rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
 static Real cast(Real x, ElementType to) {
     return to == TYPE_FLOAT ? x : to == TYPE_BOOL ? (Real)(x != 0) : trunc(x);
 }
@@ -37,6 +42,9 @@ VECTORISED static void run_unary(const Call *call) {
     case OP_SQRT: EACH_X(sqrt(x));
     case OP_EXP: EACH_X(exp(x));
     case OP_LOG: EACH_X(log(x));
+    case OP_SIN: EACH_X(sin(x));
+    case OP_COS: EACH_X(cos(x));
+    case OP_IS_NAN: EACH_X(isnan(x) != 0);
     case OP_TANH: EACH_X(tanh(x));
     case OP_ERF: EACH_X(erf(x));
     case OP_FLOOR: EACH_X(floor(x));
@@ -83,6 +91,7 @@ VECTORISED static void run_binary_row(const Call *call, const Walk *walk) {
     case OP_SUB: EACH_A_AND_B(a - b);
     case OP_MUL: EACH_A_AND_B(a * b);
     case OP_DIV: EACH_A_AND_B(a / b);
+    case OP_MOD: EACH_A_AND_B(modulo(a, b, call->attributes->truncates));
     case OP_MAX: EACH_A_AND_B(maximum(a, b));
     case OP_MIN: EACH_A_AND_B(minimum(a, b));
     case OP_POW: EACH_A_AND_B(pow(a, b));

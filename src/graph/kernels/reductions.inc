@@ -1,4 +1,4 @@
-// Reductions over whole axes, Softmax, LayerNormalization and LRN.
+// Reductions over whole axes, ArgMax, Softmax, LayerNormalization and LRN.
 
 static Real reduce_pair(bool is_max, bool is_min, Real total, Real x) {
     return is_max ? maximum(total, x) : is_min ? minimum(total, x) : total + x;
@@ -30,6 +30,22 @@ static void run_reduce(const Call *call) {
     if (op == OP_REDUCE_MEAN || op == OP_GLOBAL_AVERAGE_POOL)
         for (int64_t i = 0; i < size; i++)
             call->result[i] /= (Real)terms;
+}
+
+static void run_arg_max(const Call *call) {
+    const Shape *shape = call->operands[0].shape;
+    int axis = call->attributes->axis;
+    int64_t length = shape->dims[axis], step = shape_span(shape, axis + 1, shape->rank);
+    for (int64_t i = 0; i < shape_size(call->shape); i++) {
+        const Real *line =
+            (const Real *)call->operands[0].numbers + i / step * length * step + i % step;
+        int64_t best = 0;
+        for (int64_t at = 1; at < length; at++)
+            if (line[at * step] > line[best * step] ||
+                (call->attributes->picks_last && line[at * step] == line[best * step]))
+                best = at;
+        call->result[i] = (Real)best;
+    }
 }
 
 static void softmax_line(bool logarithmic, const Real *source, Real *result, int64_t length,

@@ -48,11 +48,7 @@ static Tensor *sign(Call *call) {
 }
 
 // The remainder has the sign of the divisor, or with fmod that of the dividend.
-static Tensor *modulo(Call *call) {
-    Tensor *left = call_constant(call, 0), *right = call_constant(call, 1);
-    bool is_floored = !call_int(call, "fmod", 0);
-    if (left->type != right->type)
-        call_fail(call, "its operands differ in type");
+static Tensor *fold_modulo(const Call *call, Tensor *left, Tensor *right, bool is_floored) {
     Shape shape = tensor_broadcast(call->inputs, 2);
     Tensor *result = tensor_new(call->importer, left->type, shape);
     for (int64_t i = 0; i < tensor_size(result); i++) {
@@ -71,6 +67,21 @@ static Tensor *modulo(Call *call) {
                            is_floored && rest && (rest < 0) != (b < 0) ? rest + b : rest);
     }
     return result;
+}
+
+static Tensor *modulo(Call *call) {
+    Tensor *left = call_input(call, 0), *right = call_input(call, 1);
+    bool is_floored = !call_int(call, "fmod", 0), is_real = data_type_is_real(left->type);
+    if (left->type != right->type)
+        call_fail(call, "its operands differ in type");
+    if (tensor_is_constant(left) && tensor_is_constant(right))
+        return fold_modulo(call, left, right, is_floored);
+    Tensor *rest =
+        tensor_apply(OP_MOD, call->inputs, 2, &(Attributes){.truncates = !is_floored || is_real});
+    if (!is_floored || !is_real)
+        return rest;
+    Tensor *signs_differ = tensor_with(OP_LESS, tensor_binary(OP_MUL, rest, right), 0);
+    return tensor_where(signs_differ, tensor_binary(OP_ADD, rest, right), rest);
 }
 
 static Tensor *boolean_input(const Call *call, size_t slot) {
@@ -122,6 +133,9 @@ const Operator IMPORT_ELEMENTWISE[] = {
     {"Sqrt", unary, 1, "", OP_SQRT},
     {"Exp", unary, 1, "", OP_EXP},
     {"Log", unary, 1, "", OP_LOG},
+    {"Sin", unary, 1, "", OP_SIN},
+    {"Cos", unary, 1, "", OP_COS},
+    {"IsNaN", unary, 1, "", OP_IS_NAN},
     {"Erf", unary, 1, "", OP_ERF},
     {"Floor", unary, 1, "", OP_FLOOR},
     {"Ceil", unary, 1, "", OP_CEIL},

@@ -111,6 +111,17 @@ static Tensor *log_sum_exp(Call *call) {
                           reduced_shape(&x->shape, extent));
 }
 
+// ArgMin, whose entry has OP_NEG, is the ArgMax of the negated numbers.
+static Tensor *arg_extreme(Call *call) {
+    Tensor *x = call_input(call, 0);
+    Attributes attributes = {.axis = call_axis(call, x, 0),
+                             .keep_dims = call_int(call, "keepdims", 1),
+                             .picks_last = call_int(call, "select_last_index", 0)};
+    if (call->op == OP_NEG)
+        x = tensor_unary(OP_NEG, tensor_cast(x, data_type_is_real(x->type) ? x->type : DATA_INT64));
+    return tensor_apply(OP_ARG_MAX, &x, 1, &attributes);
+}
+
 static Tensor *lp_normalization(Call *call) {
     Tensor *x = call_input(call, 0);
     int64_t order = call_int(call, "p", 2);
@@ -208,6 +219,8 @@ const Operator IMPORT_REDUCTIONS[] = {
     {"ReduceSumSquare", sum_square, REDUCTION, 0},
     {"ReduceLogSum", log_sum, REDUCTION, 0},
     {"ReduceLogSumExp", log_sum_exp, REDUCTION, 0},
+    {"ArgMax", arg_extreme, 1, "axis keepdims select_last_index", OP_ARG_MAX},
+    {"ArgMin", arg_extreme, 1, "axis keepdims select_last_index", OP_NEG},
     {"LpNormalization", lp_normalization, 1, "axis p", 0},
     {"LayerNormalization", layer_normalization, 3, "axis epsilon stash_type", 0},
     {"InstanceNormalization", instance_normalization, 3, "epsilon", 0},

@@ -199,6 +199,9 @@ static void integers(void **state) {
             graph_add_node(graph, OP_CONCAT, (ValueId[]){moved, moved}, 2, NULL),
             graph_add_node(graph, OP_WHERE, wrapped, 3, NULL),
             apply(suite, OP_CLIP, x, (Attributes){.alpha = 0, .beta = 1}),
+            graph_add_binary(graph, OP_MOD, x, graph_add_integer(graph, type, 3)),
+            graph_add_node(graph, OP_MOD, (ValueId[]){x, graph_add_integer(graph, type, 2)}, 2,
+                           &(Attributes){.truncates = true}),
             apply(suite, OP_CAST, input(suite, SHAPE(9)), (Attributes){.to = type})};
         for (size_t i = 0; i < COUNT_OF(indices); i++)
             output(suite, graph_add_binary(graph, OP_GATHER, table, indices[i]));
@@ -276,7 +279,13 @@ static void elementwise(void **state) {
     ValueId other_whole = graph_add_unary(graph, OP_FLOOR, y);
     for (Op op = 0; op < OP_COUNT; op++) {
         ValueId operand = op == OP_SQRT || op == OP_LOG || op == OP_POW ? size : x;
-        if (op_info(op)->family == FAMILY_UNARY) {
+        if (op == OP_IS_NAN) {
+            ValueId test = graph_add_unary(graph, op, graph_add_unary(graph, OP_SQRT, x));
+            output(suite, graph_add_node(graph, OP_WHERE, (ValueId[]){test, column, y}, 3, NULL));
+        } else if (op == OP_MOD) {
+            output(suite, graph_add_node(graph, op, (ValueId[]){x, y}, 2,
+                                         &(Attributes){.truncates = true}));
+        } else if (op_info(op)->family == FAMILY_UNARY) {
             output(suite, apply(suite, op, operand, (Attributes){.alpha = -0.3f, .beta = 1.1f}));
         } else if (op_info(op)->family == FAMILY_BINARY) {
             output(suite, graph_add_binary(graph, op, operand, y));
@@ -330,6 +339,10 @@ static void reductions(void **state) {
         for (unsigned axes = 1; axes < 16; axes++)
             output(suite,
                    apply(suite, op, x, (Attributes){.axes = axes, .keep_dims = axes % 4 == 2}));
+    ValueId ties = graph_add_unary(&suite->graph, OP_FLOOR, x);
+    for (int i = 0; i < 8; i++)
+        output(suite, apply(suite, OP_ARG_MAX, ties,
+                            (Attributes){.axis = i / 2, .keep_dims = i % 3, .picks_last = i % 2}));
     finish(suite, "reductions");
 }
 

@@ -46,6 +46,10 @@ static void write_declarations(const Job *job) {
         write_port(job, "input", &model->inputs.items[i]);
     for (size_t i = 0; i < model->outputs.count; i++)
         write_port(job, "output", &model->outputs.items[i]);
+}
+
+static void write_source_nodes(const Job *job) {
+    const SourceModel *model = &job->model;
     for (size_t i = 0; i < model->nodes.count; i++)
         fprintf(job->result, "source\t%s\t%s\n", model->nodes.items[i].name,
                 model->nodes.items[i].op_type);
@@ -64,6 +68,7 @@ static void write_tensor(const Job *job, const char *role, ValueId id, const flo
 static bool write_graph(Job *job) {
     const Graph *graph = &job->model.graph;
     NodeList order = {0};
+    write_source_nodes(job);
     bool ok = graph_verify(graph, &job->error) && graph_order(graph, &order, &job->error);
     for (size_t i = 0; ok && i < order.count; i++) {
         const Node *node = graph_node(graph, order.items[i]);
