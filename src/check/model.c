@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "check/cells.h"
-#include "check/inputs.h"
 #include "process/sinks.h"
 
 // See randomise.
@@ -83,15 +82,15 @@ static bool read_outputs_in_memory(Run *run, const Recording *recording, const O
     return ok;
 }
 
-static bool start_round(int number, Run *run, Evaluator *evaluator, const Subject *subject,
-                        const Graph *graph, Error *error) {
-    Random random = random_stream(2 * number + 1);
-    return start_on_fresh_inputs(run, evaluator, subject, graph, &random, SCALES[number], error);
+bool model_round_draw_inputs(const ModelRound *round, const Subject *subject, const Graph *graph,
+                             InputTensors *inputs, Error *error) {
+    Random random = random_stream(2 * round->number + 1);
+    return inputs_draw(inputs, subject, graph, &random, SCALES[round->number], error);
 }
 
 bool model_is_whole(const Subject *subject, const Graph *graph, Evaluator *evaluator,
                     bool *is_whole, Error *error) {
-    if (!start_round(0, NULL, evaluator, subject, graph, error))
+    if (!model_round_set_inputs(&(ModelRound){0}, subject, graph, evaluator, error))
         return false;
     *is_whole = true;
     for (size_t i = 0; *is_whole && i < graph->outputs.count; i++)
@@ -109,8 +108,8 @@ static void free_theirs(ModelRound *round, const Graph *graph) {
     free(round->theirs);
 }
 
-bool model_round_run(ModelRound *round, const Subject *subject, const Recording *recording,
-                     Error *error) {
+bool model_round_run_on(ModelRound *round, const InputTensors *inputs, const Subject *subject,
+                        const Recording *recording, Error *error) {
     const Graph *graph = &recording->graph;
     free_theirs(round, graph);
     round->theirs = calloc(graph->outputs.count + 1, sizeof *round->theirs);
@@ -122,7 +121,7 @@ bool model_round_run(ModelRound *round, const Subject *subject, const Recording 
             return false;
     Run run;
     Error problem = {0};
-    bool ok = start_round(round->number, &run, NULL, subject, graph, error);
+    bool ok = inputs_start_run(inputs, subject, graph, &run, error);
     round->was_lost =
         ok && !(recording->output_runs.count > 0
                     ? read_written_outputs(&run, recording, round->theirs, &problem)
@@ -131,9 +130,22 @@ bool model_round_run(ModelRound *round, const Subject *subject, const Recording 
     return ok;
 }
 
+bool model_round_run(ModelRound *round, const Subject *subject, const Recording *recording,
+                     Error *error) {
+    InputTensors inputs;
+    bool ok = model_round_draw_inputs(round, subject, &recording->graph, &inputs, error) &&
+              model_round_run_on(round, &inputs, subject, recording, error);
+    inputs_free(&inputs);
+    return ok;
+}
+
 bool model_round_set_inputs(const ModelRound *round, const Subject *subject, const Graph *graph,
                             Evaluator *evaluator, Error *error) {
-    return start_round(round->number, NULL, evaluator, subject, graph, error);
+    InputTensors inputs;
+    bool ok = model_round_draw_inputs(round, subject, graph, &inputs, error) &&
+              inputs_give(&inputs, graph, evaluator, error);
+    inputs_free(&inputs);
+    return ok;
 }
 
 bool model_round_evaluate(ModelRound *round, const Subject *subject, const Graph *graph,

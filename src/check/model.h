@@ -2,7 +2,7 @@
 #pragma once
 
 #include "check/compare.h"
-#include "graph/evaluate.h"
+#include "check/inputs.h"
 
 // The last round stands in for the large operands of the calls' check, where that cannot reach.
 enum { MODEL_ROUNDS_ALWAYS = 3, MODEL_ROUNDS };
@@ -22,6 +22,12 @@ bool model_is_whole(const Subject *subject, const Graph *graph, Evaluator *evalu
 
 bool model_round_run(ModelRound *round, const Subject *subject, const Recording *recording,
                      Error *error);
+// The same on inputs of the caller's choice. It sets `theirs` and `was_lost`.
+bool model_round_run_on(ModelRound *round, const InputTensors *inputs, const Subject *subject,
+                        const Recording *recording, Error *error);
+// inputs_free is due in any case.
+bool model_round_draw_inputs(const ModelRound *round, const Subject *subject, const Graph *graph,
+                             InputTensors *inputs, Error *error);
 // Gives the evaluator the round's inputs.
 bool model_round_set_inputs(const ModelRound *round, const Subject *subject, const Graph *graph,
                             Evaluator *evaluator, Error *error);
