@@ -10,14 +10,16 @@
 static char *const REPEATABLE_SETTINGS[] = {
     // Lazy binding saves the vector registers in a form that the interpreter does not follow.
     "LD_BIND_NOW=1",
-    // Keeps the C library's memcpy and its like within AVX2.
-    "GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW,-AVX512DQ,-AVX512CD,-RTM",
     // Workers that spin only waste interpreted time.
     "OMP_NUM_THREADS=1",
     "OPENBLAS_NUM_THREADS=1",
     "TVM_NUM_THREADS=1",
     NULL,
 };
+
+// Keeps the C library's memcpy and its like within AVX2.
+static char *const NARROW_LIBC[] = {
+    "GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW,-AVX512DQ,-AVX512CD,-RTM", NULL};
 
 char *program_locate(const char *command, Error *error) {
     char *path = NULL;
@@ -72,9 +74,11 @@ static bool add_new_names(Environment *environment, char *const *entries, bool t
 bool program_environment(const Program *program, Environment *environment, Error *error) {
     static char *const WITHOUT_AVX512[] = {"OPENBLAS_CORETYPE=Haswell", NULL};
     const Conditions *conditions = &program->conditions;
+    bool hides = !conditions->sees_whole_processor;
     return (add_new_names(environment, conditions->environment, true) &&
-            add_new_names(environment, __builtin_cpu_supports("avx512f") ? WITHOUT_AVX512 : NULL,
-                          true) &&
+            (!hides || !__builtin_cpu_supports("avx512f") ||
+             add_new_names(environment, WITHOUT_AVX512, true)) &&
+            (!hides || add_new_names(environment, NARROW_LIBC, true)) &&
             add_new_names(environment, REPEATABLE_SETTINGS, true) &&
             add_new_names(environment, environ, !conditions->is_confined) &&
             list_push(environment, NULL)) ||

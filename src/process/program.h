@@ -13,7 +13,8 @@ typedef struct {
     double timeout_seconds;
     uint64_t memory_bytes; // 0 for no limit
     bool is_confined;
-    char *const *readable; // files and folders beyond the usual ones
+    bool sees_whole_processor; // AVX-512 is not hidden from it, so the run cannot be interpreted
+    char *const *readable;     // files and folders beyond the usual ones
 } Conditions;
 
 typedef struct {

@@ -20,6 +20,7 @@ static const TransferCall CALLS[] = {
     {SYS_readv, true, true, false},   {SYS_preadv, true, true, true},
     {SYS_write, false, false, false}, {SYS_pwrite64, false, false, true},
     {SYS_writev, false, true, false}, {SYS_pwritev, false, true, true},
+    {SYS_preadv2, true, true, true},  {SYS_pwritev2, false, true, true},
 };
 
 static bool identify(pid_t thread, int fd, Transfer *transfer, uint64_t *file_size) {
@@ -85,7 +86,8 @@ bool transfer_describe(pid_t thread, const Syscall *call, Transfer *transfer) {
     if (!kind || !identify(thread, (int)call->arguments[0], transfer, &file_size))
         return false;
     transfer->is_read = kind->is_read;
-    if (kind->has_offset)
+    // To preadv2 and pwritev2, an offset of -1 means the file's position.
+    if (kind->has_offset && (int64_t)call->arguments[3] != -1)
         transfer->offset = call->arguments[3];
     else if (transfer->is_regular)
         transfer->offset = file_position(thread, transfer->fd) - (uint64_t)call->result;
