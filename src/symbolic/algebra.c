@@ -30,8 +30,10 @@ static bool same_expression(const Formula *formula, Tag a, Tag b, int depth) {
         return false;
     Expr first = formula_expr(formula, a);
     Expr second = formula_expr(formula, b);
-    return (op_is_tally(op) ? first.a == second.a
-                            : same_expression(formula, first.a, second.a, depth + 1)) &&
+    if (op_is_tally(op))
+        return first.a == second.a && first.b == second.b &&
+               same_expression(formula, first.c, second.c, depth + 1);
+    return same_expression(formula, first.a, second.a, depth + 1) &&
            same_expression(formula, first.b, second.b, depth + 1) &&
            (op == EXPR_INTEGER || same_expression(formula, first.c, second.c, depth + 1));
 }

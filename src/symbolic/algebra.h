@@ -1,5 +1,4 @@
-// Arithmetic on tags. Tensor data is taken to be finite: no comparison is unordered, and nothing
-// lies beyond the largest float.
+// Arithmetic on tags. nans.h says what becomes of tests for NaNs and infinities.
 #pragma once
 
 #include "symbolic/formula.h"

@@ -26,12 +26,17 @@
     X(EXPR_LOG, "log", 1)                                                                          \
     X(EXPR_TANH, "tanh", 1)                                                                        \
     X(EXPR_ERF, "erf", 1)                                                                          \
+    X(EXPR_SIN, "sin", 1)                                                                          \
+    X(EXPR_COS, "cos", 1)                                                                          \
     X(EXPR_FLOOR, "floor", 1)                                                                      \
     X(EXPR_CEIL, "ceil", 1)                                                                        \
     X(EXPR_ROUND, "round", 1)                                                                      \
     X(EXPR_LESS, "less", 3)                                                                        \
     X(EXPR_EQUAL, "equal", 3)                                                                      \
-    X(EXPR_SELECT, "select", 7) /* a ? b : c */                                                    \
+    X(EXPR_LESS_OR_EQUAL, "less_or_equal", 3) /* only where a NaN matters: see nans.h */           \
+    X(EXPR_IS_NAN, "is_nan", 1)                                                                    \
+    X(EXPR_UNORDERED, "unordered", 3) /* a or b is a NaN; a select tests each in turn */           \
+    X(EXPR_SELECT, "select", 7)       /* a ? b : c */                                              \
     X(EXPR_LOOKUP, "lookup", 1) /* the constant at function b of the id a; on the sample, c */     \
     X(EXPR_NUMBER, "float", 1)  /* function b of the id a, as a float */                           \
     /* The rest cannot be lifted, and have a Site in c. */                                         \
