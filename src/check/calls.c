@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "check/allowance.h"
 #include "check/cells.h"
 #include "check/inputs.h"
 #include "record/patches.h"
@@ -60,6 +61,24 @@ static bool complete(const Observed *observed, const float *ours) {
     return false;
 }
 
+static bool allow_for_noise(Checker *checker, const Observed *observed, const float *ours,
+                            Comparison *result, Error *error) {
+    const double *numbers =
+        evaluator_get(checker->evaluator, observed->value, PRECISION_FLOAT64, error);
+    if (!numbers)
+        return false;
+    double *exact = malloc(observed->size * sizeof *exact);
+    if (!exact)
+        return error_no_memory(error);
+    memcpy(exact, numbers, observed->size * sizeof *exact);
+    Allowance allowance = {.theirs = observed, .count = 1, .ours = ours, .exact = exact};
+    bool ok = allowance_judge(&allowance, checker->graph, checker->evaluator, checker->scale == 0,
+                              result, error);
+    allowance_free(&allowance);
+    free(exact);
+    return ok;
+}
+
 static bool compare(Checker *checker, size_t number, uint32_t tensor, Error *error) {
     Evaluator *evaluator = checker->evaluator;
     const Observed *observed = &checker->by_tensor[tensor];
@@ -70,13 +89,8 @@ static bool compare(Checker *checker, size_t number, uint32_t tensor, Error *err
         return false;
     Comparison result = {0};
     comparison_add(&result, observed, ours, NULL, checker->scale == 0);
-    if (comparison_failed(&result)) {
-        const double *exact = evaluator_get(evaluator, observed->value, PRECISION_FLOAT64, error);
-        if (!exact)
-            return false;
-        result = (Comparison){0};
-        comparison_add(&result, observed, ours, exact, checker->scale == 0);
-    }
+    if (comparison_failed(&result) && !allow_for_noise(checker, observed, ours, &result, error))
+        return false;
     comparison_keep_worst(&checker->round->calls[number], &result);
     checker->round->has_varied[number] |= complete(observed, ours);
     return true;

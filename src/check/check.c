@@ -164,11 +164,10 @@ bool check_recording(const Subject *subject, const Recording *recording, int job
               checkpoints_cover(graph, work.points, &is_covered, error);
     int model_rounds = !is_whole ? 0 : is_covered ? MODEL_ROUNDS_ALWAYS : MODEL_ROUNDS;
     ok = ok && run_tasks(&work, model_rounds, affordable_jobs(graph, jobs), error) &&
-         finish_calls(&work, checks, error);
-    for (; ok && checks->model_inputs < model_rounds; checks->model_inputs++) {
-        Comparison result = model_round_compare(&work.model[checks->model_inputs], graph);
-        comparison_keep_worst(&checks->model, &result);
-    }
+         finish_calls(&work, checks, error) &&
+         model_rounds_judge(work.model, model_rounds, subject, graph, work.evaluators[0],
+                            &checks->model, error);
+    checks->model_inputs = model_rounds;
     free_work(&work);
     return ok;
 }

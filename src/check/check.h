@@ -9,7 +9,7 @@ typedef struct {
     double error;
     double largest;   // output
     double noise;     // of the model itself, float32 against float64; NAN if it was not needed
-    double tolerance; // the greater of 1e-4 * largest and 10 * noise
+    double tolerance; // the greater of 1e-4 * largest and 10 * noise, or see allowance.h
 } Comparison;
 
 static inline bool comparison_failed(const Comparison *comparison) {

@@ -6,9 +6,6 @@
 
 #include "support/vectorised.h"
 
-static const double RELATIVE_TOLERANCE = 1e-4;
-static const double NOISE_FACTOR = 10;
-
 bool observed_allocate(Observed *observed, Recycler *recycler, ValueId value, size_t size,
                        Error *error) {
     float *numbers = recycler_take(recycler, size * (sizeof(float) + sizeof(bool)));

@@ -3,6 +3,9 @@
 #include "check/check.h"
 #include "support/recycler.h"
 
+static const double RELATIVE_TOLERANCE = 1e-4;
+static const double NOISE_FACTOR = 10;
+
 // What the program computed for a value.
 typedef struct {
     ValueId value;

@@ -1,5 +1,6 @@
 #include "check/model.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "check/cells.h"
@@ -102,6 +103,13 @@ static size_t output_size(const Graph *graph, size_t index) {
     return (size_t)shape_size(&graph_value(graph, graph->outputs.items[index])->shape);
 }
 
+static size_t total_size(const Graph *graph) {
+    size_t total = 0;
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        total += output_size(graph, i);
+    return total;
+}
+
 static void free_theirs(ModelRound *round, const Graph *graph) {
     for (size_t i = 0; round->theirs && i < graph->outputs.count; i++)
         observed_free(&round->theirs[i], NULL);
@@ -151,10 +159,7 @@ bool model_round_set_inputs(const ModelRound *round, const Subject *subject, con
 bool model_round_evaluate(ModelRound *round, const Subject *subject, const Graph *graph,
                           Evaluator *evaluator, Precision precision, Error *error) {
     size_t element = precision == PRECISION_FLOAT32 ? sizeof(float) : sizeof(double);
-    size_t total = 1;
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        total += output_size(graph, i);
-    char *next = round->ours[precision] = malloc(total * element);
+    char *next = round->ours[precision] = malloc((total_size(graph) + 1) * element);
     if (!next)
         return error_no_memory(error);
     if (!model_round_set_inputs(round, subject, graph, evaluator, error) ||
@@ -169,20 +174,40 @@ bool model_round_evaluate(ModelRound *round, const Subject *subject, const Graph
     return true;
 }
 
-Comparison model_round_compare(const ModelRound *round, const Graph *graph) {
-    if (round->was_lost)
-        return comparison_of_lost_run();
+static void note_sizes(float *sizes, size_t count, const ModelRound *round) {
     const float *ours = round->ours[PRECISION_FLOAT32];
-    const double *exact = round->ours[PRECISION_FLOAT64];
-    Comparison result = {0};
-    for (size_t i = 0, done = 0; i < graph->outputs.count; done += round->theirs[i++].size)
-        comparison_add(&result, &round->theirs[i], ours + done, exact + done,
-                       SCALES[round->number] == 0);
-    return result;
+    for (size_t i = 0; ours && i < count; i++)
+        sizes[i] = isfinite(ours[i]) ? fmaxf(sizes[i], fabsf(ours[i])) : sizes[i];
+}
+
+bool model_rounds_judge(ModelRound *rounds, int count, const Subject *subject, const Graph *graph,
+                        Evaluator *evaluator, Comparison *worst, Error *error) {
+    size_t size = total_size(graph);
+    for (ModelRound *round = rounds; round < rounds + count && !comparison_failed(worst); round++) {
+        Comparison result = comparison_of_lost_run();
+        if (!(round->sizes = calloc(size + 1, sizeof *round->sizes)))
+            return error_no_memory(error);
+        for (int i = 0; i < count; i++)
+            if (i < MODEL_ROUNDS_ALWAYS || &rounds[i] == round)
+                note_sizes(round->sizes, size, &rounds[i]);
+        round->allowance = (Allowance){.theirs = round->theirs,
+                                       .count = graph->outputs.count,
+                                       .ours = round->ours[PRECISION_FLOAT32],
+                                       .exact = round->ours[PRECISION_FLOAT64],
+                                       .sizes = round->sizes};
+        if (!round->was_lost && (!model_round_set_inputs(round, subject, graph, evaluator, error) ||
+                                 !allowance_judge(&round->allowance, graph, evaluator,
+                                                  SCALES[round->number] == 0, &result, error)))
+            return false;
+        comparison_keep_worst(worst, &result);
+    }
+    return true;
 }
 
 void model_round_free(ModelRound *round, const Graph *graph) {
     free_theirs(round, graph);
     free(round->ours[PRECISION_FLOAT32]);
     free(round->ours[PRECISION_FLOAT64]);
+    free(round->sizes);
+    allowance_free(&round->allowance);
 }

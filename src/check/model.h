@@ -1,7 +1,7 @@
 // The check of the whole model: fresh input files in, the program's own outputs out.
 #pragma once
 
-#include "check/compare.h"
+#include "check/allowance.h"
 #include "check/inputs.h"
 
 // The last round stands in for the large operands of the calls' check, where that cannot reach.
@@ -14,6 +14,8 @@ typedef struct {
     Observed *theirs; // by output
     bool was_lost;    // the program did not produce them
     void *ours[2];    // by Precision: all outputs, one after the other
+    float *sizes;     // of each of those elements, over several rounds
+    Allowance allowance;
 } ModelRound;
 
 // Whether the graph can be evaluated from its inputs to its outputs, having no placeholder.
@@ -33,5 +35,8 @@ bool model_round_set_inputs(const ModelRound *round, const Subject *subject, con
                             Evaluator *evaluator, Error *error);
 bool model_round_evaluate(ModelRound *round, const Subject *subject, const Graph *graph,
                           Evaluator *evaluator, Precision precision, Error *error);
-Comparison model_round_compare(const ModelRound *round, const Graph *graph);
+// Needs both evaluations and the run of each round. An element's own size is its largest in the
+// first rounds and in the one that is judged.
+bool model_rounds_judge(ModelRound *rounds, int count, const Subject *subject, const Graph *graph,
+                        Evaluator *evaluator, Comparison *worst, Error *error);
 void model_round_free(ModelRound *round, const Graph *graph);

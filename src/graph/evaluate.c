@@ -26,6 +26,7 @@ struct Evaluator {
     ValueId *plan;
     size_t plan_length;
     Visit *stack;
+    Disturbance disturbance;
     Recycler *recycler; // NULL if the caller frees the result
 };
 
@@ -77,6 +78,20 @@ void evaluator_forget(Evaluator *evaluator, ValueId value) {
 void evaluator_forget_all(Evaluator *evaluator) {
     for (ValueId value = 0; exists(evaluator, value); value++)
         evaluator_forget(evaluator, value);
+}
+
+void evaluator_disturb(Evaluator *evaluator, Disturbance disturbance) {
+    evaluator->disturbance = disturbance;
+    for (ValueId value = 0; exists(evaluator, value); value++) {
+        recycler_give(evaluator->recycler, evaluator->slots[value].numbers[PRECISION_FLOAT64]);
+        evaluator->slots[value].numbers[PRECISION_FLOAT64] = NULL;
+    }
+}
+
+static void disturb(const Evaluator *evaluator, ValueId value, bool is_given, Precision precision,
+                    void *numbers) {
+    if (numbers && precision == PRECISION_FLOAT64 && evaluator->disturbance.apply)
+        evaluator->disturbance.apply(evaluator->disturbance.context, value, is_given, numbers);
 }
 
 static void *allocate(const Evaluator *evaluator, const Value *value, Precision precision,
@@ -173,6 +188,8 @@ static void *convert(const Evaluator *evaluator, ValueId id, Precision precision
         else
             ((double *)copy)[i] = number;
     }
+    if (!value->data)
+        disturb(evaluator, id, true, precision, copy);
     return copy;
 }
 
@@ -239,6 +256,7 @@ static const Node *node_of_step(const Evaluator *evaluator, size_t step) {
 
 static bool run_step(Evaluator *evaluator, size_t step, Precision precision, Error *error) {
     void *numbers = compute(evaluator, node_of_step(evaluator, step), precision, error);
+    disturb(evaluator, evaluator->plan[step], false, precision, numbers);
     evaluator->slots[evaluator->plan[step]].numbers[precision] = numbers;
     return numbers;
 }

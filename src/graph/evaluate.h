@@ -30,6 +30,16 @@ bool evaluator_compute(Evaluator *evaluator, const ValueId *values, size_t count
 // Whether evaluator_get would find all that it needs, in both precisions.
 bool evaluator_can_get(Evaluator *evaluator, ValueId value);
 
+// Is shown each float64 result as it is computed, and each given value as it is used, and may
+// change their numbers.
+typedef struct {
+    void (*apply)(void *context, ValueId value, bool is_given, double *numbers);
+    void *context;
+} Disturbance;
+
+// Forgets all float64 numbers. A zeroed disturbance ends the one before.
+void evaluator_disturb(Evaluator *evaluator, Disturbance disturbance);
+
 // Frees a value's numbers.
 void evaluator_forget(Evaluator *evaluator, ValueId value);
 void evaluator_forget_all(Evaluator *evaluator);
