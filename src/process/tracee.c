@@ -40,6 +40,7 @@ typedef struct {
 struct Tracee {
     char missing_extension[64]; // of the latest illegal instruction
     pid_t first;
+    bool sees_whole_processor;
     LIST(Task) tasks;
     Guard guard;
     Map past_breakpoints;
@@ -129,7 +130,7 @@ static void enter_syscall(Tracee *tracee, Task *task) {
     ptrace(PTRACE_SETREGS, task->id, 0, &r);
 }
 
-static void leave_syscall(Task *task) {
+static void leave_syscall(const Tracee *tracee, Task *task) {
     if (task->verdict != GUARD_ANSWERED)
         task->call.result =
             ptrace(PTRACE_PEEKUSER, task->id, offsetof(struct user_regs_struct, rax), 0);
@@ -138,7 +139,8 @@ static void leave_syscall(Task *task) {
         ptrace(PTRACE_SETREGS, task->id, 0, &task->registers);
     }
     const Syscall *call = &task->call;
-    if (call->number == SYS_mmap && call->result >= 0 && (call->arguments[2] & PROT_EXEC))
+    if (call->number == SYS_mmap && call->result >= 0 && (call->arguments[2] & PROT_EXEC) &&
+        !tracee->sees_whole_processor)
         vector_width_limit(task->id, (uint64_t)call->result,
                            (uint64_t)call->result + call->arguments[1]);
 }
@@ -161,7 +163,8 @@ static void judge_target(const Tracee *tracee, pid_t thread) {
 static void note_execution(Tracee *tracee, Task *task) {
     unsigned long former = 0;
     task->in_syscall = true;
-    vector_width_limit(task->id, 0, UINT64_MAX);
+    if (!tracee->sees_whole_processor)
+        vector_width_limit(task->id, 0, UINT64_MAX);
     ptrace(PTRACE_GETEVENTMSG, task->id, 0, &former);
     Task *ghost = find_task(tracee, (pid_t)former);
     if (ghost && ghost != task) {
@@ -224,7 +227,7 @@ static bool task_stopped(Tracee *tracee, Task *task, int status, Event *event, S
         if (task->in_syscall)
             enter_syscall(tracee, task);
         else
-            leave_syscall(task);
+            leave_syscall(tracee, task);
         stop->syscall = task->call;
         *event = task->in_syscall ? EVENT_SYSCALL_ENTERED : EVENT_SYSCALL_RETURNED;
     } else if (cause == PTRACE_EVENT_CLONE || cause == PTRACE_EVENT_FORK ||
@@ -512,6 +515,7 @@ Tracee *tracee_start(const Program *program, const Feed *feed, Error *error) {
         (void)error_no_memory(error);
         return NULL;
     }
+    tracee->sees_whole_processor = program->conditions.sees_whole_processor;
     tracee->guard = (Guard){.feed = *feed, .sandbox = &tracee->launch.sandbox};
     if (launch(tracee, program, error))
         return tracee;
