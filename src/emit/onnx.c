@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "emit/external_data.h"
+#include "emit/portable.h"
 
 enum { IR_VERSION = 8, OPSET_VERSION = 17, NAME_SIZE = MAX_NAME };
 
@@ -346,12 +347,14 @@ static bool is_ready(const Graph *graph, const NodeList *order, Error *error) {
     return true;
 }
 
-static bool build_and_write(const Graph *graph, const char *data_name,
+static bool build_and_write(const Graph *original, const char *data_name,
                             bool (*write)(Writer *, FILE *, Error *), FILE *out, Error *error) {
     NodeList order = {0};
+    PortableGraph portable;
+    const Graph *graph = &portable.graph;
     Writer writer = {.graph = graph, .data_name = data_name};
-    bool ok = graph_verify(graph, error) && graph_order(graph, &order, error) &&
-              is_ready(graph, &order, error) &&
+    bool ok = portable_make(original, RUNTIME_ONNX, &portable, error) &&
+              graph_order(graph, &order, error) && is_ready(graph, &order, error) &&
               (build_messages(&writer, &order) || error_no_memory(error)) &&
               write(&writer, out, error);
     for (size_t i = 0; i < writer.blocks.count; i++)
@@ -363,6 +366,7 @@ static bool build_and_write(const Graph *graph, const char *data_name,
     list_free(&writer.outputs);
     list_free(&writer.intermediates);
     list_free(&order);
+    portable_free(&portable);
     return ok;
 }
 

@@ -1,5 +1,6 @@
 #include "graph/graph.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "graph/infer.h"
@@ -28,6 +29,13 @@ size_t graph_element_size(ElementType type) {
     return type == TYPE_BOOL ? sizeof(bool) : type == TYPE_INT64 ? sizeof(int64_t) : sizeof(float);
 }
 
+int64_t graph_saturate(ElementType type, double number) {
+    int64_t highest = type == TYPE_INT32 ? INT32_MAX : INT64_MAX;
+    if (fabs(number) < (double)highest + 1)
+        return (int64_t)number;
+    return number > 0 ? highest : -highest - 1;
+}
+
 double graph_constant_element(const Value *constant, int64_t index) {
     switch (constant->type) {
     case TYPE_INT64: return (double)((const int64_t *)constant->data)[index];
@@ -39,8 +47,10 @@ double graph_constant_element(const Value *constant, int64_t index) {
 
 void graph_set_constant_element(Value *constant, int64_t index, double number) {
     switch (constant->type) {
-    case TYPE_INT64: ((int64_t *)constant->data)[index] = (int64_t)number; break;
-    case TYPE_INT32: ((int32_t *)constant->data)[index] = (int32_t)number; break;
+    case TYPE_INT64: ((int64_t *)constant->data)[index] = graph_saturate(TYPE_INT64, number); break;
+    case TYPE_INT32:
+        ((int32_t *)constant->data)[index] = (int32_t)graph_saturate(TYPE_INT32, number);
+        break;
     case TYPE_BOOL: ((bool *)constant->data)[index] = number != 0; break;
     default: ((float *)constant->data)[index] = (float)number; break;
     }

@@ -78,6 +78,8 @@ size_t graph_element_size(ElementType type);
 static inline bool graph_type_is_integer(ElementType type) {
     return type == TYPE_INT64 || type == TYPE_INT32;
 }
+// The nearest integer of that type, towards zero. An infinite bound becomes the type's own.
+int64_t graph_saturate(ElementType type, double number);
 // Element `index` of a constant of any type.
 double graph_constant_element(const Value *constant, int64_t index);
 void graph_set_constant_element(Value *constant, int64_t index, double number);

@@ -1,5 +1,9 @@
 """Run what `--torch` has written, and hold it against the ONNX model."""
 
+import atexit
+import contextlib
+import functools
+import json
 import subprocess
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -38,21 +42,35 @@ class Extras:
         return slow + ([] if self.difference <= _TOLERANCE else ["PyTorch differs"])
 
 
-def run_in_torch(jobs: Mapping[Path, Iterable[NDArray[Any]]]) -> list[Evaluation]:
+@functools.cache
+def _worker() -> subprocess.Popen[str]:
     """One process serves all the folders, since PyTorch is slow to start."""
-    for folder, inputs in jobs.items():
-        np.savez(folder / "inputs.npz", *inputs)
-    command = [TORCH_PYTHON, Path(__file__).with_name("pytorch_worker.py"), *jobs]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        raise BenchError(f"PyTorch cannot run the model: {done.stderr[-2000:]}")
-    evaluations = []
-    for folder in jobs:
-        with np.load(folder / "outputs.npz") as arrays:
-            outputs = [arrays[name] for name in arrays if name.startswith("output")]
-            gradients = [arrays[name] for name in arrays if name.startswith("gradient")]
-        evaluations.append(Evaluation(outputs, gradients))
-    return evaluations
+    command = [TORCH_PYTHON, Path(__file__).with_name("pytorch_worker.py")]
+    worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    atexit.register(worker.communicate)
+    return worker
+
+
+def evaluate_in_torch(folder: Path, inputs: Iterable[NDArray[Any]]) -> Evaluation:
+    np.savez(folder / "inputs.npz", *inputs)
+    worker = _worker()
+    assert worker.stdin
+    assert worker.stdout
+    with contextlib.suppress(BrokenPipeError):
+        print(json.dumps(str(folder.resolve())), file=worker.stdin, flush=True)
+    answer = worker.stdout.readline()
+    if not answer:
+        _worker.cache_clear()
+    if failure := json.loads(answer) if answer else f"it ended with status {worker.wait()}":
+        raise BenchError(f"PyTorch cannot run the model: {failure[-2000:]}")
+    with np.load(folder / "outputs.npz") as arrays:
+        outputs = [arrays[name] for name in arrays if name.startswith("output")]
+        gradients = [arrays[name] for name in arrays if name.startswith("gradient")]
+    return Evaluation(outputs, gradients)
+
+
+def run_in_torch(jobs: Mapping[Path, Iterable[NDArray[Any]]]) -> list[Evaluation]:
+    return [evaluate_in_torch(folder, inputs) for folder, inputs in jobs.items()]
 
 
 def difference_in_torch(model: onnx.ModelProto, folder: Path) -> float:

@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +14,25 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
+from benchmark.pytorch import evaluate_in_torch
 from models import random_inputs, raw_bytes
 
 SCALES = (1.0, 1.0, 1e-3, 0.1, 30.0, 1e3, 1e5)
 _TOLERANCE = 1e-4
+_LEVELS = onnxruntime.GraphOptimizationLevel
 _Feed = dict[str, NDArray[Any]]
+_Runtime = Callable[[_Feed], Any]
 
 
 def _joined(outputs: Any) -> NDArray[np.float64]:
     return np.concatenate([np.ravel(output) for output in outputs]).astype(np.float64)
 
 
-def _session(model: onnx.ModelProto) -> Any:
+def _session(model: onnx.ModelProto, level: Any = _LEVELS.ORT_DISABLE_ALL) -> Any:
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = 1
     settings.log_severity_level = 4
-    settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    settings.graph_optimization_level = level
     return onnxruntime.InferenceSession(model.SerializeToString(), settings)
 
 
@@ -84,36 +88,55 @@ def _in_double(model: onnx.ModelProto, feed: _Feed) -> NDArray[np.float64]:
         return _joined(ReferenceEvaluator(wide, new_ops=[MaxPool]).run(None, wide_feed))
 
 
-def _noise(model: onnx.ModelProto, session: Any, tensors: list[NDArray[Any]]) -> float:
+def _noise(model: onnx.ModelProto, tensors: list[NDArray[Any]]) -> float:
     """The model's own rounding: float32 against float64."""
     feed = _feed(model, tensors)
-    return float(np.abs(_joined(session.run(None, feed)) - _in_double(model, feed)).max())
+    return float(np.abs(_joined(_session(model).run(None, feed)) - _in_double(model, feed)).max())
 
 
-def find_difference(source: onnx.ModelProto, program: Path, model: onnx.ModelProto) -> str | None:
-    """How `model` differs from the program, if it does. Inputs that overflow prove nothing."""
+def _runtimes(model: onnx.ModelProto, torch_folder: Path | None) -> dict[str, _Runtime]:
+    plain, optimising = _session(model), _session(model, _LEVELS.ORT_ENABLE_ALL)
+    runtimes: dict[str, _Runtime] = {
+        "onnxruntime": lambda feed: plain.run(None, feed),
+        "onnxruntime with its optimisations": lambda feed: optimising.run(None, feed),
+    }
+    if torch_folder:
+        runtimes["PyTorch"] = lambda feed: evaluate_in_torch(torch_folder, feed.values()).outputs
+    return runtimes
+
+
+def find_difference(
+    source: onnx.ModelProto,
+    program: Path,
+    model: onnx.ModelProto,
+    torch_folder: Path | None = None,
+) -> str | None:
+    """How `model`, or what `--torch` wrote with it, differs from the program, if it does.
+
+    Inputs that overflow prove nothing.
+    """
     onnx.checker.check_model(model, full_check=True)
-    session, source_session = _session(model), _session(source)
-    agreements = 0
+    runtimes, source_session = _runtimes(model, torch_folder), _session(source)
+    agreements = dict.fromkeys(runtimes, 0)
     for seed, scale in enumerate(SCALES, 1000):
         tensors = [
             tensor * np.float32(scale) if tensor.dtype == np.float32 else tensor
             for tensor in random_inputs(source, seed).values()
         ]
-        expected = _native(program, tensors)
-        actual = _joined(session.run(None, _feed(model, tensors)))
-        if actual.shape != expected.shape:
-            return f"it has {actual.size} outputs, and the program {expected.size}"
+        expected, noise = _native(program, tensors), None
         of_source = _joined(source_session.run(None, _feed(source, tensors)))
-        if not np.isfinite(expected).all() or not np.isfinite(of_source).all():
-            continue
-        error, largest = np.abs(actual - expected).max(), np.abs(expected).max()
-        if error <= _TOLERANCE * largest:
-            agreements += 1
-        elif not error <= 10 * max(
-            _noise(model, session, tensors), _noise(source, source_session, tensors)
-        ):
-            return f"at scale {scale:g} it is off by {error:.3g} in {largest:.3g}"
-        else:
-            agreements += error <= 100 * _TOLERANCE * largest
-    return None if agreements else "rounding or overflow drowns the comparison on every input"
+        for name, runtime in runtimes.items():
+            actual = _joined(runtime(_feed(model, tensors)))
+            if actual.shape != expected.shape:
+                return f"in {name} it has {actual.size} outputs, and the program {expected.size}"
+            if not np.isfinite(expected).all() or not np.isfinite(of_source).all():
+                continue
+            error, largest = np.abs(actual - expected).max(), np.abs(expected).max()
+            if not error <= _TOLERANCE * largest:
+                noise = noise or max(_noise(model, tensors), _noise(source, tensors))
+                if not error <= 10 * noise:
+                    return f"in {name} at scale {scale:g} it is off by {error:.3g} in {largest:.3g}"
+            agreements[name] += error <= 100 * _TOLERANCE * largest
+    if not all(agreements.values()):
+        return "rounding or overflow drowns the comparison on every input"
+    return None

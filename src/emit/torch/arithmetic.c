@@ -1,5 +1,4 @@
 // Operators without weights of their own: elementwise ones, reductions and products.
-#include <math.h>
 #include <string.h>
 
 #include "emit/torch/script.h"
@@ -108,6 +107,13 @@ static const char *arg_max(Script *script, const Node *node) {
     return say(script, "%s.argmax(%d%s)", x, own->axis, own->keep_dims ? ", keepdim=True" : "");
 }
 
+static const char *clamp_integers(Script *script, const Node *node, const char *x) {
+    ElementType type = script_input(script, node, 0)->type;
+    return say(script, "%s.clamp(%lld, %lld)", x,
+               (long long)graph_saturate(type, node->attributes.alpha),
+               (long long)graph_saturate(type, node->attributes.beta));
+}
+
 static const char *with_attributes(Script *script, const Node *node, const char *x) {
     const Attributes *own = &node->attributes;
     const char *alpha = script_float(script, own->alpha);
@@ -125,8 +131,7 @@ static const char *with_attributes(Script *script, const Node *node, const char 
                    : say(script, "(%s * %s + %s).clamp(0.0, 1.0)", x, alpha, beta);
     default:
         if (script_input(script, node, 0)->type != TYPE_FLOAT)
-            return say(script, "%s.clamp(%.0f, %.0f)", x, fmax(own->alpha, INT32_MIN),
-                       fmin(own->beta, INT32_MAX));
+            return clamp_integers(script, node, x);
         return own->alpha == 0 && own->beta == 6 ? call(script, "F.relu6", x)
                                                  : say(script, "%s.clamp(%s, %s)", x, alpha, beta);
     }

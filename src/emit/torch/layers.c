@@ -160,9 +160,8 @@ static const char *embedding(Script *script, const Node *node) {
     const char *constructor =
         say(script, "nn.Embedding(%s)", script_integers(script, table->shape.dims, 2));
     // ONNX counts a negative index from the end.
-    const char *ids = script_operand(script, node, 1);
-    if (script_input(script, node, 1)->kind != VALUE_INPUT)
-        ids = say(script, "%s %% %lld", ids, (long long)table->shape.dims[0]);
+    const char *ids =
+        say(script, "%s %% %lld", script_operand(script, node, 1), (long long)table->shape.dims[0]);
     return say(script, "%s(%s)", script_module(script, node, constructor, &weights, 1), ids);
 }
 

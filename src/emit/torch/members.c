@@ -41,7 +41,7 @@ const char *script_value(Script *script, ValueId id) {
     for (char *dot = name; (dot = strchr(dot, '.'));)
         *dot = '_';
     Weights weights = script_weights(name, value);
-    if (!is_trainable(value))
+    if (!is_trainable(value) || (size_t)id >= script->original_values)
         return script->names[id] = script_buffer(script, weights);
     script_push(script, members,
                 say(script, "self.%s = nn.Parameter(%s)", name, zeros(script, &weights)));

@@ -46,13 +46,6 @@ static const char *slice(Script *script, const Node *node, const char *x) {
     return say(script, "%s[%s]%s", x, needed, flips);
 }
 
-static const char *index_buffer(Script *script, const Node *node, const char *role, int axis,
-                                const int64_t *indices) {
-    Shape shape = SHAPE(script_output_shape(script, node)->dims[axis]);
-    return script_buffer(script, (Weights){say(script, "%s_%s%d", node->name, role, axis),
-                                           TYPE_INT64, .shape = shape, .data = indices});
-}
-
 static const char *pad_by_indices(Script *script, const Node *node, const char *x) {
     const Padding *padding = &node->attributes.padding;
     const Shape *shape = script_output_shape(script, node);
@@ -63,8 +56,9 @@ static const char *pad_by_indices(Script *script, const Node *node, const char *
         for (int64_t at = 0; at < shape->dims[axis]; at++)
             indices[at] = op_pad_source(padding->mode, at - padding->begin[axis],
                                         script_input(script, node, 0)->shape.dims[axis]);
-        x = say(script, "%s.index_select(%d, %s)", x, axis,
-                index_buffer(script, node, "indices", axis, indices));
+        Weights buffer = {say(script, "%s_indices%d", node->name, axis), TYPE_INT64,
+                          .shape = SHAPE(shape->dims[axis]), .data = indices};
+        x = say(script, "%s.index_select(%d, %s)", x, axis, script_buffer(script, buffer));
     }
     return x;
 }
@@ -84,7 +78,8 @@ static const char *pad(Script *script, const Node *node, const char *x) {
             ? ""
             : say(script, ", value=%s", script_float(script, node->attributes.alpha));
     if (padding->mode != PAD_CONSTANT) {
-        if (first < 2 || source->rank > 2 + MAX_SPATIAL_RANK || !is_narrow)
+        if (first < 2 || source->rank > 2 + MAX_SPATIAL_RANK || !is_narrow ||
+            script_input(script, node, 0)->type != TYPE_FLOAT)
             return pad_by_indices(script, node, x);
         first = 2;
         options = padding->mode == PAD_EDGE ? ", mode=\"replicate\"" : ", mode=\"reflect\"";
@@ -93,61 +88,17 @@ static const char *pad(Script *script, const Node *node, const char *x) {
                       options);
 }
 
-// NULL if F.interpolate would pick other elements.
-static const char *interpolate(Script *script, const Node *node, const char *x) {
+// What F.interpolate would read otherwise has been spelt with Gathers.
+static const char *resize(Script *script, const Node *node, const char *x) {
     static const char *const MODES[MAX_SPATIAL_RANK] = {"linear", "bilinear", "trilinear"};
     Resampling how = node->attributes.resampling;
-    const Shape *source = &script_input(script, node, 0)->shape;
     const Shape *shape = script_output_shape(script, node);
     int rank = shape->rank - 2;
     bool is_linear = how.sample == SAMPLE_LINEAR;
-    bool suits =
-        rank > 0 && rank <= MAX_SPATIAL_RANK && (!is_linear || how.grid != GRID_ASYMMETRIC);
-    for (int axis = 0; suits && axis < shape->rank; axis++) {
-        int64_t from = source->dims[axis];
-        int64_t to = shape->dims[axis];
-        suits = axis < 2 ? from == to : is_linear ? to > 1 : to % from == 0;
-        for (int64_t at = 0; suits && !is_linear && at < to; at++)
-            suits = op_resize_tap(how, at, from, to).low == at / (to / from);
-    }
-    if (!suits)
-        return NULL;
     script->has_functional = true;
     return say(script, "F.interpolate(%s, size=%s, mode=\"%s\"%s)", x,
                script_sizes(script, shape->dims + 2, rank), is_linear ? MODES[rank - 1] : "nearest",
                is_linear && how.grid == GRID_ALIGN_CORNERS ? ", align_corners=True" : "");
-}
-
-static const char *resize_axis(Script *script, const Node *node, const char *x, int axis) {
-    int64_t from = script_input(script, node, 0)->shape.dims[axis];
-    int64_t to = script_output_shape(script, node)->dims[axis];
-    Resampling how = node->attributes.resampling;
-    if (how.sample != SAMPLE_LINEAR) {
-        int64_t *indices = arena_array(&script->arena, int64_t, (size_t)to);
-        for (int64_t at = 0; at < to; at++)
-            indices[at] = op_resize_tap(how, at, from, to).low;
-        return say(script, "%s.index_select(%d, %s)", x, axis,
-                   index_buffer(script, node, "indices", axis, indices));
-    }
-    float *matrix = arena_array(&script->arena, float, (size_t)(from * to));
-    for (int64_t at = 0; at < to; at++) {
-        ResizeTap tap = op_resize_tap(how, at, from, to);
-        matrix[tap.low * to + at] += (float)(1 - tap.weight);
-        matrix[tap.high * to + at] += (float)tap.weight;
-    }
-    Weights weights = {say(script, "%s_weights%d", node->name, axis), TYPE_FLOAT,
-                       .shape = SHAPE(from, to), .data = matrix};
-    return say(script, "(%s.movedim(%d, -1) @ %s).movedim(-1, %d)", x, axis,
-               script_buffer(script, weights), axis);
-}
-
-static const char *resize(Script *script, const Node *node, const char *x) {
-    const char *built_in = interpolate(script, node, x);
-    const Shape *shape = script_output_shape(script, node);
-    for (int axis = 0; !built_in && axis < shape->rank; axis++)
-        if (shape->dims[axis] != script_input(script, node, 0)->shape.dims[axis])
-            x = resize_axis(script, node, x, axis);
-    return built_in ? built_in : x;
 }
 
 // A constant, such as a class token, is repeated for each member of the batch.
@@ -179,6 +130,8 @@ static const char *gather(Script *script, const Node *node, const char *x) {
 static const char *expand(Script *script, const Node *node, const char *x) {
     Shape shape = *script_output_shape(script, node);
     const Shape *source = &script_input(script, node, 0)->shape;
+    if (shape.rank == 0)
+        return x;
     if (shape.rank == source->rank && shape.dims[0] == source->dims[0])
         shape.dims[0] = -1;
     return say(script, "%s.expand(%s)", x, script_integers(script, shape.dims, shape.rank));

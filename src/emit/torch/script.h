@@ -23,6 +23,7 @@ typedef LIST(const char *) Lines;
 
 typedef struct {
     const Graph *graph;
+    size_t original_values; // later ones only serve to spell an operator
     Arena arena;
     NodeList order;
     // By value: how many nodes and outputs use it, the last such node, and its name in Python.

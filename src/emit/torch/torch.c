@@ -1,5 +1,6 @@
 #include "emit/torch.h"
 
+#include "emit/portable.h"
 #include "emit/torch/script.h"
 
 typedef void Writer(Script *script, FILE *out);
@@ -13,8 +14,10 @@ static bool build_and_write(Script *script, Writer *write, FILE *out) {
 }
 
 static bool run(const Graph *graph, Writer *write, FILE *out, Error *error) {
-    Script script = {.graph = graph};
-    bool ok = graph_order(graph, &script.order, error) &&
+    PortableGraph portable;
+    Script script = {.graph = &portable.graph, .original_values = graph->values.count};
+    bool ok = portable_make(graph, RUNTIME_TORCH, &portable, error) &&
+              graph_order(script.graph, &script.order, error) &&
               (build_and_write(&script, write, out) || error_no_memory(error));
     arena_release(&script.arena, NULL);
     list_free(&script.order);
@@ -22,6 +25,7 @@ static bool run(const Graph *graph, Writer *write, FILE *out, Error *error) {
     list_free(&script.statements);
     list_free(&script.modules);
     list_free(&script.weights);
+    portable_free(&portable);
     return ok;
 }
 

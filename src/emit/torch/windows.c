@@ -85,11 +85,13 @@ static void list_overhangs(const Script *script, const Node *node, int64_t *over
 
 static bool torch_can_pad(const Script *script, const Node *node) {
     const Window *window = &node->attributes.window;
-    for (int axis = 0; axis < window->rank; axis++)
-        if (2 * window->pad_begin[axis] > window->kernel[axis] ||
-            (window->rank == 3 &&
-             script_input(script, node, 0)->shape.dims[axis + 2] < window->kernel[axis]))
+    for (int axis = 0; axis < window->rank; axis++) {
+        int64_t length = script_input(script, node, 0)->shape.dims[axis + 2];
+        // A dilated window may miss the map, and then PyTorch's backward pass corrupts memory.
+        if (2 * window->pad_begin[axis] > window->kernel[axis] || length < window->dilation[axis] ||
+            (window->rank == 3 && length < window->kernel[axis]))
             return false;
+    }
     return pads_evenly(window);
 }
 

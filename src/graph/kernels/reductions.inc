@@ -1,7 +1,8 @@
 // Reductions over whole axes, ArgMax, Softmax, LayerNormalization and LRN.
 
+// A maximum or minimum passes over NaNs.
 static Real reduce_pair(bool is_max, bool is_min, Real total, Real x) {
-    return is_max ? maximum(total, x) : is_min ? minimum(total, x) : total + x;
+    return is_max ? maximum(x, total) : is_min ? minimum(x, total) : total + x;
 }
 
 static void run_reduce(const Call *call) {
@@ -39,12 +40,14 @@ static void run_arg_max(const Call *call) {
     for (int64_t i = 0; i < shape_size(call->shape); i++) {
         const Real *line =
             (const Real *)call->operands[0].numbers + i / step * length * step + i % step;
-        int64_t best = 0;
-        for (int64_t at = 1; at < length; at++)
-            if (line[at * step] > line[best * step] ||
-                (call->attributes->picks_last && line[at * step] == line[best * step]))
-                best = at;
-        call->result[i] = (Real)best;
+        Real highest = -INFINITY;
+        for (int64_t at = 0; at < length; at++) {
+            Real x = maximum(line[at * step], -INFINITY);
+            if (at == 0 || x > highest || (call->attributes->picks_last && x == highest)) {
+                highest = x;
+                call->result[i] = (Real)at;
+            }
+        }
     }
 }
 

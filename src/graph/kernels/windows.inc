@@ -89,7 +89,7 @@ VECTORISED static void sum_windows(const Spread *spread, const Real *plane,
                                    Real *stretch){EACH_WINDOW(0, totals[i] + x[i])}
 
 VECTORISED static void maximise_windows(const Spread *spread, const Real *plane, Real *stretch) {
-    EACH_WINDOW(-INFINITY, maximum(totals[i], x[i]))
+    EACH_WINDOW(-INFINITY, maximum(x[i], totals[i]))
 }
 
 // Each output channel has one input channel, so there is no product worth handing to BLAS.
