@@ -47,6 +47,8 @@ static const Entry ENTRIES[] = {
     {"upsampling", PHASE_FUSION, .rule = rule_upsampling},
     {"neutral-operand", PHASE_FUSION, .rule = rule_neutral_operand},
     {"negation", PHASE_FUSION, .rule = rule_negation},
+    {"rounding", PHASE_FUSION, .rule = rule_rounding},
+    {"passed-nan", PHASE_FUSION, .rule = rule_passed_nan},
     {"select-extreme", PHASE_FUSION, .rule = rule_select_extreme},
     // Before relu, which would take half of it.
     {"clip", PHASE_FUSION, .rule = rule_clip},

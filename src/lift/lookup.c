@@ -19,7 +19,6 @@ typedef struct {
     Load *loads;
     size_t count;
     Columns columns;
-    bool has_large_ids; // the sample goes past the table
 } Lookup;
 
 // Returns those that read a table, in the order of their input, stride and address.
@@ -58,9 +57,7 @@ static Load *find_loads(RegionNodes *nodes, const Keyed *members, size_t *count)
 
 static bool pick_alike(const Tensors *tensors, const Load *a, const Load *b) {
     return tensor_number(tensors, a->id) == tensor_number(tensors, b->id) &&
-           a->map.stride == b->map.stride && a->map.is_bounded == b->map.is_bounded &&
-           (!a->map.is_bounded || a->map.rows == b->map.rows) &&
-           a->map.row_below == b->map.row_below && a->map.row_above == b->map.row_above;
+           a->map.stride == b->map.stride && id_maps_pick_alike(&a->map, &b->map);
 }
 
 // Takes the first of `count` loads, and those that are of the same table. Its columns lie within
@@ -90,11 +87,7 @@ static void take_table(Lookup *lookup, size_t count, uint64_t *addresses) {
 
 // The row that the graph picks for this load's id on the sample. Negative if it picks none.
 static int64_t sample_row(const Lookup *lookup, const Load *load) {
-    const IdMap *map = &lookup->columns.map;
-    int64_t id = ids_sample(lookup->lifter->formula, load->id);
-    if (id >= 0)
-        return id < map->rows ? id : map->row_above;
-    return map->row_below != AS_GATHER_DOES || !map->is_bounded ? map->row_below : id + map->rows;
+    return id_map_row(&lookup->columns.map, ids_sample(lookup->lifter->formula, load->id));
 }
 
 static bool survey_sample(Lookup *lookup) {
@@ -103,8 +96,6 @@ static bool survey_sample(Lookup *lookup) {
         if (row < 0)
             return false;
         lookup->columns.least_rows = max_of(lookup->columns.least_rows, row + 1);
-        lookup->has_large_ids |=
-            ids_sample(lookup->lifter->formula, load->id) >= lookup->columns.map.rows;
     }
     return true;
 }
@@ -130,38 +121,59 @@ static ValueId find_table(const Lookup *lookup) {
     return NO_VALUE;
 }
 
-static ValueId with_number(Lifter *lifter, Op op, ValueId ids, int64_t number) {
-    ValueId inputs[] = {
-        ids, graph_add_integer(lifter->graph, graph_value(lifter->graph, ids)->type, number)};
-    return lifter_node(lifter, op, inputs, 2, NULL);
+static ValueId number_like(Lifter *lifter, ValueId ids, int64_t number) {
+    return graph_add_integer(lifter->graph, graph_value(lifter->graph, ids)->type, number);
 }
 
-static ValueId keep_where(Lifter *lifter, ValueId test, ValueId ids, int64_t otherwise) {
-    ValueId inputs[] = {
-        test, ids,
-        graph_add_integer(lifter->graph, graph_value(lifter->graph, ids)->type, otherwise)};
+static ValueId with_number(Lifter *lifter, Op op, ValueId ids, int64_t number) {
+    return lifter_node(lifter, op, (ValueId[]){ids, number_like(lifter, ids, number)}, 2, NULL);
+}
+
+// Where(ids < bound, if_less, otherwise)
+static ValueId choose(Lifter *lifter, ValueId ids, int64_t bound, ValueId if_less,
+                      ValueId otherwise) {
+    ValueId inputs[] = {with_number(lifter, OP_LESS, ids, bound), if_less, otherwise};
     return lifter_node(lifter, OP_WHERE, inputs, 3, NULL);
 }
 
-// A clamp that only guards against ids that Gather refuses is no part of the model.
-static ValueId bound_ids(const Lookup *lookup, ValueId ids) {
+// The nodes that take each id to an index of the row that the program picks. There are none if it
+// does just what Gather does.
+static ValueId pick_rows(Lifter *lifter, const IdMap *map, ValueId ids) {
+    IdSide below = map->below;
+    IdSide above = map->above;
+    int64_t lowest = map->counts_from_end ? -map->rows : 0;
+    bool takes_modulo = above.kind == IDS_MODULO || below.kind == IDS_MODULO;
+    bool clamps_below = below.kind == IDS_ONE_ROW && below.row == 0;
+    bool clamps_above = above.kind == IDS_ONE_ROW && above.row == map->rows - 1;
+    ValueId index = clamps_below ? with_number(lifter, OP_MAX, ids, lowest) : ids;
+    index = clamps_above ? with_number(lifter, OP_MIN, index, map->rows - 1) : index;
+    index = takes_modulo ? with_number(lifter, OP_MOD, index, map->rows) : index;
+    if (above.kind == IDS_ONE_ROW && !clamps_above)
+        index = choose(lifter, ids, map->rows, index, number_like(lifter, ids, above.row));
+    if (below.kind == IDS_ONE_ROW && !clamps_below)
+        return choose(lifter, ids, lowest, number_like(lifter, ids, below.row), index);
+    if (below.kind != IDS_MODULO || below.row == 0)
+        return index;
+    // Unsigned code sees a negative id as one that is 2^32 or 2^64 larger. Gather takes an index
+    // that is `rows` too low for the same row.
+    return choose(lifter, ids, lowest, with_number(lifter, OP_ADD, index, below.row - map->rows),
+                  index);
+}
+
+static ValueId build_indices(const Lookup *lookup, ValueId ids) {
     Lifter *lifter = lookup->lifter;
     const IdMap *map = &lookup->columns.map;
-    if (map->row_below == 0) {
-        ids = with_number(lifter, OP_MAX, ids, 0);
-    } else if (map->row_below != AS_GATHER_DOES) {
-        ValueId sides[] = {
-            graph_add_integer(lifter->graph, graph_value(lifter->graph, ids)->type, -1), ids};
-        ids = keep_where(lifter, lifter_node(lifter, OP_LESS, sides, 2, NULL), ids, map->row_below);
-    }
-    if (map->row_above == AS_GATHER_DOES)
-        return ids;
-    if (map->row_above != map->rows - 1)
-        return keep_where(lifter, with_number(lifter, OP_LESS, ids, map->rows), ids,
-                          map->row_above);
-    return lookup->has_large_ids || map->row_below != AS_GATHER_DOES
-               ? with_number(lifter, OP_MIN, ids, map->rows - 1)
-               : ids;
+    bool is_wide = false;
+    for (const Load *load = lookup->loads; load < lookup->loads + lookup->count; load++)
+        is_wide |= load->is_wide;
+    // The program may look at only the lower half of each id. That matters unless large ids are
+    // invalid anyway, or a modulo drops the upper half too.
+    bool drops_upper_half = map->above.kind == IDS_MODULO && map->below.kind == IDS_MODULO &&
+                            __builtin_popcountll((uint64_t)map->rows) == 1;
+    if (!is_wide && graph_value(lifter->graph, ids)->type == TYPE_INT64 && !drops_upper_half &&
+        (map->above.kind != IDS_INVALID || map->below.kind != IDS_INVALID))
+        ids = lifter_node(lifter, OP_CAST, &ids, 1, &(Attributes){.to = TYPE_INT32});
+    return pick_rows(lifter, map, ids);
 }
 
 // The loads, keyed by their element of the input's ids. NULL if the input cannot be such ids.
@@ -198,7 +210,7 @@ static void lift_lookup(Lookup *lookup) {
     Shape shape = view_natural_shape(lifter, ids, id_count);
     if (shape.rank == MAX_RANK)
         shape = SHAPE(1, (int64_t)id_count);
-    ValueId inputs[] = {table, bound_ids(lookup, view_build(lifter, ids, shape, NULL))};
+    ValueId inputs[] = {table, build_indices(lookup, view_build(lifter, ids, shape, NULL))};
     Tag row = lifter_elements(lifter, lifter_node(lifter, OP_GATHER, inputs, 2, NULL), true);
     for (size_t i = 0; i < lookup->count; i++) {
         const Load *load = &lookup->loads[order[i].item];

@@ -26,11 +26,15 @@ static inline Op graph_op_of(ExprOp op) {
     case EXPR_LOG: return OP_LOG;
     case EXPR_TANH: return OP_TANH;
     case EXPR_ERF: return OP_ERF;
+    case EXPR_SIN: return OP_SIN;
+    case EXPR_COS: return OP_COS;
     case EXPR_FLOOR: return OP_FLOOR;
     case EXPR_CEIL: return OP_CEIL;
     case EXPR_ROUND: return OP_ROUND;
     case EXPR_LESS: return OP_LESS;
     case EXPR_EQUAL: return OP_EQUAL;
+    case EXPR_LESS_OR_EQUAL: return OP_LESS_OR_EQUAL;
+    case EXPR_IS_NAN: return OP_IS_NAN;
     case EXPR_SELECT: return OP_WHERE;
     default: return OP_PLACEHOLDER;
     }

@@ -213,22 +213,63 @@ static ValueId source_of_ids(const Graph *graph, ValueId id) {
         const Value *value = graph_value(graph, id);
         const Node *node =
             value->kind == VALUE_COMPUTED ? graph_node(graph, value->producer) : NULL;
-        if (!node || node->op == OP_CAST)
+        // The first operand of a Where is a test of the same ids.
+        if (!node ||
+            (node->op == OP_CAST && graph_value(graph, node->inputs.items[0])->type == TYPE_FLOAT))
             return id;
-        id = node->inputs.items[node->op == OP_WHERE];
+        id = node->inputs.items[0];
     }
 }
 
-static void limit_ids(Lifter *lifter, const Node *gather) {
+// Whether the node tells some ids outside the table from those inside.
+static bool sorts_out_ids(const Graph *graph, const Node *node, ValueId source, int64_t rows) {
+    if ((node->op != OP_LESS && node->op != OP_EQUAL) ||
+        source_of_ids(graph, node->output) != source)
+        return false;
+    const Value *bound = graph_value(graph, node->inputs.items[1]);
+    double id = bound->kind == VALUE_CONSTANT ? graph_constant_element(bound, 0) : 1;
+    return id < (node->op == OP_LESS) || id >= (double)rows;
+}
+
+static bool producer_is(const Graph *graph, ValueId id, Op op) {
+    const Value *value = graph_value(graph, id);
+    return value->kind == VALUE_COMPUTED && graph_node(graph, value->producer)->op == op;
+}
+
+// In `id < rows ? table[id] : 0` the program reads no row for a large id. The model computes both
+// sides, and Gather would refuse that id.
+static void guard_gather(Lifter *lifter, NodeId gather, const NodeList *order) {
+    Graph *graph = lifter->graph;
+    ValueId ids = graph_node(graph, gather)->inputs.items[1];
+    ValueId source = source_of_ids(graph, ids);
+    int64_t rows = lifter_shape(lifter, graph_node(graph, gather)->inputs.items[0]).dims[0];
+    bool is_needed = false;
+    for (size_t i = 0; i < order->count; i++)
+        is_needed |= sorts_out_ids(graph, graph_node(graph, order->items[i]), source, rows);
+    if (!is_needed || producer_is(graph, ids, OP_WHERE) || producer_is(graph, ids, OP_MOD))
+        return;
+    int region = graph->region;
+    graph->region = graph_node(graph, gather)->region;
+    ElementType type = graph_value(graph, ids)->type;
+    ids = graph_add_binary(graph, OP_MAX, ids, graph_add_integer(graph, type, -rows));
+    ids = graph_add_binary(graph, OP_MIN, ids, graph_add_integer(graph, type, rows - 1));
+    graph->region = region;
+    if (ids != NO_VALUE)
+        graph_node(graph, gather)->inputs.items[1] = ids;
+}
+
+static void limit_ids(Lifter *lifter, NodeId gather, const NodeList *order) {
+    Graph *graph = lifter->graph;
     for (size_t i = 0; i < lifter->tensors->tables.count; i++) {
         const Table *table = &lifter->tensors->tables.items[i];
-        if (table->value != gather->inputs.items[0])
+        const ValueId *inputs = graph_node(graph, gather)->inputs.items;
+        if (table->value != inputs[0])
             continue;
-        Value *ids =
-            graph_value(lifter->graph, source_of_ids(lifter->graph, gather->inputs.items[1]));
+        Value *ids = graph_value(graph, source_of_ids(graph, inputs[1]));
         int64_t rows = lifter_shape(lifter, table->value).dims[0];
         ids->id_limit = ids->id_limit ? min_of(ids->id_limit, rows) : rows;
         ids->id_limit_is_inferred |= !table->is_bounded;
+        guard_gather(lifter, gather, order);
     }
 }
 
@@ -273,7 +314,7 @@ void tables_finish(Lifter *lifter) {
             trim(lifter, &tensors->tables.items[i], is_needed);
     for (size_t i = 0; is_ordered && i < order.count; i++)
         if (graph_node(graph, order.items[i])->op == OP_GATHER)
-            limit_ids(lifter, graph_node(graph, order.items[i]));
+            limit_ids(lifter, order.items[i], &order);
     for (size_t i = 0; is_ordered && i < tensors->id_inputs.count; i++)
         make_input(graph, &tensors->id_inputs.items[i], &order);
     list_free(&order);

@@ -1,10 +1,10 @@
 #include "symbolic/algebra.h"
 
-#include <float.h>
 #include <math.h>
 
 #include "support/bits.h"
 #include "symbolic/estimates.h"
+#include "symbolic/nans.h"
 #include "symbolic/trees.h"
 #include "symbolic/whole.h"
 
@@ -77,6 +77,8 @@ float algebra_evaluate(ExprOp op, float a, float b) {
     case EXPR_LOG: return logf(a);
     case EXPR_TANH: return tanhf(a);
     case EXPR_ERF: return erff(a);
+    case EXPR_SIN: return sinf(a);
+    case EXPR_COS: return cosf(a);
     case EXPR_FLOOR: return floorf(a);
     case EXPR_CEIL: return ceilf(a);
     case EXPR_ROUND: return nearbyintf(a);
@@ -146,12 +148,10 @@ Tag algebra_apply(Formula *formula, ExprOp op, Tag a, Tag b) {
         return extremum(formula, op, a, b);
     if (op == EXPR_MUL && (a == TAG_ZERO || b == TAG_ZERO))
         return TAG_ZERO;
-    if (op == EXPR_LESS && ((!tag_is_dynamic(b) && number_of(formula, b) <= -FLT_MAX) ||
-                            (!tag_is_dynamic(a) && number_of(formula, a) >= FLT_MAX)))
+    if (op == EXPR_LESS && ((!tag_is_dynamic(b) && number_of(formula, b) == -INFINITY) ||
+                            (!tag_is_dynamic(a) && number_of(formula, a) == INFINITY)))
         return TAG_ZERO;
-    if ((op == EXPR_LESS || op == EXPR_EQUAL) && are_one_value(formula, a, b))
-        return formula_literal(formula, bits_of_float((float)(op == EXPR_EQUAL)));
-    if (op == EXPR_SUB && are_one_value(formula, a, b))
+    if ((op == EXPR_LESS || op == EXPR_SUB) && are_one_value(formula, a, b))
         return TAG_ZERO;
     Tag simpler = op == EXPR_MUL   ? estimate_multiply(formula, a, b)
                   : op == EXPR_SUB ? estimate_subtract(formula, a, b)
@@ -223,20 +223,6 @@ static bool covers_no_sign(Formula *formula, Tag some, Tag none, Tag signs) {
     return false;
 }
 
-static bool is_infinity(const Formula *formula, Tag tag) {
-    return !tag_is_dynamic(tag) && isinf(number_of(formula, tag));
-}
-
-// Whether `side` is an infinity that the test, with this outcome, chooses only for an infinity.
-static bool is_for_infinity(const Formula *formula, Tag test, bool outcome, Tag side) {
-    if (!is_infinity(formula, side) ||
-        formula_op(formula, test) != (outcome ? EXPR_EQUAL : EXPR_LESS))
-        return false;
-    // LESS(x, -inf) and LESS(inf, x) never become nodes.
-    Expr compared = formula_expr(formula, test);
-    return is_infinity(formula, compared.a) || is_infinity(formula, compared.b);
-}
-
 // To give a zero its sign, code forces that of a maximum or a minimum where it is known anyway.
 static Tag without_forced_sign(const Formula *formula, Tag tag, Tag test, bool is_negative) {
     if (formula_op(formula, test) != EXPR_LESS || !tag_is_node(tag) ||
@@ -268,16 +254,17 @@ Tag algebra_select(Formula *formula, Condition condition, Tag if_true, Tag if_fa
     if (algebra_are_same(formula, yes, no) ||
         (formula_op(formula, test) == EXPR_SIGNS && covers_no_sign(formula, yes, no, test)))
         return yes;
-    if (formula_op(formula, test) == EXPR_LESS) {
+    if (formula_op(formula, test) == EXPR_LESS || formula_op(formula, test) == EXPR_LESS_OR_EQUAL) {
         Expr less = formula_expr(formula, test);
         if (algebra_are_same(formula, yes, less.b) && algebra_are_same(formula, no, less.a))
             return extremum(formula, EXPR_MAX, no, yes);
         if (algebra_are_same(formula, yes, less.a) && algebra_are_same(formula, no, less.b))
             return extremum(formula, EXPR_MIN, no, yes);
     }
-    if (is_for_infinity(formula, test, false, no))
-        return yes;
-    if (is_for_infinity(formula, test, true, yes) || estimate_guards_root(formula, test, yes, no))
+    Tag simpler = nans_simplify_select(formula, test, yes, no);
+    if (simpler != TAG_UNNAMED)
+        return simpler;
+    if (estimate_guards_root(formula, test, yes, no))
         return no;
     Tag source = opaque_source(formula, test, 0);
     if (source == TAG_ZERO)

@@ -52,7 +52,7 @@ static Tag add_saved(Formula *formula, SavedNode node) {
 static bool has_only_elements(const Formula *formula, Tag test) {
     ExprOp op = formula_op(formula, test);
     Expr node = formula_expr(formula, test);
-    return (op == EXPR_LESS || op == EXPR_EQUAL || op == EXPR_INTEGER) && !tag_is_node(node.a) &&
+    return ((op >= EXPR_LESS && op <= EXPR_IS_NAN) || op == EXPR_INTEGER) && !tag_is_node(node.a) &&
            !tag_is_node(node.b);
 }
 

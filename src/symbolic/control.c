@@ -142,6 +142,8 @@ static bool follow_both_sides(Machine *machine, Instruction *instruction, bool t
     if (!tag_is_dynamic(condition.test) || machine->mode == MODE_SCOUT ||
         machine->mode == MODE_PROBE)
         return false;
+    if (guard_refuses_other_side(machine, instruction, condition, taken))
+        return false;
     if (!instruction->is_hazard && merge_branch(machine, instruction, condition, taken))
         return true;
     machine_hazard(machine, instruction, "branch on tensor data", condition.test);

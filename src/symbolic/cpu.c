@@ -1,6 +1,7 @@
 // The interpreted processor's state, and what it says about tensor data.
 #include "binary/extensions.h"
 #include "symbolic/interpreter.h"
+#include "symbolic/nans.h"
 #include "symbolic/signs.h"
 #include "symbolic/trees.h"
 
@@ -174,66 +175,46 @@ Tag machine_flags_taint(Machine *machine) {
                           machine_site(machine, machine->current));
 }
 
-enum {
-    WENT_ONE_WAY = 1,
-    WENT_OTHER_WAY = 2,
-    WENT_BOTH_WAYS = 3,
-    HAD_RESULT = 4,
-    HAD_OTHER_RESULT = 8
-};
-// A step that only special numbers reach may well give them all one result.
-enum { MANY_PROBES = 32 };
-
-static void note(Machine *machine, Instruction *instruction, uint8_t outcome) {
-    if (instruction->outcomes == 0 && !list_push(&machine->probed_branches, instruction))
-        machine->formula.exhausted = true;
-    instruction->outcomes |= outcome;
-}
+enum { WENT_ONE_WAY = 1, WENT_OTHER_WAY = 2, WENT_BOTH_WAYS = 3 };
 
 void machine_note_outcome(Machine *machine, Instruction *instruction, bool outcome) {
-    note(machine, instruction, outcome ? WENT_ONE_WAY : WENT_OTHER_WAY);
-}
-
-void machine_note_result(Machine *machine, Instruction *instruction, uint32_t hash) {
-    if (!(instruction->outcomes & HAD_RESULT))
-        instruction->first_result = hash;
-    instruction->result_count += instruction->result_count < MANY_PROBES;
-    note(machine, instruction, hash == instruction->first_result ? HAD_RESULT : HAD_OTHER_RESULT);
+    if (instruction->outcomes == 0 && !list_push(&machine->probed_branches, instruction))
+        machine->formula.exhausted = true;
+    instruction->outcomes |= outcome ? WENT_ONE_WAY : WENT_OTHER_WAY;
 }
 
 bool machine_take_coverage(Machine *machine, size_t first) {
     bool complete = true;
     for (size_t i = first; i < machine->probed_branches.count; i++) {
-        Instruction *instruction = machine->probed_branches.items[i];
-        unsigned ways = instruction->outcomes & WENT_BOTH_WAYS;
-        complete &=
-            (ways == 0 || ways == WENT_BOTH_WAYS) &&
-            (instruction->result_count < MANY_PROBES || (instruction->outcomes & HAD_OTHER_RESULT));
-        instruction->outcomes = instruction->result_count = 0;
+        complete &= machine->probed_branches.items[i]->outcomes == WENT_BOTH_WAYS;
+        machine->probed_branches.items[i]->outcomes = 0;
     }
     machine->probed_branches.count = first;
     return complete;
 }
 
 bool machine_has_probed_branches(const Machine *machine) {
-    for (size_t i = 0; i < machine->probed_branches.count; i++)
-        if (machine->probed_branches.items[i]->outcomes & WENT_BOTH_WAYS)
-            return true;
-    return false;
+    return machine->probed_branches.count > 0;
 }
 
 static Condition float_condition(Formula *formula, const Tag operands[2], unsigned code) {
-    bool negated = code & 1;
+    Tag a = operands[0];
+    Tag b = operands[1];
+    Condition condition = {TAG_ZERO, false};
     switch (code & ~1U) {
-    case IF_BELOW:
-        return (Condition){algebra_apply(formula, EXPR_LESS, operands[0], operands[1]), negated};
+    case IF_BELOW: condition = nans_or_unordered(formula, EXPR_LESS, a, b); break;
     case IF_NOT_ABOVE:
-        return (Condition){algebra_apply(formula, EXPR_LESS, operands[1], operands[0]), !negated};
+        condition = (Condition){algebra_apply(formula, EXPR_LESS, b, a), true};
+        break;
     case IF_EQUAL:
     case IF_LESS_OR_EQUAL: // the sign and overflow flags are clear
-        return (Condition){algebra_apply(formula, EXPR_EQUAL, operands[0], operands[1]), negated};
-    default: return (Condition){TAG_ZERO, negated};
+        condition = nans_or_unordered(formula, EXPR_EQUAL, a, b);
+        break;
+    case IF_PARITY: condition = nans_unordered(formula, a, b); break;
+    default: break;
     }
+    condition.negated ^= code & 1;
+    return condition;
 }
 
 static uint32_t flags_tested(unsigned code) {

@@ -5,8 +5,9 @@
 
 #include "support/bits.h"
 #include "symbolic/trial.h"
+#include "symbolic/triggers.h"
 
-enum { MAX_STEPS_IN_LANE = 600, RED_ZONE = 128, GRID_POINTS = 3200, RETURN_MARK = 0x10 };
+enum { MAX_STEPS_IN_LANE = 600, RED_ZONE = 128, GRID_POINTS = 3300, RETURN_MARK = 0x10 };
 enum { MAX_PROBE_DEPTH = 4, MAX_LANES = 2 * VECTOR_LANES };
 
 // op(a + before, b) * factor + after, or 2 to the power a.
@@ -14,6 +15,7 @@ struct MathFunction {
     float (*exact)(float); // if it is not just `op`
     ExprOp op;
     float before, factor, after;
+    bool is_odd; // that of |a|, with the sign of a
 };
 
 static const MathFunction FUNCTIONS[] = {
@@ -22,12 +24,17 @@ static const MathFunction FUNCTIONS[] = {
     {.op = EXPR_TANH},
     {.op = EXPR_ERF},
     {.op = EXPR_POW},
+    {.op = EXPR_SIN},
+    {.op = EXPR_COS},
     {.op = EXPR_SQRT},
     {.op = EXPR_MAX},
     {.op = EXPR_MIN},
     {.op = EXPR_FLOOR},
     {.op = EXPR_CEIL},
     {.op = EXPR_ROUND},
+    {.op = EXPR_FLOOR, .exact = truncf, .is_odd = true},
+    // Just below a half, since 0.49999997 + 0.5 is 1 in floats.
+    {.op = EXPR_FLOOR, .exact = roundf, .is_odd = true, .before = 0x1.fffffep-2F},
     {.op = EXPR_POW, .exact = exp2f},
     {.op = EXPR_EXP, .exact = expm1f, .after = -1},
     {.op = EXPR_LOG, .exact = log1pf, .before = 1},
@@ -44,11 +51,15 @@ typedef struct {
     const Block *block;
     bool is_double;
     int lanes;
-    bool watches;   // the arguments count as tensor data, so that the branches on them are noted
-    bool is_opaque; // some call so far has met a step that has no formula
+    // These arguments count as tensor data, so that the branches on them are noted.
+    bool watches[2];
+    bool is_opaque;     // some call so far has met a step that has no formula
+    bool has_used_data; // some result so far has depended on tensor data
 } Probe;
 
-static const Arguments FIRST_PROBES[] = {{0.7F, 1.3F}, {2.6F, 0.4F}, {1.2F, 2.5F}};
+// The last ones tell the roundings apart.
+static const Arguments FIRST_PROBES[] = {
+    {0.7F, 1.3F}, {2.6F, 0.4F}, {1.2F, 2.5F}, {2.5F, 2}, {-1.7F, 3}};
 
 // `lane` counts words, in the register of the first or second argument.
 static Vector *piece_of(Cpu *cpu, int argument, int lane) {
@@ -103,10 +114,11 @@ static bool call(Probe *probe, const Arguments *arguments, float *results) {
     for (int i = 0; i < 2; i++) {
         cpu->vectors[i] = *piece_of(cpu, i, VECTOR_LANES) = (Vector){0};
         for (int lane = 0; lane < probe->lanes; lane++)
-            set_number(cpu, i, lane,
-                       word_of(bits_of_float(i ? arguments[lane].b : arguments[lane].a),
-                               probe->watches ? FIRST_ELEMENT + (Tag)(2 * lane + i) : TAG_UNNAMED),
-                       probe->is_double);
+            set_number(
+                cpu, i, lane,
+                word_of(bits_of_float(i ? arguments[lane].b : arguments[lane].a),
+                        probe->watches[i] ? FIRST_ELEMENT + (Tag)(2 * lane + i) : TAG_UNNAMED),
+                probe->is_double);
     }
     store_integer(machine, stack - 8, 8, RETURN_MARK, 0);
     cpu->general[RSP] = stack - 8;
@@ -119,8 +131,11 @@ static bool call(Probe *probe, const Arguments *arguments, float *results) {
     machine->probe_depth--;
     if (trial.cpu.is_wide)
         cpu_widen(cpu);
-    for (int lane = 0; lane < probe->lanes; lane++)
+    for (int lane = 0; lane < probe->lanes; lane++) {
         results[lane] = get_number(cpu, 0, lane, probe->is_double);
+        Word word = get_word(cpu, 0, lane << probe->is_double);
+        probe->has_used_data |= word_is_dynamic(&word);
+    }
     for (size_t i = trial.node_mark; i < machine->formula.nodes.count; i++)
         probe->is_opaque |= formula_op(&machine->formula, FIRST_NODE + (Tag)i) == EXPR_OPAQUE;
     trial_erase(machine, &trial);
@@ -133,21 +148,28 @@ static float evaluate(const MathFunction *function, Arguments arguments) {
                            : algebra_evaluate(function->op, arguments.a, arguments.b);
 }
 
+static bool takes_two(const MathFunction *function) {
+    return !function->exact &&
+           (function->op == EXPR_POW || function->op == EXPR_MAX || function->op == EXPR_MIN);
+}
+
 static bool agrees(const MathFunction *function, Arguments arguments, float result) {
     float expected = evaluate(function, arguments);
-    return result == expected || isnan(expected) || isnan(arguments.a) || isnan(arguments.b) ||
+    return result == expected || (isnan(expected) && isnan(result)) || isnan(arguments.a) ||
+           (isnan(arguments.b) && takes_two(function)) ||
            fabsf(result - expected) <= 1e-6F * fabsf(expected) + 1e-37F;
 }
 
 // Numbers that maths functions treat apart, then every binade, then an even grid.
 static Arguments wide_probe(int index) {
-    static const float SPECIAL[] = {0, 1, 2, 0.5F, INFINITY, NAN, 3e38F, 1e-42F, 3, 0x1p23F + 1};
+    static const float SPECIAL[] = {
+        0, 1, 2, 0.5F, INFINITY, NAN, __builtin_nansf(""), 3e38F, 1e-42F, 3, 0x1p23F + 1};
     static const float EXPONENTS[] = {2, 0.75F, -0.5F, 3, -1.17F};
     enum { COUNT = 2 * COUNT_OF(SPECIAL), PAIRS = COUNT * COUNT, BINADES = 2 * 276 };
     float sign = index % 2 ? -1 : 1;
     if (index < PAIRS)
-        return (Arguments){sign * SPECIAL[index % COUNT / 2],
-                           (index / COUNT % 2 ? -1.0F : 1.0F) * SPECIAL[index / COUNT / 2]};
+        return (Arguments){copysignf(SPECIAL[index % COUNT / 2], sign),
+                           copysignf(SPECIAL[index / COUNT / 2], index / COUNT % 2 ? -1 : 1)};
     int i = (index - PAIRS) / 2;
     float magnitude =
         i < BINADES ? ldexpf(i % 2 ? 1.37F : 1, i / 2 - 149) : (float)(i - BINADES) / 8;
@@ -196,8 +218,49 @@ static bool agrees_everywhere(Probe *probe, const MathFunction *function) {
     return true;
 }
 
+// One argument runs through the floats, and the other stays.
+typedef struct {
+    Probe *probe;
+    const MathFunction *function;
+    bool varies_second;
+    SignalProbe signals;
+} Sweep;
+
+static bool call_with_signals(void *context, float x, Trace *trace) {
+    Sweep *sweep = context;
+    Probe *probe = sweep->probe;
+    Arguments arguments[MAX_LANES];
+    float results[MAX_LANES];
+    for (int lane = 0; lane < MAX_LANES; lane++)
+        arguments[lane] = sweep->varies_second ? (Arguments){0.7F, x} : (Arguments){x, 1.3F};
+    sweep->signals.trace = trace;
+    probe->machine->signal_probe = &sweep->signals;
+    bool ok = call(probe, arguments, results) && !probe->has_used_data;
+    probe->machine->signal_probe = NULL;
+    for (int lane = 0; lane < probe->lanes; lane++)
+        ok = ok && agrees(sweep->function, arguments[lane], results[lane]);
+    return ok;
+}
+
+// Nor may the function look at other tensor data, in memory or in an argument that it should lack.
+static bool hides_nothing(Probe *probe, const MathFunction *function) {
+    size_t first = probe->machine->probed_branches.count;
+    probe->watches[0] = probe->has_used_data = false;
+    probe->watches[1] = !takes_two(function);
+    Sweep sweep = {probe, function, .signals.takes_doubles = probe->is_double};
+    bool is_clear = triggers_are_absent(call_with_signals, &sweep);
+    sweep.varies_second = true;
+    if (is_clear && takes_two(function))
+        is_clear = triggers_are_absent(call_with_signals, &sweep);
+    signal_probe_free(&sweep.signals);
+    is_clear &= probe->machine->probed_branches.count == first;
+    (void)machine_take_coverage(probe->machine, first);
+    return is_clear;
+}
+
 // Probes never hit a trigger value. So code that is not the system's own is interpreted if it can
-// be, and otherwise the probes must have taken every choice on the argument both ways.
+// be, and otherwise searched for one. The search follows one argument at a time, so a function of
+// two must also have taken each of its choices both ways.
 static const MathFunction *identify(Probe *probe) {
     Machine *machine = probe->machine;
     size_t first = machine->probed_branches.count;
@@ -207,12 +270,15 @@ static const MathFunction *identify(Probe *probe) {
         return NULL;
     const Module *module =
         modules_find(machine->modules, machine->memory.thread, probe->block->address);
-    probe->watches = !module || !module->is_system_library;
+    bool is_trusted = module && module->is_system_library;
+    probe->watches[0] = probe->watches[1] = !is_trusted;
     probe->is_opaque = false;
     bool fits = agrees_everywhere(probe, function);
     bool is_covered = machine_take_coverage(machine, first);
-
-    return fits && (!probe->watches || (is_covered && probe->is_opaque)) ? function : NULL;
+    if (fits && !is_trusted)
+        fits = probe->is_opaque && (is_covered || !takes_two(function)) &&
+               hides_nothing(probe, function);
+    return fits ? function : NULL;
 }
 
 static Tag argument_tag(Machine *machine, int argument, int lane, bool is_double) {
@@ -228,11 +294,6 @@ static Tag with_number(Formula *formula, ExprOp op, Tag tag, float number) {
                : algebra_apply(formula, op, tag, formula_literal(formula, bits_of_float(number)));
 }
 
-static bool takes_two(const MathFunction *function) {
-    return !function->exact &&
-           (function->op == EXPR_POW || function->op == EXPR_MAX || function->op == EXPR_MIN);
-}
-
 static Tag result_tag(Machine *machine, const Block *block, int lane) {
     Formula *formula = &machine->formula;
     const MathFunction *function = block->function;
@@ -240,6 +301,12 @@ static Tag result_tag(Machine *machine, const Block *block, int lane) {
     Tag a = argument_tag(machine, 0, lane, block->takes_doubles);
     if (op == EXPR_POW && function->exact)
         return algebra_apply(formula, op, formula_literal(formula, bits_of_float(2)), a);
+    if (function->is_odd) {
+        Tag size = algebra_apply(formula, EXPR_ABS, a, TAG_ZERO);
+        size =
+            algebra_apply(formula, op, with_number(formula, EXPR_ADD, size, function->before), 0);
+        return algebra_blend(formula, a, algebra_apply(formula, EXPR_NEG, size, TAG_ZERO), size);
+    }
     Tag b = takes_two(function) ? argument_tag(machine, 1, lane, block->takes_doubles) : TAG_ZERO;
     Tag tag = algebra_apply(formula, op, with_number(formula, EXPR_ADD, a, function->before), b);
     return with_number(formula, EXPR_ADD, with_number(formula, EXPR_MUL, tag, function->factor),
@@ -287,7 +354,8 @@ bool function_apply(Machine *machine, uint64_t target) {
     bool has_data = false;
     for (int i = 0; i < (cpu->is_wide ? 4 : 2); i++)
         has_data |= holds_tensor_data(piece_of(cpu, i % 2, i / 2 * VECTOR_LANES));
-    const Block *block = has_data ? probed_block(machine, target) : NULL;
+    // A search for triggers must see inside the functions that its own one calls.
+    const Block *block = has_data && !machine->signal_probe ? probed_block(machine, target) : NULL;
     if (!block || !block->function)
         return false;
     bool is_wide = block->function_lanes << block->takes_doubles > VECTOR_LANES;

@@ -17,6 +17,7 @@ typedef enum {
     ID_MINIMUM,
     ID_GREATER,
     ID_EQUAL,
+    ID_DIVIDE,
     // These have one source.
     ID_EXTEND,
     ID_SIGN,
@@ -45,6 +46,8 @@ static const IdRule RULES[] = {
     {"imul", ID_MULTIPLY, 0, false},
     {"mul", ID_MULTIPLY, 0, true},
     {"mulx", ID_MULTIPLY, 0, true},
+    {"div", ID_DIVIDE, 0, true},
+    {"idiv", ID_DIVIDE, 0, false},
     {"shl", ID_SHIFT_LEFT, 0, false},
     {"shlx", ID_SHIFT_LEFT, 0, false},
     {"shr", ID_SHIFT_RIGHT, 0, true},
@@ -264,8 +267,42 @@ static void refine_lane(Execution *execution, Roles roles, int lane, size_t size
     }
 }
 
+// The operands are the divisor, and the halves of the dividend, which get quotient and remainder.
+static void refine_division(Execution *execution) {
+    enum { DIVISOR, LOW, HIGH };
+    const Generic *generic = execution->generic;
+    size_t size = generic->operands[DIVISOR].size;
+    if (size < 4 || generic->operand_count <= HIGH || !is_wanted(execution, LOW, 0, size))
+        return;
+    IdFunction divisor = read_source(execution, DIVISOR, 0, size);
+    IdFunction low = read_source(execution, LOW, 0, size);
+    IdFunction high = read_source(execution, HIGH, 0, size);
+    ids_unite(execution->formula, &low, &high);
+    Piecewise zero = piecewise_constant(0);
+    Piecewise is_negative = piecewise_less(low.values, zero);
+    Piecewise extension = piecewise_subtract(zero, is_negative);
+    if (divisor.id || !id_function_is_known(&divisor) || divisor.values.pieces[0].offset <= 0 ||
+        !id_function_is_known(&low) || !piecewise_equal(&high.values, &extension))
+        return;
+    Wide by = divisor.values.pieces[0].offset;
+    // The processor rounds towards zero.
+    Piecewise raised =
+        piecewise_add(low.values, piecewise_multiply(is_negative, piecewise_constant(by - 1)));
+    Piecewise quotient = piecewise_divide(raised, by);
+    high.values =
+        piecewise_subtract(low.values, piecewise_multiply(quotient, piecewise_constant(by)));
+    low.values = quotient;
+    uint32_t site = machine_site(execution->machine, execution->machine->current);
+    ids_write(execution->formula, &low, size, execution->out[LOW], site);
+    ids_write(execution->formula, &high, size, execution->out[HIGH], site);
+}
+
 void id_rules_refine(Execution *execution) {
     const Generic *generic = execution->generic;
+    if (generic->id_rule->operation == ID_DIVIDE) {
+        refine_division(execution);
+        return;
+    }
     Roles roles = roles_of(generic);
     size_t whole = generic->operands[roles.low].size;
     size_t size = generic->id_rule->lane_size ? generic->id_rule->lane_size : whole;

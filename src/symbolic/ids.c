@@ -276,7 +276,10 @@ IdFunction ids_read(Formula *formula, const Word *words, size_t size) {
 bool ids_gives(const Formula *formula, const IdFunction *function, uint64_t bits, size_t size) {
     int32_t sample = ids_sample(formula, function->id);
     const Piece *piece = piecewise_piece_at(&function->values, sample);
-    return piece && ((uint64_t)piece_value(piece, sample) ^ bits) << (64 - 8 * size) == 0;
+    // A large sample lies beyond the known turns of a remainder. The lookup has the last word.
+    if (!piece)
+        return piecewise_piece_at(&function->values, 0) != NULL;
+    return ((uint64_t)piece_value(piece, sample) ^ bits) << (64 - 8 * size) == 0;
 }
 
 // Whether the function is this one whatever the input holds.
@@ -310,6 +313,9 @@ Tag ids_test(Formula *formula, const IdFunction *function, uint32_t site) {
     // The word may be a float after all, whose sample happens to be zero.
     if (is_exactly(function, is_negative(piecewise_line(1, 0))))
         return algebra_apply(formula, EXPR_LESS, function->id, TAG_ZERO);
+    // Functions cover 32 bits. A test that none of those ids passes may be for a larger one.
+    if (function->is_wide && function->values.count == 1 && piecewise_is_total(&function->values))
+        return algebra_opaque(formula, function->id, TAG_ZERO, site);
     return ids_integer(formula, function, site);
 }
 

@@ -96,13 +96,13 @@ struct Instruction {
     uint8_t slots[PART_REGISTERS];
 
     uint64_t address;
-    uint64_t callee;  // the latest, whose nests are known
-    Generic *generic; // made when first needed
-    uint32_t site;    // plus one; 0 until needed
-    bool is_hazard;   // its two sides cannot be merged
-    // Seen while a function is being probed: see machine_note_outcome and machine_note_result.
-    uint8_t outcomes, result_count;
-    uint32_t first_result;
+    uint64_t callee;                   // the latest, whose nests are known
+    Generic *generic;                  // made when first needed
+    uint32_t site;                     // plus one; 0 until needed
+    bool is_hazard;                    // its two sides cannot be merged
+    bool is_judged_as_guard, is_guard; // see guards.c
+    // Seen while a function is being probed: see machine_note_outcome.
+    uint8_t outcomes;
     uint16_t merge_steps;
     uint64_t merge_address;
     int64_t merge_stack; // relative to the stack pointer at the branch
@@ -174,6 +174,7 @@ struct Machine {
     Map visited; // instructions that have run
     StubArea *stubs;
     LIST(Instruction *) probed_branches;
+    struct SignalProbe *signal_probe; // see signals.h
 
     bool reports_nests, has_entered_nest; // the second: with the latest block
     Nests nests;
@@ -227,11 +228,7 @@ Tag machine_taint_lanes(Machine *machine, Tag taint, const Mask *mask, uint64_t 
 Tag machine_address_taint(Machine *machine, const Instruction *instruction);
 // While a function is being probed: which way tensor data has made the instruction go.
 void machine_note_outcome(Machine *machine, Instruction *instruction, bool outcome);
-// The same for a result that has no formula. A trigger needs no choice if arithmetic spreads a
-// difference into a mask, but then that mask is the same in every probe.
-void machine_note_result(Machine *machine, Instruction *instruction, uint32_t hash);
-// Whether each of those instructions, from number `first` on, has gone both ways or had two
-// results. Forgets them.
+// Whether each of those instructions, from number `first` on, has gone both ways. Forgets them.
 bool machine_take_coverage(Machine *machine, size_t first);
 bool machine_has_probed_branches(const Machine *machine);
 // These two need flags that are not concrete. The test is static if the outcome is.
@@ -322,6 +319,10 @@ Handler run_generic;
 
 // merge.c: runs both sides of a branch on tensor data and joins them with selects
 bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bool taken);
+
+// guards.c: whether the side not taken is for NaNs or infinities alone, and ends in an error
+bool guard_refuses_other_side(Machine *machine, Instruction *branch, Condition condition,
+                              bool taken);
 
 // function.c: if `target` is a maths function called on tensor data, applies it and returns true
 bool function_apply(Machine *machine, uint64_t target);

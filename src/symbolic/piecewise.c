@@ -91,6 +91,33 @@ static void add_sum(Builder *builder, int64_t first, int64_t last, Piece piece, 
     add_piece(builder, first, last, piece);
 }
 
+// Whether the piece goes on as the one before it does, but for an overflow.
+static bool follows_overflow(const Piece *piece) {
+    const Piece *before = piece - 1;
+    return piece->slope == before->slope && piece->slope != 0 && piece->shift == before->shift &&
+           ((piece->offset - before->offset) >> piece->shift) % ((Wide)1 << 32) == 0;
+}
+
+// A remainder is known only for a few turns around zero, and is taken to go on alike. That is wrong
+// if an operand does something new further out, as in `id == 5000 ? 7 : id % 50`. One that repeats
+// has had several pieces on that side already.
+static bool changes_beyond(const Piecewise *operand, const Piecewise *result) {
+    if (result->count == 0 || piecewise_is_total(result))
+        return false;
+    int within[2] = {0};
+    int beyond[2] = {0};
+    for (const Piece *piece = operand->pieces + 1; piece < operand->pieces + operand->count;
+         piece++) {
+        bool is_within = piece->first > result->pieces[0].first && piece->first <= result->last;
+        if (is_within)
+            within[piece->first > 0] += piece->first != 0;
+        else if (!follows_overflow(piece))
+            beyond[piece->first > 0]++;
+    }
+    int usual = piecewise_is_total(operand) ? MAX_FUNCTION_PIECES : 2;
+    return (beyond[0] > 0 && within[0] < usual) || (beyond[1] > 0 && within[1] < usual);
+}
+
 static Piecewise combine(const Piecewise *a, const Piecewise *b, Operation *operation) {
     Builder builder;
     builder.function.count = 0;
@@ -107,6 +134,8 @@ static Piecewise combine(const Piecewise *a, const Piecewise *b, Operation *oper
         operation(&builder, &stretch);
         x = stretch.last + 1;
     }
+    if (changes_beyond(a, &builder.function) || changes_beyond(b, &builder.function))
+        builder.function.count = 0;
     return builder.function;
 }
 
@@ -284,7 +313,34 @@ Piecewise piecewise_straighten(Piecewise a) {
     return a;
 }
 
+// Whether `half` is (n - part) / 2 for a straight n, where `part` has a shift of its own.
+static bool is_half_the_rest(const Piece *half, const Piece *part) {
+    Wide unit = (Wide)1 << part->shift;
+    return part->shift > 0 && half->shift == part->shift + 1 &&
+           (half->slope + part->slope) % unit == 0 && (half->offset + part->offset + 1) % unit == 0;
+}
+
+// An unsigned division by 7 and its like goes by (n - t) / 2 + t, which is (n + t) / 2.
+static void add_shifted(Builder *builder, const Stretch *s) {
+    Piece half = s->a.shift > s->b.shift ? s->a : s->b;
+    Piece part = s->a.shift > s->b.shift ? s->b : s->a;
+    if (part.shift == 0) {
+        add(builder, s);
+    } else if (is_half_the_rest(&half, &part)) {
+        half.slope += 2 * part.slope;
+        half.offset += 2 * part.offset + 1 - ((Wide)1 << part.shift);
+        add_piece(builder, s->first, s->last, half);
+    } else {
+        add_gap(builder, s->first, s->last);
+    }
+}
+
 Piecewise piecewise_add(Piecewise a, Piecewise b) {
+    if (has_shift(&a) && has_shift(&b)) {
+        Piecewise sum = combine(&a, &b, add_shifted);
+        if (piecewise_is_total(&sum))
+            return sum;
+    }
     if (has_shift(&a))
         make_straight(&b);
     return combine(&a, &b, add);
@@ -344,6 +400,35 @@ Piecewise piecewise_equals(Piecewise a, Piecewise b) {
                               piecewise_add(piecewise_less(a, b), piecewise_less(b, a)));
 }
 
+static void add_part(Builder *builder, const Piecewise *function, int64_t first, int64_t last) {
+    int64_t x = max_of(first, function->pieces[0].first);
+    if (x > first)
+        add_gap(builder, first, min_of(x - 1, last));
+    for (const Piece *piece; x <= last && (piece = piecewise_piece_at(function, x));) {
+        int64_t end = min_of(last, piecewise_piece_last(function, piece));
+        add_piece(builder, x, end, *piece);
+        x = end + 1;
+    }
+    if (x <= last)
+        add_gap(builder, x, last);
+}
+
+// Each side need be known only where it is chosen.
 Piecewise piecewise_select(Piecewise test, Piecewise if_true, Piecewise if_false) {
-    return piecewise_add(if_false, piecewise_multiply(test, piecewise_subtract(if_true, if_false)));
+    Builder builder = {0};
+    make_straight(&test);
+    if (if_true.count == 0 || if_false.count == 0)
+        return builder.function;
+    for (const Piece *piece = test.pieces; piece < test.pieces + test.count; piece++) {
+        int64_t last = piecewise_piece_last(&test, piece);
+        // Single ids that follow each other can have become one sloping piece.
+        int64_t end = piece->slope != 0 ? piece->first : last;
+        add_part(&builder, piece_value(piece, end) ? &if_true : &if_false, piece->first, end);
+        if (end < last)
+            add_part(&builder, piece_value(piece, last) ? &if_true : &if_false, end + 1, last);
+    }
+    if (changes_beyond(&test, &builder.function) || changes_beyond(&if_true, &builder.function) ||
+        changes_beyond(&if_false, &builder.function))
+        builder.function.count = 0;
+    return builder.function;
 }

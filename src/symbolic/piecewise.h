@@ -1,5 +1,6 @@
 // Exact functions of one 32-bit integer that are made of a few straight pieces. Clamps, wraps and
-// remainders are such functions. One that would need more pieces is known only around zero.
+// remainders are such functions. One that would need more pieces is known only around zero,
+// and only if nothing that it was made of changes its ways further out.
 #pragma once
 
 #include <stdbool.h>

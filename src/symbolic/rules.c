@@ -5,6 +5,7 @@
 #include "support/bits.h"
 #include "symbolic/estimates.h"
 #include "symbolic/generic.h"
+#include "symbolic/nans.h"
 #include "symbolic/trees.h"
 
 static uint32_t current_site(Execution *execution) {
@@ -191,6 +192,20 @@ static void rule_unary(Execution *execution) {
     }
 }
 
+static void rule_truncate(Execution *execution) {
+    Formula *formula = execution->formula;
+    int end = begin_lanes(execution, source(execution, 1));
+    for (int lane = 0; lane < end; lane += lane_step(execution)) {
+        Word word = number(execution, source(execution, 0), lane);
+        if (!word_is_dynamic(&word))
+            continue;
+        Tag tag = word_settle(formula, &word);
+        Tag up = algebra_apply(formula, EXPR_CEIL, tag, TAG_ZERO);
+        Tag down = algebra_apply(formula, EXPR_FLOOR, tag, TAG_ZERO);
+        set_tag(execution, lane, algebra_blend(formula, tag, up, down));
+    }
+}
+
 // Names such as fnmsub231ps: the digits say which operands are the factors and the addend.
 static void rule_fused(Execution *execution) {
     const char *name = execution->generic->name;
@@ -233,20 +248,43 @@ static void rule_horizontal(Execution *execution) {
     }
 }
 
+// Each predicate is one of these relations or its opposite.
 static Condition compare(Formula *formula, unsigned predicate, Tag a, Tag b) {
-    enum { NEVER, EQUAL, LESS, GREATER, NEGATED = 4 };
+    enum { NEVER = 0, EQUAL = 1, LESS = 2, GREATER = 3, OR_UNORDERED = 4, NOT = 8 };
     static const uint8_t MEANINGS[16] = {
-        EQUAL,           LESS,           GREATER | NEGATED, NEVER,
-        EQUAL | NEGATED, LESS | NEGATED, GREATER,           NEVER | NEGATED,
-        EQUAL,           LESS,           GREATER | NEGATED, NEVER,
-        EQUAL | NEGATED, LESS | NEGATED, GREATER,           NEVER | NEGATED,
+        EQUAL,
+        LESS,
+        GREATER | OR_UNORDERED | NOT,
+        NEVER | OR_UNORDERED,
+        EQUAL | NOT,
+        LESS | NOT,
+        GREATER | OR_UNORDERED,
+        NEVER | OR_UNORDERED | NOT,
+        EQUAL | OR_UNORDERED,
+        LESS | OR_UNORDERED,
+        GREATER | NOT,
+        NEVER,
+        EQUAL | OR_UNORDERED | NOT,
+        LESS | OR_UNORDERED | NOT,
+        GREATER,
+        NEVER | NOT,
     };
     unsigned meaning = MEANINGS[predicate % 16];
-    unsigned test = meaning % NEGATED;
-    Condition condition = {TAG_ZERO, meaning >= NEGATED};
-    if (test != NEVER)
-        condition.test = algebra_apply(formula, test == EQUAL ? EXPR_EQUAL : EXPR_LESS,
-                                       test == GREATER ? b : a, test == GREATER ? a : b);
+    unsigned relation = meaning % OR_UNORDERED;
+    ExprOp op = relation == EQUAL ? EXPR_EQUAL : EXPR_LESS;
+    Tag left = relation == GREATER ? b : a;
+    Tag right = relation == GREATER ? a : b;
+    Condition condition = {TAG_ZERO, false};
+    if (meaning & OR_UNORDERED) {
+        condition = relation == NEVER ? nans_unordered(formula, a, b)
+                                      : nans_or_unordered(formula, op, left, right);
+    } else if (relation == EQUAL && a == b) {
+        condition = nans_unordered(formula, a, b);
+        condition.negated ^= true;
+    } else if (relation != NEVER) {
+        condition.test = algebra_apply(formula, op, left, right);
+    }
+    condition.negated ^= meaning >= NOT;
     return condition;
 }
 
@@ -400,23 +438,7 @@ static void rule_byte_mask(Execution *execution) {
     }
 }
 
-static void note_opaque_result(Execution *execution) {
-    const Operand *target = &execution->generic->operands[0];
-    uint64_t hash = 0;
-    bool is_opaque = false;
-    for (int lane = 0; target->writes && lane < operand_words(target); lane++) {
-        const Word *word = &execution->out[0][lane];
-        if (word->count == 0 && formula_op(execution->formula, word->tag) == EXPR_OPAQUE) {
-            hash = hash_mix(hash, word->bits);
-            is_opaque = true;
-        }
-    }
-    if (is_opaque)
-        machine_note_result(execution->machine, execution->machine->current, (uint32_t)hash);
-}
-
 void rules_note_choices(Execution *execution) {
-    note_opaque_result(execution);
     const Generic *generic = execution->generic;
     const char *name = generic->name;
     bool compares = strncmp(name, "pcmpeq", 6) == 0 || strncmp(name, "pcmpgt", 6) == 0;
@@ -612,7 +634,7 @@ void rules_choose(Generic *generic, const Decoded *decoded) {
         static const ExprOp MODES[] = {EXPR_ROUND, EXPR_FLOOR, EXPR_CEIL, EXPR_WORD};
         generic->variant = MODES[generic->immediate % 4];
         if (generic->variant == EXPR_WORD)
-            generic->rule = rule_opaque;
+            generic->rule = rule_truncate;
     }
     // The SSE form has only eight predicates.
     if (generic->rule == rule_compare && !generic->is_wide)

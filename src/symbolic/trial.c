@@ -1,5 +1,7 @@
 #include "symbolic/trial.h"
 
+#include "symbolic/signals.h"
+
 void trial_begin(Machine *machine, Trial *trial, Mode mode) {
     const Formula *formula = &machine->formula;
     cpu_copy(&trial->cpu, &machine->cpu);
@@ -69,7 +71,7 @@ static bool run_steps(Machine *machine, Position goal, int limit, Position *path
             path[*steps] = (Position){identity, cpu->general[RSP]};
         machine->current = instruction;
         cpu->rip = instruction->address + instruction->length;
-        instruction->run(machine, instruction);
+        (machine->signal_probe ? signals_run : instruction->run)(machine, instruction);
         next = instruction->ends_block ? NULL : instruction + 1;
     }
     return false;

@@ -122,16 +122,23 @@ static bool read_whole(Formula *formula, Tag tag, Whole *whole) {
 
 Tag whole_from_float(Formula *formula, Tag number, bool truncates, uint32_t site) {
     Range range = range_of(formula, number, 0);
-    if (!(range.low >= -LARGEST && range.high <= LARGEST))
-        return TAG_UNNAMED;
+    Tag whole = number;
     if (!range.is_whole && (!truncates || range.low >= 0)) {
-        number = algebra_apply(formula, truncates ? EXPR_FLOOR : EXPR_ROUND, number, TAG_ZERO);
+        whole = algebra_apply(formula, truncates ? EXPR_FLOOR : EXPR_ROUND, number, TAG_ZERO);
     } else if (!range.is_whole) {
         Tag above = algebra_apply(formula, EXPR_CEIL, number, TAG_ZERO);
         Tag below = algebra_apply(formula, EXPR_FLOOR, number, TAG_ZERO);
-        number = algebra_blend(formula, number, above, below);
+        whole = algebra_blend(formula, number, above, below);
     }
-    return tag_of(formula, (Whole){number, 0}, site);
+    if (range.low >= -LARGEST && range.high <= LARGEST)
+        return tag_of(formula, (Whole){whole, 0}, site);
+    if (!tag_is_dynamic(number))
+        return TAG_UNNAMED;
+    // An inlined floor converts any number, and converts it back. What does not fit is INT32_MIN.
+    Tag lowest = literal(formula, -0x1p31F);
+    Condition fits = {algebra_apply(formula, EXPR_LESS, whole, literal(formula, 0x1p31F)), false};
+    whole = algebra_select(formula, fits, algebra_apply(formula, EXPR_MAX, whole, lowest), lowest);
+    return formula_node(formula, EXPR_WHOLE, whole, TAG_ZERO, site);
 }
 
 Tag whole_to_float(Formula *formula, Tag whole) {

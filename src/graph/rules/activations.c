@@ -37,6 +37,29 @@ ValueId rule_select_extreme(Rewriter *rewriter, const Node *node) {
     return NO_VALUE;
 }
 
+// The `usual` of Where(IsNaN(x), x, usual), or else the value itself.
+static ValueId without_passed_nan(const Graph *graph, ValueId id) {
+    const Node *where = match_op(graph, id, OP_WHERE);
+    const Node *test = match_op(graph, match_input(where, 0), OP_IS_NAN);
+    return test && match_input(test, 0) == match_input(where, 1) ? match_input(where, 2) : id;
+}
+
+// Where(IsNaN(x), x, y) -> y, also as the last choice of another Where. This is how code lets a NaN
+// through a maximum. Exact.
+ValueId rule_passed_nan(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    if (node->op != OP_WHERE)
+        return NO_VALUE;
+    ValueId usual = without_passed_nan(graph, node->output);
+    if (usual != node->output)
+        return usual;
+    ValueId inputs[] = {match_input(node, 0), match_input(node, 1),
+                        without_passed_nan(graph, match_input(node, 2))};
+    return inputs[2] == match_input(node, 2)
+               ? NO_VALUE
+               : graph_add_node(graph, OP_WHERE, inputs, COUNT_OF(inputs), NULL);
+}
+
 // The x of op(x, bound), where op is Max or Min, or NO_VALUE.
 static ValueId parse_bound(const Graph *graph, ValueId id, Op op, float *bound) {
     const Node *relu = op == OP_MAX ? match_op(graph, id, OP_RELU) : NULL;
@@ -58,7 +81,7 @@ ValueId rule_clip(Rewriter *rewriter, const Node *node) {
     ValueId middle = parse_bound(graph, node->output, ends_low ? OP_MAX : OP_MIN, &outer);
     ValueId x = parse_bound(graph, middle, ends_low ? OP_MIN : OP_MAX, &inner);
     Attributes bounds = {.alpha = ends_low ? outer : inner, .beta = ends_low ? inner : outer};
-    if (x == NO_VALUE || rewriter_uses(rewriter, middle) != 1 || bounds.alpha > bounds.beta)
+    if (x == NO_VALUE || rewriter_uses(rewriter, middle) != 1 || !(bounds.alpha <= bounds.beta))
         return NO_VALUE;
     return graph_add_node(graph, OP_CLIP, &x, 1, &bounds);
 }
@@ -182,7 +205,9 @@ static bool fit_parameters(const Curve *curve, CurveStep *step) {
     if (step->op == OP_HARD_SIGMOID) {
         step->alpha = (float)((curve_at(curve, nudge) - curve_at(curve, 0)) / nudge);
         step->beta = (float)curve_at(curve, 0);
-        return step->alpha > 0;
+        // The operator has no parameter for other bounds.
+        return step->alpha > 0 && curve_in_floats(curve, -FLT_MAX) == 0 &&
+               curve_in_floats(curve, FLT_MAX) == 1;
     }
     return true;
 }
@@ -216,7 +241,7 @@ static float deviation_before(const Graph *graph, ValueId id, ValueId variable, 
 }
 
 // Any formula of one value -> the activation that it computes, if that takes fewer nodes. Within a
-// millionth, and it cannot overflow.
+// millionth for every finite float.
 ValueId rule_activation(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     ValueId variables[MAX_CURVE_STEPS];

@@ -24,6 +24,7 @@ enum { FEWEST_STEPS = 10, X = CURVE_VARIABLE, N = CURVE_NUMBER };
 // Opset 17 has no Gelu, so these are spelled as PyTorch exports them.
 static const Curve FUNCTIONS[] = {
     {1, {OF_ONE(OP_EXP, X)}},
+    {1, {OF_ONE(OP_LOG, X)}},
     {1, {OF_ONE(OP_TANH, X)}},
     {1, {OF_ONE(OP_ERF, X)}},
     {1, {OF_ONE(OP_SIGMOID, X)}},

@@ -1,5 +1,6 @@
 // Rules for arithmetic with one constant operand.
 #include <float.h>
+#include <math.h>
 
 #include "graph/rules/rules.h"
 
@@ -65,12 +66,20 @@ ValueId rule_neutral_operand(Rewriter *rewriter, const Node *node) {
     return NO_VALUE;
 }
 
+// Whether moderate operands can make the value the infinity that this bound would catch.
+static bool may_be_infinite(const Graph *graph, ValueId id, Op bound) {
+    return bound == OP_MAX ? match_root_op(graph, id, OP_LOG) != NULL
+                           : match_root_op(graph, id, OP_EXP) || match_root_op(graph, id, OP_POW);
+}
+
 // Max(x, -FLT_MAX) and Min(x, FLT_MAX) -> x; such bounds start a reduction. Exact for finite x.
 ValueId rule_idle_bound(Rewriter *rewriter, const Node *node) {
     for (size_t side = 0; (node->op == OP_MAX || node->op == OP_MIN) && side < 2; side++) {
         float bound;
         if (match_number(rewriter->graph, match_input(node, side), &bound) &&
-            (node->op == OP_MAX ? bound <= -FLT_MAX : bound >= FLT_MAX))
+            (node->op == OP_MAX ? bound <= -FLT_MAX : bound >= FLT_MAX) &&
+            (isinf(bound) ||
+             !may_be_infinite(rewriter->graph, match_input(node, 1 - side), node->op)))
             return match_input(node, 1 - side);
     }
     return NO_VALUE;

@@ -7,14 +7,24 @@
 #include "graph/rules/match.h"
 #include "support/bits.h"
 
-// Operators that jump at more points than the comparison of curves could find are left out.
+// A comparison of curves tries only finite numbers, so a test for the others is no step.
+static bool tests_finiteness(const Graph *graph, const Node *node) {
+    float bound;
+    for (size_t slot = 0; op_info(node->op)->family == FAMILY_COMPARE && slot < 2; slot++)
+        if (match_number(graph, match_input(node, slot), &bound) && fabsf(bound) >= FLT_MAX)
+            return true;
+    return node->op == OP_IS_NAN;
+}
+
+// Operators that jump or turn at more points than the comparison could find are left out.
 static const Node *step_node(const Graph *graph, ValueId id) {
     const Value *value = graph_value(graph, id);
     if (value->kind != VALUE_COMPUTED || graph_type_is_integer(value->type))
         return NULL;
     const Node *node = graph_node(graph, value->producer);
-    bool jumps = node->op == OP_EQUAL || node->op == OP_CAST;
-    return op_is_elementwise(node->op) && !jumps ? node : NULL;
+    bool is_wild =
+        node->op == OP_CAST || node->op == OP_MOD || node->op == OP_SIN || node->op == OP_COS;
+    return op_is_elementwise(node->op) && !is_wild && !tests_finiteness(graph, node) ? node : NULL;
 }
 
 // Follows first operands, since a variable lies on every path.
@@ -48,7 +58,7 @@ static bool read_operand(const Reader *reader, ValueId id, int depth, int *opera
     id = match_root(graph, id);
     *operand = id == reader->variable ? CURVE_VARIABLE : CURVE_NUMBER;
     if (id == reader->variable || match_number(graph, id, number))
-        return isfinite(*number);
+        return true;
     for (*operand = 0; *operand < curve->count; ++*operand)
         if (curve->steps[*operand].value == id)
             return true;
@@ -99,7 +109,6 @@ ValueId curve_write(Graph *graph, const Curve *curve, ValueId variable) {
 typedef struct {
     float x;
     double result;
-    bool has_overflowed;
     // For each step, its result and the difference of its operands, which decides comparisons.
     double signals[MAX_CURVE_STEPS][2];
 } Sample;
@@ -110,7 +119,6 @@ static void take_sample(const Curve *curve, double x, bool as_floats, Sample *sa
     Error ignored = {0};
     sample->x = (float)x;
     sample->result = x;
-    sample->has_overflowed = false;
     for (int i = 0; i < curve->count; i++) {
         const CurveStep *step = &curve->steps[i];
         double numbers[COUNT_OF(step->operands)] = {0};
@@ -129,10 +137,15 @@ static void take_sample(const Curve *curve, double x, bool as_floats, Sample *sa
         (void)kernels_run_float64(&node, operands, &SCALAR, &sample->result, NULL, &ignored);
         if (as_floats)
             sample->result = (float)sample->result;
-        sample->has_overflowed |= step->op == OP_EXP && sample->result > FLT_MAX / 2;
         sample->signals[i][0] = sample->result;
         sample->signals[i][1] = numbers[0] - numbers[1];
     }
+}
+
+float curve_in_floats(const Curve *curve, float x) {
+    Sample sample;
+    take_sample(curve, x, true, &sample);
+    return (float)sample.result;
 }
 
 double curve_at(const Curve *curve, double x) {
@@ -153,24 +166,61 @@ static bool rounds(Op op) {
     return op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND;
 }
 
-// An inlined exp has the polynomial of a remainder. With sums and products alone, that cannot hide
-// a trigger between the places where it changes sign.
+static bool compares(Op op) {
+    return op_info(op)->family == FAMILY_COMPARE;
+}
+
+// How a step depends on the variable between two jumps.
+typedef enum { IS_FLAT, IS_STRAIGHT, IS_CURVED } Course;
+
+static Course course_of(const CurveStep *step, const Course operands[3]) {
+    Course most = max_of(operands[0], max_of(operands[1], operands[2]));
+    if (most == IS_FLAT || rounds(step->op) || compares(step->op))
+        return IS_FLAT;
+    bool scales = step->op == OP_MUL ? operands[0] == IS_FLAT || operands[1] == IS_FLAT
+                                     : step->op == OP_DIV && operands[1] == IS_FLAT;
+    return scales || step->op == OP_ADD || step->op == OP_SUB || step->op == OP_NEG ||
+                   step->op == OP_WHERE || step->op == OP_MAX || step->op == OP_MIN
+               ? most
+               : IS_CURVED;
+}
+
+// An inlined exp or log has the polynomial of a remainder. With sums and products alone, and
+// comparisons of what is straight, that cannot hide a trigger between the places where it changes
+// sign.
+static bool may_follow_rounding(const CurveStep *step, const Course operands[3]) {
+    Course most = max_of(operands[0], max_of(operands[1], operands[2]));
+    switch (step->op) {
+    case OP_ADD:
+    case OP_SUB:
+    case OP_MUL:
+    case OP_NEG:
+    case OP_WHERE: return true;
+    case OP_DIV: return operands[1] == IS_FLAT;
+    default: return most <= (compares(step->op) ? IS_STRAIGHT : IS_FLAT);
+    }
+}
+
 static bool is_tame(Comparison *comparison) {
     const Curve *curve = comparison->curve;
-    bool varies[MAX_CURVE_STEPS]; // between jumps
+    Course courses[MAX_CURVE_STEPS];
     for (int i = 0; i < curve->count; i++) {
         const CurveStep *step = &curve->steps[i];
         bool *follows = &comparison->follows_rounding[i];
-        varies[i] = false;
+        Course operands[3] = {IS_FLAT};
         for (int k = 0; k < step->arity; k++) {
             int operand = step->operands[k];
-            varies[i] |= operand == CURVE_VARIABLE || (operand >= 0 && varies[operand]);
+            operands[k] = operand >= 0                ? courses[operand]
+                          : operand == CURVE_VARIABLE ? IS_STRAIGHT
+                                                      : IS_FLAT;
             *follows |= operand >= 0 && comparison->follows_rounding[operand];
         }
-        if (*follows && varies[i] && step->op != OP_ADD && step->op != OP_SUB &&
-            step->op != OP_MUL && step->op != OP_NEG && step->op != OP_WHERE)
+        // Rounding errors could make two computed numbers equal anywhere.
+        if (step->op == OP_EQUAL && (step->operands[0] >= 0 || step->operands[1] >= 0))
             return false;
-        varies[i] &= !rounds(step->op);
+        if (*follows && !may_follow_rounding(step, operands))
+            return false;
+        courses[i] = course_of(step, operands);
         *follows |= rounds(step->op);
         if (*follows && !comparison->is_loose)
             return false;
@@ -178,26 +228,35 @@ static bool is_tame(Comparison *comparison) {
     return true;
 }
 
-// Near the ends of the floats' range, an inlined exp gives up in its own way.
+// A step on the way may overflow just before the result does, as 6 * x does in a HardSwish.
+static bool overflows_at_the_very_end(double result, double expected) {
+    return isinf(result) && result * copysign(1, expected) > 0 && fabs(expected) > FLT_MAX / 8;
+}
+
 static bool is_near_at(Comparison *comparison, float x, Sample *sample) {
-    const double most = 2e-5;
+    // Below the least scale, the error may be that of rounding a number near 1.
+    const double most = 2e-5, least_scale = 0.05;
     double expected = curve_at(comparison->reference, x);
-    bool is_exp = comparison->reference->steps[0].op == OP_EXP;
+    Op op = comparison->reference->steps[0].op;
     for (int as_floats = 1; as_floats >= 0; as_floats--) {
         take_sample(comparison->curve, x, as_floats, sample);
-        double difference =
-            fabs(sample->result - expected) / fmax(fabs(expected), is_exp ? 1e-30 : 1);
-        if (expected > FLT_MAX / 1024 && sample->result > FLT_MAX / 2048)
+        double result = sample->result;
+        // An inlined exp stops or overflows a little before the largest float.
+        if (result == expected || (isnan(result) && isnan(expected)) ||
+            (op == OP_EXP && expected > FLT_MAX / 8 && result > FLT_MAX / 8) ||
+            overflows_at_the_very_end(result, expected) || fpclassify(x) == FP_SUBNORMAL)
             continue;
-        if (!(difference <= most) && (isfinite(sample->result) || fabsf(x) < 1e12f))
+        double difference =
+            fabs(result - expected) / fmax(fabs(expected), op == OP_EXP ? 1e-30 : least_scale);
+        if (!(difference <= most))
             return false;
-        comparison->difference =
-            fmax(comparison->difference, isfinite(difference) ? difference : 0);
+        comparison->difference = fmax(comparison->difference, difference);
     }
     return comparison->budget-- > 0;
 }
 
-// Floats are sampled too, since a comparison of rounded numbers can go another way.
+// Floats are sampled too, since they overflow, and since a comparison of rounded numbers can go
+// another way.
 static bool agrees_at(Comparison *comparison, float x, Sample *sample) {
     if (comparison->is_loose)
         return is_near_at(comparison, x, sample);
@@ -206,9 +265,8 @@ static bool agrees_at(Comparison *comparison, float x, Sample *sample) {
         take_sample(comparison->curve, x, as_floats, sample);
         double tolerance = as_floats ? 1e-5 * (fabs(expected) + 1)
                                      : 1e-6 * (fabs(expected) + fmin(fabs((double)x), 1)) + 1e-12;
-        bool is_spoilt =
-            !isfinite(sample->result) && (sample->has_overflowed || fabsf(x) > FLT_MAX / 1024);
-        if (!(fabs(sample->result - expected) <= tolerance) && !is_spoilt)
+        if (!(fabs(sample->result - expected) <= tolerance) &&
+            !overflows_at_the_very_end(sample->result, expected))
             return false;
     }
     return comparison->budget-- > 0;
@@ -219,10 +277,16 @@ static int trend(double from, double to) {
     return fabs(to - from) > 1e-9 * fabs(from) + 1e-14 ? ORDER_OF(to, from) : 0;
 }
 
+// To a comparison, the least difference matters.
+static int sign_of(const Curve *curve, const Sample *sample, int step, int kind) {
+    double signal = sample->signals[step][kind];
+    return compares(curve->steps[step].op) ? ORDER_OF(signal, 0) : trend(0, signal);
+}
+
 static bool changes_sign(const Curve *curve, const Sample *low, const Sample *high) {
     for (int i = 0; i < curve->count; i++)
         for (int k = 0; k < 2; k++)
-            if (trend(0, low->signals[i][k]) != trend(0, high->signals[i][k]) ||
+            if (sign_of(curve, low, i, k) != sign_of(curve, high, i, k) ||
                 (rounds(curve->steps[i].op) && fabs(low->signals[i][0]) < 1024 &&
                  fabs(high->signals[i][0]) < 1024 && low->signals[i][0] != high->signals[i][0]))
                 return true;
@@ -314,8 +378,8 @@ bool curve_is_same(const Curve *a, const Curve *b) {
         const CurveStep *left = &a->steps[i], *right = &b->steps[i];
         is_same = left->op == right->op && left->alpha == right->alpha && left->beta == right->beta;
         for (int k = 0; is_same && k < left->arity; k++)
-            is_same =
-                left->operands[k] == right->operands[k] && left->numbers[k] == right->numbers[k];
+            is_same = left->operands[k] == right->operands[k] &&
+                      bits_of_float(left->numbers[k]) == bits_of_float(right->numbers[k]);
     }
     return is_same;
 }

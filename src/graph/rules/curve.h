@@ -26,10 +26,11 @@ int curve_variables(const Graph *graph, ValueId result, ValueId variables[MAX_CU
 bool curve_read(const Graph *graph, ValueId result, ValueId variable, Curve *curve);
 ValueId curve_write(Graph *graph, const Curve *curve, ValueId variable);
 double curve_at(const Curve *curve, double x);
-// Whether they agree within rounding over all floats, but for those at which an Exp of `curve`
-// overflows and spoils its result.
+// The same with each step rounded to float32.
+float curve_in_floats(const Curve *curve, float x);
+// Whether they agree within rounding over all finite floats.
 bool curve_equals(const Curve *curve, const Curve *reference);
-// Whether it stays within 2e-5 of the reference: as a share of an Exp, or of anything above 1.
+// Whether it stays within 2e-5 of the reference, as a share of an Exp or of anything above 0.05.
 // `difference` gets the largest such difference.
 bool curve_is_near(const Curve *curve, const Curve *reference, double *difference);
 // Whether they have the same steps.

@@ -1,5 +1,6 @@
 #include "graph/rules/match.h"
 
+#include <math.h>
 #include <string.h>
 
 static const Node *producer(const Graph *graph, ValueId id) {
@@ -35,7 +36,7 @@ bool match_number(const Graph *graph, ValueId id, float *number) {
     if (!numbers)
         return false;
     for (int64_t i = 0, size = match_size(graph, id); i < size; i++)
-        if (numbers[i] != numbers[0])
+        if (numbers[i] != numbers[0] && !(isnan(numbers[i]) && isnan(numbers[0])))
             return false;
     *number = numbers[0];
     return true;

@@ -38,12 +38,14 @@ Rule rule_batch_norm, rule_folded_batch_norm;
 Rule rule_layer_norm, rule_layer_norm_parameters;
 // approximations.c
 Rule rule_approximation;
+// roundings.c
+Rule rule_rounding;
 // arithmetic.c
 Rule rule_bias, rule_bias_past_residual;
 Rule rule_neutral_operand, rule_idle_bound, rule_negation, rule_doubled_product;
 // activations.c
-Rule rule_select_extreme, rule_clip, rule_relu, rule_leaky_select, rule_leaky_max, rule_sigmoid,
-    rule_activation;
+Rule rule_passed_nan, rule_select_extreme, rule_clip, rule_relu, rule_leaky_select, rule_leaky_max,
+    rule_sigmoid, rule_activation;
 // softmax.c
 Rule rule_softmax, rule_log_softmax;
 // pools.c

@@ -1,5 +1,8 @@
 // Softmax and LogSoftmax. Each step may have its own view of the data, so they are matched through
 // Reshapes, and every reduction and broadcast must cover the same span.
+#include <string.h>
+
+#include "graph/evaluate.h"
 #include "graph/rules/rules.h"
 
 // Whether each element is the largest of some of x, as when vector lanes take their maxima apart.
@@ -15,7 +18,35 @@ static bool is_made_of_maxima(const Graph *graph, ValueId id, ValueId x, int *bu
     return suits;
 }
 
-// The x of x - ReduceMax(x), or else the value's own root.
+// Whether each of such maxima takes in its whole row of x, and no other row. Each column in turn
+// holds the rows' peaks, which rise from row to row and then fall.
+static bool are_maxima_of_rows(const Graph *graph, ValueId maxima, ValueId x, const Span *span) {
+    Error ignored = {0};
+    int64_t rows = span->outer * span->inner;
+    float *numbers = calloc((size_t)(rows * span->length), sizeof *numbers);
+    Evaluator *evaluator = numbers ? evaluator_new(graph, &ignored) : NULL;
+    bool fits = evaluator != NULL;
+    for (int64_t trial = 0; fits && trial < 2 * span->length; trial++) {
+        memset(numbers, 0, (size_t)(rows * span->length) * sizeof *numbers);
+        float *column = numbers + trial / 2 * span->inner;
+        for (int64_t row = 0; row < rows; row++)
+            column[row / span->inner * span->length * span->inner + row % span->inner] =
+                (float)(trial % 2 ? rows - row : row + 1);
+        evaluator_forget_all(evaluator);
+        const float *found = evaluator_set(evaluator, x, numbers, &ignored)
+                                 ? evaluator_get(evaluator, maxima, PRECISION_FLOAT32, &ignored)
+                                 : NULL;
+        fits = found != NULL;
+        for (int64_t row = 0; fits && row < rows; row++)
+            fits = found[row] == (float)(trial % 2 ? rows - row : row + 1);
+    }
+    evaluator_free(evaluator);
+    free(numbers);
+    return fits;
+}
+
+// The x of x - ReduceMax(x), or NO_VALUE. Without that shift the code overflows where the operator
+// does not, so the two are not the same.
 static ValueId without_shift(const Graph *graph, ValueId id, const Span *span) {
     const Node *shift = match_root_op(graph, id, OP_SUB);
     Span own;
@@ -23,11 +54,11 @@ static ValueId without_shift(const Graph *graph, ValueId id, const Span *span) {
         ValueId x = match_root(graph, match_input(shift, 0));
         int budget = 64;
         if (match_reduction(graph, match_input(shift, 1), OP_REDUCE_MAX, span) == x ||
-            (!match_root_op(graph, match_input(shift, 1), OP_REDUCE_MAX) &&
-             is_made_of_maxima(graph, match_input(shift, 1), x, &budget)))
+            (is_made_of_maxima(graph, match_input(shift, 1), x, &budget) &&
+             are_maxima_of_rows(graph, match_input(shift, 1), x, span)))
             return x;
     }
-    return match_root(graph, id);
+    return NO_VALUE;
 }
 
 // The root of the x in Exp(x), or NO_VALUE.
@@ -49,8 +80,8 @@ static ValueId add_softmax(Graph *graph, Op op, ValueId x, const Shape *shape, c
     return graph_add_node(graph, op, &x, 1, &attributes);
 }
 
-// With e = Exp(x - ReduceMax(x)) or Exp(x):  e / ReduceSum(e)  or  e * (1 / ReduceSum(e))
-// -> Softmax(x). Rounds differently, and cannot overflow.
+// With e = Exp(x - ReduceMax(x)):  e / ReduceSum(e)  or  e * (1 / ReduceSum(e))
+// -> Softmax(x). Rounds differently.
 ValueId rule_softmax(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     if (node->op != OP_DIV && node->op != OP_MUL)
@@ -61,10 +92,12 @@ ValueId rule_softmax(Rewriter *rewriter, const Node *node) {
         if (node->op == OP_MUL)
             sum = match_inverted(graph, match_root(graph, sum));
         Span span;
-        if (exponent != NO_VALUE && match_repeats(graph, node, side, &span) &&
-            parse_exponent(graph, match_reduction(graph, sum, OP_REDUCE_SUM, &span)) == exponent)
-            return add_softmax(graph, OP_SOFTMAX, without_shift(graph, exponent, &span),
-                               match_shape(graph, node->output), &span);
+        if (exponent == NO_VALUE || !match_repeats(graph, node, side, &span) ||
+            parse_exponent(graph, match_reduction(graph, sum, OP_REDUCE_SUM, &span)) != exponent)
+            continue;
+        ValueId x = without_shift(graph, exponent, &span);
+        if (x != NO_VALUE)
+            return add_softmax(graph, OP_SOFTMAX, x, match_shape(graph, node->output), &span);
     }
     return NO_VALUE;
 }
@@ -80,7 +113,7 @@ static bool is_shifted_log_sum(const Graph *graph, ValueId id, ValueId x, const 
     const Node *sum = match_root_op(graph, id, OP_ADD);
     for (size_t side = 0; sum && side < 2; side++) {
         ValueId shifted = parse_log_sum(graph, match_input(sum, side), span);
-        if (shifted != x && without_shift(graph, shifted, span) == x &&
+        if (without_shift(graph, shifted, span) == x &&
             match_reduction(graph, match_input(sum, 1 - side), OP_REDUCE_MAX, span) == x &&
             match_size(graph, id) == span->outer * span->inner)
             return true;
@@ -88,7 +121,7 @@ static bool is_shifted_log_sum(const Graph *graph, ValueId id, ValueId x, const 
     return false;
 }
 
-// With t = x - ReduceMax(x) or x:  t - Log(ReduceSum(Exp(t))), or
+// With t = x - ReduceMax(x):  t - Log(ReduceSum(Exp(t))), or
 // x - (ReduceMax(x) + Log(ReduceSum(Exp(t)))) -> LogSoftmax(x). Rounds differently.
 ValueId rule_log_softmax(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
@@ -96,9 +129,11 @@ ValueId rule_log_softmax(Rewriter *rewriter, const Node *node) {
     if (node->op != OP_SUB || !match_repeats(graph, node, 1, &span))
         return NO_VALUE;
     ValueId x = match_root(graph, match_input(node, 0));
-    if (parse_log_sum(graph, match_input(node, 1), &span) != x &&
-        !is_shifted_log_sum(graph, match_input(node, 1), x, &span))
+    if (parse_log_sum(graph, match_input(node, 1), &span) == x)
+        x = without_shift(graph, x, &span);
+    else if (!is_shifted_log_sum(graph, match_input(node, 1), x, &span))
         return NO_VALUE;
-    return add_softmax(graph, OP_LOG_SOFTMAX, without_shift(graph, x, &span),
-                       match_shape(graph, node->output), &span);
+    return x == NO_VALUE
+               ? NO_VALUE
+               : add_softmax(graph, OP_LOG_SOFTMAX, x, match_shape(graph, node->output), &span);
 }

@@ -1,0 +1,118 @@
+// Roundings that a compiler has inlined. Without an instruction for them, it adds and subtracts
+// 2^23, or converts to an integer and back, and then mends the sign and the large numbers.
+#include <float.h>
+#include <math.h>
+
+#include "graph/rules/rules.h"
+
+enum { MOST_STEPS = 32, X = CURVE_VARIABLE, N = CURVE_NUMBER };
+
+#define BELOW_HALF 0x1.fffffep-2f
+
+// ONNX has no operators for the last two, which are C's truncf and roundf.
+static const Curve ROUNDINGS[] = {
+    {1, {{OP_ROUND, .arity = 1, .operands = {X}}}},
+    {1, {{OP_FLOOR, .arity = 1, .operands = {X}}}},
+    {1, {{OP_CEIL, .arity = 1, .operands = {X}}}},
+    {4,
+     {{OP_LESS, .arity = 2, .operands = {X, N}},
+      {OP_CEIL, .arity = 1, .operands = {X}},
+      {OP_FLOOR, .arity = 1, .operands = {X}},
+      {OP_WHERE, .arity = 3, .operands = {0, 1, 2}}}},
+    {6,
+     {{OP_LESS, .arity = 2, .operands = {X, N}},
+      {OP_ABS, .arity = 1, .operands = {X}},
+      {OP_ADD, .arity = 2, .operands = {1, N}, .numbers = {0, BELOW_HALF}},
+      {OP_FLOOR, .arity = 1, .operands = {2}},
+      {OP_NEG, .arity = 1, .operands = {3}},
+      {OP_WHERE, .arity = 3, .operands = {0, 4, 3}}}},
+};
+
+// 0, a half, 1, or a large power of two, perhaps times 1.5.
+static bool is_round_number(float number) {
+    int exponent;
+    float mantissa = frexpf(fabsf(number), &exponent);
+    return number == 0 || fabsf(number) == BELOW_HALF ||
+           (mantissa == 0.5f && (exponent == 0 || exponent == 1)) ||
+           ((mantissa == 0.5f || mantissa == 0.75f) && exponent > 22);
+}
+
+// Such a formula cannot scale its variable, and has no number by which to single out a place. So it
+// treats all halves alike, except near zero and where floats get coarser, and `computes` looks
+// there.
+static bool is_made_for_rounding(const Curve *curve) {
+    bool is_choice_of_numbers[MOST_STEPS];
+    for (int i = 0; i < curve->count; i++) {
+        const CurveStep *step = &curve->steps[i];
+        int varying = 0;
+        for (int k = step->op == OP_WHERE; k < step->arity; k++) {
+            int operand = step->operands[k];
+            if (operand == N && !is_round_number(step->numbers[k]))
+                return false;
+            varying += operand == X || (operand >= 0 && !is_choice_of_numbers[operand]);
+        }
+        is_choice_of_numbers[i] = varying == 0;
+        switch (step->op) {
+        case OP_ADD:
+        case OP_SUB:
+            if (varying > 1)
+                return false;
+            break;
+        case OP_NEG:
+        case OP_ABS:
+        case OP_MAX:
+        case OP_MIN:
+        case OP_LESS:
+        case OP_LESS_OR_EQUAL:
+        case OP_EQUAL:
+        case OP_WHERE:
+        case OP_FLOOR:
+        case OP_CEIL:
+        case OP_ROUND: break;
+        default: return false;
+        }
+    }
+    return true;
+}
+
+static bool agree_around(const Curve *curve, const Curve *rounding, float centre) {
+    const float near[] = {centre, nextafterf(centre, -FLT_MAX), nextafterf(centre, FLT_MAX)};
+    for (size_t i = 0; i < 2 * COUNT_OF(near); i++) {
+        float x = i % 2 ? -near[i / 2] : near[i / 2];
+        if (curve_in_floats(curve, x) != curve_in_floats(rounding, x))
+            return false;
+    }
+    return true;
+}
+
+// Each step can move a special place by 1 at most, from zero or from a round number.
+static bool computes(const Curve *curve, const Curve *rounding) {
+    int reach = 4 * (curve->count + 1);
+    for (int quarter = 0; quarter <= reach; quarter++)
+        if (!agree_around(curve, rounding, (float)quarter / 4))
+            return false;
+    for (int eighth = 8; eighth < 8 * FLT_MAX_EXP; eighth++) {
+        float centre = ldexpf(1 + (float)(eighth % 8) / 8, eighth / 8);
+        for (int quarter = centre < 0x1p26f ? -reach : reach; quarter <= reach; quarter++)
+            if (!agree_around(curve, rounding, centre + (float)quarter / 4))
+                return false;
+    }
+    return true;
+}
+
+// A formula of one value that rounds it -> the shortest form of that rounding. Exact.
+ValueId rule_rounding(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    ValueId variables[MAX_CURVE_STEPS];
+    int count = curve_variables(graph, node->output, variables);
+    for (int i = 0; i < count; i++) {
+        Curve curve;
+        if (!curve_read(graph, node->output, variables[i], &curve) || curve.count > MOST_STEPS ||
+            !is_made_for_rounding(&curve) || rewriter_skips_an_operand(rewriter, node, &curve))
+            continue;
+        for (const Curve *named = ROUNDINGS; named < ROUNDINGS + COUNT_OF(ROUNDINGS); named++)
+            if (named->count < curve.count && computes(&curve, named))
+                return curve_write(graph, named, variables[i]);
+    }
+    return NO_VALUE;
+}

@@ -1,0 +1,171 @@
+#include "symbolic/nans.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "support/bits.h"
+#include "symbolic/trees.h"
+
+enum { MAX_DEPTH = 4 };
+
+static ExprOp node_op(const Formula *formula, Tag tag) {
+    return tag_is_node(tag) ? formula_op(formula, tag) : EXPR_WORD;
+}
+
+// 0 for tensor data.
+static float number_of(const Formula *formula, Tag tag) {
+    return tag_is_dynamic(tag) ? 0 : float_of_bits(formula_bits(formula, tag));
+}
+
+static bool is_extreme(const Formula *formula, Tag tag) {
+    return fabsf(number_of(formula, tag)) >= FLT_MAX;
+}
+
+Condition nans_unordered(Formula *formula, Tag a, Tag b) {
+    bool has_nan = isnan(number_of(formula, a)) || isnan(number_of(formula, b));
+    if (has_nan || !tag_is_dynamic(a | b))
+        return (Condition){TAG_ZERO, has_nan};
+    if (tag_is_dynamic(a & b) && a != b)
+        return (Condition){formula_node(formula, EXPR_UNORDERED, a, b, 0), false};
+    return (Condition){formula_node(formula, EXPR_IS_NAN, tag_is_dynamic(a) ? a : b, 0, 0), false};
+}
+
+// Whether finite operands can make it a NaN, as in `sqrt(x) >= 0`.
+static bool is_partial(const Formula *formula, Tag tag) {
+    ExprOp op = node_op(formula, tag);
+    return op == EXPR_SQRT || op == EXPR_LOG || op == EXPR_POW;
+}
+
+Condition nans_or_unordered(Formula *formula, ExprOp op, Tag a, Tag b) {
+    // `x < x` is known to be false unless the tag is opaque, and so may stand for two values.
+    if (a == b && !tag_is_dynamic(algebra_apply(formula, EXPR_LESS, a, b)))
+        return op == EXPR_LESS ? nans_unordered(formula, a, b) : (Condition){TAG_ZERO, true};
+    Tag value = tag_is_dynamic(a) ? a : b;
+    Tag bound = value == a ? b : a;
+    // `|x| != infinity`, ordered, is one way to write isfinite.
+    if (op == EXPR_EQUAL && number_of(formula, bound) == INFINITY &&
+        node_op(formula, value) == EXPR_ABS)
+        return (Condition){algebra_apply(formula, EXPR_LESS, value, bound), true};
+    // `|x| <= FLT_MAX` is the other, or `x >= -FLT_MAX && x <= FLT_MAX`.
+    bool catches_nan = is_partial(formula, value) || number_of(formula, a) >= FLT_MAX ||
+                       number_of(formula, b) <= -FLT_MAX;
+    if (op == EXPR_LESS && !tag_is_dynamic(bound) && !isinf(number_of(formula, bound)) &&
+        catches_nan)
+        return (Condition){formula_node(formula, EXPR_LESS_OR_EQUAL, b, a, 0), true};
+    return (Condition){algebra_apply(formula, op, a, b), false};
+}
+
+Tag nans_tested_value(const Formula *formula, Tag test, bool *outcome) {
+    ExprOp op = node_op(formula, test);
+    if (op < EXPR_LESS || op > EXPR_UNORDERED)
+        return TAG_ZERO;
+    Expr sides = formula_expr(formula, test);
+    *outcome = true;
+    if (op == EXPR_IS_NAN || op == EXPR_UNORDERED)
+        return sides.a;
+    if (!is_extreme(formula, sides.a) && !is_extreme(formula, sides.b))
+        return TAG_ZERO;
+    if (op != EXPR_EQUAL)
+        *outcome = number_of(formula, sides.a) > 0 || number_of(formula, sides.b) < 0;
+    Tag value = tag_is_dynamic(sides.a) ? sides.a : sides.b;
+    // Finite numbers must all go the other way, FLT_MAX itself included.
+    bool is_infinite = isinf(number_of(formula, value == sides.a ? sides.b : sides.a));
+    if (op == EXPR_EQUAL ? !is_infinite : !is_infinite && *outcome != (op == EXPR_LESS))
+        return TAG_ZERO;
+    return node_op(formula, value) == EXPR_ABS ? formula_expr(formula, value).a : value;
+}
+
+// Whether `test` is a comparison of `value`, which a NaN there makes false.
+static bool compares(const Formula *formula, Tag test, Tag value) {
+    ExprOp op = node_op(formula, test);
+    if (op != EXPR_LESS && op != EXPR_EQUAL && op != EXPR_LESS_OR_EQUAL)
+        return false;
+    Expr sides = formula_expr(formula, test);
+    return algebra_are_same(formula, sides.a, value) || algebra_are_same(formula, sides.b, value);
+}
+
+// What `tag` comes to if `value` is a NaN.
+static Tag given_nan(const Formula *formula, Tag tag, Tag value) {
+    while (node_op(formula, tag) == EXPR_SELECT &&
+           compares(formula, formula_expr(formula, tag).a, value))
+        tag = formula_expr(formula, tag).c;
+    return tag;
+}
+
+// Whether `tag` is not finite whenever `value` is not.
+static bool passes_on(const Formula *formula, Tag tag, Tag value, int depth) {
+    if (!tag_is_dynamic(tag))
+        return !isfinite(number_of(formula, tag));
+    if (algebra_are_same(formula, tag, value))
+        return true;
+    ExprOp op = depth < MAX_DEPTH ? node_op(formula, tag) : EXPR_WORD;
+    if (op == EXPR_WORD)
+        return false;
+    Expr node = formula_expr(formula, tag);
+    if (op == EXPR_SELECT)
+        return passes_on(formula, node.b, value, depth + 1) &&
+               passes_on(formula, node.c, value, depth + 1);
+    bool is_arithmetic = op == EXPR_ADD || op == EXPR_SUB || op == EXPR_MUL || op == EXPR_NEG ||
+                         op == EXPR_ABS || op == EXPR_SQRT;
+    return is_arithmetic && (passes_on(formula, node.a, value, depth + 1) ||
+                             passes_on(formula, node.b, value, depth + 1));
+}
+
+// `mask & x` is a select with a zero on one side. Another such select will be joined to it by an
+// `or`, and that needs both to have kept their test.
+static bool may_be_half_of_blend(const Formula *formula, Tag tag, int depth) {
+    if (!tag_is_dynamic(tag))
+        return depth == 0 || formula_bits(formula, tag) == 0;
+    if (depth == MAX_DEPTH || node_op(formula, tag) != EXPR_SELECT)
+        return false;
+    Expr select = formula_expr(formula, tag);
+    return tree_is(formula, tag) || may_be_half_of_blend(formula, select.b, depth + 1) ||
+           may_be_half_of_blend(formula, select.c, depth + 1);
+}
+
+// fmaxf(a, b) is `isnan(a) ? b : max(a, b)`.
+static bool is_extremum_of(const Formula *formula, Tag tag, Tag a, Tag b) {
+    ExprOp op = node_op(formula, tag);
+    if (op < EXPR_MAX || op > EXPR_AT_MOST)
+        return false;
+    Expr node = formula_expr(formula, tag);
+    return (algebra_are_same(formula, node.a, a) && algebra_are_same(formula, node.b, b)) ||
+           (algebra_are_same(formula, node.a, b) && algebra_are_same(formula, node.b, a));
+}
+
+static Tag select_by(Formula *formula, Tag test, Tag yes, Tag no) {
+    return algebra_select(formula, (Condition){test, false}, yes, no);
+}
+
+// The flags say "equal" and "below" for a NaN too, so code may sort it out on that side. A
+// formula's comparison is false for a NaN, so there the test has to come first.
+static Tag test_for_nan_first(Formula *formula, Tag test, Tag yes, Tag no) {
+    if (node_op(formula, yes) != EXPR_SELECT)
+        return TAG_UNNAMED;
+    Expr inner = formula_expr(formula, yes);
+    if (node_op(formula, inner.a) != EXPR_IS_NAN ||
+        !compares(formula, test, formula_expr(formula, inner.a).a))
+        return TAG_UNNAMED;
+    return select_by(formula, inner.a, inner.b, select_by(formula, test, inner.c, no));
+}
+
+Tag nans_simplify_select(Formula *formula, Tag test, Tag yes, Tag no) {
+    ExprOp op = node_op(formula, test);
+    if (op == EXPR_UNORDERED) {
+        Expr sides = formula_expr(formula, test);
+        Tag rest = select_by(formula, nans_unordered(formula, sides.b, sides.b).test, yes, no);
+        return select_by(formula, nans_unordered(formula, sides.a, sides.a).test, yes, rest);
+    }
+    bool outcome;
+    Tag value = nans_tested_value(formula, test, &outcome);
+    if (value == TAG_ZERO)
+        return test_for_nan_first(formula, test, yes, no);
+    Tag special = outcome ? yes : no;
+    Tag usual = outcome ? no : yes;
+    if (passes_on(formula, special, value, 0) && !may_be_half_of_blend(formula, usual, 0))
+        return usual;
+    if (op == EXPR_IS_NAN && (algebra_are_same(formula, given_nan(formula, no, value), yes) ||
+                              is_extremum_of(formula, no, value, yes)))
+        return no;
+    return test_for_nan_first(formula, test, yes, no);
+}

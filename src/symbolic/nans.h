@@ -1,0 +1,18 @@
+// Tests for NaNs and infinities. One that gives the program another result stays in the formula, as
+// in `isnan(x) ? 0 : x`. One that only passes a NaN on, or that completes a maximum or an equality,
+// is how compilers spell an ordinary operator, and leaves no trace.
+#pragma once
+
+#include "symbolic/algebra.h"
+
+// Whether `a` or `b` is a NaN.
+Condition nans_unordered(Formula *formula, Tag a, Tag b);
+// That, or `op`, which is EXPR_LESS or EXPR_EQUAL. The flags and half of the predicates mean this.
+// It is `op` alone unless the comparison is there to catch a NaN.
+Condition nans_or_unordered(Formula *formula, ExprOp op, Tag a, Tag b);
+
+// The value that `test` checks for a NaN or an infinity, or TAG_ZERO. `outcome` gets the test's
+// outcome for those.
+Tag nans_tested_value(const Formula *formula, Tag test, bool *outcome);
+// A simpler form of `test ? yes : no`, or TAG_UNNAMED.
+Tag nans_simplify_select(Formula *formula, Tag test, Tag yes, Tag no);
