@@ -153,7 +153,14 @@ static bool is_known(const ModelFiles *files, const char *path) {
     return false;
 }
 
-// Files that cannot be read are passed over.
+static bool stays_in(const char *folder, const char *path) {
+    char outer[PATH_MAX], real[PATH_MAX];
+    return realpath(folder, outer) && realpath(path, real) && text_starts_with(real, outer) &&
+           (real[strlen(outer)] == '/' || !outer[1]);
+}
+
+// Files that cannot be read are passed over. So are links out of the folder, since the model's
+// code would get to read what they lead to.
 static void add_folder(ModelFiles *files, const char *folder, FileOrigin origin) {
     struct dirent **entries;
     int count = scandir(folder, &entries, NULL, alphasort);
@@ -164,7 +171,8 @@ static void add_folder(ModelFiles *files, const char *folder, FileOrigin origin)
         snprintf(path, sizeof path, "%s%s%s", is_here ? "" : folder,
                  is_here || folder[strlen(folder) - 1] == '/' ? "" : "/", entries[i]->d_name);
         if (files->all.count < MAX_FILES_BESIDE && entries[i]->d_name[0] != '.' &&
-            stat(path, &status) == 0 && S_ISREG(status.st_mode) && !is_known(files, path))
+            stat(path, &status) == 0 && S_ISREG(status.st_mode) && stays_in(folder, path) &&
+            !is_known(files, path))
             (void)add_file(files, strdup(path), path, origin, &(Error){0});
         free(entries[i]);
     }

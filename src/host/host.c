@@ -119,7 +119,7 @@ static bool make_program(Host *host, Error *error) {
     RunPlan *plan = &host->plan;
     bool ok = add_argument(host, strdup("runner"), error) &&
               add_argument(host, plan_write(plan, error), error) &&
-              add_argument(host, strdup("outputs"), error);
+              add_argument(host, scratch_write("outputs", "", 0, error), error);
     for (size_t i = 0; ok && i < plan->inputs.count; i++)
         ok = add_argument(
             host, write_sample(&plan->tensors.items[plan->inputs.items[i].tensor], error), error);

@@ -12,6 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "process/proc_files.h"
 #include "process/tracee.h"
 #include "support/text.h"
 
@@ -114,8 +115,8 @@ static GuardVerdict open_ours(const Guard *guard, int fd, int flags, pid_t threa
 
 static bool is_out_of_reach(const Guard *guard, const char *path, char real[PATH_MAX]) {
     // To us, /proc/self would lead to our own files.
-    return guard->sandbox->is_on && strncmp(path, "/proc/", 6) != 0 && realpath(path, real) &&
-           !readable_covers(&guard->sandbox->readable, real);
+    return guard->sandbox->is_on && !text_starts_with(path, "/proc/") && realpath(path, real) &&
+           !text_starts_with(real, "/proc/") && !readable_covers(&guard->sandbox->readable, real);
 }
 
 // Programs look for much in the system's folders that they can do without.
@@ -154,6 +155,9 @@ static GuardVerdict guard_open(Guard *guard, pid_t thread, uint64_t stack, Sysca
     // What the program writes to /dev/null may still be its output.
     if (is_own_stream(path) || (strcmp(path, "/dev/null") == 0 && (flags & O_ACCMODE) != O_WRONLY))
         return GUARD_ALLOW;
+    int shown = guard->sandbox->is_on && !writes ? proc_files_open(thread, path) : -1;
+    if (shown >= 0)
+        return hand_over(shown, flags, call);
 
     int sink = sinks_find_path(sinks, path);
     struct stat status;

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "process/control_group.h"
+
 static void read_text(const char *path, char *text, size_t room) {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t size = fd < 0 ? 0 : read(fd, text, room - 1);
@@ -31,14 +33,7 @@ bool memory_use_of(pid_t thread, MemoryUse *use) {
 }
 
 uint64_t memory_use_room(void) {
-    static const char *const LIMITS[] = {"/sys/fs/cgroup/memory.max",
-                                         "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
     uint64_t room = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    for (size_t i = 0; i < sizeof LIMITS / sizeof *LIMITS; i++) {
-        char text[32];
-        read_text(LIMITS[i], text, sizeof text);
-        uint64_t limit = strtoull(text, NULL, 10);
-        room = limit > 0 && limit < room ? limit : room;
-    }
-    return room;
+    uint64_t limit = control_group_memory_limit("/proc/self/cgroup", "/proc/self/mountinfo");
+    return limit < room ? limit : room;
 }

@@ -36,9 +36,10 @@ static bool cannot_confine(const char *what, int cause, Error *error) {
                      what, strerror(cause));
 }
 
-static bool allow(int ruleset, const char *path, uint64_t more) {
+// A folder can also be listed.
+static bool allow(int ruleset, const char *path, uint64_t access) {
     struct stat status;
-    struct landlock_path_beneath_attr rule = {READ_FILE | more, open(path, O_PATH | O_CLOEXEC)};
+    struct landlock_path_beneath_attr rule = {access, open(path, O_PATH | O_CLOEXEC)};
     if (rule.parent_fd < 0)
         return true;
     if (fstat(rule.parent_fd, &status) == 0 && S_ISDIR(status.st_mode))
@@ -67,9 +68,10 @@ bool sandbox_prepare(Sandbox *sandbox, const Program *program, Error *error) {
         return cannot_confine("the kernel offers no seccomp filter", ENOSYS, error);
     sandbox->ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
     bool ok = sandbox->ruleset >= 0 &&
-              allow(sandbox->ruleset, "/dev/null", LANDLOCK_ACCESS_FS_WRITE_FILE);
+              allow(sandbox->ruleset, "/dev/null", READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE) &&
+              allow(sandbox->ruleset, "/proc", 0);
     for (size_t i = 0; ok && i < sandbox->readable.count; i++)
-        ok = allow(sandbox->ruleset, sandbox->readable.items[i], 0);
+        ok = allow(sandbox->ruleset, sandbox->readable.items[i], READ_FILE);
     return ok || cannot_confine("Landlock", errno, error);
 }
 
