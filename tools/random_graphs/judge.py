@@ -18,17 +18,17 @@ from benchmark.pytorch import evaluate_in_torch
 from models import random_inputs, raw_bytes
 
 SCALES = (1.0, 1.0, 1e-3, 0.1, 30.0, 1e3, 1e5)
-_TOLERANCE = 1e-4
+TOLERANCE = 1e-4
 _LEVELS = onnxruntime.GraphOptimizationLevel
-_Feed = dict[str, NDArray[Any]]
-_Runtime = Callable[[_Feed], Any]
+Feed = dict[str, NDArray[Any]]
+_Runtime = Callable[[Feed], Any]
 
 
-def _joined(outputs: Any) -> NDArray[np.float64]:
+def joined(outputs: Any) -> NDArray[np.float64]:
     return np.concatenate([np.ravel(output) for output in outputs]).astype(np.float64)
 
 
-def _session(model: onnx.ModelProto, level: Any = _LEVELS.ORT_DISABLE_ALL) -> Any:
+def open_session(model: onnx.ModelProto, level: Any = _LEVELS.ORT_DISABLE_ALL) -> Any:
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = 1
     settings.log_severity_level = 4
@@ -36,7 +36,7 @@ def _session(model: onnx.ModelProto, level: Any = _LEVELS.ORT_DISABLE_ALL) -> An
     return onnxruntime.InferenceSession(model.SerializeToString(), settings)
 
 
-def _feed(model: onnx.ModelProto, tensors: list[NDArray[Any]]) -> _Feed:
+def feed_of(model: onnx.ModelProto, tensors: list[NDArray[Any]]) -> Feed:
     """The same bytes, however the model divides and shapes them."""
     raw, feed = raw_bytes(tensors), {}
     for name, sample in random_inputs(model).items():
@@ -45,7 +45,7 @@ def _feed(model: onnx.ModelProto, tensors: list[NDArray[Any]]) -> _Feed:
     return feed
 
 
-def _native(program: Path, tensors: list[NDArray[Any]]) -> NDArray[np.float64]:
+def run_program(program: Path, tensors: list[NDArray[Any]]) -> NDArray[np.float64]:
     with tempfile.TemporaryDirectory() as work:
         source, sink = Path(work, "in"), Path(work, "out")
         source.write_bytes(raw_bytes(tensors))
@@ -68,10 +68,10 @@ class MaxPool(OpRun):
         ]
         graph = helper.make_graph([node], "pool", ends[0], ends[1])
         model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)])
-        return (_session(model).run(None, {node.input[0]: x.astype(np.float64)})[0],)
+        return (open_session(model).run(None, {node.input[0]: x.astype(np.float64)})[0],)
 
 
-def _in_double(model: onnx.ModelProto, feed: _Feed) -> NDArray[np.float64]:
+def _in_double(model: onnx.ModelProto, feed: Feed) -> NDArray[np.float64]:
     def widened(array: NDArray[Any]) -> NDArray[Any]:
         return array.astype(np.float64) if array.dtype == np.float32 else array
 
@@ -85,17 +85,19 @@ def _in_double(model: onnx.ModelProto, feed: _Feed) -> NDArray[np.float64]:
             node.attribute[0].i = onnx.TensorProto.DOUBLE
     wide_feed = {name: widened(array) for name, array in feed.items()}
     with np.errstate(all="ignore"):
-        return _joined(ReferenceEvaluator(wide, new_ops=[MaxPool]).run(None, wide_feed))
+        return joined(ReferenceEvaluator(wide, new_ops=[MaxPool]).run(None, wide_feed))
 
 
-def _noise(model: onnx.ModelProto, tensors: list[NDArray[Any]]) -> float:
+def rounding_noise(model: onnx.ModelProto, tensors: list[NDArray[Any]]) -> float:
     """The model's own rounding: float32 against float64."""
-    feed = _feed(model, tensors)
-    return float(np.abs(_joined(_session(model).run(None, feed)) - _in_double(model, feed)).max())
+    feed = feed_of(model, tensors)
+    return float(
+        np.abs(joined(open_session(model).run(None, feed)) - _in_double(model, feed)).max()
+    )
 
 
 def _runtimes(model: onnx.ModelProto, torch_folder: Path | None) -> dict[str, _Runtime]:
-    plain, optimising = _session(model), _session(model, _LEVELS.ORT_ENABLE_ALL)
+    plain, optimising = open_session(model), open_session(model, _LEVELS.ORT_ENABLE_ALL)
     runtimes: dict[str, _Runtime] = {
         "onnxruntime": lambda feed: plain.run(None, feed),
         "onnxruntime with its optimisations": lambda feed: optimising.run(None, feed),
@@ -116,27 +118,29 @@ def find_difference(
     Inputs that overflow prove nothing.
     """
     onnx.checker.check_model(model, full_check=True)
-    runtimes, source_session = _runtimes(model, torch_folder), _session(source)
+    runtimes, source_session = _runtimes(model, torch_folder), open_session(source)
     agreements = dict.fromkeys(runtimes, 0)
     for seed, scale in enumerate(SCALES, 1000):
         tensors = [
             tensor * np.float32(scale) if tensor.dtype == np.float32 else tensor
             for tensor in random_inputs(source, seed).values()
         ]
-        expected, noise = _native(program, tensors), None
-        of_source = _joined(source_session.run(None, _feed(source, tensors)))
+        expected, noise = run_program(program, tensors), None
+        of_source = joined(source_session.run(None, feed_of(source, tensors)))
         for name, runtime in runtimes.items():
-            actual = _joined(runtime(_feed(model, tensors)))
+            actual = joined(runtime(feed_of(model, tensors)))
             if actual.shape != expected.shape:
                 return f"in {name} it has {actual.size} outputs, and the program {expected.size}"
             if not np.isfinite(expected).all() or not np.isfinite(of_source).all():
                 continue
             error, largest = np.abs(actual - expected).max(), np.abs(expected).max()
-            if not error <= _TOLERANCE * largest:
-                noise = noise or max(_noise(model, tensors), _noise(source, tensors))
+            if not error <= TOLERANCE * largest:
+                noise = noise or max(
+                    rounding_noise(model, tensors), rounding_noise(source, tensors)
+                )
                 if not error <= 10 * noise:
                     return f"in {name} at scale {scale:g} it is off by {error:.3g} in {largest:.3g}"
-            agreements[name] += error <= 100 * _TOLERANCE * largest
+            agreements[name] += error <= 100 * TOLERANCE * largest
     if not all(agreements.values()):
         return "rounding or overflow drowns the comparison on every input"
     return None
