@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 
 #include "check/calls.h"
-#include "check/model.h"
+#include "check/outside.h"
 #include "support/bits.h"
 #include "support/parallel.h"
 
@@ -145,8 +145,16 @@ static void free_work(Work *work) {
     free(work->points);
 }
 
-bool check_recording(const Subject *subject, const Recording *recording, int jobs, Meter meter,
-                     Checks *checks, Error *error) {
+static bool has_all_passed(const Checks *checks, const Recording *recording) {
+    bool has_passed = checks->model.was_made && !comparison_failed(&checks->model);
+    for (size_t i = 0; i < recording->regions.count; i++)
+        has_passed &= !comparison_failed(&checks->calls[i]);
+    return has_passed;
+}
+
+bool check_recording(const Study *study, int jobs, Meter meter, Checks *checks, Error *error) {
+    const Subject *subject = study->subject;
+    const Recording *recording = study->recording;
     const Graph *graph = &recording->graph;
     checks_free(checks);
     checks->calls = calloc(recording->regions.count, sizeof *checks->calls);
@@ -168,6 +176,8 @@ bool check_recording(const Subject *subject, const Recording *recording, int job
          model_rounds_judge(work.model, model_rounds, subject, graph, work.evaluators[0],
                             &checks->model, error);
     checks->model_inputs = model_rounds;
+    if (ok && has_all_passed(checks, recording))
+        ok = outside_check(study, work.model, work.evaluators[0], checks, error);
     free_work(&work);
     return ok;
 }

@@ -1,7 +1,16 @@
 // Tests the final graph against native runs of the program, on numbers that it has never seen.
 #pragma once
 
+#include "check/problem.h"
+#include "record/observe.h"
 #include "record/recording.h"
+
+// What is known of a program.
+typedef struct {
+    const Subject *subject;
+    const Observation *observation;
+    const Recording *recording;
+} Study;
 
 // The worst of several comparisons, by the share of its tolerance that the error took.
 typedef struct {
@@ -19,8 +28,10 @@ static inline bool comparison_failed(const Comparison *comparison) {
 typedef struct {
     Comparison
         *calls; // one for each region; not made for one whose results the graph has fused away
-    Comparison model; // not made if the graph has a placeholder
-    int model_inputs; // how many were tried
+    Comparison model;   // not made if the graph has a placeholder
+    int model_inputs;   // how many were tried
+    Problems outside;   // what the check from outside has found; it needs the others passed
+    bool shows_excerpt; // the program prints only a few elements of a large output
 } Checks;
 
 // Is told, from any thread, how many of the checks' tasks are done. May be zeroed.
@@ -29,9 +40,8 @@ typedef struct {
     void *context;
 } Meter;
 
-// Checks each call on fresh operands and the whole model on fresh inputs, on up to `jobs` threads.
-// `checks` starts zeroed, and checks_free is due in any case.
-bool check_recording(const Subject *subject, const Recording *recording, int jobs, Meter meter,
-                     Checks *checks, Error *error);
+// Checks each call on fresh operands, the whole model on fresh inputs, and then what the program
+// shows, on up to `jobs` threads. `checks` starts zeroed, and checks_free is due in any case.
+bool check_recording(const Study *study, int jobs, Meter meter, Checks *checks, Error *error);
 void checks_print(const Checks *checks, const Recording *recording, FILE *out);
 void checks_free(Checks *checks);

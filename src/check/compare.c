@@ -108,5 +108,6 @@ void checks_print(const Checks *checks, const Recording *recording, FILE *out) {
 
 void checks_free(Checks *checks) {
     free(checks->calls);
+    list_free(&checks->outside);
     *checks = (Checks){0};
 }

@@ -116,6 +116,14 @@ static void free_theirs(ModelRound *round, const Graph *graph) {
     free(round->theirs);
 }
 
+static uint64_t written_bytes(const Run *run) {
+    const Sinks *sinks = tracee_sinks(run->tracee);
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < sinks->files.count; i++)
+        bytes += sinks_length(sinks, (int)i);
+    return bytes;
+}
+
 bool model_round_run_on(ModelRound *round, const InputTensors *inputs, const Subject *subject,
                         const Recording *recording, Error *error) {
     const Graph *graph = &recording->graph;
@@ -127,13 +135,20 @@ bool model_round_run_on(ModelRound *round, const InputTensors *inputs, const Sub
         if (!observed_allocate(&round->theirs[i], NULL, graph->outputs.items[i],
                                output_size(graph, i), error))
             return false;
+    // Outputs in a file are found wherever the program's code and data lie, so nothing is hidden.
+    bool are_written = recording->output_runs.count > 0;
+    Program program = *subject->program;
+    program.conditions.sees_whole_processor = are_written && !subject->start.address;
+    Subject as_run = *subject;
+    as_run.program = &program;
     Run run;
     Error problem = {0};
-    bool ok = inputs_start_run(inputs, subject, graph, &run, error);
+    bool ok = inputs_start_run(inputs, &as_run, graph, &run, error);
     round->was_lost =
-        ok && !(recording->output_runs.count > 0
-                    ? read_written_outputs(&run, recording, round->theirs, &problem)
-                    : read_outputs_in_memory(&run, recording, round->theirs, &problem));
+        ok && !(are_written ? read_written_outputs(&run, recording, round->theirs, &problem)
+                            : read_outputs_in_memory(&run, recording, round->theirs, &problem));
+    round->has_written_nothing_else = ok && are_written && recording->ending == ENDING_EXIT &&
+                                      written_bytes(&run) == sizeof(float) * total_size(graph);
     run_end(&run);
     return ok;
 }

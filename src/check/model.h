@@ -11,10 +11,11 @@ enum { MODEL_ROUNDS_ALWAYS = 3, MODEL_ROUNDS };
 // two evaluations do not depend on each other, and may be made at the same time.
 typedef struct {
     int number;
-    Observed *theirs; // by output
-    bool was_lost;    // the program did not produce them
-    void *ours[2];    // by Precision: all outputs, one after the other
-    float *sizes;     // of each of those elements, over several rounds
+    Observed *theirs;              // by output
+    bool was_lost;                 // the program did not produce them
+    bool has_written_nothing_else; // it has put them into files, and then exited
+    void *ours[2];                 // by Precision: all outputs, one after the other
+    float *sizes;                  // of each of those elements, over several rounds
     Allowance allowance;
 } ModelRound;
 

@@ -3,7 +3,8 @@
 #include <math.h>
 
 const char *problem_kind_name(ProblemKind kind) {
-    static const char *const NAMES[] = {"unlifted", "branch", "call_differs", "model_differs"};
+    static const char *const NAMES[] = {"unlifted", "branch", "call_differs", "model_differs",
+                                        "input",    "output", "state",        "network"};
     return NAMES[kind];
 }
 
@@ -39,6 +40,41 @@ static bool add_placeholders(const Recording *recording, Problems *problems, Err
     return ok;
 }
 
+// What the recording itself says of the model's ends.
+static bool add_doubts(const Recording *recording, Problems *problems) {
+    int last = (int)recording->model_regions - 1;
+    int ambiguous = recording->ambiguous_region;
+    if (ambiguous != NO_REGION &&
+        !list_push(
+            problems,
+            (Problem){
+                PROBLEM_INPUT, ambiguous, recording->regions.items[ambiguous].code,
+                "two readings fit this layer: the model's input may be its weights, and what the "
+                "model has as weights the input; --input FILE decides"}))
+        return false;
+    if (recording->has_later_layers &&
+        !list_push(
+            problems,
+            (Problem){
+                PROBLEM_NETWORK, last, recording->later_layers_at,
+                "a layer with other weights runs here, after what seemed to be the start of the "
+                "next inference"}))
+        return false;
+    return !recording->has_unpicked_networks ||
+           list_push(
+               problems,
+               (Problem){
+                   PROBLEM_NETWORK, last, recording->networks.items[1].code,
+                   "another network runs here, and is not in the model; --network N picks one"});
+}
+
+static bool add_outside(const Recording *recording, const Checks *checks, Problems *problems) {
+    for (size_t i = 0; i < checks->outside.count; i++)
+        if (!list_push(problems, checks->outside.items[i]))
+            return false;
+    return add_doubts(recording, problems);
+}
+
 bool verdict_find_problems(const Recording *recording, const Checks *checks, Problems *problems,
                            Error *error) {
     bool ok = add_placeholders(recording, problems, error);
@@ -60,5 +96,5 @@ bool verdict_find_problems(const Recording *recording, const Checks *checks, Pro
         describe_difference(&problem, "the whole model", &checks->model);
         ok = list_push(problems, problem);
     }
-    return ok || error_no_memory(error);
+    return (ok && add_outside(recording, checks, problems)) || error_no_memory(error);
 }

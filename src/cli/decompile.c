@@ -15,33 +15,13 @@ static const char *last_part(const char *path) {
     return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
 }
 
-static bool is_same_file(const char *path, const char *other) {
-    struct stat a;
-    struct stat b;
-    return stat(path, &a) == 0 && stat(other, &b) == 0 && S_ISREG(a.st_mode) &&
-           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
-static bool check_output(const Job *job, const char *path, Error *error) {
-    bool is_needed = job->program_path && is_same_file(path, job->program_path);
-    for (size_t i = 0; i < job->observation.files.count; i++)
-        is_needed |= is_same_file(path, job->observation.files.items[i].path);
-    for (size_t i = 0; job->host && i < job->host->files.all.count; i++)
-        is_needed |= job->host->files.all.items[i]->role &&
-                     is_same_file(path, job->host->files.all.items[i]->path);
-    if (is_needed)
-        return error_set(error, ERROR_INPUT,
-                         "will not overwrite %s: it is the program or a file that it reads", path);
-    return output_check(path, error);
-}
-
 // Whether they are one file, or would be.
 static bool is_same_place(const char *path, const char *other) {
     char copies[2][PATH_MAX];
     char folders[2][PATH_MAX];
     snprintf(copies[0], PATH_MAX, "%s", path);
     snprintf(copies[1], PATH_MAX, "%s", other);
-    return is_same_file(path, other) ||
+    return output_is_same_file(path, other) ||
            (strcmp(path, "/dev/null") != 0 && strcmp(last_part(path), last_part(other)) == 0 &&
             realpath(dirname(copies[0]), folders[0]) && realpath(dirname(copies[1]), folders[1]) &&
             strcmp(folders[0], folders[1]) == 0);
@@ -65,7 +45,8 @@ static bool check_outputs(const Job *job, const char *model, const TorchFolder *
             if (outputs[k].path && is_same_place(outputs[i].path, outputs[k].path))
                 return error_set(error, ERROR_INPUT, "%s and %s cannot both go to %s",
                                  outputs[k].what, outputs[i].what, outputs[i].path);
-        if (outputs[i].path && outputs[i].is_checked && !check_output(job, outputs[i].path, error))
+        if (outputs[i].path && outputs[i].is_checked &&
+            !recovery_check_output(job, outputs[i].path, error))
             return false;
     }
     return !torch->path || torch_folder_check(torch, error);
@@ -98,7 +79,8 @@ static bool stage_model(Job *job, const char *path, Error *error) {
     snprintf(data, sizeof data, "%s.data", path);
     model.data_name = last_part(data);
     progress_stage(&job->progress, "The model has more than 2 GB, so its weights go to %s", data);
-    return check_output(job, data, error) && output_stage(path, write_model, &model, error) &&
+    return recovery_check_output(job, data, error) &&
+           output_stage(path, write_model, &model, error) &&
            output_stage(data, write_data, model.graph, error);
 }
 

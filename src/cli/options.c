@@ -14,6 +14,7 @@
 enum { DEFAULT_TIMEOUT_SECONDS = 1800, MAX_TIMEOUT_SECONDS = 1000000000 };
 enum { REPORT = 256, INPUT, INPUT_SHAPE, NETWORK, TIMEOUT, ENV, JOBS, LIFT, DUMP, VERSION };
 enum { ENTRY = VERSION + 1, OUTPUT_SHAPE, JSON, MEMORY, ALLOW_READ, NO_SANDBOX, HTML, TORCH };
+enum { COUNTEREXAMPLE = TORCH + 1 };
 
 static const char *const DUMP_NAMES[DUMP_COUNT] = {"loops",   "regions", "samples",  "lifted",
                                                    "rules",   "graph",   "formulas", "checks",
@@ -29,6 +30,7 @@ static const struct option LONG_OPTIONS[] = {
     {"output-shape", required_argument, NULL, OUTPUT_SHAPE},
     {"entry", required_argument, NULL, ENTRY},
     {"json", no_argument, NULL, JSON},
+    {"counterexample", required_argument, NULL, COUNTEREXAMPLE},
     {"network", required_argument, NULL, NETWORK},
     {"timeout", required_argument, NULL, TIMEOUT},
     {"memory", required_argument, NULL, MEMORY},
@@ -70,7 +72,9 @@ void options_print_help(FILE *out) {
         "                        and output; needs --input-shape\n"
         "  --output-shape SHAPE  where FILE does not give it; once for each output\n"
         "  --json                verify, inspect: print the result as JSON\n"
-        "  --network N           which network to recover, if PROGRAM runs several (default: 1)\n"
+        "  --counterexample FILE verify: save the input on which the binary differs from the\n"
+        "                        model\n"
+        "  --network N           which network to recover, if PROGRAM runs several\n"
         "  --env NAME=VALUE      set a variable for PROGRAM\n"
         "  --timeout SECONDS     the limit on each run of PROGRAM (default: %d)\n"
         "  --memory SIZE         the limit on its memory, such as 500M or 8G (default: half of\n"
@@ -141,6 +145,7 @@ static bool parse_network(const char *text, Options *options, Error *error) {
     char *end;
     long number = strtol(text, &end, 10);
     options->network = (size_t)number - 1;
+    options->has_picked_network = true;
     return (!*end && number > 0) ||
            error_set(error, ERROR_INPUT, "--network takes a number from 1, not '%s'", text);
 }
@@ -180,6 +185,7 @@ static bool parse_option(int option, char *value, Options *options, Error *error
     case VERSION: options->command = COMMAND_VERSION; return true;
     case REPORT: options->report = value; return true;
     case HTML: options->html = value; return true;
+    case COUNTEREXAMPLE: options->counterexample = value; return true;
     case TORCH: options->torch = value; return true;
     case INPUT: options->inputs[options->input_count++] = value; return true;
     case NETWORK: return parse_network(value, options, error);
@@ -295,6 +301,8 @@ static bool check_combination(const Options *options, Error *error) {
             verifies
                 ? "-o, --report, --html and --torch are options of decompile; verify has --json"
                 : "--json is an option of verify and inspect; decompile has --report FILE");
+    if (!verifies && options->counterexample)
+        return error_set(error, ERROR_INPUT, "--counterexample is an option of verify");
     if (options->program && (options->entry || options->output_shape_count > 0))
         return error_set(
             error, ERROR_INPUT,

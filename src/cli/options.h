@@ -37,9 +37,10 @@ typedef struct {
     char **program;     // with its arguments, up to a NULL; or NULL
     LIST(char *) files; // of a compiled model, where there is no program; ends with a NULL
     const char *entry;
-    const char *output, *report, *html, *torch;
+    const char *output, *report, *html, *torch, *counterexample;
     size_t input_count, shape_count, output_shape_count;
     size_t network; // from 0
+    bool has_picked_network;
     const char *inputs[MAX_INPUTS];
     Shape shapes[MAX_INPUTS], output_shapes[MAX_OUTPUT_SHAPES];
     Environment environment;

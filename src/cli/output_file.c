@@ -30,6 +30,13 @@ static bool resolve(const char *path, char target[PATH_MAX]) {
     return realpath(path, target) || snprintf(target, PATH_MAX, "%s", path) < PATH_MAX;
 }
 
+bool output_is_same_file(const char *path, const char *other) {
+    struct stat a;
+    struct stat b;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && S_ISREG(a.st_mode) &&
+           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 bool output_check(const char *path, Error *error) {
     struct stat status;
     bool exists = stat(path, &status) == 0;

@@ -17,3 +17,6 @@ bool output_stage_folder(const char *path, Error *error);
 bool output_commit(Error *error);
 // Removes what has been staged and not committed.
 void output_discard(void);
+
+// Whether both paths lead to one regular file.
+bool output_is_same_file(const char *path, const char *other);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "binary/elf_file.h"
+#include "cli/output_file.h"
 #include "graph/rewrite.h"
 #include "record/find_model.h"
 
@@ -54,6 +55,19 @@ bool recovery_observe(Job *job, Error *error) {
            timings_end_stage(&job->timings, STAGE_OBSERVE);
 }
 
+bool recovery_check_output(const Job *job, const char *path, Error *error) {
+    bool is_needed = job->program_path && output_is_same_file(path, job->program_path);
+    for (size_t i = 0; i < job->observation.files.count; i++)
+        is_needed |= output_is_same_file(path, job->observation.files.items[i].path);
+    for (size_t i = 0; job->host && i < job->host->files.all.count; i++)
+        is_needed |= job->host->files.all.items[i]->role &&
+                     output_is_same_file(path, job->host->files.all.items[i]->path);
+    if (is_needed)
+        return error_set(error, ERROR_INPUT,
+                         "will not overwrite %s: it is the program or a file that it reads", path);
+    return output_check(path, error);
+}
+
 static void announce_input(void *context, const Subject *subject) {
     Job *job = context;
     if (job->host)
@@ -75,6 +89,7 @@ static bool recover(Job *job, Error *error) {
         .input_shapes = options->shapes,
         .shape_count = options->shape_count,
         .network = options->network,
+        .has_picked_network = options->has_picked_network,
         .cutting = job->cutting,
         .keeps_products = job->keeps_products,
         .keeps_products_count = job->keeps_products_count,
@@ -124,8 +139,9 @@ static bool check(Job *job, Error *error) {
     // A run that hangs on fresh numbers has failed the check. Denormal numbers can slow one a lot.
     job->program.conditions.timeout_seconds =
         fmin(job->program.conditions.timeout_seconds, 30 + 200 * job->observation.seconds);
-    if (!check_recording(&job->subject, &job->recording, job->options->jobs,
-                         (Meter){progress_bar, &job->progress}, &job->checks, error))
+    if (!check_recording(&(Study){&job->subject, &job->observation, &job->recording},
+                         job->options->jobs, (Meter){progress_bar, &job->progress}, &job->checks,
+                         error))
         return false;
     progress_clear(&job->progress);
     if (job->options->dumps[DUMP_CHECKS])

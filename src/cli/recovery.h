@@ -34,6 +34,8 @@ typedef struct {
 bool recovery_prepare(Job *job, const Options *options, Error *error);
 bool recovery_observe(Job *job, Error *error);
 bool recovery_run(Job *job, Error *error);
+// Refuses a path that cannot be written, or that is the program or a file that it has read so far.
+bool recovery_check_output(const Job *job, const char *path, Error *error);
 Report recovery_report(const Job *job);
 // Prints a host for the user to complete, if the lack of one is why the job has failed.
 void recovery_end(Job *job);

@@ -41,6 +41,11 @@ bool sinks_read(const Sinks *sinks, int sink, uint64_t offset, void *bytes, size
            pread(sinks->files.items[sink].fd, bytes, size, (off_t)offset) == (ssize_t)size;
 }
 
+uint64_t sinks_length(const Sinks *sinks, int sink) {
+    struct stat status;
+    return fstat(sinks->files.items[sink].fd, &status) == 0 ? (uint64_t)status.st_size : 0;
+}
+
 uint64_t sinks_size(const Sinks *sinks) {
     uint64_t bytes = 0;
     struct stat status;

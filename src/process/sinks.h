@@ -21,6 +21,8 @@ int sinks_add(Sinks *sinks, const char *path);
 int sinks_find_path(const Sinks *sinks, const char *path);
 int sinks_find_file(const Sinks *sinks, FileId id);
 bool sinks_read(const Sinks *sinks, int sink, uint64_t offset, void *bytes, size_t size);
+// In bytes, as the program sees it.
+uint64_t sinks_length(const Sinks *sinks, int sink);
 // The memory that they take.
 uint64_t sinks_size(const Sinks *sinks);
 bool sinks_hold_text(const Sinks *sinks, int sink);

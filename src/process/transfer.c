@@ -100,6 +100,21 @@ bool transfer_describe(pid_t thread, const Syscall *call, Transfer *transfer) {
     return true;
 }
 
+bool transfer_describe_empty(pid_t thread, const Syscall *call, Transfer *transfer) {
+    bool opens = call->result >= 0 && (call->number == SYS_open || call->number == SYS_openat);
+    bool finds_end = false;
+    for (size_t i = 0; i < COUNT_OF(CALLS); i++)
+        finds_end |= CALLS[i].number == call->number && CALLS[i].is_read && call->result == 0;
+    uint64_t file_size;
+    if ((!opens && !finds_end) ||
+        !identify(thread, (int)(opens ? (uint64_t)call->result : call->arguments[0]), transfer,
+                  &file_size))
+        return false;
+    transfer->is_read = true;
+    transfer->is_at_end = finds_end;
+    return true;
+}
+
 bool transfer_fills_stream_buffer(const Transfer *transfer) {
     enum { STDIO_BUFFER = 4096, FILEBUF_BUFFER = 8191 };
     return transfer->requested == STDIO_BUFFER || transfer->requested == FILEBUF_BUFFER;

@@ -14,6 +14,7 @@ typedef struct {
 
 typedef struct {
     bool is_read, is_mapping; // a mapping of a file counts as a read
+    bool is_at_end;
     int fd;
     FileId file;
     bool is_regular;
@@ -25,6 +26,8 @@ typedef struct {
 
 // Needs a thread that has just returned from the call. False if the call moved nothing.
 bool transfer_describe(pid_t thread, const Syscall *call, Transfer *transfer);
+// For a call that has opened a file, or a read that has found a file's end: a read of no bytes.
+bool transfer_describe_empty(pid_t thread, const Syscall *call, Transfer *transfer);
 // Whether it asked for as much as the C and C++ libraries do for the buffer of a stream.
 bool transfer_fills_stream_buffer(const Transfer *transfer);
 bool transfer_path(pid_t thread, const Transfer *transfer, char path[PATH_MAX]);

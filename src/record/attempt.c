@@ -8,7 +8,7 @@
 enum { IS_INPUT = 1, IS_WHOLE_INPUT = 2, FOLLOWS_CONTRACTION = 4 };
 
 static bool is_only_named_file(const Subject *subject) {
-    return subject->inputs[0].file->is_named && !subject->has_rivals;
+    return subject->inputs[0].file->is_named && !subject->reads_other_data;
 }
 
 // Weights taken for the input meet the activations of an earlier layer, or else the real input,
@@ -47,7 +47,7 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
     uint8_t *marks = calloc(graph->values.count, 1);
     bool has_first_layer = false;
     bool has_later_weights = false;
-    bool looks_like_weights = false;
+    int ambiguous_region = NO_REGION;
     size_t layers = 0;
     for (size_t i = 0; marks && i < graph->inputs.count; i++)
         marks[graph->inputs.items[i]] = IS_INPUT | IS_WHOLE_INPUT;
@@ -57,7 +57,8 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
         for (size_t k = 0; k < node->inputs.count; k++)
             *mark |= marks[node->inputs.items[k]];
         if (op_is_contraction(node->op)) {
-            looks_like_weights |= takes_input_as_weights(attempt, node, marks);
+            if (ambiguous_region == NO_REGION && takes_input_as_weights(attempt, node, marks))
+                ambiguous_region = node->region;
             has_first_layer |= !(*mark & FOLLOWS_CONTRACTION);
             has_later_weights |= (*mark & FOLLOWS_CONTRACTION) &&
                                  graph_value(graph, node->inputs.items[1])->kind == VALUE_CONSTANT;
@@ -71,7 +72,11 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
     }
     // The one named file holds no weights if the program has some of its own, or only one layer.
     bool is_trusted = is_only_named_file(&attempt->subject) && (has_later_weights || layers == 1);
-    looks_like_weights |= !has_first_layer && attempt->placeholders > 0;
+    bool looks_like_weights =
+        ambiguous_region != NO_REGION || (!has_first_layer && attempt->placeholders > 0);
+    // With no other data, the named file is what the user can change, whatever it is called.
+    attempt->recording.ambiguous_region =
+        is_only_named_file(&attempt->subject) ? NO_REGION : ambiguous_region;
     attempt->is_doubtful |= (looks_like_weights && !is_trusted) ||
                             (!has_first_layer && attempt->recording.has_other_layers);
     free(marks);

@@ -89,6 +89,16 @@ static const DataFile *find_rival(const Observation *observation, const Subject 
     return NULL;
 }
 
+// Text may be an input too, by way of a buffer.
+static void note_other_files(const Observation *observation, Subject *subject) {
+    subject->has_rivals = find_rival(observation, subject);
+    for (size_t i = 0; i < observation->files.count; i++) {
+        const DataFile *file = &observation->files.items[i];
+        subject->reads_other_data |=
+            (file->is_named || i < observation->candidate_count) && !is_input_of(subject, file);
+    }
+}
+
 static bool try_file(Search *search, DataFile *file, Attempt *best, Error *error) {
     for (size_t i = 0; i < search->tried.count; i++)
         if (search->tried.items[i] == file)
@@ -99,7 +109,7 @@ static bool try_file(Search *search, DataFile *file, Attempt *best, Error *error
     Subject subject = search->base;
     subject.inputs[subject.input_count++] = whole_file(file);
     subject.start = file->start;
-    subject.has_rivals = find_rival(search->observation, &subject);
+    note_other_files(search->observation, &subject);
     return (list_push(&search->tried, file) || error_no_memory(error)) &&
            observation_load(file, error) && attempt_record(&subject, search->options, best, error);
 }
@@ -192,7 +202,7 @@ static bool join(Search *search, DataFile *file, const Operand *operand, Subject
         ok = add_in_order(joint, known->inputs[i].file);
     ok = ok && add_in_order(joint, file);
     joint->start = operand->shared_start;
-    joint->has_rivals = find_rival(search->observation, joint);
+    note_other_files(search->observation, joint);
     return ok;
 }
 
@@ -339,5 +349,8 @@ bool find_model(Observation *observation, const ModelSearch *request, Subject *s
     list_free(&recording->networks);
     recording->networks = networks;
     recording->network = request->record.network;
+    recording->has_unpicked_networks = networks.count > 1 && !request->record.has_picked_network;
+    if (request->input_count > 0)
+        recording->ambiguous_region = NO_REGION;
     return ok;
 }

@@ -55,6 +55,7 @@ static bool keep_bytes(DataFile *file, pid_t thread, const Transfer *transfer) {
         offset += piece.size;
     }
     file->size = offset > file->size ? offset : file->size;
+    file->was_read_to_end |= transfer->is_at_end;
     return true;
 }
 
@@ -69,6 +70,9 @@ static bool note_read(Observation *observation, const Program *program,
                      .is_standard_input =
                          standard_input && file_id_equal(*standard_input, transfer->file)};
     file.is_named = file.is_standard_input || is_named(program, file.id);
+    // A named file counts once it is open, since there are ways to its bytes that we do not see.
+    if (transfer->piece_count == 0 && (!file.is_named || file.is_standard_input))
+        return true;
     if (file.is_standard_input)
         snprintf(file.path, sizeof file.path, "standard input");
     else if (!transfer->is_regular || !transfer_path(thread, transfer, file.path) ||
@@ -86,7 +90,8 @@ static bool names_unread_file(const Program *program, const Observation *observa
         bool is_unread = stat(*argument, &status) == 0 && S_ISREG(status.st_mode) &&
                          realpath(*argument, path) && sinks_find_path(sinks, path) == NO_SINK;
         for (size_t i = 0; is_unread && i < observation->files.count; i++)
-            is_unread = !is_file(*argument, observation->files.items[i].id);
+            is_unread = observation->files.items[i].size == 0 ||
+                        !is_file(*argument, observation->files.items[i].id);
         if (is_unread)
             return true;
     }
@@ -166,12 +171,14 @@ static bool watch(Tracee *tracee, const Program *program, int standard_input,
         if (tracee_has_executed(&stop))
             note_image(observation, stop.thread);
         Transfer transfer;
-        if (!transfer_describe(stop.thread, &stop.syscall, &transfer))
+        if (!transfer_describe(stop.thread, &stop.syscall, &transfer) &&
+            !transfer_describe_empty(stop.thread, &stop.syscall, &transfer))
             continue;
+        observation->write_count += !transfer.is_read && transfer.is_regular;
         if (transfer.is_read &&
             !note_read(observation, program, has_input ? &input : NULL, stop.thread, &transfer))
             return error_no_memory(error);
-        awaits_input &= !file_id_equal(transfer.file, input);
+        awaits_input &= transfer.piece_count == 0 || !file_id_equal(transfer.file, input);
         ok = renew(&patience, tracee, program, observation, awaits_input, error);
     }
     return false;

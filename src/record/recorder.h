@@ -14,6 +14,14 @@ typedef struct {
     bool starts_call; // the program handed it over apart from the word before
 } WrittenWord;
 
+// A double that the program has handed to a function.
+typedef struct {
+    Tag element;    // TAG_ZERO if it was computed in the same region
+    bool is_choice; // a comparison there has chosen it
+    int region;
+    uint64_t caller;
+} Argument;
+
 // A region is known by the code that did its sums, or else its other work.
 enum { SPAN_OF_SUMS, SPAN_OF_TENSOR_WORK, SPAN_OF_REST, SPAN_COUNT };
 
@@ -32,7 +40,19 @@ typedef struct {
     Span spans[SPAN_COUNT];
     LIST(WrittenWord) written;
     LIST(uint64_t) copy_starts; // where calls have put tensor data since the last write or layer
+
+    LIST(Argument) arguments;
+    uint64_t formatter_stack;        // of the outermost open call that got one; 0 if there is none
+    size_t seen_hazards;             // of the open region
+    Map formatting_sites;            // of the hazards within such calls
+    Map layer_functions;             // that were running while sums were computed
+    LIST(MemoryRange) weights;       // from the lowest to the highest, for each region
+    const Harvest *unlifted_harvest; // of a region that turned out to begin the next inference
 } Recorder;
+
+static inline CodeAddress recorder_locate(Recorder *recorder, uint64_t address) {
+    return modules_locate(&recorder->modules, recorder->session.run.thread, address);
+}
 
 // region.c: ends the open region at the current pause, and lifts it, unless it turns out to belong
 // to the next inference
@@ -58,6 +78,21 @@ bool recorder_add_written_outputs(Recorder *recorder, int *last_write, Error *er
 
 // final_tensors.c: the outputs of a program that writes none
 bool recorder_add_final_tensors(Recorder *recorder, const bool *follows, Error *error);
+
+// printing.c
+// Due at each pause.
+bool recorder_note_printing(Recorder *recorder, Error *error);
+// Needs the model's end. False when memory runs out, like the next two.
+bool recorder_sum_up_printing(Recorder *recorder);
+
+// other_side.c: takes those branches into the model whose other side may do more than print
+bool recorder_judge_other_sides(Recorder *recorder);
+
+// sequel.c
+// Due before a region's nodes go.
+bool recorder_note_weights(Recorder *recorder);
+// Sets `has_later_layers`. The machine is good for nothing else afterwards.
+void recorder_look_past_repeat(Recorder *recorder);
 
 // outputs.c: finds where the model ends, and which branches lie outside it. The machine must still
 // be there.

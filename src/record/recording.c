@@ -125,7 +125,8 @@ static bool follow(Recorder *recorder, Cutter *cutter, Error *error) {
         if (!span_update(&recorder->spans[i], &session->stack, work[i] > 0,
                          session->previous_address))
             return error_no_memory(error);
-    return recorder_note_copies(recorder, error) && session_follow(session, error);
+    return recorder_note_copies(recorder, error) && recorder_note_printing(recorder, error) &&
+           session_follow(session, error);
 }
 
 // What has been probed in a region that never ends belongs to no output.
@@ -227,12 +228,24 @@ bool *recording_bar_suspects(const Recording *recording) {
     return NULL;
 }
 
+static void free_recorder(Recorder *recorder) {
+    for (int i = 0; i < SPAN_COUNT; i++)
+        list_free(&recorder->spans[i].frames);
+    list_free(&recorder->written);
+    list_free(&recorder->copy_starts);
+    list_free(&recorder->arguments);
+    list_free(&recorder->weights);
+    map_free(&recorder->formatting_sites);
+    map_free(&recorder->layer_functions);
+}
+
 bool record(const Subject *subject, const RecordOptions *options, Recording *recording,
             Error *error) {
     Recorder recorder = {.recording = recording, .options = options};
     Session *session = &recorder.session;
     Tag input_tags[MAX_INPUTS];
     Plan plan = {0};
+    recording->ambiguous_region = NO_REGION;
     if (!add_inputs(subject, options, recording, input_tags, error))
         return false;
     for (size_t i = 0; options->interface && i < options->interface->objects->count; i++)
@@ -258,6 +271,8 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
                : NULL;
         ok = ok && cut_and_lift(&recorder, &cutter, error) && lift_finish(&recorder.target, error);
         prober_free(recorder.prober);
+        if (ok && recording->ending == ENDING_REPEAT && !cutter.is_wrong)
+            recorder_look_past_repeat(&recorder);
         end_watch_free(&recorder.watch);
         session_end(session);
     }
@@ -268,10 +283,7 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
                                                                     : CUT_AS_SEEMS_BEST;
     plan_free(&plan);
     recording->modules = recorder.modules;
-    for (int i = 0; i < SPAN_COUNT; i++)
-        list_free(&recorder.spans[i].frames);
-    list_free(&recorder.written);
-    list_free(&recorder.copy_starts);
+    free_recorder(&recorder);
     return ok && check_shapes(subject, options, &recording->graph, error) &&
            (note_edges(recording) || error_no_memory(error));
 }

@@ -48,13 +48,28 @@ typedef struct {
     ValueList hazard_sources;
 } Region;
 
+enum { WAY_TAKEN = 1, WAY_NOT_TAKEN = 2 };
+
 // A place where tensor data steered the program, and only one way could be followed.
 typedef struct {
     CodeAddress code;
-    char what[80];
+    char what[200];
     int region;
     bool is_outside_model; // it only looks at the outputs, once they are complete
+    bool is_decision;      // it compares floats, and not just to format them
+    bool is_formatting;    // it lies within a call that got tensor data as a double
+    uint8_t ways;          // that it went in this region
+    uint64_t address;      // in the running program
+    uint64_t other_side;   // where it never went, if it is outside the model; else 0
 } Branch;
+
+// The doubles that the program hands to functions after the model, as it does to printf.
+typedef struct {
+    size_t plain_count; // different elements of the model's results
+    // The first that it has computed from those, and the first that a comparison has chosen.
+    bool has_derived, has_choice;
+    CodeAddress derived_at, choice_at;
+} Printing;
 
 // Words of the outputs, in order, that the program wrote to a file.
 typedef struct {
@@ -97,6 +112,12 @@ typedef struct {
     Networks networks;     // at least one
     size_t network;        // the one that the outputs belong to
     bool has_other_layers; // which worked on constants alone
+    bool has_later_layers; // with new weights, after what seemed to be the next inference
+    CodeAddress later_layers_at;
+    bool has_unpicked_networks; // there are several, and the user has not said which is wanted
+    // The layer in which the input may as well be the weights, and the constants the input.
+    int ambiguous_region;
+    Printing printing;
     Ending ending;
     Cutting other_cutting; // that is worth a try if this one fails; CUT_AS_SEEMS_BEST for none
     bool is_cut_by_nests;
@@ -116,6 +137,7 @@ typedef struct {
     const Shape *input_shapes;  // of the first inputs
     size_t shape_count;
     size_t network; // from 0; the last is taken if there are too few
+    bool has_picked_network;
     Cutting cutting;
     // Regions, by number, in which no product is elided. The first use of a weight may have been
     // in a computation that the program threw away.
@@ -141,6 +163,9 @@ void recording_free(Recording *recording);
 // Returns `barred` for another try, with the suspects added, or NULL if there is none or memory
 // runs out. The caller frees it.
 bool *recording_bar_suspects(const Recording *recording);
+
+// Whether the program may compare its outputs, and so print only the best, or sort them.
+bool recording_may_pick(const Recording *recording);
 
 // Whether the node is a layer of weights, or may be one.
 static inline bool is_contraction(const Recording *recording, const Node *node) {

@@ -5,33 +5,39 @@
 #include "record/recorder.h"
 #include "symbolic/memory.h"
 
-static CodeAddress locate(Recorder *recorder, uint64_t address) {
-    return modules_locate(&recorder->modules, recorder->session.run.thread, address);
+static Branch describe_branch(Recorder *recorder, const Hazard *hazard) {
+    const Formula *formula = recorder->session.formula;
+    const Site *site = &formula->sites.items[hazard->site];
+    Branch branch = {.code = recorder_locate(recorder, site->address),
+                     .region = (int)recorder->recording->regions.count - 1,
+                     .address = site->address};
+    memcpy(branch.what, site->what, sizeof site->what);
+    branch.is_formatting =
+        branch.code.is_system_library || map_find(&recorder->formatting_sites, hazard->site);
+    ExprOp test = formula_op(formula, hazard->cause);
+    branch.is_decision = !branch.is_formatting && (test == EXPR_LESS || test == EXPR_EQUAL);
+    return branch;
 }
 
 // A branch that went both ways has given the results formulas that hold only for the sample.
 static bool note_branches(Recorder *recorder, const Harvest *harvest, char *refusal, size_t size) {
     Recording *recording = recorder->recording;
-    const Formula *formula = recorder->session.formula;
-    uint8_t *ways = calloc(formula->sites.count + 1, 1);
-    bool ok = ways;
+    size_t *numbers = calloc(recorder->session.formula->sites.count + 1, sizeof *numbers); // from 1
+    bool ok = numbers;
     for (size_t i = 0; ok && i < harvest->hazards.count; i++) {
         const Hazard *hazard = &harvest->hazards.items[i];
-        const Site *site = &formula->sites.items[hazard->site];
-        uint8_t before = ways[hazard->site];
-        ways[hazard->site] |= hazard->was_taken ? 1 : 2;
-        if (ways[hazard->site] == before)
-            continue;
-        Branch branch = {.code = locate(recorder, site->address),
-                         .region = (int)recording->regions.count - 1};
-        memcpy(branch.what, site->what, sizeof branch.what);
-        if (before == 0)
-            ok = list_push(&recording->branches, branch);
-        else if (!refusal[0])
-            snprintf(refusal, size, "%.60s at %s", site->what,
-                     code_address_text(&branch.code).text);
+        if (numbers[hazard->site] == 0) {
+            if (!(ok = list_push(&recording->branches, describe_branch(recorder, hazard))))
+                break;
+            numbers[hazard->site] = recording->branches.count;
+        }
+        Branch *branch = &recording->branches.items[numbers[hazard->site] - 1];
+        branch->ways |= hazard->was_taken ? WAY_TAKEN : WAY_NOT_TAKEN;
+        if (branch->ways == (WAY_TAKEN | WAY_NOT_TAKEN) && !refusal[0])
+            snprintf(refusal, size, "%.60s at %s", branch->what,
+                     code_address_text(&branch->code).text);
     }
-    free(ways);
+    free(numbers);
     return ok;
 }
 
@@ -120,7 +126,7 @@ static bool is_layer(const Recorder *recorder, const Region *region, bool has_br
                                            continues_postprocessing(recording, region)))
         return false;
     // A score that is scaled for printing stays in a register or on the stack.
-    enum { MAX_SCALAR_SUMS = 4, STACK_BYTES = 8 << 20 };
+    enum { MAX_SCALAR_SUMS = 4, SPILLED_WORDS = 4, STACK_BYTES = 8 << 20 };
     bool has_stored = false;
     for (size_t i = 0; i < region->runs.count; i++)
         has_stored |= !region->runs.items[i].is_leftover &&
@@ -138,7 +144,7 @@ static bool is_layer(const Recorder *recorder, const Region *region, bool has_br
             if (!run->is_leftover && cell != previous &&
                 tensor == tensor_of(&recording->tensors, previous) &&
                 (!is_placeholder(&recording->graph, tensor->value) ||
-                 (!has_branches && run->count > 2)))
+                 (!has_branches && run->count > (has_stored ? 2 : SPILLED_WORDS))))
                 return true;
         }
     }
@@ -220,9 +226,20 @@ static bool list_code(Recorder *recorder, uint64_t address) {
 static uint64_t kernel_address(Recorder *recorder, const Span *span) {
     for (size_t i = 0; span->has_work && i < span->frames.count; i++)
         if (i + 1 >= span_frame_count(span) &&
-            !locate(recorder, span->frames.items[i].entry).module[0])
+            !recorder_locate(recorder, span->frames.items[i].entry).module[0])
             return span->frames.items[i].entry;
     return span_address(span);
+}
+
+// Fewer sums may be those of printing, such as a percentage.
+static bool note_layer_functions(Recorder *recorder) {
+    enum { MIN_LAYER_SUMS = 16 };
+    const Span *span = &recorder->spans[SPAN_OF_SUMS];
+    for (size_t i = 0; recorder->activity.sums >= MIN_LAYER_SUMS && i < span->frames.count; i++)
+        if (!recorder_locate(recorder, span->frames.items[i].entry).is_system_library &&
+            !map_insert(&recorder->layer_functions, span->frames.items[i].entry))
+            return false;
+    return true;
 }
 
 bool recorder_is_barred(const Recorder *recorder, size_t region) {
@@ -246,6 +263,7 @@ void recorder_begin_region(Recorder *recorder) {
                                         : options->may_spell_out ? MAX_SPELLED_OPERANDS
                                                                  : 0;
     recorder->activity = (Activity){0};
+    recorder->seen_hazards = 0;
     recorder->recording->graph.region = (int)number;
     recorder->first_element = tensors_next_element(&recorder->recording->tensors);
     for (int i = 0; i < SPAN_COUNT; i++)
@@ -260,8 +278,12 @@ bool recorder_cut(Recorder *recorder, Error *error) {
     const Harvest *harvest = machine_end_region(session->machine, error);
     if (!harvest || !end_watch_end_region(&recorder->watch, error))
         return false;
-    if (recorder->watch.ending == ENDING_REPEAT)
+    if (recorder->watch.ending == ENDING_REPEAT) {
+        recorder->unlifted_harvest = harvest;
         return true;
+    }
+    if (!recorder_note_weights(recorder) || !note_layer_functions(recorder))
+        return error_no_memory(error);
     if (activity->sums > 0 && ++recorder->regions_with_sums == 2)
         end_watch_note_driver(&recorder->watch);
     Region region = {.kind = activity->dynamic ? REGION_COMPUTES
@@ -271,7 +293,7 @@ bool recorder_cut(Recorder *recorder, Error *error) {
     while (!span->has_work && span != &recorder->spans[SPAN_OF_REST])
         span++;
     uint64_t address = kernel_address(recorder, span);
-    region.code = locate(recorder, address);
+    region.code = recorder_locate(recorder, address);
     region.depth = span->has_work ? span->depth : span->lowest_before;
     region.depth_before = span->lowest_before;
     region.depth_after = span->has_work ? span->lowest_since : span->lowest_before;

@@ -20,9 +20,10 @@ typedef struct {
     FileId id;
     char path[PATH_MAX];
     bool is_standard_input, is_regular;
-    bool is_named; // among the program's arguments
-    size_t order;  // of its first read, among all files
-    uint64_t size; // how far the program read
+    bool is_named;        // among the program's arguments
+    bool was_read_to_end; // a read has found no more
+    size_t order;         // of its first read, among all files
+    uint64_t size;        // how far the program read
     LIST(uint8_t) bytes;
 } DataFile;
 
@@ -39,7 +40,8 @@ typedef struct {
     FileId image; // the executable that fills the buffers, which a script may start
     Start start;  // when they are all ready
     bool may_not_exit;
-    bool has_rivals; // other files that may be the input of a network
+    bool has_rivals;       // other files that may be the input of a network
+    bool reads_other_data; // from those, or from any named file
     size_t input_count;
     Input inputs[MAX_INPUTS]; // all in buffers, or all in files, those of one file together
 } Subject;

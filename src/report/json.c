@@ -148,7 +148,7 @@ static json_t *outputs(const Recording *recording) {
 
 static json_t *constant_files(const Report *report) {
     json_t *array = json_array();
-    for (size_t i = 0; i < report->observation->candidate_count; i++)
+    for (size_t i = 0; i < report->observation->files.count; i++)
         if (report_is_constant_file(report, &report->observation->files.items[i]))
             array = json_append(array, json_text(report->observation->files.items[i].path));
     return array;

@@ -10,7 +10,10 @@ enum { MAX_SHOWN_PROBLEMS = 20, MAX_SHOWN_FILES = 3 };
 const LayerRow ROW_HEADINGS = {"layer", "operator", "output", "weights", "call", "error"};
 
 bool report_is_constant_file(const Report *report, const DataFile *file) {
-    if (report->host)
+    bool is_candidate =
+        file < report->observation->files.items + report->observation->candidate_count;
+    if (report->host ||
+        (!is_candidate && (!file->is_named || (file->is_standard_input && file->size == 0))))
         return false;
     for (size_t i = 0; i < report->subject->input_count; i++)
         if (report->subject->inputs[i].file == file)
@@ -158,7 +161,7 @@ static void print_ends(const Report *report, FILE *out) {
         print_input(report, &report->subject->inputs[i], value, out);
     }
     size_t constant_files = 0;
-    for (size_t i = 0; i < report->observation->candidate_count; i++) {
+    for (size_t i = 0; i < report->observation->files.count; i++) {
         if (!report_is_constant_file(report, &report->observation->files.items[i]))
             continue;
         if (++constant_files > MAX_SHOWN_FILES)
@@ -176,12 +179,14 @@ static void print_ends(const Report *report, FILE *out) {
     for (size_t i = 0; i < graph->outputs.count; i++) {
         char name[MAX_NAME];
         graph_output_name(graph, i, name, sizeof name);
-        fprintf(out, "%s: %s%s\n", name,
-                shape_text(&graph_value(graph, graph->outputs.items[i])->shape).text,
-                report->host ? ""
-                : recording->output_runs.count
-                    ? ", as the program writes it"
-                    : ", as it lies in memory; what the program makes of it is left out");
+        fprintf(
+            out, "%s: %s%s\n", name,
+            shape_text(&graph_value(graph, graph->outputs.items[i])->shape).text,
+            report->host                   ? ""
+            : recording->output_runs.count ? ", as the program writes it"
+            : report->checks->shows_excerpt
+                ? ", as it lies in memory; the program prints only a few elements"
+                : ", as it lies in memory; how the program prints or picks from it is left out");
     }
     if (recording->ending != ENDING_EXIT)
         fprintf(out, "The program was stopped after its first inference, when it began %s.\n",

@@ -306,9 +306,10 @@ def two_networks(kind):
 )
 def test_two_networks_are_listed_and_either_can_be_picked(kind, files, reference):
     command = [two_networks(kind), *(floats(name) for name in files)]
-    first = decompile(*command)
-    assert_is_classifier(first, reference)
-    assert "2 networks" in first.stdout
+    unpicked = decompile(*command)
+    assert (unpicked.status, "2 networks" in unpicked.stdout) == (1, True)
+    assert [problem["kind"] for problem in unpicked.report["problems"]] == ["network"]
+    assert_is_classifier(decompile(*command, options=["--network", 1]), reference)
     second = decompile(*command, options=["--network", 2])
     assert_verified(second)
     assert op_counts(second.model)["Gemm"] == 2

@@ -114,7 +114,8 @@ static Node *node_of(Case *c, int call, Op op) {
 static size_t run_checks(Case *c) {
     // No corruption may show in the shapes.
     assert_ok(c, graph_verify(&c->recording.graph, &c->error));
-    assert_ok(c, check_recording(&c->subject, &c->recording, 2, (Meter){0}, &c->checks, &c->error));
+    assert_ok(c, check_recording(&(Study){&c->subject, &c->observation, &c->recording}, 2,
+                                 (Meter){0}, &c->checks, &c->error));
     assert_true(c->checks.model.was_made);
     Problems problems = {0};
     assert_ok(c, verdict_find_problems(&c->recording, &c->checks, &problems, &c->error));

@@ -1,0 +1,388 @@
+#include "check/outside.h"
+
+#include <stdarg.h>
+
+#include "check/sequence.h"
+#include "support/bits.h"
+#include "support/clock.h"
+
+// How often each input is run again before a number counts as depending on it, and not on time.
+enum { REPETITIONS = 2, MAX_FORCED_BRANCHES = 8 };
+// A file of frames grows by this factor for as long as a run stays within the limits.
+enum { GROWTH = 16, MAX_FRAMES = 1 << 16, MAX_FILE_BYTES = 16 << 20, MAX_TOKENS = 1 << 20 };
+static const double MAX_SECONDS = 2;
+
+typedef struct {
+    const Study *study;
+    ModelRound *rounds;
+    Evaluator *evaluator;
+    Checks *checks;
+    InputTensors inputs[RUNS];
+    Transcript transcripts[RUNS];
+    Map unsteady;
+    Explanation *explanations; // by sink
+    size_t sink_count;
+    Gap gap; // the first of theirs
+} Outside;
+
+// The first code of the program's own that works on the model's results, or else its last layer.
+static CodeAddress end_of_model(const Recording *recording) {
+    if (recording->printing.has_derived)
+        return recording->printing.derived_at;
+    for (size_t i = recording->model_regions;
+         recording->ending == ENDING_EXIT && i < recording->regions.count; i++)
+        if (recording->regions.items[i].kind == REGION_COMPUTES)
+            return recording->regions.items[i].code;
+    return recording->regions.items[recording->model_regions - 1].code;
+}
+
+static CodeAddress start_of_model(const Recording *recording) {
+    return recording->networks.items[recording->network].code;
+}
+
+__attribute__((format(printf, 4, 5))) static bool
+report(Outside *outside, ProblemKind kind, CodeAddress code, const char *format, ...) {
+    Problem problem = {kind, (int)outside->study->recording->model_regions - 1, code, ""};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(problem.message, sizeof problem.message, format, arguments);
+    va_end(arguments);
+    return list_push(&outside->checks->outside, problem);
+}
+
+static bool explain(Outside *outside, Error *error) {
+    const Recording *recording = outside->study->recording;
+    const Evidence evidence = {&recording->graph,
+                               outside->rounds,
+                               outside->inputs,
+                               outside->transcripts,
+                               &outside->unsteady,
+                               recording_may_pick(recording),
+                               recording->ending != ENDING_EXIT,
+                               recording->networks.count > 1};
+    bool *is_shown = calloc(recording->graph.outputs.count, sizeof *is_shown);
+    bool ok = is_shown || error_no_memory(error);
+    outside->gap = (Gap){0};
+    // Files come first, since a program that writes its outputs may print a few of them too.
+    for (size_t sink = outside->sink_count; ok && sink-- > 0;) {
+        ok = explain_channel(&evidence, sink, is_shown, &outside->explanations[sink], error);
+        if (outside->gap.kind == GAP_NONE)
+            outside->gap = outside->explanations[sink].gap;
+    }
+    free(is_shown);
+    return ok;
+}
+
+static bool mark_unsteady(Outside *outside, int run, const Transcript *again) {
+    for (size_t sink = 0; sink < outside->sink_count; sink++) {
+        const Channel *first = transcript_channel(&outside->transcripts[run], sink);
+        const Channel *second = transcript_channel(again, sink);
+        for (size_t i = 0; i < first->tokens.count; i++)
+            if ((i >= second->tokens.count ||
+                 first->tokens.items[i].form != second->tokens.items[i].form) &&
+                !map_insert(&outside->unsteady, token_key(sink, i, run)))
+                return false;
+    }
+    return true;
+}
+
+static bool repeat_run(Outside *outside, int run, Error *error) {
+    Transcript again;
+    bool ok = transcript_take(&again, outside->study, &(Script){.inputs = &outside->inputs[run]},
+                              error) &&
+              (again.has_failed || mark_unsteady(outside, run, &again) || error_no_memory(error));
+    transcript_free(&again);
+    return ok;
+}
+
+// With all of the processor, the program may round otherwise than in the other checks.
+static bool widen_allowances(Outside *outside, Error *error) {
+    const Graph *graph = &outside->study->recording->graph;
+    bool ok = true;
+    for (int run = 0; ok && run < RUNS; run++) {
+        Allowance *allowance = &outside->rounds[run].allowance;
+        ok = inputs_give(&outside->inputs[run], graph, outside->evaluator, error);
+        while (ok && !allowance_is_final(allowance))
+            ok = allowance_widen(allowance, graph, outside->evaluator, error);
+    }
+    return ok;
+}
+
+// A gap stands once neither time nor rounding can be its cause.
+static bool explain_patiently(Outside *outside, Error *error) {
+    bool ok = explain(outside, error);
+    for (int i = 0; ok && outside->gap.kind == GAP_NUMBER && i < REPETITIONS * RUNS; i++)
+        ok = repeat_run(outside, (outside->gap.run + i) % RUNS, error) && explain(outside, error);
+    return ok && (outside->gap.kind == GAP_NONE ||
+                  (widen_allowances(outside, error) && explain(outside, error)));
+}
+
+static bool report_gap(Outside *outside) {
+    const Recording *recording = outside->study->recording;
+    const Gap *gap = &outside->gap;
+    const Channel *channel = transcript_channel(&outside->transcripts[gap->run], gap->sink);
+    CodeAddress code = end_of_model(recording);
+    if (gap->kind == GAP_MISSING)
+        return report(outside, PROBLEM_OUTPUT, code,
+                      "%s has only some elements of the model's output", channel->name);
+    char place[128];
+    snprintf(place, sizeof place, "%s %zu of %s", channel->is_binary ? "word" : "number",
+             gap->place + 1, channel->name);
+    if (gap->kind == GAP_ORDER)
+        return report(outside, PROBLEM_OUTPUT, code,
+                      "%s is an output of the model, but not the next in its order", place);
+    if (recording->ending != ENDING_EXIT && outside->explanations[gap->sink].matches.count > 0 &&
+        outside->explanations[gap->sink].listed > 0)
+        return report(outside, PROBLEM_STATE, code,
+                      "%s is not the model's, though earlier ones are: the program keeps state "
+                      "between inferences, or changes after some",
+                      place);
+    return report(outside, PROBLEM_OUTPUT, code,
+                  "%s depends on the input and is no output of the model: the program %s", place,
+                  recording->ending == ENDING_EXIT
+                      ? "computes more than its layers"
+                      : "computes more after what seemed to be a whole inference");
+}
+
+static bool has_matches(const Outside *outside) {
+    for (size_t sink = 0; sink < outside->sink_count; sink++)
+        if (outside->explanations[sink].matches.count > 0 || outside->explanations[sink].has_picks)
+            return true;
+    return false;
+}
+
+// Fresh inputs seldom change the best class, and never pull a trigger. So what the recording has
+// seen counts too.
+static bool check_what_is_shown(Outside *outside) {
+    const Recording *recording = outside->study->recording;
+    size_t printed = 0;
+    for (size_t sink = 0; sink < outside->sink_count; sink++) {
+        const Channel *channel = transcript_channel(&outside->transcripts[0], sink);
+        if (channel->is_binary && channel->tokens.count > 0 && !has_matches(outside) &&
+            recording->output_runs.count == 0 && recording->networks.count == 1 &&
+            !outside->study->subject->start.address)
+            return report(outside, PROBLEM_OUTPUT, end_of_model(recording),
+                          "what the program writes to %s is no output of the model, such as the "
+                          "index of the best class",
+                          channel->name);
+        if (!channel->is_binary)
+            printed = (size_t)max_of((int64_t)printed, (int64_t)outside->explanations[sink].listed);
+        outside->checks->shows_excerpt |= outside->explanations[sink].shows_excerpt;
+    }
+    const Printing *printing = &recording->printing;
+    return !printing->has_choice || printed <= printing->plain_count ||
+           report(outside, PROBLEM_OUTPUT, printing->choice_at,
+                  "the number that is printed here is an output of the model only on some inputs");
+}
+
+static size_t token_count(const Transcript *transcript) {
+    size_t count = 0;
+    for (size_t sink = 0; sink < transcript->channels.count; sink++)
+        count += transcript->channels.items[sink].tokens.count;
+    return count;
+}
+
+static Baseline baseline_of(const Outside *outside) {
+    return (Baseline){outside->transcripts, outside->explanations, outside->sink_count};
+}
+
+// Neighbours always differ, so that what one frame leaves behind shows in the next.
+static uint8_t *draw_order(size_t frames) {
+    uint8_t *order = calloc(frames, 1);
+    Random random = random_stream(0);
+    for (size_t i = 1; order && i < frames; i++)
+        order[i] = (uint8_t)((order[i - 1] + 1 + (random_uniform(&random) < 0.5F)) % RUNS);
+    return order;
+}
+
+// `tokens` gets how many the program has shown; 0 if it has failed.
+static bool try_frames(Outside *outside, size_t sample_frames, size_t frames, size_t *tokens,
+                       Error *error) {
+    Script script = {.inputs = outside->inputs, .order = draw_order(frames), .frame_count = frames};
+    Transcript transcript = {0};
+    Baseline baseline = baseline_of(outside);
+    bool ok = (script.order || error_no_memory(error)) &&
+              transcript_take(&transcript, outside->study, &script, error);
+    *tokens = transcript.has_failed ? 0 : token_count(&transcript);
+    size_t stray = ok && !transcript.has_failed && !transcript.was_cut_short
+                       ? sequence_find_stray_frame(&baseline, sample_frames, &script, &transcript)
+                       : 0;
+    if (stray)
+        ok = report(outside, PROBLEM_STATE, start_of_model(outside->study->recording),
+                    "in a file of %zu frames, the results are not the model's by frame %zu: the "
+                    "program keeps state between inferences, or changes after some",
+                    frames, stray) ||
+             error_no_memory(error);
+    transcript_free(&transcript);
+    free((void *)script.order);
+    return ok;
+}
+
+static bool check_frames(Outside *outside, size_t sample_frames, uint64_t frame_bytes,
+                         Error *error) {
+    size_t tokens = token_count(&outside->transcripts[0]);
+    for (size_t frames = sample_frames + 2;; frames *= GROWTH) {
+        size_t before = tokens;
+        double start = clock_seconds();
+        if (!try_frames(outside, sample_frames, frames, &tokens, error))
+            return false;
+        // It takes only files of the sample's length.
+        if (tokens == 0 && frames == sample_frames + 2 && sample_frames > 1)
+            return try_frames(outside, sample_frames, sample_frames, &tokens, error);
+        if (outside->checks->outside.count > 0 || tokens <= before ||
+            GROWTH * tokens > MAX_TOKENS || GROWTH * frames > MAX_FRAMES ||
+            GROWTH * frames * frame_bytes > MAX_FILE_BYTES ||
+            (frames > GROWTH * GROWTH / 2 ? GROWTH : GROWTH / 4) * (clock_seconds() - start) >
+                MAX_SECONDS)
+            return true;
+    }
+}
+
+// `problem` is reported if the outputs are others than on the first input.
+static bool try_script(Outside *outside, const Script *script, ProblemKind kind, CodeAddress code,
+                       const char *problem, Error *error) {
+    Transcript transcript;
+    Baseline baseline = baseline_of(outside);
+    bool ok = transcript_take(&transcript, outside->study, script, error) &&
+              (transcript.has_failed || transcript.was_cut_short ||
+               sequence_has_same_outputs(&baseline, &transcript, script->forced) ||
+               report(outside, kind, code, "%s", problem) || error_no_memory(error));
+    transcript_free(&transcript);
+    return ok;
+}
+
+// How the input files go on after what the model takes.
+typedef struct {
+    size_t frames; // that each has; 0 if they have unequal numbers
+    uint64_t frame_bytes;
+    bool has_rest;  // that is no frame
+    bool may_go_on; // the program would take more frames than the sample has
+} Continuation;
+
+static Continuation continuation_of(const Study *study) {
+    const Subject *subject = study->subject;
+    Continuation result = {.may_go_on = true};
+    for (size_t i = 0; i < subject->input_count; i++) {
+        const DataFile *file = subject->inputs[i].file;
+        FrameLayout layout = frame_layout(subject, &study->recording->graph, file);
+        result.frames = i == 0 || layout.count == result.frames ? layout.count : 0;
+        result.frame_bytes += subject->inputs[i].size;
+        result.has_rest |= layout.count == 0;
+        result.may_go_on &= file->was_read_to_end && file == subject->inputs[0].file;
+    }
+    return subject->start.address ? (Continuation){0} : result;
+}
+
+static bool check_rest_of_files(Outside *outside, Error *error) {
+    Continuation rest = continuation_of(outside->study);
+    if (!has_matches(outside))
+        return true;
+    if (rest.has_rest)
+        return try_script(outside, &(Script){.inputs = outside->inputs, .changes_rest = true},
+                          PROBLEM_INPUT, start_of_model(outside->study->recording),
+                          "the output also depends on bytes of the input file that the model does "
+                          "not take",
+                          error);
+    return rest.frames < (rest.may_go_on ? 1 : 2) ||
+           check_frames(outside, rest.frames, rest.frame_bytes, error);
+}
+
+// A branch after the model may lead to other words, but the scores must stay the same.
+static bool check_other_sides(Outside *outside, Error *error) {
+    const Recording *recording = outside->study->recording;
+    size_t listed = 0;
+    for (size_t sink = 0; sink < outside->sink_count; sink++)
+        listed += outside->explanations[sink].listed;
+    bool ok = true;
+    for (size_t i = 0, tried = 0;
+         ok && listed > 0 && i < recording->branches.count && tried < MAX_FORCED_BRANCHES; i++) {
+        const Branch *branch = &recording->branches.items[i];
+        if (!branch->is_outside_model || !branch->other_side || !branch->is_decision)
+            continue;
+        tried++;
+        ok = try_script(outside, &(Script){.inputs = outside->inputs, .forced = branch},
+                        PROBLEM_BRANCH, branch->code,
+                        "branch on the outputs whose other side changes them: other inputs may "
+                        "give other behaviour",
+                        error);
+    }
+    return ok;
+}
+
+// Where the program writes its outputs and nothing else, the model's own check has seen it all.
+static bool is_known_already(const Outside *outside, bool *is_known, Error *error) {
+    const Study *study = outside->study;
+    Continuation rest = continuation_of(study);
+    *is_known = study->recording->ending == ENDING_EXIT && !rest.has_rest && rest.frames < 2;
+    for (int run = 0; run < RUNS; run++)
+        *is_known &= outside->rounds[run].has_written_nothing_else;
+    if (!*is_known || !rest.may_go_on)
+        return true;
+    // As a rule, it has read on only to refuse a file that is too long.
+    static const uint8_t ORDER[] = {0, 1};
+    Transcript transcript;
+    bool ok = transcript_take(
+        &transcript, study,
+        &(Script){.inputs = outside->inputs, .order = ORDER, .frame_count = COUNT_OF(ORDER)},
+        error);
+    *is_known = transcript.has_failed;
+    transcript_free(&transcript);
+    return ok;
+}
+
+// Sets `has_output` if there is anything to explain.
+static bool take_transcripts(Outside *outside, bool *has_output, Error *error) {
+    const Study *study = outside->study;
+    *has_output = study->observation->write_count > 0 || study->recording->ending == ENDING_REPEAT;
+    for (int run = 0; *has_output && run < RUNS; run++) {
+        Transcript *transcript = &outside->transcripts[run];
+        if (!transcript_take(transcript, study, &(Script){.inputs = &outside->inputs[run]}, error))
+            return false;
+        *has_output = !transcript->has_crashed &&
+                      !(transcript->was_cut_short && token_count(transcript) == 0);
+        outside->sink_count =
+            (size_t)max_of((int64_t)outside->sink_count, (int64_t)transcript->channels.count);
+        if (transcript->has_crashed)
+            return report(outside, PROBLEM_OUTPUT, end_of_model(study->recording),
+                          "on a fresh input the program did not come to its end") ||
+                   error_no_memory(error);
+    }
+    return true;
+}
+
+static bool look(Outside *outside, Error *error) {
+    bool is_known;
+    bool has_output = false;
+    if (!is_known_already(outside, &is_known, error) ||
+        (!is_known && !take_transcripts(outside, &has_output, error)))
+        return false;
+    if (!has_output)
+        return true;
+    if (!(outside->explanations = calloc(outside->sink_count, sizeof(Explanation))))
+        return error_no_memory(error);
+    if (!explain_patiently(outside, error))
+        return false;
+    if (outside->gap.kind != GAP_NONE)
+        return report_gap(outside) || error_no_memory(error);
+    return (check_what_is_shown(outside) || error_no_memory(error)) &&
+           check_rest_of_files(outside, error) && check_other_sides(outside, error);
+}
+
+bool outside_check(const Study *study, ModelRound *rounds, Evaluator *evaluator, Checks *checks,
+                   Error *error) {
+    Outside outside = {.study = study, .rounds = rounds, .evaluator = evaluator, .checks = checks};
+    bool ok = true;
+    for (int run = 0; ok && run < RUNS; run++)
+        ok = model_round_draw_inputs(&rounds[run], study->subject, &study->recording->graph,
+                                     &outside.inputs[run], error);
+    ok = ok && look(&outside, error);
+    for (int run = 0; run < RUNS; run++) {
+        inputs_free(&outside.inputs[run]);
+        transcript_free(&outside.transcripts[run]);
+    }
+    for (size_t sink = 0; outside.explanations && sink < outside.sink_count; sink++)
+        list_free(&outside.explanations[sink].matches);
+    free(outside.explanations);
+    map_free(&outside.unsteady);
+    return ok;
+}

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "process/modules.h"
+
+typedef enum {
+    PROBLEM_UNLIFTED,
+    PROBLEM_BRANCH,
+    PROBLEM_CALL_DIFFERS,
+    PROBLEM_MODEL_DIFFERS,
+    PROBLEM_INPUT,
+    PROBLEM_OUTPUT,
+    PROBLEM_STATE,
+    PROBLEM_NETWORK,
+} ProblemKind;
+
+typedef struct {
+    ProblemKind kind;
+    int region;       // NO_REGION for the whole model
+    CodeAddress code; // where the cause lies, or else of the region
+    char message[400];
+} Problem;
+
+typedef LIST(Problem) Problems;

@@ -1,0 +1,124 @@
+#include "check/sequence.h"
+
+#include <math.h>
+
+// One channel of the explained runs.
+typedef struct {
+    const Channel *channels[RUNS];
+    const Match *matches;
+    size_t count;
+} Pattern;
+
+static Pattern pattern_of(const Baseline *baseline, size_t sink) {
+    const Explanation *explanation = &baseline->explanations[sink];
+    Pattern pattern = {.matches = explanation->matches.items, .count = explanation->matches.count};
+    for (int run = 0; run < RUNS; run++)
+        pattern.channels[run] = transcript_channel(&baseline->transcripts[run], sink);
+    return pattern;
+}
+
+static Token token_at(const Pattern *pattern, size_t match, int run) {
+    return pattern->channels[run]->tokens.items[pattern->matches[match].place];
+}
+
+static bool fits(const Pattern *pattern, size_t match, int run, Token token) {
+    Token known = token_at(pattern, match, run);
+    float slack = known.is_integer && token.is_integer ? 0 : 2 * known.slack;
+    return token.form == known.form ||
+           fabsf(token.value - known.value) <= slack + pattern->matches[match].allowed[run];
+}
+
+// Passes the tokens up to the last of the first `count` matches, as that run had them. Others may
+// lie between, such as times and the numbers of frames.
+static bool pass_matches(const Pattern *pattern, size_t count, int run, bool only_listed,
+                         const Channel *channel, size_t *at) {
+    for (size_t match = 0; match < count; match++) {
+        if (only_listed && !pattern->matches[match].is_listed)
+            continue;
+        while (*at < channel->tokens.count &&
+               !fits(pattern, match, run, channel->tokens.items[*at]))
+            ++*at;
+        if ((*at)++ >= channel->tokens.count)
+            return false;
+    }
+    return true;
+}
+
+// After how many matches they begin again.
+static size_t find_period(const Pattern *pattern) {
+    for (size_t period = 1; period < pattern->count; period++) {
+        bool repeats = pattern->count % period == 0;
+        for (size_t i = period; repeats && i < pattern->count; i++)
+            for (int run = 0; repeats && run < RUNS; run++)
+                repeats = fits(pattern, i - period, run, token_at(pattern, i, run));
+        if (repeats)
+            return period;
+    }
+    return pattern->count;
+}
+
+// A program that shows one result for the whole file must show that of one frame.
+static bool shows_some_frame(const Pattern *pattern, const Channel *channel) {
+    for (int run = 0; run < RUNS; run++)
+        if (pass_matches(pattern, pattern->count, run, false, channel, &(size_t){0}))
+            return true;
+    return false;
+}
+
+static size_t find_stray_frame(const Pattern *pattern, size_t sample_frames, const Script *script,
+                               const Channel *channel) {
+    size_t period = find_period(pattern);
+    size_t results = pattern->count / period;
+    size_t known_tokens = pattern->channels[0]->tokens.count;
+    // There is room for every frame's results, but some of it holds constants.
+    size_t stride = results > 1 ? pattern->matches[period].place - pattern->matches[0].place
+                    : channel->is_binary ? period
+                                         : known_tokens;
+    if (results < sample_frames && known_tokens >= sample_frames * stride)
+        return results + 1;
+    // Some results are printed more often than others, such as those of a warm-up.
+    if (results > sample_frames && results % sample_frames != 0)
+        return 0;
+    size_t frames = results < sample_frames ? results : sample_frames;
+    size_t per_frame = pattern->count / frames;
+    if (channel->tokens.count >= known_tokens + per_frame * (script->frame_count - frames) &&
+        frames == sample_frames)
+        frames = script->frame_count;
+    if (frames == 1)
+        return shows_some_frame(pattern, channel) ? 0 : script->frame_count;
+    // A frame that is missing would be made up for by a later one, but too far on.
+    size_t most_per_frame = known_tokens;
+    for (size_t frame = 0, at = 0; frame < frames; frame++) {
+        size_t start = at;
+        if (!pass_matches(pattern, per_frame, script->order[frame], false, channel, &at) ||
+            at - start > most_per_frame)
+            return frame + 1;
+        most_per_frame = known_tokens - (pattern->count - per_frame);
+    }
+    return 0;
+}
+
+size_t sequence_find_stray_frame(const Baseline *baseline, size_t sample_frames,
+                                 const Script *script, const Transcript *transcript) {
+    size_t frame = 0;
+    for (size_t sink = 0; frame == 0 && sink < baseline->sink_count; sink++) {
+        Pattern pattern = pattern_of(baseline, sink);
+        if (pattern.count > 0)
+            frame = find_stray_frame(&pattern, sample_frames, script,
+                                     transcript_channel(transcript, sink));
+    }
+    return frame;
+}
+
+bool sequence_has_same_outputs(const Baseline *baseline, const Transcript *transcript,
+                               bool only_listed) {
+    for (size_t sink = 0; sink < baseline->sink_count; sink++) {
+        Pattern pattern = pattern_of(baseline, sink);
+        const Channel *channel = transcript_channel(transcript, sink);
+        if ((!only_listed || baseline->explanations[sink].listed > 0) &&
+            channel->tokens.count >= pattern.count &&
+            !pass_matches(&pattern, pattern.count, 0, only_listed, channel, &(size_t){0}))
+            return false;
+    }
+    return true;
+}

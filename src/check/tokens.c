@@ -1,0 +1,72 @@
+#include "check/tokens.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <string.h>
+
+#include "support/bits.h"
+#include "support/map.h"
+
+static const char DIGITS[] = "0123456789";
+
+static bool is_letter(char c) {
+    return isalpha((unsigned char)c) || c == '_';
+}
+
+// "0.25" has 0.005, "2.5e3" has 50, and "nan" or "0x1.8p3" has 0.
+static float slack_of(const char *begin, const char *end) {
+    const char *at = begin + strspn(begin, "+-");
+    at += strspn(at, DIGITS);
+    size_t decimals = at < end && *at == '.' ? strspn(++at, DIGITS) : 0;
+    at += decimals;
+    if (at < end && tolower((unsigned char)*at) != 'e')
+        return 0;
+    return (float)(0.5 * pow(10, (at < end ? strtod(at + 1, NULL) : 0) - (double)decimals));
+}
+
+static Token token_of(const char *begin, const char *end, double value) {
+    uint64_t form = 0;
+    for (const char *at = begin; at < end; at++)
+        form = hash_mix(form, (uint64_t)*at);
+    return (Token){(float)value, slack_of(begin, end), (uint32_t)form,
+                   strspn(begin + (*begin == '-'), DIGITS) + (*begin == '-') ==
+                       (size_t)(end - begin),
+                   end[*end == ' '] == '%'};
+}
+
+bool tokens_of_text(const char *text, Channel *channel) {
+    for (const char *at = text; *at;) {
+        // A colour, such as ESC [1;32m, may stand right before a number.
+        if (at[0] == '\033' && at[1] == '[') {
+            at += 2 + strspn(at + 2, "0123456789;");
+            at += *at != '\0';
+            continue;
+        }
+        char *end = (char *)at;
+        double value = isspace((unsigned char)*at) ? 0 : strtod(at, &end);
+        bool is_word = end > at && is_letter(end[-1]) && is_letter(*end); // as "info" is
+        if (end > at && !is_word) {
+            if (!list_push(&channel->tokens, token_of(at, end, value)))
+                return false;
+            at = end;
+        } else if (is_letter(*at)) {
+            // The digits of a name, such as n01440764, are no number.
+            while (is_letter(*at) || isdigit((unsigned char)*at))
+                at++;
+        } else {
+            at++;
+        }
+    }
+    return true;
+}
+
+bool tokens_of_words(const uint8_t *bytes, size_t size, size_t phase, Channel *channel) {
+    for (size_t at = 0, length; at < size; at += length) {
+        length = (size_t)min_of(at < phase ? (int64_t)phase : 4, (int64_t)(size - at));
+        uint32_t word = 0;
+        memcpy(&word, bytes + at, length);
+        if (!list_push(&channel->tokens, (Token){.value = float_of_bits(word), .form = word}))
+            return false;
+    }
+    return true;
+}

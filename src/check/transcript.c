@@ -1,0 +1,208 @@
+#include "check/transcript.h"
+
+#include <string.h>
+
+#include "check/cells.h"
+#include "check/tokens.h"
+#include "process/sinks.h"
+#include "support/bits.h"
+#include "support/text.h"
+
+// A program that does not exit is ended after this many writes. One that was still computing, and
+// had written nothing, gets longer than it had at first, as it may be a long benchmark.
+enum { ENOUGH_WRITES = 16, PATIENCE_FACTOR = 3 };
+
+static bool is_used(const Graph *graph, ValueId id) {
+    for (size_t i = 0; i < graph->nodes.count; i++)
+        for (size_t k = 0; k < graph->nodes.items[i].inputs.count; k++)
+            if (graph->nodes.items[i].inputs.items[k] == id)
+                return true;
+    return false;
+}
+
+// What lies before the first input that a layer uses is a header, of the file or of each frame.
+FrameLayout frame_layout(const Subject *subject, const Graph *graph, const DataFile *file) {
+    uint64_t begin = UINT64_MAX;
+    uint64_t end = 0;
+    for (size_t i = 0; i < subject->input_count; i++) {
+        const Input *input = &subject->inputs[i];
+        if (input->file != file)
+            continue;
+        end = input->offset + input->size;
+        if (input->offset < begin && is_used(graph, graph->inputs.items[i]))
+            begin = input->offset;
+    }
+    begin = begin < end && (file->bytes.count - begin) % (end - begin) == 0 ? begin : 0;
+    uint64_t size = end - begin;
+    uint64_t all = file->bytes.count - begin;
+    return (FrameLayout){begin, size, size > 0 && all % size == 0 ? all / size : 0};
+}
+
+// `copy` is the sample's description, and gets bytes of its own.
+static bool write_file(DataFile *copy, const DataFile *file, const Study *study,
+                       const Script *script) {
+    const Graph *graph = &study->recording->graph;
+    FrameLayout layout = frame_layout(study->subject, graph, file);
+    size_t frames = script->order ? script->frame_count : layout.count;
+    size_t size = frames ? layout.begin + frames * layout.size : file->bytes.count;
+    uint8_t *bytes = malloc((size_t)max_of((int64_t)size, (int64_t)file->bytes.count));
+    copy->bytes.items = bytes;
+    copy->bytes.count = size;
+    if (!bytes)
+        return false;
+    memcpy(bytes, file->bytes.items, file->bytes.count);
+    // The inputs always go to the first frame's place, so the first frame comes last.
+    for (size_t frame = frames ? frames : 1; frame-- > 0;) {
+        inputs_encode(&script->inputs[script->order ? script->order[frame] : 0], study->subject,
+                      graph, file, bytes);
+        memmove(bytes + layout.begin + frame * layout.size, bytes + layout.begin, layout.size);
+    }
+    for (size_t i = layout.begin + layout.size; script->changes_rest && !frames && i < size; i++)
+        bytes[i] ^= 0x15;
+    return true;
+}
+
+// The subject with other files in place of the sample's.
+typedef struct {
+    Program program;
+    Subject subject;
+    DataFile files[MAX_INPUTS];
+    size_t file_count;
+} Variant;
+
+static bool make_variant(Variant *variant, const Study *study, const Script *script) {
+    const Subject *subject = study->subject;
+    variant->program = *subject->program;
+    variant->program.conditions.sees_whole_processor = !script->forced;
+    variant->subject = *subject;
+    variant->subject.program = &variant->program;
+    for (size_t i = 0; i < subject->input_count; i++) {
+        const DataFile *file = subject->inputs[i].file;
+        if (i == 0 || file != subject->inputs[i - 1].file) {
+            variant->files[variant->file_count] = *file;
+            if (!write_file(&variant->files[variant->file_count++], file, study, script))
+                return false;
+        }
+        variant->subject.inputs[i].file = &variant->files[variant->file_count - 1];
+        if (file == subject->standard_input)
+            variant->subject.standard_input = variant->subject.inputs[i].file;
+    }
+    return true;
+}
+
+// False if the program does not come to the branch.
+static bool force_branch(Run *run, const Recording *recording, const Branch *branch, Error *error) {
+    for (size_t i = 0; i < recording->model_regions; i++)
+        if (!cells_run_to(run, &recording->regions.items[i], error))
+            return false;
+    Stop stop;
+    Registers registers;
+    if (!tracee_get_registers(run->thread, &registers, error) ||
+        (registers.rip != branch->address &&
+         (!tracee_run_to(run->tracee, run->thread, branch->address, 1, &stop, error) ||
+          stop.kind != STOP_BREAKPOINT || !tracee_get_registers(run->thread, &registers, error))))
+        return false;
+    registers.rip = branch->other_side;
+    return tracee_set_registers(run->thread, &registers, error);
+}
+
+static bool run_to_end(Transcript *transcript, const Run *run, const Observation *observation,
+                       Error *error) {
+    size_t writes_left = (size_t)min_of((int64_t)observation->write_count, ENOUGH_WRITES);
+    if (observation->was_cut_short &&
+        !tracee_end_after(run->tracee, PATIENCE_FACTOR * observation->seconds, error))
+        return false;
+    for (Stop stop; tracee_run(run->tracee, &stop, error);) {
+        Transfer transfer;
+        bool has_enough = observation->was_cut_short && stop.kind == STOP_SYSCALL &&
+                          writes_left > 0 &&
+                          transfer_describe(stop.thread, &stop.syscall, &transfer) &&
+                          !transfer.is_read && transfer.is_regular && --writes_left == 0;
+        transcript->was_cut_short = has_enough || tracee_was_ended(run->tracee);
+        if (transcript->was_cut_short)
+            return true;
+        if (stop.kind == STOP_EXITED) {
+            transcript->has_failed = stop.exit_status != observation->exit_status;
+            return true;
+        }
+    }
+    return false;
+}
+
+static const OutputRun *first_output_in(const Recording *recording, int sink) {
+    for (size_t i = 0; i < recording->output_runs.count; i++)
+        if (recording->output_runs.items[i].sink == sink)
+            return &recording->output_runs.items[i];
+    return NULL;
+}
+
+static bool read_channel(Channel *channel, const Sinks *sinks, int sink,
+                         const Recording *recording) {
+    const char *path = sinks->files.items[sink].path;
+    snprintf(channel->name, sizeof channel->name, "%s",
+             sink == SINK_STANDARD_OUTPUT  ? "standard output"
+             : sink == SINK_STANDARD_ERROR ? "standard error"
+                                           : strrchr(path, '/') + 1);
+    text_make_printable(channel->name);
+    size_t size = sinks_length(sinks, sink);
+    char *bytes = calloc(size + 1, 1);
+    bool ok = bytes && sinks_read(sinks, sink, 0, bytes, size);
+    const OutputRun *output = first_output_in(recording, sink);
+    channel->is_binary = ok && (output || memchr(bytes, '\0', size) ||
+                                (sink > SINK_STANDARD_ERROR && !sinks_hold_text(sinks, sink)));
+    // A header of odd length comes first as a rule.
+    ok = ok && (channel->is_binary ? tokens_of_words((uint8_t *)bytes, size,
+                                                     (output ? output->offset : size) % 4, channel)
+                                   : tokens_of_text(bytes, channel));
+    free(bytes);
+    return ok;
+}
+
+static bool read_channels(Transcript *transcript, const Sinks *sinks, const Recording *recording) {
+    bool ok = true;
+    for (size_t i = 0; ok && i < sinks->files.count; i++)
+        ok = list_push(&transcript->channels, (Channel){0}) &&
+             read_channel(list_last(&transcript->channels), sinks, (int)i, recording);
+    return ok;
+}
+
+bool transcript_take(Transcript *transcript, const Study *study, const Script *script,
+                     Error *error) {
+    *transcript = (Transcript){0};
+    const Recording *recording = study->recording;
+    Variant *variant = calloc(1, sizeof *variant);
+    bool is_buffer = study->subject->inputs[0].file->address;
+    if (!variant)
+        return error_no_memory(error);
+    bool ok = is_buffer || make_variant(variant, study, script) || error_no_memory(error);
+    Run run = {.other_input = -1};
+    Error problem = {0};
+    bool has_run = ok &&
+                   (is_buffer ? inputs_start_run(script->inputs, study->subject, &recording->graph,
+                                                 &run, &problem)
+                              : run_start(&run, &variant->subject, NULL, &problem)) &&
+                   (!script->forced || force_branch(&run, recording, script->forced, &problem)) &&
+                   run_to_end(transcript, &run, study->observation, &problem);
+    transcript->has_crashed = !has_run;
+    transcript->has_failed |= !has_run;
+    if (problem.kind != ERROR_NONE && problem.kind != ERROR_PROGRAM)
+        ok = error_set(error, problem.kind, "%s", problem.message);
+    ok = ok && (!has_run || read_channels(transcript, tracee_sinks(run.tracee), recording) ||
+                error_no_memory(error));
+    run_end(&run);
+    for (size_t i = 0; i < variant->file_count; i++)
+        free(variant->files[i].bytes.items);
+    free(variant);
+    return ok;
+}
+
+const Channel *transcript_channel(const Transcript *transcript, size_t sink) {
+    static const Channel EMPTY;
+    return sink < transcript->channels.count ? &transcript->channels.items[sink] : &EMPTY;
+}
+
+void transcript_free(Transcript *transcript) {
+    for (size_t i = 0; i < transcript->channels.count; i++)
+        list_free(&transcript->channels.items[i].tokens);
+    list_free(&transcript->channels);
+}

@@ -1,0 +1,52 @@
+// What a run of the program prints and writes, as a user would get it.
+#pragma once
+
+#include "check/check.h"
+#include "check/inputs.h"
+
+// A number in a text, or a word of a binary file.
+typedef struct {
+    float value;
+    float slack;   // half a unit of its last digit; 0 for a word
+    uint32_t form; // equal for equal characters or bits
+    bool is_integer, is_percentage;
+} Token;
+
+// One of the files that the program writes, or a standard stream.
+typedef struct {
+    LIST(Token) tokens;
+    bool is_binary;
+    char name[64];
+} Channel;
+
+typedef struct {
+    LIST(Channel) channels; // by sink
+    bool was_cut_short;     // we ended it, so its last lines may be missing
+    bool has_crashed;       // or passed a limit, or did not come to the forced branch
+    bool has_failed;        // that, or it has exited otherwise than on the sample
+} Transcript;
+
+// The part of an input file that one inference takes, and that the rest of the file repeats.
+typedef struct {
+    uint64_t begin, size;
+    size_t count; // in the sample; 0 if the rest is no whole number of frames
+} FrameLayout;
+
+FrameLayout frame_layout(const Subject *subject, const Graph *graph, const DataFile *file);
+
+// The input files of one run.
+typedef struct {
+    const InputTensors *inputs; // those that `order` picks from
+    const uint8_t *order;       // by frame; if NULL, each of the sample's frames is inputs[0]
+    size_t frame_count;         // of `order`
+    bool changes_rest;          // the bytes that belong to no frame
+    const Branch *forced;       // if given, the program is sent to the side that it would not take
+} Script;
+
+// Runs the program to its end. Nothing is hidden from it and nothing is changed but its files,
+// unless its input is a buffer or a branch is forced. transcript_free is due in any case.
+bool transcript_take(Transcript *transcript, const Study *study, const Script *script,
+                     Error *error);
+// An empty one if the run has not opened that file.
+const Channel *transcript_channel(const Transcript *transcript, size_t sink);
+void transcript_free(Transcript *transcript);

@@ -1,0 +1,113 @@
+// What the program does with the model's results: which of them it hands to a function as doubles,
+// as printf takes them, and whether it changes them first.
+#include "record/recorder.h"
+#include "symbolic/history.h"
+
+enum { MAX_ARGUMENTS = 1 << 20, MAX_FORMULA_STEPS = 64 };
+
+// Whether a comparison chooses between tensor data and something else, as `y > 9 ? 0 : y` does.
+static bool is_choice(const Formula *formula, Tag tag, int *steps_left) {
+    if (!tag_is_node(tag) || --*steps_left < 0)
+        return false;
+    ExprOp op = formula_op(formula, tag);
+    if (op == EXPR_SELECT || (op >= EXPR_MAX && op <= EXPR_AT_MOST))
+        return true;
+    Tag operands[3];
+    for (int k = formula_operands(formula, tag, operands); k-- > 0;)
+        if (is_choice(formula, operands[k], steps_left))
+            return true;
+    return false;
+}
+
+static bool note_call(Recorder *recorder) {
+    const Session *session = &recorder->session;
+    for (int i = 0; i < VECTOR_ARGUMENTS && recorder->arguments.count < MAX_ARGUMENTS; i++) {
+        Tag tag = machine_double_argument(session->machine, i);
+        if (tag == TAG_ZERO)
+            break;
+        Argument argument = {tag_is_node(tag) ? TAG_ZERO : tag,
+                             is_choice(session->formula, tag, &(int){MAX_FORMULA_STEPS}),
+                             (int)recorder->recording->regions.count, session->previous_address};
+        if (!list_push(&recorder->arguments, argument))
+            return false;
+        if (!recorder->formatter_stack)
+            recorder->formatter_stack = session->pause.stack;
+    }
+    return true;
+}
+
+bool recorder_note_printing(Recorder *recorder, Error *error) {
+    const Session *session = &recorder->session;
+    const Harvest *harvest = machine_open_harvest(session->machine);
+    for (; recorder->seen_hazards < harvest->hazards.count; recorder->seen_hazards++)
+        if (recorder->formatter_stack &&
+            !map_insert(&recorder->formatting_sites,
+                        harvest->hazards.items[recorder->seen_hazards].site))
+            return error_no_memory(error);
+    if (session->pause.thread != session->run.thread)
+        return true;
+    if (session->pause.stack > recorder->formatter_stack)
+        recorder->formatter_stack = 0;
+    return !(session->pause.happened & HAPPENED_CALL) || note_call(recorder) ||
+           error_no_memory(error);
+}
+
+static bool chooses(const Graph *graph, ValueId id, size_t first_region, int steps) {
+    if (region_of(graph, id) < (int)first_region || steps == 0)
+        return false;
+    const Node *node = graph_node(graph, graph_value(graph, id)->producer);
+    bool does = node->op == OP_WHERE || node->op == OP_MAX || node->op == OP_MIN ||
+                node->op == OP_PLACEHOLDER;
+    for (size_t k = 0; !does && k < node->inputs.count && k < 3; k++)
+        does = chooses(graph, node->inputs.items[k], first_region, steps - 1);
+    return does;
+}
+
+bool recorder_sum_up_printing(Recorder *recorder) {
+    enum { MAX_DEPTH = 6 };
+    Recording *recording = recorder->recording;
+    Printing *printing = &recording->printing;
+    Map plain = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < recorder->arguments.count; i++) {
+        const Argument *argument = &recorder->arguments.items[i];
+        ValueId value =
+            argument->element ? tensor_of(&recording->tensors, argument->element)->value : NO_VALUE;
+        if (argument->region < (int)recording->model_regions)
+            continue;
+        if (value != NO_VALUE &&
+            region_of(&recording->graph, value) < (int)recording->model_regions) {
+            ok = map_insert(&plain, argument->element);
+            continue;
+        }
+        CodeAddress code = recorder_locate(recorder, argument->caller);
+        if (!printing->has_derived && !code.is_system_library) {
+            printing->has_derived = true;
+            printing->derived_at = code;
+        }
+        if (!printing->has_choice && !code.is_system_library &&
+            (value == NO_VALUE
+                 ? argument->is_choice
+                 : chooses(&recording->graph, value, recording->model_regions, MAX_DEPTH))) {
+            printing->has_choice = true;
+            printing->choice_at = code;
+        }
+    }
+    printing->plain_count = plain.count;
+    map_free(&plain);
+    return ok;
+}
+
+bool recording_may_pick(const Recording *recording) {
+    bool may_pick = recording->ending != ENDING_EXIT || recording->printing.plain_count == 0 ||
+                    recording->printing.has_derived;
+    for (size_t i = 0; i < recording->branches.count; i++)
+        may_pick |= !recording->branches.items[i].is_formatting;
+    for (size_t i = 0; i < recording->graph.nodes.count; i++) {
+        const Node *node = &recording->graph.nodes.items[i];
+        may_pick |= node->region >= (int)recording->model_regions &&
+                    op_info(node->op)->family == FAMILY_COMPARE &&
+                    !recording->regions.items[node->region].code.is_system_library;
+    }
+    return may_pick;
+}

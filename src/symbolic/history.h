@@ -1,0 +1,14 @@
+// What the machine can tell about the program's own code, beside its formulas.
+#pragma once
+
+#include "symbolic/machine.h"
+
+enum { VECTOR_ARGUMENTS = 8 };
+
+// At a call: the tag of the double in an argument's register. TAG_ZERO unless it is tensor data.
+Tag machine_double_argument(const Machine *machine, int number);
+// With the hazards of the open region so far.
+const Harvest *machine_open_harvest(const Machine *machine);
+// Adds the addresses of the instructions that the lead thread has run in the open region, or in the
+// `earlier` ones before it. False when memory runs out.
+bool machine_list_recent_code(const Machine *machine, size_t earlier, Map *addresses);
