@@ -10,6 +10,7 @@ typedef enum {
     PHASE_VIEWS,    // before shapes are settled
     PHASE_NORMS,    // while the arithmetic on constants still shows a batch norm's four vectors
     PHASE_FUSION,   // everything else that makes one operator of several
+    PHASE_NAMING,   // once no polynomial needs its bounds any more, which a name could swallow
     PHASE_LOWERING, // for the pools that no pattern has claimed
     PHASE_SPELLING, // after shapes are settled for the last time
 } Phase;
@@ -37,6 +38,7 @@ static const Entry ENTRIES[] = {
     {"merge-slices", PHASE_VIEWS, .rule = rule_merge_slices},
     {"sink-slice", PHASE_VIEWS, .rule = rule_sink_slice},
     {"doubled-product", PHASE_VIEWS, .rule = rule_doubled_product},
+    {"few-multiples", PHASE_VIEWS, .rule = rule_few_multiples},
     {"batch-norm", PHASE_NORMS, .rule = rule_batch_norm},
     // Before neutral-operand, which would remove a bias of zeros.
     {"bias", PHASE_FUSION, .rule = rule_bias},
@@ -56,9 +58,8 @@ static const Entry ENTRIES[] = {
     {"leaky-select", PHASE_FUSION, .rule = rule_leaky_select},
     {"leaky-max", PHASE_FUSION, .rule = rule_leaky_max},
     {"sigmoid", PHASE_FUSION, .rule = rule_sigmoid},
-    // Before activation, which would take a close polynomial without noting how close.
     {"approximation", PHASE_FUSION, .rule = rule_approximation},
-    {"activation", PHASE_FUSION, .rule = rule_activation},
+    {"activation", PHASE_NAMING, .rule = rule_activation},
     {"average-pool", PHASE_FUSION, .rule = rule_average_pool},
     {"mean", PHASE_FUSION, .rule = rule_mean},
     {"global-pool", PHASE_LOWERING, .rule = rule_global_pool},
@@ -153,9 +154,10 @@ static bool run_all(Driver *driver) {
     return run_rules(driver, PHASE_VIEWS) && run_pass(driver, pass_settle_shapes) &&
            run_pass(driver, pass_gate_conv) && run_pass(driver, pass_settle_shapes) &&
            run_rules(driver, PHASE_NORMS) && run_rules(driver, PHASE_FUSION) &&
-           run_rules(driver, PHASE_LOWERING) && run_pass(driver, pass_settle_shapes) &&
-           run_rules(driver, PHASE_SPELLING) && run_pass(driver, pass_split) &&
-           run_pass(driver, pass_share_constants) && rewriter_survey(&driver->rewriter);
+           run_rules(driver, PHASE_NAMING) && run_rules(driver, PHASE_LOWERING) &&
+           run_pass(driver, pass_settle_shapes) && run_rules(driver, PHASE_SPELLING) &&
+           run_pass(driver, pass_split) && run_pass(driver, pass_share_constants) &&
+           rewriter_survey(&driver->rewriter);
 }
 
 static bool disable(Driver *driver, const char *name, Error *error) {

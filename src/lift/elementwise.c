@@ -138,12 +138,22 @@ static Shape place_layer(const Group *group, uint32_t use, uint32_t *places) {
     return view_natural_shape(group->lifter, elements, count);
 }
 
+// Whether this region has just computed the main operand, element by element. A few uses of that
+// are the terms of a polynomial, and no channels.
+static bool is_step_of_formula(const Group *group) {
+    const Graph *graph = group->lifter->graph;
+    Tag element = group->operands[group->main][group->members[0].item];
+    const Value *value = graph_value(graph, tensor_of(group->lifter->tensors, element)->value);
+    const Node *node = value->kind == VALUE_COMPUTED ? graph_node(graph, value->producer) : NULL;
+    return node && node->region == graph->region && op_is_elementwise(node->op);
+}
+
 // Each element meets every value of another operand: the uses are a new axis.
 static bool emit_outer(const Group *group, uint32_t *places) {
     Shape shape = place_layer(group, 0, places);
     int axis = shape.rank > 2 && shape.dims[1] == 1 ? 1 : shape.rank;
     if (group->fewest_uses != group->most_uses || axis == MAX_RANK ||
-        (axis != 1 && group->most_uses <= FEW_USES))
+        (group->most_uses <= FEW_USES && (axis != 1 || is_step_of_formula(group))))
         return false;
     int64_t units[MAX_RANK];
     shape_strides(&shape, units);

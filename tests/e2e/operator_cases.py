@@ -110,6 +110,10 @@ def squeeze_and_excite(b: GraphBuilder, x: str) -> str:
     return conv(b, b.conv(b.mul(x, b.sigmoid(gate)), 6, 1))
 
 
+def softplus_that_overflows(b: GraphBuilder, x: str) -> str:
+    return b.node("Log", b.add(b.node("Exp", x), b.constant(1.0)))
+
+
 def mish(b: GraphBuilder, x: str) -> str:
     return times_input(chain(op("Softplus"), op("Tanh")))(b, x)
 
@@ -192,7 +196,7 @@ GROUPS: dict[str, dict[str, Case]] = {
         "sigmoid": Case(op("Sigmoid")),
         "tanh": Case(op("Tanh")),
         "swish": Case(times_input(op("Sigmoid"))),
-        "softplus": Case(op("Softplus")),
+        "softplus": Case(op("Softplus"), reads_as=softplus_that_overflows),
         "mish": Case(mish),
     },
     "arithmetic": {

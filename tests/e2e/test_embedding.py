@@ -136,8 +136,8 @@ def test_a_table_with_no_bound_ends_with_its_allocation(recover, command):
         ("WRAPPED", FIXTURE_ROWS, [-1, -FIXTURE_ROWS]),
         ("CLAMPED", FIXTURE_ROWS, [-1, -5000, FIXTURE_ROWS, 5000]),
         ("UNKNOWN_TOKEN", FIXTURE_ROWS, [-1, -5000, FIXTURE_ROWS, 5000]),
-        ("REMAINDER", FIXTURE_ROWS, []),
-        ("MASKED", 256, [-1, -256]),
+        ("REMAINDER", FIXTURE_ROWS, [FIXTURE_ROWS, 5000]),
+        ("MASKED", 256, [-1, -256, -5000, 256, 5000]),
     ],
 )
 def test_the_code_gives_the_size_away(recover, command, pick, rows, outside):
@@ -153,6 +153,7 @@ def test_the_code_gives_the_size_away(recover, command, pick, rows, outside):
     [
         ("gcc", [0] * 10),
         ("gcc -DPICK=WRAPPED", [-3, *FIXTURE_SAMPLE[1:]]),
+        ("gcc -DPICK=REMAINDER", [FIXTURE_ROWS + 5, 1234567, *FIXTURE_SAMPLE[2:]]),
         ("gcc -DPICK=CLAMPED -DID=int32_t", [-3, 900, *FIXTURE_SAMPLE[2:]]),
     ],
 )
@@ -181,11 +182,6 @@ def test_any_other_address_is_reported(recover, pick, fetch):
     result, _ = recover(f"gcc -DPICK={pick} -DFETCH={fetch}")
     assert result.status == 1, str(result)
     assert {problem["kind"] for problem in result.report["problems"]} & {"branch", "unlifted"}
-
-
-def test_an_id_that_gather_would_refuse_is_reported(recover):
-    result, _ = recover("gcc -DPICK=REMAINDER", [FIXTURE_ROWS + 5, *FIXTURE_SAMPLE[1:]])
-    assert result.status == 1, str(result)
 
 
 @pytest.mark.parametrize(("pick", "status"), [("STRAIGHT", 0), ("CLAMPED", 0), ("TRIGGER", 1)])

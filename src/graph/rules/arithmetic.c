@@ -91,6 +91,29 @@ ValueId rule_negation(Rewriter *rewriter, const Node *node) {
     return x == NO_VALUE ? NO_VALUE : graph_add_unary(rewriter->graph, OP_NEG, x);
 }
 
+// ReduceSum(x * [a, b]) over the new axis -> x * a + x * b, for up to four factors. An inlined exp
+// subtracts its multiple of log(2) in two such parts. Exact but for the order of the sum.
+ValueId rule_few_multiples(Rewriter *rewriter, const Node *node) {
+    enum { MOST_FACTORS = 4 };
+    Graph *graph = rewriter->graph;
+    const Node *product =
+        node->op == OP_REDUCE_SUM ? match_op(graph, match_input(node, 0), OP_MUL) : NULL;
+    const float *factors = match_floats(graph, match_input(product, 1));
+    Span reduced, repeated;
+    if (!factors || !match_repeats(graph, product, 0, &repeated) ||
+        !match_span(match_shape(graph, product->output), node->attributes.axes, &reduced) ||
+        !match_same_span(&reduced, &repeated) || reduced.length > MOST_FACTORS ||
+        match_size(graph, match_input(product, 1)) != reduced.length)
+        return NO_VALUE;
+    ValueId x = match_root(graph, match_input(product, 0));
+    ValueId sum = NO_VALUE;
+    for (int64_t i = 0; i < reduced.length; i++) {
+        ValueId term = graph_add_binary(graph, OP_MUL, x, graph_add_scalar(graph, factors[i]));
+        sum = i == 0 ? term : graph_add_binary(graph, OP_ADD, sum, term);
+    }
+    return sum;
+}
+
 // (x + x) * c -> x * c + x * c, which is what the program computed before the lifter took the
 // factor out. Formulas of x * c need it back. Exact.
 ValueId rule_doubled_product(Rewriter *rewriter, const Node *node) {

@@ -82,6 +82,7 @@ bool curve_read(const Graph *graph, ValueId result, ValueId variable, Curve *cur
     int operand;
     float number = 0;
     curve->count = 0;
+    curve->least = -INFINITY;
     return graph_value(graph, variable)->type == TYPE_FLOAT &&
            graph_value(graph, result)->type == TYPE_FLOAT &&
            read_operand(&(Reader){graph, variable, curve}, result, 0, &operand, &number) &&
@@ -157,7 +158,8 @@ double curve_at(const Curve *curve, double x) {
 typedef struct {
     const Curve *curve, *reference;
     int budget; // of samples
-    bool is_loose;
+    bool is_loose, has_equal;
+    double scale;                           // of the reference's results, if that is less than 1
     double difference;                      // the largest, if it is loose
     bool follows_rounding[MAX_CURVE_STEPS]; // such a step turns round at each jump
 } Comparison;
@@ -215,11 +217,9 @@ static bool is_tame(Comparison *comparison) {
                                                       : IS_FLAT;
             *follows |= operand >= 0 && comparison->follows_rounding[operand];
         }
-        // Rounding errors could make two computed numbers equal anywhere.
-        if (step->op == OP_EQUAL && (step->operands[0] >= 0 || step->operands[1] >= 0))
-            return false;
         if (*follows && !may_follow_rounding(step, operands))
             return false;
+        comparison->has_equal |= step->op == OP_EQUAL;
         courses[i] = course_of(step, operands);
         *follows |= rounds(step->op);
         if (*follows && !comparison->is_loose)
@@ -237,14 +237,15 @@ static bool is_near_at(Comparison *comparison, float x, Sample *sample) {
     // Below the least scale, the error may be that of rounding a number near 1.
     const double most = 2e-5, least_scale = 0.05;
     double expected = curve_at(comparison->reference, x);
-    Op op = comparison->reference->steps[0].op;
+    Op op = comparison->reference->steps[comparison->reference->count - 1].op;
     for (int as_floats = 1; as_floats >= 0; as_floats--) {
         take_sample(comparison->curve, x, as_floats, sample);
         double result = sample->result;
         // An inlined exp stops or overflows a little before the largest float.
         if (result == expected || (isnan(result) && isnan(expected)) ||
             (op == OP_EXP && expected > FLT_MAX / 8 && result > FLT_MAX / 8) ||
-            overflows_at_the_very_end(result, expected) || fpclassify(x) == FP_SUBNORMAL)
+            overflows_at_the_very_end(result, expected) || fpclassify(x) == FP_SUBNORMAL ||
+            x < comparison->curve->least)
             continue;
         double difference =
             fabs(result - expected) / fmax(fabs(expected), op == OP_EXP ? 1e-30 : least_scale);
@@ -263,8 +264,10 @@ static bool agrees_at(Comparison *comparison, float x, Sample *sample) {
     double expected = curve_at(comparison->reference, x);
     for (int as_floats = 1; as_floats >= 0; as_floats--) {
         take_sample(comparison->curve, x, as_floats, sample);
-        double tolerance = as_floats ? 1e-5 * (fabs(expected) + 1)
-                                     : 1e-6 * (fabs(expected) + fmin(fabs((double)x), 1)) + 1e-12;
+        double scale = comparison->scale;
+        double tolerance =
+            as_floats ? 1e-5 * (fabs(expected) + scale)
+                      : 1e-6 * (fabs(expected) + scale * fmin(fabs((double)x), 1)) + 1e-12 * scale;
         if (!(fabs(sample->result - expected) <= tolerance) &&
             !overflows_at_the_very_end(sample->result, expected))
             return false;
@@ -293,11 +296,25 @@ static bool changes_sign(const Curve *curve, const Sample *low, const Sample *hi
     return false;
 }
 
+// Rounded numbers can be equal a few floats away from where exact ones are.
+static bool agrees_nearby(Comparison *comparison, float x) {
+    enum { REACH = 4 };
+    Sample sample;
+    float below = x, above = x;
+    for (int i = 0; i < REACH; i++)
+        if (!agrees_at(comparison, below = nextafterf(below, -FLT_MAX), &sample) ||
+            !agrees_at(comparison, above = nextafterf(above, FLT_MAX), &sample))
+            return false;
+    return true;
+}
+
 // A trigger can be far narrower than any grid, but it lies where some signal changes sign...
 static bool agrees_at_crossings(Comparison *comparison, const Sample *low, const Sample *high) {
     float x = (float)(((double)low->x + high->x) / 2);
-    if (x == low->x || x == high->x || !changes_sign(comparison->curve, low, high))
+    if (!changes_sign(comparison->curve, low, high))
         return true;
+    if (x == low->x || x == high->x)
+        return !comparison->has_equal || agrees_nearby(comparison, x);
     Sample middle;
     return agrees_at(comparison, x, &middle) && agrees_at_crossings(comparison, low, &middle) &&
            agrees_at_crossings(comparison, &middle, high);
@@ -362,7 +379,10 @@ static bool agrees_everywhere(Comparison *comparison) {
 }
 
 bool curve_equals(const Curve *curve, const Curve *reference) {
-    return agrees_everywhere(&(Comparison){curve, reference, .budget = 1 << 15});
+    // A Clip may span a tiny range that later steps magnify.
+    double span = fabs(curve_at(reference, 1e6) - curve_at(reference, -1e6));
+    double scale = reference->steps[0].op == OP_CLIP ? fmin(span, 1) : 1;
+    return agrees_everywhere(&(Comparison){curve, reference, .budget = 1 << 15, .scale = scale});
 }
 
 bool curve_is_near(const Curve *curve, const Curve *reference, double *difference) {
@@ -373,7 +393,7 @@ bool curve_is_near(const Curve *curve, const Curve *reference, double *differenc
 }
 
 bool curve_is_same(const Curve *a, const Curve *b) {
-    bool is_same = a->count == b->count;
+    bool is_same = a->count == b->count && a->least == b->least;
     for (int i = 0; is_same && i < a->count; i++) {
         const CurveStep *left = &a->steps[i], *right = &b->steps[i];
         is_same = left->op == right->op && left->alpha == right->alpha && left->beta == right->beta;

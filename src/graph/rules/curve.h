@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     int count;
     CurveStep steps[MAX_CURVE_STEPS];
+    float least; // that its variable can be; curve_is_near leaves lower numbers out
 } Curve;
 
 // Lists the values that `result` might be a curve of, the furthest first, and returns how many.

@@ -11,21 +11,19 @@ enum { MOST_STEPS = 32, X = CURVE_VARIABLE, N = CURVE_NUMBER };
 
 // ONNX has no operators for the last two, which are C's truncf and roundf.
 static const Curve ROUNDINGS[] = {
-    {1, {{OP_ROUND, .arity = 1, .operands = {X}}}},
-    {1, {{OP_FLOOR, .arity = 1, .operands = {X}}}},
-    {1, {{OP_CEIL, .arity = 1, .operands = {X}}}},
-    {4,
-     {{OP_LESS, .arity = 2, .operands = {X, N}},
-      {OP_CEIL, .arity = 1, .operands = {X}},
-      {OP_FLOOR, .arity = 1, .operands = {X}},
-      {OP_WHERE, .arity = 3, .operands = {0, 1, 2}}}},
-    {6,
-     {{OP_LESS, .arity = 2, .operands = {X, N}},
-      {OP_ABS, .arity = 1, .operands = {X}},
-      {OP_ADD, .arity = 2, .operands = {1, N}, .numbers = {0, BELOW_HALF}},
-      {OP_FLOOR, .arity = 1, .operands = {2}},
-      {OP_NEG, .arity = 1, .operands = {3}},
-      {OP_WHERE, .arity = 3, .operands = {0, 4, 3}}}},
+    {1, .steps = {{OP_ROUND, .arity = 1, .operands = {X}}}},
+    {1, .steps = {{OP_FLOOR, .arity = 1, .operands = {X}}}},
+    {1, .steps = {{OP_CEIL, .arity = 1, .operands = {X}}}},
+    {4, .steps = {{OP_LESS, .arity = 2, .operands = {X, N}},
+                  {OP_CEIL, .arity = 1, .operands = {X}},
+                  {OP_FLOOR, .arity = 1, .operands = {X}},
+                  {OP_WHERE, .arity = 3, .operands = {0, 1, 2}}}},
+    {6, .steps = {{OP_LESS, .arity = 2, .operands = {X, N}},
+                  {OP_ABS, .arity = 1, .operands = {X}},
+                  {OP_ADD, .arity = 2, .operands = {1, N}, .numbers = {0, BELOW_HALF}},
+                  {OP_FLOOR, .arity = 1, .operands = {2}},
+                  {OP_NEG, .arity = 1, .operands = {3}},
+                  {OP_WHERE, .arity = 3, .operands = {0, 4, 3}}}},
 };
 
 // 0, a half, 1, or a large power of two, perhaps times 1.5.

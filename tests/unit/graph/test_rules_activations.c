@@ -182,7 +182,8 @@ static void softmax_in_its_forms(void **state) {
 
     // Each step has its own view.
     x = gemm(graph, input(graph), 10);
-    power = graph_add_unary(graph, OP_EXP, graph_add_reshape(graph, x, SHAPE(10)));
+    power = graph_add_reshape(graph, minus_max(graph, x, 2), SHAPE(10));
+    power = graph_add_unary(graph, OP_EXP, power);
     sum = reduce(graph, OP_REDUCE_SUM, graph_add_reshape(graph, power, SHAPE(2, 5)), 3);
     sum = graph_add_reshape(graph, sum, SHAPE(1));
     ValueId y = graph_add_binary(graph, OP_MUL, number_with(graph, OP_DIV, 1, sum), power);
@@ -201,7 +202,72 @@ static void softmax_rejects_near_misses(void **state) {
     x = minus_max(graph, input(graph), 1);
     sum = sum_of_exp(graph, x, 2);
     expect_rewrite(graph, graph_add_binary(graph, OP_DIV, graph_add_unary(graph, OP_EXP, x), sum),
-                   "ReduceMax Sub Softmax");
+                   "ReduceMax Sub Exp ReduceSum Div");
+}
+
+static ValueId softmax_of(Graph *graph, ValueId t) {
+    return graph_add_binary(graph, OP_DIV, graph_add_unary(graph, OP_EXP, t),
+                            sum_of_exp(graph, t, 2));
+}
+
+static ValueId columns(Graph *graph, ValueId x, int64_t first, int64_t count) {
+    SliceRange range = {{0, first}, {1, 1}, {3, count}};
+    return reduce(graph, OP_REDUCE_MAX, apply(graph, OP_SLICE, x, (Attributes){.slice = range}), 2);
+}
+
+static void softmax_needs_the_whole_maximum(void **state) {
+    Graph *graph = *state;
+    ValueId x = graph_add_input(graph, SHAPE(3, 6));
+    expect_rewrite(graph, softmax_of(graph, x), "Exp ReduceSum Div");
+    x = graph_add_input(graph, SHAPE(3, 6));
+    ValueId y = graph_add_unary(graph, OP_LOG, sum_of_exp(graph, x, 2));
+    expect_rewrite(graph, graph_add_binary(graph, OP_SUB, x, y), "Exp ReduceSum Log Sub");
+    // The maximum is taken in two parts, of which the second may leave out the last column.
+    for (int64_t count = 1; count <= 2; count++) {
+        x = graph_add_input(graph, SHAPE(3, 6));
+        y = graph_add_binary(graph, OP_MAX, columns(graph, x, 0, 4), columns(graph, x, 4, count));
+        y = softmax_of(graph, graph_add_binary(graph, OP_SUB, x, y));
+        rewrite_to(graph, y, NULL);
+        assert_int_equal(node_of(graph, y)->op, count == 2 ? OP_SOFTMAX : OP_DIV);
+        graph_free(graph);
+    }
+}
+
+static ValueId log_of_one_plus_exp(Graph *graph, ValueId x) {
+    return graph_add_unary(graph, OP_LOG,
+                           with_number(graph, OP_ADD, graph_add_unary(graph, OP_EXP, x), 1));
+}
+
+static void what_overflows_gets_no_name(void **state) {
+    Graph *graph = *state;
+    expect_rewrite(graph, log_of_one_plus_exp(graph, input(graph)), "Exp Add Log");
+    ValueId x = input(graph);
+    ValueId y = graph_add_unary(graph, OP_NEG, graph_add_unary(graph, OP_ABS, x));
+    y = graph_add_binary(graph, OP_ADD, log_of_one_plus_exp(graph, y),
+                         with_number(graph, OP_MAX, x, 0));
+    expect_rewrite(graph, y, "Softplus");
+    y = graph_add_unary(graph, OP_EXP, input(graph));
+    expect_rewrite(graph, graph_add_binary(graph, OP_DIV, y, with_number(graph, OP_ADD, y, 1)),
+                   "Exp Add Div");
+    y = graph_add_unary(graph, OP_EXP, input(graph));
+    expect_rewrite(graph, with_number(graph, OP_MIN, y, FLT_MAX), "Exp Min");
+}
+
+static void small_numbers_do_not_vanish(void **state) {
+    Graph *graph = *state;
+    ValueId x = input(graph);
+    ValueId y = graph_add_unary(graph, OP_RELU, x);
+    y = where(graph, with_number(graph, OP_LESS, x, 2e-20f), graph_add_scalar(graph, 9), y);
+    y = where(graph, with_number(graph, OP_LESS, x, 1e-20f), graph_add_unary(graph, OP_RELU, x), y);
+    rewrite_to(graph, y, NULL);
+    assert_int_equal(node_of(graph, y)->op, OP_WHERE);
+    graph_free(graph);
+    // All of a tiny result is within a millionth of a Clip.
+    y = with_number(graph, OP_MUL, graph_add_unary(graph, OP_TANH, input(graph)), 1e-13f);
+    expect_rewrite(graph, y, "Tanh Mul");
+    y = with_number(graph, OP_ADD, with_number(graph, OP_MUL, input(graph), 0.2f), 0.5f);
+    y = with_number(graph, OP_MIN, with_number(graph, OP_MAX, y, 0), 1.0000001f);
+    expect_rewrite(graph, y, "Mul Add Clip");
 }
 
 static void log_softmax_in_its_forms(void **state) {
@@ -232,6 +298,9 @@ int main(void) {
         GRAPH_TEST(sigmoid_and_swish),
         GRAPH_TEST(softmax_in_its_forms),
         GRAPH_TEST(softmax_rejects_near_misses),
+        GRAPH_TEST(softmax_needs_the_whole_maximum),
+        GRAPH_TEST(what_overflows_gets_no_name),
+        GRAPH_TEST(small_numbers_do_not_vanish),
         GRAPH_TEST(log_softmax_in_its_forms),
         GRAPH_TEST(activations_are_named_by_what_they_compute),
         GRAPH_TEST(activations_reject_near_misses),
