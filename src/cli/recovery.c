@@ -109,6 +109,8 @@ static bool recover(Job *job, Error *error) {
     }
     job->subject = (Subject){.program = &job->program};
     job->program.conditions = options->conditions;
+    job->limit_log.seconds = options->conditions.timeout_seconds;
+    job->program.conditions.limit_log = &job->limit_log;
     return find_model(&job->observation, &search, &job->subject, &job->recording, error);
 }
 
@@ -210,7 +212,9 @@ bool recovery_run(Job *job, Error *error) {
         ok = run_stage(job, STAGE_RECORD, recover, error) &&
              run_stage(job, STAGE_REWRITE, rewrite, error) &&
              run_stage(job, STAGE_CHECK, check, error);
-    while (ok && fall_back(job));
+    while (ok && !job->limit_log.is_taken && fall_back(job));
+    if (!ok || job->problems.count > 0)
+        ok = limit_log_is_empty(&job->limit_log, error) && ok;
     progress_clear(&job->progress);
     Report report = recovery_report(job);
     return ok &&

@@ -4,12 +4,14 @@
 #include "cli/options.h"
 #include "cli/progress.h"
 #include "cli/timings.h"
+#include "process/run_limits.h"
 #include "report/report.h"
 
 typedef struct {
     const Options *options;
     Progress progress;
     Timings timings;
+    LimitLog limit_log;
     char *program_path; // NULL if there is a host
     HostRequest request;
     Host *host; // NULL for a program

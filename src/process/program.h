@@ -7,6 +7,8 @@
 #include "support/error.h"
 #include "support/list.h"
 
+typedef struct LimitLog LimitLog;
+
 // What a run is given, and held to. The lists end with a NULL, and may be NULL.
 typedef struct {
     char *const *environment; // NAME=VALUE entries that win over all others
@@ -15,6 +17,7 @@ typedef struct {
     bool is_confined;
     bool sees_whole_processor; // AVX-512 is not hidden from it, so the run cannot be interpreted
     char *const *readable;     // files and folders beyond the usual ones
+    LimitLog *limit_log;       // learns of a limit that the run passes; may be NULL
 } Conditions;
 
 typedef struct {

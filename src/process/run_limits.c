@@ -69,6 +69,7 @@ bool limits_start(Limits *limits, const Conditions *conditions, Error *error) {
     limits->seconds = conditions->timeout_seconds;
     limits->deadline = clock_seconds() + limits->seconds;
     limits->memory_bytes = conditions->memory_bytes;
+    limits->log = conditions->limit_log;
     limits->has_started = sem_init(&limits->dismissed, 0, 0) == 0 &&
                           pthread_create(&limits->thread, NULL, watch, limits) == 0;
     return limits->has_started || error_set(error, ERROR_RESOURCE, "cannot start a thread");
@@ -81,6 +82,17 @@ void limits_stop(Limits *limits) {
     pthread_join(limits->thread, NULL);
     sem_destroy(&limits->dismissed);
     limits->has_started = false;
+    LimitLog *log = limits->log;
+    if (log && limits->passed &&
+        (limits->passed != LIMIT_TIME || limits->seconds >= log->seconds) &&
+        !atomic_exchange(&log->is_taken, true))
+        limits_are_kept(limits, &log->first);
+}
+
+bool limit_log_is_empty(const LimitLog *log, Error *error) {
+    if (log->is_taken)
+        *error = log->first;
+    return !log->is_taken;
 }
 
 static bool replace_task(Limits *limits, pid_t old, pid_t task) {

@@ -11,6 +11,18 @@ enum { MAX_TASKS = 512 }; // processes and threads at one time
 
 typedef enum { LIMIT_NONE, LIMIT_TIME, LIMIT_MEMORY, LIMIT_OUR_MEMORY, LIMIT_TASKS } Limit;
 
+// A program that is killed at a limit makes whatever we do with it next fail, and in many ways. The
+// log keeps the true cause, from any run on any thread. It starts zeroed but for `seconds`.
+struct LimitLog {
+    double seconds; // the user's; a run that passes a shorter time of our own is not logged
+    atomic_bool is_taken;
+    Error first;
+};
+
+// Once the runs have ended: false, with that cause in the place of any other, if one passed a
+// limit.
+bool limit_log_is_empty(const LimitLog *log, Error *error);
+
 // It starts zeroed.
 typedef struct {
     double seconds, deadline;
@@ -18,6 +30,7 @@ typedef struct {
     _Atomic pid_t tasks[MAX_TASKS]; // 0 for none
     _Atomic uint64_t written_bytes; // in the files that we keep in memory for it
     _Atomic Limit passed;
+    LimitLog *log;
     pthread_t thread;
     sem_t dismissed;
     bool has_started;

@@ -12,6 +12,7 @@
 #include "process/sinks.h"
 #include "support/bits.h"
 #include "support/clock.h"
+#include "support/text.h"
 
 // How long a program may go on without reading anything new, and how long while it has yet to read
 // what it was given.
@@ -32,12 +33,34 @@ static bool is_named(const Program *program, FileId id) {
     return false;
 }
 
-static bool belongs_to_system(const char *path) {
-    static const char *const FOLDERS[] = {"/proc/", "/sys/", "/etc/", "/usr/", "/lib", "/memfd:"};
-    for (size_t i = 0; i < COUNT_OF(FOLDERS); i++)
-        if (strncmp(path, FOLDERS[i], strlen(FOLDERS[i])) == 0)
-            return true;
-    return false;
+static bool starts_with_any(const char *path, const char *const *prefixes) {
+    while (*prefixes && !text_starts_with(path, *prefixes))
+        prefixes++;
+    return *prefixes;
+}
+
+static bool may_be_input(const DataFile *file);
+
+// Any program may read the kernel's and the C library's tables, and an interpreter reads thousands
+// of installed files. Among those, only a file of numbers can be an input.
+static bool belongs_to_system(DataFile file) {
+    static const char *const TABLES[] = {"/proc/",
+                                         "/sys/",
+                                         "/etc/",
+                                         "/memfd:",
+                                         "/usr/lib/locale/",
+                                         "/usr/share/locale/",
+                                         "/usr/share/zoneinfo/",
+                                         "/usr/share/terminfo/",
+                                         "/usr/lib/terminfo/",
+                                         NULL};
+    static const char *const SOFTWARE[] = {
+        "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/usr/local/lib/", "/usr/bin/", NULL};
+    if (starts_with_any(file.path, TABLES) || strstr(file.path, "/gconv/"))
+        return true;
+    file.size = UINT64_MAX; // how much of it the program reads is not known yet
+    return starts_with_any(file.path, SOFTWARE) &&
+           !(may_be_input(&file) && observation_holds_numbers(&file));
 }
 
 // Standard input may be a pipe, which cannot be read twice.
@@ -76,7 +99,7 @@ static bool note_read(Observation *observation, const Program *program,
     if (file.is_standard_input)
         snprintf(file.path, sizeof file.path, "standard input");
     else if (!transfer->is_regular || !transfer_path(thread, transfer, file.path) ||
-             (!file.is_named && belongs_to_system(file.path)))
+             (!file.is_named && belongs_to_system(file)))
         return true;
     return list_push(&observation->files, file) &&
            keep_bytes(list_last(&observation->files), thread, transfer);
