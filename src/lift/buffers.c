@@ -1,6 +1,7 @@
 // Moves leave no trace in tags, so a window that slides over an upsampled or rearranged map seems
 // to jump about. Numbering the words of each buffer lets it be fitted to the map as it is stored.
 #include "lift/lifter.h"
+#include "symbolic/digest.h"
 #include "symbolic/ids.h"
 
 // A smaller part of what a region stored is scratch, or a row of a padded map.
@@ -15,7 +16,9 @@ static void number_words(Lifter *lifter, MemoryRange buffer) {
     if (ids_knows(lifter->formula, tags[0]) && ids_knows(lifter->formula, tags[size - 1]))
         return;
     Tag first = tensors_add_buffer(lifter->tensors, tags, size);
-    if (first == TAG_ZERO)
+    if (first == TAG_ZERO ||
+        !digest_note_buffer(lifter->formula, first, tensor_of(lifter->tensors, first)->originals,
+                            size))
         arena_give_up(&lifter->arena);
     for (size_t i = 0; i < size; i++)
         tags[i] = first + (Tag)i;

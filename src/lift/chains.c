@@ -6,6 +6,7 @@
 #include "lift/region_nodes.h"
 #include "lift/spelling.h"
 #include "symbolic/algebra.h"
+#include "symbolic/digest.h"
 
 typedef struct {
     RegionNodes *nodes;
@@ -21,7 +22,7 @@ typedef struct {
     Tag *elements;
     uint32_t *product_starts, *pair_starts, *run_starts, *element_starts;
     uint32_t product_count, pair_count, run_count, element_count;
-    uint32_t *totals;
+    uint32_t *totals, *elided;
     Place *places;
     Tag *constants;
     bool *has_constant;
@@ -106,7 +107,7 @@ static void walk(Chains *chains, size_t chain, Tag end) {
     const Formula *formula = chains->lifter->formula;
     size_t depth = 0;
     size_t budget = 2 * chains->nodes->count;
-    chains->totals[chain] = 0;
+    chains->totals[chain] = chains->elided[chain] = 0;
     for (chains->stack[depth++] = end; depth > 0;) {
         Tag link = chains->stack[--depth];
         ExprOp op = formula_op(formula, link);
@@ -121,6 +122,8 @@ static void walk(Chains *chains, size_t chain, Tag end) {
             add_run(chains, expression);
         if (op_is_tally(op))
             chains->totals[chain] += expression.a;
+        if (op == EXPR_ELIDED)
+            chains->elided[chain] += expression.b;
         bool has_rest = op_is_product(op) || op_is_tally(op);
         Tag operands[] = {expression.a, expression.b, expression.c};
         for (int field = has_rest ? 2 : 0; field < (has_rest ? 3 : 2); field++) {
@@ -427,11 +430,37 @@ static void combine_loose_products(Chains *chains, const Sums *sums, const Tag *
     combine_lists(chains, &lists, scales);
 }
 
+static FactorHashes hash_factors(const RegionNodes *nodes) {
+    Lifter *lifter = nodes->lifter;
+    const Formula *formula = lifter->formula;
+    FactorHashes factors = {.count = formula->node_digests.count ? lifter->tensors->all.count : 0};
+    factors.by_tensor = scratch(lifter, uint32_t *, factors.count);
+    for (size_t i = 0; i < formula->node_digests.count; i++) {
+        Tag element = nodes->states[i];
+        if (!(formula->node_ops.items[i] & NODE_IS_FACTOR) || !tag_is_element(element))
+            continue;
+        const Tensor *tensor = tensor_of(lifter->tensors, element);
+        uint32_t **hashes = &factors.by_tensor[tensor_number(lifter->tensors, element)];
+        if (!*hashes) {
+            *hashes = scratch(lifter, uint32_t, tensor->size);
+            for (uint32_t k = 0; k < tensor->size; k++)
+                (*hashes)[k] = digest_of_element(formula, tensor->first + k);
+        }
+        (*hashes)[element - tensor->first] = formula->node_digests.items[i];
+    }
+    return factors;
+}
+
+static Sums weighted_sums(const Chains *chains, const FactorHashes *factors) {
+    return (Sums){chains->count,  chains->product_starts, chains->products, chains->totals,
+                  chains->places, chains->elided,         factors};
+}
+
 static void combine_weighted(Chains *chains) {
     Lifter *lifter = chains->lifter;
     ArenaMark mark = arena_mark(&lifter->arena);
-    Sums sums = {chains->count, chains->product_starts, chains->products, chains->totals,
-                 chains->places};
+    FactorHashes factors = hash_factors(chains->nodes);
+    Sums sums = weighted_sums(chains, &factors);
     if (chains->run_count > 0)
         sums = runs_lift(lifter, &sums, &(Runs){chains->run_starts, chains->runs}, chains->results);
     sums = rotation_lift(lifter, &sums, chains->results);
@@ -449,7 +478,8 @@ static Sums sums_of_pairs(const Chains *chains) {
     uint32_t *totals = scratch(chains->lifter, uint32_t, chains->count);
     for (size_t i = 0; i < chains->count; i++)
         totals[i] = chains->pair_starts[i + 1] - chains->pair_starts[i];
-    return (Sums){chains->count, chains->pair_starts, chains->pairs, totals, chains->places};
+    return (Sums){chains->count, chains->pair_starts, chains->pairs, totals,
+                  .places = chains->places};
 }
 
 static void combine_pairs(Chains *chains) {
@@ -465,9 +495,7 @@ static void combine_spelled_out(Chains *chains) {
     Lifter *lifter = chains->lifter;
     Op op = graph_op_of(chains->kind);
     Tag *parts = scratch(lifter, Tag, chains->count);
-    Sums both[] = {
-        {chains->count, chains->product_starts, chains->products, chains->totals, chains->places},
-        sums_of_pairs(chains)};
+    Sums both[] = {weighted_sums(chains, NULL), sums_of_pairs(chains)};
     for (size_t i = 0; i < COUNT_OF(both); i++) {
         spell_out_products(lifter, &both[i], parts);
         combine(chains, op, parts, NULL);
@@ -496,6 +524,7 @@ static const Tag *lift_chains(RegionNodes *nodes, ExprOp kind, const Keyed *memb
         .places = scratch(lifter, Place, count),
         .element_starts = scratch(lifter, uint32_t, count + 1),
         .totals = scratch(lifter, uint32_t, count),
+        .elided = scratch(lifter, uint32_t, count),
         .constants = scratch(lifter, Tag, count),
         .has_constant = scratch(lifter, bool, count),
         .results = scratch(lifter, Tag, count),

@@ -1,5 +1,6 @@
 // Gathers the filters that slide alike over the same channels into one Conv.
 #include "lift/conv_layer.h"
+#include "lift/sum_check.h"
 
 // A view that leaves more of a filter's sums over than this has only found a part of it.
 static const double MOST_UNEXPLAINED = 0.6;
@@ -149,29 +150,58 @@ static bool stores_rows(const Family *family, const Layer *layer) {
     return first.buffer_size == 0 || (last.index - first.index + 1) % layer->count == 0;
 }
 
-static void emit(Family *family, Layer layer) {
+// Whether the sum has just the products that the window has where it is placed.
+static bool has_products_of_window(const Family *family, const OperandHashes *operand,
+                                   int64_t group, const uint32_t *weights, uint32_t sum) {
+    const Geometry *geometry = &family->sliding.geometry;
+    const MapPoint *origin = &family->placing.origins[sum];
+    Reach reach[MAX_SPATIAL_RANK];
+    for (int axis = 0; axis < operand->view.rank; axis++)
+        reach[axis] = reach_of_window(origin->at[axis], geometry->kernel[axis],
+                                      geometry->dilation[axis], operand->view.size[axis]);
+    return window_digest(operand, origin->batch, group, reach, weights) ==
+           sum_digest(family->contraction->lifter, family->contraction->sums, sum);
+}
+
+static void give_results(const Family *family, const Layer *layer, ConvOutput output) {
     Contraction *contraction = family->contraction;
     Lifter *lifter = contraction->lifter;
+    const Sliding *sliding = &family->sliding;
+    int64_t channels = sliding->geometry.channels;
+    int64_t taps = family->example->weight_count / channels;
+    OperandHashes operand = operand_hashes_new(lifter, contraction->sums->factors, &sliding->view,
+                                               layer->channels, layer->groups, channels);
+    uint32_t *weights = scratch(lifter, uint32_t, family->example->weight_count);
+    for (int64_t i = 0; i < layer->count; i++) {
+        const Tag *tags = layer->weights + i * taps * channels;
+        for (int64_t tap = 0; tap < taps; tap++)
+            for (int64_t k = 0; k < channels; k++)
+                weights[tap * channels + k] = DIGEST_OF_WEIGHT(tags[k * taps + tap]);
+        int64_t group = i / (layer->count / layer->groups);
+        Filter *filter = &contraction->filters[layer->filters[i].item];
+        filter->is_done = true;
+        for (uint32_t m = 0; m < filter->sum_count; m++) {
+            uint32_t sum = filter->sums[m].item;
+            int64_t position =
+                filter_position(&family->placing, sum, &sliding->view, &sliding->geometry);
+            int64_t index = family->placing.origins[sum].batch * (int64_t)output.batch_step +
+                            i * output.filter_step + position * output.position_step;
+            contraction->results[sum] =
+                position < 0 ? unlifted(UNLIFTED_UNFINISHED)
+                : has_products_of_window(family, &operand, group, weights, sum)
+                    ? output.first + (Tag)index
+                    : unlifted(UNLIFTED_STRAY);
+        }
+    }
+}
+
+static void emit(Family *family, Layer layer) {
+    Lifter *lifter = family->contraction->lifter;
     ArenaMark mark = arena_mark(&lifter->arena);
     if (gather_layer(family, &layer)) {
-        ConvOutput output = conv_layer_emit(
-            family->sliding,
-            &(ConvLayer){layer.count, layer.groups, family->example->weight_count, layer.channels,
-                         layer.weights, stores_rows(family, &layer)});
-        for (int64_t i = 0; i < layer.count; i++) {
-            Filter *filter = &contraction->filters[layer.filters[i].item];
-            filter->is_done = true;
-            for (uint32_t m = 0; m < filter->sum_count; m++) {
-                uint32_t sum = filter->sums[m].item;
-                int64_t position = filter_position(&family->placing, sum, &family->sliding.view,
-                                                   &family->sliding.geometry);
-                int64_t batch = family->placing.origins[sum].batch;
-                int64_t index = batch * output.batch_step + i * output.filter_step +
-                                position * output.position_step;
-                contraction->results[sum] =
-                    position < 0 ? unlifted(UNLIFTED_UNFINISHED) : output.first + (Tag)index;
-            }
-        }
+        ConvLayer conv = {layer.count,    layer.groups,  family->example->weight_count,
+                          layer.channels, layer.weights, stores_rows(family, &layer)};
+        give_results(family, &layer, conv_layer_emit(family->sliding, &conv));
     }
     arena_release(&lifter->arena, mark);
 }

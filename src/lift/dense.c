@@ -1,9 +1,11 @@
 // Filters that are applied once, to whatever elements: the rows of a Gemm.
 #include "lift/contraction.h"
+#include "lift/sum_check.h"
 
 typedef struct {
     Filter *filter;
-    const Product *products; // of a sum that has all the filter's weights
+    uint32_t sum;            // that has all the filter's weights
+    const Product *products; // of that
 } Row;
 
 static bool is_complete(const Sums *sums, const Filter *filter, uint32_t sum) {
@@ -11,11 +13,18 @@ static bool is_complete(const Sums *sums, const Filter *filter, uint32_t sum) {
            sums->starts[sum + 1] - sums->starts[sum] == filter->weight_count;
 }
 
-static const Product *complete_sum(const Sums *sums, const Filter *filter) {
+static const Keyed *complete_sum(const Sums *sums, const Filter *filter) {
     for (uint32_t i = 0; i < filter->sum_count; i++)
         if (is_complete(sums, filter, filter->sums[i].item))
-            return sums->products + sums->starts[filter->sums[i].item];
+            return &filter->sums[i];
     return NULL;
+}
+
+static bool is_copy_of_row(const Contraction *contraction, const Row *row, uint32_t sum) {
+    const Sums *sums = contraction->sums;
+    return sum == row->sum || (is_complete(sums, row->filter, sum) &&
+                               sum_digest(contraction->lifter, sums, sum) ==
+                                   sum_digest(contraction->lifter, sums, row->sum));
 }
 
 static void order_products(Lifter *lifter, const Product *products, size_t count, bool by_weight,
@@ -86,7 +95,7 @@ static void emit(Contraction *contraction, const Row *rows, const Keyed *members
         filter->is_done = true;
         for (uint32_t i = 0; i < filter->sum_count; i++) {
             uint32_t sum = filter->sums[i].item;
-            contraction->results[sum] = is_complete(contraction->sums, filter, sum)
+            contraction->results[sum] = is_copy_of_row(contraction, &rows[members[r].item], sum)
                                             ? first + (Tag)r
                                             : unlifted(UNLIFTED_UNFINISHED);
         }
@@ -101,14 +110,16 @@ void dense_lift(Contraction *contraction, size_t most_operators) {
     size_t count = 0;
     for (size_t i = 0; i < contraction->filter_count; i++) {
         Filter *filter = &contraction->filters[i];
-        const Product *products =
+        const Keyed *sum =
             filter->is_dense && !filter->is_done ? complete_sum(contraction->sums, filter) : NULL;
-        if (!products)
+        if (!sum)
             continue;
+        const Product *products =
+            contraction->sums->products + contraction->sums->starts[sum->item];
         members[count] = (Keyed){filter->layer, (uint32_t)count};
         for (uint32_t k = 0; k < filter->weight_count; k++)
             members[count].key += hash_mix(products[k].x, 0);
-        rows[count++] = (Row){filter, products};
+        rows[count++] = (Row){filter, sum->item, products};
     }
     sort_keyed(lifter, members, count);
     size_t operators = 0;

@@ -34,7 +34,7 @@ static void fields_of(const Formula *formula, size_t index, Tag fields[3]) {
     ExprOp op = formula->node_ops.items[index] & NODE_OP_MASK;
     Expr node = formula->nodes.items[index];
     fields[0] = op_is_tally(op) ? TAG_ZERO : node.a;
-    fields[1] = node.b;
+    fields[1] = op_is_tally(op) ? TAG_ZERO : node.b;
     fields[2] = op_is_opaque(op) ? TAG_ZERO : node.c;
 }
 

@@ -24,6 +24,7 @@ enum {
     UNLIFTED_OPAQUE = FIRST_NODE - FIRST_ELEMENT, // plus FIRST_ELEMENT: see `unlifted`
     UNLIFTED_OPERAND,
     UNLIFTED_UNFINISHED,
+    UNLIFTED_STRAY, // a sum has as many products as its operator, but not the same
     UNLIFTED_CONTRACTION,
     UNLIFTED_REDUCTION,
     UNLIFTED_ELEMENTWISE,
@@ -144,6 +145,8 @@ typedef struct {
     // For pool_lift: the lists have only their first and last element, but for that of `whole`.
     bool has_corners;
     size_t whole;
+    uint32_t *digests; // with corners: gets the sum of the hashes of each window's elements, less
+    uint32_t neutral;  // this for each
     const uint32_t *places; // in their buffer, of the results; may be NULL
 } Windows;
 
@@ -165,6 +168,12 @@ typedef struct {
     uint32_t buffer; // equal for the places of one buffer, and otherwise not
 } Place;
 
+// An element that was still a node when the program multiplied it has that node's hash in digests.
+typedef struct {
+    size_t count;
+    uint32_t **by_tensor; // and then by element; NULL for a tensor that has none such
+} FactorHashes;
+
 // Sums of products, of which only some are known: each weight in at least one.
 typedef struct {
     size_t count;
@@ -172,6 +181,8 @@ typedef struct {
     const Product *products;
     const uint32_t *totals; // how many products each sum has, known or not
     const Place *places;
+    const uint32_t *elided;      // the digest of each sum's other products; NULL if all are known
+    const FactorHashes *factors; // may be NULL
 } Sums;
 
 // Results that leave the work to the caller, for sums that are wholly known.

@@ -114,6 +114,8 @@ static const char *reason_text(Tag state) {
            : state == unlifted(UNLIFTED_REDUCTION) ? "its windows are no pool or reduction"
            : state == unlifted(UNLIFTED_UNFINISHED)
                ? "some of its sums lack products that the others have"
+           : state == unlifted(UNLIFTED_STRAY)
+               ? "some of its sums take other elements or weights than the rest of the layer"
                : "its operands are not combined element by element";
 }
 

@@ -1,5 +1,5 @@
 // Maxima, minima and sums over windows that slide across a map.
-#include "lift/map_view.h"
+#include "lift/sum_check.h"
 
 enum { MAX_HIDDEN_TAPS = 16 };
 
@@ -49,6 +49,7 @@ static bool find_box(const Pool *pool, MapLocator *locator, size_t index, int64_
     if (windows->has_corners && index != windows->whole)
         return find_corners(pool, locator, index);
     int64_t steps[MAX_SPATIAL_RANK] = {0};
+    int64_t farthest[MAX_SPATIAL_RANK] = {0};
     for (uint32_t i = windows->starts[index]; i < windows->starts[index + 1]; i++) {
         bool is_first = i == windows->starts[index];
         if ((!is_first && windows->elements[i] == windows->elements[i - 1]) ||
@@ -62,13 +63,15 @@ static bool find_box(const Pool *pool, MapLocator *locator, size_t index, int64_
             if (box->high.at[axis] < box->low.at[axis])
                 return false;
             steps[axis] = gcd_of(steps[axis], box->high.at[axis] - box->low.at[axis]);
+            farthest[axis] = max_of(farthest[axis], box->high.at[axis]);
         }
     }
     int64_t volume = 1;
     for (int axis = 0; axis < view->rank; axis++) {
         if (steps[axis] == 0)
             continue;
-        if (dilation[axis] != 0 && dilation[axis] != steps[axis])
+        if (farthest[axis] != box->high.at[axis] ||
+            (dilation[axis] != 0 && dilation[axis] != steps[axis]))
             return false;
         dilation[axis] = steps[axis];
         volume *= (box->high.at[axis] - box->low.at[axis]) / steps[axis] + 1;
@@ -90,10 +93,12 @@ static void collect_intervals(Pool *pool, int axis) {
 
 static bool slides_so(const Pool *pool, int axis, int64_t size, int64_t extent, int64_t pad,
                       int64_t stride) {
+    int64_t dilation = pool->window.dilation[axis];
     for (size_t i = 0; i < pool->interval_counts[axis]; i++) {
         int64_t start = (int64_t)i * stride - pad;
-        if (pool->intervals[axis][i].key !=
-            interval_key(max_of(start, 0), min_of(start + extent, size) - 1))
+        Reach reach = reach_of_window(start, (extent - 1) / dilation + 1, dilation, size);
+        if (reach.count == 0 || pool->intervals[axis][i].key !=
+                                    interval_key(reach.at, reach.at + (reach.count - 1) * dilation))
             return false;
     }
     return true;
@@ -172,6 +177,22 @@ static ValueId add_pool(Lifter *lifter, Op op, ValueId input, const Window *wind
     return lifter_node(lifter, OP_NEG, &negated, 1, NULL);
 }
 
+// A window with only its corners known has every element between them.
+static uint32_t digest_box(const Pool *pool, const MapView *view, int64_t block, const Box *box) {
+    uint32_t digest = 0;
+    int last = view->rank - 1;
+    for (MapPoint row = box->low;;) {
+        Tag element = map_element(pool->lifter->tensors, view, row);
+        for (int32_t at = box->low.at[last]; at <= box->high.at[last]; at++, element += (Tag)block)
+            digest += DIGEST_OF_TAG(element) - pool->windows->neutral;
+        int axis = last - 1;
+        for (; axis >= 0 && ++row.at[axis] > box->high.at[axis]; axis--)
+            row.at[axis] = box->low.at[axis];
+        if (axis < 0)
+            return digest;
+    }
+}
+
 static void emit(const Pool *pool, Op op, const MapView *view, Tensor tensor, bool keeps_shape,
                  Tag *results) {
     Lifter *lifter = pool->lifter;
@@ -199,6 +220,8 @@ static void emit(const Pool *pool, Op op, const MapView *view, Tensor tensor, bo
         for (int axis = 0; axis < view->rank; axis++)
             index = index * pool->outputs[axis] + interval_number(pool, axis, box);
         results[i] = first + (Tag)index;
+        if (pool->windows->has_corners)
+            pool->windows->digests[i] = digest_box(pool, view, block, box);
     }
 }
 

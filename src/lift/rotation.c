@@ -129,7 +129,7 @@ static Sums without_pairs(Lifter *lifter, const Sums *sums) {
         starts[i + 1] = starts[i] + known;
         totals[i] = is_pair(sums, i) ? 0 : sums->totals[i];
     }
-    return (Sums){sums->count, starts, products, totals, sums->places};
+    return (Sums){sums->count, starts, products, totals, sums->places, sums->elided, sums->factors};
 }
 
 Sums rotation_lift(Lifter *lifter, const Sums *sums, Tag *results) {

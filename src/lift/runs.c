@@ -1,6 +1,7 @@
 // A large dense layer goes from its runs of products straight into its matrix. Listed one by one,
 // the products would take several times the memory of the weights.
 #include "lift/contraction.h"
+#include "symbolic/digest.h"
 
 // The weights of neighbouring rows may lie side by side, so a band of rows is read at a time.
 enum { LARGE_MATRIX = 1 << 20, BAND = 16 };
@@ -83,7 +84,7 @@ static void copy_band(const Matrix *matrix, const Tag *weights, size_t height, f
     }
 }
 
-// `rows` are sums, keyed by the rank of their first weight. Equal keys are copies of one row.
+// `rows` are sums, in the order of their first weights. Equal keys are copies of one row.
 static void emit(Matrix *matrix, const Keyed *rows, size_t count, size_t height, Tag *results) {
     Lifter *lifter = matrix->lifter;
     size_t width = matrix->width;
@@ -109,6 +110,30 @@ static void emit(Matrix *matrix, const Keyed *rows, size_t count, size_t height,
     }
 }
 
+static uint32_t row_digest(const Matrix *matrix, size_t sum, Tag *weights) {
+    read_row(matrix, sum, weights);
+    uint32_t digest = 0;
+    for (uint32_t i = 0; i < matrix->width; i++)
+        digest += DIGEST_OF_TAG(matrix->operand[i]) * DIGEST_OF_WEIGHT(weights[i]);
+    return digest;
+}
+
+// Sums with the same first weight are copies of one row only if their other weights agree too.
+// Keys the rows by their numbers, and returns how many there are.
+static size_t number_rows(const Matrix *matrix, Keyed *rows, size_t count, Tag *weights) {
+    size_t height = 0;
+    for (size_t begin = 0, end; begin < count; begin = end) {
+        end = keyed_run_end(rows, begin, count);
+        for (size_t i = begin; end - begin > 1 && i < end; i++)
+            rows[i].key = row_digest(matrix, rows[i].item, weights);
+        sort_keyed(matrix->lifter, rows + begin, end - begin);
+        for (size_t i = begin; i < end; height++)
+            for (size_t copies_end = keyed_run_end(rows, i, end); i < copies_end; i++)
+                rows[i].key = height;
+    }
+    return height;
+}
+
 static void lift_matrix(Matrix *matrix, size_t widest, Tag *results) {
     Lifter *lifter = matrix->lifter;
     const Sums *sums = matrix->sums;
@@ -120,9 +145,7 @@ static void lift_matrix(Matrix *matrix, size_t widest, Tag *results) {
         if (read_row(matrix, i, weights))
             rows[count++] = (Keyed){constant_rank(lifter->formula, weights[0]), (uint32_t)i};
     sort_keyed(lifter, rows, count);
-    size_t height = 0;
-    for (size_t i = 0; i < count; i = keyed_run_end(rows, i, count))
-        height++;
+    size_t height = number_rows(matrix, rows, count, weights);
     if (height * matrix->width < LARGE_MATRIX)
         return;
     matrix->is_taken = scratch(lifter, uint8_t, lifter->formula->constants.count * TAG_BLOCK / 8);
@@ -158,5 +181,5 @@ Sums runs_lift(Lifter *lifter, const Sums *sums, const Runs *runs, Tag *results)
     for (size_t i = 0; i < sums->count; i++)
         if (!results[i])
             list_products(sums, runs, i, products + starts[i]);
-    return (Sums){sums->count, starts, products, totals, sums->places};
+    return (Sums){sums->count, starts, products, totals, sums->places, sums->elided, sums->factors};
 }

@@ -2,6 +2,7 @@
 // several small convolutions. Where the program stores their results shows that they interleave.
 #include "lift/filter_fit.h"
 #include "lift/spread.h"
+#include "lift/sum_check.h"
 
 // Each view of the input that may fit needs a search through the views of the output.
 enum { MAX_SEARCHES = 16 };
@@ -267,9 +268,10 @@ static Keyed *list_weights(const Transposed *layer) {
     return weights;
 }
 
-// NO_VALUE unless each tap of each pair of channels in a group has one weight.
+// NO_VALUE unless each tap of each pair of channels in a group has one weight. `hashes` gets
+// theirs, by output channel, tap and input channel.
 static ValueId build_weights(Transposed *layer, const Keyed *weights, const Channels *inputs,
-                             const Channels *outputs) {
+                             const Channels *outputs, uint32_t *hashes) {
     static const char *const AXES[] = {"IO", "IOW", "IOHW", "IODHW"};
     Lifter *lifter = layer->contraction->lifter;
     const Window *window = &layer->attributes.window;
@@ -281,6 +283,8 @@ static ValueId build_weights(Transposed *layer, const Keyed *weights, const Chan
     int64_t groups = layer->attributes.group = (int64_t)outputs->count / width;
     if (shape.dims[0] % groups != 0)
         return NO_VALUE;
+    int64_t depth = shape.dims[0] / groups;
+    int64_t taps = shape_span(&shape, 2, shape.rank);
     Tag *table = scratch(lifter, Tag, layer->weight_count);
     for (uint32_t i = 0; i < layer->weight_count; i++) {
         const MapPoint *tap = &layer->placing->taps[weights[i].item];
@@ -290,9 +294,11 @@ static ValueId build_weights(Transposed *layer, const Keyed *weights, const Chan
         for (int axis = 0; axis < window->rank; axis++)
             slot = slot * window->kernel[axis] +
                    (tap->at[axis] + window->pad_begin[axis]) / window->dilation[axis];
-        if (table[slot] != TAG_ZERO || input / (shape.dims[0] / groups) != output / width)
+        if (table[slot] != TAG_ZERO || input / depth != output / width)
             return NO_VALUE;
         table[slot] = layer->contraction->sums->products[weights[i].item].w;
+        hashes[(output * taps + slot % taps) * depth + input % depth] =
+            DIGEST_OF_WEIGHT(table[slot]);
     }
     return contraction_weights(lifter, table, shape, AXES[window->rank]);
 }
@@ -315,22 +321,66 @@ static ValueId build_operand(const Transposed *layer, const Channels *channels) 
     return view_build(lifter, table, shape, &stored);
 }
 
-// The sum's index in one map, or -1 if it lacks products.
-static int64_t position_of(const Transposed *layer, uint32_t sum, int64_t depth) {
+// The taps that bring something to an output at `at`. They are evenly spaced.
+static Reach reach_back(const Transposed *layer, int axis, int64_t at) {
     const Window *window = &layer->attributes.window;
-    int64_t position = 0;
-    for (int axis = 0; axis < window->rank; axis++) {
-        int64_t at = layer->outputs[sum].at[axis];
-        int64_t taps = 0;
-        for (int64_t k = 0; k < window->kernel[axis]; k++) {
-            int64_t from = at + window->pad_begin[axis] - k * window->dilation[axis];
-            taps += from >= 0 && from % window->stride[axis] == 0 &&
-                    from / window->stride[axis] < layer->input.size[axis];
-        }
-        depth *= taps;
-        position = position * layer->output.size[axis] + at;
+    int64_t stride = window->stride[axis];
+    int64_t common = gcd_of(stride, window->dilation[axis]);
+    Reach reach = {.kernel = window->kernel[axis],
+                   .tap_step = stride / common,
+                   .at_step = -window->dilation[axis] / common};
+    for (int64_t k = window->kernel[axis]; k-- > 0;) {
+        int64_t from = at + window->pad_begin[axis] - k * window->dilation[axis];
+        if (from < 0 || from % stride != 0 || from / stride >= layer->input.size[axis])
+            continue;
+        reach.count++;
+        reach.tap = k;
+        reach.at = from / stride;
     }
-    return is_stored(layer, sum) && depth == layer->contraction->sums->totals[sum] ? position : -1;
+    return reach;
+}
+
+// What the layer's sums are compared with.
+typedef struct {
+    Channels outputs;
+    OperandHashes operand;
+    uint32_t *weights; // hashes, by output channel, tap and input channel
+    Tag first;         // of the results
+} Expected;
+
+static Tag result_of(const Transposed *layer, const Expected *expected, uint32_t sum) {
+    const Contraction *contraction = layer->contraction;
+    if (!is_stored(layer, sum))
+        return unlifted(UNLIFTED_UNFINISHED);
+    const MapPoint *output = &layer->outputs[sum];
+    int64_t filters = (int64_t)expected->outputs.count;
+    int64_t filter = channel_number(&expected->outputs, output->channel);
+    int64_t index = output->batch * filters + filter;
+    int64_t products = expected->operand.channels;
+    Reach reach[MAX_SPATIAL_RANK];
+    for (int axis = 0; axis < layer->input.rank; axis++) {
+        reach[axis] = reach_back(layer, axis, output->at[axis]);
+        products *= reach[axis].count;
+        index = index * layer->output.size[axis] + output->at[axis];
+    }
+    if (products != contraction->sums->totals[sum])
+        return unlifted(UNLIFTED_UNFINISHED);
+    uint32_t digest = window_digest(&expected->operand, output->batch,
+                                    filter / (filters / layer->attributes.group), reach,
+                                    expected->weights + filter * (layer->weight_count / filters));
+    return digest == sum_digest(contraction->lifter, contraction->sums, sum)
+               ? expected->first + (Tag)index
+               : unlifted(UNLIFTED_STRAY);
+}
+
+static OperandHashes hash_operand(const Transposed *layer, const Channels *inputs) {
+    Lifter *lifter = layer->contraction->lifter;
+    Tag *channels = scratch(lifter, Tag, inputs->count);
+    for (size_t i = 0; i < inputs->count; i++)
+        channels[inputs->by_tag[i].item] = (Tag)inputs->by_tag[i].key;
+    int64_t groups = layer->attributes.group;
+    return operand_hashes_new(lifter, layer->contraction->sums->factors, &layer->input, channels,
+                              groups, (int64_t)inputs->count / groups);
 }
 
 static bool emit(Transposed *layer) {
@@ -340,28 +390,24 @@ static bool emit(Transposed *layer) {
     Channels inputs = number_channels(layer, weights, true);
     for (uint32_t i = 0; i < layer->weight_count; i++)
         weights[i].key = (Tag)layer->placing->taps[weights[i].item].batch;
-    Channels outputs = number_channels(layer, weights, false);
-    ValueId operands[2] = {NO_VALUE, build_weights(layer, weights, &inputs, &outputs)};
+    Expected expected = {.outputs = number_channels(layer, weights, false),
+                         .weights = scratch(lifter, uint32_t, layer->weight_count)};
+    ValueId operands[2] = {
+        NO_VALUE, build_weights(layer, weights, &inputs, &expected.outputs, expected.weights)};
     if (operands[1] == NO_VALUE)
         return false;
     operands[0] = build_operand(layer, &inputs);
-    Tag first = lifter_elements(
+    expected.operand = hash_operand(layer, &inputs);
+    expected.first = lifter_elements(
         lifter, lifter_node(lifter, OP_CONV_TRANSPOSE, operands, 2, &layer->attributes), true);
     for (Filter *filter = contraction->filters;
          filter < contraction->filters + contraction->filter_count; filter++) {
         if (!is_member(layer, filter))
             continue;
         filter->is_done = true;
-        for (uint32_t m = 0; m < filter->sum_count; m++) {
-            uint32_t sum = filter->sums[m].item;
-            int64_t position =
-                position_of(layer, sum, (int64_t)inputs.count / layer->attributes.group);
-            int64_t map = layer->outputs[sum].batch * (int64_t)outputs.count +
-                          channel_number(&outputs, layer->outputs[sum].channel);
-            contraction->results[sum] =
-                position < 0 ? unlifted(UNLIFTED_UNFINISHED)
-                             : first + (Tag)(map * map_area(&layer->output) + position);
-        }
+        for (uint32_t m = 0; m < filter->sum_count; m++)
+            contraction->results[filter->sums[m].item] =
+                result_of(layer, &expected, filter->sums[m].item);
     }
     return true;
 }

@@ -5,7 +5,8 @@
 
 // A sum of products is far too long to keep whole. It keeps as nodes only the products that are a
 // weight's first use in the region, which is enough to place every weight. Of the others it keeps
-// the number, the first and the last, which is enough to place the sum.
+// the number, the first and the last, which is enough to place the sum, and their digest
+// (digest.h), which shows whether they are all as its operator has them.
 //
 // While a sum grows, this summary travels with the word instead of being a node.
 enum {
@@ -16,6 +17,7 @@ enum {
     PLANE_FIRST_W,
     PLANE_LAST_X,
     PLANE_LAST_W,
+    PLANE_DIGEST, // 0 for a run or a lone product
     PLANE_TOTAL,
     PLAIN_PLANES = PLANE_COUNT,
 };
@@ -35,6 +37,7 @@ typedef union {
         Tag tag;
         uint32_t count;
         Tag first_x, first_w, last_x, last_w;
+        uint32_t digest;
     };
     uint32_t planes[PLANE_TOTAL];
     WordPiece pieces[2];

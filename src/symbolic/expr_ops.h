@@ -9,7 +9,7 @@
     X(EXPR_TERM, "term", 7)   /* c + a*b, kept because it is the first use of the weight b */      \
     X(EXPR_SAMPLE, "term", 7) /* c + a*b, kept as the first or last of the other products */       \
     X(EXPR_RUN, "run", 4)     /* c + `a` products, evenly spaced between the two that end c */     \
-    X(EXPR_ELIDED, "more", 4) /* c + as many further products as `a` says */                       \
+    X(EXPR_ELIDED, "more", 4) /* c + `a` further products, whose digest is b */                    \
     X(EXPR_ADD, "add", 3)                                                                          \
     X(EXPR_MAX, "max", 3)                                                                          \
     X(EXPR_MIN, "min", 3)                                                                          \

@@ -53,6 +53,8 @@ void formula_free(Formula *formula) {
     list_free(&formula->constants);
     list_free(&formula->nodes);
     list_free(&formula->node_ops);
+    list_free(&formula->node_digests);
+    list_free(&formula->buffer_blocks);
     list_free(&formula->sites);
     map_free(&formula->literals);
     free(formula->recent_nodes);
@@ -66,6 +68,7 @@ void formula_begin_region(Formula *formula) {
         return;
     list_free(&formula->nodes);
     list_free(&formula->node_ops);
+    list_free(&formula->node_digests);
     formula->mark += LANES_IN_MARK;
     if (formula->mark < FIRST_MARK) {
         madvise(formula->weight_marks, MAX_CONSTANTS, MADV_DONTNEED);
@@ -84,6 +87,8 @@ void formula_release_weights(Formula *formula, size_t first) {
 void formula_truncate(Formula *formula, size_t first) {
     formula_release_weights(formula, first);
     formula->nodes.count = formula->node_ops.count = first;
+    formula->node_digests.count =
+        (size_t)min_of((int64_t)formula->node_digests.count, (int64_t)first);
 }
 
 Tag formula_name_page(Formula *formula, uint64_t address, uint32_t *words, bool borrowed) {

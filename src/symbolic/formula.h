@@ -71,6 +71,10 @@ typedef struct {
     LIST(uint8_t) node_ops; // with NODE_IS_FACTOR if an elided product may be the node's only user
     uint32_t *recent_nodes; // by hash, so that a repeated computation gives the same tag
 
+    // See digest.h.
+    LIST(uint32_t) node_digests;     // up to the latest node that has been a factor
+    LIST(const Tag *) buffer_blocks; // by block of elements: what a buffer's words hold, or NULL
+
     LIST(ConstantBlock) constants;
     Tag next_expression; // in the newest block of expressions
     size_t expression_count;

@@ -46,7 +46,7 @@ ALWAYS_INLINE void half_copy(Half *to, const Half *from) {
     to->planes[PLANE_TAG] = from->planes[PLANE_TAG];
     to->has_sums = from->has_sums;
     if (from->has_sums)
-#pragma GCC unroll 5
+#pragma GCC unroll 6
         for (int plane = PLAIN_PLANES; plane < PLANE_TOTAL; plane++)
             to->planes[plane] = from->planes[plane];
 }

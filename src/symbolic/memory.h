@@ -170,7 +170,7 @@ ALWAYS_INLINE bool memory_try_load(const Memory *memory, uint64_t address, size_
         __m128i counts = load_lanes(page->sums->planes[0] + index, size);
         half->has_sums = !_mm_testz_si128(counts, counts);
         if (half->has_sums)
-#pragma GCC unroll 5
+#pragma GCC unroll 6
             for (int plane = PLAIN_PLANES; plane < PLANE_TOTAL; plane++)
                 half->planes[plane] =
                     load_lanes(page->sums->planes[plane - PLAIN_PLANES] + index, size);
@@ -199,7 +199,7 @@ ALWAYS_INLINE bool memory_try_store(Memory *memory, uint64_t address, size_t siz
     page_note_store(page, index, size / 4);
     memory->work_at_store = memory->formula->dynamic_work;
     if (half->has_sums) {
-#pragma GCC unroll 5
+#pragma GCC unroll 6
         for (int plane = PLAIN_PLANES; plane < PLANE_TOTAL; plane++)
             store_lanes(page->sums->planes[plane - PLAIN_PLANES] + index, half->planes[plane],
                         size);

@@ -1,6 +1,7 @@
 // Products and sums of words, one lane at a time.
 #include "support/bits.h"
 #include "symbolic/algebra.h"
+#include "symbolic/digest.h"
 #include "symbolic/estimates.h"
 
 Tag word_settle(Formula *formula, const Word *word) {
@@ -13,8 +14,13 @@ Tag word_settle(Formula *formula, const Word *word) {
     if (count > 1)
         sum = formula_node(formula, EXPR_SAMPLE, word->first_x, word->first_w, sum);
     sum = formula_node(formula, EXPR_SAMPLE, word->last_x, word->last_w, sum);
-    ExprOp between = word->count & IN_RUN ? EXPR_RUN : EXPR_ELIDED;
-    return count > 2 ? formula_node(formula, between, count - 2, 0, sum) : sum;
+    if (count <= 2)
+        return sum;
+    if (word->count & IN_RUN)
+        return formula_node(formula, EXPR_RUN, count - 2, 0, sum);
+    uint32_t digest = word->digest - digest_of_product(formula, word->first_x, word->first_w) -
+                      digest_of_product(formula, word->last_x, word->last_w);
+    return formula_node(formula, EXPR_ELIDED, count - 2, digest, sum);
 }
 
 static Word without_run(Formula *formula, const Word *sum) {
@@ -108,6 +114,8 @@ static Word add_product(Formula *formula, Word sum, Tag x, Tag w) {
     }
     if (tag_is_node(x))
         formula->node_ops.items[x - FIRST_NODE] |= NODE_IS_FACTOR;
+    if (!(sum.count & IN_RUN))
+        sum.digest += digest_of_product(formula, x, w);
     if ((sum.count++ & ~IN_RUN) == 0) {
         sum.first_x = x;
         sum.first_w = w;
@@ -130,6 +138,7 @@ static Tag add_tags(Formula *formula, Tag a, Tag b, bool within_products) {
 static Word add_sums(Formula *formula, const Word *a, const Word *b) {
     Word sum = b->count ? *b : *a;
     sum.count = a->count + b->count;
+    sum.digest = a->digest + b->digest;
     if (a->count) {
         sum.first_x = a->first_x;
         sum.first_w = a->first_w;

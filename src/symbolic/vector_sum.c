@@ -2,6 +2,7 @@
 // instructions are. Four lanes go at once when they all do the ordinary thing: add the product of
 // a tensor's element and a weight that has been seen before. Otherwise algebra.c does each lane.
 #include "support/bits.h"
+#include "symbolic/digest.h"
 #include "symbolic/estimates.h"
 #include "symbolic/interpreter.h"
 
@@ -11,7 +12,7 @@ typedef enum { MULTIPLY, ADD, MULTIPLY_ADD, OPERATION_COUNT } Operation;
 ALWAYS_INLINE void set_planes(Half *out, const Half *kept, const __m128i planes[PLANE_TOTAL],
                               bool scalar) {
     bool kept_sums = scalar && kept->has_sums;
-#pragma GCC unroll 7
+#pragma GCC unroll 8
     for (int plane = 0; plane < PLANE_TOTAL; plane++) {
         __m128i others =
             plane == PLANE_COUNT && !kept_sums ? _mm_setzero_si128() : kept->planes[plane];
@@ -78,12 +79,20 @@ ALWAYS_INLINE int known_weights(const Formula *formula, __m128i w, int lane, boo
            formula_knows_weight(formula, (Tag)_mm_extract_epi32(w, 3), lane + 3) << 3;
 }
 
-static void mark_factors(Formula *formula, __m128i x, int count) {
-    Tag tags[HALF_WORDS];
-    memcpy(tags, &x, sizeof tags);
-    for (int lane = 0; lane < count; lane++)
+// Marks the factors that are nodes, and returns the hashes of all.
+static WordPiece note_factors(Formula *formula, __m128i x, int count) {
+    WordPiece tags = (WordPiece)x;
+    WordPiece hashes = {0};
+    for (int lane = 0; lane < count; lane++) {
         if (tag_is_node(tags[lane]))
             formula->node_ops.items[tags[lane] - FIRST_NODE] |= NODE_IS_FACTOR;
+        hashes[lane] = digest_of_factor(formula, tags[lane]);
+    }
+    return hashes;
+}
+
+ALWAYS_INLINE __m128i add_to_digests(__m128i digests, WordPiece factor_hashes, __m128i w) {
+    return (__m128i)((WordPiece)digests + factor_hashes * DIGEST_OF_WEIGHT((WordPiece)w));
 }
 
 static bool has_estimate(const Formula *formula, __m128i x) {
@@ -155,7 +164,8 @@ ALWAYS_INLINE bool continue_runs(Formula *formula, Half *out, const Half *kept, 
                         old[PLANE_FIRST_X],
                         old[PLANE_FIRST_W],
                         x,
-                        w};
+                        w,
+                        _mm_setzero_si128()};
     set_planes(out, kept, planes, scalar);
     return true;
 }
@@ -174,7 +184,7 @@ ALWAYS_INLINE bool accumulate(Formula *formula, Half *out, const Half *kept, __m
         lanes)
         return false;
     __m128i planes[PLANE_TOTAL];
-#pragma GCC unroll 7
+#pragma GCC unroll 8
     for (int plane = 0; plane < PLANE_TOTAL; plane++)
         planes[plane] = sum->planes[plane];
     planes[PLANE_BITS] = _mm_castps_si128(bits);
@@ -195,8 +205,13 @@ ALWAYS_INLINE bool accumulate(Formula *formula, Half *out, const Half *kept, __m
         return false;
     if (unknown)
         is_left_out |= keep_first_uses(formula, &planes[PLANE_TAG], x, w, unknown);
-    if (sign_bits(_mm_andnot_si128(is_left_out, _mm_slli_epi32(x, 1))) & lanes)
-        mark_factors(formula, _mm_andnot_si128(is_left_out, x), scalar ? 1 : HALF_WORDS);
+    __m128i factors = _mm_andnot_si128(is_left_out, x);
+    WordPiece hashes =
+        (sign_bits(_mm_slli_epi32(factors, 1)) & lanes) || formula->buffer_blocks.count
+            ? note_factors(formula, factors, scalar ? 1 : HALF_WORDS)
+            : DIGEST_OF_TAG((WordPiece)factors);
+    planes[PLANE_DIGEST] =
+        add_to_digests(_mm_andnot_si128(is_first, planes[PLANE_DIGEST]), hashes, w);
     planes[PLANE_COUNT] = _mm_sub_epi32(count, ~is_left_out);
     planes[PLANE_FIRST_X] = _mm_blendv_epi8(planes[PLANE_FIRST_X], x, is_first);
     planes[PLANE_FIRST_W] = _mm_blendv_epi8(planes[PLANE_FIRST_W], w, is_first);
@@ -274,7 +289,8 @@ ALWAYS_INLINE void on_half(Formula *formula, Operation operation, Half *out, con
         note_product(formula, x, w, scalar);
         if (operation == MULTIPLY) {
             __m128i zero = _mm_setzero_si128();
-            __m128i planes[] = {_mm_castps_si128(bits), zero, _mm_set1_epi32(-1), zero, zero, x, w};
+            __m128i planes[] = {
+                _mm_castps_si128(bits), zero, _mm_set1_epi32(-1), zero, zero, x, w, zero};
             set_planes(out, kept, planes, scalar);
             return;
         }
@@ -327,7 +343,8 @@ ALWAYS_INLINE bool continue_sums(Machine *machine, const Instruction *instructio
                          : swaps                   ? right
                                                    : left;
     const Vector *products = swaps ? left : right;
-    if (formula_keeps_all(formula) || (scalar && (out != sums || (operation == ADD && swaps))))
+    if (formula_keeps_all(formula) || formula->buffer_blocks.count ||
+        (scalar && (out != sums || (operation == ADD && swaps))))
         return false;
     __m128i x[2];
     __m128i w[2];
@@ -360,12 +377,14 @@ ALWAYS_INLINE bool continue_sums(Machine *machine, const Instruction *instructio
                               floats_of(sum), scalar);
         if (to != sum)
             half_copy(to, sum);
-        __m128i planes[] = {[PLANE_BITS] = _mm_castps_si128(bits),
-                            [PLANE_COUNT] =
-                                _mm_add_epi32(sum->planes[PLANE_COUNT], _mm_set1_epi32(1)),
-                            [PLANE_LAST_X] = x[i],
-                            [PLANE_LAST_W] = w[i]};
-#pragma GCC unroll 7
+        __m128i planes[] = {
+            [PLANE_BITS] = _mm_castps_si128(bits),
+            [PLANE_COUNT] = _mm_add_epi32(sum->planes[PLANE_COUNT], _mm_set1_epi32(1)),
+            [PLANE_LAST_X] = x[i],
+            [PLANE_LAST_W] = w[i],
+            [PLANE_DIGEST] =
+                add_to_digests(sum->planes[PLANE_DIGEST], DIGEST_OF_TAG((WordPiece)x[i]), w[i])};
+#pragma GCC unroll 8
         for (int plane = 0; plane < PLANE_TOTAL; plane++)
             if (plane != PLANE_TAG && plane != PLANE_FIRST_X && plane != PLANE_FIRST_W)
                 to->planes[plane] =

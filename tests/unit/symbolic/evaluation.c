@@ -98,7 +98,7 @@ uint64_t word_fingerprint(const Formula *formula, const Word *word) {
     if (word->count != LONE_PRODUCT)
         hash = hash_mix(hash, tag_fingerprint(formula, word->tag));
     int first = word->count == LONE_PRODUCT ? PLANE_LAST_X : PLANE_FIRST_X;
-    for (int plane = first; word->count != 0 && plane < PLANE_TOTAL; plane++)
+    for (int plane = first; word->count != 0 && plane <= PLANE_LAST_W; plane++)
         hash = hash_mix(hash, tag_fingerprint(formula, word->planes[plane]));
     return hash;
 }
