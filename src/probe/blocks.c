@@ -28,13 +28,13 @@ _Noreturn void recoder_begin_again(Recoder *recoder) {
 void blocks_begin(Recoder *recoder) {
     FOR_BOTH (recoder, code)
         code->length = 0;
-    recoder->exits.count = recoder->versions.count = recoder->patches.count = 0;
+    recoder->exits.count = recoder->versions.count = recoder->sites.count = 0;
     recoder->words.count = recoder->value_pages.count = recoder->literals.count = 0;
     map_free(&recoder->versions_by_address);
     map_free(&recoder->words_by_address);
     map_free(&recoder->scalars);
-    recoder->used_frame_registers = 0;
-    recoder->calls.count = 0;
+    recoder->used_frame_registers = recoder->used_vectors = 0;
+    recoder->calls.count = recoder->sites_before_choice = 0;
     recoder->state = (State){0};
     machine_end_aside(recoder->machine);
     recoder->computes = recoder->chooses = recoder->calls_functions = recoder->has_vex = false;
@@ -128,6 +128,7 @@ static bool uses_vectors(const Decoded *decoded) {
 // Both sides of a branch on tensor data count, if one is empty and the other only sets registers.
 static void join_sides(Recoder *recoder, uint64_t address, uint64_t meeting) {
     static const char BRANCHES[] = "it branches on tensor data";
+    int condition = recoder->decoded.info.opcode & 0xf;
     for (int count = 0; address != meeting; count++) {
         decode_at(recoder, address);
         const Decoded *decoded = &recoder->decoded;
@@ -146,9 +147,7 @@ static void join_sides(Recoder *recoder, uint64_t address, uint64_t meeting) {
         recode_vector(recoder);
         if (!(recoder->state.kinds.vector_keys >> number & 1))
             recoder_refuse(recoder, BRANCHES);
-        encode_vector(&recoder->codes[PASS_CODE], VPMAXUD, is_wide, number, number,
-                      CONTEXT(outgoing));
-        arithmetic_join_test(recoder, number, is_wide);
+        arithmetic_join_test(recoder, number, is_wide, condition);
         recoder->state.vectors[number] = NO_ORIGIN;
         address = next_address(recoder);
     }
@@ -232,7 +231,7 @@ static bool apply_function(Recoder *recoder, uint64_t address) {
                                           .source_count = shape.arguments,
                                           .sources = {in_register(0), in_register(1)},
                                           .effect = CHOOSES,
-                                          .identity = FIRST_IDENTITY + shape.identity});
+                                          .how.identity = FIRST_IDENTITY + shape.identity});
     memset(state->vectors, 0, sizeof state->vectors);
     state->kinds.vector_keys = UINT16_MAX;
     state->kinds.general_keys &= ~CALLER_SAVED;
@@ -378,6 +377,8 @@ const Version *blocks_enter(Recoder *recoder, uint64_t address, const State *sta
                                                latest->number}));
     latest->number = recoder->versions.count;
     recode_block(recoder, address);
+    if (!recoder->chooses)
+        recoder->sites_before_choice = recoder->sites.count;
     recoder->state = (State){0};
     return list_last(&recoder->versions);
 }
@@ -387,8 +388,10 @@ const Version *blocks_link(Recoder *recoder, size_t number) {
     const Version *version = find_version(recoder, exit.address, &exit.state.kinds);
     // A new block takes the place of a jump to it that was the last thing translated.
     bool falls_through = !version && exit.sites[0] == recoder->codes[0].length;
-    for (int i = 0; falls_through && i < CODE_COUNT; i++)
+    for (int i = 0; falls_through && i < CODE_COUNT; i++) {
         recoder->codes[i].length -= JUMP_BYTES;
+        recoder->exits.items[number].sites[i] = 0;
+    }
     if (!version)
         version = blocks_enter(recoder, exit.address, &exit.state);
     for (int i = 0; !falls_through && i < CODE_COUNT; i++)

@@ -7,7 +7,8 @@
 
 #include "process/registers.h"
 
-enum { OPERATION_KEYS = 32, MAX_LITERALS = 256, VALUE_PAGES = 32, VALUE_PAGE_BYTES = 4096 };
+enum { HASH_CONSTANTS = 64, MAX_SITES = 1 << 17 };
+enum { MAX_LITERALS = 256, VALUE_PAGES = 32, VALUE_PAGE_BYTES = 4096 };
 enum { EXIT_BY_FAULT = 0xffffffff };
 
 typedef struct {
@@ -26,9 +27,12 @@ typedef struct {
     _Alignas(32) uint32_t outgoing[VECTOR_LANES]; // numbers on their way to the window
     uint32_t tested[2];                           // the keys that the flags depend on
     uint32_t unknown_key;
-    uint32_t operation_keys[OPERATION_KEYS][VECTOR_LANES];
+    _Alignas(32) uint32_t hash_constants[HASH_CONSTANTS][VECTOR_LANES]; // see hash_code.c
+    uint32_t staged[2][VECTOR_LANES];
     uint32_t literal_keys[MAX_LITERALS];
     _Alignas(64) uint8_t values[VALUE_PAGES][VALUE_PAGE_BYTES];
+    // Of the trace: the first lanes of the two operands that each commutative operation last had.
+    uint32_t site_operands[MAX_SITES][2];
 } Context;
 
 #define CONTEXT(field) in_context(offsetof(Context, field))

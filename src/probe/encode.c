@@ -41,25 +41,15 @@ static void put_operands(Code *code, int reg, Rm rm) {
     encode_bytes(code, &rm.displacement, is_short ? 1 : 4);
 }
 
-size_t encode_vector(Code *code, VectorOpcode opcode, bool is_wide, int reg, int source, Rm rm) {
+void encode_vector(Code *code, VectorOpcode opcode, bool is_wide, int reg, int source, Rm rm) {
     put_prefixes(code, rm);
     put(code, 0xc4);
     put(code, (~(extension_bits(rm) | (reg >= 8) << 2) & 7) << 5 | (opcode >> 8 & 15));
     put(code, (~(unsigned)source & 15) << 3 | (unsigned)is_wide << 2 | opcode >> 12);
-    size_t place = code->length;
     put(code, opcode & 0xff);
     put_operands(code, reg, rm);
     if (opcode == VINSERTPS)
         put(code, 0);
-    return place;
-}
-
-void encode_sum_in_place(uint8_t *opcode) {
-    if (*opcode == (VPMAXUD & 0xff)) {
-        opcode[-2] = (opcode[-2] & 0xe0) | VADDPS >> 8;
-        opcode[-1] &= 0xfc;
-    }
-    *opcode = VADDPS & 0xff;
 }
 
 void encode_general(Code *code, GeneralOpcode opcode, int size, int reg, Rm rm) {
@@ -104,6 +94,12 @@ size_t encode_jump(Code *code, int condition) {
 void encode_aim(Code *code, size_t site, size_t target) {
     int32_t distance = (int32_t)((int64_t)target - (int64_t)site);
     memcpy(code->bytes + site - 4, &distance, 4);
+}
+
+size_t encode_target(const Code *code, size_t site) {
+    int32_t distance;
+    memcpy(&distance, code->bytes + site - 4, 4);
+    return (size_t)((int64_t)site + distance);
 }
 
 size_t encode_jump_on_rcx(Code *code, bool if_zero) {

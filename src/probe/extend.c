@@ -1,11 +1,12 @@
 #include "probe/extend.h"
 
-#include <math.h>
-
 #include "lift/ops.h"
 #include "probe/assemble.h"
 #include "probe/layer_fit.h"
+#include "probe/result_check.h"
 #include "probe/window_fit.h"
+
+static const char OTHER_OPERANDS[] = "its results do not all have operands like the sample's";
 
 // The operands of a recipe, told apart by their tensors and by where constants lie.
 typedef struct {
@@ -16,7 +17,7 @@ typedef struct {
     int reducer; // the step with products or a window, or -1
     int main;    // the step that gets all elements that no other does
     Tag weight;  // one of the products'
-    Ordinals weights;
+    Hashing hashing;
     LayerFit fit;          // of the products
     size_t filters_before; // the sample's
     Tag *tables[MAX_STEPS];
@@ -112,17 +113,17 @@ static Ordinals range_around(const Extender *extender, Tag constant) {
     for (size_t i = 0; i < scalars->capacity; i++)
         if (scalars->entries[i].used && is_spare_scalar(extender, (Tag)scalars->entries[i].key))
             leave_out(&range, ordinal, ordinal_of(formula, (Tag)scalars->entries[i].key));
-    if (extender->weights.begin > ordinal && extender->weights.begin < range.end)
-        range.end = extender->weights.begin;
+    Ordinals weights = extender->hashing.weights;
+    if (weights.begin > ordinal && weights.begin < range.end)
+        range.end = weights.begin;
     return range;
 }
 
 static bool run_passes(const Extender *extender, Pass *passes, size_t count) {
     bool ok = replay_passes(extender->job->replay, &extender->job->output->words, passes, count);
     for (size_t i = 0; ok && i < count; i++)
-        ok = passes[i].keying.kind == KEY_BY_ROLE ||
-             keys_decode(&passes[i].keying, passes[i].keys, extender->count);
-    return ok || fail(extender, "its results do not all have operands like the sample's");
+        ok = keys_decode(&passes[i].keying, passes[i].keys, extender->count);
+    return ok || fail(extender, OTHER_OPERANDS);
 }
 
 static uint32_t *allocate_table(const Extender *extender) {
@@ -155,33 +156,6 @@ static bool measure_extents(const Extender *extender, Keying keying) {
     return true;
 }
 
-// A window at an edge has fewer elements, but too few less to hide a constant or an operation.
-static bool windows_count_alike(const Extender *extender, const uint32_t *keys) {
-    const Output *output = extender->job->output;
-    const Tag *lows = output->extents.lows;
-    const Tag *highs = output->extents.highs;
-    size_t sample = output->finished.word;
-    bool are_alike = true;
-    for (size_t i = 0; i < extender->count; i++)
-        are_alike &= keys[i] == keys[sample] ||
-                     (highs[i] - lows[i] != highs[sample] - lows[sample] &&
-                      fabsf(float_of_bits(keys[i]) - float_of_bits(keys[sample])) < LEAST_ROLE);
-    return are_alike;
-}
-
-static bool have_one_formula(const Extender *extender, const uint32_t *keys) {
-    uint32_t differences = 0;
-    for (size_t i = 0; extender->reducer < 0 && i < extender->count; i++)
-        differences |= keys[i] ^ keys[0];
-    bool are_alike = extender->weight         ? layer_counts_alike(&extender->fit, keys)
-                     : extender->reducer >= 0 ? windows_count_alike(extender, keys)
-                                              : differences == 0;
-    // The sample may be the one window that has a single element.
-    extender->job->needs_more = !are_alike && extender->reducer < 0;
-    return (are_alike && keys[0] < KEY_OF_NODE) ||
-           fail(extender, "its results do not all have the same formula");
-}
-
 // Turns ranks into constants, and narrows the range to those. False if some is none.
 static bool name_constants(const Extender *extender, Ordinals *range, Tag *table) {
     enum { MOST_SPREAD = 16, LEAST_ROOM = 1 << 16 };
@@ -202,16 +176,18 @@ static bool name_constants(const Extender *extender, Ordinals *range, Tag *table
     return are_all;
 }
 
-static bool has_operands_of_sample(Extender *extender, Ordinals *ranges) {
+static bool has_operands_of_sample(Extender *extender) {
     const Output *output = extender->job->output;
+    Ordinals *range = extender->hashing.roles;
     for (int i = 0; i < extender->recipe->count; i++) {
         const Step *step = &extender->recipe->steps[i];
         Tag *table = extender->tables[i];
         // After a leap, the formula has operands of both samples.
-        if (table && ((step->kind == STEP_CONSTANT && !name_constants(extender, ranges++, table)) ||
+        if (table && ((step->kind == STEP_CONSTANT && !name_constants(extender, range, table)) ||
                       (table[output->finished.word] != step->tag &&
                        table[output->fullest.word] != step->tag)))
             return false;
+        range += table && i != extender->main;
     }
     return true;
 }
@@ -220,31 +196,77 @@ static bool has_operands_of_sample(Extender *extender, Ordinals *ranges) {
 static bool find_operands(Extender *extender, Keying main) {
     Lifter *lifter = extender->lifter;
     const Recipe *recipe = extender->recipe;
-    Pass passes[MAX_STEPS + 1];
+    Hashing *hashing = &extender->hashing;
+    Pass passes[MAX_STEPS];
     size_t count = 0;
-    Keying roles = {.kind = KEY_BY_ROLE, .range = extender->weights};
     for (int i = 0; i < recipe->count; i++) {
         const Step *step = &recipe->steps[i];
-        Keying keying = {0};
-        if (step->kind == STEP_WINDOW && step->op != EXPR_ADD)
-            roles.pool = step->op;
-        if (step->kind == STEP_ELEMENT)
-            keying =
-                i == extender->main ? main : (Keying){.range = tensor_range(lifter, step->tag)};
-        else if (step->kind != STEP_CONSTANT || is_scalar(extender, step->tag))
+        if (step->kind != STEP_ELEMENT &&
+            (step->kind != STEP_CONSTANT || is_scalar(extender, step->tag)))
             continue;
-        else if (roles.other_count == MAX_RANGES)
-            return fail(extender, "its formula is too long");
-        else
-            keying.range = roles.others[roles.other_count++] = range_around(extender, step->tag);
+        Keying keying = main;
+        if (i != extender->main) {
+            if (hashing->role_count == MAX_ROLES)
+                return fail(extender, "its formula is too long");
+            keying =
+                (Keying){.range = step->kind == STEP_ELEMENT ? tensor_range(lifter, step->tag)
+                                                             : range_around(extender, step->tag)};
+            hashing->roles[hashing->role_count++] = keying.range;
+        }
         passes[count++] =
             (Pass){keying, .keys = extender->tables[i] = scratch(lifter, Tag, extender->count)};
     }
-    passes[count++] = (Pass){roles, .keys = scratch(lifter, Tag, extender->count)};
     return run_passes(extender, passes, count) &&
-           have_one_formula(extender, passes[count - 1].keys) &&
-           (has_operands_of_sample(extender, roles.others) ||
-            fail(extender, "its results do not all have operands like the sample's"));
+           (has_operands_of_sample(extender) || fail(extender, OTHER_OPERANDS));
+}
+
+static bool is_chain(const Extender *extender) {
+    const Step *steps = extender->recipe->steps;
+    bool is_used[MAX_STEPS] = {0};
+    for (const Step *step = steps; step < steps + extender->recipe->count; step++) {
+        int computed = 0;
+        for (int k = 0; k < step->arity; k++) {
+            int operand = step->operands[k];
+            computed += steps[operand].kind == STEP_OPERATION || operand == extender->reducer;
+            if (is_used[operand] || computed > 1)
+                return false;
+            is_used[operand] = true;
+        }
+    }
+    return true;
+}
+
+// `sums` are the keys of the products or the window, in one column or in several.
+static bool check_results(Extender *extender, uint32_t *const *sums, size_t sum_count) {
+    Lifter *lifter = extender->lifter;
+    ArenaMark mark = arena_mark(&lifter->arena);
+    Expectation expected = {.hashing = extender->hashing, .is_chain = is_chain(extender)};
+    while (expected.column_count < sum_count) {
+        expected.columns[expected.column_count] = sums[expected.column_count];
+        expected.column_count++;
+    }
+    for (int i = 0; !expected.is_chain && i < extender->recipe->count; i++) {
+        const Tag *table = extender->tables[i];
+        if (!table || i == extender->reducer)
+            continue;
+        uint32_t *keys = expected.columns[expected.column_count++] =
+            scratch(lifter, uint32_t, extender->count);
+        hashing_keys_of_table(&expected.hashing, lifter->formula, table, extender->count, keys);
+    }
+    extender->job->problem = results_check(lifter, extender->job, &expected);
+    arena_release(&lifter->arena, mark);
+    return !extender->job->problem;
+}
+
+static bool check_layer(Extender *extender) {
+    const Output *output = extender->job->output;
+    // The sample shows nothing of what follows an unfinished sum.
+    if (!output->finished.is_final &&
+        !replay_begins_with_sums(extender->job->replay, &extender->hashing))
+        return fail(extender, "it finishes its results late");
+    uint32_t *digests = scratch(extender->lifter, uint32_t, output->words.count);
+    extender->hashing.weight_keys = layer_digests(&extender->fit, digests);
+    return check_results(extender, &digests, 1);
 }
 
 static bool extend_products(Extender *extender, Keying main) {
@@ -282,10 +304,13 @@ static bool extend_products(Extender *extender, Keying main) {
         job->needs_more = fit->needs_more;
         return fail(extender, "its sums are no whole convolution");
     }
-    extender->weights = fit->weights;
+    extender->hashing.weights = fit->weights;
     extender->filters_before = layer_filter_of(fit, output->finished.word);
 
-    if (job->only_fits || !find_operands(extender, main))
+    // Before a leap, since there is no way back from it.
+    if (job->only_fits && !replay_begins_with_sums(job->replay, &extender->hashing))
+        return fail(extender, "it finishes its results late");
+    if (job->only_fits || !find_operands(extender, main) || !check_layer(extender))
         return false;
     layer_emit(fit, extender->tables[extender->reducer] = scratch(lifter, Tag, extender->count));
     output->is_layer = true;
@@ -306,9 +331,17 @@ static bool extend_window(Extender *extender, Keying main) {
         return false;
     Tag *table = extender->tables[extender->reducer] =
         scratch(extender->lifter, Tag, extender->count);
-    return window_lift(extender->lifter, output, recipe,
-                       graph_op_of(recipe->steps[extender->reducer].op), table) ||
-           fail(extender, "its windows are no whole pool");
+    ExprOp op = recipe->steps[extender->reducer].op;
+    uint32_t *columns[MAX_TAP_COLUMNS] = {scratch(extender->lifter, uint32_t, extender->count)};
+    if (!window_lift(extender->lifter, output, recipe, graph_op_of(op), table, columns[0]))
+        return fail(extender, "its windows are no whole pool");
+    extender->hashing.pool = op == EXPR_ADD ? EXPR_WORD : op;
+    extender->hashing.element_key = op == EXPR_ADD ? 0 : KEY_OF_NEUTRAL;
+    // A maximum may take some taps twice, or be made of comparisons. Each then has its own factor.
+    return check_results(extender, columns, 1) ||
+           (recipe->window_size <= MAX_TAP_COLUMNS &&
+            window_keys_by_tap(extender->lifter, output, recipe, columns) &&
+            check_results(extender, columns, recipe->window_size));
 }
 
 // A loop over a part of a tensor is as a rule followed by one over the rest.
@@ -319,6 +352,12 @@ static bool extend_elements(Extender *extender, Keying main) {
     }
     if (!find_operands(extender, main))
         return false;
+    extender->hashing.element_key = KEY_OF_ELEMENT;
+    // The sample may be the one window that has a single element.
+    if (!check_results(extender, NULL, 0)) {
+        extender->job->needs_more = true;
+        return false;
+    }
     for (int i = 0; i < extender->recipe->count; i++)
         if (extender->recipe->steps[i].kind == STEP_ELEMENT &&
             !assemble_covers_tensors(extender->lifter, extender->tables[i], extender->count))

@@ -1,7 +1,7 @@
 #include "probe/keys.h"
 
+#include "probe/hashing.h"
 #include "support/vectorised.h"
-#include "symbolic/algebra.h"
 
 #define WITHOUT_ADDRESS ((uint64_t)1 << 60)
 
@@ -42,33 +42,14 @@ static bool is_other(const Keying *keying, uint64_t ordinal) {
     return false;
 }
 
-// Within a pool's maximum only the highest key shows, so an element's lies above the operation's
-// own and below any constant's.
-static uint32_t element_count(const Keying *keying) {
-    return keying->pool ? LEAST_ROLE + ROLES : 1;
-}
-
-static uint32_t role_of(const Keying *keying, const Formula *formula, Tag tag, uint64_t ordinal) {
-    if (ordinals_hold(keying->range, ordinal))
-        return 0;
-    if (tag_is_dynamic(tag))
-        return bits_of_float((float)element_count(keying));
-    if (is_other(keying, ordinal))
-        return role_key(0, element_count(keying));
-    uint32_t bits = formula_bits(formula, tag);
-    if (bits == 0 || (keying->pool && algebra_is_neutral(formula, keying->pool, tag)))
-        return 0;
-    return role_key(bits, element_count(keying));
-}
-
 uint32_t key_of(const Keying *keying, const Formula *formula, Tag tag) {
     if (keying->kind == KEY_SCRAMBLED)
         return scrambled_key(tag);
+    if (keying->kind == KEY_HASHED)
+        return hashing_key(keying->hashing, formula, tag);
     if (tag_is_node(tag) || tag == TAG_ZERO)
         return tag == TAG_ZERO ? 0 : KEY_OF_NODE;
     uint64_t ordinal = ordinal_of(formula, tag);
-    if (keying->kind == KEY_BY_ROLE)
-        return role_of(keying, formula, tag, ordinal);
     if (!ordinals_hold(keying->range, ordinal) || is_other(keying, ordinal))
         return 0;
     return FIRST_KEY + (keying->kind == KEY_BY_RANK ? (uint32_t)(ordinal - keying->range.begin)
@@ -79,25 +60,20 @@ uint32_t key_of(const Keying *keying, const Formula *formula, Tag tag) {
 // on a small layer, so it has no branches.
 VECTORISED static void key_elements(const Keying *keying, const Tag *restrict tags,
                                     uint32_t *restrict keys) {
-    bool is_role = keying->kind == KEY_BY_ROLE;
-    Ordinals range = is_role ? ALL_ELEMENTS : keying->range;
-    Tag first = (Tag)range.begin;
-    uint32_t size = is_role || is_of_elements(keying) ? (uint32_t)(range.end - range.begin) : 0;
+    Tag first = (Tag)keying->range.begin;
+    uint32_t size =
+        is_of_elements(keying) ? (uint32_t)(keying->range.end - keying->range.begin) : 0;
     bool reverses = keying->kind == KEY_BY_REVERSE_RANK;
-    uint32_t base =
-        is_role ? bits_of_float((float)element_count(keying)) : FIRST_KEY + (reverses ? size : 0);
+    uint32_t base = FIRST_KEY + (reverses ? size : 0);
     uint32_t flips = reverses ? UINT32_MAX : 0;
-    uint32_t counts = is_role ? 0 : UINT32_MAX;
     for (size_t i = 0; i < TAG_BLOCK; i++) {
         uint32_t rank = tags[i] - first;
-        keys[i] = (rank < size ? base + ((rank ^ flips) & counts) : 0) |
-                  (tag_is_node(tags[i]) ? KEY_OF_NODE : 0);
+        keys[i] =
+            (rank < size ? base + (rank ^ flips) : 0) | (tag_is_node(tags[i]) ? KEY_OF_NODE : 0);
     }
-    const Ordinals *left_out = is_role ? &keying->range : keying->others;
-    size_t count = !is_of_elements(keying) ? 0 : is_role ? 1 : keying->other_count;
-    for (size_t k = 0; k < count; k++) {
-        Tag other = (Tag)left_out[k].begin;
-        uint32_t other_size = (uint32_t)(left_out[k].end - left_out[k].begin);
+    for (size_t k = 0; is_of_elements(keying) && k < keying->other_count; k++) {
+        Tag other = (Tag)keying->others[k].begin;
+        uint32_t other_size = (uint32_t)(keying->others[k].end - keying->others[k].begin);
         for (size_t i = 0; i < TAG_BLOCK; i++)
             keys[i] = tags[i] - other < other_size ? 0 : keys[i];
     }
@@ -112,13 +88,11 @@ static BlockKeys keys_of_block(const Keyer *keyer, Tag first) {
     const Keying *keying = keyer->keying;
     uint64_t ordinal = ordinal_of(keyer->formula, first);
     bool is_even = !keyer->formula->constants.items[first / TAG_BLOCK].expressions &&
-                   !splits_page(keying->range, ordinal) &&
-                   (keying->kind != KEY_BY_ROLE || ordinals_hold(keying->range, ordinal) ||
-                    is_other(keying, ordinal));
+                   !splits_page(keying->range, ordinal);
     for (size_t i = 0; i < keying->other_count; i++)
         is_even &= !splits_page(keying->others[i], ordinal);
     uint32_t key = key_of(keying, keyer->formula, first);
-    return (BlockKeys){first, key, key != 0 && keying->kind != KEY_BY_ROLE, is_even && first != 0};
+    return (BlockKeys){first, key, key != 0, is_even && first != 0};
 }
 
 VECTORISED static void key_plain_page(const Keyer *keyer, Tag first, uint32_t *keys) {
@@ -150,12 +124,16 @@ VECTORISED void keys_of_page(Keyer *keyer, Tag first, const Tag *tags, uint32_t 
             keys[i] = scrambled_key(tags ? tags[i] : first + i);
         return;
     }
+    if (keying->kind == KEY_HASHED) {
+        hashing_keys_of_page(keying->hashing, keyer->formula, first, tags, keys);
+        return;
+    }
     if (!tags) {
         key_plain_page(keyer, first, keys);
         return;
     }
     key_elements(keying, tags, keys);
-    if (keying->kind != KEY_BY_ROLE && is_of_elements(keying))
+    if (is_of_elements(keying))
         return;
     int32_t highest = 0;
     for (size_t i = 0; i < TAG_BLOCK; i++)

@@ -7,7 +7,7 @@
 
 // Every key is a positive float, so that both kinds of maximum agree. 0 counts for nothing.
 enum { FIRST_KEY = 0x00800000, MOST_KEYS = 1 << 30, KEY_OF_NODE = 0x7f000000 };
-enum { MAX_RANGES = 8, LEAST_ROLE = 512, ROLES = 1021 };
+enum { MAX_RANGES = 8 };
 
 // Elements are ordered by their tags, and constants by their addresses if they have one.
 typedef struct {
@@ -25,30 +25,24 @@ static inline bool ordinals_hold(Ordinals range, uint64_t ordinal) {
 typedef enum {
     KEY_BY_RANK,         // the ordinal, counted from the beginning of the range
     KEY_BY_REVERSE_RANK, // for elements: counted from its end
-    // For comparing formulas. Here all arithmetic adds, so a result counts what it is made of: 1
-    // for each element, nothing for the weights in `range`, and at least LEAST_ROLE for the rest.
-    // The constants in `others` are all alike, and any other counts by its value. Whatever is no
-    // sum or product adds a key of its own.
-    KEY_BY_ROLE,
-    KEY_SCRAMBLED, // for a nest without arithmetic: shows whether whole words were moved
+    KEY_HASHED,          // see hashing.h; here arithmetic is no maximum
+    KEY_SCRAMBLED,       // for a nest without arithmetic: shows whether whole words were moved
 } KeyKind;
+
+typedef struct Hashing Hashing;
 
 typedef struct {
     KeyKind kind;
     Ordinals range;
     size_t other_count;
     Ordinals others[MAX_RANGES]; // that are left out of the range
-    ExprOp pool;                 // for KEY_BY_ROLE: EXPR_MAX or EXPR_MIN, if that counts as a sum
+    const Hashing *hashing;      // for KEY_HASHED, in place of the ranges
 } Keying;
 
 extern const Ordinals ALL_ELEMENTS;
 
 static inline uint32_t scrambled_key(Tag tag) {
     return (tag ^ tag >> 15) * 0x9e3779b1U;
-}
-
-static inline uint32_t role_key(uint64_t identity, uint32_t above) {
-    return bits_of_float((float)(above + LEAST_ROLE + hash_mix(identity, 0) % ROLES));
 }
 
 uint32_t key_of(const Keying *keying, const Formula *formula, Tag tag);

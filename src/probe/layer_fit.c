@@ -2,9 +2,8 @@
 // weights, and the ranks how far the other filters' lie from those.
 #include "probe/layer_fit.h"
 
-#include <math.h>
-
 #include "lift/spread.h"
+#include "lift/sum_check.h"
 
 typedef struct {
     MapPoint low, high;
@@ -401,8 +400,7 @@ static bool list_weights(LayerFit *fit) {
     size_t width = taps * (size_t)geometry->channels;
     if (width > MOST_KEYS / fit->filters)
         return false;
-    // Each is how far the weight lies before its filter's last.
-    uint32_t *offsets = scratch(fit->lifter, uint32_t, width);
+    uint32_t *offsets = fit->offsets = scratch(fit->lifter, uint32_t, width);
     int64_t last = last_weight(fit);
     Spread spread = {0};
     for (size_t i = 0; i < width; i++) {
@@ -460,36 +458,82 @@ bool layer_fit(LayerFit *fit) {
     return list_weights(fit) && list_groups(fit);
 }
 
-static int64_t products_at(const LayerFit *fit, int64_t position) {
-    const Geometry *geometry = &fit->sliding.geometry;
+// The digests of one group's windows, by map of the batch and position, for a filter of these keys.
+static void digest_windows(const LayerFit *fit, const OperandHashes *operand, int64_t group,
+                           Reach *const *reaches, const uint32_t *weights, uint32_t *digests) {
     const MapView *view = &fit->sliding.view;
-    int64_t products = geometry->channels;
-    for (int axis = view->rank - 1; axis >= 0; position /= geometry->outputs[axis--]) {
-        int64_t low;
-        int64_t high;
-        reach_of(geometry, axis, view->size[axis], position % geometry->outputs[axis], &low, &high);
-        products *= (high - low) / geometry->dilation[axis] + 1;
+    int64_t at[MAX_SPATIAL_RANK] = {0};
+    for (int64_t batch = 0; batch < view->batch; batch++) {
+        for (size_t i = 0; i < fit->area; i++) {
+            Reach reach[MAX_SPATIAL_RANK];
+            for (int axis = 0; axis < view->rank; axis++)
+                reach[axis] = reaches[axis][at[axis]];
+            *digests++ = window_digest(operand, batch, group, reach, weights);
+            for (int axis = view->rank;
+                 axis-- > 0 && ++at[axis] == fit->sliding.geometry.outputs[axis];)
+                at[axis] = 0;
+        }
     }
-    return products;
 }
 
-bool layer_counts_alike(const LayerFit *fit, const uint32_t *keys) {
-    size_t map_words = fit->area * fit->block;
-    int64_t most_products = products_at(fit, (int64_t)fit->interior);
-    double most = float_of_bits(keys[fit->interior * fit->block]);
-    double uses = 0; // of the sum, as by x * sigmoid(x)
-    uint32_t differences = 0;
-    for (size_t position = 0; position < fit->area; position++) {
-        double missing = (double)(most_products - products_at(fit, (int64_t)position));
-        const uint32_t *words = keys + position * fit->block;
-        if (uses == 0 && missing > 0)
-            uses = fmax(1, round((most - float_of_bits(*words)) / missing));
-        for (size_t lane = 0; lane < fit->block; lane++)
-            differences |= words[lane] ^ bits_of_float((float)(most - uses * missing));
+static uint32_t filter_factor(size_t filter) {
+    return (uint32_t)hash_mix(filter, 1) | 1;
+}
+
+// A weight's key is a factor for its filter times one for its channel and tap. That tells all
+// weights apart, and yet the digests of all filters follow from a single convolution.
+static const uint32_t *key_weights(const LayerFit *fit, uint32_t *by_tap) {
+    size_t width = (size_t)fit->layer.weight_count;
+    size_t channels = (size_t)fit->sliding.geometry.channels;
+    size_t taps = width / channels;
+    size_t span = fit->weights.end - fit->weights.begin;
+    uint32_t *by_channel = scratch(fit->lifter, uint32_t, width);
+    for (size_t k = 0; k < width; k++)
+        by_tap[k % taps * channels + k / taps] = by_channel[k] = (uint32_t)hash_mix(k, 2) | 1;
+    uint32_t *keys = scratch(fit->lifter, uint32_t, span);
+    for (size_t i = 0; span > width * fit->filters && i < span; i++)
+        keys[i] = (uint32_t)hash_mix(i, 3);
+    for (size_t i = 0; i < fit->filters; i++) {
+        uint32_t *last =
+            keys + (fit->output->extents.weights.begin + fit->order[i].key - fit->weights.begin);
+        uint32_t factor = filter_factor(i);
+        for (size_t k = 0; k < width; k++)
+            *(last - fit->offsets[k]) = factor * by_channel[k];
     }
-    for (size_t i = map_words; i < fit->output->words.count; i++)
-        differences |= keys[i] ^ keys[i - map_words];
-    return differences == 0;
+    return keys;
+}
+
+const uint32_t *layer_digests(const LayerFit *fit, uint32_t *digests) {
+    Lifter *lifter = fit->lifter;
+    const Geometry *geometry = &fit->sliding.geometry;
+    const MapView *view = &fit->sliding.view;
+    uint32_t *weights = scratch(lifter, uint32_t, (size_t)fit->layer.weight_count);
+    const uint32_t *keys = key_weights(fit, weights);
+    ArenaMark mark = arena_mark(&lifter->arena);
+    OperandHashes operand = operand_hashes_new(lifter, NULL, view, fit->layer.channels,
+                                               fit->layer.groups, geometry->channels);
+    Reach *reaches[MAX_SPATIAL_RANK];
+    for (int axis = 0; axis < view->rank; axis++) {
+        reaches[axis] = scratch(lifter, Reach, (size_t)geometry->outputs[axis]);
+        for (int64_t i = 0; i < geometry->outputs[axis]; i++)
+            reaches[axis][i] =
+                reach_of_window(geometry->start[axis] + i * geometry->stride[axis],
+                                geometry->kernel[axis], geometry->dilation[axis], view->size[axis]);
+    }
+    uint32_t *windows = scratch(lifter, uint32_t, (size_t)view->batch * fit->area);
+    size_t group_size = fit->filters / (size_t)fit->layer.groups;
+    for (size_t i = 0; i < fit->filters; i++) {
+        if (i % group_size == 0)
+            digest_windows(fit, &operand, (int64_t)(i / group_size), reaches, weights, windows);
+        uint32_t factor = filter_factor(i);
+        for (size_t batch = 0; batch < (size_t)view->batch; batch++) {
+            uint32_t *map = digests + word_of_output(fit, batch, fit->order[i].item, 0);
+            for (size_t k = 0; k < fit->area; k++)
+                map[k * fit->block] = factor * windows[batch * fit->area + k];
+        }
+    }
+    arena_release(&lifter->arena, mark);
+    return keys;
 }
 
 size_t layer_filter_of(const LayerFit *fit, size_t word) {

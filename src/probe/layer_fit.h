@@ -16,6 +16,7 @@ typedef struct {
     Sliding sliding;
     ConvLayer layer;
     Ordinals weights;
+    uint32_t *offsets; // by channel and tap: how far a weight lies before its filter's last
     // Word ((batch * filters + filter - lane) * area / block + position) * block + lane.
     size_t block, filters, area;
     size_t interior; // a position at which no tap meets padding
@@ -30,8 +31,9 @@ typedef struct {
 
 // Needs the first five fields.
 bool layer_fit(LayerFit *fit);
-// Whether the words' counts, from a pass by roles, differ only by the taps that meet padding.
-bool layer_counts_alike(const LayerFit *fit, const uint32_t *keys);
+// Returns a key for each ordinal of `weights`, and gives each word the digest that its sum has
+// then.
+const uint32_t *layer_digests(const LayerFit *fit, uint32_t *digests);
 // Adds the layer to the graph, and gives each word its element.
 void layer_emit(const LayerFit *fit, Tag *results);
 // In the order of the weights.

@@ -77,10 +77,10 @@ static void mark_operands(Reader *reader, Tag root) {
             continue;
         ExprOp op = formula_op(formula, tag);
         Expr node = formula_expr(formula, tag);
-        Tag fields[] = {op_is_tally(op) ? TAG_ZERO : node.a, node.b, node.c};
+        Tag fields[] = {node.a, node.b, node.c};
         if (op_is_opaque(op) || op == EXPR_LOOKUP)
             fail(reader, "its formula is no arithmetic on floats");
-        for (int i = 0; i < 3 && !reader->problem; i++)
+        for (int i = op_is_tally(op) ? 2 : 0; i < 3 && !reader->problem; i++)
             if (tag_is_node(fields[i]))
                 reader->flags[fields[i] - FIRST_NODE] |=
                     continues_chain(formula, op, i, fields[i]) ? IS_REACHED : IS_OPERAND;

@@ -144,14 +144,14 @@ static void compute(const Operation *operation) {
                              .effect = meaning.form == FORM_SUM       ? ADDS
                                        : meaning.form == FORM_PRODUCT ? MULTIPLIES
                                                                       : CHOOSES,
-                             .op = meaning.op,
-                             .identity = meaning.identity};
+                             .how = meaning.how};
     if (decoded->info.encoding != ZYDIS_INSTRUCTION_ENCODING_VEX)
         arithmetic.kept = arithmetic.target;
+    bool is_fused = meaning.form == FORM_SUM && meaning.how.multiplies;
     for (int i = meaning.is_unary ? operation->source_count - 1 : 0; i < operation->source_count;
          i++)
         arithmetic.sources[arithmetic.source_count++] =
-            keys_of(operation, operation->sources[i].operand);
+            keys_of(operation, operation->sources[is_fused ? meaning.order[i] : i].operand);
     arithmetic_emit(recoder, arithmetic);
     set_target(operation, true);
 }
@@ -220,9 +220,12 @@ void recode_vector(Recoder *recoder) {
     // This is what keeps the program's code from doing anything to our process.
     if (!stub_supports(decoded) && !(form == FORM_STEERED && stub_processor_has(decoded)))
         recoder_refuse(recoder, "it has an instruction that does more than compute");
-    for (int i = 0; i < decoded->info.operand_count; i++)
+    for (int i = 0; i < decoded->info.operand_count; i++) {
         if (decoded->operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY)
             operation.place = places_locate(recoder, operation.memory = &decoded->operands[i]);
+        else if (is_vector(&decoded->operands[i]))
+            recoder->used_vectors |= 1 << decode_vector_number(decoded->operands[i].reg.value);
+    }
     if (make_constant(&operation))
         return;
     if (blends_by_counters)

@@ -72,11 +72,31 @@ typedef struct {
     size_t earlier; // version of the same address, plus one
 } Version;
 
-// An opcode of the pass code that KEY_BY_ROLE turns from a maximum into an addition.
+// What an instruction does to the floats of each lane.
 typedef struct {
-    size_t place;
-    ExprOp op; // EXPR_MAX, EXPR_MIN, or else EXPR_WORD
-} Patch;
+    ExprOp op;         // EXPR_MAX, EXPR_MIN, or else EXPR_WORD
+    uint32_t identity; // equal for the same operation
+    bool commutes;     // its first two operands may change places
+    bool multiplies;   // those two
+    bool negates[2];   // of a sum: its first operand or the product, and its last operand
+} Operator;
+
+typedef struct {
+    int target;
+    int kept; // for a scalar instruction: the register that gives the other lanes
+    bool is_scalar, is_wide;
+    int source_count;
+    Rm sources[3];
+    enum { ADDS, MULTIPLIES, CHOOSES } effect;
+    Operator how;
+} Arithmetic;
+
+// An operation, and the bytes of the pass code that stand for it.
+typedef struct {
+    Arithmetic arithmetic;
+    size_t begin, end;
+    size_t hash_end; // in the code that hash_code_write has made
+} ArithmeticSite;
 
 typedef struct {
     uint64_t general[GENERAL_COUNT];
@@ -125,7 +145,9 @@ typedef struct {
     LIST(Exit) exits;
     LIST(Version) versions;
     Map versions_by_address; // the latest
-    LIST(Patch) patches;
+    LIST(ArithmeticSite) sites;
+    size_t sites_before_choice; // in the blocks before the first that `chooses`
+    uint16_t used_vectors;
     LIST(AsideResult) calls;
     LIST(FixedWord) words;
     Map words_by_address;
@@ -225,22 +247,20 @@ bool stack_pointer_is_needed(const Recoder *recoder);
 void stack_pointer_lend(Recoder *recoder, void (*recode)(Recoder *));
 
 // arithmetic.c: what stands in for arithmetic on floats
-typedef struct {
-    int target;
-    int kept; // for a scalar instruction: the register that gives the other lanes
-    bool is_scalar, is_wide;
-    int source_count;
-    Rm sources[3];
-    enum { ADDS, MULTIPLIES, CHOOSES } effect;
-    ExprOp op;         // EXPR_MAX, EXPR_MIN, or else EXPR_WORD
-    uint32_t identity; // equal for the same operation
-} Arithmetic;
-
 void arithmetic_emit(Recoder *recoder, Arithmetic arithmetic);
 // Makes the flags depend on the first lanes of these. A general register stands for both.
 void arithmetic_test(Recoder *recoder, const Rm *operands, int count, bool is_general);
-// Makes a register depend on the flags.
-void arithmetic_join_test(Recoder *recoder, int target, bool is_wide);
+// Makes a register depend on what it held before, which is in `outgoing`, and on this condition.
+void arithmetic_join_test(Recoder *recoder, int target, bool is_wide, int condition);
+
+// hash_code.c: after the trace
+// False if the nest is too large.
+bool hash_code_write(Recoder *recoder, const Hashing *hashing, uint8_t *bytes);
+// Where a place of the pass code is in that code.
+size_t hash_code_place(const Recoder *recoder, size_t place);
+void hash_code_set_constants(const Hashing *hashing, Context *context);
+// Whether the first `sites` operations only add, and multiply by weights.
+bool hash_code_only_accumulates(const Recoder *recoder, const Hashing *hashing, size_t sites);
 
 // vector_forms.c
 typedef enum {
@@ -257,8 +277,8 @@ typedef struct {
     VectorForm form;
     bool is_scalar, is_unary;
     int control; // the operand that steers
-    ExprOp op;
-    uint32_t identity;
+    Operator how;
+    uint8_t order[3]; // of a fused multiply-add: which operands are its factors and its addend
 } VectorMeaning;
 
 VectorMeaning vector_meaning(const Decoded *decoded);

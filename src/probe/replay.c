@@ -25,7 +25,7 @@ struct Replay {
     Tracee *tracee;
     int jobs;
     Context *contexts[MAX_WINDOWS];
-    uint8_t *role_code; // the pass code with its patches
+    uint8_t *hash_code;
     TaggedRegisters first_entry;
 };
 
@@ -52,7 +52,7 @@ Replay *replay_new(Machine *machine, Tracee *tracee, pid_t thread, int jobs) {
     replay->jobs = (int)min_of(max_of(jobs, 1), MAX_WINDOWS);
     replay->footprint.machine = machine;
     replay->footprint.thread = thread;
-    bool ok = (replay->role_code = map_code());
+    bool ok = (replay->hash_code = map_code());
     for (int i = 0; i < replay->jobs; i++)
         ok = ok && (replay->contexts[i] = context_new()) && footprint_window(&replay->footprint, i);
     Recoder *recoder = &replay->recoder;
@@ -83,13 +83,13 @@ void replay_free(Replay *replay) {
     footprint_free(&replay->footprint);
     for (int i = 0; i < MAX_WINDOWS; i++)
         context_free(replay->contexts[i]);
-    uint8_t *codes[] = {recoder->codes[0].bytes, recoder->codes[1].bytes, replay->role_code};
+    uint8_t *codes[] = {recoder->codes[0].bytes, recoder->codes[1].bytes, replay->hash_code};
     for (size_t i = 0; i < COUNT_OF(codes); i++)
         if (codes[i])
             munmap(codes[i], CODE_BYTES);
     list_free(&recoder->exits);
     list_free(&recoder->versions);
-    list_free(&recoder->patches);
+    list_free(&recoder->sites);
     list_free(&recoder->calls);
     list_free(&recoder->tiles);
     list_free(&recoder->tile_words);
@@ -100,6 +100,13 @@ void replay_free(Replay *replay) {
     list_free(&recoder->value_pages);
     list_free(&recoder->literals);
     free(replay);
+}
+
+// `place` is in the code of the trace, or of the passes.
+static uint64_t address_in_code(const Player *player, size_t place) {
+    bool is_moved = player->code == player->replay->hash_code;
+    return (uintptr_t)player->code +
+           (is_moved ? hash_code_place(&player->replay->recoder, place) : place);
 }
 
 static uint32_t key_for(const Player *player, Tag tag) {
@@ -199,7 +206,7 @@ static const Exit *play(const Player *player) {
         if (!(exit->kind == EXIT_TO_STORE ? store_literals : repeat_string)(player, exit))
             return NULL;
         context->resume =
-            (uintptr_t)player->code + exit->resumes[player->keying ? PASS_CODE : TRACE_CODE];
+            address_in_code(player, exit->resumes[player->keying ? PASS_CODE : TRACE_CODE]);
     }
 }
 
@@ -355,24 +362,17 @@ const Map *replay_scalars(const Replay *replay) {
     return &replay->recoder.scalars;
 }
 
+bool replay_begins_with_sums(const Replay *replay, const Hashing *hashing) {
+    const Recoder *recoder = &replay->recoder;
+    return hash_code_only_accumulates(recoder, hashing, recoder->sites_before_choice);
+}
+
 typedef struct {
     Replay *replay;
     const Words *words;
     Pass *passes;
     _Atomic bool has_failed;
 } PassJob;
-
-static const uint8_t *patched_code(const Replay *replay, ExprOp pool) {
-    const Recoder *recoder = &replay->recoder;
-    const Code *code = &recoder->codes[PASS_CODE];
-    memcpy(replay->role_code, code->bytes, code->length);
-    memcpy(replay->role_code + CODE_BYTES / 2, code->bytes + CODE_BYTES / 2,
-           recoder->exits.count * EXIT_BYTES);
-    for (size_t i = 0; i < recoder->patches.count; i++)
-        if (!pool || recoder->patches.items[i].op != pool)
-            encode_sum_in_place(replay->role_code + recoder->patches.items[i].place);
-    return replay->role_code;
-}
 
 static bool play_tiles(const Player *player) {
     const Recoder *recoder = &player->replay->recoder;
@@ -385,11 +385,11 @@ static bool play_tiles(const Player *player) {
             tiles_put_value(recoder, written, context);
         }
         load_registers(player, tile);
-        context->resume = (uintptr_t)player->code + tile->start;
+        context->resume = address_in_code(player, tile->start);
         const Exit *exit = play(player);
         for (; exit && exit->kind == EXIT_TO_CALL && call < recoder->calls.count; call++) {
             calls_repeat(&recoder->calls.items[call], context);
-            context->resume = (uintptr_t)player->code + recoder->calls.items[call].resume;
+            context->resume = address_in_code(player, recoder->calls.items[call].resume);
             exit = play(player);
         }
         if (!exit || exit->kind != EXIT_FROM_NEST)
@@ -403,18 +403,16 @@ static void run_pass(void *argument, size_t index, int worker) {
     Replay *replay = job->replay;
     const Recoder *recoder = &replay->recoder;
     const Keying *keying = &job->passes[index].keying;
-    bool is_role = keying->kind == KEY_BY_ROLE;
     Context *context = replay->contexts[worker];
     Player player = {replay, keying,
-                     is_role ? patched_code(replay, keying->pool) : recoder->codes[PASS_CODE].bytes,
+                     keying->hashing ? replay->hash_code : recoder->codes[PASS_CODE].bytes,
                      replay->footprint.windows[worker], context};
     footprint_fill(&replay->footprint, keying, player.window);
     memcpy(context->values, recoder->initial_values, recoder->value_pages.count * VALUE_PAGE_BYTES);
     for (size_t i = 0; i < recoder->literals.count; i++)
         context->literal_keys[i] = key_for(&player, recoder->literals.items[i]);
-    for (int i = 0; i < OPERATION_KEYS * VECTOR_LANES; i++)
-        context->operation_keys[i / VECTOR_LANES][i % VECTOR_LANES] =
-            is_role ? role_key((uint64_t)i / VECTOR_LANES, 0) : 0;
+    if (keying->hashing)
+        hash_code_set_constants(keying->hashing, context);
     if (!context_select_window(player.window) || !play_tiles(&player)) {
         job->has_failed = true;
         return;
@@ -430,6 +428,9 @@ static void run_pass(void *argument, size_t index, int worker) {
 
 bool replay_passes(Replay *replay, const Words *words, Pass *passes, size_t count) {
     PassJob job = {replay, words, passes, false};
+    const Hashing *hashing = count > 0 ? passes[0].keying.hashing : NULL;
+    if (hashing && !hash_code_write(&replay->recoder, hashing, replay->hash_code))
+        return false;
     context_catch_faults();
     parallel_run(replay->jobs, count, run_pass, &job);
     context_release_faults();

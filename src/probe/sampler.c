@@ -51,8 +51,8 @@ void sampler_begin(Sampler *sampler) {
     }
     uint64_t turns = turns_to_finish_one(sampler);
     bool is_late = turns > trace->turns / EARLY_PART && turns > 16 * FIRST_TURNS;
-    // Whatever follows an unfinished sum shows in the checks, if it is only sums and products.
-    // Anything else is sampled once the program has run up to it.
+    // An unfinished sum will do if only its further products follow, which the extension checks.
+    // An activation is sampled once the program has run up to it.
     sampler->will_leap = is_late && sampler->target->graph && sampler->output_count == 1 &&
                          trace->first_choice.address && trace->first_choice.turns > turns / 2 &&
                          trace->first_choice.turns < turns;

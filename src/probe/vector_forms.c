@@ -18,6 +18,33 @@ static uint32_t identity_of(const char *name, size_t length) {
     return (uint32_t)hash;
 }
 
+// The first `length` letters of the name say what it does to floats.
+static VectorMeaning meaning_of_arithmetic(const char *name, size_t length, bool is_scalar) {
+    VectorMeaning meaning = {.form = FORM_BY_LANE,
+                             .is_scalar = is_scalar,
+                             .is_unary = is_among(name, length, "sqrt rcp rsqrt round")};
+    Operator *how = &meaning.how;
+    how->identity = identity_of(name, length);
+    how->op = is_among(name, length, "max")   ? EXPR_MAX
+              : is_among(name, length, "min") ? EXPR_MIN
+                                              : EXPR_WORD;
+    bool is_fused = length > 3 && is_among(name, length - 3, "fmadd fmsub fnmadd fnmsub");
+    how->multiplies = is_fused || is_among(name, length, "mul");
+    how->commutes = how->multiplies || is_among(name, length, "max min and or xor");
+    how->negates[0] = is_fused && name[1] == 'n';
+    how->negates[1] = strstr(name, "sub");
+    // The digits of a fused instruction's name say which operand is which.
+    for (size_t i = 0; is_fused && i < 3; i++)
+        meaning.order[i] = (uint8_t)(name[length - 3 + i] - '1');
+    if (is_fused || is_among(name, length, "add sub"))
+        meaning.form = FORM_SUM;
+    else if (how->multiplies)
+        meaning.form = FORM_PRODUCT;
+    else if (!meaning.is_unary && !how->commutes && !is_among(name, length, "div andn cmp blendv"))
+        meaning.form = FORM_OTHER;
+    return meaning;
+}
+
 static VectorMeaning meaning_of_name(const char *name) {
     static const char MOVES[] =
         "movaps movups movss movapd movupd movsd movdqa movdqu lddqu movd movq movlps movhps "
@@ -36,34 +63,22 @@ static VectorMeaning meaning_of_name(const char *name) {
         return (VectorMeaning){.form = FORM_STEERED, .control = 1};
     if (is_among(name, length, "ucomiss comiss"))
         return (VectorMeaning){.form = FORM_TEST};
-    VectorMeaning meaning = {.form = FORM_BY_LANE, .identity = identity_of(name, length)};
+    VectorMeaning meaning = {.form = FORM_BY_LANE, .how.identity = identity_of(name, length)};
     if (is_among(name, length, "cvtps2dq cvttps2dq cvtdq2ps"))
         meaning.is_unary = true;
     if (is_among(name, length, ON_WORDS) || meaning.is_unary) {
         // Compilers pick the integer or the float form of these as they please.
         const char *stem = name + (name[0] == 'p');
         size_t stem_length = strlen(stem) - (name[0] == 'p' ? 0 : 2);
-        meaning.identity = identity_of(stem, stem_length);
+        meaning.how.identity = identity_of(stem, stem_length);
+        meaning.how.commutes =
+            is_among(stem, stem_length, "and or xor addd cmpeqd minsd maxsd minud maxud");
         return meaning;
     }
     meaning.is_scalar = length > 2 && strcmp(name + length - 2, "ss") == 0;
     if (length <= 2 || (!meaning.is_scalar && strcmp(name + length - 2, "ps") != 0))
         return (VectorMeaning){0};
-    length -= 2;
-    meaning.identity = identity_of(name, length);
-    meaning.is_unary = is_among(name, length, "sqrt rcp rsqrt round");
-    meaning.op = is_among(name, length, "max")   ? EXPR_MAX
-                 : is_among(name, length, "min") ? EXPR_MIN
-                                                 : EXPR_WORD;
-    if (is_among(name, length, "add sub") ||
-        (length > 3 && is_among(name, length - 3, "fmadd fmsub fnmadd fnmsub")))
-        meaning.form = FORM_SUM;
-    else if (is_among(name, length, "mul"))
-        meaning.form = FORM_PRODUCT;
-    else if (!meaning.is_unary && !meaning.op &&
-             !is_among(name, length, "div and andn or xor cmp blendv"))
-        meaning.form = FORM_OTHER;
-    return meaning;
+    return meaning_of_arithmetic(name, length - 2, meaning.is_scalar);
 }
 
 static bool has_immediate(const Decoded *decoded) {
@@ -97,6 +112,8 @@ VectorMeaning vector_meaning(const Decoded *decoded) {
             (is_among(name, length, "pblendw") && (immediate & 0x55) == (immediate >> 1 & 0x55)))
             meaning.form = FORM_MOVE;
     }
-    meaning.identity += (uint32_t)immediate;
+    meaning.how.identity += (uint32_t)immediate;
+    // Of the comparisons, those for equality and for NaNs.
+    meaning.how.commutes |= strncmp(name, "cmp", 3) == 0 && immediate % 4 % 3 == 0;
     return meaning;
 }

@@ -1,5 +1,8 @@
 #include "probe/window_fit.h"
 
+#include "probe/hashing.h"
+#include "symbolic/digest.h"
+
 enum { MAX_LISTED = 1 << 26 };
 
 // The words whose windows lie in one tensor.
@@ -9,6 +12,7 @@ typedef struct {
     const Recipe *recipe;
     uint32_t *words;
     size_t count;
+    uint32_t *digests; // by word
 } Part;
 
 // Windows as wide as the sample's are taken to have its form. Of the others only corners are known.
@@ -48,6 +52,11 @@ static bool lift_part(const Part *part, Op op, Tag *results) {
     size_t first_tensor = lifter->tensors->all.count;
     Windows windows = list_windows(part);
     Tag *lifted = scratch(lifter, Tag, part->count);
+    windows.digests = scratch(lifter, uint32_t, part->count);
+    windows.neutral = op == OP_ADD ? 0 : KEY_OF_NEUTRAL;
+    for (size_t i = 0; !windows.has_corners && i < part->count; i++)
+        for (uint32_t k = windows.starts[i]; k < windows.starts[i + 1]; k++)
+            windows.digests[i] += DIGEST_OF_TAG(windows.elements[k]) - windows.neutral;
     if (!windows.has_corners)
         reduction_lift(lifter, op, &windows, lifted);
     else if (!pool_lift(lifter, op, &windows, true, lifted) &&
@@ -60,14 +69,16 @@ static bool lift_part(const Part *part, Op op, Tag *results) {
     for (size_t i = 0; i < part->count; i++) {
         is_whole &= lifted[i] - tensor.first < tensor.size;
         results[part->words[i]] = lifted[i];
+        part->digests[part->words[i]] = windows.digests[i];
     }
     return is_whole;
 }
 
-bool window_lift(Lifter *lifter, const Output *output, const Recipe *recipe, Op op, Tag *results) {
+bool window_lift(Lifter *lifter, const Output *output, const Recipe *recipe, Op op, Tag *results,
+                 uint32_t *digests) {
     const Extents *extents = &output->extents;
     size_t count = output->words.count;
-    Part part = {lifter, output, recipe, scratch(lifter, uint32_t, count), 0};
+    Part part = {lifter, output, recipe, scratch(lifter, uint32_t, count), 0, digests};
     bool ok = true;
     for (Tag from = FIRST_ELEMENT; ok;) {
         Tag lowest = FIRST_NODE;
@@ -90,4 +101,20 @@ bool window_lift(Lifter *lifter, const Output *output, const Recipe *recipe, Op 
         from = tensor.first + tensor.size;
     }
     return ok;
+}
+
+bool window_keys_by_tap(Lifter *lifter, const Output *output, const Recipe *recipe,
+                        uint32_t **columns) {
+    const Extents *extents = &output->extents;
+    const Tag *sample = recipe->window;
+    size_t count = output->words.count;
+    for (size_t i = 0; i < count; i++)
+        if (extents->highs[i] - extents->lows[i] != sample[recipe->window_size - 1] - sample[0])
+            return false;
+    for (size_t k = 0; k < recipe->window_size; k++) {
+        columns[k] = scratch(lifter, uint32_t, count);
+        for (size_t i = 0; i < count; i++)
+            columns[k][i] = DIGEST_OF_TAG(extents->lows[i] + (sample[k] - sample[0]));
+    }
+    return true;
 }

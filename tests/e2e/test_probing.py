@@ -197,14 +197,12 @@ def test_one_result_of_another_formula_is_not_taken_for_the_samples(needle, kind
     assert ours.status == 1 or ours.model.graph.node != plain.model.graph.node
 
 
-def test_only_the_call_that_fails_its_check_is_interpreted(needle):
+def test_only_the_nest_with_a_stray_operand_is_interpreted(needle):
     exe, sample = needle("OTHER_OPERAND", "IN_POOL")
-    result = decompile(exe, sample, "out.raw")
+    result = decompile(exe, sample, "out.raw", options=["--dump", "loops"])
     assert_verified(result)
     assert_equals_executable(result.model, exe, 3)
-    (call,) = (call for call in result.report["calls"] if call["fallback"])
-    assert call["method"] == "interpreted"
-    assert call["fallback"] == "what probing found did not hold up"
+    assert "interpreted, since its results do not all have operands" in result.stdout
     assert methods_of(result, "Conv") == ["probed", "probed"]
 
 

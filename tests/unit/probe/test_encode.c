@@ -38,35 +38,32 @@ static void for_each_address(void (*check)(Rm, int)) {
                 check((Rm){IN_WINDOW, 0, base, index, turn % 4, DISPLACEMENTS[i]}, turn / 3);
 }
 
-static void check_maximum_and_sum(Rm rm, int turn) {
+static void check_arithmetic(Rm rm, int turn) {
     static const struct {
         VectorOpcode opcode;
-        ZydisMnemonic before, after;
-    } FORMS[] = {{VPMAXUD, ZYDIS_MNEMONIC_VPMAXUD, ZYDIS_MNEMONIC_VADDPS},
-                 {VMAXPS, ZYDIS_MNEMONIC_VMAXPS, ZYDIS_MNEMONIC_VADDPS},
-                 {VMAXSS, ZYDIS_MNEMONIC_VMAXSS, ZYDIS_MNEMONIC_VADDSS}};
+        ZydisMnemonic mnemonic;
+    } FORMS[] = {{VPMAXUD, ZYDIS_MNEMONIC_VPMAXUD}, {VMAXSS, ZYDIS_MNEMONIC_VMAXSS},
+                 {VPADDD, ZYDIS_MNEMONIC_VPADDD},   {VPSUBD, ZYDIS_MNEMONIC_VPSUBD},
+                 {VPMULLD, ZYDIS_MNEMONIC_VPMULLD}, {VPSHUFB, ZYDIS_MNEMONIC_VPSHUFB}};
     for (size_t i = 0; i < COUNT_OF(FORMS); i++) {
         uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
         Code code = {bytes, 0};
         bool is_wide = FORMS[i].opcode != VMAXSS && turn % 5 < 2;
         int target = turn % REGISTERS;
         int source = turn / REGISTERS % REGISTERS;
-        size_t place = encode_vector(&code, FORMS[i].opcode, is_wide, target, source, rm);
-        for (int is_sum = 0; is_sum < 2; is_sum++) {
-            Decoded decoded = decode(&code);
-            assert_int_equal(decoded.info.mnemonic, is_sum ? FORMS[i].after : FORMS[i].before);
-            assert_int_equal(decoded.info.avx.vector_length, is_wide ? 256 : 128);
-            assert_int_equal(decode_vector_number(decoded.operands[0].reg.value), target);
-            assert_int_equal(decode_vector_number(decoded.operands[1].reg.value), source);
-            assert_in_window(&decoded, &decoded.operands[2], rm);
-            encode_sum_in_place(bytes + place);
-        }
+        encode_vector(&code, FORMS[i].opcode, is_wide, target, source, rm);
+        Decoded decoded = decode(&code);
+        assert_int_equal(decoded.info.mnemonic, FORMS[i].mnemonic);
+        assert_int_equal(decoded.info.avx.vector_length, is_wide ? 256 : 128);
+        assert_int_equal(decode_vector_number(decoded.operands[0].reg.value), target);
+        assert_int_equal(decode_vector_number(decoded.operands[1].reg.value), source);
+        assert_in_window(&decoded, &decoded.operands[2], rm);
     }
 }
 
-static void a_maximum_has_its_operands_and_keeps_them_as_a_sum(void **state) {
+static void arithmetic_has_its_operands(void **state) {
     (void)state;
-    for_each_address(check_maximum_and_sum);
+    for_each_address(check_arithmetic);
 }
 
 // Registers above 7 need a REX or a three-byte VEX prefix, so the program's had one too.
@@ -105,7 +102,7 @@ static void a_redirected_instruction_changes_only_its_address(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_maximum_has_its_operands_and_keeps_them_as_a_sum),
+        cmocka_unit_test(arithmetic_has_its_operands),
         cmocka_unit_test(a_redirected_instruction_changes_only_its_address)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
