@@ -93,14 +93,15 @@ set_source_files_properties(
   src/classify/network.c PROPERTIES COMPILE_DEFINITIONS "CLASSIFIER_WEIGHTS=\"${CLASSIFIER_WEIGHTS}\""
   OBJECT_DEPENDS ${CLASSIFIER_WEIGHTS})
 
-add_stage(verify check import)
+add_stage(match graph)
+add_stage(verify check import match)
 add_stage(report verify classify)
 set(PAGE_FOLDER ${CMAKE_SOURCE_DIR}/src/report/html)
 set_source_files_properties(
   src/report/html/page.c PROPERTIES COMPILE_DEFINITIONS "PAGE_FOLDER=\"${PAGE_FOLDER}\""
   OBJECT_DEPENDS "${PAGE_FOLDER}/style.css;${PAGE_FOLDER}/script.js")
 # Lets the loops over whole tensors be vectorised. None of these changes a result.
-foreach(stage graph check verify)
+foreach(stage graph check match verify)
   target_compile_options(${stage} PRIVATE -fno-trapping-math -fno-math-errno -fopenmp-simd
                          $<$<NOT:$<OR:$<BOOL:${BIN2ONNX_SANITIZE}>,$<CONFIG:Debug>>>:-O3>)
 endforeach()

@@ -55,22 +55,64 @@ static json_t *difference(const VerificationReport *report) {
                              code_of(report));
 }
 
+static json_t *counterexample(const VerificationReport *report) {
+    const Counterexample *example = &report->verification->counterexample;
+    if (!example->is_found)
+        return json_null();
+    return json_pack("{s:o, s:o, s:I, s:o, s:o}", "input", json_text(example->description),
+                     "output", json_text(report->model->outputs.items[example->output].name),
+                     "element", (json_int_t)example->element, "model",
+                     json_figure(example->expected), "binary", json_figure(example->found));
+}
+
+// A node with no match, by the names that its own graph has for it.
+typedef struct {
+    const char *name, *op;
+    const CodeAddress *code; // NULL for one of the source
+} NodeLabel;
+
+static NodeLabel label_of(const VerificationReport *report, Unmatched unmatched) {
+    if (unmatched.side == SOURCE) {
+        const SourceNode *node = &report->model->nodes.items[unmatched.node];
+        return (NodeLabel){node->name, node->op_type, NULL};
+    }
+    const Recording *recording = report->recovery.recording;
+    const Node *node = graph_node(&recording->graph, unmatched.node);
+    return (NodeLabel){node->name, op_info(node->op)->name,
+                       node->region == NO_REGION ? NULL
+                                                 : &recording->regions.items[node->region].code};
+}
+
+static json_t *unmatched_nodes(const VerificationReport *report) {
+    json_t *nodes = json_array();
+    for (size_t i = 0; i < report->verification->unmatched.count; i++) {
+        Unmatched unmatched = report->verification->unmatched.items[i];
+        NodeLabel label = label_of(report, unmatched);
+        json_t *node =
+            json_pack("{s:s, s:o, s:o}", "in", unmatched.side == SOURCE ? "model" : "binary",
+                      "layer", json_text(label.name), "op", json_text(label.op));
+        nodes = json_append(nodes, json_with_address(node, label.code));
+    }
+    return nodes;
+}
+
 bool verification_write_json(const VerificationReport *report, FILE *out, Error *error) {
     static const char *const VERDICTS[] = {"same", "different", "inconclusive"};
     const Verification *result = report->verification;
     json_t *doubts = json_array();
     for (size_t i = 0; i < result->doubts.count; i++)
         doubts = json_append(doubts, json_text(result->doubts.items[i].text));
-    return json_write(json_pack("{s:i, s:s, s:o, s:o, s:s, s:o, s:o, s:{s:i, s:i, s:i}, s:f, s:o}",
-                                "format_version", FORMAT_VERSION, "version", BIN2ONNX_VERSION,
-                                "model", json_text(report->model_path), "program",
-                                json_text(report_program_name(&report->recovery)), "verdict",
-                                VERDICTS[verification_verdict(result)], "difference",
-                                difference(report), "doubts", doubts, "layers", "total",
-                                (int)result->layers, "identical", (int)result->identical_layers,
-                                "folded", (int)result->folded_layers, "folding_bound",
-                                FOLDING_BOUND, "outputs", json_comparison(&result->outputs)),
-                      out, error);
+    return json_write(
+        json_pack("{s:i, s:s, s:o, s:o, s:s, s:o, s:o, s:{s:i, s:i, s:i}, s:f, s:o, s:o, s:o}",
+                  "format_version", FORMAT_VERSION, "version", BIN2ONNX_VERSION, "model",
+                  json_text(report->model_path), "program",
+                  json_text(report_program_name(&report->recovery)), "verdict",
+                  VERDICTS[verification_verdict(result)], "difference", difference(report),
+                  "doubts", doubts, "layers", "total", (int)result->layers, "identical",
+                  (int)result->identical_layers, "folded", (int)result->folded_layers,
+                  "folding_bound", FOLDING_BOUND, "outputs", json_comparison(&result->outputs),
+                  "counterexample", counterexample(report), "unmatched", unmatched_nodes(report)),
+        out, error);
 }
 
 static void print_difference(const VerificationReport *report, FILE *out) {
@@ -88,12 +130,41 @@ static void print_difference(const VerificationReport *report, FILE *out) {
     fputs(".\n", out);
 }
 
+static void print_counterexample(const VerificationReport *report, FILE *out) {
+    const Counterexample *example = &report->verification->counterexample;
+    fprintf(out, "On an input of %s, element %lld of ", example->description,
+            (long long)example->element);
+    report_put_text(report->model->outputs.items[example->output].name, out);
+    fprintf(out, " is %.7g in the model and %.7g in the binary.\n", example->expected,
+            example->found);
+}
+
+static void print_unmatched(const VerificationReport *report, int side, FILE *out) {
+    size_t count = 0;
+    for (size_t i = 0; i < report->verification->unmatched.count; i++) {
+        Unmatched unmatched = report->verification->unmatched.items[i];
+        if (unmatched.side != side || count++ >= MAX_SHOWN_DOUBTS)
+            continue;
+        NodeLabel label = label_of(report, unmatched);
+        if (count == 1)
+            fprintf(out, "Without a match in the %s:\n", side == SOURCE ? "binary" : "model");
+        fputs("  ", out);
+        report_put_text(label.name, out);
+        fputs(" (", out);
+        report_put_text(label.op, out);
+        fprintf(out, ")%s%s\n", label.code ? " at " : "",
+                label.code ? code_address_text(label.code).text : "");
+    }
+    if (count > MAX_SHOWN_DOUBTS)
+        fprintf(out, "  and %zu more\n", count - MAX_SHOWN_DOUBTS);
+}
+
 static void print_layers(const Verification *result, FILE *out) {
     size_t others = result->layers - result->identical_layers - result->folded_layers;
     fprintf(out, "Layers of weights: %zu identical bit for bit, %zu folded and equal within %g",
             result->identical_layers, result->folded_layers, FOLDING_BOUND);
     if (others > 0)
-        fprintf(out, ", %zu not matched with one layer of the binary", others);
+        fprintf(out, ", %zu that are not one layer in the binary", others);
     fputs(".\n", out);
 }
 
@@ -121,9 +192,13 @@ void verification_print(const VerificationReport *report, bool is_brief, FILE *o
     if (verdict == VERDICT_DIFFERENT && code_of(report))
         fprintf(out, "In the binary, that is the call at %s.\n",
                 code_address_text(code_of(report)).text);
+    for (int side = 0; verdict == VERDICT_INCONCLUSIVE && side < SIDES; side++)
+        print_unmatched(report, side, out);
     if (verdict != VERDICT_DIFFERENT)
         print_layers(result, out);
-    if (result->outputs.was_made)
+    if (result->counterexample.is_found)
+        print_counterexample(report, out);
+    else if (result->outputs.was_made)
         fprintf(out, "On fresh inputs the outputs differ by %.2g, where %.2g counts as equal.\n",
                 result->outputs.error, result->outputs.tolerance);
 }

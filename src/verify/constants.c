@@ -1,21 +1,25 @@
 // Compares, bit for bit, the constants that the program has as the source has them. Folding changes
 // nearly every number of a tensor, so one that has most of them unchanged has not been folded.
-#include <float.h>
 #include <math.h>
 #include <string.h>
 
 #include "support/bits.h"
 #include "verify/verifier.h"
 
+// An operand, or a slope, bound or epsilon that the node has as an attribute.
 typedef struct {
     const Node *node;
-    size_t slot;
-    ValueId value;
+    ValueId value; // NO_VALUE for an attribute
     const float *numbers;
     int64_t count;
-    int anchor;
+    // What it does: a bias is an Add on one side and a part of its layer on the other.
+    Op role;
+    size_t slot;
+    uint64_t place; // a hash of the atoms of its node's results, or ANY_PLACE
     bool has_twin;
 } Constant;
+
+enum { ANY_PLACE, VARIANCE_SLOT = 4 };
 
 typedef LIST(Constant) Constants;
 typedef LIST(float) Pool;
@@ -25,36 +29,68 @@ static bool are_same(float a, float b) {
 }
 
 static bool are_close(float a, float b) {
-    return fabs((double)a - b) <= RESULT_TOLERANCE * fabsf(a) + FLT_MIN;
+    return fabs((double)a - b) <= FOLDING_BOUND * fabsf(a);
 }
 
-Deviation constants_deviation(const float *expected, const float *found, int64_t count) {
-    Deviation deviation = {.total = count};
-    for (int64_t i = 0; i < count; i++) {
-        if (!are_same(expected[i], found[i])) {
-            deviation.count++;
-            deviation.largest = fmax(deviation.largest, fabs((double)expected[i] - found[i]));
-        }
+static Constant operand_of(const Side *side, const Node *node, size_t slot) {
+    ValueId value = node->inputs.items[slot];
+    Op role = op_is_contraction(node->op) && slot == 2 ? OP_ADD : node->op;
+    bool commutes =
+        role == OP_ADD || role == OP_MUL || role == OP_MAX || role == OP_MIN || role == OP_EQUAL;
+    return (Constant){node,
+                      value,
+                      side_floats(side, value),
+                      side_size(side, value),
+                      role,
+                      commutes ? 1 : slot,
+                      side->digests[node->output].atoms,
+                      false};
+}
+
+static bool list_attributes(const Side *side, const Node *node, Constants *constants) {
+    const Attributes *own = &node->attributes;
+    Constant alpha = {
+        node, NO_VALUE, &own->alpha, 1, node->op, 1, side->digests[node->output].atoms, false};
+    Constant beta = alpha;
+    beta.numbers = &own->beta;
+    switch (node->op) {
+    case OP_BATCH_NORM: alpha.slot = 0; return own->alpha == 0 || list_push(constants, alpha);
+    case OP_LEAKY_RELU: alpha.role = OP_PRELU; return list_push(constants, alpha);
+    case OP_CLIP:
+        alpha.role = OP_MAX;
+        beta.role = OP_MIN;
+        return list_push(constants, alpha) && list_push(constants, beta);
+    // A source has these spelt out.
+    case OP_LAYER_NORM:
+    case OP_ELU:
+        alpha.role = node->op == OP_ELU ? OP_MUL : OP_ADD;
+        alpha.place = ANY_PLACE;
+        return list_push(constants, alpha);
+    default: return true;
     }
-    return deviation;
+}
+
+// The constants of a function that has taken the place of a polynomial are ours, not the program's.
+static bool is_in_approximation(const Side *side, const Node *node) {
+    for (size_t i = 0; i < side->order.count; i++)
+        if (side_node(side, i)->region == node->region &&
+            side_node(side, i)->attributes.deviation != 0)
+            return true;
+    return false;
 }
 
 static bool list_constants(const Side *side, Constants *constants) {
     for (size_t i = 0; i < side->order.count; i++) {
         const Node *node = side_node(side, i);
         for (size_t slot = 0; slot < node->inputs.count; slot++) {
-            ValueId value = node->inputs.items[slot];
-            Constant constant = {node,
-                                 slot,
-                                 value,
-                                 side_floats(side, value),
-                                 side_size(side, value),
-                                 side->facts[node->output].anchor,
-                                 false};
-            if (constant.numbers && !side->facts[value].is_settled &&
+            Constant constant = operand_of(side, node, slot);
+            if (constant.numbers && !side->facts[constant.value].is_settled &&
+                (constant.count > 1 || !is_in_approximation(side, node)) &&
                 !list_push(constants, constant))
                 return false;
         }
+        if (!list_attributes(side, node, constants))
+            return false;
     }
     return true;
 }
@@ -63,68 +99,54 @@ static bool is_table(const Constant *constant) {
     return constant->node->op == OP_GATHER;
 }
 
-// A bias is an Add on one side and a part of its layer on the other.
-static Op role_of(const Constant *constant, size_t *slot) {
-    Op op = constant->node->op;
-    op = op_is_contraction(op) && constant->slot == 2 ? OP_ADD : op;
-    *slot = op == OP_ADD || op == OP_MUL || op == OP_MAX || op == OP_MIN ? 0 : constant->slot;
-    return op;
-}
-
 static bool have_same_place(const Constant *a, const Constant *b) {
-    size_t slots[SIDES];
-    return role_of(a, &slots[0]) == role_of(b, &slots[1]) && slots[0] == slots[1] &&
-           a->anchor == b->anchor;
+    return a->role == b->role && a->slot == b->slot &&
+           (a->place == b->place || b->place == ANY_PLACE);
 }
 
 typedef struct {
     Constant *twin;
     Deviation deviation;
     int64_t same_nonzero, nonzero;
-    bool is_in_place, is_close;
-} Match;
+    bool is_in_place;
+} Likeness;
 
-static Match match(const Constant *source, Constant *program) {
-    enum { VARIANCE = 4 };
-    // A compiler may have added epsilon already.
-    bool has_epsilon = source->node->op == OP_BATCH_NORM && source->slot == VARIANCE &&
-                       program->node->op == OP_BATCH_NORM && program->node->attributes.alpha == 0;
-    Match result = {program,
-                    {.total = min_of(source->count, program->count)},
-                    .is_close = true,
-                    .is_in_place = have_same_place(source, program)};
+static Likeness liken(const Constant *source, Constant *program) {
+    // A compiler may have added epsilon to a variance, or kept only the reciprocal of its root.
+    bool is_derived = source->role == OP_BATCH_NORM && source->slot == VARIANCE_SLOT &&
+                      program->role == OP_BATCH_NORM && program->node->attributes.alpha == 0;
+    Likeness result = {program,
+                       {.total = min_of(source->count, program->count)},
+                       .is_in_place = have_same_place(source, program)};
     for (int64_t i = 0; i < result.deviation.total; i++) {
-        float expected =
-            source->numbers[i] + (has_epsilon ? source->node->attributes.alpha : -0.0F);
-        bool is_same = are_same(expected, program->numbers[i]);
+        float expected = source->numbers[i] + (is_derived ? source->node->attributes.alpha : -0.0F);
+        float found = program->numbers[i];
+        bool is_same = are_same(expected, found) || (is_derived && are_close(expected, found));
         result.nonzero += expected != 0;
         result.same_nonzero += is_same && expected != 0;
-        if (is_same)
-            continue;
-        result.deviation.count++;
-        result.deviation.largest =
-            fmax(result.deviation.largest, fabs((double)expected - program->numbers[i]));
-        result.is_close &= are_close(expected, program->numbers[i]);
+        if (!is_same)
+            deviation_add(&result.deviation, expected, found, fabsf(expected));
     }
     return result;
 }
 
-static bool is_kept(const Match *match) {
-    const Deviation *deviation = &match->deviation;
-    if (!match->is_in_place)
-        return match->is_close && 2 * match->same_nonzero > match->nonzero;
-    return 2 * deviation->count < deviation->total
-               ? match->is_close || 2 * match->same_nonzero > match->nonzero
-               : match->is_close && deviation->total <= 2;
+// A few equal numbers may be chance, unless the constants also have one place.
+static bool is_kept(const Likeness *likeness) {
+    const Deviation *deviation = &likeness->deviation;
+    bool is_mostly_same = 2 * likeness->same_nonzero > likeness->nonzero;
+    if (!likeness->is_in_place)
+        return is_mostly_same && deviation->far == 0;
+    return 2 * deviation->count < deviation->total ? deviation->far == 0 || is_mostly_same
+                                                   : deviation->far == 0 && deviation->total <= 2;
 }
 
-static Match best_match(const Constant *source, const Constants *program) {
-    Match best = {0};
+static Likeness find_twin(const Constant *source, const Constants *program) {
+    Likeness best = {0};
     for (size_t i = 0; i < program->count; i++) {
         Constant *other = &program->items[i];
         if (other->count != source->count && !(is_table(source) && is_table(other)))
             continue;
-        Match found = match(source, other);
+        Likeness found = liken(source, other);
         if (is_kept(&found) && (!best.twin || (found.is_in_place != best.is_in_place
                                                    ? found.is_in_place
                                                    : found.deviation.count < best.deviation.count)))
@@ -133,40 +155,25 @@ static Match best_match(const Constant *source, const Constants *program) {
     return best;
 }
 
-static bool compare_with_twin(Verifier *verifier, Constant *source, const Match *best) {
+static bool compare_with_twin(Verifier *verifier, Constant *source, const Likeness *best) {
     const Node *twin = best->twin->node;
     source->has_twin = best->twin->has_twin = true;
-    Difference difference = {0};
-    if (best->deviation.count > 0)
-        difference =
-            difference_of_tensor(verifier, source->node, source->value, twin, best->deviation, "");
-    else if (best->is_in_place && twin->op == OP_BATCH_NORM && twin->attributes.alpha != 0 &&
-             source->slot == 4)
-        difference = difference_of_attributes(verifier, source->node, twin);
-    verifier_note(verifier, &difference);
-    // The end of a table is a guess, and rows of zeros look like padding.
-    for (int64_t i = best->twin->count; i < source->count; i++)
-        if (source->numbers[i] != 0)
-            return verifier_doubt(verifier, "the last rows of %.200s were not found in the binary",
-                                  import_value_name(verifier->model, source->value));
-    return true;
+    if (best->deviation.count == 0)
+        return true;
+    Difference change = source->value == NO_VALUE && source->node->op == twin->op
+                            ? difference_of_attributes(verifier, source->node, twin)
+                            : difference_of_tensor(verifier, source->node, source->value, twin,
+                                                   best->deviation, "");
+    return verifier_note_change(verifier, &change);
 }
 
 static int by_size(const void *first, const void *second) {
     return ORDER_OF(*(const float *)first, *(const float *)second);
 }
 
-static bool is_unmatched(const Constant *constant) {
-    return !constant->has_twin;
-}
-
-static bool is_factor(const Constant *constant) {
-    return constant->node->op == OP_MUL;
-}
-
-static bool fill_pool(const Constants *constants, bool (*is_wanted)(const Constant *), Pool *pool) {
+static bool fill_pool(const Constants *constants, Pool *pool) {
     for (size_t i = 0; i < constants->count; i++)
-        for (int64_t k = 0; is_wanted(&constants->items[i]) && k < constants->items[i].count; k++)
+        for (int64_t k = 0; !constants->items[i].has_twin && k < constants->items[i].count; k++)
             if (isfinite(constants->items[i].numbers[k]) &&
                 !list_push(pool, constants->items[i].numbers[k]))
                 return false;
@@ -192,7 +199,7 @@ static float nearest(const Pool *pool, float number) {
 
 // For a tensor that the compiler has split, joined or rearranged. It may have dropped numbers that
 // are never used, so one counts as changed only if the program has a new one next to it.
-static void compare_with_pool(Verifier *verifier, const Constant *source, const Pool pools[SIDES]) {
+static bool compare_with_pool(Verifier *verifier, const Constant *source, const Pool pools[SIDES]) {
     enum { FEWEST = 4 };
     Deviation deviation = {.total = source->count};
     int64_t lost = 0;
@@ -203,31 +210,14 @@ static void compare_with_pool(Verifier *verifier, const Constant *source, const 
         kept += found == expected && expected != 0;
         lost += found != expected;
         if (found != expected && are_close(expected, found) &&
-            nearest(&pools[SOURCE], found) != found) {
-            deviation.count++;
-            deviation.largest = fmax(deviation.largest, fabs((double)expected - found));
-        }
+            nearest(&pools[SOURCE], found) != found)
+            deviation_add(&deviation, expected, found, fabsf(expected));
     }
     if (deviation.count == 0 || kept < FEWEST || kept < 8 * deviation.count || 16 * kept < lost)
-        return;
+        return true;
     Difference difference =
         difference_of_tensor(verifier, source->node, source->value, NULL, deviation, "");
-    verifier_note(verifier, &difference);
-}
-
-bool constants_have_as_factors(const Side *source, const Layer *layer) {
-    Constants constants = {0};
-    Pool pool = {0};
-    bool has_all = list_constants(source, &constants) && fill_pool(&constants, is_factor, &pool) &&
-                   pool.count > 0;
-    for (int64_t i = 0; has_all && i < layer->filters * layer->width; i++) {
-        float weight = layer->weights[i];
-        has_all =
-            weight == 0 || nearest(&pool, weight) == weight || nearest(&pool, -weight) == -weight;
-    }
-    list_free(&constants);
-    list_free(&pool);
-    return has_all;
+    return verifier_note_change(verifier, &difference);
 }
 
 bool constants_compare(Verifier *verifier) {
@@ -237,16 +227,16 @@ bool constants_compare(Verifier *verifier) {
                       list_constants(&verifier->sides[PROGRAM], &constants[PROGRAM]);
     bool ok = true;
     for (size_t i = 0; ok && has_memory && i < constants[SOURCE].count; i++) {
-        Match best = best_match(&constants[SOURCE].items[i], &constants[PROGRAM]);
+        Likeness best = find_twin(&constants[SOURCE].items[i], &constants[PROGRAM]);
         ok = !best.twin || compare_with_twin(verifier, &constants[SOURCE].items[i], &best);
     }
     for (int side = 0; side < SIDES; side++)
-        has_memory = has_memory && fill_pool(&constants[side], is_unmatched, &pools[side]);
-    for (size_t i = 0;
-         has_memory && pools[SOURCE].count && pools[PROGRAM].count && i < constants[SOURCE].count;
+        has_memory = has_memory && fill_pool(&constants[side], &pools[side]);
+    for (size_t i = 0; ok && has_memory && pools[SOURCE].count && pools[PROGRAM].count &&
+                       i < constants[SOURCE].count;
          i++)
         if (!constants[SOURCE].items[i].has_twin)
-            compare_with_pool(verifier, &constants[SOURCE].items[i], pools);
+            ok = compare_with_pool(verifier, &constants[SOURCE].items[i], pools);
     for (int side = 0; side < SIDES; side++) {
         list_free(&constants[side]);
         list_free(&pools[side]);

@@ -1,76 +1,179 @@
-// Traces two values that differ back to the first nodes whose results the other graph has nowhere.
+// Traces a mismatch back to the first nodes whose results the other graph has nowhere, and says in
+// the source's terms what differs there.
+#include <math.h>
 #include <string.h>
 
+#include "support/bits.h"
 #include "verify/verifier.h"
 
-typedef struct {
-    Side *side;
-    ValueList stretch;        // what the value is computed from in this round, and itself
-    bool *is_astray;          // by ValueId: it leads to the value, and the other side lacks it
-    LIST(const Node *) nodes; // that compute those, in order and without views
-} Trail;
-
-static bool list_stretch(Trail *trail, ValueId goal, Error *error) {
-    const Side *side = trail->side;
-    bool *is_listed = calloc(side->graph->values.count, sizeof *is_listed);
-    bool ok = is_listed && list_push(&trail->stretch, goal);
-    for (size_t i = 0; ok && i < trail->stretch.count; i++) {
-        ValueId id = trail->stretch.items[i];
-        const Node *node = side->facts[id].is_given ? NULL : side_producer(side, id);
-        for (size_t slot = 0; ok && node && slot < node->inputs.count; slot++) {
-            ValueId operand = node->inputs.items[slot];
-            if (!is_listed[operand] && graph_value(side->graph, operand)->kind != VALUE_CONSTANT)
-                ok = list_push(&trail->stretch, operand);
-            is_listed[operand] = true;
-        }
-    }
-    free(is_listed);
-    trail->is_astray = calloc(side->graph->values.count, sizeof *trail->is_astray);
-    return ((ok && trail->is_astray) || error_no_memory(error)) &&
-           evaluator_compute(side->evaluator, trail->stretch.items, trail->stretch.count,
-                             PRECISION_FLOAT64, error);
+static bool is_unshared(const Side *side, ValueId id) {
+    return side->digests[id].unshared > 0;
 }
 
-static bool has_counterpart(Side *side, ValueId id, const Trail *other, bool minds_order, bool *has,
-                            Error *error) {
-    Numbers own;
-    if (!numbers_of(side, id, &own, error))
-        return false;
-    double tolerance = RESULT_TOLERANCE * numbers_largest(own);
-    *has = false;
-    for (size_t i = 0; !*has && i < other->stretch.count; i++) {
-        Numbers theirs;
-        if (side_size(other->side, other->stretch.items[i]) != own.count)
-            continue;
-        if (!numbers_of(other->side, other->stretch.items[i], &theirs, error))
-            return false;
-        *has = numbers_deviation(own, theirs, tolerance).count == 0 ||
-               (!minds_order && numbers_are_shuffled(own, theirs));
-    }
-    return true;
+static bool hold_the_same(const Verifier *verifier, const ValueId values[SIDES], bool minds_order) {
+    const Digest *expected = &verifier->sides[SOURCE].digests[values[SOURCE]];
+    const Digest *found = &verifier->sides[PROGRAM].digests[values[PROGRAM]];
+    return digests_agree(expected, found) && (!minds_order || expected->order == found->order);
 }
 
-static bool trace(Trail *trail, ValueId goal, const Trail *other, bool minds_order, Error *error) {
-    Side *side = trail->side;
+static bool has_counterpart(const Verifier *verifier, int side, ValueId id, bool minds_order) {
+    ValueId values[SIDES] = {id, id};
+    for (values[!side] = 0; (size_t)values[!side] < verifier->match.counts[!side]; values[!side]++)
+        if (hold_the_same(verifier, values, minds_order))
+            return true;
+    return false;
+}
+
+// Goes back from the goal for as long as results have no counterpart.
+static void trace(const Verifier *verifier, int number, ValueId goal, bool minds_order,
+                  Trail *trail) {
+    const Side *side = trail->side = &verifier->sides[number];
+    memset(trail->is_astray, 0, side->graph->values.count * sizeof(bool));
     trail->is_astray[goal] = true;
     for (size_t i = side->order.count; i-- > 0;) {
         const Node *node = side_node(side, i);
         bool *is_astray = &trail->is_astray[node->output];
-        bool has = side->facts[node->output].is_given;
-        if (*is_astray && !has &&
-            !has_counterpart(side, node->output, other, minds_order, &has, error))
-            return false;
-        *is_astray &= !has;
+        *is_astray = *is_astray && !has_counterpart(verifier, number, node->output, minds_order);
         for (size_t slot = 0; *is_astray && slot < node->inputs.count; slot++)
-            trail->is_astray[node->inputs.items[slot]] = true;
+            trail->is_astray[node->inputs.items[slot]] |=
+                !!side_producer(side, node->inputs.items[slot]);
     }
-    for (size_t i = 0; i < side->order.count; i++) {
-        const Node *node = side_node(side, i);
-        if (trail->is_astray[node->output] && !op_is_view(node->op) &&
-            !list_push(&trail->nodes, node))
-            return error_no_memory(error);
+    trail->nodes.count = 0;
+    for (size_t i = 0; i < side->order.count; i++)
+        if (trail->is_astray[side_node(side, i)->output] && !op_is_view(side_node(side, i)->op))
+            trail->nodes.items[trail->nodes.count++] = side_node(side, i);
+}
+
+static void trace_both(const Verifier *verifier, const ValueId goals[SIDES], bool minds_order,
+                       Trail trails[SIDES]) {
+    for (int side = 0; side < SIDES; side++)
+        trace(verifier, side, goals[side], minds_order, &trails[side]);
+}
+
+static const Pair *pair_of(const Side *side, const Node *node) {
+    const Layer *layer = side->facts[node->output].layer;
+    return layer ? layer->pair : NULL;
+}
+
+static void operands_of(const Pair *pair, ValueId operands[SIDES]) {
+    for (int side = 0; side < SIDES; side++)
+        operands[side] = pair->layers[side]->node->inputs.items[0];
+}
+
+// All that follows a mismatch is astray too. The first layer that both graphs have, and that gets
+// other atoms in each, ends the stretch that matters.
+static void narrow_goals(const Verifier *verifier, const Trail *source, ValueId goals[SIDES]) {
+    const Side *sides = verifier->sides;
+    for (size_t i = 0; i < source->nodes.count; i++) {
+        const Pair *pair = pair_of(source->side, source->nodes.items[i]);
+        ValueId operands[SIDES];
+        if (!pair || !is_unshared(source->side, source->nodes.items[i]->output))
+            continue;
+        operands_of(pair, operands);
+        if (sides[SOURCE].digests[operands[SOURCE]].atoms !=
+            sides[PROGRAM].digests[operands[PROGRAM]].atoms) {
+            memcpy(goals, operands, sizeof operands);
+            return;
+        }
     }
-    return true;
+}
+
+static ValueId through_views(const Side *side, ValueId id) {
+    for (const Node *node; (node = side_producer(side, id)) && op_is_view(node->op);)
+        id = node->inputs.items[0];
+    return id;
+}
+
+static bool is_constant(const Side *side, ValueId id) {
+    return graph_value(side->graph, through_views(side, id))->kind == VALUE_CONSTANT;
+}
+
+static bool commutes(Op op) {
+    return op == OP_ADD || op == OP_MUL || op == OP_MAX || op == OP_MIN || op == OP_EQUAL;
+}
+
+// Whether the nodes work on the same elements, with `flip` for swapping the program's two operands.
+static bool have_same_operands(const Verifier *verifier, const Node *source, const Node *program,
+                               size_t flip) {
+    const Side *sides = verifier->sides;
+    size_t count = (size_t)min_of((int64_t)source->inputs.count, (int64_t)program->inputs.count);
+    for (size_t slot = 0; slot < count; slot++) {
+        ValueId values[SIDES] = {source->inputs.items[slot], program->inputs.items[slot ^ flip]};
+        bool is_fixed = is_constant(&sides[SOURCE], values[SOURCE]);
+        if (is_fixed != is_constant(&sides[PROGRAM], values[PROGRAM]) ||
+            (!is_fixed && !hold_the_same(verifier, values, false)))
+            return false;
+    }
+    return op_is_contraction(source->op) || source->inputs.count == program->inputs.count;
+}
+
+// Element by element after broadcasting, as a compiler may have spread a constant out.
+static Difference compare_constant(const Verifier *verifier, const Node *source, ValueId own,
+                                   const Node *program, ValueId other) {
+    const Value *expected = graph_value(verifier->sides[SOURCE].graph, own);
+    const Value *found = graph_value(verifier->sides[PROGRAM].graph, other);
+    int64_t sizes[SIDES] = {shape_size(&expected->shape), shape_size(&found->shape)};
+    const char *name = import_value_name(verifier->model, own);
+    if (!expected->data || !found->data)
+        return (Difference){0};
+    if (sizes[SOURCE] != sizes[PROGRAM] && sizes[SOURCE] != 1 && sizes[PROGRAM] != 1)
+        return op_is_elementwise(source->op)
+                   ? (Difference){0}
+                   : difference_of(DIFFERENCE_WEIGHTS, source, program,
+                                   "%.300s is %s in the model and %s in the binary",
+                                   name ? name : "a constant", shape_text(&expected->shape).text,
+                                   shape_text(&found->shape).text);
+    Deviation deviation = {.total = max_of(sizes[SOURCE], sizes[PROGRAM])};
+    for (int64_t i = 0; i < deviation.total; i++) {
+        double a = graph_constant_element(expected, i % sizes[SOURCE]);
+        double b = graph_constant_element(found, i % sizes[PROGRAM]);
+        if (a != b && !(isnan(a) && isnan(b)))
+            deviation_add(&deviation, a, b, expected->type == TYPE_FLOAT ? fabs(a) : 0);
+    }
+    return deviation.far > 0 ? difference_of_tensor(verifier, source, own, program, deviation, "")
+                             : (Difference){0};
+}
+
+static Difference compare_twins(const Verifier *verifier, const Node *source, const Node *program,
+                                size_t flip) {
+    const Pair *pair = pair_of(&verifier->sides[SOURCE], source);
+    bool is_pair = pair && pair->layers[PROGRAM]->node == program;
+    Difference difference = source->op == program->op
+                                ? difference_of_attributes(verifier, source, program)
+                                : (Difference){0};
+    if (!difference.kind && is_pair)
+        difference = pair->suspicion;
+    // A layer's weights may be folded or in another order, and its pair knows.
+    size_t first = !is_pair ? 0 : pair->is_folded ? source->inputs.count : 2;
+    for (size_t slot = first;
+         !difference.kind && slot < source->inputs.count && slot < program->inputs.count; slot++)
+        difference = compare_constant(verifier, source, source->inputs.items[slot], program,
+                                      program->inputs.items[slot ^ flip]);
+    return difference;
+}
+
+// Looks for a node of the binary that does the same to the same elements, but for a constant or an
+// attribute.
+static bool find_changed_twin(const Verifier *verifier, const Node *source, Diagnosis *diagnosis) {
+    const Side *sides = verifier->sides;
+    const Pair *pair = pair_of(&sides[SOURCE], source);
+    const Trail *trail = &diagnosis->trails[PROGRAM];
+    for (size_t i = 0; i < trail->nodes.count; i++) {
+        const Node *program = trail->nodes.items[i];
+        if (pair ? pair->layers[PROGRAM]->node != program : program->op != source->op)
+            continue;
+        size_t flip = commutes(source->op) && !have_same_operands(verifier, source, program, 0);
+        if (!have_same_operands(verifier, source, program, flip))
+            continue;
+        diagnosis->cause = compare_twins(verifier, source, program, flip);
+        // Results that the other graph has at another scale or shift prove nothing yet.
+        diagnosis->is_evidence = diagnosis->cause.kind &&
+                                 is_unshared(&sides[SOURCE], source->output) &&
+                                 is_unshared(&sides[PROGRAM], program->output);
+        if (diagnosis->cause.kind)
+            return true;
+    }
+    return false;
 }
 
 static const Node *first_unpaired_layer(const Trail *trail) {
@@ -82,80 +185,44 @@ static const Node *first_unpaired_layer(const Trail *trail) {
     return NULL;
 }
 
-static const Node *first_with_op(const Trail *trail, Op op) {
-    for (size_t i = 0; i < trail->nodes.count; i++)
+static bool has_op_after_head(const Trail *trail, Op op) {
+    for (size_t i = 1; i < trail->nodes.count; i++)
         if (trail->nodes.items[i]->op == op)
-            return trail->nodes.items[i];
-    return NULL;
+            return true;
+    return false;
 }
 
-// Whether a node of that operator works directly on values that the other side has too.
-static const Node *first_at_start(const Trail *trail, Op op) {
-    for (size_t i = 0; i < trail->nodes.count; i++) {
-        const Node *node = trail->nodes.items[i];
-        bool is_at_start = node->op == op;
-        for (size_t slot = 0; is_at_start && slot < node->inputs.count; slot++) {
-            const Node *before = side_producer(trail->side, node->inputs.items[slot]);
-            while (before && op_is_view(before->op))
-                before = side_producer(trail->side, before->inputs.items[0]);
-            is_at_start = !before || !trail->is_astray[before->output];
-        }
-        if (is_at_start)
-            return node;
+static const Node *head_of(const Trail *trail) {
+    return trail->nodes.count ? trail->nodes.items[0] : NULL;
+}
+
+// Drops the first nodes, which only scale, shift or move what the other graph has too, if that one
+// goes on to atoms of its own in the same way.
+static void skip_shared_nodes(Trail trails[SIDES]) {
+    size_t shared[SIDES] = {0};
+    for (int side = 0; side < SIDES; side++) {
+        const Trail *trail = &trails[side];
+        while (shared[side] < trail->nodes.count &&
+               !is_unshared(trail->side, trail->nodes.items[shared[side]]->output))
+            shared[side]++;
+        if (shared[side] == trail->nodes.count)
+            return;
     }
-    return NULL;
-}
-
-static Difference compare_constants(const Verifier *verifier, const Node *source,
-                                    const Node *program) {
-    const Side *sides = verifier->sides;
-    bool commutes = source->op == OP_ADD || source->op == OP_MUL || source->op == OP_MAX ||
-                    source->op == OP_MIN;
-    for (size_t slot = 0; slot < source->inputs.count; slot++) {
-        ValueId own = source->inputs.items[slot];
-        size_t other_slot = commutes && !side_floats(&sides[PROGRAM], program->inputs.items[slot])
-                                ? 1 - slot
-                                : slot;
-        const float *expected = side_floats(&sides[SOURCE], own);
-        if (!expected || other_slot >= program->inputs.count)
-            continue;
-        ValueId other = program->inputs.items[other_slot];
-        const float *found = side_floats(&sides[PROGRAM], other);
-        int64_t count = side_size(&sides[SOURCE], own);
-        if (found && side_size(&sides[PROGRAM], other) != count)
-            return difference_of(DIFFERENCE_WEIGHTS, source, program,
-                                 "%.300s is %s in the model and %s in the binary",
-                                 import_value_name(verifier->model, own)
-                                     ? import_value_name(verifier->model, own)
-                                     : "a constant",
-                                 shape_text(side_shape(&sides[SOURCE], own)).text,
-                                 shape_text(side_shape(&sides[PROGRAM], other)).text);
-        Deviation deviation = found ? constants_deviation(expected, found, count) : (Deviation){0};
-        if (deviation.count > 0)
-            return difference_of_tensor(verifier, source, own, program, deviation, "");
+    if (trails[SOURCE].nodes.items[shared[SOURCE]]->op ==
+        trails[PROGRAM].nodes.items[shared[PROGRAM]]->op)
+        return;
+    for (int side = 0; side < SIDES; side++) {
+        Trail *trail = &trails[side];
+        trail->nodes.count -= shared[side];
+        memmove(trail->nodes.items, trail->nodes.items + shared[side],
+                trail->nodes.count * sizeof(const Node *));
     }
-    return (Difference){0};
 }
 
-static Difference compare_nodes(const Verifier *verifier, const Node *source, const Node *program) {
-    const Side *sides = verifier->sides;
-    const Layer *layer = sides[SOURCE].facts[source->output].layer;
-    const Pair *pair = layer ? layer->pair : NULL;
-    Difference difference = source->op == program->op
-                                ? difference_of_attributes(verifier, source, program)
-                                : (Difference){0};
-    if (!difference.kind && pair)
-        difference = pair->suspicion;
-    if (!difference.kind && source->op == program->op && (!pair || !pair->gives_same_results))
-        difference = compare_constants(verifier, source, program);
-    if (difference.kind)
-        return difference;
-    if (source->op != program->op && !pair)
-        return difference_of(
-            DIFFERENCE_OPERATOR, source, program, "the model has %s, and the binary has %s",
-            node_text(&sides[SOURCE], source).text, node_text(&sides[PROGRAM], program).text);
-    const Shape *expected = side_shape(&sides[SOURCE], source->output);
-    const Shape *found = side_shape(&sides[PROGRAM], program->output);
+static Difference describe_twins(const Verifier *verifier, const Node *source,
+                                 const Node *program) {
+    const Shape *expected = side_shape(&verifier->sides[SOURCE], source->output);
+    const Shape *found = side_shape(&verifier->sides[PROGRAM], program->output);
     if (shape_size(expected) != shape_size(found))
         return difference_of(DIFFERENCE_VALUES, source, program,
                              "its result is %s in the model and %s in the binary",
@@ -165,63 +232,150 @@ static Difference compare_nodes(const Verifier *verifier, const Node *source, co
         "it works on other operands in the binary, or takes them in another order");
 }
 
-// `place` is the node that computes the source's value, or that uses it if it is an input.
-static Difference explain(const Verifier *verifier, const Trail trails[SIDES], const Node *place) {
-    const Side *sides = verifier->sides;
-    const Node *source = trails[SOURCE].nodes.count ? trails[SOURCE].nodes.items[0] : NULL;
-    const Node *program = trails[PROGRAM].nodes.count ? trails[PROGRAM].nodes.items[0] : NULL;
+// "Exp, Add and Log": the first nodes of the trail, up to one with the operator `end`.
+static NodeText spelling_of(const Trail *trail, int end) {
+    enum { MOST_SHOWN = 6 };
+    size_t count = 1;
+    while (count < trail->nodes.count && count < MOST_SHOWN &&
+           (int)trail->nodes.items[count]->op != end)
+        count++;
+    NodeText text = node_text(trail->side, head_of(trail));
+    for (size_t i = 1; i < count; i++) {
+        size_t length = strlen(text.text);
+        snprintf(text.text + length, sizeof text.text - length, "%s%s",
+                 i + 1 < count ? ", " : " and ", op_info(trail->nodes.items[i]->op)->name);
+    }
+    return text;
+}
+
+static Difference describe_operators(const Verifier *verifier, const Trail trails[SIDES]) {
+    const Node *source = head_of(&trails[SOURCE]);
+    const char *declared = verifier->model->nodes.items[source->region].op_type;
+    int next = -1;
+    for (size_t i = trails[SOURCE].nodes.count;
+         i-- > 0 && trails[SOURCE].nodes.items[i]->region != source->region;)
+        next = (int)trails[SOURCE].nodes.items[i]->op;
+    return difference_of(DIFFERENCE_OPERATOR, source, head_of(&trails[PROGRAM]),
+                         "the model has %.100s, and the binary has %s",
+                         strcmp(declared, op_info(source->op)->name) == 0
+                             ? node_text(trails[SOURCE].side, source).text
+                             : declared,
+                         spelling_of(&trails[PROGRAM], next).text);
+}
+
+// The node after which the binary has put something in. `next` is the one that goes on from there.
+static const Node *node_before(const Side *side, const Node *next) {
+    const Node *before = NULL;
+    for (size_t slot = 0; slot < next->inputs.count; slot++) {
+        ValueId operand = through_views(side, next->inputs.items[slot]);
+        if (is_constant(side, operand))
+            continue;
+        if (before || !side_producer(side, operand))
+            return next;
+        before = side_producer(side, operand);
+    }
+    return before ? before : next;
+}
+
+// `place` is the node that computes the source's goal, or that uses it if it is an input.
+static Difference describe_structure(const Verifier *verifier, const Trail trails[SIDES],
+                                     const Node *place) {
+    const Node *source = head_of(&trails[SOURCE]), *program = head_of(&trails[PROGRAM]);
     const Node *missing = first_unpaired_layer(&trails[SOURCE]);
     const Node *extra = first_unpaired_layer(&trails[PROGRAM]);
-    const Layer *layer = source ? sides[SOURCE].facts[source->output].layer : NULL;
-    if (layer && layer->pair)
-        return compare_nodes(verifier, source, layer->pair->layers[PROGRAM]->node);
-    const Node *twin = source ? first_at_start(&trails[PROGRAM], source->op) : NULL;
-    Difference difference = twin ? compare_nodes(verifier, source, twin) : (Difference){0};
-    if (difference.kind && (difference.kind != DIFFERENCE_VALUES || !missing == !extra))
-        return difference;
-    if (extra && !missing)
-        return difference_of(DIFFERENCE_EXTRA, source ? source : place, extra,
+    size_t counts[SIDES] = {trails[SOURCE].nodes.count, trails[PROGRAM].nodes.count};
+    const Node *before = source ? node_before(trails[SOURCE].side, source) : place;
+    if (extra && !missing && counts[PROGRAM] > counts[SOURCE])
+        return difference_of(DIFFERENCE_EXTRA, before, extra,
                              "the binary has an extra branch here, with a %s",
-                             node_text(&sides[PROGRAM], extra).text);
-    if (missing && !extra)
+                             node_text(trails[PROGRAM].side, extra).text);
+    if (missing && !extra && counts[SOURCE] > counts[PROGRAM])
         return difference_of(DIFFERENCE_MISSING, missing, program,
                              "this branch is missing from the binary");
     if (!source && !program)
         return difference_of(DIFFERENCE_VALUES, place, NULL,
                              "the binary goes on with the result of another layer");
-    if (!source || (program && trails[PROGRAM].nodes.count > trails[SOURCE].nodes.count &&
-                    first_with_op(&trails[PROGRAM], source->op)))
-        return difference_of(DIFFERENCE_EXTRA, source ? source : place, program,
-                             "the binary has an extra %s here",
-                             node_text(&sides[PROGRAM], program).text);
-    if (!program || (trails[SOURCE].nodes.count > trails[PROGRAM].nodes.count &&
-                     first_with_op(&trails[SOURCE], program->op)))
+    if (!source ||
+        (counts[PROGRAM] > counts[SOURCE] && has_op_after_head(&trails[PROGRAM], source->op)))
+        return difference_of(DIFFERENCE_EXTRA, before, program, "the binary has an extra %s here",
+                             spelling_of(&trails[PROGRAM], source ? (int)source->op : -1).text);
+    if (!program ||
+        (counts[SOURCE] > counts[PROGRAM] && has_op_after_head(&trails[SOURCE], program->op)))
         return difference_of(DIFFERENCE_MISSING, source, program, "it is missing from the binary");
-    return compare_nodes(verifier, source, program);
+    return source->op == program->op || pair_of(trails[SOURCE].side, source)
+               ? describe_twins(verifier, source, program)
+               : describe_operators(verifier, trails);
 }
 
-bool diagnose(Verifier *verifier, const ValueId values[SIDES]) {
-    Error *error = verifier->error;
-    Side *sides = verifier->sides;
-    Trail trails[SIDES] = {{.side = &sides[SOURCE]}, {.side = &sides[PROGRAM]}};
-    Numbers ends[SIDES];
-    bool ok = true;
-    for (int side = 0; ok && side < SIDES; side++)
-        ok = list_stretch(&trails[side], values[side], error) &&
-             numbers_of(&sides[side], values[side], &ends[side], error);
-    bool minds_order = ok && numbers_are_shuffled(ends[SOURCE], ends[PROGRAM]);
-    for (int side = 0; ok && side < SIDES; side++)
-        ok = trace(&trails[side], values[side], &trails[!side], minds_order, error);
-    if (ok) {
-        const Node *place = side_producer(&sides[SOURCE], values[SOURCE]);
-        Difference difference = explain(
-            verifier, trails, place ? place : sides[SOURCE].facts[values[SOURCE]].last_user);
-        verifier_note(verifier, &difference);
+// A layer with the source's weights and elements has other results only if they are in another
+// order.
+static bool is_misplaced(const Verifier *verifier, const Trail *source, ValueId goals[SIDES]) {
+    const Pair *pair = head_of(source) ? pair_of(source->side, head_of(source)) : NULL;
+    ValueId operands[SIDES];
+    if (pair && is_unshared(source->side, head_of(source)->output)) {
+        operands_of(pair, operands);
+        if (hold_the_same(verifier, operands, false) && !hold_the_same(verifier, operands, true))
+            memcpy(goals, operands, sizeof operands);
     }
+    return hold_the_same(verifier, goals, false);
+}
+
+static const Difference *change_at(const Verifier *verifier, const Node *source) {
+    for (size_t i = 0; i < verifier->changes.count; i++) {
+        const Difference *change = &verifier->changes.items[i];
+        if (change->node == source->region && change->deviation.far > change->deviation.zeroed)
+            return change;
+    }
+    return NULL;
+}
+
+// A constant that differs throughout may be one that the compiler has folded, so it is the cause
+// only if nothing surer follows.
+static bool find_changed_node(const Verifier *verifier, Diagnosis *diagnosis) {
+    const Trail *source = &diagnosis->trails[SOURCE];
+    Difference first = {0};
+    for (size_t i = 0; i < source->nodes.count; i++) {
+        const Difference *change = change_at(verifier, source->nodes.items[i]);
+        if (find_changed_twin(verifier, source->nodes.items[i], diagnosis) &&
+            diagnosis->is_evidence)
+            return true;
+        if (change) {
+            diagnosis->cause = *change;
+            return true;
+        }
+        first = first.kind ? first : diagnosis->cause;
+    }
+    diagnosis->cause = first;
+    return first.kind;
+}
+
+bool diagnose(const Verifier *verifier, const ValueId outputs[SIDES], Diagnosis *diagnosis) {
+    const Side *sides = verifier->sides;
+    Trail *trails = diagnosis->trails;
+    for (int side = 0; side < SIDES; side++)
+        if (!(trails[side].is_astray = calloc(sides[side].graph->values.count, sizeof(bool))) ||
+            !list_reserve(&trails[side].nodes, sides[side].order.count + 1))
+            return error_no_memory(verifier->error);
+    ValueId goals[SIDES] = {outputs[SOURCE], outputs[PROGRAM]};
+    trace_both(verifier, goals, false, trails);
+    narrow_goals(verifier, &trails[SOURCE], goals);
+    trace_both(verifier, goals, false, trails);
+    if (find_changed_node(verifier, diagnosis))
+        return true;
+    if (is_misplaced(verifier, &trails[SOURCE], goals))
+        trace_both(verifier, goals, true, trails);
+    else
+        skip_shared_nodes(trails);
+    ValueId goal = through_views(&sides[SOURCE], goals[SOURCE]);
+    const Node *place = side_producer(&sides[SOURCE], goal);
+    diagnosis->cause =
+        describe_structure(verifier, trails, place ? place : sides[SOURCE].facts[goal].last_user);
+    return true;
+}
+
+void diagnosis_free(Diagnosis *diagnosis) {
     for (int side = 0; side < SIDES; side++) {
-        list_free(&trails[side].stretch);
-        list_free(&trails[side].nodes);
-        free(trails[side].is_astray);
+        free(diagnosis->trails[side].is_astray);
+        list_free(&diagnosis->trails[side].nodes);
     }
-    return ok;
 }

@@ -1,8 +1,17 @@
 // Puts differences into words.
+#include <math.h>
 #include <stdarg.h>
 #include <string.h>
 
+#include "support/phrase.h"
 #include "verify/verifier.h"
+
+void deviation_add(Deviation *deviation, double expected, double found, double size) {
+    deviation->count++;
+    deviation->far += !(fabs(expected - found) <= FOLDING_BOUND * size);
+    deviation->zeroed += found == 0;
+    deviation->largest = fmax(deviation->largest, fabs(expected - found));
+}
 
 Difference difference_of(DifferenceKind kind, const Node *source, const Node *program,
                          const char *format, ...) {
@@ -33,7 +42,7 @@ static void put_value(const NamedAttribute *attribute, FILE *out) {
     if (attribute->type == ATTRIBUTE_TEXT)
         fputs(attribute->text, out);
     else if (attribute->type == ATTRIBUTE_FLOAT)
-        fprintf(out, "%.7g", attribute->number);
+        fputs(number_text(attribute->number).text, out);
     for (int i = 0; i < (attribute->type == ATTRIBUTE_INT ? 1 : attribute->count) &&
                     (attribute->type == ATTRIBUTE_INT || attribute->type == ATTRIBUTE_INTS);
          i++)
@@ -66,6 +75,20 @@ NodeText node_text(const Side *side, const Node *node) {
     fputs(count ? ")" : "", out);
     fclose(out);
     return result;
+}
+
+void shapes_text_append(ShapesText *list, const Shape *shape, ElementType type) {
+    size_t length = strlen(list->text);
+    snprintf(list->text + length, sizeof list->text - length, "%s%.100s%s", length ? ", " : "",
+             shape_text(shape).text, graph_type_is_integer(type) ? " integers" : "");
+}
+
+ShapesText shapes_text(const Graph *graph, const ValueList *values) {
+    ShapesText list = {""};
+    for (size_t i = 0; i < values->count; i++)
+        shapes_text_append(&list, &graph_value(graph, values->items[i])->shape,
+                           graph_value(graph, values->items[i])->type);
+    return list;
 }
 
 // One that a node leaves out is 0.

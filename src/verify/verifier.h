@@ -5,18 +5,12 @@
 #include "graph/evaluate.h"
 #include "verify/verify.h"
 
-enum { SOURCE, PROGRAM, SIDES };
-
 // What both graphs need to know of each value.
 typedef struct {
     int uses; // outputs count too
     const Node *last_user;
-    struct Layer *layer;       // that has it as its node's result
-    int anchor;                // the last pair of layers before it, from 1; 0 if there is none
-    bool is_given;             // in the current round
-    bool is_settled;           // a constant that its layer's comparison has covered
-    bool was_seen, has_varied; // the results of a node that chooses
-    double first_result;
+    struct Layer *layer; // that has it as its node's result
+    bool is_settled;     // a constant that its layer's comparison has covered
 } Facts;
 
 // A contraction with constant weights, and the scaling and shifting of its filters that follows:
@@ -28,16 +22,14 @@ typedef struct Layer {
     int64_t filters, width, taps; // a filter has `width` weights, `taps` for each input channel
     double *scale, *shift, *shift_terms; // the last sums the sizes of what went into the shift
     const Node *scaler, *shifter;        // the last such nodes, or NULL
-    double input_size;                   // its root mean square on an ordinary input
     struct Pair *pair;
 } Layer;
 
 typedef struct Pair {
     Layer *layers[SIDES];
-    bool gives_same_results; // at the layers' ends, if the geometry and the inputs are the same
-    bool differs, takes_other_input; // the latter is scaled, or in another order
-    bool has_disagreed[2];           // in any round: at the layers' ends, and at their own nodes
-    Difference suspicion;            // the likely reason, should the results differ
+    bool is_folded; // so its bias is not the source's own either
+    // The likely reason, should the layers' results not match. A compiler may be the cause too.
+    Difference suspicion;
 } Pair;
 
 typedef struct {
@@ -46,6 +38,7 @@ typedef struct {
     Facts *facts; // by ValueId
     LIST(Layer) layers;
     Evaluator *evaluator;
+    const Digest *digests; // by ValueId
     // In an order in which they hold the same numbers as the other side's, one after the other.
     ValueList inputs, outputs;
 } Side;
@@ -55,11 +48,12 @@ typedef struct {
     const Subject *subject;
     const Recording *recording;
     Side sides[SIDES];
-    LIST(Pair) pairs; // in the source's order
+    Match match;
+    LIST(Pair) pairs;         // in the source's order
+    LIST(Difference) changes; // constants that are the source's but for a few of their numbers
     // A check has failed or a branch was not followed, so the graph may misstate the program.
     bool is_unreliable;
-    bool have_same_output_size;  // in all
-    bool are_outputs_comparable; // with those of a native run
+    bool have_same_output_size; // in all
     Verification *result;
     Error *error;
 } Verifier;
@@ -82,25 +76,35 @@ static inline int64_t side_size(const Side *side, ValueId id) {
     return shape_size(side_shape(side, id));
 }
 
+static inline int64_t values_size(const Graph *graph, const ValueList *values) {
+    int64_t total = 0;
+    for (size_t i = 0; i < values->count; i++)
+        total += shape_size(&graph_value(graph, values->items[i])->shape);
+    return total;
+}
+
 // NULL unless the value is a constant of floats.
 static inline const float *side_floats(const Side *side, ValueId id) {
     const Value *value = graph_value(side->graph, id);
     return value->kind == VALUE_CONSTANT && value->type == TYPE_FLOAT ? value->data : NULL;
 }
 
-// verify.c: keeps the difference if it is the first so far
-void verifier_note(Verifier *verifier, const Difference *difference);
-bool verifier_is_past_first(const Verifier *verifier, const Node *source_node);
+// verify.c
 __attribute__((format(printf, 2, 3))) bool verifier_doubt(Verifier *verifier, const char *format,
                                                           ...);
+bool verifier_note_change(Verifier *verifier, const Difference *change);
 
-// ends.c: builds the source for the program's inputs, unless they differ
-bool ends_match_inputs(Verifier *verifier);
-// Gives both sides the same fresh inputs, and forgets all else.
-bool ends_set_inputs(Verifier *verifier, Random *random, float scale);
-// Needs inputs to be set.
-bool ends_match_outputs(Verifier *verifier);
-bool ends_compare_with_program(Verifier *verifier, int rounds);
+// inputs.c: builds the source for the program's inputs, unless they differ
+bool inputs_match(Verifier *verifier);
+// Where the program fills its own input buffer, begins the source at the same layer.
+void inputs_skip_preparation(Verifier *verifier);
+
+// outputs.c: puts the program's outputs into the source's order
+bool outputs_align(Verifier *verifier);
+// Sets `values` to the first outputs that have an element with no match, if there are any.
+bool outputs_find_mismatch(const Verifier *verifier, ValueId values[SIDES]);
+// Whether they would match in another order.
+bool outputs_are_shuffled(const Verifier *verifier);
 
 // layers.c
 bool layers_find(Side *side, Error *error);
@@ -109,47 +113,57 @@ float layer_weight(const Layer *layer, int64_t filter, int64_t index);
 // Whether the node multiplies or divides by a constant.
 bool node_scales(const Side *side, const Node *node);
 
-// pairs.c: needs inputs to be set
+// pairs.c
 bool pairs_find(Verifier *verifier);
-// Notes a layer that only one side has. For when all results have agreed.
-void pairs_check_leftovers(Verifier *verifier);
 
-// weights.c: notes a difference, or fills in the pair. Clears `are_alike` if it is none after all.
+// weights.c: notes a change, or fills in the pair. Clears `are_alike` if it is none after all.
 bool weights_compare(Verifier *verifier, Pair *pair, bool *are_alike);
 
-// constants.c: the other constants, as far as the compiler has kept them
+// constants.c: notes changes in the other constants, as far as the compiler has kept them
 bool constants_compare(Verifier *verifier);
-// Whether the layer's weights are numbers that the source multiplies by, as in a rotary embedding.
-bool constants_have_as_factors(const Side *source, const Layer *layer);
-Deviation constants_deviation(const float *expected, const float *found, int64_t count);
 
-// numbers.c
+// diagnose.c
+// The nodes that lead to a mismatch, from where the graphs part to the next layer that both have.
 typedef struct {
-    const double *numbers;
-    int64_t count;
-} Numbers;
+    const Side *side;
+    bool *is_astray;          // by ValueId
+    LIST(const Node *) nodes; // that compute those, in order and without views
+} Trail;
 
-// Empty, with no error, if a placeholder is in the way.
-bool numbers_of(Side *side, ValueId id, Numbers *numbers, Error *error);
-double numbers_largest(Numbers numbers);
-// Counts those that differ by more than `tolerance`, if both are finite.
-Deviation numbers_deviation(Numbers a, Numbers b, double tolerance);
-// Whether one seems to be the other in another order.
-bool numbers_are_shuffled(Numbers a, Numbers b);
-// Results count as equal within this share of the largest.
-static const double RESULT_TOLERANCE = 1e-5;
+typedef struct {
+    Trail trails[SIDES];
+    Difference cause;
+    // The cause is a constant or an attribute that differs, and needs no input to show it.
+    bool is_evidence;
+} Diagnosis;
 
-// rounds.c: runs both graphs from layer to layer on fresh numbers
-bool rounds_compare(Verifier *verifier);
+// diagnosis_free is due in any case.
+bool diagnose(const Verifier *verifier, const ValueId outputs[SIDES], Diagnosis *diagnosis);
+void diagnosis_free(Diagnosis *diagnosis);
 
-// switches.c: the nodes that choose between two ways
-bool switches_watch(Side *side, Error *error);
-bool switches_compare(Verifier *verifier);
+// trial.c: tries inputs on the source and on the program
+typedef struct Trial Trial;
+Trial *trial_new(Verifier *verifier);
+void trial_free(Trial *trial);
+// How many more evaluations of a graph are worth their time. 0 once there is a counterexample.
+int64_t trial_budget(const Trial *trial);
+// Gives both evaluators the inputs, for one evaluation.
+bool trial_give(Trial *trial, const InputTensors *inputs);
+typedef enum {
+    TRY_GRAPHS_FIRST, // the program is run only if the graphs differ
+    TRY_PROGRAM,
+} TrialKind;
+// Keeps the inputs as the counterexample, if they are one.
+__attribute__((format(printf, 4, 5))) bool trial_try(Trial *trial, const InputTensors *inputs,
+                                                     TrialKind kind, const char *description, ...);
 
-// diagnose.c: notes why two values differ in the current round
-bool diagnose(Verifier *verifier, const ValueId values[SIDES]);
+// search.c: looks for a counterexample. Without a diagnosis it tries ordinary inputs alone.
+bool search_counterexample(Verifier *verifier, const Diagnosis *diagnosis);
 
-// differences.c: nodes may be NULL
+// differences.c
+// Counts the pair of numbers, which differ. `size` is what FOLDING_BOUND is a share of.
+void deviation_add(Deviation *deviation, double expected, double found, double size);
+// Nodes may be NULL.
 __attribute__((format(printf, 4, 5))) Difference difference_of(DifferenceKind kind,
                                                                const Node *source,
                                                                const Node *program,
@@ -163,7 +177,11 @@ Difference difference_of_attributes(const Verifier *verifier, const Node *source
 
 typedef struct {
     char text[200];
-} NodeText;
+} NodeText, ShapesText;
+
+void shapes_text_append(ShapesText *list, const Shape *shape, ElementType type);
+// "1x3x32x32, 1x8 integers"
+ShapesText shapes_text(const Graph *graph, const ValueList *values);
 
 // "Clip (min 0, max 6)"
 NodeText node_text(const Side *side, const Node *node);

@@ -1,28 +1,8 @@
+// The steps of a verification, and the evidence that each verdict needs.
 #include <stdarg.h>
 #include <string.h>
 
-#include "check/model.h"
 #include "verify/verifier.h"
-
-static unsigned place_of(const Difference *difference) {
-    return difference->kind == DIFFERENCE_NONE ? UINT_MAX
-           : difference->node == NO_REGION     ? UINT_MAX - 1
-                                               : (unsigned)difference->node;
-}
-
-void verifier_note(Verifier *verifier, const Difference *difference) {
-    // Most weights of a tensor agree only where they have been read correctly.
-    bool is_sure = difference->kind == DIFFERENCE_OUTPUTS ||
-                   (difference->kind == DIFFERENCE_WEIGHTS &&
-                    2 * difference->deviation.count < difference->deviation.total);
-    if ((is_sure || !verifier->is_unreliable) &&
-        place_of(difference) < place_of(&verifier->result->first))
-        verifier->result->first = *difference;
-}
-
-bool verifier_is_past_first(const Verifier *verifier, const Node *source_node) {
-    return (unsigned)source_node->region > place_of(&verifier->result->first);
-}
 
 bool verifier_doubt(Verifier *verifier, const char *format, ...) {
     Doubt doubt;
@@ -34,6 +14,21 @@ bool verifier_doubt(Verifier *verifier, const char *format, ...) {
         if (strcmp(verifier->result->doubts.items[i].text, doubt.text) == 0)
             return true;
     return list_push(&verifier->result->doubts, doubt) || error_no_memory(verifier->error);
+}
+
+bool verifier_note_change(Verifier *verifier, const Difference *change) {
+    return list_push(&verifier->changes, *change) || error_no_memory(verifier->error);
+}
+
+static unsigned place_of(const Difference *difference) {
+    return difference->kind == DIFFERENCE_NONE ? UINT_MAX
+           : difference->node == NO_REGION     ? UINT_MAX - 1
+                                               : (unsigned)difference->node;
+}
+
+static void keep_if_first(Verifier *verifier, const Difference *difference) {
+    if (place_of(difference) < place_of(&verifier->result->first))
+        verifier->result->first = *difference;
 }
 
 static bool study(Side *side, Error *error) {
@@ -65,21 +60,156 @@ static bool note_problems(Verifier *verifier, const Problems *problems) {
                             has_place ? ": " : "", problem->message))
             return false;
     }
+    return !verifier->subject->start.address ||
+           verifier_doubt(verifier, "the program makes its own input, so what comes before its "
+                                    "first layer was not recovered");
+}
+
+static bool adopt_match(Verifier *verifier, Match match) {
+    verifier->match = match;
+    for (int side = 0; side < SIDES; side++)
+        verifier->sides[side].digests = match.digests[side];
+    return outputs_align(verifier);
+}
+
+static bool match_with(Verifier *verifier, Expansion expansion, Match *match) {
+    const Side *sides = verifier->sides;
+    MatchSide graphs[SIDES] = {{sides[SOURCE].graph, &sides[SOURCE].inputs},
+                               {sides[PROGRAM].graph, &sides[PROGRAM].inputs}};
+    return match_graphs(graphs, expansion, match, verifier->error);
+}
+
+// The number of the source's nodes before the first that leads to an output and finds no match.
+static size_t reach_of(const Verifier *verifier, const Match *match) {
+    const Side *source = &verifier->sides[SOURCE];
+    size_t reach = 0;
+    for (size_t i = 0; i < source->order.count; i++)
+        reach += match->digests[SOURCE][side_node(source, i)->output].unshared == 0;
+    return reach;
+}
+
+// Multiplies out more until the outputs match. Otherwise the match that got furthest is kept.
+static bool match_outputs(Verifier *verifier, bool may_expand, bool *is_matched,
+                          ValueId mismatch[SIDES]) {
+    Match best = {0};
+    bool ok = true;
+    *is_matched = false;
+    for (Expansion expansion = 0; ok && !*is_matched && expansion < (may_expand ? EXPANSIONS : 1);
+         expansion++) {
+        Match match;
+        ok = match_with(verifier, expansion, &match);
+        if (ok && !match.is_too_large && (ok = adopt_match(verifier, match)))
+            *is_matched = !outputs_find_mismatch(verifier, mismatch);
+        bool is_better = ok && !match.is_too_large &&
+                         (*is_matched || expansion == 0 ||
+                          reach_of(verifier, &match) > reach_of(verifier, &best));
+        may_expand &= !match.is_too_large;
+        match_free(is_better ? &best : &match);
+        best = is_better ? match : best;
+    }
+    verifier->match = best;
+    if (ok && !best.digests[SOURCE])
+        return error_set(verifier->error, ERROR_INPUT, "the model has too many elements to verify");
+    ok = ok && adopt_match(verifier, best);
+    *is_matched = ok && !outputs_find_mismatch(verifier, mismatch);
+    return ok;
+}
+
+// A change in the last bits is within what matching allows for folding. Any other would have kept
+// its node from matching, unless the number is never used, and a compiler may store such a one as
+// 0.
+static void keep_changes(Verifier *verifier, bool is_matched) {
+    for (size_t i = 0; i < verifier->changes.count; i++) {
+        const Difference *change = &verifier->changes.items[i];
+        const Deviation *deviation = &change->deviation;
+        if (deviation->far == 0 || (!is_matched && deviation->zeroed < deviation->count))
+            keep_if_first(verifier, change);
+    }
+}
+
+static bool list_unmatched(Verifier *verifier, const Diagnosis *diagnosis) {
+    Verification *result = verifier->result;
+    for (int side = 0; side < SIDES; side++) {
+        const Trail *trail = &diagnosis->trails[side];
+        for (size_t i = 0; i < trail->nodes.count; i++) {
+            const Node *node = trail->nodes.items[i];
+            Unmatched unmatched = {side, side == SOURCE
+                                             ? node->region
+                                             : (int)(node - trail->side->graph->nodes.items)};
+            const Unmatched *last = list_last_or_null(&result->unmatched);
+            if ((!last || last->side != side || last->node != unmatched.node) &&
+                !list_push(&result->unmatched, unmatched))
+                return error_no_memory(verifier->error);
+        }
+    }
+    return verifier_doubt(verifier, "some nodes have no match in the other graph, and no input "
+                                    "was found on which that shows");
+}
+
+static bool note_other_outputs(Verifier *verifier) {
+    const Side *sides = verifier->sides;
+    Difference difference = difference_of(
+        DIFFERENCE_INTERFACE, NULL, NULL, "the model gives %s, and the binary gives %s",
+        shapes_text(sides[SOURCE].graph, &sides[SOURCE].graph->outputs).text,
+        shapes_text(sides[PROGRAM].graph, &sides[PROGRAM].graph->outputs).text);
+    if (verifier->result->doubts.count > 0)
+        return verifier_doubt(verifier, "%.390s", difference.message);
+    keep_if_first(verifier, &difference);
     return true;
 }
 
-static bool compare(Verifier *verifier, bool is_whole) {
-    const Difference *first = &verifier->result->first;
-    Random random = random_stream(100);
+static bool explain_mismatch(Verifier *verifier, const ValueId outputs[SIDES], bool is_whole) {
+    Verification *result = verifier->result;
+    // An output that is only printed is recovered without a last operator that only copies.
+    if (verifier->recording->output_runs.count == 0 && outputs_are_shuffled(verifier))
+        return verifier_doubt(verifier,
+                              "the outputs have the model's numbers, but lie in memory in "
+                              "another order; have the program write them to a file");
+    Diagnosis diagnosis = {0};
+    bool ok = diagnose(verifier, outputs, &diagnosis) &&
+              (verifier->have_same_output_size
+                   ? search_counterexample(verifier, is_whole ? &diagnosis : NULL)
+                   : note_other_outputs(verifier));
+    bool is_shown = result->counterexample.is_found || result->first.kind == DIFFERENCE_INTERFACE;
+    // Behind a call that was not lifted, nothing matches.
+    bool is_sound = !verifier->is_unreliable && (is_whole || diagnosis.is_evidence);
+    if (ok && is_sound && (is_shown || diagnosis.is_evidence))
+        keep_if_first(verifier, &diagnosis.cause);
+    ok = ok && (!is_whole || list_unmatched(verifier, &diagnosis));
+    diagnosis_free(&diagnosis);
+    return ok;
+}
+
+static bool has_placeholder(const Side *side) {
+    for (size_t i = 0; i < side->order.count; i++)
+        if (side_node(side, i)->op == OP_PLACEHOLDER)
+            return true;
+    return false;
+}
+
+static bool compare(Verifier *verifier) {
+    ValueId mismatch[SIDES];
+    bool is_matched;
     if (!study(&verifier->sides[SOURCE], verifier->error) ||
-        !study(&verifier->sides[PROGRAM], verifier->error) ||
-        !ends_set_inputs(verifier, &random, 1) || !pairs_find(verifier) ||
-        !ends_match_outputs(verifier) || !constants_compare(verifier) || !rounds_compare(verifier))
+        !study(&verifier->sides[PROGRAM], verifier->error))
         return false;
-    if (is_whole && first->kind == DIFFERENCE_NONE)
-        pairs_check_leftovers(verifier);
-    return (!is_whole || first->kind != DIFFERENCE_NONE || switches_compare(verifier)) &&
-           ends_compare_with_program(verifier, is_whole ? 1 : MODEL_ROUNDS_ALWAYS);
+    inputs_skip_preparation(verifier);
+    bool is_whole = !has_placeholder(&verifier->sides[PROGRAM]);
+    if (!match_outputs(verifier, is_whole, &is_matched, mismatch) || !pairs_find(verifier) ||
+        !constants_compare(verifier))
+        return false;
+    // Even matching graphs are tried once, as that is the one test of the source against the
+    // program.
+    if (!(is_matched ? search_counterexample(verifier, NULL)
+                     : explain_mismatch(verifier, mismatch, is_whole)))
+        return false;
+    keep_changes(verifier, is_matched);
+    Difference outputs = difference_of(DIFFERENCE_OUTPUTS, NULL, NULL, "the outputs differ");
+    if (verifier->result->counterexample.is_found)
+        keep_if_first(verifier, &outputs);
+    return !is_matched || !verifier->match.may_overflow ||
+           verifier_doubt(verifier, "the binary has steps that cancel out in exact arithmetic, but "
+                                    "may not in floats");
 }
 
 bool verify_model(SourceModel *source, const Subject *subject, const Recording *recording,
@@ -87,9 +217,8 @@ bool verify_model(SourceModel *source, const Subject *subject, const Recording *
     Verifier verifier = {source, subject, recording, .result = result, .error = error};
     verifier.sides[SOURCE].graph = &source->graph;
     verifier.sides[PROGRAM].graph = &recording->graph;
-    bool ok =
-        note_problems(&verifier, problems) && ends_match_inputs(&verifier) &&
-        (verifier.sides[SOURCE].inputs.count == 0 || compare(&verifier, problems->count == 0));
+    bool ok = note_problems(&verifier, problems) && inputs_match(&verifier) &&
+              (verifier.sides[SOURCE].inputs.count == 0 || compare(&verifier));
     for (Side *side = verifier.sides; side < verifier.sides + SIDES; side++) {
         evaluator_free(side->evaluator);
         layers_free(side);
@@ -98,6 +227,14 @@ bool verify_model(SourceModel *source, const Subject *subject, const Recording *
         list_free(&side->inputs);
         list_free(&side->outputs);
     }
+    match_free(&verifier.match);
     list_free(&verifier.pairs);
+    list_free(&verifier.changes);
     return ok;
+}
+
+void verification_free(Verification *result) {
+    inputs_free(&result->counterexample.inputs);
+    list_free(&result->doubts);
+    list_free(&result->unmatched);
 }

@@ -1,8 +1,10 @@
 // Compares a recovered model with the ONNX file that it is said to come from.
 #pragma once
 
+#include "check/inputs.h"
 #include "check/verdict.h"
 #include "import/import.h"
+#include "match/match.h"
 
 typedef enum {
     DIFFERENCE_NONE,
@@ -19,6 +21,9 @@ typedef enum {
 // How the numbers of two tensors differ.
 typedef struct {
     int64_t count, total;
+    // Of those counted: the ones that differ by more than FOLDING_BOUND, and that the program has
+    // as 0.
+    int64_t far, zeroed;
     double largest;
 } Deviation;
 
@@ -37,18 +42,34 @@ typedef struct {
     char text[400];
 } Doubt;
 
+// A node that has no counterpart in the other graph.
 typedef struct {
-    Difference first;   // in the order of the file's nodes
-    LIST(Doubt) doubts; // why the models may differ although no difference was found
+    int side;
+    int node; // of the file, or of the program's graph
+} Unmatched;
+
+// An input on which the program itself gives another result than the source.
+typedef struct {
+    bool is_found;
+    InputTensors inputs;
+    char description[200]; // "random numbers of size 1000"
+    size_t output;         // of the source
+    int64_t element;
+    double expected, found;
+} Counterexample;
+
+typedef struct {
+    Difference first; // in the order of the file's nodes
+    Counterexample counterexample;
+    LIST(Doubt) doubts;        // why the models may differ although no difference was found
+    LIST(Unmatched) unmatched; // where the graphs first part
     // The source's layers of weights, and how those of the program agree with them.
     size_t layers, identical_layers, folded_layers;
     Comparison outputs; // the source against native runs
 } Verification;
 
-// `source` has been opened but not built. `result` starts zeroed, and points into `source`. The
-// caller frees its doubts.
+// `source` has been opened but not built. `result` starts zeroed, and points into `source`.
+// verification_free is due in any case.
 bool verify_model(SourceModel *source, const Subject *subject, const Recording *recording,
                   const Problems *problems, Verification *result, Error *error);
-
-// Weights that a compiler has folded may be off by this share of their size.
-static const double FOLDING_BOUND = 2e-6;
+void verification_free(Verification *result);

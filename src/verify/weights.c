@@ -20,11 +20,6 @@ static bool is_within_bound(double expected, double found, double size) {
            (isnan(expected) && isnan(found));
 }
 
-static void count(Deviation *deviation, double gap) {
-    deviation->count++;
-    deviation->largest = fmax(deviation->largest, fabs(gap));
-}
-
 static double folded(const Layer *layer, int64_t filter, int64_t index) {
     return layer_weight(layer, filter, index) * layer->scale[filter];
 }
@@ -65,9 +60,9 @@ static void compare_block(const Weigher *weigher, Block block, Scaling scaling,
             double expected = a * weigher->source->scale[filter] * factor;
             double found = b * weigher->program->scale[filter];
             if (scaling == AS_THEY_ARE && a != b && bits_of_float(a) != bits_of_float(b))
-                count(deviation, (double)a - b);
+                deviation_add(deviation, a, b, fabsf(a));
             if (scaling != AS_THEY_ARE && !is_within_bound(expected, found, fabs(expected)))
-                count(deviation, expected - found);
+                deviation_add(deviation, expected, found, fabs(expected));
         }
     }
 }
@@ -122,7 +117,7 @@ static bool compare_in_any_order(const Weigher *weigher, bool is_folded, Deviati
                 b[left[PROGRAM]++] = b[k++];
         }
         for (size_t i = 0; i < left[SOURCE]; i++)
-            count(deviation, a[i] - b[i]);
+            deviation_add(deviation, a[i], b[i], fabs(a[i]));
     }
     free(sorted);
     return true;
@@ -133,7 +128,7 @@ static Deviation compare_vectors(const double *expected, const double *found, co
     Deviation deviation = {.total = length};
     for (int64_t i = 0; i < length; i++)
         if (!is_within_bound(expected[i], found[i], fabs(sizes[i])))
-            count(&deviation, expected[i] - found[i]);
+            deviation_add(&deviation, expected[i], found[i], fabs(sizes[i]));
     return deviation;
 }
 
@@ -169,20 +164,16 @@ static Difference difference_of_folded(const Weigher *weigher, const Node *node,
     return difference;
 }
 
-static void note(const Weigher *weigher, const Difference *difference) {
-    weigher->pair->differs = true;
-    verifier_note(weigher->verifier, difference);
-}
-
-// A compiler that moves a scale or a shift moves it for all filters. That is left to the results.
-static void note_or_suspect(const Weigher *weigher, const Difference *difference) {
-    if (2 * difference->deviation.count < difference->deviation.total)
-        note(weigher, difference);
+// A compiler that moves a scale or a shift moves it for all filters.
+static bool note_or_suspect(const Weigher *weigher, const Difference *difference) {
     weigher->pair->suspicion = *difference;
+    return 2 * difference->deviation.count >= difference->deviation.total ||
+           verifier_note_change(weigher->verifier, difference);
 }
 
 static void settle_constants(const Weigher *weigher) {
     Side *side = &weigher->verifier->sides[SOURCE];
+    weigher->pair->is_folded = true;
     for (const Node *node = weigher->source->node;; node = side->facts[node->output].last_user) {
         for (size_t slot = 0; slot < node->inputs.count; slot++)
             side->facts[node->inputs.items[slot]].is_settled = true;
@@ -191,27 +182,16 @@ static void settle_constants(const Weigher *weigher) {
     }
 }
 
-static void finish_folded(const Weigher *weigher) {
+static bool finish_folded(const Weigher *weigher) {
     const Layer *source = weigher->source;
     Deviation shift = compare_vectors(source->shift, weigher->program->shift, source->shift_terms,
                                       source->filters);
     weigher->verifier->result->folded_layers++;
     settle_constants(weigher);
-    weigher->pair->gives_same_results = shift.count == 0;
-    if (shift.count > 0 && source->shifter) {
-        Difference difference = difference_of_folded(weigher, source->shifter, shift, false);
-        note_or_suspect(weigher, &difference);
-    }
-}
-
-static void finish_identical(const Weigher *weigher) {
-    const Layer *source = weigher->source;
-    const Layer *program = weigher->program;
-    weigher->verifier->result->identical_layers++;
-    weigher->pair->gives_same_results =
-        compare_vectors(source->scale, program->scale, source->scale, source->filters).count == 0 &&
-        compare_vectors(source->shift, program->shift, source->shift_terms, source->filters)
-                .count == 0;
+    if (shift.count == 0 || !source->shifter)
+        return true;
+    Difference difference = difference_of_folded(weigher, source->shifter, shift, false);
+    return note_or_suspect(weigher, &difference);
 }
 
 static Deviation compare_factors(const Weigher *weigher) {
@@ -219,7 +199,7 @@ static Deviation compare_factors(const Weigher *weigher) {
     for (int64_t filter = 0; filter < deviation.total; filter++) {
         double factor = estimate_factor(weigher, (Block){filter, 1, 0, weigher->source->width});
         if (!is_within_bound(1, factor, 1))
-            count(&deviation, 1 - factor);
+            deviation_add(&deviation, 1, factor, 1);
     }
     return deviation;
 }
@@ -251,7 +231,8 @@ static bool compare_further(const Weigher *weigher, Deviation nearest, bool is_f
         if (is_scaler) {
             Difference difference = difference_of_folded(weigher, weigher->source->scaler,
                                                          compare_factors(weigher), true);
-            note_or_suspect(weigher, &difference);
+            if (!note_or_suspect(weigher, &difference))
+                return false;
         }
         if (is_scaler || (rest.count == 0 && !is_few)) {
             verifier->result->folded_layers++;
@@ -261,14 +242,12 @@ static bool compare_further(const Weigher *weigher, Deviation nearest, bool is_f
         if (!is_few && rest.count < nearest.count) {
             nearest = rest;
             is_folded = true;
-            weigher->pair->takes_other_input = scaling == BY_CHANNEL;
         }
     }
     // Estimated factors fit a share of any weights.
     if (is_few || 8 * nearest.count <= weigher->nonzero) {
         Difference difference = difference_of_weights(weigher, nearest, is_folded);
-        note(weigher, &difference);
-        return true;
+        return note_or_suspect(weigher, &difference);
     }
     for (int folds = 0; folds <= (weigher->source->scaler != NULL); folds++) {
         Deviation rest;
@@ -277,9 +256,9 @@ static bool compare_further(const Weigher *weigher, Deviation nearest, bool is_f
         if (!is_minor(weigher, rest))
             continue;
         Difference difference = difference_of_weights(weigher, rest, folds);
-        weigher->pair->takes_other_input = true;
-        if (rest.count > 0)
-            note(weigher, &difference);
+        weigher->pair->suspicion = (Difference){0};
+        if (rest.count > 0 && !note_or_suspect(weigher, &difference))
+            return false;
         *(folds ? &verifier->result->folded_layers : &verifier->result->identical_layers) +=
             !rest.count;
         if (folds)
@@ -304,9 +283,9 @@ bool weights_compare(Verifier *verifier, Pair *pair, bool *are_alike) {
     Deviation rest = bits.count > 0 && is_folded ? compare_in_place(&weigher, FOLDED) : bits;
     bool ok = true;
     if (bits.count == 0)
-        finish_identical(&weigher);
+        verifier->result->identical_layers++;
     else if (rest.count == 0)
-        finish_folded(&weigher);
+        ok = finish_folded(&weigher);
     else
         ok = is_folded && !is_minor(&weigher, bits)
                  ? compare_further(&weigher, rest, true, are_alike)

@@ -17,7 +17,14 @@ def normal(*shape, seed=0, scale=1.0):
 
 
 SAMPLE, FRESH = normal(24), normal(24, seed=3)
-_SHAPES = dict(w1=(32, 24), b1=(32,), w2=(10, 32), b2=(10,), w3=(32, 32), table=(50, 24))
+_SHAPES = {
+    "w1": (32, 24),
+    "b1": (32,),
+    "w2": (10, 32),
+    "b2": (10,),
+    "w3": (32, 32),
+    "table": (50, 24),
+}
 WEIGHTS = {
     name: normal(*shape, seed=100 + i, scale=0.25)
     for i, (name, shape) in enumerate(_SHAPES.items())

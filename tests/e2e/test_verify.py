@@ -194,7 +194,6 @@ def test_attributes(recipe, changes, layer, attribute, compiled, verify):
         ({"activation": "Sigmoid"}, "operator", "sigmoid_1", "the binary has Relu"),
         ({"has_branch": False}, "extra", "leakyrelu_1", "extra branch"),
         ({"has_softmax": False}, "extra", "gemm_1", "extra Softmax"),
-        ({"has_trigger": True}, "missing", "equal_1", "missing from the binary"),
         ({"swaps_parts": True}, "values", "concat_1", "another order"),
         ({"epsilon": 1e-3}, "weights", "batchnormalization_1", "same scale"),
         ({"size": 18}, "interface", None, "takes 1x3x18x18, and the binary takes 1x3x16x16"),
@@ -212,22 +211,36 @@ def test_what_only_the_binary_has_or_lacks(compiled, verify):
     assert "Equal" in difference_of(result, "extra", "gemm_1")["message"]
 
 
-def test_a_trigger_that_both_have_is_inconclusive(compiled, verify):
-    result = verify(network(has_trigger=True), compiled(network(has_trigger=True), "tvm-relax"))
-    assert result["verdict"] == "inconclusive"
-    assert "equal_1" in result["doubts"][0]
+def test_a_trigger_that_both_have_is_matched(compiled, verify):
+    assert_same(verify(network(has_trigger=True), compiled(network(has_trigger=True), "tvm-relax")))
+
+
+def unmatched_operators(result, graph):
+    assert result["verdict"] == "inconclusive", result
+    return [node["op"] for node in result["unmatched"] if node["in"] == graph]
+
+
+def test_a_trigger_that_only_the_source_has_is_shown(compiled, verify):
+    # Whether the source wakes depends on the order of its sums, so no input is sure to show it.
+    result = verify(network(has_trigger=True), compiled(network(), "tvm-relax"))
+    assert unmatched_operators(result, "model")[:3] == ["Equal", "Neg", "Where"]
 
 
 def test_a_narrow_bump_of_ordinary_operators_is_not_the_same(compiled, verify):
-    def model(has_bump):
+    def model(width, height):
         g = GraphBuilder()
         y = g.gemm(g.input((1, 12)), 16)
-        if has_bump:
-            near = g.node("Sub", g.constant(1e-7), g.node("Abs", g.add(y, g.constant(0.3))))
-            y = g.add(y, g.relu(near))
+        if height:
+            near = g.node("Sub", g.constant(width), g.node("Abs", g.add(y, g.constant(0.3))))
+            y = g.add(y, g.mul(g.relu(near), g.constant(height / width)))
         return g.model(g.gemm(g.relu(y), 4))
 
-    difference_of(verify(model(False), compiled(model(True), "tvm-relax")), "extra", "gemm_1")
+    result = verify(model(0, 0), compiled(model(1e-5, 1.0), "tvm-relax"))
+    difference_of(result, "extra", "gemm_1")
+    assert result["counterexample"]
+    # One that stays below the tolerance is no proof of a difference, and no match either.
+    result = verify(model(0, 0), compiled(model(1e-7, 1e-7), "tvm-relax"))
+    assert "Abs" in unmatched_operators(result, "binary")
 
 
 def test_the_first_of_several_differences_is_named(compiled, verify):

@@ -1,0 +1,220 @@
+// Functions of one term, and operators that match only with the same operands in the same order.
+// Softplus is a function of its own: log(1 + exp(x)) overflows, and so is not the same.
+#include "match/terms.h"
+
+double remainder_of(double a, double b, bool truncates) {
+    double rest = fmod(a, b);
+    return truncates || rest == 0 || (rest < 0) == (b < 0) ? rest : rest + b;
+}
+
+double function_value(Op op, double operand, double exponent) {
+    switch (op) {
+    case OP_POW: return pow(operand, exponent);
+    case OP_EXP: return exp(operand);
+    case OP_LOG: return log(operand);
+    case OP_SIN: return sin(operand);
+    case OP_COS: return cos(operand);
+    case OP_TANH: return tanh(operand);
+    case OP_ERF: return erf(operand);
+    case OP_SIGMOID: return 1 / (1 + exp(-operand));
+    case OP_SOFTPLUS: return fmax(operand, 0) + log1p(exp(-fabs(operand)));
+    case OP_FLOOR: return floor(operand);
+    case OP_CEIL: return ceil(operand);
+    case OP_ROUND: return nearbyint(operand);
+    case OP_CAST: return trunc(operand);
+    case OP_IS_NAN: return isnan(operand) != 0;
+    case OP_SUB: return 0 * operand;
+    default: return NAN;
+    }
+}
+
+const Function *term_as_function(const Algebra *algebra, Term term, Op op) {
+    const Atom *atom = atom_at(algebra, term.atom);
+    bool is_that = atom->kind == ATOM_FUNCTION && algebra->functions.items[atom->form].op == op;
+    return is_that ? &algebra->functions.items[atom->form] : NULL;
+}
+
+Term function_operand(const Algebra *algebra, AtomId id) {
+    const Atom *atom = atom_at(algebra, id);
+    const Function *function = &algebra->functions.items[atom->form];
+    return (Term){atom->operands, function->size, function->scale, function->shift};
+}
+
+void atom_range(const Algebra *algebra, AtomId id, double *low, double *high) {
+    const Atom *atom = atom_at(algebra, id);
+    *low = -INFINITY;
+    *high = INFINITY;
+    if (atom->kind == ATOM_MAXIMUM)
+        *low = maximum_floor(algebra, atom);
+    if (atom->kind != ATOM_FUNCTION)
+        return;
+    const Function *function = &algebra->functions.items[atom->form];
+    Op op = function->op;
+    if (op == OP_TANH || op == OP_ERF || op == OP_SIGMOID || op == OP_IS_NAN)
+        *high = 1;
+    if (op == OP_TANH || op == OP_ERF)
+        *low = -1;
+    if (op == OP_SIGMOID || op == OP_IS_NAN || op == OP_EXP || op == OP_SOFTPLUS ||
+        (op == OP_POW && function->exponent != floor(function->exponent)))
+        *low = 0;
+}
+
+// The operand's rounding shows in the result as far as the function's slope takes it.
+static Term function_of_constant(Op op, Term constant, double exponent) {
+    double value = function_value(op, constant.shift, exponent);
+    double moved = function_value(op, constant.shift + FOLDING_BOUND * constant.size, exponent);
+    bool is_stepped = op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND || op == OP_CAST;
+    double passed_on = is_stepped ? 0 : size_of((moved - value) / FOLDING_BOUND);
+    return (Term){NO_ATOM, size_of(fabs(value) + passed_on), 0, value};
+}
+
+// op(factor * x) as a multiple of op(x), plus a shift. Its scale is 0 if it is none.
+static Term take_out(Op op, double factor, double exponent) {
+    if (op == OP_POW)
+        return (Term){.scale =
+                          factor > 0 || exponent == floor(exponent) ? pow(factor, exponent) : 0};
+    if (!is_within_bound(1, fabs(factor), 1))
+        return (Term){0};
+    if (factor > 0 || op == OP_COS || op == OP_IS_NAN)
+        return (Term){.scale = 1};
+    if (op == OP_SIGMOID)
+        return (Term){.size = 1, .scale = -1, .shift = 1};
+    return (Term){.scale = op == OP_TANH || op == OP_ERF || op == OP_SIN ? -1 : 0};
+}
+
+// The elements of a channel have the same function, and share it.
+static uint32_t store_function(Algebra *algebra, Function function) {
+    const Function *last = list_last_or_null(&algebra->functions);
+    if (!last || last->op != function.op || last->size != function.size ||
+        last->scale != function.scale || last->shift != function.shift ||
+        last->exponent != function.exponent)
+        algebra_push(algebra, &algebra->functions, function);
+    return (uint32_t)algebra->functions.count - 1;
+}
+
+Term function_intern(Algebra *algebra, Op op, Term term, double exponent) {
+    if (!term.atom)
+        return function_of_constant(op, term, exponent);
+    for (AtomId id = atom_at(algebra, term.atom)->first; id; id = atom_at(algebra, id)->next) {
+        const Function *theirs = term_as_function(algebra, (Term){.atom = id}, op);
+        if (!theirs || !is_within_bound(theirs->exponent, exponent, fabs(exponent)))
+            continue;
+        double factor = term.scale / theirs->scale;
+        Term result = take_out(op, snap_to_one(factor), exponent);
+        if (result.scale != 0 && shifts_agree(factor * theirs->shift, fabs(factor) * theirs->size,
+                                              term.shift, term.size, term.scale))
+            return term_shift(atom_use(algebra, id, result.scale), result);
+    }
+    Function function = {op, term.size, term.scale, term.shift, exponent};
+    Atom atom = {
+        .operands = term.atom, .form = store_function(algebra, function), .kind = ATOM_FUNCTION};
+    return atom_use(algebra, atom_add(algebra, term.atom, atom), 1);
+}
+
+Term term_function(Algebra *algebra, Op op, Term term) {
+    // Exp(c * Log(x)) is x ^ c, which for a whole c would accept x < 0.
+    if (op == OP_EXP && term_as_function(algebra, term, OP_LOG) && term.shift == 0 &&
+        term.scale != floor(term.scale))
+        return term_power(algebra, function_operand(algebra, term.atom), term.scale);
+    return function_intern(algebra, op, term, 0);
+}
+
+// The low bits of an operator's key say which it is.
+static uint64_t operator_code(Op op, bool variant) {
+    return (uint64_t)op << 1 | variant;
+}
+
+enum { OPERATOR_BITS = 8 };
+_Static_assert(OP_COUNT <= 1 << (OPERATOR_BITS - 1), "an operator's code is too long");
+
+Op operator_of(const Atom *atom, bool *variant) {
+    *variant = atom->key & 1;
+    return (Op)((atom->key & ((1U << OPERATOR_BITS) - 1)) >> 1);
+}
+
+Term term_operator(Algebra *algebra, Op op, bool variant, size_t mark) {
+    const Term *operands = algebra->stack.items + mark;
+    size_t count = algebra->stack.count - mark;
+    uint64_t hash = 0;
+    AtomId newest = NO_ATOM, found = NO_ATOM;
+    for (size_t i = 0; i < count; i++) {
+        hash = hash_mix(hash, operands[i].atom);
+        newest = operands[i].atom > newest ? operands[i].atom : newest;
+    }
+    Atom atom = {.key = hash << OPERATOR_BITS | operator_code(op, variant), .kind = ATOM_OPERATOR};
+    AtomId bucket = newest ? atom_bucket(newest, hash) : NO_ATOM;
+    for (AtomId id = atom_at(algebra, bucket)->first; id && !found;
+         id = atom_at(algebra, id)->next) {
+        const Atom *other = atom_at(algebra, id);
+        bool agrees =
+            other->kind == ATOM_OPERATOR && other->key == atom.key && other->form == count;
+        for (size_t i = 0; agrees && i < count; i++)
+            agrees = terms_agree(algebra->lists.items[other->operands + i], operands[i]);
+        found = agrees ? id : NO_ATOM;
+    }
+    found = found ? found : atom_add_with_operands(algebra, bucket, atom, mark);
+    algebra->stack.count = mark;
+    return atom_use(algebra, found, 1);
+}
+
+Term term_modulo(Algebra *algebra, Term a, Term b, bool truncates) {
+    if (!a.atom && !b.atom)
+        return term_of_integer(remainder_of(a.shift, b.shift, truncates));
+    size_t mark = algebra->stack.count;
+    term_push(algebra, a);
+    term_push(algebra, b);
+    return term_operator(algebra, OP_MOD, truncates, mark);
+}
+
+static bool is_curve_of(const Algebra *algebra, Term term, AtomId base) {
+    return term.atom ? term_base(algebra, term) == base : isfinite(term.shift);
+}
+
+// Where(a < b, b, a) is Max(a, b), and Where(a < b, a, b) is Min(a, b).
+static bool select_extreme(Algebra *algebra, Term condition, Term a, Term b, Term *extreme) {
+    AtomId base = term_base(algebra, condition);
+    if (!a.atom || !b.atom || atom_at(algebra, base)->kind != ATOM_SUM)
+        return false;
+    Term difference = term_subtract(algebra, a, b), zero = {0};
+    if (term_base(algebra, difference) != base)
+        return false;
+    Term gain = curves_select(algebra, condition, difference, zero);
+    bool is_max = terms_agree(term_max(algebra, difference, zero), gain);
+    if (!is_max && !terms_agree(term_min(algebra, difference, zero), gain))
+        return false;
+    *extreme = is_max ? term_max(algebra, a, b) : term_min(algebra, a, b);
+    return true;
+}
+
+// Whether finite inputs can make it infinite or NaN, other than by being huge.
+static bool may_be_undefined(const Algebra *algebra, Term term) {
+    AtomKind kind = atom_at(algebra, term.atom)->kind;
+    return kind == ATOM_FUNCTION || kind == ATOM_PRODUCT || !isfinite(term.shift);
+}
+
+static bool is_zero(Term term) {
+    return !term.atom && term.shift == 0;
+}
+
+Term term_select(Algebra *algebra, Term condition, Term a, Term b) {
+    if (!condition.atom)
+        return condition.shift != 0 ? a : b;
+    AtomId base = term_base(algebra, condition);
+    Term result;
+    if (base != condition.atom && is_curve_of(algebra, a, base) && is_curve_of(algebra, b, base))
+        return curves_select(algebra, condition, a, b);
+    if (select_extreme(algebra, condition, a, b, &result))
+        return result;
+    Term opposite = term_subtract(algebra, term_of_integer(1), condition);
+    if ((is_zero(a) && !may_be_undefined(algebra, b)) ||
+        (is_zero(b) && !may_be_undefined(algebra, a)))
+        return is_zero(b) ? term_multiply(algebra, condition, a)
+                          : term_multiply(algebra, opposite, b);
+    // A test and its opposite are one atom, with the scales 1 and -1.
+    bool is_flipped = condition.scale < 0;
+    size_t mark = algebra->stack.count;
+    term_push(algebra, is_flipped ? opposite : condition);
+    term_push(algebra, is_flipped ? b : a);
+    term_push(algebra, is_flipped ? a : b);
+    return term_operator(algebra, OP_WHERE, false, mark);
+}

@@ -1,0 +1,249 @@
+// Takes the source and then the program through one algebra.
+#include <string.h>
+
+#include "match/terms.h"
+
+// Written-out sums take 24 bytes for each operand, and some tens of nanoseconds.
+static const int64_t EXPANSION_BUDGET = 50000000;
+
+typedef struct {
+    NodeList order;
+    Term **terms;   // by ValueId, until their last use
+    AtomId **atoms; // of those, until both graphs are done
+    int *uses;
+    double largest_scale;
+} Progress;
+
+typedef struct {
+    const MatchSide *sides;
+    Match *match;
+    Algebra algebra;
+    Arena scratch;
+    Progress progress[SIDES];
+    AtomId first_input;
+    int64_t input_size;
+} Matcher;
+
+static void *allocate(Matcher *matcher, size_t count, size_t size) {
+    void *memory = calloc(count + 1, size);
+    if (!memory)
+        arena_give_up(&matcher->algebra.arena);
+    return memory;
+}
+
+static size_t size_of_value(const Graph *graph, ValueId id) {
+    return (size_t)shape_size(&graph_value(graph, id)->shape);
+}
+
+static void add_to_checksum(Checksum *checksum, double weight, double number, double size) {
+    if (isfinite(number)) {
+        checksum->sum += weight * number;
+        checksum->squares += weight * weight * size * size;
+    }
+}
+
+bool checksums_agree(Checksum expected, Checksum found) {
+    return is_within_bound(expected.sum, found.sum, sqrt(expected.squares) / 2);
+}
+
+bool digests_agree(const Digest *expected, const Digest *found) {
+    return expected->atoms == found->atoms && checksums_agree(expected->scales, found->scales) &&
+           checksums_agree(expected->shifts, found->shifts);
+}
+
+static void take_digest(Matcher *matcher, ValueId id) {
+    int side = matcher->algebra.side;
+    Progress *progress = &matcher->progress[side];
+    size_t size = size_of_value(matcher->sides[side].graph, id);
+    AtomId *atoms = progress->atoms[id] = allocate(matcher, size, sizeof *atoms);
+    Digest digest = {0};
+    double largest = progress->largest_scale;
+    for (size_t i = 0; i < size; i++) {
+        const Term *term = &progress->terms[id][i];
+        uint64_t hash = hash_mix(atoms[i] = term->atom, 1);
+        double weight = (double)(int32_t)hash * 0x1p-31;
+        digest.atoms += hash;
+        digest.order += digest.atoms;
+        add_to_checksum(&digest.scales, weight, term->scale, term->scale);
+        add_to_checksum(&digest.shifts, weight, term->shift, term->size);
+        largest = fabs(term->scale) > largest ? fabs(term->scale) : largest;
+    }
+    progress->largest_scale = largest;
+    matcher->match->digests[side][id] = digest;
+}
+
+static void start_side(Matcher *matcher, int side) {
+    const Graph *graph = matcher->sides[side].graph;
+    Progress *progress = &matcher->progress[side];
+    size_t count = matcher->match->counts[side] = graph->values.count;
+    matcher->algebra.side = side;
+    matcher->match->digests[side] = allocate(matcher, count, sizeof(Digest));
+    progress->terms = matcher->match->outputs[side] = allocate(matcher, count, sizeof(Term *));
+    progress->atoms = allocate(matcher, count, sizeof(AtomId *));
+    progress->uses = allocate(matcher, count, sizeof(int));
+    progress->largest_scale = 1;
+    for (size_t i = 0; i < progress->order.count; i++) {
+        const ValueList *operands = &graph_node(graph, progress->order.items[i])->inputs;
+        for (size_t slot = 0; slot < operands->count; slot++)
+            progress->uses[operands->items[slot]]++;
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        progress->uses[graph->outputs.items[i]]++;
+}
+
+// An input that the other graph lacks has atoms of its own.
+static void lower_inputs(Matcher *matcher, int side) {
+    Algebra *algebra = &matcher->algebra;
+    const Graph *graph = matcher->sides[side].graph;
+    const ValueList *shared = matcher->sides[side].inputs;
+    AtomId next = matcher->first_input;
+    for (size_t i = 0; i < shared->count + graph->inputs.count; i++) {
+        ValueId id = i < shared->count ? shared->items[i] : graph->inputs.items[i - shared->count];
+        size_t size = size_of_value(graph, id);
+        Term **terms = &matcher->progress[side].terms[id];
+        if (*terms)
+            continue;
+        *terms = allocate(matcher, size, sizeof(Term));
+        next = i < shared->count ? next : atoms_reserve(algebra, size);
+        for (size_t k = 0; k < size; k++)
+            (*terms)[k] = atom_use(algebra, next++, 1);
+        take_digest(matcher, id);
+    }
+}
+
+static void lower_step(Matcher *matcher, const Graph *graph, const Node *node) {
+    Progress *progress = &matcher->progress[matcher->algebra.side];
+    Elements *operands = arena_array(&matcher->scratch, Elements, node->inputs.count);
+    for (size_t slot = 0; slot < node->inputs.count; slot++) {
+        ValueId id = node->inputs.items[slot];
+        operands[slot] = (Elements){graph_value(graph, id), progress->terms[id]};
+    }
+    Term *results = progress->terms[node->output] =
+        allocate(matcher, size_of_value(graph, node->output), sizeof(Term));
+    lower_node(&(Lowering){&matcher->algebra, &matcher->scratch, node, operands,
+                           &graph_value(graph, node->output)->shape, results});
+    arena_release(&matcher->scratch, NULL);
+    take_digest(matcher, node->output);
+    for (size_t slot = 0; slot < node->inputs.count; slot++) {
+        ValueId id = node->inputs.items[slot];
+        if (--progress->uses[id] == 0) {
+            free(progress->terms[id]);
+            progress->terms[id] = NULL;
+        }
+    }
+}
+
+static void lower_side(Matcher *matcher, int side) {
+    const Graph *graph = matcher->sides[side].graph;
+    Progress *progress = &matcher->progress[side];
+    start_side(matcher, side);
+    lower_inputs(matcher, side);
+    for (size_t i = 0; i < progress->order.count; i++) {
+        const Node *node = graph_node(graph, progress->order.items[i]);
+        if (!progress->terms[node->output])
+            lower_step(matcher, graph, node);
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        ValueId id = graph->outputs.items[i];
+        if (progress->terms[id])
+            continue;
+        progress->terms[id] = allocate(matcher, size_of_value(graph, id), sizeof(Term));
+        for (size_t k = 0; k < size_of_value(graph, id); k++)
+            progress->terms[id][k] =
+                element_at(&(Elements){graph_value(graph, id), NULL}, (int64_t)k);
+        take_digest(matcher, id);
+    }
+}
+
+static bool is_unshared(const Atom *atom) {
+    return atom->sides == 1U << SOURCE || atom->sides == 1U << PROGRAM;
+}
+
+static void count_unshared(Matcher *matcher, int side) {
+    for (size_t id = 0; id < matcher->match->counts[side]; id++) {
+        const AtomId *atoms = matcher->progress[side].atoms[id];
+        for (size_t i = atoms ? size_of_value(matcher->sides[side].graph, (ValueId)id) : 0;
+             i-- > 0;)
+            matcher->match->digests[side][id].unshared +=
+                is_unshared(atom_at(&matcher->algebra, atoms[i]));
+    }
+}
+
+static void list_landmarks(Matcher *matcher) {
+    Algebra *algebra = &matcher->algebra;
+    for (int64_t element = 0; element < matcher->input_size; element++) {
+        for (AtomId id = atom_at(algebra, matcher->first_input + (AtomId)element)->first; id;
+             id = atom_at(algebra, id)->next) {
+            const Atom *atom = atom_at(algebra, id);
+            for (int i = 1; is_unshared(atom) && i < atom->piece_count; i++)
+                algebra_push(algebra, &matcher->match->landmarks,
+                             (Landmark){element, algebra->pieces.items[atom->form + i].start.at});
+            if (!is_unshared(atom) || atom->kind != ATOM_FUNCTION)
+                continue;
+            Term operand = function_operand(algebra, id);
+            algebra_push(algebra, &matcher->match->landmarks,
+                         (Landmark){element, -operand.shift / operand.scale});
+        }
+    }
+}
+
+static bool lower_both(Matcher *matcher, Error *error) {
+    // x * 1e30 * 1e-30 is not x. Folding moves smaller factors than this.
+    static const double LARGEST_DETOUR = 1e12;
+    Algebra *algebra = &matcher->algebra;
+    if (setjmp(algebra->arena.exhausted))
+        return (matcher->match->is_too_large = algebra->budget < 0) || error_no_memory(error);
+    if (setjmp(matcher->scratch.exhausted))
+        return error_no_memory(error);
+    algebra_start(algebra);
+    matcher->first_input = atoms_reserve(algebra, (size_t)matcher->input_size);
+    for (int side = 0; side < SIDES; side++)
+        lower_side(matcher, side);
+    for (int side = 0; side < SIDES; side++)
+        count_unshared(matcher, side);
+    list_landmarks(matcher);
+    matcher->match->may_overflow =
+        algebra->has_dropped_atom || matcher->progress[PROGRAM].largest_scale >
+                                         LARGEST_DETOUR * matcher->progress[SOURCE].largest_scale;
+    return true;
+}
+
+bool match_graphs(const MatchSide sides[SIDES], Expansion expansion, Match *match, Error *error) {
+    *match = (Match){0};
+    Matcher *matcher = calloc(1, sizeof *matcher);
+    if (!matcher)
+        return error_no_memory(error);
+    matcher->sides = sides;
+    matcher->match = match;
+    matcher->algebra.expansion = expansion;
+    matcher->algebra.budget = expansion == EXPAND_NOTHING ? UINT32_MAX : EXPANSION_BUDGET;
+    for (size_t i = 0; i < sides[SOURCE].inputs->count; i++)
+        matcher->input_size +=
+            (int64_t)size_of_value(sides[SOURCE].graph, sides[SOURCE].inputs->items[i]);
+    bool ok = graph_order(sides[SOURCE].graph, &matcher->progress[SOURCE].order, error) &&
+              graph_order(sides[PROGRAM].graph, &matcher->progress[PROGRAM].order, error) &&
+              lower_both(matcher, error);
+    for (int side = 0; side < SIDES; side++) {
+        Progress *progress = &matcher->progress[side];
+        for (size_t id = 0; progress->atoms && id < match->counts[side]; id++)
+            free(progress->atoms[id]);
+        free(progress->atoms);
+        free(progress->uses);
+        list_free(&progress->order);
+    }
+    arena_release(&matcher->scratch, NULL);
+    algebra_free(&matcher->algebra);
+    free(matcher);
+    return ok;
+}
+
+void match_free(Match *match) {
+    for (int side = 0; side < SIDES; side++) {
+        for (size_t id = 0; match->outputs[side] && id < match->counts[side]; id++)
+            free(match->outputs[side][id]);
+        free(match->outputs[side]);
+        free(match->digests[side]);
+    }
+    list_free(&match->landmarks);
+    *match = (Match){0};
+}

@@ -1,0 +1,114 @@
+// Products and powers. A factor never cancels: x / x stays what it is, as x may be 0.
+#include "match/terms.h"
+#include "support/bits.h"
+
+// LLVM multiplies such powers out.
+enum { LARGEST_SPELT_POWER = 8 };
+
+static bool is_whole(double number) {
+    return number == floor(number);
+}
+
+// Shifts that cancel in one graph may leave their rounding in the other.
+static bool has_no_shift(Term term) {
+    return is_within_bound(0, term.shift, term.size) &&
+           shifts_agree(0, 0, 0, term.size, term.scale);
+}
+
+Term term_factor(Algebra *algebra, Term term) {
+    if (!term.atom)
+        return term;
+    return has_no_shift(term) ? (Term){term.atom, 0, term.scale, 0}
+                              : function_intern(algebra, OP_POW, term, 1);
+}
+
+Term term_unfactor(Algebra *algebra, Term factor) {
+    const Function *power = term_as_function(algebra, factor, OP_POW);
+    return power && power->exponent == 1
+               ? term_scale(algebra, function_operand(algebra, factor.atom), factor.scale)
+               : factor;
+}
+
+// Sqrt(x) * Sqrt(Sqrt(x)) is x ^ 0.75. The product is no whole power, or it would accept x < 0.
+static bool join_roots(Algebra *algebra, Term root, Term other, Term *product) {
+    const Function *power = term_as_function(algebra, root, OP_POW);
+    if (!power || is_whole(power->exponent))
+        return false;
+    const Function *other_power = term_as_function(algebra, other, OP_POW);
+    Term base = function_operand(algebra, root.atom);
+    double exponent = power->exponent + (other_power ? other_power->exponent : 1);
+    double scale = root.scale * (other_power ? other.scale : other.scale / base.scale);
+    Term other_base =
+        other_power ? function_operand(algebra, other.atom) : (Term){other.atom, 0, base.scale, 0};
+    if (is_whole(exponent) || !terms_agree(base, other_base))
+        return false;
+    *product = term_scale(algebra, function_intern(algebra, OP_POW, base, exponent), scale);
+    return true;
+}
+
+static AtomId intern_product(Algebra *algebra, AtomId a, AtomId b) {
+    Atom product = {.key = key_multiply(atom_hash(algebra, a), atom_hash(algebra, b)),
+                    .operands = (AtomId)min_of(atom_anchor(algebra, a), atom_anchor(algebra, b)),
+                    .kind = ATOM_PRODUCT};
+    AtomId bucket = atom_bucket(product.operands, product.key);
+    for (AtomId id = atom_at(algebra, bucket)->first; id; id = atom_at(algebra, id)->next)
+        if (atom_at(algebra, id)->key == product.key && atom_at(algebra, id)->kind == ATOM_PRODUCT)
+            return id;
+    return atom_add(algebra, bucket, product);
+}
+
+Term term_multiply(Algebra *algebra, Term a, Term b) {
+    if (!a.atom || !b.atom)
+        return a.atom ? term_scale(algebra, a, b.shift) : term_scale(algebra, b, a.shift);
+    Term product;
+    if (term_base(algebra, a) == term_base(algebra, b) && curves_multiply(algebra, a, b, &product))
+        return product;
+    a = term_factor(algebra, a);
+    b = term_factor(algebra, b);
+    if (join_roots(algebra, a, b, &product) || join_roots(algebra, b, a, &product))
+        return product;
+    return atom_use(algebra, intern_product(algebra, a.atom, b.atom), a.scale * b.scale);
+}
+
+// 1 / (1 + Exp(-x)) is Sigmoid(x).
+static bool is_sigmoid(const Algebra *algebra, Term denominator) {
+    return term_as_function(algebra, denominator, OP_EXP) &&
+           shifts_agree(denominator.scale, fabs(denominator.scale), denominator.shift,
+                        denominator.size, denominator.scale);
+}
+
+static bool is_power_of_power(const Algebra *algebra, Term term, double exponent) {
+    const Function *inner = term_as_function(algebra, term, OP_POW);
+    if (!inner || !has_no_shift(term) || (term.scale < 0 && !is_whole(exponent)))
+        return false;
+    // Sqrt(x ^ 2) is not x, and Sqrt(x) ^ 2 is not x below 0.
+    return is_whole(inner->exponent) ? is_whole(exponent) || inner->exponent == -1
+                                     : !is_whole(inner->exponent * exponent);
+}
+
+Term term_power(Algebra *algebra, Term term, double exponent) {
+    if (!term.atom)
+        return function_intern(algebra, OP_POW, term, exponent);
+    if (exponent == 0)
+        return term_of_number(1);
+    if (is_power_of_power(algebra, term, exponent)) {
+        double total = term_as_function(algebra, term, OP_POW)->exponent * exponent;
+        Term power = term_power(algebra, function_operand(algebra, term.atom), total);
+        return term_scale(algebra, power, pow(term.scale, exponent));
+    }
+    if (exponent == -1 && is_sigmoid(algebra, term)) {
+        Term operand = term_scale(algebra, function_operand(algebra, term.atom), -1);
+        return term_scale(algebra, term_function(algebra, OP_SIGMOID, operand), 1 / term.scale);
+    }
+    if (!is_whole(exponent) || exponent == -1 || fabs(exponent) > LARGEST_SPELT_POWER)
+        return function_intern(algebra, OP_POW, term, exponent);
+    Term power = term;
+    for (int i = 1; i < (int)fabs(exponent); i++)
+        power = term_multiply(algebra, power, term);
+    return exponent > 0 ? power : term_power(algebra, power, -1);
+}
+
+Term term_divide(Algebra *algebra, Term a, Term b) {
+    return b.atom ? term_multiply(algebra, a, term_power(algebra, b, -1))
+                  : term_scale(algebra, a, 1 / b.shift);
+}

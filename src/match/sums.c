@@ -1,0 +1,224 @@
+// Sums: any order, any brackets, and any common factor give one atom.
+#include "match/terms.h"
+#include "support/bits.h"
+
+static int by_atom(const void *first, const void *second) {
+    return ORDER_OF(((const Term *)first)->atom, ((const Term *)second)->atom);
+}
+
+void terms_sort(Term *terms, size_t count) {
+    for (size_t i = 1; i < count; i++) {
+        if (terms[i - 1].atom > terms[i].atom) {
+            qsort(terms, count, sizeof *terms, by_atom);
+            return;
+        }
+    }
+}
+
+double coefficients_spread(const Coefficients *coefficients) {
+    double total = 0, largest = 0;
+    for (size_t i = 0; i < coefficients->count; i++) {
+        double size = fabs(coefficients->items[i].value);
+        total += size;
+        largest = size > largest ? size : largest;
+    }
+    return largest > 0 ? total / largest : 0;
+}
+
+// A sum's operand has no shift, so that field holds the size of its coefficient.
+static Term operand_of(AtomId atom, double coefficient, double size) {
+    return (Term){atom, 0, coefficient, size};
+}
+
+void list_coefficients(Algebra *algebra, const Term *operands, size_t count,
+                       Coefficients *coefficients) {
+    algebra_reserve(algebra, coefficients, count);
+    coefficients->count = count;
+    for (size_t i = 0; i < count; i++)
+        coefficients->items[i] =
+            operands ? (Coefficient){operands[i].scale, operands[i].shift} : (Coefficient){1, 1};
+}
+
+// The factor by which `algebra->ours` is `algebra->theirs`, or 0 if there is none.
+static double common_factor(const Algebra *algebra) {
+    const Coefficient *ours = algebra->ours.items, *theirs = algebra->theirs.items;
+    size_t count = algebra->ours.count, pivot = 0;
+    if (count != algebra->theirs.count)
+        return 0;
+    // The largest has the most digits, as the others may be denormal or what a cancellation left.
+    for (size_t i = 1; i < count; i++)
+        pivot = fabs(theirs[i].value) > fabs(theirs[pivot].value) ? i : pivot;
+    double factor = ours[pivot].value / theirs[pivot].value;
+    for (size_t i = 0; i < count; i++)
+        if (!(fabs(ours[i].value - factor * theirs[i].value) <=
+              FOLDING_BOUND * fabs(factor) * theirs[i].size + FLT_MIN))
+            return 0;
+    return factor;
+}
+
+double filter_factor(Algebra *algebra, const Filter *filter) {
+    filter_coefficients(algebra, filter, &algebra->theirs);
+    return snap_to_one(common_factor(algebra) * filter->result.scale);
+}
+
+static double sum_factor(Algebra *algebra, const Atom *sum) {
+    const Term *operands = sum->kind == ATOM_SUM ? algebra->lists.items + sum->operands : NULL;
+    list_coefficients(algebra, operands, sum->form, &algebra->theirs);
+    return snap_to_one(common_factor(algebra));
+}
+
+static Term find_among_filters(Algebra *algebra, AtomId first) {
+    const Filter *filters = &algebra->filters.items[atom_at(algebra, first)->form];
+    double spread = coefficients_spread(&algebra->ours);
+    int64_t step, count = filter_siblings(filters, &step);
+    for (int64_t i = 0; i < count; i++) {
+        AtomId id = first + (AtomId)(i * step);
+        double factor = atom_at(algebra, id)->sides && spreads_agree(filters[i].spread, spread)
+                            ? filter_factor(algebra, &filters[i])
+                            : 0;
+        if (factor != 0)
+            return atom_use(algebra, id, factor);
+    }
+    return (Term){0};
+}
+
+Term sum_find(Algebra *algebra, AtomId bucket, uint64_t key) {
+    Term found = {0};
+    for (AtomId id = atom_at(algebra, bucket)->first; id && !found.atom;
+         id = atom_at(algebra, id)->next) {
+        const Atom *atom = atom_at(algebra, id);
+        if (atom->key != key)
+            continue;
+        double factor =
+            atom->kind == ATOM_SUM || atom->kind == ATOM_DOT ? sum_factor(algebra, atom) : 0;
+        if (factor != 0)
+            found = atom_use(algebra, id, factor);
+        else if (atom->kind == ATOM_FILTER)
+            found = find_among_filters(algebra, id);
+    }
+    return found;
+}
+
+// The source decides where a sum ends. One that only the program has is a part of the next.
+static bool is_continued(const Algebra *algebra, AtomId id, SumKind kind) {
+    const Atom *atom = atom_at(algebra, id);
+    if (atom->kind != ATOM_SUM || algebra->expansion == EXPAND_SUMS)
+        return atom->kind == ATOM_SUM;
+    return kind != SUM_LAYER &&
+           (!atom_is_in_source(algebra, id) || (atom->is_partial && kind == SUM_PARTIAL));
+}
+
+// Turns the terms into operands, and returns the sum of their shifts.
+static Term gather_operands(Algebra *algebra, size_t mark, SumKind kind) {
+    Term constant = {0};
+    size_t end = algebra->stack.count;
+    for (size_t i = mark; i < end; i++) {
+        Term term = algebra->stack.items[i];
+        constant = term_shift(constant, term);
+        bool is_spliced = is_continued(algebra, term.atom, kind);
+        algebra->stack.items[i] =
+            operand_of(is_spliced ? NO_ATOM : term.atom, term.scale, fabs(term.scale));
+        const Atom *inner = atom_at(algebra, term.atom);
+        algebra_spend(algebra, is_spliced ? inner->form : 1);
+        for (uint32_t k = 0; is_spliced && k < inner->form; k++) {
+            Term operand = algebra->lists.items[inner->operands + k];
+            term_push(algebra, operand_of(operand.atom, operand.scale * term.scale,
+                                          operand.shift * fabs(term.scale)));
+        }
+    }
+    return constant;
+}
+
+// Leaves each atom once, in order. Returns how much of the coefficients has cancelled.
+static double collect_operands(Algebra *algebra, size_t mark) {
+    Term *operands = algebra->stack.items + mark;
+    size_t count = algebra->stack.count - mark, kept = 0;
+    double cancelled = 0;
+    terms_sort(operands, count);
+    for (size_t i = 0; i < count;) {
+        Term total = operands[i];
+        double apart = fabs(total.scale);
+        for (i++; i < count && operands[i].atom == total.atom; i++) {
+            total.scale += operands[i].scale;
+            total.shift += operands[i].shift;
+            apart += fabs(operands[i].scale);
+        }
+        cancelled += total.atom ? apart - fabs(total.scale) : 0;
+        if (total.atom && fabs(total.scale) > EXACT_BOUND * total.shift)
+            operands[kept++] = total;
+        else
+            atom_drop(algebra, total.atom);
+    }
+    algebra->stack.count = mark + kept;
+    return cancelled;
+}
+
+static Term intern_sum(Algebra *algebra, size_t mark, SumKind kind) {
+    const Term *operands = algebra->stack.items + mark;
+    size_t count = algebra->stack.count - mark;
+    if (count < 2)
+        return count ? (Term){operands->atom, 0, operands->scale, 0} : (Term){0};
+    Atom atom = {.kind = ATOM_SUM, .is_partial = kind == SUM_PARTIAL};
+    AtomId anchor = UINT32_MAX;
+    for (size_t i = 0; i < count; i++) {
+        atom.key = key_add(atom.key, atom_hash(algebra, operands[i].atom));
+        anchor = (AtomId)min_of(anchor, atom_anchor(algebra, operands[i].atom));
+    }
+    AtomId bucket = atom_bucket(anchor, atom.key);
+    list_coefficients(algebra, operands, count, &algebra->ours);
+    Term found = sum_find(algebra, bucket, atom.key);
+    return found.atom ? found
+                      : atom_use(algebra, atom_add_with_operands(algebra, bucket, atom, mark), 1);
+}
+
+// Whether the terms are a curve together, as Relu(x) + Relu(x - 1) is.
+static bool are_curves_of_one_atom(const Algebra *algebra, const Term *terms, size_t count) {
+    bool has_curve = false;
+    for (size_t i = 0; i < count; i++) {
+        if (term_base(algebra, terms[i]) != term_base(algebra, terms[0]))
+            return false;
+        has_curve |= terms[i].atom != terms[0].atom;
+    }
+    return has_curve;
+}
+
+static Term add_curves(Algebra *algebra, size_t mark) {
+    Term sum = {0};
+    for (size_t i = mark; i < algebra->stack.count; i++) {
+        Term operand = algebra->stack.items[i];
+        sum = term_add(algebra, sum, (Term){operand.atom, 0, operand.scale, 0});
+    }
+    return sum;
+}
+
+Term term_sum(Algebra *algebra, size_t mark, SumKind kind) {
+    Term constant = gather_operands(algebra, mark, kind);
+    constant.size = size_of(constant.size + collect_operands(algebra, mark));
+    size_t count = algebra->stack.count - mark;
+    Term sum = algebra->expansion != EXPAND_NOTHING &&
+                       are_curves_of_one_atom(algebra, algebra->stack.items + mark, count)
+                   ? add_curves(algebra, mark)
+                   : intern_sum(algebra, mark, kind);
+    algebra->stack.count = mark;
+    return term_shift(sum, constant);
+}
+
+Term term_add(Algebra *algebra, Term a, Term b) {
+    if (!a.atom || !b.atom)
+        return a.atom ? term_shift(a, b) : term_shift(b, a);
+    // x - x is how a program may test for infinity.
+    if (a.atom == b.atom && a.scale == -b.scale) {
+        Term zero = function_intern(algebra, OP_SUB, (Term){a.atom, 0, 1, 0}, 0);
+        return term_shift(term_shift(zero, a), b);
+    }
+    if (a.atom != b.atom && term_base(algebra, a) == term_base(algebra, b))
+        return curves_add(algebra, a, b);
+    size_t mark = algebra->stack.count;
+    term_push(algebra, a);
+    term_push(algebra, b);
+    return term_sum(algebra, mark, SUM_PARTIAL);
+}
+
+Term term_subtract(Algebra *algebra, Term a, Term b) {
+    return term_add(algebra, a, term_scale(algebra, b, -1));
+}

@@ -1,0 +1,345 @@
+// A normal form for each element of a tensor, in which two graphs can be compared whatever their
+// layouts and however their operators are fused, split or spelt.
+//
+// An element is a Term, `scale * atom + shift`. An atom is an input's element, or something that
+// cannot be written as a term of another: a sum, a maximum, a product, or a function of one term.
+// Atoms are hash-consed up to their own scale and shift. So if the source has Relu(s * (w . x) + t)
+// and the program has Relu((s * w) . x + t), the program's sum is found as `s` times the source's,
+// and both Relus are then one atom.
+//
+// Operands must be identical for that, and coefficients equal within FOLDING_BOUND. No input is
+// ever tried, so a branch that only one input in 2^32 takes is an atom like any other.
+#pragma once
+
+#include <float.h>
+#include <math.h>
+
+#include "match/match.h"
+#include "support/arena.h"
+#include "support/map.h"
+
+// How far arithmetic in double precision may have moved a number, as a share of its terms.
+static const double EXACT_BOUND = 1e-13;
+
+typedef enum {
+    ATOM_UNKNOWN, // an input's element, or a result of a call that was not lifted
+    // Three ways to store a sum of atoms, each times a coefficient.
+    ATOM_SUM,    // as a list
+    ATOM_FILTER, // by reference to a layer's weights
+    ATOM_DOT,    // by its key alone, for products that all have the coefficient 1
+    ATOM_MAXIMUM,
+    ATOM_PRODUCT,  // by its key alone
+    ATOM_CURVE,    // a piecewise linear function of one atom
+    ATOM_FUNCTION, // Exp, Tanh and the like of one term, or a power of it
+    ATOM_OPERATOR, // any other operator, on a list of terms in order
+} AtomKind;
+
+typedef struct {
+    uint64_t key;       // a hash of its operands' atoms, without their coefficients
+    AtomId first, next; // every atom is also a bucket of the hash table; see atom_bucket
+    // The operand of a curve or a function, the oldest factor of a product, or else where its
+    // operands begin in `lists`.
+    uint32_t operands;
+    uint32_t form; // where it is in `pieces`, `functions` or `filters`, or else its operands' count
+    uint8_t kind;
+    uint8_t sides;       // a bit for each graph that computes it
+    uint8_t piece_count; // of a curve
+    bool is_partial;     // a sum or a maximum that gives its operands to the next one that uses it
+} Atom;
+
+// Where a piece of a curve begins: just before `at`, or just after it.
+typedef struct {
+    double at;
+    float size; // as for a Term's shift
+    bool is_after;
+} Knot;
+
+typedef struct {
+    Knot start;
+    double slope, intercept;
+    float size; // of the intercept
+} Piece;
+
+enum { MAX_PIECES = 64 };
+
+typedef struct {
+    AtomId base; // NO_ATOM for a constant
+    int count;
+    Piece pieces[MAX_PIECES];
+} Curve;
+
+// op(scale * operand + shift). OP_POW raises to `exponent`, OP_CAST truncates, and OP_SUB is x - x.
+typedef struct {
+    Op op;
+    float size;
+    double scale, shift, exponent;
+} Function;
+
+typedef struct Pattern Pattern;
+
+// One filter of a layer on one kind of window; see layers.c.
+typedef struct {
+    const Pattern *pattern;
+    Term result;   // but for its atom
+    double spread; // see coefficients_spread
+} Filter;
+
+// A sum's coefficients, in the order of their atoms. Each has the size of what was added up in it.
+typedef struct {
+    double value, size;
+} Coefficient;
+
+typedef LIST(Coefficient) Coefficients;
+
+// The values that an integer may have, so that the source's first table has a row for it.
+typedef struct {
+    int64_t first, count;
+} IdRange;
+
+typedef struct {
+    Arena arena; // its `exhausted` also ends the work when `budget` does
+    Expansion expansion;
+    int side;
+    int64_t budget;        // of operands that sums and maxima may still visit
+    bool has_dropped_atom; // the program cancels or zeroes one that the source lacks
+    LIST(Atom) atoms;
+    LIST(Term) lists;
+    LIST(Piece) pieces;
+    LIST(Function) functions;
+    LIST(Filter) filters;
+    LIST(IdRange) id_ranges;
+    Map id_range_of; // by AtomId
+    LIST(int32_t) picked_rows;
+    Map patterns; // of the current layer, by a hash of their windows
+    Pattern *last_pattern;
+    // Operands are pushed here, and the functions that take a `mark` pop them down to it.
+    LIST(Term) stack;
+    Coefficients ours, theirs; // of the sum that is looked for, and of a candidate
+} Algebra;
+
+#define algebra_reserve(algebra, list, needed) \
+    (list_reserve(list, needed) ? (void)0 : arena_give_up(&(algebra)->arena))
+#define algebra_push(algebra, list, ...) \
+    (list_push(list, __VA_ARGS__) ? (void)0 : arena_give_up(&(algebra)->arena))
+
+static inline Atom *atom_at(const Algebra *algebra, AtomId id) {
+    return &algebra->atoms.items[id];
+}
+
+static inline bool atom_is_in_source(const Algebra *algebra, AtomId id) {
+    return atom_at(algebra, id)->sides >> SOURCE & 1;
+}
+
+static inline float size_of(double number) {
+    number = fabs(number);
+    return number < FLT_MAX ? (float)number : number < INFINITY ? FLT_MAX : 0;
+}
+
+static inline Term term_of_number(double number) {
+    return (Term){NO_ATOM, size_of(number), 0, number};
+}
+
+// No compiler rounds an integer.
+static inline Term term_of_integer(double number) {
+    return (Term){NO_ATOM, 0, 0, number};
+}
+
+static inline void term_push(Algebra *algebra, Term term) {
+    algebra_push(algebra, &algebra->stack, term);
+}
+
+static inline bool is_within_bound(double expected, double found, double size) {
+    return fabs(expected - found) <= FOLDING_BOUND * size || expected == found;
+}
+
+// So that one layer's rounding is not passed on to the next.
+static inline double snap_to_one(double factor) {
+    return is_within_bound(1, factor, 1) ? 1 : factor;
+}
+
+// atoms.c
+void algebra_start(Algebra *algebra);
+void algebra_free(Algebra *algebra);
+void algebra_spend(Algebra *algebra, size_t operands);
+// The first of `count` unknown ones.
+AtomId atoms_reserve(Algebra *algebra, size_t count);
+// Keys are numbers modulo a prime. A product's hash is the product of its factors', and a sum's key
+// is the sum of its operands' hashes, so neither depends on order or on brackets.
+static const uint64_t KEY_PRIME = (UINT64_C(1) << 61) - 1;
+static inline uint64_t key_add(uint64_t a, uint64_t b) {
+    return a + b >= KEY_PRIME ? a + b - KEY_PRIME : a + b;
+}
+static inline uint64_t key_multiply(uint64_t a, uint64_t b) {
+    unsigned __int128 product = (unsigned __int128)a * b;
+    return key_add((uint64_t)product & KEY_PRIME, (uint64_t)(product >> 61));
+}
+static inline uint64_t atom_hash(const Algebra *algebra, AtomId id) {
+    const Atom *atom = atom_at(algebra, id);
+    return atom->kind == ATOM_PRODUCT ? atom->key : hash_mix(id, 0) >> 4;
+}
+// The atom itself, or a product's oldest factor.
+static inline AtomId atom_anchor(const Algebra *algebra, AtomId id) {
+    const Atom *atom = atom_at(algebra, id);
+    return atom->kind == ATOM_PRODUCT ? atom->operands : id;
+}
+// The bucket for an atom of several operands, given the least of their anchors.
+AtomId atom_bucket(AtomId anchor, uint64_t key);
+void atom_link(Algebra *algebra, AtomId bucket, AtomId id);
+AtomId atom_add(Algebra *algebra, AtomId bucket, Atom atom);
+// Moves the terms from `mark` on to `lists`, as the atom's operands.
+AtomId atom_add_with_operands(Algebra *algebra, AtomId bucket, Atom atom, size_t mark);
+// Notes that the current side computes it.
+static inline Term atom_use(Algebra *algebra, AtomId id, double scale) {
+    atom_at(algebra, id)->sides |= 1U << algebra->side;
+    return (Term){id, 0, scale, 0};
+}
+// Notes that it has no effect. In floats, it might: 0 * x and (y + x) - x depend on a huge x.
+void atom_drop(Algebra *algebra, AtomId id);
+Term term_scale(Algebra *algebra, Term term, double factor);
+Term term_shift(Term term, Term constant);
+// `scale` is that of the atom beside them.
+bool shifts_agree(double expected, double expected_size, double found, double found_size,
+                  double scale);
+
+// sums.c
+typedef enum {
+    SUM_PARTIAL, // of an Add, which another Add may go on with
+    SUM_WHOLE,   // of a pool or a reduction
+    SUM_LAYER,
+} SumKind;
+Term term_sum(Algebra *algebra, size_t mark, SumKind kind);
+Term term_add(Algebra *algebra, Term a, Term b);
+Term term_subtract(Algebra *algebra, Term a, Term b);
+void terms_sort(Term *terms, size_t count);
+// The same for proportional coefficients, and a quick way to tell most others apart.
+double coefficients_spread(const Coefficients *coefficients);
+static inline bool spreads_agree(double a, double b) {
+    return fabs(a - b) <= 50 * FOLDING_BOUND * a;
+}
+// Without `operands` they are all 1.
+void list_coefficients(Algebra *algebra, const Term *operands, size_t count,
+                       Coefficients *coefficients);
+// The factor by which the sum with `algebra->ours` is the filter's atom, or 0 if there is none.
+double filter_factor(Algebra *algebra, const Filter *filter);
+// The sum with this key and the coefficients `algebra->ours`. Its atom is NO_ATOM if there is none.
+Term sum_find(Algebra *algebra, AtomId bucket, uint64_t key);
+
+// maxima.c
+Term term_maximum(Algebra *algebra, size_t mark, bool is_partial);
+Term term_max(Algebra *algebra, Term a, Term b);
+Term term_min(Algebra *algebra, Term a, Term b);
+// The least value that a maximum can have, as far as its operands' curves show.
+double maximum_floor(const Algebra *algebra, const Atom *maximum);
+// If the terms are x - max(x), turns them into x.
+void maximum_add_back(Algebra *algebra, Term *terms, int64_t count);
+// Takes a rising or falling curve of a maximum into its operands.
+Term maximum_of_curve(Algebra *algebra, const Curve *curve, bool is_rising);
+
+// curves.c
+// The atom of which the term is a piecewise linear function.
+AtomId term_base(const Algebra *algebra, Term term);
+Term term_apply(Algebra *algebra, const Curve *curve, Term term);
+Term term_clip(Algebra *algebra, Term term, Term low, Term high);
+Term term_leak(Algebra *algebra, Term term, double slope);
+// 1 where `difference` compares with 0 as OP_LESS, OP_LESS_OR_EQUAL or OP_EQUAL asks, else 0.
+Term term_test(Algebra *algebra, Op op, Term difference);
+// These take terms of one base, or constants.
+Term curves_add(Algebra *algebra, Term a, Term b);
+Term curves_max(Algebra *algebra, Term a, Term b);
+Term curves_select(Algebra *algebra, Term condition, Term a, Term b);
+// False if the product is no curve.
+bool curves_multiply(Algebra *algebra, Term a, Term b, Term *product);
+// The least value of a term that is a curve, as a constant; otherwise -INFINITY.
+Term curve_floor(const Algebra *algebra, Term term);
+double curve_value(const Algebra *algebra, const Atom *curve, double operand);
+
+// products.c
+// The term as a multiple of one atom, with no shift.
+Term term_factor(Algebra *algebra, Term term);
+Term term_unfactor(Algebra *algebra, Term factor);
+Term term_multiply(Algebra *algebra, Term a, Term b);
+Term term_power(Algebra *algebra, Term term, double exponent);
+Term term_divide(Algebra *algebra, Term a, Term b);
+
+// functions.c
+Term term_function(Algebra *algebra, Op op, Term term);
+// Looks for the function as it is, where term_function and term_power first simplify it.
+Term function_intern(Algebra *algebra, Op op, Term term, double exponent);
+// NULL unless the term's atom is that function.
+const Function *term_as_function(const Algebra *algebra, Term term, Op op);
+Term function_operand(const Algebra *algebra, AtomId id);
+double function_value(Op op, double operand, double exponent);
+// The least and the greatest value that the atom can have.
+void atom_range(const Algebra *algebra, AtomId id, double *low, double *high);
+// `variant` stands for the attribute of the operator, if it has one.
+Term term_operator(Algebra *algebra, Op op, bool variant, size_t mark);
+Term term_select(Algebra *algebra, Term condition, Term a, Term b);
+Term term_modulo(Algebra *algebra, Term a, Term b, bool truncates);
+double remainder_of(double a, double b, bool truncates);
+Op operator_of(const Atom *atom, bool *variant);
+
+// ids.c
+// An integer that picks a table's row, and which row each of its valid values picks.
+typedef struct {
+    AtomId id;
+    int64_t count;
+    const int32_t *rows; // -1 for one that the table lacks; valid until the next call
+} Picking;
+Picking ids_pick_rows(Algebra *algebra, Term index, int64_t rows);
+
+// layers.c
+// Filters that each have `depth` weights: number k of filter f is weights[f * step + offsets[k]].
+// The results for one window lie `result_step` apart.
+typedef struct {
+    const float *weights; // must last as long as the algebra
+    const int32_t *offsets;
+    int64_t depth, count, step, result_step;
+    AtomId *first_atom; // shared by a tensor's results; NO_ATOM until one of them needs an atom
+    Term *results;      // that tensor
+    int64_t result_count;
+} Filters;
+// Needed before other Filters are used.
+void layer_begin(Algebra *algebra);
+// `window` has `depth` terms. The first filter's result goes to `results[at]`.
+void layer_apply(Algebra *algebra, const Filters *filters, const Term *window, int64_t at);
+// Takes row `index` of a table, whose columns are the filters.
+void layer_look_up(Algebra *algebra, const Filters *table, Term index, int64_t at);
+// The sum of a[k] * b[k]. The terms come from term_factor.
+Term layer_dot(Algebra *algebra, const Term *a, const Term *b, int64_t depth);
+void filter_coefficients(Algebra *algebra, const Filter *filter, Coefficients *coefficients);
+// The atoms of one window's filters are `step` apart, and only the first is in a bucket.
+int64_t filter_siblings(const Filter *filter, int64_t *step);
+
+// lower.c
+// A tensor's elements: its terms, or else the constant's numbers.
+typedef struct {
+    const Value *value;
+    const Term *terms;
+} Elements;
+static inline Term element_at(const Elements *elements, int64_t index) {
+    if (elements->terms)
+        return elements->terms[index];
+    return elements->value->type == TYPE_FLOAT
+               ? term_of_number(((const float *)elements->value->data)[index])
+               : term_of_integer(graph_constant_element(elements->value, index));
+}
+
+typedef struct {
+    Algebra *algebra;
+    Arena *scratch; // is released after each node
+    const Node *node;
+    const Elements *operands;
+    const Shape *shape;
+    Term *results;
+} Lowering;
+void lower_node(const Lowering *lowering);
+// Gives results that match nothing.
+void lower_unknown(const Lowering *lowering);
+#define scratch_array(lowering, type, count) arena_array((lowering)->scratch, type, (size_t)(count))
+
+// lower_layers.c
+bool elements_are_constant(const Elements *elements);
+void lower_contraction(const Lowering *lowering);
+void lower_pool(const Lowering *lowering);
+// A Gather whose indices depend on the input.
+void lower_lookup(const Lowering *lowering);

@@ -1,0 +1,114 @@
+// Matches the outputs of the two graphs, element by element.
+#include <string.h>
+
+#include "verify/verifier.h"
+
+static const Term *terms_of(const Verifier *verifier, int side, ValueId output) {
+    return verifier->match.outputs[side][output];
+}
+
+// How like the source's output the program's is: by its elements, or else by its size.
+static int64_t likeness(const Verifier *verifier, ValueId source, ValueId program) {
+    int64_t size = side_size(&verifier->sides[SOURCE], source);
+    if (side_size(&verifier->sides[PROGRAM], program) != size)
+        return -1;
+    int64_t score = 0;
+    for (int64_t i = 0; i < size; i++) {
+        Term expected = terms_of(verifier, SOURCE, source)[i];
+        Term found = terms_of(verifier, PROGRAM, program)[i];
+        score += terms_agree(expected, found) + (expected.atom == found.atom);
+    }
+    return score;
+}
+
+// The likest pairs are settled first, so that an output that differs takes no other's partner.
+static void pair_by_likeness(Verifier *verifier, bool *is_paired) {
+    const ValueList *source = &verifier->sides[SOURCE].outputs;
+    ValueList *program = &verifier->sides[PROGRAM].outputs;
+    for (int is_sure = 1; is_sure >= 0; is_sure--) {
+        for (size_t i = 0; i < source->count && i < program->count; i++) {
+            size_t best = i;
+            int64_t most = likeness(verifier, source->items[i], program->items[i]);
+            for (size_t k = 0; !is_paired[i] && k < program->count; k++) {
+                int64_t score =
+                    is_paired[k] ? -1 : likeness(verifier, source->items[i], program->items[k]);
+                best = score > most ? k : best;
+                most = score > most ? score : most;
+            }
+            if (is_paired[i] || most < is_sure)
+                continue;
+            ValueId partner = program->items[best];
+            program->items[best] = program->items[i];
+            program->items[i] = partner;
+            is_paired[i] = true;
+        }
+    }
+}
+
+bool outputs_align(Verifier *verifier) {
+    Side *sides = verifier->sides;
+    for (Side *side = sides; side < sides + SIDES; side++) {
+        side->outputs.count = 0;
+        for (size_t i = 0; i < side->graph->outputs.count; i++)
+            if (!list_push(&side->outputs, side->graph->outputs.items[i]))
+                return error_no_memory(verifier->error);
+    }
+    verifier->have_same_output_size = values_size(sides[SOURCE].graph, &sides[SOURCE].outputs) ==
+                                      values_size(sides[PROGRAM].graph, &sides[PROGRAM].outputs);
+    // Outputs that are found by name, or in memory, have no order.
+    const PortNames *names = &sides[PROGRAM].graph->output_names;
+    if (verifier->recording->output_runs.count > 0 && verifier->have_same_output_size &&
+        !(names->count > 0 && names->items[0].text[0]))
+        return true;
+    bool *is_paired = calloc(sides[PROGRAM].outputs.count + 1, sizeof *is_paired);
+    if (!is_paired)
+        return error_no_memory(verifier->error);
+    pair_by_likeness(verifier, is_paired);
+    free(is_paired);
+    return true;
+}
+
+// One side may have as one output what the other has as several.
+bool outputs_find_mismatch(const Verifier *verifier, ValueId values[SIDES]) {
+    const Side *sides = verifier->sides;
+    size_t next[SIDES] = {0};
+    int64_t done[SIDES] = {0}, sizes[SIDES];
+    for (;;) {
+        int ended = 0;
+        for (int side = 0; side < SIDES; side++) {
+            bool has_ended = next[side] == sides[side].outputs.count;
+            values[side] = sides[side].outputs.items[next[side] - has_ended];
+            sizes[side] = side_size(&sides[side], values[side]);
+            ended += has_ended;
+        }
+        if (ended > 0)
+            return ended < SIDES;
+        if (!verifier->have_same_output_size && sizes[SOURCE] != sizes[PROGRAM])
+            return true;
+        for (; done[SOURCE] < sizes[SOURCE] && done[PROGRAM] < sizes[PROGRAM];
+             done[SOURCE]++, done[PROGRAM]++)
+            if (!terms_agree(terms_of(verifier, SOURCE, values[SOURCE])[done[SOURCE]],
+                             terms_of(verifier, PROGRAM, values[PROGRAM])[done[PROGRAM]]))
+                return true;
+        for (int side = 0; side < SIDES; side++) {
+            next[side] += done[side] == sizes[side];
+            done[side] %= sizes[side];
+        }
+    }
+}
+
+bool outputs_are_shuffled(const Verifier *verifier) {
+    Digest all[SIDES] = {0};
+    for (int number = 0; number < SIDES; number++) {
+        const Side *side = &verifier->sides[number];
+        for (size_t i = 0; i < side->outputs.count; i++) {
+            const Digest *digest = &side->digests[side->outputs.items[i]];
+            all[number].atoms += digest->atoms;
+            all[number].scales.sum += digest->scales.sum;
+            all[number].scales.squares += digest->scales.squares;
+            all[number].shifts.sum += digest->shifts.sum;
+            all[number].shifts.squares += digest->shifts.squares;
+        }
+    }
+    return digests_agree(&all[SOURCE], &all[PROGRAM]);
+}

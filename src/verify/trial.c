@@ -1,0 +1,215 @@
+// Tries one input at a time. It is a counterexample only if the program itself, run natively, gives
+// another result than the source. The recovered graph just saves the runs that would show nothing.
+#include <math.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "check/model.h"
+#include "support/bits.h"
+#include "verify/verifier.h"
+
+// The arrays have one number for each element of the outputs.
+struct Trial {
+    Verifier *verifier;
+    size_t size;
+    int64_t budget; // of evaluations
+    float *source, *program, *sizes;
+    double *exact;      // the source in float64
+    Observed *observed; // `program`, by output of the source
+};
+
+// Up to a few seconds for a large network.
+static int64_t count_affordable_evaluations(const Side *source) {
+    enum { FEWEST = 48, MOST = 6000, COST_OF_ELEMENT = 100 };
+    double products = 1;
+    for (size_t i = 0; i < source->order.count; i++) {
+        ValueId result = side_node(source, i)->output;
+        const Layer *layer = source->facts[result].layer;
+        products += (double)side_size(source, result) *
+                    (double)(COST_OF_ELEMENT + (layer ? layer->width : 0));
+    }
+    return (int64_t)fmax(FEWEST, fmin(MOST, 1e11 / products));
+}
+
+Trial *trial_new(Verifier *verifier) {
+    const Side *source = &verifier->sides[SOURCE];
+    size_t size = (size_t)values_size(source->graph, &source->outputs);
+    Trial *trial = malloc(sizeof *trial);
+    if (trial)
+        *trial = (Trial){verifier,
+                         size,
+                         count_affordable_evaluations(source),
+                         .source = calloc(size, 3 * sizeof(float) + sizeof(bool)),
+                         .exact = calloc(size, sizeof(double)),
+                         .observed = calloc(source->outputs.count, sizeof(Observed))};
+    if (!trial || !trial->source || !trial->exact || !trial->observed) {
+        trial_free(trial);
+        (void)error_no_memory(verifier->error);
+        return NULL;
+    }
+    trial->program = trial->source + size;
+    trial->sizes = trial->program + size;
+    bool *is_seen = memset(trial->sizes + size, true, size);
+    for (size_t i = 0, done = 0; i < source->outputs.count; done += trial->observed[i++].size) {
+        ValueId id = source->outputs.items[i];
+        trial->observed[i] =
+            (Observed){id, (size_t)side_size(source, id), trial->program + done, is_seen};
+    }
+    return trial;
+}
+
+void trial_free(Trial *trial) {
+    if (trial) {
+        free(trial->source);
+        free(trial->exact);
+        free(trial->observed);
+    }
+    free(trial);
+}
+
+int64_t trial_budget(const Trial *trial) {
+    return trial->verifier->result->counterexample.is_found ? 0 : max_of(trial->budget, 0);
+}
+
+bool trial_give(Trial *trial, const InputTensors *inputs) {
+    Verifier *verifier = trial->verifier;
+    Side *source = &verifier->sides[SOURCE], *program = &verifier->sides[PROGRAM];
+    float *all = malloc(((size_t)values_size(program->graph, &program->inputs) + 1) * sizeof *all);
+    if (!all)
+        return error_no_memory(verifier->error);
+    trial->budget--;
+    float *next = all;
+    for (size_t i = 0; i < program->inputs.count; i++)
+        next = mempcpy(next, inputs->numbers[i],
+                       (size_t)side_size(program, program->inputs.items[i]) * sizeof *all);
+    bool ok = inputs_give(inputs, program->graph, program->evaluator, verifier->error);
+    evaluator_forget_all(source->evaluator);
+    next = all;
+    for (size_t i = 0; ok && i < source->inputs.count;
+         next += side_size(source, source->inputs.items[i++]))
+        ok = evaluator_set(source->evaluator, source->inputs.items[i], next, verifier->error);
+    free(all);
+    return ok;
+}
+
+// False if the graph does not take the input, as for an id that its table lacks.
+static bool evaluate(Side *side, Precision precision, void *outputs) {
+    size_t width = precision == PRECISION_FLOAT32 ? sizeof(float) : sizeof(double);
+    Error refusal = {0};
+    if (!evaluator_compute(side->evaluator, side->outputs.items, side->outputs.count, precision,
+                           &refusal))
+        return false;
+    for (size_t i = 0; i < side->outputs.count; i++) {
+        ValueId id = side->outputs.items[i];
+        const void *numbers = evaluator_get(side->evaluator, id, precision, &refusal);
+        if (!numbers)
+            return false;
+        outputs = mempcpy(outputs, numbers, (size_t)side_size(side, id) * width);
+    }
+    return true;
+}
+
+// Sets `worst` to the element that is furthest beyond its allowance, or to the size if none is. A
+// result that overflows where the source's does not is as far off as can be.
+static bool find_worst(Trial *trial, bool minds_small_outputs, Comparison *comparison,
+                       size_t *worst) {
+    const Side *source = &trial->verifier->sides[SOURCE];
+    for (size_t i = 0; i < trial->size; i++)
+        trial->sizes[i] = fabsf(trial->source[i]);
+    Allowance allowance = {trial->observed, source->outputs.count, trial->source, trial->exact,
+                           .sizes = minds_small_outputs ? trial->sizes : NULL};
+    bool ok = allowance_judge(&allowance, source->graph, source->evaluator, false, comparison,
+                              trial->verifier->error);
+    double worst_share = 1;
+    *worst = trial->size;
+    for (size_t i = 0; ok && i < trial->size; i++) {
+        if (!isfinite(trial->source[i]) || !isfinite(trial->exact[i]))
+            continue;
+        double share =
+            isfinite(trial->program[i])
+                ? fabs((double)trial->program[i] - trial->source[i]) / allowance_of(&allowance, i)
+                : INFINITY;
+        *worst = share > worst_share ? i : *worst;
+        worst_share = fmax(worst_share, share);
+    }
+    trial->budget -= 2 * allowance.evaluations;
+    allowance_free(&allowance);
+    return ok;
+}
+
+// Sets `has_run` if the program gave its outputs. Those that it did not show count as the source's.
+static bool run_program(Trial *trial, const InputTensors *inputs, bool *has_run) {
+    enum { COST_OF_RUN = 8 };
+    Verifier *verifier = trial->verifier;
+    const Side *program = &verifier->sides[PROGRAM];
+    ModelRound round = {0};
+    trial->budget -= COST_OF_RUN;
+    bool ok =
+        model_round_run_on(&round, inputs, verifier->subject, verifier->recording, verifier->error);
+    *has_run = ok && !round.was_lost;
+    for (size_t i = 0, done = 0; *has_run && i < program->outputs.count; i++) {
+        const Observed *theirs = round.theirs;
+        while (theirs->value != program->outputs.items[i])
+            theirs++;
+        for (size_t k = 0; k < theirs->size; k++, done++)
+            trial->program[done] = theirs->is_seen[k] ? theirs->numbers[k] : trial->source[done];
+    }
+    model_round_free(&round, program->graph);
+    return ok;
+}
+
+static bool keep_counterexample(Trial *trial, const InputTensors *inputs, size_t worst) {
+    Verifier *verifier = trial->verifier;
+    const Side *source = &verifier->sides[SOURCE], *program = &verifier->sides[PROGRAM];
+    Counterexample *example = &verifier->result->counterexample;
+    *example = (Counterexample){true, .element = (int64_t)worst, .expected = trial->source[worst],
+                                .found = trial->program[worst]};
+    while (example->element >= side_size(source, source->outputs.items[example->output]))
+        example->element -= side_size(source, source->outputs.items[example->output++]);
+    for (size_t i = 0; i < program->inputs.count; i++) {
+        size_t bytes = (size_t)side_size(program, program->inputs.items[i]) * sizeof(float);
+        if (!(example->inputs.numbers[i] = malloc(bytes)))
+            return error_no_memory(verifier->error);
+        memcpy(example->inputs.numbers[i], inputs->numbers[i], bytes);
+    }
+    return true;
+}
+
+// Leaves `worst` as it is if the input shows nothing.
+static bool judge(Trial *trial, const InputTensors *inputs, TrialKind kind, size_t *worst) {
+    Verifier *verifier = trial->verifier;
+    Side *source = &verifier->sides[SOURCE];
+    Comparison comparison;
+    size_t suspect = 0;
+    bool has_run = false;
+    if (!evaluate(source, PRECISION_FLOAT32, trial->source) ||
+        !evaluate(source, PRECISION_FLOAT64, trial->exact))
+        return true;
+    trial->budget -= 3;
+    if (kind == TRY_GRAPHS_FIRST &&
+        evaluate(&verifier->sides[PROGRAM], PRECISION_FLOAT32, trial->program) &&
+        !find_worst(trial, true, &comparison, &suspect))
+        return false;
+    if (suspect < trial->size && !run_program(trial, inputs, &has_run))
+        return false;
+    if (!has_run)
+        return true;
+    bool ok = find_worst(trial, kind == TRY_GRAPHS_FIRST, &comparison, worst);
+    comparison_keep_worst(&verifier->result->outputs, &comparison);
+    return ok;
+}
+
+bool trial_try(Trial *trial, const InputTensors *inputs, TrialKind kind, const char *description,
+               ...) {
+    size_t worst = trial->size;
+    bool ok = trial_give(trial, inputs) && judge(trial, inputs, kind, &worst);
+    if (!ok || worst == trial->size)
+        return ok;
+    ok = keep_counterexample(trial, inputs, worst);
+    Counterexample *example = &trial->verifier->result->counterexample;
+    va_list arguments;
+    va_start(arguments, description);
+    vsnprintf(example->description, sizeof example->description, description, arguments);
+    va_end(arguments);
+    return ok;
+}
