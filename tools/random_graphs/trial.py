@@ -28,6 +28,16 @@ class Verdict(StrEnum):
     WRONG = "WRONG"
     CRASHED = "CRASHED"
     UNCOMPILED = "not compiled"
+    # What `verify` says of a program and its true source.
+    SAME = "same"
+    MISCOMPILED = "really different"
+    INCONCLUSIVE = "inconclusive"
+    ACCUSED = "ACCUSED"
+    # What it says of a mutant's program and the original, if not INCONCLUSIVE.
+    FOUND = "different at the node"
+    MISPLACED = "different elsewhere"
+    MISSED = "SAME"
+    HARMLESS = "no change shown"
 
 
 @dataclass(frozen=True)
@@ -40,22 +50,24 @@ def lacks_of(recipe: str) -> tuple[str, ...]:
     return next((names for prefix, names in _LACKS.items() if recipe.startswith(prefix)), ())
 
 
-def try_model(source: onnx.ModelProto, recipe: str, bin2onnx: Path, folder: Path) -> Outcome:
-    """Leaves source.onnx, program, in.raw and recovered.onnx in the folder."""
-    program, sample, recovered = folder / "program", folder / "in.raw", folder / "recovered.onnx"
-    report = folder / "report.json"
-    onnx.save(source, folder / "source.onnx")
-    sample.write_bytes(raw_bytes(random_inputs(source).values()))
+def compile_into(folder: Path, model: onnx.ModelProto, recipe: str) -> Outcome | None:
+    """Leaves compiled.onnx, program and in.raw in the folder, or says why it cannot."""
+    onnx.save(model, folder / "compiled.onnx")
+    (folder / "in.raw").write_bytes(raw_bytes(random_inputs(model).values()))
     try:
-        compile_model(folder / "source.onnx", recipe, program)
-        subprocess.run([program, sample], capture_output=True, check=True)
+        compile_model(folder / "compiled.onnx", recipe, folder / "program")
+        subprocess.run([folder / "program", folder / "in.raw"], capture_output=True, check=True)
     except (CompileError, subprocess.CalledProcessError) as error:
         return Outcome(Verdict.UNCOMPILED, str(error))
-    words: list[str | Path] = [bin2onnx, "decompile", "-q", "-o", recovered, "--report", report]
-    words += ["--", program, sample, folder / "out"]
+    return None
+
+
+def run_on_program(folder: Path, *words: str | Path) -> subprocess.CompletedProcess[str] | Outcome:
+    """Runs bin2onnx on the folder's program. The result is an Outcome if it crashed."""
+    command = [*words, "--", folder / "program", folder / "in.raw", folder / "out"]
     try:
         done = subprocess.run(
-            [str(word) for word in words],
+            [str(word) for word in command],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -64,13 +76,28 @@ def try_model(source: onnx.ModelProto, recipe: str, bin2onnx: Path, folder: Path
         )
     except subprocess.TimeoutExpired:
         return Outcome(Verdict.CRASHED, f"no result in {_SECONDS} s")
-    said = f"status {done.returncode}: {done.stderr.strip()[-300:]}"
-    if done.returncode not in (0, 1, 2, 3) or "internal error" in done.stderr:
-        return Outcome(Verdict.CRASHED, said)
+    if done.returncode not in range(5) or "internal error" in done.stderr:
+        return Outcome(Verdict.CRASHED, complaint_of(done))
+    return done
+
+
+def complaint_of(done: subprocess.CompletedProcess[str]) -> str:
+    return f"status {done.returncode}: {done.stderr.strip()[-300:]}"
+
+
+def try_model(source: onnx.ModelProto, recipe: str, bin2onnx: Path, folder: Path) -> Outcome:
+    """Compiles and decompiles the model, and leaves all files in the folder."""
+    if refusal := compile_into(folder, source, recipe):
+        return refusal
+    recovered, report, torch = folder / "recovered.onnx", folder / "report.json", folder / "torch"
+    files: tuple[str | Path, ...] = ("-o", recovered, "--report", report, "--torch", torch)
+    done = run_on_program(folder, bin2onnx, "decompile", "-q", *files)
+    if isinstance(done, Outcome):
+        return done
     if done.returncode != 0:
-        return Outcome(Verdict.UNVERIFIED, said)
+        return Outcome(Verdict.UNVERIFIED, complaint_of(done))
     try:
-        difference = find_difference(source, program, onnx.load(recovered))
+        difference = find_difference(source, folder / "program", onnx.load(recovered), torch)
     except Exception as error:  # onnx and onnxruntime refuse a model with errors of many types.
         difference = f"it cannot be run: {str(error)[:300]}"
     if difference:
