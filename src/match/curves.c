@@ -244,6 +244,16 @@ static bool is_monotonic(const Curve *curve, double sign) {
     return true;
 }
 
+double term_as_monotonic_curve(const Algebra *algebra, Term term, Curve *curve) {
+    read_curve(algebra, term, curve);
+    if (!is_monotonic(curve, 1) && !is_monotonic(curve, -1)) {
+        curve->base = term.atom;
+        curve->count = 1;
+        curve->pieces[0] = (Piece){FROM_THE_START, term.scale, term.shift, term.size};
+    }
+    return is_monotonic(curve, 1) ? 1 : -1;
+}
+
 static Term intern_curve(Algebra *algebra, Curve *curve) {
     simplify(curve);
     restrict_to_range(algebra, curve);

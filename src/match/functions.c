@@ -132,16 +132,17 @@ Op operator_of(const Atom *atom, bool *variant) {
     return (Op)((atom->key & ((1U << OPERATOR_BITS) - 1)) >> 1);
 }
 
-Term term_operator(Algebra *algebra, Op op, bool variant, size_t mark) {
+Term term_operator(Algebra *algebra, Op op, uint64_t variant, size_t mark) {
     const Term *operands = algebra->stack.items + mark;
     size_t count = algebra->stack.count - mark;
-    uint64_t hash = 0;
+    uint64_t hash = variant;
     AtomId newest = NO_ATOM, found = NO_ATOM;
     for (size_t i = 0; i < count; i++) {
         hash = hash_mix(hash, operands[i].atom);
         newest = operands[i].atom > newest ? operands[i].atom : newest;
     }
-    Atom atom = {.key = hash << OPERATOR_BITS | operator_code(op, variant), .kind = ATOM_OPERATOR};
+    Atom atom = {.key = hash << OPERATOR_BITS | operator_code(op, variant & 1),
+                 .kind = ATOM_OPERATOR};
     AtomId bucket = newest ? atom_bucket(newest, hash) : NO_ATOM;
     for (AtomId id = atom_at(algebra, bucket)->first; id && !found;
          id = atom_at(algebra, id)->next) {

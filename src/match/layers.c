@@ -284,7 +284,7 @@ static void write_out(Algebra *algebra, const Filters *filters, const Term *wind
 }
 
 void layer_apply(Algebra *algebra, const Filters *filters, const Term *window, int64_t at) {
-    if (algebra->expansion != EXPAND_NOTHING) {
+    if (algebra->expansion >= EXPAND_LAYERS) {
         write_out(algebra, filters, window, at);
         return;
     }
@@ -347,7 +347,7 @@ Term layer_dot(Algebra *algebra, const Term *a, const Term *b, int64_t depth) {
     Atom dot = {.kind = ATOM_DOT};
     AtomId anchor = UINT32_MAX;
     double scale = 0;
-    bool is_uniform = algebra->expansion == EXPAND_NOTHING;
+    bool is_uniform = algebra->expansion < EXPAND_LAYERS;
     for (int64_t k = 0; is_uniform && k < depth; k++) {
         if ((!a[k].atom && a[k].shift == 0) || (!b[k].atom && b[k].shift == 0)) {
             atom_drop(algebra, a[k].atom ? a[k].atom : b[k].atom);

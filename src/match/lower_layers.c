@@ -76,9 +76,7 @@ static void apply_to_window(const Layer *layer, int64_t at) {
             layer_dot(algebra, layer->window, layer->factors + f * filters->depth, filters->depth);
 }
 
-// For each tap and each position of the result, the place in a channel of the input; or a TAP_
-// code.
-static int32_t *list_taps(const Lowering *lowering) {
+int32_t *lowering_list_taps(const Lowering *lowering) {
     const Window *window = &lowering->node->attributes.window;
     const Shape *input = &lowering->operands[0].value->shape, *output = lowering->shape;
     int64_t taps = window_tap_count(window), area = shape_span(output, 2, output->rank);
@@ -106,7 +104,7 @@ static void lower_convolution(const Lowering *lowering) {
     int64_t area = shape_span(output, 2, output->rank),
             input_area = shape_span(input, 2, input->rank);
     bool is_transposed = lowering->node->op == OP_CONV_TRANSPOSE;
-    const int32_t *places = list_taps(lowering);
+    const int32_t *places = lowering_list_taps(lowering);
     Layer layer;
     start_layer(&layer, lowering, 1,
                 (Filters){.depth = channels * taps,
@@ -201,7 +199,7 @@ void lower_pool(const Lowering *lowering) {
     int64_t taps = window_tap_count(&node->attributes.window);
     int64_t area = shape_span(output, 2, output->rank),
             input_area = shape_span(input, 2, input->rank);
-    const int32_t *places = list_taps(lowering);
+    const int32_t *places = lowering_list_taps(lowering);
     for (int64_t i = 0; i < shape_span(output, 0, 2) * area; i++) {
         size_t mark = algebra->stack.count;
         int64_t counted = 0, first = i / area * input_area, position = i % area;

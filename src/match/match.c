@@ -6,11 +6,18 @@
 // Written-out sums take 24 bytes for each operand, and some tens of nanoseconds.
 static const int64_t EXPANSION_BUDGET = 50000000;
 
+// What is known of a value. Its terms are in the Match, until their last use.
+typedef struct {
+    size_t size; // of its terms
+    bool is_planar;
+    int uses;
+    AtomId *atoms; // of its terms, until both graphs are done
+} Lowered;
+
 typedef struct {
     NodeList order;
-    Term **terms;   // by ValueId, until their last use
-    AtomId **atoms; // of those, until both graphs are done
-    int *uses;
+    Term **terms;     // by ValueId
+    Lowered *lowered; // likewise
     double largest_scale;
 } Progress;
 
@@ -54,8 +61,10 @@ bool digests_agree(const Digest *expected, const Digest *found) {
 static void take_digest(Matcher *matcher, ValueId id) {
     int side = matcher->algebra.side;
     Progress *progress = &matcher->progress[side];
-    size_t size = size_of_value(matcher->sides[side].graph, id);
-    AtomId *atoms = progress->atoms[id] = allocate(matcher, size, sizeof *atoms);
+    size_t size = progress->lowered[id].size;
+    AtomId *atoms = allocate(matcher, size, sizeof *atoms);
+    free(progress->lowered[id].atoms);
+    progress->lowered[id].atoms = atoms;
     Digest digest = {0};
     double largest = progress->largest_scale;
     for (size_t i = 0; i < size; i++) {
@@ -79,16 +88,41 @@ static void start_side(Matcher *matcher, int side) {
     matcher->algebra.side = side;
     matcher->match->digests[side] = allocate(matcher, count, sizeof(Digest));
     progress->terms = matcher->match->outputs[side] = allocate(matcher, count, sizeof(Term *));
-    progress->atoms = allocate(matcher, count, sizeof(AtomId *));
-    progress->uses = allocate(matcher, count, sizeof(int));
+    progress->lowered = allocate(matcher, count, sizeof(Lowered));
     progress->largest_scale = 1;
     for (size_t i = 0; i < progress->order.count; i++) {
         const ValueList *operands = &graph_node(graph, progress->order.items[i])->inputs;
         for (size_t slot = 0; slot < operands->count; slot++)
-            progress->uses[operands->items[slot]]++;
+            progress->lowered[operands->items[slot]].uses++;
     }
     for (size_t i = 0; i < graph->outputs.count; i++)
-        progress->uses[graph->outputs.items[i]]++;
+        progress->lowered[graph->outputs.items[i]].uses++;
+}
+
+// Makes room for the value's terms, in place of any that it has.
+static Term *new_terms(Matcher *matcher, ValueId id, bool is_planar) {
+    Progress *progress = &matcher->progress[matcher->algebra.side];
+    const Shape *shape = &graph_value(matcher->sides[matcher->algebra.side].graph, id)->shape;
+    Lowered *lowered = &progress->lowered[id];
+    lowered->is_planar = is_planar;
+    lowered->size = (size_t)(is_planar ? planes_count(shape) : shape_size(shape));
+    Term *terms = allocate(matcher, lowered->size, sizeof *terms);
+    free(progress->terms[id]);
+    return progress->terms[id] = terms;
+}
+
+// Whether both graphs take maps of one shape as that input.
+static bool is_map(const Matcher *matcher, size_t index) {
+    const Shape *shapes[SIDES];
+    for (int side = 0; side < SIDES; side++) {
+        const MatchSide *own = &matcher->sides[side];
+        if (own->inputs->count != matcher->sides[!side].inputs->count ||
+            index >= own->inputs->count)
+            return false;
+        shapes[side] = &graph_value(own->graph, own->inputs->items[index])->shape;
+    }
+    return shapes[SOURCE]->rank == 4 && shape_equal(shapes[SOURCE], shapes[PROGRAM]) &&
+           planes_count(shapes[SOURCE]) < shape_size(shapes[SOURCE]);
 }
 
 // An input that the other graph lacks has atoms of its own.
@@ -99,38 +133,73 @@ static void lower_inputs(Matcher *matcher, int side) {
     AtomId next = matcher->first_input;
     for (size_t i = 0; i < shared->count + graph->inputs.count; i++) {
         ValueId id = i < shared->count ? shared->items[i] : graph->inputs.items[i - shared->count];
-        size_t size = size_of_value(graph, id);
-        Term **terms = &matcher->progress[side].terms[id];
-        if (*terms)
+        if (matcher->progress[side].terms[id])
             continue;
-        *terms = allocate(matcher, size, sizeof(Term));
+        bool is_planar = algebra->expansion == EXPAND_NOTHING && is_map(matcher, i);
+        Term *terms = new_terms(matcher, id, is_planar);
+        size_t size = matcher->progress[side].lowered[id].size;
+        matcher->match->has_planes |= is_planar;
         next = i < shared->count ? next : atoms_reserve(algebra, size);
         for (size_t k = 0; k < size; k++)
-            (*terms)[k] = atom_use(algebra, next++, 1);
+            terms[k] = atom_use(algebra, next++, 1);
         take_digest(matcher, id);
     }
+}
+
+static Elements elements_of(const Matcher *matcher, ValueId id) {
+    const Progress *progress = &matcher->progress[matcher->algebra.side];
+    return (Elements){graph_value(matcher->sides[matcher->algebra.side].graph, id),
+                      progress->terms[id], progress->lowered[id].is_planar};
+}
+
+static Elements spread_out(Matcher *matcher, Elements elements) {
+    if (!elements.is_planar)
+        return elements;
+    const Shape *shape = &elements.value->shape;
+    Term *terms = arena_array(&matcher->scratch, Term, (size_t)shape_size(shape));
+    planes_spread(&matcher->algebra, elements.terms, shape, terms);
+    return (Elements){elements.value, terms, false};
 }
 
 static void lower_step(Matcher *matcher, const Graph *graph, const Node *node) {
     Progress *progress = &matcher->progress[matcher->algebra.side];
     Elements *operands = arena_array(&matcher->scratch, Elements, node->inputs.count);
-    for (size_t slot = 0; slot < node->inputs.count; slot++) {
-        ValueId id = node->inputs.items[slot];
-        operands[slot] = (Elements){graph_value(graph, id), progress->terms[id]};
-    }
-    Term *results = progress->terms[node->output] =
-        allocate(matcher, size_of_value(graph, node->output), sizeof(Term));
-    lower_node(&(Lowering){&matcher->algebra, &matcher->scratch, node, operands,
-                           &graph_value(graph, node->output)->shape, results});
+    for (size_t slot = 0; slot < node->inputs.count; slot++)
+        operands[slot] = elements_of(matcher, node->inputs.items[slot]);
+    Lowering lowering = {&matcher->algebra,
+                         &matcher->scratch,
+                         node,
+                         operands,
+                         &graph_value(graph, node->output)->shape,
+                         NULL};
+    bool takes_planes = planes_suit(&lowering);
+    for (size_t slot = 0; !takes_planes && slot < node->inputs.count; slot++)
+        operands[slot] = spread_out(matcher, operands[slot]);
+    lowering.results =
+        new_terms(matcher, node->output, takes_planes && planes_are_results(&lowering));
+    (takes_planes ? lower_planes : lower_node)(&lowering);
     arena_release(&matcher->scratch, NULL);
     take_digest(matcher, node->output);
     for (size_t slot = 0; slot < node->inputs.count; slot++) {
         ValueId id = node->inputs.items[slot];
-        if (--progress->uses[id] == 0) {
+        if (--progress->lowered[id].uses == 0) {
             free(progress->terms[id]);
             progress->terms[id] = NULL;
         }
     }
+}
+
+// An output gets a term for each element, also if it is a constant or has planes.
+static void finish_output(Matcher *matcher, ValueId id) {
+    Elements elements = elements_of(matcher, id);
+    if (elements.terms && !elements.is_planar)
+        return;
+    elements = spread_out(matcher, elements);
+    Term *terms = new_terms(matcher, id, false);
+    for (int64_t i = shape_size(&elements.value->shape); i-- > 0;)
+        terms[i] = element_at(&elements, i);
+    arena_release(&matcher->scratch, NULL);
+    take_digest(matcher, id);
 }
 
 static void lower_side(Matcher *matcher, int side) {
@@ -143,16 +212,8 @@ static void lower_side(Matcher *matcher, int side) {
         if (!progress->terms[node->output])
             lower_step(matcher, graph, node);
     }
-    for (size_t i = 0; i < graph->outputs.count; i++) {
-        ValueId id = graph->outputs.items[i];
-        if (progress->terms[id])
-            continue;
-        progress->terms[id] = allocate(matcher, size_of_value(graph, id), sizeof(Term));
-        for (size_t k = 0; k < size_of_value(graph, id); k++)
-            progress->terms[id][k] =
-                element_at(&(Elements){graph_value(graph, id), NULL}, (int64_t)k);
-        take_digest(matcher, id);
-    }
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        finish_output(matcher, graph->outputs.items[i]);
 }
 
 static bool is_unshared(const Atom *atom) {
@@ -161,11 +222,10 @@ static bool is_unshared(const Atom *atom) {
 
 static void count_unshared(Matcher *matcher, int side) {
     for (size_t id = 0; id < matcher->match->counts[side]; id++) {
-        const AtomId *atoms = matcher->progress[side].atoms[id];
-        for (size_t i = atoms ? size_of_value(matcher->sides[side].graph, (ValueId)id) : 0;
-             i-- > 0;)
+        const Lowered *lowered = &matcher->progress[side].lowered[id];
+        for (size_t i = 0; i < lowered->size; i++)
             matcher->match->digests[side][id].unshared +=
-                is_unshared(atom_at(&matcher->algebra, atoms[i]));
+                is_unshared(atom_at(&matcher->algebra, lowered->atoms[i]));
     }
 }
 
@@ -216,7 +276,7 @@ bool match_graphs(const MatchSide sides[SIDES], Expansion expansion, Match *matc
     matcher->sides = sides;
     matcher->match = match;
     matcher->algebra.expansion = expansion;
-    matcher->algebra.budget = expansion == EXPAND_NOTHING ? UINT32_MAX : EXPANSION_BUDGET;
+    matcher->algebra.budget = expansion < EXPAND_LAYERS ? UINT32_MAX : EXPANSION_BUDGET;
     for (size_t i = 0; i < sides[SOURCE].inputs->count; i++)
         matcher->input_size +=
             (int64_t)size_of_value(sides[SOURCE].graph, sides[SOURCE].inputs->items[i]);
@@ -225,10 +285,9 @@ bool match_graphs(const MatchSide sides[SIDES], Expansion expansion, Match *matc
               lower_both(matcher, error);
     for (int side = 0; side < SIDES; side++) {
         Progress *progress = &matcher->progress[side];
-        for (size_t id = 0; progress->atoms && id < match->counts[side]; id++)
-            free(progress->atoms[id]);
-        free(progress->atoms);
-        free(progress->uses);
+        for (size_t id = 0; progress->lowered && id < match->counts[side]; id++)
+            free(progress->lowered[id].atoms);
+        free(progress->lowered);
         list_free(&progress->order);
     }
     arena_release(&matcher->scratch, NULL);

@@ -195,7 +195,7 @@ Term term_sum(Algebra *algebra, size_t mark, SumKind kind) {
     Term constant = gather_operands(algebra, mark, kind);
     constant.size = size_of(constant.size + collect_operands(algebra, mark));
     size_t count = algebra->stack.count - mark;
-    Term sum = algebra->expansion != EXPAND_NOTHING &&
+    Term sum = algebra->expansion >= EXPAND_LAYERS &&
                        are_curves_of_one_atom(algebra, algebra->stack.items + mark, count)
                    ? add_curves(algebra, mark)
                    : intern_sum(algebra, mark, kind);

@@ -239,6 +239,8 @@ Term maximum_of_curve(Algebra *algebra, const Curve *curve, bool is_rising);
 // The atom of which the term is a piecewise linear function.
 AtomId term_base(const Algebra *algebra, Term term);
 Term term_apply(Algebra *algebra, const Curve *curve, Term term);
+// The term as a curve that only rises, or only falls, with its base. Returns 1 or -1 for those.
+double term_as_monotonic_curve(const Algebra *algebra, Term term, Curve *curve);
 Term term_clip(Algebra *algebra, Term term, Term low, Term high);
 Term term_leak(Algebra *algebra, Term term, double slope);
 // 1 where `difference` compares with 0 as OP_LESS, OP_LESS_OR_EQUAL or OP_EQUAL asks, else 0.
@@ -271,8 +273,8 @@ Term function_operand(const Algebra *algebra, AtomId id);
 double function_value(Op op, double operand, double exponent);
 // The least and the greatest value that the atom can have.
 void atom_range(const Algebra *algebra, AtomId id, double *low, double *high);
-// `variant` stands for the attribute of the operator, if it has one.
-Term term_operator(Algebra *algebra, Op op, bool variant, size_t mark);
+// `variant` stands for the operator's attributes.
+Term term_operator(Algebra *algebra, Op op, uint64_t variant, size_t mark);
 Term term_select(Algebra *algebra, Term condition, Term a, Term b);
 Term term_modulo(Algebra *algebra, Term a, Term b, bool truncates);
 double remainder_of(double a, double b, bool truncates);
@@ -315,6 +317,7 @@ int64_t filter_siblings(const Filter *filter, int64_t *step);
 typedef struct {
     const Value *value;
     const Term *terms;
+    bool is_planar; // it has one term for each plane; see planes.c
 } Elements;
 static inline Term element_at(const Elements *elements, int64_t index) {
     if (elements->terms)
@@ -339,7 +342,19 @@ void lower_unknown(const Lowering *lowering);
 
 // lower_layers.c
 bool elements_are_constant(const Elements *elements);
+// For each tap and each position of the result, the place in a channel of the input; or a TAP_
+// code.
+int32_t *lowering_list_taps(const Lowering *lowering);
 void lower_contraction(const Lowering *lowering);
 void lower_pool(const Lowering *lowering);
 // A Gather whose indices depend on the input.
 void lower_lookup(const Lowering *lowering);
+
+// planes.c
+int64_t planes_count(const Shape *shape);
+// Whether lower_planes takes the node, and whether its results are then planes too.
+bool planes_suit(const Lowering *lowering);
+bool planes_are_results(const Lowering *lowering);
+void lower_planes(const Lowering *lowering);
+// Gives each element a term of its own.
+void planes_spread(Algebra *algebra, const Term *planes, const Shape *shape, Term *elements);

@@ -79,31 +79,33 @@ static bool match_with(Verifier *verifier, Expansion expansion, Match *match) {
     return match_graphs(graphs, expansion, match, verifier->error);
 }
 
-// The number of the source's nodes before the first that leads to an output and finds no match.
-static size_t reach_of(const Verifier *verifier, const Match *match) {
+static size_t count_shared_nodes(const Verifier *verifier, const Match *match) {
     const Side *source = &verifier->sides[SOURCE];
-    size_t reach = 0;
+    size_t count = 0;
     for (size_t i = 0; i < source->order.count; i++)
-        reach += match->digests[SOURCE][side_node(source, i)->output].unshared == 0;
-    return reach;
+        count += match->digests[SOURCE][side_node(source, i)->output].unshared == 0;
+    return count;
+}
+
+// Whether the match tells more about the cause of a mismatch than `best` does.
+static bool gets_further(const Verifier *verifier, const Match *match, const Match *best) {
+    return !match->has_planes && (!best->digests[SOURCE] || count_shared_nodes(verifier, match) >
+                                                                count_shared_nodes(verifier, best));
 }
 
 // Multiplies out more until the outputs match. Otherwise the match that got furthest is kept.
-static bool match_outputs(Verifier *verifier, bool may_expand, bool *is_matched,
+static bool match_outputs(Verifier *verifier, Expansion last, bool *is_matched,
                           ValueId mismatch[SIDES]) {
-    Match best = {0};
+    Match best = {0}, match = {0};
     bool ok = true;
     *is_matched = false;
-    for (Expansion expansion = 0; ok && !*is_matched && expansion < (may_expand ? EXPANSIONS : 1);
-         expansion++) {
-        Match match;
+    for (Expansion expansion = 0; ok && !*is_matched && expansion <= last; expansion++) {
         ok = match_with(verifier, expansion, &match);
-        if (ok && !match.is_too_large && (ok = adopt_match(verifier, match)))
-            *is_matched = !outputs_find_mismatch(verifier, mismatch);
-        bool is_better = ok && !match.is_too_large &&
-                         (*is_matched || expansion == 0 ||
-                          reach_of(verifier, &match) > reach_of(verifier, &best));
-        may_expand &= !match.is_too_large;
+        bool is_done = ok && !match.is_too_large && (ok = adopt_match(verifier, match));
+        *is_matched = is_done && !outputs_find_mismatch(verifier, mismatch);
+        bool is_better = *is_matched || (is_done && gets_further(verifier, &match, &best));
+        last = match.is_too_large ? expansion : last;
+        expansion += expansion == EXPAND_NOTHING && !match.has_planes;
         match_free(is_better ? &best : &match);
         best = is_better ? match : best;
     }
@@ -195,8 +197,8 @@ static bool compare(Verifier *verifier) {
         return false;
     inputs_skip_preparation(verifier);
     bool is_whole = !has_placeholder(&verifier->sides[PROGRAM]);
-    if (!match_outputs(verifier, is_whole, &is_matched, mismatch) || !pairs_find(verifier) ||
-        !constants_compare(verifier))
+    if (!match_outputs(verifier, is_whole ? EXPAND_SUMS : EXPAND_PLANES, &is_matched, mismatch) ||
+        !pairs_find(verifier) || !constants_compare(verifier))
         return false;
     // Even matching graphs are tried once, as that is the one test of the source against the
     // program.

@@ -32,7 +32,7 @@ def _verify(source: onnx.ModelProto, bin2onnx: Path, folder: Path) -> dict[str, 
 
 
 def _differs_on(source: onnx.ModelProto, program: Path, tensors: list[NDArray[Any]]) -> bool:
-    """Whether an element of the program's results is beyond onnxruntime's rounding of the source."""
+    """Whether the program's results are beyond onnxruntime's rounding of the source's."""
     expected = judge.joined(judge.open_session(source).run(None, judge.feed_of(source, tensors)))
     found = judge.run_program(program, tensors)
     if found.shape != expected.shape:
@@ -70,7 +70,7 @@ def try_true_source(source: onnx.ModelProto, bin2onnx: Path, folder: Path) -> Ou
 
 
 def _shows_change(original: onnx.ModelProto, mutant: Mutant, program: Path) -> bool:
-    """On an input on which the mutant's own source differs too, so that no miscompilation counts."""
+    """On an input on which it equals the mutant, so that no miscompilation counts."""
     trials = [list(mutant.waking.values())]
     for seed, scale in enumerate(judge.SCALES, 2000):
         tensors = random_inputs(original, seed).values()
