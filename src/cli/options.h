@@ -37,6 +37,7 @@ typedef struct {
     char **program;     // with its arguments, up to a NULL; or NULL
     LIST(char *) files; // of a compiled model, where there is no program; ends with a NULL
     const char *entry;
+    const struct SourceEnds *source_ends; // set by `verify`
     const char *output, *report, *html, *torch, *counterexample;
     size_t input_count, shape_count, output_shape_count;
     size_t network; // from 0

@@ -22,7 +22,7 @@ static bool prepare_host(Job *job, Error *error) {
     job->request =
         (HostRequest){options->files.items,   options->entry,       options->shapes,
                       options->output_shapes, options->shape_count, options->output_shape_count,
-                      options->conditions};
+                      options->conditions,    options->source_ends};
     job->host = calloc(1, sizeof *job->host);
     if (!job->host)
         return error_no_memory(error);

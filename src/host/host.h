@@ -5,12 +5,26 @@
 #include "host/plan.h"
 #include "process/modules.h"
 
+enum { MOST_SOURCE_PORTS = 64 };
+
+// The shapes that a model's source declares for its inputs or its outputs. A symbolic dimension is
+// 0.
+typedef struct {
+    Shape items[MOST_SOURCE_PORTS];
+    size_t count;
+} DeclaredShapes;
+
+typedef struct SourceEnds {
+    DeclaredShapes inputs, outputs;
+} SourceEnds;
+
 typedef struct {
     char *const *paths; // up to a NULL
     const char *entry;  // may be NULL
     const Shape *input_shapes, *output_shapes;
     size_t input_shape_count, output_shape_count;
     Conditions conditions;
+    const SourceEnds *source_ends; // for `entry`, where the user gives no shapes; may be NULL
 } HostRequest;
 
 typedef struct {
