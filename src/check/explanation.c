@@ -31,6 +31,8 @@ typedef struct {
     Listed *outputs;
     size_t current; // the output that was listed last
     bool *is_shown;
+    size_t scores, indices; // that are picked by their rank; a label counts as an index
+    size_t integers;
     int64_t steps_left;
     Explanation *result;
 } Reader;
@@ -267,13 +269,33 @@ static bool is_harmless(const Reader *reader) {
     return !reader->channels[0]->is_binary && (is_small || has_twins);
 }
 
+static bool count_constant_pick(Reader *reader) {
+    enum { FIRST_PLACES = 4096 };
+    if (!reader->evidence->may_pick || reader->place >= FIRST_PLACES ||
+        (!reader->tokens[0].is_label && !is_picked(reader, is_index)))
+        return true;
+    MapValue *count = map_insert(&reader->result->constant_picks, reader->tokens[0].form);
+    if (count)
+        count->number++;
+    return count;
+}
+
 static bool read_place(Reader *reader) {
     bool varies = false;
     bool is_steady = true;
+    bool is_label = false;
     for (int run = 0; run < RUNS; run++) {
         reader->tokens[run] = reader->channels[run]->tokens.items[reader->place];
         varies |= reader->tokens[run].form != reader->tokens[0].form;
         is_steady &= !is_unsteady(reader, run);
+        is_label |= reader->tokens[run].is_label;
+    }
+    reader->integers += reader->tokens[0].is_integer;
+    if (!varies && !count_constant_pick(reader))
+        return false;
+    if (is_label) {
+        reader->indices += varies;
+        return !varies || !is_steady || add_match(reader, SIZE_MAX);
     }
     if (!varies) {
         pass_constant(reader);
@@ -282,14 +304,18 @@ static bool read_place(Reader *reader) {
     size_t number;
     size_t at;
     // Of two classes, the better one's index is the second's probability, rounded.
-    if (is_picked(reader, is_index))
+    if (is_picked(reader, is_index)) {
+        reader->indices++;
         return add_match(reader, SIZE_MAX);
+    }
     if (find_next_element(reader, &number, &at))
         return list_element(reader, number, at);
     if (!is_steady)
         return true;
-    if (is_picked(reader, is_score))
+    if (is_picked(reader, is_score)) {
+        reader->scores++;
         return add_match(reader, SIZE_MAX);
+    }
     bool may_pick = reader->evidence->may_pick && !reader->channels[0]->is_binary;
     if (!take_other_element(reader) && !is_harmless(reader) && !is_echo_of_input(reader) &&
         !(may_pick && is_member_beyond_chance(reader)))
@@ -297,7 +323,17 @@ static bool read_place(Reader *reader) {
     return true;
 }
 
+// All scores in the order of their size are a ranking only if something says whose they are.
+static bool is_merely_sorted(const Reader *reader) {
+    return reader->indices == 0 && reader->scores > 2 && !reader->outputs[0].has_unranked &&
+           reader->result->matches.count == element_count(reader) && reader->integers == 0;
+}
+
 static void finish_listings(Reader *reader, bool was_cut_short) {
+    if (is_merely_sorted(reader)) {
+        reader->place = 0;
+        note_gap(reader, GAP_ORDER, 0);
+    }
     for (size_t i = 0; i < reader->evidence->graph->outputs.count; i++) {
         const Listed *output = &reader->outputs[i];
         bool is_listed = output->next > 0 && output->reach >= output->size && !output->has_skipped;
@@ -333,7 +369,8 @@ static void read_runs_apart(Reader *reader) {
         const Channel *channel = reader->channels[run];
         for (reader->place = 0; reader->place < channel->tokens.count; reader->place++) {
             Token token = channel->tokens.items[reader->place];
-            if (token.is_integer || is_unsteady(reader, run) || is_in_all_runs(reader, token))
+            if (token.is_integer || token.is_label || is_unsteady(reader, run) ||
+                is_in_all_runs(reader, token))
                 continue;
             bool is_output = !channel->is_binary && is_member(reader, run, token);
             reader->result->has_picks |= is_output;
@@ -367,8 +404,7 @@ bool explain_channel(const Evidence *evidence, size_t sink, bool *is_shown,
                      .is_shown = is_shown,
                      .steps_left = MAX_SEARCH_STEPS,
                      .result = explanation};
-    list_free(&explanation->matches);
-    *explanation = (Explanation){0};
+    explanation_free(explanation);
     size_t count = SIZE_MAX;
     bool are_equally_long = true;
     bool was_cut_short = false;
@@ -391,4 +427,10 @@ bool explain_channel(const Evidence *evidence, size_t sink, bool *is_shown,
     }
     free(reader.outputs);
     return ok || error_no_memory(error);
+}
+
+void explanation_free(Explanation *explanation) {
+    list_free(&explanation->matches);
+    map_free(&explanation->constant_picks);
+    *explanation = (Explanation){0};
 }

@@ -53,8 +53,12 @@ typedef struct {
     size_t listed;  // how many different elements it shows in order
     bool has_picks; // that are not among the matches, since the runs print unequal numbers of them
     bool shows_excerpt; // of an output that is too large to print
+    // How often each constant comes that may name the best class, since that can be the same on all
+    // of our inputs. By its form.
+    Map constant_picks;
 } Explanation;
 
 // `is_shown` has an entry for each output: whether some channel lists it whole. It is updated.
 bool explain_channel(const Evidence *evidence, size_t sink, bool *is_shown,
                      Explanation *explanation, Error *error);
+void explanation_free(Explanation *explanation);

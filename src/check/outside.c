@@ -125,9 +125,12 @@ static bool report_gap(Outside *outside) {
     if (gap->kind == GAP_MISSING)
         return report(outside, PROBLEM_OUTPUT, code,
                       "%s has only some elements of the model's output", channel->name);
+    size_t number = 1;
+    for (size_t i = 0; i < gap->place; i++)
+        number += !channel->tokens.items[i].is_label;
     char place[128];
-    snprintf(place, sizeof place, "%s %zu of %s", channel->is_binary ? "word" : "number",
-             gap->place + 1, channel->name);
+    snprintf(place, sizeof place, "%s %zu of %s", channel->is_binary ? "word" : "number", number,
+             channel->name);
     if (gap->kind == GAP_ORDER)
         return report(outside, PROBLEM_OUTPUT, code,
                       "%s is an output of the model, but not the next in its order", place);
@@ -275,10 +278,9 @@ static Continuation continuation_of(const Study *study) {
 
 static bool check_rest_of_files(Outside *outside, Error *error) {
     Continuation rest = continuation_of(outside->study);
-    if (!has_matches(outside))
-        return true;
     if (rest.has_rest)
-        return try_script(outside, &(Script){.inputs = outside->inputs, .changes_rest = true},
+        return !has_matches(outside) ||
+               try_script(outside, &(Script){.inputs = outside->inputs, .changes_rest = true},
                           PROBLEM_INPUT, start_of_model(outside->study->recording),
                           "the output also depends on bytes of the input file that the model does "
                           "not take",
@@ -381,7 +383,7 @@ bool outside_check(const Study *study, ModelRound *rounds, Evaluator *evaluator,
         transcript_free(&outside.transcripts[run]);
     }
     for (size_t sink = 0; outside.explanations && sink < outside.sink_count; sink++)
-        list_free(&outside.explanations[sink].matches);
+        explanation_free(&outside.explanations[sink]);
     free(outside.explanations);
     map_free(&outside.unsteady);
     return ok;

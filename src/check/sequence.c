@@ -98,14 +98,39 @@ static size_t find_stray_frame(const Pattern *pattern, size_t sample_frames, con
     return 0;
 }
 
+// What each frame of the sample has printed, most of the further frames must print too. Not all,
+// since it may be a time in whole milliseconds.
+static bool has_lost_constant_pick(const Map *picks, size_t sample_frames, size_t known_tokens,
+                                   const Script *script, const Channel *channel) {
+    enum { MIN_FRAMES = 3 };
+    if (sample_frames < MIN_FRAMES ||
+        channel->tokens.count < known_tokens + script->frame_count - sample_frames)
+        return false;
+    for (size_t i = 0; i < picks->capacity; i++) {
+        const MapEntry *pick = &picks->entries[i];
+        if (!pick->used || pick->value.number < sample_frames)
+            continue;
+        size_t count = 0;
+        for (size_t k = 0; k < channel->tokens.count; k++)
+            count += channel->tokens.items[k].form == pick->key;
+        if (2 * count < script->frame_count)
+            return true;
+    }
+    return false;
+}
+
 size_t sequence_find_stray_frame(const Baseline *baseline, size_t sample_frames,
                                  const Script *script, const Transcript *transcript) {
     size_t frame = 0;
     for (size_t sink = 0; frame == 0 && sink < baseline->sink_count; sink++) {
         Pattern pattern = pattern_of(baseline, sink);
+        const Channel *channel = transcript_channel(transcript, sink);
         if (pattern.count > 0)
-            frame = find_stray_frame(&pattern, sample_frames, script,
-                                     transcript_channel(transcript, sink));
+            frame = find_stray_frame(&pattern, sample_frames, script, channel);
+        if (frame == 0 &&
+            has_lost_constant_pick(&baseline->explanations[sink].constant_picks, sample_frames,
+                                   pattern.channels[0]->tokens.count, script, channel))
+            frame = script->frame_count;
     }
     return frame;
 }

@@ -28,36 +28,46 @@ static Token token_of(const char *begin, const char *end, double value) {
     uint64_t form = 0;
     for (const char *at = begin; at < end; at++)
         form = hash_mix(form, (uint64_t)*at);
-    return (Token){(float)value, slack_of(begin, end), (uint32_t)form,
+    return (Token){(float)value,
+                   slack_of(begin, end),
+                   (uint32_t)form,
                    strspn(begin + (*begin == '-'), DIGITS) + (*begin == '-') ==
                        (size_t)(end - begin),
-                   end[*end == ' '] == '%'};
+                   end[*end == ' '] == '%',
+                   false};
+}
+
+// However many words a line has, they are one token, so that the numbers keep their places.
+static bool end_line(Channel *channel, uint64_t *words) {
+    Token label = {.value = NAN, .form = (uint32_t)*words, .is_label = true};
+    bool ok = *words == 0 || list_push(&channel->tokens, label);
+    *words = 0;
+    return ok;
 }
 
 bool tokens_of_text(const char *text, Channel *channel) {
-    for (const char *at = text; *at;) {
-        // A colour, such as ESC [1;32m, may stand right before a number.
-        if (at[0] == '\033' && at[1] == '[') {
-            at += 2 + strspn(at + 2, "0123456789;");
-            at += *at != '\0';
-            continue;
-        }
+    uint64_t words = 0;
+    bool ok = true;
+    for (const char *at = text; ok && *at;) {
         char *end = (char *)at;
         double value = isspace((unsigned char)*at) ? 0 : strtod(at, &end);
         bool is_word = end > at && is_letter(end[-1]) && is_letter(*end); // as "info" is
         if (end > at && !is_word) {
-            if (!list_push(&channel->tokens, token_of(at, end, value)))
-                return false;
+            ok = list_push(&channel->tokens, token_of(at, end, value));
             at = end;
+        } else if (at[0] == '\033' && at[1] == '[') {
+            // A colour, such as ESC [1;32m, may stand right before a number.
+            at += 2 + strspn(at + 2, "0123456789;");
+            at += *at != '\0';
         } else if (is_letter(*at)) {
             // The digits of a name, such as n01440764, are no number.
             while (is_letter(*at) || isdigit((unsigned char)*at))
-                at++;
+                words = hash_mix(words, (uint64_t)*at++);
         } else {
-            at++;
+            ok = *at++ != '\n' || end_line(channel, &words);
         }
     }
-    return true;
+    return ok && end_line(channel, &words);
 }
 
 bool tokens_of_words(const uint8_t *bytes, size_t size, size_t phase, Channel *channel) {

@@ -4,12 +4,12 @@
 #include "check/check.h"
 #include "check/inputs.h"
 
-// A number in a text, or a word of a binary file.
+// A number in a text, all the words of a line, or four bytes of a binary file.
 typedef struct {
     float value;
     float slack;   // half a unit of its last digit; 0 for a word
     uint32_t form; // equal for equal characters or bits
-    bool is_integer, is_percentage;
+    bool is_integer, is_percentage, is_label;
 } Token;
 
 // One of the files that the program writes, or a standard stream.

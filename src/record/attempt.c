@@ -218,8 +218,8 @@ static bool try_recording(const Subject *subject, RecordOptions *options, Attemp
     return ok;
 }
 
-static bool record_well(const Subject *subject, RecordOptions options, Attempt *best,
-                        Error *error) {
+bool attempt_record_as_divided(const Subject *subject, RecordOptions options, Attempt *best,
+                               Error *error) {
     bool ok = true;
     if (options.keeps_products) {
         bool *own = malloc(options.keeps_products_count + 1);
@@ -243,7 +243,7 @@ static bool record_each_way(const Subject *whole, RecordOptions options, Attempt
                             Error *error) {
     enum { BY_CALLS, BY_PLACES, UNDIVIDED, WAYS };
     if (options.interface)
-        return record_well(whole, options, best, error);
+        return attempt_record_as_divided(whole, options, best, error);
     Subject ways[WAYS] = {*whole, *whole, *whole};
     size_t shapes = options.shape_count;
     bool may_divide =
@@ -260,7 +260,7 @@ static bool record_each_way(const Subject *whole, RecordOptions options, Attempt
             (way == UNDIVIDED && (best->finding == FOUND_WHOLE || (shapes > 0 && has_tried))))
             continue;
         Attempt attempt = {0};
-        bool ok = record_well(&ways[way], options, &attempt, error);
+        bool ok = attempt_record_as_divided(&ways[way], options, &attempt, error);
         keep_if(ok && (is_more_complete(&attempt, best) ||
                        (!is_more_complete(best, &attempt) && attempt.nodes < best->nodes)),
                 best, &attempt);

@@ -18,6 +18,9 @@ typedef struct {
 
 // The subject's inputs are whole files or buffers. Replaces `best` if the result is better.
 bool attempt_record(const Subject *subject, RecordOptions options, Attempt *best, Error *error);
+// The same for inputs that have been divided already.
+bool attempt_record_as_divided(const Subject *subject, RecordOptions options, Attempt *best,
+                               Error *error);
 // Records again with what fitted no operator spelled out, if that is small. Anything then lifts, so
 // the inputs must be settled by now.
 bool attempt_spell_out(Attempt *best, Error *error);

@@ -81,7 +81,8 @@ static MapValue *find_weight(const EndWatch *watch, Tag weight) {
 static void note_repeat(EndWatch *watch, MapValue *weight) {
     watch->repeated_weights += weight->number == WEIGHT_IS_KNOWN;
     weight->number = WEIGHT_IS_REPEATED;
-    if (watch->repeated_weights >= REPEATED_WEIGHTS)
+    if (watch->repeated_weights >= REPEATED_WEIGHTS &&
+        !watch->session->subject->is_followed_to_exit)
         watch->ending = ENDING_REPEAT;
 }
 

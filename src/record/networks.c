@@ -97,7 +97,8 @@ bool recorder_find_networks(Recorder *recorder, bool *follows, Error *error) {
     size_t count = ok ? find_groups(recording, facts, groups) : 0;
     size_t kept = 1;
     for (size_t i = 1; i < count; i++) {
-        if (!recorder->options->interface && are_apart(&groups[kept - 1], &groups[i]))
+        if (!recorder->options->interface && !recorder->session.subject->is_followed_to_exit &&
+            are_apart(&groups[kept - 1], &groups[i]))
             groups[kept++] = groups[i];
         else
             merge(&groups[kept - 1], &groups[i]);

@@ -2,9 +2,6 @@
 // or else the last ones that it computes before it only prints.
 #include "record/recorder.h"
 
-// By value.
-enum { IS_OUTPUT = 1, IS_INNER = 2, IS_RAW_INPUT = 4 };
-
 // Marks the values that depend on the model's insides other than through an output.
 static void mark_inner_values(const Recording *recording, uint8_t *uses) {
     const Graph *graph = &recording->graph;
@@ -12,6 +9,9 @@ static void mark_inner_values(const Recording *recording, uint8_t *uses) {
         uses[graph->outputs.items[i]] |= IS_OUTPUT;
     for (size_t i = graph->nodes.count; i-- > 0;) {
         const Node *node = &graph->nodes.items[i];
+        for (size_t k = 0; (uses[node->output] & (IS_OUTPUT | IS_NEEDED)) && k < node->inputs.count;
+             k++)
+            uses[node->inputs.items[k]] |= IS_NEEDED;
         if ((uses[node->output] & IS_OUTPUT) && op_info(node->op)->family == FAMILY_MOVE)
             for (size_t k = 0; k < (node->op == OP_CONCAT ? node->inputs.count : 1); k++)
                 uses[node->inputs.items[k]] |= IS_OUTPUT;
@@ -55,26 +55,6 @@ static void judge_branches(Recording *recording, const uint8_t *uses, const bool
     }
 }
 
-// A test whose sides have been merged leaves no branch. If it looks at the input or inside the
-// model, it may steer what is shown: `if (x[3] == 7) best = 0`.
-static bool note_late_tests(Recording *recording, const uint8_t *uses, int last_write) {
-    const Graph *graph = &recording->graph;
-    for (size_t i = 0; recording->networks.count == 1 && i < graph->nodes.count; i++) {
-        const Node *node = &graph->nodes.items[i];
-        const Region *region = &recording->regions.items[node->region];
-        if ((size_t)node->region < recording->model_regions || region->code.is_system_library ||
-            op_info(node->op)->family != FAMILY_COMPARE || !(uses[node->output] & IS_INNER) ||
-            (last_write > 0 && node->region >= last_write) ||
-            (region->is_layer && recording->ending != ENDING_EXIT))
-            continue;
-        return list_push(&recording->branches,
-                         (Branch){region->code,
-                                  "test of the input or of a hidden layer after the model's end",
-                                  .region = node->region});
-    }
-    return true;
-}
-
 static bool find_outputs(Recorder *recorder, const bool *follows, Error *error) {
     Recording *recording = recorder->recording;
     int last_write = 0;
@@ -91,7 +71,7 @@ static bool find_outputs(Recorder *recorder, const bool *follows, Error *error) 
         judge_branches(recording, uses, follows, last_write);
         ok = recording->graph.outputs.count == 0 ||
              (recorder_judge_other_sides(recorder) && recorder_sum_up_printing(recorder) &&
-              note_late_tests(recording, uses, last_write));
+              recorder_note_merged_tests(recorder, uses, last_write));
     }
     free(uses);
     return ok || error_no_memory(error);

@@ -99,10 +99,17 @@ bool recorder_sum_up_printing(Recorder *recorder) {
 }
 
 bool recording_may_pick(const Recording *recording) {
-    bool may_pick = recording->ending != ENDING_EXIT || recording->printing.plain_count == 0 ||
-                    recording->printing.has_derived;
-    for (size_t i = 0; i < recording->branches.count; i++)
-        may_pick |= !recording->branches.items[i].is_formatting;
+    int64_t outputs = 0;
+    for (size_t i = 0; i < recording->graph.outputs.count; i++)
+        outputs +=
+            shape_size(&graph_value(&recording->graph, recording->graph.outputs.items[i])->shape);
+    bool may_pick = recording->ending != ENDING_EXIT || recording->printing.has_derived ||
+                    (int64_t)recording->printing.plain_count < outputs;
+    // The system's library sorts before anything is printed, and later only handles the text.
+    for (size_t i = 0; i < recording->branches.count; i++) {
+        const Branch *branch = &recording->branches.items[i];
+        may_pick |= !branch->is_formatting && (i == 0 || !branch->code.is_system_library);
+    }
     for (size_t i = 0; i < recording->graph.nodes.count; i++) {
         const Node *node = &recording->graph.nodes.items[i];
         may_pick |= node->region >= (int)recording->model_regions &&

@@ -88,6 +88,12 @@ bool recorder_sum_up_printing(Recorder *recorder);
 // other_side.c: takes those branches into the model whose other side may do more than print
 bool recorder_judge_other_sides(Recorder *recorder);
 
+// What a value is to the model. An inner one depends on its insides other than through an output.
+enum { IS_OUTPUT = 1, IS_INNER = 2, IS_RAW_INPUT = 4, IS_NEEDED = 8 };
+
+// merged_tests.c: adds a branch for each that may matter. `uses` has those bits for each value.
+bool recorder_note_merged_tests(Recorder *recorder, const uint8_t *uses, int last_write);
+
 // sequel.c
 // Due before a region's nodes go.
 bool recorder_note_weights(Recorder *recorder);

@@ -169,6 +169,7 @@ static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
         (void)prober_take_log(recorder->prober);
     leave_open_region(&recorder->recording->graph);
     recorder->recording->ending = *ending;
+    recorder->recording->work = session->formula->dynamic_work;
     recorder->recording->has_other_layers = end_watch_saw_other_layers(&recorder->watch);
     // The region that was given up may have begun with the model's last layer.
     cutter->is_wrong |= *ending == ENDING_REPEAT && cutter->has_driver_worked;

@@ -118,6 +118,7 @@ typedef struct {
     // The layer in which the input may as well be the weights, and the constants the input.
     int ambiguous_region;
     Printing printing;
+    uint64_t work; // operations on tensor data that were interpreted
     Ending ending;
     Cutting other_cutting; // that is worth a try if this one fails; CUT_AS_SEEMS_BEST for none
     bool is_cut_by_nests;

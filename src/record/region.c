@@ -12,10 +12,10 @@ static Branch describe_branch(Recorder *recorder, const Hazard *hazard) {
                      .region = (int)recorder->recording->regions.count - 1,
                      .address = site->address};
     memcpy(branch.what, site->what, sizeof site->what);
-    branch.is_formatting =
-        branch.code.is_system_library || map_find(&recorder->formatting_sites, hazard->site);
+    branch.is_formatting = map_find(&recorder->formatting_sites, hazard->site);
     ExprOp test = formula_op(formula, hazard->cause);
-    branch.is_decision = !branch.is_formatting && (test == EXPR_LESS || test == EXPR_EQUAL);
+    branch.is_decision = !branch.is_formatting && !branch.code.is_system_library &&
+                         (test == EXPR_LESS || test == EXPR_EQUAL);
     return branch;
 }
 

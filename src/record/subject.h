@@ -40,8 +40,9 @@ typedef struct {
     FileId image; // the executable that fills the buffers, which a script may start
     Start start;  // when they are all ready
     bool may_not_exit;
-    bool has_rivals;       // other files that may be the input of a network
-    bool reads_other_data; // from those, or from any named file
+    bool is_followed_to_exit; // even if it repeats its inference
+    bool has_rivals;          // other files that may be the input of a network
+    bool reads_other_data;    // from those, or from any named file
     size_t input_count;
     Input inputs[MAX_INPUTS]; // all in buffers, or all in files, those of one file together
 } Subject;

@@ -1,0 +1,111 @@
+// A test on tensor data whose two sides are short leaves a select, and no branch. One that is no
+// part of the model may still steer what the program shows, on inputs that no check would draw.
+#include "record/patches.h"
+#include "record/recorder.h"
+#include "record/scout.h"
+
+enum { MAX_OUTPUT_RANGES = 256 };
+
+// Those that look at the input or inside the model, as in `if (x[3] == 7) best = 0`.
+static bool note_late_tests(Recording *recording, const uint8_t *uses, int last_write) {
+    const Graph *graph = &recording->graph;
+    for (size_t i = 0; recording->networks.count == 1 && i < graph->nodes.count; i++) {
+        const Node *node = &graph->nodes.items[i];
+        const Region *region = &recording->regions.items[node->region];
+        if ((size_t)node->region < recording->model_regions || region->code.is_system_library ||
+            op_info(node->op)->family != FAMILY_COMPARE || !(uses[node->output] & IS_INNER) ||
+            (last_write > 0 && node->region >= last_write) ||
+            (region->is_layer && recording->ending != ENDING_EXIT))
+            continue;
+        return list_push(&recording->branches,
+                         (Branch){region->code,
+                                  "test of the input or of a hidden layer after the model's end",
+                                  .region = node->region});
+    }
+    return true;
+}
+
+// A word that holds a comparison's choice between a constant and something else.
+static bool is_override(const Graph *graph, ValueId id) {
+    if (region_of(graph, id) == NO_REGION)
+        return false;
+    const Node *node = graph_node(graph, graph_value(graph, id)->producer);
+    bool has_constant = false;
+    for (size_t k = 0; k < node->inputs.count; k++)
+        has_constant |= graph_value(graph, node->inputs.items[k])->kind == VALUE_CONSTANT;
+    return has_constant && (node->op == OP_WHERE || node->op == OP_MAX || node->op == OP_MIN);
+}
+
+static bool overlaps_any(const MemoryRanges *ranges, uint64_t place) {
+    for (size_t i = 0; i < ranges->count; i++)
+        if (place - ranges->items[i].address < ranges->items[i].size)
+            return true;
+    return false;
+}
+
+static bool has_spare_test(const Graph *graph, const uint8_t *uses, int region) {
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const Node *node = &graph->nodes.items[i];
+        if (node->region == region && op_info(node->op)->family == FAMILY_COMPARE &&
+            !(uses[node->output] & IS_NEEDED))
+            return true;
+    }
+    return false;
+}
+
+// What a merged test has left in memory, and the model does not have: a score that is overwritten
+// before the best is picked, or a flag for the next inference. NULL if the word is neither.
+static const char *describe_leftover(const Recording *recording, const uint8_t *uses, int region,
+                                     const Tensor *tensor, bool replaces_output) {
+    const Graph *graph = &recording->graph;
+    const Region *own = &recording->regions.items[region];
+    if (uses[tensor->value] & IS_NEEDED)
+        return NULL;
+    if (region >= (int)recording->model_regions)
+        return replaces_output && !own->is_layer && recording->output_runs.count == 0 &&
+                       is_override(graph, tensor->value)
+                   ? "test that changes an output after the model's end"
+                   : NULL;
+    return recording->ending == ENDING_REPEAT && tensor->size == 1 && !own->has_sums &&
+                   has_spare_test(graph, uses, region)
+               ? "test whose result is kept for the next inference"
+               : NULL;
+}
+
+static bool note_kept_tests(Recording *recording, const uint8_t *uses, uint64_t stack) {
+    enum { STACK_BYTES = 8 << 20 };
+    MemoryRanges outputs = {0};
+    bool ok = true;
+    for (int r = 0; ok && recording->networks.count == 1 && r < (int)recording->regions.count;
+         r++) {
+        const Region *region = &recording->regions.items[r];
+        TagReader cells = tag_list_read(&region->cells);
+        const char *what = NULL;
+        for (size_t i = 0; ok && !region->code.is_system_library && i < region->runs.count; i++) {
+            CellRun run = region->runs.items[i];
+            for (size_t done = 0, size; ok && done < run.count; done += size) {
+                Patch patch = patch_next(&cells, &recording->tensors, run.count - done);
+                const Tensor *tensor = &recording->tensors.all.items[patch.tensor];
+                MemoryRange words = {run.place + 4 * done, 4 * (size = patch_size(&patch))};
+                bool replaces_output = overlaps_any(&outputs, words.address);
+                if (run.is_leftover)
+                    continue;
+                if (uses[tensor->value] & IS_OUTPUT)
+                    ok = outputs.count == MAX_OUTPUT_RANGES || list_push(&outputs, words);
+                else if (!what &&
+                         (replaces_output || words.address + STACK_BYTES - stack > 2 * STACK_BYTES))
+                    what = describe_leftover(recording, uses, r, tensor, replaces_output);
+            }
+        }
+        Branch branch = {region->code, .region = r};
+        snprintf(branch.what, sizeof branch.what, "%s", what ? what : "");
+        ok = ok && (!what || list_push(&recording->branches, branch));
+    }
+    list_free(&outputs);
+    return ok;
+}
+
+bool recorder_note_merged_tests(Recorder *recorder, const uint8_t *uses, int last_write) {
+    return note_late_tests(recorder->recording, uses, last_write) &&
+           note_kept_tests(recorder->recording, uses, recorder->session.pause.stack);
+}

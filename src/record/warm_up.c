@@ -1,0 +1,95 @@
+#include "record/warm_up.h"
+
+#include "support/bits.h"
+
+// So many inferences are always followed, and more of them while they stay this small in all.
+enum { FEW_INFERENCES = 4, SMALL_WORK = 1 << 22, SMALL_REGIONS = 2000 };
+
+static uint64_t affordable_inferences(const Recording *recording) {
+    for (size_t i = 0; i < recording->regions.count; i++)
+        if (recording->regions.items[i].is_probed)
+            return FEW_INFERENCES;
+    return (uint64_t)max_of(FEW_INFERENCES,
+                            min_of(SMALL_WORK / (int64_t)(recording->work + 1),
+                                   SMALL_REGIONS / (int64_t)recording->regions.count));
+}
+
+// Counts in a native run how often the program comes to the end of its first layer.
+static bool exits_soon(const Attempt *attempt) {
+    const Recording *recording = &attempt->recording;
+    uint64_t address =
+        recording->regions.items[recording->networks.items[0].first_region].end_address;
+    uint64_t hits = 0; // in one inference
+    for (size_t i = 0; i < recording->regions.count; i++)
+        if (recording->regions.items[i].end_address == address)
+            hits += recording->regions.items[i].end_hits;
+    Run run;
+    Stop stop;
+    Error ignored = {0};
+    bool exits = run_start(&run, &attempt->subject, NULL, &ignored) && address != 0 &&
+                 tracee_run_to(run.tracee, run.thread, address,
+                               hits * affordable_inferences(recording) + 1, &stop, &ignored) &&
+                 stop.kind == STOP_EXITED;
+    run_end(&run);
+    return exits;
+}
+
+static bool repeats_on_same_input(const Attempt *attempt) {
+    const Subject *subject = &attempt->subject;
+    bool has_later_frames = false;
+    for (size_t i = 0; i < subject->input_count; i++)
+        has_later_frames |=
+            subject->inputs[i].is_spare && subject->inputs[i].size >= subject->inputs[0].size;
+    return attempt->recording.ending == ENDING_REPEAT && !subject->may_not_exit &&
+           !has_later_frames;
+}
+
+static int64_t output_size(const Graph *graph) {
+    int64_t size = 0;
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        size += shape_size(&graph_value(graph, graph->outputs.items[i])->shape);
+    return size;
+}
+
+// Printing or picking between the inferences would count as part of the model.
+static bool shows_results_early(const Recording *recording) {
+    for (size_t i = 0; i < recording->branches.count; i++) {
+        const Branch *branch = &recording->branches.items[i];
+        if (!branch->is_outside_model &&
+            (branch->is_formatting || branch->code.is_system_library ||
+             (size_t)branch->region < recording->networks.items[0].last_region))
+            return true;
+    }
+    return false;
+}
+
+// A program that shows every result has more outputs then, and the first of them is the model.
+// What cannot be lifted after the last layer is the user's to know, but a layer must not be lost.
+static bool is_same_model(const Attempt *first, const Attempt *whole) {
+    const Recording *recording = &whole->recording;
+    if (whole->finding == FOUND_NOTHING || recording->ending != ENDING_EXIT ||
+        recording->has_other_layers || shows_results_early(recording))
+        return false;
+    if (whole->finding == FOUND_PART)
+        return first->finding == FOUND_WHOLE && whole->unfitted_results == 0;
+    return first->recording.has_later_layers || first->finding == FOUND_PART ||
+           output_size(&recording->graph) == output_size(&first->recording.graph);
+}
+
+bool warm_up_follow(Attempt *best, Networks *networks, Error *error) {
+    if (!repeats_on_same_input(best) || (!best->recording.has_later_layers && !exits_soon(best)))
+        return true;
+    Subject subject = best->subject;
+    subject.is_followed_to_exit = true;
+    Attempt whole = {0};
+    Error problem = {0};
+    bool ok = attempt_record_as_divided(&subject, best->options, &whole, &problem);
+    if (ok && is_same_model(best, &whole)) {
+        networks->items[0] = whole.recording.networks.items[0];
+        attempt_replace(best, &whole);
+    }
+    recording_free(&whole.recording);
+    // It may pass a limit on the way, such as that on calls. The first inference still stands.
+    return ok || problem.kind == ERROR_PROGRAM ||
+           error_set(error, problem.kind, "%s", problem.message);
+}
