@@ -34,11 +34,13 @@ Tensor *tensor_cast(Tensor *tensor, DataType type) {
         return tensor;
     if (tensor_is_constant(tensor))
         return cast_constant(tensor, type);
-    if (!data_type_is_native(type))
+    // A boolean is exact in any type. Other numbers would be rounded or wrapped.
+    if (!data_type_is_computed(type) && (tensor->type != DATA_BOOL || !data_type_size(type)))
         importer_fail(tensor->importer, "only constants can be cast to %s", data_type_name(type));
-    if (data_type_in_graph(tensor->type) == data_type_in_graph(type))
-        return tensor_of_value(tensor->importer, type, tensor->value);
-    return tensor_add_node(OP_CAST, &tensor, 1, &(Attributes){.to = data_type_in_graph(type)});
+    if (data_type_in_graph(tensor->type) != data_type_in_graph(type))
+        tensor =
+            tensor_add_node(OP_CAST, &tensor, 1, &(Attributes){.to = data_type_in_graph(type)});
+    return tensor_of_value(tensor->importer, type, tensor->value);
 }
 
 Shape tensor_broadcast(Tensor *const *inputs, size_t count) {
@@ -222,9 +224,9 @@ Tensor *tensor_apply(Op op, Tensor *const *inputs, size_t count, const Attribute
     }
     if (is_constant && type == DATA_FLOAT)
         return fold_floats(op, inputs, count, attributes);
-    if (!is_constant && !data_type_is_native(type))
+    if (!is_constant && !data_type_is_computed(type))
         importer_fail(importer, "arithmetic in %s is not supported", data_type_name(type));
-    if (!is_constant && (type == DATA_FLOAT || (type != DATA_BOOL && op_takes_integers(op))))
+    if (!is_constant && (data_type_is_real(type) || (type != DATA_BOOL && op_takes_integers(op))))
         return tensor_add_node(op, inputs, count, attributes);
     return apply_to_floats(op, inputs, count, attributes, type);
 }

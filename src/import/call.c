@@ -5,17 +5,10 @@
 #include "support/bits.h"
 
 const Operator *call_find_operator(const char *name) {
-    const Operator *tables[] = {IMPORT_ACTIVATIONS,
-                                IMPORT_CONSTANTS,
-                                IMPORT_ELEMENTWISE,
-                                IMPORT_LAYOUTS,
-                                IMPORT_PADS,
-                                IMPORT_PRODUCTS,
-                                IMPORT_RECURRENT,
-                                IMPORT_REDUCTIONS,
-                                IMPORT_RESIZES,
-                                IMPORT_WINDOWS,
-                                NULL};
+    const Operator *tables[] = {
+        IMPORT_ACTIVATIONS, IMPORT_CONSTANTS, IMPORT_ELEMENTWISE, IMPORT_LAYOUTS,   IMPORT_PADS,
+        IMPORT_PRODUCTS,    IMPORT_RECURRENT, IMPORT_REDUCTIONS,  IMPORT_RESIZES,   IMPORT_WINDOWS,
+        IMPORT_ATTENTION,   IMPORT_EINSUM,    IMPORT_INDEXING,    IMPORT_SEQUENCES, NULL};
     for (const Operator **table = tables; *table; table++)
         for (const Operator *entry = *table; entry->name; entry++)
             if (strcmp(entry->name, name) == 0)
@@ -50,7 +43,10 @@ void call_run(Call *call, const Operator *entry) {
 }
 
 Tensor *call_optional(const Call *call, size_t slot) {
-    return slot < call->input_count ? call->inputs[slot] : NULL;
+    Tensor *input = slot < call->input_count ? call->inputs[slot] : NULL;
+    if (input && input->items)
+        call_fail(call, "input %zu is a sequence", slot + 1);
+    return input;
 }
 
 Tensor *call_input(const Call *call, size_t slot) {

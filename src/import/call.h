@@ -31,7 +31,8 @@ struct Call {
 // The tables of operators/, each ended by an entry without a name.
 extern const Operator IMPORT_ACTIVATIONS[], IMPORT_CONSTANTS[], IMPORT_ELEMENTWISE[],
     IMPORT_LAYOUTS[], IMPORT_PADS[], IMPORT_PRODUCTS[], IMPORT_RECURRENT[], IMPORT_REDUCTIONS[],
-    IMPORT_RESIZES[], IMPORT_WINDOWS[];
+    IMPORT_RESIZES[], IMPORT_WINDOWS[], IMPORT_ATTENTION[], IMPORT_EINSUM[], IMPORT_INDEXING[],
+    IMPORT_SEQUENCES[];
 
 // NULL if it is not supported.
 const Operator *call_find_operator(const char *name);

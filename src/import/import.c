@@ -31,7 +31,7 @@ static bool read_port(const Onnx__ValueInfoProto *info, bool is_input, SourcePor
     if (!type)
         return import_report(error, ERROR_INPUT, "%s '%.160s' is not a tensor", role, name);
     DataType data_type = type->elem_type || is_input ? type->elem_type : DATA_FLOAT;
-    if (!data_type_is_native(data_type))
+    if (is_input ? !data_type_is_native(data_type) : !data_type_is_computed(data_type))
         return import_report(error, ERROR_INPUT, "%s '%.160s' has the unsupported type %s", role,
                              name, data_type_name(data_type));
     port->type = data_type_in_graph(data_type);

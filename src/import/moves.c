@@ -223,3 +223,38 @@ Tensor *tensor_gather(Tensor *tensor, Tensor *indices, int axis) {
     }
     return result;
 }
+
+Tensor *tensor_unstack(Tensor *tensor, int axis, int64_t index) {
+    Shape shape = tensor->shape;
+    memmove(shape.dims + axis, shape.dims + axis + 1, (--shape.rank - axis) * sizeof *shape.dims);
+    return tensor_reshape(tensor_slice_axis(tensor, axis, index, 1), shape);
+}
+
+Tensor *tensor_stack(Tensor *const *parts, size_t count, int64_t axis) {
+    Importer *importer = parts[0]->importer;
+    Tensor **widened = arena_array(&importer->arena, Tensor *, count);
+    int place = tensor_axis(importer, axis, parts[0]->shape.rank + 1);
+    for (size_t i = 0; i < count; i++) {
+        Shape shape = parts[i]->shape;
+        if (shape.rank == MAX_RANK || !shape_equal(&shape, &parts[0]->shape))
+            importer_fail(importer, "the parts differ in shape, or have too many axes");
+        memmove(shape.dims + place + 1, shape.dims + place,
+                (shape.rank++ - place) * sizeof *shape.dims);
+        shape.dims[place] = 1;
+        widened[i] = tensor_reshape(parts[i], shape);
+    }
+    return tensor_concat(widened, count, place);
+}
+
+Tensor *tensor_offsets(Importer *importer, Shape shape, const int64_t *strides) {
+    Tensor *result = tensor_new(importer, DATA_INT64, shape);
+    int64_t *offsets = result->storage->data;
+    for (int64_t i = 0, size = tensor_size(result); i < size; i++)
+        for (int64_t axis = shape.rank - 1, rest = i; rest; rest /= shape.dims[axis--])
+            offsets[i] += rest % shape.dims[axis] * strides[axis];
+    return result;
+}
+
+Tensor *tensor_take(Tensor *tensor, Tensor *offsets) {
+    return tensor_gather(tensor_reshape(tensor, SHAPE(tensor_size(tensor))), offsets, 0);
+}

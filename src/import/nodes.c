@@ -1,12 +1,13 @@
-// Goes through the nodes that the outputs need, and into branches and functions.
+// Goes through the nodes that the outputs need, and into branches, loops and functions.
 #include <string.h>
 
 #include "import/call.h"
+#include "import/loops.h"
 #include "import/scope.h"
 
 enum { MAX_DEPTH = 64 };
-// FunctionProto's attribute_proto, which is newer than some of the onnx.proto that we build with.
-enum { DEFAULTS_FIELD = 11 };
+// Fields that are newer than some of the onnx.proto that we build with.
+enum { DEFAULTS_FIELD = 11, FUNCTION_OVERLOAD_FIELD = 13, NODE_OVERLOAD_FIELD = 8 };
 
 static void run_body(Scope *scope, const Body *body);
 
@@ -20,6 +21,15 @@ static int64_t find_opset(Onnx__OperatorSetIdProto *const *opsets, size_t count,
         if (is_standard(opsets[i]->domain))
             return opsets[i]->version;
     return otherwise;
+}
+
+static _Noreturn void refuse(Importer *importer, const Onnx__NodeProto *node) {
+    importer->node = node;
+    if (!is_standard(node->domain))
+        importer_fail(importer, "the operators of '%.64s' are not supported", node->domain);
+    if (call_find_operator(source_text(node->op_type)))
+        importer_fail(importer, "only its first output is supported");
+    importer_fail(importer, "this operator is not supported");
 }
 
 static Scope *inner_scope(Scope *scope) {
@@ -51,12 +61,16 @@ static void run_inner_body(Scope *inner, const Body *body, Call *call) {
             call->outputs[i] = scope_get(inner, body->results[i]);
 }
 
-static void run_if(Scope *scope, Call *call) {
-    const char *name = tensor_real(call_scalar(call, 0), 0) != 0 ? "then_branch" : "else_branch";
+static const Onnx__GraphProto *subgraph(const Call *call, const char *name) {
     const Onnx__AttributeProto *attribute = call_attribute(call, name, ATTRIBUTE_OF(GRAPH));
     if (!attribute)
         call_fail(call, "the attribute '%s' is missing", name);
-    const Onnx__GraphProto *branch = attribute->g;
+    return attribute->g;
+}
+
+static void run_if(Scope *scope, Call *call) {
+    bool is_true = tensor_real(call_scalar(call, 0), 0) != 0;
+    const Onnx__GraphProto *branch = subgraph(call, is_true ? "then_branch" : "else_branch");
     Body body = inner_body(call, branch->node, branch->n_node, branch->n_output);
     for (size_t i = 0; i < body.result_count; i++)
         body.results[i] = call_wants(call, i) ? source_text(branch->output[i]->name) : NULL;
@@ -66,16 +80,74 @@ static void run_if(Scope *scope, Call *call) {
     run_inner_body(inner, &body, call);
 }
 
+typedef struct {
+    Scope *scope;
+    int region; // of the loop's node
+} Turns;
+
+// One turn of a loop's body.
+static void run_turn(void *context, const Onnx__GraphProto *graph, Call *turn) {
+    const Turns *turns = context;
+    Body body = inner_body(turn, graph->node, graph->n_node, graph->n_output);
+    for (size_t i = 0; i < body.result_count; i++)
+        body.results[i] = source_text(graph->output[i]->name);
+    Scope *inner = inner_scope(turns->scope);
+    inner->is_repeated = true;
+    scope_find_uses(inner, &body);
+    scope_add_initializers(inner, graph);
+    for (size_t slot = 0; slot < graph->n_input; slot++)
+        scope_define(inner, source_text(graph->input[slot]->name), turn->inputs[slot]);
+    turn->importer->graph->region = turns->region;
+    run_inner_body(inner, &body, turn);
+    for (size_t i = 0; i < body.result_count; i++)
+        if (turn->outputs[i]->unsupported)
+            refuse(turn->importer, turn->outputs[i]->unsupported);
+}
+
+static void run_loop(Scope *scope, Call *call, bool is_scan) {
+    Turns turns = {scope, call->importer->graph->region};
+    (is_scan ? loops_unroll_scan
+             : loops_unroll_loop)(call, &(LoopBody){subgraph(call, "body"), run_turn, &turns});
+}
+
+// Its bytes start with their length.
+static ProtobufCBinaryData payload_of(const ProtobufCMessageUnknownField *field) {
+    size_t prefix = 1;
+    while (prefix < field->len && field->data[prefix - 1] & 0x80)
+        prefix++;
+    return (ProtobufCBinaryData){field->len - prefix, field->data + prefix};
+}
+
+static ProtobufCBinaryData newer_text(const ProtobufCMessage *message, unsigned number) {
+    const ProtobufCFieldDescriptor *known =
+        protobuf_c_message_descriptor_get_field(message->descriptor, number);
+    const char *text =
+        known ? source_text(*(char *const *)((const char *)message + known->offset)) : "";
+    for (unsigned i = 0; i < message->n_unknown_fields; i++)
+        if (message->unknown_fields[i].tag == number &&
+            message->unknown_fields[i].wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
+            return payload_of(&message->unknown_fields[i]);
+    return (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
+}
+
+static bool is_called_by(const Onnx__FunctionProto *function, const Onnx__NodeProto *node) {
+    if (strcmp(source_text(function->name), source_text(node->op_type)) != 0 ||
+        strcmp(source_text(function->domain), source_text(node->domain)) != 0)
+        return false;
+    ProtobufCBinaryData offered = newer_text(&function->base, FUNCTION_OVERLOAD_FIELD);
+    ProtobufCBinaryData wanted = newer_text(&node->base, NODE_OVERLOAD_FIELD);
+    return offered.len == wanted.len && memcmp(offered.data, wanted.data, wanted.len) == 0;
+}
+
 static const Onnx__FunctionProto *find_function(Importer *importer, const Onnx__NodeProto *node) {
     const Onnx__ModelProto *model = importer->model->file->model;
     const Onnx__FunctionProto *found = NULL;
     for (size_t i = 0; i < model->n_functions; i++) {
         const Onnx__FunctionProto *function = model->functions[i];
-        if (strcmp(source_text(function->name), source_text(node->op_type)) != 0 ||
-            strcmp(source_text(function->domain), source_text(node->domain)) != 0)
+        if (!is_called_by(function, node))
             continue;
         if (found)
-            importer_fail(importer, "overloaded functions are not supported");
+            importer_fail(importer, "its function is defined twice");
         found = function;
     }
     return found;
@@ -92,6 +164,7 @@ static void run_function(Scope *scope, const Onnx__FunctionProto *function, Call
     inner->opset = find_opset(function->opset_import, function->n_opset_import, scope->opset);
     inner->function = function;
     inner->caller = call;
+    inner->is_repeated = true;
     scope_find_uses(inner, &body);
     for (size_t slot = 0; slot < call->input_count; slot++)
         if (call->inputs[slot])
@@ -109,11 +182,8 @@ static void leave_in_arena(void *arena, void *block) {
 
 static const Onnx__AttributeProto *unpack_default(Importer *importer,
                                                   const ProtobufCMessageUnknownField *field) {
-    size_t prefix = 1; // the field's bytes start with their length
-    while (prefix < field->len && field->data[prefix - 1] & 0x80)
-        prefix++;
-    const uint8_t *bytes = field->data + prefix;
-    size_t size = field->len - prefix;
+    const uint8_t *bytes = payload_of(field).data;
+    size_t size = payload_of(field).len;
     importer_count_steps(importer, size);
     ProtobufCAllocator allocator = {allocate_in_arena, leave_in_arena, &importer->arena};
     const Onnx__AttributeProto *attribute = NULL;
@@ -160,7 +230,7 @@ static const Onnx__AttributeProto *resolve(const Scope *scope, const Onnx__Attri
 static bool is_left_out(const Scope *scope, const char *name) {
     for (size_t slot = 0; scope->function && slot < scope->function->n_input; slot++)
         if (strcmp(scope->function->input[slot], name) == 0)
-            return !call_optional(scope->caller, slot);
+            return slot >= scope->caller->input_count || !scope->caller->inputs[slot];
     return !*name;
 }
 
@@ -168,7 +238,7 @@ static Call make_call(Scope *scope, const Onnx__NodeProto *node, bool *is_wanted
     Arena *arena = &scope->importer->arena;
     Call call = {.importer = scope->importer,
                  .opset = scope->opset,
-                 .is_last_use = !scope->function,
+                 .is_last_use = !scope->is_repeated,
                  .input_count = node->n_input,
                  .output_count = node->n_output,
                  .inputs = arena_array(arena, Tensor *, node->n_input),
@@ -206,6 +276,9 @@ static const Onnx__NodeProto *run_call(Scope *scope, const Onnx__NodeProto *node
         call_run(call, entry);
     else if (is_standard(node->domain) && strcmp(op_type, "If") == 0)
         run_if(scope, call);
+    else if (is_standard(node->domain) &&
+             (strcmp(op_type, "Loop") == 0 || strcmp(op_type, "Scan") == 0))
+        run_loop(scope, call, strcmp(op_type, "Scan") == 0);
     return node;
 }
 
@@ -245,21 +318,12 @@ static void run_body(Scope *scope, const Body *body) {
     }
 }
 
-static _Noreturn void refuse(Importer *importer, const Onnx__NodeProto *node) {
-    importer->node = node;
-    if (!is_standard(node->domain))
-        importer_fail(importer, "the operators of '%.64s' are not supported", node->domain);
-    if (call_find_operator(source_text(node->op_type)))
-        importer_fail(importer, "only its first output is supported");
-    importer_fail(importer, "this operator is not supported");
-}
-
 static void add_output(Scope *scope, const char *name) {
     Importer *importer = scope->importer;
     Tensor *tensor = scope_get(scope, name);
     if (tensor->unsupported)
         refuse(importer, tensor->unsupported);
-    if (!data_type_is_native(tensor->type) || tensor_size(tensor) == 0)
+    if (tensor->items || !data_type_is_computed(tensor->type) || tensor_size(tensor) == 0)
         importer_fail(importer, "output '%.160s' is empty or of an unsupported type", name);
     ValueId value = tensor_value(tensor);
     if (!list_push(&importer->graph->outputs, value))

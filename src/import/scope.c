@@ -98,20 +98,28 @@ void scope_add_initializers(Scope *scope, const Onnx__GraphProto *graph) {
     }
 }
 
+static void keep_until(const Tensor *tensor, int node) {
+    if (tensor_is_constant(tensor))
+        tensor->storage->last_use = (int)max_of(tensor->storage->last_use, node);
+}
+
 static void bind(Binding *binding, Tensor *tensor) {
     Importer *importer = tensor->importer;
     binding->tensor = tensor;
     // An inner scope's names die with the node around it. What outlives that gets an outer name.
     bool is_outermost = binding->scope->depth == 0;
+    importer_count_steps(importer, tensor->item_count);
+    for (size_t i = 0; is_outermost && i < tensor->item_count; i++)
+        keep_until(tensor->items[i], binding->last_use);
     if (!tensor_is_constant(tensor)) {
-        if (is_outermost && !tensor->unsupported)
+        if (is_outermost && !tensor->unsupported && !tensor->items)
             importer_name_value(importer, tensor->value, binding->name);
         return;
     }
     if (!tensor->name || tensor->name == importer->result_name)
         tensor->name = binding->name;
     if (is_outermost)
-        tensor->storage->last_use = (int)max_of(tensor->storage->last_use, binding->last_use);
+        keep_until(tensor, binding->last_use);
 }
 
 void scope_define(Scope *scope, const char *name, Tensor *tensor) {
@@ -122,9 +130,8 @@ Tensor *scope_get(Scope *scope, const char *name) {
     Importer *importer = scope->importer;
     for (; scope; scope = scope->outer) {
         Binding *binding = binding_of(scope, name);
-        // A function's branches are visited again at its next call.
         if (!binding->tensor && binding->initializer)
-            bind(binding, tensor_load(importer, binding->initializer, !scope->function));
+            bind(binding, tensor_load(importer, binding->initializer, !scope->is_repeated));
         else if (!binding->tensor && binding->sparse_initializer)
             bind(binding, tensor_load_sparse(importer, binding->sparse_initializer));
         if (binding->tensor)

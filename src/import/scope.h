@@ -8,6 +8,7 @@ typedef struct Scope {
     struct Scope *outer; // a branch sees the names around it; a function does not
     int depth;           // 0 for the model's own graph
     int64_t opset;
+    bool is_repeated; // it is in a function or a loop, so its nodes may be visited again
     // Inside a function: what its references to attributes mean.
     const Onnx__FunctionProto *function;
     const struct Call *caller;

@@ -91,7 +91,9 @@ Tensor *tensor_add_node(Op op, Tensor *const *inputs, size_t count, const Attrib
         values[slot] = tensor_value(inputs[slot]);
     Tensor *result = tensor_of_value(
         importer, inputs[0]->type, graph_add_node(importer->graph, op, values, count, attributes));
+    ElementType type = graph_value(importer->graph, result->value)->type;
+    bool stays_double = inputs[count - 1]->type == DATA_DOUBLE && type == TYPE_FLOAT;
     if (op_info(op)->family != FAMILY_MOVE)
-        result->type = graph_onnx_type(graph_value(importer->graph, result->value)->type);
+        result->type = stays_double ? DATA_DOUBLE : graph_onnx_type(type);
     return result;
 }

@@ -8,7 +8,8 @@
 
 typedef struct Tensor {
     Importer *importer;
-    // A computed tensor has a type that the graph lacks only if it was moved out of a constant.
+    // A computed tensor has a type that the graph lacks only if it was moved out of a constant or
+    // cast. float64 is then computed as float32.
     DataType type;
     Shape shape;      // an empty tensor is always a constant
     Storage *storage; // constants only
@@ -18,6 +19,9 @@ typedef struct Tensor {
     struct Tensor *transposed;
     // If set, there is no tensor, since this node is not supported. That matters once it is needed.
     const Onnx__NodeProto *unsupported;
+    // If set, it is a sequence of these tensors.
+    struct Tensor **items;
+    size_t item_count;
 } Tensor;
 
 // tensor.c
@@ -76,12 +80,21 @@ void tensor_split(Tensor *tensor, int axis, const int64_t *lengths, size_t count
 Tensor *tensor_expand(Tensor *tensor, Shape shape);
 Tensor *tensor_concat(Tensor *const *parts, size_t count, int axis);
 Tensor *tensor_gather(Tensor *tensor, Tensor *indices, int axis);
+// One slice, without that axis; and the reverse, along a new axis that may count from the end.
+Tensor *tensor_unstack(Tensor *tensor, int axis, int64_t index);
+Tensor *tensor_stack(Tensor *const *parts, size_t count, int64_t axis);
+// A constant of int64 in which each element is the sum of its coordinates times the strides.
+Tensor *tensor_offsets(Importer *importer, Shape shape, const int64_t *strides);
+// The elements at these row-major offsets.
+Tensor *tensor_take(Tensor *tensor, Tensor *offsets);
 
 // arithmetic.c
 
 // Any operator that is not a move or a cast. `attributes` may be NULL.
 Tensor *tensor_apply(Op op, Tensor *const *inputs, size_t count, const Attributes *attributes);
 Tensor *tensor_cast(Tensor *tensor, DataType type);
+// As ONNX's MatMul. In operators/products.c.
+Tensor *tensor_matmul(Tensor *left, Tensor *right);
 // The shape to which the inputs broadcast.
 Shape tensor_broadcast(Tensor *const *inputs, size_t count);
 

@@ -42,6 +42,10 @@ bool data_type_is_native(DataType type) {
     return type == DATA_FLOAT || type == DATA_INT64 || type == DATA_INT32 || type == DATA_BOOL;
 }
 
+bool data_type_is_computed(DataType type) {
+    return data_type_is_native(type) || type == DATA_DOUBLE;
+}
+
 ElementType data_type_in_graph(DataType type) {
     return info(type)->in_graph;
 }

@@ -31,6 +31,8 @@ const char *data_type_name(DataType type);
 bool data_type_is_real(DataType type);
 // Whether the graph has this very type.
 bool data_type_is_native(DataType type);
+// Whether tensors that depend on the input may have it: a native type, or float64 as float32.
+bool data_type_is_computed(DataType type);
 // The type in which the graph holds such numbers.
 ElementType data_type_in_graph(DataType type);
 

@@ -32,7 +32,7 @@ static Tensor *prelu(Call *call) {
 
 static Tensor *clip(Call *call) {
     Tensor *x = call_input(call, 0), *low = call_optional(call, 1), *high = call_optional(call, 2);
-    if ((low || high) && (x->type != DATA_FLOAT || (low && !tensor_is_constant(low)) ||
+    if ((low || high) && (!data_type_is_real(x->type) || (low && !tensor_is_constant(low)) ||
                           (high && !tensor_is_constant(high)))) {
         x = low ? tensor_binary(OP_MAX, x, low) : x;
         return high ? tensor_binary(OP_MIN, x, high) : x;
@@ -110,6 +110,22 @@ static Tensor *swish(Call *call) {
                          tensor_unary(OP_SIGMOID, scaled(x, call_float(call, "alpha", 1))));
 }
 
+static Tensor *gated_gelu(Call *call) {
+    return tensor_binary(OP_MUL, gelu(call), call_input(call, 1));
+}
+
+static Tensor *gated_swish(Call *call) {
+    return tensor_binary(OP_MUL, swish(call), call_input(call, 1));
+}
+
+static Tensor *shrink(Call *call) {
+    Tensor *x = call_input(call, 0);
+    float bias = call_float(call, "bias", 0), bound = call_float(call, "lambd", 0.5f);
+    Tensor *above = tensor_where(tensor_binary(OP_LESS, tensor_scalar(x, bound), x),
+                                 tensor_with(OP_SUB, x, bias), tensor_scalar(x, 0));
+    return tensor_where(tensor_with(OP_LESS, x, -bound), tensor_with(OP_ADD, x, bias), above);
+}
+
 static Tensor *softsign(Call *call) {
     Tensor *x = call_input(call, 0);
     return tensor_binary(OP_DIV, x, tensor_with(OP_ADD, tensor_unary(OP_ABS, x), 1));
@@ -139,6 +155,9 @@ const Operator IMPORT_ACTIVATIONS[] = {
     {"Gelu", gelu, 1, "approximate", 0},
     {"Mish", mish, 1, "", 0},
     {"Swish", swish, 1, "alpha", 0},
+    {"GeGLU", gated_gelu, 2, "approximate", 0},
+    {"SwiGLU", gated_swish, 2, "alpha", 0},
+    {"Shrink", shrink, 1, "bias lambd", 0},
     {"Softsign", softsign, 1, "", 0},
     {"ThresholdedRelu", thresholded_relu, 1, "alpha", 0},
     {0},

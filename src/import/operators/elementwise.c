@@ -47,6 +47,48 @@ static Tensor *sign(Call *call) {
     return tensor_binary(OP_SUB, above, tensor_cast(tensor_binary(OP_LESS, x, zero), x->type));
 }
 
+static Tensor *tangent(Call *call) {
+    Tensor *x = call_input(call, 0);
+    return tensor_binary(OP_DIV, tensor_unary(OP_SIN, x), tensor_unary(OP_COS, x));
+}
+
+// Sinh, whose entry has OP_SUB, or Cosh.
+static Tensor *hyperbolic(Call *call) {
+    Tensor *x = call_input(call, 0);
+    Tensor *up = tensor_unary(OP_EXP, x), *down = tensor_unary(OP_EXP, tensor_unary(OP_NEG, x));
+    return tensor_with(OP_MUL, tensor_binary(call->op, up, down), 0.5);
+}
+
+// Asinh, whose entry has OP_ADD, or Acosh.
+static Tensor *inverse_hyperbolic(Call *call) {
+    Tensor *x = call_input(call, 0);
+    Tensor *root = tensor_unary(OP_SQRT, tensor_with(call->op, tensor_binary(OP_MUL, x, x), 1));
+    return tensor_unary(OP_LOG, tensor_binary(OP_ADD, x, root));
+}
+
+static Tensor *inverse_tanh(Call *call) {
+    Tensor *x = call_input(call, 0), *rest = tensor_binary(OP_SUB, tensor_scalar(x, 1), x);
+    Tensor *ratio = tensor_binary(OP_DIV, tensor_with(OP_ADD, x, 1), rest);
+    return tensor_with(OP_MUL, tensor_unary(OP_LOG, ratio), 0.5);
+}
+
+static Tensor *exp_minus_one(Call *call) {
+    return tensor_with(OP_SUB, tensor_unary(OP_EXP, call_input(call, 0)), 1);
+}
+
+static Tensor *log_of_one_plus(Call *call) {
+    return tensor_unary(OP_LOG, tensor_with(OP_ADD, call_input(call, 0), 1));
+}
+
+static Tensor *is_infinite(Call *call) {
+    Tensor *x = call_input(call, 0);
+    bool up = call_int(call, "detect_positive", 1), down = call_int(call, "detect_negative", 1);
+    return tensor_with(OP_EQUAL, up && down ? tensor_unary(OP_ABS, x) : x,
+                       up     ? INFINITY
+                       : down ? -INFINITY
+                              : NAN);
+}
+
 // The remainder has the sign of the divisor, or with fmod that of the dividend.
 static Tensor *fold_modulo(const Call *call, Tensor *left, Tensor *right, bool is_floored) {
     Shape shape = tensor_broadcast(call->inputs, 2);
@@ -111,8 +153,9 @@ static Tensor *cast_like(Call *call) {
     return tensor_cast(call_input(call, 0), call_input(call, 1)->type);
 }
 
+// It also passes a sequence on.
 static Tensor *identity(Call *call) {
-    return call_input(call, 0);
+    return call->input_count && call->inputs[0] ? call->inputs[0] : call_input(call, 0);
 }
 
 static Tensor *dropout(Call *call) {
@@ -140,6 +183,15 @@ const Operator IMPORT_ELEMENTWISE[] = {
     {"Floor", unary, 1, "", OP_FLOOR},
     {"Ceil", unary, 1, "", OP_CEIL},
     {"Round", unary, 1, "", OP_ROUND},
+    {"Tan", tangent, 1, "", 0},
+    {"Sinh", hyperbolic, 1, "", OP_SUB},
+    {"Cosh", hyperbolic, 1, "", OP_ADD},
+    {"Asinh", inverse_hyperbolic, 1, "", OP_ADD},
+    {"Acosh", inverse_hyperbolic, 1, "", OP_SUB},
+    {"Atanh", inverse_tanh, 1, "", 0},
+    {"Expm1", exp_minus_one, 1, "", 0},
+    {"Log1p", log_of_one_plus, 1, "", 0},
+    {"IsInf", is_infinite, 1, "detect_negative detect_positive", 0},
     {"Reciprocal", reciprocal, 1, "", 0},
     {"Sign", sign, 1, "", 0},
     {"Add", binary, 2, "", OP_ADD},

@@ -1,4 +1,4 @@
-// Pad.
+// Pad and CenterCropPad.
 #include "import/call.h"
 #include "support/bits.h"
 
@@ -80,7 +80,24 @@ static Tensor *pad(Call *call) {
     return x;
 }
 
+static Tensor *center_crop_pad(Call *call) {
+    Tensor *x = call_input(call, 0);
+    Axes axes = call_axes(call, call_integers(call, "axes", NO_SLOT), x->shape.rank);
+    Shape target = call_shape(call, NULL, 1);
+    if (target.rank != axes.count)
+        call_fail(call, "it does not have one length for each axis");
+    tensor_checked_size(call->importer, &target);
+    for (int i = 0; i < axes.count; i++) {
+        int axis = axes.items[i];
+        int64_t more = target.dims[i] - x->shape.dims[axis];
+        x = more <= 0 ? tensor_slice_axis(x, axis, -more / 2, target.dims[i])
+                      : pad_with(x, axis, more / 2, more - more / 2, tensor_scalar(x, 0));
+    }
+    return x;
+}
+
 const Operator IMPORT_PADS[] = {
     {"Pad", pad, 4, "mode pads value", 0},
+    {"CenterCropPad", center_crop_pad, 2, "axes", 0},
     {0},
 };

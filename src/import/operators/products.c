@@ -13,18 +13,30 @@ static Tensor *as_weights(Tensor *matrix, const Tensor *left) {
     return matrix->transposed;
 }
 
-static Tensor *gemm(Call *call) {
-    Tensor *x = call_input(call, 0), *weights = call_input(call, 1), *bias = call_optional(call, 2);
-    float alpha = call_float(call, "alpha", 1), beta = call_float(call, "beta", 1);
-    if (x->shape.rank != 2 || weights->shape.rank != 2)
+// The left operand of a Gemm, which since opset 29 may have any rank.
+static Tensor *read_rows(const Call *call) {
+    Tensor *x = call_input(call, 0);
+    int rank = x->shape.rank, perm[MAX_RANK];
+    if (rank < 1 || (rank != 2 && call->opset < 29) || call_input(call, 1)->shape.rank != 2)
         call_fail(call, "its operands are not matrices");
+    bool transposes = rank > 1 && call_int(call, "transA", 0);
+    for (int axis = 0; axis < rank; axis++)
+        perm[axis] = transposes && axis >= rank - 2 ? 2 * rank - 3 - axis : axis;
+    return tensor_transpose(x, perm);
+}
+
+static Tensor *gemm(Call *call) {
+    Tensor *x = read_rows(call), *weights = call_input(call, 1);
+    float alpha = call_float(call, "alpha", 1), beta = call_float(call, "beta", 1);
+    Tensor *bias = beta == 0 ? NULL : call_optional(call, 2);
+    Shape shape = x->shape;
+    int last = shape.rank - 1;
+    x = tensor_reshape(x, SHAPE(shape_span(&shape, 0, last), shape.dims[last]));
     if (!data_type_is_real(x->type) && (alpha != 1 || beta != 1))
         call_fail(call, "scaled products of integers are not supported");
-    if (call_int(call, "transA", 0))
-        x = tensor_transpose(x, SWAP);
     if (!call_int(call, "transB", 0))
         weights = as_weights(weights, x);
-    int64_t outputs = weights->shape.dims[0];
+    int64_t outputs = shape.dims[last] = weights->shape.dims[0];
     bool is_third = bias && alpha == 1 && tensor_size(bias) == outputs &&
                     (bias->shape.rank == 0 || bias->shape.dims[bias->shape.rank - 1] == outputs);
     if (is_third)
@@ -39,6 +51,7 @@ static Tensor *gemm(Call *call) {
     Tensor *result = tensor_apply(OP_GEMM, (Tensor *[]){x, weights, bias}, is_third ? 3 : 2, NULL);
     if (alpha != 1)
         result = tensor_with(OP_MUL, result, alpha);
+    result = tensor_reshape(result, shape);
     return bias && !is_third ? tensor_binary(OP_ADD, result, bias) : result;
 }
 
@@ -50,10 +63,9 @@ static Tensor *dense_layer(Tensor *x, Tensor *matrix) {
     return tensor_reshape(tensor_binary(OP_GEMM, rows, as_weights(matrix, x)), shape);
 }
 
-static Tensor *matmul(Call *call) {
-    Tensor *left = call_input(call, 0), *right = call_input(call, 1);
+Tensor *tensor_matmul(Tensor *left, Tensor *right) {
     if (left->shape.rank == 0 || right->shape.rank == 0)
-        call_fail(call, "an operand is a scalar");
+        importer_fail(left->importer, "an operand is a scalar");
     if (tensor_is_constant(right) && right->shape.rank == 2)
         return dense_layer(left, right);
     // A vector is a matrix whose added axis the result does not have.
@@ -68,6 +80,10 @@ static Tensor *matmul(Call *call) {
         shape.dims[shape.rank - 2] = shape.dims[shape.rank - 1];
     shape.rank -= is_row + is_column;
     return tensor_reshape(product, shape);
+}
+
+static Tensor *matmul(Call *call) {
+    return tensor_matmul(call_input(call, 0), call_input(call, 1));
 }
 
 const Operator IMPORT_PRODUCTS[] = {

@@ -122,6 +122,48 @@ static Tensor *arg_extreme(Call *call) {
     return tensor_apply(OP_ARG_MAX, &x, 1, &attributes);
 }
 
+// CumSum or CumProd, one slice at a time.
+static Tensor *cumulative(Call *call) {
+    Tensor *x = call_input(call, 0);
+    int axis = tensor_axis(call->importer, tensor_integer(call_scalar(call, 1), 0), x->shape.rank);
+    int64_t length = x->shape.dims[axis];
+    bool is_exclusive = call_int(call, "exclusive", 0), is_reversed = call_int(call, "reverse", 0);
+    if (tensor_size(x) == 0)
+        return x;
+    importer_count_steps(call->importer, (size_t)length);
+    Tensor **parts = arena_array(&call->importer->arena, Tensor *, (size_t)length), *total = NULL;
+    for (int64_t i = 0; i < length; i++) {
+        int64_t at = is_reversed ? length - 1 - i : i;
+        Tensor *slice = tensor_slice_axis(x, axis, at, 1), *before = total;
+        total = before ? tensor_binary(call->op, before, slice) : slice;
+        if (is_exclusive && !before)
+            before = tensor_expand(tensor_scalar(x, call->op == OP_MUL), slice->shape);
+        parts[at] = is_exclusive ? before : total;
+    }
+    return tensor_concat(parts, (size_t)length, axis);
+}
+
+static Tensor *rms_normalization(Call *call) {
+    Tensor *x = call_input(call, 0), *scale = call_input(call, 1);
+    Extent extent = {(1u << x->shape.rank) - (1u << call_axis(call, x, -1)), true};
+    Tensor *power = reduce(OP_REDUCE_MEAN, squared(x), extent);
+    Tensor *root =
+        tensor_unary(OP_SQRT, tensor_with(OP_ADD, power, call_float(call, "epsilon", 1e-5f)));
+    return tensor_binary(OP_MUL, tensor_cast(tensor_binary(OP_DIV, x, root), scale->type), scale);
+}
+
+static Tensor *mean_variance_normalization(Call *call) {
+    static const int64_t USUAL_AXES[] = {0, 2, 3};
+    Tensor *x = call_input(call, 0);
+    Integers given = call_integers(call, "axes", NO_SLOT);
+    given = given.items ? given : (Integers){USUAL_AXES, COUNT_OF(USUAL_AXES)};
+    Extent extent = {call_axes(call, given, x->shape.rank).mask, true};
+    Tensor *centred = tensor_binary(OP_SUB, x, reduce(OP_REDUCE_MEAN, x, extent));
+    Tensor *deviation = tensor_unary(OP_SQRT, reduce(OP_REDUCE_MEAN, squared(centred), extent));
+    return tensor_binary(OP_DIV, centred,
+                         tensor_with(OP_ADD, deviation, call_float(call, "epsilon", 1e-9f)));
+}
+
 static Tensor *lp_normalization(Call *call) {
     Tensor *x = call_input(call, 0);
     int64_t order = call_int(call, "p", 2);
@@ -221,6 +263,10 @@ const Operator IMPORT_REDUCTIONS[] = {
     {"ReduceLogSumExp", log_sum_exp, REDUCTION, 0},
     {"ArgMax", arg_extreme, 1, "axis keepdims select_last_index", OP_ARG_MAX},
     {"ArgMin", arg_extreme, 1, "axis keepdims select_last_index", OP_NEG},
+    {"CumSum", cumulative, 2, "exclusive reverse", OP_ADD},
+    {"CumProd", cumulative, 2, "exclusive reverse", OP_MUL},
+    {"RMSNormalization", rms_normalization, 2, "axis epsilon stash_type", 0},
+    {"MeanVarianceNormalization", mean_variance_normalization, 1, "axes epsilon", 0},
     {"LpNormalization", lp_normalization, 1, "axis p", 0},
     {"LayerNormalization", layer_normalization, 3, "axis epsilon stash_type", 0},
     {"InstanceNormalization", instance_normalization, 3, "epsilon", 0},

@@ -151,29 +151,37 @@ static Tensor *settle_ceil_mode(const Call *call, Tensor *x, Attributes *attribu
     return x;
 }
 
+static int64_t overhang(const Tensor *x, const Attributes *pool, int axis) {
+    const Window *window = &pool->window;
+    int64_t length = x->shape.dims[axis + 2];
+    int64_t padded = window->pad_begin[axis] + length + window->pad_end[axis];
+    int64_t count = infer_window_count(window, axis, length, pool->ceil_mode);
+    return count ? max_of((count - 1) * window->stride[axis] + reach(window, axis) - padded, 0) : 0;
+}
+
+// A SumPool has no ceil_mode, so the last window's overhang becomes padding.
+static Tensor *sum_windows(Tensor *x, const Attributes *given) {
+    Attributes sums = {.window = given->window};
+    for (int axis = 0; axis < sums.window.rank; axis++)
+        sums.window.pad_end[axis] += overhang(x, given, axis);
+    return tensor_apply(OP_SUM_POOL, &x, 1, &sums);
+}
+
 // The graph's AveragePool has no dilation, so the sums are divided by the sums of ones.
 static Tensor *dilated_average(Tensor *x, const Attributes *given) {
-    Attributes sums = {.window = given->window}, counts = sums;
+    Attributes counts = *given;
     Shape plane = x->shape;
     plane.dims[0] = plane.dims[1] = 1;
-    for (int axis = 0; axis < sums.window.rank; axis++) {
-        const Window *window = &given->window;
-        int64_t length = x->shape.dims[axis + 2];
-        int64_t padded = window->pad_begin[axis] + length + window->pad_end[axis];
-        int64_t count = infer_window_count(window, axis, length, given->ceil_mode);
-        int64_t overhang =
-            max_of((count - 1) * window->stride[axis] + reach(window, axis) - padded, 0);
-        sums.window.pad_end[axis] += count ? overhang : 0;
-        counts.window.pad_end[axis] = sums.window.pad_end[axis];
-        if (given->count_include_pad) {
-            plane.dims[axis + 2] = padded;
-            counts.window.pad_begin[axis] = 0;
-            counts.window.pad_end[axis] = overhang;
-        }
+    for (int axis = 0; given->count_include_pad && axis < counts.window.rank; axis++) {
+        Window *window = &counts.window;
+        plane.dims[axis + 2] += window->pad_begin[axis] + window->pad_end[axis];
+        window->pad_begin[axis] = 0;
+        window->pad_end[axis] = overhang(x, given, axis);
+        counts.ceil_mode = false;
     }
-    Tensor *sum = tensor_apply(OP_SUM_POOL, &x, 1, &sums);
-    Tensor *ones = tensor_expand(tensor_scalar(x, 1), plane);
-    return tensor_binary(OP_DIV, sum, tensor_apply(OP_SUM_POOL, &ones, 1, &counts));
+    Tensor *sum = sum_windows(x, given);
+    return tensor_binary(OP_DIV, sum,
+                         sum_windows(tensor_expand(tensor_scalar(x, 1), plane), &counts));
 }
 
 static Tensor *pool(Call *call) {
@@ -192,6 +200,26 @@ static Tensor *global_pool(Call *call) {
     return tensor_unary(call->op, call_input(call, 0));
 }
 
+// LpPool, or with OP_REDUCE_SUM GlobalLpPool.
+static Tensor *lp_pool(Call *call) {
+    Tensor *x = call_input(call, 0);
+    int64_t order = call_int(call, "p", 2);
+    if (order < 1 || x->shape.rank < 3)
+        call_fail(call, "p or the input's rank is invalid");
+    x = order == 2 ? tensor_binary(OP_MUL, x, x)
+                   : tensor_with(OP_POW, tensor_unary(OP_ABS, x), (double)order);
+    Attributes attributes = {.axes = (1u << x->shape.rank) - 4, .keep_dims = true};
+    if (call->op == OP_REDUCE_SUM) {
+        x = tensor_apply(OP_REDUCE_SUM, &x, 1, &attributes);
+    } else {
+        attributes.window = read_sliding_window(call, NULL);
+        if (call_int(call, "ceil_mode", 0))
+            x = settle_ceil_mode(call, x, &attributes);
+        x = sum_windows(x, &attributes);
+    }
+    return order == 2 ? tensor_unary(OP_SQRT, x) : tensor_with(OP_POW, x, 1 / (double)order);
+}
+
 #define WINDOW "auto_pad dilations kernel_shape pads strides "
 
 const Operator IMPORT_WINDOWS[] = {
@@ -200,6 +228,8 @@ const Operator IMPORT_WINDOWS[] = {
      OP_CONV_TRANSPOSE},
     {"MaxPool", pool, 1, WINDOW "ceil_mode storage_order", OP_MAX_POOL},
     {"AveragePool", pool, 1, WINDOW "ceil_mode count_include_pad", OP_AVERAGE_POOL},
+    {"LpPool", lp_pool, 1, WINDOW "ceil_mode p", OP_SUM_POOL},
+    {"GlobalLpPool", lp_pool, 1, "p", OP_REDUCE_SUM},
     {"GlobalMaxPool", global_pool, 1, "", OP_GLOBAL_MAX_POOL},
     {"GlobalAveragePool", global_pool, 1, "", OP_GLOBAL_AVERAGE_POOL},
     {0},
