@@ -29,14 +29,26 @@ static Tensor *cast_constant(const Tensor *tensor, DataType type) {
     return result;
 }
 
+// The int32 that a cast to an integer of 8 or 16 bits leaves.
+static Tensor *wrapped(Tensor *tensor, DataType type) {
+    if (data_type_in_graph(type) != TYPE_INT32)
+        importer_fail(tensor->importer, "only constants can be cast to %s", data_type_name(type));
+    double range = 1 << 8 * data_type_size(type);
+    tensor = tensor_cast(tensor, DATA_INT32);
+    if (type == DATA_UINT8 || type == DATA_UINT16)
+        return tensor_with(OP_MOD, tensor, range);
+    return tensor_with(OP_SUB, tensor_with(OP_MOD, tensor_with(OP_ADD, tensor, range / 2), range),
+                       range / 2);
+}
+
 Tensor *tensor_cast(Tensor *tensor, DataType type) {
     if (tensor->type == type)
         return tensor;
     if (tensor_is_constant(tensor))
         return cast_constant(tensor, type);
-    // A boolean is exact in any type. Other numbers would be rounded or wrapped.
+    // A boolean is exact in any type.
     if (!data_type_is_computed(type) && (tensor->type != DATA_BOOL || !data_type_size(type)))
-        importer_fail(tensor->importer, "only constants can be cast to %s", data_type_name(type));
+        tensor = wrapped(tensor, type);
     if (data_type_in_graph(tensor->type) != data_type_in_graph(type))
         tensor =
             tensor_add_node(OP_CAST, &tensor, 1, &(Attributes){.to = data_type_in_graph(type)});
@@ -224,6 +236,11 @@ Tensor *tensor_apply(Op op, Tensor *const *inputs, size_t count, const Attribute
     }
     if (is_constant && type == DATA_FLOAT)
         return fold_floats(op, inputs, count, attributes);
+    // Masks come as uint8 too.
+    if (!is_constant && op_info(op)->family == FAMILY_COMPARE && data_type_size(type) < 4 &&
+        data_type_in_graph(type) == TYPE_INT32)
+        return tensor_binary(op, tensor_cast(inputs[0], DATA_INT32),
+                             tensor_cast(inputs[1], DATA_INT32));
     if (!is_constant && !data_type_is_computed(type))
         importer_fail(importer, "arithmetic in %s is not supported", data_type_name(type));
     if (!is_constant && (data_type_is_real(type) || (type != DATA_BOOL && op_takes_integers(op))))

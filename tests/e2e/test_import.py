@@ -47,7 +47,7 @@ def compare_with_runtime(folder, cases):
 BACKEND_MODULES = {
     "elementwise": """abs add and_ ceil div equal erf exp floor greater greater_or_equal less
         less_or_equal log max mean min mod mul neg not_ or_ pow reciprocal round sign sqrt sub sum
-        where xor identity dropout sin cos isnan""",
+        where xor identity dropout sin cos isnan isinf tan sinh cosh asinh acosh atanh""",
     "activations": """celu clip elu gelu hardsigmoid hardswish leakyrelu logsoftmax mish prelu relu
         selu sigmoid softmax softplus softsign swish tanh thresholdedrelu""",
     "layouts": """concat constant constantofshape depthtospace expand flatten gather pad rangeop
@@ -56,17 +56,22 @@ BACKEND_MODULES = {
         reducemin reduceprod reducesum reducesumsquare argmax argmin""",
     "layers": """batch_normalization conv convtranspose gemm globalaveragepool globalmaxpool
         groupnormalization gru instance_normalization layernormalization lpnormalization lrn lstm
-        matmul rnn resize upsample averagepool maxpool""",
+        matmul rnn resize upsample averagepool maxpool lppool""",
+    "transformers": "attention rotaryembedding rmsnormalization einsum",
+    "indexing": """gatherelements gathernd scatterelements scatternd onehot hardmax cumsum cumprod
+        eyelike center_crop_pad shrink meanvariancenormalization swiglu geglu""",
 }
 # The first input that must be a constant.
 FIRST_PARAMETER = {
     **dict.fromkeys(("ConstantOfShape", "Range"), 0),
     **dict.fromkeys(("Dropout", "Expand", "Pad", "Reshape", "Resize", "Slice", "Split"), 1),
     **dict.fromkeys(("Squeeze", "Tile", "Trilu", "Unsqueeze", "Upsample", "LSTM", "Reduce"), 1),
+    **dict.fromkeys(("ScatterElements", "ScatterND", "OneHot", "CumSum", "CumProd"), 1),
+    "CenterCropPad": 1,
 }
 UNSUPPORTED_CASES = (
     "training|antialias|tf_crop_and_resize|with_argmax|constant_pad_negative_pads|range_.*_expanded"
-    "|expanded_ver29|gemm_linear|gemm_high_rank"
+    "|expanded_ver29|gemm_linear_empty|scatter.*_mean"
 )
 # Here onnxruntime, which we follow, differs from what ONNX expects.
 DISPUTED_CASES = (

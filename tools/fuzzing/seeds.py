@@ -114,9 +114,30 @@ def _archive() -> Iterator[bytes]:
     yield b"!<arch>\n" + b"w.txt/".ljust(48) + b"12".ljust(10) + b"`\n0x12, 0x34,\n"
 
 
+_SPELT_MODEL = """<ir_version: 10, opset_import: ["": 24, "local": 1]>
+    g (float[1,2,2,2] x, int64[1,2] ids) => (float[] y)
+    <int64 one = {1}, int64[1,2] at = {0, 1}, float[2,1] w = {1.0, 2.0}> { NODES }
+    <domain: "local", overload: "a", opset_import: ["": 24]>
+    F <alpha: float = 0.5> (p) => (q) { q = Swish<alpha: float = @alpha>(p) }"""
+# What the random graphs lack.
+_SPELT_NODES = (
+    'y = Einsum<equation="...ii,bhij->bj">(x, x)',
+    "y, k, v, scores = Attention<is_causal=1, softcap=2.0>(x, x, x, w, x, x)",
+    "a = RotaryEmbedding<interleaved=1>(x, w, w, ids)  y = RMSNormalization(a, w)",
+    "a = GatherND(x, ids)  b = GatherElements<axis=1>(w, ids)  y = ScatterND(x, at, a)",
+    "a = OneHot(ids, one, w)  b = CumSum<reverse=1>(a, one)  y = Hardmax(b)",
+    "a = Cast<to=11>(x)  b = LpPool<kernel_shape=[2,1]>(a)  c = local.F:a(b)  y = Cast<to=1>(c)",
+    "s = SplitToSequence<axis=1>(x)  t = SequenceInsert(s, x)  y = ConcatFromSequence<axis=1>(t)",
+    'h, y = Loop(one, "", x) <body = b (i, c, p) => (c, q, p) { q = Mul(p, w) }>',
+    "h, y = Scan(w, x) <num_scan_inputs=1, body = b (p, e) => (q, e) { q = Add(p, e) }>",
+)
+
+
 def _onnx() -> Iterator[bytes]:
     models = (build(random_plan(seed)).SerializeToString() for seed in range(200))
-    return (model for model in models if len(model) < 4000)
+    yield from (model for model in models if len(model) < 4000)
+    for nodes in _SPELT_NODES:
+        yield onnx.parser.parse_model(_SPELT_MODEL.replace("NODES", nodes)).SerializeToString()
 
 
 def _tvm() -> Iterator[bytes]:

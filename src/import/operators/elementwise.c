@@ -91,7 +91,7 @@ static Tensor *is_infinite(Call *call) {
 
 // The remainder has the sign of the divisor, or with fmod that of the dividend.
 static Tensor *fold_modulo(const Call *call, Tensor *left, Tensor *right, bool is_floored) {
-    Shape shape = tensor_broadcast(call->inputs, 2);
+    Shape shape = tensor_broadcast((Tensor *[]){left, right}, 2);
     Tensor *result = tensor_new(call->importer, left->type, shape);
     for (int64_t i = 0; i < tensor_size(result); i++) {
         int64_t at_left = shape_broadcast_index(&left->shape, &shape, i);
@@ -111,19 +111,48 @@ static Tensor *fold_modulo(const Call *call, Tensor *left, Tensor *right, bool i
     return result;
 }
 
-static Tensor *modulo(Call *call) {
-    Tensor *left = call_input(call, 0), *right = call_input(call, 1);
-    bool is_floored = !call_int(call, "fmod", 0), is_real = data_type_is_real(left->type);
+static Tensor *remainder_of(const Call *call, Tensor *left, Tensor *right, bool is_floored) {
+    bool is_real = data_type_is_real(left->type);
     if (left->type != right->type)
         call_fail(call, "its operands differ in type");
     if (tensor_is_constant(left) && tensor_is_constant(right))
         return fold_modulo(call, left, right, is_floored);
-    Tensor *rest =
-        tensor_apply(OP_MOD, call->inputs, 2, &(Attributes){.truncates = !is_floored || is_real});
+    Tensor *rest = tensor_apply(OP_MOD, (Tensor *[]){left, right}, 2,
+                                &(Attributes){.truncates = !is_floored || is_real});
     if (!is_floored || !is_real)
         return rest;
     Tensor *signs_differ = tensor_with(OP_LESS, tensor_binary(OP_MUL, rest, right), 0);
     return tensor_where(signs_differ, tensor_binary(OP_ADD, rest, right), rest);
+}
+
+static Tensor *modulo(Call *call) {
+    return remainder_of(call, call_input(call, 0), call_input(call, 1), !call_int(call, "fmod", 0));
+}
+
+// Only as programs wrap ids: x & (2^k - 1) is a remainder.
+static Tensor *bitwise_and(Call *call) {
+    size_t slot = tensor_is_constant(call_input(call, 1)) ? 1 : 0;
+    Tensor *x = call_input(call, 1 - slot), *mask = call_scalar(call, slot);
+    int64_t bits = tensor_integer(mask, 0);
+    if ((x->type != DATA_INT32 && x->type != DATA_INT64) || bits < 0 || bits >= EXACT_INTEGERS ||
+        (bits & (bits + 1)))
+        call_fail(call, "only a mask of the low bits is supported");
+    return remainder_of(call, x, tensor_with(OP_ADD, mask, 1), true);
+}
+
+// Weights that are stored as integers.
+static Tensor *dequantize(Call *call) {
+    Tensor *x = call_constant(call, 0), *zero = call_optional(call, 2),
+           *scale = call_input(call, 1);
+    Shape shape = {0};
+    if (tensor_size(scale) > 1) {
+        shape = shape_with_rank(&shape, x->shape.rank - call_axis(call, x, 1));
+        shape.dims[0] = tensor_size(scale);
+    }
+    x = tensor_cast(x, scale->type);
+    if (zero)
+        x = tensor_binary(OP_SUB, x, tensor_reshape(tensor_cast(zero, scale->type), shape));
+    return tensor_binary(OP_MUL, x, tensor_reshape(scale, shape));
 }
 
 static Tensor *boolean_input(const Call *call, size_t slot) {
@@ -200,6 +229,8 @@ const Operator IMPORT_ELEMENTWISE[] = {
     {"Div", binary, 2, "", OP_DIV},
     {"Pow", power, 2, "", 0},
     {"Mod", modulo, 2, "fmod", 0},
+    {"BitwiseAnd", bitwise_and, 2, "", 0},
+    {"DequantizeLinear", dequantize, 3, "axis", 0},
     {"Max", variadic, ANY_COUNT, "", OP_MAX},
     {"Min", variadic, ANY_COUNT, "", OP_MIN},
     {"Sum", variadic, ANY_COUNT, "", OP_ADD},
