@@ -18,7 +18,7 @@ static bool make_plan(Host *host, Error *error) {
         return tvm_plan(host, error);
     if (!is_tvm && glow_is_bundle(host))
         return glow_plan(host, error);
-    if (entry && host->request->input_shape_count > 0)
+    if (entry && (host->request->input_shape_count > 0 || host->request->source_ends))
         return entry_plan(host, error);
     host->needs_own_host = !entry;
     if (entry)
