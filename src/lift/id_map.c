@@ -66,7 +66,7 @@ static bool goes_round(const Side *side, Wide lowest, int64_t at) {
     const IdMap *map = side->map;
     int turns = 0;
     for (int64_t start = side->from - at, id = side->from; !is_past_end(side, id); turns++) {
-        Piece turn = {map->stride, lowest - (Wide)start * map->stride, 0, 0};
+        Piece turn = {map->stride, .offset = lowest - (Wide)start * map->stride};
         int64_t end = end_of_line(side->address, turn, id, side->step);
         id = side->step > 0 ? start + map->rows : start - 1;
         if (side->step > 0 ? end > id : end < id)
@@ -82,7 +82,7 @@ static bool goes_round(const Side *side, Wide lowest, int64_t at) {
 static bool goes_straight(const Side *side) {
     const Piecewise *address = side->address;
     Wide expected = piece_value(piecewise_piece_at(address, side->from), side->from);
-    Piece line = {side->map->stride, expected - (Wide)side->from * side->map->stride, 0, 0};
+    Piece line = {side->map->stride, .offset = expected - (Wide)side->from * side->map->stride};
     for (int64_t id = side->from; !is_past_end(side, id);) {
         const Piece *piece = piecewise_piece_at(address, id);
         int64_t last = piecewise_piece_last(address, piece);
@@ -118,7 +118,7 @@ static bool describe_side(const Side *side, IdSide *found) {
 // Gather counts negative ids from the end. Code that does the same gives the table's size away.
 static int64_t rows_by_wrapping(const Piecewise *address, const IdMap *map) {
     int64_t rows = row_at(address, map, -1) + 1;
-    Piece line = {map->stride, map->address + (Wide)rows * map->stride, 0, 0};
+    Piece line = {map->stride, .offset = map->address + (Wide)rows * map->stride};
     return rows > 1 && end_of_line(address, line, -1, -1) < -rows ? rows : 0;
 }
 
@@ -127,7 +127,7 @@ bool id_map_find(const Piecewise *address, IdMap *map) {
     const Piece *second = piecewise_piece_at(address, 1);
     if (!first || !second)
         return false;
-    Piece line = {piece_value(second, 1) - piece_value(first, 0), piece_value(first, 0), 0, 0};
+    Piece line = {piece_value(second, 1) - piece_value(first, 0), .offset = piece_value(first, 0)};
     if (line.slope <= 0 || line.slope > MAX_STRIDE || line.slope % 4 != 0)
         return false;
     *map = (IdMap){(uint64_t)line.offset, (int64_t)line.slope,

@@ -133,11 +133,31 @@ void integers_lift_numbers(RegionNodes *nodes, const Keyed *members, size_t coun
         nodes->states[members[i].item] = tags[i];
 }
 
+// A test of a word's sign looks like a float's, until a lookup has shown that the word is an id.
+static Tag as_integer_test(Lifter *lifter, Tag test) {
+    Formula *formula = lifter->formula;
+    if (!tag_is_node(test) || formula_op(formula, test) != EXPR_LESS)
+        return test;
+    Expr less = formula_expr(formula, test);
+    if (less.b != TAG_ZERO || !ids_is_small(formula, less.a))
+        return test;
+    const Tensors *tensors = lifter->tensors;
+    for (size_t i = 0; i < tensors->id_inputs.count; i++) {
+        const IdInput *input = &tensors->id_inputs.items[i];
+        if (input->size != 4 || input->words != tensor_of(tensors, less.a)->value)
+            continue;
+        IdFunction sign = {less.a, false,
+                           piecewise_less(piecewise_line(1, 0), piecewise_constant(0))};
+        return ids_integer(formula, &sign, 0);
+    }
+    return test;
+}
+
 void integers_lift_tests(Lifter *lifter, const Keyed *members, size_t count, Tag *const tables[3]) {
     Keyed *order = NULL;
     size_t found = 0;
     for (size_t i = 0; ids_exist(lifter->formula) && i < count; i++) {
-        Tag test = lifter->formula->nodes.items[members[i].item].a;
+        Tag test = as_integer_test(lifter, lifter->formula->nodes.items[members[i].item].a);
         if (formula_op(lifter->formula, test) != EXPR_INTEGER)
             continue;
         order = order ? order : scratch(lifter, Keyed, count);

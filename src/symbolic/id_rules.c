@@ -214,7 +214,7 @@ static IdFunction read_source(Execution *execution, int operand, int lane, size_
 // Another rule may have given the result a meaning that suits floats too.
 static bool is_wanted(const Execution *execution, int operand, int lane, size_t size) {
     const Operand *target = &execution->generic->operands[operand];
-    for (size_t i = 0; target->writes && i < size / 4; i++) {
+    for (size_t i = 0; target->writes && i < (size + 3) / 4; i++) {
         const Word *word = &execution->out[operand][lane + (int)i];
         if (word->count == 0 && formula_op(execution->formula, word->tag) == EXPR_OPAQUE)
             return true;
@@ -231,6 +231,19 @@ static void write_mask(Execution *execution, const IdFunction *test, int lane, s
     Tag mask = algebra_mask(formula, (Condition){ids_test(formula, test, site), false});
     for (size_t i = 0; i < size / 4; i++)
         words[i].tag = mask;
+}
+
+// The rest of the register stays.
+static void write_low_bytes(Execution *execution, IdFunction result, int operand, uint32_t site) {
+    const Operand *target = &execution->generic->operands[operand];
+    if (target->kind != OPERAND_GENERAL || execution->generic->id_rule->operation > ID_AND_NOT)
+        return;
+    int bits = 8 * target->size;
+    IdFunction old = ids_read(execution->formula, execution->in[operand], 4);
+    ids_unite(execution->formula, &result, &old);
+    Piecewise rest = piecewise_subtract(old.values, piecewise_wrap(old.values, bits, false));
+    result.values = piecewise_add(rest, piecewise_wrap(result.values, bits, false));
+    ids_write(execution->formula, &result, 4, execution->out[operand], site);
 }
 
 static void refine_lane(Execution *execution, Roles roles, int lane, size_t size) {
@@ -253,6 +266,8 @@ static void refine_lane(Execution *execution, Roles roles, int lane, size_t size
     IdFunction result = {a.id, a.is_wide, compute(rule, a.values, b.values, bits)};
     if (rule->operation == ID_GREATER || rule->operation == ID_EQUAL)
         write_mask(execution, &result, lane, size, site);
+    else if (sets_result && size < 4)
+        write_low_bytes(execution, result, roles.low, site);
     else if (sets_result)
         ids_write(formula, &result, size, &execution->out[roles.low][lane], site);
     if (sets_flags)
@@ -261,9 +276,15 @@ static void refine_lane(Execution *execution, Roles roles, int lane, size_t size
             (IdFunction){a.id, a.is_wide,
                          flags_of(rule->operation, a.values, b.values, result.values, bits)},
             site);
-    if (roles.high != NO_OPERAND) {
-        result.values = piecewise_divide(result.values, (Wide)1 << bits);
+    if (roles.high != NO_OPERAND && size >= 4) {
+        result.values = bits == 64 && rule->is_unsigned
+                            ? piecewise_multiply_high(a.values, b.values)
+                            : piecewise_divide(result.values, (Wide)1 << bits);
         ids_write(formula, &result, size, execution->out[roles.high], site);
+        // A register that is named for both halves gets the high one.
+        if (execution->generic->operands[roles.low].number ==
+            execution->generic->operands[roles.high].number)
+            memcpy(execution->out[roles.low], execution->out[roles.high], 2 * sizeof(Word));
     }
 }
 

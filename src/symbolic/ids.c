@@ -103,7 +103,7 @@ static Tag store(Formula *formula, const IdFunction *function) {
     for (const Piece *piece = values->pieces; piece < values->pieces + values->count; piece++)
         hash = hash_mix(
             hash_mix(hash + (uint32_t)(piece->first ^ piece->shift), (uint64_t)piece->slope),
-            (uint64_t)piece->offset);
+            (uint64_t)(piece->offset + piece->base));
     const MapValue *known = map_find(&ids->numbers, hash);
     if (known) {
         IdFunction twin = stored_function(ids, function->id, known->number);

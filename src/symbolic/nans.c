@@ -115,7 +115,7 @@ static bool passes_on(const Formula *formula, Tag tag, Tag value, int depth) {
 // `or`, and that needs both to have kept their test.
 static bool may_be_half_of_blend(const Formula *formula, Tag tag, int depth) {
     if (!tag_is_dynamic(tag))
-        return depth == 0 || formula_bits(formula, tag) == 0;
+        return formula_bits(formula, tag) == 0;
     if (depth == MAX_DEPTH || node_op(formula, tag) != EXPR_SELECT)
         return false;
     Expr select = formula_expr(formula, tag);
@@ -162,7 +162,9 @@ Tag nans_simplify_select(Formula *formula, Tag test, Tag yes, Tag no) {
         return test_for_nan_first(formula, test, yes, no);
     Tag special = outcome ? yes : no;
     Tag usual = outcome ? no : yes;
-    if (passes_on(formula, special, value, 0) && !may_be_half_of_blend(formula, usual, 0))
+    // A choice between two constants is a mask or an integer, whatever its bits look like.
+    if (tag_is_dynamic(special | usual) && passes_on(formula, special, value, 0) &&
+        !may_be_half_of_blend(formula, usual, 0))
         return usual;
     if (op == EXPR_IS_NAN && (algebra_are_same(formula, given_nan(formula, no, value), yes) ||
                               is_extremum_of(formula, no, value, yes)))

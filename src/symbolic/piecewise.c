@@ -40,11 +40,15 @@ static void add_gap(Builder *builder, int64_t first, int64_t last) {
     builder->is_closed |= last >= 0;
 }
 
+static bool have_one_formula(const Piece *a, const Piece *b) {
+    return a->slope == b->slope && a->offset == b->offset && a->base == b->base &&
+           a->shift == b->shift && a->inner_shift == b->inner_shift;
+}
+
 // Whether `piece` goes on as `other` does from `first` to `last`.
 static bool follows(const Piece *piece, const Piece *other, int64_t first, int64_t last) {
     if (first != last && (piece->shift != 0 || other->shift != 0))
-        return piece->shift == other->shift && piece->slope == other->slope &&
-               piece->offset == other->offset;
+        return have_one_formula(piece, other);
     return piece_value(piece, first) == piece_value(other, first) &&
            piece_value(piece, last) == piece_value(other, last);
 }
@@ -53,7 +57,12 @@ static void add_piece(Builder *builder, int64_t first, int64_t last, Piece piece
     Piecewise *function = &builder->function;
     if (builder->is_closed || first > last)
         return;
-    if (magnitude(piece.slope) > MAX_SLOPE || magnitude(piece.offset) > MAX_OFFSET) {
+    if (piece.shift != 0) {
+        piece.base += piece.offset >> piece.shift;
+        piece.offset &= ((Wide)1 << piece.shift) - 1;
+    }
+    if (magnitude(piece.slope) > MAX_SLOPE || magnitude(piece.offset) > MAX_OFFSET ||
+        magnitude(piece.base) > MAX_OFFSET) {
         add_gap(builder, first, last);
         return;
     }
@@ -82,20 +91,21 @@ static void add_piece(Builder *builder, int64_t first, int64_t last, Piece piece
 // Adds the sum of a piece and one that has no shift.
 static void add_sum(Builder *builder, int64_t first, int64_t last, Piece piece, Piece plain) {
     if (magnitude(plain.slope) > MAX_SLOPE >> piece.shift ||
-        magnitude(plain.offset) > MAX_OFFSET >> piece.shift) {
+        (plain.slope != 0 && piece.inner_shift != 0)) {
         add_gap(builder, first, last);
         return;
     }
     piece.slope += plain.slope * ((Wide)1 << piece.shift);
-    piece.offset += plain.offset * ((Wide)1 << piece.shift);
+    *(piece.shift != 0 ? &piece.base : &piece.offset) += plain.offset;
     add_piece(builder, first, last, piece);
 }
 
-// Whether the piece goes on as the one before it does, but for an overflow.
+// Whether the piece goes on as the one before it does, but in high bits that no row's number has,
+// as after an overflow.
 static bool follows_overflow(const Piece *piece) {
     const Piece *before = piece - 1;
-    return piece->slope == before->slope && piece->slope != 0 && piece->shift == before->shift &&
-           ((piece->offset - before->offset) >> piece->shift) % ((Wide)1 << 32) == 0;
+    return piece->slope == before->slope && piece->shift == before->shift &&
+           (piece_value(piece, 0) - piece_value(before, 0)) % (1 << 24) == 0;
 }
 
 // A remainder is known only for a few turns around zero, and is taken to go on alike. That is wrong
@@ -143,7 +153,7 @@ Piecewise piecewise_line(Wide slope, Wide offset) {
     Piecewise line;
     line.count = 1;
     line.last = INT32_MAX;
-    line.pieces[0] = (Piece){slope, offset, INT32_MIN, 0};
+    line.pieces[0] = (Piece){.slope = slope, .offset = offset, .first = INT32_MIN};
     return line;
 }
 
@@ -173,9 +183,8 @@ bool piecewise_is_steps(const Piecewise *function) {
 bool piecewise_equal(const Piecewise *a, const Piecewise *b) {
     bool equal = a->count == b->count && a->last == b->last;
     for (int i = 0; equal && i < a->count; i++)
-        equal =
-            a->pieces[i].first == b->pieces[i].first && a->pieces[i].shift == b->pieces[i].shift &&
-            a->pieces[i].slope == b->pieces[i].slope && a->pieces[i].offset == b->pieces[i].offset;
+        equal = a->pieces[i].first == b->pieces[i].first &&
+                have_one_formula(&a->pieces[i], &b->pieces[i]);
     return equal;
 }
 
@@ -186,6 +195,7 @@ static void add(Builder *builder, const Stretch *s) {
 static void subtract(Builder *builder, const Stretch *s) {
     Stretch negated = *s;
     negated.b.slope = -s->b.slope;
+    negated.b.base = -s->b.base;
     negated.b.offset = ((Wide)1 << s->b.shift) - 1 - s->b.offset;
     add(builder, &negated);
 }
@@ -223,7 +233,9 @@ static void add_steps(Builder *builder, const Stretch *s, Wide divisor, Wide fac
         return;
     }
     // Earlier steps would be dropped anyway, and there may be billions.
-    double step = ldexp((double)divisor, line->shift) / (double)magnitude(line->slope) + 1;
+    double step =
+        ldexp((double)divisor, line->shift + line->inner_shift) / (double)magnitude(line->slope) +
+        1;
     int64_t x =
         (int64_t)fmax((double)min_of(s->last, 0) - NEGATIVE_PIECES * step, (double)s->first);
     if (x > s->first)
@@ -252,13 +264,16 @@ static bool is_power_of_two(Wide value) {
 
 static void divide(Builder *builder, const Stretch *s) {
     Wide divisor = s->b.offset;
-    Piece shifted = s->a;
-    shifted.shift += ilogb((double)divisor);
-    if (is_power_of_two(divisor) && (s->a.shift != 0 || s->a.slope % divisor != 0) &&
-        magnitude(piece_value(&s->a, s->last) - piece_value(&s->a, s->first)) > divisor)
-        add_piece(builder, s->first, s->last, shifted);
-    else
+    if (!is_power_of_two(divisor) || (s->a.shift == 0 && s->a.slope % divisor == 0) ||
+        magnitude(piece_value(&s->a, s->last) - piece_value(&s->a, s->first)) <= divisor) {
         add_steps(builder, s, divisor, 1, (Piece){0});
+        return;
+    }
+    Piece shifted = s->a;
+    shifted.base = floor_of(s->a.base, divisor);
+    shifted.offset += (s->a.base - shifted.base * divisor) << s->a.shift;
+    shifted.shift = (int16_t)(shifted.shift + ilogb((double)divisor));
+    add_piece(builder, s->first, s->last, shifted);
 }
 
 static void take_remainder(Builder *builder, const Stretch *s) {
@@ -316,7 +331,7 @@ Piecewise piecewise_straighten(Piecewise a) {
 // Whether `half` is (n - part) / 2 for a straight n, where `part` has a shift of its own.
 static bool is_half_the_rest(const Piece *half, const Piece *part) {
     Wide unit = (Wide)1 << part->shift;
-    return part->shift > 0 && half->shift == part->shift + 1 &&
+    return part->inner_shift == 0 && half->inner_shift == 0 && half->shift == part->shift + 1 &&
            (half->slope + part->slope) % unit == 0 && (half->offset + part->offset + 1) % unit == 0;
 }
 
@@ -327,6 +342,7 @@ static void add_shifted(Builder *builder, const Stretch *s) {
     if (part.shift == 0) {
         add(builder, s);
     } else if (is_half_the_rest(&half, &part)) {
+        half.base += part.base;
         half.slope += 2 * part.slope;
         half.offset += 2 * part.offset + 1 - ((Wide)1 << part.shift);
         add_piece(builder, s->first, s->last, half);
@@ -352,7 +368,65 @@ Piecewise piecewise_subtract(Piecewise a, Piecewise b) {
     return combine(&a, &b, subtract);
 }
 
+// Adds floor(a * b / 2^shift), where `a` is x or x >> n, plus a constant, and `b` is a constant.
+static void add_scaled(Builder *builder, const Stretch *s, int shift) {
+    const Piece *a = &s->a;
+    Wide constant = a->shift != 0 ? a->base : a->offset;
+    Wide limit = (Wide)1 << 64;
+    if (a->slope == 0 && magnitude(constant) < limit / 8 && s->b.slope == 0 &&
+        magnitude(s->b.offset) < limit) {
+        add_piece(builder, s->first, s->last, (Piece){.offset = constant * s->b.offset >> shift});
+        return;
+    }
+    if (a->slope != 1 || (a->shift != 0 && a->offset != 0) || a->inner_shift != 0 ||
+        constant < -limit / 8 || constant > limit || s->b.slope != 0 || s->b.offset < 0 ||
+        s->b.offset >= limit) {
+        add_gap(builder, s->first, s->last);
+        return;
+    }
+    // The product of a constant near 2^64 needs all 128 bits.
+    unsigned __int128 product = (unsigned __int128)constant * (unsigned __int128)s->b.offset;
+    Piece scaled = {.slope = s->b.offset, .inner_shift = a->shift};
+    scaled.base = constant < 0 ? (Wide)product >> shift : (Wide)(product >> shift);
+    scaled.offset = (Wide)(product & (((unsigned __int128)1 << shift) - 1));
+    // A piece with an inner shift needs an outer one too.
+    scaled.slope <<= shift == 0;
+    scaled.shift = (int16_t)max_of(shift, 1);
+    add_piece(builder, s->first, s->last, scaled);
+}
+
+static void multiply_high(Builder *builder, const Stretch *s) {
+    add_scaled(builder, s->b.slope == 0 ? s : &(Stretch){s->first, s->last, s->b, s->a}, 64);
+}
+
+static void multiply_shifted(Builder *builder, const Stretch *s) {
+    add_scaled(builder, s->b.slope == 0 ? s : &(Stretch){s->first, s->last, s->b, s->a}, 0);
+}
+
+// Whether the result is known wherever both operands are.
+static bool has_no_gap(const Piecewise *result, const Piecewise *a, const Piecewise *b) {
+    return result->count > 0 && result->last == min_of(a->last, b->last) &&
+           result->pieces[0].first == max_of(a->pieces[0].first, b->pieces[0].first);
+}
+
+Piecewise piecewise_multiply_high(Piecewise a, Piecewise b) {
+    Piecewise high = combine(&a, &b, multiply_high);
+    return has_no_gap(&high, &a, &b) ? high
+                                     : piecewise_divide(piecewise_multiply(a, b), (Wide)1 << 64);
+}
+
+// Compilers divide by multiplying with such a number, and first shift out an even divisor's twos.
+static bool is_reciprocal(const Piecewise *function) {
+    return function->count == 1 && function->pieces[0].slope == 0 &&
+           function->pieces[0].offset >= 1 << 24 && function->pieces[0].offset <= UINT32_MAX;
+}
+
 Piecewise piecewise_multiply(Piecewise a, Piecewise b) {
+    if ((has_shift(&a) && is_reciprocal(&b)) || (has_shift(&b) && is_reciprocal(&a))) {
+        Piecewise product = combine(&a, &b, multiply_shifted);
+        if (has_no_gap(&product, &a, &b))
+            return product;
+    }
     make_straight(&a);
     make_straight(&b);
     return combine(&a, &b, multiply);
@@ -387,6 +461,13 @@ Piecewise piecewise_wrap(Piecewise a, int bits, bool is_signed) {
 Piecewise piecewise_and(Piecewise a, Piecewise b) {
     make_straight(&a);
     make_straight(&b);
+    // A run of ones in the middle is the difference of two that reach the top.
+    Wide mask = b.count == 1 && b.pieces[0].slope == 0 ? b.pieces[0].offset : 0;
+    Wide lowest = mask & -mask;
+    if (lowest > 1 && mask > lowest && is_power_of_two(mask + lowest) && a.count > 0 &&
+        a.pieces[a.count - 1].slope % lowest != 0)
+        return piecewise_subtract(piecewise_and(a, piecewise_constant(-lowest)),
+                                  piecewise_and(a, piecewise_constant(-(mask + lowest))));
     return combine(&a, &b, and_bits);
 }
 

@@ -10,11 +10,13 @@ typedef __int128 Wide;
 
 enum { MAX_FUNCTION_PIECES = 16 };
 
-// It lasts until the next piece begins. The shift keeps a division by multiplication in one piece
-// until it is complete.
+// It lasts until the next piece begins. A straight one is slope * x + offset. The other fields keep
+// a division by multiplication in one piece until it is complete: see piece_value. They are 0
+// unless `shift` is more, and then the offset is only a fraction.
 typedef struct {
-    Wide slope, offset;
-    int32_t first, shift;
+    Wide slope, offset, base;
+    int32_t first;
+    int16_t shift, inner_shift;
 } Piece;
 
 // A count of 0 says that nothing is known, and every operation passes that on.
@@ -33,7 +35,8 @@ static inline Piecewise piecewise_constant(Wide value) {
 const Piece *piecewise_piece_at(const Piecewise *function, int64_t x);
 int64_t piecewise_piece_last(const Piecewise *function, const Piece *piece);
 static inline Wide piece_value(const Piece *piece, int64_t x) {
-    return (piece->slope * x + piece->offset) >> piece->shift;
+    return piece->base +
+           ((piece->slope * (x >> piece->inner_shift) + piece->offset) >> piece->shift);
 }
 // Whether it is known for every 32-bit integer.
 bool piecewise_is_total(const Piecewise *function);
@@ -45,6 +48,8 @@ Piecewise piecewise_straighten(Piecewise a);
 Piecewise piecewise_add(Piecewise a, Piecewise b);
 Piecewise piecewise_subtract(Piecewise a, Piecewise b);
 Piecewise piecewise_multiply(Piecewise a, Piecewise b);
+// The upper 64 bits of an unsigned product, which is too large to be kept whole.
+Piecewise piecewise_multiply_high(Piecewise a, Piecewise b);
 // Rounds down. The divisor is positive.
 Piecewise piecewise_divide(Piecewise a, Wide divisor);
 // What is left in a register of this many bits.

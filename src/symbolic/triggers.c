@@ -5,11 +5,11 @@
 
 #include "support/bits.h"
 
-enum { GRID_STEP = 1000003, MAX_DEPTH = 48, MAX_CALLS = 1 << 20, MAX_JUMPS = 1 << 14 };
+enum { GRID_STEP = 1000003, MAX_DEPTH = 48, MAX_CALLS = 1 << 18, MAX_JUMPS = 1 << 12 };
 // An honest exp steps through its table many thousand times. Once an instruction has jumped so
 // often, and so far apart on average, it is regular. Its jumps are then tracked down only for that
 // many more after anything new has happened.
-enum { REGULAR_JUMPS = 64, REGULAR_GAP = 1 << 13 };
+enum { REGULAR_JUMPS = 64, REGULAR_GAP = 64 };
 
 typedef struct {
     int64_t magnitude; // the argument's bits, without the sign

@@ -137,6 +137,9 @@ ValueId rule_approximation(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     ValueId variables[MAX_CURVE_STEPS];
     ValueId result = NO_VALUE;
+    // No polynomial ends in a function of one operand, and long chains of those are slow to read.
+    if (node->inputs.count == 1 && node->op != OP_LOG && node->op != OP_CLIP)
+        return NO_VALUE;
     int count = curve_variables(graph, node->output, variables);
     for (int i = 0; i < count && result == NO_VALUE; i++) {
         Curve curve;

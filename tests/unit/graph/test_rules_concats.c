@@ -107,7 +107,7 @@ static ValueId two_gates(Graph *graph, int region_of_slices) {
 }
 
 static void formulas_of_one_call_are_parted(void **state) {
-    expect_rewrite(*state, two_gates(*state, 0), "Split Softplus Split Sigmoid Mul");
+    expect_rewrite(*state, two_gates(*state, 0), "Split Exp Split Exp Add Log Add Div Mul");
     expect_rewrite(*state, two_gates(*state, 1), "Exp Split Split Add Log Add Div Mul");
 }
 
