@@ -69,9 +69,10 @@ static Term compare(const Lowering *lowering, Term a, Term b) {
         return term_operator(algebra, op, false, mark);
     }
     Term difference = term_subtract(algebra, a, b);
-    // For integers, a < b and a <= b - 1 are one test.
+    // For integers, a < b and a <= b - 1 are one test: of the half between them, which no integer
+    // equals. So it is put on the same side of the step, whichever way the step goes.
     if (op != OP_EQUAL && lowering->operands[0].value->type != TYPE_FLOAT)
-        return term_test(algebra, OP_LESS,
+        return term_test(algebra, difference.scale > 0 ? OP_LESS : OP_LESS_OR_EQUAL,
                          term_shift(difference, term_of_integer(op == OP_LESS ? 0.5 : -0.5)));
     return term_test(algebra, op, difference);
 }

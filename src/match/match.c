@@ -1,7 +1,7 @@
 // Takes the source and then the program through one algebra.
 #include <string.h>
 
-#include "match/terms.h"
+#include "match/digests.h"
 
 // Written-out sums take 24 bytes for each operand, and some tens of nanoseconds.
 static const int64_t EXPANSION_BUDGET = 50000000;
@@ -11,7 +11,6 @@ typedef struct {
     size_t size; // of its terms
     bool is_planar;
     int uses;
-    AtomId *atoms; // of its terms, until both graphs are done
 } Lowered;
 
 typedef struct {
@@ -27,6 +26,7 @@ typedef struct {
     Algebra algebra;
     Arena scratch;
     Progress progress[SIDES];
+    TermRuns runs[SIDES];
     AtomId first_input;
     int64_t input_size;
 } Matcher;
@@ -42,43 +42,16 @@ static size_t size_of_value(const Graph *graph, ValueId id) {
     return (size_t)shape_size(&graph_value(graph, id)->shape);
 }
 
-static void add_to_checksum(Checksum *checksum, double weight, double number, double size) {
-    if (isfinite(number)) {
-        checksum->sum += weight * number;
-        checksum->squares += weight * weight * size * size;
-    }
-}
-
-bool checksums_agree(Checksum expected, Checksum found) {
-    return is_within_bound(expected.sum, found.sum, sqrt(expected.squares) / 2);
-}
-
-bool digests_agree(const Digest *expected, const Digest *found) {
-    return expected->atoms == found->atoms && checksums_agree(expected->scales, found->scales) &&
-           checksums_agree(expected->shifts, found->shifts);
-}
-
 static void take_digest(Matcher *matcher, ValueId id) {
     int side = matcher->algebra.side;
     Progress *progress = &matcher->progress[side];
+    const Term *terms = progress->terms[id];
     size_t size = progress->lowered[id].size;
-    AtomId *atoms = allocate(matcher, size, sizeof *atoms);
-    free(progress->lowered[id].atoms);
-    progress->lowered[id].atoms = atoms;
-    Digest digest = {0};
-    double largest = progress->largest_scale;
-    for (size_t i = 0; i < size; i++) {
-        const Term *term = &progress->terms[id][i];
-        uint64_t hash = hash_mix(atoms[i] = term->atom, 1);
-        double weight = (double)(int32_t)hash * 0x1p-31;
-        digest.atoms += hash;
-        digest.order += digest.atoms;
-        add_to_checksum(&digest.scales, weight, term->scale, term->scale);
-        add_to_checksum(&digest.shifts, weight, term->shift, term->size);
-        largest = fabs(term->scale) > largest ? fabs(term->scale) : largest;
-    }
-    progress->largest_scale = largest;
-    matcher->match->digests[side][id] = digest;
+    matcher->match->digests[side][id] =
+        digest_take(&matcher->algebra, &matcher->runs[side], id, terms, size);
+    for (size_t i = 0; i < size; i++)
+        if (fabs(terms[i].scale) > progress->largest_scale)
+            progress->largest_scale = fabs(terms[i].scale);
 }
 
 static void start_side(Matcher *matcher, int side) {
@@ -216,29 +189,16 @@ static void lower_side(Matcher *matcher, int side) {
         finish_output(matcher, graph->outputs.items[i]);
 }
 
-static bool is_unshared(const Atom *atom) {
-    return atom->sides == 1U << SOURCE || atom->sides == 1U << PROGRAM;
-}
-
-static void count_unshared(Matcher *matcher, int side) {
-    for (size_t id = 0; id < matcher->match->counts[side]; id++) {
-        const Lowered *lowered = &matcher->progress[side].lowered[id];
-        for (size_t i = 0; i < lowered->size; i++)
-            matcher->match->digests[side][id].unshared +=
-                is_unshared(atom_at(&matcher->algebra, lowered->atoms[i]));
-    }
-}
-
 static void list_landmarks(Matcher *matcher) {
     Algebra *algebra = &matcher->algebra;
     for (int64_t element = 0; element < matcher->input_size; element++) {
         for (AtomId id = atom_at(algebra, matcher->first_input + (AtomId)element)->first; id;
              id = atom_at(algebra, id)->next) {
             const Atom *atom = atom_at(algebra, id);
-            for (int i = 1; is_unshared(atom) && i < atom->piece_count; i++)
+            for (int i = 1; atom_is_unshared(atom) && i < atom->piece_count; i++)
                 algebra_push(algebra, &matcher->match->landmarks,
                              (Landmark){element, algebra->pieces.items[atom->form + i].start.at});
-            if (!is_unshared(atom) || atom->kind != ATOM_FUNCTION)
+            if (!atom_is_unshared(atom) || atom->kind != ATOM_FUNCTION)
                 continue;
             Term operand = function_operand(algebra, id);
             algebra_push(algebra, &matcher->match->landmarks,
@@ -259,8 +219,7 @@ static bool lower_both(Matcher *matcher, Error *error) {
     matcher->first_input = atoms_reserve(algebra, (size_t)matcher->input_size);
     for (int side = 0; side < SIDES; side++)
         lower_side(matcher, side);
-    for (int side = 0; side < SIDES; side++)
-        count_unshared(matcher, side);
+    digests_count_unmatched(algebra, matcher->runs, matcher->match->digests);
     list_landmarks(matcher);
     matcher->match->may_overflow =
         algebra->has_dropped_atom || matcher->progress[PROGRAM].largest_scale >
@@ -285,8 +244,7 @@ bool match_graphs(const MatchSide sides[SIDES], Expansion expansion, Match *matc
               lower_both(matcher, error);
     for (int side = 0; side < SIDES; side++) {
         Progress *progress = &matcher->progress[side];
-        for (size_t id = 0; progress->lowered && id < match->counts[side]; id++)
-            free(progress->lowered[id].atoms);
+        list_free(&matcher->runs[side]);
         free(progress->lowered);
         list_free(&progress->order);
     }

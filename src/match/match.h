@@ -38,7 +38,8 @@ typedef struct {
 typedef struct {
     uint64_t atoms, order; // hashes, of which the first is the same for any order
     Checksum scales, shifts;
-    int64_t unshared; // elements whose atom the other graph lacks
+    int64_t unshared;  // elements whose atom the other graph lacks
+    int64_t unmatched; // those, and the ones that it has only with another scale or shift
 } Digest;
 
 // A value of an input's element at which a curve bends or a function's operand is 0.
@@ -73,4 +74,5 @@ void match_free(Match *match);
 bool terms_agree(Term expected, Term found);
 // Whether two tensors seem to hold the same elements, in any order.
 bool digests_agree(const Digest *expected, const Digest *found);
-bool checksums_agree(Checksum expected, Checksum found);
+// Extends a digest to one more tensor, as far as digests_agree goes.
+void digests_add(Digest *total, const Digest *part);

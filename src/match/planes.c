@@ -97,7 +97,7 @@ bool planes_suit(const Lowering *lowering) {
         const Elements *operand = &lowering->operands[slot];
         has_planes |= operand->is_planar;
         if (are_alike ? !operand->is_planar && area_of(&operand->value->shape) > 1
-                      : slot > 0 && !elements_are_constant(operand))
+                      : slot > 0 && (operand->is_planar || !elements_are_constant(operand)))
             return false;
     }
     return has_planes && suits_planes(node, &lowering->operands[0].value->shape, lowering->shape);

@@ -130,6 +130,10 @@ static inline bool atom_is_in_source(const Algebra *algebra, AtomId id) {
     return atom_at(algebra, id)->sides >> SOURCE & 1;
 }
 
+static inline bool atom_is_unshared(const Atom *atom) {
+    return atom->sides == 1U << SOURCE || atom->sides == 1U << PROGRAM;
+}
+
 static inline float size_of(double number) {
     number = fabs(number);
     return number < FLT_MAX ? (float)number : number < INFINITY ? FLT_MAX : 0;

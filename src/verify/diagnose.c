@@ -16,10 +16,13 @@ static bool hold_the_same(const Verifier *verifier, const ValueId values[SIDES],
     return digests_agree(expected, found) && (!minds_order || expected->order == found->order);
 }
 
+// Whether the other graph has each element somewhere, or with `minds_order`, all in one tensor.
 static bool has_counterpart(const Verifier *verifier, int side, ValueId id, bool minds_order) {
+    if (!minds_order)
+        return verifier->sides[side].digests[id].unmatched == 0;
     ValueId values[SIDES] = {id, id};
     for (values[!side] = 0; (size_t)values[!side] < verifier->match.counts[!side]; values[!side]++)
-        if (hold_the_same(verifier, values, minds_order))
+        if (hold_the_same(verifier, values, true))
             return true;
     return false;
 }
@@ -138,9 +141,12 @@ static Difference compare_twins(const Verifier *verifier, const Node *source, co
                                 size_t flip) {
     const Pair *pair = pair_of(&verifier->sides[SOURCE], source);
     bool is_pair = pair && pair->layers[PROGRAM]->node == program;
-    Difference difference = source->op == program->op
-                                ? difference_of_attributes(verifier, source, program)
-                                : (Difference){0};
+    // A layer that gives the same sums with other attributes has another view of its tensors.
+    Difference difference =
+        source->op == program->op && (!op_is_contraction(source->op) ||
+                                      is_unshared(&verifier->sides[SOURCE], source->output))
+            ? difference_of_attributes(verifier, source, program)
+            : (Difference){0};
     if (!difference.kind && is_pair)
         difference = pair->suspicion;
     // A layer's weights may be folded or in another order, and its pair knows.
@@ -176,11 +182,15 @@ static bool find_changed_twin(const Verifier *verifier, const Node *source, Diag
     return false;
 }
 
+// One that begins a branch, and that the other graph lacks.
 static const Node *first_unpaired_layer(const Trail *trail) {
+    const Side *side = trail->side;
     for (size_t i = 0; i < trail->nodes.count; i++) {
-        const Layer *layer = trail->side->facts[trail->nodes.items[i]->output].layer;
-        if (layer && !layer->pair)
-            return layer->node;
+        const Node *node = trail->nodes.items[i];
+        const Layer *layer = side->facts[node->output].layer;
+        if (layer && !layer->pair && is_unshared(side, node->output) &&
+            side->digests[node->inputs.items[0]].unmatched == 0)
+            return node;
     }
     return NULL;
 }
@@ -196,27 +206,25 @@ static const Node *head_of(const Trail *trail) {
     return trail->nodes.count ? trail->nodes.items[0] : NULL;
 }
 
-// Drops the first nodes, which only scale, shift or move what the other graph has too, if that one
-// goes on to atoms of its own in the same way.
-static void skip_shared_nodes(Trail trails[SIDES]) {
-    size_t shared[SIDES] = {0};
-    for (int side = 0; side < SIDES; side++) {
-        const Trail *trail = &trails[side];
-        while (shared[side] < trail->nodes.count &&
-               !is_unshared(trail->side, trail->nodes.items[shared[side]]->output))
-            shared[side]++;
-        if (shared[side] == trail->nodes.count)
-            return;
-    }
-    if (trails[SOURCE].nodes.items[shared[SOURCE]]->op ==
-        trails[PROGRAM].nodes.items[shared[PROGRAM]]->op)
-        return;
-    for (int side = 0; side < SIDES; side++) {
-        Trail *trail = &trails[side];
-        trail->nodes.count -= shared[side];
-        memmove(trail->nodes.items, trail->nodes.items + shared[side],
-                trail->nodes.count * sizeof(const Node *));
-    }
+// Whether it has a constant that a compiler may have folded with others.
+static bool scales_or_shifts(const Side *side, const Node *node) {
+    bool adds = node->op == OP_ADD || node->op == OP_SUB;
+    return node_scales(side, node) || op_is_contraction(node->op) || node->op == OP_PAD ||
+           (adds &&
+            (is_constant(side, node->inputs.items[0]) || is_constant(side, node->inputs.items[1])));
+}
+
+// Drops the first nodes whose atoms the other graph has, at another scale or shift that they have
+// no part in.
+static void skip_shared_nodes(Trail *trail) {
+    size_t count = 0;
+    while (count + 1 < trail->nodes.count &&
+           !is_unshared(trail->side, trail->nodes.items[count]->output) &&
+           !scales_or_shifts(trail->side, trail->nodes.items[count]))
+        count++;
+    trail->nodes.count -= count;
+    memmove(trail->nodes.items, trail->nodes.items + count,
+            trail->nodes.count * sizeof(const Node *));
 }
 
 static Difference describe_twins(const Verifier *verifier, const Node *source,
@@ -302,6 +310,11 @@ static Difference describe_structure(const Verifier *verifier, const Trail trail
     if (!program ||
         (counts[SOURCE] > counts[PROGRAM] && has_op_after_head(&trails[SOURCE], program->op)))
         return difference_of(DIFFERENCE_MISSING, source, program, "it is missing from the binary");
+    if (source->op != program->op && scales_or_shifts(trails[SOURCE].side, source) &&
+        !is_unshared(trails[SOURCE].side, source->output))
+        return difference_of(DIFFERENCE_VALUES, source, program,
+                             "its results have another scale or shift in the binary, or those of a "
+                             "node that is folded with it do");
     return source->op == program->op || pair_of(trails[SOURCE].side, source)
                ? describe_twins(verifier, source, program)
                : describe_operators(verifier, trails);
@@ -317,7 +330,8 @@ static bool is_misplaced(const Verifier *verifier, const Trail *source, ValueId 
         if (hold_the_same(verifier, operands, false) && !hold_the_same(verifier, operands, true))
             memcpy(goals, operands, sizeof operands);
     }
-    return hold_the_same(verifier, goals, false);
+    return verifier->sides[SOURCE].digests[goals[SOURCE]].unmatched == 0 &&
+           verifier->sides[PROGRAM].digests[goals[PROGRAM]].unmatched == 0;
 }
 
 static const Difference *change_at(const Verifier *verifier, const Node *source) {
@@ -365,7 +379,8 @@ bool diagnose(const Verifier *verifier, const ValueId outputs[SIDES], Diagnosis 
     if (is_misplaced(verifier, &trails[SOURCE], goals))
         trace_both(verifier, goals, true, trails);
     else
-        skip_shared_nodes(trails);
+        for (int side = 0; side < SIDES; side++)
+            skip_shared_nodes(&trails[side]);
     ValueId goal = through_views(&sides[SOURCE], goals[SOURCE]);
     const Node *place = side_producer(&sides[SOURCE], goal);
     diagnosis->cause =

@@ -101,14 +101,8 @@ bool outputs_are_shuffled(const Verifier *verifier) {
     Digest all[SIDES] = {0};
     for (int number = 0; number < SIDES; number++) {
         const Side *side = &verifier->sides[number];
-        for (size_t i = 0; i < side->outputs.count; i++) {
-            const Digest *digest = &side->digests[side->outputs.items[i]];
-            all[number].atoms += digest->atoms;
-            all[number].scales.sum += digest->scales.sum;
-            all[number].scales.squares += digest->scales.squares;
-            all[number].shifts.sum += digest->shifts.sum;
-            all[number].shifts.squares += digest->shifts.squares;
-        }
+        for (size_t i = 0; i < side->outputs.count; i++)
+            digests_add(&all[number], &side->digests[side->outputs.items[i]]);
     }
     return digests_agree(&all[SOURCE], &all[PROGRAM]);
 }

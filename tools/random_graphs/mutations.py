@@ -1,7 +1,7 @@
 """One small change to a graph: a constant, an attribute, an operand, an operator or a trigger."""
 
 import random
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -134,6 +134,15 @@ def _attribute(e: _Editor) -> str:
     return f"{attribute.name} of {node.name} from {old} to {new}"
 
 
+def _unneeded(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    needed = {output.name for output in graph.output}
+    for node in reversed(graph.node):
+        if needed.isdisjoint(node.output):
+            yield node
+        else:
+            needed.update(node.input)
+
+
 def _operand(e: _Editor) -> str:
     node = e.rng.choice(list(e.graph.node))
     e.blame(node)
@@ -147,9 +156,11 @@ def _operand(e: _Editor) -> str:
         [y for y in earlier if y != old and e.values[y].shape == e.values[old].shape]
     )
     node.input[slot] = new
-    # What lies between the two is bypassed or added, which is as true a cause.
+    # What lies between the two is bypassed or added, and what only led to the old one is missing.
+    # Those are as true a cause.
     first, last = sorted((floats.index(old), floats.index(new)))
     e.blame(*(n for n in e.graph.node if n.output[0] in floats[first + 1 : last + 1]))
+    e.blame(*_unneeded(e.graph))
     return f"{node.name} takes {new} for {old}"
 
 
