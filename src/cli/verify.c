@@ -63,15 +63,23 @@ static bool compare(Job *job, SourceModel *model, Verdict *verdict, Error *error
 }
 
 // So that a bad file is refused before the program runs, and takes no memory while it does.
-static bool check_source(const char *path, Error *error) {
+static bool check_source(const char *path, SourceEnds *ends, Error *error) {
     SourceModel model;
     bool ok = import_open(path, &model, error);
+    for (size_t i = 0; ok && i < model.inputs.count && i < MOST_SOURCE_PORTS; i++)
+        ends->inputs.items[ends->inputs.count++] = model.inputs.items[i].shape;
+    for (size_t i = 0; ok && i < model.outputs.count && i < MOST_SOURCE_PORTS; i++)
+        ends->outputs.items[ends->outputs.count++] = model.outputs.items[i].shape;
     import_free(&model);
     return ok;
 }
 
-bool verify(const Options *options, Verdict *verdict, Error *error) {
-    if (!check_source(options->source, error))
+bool verify(const Options *given, Verdict *verdict, Error *error) {
+    SourceEnds ends = {0};
+    Options with_ends = *given;
+    with_ends.source_ends = &ends;
+    const Options *options = &with_ends;
+    if (!check_source(options->source, &ends, error))
         return false;
     Job job;
     SourceModel model = {0};
