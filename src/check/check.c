@@ -4,6 +4,7 @@
 
 #include "check/calls.h"
 #include "check/outside.h"
+#include "check/stray_ids.h"
 #include "support/bits.h"
 #include "support/parallel.h"
 
@@ -176,6 +177,8 @@ bool check_recording(const Study *study, int jobs, Meter meter, Checks *checks, 
          model_rounds_judge(work.model, model_rounds, subject, graph, work.evaluators[0],
                             &checks->model, error);
     checks->model_inputs = model_rounds;
+    if (ok && has_all_passed(checks, recording))
+        ok = stray_ids_check(study, work.evaluators[0], &checks->model, error);
     if (ok && has_all_passed(checks, recording))
         ok = outside_check(study, work.model, work.evaluators[0], checks, error);
     free_work(&work);

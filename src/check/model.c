@@ -164,6 +164,8 @@ bool model_round_run(ModelRound *round, const Subject *subject, const Recording 
 
 bool model_round_set_inputs(const ModelRound *round, const Subject *subject, const Graph *graph,
                             Evaluator *evaluator, Error *error) {
+    if (round->inputs)
+        return inputs_give(round->inputs, graph, evaluator, error);
     InputTensors inputs;
     bool ok = model_round_draw_inputs(round, subject, graph, &inputs, error) &&
               inputs_give(&inputs, graph, evaluator, error);

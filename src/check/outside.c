@@ -262,9 +262,27 @@ typedef struct {
     bool may_go_on; // the program would take more frames than the sample has
 } Continuation;
 
+// A copy of the whole file would then be no further frame.
+static bool skips_header(const Graph *graph) {
+    bool skips = false;
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const Node *node = &graph->nodes.items[i];
+        if (node->op != OP_SLICE || node->inputs.count == 0 ||
+            node->inputs.items[0] != graph->inputs.items[0])
+            continue;
+        int64_t start = 0;
+        for (int axis = 0; axis < graph_value(graph, node->output)->shape.rank; axis++)
+            start += node->attributes.slice.start[axis];
+        if (start == 0)
+            return false;
+        skips = true;
+    }
+    return skips;
+}
+
 static Continuation continuation_of(const Study *study) {
     const Subject *subject = study->subject;
-    Continuation result = {.may_go_on = true};
+    Continuation result = {.may_go_on = !skips_header(&study->recording->graph)};
     for (size_t i = 0; i < subject->input_count; i++) {
         const DataFile *file = subject->inputs[i].file;
         FrameLayout layout = frame_layout(subject, &study->recording->graph, file);

@@ -6,6 +6,21 @@
 
 enum { MAX_OUTPUT_RANGES = 256 };
 
+// A test of a word's bits has no formula. Library code, which this program may have linked in, also
+// comes across the input by chance, in a buffer that it uses again.
+static bool tests_bits_of_input(const Recording *recording, const Node *node) {
+    bool has_input = false;
+    for (size_t k = 0; node->op == OP_PLACEHOLDER && k < node->inputs.count; k++)
+        has_input |= graph_value(&recording->graph, node->inputs.items[k])->kind == VALUE_INPUT;
+    bool has_shared_library = false;
+    for (size_t i = 0; has_input && i < recording->branches.count; i++) {
+        const Branch *branch = &recording->branches.items[i];
+        has_shared_library |= branch->code.is_system_library;
+        has_input &= branch->region != node->region || !branch->code.is_system_library;
+    }
+    return has_input && has_shared_library && recording->ending == ENDING_EXIT;
+}
+
 // Those that look at the input or inside the model, as in `if (x[3] == 7) best = 0`.
 static bool note_late_tests(Recording *recording, const uint8_t *uses, int last_write) {
     const Graph *graph = &recording->graph;
@@ -13,7 +28,9 @@ static bool note_late_tests(Recording *recording, const uint8_t *uses, int last_
         const Node *node = &graph->nodes.items[i];
         const Region *region = &recording->regions.items[node->region];
         if ((size_t)node->region < recording->model_regions || region->code.is_system_library ||
-            op_info(node->op)->family != FAMILY_COMPARE || !(uses[node->output] & IS_INNER) ||
+            !(uses[node->output] & IS_INNER) ||
+            (op_info(node->op)->family != FAMILY_COMPARE &&
+             !tests_bits_of_input(recording, node)) ||
             (last_write > 0 && node->region >= last_write) ||
             (region->is_layer && recording->ending != ENDING_EXIT))
             continue;

@@ -10,7 +10,7 @@ static bool is_choice(const Formula *formula, Tag tag, int *steps_left) {
     if (!tag_is_node(tag) || --*steps_left < 0)
         return false;
     ExprOp op = formula_op(formula, tag);
-    if (op == EXPR_SELECT || (op >= EXPR_MAX && op <= EXPR_AT_MOST))
+    if (op == EXPR_SELECT || (op >= EXPR_MAX && op <= EXPR_AT_MOST) || op_is_opaque(op))
         return true;
     Tag operands[3];
     for (int k = formula_operands(formula, tag, operands); k-- > 0;)

@@ -48,6 +48,7 @@ typedef struct {
     Map layer_functions;             // that were running while sums were computed
     LIST(MemoryRange) weights;       // from the lowest to the highest, for each region
     const Harvest *unlifted_harvest; // of a region that turned out to begin the next inference
+    bool has_tested_input;
 } Recorder;
 
 static inline CodeAddress recorder_locate(Recorder *recorder, uint64_t address) {
@@ -96,9 +97,9 @@ bool recorder_note_merged_tests(Recorder *recorder, const uint8_t *uses, int las
 
 // sequel.c
 // Due before a region's nodes go.
-bool recorder_note_weights(Recorder *recorder);
-// Sets `has_later_layers`. The machine is good for nothing else afterwards.
-void recorder_look_past_repeat(Recorder *recorder);
+bool recorder_note_first_inference(Recorder *recorder);
+// Sets `has_later_layers`, and may add a branch. The machine is good for nothing else afterwards.
+bool recorder_look_past_repeat(Recorder *recorder);
 
 // outputs.c: finds where the model ends, and which branches lie outside it. The machine must still
 // be there.

@@ -273,7 +273,7 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
         ok = ok && cut_and_lift(&recorder, &cutter, error) && lift_finish(&recorder.target, error);
         prober_free(recorder.prober);
         if (ok && recording->ending == ENDING_REPEAT && !cutter.is_wrong)
-            recorder_look_past_repeat(&recorder);
+            ok = recorder_look_past_repeat(&recorder) || error_no_memory(error);
         end_watch_free(&recorder.watch);
         session_end(session);
     }

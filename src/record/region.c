@@ -117,13 +117,24 @@ static bool continues_postprocessing(const Recording *recording, const Region *r
     return continues;
 }
 
+// Of the latest region.
+static bool formats_numbers(const Recording *recording) {
+    for (size_t i = recording->branches.count;
+         i-- > 0 && (size_t)recording->branches.items[i].region + 1 == recording->regions.count;)
+        if (recording->branches.items[i].is_formatting &&
+            recording->branches.items[i].code.is_system_library)
+            return true;
+    return false;
+}
+
 // Picking the best class leaves single numbers, and printing leaves digits by way of branches.
 static bool is_layer(const Recorder *recorder, const Region *region, bool has_branches,
                      bool mirrors_tensor) {
     const Recording *recording = recorder->recording;
     enum { MAX_POSTPROCESSING_SUMS = 256 };
-    if (region->code.is_system_library || (recorder->activity.sums <= MAX_POSTPROCESSING_SUMS &&
-                                           continues_postprocessing(recording, region)))
+    if (region->code.is_system_library ||
+        (recorder->activity.sums <= MAX_POSTPROCESSING_SUMS &&
+         (formats_numbers(recording) || continues_postprocessing(recording, region))))
         return false;
     // A score that is scaled for printing stays in a register or on the stack.
     enum { MAX_SCALAR_SUMS = 4, SPILLED_WORDS = 4, STACK_BYTES = 8 << 20 };
@@ -282,7 +293,7 @@ bool recorder_cut(Recorder *recorder, Error *error) {
         recorder->unlifted_harvest = harvest;
         return true;
     }
-    if (!recorder_note_weights(recorder) || !note_layer_functions(recorder))
+    if (!recorder_note_first_inference(recorder) || !note_layer_functions(recorder))
         return error_no_memory(error);
     if (activity->sums > 0 && ++recorder->regions_with_sums == 2)
         end_watch_note_driver(&recorder->watch);

@@ -1,10 +1,11 @@
 // Looks a little way past what seemed to be the start of a second inference. A real one multiplies
 // by the same weights as the first. But a Winograd convolution uses its first factors again for the
-// next tile, and a network may compute its stem twice; these go on to weights that are new.
+// next tile, and a network may compute its stem twice; these go on to weights that are new. And a
+// trigger may be armed only in a later frame.
 #include "record/recorder.h"
 #include "support/bits.h"
 
-enum { MAX_WORK = 1 << 23, MAX_PAUSES = 1 << 16, MAX_OPEN_NODES = 1 << 18, MIN_NEW_WEIGHTS = 16 };
+enum { MAX_WORK = 1 << 23, MAX_PAUSES = 1 << 17, MAX_OPEN_NODES = 1 << 18, MIN_NEW_WEIGHTS = 16 };
 
 // 0 unless the node is the first use of a weight that lies in memory.
 static uint64_t weight_address(const Formula *formula, size_t node) {
@@ -14,7 +15,7 @@ static uint64_t weight_address(const Formula *formula, size_t node) {
                : 0;
 }
 
-bool recorder_note_weights(Recorder *recorder) {
+static bool note_weights(Recorder *recorder) {
     const Formula *formula = recorder->session.formula;
     uint64_t lowest = UINT64_MAX;
     uint64_t highest = 0;
@@ -40,7 +41,7 @@ static bool forget_formulas(Recorder *recorder, const Harvest *harvest, Error *e
     if (!harvest && !(harvest = machine_end_region(session->machine, error)))
         return false;
     for (size_t i = 0; i < harvest->results.count; i++)
-        *harvest->results.items[i].tag = session->input_tags[0];
+        *harvest->results.items[i].tag = tensors_next_element(&recorder->recording->tensors) - 1;
     machine_begin_region(session->machine);
     return true;
 }
@@ -53,36 +54,74 @@ static bool may_be_new_layer(const Recording *recording, bool is_new_code) {
     return true;
 }
 
-void recorder_look_past_repeat(Recorder *recorder) {
+static bool is_input(const Recording *recording, Tag tag) {
+    return tag_is_dynamic(tag) && !tag_is_node(tag) &&
+           region_of(&recording->graph, tensor_of(&recording->tensors, tag)->value) == NO_REGION;
+}
+
+static bool tests_input(const Recorder *recorder, size_t node) {
+    const Formula *formula = recorder->session.formula;
+    ExprOp op = formula->node_ops.items[node] & NODE_OP_MASK;
+    Expr test = formula->nodes.items[node];
+    return (op == EXPR_LESS || op == EXPR_EQUAL) &&
+           (is_input(recorder->recording, test.a) || is_input(recorder->recording, test.b));
+}
+
+typedef struct {
+    size_t next_node, new_weights;
+    bool has_new_test;
+} Sequel;
+
+// `is_new_code` is about what has made the latest nodes.
+static void scan_nodes(const Recorder *recorder, Sequel *sequel, bool is_new_code) {
+    const Formula *formula = recorder->session.formula;
+    size_t found = 0;
+    for (; sequel->next_node < formula->nodes.count; sequel->next_node++) {
+        found += is_new_weight(recorder, weight_address(formula, sequel->next_node));
+        sequel->has_new_test |=
+            is_new_code && !recorder->has_tested_input && tests_input(recorder, sequel->next_node);
+    }
+    if (found > 0 && may_be_new_layer(recorder->recording, is_new_code))
+        sequel->new_weights += found;
+}
+
+bool recorder_note_first_inference(Recorder *recorder) {
+    for (size_t i = 0; !recorder->has_tested_input && i < recorder->session.formula->nodes.count;
+         i++)
+        recorder->has_tested_input = tests_input(recorder, i);
+    return note_weights(recorder);
+}
+
+bool recorder_look_past_repeat(Recorder *recorder) {
     Session *session = &recorder->session;
     const Formula *formula = session->formula;
     Recording *recording = recorder->recording;
     // The recording is complete, whatever stops us here.
     Error error = {0};
-    bool ok = forget_formulas(recorder, recorder->unlifted_harvest, &error);
+    bool goes_on = forget_formulas(recorder, recorder->unlifted_harvest, &error);
     uint64_t limit = formula->dynamic_work + formula->static_work + MAX_WORK;
-    size_t next_node = 0;
-    size_t new_weights = 0;
-    for (int pauses = 0; ok && pauses < MAX_PAUSES && new_weights < MIN_NEW_WEIGHTS &&
-                         formula->dynamic_work + formula->static_work < limit;
+    Sequel sequel = {0};
+    for (int pauses = 0;
+         goes_on && pauses < MAX_PAUSES && formula->dynamic_work + formula->static_work < limit;
          pauses++) {
-        bool is_new_code = session->pause.happened & HAPPENED_NEW_CODE;
-        if ((session->pause.happened & (HAPPENED_EXIT | HAPPENED_WAIT)) ||
-            !session_next(session, &error))
-            return;
-        // A system call takes as long as thousands of other pauses.
+        unsigned before = session->pause.happened;
+        if ((before & (HAPPENED_EXIT | HAPPENED_WAIT)) || !session_next(session, &error))
+            break;
+        // A system call takes as long as a thousand other pauses.
         pauses +=
             session->pause.happened & (HAPPENED_SYSCALL | HAPPENED_TICK) ? MAX_PAUSES / 64 : 0;
-        size_t found = 0;
-        for (; next_node < formula->nodes.count; next_node++)
-            found += is_new_weight(recorder, weight_address(formula, next_node));
-        new_weights += found > 0 && may_be_new_layer(recording, is_new_code) ? found : 0;
-        if (formula->nodes.count > MAX_OPEN_NODES) {
-            ok = forget_formulas(recorder, NULL, &error);
-            next_node = 0;
+        scan_nodes(recorder, &sequel, before & HAPPENED_NEW_CODE);
+        goes_on = sequel.new_weights < MIN_NEW_WEIGHTS && !sequel.has_new_test;
+        if (goes_on && formula->nodes.count > MAX_OPEN_NODES) {
+            goes_on = forget_formulas(recorder, NULL, &error);
+            sequel.next_node = 0;
         }
     }
-    recording->has_later_layers = new_weights >= MIN_NEW_WEIGHTS;
-    if (recording->has_later_layers)
-        recording->later_layers_at = recorder_locate(recorder, session->previous_address);
+    recording->has_later_layers = sequel.new_weights >= MIN_NEW_WEIGHTS;
+    recording->later_layers_at = recorder_locate(recorder, session->previous_address);
+    return !sequel.has_new_test || recording->later_layers_at.is_system_library ||
+           list_push(&recording->branches,
+                     (Branch){recording->later_layers_at,
+                              "test of the input that the first inference does not make",
+                              .region = (int)recording->regions.count - 1});
 }

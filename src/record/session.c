@@ -16,6 +16,18 @@ static bool tag_piece(Session *session, size_t number, uint64_t offset, MemoryRa
                                              session->input_tags[number] + (Tag)(begin / 4), error);
 }
 
+// The last one to three bytes of a file are no word of an input, but must not steer the program
+// unseen. They pass for the word before them, so whatever is made of them has no formula.
+static bool tag_last_bytes(Session *session, size_t number, uint64_t offset, MemoryRange piece,
+                           Error *error) {
+    const Input *input = &session->subject->inputs[number];
+    uint64_t end = input->offset + input->size;
+    uint64_t address = piece.address + (end - offset);
+    return input->file->size - end - 1 >= 3 || end - offset >= piece.size || address % 4 != 0 ||
+           machine_tag_range(session->machine, (MemoryRange){address, 4},
+                             session->input_tags[number] + (Tag)(input->size / 4 - 1), error);
+}
+
 static bool tag_input(Session *session, const Transfer *transfer, Error *error) {
     const Subject *subject = session->subject;
     const DataFile *file = run_input_file(&session->run, transfer->file);
@@ -23,7 +35,8 @@ static bool tag_input(Session *session, const Transfer *transfer, Error *error) 
     for (int i = 0; file && i < transfer->piece_count; offset += transfer->pieces[i++].size)
         for (size_t k = 0; k < subject->input_count; k++)
             if (subject->inputs[k].file == file &&
-                !tag_piece(session, k, offset, transfer->pieces[i], error))
+                (!tag_piece(session, k, offset, transfer->pieces[i], error) ||
+                 !tag_last_bytes(session, k, offset, transfer->pieces[i], error)))
                 return false;
     return true;
 }

@@ -1,0 +1,72 @@
+#include "check/stray_ids.h"
+
+// A negative index is left out, as a program need not count from the end as Gather does.
+static bool picks_rows(const Graph *graph, const NodeList *order, Evaluator *evaluator) {
+    for (size_t i = 0; i < order->count; i++) {
+        const Node *node = graph_node(graph, order->items[i]);
+        const Value *index =
+            node->op == OP_GATHER ? graph_value(graph, node->inputs.items[1]) : NULL;
+        if (!index || index->kind == VALUE_CONSTANT)
+            continue;
+        int64_t rows = graph_value(graph, node->inputs.items[0])->shape.dims[node->attributes.axis];
+        const float *numbers =
+            evaluator_get(evaluator, node->inputs.items[1], PRECISION_FLOAT32, &(Error){0});
+        for (int64_t k = 0; k < shape_size(&index->shape); k++)
+            if (!numbers || numbers[k] < 0 || numbers[k] >= (float)rows)
+                return false;
+    }
+    return true;
+}
+
+// Puts the stray ids that the model takes into input `number`, one after the other.
+static bool put_stray_ids(const Graph *graph, const NodeList *order, Evaluator *evaluator,
+                          InputTensors *inputs, size_t number, bool *has_any, Error *error) {
+    const Value *value = graph_value(graph, graph->inputs.items[number]);
+    float limit = (float)value->id_limit;
+    const float candidates[] = {limit,        -1,    2 * limit + 1, -limit - 1,
+                                limit + 5000, -5000, 0x1p23F,       -0x1p23F};
+    float *ids = inputs->numbers[number];
+    int64_t next = 0;
+    for (size_t i = 0; i < COUNT_OF(candidates) && next < shape_size(&value->shape); i++) {
+        float valid = ids[next];
+        ids[next] = candidates[i];
+        if (!inputs_give(inputs, graph, evaluator, error))
+            return false;
+        if (picks_rows(graph, order, evaluator))
+            next++;
+        else
+            ids[next] = valid;
+    }
+    *has_any |= next > 0;
+    return true;
+}
+
+bool stray_ids_check(const Study *study, Evaluator *evaluator, Comparison *worst, Error *error) {
+    const Graph *graph = &study->recording->graph;
+    bool has_ids = false;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        has_ids |= graph_value(graph, graph->inputs.items[i])->id_limit > 0;
+    if (!has_ids)
+        return true;
+    InputTensors inputs;
+    NodeList order = {0};
+    ModelRound round = {.number = 1};
+    bool has_any = false;
+    bool ok = model_round_draw_inputs(&round, study->subject, graph, &inputs, error) &&
+              graph_order(graph, &order, error);
+    for (size_t i = 0; ok && i < graph->inputs.count; i++)
+        ok = graph_value(graph, graph->inputs.items[i])->id_limit == 0 ||
+             put_stray_ids(graph, &order, evaluator, &inputs, i, &has_any, error);
+    round.inputs = &inputs;
+    if (ok && has_any)
+        ok = model_round_run_on(&round, &inputs, study->subject, study->recording, error) &&
+             model_round_evaluate(&round, study->subject, graph, evaluator, PRECISION_FLOAT32,
+                                  error) &&
+             model_round_evaluate(&round, study->subject, graph, evaluator, PRECISION_FLOAT64,
+                                  error) &&
+             model_rounds_judge(&round, 1, study->subject, graph, evaluator, worst, error);
+    model_round_free(&round, graph);
+    list_free(&order);
+    inputs_free(&inputs);
+    return ok;
+}
