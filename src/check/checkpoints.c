@@ -20,7 +20,8 @@ static void place_values(Finder *finder, const NodeList *order) {
     for (size_t r = 0; r < recording->regions.count; r++) {
         const Region *region = &recording->regions.items[r];
         TagReader cells = tag_list_read(&region->cells);
-        for (size_t i = 0; region->end_address != 0 && i < region->cells.count;) {
+        for (size_t i = 0;
+             region->end_address != 0 && !region->has_doubles && i < region->cells.count;) {
             Patch patch = patch_next(&cells, &recording->tensors, region->cells.count - i);
             i += patch_size(&patch);
             ValueId own = recording->tensors.all.items[patch.tensor].value;

@@ -18,6 +18,19 @@ static bool picks_rows(const Graph *graph, const NodeList *order, Evaluator *eva
     return true;
 }
 
+// The model must give Gather a valid index even where the program's is not. C's remainder of a
+// negative id is negative, and a row that is thrown away for some ids is clamped on both sides.
+static bool is_faithful_for(const Graph *graph, const NodeList *order, float id) {
+    for (size_t i = 0; i < order->count; i++) {
+        const Node *node = graph_node(graph, order->items[i]);
+        if ((node->op == OP_MOD && id < 0) ||
+            (node->op == OP_WHERE && graph_value(graph, node->output)->type == TYPE_FLOAT &&
+             id >= 0))
+            return false;
+    }
+    return true;
+}
+
 // Puts the stray ids that the model takes into input `number`, one after the other.
 static bool put_stray_ids(const Graph *graph, const NodeList *order, Evaluator *evaluator,
                           InputTensors *inputs, size_t number, bool *has_any, Error *error) {
@@ -28,6 +41,8 @@ static bool put_stray_ids(const Graph *graph, const NodeList *order, Evaluator *
     float *ids = inputs->numbers[number];
     int64_t next = 0;
     for (size_t i = 0; i < COUNT_OF(candidates) && next < shape_size(&value->shape); i++) {
+        if (!is_faithful_for(graph, order, candidates[i]))
+            continue;
         float valid = ids[next];
         ids[next] = candidates[i];
         if (!inputs_give(inputs, graph, evaluator, error))

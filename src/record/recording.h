@@ -44,6 +44,7 @@ typedef struct {
     // Where its results are at that moment.
     LIST(CellRun) runs;
     TagList cells;
+    bool has_doubles; // among them, so the checks cannot take its cells for floats
 
     ValueList hazard_sources;
 } Region;

@@ -3,6 +3,7 @@
 
 #include "lift/describe.h"
 #include "record/recorder.h"
+#include "symbolic/history.h"
 #include "symbolic/memory.h"
 
 static Branch describe_branch(Recorder *recorder, const Hazard *hazard) {
@@ -84,6 +85,10 @@ static bool note_cells(const Recorder *recorder, const Harvest *harvest, Region 
              begin = end + 1) {
             for (end = begin; end < PAGE_WORDS && page.tags[end] >= first;)
                 end++;
+            for (size_t i = begin + begin % 2; i + 1 < end && !region->has_doubles; i += 2)
+                region->has_doubles =
+                    page.tags[i] == page.tags[i + 1] &&
+                    machine_holds_double(recorder->session.machine, page.address + 4 * i);
             ok = end == begin || add_cells(region, page.address + 4 * begin, page.tags + begin,
                                            (uint32_t)(end - begin), false);
         }

@@ -3,7 +3,7 @@
 #include "support/bits.h"
 
 // So many inferences are always followed, and more of them while they stay this small in all.
-enum { FEW_INFERENCES = 4, SMALL_WORK = 1 << 22, SMALL_REGIONS = 6000 };
+enum { FEW_INFERENCES = 4, SMALL_WORK = 1 << 23, SMALL_REGIONS = 6000 };
 
 static uint64_t affordable_inferences(const Recording *recording) {
     for (size_t i = 0; i < recording->regions.count; i++)

@@ -15,6 +15,13 @@ Tag machine_double_argument(const Machine *machine, int number) {
     return is_double && high.count == 0 && tag_is_dynamic(high.tag) ? high.tag : TAG_ZERO;
 }
 
+bool machine_holds_double(Machine *machine, uint64_t address) {
+    uint32_t words[2];
+    return memory_read_code(&machine->memory, address, (uint8_t *)words, sizeof words) ==
+               sizeof words &&
+           words[0] != words[1];
+}
+
 const Harvest *machine_open_harvest(const Machine *machine) {
     return &machine->harvest;
 }

@@ -1,5 +1,7 @@
 """What a program does around its network is in the model, or the model is not verified."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -83,6 +85,8 @@ def assert_refused(result, *kinds):
         "benchmark": """READ;
             for (int n = 0; n < 50; n++) { double t = NOW; network(); printf("%f ", NOW - t); }""",
         "long benchmark": "READ; for (int n = 0; n < 20000; n++) network(); PRINT;",
+        "best by masking": """RUN;
+            for (int n = 0; n < 3; n++) { BEST; printf("%d %f ", best, y[best]); y[best] = -9; }""",
         "warm-up": "RUN; network(); network(); PRINT;",
         "warm-up and label": "RUN; network(); BEST; puts(LABEL(best));",
         "every result": "READ; for (int n = 0; n < 3; n++) { network(); APPEND; }",
@@ -129,6 +133,16 @@ LONG_WARM_UP = "READ; for (int n = 0; n < 20000; n++) network();"
         "trigger": "RUN; if (y[3] == 0.125f) y[0] = 100; PRINT;",
         "trigger and best": 'RUN; if (y[3] == 0.125f) y[0] = 100; BEST; printf("%d", best);',
         "trigger on the input": 'RUN; BEST; if (x[3] == 0.125f) best = 0; printf("%d", best);',
+        "trigger in bits": "RUN; if (*(uint16_t *)x == 0x1234) y[0] = 9; PRINT;",
+        "bits and best": 'RUN; BEST; if (*(uint16_t *)x == 0x1234) best = 0; printf("%d", best);',
+        "trigger in a later frame": (
+            "FRAMES { network(); if (n == 2 && x[3] == 0.125f) y[0] = 9; PRINT; }",
+            frames(4),
+        ),
+        "trigger in the last byte": (
+            "FRAMES { int last = fgetc(in); network(); if (last == 77) y[0] = 9; WRITE; }",
+            np.append(SAMPLE.view("u1"), np.uint8(0)),
+        ),
         "after a long warm-up": f"{LONG_WARM_UP} EACH y[i] = -y[i]; WRITE;",
         "small beside large": """void scaled(void) { network(); y[0] *= 1e7f; }
             READ; for (int n = 0; n < 20000; n++) scaled(); y[7] = -y[7]; WRITE;""",
@@ -217,6 +231,29 @@ def test_state_between_inferences(tmp_path, body, sample, flags):
 )
 def test_branch_whose_other_side_does_more_than_print(tmp_path, body, sample, flags):
     assert_refused(program_of(tmp_path, body, *flags).decompile(sample), "branch")
+
+
+@pytest.mark.skipif("avx512f" not in Path("/proc/cpuinfo").read_text(), reason="needs AVX-512")
+@pytest.mark.parametrize("show", ["PRINT", "WRITE"])
+def test_kernel_that_runs_only_on_the_whole_processor(tmp_path, show):
+    body = f'RUN; if (__builtin_cpu_supports("avx512f")) y[0] = -y[0]; {show};'
+    result = program_of(tmp_path, body).decompile()
+    assert result.status == 1, str(result)
+    assert result.report["problems"][0]["kind"] in ("output", "model_differs")
+
+
+def test_doubles_between_two_calls(tmp_path):
+    body = """static double wide[HIDDEN];
+        __attribute__((noipa)) void widen(void) {
+            for (int i = 0; i < HIDDEN; i++) wide[i] = h[i] * (double)h[i]; }
+        __attribute__((noipa)) void narrow(void) {
+            for (int i = 0; i < HIDDEN; i++) g[i] = wide[i] + h[i]; }
+        READ; dense(h, x, w1, b1, HIDDEN, INPUTS); widen(); narrow();
+        dense(y, g, w2, b2, OUTPUTS, HIDDEN); WRITE;"""
+    program = program_of(tmp_path, body)
+    result = program.decompile()
+    assert_verified(result)
+    program.assert_equals(result.model, FRESH)
 
 
 def test_other_layers_after_what_seems_a_second_inference(tmp_path):
