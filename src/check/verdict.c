@@ -52,6 +52,11 @@ static bool add_doubts(const Recording *recording, Problems *problems) {
                 "two readings fit this layer: the model's input may be its weights, and what the "
                 "model has as weights the input; --input FILE decides"}))
         return false;
+    if (recording->ignored_file &&
+        !list_push(problems, (Problem){PROBLEM_INPUT, last, recording->networks.items[0].code,
+                                       "the named file of numbers has no effect on the outputs, so "
+                                       "the buffer that this layer takes may be no input"}))
+        return false;
     if (recording->has_later_layers &&
         !list_push(
             problems,

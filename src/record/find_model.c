@@ -16,7 +16,8 @@ typedef struct {
     Subject base; // with no inputs
     Attempt best;
     LIST(const DataFile *) tried;
-    bool has_unwritten_input;
+    bool has_unwritten_input, has_ignored_input;
+    const DataFile *ignored_file;
 } Search;
 
 static Input whole_file(const DataFile *file) {
@@ -129,6 +130,9 @@ static bool try_files(Search *search, bool only_likely, Error *error) {
             continue;
         guesses++;
         ok = try_file(search, file, &search->best, error);
+        if (search->has_ignored_input && file->is_named && !search->ignored_file)
+            search->ignored_file = file;
+        search->has_ignored_input = false;
     }
     return ok;
 }
@@ -336,6 +340,7 @@ bool find_model(Observation *observation, const ModelSearch *request, Subject *s
     subject->image = observation->image;
     subject->may_not_exit = observation->was_cut_short;
     Search search = {observation, request->record, *subject, .best.subject = *subject};
+    search.options.has_ignored_input = &search.has_ignored_input;
     Networks networks = {0};
     bool ok = request->input_count == 0
                   ? guess_input(&search, error)
@@ -352,6 +357,7 @@ bool find_model(Observation *observation, const ModelSearch *request, Subject *s
     recording->networks = networks;
     recording->network = request->record.network;
     recording->has_unpicked_networks = networks.count > 1 && !request->record.has_picked_network;
+    recording->ignored_file = subject->start.address ? search.ignored_file : NULL;
     if (request->input_count > 0)
         recording->ambiguous_region = NO_REGION;
     return ok;

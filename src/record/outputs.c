@@ -60,6 +60,8 @@ static bool find_outputs(Recorder *recorder, const bool *follows, Error *error) 
     int last_write = 0;
     // The compiler may have folded the outputs, as for x - x, and left earlier layers to run.
     bool is_folded = recorder_has_written_only_constants(recorder);
+    if (is_folded && recorder->options->has_ignored_input)
+        *recorder->options->has_ignored_input = true;
     if (!recorder_add_written_outputs(recorder, &last_write, error) ||
         (recording->graph.outputs.count == 0 && !is_folded &&
          !recorder_add_final_tensors(recorder, follows, error)))

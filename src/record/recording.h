@@ -118,6 +118,7 @@ typedef struct {
     bool has_unpicked_networks; // there are several, and the user has not said which is wanted
     // The layer in which the input may as well be the weights, and the constants the input.
     int ambiguous_region;
+    const DataFile *ignored_file; // a named file of numbers that has no effect on the outputs
     Printing printing;
     uint64_t work; // operations on tensor data that were interpreted
     Ending ending;
@@ -152,6 +153,8 @@ typedef struct {
     const bool *barred;
     size_t barred_count;
     bool lists_code;
+    // If given, it is set when the program writes floats that the input has no bearing on.
+    bool *has_ignored_input;
     void (*on_start)(void *context, const Subject *subject);
     void (*on_region)(void *context, size_t number, const Region *region);
     void *context;

@@ -297,6 +297,11 @@ def test_named_text_that_scales_the_output_is_reported(tmp_path):
     assert "gain.txt" in result.stdout
 
 
+def test_buffer_is_not_taken_for_an_input_file_that_has_no_effect(tmp_path):
+    body = "READ; for (int i = 0; i < INPUTS; i++) x[i] = argc; network(); WRITE;"
+    assert_refused(program_of(tmp_path, body).decompile(), "input")
+
+
 def test_built_in_picture_is_not_taken_for_weights(tmp_path):
     stores = "".join(f"w[{i}] = {float(v).hex()}f;" for i, v in enumerate(normal(36, seed=2)))
     body = f"""float *w = malloc(36 * sizeof *w), *map = malloc(400 * sizeof *map); {stores}
