@@ -13,6 +13,7 @@ Build = Callable[..., str]
 
 MAP = (2, 5, 7, 9)
 GLOW = ("glow",)
+RELAX = ("tvm-relax", "tvm-relax-default")
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def squeeze_and_excite(b: GraphBuilder, x: str) -> str:
     return conv(b, b.conv(b.mul(x, b.sigmoid(gate)), 6, 1))
 
 
-def softplus_that_overflows(b: GraphBuilder, x: str) -> str:
+def log_of_one_plus_exp(b: GraphBuilder, x: str) -> str:
     return b.node("Log", b.add(b.node("Exp", x), b.constant(1.0)))
 
 
@@ -196,7 +197,10 @@ GROUPS: dict[str, dict[str, Case]] = {
         "sigmoid": Case(op("Sigmoid")),
         "tanh": Case(op("Tanh")),
         "swish": Case(times_input(op("Sigmoid"))),
-        "softplus": Case(op("Softplus"), reads_as=softplus_that_overflows),
+        "softplus": Case(op("Softplus"), not_with=(*RELAY_RECIPES, *GLOW)),
+        "softplus-that-overflows": Case(
+            op("Softplus"), reads_as=log_of_one_plus_exp, not_with=RELAX
+        ),
         "mish": Case(mish),
     },
     "arithmetic": {
