@@ -338,6 +338,8 @@ static const Block *probed_block(Machine *machine, uint64_t target) {
         block->function_lanes = (uint8_t)probe.lanes;
         block->takes_doubles = is_double;
     }
+    if (is_new && !block->function)
+        block->is_sincos = sincos_begins_at(machine, target);
     return block;
 }
 
@@ -357,7 +359,7 @@ bool function_apply(Machine *machine, uint64_t target) {
     // A search for triggers must see inside the functions that its own one calls.
     const Block *block = has_data && !machine->signal_probe ? probed_block(machine, target) : NULL;
     if (!block || !block->function)
-        return false;
+        return block && block->is_sincos && sincos_apply(machine);
     bool is_wide = block->function_lanes << block->takes_doubles > VECTOR_LANES;
     if (is_wide)
         cpu_widen(cpu);

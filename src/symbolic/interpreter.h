@@ -119,7 +119,7 @@ struct Block {
     NestPlace place;
     bool is_watched; // it lies in a nest, or an alarm may wait here
     bool is_muted;   // see machine_mute_nest
-    bool is_probed, takes_doubles;
+    bool is_probed, takes_doubles, is_sincos;
     uint8_t function_lanes;
     bool copies;                  // it begins a memcpy
     uint64_t copied_size;         // for which that was probed; 0 before
@@ -327,6 +327,10 @@ bool guard_refuses_other_side(Machine *machine, Instruction *branch, Condition c
 // function.c: if `target` is a maths function called on tensor data, applies it and returns true
 bool function_apply(Machine *machine, uint64_t target);
 FunctionShape function_shape(Machine *machine, uint64_t target);
+
+// sincos.c
+bool sincos_begins_at(Machine *machine, uint64_t address);
+bool sincos_apply(Machine *machine);
 
 // copy_call.c: the same for memcpy from a function of an id
 bool copy_call_apply(Machine *machine, uint64_t target);

@@ -23,6 +23,16 @@ Tag signs_put_together(Formula *formula, const Tag words[WORD_BITS], uint32_t si
     return signs;
 }
 
+// All ones if any of these bits is set.
+static Tag mask_of_any(Formula *formula, Tag signs, uint32_t bits) {
+    Tag any = TAG_ZERO;
+    for (; signs != TAG_ZERO; signs = formula_expr(formula, signs).b, bits >>= 1)
+        if (bits & 1)
+            any = algebra_blend(formula, formula_expr(formula, signs).a,
+                                formula_literal(formula, UINT32_MAX), any);
+    return any;
+}
+
 bool signs_test(Formula *formula, Tag signs, uint32_t bits, Condition *condition) {
     if (!signs_are(formula, signs))
         return false;
@@ -34,6 +44,12 @@ bool signs_test(Formula *formula, Tag signs, uint32_t bits, Condition *condition
             lane = formula_expr(formula, link).a;
             tested++;
         }
+    }
+    // A few of the lanes are comparisons that were done side by side, as in `a && b`.
+    enum { FEW_LANES = 4 };
+    if (tested > 1 && tested < lanes && tested <= FEW_LANES) {
+        *condition = algebra_sign(formula, mask_of_any(formula, signs, bits));
+        return true;
     }
     *condition = tested > 1 ? (Condition){signs, false} : algebra_sign(formula, lane);
     return tested <= 1 || tested == lanes;

@@ -136,9 +136,16 @@ def test_what_is_nearly_a_rounding_gets_no_name(before_network, expression, valu
     program.assert_equals(result.model, holding(value))
 
 
-@pytest.mark.parametrize(("function", "operator"), [("sinf", "Sin"), ("cosf", "Cos")])
-def test_sines(before_network, function, operator):
-    assert op_counts(recovered(before_network(f"{function}(v)", "gcc"))) == NETWORK | {operator: 1}
+@pytest.mark.parametrize(
+    ("expression", "operators"),
+    [("sinf(v)", ["Sin"]), ("cosf(v)", ["Cos"]), ("sinf(v) - cosf(v)", ["Sin", "Cos", "Sub"])],
+)
+def test_sines(before_network, expression, operators):
+    """The compiler makes one call of sincosf out of the last two."""
+    program = before_network(expression, "gcc")
+    model = recovered(program)
+    assert op_counts(model) == NETWORK | dict.fromkeys(operators, 1)
+    program.assert_equals(model, FRESH * 100)
 
 
 @pytest.mark.parametrize(("shift", "is_named"), [("top", True), ("0", False), ("y[0]", False)])
