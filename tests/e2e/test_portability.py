@@ -11,7 +11,7 @@ from onnx.helper import make_node as node
 
 from benchmark.pytorch import evaluate_in_torch
 from helpers import ROOT, TEST_BUILD, assert_verified, decompile, run
-from random_graphs.judge import find_difference
+from random_graphs.judge import find_difference, rounding_noise
 from small_programs import FIRST, LAST, model_of, normal
 from test_evaluator import read_feed
 
@@ -131,6 +131,18 @@ def test_the_judge_runs_the_pytorch_model(compiled, tmp_path):
     model, code = written(program, tmp_path), tmp_path / "model.py"
     code.write_text(code.read_text().replace('"nearest"', '"nearest-exact"'))
     assert "in PyTorch" in find_difference(program.source, program.exe, model, tmp_path)
+
+
+@pytest.mark.parametrize(("function", "noise"), [("Tanh", 1e5 * 2**-23), ("Floor", 0)])
+def test_the_judge_allows_for_a_tanh_that_ends_one_rounding_short(function, noise):
+    nodes = [
+        node(function, ["x"], ["t"]),
+        node("Clip", ["t", "low"], ["c"]),
+        node("Sub", ["c", "low"], ["s"]),
+        node("Mul", ["x", "s"], ["y"]),
+    ]
+    model = model_of(nodes, (1, 2), low=-1.0)
+    assert rounding_noise(model, [np.full((1, 2), -1e5, "f4")]) == pytest.approx(noise)
 
 
 def test_roots_that_cannot_be_nan_leave_the_next_relu_alone(compiled, tmp_path):

@@ -19,6 +19,7 @@ from models import random_inputs, raw_bytes
 
 SCALES = (1.0, 1.0, 1e-3, 0.1, 30.0, 1e3, 1e5)
 TOLERANCE = 1e-4
+_SATURATING = ("Tanh", "Sigmoid", "Erf")
 _LEVELS = onnxruntime.GraphOptimizationLevel
 Feed = dict[str, NDArray[Any]]
 _Runtime = Callable[[Feed], Any]
@@ -88,12 +89,32 @@ def _in_double(model: onnx.ModelProto, feed: Feed) -> NDArray[np.float64]:
         return joined(ReferenceEvaluator(wide, new_ops=[MaxPool]).run(None, wide_feed))
 
 
+def _nudged(model: onnx.ModelProto, step: float) -> onnx.ModelProto:
+    """With `step` added to the result of each saturating function."""
+    copy = onnx.ModelProto.FromString(model.SerializeToString())
+    del copy.graph.node[:]
+    copy.graph.initializer.append(numpy_helper.from_array(np.array(step, np.float32), "judge.step"))
+    for node in model.graph.node:
+        copy.graph.node.append(node)
+        if node.op_type in _SATURATING:
+            exact = copy.graph.node[-1].output[0] = f"judge.{node.output[0]}"
+            copy.graph.node.append(helper.make_node("Add", [exact, "judge.step"], node.output))
+    return copy
+
+
 def rounding_noise(model: onnx.ModelProto, tensors: list[NDArray[Any]]) -> float:
-    """The model's own rounding: float32 against float64."""
+    """Float32 against float64, or what one rounding of a function does, if that is more.
+
+    A program's tanh may end at -0.9999999, and a large number may then multiply what is left.
+    """
     feed = feed_of(model, tensors)
-    return float(
-        np.abs(joined(open_session(model).run(None, feed)) - _in_double(model, feed)).max()
-    )
+    exact = _in_double(model, feed)
+    noise = float(np.abs(joined(open_session(model).run(None, feed)) - exact).max())
+    if any(node.op_type in _SATURATING for node in model.graph.node):
+        for step in (2.0**-23, -(2.0**-23)):
+            movement = np.abs(_in_double(_nudged(model, step), feed) - exact)
+            noise = max(noise, float(movement[np.isfinite(movement)].max(initial=0)))
+    return noise
 
 
 def _runtimes(model: onnx.ModelProto, torch_folder: Path | None) -> dict[str, _Runtime]:
