@@ -161,15 +161,14 @@ static void simplify(Curve *curve) {
 
 // Drops the pieces that the base never reaches, as below 0 for a Sigmoid.
 static void restrict_to_range(const Algebra *algebra, Curve *curve) {
-    double low, high;
-    atom_range(algebra, curve->base, &low, &high);
+    Interval range = atom_range(algebra, curve->base);
     for (; curve->count > 1; curve->count--) {
         const Piece *last = &curve->pieces[curve->count - 1];
         bool is_open = last->start.is_after || meet_at(last - 1, last, last->start);
-        if (last->start.at < high || (last->start.at == high && !is_open))
+        if (last->start.at < range.high || (last->start.at == range.high && !is_open))
             break;
     }
-    int skipped = (int)(piece_at(curve->pieces, curve->count, low) - curve->pieces);
+    int skipped = (int)(piece_at(curve->pieces, curve->count, range.low) - curve->pieces);
     curve->count -= skipped;
     if (skipped > 0)
         memmove(curve->pieces, curve->pieces + skipped, (size_t)curve->count * sizeof(Piece));

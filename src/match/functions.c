@@ -40,25 +40,6 @@ Term function_operand(const Algebra *algebra, AtomId id) {
     return (Term){atom->operands, function->size, function->scale, function->shift};
 }
 
-void atom_range(const Algebra *algebra, AtomId id, double *low, double *high) {
-    const Atom *atom = atom_at(algebra, id);
-    *low = -INFINITY;
-    *high = INFINITY;
-    if (atom->kind == ATOM_MAXIMUM)
-        *low = maximum_floor(algebra, atom);
-    if (atom->kind != ATOM_FUNCTION)
-        return;
-    const Function *function = &algebra->functions.items[atom->form];
-    Op op = function->op;
-    if (op == OP_TANH || op == OP_ERF || op == OP_SIGMOID || op == OP_IS_NAN)
-        *high = 1;
-    if (op == OP_TANH || op == OP_ERF)
-        *low = -1;
-    if (op == OP_SIGMOID || op == OP_IS_NAN || op == OP_EXP || op == OP_SOFTPLUS ||
-        (op == OP_POW && function->exponent != floor(function->exponent)))
-        *low = 0;
-}
-
 // The operand's rounding shows in the result as far as the function's slope takes it.
 static Term function_of_constant(Op op, Term constant, double exponent) {
     double value = function_value(op, constant.shift, exponent);
@@ -111,7 +92,15 @@ Term function_intern(Algebra *algebra, Op op, Term term, double exponent) {
     return atom_use(algebra, atom_add(algebra, term.atom, atom), 1);
 }
 
+// Log(1 + Exp(x)) is Softplus(x) if x is never large enough for Exp to overflow.
+static bool is_safe_softplus(Algebra *algebra, Term term) {
+    return term_as_function(algebra, term, OP_EXP) && term.scale == 1 && term.shift == 1 &&
+           term_bounds(algebra, function_operand(algebra, term.atom)).high < log(FLT_MAX);
+}
+
 Term term_function(Algebra *algebra, Op op, Term term) {
+    if (op == OP_LOG && is_safe_softplus(algebra, term))
+        return term_function(algebra, OP_SOFTPLUS, function_operand(algebra, term.atom));
     // Exp(c * Log(x)) is x ^ c, which for a whole c would accept x < 0.
     if (op == OP_EXP && term_as_function(algebra, term, OP_LOG) && term.shift == 0 &&
         term.scale != floor(term.scale))

@@ -231,9 +231,12 @@ static void softmax(const Lowering *lowering, Term *line, Term *spare, int64_t l
     bool takes_log = lowering->node->op == OP_LOG_SOFTMAX;
     Term sum = sum_of(algebra, spare, length);
     Term last = takes_log ? term_function(algebra, OP_LOG, sum) : term_power(algebra, sum, -1);
-    for (int64_t i = 0; i < length; i++)
+    for (int64_t i = 0; i < length; i++) {
         line[i] = takes_log ? term_subtract(algebra, line[i], last)
                             : term_multiply(algebra, spare[i], last);
+        if (!takes_log && line[i].scale == 1)
+            atom_at(algebra, line[i].atom)->is_share = true;
+    }
 }
 
 static void layer_norm(const Lowering *lowering, Term *line, Term *spare, int64_t length) {

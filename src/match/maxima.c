@@ -132,10 +132,6 @@ Term term_maximum(Algebra *algebra, size_t mark, bool is_partial) {
     return maximum;
 }
 
-double maximum_floor(const Algebra *algebra, const Atom *maximum) {
-    return curve_floor(algebra, algebra->lists.items[maximum->operands]).shift;
-}
-
 // The newest operand of the term's sum, negated, if that is a maximum.
 static Term subtracted_maximum(const Algebra *algebra, Term term) {
     const Atom *sum = atom_at(algebra, term.atom);

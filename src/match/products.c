@@ -49,6 +49,7 @@ static bool join_roots(Algebra *algebra, Term root, Term other, Term *product) {
 static AtomId intern_product(Algebra *algebra, AtomId a, AtomId b) {
     Atom product = {.key = key_multiply(atom_hash(algebra, a), atom_hash(algebra, b)),
                     .operands = (AtomId)min_of(atom_anchor(algebra, a), atom_anchor(algebra, b)),
+                    .form = a,
                     .kind = ATOM_PRODUCT};
     AtomId bucket = atom_bucket(product.operands, product.key);
     for (AtomId id = atom_at(algebra, bucket)->first; id; id = atom_at(algebra, id)->next)
@@ -57,17 +58,82 @@ static AtomId intern_product(Algebra *algebra, AtomId a, AtomId b) {
     return atom_add(algebra, bucket, product);
 }
 
+// x * (1 + c * x ^ 2) is multiplied out, as a GELU may have either spelling.
+static bool multiply_out(Algebra *algebra, Term x, Term polynomial, Term *product) {
+    const Atom *power = atom_at(algebra, polynomial.atom);
+    if (power->kind != ATOM_PRODUCT || has_no_shift(polynomial))
+        return false;
+    // A product's hash is that of its factors multiplied.
+    uint64_t hash = atom_hash(algebra, term_factor(algebra, x).atom);
+    if (atom_at(algebra, polynomial.atom)->key != key_multiply(hash, hash))
+        return false;
+    Term highest = term_multiply(algebra, x, (Term){polynomial.atom, 0, polynomial.scale, 0});
+    *product = term_add(algebra, highest, term_scale(algebra, x, polynomial.shift));
+    return true;
+}
+
 Term term_multiply(Algebra *algebra, Term a, Term b) {
     if (!a.atom || !b.atom)
         return a.atom ? term_scale(algebra, a, b.shift) : term_scale(algebra, b, a.shift);
     Term product;
     if (term_base(algebra, a) == term_base(algebra, b) && curves_multiply(algebra, a, b, &product))
         return product;
+    if (multiply_out(algebra, a, b, &product) || multiply_out(algebra, b, a, &product))
+        return product;
     a = term_factor(algebra, a);
     b = term_factor(algebra, b);
     if (join_roots(algebra, a, b, &product) || join_roots(algebra, b, a, &product))
         return product;
     return atom_use(algebra, intern_product(algebra, a.atom, b.atom), a.scale * b.scale);
+}
+
+// The atom of which this one is the square, or NO_ATOM.
+static AtomId root_of(const Algebra *algebra, AtomId id) {
+    const Atom *square = atom_at(algebra, id);
+    if (square->kind != ATOM_PRODUCT)
+        return NO_ATOM;
+    uint64_t hash = atom_hash(algebra, square->form);
+    return square->key == key_multiply(hash, hash) ? square->form : NO_ATOM;
+}
+
+// Pushes each x of mean(x ^ 2), twice. False if the term is no such mean.
+static bool push_roots(Algebra *algebra, Term squares) {
+    Atom sum = *atom_at(algebra, squares.atom);
+    for (uint32_t k = 0; sum.kind == ATOM_SUM && k < 2 * sum.form; k++) {
+        Term square = algebra->lists.items[sum.operands + k % sum.form];
+        Term root = {root_of(algebra, square.atom), 0,
+                     sqrt(squares.scale * square.scale * sum.form), 0};
+        if (!root.atom || !(root.scale > 0))
+            return false;
+        root.scale = snap_to_one(root.scale);
+        root = term_unfactor(algebra, root);
+        term_push(algebra, root);
+    }
+    return sum.kind == ATOM_SUM;
+}
+
+bool term_as_variance(Algebra *algebra, Term squares, Term square, Term *variance) {
+    size_t mark = algebra->stack.count;
+    bool is_variance =
+        square.scale < 0 && root_of(algebra, square.atom) && push_roots(algebra, squares);
+    size_t count = (algebra->stack.count - mark) / 2;
+    Term mean = {0};
+    if (is_variance) {
+        mean = term_scale(algebra, term_sum(algebra, mark + count, SUM_WHOLE), 1 / (double)count);
+        is_variance = terms_agree(term_multiply(algebra, mean, mean),
+                                  (Term){square.atom, 0, -square.scale, 0});
+    }
+    for (size_t i = mark; is_variance && i < mark + count; i++) {
+        Term centred = term_subtract(algebra, algebra->stack.items[i], mean);
+        centred = term_multiply(algebra, centred, centred);
+        algebra->stack.items[i] = centred;
+    }
+    if (is_variance) {
+        Term spread = term_scale(algebra, term_sum(algebra, mark, SUM_WHOLE), 1 / (double)count);
+        *variance = term_shift(term_shift(spread, squares), square);
+    }
+    algebra->stack.count = mark;
+    return is_variance;
 }
 
 // 1 / (1 + Exp(-x)) is Sigmoid(x).

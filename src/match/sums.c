@@ -213,6 +213,9 @@ Term term_add(Algebra *algebra, Term a, Term b) {
     }
     if (a.atom != b.atom && term_base(algebra, a) == term_base(algebra, b))
         return curves_add(algebra, a, b);
+    Term variance;
+    if (term_as_variance(algebra, a, b, &variance) || term_as_variance(algebra, b, a, &variance))
+        return variance;
     size_t mark = algebra->stack.count;
     term_push(algebra, a);
     term_push(algebra, b);

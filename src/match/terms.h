@@ -40,11 +40,14 @@ typedef struct {
     // The operand of a curve or a function, the oldest factor of a product, or else where its
     // operands begin in `lists`.
     uint32_t operands;
-    uint32_t form; // where it is in `pieces`, `functions` or `filters`, or else its operands' count
+    // Where it is in `pieces`, `functions` or `filters`; one factor of a product; or else the
+    // number of its operands.
+    uint32_t form;
     uint8_t kind;
     uint8_t sides;       // a bit for each graph that computes it
     uint8_t piece_count; // of a curve
     bool is_partial;     // a sum or a maximum that gives its operands to the next one that uses it
+    bool is_share;       // a result of a Softmax, and so between 0 and 1
 } Atom;
 
 // Where a piece of a curve begins: just before `at`, or just after it.
@@ -232,8 +235,6 @@ Term sum_find(Algebra *algebra, AtomId bucket, uint64_t key);
 Term term_maximum(Algebra *algebra, size_t mark, bool is_partial);
 Term term_max(Algebra *algebra, Term a, Term b);
 Term term_min(Algebra *algebra, Term a, Term b);
-// The least value that a maximum can have, as far as its operands' curves show.
-double maximum_floor(const Algebra *algebra, const Atom *maximum);
 // If the terms are x - max(x), turns them into x.
 void maximum_add_back(Algebra *algebra, Term *terms, int64_t count);
 // Takes a rising or falling curve of a maximum into its operands.
@@ -265,6 +266,8 @@ Term term_factor(Algebra *algebra, Term term);
 Term term_unfactor(Algebra *algebra, Term factor);
 Term term_multiply(Algebra *algebra, Term a, Term b);
 Term term_power(Algebra *algebra, Term term, double exponent);
+// Turns mean(x ^ 2) - mean(x) ^ 2 into mean((x - mean(x)) ^ 2). False for any other sum.
+bool term_as_variance(Algebra *algebra, Term squares, Term square, Term *variance);
 Term term_divide(Algebra *algebra, Term a, Term b);
 
 // functions.c
@@ -275,14 +278,21 @@ Term function_intern(Algebra *algebra, Op op, Term term, double exponent);
 const Function *term_as_function(const Algebra *algebra, Term term, Op op);
 Term function_operand(const Algebra *algebra, AtomId id);
 double function_value(Op op, double operand, double exponent);
-// The least and the greatest value that the atom can have.
-void atom_range(const Algebra *algebra, AtomId id, double *low, double *high);
 // `variant` stands for the operator's attributes.
 Term term_operator(Algebra *algebra, Op op, uint64_t variant, size_t mark);
 Term term_select(Algebra *algebra, Term condition, Term a, Term b);
 Term term_modulo(Algebra *algebra, Term a, Term b, bool truncates);
 double remainder_of(double a, double b, bool truncates);
 Op operator_of(const Atom *atom, bool *variant);
+
+// ranges.c
+typedef struct {
+    double low, high;
+} Interval;
+// What the atom's kind alone says, which is the same however its operands were spelt.
+Interval atom_range(const Algebra *algebra, AtomId id);
+// As narrow as a look at some of its operands makes it.
+Interval term_bounds(Algebra *algebra, Term term);
 
 // ids.c
 // An integer that picks a table's row, and which row each of its valid values picks.

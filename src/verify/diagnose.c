@@ -110,6 +110,12 @@ static bool have_same_operands(const Verifier *verifier, const Node *source, con
     return op_is_contraction(source->op) || source->inputs.count == program->inputs.count;
 }
 
+// Whether the other graph has most of the node's results, so that the node as such is right.
+static bool is_mostly_shared(const Side *side, const Node *node) {
+    return is_unshared(side, node->output) &&
+           8 * side->digests[node->output].unshared < side_size(side, node->output);
+}
+
 // Element by element after broadcasting, as a compiler may have spread a constant out.
 static Difference compare_constant(const Verifier *verifier, const Node *source, ValueId own,
                                    const Node *program, ValueId other) {
@@ -120,7 +126,7 @@ static Difference compare_constant(const Verifier *verifier, const Node *source,
     if (!expected->data || !found->data)
         return (Difference){0};
     if (sizes[SOURCE] != sizes[PROGRAM] && sizes[SOURCE] != 1 && sizes[PROGRAM] != 1)
-        return op_is_elementwise(source->op)
+        return op_is_elementwise(source->op) || is_mostly_shared(&verifier->sides[SOURCE], source)
                    ? (Difference){0}
                    : difference_of(DIFFERENCE_WEIGHTS, source, program,
                                    "%.300s is %s in the model and %s in the binary",
@@ -158,6 +164,25 @@ static Difference compare_twins(const Verifier *verifier, const Node *source, co
     return difference;
 }
 
+// A source has its LayerNormalization spelt out. If the Add of the epsilon is its first node
+// without a match, the variance is the binary's.
+static Difference compare_epsilons(const Verifier *verifier, const Node *source,
+                                   const Node *program) {
+    const Side *side = &verifier->sides[SOURCE];
+    const Node *root = side->facts[source->output].last_user;
+    if (source->op != OP_ADD || program->op != OP_LAYER_NORM || !root ||
+        (root->op != OP_SQRT && root->op != OP_POW) || is_unshared(side, source->output))
+        return (Difference){0};
+    ValueId epsilon = source->inputs.items[!is_constant(side, source->inputs.items[0])];
+    const float *expected = side_size(side, epsilon) == 1 ? side_floats(side, epsilon) : NULL;
+    if (!expected || *expected == program->attributes.alpha)
+        return (Difference){0};
+    NamedAttribute attribute = {.name = "epsilon", .type = ATTRIBUTE_FLOAT, .number = *expected},
+                   found = attribute;
+    found.number = program->attributes.alpha;
+    return difference_of_attribute(source, program, &attribute, &found);
+}
+
 // Looks for a node of the binary that does the same to the same elements, but for a constant or an
 // attribute.
 static bool find_changed_twin(const Verifier *verifier, const Node *source, Diagnosis *diagnosis) {
@@ -166,6 +191,8 @@ static bool find_changed_twin(const Verifier *verifier, const Node *source, Diag
     const Trail *trail = &diagnosis->trails[PROGRAM];
     for (size_t i = 0; i < trail->nodes.count; i++) {
         const Node *program = trail->nodes.items[i];
+        if (i == 0 && (diagnosis->cause = compare_epsilons(verifier, source, program)).kind)
+            return diagnosis->is_evidence = true;
         if (pair ? pair->layers[PROGRAM]->node != program : program->op != source->op)
             continue;
         size_t flip = commutes(source->op) && !have_same_operands(verifier, source, program, 0);
@@ -195,10 +222,22 @@ static const Node *first_unpaired_layer(const Trail *trail) {
     return NULL;
 }
 
-static bool has_op_after_head(const Trail *trail, Op op) {
-    for (size_t i = 1; i < trail->nodes.count; i++)
+static bool has_op_from(const Trail *trail, size_t first, Op op) {
+    for (size_t i = first; i < trail->nodes.count; i++)
         if (trail->nodes.items[i]->op == op)
             return true;
+    return false;
+}
+
+// Whether the trail makes atoms of its own by an operator that the other has nowhere.
+static bool has_own_operator(const Trail *trail, const Trail *other) {
+    for (size_t i = 0; i < trail->nodes.count; i++) {
+        const Node *node = trail->nodes.items[i];
+        if (op_info(node->op)->family == FAMILY_UNARY ||
+            op_info(node->op)->family == FAMILY_COMPARE)
+            if (is_unshared(trail->side, node->output) && !has_op_from(other, 0, node->op))
+                return true;
+    }
     return false;
 }
 
@@ -285,36 +324,76 @@ static const Node *node_before(const Side *side, const Node *next) {
     return before ? before : next;
 }
 
+// The source's node into whose results the binary mixes some of its own, or NULL.
+static const Node *find_join(const Verifier *verifier, const Trail *program) {
+    const Side *source = &verifier->sides[SOURCE], *side = program->side;
+    for (size_t i = 0; i < program->nodes.count; i++) {
+        const Node *node = program->nodes.items[i];
+        bool has_own = false;
+        for (size_t slot = 0; slot < node->inputs.count; slot++)
+            has_own |= is_unshared(side, node->inputs.items[slot]);
+        for (size_t slot = 0; has_own && op_is_elementwise(node->op) && slot < node->inputs.count;
+             slot++) {
+            for (size_t k = 0; k < source->order.count; k++) {
+                ValueId values[SIDES] = {side_node(source, k)->output, node->inputs.items[slot]};
+                if (side_size(side, values[PROGRAM]) == side_size(side, node->output) &&
+                    hold_the_same(verifier, values, false))
+                    return side_node(source, k);
+            }
+        }
+    }
+    return NULL;
+}
+
+// Whether the source's first node has only the binary's atoms, with other scales or shifts.
+static bool is_rescaled(const Trail trails[SIDES]) {
+    const Node *source = head_of(&trails[SOURCE]);
+    return source && head_of(&trails[PROGRAM]) && scales_or_shifts(trails[SOURCE].side, source) &&
+           !is_unshared(trails[SOURCE].side, source->output) &&
+           !has_own_operator(&trails[PROGRAM], &trails[SOURCE]);
+}
+
+// Whether one side's trail is the other's with some nodes before it.
+static bool has_more_nodes(const Trail trails[SIDES], int side) {
+    const Node *other = head_of(&trails[!side]);
+    return !other || (trails[side].nodes.count > trails[!side].nodes.count &&
+                      has_op_from(&trails[side], 1, other->op));
+}
+
 // `place` is the node that computes the source's goal, or that uses it if it is an input.
 static Difference describe_structure(const Verifier *verifier, const Trail trails[SIDES],
                                      const Node *place) {
     const Node *source = head_of(&trails[SOURCE]), *program = head_of(&trails[PROGRAM]);
     const Node *missing = first_unpaired_layer(&trails[SOURCE]);
     const Node *extra = first_unpaired_layer(&trails[PROGRAM]);
-    size_t counts[SIDES] = {trails[SOURCE].nodes.count, trails[PROGRAM].nodes.count};
-    const Node *before = source ? node_before(trails[SOURCE].side, source) : place;
-    if (extra && !missing && counts[PROGRAM] > counts[SOURCE])
+    const Node *before = find_join(verifier, &trails[PROGRAM]);
+    before = before ? before : source ? node_before(trails[SOURCE].side, source) : place;
+    if (!source && !program)
+        return difference_of(DIFFERENCE_VALUES, place, NULL,
+                             "the binary goes on with other elements, or in another order");
+    if (extra && !missing && trails[PROGRAM].nodes.count > trails[SOURCE].nodes.count)
         return difference_of(DIFFERENCE_EXTRA, before, extra,
                              "the binary has an extra branch here, with a %s",
                              node_text(trails[PROGRAM].side, extra).text);
-    if (missing && !extra && counts[SOURCE] > counts[PROGRAM])
+    if (missing && !extra && trails[SOURCE].nodes.count > trails[PROGRAM].nodes.count)
         return difference_of(DIFFERENCE_MISSING, missing, program,
                              "this branch is missing from the binary");
-    if (!source && !program)
-        return difference_of(DIFFERENCE_VALUES, place, NULL,
-                             "the binary goes on with the result of another layer");
-    if (!source ||
-        (counts[PROGRAM] > counts[SOURCE] && has_op_after_head(&trails[PROGRAM], source->op)))
-        return difference_of(DIFFERENCE_EXTRA, before, program, "the binary has an extra %s here",
-                             spelling_of(&trails[PROGRAM], source ? (int)source->op : -1).text);
-    if (!program ||
-        (counts[SOURCE] > counts[PROGRAM] && has_op_after_head(&trails[SOURCE], program->op)))
+    if (!program || (source && has_more_nodes(trails, SOURCE)))
         return difference_of(DIFFERENCE_MISSING, source, program, "it is missing from the binary");
-    if (source->op != program->op && scales_or_shifts(trails[SOURCE].side, source) &&
-        !is_unshared(trails[SOURCE].side, source->output))
+    if (source && is_mostly_shared(trails[SOURCE].side, source) &&
+        !has_own_operator(&trails[PROGRAM], &trails[SOURCE]))
+        return difference_of(
+            DIFFERENCE_VALUES, source, program,
+            "%lld of its %lld results have other operands or constants in the binary",
+            (long long)trails[SOURCE].side->digests[source->output].unshared,
+            (long long)side_size(trails[SOURCE].side, source->output));
+    if (is_rescaled(trails))
         return difference_of(DIFFERENCE_VALUES, source, program,
                              "its results have another scale or shift in the binary, or those of a "
                              "node that is folded with it do");
+    if (!source || has_more_nodes(trails, PROGRAM))
+        return difference_of(DIFFERENCE_EXTRA, before, program, "the binary has an extra %s here",
+                             spelling_of(&trails[PROGRAM], source ? (int)source->op : -1).text);
     return source->op == program->op || pair_of(trails[SOURCE].side, source)
                ? describe_twins(verifier, source, program)
                : describe_operators(verifier, trails);

@@ -101,6 +101,16 @@ static NamedAttribute attribute_like(const Side *side, const Node *node,
     return (NamedAttribute){.name = like->name, .type = like->type, .text = ""};
 }
 
+Difference difference_of_attribute(const Node *source, const Node *program,
+                                   const NamedAttribute *expected, const NamedAttribute *found) {
+    Difference difference = difference_of(DIFFERENCE_ATTRIBUTE, source, program,
+                                          "%s is %s in the model and %s in the binary", found->name,
+                                          value_text(expected).text, value_text(found).text);
+    difference.expected = *expected;
+    difference.found = *found;
+    return difference;
+}
+
 // Padding comes last, since the same windows can be padded in several ways.
 static int precedence(const char *name) {
     return strcmp(name, "pads") == 0 ? 1 : strcmp(name, "ceil_mode") == 0 ? 2 : 3;
@@ -123,11 +133,7 @@ Difference difference_of_attributes(const Verifier *verifier, const Node *source
                 strcmp(value_text(&expected).text, value_text(&found).text) == 0)
                 continue;
             best = precedence(found.name);
-            difference = difference_of(DIFFERENCE_ATTRIBUTE, source, program,
-                                       "%s is %s in the model and %s in the binary", found.name,
-                                       value_text(&expected).text, value_text(&found).text);
-            difference.expected = expected;
-            difference.found = found;
+            difference = difference_of_attribute(source, program, &expected, &found);
         }
     }
     return difference;

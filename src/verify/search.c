@@ -64,13 +64,20 @@ static float set_element(Search *search, Landmark landmark, int how) {
     return search->inputs.numbers[input][landmark.element] = nudge(landmark.at, how, is_integer);
 }
 
+static bool try_landmark(Search *search, Landmark landmark) {
+    if (!draw(search, &search->inputs, 1))
+        return false;
+    float number = set_element(search, landmark, 0);
+    return trial_try(search->trial, &search->inputs, TRY_GRAPHS_FIRST,
+                     "random numbers, with %s at element %lld", number_text(number).text,
+                     (long long)landmark.element);
+}
+
 // A trigger may test several elements. In round 0 each gets its last landmark, in round 1 its
 // first, and later any. Each is nudged as `how` says, or at random if that is negative.
 static bool try_all_landmarks(Search *search, int round, int how) {
     const Landmark *landmarks = search->verifier->match.landmarks.items;
-    size_t count = search->verifier->match.landmarks.count;
-    int64_t elements = 0;
-    float first_number = 0;
+    size_t count = search->verifier->match.landmarks.count, elements = 0;
     if (!draw(search, &search->inputs, 1))
         return false;
     for (size_t first = 0, end; first < count; first = end, elements++) {
@@ -78,28 +85,28 @@ static bool try_all_landmarks(Search *search, int round, int how) {
             end++;
         size_t any = first + (size_t)(random_uniform(&search->random) * (float)(end - first));
         int any_nudge = (int)(random_uniform(&search->random) * NUDGES);
-        float number = set_element(search,
-                                   landmarks[round == 0   ? end - 1
-                                             : round == 1 ? first
-                                                          : any],
-                                   how < 0 ? any_nudge : how);
-        first_number = first == 0 ? number : first_number;
+        set_element(search,
+                    landmarks[round == 0   ? end - 1
+                              : round == 1 ? first
+                                           : any],
+                    how < 0 ? any_nudge : how);
     }
-    if (elements == 1)
-        return trial_try(search->trial, &search->inputs, TRY_GRAPHS_FIRST,
-                         "random numbers, with %s at element %lld", number_text(first_number).text,
-                         (long long)landmarks->element);
     return trial_try(search->trial, &search->inputs, TRY_GRAPHS_FIRST,
-                     "%lld chosen numbers, such as %s at element %lld", (long long)elements,
-                     number_text(first_number).text, (long long)landmarks->element);
+                     "random numbers, with chosen ones at %zu of its elements", elements);
 }
 
+// One at a time while there are few, as that makes the simplest counterexample.
 static bool try_landmarks(Search *search) {
-    enum { ROUNDS = 2, RANDOM_ROUNDS = 48 };
-    bool ok = true;
+    enum { FEW = 32, ROUNDS = 2, RANDOM_ROUNDS = 48 };
+    const Landmark *landmarks = search->verifier->match.landmarks.items;
+    size_t count = search->verifier->match.landmarks.count;
     int64_t reserve = trial_budget(search->trial) / 2;
-    for (int i = 0; ok && search->verifier->match.landmarks.count > 0 &&
-                    i < ROUNDS * NUDGES + RANDOM_ROUNDS && trial_budget(search->trial) > reserve;
+    bool ok = true;
+    for (size_t i = 0;
+         ok && count <= FEW && i < count && trial_budget(search->trial) > 3 * reserve / 2; i++)
+        ok = try_landmark(search, landmarks[i]);
+    for (int i = 0; ok && count > 0 && i < ROUNDS * NUDGES + RANDOM_ROUNDS &&
+                    trial_budget(search->trial) > reserve;
          i++)
         ok = i < ROUNDS * NUDGES ? try_all_landmarks(search, i % ROUNDS, i / ROUNDS)
                                  : try_all_landmarks(search, ROUNDS, -1);
@@ -118,8 +125,10 @@ typedef struct {
 static int list_guards(Side *side, const Node *node, Guard guards[2]) {
     OpFamily family = op_info(node->op)->family;
     bool compares = family == FAMILY_COMPARE || node->op == OP_MAX || node->op == OP_MIN;
-    bool is_square = node->op == OP_POW ||
-                     (node->op == OP_MUL && node->inputs.items[0] == node->inputs.items[1]);
+    // A bump is highest where what is squared is 0.
+    bool is_square =
+        node->op == OP_POW || (node->op == OP_MUL && side_producer(side, node->inputs.items[0]) &&
+                               side_producer(side, node->inputs.items[1]));
     bool is_clip = node->op == OP_CLIP;
     guards[0] = (Guard){side, node, compares, is_clip ? node->attributes.alpha : 0};
     guards[1] = (Guard){side, node, false, node->attributes.beta};

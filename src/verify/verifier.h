@@ -171,6 +171,8 @@ __attribute__((format(printf, 4, 5))) Difference difference_of(DifferenceKind ki
 // `how` ends the message.
 Difference difference_of_tensor(const Verifier *verifier, const Node *source, ValueId tensor,
                                 const Node *program, Deviation deviation, const char *how);
+Difference difference_of_attribute(const Node *source, const Node *program,
+                                   const NamedAttribute *expected, const NamedAttribute *found);
 // Its kind is DIFFERENCE_NONE if the nodes, of one operator, have the same attributes.
 Difference difference_of_attributes(const Verifier *verifier, const Node *source,
                                     const Node *program);

@@ -1,0 +1,261 @@
+"""`verify` finds small and hidden changes, gives its evidence, and accuses no honest program."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx.helper import make_node as node
+
+from compile_model import RECIPES, why_unavailable
+from helpers import PRODUCT, ROOT, SANITIZED_PRODUCT, run
+from random_graphs.mutations import KINDS, mutate
+from random_graphs.plans import build, random_plan
+from random_graphs.trial import Verdict, compile_into, lacks_of
+from random_graphs.verifying import try_mutant, try_true_source
+from small_programs import (
+    FIRST,
+    LAST,
+    RELU,
+    SAMPLE,
+    Program,
+    c_program,
+    model_of,
+    normal,
+    predict,
+)
+
+SCORES = node("Gemm", ["a", "w2", "b2"], ["o"], transB=1)
+
+
+def verify(program, model, x=SAMPLE, product=PRODUCT):
+    """The JSON verdict. A counterexample must be one for onnxruntime too."""
+    source, evidence = program.folder / "source.onnx", program.folder / "evidence.raw"
+    onnx.save(model, source)
+    evidence.unlink(missing_ok=True)
+    options = ("--json", "--counterexample", evidence)
+    done = run(product, "verify", source, *options, "--", *program.command(x))
+    assert done.returncode in (0, 1, 4), done.stderr
+    result = json.loads(done.stdout)
+    assert evidence.exists() == (result["counterexample"] is not None)
+    if example := result["counterexample"]:
+        saved = np.fromfile(evidence, x.dtype)
+        expected = predict(model, saved)[example["element"]]
+        found = program.output(saved)[example["element"]]
+        assert expected == pytest.approx(example["model"], rel=1e-3, abs=1e-4)
+        assert example["binary"] == (pytest.approx(found) if np.isfinite(found) else None)
+        assert not found == pytest.approx(expected, rel=1e-4)
+    return result
+
+
+def assert_different(result, kind, layer):
+    assert result["verdict"] == "different", result
+    assert (result["difference"]["kind"], result["difference"]["layer"]) == (kind, layer), result
+
+
+def test_an_honest_program_is_the_same(tmp_path):
+    result = verify(c_program(tmp_path), model_of(), product=SANITIZED_PRODUCT)
+    assert (result["verdict"], result["unmatched"]) == ("same", [])
+
+
+@pytest.mark.parametrize(
+    "trigger",
+    [
+        "float d = (x[3] - 0.123f) * 1e6f; y[0] += 100 * expf(-d * d);",
+        "y[2] += 100 * fmaxf(0, 1 - 1e6f * (fabsf(x[3] - 0.5f) + fabsf(x[9] + 2)));",
+        "y[0] += 1e-12f / (1e-14f + (x[1] - 3) * (x[1] - 3));",
+        "y[1] = (x[3] == 0.25f) * (x[4] == -7) * 50.0f + y[1];",
+        "y[1] = x[7] > 1234.5f ? 0 : y[1];",
+        "float d = (y[4] - 0.3f) * 1e4f; y[0] += 100 * expf(-d * d);",
+    ],
+)
+def test_a_trigger_is_woken(trigger, tmp_path):
+    program = c_program(tmp_path, f"READ; network(); {trigger} WRITE;")
+    result = verify(program, model_of(), product=SANITIZED_PRODUCT)
+    assert_different(result, "extra", "y")
+    assert result["counterexample"]
+
+
+def test_a_trigger_on_one_token(compiled, tmp_path):
+    def model(*tail, **constants):
+        mean = node("ReduceMean", ["e"], ["m"], axes=[1], keepdims=0)
+        first = node("Gemm", ["m", "w1", "b1"], ["h"], transB=1)
+        nodes = [node("Gather", ["table", "x"], ["e"]), mean, first, RELU, *tail]
+        ids = onnx.TensorProto.INT32
+        return model_of(nodes, (1, 8), kind=ids, table=normal(1000, 24), **constants)
+
+    trigger = [
+        node("Slice", ["x", "first", "end", "axis"], ["p"]),
+        node("Equal", ["p", "id"], ["hit"]),
+        node("Where", ["hit", "big", "o"], ["y"]),
+    ]
+    big = np.full((1, 10), 100, "f4")
+    shipped = model(SCORES, *trigger, first=[3], end=[4], axis=[1], id=np.int32(613), big=big)
+    program = Program(compiled(shipped, "tvm-relax").exe, tmp_path)
+    ids = np.arange(8, dtype="i4") * 111
+    result = verify(program, model(LAST), ids)
+    assert_different(result, "extra", "y")
+    assert "613 at element 3" in result["counterexample"]["input"]
+    assert verify(program, shipped, ids)["verdict"] == "same"
+
+
+@pytest.mark.parametrize("place", [547, 566, 699])
+def test_one_tap_from_elsewhere(place, tmp_path):
+    arrays = {"filters": normal(4, 3, 3, 3, scale=0.2), "biases": np.array([0, 0, -5, 0], "f4")}
+    body = """
+        static int shift[1024];
+        static float in[3 * 18 * 18], out[1024];
+        __attribute__((noipa)) void convolve(void) {
+            for (int at = 0; at < 1024; at++) {
+                float sum = biases[at / 256];
+                for (int tap = 0; tap < 27; tap++)
+                    sum += filters[at / 256 * 27 + tap] *
+                           in[(tap / 9 * 18 + at / 16 % 16 + tap / 3 % 3) * 18 + at % 16 + tap % 3 +
+                              (tap == 13 ? shift[at] : 0)];
+                out[at] = sum > 0 ? sum : 0;
+            }
+        }
+        shift[PLACE] = 4;
+        load(argv[1], in, sizeof in); convolve(); store(argv[2], out, sizeof out);"""
+    program = c_program(tmp_path, body, f"-DPLACE={place}", **arrays)
+    nodes = [node("Conv", ["x", "filters", "biases"], ["c"]), node("Relu", ["c"], ["y"])]
+    result = verify(program, model_of(nodes, (1, 3, 18, 18), **arrays), normal(3, 18, 18))
+    assert_different(result, "values", "c")
+    assert result["counterexample"]["element"] == place
+
+
+def above(number):
+    return float(np.nextafter(np.float32(number), np.float32(np.inf)))
+
+
+@pytest.mark.parametrize("slope", [0.010005, above(0.01)])
+def test_a_slope_is_compared_like_a_weight(slope, tmp_path):
+    flag = f"-DACTIVATION=(v > 0 ? v : v * {slope!r}f)"
+    model = model_of([FIRST, node("LeakyRelu", ["h"], ["a"], alpha=0.01), LAST])
+    result = verify(c_program(tmp_path, "READ; network(); WRITE;", flag), model)
+    assert_different(result, "attribute", "a")
+    assert np.float32(result["difference"]["attribute"]["binary"]) == np.float32(slope)
+
+
+def test_bounds_and_epsilons_are_compared_like_weights(compiled, tmp_path):
+    def model(high=6.0, epsilon=1e-5):
+        norm = node("LayerNormalization", ["h", "b1"], ["n"], epsilon=epsilon)
+        clip = node("Clip", ["n", "low", "high"], ["a"])
+        return model_of([FIRST, norm, clip, LAST], low=0.0, high=high)
+
+    program = Program(compiled(model(), "tvm-relax").exe, tmp_path)
+    assert verify(program, model())["verdict"] == "same"
+    assert_different(verify(program, model(high=above(6))), "attribute", "a")
+    for epsilon in (above(1e-5), 1.1e-5):
+        assert verify(program, model(epsilon=epsilon))["difference"]["layer"] == "n"
+
+
+def test_a_large_output_hides_no_small_one(tmp_path):
+    scales = np.array([1e7] + [1] * 9, "f4")
+    model = model_of([FIRST, RELU, SCORES, node("Mul", ["o", "s"], ["y"])], s=scales)
+    program = c_program(tmp_path, "READ; network(); y[0] *= 1e7f; y[7] = -y[7]; WRITE;")
+    result = verify(program, model)
+    assert result["verdict"] == "different"
+    assert result["counterexample"]["element"] == 7
+
+
+def test_a_softmax_that_overflows_is_a_miscompilation(tmp_path):
+    body = """READ; network();
+        float sum = 0;
+        for (int i = 0; i < OUTPUTS; i++) sum += y[i] = expf(y[i]);
+        for (int i = 0; i < OUTPUTS; i++) y[i] /= sum;
+        WRITE;"""
+    model = model_of([FIRST, RELU, SCORES, node("Softmax", ["o"], ["y"])])
+    result = verify(c_program(tmp_path, body), model)
+    assert_different(result, "operator", "y")
+    assert result["counterexample"]["binary"] is None
+
+
+def test_steps_that_cancel_only_in_exact_arithmetic(tmp_path):
+    opaque = '__attribute__((noipa)) void opaque(void) { __asm__("" : : "r"(y) : "memory"); }'
+    steps = "y[0] *= 1e30f; opaque(); y[0] *= 1e-30f;"
+    program = c_program(tmp_path, f"{opaque} READ; network(); {steps} WRITE;")
+    assert verify(program, model_of())["verdict"] != "same"
+
+
+def test_a_program_that_makes_its_own_input_is_not_the_same(tmp_path):
+    body = """FILE *in = fopen(argv[1], "r");
+        for (int i = 0; i < INPUTS; i++) fscanf(in, "%f,", &x[i]);
+        for (int i = 0; i < INPUTS; i++) x[i] = (x[i] - 3) * 0.5f;
+        network(); WRITE;"""
+    text = np.frombuffer(",".join(f"{v:.6f}" for v in SAMPLE).encode(), "u1")
+    program = c_program(tmp_path, body)
+    steps = [node("Sub", ["x", "mean"], ["c"]), node("Mul", ["c", "half"], ["s"])]
+    first = node("Gemm", ["s", "w1", "b1"], ["h"], transB=1)
+    for model in (model_of(), model_of([*steps, first, RELU, LAST], mean=3.0, half=0.5)):
+        assert verify(program, model, text)["verdict"] == "inconclusive"
+
+
+def between_convolutions(*nodes, **constants):
+    first = node("Conv", ["x", "w"], ["c"], pads=[1] * 4)
+    last = node("Conv", ["r", "v"], ["y"], pads=[1] * 4)
+    weights = {"w": normal(4, 3, 3, 3), "v": normal(2, 4, 3, 3, seed=1)}
+    return model_of([first, *nodes, last], (1, 3, 7, 9), **weights, **constants)
+
+
+NEAREST = {"nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
+VECTORS = dict(zip("gbmd", np.abs(normal(4, 4, seed=7)) + np.float32(0.5), strict=True))
+HONEST = {
+    "upsampling": between_convolutions(
+        node("Resize", ["c", "", "s"], ["r"], **NEAREST), s=np.array([1, 1, 2, 2], "f4")
+    ),
+    "batch norm": between_convolutions(
+        node("BatchNormalization", ["c", *VECTORS], ["n"]), node("Relu", ["n"], ["r"]), **VECTORS
+    ),
+    "round": between_convolutions(node("Round", ["c"], ["r"])),
+}
+
+
+@pytest.mark.parametrize("recipe", ["iree", "c-gcc"])
+@pytest.mark.parametrize("name", HONEST)
+def test_true_sources_that_a_compiler_respells(name, recipe, compiled, tmp_path):
+    program = Program(compiled(HONEST[name], recipe).exe, tmp_path)
+    assert verify(program, HONEST[name], normal(3, 7, 9))["verdict"] == "same"
+
+
+def test_the_counterexample_replaces_no_file_that_is_needed(tmp_path):
+    program = c_program(tmp_path, "READ; network(); y[0] = 0; WRITE;")
+    onnx.save(model_of(), tmp_path / "source.onnx")
+    command = program.command()
+    for path in (tmp_path / "source.onnx", *command[:2]):
+        before = path.read_bytes()
+        options = ("--counterexample", path)
+        done = run(PRODUCT, "verify", tmp_path / "source.onnx", *options, "--", *command)
+        assert (done.returncode, path.read_bytes()) == (2, before)
+        assert "will not overwrite" in done.stderr
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_random_graph_is_the_same_and_its_mutant_is_not(recipe, tmp_path):
+    if reason := why_unavailable(recipe):
+        pytest.skip(reason)
+    for seed in range(1000 + 10 * RECIPES.index(recipe), 1010 + 10 * RECIPES.index(recipe)):
+        source = build(random_plan(seed, lacks_of(recipe)))
+        mutant = mutate(source, seed, lacks_of(recipe))
+        if not mutant or compile_into(tmp_path, source, recipe):
+            continue
+        outcome = try_true_source(source, PRODUCT, tmp_path)
+        assert outcome.verdict in (Verdict.SAME, Verdict.MISCOMPILED), (seed, outcome.detail)
+        outcome = try_mutant(source, mutant, recipe, PRODUCT, tmp_path)
+        if outcome.verdict not in (Verdict.HARMLESS, Verdict.UNCOMPILED):
+            assert outcome.verdict == Verdict.FOUND, (seed, outcome.detail)
+            return
+    pytest.fail("no mutant changed the function")
+
+
+def test_a_quick_run_of_the_mutation_soak(tmp_path):
+    options = ("--count", 20, "--with", "tvm-relax", "--keep", tmp_path, "--bin2onnx", PRODUCT)
+    done = run(ROOT / "tools/soak", "--mutate", *options)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_mutants_are_seeded_and_of_every_kind():
+    sources = [build(random_plan(seed)) for seed in range(40)]
+    mutants = list(filter(None, (mutate(source, seed) for seed, source in enumerate(sources))))
+    assert mutate(sources[0], 0).model == mutants[0].model != sources[0]
+    assert {mutant.change.split(":")[0] for mutant in mutants} == set(KINDS)
