@@ -111,7 +111,7 @@ static void read_mix(const void *context, size_t index, Mix *mix) {
     (void)is_convex(buffer->lifter, buffer->nodes[index], mix);
 }
 
-static void lift_buffer(RegionNodes *nodes, const Result *results, size_t count) {
+static bool lift_buffer(RegionNodes *nodes, const Result *results, size_t count) {
     Lifter *lifter = nodes->lifter;
     Buffer buffer = {lifter, scratch(lifter, Tag, count)};
     Mixes mixes = {.count = count, .read = read_mix, .context = &buffer, .interpolates = true};
@@ -121,11 +121,11 @@ static void lift_buffer(RegionNodes *nodes, const Result *results, size_t count)
         if (i == 0 && buffer.nodes[i])
             mixes.tensor = *tensor_of(lifter->tensors, mix.elements[0]);
         if (!buffer.nodes[i] || mix.elements[0] - mixes.tensor.first >= mixes.tensor.size)
-            return;
+            return false;
     }
     Tag *elements = scratch(lifter, Tag, count);
     if (!resample_lift(lifter, &mixes, elements))
-        return;
+        return false;
     for (size_t i = 0; i < count; i++) {
         mix.count = 0;
         (void)expand(&(Expansion){lifter, &mix, 0, nodes->flags}, buffer.nodes[i], 1);
@@ -135,20 +135,40 @@ static void lift_buffer(RegionNodes *nodes, const Result *results, size_t count)
         if (*results[i].tag == buffer.nodes[i])
             *results[i].tag = elements[i];
     }
+    return true;
 }
 
-void interpolations_lift(RegionNodes *nodes, const Harvest *harvest) {
+static bool try_buffer(RegionNodes *nodes, const Result *results, size_t count) {
     enum { FEWEST_RESULTS = 4 };
+    if (results->is_leftover || count < FEWEST_RESULTS ||
+        !looks_interpolated(nodes->lifter, results, count))
+        return false;
+    ArenaMark mark = arena_mark(&nodes->lifter->arena);
+    bool is_lifted = lift_buffer(nodes, results, count);
+    arena_release(&nodes->lifter->arena, mark);
+    return is_lifted;
+}
+
+static size_t row_length(const Harvest *harvest, size_t begin) {
+    const Result *results = harvest->results.items;
+    size_t end = begin + 1;
+    while (end < harvest->results.count && results[end].place == results[end - 1].place + 4)
+        end++;
+    return end - begin;
+}
+
+// Rows of one length may be a map that is written into the padding of the next layer.
+void interpolations_lift(RegionNodes *nodes, const Harvest *harvest) {
     const Result *results = harvest->results.items;
     for (size_t begin = 0, end; begin < harvest->results.count; begin = end) {
-        end = begin + 1;
-        while (end < harvest->results.count && results[end].place == results[end - 1].place + 4)
-            end++;
-        if (results[begin].is_leftover || end - begin < FEWEST_RESULTS ||
-            !looks_interpolated(nodes->lifter, results + begin, end - begin))
+        size_t length = row_length(harvest, begin);
+        end = begin + length;
+        while (end < harvest->results.count && row_length(harvest, end) == length &&
+               results[end].is_leftover == results[begin].is_leftover)
+            end += length;
+        if (end > begin + length && try_buffer(nodes, results + begin, end - begin))
             continue;
-        ArenaMark mark = arena_mark(&nodes->lifter->arena);
-        lift_buffer(nodes, results + begin, end - begin);
-        arena_release(&nodes->lifter->arena, mark);
+        for (size_t row = begin; row < end; row += length)
+            try_buffer(nodes, results + row, length);
     }
 }

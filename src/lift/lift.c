@@ -316,24 +316,30 @@ static void do_adoption(Lifter *lifter, void *stored) {
     mixed_buffers_adopt(lifter, stored);
 }
 
-bool lift_mixed_buffers(const LiftTarget *target, Error *error) {
+static void do_new_maps(Lifter *lifter, void *stored) {
+    resampled_maps_adopt(lifter, stored, NEW_MAP);
+}
+
+static void do_earlier_maps(Lifter *lifter, void *stored) {
+    resampled_maps_adopt(lifter, stored, EARLIER_MAP);
+}
+
+static bool run_on_buffers(const LiftTarget *target, bool (*list)(const Machine *, BufferList *),
+                           void (*job)(Lifter *, void *), Error *error) {
     BufferList stored = {0};
-    bool ok = (machine_list_mixed_buffers(target->machine, &stored) || error_no_memory(error)) &&
-              (stored.count == 0 || lifter_run(target, do_adoption, &stored, error));
+    bool ok = (list(target->machine, &stored) || error_no_memory(error)) &&
+              (stored.count == 0 || lifter_run(target, job, &stored, error));
     list_free(&stored);
     return ok;
 }
 
-static void do_upsampling(Lifter *lifter, void *stored) {
-    upsampled_maps_adopt(lifter, stored);
+bool lift_mixed_buffers(const LiftTarget *target, Error *error) {
+    return run_on_buffers(target, machine_list_mixed_buffers, do_adoption, error) &&
+           run_on_buffers(target, machine_list_buffers, do_new_maps, error);
 }
 
 bool lift_upsampled_maps(const LiftTarget *target, Error *error) {
-    BufferList stored = {0};
-    bool ok = (machine_list_buffers(target->machine, &stored) || error_no_memory(error)) &&
-              lifter_run(target, do_upsampling, &stored, error);
-    list_free(&stored);
-    return ok;
+    return run_on_buffers(target, machine_list_buffers, do_earlier_maps, error);
 }
 
 static void do_finish(Lifter *lifter, void *argument) {
@@ -348,11 +354,7 @@ bool lift_finish(const LiftTarget *target, Error *error) {
 bool lift_buffers(const LiftTarget *target, Error *error) {
     // The products of a run would be evenly spaced only in the buffer.
     target->formula->avoids_runs = true;
-    BufferList stored = {0};
-    bool ok = (machine_list_buffers(target->machine, &stored) || error_no_memory(error)) &&
-              lifter_run(target, do_buffers, &stored, error);
-    list_free(&stored);
-    return ok;
+    return run_on_buffers(target, machine_list_buffers, do_buffers, error);
 }
 
 bool lift_view(const LiftTarget *target, const Tag *table, size_t count, ValueId *value,

@@ -28,10 +28,11 @@ typedef struct {
 bool lift_region(const LiftTarget *target, const Harvest *harvest, const char *refusal,
                  LiftFindings *findings, Error *error);
 
-// After lift_region, makes a tensor of each buffer in which constants take the place of elements.
+// After lift_region, makes a tensor of each buffer in which constants take the place of elements,
+// and of each resized or padded copy of a map that the region has computed.
 bool lift_mixed_buffers(const LiftTarget *target, Error *error);
 
-// The same for each map of which the region has stored an upsampled copy.
+// The same for such copies of earlier maps.
 bool lift_upsampled_maps(const LiftTarget *target, Error *error);
 
 // Once the graph has its outputs: settles the sizes of tables, and which inputs are ids.

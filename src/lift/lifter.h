@@ -111,8 +111,10 @@ void buffers_number(Lifter *lifter, const BufferList *stored);
 // mixed_buffers.c
 void mixed_buffers_adopt(Lifter *lifter, const BufferList *stored);
 
-// upsampled.c
-void upsampled_maps_adopt(Lifter *lifter, const BufferList *stored);
+// resampled_maps.c: `stored` are runs of elements, in order. A new map is one of the open region.
+typedef enum { NEW_MAP, EARLIER_MAP, ANY_MAP } MapAge;
+
+void resampled_maps_adopt(Lifter *lifter, const BufferList *stored, MapAge age);
 
 // constants.c
 // Keeps the arithmetic that made the constants, if it is the same for all.

@@ -17,9 +17,31 @@ static Place *list_places(Lifter *lifter, const Harvest *harvest) {
     return places;
 }
 
-// A smaller buffer is rather scratch.
-static void offer(const Place *places, uint32_t *held, uint32_t number) {
-    if (*held == 0 || places[number - 1].buffer_size >= places[*held - 1].buffer_size)
+// By result: how likely its buffer is the one that a layer computes into. A smaller one is rather
+// scratch, and one that holds a node twice is an upsampled or padded copy.
+static uint32_t *rank_places(Lifter *lifter, const Harvest *harvest, const Place *places) {
+    uint32_t *ranks = scratch(lifter, uint32_t, harvest->results.count);
+    ArenaMark mark = arena_mark(&lifter->arena);
+    uint32_t *seen_in = scratch(lifter, uint32_t, lifter->formula->nodes.count);
+    for (size_t begin = 0, end; begin < harvest->results.count; begin = end) {
+        bool has_copies = false;
+        for (end = begin;
+             end < harvest->results.count && places[end].buffer == places[begin].buffer; end++) {
+            Tag tag = *harvest->results.items[end].tag;
+            if (!tag_is_node(tag))
+                continue;
+            has_copies |= seen_in[tag - FIRST_NODE] == places[begin].buffer;
+            seen_in[tag - FIRST_NODE] = places[begin].buffer;
+        }
+        for (size_t i = begin; i < end && !has_copies; i++)
+            ranks[i] = places[i].buffer_size;
+    }
+    arena_release(&lifter->arena, mark);
+    return ranks;
+}
+
+static void offer(const uint32_t *ranks, uint32_t *held, uint32_t number) {
+    if (*held == 0 || ranks[number - 1] >= ranks[*held - 1])
         *held = number;
 }
 
@@ -27,17 +49,18 @@ void places_find(RegionNodes *nodes, const Harvest *harvest) {
     Lifter *lifter = nodes->lifter;
     const Formula *formula = lifter->formula;
     const Place *places = nodes->places = list_places(lifter, harvest);
+    const uint32_t *ranks = rank_places(lifter, harvest, places);
     uint32_t *numbers = scratch(lifter, uint32_t, nodes->count);
     nodes->result_numbers = numbers;
     for (size_t i = 0; i < harvest->results.count; i++)
         if (places[i].buffer_size > 0 && tag_is_node(*harvest->results.items[i].tag))
-            offer(places, &numbers[*harvest->results.items[i].tag - FIRST_NODE], (uint32_t)i + 1);
+            offer(ranks, &numbers[*harvest->results.items[i].tag - FIRST_NODE], (uint32_t)i + 1);
     for (size_t i = nodes->count; i-- > 0;) {
         Tag operands[3];
         int count = numbers[i] ? formula_operands(formula, FIRST_NODE + (Tag)i, operands) : 0;
         ExprOp op = formula->node_ops.items[i] & NODE_OP_MASK;
         for (int k = 0; k < count; k++)
             if (tag_is_node(operands[k]) && !(op_is_product(op) && k == 2))
-                offer(places, &numbers[operands[k] - FIRST_NODE], numbers[i]);
+                offer(ranks, &numbers[operands[k] - FIRST_NODE], numbers[i]);
     }
 }

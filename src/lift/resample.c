@@ -146,8 +146,23 @@ static bool explains_result(const Fit *fit, int64_t index) {
     return explained > 1 - MAX_MIXED * tolerance;
 }
 
+// A guessed shape must have rows that each grow. A stale copy of a tensor's end, as in the buffer
+// of a file, would otherwise pass for a row of padding.
+static bool changes_only_maps(const Fit *fit) {
+    const int64_t *before = fit->shape.dims;
+    const int64_t *after = fit->attributes.shape.dims;
+    int last = fit->shape.rank - 1;
+    for (int axis = 0; axis <= last; axis++)
+        if (after[axis] != before[axis] && (axis < 2 || before[axis] == 1))
+            return false;
+    return !fit->is_guess ||
+           (after[last] != before[last] && before[last] < fit->mixes->tensor.size);
+}
+
 // One turn of each loop comes first, since that rejects nearly every wrong guess.
 static bool explains_all(const Fit *fit) {
+    if (fit->mixes->only_maps && !changes_only_maps(fit))
+        return false;
     for (int i = 0; i < fit->loop_count; i++)
         for (int64_t k = 0; k < fit->loops[i].size; k++)
             if (!explains_result(fit, k * fit->loops[i].spacing))
@@ -244,6 +259,19 @@ static bool fit_shape(const Mixes *mixes, Shape shape, bool is_guess, Fit *fit) 
                                                         fit_copied_pads(fit, PAD_REFLECT)));
 }
 
+// Whole factors fit with any height, so those nearest to the width come first.
+static bool guess_height(const Mixes *mixes, int64_t width, Fit *fit) {
+    int64_t rows = mixes->tensor.size / width;
+    for (int64_t lower = min_of(width, rows), higher = lower + 1; lower >= 2 || higher <= rows;) {
+        bool goes_down = lower >= 2 && (higher > rows || lower * higher >= width * width);
+        int64_t height = goes_down ? lower-- : higher++;
+        if (rows % height == 0 &&
+            fit_shape(mixes, SHAPE(1, rows / height, height, width), true, fit))
+            return true;
+    }
+    return false;
+}
+
 // Tries rows of each width, and then maps.
 static bool guess_shape(const Mixes *mixes, Fit *fit) {
     int64_t size = mixes->tensor.size;
@@ -251,10 +279,8 @@ static bool guess_shape(const Mixes *mixes, Fit *fit) {
         if (size % width == 0 && fit_shape(mixes, SHAPE(1, size / width, width), true, fit))
             return true;
     for (int64_t width = 2; width <= size / 2; width++)
-        for (int64_t height = 2; size % width == 0 && height <= size / width; height++)
-            if (size / width % height == 0 &&
-                fit_shape(mixes, SHAPE(1, size / width / height, height, width), true, fit))
-                return true;
+        if (size % width == 0 && guess_height(mixes, width, fit))
+            return true;
     return false;
 }
 
@@ -283,7 +309,7 @@ static void read_copy(const void *table, size_t index, Mix *mix) {
     mix->count = tag_is_dynamic(mix->elements[0]);
 }
 
-bool resample_copies(Lifter *lifter, const Tag *table, size_t count, Tag *results) {
+bool resample_copies(Lifter *lifter, const Tag *table, size_t count, bool only_maps, Tag *results) {
     uint32_t *positions = scratch(lifter, uint32_t, count);
     size_t elements = 0;
     uint32_t bits = 0;
@@ -299,6 +325,7 @@ bool resample_copies(Lifter *lifter, const Tag *table, size_t count, Tag *result
                    count,
                    read_copy,
                    table,
+                   .only_maps = only_maps,
                    .positions = elements < count ? positions : NULL,
                    .constant = float_of_bits(bits)};
     return (elements == count || elements == mixes.tensor.size) &&

@@ -18,6 +18,7 @@ typedef struct {
     void (*read)(const void *context, size_t index, Mix *mix);
     const void *context;
     bool interpolates;
+    bool only_maps; // no batch or channel is added
     // If some are the constant: the indices of the others, as many as the tensor has elements.
     const uint32_t *positions;
     float constant;
@@ -26,4 +27,4 @@ typedef struct {
 // Adds the operator, and gives each result its element. False if none fits.
 bool resample_lift(Lifter *lifter, const Mixes *mixes, Tag *results);
 // For a table of one tensor's elements and of constants.
-bool resample_copies(Lifter *lifter, const Tag *table, size_t count, Tag *results);
+bool resample_copies(Lifter *lifter, const Tag *table, size_t count, bool only_maps, Tag *results);

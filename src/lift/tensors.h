@@ -11,7 +11,7 @@ typedef struct {
     bool shape_is_known; // a window has confirmed it, or the user has given it
     // It only numbers the words of a buffer. Its value is that of the first word, and no operand.
     bool is_buffer;
-    Tag *originals; // for a buffer: the element that each word holds
+    Tag *originals; // for a buffer or a stored Pad: the element that each word holds
 } Tensor;
 
 // A channel shuffle that an operand has needed: a value of outer x count x inner elements.

@@ -226,7 +226,7 @@ static const Tag *resampled(Lifter *lifter, const Tag *table, size_t count, int6
     if (source < 0 || count <= lifter->tensors->all.items[source].size)
         return table;
     Tag *elements = scratch(lifter, Tag, count);
-    return resample_copies(lifter, table, count, elements) ? elements : table;
+    return resample_copies(lifter, table, count, false, elements) ? elements : table;
 }
 
 static ValueId build_in_pieces(Lifter *lifter, const Tag *table, Shape shape,

@@ -73,6 +73,25 @@ static void count_moves(const Handover *handover) {
     }
 }
 
+bool handover_list_moves(const Handover *handover, BufferList *moved) {
+    const Footprint *footprint = handover->trace->footprint;
+    for (size_t i = 0; i < footprint->pages.count; i++) {
+        const FootPage *page = &footprint->pages.items[i];
+        for (size_t begin = 0, end; page->after && begin < PAGE_WORDS; begin = end + 1) {
+            for (end = begin; end < PAGE_WORDS && tag_is_element(page->after[end]) &&
+                              page->after[end] != foot_tag_before(page, end);)
+                end++;
+            MemoryRange run = {page->address + 4 * begin, 4 * (end - begin)};
+            MemoryRange *last = list_last_or_null(moved);
+            if (last && last->address + last->size == run.address)
+                last->size += run.size;
+            else if (run.size > 0 && !list_push(moved, run))
+                return false;
+        }
+    }
+    return true;
+}
+
 static void put_registers(const Handover *handover, TaggedRegisters registers, Tag stand_in) {
     for (int i = 0; i < GENERAL_COUNT; i++)
         for (int k = 0; k < 2; k++)

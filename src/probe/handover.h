@@ -25,3 +25,5 @@ bool handover_leap(const Handover *handover, const Waypoint *point, const Words 
 // `scratch_tag` is for the markers in registers. `has_agreed` says whether the program's integers
 // came out as the trace's.
 bool handover_finish(const Handover *handover, Tag scratch_tag, bool *has_agreed, Error *error);
+// Before that: lists the runs of elements that the nest has moved. False when memory runs out.
+bool handover_list_moves(const Handover *handover, BufferList *moved);

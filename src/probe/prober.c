@@ -1,5 +1,6 @@
 #include "probe/prober.h"
 
+#include "lift/lifter.h"
 #include "probe/sampler.h"
 
 // Below both of these, the interpreter is as fast.
@@ -98,6 +99,23 @@ static bool give_up(Prober *prober, const char *problem, Error *error) {
     return misses || error_no_memory(error);
 }
 
+static void adopt_maps(Lifter *lifter, void *stored) {
+    resampled_maps_adopt(lifter, stored, ANY_MAP);
+}
+
+// The next nest may slide over a resized or padded copy, before any cut has let us see it. Results
+// that are stored in rows may have been written into a Pad.
+static bool finish_nest(Prober *prober, Tag scratch_tag, bool *has_agreed, Error *error) {
+    bool may_copy = !prober->trace.computes || prober->sampler.outputs[0].words.ranges.count > 1;
+    BufferList stored = {0};
+    bool ok = !prober->target.graph || !may_copy ||
+              handover_list_moves(&prober->handover, &stored) || error_no_memory(error);
+    ok = ok && handover_finish(&prober->handover, scratch_tag, has_agreed, error) &&
+         (stored.count == 0 || lifter_run(&prober->target, adopt_maps, &stored, error));
+    list_free(&stored);
+    return ok;
+}
+
 static bool skip_nest(Prober *prober, Tag scratch_tag, Error *error) {
     print_outcome(prober,
                   prober->sampler.state == SAMPLING_SPOILED ? "spoiled"
@@ -105,7 +123,7 @@ static bool skip_nest(Prober *prober, Tag scratch_tag, Error *error) {
                                                             : "probed as moves",
                   prober->sampler.problem);
     bool has_agreed = true;
-    bool ok = handover_finish(&prober->handover, scratch_tag, &has_agreed, error);
+    bool ok = finish_nest(prober, scratch_tag, &has_agreed, error);
     MapValue *misses = map_find(&prober->misses, prober->nest);
     if (misses)
         misses->number = 0;

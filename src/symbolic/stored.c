@@ -1,4 +1,6 @@
 // The buffers of elements that a region has stored, by moves or by arithmetic.
+#include "symbolic/stored.h"
+
 #include "symbolic/interpreter.h"
 
 static bool holds_element(const Page *page, size_t index) {
@@ -57,4 +59,9 @@ void machine_copy_tags(Machine *machine, MemoryRange buffer, Tag *tags, bool int
         Tag *word = &page->tags[at % PAGE_BYTES / 4];
         *(into_memory ? word : tags) = *(into_memory ? tags : word);
     }
+}
+
+Tag *machine_page_tags(Machine *machine, uint64_t address) {
+    const MapValue *entry = map_find(&machine->memory.pages, address / PAGE_BYTES);
+    return entry && entry->pointer ? ((Page *)entry->pointer)->tags : NULL;
 }

@@ -98,8 +98,24 @@ static Word as_summand(Formula *formula, const Word *word, const Word *partner) 
     return word_of(0, vanishes && !combines_constants ? TAG_ZERO : word_settle(formula, word));
 }
 
+bool sum_may_interpolate(const Formula *formula, Tag sum, Tag weight) {
+    enum { MOST_NEIGHBOURS = 8 };
+    for (int count = 0; count < MOST_NEIGHBOURS; count++) {
+        if (tag_is_dynamic(weight) || formula_bits(formula, weight) > bits_of_float(1) ||
+            formula_address(formula, weight) != 0)
+            return false;
+        if (formula_op(formula, sum) != EXPR_TERM)
+            return sum == TAG_ZERO;
+        weight = formula_expr(formula, sum).b;
+        sum = formula_expr(formula, sum).c;
+    }
+    return false;
+}
+
 static Word add_product(Formula *formula, Word sum, Tag x, Tag w) {
     bool is_first_use = !tag_is_dynamic(w) && !formula_knows_weight(formula, w, formula->lane);
+    if (is_first_use && sum.count == 0 && sum_may_interpolate(formula, sum.tag, w))
+        return word_of(sum.bits, formula_node(formula, EXPR_TERM, x, w, sum.tag));
     if (is_first_use)
         formula->weight_marks[w] = formula->mark - formula->lane;
     if (!is_first_use || !continues_run(&sum, x, w))

@@ -120,7 +120,8 @@ static __m128i keep_first_uses(Formula *formula, __m128i *sums, __m128i x, __m12
         Tag weight = (Tag)((__v4si)w)[lane];
         if (!(lanes >> lane & 1) || formula_knows_weight(formula, weight, formula->lane + lane))
             continue;
-        formula->weight_marks[weight] = (uint8_t)(formula->mark - formula->lane - lane);
+        if (!sum_may_interpolate(formula, (Tag)tags[lane], weight))
+            formula->weight_marks[weight] = (uint8_t)(formula->mark - formula->lane - lane);
         tags[lane] =
             (int)formula_node(formula, EXPR_TERM, (Tag)((__v4si)x)[lane], weight, (Tag)tags[lane]);
         kept[lane] = -1;

@@ -34,11 +34,15 @@ static float apply(Evaluation *evaluation, ExprOp op, float a, float b) {
     case EXPR_LOG: return logf(a);
     case EXPR_TANH: return tanhf(a);
     case EXPR_ERF: return erff(a);
+    case EXPR_SIN: return sinf(a);
+    case EXPR_COS: return cosf(a);
     case EXPR_FLOOR: return floorf(a);
     case EXPR_CEIL: return ceilf(a);
     case EXPR_ROUND: return rintf(a);
     case EXPR_LESS: return (float)(a < b);
     case EXPR_EQUAL: return (float)(a == b);
+    case EXPR_LESS_OR_EQUAL: return (float)(a <= b);
+    case EXPR_IS_NAN: return (float)(isnan(a) != 0);
     default: fail_msg("no meaning for %s", formula_op_name(op)); return NAN;
     }
 }
