@@ -42,7 +42,7 @@ static double least_error(const Node *node, ErrorSize size) {
     case OP_ELU:
     case OP_LOG:
     case OP_LOG_SOFTMAX:
-        return fmax(FLT_EPSILON, size == ERRORS_COARSE ? node->attributes.deviation : 0);
+        return fmaxf(FLT_EPSILON, size == ERRORS_COARSE ? node->attributes.deviation : 0);
     case OP_EXP:
     case OP_SOFTMAX: return 2 * FLT_MIN;
     default: return 0;
@@ -73,7 +73,7 @@ static size_t element_count(const Allowance *allowance) {
 }
 
 static bool note_movement(Allowance *allowance, Evaluator *evaluator, float *moved, Error *error) {
-    ValueId *values = malloc(allowance->count * sizeof *values);
+    ValueId *values = malloc((allowance->count + 1) * sizeof *values);
     for (size_t i = 0; values && i < allowance->count; i++)
         values[i] = allowance->theirs[i].value;
     bool ok = (values || error_no_memory(error)) &&

@@ -80,6 +80,8 @@ static size_t find_stray_frame(const Pattern *pattern, size_t sample_frames, con
     if (results > sample_frames && results % sample_frames != 0)
         return 0;
     size_t frames = results < sample_frames ? results : sample_frames;
+    if (frames == 0)
+        return 0;
     size_t per_frame = pattern->count / frames;
     if (channel->tokens.count >= known_tokens + per_frame * (script->frame_count - frames) &&
         frames == sample_frames)

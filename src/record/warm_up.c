@@ -11,7 +11,7 @@ static uint64_t affordable_inferences(const Recording *recording) {
             return FEW_INFERENCES;
     return (uint64_t)max_of(FEW_INFERENCES,
                             min_of(SMALL_WORK / (int64_t)(recording->work + 1),
-                                   SMALL_REGIONS / (int64_t)recording->regions.count));
+                                   SMALL_REGIONS / (int64_t)(recording->regions.count + 1)));
 }
 
 // Counts in a native run how often the program comes to the end of its first layer.
