@@ -180,7 +180,8 @@ bool check_recording(const Study *study, int jobs, Meter meter, Checks *checks, 
     if (ok && has_all_passed(checks, recording))
         ok = stray_ids_check(study, work.evaluators[0], &checks->model, error);
     if (ok && has_all_passed(checks, recording))
-        ok = outside_check(study, work.model, work.evaluators[0], checks, error);
+        ok = outside_check(study, work.model, work.evaluators[0], affordable_jobs(graph, jobs),
+                           checks, error);
     free_work(&work);
     return ok;
 }

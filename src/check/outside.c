@@ -5,6 +5,7 @@
 #include "check/sequence.h"
 #include "support/bits.h"
 #include "support/clock.h"
+#include "support/parallel.h"
 
 // How often each input is run again before a number counts as depending on it, and not on time.
 enum { REPETITIONS = 2, MAX_FORCED_BRANCHES = 8 };
@@ -16,6 +17,7 @@ typedef struct {
     const Study *study;
     ModelRound *rounds;
     Evaluator *evaluator;
+    int jobs;
     Checks *checks;
     InputTensors inputs[RUNS];
     Transcript transcripts[RUNS];
@@ -350,14 +352,31 @@ static bool is_known_already(const Outside *outside, bool *is_known, Error *erro
     return ok;
 }
 
+static void take_beside_others(void *context, size_t run, int worker) {
+    (void)worker;
+    Outside *outside = context;
+    Transcript *transcript = &outside->transcripts[run];
+    if (!transcript_take(transcript, outside->study, &(Script){.inputs = &outside->inputs[run]},
+                         &(Error){0}))
+        transcript->has_failed = true;
+}
+
 // Sets `has_output` if there is anything to explain.
 static bool take_transcripts(Outside *outside, bool *has_output, Error *error) {
     const Study *study = outside->study;
     *has_output = study->observation->write_count > 0 || study->recording->ending == ENDING_REPEAT;
+    // A program that takes a lock fails beside a copy of itself, and is then run again alone.
+    bool is_parallel = outside->jobs > 1 && *has_output && !study->observation->was_cut_short;
+    if (is_parallel)
+        parallel_run(outside->jobs, RUNS, take_beside_others, outside);
     for (int run = 0; *has_output && run < RUNS; run++) {
         Transcript *transcript = &outside->transcripts[run];
-        if (!transcript_take(transcript, study, &(Script){.inputs = &outside->inputs[run]}, error))
-            return false;
+        if (!is_parallel || transcript->has_failed) {
+            transcript_free(transcript);
+            if (!transcript_take(transcript, study, &(Script){.inputs = &outside->inputs[run]},
+                                 error))
+                return false;
+        }
         *has_output = !transcript->has_crashed &&
                       !(transcript->was_cut_short && token_count(transcript) == 0);
         outside->sink_count =
@@ -388,9 +407,10 @@ static bool look(Outside *outside, Error *error) {
            check_rest_of_files(outside, error) && check_other_sides(outside, error);
 }
 
-bool outside_check(const Study *study, ModelRound *rounds, Evaluator *evaluator, Checks *checks,
-                   Error *error) {
-    Outside outside = {.study = study, .rounds = rounds, .evaluator = evaluator, .checks = checks};
+bool outside_check(const Study *study, ModelRound *rounds, Evaluator *evaluator, int jobs,
+                   Checks *checks, Error *error) {
+    Outside outside = {
+        .study = study, .rounds = rounds, .evaluator = evaluator, .jobs = jobs, .checks = checks};
     bool ok = true;
     for (int run = 0; ok && run < RUNS; run++)
         ok = model_round_draw_inputs(&rounds[run], study->subject, &study->recording->graph,

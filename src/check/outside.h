@@ -6,5 +6,5 @@
 #include "check/model.h"
 
 // Needs the first rounds of the model's check, all passed. It adds to `checks->outside`.
-bool outside_check(const Study *study, ModelRound *rounds, Evaluator *evaluator, Checks *checks,
-                   Error *error);
+bool outside_check(const Study *study, ModelRound *rounds, Evaluator *evaluator, int jobs,
+                   Checks *checks, Error *error);

@@ -68,6 +68,8 @@ static bool shows_some_frame(const Pattern *pattern, const Channel *channel) {
 static size_t find_stray_frame(const Pattern *pattern, size_t sample_frames, const Script *script,
                                const Channel *channel) {
     size_t period = find_period(pattern);
+    if (period == 0 || sample_frames == 0)
+        return 0;
     size_t results = pattern->count / period;
     size_t known_tokens = pattern->channels[0]->tokens.count;
     // There is room for every frame's results, but some of it holds constants.
@@ -80,9 +82,7 @@ static size_t find_stray_frame(const Pattern *pattern, size_t sample_frames, con
     if (results > sample_frames && results % sample_frames != 0)
         return 0;
     size_t frames = results < sample_frames ? results : sample_frames;
-    if (frames == 0)
-        return 0;
-    size_t per_frame = pattern->count / frames;
+    size_t per_frame = results < sample_frames ? period : pattern->count / sample_frames;
     if (channel->tokens.count >= known_tokens + per_frame * (script->frame_count - frames) &&
         frames == sample_frames)
         frames = script->frame_count;
@@ -127,8 +127,7 @@ size_t sequence_find_stray_frame(const Baseline *baseline, size_t sample_frames,
     for (size_t sink = 0; frame == 0 && sink < baseline->sink_count; sink++) {
         Pattern pattern = pattern_of(baseline, sink);
         const Channel *channel = transcript_channel(transcript, sink);
-        if (pattern.count > 0)
-            frame = find_stray_frame(&pattern, sample_frames, script, channel);
+        frame = find_stray_frame(&pattern, sample_frames, script, channel);
         if (frame == 0 &&
             has_lost_constant_pick(&baseline->explanations[sink].constant_picks, sample_frames,
                                    pattern.channels[0]->tokens.count, script, channel))
