@@ -100,7 +100,7 @@ ValueId rule_few_multiples(Rewriter *rewriter, const Node *node) {
         node->op == OP_REDUCE_SUM ? match_op(graph, match_input(node, 0), OP_MUL) : NULL;
     const float *factors = match_floats(graph, match_input(product, 1));
     Span reduced, repeated;
-    if (!factors || !match_repeats(graph, product, 0, &repeated) ||
+    if (!product || !factors || !match_repeats(graph, product, 0, &repeated) ||
         !match_span(match_shape(graph, product->output), node->attributes.axes, &reduced) ||
         !match_same_span(&reduced, &repeated) || reduced.length > MOST_FACTORS ||
         match_size(graph, match_input(product, 1)) != reduced.length)
