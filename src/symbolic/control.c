@@ -105,9 +105,12 @@ void control_find_nests(Machine *machine, uint64_t function) {
 static bool apply_call(Machine *machine, Instruction *instruction, uint64_t target) {
     if (machine->reports_nests && instruction->callee != target)
         control_find_nests(machine, instruction->callee = target);
-    return ((machine->cpu.general_tags[RSI] & DYNAMIC_IN_PAIR) &&
-            copy_call_apply(machine, target)) ||
-           function_apply(machine, target);
+    if (((machine->cpu.general_tags[RSI] & DYNAMIC_IN_PAIR) && copy_call_apply(machine, target)) ||
+        function_apply(machine, target))
+        return true;
+    if (machine->follows_guard && machine->probe_depth == 0)
+        guard_note_call(machine, target);
+    return false;
 }
 
 static void run_call(Machine *machine, Instruction *instruction) {

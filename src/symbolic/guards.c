@@ -35,10 +35,34 @@ static bool pretend_system_call(Cpu *cpu) {
     return true;
 }
 
+static bool is_in_system_library(Machine *machine, uint64_t address) {
+    const Module *module = modules_find(machine->modules, machine->memory.thread, address);
+    return module && module->is_system_library;
+}
+
+// The message may show the bad number. Unlike the sample's, that is no trouble to format.
+void guard_note_call(Machine *machine, uint64_t target) {
+    enum { ARGUMENT_REGISTERS = 8 };
+    for (int i = 0; i < ARGUMENT_REGISTERS && is_in_system_library(machine, target); i++)
+        half_set_concrete(&machine->cpu.vectors[i].halves[0], _mm_set1_epi32(-1));
+}
+
+// Whether the program's own code has chosen by tensor data since branch number `first`. Other data
+// could then escape the failure.
+static bool has_had_choice(Machine *machine, size_t first) {
+    bool has_had = false;
+    for (size_t i = first; i < machine->probed_branches.count; i++)
+        has_had |= !is_in_system_library(machine, machine->probed_branches.items[i]->address);
+    (void)machine_take_coverage(machine, first);
+    return has_had;
+}
+
 static bool ends_in_failure(Machine *machine, uint64_t start) {
     Cpu *cpu = &machine->cpu;
     Trial trial;
-    trial_begin(machine, &trial, MODE_SCOUT);
+    trial_begin(machine, &trial, MODE_PROBE);
+    size_t first_branch = machine->probed_branches.count;
+    machine->follows_guard = true;
     cpu->rip = start;
     bool fails = false;
     for (int i = 0; i < MAX_SYSTEM_CALLS; i++) {
@@ -54,7 +78,8 @@ static bool ends_in_failure(Machine *machine, uint64_t start) {
     }
     trial_erase(machine, &trial);
     trial_end(machine, &trial);
-    return fails;
+    machine->follows_guard = false;
+    return !has_had_choice(machine, first_branch) && fails;
 }
 
 // Whether the test gives `outcome` for NaNs or infinities alone. Vector code tests many at once.

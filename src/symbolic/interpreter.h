@@ -174,6 +174,7 @@ struct Machine {
     Map visited; // instructions that have run
     StubArea *stubs;
     LIST(Instruction *) probed_branches;
+    bool follows_guard;               // see guards.c
     struct SignalProbe *signal_probe; // see signals.h
 
     bool reports_nests, has_entered_nest; // the second: with the latest block
@@ -323,6 +324,8 @@ bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bo
 // guards.c: whether the side not taken is for NaNs or infinities alone, and ends in an error
 bool guard_refuses_other_side(Machine *machine, Instruction *branch, Condition condition,
                               bool taken);
+// For each call on that side that is no maths function.
+void guard_note_call(Machine *machine, uint64_t target);
 
 // function.c: if `target` is a maths function called on tensor data, applies it and returns true
 bool function_apply(Machine *machine, uint64_t target);

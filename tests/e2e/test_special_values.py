@@ -94,7 +94,8 @@ def test_a_test_that_only_spells_an_operator_goes(before_network, expression, op
     ("reaction", "status"),
     [
         ('puts("bad input"); return 1', 0),
-        ("abort()", 0),
+        ('fprintf(stderr, "%f at %d", v, i); abort()', 0),
+        ("if (x[1] < 100) abort(); y[0] = 100; WRITE; return 0", 1),
         ('fputs("bad input", stderr); y[0] = 100; WRITE; return 0', 1),
     ],
 )
