@@ -146,12 +146,13 @@ Tag algebra_apply(Formula *formula, ExprOp op, Tag a, Tag b) {
         return b;
     if (op == EXPR_MAX || op == EXPR_MIN)
         return extremum(formula, op, a, b);
-    if (op == EXPR_MUL && (a == TAG_ZERO || b == TAG_ZERO))
+    if (op == EXPR_MUL && (a == TAG_ZERO || b == TAG_ZERO) && !nans_may_arise(formula, a | b))
         return TAG_ZERO;
     if (op == EXPR_LESS && ((!tag_is_dynamic(b) && number_of(formula, b) == -INFINITY) ||
                             (!tag_is_dynamic(a) && number_of(formula, a) == INFINITY)))
         return TAG_ZERO;
-    if ((op == EXPR_LESS || op == EXPR_SUB) && are_one_value(formula, a, b))
+    if ((op == EXPR_LESS || op == EXPR_SUB) && are_one_value(formula, a, b) &&
+        (op == EXPR_LESS || !nans_may_arise(formula, a)))
         return TAG_ZERO;
     Tag simpler = op == EXPR_MUL   ? estimate_multiply(formula, a, b)
                   : op == EXPR_SUB ? estimate_subtract(formula, a, b)

@@ -1,6 +1,7 @@
 #include "symbolic/carry.h"
 
 #include "symbolic/ids.h"
+#include "symbolic/nans.h"
 #include "symbolic/trees.h"
 
 // A node that outlives its region. Operands that look like nodes are positions among these.
@@ -12,13 +13,15 @@ typedef struct {
 
 typedef struct {
     const Tag *place;
-    Tag tree;     // a saved node, or TAG_ZERO
-    Expr integer; // if there is no tree
+    Tag tree;        // a saved node, or TAG_ZERO
+    Expr integer;    // if there is no tree
+    bool may_be_nan; // and so is neither
 } Pending;
 
 struct Carried {
     LIST(SavedNode) nodes;
     Map trees; // by element
+    Map nans;  // elements that a call has returned in a register, and that may be no number
     LIST(Pending) pending;
 };
 
@@ -31,6 +34,7 @@ void carried_free(Carried *carried) {
         return;
     list_free(&carried->nodes);
     map_free(&carried->trees);
+    map_free(&carried->nans);
     list_free(&carried->pending);
     free(carried);
 }
@@ -82,6 +86,8 @@ static void save_result(Formula *formula, const Result *result, uint32_t site) {
     if (!result->is_leftover && tree_holds_booleans(formula, *result->tag)) {
         pending.tree = save_tree(formula, *result->tag, site);
         *result->tag = algebra_opaque(formula, *result->tag, TAG_ZERO, site);
+    } else if (result->is_leftover && nans_may_arise(formula, *result->tag)) {
+        pending.may_be_nan = true;
     } else {
         Tag integer = as_integer(formula, *result->tag, site);
         if (formula_op(formula, integer) != EXPR_INTEGER)
@@ -110,6 +116,10 @@ void carry_finish(Formula *formula) {
         Tag element = *pending->place;
         if (!tag_is_dynamic(element) || tag_is_node(element))
             continue;
+        if (pending->may_be_nan) {
+            formula->exhausted |= !map_insert(&carried->nans, element);
+            continue;
+        }
         if (!pending->tree) {
             ids_note_element(formula, element, pending->integer);
             continue;
@@ -133,6 +143,10 @@ static Tag revive(Formula *formula, Tag saved) {
     Tag test = revive(formula, fields.a);
     Tag yes = revive(formula, fields.b);
     return algebra_select(formula, (Condition){test, false}, yes, revive(formula, fields.c));
+}
+
+bool carry_may_be_nan(const Formula *formula, Tag tag) {
+    return map_find(&formula->carried->nans, tag);
 }
 
 bool carry_has_trees(const Formula *formula) {

@@ -18,3 +18,5 @@ void carry_finish(Formula *formula);
 bool carry_has_trees(const Formula *formula);
 // The tree of selects that an element stands for, or else the tag itself.
 Tag carry_revive(Formula *formula, Tag tag);
+// Whether it is an element that a call has left in a register, for which nans_may_arise held.
+bool carry_may_be_nan(const Formula *formula, Tag tag);

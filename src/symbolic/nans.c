@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "support/bits.h"
+#include "symbolic/carry.h"
 #include "symbolic/trees.h"
 
 enum { MAX_DEPTH = 4 };
@@ -34,6 +35,30 @@ Condition nans_unordered(Formula *formula, Tag a, Tag b) {
 static bool is_partial(const Formula *formula, Tag tag) {
     ExprOp op = node_op(formula, tag);
     return op == EXPR_SQRT || op == EXPR_LOG || op == EXPR_POW;
+}
+
+static bool may_arise(const Formula *formula, Tag tag, int depth) {
+    ExprOp op = depth < MAX_DEPTH ? node_op(formula, tag) : EXPR_WORD;
+    if (op == EXPR_WORD)
+        return carry_may_be_nan(formula, tag);
+    Expr node = formula_expr(formula, tag);
+    switch (op) {
+    // A Softmax subtracts before its Exp, and it and a Sigmoid divide by a sum. Padding meets
+    // those.
+    case EXPR_EXP: return node_op(formula, node.a) != EXPR_SUB;
+    case EXPR_DIV: return tag_is_dynamic(node.b) && !op_is_sum(node_op(formula, node.b));
+    case EXPR_ADD:
+    case EXPR_SUB:
+    case EXPR_MUL:
+    case EXPR_NEG:
+    case EXPR_ABS:
+        return may_arise(formula, node.a, depth + 1) || may_arise(formula, node.b, depth + 1);
+    default: return is_partial(formula, tag);
+    }
+}
+
+bool nans_may_arise(const Formula *formula, Tag tag) {
+    return may_arise(formula, tag, 0);
 }
 
 Condition nans_or_unordered(Formula *formula, ExprOp op, Tag a, Tag b) {

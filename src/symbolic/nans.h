@@ -11,6 +11,10 @@ Condition nans_unordered(Formula *formula, Tag a, Tag b);
 // It is `op` alone unless the comparison is there to catch a NaN.
 Condition nans_or_unordered(Formula *formula, ExprOp op, Tag a, Tag b);
 
+// Whether operands of ordinary size can make it a NaN or an infinity, so that neither `tag * 0` nor
+// `tag - tag` is sure to be zero.
+bool nans_may_arise(const Formula *formula, Tag tag);
+
 // The value that `test` checks for a NaN or an infinity, or TAG_ZERO. `outcome` gets the test's
 // outcome for those.
 Tag nans_tested_value(const Formula *formula, Tag test, bool *outcome);
