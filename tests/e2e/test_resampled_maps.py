@@ -7,18 +7,22 @@ from onnx.helper import make_node as node
 from helpers import assert_equals_executable, assert_verified, decompile
 from small_programs import c_program, model_of, normal
 
-NEAREST = dict(mode="nearest", nearest_mode="floor", coordinate_transformation_mode="asymmetric")
+NEAREST = {
+    "mode": "nearest",
+    "nearest_mode": "floor",
+    "coordinate_transformation_mode": "asymmetric",
+}
 
 
 def resampling(kind, operand):
     """The node from `operand` to `r`, and its constants."""
     mode, _, factor = kind.partition("-")
     if factor:
-        how = NEAREST if mode == "nearest" else dict(mode="linear")
+        how = NEAREST if mode == "nearest" else {"mode": "linear"}
         scales = np.array([1, 1, float(factor), float(factor)], "f4")
-        return node("Resize", [operand, "", "scales"], ["r"], **how), dict(scales=scales)
+        return node("Resize", [operand, "", "scales"], ["r"], **how), {"scales": scales}
     inputs = [operand, "pads", *(["value"] if mode == "constant" else [])]
-    return node("Pad", inputs, ["r"], mode=mode), dict(pads=[0, 0, 1, 1] * 2, value=0.5)
+    return node("Pad", inputs, ["r"], mode=mode), {"pads": [0, 0, 1, 1] * 2, "value": 0.5}
 
 
 @pytest.mark.parametrize(
@@ -45,11 +49,11 @@ def test_resampling_before_a_conv(compiled, recipe, kind, channels, side, is_fir
         node("Conv", ["r", "second"], ["d"], pads=[int(resample.op_type == "Resize")] * 4),
         node("Conv", ["d", "third"], ["y"]),
     ]
-    weights = dict(
-        first=normal(channels, 3, 3, 3),
-        second=normal(6, channels, 3, 3, seed=1),
-        third=normal(2, 6, 3, 3, seed=2),
-    )
+    weights = {
+        "first": normal(channels, 3, 3, 3),
+        "second": normal(6, channels, 3, 3, seed=1),
+        "third": normal(2, 6, 3, 3, seed=2),
+    }
     program = compiled(model_of(nodes, (1, 3, side, side + 4), **weights, **constants), recipe)
     options = ["--dump", "loops"]
     result = decompile(program.exe, program.input, "out.raw", options=options, timeout=60)
