@@ -240,7 +240,7 @@ Tensor *tensor_apply(Op op, Tensor *const *inputs, size_t count, const Attribute
     if (!is_constant && op_info(op)->family == FAMILY_COMPARE && data_type_size(type) < 4 &&
         data_type_in_graph(type) == TYPE_INT32)
         return tensor_binary(op, tensor_cast(inputs[0], DATA_INT32),
-                             tensor_cast(inputs[1], DATA_INT32));
+                             tensor_cast(inputs[count - 1], DATA_INT32));
     if (!is_constant && !data_type_is_computed(type))
         importer_fail(importer, "arithmetic in %s is not supported", data_type_name(type));
     if (!is_constant && (data_type_is_real(type) || (type != DATA_BOOL && op_takes_integers(op))))

@@ -91,7 +91,8 @@ def _in_double(model: onnx.ModelProto, feed: Feed) -> NDArray[np.float64]:
 
 def _nudged(model: onnx.ModelProto, step: float) -> onnx.ModelProto:
     """With `step` added to the result of each saturating function."""
-    copy = onnx.ModelProto.FromString(model.SerializeToString())
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
     del copy.graph.node[:]
     copy.graph.initializer.append(numpy_helper.from_array(np.array(step, np.float32), "judge.step"))
     for node in model.graph.node:

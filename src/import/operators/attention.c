@@ -4,6 +4,7 @@
 #include "import/call.h"
 
 enum { SLOT_Q, SLOT_K, SLOT_V, SLOT_MASK, SLOT_PAST_K, SLOT_PAST_V, SLOT_KEY_COUNTS };
+enum { OUTPUT_COUNT = 4 };
 // The axes of an operand whose heads are apart.
 enum { BATCH, HEADS, TOKENS, WIDTH };
 
@@ -124,8 +125,8 @@ static Tensor *attention(Call *call) {
         call_fail(call, "the mask's shape or qk_matmul_output_mode is invalid");
     stages[3] = tensor_apply(OP_SOFTMAX, &stages[2], 1, &(Attributes){.axis = 3});
     stages[3] = bias ? zero_masked_rows(stages[3], bias) : stages[3];
-    Tensor *others[] = {NULL, k, v, stages[shown]};
-    for (size_t i = 1; i < COUNT_OF(others) && i < call->output_count; i++)
+    Tensor *others[OUTPUT_COUNT] = {NULL, k, v, stages[shown]};
+    for (size_t i = 1; i < OUTPUT_COUNT && i < call->output_count; i++)
         call->outputs[i] = others[i];
     Tensor *y = tensor_matmul(stages[3], repeat_heads(call, v, heads));
     return call_input(call, SLOT_Q)->shape.rank == 4
@@ -167,7 +168,7 @@ static Tensor *rotary_embedding(Call *call) {
     Tensor *parts[] = {
         tensor_binary(OP_SUB, tensor_binary(OP_MUL, cosine, a), tensor_binary(OP_MUL, sine, b)),
         tensor_binary(OP_ADD, tensor_binary(OP_MUL, sine, a), tensor_binary(OP_MUL, cosine, b))};
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
+    for (size_t i = 0; i < 2; i++)
         parts[i] = tensor_reshape(parts[i], first->shape);
     parts[0] = tensor_reshape(tensor_concat(parts, 2, pair_axis), whole);
     parts[1] = tensor_slice_axis(x, WIDTH, turned, width - turned);
