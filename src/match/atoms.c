@@ -1,18 +1,51 @@
 // The table of atoms, and the arithmetic that needs no new one.
 #include <string.h>
+#include <sys/mman.h>
 
 #include "match/terms.h"
 
-enum { BUCKET_SPREAD = 256 };
+// Lookups go all over these arrays, and with small pages most would miss the TLB.
+static void ask_for_huge_pages(void *array, size_t size) {
+    enum { PAGE = 4096, WORTH_IT = 4 << 20 };
+    size_t offset = (uintptr_t)array % PAGE;
+    if (size >= WORTH_IT)
+        madvise((char *)array - offset, size + offset, MADV_HUGEPAGE);
+}
+
+static void add_to_bucket(Algebra *algebra, AtomId id) {
+    AtomId *first =
+        &algebra->buckets[hash_mix(atom_at(algebra, id)->key, 0) & (algebra->bucket_count - 1)];
+    atom_at(algebra, id)->next = *first;
+    *first = id;
+}
+
+static void grow_buckets(Algebra *algebra, size_t count) {
+    AtomId *old = algebra->buckets, *grown = calloc(count, sizeof *grown);
+    size_t old_count = algebra->bucket_count;
+    if (!grown)
+        arena_give_up(&algebra->arena);
+    ask_for_huge_pages(grown, count * sizeof *grown);
+    algebra->buckets = grown;
+    algebra->bucket_count = count;
+    for (size_t i = 0; i < old_count; i++) {
+        for (AtomId id = old[i], next; id; id = next) {
+            next = atom_at(algebra, id)->next;
+            add_to_bucket(algebra, id);
+        }
+    }
+    free(old);
+}
 
 void algebra_start(Algebra *algebra) {
-    // NO_ATOM, and room for the buckets below the first input.
-    atoms_reserve(algebra, BUCKET_SPREAD);
+    enum { FIRST_BUCKETS = 1 << 14 };
+    atoms_reserve(algebra, NO_ATOM + 1);
+    grow_buckets(algebra, FIRST_BUCKETS);
 }
 
 void algebra_free(Algebra *algebra) {
     arena_release(&algebra->arena, NULL);
     list_free(&algebra->atoms);
+    free(algebra->buckets);
     list_free(&algebra->lists);
     list_free(&algebra->pieces);
     list_free(&algebra->functions);
@@ -22,8 +55,11 @@ void algebra_free(Algebra *algebra) {
     list_free(&algebra->picked_rows);
     map_free(&algebra->patterns);
     list_free(&algebra->stack);
+    list_free(&algebra->sizes);
     list_free(&algebra->ours);
     list_free(&algebra->theirs);
+    for (size_t i = 0; i < COUNT_OF(algebra->columns); i++)
+        list_free(&algebra->columns[i].weights);
 }
 
 void algebra_spend(Algebra *algebra, size_t operands) {
@@ -40,31 +76,35 @@ static void check_room(Algebra *algebra, size_t needed) {
 AtomId atoms_reserve(Algebra *algebra, size_t count) {
     size_t first = algebra->atoms.count;
     check_room(algebra, first + count);
-    algebra_reserve(algebra, &algebra->atoms, first + count);
+    if (first + count > algebra->atoms.capacity) {
+        algebra_reserve(algebra, &algebra->atoms, 2 * (first + count));
+        ask_for_huge_pages(algebra->atoms.items, algebra->atoms.capacity * sizeof(Atom));
+    }
     memset(algebra->atoms.items + first, 0, count * sizeof(Atom));
     algebra->atoms.count += count;
     return (AtomId)first;
 }
 
-// Neighbouring elements have neighbouring operands, so a tensor's buckets stay in the cache.
-AtomId atom_bucket(AtomId anchor, uint64_t key) {
-    return anchor - (AtomId)(key % BUCKET_SPREAD);
+void atom_link(Algebra *algebra, AtomId id) {
+    enum { GROWTH = 8, BUCKETS_FOR_EACH = 2 };
+    if (BUCKETS_FOR_EACH * ++algebra->linked_count > algebra->bucket_count)
+        grow_buckets(algebra, GROWTH * algebra->bucket_count);
+    add_to_bucket(algebra, id);
 }
 
-void atom_link(Algebra *algebra, AtomId bucket, AtomId id) {
-    atom_at(algebra, id)->next = atom_at(algebra, bucket)->first;
-    atom_at(algebra, bucket)->first = id;
-}
-
-AtomId atom_add(Algebra *algebra, AtomId bucket, Atom atom) {
-    AtomId id = (AtomId)algebra->atoms.count;
-    check_room(algebra, algebra->atoms.count + 1);
-    algebra_push(algebra, &algebra->atoms, atom);
-    atom_link(algebra, bucket, id);
+AtomId atom_add(Algebra *algebra, Atom atom) {
+    AtomId id = atoms_reserve(algebra, 1);
+    *atom_at(algebra, id) = atom;
+    if (atom.kind == ATOM_CURVE || atom.kind == ATOM_FUNCTION) {
+        atom_at(algebra, id)->next = atom_at(algebra, atom.operands)->first_user;
+        atom_at(algebra, atom.operands)->first_user = id;
+    } else {
+        atom_link(algebra, id);
+    }
     return id;
 }
 
-AtomId atom_add_with_operands(Algebra *algebra, AtomId bucket, Atom atom, size_t mark) {
+AtomId atom_add_with_operands(Algebra *algebra, Atom atom, size_t mark) {
     size_t first = algebra->lists.count, count = algebra->stack.count - mark;
     check_room(algebra, first + count);
     algebra_reserve(algebra, &algebra->lists, first + count);
@@ -72,7 +112,7 @@ AtomId atom_add_with_operands(Algebra *algebra, AtomId bucket, Atom atom, size_t
     algebra->lists.count += count;
     atom.operands = (uint32_t)first;
     atom.form = (uint32_t)count;
-    return atom_add(algebra, bucket, atom);
+    return atom_add(algebra, atom);
 }
 
 void atom_drop(Algebra *algebra, AtomId id) {
@@ -105,7 +145,6 @@ Term term_shift(Term term, Term constant) {
 
 bool shifts_agree(double expected, double expected_size, double found, double found_size,
                   double scale) {
-    enum { LARGEST_EXCESS = 64 };
     // (x + 1e9) - 1e9 is not x. Without an atom, 1 stands for the usual size of a result.
     if (found_size > LARGEST_EXCESS * (expected_size + (scale != 0 ? fabs(scale) : 1)))
         return false;

@@ -63,6 +63,14 @@ AtomId term_base(const Algebra *algebra, Term term) {
     return is_combined(atom) ? atom->operands : term.atom;
 }
 
+bool atom_is_stepped(const Algebra *algebra, AtomId id) {
+    const Atom *atom = atom_at(algebra, id);
+    for (int i = 0; i < atom->piece_count; i++)
+        if (algebra->pieces.items[atom->form + i].slope != 0)
+            return false;
+    return atom->kind == ATOM_CURVE;
+}
+
 // line(piece), where `line` has no start.
 static Piece substitute(const Piece *line, const Piece *piece, Knot start) {
     if (line->slope == 0)
@@ -205,7 +213,11 @@ static Term relate(Algebra *algebra, AtomId id, const Curve *curve) {
         shift = 0;
     for (int i = 0; i < curve->count; i++) {
         double slope = factor * theirs[i].slope, size = fabs(factor) * theirs[i].size + fabs(shift);
-        if (!isfinite(factor) || !is_within_bound(slope, ours[i].slope, fabs(slope)) ||
+        // A mask's 0 is not 1e9 - 1e9.
+        bool has_cancelled =
+            fabs(shift) > LARGEST_EXCESS * (ours[i].size + fabs(ours[i].slope) + 1);
+        if (!isfinite(factor) || has_cancelled ||
+            !is_within_bound(slope, ours[i].slope, fabs(slope)) ||
             !shifts_agree(factor * theirs[i].intercept + shift, size, ours[i].intercept,
                           ours[i].size, slope != 0 ? slope : factor) ||
             (i > 0 && !knots_agree(&theirs[i], &ours[i])))
@@ -263,7 +275,8 @@ static Term intern_curve(Algebra *algebra, Curve *curve) {
     if (atom_at(algebra, curve->base)->kind == ATOM_MAXIMUM &&
         curve->count <= MAX_COMBINED_PIECES && (is_monotonic(curve, 1) || is_monotonic(curve, -1)))
         return maximum_of_curve(algebra, curve, is_monotonic(curve, 1));
-    for (AtomId id = atom_at(algebra, curve->base)->first; id; id = atom_at(algebra, id)->next) {
+    for (AtomId id = atom_at(algebra, curve->base)->first_user; id;
+         id = atom_at(algebra, id)->next) {
         const Atom *atom = atom_at(algebra, id);
         Term found = atom->kind == ATOM_CURVE && atom->piece_count == curve->count
                          ? relate(algebra, id, curve)
@@ -275,7 +288,7 @@ static Term intern_curve(Algebra *algebra, Curve *curve) {
                  .form = store_pieces(algebra, curve),
                  .kind = ATOM_CURVE,
                  .piece_count = (uint8_t)curve->count};
-    return atom_use(algebra, atom_add(algebra, curve->base, atom), 1);
+    return atom_use(algebra, atom_add(algebra, atom), 1);
 }
 
 Term term_apply(Algebra *algebra, const Curve *curve, Term term) {

@@ -34,8 +34,7 @@ static bool continues(const TermRun *run, ValueId value, const Term *term) {
            term->scale == run->first.scale && term->shift == run->first.shift;
 }
 
-Digest digest_take(Algebra *algebra, TermRuns *runs, ValueId value, const Term *terms,
-                   size_t count) {
+Digest digest_of(const Term *terms, size_t count) {
     Digest digest = {0};
     for (const Term *term = terms; term < terms + count; term++) {
         uint64_t hash = hash_mix(term->atom, 1);
@@ -44,13 +43,18 @@ Digest digest_take(Algebra *algebra, TermRuns *runs, ValueId value, const Term *
         digest.order += digest.atoms;
         add_to_checksum(&digest.scales, weight, term->scale, term->scale);
         add_to_checksum(&digest.shifts, weight, term->shift, term->size);
+    }
+    return digest;
+}
+
+void runs_add(Algebra *algebra, TermRuns *runs, ValueId value, const Term *terms, size_t count) {
+    for (const Term *term = terms; term < terms + count; term++) {
         TermRun *last = list_last_or_null(runs);
         if (continues(last, value, term))
             last->count++;
         else
             algebra_push(algebra, runs, (TermRun){*term, value, 1});
     }
-    return digest;
 }
 
 static Term term_in(const TermRun *run, uint32_t index) {

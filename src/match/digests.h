@@ -11,8 +11,7 @@ typedef struct {
 
 typedef LIST(TermRun) TermRuns;
 
-// Also adds the terms to `runs`.
-Digest digest_take(Algebra *algebra, TermRuns *runs, ValueId value, const Term *terms,
-                   size_t count);
+Digest digest_of(const Term *terms, size_t count);
+void runs_add(Algebra *algebra, TermRuns *runs, ValueId value, const Term *terms, size_t count);
 // Fills in the counts of each side's digests, once both graphs are done.
 void digests_count_unmatched(Algebra *algebra, const TermRuns runs[SIDES], Digest *const *digests);

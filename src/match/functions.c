@@ -76,7 +76,7 @@ static uint32_t store_function(Algebra *algebra, Function function) {
 Term function_intern(Algebra *algebra, Op op, Term term, double exponent) {
     if (!term.atom)
         return function_of_constant(op, term, exponent);
-    for (AtomId id = atom_at(algebra, term.atom)->first; id; id = atom_at(algebra, id)->next) {
+    for (AtomId id = atom_at(algebra, term.atom)->first_user; id; id = atom_at(algebra, id)->next) {
         const Function *theirs = term_as_function(algebra, (Term){.atom = id}, op);
         if (!theirs || !is_within_bound(theirs->exponent, exponent, fabs(exponent)))
             continue;
@@ -89,7 +89,7 @@ Term function_intern(Algebra *algebra, Op op, Term term, double exponent) {
     Function function = {op, term.size, term.scale, term.shift, exponent};
     Atom atom = {
         .operands = term.atom, .form = store_function(algebra, function), .kind = ATOM_FUNCTION};
-    return atom_use(algebra, atom_add(algebra, term.atom, atom), 1);
+    return atom_use(algebra, atom_add(algebra, atom), 1);
 }
 
 // Log(1 + Exp(x)) is Softplus(x) if x is never large enough for Exp to overflow.
@@ -125,15 +125,12 @@ Term term_operator(Algebra *algebra, Op op, uint64_t variant, size_t mark) {
     const Term *operands = algebra->stack.items + mark;
     size_t count = algebra->stack.count - mark;
     uint64_t hash = variant;
-    AtomId newest = NO_ATOM, found = NO_ATOM;
-    for (size_t i = 0; i < count; i++) {
+    AtomId found = NO_ATOM;
+    for (size_t i = 0; i < count; i++)
         hash = hash_mix(hash, operands[i].atom);
-        newest = operands[i].atom > newest ? operands[i].atom : newest;
-    }
     Atom atom = {.key = hash << OPERATOR_BITS | operator_code(op, variant & 1),
                  .kind = ATOM_OPERATOR};
-    AtomId bucket = newest ? atom_bucket(newest, hash) : NO_ATOM;
-    for (AtomId id = atom_at(algebra, bucket)->first; id && !found;
+    for (AtomId id = atoms_with_key(algebra, atom.key); id && !found;
          id = atom_at(algebra, id)->next) {
         const Atom *other = atom_at(algebra, id);
         bool agrees =
@@ -142,7 +139,7 @@ Term term_operator(Algebra *algebra, Op op, uint64_t variant, size_t mark) {
             agrees = terms_agree(algebra->lists.items[other->operands + i], operands[i]);
         found = agrees ? id : NO_ATOM;
     }
-    found = found ? found : atom_add_with_operands(algebra, bucket, atom, mark);
+    found = found ? found : atom_add_with_operands(algebra, atom, mark);
     algebra->stack.count = mark;
     return atom_use(algebra, found, 1);
 }

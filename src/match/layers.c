@@ -54,16 +54,42 @@ static const float *weights_of(const Algebra *algebra, const Filter *filter) {
            (filter - algebra->filters.items - (int64_t)pattern->first_filter) * pattern->step;
 }
 
+// Where a filter's weights are a column, as a table's are, its neighbours are read with it, so that
+// each line of the cache is fetched once. Returns them by tap.
+static const float *read_column(Algebra *algebra, const Filter *filter, Columns *columns) {
+    enum { WIDTH = 16 };
+    const Pattern *pattern = filter->pattern;
+    int64_t column = weights_of(algebra, filter) - pattern->weights, first = column / WIDTH * WIDTH;
+    size_t count = pattern->tap_count;
+    if (columns->pattern != pattern || columns->first != first) {
+        int64_t width = min_of(WIDTH, pattern->filter_count - first);
+        algebra_reserve(algebra, &columns->weights, WIDTH * count + 1);
+        columns->pattern = pattern;
+        columns->first = first;
+        for (size_t i = 0; i < count; i++)
+            for (int64_t k = 0; k < width; k++)
+                columns->weights.items[(size_t)k * count + i] =
+                    pattern->weights[pattern->taps[i].offset + first + k];
+    }
+    return columns->weights.items + (size_t)(column - first) * count;
+}
+
 void filter_coefficients(Algebra *algebra, const Filter *filter, Coefficients *coefficients) {
     const Pattern *pattern = filter->pattern;
-    const float *weights = weights_of(algebra, filter);
+    const float *row = weights_of(algebra, filter);
+    Columns *columns = &algebra->columns[coefficients == &algebra->ours];
+    const float *column = pattern->step == 1 ? read_column(algebra, filter, columns) : NULL;
     algebra_reserve(algebra, coefficients, pattern->atom_count + 1);
     coefficients->count = pattern->atom_count;
-    memset(coefficients->items, 0, (pattern->atom_count + 1) * sizeof(Coefficient));
-    for (const Tap *tap = pattern->taps; tap < pattern->taps + pattern->tap_count; tap++) {
-        double value = weights[tap->offset] * tap->scale;
-        coefficients->items[tap->rank].value += value;
-        coefficients->items[tap->rank].size += fabs(value);
+    Coefficient sum = {0};
+    for (size_t i = 0; i < pattern->tap_count; i++) {
+        const Tap *tap = &pattern->taps[i];
+        double value = (column ? column[i] : row[tap->offset]) * tap->scale;
+        if (i > 0 && tap->rank == tap[-1].rank)
+            sum = (Coefficient){sum.value + value, sum.size + fabs(value)};
+        else
+            sum = (Coefficient){value, fabs(value)};
+        coefficients->items[tap->rank] = sum;
     }
 }
 
@@ -78,13 +104,8 @@ static Term shift_of(const Filters *filters, const float *weights, const Term *w
 
 // A result has the scale 1 as a rule. Tiny weights give it theirs, so that a tiny batch norm then
 // takes it to 0 just where the folded weights are.
-static double scale_of(const Coefficients *coefficients) {
-    double largest = 0;
-    for (size_t i = 0; i < coefficients->count; i++) {
-        double size = fabs(coefficients->items[i].value);
-        largest = size <= largest ? largest : size;
-    }
-    return largest < FLT_MIN ? 0 : largest < 0x1p-20 ? largest : 1;
+static double scale_of(double largest_weight) {
+    return largest_weight < FLT_MIN ? 0 : largest_weight < 0x1p-20 ? largest_weight : 1;
 }
 
 static void add_filters(Algebra *algebra, const Filters *filters, Pattern *pattern) {
@@ -102,10 +123,11 @@ static void add_filters(Algebra *algebra, const Filters *filters, Pattern *patte
         filter_coefficients(algebra, filter, &algebra->ours);
         if (has_shifts)
             filter->result = shift_of(filters, weights_of(algebra, filter), pattern->window);
-        filter->result.scale = scale_of(&algebra->ours);
+        double largest;
+        filter->spread = coefficients_spread(&algebra->ours, &largest);
+        filter->result.scale = scale_of(largest);
         if (pattern->window && pattern->atom_count == 1 && filter->result.scale != 0)
             filter->result.scale = algebra->ours.items[0].value;
-        filter->spread = coefficients_spread(&algebra->ours);
     }
 }
 
@@ -221,10 +243,9 @@ static void take_from_siblings(Algebra *algebra, Pattern *pattern, AtomId first,
     }
 }
 
-static void find_results(Algebra *algebra, Pattern *pattern, AtomId bucket, uint64_t key,
-                         Term *results) {
+static void find_results(Algebra *algebra, Pattern *pattern, uint64_t key, Term *results) {
     bool has_other_sums = false;
-    for (AtomId id = atom_at(algebra, bucket)->first; id; id = atom_at(algebra, id)->next) {
+    for (AtomId id = atoms_with_key(algebra, key); id; id = atom_at(algebra, id)->next) {
         const Atom *atom = atom_at(algebra, id);
         if (atom->key == key && atom->kind == ATOM_FILTER)
             take_from_siblings(algebra, pattern, id, results);
@@ -237,20 +258,19 @@ static void find_results(Algebra *algebra, Pattern *pattern, AtomId bucket, uint
             continue;
         filter_coefficients(algebra, &algebra->filters.items[pattern->first_filter + (size_t)f],
                             &algebra->ours);
-        Term found = sum_find(algebra, bucket, key);
+        Term found = sum_find(algebra, key);
         if (found.atom)
             settle(result, found);
     }
 }
 
-static void intern_results(Algebra *algebra, const Filters *filters, Pattern *pattern,
-                           AtomId anchor, uint64_t key, int64_t at) {
+static void intern_results(Algebra *algebra, const Filters *filters, Pattern *pattern, uint64_t key,
+                           int64_t at) {
     Term *results = filters->results + at;
-    AtomId bucket = atom_bucket(anchor, key);
     for (int64_t f = 0; f < filters->count; f++)
         results[f * filters->result_step] =
             algebra->filters.items[pattern->first_filter + (size_t)f].result;
-    find_results(algebra, pattern, bucket, key, results);
+    find_results(algebra, pattern, key, results);
     bool has_new = false;
     for (int64_t f = 0; f < filters->count; f++) {
         Term *result = &results[f * filters->result_step];
@@ -270,7 +290,7 @@ static void intern_results(Algebra *algebra, const Filters *filters, Pattern *pa
     atom_at(algebra, first)->key = key;
     atom_at(algebra, first)->kind = ATOM_FILTER;
     atom_at(algebra, first)->form = (uint32_t)pattern->first_filter;
-    atom_link(algebra, bucket, first);
+    atom_link(algebra, first);
 }
 
 static void write_out(Algebra *algebra, const Filters *filters, const Term *window, int64_t at) {
@@ -290,16 +310,15 @@ void layer_apply(Algebra *algebra, const Filters *filters, const Term *window, i
     }
     Pattern *pattern = pattern_of(algebra, filters, window);
     uint64_t key = 0;
-    AtomId anchor = UINT32_MAX, atom = NO_ATOM;
+    AtomId atom = NO_ATOM;
     for (const Tap *tap = pattern->taps; tap < pattern->taps + pattern->tap_count; tap++) {
         if (window[tap->place].atom == atom)
             continue;
         atom = window[tap->place].atom;
         key = key_add(key, atom_hash(algebra, atom));
-        anchor = (AtomId)min_of(anchor, atom_anchor(algebra, atom));
     }
     if (pattern->atom_count > 1) {
-        intern_results(algebra, filters, pattern, anchor, key, at);
+        intern_results(algebra, filters, pattern, key, at);
         return;
     }
     for (int64_t f = 0; f < filters->count; f++) {
@@ -329,23 +348,27 @@ void layer_look_up(Algebra *algebra, const Filters *table, Term index, int64_t a
             pattern->taps[i] = tap_of_row(table, &picking, i);
         add_filters(algebra, table, pattern);
     }
-    intern_results(algebra, table, pattern, picking.id, hash_mix(picking.id, OP_GATHER) >> 4, at);
+    intern_results(algebra, table, pattern, hash_mix(picking.id, OP_GATHER) >> 4, at);
 }
 
+// A constant among the factors, such as a class token's key, may be what a cancellation has left.
 static Term write_out_dot(Algebra *algebra, const Term *a, const Term *b, int64_t depth) {
     size_t mark = algebra->stack.count;
+    algebra_reserve(algebra, &algebra->sizes, (size_t)depth);
     for (int64_t k = 0; k < depth; k++) {
-        Term product =
-            term_multiply(algebra, term_unfactor(algebra, a[k]), term_unfactor(algebra, b[k]));
+        Term x = term_unfactor(algebra, a[k]), y = term_unfactor(algebra, b[k]);
+        Term product = term_multiply(algebra, x, y);
         term_push(algebra, product);
+        algebra->sizes.items[k] = fmax(fabs(product.scale), !x.atom   ? x.size * fabs(y.scale)
+                                                            : !y.atom ? y.size * fabs(x.scale)
+                                                                      : 0);
     }
-    return term_sum(algebra, mark, SUM_LAYER);
+    return term_sum_of_sizes(algebra, mark, SUM_LAYER, algebra->sizes.items);
 }
 
 // The key of a sum of products follows from the factors, so the products need no atoms.
 Term layer_dot(Algebra *algebra, const Term *a, const Term *b, int64_t depth) {
     Atom dot = {.kind = ATOM_DOT};
-    AtomId anchor = UINT32_MAX;
     double scale = 0;
     bool is_uniform = algebra->expansion < EXPAND_LAYERS;
     for (int64_t k = 0; is_uniform && k < depth; k++) {
@@ -357,14 +380,11 @@ Term layer_dot(Algebra *algebra, const Term *a, const Term *b, int64_t depth) {
         is_uniform = scale != 0 && is_within_bound(scale, a[k].scale * b[k].scale, fabs(scale));
         dot.key = key_add(
             dot.key, key_multiply(atom_hash(algebra, a[k].atom), atom_hash(algebra, b[k].atom)));
-        anchor = (AtomId)min_of(
-            anchor, min_of(atom_anchor(algebra, a[k].atom), atom_anchor(algebra, b[k].atom)));
     }
     if (!is_uniform || dot.form < 2)
         return write_out_dot(algebra, a, b, depth);
-    AtomId bucket = atom_bucket(anchor, dot.key);
     list_coefficients(algebra, NULL, dot.form, &algebra->ours);
-    Term found = sum_find(algebra, bucket, dot.key);
-    found = found.atom ? found : atom_use(algebra, atom_add(algebra, bucket, dot), 1);
+    Term found = sum_find(algebra, dot.key);
+    found = found.atom ? found : atom_use(algebra, atom_add(algebra, dot), 1);
     return term_scale(algebra, found, scale);
 }

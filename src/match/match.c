@@ -47,8 +47,9 @@ static void take_digest(Matcher *matcher, ValueId id) {
     Progress *progress = &matcher->progress[side];
     const Term *terms = progress->terms[id];
     size_t size = progress->lowered[id].size;
-    matcher->match->digests[side][id] =
-        digest_take(&matcher->algebra, &matcher->runs[side], id, terms, size);
+    matcher->match->digests[side][id] = digest_of(terms, size);
+    if (matcher->algebra.expansion != EXPAND_NOTHING)
+        runs_add(&matcher->algebra, &matcher->runs[side], id, terms, size);
     for (size_t i = 0; i < size; i++)
         if (fabs(terms[i].scale) > progress->largest_scale)
             progress->largest_scale = fabs(terms[i].scale);
@@ -111,10 +112,11 @@ static void lower_inputs(Matcher *matcher, int side) {
         bool is_planar = algebra->expansion == EXPAND_NOTHING && is_map(matcher, i);
         Term *terms = new_terms(matcher, id, is_planar);
         size_t size = matcher->progress[side].lowered[id].size;
-        matcher->match->has_planes |= is_planar;
         next = i < shared->count ? next : atoms_reserve(algebra, size);
-        for (size_t k = 0; k < size; k++)
+        for (size_t k = 0; k < size; k++) {
+            atom_at(algebra, next)->is_integer = graph_value(graph, id)->type != TYPE_FLOAT;
             terms[k] = atom_use(algebra, next++, 1);
+        }
         take_digest(matcher, id);
     }
 }
@@ -192,7 +194,7 @@ static void lower_side(Matcher *matcher, int side) {
 static void list_landmarks(Matcher *matcher) {
     Algebra *algebra = &matcher->algebra;
     for (int64_t element = 0; element < matcher->input_size; element++) {
-        for (AtomId id = atom_at(algebra, matcher->first_input + (AtomId)element)->first; id;
+        for (AtomId id = atom_at(algebra, matcher->first_input + (AtomId)element)->first_user; id;
              id = atom_at(algebra, id)->next) {
             const Atom *atom = atom_at(algebra, id);
             for (int i = 1; atom_is_unshared(atom) && i < atom->piece_count; i++)
@@ -219,8 +221,10 @@ static bool lower_both(Matcher *matcher, Error *error) {
     matcher->first_input = atoms_reserve(algebra, (size_t)matcher->input_size);
     for (int side = 0; side < SIDES; side++)
         lower_side(matcher, side);
-    digests_count_unmatched(algebra, matcher->runs, matcher->match->digests);
-    list_landmarks(matcher);
+    if (algebra->expansion != EXPAND_NOTHING) {
+        digests_count_unmatched(algebra, matcher->runs, matcher->match->digests);
+        list_landmarks(matcher);
+    }
     matcher->match->may_overflow =
         algebra->has_dropped_atom || matcher->progress[PROGRAM].largest_scale >
                                          LARGEST_DETOUR * matcher->progress[SOURCE].largest_scale;

@@ -22,11 +22,13 @@ typedef struct {
 
 // How much is multiplied out. Each step matches more spellings, and costs more.
 typedef enum {
-    EXPAND_NOTHING, // a whole plane of a map is one term for as long as it can be
-    EXPAND_PLANES,  // each element is one; a layer's results refer to its weights, so any size will
-                    // do
-    EXPAND_LAYERS,  // they are written out, without the weights that are zero
-    EXPAND_SUMS,    // and a sum of sums is one sum, as is a maximum of maxima
+    // A whole plane of a map is one term for as long as it can be. This explains no mismatch: it
+    // gives no landmarks, and no counts in the digests.
+    EXPAND_NOTHING,
+    EXPAND_PLANES, // each element is one; a layer's results refer to its weights, so any size will
+                   // do
+    EXPAND_LAYERS, // they are written out, without the weights that are zero
+    EXPAND_SUMS,   // and a sum of sums is one sum, as is a maximum of maxima
 } Expansion;
 
 // A weighted sum of numbers, with a weight that is drawn from each one's atom.
@@ -57,7 +59,6 @@ typedef struct {
 
 typedef struct {
     bool is_too_large; // for this expansion; nothing else is set then
-    bool has_planes;   // so EXPAND_PLANES would give another result
     // The program has steps that change nothing in exact arithmetic, but may overflow in floats.
     bool may_overflow;
     Digest *digests[SIDES];   // by ValueId

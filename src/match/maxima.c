@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "match/terms.h"
-#include "support/bits.h"
 
 // As for sums, the source decides where a maximum ends.
 static bool is_continued(const Algebra *algebra, Term term, bool is_partial) {
@@ -85,8 +84,7 @@ static Term intern_maximum(Algebra *algebra, size_t mark, bool is_partial) {
     Atom atom = {.kind = ATOM_MAXIMUM, .is_partial = is_partial};
     for (size_t i = 0; i < count; i++)
         atom.key = key_add(atom.key, atom_hash(algebra, operands[i].atom));
-    AtomId bucket = atom_bucket((AtomId)max_of(operands[0].atom, operands[1].atom), atom.key);
-    for (AtomId id = atom_at(algebra, bucket)->first; id; id = atom_at(algebra, id)->next) {
+    for (AtomId id = atoms_with_key(algebra, atom.key); id; id = atom_at(algebra, id)->next) {
         const Atom *other = atom_at(algebra, id);
         Term found = other->kind == ATOM_MAXIMUM && other->key == atom.key && other->form == count
                          ? relate(algebra, id, operands, count)
@@ -97,7 +95,7 @@ static Term intern_maximum(Algebra *algebra, size_t mark, bool is_partial) {
     Term common = operands[pivot_of(operands, count)];
     for (size_t i = 0; i < count; i++)
         operands[i].shift -= common.shift;
-    AtomId id = atom_add_with_operands(algebra, bucket, atom, mark);
+    AtomId id = atom_add_with_operands(algebra, atom, mark);
     return term_shift(atom_use(algebra, id, 1), common);
 }
 

@@ -1,6 +1,5 @@
 // Products and powers. A factor never cancels: x / x stays what it is, as x may be 0.
 #include "match/terms.h"
-#include "support/bits.h"
 
 // LLVM multiplies such powers out.
 enum { LARGEST_SPELT_POWER = 8 };
@@ -48,14 +47,15 @@ static bool join_roots(Algebra *algebra, Term root, Term other, Term *product) {
 
 static AtomId intern_product(Algebra *algebra, AtomId a, AtomId b) {
     Atom product = {.key = key_multiply(atom_hash(algebra, a), atom_hash(algebra, b)),
-                    .operands = (AtomId)min_of(atom_anchor(algebra, a), atom_anchor(algebra, b)),
-                    .form = a,
+                    .operands = a,
                     .kind = ATOM_PRODUCT};
-    AtomId bucket = atom_bucket(product.operands, product.key);
-    for (AtomId id = atom_at(algebra, bucket)->first; id; id = atom_at(algebra, id)->next)
+    AtomId guess = atom_guess(algebra, product.key);
+    if (atom_at(algebra, guess)->kind == ATOM_PRODUCT)
+        return guess;
+    for (AtomId id = atoms_with_key(algebra, product.key); id; id = atom_at(algebra, id)->next)
         if (atom_at(algebra, id)->key == product.key && atom_at(algebra, id)->kind == ATOM_PRODUCT)
             return id;
-    return atom_add(algebra, bucket, product);
+    return atom_add(algebra, product);
 }
 
 // x * (1 + c * x ^ 2) is multiplied out, as a GELU may have either spelling.
@@ -92,8 +92,8 @@ static AtomId root_of(const Algebra *algebra, AtomId id) {
     const Atom *square = atom_at(algebra, id);
     if (square->kind != ATOM_PRODUCT)
         return NO_ATOM;
-    uint64_t hash = atom_hash(algebra, square->form);
-    return square->key == key_multiply(hash, hash) ? square->form : NO_ATOM;
+    uint64_t hash = atom_hash(algebra, square->operands);
+    return square->key == key_multiply(hash, hash) ? square->operands : NO_ATOM;
 }
 
 // Pushes each x of mean(x ^ 2), twice. False if the term is no such mean.

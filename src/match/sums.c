@@ -15,14 +15,17 @@ void terms_sort(Term *terms, size_t count) {
     }
 }
 
-double coefficients_spread(const Coefficients *coefficients) {
-    double total = 0, largest = 0;
+double coefficients_spread(const Coefficients *coefficients, double *largest) {
+    double total = 0, most = 0;
+#pragma omp simd reduction(+ : total) reduction(max : most)
     for (size_t i = 0; i < coefficients->count; i++) {
         double size = fabs(coefficients->items[i].value);
         total += size;
-        largest = size > largest ? size : largest;
+        most = size > most ? size : most;
     }
-    return largest > 0 ? total / largest : 0;
+    // A weight that is NaN must not pass for 0.
+    *largest = isnan(total) ? INFINITY : most;
+    return most > 0 ? total / most : 0;
 }
 
 // A sum's operand has no shift, so that field holds the size of its coefficient.
@@ -46,8 +49,13 @@ static double common_factor(const Algebra *algebra) {
     if (count != algebra->theirs.count)
         return 0;
     // The largest has the most digits, as the others may be denormal or what a cancellation left.
-    for (size_t i = 1; i < count; i++)
-        pivot = fabs(theirs[i].value) > fabs(theirs[pivot].value) ? i : pivot;
+    double largest = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (fabs(theirs[i].value) > largest) {
+            largest = fabs(theirs[i].value);
+            pivot = i;
+        }
+    }
     double factor = ours[pivot].value / theirs[pivot].value;
     for (size_t i = 0; i < count; i++)
         if (!(fabs(ours[i].value - factor * theirs[i].value) <=
@@ -69,7 +77,7 @@ static double sum_factor(Algebra *algebra, const Atom *sum) {
 
 static Term find_among_filters(Algebra *algebra, AtomId first) {
     const Filter *filters = &algebra->filters.items[atom_at(algebra, first)->form];
-    double spread = coefficients_spread(&algebra->ours);
+    double largest, spread = coefficients_spread(&algebra->ours, &largest);
     int64_t step, count = filter_siblings(filters, &step);
     for (int64_t i = 0; i < count; i++) {
         AtomId id = first + (AtomId)(i * step);
@@ -82,20 +90,23 @@ static Term find_among_filters(Algebra *algebra, AtomId first) {
     return (Term){0};
 }
 
-Term sum_find(Algebra *algebra, AtomId bucket, uint64_t key) {
-    Term found = {0};
-    for (AtomId id = atom_at(algebra, bucket)->first; id && !found.atom;
-         id = atom_at(algebra, id)->next) {
-        const Atom *atom = atom_at(algebra, id);
-        if (atom->key != key)
-            continue;
-        double factor =
-            atom->kind == ATOM_SUM || atom->kind == ATOM_DOT ? sum_factor(algebra, atom) : 0;
-        if (factor != 0)
-            found = atom_use(algebra, id, factor);
-        else if (atom->kind == ATOM_FILTER)
-            found = find_among_filters(algebra, id);
-    }
+static Term try_sum(Algebra *algebra, AtomId id) {
+    const Atom *atom = atom_at(algebra, id);
+    double factor =
+        atom->kind == ATOM_SUM || atom->kind == ATOM_DOT ? sum_factor(algebra, atom) : 0;
+    if (factor != 0)
+        return atom_use(algebra, id, factor);
+    return atom->kind == ATOM_FILTER ? find_among_filters(algebra, id) : (Term){0};
+}
+
+Term sum_find(Algebra *algebra, uint64_t key) {
+    Term found = try_sum(algebra, atom_guess(algebra, key));
+    if (found.atom)
+        return found;
+    for (AtomId id = atoms_with_key(algebra, key); id && !found.atom;
+         id = atom_at(algebra, id)->next)
+        if (atom_at(algebra, id)->key == key)
+            found = try_sum(algebra, id);
     return found;
 }
 
@@ -109,21 +120,21 @@ static bool is_continued(const Algebra *algebra, AtomId id, SumKind kind) {
 }
 
 // Turns the terms into operands, and returns the sum of their shifts.
-static Term gather_operands(Algebra *algebra, size_t mark, SumKind kind) {
+static Term gather_operands(Algebra *algebra, size_t mark, SumKind kind, const double *sizes) {
     Term constant = {0};
     size_t end = algebra->stack.count;
     for (size_t i = mark; i < end; i++) {
         Term term = algebra->stack.items[i];
         constant = term_shift(constant, term);
+        double size = sizes ? sizes[i - mark] : fabs(term.scale);
         bool is_spliced = is_continued(algebra, term.atom, kind);
-        algebra->stack.items[i] =
-            operand_of(is_spliced ? NO_ATOM : term.atom, term.scale, fabs(term.scale));
+        algebra->stack.items[i] = operand_of(is_spliced ? NO_ATOM : term.atom, term.scale, size);
         const Atom *inner = atom_at(algebra, term.atom);
         algebra_spend(algebra, is_spliced ? inner->form : 1);
         for (uint32_t k = 0; is_spliced && k < inner->form; k++) {
             Term operand = algebra->lists.items[inner->operands + k];
-            term_push(algebra, operand_of(operand.atom, operand.scale * term.scale,
-                                          operand.shift * fabs(term.scale)));
+            term_push(algebra,
+                      operand_of(operand.atom, operand.scale * term.scale, operand.shift * size));
         }
     }
     return constant;
@@ -159,16 +170,11 @@ static Term intern_sum(Algebra *algebra, size_t mark, SumKind kind) {
     if (count < 2)
         return count ? (Term){operands->atom, 0, operands->scale, 0} : (Term){0};
     Atom atom = {.kind = ATOM_SUM, .is_partial = kind == SUM_PARTIAL};
-    AtomId anchor = UINT32_MAX;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         atom.key = key_add(atom.key, atom_hash(algebra, operands[i].atom));
-        anchor = (AtomId)min_of(anchor, atom_anchor(algebra, operands[i].atom));
-    }
-    AtomId bucket = atom_bucket(anchor, atom.key);
     list_coefficients(algebra, operands, count, &algebra->ours);
-    Term found = sum_find(algebra, bucket, atom.key);
-    return found.atom ? found
-                      : atom_use(algebra, atom_add_with_operands(algebra, bucket, atom, mark), 1);
+    Term found = sum_find(algebra, atom.key);
+    return found.atom ? found : atom_use(algebra, atom_add_with_operands(algebra, atom, mark), 1);
 }
 
 // Whether the terms are a curve together, as Relu(x) + Relu(x - 1) is.
@@ -191,8 +197,8 @@ static Term add_curves(Algebra *algebra, size_t mark) {
     return sum;
 }
 
-Term term_sum(Algebra *algebra, size_t mark, SumKind kind) {
-    Term constant = gather_operands(algebra, mark, kind);
+Term term_sum_of_sizes(Algebra *algebra, size_t mark, SumKind kind, const double *sizes) {
+    Term constant = gather_operands(algebra, mark, kind, sizes);
     constant.size = size_of(constant.size + collect_operands(algebra, mark));
     size_t count = algebra->stack.count - mark;
     Term sum = algebra->expansion >= EXPAND_LAYERS &&
@@ -203,7 +209,20 @@ Term term_sum(Algebra *algebra, size_t mark, SumKind kind) {
     return term_shift(sum, constant);
 }
 
+Term term_sum(Algebra *algebra, size_t mark, SumKind kind) {
+    return term_sum_of_sizes(algebra, mark, kind, NULL);
+}
+
+// (1 - mask) * -1e9 is exactly 0 where the mask is 1, so its shift must not drown another.
+static Term set_mask_apart(Algebra *algebra, Term term) {
+    bool is_mask = term.size > LARGEST_EXCESS &&
+                   (atom_at(algebra, term.atom)->is_integer || atom_is_stepped(algebra, term.atom));
+    return is_mask ? term_factor(algebra, term) : term;
+}
+
 Term term_add(Algebra *algebra, Term a, Term b) {
+    a = set_mask_apart(algebra, a);
+    b = set_mask_apart(algebra, b);
     if (!a.atom || !b.atom)
         return a.atom ? term_shift(a, b) : term_shift(b, a);
     // x - x is how a program may test for infinity.

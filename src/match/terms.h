@@ -21,6 +21,9 @@
 // How far arithmetic in double precision may have moved a number, as a share of its terms.
 static const double EXACT_BOUND = 1e-13;
 
+// Terms that add up to something this many times smaller have cancelled.
+enum { LARGEST_EXCESS = 64 };
+
 typedef enum {
     ATOM_UNKNOWN, // an input's element, or a result of a call that was not lifted
     // Three ways to store a sum of atoms, each times a coefficient.
@@ -35,19 +38,19 @@ typedef enum {
 } AtomKind;
 
 typedef struct {
-    uint64_t key;       // a hash of its operands' atoms, without their coefficients
-    AtomId first, next; // every atom is also a bucket of the hash table; see atom_bucket
-    // The operand of a curve or a function, the oldest factor of a product, or else where its
-    // operands begin in `lists`.
+    uint64_t key;      // a hash of its operands' atoms, without their coefficients
+    AtomId next;       // in its chain; see atom_add
+    AtomId first_user; // of the curves and functions of it
+    // The operand of a curve or a function, one factor of a product, or else where its operands
+    // begin in `lists`.
     uint32_t operands;
-    // Where it is in `pieces`, `functions` or `filters`; one factor of a product; or else the
-    // number of its operands.
-    uint32_t form;
+    uint32_t form; // where it is in `pieces`, `functions` or `filters`, or else its operands' count
     uint8_t kind;
     uint8_t sides;       // a bit for each graph that computes it
     uint8_t piece_count; // of a curve
-    bool is_partial;     // a sum or a maximum that gives its operands to the next one that uses it
-    bool is_share;       // a result of a Softmax, and so between 0 and 1
+    bool is_integer : 1; // an input's element
+    bool is_partial : 1; // a sum or a maximum that gives its operands to the next one that uses it
+    bool is_share : 1;   // a result of a Softmax, and so between 0 and 1
 } Atom;
 
 // Where a piece of a curve begins: just before `at`, or just after it.
@@ -94,6 +97,13 @@ typedef struct {
 
 typedef LIST(Coefficient) Coefficients;
 
+// Some neighbouring filters of a pattern, one after the other.
+typedef struct {
+    const Pattern *pattern;
+    int64_t first;
+    LIST(float) weights;
+} Columns;
+
 // The values that an integer may have, so that the source's first table has a row for it.
 typedef struct {
     int64_t first, count;
@@ -106,6 +116,9 @@ typedef struct {
     int64_t budget;        // of operands that sums and maxima may still visit
     bool has_dropped_atom; // the program cancels or zeroes one that the source lacks
     LIST(Atom) atoms;
+    AtomId last_used; // for the first time on this side
+    AtomId *buckets;
+    size_t bucket_count, linked_count;
     LIST(Term) lists;
     LIST(Piece) pieces;
     LIST(Function) functions;
@@ -117,7 +130,9 @@ typedef struct {
     Pattern *last_pattern;
     // Operands are pushed here, and the functions that take a `mark` pop them down to it.
     LIST(Term) stack;
+    LIST(double) sizes;
     Coefficients ours, theirs; // of the sum that is looked for, and of a candidate
+    Columns columns[2];        // likewise
 } Algebra;
 
 #define algebra_reserve(algebra, list, needed) \
@@ -184,19 +199,30 @@ static inline uint64_t atom_hash(const Algebra *algebra, AtomId id) {
     const Atom *atom = atom_at(algebra, id);
     return atom->kind == ATOM_PRODUCT ? atom->key : hash_mix(id, 0) >> 4;
 }
-// The atom itself, or a product's oldest factor.
-static inline AtomId atom_anchor(const Algebra *algebra, AtomId id) {
-    const Atom *atom = atom_at(algebra, id);
-    return atom->kind == ATOM_PRODUCT ? atom->operands : id;
+// The first of a chain that has every atom with this key, and others.
+static inline AtomId atoms_with_key(const Algebra *algebra, uint64_t key) {
+    return algebra->buckets[hash_mix(key, 0) & (algebra->bucket_count - 1)];
 }
-// The bucket for an atom of several operands, given the least of their anchors.
-AtomId atom_bucket(AtomId anchor, uint64_t key);
-void atom_link(Algebra *algebra, AtomId bucket, AtomId id);
-AtomId atom_add(Algebra *algebra, AtomId bucket, Atom atom);
+// The program mostly needs the source's atoms in their order, so a look behind the last one saves
+// a miss of the cache. NO_ATOM if none of the next few has the key.
+static inline AtomId atom_guess(const Algebra *algebra, uint64_t key) {
+    enum { LOOK_AHEAD = 4 };
+    for (size_t id = algebra->last_used + 1;
+         id <= algebra->last_used + LOOK_AHEAD && id < algebra->atoms.count; id++)
+        if (algebra->atoms.items[id].key == key)
+            return (AtomId)id;
+    return NO_ATOM;
+}
+// Makes the atom known under its key.
+void atom_link(Algebra *algebra, AtomId id);
+// A curve or a function joins the chain of its operand's users, and any other that of its key.
+AtomId atom_add(Algebra *algebra, Atom atom);
 // Moves the terms from `mark` on to `lists`, as the atom's operands.
-AtomId atom_add_with_operands(Algebra *algebra, AtomId bucket, Atom atom, size_t mark);
+AtomId atom_add_with_operands(Algebra *algebra, Atom atom, size_t mark);
 // Notes that the current side computes it.
 static inline Term atom_use(Algebra *algebra, AtomId id, double scale) {
+    if (!(atom_at(algebra, id)->sides >> algebra->side & 1))
+        algebra->last_used = id;
     atom_at(algebra, id)->sides |= 1U << algebra->side;
     return (Term){id, 0, scale, 0};
 }
@@ -215,11 +241,13 @@ typedef enum {
     SUM_LAYER,
 } SumKind;
 Term term_sum(Algebra *algebra, size_t mark, SumKind kind);
+// Likewise, for terms whose scales were computed from constants of these sizes.
+Term term_sum_of_sizes(Algebra *algebra, size_t mark, SumKind kind, const double *sizes);
 Term term_add(Algebra *algebra, Term a, Term b);
 Term term_subtract(Algebra *algebra, Term a, Term b);
 void terms_sort(Term *terms, size_t count);
 // The same for proportional coefficients, and a quick way to tell most others apart.
-double coefficients_spread(const Coefficients *coefficients);
+double coefficients_spread(const Coefficients *coefficients, double *largest);
 static inline bool spreads_agree(double a, double b) {
     return fabs(a - b) <= 50 * FOLDING_BOUND * a;
 }
@@ -229,7 +257,7 @@ void list_coefficients(Algebra *algebra, const Term *operands, size_t count,
 // The factor by which the sum with `algebra->ours` is the filter's atom, or 0 if there is none.
 double filter_factor(Algebra *algebra, const Filter *filter);
 // The sum with this key and the coefficients `algebra->ours`. Its atom is NO_ATOM if there is none.
-Term sum_find(Algebra *algebra, AtomId bucket, uint64_t key);
+Term sum_find(Algebra *algebra, uint64_t key);
 
 // maxima.c
 Term term_maximum(Algebra *algebra, size_t mark, bool is_partial);
@@ -258,6 +286,8 @@ Term curves_select(Algebra *algebra, Term condition, Term a, Term b);
 bool curves_multiply(Algebra *algebra, Term a, Term b, Term *product);
 // The least value of a term that is a curve, as a constant; otherwise -INFINITY.
 Term curve_floor(const Algebra *algebra, Term term);
+// Whether the atom is a curve that is flat between its steps.
+bool atom_is_stepped(const Algebra *algebra, AtomId id);
 double curve_value(const Algebra *algebra, const Atom *curve, double operand);
 
 // products.c
@@ -323,7 +353,7 @@ void layer_look_up(Algebra *algebra, const Filters *table, Term index, int64_t a
 // The sum of a[k] * b[k]. The terms come from term_factor.
 Term layer_dot(Algebra *algebra, const Term *a, const Term *b, int64_t depth);
 void filter_coefficients(Algebra *algebra, const Filter *filter, Coefficients *coefficients);
-// The atoms of one window's filters are `step` apart, and only the first is in a bucket.
+// The atoms of one window's filters are `step` apart, and only the first is in a chain.
 int64_t filter_siblings(const Filter *filter, int64_t *step);
 
 // lower.c

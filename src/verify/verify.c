@@ -87,27 +87,25 @@ static size_t count_shared_nodes(const Verifier *verifier, const Match *match) {
     return count;
 }
 
-// Whether the match tells more about the cause of a mismatch than `best` does.
-static bool gets_further(const Verifier *verifier, const Match *match, const Match *best) {
-    return !match->has_planes && (!best->digests[SOURCE] || count_shared_nodes(verifier, match) >
-                                                                count_shared_nodes(verifier, best));
-}
-
 // Multiplies out more until the outputs match. Otherwise the match that got furthest is kept.
 static bool match_outputs(Verifier *verifier, Expansion last, bool *is_matched,
                           ValueId mismatch[SIDES]) {
     Match best = {0}, match = {0};
     bool ok = true;
     *is_matched = false;
-    for (Expansion expansion = 0; ok && !*is_matched && expansion <= last; expansion++) {
+    for (Expansion expansion = 0; ok && !*is_matched && !match.is_too_large && expansion <= last;
+         expansion++) {
         ok = match_with(verifier, expansion, &match);
         bool is_done = ok && !match.is_too_large && (ok = adopt_match(verifier, match));
         *is_matched = is_done && !outputs_find_mismatch(verifier, mismatch);
-        bool is_better = *is_matched || (is_done && gets_further(verifier, &match, &best));
-        last = match.is_too_large ? expansion : last;
-        expansion += expansion == EXPAND_NOTHING && !match.has_planes;
-        match_free(is_better ? &best : &match);
-        best = is_better ? match : best;
+        Match discarded = match;
+        if (*is_matched ||
+            (is_done && (expansion <= EXPAND_PLANES || count_shared_nodes(verifier, &match) >
+                                                           count_shared_nodes(verifier, &best)))) {
+            discarded = best;
+            best = match;
+        }
+        match_free(&discarded);
     }
     verifier->match = best;
     if (ok && !best.digests[SOURCE])

@@ -113,6 +113,10 @@ static void near_misses_do_not_match(void **state) {
         {"x Slice:3:0", "x Slice:3:1"},
         {"id Gather:1", "id #8 Min Gather:1"},
         {"id Gather:1", "id #3 Equal #4 id Where Gather:1"},
+        {"1 id Cast Sub -3e38 Mul x Add", "1 id Cast Sub -3e38 Mul x Add 0.01 Add"},
+        {"1 id Cast Sub -3e38 Mul x Add", "1 id Cast Sub -3e38 Mul 0.01 Add x Add"},
+        {"y 0 Less 0 -1e9 Where x Add", "y 0 Less 0.01 -1e9 Where x Add"},
+        {"y 0 Less -1e9 0 Where x Add", "y 0 Less -1e9 0.01 Where x Add"},
         {"x", "id #5000 Less x y Where"},
     };
     for (size_t i = 0; i < COUNT_OF(PAIRS); i++)
