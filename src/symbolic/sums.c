@@ -81,7 +81,8 @@ static Word as_summand(Formula *formula, const Word *word, const Word *partner) 
     Tag x = was_settled ? formula_expr(formula, word->tag).a : word->last_x;
     Tag w = was_settled ? formula_expr(formula, word->tag).b : word->last_w;
     if (x == TAG_ZERO || w == TAG_ZERO)
-        return word_of(0, TAG_ZERO);
+        return word_of(0,
+                       tag_is_dynamic(x | w) ? algebra_apply(formula, EXPR_MUL, x, w) : TAG_ZERO);
     Tag quotient =
         tag_is_node(x) || tag_is_node(w) ? estimate_multiply(formula, x, w) : TAG_UNNAMED;
     if (quotient != TAG_UNNAMED)

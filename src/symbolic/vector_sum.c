@@ -191,6 +191,9 @@ ALWAYS_INLINE bool accumulate(Formula *formula, Half *out, const Half *kept, __m
     planes[PLANE_BITS] = _mm_castps_si128(bits);
     planes[PLANE_COUNT] = count;
     __m128i is_padding = _mm_cmpeq_epi32(w, zero);
+    // Zero times a node, or times a single result of a call, may be a NaN: see nans_may_arise.
+    if (sign_bits(is_padding & x & (scalar ? x : _mm_slli_epi32(x, 1))) & lanes)
+        return false;
     __m128i is_first = _mm_cmpeq_epi32(count, zero);
     __m128i repeats = _mm_andnot_si128(is_first, _mm_cmpeq_epi32(w, planes[PLANE_LAST_W]));
     int pads_element = sign_bits(is_padding & is_first & planes[PLANE_TAG]) & lanes;

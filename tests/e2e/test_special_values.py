@@ -183,3 +183,18 @@ def test_a_slope_is_the_programs_own(tmp_path, activation):
 def test_inlined_polynomials_are_named(compiled, tmp_path, nodes, operators):
     program = Program(compiled(model_of([FIRST, *nodes, LAST]), "iree").exe, tmp_path)
     assert op_counts(recovered(program)) == {"Gemm": 2} | dict.fromkeys(operators, 1)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize(
+    ("term", "value"),
+    [("0 * expf(v)", 100), ("0 * logf(1e6f - v)", 2e6), ("({ float e = expf(v); e - e; })", 100)],
+)
+def test_a_zero_that_may_be_a_nan_stays(tmp_path, term, value, command):
+    compiler, *flags = command.split()
+    body = f"READ; network(); float v = x[2]; y[0] += {term}; WRITE;"
+    program = c_program(tmp_path, body, *flags, compiler=compiler)
+    model = recovered(program)
+    program.assert_equals(model, FRESH)
+    assert np.isnan(program.output(holding(value))[0])
+    assert np.isnan(predict(model, holding(value))[0])
