@@ -168,13 +168,13 @@ struct Machine {
     uint64_t steps; // that the process made for us
     unsigned turn_left, blocks_since_tick;
     bool refuses_waits, has_wide_state;
+    bool follows_guard; // see guards.c
 
     Map blocks_by_address;
     LIST(Block *) blocks;
     Map visited; // instructions that have run
     StubArea *stubs;
     LIST(Instruction *) probed_branches;
-    bool follows_guard;               // see guards.c
     struct SignalProbe *signal_probe; // see signals.h
 
     bool reports_nests, has_entered_nest; // the second: with the latest block
