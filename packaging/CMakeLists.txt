@@ -7,6 +7,7 @@ install(FILES bin2onnx.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion
         RENAME bin2onnx)
 install(FILES ../README.md ../LICENSE TYPE DOC)
 install(DIRECTORY ../docs TYPE DOC)
+install(FILES ../CHANGELOG.md TYPE DOC)
 install(PROGRAMS ../examples/folder.sh DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 
 set(CPACK_GENERATOR DEB)

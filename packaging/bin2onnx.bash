@@ -13,7 +13,7 @@ _bin2onnx() {
     *:--dump:*) choices='formulas timings loops regions samples lifted rules graph checks' ;;
     *:--lift:*) choices='auto interpret probe' ;;
     *:decompile:*:-*) choices="--output --report --html --torch $running" ;;
-    *:verify:*:-*) choices="--json $running" ;;
+    *:verify:*:-*) choices="--json --counterexample $running" ;;
     *:inspect:*:-*) choices='--json --jobs --dump --help' ;;
     esac
     [[ -z $choices ]] || COMPREPLY=($(compgen -W "$choices" -- "$word"))

@@ -209,6 +209,20 @@ static void list_landmarks(Matcher *matcher) {
     }
 }
 
+// So that a large network does not use up the budget's time and memory before it is given up.
+static double count_products(const Graph *graph, const NodeList *order) {
+    double count = 0;
+    for (size_t i = 0; i < order->count; i++) {
+        const Node *node = graph_node(graph, order->items[i]);
+        if (node->op != OP_CONV && node->op != OP_GEMM)
+            continue;
+        const Shape *weights = &graph_value(graph, node->inputs.items[1])->shape;
+        count += (double)size_of_value(graph, node->output) *
+                 (double)shape_span(weights, 1, weights->rank);
+    }
+    return count;
+}
+
 static bool lower_both(Matcher *matcher, Error *error) {
     // x * 1e30 * 1e-30 is not x. Folding moves smaller factors than this.
     static const double LARGEST_DETOUR = 1e12;
@@ -217,6 +231,10 @@ static bool lower_both(Matcher *matcher, Error *error) {
         return (matcher->match->is_too_large = algebra->budget < 0) || error_no_memory(error);
     if (setjmp(matcher->scratch.exhausted))
         return error_no_memory(error);
+    if (algebra->expansion >= EXPAND_LAYERS &&
+        SIDES * count_products(matcher->sides[SOURCE].graph, &matcher->progress[SOURCE].order) >
+            (double)algebra->budget)
+        return matcher->match->is_too_large = true;
     algebra_start(algebra);
     matcher->first_input = atoms_reserve(algebra, (size_t)matcher->input_size);
     for (int side = 0; side < SIDES; side++)

@@ -72,13 +72,39 @@ static bool multiply_out(Algebra *algebra, Term x, Term polynomial, Term *produc
     return true;
 }
 
+// A gate is multiplied out, as a GRU may have (1 - z) * n + z * h or n + z * (h - n). With sums of
+// sums flattened too, that would give too many terms.
+static bool multiply_by_gate(Algebra *algebra, Term gate, Term other, Term *product) {
+    Atom sum = *atom_at(algebra, other.atom);
+    bool is_sum = sum.kind == ATOM_SUM && sum.is_partial;
+    if (algebra->expansion != EXPAND_LAYERS || !term_as_function(algebra, gate, OP_SIGMOID) ||
+        (!is_sum && has_no_shift(gate)))
+        return false;
+    size_t mark = algebra->stack.count;
+    Term bare = {gate.atom, 0, gate.scale, 0}, part = term_scale(algebra, other, gate.shift);
+    if (gate.shift != 0)
+        term_push(algebra, part);
+    for (uint32_t k = 0; k < (is_sum ? sum.form : 1); k++) {
+        Term operand = is_sum ? algebra->lists.items[sum.operands + k] : other;
+        part =
+            term_multiply(algebra, bare,
+                          is_sum ? (Term){operand.atom, 0, operand.scale * other.scale, 0} : other);
+        term_push(algebra, part);
+    }
+    if (is_sum && other.shift != 0)
+        term_push(algebra, term_scale(algebra, bare, other.shift));
+    *product = term_sum(algebra, mark, SUM_PARTIAL);
+    return true;
+}
+
 Term term_multiply(Algebra *algebra, Term a, Term b) {
     if (!a.atom || !b.atom)
         return a.atom ? term_scale(algebra, a, b.shift) : term_scale(algebra, b, a.shift);
     Term product;
     if (term_base(algebra, a) == term_base(algebra, b) && curves_multiply(algebra, a, b, &product))
         return product;
-    if (multiply_out(algebra, a, b, &product) || multiply_out(algebra, b, a, &product))
+    if (multiply_out(algebra, a, b, &product) || multiply_out(algebra, b, a, &product) ||
+        multiply_by_gate(algebra, a, b, &product) || multiply_by_gate(algebra, b, a, &product))
         return product;
     a = term_factor(algebra, a);
     b = term_factor(algebra, b);

@@ -132,10 +132,10 @@ static void print_difference(const VerificationReport *report, FILE *out) {
 
 static void print_counterexample(const VerificationReport *report, FILE *out) {
     const Counterexample *example = &report->verification->counterexample;
-    fprintf(out, "On an input of %s, element %lld of ", example->description,
+    fprintf(out, "On an input of %s, element %lld of the output '", example->description,
             (long long)example->element);
     report_put_text(report->model->outputs.items[example->output].name, out);
-    fprintf(out, " is %.7g in the model and %.7g in the binary.\n", example->expected,
+    fprintf(out, "' is %.7g in the model and %.7g in the binary.\n", example->expected,
             example->found);
 }
 

@@ -16,19 +16,21 @@ static bool hold_the_same(const Verifier *verifier, const ValueId values[SIDES],
     return digests_agree(expected, found) && (!minds_order || expected->order == found->order);
 }
 
-// Whether the other graph has each element somewhere, or with `minds_order`, all in one tensor.
-static bool has_counterpart(const Verifier *verifier, int side, ValueId id, bool minds_order) {
-    if (!minds_order)
+// How the other graph must have a tensor's elements, for it to have a counterpart.
+typedef enum { ANYWHERE, IN_ONE_TENSOR, IN_ORDER } Strictness;
+
+static bool has_counterpart(const Verifier *verifier, int side, ValueId id, Strictness strictness) {
+    if (strictness == ANYWHERE)
         return verifier->sides[side].digests[id].unmatched == 0;
     ValueId values[SIDES] = {id, id};
     for (values[!side] = 0; (size_t)values[!side] < verifier->match.counts[!side]; values[!side]++)
-        if (hold_the_same(verifier, values, true))
+        if (hold_the_same(verifier, values, strictness == IN_ORDER))
             return true;
     return false;
 }
 
 // Goes back from the goal for as long as results have no counterpart.
-static void trace(const Verifier *verifier, int number, ValueId goal, bool minds_order,
+static void trace(const Verifier *verifier, int number, ValueId goal, Strictness strictness,
                   Trail *trail) {
     const Side *side = trail->side = &verifier->sides[number];
     memset(trail->is_astray, 0, side->graph->values.count * sizeof(bool));
@@ -36,7 +38,7 @@ static void trace(const Verifier *verifier, int number, ValueId goal, bool minds
     for (size_t i = side->order.count; i-- > 0;) {
         const Node *node = side_node(side, i);
         bool *is_astray = &trail->is_astray[node->output];
-        *is_astray = *is_astray && !has_counterpart(verifier, number, node->output, minds_order);
+        *is_astray = *is_astray && !has_counterpart(verifier, number, node->output, strictness);
         for (size_t slot = 0; *is_astray && slot < node->inputs.count; slot++)
             trail->is_astray[node->inputs.items[slot]] |=
                 !!side_producer(side, node->inputs.items[slot]);
@@ -47,10 +49,10 @@ static void trace(const Verifier *verifier, int number, ValueId goal, bool minds
             trail->nodes.items[trail->nodes.count++] = side_node(side, i);
 }
 
-static void trace_both(const Verifier *verifier, const ValueId goals[SIDES], bool minds_order,
+static void trace_both(const Verifier *verifier, const ValueId goals[SIDES], Strictness strictness,
                        Trail trails[SIDES]) {
     for (int side = 0; side < SIDES; side++)
-        trace(verifier, side, goals[side], minds_order, &trails[side]);
+        trace(verifier, side, goals[side], strictness, &trails[side]);
 }
 
 static const Pair *pair_of(const Side *side, const Node *node) {
@@ -442,6 +444,21 @@ static bool find_changed_node(const Verifier *verifier, Diagnosis *diagnosis) {
     return first.kind;
 }
 
+// Another stride or rounding may only add or drop some results, and all the rest still match. That
+// counts if the source's very first tensor without a counterpart is such a window's.
+static bool find_resized_window(const Verifier *verifier, Diagnosis *diagnosis) {
+    const Side *sides = verifier->sides;
+    const Node *source = head_of(&diagnosis->trails[SOURCE]);
+    const Node *program = head_of(&diagnosis->trails[PROGRAM]);
+    if (!source || !program || source->op != program->op || source->attributes.window.rank == 0 ||
+        !shape_equal(side_shape(&sides[SOURCE], source->inputs.items[0]),
+                     side_shape(&sides[PROGRAM], program->inputs.items[0])) ||
+        side_size(&sides[SOURCE], source->output) == side_size(&sides[PROGRAM], program->output))
+        return false;
+    return find_changed_twin(verifier, source, diagnosis) &&
+           diagnosis->cause.kind == DIFFERENCE_ATTRIBUTE;
+}
+
 bool diagnose(const Verifier *verifier, const ValueId outputs[SIDES], Diagnosis *diagnosis) {
     const Side *sides = verifier->sides;
     Trail *trails = diagnosis->trails;
@@ -450,13 +467,17 @@ bool diagnose(const Verifier *verifier, const ValueId outputs[SIDES], Diagnosis 
             !list_reserve(&trails[side].nodes, sides[side].order.count + 1))
             return error_no_memory(verifier->error);
     ValueId goals[SIDES] = {outputs[SOURCE], outputs[PROGRAM]};
-    trace_both(verifier, goals, false, trails);
+    trace_both(verifier, goals, IN_ONE_TENSOR, trails);
+    if (find_resized_window(verifier, diagnosis))
+        return true;
+    diagnosis->is_evidence = false;
+    trace_both(verifier, goals, ANYWHERE, trails);
     narrow_goals(verifier, &trails[SOURCE], goals);
-    trace_both(verifier, goals, false, trails);
+    trace_both(verifier, goals, ANYWHERE, trails);
     if (find_changed_node(verifier, diagnosis))
         return true;
     if (is_misplaced(verifier, &trails[SOURCE], goals))
-        trace_both(verifier, goals, true, trails);
+        trace_both(verifier, goals, IN_ORDER, trails);
     else
         for (int side = 0; side < SIDES; side++)
             skip_shared_nodes(&trails[side]);

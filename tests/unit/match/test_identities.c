@@ -42,6 +42,7 @@ static void activations_match_however_they_are_spelt(void **state) {
         {"x 3 Pow 0.044715 Mul x Add Tanh", "x x Mul 0.044715 Mul 1 Add x Mul Tanh"},
         {"x Tanh 3 Mul Softplus", "x Tanh 3 Mul Exp 1 Add Log"},
         {"x Softmax:3 Softplus", "x Softmax:3 Exp 1 Add Log"},
+        {"1 x Sigmoid Sub y Tanh Mul x Sigmoid y Mul Add", "y y Tanh Sub x Sigmoid Mul y Tanh Add"},
         {"x 3 Pow", "x x Mul x Mul"},
         {"y x Abs Sqrt Div", "x Abs -0.5 Pow y Mul"},
         {"x y Max", "x y Less y x Where"},
