@@ -81,12 +81,12 @@ static bool multiply_by_gate(Algebra *algebra, Term gate, Term other, Term *prod
         (!is_sum && has_no_shift(gate)))
         return false;
     size_t mark = algebra->stack.count;
-    Term bare = {gate.atom, 0, gate.scale, 0}, part = term_scale(algebra, other, gate.shift);
+    Term bare = {gate.atom, 0, gate.scale, 0};
     if (gate.shift != 0)
-        term_push(algebra, part);
+        term_push(algebra, term_scale(algebra, other, gate.shift));
     for (uint32_t k = 0; k < (is_sum ? sum.form : 1); k++) {
         Term operand = is_sum ? algebra->lists.items[sum.operands + k] : other;
-        part =
+        Term part =
             term_multiply(algebra, bare,
                           is_sum ? (Term){operand.atom, 0, operand.scale * other.scale, 0} : other);
         term_push(algebra, part);

@@ -441,7 +441,7 @@ static bool find_changed_node(const Verifier *verifier, Diagnosis *diagnosis) {
         first = first.kind ? first : diagnosis->cause;
     }
     diagnosis->cause = first;
-    return first.kind;
+    return first.kind && !has_own_operator(&diagnosis->trails[PROGRAM], source);
 }
 
 // Another stride or rounding may only add or drop some results, and all the rest still match. That
