@@ -1,6 +1,7 @@
 #include "check/verdict.h"
 
 #include <math.h>
+#include <string.h>
 
 const char *problem_kind_name(ProblemKind kind) {
     static const char *const NAMES[] = {"unlifted", "branch", "call_differs", "model_differs",
@@ -80,6 +81,15 @@ static bool add_outside(const Recording *recording, const Checks *checks, Proble
     return add_doubts(recording, problems);
 }
 
+// One branch may run in several calls.
+static bool is_listed(const Problems *problems, const Problem *problem) {
+    for (size_t i = 0; i < problems->count; i++)
+        if (code_address_equal(&problems->items[i].code, &problem->code) &&
+            strcmp(problems->items[i].message, problem->message) == 0)
+            return true;
+    return false;
+}
+
 bool verdict_find_problems(const Recording *recording, const Checks *checks, Problems *problems,
                            Error *error) {
     bool ok = add_placeholders(recording, problems, error);
@@ -89,7 +99,8 @@ bool verdict_find_problems(const Recording *recording, const Checks *checks, Pro
         Problem problem = {PROBLEM_BRANCH, branch->region, branch->code, ""};
         snprintf(problem.message, sizeof problem.message,
                  "%s: other inputs may give other behaviour", branch->what);
-        ok = branch->is_outside_model || list_push(problems, problem);
+        ok = branch->is_outside_model || is_listed(problems, &problem) ||
+             list_push(problems, problem);
     }
     for (size_t i = 0; ok && i < recording->regions.count; i++) {
         Problem problem = {PROBLEM_CALL_DIFFERS, (int)i, recording->regions.items[i].code, ""};

@@ -208,7 +208,7 @@ bool end_watch_update(EndWatch *watch, Error *error) {
     bool may_not_exit = session->subject->may_not_exit;
     watch->has_left_driver |= watch->knows_driver && depth < watch->driver_depth;
     watch->has_finished_something |=
-        session->has_transfer || watch->has_left_driver ||
+        session->has_transfer || watch->has_left_driver || session->subject->loops_over_frames ||
         (may_not_exit && (watch->knows_driver || depth < watch->span.depth));
     if (may_not_exit)
         watch_for_idling(watch);
@@ -226,7 +226,7 @@ void end_watch_note_driver(EndWatch *watch) {
         return;
     watch->knows_driver = true;
     watch->driver_depth = watch->span.depth;
-    watch->has_finished_something = false;
+    watch->has_finished_something = watch->session->subject->loops_over_frames;
     watch->is_learning &= watch->products.count < REPEATED_WEIGHTS;
 }
 

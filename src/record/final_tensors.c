@@ -1,4 +1,5 @@
 // The outputs of a program that only prints: the tensors in memory that no layer goes on with.
+#include "record/class_index.h"
 #include "record/patches.h"
 #include "record/recorder.h"
 
@@ -135,16 +136,19 @@ static bool mark_final(const Recording *recording, const bool *follows, const ui
 }
 
 // A kernel that ends in a Concat fills one buffer from several tensors. Scratch may lie next to a
-// result too, but it is stored whole and then used.
-static bool is_joined_output(const Recording *recording, const Tag *cells, size_t count,
+// result too, but it is stored whole and then used, or else is a register spilled to the stack.
+static bool is_joined_output(const Recorder *recorder, CellRun run, const Tag *cells,
                              const uint32_t *stored, const uint8_t *uses) {
+    enum { STACK_BYTES = 8 << 20 };
+    const Recording *recording = recorder->recording;
+    bool is_on_stack = run.place + STACK_BYTES - recorder->session.pause.stack < 2 * STACK_BYTES;
     bool has_final = false;
     bool has_several = false;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < run.count; i++) {
         const Tensor *tensor = tensor_of(&recording->tensors, cells[i]);
         uint8_t use = uses[tensor->value];
         bool is_whole = stored[tensor_number(&recording->tensors, cells[i])] >= tensor->size;
-        if ((use & USED_BY_LAYER) ||
+        if ((use & USED_BY_LAYER) || (is_on_stack && use == USED_IN_REGION) ||
             (is_whole && (use & (USED_IN_REGION | IS_FINAL)) == USED_IN_REGION))
             return false;
         has_final |= use & (IS_FINAL | USED_AFTERWARDS);
@@ -177,20 +181,16 @@ static bool add_buffers(Recorder *recorder, size_t number, const uint32_t *store
         CellRun run = region->runs.items[i];
         for (uint32_t k = 0; k < run.count; k++)
             cells[k] = tag_reader_next(&reader);
-        if (!run.is_leftover &&
-            is_joined_output(recorder->recording, cells, run.count, stored, uses))
+        if (!run.is_leftover && is_joined_output(recorder, run, cells, stored, uses))
             ok = add_buffer(recorder, number, run, cells, uses, error);
     }
     free(cells);
     return ok;
 }
 
-bool recorder_add_final_tensors(Recorder *recorder, const bool *follows, Error *error) {
+static bool add_stored_tensors(Recorder *recorder, const bool *follows, Error *error) {
     Recording *recording = recorder->recording;
     Graph *graph = &recording->graph;
-    recording->model_regions = count_model_regions(recording, follows);
-    if (recording->model_regions == 0)
-        return true;
     size_t tensor_count = recording->tensors.all.count;
     uint8_t *uses = calloc(graph->values.count, 1);
     uint32_t *stored = count_stored(recording);
@@ -210,4 +210,33 @@ bool recorder_add_final_tensors(Recorder *recorder, const bool *follows, Error *
     free(stored);
     free(uses);
     return ok || error_no_memory(error);
+}
+
+// Arithmetic that seemed to be the last layer may have left no tensor, as in picking a class with a
+// margin. The model then ends with the layer of weights before it, and is incomplete.
+static bool end_before_last_layer(Recorder *recorder, const bool *follows, Error *error) {
+    Recording *recording = recorder->recording;
+    size_t last = recording->model_regions - 1;
+    const Network *network = &recording->networks.items[recording->network];
+    if (network->contractions == 0 || network->last_region >= last)
+        return true;
+    recording->model_regions = last;
+    while (recording->model_regions > network->last_region + 1 &&
+           !recording->regions.items[recording->model_regions - 1].is_layer)
+        recording->model_regions--;
+    Branch branch = {recording->regions.items[last].code,
+                     "arithmetic after the model's end that leaves no tensor",
+                     .region = (int)recording->model_regions - 1};
+    return add_stored_tensors(recorder, follows, error) &&
+           (list_push(&recording->branches, branch) || error_no_memory(error));
+}
+
+bool recorder_add_final_tensors(Recorder *recorder, const bool *follows, Error *error) {
+    Recording *recording = recorder->recording;
+    recording->model_regions = count_model_regions(recording, follows);
+    return recording->model_regions == 0 ||
+           (add_stored_tensors(recorder, follows, error) &&
+            (class_index_replace_by_scores(recording) || error_no_memory(error)) &&
+            (recording->graph.outputs.count > 0 ||
+             end_before_last_layer(recorder, follows, error)));
 }

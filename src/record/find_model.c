@@ -5,6 +5,7 @@
 
 #include "record/attempt.h"
 #include "record/buffer.h"
+#include "record/frame_loop.h"
 #include "record/warm_up.h"
 
 // Following large weights as if they were an input would take all memory.
@@ -348,6 +349,7 @@ bool find_model(Observation *observation, const ModelSearch *request, Subject *s
                         attempt_record(subject, search.options, &search.best, error);
     ok = ok && (search.best.finding != FOUND_NOTHING || report_no_network(&search, error)) &&
          choose_network(&search, request->input_count == 0, &networks, error) &&
+         frame_loop_keep_first(&search.best, &networks, error) &&
          (networks.count > 1 || warm_up_follow(&search.best, &networks, error)) &&
          attempt_spell_out(&search.best, error) && attempt_drop_unused_inputs(&search.best, error);
     list_free(&search.tried);

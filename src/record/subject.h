@@ -41,6 +41,7 @@ typedef struct {
     Start start;  // when they are all ready
     bool may_not_exit;
     bool is_followed_to_exit; // even if it repeats its inference
+    bool loops_over_frames;   // so any repetition is the next inference
     bool has_rivals;          // other files that may be the input of a network
     bool reads_other_data;    // from those, or from any named file
     size_t input_count;

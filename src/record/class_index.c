@@ -1,0 +1,167 @@
+#include "record/class_index.h"
+
+#include <math.h>
+
+#include "record/recorder.h"
+
+// By value.
+enum {
+    IS_INDEX = 1,
+    LEADS_TO_INDEX = 2, // it is an index, or a test that chooses one, or a part of a compared value
+    FOLLOWS_SCORES = 4,
+};
+
+static bool is_constant(const Graph *graph, ValueId id) {
+    return graph_value(graph, id)->kind == VALUE_CONSTANT;
+}
+
+static bool is_move(const Node *node) {
+    return op_info(node->op)->family == FAMILY_MOVE;
+}
+
+static int64_t size_of(const Graph *graph, ValueId id) {
+    return shape_size(&graph_value(graph, id)->shape);
+}
+
+// The bits of an index, or of a label's address, make a float of an absurd size.
+static bool holds_integer(const Graph *graph, ValueId constant) {
+    for (int64_t i = 0; i < size_of(graph, constant); i++) {
+        double size = fabs(graph_constant_element(graph_value(graph, constant), i));
+        if (size != 0 && !(size > 1e-6 && size < 1e6))
+            return true;
+    }
+    return false;
+}
+
+// A choice among integers and indices, or whatever is made of indices alone.
+static bool makes_index(const Graph *graph, const Node *node, const uint8_t *marks) {
+    bool is_choice = node->op == OP_WHERE;
+    bool has_integer = false;
+    for (size_t k = is_choice; k < node->inputs.count; k++) {
+        ValueId id = node->inputs.items[k];
+        if (!is_constant(graph, id) && !(marks[id] & IS_INDEX))
+            return false;
+        has_integer |= (marks[id] & IS_INDEX) ||
+                       (is_choice && size_of(graph, node->output) == 1 && holds_integer(graph, id));
+    }
+    return has_integer;
+}
+
+static bool mark_picked(const Recording *recording, uint8_t *marks) {
+    const Graph *graph = &recording->graph;
+    ValueId latest = NO_VALUE;
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const Node *node = &graph->nodes.items[i];
+        if ((size_t)node->region >= recording->model_regions || !makes_index(graph, node, marks))
+            continue;
+        marks[node->output] = IS_INDEX;
+        latest = (size_t)node->region + 1 == recording->model_regions ? node->output : latest;
+    }
+    if (graph->outputs.count == 0 && latest != NO_VALUE) {
+        marks[latest] |= LEADS_TO_INDEX;
+        return true;
+    }
+    bool has_any = false;
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        uint8_t *mark = &marks[graph->outputs.items[i]];
+        *mark |= *mark & IS_INDEX ? LEADS_TO_INDEX : 0;
+        has_any |= *mark & IS_INDEX;
+    }
+    return has_any;
+}
+
+// Whether it only hands on or compares what it is given.
+static bool is_passed(const Node *node, const uint8_t *marks) {
+    return (marks[node->output] & IS_INDEX) || is_move(node) ||
+           op_info(node->op)->family == FAMILY_COMPARE;
+}
+
+// A running maximum may start from the lowest float.
+static bool keeps_order(const Graph *graph, const Node *node) {
+    for (size_t k = 0; !is_move(node) && k < node->inputs.count; k++) {
+        const Value *operand = graph_value(graph, node->inputs.items[k]);
+        if (operand->kind == VALUE_CONSTANT &&
+            (shape_size(&operand->shape) > 1 || graph_constant_element(operand, 0) > -1e9))
+            return false;
+    }
+    return is_move(node) || op_info(node->op)->family == FAMILY_COMPARE || node->op == OP_WHERE ||
+           node->op == OP_MAX || node->op == OP_REDUCE_MAX;
+}
+
+// The scores are the compared tensors that do not come from another, as the maxima so far do.
+// Sets `is_plain` if there is one, and the index depends on nothing but the order of its elements.
+static bool find_scores(const Graph *graph, uint8_t *marks, ValueList *scores, bool *is_plain) {
+    for (size_t i = graph->nodes.count; i-- > 0;) {
+        const Node *node = &graph->nodes.items[i];
+        bool goes_on = (marks[node->output] & LEADS_TO_INDEX) && is_passed(node, marks);
+        for (size_t k = 0; goes_on && k < node->inputs.count; k++)
+            marks[node->inputs.items[k]] |= LEADS_TO_INDEX;
+    }
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const Node *node = &graph->nodes.items[i];
+        uint8_t *mark = &marks[node->output];
+        for (size_t k = 0; !op_is_contraction(node->op) && k < node->inputs.count; k++)
+            *mark |= marks[node->inputs.items[k]] & FOLLOWS_SCORES;
+        if ((*mark & (LEADS_TO_INDEX | FOLLOWS_SCORES)) == LEADS_TO_INDEX &&
+            !is_passed(node, marks)) {
+            *mark |= FOLLOWS_SCORES;
+            if (!list_push(scores, node->output))
+                return false;
+        }
+    }
+    *is_plain = scores->count == 1;
+    for (size_t i = graph->nodes.count; *is_plain && i-- > 0;) {
+        const Node *node = &graph->nodes.items[i];
+        uint8_t mark = marks[node->output];
+        if (!(mark & LEADS_TO_INDEX) || node->output == scores->items[0])
+            continue;
+        *is_plain = (mark & FOLLOWS_SCORES) && ((mark & IS_INDEX) || keeps_order(graph, node));
+        for (size_t k = 0; k < node->inputs.count; k++) {
+            marks[node->inputs.items[k]] |= LEADS_TO_INDEX;
+            *is_plain &= graph_value(graph, node->inputs.items[k])->kind != VALUE_INPUT;
+        }
+    }
+    return true;
+}
+
+// The best score goes with the index, and so does whatever else is made of the scores.
+static bool replace_outputs(Recording *recording, const uint8_t *marks, const ValueList *scores) {
+    Graph *graph = &recording->graph;
+    size_t outputs = 0;
+    size_t buffers = 0;
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        if (marks[graph->outputs.items[i]] & (IS_INDEX | FOLLOWS_SCORES))
+            continue;
+        for (size_t k = buffers; k < recording->output_buffers.count; k++) {
+            OutputBuffer buffer = recording->output_buffers.items[k];
+            if (buffer.output == i)
+                recording->output_buffers.items[buffers++] =
+                    (OutputBuffer){outputs, buffer.region, buffer.cells};
+        }
+        graph->outputs.items[outputs++] = graph->outputs.items[i];
+    }
+    graph->outputs.count = outputs;
+    recording->output_buffers.count = buffers;
+    for (size_t i = 0; i < scores->count; i++)
+        if (!list_push(&graph->outputs, scores->items[i]))
+            return false;
+    return true;
+}
+
+bool class_index_replace_by_scores(Recording *recording) {
+    uint8_t *marks = calloc(recording->graph.values.count, 1);
+    ValueList scores = {0};
+    bool is_plain = true;
+    bool ok = marks && (!mark_picked(recording, marks) ||
+                        (find_scores(&recording->graph, marks, &scores, &is_plain) &&
+                         (scores.count == 0 || replace_outputs(recording, marks, &scores))));
+    int last = (int)recording->model_regions - 1;
+    ok = ok &&
+         (is_plain || list_push(&recording->branches,
+                                (Branch){recording->regions.items[last].code,
+                                         "choice of a class by more than the order of the scores",
+                                         .region = last}));
+    list_free(&scores);
+    free(marks);
+    return ok;
+}
