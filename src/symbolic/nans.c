@@ -5,6 +5,7 @@
 
 #include "support/bits.h"
 #include "symbolic/carry.h"
+#include "symbolic/estimates.h"
 #include "symbolic/trees.h"
 
 enum { MAX_DEPTH = 4 };
@@ -37,16 +38,43 @@ static bool is_partial(const Formula *formula, Tag tag) {
     return op == EXPR_SQRT || op == EXPR_LOG || op == EXPR_POW;
 }
 
+// `x - m` with a maximum m, which may also be the result of an earlier loop or call.
+static bool may_be_softmax_shift(const Formula *formula, Tag tag) {
+    if (node_op(formula, tag) != EXPR_SUB)
+        return false;
+    Expr difference = formula_expr(formula, tag);
+    ExprOp op = node_op(formula, difference.b);
+    return tag_is_dynamic(difference.a & difference.b) &&
+           (op == EXPR_WORD || op == EXPR_MAX || op == EXPR_AT_LEAST || op == EXPR_SELECT);
+}
+
+// A sum other than `x + c`, which has a root unless x is an Exp and c is positive.
+static bool may_be_sum_of_exps(const Formula *formula, Tag tag) {
+    if (node_op(formula, tag) != EXPR_ADD)
+        return op_is_sum(node_op(formula, tag));
+    Expr sum = formula_expr(formula, tag);
+    float offset = number_of(formula, sum.a) + number_of(formula, sum.b);
+    ExprOp op = node_op(formula, tag_is_dynamic(sum.a) ? sum.a : sum.b);
+    return offset == 0 || (offset > 0 && op == EXPR_EXP);
+}
+
 static bool may_arise(const Formula *formula, Tag tag, int depth) {
     ExprOp op = depth < MAX_DEPTH ? node_op(formula, tag) : EXPR_WORD;
     if (op == EXPR_WORD)
         return carry_may_be_nan(formula, tag);
     Expr node = formula_expr(formula, tag);
     switch (op) {
-    // A Softmax subtracts before its Exp, and it and a Sigmoid divide by a sum. Padding meets
-    // those.
-    case EXPR_EXP: return node_op(formula, node.a) != EXPR_SUB;
-    case EXPR_DIV: return tag_is_dynamic(node.b) && !op_is_sum(node_op(formula, node.b));
+    // Zeros of padding meet the steps of a Softmax or a Sigmoid, which stay finite.
+    case EXPR_EXP: return !may_be_softmax_shift(formula, node.a);
+    case EXPR_DIV:
+        // Newton's step multiplies an estimate by its error, which counts as zero.
+        if (estimate_is(formula, tag) && op_is_sum(node_op(formula, node.b)))
+            return false;
+        return tag_is_dynamic(node.b) ? !may_be_sum_of_exps(formula, node.b)
+                                      : may_arise(formula, node.a, depth + 1);
+    case EXPR_TERM:
+    case EXPR_SAMPLE:
+        return may_arise(formula, node.a, depth + 1) || may_arise(formula, node.c, depth + 1);
     case EXPR_ADD:
     case EXPR_SUB:
     case EXPR_MUL:

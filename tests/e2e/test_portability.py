@@ -152,11 +152,12 @@ def test_roots_that_cannot_be_nan_leave_the_next_relu_alone(compiled, tmp_path):
         node("ReduceMean", ["h"], ["mean"], axes=[1]),
         node("Mul", ["mean", "mean"], ["shift"]),
         node("Sub", ["power", "shift"], ["variance"]),
-        node("Sqrt", ["variance"], ["deviation"]),
+        node("Add", ["variance", "eps"], ["positive"]),
+        node("Sqrt", ["positive"], ["deviation"]),
         node("Sigmoid", ["h"], ["gate"]),
         node("Div", ["gate", "deviation"], ["scaled"]),
         node("Sub", ["scaled", "b1"], ["shifted"]),
         node("Relu", ["shifted"], ["a"]),
     ]
-    model = written(compiled(model_of([FIRST, *nodes, LAST]), "tvm-relax"), tmp_path)
+    model = written(compiled(model_of([FIRST, *nodes, LAST], eps=1e-5), "tvm-relax"), tmp_path)
     assert {"Sigmoid", "Relu"} <= set(operators_of(model))

@@ -42,7 +42,7 @@ ValueId spell_nan_handling(const Speller *speller, const Node *node) {
     Graph *graph = speller->graph;
     bool meets_nan = false;
     for (size_t slot = 0; slot < node->inputs.count; slot++)
-        meets_nan |= speller->facts[node->inputs.items[slot]].may_be_nan;
+        meets_nan |= speller->ranges[node->inputs.items[slot]].may_be_nan;
     if (!meets_nan)
         return NO_VALUE;
     ValueId x = node->inputs.items[0];

@@ -42,7 +42,7 @@ ValueId spell_global_pool(const Speller *speller, const Node *node) {
 ValueId spell_sigmoid(const Speller *speller, const Node *node) {
     Graph *graph = speller->graph;
     if (node->op != OP_SIGMOID || speller->runtime != RUNTIME_ONNX ||
-        !speller->facts[node->output].is_magnified)
+        !speller->ranges[node->output].is_magnified)
         return NO_VALUE;
     ValueId one = graph_add_scalar(graph, 1);
     ValueId power =
@@ -55,7 +55,7 @@ ValueId spell_sigmoid(const Speller *speller, const Node *node) {
 ValueId spell_moment(const Speller *speller, const Node *node) {
     Graph *graph = speller->graph;
     if (node->op != OP_POW || speller->runtime != RUNTIME_ONNX ||
-        !speller->facts[node->output].is_averaged)
+        !speller->ranges[node->output].is_averaged)
         return NO_VALUE;
     ValueId base = node->inputs.items[0], exponent = node->inputs.items[1];
     float number;

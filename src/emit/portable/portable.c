@@ -58,12 +58,12 @@ bool portable_make(const Graph *original, Runtime runtime, PortableGraph *portab
     NodeList order = {0};
     bool ok = (borrow(original, portable) || error_no_memory(error)) &&
               graph_verify(original, error) && graph_order(original, &order, error);
-    Facts *facts = ok ? facts_gather(original, &order) : NULL;
-    ok = ok && (facts || error_no_memory(error));
-    Speller speller = {&portable->graph, runtime, facts};
+    ValueRange *ranges = ok ? ranges_find(original, &order) : NULL;
+    ok = ok && (ranges || error_no_memory(error));
+    Speller speller = {&portable->graph, runtime, ranges};
     for (size_t i = 0; ok && i < order.count; i++)
         ok = spell(&speller, graph_node(original, order.items[i]), error);
-    free(facts);
+    free(ranges);
     list_free(&order);
     return ok;
 }

@@ -85,7 +85,7 @@ ValueId spell_resize(const Speller *speller, const Node *node) {
     ValueId x = node->inputs.items[0];
     Shape from = graph_value(graph, x)->shape, to = node->attributes.shape;
     // Runtimes multiply a NaN beside an exact place by 0, and keep it.
-    bool spreads_nan = how.sample == SAMPLE_LINEAR && speller->facts[x].may_be_nan;
+    bool spreads_nan = how.sample == SAMPLE_LINEAR && speller->ranges[x].may_be_nan;
     if (!spreads_nan && is_portable(speller->runtime, how, &from, &to))
         return NO_VALUE;
     if (shape_equal(&from, &to))

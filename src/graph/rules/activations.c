@@ -249,7 +249,10 @@ ValueId rule_activation(Rewriter *rewriter, const Node *node) {
     for (int i = 0; i < count; i++) {
         Curve curve, named = {0};
         if (!curve_read(graph, node->output, variables[i], &curve) ||
-            rewriter_skips_an_operand(rewriter, node, &curve) || !find_activation(&curve, &named))
+            rewriter_skips_an_operand(rewriter, node, &curve))
+            continue;
+        curve.is_magnified = rewriter->facts.items[node->output].is_magnified;
+        if (!find_activation(&curve, &named))
             continue;
         float deviation = deviation_before(graph, node->output, variables[i], 3);
         ValueId result = curve_write(graph, &named, variables[i]);

@@ -149,8 +149,11 @@ ValueId rule_approximation(Rewriter *rewriter, const Node *node) {
         // The compiler may have dropped the steps for numbers that cannot occur. Only a small
         // bound counts, since above a large one many functions are alike.
         curve.least = fminf(lower_bound(graph, variables[i], node->region, 4), FLT_MIN);
+        curve.is_magnified = rewriter->facts.items[node->output].is_magnified;
         for (size_t k = 0; curve.count >= FEWEST_STEPS && k < LOG && result == NO_VALUE; k++)
             result = replace(rewriter, &curve, variables[i], &FUNCTIONS[k], k);
+        // A logarithm is near zero only where its operand is near 1, and has no more digits there.
+        curve.is_magnified = false;
         if (result == NO_VALUE)
             result = replace_log(rewriter, node, &curve, variables[i]);
     }

@@ -83,6 +83,7 @@ bool curve_read(const Graph *graph, ValueId result, ValueId variable, Curve *cur
     float number = 0;
     curve->count = 0;
     curve->least = -INFINITY;
+    curve->is_magnified = false;
     return graph_value(graph, variable)->type == TYPE_FLOAT &&
            graph_value(graph, result)->type == TYPE_FLOAT &&
            read_operand(&(Reader){graph, variable, curve}, result, 0, &operand, &number) &&
@@ -110,6 +111,7 @@ ValueId curve_write(Graph *graph, const Curve *curve, ValueId variable) {
 typedef struct {
     float x;
     double result;
+    bool cancels; // a step has lost half of a double's digits, as exp(x) - 1 does near zero
     // For each step, its result and the difference of its operands, which decides comparisons.
     double signals[MAX_CURVE_STEPS][2];
 } Sample;
@@ -120,6 +122,7 @@ static void take_sample(const Curve *curve, double x, bool as_floats, Sample *sa
     Error ignored = {0};
     sample->x = (float)x;
     sample->result = x;
+    sample->cancels = false;
     for (int i = 0; i < curve->count; i++) {
         const CurveStep *step = &curve->steps[i];
         double numbers[COUNT_OF(step->operands)] = {0};
@@ -138,6 +141,8 @@ static void take_sample(const Curve *curve, double x, bool as_floats, Sample *sa
         (void)kernels_run_float64(&node, operands, &SCALAR, &sample->result, NULL, &ignored);
         if (as_floats)
             sample->result = (float)sample->result;
+        if (step->op == OP_ADD || step->op == OP_SUB || step->op == OP_LOG)
+            sample->cancels |= fabs(sample->result) < 1e-8 * fabs(numbers[0]);
         sample->signals[i][0] = sample->result;
         sample->signals[i][1] = numbers[0] - numbers[1];
     }
@@ -159,6 +164,7 @@ typedef struct {
     const Curve *curve, *reference;
     int budget; // of samples
     bool is_loose, has_equal;
+    bool is_relative;                       // no absolute error is allowed, however small
     double scale;                           // of the reference's results, if that is less than 1
     double difference;                      // the largest, if it is loose
     bool follows_rounding[MAX_CURVE_STEPS]; // such a step turns round at each jump
@@ -233,9 +239,26 @@ static bool overflows_at_the_very_end(double result, double expected) {
     return isinf(result) && result * copysign(1, expected) > 0 && fabs(expected) > FLT_MAX / 8;
 }
 
+// Whether a sample in doubles is within a share of the reference's own size, so that neither an
+// added epsilon nor a clamp far out in a tail passes.
+static bool agrees_relatively(const Curve *reference, const Sample *sample, double expected,
+                              double share) {
+    double error = fabs(sample->result - expected);
+    // Floats hold neither of two such numbers.
+    if (error <= share * fabs(expected) || error < FLT_TRUE_MIN / 2.0)
+        return true;
+    // What a total cancellation leaves is zero, so anything else there has been added.
+    if (sample->cancels && error < 1e-14 && (sample->result == 0 || fabs(expected) > 1e-20))
+        return true;
+    // A rounded constant moves a root a little, as 1 / 6 does that of a HardSigmoid.
+    return error <= fabs(curve_at(reference, sample->x * (1 + 2 * share)) -
+                         curve_at(reference, sample->x * (1 - 2 * share)));
+}
+
 static bool is_near_at(Comparison *comparison, float x, Sample *sample) {
     // Below the least scale, the error may be that of rounding a number near 1.
     const double most = 2e-5, least_scale = 0.05;
+    const double least_exp = 1e-30; // an inlined exp stops falling somewhere below
     double expected = curve_at(comparison->reference, x);
     Op op = comparison->reference->steps[comparison->reference->count - 1].op;
     for (int as_floats = 1; as_floats >= 0; as_floats--) {
@@ -248,8 +271,11 @@ static bool is_near_at(Comparison *comparison, float x, Sample *sample) {
             x < comparison->curve->least)
             continue;
         double difference =
-            fabs(result - expected) / fmax(fabs(expected), op == OP_EXP ? 1e-30 : least_scale);
-        if (!(difference <= most))
+            fabs(result - expected) / fmax(fabs(expected), op == OP_EXP ? least_exp : least_scale);
+        bool needs_digits =
+            comparison->is_relative && !as_floats && fmax(fabs(result), fabs(expected)) > least_exp;
+        if (!(difference <= most) ||
+            (needs_digits && !agrees_relatively(comparison->reference, sample, expected, most)))
             return false;
         comparison->difference = fmax(comparison->difference, difference);
     }
@@ -272,6 +298,9 @@ static bool agrees_at(Comparison *comparison, float x, Sample *sample) {
             !overflows_at_the_very_end(sample->result, expected))
             return false;
     }
+    if (comparison->is_relative && isfinite(sample->result) &&
+        !agrees_relatively(comparison->reference, sample, expected, 1e-6))
+        return false;
     return comparison->budget-- > 0;
 }
 
@@ -367,6 +396,11 @@ static bool agrees_everywhere(Comparison *comparison) {
     for (size_t i = 0; i < COUNT_OF(TELLING); i++)
         if (!agrees_at(comparison, TELLING[i], recent))
             return false;
+    // The grid has no point between 2^-24 and zero.
+    for (int exponent = -120; comparison->is_relative && exponent < -24; exponent += 8)
+        if (!agrees_at(comparison, ldexpf(1, exponent), recent) ||
+            !agrees_at(comparison, ldexpf(-1, exponent), recent))
+            return false;
     float x = -FLT_MAX;
     for (int i = 0; isfinite(x); i++, x = next_point(x)) {
         Sample *sample = &recent[i % 3], *previous = &recent[(i + 2) % 3];
@@ -381,19 +415,24 @@ static bool agrees_everywhere(Comparison *comparison) {
 bool curve_equals(const Curve *curve, const Curve *reference) {
     // A Clip may span a tiny range that later steps magnify.
     double span = fabs(curve_at(reference, 1e6) - curve_at(reference, -1e6));
-    double scale = reference->steps[0].op == OP_CLIP ? fmin(span, 1) : 1;
-    return agrees_everywhere(&(Comparison){curve, reference, .budget = 1 << 15, .scale = scale});
+    Op op = reference->steps[0].op;
+    double scale = op == OP_CLIP ? fmin(span, 1) : 1;
+    bool has_exp = op == OP_SIGMOID || op == OP_TANH || op == OP_SOFTPLUS || op == OP_ELU;
+    return agrees_everywhere(&(Comparison){curve, reference, .budget = 1 << 15, .scale = scale,
+                                           .is_relative = curve->is_magnified || !has_exp});
 }
 
 bool curve_is_near(const Curve *curve, const Curve *reference, double *difference) {
-    Comparison comparison = {curve, reference, .budget = 1 << 18, .is_loose = true};
+    Comparison comparison = {curve, reference, .budget = 1 << 18, .is_loose = true,
+                             .is_relative = curve->is_magnified};
     bool is_near = agrees_everywhere(&comparison);
     *difference = comparison.difference;
     return is_near;
 }
 
 bool curve_is_same(const Curve *a, const Curve *b) {
-    bool is_same = a->count == b->count && a->least == b->least;
+    bool is_same =
+        a->count == b->count && a->least == b->least && a->is_magnified == b->is_magnified;
     for (int i = 0; is_same && i < a->count; i++) {
         const CurveStep *left = &a->steps[i], *right = &b->steps[i];
         is_same = left->op == right->op && left->alpha == right->alpha && left->beta == right->beta;

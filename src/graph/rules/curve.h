@@ -18,7 +18,8 @@ typedef struct {
 typedef struct {
     int count;
     CurveStep steps[MAX_CURVE_STEPS];
-    float least; // that its variable can be; curve_is_near leaves lower numbers out
+    float least;       // that its variable can be; curve_is_near leaves lower numbers out
+    bool is_magnified; // by what follows, so that even its tiniest results must be right
 } Curve;
 
 // Lists the values that `result` might be a curve of, the furthest first, and returns how many.
@@ -29,9 +30,11 @@ ValueId curve_write(Graph *graph, const Curve *curve, ValueId variable);
 double curve_at(const Curve *curve, double x);
 // The same with each step rounded to float32.
 float curve_in_floats(const Curve *curve, float x);
-// Whether they agree within rounding over all finite floats.
+// Whether they agree within rounding over all finite floats. Near zero a tiny absolute error will
+// do, unless the curve is magnified or the reference is made of polynomial pieces.
 bool curve_equals(const Curve *curve, const Curve *reference);
-// Whether it stays within 2e-5 of the reference, as a share of an Exp or of anything above 0.05.
+// Whether it stays within 2e-5 of the reference, as a share of an Exp or of anything above 0.05,
+// and of anything at all if it is magnified.
 // `difference` gets the largest such difference.
 bool curve_is_near(const Curve *curve, const Curve *reference, double *difference);
 // Whether they have the same steps.

@@ -1,5 +1,6 @@
 #include "graph/rules/rewriter.h"
 
+#include "graph/ranges.h"
 #include "graph/rules/match.h"
 
 void rewriter_free(Rewriter *rewriter) {
@@ -84,6 +85,16 @@ bool rewriter_survey(Rewriter *rewriter) {
     rewriter->visited.count = buckets;
     for (size_t i = 0; i < buckets; i++)
         rewriter->visited.items[i] = NO_NODE;
+    return true;
+}
+
+bool rewriter_find_magnified(Rewriter *rewriter) {
+    ValueRange *ranges = ranges_find(rewriter->graph, &rewriter->order);
+    if (!ranges)
+        return error_no_memory(rewriter->error);
+    for (size_t id = 0; id < rewriter->facts.count; id++)
+        rewriter->facts.items[id].is_magnified = ranges[id].is_magnified;
+    free(ranges);
     return true;
 }
 

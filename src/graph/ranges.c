@@ -1,0 +1,282 @@
+#include "graph/ranges.h"
+
+#include <math.h>
+
+#include "graph/rules/match.h"
+
+static const ValueRange ANYTHING = {.low = -INFINITY, .high = INFINITY};
+// Beside a larger number, an error of 1e-7 is within the tolerance.
+static const float SMALL = 1e-3f;
+enum { MOST_SCANNED = 1 << 20 };
+
+static ValueRange between(float low, float high) {
+    return (ValueRange){.low = isnan(low) ? -INFINITY : low, .high = isnan(high) ? INFINITY : high};
+}
+
+// It gives up on large constants, and once it has seen both signs, so that weights cost nothing.
+static ValueRange of_constant(const Value *value) {
+    ValueRange range = {.low = INFINITY, .high = -INFINITY, .is_statistic = true};
+    for (int64_t i = 0, size = shape_size(&value->shape); i < size; i++) {
+        float number = (float)graph_constant_element(value, i);
+        range.low = fminf(range.low, number);
+        range.high = fmaxf(range.high, number);
+        if (size > MOST_SCANNED || (range.low < 0 && range.high > 0))
+            return (ValueRange){.low = -INFINITY, .high = INFINITY, .is_statistic = true};
+    }
+    return range;
+}
+
+// An infinite bound is never reached, so zero times it is zero.
+static float times(float a, float b) {
+    return a == 0 || b == 0 ? 0 : a * b;
+}
+
+static ValueRange product(ValueRange a, ValueRange b) {
+    float corners[] = {times(a.low, b.low), times(a.low, b.high), times(a.high, b.low),
+                       times(a.high, b.high)};
+    return between(fminf(fminf(corners[0], corners[1]), fminf(corners[2], corners[3])),
+                   fmaxf(fmaxf(corners[0], corners[1]), fmaxf(corners[2], corners[3])));
+}
+
+static bool has_exponent_divisible_by(const Graph *graph, const Node *power, float divisor) {
+    float exponent;
+    return match_number(graph, power->inputs.items[1], &exponent) && fmodf(exponent, divisor) == 0;
+}
+
+// The hull of the operands, and of zero.
+static ValueRange hull(const Node *node, size_t first, size_t end, const ValueRange *all) {
+    ValueRange result = {0};
+    for (size_t slot = first; slot < end; slot++)
+        result = between(fminf(result.low, all[node->inputs.items[slot]].low),
+                         fmaxf(result.high, all[node->inputs.items[slot]].high));
+    return result;
+}
+
+static ValueRange range_of_arithmetic(const Graph *graph, const Node *node, ValueRange a,
+                                      ValueRange b) {
+    ValueRange positive = between(0, INFINITY);
+    switch (node->op) {
+    case OP_ADD: return between(a.low + b.low, a.high + b.high);
+    case OP_SUB:
+        // mean(x * x) - mean(x) * mean(x) is a variance, and negative only by rounding.
+        if (a.is_statistic && b.is_statistic && a.low >= 0 && b.low >= 0 && a.high == INFINITY)
+            return positive;
+        return between(a.low - b.high, a.high - b.low);
+    case OP_MUL:
+        if (match_root(graph, node->inputs.items[0]) == match_root(graph, node->inputs.items[1]))
+            return between(0, product(a, b).high);
+        return product(a, b);
+    case OP_DIV: return b.low >= 0 ? product(a, between(1 / b.high, 1 / fabsf(b.low))) : ANYTHING;
+    case OP_POW:
+        if (a.low > 0 && b.low == b.high && b.low > 0)
+            return between(powf(a.low, b.low), powf(a.high, b.low));
+        return a.low >= 0 || has_exponent_divisible_by(graph, node, 2) ? positive : ANYTHING;
+    case OP_MAX: return between(fmaxf(a.low, b.low), fmaxf(a.high, b.high));
+    case OP_MIN: return between(fminf(a.low, b.low), fminf(a.high, b.high));
+    default: return ANYTHING;
+    }
+}
+
+static ValueRange range_of(const Graph *graph, const Node *node, const ValueRange *all) {
+    if (node->op == OP_PLACEHOLDER)
+        return ANYTHING;
+    const Attributes *own = &node->attributes;
+    ValueRange x = all[node->inputs.items[0]], operands = hull(node, 0, node->inputs.count, all);
+    switch (node->op) {
+    case OP_NEG: return between(-x.high, -x.low);
+    case OP_ABS: return between(0, fmaxf(-x.low, x.high));
+    case OP_RELU: return between(0, fmaxf(x.high, 0));
+    case OP_CLIP: return between(fminf(fmaxf(x.low, own->alpha), own->beta), own->beta);
+    case OP_EXP: return between(expf(x.low), expf(x.high));
+    case OP_LOG: return between(logf(x.low), logf(x.high));
+    case OP_SQRT: return between(sqrtf(fmaxf(x.low, 0)), sqrtf(x.high));
+    case OP_SOFTPLUS: return between(0, INFINITY);
+    case OP_SIGMOID:
+    case OP_HARD_SIGMOID:
+    case OP_SOFTMAX: return between(0, 1);
+    case OP_SIN:
+    case OP_COS: return between(-1, 1);
+    case OP_TANH:
+    case OP_ERF: return between(x.low < 0 ? -1 : 0, 1);
+    case OP_WHERE: return hull(node, 1, 3, all);
+    case OP_GATHER: return x;
+    case OP_PAD: return between(fminf(x.low, own->alpha), fmaxf(x.high, own->alpha));
+    case OP_BATCH_NORM:
+    case OP_LAYER_NORM:
+    case OP_LRN:
+    case OP_LOG_SOFTMAX: return ANYTHING;
+    default: break;
+    }
+    OpFamily family = op_info(node->op)->family;
+    if (family == FAMILY_BINARY)
+        return range_of_arithmetic(graph, node, x, all[node->inputs.items[1]]);
+    if (family == FAMILY_MOVE)
+        return node->inputs.count == 1 ? x : operands;
+    // What is left, such as sums and products, makes nothing negative of what is not.
+    return operands.low >= 0 ? between(0, INFINITY) : ANYTHING;
+}
+
+static bool may_be_zero(const Graph *graph, ValueId id, const ValueRange *all) {
+    const float *numbers = match_floats(graph, id);
+    if (!numbers)
+        return all[id].low <= 0 && all[id].high >= 0;
+    for (int64_t i = 0, size = match_size(graph, id); i < size; i++)
+        if (numbers[i] == 0)
+            return true;
+    return false;
+}
+
+static bool may_give_infinity(const Graph *graph, const Node *node, const ValueRange *all,
+                              ValueRange result) {
+    if (node->op == OP_PLACEHOLDER || graph_value(graph, node->output)->type != TYPE_FLOAT ||
+        (isfinite(result.low) && isfinite(result.high)))
+        return false;
+    ValueId x = node->inputs.items[0];
+    switch (node->op) {
+    case OP_EXP: return true;
+    case OP_LOG: return all[x].may_be_infinite || may_be_zero(graph, x, all);
+    case OP_DIV: return all[x].may_be_infinite || may_be_zero(graph, node->inputs.items[1], all);
+    case OP_POW:
+        return all[x].may_be_infinite ||
+               (all[node->inputs.items[1]].low < 0 && may_be_zero(graph, x, all));
+    default: break;
+    }
+    for (size_t slot = 0; slot < node->inputs.count; slot++)
+        if (all[node->inputs.items[slot]].may_be_infinite)
+            return true;
+    return false;
+}
+
+// Whether it can come to 0 / 0, 0 * inf, inf / inf or inf - inf.
+static bool may_be_indeterminate(const Graph *graph, const Node *node, const ValueRange *all) {
+    if (node->op == OP_PLACEHOLDER)
+        return false;
+    ValueId left = node->inputs.items[0], right = node->inputs.items[node->inputs.count > 1];
+    ValueRange a = all[left], b = all[right];
+    bool are_both_infinite = a.may_be_infinite && b.may_be_infinite;
+    switch (node->op) {
+    case OP_ADD: return are_both_infinite && fminf(a.low, b.low) == -INFINITY;
+    case OP_SUB: return are_both_infinite;
+    case OP_MUL:
+        return left != right && ((a.may_be_infinite && may_be_zero(graph, right, all)) ||
+                                 (b.may_be_infinite && may_be_zero(graph, left, all)));
+    case OP_DIV:
+        return are_both_infinite ||
+               (may_be_zero(graph, right, all) && may_be_zero(graph, left, all));
+    case OP_AVERAGE_POOL:
+    case OP_GLOBAL_AVERAGE_POOL:
+    case OP_REDUCE_SUM:
+    case OP_REDUCE_MEAN: return a.may_be_infinite && a.low == -INFINITY;
+    case OP_CONV:
+    case OP_CONV_TRANSPOSE:
+    case OP_GEMM:
+    case OP_MATMUL:
+    case OP_LAYER_NORM:
+    case OP_LRN:
+    case OP_SOFTMAX:
+    case OP_LOG_SOFTMAX:
+    case OP_SIN:
+    case OP_COS: return a.may_be_infinite || b.may_be_infinite;
+    default: return false;
+    }
+}
+
+static bool may_give_nan(const Graph *graph, const Node *node, const ValueRange *all) {
+    if (graph_value(graph, node->output)->type != TYPE_FLOAT)
+        return false;
+    switch (node->op) {
+    case OP_MAX:
+    case OP_MIN: return all[node->inputs.items[1]].may_be_nan;
+    case OP_RELU:
+    case OP_CLIP:
+    case OP_HARD_SIGMOID:
+    case OP_MAX_POOL:
+    case OP_GLOBAL_MAX_POOL:
+    case OP_REDUCE_MAX:
+    case OP_REDUCE_MIN: return false;
+    default: break;
+    }
+    for (size_t slot = 0; slot < node->inputs.count; slot++)
+        if (all[node->inputs.items[slot]].may_be_nan)
+            return true;
+    bool needs_positive = node->op == OP_SQRT || node->op == OP_LOG ||
+                          (node->op == OP_POW && !has_exponent_divisible_by(graph, node, 1));
+    return (needs_positive && all[node->inputs.items[0]].low < 0) ||
+           may_be_indeterminate(graph, node, all);
+}
+
+static bool is_statistic(const Node *node, const ValueRange *all) {
+    bool are_all = true;
+    for (size_t slot = 0; slot < node->inputs.count; slot++)
+        are_all &= all[node->inputs.items[slot]].is_statistic;
+    return are_all || node->op == OP_REDUCE_SUM || node->op == OP_REDUCE_MEAN ||
+           node->op == OP_GLOBAL_AVERAGE_POOL;
+}
+
+// Only small constants are searched.
+static bool holds_huge_number(const Graph *graph, ValueId id) {
+    int64_t size = match_size(graph, id);
+    const float *numbers = size <= SMALL_CONSTANT ? match_floats(graph, id) : NULL;
+    for (int64_t i = 0; numbers && i < size; i++)
+        if (fabsf(numbers[i]) * SMALL > 1)
+            return true;
+    return false;
+}
+
+// Whether the node multiplies that operand by a huge number, or compares it with a tiny one.
+static bool has_extreme_partner(const Graph *graph, const Node *node, size_t slot,
+                                const ValueRange *all) {
+    if (slot > 1 || node->inputs.count < 2)
+        return false;
+    ValueId other = node->inputs.items[1 - slot];
+    if (node->op == OP_DIV || op_info(node->op)->family == FAMILY_COMPARE)
+        return all[other].low > -SMALL && all[other].high < SMALL;
+    return (node->op == OP_MUL || node->op == OP_GEMM || node->op == OP_MATMUL ||
+            node->op == OP_CONV) &&
+           holds_huge_number(graph, other);
+}
+
+static bool magnifies(const Graph *graph, const Node *node, size_t slot, const ValueRange *all) {
+    OpFamily family = op_info(node->op)->family;
+    float exponent = 0;
+    if (node->op == OP_POW && match_number(graph, node->inputs.items[1], &exponent) &&
+        exponent >= 1)
+        return all[node->output].is_magnified;
+    if (node->op == OP_LOG || node->op == OP_SQRT || (node->op == OP_POW && slot == 0) ||
+        (node->op == OP_DIV && slot == 1) || has_extreme_partner(graph, node, slot, all))
+        return true;
+    if (!all[node->output].is_magnified)
+        return false;
+    if (node->op == OP_NEG || node->op == OP_ABS || node->op == OP_RELU || node->op == OP_WHERE)
+        return true;
+    if (node->op == OP_CLIP)
+        return node->attributes.alpha < SMALL;
+    if (family != FAMILY_BINARY)
+        return family == FAMILY_MOVE || family == FAMILY_POOL || family == FAMILY_REDUCE;
+    ValueRange other = all[node->inputs.items[1 - slot]];
+    if (node->op == OP_MIN ||
+        (node->op == OP_MUL && node->inputs.items[0] == node->inputs.items[1]))
+        return true;
+    return other.low >= 0 && (node->op == OP_MUL || node->op == OP_DIV || other.low < SMALL);
+}
+
+ValueRange *ranges_find(const Graph *graph, const NodeList *order) {
+    ValueRange *all = calloc(graph->values.count + 1, sizeof *all);
+    for (size_t id = 0; all && id < graph->values.count; id++)
+        all[id] = graph->values.items[id].data ? of_constant(&graph->values.items[id]) : ANYTHING;
+    for (size_t i = 0; all && i < order->count; i++) {
+        const Node *node = graph_node(graph, order->items[i]);
+        ValueRange range = range_of(graph, node, all);
+        all[node->output] = (ValueRange){range.low, range.high, may_give_nan(graph, node, all),
+                                         may_give_infinity(graph, node, all, range),
+                                         .is_statistic = is_statistic(node, all)};
+    }
+    for (size_t i = order->count; all && i-- > 0;) {
+        const Node *node = graph_node(graph, order->items[i]);
+        for (size_t slot = 0; slot < node->inputs.count; slot++)
+            all[node->inputs.items[slot]].is_magnified |= magnifies(graph, node, slot, all);
+        if (node->op == OP_REDUCE_MEAN)
+            all[node->inputs.items[0]].is_averaged = true;
+    }
+    return all;
+}

@@ -1,0 +1,19 @@
+// Interval analysis, to tell which values can be NaN, and which need their small digits.
+#pragma once
+
+#include "graph/graph.h"
+
+// What holds of a value for all finite inputs of the model. Sums and products of ordinary numbers
+// are taken not to overflow.
+typedef struct {
+    float low, high;
+    bool may_be_nan;      // as from a Sqrt of a negative number, 0 / 0, or a sum of infinities
+    bool may_be_infinite; // as from an Exp, a Log of zero, or a division by zero
+    bool is_statistic;    // it depends on the input only through sums and means
+    bool is_averaged;     // a ReduceMean takes it
+    // A later operator magnifies small absolute errors near zero, as Log does.
+    bool is_magnified;
+} ValueRange;
+
+// By ValueId; the caller frees them. NULL if memory runs out.
+ValueRange *ranges_find(const Graph *graph, const NodeList *order);
