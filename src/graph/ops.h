@@ -196,6 +196,10 @@ typedef struct {
     PlaceholderNote note;
 } Attributes;
 
+static inline bool op_commutes(Op op) {
+    return op == OP_ADD || op == OP_MUL || op == OP_MAX || op == OP_MIN || op == OP_EQUAL;
+}
+
 static inline bool op_is_contraction(Op op) {
     return op == OP_CONV || op == OP_CONV_TRANSPOSE || op == OP_GEMM || op == OP_MATMUL;
 }

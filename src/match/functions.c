@@ -95,7 +95,7 @@ Term function_intern(Algebra *algebra, Op op, Term term, double exponent) {
 // Log(1 + Exp(x)) is Softplus(x) if x is never large enough for Exp to overflow.
 static bool is_safe_softplus(Algebra *algebra, Term term) {
     return term_as_function(algebra, term, OP_EXP) && term.scale == 1 && term.shift == 1 &&
-           term_bounds(algebra, function_operand(algebra, term.atom)).high < log(FLT_MAX);
+           term_bounds(algebra, function_operand(algebra, term.atom)).high < logf(FLT_MAX);
 }
 
 Term term_function(Algebra *algebra, Op op, Term term) {

@@ -127,7 +127,7 @@ static void lower_elementwise(const Lowering *lowering) {
 // The evaluator moves the elements' numbers, and so shows where each result comes from.
 static void lower_move(const Lowering *lowering) {
     Node node = *lowering->node;
-    size_t count = node.op == OP_GATHER ? 1 : node.inputs.count;
+    size_t count = node.op == OP_CONCAT && node.inputs.count > 1 ? node.inputs.count : 1;
     Operand *operands = scratch_array(lowering, Operand, node.inputs.count);
     for (size_t slot = 0; slot < node.inputs.count; slot++) {
         int64_t size = shape_size(operand_shape(lowering, slot));

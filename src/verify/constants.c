@@ -35,14 +35,12 @@ static bool are_close(float a, float b) {
 static Constant operand_of(const Side *side, const Node *node, size_t slot) {
     ValueId value = node->inputs.items[slot];
     Op role = op_is_contraction(node->op) && slot == 2 ? OP_ADD : node->op;
-    bool commutes =
-        role == OP_ADD || role == OP_MUL || role == OP_MAX || role == OP_MIN || role == OP_EQUAL;
     return (Constant){node,
                       value,
                       side_floats(side, value),
                       side_size(side, value),
                       role,
-                      commutes ? 1 : slot,
+                      op_commutes(role) ? 1 : slot,
                       side->digests[node->output].atoms,
                       false};
 }

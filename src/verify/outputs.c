@@ -92,7 +92,7 @@ bool outputs_find_mismatch(const Verifier *verifier, ValueId values[SIDES]) {
                 return true;
         for (int side = 0; side < SIDES; side++) {
             next[side] += done[side] == sizes[side];
-            done[side] %= sizes[side];
+            done[side] = done[side] == sizes[side] ? 0 : done[side];
         }
     }
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "support/phrase.h"
-#include "verify/verifier.h"
+#include "verify/diagnose.h"
 
 typedef struct {
     Verifier *verifier;

@@ -122,25 +122,6 @@ bool weights_compare(Verifier *verifier, Pair *pair, bool *are_alike);
 // constants.c: notes changes in the other constants, as far as the compiler has kept them
 bool constants_compare(Verifier *verifier);
 
-// diagnose.c
-// The nodes that lead to a mismatch, from where the graphs part to the next layer that both have.
-typedef struct {
-    const Side *side;
-    bool *is_astray;          // by ValueId
-    LIST(const Node *) nodes; // that compute those, in order and without views
-} Trail;
-
-typedef struct {
-    Trail trails[SIDES];
-    Difference cause;
-    // The cause is a constant or an attribute that differs, and needs no input to show it.
-    bool is_evidence;
-} Diagnosis;
-
-// diagnosis_free is due in any case.
-bool diagnose(const Verifier *verifier, const ValueId outputs[SIDES], Diagnosis *diagnosis);
-void diagnosis_free(Diagnosis *diagnosis);
-
 // trial.c: tries inputs on the source and on the program
 typedef struct Trial Trial;
 Trial *trial_new(Verifier *verifier);
@@ -158,7 +139,8 @@ __attribute__((format(printf, 4, 5))) bool trial_try(Trial *trial, const InputTe
                                                      TrialKind kind, const char *description, ...);
 
 // search.c: looks for a counterexample. Without a diagnosis it tries ordinary inputs alone.
-bool search_counterexample(Verifier *verifier, const Diagnosis *diagnosis);
+struct Diagnosis;
+bool search_counterexample(Verifier *verifier, const struct Diagnosis *diagnosis);
 
 // differences.c
 // Counts the pair of numbers, which differ. `size` is what FOLDING_BOUND is a share of.

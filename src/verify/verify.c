@@ -2,7 +2,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "verify/verifier.h"
+#include "verify/diagnose.h"
 
 bool verifier_doubt(Verifier *verifier, const char *format, ...) {
     Doubt doubt;

@@ -44,7 +44,7 @@ def verify(program, model, x=SAMPLE, product=PRODUCT):
         found = program.output(saved)[example["element"]]
         assert expected == pytest.approx(example["model"], rel=1e-3, abs=1e-4)
         assert example["binary"] == (pytest.approx(found) if np.isfinite(found) else None)
-        assert not found == pytest.approx(expected, rel=1e-4)
+        assert found != pytest.approx(expected, rel=1e-4)
     return result
 
 

@@ -231,7 +231,7 @@ def test_a_narrow_bump_of_ordinary_operators_is_not_the_same(compiled, verify):
         g = GraphBuilder()
         y = g.gemm(g.input((1, 12)), 16)
         if height:
-            near = g.node("Sub", g.constant(width), g.node("Abs", g.add(y, g.constant(0.3))))
+            near = g.node("Sub", g.constant(width), g.node("Abs", g.add(y, g.constant(-0.3))))
             y = g.add(y, g.mul(g.relu(near), g.constant(height / width)))
         return g.model(g.gemm(g.relu(y), 4))
 

@@ -45,9 +45,8 @@ static bool same_inputs(const Graph *graph, const Node *a, const Node *b, bool s
 static bool same_node(const Graph *graph, const Node *a, const Node *b) {
     if (a->op != b->op || a->inputs.count != b->inputs.count)
         return false;
-    bool commutes = a->op == OP_ADD || a->op == OP_MUL || a->op == OP_MAX || a->op == OP_MIN ||
-                    a->op == OP_EQUAL;
-    return (same_inputs(graph, a, b, false) || (commutes && same_inputs(graph, a, b, true))) &&
+    return (same_inputs(graph, a, b, false) ||
+            (op_commutes(a->op) && same_inputs(graph, a, b, true))) &&
            match_same_attributes(graph, a, b);
 }
 

@@ -1,0 +1,64 @@
+// Finds the cause of a mismatch, from the digests of the match that got furthest.
+#pragma once
+
+#include "verify/verifier.h"
+
+// The nodes that lead to a mismatch, from where the graphs part to the next layer that both have.
+typedef struct {
+    const Side *side;
+    bool *is_astray;          // by ValueId
+    LIST(const Node *) nodes; // that compute those, in order and without views
+} Trail;
+
+typedef struct Diagnosis {
+    Trail trails[SIDES];
+    Difference cause;
+    // The cause is a constant or an attribute that differs, and needs no input to show it.
+    bool is_evidence;
+} Diagnosis;
+
+// diagnosis_free is due in any case.
+bool diagnose(const Verifier *verifier, const ValueId outputs[SIDES], Diagnosis *diagnosis);
+void diagnosis_free(Diagnosis *diagnosis);
+
+static inline bool is_unshared(const Side *side, ValueId id) {
+    return side->digests[id].unshared > 0;
+}
+
+static inline const Pair *pair_of(const Side *side, const Node *node) {
+    const Layer *layer = side->facts[node->output].layer;
+    return layer ? layer->pair : NULL;
+}
+
+static inline const Node *head_of(const Trail *trail) {
+    return trail->nodes.count ? trail->nodes.items[0] : NULL;
+}
+
+// trails.c
+// How the other graph must have a tensor's elements, for it to have a counterpart.
+typedef enum { ANYWHERE, IN_ONE_TENSOR, IN_ORDER } Strictness;
+bool hold_the_same(const Verifier *verifier, const ValueId values[SIDES], bool minds_order);
+void trace_both(const Verifier *verifier, const ValueId goals[SIDES], Strictness strictness,
+                Trail trails[SIDES]);
+ValueId through_views(const Side *side, ValueId id);
+bool is_constant(const Side *side, ValueId id);
+// Whether the other graph has most of the node's results, so that the node as such is right.
+bool is_mostly_shared(const Side *side, const Node *node);
+bool has_op_from(const Trail *trail, size_t first, Op op);
+// Whether the trail makes atoms of its own by an operator that the other has nowhere.
+bool has_own_operator(const Trail *trail, const Trail *other);
+// Whether it has a constant that a compiler may have folded with others.
+bool scales_or_shifts(const Side *side, const Node *node);
+// Drops the first nodes whose atoms the other graph has, at another scale or shift that they have
+// no part in.
+void skip_shared_nodes(Trail *trail);
+
+// twins.c
+// Looks for a node of the binary that does the same to the same elements, but for a constant or an
+// attribute.
+bool find_changed_twin(const Verifier *verifier, const Node *source, Diagnosis *diagnosis);
+
+// structure.c
+// `place` is the node that computes the source's goal, or that uses it if it is an input.
+Difference describe_structure(const Verifier *verifier, const Trail trails[SIDES],
+                              const Node *place);

@@ -1,0 +1,97 @@
+// Traces a mismatch back to the first nodes whose results the other graph has nowhere.
+#include <string.h>
+
+#include "verify/diagnose.h"
+
+bool hold_the_same(const Verifier *verifier, const ValueId values[SIDES], bool minds_order) {
+    const Digest *expected = &verifier->sides[SOURCE].digests[values[SOURCE]];
+    const Digest *found = &verifier->sides[PROGRAM].digests[values[PROGRAM]];
+    return digests_agree(expected, found) && (!minds_order || expected->order == found->order);
+}
+
+static bool has_counterpart(const Verifier *verifier, int side, ValueId id, Strictness strictness) {
+    if (strictness == ANYWHERE)
+        return verifier->sides[side].digests[id].unmatched == 0;
+    ValueId values[SIDES] = {id, id};
+    for (values[!side] = 0; (size_t)values[!side] < verifier->match.counts[!side]; values[!side]++)
+        if (hold_the_same(verifier, values, strictness == IN_ORDER))
+            return true;
+    return false;
+}
+
+// Goes back from the goal for as long as results have no counterpart.
+static void trace(const Verifier *verifier, int number, ValueId goal, Strictness strictness,
+                  Trail *trail) {
+    const Side *side = trail->side = &verifier->sides[number];
+    memset(trail->is_astray, 0, side->graph->values.count * sizeof(bool));
+    trail->is_astray[goal] = true;
+    for (size_t i = side->order.count; i-- > 0;) {
+        const Node *node = side_node(side, i);
+        bool *is_astray = &trail->is_astray[node->output];
+        *is_astray = *is_astray && !has_counterpart(verifier, number, node->output, strictness);
+        for (size_t slot = 0; *is_astray && slot < node->inputs.count; slot++)
+            trail->is_astray[node->inputs.items[slot]] |=
+                !!side_producer(side, node->inputs.items[slot]);
+    }
+    trail->nodes.count = 0;
+    for (size_t i = 0; i < side->order.count; i++)
+        if (trail->is_astray[side_node(side, i)->output] && !op_is_view(side_node(side, i)->op))
+            trail->nodes.items[trail->nodes.count++] = side_node(side, i);
+}
+
+void trace_both(const Verifier *verifier, const ValueId goals[SIDES], Strictness strictness,
+                Trail trails[SIDES]) {
+    for (int side = 0; side < SIDES; side++)
+        trace(verifier, side, goals[side], strictness, &trails[side]);
+}
+
+ValueId through_views(const Side *side, ValueId id) {
+    for (const Node *node; (node = side_producer(side, id)) && op_is_view(node->op);)
+        id = node->inputs.items[0];
+    return id;
+}
+
+bool is_constant(const Side *side, ValueId id) {
+    return graph_value(side->graph, through_views(side, id))->kind == VALUE_CONSTANT;
+}
+
+bool is_mostly_shared(const Side *side, const Node *node) {
+    return is_unshared(side, node->output) &&
+           8 * side->digests[node->output].unshared < side_size(side, node->output);
+}
+
+bool has_op_from(const Trail *trail, size_t first, Op op) {
+    for (size_t i = first; i < trail->nodes.count; i++)
+        if (trail->nodes.items[i]->op == op)
+            return true;
+    return false;
+}
+
+bool has_own_operator(const Trail *trail, const Trail *other) {
+    for (size_t i = 0; i < trail->nodes.count; i++) {
+        const Node *node = trail->nodes.items[i];
+        if (op_info(node->op)->family == FAMILY_UNARY ||
+            op_info(node->op)->family == FAMILY_COMPARE)
+            if (is_unshared(trail->side, node->output) && !has_op_from(other, 0, node->op))
+                return true;
+    }
+    return false;
+}
+
+bool scales_or_shifts(const Side *side, const Node *node) {
+    bool adds = node->op == OP_ADD || node->op == OP_SUB;
+    return node_scales(side, node) || op_is_contraction(node->op) || node->op == OP_PAD ||
+           (adds &&
+            (is_constant(side, node->inputs.items[0]) || is_constant(side, node->inputs.items[1])));
+}
+
+void skip_shared_nodes(Trail *trail) {
+    size_t count = 0;
+    while (count + 1 < trail->nodes.count &&
+           !is_unshared(trail->side, trail->nodes.items[count]->output) &&
+           !scales_or_shifts(trail->side, trail->nodes.items[count]))
+        count++;
+    trail->nodes.count -= count;
+    memmove(trail->nodes.items, trail->nodes.items + count,
+            trail->nodes.count * sizeof(const Node *));
+}

@@ -1,0 +1,112 @@
+// Compares a node with one that does the same to the same elements, for a constant or an attribute
+// that differs.
+#include <math.h>
+
+#include "support/bits.h"
+#include "verify/diagnose.h"
+
+// Whether the nodes work on the same elements, with `flip` for swapping the program's two operands.
+static bool have_same_operands(const Verifier *verifier, const Node *source, const Node *program,
+                               size_t flip) {
+    const Side *sides = verifier->sides;
+    size_t count = (size_t)min_of((int64_t)source->inputs.count, (int64_t)program->inputs.count);
+    for (size_t slot = 0; slot < count; slot++) {
+        ValueId values[SIDES] = {source->inputs.items[slot], program->inputs.items[slot ^ flip]};
+        bool is_fixed = is_constant(&sides[SOURCE], values[SOURCE]);
+        if (is_fixed != is_constant(&sides[PROGRAM], values[PROGRAM]) ||
+            (!is_fixed && !hold_the_same(verifier, values, false)))
+            return false;
+    }
+    return op_is_contraction(source->op) || source->inputs.count == program->inputs.count;
+}
+
+// Element by element after broadcasting, as a compiler may have spread a constant out.
+static Difference compare_constant(const Verifier *verifier, const Node *source, ValueId own,
+                                   const Node *program, ValueId other) {
+    const Value *expected = graph_value(verifier->sides[SOURCE].graph, own);
+    const Value *found = graph_value(verifier->sides[PROGRAM].graph, other);
+    int64_t sizes[SIDES] = {shape_size(&expected->shape), shape_size(&found->shape)};
+    const char *name = import_value_name(verifier->model, own);
+    if (!expected->data || !found->data)
+        return (Difference){0};
+    if (sizes[SOURCE] != sizes[PROGRAM] && sizes[SOURCE] != 1 && sizes[PROGRAM] != 1)
+        return op_is_elementwise(source->op) || is_mostly_shared(&verifier->sides[SOURCE], source)
+                   ? (Difference){0}
+                   : difference_of(DIFFERENCE_WEIGHTS, source, program,
+                                   "%.300s is %s in the model and %s in the binary",
+                                   name ? name : "a constant", shape_text(&expected->shape).text,
+                                   shape_text(&found->shape).text);
+    Deviation deviation = {.total = max_of(sizes[SOURCE], sizes[PROGRAM])};
+    for (int64_t i = 0; i < deviation.total; i++) {
+        double a = graph_constant_element(expected, i % sizes[SOURCE]);
+        double b = graph_constant_element(found, i % sizes[PROGRAM]);
+        if (a != b && !(isnan(a) && isnan(b)))
+            deviation_add(&deviation, a, b, expected->type == TYPE_FLOAT ? fabs(a) : 0);
+    }
+    return deviation.far > 0 ? difference_of_tensor(verifier, source, own, program, deviation, "")
+                             : (Difference){0};
+}
+
+static Difference compare_twins(const Verifier *verifier, const Node *source, const Node *program,
+                                size_t flip) {
+    const Pair *pair = pair_of(&verifier->sides[SOURCE], source);
+    bool is_pair = pair && pair->layers[PROGRAM]->node == program;
+    // A layer that gives the same sums with other attributes has another view of its tensors.
+    Difference difference =
+        source->op == program->op && (!op_is_contraction(source->op) ||
+                                      is_unshared(&verifier->sides[SOURCE], source->output))
+            ? difference_of_attributes(verifier, source, program)
+            : (Difference){0};
+    if (!difference.kind && is_pair)
+        difference = pair->suspicion;
+    // A layer's weights may be folded or in another order, and its pair knows.
+    size_t first = !is_pair ? 0 : pair->is_folded ? source->inputs.count : 2;
+    for (size_t slot = first;
+         !difference.kind && slot < source->inputs.count && slot < program->inputs.count; slot++)
+        difference = compare_constant(verifier, source, source->inputs.items[slot], program,
+                                      program->inputs.items[slot ^ flip]);
+    return difference;
+}
+
+// A source has its LayerNormalization spelt out. If the Add of the epsilon is its first node
+// without a match, the variance is the binary's.
+static Difference compare_epsilons(const Verifier *verifier, const Node *source,
+                                   const Node *program) {
+    const Side *side = &verifier->sides[SOURCE];
+    const Node *root = side->facts[source->output].last_user;
+    if (source->op != OP_ADD || program->op != OP_LAYER_NORM || !root ||
+        (root->op != OP_SQRT && root->op != OP_POW) || is_unshared(side, source->output))
+        return (Difference){0};
+    ValueId epsilon = source->inputs.items[!is_constant(side, source->inputs.items[0])];
+    const float *expected = side_size(side, epsilon) == 1 ? side_floats(side, epsilon) : NULL;
+    if (!expected || *expected == program->attributes.alpha)
+        return (Difference){0};
+    NamedAttribute attribute = {.name = "epsilon", .type = ATTRIBUTE_FLOAT, .number = *expected},
+                   found = attribute;
+    found.number = program->attributes.alpha;
+    return difference_of_attribute(source, program, &attribute, &found);
+}
+
+bool find_changed_twin(const Verifier *verifier, const Node *source, Diagnosis *diagnosis) {
+    const Side *sides = verifier->sides;
+    const Pair *pair = pair_of(&sides[SOURCE], source);
+    const Trail *trail = &diagnosis->trails[PROGRAM];
+    for (size_t i = 0; i < trail->nodes.count; i++) {
+        const Node *program = trail->nodes.items[i];
+        if (i == 0 && (diagnosis->cause = compare_epsilons(verifier, source, program)).kind)
+            return diagnosis->is_evidence = true;
+        if (pair ? pair->layers[PROGRAM]->node != program : program->op != source->op)
+            continue;
+        size_t flip = op_commutes(source->op) && !have_same_operands(verifier, source, program, 0);
+        if (!have_same_operands(verifier, source, program, flip))
+            continue;
+        diagnosis->cause = compare_twins(verifier, source, program, flip);
+        // Results that the other graph has at another scale or shift prove nothing yet.
+        diagnosis->is_evidence = diagnosis->cause.kind &&
+                                 is_unshared(&sides[SOURCE], source->output) &&
+                                 is_unshared(&sides[PROGRAM], program->output);
+        if (diagnosis->cause.kind)
+            return true;
+    }
+    return false;
+}
