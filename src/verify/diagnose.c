@@ -18,8 +18,9 @@ static void narrow_goals(const Verifier *verifier, const Trail *source, ValueId 
         if (!pair || !is_unshared(source->side, source->nodes.items[i]->output))
             continue;
         operands_of(pair, operands);
-        if (sides[SOURCE].digests[operands[SOURCE]].atoms !=
-            sides[PROGRAM].digests[operands[PROGRAM]].atoms) {
+        const Digest *expected = &sides[SOURCE].digests[operands[SOURCE]],
+                     *found = &sides[PROGRAM].digests[operands[PROGRAM]];
+        if (expected->atoms != found->atoms && (expected->unmatched > 0 || found->unmatched > 0)) {
             memcpy(goals, operands, sizeof operands);
             return;
         }

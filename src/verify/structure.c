@@ -106,7 +106,10 @@ static bool is_rescaled(const Trail trails[SIDES]) {
 // Whether one side's trail is the other's with some nodes before it.
 static bool has_more_nodes(const Trail trails[SIDES], int side) {
     const Node *other = head_of(&trails[!side]);
+    // If both begin alike, more nodes are as a rule the same ones in pieces.
     return !other || (trails[side].nodes.count > trails[!side].nodes.count &&
+                      (head_of(&trails[side])->op != other->op ||
+                       has_own_operator(&trails[side], &trails[!side])) &&
                       has_op_from(&trails[side], 1, other->op));
 }
 
@@ -140,7 +143,12 @@ Difference describe_structure(const Verifier *verifier, const Trail trails[SIDES
         return difference_of(DIFFERENCE_VALUES, source, program,
                              "its results have another scale or shift in the binary, or those of a "
                              "node that is folded with it do");
-    if (!source || has_more_nodes(trails, PROGRAM))
+    // No activation takes the place of a layer, so that is one that has been merged with an
+    // addition.
+    bool adds_to_layer = source && op_is_contraction(source->op) &&
+                         !op_is_contraction(program->op) &&
+                         has_own_operator(&trails[PROGRAM], &trails[SOURCE]);
+    if (!source || adds_to_layer || has_more_nodes(trails, PROGRAM))
         return difference_of(DIFFERENCE_EXTRA, before, program, "the binary has an extra %s here",
                              spelling_of(&trails[PROGRAM], 0, source ? (int)source->op : -1).text);
     if (source->op == program->op && trails[PROGRAM].nodes.count > 1 &&

@@ -19,6 +19,16 @@ static bool has_counterpart(const Verifier *verifier, int side, ValueId id, Stri
     return false;
 }
 
+// A move has only its operand's elements, unless it pads, or looks rows up. So it can be to blame
+// for their order alone.
+static bool can_be_blamed(const Side *side, const Node *node, Strictness strictness) {
+    if (op_info(node->op)->family != FAMILY_MOVE || strictness != ANYWHERE)
+        return !op_is_view(node->op);
+    return (node->op == OP_PAD && node->attributes.padding.mode == PAD_CONSTANT &&
+            node->attributes.alpha != 0) ||
+           (node->op == OP_GATHER && !is_constant(side, node->inputs.items[1]));
+}
+
 // Goes back from the goal for as long as results have no counterpart.
 static void trace(const Verifier *verifier, int number, ValueId goal, Strictness strictness,
                   Trail *trail) {
@@ -35,7 +45,8 @@ static void trace(const Verifier *verifier, int number, ValueId goal, Strictness
     }
     trail->nodes.count = 0;
     for (size_t i = 0; i < side->order.count; i++)
-        if (trail->is_astray[side_node(side, i)->output] && !op_is_view(side_node(side, i)->op))
+        if (trail->is_astray[side_node(side, i)->output] &&
+            can_be_blamed(side, side_node(side, i), strictness))
             trail->nodes.items[trail->nodes.count++] = side_node(side, i);
 }
 

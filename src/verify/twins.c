@@ -47,16 +47,25 @@ static Difference compare_constant(const Verifier *verifier, const Node *source,
                              : (Difference){0};
 }
 
+// Otherwise their attributes mean other things. A layer that gives the same sums has no other
+// attributes either, whatever they look like.
+static bool have_one_view(const Verifier *verifier, const Node *source, const Node *program) {
+    const Side *sides = verifier->sides;
+    if (source->op != program->op ||
+        (op_is_contraction(source->op) && !is_unshared(&sides[SOURCE], source->output)))
+        return false;
+    return op_is_elementwise(source->op) || source->op == OP_BATCH_NORM ||
+           shape_equal(side_shape(&sides[SOURCE], source->inputs.items[0]),
+                       side_shape(&sides[PROGRAM], program->inputs.items[0]));
+}
+
 static Difference compare_twins(const Verifier *verifier, const Node *source, const Node *program,
                                 size_t flip) {
     const Pair *pair = pair_of(&verifier->sides[SOURCE], source);
     bool is_pair = pair && pair->layers[PROGRAM]->node == program;
-    // A layer that gives the same sums with other attributes has another view of its tensors.
-    Difference difference =
-        source->op == program->op && (!op_is_contraction(source->op) ||
-                                      is_unshared(&verifier->sides[SOURCE], source->output))
-            ? difference_of_attributes(verifier, source, program)
-            : (Difference){0};
+    Difference difference = have_one_view(verifier, source, program)
+                                ? difference_of_attributes(verifier, source, program)
+                                : (Difference){0};
     if (!difference.kind && is_pair)
         difference = pair->suspicion;
     // A layer's weights may be folded or in another order, and its pair knows.

@@ -53,6 +53,7 @@ typedef struct {
     LIST(Difference) changes; // constants that are the source's but for a few of their numbers
     // A check has failed or a branch was not followed, so the graph may misstate the program.
     bool is_unreliable;
+    bool is_incomplete; // the program has a call, a branch or an output that the graph lacks
     bool have_same_output_size; // in all
     Verification *result;
     Error *error;

@@ -55,6 +55,8 @@ static bool note_problems(Verifier *verifier, const Problems *problems) {
         const Problem *problem = &problems->items[i];
         bool has_place = problem->region != NO_REGION;
         verifier->is_unreliable |= problem->kind != PROBLEM_UNLIFTED;
+        verifier->is_incomplete |=
+            problem->kind != PROBLEM_CALL_DIFFERS && problem->kind != PROBLEM_MODEL_DIFFERS;
         if (!verifier_doubt(verifier, "%s%s%s",
                             has_place ? code_address_text(&problem->code).text : "",
                             has_place ? ": " : "", problem->message))
@@ -171,9 +173,9 @@ static bool explain_mismatch(Verifier *verifier, const ValueId outputs[SIDES], b
                    ? search_counterexample(verifier, is_whole ? &diagnosis : NULL)
                    : note_other_outputs(verifier));
     bool is_shown = result->counterexample.is_found || result->first.kind == DIFFERENCE_INTERFACE;
-    // Behind a call that was not lifted, nothing matches.
-    bool is_sound = !verifier->is_unreliable && (is_whole || diagnosis.is_evidence);
-    if (ok && is_sound && (is_shown || diagnosis.is_evidence))
+    // What shows a difference may lie in a part of the program that the graph lacks.
+    if (ok && ((is_shown && !verifier->is_incomplete) ||
+               (diagnosis.is_evidence && !verifier->is_unreliable)))
         keep_if_first(verifier, &diagnosis.cause);
     ok = ok && (!is_whole || list_unmatched(verifier, &diagnosis));
     diagnosis_free(&diagnosis);

@@ -14,6 +14,7 @@ from models import random_inputs
 from random_graphs.judge import Feed, open_session
 
 _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+_MOVES = ("Reshape", "Flatten", "Transpose", "Split", "Slice", "Concat", "Pad")
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 _ACTIVATIONS = ("Relu", "Sigmoid", "Tanh", "HardSwish", "Neg", "Abs")
 _SIBLINGS = (
@@ -210,6 +211,22 @@ _ODDS = {_constant: 5, _attribute: 4, _operand: 3, _operator: 2, _trigger: 6}
 KINDS = tuple(change.__name__[1:] for change in _ODDS)
 
 
+def _beyond_moves(model: onnx.ModelProto, names: set[str]) -> set[str]:
+    """Adds the neighbours of those that only move data, as a binary has no trace of a move."""
+    nodes = model.graph.node
+    moves = {node.name for node in nodes if node.op_type in _MOVES}
+    pairs = [
+        (a.name, b.name) for a in nodes for b in nodes if not set(a.output).isdisjoint(b.input)
+    ]
+    found = set(names)
+    for links in (pairs, [pair[::-1] for pair in pairs]):
+        reached = set(names)
+        while more := {b for a, b in links if a in reached and a in moves} - reached:
+            reached |= more
+        found |= reached
+    return found
+
+
 def _folding_partners(model: onnx.ModelProto, names: set[str]) -> frozenset[str]:
     """Adds the nodes whose constants a compiler may fold with theirs, after which none can tell."""
     constants = {tensor.name for tensor in model.graph.initializer}
@@ -242,6 +259,6 @@ def mutate(original: onnx.ModelProto, seed: int, lacks: Collection[str] = ()) ->
         except Exception:  # Nothing to choose from, or onnx refuses it with errors of many types.
             continue
         if e.model != original:
-            blamed = _folding_partners(original, e.blamed)
+            blamed = _folding_partners(original, _beyond_moves(original, e.blamed))
             return Mutant(e.model, f"{change.__name__[1:]}: {text}", blamed, e.waking)
     return None
