@@ -115,7 +115,7 @@ static bool try_rules(Driver *driver, Phase phase, NodeId id, bool *matched) {
 
 static bool sweep(Driver *driver, Phase phase, bool *changed) {
     Rewriter *rewriter = &driver->rewriter;
-    if (!rewriter_survey(rewriter) || (phase >= PHASE_FUSION && !rewriter_find_magnified(rewriter)))
+    if (!rewriter_survey(rewriter) || (phase >= PHASE_FUSION && !rewriter_find_ranges(rewriter)))
         return false;
     for (size_t i = 0; i < rewriter->order.count; i++) {
         NodeId id = rewriter->order.items[i];

@@ -153,8 +153,11 @@ static void resolve_leaves(Chains *chains, size_t chain) {
     for (uint32_t i = 0; i < count; i++) {
         if (plain && formula_op(formula, leaves[i]) == clamp) {
             Expr step = link_of(chains, leaves[i]);
-            if (tensor_number(tensors, lifted_tag(chains->nodes, step.a)) ==
-                tensor_number(tensors, plain)) {
+            if (!tag_is_dynamic(step.a))
+                step = (Expr){step.b, step.a, 0};
+            if (!tag_is_dynamic(step.b) &&
+                tensor_number(tensors, lifted_tag(chains->nodes, step.a)) ==
+                    tensor_number(tensors, plain)) {
                 add_constant(chains, chain, step.b);
                 leaves[i] = step.a;
             }

@@ -144,8 +144,10 @@ Tag algebra_apply(Formula *formula, ExprOp op, Tag a, Tag b) {
     if ((op == EXPR_MAX || op == EXPR_MIN) &&
         isnan(tag_is_dynamic(a & b) ? 0 : number_of(formula, tag_is_dynamic(a) ? b : a)))
         return b;
-    if (op == EXPR_MAX || op == EXPR_MIN)
-        return extremum(formula, op, a, b);
+    if (op == EXPR_MAX || op == EXPR_MIN) {
+        Tag ordered = nans_ordered_extremum(formula, op, a, b);
+        return ordered != TAG_UNNAMED ? ordered : extremum(formula, op, a, b);
+    }
     if (op == EXPR_MUL && (a == TAG_ZERO || b == TAG_ZERO) && !nans_may_arise(formula, a | b))
         return TAG_ZERO;
     if (op == EXPR_LESS && ((!tag_is_dynamic(b) && number_of(formula, b) == -INFINITY) ||
@@ -257,10 +259,14 @@ Tag algebra_select(Formula *formula, Condition condition, Tag if_true, Tag if_fa
         return yes;
     if (formula_op(formula, test) == EXPR_LESS || formula_op(formula, test) == EXPR_LESS_OR_EQUAL) {
         Expr less = formula_expr(formula, test);
-        if (algebra_are_same(formula, yes, less.b) && algebra_are_same(formula, no, less.a))
-            return extremum(formula, EXPR_MAX, no, yes);
-        if (algebra_are_same(formula, yes, less.a) && algebra_are_same(formula, no, less.b))
-            return extremum(formula, EXPR_MIN, no, yes);
+        bool is_max =
+            algebra_are_same(formula, yes, less.b) && algebra_are_same(formula, no, less.a);
+        if (is_max ||
+            (algebra_are_same(formula, yes, less.a) && algebra_are_same(formula, no, less.b))) {
+            ExprOp op = is_max ? EXPR_MAX : EXPR_MIN;
+            Tag ordered = nans_ordered_extremum(formula, op, yes, no);
+            return ordered != TAG_UNNAMED ? ordered : extremum(formula, op, no, yes);
+        }
     }
     Tag simpler = nans_simplify_select(formula, test, yes, no);
     if (simpler != TAG_UNNAMED)

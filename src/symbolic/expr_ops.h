@@ -13,7 +13,7 @@
     X(EXPR_ADD, "add", 3)                                                                          \
     X(EXPR_MAX, "max", 3)                                                                          \
     X(EXPR_MIN, "min", 3)                                                                          \
-    X(EXPR_AT_LEAST, "max", 3) /* b is a constant: an activation, not a step of a pool */          \
+    X(EXPR_AT_LEAST, "max", 3) /* no step of a pool; b is a constant, unless a NaN matters */      \
     X(EXPR_AT_MOST, "min", 3)                                                                      \
     X(EXPR_SUB, "sub", 3)                                                                          \
     X(EXPR_MUL, "mul", 3)                                                                          \

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "support/bits.h"
+#include "symbolic/nans.h"
 #include "symbolic/trial.h"
 #include "symbolic/triggers.h"
 
@@ -308,6 +309,8 @@ static Tag result_tag(Machine *machine, const Block *block, int lane) {
         return algebra_blend(formula, a, algebra_apply(formula, EXPR_NEG, size, TAG_ZERO), size);
     }
     Tag b = takes_two(function) ? argument_tag(machine, 1, lane, block->takes_doubles) : TAG_ZERO;
+    if (op == EXPR_MAX || op == EXPR_MIN)
+        return nans_skipping_extremum(formula, op, a, b);
     Tag tag = algebra_apply(formula, op, with_number(formula, EXPR_ADD, a, function->before), b);
     return with_number(formula, EXPR_ADD, with_number(formula, EXPR_MUL, tag, function->factor),
                        function->after);

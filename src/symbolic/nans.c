@@ -58,10 +58,10 @@ static bool may_be_sum_of_exps(const Formula *formula, Tag tag) {
     return offset == 0 || (offset > 0 && op == EXPR_EXP);
 }
 
-static bool may_arise(const Formula *formula, Tag tag, int depth) {
+static bool may_arise(const Formula *formula, Tag tag, bool looks_back, int depth) {
     ExprOp op = depth < MAX_DEPTH ? node_op(formula, tag) : EXPR_WORD;
     if (op == EXPR_WORD)
-        return carry_may_be_nan(formula, tag);
+        return looks_back && carry_may_be_nan(formula, tag);
     Expr node = formula_expr(formula, tag);
     switch (op) {
     // Zeros of padding meet the steps of a Softmax or a Sigmoid, which stay finite.
@@ -71,22 +71,78 @@ static bool may_arise(const Formula *formula, Tag tag, int depth) {
         if (estimate_is(formula, tag) && op_is_sum(node_op(formula, node.b)))
             return false;
         return tag_is_dynamic(node.b) ? !may_be_sum_of_exps(formula, node.b)
-                                      : may_arise(formula, node.a, depth + 1);
+                                      : may_arise(formula, node.a, looks_back, depth + 1);
     case EXPR_TERM:
     case EXPR_SAMPLE:
-        return may_arise(formula, node.a, depth + 1) || may_arise(formula, node.c, depth + 1);
+        return may_arise(formula, node.a, looks_back, depth + 1) ||
+               may_arise(formula, node.c, looks_back, depth + 1);
     case EXPR_ADD:
     case EXPR_SUB:
     case EXPR_MUL:
     case EXPR_NEG:
     case EXPR_ABS:
-        return may_arise(formula, node.a, depth + 1) || may_arise(formula, node.b, depth + 1);
+        return may_arise(formula, node.a, looks_back, depth + 1) ||
+               may_arise(formula, node.b, looks_back, depth + 1);
     default: return is_partial(formula, tag);
     }
 }
 
 bool nans_may_arise(const Formula *formula, Tag tag) {
-    return may_arise(formula, tag, 0);
+    return may_arise(formula, tag, true, 0);
+}
+
+static bool is_extremum(ExprOp op) {
+    return op >= EXPR_MAX && op <= EXPR_AT_MOST;
+}
+
+// EXPR_MAX or EXPR_MIN, for any kind of extremum.
+static ExprOp plain_extremum(ExprOp op) {
+    return op == EXPR_MAX || op == EXPR_AT_LEAST ? EXPR_MAX : EXPR_MIN;
+}
+
+// As nans_may_arise, and also through bounds, which pass on a NaN in their second operand.
+// It does not look back at earlier calls: only the few elements that those left in registers are
+// known, and all of a tensor must get one formula.
+static bool may_meet_nan(const Formula *formula, Tag tag) {
+    for (int depth = 0; depth < MAX_DEPTH; depth++) {
+        ExprOp op = node_op(formula, tag);
+        if (op == EXPR_AT_LEAST || op == EXPR_AT_MOST)
+            tag = formula_expr(formula, tag).b;
+    }
+    return may_arise(formula, tag, false, 0);
+}
+
+// Whether just one of them may be a NaN, and the other is not a pool's extremum so far.
+static bool has_lone_nan(const Formula *formula, Tag a, Tag b) {
+    return node_op(formula, a) != EXPR_MAX && node_op(formula, a) != EXPR_MIN &&
+           node_op(formula, b) != EXPR_MAX && node_op(formula, b) != EXPR_MIN &&
+           !is_extreme(formula, a) && !is_extreme(formula, b) &&
+           may_meet_nan(formula, a) != may_meet_nan(formula, b);
+}
+
+Tag nans_ordered_extremum(Formula *formula, ExprOp op, Tag first, Tag second) {
+    if (!has_lone_nan(formula, first, second) || algebra_is_neutral(formula, op, first) ||
+        algebra_is_neutral(formula, op, second))
+        return TAG_UNNAMED;
+    return formula_node(formula, op == EXPR_MAX ? EXPR_AT_LEAST : EXPR_AT_MOST, first, second, 0);
+}
+
+Tag nans_skipping_extremum(Formula *formula, ExprOp op, Tag a, Tag b) {
+    return has_lone_nan(formula, a, b) && may_meet_nan(formula, b)
+               ? algebra_apply(formula, op, b, a)
+               : algebra_apply(formula, op, a, b);
+}
+
+// The same value, but if it is an extremum of `value`, then one that lets a NaN there through.
+static Tag passing_nan(Formula *formula, Tag tag, Tag value) {
+    ExprOp op = node_op(formula, tag);
+    if (!is_extremum(op) || !may_meet_nan(formula, value))
+        return tag;
+    Expr node = formula_expr(formula, tag);
+    Tag swapped = algebra_are_same(formula, node.a, value)
+                      ? nans_ordered_extremum(formula, plain_extremum(op), node.b, node.a)
+                      : TAG_UNNAMED;
+    return swapped == TAG_UNNAMED ? tag : swapped;
 }
 
 Condition nans_or_unordered(Formula *formula, ExprOp op, Tag a, Tag b) {
@@ -102,8 +158,9 @@ Condition nans_or_unordered(Formula *formula, ExprOp op, Tag a, Tag b) {
     // `|x| <= FLT_MAX` is the other, or `x >= -FLT_MAX && x <= FLT_MAX`.
     bool catches_nan = is_partial(formula, value) || number_of(formula, a) >= FLT_MAX ||
                        number_of(formula, b) <= -FLT_MAX;
-    if (op == EXPR_LESS && !tag_is_dynamic(bound) && !isinf(number_of(formula, bound)) &&
-        catches_nan)
+    if (op == EXPR_LESS &&
+        (has_lone_nan(formula, a, b) ||
+         (!tag_is_dynamic(bound) && !isinf(number_of(formula, bound)) && catches_nan)))
         return (Condition){formula_node(formula, EXPR_LESS_OR_EQUAL, b, a, 0), true};
     return (Condition){algebra_apply(formula, op, a, b), false};
 }
@@ -179,7 +236,7 @@ static bool may_be_half_of_blend(const Formula *formula, Tag tag, int depth) {
 // fmaxf(a, b) is `isnan(a) ? b : max(a, b)`.
 static bool is_extremum_of(const Formula *formula, Tag tag, Tag a, Tag b) {
     ExprOp op = node_op(formula, tag);
-    if (op < EXPR_MAX || op > EXPR_AT_MOST)
+    if (!is_extremum(op))
         return false;
     Expr node = formula_expr(formula, tag);
     return (algebra_are_same(formula, node.a, a) && algebra_are_same(formula, node.b, b)) ||
@@ -218,9 +275,13 @@ Tag nans_simplify_select(Formula *formula, Tag test, Tag yes, Tag no) {
     // A choice between two constants is a mask or an integer, whatever its bits look like.
     if (tag_is_dynamic(special | usual) && passes_on(formula, special, value, 0) &&
         !may_be_half_of_blend(formula, usual, 0))
-        return usual;
-    if (op == EXPR_IS_NAN && (algebra_are_same(formula, given_nan(formula, no, value), yes) ||
-                              is_extremum_of(formula, no, value, yes)))
+        return op == EXPR_IS_NAN ? passing_nan(formula, usual, value) : usual;
+    if (op == EXPR_IS_NAN && algebra_are_same(formula, given_nan(formula, no, value), yes))
         return no;
+    if (op == EXPR_IS_NAN && is_extremum_of(formula, no, value, yes))
+        return has_lone_nan(formula, value, yes)
+                   ? nans_skipping_extremum(formula, plain_extremum(node_op(formula, no)), value,
+                                            yes)
+                   : no;
     return test_for_nan_first(formula, test, yes, no);
 }

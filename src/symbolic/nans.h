@@ -15,6 +15,13 @@ Condition nans_or_unordered(Formula *formula, ExprOp op, Tag a, Tag b);
 // `tag - tag` is sure to be zero.
 bool nans_may_arise(const Formula *formula, Tag tag);
 
+// The processor's maximum or minimum gives its second operand if either is a NaN. This is a node
+// with its operands in that order, or TAG_UNNAMED if they may change places: where no NaN can
+// arise, and in the steps of a pool.
+Tag nans_ordered_extremum(Formula *formula, ExprOp op, Tag first, Tag second);
+// fmaxf or fminf, which gives the other operand for a NaN.
+Tag nans_skipping_extremum(Formula *formula, ExprOp op, Tag a, Tag b);
+
 // The value that `test` checks for a NaN or an infinity, or TAG_ZERO. `outcome` gets the test's
 // outcome for those.
 Tag nans_tested_value(const Formula *formula, Tag test, bool *outcome);

@@ -85,3 +85,33 @@ def test_a_nan_from_a_finite_input_ends_where_the_programs_does(tmp_path, expres
 def test_a_relu_that_no_nan_reaches_stays_a_relu(tmp_path, expression):
     _, model = recover(tmp_path, expression)
     assert op_counts(model)["Relu"] == 1
+
+
+@pytest.mark.parametrize("command", ["gcc -O2", "clang -O3 -march=haswell"])
+@pytest.mark.parametrize(
+    "bound",
+    [
+        "fmaxf(3, z)",
+        "z >= 3 ? z : 3",
+        "z < 0 ? 0 : z",
+        "isnan(z) ? z : fmaxf(z, 3)",
+        "fmaxf(fminf(z, 12), 3)",
+        "z < 3 ? 3 : z > 12 ? 12 : z",
+        "fminf(u, z)",
+        "z > u ? z : u",
+        "z < u ? u : z",
+    ],
+)
+def test_a_bound_treats_a_nan_as_the_program_does(tmp_path, bound, command):
+    compiler, *flags = command.split()
+    body = f"""READ; network();
+        for (int i = 0; i < OUTPUTS; i++) {{
+            float u = y[i] + 11, z = logf(x[i] + 5e4f);
+            y[i] = {bound};
+        }}
+        WRITE;"""
+    program = c_program(tmp_path, body, *flags, compiler=compiler)
+    result = program.decompile()
+    assert_verified(result)
+    x = holding(-1e5)
+    np.testing.assert_allclose(predict(result.model, x), program.output(x), rtol=1e-3)

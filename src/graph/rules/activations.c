@@ -1,5 +1,6 @@
-// Activations, from selections, bounds and exponentials. "Exact" here ignores NaN and the sign of
-// zero.
+// Activations, from selections, bounds and exponentials. "Exact" here ignores the sign of zero,
+// and NaNs that no finite input can give. Max and Min give their second operand for a NaN, so
+// Relu and Clip give their lower bound.
 #include <float.h>
 #include <math.h>
 
@@ -33,7 +34,9 @@ ValueId rule_select_extreme(Rewriter *rewriter, const Node *node) {
         return graph_add_binary(graph, OP_MIN, found.low, found.high);
     if (match_equal(graph, found.then, found.high) &&
         match_equal(graph, found.otherwise, found.low))
-        return graph_add_binary(graph, OP_MAX, found.low, found.high);
+        return rewriter_may_be_nan(rewriter, node->output)
+                   ? graph_add_binary(graph, OP_MAX, found.high, found.low)
+                   : graph_add_binary(graph, OP_MAX, found.low, found.high);
     return NO_VALUE;
 }
 
@@ -83,13 +86,17 @@ ValueId rule_clip(Rewriter *rewriter, const Node *node) {
     Attributes bounds = {.alpha = ends_low ? outer : inner, .beta = ends_low ? inner : outer};
     if (x == NO_VALUE || rewriter_uses(rewriter, middle) != 1 || !(bounds.alpha <= bounds.beta))
         return NO_VALUE;
+    if (rewriter_may_be_nan(rewriter, x) && (ends_low || rewriter_may_be_nan(rewriter, middle)))
+        return NO_VALUE;
     return graph_add_node(graph, OP_CLIP, &x, 1, &bounds);
 }
 
 // Max(x, 0) -> Relu(x). Exact.
 ValueId rule_relu(Rewriter *rewriter, const Node *node) {
     ValueId x = node->op == OP_MAX ? match_beside_number(rewriter->graph, node, 0) : NO_VALUE;
-    return x == NO_VALUE ? NO_VALUE : graph_add_unary(rewriter->graph, OP_RELU, x);
+    if (x == NO_VALUE || rewriter_may_be_nan(rewriter, node->output))
+        return NO_VALUE;
+    return graph_add_unary(rewriter->graph, OP_RELU, x);
 }
 
 // The constant slope of x * slope, or NO_VALUE. It may not enlarge x.
@@ -228,6 +235,11 @@ static bool find_activation(const Curve *curve, Curve *named) {
     return false;
 }
 
+static bool agree_on_nan(const Curve *a, const Curve *b) {
+    float first = curve_in_floats(a, NAN), second = curve_in_floats(b, NAN);
+    return first == second || (isnan(first) && isnan(second));
+}
+
 // That of an approximation among the last few steps, such as one within a guard for small numbers.
 static float deviation_before(const Graph *graph, ValueId id, ValueId variable, int steps) {
     if (id == variable || steps == 0 || graph_value(graph, id)->kind == VALUE_CONSTANT)
@@ -252,7 +264,8 @@ ValueId rule_activation(Rewriter *rewriter, const Node *node) {
             rewriter_skips_an_operand(rewriter, node, &curve))
             continue;
         curve.is_magnified = rewriter->facts.items[node->output].is_magnified;
-        if (!find_activation(&curve, &named))
+        if (!find_activation(&curve, &named) ||
+            (rewriter_may_be_nan(rewriter, variables[i]) && !agree_on_nan(&curve, &named)))
             continue;
         float deviation = deviation_before(graph, node->output, variables[i], 3);
         ValueId result = curve_write(graph, &named, variables[i]);

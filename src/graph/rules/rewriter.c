@@ -88,12 +88,14 @@ bool rewriter_survey(Rewriter *rewriter) {
     return true;
 }
 
-bool rewriter_find_magnified(Rewriter *rewriter) {
+bool rewriter_find_ranges(Rewriter *rewriter) {
     ValueRange *ranges = ranges_find(rewriter->graph, &rewriter->order);
     if (!ranges)
         return error_no_memory(rewriter->error);
-    for (size_t id = 0; id < rewriter->facts.count; id++)
+    for (size_t id = 0; id < rewriter->facts.count; id++) {
         rewriter->facts.items[id].is_magnified = ranges[id].is_magnified;
+        rewriter->facts.items[id].may_be_nan = ranges[id].may_be_nan;
+    }
     free(ranges);
     return true;
 }

@@ -6,9 +6,9 @@
 enum { RULE_ROOM = 32 };
 
 typedef struct {
-    int uses;          // by needed nodes and as an output
-    bool is_constant;  // depends on constants alone
-    bool is_magnified; // see ValueRange; as of the last rewriter_find_magnified
+    int uses;                      // by needed nodes and as an output
+    bool is_constant;              // depends on constants alone
+    bool is_magnified, may_be_nan; // see ValueRange; as of the last rewriter_find_ranges
     // These three are as of the last survey.
     bool is_used_whole; // by something other than Slices
     // How many elementwise steps lead to it from `base`, with only moves and single numbers beside.
@@ -32,8 +32,8 @@ typedef struct {
 void rewriter_free(Rewriter *rewriter);
 // Finds the order and the facts anew.
 bool rewriter_survey(Rewriter *rewriter);
-// Adds to the survey which values later operators magnify.
-bool rewriter_find_magnified(Rewriter *rewriter);
+// Adds to the survey which values may be NaN, and which ones later operators magnify.
+bool rewriter_find_ranges(Rewriter *rewriter);
 // Makes each entry name its representative.
 void rewriter_resolve(const Graph *graph, ValueList *values);
 // Comes before rules are tried on a node. Nodes must be visited in order.
@@ -49,6 +49,9 @@ bool rewriter_skips_an_operand(const Rewriter *rewriter, const Node *node, const
 
 static inline bool rewriter_is_constant(const Rewriter *rewriter, ValueId id) {
     return rewriter->facts.items[id].is_constant;
+}
+static inline bool rewriter_may_be_nan(const Rewriter *rewriter, ValueId id) {
+    return rewriter->facts.items[id].may_be_nan;
 }
 static inline int rewriter_uses(const Rewriter *rewriter, ValueId id) {
     return rewriter->facts.items[id].uses;
