@@ -175,6 +175,22 @@ static bool keep_counterexample(Trial *trial, const InputTensors *inputs, size_t
     return true;
 }
 
+// Runtimes differ in what a Relu or a Max makes of a NaN, so such an input shows nothing.
+static bool meets_nan(Side *source) {
+    for (size_t i = 0; i < source->order.count; i++) {
+        ValueId id = side_node(source, i)->output;
+        Op op = side_node(source, i)->op;
+        Error refusal = {0};
+        if (op != OP_LOG && op != OP_SQRT && op != OP_POW && op != OP_DIV)
+            continue;
+        const float *numbers = evaluator_get(source->evaluator, id, PRECISION_FLOAT32, &refusal);
+        for (int64_t k = 0; numbers && k < side_size(source, id); k++)
+            if (isnan(numbers[k]))
+                return true;
+    }
+    return false;
+}
+
 // Leaves `worst` as it is if the input shows nothing.
 static bool judge(Trial *trial, const InputTensors *inputs, TrialKind kind, size_t *worst) {
     Verifier *verifier = trial->verifier;
@@ -190,7 +206,7 @@ static bool judge(Trial *trial, const InputTensors *inputs, TrialKind kind, size
         evaluate(&verifier->sides[PROGRAM], PRECISION_FLOAT32, trial->program) &&
         !find_worst(trial, true, &comparison, &suspect))
         return false;
-    if (suspect < trial->size && !run_program(trial, inputs, &has_run))
+    if (suspect < trial->size && !meets_nan(source) && !run_program(trial, inputs, &has_run))
         return false;
     if (!has_run)
         return true;

@@ -178,6 +178,14 @@ def test_steps_that_cancel_only_in_exact_arithmetic(tmp_path):
     assert verify(program, model_of())["verdict"] != "same"
 
 
+def test_a_nan_in_the_source_is_no_evidence(tmp_path):
+    # This Relu passes a NaN on, and that of our evaluator does not.
+    flag = "-DACTIVATION=(logf(v) < 0 ? 0 : logf(v))"
+    model = model_of([FIRST, node("Log", ["h"], ["l"]), node("Relu", ["l"], ["a"]), LAST])
+    program = c_program(tmp_path, "READ; network(); WRITE;", flag)
+    assert verify(program, model)["verdict"] != "different"
+
+
 def test_a_program_that_makes_its_own_input_is_not_the_same(tmp_path):
     body = """FILE *in = fopen(argv[1], "r");
         for (int i = 0; i < INPUTS; i++) fscanf(in, "%f,", &x[i]);
