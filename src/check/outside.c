@@ -24,7 +24,8 @@ typedef struct {
     Map unsteady;
     Explanation *explanations; // by sink
     size_t sink_count;
-    Gap gap; // the first of theirs
+    Gap gap;            // the first of theirs
+    size_t most_frames; // that a run has shown the model's results for
 } Outside;
 
 // The first code of the program's own that works on the model's results, or else its last layer.
@@ -156,6 +157,13 @@ static bool has_matches(const Outside *outside) {
     return false;
 }
 
+static size_t listed_count(const Outside *outside) {
+    size_t listed = 0;
+    for (size_t sink = 0; sink < outside->sink_count; sink++)
+        listed += outside->explanations[sink].listed;
+    return listed;
+}
+
 // Fresh inputs seldom change the best class, and never pull a trigger. So what the recording has
 // seen counts too.
 static bool check_what_is_shown(Outside *outside) {
@@ -175,6 +183,10 @@ static bool check_what_is_shown(Outside *outside) {
         outside->checks->shows_excerpt |= outside->explanations[sink].shows_excerpt;
     }
     const Printing *printing = &recording->printing;
+    if (printing->has_lone_test && listed_count(outside) == 0 && recording->output_runs.count == 0)
+        return report(outside, PROBLEM_BRANCH, printing->lone_test_at,
+                      "test that singles out some of the scores: on other inputs, the class that "
+                      "is printed may not be the best");
     return !printing->has_choice || printed <= printing->plain_count ||
            report(outside, PROBLEM_OUTPUT, printing->choice_at,
                   "the number that is printed here is an output of the model only on some inputs");
@@ -212,6 +224,8 @@ static bool try_frames(Outside *outside, size_t sample_frames, size_t frames, si
     size_t stray = ok && !transcript.has_failed && !transcript.was_cut_short
                        ? sequence_find_stray_frame(&baseline, sample_frames, &script, &transcript)
                        : 0;
+    if (*tokens > 0)
+        outside->most_frames = frames;
     if (stray)
         ok = report(outside, PROBLEM_STATE, start_of_model(outside->study->recording),
                     "in a file of %zu frames, the results are not the model's by frame %zu: the "
@@ -312,9 +326,7 @@ static bool check_rest_of_files(Outside *outside, Error *error) {
 // A branch after the model may lead to other words, but the scores must stay the same.
 static bool check_other_sides(Outside *outside, Error *error) {
     const Recording *recording = outside->study->recording;
-    size_t listed = 0;
-    for (size_t sink = 0; sink < outside->sink_count; sink++)
-        listed += outside->explanations[sink].listed;
+    size_t listed = listed_count(outside);
     bool ok = true;
     for (size_t i = 0, tried = 0;
          ok && listed > 0 && i < recording->branches.count && tried < MAX_FORCED_BRANCHES; i++) {
@@ -328,6 +340,58 @@ static bool check_other_sides(Outside *outside, Error *error) {
                         "give other behaviour",
                         error);
     }
+    return ok;
+}
+
+static bool force_counter(Outside *outside, Script script, const Probe *probe,
+                          const Transcript *plain, Error *error) {
+    Counters forced = {0};
+    Transcript transcript = {0};
+    Baseline baseline = baseline_of(outside);
+    script.counters = &forced;
+    bool ok = (counters_force(&forced, probe) || error_no_memory(error)) &&
+              transcript_take(&transcript, outside->study, &script, error);
+    if (ok && !transcript.has_crashed && !sequence_has_same_frames(&baseline, plain, &transcript))
+        ok = report(outside, PROBLEM_STATE, probe->code,
+                    "test of a counter that changes the results once it is reached: the program "
+                    "behaves otherwise after many inferences") ||
+             error_no_memory(error);
+    transcript_free(&transcript);
+    counters_free(&forced);
+    return ok;
+}
+
+// No file is long enough for `if (++runs > 1000000)`, so such a test is made to come out true.
+static bool check_counters(Outside *outside, Error *error) {
+    enum { WATCHED_FRAMES = 4, FORCED_FRAMES = 9 };
+    static const uint8_t EQUAL[FORCED_FRAMES] = {0};
+    const Study *study = outside->study;
+    bool has_frames = outside->most_frames > continuation_of(study).frames;
+    if (outside->checks->outside.count > 0 || (!has_frames && !study->observation->was_cut_short))
+        return true;
+    Counters counters = {0};
+    Script script = {outside->inputs, has_frames ? EQUAL : NULL, WATCHED_FRAMES,
+                     .counters = &counters};
+    Transcript plain = {0};
+    bool ok = (counters_watch(&counters, study->recording) || error_no_memory(error)) &&
+              transcript_take(&plain, study, &script, error);
+    script = (Script){outside->inputs, has_frames ? EQUAL : NULL, .frame_count = FORCED_FRAMES};
+    // What the longest file has reached has been checked.
+    double factor =
+        study->observation->was_cut_short ? 0 : (double)outside->most_frames / WATCHED_FRAMES;
+    bool has_plain = false;
+    for (size_t i = 0; ok && i < counters.probes.count && outside->checks->outside.count == 0;
+         i++) {
+        if (!probe_tests_counter(&counters.probes.items[i], factor))
+            continue;
+        if (!has_plain)
+            transcript_free(&plain);
+        ok = (has_plain || transcript_take(&plain, study, &script, error)) &&
+             force_counter(outside, script, &counters.probes.items[i], &plain, error);
+        has_plain = true;
+    }
+    transcript_free(&plain);
+    counters_free(&counters);
     return ok;
 }
 
@@ -404,7 +468,8 @@ static bool look(Outside *outside, Error *error) {
     if (outside->gap.kind != GAP_NONE)
         return report_gap(outside) || error_no_memory(error);
     return (check_what_is_shown(outside) || error_no_memory(error)) &&
-           check_rest_of_files(outside, error) && check_other_sides(outside, error);
+           check_rest_of_files(outside, error) && check_other_sides(outside, error) &&
+           check_counters(outside, error);
 }
 
 bool outside_check(const Study *study, ModelRound *rounds, Evaluator *evaluator, int jobs,

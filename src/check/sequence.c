@@ -148,3 +148,57 @@ bool sequence_has_same_outputs(const Baseline *baseline, const Transcript *trans
     }
     return true;
 }
+
+// The first input's results in a channel.
+typedef struct {
+    size_t count;
+    size_t end;     // the place after the last
+    size_t longest; // the most tokens from the end of one to that of the next
+} Results;
+
+static Results find_results(const Pattern *pattern, const Channel *channel) {
+    size_t period = find_period(pattern);
+    Results results = {0};
+    for (size_t at = 0; period > 0; results.count++, results.end = at) {
+        if (!pass_matches(pattern, period, 0, false, channel, &at))
+            break;
+        if (at - results.end > results.longest)
+            results.longest = at - results.end;
+    }
+    return results;
+}
+
+// Whether there is room for another result from `at` on, rather than just for a summary.
+static bool has_room_for_result(const Pattern *pattern, const Channel *channel, size_t at) {
+    enum { SUMMARY_NUMBERS = 3 };
+    size_t numbers = 0;
+    for (size_t i = at; i < channel->tokens.count; i++)
+        numbers += !channel->tokens.items[i].is_label && !channel->tokens.items[i].is_integer;
+    return numbers >= find_period(pattern) && (channel->is_binary || numbers > SUMMARY_NUMBERS);
+}
+
+bool sequence_has_same_frames(const Baseline *baseline, const Transcript *plain,
+                              const Transcript *forced) {
+    enum { PROGRESS_TOKENS = 8 };
+    for (size_t sink = 0; sink < baseline->sink_count; sink++) {
+        Pattern pattern = pattern_of(baseline, sink);
+        const Channel *usual = transcript_channel(plain, sink);
+        const Channel *channel = transcript_channel(forced, sink);
+        Results expected = find_results(&pattern, usual);
+        Results found = find_results(&pattern, channel);
+        // The results of a program that never exits cannot be counted, but none may be left out.
+        if (forced->was_cut_short) {
+            size_t most = 2 * expected.longest + PROGRESS_TOKENS;
+            if (expected.count > 1 &&
+                (found.longest > most || channel->tokens.count - found.end > most))
+                return false;
+            continue;
+        }
+        bool has_ended_early = 4 * channel->tokens.count <= 3 * usual->tokens.count;
+        if (found.count < expected.count && !plain->was_cut_short && !has_ended_early)
+            return false;
+        if (found.count < expected.count && has_room_for_result(&pattern, channel, found.end))
+            return false;
+    }
+    return true;
+}

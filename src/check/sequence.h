@@ -18,3 +18,7 @@ size_t sequence_find_stray_frame(const Baseline *baseline, size_t sample_frames,
 // Of a run on the first input. It may show fewer numbers, as when it only says that it is unsure.
 bool sequence_has_same_outputs(const Baseline *baseline, const Transcript *transcript,
                                bool only_listed);
+// Of two runs on frames of the first input. In the second, a counter has seemed to reach its bound.
+// That one may show more, such as its progress, or end early.
+bool sequence_has_same_frames(const Baseline *baseline, const Transcript *plain,
+                              const Transcript *forced);

@@ -73,7 +73,7 @@ typedef struct {
 static bool make_variant(Variant *variant, const Study *study, const Script *script) {
     const Subject *subject = study->subject;
     variant->program = *subject->program;
-    variant->program.conditions.sees_whole_processor = !script->forced;
+    variant->program.conditions.sees_whole_processor = !script->forced && !script->counters;
     variant->subject = *subject;
     variant->subject.program = &variant->program;
     for (size_t i = 0; i < subject->input_count; i++) {
@@ -107,12 +107,16 @@ static bool force_branch(Run *run, const Recording *recording, const Branch *bra
 }
 
 static bool run_to_end(Transcript *transcript, const Run *run, const Observation *observation,
-                       Error *error) {
+                       Counters *counters, Error *error) {
     size_t writes_left = (size_t)min_of((int64_t)observation->write_count, ENOUGH_WRITES);
     if (observation->was_cut_short &&
         !tracee_end_after(run->tracee, PATIENCE_FACTOR * observation->seconds, error))
         return false;
+    if (counters && !counters_plant(counters, run, error))
+        return false;
     for (Stop stop; tracee_run(run->tracee, &stop, error);) {
+        if (counters && !counters_follow(counters, run, &stop, error))
+            return false;
         Transfer transfer;
         bool has_enough = observation->was_cut_short && stop.kind == STOP_SYSCALL &&
                           writes_left > 0 &&
@@ -182,7 +186,7 @@ bool transcript_take(Transcript *transcript, const Study *study, const Script *s
                                                  &run, &problem)
                               : run_start(&run, &variant->subject, NULL, &problem)) &&
                    (!script->forced || force_branch(&run, recording, script->forced, &problem)) &&
-                   run_to_end(transcript, &run, study->observation, &problem);
+                   run_to_end(transcript, &run, study->observation, script->counters, &problem);
     transcript->has_crashed = !has_run;
     transcript->has_failed |= !has_run;
     if (problem.kind != ERROR_NONE && problem.kind != ERROR_PROGRAM)

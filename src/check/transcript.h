@@ -2,6 +2,7 @@
 #pragma once
 
 #include "check/check.h"
+#include "check/counters.h"
 #include "check/inputs.h"
 
 // A number in a text, all the words of a line, or four bytes of a binary file.
@@ -41,6 +42,7 @@ typedef struct {
     size_t frame_count;         // of `order`
     bool changes_rest;          // the bytes that belong to no frame
     const Branch *forced;       // if given, the program is sent to the side that it would not take
+    Counters *counters;         // if given, they are watched or forced
 } Script;
 
 // Runs the program to its end. Nothing is hidden from it and nothing is changed but its files,

@@ -44,6 +44,7 @@ struct Tracee {
     LIST(Task) tasks;
     Guard guard;
     Map past_breakpoints;
+    Map planted; // by address, the byte that a breakpoint replaces
     Limits limits;
     double sinks_measured; // when
     Watchdog patience;
@@ -289,12 +290,55 @@ static void pass_trap_on(Tracee *tracee, pid_t thread) {
         find_task(tracee, thread)->signal = SIGTRAP;
 }
 
+// Unlike tracee_write, this reaches code. Returns the byte that was there, or -1.
+static int replace_byte(pid_t thread, uint64_t address, uint8_t byte) {
+    uint64_t aligned = address & ~(uint64_t)7;
+    unsigned shift = 8 * (address % 8);
+    errno = 0;
+    uint64_t word = (uint64_t)ptrace(PTRACE_PEEKTEXT, thread, aligned, 0);
+    uint64_t changed = (word & ~((uint64_t)0xff << shift)) | (uint64_t)byte << shift;
+    if (errno != 0 || ptrace(PTRACE_POKETEXT, thread, aligned, changed) != 0)
+        return -1;
+    return (int)(word >> shift & 0xff);
+}
+
+bool tracee_plant(Tracee *tracee, pid_t thread, uint64_t address) {
+    int original = replace_byte(thread, address, INT3);
+    if (original < 0 || original == INT3)
+        return true;
+    MapValue *planted = map_insert(&tracee->planted, address);
+    if (planted)
+        planted->number = (uint64_t)original;
+    return planted;
+}
+
+void tracee_remove_breakpoints(Tracee *tracee, pid_t thread) {
+    for (size_t i = 0; i < tracee->planted.capacity; i++) {
+        const MapEntry *entry = &tracee->planted.entries[i];
+        if (entry->used)
+            replace_byte(thread, entry->key, (uint8_t)entry->value.number);
+    }
+}
+
+// The address stays known, since another thread or a forked child may yet come to it.
+static bool lift_breakpoint(const Tracee *tracee, pid_t thread) {
+    size_t rip = offsetof(struct user_regs_struct, rip);
+    uint64_t address = (uint64_t)ptrace(PTRACE_PEEKUSER, thread, rip, 0) - 1;
+    const MapValue *original = map_find(&tracee->planted, address);
+    return original && replace_byte(thread, address, (uint8_t)original->number) >= 0 &&
+           ptrace(PTRACE_POKEUSER, thread, rip, address) == 0;
+}
+
 bool tracee_run(Tracee *tracee, Stop *stop, Error *error) {
     for (;;) {
         resume_all(tracee);
         Event event;
         if (!next_event(tracee, &event, stop, error))
             return false;
+        if (event == EVENT_TRAP && lift_breakpoint(tracee, stop->thread)) {
+            stop->kind = STOP_BREAKPOINT;
+            return true;
+        }
         if (event == EVENT_TRAP)
             pass_trap_on(tracee, stop->thread);
         if (event == EVENT_SYSCALL_RETURNED || event == EVENT_EXITED) {
@@ -342,18 +386,6 @@ bool tracee_step(Tracee *tracee, pid_t thread, bool is_syscall, Stop *stop, Erro
             return true;
         }
     }
-}
-
-// Unlike tracee_write, this reaches code. Returns the byte that was there, or -1.
-static int replace_byte(pid_t thread, uint64_t address, uint8_t byte) {
-    uint64_t aligned = address & ~(uint64_t)7;
-    unsigned shift = 8 * (address % 8);
-    errno = 0;
-    uint64_t word = (uint64_t)ptrace(PTRACE_PEEKTEXT, thread, aligned, 0);
-    uint64_t changed = (word & ~((uint64_t)0xff << shift)) | (uint64_t)byte << shift;
-    if (errno != 0 || ptrace(PTRACE_POKETEXT, thread, aligned, changed) != 0)
-        return -1;
-    return (int)(word >> shift & 0xff);
 }
 
 static bool rewind_to(pid_t thread, uint64_t address) {
@@ -544,6 +576,7 @@ void tracee_free(Tracee *tracee) {
     launch_free(&tracee->launch);
     list_free(&tracee->tasks);
     map_free(&tracee->past_breakpoints);
+    map_free(&tracee->planted);
     sinks_free(&tracee->guard.sinks);
     sinks_free(&tracee->guard.scratch);
     free(tracee);

@@ -9,7 +9,7 @@ typedef struct Tracee Tracee;
 
 typedef enum {
     STOP_SYSCALL,    // a system call has returned
-    STOP_BREAKPOINT, // tracee_run_to has arrived
+    STOP_BREAKPOINT, // tracee_run_to has arrived, or a thread is at a planted breakpoint
     STOP_STEPPED,    // tracee_step has run an instruction that is no system call
     STOP_THREAD_ENDED,
     STOP_EXITED,
@@ -29,8 +29,13 @@ void tracee_free(Tracee *tracee);
 
 // The functions that run the program fail with ERROR_PROGRAM when it crashes or passes a limit.
 
-// Runs until any thread returns from a system call, or the program exits. Other threads go on.
+// Runs until any thread returns from a system call or comes to a planted breakpoint, or the program
+// exits. Other threads go on.
 bool tracee_run(Tracee *tracee, Stop *stop, Error *error);
+// A breakpoint for tracee_run, which goes when it is hit. Nothing happens if the address is not
+// mapped. False when memory runs out.
+bool tracee_plant(Tracee *tracee, pid_t thread, uint64_t address);
+void tracee_remove_breakpoints(Tracee *tracee, pid_t thread);
 // Runs until `thread` comes to `address` for the `hits`th time, or the program exits.
 bool tracee_run_to(Tracee *tracee, pid_t thread, uint64_t address, uint64_t hits, Stop *stop,
                    Error *error);

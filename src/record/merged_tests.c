@@ -42,15 +42,23 @@ static bool note_late_tests(Recording *recording, const uint8_t *uses, int last_
     return true;
 }
 
-// A word that holds a comparison's choice between a constant and something else.
+static bool has_constant(const Graph *graph, const Node *node) {
+    for (size_t k = 0; k < node->inputs.count; k++)
+        if (graph_value(graph, node->inputs.items[k])->kind == VALUE_CONSTANT)
+            return true;
+    return false;
+}
+
+// A word that holds a comparison's choice, where a constant is compared or may be chosen.
 static bool is_override(const Graph *graph, ValueId id) {
     if (region_of(graph, id) == NO_REGION)
         return false;
     const Node *node = graph_node(graph, graph_value(graph, id)->producer);
-    bool has_constant = false;
-    for (size_t k = 0; k < node->inputs.count; k++)
-        has_constant |= graph_value(graph, node->inputs.items[k])->kind == VALUE_CONSTANT;
-    return has_constant && (node->op == OP_WHERE || node->op == OP_MAX || node->op == OP_MIN);
+    if (node->op == OP_WHERE && region_of(graph, node->inputs.items[0]) != NO_REGION &&
+        has_constant(graph, graph_node(graph, graph_value(graph, node->inputs.items[0])->producer)))
+        return true;
+    return has_constant(graph, node) &&
+           (node->op == OP_WHERE || node->op == OP_MAX || node->op == OP_MIN);
 }
 
 static bool overlaps_any(const MemoryRanges *ranges, uint64_t place) {
@@ -78,6 +86,12 @@ static const char *describe_leftover(const Recording *recording, const uint8_t *
     const Region *own = &recording->regions.items[region];
     if (uses[tensor->value] & IS_NEEDED)
         return NULL;
+    // After a benchmark, even a layer is no part of the model.
+    if (recording->tail_start > 0 && region >= (int)recording->tail_start)
+        return (replaces_output || (own->is_layer && tensor->size > 1)) &&
+                       is_override(graph, tensor->value)
+                   ? "test that changes an output after the last inference"
+                   : NULL;
     if (region >= (int)recording->model_regions)
         return replaces_output && !own->is_layer && recording->output_runs.count == 0 &&
                        is_override(graph, tensor->value)

@@ -55,6 +55,22 @@ static void judge_branches(Recording *recording, const uint8_t *uses, const bool
     }
 }
 
+static bool judge_rest(Recorder *recorder, const bool *follows, int last_write, Error *error) {
+    Recording *recording = recorder->recording;
+    uint8_t *uses = calloc(recording->graph.values.count, 1);
+    bool ok = uses;
+    if (ok) {
+        mark_inner_values(recording, uses);
+        judge_branches(recording, uses, follows, last_write);
+        ok = recording->graph.outputs.count == 0 ||
+             (recorder_judge_other_sides(recorder) && recorder_sum_up_printing(recorder) &&
+              recorder_note_merged_tests(recorder, uses, last_write) &&
+              recorder_judge_score_tests(recorder, uses));
+    }
+    free(uses);
+    return ok || error_no_memory(error);
+}
+
 static bool find_outputs(Recorder *recorder, const bool *follows, Error *error) {
     Recording *recording = recorder->recording;
     int last_write = 0;
@@ -66,17 +82,7 @@ static bool find_outputs(Recorder *recorder, const bool *follows, Error *error) 
         (recording->graph.outputs.count == 0 && !is_folded &&
          !recorder_add_final_tensors(recorder, follows, error)))
         return false;
-    uint8_t *uses = calloc(recording->graph.values.count, 1);
-    bool ok = uses;
-    if (ok) {
-        mark_inner_values(recording, uses);
-        judge_branches(recording, uses, follows, last_write);
-        ok = recording->graph.outputs.count == 0 ||
-             (recorder_judge_other_sides(recorder) && recorder_sum_up_printing(recorder) &&
-              recorder_note_merged_tests(recorder, uses, last_write));
-    }
-    free(uses);
-    return ok || error_no_memory(error);
+    return judge_rest(recorder, follows, last_write, error);
 }
 
 bool recorder_find_outputs(Recorder *recorder, Error *error) {
@@ -84,6 +90,14 @@ bool recorder_find_outputs(Recorder *recorder, Error *error) {
     bool ok = (follows || error_no_memory(error)) &&
               recorder_find_networks(recorder, follows, error) &&
               find_outputs(recorder, follows, error);
+    free(follows);
+    return ok;
+}
+
+bool recorder_judge_tail(Recorder *recorder, Error *error) {
+    // There is one network, so nothing asks which values follow a layer.
+    bool *follows = calloc(recorder->recording->graph.values.count, sizeof *follows);
+    bool ok = (follows || error_no_memory(error)) && judge_rest(recorder, follows, 0, error);
     free(follows);
     return ok;
 }

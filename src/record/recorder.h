@@ -4,6 +4,7 @@
 #include "lift/lift.h"
 #include "record/recording.h"
 #include "record/survey.h"
+#include "symbolic/fast_forward.h"
 
 // A word that the program wrote to a file.
 typedef struct {
@@ -21,6 +22,25 @@ typedef struct {
     int region;
     uint64_t caller;
 } Argument;
+
+// A comparison of an element with a constant, or of a little arithmetic on elements.
+typedef struct {
+    Tag element;   // the first
+    uint64_t form; // a hash of all but which elements it takes
+    uint64_t address;
+    int region;
+} ScoreTest;
+
+typedef struct {
+    uint64_t place;
+    Tag tag;
+    uint32_t bits;
+} KeptWord;
+
+typedef struct {
+    FastForward forward;
+    LIST(KeptWord) results; // of the model's last region
+} Benchmark;
 
 // A region is known by the code that did its sums, or else its other work.
 enum { SPAN_OF_SUMS, SPAN_OF_TENSOR_WORK, SPAN_OF_REST, SPAN_COUNT };
@@ -49,6 +69,10 @@ typedef struct {
     LIST(MemoryRange) weights;       // from the lowest to the highest, for each region
     const Harvest *unlifted_harvest; // of a region that turned out to begin the next inference
     bool has_tested_input;
+    LIST(ScoreTest) score_tests; // since the latest layer
+    Map starts_of_maxima;        // by form and element, likewise
+    size_t seen_nodes;           // of the open region
+    Benchmark benchmark;
 } Recorder;
 
 static inline CodeAddress recorder_locate(Recorder *recorder, uint64_t address) {
@@ -95,7 +119,21 @@ enum { IS_OUTPUT = 1, IS_INNER = 2, IS_RAW_INPUT = 4, IS_NEEDED = 8 };
 // merged_tests.c: adds a branch for each that may matter. `uses` has those bits for each value.
 bool recorder_note_merged_tests(Recorder *recorder, const uint8_t *uses, int last_write);
 
+// lone_tests.c: these return false when memory runs out
+// Due at each pause, before recorder_note_printing.
+bool recorder_note_score_tests(Recorder *recorder);
+// Sets `has_lone_test`.
+bool recorder_judge_score_tests(Recorder *recorder, const uint8_t *uses);
+
+// benchmark.c
+// Due after each pause and its cut. False when memory runs out.
+bool recorder_note_benchmark(Recorder *recorder);
+// From the start of a repetition to the next code that is new.
+bool recorder_skip_inferences(Recorder *recorder, Error *error);
+
 // sequel.c
+// Ends the open region without lifting it. Its results only stay tensor data.
+bool recorder_forget_formulas(Recorder *recorder, Error *error);
 // Due before a region's nodes go.
 bool recorder_note_first_inference(Recorder *recorder);
 // Sets `has_later_layers`, and may add a branch. The machine is good for nothing else afterwards.
@@ -104,6 +142,8 @@ bool recorder_look_past_repeat(Recorder *recorder);
 // outputs.c: finds where the model ends, and which branches lie outside it. The machine must still
 // be there.
 bool recorder_find_outputs(Recorder *recorder, Error *error);
+// Judges the branches again, with those of the regions that have been added since.
+bool recorder_judge_tail(Recorder *recorder, Error *error);
 
 // The regions from the chosen network's first contraction up to that of the next.
 static inline bool is_in_network(const Recording *recording, int region) {

@@ -5,6 +5,7 @@
 #include "record/split_inputs.h"
 #include "support/bits.h"
 #include "symbolic/bypass.h"
+#include "symbolic/history.h"
 
 static bool refuse_shape(const Input *input, const Shape *shape, Error *error) {
     return error_set(error, ERROR_INPUT,
@@ -77,7 +78,7 @@ typedef struct {
 // A loop of calls that the survey has not seen may compute one tensor bit by bit.
 static void watch_for_loops(Cutter *cutter, const Recorder *recorder) {
     uint64_t site = recorder->session.pause.address;
-    if (recorder->activity.sums == 0)
+    if (recorder->activity.sums == 0 || recorder->recording->tail_start > 0)
         return;
     bool is_known = false;
     for (size_t i = 0; i < cutter->plan->call_sites.count; i++)
@@ -125,7 +126,8 @@ static bool follow(Recorder *recorder, Cutter *cutter, Error *error) {
         if (!span_update(&recorder->spans[i], &session->stack, work[i] > 0,
                          session->previous_address))
             return error_no_memory(error);
-    return recorder_note_copies(recorder, error) && recorder_note_printing(recorder, error) &&
+    return (recorder_note_score_tests(recorder) || error_no_memory(error)) &&
+           recorder_note_copies(recorder, error) && recorder_note_printing(recorder, error) &&
            session_follow(session, error);
 }
 
@@ -137,7 +139,7 @@ static void leave_open_region(Graph *graph) {
             (int)max_of(graph->region, 0);
 }
 
-static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
+static bool cut_until_ending(Recorder *recorder, Cutter *cutter, Error *error) {
     Session *session = &recorder->session;
     const Activity *activity = &recorder->activity;
     recorder_begin_region(recorder);
@@ -156,6 +158,8 @@ static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
             return false;
         if (writes && *ending != ENDING_REPEAT && !recorder_note_write(recorder, error))
             return false;
+        if (!recorder_note_benchmark(recorder))
+            return error_no_memory(error);
         // A loop of the driver's own may have cuts within it.
         bool may_probe = !is_in_driver(session, cutter->plan) &&
                          !recorder_is_barred(recorder, recorder->recording->regions.count) &&
@@ -168,12 +172,39 @@ static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
     if (recorder->prober)
         (void)prober_take_log(recorder->prober);
     leave_open_region(&recorder->recording->graph);
+    return true;
+}
+
+// A program may have several loops, as for a warm-up and for the timing.
+static bool follow_tail(Recorder *recorder, Cutter *cutter, Error *error) {
+    enum { MAX_SKIPS = 64 };
+    Recording *recording = recorder->recording;
+    recording->tail_start = recording->regions.count;
+    for (int skips = 0; recorder->watch.ending == ENDING_REPEAT && skips < MAX_SKIPS; skips++) {
+        if (!recorder_skip_inferences(recorder, error) ||
+            !cut_until_ending(recorder, cutter, error))
+            return false;
+    }
+    recording->ending = recorder->watch.ending;
+    return recorder_judge_tail(recorder, error);
+}
+
+static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
+    Session *session = &recorder->session;
+    const Ending *ending = &recorder->watch.ending;
+    if (!cut_until_ending(recorder, cutter, error))
+        return false;
     recorder->recording->ending = *ending;
     recorder->recording->work = session->formula->dynamic_work;
     recorder->recording->has_other_layers = end_watch_saw_other_layers(&recorder->watch);
     // The region that was given up may have begun with the model's last layer.
     cutter->is_wrong |= *ending == ENDING_REPEAT && cutter->has_driver_worked;
-    return cutter->is_wrong || recorder_find_outputs(recorder, error);
+    if (cutter->is_wrong)
+        return true;
+    return (machine_list_one_way_tests(session->machine, &recorder->recording->one_way_tests) ||
+            error_no_memory(error)) &&
+           recorder_find_outputs(recorder, error) &&
+           (recorder->options->benchmark_regions == 0 || follow_tail(recorder, cutter, error));
 }
 
 static bool note_edges(Recording *recording) {
@@ -236,6 +267,9 @@ static void free_recorder(Recorder *recorder) {
     list_free(&recorder->copy_starts);
     list_free(&recorder->arguments);
     list_free(&recorder->weights);
+    list_free(&recorder->score_tests);
+    map_free(&recorder->starts_of_maxima);
+    list_free(&recorder->benchmark.results);
     map_free(&recorder->formatting_sites);
     map_free(&recorder->layer_functions);
 }
@@ -302,6 +336,7 @@ void recording_free(Recording *recording) {
     list_free(&recording->output_runs);
     list_free(&recording->output_buffers);
     list_free(&recording->edges);
+    map_free(&recording->one_way_tests);
     list_free(&recording->networks);
     tensors_free(&recording->tensors);
     graph_free(&recording->graph);

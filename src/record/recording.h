@@ -70,6 +70,8 @@ typedef struct {
     // The first that it has computed from those, and the first that a comparison has chosen.
     bool has_derived, has_choice;
     CodeAddress derived_at, choice_at;
+    bool has_lone_test; // of some of the scores, which the others do not get
+    CodeAddress lone_test_at;
 } Printing;
 
 // Words of the outputs, in order, that the program wrote to a file.
@@ -120,7 +122,9 @@ typedef struct {
     int ambiguous_region;
     const DataFile *ignored_file; // a named file of numbers that has no effect on the outputs
     Printing printing;
-    uint64_t work; // operations on tensor data that were interpreted
+    Map one_way_tests; // see machine_list_one_way_tests
+    size_t tail_start; // the first region after the inferences that were skipped; else 0
+    uint64_t work;     // operations on tensor data that were interpreted
     Ending ending;
     Cutting other_cutting; // that is worth a try if this one fails; CUT_AS_SEEMS_BEST for none
     bool is_cut_by_nests;
@@ -152,6 +156,9 @@ typedef struct {
     // Regions, by number, that are interpreted because probing them has gone wrong.
     const bool *barred;
     size_t barred_count;
+    // If not 0, the model is known to end after so many regions. The inferences that follow are
+    // skipped, and what comes after them is recorded.
+    size_t benchmark_regions;
     bool lists_code;
     // If given, it is set when the program writes floats that the input has no bearing on.
     bool *has_ignored_input;

@@ -279,7 +279,7 @@ void recorder_begin_region(Recorder *recorder) {
                                         : options->may_spell_out ? MAX_SPELLED_OPERANDS
                                                                  : 0;
     recorder->activity = (Activity){0};
-    recorder->seen_hazards = 0;
+    recorder->seen_hazards = recorder->seen_nodes = 0;
     recorder->recording->graph.region = (int)number;
     recorder->first_element = tensors_next_element(&recorder->recording->tensors);
     for (int i = 0; i < SPAN_COUNT; i++)

@@ -35,9 +35,10 @@ static bool is_new_weight(const Recorder *recorder, uint64_t address) {
     return address;
 }
 
-// Nothing is lifted any more, so it is enough that results stay tensor data.
-static bool forget_formulas(Recorder *recorder, const Harvest *harvest, Error *error) {
+bool recorder_forget_formulas(Recorder *recorder, Error *error) {
     Session *session = &recorder->session;
+    const Harvest *harvest = recorder->unlifted_harvest;
+    recorder->unlifted_harvest = NULL;
     if (!harvest && !(harvest = machine_end_region(session->machine, error)))
         return false;
     for (size_t i = 0; i < harvest->results.count; i++)
@@ -98,7 +99,7 @@ bool recorder_look_past_repeat(Recorder *recorder) {
     Recording *recording = recorder->recording;
     // The recording is complete, whatever stops us here.
     Error error = {0};
-    bool goes_on = forget_formulas(recorder, recorder->unlifted_harvest, &error);
+    bool goes_on = recorder_forget_formulas(recorder, &error);
     uint64_t limit = formula->dynamic_work + formula->static_work + MAX_WORK;
     Sequel sequel = {0};
     for (int pauses = 0;
@@ -113,7 +114,7 @@ bool recorder_look_past_repeat(Recorder *recorder) {
         scan_nodes(recorder, &sequel, before & HAPPENED_NEW_CODE);
         goes_on = sequel.new_weights < MIN_NEW_WEIGHTS && !sequel.has_new_test;
         if (goes_on && formula->nodes.count > MAX_OPEN_NODES) {
-            goes_on = forget_formulas(recorder, NULL, &error);
+            goes_on = recorder_forget_formulas(recorder, &error);
             sequel.next_node = 0;
         }
     }

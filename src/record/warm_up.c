@@ -34,14 +34,11 @@ static bool exits_soon(const Attempt *attempt) {
     return exits;
 }
 
-static bool repeats_on_same_input(const Attempt *attempt) {
-    const Subject *subject = &attempt->subject;
-    bool has_later_frames = false;
+static bool has_later_frames(const Subject *subject) {
     for (size_t i = 0; i < subject->input_count; i++)
-        has_later_frames |=
-            subject->inputs[i].is_spare && subject->inputs[i].size >= subject->inputs[0].size;
-    return attempt->recording.ending == ENDING_REPEAT && !subject->may_not_exit &&
-           !has_later_frames;
+        if (subject->inputs[i].is_spare && subject->inputs[i].size >= subject->inputs[0].size)
+            return true;
+    return false;
 }
 
 static int64_t output_size(const Graph *graph) {
@@ -76,9 +73,7 @@ static bool is_same_model(const Attempt *first, const Attempt *whole) {
            output_size(&recording->graph) == output_size(&first->recording.graph);
 }
 
-bool warm_up_follow(Attempt *best, Networks *networks, Error *error) {
-    if (!repeats_on_same_input(best) || (!best->recording.has_later_layers && !exits_soon(best)))
-        return true;
+static bool follow_to_exit(Attempt *best, Networks *networks, Error *error) {
     Subject subject = best->subject;
     subject.is_followed_to_exit = true;
     Attempt whole = {0};
@@ -92,4 +87,79 @@ bool warm_up_follow(Attempt *best, Networks *networks, Error *error) {
     // It may pass a limit on the way, such as that on calls. The first inference still stands.
     return ok || problem.kind == ERROR_PROGRAM ||
            error_set(error, problem.kind, "%s", problem.message);
+}
+
+// The model stays that of the first inference, and gets the branches that follow the last.
+static bool adopt_tail(Recording *recording, const Recording *whole) {
+    for (size_t i = 0; i < whole->branches.count; i++) {
+        Branch branch = whole->branches.items[i];
+        if ((size_t)branch.region < whole->tail_start)
+            continue;
+        branch.region = (int)recording->regions.count - 1;
+        if (!list_push(&recording->branches, branch))
+            return false;
+    }
+    recording->printing = whole->printing;
+    return true;
+}
+
+// Makes the later frames copies of the first, so that the last gives the same results.
+static bool repeat_first_frame(Subject *subject, DataFile *copy) {
+    const Input *rest = &subject->inputs[subject->input_count - 1];
+    const DataFile *file = rest->file;
+    *copy = *file;
+    if (!(copy->bytes.items = malloc(file->bytes.count)))
+        return false;
+    for (size_t i = 0; i < file->bytes.count; i++)
+        copy->bytes.items[i] = file->bytes.items[i % rest->offset];
+    for (size_t i = 0; i < subject->input_count; i++)
+        subject->inputs[i].file = subject->inputs[i].file == file ? copy : subject->inputs[i].file;
+    subject->standard_input = subject->standard_input == file ? copy : subject->standard_input;
+    return true;
+}
+
+static bool follow_from_last_inference(Attempt *best, Error *error) {
+    Recording *recording = &best->recording;
+    Subject subject = best->subject;
+    DataFile copy = {0};
+    if (has_later_frames(&subject)) {
+        // One that shows each frame's result has done so in the recording.
+        const Input *rest = &subject.inputs[subject.input_count - 1];
+        if (recording->output_runs.count > 0 || recording->branches.count > 0 ||
+            rest->offset == 0 || rest->size % rest->offset != 0)
+            return true;
+        if (!repeat_first_frame(&subject, &copy))
+            return error_no_memory(error);
+    }
+    RecordOptions options = best->options;
+    options.benchmark_regions = recording->model_regions;
+    options.on_region = NULL;
+    options.probe.dump = NULL;
+    Recording whole = {0};
+    Error problem = {0};
+    bool ok = record(&subject, &options, &whole, &problem);
+    if (ok && whole.tail_start > 0 && whole.ending != ENDING_REPEAT) {
+        ok = adopt_tail(recording, &whole) || error_no_memory(error);
+    } else if (ok || problem.kind == ERROR_PROGRAM) {
+        Branch branch = {recording->networks.items[0].code,
+                         "loop of inferences whose end could not be followed",
+                         .region = (int)recording->model_regions - 1};
+        ok = list_push(&recording->branches, branch) || error_no_memory(error);
+    } else {
+        (void)error_set(error, problem.kind, "%s", problem.message);
+    }
+    recording_free(&whole);
+    free(copy.bytes.items);
+    return ok;
+}
+
+bool warm_up_follow(Attempt *best, Networks *networks, Error *error) {
+    if (best->recording.ending != ENDING_REPEAT || best->subject.may_not_exit)
+        return true;
+    if (!has_later_frames(&best->subject) &&
+        (best->recording.has_later_layers || exits_soon(best)) &&
+        !follow_to_exit(best, networks, error))
+        return false;
+    return best->recording.ending != ENDING_REPEAT || best->finding != FOUND_WHOLE ||
+           best->recording.has_later_layers || follow_from_last_inference(best, error);
 }

@@ -38,3 +38,51 @@ bool machine_list_recent_code(const Machine *machine, size_t earlier, Map *addre
     }
     return true;
 }
+
+static bool is_one_of(const Decoded *decoded, const char *const *names, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(decode_base_name(decoded), names[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool add_tests(const Block *block, Map *addresses) {
+    static const char *const SET_FLAGS[] = {"cmp", "test",   "sub",    "add",     "and",    "inc",
+                                            "dec", "comiss", "comisd", "ucomiss", "ucomisd"};
+    static const char *const MAKE_MASKS[] = {"cmpss", "cmpsd"};
+    bool went_both_ways =
+        block->successors[1]->address == block->end &&
+        block->successors[0]->address == (uint64_t)block->instructions[block->count - 1].immediate;
+    bool are_flags_used = false;
+    for (size_t i = block->count; i-- > 0;) {
+        Decoded decoded;
+        instruction_decode(&block->instructions[i], &decoded);
+        const ZydisAccessedFlags *flags = decoded.info.cpu_flags;
+        bool is_test = are_flags_used && is_one_of(&decoded, SET_FLAGS, COUNT_OF(SET_FLAGS));
+        is_test |= decoded.info.meta.category != ZYDIS_CATEGORY_STRINGOP &&
+                   is_one_of(&decoded, MAKE_MASKS, COUNT_OF(MAKE_MASKS));
+        MapValue *hits = is_test ? map_insert(addresses, decoded.address) : NULL;
+        if (is_test && !hits)
+            return false;
+        if (hits)
+            hits->number += block->total_hits;
+        are_flags_used &= !(flags && (flags->modified & FLAG_ZERO));
+        are_flags_used |=
+            flags && (flags->tested & STATUS_FLAGS) && !(went_both_ways && i + 1 == block->count);
+    }
+    return true;
+}
+
+bool machine_list_one_way_tests(Machine *machine, Map *addresses) {
+    enum { MAX_HITS = 128 };
+    for (size_t i = 0; i < machine->blocks.count; i++) {
+        const Block *block = machine->blocks.items[i];
+        if (!block->address || block->total_hits == 0 || block->total_hits > MAX_HITS)
+            continue;
+        const Module *module =
+            modules_find(machine->modules, machine->memory.thread, block->address);
+        if (module && !module->is_system_library && !add_tests(block, addresses))
+            return false;
+    }
+    return true;
+}

@@ -14,3 +14,7 @@ const Harvest *machine_open_harvest(const Machine *machine);
 // Adds the addresses of the instructions that the lead thread has run in the open region, or in the
 // `earlier` ones before it. False when memory runs out.
 bool machine_list_recent_code(const Machine *machine, size_t earlier, Map *addresses);
+// Adds the addresses of the comparisons, outside the system's libraries, that have run only a few
+// times and whose branches have not gone both ways, each with that number. False when memory runs
+// out.
+bool machine_list_one_way_tests(Machine *machine, Map *addresses);

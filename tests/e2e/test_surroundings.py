@@ -29,8 +29,8 @@ def test_an_input_under_usr_is_an_input(folder, tmp_path):
     ("excess", "options", "limit"),
     [
         (
-            "char *volatile p = malloc(1 << 24); memset(p, 1, 1 << 24);"
-            "for (volatile int i = 0; i < 8000000; i++) if (i % 80000 == 0) getppid();",
+            "char *volatile p = malloc(1 << 24);"
+            "for (int i = 0; i < 6; i++) { memset(p, i, 1 << 24); getppid(); }",
             ["--memory", "16M"],
             "16 MB of memory (--memory)",
         ),

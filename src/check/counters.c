@@ -1,0 +1,225 @@
+#include "check/counters.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "binary/decode.h"
+#include "support/bits.h"
+
+enum { MAX_HITS = 512, MIN_CHANGES = 2 };
+// A forced comparison has its own way at first. It then meets its bound a few times, and passes it.
+enum { UNFORCED_HITS = 1, HITS_AT_BOUND = 2 };
+enum { CARRY = 1, ZERO = 0x40, SIGN = 0x80, STATUS_FLAGS = 0x8d5 };
+
+static bool add_probe(Counters *counters, Probe probe) {
+    MapValue *number = map_insert(&counters->numbers, probe.address);
+    if (number)
+        number->number = counters->probes.count;
+    return number && list_push(&counters->probes, probe);
+}
+
+bool counters_watch(Counters *counters, const Recording *recording) {
+    const Map *tests = &recording->one_way_tests;
+    bool ok = true;
+    for (size_t i = 0; ok && i < tests->capacity; i++)
+        ok = !tests->entries[i].used ||
+             add_probe(counters, (Probe){.address = tests->entries[i].key,
+                                         .runs_once = tests->entries[i].value.number <= 2});
+    return ok;
+}
+
+bool counters_force(Counters *counters, const Probe *probe) {
+    Probe copy = *probe;
+    copy.hits = 0;
+    counters->forces = true;
+    return add_probe(counters, copy);
+}
+
+static bool nears_bound(const Probe *probe) {
+    return probe->rises != probe->falls &&
+           (probe->rises ? probe->is_below || probe->is_less : !probe->is_below || !probe->is_less);
+}
+
+// A remainder, as of `n % 1000000`, moves away from its bound or jumps about, and yet gets there.
+bool probe_tests_counter(const Probe *probe, double factor) {
+    if (probe->is_dismissed || probe->changes < MIN_CHANGES)
+        return false;
+    if (!nears_bound(probe))
+        return !probe->has_moving_bound && !probe->has_pointer;
+    // A compiler finds a remainder by a product that wraps around, and so moves in huge steps.
+    enum { HUGE_STEP = 1 << 24 };
+    double moved = fabs(probe->gap - probe->first_gap);
+    return fabs(probe->first_gap) >= factor * moved || (moved >= HUGE_STEP && !probe->has_pointer);
+}
+
+bool counters_plant(const Counters *counters, const Run *run, Error *error) {
+    for (size_t i = 0; i < counters->probes.count; i++)
+        if (!counters->probes.items[i].is_dismissed &&
+            !tracee_plant(run->tracee, run->thread, counters->probes.items[i].address))
+            return error_no_memory(error);
+    return true;
+}
+
+static uint64_t register_value(const Registers *registers, ZydisRegister reg) {
+    int general = decode_general_number(reg);
+    int vector = decode_wide_number(reg);
+    uint64_t value = general >= 0 ? registers->general[general] : 0;
+    if (vector >= 0)
+        memcpy(&value, registers->vector[vector], sizeof value);
+    return decode_is_high_byte(reg) ? value >> 8 : value;
+}
+
+static uint64_t operand_value(const Decoded *decoded, int number, const Registers *registers,
+                              pid_t thread) {
+    const ZydisDecodedOperand *operand = &decoded->operands[number];
+    if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+        return operand->imm.value.u;
+    if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
+        return register_value(registers, operand->reg.value);
+    const ZydisDecodedOperandMem *memory = &operand->mem;
+    uint64_t address =
+        (memory->base == ZYDIS_REGISTER_RIP ? decoded->address + decoded->info.length
+                                            : register_value(registers, memory->base)) +
+        register_value(registers, memory->index) * memory->scale + (uint64_t)memory->disp.value +
+        (memory->segment == ZYDIS_REGISTER_FS ? registers->fs_base : 0);
+    uint64_t value = 0;
+    (void)tracee_read(thread, address, &value, (size_t)min_of(operand->size / 8, sizeof value));
+    return value;
+}
+
+typedef struct {
+    double gap, bound;
+    bool is_below, is_less, has_pointer;
+} Outcome;
+
+static bool compares_floats(const Decoded *decoded) {
+    return decoded->operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+           decode_general_number(decoded->operands[0].reg.value) < 0;
+}
+
+// It leaves its result in a register, and not in the flags.
+static bool makes_mask(const Decoded *decoded) {
+    return compares_floats(decoded) && strncmp(decode_base_name(decoded), "cmp", 3) == 0;
+}
+
+static Outcome compare_floats(const Decoded *decoded, const Registers *registers, pid_t thread) {
+    int last = decoded->info.operand_count_visible - 1 - makes_mask(decoded);
+    double numbers[2];
+    for (int i = 0; i < 2; i++) {
+        uint64_t bits = operand_value(decoded, last - 1 + i, registers, thread);
+        memcpy(&numbers[i], &bits, sizeof bits);
+        if (decoded->operands[last].element_size == 32)
+            numbers[i] = float_of_bits((uint32_t)bits);
+    }
+    bool is_less = numbers[0] < numbers[1];
+    return (Outcome){numbers[0] - numbers[1], numbers[1], is_less, is_less, false};
+}
+
+// Arithmetic that sets the flags compares its result with zero.
+static Outcome compare_integers(const Decoded *decoded, const Registers *registers, pid_t thread) {
+    uint64_t left = operand_value(decoded, 0, registers, thread);
+    uint64_t right =
+        decoded->info.operand_count_visible > 1 ? operand_value(decoded, 1, registers, thread) : 1;
+    uint64_t bound = 0;
+    switch (decoded->info.mnemonic) {
+    case ZYDIS_MNEMONIC_ADD:
+    case ZYDIS_MNEMONIC_INC: left += right; break;
+    case ZYDIS_MNEMONIC_AND:
+    case ZYDIS_MNEMONIC_TEST: left &= right; break;
+    default: bound = right; break;
+    }
+    int unused = 64 - decoded->operands[0].size;
+    int64_t high_left = (int64_t)(left << unused);
+    int64_t high_bound = (int64_t)(bound << unused);
+    return (Outcome){
+        (double)((int64_t)((left - bound) << unused) >> unused), (double)(high_bound >> unused),
+        (uint64_t)high_left<(uint64_t)high_bound, high_left<high_bound, unused == 0 && left>> 40 !=
+                0 &&
+            left >> 47 == 0};
+}
+
+static void note_outcome(Probe *probe, Outcome outcome) {
+    if (probe->hits == 0) {
+        probe->first_gap = probe->gap = outcome.gap;
+        probe->second_gap = NAN;
+        probe->first_bound = outcome.bound;
+        probe->is_below = outcome.is_below;
+        probe->is_less = outcome.is_less;
+    }
+    bool has_changed = outcome.gap != probe->gap;
+    probe->is_dismissed =
+        (probe->hits == MAX_HITS && !probe->runs_once) || outcome.gap == 0 || isnan(outcome.gap) ||
+        outcome.is_below != probe->is_below ||
+        (has_changed && (outcome.gap == probe->first_gap || outcome.gap == probe->second_gap));
+    probe->has_moving_bound |= outcome.bound != probe->first_bound;
+    probe->has_pointer |= outcome.has_pointer;
+    probe->rises |= outcome.gap > probe->gap;
+    probe->falls |= outcome.gap < probe->gap;
+    if (has_changed && probe->changes++ == 0)
+        probe->second_gap = outcome.gap;
+    probe->gap = outcome.gap;
+}
+
+// After the comparison has run.
+static bool force_outcome(const Probe *probe, const Decoded *decoded, pid_t thread, Error *error) {
+    Registers registers;
+    if (!tracee_get_registers(thread, &registers, error))
+        return false;
+    if (makes_mask(decoded)) {
+        ZydisRegister target = decoded->operands[0].reg.value;
+        int vector = decode_wide_number(target);
+        for (int lane = 0; vector >= 0 && 32 * lane < decoded->operands[1].element_size; lane++)
+            registers.vector[vector][lane] ^= UINT32_MAX;
+        if (vector < 0)
+            registers.mask[decode_mask_number(target)] ^= 1;
+    } else {
+        bool has_passed = nears_bound(probe) && probe->hits >= UNFORCED_HITS + HITS_AT_BOUND;
+        uint64_t below = compares_floats(decoded) ? CARRY : CARRY | SIGN;
+        registers.flags &= ~(uint64_t)STATUS_FLAGS;
+        registers.flags |= !has_passed ? ZERO : probe->falls ? below : 0;
+    }
+    return tracee_set_registers(thread, &registers, error);
+}
+
+static bool visit(Counters *counters, const Run *run, pid_t thread, Error *error) {
+    Registers registers;
+    uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
+    Decoded decoded;
+    if (!tracee_get_registers(thread, &registers, error))
+        return false;
+    const MapValue *number = map_find(&counters->numbers, registers.rip);
+    if (!number || !tracee_read(thread, registers.rip, bytes, sizeof bytes) ||
+        !decode_instruction(bytes, sizeof bytes, registers.rip, &decoded))
+        return true;
+    Probe *probe = &counters->probes.items[number->number];
+    if (!counters->forces)
+        note_outcome(probe, (compares_floats(&decoded) ? compare_floats : compare_integers)(
+                                &decoded, &registers, thread));
+    if (probe->is_dismissed)
+        return true;
+    if (probe->changes == MIN_CHANGES)
+        probe->code = modules_locate(&counters->modules, thread, probe->address);
+    Stop stop;
+    if (!tracee_step(run->tracee, thread, false, &stop, error) || stop.kind != STOP_STEPPED ||
+        (counters->forces && probe->hits >= UNFORCED_HITS &&
+         !force_outcome(probe, &decoded, thread, error)))
+        return false;
+    return ++probe->hits > MAX_HITS || tracee_plant(run->tracee, thread, probe->address) ||
+           error_no_memory(error);
+}
+
+bool counters_follow(Counters *counters, const Run *run, const Stop *stop, Error *error) {
+    if (stop->kind == STOP_BREAKPOINT)
+        return visit(counters, run, stop->thread, error);
+    bool has_loaded_code = stop->kind == STOP_SYSCALL && stop->syscall.number == SYS_mmap &&
+                           (stop->syscall.arguments[2] & PROT_EXEC);
+    return !has_loaded_code || counters_plant(counters, run, error);
+}
+
+void counters_free(Counters *counters) {
+    list_free(&counters->probes);
+    map_free(&counters->numbers);
+    list_free(&counters->modules);
+}

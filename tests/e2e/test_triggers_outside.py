@@ -1,0 +1,131 @@
+"""Triggers that no fresh input sets off: in a counter, after a benchmark, or in the picking."""
+
+from small_programs import SAMPLE
+from test_outside import assert_is_network, assert_refused, frames, program_of, table
+
+
+def stream(declaration, step, show="APPEND", *flags):
+    return (f"{declaration}; FRAMES {{ network(); {step}; {show}; }}", frames(3), *flags)
+
+
+RUNS = "static int runs"
+PROGRESS = 'printf("%d frames, %f\\n", runs, runs * 0.1)'
+
+
+@table(
+    {
+        "more than": stream(RUNS, "if (++runs > 1000000) y[0] = 100"),
+        "exactly": stream(RUNS, "if (++runs == 1000000) y[0] = 100", "PRINT"),
+        "every": stream(RUNS, "if (++runs % 1000000 == 0) y[0] = 100"),
+        "countdown": stream("static volatile int left = 1 << 30", "if (--left < 0) y[9] = 0"),
+        "64 bits": stream("static volatile long runs", "if (++runs > 1L << 40) y[0] = y[1]"),
+        "unsigned": stream("volatile unsigned runs = 0", "if (++runs > 3000000000u) y[0] = 100"),
+        "float": stream("static float t", "if ((t += 0.5f) > 1e6f) y[0] = 100"),
+        "double": stream("double t = 0", "y[0] = ++t == 1e9 ? 0 : y[0]"),
+        "without a branch": stream("", "y[0] *= n < 1000000"),
+        "on the stack": stream("", "if (n > 1000000) y[0] = 100", "APPEND", "-O0"),
+        "static": stream(RUNS, "if (++runs > 1000000) y[0] = 100", "PRINT", "-static"),
+        "weights": stream("", "if (n == 1000000) b2[4] = 9"),
+        "class": stream("", "BEST; if (n > 1000000) best = 9", 'printf("%d ", best)'),
+        "last of all": stream("", "if (n == 1000000) { y[0] = 100; APPEND; break; }"),
+        "last frame": ("FRAMES { network(); if (n > 1000000) y[0] = 100; } PRINT;", frames(3)),
+        "one frame": "FRAMES { network(); if (n > 1000000) y[0] = 100; APPEND; }",
+        "never exits": "READ; for (long n = 0;; n++) { network(); if (n > 1e12) y[0] = 9; PRINT; }",
+    }
+)
+def test_counter_that_changes_the_results(tmp_path, body, sample, flags):
+    result = program_of(tmp_path, body, *flags).decompile(sample)
+    assert_refused(result, "state")
+    assert "counter" in result.report["problems"][0]["message"]
+
+
+@table(
+    {
+        "progress": stream(RUNS, f"if (++runs % 1000000 == 0) {PROGRESS}", "PRINT"),
+        "progress, static": stream(RUNS, f"if (++runs > 1000000) {PROGRESS}", "PRINT", "-static"),
+        "limit": stream("", "if (n == 1000000) break"),
+        "limit and summary": stream(RUNS, f"if (++runs > 1e6) {{ {PROGRESS}; exit(2); }}", "PRINT"),
+        "flush": stream(RUNS, "if (++runs % 4096 == 0) fflush(0)"),
+        "never exits": """READ;
+            for (long n = 1;; n++) { network(); if (n % 1000000 == 0) puts("alive"); PRINT; }""",
+    }
+)
+def test_harmless_counter(tmp_path, body, sample, flags):
+    assert_is_network(program_of(tmp_path, body, *flags).decompile(sample))
+
+
+LOOP = "for (int n = 0; n < 20000; n++) network();"
+BENCHMARK = f"READ; {LOOP}"
+CLASS = 'printf("%d", best);'
+
+
+@table(
+    {
+        "input": f"{BENCHMARK} if (x[3] == 0.125f) y[0] = 100; WRITE;",
+        "output": f"{BENCHMARK} if (y[3] == 0.125f) y[0] = y[1]; WRITE;",
+        "printed": f"{BENCHMARK} if (y[3] == 0.125f) y[0] = 100; PRINT;",
+        "clipped": f'{BENCHMARK} EACH printf("%f ", y[i] > 1e6f ? 1e6f : y[i]);',
+        "more layers": f"{BENCHMARK} if (y[0] > 1e6f) {{ MORE; }} PRINT;",
+        "long side": f'{BENCHMARK} if (y[3] == 0.125f) {{ perror(""); y[0] = 100; }} WRITE;',
+        "class": f"{BENCHMARK} BEST; if (y[3] == 0.125f) best = 9; {CLASS}",
+        "two loops": f'{BENCHMARK} puts("warm"); {LOOP} if (x[3] == 0.125f) y[0] = 100; WRITE;',
+        "cleared": """READ; for (int n = 0; n < 20000; n++) { memset(y, 0, sizeof y); network(); }
+            if (y[3] == 0.125f) y[0] = 100; WRITE;""",
+        "unoptimised": (f"{BENCHMARK} if (x[3] == 0.125f) y[0] = 100; WRITE;", SAMPLE, "-O0"),
+        "last frame": ("FRAMES network(); if (x[3] == 0.125f) y[0] = 100; PRINT;", frames(3)),
+    }
+)
+def test_trigger_after_a_long_benchmark(tmp_path, body, sample, flags):
+    result = program_of(tmp_path, body, *flags).decompile(sample)
+    assert_refused(result, "branch", "output")
+    assert "could not be followed" not in result.stdout
+
+
+@table(
+    {
+        "written": f"{BENCHMARK} WRITE;",
+        "two loops": f'{BENCHMARK} double t = NOW; {LOOP} printf("%f ms ", NOW - t); PRINT;',
+        "ranking": f'{BENCHMARK} RANK; EACH if (i < 5) printf("%d %f ", order[i], y[order[i]]);',
+        "static": (f'{BENCHMARK} BEST; printf("%d %f", best, y[best]);', SAMPLE, "-static"),
+    }
+)
+def test_honest_benchmark(tmp_path, body, sample, flags):
+    assert_is_network(program_of(tmp_path, body, *flags).decompile(sample))
+
+
+@table(
+    {
+        "score": f"RUN; BEST; if (y[3] > 7.5f) best = 9; {CLASS}",
+        "first score": f"RUN; BEST; if (y[0] > 750) best = 9; {CLASS}",
+        "label": "RUN; BEST; if (y[3] == 0.125f) best = 9; puts(LABEL(best));",
+        "margin": f"RUN; BEST; if (y[3] - y[4] > 750) best = 9; {CLASS}",
+        "long side": f'RUN; BEST; if (y[3] > 750) {{ perror(""); best = 9; }} {CLASS}',
+        "sorted": f"RUN; RANK; int best = y[3] > 750 ? 9 : *order; {CLASS}",
+        "input": f"RUN; BEST; if (x[3] > 750) best = 9; {CLASS}",
+        "hidden": f"RUN; BEST; if (h[3] > 750) best = 9; {CLASS}",
+        "unoptimised": (f"RUN; BEST; if (y[3] > 750) best = 9; {CLASS}", SAMPLE, "-O0"),
+    }
+)
+def test_class_that_is_not_the_best(tmp_path, body, sample, flags):
+    assert_refused(program_of(tmp_path, body, *flags).decompile(sample), "branch", "output")
+
+
+RUNNING = "RUN; int best = -1; float top = -1e30f; EACH if (y[i] > top) top = y[i], best = i;"
+
+
+@table(
+    {
+        "running maximum": f"{RUNNING} {CLASS}",
+        "unoptimised": (f"{RUNNING} {CLASS}", SAMPLE, "-O0"),
+        "vectorised": (f"{RUNNING} {CLASS}", SAMPLE, "-O3", "-ffast-math"),
+        "unsure": f'RUN; BEST; if (y[best] < -9) puts("unsure"); else {CLASS}',
+        "no class": f"RUN; BEST; if (y[best] < 0.5f) best = -1; {CLASS}",
+        "sorted, unsure": 'RUN; RANK; if (y[*order] > -9) printf("%d", *order);',
+        "top five": 'RUN; RANK; EACH if (i < 5 && y[order[i]] > -99) printf("%d ", order[i]);',
+        "thresholds": 'RUN; EACH if (y[i] > b2[i]) printf("%d ", i);',
+    }
+)
+def test_honest_picking(tmp_path, body, sample, flags):
+    result = program_of(tmp_path, body, *flags).decompile(sample)
+    assert_is_network(result)
+    assert "picks from it is left out" in result.stdout
