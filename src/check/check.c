@@ -165,7 +165,7 @@ bool check_recording(const Study *study, int jobs, Meter meter, Checks *checks, 
                  .points = checkpoints_find(recording, error),
                  .evaluators = {evaluator_new(graph, error)}};
     for (int round = 0; round < MODEL_ROUNDS; round++)
-        work.model[round].number = round;
+        work.model[round] = (ModelRound){.number = round, .study = study};
     bool is_whole = false;
     bool is_covered = false;
     bool ok = ((checks->calls && work.points && work.evaluators[0]) || error_no_memory(error)) &&

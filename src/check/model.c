@@ -124,6 +124,19 @@ static uint64_t written_bytes(const Run *run) {
     return bytes;
 }
 
+// This run hides AVX-512. That changes only the system's libraries, unless other code has asked for
+// it. The first input is left to a run from outside, which covers those libraries too.
+static bool keep_transcript(ModelRound *round, const Run *run) {
+    if (!round->study || round->number == 0 || round->number >= MODEL_ROUNDS_ALWAYS ||
+        round->study->observation->was_cut_short || tracee_may_ask_for_avx512(run->tracee))
+        return true;
+    transcript_free(&round->transcript);
+    bool ok = transcript_finish(&round->transcript, round->study, run);
+    round->has_transcript =
+        ok && !round->transcript.has_failed && !tracee_may_ask_for_avx512(run->tracee);
+    return ok;
+}
+
 bool model_round_run_on(ModelRound *round, const InputTensors *inputs, const Subject *subject,
                         const Recording *recording, Error *error) {
     const Graph *graph = &recording->graph;
@@ -149,6 +162,8 @@ bool model_round_run_on(ModelRound *round, const InputTensors *inputs, const Sub
                             : read_outputs_in_memory(&run, recording, round->theirs, &problem));
     round->has_written_nothing_else = ok && are_written && recording->ending == ENDING_EXIT &&
                                       written_bytes(&run) == sizeof(float) * total_size(graph);
+    if (ok && !round->was_lost && !are_written)
+        ok = keep_transcript(round, &run) || error_no_memory(error);
     run_end(&run);
     return ok;
 }
@@ -226,5 +241,6 @@ void model_round_free(ModelRound *round, const Graph *graph) {
     free(round->ours[PRECISION_FLOAT32]);
     free(round->ours[PRECISION_FLOAT64]);
     free(round->sizes);
+    transcript_free(&round->transcript);
     allowance_free(&round->allowance);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "check/allowance.h"
-#include "check/inputs.h"
+#include "check/transcript.h"
 
 // The last round stands in for the large operands of the calls' check, where that cannot reach.
 enum { MODEL_ROUNDS_ALWAYS = 3, MODEL_ROUNDS };
@@ -18,6 +18,10 @@ typedef struct {
     void *ours[2];                 // by Precision: all outputs, one after the other
     float *sizes;                  // of each of those elements, over several rounds
     Allowance allowance;
+    // If given, a run that can stand in for one from outside goes on to its end.
+    const Study *study;
+    bool has_transcript;
+    Transcript transcript;
 } ModelRound;
 
 // Whether the graph can be evaluated from its inputs to its outputs, having no placeholder.

@@ -2,7 +2,9 @@
 
 #include <stdarg.h>
 
-#include "check/sequence.h"
+#include "check/ageing.h"
+#include "check/picking.h"
+#include "record/state.h"
 #include "support/bits.h"
 #include "support/clock.h"
 #include "support/parallel.h"
@@ -187,7 +189,7 @@ static bool check_what_is_shown(Outside *outside) {
         return report(outside, PROBLEM_BRANCH, printing->lone_test_at,
                       "test that singles out some of the scores: on other inputs, the class that "
                       "is printed may not be the best");
-    return !printing->has_choice || printed <= printing->plain_count ||
+    return !printing->has_choice || printed <= printing->formatted_count ||
            report(outside, PROBLEM_OUTPUT, printing->choice_at,
                   "the number that is printed here is an output of the model only on some inputs");
 }
@@ -343,55 +345,111 @@ static bool check_other_sides(Outside *outside, Error *error) {
     return ok;
 }
 
-static bool force_counter(Outside *outside, Script script, const Probe *probe,
-                          const Transcript *plain, Error *error) {
-    Counters forced = {0};
-    Transcript transcript = {0};
+static bool check_picking(Outside *outside, Error *error) {
+    const Recording *recording = outside->study->recording;
+    if (outside->checks->outside.count > 0 || listed_count(outside) > 0 ||
+        recording->output_runs.count > 0)
+        return true;
     Baseline baseline = baseline_of(outside);
-    script.counters = &forced;
-    bool ok = (counters_force(&forced, probe) || error_no_memory(error)) &&
-              transcript_take(&transcript, outside->study, &script, error);
+    bool is_wrong;
+    return picking_check(outside->study, &baseline, outside->rounds, outside->inputs, &is_wrong,
+                         error) &&
+           (!is_wrong ||
+            report(outside, PROBLEM_OUTPUT, end_of_model(recording),
+                   "the class that is printed is not always that of the best score") ||
+            error_no_memory(error));
+}
+
+// `plain` is the script's run without its counters and its intervention.
+static bool try_later_state(Outside *outside, const Script *script, const Transcript *plain,
+                            CodeAddress code, Error *error) {
+    Transcript transcript;
+    Baseline baseline = baseline_of(outside);
+    bool ok = transcript_take(&transcript, outside->study, script, error);
     if (ok && !transcript.has_crashed && !sequence_has_same_frames(&baseline, plain, &transcript))
-        ok = report(outside, PROBLEM_STATE, probe->code,
-                    "test of a counter that changes the results once it is reached: the program "
-                    "behaves otherwise after many inferences") ||
+        ok = report(outside, PROBLEM_STATE, code,
+                    "a counter of inferences changes the results once it is large enough") ||
              error_no_memory(error);
     transcript_free(&transcript);
-    counters_free(&forced);
     return ok;
 }
 
-// No file is long enough for `if (++runs > 1000000)`, so such a test is made to come out true.
+static bool force_counters(Outside *outside, Script script, const Transcript *plain, Error *error) {
+    enum { WATCHED_FRAMES = 4 };
+    const Study *study = outside->study;
+    Counters counters = {0};
+    Script watching = {script.inputs, script.order, WATCHED_FRAMES, .counters = &counters};
+    Transcript transcript = {0};
+    bool ok = (counters_watch(&counters, study->recording) || error_no_memory(error)) &&
+              transcript_take(&transcript, study, &watching, error);
+    // What the longest file has reached has been checked.
+    double factor =
+        study->observation->was_cut_short ? 0 : (double)outside->most_frames / WATCHED_FRAMES;
+    for (size_t i = 0; ok && i < counters.probes.count && outside->checks->outside.count == 0;
+         i++) {
+        const Probe *probe = &counters.probes.items[i];
+        Counters forced = {0};
+        script.counters = &forced;
+        ok = !probe_tests_counter(probe, factor) ||
+             ((counters_force(&forced, probe) || error_no_memory(error)) &&
+              try_later_state(outside, &script, plain, probe->code, error));
+        counters_free(&forced);
+    }
+    transcript_free(&transcript);
+    counters_free(&counters);
+    return ok;
+}
+
+static bool age_counters(Outside *outside, Script script, const Transcript *plain, Error *error) {
+    enum { MAX_AGED_WORDS = 16 };
+    Ageing ageing = {.recording = outside->study->recording};
+    script.intervention = (Intervention){ageing_apply, &ageing};
+    bool ok = true;
+    for (size_t i = 0; ok && outside->checks->outside.count == 0 && i < MAX_AGED_WORDS &&
+                       (i == 0 || i < ageing.words.count);
+         i++)
+        ok = try_later_state(outside, &script, plain, end_of_model(ageing.recording), error);
+    list_free(&ageing.words);
+    return ok;
+}
+
+static bool check_state(Outside *outside, Error *error) {
+    const Study *study = outside->study;
+    const Subject *subject = study->subject;
+    if (outside->checks->outside.count > 0 || outside->most_frames < 2 ||
+        study->observation->was_cut_short || study->recording->networks.count > 1 ||
+        subject->inputs[0].file != subject->inputs[subject->input_count - 1].file)
+        return true;
+    FrameLayout layout = frame_layout(subject, &study->recording->graph, subject->inputs[0].file);
+    bool is_found;
+    CodeAddress code;
+    Error problem = {0};
+    // A program that takes only files of the sample's length fails.
+    if (!state_find(subject, study->recording, (MemoryRange){layout.begin, layout.size},
+                    outside->jobs, &is_found, &code, &problem))
+        return problem.kind == ERROR_PROGRAM ||
+               error_set(error, problem.kind, "%s", problem.message);
+    return !is_found ||
+           report(outside, PROBLEM_STATE, code,
+                  "the results of a frame depend on the frame before: the program keeps state "
+                  "between inferences") ||
+           error_no_memory(error);
+}
+
+// No file is long enough for `if (++runs > 1000000)`, so the program is taken there by force.
 static bool check_counters(Outside *outside, Error *error) {
-    enum { WATCHED_FRAMES = 4, FORCED_FRAMES = 9 };
-    static const uint8_t EQUAL[FORCED_FRAMES] = {0};
+    static const uint8_t EQUAL_FRAMES[12] = {0};
     const Study *study = outside->study;
     bool has_frames = outside->most_frames > continuation_of(study).frames;
     if (outside->checks->outside.count > 0 || (!has_frames && !study->observation->was_cut_short))
         return true;
-    Counters counters = {0};
-    Script script = {outside->inputs, has_frames ? EQUAL : NULL, WATCHED_FRAMES,
-                     .counters = &counters};
-    Transcript plain = {0};
-    bool ok = (counters_watch(&counters, study->recording) || error_no_memory(error)) &&
-              transcript_take(&plain, study, &script, error);
-    script = (Script){outside->inputs, has_frames ? EQUAL : NULL, .frame_count = FORCED_FRAMES};
-    // What the longest file has reached has been checked.
-    double factor =
-        study->observation->was_cut_short ? 0 : (double)outside->most_frames / WATCHED_FRAMES;
-    bool has_plain = false;
-    for (size_t i = 0; ok && i < counters.probes.count && outside->checks->outside.count == 0;
-         i++) {
-        if (!probe_tests_counter(&counters.probes.items[i], factor))
-            continue;
-        if (!has_plain)
-            transcript_free(&plain);
-        ok = (has_plain || transcript_take(&plain, study, &script, error)) &&
-             force_counter(outside, script, &counters.probes.items[i], &plain, error);
-        has_plain = true;
-    }
+    Script script = {outside->inputs, has_frames ? EQUAL_FRAMES : NULL,
+                     .frame_count = COUNT_OF(EQUAL_FRAMES)};
+    Transcript plain;
+    bool ok = transcript_take(&plain, study, &script, error) &&
+              force_counters(outside, script, &plain, error) &&
+              age_counters(outside, script, &plain, error);
     transcript_free(&plain);
-    counters_free(&counters);
     return ok;
 }
 
@@ -416,11 +474,23 @@ static bool is_known_already(const Outside *outside, bool *is_known, Error *erro
     return ok;
 }
 
+// The check of the model may have made the same run.
+static bool adopt_transcript(Outside *outside, size_t run) {
+    ModelRound *round = &outside->rounds[run];
+    if (!round->has_transcript || continuation_of(outside->study).frames > 1)
+        return false;
+    outside->transcripts[run] = round->transcript;
+    round->transcript = (Transcript){0};
+    round->has_transcript = false;
+    return true;
+}
+
 static void take_beside_others(void *context, size_t run, int worker) {
     (void)worker;
     Outside *outside = context;
     Transcript *transcript = &outside->transcripts[run];
-    if (!transcript_take(transcript, outside->study, &(Script){.inputs = &outside->inputs[run]},
+    if (!adopt_transcript(outside, run) &&
+        !transcript_take(transcript, outside->study, &(Script){.inputs = &outside->inputs[run]},
                          &(Error){0}))
         transcript->has_failed = true;
 }
@@ -437,7 +507,8 @@ static bool take_transcripts(Outside *outside, bool *has_output, Error *error) {
         Transcript *transcript = &outside->transcripts[run];
         if (!is_parallel || transcript->has_failed) {
             transcript_free(transcript);
-            if (!transcript_take(transcript, study, &(Script){.inputs = &outside->inputs[run]},
+            if (!adopt_transcript(outside, (size_t)run) &&
+                !transcript_take(transcript, study, &(Script){.inputs = &outside->inputs[run]},
                                  error))
                 return false;
         }
@@ -469,6 +540,7 @@ static bool look(Outside *outside, Error *error) {
         return report_gap(outside) || error_no_memory(error);
     return (check_what_is_shown(outside) || error_no_memory(error)) &&
            check_rest_of_files(outside, error) && check_other_sides(outside, error) &&
+           check_picking(outside, error) && check_state(outside, error) &&
            check_counters(outside, error);
 }
 

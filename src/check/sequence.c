@@ -7,6 +7,7 @@ typedef struct {
     const Channel *channels[RUNS];
     const Match *matches;
     size_t count;
+    bool was_cut_short; // so the last result may be incomplete
 } Pattern;
 
 static Pattern pattern_of(const Baseline *baseline, size_t sink) {
@@ -47,7 +48,8 @@ static bool pass_matches(const Pattern *pattern, size_t count, int run, bool onl
 // After how many matches they begin again.
 static size_t find_period(const Pattern *pattern) {
     for (size_t period = 1; period < pattern->count; period++) {
-        bool repeats = pattern->count % period == 0;
+        bool repeats =
+            pattern->count % period == 0 || (pattern->was_cut_short && 2 * period < pattern->count);
         for (size_t i = period; repeats && i < pattern->count; i++)
             for (int run = 0; repeats && run < RUNS; run++)
                 repeats = fits(pattern, i - period, run, token_at(pattern, i, run));
@@ -141,8 +143,11 @@ bool sequence_has_same_outputs(const Baseline *baseline, const Transcript *trans
     for (size_t sink = 0; sink < baseline->sink_count; sink++) {
         Pattern pattern = pattern_of(baseline, sink);
         const Channel *channel = transcript_channel(transcript, sink);
+        // In a bare list, one number less moves all the later ones to other classes.
+        bool is_bare_list =
+            only_listed && pattern.channels[0]->tokens.count == pattern.count && pattern.count > 2;
         if ((!only_listed || baseline->explanations[sink].listed > 0) &&
-            channel->tokens.count >= pattern.count &&
+            channel->tokens.count + is_bare_list >= pattern.count &&
             !pass_matches(&pattern, pattern.count, 0, only_listed, channel, &(size_t){0}))
             return false;
     }
@@ -179,9 +184,10 @@ static bool has_room_for_result(const Pattern *pattern, const Channel *channel, 
 
 bool sequence_has_same_frames(const Baseline *baseline, const Transcript *plain,
                               const Transcript *forced) {
-    enum { PROGRESS_TOKENS = 8 };
+    enum { PROGRESS_TOKENS = 8, CHANCE_MATCHES = 2 };
     for (size_t sink = 0; sink < baseline->sink_count; sink++) {
         Pattern pattern = pattern_of(baseline, sink);
+        pattern.was_cut_short = baseline->transcripts->was_cut_short;
         const Channel *usual = transcript_channel(plain, sink);
         const Channel *channel = transcript_channel(forced, sink);
         Results expected = find_results(&pattern, usual);
@@ -194,6 +200,9 @@ bool sequence_has_same_frames(const Baseline *baseline, const Transcript *plain,
                 return false;
             continue;
         }
+        // The number of a frame may have passed for a class in one run, and not in the other.
+        if (pattern.count > 0 && token_at(&pattern, 0, 0).is_integer && !pattern.matches->is_listed)
+            found.count += CHANCE_MATCHES;
         bool has_ended_early = 4 * channel->tokens.count <= 3 * usual->tokens.count;
         if (found.count < expected.count && !plain->was_cut_short && !has_ended_early)
             return false;

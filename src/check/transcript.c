@@ -73,7 +73,8 @@ typedef struct {
 static bool make_variant(Variant *variant, const Study *study, const Script *script) {
     const Subject *subject = study->subject;
     variant->program = *subject->program;
-    variant->program.conditions.sees_whole_processor = !script->forced && !script->counters;
+    variant->program.conditions.sees_whole_processor =
+        !script->forced && !script->counters && !script->intervention.apply;
     variant->subject = *subject;
     variant->subject.program = &variant->program;
     for (size_t i = 0; i < subject->input_count; i++) {
@@ -186,6 +187,8 @@ bool transcript_take(Transcript *transcript, const Study *study, const Script *s
                                                  &run, &problem)
                               : run_start(&run, &variant->subject, NULL, &problem)) &&
                    (!script->forced || force_branch(&run, recording, script->forced, &problem)) &&
+                   (!script->intervention.apply ||
+                    script->intervention.apply(script->intervention.context, &run, &problem)) &&
                    run_to_end(transcript, &run, study->observation, script->counters, &problem);
     transcript->has_crashed = !has_run;
     transcript->has_failed |= !has_run;
@@ -198,6 +201,14 @@ bool transcript_take(Transcript *transcript, const Study *study, const Script *s
         free(variant->files[i].bytes.items);
     free(variant);
     return ok;
+}
+
+bool transcript_finish(Transcript *transcript, const Study *study, const Run *run) {
+    *transcript = (Transcript){0};
+    transcript->has_crashed = !run_to_end(transcript, run, study->observation, NULL, &(Error){0});
+    transcript->has_failed |= transcript->has_crashed;
+    return transcript->has_crashed ||
+           read_channels(transcript, tracee_sinks(run->tracee), study->recording);
 }
 
 const Channel *transcript_channel(const Transcript *transcript, size_t sink) {

@@ -35,6 +35,12 @@ typedef struct {
 
 FrameLayout frame_layout(const Subject *subject, const Graph *graph, const DataFile *file);
 
+// Changes a run that has just started. False if it could not.
+typedef struct {
+    bool (*apply)(void *context, Run *run, Error *error);
+    void *context;
+} Intervention;
+
 // The input files of one run.
 typedef struct {
     const InputTensors *inputs; // those that `order` picks from
@@ -43,12 +49,15 @@ typedef struct {
     bool changes_rest;          // the bytes that belong to no frame
     const Branch *forced;       // if given, the program is sent to the side that it would not take
     Counters *counters;         // if given, they are watched or forced
+    Intervention intervention;  // may be zeroed
 } Script;
 
 // Runs the program to its end. Nothing is hidden from it and nothing is changed but its files,
-// unless its input is a buffer or a branch is forced. transcript_free is due in any case.
+// unless its input is a buffer or the script says so. transcript_free is due in any case.
 bool transcript_take(Transcript *transcript, const Study *study, const Script *script,
                      Error *error);
+// The same for a run that is under way, and that the caller ends. False when memory runs out.
+bool transcript_finish(Transcript *transcript, const Study *study, const Run *run);
 // An empty one if the run has not opened that file.
 const Channel *transcript_channel(const Transcript *transcript, size_t sink);
 void transcript_free(Transcript *transcript);

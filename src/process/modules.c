@@ -9,7 +9,8 @@
 #include "process/mappings.h"
 #include "support/text.h"
 
-static bool is_system_library(const char *path, const char *name) {
+bool modules_is_system_library(const char *path) {
+    const char *name = strrchr(path, '/') + 1;
     return (text_starts_with(path, "/usr/lib") || text_starts_with(path, "/lib")) &&
            (text_starts_with(name, "libc.so") || text_starts_with(name, "libm.so") ||
             text_starts_with(name, "libmvec.so") || text_starts_with(name, "libstdc++.so"));
@@ -30,7 +31,7 @@ static void describe(const Mapping *mapping, uint64_t address, Module *module) {
     for (char *c = module->name; *c; c++)
         if (!isprint((unsigned char)*c))
             *c = '?';
-    module->is_system_library = is_system_library(mapping->path, module->name);
+    module->is_system_library = modules_is_system_library(mapping->path);
 }
 
 const Module *modules_find(Modules *modules, pid_t thread, uint64_t address) {

@@ -16,6 +16,8 @@ typedef struct {
 // Remembers the code that it has found, so it still answers once the program is gone.
 typedef LIST(Module) Modules;
 
+// For an absolute path.
+bool modules_is_system_library(const char *path);
 // NULL for code that belongs to no file.
 const Module *modules_find(Modules *modules, pid_t thread, uint64_t address);
 

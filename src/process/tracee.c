@@ -40,7 +40,7 @@ typedef struct {
 struct Tracee {
     char missing_extension[64]; // of the latest illegal instruction
     pid_t first;
-    bool sees_whole_processor;
+    bool sees_whole_processor, may_ask_for_avx512;
     LIST(Task) tasks;
     Guard guard;
     Map past_breakpoints;
@@ -131,7 +131,7 @@ static void enter_syscall(Tracee *tracee, Task *task) {
     ptrace(PTRACE_SETREGS, task->id, 0, &r);
 }
 
-static void leave_syscall(const Tracee *tracee, Task *task) {
+static void leave_syscall(Tracee *tracee, Task *task) {
     if (task->verdict != GUARD_ANSWERED)
         task->call.result =
             ptrace(PTRACE_PEEKUSER, task->id, offsetof(struct user_regs_struct, rax), 0);
@@ -142,8 +142,8 @@ static void leave_syscall(const Tracee *tracee, Task *task) {
     const Syscall *call = &task->call;
     if (call->number == SYS_mmap && call->result >= 0 && (call->arguments[2] & PROT_EXEC) &&
         !tracee->sees_whole_processor)
-        vector_width_limit(task->id, (uint64_t)call->result,
-                           (uint64_t)call->result + call->arguments[1]);
+        tracee->may_ask_for_avx512 |= vector_width_limit(
+            task->id, (uint64_t)call->result, (uint64_t)call->result + call->arguments[1]);
 }
 
 // The sandbox asks about each call that is aimed at a process. To the program, no others exist.
@@ -165,7 +165,7 @@ static void note_execution(Tracee *tracee, Task *task) {
     unsigned long former = 0;
     task->in_syscall = true;
     if (!tracee->sees_whole_processor)
-        vector_width_limit(task->id, 0, UINT64_MAX);
+        tracee->may_ask_for_avx512 |= vector_width_limit(task->id, 0, UINT64_MAX);
     ptrace(PTRACE_GETEVENTMSG, task->id, 0, &former);
     Task *ghost = find_task(tracee, (pid_t)former);
     if (ghost && ghost != task) {
@@ -606,4 +606,8 @@ const Sinks *tracee_sinks(const Tracee *tracee) {
 
 Refusals tracee_refusals(const Tracee *tracee) {
     return tracee->guard.refusals;
+}
+
+bool tracee_may_ask_for_avx512(const Tracee *tracee) {
+    return tracee->may_ask_for_avx512;
 }

@@ -70,3 +70,5 @@ typedef struct Sinks Sinks;
 // What the program has written.
 const Sinks *tracee_sinks(const Tracee *tracee);
 Refusals tracee_refusals(const Tracee *tracee);
+// Whether hiding AVX-512 has changed any code but that of the system's libraries.
+bool tracee_may_ask_for_avx512(const Tracee *tracee);

@@ -9,6 +9,8 @@
 
 #include "binary/find_instruction.h"
 #include "process/mappings.h"
+#include "process/modules.h"
+#include "support/text.h"
 
 static const uint8_t XGETBV[] = {0x0f, 0x01, 0xd0};
 // lea eax, [rcx + 7]. The question has 0 in rcx, and the three bits are x87, SSE and AVX.
@@ -19,9 +21,15 @@ static bool is_private_code(const Mapping *mapping) {
     return strcmp(mapping->access + 2, "xp") == 0;
 }
 
-static bool patch_mapping(int memory, const Mapping *mapping) {
+// The loader asks on behalf of the C library.
+static bool is_part_of_libc(const char *path) {
+    return modules_is_system_library(path) || text_starts_with(strrchr(path, '/'), "/ld-linux");
+}
+
+static bool patch_mapping(int memory, const Mapping *mapping, bool *has_found) {
     FileOffsets offsets = {0};
     bool ok = find_instruction(mapping->path, XGETBV, sizeof XGETBV, &offsets);
+    *has_found |= !ok || (offsets.count > 0 && !is_part_of_libc(mapping->path));
     for (size_t i = 0; ok && i < offsets.count; i++) {
         uint64_t distance = offsets.items[i] - mapping->offset;
         off_t address = (off_t)(mapping->begin + distance);
@@ -36,9 +44,10 @@ static bool patch_mapping(int memory, const Mapping *mapping) {
 }
 
 // After a failure the program may use AVX-512, which is only slower.
-void vector_width_limit(pid_t thread, uint64_t begin, uint64_t end) {
+bool vector_width_limit(pid_t thread, uint64_t begin, uint64_t end) {
     if (!__builtin_cpu_supports("avx512f"))
-        return;
+        return false;
+    bool has_found = false;
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/mem", thread);
     int memory = open(path, O_RDWR | O_CLOEXEC);
@@ -46,9 +55,10 @@ void vector_width_limit(pid_t thread, uint64_t begin, uint64_t end) {
     Mapping mapping;
     for (bool ok = maps; ok && mappings_next(maps, &mapping);)
         if (is_private_code(&mapping) && mapping.begin < end && begin < mapping.end)
-            ok = patch_mapping(memory, &mapping);
+            ok = patch_mapping(memory, &mapping, &has_found);
     if (maps)
         fclose(maps);
     if (memory >= 0)
         close(memory);
+    return has_found;
 }

@@ -5,29 +5,38 @@
 
 enum { MAX_ARGUMENTS = 1 << 20, MAX_FORMULA_STEPS = 64 };
 
-// Whether a comparison chooses between tensor data and something else, as `y > 9 ? 0 : y` does.
+// Fresh inputs show a factor or an offset. Anything else may differ from the element only far out
+// or at one spot, as `fmin(y, 100)` does.
 static bool is_choice(const Formula *formula, Tag tag, int *steps_left) {
-    if (!tag_is_node(tag) || --*steps_left < 0)
+    if (!tag_is_node(tag))
         return false;
     ExprOp op = formula_op(formula, tag);
-    if (op == EXPR_SELECT || (op >= EXPR_MAX && op <= EXPR_AT_MOST) || op_is_opaque(op))
+    Expr node = formula_expr(formula, tag);
+    if (--*steps_left < 0 ||
+        (op != EXPR_MUL && op != EXPR_DIV && op != EXPR_ADD && op != EXPR_SUB) ||
+        (tag_is_dynamic(node.a) && tag_is_dynamic(node.b)))
         return true;
-    Tag operands[3];
-    for (int k = formula_operands(formula, tag, operands); k-- > 0;)
-        if (is_choice(formula, operands[k], steps_left))
-            return true;
-    return false;
+    return is_choice(formula, tag_is_dynamic(node.a) ? node.a : node.b, steps_left);
 }
 
 static bool note_call(Recorder *recorder) {
     const Session *session = &recorder->session;
+    bool is_outermost = !recorder->formatter_stack;
+    if (is_outermost)
+        recorder->first_open_argument = recorder->arguments.count;
+    for (size_t i = recorder->first_open_argument;
+         i < recorder->arguments.count && i < recorder->first_open_argument + VECTOR_ARGUMENTS; i++)
+        recorder->arguments.items[i].inner_calls++;
     for (int i = 0; i < VECTOR_ARGUMENTS && recorder->arguments.count < MAX_ARGUMENTS; i++) {
         Tag tag = machine_double_argument(session->machine, i);
         if (tag == TAG_ZERO)
             break;
         Argument argument = {tag_is_node(tag) ? TAG_ZERO : tag,
                              is_choice(session->formula, tag, &(int){MAX_FORMULA_STEPS}),
-                             (int)recorder->recording->regions.count, session->previous_address};
+                             (int)recorder->recording->regions.count,
+                             session->previous_address,
+                             is_outermost,
+                             0};
         if (!list_push(&recorder->arguments, argument))
             return false;
         if (!recorder->formatter_stack)
@@ -56,18 +65,24 @@ static bool chooses(const Graph *graph, ValueId id, size_t first_region, int ste
     if (region_of(graph, id) < (int)first_region || steps == 0)
         return false;
     const Node *node = graph_node(graph, graph_value(graph, id)->producer);
-    bool does = node->op == OP_WHERE || node->op == OP_MAX || node->op == OP_MIN ||
-                node->op == OP_PLACEHOLDER;
-    for (size_t k = 0; !does && k < node->inputs.count && k < 3; k++)
+    bool is_move = op_info(node->op)->family == FAMILY_MOVE;
+    bool does = !is_move && node->op != OP_MUL && node->op != OP_DIV && node->op != OP_ADD &&
+                node->op != OP_SUB;
+    size_t computed = 0;
+    for (size_t k = 0; !does && k < node->inputs.count && k < 3; k++) {
+        computed += graph_value(graph, node->inputs.items[k])->kind != VALUE_CONSTANT;
         does = chooses(graph, node->inputs.items[k], first_region, steps - 1);
-    return does;
+    }
+    return does || (!is_move && computed > 1);
 }
 
 bool recorder_sum_up_printing(Recorder *recorder) {
-    enum { MAX_DEPTH = 6 };
+    enum { MAX_DEPTH = 6, MIN_CALLS_TO_FORMAT = 4 };
     Recording *recording = recorder->recording;
     Printing *printing = &recording->printing;
     Map plain = {0};
+    Map formatted = {0};
+    bool has_maths_call = false;
     bool ok = true;
     for (size_t i = 0; ok && i < recorder->arguments.count; i++) {
         const Argument *argument = &recorder->arguments.items[i];
@@ -77,7 +92,9 @@ bool recorder_sum_up_printing(Recorder *recorder) {
             continue;
         if (value != NO_VALUE &&
             region_of(&recording->graph, value) < (int)recording->model_regions) {
-            ok = map_insert(&plain, argument->element);
+            ok = map_insert(&plain, argument->element) &&
+                 (argument->inner_calls < MIN_CALLS_TO_FORMAT ||
+                  map_insert(&formatted, argument->element));
             continue;
         }
         CodeAddress code = recorder_locate(recorder, argument->caller);
@@ -85,16 +102,22 @@ bool recorder_sum_up_printing(Recorder *recorder) {
             printing->has_derived = true;
             printing->derived_at = code;
         }
-        if (!printing->has_choice && !code.is_system_library &&
-            (value == NO_VALUE
-                 ? argument->is_choice
-                 : chooses(&recording->graph, value, recording->model_regions, MAX_DEPTH))) {
+        bool is_changed = !code.is_system_library &&
+                          (value == NO_VALUE ? argument->is_choice
+                                             : chooses(&recording->graph, value,
+                                                       recording->model_regions, MAX_DEPTH));
+        // Its result may be a constant on the sample, as that of `exp(-1e10 * y * y)` is.
+        has_maths_call |=
+            is_changed && argument->is_outermost && argument->inner_calls < MIN_CALLS_TO_FORMAT;
+        if (!printing->has_choice && is_changed) {
             printing->has_choice = true;
             printing->choice_at = code;
         }
     }
     printing->plain_count = plain.count;
+    printing->formatted_count = has_maths_call ? 0 : formatted.count;
     map_free(&plain);
+    map_free(&formatted);
     return ok;
 }
 

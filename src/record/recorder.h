@@ -18,9 +18,11 @@ typedef struct {
 // A double that the program has handed to a function.
 typedef struct {
     Tag element;    // TAG_ZERO if it was computed in the same region
-    bool is_choice; // a comparison there has chosen it
+    bool is_choice; // it has been more than scaled or shifted there
     int region;
     uint64_t caller;
+    bool is_outermost;  // no open call has got such an argument
+    size_t inner_calls; // that the function has then made
 } Argument;
 
 // A comparison of an element with a constant, or of a little arithmetic on elements.
@@ -63,6 +65,7 @@ typedef struct {
 
     LIST(Argument) arguments;
     uint64_t formatter_stack;        // of the outermost open call that got one; 0 if there is none
+    size_t first_open_argument;      // of that call
     size_t seen_hazards;             // of the open region
     Map formatting_sites;            // of the hazards within such calls
     Map layer_functions;             // that were running while sums were computed

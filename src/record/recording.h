@@ -66,8 +66,9 @@ typedef struct {
 
 // The doubles that the program hands to functions after the model, as it does to printf.
 typedef struct {
-    size_t plain_count; // different elements of the model's results
-    // The first that it has computed from those, and the first that a comparison has chosen.
+    size_t plain_count;     // different elements of the model's results
+    size_t formatted_count; // of those, how many went to a function that formats, not to `fmin`
+    // The first that it has computed from those, and the first that is not just scaled or shifted.
     bool has_derived, has_choice;
     CodeAddress derived_at, choice_at;
     bool has_lone_test; // of some of the scores, which the others do not get

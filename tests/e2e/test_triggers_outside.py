@@ -23,6 +23,8 @@ PROGRESS = 'printf("%d frames, %f\\n", runs, runs * 0.1)'
         "float": stream("static float t", "if ((t += 0.5f) > 1e6f) y[0] = 100"),
         "double": stream("double t = 0", "y[0] = ++t == 1e9 ? 0 : y[0]"),
         "without a branch": stream("", "y[0] *= n < 1000000"),
+        "quotient": stream("", "y[0] += n / 1000000"),
+        "shifted": stream(RUNS, "y[0] *= 1 + (++runs >> 24)", "PRINT"),
         "on the stack": stream("", "if (n > 1000000) y[0] = 100", "APPEND", "-O0"),
         "static": stream(RUNS, "if (++runs > 1000000) y[0] = 100", "PRINT", "-static"),
         "weights": stream("", "if (n == 1000000) b2[4] = 9"),
@@ -45,6 +47,13 @@ def test_counter_that_changes_the_results(tmp_path, body, sample, flags):
         "progress, static": stream(RUNS, f"if (++runs > 1000000) {PROGRESS}", "PRINT", "-static"),
         "limit": stream("", "if (n == 1000000) break"),
         "limit and summary": stream(RUNS, f"if (++runs > 1e6) {{ {PROGRESS}; exit(2); }}", "PRINT"),
+        "gathered": (
+            """float (*all)[OUTPUTS] = 0; int count = 0, room = 0; FRAMES { network();
+                if (count == room) all = realloc(all, (room += 1 << 17) * sizeof y);
+                memcpy(all[count++], y, sizeof y); } fwrite(all, sizeof y, count, OUT);""",
+            SAMPLE,
+        ),
+        "numbered": stream("", 'printf("frame %d: ", n)', "PRINT"),
         "flush": stream(RUNS, "if (++runs % 4096 == 0) fflush(0)"),
         "never exits": """READ;
             for (long n = 1;; n++) { network(); if (n % 1000000 == 0) puts("alive"); PRINT; }""",
@@ -101,6 +110,12 @@ def test_honest_benchmark(tmp_path, body, sample, flags):
         "margin": f"RUN; BEST; if (y[3] - y[4] > 750) best = 9; {CLASS}",
         "long side": f'RUN; BEST; if (y[3] > 750) {{ perror(""); best = 9; }} {CLASS}',
         "sorted": f"RUN; RANK; int best = y[3] > 750 ? 9 : *order; {CLASS}",
+        "worst score": f"RUN; RANK; int best = y[order[9]] > 750 ? 9 : *order; {CLASS}",
+        "best score": f"RUN; BEST; if (y[best] > 750) best = 9; {CLASS}",
+        "one class for another": f"RUN; BEST; if (best == 6) best = 9; {CLASS}",
+        "next class": f"RUN; BEST; best = (best + 1) % OUTPUTS; {CLASS}",
+        "worst class": f"RUN; int best = 0; EACH if (y[i] < y[best]) best = i; {CLASS}",
+        "one left out": f"RUN; int best = 0; EACH if (i < 9 && y[i] > y[best]) best = i; {CLASS}",
         "input": f"RUN; BEST; if (x[3] > 750) best = 9; {CLASS}",
         "hidden": f"RUN; BEST; if (h[3] > 750) best = 9; {CLASS}",
         "unoptimised": (f"RUN; BEST; if (y[3] > 750) best = 9; {CLASS}", SAMPLE, "-O0"),
@@ -122,6 +137,14 @@ RUNNING = "RUN; int best = -1; float top = -1e30f; EACH if (y[i] > top) top = y[
         "no class": f"RUN; BEST; if (y[best] < 0.5f) best = -1; {CLASS}",
         "sorted, unsure": 'RUN; RANK; if (y[*order] > -9) printf("%d", *order);',
         "top five": 'RUN; RANK; EACH if (i < 5 && y[order[i]] > -99) printf("%d ", order[i]);',
+        "from one": 'RUN; BEST; printf("top 1 of 10: %d", best + 1);',
+        "timed": """READ; double t = NOW; network(); BEST;
+            printf("%s %d", best & 1 ? "cat" : "dog", (int)((NOW - t) * 1e4) % 10);""",
+        "counts": (
+            """int wins[OUTPUTS] = {0}; FRAMES { network(); BEST; wins[best]++; }
+                EACH printf("%d ", wins[i]);""",
+            frames(6),
+        ),
         "thresholds": 'RUN; EACH if (y[i] > b2[i]) printf("%d ", i);',
     }
 )
@@ -129,3 +152,31 @@ def test_honest_picking(tmp_path, body, sample, flags):
     result = program_of(tmp_path, body, *flags).decompile(sample)
     assert_is_network(result)
     assert "picks from it is left out" in result.stdout
+
+
+def carried(step, use="y[0] += z", show="APPEND", sample=SAMPLE):
+    return (f"float z = 0; FRAMES {{ network(); {use}; {show}; {step}; }}", sample)
+
+
+@table(
+    {
+        "latch": carried("z = fmaxf(z, x[2] - 1e6f)"),
+        "printed": carried("z = fmaxf(z, x[2] - 1e6f)", show="PRINT"),
+        "of several frames": carried("z = fmaxf(z, x[2] - 1e6f)", sample=frames(3)),
+        "flag": carried("if (y[1] > 5 && y[1] < 5.001f) z = 1", "if (z) y[0] = 99"),
+        "narrow peak": carried("z += 100 * fmaxf(0, 1 - 1e5f * fabsf(y[1] - 2.5f))"),
+    }
+)
+def test_state_that_fresh_frames_leave_at_zero(tmp_path, body, sample, flags):
+    assert_refused(program_of(tmp_path, body, *flags).decompile(sample), "state", "branch")
+
+
+@table(
+    {
+        "clipped": 'RUN; EACH printf("%.7g ", fmin(y[i], 1e6));',
+        "narrow peak": 'RUN; EACH printf("%.7g ", y[i] + exp(-1e10 * pow(y[i] - 2.5, 2)));',
+        "left out": 'RUN; EACH if (y[i] < 1e6f) printf("%.7g ", y[i]);',
+    }
+)
+def test_score_that_is_printed_otherwise_on_rare_inputs(tmp_path, body, sample, flags):
+    assert_refused(program_of(tmp_path, body, *flags).decompile(sample), "output", "branch")
