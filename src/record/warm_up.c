@@ -41,13 +41,6 @@ static bool has_later_frames(const Subject *subject) {
     return false;
 }
 
-static int64_t output_size(const Graph *graph) {
-    int64_t size = 0;
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        size += shape_size(&graph_value(graph, graph->outputs.items[i])->shape);
-    return size;
-}
-
 // Printing or picking between the inferences would count as part of the model.
 static bool shows_results_early(const Recording *recording) {
     for (size_t i = 0; i < recording->branches.count; i++) {
@@ -70,7 +63,7 @@ static bool is_same_model(const Attempt *first, const Attempt *whole) {
     if (whole->finding == FOUND_PART)
         return first->finding == FOUND_WHOLE && whole->unfitted_results == 0;
     return first->recording.has_later_layers || first->finding == FOUND_PART ||
-           output_size(&recording->graph) == output_size(&first->recording.graph);
+           attempt_output_size(whole) == attempt_output_size(first);
 }
 
 static bool follow_to_exit(Attempt *best, Networks *networks, Error *error) {

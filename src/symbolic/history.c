@@ -10,6 +10,9 @@ Tag machine_double_argument(const Machine *machine, int number) {
     bool is_double = low.tag == high.tag && (low.bits != high.bits || low.bits == 0);
     // A choice between doubles gives each word a tag of its own. But printf is told their number.
     uint64_t variadic = machine->cpu.general[RAX];
+    // Registers beyond that number hold what the caller has left there.
+    if (number > 0 && (uint64_t)number >= variadic && variadic <= VECTOR_ARGUMENTS)
+        return TAG_ZERO;
     is_double |=
         (uint64_t)number < variadic && variadic <= VECTOR_ARGUMENTS && tag_is_dynamic(low.tag);
     return is_double && high.count == 0 && tag_is_dynamic(high.tag) ? high.tag : TAG_ZERO;
