@@ -441,7 +441,9 @@ static bool check_counters(Outside *outside, Error *error) {
     static const uint8_t EQUAL_FRAMES[12] = {0};
     const Study *study = outside->study;
     bool has_frames = outside->most_frames > continuation_of(study).frames;
-    if (outside->checks->outside.count > 0 || (!has_frames && !study->observation->was_cut_short))
+    bool never_ends =
+        study->observation->was_cut_short && study->recording->ending == ENDING_REPEAT;
+    if (outside->checks->outside.count > 0 || !has_matches(outside) || (!has_frames && !never_ends))
         return true;
     Script script = {outside->inputs, has_frames ? EQUAL_FRAMES : NULL,
                      .frame_count = COUNT_OF(EQUAL_FRAMES)};

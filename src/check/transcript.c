@@ -134,6 +134,15 @@ static bool run_to_end(Transcript *transcript, const Run *run, const Observation
     return false;
 }
 
+// A program that never exits may never come to the place that the intervention waits for.
+static bool intervene(const Intervention *intervention, Run *run, const Observation *observation,
+                      Error *error) {
+    return !intervention->apply ||
+           ((!observation->was_cut_short ||
+             tracee_end_after(run->tracee, PATIENCE_FACTOR * observation->seconds, error)) &&
+            intervention->apply(intervention->context, run, error));
+}
+
 static const OutputRun *first_output_in(const Recording *recording, int sink) {
     for (size_t i = 0; i < recording->output_runs.count; i++)
         if (recording->output_runs.items[i].sink == sink)
@@ -187,8 +196,7 @@ bool transcript_take(Transcript *transcript, const Study *study, const Script *s
                                                  &run, &problem)
                               : run_start(&run, &variant->subject, NULL, &problem)) &&
                    (!script->forced || force_branch(&run, recording, script->forced, &problem)) &&
-                   (!script->intervention.apply ||
-                    script->intervention.apply(script->intervention.context, &run, &problem)) &&
+                   intervene(&script->intervention, &run, study->observation, &problem) &&
                    run_to_end(transcript, &run, study->observation, script->counters, &problem);
     transcript->has_crashed = !has_run;
     transcript->has_failed |= !has_run;
