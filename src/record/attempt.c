@@ -218,8 +218,8 @@ static bool try_recording(const Subject *subject, RecordOptions *options, Attemp
     return ok;
 }
 
-bool attempt_record_as_divided(const Subject *subject, RecordOptions options, Attempt *best,
-                               Error *error) {
+static bool record_until_best(const Subject *subject, RecordOptions options, Attempt *best,
+                              Error *error) {
     bool ok = true;
     if (options.keeps_products) {
         bool *own = malloc(options.keeps_products_count + 1);
@@ -230,6 +230,38 @@ bool attempt_record_as_divided(const Subject *subject, RecordOptions options, At
     for (bool tries_again = true; ok && tries_again;)
         ok = try_recording(subject, &options, best, &tries_again, error);
     free(options.keeps_products);
+    return ok;
+}
+
+int64_t attempt_output_size(const Attempt *attempt) {
+    const Graph *graph = &attempt->recording.graph;
+    int64_t size = 0;
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        size += shape_size(&graph_value(graph, graph->outputs.items[i])->shape);
+    return size;
+}
+
+// A model that was whole may gain a last step on each output, but not the picking of a few.
+static bool gains_by_cut(const Attempt *cut, const Attempt *uncut, const LibraryCall *call) {
+    const Recording *recording = &uncut->recording;
+    bool was_whole = uncut->finding == FOUND_WHOLE && call->region >= recording->model_regions &&
+                     call->region < recording->regions.count;
+    return !is_more_complete(uncut, cut) &&
+           (!was_whole || attempt_output_size(cut) == attempt_output_size(uncut));
+}
+
+bool attempt_record_as_divided(const Subject *subject, RecordOptions options, Attempt *best,
+                               Error *error) {
+    if (!record_until_best(subject, options, best, error))
+        return false;
+    const LibraryCall *call = recording_find_missed_cut(&best->recording);
+    if (!call)
+        return true;
+    options = best->options;
+    options.extra_cut = call->cut;
+    Attempt cut = {0};
+    bool ok = record_until_best(subject, options, &cut, error);
+    keep_if(ok && gains_by_cut(&cut, best, call), best, &cut);
     return ok;
 }
 
@@ -261,8 +293,13 @@ static bool record_each_way(const Subject *whole, RecordOptions options, Attempt
             continue;
         Attempt attempt = {0};
         bool ok = attempt_record_as_divided(&ways[way], options, &attempt, error);
-        keep_if(ok && (is_more_complete(&attempt, best) ||
-                       (!is_more_complete(best, &attempt) && attempt.nodes < best->nodes)),
+        // A loop over frames is recorded again, which needs its first frame apart.
+        bool hides_frames = way == UNDIVIDED && attempt.finding != FOUND_WHOLE &&
+                            best->finding != FOUND_NOTHING &&
+                            subject_may_read_frames(&best->subject);
+        keep_if(ok && !hides_frames &&
+                    (is_more_complete(&attempt, best) ||
+                     (!is_more_complete(best, &attempt) && attempt.nodes < best->nodes)),
                 best, &attempt);
         has_tried = true;
         if (!ok)

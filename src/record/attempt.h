@@ -24,6 +24,8 @@ bool attempt_record_as_divided(const Subject *subject, RecordOptions options, At
 // Records again with what fitted no operator spelled out, if that is small. Anything then lifts, so
 // the inputs must be settled by now.
 bool attempt_spell_out(Attempt *best, Error *error);
+// In elements, of all outputs together.
+int64_t attempt_output_size(const Attempt *attempt);
 // Frees the other one.
 void attempt_replace(Attempt *old, Attempt *with);
 // Takes out the inputs that are for later inferences or other networks.

@@ -9,7 +9,8 @@ enum {
     USED_BY_LAYER = 2,
     USED_AFTERWARDS = 4,
     IS_FINAL = 8,
-    IS_IN_BUFFER = 16
+    IS_IN_BUFFER = 16,
+    IS_HIDDEN = 32, // a layer of weights in its own region goes on from it
 };
 
 // The next inference or network may have prepared its input by the time that it was noticed.
@@ -44,6 +45,16 @@ static void mark_uses(const Recording *recording, uint8_t *uses) {
     }
 }
 
+static void mark_hidden(const Graph *graph, uint8_t *uses) {
+    for (size_t i = graph->nodes.count; i-- > 0;) {
+        const Node *node = &graph->nodes.items[i];
+        bool hides = op_is_contraction(node->op) || (uses[node->output] & IS_HIDDEN);
+        for (size_t k = 0; hides && k < node->inputs.count; k++)
+            if (region_of(graph, node->inputs.items[k]) == node->region)
+                uses[node->inputs.items[k]] |= IS_HIDDEN;
+    }
+}
+
 // By tensor, how many of its elements the model left in memory. The caller frees the array.
 static uint32_t *count_stored(const Recording *recording) {
     uint32_t *counts = calloc(recording->tensors.all.count, sizeof *counts);
@@ -68,6 +79,13 @@ static bool is_only_printed(uint8_t use) {
     return (use & (USED_BY_LAYER | USED_AFTERWARDS)) == USED_AFTERWARDS;
 }
 
+// A hidden layer is often larger than the result that is fused with it.
+static bool outranks(const Tensor *tensor, const Tensor *other, const uint8_t *uses) {
+    if (other && ((uses[tensor->value] ^ uses[other->value]) & IS_HIDDEN))
+        return uses[other->value] & IS_HIDDEN;
+    return !other || tensor->size >= other->size;
+}
+
 // By region, the largest tensor that it left in memory, if no later layer uses any of its results.
 static const Tensor **find_dead_ends(const Recording *recording, const uint8_t *uses,
                                      const uint32_t *stored) {
@@ -80,7 +98,7 @@ static const Tensor **find_dead_ends(const Recording *recording, const uint8_t *
                 continue;
             if (pass == 0 && stored[i] >= tensor->size &&
                 recording->regions.items[region].is_layer &&
-                (!largest[region] || tensor->size >= largest[region]->size))
+                outranks(tensor, largest[region], uses))
                 largest[region] = tensor;
             if (pass == 1 && (uses[tensor->value] & USED_BY_LAYER))
                 largest[region] = NULL;
@@ -148,7 +166,7 @@ static bool is_joined_output(const Recorder *recorder, CellRun run, const Tag *c
         const Tensor *tensor = tensor_of(&recording->tensors, cells[i]);
         uint8_t use = uses[tensor->value];
         bool is_whole = stored[tensor_number(&recording->tensors, cells[i])] >= tensor->size;
-        if ((use & USED_BY_LAYER) || (is_on_stack && use == USED_IN_REGION) ||
+        if ((use & USED_BY_LAYER) || (is_on_stack && (use & ~IS_HIDDEN) == USED_IN_REGION) ||
             (is_whole && (use & (USED_IN_REGION | IS_FINAL)) == USED_IN_REGION))
             return false;
         has_final |= use & (IS_FINAL | USED_AFTERWARDS);
@@ -194,8 +212,10 @@ static bool add_stored_tensors(Recorder *recorder, const bool *follows, Error *e
     size_t tensor_count = recording->tensors.all.count;
     uint8_t *uses = calloc(graph->values.count, 1);
     uint32_t *stored = count_stored(recording);
-    if (uses)
+    if (uses) {
         mark_uses(recording, uses);
+        mark_hidden(graph, uses);
+    }
     bool ok = uses && stored && mark_final(recording, follows, stored, uses);
     for (size_t i = 0, next_region = 0; ok && i < tensor_count; i++) {
         ValueId value = recording->tensors.all.items[i].value;

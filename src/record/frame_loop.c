@@ -3,13 +3,6 @@
 // By value.
 enum { FROM_FIRST_FRAME = 1, FROM_LATER_FRAMES = 2, FROM_BOTH = 3 };
 
-// The program reads one file to its end, and what it has left for later is as large as a frame.
-static bool may_read_frames(const Subject *subject) {
-    const Input *rest = &subject->inputs[subject->input_count - 1];
-    return rest->is_spare && rest->file == subject->inputs[0].file &&
-           (rest->file->was_read_to_end || subject->may_not_exit) && rest->size >= rest->offset;
-}
-
 // Sets `are_apart` if the outputs need later frames, and no arithmetic joins those to the first.
 static bool trace_frames(const Attempt *attempt, bool *are_apart, Error *error) {
     const Graph *graph = &attempt->recording.graph;
@@ -31,9 +24,7 @@ static bool trace_frames(const Attempt *attempt, bool *are_apart, Error *error) 
         needs_later |= *own & FROM_LATER_FRAMES;
         are_joined |= *own == FROM_BOTH && op_info(node->op)->family != FAMILY_MOVE;
     }
-    // What could not be lifted, such as the printing between two frames, may seem to join them.
-    // The checks over many frames find any real state.
-    *are_apart = needs_later && (!are_joined || attempt->finding == FOUND_PART);
+    *are_apart = needs_later && !are_joined;
     list_free(&order);
     free(sources);
     return ok;
@@ -41,20 +32,24 @@ static bool trace_frames(const Attempt *attempt, bool *are_apart, Error *error) 
 
 bool frame_loop_keep_first(Attempt *best, Networks *networks, Error *error) {
     bool are_apart = false;
-    if (!may_read_frames(&best->subject))
+    if (!subject_may_read_frames(&best->subject))
         return true;
     if (!trace_frames(best, &are_apart, error))
         return false;
-    if (!are_apart)
+    // What could not be lifted, such as the printing between two frames, hides whether they are.
+    // The checks over many frames find any state.
+    if (!are_apart && best->finding == FOUND_WHOLE)
         return true;
     Subject subject = best->subject;
     subject.loops_over_frames = true;
     RecordOptions options = best->options;
     options.cutting = CUT_AS_SEEMS_BEST;
+    options.extra_cut = (Cut){0};
     Attempt first = {0};
     bool ok = attempt_record_as_divided(&subject, options, &first, error);
-    if (ok && first.finding >= best->finding && first.recording.ending == ENDING_REPEAT &&
-        !first.recording.has_later_layers && first.recording.networks.count == 1) {
+    if (ok && first.finding >= (are_apart ? best->finding : FOUND_WHOLE) &&
+        first.recording.ending == ENDING_REPEAT && !first.recording.has_later_layers &&
+        first.recording.networks.count == 1) {
         networks->count = 1;
         networks->items[0] = first.recording.networks.items[0];
         attempt_replace(best, &first);

@@ -63,6 +63,8 @@ typedef struct {
     LIST(WrittenWord) written;
     LIST(uint64_t) copy_starts; // where calls have put tensor data since the last write or layer
 
+    LibraryCall own_call; // the latest that the program's own code has made, to whatever function
+
     LIST(Argument) arguments;
     uint64_t formatter_stack;        // of the outermost open call that got one; 0 if there is none
     size_t first_open_argument;      // of that call
@@ -103,6 +105,9 @@ bool recorder_note_write(Recorder *recorder, Error *error);
 bool recorder_has_written_only_constants(const Recorder *recorder);
 // Sets `last_write` to the number of regions that had ended when the last output was written.
 bool recorder_add_written_outputs(Recorder *recorder, int *last_write, Error *error);
+
+// library_calls.c: due at each pause. False when memory runs out.
+bool recorder_note_library_call(Recorder *recorder);
 
 // final_tensors.c: the outputs of a program that writes none
 bool recorder_add_final_tensors(Recorder *recorder, const bool *follows, Error *error);

@@ -91,6 +91,10 @@ static bool is_due(Cutter *cutter, const Recorder *recorder) {
     enum { MAX_HELPER_WORK = 4 };
     const Plan *plan = cutter->plan;
     const Pause *pause = &recorder->session.pause;
+    const Cut *extra = &recorder->options->extra_cut;
+    if ((pause->happened & HAPPENED_CALL) && extra->address == pause->address &&
+        extra->total_hits == pause->total_hits)
+        return true;
     if (plan->is_by_calls) {
         if (!(pause->happened & HAPPENED_RETURN) || !is_in_driver(&recorder->session, plan))
             return false;
@@ -128,6 +132,7 @@ static bool follow(Recorder *recorder, Cutter *cutter, Error *error) {
             return error_no_memory(error);
     return (recorder_note_score_tests(recorder) || error_no_memory(error)) &&
            recorder_note_copies(recorder, error) && recorder_note_printing(recorder, error) &&
+           (recorder_note_library_call(recorder) || error_no_memory(error)) &&
            session_follow(session, error);
 }
 
@@ -334,6 +339,7 @@ void recording_free(Recording *recording) {
     list_free(&recording->modules);
     list_free(&recording->branches);
     list_free(&recording->output_runs);
+    list_free(&recording->library_calls);
     list_free(&recording->output_buffers);
     list_free(&recording->edges);
     map_free(&recording->one_way_tests);

@@ -93,6 +93,13 @@ typedef struct {
     int region;
 } Edge;
 
+// The first call of the system's library, such as printf, that followed tensor work in a region.
+typedef struct {
+    Cut cut;
+    size_t region;
+    Activity before; // in that region
+} LibraryCall;
+
 // Layers that one call runs, and that share no result with the others.
 typedef struct {
     size_t first_region, last_region; // of its contractions
@@ -112,6 +119,7 @@ typedef struct {
     LIST(Branch) branches;
     LIST(OutputRun) output_runs; // none if the outputs are only in memory
     LIST(OutputBuffer) output_buffers;
+    LIST(LibraryCall) library_calls;
     LIST(Edge) edges;      // in order of `value`
     Networks networks;     // at least one
     size_t network;        // the one that the outputs belong to
@@ -147,6 +155,7 @@ typedef struct {
     size_t network; // from 0; the last is taken if there are too few
     bool has_picked_network;
     Cutting cutting;
+    Cut extra_cut; // see recording_find_missed_cut
     // Regions, by number, in which no product is elided. The first use of a weight may have been
     // in a computation that the program threw away.
     bool *keeps_products;
@@ -176,6 +185,9 @@ void recording_free(Recording *recording);
 // Returns `barred` for another try, with the suspects added, or NULL if there is none or memory
 // runs out. The caller frees it.
 bool *recording_bar_suspects(const Recording *recording);
+
+// The call at which the model may end, though no region does. NULL if there is none.
+const LibraryCall *recording_find_missed_cut(const Recording *recording);
 
 // Whether the program may compare its outputs, and so print only the best, or sort them.
 bool recording_may_pick(const Recording *recording);

@@ -48,6 +48,13 @@ typedef struct {
     Input inputs[MAX_INPUTS]; // all in buffers, or all in files, those of one file together
 } Subject;
 
+// Whether it reads one file to its end, and has left at least a frame of it for later.
+static inline bool subject_may_read_frames(const Subject *subject) {
+    const Input *rest = &subject->inputs[subject->input_count - 1];
+    return rest->is_spare && rest->file == subject->inputs[0].file &&
+           (rest->file->was_read_to_end || subject->may_not_exit) && rest->size >= rest->offset;
+}
+
 // A run that has just made its first read of an input, or has its buffers ready.
 typedef struct {
     Tracee *tracee;

@@ -2,10 +2,16 @@
 
 #include "symbolic/interpreter.h"
 
-Tag machine_double_argument(const Machine *machine, int number) {
+Tag machine_double_argument(Machine *machine, int number) {
     const Vector *vector = &machine->cpu.vectors[number];
     Word low = vector_word(vector, 0);
     Word high = vector_word(vector, 1);
+    // A product or a sum, such as a percentage, has no tag until it is used.
+    if (high.count != 0)
+        return low.count == high.count && low.last_x == high.last_x && low.last_w == high.last_w &&
+                       low.bits != high.bits
+                   ? word_settle(&machine->formula, &high)
+                   : TAG_ZERO;
     // A broadcast float has the same tag in both words too, but also the same bits.
     bool is_double = low.tag == high.tag && (low.bits != high.bits || low.bits == 0);
     // A choice between doubles gives each word a tag of its own. But printf is told their number.
@@ -15,7 +21,7 @@ Tag machine_double_argument(const Machine *machine, int number) {
         return TAG_ZERO;
     is_double |=
         (uint64_t)number < variadic && variadic <= VECTOR_ARGUMENTS && tag_is_dynamic(low.tag);
-    return is_double && high.count == 0 && tag_is_dynamic(high.tag) ? high.tag : TAG_ZERO;
+    return is_double && tag_is_dynamic(high.tag) ? high.tag : TAG_ZERO;
 }
 
 bool machine_holds_double(Machine *machine, uint64_t address) {

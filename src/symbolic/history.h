@@ -6,7 +6,7 @@
 enum { VECTOR_ARGUMENTS = 8 };
 
 // At a call: the tag of the double in an argument's register. TAG_ZERO unless it is tensor data.
-Tag machine_double_argument(const Machine *machine, int number);
+Tag machine_double_argument(Machine *machine, int number);
 // For two words with one tag: whether they are a double, and not two copies of a float.
 bool machine_holds_double(Machine *machine, uint64_t address);
 // With the hazards of the open region so far.
