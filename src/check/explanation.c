@@ -20,6 +20,7 @@ typedef struct {
     size_t mentions;   // of elements out of turn, since the last in turn
     bool has_unranked; // an element that no rank explains as well
     bool has_skipped;
+    unsigned unfit_scales; // that some listed number without a percent sign does not have
 } Listed;
 
 typedef struct {
@@ -51,6 +52,14 @@ static Token as_share(Token token) {
                    .slack = token.slack / (token.is_integer ? 50 : 100)};
 }
 
+// Without the sign, only a number that stays within 0 and 100 passes for a percentage.
+static bool may_be_percentage(const Reader *reader) {
+    for (int run = 0; !reader->tokens[0].is_percentage && run < RUNS; run++)
+        if (reader->tokens[run].value < 0 || reader->tokens[run].value > 100.01F)
+            return false;
+    return reader->tokens[0].is_percentage || !reader->channels[0]->is_binary;
+}
+
 // An input that overflows on either side shows nothing.
 static bool is_near(const Reader *reader, int run, Token token, size_t element) {
     double number = element_of(reader, run, element);
@@ -58,15 +67,23 @@ static bool is_near(const Reader *reader, int run, Token token, size_t element) 
            fabs(token.value - number) <= token.slack + allowed_at(reader, run, element);
 }
 
-static bool is_element(const Reader *reader, size_t element) {
+enum { SCALE_AS_IS = 1, SCALE_PERCENT = 2, ALL_SCALES = 3 };
+
+// Those at which the tokens are the element.
+static unsigned fitting_scales(const Reader *reader, size_t element) {
     bool as_is = true;
-    bool as_percentage = reader->tokens[0].is_percentage;
+    bool as_percentage = reader->tokens[0].is_percentage ||
+                         (!reader->tokens[0].is_integer && may_be_percentage(reader));
     for (int run = 0; run < RUNS && (as_is || as_percentage); run++) {
         as_is = as_is && is_near(reader, run, reader->tokens[run], element);
         as_percentage =
             as_percentage && is_near(reader, run, as_share(reader->tokens[run]), element);
     }
-    return as_is || as_percentage;
+    return (as_is ? SCALE_AS_IS : 0) | (as_percentage ? SCALE_PERCENT : 0);
+}
+
+static bool is_element(const Reader *reader, size_t element) {
+    return fitting_scales(reader, element) != 0;
 }
 
 // Whether some rank among `count` elements has the tokens' values in every run.
@@ -109,7 +126,8 @@ static bool is_score(Reader *reader, size_t first, size_t count) {
     Token shares[RUNS];
     for (int run = 0; run < RUNS; run++)
         shares[run] = as_share(reader->tokens[run]);
-    return has_rank(reader, reader->tokens, first, count) || has_rank(reader, shares, first, count);
+    return has_rank(reader, reader->tokens, first, count) ||
+           (may_be_percentage(reader) && has_rank(reader, shares, first, count));
 }
 
 // From a whole output, or from one of its rows.
@@ -135,7 +153,8 @@ static size_t element_count(const Reader *reader) {
 // Any element will do, as for a program that prints the scores above a threshold.
 static bool is_member(Reader *reader, int run, Token token) {
     for (size_t i = 0; i < element_count(reader) && --reader->steps_left > 0; i++)
-        if (is_near(reader, run, token, i) || is_near(reader, run, as_share(token), i))
+        if (is_near(reader, run, token, i) ||
+            (may_be_percentage(reader) && is_near(reader, run, as_share(token), i)))
             return true;
     return false;
 }
@@ -210,6 +229,11 @@ static bool list_element(Reader *reader, size_t number, size_t at) {
         ((is_new && number < reader->current) ||
          (!is_whole(before) && !before->has_skipped && before->size <= MAX_PRINTABLE)))
         note_gap(reader, GAP_ORDER, 0);
+    // With no sign to say otherwise, all of an output has one scale.
+    if (!reader->tokens[0].is_percentage && at < output->size)
+        output->unfit_scales |= ALL_SCALES & ~fitting_scales(reader, output->first + at);
+    if (output->unfit_scales == ALL_SCALES)
+        note_gap(reader, GAP_NUMBER, 0);
     output->shown += at < output->size;
     output->mentions = 0;
     output->next = output->reach = at + 1;

@@ -131,9 +131,10 @@ TOP = "int best = 0; for (int i = 0; i < OUTPUTS; i++) if (y[i] > y[best]) best 
     [
         "PRINT;",
         'for (int i = 0; i < OUTPUTS; i++) printf("%.2f%% ", y[i] * 100);',
+        'for (int i = 0; i < OUTPUTS; i++) printf("%.2f ", y[i] * 100.0);',
         TOP + 'printf("class %d (%.1f%%)", best, 100 * y[best]);',
     ],
-    ids=["all", "percentages", "best"],
+    ids=["all", "percentages", "without the sign", "best"],
 )
 @pytest.mark.parametrize("flags", [(), VECTORISED], ids=["plain", "vectorised"])
 def test_last_step_that_runs_into_the_printing_is_recovered(tmp_path, printing, flags):
@@ -143,8 +144,13 @@ def test_last_step_that_runs_into_the_printing_is_recovered(tmp_path, printing, 
     assert_gives(result, FRESH, powers / powers.sum())
 
 
-def test_scaling_within_the_printing_has_one_cause(tmp_path):
-    body = SOFTMAX_IN_MAIN + 'for (int i = 0; i < OUTPUTS; i++) printf("%f ", y[i] * 3);'
+@pytest.mark.parametrize(
+    ("model", "factor"),
+    [(SOFTMAX_IN_MAIN, 3), (SOFTMAX_IN_MAIN, "(i == 2 ? 100 : 1)"), ("READ; network();", 100)],
+    ids=["shares times 3", "one share times 100", "scores times 100"],
+)
+def test_scaling_within_the_printing_has_one_cause(tmp_path, model, factor):
+    body = model + f'for (int i = 0; i < OUTPUTS; i++) printf("%f ", y[i] * {factor});'
     result = c_program(tmp_path, body).decompile()
     assert result.status == 1, str(result)
     assert [problem["kind"] for problem in result.report["problems"]] == ["output"]
