@@ -53,7 +53,8 @@ bool recorder_note_printing(Recorder *recorder, Error *error) {
             !map_insert(&recorder->formatting_sites,
                         harvest->hazards.items[recorder->seen_hazards].site))
             return error_no_memory(error);
-    if (session->pause.thread != session->run.thread)
+    // Inlined layers may have run a second time since the last pause.
+    if (session->pause.thread != session->run.thread || recorder->watch.ending == ENDING_REPEAT)
         return true;
     if (session->pause.stack > recorder->formatter_stack)
         recorder->formatter_stack = 0;
