@@ -21,15 +21,17 @@ static bool is_private_code(const Mapping *mapping) {
     return strcmp(mapping->access + 2, "xp") == 0;
 }
 
-// The loader asks on behalf of the C library.
-static bool is_part_of_libc(const char *path) {
-    return modules_is_system_library(path) || text_starts_with(strrchr(path, '/'), "/ld-linux");
+// The loader asks on behalf of the C library. A program that asks through libgcc has its own copy
+// of that code.
+static bool is_part_of_system(const char *path) {
+    return modules_is_system_library(path) || text_starts_with(strrchr(path, '/'), "/ld-linux") ||
+           text_starts_with(strrchr(path, '/'), "/libgcc_s.so");
 }
 
 static bool patch_mapping(int memory, const Mapping *mapping, bool *has_found) {
     FileOffsets offsets = {0};
     bool ok = find_instruction(mapping->path, XGETBV, sizeof XGETBV, &offsets);
-    *has_found |= !ok || (offsets.count > 0 && !is_part_of_libc(mapping->path));
+    *has_found |= !ok || (offsets.count > 0 && !is_part_of_system(mapping->path));
     for (size_t i = 0; ok && i < offsets.count; i++) {
         uint64_t distance = offsets.items[i] - mapping->offset;
         off_t address = (off_t)(mapping->begin + distance);
