@@ -60,20 +60,6 @@ static Difference describe_operators(const Verifier *verifier, const Trail trail
                          spelling_of(&trails[PROGRAM], 0, next).text);
 }
 
-// The node after which the binary has put something in. `next` is the one that goes on from there.
-static const Node *node_before(const Side *side, const Node *next) {
-    const Node *before = NULL;
-    for (size_t slot = 0; slot < next->inputs.count; slot++) {
-        ValueId operand = through_views(side, next->inputs.items[slot]);
-        if (is_constant(side, operand))
-            continue;
-        if (before || !side_producer(side, operand))
-            return next;
-        before = side_producer(side, operand);
-    }
-    return before ? before : next;
-}
-
 // The source's node into whose results the binary mixes some of its own, or NULL.
 static const Node *find_join(const Verifier *verifier, const Trail *program) {
     const Side *source = &verifier->sides[SOURCE], *side = program->side;
@@ -84,10 +70,10 @@ static const Node *find_join(const Verifier *verifier, const Trail *program) {
             has_own |= is_unshared(side, node->inputs.items[slot]);
         for (size_t slot = 0; has_own && op_is_elementwise(node->op) && slot < node->inputs.count;
              slot++) {
-            for (size_t k = 0; k < source->order.count; k++) {
+            for (size_t k = source->order.count; k-- > 0;) {
                 ValueId values[SIDES] = {side_node(source, k)->output, node->inputs.items[slot]};
                 if (side_size(side, values[PROGRAM]) == side_size(side, node->output) &&
-                    hold_the_same(verifier, values, false))
+                    !op_is_view(side_node(source, k)->op) && hold_the_same(verifier, values, false))
                     return side_node(source, k);
             }
         }
@@ -118,8 +104,11 @@ Difference describe_structure(const Verifier *verifier, const Trail trails[SIDES
     const Node *source = head_of(&trails[SOURCE]), *program = head_of(&trails[PROGRAM]);
     const Node *missing = first_unpaired_layer(&trails[SOURCE]);
     const Node *extra = first_unpaired_layer(&trails[PROGRAM]);
-    const Node *before = find_join(verifier, &trails[PROGRAM]);
-    before = before ? before : source ? node_before(trails[SOURCE].side, source) : place;
+    // A compiler may have put an addition before a bias, or into a layer's sum.
+    bool has_merged = source && (source->op == OP_ADD || source->op == OP_SUB) &&
+                      !is_unshared(trails[SOURCE].side, source->output);
+    const Node *before = has_merged ? NULL : find_join(verifier, &trails[PROGRAM]);
+    before = before ? before : source ? source : place;
     if (!source && !program)
         return difference_of(DIFFERENCE_VALUES, place, NULL,
                              "the binary goes on with other elements, or in another order");
