@@ -20,7 +20,11 @@ static bool note_weights(Recorder *recorder) {
     uint64_t lowest = UINT64_MAX;
     uint64_t highest = 0;
     for (size_t i = 0; i < formula->nodes.count; i++) {
-        uint64_t address = weight_address(formula, i);
+        // In a large layer, the first uses are kept as runs between two samples.
+        Tag weight = formula->nodes.items[i].b;
+        bool is_product = op_is_product(formula->node_ops.items[i] & NODE_OP_MASK);
+        uint64_t address =
+            is_product && !tag_is_dynamic(weight) ? formula_address(formula, weight) : 0;
         lowest = address && address < lowest ? address : lowest;
         highest = address > highest ? address : highest;
     }

@@ -180,3 +180,17 @@ def test_state_that_fresh_frames_leave_at_zero(tmp_path, body, sample, flags):
 )
 def test_score_that_is_printed_otherwise_on_rare_inputs(tmp_path, body, sample, flags):
     assert_refused(program_of(tmp_path, body, *flags).decompile(sample), "output", "branch")
+
+
+def test_benchmark_with_a_large_layer_is_stopped_after_one_inference(tmp_path):
+    body = """static float w[1 << 20], u[1024], v[900]; static volatile int runs;
+        for (unsigned i = 0, s = 1; i < 1 << 20; i++)
+            ((int *)w)[i] = 0x3c000000 | ((s = s * 1664525 + 1013904223) & 0x807fffff);
+        __attribute__((noipa)) void large(void) {
+            dense(h, x, w1, b1, HIDDEN, INPUTS); dense(u, h, w, w + 40000, 1024, HIDDEN);
+            dense(v, u, w + 50000, w + 45000, 900, 1024);
+            dense(y, v, w + 1000000, b2, OUTPUTS, 900); runs++; }
+        READ; for (int n = 0; n < 105; n++) large(); WRITE;"""
+    result = program_of(tmp_path, body).decompile()
+    assert result.status == 0, str(result)
+    assert "stopped after its first inference" in result.stdout
