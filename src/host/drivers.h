@@ -22,6 +22,7 @@ static inline const char *code_label(const Host *host) {
 
 // tvm_library.c
 bool tvm_plan(Host *host, Error *error);
+bool tvm_has_bytecode(Host *host);
 // tvm_executor.c. `owner` is the file that holds the JSON, and `embedded` what came with it.
 bool tvm_graph_plan(Host *host, const ModelFile *owner, Text json, Parameters *embedded,
                     Error *error);

@@ -14,7 +14,7 @@ static bool make_plan(Host *host, Error *error) {
     for (size_t i = 0; i < host->files.all.count; i++)
         is_tvm |= host->files.all.items[i]->kind == FILE_GRAPH &&
                   host->files.all.items[i]->origin == ORIGIN_NAMED;
-    if (is_tvm && !entry)
+    if (is_tvm && (!entry || tvm_has_bytecode(host)))
         return tvm_plan(host, error);
     if (!is_tvm && glow_is_bundle(host))
         return glow_plan(host, error);

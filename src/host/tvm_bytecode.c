@@ -327,13 +327,32 @@ static bool add_outputs(Machine *machine, const Item *result) {
     return true;
 }
 
-static bool run_main(Machine *machine) {
+// The function that --entry names, or else `main`, or else the only one.
+static bool choose_main(Machine *machine) {
+    const char *entry = machine->host->request->entry;
+    const Function *last = NULL;
+    char names[300] = "";
+    size_t count = 0;
     for (size_t i = 0; i < machine->functions.count; i++) {
         const Function *function = &machine->functions.items[i];
-        if ((function->kind == FUNCTION_BYTECODE || function->kind == FUNCTION_COMPILED) &&
-            (!machine->main || text_is(function->name, "main")))
-            machine->main = function;
+        if (function->kind != FUNCTION_BYTECODE && function->kind != FUNCTION_COMPILED)
+            continue;
+        size_t length = strlen(names);
+        snprintf(names + length, sizeof names - length, "%s%.*s", count++ ? ", " : "",
+                 TEXT_SHOWN(function->name));
+        last = function;
+        machine->main = text_is(function->name, entry ? entry : "main") ? function : machine->main;
     }
+    if (!machine->main && !entry && count <= 1)
+        machine->main = last;
+    else if (!machine->main)
+        return error_set(machine->error, ERROR_INPUT,
+                         "%s has the functions %s; --entry NAME picks one",
+                         code_label(machine->host), names);
+    return true;
+}
+
+static bool run_main(Machine *machine) {
     const Function *main = machine->main;
     if (main && main->kind == FUNCTION_COMPILED)
         return cannot_follow(machine,
@@ -365,7 +384,7 @@ static bool run_main(Machine *machine) {
 bool tvm_bytecode_plan(Host *host, Reader reader, Error *error) {
     Machine machine = {.host = host, .error = error};
     host->plan.header.convention = CALL_FFI;
-    bool ok = read_executable(&machine, &reader) && run_main(&machine);
+    bool ok = read_executable(&machine, &reader) && choose_main(&machine) && run_main(&machine);
     list_free(&machine.functions);
     list_free(&machine.pool);
     list_free(&machine.registers);

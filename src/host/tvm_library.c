@@ -116,6 +116,13 @@ static bool plan_with(Host *host, Embedded *embedded, Error *error) {
     return tvm_graph_plan(host, graph, text_of(graph), &embedded->parameters, error);
 }
 
+bool tvm_has_bytecode(Host *host) {
+    Embedded embedded = {0};
+    bool has = read_embedded(host, &embedded, &(Error){0}) && embedded.bytecode.at;
+    list_free(&embedded.parameters);
+    return has;
+}
+
 bool tvm_plan(Host *host, Error *error) {
     Embedded embedded = {0};
     bool ok = read_embedded(host, &embedded, error) && plan_with(host, &embedded, error);

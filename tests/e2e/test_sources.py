@@ -5,8 +5,8 @@ import onnx
 import pytest
 from onnx.helper import make_node as node
 
-from helpers import PRODUCT, decompile, run
-from small_programs import FIRST, LAST, RELU, c_program, model_of
+from helpers import PRODUCT, assert_verified, decompile, decompile_files, run
+from small_programs import FIRST, LAST, RELU, SAMPLE, c_program, model_of, normal, predict
 from test_portability import upsampling
 
 SAME, DIFFERENT, BAD_INPUT = 0, 1, 2
@@ -67,3 +67,26 @@ def test_what_we_write_is_a_true_source(compiled, tmp_path):
     command = (program.exe, program.input, "out")
     done = verify(decompile(*command).model, tmp_path, "--", *command)
     assert done.returncode == SAME, done.stdout + done.stderr
+
+
+def test_entry_picks_one_of_a_relax_library_s_functions(tmp_path):
+    import tvm
+    from tvm import relax
+
+    builder, weights = relax.BlockBuilder(), {"encode": normal(24, 8), "score": normal(24, 5)}
+    for name, matrix in weights.items():
+        x = relax.Var("x", relax.TensorType((1, 24), "float32"))
+        with builder.function(name, [x]):
+            builder.emit_func_output(builder.emit(relax.op.matmul(x, relax.const(matrix))))
+    library = tmp_path / "two.so"
+    relax.build(builder.get(), tvm.target.Target("llvm")).export_library(str(library))
+    for options in ((), ("--entry", "absent")):
+        refused = decompile_files(library, *options)
+        assert refused.status == 2
+        assert "has the functions encode, score" in refused.stderr
+    for name, matrix in weights.items():
+        result = decompile_files(library, "--entry", name)
+        assert_verified(result)
+        assert predict(result.model, SAMPLE) == pytest.approx(SAMPLE @ matrix, abs=1e-4)
+        source = model_of([node("MatMul", ["x", "m"], ["y"])], m=matrix)
+        assert verify(source, tmp_path, library, "--entry", name).returncode == 0
