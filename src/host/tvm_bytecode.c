@@ -329,7 +329,8 @@ static bool add_outputs(Machine *machine, const Item *result) {
 
 // The function that --entry names, or else `main`, or else the only one.
 static bool choose_main(Machine *machine) {
-    const char *entry = machine->host->request->entry;
+    // `inspect` plans without a request.
+    const char *entry = machine->host->request ? machine->host->request->entry : NULL;
     const Function *last = NULL;
     char names[300] = "";
     size_t count = 0;
