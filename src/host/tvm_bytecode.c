@@ -329,9 +329,9 @@ static bool add_outputs(Machine *machine, const Item *result) {
 
 // The function that --entry names, or else `main`, or else the only one.
 static bool choose_main(Machine *machine) {
-    // `inspect` plans without a request.
-    const char *entry = machine->host->request ? machine->host->request->entry : NULL;
-    const Function *last = NULL;
+    bool takes_any = machine->host->only_describes;
+    const char *entry = takes_any ? NULL : machine->host->request->entry;
+    const Function *first = NULL;
     char names[300] = "";
     size_t count = 0;
     for (size_t i = 0; i < machine->functions.count; i++) {
@@ -341,11 +341,11 @@ static bool choose_main(Machine *machine) {
         size_t length = strlen(names);
         snprintf(names + length, sizeof names - length, "%s%.*s", count++ ? ", " : "",
                  TEXT_SHOWN(function->name));
-        last = function;
+        first = first ? first : function;
         machine->main = text_is(function->name, entry ? entry : "main") ? function : machine->main;
     }
-    if (!machine->main && !entry && count <= 1)
-        machine->main = last;
+    if (!machine->main && !entry && (count <= 1 || takes_any))
+        machine->main = first;
     else if (!machine->main)
         return error_set(machine->error, ERROR_INPUT,
                          "%s has the functions %s; --entry NAME picks one",
