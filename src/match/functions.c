@@ -1,5 +1,4 @@
 // Functions of one term, and operators that match only with the same operands in the same order.
-// Softplus is a function of its own: log(1 + exp(x)) overflows, and so is not the same.
 #include "match/terms.h"
 
 double remainder_of(double a, double b, bool truncates) {
@@ -92,15 +91,10 @@ Term function_intern(Algebra *algebra, Op op, Term term, double exponent) {
     return atom_use(algebra, atom_add(algebra, atom), 1);
 }
 
-// Log(1 + Exp(x)) is Softplus(x) if x is never large enough for Exp to overflow.
-static bool is_safe_softplus(Algebra *algebra, Term term) {
-    return term_as_function(algebra, term, OP_EXP) && term.scale == 1 && term.shift == 1 &&
-           term_bounds(algebra, function_operand(algebra, term.atom)).high < logf(FLT_MAX);
-}
-
 Term term_function(Algebra *algebra, Op op, Term term) {
-    if (op == OP_LOG && is_safe_softplus(algebra, term))
-        return term_function(algebra, OP_SOFTPLUS, function_operand(algebra, term.atom));
+    Term softplus;
+    if (op == OP_LOG && softplus_of_log(algebra, term, &softplus))
+        return softplus;
     // Exp(c * Log(x)) is x ^ c, which for a whole c would accept x < 0.
     if (op == OP_EXP && term_as_function(algebra, term, OP_LOG) && term.shift == 0 &&
         term.scale != floor(term.scale))
@@ -193,6 +187,9 @@ Term term_select(Algebra *algebra, Term condition, Term a, Term b) {
     if (select_extreme(algebra, condition, a, b, &result))
         return result;
     Term opposite = term_subtract(algebra, term_of_integer(1), condition);
+    if (softplus_of_select(algebra, condition, a, b, &result) ||
+        softplus_of_select(algebra, opposite, b, a, &result))
+        return result;
     if ((is_zero(a) && !may_be_undefined(algebra, b)) ||
         (is_zero(b) && !may_be_undefined(algebra, a)))
         return is_zero(b) ? term_multiply(algebra, condition, a)

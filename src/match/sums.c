@@ -225,16 +225,19 @@ Term term_add(Algebra *algebra, Term a, Term b) {
     b = set_mask_apart(algebra, b);
     if (!a.atom || !b.atom)
         return a.atom ? term_shift(a, b) : term_shift(b, a);
-    // x - x is how a program may test for infinity.
+    // x - x is how a program may test for infinity, so it is 0 only where the source has it too.
     if (a.atom == b.atom && a.scale == -b.scale) {
-        Term zero = function_intern(algebra, OP_SUB, (Term){a.atom, 0, 1, 0}, 0);
+        bool is_zero = atom_at(algebra, a.atom)->is_cancelled |= algebra->side == SOURCE;
+        Term zero =
+            is_zero ? (Term){0} : function_intern(algebra, OP_SUB, (Term){a.atom, 0, 1, 0}, 0);
         return term_shift(term_shift(zero, a), b);
     }
     if (a.atom != b.atom && term_base(algebra, a) == term_base(algebra, b))
         return curves_add(algebra, a, b);
-    Term variance;
-    if (term_as_variance(algebra, a, b, &variance) || term_as_variance(algebra, b, a, &variance))
-        return variance;
+    Term named;
+    if (term_as_variance(algebra, a, b, &named) || term_as_variance(algebra, b, a, &named) ||
+        softplus_of_sum(algebra, a, b, &named) || softplus_of_sum(algebra, b, a, &named))
+        return named;
     size_t mark = algebra->stack.count;
     term_push(algebra, a);
     term_push(algebra, b);

@@ -46,9 +46,10 @@ typedef struct {
     uint32_t operands;
     uint32_t form; // where it is in `pieces`, `functions` or `filters`, or else its operands' count
     uint8_t kind;
-    uint8_t sides;       // a bit for each graph that computes it
-    uint8_t piece_count; // of a curve
-    bool is_integer : 1; // an input's element
+    uint8_t sides;         // a bit for each graph that computes it
+    uint8_t piece_count;   // of a curve
+    bool is_cancelled : 1; // the source subtracts it from itself
+    bool is_integer : 1;   // an input's element
     bool is_partial : 1; // a sum or a maximum that gives its operands to the next one that uses it
     bool is_share : 1;   // a result of a Softmax, and so between 0 and 1
 } Atom;
@@ -314,6 +315,14 @@ Term term_select(Algebra *algebra, Term condition, Term a, Term b);
 Term term_modulo(Algebra *algebra, Term a, Term b, bool truncates);
 double remainder_of(double a, double b, bool truncates);
 Op operator_of(const Atom *atom, bool *variant);
+
+// softplus.c: each is false for any other terms
+// Log(1 + Exp(x)), given its operand, where x stays small enough.
+bool softplus_of_log(Algebra *algebra, Term operand, Term *softplus);
+// Softplus(-|x|) + Relu(x)
+bool softplus_of_sum(Algebra *algebra, Term rest, Term relu, Term *softplus);
+// Where(x > 20, x, Log(1 + Exp(x)))
+bool softplus_of_select(Algebra *algebra, Term test, Term x, Term otherwise, Term *softplus);
 
 // ranges.c
 typedef struct {

@@ -43,6 +43,10 @@ static void activations_match_however_they_are_spelt(void **state) {
         {"x Tanh 3 Mul Softplus", "x Tanh 3 Mul Exp 1 Add Log"},
         {"x Softmax:3 Softplus", "x Softmax:3 Exp 1 Add Log"},
         {"1 x Sigmoid Sub y Tanh Mul x Sigmoid y Mul Add", "y y Tanh Sub x Sigmoid Mul y Tanh Add"},
+        {"x Softplus", "x Relu x Abs Neg Exp 1 Add Log Add"},
+        {"x 1 Add Abs Softplus", "x 1 Add Abs dup Neg Exp 1 Add Log Add"},
+        {"x Softplus", "20 x Less x x Exp 1 Add Log Where"},
+        {"x 2 Mul Softplus", "x 10 LessOrEqual x 2 Mul Exp 1 Add Log x 2 Mul Where"},
         {"x 3 Pow", "x x Mul x Mul"},
         {"y x Abs Sqrt Div", "x Abs -0.5 Pow y Mul"},
         {"x y Max", "x y Less y x Where"},
@@ -73,10 +77,11 @@ static void constants_may_be_folded_and_moved(void **state) {
     expect_matches(PAIRS, COUNT_OF(PAIRS), true);
 }
 
-static void valid_ids_may_be_clamped_or_wrapped(void **state) {
+static void what_the_source_leaves_open_may_be_settled(void **state) {
     (void)state;
     static const Spellings PAIRS[] = {
         {"id Gather:1", "id #0 Max #9 Min Gather:1"},
+        {"y dup Sub x Add", "x"},
         {"id Gather:1", "id #10 Mod Gather:1"},
         {"id Gather:1", "id #0 Less id #10 Add id Where Gather:1"},
     };
@@ -104,6 +109,10 @@ static void near_misses_do_not_match(void **state) {
         {"x Tanh 90 Mul Softplus", "x Tanh 90 Mul Exp 1 Add Log"},
         {"x dup ReduceMean:8 Sub 2 Pow ReduceMean:8",
          "x 2 Pow ReduceMean:8 x Abs ReduceMean:8 2 Pow Sub"},
+        {"x Softplus", "5 x Less x x Exp 1 Add Log Where"},
+        {"x Softplus", "100 x Less x x Exp 1 Add Log Where"},
+        {"x Softplus", "x Clip:0:1000 x Abs Neg Exp 1 Add Log Add"},
+        {"x", "y Exp dup Sub x Add"},
         {"x Softmax:3", "x Exp dup ReduceSum:8 Div"},
         {"x Softmax:3", "x y ReduceMax:8 Sub Softmax:3"},
         {"0 x Less x Log 0 Where", "0 x Less Cast x Log Mul"},
@@ -137,7 +146,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(activations_match_however_they_are_spelt),
         cmocka_unit_test(constants_may_be_folded_and_moved),
-        cmocka_unit_test(valid_ids_may_be_clamped_or_wrapped),
+        cmocka_unit_test(what_the_source_leaves_open_may_be_settled),
         cmocka_unit_test(near_misses_do_not_match),
         cmocka_unit_test(a_convolutional_network_matches_by_planes),
     };
