@@ -190,6 +190,10 @@ Term term_select(Algebra *algebra, Term condition, Term a, Term b) {
     if (softplus_of_select(algebra, condition, a, b, &result) ||
         softplus_of_select(algebra, opposite, b, a, &result))
         return result;
+    result = tanh_of_branch(algebra, condition, a);
+    if (term_as_function(algebra, result, OP_TANH) &&
+        terms_agree(result, tanh_of_branch(algebra, opposite, b)))
+        return result;
     if ((is_zero(a) && !may_be_undefined(algebra, b)) ||
         (is_zero(b) && !may_be_undefined(algebra, a)))
         return is_zero(b) ? term_multiply(algebra, condition, a)

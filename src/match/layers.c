@@ -126,6 +126,7 @@ static void add_filters(Algebra *algebra, const Filters *filters, Pattern *patte
         double largest;
         filter->spread = coefficients_spread(&algebra->ours, &largest);
         filter->result.scale = scale_of(largest);
+        filter->bound = pattern->window ? INFINITY : largest / filter->result.scale;
         if (pattern->window && pattern->atom_count == 1 && filter->result.scale != 0)
             filter->result.scale = algebra->ours.items[0].value;
     }

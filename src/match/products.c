@@ -48,6 +48,7 @@ static bool join_roots(Algebra *algebra, Term root, Term other, Term *product) {
 static AtomId intern_product(Algebra *algebra, AtomId a, AtomId b) {
     Atom product = {.key = key_multiply(atom_hash(algebra, a), atom_hash(algebra, b)),
                     .operands = a,
+                    .form = b,
                     .kind = ATOM_PRODUCT};
     AtomId guess = atom_guess(algebra, product.key);
     if (atom_at(algebra, guess)->kind == ATOM_PRODUCT)
@@ -110,7 +111,8 @@ Term term_multiply(Algebra *algebra, Term a, Term b) {
     b = term_factor(algebra, b);
     if (join_roots(algebra, a, b, &product) || join_roots(algebra, b, a, &product))
         return product;
-    return atom_use(algebra, intern_product(algebra, a.atom, b.atom), a.scale * b.scale);
+    return tanh_of_product(
+        algebra, atom_use(algebra, intern_product(algebra, a.atom, b.atom), a.scale * b.scale));
 }
 
 // The atom of which this one is the square, or NO_ATOM.

@@ -81,7 +81,10 @@ static Interval bound_term(Algebra *algebra, Term term, int depth) {
     const Atom *atom = atom_at(algebra, term.atom);
     Interval range = atom->is_share ? (Interval){0, 1} : EVERYTHING;
     algebra_spend(algebra, 1);
-    if (depth > 0 && atom->kind == ATOM_CURVE)
+    if (atom->kind == ATOM_FILTER)
+        range = (Interval){-algebra->filters.items[atom->form].bound,
+                           algebra->filters.items[atom->form].bound};
+    else if (depth > 0 && atom->kind == ATOM_CURVE)
         range = bound_curve(algebra, atom, depth - 1);
     else if (depth > 0 && (atom->kind == ATOM_SUM || atom->kind == ATOM_MAXIMUM))
         range = bound_list(algebra, atom, depth - 1);

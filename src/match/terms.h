@@ -44,7 +44,9 @@ typedef struct {
     // The operand of a curve or a function, one factor of a product, or else where its operands
     // begin in `lists`.
     uint32_t operands;
-    uint32_t form; // where it is in `pieces`, `functions` or `filters`, or else its operands' count
+    // Where it is in `pieces`, `functions` or `filters`, a product's other factor, or else the
+    // number of its operands.
+    uint32_t form;
     uint8_t kind;
     uint8_t sides;         // a bit for each graph that computes it
     uint8_t piece_count;   // of a curve
@@ -89,6 +91,7 @@ typedef struct {
     const Pattern *pattern;
     Term result;   // but for its atom
     double spread; // see coefficients_spread
+    double bound;  // on its atom's size; known only for a lookup
 } Filter;
 
 // A sum's coefficients, in the order of their atoms. Each has the size of what was added up in it.
@@ -323,6 +326,11 @@ bool softplus_of_log(Algebra *algebra, Term operand, Term *softplus);
 bool softplus_of_sum(Algebra *algebra, Term rest, Term relu, Term *softplus);
 // Where(x > 20, x, Log(1 + Exp(x)))
 bool softplus_of_select(Algebra *algebra, Term test, Term x, Term otherwise, Term *softplus);
+
+// tanh.c: each returns its last term, as a Tanh if it is one
+Term tanh_of_product(Algebra *algebra, Term product);
+// `branch` is used only where the test holds.
+Term tanh_of_branch(Algebra *algebra, Term test, Term branch);
 
 // ranges.c
 typedef struct {
