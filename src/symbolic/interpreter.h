@@ -94,18 +94,18 @@ struct Instruction {
     uint16_t cleared_vectors; // those whose upper pieces it clears
     bool is_part;             // of an AVX-512 instruction; its registers stand for these slots
     uint8_t slots[PART_REGISTERS];
-
-    uint64_t address;
-    uint64_t callee;                   // the latest, whose nests are known
-    Generic *generic;                  // made when first needed
-    uint32_t site;                     // plus one; 0 until needed
-    bool is_hazard;                    // its two sides cannot be merged
-    bool is_judged_as_guard, is_guard; // see guards.c
     // Seen while a function is being probed: see machine_note_outcome.
     uint8_t outcomes;
-    uint16_t merge_steps;
+
+    uint64_t address;
+    uint64_t callee;  // the latest, whose nests are known
+    Generic *generic; // made when first needed
     uint64_t merge_address;
     int64_t merge_stack; // relative to the stack pointer at the branch
+    uint32_t site;       // plus one; 0 until needed
+    uint16_t merge_steps;
+    bool is_hazard;                    // its two sides cannot be merged
+    bool is_judged_as_guard, is_guard; // see guards.c
     uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
 };
 
