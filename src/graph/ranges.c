@@ -4,7 +4,7 @@
 
 #include "graph/rules/match.h"
 
-static const ValueRange ANYTHING = {.low = -INFINITY, .high = INFINITY};
+static const ValueRange ANYTHING = {-INFINITY, INFINITY, .within_call = {-INFINITY, INFINITY}};
 // Beside a larger number, an error of 1e-7 is within the tolerance.
 static const float SMALL = 1e-3f;
 enum { MOST_SCANNED = 1 << 20 };
@@ -52,6 +52,13 @@ static ValueRange hull(const Node *node, size_t first, size_t end, const ValueRa
     return result;
 }
 
+// A column times the same numbers as a row is none.
+static bool is_square(const Graph *graph, const Node *product) {
+    ValueId x = match_root(graph, product->inputs.items[0]);
+    return x == match_root(graph, product->inputs.items[1]) &&
+           match_size(graph, x) == match_size(graph, product->output);
+}
+
 static ValueRange range_of_arithmetic(const Graph *graph, const Node *node, ValueRange a,
                                       ValueRange b) {
     ValueRange positive = between(0, INFINITY);
@@ -62,17 +69,15 @@ static ValueRange range_of_arithmetic(const Graph *graph, const Node *node, Valu
         if (a.is_statistic && b.is_statistic && a.low >= 0 && b.low >= 0 && a.high == INFINITY)
             return positive;
         return between(a.low - b.high, a.high - b.low);
-    case OP_MUL:
-        if (match_root(graph, node->inputs.items[0]) == match_root(graph, node->inputs.items[1]))
-            return between(0, product(a, b).high);
-        return product(a, b);
+    case OP_MUL: return is_square(graph, node) ? between(0, product(a, b).high) : product(a, b);
     case OP_DIV: return b.low >= 0 ? product(a, between(1 / b.high, 1 / fabsf(b.low))) : ANYTHING;
     case OP_POW:
         if (a.low > 0 && b.low == b.high && b.low > 0)
             return between(powf(a.low, b.low), powf(a.high, b.low));
         return a.low >= 0 || has_exponent_divisible_by(graph, node, 2) ? positive : ANYTHING;
-    case OP_MAX: return between(fmaxf(a.low, b.low), fmaxf(a.high, b.high));
-    case OP_MIN: return between(fminf(a.low, b.low), fminf(a.high, b.high));
+    // These give their second operand for a NaN.
+    case OP_MAX: return between(a.may_be_nan ? b.low : fmaxf(a.low, b.low), fmaxf(a.high, b.high));
+    case OP_MIN: return between(fminf(a.low, b.low), a.may_be_nan ? b.high : fminf(a.high, b.high));
     default: return ANYTHING;
     }
 }
@@ -86,7 +91,9 @@ static ValueRange range_of(const Graph *graph, const Node *node, const ValueRang
     case OP_NEG: return between(-x.high, -x.low);
     case OP_ABS: return between(0, fmaxf(-x.low, x.high));
     case OP_RELU: return between(0, fmaxf(x.high, 0));
-    case OP_CLIP: return between(fminf(fmaxf(x.low, own->alpha), own->beta), own->beta);
+    case OP_CLIP:
+        return between(x.may_be_nan ? own->alpha : fminf(fmaxf(x.low, own->alpha), own->beta),
+                       own->beta);
     case OP_EXP: return between(expf(x.low), expf(x.high));
     case OP_LOG: return between(logf(x.low), logf(x.high));
     case OP_SQRT: return between(sqrtf(fmaxf(x.low, 0)), sqrtf(x.high));
@@ -260,14 +267,38 @@ static bool magnifies(const Graph *graph, const Node *node, size_t slot, const V
     return other.low >= 0 && (node->op == OP_MUL || node->op == OP_DIV || other.low < SMALL);
 }
 
+// `seen` is room for the operands' ranges, as the node's call knows them.
+static ValueRange range_within_call(const Graph *graph, const Node *node, const ValueRange *all,
+                                    ValueRange *seen) {
+    for (size_t slot = 0; slot < node->inputs.count; slot++) {
+        ValueId id = node->inputs.items[slot];
+        const Value *value = graph_value(graph, id);
+        if (value->kind != VALUE_COMPUTED)
+            seen[id] = between(all[id].low, all[id].high);
+        else if (graph_node(graph, value->producer)->region == node->region)
+            seen[id] = between(all[id].within_call.low, all[id].within_call.high);
+        else
+            seen[id] = ANYTHING;
+        seen[id].may_be_nan = all[id].may_be_nan;
+    }
+    return range_of(graph, node, seen);
+}
+
 ValueRange *ranges_find(const Graph *graph, const NodeList *order) {
-    ValueRange *all = calloc(graph->values.count + 1, sizeof *all);
-    for (size_t id = 0; all && id < graph->values.count; id++)
+    size_t count = graph->values.count;
+    ValueRange *all = calloc(2 * count + 1, sizeof *all);
+    for (size_t id = 0; all && id < count; id++) {
         all[id] = graph->values.items[id].data ? of_constant(&graph->values.items[id]) : ANYTHING;
+        all[id].within_call = ANYTHING.within_call;
+    }
     for (size_t i = 0; all && i < order->count; i++) {
         const Node *node = graph_node(graph, order->items[i]);
         ValueRange range = range_of(graph, node, all);
-        all[node->output] = (ValueRange){range.low, range.high, may_give_nan(graph, node, all),
+        ValueRange own = range_within_call(graph, node, all, all + count);
+        all[node->output] = (ValueRange){range.low,
+                                         range.high,
+                                         {own.low, own.high},
+                                         may_give_nan(graph, node, all),
                                          may_give_infinity(graph, node, all, range),
                                          .is_statistic = is_statistic(node, all)};
     }

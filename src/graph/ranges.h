@@ -7,6 +7,10 @@
 // are taken not to overflow.
 typedef struct {
     float low, high;
+    // The same, whatever numbers earlier calls have left: the checks put fresh ones there.
+    struct {
+        float low, high;
+    } within_call;
     bool may_be_nan;      // as from a Sqrt of a negative number, 0 / 0, or a sum of infinities
     bool may_be_infinite; // as from an Exp, a Log of zero, or a division by zero
     bool is_statistic;    // it depends on the input only through sums and means

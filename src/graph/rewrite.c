@@ -39,6 +39,7 @@ static const Entry ENTRIES[] = {
     {"sink-slice", PHASE_VIEWS, .rule = rule_sink_slice},
     {"doubled-product", PHASE_VIEWS, .rule = rule_doubled_product},
     {"few-multiples", PHASE_VIEWS, .rule = rule_few_multiples},
+    {"weighted-steps", PHASE_VIEWS, .rule = rule_weighted_steps},
     {"batch-norm", PHASE_NORMS, .rule = rule_batch_norm},
     // Before neutral-operand, which would remove a bias of zeros.
     {"bias", PHASE_FUSION, .rule = rule_bias},

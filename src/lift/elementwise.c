@@ -57,12 +57,17 @@ static bool computes_the_same(const Group *group, uint32_t a, uint32_t b) {
 }
 
 static uint64_t use_key(const Group *group, uint32_t item) {
+    const Formula *formula = group->lifter->formula;
+    // A loop's tail has its own copies of a polynomial's coefficients, in another order.
+    if (group->op == OP_WHERE &&
+        !tag_is_dynamic(group->operands[1][item] | group->operands[2][item]))
+        return (uint64_t)formula_bits(formula, group->operands[1][item]) << 32 |
+               formula_bits(formula, group->operands[2][item]);
     uint64_t key = 0;
     for (int k = 0; k < group->arity; k++) {
         Tag tag = group->operands[k][item];
         if (k != group->main)
-            key = key * 0x100000001U +
-                  (tag_is_dynamic(tag) ? tag : constant_rank(group->lifter->formula, tag));
+            key = key * 0x100000001U + (tag_is_dynamic(tag) ? tag : constant_rank(formula, tag));
     }
     return key;
 }

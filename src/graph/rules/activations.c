@@ -4,7 +4,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "graph/rules/curve.h"
+#include "graph/rules/pieces.h"
 #include "graph/rules/rules.h"
 
 // Where(low < high, then, otherwise), or with <=.
@@ -40,15 +40,39 @@ ValueId rule_select_extreme(Rewriter *rewriter, const Node *node) {
     return NO_VALUE;
 }
 
+// Whether each element is a NaN if that of x is, by plain arithmetic.
+static bool passes_nan_on(const Graph *graph, ValueId id, ValueId x, int depth) {
+    id = match_root(graph, id);
+    const Value *value = graph_value(graph, id);
+    if (id == x || depth == 0 || value->kind != VALUE_COMPUTED ||
+        match_size(graph, id) != match_size(graph, x))
+        return id == x;
+    const Node *node = graph_node(graph, value->producer);
+    bool is_plain = node->op == OP_ADD || node->op == OP_SUB || node->op == OP_MUL ||
+                    node->op == OP_DIV || node->op == OP_NEG || node->op == OP_ABS ||
+                    node->op == OP_SQRT || node->op == OP_EXP || node->op == OP_LOG;
+    for (size_t slot = 0; is_plain && slot < node->inputs.count; slot++)
+        if (passes_nan_on(graph, match_input(node, slot), x, depth - 1))
+            return true;
+    return false;
+}
+
 // The `usual` of Where(IsNaN(x), x, usual), or else the value itself.
 static ValueId without_passed_nan(const Graph *graph, ValueId id) {
     const Node *where = match_op(graph, id, OP_WHERE);
     const Node *test = match_op(graph, match_input(where, 0), OP_IS_NAN);
-    return test && match_input(test, 0) == match_input(where, 1) ? match_input(where, 2) : id;
+    if (!test)
+        return id;
+    enum { DEPTH = 8 };
+    ValueId x = match_root(graph, match_input(test, 0)), usual = match_input(where, 2);
+    bool are_both_nan = match_size(graph, id) == match_size(graph, x) &&
+                        passes_nan_on(graph, match_input(where, 1), x, DEPTH) &&
+                        passes_nan_on(graph, usual, x, DEPTH);
+    return are_both_nan || match_input(test, 0) == match_input(where, 1) ? usual : id;
 }
 
 // Where(IsNaN(x), x, y) -> y, also as the last choice of another Where. This is how code lets a NaN
-// through a maximum. Exact.
+// through a maximum. Likewise Where(IsNaN(x), f(x), g(x)) -> g(x), if both pass a NaN on. Exact.
 ValueId rule_passed_nan(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     if (node->op != OP_WHERE)
@@ -219,6 +243,10 @@ static bool fit_parameters(const Curve *curve, CurveStep *step) {
     return true;
 }
 
+static bool is_one_sided(const Curve *curve) {
+    return curve->least >= 0 || curve->most <= 0;
+}
+
 static bool find_activation(const Curve *curve, Curve *named) {
     for (size_t i = 0; i < COUNT_OF(ACTIVATIONS) && ACTIVATIONS[i].count < curve->count; i++) {
         named->count = ACTIVATIONS[i].count;
@@ -229,7 +257,11 @@ static bool find_activation(const Curve *curve, Curve *named) {
                                   ? (CurveStep){op, .arity = 2, .operands = {CURVE_VARIABLE, last}}
                                   : (CurveStep){op, .arity = 1, .operands = {last}};
         }
-        if (fit_parameters(curve, named->steps) && curve_equals(curve, named))
+        // The others are straight on one side of zero, and so cannot be told apart there.
+        Op first = named->steps[0].op;
+        bool is_smooth = first == OP_SIGMOID || first == OP_TANH || first == OP_SOFTPLUS;
+        if ((is_smooth || !is_one_sided(curve)) && fit_parameters(curve, named->steps) &&
+            curve_equals(curve, named))
             return true;
     }
     return false;
@@ -252,27 +284,36 @@ static float deviation_before(const Graph *graph, ValueId id, ValueId variable, 
     return deviation;
 }
 
-// Any formula of one value -> the activation that it computes, if that takes fewer nodes. Within a
-// millionth for every finite float.
-ValueId rule_activation(Rewriter *rewriter, const Node *node) {
+static ValueId name_curve(Rewriter *rewriter, const Node *node, ValueId variable, bool is_bounded) {
     Graph *graph = rewriter->graph;
-    ValueId variables[MAX_CURVE_STEPS];
-    int count = curve_variables(graph, node->output, variables);
-    for (int i = 0; i < count; i++) {
-        Curve curve, named = {0};
-        if (!curve_read(graph, node->output, variables[i], &curve) ||
-            rewriter_skips_an_operand(rewriter, node, &curve))
-            continue;
-        curve.is_magnified = rewriter->facts.items[node->output].is_magnified;
-        if (!find_activation(&curve, &named) ||
-            (rewriter_may_be_nan(rewriter, variables[i]) && !agree_on_nan(&curve, &named)))
-            continue;
-        float deviation = deviation_before(graph, node->output, variables[i], 3);
-        ValueId result = curve_write(graph, &named, variables[i]);
-        if (result != NO_VALUE)
-            graph_node(graph, graph_value(graph, result)->producer)->attributes.deviation =
-                deviation;
-        return result;
-    }
-    return NO_VALUE;
+    Curve curve, named = {0};
+    if (!curve_read(graph, node->output, variable, &curve) ||
+        rewriter_skips_an_operand(rewriter, node, &curve))
+        return NO_VALUE;
+    curve.is_magnified = rewriter->facts.items[node->output].is_magnified;
+    if (is_bounded)
+        rewriter_bound_variable(rewriter, node, variable, &curve);
+    if (is_bounded != is_one_sided(&curve) || !find_activation(&curve, &named) ||
+        (rewriter_may_be_nan(rewriter, variable) && !agree_on_nan(&curve, &named)))
+        return NO_VALUE;
+    float deviation = deviation_before(graph, node->output, variable, 3);
+    ValueId result = pieces_rewrite(graph, &curve, variable, &named);
+    if (result != NO_VALUE)
+        graph_node(graph, graph_value(graph, result)->producer)->attributes.deviation = deviation;
+    return result;
+}
+
+// Any formula of one value -> the activation that it computes, if that takes fewer nodes. Within a
+// millionth for every finite float that the value can be.
+ValueId rule_activation(Rewriter *rewriter, const Node *node) {
+    ValueId variables[MAX_CURVE_STEPS], result = NO_VALUE;
+    int count = curve_variables(rewriter->graph, node->output, variables);
+    for (int i = 0; i < count && result == NO_VALUE; i++)
+        result = name_curve(rewriter, node, variables[i], false);
+    // Where the variable keeps to one side of zero, a Relu before or after the formula does
+    // nothing. The source had it, though, so the name takes in as few steps as it can.
+    bool ends_formula = node->inputs.count > 1 && node->op != OP_MAX && node->op != OP_MIN;
+    for (int i = count; ends_formula && i-- > 0 && result == NO_VALUE;)
+        result = name_curve(rewriter, node, variables[i], true);
+    return result;
 }

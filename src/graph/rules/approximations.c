@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "graph/rules/curve.h"
+#include "graph/rules/pieces.h"
 #include "graph/rules/rules.h"
 
 // Fewer steps are rather a formula that the model's author chose.
@@ -71,38 +71,10 @@ static ValueId replace(Rewriter *rewriter, const Curve *curve, ValueId variable,
         known->differences[number] = difference;
     }
     float deviation = fmaxf((float)known->differences[number], deviation_within(graph, curve));
-    ValueId result = curve_write(graph, function, variable);
+    ValueId result = pieces_rewrite(graph, curve, variable, function);
     if (result != NO_VALUE)
         graph_node(graph, graph_value(graph, result)->producer)->attributes.deviation = deviation;
     return result;
-}
-
-// A number that the value is never below. Only steps of this region count, since its check gives
-// the results of earlier ones fresh numbers.
-static float lower_bound(const Graph *graph, ValueId id, int region, int depth) {
-    float number;
-    if (match_number(graph, id, &number))
-        return number;
-    const Value *value = graph_value(graph, match_root(graph, id));
-    const Node *node = value->kind == VALUE_COMPUTED ? graph_node(graph, value->producer) : NULL;
-    if (!node || node->region != region || depth == 0)
-        return -INFINITY;
-    switch (node->op) {
-    case OP_ABS:
-    case OP_RELU:
-    case OP_EXP:
-    case OP_SIGMOID:
-    case OP_SOFTPLUS: return 0;
-    case OP_CLIP: return node->attributes.alpha;
-    case OP_MUL: return match_input(node, 0) == match_input(node, 1) ? 0 : -INFINITY;
-    case OP_ADD:
-    case OP_MAX: {
-        float left = lower_bound(graph, match_input(node, 0), region, depth - 1);
-        float right = lower_bound(graph, match_input(node, 1), region, depth - 1);
-        return node->op == OP_ADD ? left + right : fmaxf(left, right);
-    }
-    default: return -INFINITY;
-    }
 }
 
 // An inlined log raises its operand to FLT_MIN, and then puts in the results for zero and for
@@ -146,11 +118,12 @@ ValueId rule_approximation(Rewriter *rewriter, const Node *node) {
         if (!curve_read(graph, node->output, variables[i], &curve) ||
             rewriter_skips_an_operand(rewriter, node, &curve))
             continue;
-        // The compiler may have dropped the steps for numbers that cannot occur. Only a small
-        // bound counts, since above a large one many functions are alike.
-        curve.least = fminf(lower_bound(graph, variables[i], node->region, 4), FLT_MIN);
+        rewriter_bound_variable(rewriter, node, variables[i], &curve);
         curve.is_magnified = rewriter->facts.items[node->output].is_magnified;
-        for (size_t k = 0; curve.count >= FEWEST_STEPS && k < LOG && result == NO_VALUE; k++)
+        // A choice for special operands may be left around a polynomial that has got its name.
+        bool is_long = curve.count >= FEWEST_STEPS ||
+                       (node->op == OP_WHERE && deviation_within(graph, &curve) > 0);
+        for (size_t k = 0; is_long && k < LOG && result == NO_VALUE; k++)
             result = replace(rewriter, &curve, variables[i], &FUNCTIONS[k], k);
         // A logarithm is near zero only where its operand is near 1, and has no more digits there.
         curve.is_magnified = false;

@@ -2,6 +2,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "graph/rules/forms.h"
 #include "graph/rules/rules.h"
 
 static bool is_per_channel(const Shape *constant, const Shape *result) {
@@ -110,6 +111,35 @@ ValueId rule_few_multiples(Rewriter *rewriter, const Node *node) {
     for (int64_t i = 0; i < reduced.length; i++) {
         ValueId term = graph_add_binary(graph, OP_MUL, x, graph_add_scalar(graph, factors[i]));
         sum = i == 0 ? term : graph_add_binary(graph, OP_ADD, sum, term);
+    }
+    return sum;
+}
+
+// Conv(Concat(a, b), w) -> a * w[0] + b * w[1], if it is pointwise with one filter, and the parts
+// are steps of one long formula. The last sum of an inlined log can look like that. Exact but for
+// the order of the sum.
+ValueId rule_weighted_steps(Rewriter *rewriter, const Node *node) {
+    enum { MOST_PARTS = 4, FEWEST_STEPS = 10 };
+    Graph *graph = rewriter->graph;
+    const Node *concat =
+        form_is_pointwise(node) ? match_root_op(graph, match_input(node, 0), OP_CONCAT) : NULL;
+    const float *factors = concat ? match_floats(graph, match_input(node, 1)) : NULL;
+    if (!factors || concat->region != node->region || concat->inputs.count > MOST_PARTS ||
+        rewriter->facts.items[concat->output].depth < FEWEST_STEPS ||
+        match_size(graph, match_input(node, 1)) != (int64_t)concat->inputs.count)
+        return NO_VALUE;
+    Shape shape = *match_shape(graph, node->output);
+    if (shape.dims[1] != 1 ||
+        shape_span(match_shape(graph, concat->output), 0, concat->attributes.axis) != shape.dims[0])
+        return NO_VALUE;
+    ValueId sum = node->inputs.count > 2 ? match_input(node, 2) : NO_VALUE;
+    for (size_t i = 0; i < concat->inputs.count; i++) {
+        if (match_size(graph, match_input(concat, i)) != shape_size(&shape))
+            return NO_VALUE;
+        ValueId term =
+            graph_add_binary(graph, OP_MUL, graph_add_reshape(graph, match_input(concat, i), shape),
+                             graph_add_scalar(graph, factors[i]));
+        sum = sum == NO_VALUE ? term : graph_add_binary(graph, OP_ADD, term, sum);
     }
     return sum;
 }

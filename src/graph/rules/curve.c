@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "graph/kernels/kernels.h"
+#include "graph/rules/elements.h"
 #include "graph/rules/match.h"
 #include "support/bits.h"
 
@@ -36,7 +37,7 @@ int curve_variables(const Graph *graph, ValueId result, ValueId variables[MAX_CU
             slot++;
         if (slot == node->inputs.count)
             break;
-        result = variables[count++] = match_root(graph, match_input(node, slot));
+        result = variables[count++] = elements_source(graph, match_input(node, slot));
     }
     for (int i = 0; i < count / 2; i++) {
         ValueId nearer = variables[i];
@@ -48,31 +49,37 @@ int curve_variables(const Graph *graph, ValueId result, ValueId variables[MAX_CU
 
 typedef struct {
     const Graph *graph;
-    ValueId variable;
     Curve *curve;
+    ValueId variable;
+    int region; // of the last step
 } Reader;
 
 static bool read_operand(const Reader *reader, ValueId id, int depth, int *operand, float *number) {
     const Graph *graph = reader->graph;
     Curve *curve = reader->curve;
-    id = match_root(graph, id);
+    ValueId root = match_root(graph, id);
+    id = elements_source(graph, root);
     *operand = id == reader->variable ? CURVE_VARIABLE : CURVE_NUMBER;
     if (id == reader->variable || match_number(graph, id, number))
         return true;
+    const Node *node = step_node(graph, id);
+    // Only the steps of one call come in pieces.
+    if (!node || depth == MAX_CURVE_STEPS || (id != root && node->region != reader->region))
+        return false;
     for (*operand = 0; *operand < curve->count; ++*operand)
         if (curve->steps[*operand].value == id)
             return true;
-    const Node *node = step_node(graph, id);
-    if (!node || depth == MAX_CURVE_STEPS ||
-        match_size(graph, id) != match_size(graph, reader->variable))
-        return false;
     CurveStep step = {node->op, node->attributes.alpha, node->attributes.beta,
                       (int)node->inputs.count, .value = id};
-    for (int k = 0; k < step.arity; k++)
-        if (!read_operand(reader, match_input(node, k), depth + 1, &step.operands[k],
-                          &step.numbers[k]))
+    bool varies = false;
+    for (int k = 0; k < step.arity; k++) {
+        ValueId input = match_input(node, k);
+        if (!read_operand(reader, input, depth + 1, &step.operands[k], &step.numbers[k]) ||
+            (step.operands[k] != CURVE_NUMBER && match_size(graph, input) != match_size(graph, id)))
             return false;
-    if (curve->count == MAX_CURVE_STEPS)
+        varies |= step.operands[k] != CURVE_NUMBER;
+    }
+    if (!varies || curve->count == MAX_CURVE_STEPS)
         return false;
     curve->steps[ *operand = curve->count++] = step;
     return true;
@@ -83,10 +90,13 @@ bool curve_read(const Graph *graph, ValueId result, ValueId variable, Curve *cur
     float number = 0;
     curve->count = 0;
     curve->least = -INFINITY;
+    curve->most = INFINITY;
     curve->is_magnified = false;
-    return graph_value(graph, variable)->type == TYPE_FLOAT &&
+    const Node *last = step_node(graph, match_root(graph, result));
+    return last && graph_value(graph, variable)->type == TYPE_FLOAT &&
            graph_value(graph, result)->type == TYPE_FLOAT &&
-           read_operand(&(Reader){graph, variable, curve}, result, 0, &operand, &number) &&
+           read_operand(&(Reader){graph, curve, variable, last->region}, result, 0, &operand,
+                        &number) &&
            operand >= 0;
 }
 
@@ -267,8 +277,7 @@ static bool is_near_at(Comparison *comparison, float x, Sample *sample) {
         // An inlined exp stops or overflows a little before the largest float.
         if (result == expected || (isnan(result) && isnan(expected)) ||
             (op == OP_EXP && expected > FLT_MAX / 8 && result > FLT_MAX / 8) ||
-            overflows_at_the_very_end(result, expected) || fpclassify(x) == FP_SUBNORMAL ||
-            x < comparison->curve->least)
+            overflows_at_the_very_end(result, expected) || fpclassify(x) == FP_SUBNORMAL)
             continue;
         double difference =
             fabs(result - expected) / fmax(fabs(expected), op == OP_EXP ? least_exp : least_scale);
@@ -285,6 +294,10 @@ static bool is_near_at(Comparison *comparison, float x, Sample *sample) {
 // Floats are sampled too, since they overflow, and since a comparison of rounded numbers can go
 // another way.
 static bool agrees_at(Comparison *comparison, float x, Sample *sample) {
+    if (x < comparison->curve->least || x > comparison->curve->most) {
+        take_sample(comparison->curve, x, false, sample);
+        return comparison->budget-- > 0;
+    }
     if (comparison->is_loose)
         return is_near_at(comparison, x, sample);
     double expected = curve_at(comparison->reference, x);
@@ -431,8 +444,8 @@ bool curve_is_near(const Curve *curve, const Curve *reference, double *differenc
 }
 
 bool curve_is_same(const Curve *a, const Curve *b) {
-    bool is_same =
-        a->count == b->count && a->least == b->least && a->is_magnified == b->is_magnified;
+    bool is_same = a->count == b->count && a->least == b->least && a->most == b->most &&
+                   a->is_magnified == b->is_magnified;
     for (int i = 0; is_same && i < a->count; i++) {
         const CurveStep *left = &a->steps[i], *right = &b->steps[i];
         is_same = left->op == right->op && left->alpha == right->alpha && left->beta == right->beta;

@@ -18,13 +18,14 @@ typedef struct {
 typedef struct {
     int count;
     CurveStep steps[MAX_CURVE_STEPS];
-    float least;       // that its variable can be; curve_is_near leaves lower numbers out
+    float least, most; // that its variable can be; comparisons leave other numbers out
     bool is_magnified; // by what follows, so that even its tiniest results must be right
 } Curve;
 
 // Lists the values that `result` might be a curve of, the furthest first, and returns how many.
 int curve_variables(const Graph *graph, ValueId result, ValueId variables[MAX_CURVE_STEPS]);
-// False if the result depends on anything but `variable`, or by way of other operators.
+// False if the result depends on anything but `variable`, or by way of other operators. It
+// reads through moves, so a curve of several elements passes too: see pieces.h.
 bool curve_read(const Graph *graph, ValueId result, ValueId variable, Curve *curve);
 ValueId curve_write(Graph *graph, const Curve *curve, ValueId variable);
 double curve_at(const Curve *curve, double x);

@@ -1,5 +1,8 @@
 #include "graph/rules/rewriter.h"
 
+#include <float.h>
+#include <math.h>
+
 #include "graph/ranges.h"
 #include "graph/rules/match.h"
 
@@ -25,8 +28,10 @@ static bool extend_facts(Rewriter *rewriter) {
         return error_no_memory(rewriter->error);
     for (size_t id = rewriter->facts.count; id < count; id++) {
         ValueKind kind = rewriter->graph->values.items[id].kind;
-        rewriter->facts.items[id] =
-            (Facts){.is_constant = kind == VALUE_CONSTANT, .base = (ValueId)id};
+        rewriter->facts.items[id] = (Facts){.is_constant = kind == VALUE_CONSTANT,
+                                            .least = -INFINITY,
+                                            .most = INFINITY,
+                                            .base = (ValueId)id};
     }
     rewriter->facts.count = count;
     return true;
@@ -95,6 +100,8 @@ bool rewriter_find_ranges(Rewriter *rewriter) {
     for (size_t id = 0; id < rewriter->facts.count; id++) {
         rewriter->facts.items[id].is_magnified = ranges[id].is_magnified;
         rewriter->facts.items[id].may_be_nan = ranges[id].may_be_nan;
+        rewriter->facts.items[id].least = ranges[id].within_call.low;
+        rewriter->facts.items[id].most = ranges[id].within_call.high;
     }
     free(ranges);
     return true;
@@ -245,4 +252,18 @@ bool rewriter_skips_an_operand(const Rewriter *rewriter, const Node *node, const
             return true;
     }
     return false;
+}
+
+void rewriter_bound_variable(const Rewriter *rewriter, const Node *node, ValueId variable,
+                             Curve *curve) {
+    const Value *value = graph_value(rewriter->graph, variable);
+    if (value->kind != VALUE_COMPUTED ||
+        graph_node(rewriter->graph, value->producer)->region != node->region)
+        return;
+    // On a narrower range many functions are alike.
+    const Facts *facts = &rewriter->facts.items[variable];
+    if (facts->least >= 0)
+        curve->least = fminf(facts->least, FLT_MIN);
+    else if (facts->most <= 0)
+        curve->most = 0;
 }

@@ -9,6 +9,7 @@ typedef struct {
     int uses;                      // by needed nodes and as an output
     bool is_constant;              // depends on constants alone
     bool is_magnified, may_be_nan; // see ValueRange; as of the last rewriter_find_ranges
+    float least, most;             // see ValueRange's within_call; likewise
     // These three are as of the last survey.
     bool is_used_whole; // by something other than Slices
     // How many elementwise steps lead to it from `base`, with only moves and single numbers beside.
@@ -46,6 +47,10 @@ void rewriter_retire_unneeded(Rewriter *rewriter);
 // A result of an earlier call that has other users is an operand of this one, and its check gives
 // it numbers that the steps before it could never produce.
 bool rewriter_skips_an_operand(const Rewriter *rewriter, const Node *node, const Curve *curve);
+// A compiler drops the steps for numbers that cannot occur. This narrows the curve to one side of
+// zero, if the node's own call keeps the variable there.
+void rewriter_bound_variable(const Rewriter *rewriter, const Node *node, ValueId variable,
+                             Curve *curve);
 
 static inline bool rewriter_is_constant(const Rewriter *rewriter, ValueId id) {
     return rewriter->facts.items[id].is_constant;

@@ -3,6 +3,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "graph/rules/pieces.h"
 #include "graph/rules/rules.h"
 
 enum { MOST_STEPS = 32, X = CURVE_VARIABLE, N = CURVE_NUMBER };
@@ -110,7 +111,7 @@ ValueId rule_rounding(Rewriter *rewriter, const Node *node) {
             continue;
         for (const Curve *named = ROUNDINGS; named < ROUNDINGS + COUNT_OF(ROUNDINGS); named++)
             if (named->count < curve.count && computes(&curve, named))
-                return curve_write(graph, named, variables[i]);
+                return pieces_rewrite(graph, &curve, variables[i], named);
     }
     return NO_VALUE;
 }

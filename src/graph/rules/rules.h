@@ -42,7 +42,8 @@ Rule rule_approximation;
 Rule rule_rounding;
 // arithmetic.c
 Rule rule_bias, rule_bias_past_residual;
-Rule rule_neutral_operand, rule_idle_bound, rule_negation, rule_doubled_product, rule_few_multiples;
+Rule rule_neutral_operand, rule_idle_bound, rule_negation, rule_doubled_product, rule_few_multiples,
+    rule_weighted_steps;
 // activations.c
 Rule rule_passed_nan, rule_select_extreme, rule_clip, rule_relu, rule_leaky_select, rule_leaky_max,
     rule_sigmoid, rule_activation;

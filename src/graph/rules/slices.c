@@ -1,5 +1,6 @@
 // The lifter makes one node of a step that several formulas of a call have in common, such as the
 // gates of an LSTM, and cuts it up afterwards. These rules part the formulas again. Both are exact.
+#include "graph/rules/elements.h"
 #include "graph/rules/rules.h"
 
 // Each sweep moves a Slice up by one step.
@@ -35,42 +36,11 @@ ValueId rule_sink_slice(Rewriter *rewriter, const Node *node) {
     return graph_add_node(graph, step->op, inputs, step->inputs.count, &step->attributes);
 }
 
-typedef struct {
-    ValueId value;
-    int64_t index;
-} Element;
-
-static Element behind_slice(const Graph *graph, const Node *slice, int64_t index) {
-    const SliceRange *range = &slice->attributes.slice;
-    const Shape *shape = match_shape(graph, match_input(slice, 0));
-    Element element = {match_input(slice, 0), 0};
-    for (int64_t axis = shape->rank - 1, unit = 1; axis >= 0; unit *= shape->dims[axis--]) {
-        element.index +=
-            (range->start[axis] + index % range->count[axis] * range->step[axis]) * unit;
-        index /= range->count[axis];
-    }
-    return element;
-}
-
-static Element behind_concat(const Graph *graph, const Node *concat, int64_t index) {
-    const Shape *shape = match_shape(graph, concat->output);
-    int64_t blocks = shape_span(shape, 0, concat->attributes.axis),
-            size = shape_size(shape) / blocks;
-    int64_t rest = index % size;
-    for (size_t slot = 0;; slot++) {
-        int64_t part = match_size(graph, match_input(concat, slot)) / blocks;
-        if (rest < part)
-            return (Element){match_input(concat, slot), index / size * part + rest};
-        rest -= part;
-    }
-}
-
 // Follows an element of a Slice through the Slice or Concat before it.
 static Element two_moves_back(const Graph *graph, const Node *slice, const Node *move,
                               int64_t index) {
-    index = behind_slice(graph, slice, index).index;
-    Element element = (move->op == OP_SLICE ? behind_slice : behind_concat)(graph, move, index);
-    return (Element){match_root(graph, element.value), element.index};
+    Element element = elements_behind(graph, move, elements_behind(graph, slice, index).index);
+    return (Element){element.index, match_root(graph, element.value)};
 }
 
 // One Slice of the first element's tensor, seen in this shape, if that gives the same elements.
@@ -95,7 +65,7 @@ static ValueId slice_directly(Graph *graph, const Node *slice, const Node *move,
     const Node *node = match_op(graph, direct, OP_SLICE);
     for (int64_t i = 0; node && i < size; i++) {
         Element element = two_moves_back(graph, slice, move, i);
-        if (element.value != first.value || element.index != behind_slice(graph, node, i).index)
+        if (element.value != first.value || element.index != elements_behind(graph, node, i).index)
             return NO_VALUE;
     }
     return direct;
