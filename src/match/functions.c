@@ -167,6 +167,31 @@ static bool select_extreme(Algebra *algebra, Term condition, Term a, Term b, Ter
     return true;
 }
 
+// Where(c, f(u), f(v)) is f(Where(c, u, v)). One side may be mirrored, as in a Sigmoid that is
+// computed from |x|, and gives 1 - Sigmoid(|x|) below 0.
+static bool select_operand(Algebra *algebra, Term condition, Term a, Term b, Term *result) {
+    const Atom *atom = atom_at(algebra, b.atom);
+    if (atom->kind != ATOM_FUNCTION)
+        return false;
+    Op op = algebra->functions.items[atom->form].op;
+    Term mirror = take_out(op, -1, 0);
+    if (op == OP_POW || mirror.scale == 0 || !term_as_function(algebra, a, op))
+        return false;
+    Term u = function_operand(algebra, a.atom), v = function_operand(algebra, b.atom);
+    if (a.scale != b.scale) {
+        u = term_scale(algebra, u, -1);
+        a.shift += a.scale * mirror.shift;
+        a.scale *= mirror.scale;
+    }
+    AtomId base = term_base(algebra, condition);
+    if (a.scale != b.scale || a.shift != b.shift || base == condition.atom ||
+        !is_curve_of(algebra, u, base) || !is_curve_of(algebra, v, base))
+        return false;
+    Term chosen = term_function(algebra, op, curves_select(algebra, condition, u, v));
+    *result = term_shift(term_scale(algebra, chosen, b.scale), b);
+    return true;
+}
+
 // Whether finite inputs can make it infinite or NaN, other than by being huge.
 static bool may_be_undefined(const Algebra *algebra, Term term) {
     AtomKind kind = atom_at(algebra, term.atom)->kind;
@@ -184,7 +209,8 @@ Term term_select(Algebra *algebra, Term condition, Term a, Term b) {
     Term result;
     if (base != condition.atom && is_curve_of(algebra, a, base) && is_curve_of(algebra, b, base))
         return curves_select(algebra, condition, a, b);
-    if (select_extreme(algebra, condition, a, b, &result))
+    if (select_extreme(algebra, condition, a, b, &result) ||
+        select_operand(algebra, condition, a, b, &result))
         return result;
     Term opposite = term_subtract(algebra, term_of_integer(1), condition);
     if (softplus_of_select(algebra, condition, a, b, &result) ||

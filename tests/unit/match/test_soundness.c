@@ -79,6 +79,8 @@ static void elementwise_formulas(void **state) {
                                         "@ 1 LessOrEqual Cast",
                                         "@ 1 Equal Cast",
                                         "@ 0 Less @ @ Where",
+                                        "x 0 Less @ Tanh Neg @ Tanh Where",
+                                        "x 0 Less 1 @ Sigmoid Sub @ Sigmoid Where",
                                         "@ 0 LessOrEqual @ 0 Where",
                                         "@ @ Less @ y Where"};
     expect_soundness(&(Grammar){STEPS, COUNT_OF(STEPS), SHAPE(300)}, 3000, 100);
