@@ -120,50 +120,56 @@ static void add_perm(Named *named, const int *perm, int rank) {
         append(list, perm[axis]);
 }
 
+static void add_elementwise(Named *named, const Node *node) {
+    const Attributes *own = &node->attributes;
+    for (int i = 0; i < op_parameter_count(node->op); i++)
+        add_float(named, op_info(node->op)->parameters[i].name, op_parameter(own, i))->is_input =
+            op_has(node->op, OP_HAS_PARAMETERS_AS_INPUTS);
+    if (node->op == OP_MOD)
+        add_int(named, "fmod", own->truncates);
+    if (node->op == OP_CAST)
+        add_int(named, "to", graph_onnx_type(own->to));
+}
+
 int graph_node_attributes(const Graph *graph, const Node *node,
                           NamedAttribute attributes[MAX_ATTRIBUTES]) {
     Named named = {attributes, 0};
     const Attributes *own = &node->attributes;
-    if (node->op == OP_CONV || node->op == OP_CONV_TRANSPOSE ||
-        op_info(node->op)->family == FAMILY_POOL)
-        add_window(&named, node);
-    if (op_info(node->op)->family == FAMILY_REDUCE)
-        add_reduction(&named, node);
     switch (node->op) {
+    CASE_ELEMENTWISE:
+        add_elementwise(&named, node);
+        break;
+    case OP_CONV:
+    case OP_CONV_TRANSPOSE:
+    case OP_MAX_POOL:
+    case OP_AVERAGE_POOL:
+    case OP_SUM_POOL: add_window(&named, node); break;
+    case OP_REDUCE_SUM:
+    case OP_REDUCE_MEAN:
+    case OP_REDUCE_MAX:
+    case OP_REDUCE_MIN: add_reduction(&named, node); break;
     case OP_GEMM: add_int(&named, "transB", 1); break;
     case OP_BATCH_NORM: add_float(&named, "epsilon", own->alpha); break;
     case OP_LAYER_NORM:
         add_int(&named, "axis", own->axis);
         add_float(&named, "epsilon", own->alpha);
         break;
-    case OP_ELU:
-    case OP_LEAKY_RELU: add_float(&named, "alpha", own->alpha); break;
     case OP_LRN:
         add_int(&named, "size", own->size);
         add_float(&named, "alpha", own->alpha);
         add_float(&named, "beta", own->beta);
         add_float(&named, "bias", own->bias);
         break;
-    case OP_HARD_SIGMOID:
-        add_float(&named, "alpha", own->alpha);
-        add_float(&named, "beta", own->beta);
-        break;
-    case OP_MOD: add_int(&named, "fmod", own->truncates); break;
     case OP_ARG_MAX:
         add_int(&named, "axis", own->axis);
         add_int(&named, "keepdims", own->keep_dims);
         add_int(&named, "select_last_index", own->picks_last);
         break;
-    case OP_CAST: add_int(&named, "to", graph_onnx_type(own->to)); break;
     case OP_RESIZE: add_resampling(&named, own); break;
     case OP_PAD: add_padding(&named, own, graph_value(graph, node->output)->shape.rank); break;
     case OP_SPLIT:
         add_int(&named, "axis", own->axis);
         add_ints(&named, "split", own->split.lengths, own->split.count)->is_input = true;
-        break;
-    case OP_CLIP:
-        add_float(&named, "min", own->alpha)->is_input = true;
-        add_float(&named, "max", own->beta)->is_input = true;
         break;
     case OP_SOFTMAX:
     case OP_LOG_SOFTMAX:
@@ -185,7 +191,9 @@ int graph_node_attributes(const Graph *graph, const Node *node,
         add_text(&named, "formula", own->note.formula);
         add_text(&named, "reason", own->note.reason);
         break;
-    default: break;
+    case OP_MATMUL:
+    case OP_GLOBAL_AVERAGE_POOL:
+    case OP_GLOBAL_MAX_POOL: break;
     }
     return named.count;
 }

@@ -270,16 +270,18 @@ static const char *infer_layer_norm(const Graph *graph, const Node *node, const 
 
 static const char *infer_shape(const Graph *graph, const Node *node, Shape *shape) {
     const Attributes *attributes = &node->attributes;
-    if (node->op == OP_PLACEHOLDER) {
-        *shape = attributes->shape;
-        return NULL;
-    }
-    *shape = input(graph, node, 0)->shape;
-    if (op_info(node->op)->family == FAMILY_POOL)
-        return infer_window(node, shape);
-    if (op_info(node->op)->family == FAMILY_REDUCE)
-        return infer_reduce(attributes, shape);
+    if (node->inputs.count > 0)
+        *shape = input(graph, node, 0)->shape;
     switch (node->op) {
+    CASE_ELEMENTWISE:
+        return infer_elementwise(graph, node, shape);
+    case OP_MAX_POOL:
+    case OP_AVERAGE_POOL:
+    case OP_SUM_POOL: return infer_window(node, shape);
+    case OP_REDUCE_SUM:
+    case OP_REDUCE_MEAN:
+    case OP_REDUCE_MAX:
+    case OP_REDUCE_MIN: return infer_reduce(attributes, shape);
     case OP_CONV: return infer_conv(graph, node, shape);
     case OP_CONV_TRANSPOSE: return infer_conv_transpose(graph, node, shape);
     case OP_LRN:
@@ -306,8 +308,9 @@ static const char *infer_shape(const Graph *graph, const Node *node, Shape *shap
     case OP_CONCAT: return infer_concat(graph, node, shape);
     case OP_EXPAND: return infer_expand(&attributes->shape, shape);
     case OP_GATHER: return infer_gather(attributes->axis, &input(graph, node, 1)->shape, shape);
-    default: return infer_elementwise(graph, node, shape);
+    case OP_PLACEHOLDER: *shape = attributes->shape; break;
     }
+    return NULL;
 }
 
 // The type that the node's operands must have, apart from conditions and indices.
@@ -316,16 +319,15 @@ static ElementType carried_type(const Graph *graph, const Node *node) {
         return TYPE_FLOAT;
     ElementType type = input(graph, node, node->op == OP_WHERE ? 1 : 0)->type;
     bool is_taken = op_info(node->op)->family == FAMILY_MOVE || node->op == OP_CAST ||
-                    (graph_type_is_integer(type) && op_takes_integers(node->op));
+                    (graph_type_is_integer(type) && op_has(node->op, OP_TAKES_INTEGERS));
     return is_taken ? type : TYPE_FLOAT;
 }
 
 static ElementType result_type(const Node *node, ElementType carried) {
     switch (node->op) {
     case OP_CAST: return node->attributes.to;
-    case OP_IS_NAN: return TYPE_BOOL;
     case OP_ARG_MAX: return TYPE_INT64;
-    default: return op_info(node->op)->family == FAMILY_COMPARE ? TYPE_BOOL : carried;
+    default: return op_has(node->op, OP_GIVES_BOOLEANS) ? TYPE_BOOL : carried;
     }
 }
 

@@ -1,10 +1,23 @@
 #include "graph/ops.h"
 
-static const OpInfo OPS[OP_COUNT] = {
-#define X(op, name, family, fewest, most) [op] = {name, family, fewest, most},
-    GRAPH_OPS(X)
-#undef X
-};
+#include <math.h>
+#include <stddef.h>
+
+#define TENSOR_ROW(op, name, family, fewest, most, traits) \
+    [op] = {name, family, fewest, most, traits},
+#define UNARY_ROW(op, value, name, function, curve, ...) \
+    [op] = {name, FAMILY_UNARY, 1, 1, .torch = (function), .trend = (curve), .traits = __VA_ARGS__},
+#define BINARY_ROW(op, value, name, function, flags)                      \
+    [op] = {name,                                                         \
+            OP_GIVES_BOOLEANS & (flags) ? FAMILY_COMPARE : FAMILY_BINARY, \
+            2,                                                            \
+            2,                                                            \
+            .traits = (flags),                                            \
+            .torch = (function)},
+
+static const OpInfo OPS[OP_COUNT] = {[OP_PLACEHOLDER] = {"Unlifted", FAMILY_OTHER, 0, -1},
+                                     TENSOR_OPS(TENSOR_ROW) UNARY_OPS(UNARY_ROW)
+                                         BINARY_OPS(BINARY_ROW)};
 
 const OpInfo *op_info(Op op) {
     return &OPS[op];
@@ -20,20 +33,27 @@ bool op_is_view(Op op) {
     return op == OP_RESHAPE || op == OP_FLATTEN;
 }
 
-bool op_takes_integers(Op op) {
-    switch (op) {
-    case OP_ADD:
-    case OP_SUB:
-    case OP_MUL:
-    case OP_MOD:
-    case OP_MAX:
-    case OP_MIN:
-    case OP_NEG:
-    case OP_ABS:
-    case OP_CLIP:
-    case OP_WHERE: return true;
-    default: return OPS[op].family == FAMILY_COMPARE;
-    }
+int op_parameter_count(Op op) {
+    int count = 0;
+    while (count < MAX_PARAMETERS && OPS[op].parameters[count].name)
+        count++;
+    return count;
+}
+
+Bounds op_bounds(Op op, const Attributes *attributes, Bounds operands) {
+    const OpInfo *info = &OPS[op];
+    const Bounds everything = {-INFINITY, INFINITY};
+    if (info->traits & OP_GIVES_BOOLEANS)
+        return (Bounds){0, 1};
+    if (info->trend == TREND_PERIODIC)
+        return info->amplitude ? (Bounds){-info->amplitude, info->amplitude} : everything;
+    Bounds domain = info->domain.low < info->domain.high ? info->domain : everything;
+    double low = fmax(operands.low, domain.low), high = fmin(operands.high, domain.high);
+    double first = op_evaluate(op, attributes, low, 0), last = op_evaluate(op, attributes, high, 0);
+    double turn = op_evaluate(op, attributes, fmin(fmax(info->turn, low), high), 0);
+    if (isnan(first) || isnan(last))
+        return everything;
+    return (Bounds){fmin(fmin(first, last), turn), fmax(fmax(first, last), turn)};
 }
 
 static int64_t clamp(int64_t at, int64_t length) {

@@ -1,6 +1,7 @@
-// The operator table. Operators mean what they mean in ONNX opset 17, except where noted.
+// Operators and their attributes. The operators themselves are listed in op_table.h.
 #pragma once
 
+#include "graph/op_table.h"
 #include "graph/shape.h"
 
 typedef enum { TYPE_FLOAT, TYPE_INT64, TYPE_INT32, TYPE_BOOL } ElementType;
@@ -15,92 +16,71 @@ typedef enum {
     FAMILY_OTHER,
 } OpFamily;
 
-// X(enumerator, name, family, fewest inputs, most inputs or -1)
-#define GRAPH_OPS(X)                                                                            \
-    X(OP_CONV, "Conv", FAMILY_OTHER, 2, 3)                    /* window, group */               \
-    X(OP_CONV_TRANSPOSE, "ConvTranspose", FAMILY_OTHER, 2, 3) /* as Conv; output_padding */     \
-    X(OP_GEMM, "Gemm", FAMILY_OTHER, 2, 3)     /* transB = 1: the weights are [outputs, K] */   \
-    X(OP_MATMUL, "MatMul", FAMILY_OTHER, 2, 2) /* both of rank 2 or more */                     \
-    X(OP_BATCH_NORM, "BatchNormalization", FAMILY_OTHER, 5, 5) /* alpha is epsilon */           \
-    X(OP_LAYER_NORM, "LayerNormalization", FAMILY_OTHER, 2, 3) /* the last axis; alpha */       \
-    X(OP_LRN, "LRN", FAMILY_OTHER, 1, 1)                       /* size, alpha, beta, bias */    \
-    X(OP_SOFTMAX, "Softmax", FAMILY_OTHER, 1, 1)               /* axis */                       \
-    X(OP_LOG_SOFTMAX, "LogSoftmax", FAMILY_OTHER, 1, 1)        /* axis */                       \
-    X(OP_MAX_POOL, "MaxPool", FAMILY_POOL, 1, 1)               /* window */                     \
-    X(OP_AVERAGE_POOL, "AveragePool", FAMILY_POOL, 1, 1)       /* window, count_include_pad */  \
-    X(OP_SUM_POOL, "SumPool", FAMILY_POOL, 1, 1) /* not in ONNX: rewriting always removes it */ \
-    X(OP_GLOBAL_AVERAGE_POOL, "GlobalAveragePool", FAMILY_OTHER, 1, 1)                          \
-    X(OP_GLOBAL_MAX_POOL, "GlobalMaxPool", FAMILY_OTHER, 1, 1)                                  \
-    X(OP_REDUCE_SUM, "ReduceSum", FAMILY_REDUCE, 1, 1) /* axes, keep_dims */                    \
-    X(OP_REDUCE_MEAN, "ReduceMean", FAMILY_REDUCE, 1, 1)                                        \
-    X(OP_REDUCE_MAX, "ReduceMax", FAMILY_REDUCE, 1, 1)                                          \
-    X(OP_REDUCE_MIN, "ReduceMin", FAMILY_REDUCE, 1, 1)                                          \
-    X(OP_ARG_MAX, "ArgMax", FAMILY_OTHER, 1, 1) /* axis, keep_dims, picks_last; gives int64 */  \
-    X(OP_ADD, "Add", FAMILY_BINARY, 2, 2)                                                       \
-    X(OP_SUB, "Sub", FAMILY_BINARY, 2, 2)                                                       \
-    X(OP_MUL, "Mul", FAMILY_BINARY, 2, 2)                                                       \
-    X(OP_DIV, "Div", FAMILY_BINARY, 2, 2)                                                       \
-    X(OP_MOD, "Mod", FAMILY_BINARY, 2, 2) /* truncates, which floats must have */               \
-    X(OP_MAX, "Max", FAMILY_BINARY, 2, 2)                                                       \
-    X(OP_MIN, "Min", FAMILY_BINARY, 2, 2)                                                       \
-    X(OP_POW, "Pow", FAMILY_BINARY, 2, 2)                                                       \
-    X(OP_PRELU, "PRelu", FAMILY_BINARY, 2, 2)                                                   \
-    X(OP_LESS, "Less", FAMILY_COMPARE, 2, 2)                                                    \
-    X(OP_LESS_OR_EQUAL, "LessOrEqual", FAMILY_COMPARE, 2, 2)                                    \
-    X(OP_EQUAL, "Equal", FAMILY_COMPARE, 2, 2)                                                  \
-    X(OP_WHERE, "Where", FAMILY_OTHER, 3, 3)                                                    \
-    X(OP_NEG, "Neg", FAMILY_UNARY, 1, 1)                                                        \
-    X(OP_ABS, "Abs", FAMILY_UNARY, 1, 1)                                                        \
-    X(OP_SQRT, "Sqrt", FAMILY_UNARY, 1, 1)                                                      \
-    X(OP_EXP, "Exp", FAMILY_UNARY, 1, 1)                                                        \
-    X(OP_LOG, "Log", FAMILY_UNARY, 1, 1)                                                        \
-    X(OP_SIN, "Sin", FAMILY_UNARY, 1, 1)                                                        \
-    X(OP_COS, "Cos", FAMILY_UNARY, 1, 1)                                                        \
-    X(OP_TANH, "Tanh", FAMILY_UNARY, 1, 1)                                                      \
-    X(OP_ERF, "Erf", FAMILY_UNARY, 1, 1)                                                        \
-    X(OP_FLOOR, "Floor", FAMILY_UNARY, 1, 1)                                                    \
-    X(OP_CEIL, "Ceil", FAMILY_UNARY, 1, 1)                                                      \
-    X(OP_ROUND, "Round", FAMILY_UNARY, 1, 1)                                                    \
-    X(OP_RELU, "Relu", FAMILY_UNARY, 1, 1)                                                      \
-    X(OP_SIGMOID, "Sigmoid", FAMILY_UNARY, 1, 1)                                                \
-    X(OP_SOFTPLUS, "Softplus", FAMILY_UNARY, 1, 1)                                              \
-    X(OP_HARD_SWISH, "HardSwish", FAMILY_UNARY, 1, 1)                                           \
-    X(OP_HARD_SIGMOID, "HardSigmoid", FAMILY_UNARY, 1, 1) /* alpha, beta */                     \
-    X(OP_ELU, "Elu", FAMILY_UNARY, 1, 1)                  /* alpha */                           \
-    X(OP_LEAKY_RELU, "LeakyRelu", FAMILY_UNARY, 1, 1)     /* alpha */                           \
-    X(OP_CLIP, "Clip", FAMILY_UNARY, 1, 1)                /* from alpha to beta */              \
-    X(OP_IS_NAN, "IsNaN", FAMILY_UNARY, 1, 1)             /* gives booleans */                  \
-    X(OP_CAST, "Cast", FAMILY_UNARY, 1, 1)                /* to */                              \
-    X(OP_RESIZE, "Resize", FAMILY_OTHER, 1, 1)            /* shape, resampling */               \
-    X(OP_RESHAPE, "Reshape", FAMILY_MOVE, 1, 1)           /* shape */                           \
-    X(OP_FLATTEN, "Flatten", FAMILY_MOVE, 1, 1)           /* axis */                            \
-    X(OP_TRANSPOSE, "Transpose", FAMILY_MOVE, 1, 1)       /* perm */                            \
-    X(OP_SLICE, "Slice", FAMILY_MOVE, 1, 1)               /* slice */                           \
-    X(OP_SPLIT, "Split", FAMILY_MOVE, 1, 1)               /* axis, split */                     \
-    X(OP_PAD, "Pad", FAMILY_MOVE, 1, 1)                   /* padding; alpha is the constant */  \
-    X(OP_CONCAT, "Concat", FAMILY_MOVE, 1, -1)            /* axis */                            \
-    X(OP_EXPAND, "Expand", FAMILY_MOVE, 1, 1)             /* shape */                           \
-    X(OP_GATHER, "Gather", FAMILY_MOVE, 2, 2)             /* axis; integer indices */           \
-    X(OP_PLACEHOLDER, "Unlifted", FAMILY_OTHER, 0, -1)    /* shape, note; cannot be evaluated */
+typedef enum {
+#define X(op, ...) op,
+    TENSOR_OPS(X) UNARY_OPS(X) BINARY_OPS(X)
+#undef X
+        OP_PLACEHOLDER, // a call that was not lifted; it has a shape and a note, and cannot be
+                        // evaluated
+} Op;
+
+// It is no enumerator, so that the compiler can tell whether a switch has every operator.
+#define OP_COUNT ((Op)(OP_PLACEHOLDER + 1))
 
 typedef enum {
-#define X(op, name, family, fewest, most) op,
-    GRAPH_OPS(X)
-#undef X
-        OP_COUNT
-} Op;
+    OP_IS_EXACT = 1 << 0, // it never rounds
+    // Programs compute it by way of a sum with 1, so even a tiny result is off by about 1e-7.
+    OP_HAS_ABSOLUTE_ERROR = 1 << 1,
+    OP_TAKES_INTEGERS = 1 << 2, // as well as floats; a move takes any type
+    OP_GIVES_BOOLEANS = 1 << 3,
+    OP_COMMUTES = 1 << 4,
+    OP_IS_ODD = 1 << 5,                   // f(-x) = -f(x)
+    OP_IS_EVEN = 1 << 6,                  // f(-x) = f(x)
+    OP_HAS_PARAMETERS_AS_INPUTS = 1 << 7, // in ONNX, and not as attributes
+} OpTrait;
+
+// The shape of a unary operator's curve.
+typedef enum {
+    TREND_SIMPLE,  // continuous; it changes direction at `turn`, if at all
+    TREND_STEPPED, // flat between its jumps
+    TREND_PERIODIC,
+} OpTrend;
+
+typedef struct {
+    double low, high;
+} Bounds;
+
+// Attributes.alpha or .beta, as ONNX names it.
+typedef struct {
+    const char *name;
+    float by_default;
+} OpParameter;
+
+enum { MAX_PARAMETERS = 2 };
 
 typedef struct {
     const char *name;
     OpFamily family;
     int fewest_inputs, most_inputs;
+    unsigned traits;
+    const char *torch; // of an elementwise operator; it takes the operands, then the parameters
+    // The rest is for unary operators.
+    OpTrend trend;
+    double turn;
+    double amplitude; // of a periodic one; 0 if it has poles
+    Bounds domain;    // outside which it gives NaN; all zeros if it takes any number
+    OpParameter parameters[MAX_PARAMETERS];
 } OpInfo;
 
 const OpInfo *op_info(Op op);
+int op_parameter_count(Op op);
+
+static inline bool op_has(Op op, OpTrait trait) {
+    return op_info(op)->traits & trait;
+}
+
 // Each element of the result depends on the same element of each input, after broadcasting.
 bool op_is_elementwise(Op op);
-// Whether it computes on integers as well as on floats. Moves take any type.
-bool op_takes_integers(Op op);
 // Reshape and Flatten, which keep the row-major contents.
 bool op_is_view(Op op);
 
@@ -167,7 +147,7 @@ typedef struct {
     char address[96], formula[256], reason[160];
 } PlaceholderNote;
 
-// The table above says which fields an operator reads.
+// The table says which fields an operator reads.
 typedef struct {
     Window window;
     int64_t group;
@@ -196,9 +176,15 @@ typedef struct {
     PlaceholderNote note;
 } Attributes;
 
-static inline bool op_commutes(Op op) {
-    return op == OP_ADD || op == OP_MUL || op == OP_MAX || op == OP_MIN || op == OP_EQUAL;
+static inline float op_parameter(const Attributes *attributes, int index) {
+    return index == 0 ? attributes->alpha : attributes->beta;
 }
+
+// What a unary or binary operator makes of single numbers, in double precision. `attributes` may be
+// NULL for one that reads none.
+double op_evaluate(Op op, const Attributes *attributes, double a, double b);
+// What a unary operator gives for the operands in an interval, NaNs apart.
+Bounds op_bounds(Op op, const Attributes *attributes, Bounds operands);
 
 static inline bool op_is_contraction(Op op) {
     return op == OP_CONV || op == OP_CONV_TRANSPOSE || op == OP_GEMM || op == OP_MATMUL;

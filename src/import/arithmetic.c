@@ -100,44 +100,16 @@ static bool compute_integer(Importer *importer, Op op, int64_t a, int64_t b, int
     return true;
 }
 
-static bool compute_double(Op op, double a, double b, double *result) {
-    switch (op) {
-    case OP_ADD: *result = a + b; break;
-    case OP_SUB: *result = a - b; break;
-    case OP_MUL: *result = a * b; break;
-    case OP_DIV: *result = a / b; break;
-    case OP_POW: *result = pow(a, b); break;
-    case OP_MAX: *result = a > b ? a : b; break;
-    case OP_MIN: *result = a < b ? a : b; break;
-    case OP_LESS: *result = a < b; break;
-    case OP_LESS_OR_EQUAL: *result = a <= b; break;
-    case OP_EQUAL: *result = a == b; break;
-    case OP_NEG: *result = -a; break;
-    case OP_ABS: *result = fabs(a); break;
-    case OP_SQRT: *result = sqrt(a); break;
-    case OP_EXP: *result = exp(a); break;
-    case OP_LOG: *result = log(a); break;
-    case OP_SIN: *result = sin(a); break;
-    case OP_COS: *result = cos(a); break;
-    case OP_FLOOR: *result = floor(a); break;
-    case OP_CEIL: *result = ceil(a); break;
-    case OP_ROUND: *result = nearbyint(a); break;
-    default: return false;
-    }
-    return true;
-}
-
 // An elementwise operator of one or two operands. False if it has no exact form here.
-static bool fold_exactly(Op op, const Tensor *left, const Tensor *right, Tensor *result) {
+static bool fold_exactly(Op op, const Attributes *attributes, const Tensor *left,
+                         const Tensor *right, Tensor *result) {
     for (int64_t i = 0, size = tensor_size(result); i < size; i++) {
         int64_t at_left = shape_broadcast_index(&left->shape, &result->shape, i);
         int64_t at_right = shape_broadcast_index(&right->shape, &result->shape, i);
         if (data_type_is_real(left->type)) {
-            double number;
-            if (!compute_double(op, tensor_real(left, at_left), tensor_real(right, at_right),
-                                &number))
-                return false;
-            tensor_set_real(result, i, number);
+            tensor_set_real(result, i,
+                            op_evaluate(op, attributes, tensor_real(left, at_left),
+                                        tensor_real(right, at_right)));
             continue;
         }
         int64_t a = tensor_integer(left, at_left), b = tensor_integer(right, at_right), number;
@@ -226,11 +198,11 @@ Tensor *tensor_apply(Op op, Tensor *const *inputs, size_t count, const Attribute
     if (op_is_elementwise(op)) {
         Shape shape = tensor_broadcast(inputs, count);
         if (shape_size(&shape) == 0 || (is_constant && (type != DATA_FLOAT || op == OP_WHERE))) {
-            bool is_test = op_info(op)->family == FAMILY_COMPARE || op == OP_IS_NAN;
-            Tensor *result = new_result(importer, is_test ? DATA_BOOL : type, shape);
+            Tensor *result =
+                new_result(importer, op_has(op, OP_GIVES_BOOLEANS) ? DATA_BOOL : type, shape);
             if (op == OP_WHERE)
                 return fold_where(inputs, result);
-            if (fold_exactly(op, inputs[0], inputs[count - 1], result))
+            if (fold_exactly(op, attributes, inputs[0], inputs[count - 1], result))
                 return result;
         }
     }
@@ -243,7 +215,8 @@ Tensor *tensor_apply(Op op, Tensor *const *inputs, size_t count, const Attribute
                              tensor_cast(inputs[count - 1], DATA_INT32));
     if (!is_constant && !data_type_is_computed(type))
         importer_fail(importer, "arithmetic in %s is not supported", data_type_name(type));
-    if (!is_constant && (data_type_is_real(type) || (type != DATA_BOOL && op_takes_integers(op))))
+    if (!is_constant &&
+        (data_type_is_real(type) || (type != DATA_BOOL && op_has(op, OP_TAKES_INTEGERS))))
         return tensor_add_node(op, inputs, count, attributes);
     return apply_to_floats(op, inputs, count, attributes, type);
 }

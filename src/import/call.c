@@ -6,9 +6,10 @@
 
 const Operator *call_find_operator(const char *name) {
     const Operator *tables[] = {
-        IMPORT_ACTIVATIONS, IMPORT_CONSTANTS, IMPORT_ELEMENTWISE, IMPORT_LAYOUTS,   IMPORT_PADS,
-        IMPORT_PRODUCTS,    IMPORT_RECURRENT, IMPORT_REDUCTIONS,  IMPORT_RESIZES,   IMPORT_WINDOWS,
-        IMPORT_ATTENTION,   IMPORT_EINSUM,    IMPORT_INDEXING,    IMPORT_SEQUENCES, NULL};
+        IMPORT_ACTIVATIONS, IMPORT_CONSTANTS, IMPORT_ELEMENTWISE,   IMPORT_LAYOUTS,
+        IMPORT_PADS,        IMPORT_PRODUCTS,  IMPORT_RECURRENT,     IMPORT_REDUCTIONS,
+        IMPORT_RESIZES,     IMPORT_WINDOWS,   IMPORT_ATTENTION,     IMPORT_EINSUM,
+        IMPORT_INDEXING,    IMPORT_SEQUENCES, IMPORT_FROM_OP_TABLE, NULL};
     for (const Operator **table = tables; *table; table++)
         for (const Operator *entry = *table; entry->name; entry++)
             if (strcmp(entry->name, name) == 0)
@@ -26,12 +27,20 @@ int call_word_index(const char *words, const void *text, size_t length) {
     return -1;
 }
 
+static bool knows_attribute(const Operator *entry, const char *name) {
+    if (entry->attributes)
+        return call_word_index(entry->attributes, name, strlen(name)) >= 0;
+    for (int i = 0; i < op_parameter_count(entry->op); i++)
+        if (strcmp(op_info(entry->op)->parameters[i].name, name) == 0)
+            return true;
+    return false;
+}
+
 void call_run(Call *call, const Operator *entry) {
     for (size_t i = 0; i < call->attribute_count; i++) {
         const char *name = source_text(call->attributes[i].name);
         // ONNX sets aside names that start with two underscores for the notes of tools.
-        if (call_word_index(entry->attributes, name, strlen(name)) < 0 &&
-            strncmp(name, "__", 2) != 0)
+        if (!knows_attribute(entry, name) && strncmp(name, "__", 2) != 0)
             call_fail(call, "the attribute '%.64s' is not supported", name);
     }
     for (size_t slot = 0; slot < call->input_count; slot++)

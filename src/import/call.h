@@ -10,7 +10,8 @@ typedef struct {
     Tensor *(*import)(Call *call); // returns the first output
     int64_t most_inputs;           // or ANY_COUNT
     // The attributes that it knows, between spaces. Any other might change the meaning, so it is
-    // refused; that is also what makes later opsets safe to accept.
+    // refused; that is also what makes later opsets safe to accept. NULL for the parameters of
+    // `op`.
     const char *attributes;
     Op op; // for a function that serves several operators
 } Operator;
@@ -33,6 +34,8 @@ extern const Operator IMPORT_ACTIVATIONS[], IMPORT_CONSTANTS[], IMPORT_ELEMENTWI
     IMPORT_LAYOUTS[], IMPORT_PADS[], IMPORT_PRODUCTS[], IMPORT_RECURRENT[], IMPORT_REDUCTIONS[],
     IMPORT_RESIZES[], IMPORT_WINDOWS[], IMPORT_ATTENTION[], IMPORT_EINSUM[], IMPORT_INDEXING[],
     IMPORT_SEQUENCES[];
+// The graph's elementwise operators, as they are. An entry in another table comes first.
+extern const Operator IMPORT_FROM_OP_TABLE[];
 
 // NULL if it is not supported.
 const Operator *call_find_operator(const char *name);

@@ -169,7 +169,7 @@ static void simplify(Curve *curve) {
 
 // Drops the pieces that the base never reaches, as below 0 for a Sigmoid.
 static void restrict_to_range(const Algebra *algebra, Curve *curve) {
-    Interval range = atom_range(algebra, curve->base);
+    Bounds range = atom_range(algebra, curve->base);
     for (; curve->count > 1; curve->count--) {
         const Piece *last = &curve->pieces[curve->count - 1];
         bool is_open = last->start.is_after || meet_at(last - 1, last, last->start);

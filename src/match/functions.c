@@ -2,29 +2,12 @@
 #include "match/terms.h"
 
 double remainder_of(double a, double b, bool truncates) {
-    double rest = fmod(a, b);
-    return truncates || rest == 0 || (rest < 0) == (b < 0) ? rest : rest + b;
+    return op_evaluate(OP_MOD, &(Attributes){.truncates = truncates}, a, b);
 }
 
 double function_value(Op op, double operand, double exponent) {
-    switch (op) {
-    case OP_POW: return pow(operand, exponent);
-    case OP_EXP: return exp(operand);
-    case OP_LOG: return log(operand);
-    case OP_SIN: return sin(operand);
-    case OP_COS: return cos(operand);
-    case OP_TANH: return tanh(operand);
-    case OP_ERF: return erf(operand);
-    case OP_SIGMOID: return 1 / (1 + exp(-operand));
-    case OP_SOFTPLUS: return fmax(operand, 0) + log1p(exp(-fabs(operand)));
-    case OP_FLOOR: return floor(operand);
-    case OP_CEIL: return ceil(operand);
-    case OP_ROUND: return nearbyint(operand);
-    case OP_CAST: return trunc(operand);
-    case OP_IS_NAN: return isnan(operand) != 0;
-    case OP_SUB: return 0 * operand;
-    default: return NAN;
-    }
+    static const Attributes TO_INTEGER = {.to = TYPE_INT64};
+    return op_evaluate(op, &TO_INTEGER, operand, op == OP_SUB ? operand : exponent);
 }
 
 const Function *term_as_function(const Algebra *algebra, Term term, Op op) {
@@ -43,7 +26,7 @@ Term function_operand(const Algebra *algebra, AtomId id) {
 static Term function_of_constant(Op op, Term constant, double exponent) {
     double value = function_value(op, constant.shift, exponent);
     double moved = function_value(op, constant.shift + FOLDING_BOUND * constant.size, exponent);
-    bool is_stepped = op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND || op == OP_CAST;
+    bool is_stepped = op_info(op)->trend == TREND_STEPPED;
     double passed_on = is_stepped ? 0 : size_of((moved - value) / FOLDING_BOUND);
     return (Term){NO_ATOM, size_of(fabs(value) + passed_on), 0, value};
 }
@@ -55,11 +38,11 @@ static Term take_out(Op op, double factor, double exponent) {
                           factor > 0 || exponent == floor(exponent) ? pow(factor, exponent) : 0};
     if (!is_within_bound(1, fabs(factor), 1))
         return (Term){0};
-    if (factor > 0 || op == OP_COS || op == OP_IS_NAN)
+    if (factor > 0 || op_has(op, OP_IS_EVEN))
         return (Term){.scale = 1};
     if (op == OP_SIGMOID)
         return (Term){.size = 1, .scale = -1, .shift = 1};
-    return (Term){.scale = op == OP_TANH || op == OP_ERF || op == OP_SIN ? -1 : 0};
+    return (Term){.scale = op_has(op, OP_IS_ODD) ? -1 : 0};
 }
 
 // The elements of a channel have the same function, and share it.

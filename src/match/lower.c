@@ -48,8 +48,16 @@ static Term lower_unary(const Lowering *lowering, Term x) {
     case OP_ELU: return elu(algebra, x, attributes->alpha);
     case OP_SQRT: return term_power(algebra, x, 0.5);
     case OP_CAST: return cast(algebra, x, lowering->operands[0].value->type, attributes->to);
-    default: return term_function(algebra, lowering->node->op, x);
+    default: break;
     }
+    Op op = lowering->node->op;
+    if (op_parameter_count(op) == 0)
+        return term_function(algebra, op, x);
+    size_t mark = algebra->stack.count;
+    term_push(algebra, x);
+    for (int i = 0; i < op_parameter_count(op); i++)
+        term_push(algebra, term_of_number(op_parameter(attributes, i)));
+    return term_operator(algebra, op, false, mark);
 }
 
 static Term compare(const Lowering *lowering, Term a, Term b) {

@@ -333,13 +333,10 @@ Term tanh_of_product(Algebra *algebra, Term product);
 Term tanh_of_branch(Algebra *algebra, Term test, Term branch);
 
 // ranges.c
-typedef struct {
-    double low, high;
-} Interval;
 // What the atom's kind alone says, which is the same however its operands were spelt.
-Interval atom_range(const Algebra *algebra, AtomId id);
+Bounds atom_range(const Algebra *algebra, AtomId id);
 // As narrow as a look at some of its operands makes it.
-Interval term_bounds(Algebra *algebra, Term term);
+Bounds term_bounds(Algebra *algebra, Term term);
 
 // ids.c
 // An integer that picks a table's row, and which row each of its valid values picks.

@@ -292,10 +292,8 @@ static Term elementwise(Writer *writer, const Node *node, const Index *index) {
         return (Term){say(writer, "max(%s, 0)", list), ATOM};
     if (node->op == OP_CLIP)
         return (Term){say(writer, "min(max(%s, %s), %s)", list, alpha, beta), ATOM};
-    if (node->op == OP_LEAKY_RELU || node->op == OP_ELU || node->op == OP_HARD_SIGMOID)
-        list = phrase_append(writer->arena, list, alpha);
-    if (node->op == OP_HARD_SIGMOID)
-        list = phrase_append(writer->arena, list, beta);
+    for (int i = 0; i < op_parameter_count(node->op); i++)
+        list = phrase_append(writer->arena, list, i == 0 ? alpha : beta);
     return (Term){say(writer, "%s(%s)", lower_case_name(writer, node->op), list), ATOM};
 }
 

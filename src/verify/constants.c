@@ -40,7 +40,7 @@ static Constant operand_of(const Side *side, const Node *node, size_t slot) {
                       side_floats(side, value),
                       side_size(side, value),
                       role,
-                      op_commutes(role) ? 1 : slot,
+                      op_has(role, OP_COMMUTES) ? 1 : slot,
                       side->digests[node->output].atoms,
                       false};
 }

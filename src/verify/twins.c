@@ -106,7 +106,8 @@ bool find_changed_twin(const Verifier *verifier, const Node *source, Diagnosis *
             return diagnosis->is_evidence = true;
         if (pair ? pair->layers[PROGRAM]->node != program : program->op != source->op)
             continue;
-        size_t flip = op_commutes(source->op) && !have_same_operands(verifier, source, program, 0);
+        size_t flip =
+            op_has(source->op, OP_COMMUTES) && !have_same_operands(verifier, source, program, 0);
         if (!have_same_operands(verifier, source, program, flip))
             continue;
         diagnosis->cause = compare_twins(verifier, source, program, flip);

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -24,8 +25,11 @@ ROOT = Path(__file__).resolve().parents[2]
 PRODUCT = Path(os.environ.get("BIN2ONNX", ROOT / "build/bin2onnx")).resolve()
 TEST_BUILD = Path(os.environ.get("BIN2ONNX_TEST_BUILD", ROOT / "build-test")).resolve()
 SANITIZED_PRODUCT = TEST_BUILD / "bin2onnx"
+# The ONNX names of the graph's operators.
+OPERATORS = re.findall(r'X\(OP_\w+,[^"]*"(\w+)"', (ROOT / "src/graph/op_table.h").read_text())
 
 TOLERANCE = 1e-4
+"""Outputs are equal when they differ by at most this share of the largest."""
 LONG = pytest.mark.skipif(
     "BIN2ONNX_TEST_LARGE" not in os.environ, reason="takes long; set BIN2ONNX_TEST_LARGE=1"
 )
@@ -34,7 +38,6 @@ IMAGE_MODELS = [
     "mobilenet-v2",
     *(pytest.param(name, marks=LONG) for name in ("googlenet", "efficientnet-b0")),
 ]
-"""Outputs are equal when they differ by at most this share of the largest."""
 TIMEOUT_SECONDS = 300
 # By default a sanitizer exits with 1, which would pass for "partly recovered".
 _SANITIZER_SETTINGS = {"ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "exitcode=99"}

@@ -1,7 +1,6 @@
 """Our evaluator, and what we write for ONNX and PyTorch, against onnxruntime."""
 
 import os
-import re
 import subprocess
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import pytest
 
 from benchmark.measure import BenchError
 from benchmark.pytorch import run_in_torch
-from helpers import assert_passes_ruff
+from helpers import OPERATORS, assert_passes_ruff
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BIN2ONNX_TEST_BUILD", ROOT / "build-test"))
@@ -109,13 +108,12 @@ def test_a_placeholder_tells_pytorch_users_why(folder: Path) -> None:
 
 
 def test_every_operator_is_compared(folder: Path) -> None:
-    table = set(re.findall(r'X\(OP_\w+, "(\w+)"', (ROOT / "src/graph/ops.h").read_text()))
     compared = {
         node.op_type
         for name in RUNNABLE_MODELS
         for node in onnx.load(folder / f"{name}.onnx").graph.node
     }
-    assert table - compared == {"SumPool", "Unlifted"}
+    assert set(OPERATORS) - compared == {"SumPool"}
 
 
 def test_weights_in_a_second_file_are_the_same(folder: Path) -> None:

@@ -13,7 +13,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper, version_converter
 from onnx.backend.test.case import node as node_cases
 
-from helpers import ROOT
+from helpers import OPERATORS
 from importing import (
     Case,
     assert_results,
@@ -334,14 +334,13 @@ def test_sparse_constants(tmp_path):
 
 
 def test_every_operator_of_the_graph_is_known(tmp_path):
-    table = re.findall(r'X\(OP_\w+, "(\w+)"', (ROOT / "src/graph/ops.h").read_text())
-    results = import_all(tmp_path, [single(op, normal(1, 2, 3)) for op in table])
+    results = import_all(tmp_path, [single(op, normal(1, 2, 3)) for op in OPERATORS])
     unknown = {
         op
-        for op, imported in zip(table, results, strict=True)
+        for op, imported in zip(OPERATORS, results, strict=True)
         if "this operator" in (imported.refusal or "")
     }
-    assert unknown == {"SumPool", "Unlifted"}
+    assert unknown == {"SumPool"}
 
 
 # What the graph keeps of the file

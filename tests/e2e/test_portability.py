@@ -1,7 +1,6 @@
 """What we write is what we checked: random models, in our evaluator, onnxruntime and PyTorch."""
 
 import os
-import re
 
 import numpy as np
 import onnx
@@ -10,7 +9,7 @@ import pytest
 from onnx.helper import make_node as node
 
 from benchmark.pytorch import evaluate_in_torch
-from helpers import ROOT, TEST_BUILD, assert_verified, decompile, run
+from helpers import OPERATORS, TEST_BUILD, assert_verified, decompile, run
 from random_graphs.judge import find_difference, rounding_noise
 from small_programs import FIRST, LAST, model_of, normal
 from test_evaluator import read_feed
@@ -85,9 +84,8 @@ def test_random_chains_are_read_as_our_evaluator_does(models, runtime):
 
 
 def test_the_chains_hold_every_operator(models):
-    table = set(re.findall(r'X\(OP_\w+, "(\w+)"', (ROOT / "src/graph/ops.h").read_text()))
     seen = {name for path in models for name in operators_of(onnx.load(path))}
-    assert table - seen == {"SumPool", "Unlifted"}
+    assert set(OPERATORS) - seen == {"SumPool"}
 
 
 def upsampling(side, new_side):

@@ -1,25 +1,8 @@
 // Operators without weights of their own: elementwise ones, reductions and products.
+#include <ctype.h>
 #include <string.h>
 
 #include "emit/torch/script.h"
-
-static const char *const INFIXES[OP_COUNT] = {[OP_ADD] = "+",
-                                              [OP_SUB] = "-",
-                                              [OP_MUL] = "*",
-                                              [OP_DIV] = "/",
-                                              [OP_LESS] = "<",
-                                              [OP_EQUAL] = "==",
-                                              [OP_LESS_OR_EQUAL] = "<=",
-                                              [OP_MATMUL] = "@"};
-
-static const char *const FUNCTIONS[OP_COUNT] = {
-    [OP_ABS] = "torch.abs",          [OP_SQRT] = "torch.sqrt",   [OP_EXP] = "torch.exp",
-    [OP_LOG] = "torch.log",          [OP_TANH] = "torch.tanh",   [OP_ERF] = "torch.erf",
-    [OP_FLOOR] = "torch.floor",      [OP_CEIL] = "torch.ceil",   [OP_ROUND] = "torch.round",
-    [OP_SIGMOID] = "torch.sigmoid",  [OP_RELU] = "F.relu",       [OP_SOFTPLUS] = "F.softplus",
-    [OP_HARD_SWISH] = "F.hardswish", [OP_MAX] = "torch.maximum", [OP_MIN] = "torch.minimum",
-    [OP_POW] = "torch.pow",          [OP_WHERE] = "torch.where", [OP_SIN] = "torch.sin",
-    [OP_COS] = "torch.cos",          [OP_IS_NAN] = "torch.isnan"};
 
 static const char *const REDUCTIONS[OP_COUNT] = {
     [OP_REDUCE_SUM] = "sum",  [OP_REDUCE_MEAN] = "mean",         [OP_REDUCE_MAX] = "amax",
@@ -51,7 +34,7 @@ static const char *call(Script *script, const char *function, const char *argume
     return say(script, "%s(%s)", function, arguments);
 }
 
-static const char *infix(Script *script, const Node *node) {
+static const char *infix(Script *script, const Node *node, const char *sign) {
     const char *left = operand(script, node, 0);
     const char *right = operand(script, node, 1);
     if (node->op == OP_DIV && script_input(script, node, 0)->type != TYPE_FLOAT)
@@ -64,7 +47,7 @@ static const char *infix(Script *script, const Node *node) {
                    : node->op == OP_LESS ? ">"
                                          : ">=",
                    left);
-    return say(script, "%s %s %s", left, INFIXES[node->op], right);
+    return say(script, "%s %s %s", left, sign, right);
 }
 
 static const char *function(Script *script, const Node *node, const char *name) {
@@ -75,10 +58,13 @@ static const char *function(Script *script, const Node *node, const char *name) 
     const char *arguments = "";
     for (size_t slot = 0; slot < node->inputs.count; slot++)
         arguments = phrase_append(&script->arena, arguments, operand(script, node, slot));
+    for (int i = 0; i < op_parameter_count(node->op); i++)
+        arguments = phrase_append(&script->arena, arguments,
+                                  script_float(script, op_parameter(&node->attributes, i)));
     return call(script, name, arguments);
 }
 
-static const char *reduction(Script *script, const Node *node) {
+const char *script_reduction(Script *script, const Node *node) {
     bool is_pool = op_info(node->op)->family != FAMILY_REDUCE;
     int64_t axes[MAX_RANK] = {0};
     int count = 0;
@@ -98,7 +84,7 @@ static const char *modulo(Script *script, const Node *node) {
 }
 
 // PyTorch picks the first of equal maxima.
-static const char *arg_max(Script *script, const Node *node) {
+const char *script_arg_max(Script *script, const Node *node) {
     const Attributes *own = &node->attributes;
     const char *x = script_operand(script, node, 0);
     if (own->picks_last)
@@ -107,50 +93,42 @@ static const char *arg_max(Script *script, const Node *node) {
     return say(script, "%s.argmax(%d%s)", x, own->axis, own->keep_dims ? ", keepdim=True" : "");
 }
 
-static const char *clamp_integers(Script *script, const Node *node, const char *x) {
-    ElementType type = script_input(script, node, 0)->type;
-    return say(script, "%s.clamp(%lld, %lld)", x,
-               (long long)graph_saturate(type, node->attributes.alpha),
-               (long long)graph_saturate(type, node->attributes.beta));
-}
-
-static const char *with_attributes(Script *script, const Node *node, const char *x) {
+static const char *clip(Script *script, const Node *node, const char *x) {
     const Attributes *own = &node->attributes;
-    const char *alpha = script_float(script, own->alpha);
-    const char *beta = script_float(script, own->beta);
-    switch (node->op) {
-    case OP_NEG: return say(script, "-%s", x);
-    case OP_CAST: return say(script, "%s.to(%s)", x, script_type(own->to));
-    case OP_SOFTMAX: return say(script, "%s.softmax(%d)", x, own->axis);
-    case OP_LOG_SOFTMAX: return say(script, "%s.log_softmax(%d)", x, own->axis);
-    case OP_ELU: return call(script, "F.elu", say(script, "%s, %s", x, alpha));
-    case OP_LEAKY_RELU: return call(script, "F.leaky_relu", say(script, "%s, %s", x, alpha));
-    case OP_HARD_SIGMOID:
-        return own->alpha == 1.0F / 6 && own->beta == 0.5F
-                   ? call(script, "F.hardsigmoid", x)
-                   : say(script, "(%s * %s + %s).clamp(0.0, 1.0)", x, alpha, beta);
-    default:
-        if (script_input(script, node, 0)->type != TYPE_FLOAT)
-            return clamp_integers(script, node, x);
-        return own->alpha == 0 && own->beta == 6 ? call(script, "F.relu6", x)
-                                                 : say(script, "%s.clamp(%s, %s)", x, alpha, beta);
-    }
+    ElementType type = script_input(script, node, 0)->type;
+    if (type != TYPE_FLOAT)
+        return say(script, "%s.clamp(%lld, %lld)", x, (long long)graph_saturate(type, own->alpha),
+                   (long long)graph_saturate(type, own->beta));
+    if (own->alpha == 0 && own->beta == 6)
+        return call(script, "F.relu6", x);
+    return say(script, "%s.clamp(%s, %s)", x, script_float(script, own->alpha),
+               script_float(script, own->beta));
 }
 
-const char *script_arithmetic(Script *script, const Node *node) {
-    if (INFIXES[node->op])
-        return infix(script, node);
-    if (node->op == OP_MOD)
-        return modulo(script, node);
-    if (node->op == OP_ARG_MAX)
-        return arg_max(script, node);
-    const char *name = FUNCTIONS[node->op];
-    if (name)
-        return function(script, node, name);
-    if (REDUCTIONS[node->op])
-        return reduction(script, node);
-    return op_info(node->op)->family == FAMILY_UNARY || node->op == OP_SOFTMAX ||
-                   node->op == OP_LOG_SOFTMAX
-               ? with_attributes(script, node, script_operand(script, node, 0))
-               : NULL;
+// PyTorch's has fixed parameters.
+static const char *hard_sigmoid(Script *script, const Node *node, const char *x) {
+    const Attributes *own = &node->attributes;
+    if (own->alpha == 1.0F / 6 && own->beta == 0.5F)
+        return call(script, op_info(node->op)->torch, x);
+    return say(script, "(%s * %s + %s).clamp(0.0, 1.0)", x, script_float(script, own->alpha),
+               script_float(script, own->beta));
+}
+
+const char *script_matmul(Script *script, const Node *node) {
+    return infix(script, node, "@");
+}
+
+const char *script_elementwise(Script *script, const Node *node) {
+    const char *spelling = op_info(node->op)->torch;
+    switch (node->op) {
+    case OP_NEG: return say(script, "-%s", script_operand(script, node, 0));
+    case OP_CAST:
+        return say(script, "%s.to(%s)", script_operand(script, node, 0),
+                   script_type(node->attributes.to));
+    case OP_CLIP: return clip(script, node, script_operand(script, node, 0));
+    case OP_HARD_SIGMOID: return hard_sigmoid(script, node, script_operand(script, node, 0));
+    case OP_MOD: return modulo(script, node);
+    case OP_WHERE: return function(script, node, "torch.where");
+    default: return (isalpha((unsigned char)*spelling) ? function : infix)(script, node, spelling);
+    }
 }

@@ -76,10 +76,48 @@ static const char *name_inputs(Script *script) {
 }
 
 static const char *expression_of(Script *script, const Node *node) {
-    const char *text = script_layer(script, node);
-    text = text ? text : script_window(script, node);
-    text = text ? text : script_arithmetic(script, node);
-    return text ? text : script_move(script, node);
+    // A node with weights of its own becomes a module, where PyTorch has one.
+    const char *layer = script_layer(script, node);
+    if (layer)
+        return layer;
+    int axis = node->attributes.axis;
+    switch (node->op) {
+    CASE_ELEMENTWISE:
+        return script_elementwise(script, node);
+    case OP_CONV:
+    case OP_CONV_TRANSPOSE:
+    case OP_MAX_POOL:
+    case OP_AVERAGE_POOL: return script_window(script, node);
+    case OP_MATMUL: return script_matmul(script, node);
+    case OP_SOFTMAX: return say(script, "%s.softmax(%d)", script_operand(script, node, 0), axis);
+    case OP_LOG_SOFTMAX:
+        return say(script, "%s.log_softmax(%d)", script_operand(script, node, 0), axis);
+    case OP_GLOBAL_AVERAGE_POOL:
+    case OP_GLOBAL_MAX_POOL:
+    case OP_REDUCE_SUM:
+    case OP_REDUCE_MEAN:
+    case OP_REDUCE_MAX:
+    case OP_REDUCE_MIN: return script_reduction(script, node);
+    case OP_ARG_MAX: return script_arg_max(script, node);
+    case OP_RESIZE:
+    case OP_RESHAPE:
+    case OP_FLATTEN:
+    case OP_TRANSPOSE:
+    case OP_SLICE:
+    case OP_SPLIT:
+    case OP_PAD:
+    case OP_CONCAT:
+    case OP_EXPAND:
+    case OP_GATHER: return script_move(script, node);
+    // The last is rewritten away, and the others are always modules.
+    case OP_GEMM:
+    case OP_BATCH_NORM:
+    case OP_LAYER_NORM:
+    case OP_LRN:
+    case OP_PLACEHOLDER:
+    case OP_SUM_POOL: break;
+    }
+    abort();
 }
 
 static const char *name_parts(Script *script, const Node *split) {

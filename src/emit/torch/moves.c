@@ -153,6 +153,6 @@ const char *script_move(Script *script, const Node *node) {
     case OP_SPLIT:
         return say(script, "%s.split([%s], %d)", x,
                    script_integers(script, own->split.lengths, own->split.count), own->axis);
-    default: return NULL;
+    default: abort();
     }
 }

@@ -68,10 +68,14 @@ const char *script_module(Script *script, const Node *node, const char *construc
                           const Weights *weights, size_t count);
 Weights script_weights(const char *name, const Value *constant);
 
-// layers.c, windows.c, arithmetic.c and moves.c: the node as an expression; NULL if not theirs
+// layers.c: the node as a call of a module; NULL if it has none
 const char *script_layer(Script *script, const Node *node);
+// windows.c, arithmetic.c and moves.c: the node as an expression
 const char *script_window(Script *script, const Node *node);
-const char *script_arithmetic(Script *script, const Node *node);
+const char *script_elementwise(Script *script, const Node *node);
+const char *script_matmul(Script *script, const Node *node);
+const char *script_reduction(Script *script, const Node *node);
+const char *script_arg_max(Script *script, const Node *node);
 const char *script_move(Script *script, const Node *node);
 // The Add that an nn.Linear for this node takes in as its bias, or NULL.
 const Node *script_bias_of(const Script *script, const Node *node);

@@ -153,7 +153,5 @@ static const char *pool(Script *script, const Node *node) {
 }
 
 const char *script_window(Script *script, const Node *node) {
-    return node->op == OP_CONV || node->op == OP_CONV_TRANSPOSE ? conv(script, node)
-           : op_info(node->op)->family == FAMILY_POOL           ? pool(script, node)
-                                                                : NULL;
+    return (op_info(node->op)->family == FAMILY_POOL ? pool : conv)(script, node);
 }

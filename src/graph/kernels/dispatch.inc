@@ -41,16 +41,12 @@ bool KERNELS_RUN(const Node *node, const Operand *operands, const Shape *shape, 
                  Recycler *recycler, Error *error) {
     Call call = {node->op, &node->attributes, operands, node->inputs.count, shape,
                  result,   recycler,          error};
-    switch (op_info(node->op)->family) {
-    case FAMILY_UNARY: run_unary(&call); return true;
-    case FAMILY_BINARY:
-    case FAMILY_COMPARE: run_binary(&call); return true;
-    case FAMILY_POOL: return run_pool(&call);
-    case FAMILY_REDUCE: run_reduce(&call); return true;
-    case FAMILY_MOVE: return run_move(&call);
-    case FAMILY_OTHER: break;
-    }
     switch (node->op) {
+    CASE_ELEMENTWISE:
+        (node->op == OP_WHERE      ? run_where
+         : node->inputs.count == 1 ? run_unary
+                                   : run_binary)(&call);
+        return true;
     case OP_CONV: return run_conv(&call);
     case OP_CONV_TRANSPOSE: return run_conv_transpose(&call);
     case OP_LRN: run_lrn(&call); return true;
@@ -61,11 +57,26 @@ bool KERNELS_RUN(const Node *node, const Operand *operands, const Shape *shape, 
     case OP_LAYER_NORM: run_layer_norm(&call); return true;
     case OP_SOFTMAX:
     case OP_LOG_SOFTMAX: run_softmax(&call); return true;
+    case OP_MAX_POOL:
+    case OP_AVERAGE_POOL:
+    case OP_SUM_POOL: return run_pool(&call);
+    case OP_REDUCE_SUM:
+    case OP_REDUCE_MEAN:
+    case OP_REDUCE_MAX:
+    case OP_REDUCE_MIN:
     case OP_GLOBAL_AVERAGE_POOL:
     case OP_GLOBAL_MAX_POOL: run_reduce(&call); return true;
     case OP_ARG_MAX: run_arg_max(&call); return true;
-    case OP_WHERE: run_where(&call); return true;
-    default:
-        return error_set(error, ERROR_INTERNAL, "%s cannot be evaluated", op_info(node->op)->name);
+    case OP_RESHAPE:
+    case OP_FLATTEN: copy_elements(result, operands, 0, shape_size(shape)); return true;
+    case OP_TRANSPOSE:
+    case OP_SLICE:
+    case OP_SPLIT:
+    case OP_EXPAND: run_strided_copy(&call); return true;
+    case OP_PAD: run_pad(&call); return true;
+    case OP_CONCAT: run_concat(&call); return true;
+    case OP_GATHER: return run_gather(&call);
+    case OP_PLACEHOLDER: break;
     }
+    return error_set(error, ERROR_INTERNAL, "%s cannot be evaluated", op_info(node->op)->name);
 }

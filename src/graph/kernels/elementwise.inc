@@ -1,19 +1,15 @@
 // Operators that treat each element on its own.
 
-// The operator is chosen outside the loop, so that each loop is tight.
-#define EACH_X(expression)                \
-    for (int64_t i = 0; i < count; i++) { \
-        Real x = source[i];               \
-        result[i] = (expression);         \
-    }                                     \
-    break
-
 static Real maximum(Real a, Real b) {
     return a > b ? a : b;
 }
 
 static Real minimum(Real a, Real b) {
     return a < b ? a : b;
+}
+
+static Real clip(Real x, Real low, Real high) {
+    return minimum(maximum(x, low), high);
 }
 
 // In float32 it rounds as its definition does, and as most programs do: to 0 below about -17.
@@ -31,35 +27,24 @@ static Real cast(Real x, ElementType to) {
     return to == TYPE_FLOAT ? x : to == TYPE_BOOL ? (Real)(x != 0) : trunc(x);
 }
 
+// The operator is chosen outside the loop, so that each loop is tight.
+#define UNARY_LOOP(op, value, ...)            \
+    case op:                                  \
+        for (int64_t i = 0; i < count; i++) { \
+            Real x = source[i];               \
+            result[i] = (value);              \
+        }                                     \
+        break;
+
 VECTORISED static void run_unary(const Call *call) {
+    const Attributes *attributes = call->attributes;
     const Real *source = call->operands[0].numbers;
     Real *result = call->result;
-    Real alpha = call->attributes->alpha, beta = call->attributes->beta;
+    Real alpha = attributes->alpha, beta = attributes->beta;
     int64_t count = shape_size(call->shape);
     switch (call->op) {
-    case OP_NEG: EACH_X(-x);
-    case OP_ABS: EACH_X(fabs(x));
-    case OP_SQRT: EACH_X(sqrt(x));
-    case OP_EXP: EACH_X(exp(x));
-    case OP_LOG: EACH_X(log(x));
-    case OP_SIN: EACH_X(sin(x));
-    case OP_COS: EACH_X(cos(x));
-    case OP_IS_NAN: EACH_X(isnan(x) != 0);
-    case OP_TANH: EACH_X(tanh(x));
-    case OP_ERF: EACH_X(erf(x));
-    case OP_FLOOR: EACH_X(floor(x));
-    case OP_CEIL: EACH_X(ceil(x));
-    case OP_ROUND: EACH_X(nearbyint(x));
-    case OP_RELU: EACH_X(maximum(x, 0));
-    case OP_SIGMOID: EACH_X(1 / (1 + exponential(-x)));
-    case OP_SOFTPLUS: EACH_X(softplus(x));
-    case OP_HARD_SWISH: EACH_X(x * minimum(maximum(x / 6 + (Real)0.5, 0), 1));
-    case OP_HARD_SIGMOID: EACH_X(minimum(maximum(x * alpha + beta, 0), 1));
-    case OP_CAST: EACH_X(cast(x, call->attributes->to));
-    case OP_ELU: EACH_X(x < 0 ? expm1(x) * alpha : x);
-    case OP_LEAKY_RELU: EACH_X(x < 0 ? x * alpha : x);
-    case OP_CLIP: EACH_X(minimum(maximum(x, alpha), beta));
-    default: break;
+        UNARY_OPS(UNARY_LOOP)
+    default: abort();
     }
 }
 
@@ -70,36 +55,27 @@ VECTORISED static void run_unary(const Call *call) {
     }
 
 // The usual steps have loops of their own, which can be vectorised.
-#define EACH_A_AND_B(expression)                              \
-    if (walk->steps[0] == 1 && walk->steps[1] == 1)           \
-        EACH_PAIR(1, 1, expression)                           \
-    else if (walk->steps[0] == 1 && walk->steps[1] == 0)      \
-        EACH_PAIR(1, 0, expression)                           \
-    else if (walk->steps[0] == 0 && walk->steps[1] == 1)      \
-        EACH_PAIR(0, 1, expression)                           \
-    else                                                      \
-        EACH_PAIR(walk->steps[0], walk->steps[1], expression) \
-    break
+#define BINARY_LOOP(op, value, ...)                          \
+    case op:                                                 \
+        if (walk->steps[0] == 1 && walk->steps[1] == 1)      \
+            EACH_PAIR(1, 1, value)                           \
+        else if (walk->steps[0] == 1 && walk->steps[1] == 0) \
+            EACH_PAIR(1, 0, value)                           \
+        else if (walk->steps[0] == 0 && walk->steps[1] == 1) \
+            EACH_PAIR(0, 1, value)                           \
+        else                                                 \
+            EACH_PAIR(walk->steps[0], walk->steps[1], value) \
+        break;
 
 VECTORISED static void run_binary_row(const Call *call, const Walk *walk) {
+    const Attributes *attributes = call->attributes;
     const Real *left = (const Real *)call->operands[0].numbers + walk->offsets[0];
     const Real *right = (const Real *)call->operands[1].numbers + walk->offsets[1];
     Real *restrict result = call->result + walk->position;
     int64_t length = walk->length;
     switch (call->op) {
-    case OP_ADD: EACH_A_AND_B(a + b);
-    case OP_SUB: EACH_A_AND_B(a - b);
-    case OP_MUL: EACH_A_AND_B(a * b);
-    case OP_DIV: EACH_A_AND_B(a / b);
-    case OP_MOD: EACH_A_AND_B(modulo(a, b, call->attributes->truncates));
-    case OP_MAX: EACH_A_AND_B(maximum(a, b));
-    case OP_MIN: EACH_A_AND_B(minimum(a, b));
-    case OP_POW: EACH_A_AND_B(pow(a, b));
-    case OP_PRELU: EACH_A_AND_B(a < 0 ? a * b : a);
-    case OP_LESS: EACH_A_AND_B(a < b);
-    case OP_LESS_OR_EQUAL: EACH_A_AND_B(a <= b);
-    case OP_EQUAL: EACH_A_AND_B(a == b);
-    default: break;
+        BINARY_OPS(BINARY_LOOP)
+    default: abort();
     }
 }
 

@@ -9,3 +9,17 @@ typedef uint64_t RealBits;
 #define KERNELS_RUN kernels_run_float64
 
 #include "graph/kernels/dispatch.inc"
+
+double op_evaluate(Op op, const Attributes *attributes, double a, double b) {
+    static const Attributes NONE;
+    attributes = attributes ? attributes : &NONE;
+    double x = a, alpha = attributes->alpha, beta = attributes->beta;
+    switch (op) {
+#define X(op, value, ...) \
+    case op: return (value);
+        UNARY_OPS(X)
+        BINARY_OPS(X)
+#undef X
+    default: abort();
+    }
+}

@@ -96,17 +96,3 @@ static bool run_gather(const Call *call) {
     }
     return true;
 }
-
-static bool run_move(const Call *call) {
-    if (call->op == OP_GATHER)
-        return run_gather(call);
-    if (op_is_view(call->op))
-        copy_elements(call->result, &call->operands[0], 0, shape_size(call->shape));
-    else if (call->op == OP_CONCAT)
-        run_concat(call);
-    else if (call->op == OP_PAD)
-        run_pad(call);
-    else
-        run_strided_copy(call);
-    return true;
-}

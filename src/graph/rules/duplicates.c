@@ -46,7 +46,7 @@ static bool same_node(const Graph *graph, const Node *a, const Node *b) {
     if (a->op != b->op || a->inputs.count != b->inputs.count)
         return false;
     return (same_inputs(graph, a, b, false) ||
-            (op_commutes(a->op) && same_inputs(graph, a, b, true))) &&
+            (op_has(a->op, OP_COMMUTES) && same_inputs(graph, a, b, true))) &&
            match_same_attributes(graph, a, b);
 }
 

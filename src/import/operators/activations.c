@@ -3,22 +3,6 @@
 
 #include "import/call.h"
 
-static Tensor *plain(Call *call) {
-    return tensor_unary(call->op, call_input(call, 0));
-}
-
-static Tensor *leaky_relu(Call *call) {
-    Tensor *x = call_input(call, 0);
-    return tensor_apply(call->op, &x, 1, &(Attributes){.alpha = call_float(call, "alpha", 0.01f)});
-}
-
-static Tensor *hard_sigmoid(Call *call) {
-    Tensor *x = call_input(call, 0);
-    Attributes attributes = {.alpha = call_float(call, "alpha", 0.2f),
-                             .beta = call_float(call, "beta", 0.5f)};
-    return tensor_apply(call->op, &x, 1, &attributes);
-}
-
 static Tensor *prelu(Call *call) {
     Tensor *x = call_input(call, 0), *slope = call_input(call, 1);
     // Before opset 7, a vector of slopes went along the channels.
@@ -138,13 +122,6 @@ static Tensor *thresholded_relu(Call *call) {
 }
 
 const Operator IMPORT_ACTIVATIONS[] = {
-    {"Relu", plain, 1, "", OP_RELU},
-    {"Sigmoid", plain, 1, "", OP_SIGMOID},
-    {"Tanh", plain, 1, "", OP_TANH},
-    {"Softplus", plain, 1, "", OP_SOFTPLUS},
-    {"HardSwish", plain, 1, "", OP_HARD_SWISH},
-    {"LeakyRelu", leaky_relu, 1, "alpha", OP_LEAKY_RELU},
-    {"HardSigmoid", hard_sigmoid, 1, "alpha beta", OP_HARD_SIGMOID},
     {"PRelu", prelu, 2, "", 0},
     {"Clip", clip, 3, "min max", 0},
     {"Softmax", softmax, 1, "axis", OP_SOFTMAX},

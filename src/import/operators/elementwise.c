@@ -4,7 +4,12 @@
 #include "import/call.h"
 
 static Tensor *unary(Call *call) {
-    return tensor_unary(call->op, call_input(call, 0));
+    const OpParameter *parameters = op_info(call->op)->parameters;
+    float values[MAX_PARAMETERS] = {0};
+    for (int i = 0; i < op_parameter_count(call->op); i++)
+        values[i] = call_float(call, parameters[i].name, parameters[i].by_default);
+    Tensor *x = call_input(call, 0);
+    return tensor_apply(call->op, &x, 1, &(Attributes){.alpha = values[0], .beta = values[1]});
 }
 
 static Tensor *binary(Call *call) {
@@ -200,18 +205,6 @@ static Tensor *dropout(Call *call) {
 }
 
 const Operator IMPORT_ELEMENTWISE[] = {
-    {"Neg", unary, 1, "", OP_NEG},
-    {"Abs", unary, 1, "", OP_ABS},
-    {"Sqrt", unary, 1, "", OP_SQRT},
-    {"Exp", unary, 1, "", OP_EXP},
-    {"Log", unary, 1, "", OP_LOG},
-    {"Sin", unary, 1, "", OP_SIN},
-    {"Cos", unary, 1, "", OP_COS},
-    {"IsNaN", unary, 1, "", OP_IS_NAN},
-    {"Erf", unary, 1, "", OP_ERF},
-    {"Floor", unary, 1, "", OP_FLOOR},
-    {"Ceil", unary, 1, "", OP_CEIL},
-    {"Round", unary, 1, "", OP_ROUND},
     {"Tan", tangent, 1, "", 0},
     {"Sinh", hyperbolic, 1, "", OP_SUB},
     {"Cosh", hyperbolic, 1, "", OP_ADD},
@@ -223,10 +216,6 @@ const Operator IMPORT_ELEMENTWISE[] = {
     {"IsInf", is_infinite, 1, "detect_negative detect_positive", 0},
     {"Reciprocal", reciprocal, 1, "", 0},
     {"Sign", sign, 1, "", 0},
-    {"Add", binary, 2, "", OP_ADD},
-    {"Sub", binary, 2, "", OP_SUB},
-    {"Mul", binary, 2, "", OP_MUL},
-    {"Div", binary, 2, "", OP_DIV},
     {"Pow", power, 2, "", 0},
     {"Mod", modulo, 2, "fmod", 0},
     {"BitwiseAnd", bitwise_and, 2, "", 0},
@@ -235,9 +224,6 @@ const Operator IMPORT_ELEMENTWISE[] = {
     {"Min", variadic, ANY_COUNT, "", OP_MIN},
     {"Sum", variadic, ANY_COUNT, "", OP_ADD},
     {"Mean", mean, ANY_COUNT, "", OP_ADD},
-    {"Equal", binary, 2, "", OP_EQUAL},
-    {"Less", binary, 2, "", OP_LESS},
-    {"LessOrEqual", binary, 2, "", OP_LESS_OR_EQUAL},
     {"Greater", swapped, 2, "", OP_LESS},
     {"GreaterOrEqual", swapped, 2, "", OP_LESS_OR_EQUAL},
     {"Not", logical_not, 1, "", 0},
@@ -251,3 +237,15 @@ const Operator IMPORT_ELEMENTWISE[] = {
     {"Dropout", dropout, 3, "ratio seed is_test", 0},
     {0},
 };
+
+// clang-format off
+const Operator IMPORT_FROM_OP_TABLE[] = {
+#define X(op, value, name, ...) {name, unary, 1, NULL, op},
+    UNARY_OPS(X)
+#undef X
+#define X(op, value, name, ...) {name, binary, 2, NULL, op},
+    BINARY_OPS(X)
+#undef X
+    {0},
+};
+// clang-format on

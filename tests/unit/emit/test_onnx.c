@@ -154,7 +154,10 @@ static void elementwise(void **state) {
     ValueId whole = graph_add_unary(graph, OP_FLOOR, x);
     ValueId other_whole = graph_add_unary(graph, OP_FLOOR, y);
     for (Op op = 0; op < OP_COUNT; op++) {
-        ValueId operand = op == OP_SQRT || op == OP_LOG || op == OP_POW ? size : x;
+        Bounds domain = op_info(op)->domain;
+        ValueId operand = op == OP_POW || domain.high == INFINITY ? size
+                          : domain.high > domain.low ? graph_add_unary(graph, OP_TANH, x)
+                                                     : x;
         if (op == OP_IS_NAN) {
             ValueId test = graph_add_unary(graph, op, graph_add_unary(graph, OP_SQRT, x));
             output(suite, graph_add_node(graph, OP_WHERE, (ValueId[]){test, column, y}, 3, NULL));

@@ -242,7 +242,7 @@ static bool is_discontinuous(Op op, const Attributes *own) {
 // A sum or a product of two floats is rounded alike everywhere, unless a runtime fuses it.
 static bool is_exact(Op op, const Attributes *own) {
     return op_info(op)->family == FAMILY_MOVE || is_discontinuous(op, own) ||
-           (op_takes_integers(op) && op != OP_MUL) || op == OP_CAST || op == OP_RELU ||
+           (op_has(op, OP_TAKES_INTEGERS) && op != OP_MUL) || op == OP_CAST || op == OP_RELU ||
            op == OP_MAX_POOL;
 }
 
@@ -392,6 +392,20 @@ static void try_spelt_layer(Chain *chain) {
     chain->x = result == NO_VALUE ? chain->x : result;
 }
 
+// By a hash of its name, so that a new row in the operator table leaves most chains as they are.
+static Op pick_operator(Chain *chain) {
+    uint64_t draw = (uint64_t)pick(chain, 0, 1 << 20), highest = 0;
+    Op best = 0;
+    for (Op op = 0; op < OP_COUNT; op++) {
+        uint64_t hash = draw;
+        for (const char *letter = op_info(op)->name; *letter; letter++)
+            hash = hash_mix(hash, (uint64_t)*letter);
+        best = hash > highest ? op : best;
+        highest = hash > highest ? hash : highest;
+    }
+    return best;
+}
+
 static void write_chain(const char *folder, uint32_t seed) {
     Chain chain = {.suite = {.folder = folder, .seed = (uint32_t)hash_mix(seed, 0)}};
     int64_t motif = pick(&chain, -(int64_t)COUNT_OF(MOTIFS), COUNT_OF(MOTIFS) - 1);
@@ -400,7 +414,7 @@ static void write_chain(const char *folder, uint32_t seed) {
     for (int step = 0, tries = 0; step < count && tries < MOST_TRIES; tries++) {
         // After many failures, another operator may make the shape that the motif needs.
         bool follows_motif = motif >= 0 && tries % 16 != 15;
-        Op op = follows_motif ? MOTIFS[motif].ops[step] : (Op)pick(&chain, 0, OP_COUNT - 1);
+        Op op = follows_motif ? MOTIFS[motif].ops[step] : pick_operator(&chain);
         step += try_step(&chain, op) && (follows_motif || motif < 0);
     }
     if (motif < 0 && one_in(&chain, 3))
