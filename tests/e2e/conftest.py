@@ -10,10 +10,29 @@ from pathlib import Path
 import onnx
 import pytest
 
-from compile_model import compile_model, why_unavailable
+from compile_model import ALL_RECIPES, compile_model, why_unavailable
 from models import random_inputs, raw_bytes
 
 pytest.register_assert_rewrite("helpers")
+
+
+def _missing_recipes() -> list[str]:
+    return [recipe for recipe in ALL_RECIPES if why_unavailable(recipe)]
+
+
+def pytest_report_header() -> str:
+    return (
+        f"recipes that cannot run here, and are left out: {', '.join(_missing_recipes()) or 'none'}"
+    )
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    missing = _missing_recipes()
+    items[:] = [
+        item
+        for item in items
+        if not hasattr(item, "callspec") or item.callspec.params.get("recipe") not in missing
+    ]
 
 
 @dataclass(frozen=True)
