@@ -41,9 +41,14 @@ bool softplus_of_select(Algebra *algebra, Term test, Term x, Term otherwise, Ter
     // From here on, Softplus(x) rounds to x.
     static const double LINEAR_FROM = 15;
     const Atom *step = atom_at(algebra, test.atom);
-    if (!term_as_function(algebra, otherwise, OP_LOG) || otherwise.scale != 1 ||
-        otherwise.shift != 0 || step->piece_count != 2 || step->operands != x.atom ||
-        !terms_agree(x, exponent_in(algebra, function_operand(algebra, otherwise.atom))) ||
+    if (!term_as_function(algebra, otherwise, OP_LOG) &&
+        !term_as_function(algebra, otherwise, OP_SOFTPLUS))
+        return false;
+    Term operand = function_operand(algebra, otherwise.atom);
+    if (term_as_function(algebra, otherwise, OP_LOG))
+        operand = exponent_in(algebra, operand);
+    if (otherwise.scale != 1 || otherwise.shift != 0 || step->piece_count != 2 ||
+        step->operands != x.atom || !terms_agree(x, operand) ||
         test_at(algebra, test, x, LINEAR_FROM) != 0 ||
         test_at(algebra, test, x, logf(FLT_MAX) - 1) != 1)
         return false;

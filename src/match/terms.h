@@ -324,7 +324,7 @@ Op operator_of(const Atom *atom, bool *variant);
 bool softplus_of_log(Algebra *algebra, Term operand, Term *softplus);
 // Softplus(-|x|) + Relu(x)
 bool softplus_of_sum(Algebra *algebra, Term rest, Term relu, Term *softplus);
-// Where(x > 20, x, Log(1 + Exp(x)))
+// Where(x > 20, x, Log(1 + Exp(x))), also with the last part named already
 bool softplus_of_select(Algebra *algebra, Term test, Term x, Term otherwise, Term *softplus);
 
 // tanh.c: each returns its last term, as a Tanh if it is one

@@ -21,9 +21,7 @@ def _missing_recipes() -> list[str]:
 
 
 def pytest_report_header() -> str:
-    return (
-        f"recipes that cannot run here, and are left out: {', '.join(_missing_recipes()) or 'none'}"
-    )
+    return f"recipes that are left out: {', '.join(_missing_recipes()) or 'none'}"
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
