@@ -102,7 +102,8 @@ static void add_run(Chains *chains, Expr tally) {
     chains->run_count++;
 }
 
-// Horizontal additions leave lanes that use a link twice, so the walk has a bound.
+// Horizontal additions leave lanes that use a link twice, so the walk has a bound. So has the count
+// of products, which must not wrap around.
 static void walk(Chains *chains, size_t chain, Tag end) {
     const Formula *formula = chains->lifter->formula;
     size_t depth = 0;
@@ -112,7 +113,7 @@ static void walk(Chains *chains, size_t chain, Tag end) {
         Tag link = chains->stack[--depth];
         ExprOp op = formula_op(formula, link);
         Expr expression = link_of(chains, link);
-        if (budget-- == 0) {
+        if (budget-- == 0 || chains->totals[chain] >= IN_RUN) {
             chains->results[chain] = unlifted(UNLIFTED_REDUCTION);
             return;
         }
@@ -435,7 +436,7 @@ static void combine_loose_products(Chains *chains, const Sums *sums, const Tag *
 
 static FactorHashes hash_factors(const RegionNodes *nodes) {
     Lifter *lifter = nodes->lifter;
-    const Formula *formula = lifter->formula;
+    Formula *formula = lifter->formula;
     FactorHashes factors = {.count = formula->node_digests.count ? lifter->tensors->all.count : 0};
     factors.by_tensor = scratch(lifter, uint32_t *, factors.count);
     for (size_t i = 0; i < formula->node_digests.count; i++) {
@@ -449,7 +450,7 @@ static FactorHashes hash_factors(const RegionNodes *nodes) {
             for (uint32_t k = 0; k < tensor->size; k++)
                 (*hashes)[k] = digest_of_element(formula, tensor->first + k);
         }
-        (*hashes)[element - tensor->first] = formula->node_digests.items[i];
+        (*hashes)[element - tensor->first] = digest_of_factor(formula, FIRST_NODE + (Tag)i);
     }
     return factors;
 }

@@ -3,6 +3,7 @@
 
 #include "lift/lifter.h"
 #include "lift/ops.h"
+#include "symbolic/digest.h"
 
 // Arithmetic on constants is worth keeping when it is a layer's parameters, as in batch norm.
 enum { MAX_KEPT_SIZE = 1 << 16, MAX_KEPT_DEPTH = 8 };
@@ -33,7 +34,7 @@ static uint32_t fingerprint(const Formula *formula, Tag constant, int depth) {
     Tag operands[3];
     int count = depth < MAX_KEPT_DEPTH ? formula_operands(formula, constant, operands) : 0;
     for (int i = 0; i < count; i++)
-        print += (uint32_t)hash_mix(fingerprint(formula, operands[i], depth + 1), 0);
+        print += digest_of_pair(formula->seed, 0, fingerprint(formula, operands[i], depth + 1));
     return print;
 }
 

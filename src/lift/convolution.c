@@ -176,7 +176,8 @@ static void give_results(const Family *family, const Layer *layer, ConvOutput ou
         const Tag *tags = layer->weights + i * taps * channels;
         for (int64_t tap = 0; tap < taps; tap++)
             for (int64_t k = 0; k < channels; k++)
-                weights[tap * channels + k] = DIGEST_OF_WEIGHT(tags[k * taps + tap]);
+                weights[tap * channels + k] =
+                    DIGEST_OF_TAG(lifter->formula->seed, tags[k * taps + tap]);
         int64_t group = i / (layer->count / layer->groups);
         Filter *filter = &contraction->filters[layer->filters[i].item];
         filter->is_done = true;

@@ -107,6 +107,8 @@ void dense_lift(Contraction *contraction, size_t most_operators) {
     Lifter *lifter = contraction->lifter;
     Row *rows = scratch(lifter, Row, contraction->filter_count);
     Keyed *members = scratch(lifter, Keyed, contraction->filter_count); // by the set of elements
+    // Only this key shows that two rows have the same elements, so it must be unforeseeable.
+    uint64_t seed = digest_of_pair(lifter->formula->seed, 0, 0);
     size_t count = 0;
     for (size_t i = 0; i < contraction->filter_count; i++) {
         Filter *filter = &contraction->filters[i];
@@ -118,13 +120,16 @@ void dense_lift(Contraction *contraction, size_t most_operators) {
             contraction->sums->products + contraction->sums->starts[sum->item];
         members[count] = (Keyed){filter->layer, (uint32_t)count};
         for (uint32_t k = 0; k < filter->weight_count; k++)
-            members[count].key += hash_mix(products[k].x, 0);
+            members[count].key += hash_mix(seed << 32 | products[k].x, 0);
         rows[count++] = (Row){filter, sum->item, products};
     }
     sort_keyed(lifter, members, count);
+    // The operators come in the order of their first rows, whatever the seed.
     size_t operators = 0;
-    for (size_t i = 0; i < count; i = keyed_run_end(members, i, count))
-        operators++;
+    for (size_t i = 0; i < count; operators++)
+        for (size_t first = i, end = keyed_run_end(members, i, count); i < end; i++)
+            members[i].key = members[first].item;
+    sort_keyed(lifter, members, count);
     for (size_t begin = 0, end; operators <= most_operators && begin < count; begin = end) {
         end = keyed_run_end(members, begin, count);
         emit(contraction, rows, members + begin, end - begin);

@@ -179,12 +179,13 @@ static ValueId add_pool(Lifter *lifter, Op op, ValueId input, const Window *wind
 
 // A window with only its corners known has every element between them.
 static uint32_t digest_box(const Pool *pool, const MapView *view, int64_t block, const Box *box) {
+    DigestSeed seed = pool->lifter->formula->seed;
     uint32_t digest = 0;
     int last = view->rank - 1;
     for (MapPoint row = box->low;;) {
         Tag element = map_element(pool->lifter->tensors, view, row);
         for (int32_t at = box->low.at[last]; at <= box->high.at[last]; at++, element += (Tag)block)
-            digest += DIGEST_OF_TAG(element) - pool->windows->neutral;
+            digest += DIGEST_OF_TAG(seed, element) - pool->windows->neutral;
         int axis = last - 1;
         for (; axis >= 0 && ++row.at[axis] > box->high.at[axis]; axis--)
             row.at[axis] = box->low.at[axis];

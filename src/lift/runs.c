@@ -112,9 +112,10 @@ static void emit(Matrix *matrix, const Keyed *rows, size_t count, size_t height,
 
 static uint32_t row_digest(const Matrix *matrix, size_t sum, Tag *weights) {
     read_row(matrix, sum, weights);
+    DigestSeed seed = matrix->lifter->formula->seed;
     uint32_t digest = 0;
     for (uint32_t i = 0; i < matrix->width; i++)
-        digest += DIGEST_OF_TAG(matrix->operand[i]) * DIGEST_OF_WEIGHT(weights[i]);
+        digest += DIGEST_OF_TAG(seed, matrix->operand[i]) * DIGEST_OF_TAG(seed, weights[i]);
     return digest;
 }
 
@@ -126,6 +127,11 @@ static size_t number_rows(const Matrix *matrix, Keyed *rows, size_t count, Tag *
         end = keyed_run_end(rows, begin, count);
         for (size_t i = begin; end - begin > 1 && i < end; i++)
             rows[i].key = row_digest(matrix, rows[i].item, weights);
+        sort_keyed(matrix->lifter, rows + begin, end - begin);
+        // The order of the rows must not depend on the digests' seed.
+        for (size_t i = begin; i < end;)
+            for (size_t first = i, copies_end = keyed_run_end(rows, i, end); i < copies_end; i++)
+                rows[i].key = rows[first].item;
         sort_keyed(matrix->lifter, rows + begin, end - begin);
         for (size_t i = begin; i < end; height++)
             for (size_t copies_end = keyed_run_end(rows, i, end); i < copies_end; i++)

@@ -9,14 +9,14 @@ static uint32_t hash_of(const Lifter *lifter, const FactorHashes *factors, Tag e
             return factors->by_tensor[number][element - lifter->tensors->all.items[number].first];
     }
     return lifter->tensors->has_buffers ? digest_of_element(lifter->formula, element)
-                                        : DIGEST_OF_TAG(element);
+                                        : DIGEST_OF_TAG(lifter->formula->seed, element);
 }
 
 uint32_t sum_digest(const Lifter *lifter, const Sums *sums, size_t sum) {
     uint32_t digest = sums->elided ? sums->elided[sum] : 0;
     for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++)
         digest += hash_of(lifter, sums->factors, sums->products[i].x) *
-                  DIGEST_OF_WEIGHT(sums->products[i].w);
+                  DIGEST_OF_TAG(lifter->formula->seed, sums->products[i].w);
     return digest;
 }
 

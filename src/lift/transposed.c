@@ -298,7 +298,7 @@ static ValueId build_weights(Transposed *layer, const Keyed *weights, const Chan
             return NO_VALUE;
         table[slot] = layer->contraction->sums->products[weights[i].item].w;
         hashes[(output * taps + slot % taps) * depth + input % depth] =
-            DIGEST_OF_WEIGHT(table[slot]);
+            DIGEST_OF_TAG(lifter->formula->seed, table[slot]);
     }
     return contraction_weights(lifter, table, shape, AXES[window->rank]);
 }

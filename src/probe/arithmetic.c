@@ -65,8 +65,8 @@ void arithmetic_emit(Recoder *recoder, Arithmetic arithmetic) {
     Code *code = &recoder->codes[PASS_CODE];
     size_t begin = code->length;
     emit_maximum(code, arithmetic);
-    recoder_require(
-        recoder, list_push(&recoder->sites, (ArithmeticSite){arithmetic, begin, code->length, 0}));
+    recoder_require(recoder, list_push(&recoder->sites,
+                                       (ArithmeticSite){arithmetic, begin, code->length, {0}}));
 }
 
 // Returns a vector register other than `busy`, whose contents wait in the context.

@@ -34,7 +34,7 @@ void blocks_begin(Recoder *recoder) {
     map_free(&recoder->words_by_address);
     map_free(&recoder->scalars);
     recoder->used_frame_registers = recoder->used_vectors = 0;
-    recoder->calls.count = recoder->sites_before_choice = 0;
+    recoder->calls.count = 0;
     recoder->state = (State){0};
     machine_end_aside(recoder->machine);
     recoder->computes = recoder->chooses = recoder->calls_functions = recoder->has_vex = false;
@@ -377,8 +377,6 @@ const Version *blocks_enter(Recoder *recoder, uint64_t address, const State *sta
                                                latest->number}));
     latest->number = recoder->versions.count;
     recode_block(recoder, address);
-    if (!recoder->chooses)
-        recoder->sites_before_choice = recoder->sites.count;
     recoder->state = (State){0};
     return list_last(&recoder->versions);
 }

@@ -44,6 +44,8 @@ typedef enum {
     VMOVUPS_STORE = 0x0111,
     VMOVSS_STORE = 0x2111,
     VXORPS = 0x0157,
+    VADDPS = 0x0158,
+    VMULPS = 0x0159,
     VMAXSS = 0x215f,
     VBROADCASTSS = 0x1218,
     VPMAXUD = 0x123f,

@@ -236,22 +236,35 @@ static bool is_chain(const Extender *extender) {
     return true;
 }
 
+static void add_column(const Extender *extender, int step, Expectation *expected) {
+    uint32_t *keys = expected->columns[expected->column_count++] =
+        scratch(extender->lifter, uint32_t, extender->count);
+    hashing_keys_of_table(&expected->hashing, extender->lifter->formula, extender->tables[step],
+                          extender->count, keys);
+}
+
 // `sums` are the keys of the products or the window, in one column or in several.
 static bool check_results(Extender *extender, uint32_t *const *sums, size_t sum_count) {
     Lifter *lifter = extender->lifter;
+    const Recipe *recipe = extender->recipe;
     ArenaMark mark = arena_mark(&lifter->arena);
-    Expectation expected = {.hashing = extender->hashing, .is_chain = is_chain(extender)};
-    while (expected.column_count < sum_count) {
-        expected.columns[expected.column_count] = sums[expected.column_count];
-        expected.column_count++;
-    }
-    for (int i = 0; !expected.is_chain && i < extender->recipe->count; i++) {
-        const Tag *table = extender->tables[i];
-        if (!table || i == extender->reducer)
-            continue;
-        uint32_t *keys = expected.columns[expected.column_count++] =
-            scratch(lifter, uint32_t, extender->count);
-        hashing_keys_of_table(&expected.hashing, lifter->formula, table, extender->count, keys);
+    size_t terms = (size_t)extender->fit.layer.weight_count + recipe->window_size;
+    // A maximum that is made of comparisons uses all earlier taps up to four times for each next
+    // one.
+    terms <<= sum_count > 1 ? 2 * (sum_count - 1) : 0;
+    Expectation expected = {.hashing = extender->hashing,
+                            .recipe = recipe,
+                            .is_chain = is_chain(extender),
+                            .terms = terms};
+    for (size_t i = 0; i < sum_count; i++)
+        expected.columns[expected.column_count++] = sums[i];
+    if (!expected.is_chain && extender->reducer < 0)
+        add_column(extender, extender->main, &expected);
+    for (int i = 0; !expected.is_chain && i < recipe->count; i++) {
+        if (extender->tables[i] && i != extender->main) {
+            add_column(extender, i, &expected);
+            expected.role_columns++;
+        }
     }
     extender->job->problem = results_check(lifter, extender->job, &expected);
     arena_release(&lifter->arena, mark);
@@ -259,12 +272,7 @@ static bool check_results(Extender *extender, uint32_t *const *sums, size_t sum_
 }
 
 static bool check_layer(Extender *extender) {
-    const Output *output = extender->job->output;
-    // The sample shows nothing of what follows an unfinished sum.
-    if (!output->finished.is_final &&
-        !replay_begins_with_sums(extender->job->replay, &extender->hashing))
-        return fail(extender, "it finishes its results late");
-    uint32_t *digests = scratch(extender->lifter, uint32_t, output->words.count);
+    uint32_t *digests = scratch(extender->lifter, uint32_t, extender->count);
     extender->hashing.weight_keys = layer_digests(&extender->fit, digests);
     return check_results(extender, &digests, 1);
 }
@@ -276,7 +284,7 @@ static bool extend_products(Extender *extender, Keying main) {
     if (tag_is_dynamic(extender->weight) && !matmul_is_scaled_weight(lifter, extender->weight))
         return fail(extender, "it multiplies two tensors");
     // With a weight for each product, the interpreter has no more to do than we would.
-    if (output->finished.is_final && !job->is_eager &&
+    if (output->finished.is_final && !job->is_eager && !job->has_leapt &&
         output->finished.word == output->fullest.word &&
         extender->count * extender->recipe->total_products <=
             job->trace->footprint->plain_pages * PAGE_WORDS)
@@ -308,9 +316,11 @@ static bool extend_products(Extender *extender, Keying main) {
     extender->filters_before = layer_filter_of(fit, output->finished.word);
 
     // Before a leap, since there is no way back from it.
-    if (job->only_fits && !replay_begins_with_sums(job->replay, &extender->hashing))
-        return fail(extender, "it finishes its results late");
-    if (job->only_fits || !find_operands(extender, main) || !check_layer(extender))
+    if (job->only_fits) {
+        job->problem = results_find_plain_sums(lifter, job, fit);
+        return false;
+    }
+    if (!find_operands(extender, main) || !check_layer(extender))
         return false;
     layer_emit(fit, extender->tables[extender->reducer] = scratch(lifter, Tag, extender->count));
     output->is_layer = true;

@@ -122,8 +122,8 @@ static bool run_to(const Handover *handover, const Waypoint *point, size_t times
     return true;
 }
 
-bool handover_leap(const Handover *handover, const Waypoint *point, const Words *words, Tag sum,
-                   Error *error) {
+bool handover_leap(const Handover *handover, const Waypoint *point, const Words *words,
+                   const bool *are_plain, Tag sum, Error *error) {
     const Footprint *footprint = handover->trace->footprint;
     Tag scratch_tag = scratch_of(handover, sum);
     bool has_agreed;
@@ -132,6 +132,7 @@ bool handover_leap(const Handover *handover, const Waypoint *point, const Words 
         return false;
     put_registers(handover, point->registers, scratch_tag);
     const MemoryRange *range = words->ranges.items;
+    size_t word = 0;
     for (size_t i = 0; i < footprint->pages.count; i++) {
         const FootPage *page = &footprint->pages.items[i];
         Tag *tags = page->after ? malloc(PAGE_BYTES) : NULL;
@@ -140,9 +141,10 @@ bool handover_leap(const Handover *handover, const Waypoint *point, const Words 
         for (size_t k = 0; tags && k < PAGE_WORDS; k++) {
             uint64_t address = page->address + 4 * k;
             range += range != list_last(&words->ranges) && address >= range->address + range->size;
-            tags[k] = address - range->address < range->size  ? sum
-                      : is_real_tag(handover, page->after[k]) ? page->after[k]
-                                                              : scratch_tag;
+            if (address - range->address < range->size)
+                tags[k] = are_plain[word++] ? sum : scratch_tag;
+            else
+                tags[k] = is_real_tag(handover, page->after[k]) ? page->after[k] : scratch_tag;
         }
         if (tags)
             machine_put_page(handover->machine, page->address, tags);

@@ -18,10 +18,10 @@ bool handover_check_moves(const Handover *handover);
 // For one with arithmetic, before its outputs are written: makes all else that it has changed
 // opaque, so that any later use of it shows.
 Tag handover_void_scratch(const Handover *handover, Tag cause);
-// Moves the interpreter ahead within the nest, where these words all hold one unfinished sum, and
-// whatever else has been computed is opaque.
-bool handover_leap(const Handover *handover, const Waypoint *point, const Words *words, Tag sum,
-                   Error *error);
+// Moves the interpreter ahead within the nest, where the words that `are_plain` all stand for one
+// unfinished sum, and whatever else has been computed is opaque.
+bool handover_leap(const Handover *handover, const Waypoint *point, const Words *words,
+                   const bool *are_plain, Tag sum, Error *error);
 // `scratch_tag` is for the markers in registers. `has_agreed` says whether the program's integers
 // came out as the trace's.
 bool handover_finish(const Handover *handover, Tag scratch_tag, bool *has_agreed, Error *error);

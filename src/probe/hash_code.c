@@ -4,7 +4,8 @@
 // A sum adds keys, and a product with a weight multiplies them, so that a layer's sum gets its
 // digest. Any other operation adds its operands with factors of its own. A result is then linear in
 // its operands' keys, with coefficients that depend on its formula. With uniform keys,
-// those operations also scramble their results, which shows how the operands are grouped.
+// those operations also scramble their results, which shows how the operands are grouped. The code
+// that gives sizes only adds and multiplies floats.
 #include "probe/hashing.h"
 #include "probe/recoder.h"
 
@@ -12,7 +13,17 @@ enum { MAX_SITE_STEPS = 12, SITE_ROOM = 256, ALL_BUT_FIRST_LANE = 0xe };
 enum { FIRST_SPARE = 2 }; // arithmetic.c borrows the registers below
 
 // Rows of the context's `hash_constants`.
-enum { ONE, NEUTRAL, SUBTRAHEND, INVERSE, FIRST_OPERAND, CROSS_TERM, SHUFFLE, FIRST_OPERATION };
+enum {
+    ONE,
+    ONE_FLOAT,
+    NEUTRAL,
+    SUBTRAHEND,
+    INVERSE,
+    FIRST_OPERAND,
+    CROSS_TERM,
+    SHUFFLE,
+    FIRST_OPERATION
+};
 
 // The value so far, combined with an operand.
 typedef struct {
@@ -39,21 +50,23 @@ static bool is_constant_row(Rm rm) {
            rm.displacement < constant(HASH_CONSTANTS).displacement;
 }
 
-static uint32_t constant_in(size_t row, uint32_t lane, bool scrambles) {
+static uint32_t constant_in(const Formula *formula, size_t row, uint32_t lane, bool scrambles) {
     switch (row) {
     case ONE: return 1;
+    case ONE_FLOAT: return bits_of_float(1);
     case NEUTRAL: return KEY_OF_NEUTRAL;
-    case INVERSE: return inverse_of_odd(constant_in(SUBTRAHEND, lane, scrambles));
+    case INVERSE: return inverse_of_odd(constant_in(formula, SUBTRAHEND, lane, scrambles));
     case CROSS_TERM: return scrambles ? 2 : 0;
     case SHUFFLE: return (scrambles ? 0x01000302U : 0x03020100U) + lane % 4 * 0x04040404U;
-    default: return (uint32_t)hash_mix(row, 0) | 1;
+    default: return hashing_draw(formula, DRAW_OPERATION, row);
     }
 }
 
-void hash_code_set_constants(const Hashing *hashing, Context *context) {
+void hash_code_set_constants(const Formula *formula, const Hashing *hashing, Context *context) {
     for (size_t row = 0; row < HASH_CONSTANTS; row++)
         for (uint32_t lane = 0; lane < VECTOR_LANES; lane++)
-            context->hash_constants[row][lane] = constant_in(row, lane, hashing->is_uniform);
+            context->hash_constants[row][lane] =
+                constant_in(formula, row, lane, hashing->is_uniform);
 }
 
 typedef struct {
@@ -102,16 +115,6 @@ static bool is_linear_product(const Recoder *recoder, const Hashing *hashing, si
            is_linear_factor(recoder->formula, hashing, tags[1]);
 }
 
-bool hash_code_only_accumulates(const Recoder *recoder, const Hashing *hashing, size_t sites) {
-    for (size_t i = 0; i < sites; i++) {
-        const Operator *how = &recoder->sites.items[i].arithmetic.how;
-        if (how->negates[0] || how->negates[1] ||
-            (how->multiplies && !is_linear_product(recoder, hashing, i)))
-            return false;
-    }
-    return true;
-}
-
 static void close_operation(Plan *plan, Rm factor) {
     then(plan, VPMULLD, factor);
     then(plan, VPADDD, factor);
@@ -125,15 +128,20 @@ static Plan plan_pair(VectorOpcode opcode, Rm a, Rm b) {
     return plan;
 }
 
-// Compilers put the operands in either order. If only one is computed, that counts as the first,
-// so that (x + b) * s differs from x * (b + s).
+// 0 for what the nest has only moved, 1 for a sum, and 2 for any other result.
+static int kind_of_operand(Tag tag) {
+    return tag < FIRST_MARKER ? 0 : tag & MARKS_SUM ? 1 : 2;
+}
+
+// Compilers put the operands in either order. So their kinds say which counts as the first, and
+// (x + b) * s differs from x * (b + s).
 static Plan plan_commutative(Rm a, Rm b, const Tag operands[2], Rm factor) {
-    bool are_computed[] = {operands[0] >= FIRST_MARKER, operands[1] >= FIRST_MARKER};
-    Rm first = are_computed[1] ? b : a;
-    Rm second = are_computed[1] ? a : b;
+    int order = kind_of_operand(operands[0]) - kind_of_operand(operands[1]);
+    Rm first = order > 0 ? a : b;
+    Rm second = order > 0 ? b : a;
     Plan plan = {.start = second};
     then(&plan, VPMULLD, constant(CROSS_TERM));
-    then(&plan, VPADDD, constant(are_computed[0] == are_computed[1] ? ONE : FIRST_OPERAND));
+    then(&plan, VPADDD, constant(order == 0 ? ONE : FIRST_OPERAND));
     then(&plan, VPMULLD, first);
     then(&plan, VPADDD, second);
     close_operation(&plan, factor);
@@ -173,7 +181,25 @@ static Plan plan_sum_or_product(Writer *writer, size_t site) {
     return plan;
 }
 
+static Plan plan_size(const Writer *writer, size_t site) {
+    const Arithmetic *arithmetic = &writer->recoder->sites.items[site].arithmetic;
+    const Rm *sources = arithmetic->sources;
+    bool multiplies =
+        arithmetic->how.multiplies && is_linear_product(writer->recoder, writer->hashing, site);
+    if (arithmetic->source_count == 1) {
+        Plan plan = {.start = sources[0]};
+        then(&plan, VPMAXUD, constant(ONE_FLOAT));
+        return plan;
+    }
+    Plan plan = plan_pair(multiplies ? VMULPS : VADDPS, sources[0], sources[1]);
+    if (arithmetic->source_count == 3)
+        then(&plan, VADDPS, sources[2]);
+    return plan;
+}
+
 static Plan plan_site(Writer *writer, size_t site) {
+    if (writer->hashing->gives_sizes)
+        return plan_size(writer, site);
     const Arithmetic *arithmetic = &writer->recoder->sites.items[site].arithmetic;
     const Operator *how = &arithmetic->how;
     const Rm *sources = arithmetic->sources;
@@ -255,7 +281,7 @@ static void write_site(Writer *writer, size_t site) {
     }
 }
 
-size_t hash_code_place(const Recoder *recoder, size_t place) {
+size_t hash_code_place(const Recoder *recoder, const Hashing *hashing, size_t place) {
     const ArithmeticSite *sites = recoder->sites.items;
     size_t before = 0;
     for (size_t high = place < CODE_BYTES / 2 ? recoder->sites.count : 0; before < high;) {
@@ -265,7 +291,9 @@ size_t hash_code_place(const Recoder *recoder, size_t place) {
         else
             high = middle;
     }
-    return before ? sites[before - 1].hash_end + (place - sites[before - 1].end) : place;
+    return before
+               ? sites[before - 1].hash_ends[hashing->gives_sizes] + (place - sites[before - 1].end)
+               : place;
 }
 
 bool hash_code_write(Recoder *recoder, const Hashing *hashing, uint8_t *bytes) {
@@ -280,7 +308,7 @@ bool hash_code_write(Recoder *recoder, const Hashing *hashing, uint8_t *bytes) {
         encode_bytes(&code, passes->bytes + copied, site->begin - copied);
         write_site(&writer, i);
         copied = site->end;
-        site->hash_end = code.length;
+        site->hash_ends[hashing->gives_sizes] = code.length;
     }
     encode_bytes(&code, passes->bytes + copied, passes->length - copied);
     memcpy(bytes + CODE_BYTES / 2, passes->bytes + CODE_BYTES / 2,
@@ -288,8 +316,8 @@ bool hash_code_write(Recoder *recoder, const Hashing *hashing, uint8_t *bytes) {
     for (size_t i = 0; i < recoder->exits.count; i++) {
         size_t jump = recoder->exits.items[i].sites[PASS_CODE];
         if (jump)
-            encode_aim(&code, hash_code_place(recoder, jump),
-                       hash_code_place(recoder, encode_target(passes, jump)));
+            encode_aim(&code, hash_code_place(recoder, hashing, jump),
+                       hash_code_place(recoder, hashing, encode_target(passes, jump)));
     }
     return !writer.has_too_many;
 }

@@ -4,6 +4,7 @@
 
 #include "lift/spread.h"
 #include "lift/sum_check.h"
+#include "probe/hashing.h"
 
 typedef struct {
     MapPoint low, high;
@@ -476,8 +477,8 @@ static void digest_windows(const LayerFit *fit, const OperandHashes *operand, in
     }
 }
 
-static uint32_t filter_factor(size_t filter) {
-    return (uint32_t)hash_mix(filter, 1) | 1;
+static uint32_t filter_factor(const LayerFit *fit, size_t filter) {
+    return hashing_draw(fit->lifter->formula, DRAW_FILTER, filter);
 }
 
 // A weight's key is a factor for its filter times one for its channel and tap. That tells all
@@ -489,14 +490,15 @@ static const uint32_t *key_weights(const LayerFit *fit, uint32_t *by_tap) {
     size_t span = fit->weights.end - fit->weights.begin;
     uint32_t *by_channel = scratch(fit->lifter, uint32_t, width);
     for (size_t k = 0; k < width; k++)
-        by_tap[k % taps * channels + k / taps] = by_channel[k] = (uint32_t)hash_mix(k, 2) | 1;
+        by_tap[k % taps * channels + k / taps] = by_channel[k] =
+            hashing_draw(fit->lifter->formula, DRAW_TAP, k);
     uint32_t *keys = scratch(fit->lifter, uint32_t, span);
     for (size_t i = 0; span > width * fit->filters && i < span; i++)
-        keys[i] = (uint32_t)hash_mix(i, 3);
+        keys[i] = hashing_draw(fit->lifter->formula, DRAW_UNUSED_WEIGHT, i);
     for (size_t i = 0; i < fit->filters; i++) {
         uint32_t *last =
             keys + (fit->output->extents.weights.begin + fit->order[i].key - fit->weights.begin);
-        uint32_t factor = filter_factor(i);
+        uint32_t factor = filter_factor(fit, i);
         for (size_t k = 0; k < width; k++)
             *(last - fit->offsets[k]) = factor * by_channel[k];
     }
@@ -525,7 +527,7 @@ const uint32_t *layer_digests(const LayerFit *fit, uint32_t *digests) {
     for (size_t i = 0; i < fit->filters; i++) {
         if (i % group_size == 0)
             digest_windows(fit, &operand, (int64_t)(i / group_size), reaches, weights, windows);
-        uint32_t factor = filter_factor(i);
+        uint32_t factor = filter_factor(fit, i);
         for (size_t batch = 0; batch < (size_t)view->batch; batch++) {
             uint32_t *map = digests + word_of_output(fit, batch, fit->order[i].item, 0);
             for (size_t k = 0; k < fit->area; k++)

@@ -191,6 +191,7 @@ void output_free(Output *output) {
     free(output->extents.lows);
     free(output->extents.highs);
     free(output->extents.ranks);
+    free(output->are_plain);
     free(output->results);
     *output = (Output){0};
 }

@@ -95,7 +95,7 @@ typedef struct {
 typedef struct {
     Arithmetic arithmetic;
     size_t begin, end;
-    size_t hash_end; // in the code that hash_code_write has made
+    size_t hash_ends[2]; // in the code that hash_code_write has made, by `gives_sizes`
 } ArithmeticSite;
 
 typedef struct {
@@ -146,7 +146,6 @@ typedef struct {
     LIST(Version) versions;
     Map versions_by_address; // the latest
     LIST(ArithmeticSite) sites;
-    size_t sites_before_choice; // in the blocks before the first that `chooses`
     uint16_t used_vectors;
     LIST(AsideResult) calls;
     LIST(FixedWord) words;
@@ -257,10 +256,8 @@ void arithmetic_join_test(Recoder *recoder, int target, bool is_wide, int condit
 // False if the nest is too large.
 bool hash_code_write(Recoder *recoder, const Hashing *hashing, uint8_t *bytes);
 // Where a place of the pass code is in that code.
-size_t hash_code_place(const Recoder *recoder, size_t place);
-void hash_code_set_constants(const Hashing *hashing, Context *context);
-// Whether the first `sites` operations only add, and multiply by weights.
-bool hash_code_only_accumulates(const Recoder *recoder, const Hashing *hashing, size_t sites);
+size_t hash_code_place(const Recoder *recoder, const Hashing *hashing, size_t place);
+void hash_code_set_constants(const Formula *formula, const Hashing *hashing, Context *context);
 
 // vector_forms.c
 typedef enum {

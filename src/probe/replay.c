@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "probe/hashing.h"
 #include "probe/recoder.h"
 #include "support/bits.h"
 #include "support/parallel.h"
@@ -25,7 +26,8 @@ struct Replay {
     Tracee *tracee;
     int jobs;
     Context *contexts[MAX_WINDOWS];
-    uint8_t *hash_code;
+    uint8_t *hash_codes[2]; // by `gives_sizes`
+    size_t first_choice;    // its place in the code of the passes
     TaggedRegisters first_entry;
 };
 
@@ -52,7 +54,7 @@ Replay *replay_new(Machine *machine, Tracee *tracee, pid_t thread, int jobs) {
     replay->jobs = (int)min_of(max_of(jobs, 1), MAX_WINDOWS);
     replay->footprint.machine = machine;
     replay->footprint.thread = thread;
-    bool ok = (replay->hash_code = map_code());
+    bool ok = (replay->hash_codes[0] = map_code()) && (replay->hash_codes[1] = map_code());
     for (int i = 0; i < replay->jobs; i++)
         ok = ok && (replay->contexts[i] = context_new()) && footprint_window(&replay->footprint, i);
     Recoder *recoder = &replay->recoder;
@@ -83,7 +85,8 @@ void replay_free(Replay *replay) {
     footprint_free(&replay->footprint);
     for (int i = 0; i < MAX_WINDOWS; i++)
         context_free(replay->contexts[i]);
-    uint8_t *codes[] = {recoder->codes[0].bytes, recoder->codes[1].bytes, replay->hash_code};
+    uint8_t *codes[] = {recoder->codes[0].bytes, recoder->codes[1].bytes, replay->hash_codes[0],
+                        replay->hash_codes[1]};
     for (size_t i = 0; i < COUNT_OF(codes); i++)
         if (codes[i])
             munmap(codes[i], CODE_BYTES);
@@ -104,9 +107,9 @@ void replay_free(Replay *replay) {
 
 // `place` is in the code of the trace, or of the passes.
 static uint64_t address_in_code(const Player *player, size_t place) {
-    bool is_moved = player->code == player->replay->hash_code;
+    const Hashing *hashing = player->keying ? player->keying->hashing : NULL;
     return (uintptr_t)player->code +
-           (is_moved ? hash_code_place(&player->replay->recoder, place) : place);
+           (hashing ? hash_code_place(&player->replay->recoder, hashing, place) : place);
 }
 
 static uint32_t key_for(const Player *player, Tag tag) {
@@ -255,8 +258,10 @@ static const Version *enter_block(Replay *replay, Trace *trace) {
     Recoder *recoder = &replay->recoder;
     bool was_polynomial = !recoder->chooses;
     const Version *version = blocks_link(recoder, recoder->context->exit);
-    if (was_polynomial && recoder->chooses && !version->kinds.return_address)
+    if (was_polynomial && recoder->chooses && !version->kinds.return_address) {
         note_waypoint(replay, version->address, &version->kinds, &trace->first_choice);
+        replay->first_choice = version->starts[PASS_CODE];
+    }
     return version;
 }
 
@@ -362,15 +367,11 @@ const Map *replay_scalars(const Replay *replay) {
     return &replay->recoder.scalars;
 }
 
-bool replay_begins_with_sums(const Replay *replay, const Hashing *hashing) {
-    const Recoder *recoder = &replay->recoder;
-    return hash_code_only_accumulates(recoder, hashing, recoder->sites_before_choice);
-}
-
 typedef struct {
     Replay *replay;
     const Words *words;
     Pass *passes;
+    const uint8_t *stop; // an instruction that faults on purpose, or NULL
     _Atomic bool has_failed;
 } PassJob;
 
@@ -405,15 +406,18 @@ static void run_pass(void *argument, size_t index, int worker) {
     const Keying *keying = &job->passes[index].keying;
     Context *context = replay->contexts[worker];
     Player player = {replay, keying,
-                     keying->hashing ? replay->hash_code : recoder->codes[PASS_CODE].bytes,
+                     keying->hashing ? replay->hash_codes[keying->hashing->gives_sizes]
+                                     : recoder->codes[PASS_CODE].bytes,
                      replay->footprint.windows[worker], context};
     footprint_fill(&replay->footprint, keying, player.window);
     memcpy(context->values, recoder->initial_values, recoder->value_pages.count * VALUE_PAGE_BYTES);
     for (size_t i = 0; i < recoder->literals.count; i++)
         context->literal_keys[i] = key_for(&player, recoder->literals.items[i]);
     if (keying->hashing)
-        hash_code_set_constants(keying->hashing, context);
-    if (!context_select_window(player.window) || !play_tiles(&player)) {
+        hash_code_set_constants(recoder->formula, keying->hashing, context);
+    if (!context_select_window(player.window) ||
+        (!play_tiles(&player) &&
+         (context->exit != EXIT_BY_FAULT || context->resume != (uintptr_t)job->stop))) {
         job->has_failed = true;
         return;
     }
@@ -426,13 +430,33 @@ static void run_pass(void *argument, size_t index, int worker) {
     }
 }
 
-bool replay_passes(Replay *replay, const Words *words, Pass *passes, size_t count) {
-    PassJob job = {replay, words, passes, false};
-    const Hashing *hashing = count > 0 ? passes[0].keying.hashing : NULL;
-    if (hashing && !hash_code_write(&replay->recoder, hashing, replay->hash_code))
-        return false;
+static bool run_passes(PassJob *job, size_t count) {
     context_catch_faults();
-    parallel_run(replay->jobs, count, run_pass, &job);
+    parallel_run(job->replay->jobs, count, run_pass, job);
     context_release_faults();
-    return !job.has_failed;
+    return !job->has_failed;
+}
+
+bool replay_passes(Replay *replay, const Words *words, Pass *passes, size_t count) {
+    bool is_written[COUNT_OF(replay->hash_codes)] = {false};
+    for (size_t i = 0; i < count; i++) {
+        const Hashing *hashing = passes[i].keying.hashing;
+        if (!hashing || is_written[hashing->gives_sizes])
+            continue;
+        if (!hash_code_write(&replay->recoder, hashing, replay->hash_codes[hashing->gives_sizes]))
+            return false;
+        is_written[hashing->gives_sizes] = true;
+    }
+    return run_passes(&(PassJob){replay, words, passes, NULL, false}, count);
+}
+
+bool replay_to_first_choice(Replay *replay, const Words *words, Pass *pass) {
+    static const uint8_t UD2[] = {0x0f, 0x0b};
+    const Hashing *hashing = pass->keying.hashing;
+    uint8_t *code = replay->hash_codes[hashing->gives_sizes];
+    if (!hash_code_write(&replay->recoder, hashing, code))
+        return false;
+    uint8_t *stop = code + hash_code_place(&replay->recoder, hashing, replay->first_choice);
+    memcpy(stop, UD2, sizeof UD2);
+    return run_passes(&(PassJob){replay, words, pass, stop, false}, 1);
 }

@@ -67,9 +67,8 @@ typedef struct {
     uint8_t *window; // that it has used, which keeps them until the next pass
 } Pass;
 
-// Whether all arithmetic before the trace's `first_choice` only adds, and multiplies by weights.
-bool replay_begins_with_sums(const Replay *replay, const Hashing *hashing);
-
 // Replays the nest once for each pass, side by side. If one is KEY_HASHED, all must be, and differ
-// only in their keys.
+// only in their keys and in `gives_sizes`.
 bool replay_passes(Replay *replay, const Words *words, Pass *passes, size_t count);
+// One KEY_HASHED pass, up to the trace's `first_choice`.
+bool replay_to_first_choice(Replay *replay, const Words *words, Pass *pass);

@@ -68,7 +68,7 @@ static bool leap(Sampler *sampler, Error *error) {
     if (sampler->turns + 1 < choice->turns) {
         sampler->first_sampled_node = sampler->target->formula->nodes.count;
         if (!handover_leap(sampler->handover, choice, &sampler->outputs[0].words,
-                           sampler->outputs[0].fullest.tag, error))
+                           sampler->outputs[0].are_plain, sampler->outputs[0].fullest.tag, error))
             return false;
         sampler->leapt_turns = choice->turns - sampler->turns;
         sampler->turns = choice->turns;
@@ -99,7 +99,8 @@ bool sampler_step(Sampler *sampler, bool has_tile_ended, Error *error) {
                      .trace = handover->trace,
                      .first_fresh = sampler->first_fresh,
                      .is_eager = sampler->is_eager,
-                     .only_fits = sampler->will_leap};
+                     .only_fits = sampler->will_leap,
+                     .has_leapt = sampler->leapt_turns > 0};
     for (size_t i = 0; i < sampler->output_count && !job.problem; i++) {
         Output *output = job.output = &sampler->outputs[i];
         if (output->results)

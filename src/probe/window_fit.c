@@ -56,7 +56,8 @@ static bool lift_part(const Part *part, Op op, Tag *results) {
     windows.neutral = op == OP_ADD ? 0 : KEY_OF_NEUTRAL;
     for (size_t i = 0; !windows.has_corners && i < part->count; i++)
         for (uint32_t k = windows.starts[i]; k < windows.starts[i + 1]; k++)
-            windows.digests[i] += DIGEST_OF_TAG(windows.elements[k]) - windows.neutral;
+            windows.digests[i] +=
+                DIGEST_OF_TAG(lifter->formula->seed, windows.elements[k]) - windows.neutral;
     if (!windows.has_corners)
         reduction_lift(lifter, op, &windows, lifted);
     else if (!pool_lift(lifter, op, &windows, true, lifted) &&
@@ -114,7 +115,8 @@ bool window_keys_by_tap(Lifter *lifter, const Output *output, const Recipe *reci
     for (size_t k = 0; k < recipe->window_size; k++) {
         columns[k] = scratch(lifter, uint32_t, count);
         for (size_t i = 0; i < count; i++)
-            columns[k][i] = DIGEST_OF_TAG(extents->lows[i] + (sample[k] - sample[0]));
+            columns[k][i] =
+                DIGEST_OF_TAG(lifter->formula->seed, extents->lows[i] + (sample[k] - sample[0]));
     }
     return true;
 }

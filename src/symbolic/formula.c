@@ -1,6 +1,7 @@
 #include "symbolic/formula.h"
 
 #include <sys/mman.h>
+#include <sys/random.h>
 
 #include "support/bits.h"
 
@@ -41,7 +42,10 @@ bool formula_init(Formula *formula) {
     formula->weight_marks = marks == MAP_FAILED ? NULL : marks;
     // The first block only gives TAG_ZERO its bits.
     add_block(formula, (ConstantBlock){.words = calloc(TAG_BLOCK, sizeof(uint32_t))});
-    return formula->recent_nodes && formula->weight_marks && !formula->exhausted;
+    bool has_seed = getrandom(&formula->seed, sizeof formula->seed, 0) == sizeof formula->seed;
+    formula->seed.first |= 1;
+    formula->seed.second |= 1;
+    return has_seed && formula->recent_nodes && formula->weight_marks && !formula->exhausted;
 }
 
 void formula_free(Formula *formula) {
@@ -57,6 +61,7 @@ void formula_free(Formula *formula) {
     list_free(&formula->buffer_blocks);
     list_free(&formula->sites);
     map_free(&formula->literals);
+    map_free(&formula->refined);
     free(formula->recent_nodes);
     if (formula->weight_marks)
         munmap(formula->weight_marks, MAX_CONSTANTS);
@@ -64,6 +69,7 @@ void formula_free(Formula *formula) {
 
 void formula_begin_region(Formula *formula) {
     formula->sightings = (Sightings){0};
+    map_free(&formula->refined);
     if (formula->nodes.count == 0)
         return;
     list_free(&formula->nodes);
@@ -161,9 +167,10 @@ Tag formula_node(Formula *formula, ExprOp op, Tag a, Tag b, Tag c) {
     size_t count = formula->nodes.count;
     formula->dynamic_work++;
     if (is_shared(op)) {
-        // Close operands share cache lines of the table.
-        uint32_t *recent =
-            &formula->recent_nodes[(a + 40507U * b + 3 * c + op * 65599U) % RECENT_NODES];
+        // Close operands share cache lines of the table. A digest is left out, or else the seed
+        // would decide which nodes are forgotten.
+        uint32_t slot = a + (op == EXPR_ELIDED ? 0 : 40507U * b) + 3 * c + op * 65599U;
+        uint32_t *recent = &formula->recent_nodes[slot % RECENT_NODES];
         // A node comes after its operands, which spares most looks at an old one.
         if (*recent < count && FIRST_NODE + *recent > a) {
             Expr known = formula->nodes.items[*recent];

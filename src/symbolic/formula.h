@@ -66,19 +66,31 @@ typedef struct {
     Tag repeated; // the latest node that was asked for again
 } Sightings;
 
+// Two odd numbers, drawn for each run, on which all hashes of operands depend. See digest.h.
+typedef struct {
+    uint32_t first, second;
+} DigestSeed;
+
+typedef struct {
+    uint32_t digest;
+    uint32_t terms; // how many hashes are added up in it
+} NodeDigest;
+
 typedef struct {
     LIST(Expr) nodes;
     LIST(uint8_t) node_ops; // with NODE_IS_FACTOR if an elided product may be the node's only user
     uint32_t *recent_nodes; // by hash, so that a repeated computation gives the same tag
 
     // See digest.h.
-    LIST(uint32_t) node_digests;     // up to the latest node that has been a factor
+    DigestSeed seed;
+    LIST(NodeDigest) node_digests;   // up to the latest node that has been a factor
     LIST(const Tag *) buffer_blocks; // by block of elements: what a buffer's words hold, or NULL
 
     LIST(ConstantBlock) constants;
     Tag next_expression; // in the newest block of expressions
     size_t expression_count;
     Map literals;
+    Map refined; // by operand, in this region: see estimates.c
 
     // A product is kept unless its weight has been kept before, in this region, in the same lane
     // or a lower one. The top lanes of a vector may work on weights that lie past the end of a row,

@@ -169,11 +169,12 @@ static Word add_sums(Formula *formula, const Word *a, const Word *b) {
 }
 
 // A sum that gets a bias or an element may also be used without it, as in x * clip(x + 3). It must
-// then be one node in both uses.
+// then be one node in both uses. So must a long sum, whose count a few doublings would overflow.
 static Word ready_to_join(Formula *formula, const Word *sum, const Word *partner) {
     bool gets_leaf = partner->count == 0 && partner->tag != TAG_ZERO && !tag_is_node(partner->tag);
-    return sum->count && gets_leaf ? word_of(0, word_settle(formula, sum))
-                                   : without_run(formula, sum);
+    return (sum->count && gets_leaf) || sum->count > MAX_DIGEST_TERMS
+               ? word_of(0, word_settle(formula, sum))
+               : without_run(formula, sum);
 }
 
 Word word_add(Formula *formula, const Word *a, const Word *b) {

@@ -91,8 +91,10 @@ static WordPiece note_factors(Formula *formula, __m128i x, int count) {
     return hashes;
 }
 
-ALWAYS_INLINE __m128i add_to_digests(__m128i digests, WordPiece factor_hashes, __m128i w) {
-    return (__m128i)((WordPiece)digests + factor_hashes * DIGEST_OF_WEIGHT((WordPiece)w));
+ALWAYS_INLINE __m128i add_to_digests(const Formula *formula, __m128i digests,
+                                     WordPiece factor_hashes, __m128i w) {
+    return (__m128i)((WordPiece)digests +
+                     factor_hashes * DIGEST_OF_TAG(formula->seed, (WordPiece)w));
 }
 
 static bool has_estimate(const Formula *formula, __m128i x) {
@@ -213,9 +215,9 @@ ALWAYS_INLINE bool accumulate(Formula *formula, Half *out, const Half *kept, __m
     WordPiece hashes =
         (sign_bits(_mm_slli_epi32(factors, 1)) & lanes) || formula->buffer_blocks.count
             ? note_factors(formula, factors, scalar ? 1 : HALF_WORDS)
-            : DIGEST_OF_TAG((WordPiece)factors);
+            : DIGEST_OF_TAG(formula->seed, (WordPiece)factors) & ~(WordPiece)is_left_out;
     planes[PLANE_DIGEST] =
-        add_to_digests(_mm_andnot_si128(is_first, planes[PLANE_DIGEST]), hashes, w);
+        add_to_digests(formula, _mm_andnot_si128(is_first, planes[PLANE_DIGEST]), hashes, w);
     planes[PLANE_COUNT] = _mm_sub_epi32(count, ~is_left_out);
     planes[PLANE_FIRST_X] = _mm_blendv_epi8(planes[PLANE_FIRST_X], x, is_first);
     planes[PLANE_FIRST_W] = _mm_blendv_epi8(planes[PLANE_FIRST_W], w, is_first);
@@ -386,8 +388,8 @@ ALWAYS_INLINE bool continue_sums(Machine *machine, const Instruction *instructio
             [PLANE_COUNT] = _mm_add_epi32(sum->planes[PLANE_COUNT], _mm_set1_epi32(1)),
             [PLANE_LAST_X] = x[i],
             [PLANE_LAST_W] = w[i],
-            [PLANE_DIGEST] =
-                add_to_digests(sum->planes[PLANE_DIGEST], DIGEST_OF_TAG((WordPiece)x[i]), w[i])};
+            [PLANE_DIGEST] = add_to_digests(formula, sum->planes[PLANE_DIGEST],
+                                            DIGEST_OF_TAG(formula->seed, (WordPiece)x[i]), w[i])};
 #pragma GCC unroll 8
         for (int plane = 0; plane < PLANE_TOTAL; plane++)
             if (plane != PLANE_TAG && plane != PLANE_FIRST_X && plane != PLANE_FIRST_W)

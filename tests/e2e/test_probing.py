@@ -53,6 +53,7 @@ def assert_both_ways_agree(exe, sample, *options):
     assert_verified(probed)
     assert_verified(interpreted)
     assert {call["method"] for call in interpreted.report["calls"]} == {"interpreted"}
+    assert "probed" in {call["method"] for call in probed.report["calls"]}
     assert op_counts(probed.model) == op_counts(interpreted.model)
     assert fingerprints(probed.model) == fingerprints(interpreted.model)
     return probed
