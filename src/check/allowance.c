@@ -17,43 +17,34 @@ typedef struct {
     ErrorSize size;
     int pair;
     double sign;
+    bool minds_ties;
 } Errors;
 
-static bool rounds(Op op) {
-    static const Op EXACT[] = {
-        OP_MAX_POOL, OP_GLOBAL_MAX_POOL, OP_REDUCE_MAX, OP_REDUCE_MIN, OP_MAX,
-        OP_MIN,      OP_WHERE,           OP_NEG,        OP_ABS,        OP_FLOOR,
-        OP_CEIL,     OP_ROUND,           OP_RELU,       OP_CLIP,       OP_CAST};
-    for (size_t i = 0; i < COUNT_OF(EXACT); i++)
-        if (op == EXACT[i])
-            return false;
-    return op_info(op)->family != FAMILY_MOVE;
+static bool is_tested(const Graph *graph, ValueId id) {
+    for (const Node *node = graph->nodes.items; node < graph->nodes.items + graph->nodes.count;
+         node++) {
+        bool steps =
+            op_has(node->op, OP_GIVES_BOOLEANS) || op_info(node->op)->trend == TREND_STEPPED;
+        for (size_t slot = 0; steps && slot < node->inputs.count; slot++)
+            if (node->inputs.items[slot] == id)
+                return true;
+    }
+    return false;
 }
 
-// The error that a result has however small it is. Most of these are computed by way of a sum with
-// 1, and an exponential ends at or just above zero.
+// The error that a result has however small it is. An exponential ends at or just above zero.
 static double least_error(const Node *node, ErrorSize size) {
-    switch (node->op) {
-    case OP_SIGMOID:
-    case OP_HARD_SIGMOID:
-    case OP_TANH:
-    case OP_ERF:
-    case OP_SOFTPLUS:
-    case OP_ELU:
-    case OP_LOG:
-    case OP_LOG_SOFTMAX:
+    if (op_has(node->op, OP_HAS_ABSOLUTE_ERROR))
         return fmaxf(FLT_EPSILON, size == ERRORS_COARSE ? node->attributes.deviation : 0);
-    case OP_EXP:
-    case OP_SOFTMAX: return 2 * FLT_MIN;
-    default: return 0;
-    }
+    return node->op == OP_EXP || node->op == OP_SOFTMAX ? 2 * FLT_MIN : 0;
 }
 
 static void add_errors(void *context, ValueId id, bool is_given, double *numbers) {
     const Errors *errors = context;
     const Value *value = graph_value(errors->graph, id);
     const Node *node = is_given ? NULL : graph_node(errors->graph, value->producer);
-    if (value->type != TYPE_FLOAT || (node && !rounds(node->op)))
+    if (value->type != TYPE_FLOAT ||
+        (node ? op_has(node->op, OP_IS_EXACT) : errors->minds_ties && is_tested(errors->graph, id)))
         return;
     double relative = errors->size == ERRORS_FINE ? FLT_EPSILON : RELATIVE_TOLERANCE / NOISE_FACTOR;
     double least = node ? least_error(node, errors->size) : 0;
@@ -98,7 +89,7 @@ bool allowance_widen(Allowance *allowance, const Graph *graph, Evaluator *evalua
     int sizes = allowance->sizes ? ERROR_SIZES : 1;
     int number = allowance->evaluations++;
     Errors errors = {graph, (ErrorSize)(sizes - 1 - number % sizes), number / sizes / 2,
-                     number / sizes % 2 ? -1 : 1};
+                     number / sizes % 2 ? -1 : 1, allowance->minds_ties};
     float **moved = &allowance->moved[errors.size];
     if (!*moved && !(*moved = calloc(element_count(allowance) + 1, sizeof **moved)))
         return error_no_memory(error);

@@ -10,7 +10,7 @@
 #include "check/compare.h"
 #include "graph/evaluate.h"
 
-// The caller sets the first five fields, and zeroes the rest.
+// The caller sets the first six fields, and zeroes the rest.
 typedef struct {
     const Observed *theirs; // `count` values, whose elements are numbered one after the other
     size_t count;
@@ -18,6 +18,9 @@ typedef struct {
     const double *exact;
     // If given, an element is also judged by this, its own size, so that no large one can hide it.
     const float *sizes;
+    // An input that the graph compares or rounds as it is gets no error, so that `<` and `<=`
+    // differ.
+    bool minds_ties;
 
     double shared; // the tolerance of the values as a whole
     float *moved[2];

@@ -194,9 +194,11 @@ static double factor_between(const Piece *theirs, const Piece *ours, int count) 
 }
 
 // Where the curve is continuous, its lines settle where they meet.
-static bool knots_agree(const Piece *theirs, const Piece *ours) {
+static bool knots_agree(const Piece *theirs, const Piece *ours, bool is_base_exact) {
     if (meet_at(theirs - 1, theirs, theirs->start) && meet_at(ours - 1, ours, ours->start))
         return true;
+    if (is_base_exact && !are_at_one_place(theirs->start, ours->start))
+        return false;
     return theirs->start.is_after == ours->start.is_after &&
            shifts_agree(theirs->start.at, theirs->start.size, ours->start.at, ours->start.size, 1);
 }
@@ -220,7 +222,7 @@ static Term relate(Algebra *algebra, AtomId id, const Curve *curve) {
             !is_within_bound(slope, ours[i].slope, fabs(slope)) ||
             !shifts_agree(factor * theirs[i].intercept + shift, size, ours[i].intercept,
                           ours[i].size, slope != 0 ? slope : factor) ||
-            (i > 0 && !knots_agree(&theirs[i], &ours[i])))
+            (i > 0 && !knots_agree(&theirs[i], &ours[i], atom_is_exact(algebra, curve->base))))
             return (Term){0};
     }
     return term_shift(atom_use(algebra, id, snap_to_one(factor)), term_of_number(shift));

@@ -63,6 +63,11 @@ Term function_intern(Algebra *algebra, Op op, Term term, double exponent) {
         if (!theirs || !is_within_bound(theirs->exponent, exponent, fabs(exponent)))
             continue;
         double factor = term.scale / theirs->scale;
+        // Floor and Sin magnify any change of scale, and an operand that the source leaves as it is
+        // has none to fold.
+        if (op_info(op)->trend != TREND_SIMPLE && fabs(theirs->scale) == 1 && fabs(factor) != 1 &&
+            atom_is_exact(algebra, term_base(algebra, term)))
+            continue;
         Term result = take_out(op, snap_to_one(factor), exponent);
         if (result.scale != 0 && shifts_agree(factor * theirs->shift, fabs(factor) * theirs->size,
                                               term.shift, term.size, term.scale))

@@ -152,6 +152,11 @@ static inline bool atom_is_in_source(const Algebra *algebra, AtomId id) {
     return atom_at(algebra, id)->sides >> SOURCE & 1;
 }
 
+// An input's element has not been rounded, so a step just beside one of its values is another step.
+static inline bool atom_is_exact(const Algebra *algebra, AtomId id) {
+    return id != NO_ATOM && atom_at(algebra, id)->kind == ATOM_UNKNOWN;
+}
+
 static inline bool atom_is_unshared(const Atom *atom) {
     return atom->sides == 1U << SOURCE || atom->sides == 1U << PROGRAM;
 }

@@ -38,6 +38,7 @@ static inline const Node *head_of(const Trail *trail) {
 // How the other graph must have a tensor's elements, for it to have a counterpart.
 typedef enum { ANYWHERE, IN_ONE_TENSOR, IN_ORDER } Strictness;
 bool hold_the_same(const Verifier *verifier, const ValueId values[SIDES], bool minds_order);
+bool has_counterpart(const Verifier *verifier, int side, ValueId id, Strictness strictness);
 void trace_both(const Verifier *verifier, const ValueId goals[SIDES], Strictness strictness,
                 Trail trails[SIDES]);
 ValueId through_views(const Side *side, ValueId id);

@@ -78,6 +78,23 @@ static bool note_other_inputs(Verifier *verifier, const Shape *shapes) {
     return true;
 }
 
+// Whether the binary may be the model on several frames: its input and its output are as many times
+// as large.
+static bool may_take_frames(Verifier *verifier, const Shape *shapes) {
+    const Graph *program = verifier->sides[PROGRAM].graph, *source = &verifier->model->graph;
+    if (verifier->model->inputs.count != 1 || program->inputs.count != 1)
+        return false;
+    const Shape *found = &graph_value(program, program->inputs.items[0])->shape;
+    int64_t frames = shape_size(found) / shape_size(shapes);
+    bool is_one_map = found->rank > 3 && found->dims[0] == 1 &&
+                      found->dims[found->rank - 1] != shapes->dims[shapes->rank - 1];
+    return frames > 1 && frames * shape_size(shapes) == shape_size(found) && !is_one_map &&
+           import_build(verifier->model, shapes, &(Error){0}) &&
+           values_size(program, &program->outputs) %
+                   (frames * values_size(source, &source->outputs)) ==
+               0;
+}
+
 static bool is_needed(const Graph *graph, ValueId input, bool *needs, Error *error) {
     NodeList order = {0};
     bool ok = graph_order(graph, &order, error);
@@ -105,7 +122,11 @@ static bool match_inputs(Verifier *verifier, Shape *shapes) {
     bool are_joined =
         model->inputs.count != inputs->count && total == values_size(program->graph, inputs);
     if (!are_joined && !match_one_to_one(verifier, shapes, owners))
-        return note_other_inputs(verifier, shapes);
+        return (!may_take_frames(verifier, shapes) ||
+                verifier_doubt(verifier,
+                               "the binary may run the model on several frames at once; give it a "
+                               "sample of one, or a source with that batch size")) &&
+               note_other_inputs(verifier, shapes);
     if (!import_build(model, shapes, verifier->error))
         return false;
     bool ok = true;

@@ -45,12 +45,23 @@ static void pair_by_likeness(Verifier *verifier, bool *is_paired) {
     }
 }
 
+static bool has_output(const Side *side, ValueId id) {
+    for (size_t i = 0; i < side->outputs.count; i++)
+        if (side->outputs.items[i] == id)
+            return true;
+    return false;
+}
+
 bool outputs_align(Verifier *verifier) {
     Side *sides = verifier->sides;
+    // A program may save one output twice.
+    bool has_more = values_size(sides[PROGRAM].graph, &sides[PROGRAM].graph->outputs) >
+                    values_size(sides[SOURCE].graph, &sides[SOURCE].graph->outputs);
     for (Side *side = sides; side < sides + SIDES; side++) {
         side->outputs.count = 0;
         for (size_t i = 0; i < side->graph->outputs.count; i++)
-            if (!list_push(&side->outputs, side->graph->outputs.items[i]))
+            if (!(has_more && has_output(side, side->graph->outputs.items[i])) &&
+                !list_push(&side->outputs, side->graph->outputs.items[i]))
                 return error_no_memory(verifier->error);
     }
     verifier->have_same_output_size = values_size(sides[SOURCE].graph, &sides[SOURCE].outputs) ==
@@ -95,6 +106,14 @@ bool outputs_find_mismatch(const Verifier *verifier, ValueId values[SIDES]) {
             done[side] = done[side] == sizes[side] ? 0 : done[side];
         }
     }
+}
+
+bool outputs_are_in_other_graph(const Verifier *verifier, int number) {
+    const Side *side = &verifier->sides[number];
+    for (size_t i = 0; i < side->outputs.count; i++)
+        if (side->digests[side->outputs.items[i]].unmatched > 0)
+            return false;
+    return true;
 }
 
 bool outputs_are_shuffled(const Verifier *verifier) {

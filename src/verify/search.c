@@ -13,6 +13,8 @@ typedef struct {
     InputTensors inputs;
 } Search;
 
+static const float LARGEST_SCALE = 1e9F;
+
 static const Graph *program_graph(const Search *search) {
     return search->verifier->sides[PROGRAM].graph;
 }
@@ -40,6 +42,17 @@ static bool try_scales(Search *search, const float *scales, size_t count) {
     for (size_t i = 0; ok && i < count && trial_budget(search->trial); i++)
         ok = try_random(search, scales[i], TRY_GRAPHS_FIRST);
     return ok;
+}
+
+// Ways of rounding differ only at whole numbers and halves.
+static bool try_halves(Search *search, float scale) {
+    if (!draw(search, &search->inputs, scale))
+        return false;
+    for (size_t i = 0; i < program_graph(search)->inputs.count; i++)
+        for (int64_t k = shape_size(&input_at(search, i)->shape); k-- > 0;)
+            search->inputs.numbers[i][k] = rintf(2 * search->inputs.numbers[i][k]) / 2;
+    return trial_try(search->trial, &search->inputs, TRY_GRAPHS_FIRST,
+                     "random multiples of a half, of size %g", scale);
 }
 
 // A landmark, or a number beside it: the next one, a near one or a far one, on either side.
@@ -218,8 +231,12 @@ static bool try_crossing(Search *search, const Guard *guard, Segment *segment) {
 static bool try_segment(Search *search, const Guard *guard, float scale, Segment *segment) {
     int64_t size = side_size(guard->side, guard->node->output);
     if (!draw(search, &segment->ends[0], fminf(scale, 1)) ||
-        !draw(search, &segment->ends[1], scale) ||
         !measure(search, guard, &segment->ends[0], segment->excess[0]))
+        return false;
+    // A bound such as 1e12 is out of reach of any usual size.
+    double distance = fabs(segment->excess[0][0]);
+    if (!draw(search, &segment->ends[1],
+              distance > LARGEST_SCALE && distance < 1e30 ? 10 * (float)distance : scale))
         return false;
     interpolate(search, segment, 1);
     if (!measure(search, guard, &search->inputs, segment->excess[1]))
@@ -267,11 +284,13 @@ static bool try_guards(Search *search, const Diagnosis *diagnosis, float scale) 
 static bool search_widely(Search *search, const Diagnosis *diagnosis) {
     enum { GUARD_ROUNDS = 40 };
     static const float SCALES[] = {1, 0, 30, 1e3F, 0.03F, 1e5F};
-    static const float LATER_SCALES[] = {1, 1e-3F, 5, 200, 1e4F, 1e7F, 1e9F, 1e-6F};
+    const float later_scales[] = {1, 1e-3F, 5, 200, 1e4F, 1e7F, LARGEST_SCALE, 1e-6F};
     static const float GUARD_SCALES[] = {1, 3, 1, 30, 1, 3, 1e3F, 1e5F};
     bool ok = try_scales(search, SCALES, COUNT_OF(SCALES)) && try_landmarks(search) &&
               try_guards(search, diagnosis, 3) &&
-              try_scales(search, LATER_SCALES, COUNT_OF(LATER_SCALES));
+              try_scales(search, later_scales, COUNT_OF(later_scales));
+    for (int i = 0; ok && i < 2 && trial_budget(search->trial); i++)
+        ok = try_halves(search, i ? 300 : 3);
     for (size_t i = 0; ok && i < GUARD_ROUNDS && trial_budget(search->trial); i++)
         ok = try_guards(search, diagnosis, GUARD_SCALES[i % COUNT_OF(GUARD_SCALES)]) &&
              try_scales(search, &SCALES[i % COUNT_OF(SCALES)], 1);

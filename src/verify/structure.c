@@ -109,7 +109,7 @@ Difference describe_structure(const Verifier *verifier, const Trail trails[SIDES
                       !is_unshared(trails[SOURCE].side, source->output);
     const Node *before = has_merged ? NULL : find_join(verifier, &trails[PROGRAM]);
     before = before ? before : source ? source : place;
-    if (!source && !program)
+    if (!source && (!program || outputs_are_shuffled(verifier)))
         return difference_of(DIFFERENCE_VALUES, place, NULL,
                              "the binary goes on with other elements, or in another order");
     if (extra && !missing && trails[PROGRAM].nodes.count > trails[SOURCE].nodes.count)

@@ -9,7 +9,7 @@ bool hold_the_same(const Verifier *verifier, const ValueId values[SIDES], bool m
     return digests_agree(expected, found) && (!minds_order || expected->order == found->order);
 }
 
-static bool has_counterpart(const Verifier *verifier, int side, ValueId id, Strictness strictness) {
+bool has_counterpart(const Verifier *verifier, int side, ValueId id, Strictness strictness) {
     if (strictness == ANYWHERE)
         return verifier->sides[side].digests[id].unmatched == 0;
     ValueId values[SIDES] = {id, id};

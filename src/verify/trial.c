@@ -116,8 +116,12 @@ static bool find_worst(Trial *trial, bool minds_small_outputs, Comparison *compa
     const Side *source = &trial->verifier->sides[SOURCE];
     for (size_t i = 0; i < trial->size; i++)
         trial->sizes[i] = fabsf(trial->source[i]);
-    Allowance allowance = {trial->observed, source->outputs.count, trial->source, trial->exact,
-                           .sizes = minds_small_outputs ? trial->sizes : NULL};
+    Allowance allowance = {trial->observed,
+                           source->outputs.count,
+                           trial->source,
+                           trial->exact,
+                           .sizes = minds_small_outputs ? trial->sizes : NULL,
+                           .minds_ties = true};
     bool ok = allowance_judge(&allowance, source->graph, source->evaluator, false, comparison,
                               trial->verifier->error);
     double worst_share = 1;

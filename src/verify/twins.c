@@ -59,11 +59,49 @@ static bool have_one_view(const Verifier *verifier, const Node *source, const No
                        side_shape(&sides[PROGRAM], program->inputs.items[0]));
 }
 
+static Difference difference_of_epsilons(const Node *source, const Node *program, float expected,
+                                         float found) {
+    NamedAttribute ours = {.name = "epsilon", .type = ATTRIBUTE_FLOAT, .number = expected},
+                   theirs = ours;
+    theirs.number = found;
+    return difference_of_attribute(source, program, &ours, &theirs);
+}
+
+// A compiler may store a batch norm's variance with epsilon added. Then epsilon is what all
+// channels have gained.
+static Difference compare_added_epsilon(const Verifier *verifier, const Node *source,
+                                        const Node *program) {
+    enum { VARIANCE = 4 };
+    const float *bare = side_floats(&verifier->sides[SOURCE], source->inputs.items[VARIANCE]);
+    const float *sums = side_floats(&verifier->sides[PROGRAM], program->inputs.items[VARIANCE]);
+    int64_t count = side_size(&verifier->sides[SOURCE], source->inputs.items[VARIANCE]);
+    if (!bare || !sums ||
+        count != side_size(&verifier->sides[PROGRAM], program->inputs.items[VARIANCE]))
+        return (Difference){0};
+    double least = -INFINITY, most = INFINITY;
+    for (int64_t i = 0; i < count; i++) {
+        least = fmax(least, sums[i] * (1 - FOLDING_BOUND) - bare[i]);
+        most = fmin(most, sums[i] * (1 + FOLDING_BOUND) - bare[i]);
+    }
+    float epsilon = source->attributes.alpha;
+    if (least > most || most < 0 || (least <= epsilon && epsilon <= most))
+        return (Difference){0};
+    // The roundest number that fits.
+    double unit = pow(10, floor(log10(most)));
+    while (floor(most / unit) * unit < least)
+        unit /= 10;
+    return difference_of_epsilons(source, program, epsilon,
+                                  least <= 0 ? 0 : (float)(floor(most / unit) * unit));
+}
+
 static Difference compare_twins(const Verifier *verifier, const Node *source, const Node *program,
                                 size_t flip) {
     const Pair *pair = pair_of(&verifier->sides[SOURCE], source);
     bool is_pair = pair && pair->layers[PROGRAM]->node == program;
-    Difference difference = have_one_view(verifier, source, program)
+    bool has_added_epsilon = source->op == OP_BATCH_NORM && program->op == OP_BATCH_NORM &&
+                             program->attributes.alpha == 0;
+    Difference difference = has_added_epsilon ? compare_added_epsilon(verifier, source, program)
+                            : have_one_view(verifier, source, program)
                                 ? difference_of_attributes(verifier, source, program)
                                 : (Difference){0};
     if (!difference.kind && is_pair)
@@ -90,10 +128,40 @@ static Difference compare_epsilons(const Verifier *verifier, const Node *source,
     const float *expected = side_size(side, epsilon) == 1 ? side_floats(side, epsilon) : NULL;
     if (!expected || *expected == program->attributes.alpha)
         return (Difference){0};
-    NamedAttribute attribute = {.name = "epsilon", .type = ATTRIBUTE_FLOAT, .number = *expected},
-                   found = attribute;
-    found.number = program->attributes.alpha;
-    return difference_of_attribute(source, program, &attribute, &found);
+    return difference_of_epsilons(source, program, *expected, program->attributes.alpha);
+}
+
+// A move has no elements of its own and so is on no trail, though a Pad's mode changes the layer
+// that follows it.
+static Difference compare_moves_before(const Verifier *verifier, const Node *source,
+                                       const Node *program) {
+    const Node *moves[SIDES] = {source, program};
+    ValueId operands[SIDES];
+    for (int side = 0; side < SIDES; side++) {
+        moves[side] = side_producer(&verifier->sides[side], moves[side]->inputs.items[0]);
+        if (!moves[side] || moves[side]->op != OP_PAD)
+            return (Difference){0};
+        operands[side] = moves[side]->inputs.items[0];
+    }
+    return hold_the_same(verifier, operands, true) &&
+                   have_one_view(verifier, moves[SOURCE], moves[PROGRAM])
+               ? difference_of_attributes(verifier, moves[SOURCE], moves[PROGRAM])
+               : (Difference){0};
+}
+
+// A mask with its zeros elsewhere gives only elements that the source has too, before or after its
+// own mask. So the node that adds it is on no trail.
+static bool find_other_mask(const Verifier *verifier, const Node *source, Diagnosis *diagnosis) {
+    const Side *side = &verifier->sides[PROGRAM];
+    for (size_t i = 0; source->op == OP_ADD && !diagnosis->cause.kind && i < side->order.count;
+         i++) {
+        const Node *program = side_node(side, i);
+        for (size_t flip = 0; program->op == OP_ADD && flip < 2; flip++)
+            if (have_same_operands(verifier, source, program, flip) &&
+                !has_counterpart(verifier, PROGRAM, program->output, IN_ONE_TENSOR))
+                diagnosis->cause = compare_twins(verifier, source, program, flip);
+    }
+    return diagnosis->cause.kind;
 }
 
 bool find_changed_twin(const Verifier *verifier, const Node *source, Diagnosis *diagnosis) {
@@ -108,9 +176,9 @@ bool find_changed_twin(const Verifier *verifier, const Node *source, Diagnosis *
             continue;
         size_t flip =
             op_has(source->op, OP_COMMUTES) && !have_same_operands(verifier, source, program, 0);
-        if (!have_same_operands(verifier, source, program, flip))
-            continue;
-        diagnosis->cause = compare_twins(verifier, source, program, flip);
+        diagnosis->cause = have_same_operands(verifier, source, program, flip)
+                               ? compare_twins(verifier, source, program, flip)
+                               : compare_moves_before(verifier, source, program);
         // Results that the other graph has at another scale or shift prove nothing yet.
         diagnosis->is_evidence = diagnosis->cause.kind &&
                                  is_unshared(&sides[SOURCE], source->output) &&
@@ -118,5 +186,5 @@ bool find_changed_twin(const Verifier *verifier, const Node *source, Diagnosis *
         if (diagnosis->cause.kind)
             return true;
     }
-    return false;
+    return find_other_mask(verifier, source, diagnosis);
 }

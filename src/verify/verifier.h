@@ -104,6 +104,8 @@ void inputs_skip_preparation(Verifier *verifier);
 bool outputs_align(Verifier *verifier);
 // Sets `values` to the first outputs that have an element with no match, if there are any.
 bool outputs_find_mismatch(const Verifier *verifier, ValueId values[SIDES]);
+// Whether the other graph computes all elements of this side's outputs, as outputs or on the way.
+bool outputs_are_in_other_graph(const Verifier *verifier, int side);
 // Whether they would match in another order.
 bool outputs_are_shuffled(const Verifier *verifier);
 

@@ -144,7 +144,8 @@ static bool list_unmatched(Verifier *verifier, const Diagnosis *diagnosis) {
                 return error_no_memory(verifier->error);
         }
     }
-    return verifier_doubt(verifier, "some nodes have no match in the other graph, and no input "
+    return result->counterexample.is_found ||
+           verifier_doubt(verifier, "some nodes have no match in the other graph, and no input "
                                     "was found on which that shows");
 }
 
@@ -160,13 +161,33 @@ static bool note_other_outputs(Verifier *verifier) {
     return true;
 }
 
+// Why outputs that do not match may still come from the source, or NULL.
+static const char *excuse_outputs(const Verifier *verifier) {
+    const Side *source = &verifier->sides[SOURCE], *program = &verifier->sides[PROGRAM];
+    bool only_prints = verifier->recording->output_runs.count == 0;
+    // An output that is only printed is recovered without a last operator that only copies.
+    if (only_prints && outputs_are_shuffled(verifier))
+        return "the outputs have the model's numbers, but lie in memory in another order; have the "
+               "program write them to a file";
+    if (!outputs_are_in_other_graph(verifier, PROGRAM))
+        return NULL;
+    if (program->outputs.count > source->outputs.count && !verifier->have_same_output_size &&
+        outputs_are_in_other_graph(verifier, SOURCE))
+        return "the binary gives more than the model's outputs, but only tensors that the model "
+               "computes too";
+    for (size_t i = 0;
+         only_prints && recording_may_pick(verifier->recording) && i < source->outputs.count; i++)
+        if (graph_value(source->graph, source->outputs.items[i])->type != TYPE_FLOAT)
+            return "the model ends by picking classes; the binary computes its scores, and how it "
+                   "picks from them is not recovered";
+    return NULL;
+}
+
 static bool explain_mismatch(Verifier *verifier, const ValueId outputs[SIDES], bool is_whole) {
     Verification *result = verifier->result;
-    // An output that is only printed is recovered without a last operator that only copies.
-    if (verifier->recording->output_runs.count == 0 && outputs_are_shuffled(verifier))
-        return verifier_doubt(verifier,
-                              "the outputs have the model's numbers, but lie in memory in "
-                              "another order; have the program write them to a file");
+    const char *excuse = excuse_outputs(verifier);
+    if (excuse)
+        return verifier_doubt(verifier, "%s", excuse);
     Diagnosis diagnosis = {0};
     bool ok = diagnose(verifier, outputs, &diagnosis) &&
               (verifier->have_same_output_size

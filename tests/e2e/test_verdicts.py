@@ -267,3 +267,84 @@ def test_mutants_are_seeded_and_of_every_kind():
     mutants = list(filter(None, (mutate(source, seed) for seed, source in enumerate(sources))))
     assert mutate(sources[0], 0).model == mutants[0].model != sources[0]
     assert {mutant.change.split(":")[0] for mutant in mutants} == set(KINDS)
+
+
+def before_the_network(*nodes, **constants):
+    first = node("Gemm", ["r", "w1", "b1"], ["h"], transB=1)
+    return model_of((*nodes, first, RELU, LAST), **constants)
+
+
+@pytest.mark.parametrize(
+    ("step", "code"),
+    [
+        (node("Floor", ["x"], ["r"]), "floorf(v * 0.999999f)"),
+        (node("Sin", ["x"], ["r"]), "sinf(v * 1.000001f)"),
+        (node("Round", ["x"], ["r"]), "floorf(v + 0.5f)"),
+        (node("ThresholdedRelu", ["x"], ["r"]), "v < 1 ? 0 : v"),
+        (node("Relu", ["x"], ["r"]), "fminf(fmaxf(v, 0), 1e12f)"),
+    ],
+)
+def test_a_step_that_differs_only_at_rare_inputs_is_shown(step, code, tmp_path):
+    body = f"READ; for (int i = 0; i < 24; i++) {{ float v = x[i]; x[i] = {code}; }}"
+    result = verify(c_program(tmp_path, f"{body} network(); WRITE;"), before_the_network(step))
+    assert result["counterexample"]
+    assert result["doubts"] == []
+
+
+def test_an_output_that_is_saved_twice_is_the_same(tmp_path):
+    program = c_program(tmp_path, 'READ; network(); WRITE; store("backup.raw", y, sizeof y);')
+    assert verify(program, model_of())["verdict"] == "same"
+
+
+SAVES_HIDDEN = 'READ; network(); WRITE; store("hidden.raw", h, sizeof h);'
+PRINTS_BEST = """READ; network(); int best = 0;
+    for (int i = 1; i < OUTPUTS; i++) best = y[i] > y[best] ? i : best;
+    printf("%d", best);"""
+RUNS_THREE = """static float all[3][INPUTS], results[3][OUTPUTS]; load(argv[1], all, sizeof all);
+    for (int i = 0; i < 3; i++) {
+        memcpy(x, all[i], sizeof x); network(); memcpy(results[i], y, sizeof y);
+    }
+    store(argv[2], results, sizeof results);"""
+
+
+@pytest.mark.parametrize(
+    ("body", "nodes", "sample", "doubt"),
+    [
+        (SAVES_HIDDEN, [LAST], SAMPLE, "gives more"),
+        (PRINTS_BEST, [SCORES, node("ArgMax", ["o"], ["y"], axis=1)], SAMPLE, "picking classes"),
+        (RUNS_THREE, [LAST], normal(72), "several frames"),
+    ],
+    ids=["hidden", "best", "frames"],
+)
+def test_other_ends_around_the_same_network_are_no_accusation(body, nodes, sample, doubt, tmp_path):
+    result = verify(c_program(tmp_path, body), model_of((FIRST, RELU, *nodes)), sample)
+    assert result["verdict"] == "inconclusive"
+    assert doubt in result["doubts"][0]
+
+
+def padded_norm(mode="constant", epsilon=1e-5):
+    nodes = [
+        node("Pad", ["x", "pads"], ["p"], mode=mode),
+        node("Conv", ["p", "w"], ["c"]),
+        node("BatchNormalization", ["c", "s", "t", "t", "s"], ["y"], epsilon=epsilon),
+    ]
+    pads, scale = np.array([0, 0, 1, 1] * 2), 1 + np.abs(normal(4))
+    return model_of(nodes, (1, 2, 3, 4), pads=pads, w=normal(4, 2, 3, 3), s=scale, t=normal(4))
+
+
+def masked(diagonal=1):
+    nodes = [node("Add", ["x", "mask"], ["m"]), node("Softmax", ["m"], ["y"])]
+    return model_of(nodes, (4, 6), mask=np.triu(np.full((4, 6), -1e9, "f4"), diagonal))
+
+
+@pytest.mark.parametrize(
+    ("model", "changes", "recipe", "message"),
+    [
+        (padded_norm, {"mode": "reflect"}, "tvm-relax", "constant in the model and reflect"),
+        (padded_norm, {"epsilon": 1e-3}, "iree", "1e-05 in the model and 0.001 in the binary"),
+        (masked, {"diagonal": 2}, "tvm-relax", "mask differs in 4 of 24 values"),
+    ],
+)
+def test_the_message_has_the_changed_setting(model, changes, recipe, message, compiled, tmp_path):
+    result = verify(Program(compiled(model(**changes), recipe).exe, tmp_path), model())
+    assert message in result["difference"]["message"]
