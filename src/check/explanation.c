@@ -4,8 +4,6 @@
 
 #include "support/bits.h"
 
-// People print the first few elements of an output that is larger than this.
-enum { MAX_PRINTABLE = 32 };
 // More elements out of turn than this are no remark on a listing, but another that has gone wrong.
 enum { MAX_MENTIONS = 2 };
 // Finding a token takes a pass over the outputs. What is not found within this many steps is a gap.
@@ -34,6 +32,7 @@ typedef struct {
     bool *is_shown;
     size_t scores, indices; // that are picked by their rank; a label counts as an index
     size_t integers;
+    Map strangers; // by form
     int64_t steps_left;
     Explanation *result;
 } Reader;
@@ -304,6 +303,13 @@ static bool count_constant_pick(Reader *reader) {
     return count;
 }
 
+static bool count_stranger(Reader *reader) {
+    bool ok = reader->tokens[0].is_integer || reader->strangers.count > MAX_PRINTABLE ||
+              map_insert(&reader->strangers, reader->tokens[0].form);
+    reader->result->strangers = reader->strangers.count;
+    return ok;
+}
+
 static bool read_place(Reader *reader) {
     bool varies = false;
     bool is_steady = true;
@@ -323,7 +329,7 @@ static bool read_place(Reader *reader) {
     }
     if (!varies) {
         pass_constant(reader);
-        return true;
+        return count_stranger(reader);
     }
     size_t number;
     size_t at;
@@ -341,8 +347,11 @@ static bool read_place(Reader *reader) {
         return add_match(reader, SIZE_MAX);
     }
     bool may_pick = reader->evidence->may_pick && !reader->channels[0]->is_binary;
-    if (!take_other_element(reader) && !is_harmless(reader) && !is_echo_of_input(reader) &&
-        !(may_pick && is_member_beyond_chance(reader)))
+    if (take_other_element(reader) || is_harmless(reader))
+        return true;
+    if (is_echo_of_input(reader))
+        return count_stranger(reader);
+    if (!(may_pick && is_member_beyond_chance(reader)))
         note_gap(reader, GAP_NUMBER, 0);
     return true;
 }
@@ -450,6 +459,7 @@ bool explain_channel(const Evidence *evidence, size_t sink, bool *is_shown,
         read_runs_apart(&reader);
     }
     free(reader.outputs);
+    map_free(&reader.strangers);
     return ok || error_no_memory(error);
 }
 

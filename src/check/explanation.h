@@ -9,6 +9,8 @@
 #include "check/transcript.h"
 
 enum { RUNS = MODEL_ROUNDS_ALWAYS };
+// People print the first few elements of an output that is larger than this.
+enum { MAX_PRINTABLE = 32 };
 
 typedef struct {
     const Graph *graph;
@@ -49,8 +51,9 @@ typedef struct {
 
 typedef struct {
     LIST(Match) matches;
-    Gap gap;        // the first
-    size_t listed;  // how many different elements it shows in order
+    Gap gap;          // the first
+    size_t listed;    // how many different elements it shows in order
+    size_t strangers; // different floats that are constants or elements of the input
     bool has_picks; // that are not among the matches, since the runs print unequal numbers of them
     bool shows_excerpt; // of an output that is too large to print
     // How often each constant comes that may name the best class, since that can be the same on all

@@ -1,8 +1,9 @@
 #include "check/outside.h"
 
 #include <stdarg.h>
+#include <string.h>
 
-#include "check/ageing.h"
+#include "check/carried.h"
 #include "check/picking.h"
 #include "record/state.h"
 #include "support/bits.h"
@@ -15,8 +16,19 @@ enum { REPETITIONS = 2, MAX_FORCED_BRANCHES = 8 };
 enum { GROWTH = 16, MAX_FRAMES = 1 << 16, MAX_FILE_BYTES = 16 << 20, MAX_TOKENS = 1 << 20 };
 static const double MAX_SECONDS = 2;
 
+// How the input files go on after what the model takes.
+typedef struct {
+    size_t frames; // the fewest in a file that is read frame by frame; 0 if there is no such file
+    MemoryRange first_frames[MAX_INPUTS]; // by input, for those files
+    uint64_t frame_bytes;
+    bool has_rest;       // that is no frame
+    bool is_open_ended;  // the program reads some file to its end
+    bool has_fixed_file; // that is read once, and is the same for all frames
+} Continuation;
+
 typedef struct {
     const Study *study;
+    Continuation rest;
     ModelRound *rounds;
     Evaluator *evaluator;
     int jobs;
@@ -166,10 +178,36 @@ static size_t listed_count(const Outside *outside) {
     return listed;
 }
 
+// Where a user would look for the result, the program shows as many floats as an output has, and
+// yet nothing of the model's. NULL if it does not.
+static const Channel *find_decoy(const Outside *outside) {
+    enum { MIN_NUMBERS = 4 };
+    const Recording *recording = outside->study->recording;
+    const Graph *graph = &recording->graph;
+    int64_t size = shape_size(&graph_value(graph, graph->outputs.items[0])->shape);
+    const Channel *decoy = NULL;
+    for (size_t sink = 0; sink < outside->sink_count; sink++) {
+        const Channel *channel = transcript_channel(&outside->transcripts[0], sink);
+        const Explanation *explanation = &outside->explanations[sink];
+        if (channel->is_aside)
+            continue;
+        if (explanation->matches.count > 0 || explanation->has_picks)
+            return NULL;
+        if ((int64_t)explanation->strangers >= max_of(min_of(size, MAX_PRINTABLE), MIN_NUMBERS))
+            decoy = channel;
+    }
+    // The class may have been the same on all of our inputs.
+    return recording->networks.count > 1 || recording_compares_outputs(recording) ? NULL : decoy;
+}
+
 // Fresh inputs seldom change the best class, and never pull a trigger. So what the recording has
 // seen counts too.
 static bool check_what_is_shown(Outside *outside) {
     const Recording *recording = outside->study->recording;
+    const Channel *decoy = find_decoy(outside);
+    if (decoy)
+        return report(outside, PROBLEM_OUTPUT, end_of_model(recording),
+                      "%s has other numbers in place of the model's output", decoy->name);
     size_t printed = 0;
     for (size_t sink = 0; sink < outside->sink_count; sink++) {
         const Channel *channel = transcript_channel(&outside->transcripts[0], sink);
@@ -215,9 +253,11 @@ static uint8_t *draw_order(size_t frames) {
 }
 
 // `tokens` gets how many the program has shown; 0 if it has failed.
-static bool try_frames(Outside *outside, size_t sample_frames, size_t frames, size_t *tokens,
-                       Error *error) {
-    Script script = {.inputs = outside->inputs, .order = draw_order(frames), .frame_count = frames};
+static bool try_frames(Outside *outside, size_t frames, size_t *tokens, Error *error) {
+    size_t sample_frames = outside->rest.frames;
+    Script script = {.inputs = outside->inputs,
+                     .order = outside->rest.has_fixed_file ? calloc(frames, 1) : draw_order(frames),
+                     .frame_count = frames};
     Transcript transcript = {0};
     Baseline baseline = baseline_of(outside);
     bool ok = (script.order || error_no_memory(error)) &&
@@ -239,20 +279,20 @@ static bool try_frames(Outside *outside, size_t sample_frames, size_t frames, si
     return ok;
 }
 
-static bool check_frames(Outside *outside, size_t sample_frames, uint64_t frame_bytes,
-                         Error *error) {
+static bool check_frames(Outside *outside, Error *error) {
+    size_t sample_frames = outside->rest.frames;
     size_t tokens = token_count(&outside->transcripts[0]);
     for (size_t frames = sample_frames + 2;; frames *= GROWTH) {
         size_t before = tokens;
         double start = clock_seconds();
-        if (!try_frames(outside, sample_frames, frames, &tokens, error))
+        if (!try_frames(outside, frames, &tokens, error))
             return false;
         // It takes only files of the sample's length.
         if (tokens == 0 && frames == sample_frames + 2 && sample_frames > 1)
-            return try_frames(outside, sample_frames, sample_frames, &tokens, error);
+            return try_frames(outside, sample_frames, &tokens, error);
         if (outside->checks->outside.count > 0 || tokens <= before ||
             GROWTH * tokens > MAX_TOKENS || GROWTH * frames > MAX_FRAMES ||
-            GROWTH * frames * frame_bytes > MAX_FILE_BYTES ||
+            GROWTH * frames * outside->rest.frame_bytes > MAX_FILE_BYTES ||
             (frames > GROWTH * GROWTH / 2 ? GROWTH : GROWTH / 4) * (clock_seconds() - start) >
                 MAX_SECONDS)
             return true;
@@ -271,14 +311,6 @@ static bool try_script(Outside *outside, const Script *script, ProblemKind kind,
     transcript_free(&transcript);
     return ok;
 }
-
-// How the input files go on after what the model takes.
-typedef struct {
-    size_t frames; // that each has; 0 if they have unequal numbers
-    uint64_t frame_bytes;
-    bool has_rest;  // that is no frame
-    bool may_go_on; // the program would take more frames than the sample has
-} Continuation;
 
 // A copy of the whole file would then be no further frame.
 static bool skips_header(const Graph *graph) {
@@ -300,29 +332,34 @@ static bool skips_header(const Graph *graph) {
 
 static Continuation continuation_of(const Study *study) {
     const Subject *subject = study->subject;
-    Continuation result = {.may_go_on = !skips_header(&study->recording->graph)};
-    for (size_t i = 0; i < subject->input_count; i++) {
+    const Graph *graph = &study->recording->graph;
+    Continuation rest = {0};
+    for (size_t i = 0; i < subject->input_count; i++)
+        rest.is_open_ended |= subject->inputs[i].file->was_read_to_end;
+    for (size_t i = 0; !subject->start.address && i < subject->input_count; i++) {
         const DataFile *file = subject->inputs[i].file;
-        FrameLayout layout = frame_layout(subject, &study->recording->graph, file);
-        result.frames = i == 0 || layout.count == result.frames ? layout.count : 0;
-        result.frame_bytes += subject->inputs[i].size;
-        result.has_rest |= layout.count == 0;
-        result.may_go_on &= file->was_read_to_end && file == subject->inputs[0].file;
+        FrameLayout layout = frame_layout(subject, graph, file);
+        rest.has_rest |= layout.count == 0;
+        if (layout.count < (file->was_read_to_end && !skips_header(graph) ? 1 : 2)) {
+            rest.has_fixed_file = true;
+            continue;
+        }
+        rest.frames = rest.frames == 0 || layout.count < rest.frames ? layout.count : rest.frames;
+        rest.first_frames[i] = (MemoryRange){layout.begin, layout.size};
+        rest.frame_bytes += subject->inputs[i].size;
     }
-    return subject->start.address ? (Continuation){0} : result;
+    return rest;
 }
 
 static bool check_rest_of_files(Outside *outside, Error *error) {
-    Continuation rest = continuation_of(outside->study);
-    if (rest.has_rest)
+    if (outside->rest.has_rest)
         return !has_matches(outside) ||
                try_script(outside, &(Script){.inputs = outside->inputs, .changes_rest = true},
                           PROBLEM_INPUT, start_of_model(outside->study->recording),
                           "the output also depends on bytes of the input file that the model does "
                           "not take",
                           error);
-    return rest.frames < (rest.may_go_on ? 1 : 2) ||
-           check_frames(outside, rest.frames, rest.frame_bytes, error);
+    return outside->rest.frames == 0 || check_frames(outside, error);
 }
 
 // A branch after the model may lead to other words, but the scores must stay the same.
@@ -400,69 +437,86 @@ static bool force_counters(Outside *outside, Script script, const Transcript *pl
     return ok;
 }
 
-static bool age_counters(Outside *outside, Script script, const Transcript *plain, Error *error) {
+static bool age_counters(Outside *outside, Script script, const Transcript *plain, Carried *carried,
+                         Error *error) {
     enum { MAX_AGED_WORDS = 16 };
-    Ageing ageing = {.recording = outside->study->recording};
-    script.intervention = (Intervention){ageing_apply, &ageing};
+    script.intervention = (Intervention){carried_age, carried};
     bool ok = true;
-    for (size_t i = 0; ok && outside->checks->outside.count == 0 && i < MAX_AGED_WORDS &&
-                       (i == 0 || i < ageing.words.count);
-         i++)
-        ok = try_later_state(outside, &script, plain, end_of_model(ageing.recording), error);
-    list_free(&ageing.words);
+    for (size_t i = 0, tried = 0; ok && outside->checks->outside.count == 0 &&
+                                  tried < MAX_AGED_WORDS && i < carried->words.count;
+         i++) {
+        if (carried->words.items[i].step == 0)
+            continue;
+        tried++;
+        carried->aged = i;
+        ok = try_later_state(outside, &script, plain, end_of_model(carried->recording), error);
+    }
     return ok;
 }
 
-static bool check_state(Outside *outside, Error *error) {
-    const Study *study = outside->study;
-    const Subject *subject = study->subject;
-    if (outside->checks->outside.count > 0 || outside->most_frames < 2 ||
-        study->observation->was_cut_short || study->recording->networks.count > 1 ||
-        subject->inputs[0].file != subject->inputs[subject->input_count - 1].file)
-        return true;
-    FrameLayout layout = frame_layout(subject, &study->recording->graph, subject->inputs[0].file);
+// No file is long enough for `if (++runs > 1000000)`, so the program is taken there by force. A
+// loop with a fixed number of turns has been run to its end.
+static bool check_counters(Outside *outside, const Script *script, Carried *carried, Error *error) {
+    bool has_no_end = outside->study->observation->was_cut_short ||
+                      (outside->rest.is_open_ended && outside->most_frames > outside->rest.frames);
+    Transcript plain = {0};
+    bool ok = !has_no_end || !has_matches(outside) ||
+              (transcript_take(&plain, outside->study, script, error) &&
+               force_counters(outside, *script, &plain, error) &&
+               age_counters(outside, *script, &plain, carried, error));
+    transcript_free(&plain);
+    return ok;
+}
+
+static bool follow_state(Outside *outside, const Carried *carried, Error *error) {
+    Succession succession = {.carried = &carried->words};
+    if (outside->most_frames > 1)
+        memcpy(succession.frames, outside->rest.first_frames, sizeof succession.frames);
     bool is_found;
     CodeAddress code;
     Error problem = {0};
     // A program that takes only files of the sample's length fails.
-    if (!state_find(subject, study->recording, (MemoryRange){layout.begin, layout.size},
-                    outside->jobs, &is_found, &code, &problem))
+    if (!state_find(outside->study->subject, outside->study->recording, &succession, outside->jobs,
+                    &is_found, &code, &problem))
         return problem.kind == ERROR_PROGRAM ||
                error_set(error, problem.kind, "%s", problem.message);
     return !is_found ||
            report(outside, PROBLEM_STATE, code,
-                  "the results of a frame depend on the frame before: the program keeps state "
-                  "between inferences") ||
+                  "the results depend on the inference before or on a counter: the program keeps "
+                  "state between inferences") ||
            error_no_memory(error);
 }
 
-// No file is long enough for `if (++runs > 1000000)`, so the program is taken there by force.
-static bool check_counters(Outside *outside, Error *error) {
-    static const uint8_t EQUAL_FRAMES[12] = {0};
-    const Study *study = outside->study;
-    bool has_frames = outside->most_frames > continuation_of(study).frames;
-    bool never_ends =
-        study->observation->was_cut_short && study->recording->ending == ENDING_REPEAT;
-    if (outside->checks->outside.count > 0 || !has_matches(outside) || (!has_frames && !never_ends))
+static bool check_state(Outside *outside, Error *error) {
+    const Recording *recording = outside->study->recording;
+    if (outside->checks->outside.count > 0 ||
+        (outside->most_frames < 2 && recording->ending != ENDING_REPEAT))
         return true;
-    Script script = {outside->inputs, has_frames ? EQUAL_FRAMES : NULL,
-                     .frame_count = COUNT_OF(EQUAL_FRAMES)};
-    Transcript plain;
-    bool ok = transcript_take(&plain, study, &script, error) &&
-              force_counters(outside, script, &plain, error) &&
-              age_counters(outside, script, &plain, error);
-    transcript_free(&plain);
+    // A small network may wait for a long delay line to fill.
+    enum { FEW = 12, MANY = 1024 };
+    static const uint8_t EQUAL_FRAMES[MANY] = {0};
+    Carried carried = {recording, .inferences = outside->most_frames >= MANY ? MANY : FEW};
+    Script script = {outside->inputs, outside->most_frames > 1 ? EQUAL_FRAMES : NULL,
+                     .frame_count = FEW};
+    Script finding = {script.inputs, script.order, carried.inferences,
+                      .intervention = {carried_find, &carried}};
+    Transcript unfinished;
+    bool ok = transcript_take(&unfinished, outside->study, &finding, error) &&
+              check_counters(outside, &script, &carried, error) &&
+              (outside->checks->outside.count > 0 || follow_state(outside, &carried, error));
+    transcript_free(&unfinished);
+    list_free(&carried.words);
     return ok;
 }
 
 // Where the program writes its outputs and nothing else, the model's own check has seen it all.
 static bool is_known_already(const Outside *outside, bool *is_known, Error *error) {
     const Study *study = outside->study;
-    Continuation rest = continuation_of(study);
-    *is_known = study->recording->ending == ENDING_EXIT && !rest.has_rest && rest.frames < 2;
+    const Continuation *rest = &outside->rest;
+    *is_known = study->recording->ending == ENDING_EXIT && !rest->has_rest && rest->frames < 2;
     for (int run = 0; run < RUNS; run++)
         *is_known &= outside->rounds[run].has_written_nothing_else;
-    if (!*is_known || !rest.may_go_on)
+    if (!*is_known || rest->frames == 0)
         return true;
     // As a rule, it has read on only to refuse a file that is too long.
     static const uint8_t ORDER[] = {0, 1};
@@ -479,7 +533,7 @@ static bool is_known_already(const Outside *outside, bool *is_known, Error *erro
 // The check of the model may have made the same run.
 static bool adopt_transcript(Outside *outside, size_t run) {
     ModelRound *round = &outside->rounds[run];
-    if (!round->has_transcript || continuation_of(outside->study).frames > 1)
+    if (!round->has_transcript || outside->rest.frames > 1)
         return false;
     outside->transcripts[run] = round->transcript;
     round->transcript = (Transcript){0};
@@ -542,14 +596,17 @@ static bool look(Outside *outside, Error *error) {
         return report_gap(outside) || error_no_memory(error);
     return (check_what_is_shown(outside) || error_no_memory(error)) &&
            check_rest_of_files(outside, error) && check_other_sides(outside, error) &&
-           check_picking(outside, error) && check_state(outside, error) &&
-           check_counters(outside, error);
+           check_picking(outside, error) && check_state(outside, error);
 }
 
 bool outside_check(const Study *study, ModelRound *rounds, Evaluator *evaluator, int jobs,
                    Checks *checks, Error *error) {
-    Outside outside = {
-        .study = study, .rounds = rounds, .evaluator = evaluator, .jobs = jobs, .checks = checks};
+    Outside outside = {.study = study,
+                       .rest = continuation_of(study),
+                       .rounds = rounds,
+                       .evaluator = evaluator,
+                       .jobs = jobs,
+                       .checks = checks};
     bool ok = true;
     for (int run = 0; ok && run < RUNS; run++)
         ok = model_round_draw_inputs(&rounds[run], study->subject, &study->recording->graph,

@@ -158,6 +158,7 @@ static bool read_channel(Channel *channel, const Sinks *sinks, int sink,
              : sink == SINK_STANDARD_ERROR ? "standard error"
                                            : strrchr(path, '/') + 1);
     text_make_printable(channel->name);
+    channel->is_aside = sink == SINK_STANDARD_ERROR || strcmp(path, "/dev/null") == 0;
     size_t size = sinks_length(sinks, sink);
     char *bytes = calloc(size + 1, 1);
     bool ok = bytes && sinks_read(sinks, sink, 0, bytes, size);

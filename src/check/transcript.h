@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     LIST(Token) tokens;
     bool is_binary;
+    bool is_aside; // standard error or /dev/null, where nobody looks for the result
     char name[64];
 } Channel;
 

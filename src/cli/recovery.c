@@ -91,8 +91,6 @@ static bool recover(Job *job, Error *error) {
         .network = options->network,
         .has_picked_network = options->has_picked_network,
         .cutting = job->cutting,
-        .keeps_products = job->keeps_products,
-        .keeps_products_count = job->keeps_products_count,
         .probe = {job->probing, options->jobs, options->dumps[DUMP_LOOPS] ? stdout : NULL},
         .barred = job->barred,
         .barred_count = job->barred_count,
@@ -178,27 +176,13 @@ static bool distrust_probing(Job *job) {
     return true;
 }
 
-// A sum that fits its operator by its first and last products may have a stranger among the others.
-static bool distrust_sums(Job *job) {
-    size_t count = job->recording.regions.count;
-    if (job->keeps_products || !(job->keeps_products = calloc(count + 1, sizeof(bool))))
-        return false;
-    bool has_any = false;
-    for (size_t i = 0; i < count; i++)
-        has_any |= job->keeps_products[i] = job->recording.regions.items[i].has_sums &&
-                                            job->checks.calls[i].was_made &&
-                                            comparison_failed(&job->checks.calls[i]);
-    job->keeps_products_count = count;
-    return has_any;
-}
-
 // A failed check may be the fault of a short cut. False if there is nothing to try again.
 static bool fall_back(Job *job) {
     bool has_failed = false;
     for (size_t i = 0; i < job->problems.count; i++)
         has_failed |= job->problems.items[i].kind == PROBLEM_CALL_DIFFERS ||
                       job->problems.items[i].kind == PROBLEM_MODEL_DIFFERS;
-    if (!has_failed || (!distrust_probing(job) && !distrust_sums(job)))
+    if (!has_failed || !distrust_probing(job))
         return false;
     job->problems.count = 0;
     checks_free(&job->checks);
@@ -250,7 +234,6 @@ void recovery_end(Job *job) {
     checks_free(&job->checks);
     recording_free(&job->recording);
     observation_free(&job->observation);
-    free(job->keeps_products);
     free(job->barred);
     free(job->program_path);
 }

@@ -28,8 +28,6 @@ typedef struct {
     Cutting cutting;
     bool *barred; // see RecordOptions
     size_t barred_count;
-    bool *keeps_products; // likewise
-    size_t keeps_products_count;
 } Job;
 
 // In this order. recovery_end is due in any case.

@@ -20,13 +20,12 @@ enum { BELOW_RED_ZONE = 256, SYSCALL_FCHMODAT2 = 452, FIRST_X32_SYSCALL = 0x4000
 
 // These appear to succeed and do nothing.
 static const long FILE_CHANGES[] = {
-    SYS_unlink,       SYS_unlinkat,     SYS_rename,        SYS_renameat,  SYS_renameat2,
-    SYS_mkdir,        SYS_mkdirat,      SYS_rmdir,         SYS_link,      SYS_linkat,
-    SYS_symlink,      SYS_symlinkat,    SYS_mknod,         SYS_mknodat,   SYS_truncate,
-    SYS_chmod,        SYS_fchmod,       SYS_fchmodat,      SYS_chown,     SYS_fchown,
-    SYS_lchown,       SYS_fchownat,     SYS_utime,         SYS_utimes,    SYS_utimensat,
-    SYS_futimesat,    SYS_setxattr,     SYS_lsetxattr,     SYS_fsetxattr, SYS_removexattr,
-    SYS_lremovexattr, SYS_fremovexattr, SYSCALL_FCHMODAT2,
+    SYS_unlink,    SYS_unlinkat,    SYS_mkdir,        SYS_mkdirat,      SYS_rmdir,
+    SYS_link,      SYS_linkat,      SYS_symlink,      SYS_symlinkat,    SYS_mknod,
+    SYS_mknodat,   SYS_truncate,    SYS_chmod,        SYS_fchmod,       SYS_fchmodat,
+    SYS_chown,     SYS_fchown,      SYS_lchown,       SYS_fchownat,     SYS_utime,
+    SYS_utimes,    SYS_utimensat,   SYS_futimesat,    SYS_setxattr,     SYS_lsetxattr,
+    SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr, SYSCALL_FCHMODAT2,
 };
 
 // These open or copy files without our seeing it. Programs fall back to plain calls.
@@ -189,6 +188,20 @@ static GuardVerdict guard_open(Guard *guard, pid_t thread, uint64_t stack, Sysca
     return open_ours(guard, sinks->files.items[sink].fd, flags, thread, stack, call);
 }
 
+// Only the files in memory change their names.
+static GuardVerdict guard_rename(Guard *guard, pid_t thread, Syscall *call) {
+    const uint64_t *arguments = call->arguments;
+    bool relative = call->number != SYS_rename;
+    char from[PATH_MAX];
+    char to[PATH_MAX];
+    if (!absolute_path(thread, relative ? (int)arguments[0] : AT_FDCWD, arguments[relative],
+                       from) ||
+        !absolute_path(thread, relative ? (int)arguments[2] : AT_FDCWD, arguments[relative ? 3 : 1],
+                       to))
+        return answer(call, -ENOENT);
+    return answer(call, sinks_rename(&guard->sinks, from, to) ? 0 : -ENOMEM);
+}
+
 static GuardVerdict make_scratch(Guard *guard, Syscall *call) {
     int number = sinks_add(&guard->scratch, "");
     return hand_over(
@@ -211,6 +224,8 @@ static void note_vain_attempt(Guard *guard, pid_t thread, const Syscall *call) {
 GuardVerdict guard_syscall(Guard *guard, pid_t thread, uint64_t stack, Syscall *call) {
     if (call->number == SYS_open || call->number == SYS_openat || call->number == SYS_creat)
         return guard_open(guard, thread, stack, call);
+    if (call->number == SYS_rename || call->number == SYS_renameat || call->number == SYS_renameat2)
+        return guard_rename(guard, thread, call);
     if (call->number == SYS_memfd_create && guard->sandbox->is_on)
         return make_scratch(guard, call);
     note_vain_attempt(guard, thread, call);

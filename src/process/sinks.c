@@ -29,6 +29,25 @@ int sinks_find_path(const Sinks *sinks, const char *path) {
     return NO_SINK;
 }
 
+static bool set_path(Sink *sink, const char *path) {
+    char *copy = strdup(path);
+    if (copy) {
+        free(sink->path);
+        sink->path = copy;
+    }
+    return copy;
+}
+
+bool sinks_rename(Sinks *sinks, const char *from, const char *to) {
+    int moved = sinks_find_path(sinks, from);
+    int replaced = sinks_find_path(sinks, to);
+    if (replaced != NO_SINK && replaced != moved &&
+        (ftruncate(sinks->files.items[replaced].fd, 0) != 0 ||
+         !set_path(&sinks->files.items[replaced], "/dev/null")))
+        return false;
+    return moved == NO_SINK || set_path(&sinks->files.items[moved], to);
+}
+
 int sinks_find_file(const Sinks *sinks, FileId id) {
     for (size_t i = 0; i < sinks->files.count; i++)
         if (file_id_equal(sinks->files.items[i].id, id))

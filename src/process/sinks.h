@@ -19,6 +19,8 @@ typedef struct Sinks {
 // Returns the new sink's number, or NO_SINK with errno set.
 int sinks_add(Sinks *sinks, const char *path);
 int sinks_find_path(const Sinks *sinks, const char *path);
+// A sink that had the new path loses its contents. False when memory runs out.
+bool sinks_rename(Sinks *sinks, const char *from, const char *to);
 int sinks_find_file(const Sinks *sinks, FileId id);
 bool sinks_read(const Sinks *sinks, int sink, uint64_t offset, void *bytes, size_t size);
 // In bytes, as the program sees it.

@@ -1,7 +1,5 @@
 #include "record/attempt.h"
 
-#include <string.h>
-
 #include "lift/lift.h"
 #include "record/split_inputs.h"
 
@@ -221,12 +219,6 @@ static bool try_recording(const Subject *subject, RecordOptions *options, Attemp
 static bool record_until_best(const Subject *subject, RecordOptions options, Attempt *best,
                               Error *error) {
     bool ok = true;
-    if (options.keeps_products) {
-        bool *own = malloc(options.keeps_products_count + 1);
-        if (!own)
-            return error_no_memory(error);
-        options.keeps_products = memcpy(own, options.keeps_products, options.keeps_products_count);
-    }
     for (bool tries_again = true; ok && tries_again;)
         ok = try_recording(subject, &options, best, &tries_again, error);
     free(options.keeps_products);

@@ -202,6 +202,9 @@ bool end_watch_update(EndWatch *watch, Error *error) {
     watch_for_other_layers(watch);
     if (watch->ending == ENDING_NONE && (session->pause.happened & HAPPENED_EXIT))
         watch->ending = ENDING_EXIT;
+    uint64_t limit = session->subject->work_limit;
+    if (watch->ending == ENDING_NONE && limit > 0 && session->formula->dynamic_work > limit)
+        watch->ending = ENDING_IDLE;
     if (!watch->span.has_work || watch->ending != ENDING_NONE)
         return true;
     int depth = call_stack_depth(&session->stack);

@@ -197,7 +197,9 @@ static bool watch(Tracee *tracee, const Program *program, int standard_input,
         if (!transfer_describe(stop.thread, &stop.syscall, &transfer) &&
             !transfer_describe_empty(stop.thread, &stop.syscall, &transfer))
             continue;
-        observation->write_count += !transfer.is_read && transfer.is_regular;
+        observation->write_count +=
+            transfer.is_mapping ? sinks_find_file(tracee_sinks(tracee), transfer.file) != NO_SINK
+                                : !transfer.is_read && transfer.is_regular;
         if (transfer.is_read &&
             !note_read(observation, program, has_input ? &input : NULL, stop.thread, &transfer))
             return error_no_memory(error);

@@ -9,7 +9,7 @@ typedef struct {
     FileId image; // the last executable that it ran, if possible one that is not the system's
     bool has_own_image;
     LIST(DataFile *) buffers; // that were later found to be inputs
-    size_t write_count;       // of calls that wrote to a file or a standard stream
+    size_t write_count;       // of calls that wrote to a file or a stream, or mapped such a file
     double seconds;
     bool was_cut_short; // the program went on, and read nothing new
     int exit_status;

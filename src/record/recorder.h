@@ -78,6 +78,8 @@ typedef struct {
     Map starts_of_maxima;        // by form and element, likewise
     size_t seen_nodes;           // of the open region
     Benchmark benchmark;
+    Map past_cuts;     // by a hash of their address and hits
+    Map counter_marks; // by element, for those that depend on a counter
 } Recorder;
 
 static inline CodeAddress recorder_locate(Recorder *recorder, uint64_t address) {
@@ -138,6 +140,15 @@ bool recorder_judge_score_tests(Recorder *recorder, const uint8_t *uses);
 bool recorder_note_benchmark(Recorder *recorder);
 // From the start of a repetition to the next code that is new.
 bool recorder_skip_inferences(Recorder *recorder, Error *error);
+
+// counter_flow.c
+// Due after each pause and its cut.
+bool recorder_tag_counters(Recorder *recorder, Error *error);
+// Before a region is lifted, once its branches are noted. Returns a mark for each result, which the
+// caller frees, or NULL when memory runs out.
+uint8_t *recorder_mark_counted(Recorder *recorder, const Harvest *harvest);
+// With those marks, after it is lifted. False when memory runs out.
+bool recorder_keep_counted(Recorder *recorder, const Harvest *harvest, const uint8_t *by_result);
 
 // sequel.c
 // Ends the open region without lifting it. Its results only stay tensor data.

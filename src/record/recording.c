@@ -110,7 +110,8 @@ static bool is_due(Cutter *cutter, const Recorder *recorder) {
     bool has_arrived =
         cut && cut->address == pause->address && cut->total_hits == pause->total_hits;
     cutter->next_cut += has_arrived;
-    return has_arrived;
+    return has_arrived || (!cut && recorder->options->repeats_cuts &&
+                           map_find(&recorder->past_cuts, hash_mix(pause->address, pause->hits)));
 }
 
 static bool follow(Recorder *recorder, Cutter *cutter, Error *error) {
@@ -165,6 +166,8 @@ static bool cut_until_ending(Recorder *recorder, Cutter *cutter, Error *error) {
             return false;
         if (!recorder_note_benchmark(recorder))
             return error_no_memory(error);
+        if (!recorder_tag_counters(recorder, error))
+            return false;
         // A loop of the driver's own may have cuts within it.
         bool may_probe = !is_in_driver(session, cutter->plan) &&
                          !recorder_is_barred(recorder, recorder->recording->regions.count) &&
@@ -229,8 +232,10 @@ static bool make_plan(Recorder *recorder, const Subject *subject, const Tag *inp
                       Probing *probing, Plan *plan, Error *error) {
     Session *session = &recorder->session;
     Recording *recording = recorder->recording;
+    Subject surveyed = *subject;
+    surveyed.is_followed_to_exit &= !recorder->options->repeats_cuts;
     for (;;) {
-        bool ok = session_start(session, subject, input_tags, &recorder->modules, error);
+        bool ok = session_start(session, &surveyed, input_tags, &recorder->modules, error);
         LiftTarget target = {.tensors = &recording->tensors,
                              .formula = session->formula,
                              .modules = &recorder->modules,
@@ -249,6 +254,21 @@ static bool make_plan(Recorder *recorder, const Subject *subject, const Tag *inp
         plan_free(plan);
         *plan = (Plan){0};
     }
+}
+
+const Region *recording_first_layer(const Recording *recording) {
+    const Region *region = recording->regions.items;
+    while (!region->has_sums && region != list_last(&recording->regions))
+        region++;
+    return region;
+}
+
+Cut recording_end_of_first_layer(const Recording *recording) {
+    Cut end = {recording_first_layer(recording)->end_address, 0};
+    for (size_t i = 0; i < recording->regions.count; i++)
+        if (recording->regions.items[i].end_address == end.address)
+            end.total_hits += recording->regions.items[i].end_hits;
+    return end;
 }
 
 bool *recording_bar_suspects(const Recording *recording) {
@@ -277,6 +297,8 @@ static void free_recorder(Recorder *recorder) {
     list_free(&recorder->benchmark.results);
     map_free(&recorder->formatting_sites);
     map_free(&recorder->layer_functions);
+    map_free(&recorder->counter_marks);
+    map_free(&recorder->past_cuts);
 }
 
 bool record(const Subject *subject, const RecordOptions *options, Recording *recording,
@@ -342,6 +364,7 @@ void recording_free(Recording *recording) {
     list_free(&recording->library_calls);
     list_free(&recording->output_buffers);
     list_free(&recording->edges);
+    list_free(&recording->counted_values);
     map_free(&recording->one_way_tests);
     list_free(&recording->networks);
     tensors_free(&recording->tensors);

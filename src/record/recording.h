@@ -59,6 +59,8 @@ typedef struct {
     bool is_outside_model; // it only looks at the outputs, once they are complete
     bool is_decision;      // it compares floats, and not just to format them
     bool is_formatting;    // it lies within a call that got tensor data as a double
+    bool tests_counter;    // see RecordOptions
+    bool hides_change;     // it does, and its other side stores a number after a further test
     uint8_t ways;          // that it went in this region
     uint64_t address;      // in the running program
     uint64_t other_side;   // where it never went, if it is outside the model; else 0
@@ -100,6 +102,12 @@ typedef struct {
     Activity before; // in that region
 } LibraryCall;
 
+// A value that depends on the words that are `carried`; see RecordOptions.
+typedef struct {
+    ValueId value;
+    bool is_changed; // by them, rather than just found at an address that they have chosen
+} CountedValue;
+
 // Layers that one call runs, and that share no result with the others.
 typedef struct {
     size_t first_region, last_region; // of its contractions
@@ -131,6 +139,7 @@ typedef struct {
     int ambiguous_region;
     const DataFile *ignored_file; // a named file of numbers that has no effect on the outputs
     Printing printing;
+    LIST(CountedValue) counted_values;
     Map one_way_tests; // see machine_list_one_way_tests
     size_t tail_start; // the first region after the inferences that were skipped; else 0
     uint64_t work;     // operations on tensor data that were interpreted
@@ -139,6 +148,15 @@ typedef struct {
     bool is_cut_by_nests;
     bool was_cut_wrongly; // so the recording was given up
 } Recording;
+
+// A word that changes from one inference to the next, even on equal frames.
+typedef struct {
+    uint64_t place; // when the first layer has run; see Result
+    int step;       // 1 or -1 if it counts the inferences; else 0
+    bool is_float;
+} CarriedWord;
+
+typedef LIST(CarriedWord) CarriedWords;
 
 // What is known of a program that is our own host. Each of its input files is one input, and it
 // runs one network.
@@ -169,6 +187,11 @@ typedef struct {
     // If not 0, the model is known to end after so many regions. The inferences that follow are
     // skipped, and what comes after them is recorded.
     size_t benchmark_regions;
+    // The first inference is surveyed, and the later ones are cut where it was.
+    bool repeats_cuts;
+    // If given, they become a further input of the graph when the program comes to `carried_at`.
+    const CarriedWords *carried;
+    Cut carried_at;
     bool lists_code;
     // If given, it is set when the program writes floats that the input has no bearing on.
     bool *has_ignored_input;
@@ -186,9 +209,16 @@ void recording_free(Recording *recording);
 // runs out. The caller frees it.
 bool *recording_bar_suspects(const Recording *recording);
 
+// The first region with sums. The last one if none has any.
+const Region *recording_first_layer(const Recording *recording);
+// Where that ends, and how often each inference comes there.
+Cut recording_end_of_first_layer(const Recording *recording);
+
 // The call at which the model may end, though no region does. NULL if there is none.
 const LibraryCall *recording_find_missed_cut(const Recording *recording);
 
+// Whether it has been seen to compare its outputs, other than to format them.
+bool recording_compares_outputs(const Recording *recording);
 // Whether the program may compare its outputs, and so print only the best, or sort them.
 bool recording_may_pick(const Recording *recording);
 

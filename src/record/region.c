@@ -3,6 +3,7 @@
 
 #include "lift/describe.h"
 #include "record/recorder.h"
+#include "support/bits.h"
 #include "symbolic/history.h"
 #include "symbolic/memory.h"
 
@@ -196,8 +197,13 @@ static bool lift(Recorder *recorder, const Harvest *harvest, const ProbeLog *log
     size_t first_node = graph->nodes.count;
 
     LiftFindings findings = {0};
+    uint8_t *counted = NULL;
+    if (recorder->counter_marks.count > 0 && !(counted = recorder_mark_counted(recorder, harvest)))
+        return error_no_memory(error);
     bool ok =
-        lift_region(&recorder->target, harvest, refusal[0] ? refusal : NULL, &findings, error);
+        lift_region(&recorder->target, harvest, refusal[0] ? refusal : NULL, &findings, error) &&
+        (!counted || recorder_keep_counted(recorder, harvest, counted));
+    free(counted);
     region->hazard_sources = findings.hazard_sources;
     // What a layer copies for itself is scratch, and not worth the search.
     bool has_layer = log->layers > 0;
@@ -320,7 +326,8 @@ bool recorder_cut(Recorder *recorder, Error *error) {
     if (recording->regions.count == MAX_REGIONS)
         return error_set(error, ERROR_PROGRAM,
                          "one inference makes more than the limit of %d kernel calls", MAX_REGIONS);
-    if (!list_push(&recording->regions, region))
+    if (!list_push(&recording->regions, region) ||
+        !map_insert(&recorder->past_cuts, hash_mix(region.end_address, region.end_hits)))
         return error_no_memory(error);
     if (recorder->options->lists_code && !list_code(recorder, address))
         return error_no_memory(error);

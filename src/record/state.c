@@ -5,7 +5,7 @@
 #include "record/recorder.h"
 
 // By value.
-enum { FROM_FIRST = 1, FROM_SECOND = 2, FROM_BOTH = 3, MIXES = 4, IS_WANTED = 8 };
+enum { FROM_FIRST = 1, FROM_SECOND = 2, FROM_BOTH = 3, MIXES = 4, IS_WANTED = 8, IS_COUNTED = 16 };
 
 // Marks the values that the outputs need, or with `only_moves` those that they are copied from.
 static void mark_wanted(const Graph *graph, bool only_moves, uint8_t *marks) {
@@ -20,23 +20,57 @@ static void mark_wanted(const Graph *graph, bool only_moves, uint8_t *marks) {
     }
 }
 
+static bool has_run_before(const Graph *graph, Op op, int region) {
+    for (size_t i = 0; i < graph->nodes.count && graph->nodes.items[i].region <= region; i++)
+        if (graph->nodes.items[i].op == op)
+            return true;
+    return false;
+}
+
+// The region in which the first layer runs for the second time; or else past the last.
+static int find_second_inference(const Recording *once, const Recording *twice) {
+    const CodeAddress *code = &recording_first_layer(once)->code;
+    int left = 0;
+    for (size_t i = 0; i < once->regions.count; i++)
+        left += code_address_equal(&once->regions.items[i].code, code);
+    int region = 0;
+    for (; region < (int)twice->regions.count; region++)
+        if (code_address_equal(&twice->regions.items[region].code, code) && left-- == 0)
+            break;
+    return region;
+}
+
+// Where both inferences have one input, their layers tell them apart. What is computed between
+// them belongs to the first, unless the input was prepared for the first in the same way.
+static void mark_layers(const Recording *once, const Recording *twice, uint8_t *marks) {
+    const Graph *graph = &twice->graph;
+    int first = (int)(recording_first_layer(twice) - twice->regions.items);
+    int second = find_second_inference(once, twice);
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const Node *node = &graph->nodes.items[i];
+        if (is_contraction(twice, node))
+            marks[node->output] |= node->region < second ? FROM_FIRST : FROM_SECOND;
+        else if (node->region > first && node->region < second &&
+                 op_info(node->op)->family != FAMILY_MOVE &&
+                 !has_run_before(graph, node->op, first))
+            marks[node->output] |= FROM_FIRST;
+    }
+}
+
 // Two frames' results side by side in one buffer are not mixed, and nor is the text of both.
-static void mark_mixtures(const Recording *recording, size_t first_inputs, uint8_t *marks) {
+static void mark_mixtures(const Recording *recording, uint8_t *marks) {
     const Graph *graph = &recording->graph;
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        marks[graph->inputs.items[i]] |= i < first_inputs ? FROM_FIRST : FROM_SECOND;
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const Node *node = &graph->nodes.items[i];
         uint8_t *mark = &marks[node->output];
-        bool is_mixed = false;
         if (recording->regions.items[node->region].code.is_system_library)
             continue;
-        for (size_t k = 0; k < node->inputs.count; k++) {
-            *mark |= marks[node->inputs.items[k]] & FROM_BOTH;
-            is_mixed |= marks[node->inputs.items[k]] & MIXES;
-        }
-        if (is_mixed ||
-            ((*mark & FROM_BOTH) == FROM_BOTH && op_info(node->op)->family != FAMILY_MOVE))
+        for (size_t k = 0; k < node->inputs.count; k++)
+            *mark |= marks[node->inputs.items[k]] & (FROM_BOTH | MIXES);
+        // A copy from a place that a counter has chosen is a placeholder.
+        bool is_copy = op_info(node->op)->family == FAMILY_MOVE ||
+                       (node->op == OP_PLACEHOLDER && (*mark & IS_COUNTED));
+        if ((*mark & FROM_BOTH) == FROM_BOTH && !is_copy)
             *mark |= MIXES;
     }
 }
@@ -74,17 +108,22 @@ static int find_mixed_result(const Recording *twice, const uint8_t *marks, const
             for (uint64_t k = 0; k < run->count; k++) {
                 uint8_t mark = marks[tensor_of(&twice->tensors, tag_reader_next(&cells))->value];
                 if ((mark & MIXES) && !run->is_leftover &&
-                    (((mark & IS_WANTED) && twice->output_runs.count > 0) ||
-                     map_find(places, run->place + 4 * k)))
+                    ((mark & IS_WANTED) || map_find(places, run->place + 4 * k)))
                     return (int)r;
             }
     }
     return NO_REGION;
 }
 
-// `copy` gets bytes of its own.
-static bool double_frame(Subject *subject, DataFile *copy, MemoryRange frame) {
-    const DataFile *file = subject->inputs[0].file;
+// The subject with a second frame in each file that has frames.
+typedef struct {
+    Subject subject;
+    DataFile files[MAX_INPUTS]; // by the number of their first input, with bytes of their own
+    uint8_t marks[MAX_INPUTS];  // by input
+    bool has_frames;
+} Doubled;
+
+static bool double_file(DataFile *copy, const DataFile *file, MemoryRange frame) {
     uint64_t end = frame.address + frame.size;
     *copy = *file;
     copy->size = copy->bytes.count = end + frame.size;
@@ -92,49 +131,108 @@ static bool double_frame(Subject *subject, DataFile *copy, MemoryRange frame) {
         return false;
     memcpy(mempcpy(copy->bytes.items, file->bytes.items, end), file->bytes.items + frame.address,
            frame.size);
-    for (size_t i = 0, count = subject->input_count; i < count; i++) {
-        Input input = subject->inputs[i];
-        subject->inputs[i].file = copy;
-        if (input.offset >= frame.address)
-            subject->inputs[subject->input_count++] =
-                (Input){copy, input.offset + frame.size, input.size, false};
-    }
-    subject->standard_input = subject->standard_input == file ? copy : subject->standard_input;
-    subject->is_followed_to_exit = true;
     return true;
 }
 
-bool state_find(const Subject *subject, const Recording *recording, MemoryRange frame, int jobs,
-                bool *is_found, CodeAddress *code, Error *error) {
-    *is_found = false;
-    if (2 * subject->input_count > MAX_INPUTS)
+static void add_input(Doubled *doubled, Input input, uint8_t mark) {
+    doubled->marks[doubled->subject.input_count] = mark;
+    doubled->subject.inputs[doubled->subject.input_count++] = input;
+}
+
+// With no room for the second frame's inputs, it is followed as constants, which mix with nothing.
+static bool double_frames(Doubled *doubled, const Subject *subject, const MemoryRange *frames) {
+    doubled->subject = *subject;
+    doubled->subject.input_count = 0;
+    for (size_t begin = 0, end; begin < subject->input_count; begin = end) {
+        const DataFile *file = subject->inputs[begin].file;
+        MemoryRange frame = frames[begin];
+        const DataFile *copy = frame.size > 0 ? &doubled->files[begin] : file;
+        if (frame.size > 0 && !double_file(&doubled->files[begin], file, frame))
+            return false;
+        for (end = begin; end < subject->input_count && subject->inputs[end].file == file; end++) {
+            Input input = subject->inputs[end];
+            input.file = copy;
+            add_input(doubled, input,
+                      frame.size > 0 && input.offset >= frame.address ? FROM_FIRST : 0);
+        }
+        for (size_t i = begin; frame.size > 0 && i < end; i++) {
+            Input input = subject->inputs[i];
+            if (input.offset >= frame.address &&
+                doubled->subject.input_count + subject->input_count - end < MAX_INPUTS)
+                add_input(doubled, (Input){copy, input.offset + frame.size, input.size, true},
+                          FROM_SECOND);
+        }
+        doubled->has_frames |= frame.size > 0;
+        if (subject->standard_input == file)
+            doubled->subject.standard_input = copy;
+    }
+    return true;
+}
+
+static bool record_twice(const Subject *subject, RecordOptions options, Recording *twice,
+                         Error *error) {
+    if (!record(subject, &options, twice, error))
+        return false;
+    if (!twice->was_cut_wrongly)
         return true;
-    Subject doubled = *subject;
-    DataFile file = {0};
-    Recording twice = {0};
+    options.cutting = twice->other_cutting;
+    recording_free(twice);
+    return record(subject, &options, twice, error);
+}
+
+// Sets `region` to that of the first result that depends on state, or to NO_REGION.
+static bool judge(const Recording *once, const Recording *twice, const Doubled *doubled,
+                  int *region) {
+    const Graph *graph = &twice->graph;
+    uint8_t *marks = calloc(graph->values.count, 1);
     Map places = {0};
-    Error problem = {0};
-    bool ok = (double_frame(&doubled, &file, frame) && list_output_places(recording, &places)) ||
-              error_no_memory(&problem);
-    RecordOptions options = {.probe.jobs = jobs};
-    ok = ok && record(&doubled, &options, &twice, &problem);
-    if (ok && twice.was_cut_wrongly) {
-        options.cutting = twice.other_cutting;
-        recording_free(&twice);
-        ok = record(&doubled, &options, &twice, &problem);
+    bool ok = marks && list_output_places(once, &places);
+    for (size_t i = 0; ok && i < doubled->subject.input_count; i++)
+        marks[graph->inputs.items[i]] = doubled->marks[i];
+    for (size_t i = 0; ok && i < twice->counted_values.count; i++)
+        marks[twice->counted_values.items[i].value] |=
+            twice->counted_values.items[i].is_changed ? MIXES : IS_COUNTED;
+    if (ok) {
+        // What another network writes may depend on its own state.
+        if (twice->output_runs.count > 0 && once->networks.count == 1)
+            mark_wanted(graph, false, marks);
+        if (!doubled->has_frames)
+            mark_layers(once, twice, marks);
+        mark_mixtures(twice, marks);
+        *region = find_mixed_result(twice, marks, &places);
     }
-    uint8_t *marks = ok ? calloc(twice.graph.values.count, 1) : NULL;
-    if (marks) {
-        mark_wanted(&twice.graph, false, marks);
-        mark_mixtures(&twice, subject->input_count, marks);
-        int region = find_mixed_result(&twice, marks, &places);
-        if ((*is_found = region != NO_REGION))
-            *code = twice.regions.items[region].code;
-    }
-    ok = ok && (marks || error_no_memory(&problem));
-    free(marks);
     map_free(&places);
+    free(marks);
+    return ok;
+}
+
+bool state_find(const Subject *subject, const Recording *recording, const Succession *succession,
+                int jobs, bool *is_found, CodeAddress *code, Error *error) {
+    Doubled *doubled = calloc(1, sizeof *doubled);
+    if (!doubled)
+        return error_no_memory(error);
+    bool ok = double_frames(doubled, subject, succession->frames) || error_no_memory(error);
+    doubled->subject.is_followed_to_exit = true;
+    doubled->subject.loops_over_frames |= doubled->has_frames;
+    if (!doubled->has_frames || subject->may_not_exit)
+        doubled->subject.work_limit = 2 * recording->work + recording->work / 4;
+    RecordOptions options = {.probe.jobs = jobs,
+                             .repeats_cuts = true,
+                             .carried = succession->carried,
+                             .carried_at = recording_end_of_first_layer(recording)};
+    Recording twice = {0};
+    int region = NO_REGION;
+    ok = ok && record_twice(&doubled->subject, options, &twice, error) &&
+         (twice.regions.count == 0 || judge(recording, &twice, doubled, &region) ||
+          error_no_memory(error));
+    if ((*is_found = region != NO_REGION))
+        *code = twice.regions.items[region].code;
+    for (size_t i = 0; !*is_found && i < twice.branches.count; i++)
+        if ((*is_found = twice.branches.items[i].hides_change))
+            *code = twice.branches.items[i].code;
     recording_free(&twice);
-    free(file.bytes.items);
-    return ok || error_set(error, problem.kind, "%s", problem.message);
+    for (size_t i = 0; i < MAX_INPUTS; i++)
+        free(doubled->files[i].bytes.items);
+    free(doubled);
+    return ok;
 }

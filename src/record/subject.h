@@ -37,8 +37,9 @@ typedef struct {
 typedef struct {
     const Program *program;
     const DataFile *standard_input; // NULL if the program does not read it
-    FileId image; // the executable that fills the buffers, which a script may start
-    Start start;  // when they are all ready
+    FileId image;        // the executable that fills the buffers, which a script may start
+    Start start;         // when they are all ready
+    uint64_t work_limit; // if not 0, it is followed for so many operations on tensor data
     bool may_not_exit;
     bool is_followed_to_exit; // even if it repeats its inference
     bool loops_over_frames;   // so any repetition is the next inference
@@ -48,11 +49,12 @@ typedef struct {
     Input inputs[MAX_INPUTS]; // all in buffers, or all in files, those of one file together
 } Subject;
 
-// Whether it reads one file to its end, and has left at least a frame of it for later.
+// Whether it has left at least a frame of some file for later.
 static inline bool subject_may_read_frames(const Subject *subject) {
-    const Input *rest = &subject->inputs[subject->input_count - 1];
-    return rest->is_spare && rest->file == subject->inputs[0].file &&
-           (rest->file->was_read_to_end || subject->may_not_exit) && rest->size >= rest->offset;
+    for (size_t i = 0; i < subject->input_count; i++)
+        if (subject->inputs[i].is_spare && subject->inputs[i].size >= subject->inputs[i].offset)
+            return true;
+    return false;
 }
 
 // A run that has just made its first read of an input, or has its buffers ready.

@@ -17,28 +17,17 @@ static uint64_t affordable_inferences(const Recording *recording) {
 // Counts in a native run how often the program comes to the end of its first layer.
 static bool exits_soon(const Attempt *attempt) {
     const Recording *recording = &attempt->recording;
-    uint64_t address =
-        recording->regions.items[recording->networks.items[0].first_region].end_address;
-    uint64_t hits = 0; // in one inference
-    for (size_t i = 0; i < recording->regions.count; i++)
-        if (recording->regions.items[i].end_address == address)
-            hits += recording->regions.items[i].end_hits;
+    Cut end = recording_end_of_first_layer(recording);
     Run run;
     Stop stop;
     Error ignored = {0};
-    bool exits = run_start(&run, &attempt->subject, NULL, &ignored) && address != 0 &&
-                 tracee_run_to(run.tracee, run.thread, address,
-                               hits * affordable_inferences(recording) + 1, &stop, &ignored) &&
-                 stop.kind == STOP_EXITED;
+    bool exits =
+        run_start(&run, &attempt->subject, NULL, &ignored) && end.address != 0 &&
+        tracee_run_to(run.tracee, run.thread, end.address,
+                      end.total_hits * affordable_inferences(recording) + 1, &stop, &ignored) &&
+        stop.kind == STOP_EXITED;
     run_end(&run);
     return exits;
-}
-
-static bool has_later_frames(const Subject *subject) {
-    for (size_t i = 0; i < subject->input_count; i++)
-        if (subject->inputs[i].is_spare && subject->inputs[i].size >= subject->inputs[0].size)
-            return true;
-    return false;
 }
 
 // Printing or picking between the inferences would count as part of the model.
@@ -115,11 +104,11 @@ static bool follow_from_last_inference(Attempt *best, Error *error) {
     Recording *recording = &best->recording;
     Subject subject = best->subject;
     DataFile copy = {0};
-    if (has_later_frames(&subject)) {
+    if (subject_may_read_frames(&subject)) {
         // One that shows each frame's result has done so in the recording.
         const Input *rest = &subject.inputs[subject.input_count - 1];
-        if (recording->output_runs.count > 0 || recording->branches.count > 0 ||
-            rest->offset == 0 || rest->size % rest->offset != 0)
+        if (recording->output_runs.count > 0 || recording->branches.count > 0 || !rest->is_spare ||
+            rest->size % rest->offset != 0)
             return true;
         if (!repeat_first_frame(&subject, &copy))
             return error_no_memory(error);
@@ -149,7 +138,7 @@ static bool follow_from_last_inference(Attempt *best, Error *error) {
 bool warm_up_follow(Attempt *best, Networks *networks, Error *error) {
     if (best->recording.ending != ENDING_REPEAT || best->subject.may_not_exit)
         return true;
-    if (!has_later_frames(&best->subject) &&
+    if (!subject_may_read_frames(&best->subject) &&
         (best->recording.has_later_layers || exits_soon(best)) &&
         !follow_to_exit(best, networks, error))
         return false;

@@ -31,6 +31,19 @@ bool machine_holds_double(Machine *machine, uint64_t address) {
            words[0] != words[1];
 }
 
+void machine_tag_constant(Machine *machine, uint64_t place, Tag tag) {
+    uint32_t bits;
+    size_t word = (place - PLACE_GENERAL) / 4;
+    Tag *registers = (Tag *)machine->cpu.general_tags;
+    if (place >= PLACE_MEMORY && machine_read_constants(machine, place, &bits, 1) == 1) {
+        (void)machine_tag_range(machine, (MemoryRange){place, 4}, tag, &(Error){0});
+    } else if (place < PLACE_VECTOR && !tag_is_dynamic(registers[word])) {
+        registers[word] = tag;
+        ids_note_input(&machine->formula, tag,
+                       (uint32_t)(machine->cpu.general[word / 2] >> word % 2 * 32));
+    }
+}
+
 const Harvest *machine_open_harvest(const Machine *machine) {
     return &machine->harvest;
 }

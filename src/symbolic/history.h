@@ -9,6 +9,9 @@ enum { VECTOR_ARGUMENTS = 8 };
 Tag machine_double_argument(Machine *machine, int number);
 // For two words with one tag: whether they are a double, and not two copies of a float.
 bool machine_holds_double(Machine *machine, uint64_t address);
+// Makes a word of memory or of a general register an element of an input, unless it is tensor data
+// already or is unmapped. See Result for places.
+void machine_tag_constant(Machine *machine, uint64_t place, Tag tag);
 // With the hazards of the open region so far.
 const Harvest *machine_open_harvest(const Machine *machine);
 // Adds the addresses of the instructions that the lead thread has run in the open region, or in the

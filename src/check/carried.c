@@ -1,0 +1,140 @@
+#include "check/carried.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "process/mappings.h"
+#include "support/bits.h"
+
+enum { MAX_SNAPSHOT_BYTES = 256 << 20, MAX_WORDS = 1 << 16, LEAP = 1 << 30 };
+
+typedef struct {
+    uint64_t place;
+    size_t count;
+    uint32_t *words;
+} Stretch;
+
+typedef LIST(Stretch) Snapshot;
+
+static bool run_inferences(const Recording *recording, Run *run, uint64_t count, Error *error) {
+    Cut end = recording_end_of_first_layer(recording);
+    Stop stop;
+    return end.address && end.total_hits > 0 &&
+           tracee_run_to(run->tracee, run->thread, end.address, count * end.total_hits, &stop,
+                         error) &&
+           stop.kind == STOP_BREAKPOINT;
+}
+
+static bool transfer_words(pid_t thread, uint64_t place, uint32_t *words, size_t count,
+                           bool writes) {
+    size_t size = count * sizeof *words;
+    if (place >= PLACE_MEMORY)
+        return writes ? tracee_write(thread, place, words, size)
+                      : tracee_read(thread, place, words, size);
+    Registers registers;
+    if (!tracee_get_registers(thread, &registers, &(Error){0}))
+        return false;
+    char *bytes = (char *)registers.general + (place - PLACE_GENERAL);
+    memcpy(writes ? (void *)bytes : words, writes ? (void *)words : bytes, size);
+    return !writes || tracee_set_registers(thread, &registers, &(Error){0});
+}
+
+static bool add_stretch(Snapshot *snapshot, pid_t thread, uint64_t place, size_t bytes) {
+    Stretch stretch = {place, bytes / 4, malloc(bytes)};
+    bool is_read =
+        stretch.words && transfer_words(thread, place, stretch.words, stretch.count, false);
+    if (is_read && list_push(snapshot, stretch))
+        return true;
+    bool is_unreadable = stretch.words && !is_read;
+    free(stretch.words);
+    return is_unreadable;
+}
+
+static bool take_snapshot(Snapshot *snapshot, pid_t thread) {
+    FILE *maps = mappings_open(thread);
+    bool ok = add_stretch(snapshot, thread, PLACE_GENERAL, GENERAL_COUNT * sizeof(uint64_t));
+    uint64_t room = MAX_SNAPSHOT_BYTES;
+    for (Mapping mapping; ok && maps && mappings_next_any(maps, &mapping);) {
+        if (mapping.access[1] != 'w' || mapping.end - mapping.begin > room)
+            continue;
+        room -= mapping.end - mapping.begin;
+        ok = add_stretch(snapshot, thread, mapping.begin, mapping.end - mapping.begin);
+    }
+    if (maps)
+        fclose(maps);
+    return ok;
+}
+
+static bool is_pointer(const Snapshot *snapshot, const uint32_t *pair) {
+    uint64_t address = pair[0] | (uint64_t)pair[1] << 32;
+    // The second test is for read-only memory, in the two ranges that Linux maps to.
+    bool is_mapped = address >> 47 == 0 && address >> 46 == 1;
+    for (size_t i = 1; !is_mapped && i < snapshot->count; i++)
+        is_mapped = address - snapshot->items[i].place <= 4 * snapshot->items[i].count;
+    return is_mapped;
+}
+
+// Following the size of a block of the heap would taint every pointer that malloc returns.
+static bool is_block_size(const uint32_t *before, const uint32_t *now, size_t index) {
+    return index % 4 == 2 && before[index] % 16 == 1 && now[index] % 16 == 1 && now[index + 1] == 0;
+}
+
+static CarriedWord describe_change(uint64_t place, uint32_t before, uint32_t now) {
+    float size = fabsf(float_of_bits(now));
+    bool is_float = size > 1e-9F && size < 1e9F;
+    float step =
+        is_float ? float_of_bits(now) - float_of_bits(before) : (float)(int32_t)(now - before);
+    return (CarriedWord){place, (step == 1) - (step == -1), is_float};
+}
+
+// Adds the words that differ from the snapshot, and are not yet `known`.
+static bool note_changes(Carried *carried, const Snapshot *snapshot, const Stretch *stretch,
+                         Map *known, pid_t thread) {
+    uint32_t *now = malloc(stretch->count * sizeof *now);
+    bool ok = now;
+    bool is_read = ok && transfer_words(thread, stretch->place, now, stretch->count, false);
+    for (size_t i = 0; ok && is_read && i < stretch->count && known->count < MAX_WORDS; i++) {
+        uint64_t place = stretch->place + 4 * i;
+        if (now[i] == stretch->words[i] || map_find(known, place) ||
+            is_pointer(snapshot, &now[i - i % 2]) || is_block_size(stretch->words, now, i))
+            continue;
+        ok = map_insert(known, place) &&
+             list_push(&carried->words, describe_change(place, stretch->words[i], now[i]));
+    }
+    free(now);
+    return ok;
+}
+
+// The first inference fills the buffers, so the snapshot is of the second. The third shows the
+// counters, and a later one what has come through a delay line by then.
+bool carried_find(void *context, Run *run, Error *error) {
+    Carried *carried = context;
+    Snapshot snapshot = {0};
+    Map known = {0};
+    bool ok = run_inferences(carried->recording, run, 2, error) &&
+              (take_snapshot(&snapshot, run->thread) || error_no_memory(error));
+    for (int look = 0; ok && look < 2; look++) {
+        ok =
+            run_inferences(carried->recording, run, look == 0 ? 1 : carried->inferences - 3, error);
+        for (size_t i = 0; ok && i < snapshot.count; i++)
+            ok = note_changes(carried, &snapshot, &snapshot.items[i], &known, run->thread) ||
+                 error_no_memory(error);
+    }
+    for (size_t i = 0; i < snapshot.count; i++)
+        free(snapshot.items[i].words);
+    list_free(&snapshot);
+    map_free(&known);
+    return false;
+}
+
+bool carried_age(void *context, Run *run, Error *error) {
+    const Carried *carried = context;
+    const CarriedWord *word = &carried->words.items[carried->aged];
+    uint32_t bits;
+    if (!run_inferences(carried->recording, run, 3, error) ||
+        !transfer_words(run->thread, word->place, &bits, 1, false))
+        return false;
+    bits = word->is_float ? bits_of_float(float_of_bits(bits) + (float)word->step * LEAP)
+                          : bits + (uint32_t)(word->step * LEAP);
+    return transfer_words(run->thread, word->place, &bits, 1, true);
+}
