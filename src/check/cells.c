@@ -113,3 +113,55 @@ bool cells_write(const Run *run, const Recording *recording, const Region *regio
                  const Observed *by_tensor, Error *error) {
     return transfer(run, recording, region, by_tensor, true, error);
 }
+
+// Between the outputs that are buffers and their tensors, which get numbers of their own at first.
+static bool exchange_buffers(const Recording *recording, const Observed *outputs,
+                             Observed *by_tensor, bool *is_own, bool to_tensors, Error *error) {
+    for (size_t i = 0; i < recording->output_buffers.count; i++) {
+        const OutputBuffer *buffer = &recording->output_buffers.items[i];
+        for (size_t k = 0; buffer->output != SIZE_MAX && k < outputs[buffer->output].size; k++) {
+            const Observed *output = &outputs[buffer->output];
+            Tag tag = recording->buffer_tags.items[buffer->first + k];
+            const Tensor *tensor = tensor_of(&recording->tensors, tag);
+            uint32_t number = tensor_number(&recording->tensors, tag);
+            Observed *observed = &by_tensor[number];
+            if (!is_own[number] && !observed->numbers) {
+                is_own[number] = true;
+                if (!observed_allocate(observed, NULL, tensor->value, tensor->size, error))
+                    return false;
+                memset(observed->numbers, 0, tensor->size * sizeof(float));
+            }
+            if (to_tensors) {
+                observed->numbers[tag - tensor->first] = output->numbers[k];
+            } else {
+                output->numbers[k] = observed->numbers[tag - tensor->first];
+                output->is_seen[k] = observed->is_seen[tag - tensor->first];
+            }
+        }
+    }
+    return true;
+}
+
+bool cells_transfer_outputs(Run *run, const Recording *recording, const Observed *outputs,
+                            bool writes, Error *error) {
+    size_t count = recording->tensors.all.count;
+    Observed *by_tensor = calloc(count, sizeof *by_tensor);
+    bool *is_own = calloc(count, sizeof *is_own);
+    bool ok = (by_tensor && is_own) || error_no_memory(error);
+    for (size_t t = 0; ok && t < count; t++)
+        for (size_t i = 0; i < recording->graph.outputs.count; i++)
+            if (graph_representative(&recording->graph, recording->tensors.all.items[t].value) ==
+                outputs[i].value)
+                by_tensor[t] = outputs[i];
+    ok = ok && exchange_buffers(recording, outputs, by_tensor, is_own, writes, error);
+    for (size_t i = 0; ok && i < recording->model_regions; i++)
+        ok = cells_run_to(run, &recording->regions.items[i], error) &&
+             transfer(run, recording, &recording->regions.items[i], by_tensor, writes, error);
+    ok = ok && (writes || exchange_buffers(recording, outputs, by_tensor, is_own, false, error));
+    for (size_t t = 0; by_tensor && is_own && t < count; t++)
+        if (is_own[t])
+            observed_free(&by_tensor[t], NULL);
+    free(by_tensor);
+    free(is_own);
+    return ok;
+}

@@ -13,3 +13,7 @@ bool cells_read(const Run *run, const Recording *recording, const Region *region
                 Observed *by_tensor, Error *error);
 bool cells_write(const Run *run, const Recording *recording, const Region *region,
                  const Observed *by_tensor, Error *error);
+// Runs to the model's end, and reads its outputs where they lie in memory, or replaces them. False,
+// with no error, if the program does not come there.
+bool cells_transfer_outputs(Run *run, const Recording *recording, const Observed *outputs,
+                            bool writes, Error *error);

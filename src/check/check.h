@@ -31,6 +31,7 @@ typedef struct {
     Comparison model;   // not made if the graph has a placeholder
     int model_inputs;   // how many were tried
     Problems outside;   // what the check from outside has found; it needs the others passed
+    bool picks_lowest;  // the class that the program prints is that of the lowest score
     bool shows_excerpt; // the program prints only a few elements of a large output
 } Checks;
 

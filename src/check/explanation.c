@@ -347,7 +347,8 @@ static bool read_place(Reader *reader) {
         return add_match(reader, SIZE_MAX);
     }
     bool may_pick = reader->evidence->may_pick && !reader->channels[0]->is_binary;
-    if (take_other_element(reader) || is_harmless(reader))
+    if ((is_harmless(reader) && reader->tokens[0].is_integer) || take_other_element(reader) ||
+        is_harmless(reader))
         return true;
     if (is_echo_of_input(reader))
         return count_stranger(reader);

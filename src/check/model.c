@@ -20,7 +20,7 @@ static bool has_written_outputs(const Run *run, const Recording *recording) {
     return true;
 }
 
-// These return false, with no error, if the program does not produce its outputs.
+// Returns false, with no error, if the program does not produce its outputs.
 static bool read_written_outputs(Run *run, const Recording *recording, Observed *outputs,
                                  Error *error) {
     Stop stop;
@@ -46,41 +46,6 @@ static bool read_written_outputs(Run *run, const Recording *recording, Observed 
         memset(outputs[i].is_seen, true, size);
     }
     return true;
-}
-
-static bool read_output_buffers(const Run *run, const Recording *recording, size_t region,
-                                const Observed *outputs) {
-    for (size_t i = 0; i < recording->output_buffers.count; i++) {
-        const OutputBuffer *buffer = &recording->output_buffers.items[i];
-        const Observed *output = &outputs[buffer->output];
-        if (buffer->region != region)
-            continue;
-        if (!tracee_read(run->thread, buffer->cells.place, output->numbers,
-                         buffer->cells.count * sizeof(float)))
-            return false;
-        for (uint32_t k = 0; k < buffer->cells.count && k < output->size; k++)
-            output->is_seen[k] = true;
-    }
-    return true;
-}
-
-static bool read_outputs_in_memory(Run *run, const Recording *recording, const Observed *outputs,
-                                   Error *error) {
-    Observed *by_tensor = calloc(recording->tensors.all.count, sizeof *by_tensor);
-    if (!by_tensor)
-        return error_no_memory(error);
-    for (size_t t = 0; t < recording->tensors.all.count; t++)
-        for (size_t i = 0; i < recording->graph.outputs.count; i++)
-            if (graph_representative(&recording->graph, recording->tensors.all.items[t].value) ==
-                outputs[i].value)
-                by_tensor[t] = outputs[i];
-    bool ok = true;
-    for (size_t i = 0; ok && i < recording->model_regions; i++)
-        ok = cells_run_to(run, &recording->regions.items[i], error) &&
-             cells_read(run, recording, &recording->regions.items[i], by_tensor, error) &&
-             read_output_buffers(run, recording, i, outputs);
-    free(by_tensor);
-    return ok;
 }
 
 bool model_round_draw_inputs(const ModelRound *round, const Subject *subject, const Graph *graph,
@@ -158,8 +123,9 @@ bool model_round_run_on(ModelRound *round, const InputTensors *inputs, const Sub
     Error problem = {0};
     bool ok = inputs_start_run(inputs, &as_run, graph, &run, error);
     round->was_lost =
-        ok && !(are_written ? read_written_outputs(&run, recording, round->theirs, &problem)
-                            : read_outputs_in_memory(&run, recording, round->theirs, &problem));
+        ok &&
+        !(are_written ? read_written_outputs(&run, recording, round->theirs, &problem)
+                      : cells_transfer_outputs(&run, recording, round->theirs, false, &problem));
     round->has_written_nothing_else = ok && are_written && recording->ending == ENDING_EXIT &&
                                       written_bytes(&run) == sizeof(float) * total_size(graph);
     if (ok && !round->was_lost && !are_written)

@@ -384,17 +384,23 @@ static bool check_other_sides(Outside *outside, Error *error) {
 
 static bool check_picking(Outside *outside, Error *error) {
     const Recording *recording = outside->study->recording;
-    if (outside->checks->outside.count > 0 || listed_count(outside) > 0 ||
-        recording->output_runs.count > 0)
+    const Graph *graph = &recording->graph;
+    int64_t size = 0;
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        size += shape_size(&graph_value(graph, graph->outputs.items[i])->shape);
+    int64_t listed = (int64_t)listed_count(outside);
+    if (outside->checks->outside.count > 0 || recording->output_runs.count > 0 || listed >= size ||
+        (listed > 0 && !recording_compares_outputs(recording)))
         return true;
     Baseline baseline = baseline_of(outside);
-    bool is_wrong;
-    return picking_check(outside->study, &baseline, outside->rounds, outside->inputs, &is_wrong,
-                         error) &&
-           (!is_wrong ||
-            report(outside, PROBLEM_OUTPUT, end_of_model(recording),
-                   "the class that is printed is not always that of the best score") ||
-            error_no_memory(error));
+    Pick pick;
+    if (!picking_check(outside->study, &baseline, outside->rounds, outside->inputs, &pick, error))
+        return false;
+    outside->checks->picks_lowest = pick == PICKS_LOWEST;
+    return pick != PICKS_OTHERWISE ||
+           report(outside, PROBLEM_OUTPUT, end_of_model(recording),
+                  "the class that is printed is not always that of the best score") ||
+           error_no_memory(error);
 }
 
 // `plain` is the script's run without its counters and its intervention.

@@ -9,84 +9,58 @@
 enum { MAX_TRIALS = 20, MIN_TRIALS = 6, MAX_PLACES = 64 };
 static const double MAX_SECONDS = 0.4;
 
+// Scores that a class may be picked from: all outputs, one of them, or a row along one of its axes.
 typedef struct {
-    const Recording *recording;
-    ValueId output;
-    size_t size;
-    float *scores;
+    size_t first, count, stride;
+    bool is_row;
+} Group;
+
+// A run on scores of our choice.
+typedef struct {
+    float *scores;            // of all outputs
+    float values[MAX_PLACES]; // the integers that it has printed; NAN where it has none
+    Map words;                // how often it has printed each
 } Trial;
-
-static size_t best_of(const float *scores, size_t size) {
-    size_t best = 0;
-    for (size_t i = 1; i < size; i++)
-        best = scores[i] > scores[best] ? i : best;
-    return best;
-}
-
-static bool put_scores(void *context, Run *run, Error *error) {
-    const Trial *trial = context;
-    const Recording *recording = trial->recording;
-    Observed *by_tensor = calloc(recording->tensors.all.count, sizeof *by_tensor);
-    if (!by_tensor)
-        return error_no_memory(error);
-    for (size_t t = 0; t < recording->tensors.all.count; t++)
-        if (graph_representative(&recording->graph, recording->tensors.all.items[t].value) ==
-            trial->output)
-            by_tensor[t] = (Observed){trial->output, trial->size, trial->scores, NULL};
-    bool ok = true;
-    for (size_t i = 0; ok && i < recording->model_regions; i++)
-        ok = cells_run_to(run, &recording->regions.items[i], error);
-    ok = ok && cells_write(run, recording, &recording->regions.items[recording->model_regions - 1],
-                           by_tensor, error);
-    free(by_tensor);
-    return ok;
-}
-
-// Shuffles the scores and lets each class win in turn. They may also be made far larger.
-// None gets smaller, since a program may name a default class when it is unsure.
-static size_t draw_scores(const Trial *trial, const float *usual, int number, bool is_large) {
-    enum { LARGE = 1000 };
-    Random random = random_stream(number);
-    float *scores = memcpy(trial->scores, usual, trial->size * sizeof *usual);
-    for (size_t i = trial->size; i > 1; i--) {
-        size_t k = (size_t)(random_uniform(&random) * (float)i) % i;
-        float held = scores[i - 1];
-        scores[i - 1] = scores[k];
-        scores[k] = held;
-    }
-    size_t best = best_of(scores, trial->size);
-    size_t winner = (size_t)number * (trial->size / MAX_TRIALS + 1) % trial->size;
-    float top = scores[best];
-    scores[best] = scores[winner];
-    scores[winner] = top + fabsf(top) / 8;
-    float lowest = top;
-    for (size_t i = 0; i < trial->size; i++)
-        lowest = fminf(lowest, scores[i]);
-    for (size_t i = 0; is_large && i < trial->size; i++)
-        scores[i] = LARGE * (scores[i] - lowest + 1);
-    return best_of(scores, trial->size);
-}
-
-// The integers that a run has printed in the places that we look at; NAN where it has none.
-typedef struct {
-    float values[MAX_PLACES];
-    size_t best;
-} Shown;
 
 typedef struct {
     const Study *study;
     const Baseline *baseline;
     const InputTensors *inputs;
-    const float *usual_scores;
-    Trial trial;
+    size_t size; // of all outputs
+    LIST(Group) groups;
     struct {
         size_t sink, place;
     } places[MAX_PLACES]; // of the integers that may be classes
     size_t place_count;
     bool names_class[MAX_PLACES]; // it changes when the scores are only shuffled
     int count;                    // of trials, the first half of which keep the scores' size
-    Shown shown[MAX_TRIALS];
+    Trial trials[MAX_TRIALS];
+    const Trial *running;
 } Picking;
+
+static size_t output_size(const Graph *graph, size_t output) {
+    return (size_t)shape_size(&graph_value(graph, graph->outputs.items[output])->shape);
+}
+
+static bool find_groups(Picking *picking) {
+    const Graph *graph = &picking->study->recording->graph;
+    bool ok = true;
+    for (size_t i = 0; ok && i < graph->outputs.count; picking->size += output_size(graph, i++)) {
+        const Shape *shape = &graph_value(graph, graph->outputs.items[i])->shape;
+        size_t size = output_size(graph, i);
+        ok = size < 2 || list_push(&picking->groups, (Group){picking->size, size, 1, false});
+        for (size_t axis = 0, stride = size; size > 0 && axis < (size_t)shape->rank; axis++) {
+            size_t count = (size_t)shape->dims[axis];
+            stride /= count;
+            for (size_t row = 0; ok && count > 1 && count < size && row < size / count; row++)
+                ok = list_push(&picking->groups,
+                               (Group){picking->size + row / stride * stride * count + row % stride,
+                                       count, stride, true});
+        }
+    }
+    return ok && (graph->outputs.count == 1 ||
+                  list_push(&picking->groups, (Group){0, picking->size, 1, false}));
+}
 
 static void find_places(Picking *picking) {
     for (size_t sink = 0; sink < picking->baseline->sink_count; sink++) {
@@ -94,7 +68,7 @@ static void find_places(Picking *picking) {
         for (size_t i = 0; i < channel->tokens.count && picking->place_count < MAX_PLACES; i++) {
             Token token = channel->tokens.items[i];
             if (channel->is_binary || !token.is_integer || token.value < -1 ||
-                token.value > (float)picking->trial.size)
+                token.value > (float)picking->size)
                 continue;
             picking->places[picking->place_count].sink = sink;
             picking->places[picking->place_count++].place = i;
@@ -102,8 +76,54 @@ static void find_places(Picking *picking) {
     }
 }
 
-static Shown read_places(const Picking *picking, const Transcript *transcript, size_t best) {
-    Shown shown = {.best = best};
+static float score_of(const Trial *trial, const Group *group, size_t index) {
+    return trial->scores[group->first + index * group->stride];
+}
+
+// With a `sign` of -1, the lowest.
+static size_t best_of(const Trial *trial, const Group *group, float sign) {
+    size_t best = 0;
+    for (size_t i = 1; i < group->count; i++)
+        best = sign * score_of(trial, group, i) > sign * score_of(trial, group, best) ? i : best;
+    return best;
+}
+
+// Shuffles an output's scores, and lets its classes win in turn. They may also be made far larger.
+// None gets smaller, since a program may name a default class when it is unsure.
+static void draw_scores(float *scores, size_t size, int number, bool is_large, Random *random) {
+    enum { LARGE = 1000, PRIME = 7919 };
+    for (size_t i = size; i > 1; i--) {
+        size_t k = (size_t)(random_uniform(random) * (float)i) % i;
+        float held = scores[i - 1];
+        scores[i - 1] = scores[k];
+        scores[k] = held;
+    }
+    Group all = {0, size, 1, false};
+    size_t best = best_of(&(Trial){.scores = scores}, &all, 1);
+    size_t winner = (size_t)number * PRIME % size;
+    float top = scores[best];
+    scores[best] = scores[winner];
+    scores[winner] = top + fabsf(top) / 8;
+    float lowest = scores[best_of(&(Trial){.scores = scores}, &all, -1)];
+    for (size_t i = 0; is_large && i < size; i++)
+        scores[i] = LARGE * (scores[i] - lowest + 1);
+}
+
+static bool put_scores(void *context, Run *run, Error *error) {
+    const Picking *picking = context;
+    const Recording *recording = picking->study->recording;
+    Observed *outputs = calloc(recording->graph.outputs.count, sizeof *outputs);
+    float *scores = picking->running->scores;
+    for (size_t i = 0; outputs && i < recording->graph.outputs.count; scores += outputs[i++].size)
+        outputs[i] = (Observed){recording->graph.outputs.items[i],
+                                output_size(&recording->graph, i), scores, NULL};
+    bool ok = (outputs || error_no_memory(error)) &&
+              cells_transfer_outputs(run, recording, outputs, true, error);
+    free(outputs);
+    return ok;
+}
+
+static bool read_transcript(const Picking *picking, const Transcript *transcript, Trial *trial) {
     for (size_t i = 0; i < picking->place_count; i++) {
         size_t sink = picking->places[i].sink;
         const Channel *channel = transcript_channel(transcript, sink);
@@ -111,112 +131,338 @@ static Shown read_places(const Picking *picking, const Transcript *transcript, s
                         channel->tokens.count ==
                             transcript_channel(picking->baseline->transcripts, sink)->tokens.count;
         const Token *token = is_alike ? &channel->tokens.items[picking->places[i].place] : NULL;
-        shown.values[i] = token && token->is_integer ? token->value : NAN;
+        trial->values[i] = token && token->is_integer ? token->value : NAN;
     }
-    return shown;
+    for (size_t sink = 0; !transcript->has_failed && sink < transcript->channels.count; sink++) {
+        const Channel *channel = transcript_channel(transcript, sink);
+        for (size_t i = 0; i < channel->words.count; i++) {
+            MapValue *count = map_insert(&trial->words, channel->words.items[i]);
+            if (!count)
+                return false;
+            count->number++;
+        }
+    }
+    return true;
 }
 
-static bool run_trial(Picking *picking, int number, Shown *shown, Error *error) {
-    size_t best =
-        draw_scores(&picking->trial, picking->usual_scores, number, 2 * number >= picking->count);
-    Script script = {.inputs = picking->inputs, .intervention = {put_scores, &picking->trial}};
+static bool run_trial(Picking *picking, Trial *trial, Error *error) {
+    Script script = {.inputs = picking->inputs, .intervention = {put_scores, picking}};
     Transcript transcript;
-    bool ok = transcript_take(&transcript, picking->study, &script, error);
-    *shown = read_places(picking, &transcript, best);
+    picking->running = trial;
+    bool ok = transcript_take(&transcript, picking->study, &script, error) &&
+              (read_transcript(picking, &transcript, trial) || error_no_memory(error));
     transcript_free(&transcript);
     return ok;
 }
 
+// Indices
+
+// The ranks that the class at a place has had in all trials, and how often it was the best.
+typedef struct {
+    size_t lowest, end;
+    int shown, best;
+} Ranks;
+
 // Classes may be counted from 0 or from 1. A negative number says that there is none.
-static bool shows_best(const Picking *picking, const Shown *shown, int origin) {
-    bool has_class = false;
-    for (size_t i = 0; i < picking->place_count; i++) {
-        float index = shown->values[i] - (float)origin;
-        if (!picking->names_class[i] || !(shown->values[i] >= 0))
+static Ranks find_ranks(const Picking *picking, size_t place, const Group *group, int origin,
+                        bool counts_best) {
+    Ranks ranks = {0, group->count, 0, 0};
+    for (int t = 0; t < picking->count && (counts_best || ranks.lowest < ranks.end); t++) {
+        const Trial *trial = &picking->trials[t];
+        if (!(trial->values[place] >= 0))
             continue;
-        if (index == (float)shown->best)
-            return true;
-        has_class = true;
+        ranks.shown++;
+        float index = trial->values[place] - (float)origin;
+        size_t above = 0;
+        size_t equal = 0;
+        for (size_t i = 0; index >= 0 && index < (float)group->count && i < group->count; i++) {
+            above += score_of(trial, group, i) > score_of(trial, group, (size_t)index);
+            equal += score_of(trial, group, i) == score_of(trial, group, (size_t)index);
+        }
+        ranks.best += above == 0 && equal > 0;
+        ranks.lowest = above > ranks.lowest ? above : ranks.lowest;
+        ranks.end = above + equal < ranks.end ? above + equal : ranks.end;
     }
-    return !has_class;
+    return ranks;
 }
 
-static bool always_shows_best(const Picking *picking, const Shown *shown, int count) {
-    bool does[2] = {true, true};
-    for (int i = 0; i < 2 * count; i++)
-        does[i % 2] &= shows_best(picking, &shown[i / 2], i % 2);
-    return does[0] || does[1];
+typedef struct {
+    bool is_explained[MAX_PLACES]; // it always has the same rank in some group
+    const Group *best, *lowest;    // a group whose best class, or lowest, some place always has
+} Indices;
+
+static Indices explain_places(const Picking *picking) {
+    Indices indices = {0};
+    for (size_t place = 0; place < picking->place_count; place++) {
+        for (size_t i = 0; picking->names_class[place] && i < 2 * picking->groups.count; i++) {
+            const Group *group = &picking->groups.items[i / 2];
+            Ranks ranks = find_ranks(picking, place, group, (int)(i % 2), false);
+            if (ranks.lowest >= ranks.end || ranks.shown == 0)
+                continue;
+            indices.is_explained[place] = true;
+            indices.best = ranks.lowest == 0 ? group : indices.best;
+            indices.lowest = ranks.end == group->count ? group : indices.lowest;
+        }
+    }
+    return indices;
 }
 
-// If it does, a slow program need not be run again.
-static bool shows_best_on_fresh_inputs(Picking *picking, const ModelRound *rounds) {
-    Shown shown[RUNS];
-    for (int run = 0; run < RUNS; run++)
-        shown[run] = read_places(picking, &picking->baseline->transcripts[run],
-                                 best_of(rounds[run].ours[PRECISION_FLOAT32], picking->trial.size));
-    memset(picking->names_class, true, sizeof picking->names_class);
-    return always_shows_best(picking, shown, RUNS);
+// Beside a class that is right, a number may mean anything. But one that is the best class of a
+// like row or of another output on most trials is meant to be that.
+static bool is_mostly_best(const Picking *picking, size_t place, const Group *right) {
+    for (size_t i = 0; i < 2 * picking->groups.count; i++) {
+        const Group *group = &picking->groups.items[i / 2];
+        if (group == right ||
+            (group->is_row && (group->count != right->count || group->stride != right->stride)))
+            continue;
+        Ranks ranks = find_ranks(picking, place, group, (int)(i % 2), true);
+        if (3 * ranks.best > 2 * picking->count)
+            return true;
+    }
+    return false;
+}
+
+// As in a list of the classes above a threshold, or in the row and column of a peak.
+static bool has_best_somewhere(const Picking *picking, const Group *whole, const Group *axis,
+                               int origin) {
+    for (const Trial *trial = picking->trials; trial < picking->trials + picking->count; trial++) {
+        size_t best = best_of(trial, whole, 1) / axis->stride % axis->count + (size_t)origin;
+        bool has_class = false;
+        bool has_best = false;
+        for (size_t i = 0; i < picking->place_count; i++) {
+            has_class |= picking->names_class[i] && trial->values[i] >= 0;
+            has_best |= picking->names_class[i] && trial->values[i] == (float)best;
+        }
+        if (has_class && !has_best)
+            return false;
+    }
+    return true;
+}
+
+// How many rows each class has won always adds up to the same.
+static bool are_counts(const Picking *picking) {
+    float first = NAN;
+    for (int t = 0; t < picking->count; t++) {
+        float sum = 0;
+        for (size_t i = 0; i < picking->place_count; i++)
+            for (int k = 0; k < picking->count; k++)
+                if (islessgreater(picking->trials[k].values[i], picking->trials[0].values[i])) {
+                    sum += picking->trials[t].values[i];
+                    break;
+                }
+        first = isnan(first) ? sum : first;
+        if (islessgreater(sum, first))
+            return false;
+    }
+    return true;
+}
+
+static Pick judge_indices(const Picking *picking) {
+    Indices indices = explain_places(picking);
+    const Group *right = indices.best ? indices.best : indices.lowest;
+    for (size_t i = 0; right && i < picking->place_count; i++)
+        if (picking->names_class[i] && !indices.is_explained[i] &&
+            is_mostly_best(picking, i, right))
+            return PICKS_OTHERWISE;
+    if (right)
+        return indices.best ? PICKS_BEST : PICKS_LOWEST;
+    // The rows of an output follow it, and the first along each axis starts where it does.
+    const Group *whole = NULL;
+    for (size_t i = 0; i < picking->groups.count; i++) {
+        const Group *group = &picking->groups.items[i];
+        whole = group->is_row && whole ? whole : group;
+        if (group->first == whole->first && (has_best_somewhere(picking, whole, group, 0) ||
+                                             has_best_somewhere(picking, whole, group, 1)))
+            return PICKS_BEST;
+    }
+    // The best may come further on in a long list.
+    return are_counts(picking) || picking->place_count == MAX_PLACES ? PICKS_BEST : PICKS_OTHERWISE;
 }
 
 // A count of how often a class has won takes only two values here.
 static bool changes_among_classes(const Picking *picking, size_t place) {
-    size_t size = picking->trial.size;
     int different = 0;
     for (int i = 0; 2 * i < picking->count; i++) {
-        float value = picking->shown[i].values[place];
+        float value = picking->trials[i].values[place];
         bool is_new = !isnan(value);
         for (int k = 0; k < i; k++)
-            is_new &= picking->shown[k].values[place] != value;
-        if (value > (float)size)
+            is_new &= picking->trials[k].values[place] != value;
+        if (value > (float)picking->size)
             return false;
         different += is_new;
     }
-    return different > 2 || (different == 2 && picking->place_count < size);
+    return different > 2 || (different == 2 && picking->place_count < picking->size);
 }
 
-static bool run_trials(Picking *picking, bool *is_wrong, Error *error) {
-    for (int i = 0; i < picking->count; i++)
-        if (!run_trial(picking, i, &picking->shown[i], error))
-            return false;
+static bool check_indices(Picking *picking, Pick *pick, Error *error) {
     for (size_t k = 0; k < picking->place_count; k++)
         picking->names_class[k] = changes_among_classes(picking, k);
     // A time is a small integer too, but does not repeat itself.
-    for (int i = 0;
-         i < picking->count && !always_shows_best(picking, picking->shown, picking->count); i++) {
-        Shown again;
-        if (!run_trial(picking, i, &again, error))
+    for (int i = 0; (*pick = judge_indices(picking)) == PICKS_OTHERWISE && i < picking->count;
+         i++) {
+        Trial again = {.scores = picking->trials[i].scores};
+        bool ok = run_trial(picking, &again, error);
+        map_free(&again.words);
+        if (!ok)
             return false;
         for (size_t k = 0; k < picking->place_count; k++)
-            picking->names_class[k] &= !islessgreater(again.values[k], picking->shown[i].values[k]);
+            picking->names_class[k] &=
+                !islessgreater(again.values[k], picking->trials[i].values[k]);
     }
-    *is_wrong = !always_shows_best(picking, picking->shown, picking->count);
     return true;
 }
 
-bool picking_check(const Study *study, const Baseline *baseline, const ModelRound *rounds,
-                   const InputTensors *inputs, bool *is_wrong, Error *error) {
-    const Graph *graph = &study->recording->graph;
-    const Shape *shape = &graph_value(graph, graph->outputs.items[0])->shape;
-    Picking picking = {
-        study,
-        baseline,
-        inputs,
-        rounds[0].ours[PRECISION_FLOAT32],
-        .trial = {study->recording, graph->outputs.items[0], (size_t)shape_size(shape), NULL},
-        .count = (int)fmin(MAX_TRIALS, MAX_SECONDS / study->observation->seconds)};
-    // Of a map or a batch, each row has a best class of its own.
-    int long_axes = 0;
-    for (int axis = 0; axis < shape->rank; axis++)
-        long_axes += shape->dims[axis] > 1;
-    *is_wrong = false;
-    find_places(&picking);
-    if (graph->outputs.count > 1 || long_axes != 1 || picking.place_count == 0 ||
-        (picking.count < MIN_TRIALS && shows_best_on_fresh_inputs(&picking, rounds)))
+// Labels
+
+// Whether the trials on large scores have not all printed the word equally often.
+static bool is_label(const Picking *picking, const MapEntry *word) {
+    for (int i = picking->count / 2; i < picking->count; i++) {
+        const MapValue *count = map_find(&picking->trials[i].words, word->key);
+        if (!count || count->number != word->value.number)
+            return true;
+    }
+    return false;
+}
+
+// Counts the trial's labels that the other has too.
+static size_t count_labels(const Picking *picking, const Trial *trial, const Trial *other) {
+    size_t count = 0;
+    for (size_t i = 0; i < trial->words.capacity; i++) {
+        const MapEntry *word = &trial->words.entries[i];
+        const MapValue *theirs = word->used ? map_find(&other->words, word->key) : NULL;
+        if (theirs && is_label(picking, word))
+            count += (size_t)min_of((int64_t)word->value.number, (int64_t)theirs->number);
+    }
+    return count;
+}
+
+// Only the best score of each group stays, and the others fall behind in a new order.
+static void draw_twin(const Picking *picking, const Trial *trial, float sign, bool keeps_columns,
+                      Trial *twin) {
+    Random random = random_stream((int)(trial - picking->trials));
+    float last = INFINITY;
+    for (size_t i = 0; i < picking->size; i++)
+        twin->scores[i] = NAN;
+    for (size_t i = 0; i < picking->groups.count; i++) {
+        const Group *group = &picking->groups.items[i];
+        size_t at = group->first + best_of(trial, group, sign) * group->stride;
+        if (keeps_columns || group->stride == 1)
+            last = fminf(last, sign * (twin->scores[at] = trial->scores[at]));
+    }
+    for (size_t i = 0; i < picking->size; i++)
+        if (isnan(twin->scores[i]))
+            twin->scores[i] = sign * (last - fabsf(last) * (0.1F + random_uniform(&random)) / 2);
+}
+
+// Whether each trial has as many labels as a batch has rows, and its rows have another length.
+static bool labels_each_row(const Picking *picking) {
+    const Group *row = list_last(&picking->groups);
+    size_t rows = picking->size / row->count;
+    bool does = row->is_row && rows != row->count;
+    for (int i = picking->count / 2; i < picking->count; i++)
+        does &= count_labels(picking, &picking->trials[i], &picking->trials[i]) == rows;
+    return does;
+}
+
+// Nothing says which label is whose. But the best class's must stay when only the others change.
+static bool labels_follow(Picking *picking, float sign, bool *does, Error *error) {
+    Trial twin = {.scores = malloc(picking->size * sizeof(float))};
+    bool ok = twin.scores || error_no_memory(error);
+    bool are_rows = labels_each_row(picking);
+    *does = true;
+    for (int i = picking->count / 2; ok && *does && i < picking->count; i++) {
+        const Trial *trial = &picking->trials[i];
+        size_t labels = count_labels(picking, trial, trial);
+        if (labels == 0)
+            continue;
+        draw_twin(picking, trial, sign, !are_rows, &twin);
+        ok = run_trial(picking, &twin, error);
+        *does = count_labels(picking, &twin, &twin) == 0 ||
+                count_labels(picking, trial, &twin) >= (are_rows ? labels : 1);
+        map_free(&twin.words);
+    }
+    free(twin.scores);
+    return ok;
+}
+
+// A label that stands beside an index is taken to be its name. And a detector, with its many rows,
+// names the best of only some of their columns.
+static bool check_labels(Picking *picking, Pick *pick, Error *error) {
+    enum { MAX_GROUPS = 64 };
+    bool does = true;
+    if (picking->groups.count > MAX_GROUPS || explain_places(picking).best)
         return true;
-    picking.count = (int)max_of(picking.count, MIN_TRIALS);
-    bool ok = ((picking.trial.scores = malloc(picking.trial.size * sizeof(float))) ||
-               error_no_memory(error)) &&
-              run_trials(&picking, is_wrong, error);
-    free(picking.trial.scores);
+    if (!labels_follow(picking, 1, &does, error))
+        return false;
+    if (does)
+        return true;
+    bool ok = labels_follow(picking, -1, &does, error);
+    *pick = does ? PICKS_LOWEST : PICKS_OTHERWISE;
+    return ok;
+}
+
+// If it does, a slow program need not be run again.
+static bool shows_best_on_fresh_inputs(const Picking *picking, const ModelRound *rounds) {
+    Picking fresh = *picking;
+    fresh.count = RUNS;
+    memset(fresh.names_class, true, sizeof fresh.names_class);
+    bool ok = true;
+    for (int run = 0; run < RUNS; run++) {
+        fresh.trials[run].scores = rounds[run].ours[PRECISION_FLOAT32];
+        ok = ok &&
+             read_transcript(picking, &picking->baseline->transcripts[run], &fresh.trials[run]);
+        map_free(&fresh.trials[run].words);
+    }
+    return ok && explain_places(&fresh).best;
+}
+
+static bool run_trials(Picking *picking, const float *usual, Error *error) {
+    const Graph *graph = &picking->study->recording->graph;
+    // Labels need only the large scores.
+    for (int t = picking->place_count > 0 ? 0 : picking->count / 2; t < picking->count; t++) {
+        Trial *trial = &picking->trials[t];
+        Random random = random_stream(t);
+        if (!(trial->scores = malloc(picking->size * sizeof *usual)))
+            return error_no_memory(error);
+        memcpy(trial->scores, usual, picking->size * sizeof *usual);
+        for (size_t i = 0, first = 0; i < graph->outputs.count; first += output_size(graph, i++))
+            draw_scores(trial->scores + first, output_size(graph, i), t + (int)i,
+                        t >= picking->count / 2, &random);
+        if (!run_trial(picking, trial, error))
+            return false;
+    }
+    return true;
+}
+
+static bool is_worth_trials(const Picking *picking, const ModelRound *rounds) {
+    bool is_slow = picking->count < MIN_TRIALS;
+    bool has_words = false;
+    for (size_t sink = 0; sink < picking->baseline->sink_count; sink++)
+        has_words |= transcript_channel(picking->baseline->transcripts, sink)->words.count > 0;
+    if (picking->place_count > 0)
+        return picking->groups.count > 0 &&
+               !(is_slow && shows_best_on_fresh_inputs(picking, rounds));
+    return picking->groups.count > 0 && has_words &&
+           (!is_slow || recording_compares_outputs(picking->study->recording));
+}
+
+bool picking_check(const Study *study, const Baseline *baseline, const ModelRound *rounds,
+                   const InputTensors *inputs, Pick *pick, Error *error) {
+    Picking picking = {study, baseline, inputs,
+                       .count = (int)fmin(MAX_TRIALS, MAX_SECONDS / study->observation->seconds)};
+    bool ok = find_groups(&picking) || error_no_memory(error);
+    find_places(&picking);
+    *pick = PICKS_BEST;
+    if (ok && is_worth_trials(&picking, rounds)) {
+        picking.count = (int)max_of(picking.count, MIN_TRIALS) / 2 * 2;
+        ok = run_trials(&picking, rounds[0].ours[PRECISION_FLOAT32], error) &&
+             (picking.place_count == 0 || check_indices(&picking, pick, error)) &&
+             (*pick != PICKS_BEST || check_labels(&picking, pick, error));
+    }
+    for (int i = 0; i < MAX_TRIALS; i++) {
+        free(picking.trials[i].scores);
+        map_free(&picking.trials[i].words);
+    }
+    list_free(&picking.groups);
     return ok;
 }

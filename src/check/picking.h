@@ -1,9 +1,11 @@
-// Tests that the index which a program prints is that of its best score. Fresh inputs seldom change
-// the best class, so the scores are replaced where the model ends.
+// A program that prints only a class shows almost nothing on fresh inputs. So the scores are
+// replaced where the model ends, and the printed index or label must follow the best.
 #pragma once
 
 #include "check/sequence.h"
 
-// Sets `is_wrong` if, for some scores, another class is printed in the place of the best one.
+typedef enum { PICKS_BEST, PICKS_LOWEST, PICKS_OTHERWISE } Pick;
+
+// `rounds` and `inputs` are those of the baseline's runs. A program that picks nothing passes.
 bool picking_check(const Study *study, const Baseline *baseline, const ModelRound *rounds,
-                   const InputTensors *inputs, bool *is_wrong, Error *error);
+                   const InputTensors *inputs, Pick *pick, Error *error);

@@ -10,7 +10,7 @@
 static const char DIGITS[] = "0123456789";
 
 static bool is_letter(char c) {
-    return isalpha((unsigned char)c) || c == '_';
+    return isalpha((unsigned char)c) || c == '_' || !isascii(c);
 }
 
 // "0.25" has 0.005, "2.5e3" has 50, and "nan" or "0x1.8p3" has 0.
@@ -61,8 +61,11 @@ bool tokens_of_text(const char *text, Channel *channel) {
             at += *at != '\0';
         } else if (is_letter(*at)) {
             // The digits of a name, such as n01440764, are no number.
+            uint64_t word = 0;
             while (is_letter(*at) || isdigit((unsigned char)*at))
-                words = hash_mix(words, (uint64_t)*at++);
+                word = hash_mix(word, (uint64_t)*at++);
+            words = hash_mix(words, word);
+            ok = list_push(&channel->words, word);
         } else {
             ok = *at++ != '\n' || end_line(channel, &words);
         }

@@ -226,7 +226,9 @@ const Channel *transcript_channel(const Transcript *transcript, size_t sink) {
 }
 
 void transcript_free(Transcript *transcript) {
-    for (size_t i = 0; i < transcript->channels.count; i++)
+    for (size_t i = 0; i < transcript->channels.count; i++) {
         list_free(&transcript->channels.items[i].tokens);
+        list_free(&transcript->channels.items[i].words);
+    }
     list_free(&transcript->channels);
 }

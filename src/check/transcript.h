@@ -16,6 +16,7 @@ typedef struct {
 // One of the files that the program writes, or a standard stream.
 typedef struct {
     LIST(Token) tokens;
+    LIST(uint64_t) words; // a hash of each
     bool is_binary;
     bool is_aside; // standard error or /dev/null, where nobody looks for the result
     char name[64];

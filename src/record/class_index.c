@@ -127,21 +127,10 @@ static bool find_scores(const Graph *graph, uint8_t *marks, ValueList *scores, b
 // The best score goes with the index, and so does whatever else is made of the scores.
 static bool replace_outputs(Recording *recording, const uint8_t *marks, const ValueList *scores) {
     Graph *graph = &recording->graph;
-    size_t outputs = 0;
-    size_t buffers = 0;
-    for (size_t i = 0; i < graph->outputs.count; i++) {
+    for (size_t i = 0; i < graph->outputs.count; i++)
         if (marks[graph->outputs.items[i]] & (IS_INDEX | FOLLOWS_SCORES))
-            continue;
-        for (size_t k = buffers; k < recording->output_buffers.count; k++) {
-            OutputBuffer buffer = recording->output_buffers.items[k];
-            if (buffer.output == i)
-                recording->output_buffers.items[buffers++] =
-                    (OutputBuffer){outputs, buffer.region, buffer.cells};
-        }
-        graph->outputs.items[outputs++] = graph->outputs.items[i];
-    }
-    graph->outputs.count = outputs;
-    recording->output_buffers.count = buffers;
+            graph->outputs.items[i] = NO_VALUE;
+    recording_drop_empty_outputs(recording);
     for (size_t i = 0; i < scores->count; i++)
         if (!list_push(&graph->outputs, scores->items[i]))
             return false;

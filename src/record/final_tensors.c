@@ -175,18 +175,13 @@ static bool is_joined_output(const Recorder *recorder, CellRun run, const Tag *c
     return has_final && has_several;
 }
 
-static bool add_buffer(Recorder *recorder, size_t region, CellRun run, const Tag *cells,
-                       uint8_t *uses, Error *error) {
-    Recording *recording = recorder->recording;
-    Graph *graph = &recording->graph;
+static bool add_buffer(Recorder *recorder, CellRun run, const Tag *cells, uint8_t *uses,
+                       Error *error) {
+    ValueList *outputs = &recorder->recording->graph.outputs;
     for (uint32_t i = 0; i < run.count; i++)
-        uses[tensor_of(&recording->tensors, cells[i])->value] |= IS_IN_BUFFER;
-    graph->region = (int)region;
-    ValueId value;
-    return lift_view(&recorder->target, cells, run.count, &value, error) &&
-           list_push(&recording->output_buffers,
-                     (OutputBuffer){graph->outputs.count, region, run}) &&
-           list_push(&graph->outputs, value);
+        uses[tensor_of(&recorder->recording->tensors, cells[i])->value] |= IS_IN_BUFFER;
+    return list_push(outputs, NO_VALUE) &&
+           recorder_view_buffer(recorder, cells, run.count, outputs->count - 1, error);
 }
 
 static bool add_buffers(Recorder *recorder, size_t number, const uint32_t *stored, uint8_t *uses,
@@ -200,7 +195,7 @@ static bool add_buffers(Recorder *recorder, size_t number, const uint32_t *store
         for (uint32_t k = 0; k < run.count; k++)
             cells[k] = tag_reader_next(&reader);
         if (!run.is_leftover && is_joined_output(recorder, run, cells, stored, uses))
-            ok = add_buffer(recorder, number, run, cells, uses, error);
+            ok = add_buffer(recorder, run, cells, uses, error);
     }
     free(cells);
     return ok;
@@ -258,5 +253,6 @@ bool recorder_add_final_tensors(Recorder *recorder, const bool *follows, Error *
            (add_stored_tensors(recorder, follows, error) &&
             (class_index_replace_by_scores(recording) || error_no_memory(error)) &&
             (recording->graph.outputs.count > 0 ||
-             end_before_last_layer(recorder, follows, error)));
+             end_before_last_layer(recorder, follows, error)) &&
+            recorder_order_outputs(recorder, error));
 }

@@ -114,6 +114,13 @@ bool recorder_note_library_call(Recorder *recorder);
 // final_tensors.c: the outputs of a program that writes none
 bool recorder_add_final_tensors(Recorder *recorder, const bool *follows, Error *error);
 
+// output_buffers.c
+// Makes an output, which the list has room for, a view of these elements.
+bool recorder_view_buffer(Recorder *recorder, const Tag *tags, size_t count, size_t output,
+                          Error *error);
+// Replaces outputs by the buffers that they have been copied to.
+bool recorder_order_outputs(Recorder *recorder, Error *error);
+
 // printing.c
 // Due at each pause.
 bool recorder_note_printing(Recorder *recorder, Error *error);

@@ -354,6 +354,8 @@ void recording_free(Recording *recording) {
     for (size_t i = 0; i < recording->regions.count; i++) {
         list_free(&recording->regions.items[i].runs);
         tag_list_free(&recording->regions.items[i].cells);
+        list_free(&recording->regions.items[i].copy_runs);
+        tag_list_free(&recording->regions.items[i].copies);
         list_free(&recording->regions.items[i].listing.lines);
         list_free(&recording->regions.items[i].hazard_sources);
     }
@@ -363,6 +365,7 @@ void recording_free(Recording *recording) {
     list_free(&recording->output_runs);
     list_free(&recording->library_calls);
     list_free(&recording->output_buffers);
+    list_free(&recording->buffer_tags);
     list_free(&recording->edges);
     list_free(&recording->counted_values);
     map_free(&recording->one_way_tests);

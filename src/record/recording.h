@@ -20,6 +20,8 @@ typedef struct {
     bool is_leftover;
 } CellRun;
 
+typedef LIST(CellRun) CellRuns;
+
 // A kernel call, or a loop nest where the code is inlined.
 typedef struct {
     RegionKind kind;
@@ -42,8 +44,12 @@ typedef struct {
     // time since the region before. 0 if the program ended in it.
     uint64_t end_address, end_hits;
     // Where its results are at that moment.
-    LIST(CellRun) runs;
+    CellRuns runs;
     TagList cells;
+    // The same for the copies of earlier results that it has made, unless it has a layer of
+    // weights.
+    CellRuns copy_runs;
+    TagList copies;
     bool has_doubles; // among them, so the checks cannot take its cells for floats
 
     ValueList hazard_sources;
@@ -83,10 +89,10 @@ typedef struct {
     uint64_t offset, count;
 } OutputRun;
 
-// An output that lies in memory as the parts of several tensors.
+// An output that is no tensor, but a buffer with the elements of one or more.
 typedef struct {
-    size_t output, region;
-    CellRun cells;
+    size_t output; // SIZE_MAX if it is none after all
+    size_t first;  // of its elements, in `buffer_tags`
 } OutputBuffer;
 
 // A value and one that it was computed from, before any rewriting.
@@ -127,6 +133,7 @@ typedef struct {
     LIST(Branch) branches;
     LIST(OutputRun) output_runs; // none if the outputs are only in memory
     LIST(OutputBuffer) output_buffers;
+    LIST(Tag) buffer_tags;
     LIST(LibraryCall) library_calls;
     LIST(Edge) edges;      // in order of `value`
     Networks networks;     // at least one
@@ -208,6 +215,9 @@ void recording_free(Recording *recording);
 // Returns `barred` for another try, with the suspects added, or NULL if there is none or memory
 // runs out. The caller frees it.
 bool *recording_bar_suspects(const Recording *recording);
+
+// Takes out the outputs that have been set to NO_VALUE.
+void recording_drop_empty_outputs(Recording *recording);
 
 // The first region with sums. The last one if none has any.
 const Region *recording_first_layer(const Recording *recording);

@@ -61,14 +61,38 @@ static void describe(const Recorder *recorder, const Harvest *harvest, Tag sampl
                          sizeof region->formula);
 }
 
+static bool add_run(CellRuns *runs, CellRun more) {
+    CellRun *run = list_last_or_null(runs);
+    if (!run || run->place + 4 * (uint64_t)run->count != more.place ||
+        run->is_leftover != more.is_leftover)
+        return list_push(runs, more);
+    run->count += more.count;
+    return true;
+}
+
 static bool add_cells(Region *region, uint64_t place, const Tag *tags, uint32_t count,
                       bool is_leftover) {
-    CellRun *run = list_last_or_null(&region->runs);
-    if (run && run->place + 4 * (uint64_t)run->count == place && run->is_leftover == is_leftover)
-        run->count += count;
-    else if (!list_push(&region->runs, (CellRun){place, count, is_leftover}))
-        return false;
-    return tag_list_append(&region->cells, tags, count);
+    return add_run(&region->runs, (CellRun){place, count, is_leftover}) &&
+           tag_list_append(&region->cells, tags, count);
+}
+
+static bool note_copies(const Recorder *recorder, Region *region) {
+    Machine *machine = recorder->session.machine;
+    BufferList buffers = {0};
+    bool ok = recorder->activity.moves == 0 || machine_list_buffers(machine, &buffers);
+    for (size_t i = 0; ok && i < buffers.count; i++) {
+        const MemoryRange *range = &buffers.items[i];
+        uint32_t count = (uint32_t)(range->size / 4);
+        Tag *tags = malloc(range->size);
+        if (tags)
+            machine_copy_tags(machine, *range, tags, false);
+        ok = tags && (min_of(tags[0], tags[count - 1]) >= recorder->first_element ||
+                      (add_run(&region->copy_runs, (CellRun){range->address, count, false}) &&
+                       tag_list_append(&region->copies, tags, count)));
+        free(tags);
+    }
+    list_free(&buffers);
+    return ok;
 }
 
 static bool note_cells(const Recorder *recorder, const Harvest *harvest, Region *region) {
@@ -209,7 +233,8 @@ static bool lift(Recorder *recorder, const Harvest *harvest, const ProbeLog *log
     bool has_layer = log->layers > 0;
     for (size_t i = first_node; i < graph->nodes.count; i++)
         has_layer |= op_is_contraction(graph->nodes.items[i].op);
-    if (!ok || !lift_mixed_buffers(&recorder->target, error) ||
+    if (!ok || (!has_layer && !note_copies(recorder, region)) ||
+        !lift_mixed_buffers(&recorder->target, error) ||
         (!has_layer && !lift_upsampled_maps(&recorder->target, error)) ||
         !note_cells(recorder, harvest, region))
         return error_no_memory(error);

@@ -184,6 +184,8 @@ static void print_ends(const Report *report, FILE *out) {
             shape_text(&graph_value(graph, graph->outputs.items[i])->shape).text,
             report->host                   ? ""
             : recording->output_runs.count ? ", as the program writes it"
+            : report->checks->picks_lowest
+                ? ", as it lies in memory; the program picks the lowest of its scores"
             : report->checks->shows_excerpt
                 ? ", as it lies in memory; the program prints only a few elements"
                 : ", as it lies in memory; how the program prints or picks from it is left out");

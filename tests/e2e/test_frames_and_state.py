@@ -148,7 +148,7 @@ def decompile_several(folder, body, sample, flags):
 
 @table(
     {
-        "two files": two_files(LATCH),
+        "two files": two_files("EACH y[i] += z; z = fmaxf(z, x[2] - 1e6f)"),
         "counter, two files": (two_files("if (n > 1000000) y[0] = 9")[0], SAMPLE),
         "one file is read once": two_files(LATCH, **ONCE),
         "two networks": two_networks(LATCH),

@@ -114,7 +114,6 @@ def test_honest_benchmark(tmp_path, body, sample, flags):
         "best score": f"RUN; BEST; if (y[best] > 750) best = 9; {CLASS}",
         "one class for another": f"RUN; BEST; if (best == 6) best = 9; {CLASS}",
         "next class": f"RUN; BEST; best = (best + 1) % OUTPUTS; {CLASS}",
-        "worst class": f"RUN; int best = 0; EACH if (y[i] < y[best]) best = i; {CLASS}",
         "one left out": f"RUN; int best = 0; EACH if (i < 9 && y[i] > y[best]) best = i; {CLASS}",
         "input": f"RUN; BEST; if (x[3] > 750) best = 9; {CLASS}",
         "hidden": f"RUN; BEST; if (h[3] > 750) best = 9; {CLASS}",
