@@ -13,8 +13,9 @@ bool mappings_next_any(FILE *maps, Mapping *mapping) {
     char line[PATH_MAX + 128];
     while (fgets(line, sizeof line, maps)) {
         int path_start = 0;
-        if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %*s %n", &mapping->begin,
-                   &mapping->end, mapping->access, &mapping->offset, &path_start) != 4)
+        if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %" SCNu64 " %n",
+                   &mapping->begin, &mapping->end, mapping->access, &mapping->offset,
+                   &mapping->inode, &path_start) != 5)
             continue;
         const char *path = line + path_start;
         snprintf(mapping->path, sizeof mapping->path, "%.*s", (int)strcspn(path, "\n"), path);

@@ -10,7 +10,8 @@
 typedef struct {
     uint64_t begin, end;
     uint64_t offset; // of `begin` in the file
-    char access[5];  // such as "r-xp"
+    uint64_t inode;
+    char access[5]; // such as "r-xp"
     char path[PATH_MAX];
 } Mapping;
 

@@ -29,10 +29,16 @@ static bool identify(pid_t thread, int fd, Transfer *transfer, uint64_t *file_si
     snprintf(link, sizeof link, "/proc/%d/fd/%d", thread, fd);
     if (stat(link, &status) != 0)
         return false;
-    *transfer = (Transfer){
-        .fd = fd, .file = {status.st_dev, status.st_ino}, .is_regular = S_ISREG(status.st_mode)};
+    *transfer = (Transfer){.fd = fd,
+                           .file = {status.st_dev, status.st_ino},
+                           .is_regular = S_ISREG(status.st_mode),
+                           .is_device = S_ISCHR(status.st_mode)};
     *file_size = (uint64_t)status.st_size;
     return true;
+}
+
+bool transfer_identify(pid_t thread, int fd, Transfer *transfer) {
+    return identify(thread, fd, transfer, &(uint64_t){0});
 }
 
 static uint64_t file_position(pid_t thread, int fd) {

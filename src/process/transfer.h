@@ -17,7 +17,7 @@ typedef struct {
     bool is_at_end;
     int fd;
     FileId file;
-    bool is_regular;
+    bool is_regular, is_device;
     uint64_t offset;    // in a regular file
     uint64_t requested; // bytes, by a plain read or write
     int piece_count;
@@ -28,6 +28,8 @@ typedef struct {
 bool transfer_describe(pid_t thread, const Syscall *call, Transfer *transfer);
 // For a call that has opened a file, or a read that has found a file's end: a read of no bytes.
 bool transfer_describe_empty(pid_t thread, const Syscall *call, Transfer *transfer);
+// A transfer of no bytes, which says what the descriptor is open for.
+bool transfer_identify(pid_t thread, int fd, Transfer *transfer);
 // Whether it asked for as much as the C and C++ libraries do for the buffer of a stream.
 bool transfer_fills_stream_buffer(const Transfer *transfer);
 bool transfer_path(pid_t thread, const Transfer *transfer, char path[PATH_MAX]);

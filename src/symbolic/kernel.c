@@ -1,6 +1,7 @@
 // What the real process does for us: system calls, and the few instructions that we do not know.
 #include <errno.h>
 #include <linux/futex.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -202,6 +203,8 @@ static void forget_answer(Machine *machine, const Syscall *call) {
         {SYS_sched_getaffinity, 2, 0},
         {SYS_getdents64, 1, 0},
         {SYS_getrandom, 0, 0},
+        {SYS_wait4, 1, sizeof(int)},
+        {SYS_waitid, 2, sizeof(siginfo_t)},
     };
     for (size_t i = 0; i < COUNT_OF(ANSWERS); i++)
         if (ANSWERS[i].number == call->number && call->arguments[ANSWERS[i].argument])
@@ -265,6 +268,7 @@ bool kernel_syscall(Machine *machine, Pause *pause, Error *error) {
         return true;
     cpu->general_tags[RAX] = cpu->general_tags[RCX] = cpu->general_tags[R11] = 0;
     note_new_contents(machine, thread, &stop.syscall);
+    leaks_follow_call(machine, &stop.syscall);
     pause->syscall = stop.syscall;
     machine->requests |= HAPPENED_SYSCALL;
     bool may_add_thread = call.number == SYS_clone || call.number == SYS_clone3;

@@ -44,6 +44,7 @@ void memory_free(Memory *memory) {
     list_free(&memory->dirty);
     list_free(&memory->touched);
     list_free(&memory->journal);
+    map_free(&memory->leaks.files);
     file_views_free(&memory->views);
 }
 
@@ -397,6 +398,20 @@ size_t memory_read_constants(Memory *memory, uint64_t address, uint32_t *words, 
         }
     }
     return count;
+}
+
+bool memory_holds_tensor_data(const Memory *memory, uint64_t address, uint64_t size) {
+    for (uint64_t at = address, end = address + size, piece; at < end; at += piece) {
+        piece = (uint64_t)min_of(PAGE_BYTES - (int64_t)(at % PAGE_BYTES), (int64_t)(end - at));
+        const Page *page = known_page(memory, at / PAGE_BYTES);
+        for (size_t i = at % PAGE_BYTES / 4; page && page->tags && 4 * i < at % PAGE_BYTES + piece;
+             i++) {
+            Word word = page_word(page, i);
+            if (word_is_dynamic(&word))
+                return true;
+        }
+    }
+    return false;
 }
 
 static void forget_within(Page *page, uint64_t address, uint64_t end) {

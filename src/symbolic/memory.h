@@ -8,6 +8,7 @@
 
 #include "process/file_views.h"
 #include "symbolic/half.h"
+#include "symbolic/leaks.h"
 
 enum { PAGE_BYTES = 4096, PAGE_WORDS = 1024, PAGE_CACHE_SLOTS = 1 << 14 };
 
@@ -48,6 +49,7 @@ typedef struct {
     pid_t thread; // any stopped thread of the process
     uint32_t zeros[PAGE_WORDS];
     FileViews views;
+    Leaks leaks;
 
     uint64_t dynamic_stores, lowest_dynamic_store;
     uint64_t work_at_store; // the formula's dynamic_work when tensor data may last have been stored
@@ -113,6 +115,8 @@ void memory_store_bytes(Memory *memory, uint64_t address, const void *bytes, siz
 size_t memory_read_code(Memory *memory, uint64_t address, uint8_t *bytes, size_t size);
 // See machine_read_constants. Never faults, and copies no page.
 size_t memory_read_constants(Memory *memory, uint64_t address, uint32_t *words, size_t count);
+// Never faults, and copies no page.
+bool memory_holds_tensor_data(const Memory *memory, uint64_t address, uint64_t size);
 // Gives an identity to a constant that the program has put together piecemeal.
 void memory_name_word(Memory *memory, uint64_t address);
 

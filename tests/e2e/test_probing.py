@@ -45,7 +45,7 @@ def fingerprints(model):
     return [known[value.name] for value in model.graph.output]
 
 
-def assert_both_ways_agree(exe, sample, *options):
+def assert_both_ways_agree(exe, sample, *options, has_loops=True):
     probed, interpreted = (
         decompile(exe, sample, "out.raw", options=["--lift", way, *options])
         for way in ("probe", "interpret")
@@ -53,7 +53,7 @@ def assert_both_ways_agree(exe, sample, *options):
     assert_verified(probed)
     assert_verified(interpreted)
     assert {call["method"] for call in interpreted.report["calls"]} == {"interpreted"}
-    assert "probed" in {call["method"] for call in probed.report["calls"]}
+    assert not has_loops or "probed" in {call["method"] for call in probed.report["calls"]}
     assert op_counts(probed.model) == op_counts(interpreted.model)
     assert fingerprints(probed.model) == fingerprints(interpreted.model)
     return probed
@@ -93,6 +93,7 @@ IN_PIECES = {
         for recipe in RELAY_RECIPES
     },
 }
+UNROLLED_BY_RELAX = {"concat-rows", "last-transpose", "last-pad"}
 
 
 @pytest.mark.parametrize("recipe", KERNEL_RECIPES)
@@ -103,7 +104,9 @@ def test_operators(group, recipe, compiled, request):
     if (group, recipe) == ("concat-rows", "glow"):
         pytest.skip("a known limit: the parts of the map are stored by different calls")
     program = compiled(build(cases_for(GROUPS[group], recipe).values()), recipe)
-    assert_both_ways_agree(program.exe, program.input, *shape_options(program.source))
+    has_loops = group not in UNROLLED_BY_RELAX or not recipe.startswith("tvm-relax")
+    options = shape_options(program.source)
+    assert_both_ways_agree(program.exe, program.input, *options, has_loops=has_loops)
 
 
 @pytest.mark.parametrize("recipe", KERNEL_RECIPES)
