@@ -142,6 +142,17 @@ typedef struct {
 
 ResizeTap op_resize_tap(Resampling resampling, int64_t at, int64_t old_length, int64_t new_length);
 
+// The program computes a Div or a Sqrt by an estimate and a step of Newton's method, which gives a
+// NaN for some operands. The evaluator ignores this, so rewriting spells it out or disproves it.
+typedef struct {
+    int32_t results; // a constant value of the node's size: 1 for such a result, and otherwise 0
+    bool fails_at_zero, fails_at_infinity;
+} Refinement;
+
+static inline bool refinement_may_fail(const Refinement *refinement) {
+    return refinement->fails_at_zero || refinement->fails_at_infinity;
+}
+
 // Why a computation was not lifted.
 typedef struct {
     char address[96], formula[256], reason[160];
@@ -172,6 +183,7 @@ typedef struct {
     float alpha, beta, bias;
     // If the program approximates the operator: the largest difference found. It changes no result.
     float deviation;
+    Refinement refinement;
     bool is_spelled_out; // it ends arithmetic that fitted no operator; this changes no result
     PlaceholderNote note;
 } Attributes;

@@ -43,9 +43,8 @@ static bool has_exponent_divisible_by(const Graph *graph, const Node *power, flo
     return match_number(graph, power->inputs.items[1], &exponent) && fmodf(exponent, divisor) == 0;
 }
 
-// The hull of the operands, and of zero.
 static ValueRange hull(const Node *node, size_t first, size_t end, const ValueRange *all) {
-    ValueRange result = {0};
+    ValueRange result = {.low = INFINITY, .high = -INFINITY};
     for (size_t slot = first; slot < end; slot++)
         result = between(fminf(result.low, all[node->inputs.items[slot]].low),
                          fmaxf(result.high, all[node->inputs.items[slot]].high));
@@ -82,29 +81,32 @@ static ValueRange range_of_arithmetic(const Graph *graph, const Node *node, Valu
     }
 }
 
+// What the operator makes of a NaN, which may be a number.
+static double result_for_nan(const Node *node) {
+    return op_evaluate(node->op, &node->attributes, NAN, 0);
+}
+
+static ValueRange range_of_unary(const Node *node, ValueRange x) {
+    Bounds bounds = op_bounds(node->op, &node->attributes, (Bounds){x.low, x.high});
+    double special = x.may_be_nan ? result_for_nan(node) : NAN;
+    return between((float)fmin(bounds.low, special), (float)fmax(bounds.high, special));
+}
+
+static bool leaves_domain(Op op, ValueRange x) {
+    const OpInfo *info = op_info(op);
+    if (info->trend == TREND_PERIODIC)
+        return x.may_be_infinite;
+    return info->domain.low < info->domain.high &&
+           (x.low < info->domain.low || x.high > info->domain.high);
+}
+
 static ValueRange range_of(const Graph *graph, const Node *node, const ValueRange *all) {
     if (node->op == OP_PLACEHOLDER)
         return ANYTHING;
     const Attributes *own = &node->attributes;
     ValueRange x = all[node->inputs.items[0]], operands = hull(node, 0, node->inputs.count, all);
     switch (node->op) {
-    case OP_NEG: return between(-x.high, -x.low);
-    case OP_ABS: return between(0, fmaxf(-x.low, x.high));
-    case OP_RELU: return between(0, fmaxf(x.high, 0));
-    case OP_CLIP:
-        return between(x.may_be_nan ? own->alpha : fminf(fmaxf(x.low, own->alpha), own->beta),
-                       own->beta);
-    case OP_EXP: return between(expf(x.low), expf(x.high));
-    case OP_LOG: return between(logf(x.low), logf(x.high));
-    case OP_SQRT: return between(sqrtf(fmaxf(x.low, 0)), sqrtf(x.high));
-    case OP_SOFTPLUS: return between(0, INFINITY);
-    case OP_SIGMOID:
-    case OP_HARD_SIGMOID:
     case OP_SOFTMAX: return between(0, 1);
-    case OP_SIN:
-    case OP_COS: return between(-1, 1);
-    case OP_TANH:
-    case OP_ERF: return between(x.low < 0 ? -1 : 0, 1);
     case OP_WHERE: return hull(node, 1, 3, all);
     case OP_GATHER: return x;
     case OP_PAD: return between(fminf(x.low, own->alpha), fmaxf(x.high, own->alpha));
@@ -115,6 +117,8 @@ static ValueRange range_of(const Graph *graph, const Node *node, const ValueRang
     default: break;
     }
     OpFamily family = op_info(node->op)->family;
+    if (family == FAMILY_UNARY)
+        return range_of_unary(node, x);
     if (family == FAMILY_BINARY)
         return range_of_arithmetic(graph, node, x, all[node->inputs.items[1]]);
     if (family == FAMILY_MOVE)
@@ -181,9 +185,7 @@ static bool may_be_indeterminate(const Graph *graph, const Node *node, const Val
     case OP_LAYER_NORM:
     case OP_LRN:
     case OP_SOFTMAX:
-    case OP_LOG_SOFTMAX:
-    case OP_SIN:
-    case OP_COS: return a.may_be_infinite || b.may_be_infinite;
+    case OP_LOG_SOFTMAX: return a.may_be_infinite || b.may_be_infinite;
     default: return false;
     }
 }
@@ -191,12 +193,13 @@ static bool may_be_indeterminate(const Graph *graph, const Node *node, const Val
 static bool may_give_nan(const Graph *graph, const Node *node, const ValueRange *all) {
     if (graph_value(graph, node->output)->type != TYPE_FLOAT)
         return false;
+    if (op_info(node->op)->family == FAMILY_UNARY) {
+        ValueRange x = all[node->inputs.items[0]];
+        return leaves_domain(node->op, x) || (x.may_be_nan && isnan(result_for_nan(node)));
+    }
     switch (node->op) {
     case OP_MAX:
     case OP_MIN: return all[node->inputs.items[1]].may_be_nan;
-    case OP_RELU:
-    case OP_CLIP:
-    case OP_HARD_SIGMOID:
     case OP_MAX_POOL:
     case OP_GLOBAL_MAX_POOL:
     case OP_REDUCE_MAX:
@@ -206,8 +209,7 @@ static bool may_give_nan(const Graph *graph, const Node *node, const ValueRange 
     for (size_t slot = 0; slot < node->inputs.count; slot++)
         if (all[node->inputs.items[slot]].may_be_nan)
             return true;
-    bool needs_positive = node->op == OP_SQRT || node->op == OP_LOG ||
-                          (node->op == OP_POW && !has_exponent_divisible_by(graph, node, 1));
+    bool needs_positive = node->op == OP_POW && !has_exponent_divisible_by(graph, node, 1);
     return (needs_positive && all[node->inputs.items[0]].low < 0) ||
            may_be_indeterminate(graph, node, all);
 }

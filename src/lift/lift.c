@@ -8,6 +8,7 @@
 #include "lift/ops.h"
 #include "lift/region_nodes.h"
 #include "lift/table.h"
+#include "symbolic/zeros.h"
 
 static void find_products(RegionNodes *nodes) {
     const Formula *formula = nodes->lifter->formula;
@@ -100,6 +101,38 @@ static bool is_test(const Lifter *lifter, Tag element) {
                TYPE_BOOL;
 }
 
+static void mark_tests_of_zeros(RegionNodes *nodes, const Keyed *order, size_t count) {
+    const Formula *formula = nodes->lifter->formula;
+    for (size_t i = 0; i < count; i++) {
+        Tag node = FIRST_NODE + order[i].item;
+        if (zeros_are_told_apart(formula, node))
+            nodes->flags[formula_expr(formula, node).a - FIRST_NODE] |= NODE_TELLS_ZEROS;
+        // A later region will choose by it.
+        else if ((nodes->flags[order[i].item] & NODE_IS_ROOT) && zeros_is_sign_test(formula, node))
+            nodes->flags[order[i].item] |= NODE_TELLS_ZEROS;
+    }
+}
+
+// Replaces x by Min(1 / x, x) in those comparisons, which is negative just if x has a sign.
+static void invert_tested_signs(RegionNodes *nodes, const Keyed *members, size_t count,
+                                Tag *tested) {
+    Lifter *lifter = nodes->lifter;
+    Tag *ones = scratch(lifter, Tag, count), *inverses = scratch(lifter, Tag, count);
+    Tag *values = scratch(lifter, Tag, count);
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!(nodes->flags[members[i].item] & NODE_TELLS_ZEROS))
+            continue;
+        ones[found] = formula_literal(lifter->formula, bits_of_float(1));
+        values[found++] = tested[i];
+    }
+    elementwise_lift(lifter, OP_DIV, 2, (const Tag *[]){ones, values}, found, inverses);
+    elementwise_lift(lifter, OP_MIN, 2, (const Tag *[]){inverses, values}, found, inverses);
+    for (size_t i = count; i-- > 0;)
+        if (nodes->flags[members[i].item] & NODE_TELLS_ZEROS)
+            tested[i] = inverses[--found];
+}
+
 static void lift_elementwise(RegionNodes *nodes, ExprOp op, const Keyed *members, size_t count) {
     Lifter *lifter = nodes->lifter;
     Tag *tables[3] = {scratch(lifter, Tag, count), scratch(lifter, Tag, count),
@@ -123,11 +156,15 @@ static void lift_elementwise(RegionNodes *nodes, ExprOp op, const Keyed *members
             tables[0][i] = first;
         }
     }
+    if (op == EXPR_LESS)
+        invert_tested_signs(nodes, members, count, tables[0]);
     if (op == EXPR_SELECT)
         integers_lift_tests(lifter, members, count, tables);
     elementwise_lift(lifter, graph_op_of(op), arity, (const Tag *const *)tables, count, tables[0]);
     for (size_t i = 0; i < count; i++)
         nodes->states[members[i].item] = tables[0][i];
+    if (op == EXPR_DIV || op == EXPR_SQRT)
+        refinements_note(nodes, members, count);
 }
 
 // The divisor that a factor stands for, in a tensor that is elsewhere divided by `known`; else 0.
@@ -181,6 +218,7 @@ static void lift_needed(RegionNodes *nodes) {
     if (count > 0 && order[count - 1].key >> 8 >= MAX_LEVELS)
         while (count > 0 && order[count - 1].key >> 8 >= LEVELS_OF_A_LAYER)
             nodes->states[order[--count].item] = unlifted(UNLIFTED_TOO_DEEP);
+    mark_tests_of_zeros(nodes, order, count);
     for (size_t begin = 0, end, level_end = 0; begin < count; begin = end) {
         if (begin == level_end) {
             while (level_end < count && order[level_end].key >> 8 == order[begin].key >> 8)

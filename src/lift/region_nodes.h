@@ -11,6 +11,7 @@ enum {
     NODE_IS_LINK = 8,    // in such a chain
     NODE_HAS_PRODUCTS = 16,
     NODE_IS_VISITED = 32,
+    NODE_TELLS_ZEROS = 64, // a test of a sign bit, where a negative zero matters
 };
 
 typedef struct {
@@ -42,6 +43,9 @@ static inline Tag lifted_tag(const RegionNodes *nodes, Tag tag) {
 
 // chains.c: lifts the nodes of one level that end chains of this kind
 void chains_lift(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t count);
+
+// refinements.c: after the divisions or square roots of one level have been lifted
+void refinements_note(const RegionNodes *nodes, const Keyed *members, size_t count);
 
 // unrolled.c: may add nodes to the formula
 void unrolled_pools_restore(Lifter *lifter, const Harvest *harvest);

@@ -4,6 +4,8 @@
 #include "lift/ops.h"
 #include "lift/region_nodes.h"
 #include "symbolic/algebra.h"
+#include "symbolic/estimates.h"
+#include "symbolic/zeros.h"
 
 enum { MAX_PARTS = 8, NO_STEP = -1 };
 enum { IS_REACHED = 1, IS_OPERAND = 2 };
@@ -221,6 +223,8 @@ static int read_operation(Reader *reader, Tag tag, ExprOp op) {
                  .arity = formula_operands(reader->formula, tag, operands)};
     if (op == EXPR_SELECT && !tag_is_node(operands[0]))
         return fail(reader, "it chooses by a test of an earlier call");
+    if (zeros_are_told_apart(reader->formula, tag))
+        return fail(reader, "it tells a negative zero from a positive one");
     for (int i = 0; i < step.arity; i++)
         step.operands[i] = read_tag(reader, operands[i]);
     return op == EXPR_MUL || op == EXPR_EQUAL
@@ -256,6 +260,9 @@ const char *recipe_read(Recipe *recipe, Lifter *lifter, Tag sample, Tag first_fr
                      .formula = lifter->formula,
                      .first_fresh = first_fresh,
                      .flags = scratch(lifter, uint8_t, lifter->formula->nodes.count)};
+    // A loop's tail divides exactly, so one sample cannot tell which results may be NaNs.
+    if (estimate_any_refined(lifter->formula))
+        return "it refines estimates of reciprocals";
     mark_operands(&reader, sample);
     recipe->result = reader.problem ? 0 : read_tag(&reader, sample);
     return reader.problem;

@@ -7,6 +7,7 @@
 #include "symbolic/nans.h"
 #include "symbolic/trees.h"
 #include "symbolic/whole.h"
+#include "symbolic/zeros.h"
 
 #define ALL_ONES 0xffffffffU
 #define SIGN_BIT 0x80000000U
@@ -271,7 +272,7 @@ Tag algebra_select(Formula *formula, Condition condition, Tag if_true, Tag if_fa
     Tag simpler = nans_simplify_select(formula, test, yes, no);
     if (simpler != TAG_UNNAMED)
         return simpler;
-    if (estimate_guards_root(formula, test, yes, no))
+    if (estimate_take_guard(formula, test, yes, no))
         return no;
     Tag source = opaque_source(formula, test, 0);
     if (source == TAG_ZERO)
@@ -304,7 +305,7 @@ static Tag blend(Formula *formula, Tag control, Tag if_set, Tag if_clear, int de
     if (formula_op(formula, control) == EXPR_PARTLY && !(unknown & SIGN_BIT))
         return blend(formula, known, if_set, if_clear, depth);
     if (depth == MAX_MASK_DEPTH || !is_masked(formula, control)) {
-        Condition negative = {algebra_apply(formula, EXPR_LESS, control, TAG_ZERO), false};
+        Condition negative = {zeros_sign_test(formula, control), false};
         return algebra_select(formula, negative, if_set, if_clear);
     }
     Expr mask = formula_expr(formula, control);
@@ -335,7 +336,7 @@ Condition algebra_sign(Formula *formula, Tag tag) {
             return (Condition){mask.a, formula_bits(formula, mask.c) & SIGN_BIT};
     }
     if (!is_masked(formula, tag))
-        return (Condition){algebra_apply(formula, EXPR_LESS, tag, TAG_ZERO), false};
+        return (Condition){zeros_sign_test(formula, tag), false};
     Tag one = formula_literal(formula, bits_of_float(1));
     return (Condition){
         algebra_apply(formula, EXPR_LESS, TAG_ZERO, algebra_blend(formula, tag, one, TAG_ZERO)),

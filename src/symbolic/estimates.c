@@ -7,6 +7,31 @@
 // In the spare field of a division.
 #define IS_ESTIMATE TAG_UNNAMED
 
+// Formula.refined holds the failures of a square root, and this bit for a divisor.
+enum { FAILS_AT_BOTH = FAILS_AT_ZERO | FAILS_AT_INFINITY, IS_REFINED_DIVISOR = 4 };
+
+static void note_refined(Formula *formula, Tag tag, unsigned bits) {
+    MapValue *entry = map_insert(&formula->refined, tag);
+    if (entry)
+        entry->number |= bits;
+    formula->exhausted |= !entry;
+}
+
+unsigned estimate_failures(const Formula *formula, Tag node) {
+    bool divides = estimate_is(formula, node);
+    const MapValue *entry =
+        map_find(&formula->refined, divides ? formula_expr(formula, node).b : node);
+    if (!entry)
+        return 0;
+    if (divides)
+        return entry->number & IS_REFINED_DIVISOR ? FAILS_AT_BOTH : 0;
+    return formula_op(formula, node) == EXPR_SQRT ? entry->number & FAILS_AT_BOTH : 0;
+}
+
+bool estimate_any_refined(const Formula *formula) {
+    return formula->refined.count > 0;
+}
+
 static bool is_number(const Formula *formula, Tag tag, float number) {
     return !tag_is_dynamic(tag) && float_of_bits(formula_bits(formula, tag)) == number;
 }
@@ -50,18 +75,31 @@ static Tag multiply(Formula *formula, Tag node, Tag factor) {
     }
     if (parts.c != IS_ESTIMATE || factor == TAG_ZERO)
         return TAG_UNNAMED;
-    if (algebra_are_same(formula, factor, parts.b))
+    if (algebra_are_same(formula, factor, parts.b)) {
+        note_refined(formula, parts.b, IS_REFINED_DIVISOR);
         return parts.a;
+    }
     if (undoes_halving(formula, parts.a, factor))
         return estimate_reciprocal(formula, parts.b);
     if (!is_number(formula, parts.a, 1))
         return TAG_UNNAMED;
-    return is_root_of(formula, parts.b, factor) ? parts.b : quotient(formula, factor, parts.b);
+    if (!is_root_of(formula, parts.b, factor))
+        return quotient(formula, factor, parts.b);
+    note_refined(formula, parts.b, FAILS_AT_BOTH);
+    return parts.b;
 }
 
 Tag estimate_multiply(Formula *formula, Tag a, Tag b) {
     Tag product = multiply(formula, a, b);
     return product != TAG_UNNAMED ? product : multiply(formula, b, a);
+}
+
+Tag estimate_multiply_in_sum(Formula *formula, Tag a, Tag b) {
+    Tag dynamic = tag_is_dynamic(a) ? a : b;
+    bool is_weighted = !tag_is_dynamic(a & b) && estimate_is(formula, dynamic) &&
+                       is_number(formula, formula_expr(formula, dynamic).a, 1) &&
+                       estimate_failures(formula, dynamic);
+    return is_weighted ? TAG_UNNAMED : estimate_multiply(formula, a, b);
 }
 
 Tag estimate_subtract(const Formula *formula, Tag a, Tag b) {
@@ -73,7 +111,7 @@ Tag estimate_subtract(const Formula *formula, Tag a, Tag b) {
     return is_twice ? b : TAG_UNNAMED;
 }
 
-bool estimate_guards_root(const Formula *formula, Tag test, Tag if_true, Tag if_false) {
+static bool guards_root(const Formula *formula, Tag test, Tag if_true, Tag if_false) {
     ExprOp op = tag_is_node(test) ? formula_op(formula, test) : EXPR_WORD;
     if ((op != EXPR_EQUAL && op != EXPR_LESS) || !is_number(formula, if_true, 0))
         return false;
@@ -84,4 +122,13 @@ bool estimate_guards_root(const Formula *formula, Tag test, Tag if_true, Tag if_
     return tag_is_node(sides.a) && formula_op(formula, sides.a) == EXPR_ABS &&
            is_number(formula, sides.b, FLT_MIN) &&
            is_root_of(formula, if_false, formula_expr(formula, sides.a).a);
+}
+
+bool estimate_take_guard(Formula *formula, Tag test, Tag if_true, Tag if_false) {
+    if (!guards_root(formula, test, if_true, if_false))
+        return false;
+    MapValue *entry = map_find(&formula->refined, if_false);
+    if (entry)
+        entry->number &= ~(uint64_t)FAILS_AT_ZERO;
+    return true;
 }

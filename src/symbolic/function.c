@@ -52,6 +52,7 @@ typedef struct {
     const Block *block;
     bool is_double;
     int lanes;
+    uint32_t errno_offset;
     // These arguments count as tensor data, so that the branches on them are noted.
     bool watches[2];
     bool is_opaque;     // some call so far has met a step that has no formula
@@ -90,14 +91,19 @@ static float get_number(Cpu *cpu, int argument, int lane, bool is_double) {
     return is_double ? (float)wide : float_of_bits(words[0]);
 }
 
-// Setting errno is no side effect that matters.
-static bool has_side_effects(const Machine *machine, const Trial *trial) {
+// A word of the thread's own data is errno, which status.c looks after.
+static bool has_side_effects(Probe *probe, const Trial *trial) {
+    const Machine *machine = probe->machine;
     const Journal *journal = &machine->memory.journal;
     uint64_t thread_data = machine->cpu.general[FS_REGISTER];
     for (size_t i = trial->journal_mark; i < journal->count; i++) {
         uint64_t address = journal->items[i].address;
-        if (trial->cpu.general[RSP] - address > 1 << 16 && thread_data - address > 1 << 16)
+        if (trial->cpu.general[RSP] - address <= 1 << 16)
+            continue;
+        uint64_t offset = thread_data - address;
+        if (offset > 1 << 16 || (probe->errno_offset && probe->errno_offset != offset))
             return true;
+        probe->errno_offset = (uint32_t)offset;
     }
     return false;
 }
@@ -128,7 +134,7 @@ static bool call(Probe *probe, const Arguments *arguments, float *results) {
     machine->probe_depth++;
     bool ok = trial_run(machine, (Position){RETURN_MARK, stack}, MAX_STEPS_IN_LANE * probe->lanes,
                         NULL, &steps) &&
-              !has_side_effects(machine, &trial);
+              !has_side_effects(probe, &trial);
     machine->probe_depth--;
     if (trial.cpu.is_wide)
         cpu_widen(cpu);
@@ -340,6 +346,7 @@ static const Block *probed_block(Machine *machine, uint64_t target) {
         block->function = identify(&probe);
         block->function_lanes = (uint8_t)probe.lanes;
         block->takes_doubles = is_double;
+        block->errno_offset = probe.errno_offset;
     }
     if (is_new && !block->function)
         block->is_sincos = sincos_begins_at(machine, target);
@@ -378,5 +385,6 @@ bool function_apply(Machine *machine, uint64_t target) {
         cpu_widen(cpu);
     for (int lane = 0; lane < block->function_lanes; lane++)
         set_number(cpu, 0, lane, results[lane], block->takes_doubles);
+    status_note_function(machine, block);
     return true;
 }

@@ -4,6 +4,7 @@
 
 #include "support/bits.h"
 #include "symbolic/trees.h"
+#include "symbolic/zeros.h"
 
 // As floats, these would be subnormal or not numbers.
 enum { MAX_SAMPLE_ID = 1 << 23 };
@@ -312,7 +313,7 @@ Tag ids_number(Formula *formula, const Word *words, size_t size) {
 Tag ids_test(Formula *formula, const IdFunction *function, uint32_t site) {
     // The word may be a float after all, whose sample happens to be zero.
     if (is_exactly(function, is_negative(piecewise_line(1, 0))))
-        return algebra_apply(formula, EXPR_LESS, function->id, TAG_ZERO);
+        return zeros_sign_test(formula, function->id);
     // Functions cover 32 bits. A test that none of those ids passes may be for a larger one.
     if (function->is_wide && function->values.count == 1 && piecewise_is_total(&function->values))
         return algebra_opaque(formula, function->id, TAG_ZERO, site);

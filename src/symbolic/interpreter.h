@@ -90,6 +90,7 @@ struct Instruction {
     };
 
     WideForm *wide;           // of an AVX-512 instruction
+    Handler *run_unwatched;   // see status_watch
     Handler *run_narrow;      // see wide_notice
     uint16_t cleared_vectors; // those whose upper pieces it clears
     bool is_part;             // of an AVX-512 instruction; its registers stand for these slots
@@ -104,6 +105,7 @@ struct Instruction {
     int64_t merge_stack; // relative to the stack pointer at the branch
     uint32_t site;       // plus one; 0 until needed
     uint16_t merge_steps;
+    bool stores_status, reads_word;    // see status.c
     bool is_hazard;                    // its two sides cannot be merged
     bool is_judged_as_guard, is_guard; // see guards.c
     uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
@@ -122,6 +124,7 @@ struct Block {
     bool is_probed, takes_doubles, is_sincos;
     uint8_t function_lanes;
     bool copies;                  // it begins a memcpy
+    uint32_t errno_offset;        // below the thread's data, if the function sets errno; else 0
     uint64_t copied_size;         // for which that was probed; 0 before
     const MathFunction *function; // that begins here, or NULL
     size_t count;
@@ -169,6 +172,9 @@ struct Machine {
     unsigned turn_left, blocks_since_tick;
     bool refuses_waits, has_wide_state;
     bool follows_guard; // see guards.c
+    // The address of an errno that a maths function may have set, or 0, and what it then held.
+    uint32_t stale_errno_bits;
+    uint64_t stale_errno;
 
     Map blocks_by_address;
     LIST(Block *) blocks;
@@ -330,6 +336,14 @@ void guard_note_call(Machine *machine, uint64_t target);
 // function.c: if `target` is a maths function called on tensor data, applies it and returns true
 bool function_apply(Machine *machine, uint64_t target);
 FunctionShape function_shape(Machine *machine, uint64_t target);
+
+// status.c
+// May wrap the instruction's handler, to notice a read of errno.
+void status_watch(const Decoded *decoded, Instruction *instruction);
+// After the process has run the instruction.
+void status_note_step(Machine *machine, const Instruction *instruction);
+// After the maths function that begins there has been applied.
+void status_note_function(Machine *machine, const Block *function);
 
 // sincos.c
 bool sincos_begins_at(Machine *machine, uint64_t address);

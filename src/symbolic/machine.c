@@ -169,11 +169,14 @@ static void pass_turn(Machine *machine) {
 static bool ask_process(Machine *machine, Pause *pause, Error *error) {
     bool is_syscall = machine->requests & WANTS_SYSCALL;
     machine->requests &= ~(unsigned)(WANTS_STEP | WANTS_SYSCALL);
+    const Instruction *instruction = machine->current;
     if (!(is_syscall ? kernel_syscall(machine, pause, error) : kernel_step(machine, pause, error)))
         return false;
     Thread *thread = &machine->threads.items[machine->running];
-    if (!thread->has_ended && !(machine->requests & HAPPENED_EXIT))
-        machine_arrive(machine);
+    if (thread->has_ended || (machine->requests & HAPPENED_EXIT))
+        return true;
+    status_note_step(machine, instruction);
+    machine_arrive(machine);
     return true;
 }
 

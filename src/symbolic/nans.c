@@ -67,8 +67,9 @@ static bool may_arise(const Formula *formula, Tag tag, bool looks_back, int dept
     // Zeros of padding meet the steps of a Softmax or a Sigmoid, which stay finite.
     case EXPR_EXP: return !may_be_softmax_shift(formula, node.a);
     case EXPR_DIV:
-        // Newton's step multiplies an estimate by its error, which counts as zero.
-        if (estimate_is(formula, tag) && op_is_sum(node_op(formula, node.b)))
+        // Newton's step multiplies an estimate by its error, which counts as zero. Where that is
+        // a NaN, the estimate itself says so.
+        if (estimate_failures(formula, tag))
             return false;
         return tag_is_dynamic(node.b) ? !may_be_sum_of_exps(formula, node.b)
                                       : may_arise(formula, node.a, looks_back, depth + 1);

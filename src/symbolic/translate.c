@@ -90,6 +90,7 @@ static void translate(Machine *machine, uint64_t address, Instruction *instructi
     if (decode_instruction(instruction->bytes, size, address, &decoded)) {
         instruction->length = decoded.info.length;
         instruction->run = choose_handler(machine, &decoded, instruction);
+        status_watch(&decoded, instruction);
     }
     if (!instruction->run) {
         instruction->run = run_in_process;

@@ -181,11 +181,11 @@ ValueId rule_leaky_max(Rewriter *rewriter, const Node *node) {
 // 1 / (1 + Exp(-x)) -> Sigmoid(x), and y / (1 + Exp(-x)) -> y * Sigmoid(x). Rounds differently.
 ValueId rule_sigmoid(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    if (node->op != OP_DIV)
+    if (node->op != OP_DIV || refinement_may_fail(&node->attributes.refinement))
         return NO_VALUE;
     ValueId power = match_beside_number(graph, match_op(graph, match_input(node, 1), OP_ADD), 1);
     ValueId x = match_negated(graph, match_input(match_op(graph, power, OP_EXP), 0));
-    if (x == NO_VALUE)
+    if (x == NO_VALUE || rewriter_is_operand_of_call(rewriter, node, match_input(node, 1), 1))
         return NO_VALUE;
     float deviation = match_op(graph, power, OP_EXP)->attributes.deviation;
     ValueId sigmoid =

@@ -23,8 +23,8 @@ static const Node *step_node(const Graph *graph, ValueId id) {
     if (value->kind != VALUE_COMPUTED || graph_type_is_integer(value->type))
         return NULL;
     const Node *node = graph_node(graph, value->producer);
-    bool is_wild =
-        node->op == OP_CAST || node->op == OP_MOD || node->op == OP_SIN || node->op == OP_COS;
+    const OpInfo *info = op_info(node->op);
+    bool is_wild = node->op == OP_CAST || node->op == OP_MOD || info->trend == TREND_PERIODIC;
     return op_is_elementwise(node->op) && !is_wild && !tests_finiteness(graph, node) ? node : NULL;
 }
 
@@ -69,8 +69,12 @@ static bool read_operand(const Reader *reader, ValueId id, int depth, int *opera
     for (*operand = 0; *operand < curve->count; ++*operand)
         if (curve->steps[*operand].value == id)
             return true;
-    CurveStep step = {node->op, node->attributes.alpha, node->attributes.beta,
-                      (int)node->inputs.count, .value = id};
+    CurveStep step = {node->op,
+                      node->attributes.alpha,
+                      node->attributes.beta,
+                      (int)node->inputs.count,
+                      .value = id,
+                      .refinement = node->attributes.refinement};
     bool varies = false;
     for (int k = 0; k < step.arity; k++) {
         ValueId input = match_input(node, k);
@@ -149,6 +153,10 @@ static void take_sample(const Curve *curve, double x, bool as_floats, Sample *sa
         node.attributes.alpha = step->alpha;
         node.attributes.beta = step->beta;
         (void)kernels_run_float64(&node, operands, &SCALAR, &sample->result, NULL, &ignored);
+        float estimated = fabsf((float)numbers[step->op == OP_DIV]);
+        if ((step->refinement.fails_at_zero && estimated < FLT_MIN) ||
+            (step->refinement.fails_at_infinity && isinf(estimated)))
+            sample->result = NAN;
         if (as_floats)
             sample->result = (float)sample->result;
         if (step->op == OP_ADD || step->op == OP_SUB || step->op == OP_LOG)
@@ -181,7 +189,7 @@ typedef struct {
 } Comparison;
 
 static bool rounds(Op op) {
-    return op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND;
+    return op_info(op)->trend == TREND_STEPPED;
 }
 
 static bool compares(Op op) {
@@ -402,7 +410,7 @@ static float next_point(float x) {
 }
 
 static bool agrees_everywhere(Comparison *comparison) {
-    static const float TELLING[] = {-0.7f, 0.4f, -2.5f, 4.5f, 1e6f};
+    static const float TELLING[] = {-0.7f, 0.4f, -2.5f, 4.5f, 1e6f, -0.0f};
     if (!is_tame(comparison))
         return false;
     Sample recent[3];
@@ -448,7 +456,10 @@ bool curve_is_same(const Curve *a, const Curve *b) {
                    a->is_magnified == b->is_magnified;
     for (int i = 0; is_same && i < a->count; i++) {
         const CurveStep *left = &a->steps[i], *right = &b->steps[i];
-        is_same = left->op == right->op && left->alpha == right->alpha && left->beta == right->beta;
+        is_same = left->op == right->op && left->alpha == right->alpha &&
+                  left->beta == right->beta &&
+                  left->refinement.fails_at_zero == right->refinement.fails_at_zero &&
+                  left->refinement.fails_at_infinity == right->refinement.fails_at_infinity;
         for (int k = 0; is_same && k < left->arity; k++)
             is_same = left->operands[k] == right->operands[k] &&
                       bits_of_float(left->numbers[k]) == bits_of_float(right->numbers[k]);

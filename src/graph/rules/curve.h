@@ -12,6 +12,7 @@ typedef struct {
     int operands[3]; // an earlier step, CURVE_VARIABLE or CURVE_NUMBER
     float numbers[3];
     ValueId value; // of the graph, if the step came from there
+    Refinement refinement;
 } CurveStep;
 
 // The last step gives the result.

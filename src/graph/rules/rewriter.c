@@ -100,6 +100,8 @@ bool rewriter_find_ranges(Rewriter *rewriter) {
     for (size_t id = 0; id < rewriter->facts.count; id++) {
         rewriter->facts.items[id].is_magnified = ranges[id].is_magnified;
         rewriter->facts.items[id].may_be_nan = ranges[id].may_be_nan;
+        rewriter->facts.items[id].is_never_zero = ranges[id].low > 0 || ranges[id].high < 0;
+        rewriter->facts.items[id].is_never_infinite = !ranges[id].may_be_infinite;
         rewriter->facts.items[id].least = ranges[id].within_call.low;
         rewriter->facts.items[id].most = ranges[id].within_call.high;
     }
@@ -239,16 +241,20 @@ void rewriter_retire_unneeded(Rewriter *rewriter) {
     }
 }
 
-bool rewriter_skips_an_operand(const Rewriter *rewriter, const Node *node, const Curve *curve) {
+bool rewriter_is_operand_of_call(const Rewriter *rewriter, const Node *node, ValueId step,
+                                 int own_uses) {
     const Graph *graph = rewriter->graph;
+    return graph_node(graph, graph_value(graph, step)->producer)->region != node->region &&
+           rewriter_uses(rewriter, step) > own_uses;
+}
+
+bool rewriter_skips_an_operand(const Rewriter *rewriter, const Node *node, const Curve *curve) {
     for (int i = 0; i + 1 < curve->count; i++) {
         int own_uses = 0;
         for (int k = i + 1; k < curve->count; k++)
             for (int slot = 0; slot < curve->steps[k].arity; slot++)
                 own_uses += curve->steps[k].operands[slot] == i;
-        ValueId value = curve->steps[i].value;
-        if (graph_node(graph, graph_value(graph, value)->producer)->region != node->region &&
-            rewriter_uses(rewriter, value) > own_uses)
+        if (rewriter_is_operand_of_call(rewriter, node, curve->steps[i].value, own_uses))
             return true;
     }
     return false;

@@ -6,10 +6,11 @@
 enum { RULE_ROOM = 32 };
 
 typedef struct {
-    int uses;                      // by needed nodes and as an output
-    bool is_constant;              // depends on constants alone
-    bool is_magnified, may_be_nan; // see ValueRange; as of the last rewriter_find_ranges
-    float least, most;             // see ValueRange's within_call; likewise
+    int uses;                              // by needed nodes and as an output
+    bool is_constant;                      // depends on constants alone
+    bool is_magnified, may_be_nan;         // see ValueRange; as of the last rewriter_find_ranges
+    bool is_never_zero, is_never_infinite; // likewise
+    float least, most;                     // see ValueRange's within_call; likewise
     // These three are as of the last survey.
     bool is_used_whole; // by something other than Slices
     // How many elementwise steps lead to it from `base`, with only moves and single numbers beside.
@@ -45,7 +46,10 @@ bool rewriter_replace(Rewriter *rewriter, NodeId id, ValueId result);
 // Frees unneeded constants and disconnects unneeded nodes, whose inputs may have changed shape.
 void rewriter_retire_unneeded(Rewriter *rewriter);
 // A result of an earlier call that has other users is an operand of this one, and its check gives
-// it numbers that the steps before it could never produce.
+// it numbers that the steps before it could never produce. So no name may take it in.
+bool rewriter_is_operand_of_call(const Rewriter *rewriter, const Node *node, ValueId step,
+                                 int own_uses);
+// Whether that holds for a step of the node's curve.
 bool rewriter_skips_an_operand(const Rewriter *rewriter, const Node *node, const Curve *curve);
 // A compiler drops the steps for numbers that cannot occur. This narrows the curve to one side of
 // zero, if the node's own call keeps the variable there.

@@ -36,6 +36,29 @@ static bool is_round_number(float number) {
            ((mantissa == 0.5f || mantissa == 0.75f) && exponent > 22);
 }
 
+static const CurveStep *operand_step(const Curve *curve, const CurveStep *step, int slot, Op op) {
+    int operand = step->operands[slot];
+    return operand >= 0 && curve->steps[operand].op == op ? &curve->steps[operand] : NULL;
+}
+
+// Min(1 / x, x), which has the sign bit of x as its sign.
+static bool is_sign(const Curve *curve, const CurveStep *step) {
+    const CurveStep *inverse =
+        step && step->op == OP_MIN ? operand_step(curve, step, 0, OP_DIV) : NULL;
+    return inverse && inverse->operands[0] == N && inverse->numbers[0] == 1 &&
+           inverse->operands[1] == step->operands[1];
+}
+
+// Whether it uses a quotient for anything but the test of a sign bit.
+static bool needs_quotient(const Curve *curve, const CurveStep *step) {
+    bool is_test = step->op == OP_LESS && step->operands[1] == N && step->numbers[1] == 0;
+    for (int k = 0; k < step->arity; k++)
+        if ((operand_step(curve, step, k, OP_DIV) && (k > 0 || !is_sign(curve, step))) ||
+            (is_sign(curve, operand_step(curve, step, k, OP_MIN)) && !is_test))
+            return true;
+    return false;
+}
+
 // Such a formula cannot scale its variable, and has no number by which to single out a place. So it
 // treats all halves alike, except near zero and where floats get coarser, and `computes` looks
 // there.
@@ -44,6 +67,8 @@ static bool is_made_for_rounding(const Curve *curve) {
     for (int i = 0; i < curve->count; i++) {
         const CurveStep *step = &curve->steps[i];
         int varying = 0;
+        if (needs_quotient(curve, step))
+            return false;
         for (int k = step->op == OP_WHERE; k < step->arity; k++) {
             int operand = step->operands[k];
             if (operand == N && !is_round_number(step->numbers[k]))
@@ -57,6 +82,7 @@ static bool is_made_for_rounding(const Curve *curve) {
             if (varying > 1)
                 return false;
             break;
+        case OP_DIV:
         case OP_NEG:
         case OP_ABS:
         case OP_MAX:

@@ -38,6 +38,8 @@ Rule rule_batch_norm, rule_folded_batch_norm;
 Rule rule_layer_norm, rule_layer_norm_parameters;
 // approximations.c
 Rule rule_approximation;
+// refinements.c
+Rule rule_safe_estimate, rule_failing_estimate;
 // roundings.c
 Rule rule_rounding;
 // arithmetic.c

@@ -17,7 +17,9 @@ ValueId rule_sink_slice(Rewriter *rewriter, const Node *node) {
     if (facts->is_used_whole || facts->depth == 0 || facts->depth > MAX_SUNK_DEPTH)
         return NO_VALUE;
     const Node *step = graph_node(graph, graph_value(graph, whole)->producer);
-    if (!op_is_elementwise(step->op) || step->region != node->region)
+    const Refinement *refinement = &step->attributes.refinement;
+    if (!op_is_elementwise(step->op) || step->region != node->region ||
+        (refinement_may_fail(refinement) && !match_is(graph, refinement->results, 1)))
         return NO_VALUE;
     ValueId inputs[3];
     for (size_t slot = 0; slot < step->inputs.count; slot++) {

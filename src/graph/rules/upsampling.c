@@ -40,7 +40,7 @@ ValueId rule_upsampling(Rewriter *rewriter, const Node *node) {
         inputs[side] = graph_add_node(
             graph, OP_RESIZE, &inputs[side], 1,
             &(Attributes){.shape = *large, .resampling = {GRID_ASYMMETRIC, SAMPLE_FLOOR}});
-        return graph_add_binary(graph, node->op, inputs[0], inputs[1]);
+        return graph_add_node(graph, node->op, inputs, 2, &node->attributes);
     }
     return NO_VALUE;
 }

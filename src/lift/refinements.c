@@ -1,0 +1,30 @@
+// Notes on a Div or a Sqrt which of its results the program gets from a step of Newton's method.
+#include "lift/region_nodes.h"
+#include "symbolic/estimates.h"
+
+// A result whose operands are all repeated comes through an Expand.
+static Node *node_behind(const Lifter *lifter, ValueId id) {
+    Node *node = graph_node(lifter->graph, graph_value(lifter->graph, id)->producer);
+    return node->op == OP_DIV || node->op == OP_SQRT ? node
+                                                     : node_behind(lifter, node->inputs.items[0]);
+}
+
+void refinements_note(const RegionNodes *nodes, const Keyed *members, size_t count) {
+    Lifter *lifter = nodes->lifter;
+    for (size_t i = 0; i < count; i++) {
+        unsigned failures = estimate_failures(lifter->formula, FIRST_NODE + members[i].item);
+        Tag result = nodes->states[members[i].item];
+        if (!failures || is_unlifted(result))
+            continue;
+        const Tensor *tensor = tensor_of(lifter->tensors, result);
+        Node *node = node_behind(lifter, tensor->value);
+        Refinement *refinement = &node->attributes.refinement;
+        Shape shape = lifter_shape(lifter, node->output);
+        if (!refinement_may_fail(refinement))
+            lifter_constant(lifter, TYPE_FLOAT, shape, &refinement->results);
+        refinement->fails_at_zero |= (failures & FAILS_AT_ZERO) != 0;
+        refinement->fails_at_infinity |= (failures & FAILS_AT_INFINITY) != 0;
+        graph_set_constant_element(graph_value(lifter->graph, refinement->results),
+                                   (result - tensor->first) % shape_size(&shape), 1);
+    }
+}
