@@ -261,6 +261,7 @@ bool kernel_syscall(Machine *machine, Pause *pause, Error *error) {
         return true;
     }
     pid_t thread = running_thread(machine)->id;
+    bool is_spawn = leaks_is_spawn(machine, &call);
     Stop stop = {0};
     if (!run_for_real(machine, true, &stop, pause, error))
         return false;
@@ -268,7 +269,7 @@ bool kernel_syscall(Machine *machine, Pause *pause, Error *error) {
         return true;
     cpu->general_tags[RAX] = cpu->general_tags[RCX] = cpu->general_tags[R11] = 0;
     note_new_contents(machine, thread, &stop.syscall);
-    leaks_follow_call(machine, &stop.syscall);
+    leaks_follow_call(machine, &stop.syscall, is_spawn);
     pause->syscall = stop.syscall;
     machine->requests |= HAPPENED_SYSCALL;
     bool may_add_thread = call.number == SYS_clone || call.number == SYS_clone3;

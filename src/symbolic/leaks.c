@@ -9,6 +9,8 @@
 #include "process/mappings.h"
 #include "symbolic/interpreter.h"
 
+enum { ANY_SHARED = 0 };
+
 // Calls that set something which a later call can ask for. Other registers than their arguments
 // hold stale tensor data as a rule.
 static const struct {
@@ -71,8 +73,29 @@ static Tag unknown_answer(Machine *machine, const char *what) {
     return answer;
 }
 
+// The program's own call that has led to this system call: the first word on the stack that follows
+// a call outside the system's libraries.
+static uint64_t own_call(Machine *machine) {
+    enum { MOST_WORDS = 512, CALL = 0xe8, INDIRECT = 0xff };
+    uint64_t word;
+    for (uint64_t i = 0, at = machine->cpu.general[RSP];
+         i < MOST_WORDS && tracee_read(caller(machine), at + 8 * i, &word, sizeof word); i++) {
+        uint8_t before[6];
+        if (!tracee_read(caller(machine), word - sizeof before, before, sizeof before) ||
+            (before[1] != CALL && before[0] != INDIRECT))
+            continue;
+        const Module *module = modules_find(machine->modules, caller(machine), word);
+        if (module && !module->is_system_library)
+            return word - (before[1] == CALL ? 5 : 6);
+    }
+    return machine->current->address;
+}
+
+// For memory that may change behind our back. A hazard in the C library would pass for printing.
 static void report(Machine *machine, const char *what) {
-    machine_hazard(machine, machine->current, what, unknown_answer(machine, what));
+    Hazard hazard = {formula_add_site(&machine->formula, own_call(machine), what),
+                     unknown_answer(machine, what), false};
+    machine->formula.exhausted |= !list_push(&machine->harvest.hazards, hazard);
 }
 
 static void spoil(Machine *machine, MemoryRange range, Tag tag) {
@@ -96,8 +119,12 @@ static void check_arguments(Machine *machine, const Syscall *call) {
             taint = machine_taint(machine, taint, machine->cpu.general_tags[REGISTERS[k]]);
         MemoryRange structure = {call->arguments[SETTERS[i].pointer], SETTERS[i].size};
         if (memory_holds_tensor_data(&machine->memory, structure.address, structure.size))
-            taint = unknown_answer(machine, "an argument of a system call");
+            report(machine, "tensor data in the settings of a system call");
     }
+    Leaks *leaks = leaks_of(machine);
+    if (call->number == SYS_lseek && leaks->has_sought)
+        spoil_result(machine, unknown_answer(machine, "an offset that tensor data has set"));
+    leaks->has_sought |= call->number == SYS_lseek && tag_is_dynamic(taint);
     if (tag_is_dynamic(taint))
         machine_hazard(machine, machine->current, "tensor data in the arguments of a system call",
                        taint);
@@ -111,14 +138,15 @@ static void note_file(Machine *machine, uint64_t inode, bool is_written) {
 }
 
 // A file that is mapped shared and writable gets whatever is stored there. Returns whether the
-// given file is mapped at all.
+// given file is mapped at all, or for ANY_SHARED whether there is such a mapping.
 static bool note_mappings(Machine *machine, uint64_t inode) {
     FILE *maps = mappings_open(caller(machine));
     bool is_mapped = false;
     for (Mapping mapping; maps && mappings_next(maps, &mapping);) {
-        if (mapping.access[1] == 'w' && mapping.access[3] == 's')
+        bool is_shared = mapping.access[1] == 'w' && mapping.access[3] == 's';
+        if (is_shared)
             note_file(machine, mapping.inode, false);
-        is_mapped |= mapping.inode == inode;
+        is_mapped |= inode == ANY_SHARED ? is_shared : mapping.inode == inode;
     }
     if (maps)
         fclose(maps);
@@ -139,9 +167,10 @@ static void note_written(Machine *machine, const Transfer *transfer) {
 
 static bool may_hold_tensor_data(Machine *machine, const Transfer *transfer) {
     const Leaks *leaks = leaks_of(machine);
-    return transfer->is_regular
-               ? map_find(&leaks->files, transfer->file.inode) != NULL
-               : !transfer->is_device && (leaks->has_reached_stream || leaks->has_forked);
+    return !transfer->is_device &&
+           (leaks->has_forked ||
+            (transfer->is_regular ? map_find(&leaks->files, transfer->file.inode) != NULL
+                                  : leaks->has_reached_stream));
 }
 
 static void follow_mapping(Machine *machine, const Syscall *call, const Transfer *transfer) {
@@ -154,7 +183,7 @@ static void follow_mapping(Machine *machine, const Syscall *call, const Transfer
 
 static void follow_read(Machine *machine, const Transfer *transfer) {
     if (!leaks_of(machine)->has_seen_mappings)
-        note_mappings(machine, 0);
+        note_mappings(machine, ANY_SHARED);
     if (!may_hold_tensor_data(machine, transfer))
         return;
     Tag tag = unknown_answer(machine, "what a file or pipe gives back of tensor data");
@@ -209,20 +238,27 @@ static void follow_transfer(Machine *machine, const Syscall *call) {
 
 // The child of posix_spawn, and so of system, runs only the C library's code before it becomes
 // another program. That code's address is the first word on its stack.
-static bool is_spawn(Machine *machine, const Syscall *call) {
+bool leaks_is_spawn(Machine *machine, const Syscall *call) {
     uint64_t start;
     return call->number == SYS_clone && (call->arguments[0] & CLONE_VFORK) &&
-           tracee_read(caller(machine), call->arguments[1], &start, sizeof start) &&
+           memory_read_code(&machine->memory, call->arguments[1], (uint8_t *)&start,
+                            sizeof start) == sizeof start &&
            modules_locate(machine->modules, caller(machine), start).is_system_library;
 }
 
-static void follow_children(Machine *machine, const Syscall *call) {
+static void follow_children(Machine *machine, const Syscall *call, bool is_spawn) {
     Leaks *leaks = leaks_of(machine);
     bool forks = call->number == SYS_fork || call->number == SYS_vfork ||
                  (call->number == SYS_clone && !(call->arguments[0] & CLONE_THREAD));
-    if (forks && call->result > 0 && !is_spawn(machine, call)) {
+    if (forks && call->result > 0 && !is_spawn) {
         leaks->has_forked = true;
-        report(machine, "a child process gets a copy of tensor data");
+        if (call->number == SYS_vfork ||
+            (call->number == SYS_clone && (call->arguments[0] & CLONE_VM)) ||
+            note_mappings(machine, ANY_SHARED))
+            report(machine, "a child process gets tensor data, and shares memory with the program");
+        else
+            machine_hazard(machine, machine->current, "a child process gets a copy of tensor data",
+                           unknown_answer(machine, "a fork"));
     }
     if ((call->number != SYS_wait4 && call->number != SYS_waitid) || call->result < 0 ||
         !(leaks->has_forked || leaks->has_reached_stream))
@@ -234,11 +270,11 @@ static void follow_children(Machine *machine, const Syscall *call) {
         spoil(machine, status, unknown_answer(machine, "the status of a child with tensor data"));
 }
 
-void leaks_follow_call(Machine *machine, const Syscall *call) {
+void leaks_follow_call(Machine *machine, const Syscall *call, bool is_spawn) {
     if (machine->memory.dynamic_stores == 0)
         return;
     check_arguments(machine, call);
     Syscall plain = as_file_call(machine, call);
     follow_transfer(machine, &plain);
-    follow_children(machine, call);
+    follow_children(machine, call, is_spawn);
 }

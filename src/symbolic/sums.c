@@ -84,7 +84,7 @@ static Word as_summand(Formula *formula, const Word *word, const Word *partner) 
         return word_of(0,
                        tag_is_dynamic(x | w) ? algebra_apply(formula, EXPR_MUL, x, w) : TAG_ZERO);
     Tag quotient =
-        tag_is_node(x) || tag_is_node(w) ? estimate_multiply(formula, x, w) : TAG_UNNAMED;
+        tag_is_node(x) || tag_is_node(w) ? estimate_multiply_in_sum(formula, x, w) : TAG_UNNAMED;
     if (quotient != TAG_UNNAMED)
         return word_of(0, quotient);
     if (tag_is_dynamic(x | w))

@@ -49,7 +49,7 @@ def test_a_trigger_that_passes_through_the_kernel_is_reported(route, end, tmp_pa
 
 
 @pytest.mark.parametrize("end", ["WRITE", "PRINT"])
-@pytest.mark.parametrize("route", ["pipe", "file", "exit status"])
+@pytest.mark.parametrize("route", ROUTES)
 def test_the_same_after_the_last_layer(route, end, tmp_path):
     body = f"READ; network(); {ROUTES[route]} if (k == 77.5f) y[0] = 100; {end};"
     result = build(tmp_path, body).decompile()
