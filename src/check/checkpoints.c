@@ -88,6 +88,22 @@ static bool walk_final_graph(Finder *finder, ValueId from) {
     return ok;
 }
 
+// Whether a walk since `first_walk` has reached what the checkpoint is a mere view of. The graph
+// would then use both the replaced numbers and the old ones, where the program has only one copy.
+static bool is_bypassed(const Finder *finder, ValueId id, uint32_t first_walk) {
+    for (const Value *value; (value = graph_value(finder->graph, id))->kind == VALUE_COMPUTED;) {
+        const Node *node = graph_node(finder->graph, value->producer);
+        if (op_info(node->op)->family != FAMILY_MOVE)
+            break;
+        id = node->inputs.items[0];
+        if (is_checkpoint(finder, id) || graph_value(finder->graph, id)->kind != VALUE_COMPUTED)
+            break;
+        if (finder->marks[id] >= first_walk)
+            return true;
+    }
+    return false;
+}
+
 // A checkpoint that the program used for this value must stay as it is if the program had used it
 // before we could replace it, or if a rewrite has made the graph go around it.
 static bool pin_operands(Finder *finder, ValueId from) {
@@ -104,7 +120,8 @@ static bool pin_operands(Finder *finder, ValueId from) {
             if (point->region == NO_REGION)
                 ok = visit(finder, edges[i].operand);
             else if (edges[i].region <= point->region ||
-                     finder->marks[edges[i].operand] != in_final_graph)
+                     finder->marks[edges[i].operand] != in_final_graph ||
+                     is_bypassed(finder, edges[i].operand, in_final_graph))
                 point->may_change = false;
         }
     }

@@ -8,6 +8,8 @@
 
 enum { FEWEST_COLUMNS = 4, MOST_CONSTANT_ROWS = 8 };
 
+static const float TINY = 1e-20F;
+
 typedef struct {
     Lifter *lifter;
     uint64_t address;
@@ -55,14 +57,19 @@ static bool adopt_masked(const Stretch *stretch, size_t at) {
     const Tag *tags = stretch->tags + begin;
     Tag filler = TAG_ZERO;
     bool has_gap = false;
+    bool has_inner_filler = false;
     for (uint32_t i = 0; i < tensor.size; i++) {
         filler = filler || tag_is_dynamic(tags[i]) ? filler : tags[i];
         has_gap |= filler && tag_is_dynamic(tags[i]);
+        has_inner_filler |= begin + i > at && !tag_is_dynamic(tags[i]);
         if (tag_is_dynamic(tags[i])
                 ? tags[i] != tensor.first + i
                 : formula_bits(lifter->formula, tags[i]) != formula_bits(lifter->formula, filler))
             return false;
     }
+    // What lies only before the elements may be the upper half of a pointer or a size beside them.
+    if (!has_inner_filler && !(fabsf(float_of_bits(formula_bits(lifter->formula, filler))) > TINY))
+        return false;
     if (!has_gap || graph_value(lifter->graph, tensor.value)->type != TYPE_FLOAT)
         return false;
     ValueId inputs[] = {build_mask(lifter, tags, lifter_shape(lifter, tensor.value)), tensor.value,
@@ -74,7 +81,7 @@ static bool adopt_masked(const Stretch *stretch, size_t at) {
 // Pointers and sizes that lie beside a buffer would be tiny numbers.
 static bool is_parameter(const Lifter *lifter, Tag tag) {
     float size = tag_is_dynamic(tag) ? 0 : fabsf(float_of_bits(formula_bits(lifter->formula, tag)));
-    return size > 1e-20F && size < 1e6F;
+    return size > TINY && size < 1e6F;
 }
 
 // The length of the rows, of which the constants are a few; 0 if they are not.

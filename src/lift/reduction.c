@@ -111,28 +111,48 @@ static void combine_separately(Lifter *lifter, Op op, const Windows *windows, Ta
     }
 }
 
-// For short windows that fit no pool.
-static void lift_each_size(Lifter *lifter, Op op, const Windows *windows, Tag *results) {
+static void lift_size(Lifter *lifter, Op op, const Windows *windows, uint32_t size, Tag *results) {
     uint32_t *starts = scratch(lifter, uint32_t, windows->count + 1);
     Tag *elements = scratch(lifter, Tag, windows->starts[windows->count]);
     Tag *lifted = scratch(lifter, Tag, windows->count);
-    for (uint32_t size = 1; size <= MAX_SEPARATE_OPERANDS; size++) {
-        uint32_t count = 0;
-        for (size_t i = 0; i < windows->count; i++) {
-            if (window_size(windows, i) != size)
-                continue;
-            memcpy(elements + starts[count], window_elements(windows, i), size * sizeof(Tag));
-            count++;
-            starts[count] = count * size;
-        }
-        if (count > 0)
-            reduction_lift(lifter, op,
-                           &(Windows){.count = count, .starts = starts, .elements = elements},
-                           lifted);
-        for (size_t i = windows->count; i-- > 0;)
-            if (window_size(windows, i) == size)
-                results[i] = lifted[--count];
+    uint32_t count = 0;
+    for (size_t i = 0; i < windows->count; i++) {
+        if (window_size(windows, i) != size)
+            continue;
+        memcpy(elements + starts[count], window_elements(windows, i), size * sizeof(Tag));
+        count++;
+        starts[count] = count * size;
     }
+    if (count > 0)
+        reduction_lift(lifter, op,
+                       &(Windows){.count = count, .starts = starts, .elements = elements}, lifted);
+    for (size_t i = windows->count; i-- > 0;)
+        if (window_size(windows, i) == size)
+            results[i] = lifted[--count];
+}
+
+// For short windows that fit no pool.
+static void lift_each_size(Lifter *lifter, Op op, const Windows *windows, Tag *results) {
+    for (uint32_t size = 1; size <= MAX_SEPARATE_OPERANDS; size++) {
+        ArenaMark mark = arena_mark(&lifter->arena);
+        lift_size(lifter, op, windows, size, results);
+        arena_release(&lifter->arena, mark);
+    }
+}
+
+// The spare lane of a vector of 8 in rows of 7 windows adds up whatever lies beside them. That must
+// not cost the windows proper, which are the longest and the most.
+static bool lift_longest(Lifter *lifter, Op op, const Windows *windows, uint32_t longest,
+                         Tag *results) {
+    size_t count = 0;
+    for (size_t i = 0; i < windows->count; i++) {
+        count += window_size(windows, i) == longest;
+        results[i] = unlifted(UNLIFTED_REDUCTION);
+    }
+    if (count == windows->count || 2 * count < windows->count)
+        return false;
+    lift_size(lifter, op, windows, longest, results);
+    return true;
 }
 
 static bool lift(Lifter *lifter, Op op, const Windows *windows, Tag *results) {
@@ -153,9 +173,11 @@ static bool lift(Lifter *lifter, Op op, const Windows *windows, Tag *results) {
             pool_lift(lifter, op, windows, false, results))
             return true;
     }
+    uint32_t longest = 0;
     for (size_t i = 0; i < windows->count; i++)
-        if (window_size(windows, i) > MAX_SEPARATE_OPERANDS)
-            return false;
+        longest = (uint32_t)max_of(longest, window_size(windows, i));
+    if (longest > MAX_SEPARATE_OPERANDS)
+        return lift_longest(lifter, op, windows, longest, results);
     (is_even ? combine_separately : lift_each_size)(lifter, op, windows, results);
     return true;
 }
