@@ -286,6 +286,17 @@ static ValueRange range_within_call(const Graph *graph, const Node *node, const 
     return range_of(graph, node, seen);
 }
 
+ValueRange ranges_of(const Graph *graph, ValueId id, const ValueRange *all) {
+    const Value *value = graph_value(graph, id);
+    if (value->kind != VALUE_COMPUTED)
+        return value->data ? of_constant(value) : ANYTHING;
+    const Node *node = graph_node(graph, value->producer);
+    ValueRange range = range_of(graph, node, all);
+    return (ValueRange){range.low, range.high, .may_be_nan = may_give_nan(graph, node, all),
+                        .may_be_infinite = may_give_infinity(graph, node, all, range),
+                        .is_statistic = is_statistic(node, all)};
+}
+
 ValueRange *ranges_find(const Graph *graph, const NodeList *order) {
     size_t count = graph->values.count;
     ValueRange *all = calloc(2 * count + 1, sizeof *all);
@@ -295,14 +306,10 @@ ValueRange *ranges_find(const Graph *graph, const NodeList *order) {
     }
     for (size_t i = 0; all && i < order->count; i++) {
         const Node *node = graph_node(graph, order->items[i]);
-        ValueRange range = range_of(graph, node, all);
         ValueRange own = range_within_call(graph, node, all, all + count);
-        all[node->output] = (ValueRange){range.low,
-                                         range.high,
-                                         {own.low, own.high},
-                                         may_give_nan(graph, node, all),
-                                         may_give_infinity(graph, node, all, range),
-                                         .is_statistic = is_statistic(node, all)};
+        all[node->output] = ranges_of(graph, node->output, all);
+        all[node->output].within_call.low = own.low;
+        all[node->output].within_call.high = own.high;
     }
     for (size_t i = order->count; all && i-- > 0;) {
         const Node *node = graph_node(graph, order->items[i]);

@@ -19,5 +19,8 @@ typedef struct {
     bool is_magnified;
 } ValueRange;
 
+// What follows for one value from `all`, which holds its operands' ranges by ValueId. It leaves out
+// within_call, and what depends on later nodes.
+ValueRange ranges_of(const Graph *graph, ValueId id, const ValueRange *all);
 // By ValueId; the caller frees them. NULL if memory runs out.
 ValueRange *ranges_find(const Graph *graph, const NodeList *order);

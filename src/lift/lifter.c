@@ -46,6 +46,7 @@ Tag lifter_elements(Lifter *lifter, ValueId value, bool shape_is_known) {
     Tag first = tensors_add(lifter->tensors, lifter->graph, value, shape_is_known);
     if (first == TAG_ZERO)
         arena_give_up(&lifter->arena);
+    specials_note(lifter, value, first);
     return first;
 }
 

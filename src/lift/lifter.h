@@ -67,6 +67,9 @@ size_t keyed_search(const Keyed *items, size_t count, uint64_t key);
 // Where the run of equal keys that starts at `begin` ends.
 size_t keyed_run_end(const Keyed *items, size_t begin, size_t count);
 
+// specials.c: for each new tensor
+void specials_note(Lifter *lifter, ValueId value, Tag first);
+
 // strides.c: a table that is `offset` plus a multiple of each digit of the position
 enum { MAX_DIGITS = 12 };
 

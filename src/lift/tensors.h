@@ -1,7 +1,7 @@
 // Gives each element of the graph's values a tag, so that the program's memory can refer to it.
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/ranges.h"
 #include "symbolic/formula.h"
 
 typedef struct {
@@ -40,6 +40,11 @@ typedef struct {
     size_t size; // of each, in bytes
 } IdInput;
 
+// See specials.c.
+typedef struct {
+    bool is_maximum, is_in_softmax;
+} Special;
+
 // A zeroed table is empty.
 typedef struct {
     LIST(Tensor) all;
@@ -49,6 +54,9 @@ typedef struct {
     LIST(uint64_t) constant_starts; // the lowest address of each constant of the graph
     LIST(Table) tables;
     LIST(IdInput) id_inputs;
+    // By value, up to the latest tensor.
+    LIST(ValueRange) ranges;
+    LIST(Special) specials;
 } Tensors;
 
 // Returns the first element's tag, or TAG_ZERO when memory or tags run out.

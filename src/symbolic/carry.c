@@ -1,7 +1,6 @@
 #include "symbolic/carry.h"
 
 #include "symbolic/ids.h"
-#include "symbolic/nans.h"
 #include "symbolic/trees.h"
 
 // A node that outlives its region. Operands that look like nodes are positions among these.
@@ -13,16 +12,16 @@ typedef struct {
 
 typedef struct {
     const Tag *place;
-    Tag tree;        // a saved node, or TAG_ZERO
-    Expr integer;    // if there is no tree
-    bool may_be_nan; // and so is neither
+    Tag tree;     // a saved node, or TAG_ZERO
+    Expr integer; // if there is no tree
 } Pending;
 
 struct Carried {
     LIST(SavedNode) nodes;
-    Map trees; // by element
-    Map nans;  // elements that a call has returned in a register, and that may be no number
+    Map trees;  // by element
+    Map traits; // by block of elements
     LIST(Pending) pending;
+    bool has_nans;
 };
 
 Carried *carried_new(void) {
@@ -34,7 +33,7 @@ void carried_free(Carried *carried) {
         return;
     list_free(&carried->nodes);
     map_free(&carried->trees);
-    map_free(&carried->nans);
+    map_free(&carried->traits);
     list_free(&carried->pending);
     free(carried);
 }
@@ -86,8 +85,6 @@ static void save_result(Formula *formula, const Result *result, uint32_t site) {
     if (!result->is_leftover && tree_holds_booleans(formula, *result->tag)) {
         pending.tree = save_tree(formula, *result->tag, site);
         *result->tag = algebra_opaque(formula, *result->tag, TAG_ZERO, site);
-    } else if (result->is_leftover && nans_may_arise(formula, *result->tag)) {
-        pending.may_be_nan = true;
     } else {
         Tag integer = as_integer(formula, *result->tag, site);
         if (formula_op(formula, integer) != EXPR_INTEGER)
@@ -116,10 +113,6 @@ void carry_finish(Formula *formula) {
         Tag element = *pending->place;
         if (!tag_is_dynamic(element) || tag_is_node(element))
             continue;
-        if (pending->may_be_nan) {
-            formula->exhausted |= !map_insert(&carried->nans, element);
-            continue;
-        }
         if (!pending->tree) {
             ids_note_element(formula, element, pending->integer);
             continue;
@@ -145,8 +138,23 @@ static Tag revive(Formula *formula, Tag saved) {
     return algebra_select(formula, (Condition){test, false}, yes, revive(formula, fields.c));
 }
 
-bool carry_may_be_nan(const Formula *formula, Tag tag) {
-    return map_find(&formula->carried->nans, tag);
+void carry_note_tensor(Formula *formula, Tag first, size_t size, unsigned traits) {
+    formula->carried->has_nans |= traits & MAY_HOLD_NAN;
+    for (size_t done = 0; traits && done < size; done += TAG_BLOCK) {
+        MapValue *entry = map_insert(&formula->carried->traits, (first + done) / TAG_BLOCK);
+        if (entry)
+            entry->number = traits;
+        formula->exhausted |= !entry;
+    }
+}
+
+unsigned carry_traits(const Formula *formula, Tag tag) {
+    const MapValue *entry = map_find(&formula->carried->traits, tag / TAG_BLOCK);
+    return entry ? (unsigned)entry->number : 0;
+}
+
+bool carry_has_nans(const Formula *formula) {
+    return formula->carried->has_nans;
 }
 
 bool carry_has_trees(const Formula *formula) {

@@ -18,5 +18,12 @@ void carry_finish(Formula *formula);
 bool carry_has_trees(const Formula *formula);
 // The tree of selects that an element stands for, or else the tag itself.
 Tag carry_revive(Formula *formula, Tag tag);
-// Whether it is an element that a call has left in a register, for which nans_may_arise held.
-bool carry_may_be_nan(const Formula *formula, Tag tag);
+
+// What the lifter knows of the numbers in a tensor.
+enum { MAY_HOLD_NAN = 1, MAY_HOLD_INFINITY = 2, HOLDS_MAXIMA = 4 };
+
+void carry_note_tensor(Formula *formula, Tag first, size_t size, unsigned traits);
+// Those of an element's tensor; 0 for any other tag.
+unsigned carry_traits(const Formula *formula, Tag tag);
+// Whether any tensor so far may hold a NaN.
+bool carry_has_nans(const Formula *formula);

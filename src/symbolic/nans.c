@@ -45,7 +45,8 @@ static bool may_be_softmax_shift(const Formula *formula, Tag tag) {
     Expr difference = formula_expr(formula, tag);
     ExprOp op = node_op(formula, difference.b);
     return tag_is_dynamic(difference.a & difference.b) &&
-           (op == EXPR_WORD || op == EXPR_MAX || op == EXPR_AT_LEAST || op == EXPR_SELECT);
+           ((carry_traits(formula, difference.b) & HOLDS_MAXIMA) || op == EXPR_MAX ||
+            op == EXPR_AT_LEAST || op == EXPR_SELECT);
 }
 
 // A sum other than `x + c`, which has a root unless x is an Exp and c is positive.
@@ -61,7 +62,7 @@ static bool may_be_sum_of_exps(const Formula *formula, Tag tag) {
 static bool may_arise(const Formula *formula, Tag tag, bool looks_back, int depth) {
     ExprOp op = depth < MAX_DEPTH ? node_op(formula, tag) : EXPR_WORD;
     if (op == EXPR_WORD)
-        return looks_back && carry_may_be_nan(formula, tag);
+        return looks_back && (carry_traits(formula, tag) & (MAY_HOLD_NAN | MAY_HOLD_INFINITY));
     Expr node = formula_expr(formula, tag);
     switch (op) {
     // Zeros of padding meet the steps of a Softmax or a Sigmoid, which stay finite.
@@ -102,8 +103,7 @@ static ExprOp plain_extremum(ExprOp op) {
 }
 
 // As nans_may_arise, and also through bounds, which pass on a NaN in their second operand.
-// It does not look back at earlier calls: only the few elements that those left in registers are
-// known, and all of a tensor must get one formula.
+// It does not look back at earlier calls: see has_lone_nan.
 static bool may_meet_nan(const Formula *formula, Tag tag) {
     for (int depth = 0; depth < MAX_DEPTH; depth++) {
         ExprOp op = node_op(formula, tag);
@@ -113,12 +113,15 @@ static bool may_meet_nan(const Formula *formula, Tag tag) {
     return may_arise(formula, tag, false, 0);
 }
 
-// Whether just one of them may be a NaN, and the other is not a pool's extremum so far.
+// Whether just one of them may be a NaN, and the other is not a pool's extremum so far. Once an
+// earlier call may have made a NaN, all tensor data that meets a constant counts as such: a sum
+// keeps too few of its terms to tell, and all of a tensor must get one formula.
 static bool has_lone_nan(const Formula *formula, Tag a, Tag b) {
+    bool meets_earlier_nan = carry_has_nans(formula) && tag_is_dynamic(a) != tag_is_dynamic(b);
     return node_op(formula, a) != EXPR_MAX && node_op(formula, a) != EXPR_MIN &&
            node_op(formula, b) != EXPR_MAX && node_op(formula, b) != EXPR_MIN &&
            !is_extreme(formula, a) && !is_extreme(formula, b) &&
-           may_meet_nan(formula, a) != may_meet_nan(formula, b);
+           (meets_earlier_nan || may_meet_nan(formula, a) != may_meet_nan(formula, b));
 }
 
 Tag nans_ordered_extremum(Formula *formula, ExprOp op, Tag first, Tag second) {
@@ -129,7 +132,7 @@ Tag nans_ordered_extremum(Formula *formula, ExprOp op, Tag first, Tag second) {
 }
 
 Tag nans_skipping_extremum(Formula *formula, ExprOp op, Tag a, Tag b) {
-    return has_lone_nan(formula, a, b) && may_meet_nan(formula, b)
+    return has_lone_nan(formula, a, b) && (may_meet_nan(formula, b) || !tag_is_dynamic(a))
                ? algebra_apply(formula, op, b, a)
                : algebra_apply(formula, op, a, b);
 }
@@ -137,10 +140,11 @@ Tag nans_skipping_extremum(Formula *formula, ExprOp op, Tag a, Tag b) {
 // The same value, but if it is an extremum of `value`, then one that lets a NaN there through.
 static Tag passing_nan(Formula *formula, Tag tag, Tag value) {
     ExprOp op = node_op(formula, tag);
-    if (!is_extremum(op) || !may_meet_nan(formula, value))
+    if (!is_extremum(op))
         return tag;
     Expr node = formula_expr(formula, tag);
-    Tag swapped = algebra_are_same(formula, node.a, value)
+    bool may_be_nan = may_meet_nan(formula, value) || !tag_is_dynamic(node.b);
+    Tag swapped = may_be_nan && algebra_are_same(formula, node.a, value)
                       ? nans_ordered_extremum(formula, plain_extremum(op), node.b, node.a)
                       : TAG_UNNAMED;
     return swapped == TAG_UNNAMED ? tag : swapped;

@@ -123,3 +123,45 @@ def test_a_step_of_newton_keeps_its_nans(tmp_path, divisor, estimate, exact):
     in_tail = holding(-100, at=22)
     assert not np.isnan(program.output(in_tail)).any()
     np.testing.assert_allclose(predict(model, in_tail), program.output(in_tail), atol=1e-4)
+
+
+def test_a_step_of_newton_within_bounds_keeps_the_name(tmp_path):
+    program = with_estimates(tmp_path, "1 + expf(-tanhf(v))", RECIPROCAL, "1 / g[i]")
+    assert op_counts(recovered(program)) == {"Tanh": 1, "Sigmoid": 1, "Gemm": 1}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize(
+    ("bound", "passes"),
+    [
+        ("v < 0 ? 0 : v", True),
+        ("v > 0 ? v : 0", False),
+        ("fmaxf(0, v)", False),
+        ("v > 6 ? 6 : v < 0 ? 0 : v", True),
+    ],
+)
+def test_a_nan_from_an_earlier_layer_meets_a_bound(tmp_path, bound, passes, command):
+    compiler, *flags = command.split()
+    body = "READ; for (int i = 0; i < INPUTS; i++) x[i] = logf(x[i] + 1e3f) - 7; network(); WRITE;"
+    program = c_program(tmp_path, body, *flags, f"-DACTIVATION=({bound})", compiler=compiler)
+    model, wake = recovered(program), holding(-2e3)
+    assert np.isnan(program.output(wake)).all() == passes
+    np.testing.assert_allclose(predict(model, wake), program.output(wake), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("stored", "term", "is_nan"),
+    [
+        ("expf(x[i])", "0 * g[3]", True),
+        ("expf(x[i])", "g[3] - g[3]", True),
+        ("0.5f * x[i]", "0 * expf(x[3] - g[2])", True),
+        ("tanhf(x[i])", "0 * g[3]", False),
+    ],
+)
+def test_a_zero_made_of_an_earlier_result(tmp_path, stored, term, is_nan):
+    step = f"for (int i = 0; i < INPUTS; i++) g[i] = {stored};"
+    program = build(tmp_path, f"READ; {step} network(); y[0] += {term}; WRITE;")
+    model, wake = recovered(program), holding(100)
+    assert np.isnan(program.output(wake)[0]) == is_nan
+    np.testing.assert_allclose(predict(model, wake), program.output(wake), atol=1e-3)
+    assert is_nan or op_counts(model) == {"Gemm": 2, "Relu": 1}
