@@ -16,12 +16,15 @@ typedef struct {
 
 typedef LIST(Stretch) Snapshot;
 
-static bool run_inferences(const Recording *recording, Run *run, uint64_t count, Error *error) {
-    Cut end = recording_end_of_first_layer(recording);
+// From the start of the run, or else from the milestone.
+static bool run_inferences(const Recording *recording, Run *run, bool is_start, uint64_t count,
+                           Error *error) {
+    const Milestone *milestone = &recording->milestone;
+    uint64_t hits =
+        (count - 1) * milestone->every + (is_start ? milestone->first : milestone->every);
     Stop stop;
-    return end.address && end.total_hits > 0 &&
-           tracee_run_to(run->tracee, run->thread, end.address, count * end.total_hits, &stop,
-                         error) &&
+    return milestone->address &&
+           tracee_run_to(run->tracee, run->thread, milestone->address, hits, &stop, error) &&
            stop.kind == STOP_BREAKPOINT;
 }
 
@@ -111,11 +114,11 @@ bool carried_find(void *context, Run *run, Error *error) {
     Carried *carried = context;
     Snapshot snapshot = {0};
     Map known = {0};
-    bool ok = run_inferences(carried->recording, run, 2, error) &&
+    bool ok = run_inferences(carried->recording, run, true, 2, error) &&
               (take_snapshot(&snapshot, run->thread) || error_no_memory(error));
     for (int look = 0; ok && look < 2; look++) {
-        ok =
-            run_inferences(carried->recording, run, look == 0 ? 1 : carried->inferences - 3, error);
+        ok = run_inferences(carried->recording, run, false, look == 0 ? 1 : carried->inferences - 3,
+                            error);
         for (size_t i = 0; ok && i < snapshot.count; i++)
             ok = note_changes(carried, &snapshot, &snapshot.items[i], &known, run->thread) ||
                  error_no_memory(error);
@@ -131,7 +134,7 @@ bool carried_age(void *context, Run *run, Error *error) {
     const Carried *carried = context;
     const CarriedWord *word = &carried->words.items[carried->aged];
     uint32_t bits;
-    if (!run_inferences(carried->recording, run, 3, error) ||
+    if (!run_inferences(carried->recording, run, true, 3, error) ||
         !transfer_words(run->thread, word->place, &bits, 1, false))
         return false;
     bits = word->is_float ? bits_of_float(float_of_bits(bits) + (float)word->step * LEAP)

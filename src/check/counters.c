@@ -22,11 +22,14 @@ static bool add_probe(Counters *counters, Probe probe) {
 
 bool counters_watch(Counters *counters, const Recording *recording) {
     const Map *tests = &recording->one_way_tests;
+    // The test of a probed loop has been interpreted only once too.
+    bool may_run_once = !recording_has_probed(recording);
     bool ok = true;
     for (size_t i = 0; ok && i < tests->capacity; i++)
         ok = !tests->entries[i].used ||
-             add_probe(counters, (Probe){.address = tests->entries[i].key,
-                                         .runs_once = tests->entries[i].value.number <= 2});
+             add_probe(counters,
+                       (Probe){.address = tests->entries[i].key,
+                               .runs_once = may_run_once && tests->entries[i].value.number <= 2});
     return ok;
 }
 

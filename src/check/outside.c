@@ -14,7 +14,7 @@
 enum { REPETITIONS = 2, MAX_FORCED_BRANCHES = 8 };
 // A file of frames grows by this factor for as long as a run stays within the limits.
 enum { GROWTH = 16, MAX_FRAMES = 1 << 16, MAX_FILE_BYTES = 16 << 20, MAX_TOKENS = 1 << 20 };
-static const double MAX_SECONDS = 2;
+static const double MAX_SECONDS = 0.5;
 
 // How the input files go on after what the model takes.
 typedef struct {
@@ -293,8 +293,7 @@ static bool check_frames(Outside *outside, Error *error) {
         if (outside->checks->outside.count > 0 || tokens <= before ||
             GROWTH * tokens > MAX_TOKENS || GROWTH * frames > MAX_FRAMES ||
             GROWTH * frames * outside->rest.frame_bytes > MAX_FILE_BYTES ||
-            (frames > GROWTH * GROWTH / 2 ? GROWTH : GROWTH / 4) * (clock_seconds() - start) >
-                MAX_SECONDS)
+            (frames > GROWTH ? GROWTH : GROWTH / 4) * (clock_seconds() - start) > MAX_SECONDS)
             return true;
     }
 }
@@ -403,12 +402,15 @@ static bool check_picking(Outside *outside, Error *error) {
            error_no_memory(error);
 }
 
-// `plain` is the script's run without its counters and its intervention.
-static bool try_later_state(Outside *outside, const Script *script, const Transcript *plain,
+// `plain` is the script's run without its counters and its intervention. It starts empty.
+static bool try_later_state(Outside *outside, const Script *script, Transcript *plain,
                             CodeAddress code, Error *error) {
-    Transcript transcript;
+    Transcript transcript = {0};
     Baseline baseline = baseline_of(outside);
-    bool ok = transcript_take(&transcript, outside->study, script, error);
+    Script unforced = {script->inputs, script->order, .frame_count = script->frame_count};
+    bool ok =
+        (plain->channels.count > 0 || transcript_take(plain, outside->study, &unforced, error)) &&
+        transcript_take(&transcript, outside->study, script, error);
     if (ok && !transcript.has_crashed && !sequence_has_same_frames(&baseline, plain, &transcript))
         ok = report(outside, PROBLEM_STATE, code,
                     "a counter of inferences changes the results once it is large enough") ||
@@ -417,7 +419,7 @@ static bool try_later_state(Outside *outside, const Script *script, const Transc
     return ok;
 }
 
-static bool force_counters(Outside *outside, Script script, const Transcript *plain, Error *error) {
+static bool force_counters(Outside *outside, Script script, Transcript *plain, Error *error) {
     enum { WATCHED_FRAMES = 4 };
     const Study *study = outside->study;
     Counters counters = {0};
@@ -443,7 +445,8 @@ static bool force_counters(Outside *outside, Script script, const Transcript *pl
     return ok;
 }
 
-static bool age_counters(Outside *outside, Script script, const Transcript *plain, Carried *carried,
+// A score that a counter changes shows in the flow of data. A class does not.
+static bool age_counters(Outside *outside, Script script, Transcript *plain, Carried *carried,
                          Error *error) {
     enum { MAX_AGED_WORDS = 16 };
     script.intervention = (Intervention){carried_age, carried};
@@ -466,10 +469,10 @@ static bool check_counters(Outside *outside, const Script *script, Carried *carr
     bool has_no_end = outside->study->observation->was_cut_short ||
                       (outside->rest.is_open_ended && outside->most_frames > outside->rest.frames);
     Transcript plain = {0};
-    bool ok = !has_no_end || !has_matches(outside) ||
-              (transcript_take(&plain, outside->study, script, error) &&
-               force_counters(outside, *script, &plain, error) &&
-               age_counters(outside, *script, &plain, carried, error));
+    bool ok =
+        !has_no_end || !has_matches(outside) ||
+        (force_counters(outside, *script, &plain, error) &&
+         (listed_count(outside) > 0 || age_counters(outside, *script, &plain, carried, error)));
     transcript_free(&plain);
     return ok;
 }
@@ -499,9 +502,10 @@ static bool check_state(Outside *outside, Error *error) {
         (outside->most_frames < 2 && recording->ending != ENDING_REPEAT))
         return true;
     // A small network may wait for a long delay line to fill.
-    enum { FEW = 12, MANY = 1024 };
+    enum { FEWEST = 6, FEW = 12, MANY = 1024 };
     static const uint8_t EQUAL_FRAMES[MANY] = {0};
-    Carried carried = {recording, .inferences = outside->most_frames >= MANY ? MANY : FEW};
+    Carried carried = {recording, .inferences = (size_t)max_of(
+                                      FEWEST, min_of((int64_t)outside->most_frames / 4, MANY))};
     Script script = {outside->inputs, outside->most_frames > 1 ? EQUAL_FRAMES : NULL,
                      .frame_count = FEW};
     Script finding = {script.inputs, script.order, carried.inferences,

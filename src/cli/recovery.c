@@ -157,15 +157,13 @@ static bool run_stage(Job *job, Stage stage, bool (*work)(Job *, Error *), Error
 // Cuts between loop nests then give way to the finest ones.
 static bool distrust_probing(Job *job) {
     Recording *recording = &job->recording;
-    bool has_probed = false;
     bool is_suspect = false;
     for (size_t i = recording->regions.count; i-- > 0;) {
         if (job->checks.calls[i].was_made)
             is_suspect = comparison_failed(&job->checks.calls[i]);
         recording->regions.items[i].is_suspect = is_suspect;
-        has_probed |= recording->regions.items[i].is_probed;
     }
-    if (!has_probed && !recording->is_cut_by_nests)
+    if (!recording_has_probed(recording) && !recording->is_cut_by_nests)
         return false;
     bool *barred = job->barred ? NULL : recording_bar_suspects(recording);
     free(job->barred);

@@ -175,13 +175,6 @@ static bool record_soundly(RecordOptions options, Attempt *attempt, bool **has_f
     }
 }
 
-static bool has_probed(const Recording *recording) {
-    for (size_t i = 0; i < recording->regions.count; i++)
-        if (recording->regions.items[i].is_probed)
-            return true;
-    return false;
-}
-
 // Records once and keeps the result if it is the best so far. Changes the options to those that
 // are worth a further try, and says whether there are any.
 static bool try_recording(const Subject *subject, RecordOptions *options, Attempt *best,
@@ -201,7 +194,7 @@ static bool try_recording(const Subject *subject, RecordOptions *options, Attemp
                    (recording->is_cut_by_nests && attempt.placeholders > 0);
     if (has_failed && !has_numbered) {
         // Numbering rules out probing, so a try without it is worth the time where that is long.
-        options->numbers_buffers = has_kept_products || !has_probed(recording);
+        options->numbers_buffers = has_kept_products || !recording_has_probed(recording);
         options->keeps_products = has_failed;
         options->keeps_products_count = recording->regions.count;
     } else {

@@ -24,7 +24,7 @@ bool recorder_tag_counters(Recorder *recorder, Error *error) {
     Machine *machine = recorder->session.machine;
     size_t count = options->carried ? options->carried->count : 0;
     if (count == 0 || pause->address != options->carried_at.address ||
-        pause->total_hits != options->carried_at.total_hits)
+        pause->total_hits != options->carried_at.first)
         return true;
     ValueId value = graph_add_input(&recording->graph, SHAPE((int64_t)count));
     Tag first = value == NO_VALUE

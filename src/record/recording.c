@@ -197,6 +197,25 @@ static bool follow_tail(Recorder *recorder, Cutter *cutter, Error *error) {
     return recorder_judge_tail(recorder, error);
 }
 
+// The start of a loop would not do, since probing hides how often a native run comes there. The
+// next inference, if it has begun, is still within its first layer.
+static Milestone find_milestone(const Recorder *recorder) {
+    const Recording *recording = recorder->recording;
+    size_t first = recording->networks.items[0].first_region;
+    size_t number = first;
+    while (number < recording->regions.count && recording->regions.items[number].total_hits == 0)
+        number++;
+    if (first >= recording->regions.count)
+        return (Milestone){0};
+    const Region *region =
+        &recording->regions.items[number < recording->regions.count ? number : first];
+    Milestone milestone = {region->end_address, (uint64_t)max_of((int64_t)region->total_hits, 1),
+                           machine_total_hits(recorder->session.machine, region->end_address)};
+    if (recording->ending == ENDING_REPEAT && region == &recording->regions.items[first])
+        milestone.every -= milestone.first - (recorder->session.pause.address != milestone.address);
+    return milestone.every > 0 ? milestone : (Milestone){0};
+}
+
 static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
     Session *session = &recorder->session;
     const Ending *ending = &recorder->watch.ending;
@@ -209,10 +228,12 @@ static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
     cutter->is_wrong |= *ending == ENDING_REPEAT && cutter->has_driver_worked;
     if (cutter->is_wrong)
         return true;
-    return (machine_list_one_way_tests(session->machine, &recorder->recording->one_way_tests) ||
-            error_no_memory(error)) &&
-           recorder_find_outputs(recorder, error) &&
-           (recorder->options->benchmark_regions == 0 || follow_tail(recorder, cutter, error));
+    if (!machine_list_one_way_tests(session->machine, &recorder->recording->one_way_tests))
+        return error_no_memory(error);
+    if (!recorder_find_outputs(recorder, error))
+        return false;
+    recorder->recording->milestone = find_milestone(recorder);
+    return recorder->options->benchmark_regions == 0 || follow_tail(recorder, cutter, error);
 }
 
 static bool note_edges(Recording *recording) {
@@ -263,12 +284,11 @@ const Region *recording_first_layer(const Recording *recording) {
     return region;
 }
 
-Cut recording_end_of_first_layer(const Recording *recording) {
-    Cut end = {recording_first_layer(recording)->end_address, 0};
+bool recording_has_probed(const Recording *recording) {
     for (size_t i = 0; i < recording->regions.count; i++)
-        if (recording->regions.items[i].end_address == end.address)
-            end.total_hits += recording->regions.items[i].end_hits;
-    return end;
+        if (recording->regions.items[i].is_probed)
+            return true;
+    return false;
 }
 
 bool *recording_bar_suspects(const Recording *recording) {

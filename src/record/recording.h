@@ -43,6 +43,7 @@ typedef struct {
     // A native run has left it when the lead thread comes to `end_address` for the `end_hits`th
     // time since the region before. 0 if the program ended in it.
     uint64_t end_address, end_hits;
+    uint64_t total_hits; // since the start, if that is at a call or a return; else 0
     // Where its results are at that moment.
     CellRuns runs;
     TagList cells;
@@ -114,6 +115,12 @@ typedef struct {
     bool is_changed; // by them, rather than just found at an address that they have chosen
 } CountedValue;
 
+// A place that each inference passes. A native run is there in its first inference at the `first`
+// hit, and in each later one after `every` more. The address is 0 if none is known.
+typedef struct {
+    uint64_t address, first, every;
+} Milestone;
+
 // Layers that one call runs, and that share no result with the others.
 typedef struct {
     size_t first_region, last_region; // of its contractions
@@ -146,6 +153,7 @@ typedef struct {
     int ambiguous_region;
     const DataFile *ignored_file; // a named file of numbers that has no effect on the outputs
     Printing printing;
+    Milestone milestone;
     LIST(CountedValue) counted_values;
     Map one_way_tests; // see machine_list_one_way_tests
     size_t tail_start; // the first region after the inferences that were skipped; else 0
@@ -158,7 +166,7 @@ typedef struct {
 
 // A word that changes from one inference to the next, even on equal frames.
 typedef struct {
-    uint64_t place; // when the first layer has run; see Result
+    uint64_t place; // at the milestone; see Result
     int step;       // 1 or -1 if it counts the inferences; else 0
     bool is_float;
 } CarriedWord;
@@ -198,7 +206,7 @@ typedef struct {
     bool repeats_cuts;
     // If given, they become a further input of the graph when the program comes to `carried_at`.
     const CarriedWords *carried;
-    Cut carried_at;
+    Milestone carried_at;
     bool lists_code;
     // If given, it is set when the program writes floats that the input has no bearing on.
     bool *has_ignored_input;
@@ -219,10 +227,9 @@ bool *recording_bar_suspects(const Recording *recording);
 // Takes out the outputs that have been set to NO_VALUE.
 void recording_drop_empty_outputs(Recording *recording);
 
+bool recording_has_probed(const Recording *recording);
 // The first region with sums. The last one if none has any.
 const Region *recording_first_layer(const Recording *recording);
-// Where that ends, and how often each inference comes there.
-Cut recording_end_of_first_layer(const Recording *recording);
 
 // The call at which the model may end, though no region does. NULL if there is none.
 const LibraryCall *recording_find_missed_cut(const Recording *recording);

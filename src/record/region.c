@@ -347,6 +347,8 @@ bool recorder_cut(Recorder *recorder, Error *error) {
     if (recorder->watch.ending == ENDING_NONE && session->pause.thread == session->run.thread) {
         region.end_address = session->pause.address;
         region.end_hits = session->pause.hits;
+        if (session->pause.happened & (HAPPENED_CALL | HAPPENED_RETURN))
+            region.total_hits = session->pause.total_hits;
     }
     if (recording->regions.count == MAX_REGIONS)
         return error_set(error, ERROR_PROGRAM,

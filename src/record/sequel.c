@@ -15,6 +15,17 @@ static uint64_t weight_address(const Formula *formula, size_t node) {
                : 0;
 }
 
+// Probing has lifted the open region's layers already, and has shown only some of their weights.
+static uint64_t probed_weight_bytes(const Graph *graph) {
+    int64_t most = 0;
+    for (size_t i = graph->nodes.count; i-- > 0 && graph->nodes.items[i].region == graph->region;) {
+        const Node *node = &graph->nodes.items[i];
+        if (op_is_contraction(node->op))
+            most = max_of(most, shape_size(&graph_value(graph, node->inputs.items[1])->shape));
+    }
+    return (uint64_t)most * sizeof(float);
+}
+
 static bool note_weights(Recorder *recorder) {
     const Formula *formula = recorder->session.formula;
     uint64_t lowest = UINT64_MAX;
@@ -28,8 +39,11 @@ static bool note_weights(Recorder *recorder) {
         lowest = address && address < lowest ? address : lowest;
         highest = address > highest ? address : highest;
     }
+    uint64_t unseen = probed_weight_bytes(&recorder->recording->graph);
+    unseen = unseen < lowest ? unseen : lowest;
     return highest == 0 ||
-           list_push(&recorder->weights, (MemoryRange){lowest, highest - lowest + 4});
+           list_push(&recorder->weights,
+                     (MemoryRange){lowest - unseen, highest - lowest + 4 + 2 * unseen});
 }
 
 static bool is_new_weight(const Recorder *recorder, uint64_t address) {
@@ -48,14 +62,6 @@ bool recorder_forget_formulas(Recorder *recorder, Error *error) {
     for (size_t i = 0; i < harvest->results.count; i++)
         *harvest->results.items[i].tag = tensors_next_element(&recorder->recording->tensors) - 1;
     machine_begin_region(session->machine);
-    return true;
-}
-
-// A probed layer has shown only some of its weights, but all of its code.
-static bool may_be_new_layer(const Recording *recording, bool is_new_code) {
-    for (size_t i = 0; !is_new_code && i < recording->regions.count; i++)
-        if (recording->regions.items[i].is_probed)
-            return false;
     return true;
 }
 
@@ -86,7 +92,8 @@ static void scan_nodes(const Recorder *recorder, Sequel *sequel, bool is_new_cod
         sequel->has_new_test |=
             is_new_code && !recorder->has_tested_input && tests_input(recorder, sequel->next_node);
     }
-    if (found > 0 && may_be_new_layer(recorder->recording, is_new_code))
+    // A probed layer has shown only some of its weights, but most of its code.
+    if (found > 0 && (is_new_code || !recording_has_probed(recorder->recording)))
         sequel->new_weights += found;
 }
 

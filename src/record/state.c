@@ -219,7 +219,7 @@ bool state_find(const Subject *subject, const Recording *recording, const Succes
     RecordOptions options = {.probe.jobs = jobs,
                              .repeats_cuts = true,
                              .carried = succession->carried,
-                             .carried_at = recording_end_of_first_layer(recording)};
+                             .carried_at = recording->milestone};
     Recording twice = {0};
     int region = NO_REGION;
     ok = ok && record_twice(&doubled->subject, options, &twice, error) &&

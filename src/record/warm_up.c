@@ -6,25 +6,24 @@
 enum { FEW_INFERENCES = 4, SMALL_WORK = 1 << 23, SMALL_REGIONS = 6000 };
 
 static uint64_t affordable_inferences(const Recording *recording) {
-    for (size_t i = 0; i < recording->regions.count; i++)
-        if (recording->regions.items[i].is_probed)
-            return FEW_INFERENCES;
+    if (recording_has_probed(recording))
+        return FEW_INFERENCES;
     return (uint64_t)max_of(FEW_INFERENCES,
                             min_of(SMALL_WORK / (int64_t)(recording->work + 1),
                                    SMALL_REGIONS / (int64_t)(recording->regions.count + 1)));
 }
 
-// Counts in a native run how often the program comes to the end of its first layer.
+// Counts in a native run how often the program begins an inference.
 static bool exits_soon(const Attempt *attempt) {
     const Recording *recording = &attempt->recording;
-    Cut end = recording_end_of_first_layer(recording);
+    Milestone end = recording->milestone;
     Run run;
     Stop stop;
     Error ignored = {0};
     bool exits =
         run_start(&run, &attempt->subject, NULL, &ignored) && end.address != 0 &&
         tracee_run_to(run.tracee, run.thread, end.address,
-                      end.total_hits * affordable_inferences(recording) + 1, &stop, &ignored) &&
+                      end.first + end.every * affordable_inferences(recording), &stop, &ignored) &&
         stop.kind == STOP_EXITED;
     run_end(&run);
     return exits;

@@ -44,6 +44,14 @@ void machine_tag_constant(Machine *machine, uint64_t place, Tag tag) {
     }
 }
 
+uint64_t machine_total_hits(const Machine *machine, uint64_t address) {
+    uint64_t hits = 0;
+    for (size_t i = 0; i < machine->blocks.count; i++)
+        hits +=
+            machine->blocks.items[i]->address == address ? machine->blocks.items[i]->total_hits : 0;
+    return hits;
+}
+
 const Harvest *machine_open_harvest(const Machine *machine) {
     return &machine->harvest;
 }

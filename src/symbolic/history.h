@@ -12,6 +12,8 @@ bool machine_holds_double(Machine *machine, uint64_t address);
 // Makes a word of memory or of a general register an element of an input, unless it is tensor data
 // already or is unmapped. See Result for places.
 void machine_tag_constant(Machine *machine, uint64_t place, Tag tag);
+// How often the interpreter has taken the lead thread to this start of a block.
+uint64_t machine_total_hits(const Machine *machine, uint64_t address);
 // With the hazards of the open region so far.
 const Harvest *machine_open_harvest(const Machine *machine);
 // Adds the addresses of the instructions that the lead thread has run in the open region, or in the
