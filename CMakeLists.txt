@@ -58,20 +58,23 @@ add_stage(import graph onnx_proto)
 foreach(stage import onnx_proto)
   target_compile_options(${stage} PRIVATE -fmacro-prefix-map=${CMAKE_SOURCE_DIR}/=)
 endforeach()
-add_stage(binary support ${ZYDIS_LIBRARY})
-add_stage(process binary)
-add_stage(symbolic process)
+add_stage(expr support)
 # The interpreter handles four tags at a time, and views them both singly and in pairs.
-target_compile_options(symbolic PUBLIC -msse4.2 -fno-strict-aliasing)
+target_compile_options(expr PUBLIC -msse4.2 -fno-strict-aliasing)
+add_stage(image support)
+add_stage(isa image ${ZYDIS_LIBRARY})
+add_stage(target isa)
+add_stage(shadow expr target)
 
-add_stage(lift graph symbolic)
-add_stage(probe lift)
+add_stage(lift graph shadow)
+add_stage(replay lift)
 # Its loops over every element of a tensor are written to be vectorised.
-target_compile_options(probe PRIVATE $<$<NOT:$<BOOL:${BIN2ONNX_SANITIZE}>>:-O3>)
-add_stage(record probe)
+target_compile_options(replay PRIVATE $<$<NOT:$<BOOL:${BIN2ONNX_SANITIZE}>>:-O3>)
+add_stage(record replay)
 set_source_files_properties(src/record/patches.c PROPERTIES COMPILE_OPTIONS
                             $<$<NOT:$<BOOL:${BIN2ONNX_SANITIZE}>>:-O3>)
-add_stage(check record)
+add_stage(discover record)
+add_stage(check discover)
 # The runner calls compiled models. It is built into bin2onnx, and never has the sanitizers in it.
 file(GLOB RUNNER_SOURCES CONFIGURE_DEPENDS src/runner/*.c)
 add_library(runner_code STATIC ${RUNNER_SOURCES})
@@ -80,7 +83,7 @@ set_target_properties(runner_code runner PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_
                       COMPILE_OPTIONS "-O2;-g0;-Wall;-Wextra;-Werror" LINK_OPTIONS -s ENABLE_EXPORTS ON
                       ARCHIVE_OUTPUT_DIRECTORY ${GENERATED} RUNTIME_OUTPUT_DIRECTORY ${GENERATED})
 target_link_libraries(runner PRIVATE ${CMAKE_DL_LIBS} -Wl,--no-as-needed m)
-add_stage(host graph process)
+add_stage(host graph target)
 add_dependencies(host runner runner_code)
 set_source_files_properties(
   src/host/embedded_runner.c PROPERTIES

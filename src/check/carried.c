@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "process/mappings.h"
 #include "support/bits.h"
+#include "target/mappings.h"
 
 enum { MAX_SNAPSHOT_BYTES = 256 << 20, MAX_WORDS = 1 << 16, LEAP = 1 << 30 };
 

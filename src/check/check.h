@@ -2,7 +2,7 @@
 #pragma once
 
 #include "check/problem.h"
-#include "record/observe.h"
+#include "discover/observe.h"
 #include "record/recording.h"
 
 // What is known of a program.

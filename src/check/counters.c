@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "binary/decode.h"
+#include "isa/x86/decode.h"
 #include "support/bits.h"
 
 enum { MAX_HITS = 512, MIN_CHANGES = 2 };

@@ -3,7 +3,7 @@
 
 #include "check/random.h"
 #include "graph/evaluate.h"
-#include "record/subject.h"
+#include "target/subject.h"
 
 // By input of the graph. Integers are given as floats, as the evaluator has them.
 typedef struct {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "check/cells.h"
-#include "process/sinks.h"
+#include "target/sinks.h"
 
 // See randomise.
 static const float SCALES[MODEL_ROUNDS] = {0, 1, 16, 1e3F};

@@ -5,7 +5,7 @@
 
 #include "check/carried.h"
 #include "check/picking.h"
-#include "record/state.h"
+#include "discover/state.h"
 #include "support/bits.h"
 #include "support/clock.h"
 #include "support/parallel.h"

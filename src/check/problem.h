@@ -1,6 +1,6 @@
 #pragma once
 
-#include "process/modules.h"
+#include "target/modules.h"
 
 typedef enum {
     PROBLEM_UNLIFTED,

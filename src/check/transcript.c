@@ -4,9 +4,9 @@
 
 #include "check/cells.h"
 #include "check/tokens.h"
-#include "process/sinks.h"
 #include "support/bits.h"
 #include "support/text.h"
+#include "target/sinks.h"
 
 // A program that does not exit is ended after this many writes. One that was still computing, and
 // had written nothing, gets longer than it had at first, as it may be a long benchmark.

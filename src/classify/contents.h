@@ -1,9 +1,9 @@
 // What a file's data gives away: weights, an embedded graph, inputs and outputs, telling strings.
 #pragma once
 
-#include "binary/layout.h"
 #include "classify/labels.h"
 #include "host/plan.h"
+#include "image/layout.h"
 
 typedef struct {
     const char *file;

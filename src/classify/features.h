@@ -2,9 +2,9 @@
 // file takes part. A change here needs new weights; docs/classifier.md says how they are made.
 #pragma once
 
-#include "binary/extensions.h"
 #include "classify/groups.h"
 #include "classify/tally.h"
+#include "isa/x86/extensions.h"
 
 // The tally starts zeroed. False when memory runs out.
 bool features_count(const Layout *layout, const Functions *functions, const Member *members,

@@ -3,8 +3,8 @@
 // transparent, so that a formula looks the same at any vector width.
 #pragma once
 
-#include "binary/walk.h"
 #include "classify/tally.h"
+#include "isa/x86/walk.h"
 
 enum { FLOW_DEPTH = 5, FLOW_REGISTERS = 32, FLOW_SLOTS = 256 };
 

@@ -2,7 +2,7 @@
 // that it alone calls, and the closures that this hands to a thread pool.
 #pragma once
 
-#include "binary/functions.h"
+#include "isa/functions.h"
 
 enum { NO_MEMBER = -1 };
 

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdatomic.h>
 
-#include "binary/walk.h"
 #include "classify/features.h"
+#include "isa/x86/walk.h"
 #include "support/parallel.h"
 
 typedef struct {

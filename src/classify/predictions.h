@@ -3,9 +3,9 @@
 
 #include <stdio.h>
 
-#include "binary/extensions.h"
 #include "classify/groups.h"
 #include "classify/network.h"
+#include "isa/x86/extensions.h"
 
 typedef struct {
     const char *file;       // the caller's name for it

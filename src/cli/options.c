@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "host/files.h"
-#include "process/memory_use.h"
 #include "support/parallel.h"
+#include "target/memory_use.h"
 
 enum { DEFAULT_TIMEOUT_SECONDS = 1800, MAX_TIMEOUT_SECONDS = 1000000000 };
 enum { REPORT = 256, INPUT, INPUT_SHAPE, NETWORK, TIMEOUT, ENV, JOBS, LIFT, DUMP, VERSION };

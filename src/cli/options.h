@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "graph/shape.h"
-#include "probe/prober.h"
-#include "record/subject.h"
+#include "replay/prober.h"
+#include "target/subject.h"
 
 typedef enum {
     DUMP_LOOPS,

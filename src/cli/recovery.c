@@ -5,10 +5,10 @@
 #include <math.h>
 #include <unistd.h>
 
-#include "binary/elf_file.h"
 #include "cli/output_file.h"
+#include "discover/find_model.h"
 #include "graph/rewrite.h"
-#include "record/find_model.h"
+#include "image/elf_file.h"
 
 static bool prepare_program(Job *job, Error *error) {
     const Options *options = job->options;

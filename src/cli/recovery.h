@@ -4,8 +4,8 @@
 #include "cli/options.h"
 #include "cli/progress.h"
 #include "cli/timings.h"
-#include "process/run_limits.h"
 #include "report/report.h"
+#include "target/run_limits.h"
 
 typedef struct {
     const Options *options;

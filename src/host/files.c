@@ -11,8 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "binary/elf_file.h"
 #include "host/tvm_parameters.h"
+#include "image/elf_file.h"
 #include "support/text.h"
 
 enum { MAX_ARCHIVE_DEPTH = 3, HEAD_BYTES = 1 << 16, MAX_FILES_BESIDE = 5000 };

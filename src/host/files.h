@@ -1,7 +1,7 @@
 // The files that a compiled model comes in, recognised by their contents.
 #pragma once
 
-#include "binary/elf_image.h"
+#include "image/elf_image.h"
 
 typedef enum {
     FILE_OTHER,

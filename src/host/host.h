@@ -3,7 +3,7 @@
 #pragma once
 
 #include "host/plan.h"
-#include "process/modules.h"
+#include "target/modules.h"
 
 enum { MOST_SOURCE_PORTS = 64 };
 

@@ -1,7 +1,7 @@
 #include "host/drivers.h"
 #include "host/scratch.h"
-#include "process/sinks.h"
-#include "process/tracee.h"
+#include "target/sinks.h"
+#include "target/tracee.h"
 
 static bool run_to_exit(const Host *host, const Program *program, Survey *survey, Error *error) {
     enum { FIRST_FILE = SINK_STANDARD_ERROR + 1 };

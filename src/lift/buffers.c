@@ -1,8 +1,8 @@
 // Moves leave no trace in tags, so a window that slides over an upsampled or rearranged map seems
 // to jump about. Numbering the words of each buffer lets it be fitted to the map as it is stored.
+#include "expr/digest.h"
+#include "expr/ids.h"
 #include "lift/lifter.h"
-#include "symbolic/digest.h"
-#include "symbolic/ids.h"
 
 // A smaller part of what a region stored is scratch, or a row of a padded map.
 enum { SMALLEST_SHARE = 16 };

@@ -2,11 +2,11 @@
 // other tensor a window of its elements, which is most often a single one.
 #include <float.h>
 
+#include "expr/algebra.h"
+#include "expr/digest.h"
 #include "lift/ops.h"
 #include "lift/region_nodes.h"
 #include "lift/spelling.h"
-#include "symbolic/algebra.h"
-#include "symbolic/digest.h"
 
 typedef struct {
     RegionNodes *nodes;

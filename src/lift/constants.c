@@ -1,9 +1,9 @@
 // Gathers constants, in logical order, from wherever the program kept them.
 #include <ctype.h>
 
+#include "expr/digest.h"
 #include "lift/lifter.h"
 #include "lift/ops.h"
-#include "symbolic/digest.h"
 
 // Arithmetic on constants is worth keeping when it is a layer's parameters, as in batch norm.
 enum { MAX_KEPT_SIZE = 1 << 16, MAX_KEPT_DEPTH = 8 };

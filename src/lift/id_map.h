@@ -1,7 +1,7 @@
 // How an address follows an id: which row of a table each id picks.
 #pragma once
 
-#include "symbolic/piecewise.h"
+#include "expr/piecewise.h"
 
 // What the program does with the ids on one side of the table.
 typedef enum {

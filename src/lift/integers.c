@@ -1,7 +1,7 @@
 // Integer inputs that are compared or turned into floats, as an attention mask is.
+#include "expr/ids.h"
 #include "lift/region_nodes.h"
 #include "lift/table.h"
-#include "symbolic/ids.h"
 
 // One function of all the integers of one input.
 typedef struct {

@@ -5,10 +5,10 @@
 #include <float.h>
 #include <math.h>
 
+#include "expr/zeros.h"
 #include "lift/ops.h"
 #include "lift/region_nodes.h"
 #include "lift/table.h"
-#include "symbolic/zeros.h"
 
 static void find_products(RegionNodes *nodes) {
     const Formula *formula = nodes->lifter->formula;

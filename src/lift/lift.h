@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lift/tensors.h"
-#include "symbolic/machine.h"
+#include "shadow/machine.h"
 
 typedef struct {
     Graph *graph;

@@ -1,8 +1,8 @@
 // Loads from a table at addresses that depend on an integer input. The loads of one table become
 // one Gather of whole rows.
+#include "expr/ids.h"
 #include "lift/region_nodes.h"
 #include "lift/table.h"
-#include "symbolic/ids.h"
 
 typedef struct {
     uint32_t node;

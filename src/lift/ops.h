@@ -1,7 +1,7 @@
 #pragma once
 
+#include "expr/formula.h"
 #include "graph/ops.h"
-#include "symbolic/formula.h"
 
 // The graph operator that does to a tensor what this does to one number. OP_PLACEHOLDER if none.
 static inline Op graph_op_of(ExprOp op) {

@@ -1,5 +1,5 @@
 // Stands a placeholder in for each buffer that could not be lifted, so that the rest still can be.
-#include "binary/extensions.h"
+#include "isa/x86/extensions.h"
 #include "lift/describe.h"
 #include "lift/region_nodes.h"
 

@@ -1,6 +1,6 @@
 // Notes on a Div or a Sqrt which of its results the program gets from a step of Newton's method.
+#include "expr/estimates.h"
 #include "lift/region_nodes.h"
-#include "symbolic/estimates.h"
 
 // A result whose operands are all repeated comes through an Expand.
 static Node *node_behind(const Lifter *lifter, ValueId id) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lift/lifter.h"
-#include "symbolic/machine.h"
+#include "shadow/machine.h"
 
 enum {
     NODE_IS_ROOT = 1,    // the program still holds it

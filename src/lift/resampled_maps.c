@@ -6,9 +6,9 @@
 #include <math.h>
 
 #include "lift/resample.h"
-#include "symbolic/bypass.h"
-#include "symbolic/memory.h"
-#include "symbolic/stored.h"
+#include "shadow/bypass.h"
+#include "shadow/memory.h"
+#include "shadow/stored.h"
 
 enum { WIDEST_GAP = 4096, SMALLEST_MAP = 4 }; // in words
 

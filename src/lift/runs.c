@@ -1,7 +1,7 @@
 // A large dense layer goes from its runs of products straight into its matrix. Listed one by one,
 // the products would take several times the memory of the weights.
+#include "expr/digest.h"
 #include "lift/contraction.h"
-#include "symbolic/digest.h"
 
 // The weights of neighbouring rows may lie side by side, so a band of rows is read at a time.
 enum { LARGE_MATRIX = 1 << 20, BAND = 16 };

@@ -1,8 +1,8 @@
 // Tells the interpreter which tensors can hold a NaN or an infinity, so that it keeps what later
 // calls do with those. The graph is still in primitives here, and interval analysis alone would
 // take each Softmax for such a tensor.
+#include "expr/carry.h"
 #include "lift/lifter.h"
-#include "symbolic/carry.h"
 
 static bool is_maximum(const Node *node, const Special *all) {
     if (op_info(node->op)->family == FAMILY_MOVE)

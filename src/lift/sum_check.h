@@ -1,9 +1,9 @@
 // Checks that a sum has exactly the products of its operator, by working out the digest (see
-// symbolic/digest.h) that the operator would give it.
+// expr/digest.h) that the operator would give it.
 #pragma once
 
+#include "expr/digest.h"
 #include "lift/map_view.h"
-#include "symbolic/digest.h"
 
 // Of all the sum's products, known or not.
 uint32_t sum_digest(const Lifter *lifter, const Sums *sums, size_t sum);

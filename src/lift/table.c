@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "symbolic/ids.h"
-#include "symbolic/machine.h"
+#include "expr/ids.h"
+#include "shadow/machine.h"
 
 // Compilers align their constants to at most this.
 enum { ALIGNMENT = 64 };

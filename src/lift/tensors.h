@@ -1,8 +1,8 @@
 // Gives each element of the graph's values a tag, so that the program's memory can refer to it.
 #pragma once
 
+#include "expr/formula.h"
 #include "graph/ranges.h"
-#include "symbolic/formula.h"
 
 typedef struct {
     ValueId value;

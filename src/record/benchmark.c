@@ -4,7 +4,7 @@
 // which as a rule is the end of the loop. All inferences give the same bits, so the input and the
 // results still have their tags there.
 #include "record/recorder.h"
-#include "symbolic/bypass.h"
+#include "shadow/bypass.h"
 
 bool recorder_note_benchmark(Recorder *recorder) {
     Benchmark *benchmark = &recorder->benchmark;

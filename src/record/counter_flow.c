@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "record/recorder.h"
-#include "symbolic/history.h"
+#include "shadow/history.h"
 
 // By node.
 enum {

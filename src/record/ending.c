@@ -1,7 +1,7 @@
 #include "record/ending.h"
 
+#include "expr/constant_log.h"
 #include "support/bits.h"
-#include "symbolic/constant_log.h"
 
 enum {
     KNOWN_PRODUCTS = 1 << 14,

@@ -1,7 +1,7 @@
 // The lead thread's calls, as far as we have seen them made.
 #pragma once
 
-#include "symbolic/machine.h"
+#include "shadow/machine.h"
 
 typedef LIST(Frame) Frames;
 

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "record/recorder.h"
+#include "shadow/bypass.h"
 #include "support/bits.h"
-#include "symbolic/bypass.h"
 
 enum { MAX_PICKING_SUMS = 256, MAX_TESTS = 1 << 16, MAX_STEPS = 16 };
 

@@ -2,7 +2,6 @@
 // part of the model may still steer what the program shows, on inputs that no check would draw.
 #include "record/patches.h"
 #include "record/recorder.h"
-#include "record/scout.h"
 
 enum { MAX_OUTPUT_RANGES = 256 };
 

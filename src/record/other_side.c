@@ -10,8 +10,8 @@
 #include <string.h>
 
 #include "record/recorder.h"
+#include "shadow/history.h"
 #include "support/bits.h"
-#include "symbolic/history.h"
 
 enum { MAX_CALL_DEPTH = 4, MAX_INSTRUCTIONS = 50000, MAX_SWITCH_BYTES = 2048 };
 

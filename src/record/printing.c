@@ -1,7 +1,7 @@
 // What the program does with the model's results: which of them it hands to a function as doubles,
 // as printf takes them, and whether it changes them first.
 #include "record/recorder.h"
-#include "symbolic/history.h"
+#include "shadow/history.h"
 
 enum { MAX_ARGUMENTS = 1 << 20, MAX_FORMULA_STEPS = 64 };
 

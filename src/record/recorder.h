@@ -4,7 +4,7 @@
 #include "lift/lift.h"
 #include "record/recording.h"
 #include "record/survey.h"
-#include "symbolic/fast_forward.h"
+#include "shadow/fast_forward.h"
 
 // A word that the program wrote to a file.
 typedef struct {

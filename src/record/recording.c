@@ -3,9 +3,9 @@
 
 #include "record/recorder.h"
 #include "record/split_inputs.h"
+#include "shadow/bypass.h"
+#include "shadow/history.h"
 #include "support/bits.h"
-#include "symbolic/bypass.h"
-#include "symbolic/history.h"
 
 static bool refuse_shape(const Input *input, const Shape *shape, Error *error) {
     return error_set(error, ERROR_INPUT,

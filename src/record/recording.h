@@ -2,10 +2,10 @@
 // reports use only this, and so do not care how a region was lifted.
 #pragma once
 
-#include "binary/listing.h"
-#include "probe/prober.h"
+#include "isa/listing.h"
 #include "record/survey.h"
 #include "record/tag_list.h"
+#include "replay/prober.h"
 
 typedef enum {
     REGION_COMPUTES,

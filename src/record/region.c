@@ -3,9 +3,9 @@
 
 #include "lift/describe.h"
 #include "record/recorder.h"
+#include "shadow/history.h"
+#include "shadow/memory.h"
 #include "support/bits.h"
-#include "symbolic/history.h"
-#include "symbolic/memory.h"
 
 static Branch describe_branch(Recorder *recorder, const Hazard *hazard) {
     const Formula *formula = recorder->session.formula;

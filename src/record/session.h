@@ -2,7 +2,7 @@
 #pragma once
 
 #include "record/frames.h"
-#include "record/subject.h"
+#include "target/subject.h"
 
 // Counts of operations.
 typedef struct {

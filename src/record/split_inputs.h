@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/shape.h"
-#include "record/subject.h"
+#include "target/subject.h"
 
 // These replace the subject's inputs, each a whole file, by their parts.
 

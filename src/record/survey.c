@@ -1,7 +1,7 @@
 #include "record/survey.h"
 
 #include "record/classes.h"
-#include "symbolic/bypass.h"
+#include "shadow/bypass.h"
 
 // Past this many, as when a function is called for each element, stretches run together.
 enum { MAX_GAPS = 1 << 22 };

@@ -2,8 +2,8 @@
 // seen only afterwards, so a first interpreted run surveys the program without cutting.
 #pragma once
 
-#include "probe/prober.h"
 #include "record/ending.h"
+#include "replay/prober.h"
 
 enum { MAX_REGIONS = 10000 };
 

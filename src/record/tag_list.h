@@ -2,7 +2,7 @@
 // whatever its layout, and then take almost no room.
 #pragma once
 
-#include "symbolic/formula.h"
+#include "expr/formula.h"
 
 typedef struct {
     Tag first, step, row_step;

@@ -1,9 +1,9 @@
 // The outputs of a program that writes its tensors to a file as they are.
 #include <math.h>
 
-#include "process/sinks.h"
 #include "record/recorder.h"
 #include "support/bits.h"
+#include "target/sinks.h"
 
 bool recorder_note_copies(Recorder *recorder, Error *error) {
     Session *session = &recorder->session;

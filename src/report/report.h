@@ -3,8 +3,8 @@
 
 #include "check/verdict.h"
 #include "classify/call_labels.h"
+#include "discover/observe.h"
 #include "host/host.h"
-#include "record/observe.h"
 
 typedef struct {
     const Subject *subject;

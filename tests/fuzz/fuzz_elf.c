@@ -1,6 +1,6 @@
 // All that `inspect` reads: ELF tables, unwinding entries, machine code and embedded graphs.
-#include "binary/elf_file.h"
 #include "host/scratch.h"
+#include "image/elf_file.h"
 #include "report/inspection.h"
 #include "target.h"
 

@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "process/filter.h"
 #include "report/html/page.h"
 #include "support/phrase.h"
+#include "target/filter.h"
 
 enum { MOST_NODES = 3000, SECONDS = 20 };
 

@@ -9,9 +9,9 @@
 
 #include "check/random.h"
 #include "check/verdict.h"
+#include "discover/find_model.h"
 #include "graph/evaluate.h"
 #include "graph/rewrite.h"
-#include "record/find_model.h"
 
 // The program's calls, in order.
 enum {

@@ -1,0 +1,9 @@
+// Makes an input of a buffer that the scout has found.
+#pragma once
+
+#include "discover/scout.h"
+
+// Leaves out the parts that the first layer does not multiply, and takes a sample. The observation
+// owns the result, which is NULL if the layer uses none.
+bool buffer_make_input(Observation *observation, const Subject *base, const Operand *operand,
+                       DataFile **result, Error *error);

@@ -1,0 +1,319 @@
+#include "discover/observe.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "support/bits.h"
+#include "support/clock.h"
+#include "support/text.h"
+#include "target/sinks.h"
+
+// How long a program may go on without reading anything new, and how long while it has yet to read
+// what it was given.
+enum { PATIENCE_SECONDS = 2, LONG_PATIENCE_SECONDS = 30, MAX_PIPED_BYTES = 128 << 20 };
+
+static bool is_file(const char *path, FileId id) {
+    struct stat status;
+    return stat(path, &status) == 0 && file_id_equal(id, (FileId){status.st_dev, status.st_ino});
+}
+
+// Also finds it in an argument such as --input=FILE.
+static bool is_named(const Program *program, FileId id) {
+    for (char *const *argument = program->arguments + 1; *argument; argument++) {
+        const char *equals = strchr(*argument, '=');
+        if (is_file(*argument, id) || (equals && is_file(equals + 1, id)))
+            return true;
+    }
+    return false;
+}
+
+static bool starts_with_any(const char *path, const char *const *prefixes) {
+    while (*prefixes && !text_starts_with(path, *prefixes))
+        prefixes++;
+    return *prefixes;
+}
+
+static bool may_be_input(const DataFile *file);
+
+// Any program may read the kernel's and the C library's tables, and an interpreter reads thousands
+// of installed files. Among those, only a file of numbers can be an input.
+static bool belongs_to_system(DataFile file) {
+    static const char *const TABLES[] = {"/proc/",
+                                         "/sys/",
+                                         "/etc/",
+                                         "/memfd:",
+                                         "/usr/lib/locale/",
+                                         "/usr/share/locale/",
+                                         "/usr/share/zoneinfo/",
+                                         "/usr/share/terminfo/",
+                                         "/usr/lib/terminfo/",
+                                         NULL};
+    static const char *const SOFTWARE[] = {
+        "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/usr/local/lib/", "/usr/bin/", NULL};
+    if (starts_with_any(file.path, TABLES) || strstr(file.path, "/gconv/"))
+        return true;
+    file.size = UINT64_MAX; // how much of it the program reads is not known yet
+    return starts_with_any(file.path, SOFTWARE) &&
+           !(may_be_input(&file) && observation_holds_numbers(&file));
+}
+
+// Standard input may be a pipe, which cannot be read twice.
+static bool keep_bytes(DataFile *file, pid_t thread, const Transfer *transfer) {
+    uint64_t offset = transfer->is_regular ? transfer->offset : file->size;
+    for (int i = 0; i < transfer->piece_count; i++) {
+        MemoryRange piece = transfer->pieces[i];
+        if (file->is_standard_input) {
+            if (!list_reserve(&file->bytes, offset + piece.size))
+                return false;
+            while (file->bytes.count < offset + piece.size)
+                file->bytes.items[file->bytes.count++] = 0;
+            tracee_read(thread, piece.address, file->bytes.items + offset, piece.size);
+        }
+        offset += piece.size;
+    }
+    file->size = offset > file->size ? offset : file->size;
+    file->was_read_to_end |= transfer->is_at_end;
+    return true;
+}
+
+static bool note_read(Observation *observation, const Program *program,
+                      const FileId *standard_input, pid_t thread, const Transfer *transfer) {
+    for (size_t i = 0; i < observation->files.count; i++)
+        if (file_id_equal(observation->files.items[i].id, transfer->file))
+            return keep_bytes(&observation->files.items[i], thread, transfer);
+    DataFile file = {.id = transfer->file,
+                     .order = observation->files.count,
+                     .is_regular = transfer->is_regular,
+                     .is_standard_input =
+                         standard_input && file_id_equal(*standard_input, transfer->file)};
+    file.is_named = file.is_standard_input || is_named(program, file.id);
+    // A named file counts once it is open, since there are ways to its bytes that we do not see.
+    if (transfer->piece_count == 0 && (!file.is_named || file.is_standard_input))
+        return true;
+    if (file.is_standard_input)
+        snprintf(file.path, sizeof file.path, "standard input");
+    else if (!transfer->is_regular || !transfer_path(thread, transfer, file.path) ||
+             (!file.is_named && belongs_to_system(file)))
+        return true;
+    return list_push(&observation->files, file) &&
+           keep_bytes(list_last(&observation->files), thread, transfer);
+}
+
+static bool names_unread_file(const Program *program, const Observation *observation,
+                              const Sinks *sinks) {
+    for (char *const *argument = program->arguments + 1; *argument; argument++) {
+        struct stat status;
+        char path[PATH_MAX];
+        bool is_unread = stat(*argument, &status) == 0 && S_ISREG(status.st_mode) &&
+                         realpath(*argument, path) && sinks_find_path(sinks, path) == NO_SINK;
+        for (size_t i = 0; is_unread && i < observation->files.count; i++)
+            is_unread = observation->files.items[i].size == 0 ||
+                        !is_file(*argument, observation->files.items[i].id);
+        if (is_unread)
+            return true;
+    }
+    return false;
+}
+
+// Files end, and a pipe need not, so only its first bytes are news.
+static uint64_t amount_of_news(const Observation *observation) {
+    uint64_t amount = observation->files.count;
+    for (size_t i = 0; i < observation->files.count; i++)
+        amount += observation->files.items[i].is_regular ? observation->files.items[i].size : 0;
+    return amount;
+}
+
+static bool is_flooded(const Observation *observation) {
+    for (size_t i = 0; i < observation->files.count; i++)
+        if (!observation->files.items[i].is_regular &&
+            observation->files.items[i].size > MAX_PIPED_BYTES)
+            return true;
+    return false;
+}
+
+static bool is_silent(int fd) {
+    return poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) == 0;
+}
+
+typedef struct {
+    uint64_t news;
+    double since, seconds;
+} Patience;
+
+static bool renew(Patience *patience, Tracee *tracee, const Program *program,
+                  const Observation *observation, bool awaits_input, Error *error) {
+    uint64_t news = amount_of_news(observation);
+    double seconds = awaits_input || names_unread_file(program, observation, tracee_sinks(tracee))
+                         ? LONG_PATIENCE_SECONDS
+                         : PATIENCE_SECONDS;
+    bool is_due = seconds != patience->seconds ||
+                  (news != patience->news && clock_seconds() > patience->since + 0.1);
+    if (is_due)
+        *patience = (Patience){news, clock_seconds(), seconds};
+    return !is_due || tracee_end_after(tracee, seconds, error);
+}
+
+static void note_image(Observation *observation, pid_t thread) {
+    char link[64];
+    char path[PATH_MAX] = "";
+    snprintf(link, sizeof link, "/proc/%d/exe", thread);
+    bool is_own = readlink(link, path, sizeof path - 1) > 0 && strncmp(path, "/usr/bin/", 9) != 0 &&
+                  strncmp(path, "/bin/", 5) != 0;
+    if (is_own || !observation->has_own_image)
+        observation->image = tracee_image(thread);
+    observation->has_own_image |= is_own;
+}
+
+static bool watch(Tracee *tracee, const Program *program, int standard_input,
+                  Observation *observation, Error *error) {
+    struct stat status = {0};
+    bool has_input = standard_input >= 0 && fstat(standard_input, &status) == 0;
+    FileId input = {status.st_dev, status.st_ino};
+    // A pipe that is still empty may have a slow writer.
+    bool awaits_input = has_input && S_ISFIFO(status.st_mode) && is_silent(standard_input);
+    Patience patience = {0};
+    note_image(observation, tracee_first_thread(tracee));
+    bool ok = renew(&patience, tracee, program, observation, awaits_input, error);
+    while (ok) {
+        Stop stop;
+        if (!tracee_run(tracee, &stop, error))
+            return false;
+        observation->was_cut_short = tracee_was_ended(tracee) || is_flooded(observation);
+        if (stop.kind == STOP_EXITED || observation->was_cut_short) {
+            observation->exit_status = observation->was_cut_short ? 0 : stop.exit_status;
+            sinks_last_complaint(tracee_sinks(tracee), observation->complaint,
+                                 sizeof observation->complaint);
+            return true;
+        }
+        if (tracee_has_executed(&stop))
+            note_image(observation, stop.thread);
+        Transfer transfer;
+        if (!transfer_describe(stop.thread, &stop.syscall, &transfer) &&
+            !transfer_describe_empty(stop.thread, &stop.syscall, &transfer))
+            continue;
+        observation->write_count +=
+            transfer.is_mapping ? sinks_find_file(tracee_sinks(tracee), transfer.file) != NO_SINK
+                                : !transfer.is_read && transfer.is_regular;
+        if (transfer.is_read &&
+            !note_read(observation, program, has_input ? &input : NULL, stop.thread, &transfer))
+            return error_no_memory(error);
+        awaits_input &= transfer.piece_count == 0 || !file_id_equal(transfer.file, input);
+        ok = renew(&patience, tracee, program, observation, awaits_input, error);
+    }
+    return false;
+}
+
+static ssize_t read_start(const DataFile *file, void *start, size_t room) {
+    if (file->is_standard_input) {
+        size_t size = file->bytes.count < room ? file->bytes.count : room;
+        memcpy(start, file->bytes.items, size);
+        return (ssize_t)size;
+    }
+    int fd = open(file->path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = read(fd, start, room);
+    close(fd);
+    return size;
+}
+
+bool observation_holds_numbers(const DataFile *file) {
+    uint32_t words[4096];
+    ssize_t count = read_start(file, words, sizeof words) / 4;
+    ssize_t odd = 0;
+    for (ssize_t i = 0; i < count; i++) {
+        uint32_t exponent = words[i] >> 23 & 0xff;
+        odd += words[i] + (1U << 24) > 1U << 25 && words[i] << 1 != 0 &&
+               (exponent < 127 - 40 || exponent > 127 + 40);
+    }
+    return odd <= count / 4;
+}
+
+// Code and text are no tensors.
+static bool may_be_input(const DataFile *file) {
+    unsigned char start[256];
+    ssize_t size = read_start(file, start, sizeof start);
+    if (file->size < 4 || size < 4 || memcmp(start, "\177ELF", 4) == 0)
+        return false;
+    bool is_text = size > 16;
+    for (ssize_t i = 0; i < size; i++)
+        is_text &= isprint(start[i]) || isspace(start[i]);
+    return !is_text;
+}
+
+// An input is most often named in the arguments, and smaller than the weights.
+static int by_likelihood(const void *first, const void *second) {
+    const DataFile *a = first;
+    const DataFile *b = second;
+    int order = ORDER_OF(may_be_input(b), may_be_input(a));
+    order = order ? order : ORDER_OF(b->is_named, a->is_named);
+    order = order ? order : ORDER_OF(a->size, b->size);
+    return order ? order : strcmp(a->path, b->path);
+}
+
+// A shell can open standard input for writing too. Returns -1 if there is no need.
+static int reopen_for_reading(int fd) {
+    struct stat status;
+    char link[64];
+    if (fd < 0 || fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) ||
+        (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
+        return -1;
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    int copy = open(link, O_RDONLY | O_CLOEXEC);
+    if (copy < 0)
+        return open("/dev/null", O_RDONLY | O_CLOEXEC);
+    lseek(copy, lseek(fd, 0, SEEK_CUR), SEEK_SET);
+    return copy;
+}
+
+bool observe(const Program *program, int standard_input, Observation *observation, Error *error) {
+    int copy = reopen_for_reading(standard_input);
+    standard_input = copy >= 0 ? copy : standard_input;
+    Tracee *tracee = tracee_start(program, &(Feed){.standard_input = standard_input}, error);
+    double start = clock_seconds();
+    bool ok = tracee && watch(tracee, program, standard_input, observation, error);
+    observation->seconds = clock_seconds() - start;
+    if (tracee)
+        observation->refusals = tracee_refusals(tracee);
+    tracee_free(tracee);
+    if (copy >= 0)
+        close(copy);
+    if (observation->files.count > 1)
+        qsort(observation->files.items, observation->files.count, sizeof(DataFile), by_likelihood);
+    while (observation->candidate_count < observation->files.count &&
+           may_be_input(&observation->files.items[observation->candidate_count]))
+        observation->candidate_count++;
+    return ok;
+}
+
+bool observation_load(DataFile *file, Error *error) {
+    if (file->is_standard_input || file->bytes.count > 0)
+        return true;
+    FILE *stream = fopen(file->path, "rbe");
+    struct stat status;
+    bool ok = stream && fstat(fileno(stream), &status) == 0 &&
+              list_reserve(&file->bytes, (size_t)status.st_size);
+    if (ok)
+        file->bytes.count = fread(file->bytes.items, 1, (size_t)status.st_size, stream);
+    if (!ok || file->bytes.count < file->size)
+        ok = error_set(error, ERROR_INPUT, "cannot read %s: %s", file->path,
+                       ok ? "it has shrunk" : strerror(errno));
+    if (stream)
+        fclose(stream);
+    return ok;
+}
+
+void observation_free(Observation *observation) {
+    for (size_t i = 0; i < observation->files.count; i++)
+        list_free(&observation->files.items[i].bytes);
+    list_free(&observation->files);
+    for (size_t i = 0; i < observation->buffers.count; i++) {
+        list_free(&observation->buffers.items[i]->bytes);
+        free(observation->buffers.items[i]);
+    }
+    list_free(&observation->buffers);
+}

@@ -1,0 +1,375 @@
+#include "discover/scout.h"
+
+#include "record/session.h"
+#include "shadow/origins.h"
+#include "support/bits.h"
+
+enum {
+    // Padding is zeros, so those say little unless the input is nothing else.
+    WEIGHT_OF_NONZERO = 1024,
+    ENOUGH_VOTES = 2048 * WEIGHT_OF_NONZERO,
+    MAX_PRODUCTS = 1 << 17,
+    IDLE_PAUSES = 4000,
+    MAX_PASSES = 3,
+};
+enum { IMAGE = -1, UNWRITTEN = -2 };
+
+// A moment at which a native run can be stopped.
+typedef struct {
+    uint32_t time;
+    int depth;
+    uint64_t address, hits;
+} Moment;
+
+typedef struct {
+    int64_t sources[2]; // numbers of batches, IMAGE or UNWRITTEN
+    uint64_t weight;
+} Vote;
+
+typedef struct {
+    Observation *observation;
+    Session session;
+    Modules modules;
+    Origins origins;
+    uint32_t time;
+    LIST(uint64_t) makers;            // by frame: a number for the loop that it is in
+    LIST(Moment) moments;             // by time, less one
+    uint32_t known_from, known_until; // when the known inputs were there and unused
+
+    LIST(Vote) votes;
+    Map vote_numbers;
+    uint64_t total_weight, products;
+    uint32_t layer_time;
+    uint64_t footprint, idle_pauses;
+} Scout;
+
+static int64_t source_number(const Source *source) {
+    return source->kind == SOURCE_BATCH   ? (int64_t)source->batch
+           : source->kind == SOURCE_IMAGE ? IMAGE
+                                          : UNWRITTEN;
+}
+
+static bool add_vote(Scout *scout, const Source factors[2], uint64_t weight) {
+    int64_t a = source_number(&factors[0]);
+    int64_t b = source_number(&factors[1]);
+    Vote vote = {{min_of(a, b), max_of(a, b)}, 0};
+    MapValue *number = map_insert(&scout->vote_numbers,
+                                  (uint64_t)vote.sources[0] << 32 | (uint32_t)vote.sources[1]);
+    if (!number || (number->number == 0 && !list_push(&scout->votes, vote)))
+        return false;
+    number->number = number->number ? number->number : scout->votes.count;
+    scout->votes.items[number->number - 1].weight += weight;
+    return true;
+}
+
+static bool count_products(Scout *scout) {
+    Origins *origins = &scout->origins;
+    for (size_t i = 0; i < origins->products.count && scout->total_weight < ENOUGH_VOTES; i++) {
+        const Source *factors = origins->products.items[i].factors;
+        uint64_t weight = factors[0].is_zero || factors[1].is_zero ? 1 : WEIGHT_OF_NONZERO;
+        // Beside a known input, zeros are its padding or a first state.
+        if (weight == 1 && scout->session.subject->input_count > 0)
+            continue;
+        scout->products++;
+        scout->layer_time = scout->layer_time ? scout->layer_time : scout->time;
+        bool is_first_layer = true;
+        for (int k = 0; k < 2; k++)
+            is_first_layer &=
+                factors[k].kind != SOURCE_LAYER &&
+                (factors[k].kind != SOURCE_BATCH ||
+                 origins->batches.items[factors[k].batch].made_at < scout->layer_time);
+
+        scout->total_weight += is_first_layer ? weight : 0;
+        if (is_first_layer && !add_vote(scout, factors, weight))
+            return false;
+    }
+    origins->products.count = 0;
+    return true;
+}
+
+static int file_number(const Scout *scout, const Transfer *transfer) {
+    const Observation *observation = scout->observation;
+    for (size_t i = 0; i < observation->candidate_count; i++)
+        if (file_id_equal(observation->files.items[i].id, transfer->file))
+            return (int)i;
+    return NO_FILE;
+}
+
+// What comes through a pipe is as good as made by the program.
+static bool note_read(Scout *scout, Error *error) {
+    const Session *session = &scout->session;
+    const Transfer *transfer = &session->transfer;
+    int file = file_number(scout, transfer);
+    if (run_input_file(&session->run, transfer->file) || (file == NO_FILE && transfer->is_mapping))
+        return true;
+    bool ok = true;
+    for (int i = 0; ok && i < transfer->piece_count; i++) {
+        Batch batch = {transfer->pieces[i].address,
+                       transfer->pieces[i].size,
+                       .made_at = scout->time,
+                       .used_at = NEVER,
+                       .file = file,
+                       .is_staging = file == NO_FILE && transfer_fills_stream_buffer(transfer)};
+        ok = origins_note_read(&scout->origins, batch, error);
+    }
+    return ok;
+}
+
+// A frame is in another loop once it has come to new code.
+static bool follow_makers(Scout *scout) {
+    const Session *session = &scout->session;
+    const Pause *pause = &session->pause;
+    scout->makers.count =
+        (size_t)min_of((int64_t)scout->makers.count,
+                       (int64_t)session->stack.frames.count + !(pause->happened & HAPPENED_CALL));
+    while (scout->makers.count <= session->stack.frames.count) {
+        uint64_t caller = scout->makers.count ? *list_last(&scout->makers) : 0;
+        if (!list_push(&scout->makers, hash_mix(caller, pause->address)))
+            return false;
+    }
+    if ((pause->happened & HAPPENED_NEW_CODE) && !(pause->happened & HAPPENED_CALL))
+        *list_last(&scout->makers) = hash_mix(*list_last(&scout->makers), pause->address);
+    return true;
+}
+
+static bool take_in_pause(Scout *scout, Error *error) {
+    Session *session = &scout->session;
+    const Pause *pause = &session->pause;
+    bool is_lead = pause->thread == session->run.thread && pause->happened != HAPPENED_TICK;
+    if (!origins_scan_arithmetic(&scout->origins, scout->time, error) ||
+        !(count_products(scout) || error_no_memory(error)) ||
+        (session->has_transfer && session->transfer.is_read && !note_read(scout, error)))
+        return false;
+    if (!scout->known_from && session->has_tagged_buffer)
+        scout->known_from = scout->time;
+    if (!scout->known_until && session->activity.dynamic + session->activity.moves > 0)
+        scout->known_until = scout->time;
+    if (!is_lead)
+        return true;
+    uint64_t maker = scout->makers.count ? *list_last(&scout->makers) : 0;
+    if (!origins_scan_stores(&scout->origins, scout->time, maker, error) ||
+        !session_follow(session, error))
+        return false;
+    Moment moment = {scout->time++, call_stack_depth(&session->stack), pause->address,
+                     pause->total_hits};
+    return (follow_makers(scout) && list_push(&scout->moments, moment)) || error_no_memory(error);
+}
+
+static bool is_idle(Scout *scout) {
+    const Session *session = &scout->session;
+    uint64_t footprint = machine_pages(session->machine);
+    if (footprint != scout->footprint || session->activity.constant + session->activity.dynamic > 0)
+        scout->idle_pauses = 0;
+    scout->footprint = footprint;
+    scout->idle_pauses += (session->pause.happened & (HAPPENED_TICK | HAPPENED_SYSCALL)) != 0;
+    return session->subject->may_not_exit && scout->idle_pauses > IDLE_PAUSES;
+}
+
+static bool run_to_layer(Scout *scout, const Subject *known, bool is_brief, Error *error) {
+    Session *session = &scout->session;
+    Tag tags[MAX_INPUTS];
+    bool ok = session_number_inputs(known, tags, error) &&
+              session_start_early(session, known, tags, &scout->modules, error);
+    scout->origins.machine = session->machine;
+    for (bool is_done = false; ok && !is_done;) {
+        ok = session_next(session, error);
+        is_done = session->pause.happened & (HAPPENED_EXIT | HAPPENED_WAIT);
+        ok = ok && (is_done ? origins_scan_arithmetic(&scout->origins, scout->time, error) &&
+                                  (count_products(scout) || error_no_memory(error))
+                            : take_in_pause(scout, error));
+        is_done |= scout->total_weight >= ENOUGH_VOTES || scout->products >= MAX_PRODUCTS ||
+                   (is_brief && session->activity.sums > 0) || is_idle(scout);
+    }
+    return ok;
+}
+
+static int by_address(const void *first, const void *second) {
+    const Batch *a = *(const Batch *const *)first;
+    const Batch *b = *(const Batch *const *)second;
+    return a->address != b->address ? ORDER_OF(a->address, b->address)
+                                    : ORDER_OF(a->made_at, b->made_at);
+}
+
+// Batches that lie side by side, as they were before the first of them was used.
+typedef struct {
+    LIST(const Batch *) batches; // by address
+    uint64_t begin, end;
+    uint32_t used_at;
+} Stretch;
+
+static bool overlaps(const Batch *batch, uint64_t begin, uint64_t end) {
+    return batch->address < end && begin < batch->address + batch->size;
+}
+
+// `other` is the other operand, which bounds this one. It may be NULL.
+static bool find_stretch(const Scout *scout, const Batch *seed, const Batch *other,
+                         Stretch *stretch) {
+    const Origins *origins = &scout->origins;
+    bool is_above = other && other->file == NO_FILE && other->address > seed->address;
+    bool is_below = other && other->file == NO_FILE && other->address < seed->address;
+    uint64_t floor = is_below ? other->address + other->size : 0;
+    uint64_t ceiling = is_above ? other->address : UINT64_MAX;
+    *stretch = (Stretch){.used_at = (uint32_t)min_of(seed->used_at, scout->layer_time)};
+    for (size_t i = 0; i < origins->batches.count; i++) {
+        const Batch *batch = &origins->batches.items[i];
+        if ((batch == seed ||
+             (batch->file == NO_FILE && batch->made_at < stretch->used_at &&
+              batch->address >= floor && batch->address + batch->size <= ceiling)) &&
+            !list_push(&stretch->batches, batch))
+            return false;
+    }
+    if (stretch->batches.items)
+        qsort(stretch->batches.items, stretch->batches.count, sizeof(const Batch *), by_address);
+    size_t count = 0;
+    for (size_t i = 0; i < stretch->batches.count; i++) {
+        const Batch *batch = stretch->batches.items[i];
+        if (batch->address > stretch->end && stretch->end > seed->address)
+            break;
+        if (batch->address > stretch->end) {
+            count = 0;
+            stretch->begin = batch->address;
+        }
+        stretch->batches.items[count++] = batch;
+        stretch->end =
+            (uint64_t)max_of((int64_t)stretch->end, (int64_t)(batch->address + batch->size));
+    }
+    stretch->batches.count = count;
+    return true;
+}
+
+// Each word belongs to the batch that wrote it last.
+static bool list_parts(const Stretch *stretch, Operand *operand) {
+    size_t words = (stretch->end - stretch->begin) / 4;
+    const Batch **owners = calloc(words + 1, sizeof(const Batch *));
+    bool ok = owners;
+    for (size_t i = 0; ok && i < stretch->batches.count; i++) {
+        const Batch *batch = stretch->batches.items[i];
+        const Batch **owner = owners + (batch->address - stretch->begin) / 4;
+        for (size_t k = 0; k < batch->size / 4; k++)
+            owner[k] = !owner[k] || owner[k]->made_at <= batch->made_at ? batch : owner[k];
+        operand->made_at = (uint32_t)max_of(operand->made_at, batch->made_at);
+    }
+    for (size_t i = 0; ok && i < words; i++) {
+        if (i > 0 && owners[i] && owners[i - 1] && owners[i]->maker == owners[i - 1]->maker)
+            list_last(&operand->parts)->size += 4;
+        else
+            ok = list_push(&operand->parts, (MemoryRange){stretch->begin + 4 * i, 4});
+    }
+    free(owners);
+    return ok;
+}
+
+// Code that runs for the first time is cheap to stop at, and shallow code runs alike in every run.
+// Of those the latest is best, since weights that are made before it are plain constants.
+static Start choose_start(Scout *scout, uint32_t from, uint32_t until) {
+    const Moment *best = NULL;
+    for (uint32_t time = from; time < until && time <= scout->moments.count; time++) {
+        const Moment *moment = &scout->moments.items[time - 1];
+        if (!best || moment->hits < best->hits ||
+            (moment->hits == best->hits && moment->depth <= best->depth))
+            best = moment;
+    }
+    return best ? (Start){best->address, best->hits,
+                          modules_locate(&scout->modules, scout->session.run.thread, best->address)}
+                : (Start){0};
+}
+
+// Words that were overwritten before the layer ran were only a stage on the way.
+static bool note_staging(const Scout *scout, const Batch *seed, MemoryRanges *staging) {
+    for (size_t i = 0;
+         seed && seed->file == NO_FILE && !seed->is_staging && i < scout->origins.batches.count;
+         i++) {
+        const Batch *batch = &scout->origins.batches.items[i];
+        if (batch->made_at >= seed->used_at && batch->made_at < scout->layer_time &&
+            batch != seed && overlaps(batch, seed->address, seed->address + seed->size))
+            return list_push(staging, (MemoryRange){seed->address, seed->size});
+    }
+    return true;
+}
+
+static const Batch *batch_of(const Scout *scout, int64_t source) {
+    return source >= 0 ? &scout->origins.batches.items[source] : NULL;
+}
+
+static bool describe(Scout *scout, int64_t source, int64_t other, Operand *operand) {
+    const Batch *seed = batch_of(scout, source);
+    if (!seed || seed->file != NO_FILE) {
+        operand->kind = seed                  ? OPERAND_IN_FILE
+                        : source == UNWRITTEN ? OPERAND_UNWRITTEN
+                                              : OPERAND_IN_IMAGE;
+        operand->file = seed ? &scout->observation->files.items[seed->file] : NULL;
+        operand->made_at = seed ? seed->made_at : 0;
+        return true;
+    }
+    *operand = (Operand){0};
+    Stretch stretch;
+    bool ok = find_stretch(scout, seed, batch_of(scout, other), &stretch) &&
+              list_parts(&stretch, operand);
+    for (size_t i = 0; i < stretch.batches.count; i++)
+        if (stretch.batches.items[i]->used_at > operand->made_at)
+            stretch.used_at = (uint32_t)min_of(stretch.used_at, stretch.batches.items[i]->used_at);
+    operand->seed = seed->address;
+    const Batch *weights = batch_of(scout, other);
+    bool awaits_weights =
+        weights && weights->made_at > operand->made_at && weights->made_at < stretch.used_at;
+    operand->start =
+        choose_start(scout, awaits_weights ? weights->made_at : operand->made_at, stretch.used_at);
+    if (scout->known_from)
+        operand->shared_start = choose_start(
+            scout, (uint32_t)max_of(operand->made_at, scout->known_from),
+            (uint32_t)min_of(stretch.used_at, scout->known_until ? scout->known_until : NEVER));
+    operand->kind = operand->start.address ? OPERAND_IN_BUFFER : OPERAND_IN_IMAGE;
+    list_free(&stretch.batches);
+    return ok;
+}
+
+static bool elect(Scout *scout, FirstLayer *layer, MemoryRanges *staging) {
+    layer->has_found = scout->votes.count > 0;
+    if (!layer->has_found)
+        return true;
+    const Vote *best = scout->votes.items;
+    for (size_t i = 1; i < scout->votes.count; i++)
+        best = scout->votes.items[i].weight > best->weight ? &scout->votes.items[i] : best;
+    for (size_t i = 0; i < scout->votes.count; i++)
+        for (int side = 0; side < 2; side++)
+            if (!note_staging(scout, batch_of(scout, scout->votes.items[i].sources[side]), staging))
+                return false;
+    return describe(scout, best->sources[0], best->sources[1], &layer->operands[0]) &&
+           describe(scout, best->sources[1], best->sources[0], &layer->operands[1]);
+}
+
+static void scout_free(Scout *scout) {
+    session_end(&scout->session);
+    origins_free(&scout->origins);
+    list_free(&scout->modules);
+    list_free(&scout->makers);
+    list_free(&scout->moments);
+    list_free(&scout->votes);
+    map_free(&scout->vote_numbers);
+}
+
+bool scout(Observation *observation, const Subject *known, bool is_brief, FirstLayer *layer,
+           Error *error) {
+    MemoryRanges staging = {0};
+    bool ok = true;
+    bool has_new_staging = true;
+    for (int pass = 0; ok && has_new_staging && pass < MAX_PASSES; pass++) {
+        Scout state = {.observation = observation, .time = 1};
+        size_t count = staging.count;
+        state.origins.staging = staging.items;
+        state.origins.staging_count = count;
+        first_layer_free(layer);
+        ok = run_to_layer(&state, known, is_brief, error) &&
+             (elect(&state, layer, &staging) || error_no_memory(error));
+        scout_free(&state);
+        has_new_staging = staging.count > count;
+    }
+    list_free(&staging);
+    return ok;
+}
+
+void first_layer_free(FirstLayer *layer) {
+    list_free(&layer->operands[0].parts);
+    list_free(&layer->operands[1].parts);
+    *layer = (FirstLayer){0};
+}

@@ -1,0 +1,35 @@
+// Interprets a program from its start to its first layer, to see where that layer's operands come
+// from. This finds an input that the program makes itself, decodes or gets from another process.
+#pragma once
+
+#include "discover/observe.h"
+
+typedef enum {
+    OPERAND_IN_IMAGE,
+    OPERAND_UNWRITTEN,
+    OPERAND_IN_FILE,
+    OPERAND_IN_BUFFER
+} OperandKind;
+
+typedef struct {
+    OperandKind kind;
+    uint32_t made_at; // on the same clock for both operands
+    DataFile *file;
+    // A buffer is floats that lie side by side, in parts that different loops made. They are all
+    // there at `start`, and have not been used yet.
+    MemoryRanges parts;
+    uint64_t seed; // an address that the layer read
+    Start start;
+    Start shared_start; // one that suits the known inputs too; without an address if there is none
+} Operand;
+
+typedef struct {
+    bool has_found;
+    Operand operands[2];
+} FirstLayer;
+
+// Layers that work on the inputs of `known` do not count, and it may have none. With `is_brief`,
+// only what comes before them is searched. first_layer_free is due after a failure too.
+bool scout(Observation *observation, const Subject *known, bool is_brief, FirstLayer *layer,
+           Error *error);
+void first_layer_free(FirstLayer *layer);

@@ -1,0 +1,169 @@
+#include "expr/carry.h"
+
+#include "expr/ids.h"
+#include "expr/trees.h"
+
+// A node that outlives its region. Operands that look like nodes are positions among these.
+// EXPR_WORD is a test that has been lifted, to the element in `a`.
+typedef struct {
+    ExprOp op;
+    Expr expression;
+} SavedNode;
+
+typedef struct {
+    const Tag *place;
+    Tag tree;     // a saved node, or TAG_ZERO
+    Expr integer; // if there is no tree
+} Pending;
+
+struct Carried {
+    LIST(SavedNode) nodes;
+    Map trees;  // by element
+    Map traits; // by block of elements
+    LIST(Pending) pending;
+    bool has_nans;
+};
+
+Carried *carried_new(void) {
+    return calloc(1, sizeof(Carried));
+}
+
+void carried_free(Carried *carried) {
+    if (!carried)
+        return;
+    list_free(&carried->nodes);
+    map_free(&carried->trees);
+    map_free(&carried->traits);
+    list_free(&carried->pending);
+    free(carried);
+}
+
+// The same as an EXPR_INTEGER node, if it can be one.
+static Tag as_integer(Formula *formula, Tag tag, uint32_t site) {
+    ExprOp op = formula_op(formula, tag);
+    if (!ids_exist(formula) || op_is_sum(op) || op == EXPR_INTEGER)
+        return tag;
+    IdFunction function = ids_read(formula, &(Word){{.tag = tag}}, 4);
+    return id_function_is_known(&function) ? ids_integer(formula, &function, site) : tag;
+}
+
+static Tag add_saved(Formula *formula, SavedNode node) {
+    formula->exhausted |= !list_push(&formula->carried->nodes, node);
+    return FIRST_NODE + (Tag)formula->carried->nodes.count - 1;
+}
+
+static bool has_only_elements(const Formula *formula, Tag test) {
+    ExprOp op = formula_op(formula, test);
+    Expr node = formula_expr(formula, test);
+    return ((op >= EXPR_LESS && op <= EXPR_IS_NAN) || op == EXPR_INTEGER) && !tag_is_node(node.a) &&
+           !tag_is_node(node.b);
+}
+
+static Tag save_test(Formula *formula, Tag test, uint32_t site) {
+    if (tag_is_node(test) && !has_only_elements(formula, test))
+        test = as_integer(formula, test, site);
+    if (!tag_is_node(test))
+        return test;
+    return add_saved(formula,
+                     has_only_elements(formula, test)
+                         ? (SavedNode){formula_op(formula, test), formula_expr(formula, test)}
+                         : (SavedNode){EXPR_WORD, {test, 0, 0}});
+}
+
+static Tag save_tree(Formula *formula, Tag tree, uint32_t site) {
+    if (!tag_is_dynamic(tree))
+        return tree;
+    Expr select = formula_expr(formula, tree);
+    select.a = save_test(formula, select.a, site);
+    select.b = save_tree(formula, select.b, site);
+    select.c = save_tree(formula, select.c, site);
+    return add_saved(formula, (SavedNode){EXPR_SELECT, select});
+}
+
+static void save_result(Formula *formula, const Result *result, uint32_t site) {
+    Pending pending = {.place = result->tag};
+    if (!result->is_leftover && tree_holds_booleans(formula, *result->tag)) {
+        pending.tree = save_tree(formula, *result->tag, site);
+        *result->tag = algebra_opaque(formula, *result->tag, TAG_ZERO, site);
+    } else {
+        Tag integer = as_integer(formula, *result->tag, site);
+        if (formula_op(formula, integer) != EXPR_INTEGER)
+            return;
+        pending.integer = formula_expr(formula, integer);
+    }
+    formula->exhausted |= !list_push(&formula->carried->pending, pending);
+}
+
+void carry_save(Formula *formula, Harvest *harvest, uint32_t site) {
+    Carried *carried = formula->carried;
+    size_t first = carried->nodes.count;
+    for (size_t i = 0; i < harvest->results.count && !formula->exhausted; i++)
+        save_result(formula, &harvest->results.items[i], site);
+    for (size_t i = first; i < carried->nodes.count; i++)
+        if (carried->nodes.items[i].op == EXPR_WORD)
+            formula->exhausted |=
+                !list_push(&harvest->results,
+                           (Result){PLACE_OTHER, &carried->nodes.items[i].expression.a, true});
+}
+
+void carry_finish(Formula *formula) {
+    Carried *carried = formula->carried;
+    for (size_t i = 0; i < carried->pending.count; i++) {
+        const Pending *pending = &carried->pending.items[i];
+        Tag element = *pending->place;
+        if (!tag_is_dynamic(element) || tag_is_node(element))
+            continue;
+        if (!pending->tree) {
+            ids_note_element(formula, element, pending->integer);
+            continue;
+        }
+        MapValue *tree = map_insert(&carried->trees, element);
+        if (tree)
+            tree->number = pending->tree;
+        formula->exhausted |= !tree;
+    }
+    carried->pending.count = 0;
+}
+
+static Tag revive(Formula *formula, Tag saved) {
+    if (!tag_is_node(saved))
+        return saved;
+    SavedNode node = formula->carried->nodes.items[saved - FIRST_NODE];
+    Expr fields = node.expression;
+    if (node.op != EXPR_SELECT)
+        return node.op == EXPR_WORD ? fields.a
+                                    : formula_node(formula, node.op, fields.a, fields.b, fields.c);
+    Tag test = revive(formula, fields.a);
+    Tag yes = revive(formula, fields.b);
+    return algebra_select(formula, (Condition){test, false}, yes, revive(formula, fields.c));
+}
+
+void carry_note_tensor(Formula *formula, Tag first, size_t size, unsigned traits) {
+    formula->carried->has_nans |= traits & MAY_HOLD_NAN;
+    for (size_t done = 0; traits && done < size; done += TAG_BLOCK) {
+        MapValue *entry = map_insert(&formula->carried->traits, (first + done) / TAG_BLOCK);
+        if (entry)
+            entry->number = traits;
+        formula->exhausted |= !entry;
+    }
+}
+
+unsigned carry_traits(const Formula *formula, Tag tag) {
+    const MapValue *entry = map_find(&formula->carried->traits, tag / TAG_BLOCK);
+    return entry ? (unsigned)entry->number : 0;
+}
+
+bool carry_has_nans(const Formula *formula) {
+    return formula->carried->has_nans;
+}
+
+bool carry_has_trees(const Formula *formula) {
+    return formula->carried->trees.count > 0;
+}
+
+Tag carry_revive(Formula *formula, Tag tag) {
+    if (!carry_has_trees(formula) || !tag_is_dynamic(tag) || tag_is_node(tag))
+        return tag;
+    const MapValue *tree = map_find(&formula->carried->trees, tag);
+    return tree ? revive(formula, (Tag)tree->number) : tag;
+}

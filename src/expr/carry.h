@@ -1,0 +1,29 @@
+// Words that are no floats cannot be elements of a tensor, and yet one kernel may leave them for
+// the next: integers computed from ids, and the bytes of a boolean tensor. The lifter gives them a
+// placeholder, and we remember what each of its elements stands for. If the program only goes on
+// as we can follow, nothing ever needs that placeholder.
+#pragma once
+
+#include "expr/harvest.h"
+
+typedef struct Carried Carried;
+
+Carried *carried_new(void);
+void carried_free(Carried *carried);
+
+// Before the harvest is lifted. May add results, and replaces booleans by nodes opaque at `site`.
+void carry_save(Formula *formula, Harvest *harvest, uint32_t site);
+// After it has been lifted.
+void carry_finish(Formula *formula);
+bool carry_has_trees(const Formula *formula);
+// The tree of selects that an element stands for, or else the tag itself.
+Tag carry_revive(Formula *formula, Tag tag);
+
+// What the lifter knows of the numbers in a tensor.
+enum { MAY_HOLD_NAN = 1, MAY_HOLD_INFINITY = 2, HOLDS_MAXIMA = 4 };
+
+void carry_note_tensor(Formula *formula, Tag first, size_t size, unsigned traits);
+// Those of an element's tensor; 0 for any other tag.
+unsigned carry_traits(const Formula *formula, Tag tag);
+// Whether any tensor so far may hold a NaN.
+bool carry_has_nans(const Formula *formula);

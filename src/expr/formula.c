@@ -1,0 +1,233 @@
+#include "expr/formula.h"
+
+#include <sys/mman.h>
+#include <sys/random.h>
+
+#include "support/bits.h"
+
+enum {
+    FIRST_MARK = 2 * LANES_IN_MARK - 1,
+    RECENT_NODES = 1 << 20,
+    RECENT_EXPRESSIONS = 4,
+    MAX_CONSTANTS = 1 << 30,
+    // Past this, arithmetic on constants is folded at once rather than remembered.
+    MAX_CONSTANT_EXPRESSIONS = 1 << 25,
+};
+
+static const struct {
+    const char *name;
+    unsigned fields;
+} OPS[] = {
+#define X(op, name, fields) [op] = {name, fields},
+    FORMULA_OPS(X)
+#undef X
+};
+
+static Tag add_block(Formula *formula, ConstantBlock block) {
+    if (block.words && formula->constants.count < MAX_CONSTANTS / TAG_BLOCK &&
+        list_push(&formula->constants, block))
+        return (Tag)(formula->constants.count - 1) * TAG_BLOCK;
+    if (!block.borrows_words)
+        free(block.words);
+    free(block.expressions);
+    formula->exhausted = true;
+    return TAG_ZERO;
+}
+
+bool formula_init(Formula *formula) {
+    *formula =
+        (Formula){.mark = FIRST_MARK, .recent_nodes = calloc(RECENT_NODES, sizeof(uint32_t))};
+    void *marks = mmap(NULL, MAX_CONSTANTS, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    formula->weight_marks = marks == MAP_FAILED ? NULL : marks;
+    // The first block only gives TAG_ZERO its bits.
+    add_block(formula, (ConstantBlock){.words = calloc(TAG_BLOCK, sizeof(uint32_t))});
+    bool has_seed = getrandom(&formula->seed, sizeof formula->seed, 0) == sizeof formula->seed;
+    formula->seed.first |= 1;
+    formula->seed.second |= 1;
+    return has_seed && formula->recent_nodes && formula->weight_marks && !formula->exhausted;
+}
+
+void formula_free(Formula *formula) {
+    for (size_t i = 0; i < formula->constants.count; i++) {
+        if (!formula->constants.items[i].borrows_words)
+            free(formula->constants.items[i].words);
+        free(formula->constants.items[i].expressions);
+    }
+    list_free(&formula->constants);
+    list_free(&formula->nodes);
+    list_free(&formula->node_ops);
+    list_free(&formula->node_digests);
+    list_free(&formula->buffer_blocks);
+    list_free(&formula->sites);
+    map_free(&formula->literals);
+    map_free(&formula->refined);
+    free(formula->recent_nodes);
+    if (formula->weight_marks)
+        munmap(formula->weight_marks, MAX_CONSTANTS);
+}
+
+void formula_begin_region(Formula *formula) {
+    formula->sightings = (Sightings){0};
+    map_free(&formula->refined);
+    if (formula->nodes.count == 0)
+        return;
+    list_free(&formula->nodes);
+    list_free(&formula->node_ops);
+    list_free(&formula->node_digests);
+    formula->mark += LANES_IN_MARK;
+    if (formula->mark < FIRST_MARK) {
+        madvise(formula->weight_marks, MAX_CONSTANTS, MADV_DONTNEED);
+        formula->mark = FIRST_MARK;
+    }
+}
+
+void formula_release_weights(Formula *formula, size_t first) {
+    for (size_t i = first; i < formula->nodes.count; i++) {
+        Tag weight = formula->nodes.items[i].b;
+        if ((formula->node_ops.items[i] & NODE_OP_MASK) == EXPR_TERM && !tag_is_dynamic(weight))
+            formula->weight_marks[weight] = 0;
+    }
+}
+
+void formula_truncate(Formula *formula, size_t first) {
+    formula_release_weights(formula, first);
+    formula->nodes.count = formula->node_ops.count = first;
+    formula->node_digests.count =
+        (size_t)min_of((int64_t)formula->node_digests.count, (int64_t)first);
+}
+
+Tag formula_name_page(Formula *formula, uint64_t address, uint32_t *words, bool borrowed) {
+    return add_block(formula, (ConstantBlock){address, words, NULL, borrowed});
+}
+
+static Tag add_constant(Formula *formula, Expr expression, uint32_t bits) {
+    if (formula->next_expression % TAG_BLOCK == 0) {
+        ConstantBlock block = {.expressions = malloc(TAG_BLOCK * sizeof(Expr))};
+        block.words = block.expressions ? malloc(TAG_BLOCK * sizeof(uint32_t)) : NULL;
+        formula->next_expression = add_block(formula, block);
+        if (formula->next_expression == TAG_ZERO)
+            return TAG_ZERO;
+    }
+    Tag tag = formula->next_expression++;
+    ConstantBlock *block = &formula->constants.items[tag / TAG_BLOCK];
+    block->expressions[tag % TAG_BLOCK] = expression;
+    block->words[tag % TAG_BLOCK] = bits;
+    return tag;
+}
+
+Tag formula_name_word(Formula *formula, uint64_t address, uint32_t bits) {
+    return add_constant(formula, (Expr){(Tag)address, (Tag)(address >> 32), EXPR_WORD}, bits);
+}
+
+Tag formula_literal(Formula *formula, uint32_t bits) {
+    if (bits == 0)
+        return TAG_ZERO;
+    MapValue *known = map_insert(&formula->literals, bits);
+    if (!known) {
+        formula->exhausted = true;
+        return TAG_ZERO;
+    }
+    if (known->number == TAG_ZERO)
+        known->number = formula_name_word(formula, 0, bits);
+    return (Tag)known->number;
+}
+
+Tag formula_constant_expression(Formula *formula, ExprOp op, Tag a, Tag b, float result) {
+    formula->static_work++;
+    // A loop may work out the same few constants in each turn, such as a channel's deviation.
+    Tag next = formula->next_expression;
+    for (Tag back = 1; back <= RECENT_EXPRESSIONS && back <= next % TAG_BLOCK; back++) {
+        Expr known = formula_expr(formula, next - back);
+        if (known.a == a && known.b == b && known.c == op)
+            return next - back;
+    }
+    if (formula->expression_count == MAX_CONSTANT_EXPRESSIONS)
+        return formula_name_word(formula, 0, bits_of_float(result));
+    formula->expression_count++;
+    return add_constant(formula, (Expr){a, b, op}, bits_of_float(result));
+}
+
+uint64_t formula_address(const Formula *formula, Tag constant) {
+    if (tag_is_dynamic(constant))
+        return 0;
+    const ConstantBlock *block = &formula->constants.items[constant / TAG_BLOCK];
+    if (!block->expressions)
+        return block->address ? block->address + 4 * (constant % TAG_BLOCK) : 0;
+    Expr expression = block->expressions[constant % TAG_BLOCK];
+    return expression.c == EXPR_WORD ? (uint64_t)expression.b << 32 | expression.a : 0;
+}
+
+// The windows of a pool can begin alike, and must still be separate chains.
+static bool is_shared(ExprOp op) {
+    return op != EXPR_TERM && op != EXPR_ADD && op != EXPR_MAX && op != EXPR_MIN;
+}
+
+Tag formula_node(Formula *formula, ExprOp op, Tag a, Tag b, Tag c) {
+    size_t count = formula->nodes.count;
+    formula->dynamic_work++;
+    if (is_shared(op)) {
+        // Close operands share cache lines of the table. A digest is left out, or else the seed
+        // would decide which nodes are forgotten.
+        uint32_t slot = a + (op == EXPR_ELIDED ? 0 : 40507U * b) + 3 * c + op * 65599U;
+        uint32_t *recent = &formula->recent_nodes[slot % RECENT_NODES];
+        // A node comes after its operands, which spares most looks at an old one.
+        if (*recent < count && FIRST_NODE + *recent > a) {
+            Expr known = formula->nodes.items[*recent];
+            if (known.a == a && known.b == b && known.c == c &&
+                (formula->node_ops.items[*recent] & NODE_OP_MASK) == op)
+                return formula->sightings.repeated = FIRST_NODE + *recent;
+        }
+        *recent = (uint32_t)count;
+    }
+    if (count == MAX_NODES || !list_reserve(&formula->node_ops, count + 1) ||
+        !list_push(&formula->nodes, (Expr){a, b, c})) {
+        formula->exhausted = true;
+        return TAG_ZERO;
+    }
+    formula->node_ops.items[formula->node_ops.count++] = (uint8_t)op;
+    return FIRST_NODE + (Tag)count;
+}
+
+uint32_t formula_add_site(Formula *formula, uint64_t address, const char *what) {
+    Site site = {.address = address};
+    snprintf(site.what, sizeof site.what, "%s", what);
+    if (list_push(&formula->sites, site))
+        return (uint32_t)formula->sites.count - 1;
+    formula->exhausted = true;
+    return 0;
+}
+
+ExprOp formula_op(const Formula *formula, Tag tag) {
+    if (tag_is_node(tag))
+        return formula->node_ops.items[tag - FIRST_NODE] & NODE_OP_MASK;
+    if (tag_is_dynamic(tag))
+        return EXPR_WORD;
+    const Expr *expressions = formula->constants.items[tag / TAG_BLOCK].expressions;
+    return expressions ? expressions[tag % TAG_BLOCK].c : EXPR_WORD;
+}
+
+Expr formula_expr(const Formula *formula, Tag tag) {
+    return tag_is_node(tag)
+               ? formula->nodes.items[tag - FIRST_NODE]
+               : formula->constants.items[tag / TAG_BLOCK].expressions[tag % TAG_BLOCK];
+}
+
+int formula_operands(const Formula *formula, Tag tag, Tag operands[3]) {
+    unsigned fields = OPS[formula_op(formula, tag)].fields;
+    if (fields == 0)
+        return 0;
+    Expr expression = formula_expr(formula, tag);
+    int count = 0;
+    if (fields & 1)
+        operands[count++] = expression.a;
+    if (fields & 2)
+        operands[count++] = expression.b;
+    if (fields & 4)
+        operands[count++] = expression.c;
+    return count;
+}
+
+const char *formula_op_name(ExprOp op) {
+    return OPS[op].name;
+}

@@ -1,0 +1,164 @@
+// What is known about each 32-bit word beyond its bits: where it came from, or how it was computed.
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+
+#include "expr/expr_ops.h"
+#include "support/list.h"
+#include "support/map.h"
+
+// A tag names a word. Static tags (top bit clear) do not depend on the model's input:
+//   TAG_ZERO, TAG_UNNAMED   bits with no identity
+//   constants               a word of the program's memory, a literal, or arithmetic on those
+// Dynamic tags (top bit set) do:
+//   elements                one element of a tensor that is already in the graph
+//   nodes                   an expression of the current region
+// Both words of a double carry the same tag.
+typedef uint32_t Tag;
+
+#define TAG_ZERO 0U
+#define TAG_UNNAMED 1U
+#define FIRST_ELEMENT 0x80000000U
+#define FIRST_NODE 0xc0000000U
+
+// Constants and elements are handed out in blocks of one page's words.
+enum { TAG_BLOCK = 1024 };
+enum { MAX_NODES = 1 << 28 }; // of one region
+
+static inline bool tag_is_dynamic(Tag tag) {
+    return tag >= FIRST_ELEMENT;
+}
+static inline bool tag_is_node(Tag tag) {
+    return tag >= FIRST_NODE;
+}
+
+typedef struct {
+    Tag a, b, c;
+} Expr;
+
+typedef struct {
+    uint64_t address;  // of the page that the block names; 0 for a block of expressions
+    uint32_t *words;   // the bits of each constant
+    Expr *expressions; // c holds the ExprOp
+    bool borrows_words;
+} ConstantBlock;
+
+// An instruction that made an opaque node, or that let tensor data steer the program.
+typedef struct {
+    uint64_t address;
+    char what[80];
+    uint8_t element_hint; // see isa/x86/extensions.h
+} Site;
+
+enum { NODE_IS_FACTOR = 0x80, NODE_OP_MASK = 0x7f, LANES_IN_MARK = 8 };
+
+// Straight code may go from one layer's operations to the next one's without a pause.
+typedef struct {
+    Tag first, last;
+} FactorsSeen;
+
+// Operands of the operations that leave no node, since this was last cleared.
+typedef struct {
+    FactorsSeen multiplied;
+    FactorsSeen added; // of the products that an addition of their own has made the start of a sum
+    Tag summands[2];
+    Tag repeated; // the latest node that was asked for again
+} Sightings;
+
+// Two odd numbers, drawn for each run, on which all hashes of operands depend. See digest.h.
+typedef struct {
+    uint32_t first, second;
+} DigestSeed;
+
+typedef struct {
+    uint32_t digest;
+    uint32_t terms; // how many hashes are added up in it
+} NodeDigest;
+
+typedef struct {
+    LIST(Expr) nodes;
+    LIST(uint8_t) node_ops; // with NODE_IS_FACTOR if an elided product may be the node's only user
+    uint32_t *recent_nodes; // by hash, so that a repeated computation gives the same tag
+
+    // See digest.h.
+    DigestSeed seed;
+    LIST(NodeDigest) node_digests;   // up to the latest node that has been a factor
+    LIST(const Tag *) buffer_blocks; // by block of elements: what a buffer's words hold, or NULL
+
+    LIST(ConstantBlock) constants;
+    Tag next_expression; // in the newest block of expressions
+    size_t expression_count;
+    Map literals;
+    Map refined; // by operand, in this region: see estimates.c
+
+    // A product is kept unless its weight has been kept before, in this region, in the same lane
+    // or a lower one. The top lanes of a vector may work on weights that lie past the end of a row,
+    // for a result that is thrown away, and that must not count as their use.
+    uint8_t *weight_marks; // by constant: `mark` less the lowest such lane
+    uint8_t mark;          // grows by LANES_IN_MARK with each region
+    uint8_t lane;          // of the addition under way
+    bool avoids_runs;
+    size_t keeps_all_until; // while there are fewer nodes than this, every product is kept
+
+    LIST(Site) sites;
+    // These outlive the regions. The machine owns them.
+    struct Ids *ids;
+    struct Carried *carried;
+
+    uint64_t dynamic_work, static_work, sum_work; // counts of operations
+    Sightings sightings;
+
+    bool has_estimates; // see estimates.h
+    bool exhausted;     // memory or tags have run out, and results since then are meaningless
+} Formula;
+
+bool formula_init(Formula *formula);
+void formula_free(Formula *formula);
+// Forgets the nodes, whose tags must no longer be anywhere.
+void formula_begin_region(Formula *formula);
+// Makes the weights that nodes from `first` on have used count as unused again.
+void formula_release_weights(Formula *formula, size_t first);
+// Takes back the nodes from `first` on.
+void formula_truncate(Formula *formula, size_t first);
+
+// Names the words of a page and returns the first tag. Takes ownership of `words` unless borrowed.
+Tag formula_name_page(Formula *formula, uint64_t address, uint32_t *words, bool borrowed);
+Tag formula_name_word(Formula *formula, uint64_t address, uint32_t bits);
+// Equal bits give the same tag.
+Tag formula_literal(Formula *formula, uint32_t bits);
+// Arithmetic on constants, with the result that it had.
+Tag formula_constant_expression(Formula *formula, ExprOp op, Tag a, Tag b, float result);
+
+static inline uint32_t formula_bits(const Formula *formula, Tag constant) {
+    return formula->constants.items[constant / TAG_BLOCK].words[constant % TAG_BLOCK];
+}
+static inline bool formula_knows_weight(const Formula *formula, Tag weight, int lane) {
+    return formula->weight_marks[weight] + lane >= formula->mark;
+}
+static inline void factors_note(FactorsSeen *seen, Tag factor) {
+    if (seen->first == TAG_ZERO)
+        seen->first = factor;
+    seen->last = factor;
+}
+static inline bool formula_keeps_all(const Formula *formula) {
+    return formula->nodes.count < formula->keeps_all_until;
+}
+// Only a large region is worth the slower handling of runs.
+static inline bool formula_keeps_runs(const Formula *formula) {
+    return formula->nodes.count >= 1 << 16 && !formula->avoids_runs && !formula_keeps_all(formula);
+}
+// Where the program kept a constant; 0 for a literal, a computed one or tensor data.
+uint64_t formula_address(const Formula *formula, Tag constant);
+
+// A node with no simplification. See algebra.h for the usual way to make one.
+Tag formula_node(Formula *formula, ExprOp op, Tag a, Tag b, Tag c);
+uint32_t formula_add_site(Formula *formula, uint64_t address, const char *what);
+
+// EXPR_WORD for an element or a plain constant.
+ExprOp formula_op(const Formula *formula, Tag tag);
+// Needs a tag whose op is not EXPR_WORD.
+Expr formula_expr(const Formula *formula, Tag tag);
+// Returns how many operands the expression has.
+int formula_operands(const Formula *formula, Tag tag, Tag operands[3]);
+const char *formula_op_name(ExprOp op);

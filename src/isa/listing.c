@@ -1,0 +1,102 @@
+#include "isa/listing.h"
+
+#include <string.h>
+
+enum { START_LINES = 24, CORE_LINES = 96 };
+
+typedef struct {
+    uint32_t offset;
+    int weight;
+} Mark;
+
+typedef LIST(Mark) Marks;
+
+// Products count most, since they are what a layer is about.
+static int weight_of(const Decoded *decoded) {
+    static const char *const STEMS[] = {"fm",  "fnm", "mul", "add", "sub",
+                                        "div", "max", "min", "sqrt"};
+    const char *name = decode_base_name(decoded);
+    size_t length = strlen(name);
+    if (length < 5 || !strchr("ps", name[length - 2]) || !strchr("sd", name[length - 1]))
+        return 0;
+    for (size_t i = 0; i < COUNT_OF(STEMS); i++)
+        if (strncmp(name, STEMS[i], strlen(STEMS[i])) == 0)
+            return i < 3 ? 3 : 1;
+    return 0;
+}
+
+// Follows the branches and jumps, but no calls. `weights` gets one more than each instruction's.
+static bool walk(const uint8_t *bytes, size_t size, uint8_t *weights) {
+    LIST(size_t) pending = {0};
+    bool ok = list_push(&pending, 0);
+    while (ok && pending.count > 0) {
+        size_t at = pending.items[--pending.count];
+        Decoded decoded;
+        while (ok && at < size && !weights[at] &&
+               decode_instruction(bytes + at, size - at, at, &decoded)) {
+            weights[at] = (uint8_t)(1 + weight_of(&decoded));
+            at += decoded.info.length;
+            ZydisInstructionCategory category = decoded.info.meta.category;
+            bool is_jump = category == ZYDIS_CATEGORY_UNCOND_BR;
+            if ((is_jump || category == ZYDIS_CATEGORY_COND_BR) &&
+                decoded.info.raw.imm[0].is_relative)
+                ok = list_push(&pending, at + (size_t)decoded.info.raw.imm[0].value.s);
+            if (is_jump || category == ZYDIS_CATEGORY_RET || category == ZYDIS_CATEGORY_INTERRUPT)
+                break;
+        }
+    }
+    list_free(&pending);
+    return ok;
+}
+
+static bool mark_instructions(const uint8_t *bytes, size_t size, Marks *marks) {
+    uint8_t *weights = calloc(size + 1, 1);
+    bool ok = weights && walk(bytes, size, weights);
+    for (size_t at = 0; ok && at < size; at++)
+        ok = !weights[at] || list_push(marks, (Mark){(uint32_t)at, weights[at] - 1});
+    free(weights);
+    return ok;
+}
+
+static size_t find_core(const Marks *marks) {
+    size_t best = START_LINES;
+    int most = 0;
+    int weight = 0;
+    for (size_t i = START_LINES; i < marks->count; i++) {
+        weight += marks->items[i].weight;
+        if (i >= START_LINES + CORE_LINES)
+            weight -= marks->items[i - CORE_LINES].weight;
+        if (weight > most) {
+            most = weight;
+            best = i >= START_LINES + CORE_LINES ? i + 1 - CORE_LINES : START_LINES;
+        }
+    }
+    // The loop's branch comes after its last product.
+    return best > START_LINES ? best + CORE_LINES / 8 : best;
+}
+
+bool listing_make(const uint8_t *bytes, size_t size, uint64_t address, Listing *listing) {
+    ZydisFormatter formatter;
+    ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_INTEL);
+    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);
+    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
+                              ZYDIS_PADDING_DISABLED);
+    Marks marks = {0};
+    bool ok = mark_instructions(bytes, size, &marks);
+    size_t core = find_core(&marks);
+    for (size_t i = 0; ok && i < marks.count && i < core + CORE_LINES;
+         i = i + 1 == START_LINES ? core : i + 1) {
+        Mark mark = marks.items[i];
+        ListingLine line = {address + mark.offset, i == core ? core - START_LINES : 0,
+                            mark.weight > 0, ""};
+        Decoded decoded;
+        if (decode_instruction(bytes + mark.offset, size - mark.offset, line.address, &decoded))
+            ZydisFormatterFormatInstruction(&formatter, &decoded.info, decoded.operands,
+                                            decoded.info.operand_count_visible, line.text,
+                                            sizeof line.text, line.address, NULL);
+        ok = list_push(&listing->lines, line);
+    }
+    listing->is_cut_short = marks.count > core + CORE_LINES;
+    list_free(&marks);
+    return ok;
+}

@@ -1,0 +1,154 @@
+#include "replay/assemble.h"
+
+#include "lift/ops.h"
+
+typedef struct {
+    Lifter *lifter;
+    const Recipe *recipe;
+    Tag *const *tables;
+    size_t count;
+} Assembly;
+
+static bool is_permutation(Lifter *lifter, const Tag *table, size_t count) {
+    Tensor tensor = *tensor_of(lifter->tensors, table[0]);
+    if (tensor.size != count)
+        return false;
+    uint32_t strays = 0;
+    uint32_t moved = 0;
+    for (size_t i = 0; i < count; i++) {
+        strays |= table[i] - tensor.first >= tensor.size;
+        moved |= table[i] - tensor.first - (Tag)i;
+    }
+    if (strays || !moved)
+        return !strays;
+    ArenaMark mark = arena_mark(&lifter->arena);
+    uint8_t *is_seen = scratch(lifter, uint8_t, count);
+    for (size_t i = 0; i < count; i++)
+        is_seen[table[i] - tensor.first] = 1;
+    bool is_whole = !memchr(is_seen, 0, count);
+    arena_release(&lifter->arena, mark);
+    return is_whole;
+}
+
+bool assemble_covers_tensors(Lifter *lifter, const Tag *table, size_t count) {
+    if (is_permutation(lifter, table, count))
+        return true;
+    const Tensors *tensors = lifter->tensors;
+    ArenaMark mark = arena_mark(&lifter->arena);
+    uint8_t **seen = scratch(lifter, uint8_t *, tensors->all.count);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t number = tensor_number(tensors, table[i]);
+        if (!seen[number])
+            seen[number] = scratch(lifter, uint8_t, tensors->all.items[number].size);
+        seen[number][table[i] - tensors->all.items[number].first] = 1;
+    }
+    bool is_whole = true;
+    for (size_t i = 0; i < tensors->all.count; i++)
+        is_whole &= !seen[i] || !memchr(seen[i], 0, tensors->all.items[i].size);
+    arena_release(&lifter->arena, mark);
+    return is_whole;
+}
+
+// A sum may start from a zero that lies in memory, which is no bias.
+static bool adds_nothing(const Assembly *assembly, const Step *step) {
+    const Formula *formula = assembly->lifter->formula;
+    if (!step->adds_bias || assembly->recipe->steps[step->operands[1]].kind != STEP_CONSTANT)
+        return false;
+    const Tag *table = assembly->tables[step->operands[1]];
+    for (size_t i = 0; i < (table ? assembly->count : 1); i++) {
+        Tag constant = table ? table[i] : assembly->recipe->steps[step->operands[1]].tag;
+        if (formula_bits(formula, constant) != 0 || formula_op(formula, constant) != EXPR_WORD)
+            return false;
+    }
+    return true;
+}
+
+// The usual case: the words are the elements of one operand's tensor, whose shape they then have.
+static void assemble_values(const Assembly *assembly, int main, Tag *results) {
+    Lifter *lifter = assembly->lifter;
+    const Recipe *recipe = assembly->recipe;
+    const Tag *places = assembly->tables[main];
+    Tensor tensor = *tensor_of(lifter->tensors, places[0]);
+    Shape own = lifter_shape(lifter, tensor.value);
+    Shape shape = own;
+    Tag *ordered[MAX_STEPS] = {0};
+    for (int i = 0; i < recipe->count; i++) {
+        if (i == main || !assembly->tables[i])
+            continue;
+        ordered[i] = scratch(lifter, Tag, assembly->count);
+        for (size_t k = 0; k < assembly->count; k++)
+            ordered[i][places[k] - tensor.first] = assembly->tables[i][k];
+        broadcast_refine(lifter, ordered[i], &shape);
+    }
+    Shape single = shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        single.dims[axis] = 1;
+    ValueId values[MAX_STEPS];
+    for (int i = 0; i < recipe->count; i++) {
+        const Step *step = &recipe->steps[i];
+        ValueId inputs[3];
+        for (int k = 0; k < step->arity; k++)
+            inputs[k] = values[step->operands[k]];
+        values[i] = i == main                      ? lifter_reshape(lifter, tensor.value, shape)
+                    : ordered[i]                   ? broadcast_build(lifter, ordered[i], shape)
+                    : step->kind != STEP_OPERATION ? constants_build(lifter, &step->tag, single)
+                    : adds_nothing(assembly, step) ? values[step->operands[0]]
+                                                   : lifter_node(lifter, graph_op_of(step->op),
+                                                                 inputs, (size_t)step->arity, NULL);
+    }
+    ValueId value = values[recipe->result];
+    Tag first =
+        value == values[main]
+            ? tensor.first
+            : lifter_elements(lifter, value, tensor.shape_is_known && shape.rank == own.rank);
+    for (size_t i = 0; i < assembly->count; i++)
+        results[i] = first + (places[i] - tensor.first);
+}
+
+static bool assemble_tables(const Assembly *assembly, Tag *results) {
+    Lifter *lifter = assembly->lifter;
+    const Recipe *recipe = assembly->recipe;
+    size_t count = assembly->count;
+    const Tag *tables[MAX_STEPS];
+    for (int i = 0; i < recipe->count; i++) {
+        const Step *step = &recipe->steps[i];
+        if (assembly->tables[i] || adds_nothing(assembly, step)) {
+            tables[i] = assembly->tables[i] ? assembly->tables[i] : tables[step->operands[0]];
+            continue;
+        }
+        Tag *table = scratch(lifter, Tag, count);
+        tables[i] = table;
+        const Tag *operands[3];
+        bool is_dynamic = false;
+        for (int k = 0; k < step->arity; k++)
+            is_dynamic |= tag_is_dynamic(*(operands[k] = tables[step->operands[k]]));
+        if (is_dynamic)
+            elementwise_lift(lifter, graph_op_of(step->op), step->arity, operands, count, table);
+        for (size_t k = 0; k < count; k++) {
+            if (step->kind == STEP_CONSTANT)
+                table[k] = step->tag;
+            else if (!tag_is_element(table[k]))
+                return false;
+        }
+    }
+    memcpy(results, tables[recipe->result], count * sizeof *results);
+    return true;
+}
+
+bool assemble(Lifter *lifter, const Recipe *recipe, Tag *const *tables, size_t count,
+              Tag *results) {
+    Assembly assembly = {lifter, recipe, tables, count};
+    const Step *first = recipe_find(recipe, STEP_PRODUCTS);
+    first = first ? first : recipe_find(recipe, STEP_WINDOW);
+    int main = -1;
+    for (int i = 0; i < recipe->count; i++) {
+        bool may_lead = first ? &recipe->steps[i] == first : recipe->steps[i].kind == STEP_ELEMENT;
+        if (may_lead && (main < 0 || tables[i][0] < tables[main][0]) &&
+            is_permutation(lifter, tables[i], count))
+            main = i;
+    }
+    if (main < 0)
+        return assemble_tables(&assembly, results);
+    assemble_values(&assembly, main, results);
+    return true;
+}

@@ -1,0 +1,196 @@
+#include "replay/footprint.h"
+
+#include <sys/mman.h>
+
+#include "support/bits.h"
+#include "target/mappings.h"
+
+#define WINDOW_BYTES ((size_t)1 << 32)
+
+// Fresh pages are dear, so those of earlier nests are kept until there are this many chunks
+// to spare, or this many in all.
+enum { CHUNK_BYTES = CHUNK_PAGES * PAGE_BYTES, SPARE_CHUNKS = 384, MOST_KEPT_CHUNKS = 2048 };
+
+uint8_t *footprint_window(Footprint *footprint, int number) {
+    if (!footprint->windows[number]) {
+        // An access may begin in the last word.
+        void *window =
+            mmap(NULL, WINDOW_BYTES + PAGE_BYTES, number ? PROT_READ | PROT_WRITE : PROT_NONE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        footprint->windows[number] = window == MAP_FAILED ? NULL : window;
+    }
+    return footprint->windows[number];
+}
+
+static int by_address(const void *a, const void *b) {
+    return ORDER_OF(((const FootPage *)a)->address, ((const FootPage *)b)->address);
+}
+
+static bool list_mapped(Footprint *footprint) {
+    FILE *maps = mappings_open(footprint->thread);
+    bool ok = maps;
+    for (Mapping mapping; ok && mappings_next_any(maps, &mapping);)
+        ok = mapping.access[0] != 'r' ||
+             list_push(&footprint->mapped,
+                       (MemoryRange){mapping.begin, mapping.end - mapping.begin});
+    if (maps)
+        fclose(maps);
+    return ok;
+}
+
+// 0 if no page of the program has these low bits, or more than one has.
+static uint64_t whole_address(const Footprint *footprint, uint32_t offset) {
+    uint64_t found = 0;
+    for (size_t i = 0; i < footprint->mapped.count; i++) {
+        MemoryRange range = footprint->mapped.items[i];
+        uint64_t within = (uint32_t)(offset - range.address);
+        if (within < range.size && (found || within + WINDOW_BYTES < range.size))
+            return 0;
+        found = within < range.size ? range.address + within : found;
+    }
+    return found;
+}
+
+static void write_tags(const FootPage *page, Tag *tags) {
+    if (page->before)
+        memcpy(tags, page->before, PAGE_BYTES);
+    for (Tag i = 0; !page->before && i < PAGE_WORDS; i++)
+        tags[i] = page->first + i;
+}
+
+static bool open_page(Footprint *footprint, uint32_t offset) {
+    Tag *tags = window_words(footprint->windows[0], offset);
+    FootPage page = {.address = whole_address(footprint, offset)};
+    if (!page.address || !machine_get_page(footprint->machine, page.address, &page.first, tags))
+        return map_insert(&footprint->holes, offset / PAGE_BYTES) &&
+               mprotect(tags, PAGE_BYTES, PROT_NONE) == 0;
+    if (page.first != TAG_ZERO)
+        write_tags(&page, tags);
+    else if ((page.before = malloc(PAGE_BYTES)))
+        memcpy(page.before, tags, PAGE_BYTES);
+    footprint->plain_pages += !page.before;
+    if ((page.first != TAG_ZERO || page.before) && list_push(&footprint->pages, page))
+        return true;
+    free(page.before);
+    return false;
+}
+
+// Moves the neighbouring pages from `first` on to their place among those before, and counts them.
+static size_t sort_in(FootPage *pages, size_t first, size_t end) {
+    size_t count = 1;
+    while (first + count < end &&
+           pages[first + count].address == pages[first].address + count * PAGE_BYTES)
+        count++;
+    size_t place = first;
+    while (place > 0 && pages[place - 1].address > pages[first].address)
+        place--;
+    FootPage moved[CHUNK_PAGES];
+    memcpy(moved, pages + first, count * sizeof *pages);
+    memmove(pages + place + count, pages + place, (first - place) * sizeof *pages);
+    memcpy(pages + place, moved, count * sizeof *pages);
+    return count;
+}
+
+bool footprint_open(Footprint *footprint, uint32_t offset) {
+    uint32_t chunk = offset / CHUNK_BYTES;
+    uint32_t start = chunk * CHUNK_BYTES;
+    if (footprint->is_open[chunk] || (footprint->mapped.count == 0 && !list_mapped(footprint)) ||
+        mprotect(footprint->windows[0] + start, CHUNK_BYTES, PROT_READ | PROT_WRITE) != 0)
+        return false;
+    footprint->is_open[chunk] = true;
+    if (!footprint->is_resident[chunk])
+        madvise(footprint->windows[0] + start, CHUNK_BYTES, MADV_POPULATE_WRITE);
+    footprint->resident_chunks += !footprint->is_resident[chunk];
+    footprint->is_resident[chunk] = true;
+    bool ok = true;
+    size_t first = footprint->pages.count;
+    for (uint32_t i = 0; ok && i < CHUNK_PAGES; i++)
+        ok = open_page(footprint, start + i * PAGE_BYTES);
+    for (FootPage *pages = footprint->pages.items; first < footprint->pages.count;)
+        first += sort_in(pages, first, footprint->pages.count);
+    return ok;
+}
+
+bool footprint_reach(Footprint *footprint, uint32_t offset) {
+    return (footprint->is_open[offset / CHUNK_BYTES] || footprint_open(footprint, offset)) &&
+           !map_find(&footprint->holes, offset / PAGE_BYTES);
+}
+
+void footprint_rewind(const Footprint *footprint) {
+    for (size_t i = 0; i < footprint->pages.count; i++)
+        write_tags(&footprint->pages.items[i],
+                   window_words(footprint->windows[0], footprint->pages.items[i].address));
+}
+
+static bool has_changed(const FootPage *page, const Tag *tags) {
+    if (page->before)
+        return memcmp(tags, page->before, PAGE_BYTES) != 0;
+    Tag differences = 0;
+    for (Tag i = 0; i < PAGE_WORDS; i++)
+        differences |= tags[i] ^ (page->first + i);
+    return differences != 0;
+}
+
+bool footprint_settle(Footprint *footprint) {
+    for (size_t i = 0; i < footprint->pages.count; i++) {
+        FootPage *page = &footprint->pages.items[i];
+        const Tag *tags = window_words(footprint->windows[0], page->address);
+        if (!has_changed(page, tags))
+            continue;
+        if (!(page->after = malloc(PAGE_BYTES)))
+            return false;
+        memcpy(page->after, tags, PAGE_BYTES);
+    }
+    return true;
+}
+
+FootPage *footprint_page(const Footprint *footprint, uint64_t address) {
+    FootPage wanted = {.address = address - address % PAGE_BYTES};
+    return footprint->pages.count == 0 ? NULL
+                                       : bsearch(&wanted, footprint->pages.items,
+                                                 footprint->pages.count, sizeof wanted, by_address);
+}
+
+bool footprint_will_change(FootPage *page) {
+    if (!page->after && (page->after = malloc(PAGE_BYTES)))
+        write_tags(page, page->after);
+    return page->after;
+}
+
+void footprint_fill(const Footprint *footprint, const Keying *keying, uint8_t *window) {
+    Keyer keyer = {.keying = keying, .formula = machine_formula(footprint->machine)};
+    for (size_t i = 0; i < footprint->pages.count; i++) {
+        const FootPage *page = &footprint->pages.items[i];
+        keys_of_page(&keyer, page->first, page->before, window_words(window, page->address));
+    }
+}
+
+void footprint_clear(Footprint *footprint) {
+    for (size_t i = 0; i < footprint->pages.count; i++) {
+        free(footprint->pages.items[i].before);
+        free(footprint->pages.items[i].after);
+    }
+    if (footprint->mapped.count == 0)
+        return;
+    mprotect(footprint->windows[0], WINDOW_BYTES, PROT_NONE);
+    memset(footprint->is_open, 0, sizeof footprint->is_open);
+    map_free(&footprint->holes);
+    if (footprint->resident_chunks > footprint->pages.count / CHUNK_PAGES + SPARE_CHUNKS ||
+        footprint->resident_chunks > MOST_KEPT_CHUNKS) {
+        for (int i = 0; i < MAX_WINDOWS; i++)
+            if (footprint->windows[i])
+                madvise(footprint->windows[i], WINDOW_BYTES, MADV_DONTNEED);
+        memset(footprint->is_resident, 0, sizeof footprint->is_resident);
+        footprint->resident_chunks = 0;
+    }
+    footprint->pages.count = footprint->plain_pages = footprint->mapped.count = 0;
+}
+
+void footprint_free(Footprint *footprint) {
+    footprint_clear(footprint);
+    for (int i = 0; i < MAX_WINDOWS; i++)
+        if (footprint->windows[i])
+            munmap(footprint->windows[i], WINDOW_BYTES + PAGE_BYTES);
+    list_free(&footprint->pages);
+    list_free(&footprint->mapped);
+}

@@ -1,0 +1,135 @@
+#include "shadow/bypass.h"
+
+#include "shadow/interpreter.h"
+
+// Runs `statement` so that a fault of the program's memory only ends it.
+#define GUARDED(machine, statement)               \
+    do {                                          \
+        jmp_buf fault;                            \
+        jmp_buf *outer = (machine)->memory.fault; \
+        (machine)->memory.fault = &fault;         \
+        if (setjmp(fault) == 0)                   \
+            (statement);                          \
+        (machine)->memory.fault = outer;          \
+    } while (0)
+
+void machine_report_nests(Machine *machine) {
+    machine->reports_nests = true;
+}
+
+uint64_t machine_address(const Machine *machine) {
+    return machine->cpu.rip;
+}
+
+void machine_mute_nest(Machine *machine) {
+    machine->threads.items[0].block->is_muted = true;
+}
+
+NestPlace machine_nest_place(const Machine *machine, uint64_t address) {
+    return nests_place(&machine->nests, address);
+}
+
+void machine_set_alarm(Machine *machine, uint64_t turns, uint64_t exit) {
+    machine->turns_to_alarm = turns;
+    machine->alarm_address = exit;
+    if (exit)
+        GUARDED(machine, translate_block(machine, exit)->is_watched = true);
+}
+
+void machine_get_registers(Machine *machine, TaggedRegisters *registers) {
+    const Cpu *cpu = &machine->cpu;
+    cpu_export(cpu, &registers->bits);
+    memcpy(registers->general, cpu->general_tags, sizeof registers->general);
+    registers->dynamic_flags = dynamic_flags(cpu);
+    for (int i = 0; i < VECTOR_COUNT; i++) {
+        for (int lane = 0; lane < VECTOR_LANES; lane++) {
+            Word word = vector_word(&cpu->vectors[i], lane);
+            registers->vector[i][lane] = word_settle(&machine->formula, &word);
+        }
+    }
+}
+
+size_t machine_read_bytes(Machine *machine, uint64_t address, void *bytes, size_t size) {
+    volatile size_t done = 0;
+    GUARDED(machine, done = memory_read_code(&machine->memory, address, bytes, size));
+    return done;
+}
+
+Word machine_peek(Machine *machine, uint64_t address) {
+    volatile Word word = {0};
+    GUARDED(machine, word = memory_load_word(&machine->memory, address, 0));
+    return word;
+}
+
+bool machine_get_page(Machine *machine, uint64_t address, Tag *first, Tag tags[PAGE_WORDS]) {
+    volatile bool is_mapped = false;
+    GUARDED(machine, is_mapped = memory_get_tags(&machine->memory, address, first, tags));
+    return is_mapped;
+}
+
+bool machine_has_written(const Machine *machine, uint64_t address) {
+    const MapValue *entry = map_find(&machine->memory.pages, address / PAGE_BYTES);
+    return entry && entry->pointer && ((const Page *)entry->pointer)->is_dirty;
+}
+
+FunctionShape machine_function_shape(Machine *machine, uint64_t address) {
+    volatile FunctionShape shape = {0};
+    GUARDED(machine, control_find_nests(machine, address));
+    GUARDED(machine, shape = function_shape(machine, address));
+    return shape;
+}
+
+bool machine_skip_to(Machine *machine, uint64_t exit, size_t times, Registers *bits, Error *error) {
+    pid_t thread = machine->threads.items[0].id;
+    bool has_arrived = times == 0;
+    machine->turns_to_alarm = machine->alarm_address = 0;
+    cpu_export(&machine->cpu, bits);
+    memory_flush(&machine->memory);
+    if (!has_arrived && (!tracee_set_registers(thread, bits, error) ||
+                         !tracee_run_alone_to(machine->tracee, thread, exit, times, error) ||
+                         !tracee_get_registers(thread, bits, error)))
+        return false;
+    memory_distrust(&machine->memory);
+    cpu_import(machine, &machine->cpu, bits);
+    if (!has_arrived)
+        GUARDED(machine, machine_arrive(machine));
+    else if (machine->has_entered_nest)
+        machine->requests |= HAPPENED_NEST;
+    return machine_has_room(machine, error);
+}
+
+void machine_put_page(Machine *machine, uint64_t address, Tag *tags) {
+    if (!memory_put_tags(&machine->memory, address, tags))
+        machine->formula.exhausted = true;
+}
+
+void machine_put_registers(Machine *machine, const TaggedRegisters *registers, Tag taint) {
+    Cpu *cpu = &machine->cpu;
+    memcpy(cpu->general_tags, registers->general, sizeof registers->general);
+    cpu->flags_origin = registers->dynamic_flags ? FLAGS_OPAQUE : FLAGS_CONCRETE;
+    cpu->flags_operands[0] = taint;
+    cpu->flags_operands[1] = TAG_ZERO;
+    for (int i = 0; i < VECTOR_COUNT; i++) {
+        for (int lane = 0; lane < VECTOR_LANES; lane++) {
+            Tag tag = registers->vector[i][lane];
+            Word word = word_concrete(vector_word(&cpu->vectors[i], lane).bits);
+            // A function that we did not follow may have left other bits in place of a constant.
+            if (tag_is_dynamic(tag) || formula_bits(&machine->formula, tag) == word.bits)
+                word.tag = tag;
+            vector_set_word(&cpu->vectors[i], lane, &word);
+        }
+    }
+    // The bits do not tell whether the nest has cleared an upper piece's zero.
+    for (int i = 0; cpu->is_wide && i < VECTOR_COUNT * VECTOR_LANES; i++) {
+        Vector *upper = &cpu->vectors[slot_of_piece(WIDE_COUNT + i / VECTOR_LANES)];
+        Word word = vector_word(upper, i % VECTOR_LANES);
+        if (word.bits == 0 && word_is_dynamic(&word))
+            vector_set_word(upper, i % VECTOR_LANES, &(Word){{.tag = taint}});
+    }
+}
+
+void machine_count_moves(Machine *machine, uint64_t count, uint64_t lowest_address) {
+    machine->memory.dynamic_stores += count;
+    machine->memory.work_at_store = machine->formula.dynamic_work;
+    memory_note_place(&machine->memory, lowest_address);
+}

@@ -1,0 +1,107 @@
+// Calls of memcpy on a row of a table. It branches on where the source lies, in ways that change
+// only its speed, so it is recognised by what it does on probes and then copies word by word.
+#include "shadow/trial.h"
+
+enum { STACK_GAP = 256, RETURN_MARK = 0x10, SYSTEM_PROBE_SIZE = 72, MAX_PROBE_SIZE = 4096 };
+enum { MAX_COPY_SIZE = 1 << 24 };
+
+typedef struct {
+    Machine *machine;
+    const Block *block;
+    uint64_t size;
+} Probe;
+
+// Some bytes are zero, so that no string function passes.
+static uint32_t pattern(uint64_t offset) {
+    return (uint32_t)hash_mix(offset, 0) & 0xffff00ffU;
+}
+
+static bool has_only_copied(const Probe *probe, size_t journal_mark, uint64_t to, uint64_t stack) {
+    Memory *memory = &probe->machine->memory;
+    for (size_t i = journal_mark; i < memory->journal.count; i++) {
+        uint64_t address = memory->journal.items[i].address;
+        if (address - to >= probe->size && stack - address > PAGE_BYTES)
+            return false;
+    }
+    for (uint64_t offset = 0; offset < probe->size; offset += 4)
+        if (memory_load_word(memory, to + offset, 0).bits != pattern(offset))
+            return false;
+    return probe->machine->cpu.general[RAX] == to;
+}
+
+// Both buffers lie below the stack pointer, the source `distance` bytes past the destination.
+static bool copies_at(const Probe *probe, int64_t distance) {
+    Machine *machine = probe->machine;
+    Cpu *cpu = &machine->cpu;
+    uint64_t reach = probe->size + 2 * PAGE_BYTES;
+    uint64_t to = (cpu->general[RSP] - STACK_GAP - reach) & ~(uint64_t)63;
+    uint64_t from = to + (uint64_t)distance;
+    uint64_t stack = to - 2 * PAGE_BYTES;
+    require_mapped(machine, stack - 8, cpu->general[RSP] - stack);
+    Trial trial;
+    trial_begin(machine, &trial, MODE_PROBE);
+    for (uint64_t offset = 0; offset < probe->size; offset += 4)
+        store_integer(machine, from + offset, 4, pattern(offset), 0);
+    store_integer(machine, stack - 8, 8, RETURN_MARK, 0);
+    size_t journal_mark = machine->memory.journal.count;
+    set_general(cpu, RDI, 8, to, 0);
+    cpu->general[RSI] = from;
+    set_general(cpu, RDX, 8, probe->size, 0);
+    cpu->general[RSP] = stack - 8;
+    cpu->rip = probe->block->address;
+    int steps;
+    bool ok =
+        trial_run(machine, (Position){RETURN_MARK, stack}, 200 + (int)probe->size, NULL, &steps) &&
+        has_only_copied(probe, journal_mark, to, stack);
+    trial_erase(machine, &trial);
+    trial_end(machine, &trial);
+    return ok;
+}
+
+// As with maths functions, code that is not the system's own is interpreted if it has no branch on
+// the source, and otherwise the probes must have taken each such branch both ways.
+static bool is_copy(Machine *machine, const Block *block, uint64_t size) {
+    const Module *module = modules_find(machine->modules, machine->memory.thread, block->address);
+    bool is_trusted = module && module->is_system_library;
+    Probe probe = {machine, block, is_trusted ? SYSTEM_PROBE_SIZE : size};
+    int64_t span = (int64_t)probe.size;
+    const int64_t distances[] = {
+        span + 4,
+        -span - 4,
+        PAGE_BYTES + 64,
+        -PAGE_BYTES - 64,
+        PAGE_BYTES + 2048,
+        -PAGE_BYTES - 2048,
+        0,
+        4,
+        -4,
+        span / 8 * 4,
+        -span / 8 * 4,
+    };
+    bool copies = probe.size <= MAX_PROBE_SIZE;
+    for (size_t i = 0; copies && i < (is_trusted ? 2 : COUNT_OF(distances)); i++)
+        copies = copies_at(&probe, distances[i]);
+    bool has_branches = machine_has_probed_branches(machine);
+    bool is_covered = machine_take_coverage(machine, 0);
+    return copies && (is_trusted || (has_branches && is_covered));
+}
+
+bool copy_call_apply(Machine *machine, uint64_t target) {
+    Cpu *cpu = &machine->cpu;
+    uint64_t size = cpu->general[RDX];
+    if (((cpu->general_tags[RDI] | cpu->general_tags[RDX]) & DYNAMIC_IN_PAIR) || size == 0 ||
+        size % 4 != 0 || size > MAX_COPY_SIZE)
+        return false;
+    IdFunction source = machine_id_function(machine, cpu->general[RSI], cpu->general_tags[RSI], 8);
+    if (!id_function_is_known(&source))
+        return false;
+    Block *block = translate_block(machine, target);
+    if (block->copied_size != size)
+        block->copies = is_copy(machine, block, size);
+    block->copied_size = size;
+    if (!block->copies || !address_copy(machine, cpu->general[RDI], RSI, size))
+        return false;
+    cpu_clear_vectors(cpu);
+    set_general(cpu, RAX, 8, cpu->general[RDI], 0);
+    return true;
+}

@@ -1,0 +1,96 @@
+#include "shadow/fast_forward.h"
+
+#include "shadow/interpreter.h"
+
+// `exits` gets, by address, the number of a block that may lead there.
+static bool plant_exits(Machine *machine, Map *exits) {
+    pid_t lead = machine->threads.items[0].id;
+    for (size_t i = 0; i < machine->blocks.count; i++) {
+        const Block *block = machine->blocks.items[i];
+        const Module *module = block->address && block->is_known
+                                   ? modules_find(machine->modules, lead, block->address)
+                                   : NULL;
+        if (!module || module->is_system_library)
+            continue;
+        const Instruction *last = &block->instructions[block->count - 1];
+        Decoded decoded;
+        instruction_decode(last, &decoded);
+        bool is_branch = decoded.info.meta.category == ZYDIS_CATEGORY_COND_BR;
+        bool is_call = decoded.info.meta.category == ZYDIS_CATEGORY_CALL;
+        const uint64_t ways[] = {block->end, (uint64_t)last->immediate};
+        for (int k = 0; k < (is_branch ? 2 : is_call); k++) {
+            if (map_find(&machine->visited, ways[k]))
+                continue;
+            MapValue *source = map_insert(exits, ways[k]);
+            if (!source || !tracee_plant(machine->tracee, lead, ways[k]))
+                return false;
+            source->number = i;
+        }
+    }
+    return true;
+}
+
+static bool hand_over(Machine *machine, Error *error) {
+    cpu_copy(&machine->threads.items[machine->running].cpu, &machine->cpu);
+    memory_flush(&machine->memory);
+    for (size_t i = 0; i < machine->threads.count; i++) {
+        Thread *thread = &machine->threads.items[i];
+        Registers registers;
+        cpu_export(&thread->cpu, &registers);
+        if (!thread->has_ended && !tracee_set_registers(thread->id, &registers, error))
+            return false;
+    }
+    return true;
+}
+
+static bool take_back(Machine *machine, Error *error) {
+    memory_distrust(&machine->memory);
+    if (!kernel_adopt_threads(machine, machine->threads.items[0].id, error))
+        return false;
+    for (size_t i = 0; i < machine->threads.count; i++) {
+        Thread *thread = &machine->threads.items[i];
+        Registers registers;
+        thread->block = NULL;
+        thread->has_ended |= !tracee_get_registers(thread->id, &registers, &(Error){0});
+        if (!thread->has_ended)
+            cpu_import(machine, &thread->cpu, &registers);
+    }
+    machine->running = 0;
+    machine->requests = 0;
+    machine->turns_to_alarm = machine->alarm_address = 0;
+    cpu_copy(&machine->cpu, &machine->threads.items[0].cpu);
+    machine->cpu.flags_origin = FLAGS_CONCRETE;
+    return true;
+}
+
+static bool run_to_exit_of_loop(Machine *machine, const FastForward *forward, const Map *exits,
+                                Error *error) {
+    for (bool has_arrived = false; !has_arrived;) {
+        Stop stop;
+        if (!tracee_run(machine->tracee, &stop, error))
+            return false;
+        if (stop.kind == STOP_EXITED)
+            return error_set(error, ERROR_PROGRAM, "the program has exited from within a loop");
+        if (stop.kind != STOP_BREAKPOINT || stop.thread != machine->threads.items[0].id)
+            continue;
+        Registers registers;
+        if (!tracee_get_registers(stop.thread, &registers, error))
+            return false;
+        const MapValue *source = map_find(exits, registers.rip);
+        has_arrived = source && (source->number >= forward->old_blocks ||
+                                 registers.general[RSP] >= forward->loop_stack);
+    }
+    tracee_remove_breakpoints(machine->tracee, machine->threads.items[0].id);
+    return true;
+}
+
+bool machine_fast_forward(Machine *machine, FastForward *forward, Error *error) {
+    Map exits = {0};
+    if (forward->old_blocks == 0)
+        forward->old_blocks = machine->blocks.count;
+    bool ok = hand_over(machine, error) &&
+              (plant_exits(machine, &exits) || error_no_memory(error)) &&
+              run_to_exit_of_loop(machine, forward, &exits, error) && take_back(machine, error);
+    map_free(&exits);
+    return ok;
+}

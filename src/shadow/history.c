@@ -1,0 +1,118 @@
+#include "shadow/history.h"
+
+#include "shadow/interpreter.h"
+
+Tag machine_double_argument(Machine *machine, int number) {
+    const Vector *vector = &machine->cpu.vectors[number];
+    Word low = vector_word(vector, 0);
+    Word high = vector_word(vector, 1);
+    // A product or a sum, such as a percentage, has no tag until it is used.
+    if (high.count != 0)
+        return low.count == high.count && low.last_x == high.last_x && low.last_w == high.last_w &&
+                       low.bits != high.bits
+                   ? word_settle(&machine->formula, &high)
+                   : TAG_ZERO;
+    // A broadcast float has the same tag in both words too, but also the same bits.
+    bool is_double = low.tag == high.tag && (low.bits != high.bits || low.bits == 0);
+    // A choice between doubles gives each word a tag of its own. But printf is told their number.
+    uint64_t variadic = machine->cpu.general[RAX];
+    // Registers beyond that number hold what the caller has left there.
+    if (number > 0 && (uint64_t)number >= variadic && variadic <= VECTOR_ARGUMENTS)
+        return TAG_ZERO;
+    is_double |=
+        (uint64_t)number < variadic && variadic <= VECTOR_ARGUMENTS && tag_is_dynamic(low.tag);
+    return is_double && tag_is_dynamic(high.tag) ? high.tag : TAG_ZERO;
+}
+
+bool machine_holds_double(Machine *machine, uint64_t address) {
+    uint32_t words[2];
+    return memory_read_code(&machine->memory, address, (uint8_t *)words, sizeof words) ==
+               sizeof words &&
+           words[0] != words[1];
+}
+
+void machine_tag_constant(Machine *machine, uint64_t place, Tag tag) {
+    uint32_t bits;
+    size_t word = (place - PLACE_GENERAL) / 4;
+    Tag *registers = (Tag *)machine->cpu.general_tags;
+    if (place >= PLACE_MEMORY && machine_read_constants(machine, place, &bits, 1) == 1) {
+        (void)machine_tag_range(machine, (MemoryRange){place, 4}, tag, &(Error){0});
+    } else if (place < PLACE_VECTOR && !tag_is_dynamic(registers[word])) {
+        registers[word] = tag;
+        ids_note_input(&machine->formula, tag,
+                       (uint32_t)(machine->cpu.general[word / 2] >> word % 2 * 32));
+    }
+}
+
+uint64_t machine_total_hits(const Machine *machine, uint64_t address) {
+    uint64_t hits = 0;
+    for (size_t i = 0; i < machine->blocks.count; i++)
+        hits +=
+            machine->blocks.items[i]->address == address ? machine->blocks.items[i]->total_hits : 0;
+    return hits;
+}
+
+const Harvest *machine_open_harvest(const Machine *machine) {
+    return &machine->harvest;
+}
+
+bool machine_list_recent_code(const Machine *machine, size_t earlier, Map *addresses) {
+    for (size_t i = 0; i < machine->blocks.count; i++) {
+        const Block *block = machine->blocks.items[i];
+        if (block->region + earlier < machine->region ||
+            block->total_hits == block->hits_before_region)
+            continue;
+        for (size_t k = 0; k < block->count; k++)
+            if (!map_insert(addresses, block->instructions[k].address))
+                return false;
+    }
+    return true;
+}
+
+static bool is_one_of(const Decoded *decoded, const char *const *names, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(decode_base_name(decoded), names[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool add_tests(const Block *block, Map *addresses) {
+    static const char *const SET_FLAGS[] = {"cmp", "test",   "sub",    "add",     "and",    "inc",
+                                            "dec", "comiss", "comisd", "ucomiss", "ucomisd"};
+    static const char *const MAKE_MASKS[] = {"cmpss", "cmpsd"};
+    bool went_both_ways =
+        block->successors[1]->address == block->end &&
+        block->successors[0]->address == (uint64_t)block->instructions[block->count - 1].immediate;
+    bool are_flags_used = false;
+    for (size_t i = block->count; i-- > 0;) {
+        Decoded decoded;
+        instruction_decode(&block->instructions[i], &decoded);
+        const ZydisAccessedFlags *flags = decoded.info.cpu_flags;
+        bool is_test = are_flags_used && is_one_of(&decoded, SET_FLAGS, COUNT_OF(SET_FLAGS));
+        is_test |= decoded.info.meta.category != ZYDIS_CATEGORY_STRINGOP &&
+                   is_one_of(&decoded, MAKE_MASKS, COUNT_OF(MAKE_MASKS));
+        MapValue *hits = is_test ? map_insert(addresses, decoded.address) : NULL;
+        if (is_test && !hits)
+            return false;
+        if (hits)
+            hits->number += block->total_hits;
+        are_flags_used &= !(flags && (flags->modified & FLAG_ZERO));
+        are_flags_used |=
+            flags && (flags->tested & STATUS_FLAGS) && !(went_both_ways && i + 1 == block->count);
+    }
+    return true;
+}
+
+bool machine_list_one_way_tests(Machine *machine, Map *addresses) {
+    enum { MAX_HITS = 128 };
+    for (size_t i = 0; i < machine->blocks.count; i++) {
+        const Block *block = machine->blocks.items[i];
+        if (!block->address || block->total_hits == 0 || block->total_hits > MAX_HITS)
+            continue;
+        const Module *module =
+            modules_find(machine->modules, machine->memory.thread, block->address);
+        if (module && !module->is_system_library && !add_tests(block, addresses))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,532 @@
+// The common integer instructions, for operands that hold no tensor data. With such data they go to
+// run_generic, as do all the rarer ones.
+#include "expr/signs.h"
+#include "expr/trees.h"
+#include "shadow/interpreter.h"
+
+typedef enum { ADD, SUB, AND, OR, XOR, CMP, TEST, OPERATION_COUNT } Operation;
+// An immediate counts as the zero register plus a constant.
+typedef enum { REGISTER_REGISTER, REGISTER_MEMORY, MEMORY_REGISTER, FORM_COUNT } Form;
+
+#define FOR_SIZES(X, ...) X(__VA_ARGS__, 1) X(__VA_ARGS__, 2) X(__VA_ARGS__, 4) X(__VA_ARGS__, 8)
+#define FOR_FORMS(X, ...)                        \
+    FOR_SIZES(X, __VA_ARGS__, REGISTER_REGISTER) \
+    FOR_SIZES(X, __VA_ARGS__, REGISTER_MEMORY)   \
+    FOR_SIZES(X, __VA_ARGS__, MEMORY_REGISTER)
+#define FOR_OPERATIONS(X) \
+    FOR_FORMS(X, ADD)     \
+    FOR_FORMS(X, SUB)     \
+    FOR_FORMS(X, AND) FOR_FORMS(X, OR) FOR_FORMS(X, XOR) FOR_FORMS(X, CMP) FOR_FORMS(X, TEST)
+
+// Our own processor computes the flags.
+#define WITH_FLAGS(text, width, value, other, flags)          \
+    __asm__(text " %" width "2, %" width "0; lahf; seto %%al" \
+            : "+r"(value), "=&a"(flags)                       \
+            : "c"(other)                                      \
+            : "cc")
+#define IN_SIZE(text, size, value, other, flags)        \
+    do {                                                \
+        if ((size) == 1)                                \
+            WITH_FLAGS(text, "b", value, other, flags); \
+        else if ((size) == 2)                           \
+            WITH_FLAGS(text, "w", value, other, flags); \
+        else if ((size) == 4)                           \
+            WITH_FLAGS(text, "k", value, other, flags); \
+        else                                            \
+            WITH_FLAGS(text, "q", value, other, flags); \
+    } while (0)
+
+ALWAYS_INLINE void set_flags(Cpu *cpu, uint32_t ah_and_overflow) {
+    cpu->status_flags = (ah_and_overflow >> 8 & 0xd5) | (ah_and_overflow & 1) << 11;
+    cpu->flags_origin = FLAGS_CONCRETE;
+}
+
+ALWAYS_INLINE uint64_t compute(Cpu *cpu, Operation operation, size_t size, uint64_t a, uint64_t b) {
+    uint32_t flags;
+    if (operation == ADD)
+        IN_SIZE("add", size, a, b, flags);
+    else if (operation == SUB || operation == CMP)
+        IN_SIZE("sub", size, a, b, flags);
+    else if (operation == AND || operation == TEST)
+        IN_SIZE("and", size, a, b, flags);
+    else if (operation == OR)
+        IN_SIZE("or", size, a, b, flags);
+    else
+        IN_SIZE("xor", size, a, b, flags);
+    set_flags(cpu, flags);
+    return a;
+}
+
+ALWAYS_INLINE uint64_t read_source(Machine *machine, const Instruction *instruction, Form form,
+                                   size_t size, uint64_t *tags) {
+    const Cpu *cpu = &machine->cpu;
+    if (form == REGISTER_MEMORY)
+        return load_integer(machine, effective_address(cpu, instruction), size, tags);
+    *tags = general_tags(cpu, instruction->right, size);
+    return cpu->general[instruction->right] + (uint64_t)instruction->immediate;
+}
+
+ALWAYS_INLINE bool bad_address(const Machine *machine, const Instruction *instruction, Form form) {
+    return form != REGISTER_REGISTER && address_is_dynamic(&machine->cpu, instruction);
+}
+
+// A tag for the zero in a register's upper word, which says that the lower one was zero-extended.
+enum { TAG_ABOVE_SMALL_NUMBER = TAG_UNNAMED + 1 };
+
+// stdio compares the first byte of each buffer with EOF, which no byte can equal.
+static bool is_foregone(const Cpu *cpu, const Instruction *instruction) {
+    return instruction->right == ZERO_REGISTER && (int32_t)instruction->immediate == -1 &&
+           cpu->general_tags[instruction->left] >> 32 == TAG_ABOVE_SMALL_NUMBER &&
+           cpu->general[instruction->left] <= UINT16_MAX;
+}
+
+static void note_mask_test(Machine *machine, const Instruction *instruction, Tag mask,
+                           bool tests_itself, size_t size) {
+    Cpu *cpu = &machine->cpu;
+    bool is_mask = formula_op(&machine->formula, mask) == EXPR_SIGNS;
+    if (!is_mask || size == 8 || (instruction->right != ZERO_REGISTER && !tests_itself))
+        return;
+    uint64_t bits =
+        (tests_itself ? UINT64_MAX : (uint64_t)instruction->immediate) & size_mask(size);
+    cpu->flags_origin = FLAGS_MASK_TESTED;
+    cpu->flags_operands[0] = mask;
+    cpu->flags_operands[1] = formula_literal(&machine->formula, (uint32_t)bits);
+    cpu->tested_sign = 1U << (8 * size - 1);
+}
+
+// `tags` are those of a number that has been tested against itself or compared with zero.
+static void note_sign_test(Cpu *cpu, uint64_t tags, size_t size) {
+    Tag top = (Tag)(tags >> (size == 8 ? 32 : 0));
+    if (cpu->flags_origin != FLAGS_OPAQUE || size < 4 || !tag_is_dynamic(top))
+        return;
+    cpu->flags_origin = FLAGS_SIGN_TESTED;
+    cpu->flags_operands[0] = top;
+    cpu->flags_operands[1] = TAG_ZERO;
+}
+
+ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Operation operation,
+                              Form form, size_t size) {
+    Cpu *cpu = &machine->cpu;
+    uint64_t address = effective_address(cpu, instruction);
+    uint64_t right_tags;
+    uint64_t right = read_source(machine, instruction, form, size, &right_tags);
+    uint64_t left_tags = general_tags(cpu, instruction->left, size);
+    uint64_t left = form == MEMORY_REGISTER ? load_integer(machine, address, size, &left_tags)
+                                            : cpu->general[instruction->left];
+    if (((left_tags | right_tags) & DYNAMIC_IN_PAIR) || bad_address(machine, instruction, form)) {
+        run_generic(machine, instruction);
+        if (operation == CMP && size == 4 && form == REGISTER_REGISTER &&
+            is_foregone(cpu, instruction))
+            keep_dynamic_flags(cpu, FLAG_PARITY | FLAG_ADJUST);
+        bool tests_itself = operation == TEST && form == REGISTER_REGISTER &&
+                            instruction->left == instruction->right;
+        if (operation == TEST && form == REGISTER_REGISTER)
+            note_mask_test(machine, instruction, (Tag)cpu->general_tags[instruction->left],
+                           tests_itself, size);
+        if (operation == TEST && form == MEMORY_REGISTER && size == 4 &&
+            !bad_address(machine, instruction, form))
+            note_mask_test(machine, instruction, (Tag)left_tags, false, size);
+        bool compares_with_zero = operation == CMP && right == 0 && !(right_tags & DYNAMIC_IN_PAIR);
+        if ((tests_itself || compares_with_zero) && !bad_address(machine, instruction, form))
+            note_sign_test(cpu, left_tags, size);
+        return;
+    }
+    uint64_t result = compute(cpu, operation, size, left, right);
+    if (operation == CMP || operation == TEST)
+        return;
+    if (form == MEMORY_REGISTER)
+        store_integer(machine, address, size, result, 0);
+    else
+        set_general(cpu, instruction->target, size, result, 0);
+}
+
+ALWAYS_INLINE bool is_byte_of_word(const Machine *machine, uint64_t tags, size_t size) {
+    return size == 1 && tag_is_node((Tag)tags) &&
+           formula_op(&machine->formula, (Tag)tags) == EXPR_BYTE;
+}
+
+ALWAYS_INLINE void move(Machine *machine, Instruction *instruction, Form form, size_t size) {
+    uint64_t tags;
+    uint64_t value = read_source(machine, instruction, form, size, &tags);
+    bool is_piece = size < 4 && !is_byte_of_word(machine, tags, size);
+    if (bad_address(machine, instruction, form) || (is_piece && tag_is_dynamic((Tag)tags)))
+        run_generic(machine, instruction);
+    else if (form == MEMORY_REGISTER)
+        store_integer(machine, effective_address(&machine->cpu, instruction), size, value, tags);
+    else
+        set_general(&machine->cpu, instruction->target, size, value, is_piece ? 0 : tags);
+}
+
+#define DEFINE_ARITHMETIC(operation, form, size)                                                \
+    static void run_##operation##_##form##_##size(Machine *machine, Instruction *instruction) { \
+        arithmetic(machine, instruction, operation, form, size);                                \
+    }
+#define DEFINE_MOVE(name, form, size)                                                      \
+    static void run_##name##_##form##_##size(Machine *machine, Instruction *instruction) { \
+        move(machine, instruction, form, size);                                            \
+    }
+#define LIST_ARITHMETIC(operation, form, size) \
+    [operation][form][size] = run_##operation##_##form##_##size,
+#define LIST_MOVE(name, form, size) [form][size] = run_##name##_##form##_##size,
+
+FOR_OPERATIONS(DEFINE_ARITHMETIC)
+FOR_FORMS(DEFINE_MOVE, MOV)
+
+static Handler *const ARITHMETIC[OPERATION_COUNT][FORM_COUNT][9] = {
+    FOR_OPERATIONS(LIST_ARITHMETIC)};
+static Handler *const MOVES[FORM_COUNT][9] = {FOR_FORMS(LIST_MOVE, MOV)};
+
+// The handlers below are rare enough to read the size and the form from the instruction.
+static uint64_t read_any_source(Machine *machine, Instruction *instruction, size_t size,
+                                uint64_t *tags) {
+    if (!instruction->source_in_memory)
+        return read_source(machine, instruction, REGISTER_REGISTER, size, tags);
+    uint64_t value =
+        size == 8   ? read_source(machine, instruction, REGISTER_MEMORY, 8, tags)
+        : size == 4 ? read_source(machine, instruction, REGISTER_MEMORY, 4, tags)
+                    : load_integer_slowly(machine, effective_address(&machine->cpu, instruction),
+                                          size, tags);
+    if (address_is_dynamic(&machine->cpu, instruction))
+        *tags =
+            tag_pair(machine_taint(machine, machine_address_taint(machine, instruction), *tags));
+    return value;
+}
+
+static int64_t sign_extend(uint64_t value, size_t size) {
+    return (int64_t)(value << (64 - 8 * size)) >> (64 - 8 * size);
+}
+
+ALWAYS_INLINE void extend(Machine *machine, Instruction *instruction, bool with_sign) {
+    uint64_t tags;
+    uint64_t value = read_any_source(machine, instruction, instruction->source_size, &tags);
+    value = with_sign ? (uint64_t)sign_extend(value, instruction->source_size)
+                      : value & size_mask(instruction->source_size);
+    if (!(tags & DYNAMIC_IN_PAIR)) {
+        set_general(&machine->cpu, instruction->target, instruction->size, value, 0);
+        return;
+    }
+    run_generic(machine, instruction);
+    uint64_t *result = &machine->cpu.general_tags[instruction->target];
+    if (!with_sign)
+        *result = (uint64_t)TAG_ABOVE_SMALL_NUMBER << 32 |
+                  (Tag)(is_byte_of_word(machine, tags, instruction->source_size) ? tags : *result);
+}
+
+static void run_zero_extend(Machine *machine, Instruction *instruction) {
+    extend(machine, instruction, false);
+}
+
+static void run_sign_extend(Machine *machine, Instruction *instruction) {
+    extend(machine, instruction, true);
+}
+
+static uint64_t tags_of_address(Machine *machine, const Instruction *instruction, uint64_t value) {
+    const uint64_t *tags = machine->cpu.general_tags;
+    if (instruction->size == 4 && instruction->shift == 0 && instruction->displacement == 0) {
+        Tag signs = signs_join(&machine->formula, (Tag)tags[instruction->base],
+                               (Tag)tags[instruction->index]);
+        if (signs != TAG_UNNAMED)
+            return signs;
+    }
+    Address address;
+    address_of_operand(machine, instruction, instruction->size, &address);
+    return address_tags(machine, &address, value, instruction->size);
+}
+
+static void run_load_address(Machine *machine, Instruction *instruction) {
+    Cpu *cpu = &machine->cpu;
+    uint64_t tags = 0;
+    uint64_t value = effective_address(cpu, instruction);
+    if (address_is_dynamic(cpu, instruction))
+        tags = tags_of_address(machine, instruction, value);
+    set_general(cpu, instruction->target, instruction->size, value, tags);
+}
+
+// inc and dec, which keep the carry flag.
+static void run_count(Machine *machine, Instruction *instruction) {
+    Cpu *cpu = &machine->cpu;
+    if ((cpu->general_tags[instruction->target] & DYNAMIC_IN_PAIR)) {
+        run_generic(machine, instruction);
+        return;
+    }
+    uint32_t carry = cpu->status_flags & FLAG_CARRY;
+    uint32_t dynamic_carry = dynamic_flags(cpu) & FLAG_CARRY;
+    Operation operation = instruction->immediate > 0 ? ADD : SUB;
+    uint64_t value = cpu->general[instruction->target];
+    value = instruction->size == 8 ? compute(cpu, operation, 8, value, 1)
+                                   : compute(cpu, operation, 4, value, 1);
+    cpu->status_flags = (cpu->status_flags & ~FLAG_CARRY) | carry;
+    keep_dynamic_flags(cpu, dynamic_carry);
+    set_general(cpu, instruction->target, instruction->size, value, 0);
+}
+
+#define DEFINE_SHIFT(name)                                                  \
+    static void run_##name(Machine *machine, Instruction *instruction) {    \
+        Cpu *cpu = &machine->cpu;                                           \
+        uint64_t value = cpu->general[instruction->target];                 \
+        uint32_t flags;                                                     \
+        if (cpu->general_tags[instruction->target] & DYNAMIC_IN_PAIR) {     \
+            run_generic(machine, instruction);                              \
+            return;                                                         \
+        }                                                                   \
+        if (instruction->size == 8)                                         \
+            __asm__(#name " %%cl, %q0; lahf; seto %%al"                     \
+                    : "+r"(value), "=&a"(flags)                             \
+                    : "c"(instruction->immediate)                           \
+                    : "cc");                                                \
+        else                                                                \
+            __asm__(#name " %%cl, %k0; lahf; seto %%al"                     \
+                    : "+r"(value), "=&a"(flags)                             \
+                    : "c"(instruction->immediate)                           \
+                    : "cc");                                                \
+        set_flags(cpu, flags);                                              \
+        set_general(cpu, instruction->target, instruction->size, value, 0); \
+    }
+DEFINE_SHIFT(shl)
+DEFINE_SHIFT(shr)
+DEFINE_SHIFT(sar)
+
+static void run_multiply(Machine *machine, Instruction *instruction) {
+    Cpu *cpu = &machine->cpu;
+    uint64_t tags;
+    uint64_t value = read_any_source(machine, instruction, instruction->size, &tags);
+    uint64_t factor = cpu->general[instruction->left] + (uint64_t)instruction->factor;
+    if ((tags | cpu->general_tags[instruction->left]) & DYNAMIC_IN_PAIR) {
+        run_generic(machine, instruction);
+        return;
+    }
+    uint32_t flags;
+    if (instruction->size == 8)
+        WITH_FLAGS("imul", "q", value, factor, flags);
+    else
+        WITH_FLAGS("imul", "k", value, factor, flags);
+    set_flags(cpu, flags);
+    set_general(cpu, instruction->target, instruction->size, value, 0);
+}
+
+// Functions of an id for the quotient and the remainder, if the divisor is a positive constant.
+static void divide_id(Machine *machine, const Instruction *instruction, uint64_t divisor,
+                      IdFunction results[2]) {
+    const Cpu *cpu = &machine->cpu;
+    size_t size = instruction->size;
+    IdFunction low = machine_id_function(machine, cpu->general[RAX], cpu->general_tags[RAX], size);
+    IdFunction high = machine_id_function(machine, cpu->general[RDX], cpu->general_tags[RDX], size);
+    ids_unite(&machine->formula, &low, &high);
+    int bits = 8 * (int)size;
+    Piecewise dividend =
+        piecewise_add(piecewise_multiply(piecewise_wrap(high.values, bits, instruction->is_signed),
+                                         piecewise_constant((Wide)1 << bits)),
+                      piecewise_wrap(low.values, bits, false));
+    Piecewise towards_zero = piecewise_multiply(piecewise_less(dividend, piecewise_constant(0)),
+                                                piecewise_constant(divisor - 1));
+    results[0] = results[1] = low;
+    results[0].values = piecewise_divide(piecewise_add(dividend, towards_zero), divisor);
+    results[1].values = piecewise_subtract(
+        dividend, piecewise_multiply(results[0].values, piecewise_constant(divisor)));
+}
+
+// Not left to a stub, which a bad divisor would crash.
+static void run_divide(Machine *machine, Instruction *instruction) {
+    Cpu *cpu = &machine->cpu;
+    size_t size = instruction->size;
+    uint64_t tags;
+    uint64_t divisor = read_any_source(machine, instruction, size, &tags) & size_mask(size);
+    uint64_t low = cpu->general[RAX] & size_mask(size);
+    uint64_t high = cpu->general[RDX] & size_mask(size);
+    __uint128_t dividend = (__uint128_t)high << 8 * size | low;
+    bool negative = instruction->is_signed && sign_extend(high, size) < 0;
+    bool negative_divisor = instruction->is_signed && sign_extend(divisor, size) < 0;
+    if (negative)
+        dividend = size == 8 ? -dividend : (uint64_t)-dividend;
+    if (negative_divisor)
+        divisor = -divisor & size_mask(size);
+    uint64_t largest = instruction->is_signed ? size_mask(size) / 2 + (negative != negative_divisor)
+                                              : size_mask(size);
+    if (divisor == 0 || dividend / divisor > largest)
+        machine_abandon(machine);
+    uint64_t quotient = (uint64_t)(dividend / divisor);
+    uint64_t rest = (uint64_t)(dividend % divisor);
+
+    Tag taint = machine_taint(machine, TAG_ZERO, tags);
+    taint = machine_taint(machine, taint, general_tags(cpu, RAX, size));
+    taint = machine_taint(machine, taint, general_tags(cpu, RDX, size));
+    uint64_t values[] = {negative != negative_divisor ? -quotient : quotient,
+                         negative ? -rest : rest};
+    uint64_t result_tags[] = {tag_pair(taint), tag_pair(taint)};
+    if (tag_is_dynamic(taint) && !(tags & DYNAMIC_IN_PAIR) && !negative_divisor) {
+        IdFunction results[2];
+        divide_id(machine, instruction, divisor, results);
+        for (int i = 0; i < 2; i++)
+            result_tags[i] = machine_id_tags(machine, &results[i], values[i], size, taint);
+    }
+    set_general(cpu, RAX, size, values[0], result_tags[0]);
+    set_general(cpu, RDX, size, values[1], result_tags[1]);
+    cpu->flags_origin = FLAGS_CONCRETE;
+}
+
+static uint64_t select_tags(Machine *machine, Condition condition, size_t size, uint64_t values[2],
+                            uint64_t tags[2]) {
+    uint64_t selected = 0;
+    for (size_t half = 0; half < size / 4; half++) {
+        Tag sides[2];
+        for (int i = 0; i < 2; i++) {
+            Tag tag = (Tag)(tags[i] >> 32 * half);
+            Word word = word_of((uint32_t)(values[i] >> 32 * half), tag ? tag : TAG_UNNAMED);
+            sides[i] = word_settle(&machine->formula, &word);
+        }
+        selected |= (uint64_t)algebra_select(&machine->formula, condition, sides[1], sides[0])
+                    << 32 * half;
+    }
+    return selected;
+}
+
+static void run_conditional_move(Machine *machine, Instruction *instruction) {
+    Cpu *cpu = &machine->cpu;
+    size_t size = instruction->size;
+    uint64_t values[2] = {cpu->general[instruction->target]};
+    uint64_t tags[2] = {cpu->general_tags[instruction->target]};
+    values[1] = read_any_source(machine, instruction, size, &tags[1]);
+    bool holds = condition_holds(cpu, instruction);
+    uint64_t chosen = tags[holds];
+    if (cpu->flags_origin != FLAGS_CONCRETE) {
+        Condition condition = machine_condition(machine, instruction);
+        if (tag_is_dynamic(condition.test))
+            chosen = select_tags(machine, condition, size, values, tags);
+    }
+    set_general(cpu, instruction->target, size, values[holds], chosen);
+}
+
+// 1 or 0, as the condition holds. TAG_ZERO unless that depends on tensor data.
+static Tag byte_of_condition(Machine *machine, Instruction *instruction) {
+    if (machine->cpu.flags_origin == FLAGS_CONCRETE)
+        return TAG_ZERO;
+    Condition condition = machine_condition(machine, instruction);
+    return tag_is_dynamic(condition.test)
+               ? algebra_select(&machine->formula, condition, formula_literal(&machine->formula, 1),
+                                TAG_ZERO)
+               : TAG_ZERO;
+}
+
+static void run_set_if(Machine *machine, Instruction *instruction) {
+    Cpu *cpu = &machine->cpu;
+    Tag tag = byte_of_condition(machine, instruction);
+    if (tag != TAG_ZERO) {
+        Word old = cpu_general_word(cpu, instruction->target, 0);
+        tag = tree_replace_low_bytes(&machine->formula, &old, tag, 1,
+                                     machine_site(machine, instruction));
+    }
+    set_general(cpu, instruction->target, 1, condition_holds(cpu, instruction), tag);
+}
+
+static void run_set_memory_if(Machine *machine, Instruction *instruction) {
+    Cpu *cpu = &machine->cpu;
+    if (address_is_dynamic(cpu, instruction))
+        run_generic(machine, instruction);
+    else
+        store_integer_slowly(machine, effective_address(cpu, instruction), 1,
+                             condition_holds(cpu, instruction),
+                             byte_of_condition(machine, instruction));
+}
+
+static bool is_plain_register(const ZydisDecodedOperand *operand) {
+    return operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+           decode_general_number(operand->reg.value) >= 0 &&
+           !decode_is_high_byte(operand->reg.value);
+}
+
+static bool describe_source(const ZydisDecodedOperand *source, Instruction *instruction) {
+    instruction->right = is_plain_register(source)
+                             ? (uint8_t)decode_general_number(source->reg.value)
+                             : ZERO_REGISTER;
+    instruction->immediate = source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE ? source->imm.value.s : 0;
+    instruction->source_in_memory = source->type == ZYDIS_OPERAND_TYPE_MEMORY;
+    return source->type != ZYDIS_OPERAND_TYPE_REGISTER || is_plain_register(source);
+}
+
+static Handler *two_operand_handler(const Decoded *decoded, Instruction *instruction, Form form) {
+    Operation operation;
+    switch (decoded->info.mnemonic) {
+    case ZYDIS_MNEMONIC_MOV:
+    case ZYDIS_MNEMONIC_MOVNTI: return MOVES[form][instruction->size];
+    case ZYDIS_MNEMONIC_ADD: operation = ADD; break;
+    case ZYDIS_MNEMONIC_SUB: operation = SUB; break;
+    case ZYDIS_MNEMONIC_AND: operation = AND; break;
+    case ZYDIS_MNEMONIC_OR: operation = OR; break;
+    case ZYDIS_MNEMONIC_XOR: operation = XOR; break;
+    case ZYDIS_MNEMONIC_CMP: operation = CMP; break;
+    case ZYDIS_MNEMONIC_TEST: operation = TEST; break;
+    default: return NULL;
+    }
+    // Clearing a register does not depend on what it held.
+    if ((operation == XOR || operation == SUB) && form == REGISTER_REGISTER &&
+        instruction->left == instruction->right)
+        instruction->left = instruction->right = ZERO_REGISTER;
+    return ARITHMETIC[operation][form][instruction->size];
+}
+
+// For a 32- or 64-bit register as the first operand.
+static Handler *wide_register_handler(const Decoded *decoded, Instruction *instruction) {
+    bool shifts_by_constant = decoded->operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
+                              (instruction->immediate & (8 * instruction->size - 1)) != 0;
+    switch (decoded->info.mnemonic) {
+    case ZYDIS_MNEMONIC_LEA: return run_load_address;
+    case ZYDIS_MNEMONIC_MOVZX:
+    case ZYDIS_MNEMONIC_MOVSX:
+    case ZYDIS_MNEMONIC_MOVSXD:
+        instruction->source_size = (uint8_t)(decoded->operands[1].size / 8);
+        return decoded->info.mnemonic == ZYDIS_MNEMONIC_MOVZX ? run_zero_extend : run_sign_extend;
+    case ZYDIS_MNEMONIC_SHL: return shifts_by_constant ? run_shl : NULL;
+    case ZYDIS_MNEMONIC_SHR: return shifts_by_constant ? run_shr : NULL;
+    case ZYDIS_MNEMONIC_SAR: return shifts_by_constant ? run_sar : NULL;
+    case ZYDIS_MNEMONIC_IMUL:
+        if (decoded->info.operand_count_visible == 3) {
+            instruction->left = ZERO_REGISTER;
+            instruction->factor = (int32_t)decoded->operands[2].imm.value.s;
+        }
+        return run_multiply;
+    default:
+        return decoded->info.meta.category == ZYDIS_CATEGORY_CMOV ? run_conditional_move : NULL;
+    }
+}
+
+static Handler *one_operand_handler(const Decoded *decoded, Instruction *instruction) {
+    ZydisMnemonic mnemonic = decoded->info.mnemonic;
+    bool in_register = is_plain_register(&decoded->operands[0]);
+    if (decoded->info.meta.category == ZYDIS_CATEGORY_SETCC)
+        return in_register                                              ? run_set_if
+               : decoded->operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY ? run_set_memory_if
+                                                                        : NULL;
+    if (instruction->size < 4)
+        return NULL;
+    if (in_register && (mnemonic == ZYDIS_MNEMONIC_INC || mnemonic == ZYDIS_MNEMONIC_DEC)) {
+        instruction->immediate = mnemonic == ZYDIS_MNEMONIC_INC ? 1 : -1;
+        return run_count;
+    }
+    if (mnemonic != ZYDIS_MNEMONIC_DIV && mnemonic != ZYDIS_MNEMONIC_IDIV)
+        return NULL;
+    instruction->is_signed = mnemonic == ZYDIS_MNEMONIC_IDIV;
+    return describe_source(&decoded->operands[0], instruction) ? run_divide : NULL;
+}
+
+Handler *integer_handler(const Decoded *decoded, Instruction *instruction) {
+    const ZydisDecodedOperand *first = &decoded->operands[0];
+    int count = decoded->info.operand_count_visible;
+    bool in_register = count > 0 && is_plain_register(first);
+    if (count == 0 || (!in_register && first->type != ZYDIS_OPERAND_TYPE_MEMORY) ||
+        first->size > 64)
+        return NULL;
+    instruction->size = (uint8_t)(first->size / 8);
+    instruction->left = instruction->target =
+        in_register ? (uint8_t)decode_general_number(first->reg.value) : ZERO_REGISTER;
+    if (count == 1)
+        return one_operand_handler(decoded, instruction);
+    if (!describe_source(&decoded->operands[1], instruction))
+        return NULL;
+    Form form = !in_register                    ? MEMORY_REGISTER
+                : instruction->source_in_memory ? REGISTER_MEMORY
+                                                : REGISTER_REGISTER;
+    Handler *handler = two_operand_handler(decoded, instruction, form);
+    if (!handler && in_register && instruction->size >= 4)
+        handler = wide_register_handler(decoded, instruction);
+    return handler;
+}

@@ -1,0 +1,260 @@
+// The run loop, and the turns that threads take in it.
+#include "expr/carry.h"
+#include "isa/x86/stub.h"
+#include "shadow/interpreter.h"
+
+enum { BLOCKS_IN_TURN = 1 << 16, BLOCKS_FOR_YIELD = 64 };
+enum {
+    REPORTED_BY_ALL = HAPPENED_SYSCALL | HAPPENED_EXIT | HAPPENED_TICK,
+    REPORTED_BY_LEAD = REPORTED_BY_ALL | HAPPENED_CALL | HAPPENED_RETURN | HAPPENED_NEW_CODE |
+                       HAPPENED_WAIT | HAPPENED_NEST | HAPPENED_ALARM
+};
+
+Machine *machine_new(Tracee *tracee, pid_t lead, Modules *modules, Error *error) {
+    Machine *machine = calloc(1, sizeof *machine);
+    if (!machine) {
+        (void)error_no_memory(error);
+        return NULL;
+    }
+    machine->tracee = tracee;
+    machine->modules = modules;
+    machine->turn_left = BLOCKS_IN_TURN;
+    machine->stubs = stub_area_new();
+    memory_init(&machine->memory, &machine->formula, lead);
+    bool has_room = formula_init(&machine->formula) && machine->stubs &&
+                    (machine->formula.ids = ids_new()) &&
+                    (machine->formula.carried = carried_new());
+    if ((has_room || error_no_memory(error)) && kernel_adopt_threads(machine, lead, error)) {
+        machine->cpu = machine->threads.items[0].cpu;
+        return machine;
+    }
+    machine_free(machine);
+    return NULL;
+}
+
+void machine_free(Machine *machine) {
+    if (!machine)
+        return;
+    translate_free(machine);
+    nests_free(&machine->nests);
+    memory_free(&machine->memory);
+    ids_free(machine->formula.ids);
+    carried_free(machine->formula.carried);
+    formula_free(&machine->formula);
+    stub_area_free(machine->stubs);
+    for (int i = 0; i < MAX_MERGE_DEPTH; i++)
+        list_free(&machine->merge_words[i]);
+    list_free(&machine->threads);
+    list_free(&machine->probed_branches);
+    list_free(&machine->harvest.results);
+    list_free(&machine->harvest.hazards);
+    free(machine);
+}
+
+Formula *machine_formula(Machine *machine) {
+    return &machine->formula;
+}
+
+uint64_t machine_moves(const Machine *machine) {
+    return machine->memory.dynamic_stores;
+}
+
+uint64_t machine_take_lowest_move(Machine *machine) {
+    uint64_t lowest = machine->memory.lowest_dynamic_store;
+    machine->memory.lowest_dynamic_store = UINT64_MAX;
+    return lowest;
+}
+
+uint64_t machine_pages(const Machine *machine) {
+    return machine->memory.pages.count;
+}
+
+uint64_t machine_footprint(const Machine *machine) {
+    return machine->memory.pages.count + machine->memory.touched.count;
+}
+
+void machine_refuse_waits(Machine *machine) {
+    machine->refuses_waits = true;
+}
+
+bool machine_has_room(const Machine *machine, Error *error) {
+    if (machine->formula.nodes.count == MAX_NODES)
+        return error_set(error, ERROR_PROGRAM,
+                         "the expressions of one call have more than the limit of %d operations",
+                         MAX_NODES);
+    return !machine->formula.exhausted ||
+           error_set(error, ERROR_RESOURCE, "out of memory: the program's formulas are too large");
+}
+
+static void meet_block(Machine *machine, Block *block) {
+    block->is_known = true;
+    if (translate_visit(machine, &block->instructions[0]))
+        machine->requests |= HAPPENED_NEW_CODE;
+    for (size_t i = 1; i < block->count; i++)
+        translate_visit(machine, &block->instructions[i]);
+}
+
+static void watch_block(Machine *machine, const Block *from, const Block *block) {
+    if (machine->running != 0)
+        return;
+    bool is_last_turn =
+        block->place.starts_turn && machine->turns_to_alarm > 0 && --machine->turns_to_alarm == 0;
+    machine->has_entered_nest = block->place.nest != 0 && block->place.nest != from->place.nest &&
+                                !(machine->requests & HAPPENED_RETURN);
+    if (is_last_turn || block->address == machine->alarm_address) {
+        machine->requests |= HAPPENED_ALARM;
+        machine->turns_to_alarm = machine->alarm_address = 0;
+    }
+    if (machine->has_entered_nest)
+        machine->requests |= HAPPENED_NEST;
+}
+
+// Finds the block at rip, which follows `from`, and counts the visit.
+ALWAYS_INLINE Block *arrive(Machine *machine, Block *from) {
+    uint64_t address = machine->cpu.rip;
+    Block **link = &from->successors[address == from->end];
+    if ((*link)->address != address)
+        *link = translate_block(machine, address);
+    Block *block = *link;
+    if (!block->is_known)
+        meet_block(machine, block);
+    if (block->region != machine->region) {
+        block->region = machine->region;
+        block->hits_before_region = block->total_hits;
+    }
+    block->total_hits += machine->running == 0;
+    if (block->is_watched)
+        watch_block(machine, from, block);
+    return block;
+}
+
+void machine_arrive(Machine *machine) {
+    Thread *thread = &machine->threads.items[machine->running];
+    thread->block = arrive(machine, thread->block);
+}
+
+// Returns after a block that asks for something, or when the thread's turn is over.
+static void run_blocks(Machine *machine, Thread *thread) {
+    Block *block = thread->block;
+    for (;;) {
+        machine->cpu.rip = block->end;
+        Instruction *end = block->instructions + block->count;
+        for (Instruction *instruction = block->instructions; instruction != end; instruction++) {
+            machine->current = instruction;
+            instruction->run(machine, instruction);
+        }
+        if (--machine->turn_left == 0)
+            machine->requests |= WANTS_YIELD;
+        if (machine->requests & (WANTS_STEP | WANTS_SYSCALL))
+            return;
+        thread->block = block = arrive(machine, block);
+        if (machine->requests)
+            return;
+    }
+}
+
+static void pass_turn(Machine *machine) {
+    machine->blocks_since_tick += BLOCKS_IN_TURN - machine->turn_left + BLOCKS_FOR_YIELD;
+    machine->turn_left = BLOCKS_IN_TURN;
+    // Nothing else may change memory while a nest is sampled.
+    if (machine->threads.count == 1 || machine->alarm_address)
+        return;
+    cpu_copy(&machine->threads.items[machine->running].cpu, &machine->cpu);
+    do
+        machine->running = (machine->running + 1) % machine->threads.count;
+    while (machine->threads.items[machine->running].has_ended);
+    cpu_copy(&machine->cpu, &machine->threads.items[machine->running].cpu);
+}
+
+static bool ask_process(Machine *machine, Pause *pause, Error *error) {
+    bool is_syscall = machine->requests & WANTS_SYSCALL;
+    machine->requests &= ~(unsigned)(WANTS_STEP | WANTS_SYSCALL);
+    const Instruction *instruction = machine->current;
+    if (!(is_syscall ? kernel_syscall(machine, pause, error) : kernel_step(machine, pause, error)))
+        return false;
+    Thread *thread = &machine->threads.items[machine->running];
+    if (thread->has_ended || (machine->requests & HAPPENED_EXIT))
+        return true;
+    status_note_step(machine, instruction);
+    machine_arrive(machine);
+    return true;
+}
+
+// Some programs make hundreds of millions of calls to fill a buffer with constants.
+static bool passes_in_silence(Machine *machine, const Block *block, unsigned happened) {
+    enum { FEW_PAUSES = 4096 };
+    const Formula *formula = &machine->formula;
+    uint64_t work = formula->dynamic_work + formula->static_work + machine->memory.dynamic_stores;
+    machine->idle_pauses = work == machine->work_at_pause ? machine->idle_pauses + 1 : 0;
+    machine->work_at_pause = work;
+    if (!machine->reports_nests || machine->idle_pauses < FEW_PAUSES)
+        return false;
+    uint64_t stack = machine->cpu.general[RSP];
+    size_t count = machine->idle_call_count;
+    happened &= ~(unsigned)(block->is_muted ? HAPPENED_NEST : 0);
+    if (happened == HAPPENED_CALL && count < MAX_IDLE_CALLS)
+        machine->idle_calls[machine->idle_call_count++] = (Frame){machine->cpu.rip, stack};
+    else if (happened == HAPPENED_RETURN && count > 0 &&
+             machine->idle_calls[count - 1].return_slot + 8 == stack)
+        machine->idle_call_count--;
+    else
+        return happened == 0;
+    return true;
+}
+
+static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
+    for (;;) {
+        if (!machine_has_room(machine, error))
+            return false;
+        if ((machine->requests & (WANTS_STEP | WANTS_SYSCALL)) &&
+            !ask_process(machine, pause, error))
+            return false;
+        Thread *thread = &machine->threads.items[machine->running];
+        unsigned reported = machine->running == 0 ? REPORTED_BY_LEAD : REPORTED_BY_ALL;
+        pause->happened = machine->requests & reported;
+        machine->requests &= WANTS_YIELD;
+        if (pause->happened && !passes_in_silence(machine, thread->block, pause->happened)) {
+            pause->idle_calls = machine->idle_calls;
+            pause->idle_call_count = machine->idle_call_count;
+            machine->idle_call_count = 0;
+            machine->has_just_returned = pause->happened & HAPPENED_RETURN;
+            pause->has_stored = machine->memory.work_at_store == machine->formula.dynamic_work;
+            pause->thread = thread->id;
+            pause->address = machine->cpu.rip;
+            pause->stack = machine->cpu.general[RSP];
+            pause->total_hits = thread->block->total_hits;
+            pause->hits = thread->block->total_hits - thread->block->hits_before_region;
+            return true;
+        }
+        if (machine->requests) {
+            machine->requests = 0;
+            if (!tracee_within_limits(machine->tracee, error))
+                return false;
+            pass_turn(machine);
+            thread = &machine->threads.items[machine->running];
+        }
+        if (!thread->block) {
+            thread->block = translate_block(machine, machine->cpu.rip);
+            meet_block(machine, thread->block);
+            machine->requests = 0;
+        }
+        if (machine->blocks_since_tick >= BLOCKS_IN_TURN) {
+            machine->blocks_since_tick = 0;
+            machine->requests = HAPPENED_TICK;
+            continue;
+        }
+        run_blocks(machine, thread);
+    }
+}
+
+bool machine_run(Machine *machine, Pause *pause, Error *error) {
+    jmp_buf fault;
+    machine->memory.fault = &fault;
+    // The process may be able to do what we could not, such as read the kernel's clock page.
+    // If not, it crashes as it would have.
+    if (setjmp(fault) != 0)
+        machine->requests = WANTS_STEP;
+    bool ok = run_until_pause(machine, pause, error);
+    machine->memory.fault = NULL;
+    return ok;
+}

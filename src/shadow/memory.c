@@ -1,0 +1,510 @@
+#include "shadow/memory.h"
+
+#include <malloc.h>
+
+#include "expr/carry.h"
+#include "expr/signs.h"
+#include "expr/trees.h"
+#include "support/bits.h"
+#include "target/tracee.h"
+
+// Naming a page copies it, so one that keeps changing, like the stack, is named word by word.
+enum { MAX_PAGE_NAMINGS = 4 };
+
+static void empty_cache(Memory *memory) {
+    for (size_t i = 0; i < PAGE_CACHE_SLOTS; i++)
+        memory->cache[i] = &memory->absent;
+}
+
+void memory_init(Memory *memory, Formula *formula, pid_t thread) {
+    memset(memory, 0, sizeof *memory);
+    memory->formula = formula;
+    memory->thread = thread;
+    memory->write_epoch = memory->read_epoch = 1;
+    memory->absent.number = UINT64_MAX;
+    empty_cache(memory);
+}
+
+static void release_contents(Page *page) {
+    if (page->tags)
+        free(page->bytes);
+    free(page->tags);
+    free(page->sums);
+    *page = (Page){.number = page->number, .is_touched = page->is_touched};
+}
+
+void memory_free(Memory *memory) {
+    for (size_t i = 0; i < memory->pages.capacity; i++) {
+        Page *page = memory->pages.entries[i].value.pointer;
+        if (page)
+            release_contents(page);
+        free(page);
+    }
+    map_free(&memory->pages);
+    list_free(&memory->dirty);
+    list_free(&memory->touched);
+    list_free(&memory->journal);
+    map_free(&memory->leaks.files);
+    file_views_free(&memory->views);
+}
+
+static _Noreturn void run_out(Memory *memory) {
+    memory->formula->exhausted = true;
+    longjmp(*memory->fault, 1);
+}
+
+static void *copy_of_page(Memory *memory, const void *bytes) {
+    void *copy = malloc(PAGE_BYTES);
+    if (!copy)
+        run_out(memory);
+    return memcpy(copy, bytes, PAGE_BYTES);
+}
+
+static Tag name_bytes(Memory *memory, const Page *page, const void *bytes) {
+    bool blank = memcmp(bytes, memory->zeros, PAGE_BYTES) == 0;
+    uint64_t address = page->number * PAGE_BYTES;
+    const uint32_t *borrowed =
+        blank ? memory->zeros
+              : file_views_find(&memory->views, memory->thread, address, bytes, PAGE_BYTES);
+    uint32_t *words = borrowed ? (uint32_t *)borrowed : copy_of_page(memory, bytes);
+    Tag first = formula_name_page(memory->formula, address, words, borrowed);
+    if (first == TAG_ZERO)
+        run_out(memory);
+    return first;
+}
+
+static void put_word(Page *page, size_t index, const Word *word) {
+    if (page->bytes)
+        memcpy(page->bytes + 4 * index, &word->bits, 4);
+    page->tags[index] = word->tag;
+    if (page->sums)
+        for (int plane = PLAIN_PLANES; plane < PLANE_TOTAL; plane++)
+            page->sums->planes[plane - PLAIN_PLANES][index] = word->planes[plane];
+}
+
+static bool refresh(Memory *memory, Page *page) {
+    uint32_t words[PAGE_WORDS];
+    if (!tracee_read(memory->thread, page->number * PAGE_BYTES, words, PAGE_BYTES))
+        return false;
+    page->read_epoch = memory->read_epoch;
+    if (page->tags && !page->bytes)
+        page->bytes = copy_of_page(memory, words);
+    if (page->bytes && memcmp(page->bytes, words, PAGE_BYTES) == 0)
+        return true;
+    if (!page->tags) {
+        page->first_name = name_bytes(memory, page, words);
+        page->bytes =
+            (uint8_t *)memory->formula->constants.items[page->first_name / TAG_BLOCK].words;
+        return true;
+    }
+    for (size_t i = 0; i < PAGE_WORDS; i++)
+        if (page_word(page, i).bits != words[i])
+            put_word(page, i, &(Word){{.bits = words[i], .tag = TAG_UNNAMED}});
+    return true;
+}
+
+static Page *page_numbered(Memory *memory, uint64_t number) {
+    MapValue *entry = map_insert(&memory->pages, number);
+    if (entry && !entry->pointer && (entry->pointer = calloc(1, sizeof(Page))))
+        ((Page *)entry->pointer)->number = number;
+    if (!entry || !entry->pointer)
+        run_out(memory);
+    return entry->pointer;
+}
+
+static Page *find_page(Memory *memory, uint64_t address) {
+    uint64_t number = address / PAGE_BYTES;
+    Page **slot = &memory->cache[number % PAGE_CACHE_SLOTS];
+    if ((*slot)->number == number)
+        return *slot;
+    Page *page = page_numbered(memory, number);
+    if (page->read_epoch != memory->read_epoch && !refresh(memory, page))
+        return NULL;
+    return memory->is_cache_suspended ? page : (*slot = page);
+}
+
+static Page *readable_page(Memory *memory, uint64_t address) {
+    Page *page = find_page(memory, address);
+    if (!page)
+        longjmp(*memory->fault, 1);
+    return page;
+}
+
+static void note_touched(Memory *memory, Page *page) {
+    if (!page->is_touched && !list_push(&memory->touched, page))
+        run_out(memory);
+    page->is_touched = true;
+}
+
+static void make_private(Memory *memory, Page *page) {
+    uint8_t *bytes = copy_of_page(memory, page->bytes);
+    page->tags = malloc(PAGE_WORDS * sizeof(Tag));
+    if (!page->tags) {
+        free(bytes);
+        run_out(memory);
+    }
+    page->bytes = bytes;
+    for (Tag i = 0; i < PAGE_WORDS; i++)
+        page->tags[i] = page->first_name + i;
+}
+
+static Page *writable_page(Memory *memory, uint64_t address) {
+    Page *page = readable_page(memory, address);
+    if (page->write_epoch == memory->write_epoch)
+        return page;
+    if (!page->tags)
+        make_private(memory, page);
+    if (!page->is_dirty && !list_push(&memory->dirty, page))
+        run_out(memory);
+    page->is_dirty = true;
+    note_touched(memory, page);
+    if (memory->journal_users == 0)
+        page->write_epoch = memory->write_epoch;
+    return page;
+}
+
+Word page_word(const Page *page, size_t index) {
+    Word word = word_of(0, page->tags ? page->tags[index] : page->first_name + (Tag)index);
+    if (page->bytes)
+        memcpy(&word.bits, page->bytes + 4 * index, 4);
+    if (page->sums && page->sums->planes[0][index] != 0)
+        for (int plane = PLAIN_PLANES; plane < PLANE_TOTAL; plane++)
+            word.planes[plane] = page->sums->planes[plane - PLAIN_PLANES][index];
+    return word;
+}
+
+static Word load_aligned(Memory *memory, uint64_t address) {
+    if (memory->may_read && !memory->may_read(memory->reader, address))
+        longjmp(*memory->fault, 1);
+    return page_word(readable_page(memory, address), address % PAGE_BYTES / 4);
+}
+
+static void store_aligned(Memory *memory, uint64_t address, const Word *word) {
+    Page *page = writable_page(memory, address);
+    size_t index = address % PAGE_BYTES / 4;
+    if (memory->journal_users > 0 &&
+        !list_push(&memory->journal, (StoredWord){address, page_word(page, index)}))
+        run_out(memory);
+    if (word->count != 0 && !page->sums && !(page->sums = calloc(1, sizeof *page->sums)))
+        run_out(memory);
+    put_word(page, index, word);
+    page_note_store(page, index, 1);
+    if (tag_is_dynamic(word->tag))
+        memory_note_dynamic_store(memory, address);
+    if (word_is_dynamic(word))
+        memory->work_at_store = memory->formula->dynamic_work;
+}
+
+// The tree that the word is, or else a literal of its bits if it is no tensor data or only stale
+// floats. An opaque word may be other bytes of the same booleans.
+static Tag as_tree(Formula *formula, const Word *word, bool is_stale) {
+    Tag tag = word->count == 0 ? carry_revive(formula, word->tag) : TAG_UNNAMED;
+    if (tree_is(formula, tag))
+        return tag;
+    bool is_dropped = is_stale && !op_is_opaque(formula_op(formula, tag));
+    return is_dropped || !word_is_dynamic(word) ? formula_literal(formula, word->bits)
+                                                : TAG_UNNAMED;
+}
+
+// Up to four bytes of booleans. TAG_UNNAMED if they are something else.
+static Tag load_tree(Memory *memory, uint64_t address, size_t size) {
+    Tag tree = TAG_ZERO;
+    for (size_t done = 0, piece; done < size; done += piece) {
+        size_t skip = (address + done) % 4;
+        piece = (size_t)min_of(4 - (int64_t)skip, (int64_t)(size - done));
+        Word word = load_aligned(memory, address + done - skip);
+        tree = tree_splice(memory->formula, tree, done, as_tree(memory->formula, &word, false),
+                           skip, piece);
+    }
+    return tree;
+}
+
+Tag memory_load_bytes(Memory *memory, uint64_t address, void *bytes, size_t size, uint32_t site) {
+    Tag taint = TAG_UNNAMED;
+    for (size_t done = 0; done < size;) {
+        size_t skip = (address + done) % 4;
+        size_t piece = (size_t)min_of(4 - (int64_t)skip, (int64_t)(size - done));
+        Word word = load_aligned(memory, address + done - skip);
+        memcpy((uint8_t *)bytes + done, (uint8_t *)&word.bits + skip, piece);
+        if (piece == size && word.count == 0 && signs_are(memory->formula, word.tag))
+            return signs_splice(memory->formula, TAG_ZERO, 0, word.tag, skip, size);
+        if (word_is_dynamic(&word))
+            taint =
+                algebra_opaque(memory->formula, taint, word_settle(memory->formula, &word), site);
+        done += piece;
+    }
+    Tag tree = tag_is_dynamic(taint) && size <= 4 ? load_tree(memory, address, size) : TAG_UNNAMED;
+    return tree == TAG_UNNAMED ? taint : tag_is_dynamic(tree) ? tree : TAG_UNNAMED;
+}
+
+void memory_store_bytes(Memory *memory, uint64_t address, const void *bytes, size_t size, Tag tag,
+                        uint32_t site) {
+    Formula *formula = memory->formula;
+    tag = tree_of_low_bytes(formula, carry_revive(formula, tag), size);
+    for (size_t done = 0; done < size;) {
+        size_t skip = (address + done) % 4;
+        size_t piece = (size_t)min_of(4 - (int64_t)skip, (int64_t)(size - done));
+        Word old = load_aligned(memory, address + done - skip);
+        Word word = word_of(old.bits, TAG_UNNAMED);
+        memcpy((uint8_t *)&word.bits + skip, (const uint8_t *)bytes + done, piece);
+        // The rest of a partly written word is as a rule stale, so only a tree's old tag lasts.
+        Tag tree = TAG_UNNAMED;
+        if (tag_is_dynamic(tag) && size <= 4)
+            tree = tree_splice(formula, as_tree(formula, &old, true), skip, tag, done, piece);
+        else if (!tag_is_dynamic(tag) && word_is_dynamic(&old))
+            tree = tree_splice(formula, as_tree(formula, &old, true), skip,
+                               formula_literal(formula, word.bits), skip, piece);
+        if (tree == TAG_UNNAMED && piece == size)
+            tree = signs_splice(
+                formula,
+                old.count == 0 && signs_are(formula, old.tag) ? old.tag
+                                                              : as_tree(formula, &old, true),
+                skip, tag_is_dynamic(tag) ? tag : formula_literal(formula, word.bits >> 8 * skip),
+                0, size);
+        if (tag_is_dynamic(tree))
+            word.tag = tree;
+        else if (tree == TAG_UNNAMED)
+            word.tag = algebra_opaque(formula, tag, TAG_ZERO, site);
+        store_aligned(memory, address + done - skip, &word);
+        done += piece;
+    }
+}
+
+Word memory_load_word(Memory *memory, uint64_t address, uint32_t site) {
+    if (address % 4 == 0)
+        return load_aligned(memory, address);
+    Word word = {0};
+    word.tag = memory_load_bytes(memory, address, &word.bits, 4, site);
+    return word;
+}
+
+void memory_store_word(Memory *memory, uint64_t address, const Word *word, uint32_t site) {
+    if (address % 4 == 0) {
+        store_aligned(memory, address, word);
+        return;
+    }
+    Tag tag = word_is_dynamic(word) ? word_settle(memory->formula, word) : TAG_UNNAMED;
+    memory_store_bytes(memory, address, &word->bits, 4, tag, site);
+}
+
+size_t memory_read_code(Memory *memory, uint64_t address, uint8_t *bytes, size_t size) {
+    for (size_t done = 0, piece; done < size; done += piece) {
+        const Page *page = find_page(memory, address + done);
+        if (!page || !page->bytes)
+            return done;
+        size_t skip = (address + done) % PAGE_BYTES;
+        piece = (size_t)min_of(PAGE_BYTES - (int64_t)skip, (int64_t)(size - done));
+        memcpy(bytes + done, page->bytes + skip, piece);
+    }
+    return size;
+}
+
+void memory_name_word(Memory *memory, uint64_t address) {
+    Page *page = readable_page(memory, address);
+    size_t index = address % PAGE_BYTES / 4;
+    if (address % 4 != 0 || !page->tags || page->tags[index] != TAG_UNNAMED)
+        return;
+    if (page->times_named == MAX_PAGE_NAMINGS) {
+        page->tags[index] =
+            formula_name_word(memory->formula, address, page_word(page, index).bits);
+        return;
+    }
+    page->times_named++;
+    Tag first = name_bytes(memory, page, page->bytes);
+    for (Tag i = 0; i < PAGE_WORDS; i++)
+        if (page->tags[i] == TAG_UNNAMED)
+            page->tags[i] = first + i;
+}
+
+void memory_suspend_cache(Memory *memory, bool suspends) {
+    memory->is_cache_suspended = suspends;
+    if (suspends)
+        empty_cache(memory);
+}
+
+void memory_flush(Memory *memory) {
+    for (size_t i = 0; i < memory->dirty.count; i++) {
+        Page *page = memory->dirty.items[i];
+        if (page->is_dirty)
+            tracee_write(memory->thread, page->number * PAGE_BYTES, page->bytes, PAGE_BYTES);
+        page->is_dirty = false;
+    }
+    memory->dirty.count = 0;
+    memory->write_epoch++;
+}
+
+void memory_distrust(Memory *memory) {
+    memory->read_epoch++;
+    empty_cache(memory);
+}
+
+static Page *known_page(const Memory *memory, uint64_t number) {
+    MapValue *entry = map_find(&memory->pages, number);
+    return entry ? entry->pointer : NULL;
+}
+
+bool memory_get_tags(Memory *memory, uint64_t address, Tag *first, Tag tags[PAGE_WORDS]) {
+    Page *page = known_page(memory, address / PAGE_BYTES);
+    if ((!page || !page->tags || page->bytes) && !(page = find_page(memory, address)))
+        return false;
+    *first = page->tags ? TAG_ZERO : page->first_name;
+    if (!page->tags)
+        return true;
+    uint32_t has_unnamed = 0;
+    for (size_t i = 0; i < PAGE_WORDS; i++)
+        has_unnamed |= page->tags[i] == TAG_UNNAMED;
+    for (size_t i = 0; has_unnamed && i < PAGE_WORDS; i++)
+        if (page->tags[i] == TAG_UNNAMED)
+            memory_name_word(memory, address + 4 * i);
+    memcpy(tags, page->tags, PAGE_WORDS * sizeof *tags);
+    for (size_t i = 0; page->sums && i < PAGE_WORDS; i++) {
+        if (page->sums->planes[0][i] == 0)
+            continue;
+        Word word = page_word(page, i);
+        tags[i] = word_settle(memory->formula, &word);
+        // Settling a product of constants again would give it another name.
+        if (!word_is_dynamic(&word))
+            put_word(page, i, &(Word){{.bits = word.bits, .tag = tags[i]}});
+    }
+    return true;
+}
+
+bool memory_put_tags(Memory *memory, uint64_t address, Tag *tags) {
+    Page *page = known_page(memory, address / PAGE_BYTES);
+    if (!page || (!page->is_touched && !list_push(&memory->touched, page))) {
+        free(tags);
+        return false;
+    }
+    release_contents(page);
+    page->tags = tags;
+    page->is_touched = true;
+    memory->cache[page->number % PAGE_CACHE_SLOTS] = &memory->absent;
+    return true;
+}
+
+size_t memory_read_constants(Memory *memory, uint64_t address, uint32_t *words, size_t count) {
+    for (size_t done = 0, piece; done < count; done += piece, address += 4 * piece) {
+        size_t first = address % PAGE_BYTES / 4;
+        piece = (size_t)min_of(PAGE_WORDS - (int64_t)first, (int64_t)(count - done));
+        if (!tracee_read(memory->thread, address, words + done, 4 * piece))
+            return done;
+        const Page *page = known_page(memory, address / PAGE_BYTES);
+        for (size_t i = 0; page && page->tags && i < piece; i++) {
+            Word word = page_word(page, first + i);
+            if (word_is_dynamic(&word))
+                return done + i;
+            if (page->is_dirty)
+                words[done + i] = word.bits;
+        }
+    }
+    return count;
+}
+
+bool memory_holds_tensor_data(const Memory *memory, uint64_t address, uint64_t size) {
+    for (uint64_t at = address, end = address + size, piece; at < end; at += piece) {
+        piece = (uint64_t)min_of(PAGE_BYTES - (int64_t)(at % PAGE_BYTES), (int64_t)(end - at));
+        const Page *page = known_page(memory, at / PAGE_BYTES);
+        for (size_t i = at % PAGE_BYTES / 4; page && page->tags && 4 * i < at % PAGE_BYTES + piece;
+             i++) {
+            Word word = page_word(page, i);
+            if (word_is_dynamic(&word))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void forget_within(Page *page, uint64_t address, uint64_t end) {
+    uint64_t page_address = page->number * PAGE_BYTES;
+    size_t first = address > page_address ? (address - page_address) / 4 : 0;
+    size_t last = end < page_address + PAGE_BYTES ? (end - page_address + 3) / 4 : PAGE_WORDS;
+    if (first == 0 && last == PAGE_WORDS)
+        release_contents(page);
+    for (size_t i = first; page->tags && i < last; i++)
+        put_word(page, i, &(Word){{.bits = page_word(page, i).bits, .tag = TAG_UNNAMED}});
+}
+
+void memory_forget(Memory *memory, uint64_t address, uint64_t size) {
+    uint64_t first = address / PAGE_BYTES;
+    uint64_t count = size ? (address + size - 1) / PAGE_BYTES - first + 1 : 0;
+    // Allocators reserve ranges far larger than all that we have seen.
+    bool by_table = count > memory->pages.capacity;
+    for (uint64_t i = 0; i < (by_table ? memory->pages.capacity : count); i++) {
+        Page *page =
+            by_table ? memory->pages.entries[i].value.pointer : known_page(memory, first + i);
+        if (page && page->number - first < count)
+            forget_within(page, address, address + size);
+    }
+    empty_cache(memory);
+}
+
+void memory_remap(Memory *memory, uint64_t from, uint64_t to, uint64_t size) {
+    for (uint64_t offset = 0; from != to && offset < size; offset += PAGE_BYTES) {
+        Page *old = known_page(memory, (from + offset) / PAGE_BYTES);
+        if (!old)
+            continue;
+        Page *moved = page_numbered(memory, (to + offset) / PAGE_BYTES);
+        release_contents(moved);
+        moved->bytes = old->bytes;
+        moved->tags = old->tags;
+        moved->sums = old->sums;
+        moved->first_name = old->first_name;
+        *old = (Page){.number = old->number, .is_touched = old->is_touched};
+        note_touched(memory, moved);
+    }
+    empty_cache(memory);
+}
+
+static bool holds_only_copies(const Memory *memory, const Page *page) {
+    for (size_t i = 0; page->tags && i < PAGE_WORDS; i++)
+        if (tag_is_dynamic(page->tags[i]) ||
+            formula_op(memory->formula, page->tags[i]) != EXPR_WORD)
+            return false;
+    return page->tags && !page->sums;
+}
+
+void memory_drop_copies(Memory *memory) {
+    enum { MANY_PAGES = 8192 };
+    size_t count = 0;
+    for (size_t i = 0; memory->touched.count >= MANY_PAGES && i < memory->touched.count; i++)
+        count += holds_only_copies(memory, memory->touched.items[i]);
+    if (count < MANY_PAGES)
+        return;
+    memory_flush(memory);
+    for (size_t i = 0; i < memory->touched.count; i++)
+        if (holds_only_copies(memory, memory->touched.items[i]))
+            release_contents(memory->touched.items[i]);
+    empty_cache(memory);
+    malloc_trim(0);
+}
+
+void memory_begin_region(Memory *memory) {
+    for (size_t i = 0; i < memory->touched.count; i++) {
+        Page *page = memory->touched.items[i];
+        free(page->sums);
+        page->sums = NULL;
+        page->is_touched = false;
+        memset(page->stored, 0, sizeof page->stored);
+    }
+    memory->touched.count = 0;
+    memory->write_epoch++;
+}
+
+size_t memory_open_journal(Memory *memory) {
+    memory->journal_users++;
+    memory->write_epoch++;
+    return memory->journal.count;
+}
+
+void memory_undo(Memory *memory, size_t mark) {
+    while (memory->journal.count > mark) {
+        const StoredWord *old = &memory->journal.items[--memory->journal.count];
+        put_word(known_page(memory, old->address / PAGE_BYTES), old->address % PAGE_BYTES / 4,
+                 &old->word);
+    }
+}
+
+void memory_close_journal(Memory *memory) {
+    if (--memory->journal_users == 0)
+        memory->journal.count = 0;
+}

@@ -1,0 +1,144 @@
+#include "shadow/nests.h"
+
+#include "isa/x86/decode.h"
+
+enum { MAX_INSTRUCTIONS = 1 << 20, STARTS_TURN = 1, STARTS_BLOCK = 2, NEST_SHIFT = 2 };
+
+typedef struct {
+    uint64_t address;
+    uint64_t next[2];       // 0 for none
+    uint32_t successors[2]; // numbers of those, plus one
+    uint32_t lowest;        // the earliest open instruction that it reaches
+    uint32_t parent, nest;
+    uint8_t visited_successors;
+    bool is_open;
+} Vertex;
+
+// Tarjan's search for strongly connected components. Vertices are numbered as they are reached.
+typedef struct {
+    Nests *nests;
+    Memory *memory;
+    ZydisDecoder decoder;
+    Map numbers;
+    LIST(Vertex) vertices;
+    LIST(uint32_t) open;
+} Search;
+
+static void find_next(Search *search, Vertex *vertex) {
+    uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
+    size_t size = memory_read_code(search->memory, vertex->address, bytes, sizeof bytes);
+    ZydisDecodedInstruction info;
+    if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&search->decoder, NULL, bytes, size, &info)))
+        return;
+    ZydisInstructionCategory category = info.meta.category;
+    uint64_t after = vertex->address + info.length;
+    if (category != ZYDIS_CATEGORY_UNCOND_BR && category != ZYDIS_CATEGORY_RET &&
+        category != ZYDIS_CATEGORY_INTERRUPT && info.mnemonic != ZYDIS_MNEMONIC_UD2 &&
+        info.mnemonic != ZYDIS_MNEMONIC_HLT)
+        vertex->next[0] = after;
+    if ((category == ZYDIS_CATEGORY_UNCOND_BR || category == ZYDIS_CATEGORY_COND_BR) &&
+        info.raw.imm[0].is_relative)
+        vertex->next[1] = after + (uint64_t)info.raw.imm[0].value.s;
+}
+
+static bool open_vertex(Search *search, uint64_t address, uint32_t parent) {
+    uint32_t number = (uint32_t)search->vertices.count;
+    Vertex vertex = {.address = address, .lowest = number, .parent = parent, .is_open = true};
+    if (number < MAX_INSTRUCTIONS)
+        find_next(search, &vertex);
+    return list_push(&search->vertices, vertex) && list_push(&search->open, number);
+}
+
+static void close_component(Search *search, uint32_t root) {
+    uint32_t nest = *list_last(&search->open) == root ? 0 : ++search->nests->count;
+    for (uint32_t member = UINT32_MAX; member != root;) {
+        member = search->open.items[--search->open.count];
+        search->vertices.items[member].is_open = false;
+        search->vertices.items[member].nest = nest;
+    }
+}
+
+static bool find_components(Search *search, uint64_t entry) {
+    MapValue *number = map_insert(&search->numbers, entry);
+    if (!number || !open_vertex(search, entry, UINT32_MAX))
+        return false;
+    number->number = 1;
+    for (uint32_t at = 0; at != UINT32_MAX;) {
+        Vertex *vertex = &search->vertices.items[at];
+        if (vertex->visited_successors == 2) {
+            if (vertex->lowest == at)
+                close_component(search, at);
+            else if (vertex->lowest < search->vertices.items[vertex->parent].lowest)
+                search->vertices.items[vertex->parent].lowest = vertex->lowest;
+            at = vertex->parent;
+            continue;
+        }
+        int way = vertex->visited_successors++;
+        if (vertex->next[way] == 0)
+            continue;
+        if (!(number = map_insert(&search->numbers, vertex->next[way])))
+            return false;
+        bool is_new = number->number == 0;
+        if (is_new)
+            number->number = search->vertices.count + 1;
+        uint32_t successor = (vertex->successors[way] = (uint32_t)number->number) - 1;
+        if (is_new && !open_vertex(search, vertex->next[way], at))
+            return false;
+        if (is_new)
+            at = successor;
+        else if (search->vertices.items[successor].is_open && successor < vertex->lowest)
+            vertex->lowest = successor;
+    }
+    return true;
+}
+
+// Functions may share code. The first to claim a place keeps it.
+static bool note_place(Search *search, const Vertex *vertex, unsigned flags) {
+    MapValue *place = map_insert(&search->nests->places, vertex->address);
+    if (place && (place->number == 0 || place->number >> NEST_SHIFT == vertex->nest))
+        place->number |= (uint64_t)vertex->nest << NEST_SHIFT | flags;
+    return place;
+}
+
+static bool note_places(Search *search) {
+    for (size_t i = 0; i < search->vertices.count; i++) {
+        const Vertex *from = &search->vertices.items[i];
+        for (int way = 0; way < 2; way++) {
+            const Vertex *to =
+                from->successors[way] ? &search->vertices.items[from->successors[way] - 1] : NULL;
+            if (!to || to->nest == 0)
+                continue;
+            unsigned flags = to->nest != from->nest         ? STARTS_BLOCK
+                             : to->address <= from->address ? STARTS_BLOCK | STARTS_TURN
+                                                            : 0;
+            if (!note_place(search, to, flags))
+                return false;
+        }
+    }
+    return true;
+}
+
+bool nests_add_function(Nests *nests, Memory *memory, uint64_t entry) {
+    if (map_find(&nests->functions, entry))
+        return true;
+    Search search = {.nests = nests, .memory = memory};
+    ZydisDecoderInit(&search.decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    bool ok = map_insert(&nests->functions, entry) && find_components(&search, entry) &&
+              note_places(&search);
+    map_free(&search.numbers);
+    list_free(&search.vertices);
+    list_free(&search.open);
+    return ok;
+}
+
+NestPlace nests_place(const Nests *nests, uint64_t address) {
+    const MapValue *place = map_find(&nests->places, address);
+    uint64_t number = place ? place->number : 0;
+    return (NestPlace){(uint32_t)(number >> NEST_SHIFT), number & STARTS_TURN,
+                       number & STARTS_BLOCK};
+}
+
+void nests_free(Nests *nests) {
+    map_free(&nests->functions);
+    map_free(&nests->places);
+}

@@ -1,0 +1,169 @@
+// Vector instructions that no stub can run: those that touch memory lane by lane, and vzeroupper.
+#include "shadow/interpreter.h"
+
+static void run_zero_upper(Machine *machine, Instruction *instruction) {
+    (void)instruction;
+    for (int i = 0; i < VECTOR_COUNT; i++)
+        half_clear(&machine->cpu.vectors[i].halves[1]);
+}
+
+static void run_zero_all(Machine *machine, Instruction *instruction) {
+    for (int i = 0; i < VECTOR_COUNT; i++)
+        half_clear(&machine->cpu.vectors[i].halves[0]);
+    run_zero_upper(machine, instruction);
+}
+
+static int words_in_element(const Instruction *instruction) {
+    return instruction->element_size / 4;
+}
+
+static Word mask_of_lane(const Machine *machine, const Instruction *instruction, int lane) {
+    int sign_lane = lane | (words_in_element(instruction) - 1);
+    return vector_word(&machine->cpu.vectors[instruction->mask], sign_lane);
+}
+
+static Word blend(Machine *machine, const Word *mask, const Word *if_set, Word if_clear) {
+    Formula *formula = &machine->formula;
+    Tag tag = algebra_blend(formula, word_settle(formula, mask), word_settle(formula, if_set),
+                            word_settle(formula, &if_clear));
+    return word_of(mask->bits >> 31 ? if_set->bits : if_clear.bits, tag);
+}
+
+static bool lane_is_enabled(Machine *machine, Instruction *instruction, int lane) {
+    Word mask = mask_of_lane(machine, instruction, lane);
+    if (word_is_dynamic(&mask))
+        machine_note_access_mask(machine, instruction, word_settle(&machine->formula, &mask));
+    return mask.bits >> 31;
+}
+
+// Under a mask of tensor data every lane is touched, unless that would fault.
+static bool lane_is_touched(Machine *machine, Instruction *instruction, int lane,
+                            uint64_t address) {
+    Word mask = mask_of_lane(machine, instruction, lane);
+    uint8_t bytes[4];
+    if (word_is_dynamic(&mask) &&
+        memory_read_code(&machine->memory, address + 4 * (uint64_t)lane, bytes, 4) == 4)
+        return true;
+    return lane_is_enabled(machine, instruction, lane);
+}
+
+static void run_masked_load(Machine *machine, Instruction *instruction) {
+    uint64_t address = effective_address(&machine->cpu, instruction);
+    Vector result = {0};
+    for (int lane = 0; lane < instruction->size / 4; lane++) {
+        Word mask = mask_of_lane(machine, instruction, lane);
+        if (!lane_is_touched(machine, instruction, lane, address))
+            continue;
+        Word word = load_operand_word(machine, instruction, lane);
+        if (word_is_dynamic(&mask))
+            word = blend(machine, &mask, &word, word_concrete(0));
+        vector_set_word(&result, lane, &word);
+    }
+    machine->cpu.vectors[instruction->target] = result;
+}
+
+static void run_masked_store(Machine *machine, Instruction *instruction) {
+    uint64_t address = effective_address(&machine->cpu, instruction);
+    machine_note_store_address(machine, instruction, machine_address_taint(machine, instruction));
+    Word words[VECTOR_LANES];
+    unsigned lanes = 0;
+    for (int lane = 0; lane < instruction->size / 4; lane++) {
+        if (!lane_is_touched(machine, instruction, lane, address))
+            continue;
+        words[lane] = vector_word(&machine->cpu.vectors[instruction->target], lane);
+        Word mask = mask_of_lane(machine, instruction, lane);
+        if (word_is_dynamic(&mask))
+            words[lane] =
+                blend(machine, &mask, &words[lane], load_operand_word(machine, instruction, lane));
+        lanes |= 1U << lane;
+    }
+    store_words(machine, address, words, lanes);
+}
+
+Word gather_word(Machine *machine, const Instruction *instruction, const Word *words, int within) {
+    int count = instruction->index_size / 4;
+    uint64_t index = 0;
+    uint64_t tags = 0;
+    for (int i = 0; i < count; i++) {
+        index |= (uint64_t)words[i].bits << 32 * i;
+        if (word_is_dynamic(&words[i]))
+            tags |= (uint64_t)word_settle(&machine->formula, &words[i]) << 32 * i;
+    }
+    if (count == 1)
+        index = (uint64_t)(int64_t)(int32_t)index;
+    uint64_t offset = 4 * (uint64_t)within;
+    uint64_t at =
+        effective_address(&machine->cpu, instruction) + (index << instruction->shift) + offset;
+    if (tags == 0 && !address_is_dynamic(&machine->cpu, instruction)) {
+        Half half;
+        load_half(machine, at, 4, &half);
+        return half_word(&half, 0);
+    }
+    Address address;
+    address_of_operand(machine, instruction, 8, &address);
+    address.taint = machine_taint(machine, address.taint, tags);
+    address_add(machine, &address,
+                machine_id_function(machine, index, tags, instruction->index_size),
+                instruction->shift);
+    return address_load(machine, &address, offset, at);
+}
+
+static Word gather_lane(Machine *machine, const Instruction *instruction, int lane) {
+    int count = instruction->index_size / 4;
+    int element = lane / words_in_element(instruction);
+    Word index[2];
+    for (int i = 0; i < count; i++)
+        index[i] = vector_word(&machine->cpu.vectors[instruction->indices], count * element + i);
+    return gather_word(machine, instruction, index, lane % words_in_element(instruction));
+}
+
+static void run_gather(Machine *machine, Instruction *instruction) {
+    Cpu *cpu = &machine->cpu;
+    Vector result = {0};
+    for (int lane = 0; lane < instruction->size / 4; lane++) {
+        Word word = vector_word(&cpu->vectors[instruction->target], lane);
+        if (lane_is_enabled(machine, instruction, lane))
+            word = gather_lane(machine, instruction, lane);
+        vector_set_word(&result, lane, &word);
+    }
+    cpu->vectors[instruction->target] = result;
+    cpu->vectors[instruction->mask] = (Vector){0};
+}
+
+static uint8_t element_size(const char *name) {
+    size_t length = strlen(name);
+    return strcmp(name + length - 2, "pd") == 0 || name[length - 1] == 'q' ? 8 : 4;
+}
+
+static Handler *gather_handler(const Decoded *decoded, const char *name, Instruction *instruction) {
+    ZydisRegister indices = decoded->operands[1].mem.index;
+    instruction->target = vector_slot(instruction, &decoded->operands[0]);
+    instruction->mask = vector_slot(instruction, &decoded->operands[2]);
+    instruction->indices = (uint8_t)decode_vector_number(indices);
+    instruction->element_size = element_size(name);
+    instruction->index_size = strstr(name, "gatherq") ? 8 : 4;
+    int by_indices = ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, indices) / 8 /
+                     instruction->index_size * instruction->element_size;
+    int by_target =
+        ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, decoded->operands[0].reg.value) / 8;
+    instruction->size = (uint8_t)(by_indices < by_target ? by_indices : by_target);
+    return run_gather;
+}
+
+Handler *masked_handler(const Decoded *decoded, Instruction *instruction) {
+    const char *name = decode_base_name(decoded);
+    if (strcmp(name, "zeroupper") == 0)
+        return run_zero_upper;
+    if (strcmp(name, "zeroall") == 0)
+        return run_zero_all;
+    if (decoded->info.meta.category == ZYDIS_CATEGORY_AVX2GATHER)
+        return gather_handler(decoded, name, instruction);
+    if (strncmp(name, "maskmovp", 8) != 0 && strncmp(name, "pmaskmov", 8) != 0)
+        return NULL;
+    bool stores = decoded->operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY;
+    instruction->target = vector_slot(instruction, &decoded->operands[stores ? 2 : 0]);
+    instruction->mask = vector_slot(instruction, &decoded->operands[1]);
+    instruction->element_size = element_size(name);
+    instruction->size = (uint8_t)(decoded->operands[1].size / 8);
+    return stores ? run_masked_store : run_masked_load;
+}

@@ -1,0 +1,146 @@
+// Takes a result to its target, through the instruction's mask.
+#include "expr/trees.h"
+#include "shadow/wide/wide.h"
+
+Selection selection_of(Machine *machine, const WideForm *wide) {
+    Selection selection = {&machine->cpu.masks[wide->mask], UINT64_MAX, 0};
+    int size = wide->element_size;
+    uint64_t lanes = low_bits(wide->element_count);
+    if (!wide->is_masked)
+        return selection;
+    // The processor has applied this mask, and stores only as many elements as it has lanes.
+    if (wide->movement == MOVES_BY_MASK) {
+        if (wide->operands[0].kind == WIDE_MEMORY)
+            selection.bytes = low_bits(__builtin_popcountll(selection.mask->bits & lanes) * size);
+        return selection;
+    }
+    for (int lane = 0; lane < wide->element_count; lane++) {
+        if (!(selection.mask->bits >> lane & 1))
+            selection.bytes &= ~(low_bits(size) << size * lane);
+        if (selection.mask->dynamic >> lane & 1)
+            selection.dynamic |= (size == 8 ? 3U : 1U) << size * lane / 4;
+    }
+    return selection;
+}
+
+// Elements of less than a word keep a meaning only if they are booleans.
+static Tag choose_bytes(Machine *machine, const WideForm *wide, const Mask *mask, int lane,
+                        const Tag choices[2]) {
+    Formula *formula = &machine->formula;
+    size_t size = wide->element_size;
+    Tag tree = choices[0];
+    Tag taint = machine_taint(machine, TAG_UNNAMED, (uint64_t)choices[0] << 32 | choices[1]);
+    for (size_t at = 0; at < 4; at += size) {
+        int element = (int)((4 * (size_t)lane + at) / size);
+        Word test =
+            element < wide->element_count ? mask_word(mask, element) : word_concrete(UINT32_MAX);
+        Tag chosen = algebra_blend(formula, wide_settle(formula, test), choices[1], choices[0]);
+        tree = tree == TAG_UNNAMED ? tree : tree_splice(formula, tree, at, chosen, at, size);
+        taint = machine_taint_word(machine, taint, test);
+    }
+    return tree == TAG_UNNAMED ? taint : tree;
+}
+
+static Word choose(Machine *machine, const WideForm *wide, const Selection *selection, int lane,
+                   Word old) {
+    Formula *formula = &machine->formula;
+    Word fresh = wide_word(&machine->cpu, RESULT, lane);
+    unsigned bytes = selection_bytes(selection, lane);
+    if (!(selection->dynamic >> lane & 1) && (bytes == 0 || bytes == 15))
+        return bytes ? fresh : old;
+    uint32_t taken = 0;
+    for (int i = 0; i < 4; i++)
+        taken |= bytes >> i & 1 ? 0xffU << 8 * i : 0;
+    uint32_t bits = (fresh.bits & taken) | (old.bits & ~taken);
+    Tag choices[] = {wide_settle(formula, old), wide_settle(formula, fresh)};
+    if (wide->element_size < 4) {
+        Tag tag = choose_bytes(machine, wide, selection->mask, lane, choices);
+        return tag_is_dynamic(tag) ? word_of(bits, tag) : word_concrete(bits);
+    }
+    Word test = mask_word(selection->mask, 4 * lane / wide->element_size);
+    return word_of(bits,
+                   algebra_blend(formula, wide_settle(formula, test), choices[1], choices[0]));
+}
+
+void masking_write_vector(Machine *machine, const WideForm *wide, const Selection *selection) {
+    Cpu *cpu = &machine->cpu;
+    const WideOperand *target = &wide->operands[0];
+    bool is_whole = selection->bytes == UINT64_MAX && selection->dynamic == 0;
+    for (int lane = 0; !is_whole && 4 * lane < target->size; lane++) {
+        Word old = wide->zeroes ? word_concrete(0)
+                                : wide_word(cpu, wide->operands[wide->kept].number, lane);
+        wide_set_word(cpu, RESULT, lane, choose(machine, wide, selection, lane, old));
+    }
+    for (int i = 0; i < 4; i++) {
+        Half *half = &cpu->vectors[wide_slot(target->number, i / 2)].halves[i % 2];
+        if (i * HALF_BYTES < target->size)
+            half_copy(half, &cpu->vectors[wide_slot(RESULT, i / 2)].halves[i % 2]);
+        else
+            half_clear(half);
+    }
+}
+
+static void note_hazards(Machine *machine, Instruction *instruction) {
+    const WideForm *wide = instruction->wide;
+    const Mask *mask = &machine->cpu.masks[wide->mask];
+    uint64_t dynamic = wide->is_masked ? mask->dynamic & low_bits(wide->element_count) : 0;
+    machine_note_store_address(machine, instruction, machine_address_taint(machine, instruction));
+    if (dynamic && (wide->movement == MOVES_BY_MASK || wide->element_size < 4))
+        machine_note_access_mask(machine, instruction, mask->tags[__builtin_ctzll(dynamic)]);
+}
+
+void masking_write_memory(Machine *machine, Instruction *instruction, const Selection *selection) {
+    const WideForm *wide = instruction->wide;
+    uint64_t address = effective_address(&machine->cpu, instruction);
+    uint64_t bytes = selection->bytes & low_bits(wide->operands[0].size);
+    unsigned chosen = wide->element_size >= 4 ? selection->dynamic : 0;
+    note_hazards(machine, instruction);
+    for (uint64_t rest = bytes; address % PAGE_BYTES > PAGE_BYTES - WIDE_BYTES && rest;
+         rest &= rest - 1)
+        require_mapped(machine, address + (uint64_t)__builtin_ctzll(rest), 1);
+    Word words[WIDE_LANES];
+    unsigned lanes = 0;
+    for (int lane = 0; lane < WIDE_LANES; lane++) {
+        words[lane] = chosen >> lane & 1 ? choose(machine, wide, selection, lane,
+                                                  load_operand_word(machine, instruction, lane))
+                                         : wide_word(&machine->cpu, RESULT, lane);
+        lanes |= (unsigned)((bytes >> 4 * lane & 15) == 15) << lane;
+    }
+    lanes |= chosen;
+    store_words(machine, address, words, lanes);
+    for (; bytes; bytes &= bytes - 1) {
+        int at = __builtin_ctzll(bytes);
+        if (!(lanes >> at / 4 & 1))
+            store_integer_slowly(machine, address + (uint64_t)at, 1,
+                                 words[at / 4].bits >> at % 4 * 8,
+                                 machine_taint_word(machine, TAG_UNNAMED, words[at / 4]));
+    }
+}
+
+void masking_take_signs(Machine *machine, const WideForm *wide, Mask *result) {
+    Formula *formula = &machine->formula;
+    for (int lane = 0; lane < wide->element_count; lane++) {
+        int last = (lane + 1) * wide->element_size - 1;
+        int bit = last % 4 * 8 + 7;
+        Word word = wide_word(&machine->cpu, RESULT, last / 4);
+        Word sign = word_concrete((word.bits >> bit & 1) != wide->inverts ? UINT32_MAX : 0);
+        if (word_is_dynamic(&word)) {
+            Tag tag = wide_settle(formula, word);
+            if (bit != 31)
+                tag = tree_is(formula, tag) ? tree_bit(formula, tag, bit)
+                                            : machine_taint(machine, TAG_UNNAMED, tag);
+            Condition condition = algebra_sign(formula, tag);
+            condition.negated ^= wide->inverts;
+            sign.tag = algebra_mask(formula, condition);
+        }
+        mask_set_word(result, lane, &sign);
+    }
+}
+
+void masking_write_mask(Machine *machine, const WideForm *wide, Mask *result) {
+    Mask *masks = machine->cpu.masks;
+    if (wide->is_masked)
+        masks_combine(machine, BITWISE_AND, result, result, &masks[wide->mask],
+                      wide->element_count);
+    masks[wide->operands[0].number] = *result;
+}

@@ -1,0 +1,146 @@
+// Runs an AVX-512 instruction: on its operands as they are, or by way of the spare registers.
+#include "shadow/wide/wide.h"
+
+static void run_all_parts(Machine *machine, Instruction *instruction) {
+    const WideForm *wide = instruction->wide;
+    for (Instruction *part = wide->parts.items; part < wide->parts.items + wide->parts.count;
+         part++) {
+        machine->current = part;
+        part->run(machine, part);
+    }
+    machine->current = instruction;
+}
+
+void run_parts(Machine *machine, Instruction *instruction) {
+    wide_enter(machine);
+    const WideForm *wide = instruction->wide;
+    uint64_t address = effective_address(&machine->cpu, instruction);
+    // The second part must not be the first to fault.
+    for (int i = 0; address % PAGE_BYTES > PAGE_BYTES - WIDE_BYTES && i < wide->operand_count; i++)
+        if (wide->operands[i].kind == WIDE_MEMORY)
+            require_mapped(machine, address, wide->operands[i].size);
+    run_all_parts(machine, instruction);
+    const WideOperand *target = &wide->operands[0];
+    if (target->kind == WIDE_VECTOR && target->size < WIDE_BYTES && !target->is_only_read)
+        piece_clear(&machine->cpu.vectors[wide_slot(target->number, 1)]);
+}
+
+// The bytes of a memory operand that the instruction needs, or may need on other data.
+static uint64_t bytes_to_load(const Machine *machine, const WideForm *wide,
+                              const WideOperand *operand) {
+    const Mask *mask = &machine->cpu.masks[wide->mask];
+    uint64_t lanes = (mask->bits | mask->dynamic) & low_bits(wide->element_count);
+    if (wide->touch == TOUCHES_AS_MANY)
+        return low_bits(__builtin_popcountll(lanes) * wide->element_size);
+    if (wide->touch == TOUCHES_ALL)
+        return low_bits(operand->size);
+    int size = operand->element_size;
+    if (operand->size != size * wide->element_count)
+        return lanes ? low_bits(operand->size) : 0;
+    uint64_t bytes = 0;
+    for (; lanes; lanes &= lanes - 1)
+        bytes |= low_bits(size) << size * __builtin_ctzll(lanes);
+    return bytes;
+}
+
+static Word load_part_of_word(Machine *machine, const Instruction *instruction, size_t size) {
+    uint64_t tags;
+    uint64_t value =
+        load_integer_slowly(machine, effective_address(&machine->cpu, instruction), size, &tags);
+    Tag taint = machine_address_taint(machine, instruction);
+    Tag tag = tag_is_dynamic(taint) ? machine_taint(machine, taint, tags) : (Tag)tags;
+    return tag_is_dynamic(tag) ? word_of((uint32_t)value, tag) : word_concrete((uint32_t)value);
+}
+
+static void stage_memory(Machine *machine, const Instruction *instruction, int index) {
+    const WideForm *wide = instruction->wide;
+    const WideOperand *operand = &wide->operands[index];
+    uint64_t bytes = bytes_to_load(machine, wide, operand);
+    for (int lane = 0; 4 * lane < operand->size; lane++) {
+        if (!(bytes >> 4 * lane & 15))
+            continue;
+        Word word = operand->size < 4 ? load_part_of_word(machine, instruction, operand->size)
+                                      : load_operand_word(machine, instruction, lane);
+        int step = wide->broadcasts ? operand->size / 4 : WIDE_LANES;
+        for (int at = lane; at < WIDE_LANES; at += step)
+            wide_set_word(&machine->cpu, RESULT + index, at, word);
+    }
+}
+
+static void stage(Machine *machine, const Instruction *instruction, int index) {
+    Cpu *cpu = &machine->cpu;
+    const WideOperand *operand = &instruction->wide->operands[index];
+    for (int i = 0; i < 4; i++) {
+        Half *half = &cpu->vectors[wide_slot(RESULT + index, i / 2)].halves[i % 2];
+        if (operand->kind == WIDE_VECTOR && operand->reads && i * HALF_BYTES < operand->size)
+            half_copy(half, &cpu->vectors[wide_slot(operand->number, i / 2)].halves[i % 2]);
+        else
+            half_clear(half);
+    }
+    if (operand->kind == WIDE_MEMORY && index > 0)
+        stage_memory(machine, instruction, index);
+    for (int i = 0; operand->kind == WIDE_GENERAL && index > 0 && 4 * i < operand->size; i++)
+        wide_set_word(cpu, RESULT + index, i, cpu_general_word(cpu, operand->number, i));
+}
+
+// A product in a lane that is switched off would pass for the first use of its weight.
+static void clear_unused_lanes(Cpu *cpu, const WideForm *wide, const Selection *selection) {
+    for (int lane = 0; lane < WIDE_LANES; lane++) {
+        if (selection_bytes(selection, lane) || (selection->dynamic >> lane & 1))
+            continue;
+        for (int i = 0; i < wide->operand_count; i++)
+            wide_set_word(cpu, RESULT + i, lane, word_concrete(0));
+    }
+}
+
+static void compute_by_parts(Machine *machine, Instruction *instruction) {
+    WideForm *wide = instruction->wide;
+    uint32_t bits[WIDE_LANES];
+    if (wide->is_estimated)
+        native_bits(machine, wide, bits);
+    run_all_parts(machine, instruction);
+    for (int lane = 0; wide->is_estimated && 4 * lane < wide->element_count * wide->element_size;
+         lane++) {
+        Word word = wide_word(&machine->cpu, RESULT, lane);
+        word.bits = bits[lane];
+        wide_set_word(&machine->cpu, RESULT, lane,
+                      word_is_dynamic(&word) ? word : word_concrete(word.bits));
+    }
+}
+
+static void write_general(Machine *machine, const WideOperand *target) {
+    uint64_t value = 0;
+    uint64_t tags = 0;
+    for (int i = 0; 4 * i < target->size; i++) {
+        Word word = wide_word(&machine->cpu, RESULT, i);
+        value |= (uint64_t)word.bits << 32 * i;
+        if (word_is_dynamic(&word))
+            tags |= (uint64_t)word_settle(&machine->formula, &word) << 32 * i;
+    }
+    set_general(&machine->cpu, target->number, 8, value, tags);
+}
+
+void run_staged(Machine *machine, Instruction *instruction) {
+    wide_enter(machine);
+    WideForm *wide = instruction->wide;
+    for (int i = 0; i < wide->operand_count; i++)
+        stage(machine, instruction, i);
+    Selection selection = selection_of(machine, wide);
+    if (wide->multiplies)
+        clear_unused_lanes(&machine->cpu, wide, &selection);
+    Mask mask = {0};
+    if (wide->parts.count > 0)
+        compute_by_parts(machine, instruction);
+    else
+        native_run(machine, wide, &mask);
+    switch (wide->operands[0].kind) {
+    case WIDE_GENERAL: write_general(machine, &wide->operands[0]); break;
+    case WIDE_VECTOR: masking_write_vector(machine, wide, &selection); break;
+    case WIDE_MEMORY: masking_write_memory(machine, instruction, &selection); break;
+    case WIDE_MASK:
+        if (wide->parts.count > 0)
+            masking_take_signs(machine, wide, &mask);
+        masking_write_mask(machine, wide, &mask);
+        break;
+    }
+}

@@ -1,0 +1,238 @@
+#include "target/guard.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "support/text.h"
+#include "target/proc_files.h"
+#include "target/tracee.h"
+
+enum { BELOW_RED_ZONE = 256, SYSCALL_FCHMODAT2 = 452, FIRST_X32_SYSCALL = 0x40000000 };
+
+// These appear to succeed and do nothing.
+static const long FILE_CHANGES[] = {
+    SYS_unlink,    SYS_unlinkat,    SYS_mkdir,        SYS_mkdirat,      SYS_rmdir,
+    SYS_link,      SYS_linkat,      SYS_symlink,      SYS_symlinkat,    SYS_mknod,
+    SYS_mknodat,   SYS_truncate,    SYS_chmod,        SYS_fchmod,       SYS_fchmodat,
+    SYS_chown,     SYS_fchown,      SYS_lchown,       SYS_fchownat,     SYS_utime,
+    SYS_utimes,    SYS_utimensat,   SYS_futimesat,    SYS_setxattr,     SYS_lsetxattr,
+    SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr, SYSCALL_FCHMODAT2,
+};
+
+// These open or copy files without our seeing it. Programs fall back to plain calls.
+static const long UNAVAILABLE[] = {SYS_openat2, SYS_open_by_handle_at, SYS_io_uring_setup,
+                                   SYS_copy_file_range, SYSCALL_HAND_OVER};
+
+static bool is_among(long number, const long *numbers, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (numbers[i] == number)
+            return true;
+    return false;
+}
+
+static GuardVerdict answer(Syscall *call, int64_t result) {
+    call->result = result;
+    return GUARD_ANSWERED;
+}
+
+static bool read_string(pid_t thread, uint64_t address, char text[PATH_MAX]) {
+    for (size_t length = 0; length < PATH_MAX;) {
+        // An aligned piece cannot run into an unmapped page.
+        size_t piece = 256 - (address + length) % 256;
+        if (piece > PATH_MAX - length)
+            piece = PATH_MAX - length;
+        if (!tracee_read(thread, address + length, text + length, piece))
+            return false;
+        if (memchr(text + length, '\0', piece))
+            return true;
+        length += piece;
+    }
+    return false;
+}
+
+static bool absolute_path(pid_t thread, int folder_fd, uint64_t address, char path[PATH_MAX]) {
+    char given[PATH_MAX];
+    char folder[PATH_MAX] = "";
+    if (!read_string(thread, address, given))
+        return false;
+    if (given[0] != '/') {
+        char link[64];
+        if (folder_fd == AT_FDCWD)
+            snprintf(link, sizeof link, "/proc/%d/cwd", thread);
+        else
+            snprintf(link, sizeof link, "/proc/%d/fd/%d", thread, folder_fd);
+        if (readlink(link, folder, sizeof folder - 1) < 0)
+            return false;
+    }
+    return snprintf(path, PATH_MAX, "%s%s%s", folder, folder[0] ? "/" : "", given) < PATH_MAX;
+}
+
+// These name the program's own descriptors, which we would confuse with ours.
+static bool is_own_stream(const char *path) {
+    return strcmp(path, "/dev/stdin") == 0 || strcmp(path, "/dev/stdout") == 0 ||
+           strcmp(path, "/dev/stderr") == 0 || strncmp(path, "/dev/fd/", 8) == 0 ||
+           strncmp(path, "/proc/self/fd/", 14) == 0;
+}
+
+static int substitute_for(const Feed *feed, const struct stat *status) {
+    for (size_t i = 0; i < feed->substitute_count; i++)
+        if (file_id_equal(feed->substitutes[i].original, (FileId){status->st_dev, status->st_ino}))
+            return feed->substitutes[i].fd;
+    return -1;
+}
+
+static GuardVerdict hand_over(int fd, int flags, Syscall *call) {
+    if (fd < 0)
+        return answer(call, -errno);
+    *call = (Syscall){SYSCALL_HAND_OVER, {(uint64_t)fd, (uint64_t)flags}, 0};
+    return GUARD_CHANGED;
+}
+
+// Opening it anew gives the program a position of its own.
+static GuardVerdict open_ours(const Guard *guard, int fd, int flags, pid_t thread, uint64_t stack,
+                              Syscall *call) {
+    char path[64];
+    int length = snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), fd);
+    flags &= ~(O_CREAT | O_EXCL | O_NOFOLLOW | O_DIRECT | O_TMPFILE);
+    if (guard->sandbox->is_on)
+        return hand_over(open(path, (flags & ~O_PATH) | O_CLOEXEC), flags, call);
+    uint64_t address = stack - BELOW_RED_ZONE;
+    if (!tracee_write(thread, address, path, (size_t)length + 1))
+        return answer(call, -EFAULT);
+    *call = (Syscall){SYS_openat, {(uint64_t)AT_FDCWD, address, (uint64_t)flags}, 0};
+    return GUARD_CHANGED;
+}
+
+static bool is_out_of_reach(const Guard *guard, const char *path, char real[PATH_MAX]) {
+    // To us, /proc/self would lead to our own files.
+    return guard->sandbox->is_on && !text_starts_with(path, "/proc/") && realpath(path, real) &&
+           !text_starts_with(real, "/proc/") && !readable_covers(&guard->sandbox->readable, real);
+}
+
+// Programs look for much in the system's folders that they can do without.
+static void note_refusal(Guard *guard, const char *real) {
+    static const char *const FOLDERS[] = {"/etc/", "/sys/", "/dev/", "/run/"};
+    for (size_t i = 0; i < COUNT_OF(FOLDERS); i++)
+        if (strncmp(real, FOLDERS[i], strlen(FOLDERS[i])) == 0)
+            return;
+    snprintf(guard->refusals.path, sizeof guard->refusals.path, "%.255s", real);
+    text_make_printable(guard->refusals.path);
+}
+
+// Libraries lie wherever a program's search path or its dlopen says. Returns -1 for another file.
+static int open_library(const char *path) {
+    Elf64_Ehdr header;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0 || (pread(fd, &header, sizeof header, 0) == sizeof header &&
+                   memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+                   (header.e_type == ET_DYN || header.e_type == ET_EXEC)))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+static GuardVerdict guard_open(Guard *guard, pid_t thread, uint64_t stack, Syscall *call) {
+    Sinks *sinks = &guard->sinks;
+    bool relative = call->number == SYS_openat;
+    int folder_fd = relative ? (int)call->arguments[0] : AT_FDCWD;
+    uint64_t path_address = call->arguments[relative];
+    int flags = call->number == SYS_creat ? O_WRONLY | O_CREAT | O_TRUNC
+                                          : (int)call->arguments[relative + 1];
+    bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & (O_CREAT | O_TRUNC));
+    char path[PATH_MAX];
+    if (!absolute_path(thread, folder_fd, path_address, path))
+        return writes ? answer(call, -ENOENT) : GUARD_ALLOW;
+    // What the program writes to /dev/null may still be its output.
+    if (is_own_stream(path) || (strcmp(path, "/dev/null") == 0 && (flags & O_ACCMODE) != O_WRONLY))
+        return GUARD_ALLOW;
+    int shown = guard->sandbox->is_on && !writes ? proc_files_open(thread, path) : -1;
+    if (shown >= 0)
+        return hand_over(shown, flags, call);
+
+    int sink = sinks_find_path(sinks, path);
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    bool wants_contents = (flags & O_ACCMODE) != O_WRONLY && !(flags & O_TRUNC);
+    if (sink == NO_SINK && exists && wants_contents && (!writes || S_ISREG(status.st_mode))) {
+        int read_only = flags & ~(O_ACCMODE | O_CREAT | O_EXCL);
+        int substitute = substitute_for(&guard->feed, &status);
+        if (substitute >= 0)
+            return open_ours(guard, substitute, read_only, thread, stack, call);
+        char real[PATH_MAX];
+        if (S_ISREG(status.st_mode) && is_out_of_reach(guard, path, real)) {
+            int library = open_library(real);
+            if (library >= 0)
+                return hand_over(library, read_only, call);
+            note_refusal(guard, real);
+        }
+        *call = (Syscall){SYS_openat, {(uint64_t)folder_fd, path_address, (uint64_t)read_only}, 0};
+        return writes ? GUARD_CHANGED : GUARD_ALLOW;
+    }
+    if (sink == NO_SINK && !writes)
+        return GUARD_ALLOW;
+    if (sink == NO_SINK && !exists && !(flags & O_CREAT))
+        return answer(call, -ENOENT);
+    if (sink == NO_SINK)
+        sink = sinks_add(sinks, path);
+    if (sink == NO_SINK)
+        return answer(call, -EMFILE);
+    return open_ours(guard, sinks->files.items[sink].fd, flags, thread, stack, call);
+}
+
+// Only the files in memory change their names.
+static GuardVerdict guard_rename(Guard *guard, pid_t thread, Syscall *call) {
+    const uint64_t *arguments = call->arguments;
+    bool relative = call->number != SYS_rename;
+    char from[PATH_MAX];
+    char to[PATH_MAX];
+    if (!absolute_path(thread, relative ? (int)arguments[0] : AT_FDCWD, arguments[relative],
+                       from) ||
+        !absolute_path(thread, relative ? (int)arguments[2] : AT_FDCWD, arguments[relative ? 3 : 1],
+                       to))
+        return answer(call, -ENOENT);
+    return answer(call, sinks_rename(&guard->sinks, from, to) ? 0 : -ENOMEM);
+}
+
+static GuardVerdict make_scratch(Guard *guard, Syscall *call) {
+    int number = sinks_add(&guard->scratch, "");
+    return hand_over(
+        number == NO_SINK ? -1 : fcntl(guard->scratch.files.items[number].fd, F_DUPFD_CLOEXEC, 0),
+        call->arguments[1] & MFD_CLOEXEC ? O_CLOEXEC : 0, call);
+}
+
+// The sandbox will refuse these. The user may need to know why the program then fails.
+static void note_vain_attempt(Guard *guard, pid_t thread, const Syscall *call) {
+    char path[PATH_MAX];
+    char real[PATH_MAX];
+    if (call->number == SYS_socket && guard->sandbox->is_on)
+        guard->refusals.wanted_network |=
+            call->arguments[0] == AF_INET || call->arguments[0] == AF_INET6;
+    if (call->number == SYS_execve && absolute_path(thread, AT_FDCWD, call->arguments[0], path) &&
+        is_out_of_reach(guard, path, real))
+        note_refusal(guard, real);
+}
+
+GuardVerdict guard_syscall(Guard *guard, pid_t thread, uint64_t stack, Syscall *call) {
+    if (call->number == SYS_open || call->number == SYS_openat || call->number == SYS_creat)
+        return guard_open(guard, thread, stack, call);
+    if (call->number == SYS_rename || call->number == SYS_renameat || call->number == SYS_renameat2)
+        return guard_rename(guard, thread, call);
+    if (call->number == SYS_memfd_create && guard->sandbox->is_on)
+        return make_scratch(guard, call);
+    note_vain_attempt(guard, thread, call);
+    if (is_among(call->number, FILE_CHANGES, COUNT_OF(FILE_CHANGES)))
+        return answer(call, 0);
+    if (is_among(call->number, UNAVAILABLE, COUNT_OF(UNAVAILABLE)) ||
+        call->number >= FIRST_X32_SYSCALL)
+        return answer(call, -ENOSYS);
+    return GUARD_ALLOW;
+}

@@ -1,0 +1,39 @@
+// Which file a piece of the program's code comes from.
+#pragma once
+
+#include <limits.h>
+
+#include "target/program.h"
+
+typedef struct {
+    uint64_t begin, end;
+    uint64_t file_address; // of `begin`, as a disassembler shows it
+    char name[64];         // without its folder, and printable
+    char path[PATH_MAX];
+    bool is_system_library; // the system's C, C++ or maths library
+} Module;
+
+// Remembers the code that it has found, so it still answers once the program is gone.
+typedef LIST(Module) Modules;
+
+// For an absolute path.
+bool modules_is_system_library(const char *path);
+// NULL for code that belongs to no file.
+const Module *modules_find(Modules *modules, pid_t thread, uint64_t address);
+
+// A place in the code as users see it.
+typedef struct {
+    char module[64]; // empty for code that belongs to no file
+    uint64_t address;
+    bool is_system_library;
+} CodeAddress;
+
+CodeAddress modules_locate(Modules *modules, pid_t thread, uint64_t address);
+bool code_address_equal(const CodeAddress *a, const CodeAddress *b);
+
+typedef struct {
+    char text[88];
+} CodeAddressText;
+
+// "program+0x4010", or the bare address for code that belongs to no file.
+CodeAddressText code_address_text(const CodeAddress *code);

@@ -1,0 +1,99 @@
+#include "target/program.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/personality.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static char *const REPEATABLE_SETTINGS[] = {
+    // Lazy binding saves the vector registers in a form that the interpreter does not follow.
+    "LD_BIND_NOW=1",
+    // Workers that spin only waste interpreted time.
+    "OMP_NUM_THREADS=1",
+    "OPENBLAS_NUM_THREADS=1",
+    "TVM_NUM_THREADS=1",
+    NULL,
+};
+
+// Keeps the C library's memcpy and its like within AVX2.
+static char *const NARROW_LIBC[] = {
+    "GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW,-AVX512DQ,-AVX512CD,-RTM", NULL};
+
+char *program_locate(const char *command, Error *error) {
+    char *path = NULL;
+    if (strchr(command, '/')) {
+        path = strdup(command);
+        if (!path)
+            (void)error_no_memory(error);
+        return path;
+    }
+    for (const char *folder = getenv("PATH"); folder && *folder;) {
+        int length = (int)strcspn(folder, ":");
+        if (asprintf(&path, "%.*s/%s", length, folder, command) < 0) {
+            (void)error_no_memory(error);
+            return NULL;
+        }
+        if (length > 0 && access(path, X_OK) == 0)
+            return path;
+        free(path);
+        folder += length + (folder[length] == ':');
+    }
+    if (access(command, F_OK) == 0)
+        error_record(error, ERROR_INPUT, "%s is not in PATH; write ./%s", command, command);
+    else
+        error_record(error, ERROR_INPUT, "cannot find %s: no such file or command", command);
+    return NULL;
+}
+
+// The rest of the user's environment may hold secrets.
+static bool is_needed_to_load(const char *entry) {
+    static const char *const NAMES[] = {
+        "PATH=", "LD_LIBRARY_PATH=", "MKL_NUM_THREADS=", "TVM_BIND_THREADS="};
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+        if (strncmp(entry, NAMES[i], strlen(NAMES[i])) == 0)
+            return true;
+    return false;
+}
+
+static bool add_new_names(Environment *environment, char *const *entries, bool takes_all) {
+    size_t earlier = environment->count;
+    for (; entries && *entries; entries++) {
+        size_t name_length = strcspn(*entries, "=") + 1;
+        bool taken = false;
+        for (size_t i = 0; i < earlier && !taken; i++)
+            taken = strncmp(environment->items[i], *entries, name_length) == 0;
+        if (!taken && (takes_all || is_needed_to_load(*entries)) &&
+            !list_push(environment, *entries))
+            return false;
+    }
+    return true;
+}
+
+bool program_environment(const Program *program, Environment *environment, Error *error) {
+    static char *const WITHOUT_AVX512[] = {"OPENBLAS_CORETYPE=Haswell", NULL};
+    const Conditions *conditions = &program->conditions;
+    bool hides = !conditions->sees_whole_processor;
+    return (add_new_names(environment, conditions->environment, true) &&
+            (!hides || !__builtin_cpu_supports("avx512f") ||
+             add_new_names(environment, WITHOUT_AVX512, true)) &&
+            (!hides || add_new_names(environment, NARROW_LIBC, true)) &&
+            add_new_names(environment, REPEATABLE_SETTINGS, true) &&
+            add_new_names(environment, environ, !conditions->is_confined) &&
+            list_push(environment, NULL)) ||
+           error_no_memory(error);
+}
+
+int program_execute(const Program *program, char *const *environment) {
+    // The checks look for tensors at the addresses where an earlier run had them.
+    if (personality(ADDR_NO_RANDOMIZE) < 0)
+        return errno;
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    // What it writes stays in memory.
+    rlim_t most = program->conditions.memory_bytes + (1 << 20);
+    if (program->conditions.memory_bytes)
+        setrlimit(RLIMIT_FSIZE, &(struct rlimit){most, most});
+    execve(program->path, program->arguments, environment);
+    return errno;
+}

@@ -1,0 +1,79 @@
+// The program together with the files that are the model's input.
+#pragma once
+
+#include "target/modules.h"
+#include "target/tracee.h"
+#include "target/transfer.h"
+
+enum { MAX_INPUTS = 16 };
+
+// A native run is there when its first thread comes to `address` for the `hits`th time.
+typedef struct {
+    uint64_t address, hits;
+    CodeAddress code;
+} Start;
+
+// A file that the program reads, or else a buffer that it fills.
+typedef struct {
+    uint64_t address; // of a buffer
+    Start start;      // when a buffer is ready
+    FileId id;
+    char path[PATH_MAX];
+    bool is_standard_input, is_regular;
+    bool is_named;        // among the program's arguments
+    bool was_read_to_end; // a read has found no more
+    size_t order;         // of its first read, among all files
+    uint64_t size;        // how far the program read
+    LIST(uint8_t) bytes;
+} DataFile;
+
+// The bytes of a file that are one input of the model.
+typedef struct {
+    const DataFile *file;
+    uint64_t offset, size;
+    bool is_spare; // the program had not taken it when it began to compute, so it may be for later
+} Input;
+
+typedef struct {
+    const Program *program;
+    const DataFile *standard_input; // NULL if the program does not read it
+    FileId image;        // the executable that fills the buffers, which a script may start
+    Start start;         // when they are all ready
+    uint64_t work_limit; // if not 0, it is followed for so many operations on tensor data
+    bool may_not_exit;
+    bool is_followed_to_exit; // even if it repeats its inference
+    bool loops_over_frames;   // so any repetition is the next inference
+    bool has_rivals;          // other files that may be the input of a network
+    bool reads_other_data;    // from those, or from any named file
+    size_t input_count;
+    Input inputs[MAX_INPUTS]; // all in buffers, or all in files, those of one file together
+} Subject;
+
+// Whether it has left at least a frame of some file for later.
+static inline bool subject_may_read_frames(const Subject *subject) {
+    for (size_t i = 0; i < subject->input_count; i++)
+        if (subject->inputs[i].is_spare && subject->inputs[i].size >= subject->inputs[i].offset)
+            return true;
+    return false;
+}
+
+// A run that has just made its first read of an input, or has its buffers ready.
+typedef struct {
+    Tracee *tracee;
+    pid_t thread;
+    Transfer first_read;
+    size_t file_count;
+    const DataFile *files[MAX_INPUTS];
+    Substitute substitutes[MAX_INPUTS];
+    FileId ids[MAX_INPUTS]; // of our copies
+    int other_input;
+} Run;
+
+// contents[i] takes the place of the bytes of input i; NULL keeps the sample. `run` must stay
+// where it is until run_end, which is due after a failure too.
+bool run_start(Run *run, const Subject *subject, void *const *contents, Error *error);
+// Stops as soon as the image has been loaded, and changes no input.
+bool run_start_early(Run *run, const Subject *subject, Error *error);
+void run_end(Run *run);
+// The file of which this is our copy. NULL if it holds no input.
+const DataFile *run_input_file(const Run *run, FileId copy);

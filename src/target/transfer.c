@@ -1,0 +1,135 @@
+#include "target/transfer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "support/bits.h"
+#include "target/tracee.h"
+
+typedef struct {
+    long number;
+    bool is_read, is_vectored, has_offset;
+} TransferCall;
+
+static const TransferCall CALLS[] = {
+    {SYS_read, true, false, false},   {SYS_pread64, true, false, true},
+    {SYS_readv, true, true, false},   {SYS_preadv, true, true, true},
+    {SYS_write, false, false, false}, {SYS_pwrite64, false, false, true},
+    {SYS_writev, false, true, false}, {SYS_pwritev, false, true, true},
+    {SYS_preadv2, true, true, true},  {SYS_pwritev2, false, true, true},
+};
+
+static bool identify(pid_t thread, int fd, Transfer *transfer, uint64_t *file_size) {
+    char link[64];
+    struct stat status;
+    snprintf(link, sizeof link, "/proc/%d/fd/%d", thread, fd);
+    if (stat(link, &status) != 0)
+        return false;
+    *transfer = (Transfer){.fd = fd,
+                           .file = {status.st_dev, status.st_ino},
+                           .is_regular = S_ISREG(status.st_mode),
+                           .is_device = S_ISCHR(status.st_mode)};
+    *file_size = (uint64_t)status.st_size;
+    return true;
+}
+
+bool transfer_identify(pid_t thread, int fd, Transfer *transfer) {
+    return identify(thread, fd, transfer, &(uint64_t){0});
+}
+
+static uint64_t file_position(pid_t thread, int fd) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fdinfo/%d", thread, fd);
+    FILE *info = fopen(path, "re");
+    uint64_t position = 0;
+    if (info && fscanf(info, "pos: %" SCNu64, &position) != 1)
+        position = 0;
+    if (info)
+        fclose(info);
+    return position;
+}
+
+static void list_pieces(pid_t thread, const Syscall *call, Transfer *transfer) {
+    int count = (int)min_of((int64_t)call->arguments[2], MAX_TRANSFER_PIECES);
+    if (!tracee_read(thread, call->arguments[1], transfer->pieces, count * sizeof(MemoryRange)))
+        return;
+    uint64_t left = (uint64_t)call->result;
+    for (; left > 0 && transfer->piece_count < count; transfer->piece_count++) {
+        MemoryRange *piece = &transfer->pieces[transfer->piece_count];
+        piece->size = piece->size < left ? piece->size : left;
+        left -= piece->size;
+    }
+}
+
+static bool describe_mapping(pid_t thread, const Syscall *call, Transfer *transfer) {
+    uint64_t file_size;
+    if ((call->arguments[3] & MAP_ANONYMOUS) ||
+        !identify(thread, (int)call->arguments[4], transfer, &file_size) ||
+        call->arguments[5] >= file_size)
+        return false;
+    transfer->is_read = transfer->is_mapping = true;
+    transfer->offset = call->arguments[5];
+    transfer->pieces[transfer->piece_count++] = (MemoryRange){
+        (uint64_t)call->result,
+        (uint64_t)min_of((int64_t)call->arguments[1], (int64_t)(file_size - transfer->offset))};
+    return true;
+}
+
+bool transfer_describe(pid_t thread, const Syscall *call, Transfer *transfer) {
+    if (call->result <= 0)
+        return false;
+    if (call->number == SYS_mmap)
+        return describe_mapping(thread, call, transfer);
+    const TransferCall *kind = NULL;
+    for (size_t i = 0; i < COUNT_OF(CALLS); i++)
+        if (CALLS[i].number == call->number)
+            kind = &CALLS[i];
+    uint64_t file_size;
+    if (!kind || !identify(thread, (int)call->arguments[0], transfer, &file_size))
+        return false;
+    transfer->is_read = kind->is_read;
+    // To preadv2 and pwritev2, an offset of -1 means the file's position.
+    if (kind->has_offset && (int64_t)call->arguments[3] != -1)
+        transfer->offset = call->arguments[3];
+    else if (transfer->is_regular)
+        transfer->offset = file_position(thread, transfer->fd) - (uint64_t)call->result;
+    transfer->requested = kind->is_vectored ? 0 : call->arguments[2];
+    if (kind->is_vectored)
+        list_pieces(thread, call, transfer);
+    else
+        transfer->pieces[transfer->piece_count++] =
+            (MemoryRange){call->arguments[1], (uint64_t)call->result};
+    return true;
+}
+
+bool transfer_describe_empty(pid_t thread, const Syscall *call, Transfer *transfer) {
+    bool opens = call->result >= 0 && (call->number == SYS_open || call->number == SYS_openat);
+    bool finds_end = false;
+    for (size_t i = 0; i < COUNT_OF(CALLS); i++)
+        finds_end |= CALLS[i].number == call->number && CALLS[i].is_read && call->result == 0;
+    uint64_t file_size;
+    if ((!opens && !finds_end) ||
+        !identify(thread, (int)(opens ? (uint64_t)call->result : call->arguments[0]), transfer,
+                  &file_size))
+        return false;
+    transfer->is_read = true;
+    transfer->is_at_end = finds_end;
+    return true;
+}
+
+bool transfer_fills_stream_buffer(const Transfer *transfer) {
+    enum { STDIO_BUFFER = 4096, FILEBUF_BUFFER = 8191 };
+    return transfer->requested == STDIO_BUFFER || transfer->requested == FILEBUF_BUFFER;
+}
+
+bool transfer_path(pid_t thread, const Transfer *transfer, char path[PATH_MAX]) {
+    char link[64];
+    snprintf(link, sizeof link, "/proc/%d/fd/%d", thread, transfer->fd);
+    ssize_t length = readlink(link, path, PATH_MAX - 1);
+    path[length > 0 ? length : 0] = '\0';
+    return length > 0;
+}

@@ -1,0 +1,60 @@
+"""Which folder of src/ may know which."""
+
+import re
+from graphlib import TopologicalSorter
+
+import pytest
+
+from helpers import ROOT
+
+SOURCES = ROOT / "src"
+# Every folder may also use support/.
+MAY_INCLUDE = {
+    "support": "",
+    "expr": "",
+    "graph": "",
+    "image": "",
+    "runner": "",
+    "isa": "image",
+    "target": "image isa",
+    "shadow": "expr isa target",
+    "lift": "expr graph isa shadow",
+    "replay": "expr isa lift shadow target",
+    "record": "expr graph isa lift replay shadow target",
+    "discover": "record shadow target",
+    "check": "discover graph isa record target",
+    "emit": "graph",
+    "import": "graph",
+    "match": "graph",
+    "verify": "check graph import match",
+    "host": "graph image runner target",
+    "classify": "graph host image isa record",
+    "report": "check classify discover graph host lift target verify",
+    "cli": "discover emit graph host image record replay report target",
+}
+
+
+def files_of(folder):
+    return [path for path in (SOURCES / folder).rglob("*") if path.suffix in (".c", ".h", ".inc")]
+
+
+def test_the_table_has_every_folder_and_no_cycle():
+    uses = {folder: others.split() for folder, others in MAY_INCLUDE.items()}
+    assert set(TopologicalSorter(uses).static_order()) == {path.name for path in SOURCES.iterdir()}
+
+
+@pytest.mark.parametrize("folder", MAY_INCLUDE)
+def test_a_folder_includes_what_the_table_says(folder):
+    included = {
+        name
+        for path in files_of(folder)
+        for name in re.findall(r'^#include "(\w+)/', path.read_text(), re.MULTILINE)
+    }
+    assert included - {folder, "support"} == set(MAY_INCLUDE[folder].split())
+
+
+@pytest.mark.parametrize(("word", "home"), [(r"\bptrace\(|PTRACE_", "target")])
+def test_one_folder_knows_a_dependency(word, home):
+    users = {path for path in files_of(".") if re.search(word, path.read_text())}
+    assert users
+    assert users <= set(files_of(home))
