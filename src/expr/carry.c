@@ -94,15 +94,15 @@ static void save_result(Formula *formula, const Result *result, uint32_t site) {
     formula->exhausted |= !list_push(&formula->carried->pending, pending);
 }
 
-void carry_save(Formula *formula, Harvest *harvest, uint32_t site) {
+void carry_save(Formula *formula, LiveOut *live_out, uint32_t site) {
     Carried *carried = formula->carried;
     size_t first = carried->nodes.count;
-    for (size_t i = 0; i < harvest->results.count && !formula->exhausted; i++)
-        save_result(formula, &harvest->results.items[i], site);
+    for (size_t i = 0; i < live_out->results.count && !formula->exhausted; i++)
+        save_result(formula, &live_out->results.items[i], site);
     for (size_t i = first; i < carried->nodes.count; i++)
         if (carried->nodes.items[i].op == EXPR_WORD)
             formula->exhausted |=
-                !list_push(&harvest->results,
+                !list_push(&live_out->results,
                            (Result){PLACE_OTHER, &carried->nodes.items[i].expression.a, true});
 }
 

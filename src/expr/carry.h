@@ -4,15 +4,15 @@
 // as we can follow, nothing ever needs that placeholder.
 #pragma once
 
-#include "expr/harvest.h"
+#include "expr/live_out.h"
 
 typedef struct Carried Carried;
 
 Carried *carried_new(void);
 void carried_free(Carried *carried);
 
-// Before the harvest is lifted. May add results, and replaces booleans by nodes opaque at `site`.
-void carry_save(Formula *formula, Harvest *harvest, uint32_t site);
+// Before the region is lifted. May add results, and replaces booleans by nodes opaque at `site`.
+void carry_save(Formula *formula, LiveOut *live_out, uint32_t site);
 // After it has been lifted.
 void carry_finish(Formula *formula);
 bool carry_has_trees(const Formula *formula);

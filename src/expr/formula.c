@@ -68,7 +68,7 @@ void formula_free(Formula *formula) {
 }
 
 void formula_begin_region(Formula *formula) {
-    formula->sightings = (Sightings){0};
+    formula->elided = (ElidedOperands){0};
     map_free(&formula->refined);
     if (formula->nodes.count == 0)
         return;
@@ -176,7 +176,7 @@ Tag formula_node(Formula *formula, ExprOp op, Tag a, Tag b, Tag c) {
             Expr known = formula->nodes.items[*recent];
             if (known.a == a && known.b == b && known.c == c &&
                 (formula->node_ops.items[*recent] & NODE_OP_MASK) == op)
-                return formula->sightings.repeated = FIRST_NODE + *recent;
+                return formula->elided.repeated = FIRST_NODE + *recent;
         }
         *recent = (uint32_t)count;
     }

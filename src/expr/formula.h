@@ -64,7 +64,7 @@ typedef struct {
     FactorsSeen added; // of the products that an addition of their own has made the start of a sum
     Tag summands[2];
     Tag repeated; // the latest node that was asked for again
-} Sightings;
+} ElidedOperands;
 
 // Two odd numbers, drawn for each run, on which all hashes of operands depend. See digest.h.
 typedef struct {
@@ -107,7 +107,7 @@ typedef struct {
     struct Carried *carried;
 
     uint64_t dynamic_work, static_work, sum_work; // counts of operations
-    Sightings sightings;
+    ElidedOperands elided;
 
     bool has_estimates; // see estimates.h
     bool exhausted;     // memory or tags have run out, and results since then are meaningless

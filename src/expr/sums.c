@@ -59,7 +59,7 @@ Word word_multiply(Formula *formula, const Word *a, const Word *b) {
     product.last_x = word_settle(formula, a);
     product.last_w = word_settle(formula, b);
     if (word_is_dynamic(&product)) {
-        factors_note(&formula->sightings.multiplied,
+        factors_note(&formula->elided.multiplied,
                      product.last_x > product.last_w ? product.last_x : product.last_w);
         formula->dynamic_work++;
         formula->sum_work++;
@@ -162,8 +162,8 @@ static Word add_sums(Formula *formula, const Word *a, const Word *b) {
     }
     sum.tag = add_tags(formula, a->tag, b->tag, sum.count > 0);
     if (sum.count > 0) {
-        formula->sightings.summands[0] = a->count ? a->last_x : a->tag;
-        formula->sightings.summands[1] = b->count ? b->last_x : b->tag;
+        formula->elided.summands[0] = a->count ? a->last_x : a->tag;
+        formula->elided.summands[1] = b->count ? b->last_x : b->tag;
     }
     return sum;
 }
@@ -192,7 +192,7 @@ Word word_add(Formula *formula, const Word *a, const Word *b) {
         const Word *product = right.count == LONE_PRODUCT ? &right : &left;
         const Word *sum = product == &right ? &left : &right;
         if (sum->count == 0)
-            factors_note(&formula->sightings.added, (Tag)max_of(product->last_x, product->last_w));
+            factors_note(&formula->elided.added, (Tag)max_of(product->last_x, product->last_w));
         return add_product(formula, *sum, product->last_x, product->last_w);
     }
     left = ready_to_join(formula, &left, &right);

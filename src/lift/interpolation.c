@@ -149,21 +149,21 @@ static bool try_buffer(RegionNodes *nodes, const Result *results, size_t count) 
     return is_lifted;
 }
 
-static size_t row_length(const Harvest *harvest, size_t begin) {
-    const Result *results = harvest->results.items;
+static size_t row_length(const LiveOut *live_out, size_t begin) {
+    const Result *results = live_out->results.items;
     size_t end = begin + 1;
-    while (end < harvest->results.count && results[end].place == results[end - 1].place + 4)
+    while (end < live_out->results.count && results[end].place == results[end - 1].place + 4)
         end++;
     return end - begin;
 }
 
 // Rows of one length may be a map that is written into the padding of the next layer.
-void interpolations_lift(RegionNodes *nodes, const Harvest *harvest) {
-    const Result *results = harvest->results.items;
-    for (size_t begin = 0, end; begin < harvest->results.count; begin = end) {
-        size_t length = row_length(harvest, begin);
+void interpolations_lift(RegionNodes *nodes, const LiveOut *live_out) {
+    const Result *results = live_out->results.items;
+    for (size_t begin = 0, end; begin < live_out->results.count; begin = end) {
+        size_t length = row_length(live_out, begin);
         end = begin + length;
-        while (end < harvest->results.count && row_length(harvest, end) == length &&
+        while (end < live_out->results.count && row_length(live_out, end) == length &&
                results[end].is_leftover == results[begin].is_leftover)
             end += length;
         if (end > begin + length && try_buffer(nodes, results + begin, end - begin))

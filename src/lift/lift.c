@@ -244,33 +244,33 @@ static void lift_needed(RegionNodes *nodes) {
 }
 
 // Memory comes first, so that what is left in registers cannot spoil a real tensor.
-static void lift_results(RegionNodes *nodes, const Harvest *harvest) {
+static void lift_results(RegionNodes *nodes, const LiveOut *live_out) {
     enum { IN_MEMORY, LEFTOVERS, THE_REST };
-    const Result *results = harvest->results.items;
+    const Result *results = live_out->results.items;
     find_products(nodes);
-    interpolations_lift(nodes, harvest);
-    places_find(nodes, harvest);
+    interpolations_lift(nodes, live_out);
+    places_find(nodes, live_out);
     for (int phase = IN_MEMORY; phase <= THE_REST; phase++) {
-        for (size_t i = 0; i < harvest->results.count; i++)
+        for (size_t i = 0; i < live_out->results.count; i++)
             if (tag_is_node(*results[i].tag) && (phase != IN_MEMORY || !results[i].is_leftover))
                 nodes->flags[*results[i].tag - FIRST_NODE] |= NODE_IS_ROOT;
         mark_needed(nodes, phase != THE_REST);
         lift_needed(nodes);
     }
-    for (size_t i = 0; i < harvest->results.count; i++)
+    for (size_t i = 0; i < live_out->results.count; i++)
         if (!is_unlifted(lifted_tag(nodes, *results[i].tag)))
             *results[i].tag = lifted_tag(nodes, *results[i].tag);
 }
 
-static void find_hazard_sources(RegionNodes *nodes, const Harvest *harvest, ValueList *sources) {
+static void find_taint_sources(RegionNodes *nodes, const LiveOut *live_out, ValueList *sources) {
     Lifter *lifter = nodes->lifter;
-    if (harvest->hazards.count == 0)
+    if (live_out->tainted_uses.count == 0)
         return;
     bool *is_cause = scratch(lifter, bool, nodes->count);
     bool *is_source = scratch(lifter, bool, lifter->tensors->all.count);
-    for (size_t i = 0; i < harvest->hazards.count; i++)
-        if (tag_is_node(harvest->hazards.items[i].cause))
-            is_cause[harvest->hazards.items[i].cause - FIRST_NODE] = true;
+    for (size_t i = 0; i < live_out->tainted_uses.count; i++)
+        if (tag_is_node(live_out->tainted_uses.items[i].cause))
+            is_cause[live_out->tainted_uses.items[i].cause - FIRST_NODE] = true;
     for (size_t i = nodes->count; i-- > 0;) {
         Tag operands[3];
         for (int k = is_cause[i] ? formula_operands(lifter->formula, FIRST_NODE + (Tag)i, operands)
@@ -305,14 +305,14 @@ static void resolve_buffers(RegionNodes *nodes) {
 
 typedef struct {
     const LiftTarget *target;
-    const Harvest *harvest;
+    const LiveOut *live_out;
     const char *refusal;
     LiftFindings *findings;
 } RegionJob;
 
 static void do_region(Lifter *lifter, void *argument) {
     const RegionJob *job = argument;
-    unrolled_pools_restore(lifter, job->harvest);
+    unrolled_pools_restore(lifter, job->live_out);
     size_t count = lifter->formula->nodes.count;
     RegionNodes nodes = {.lifter = lifter,
                          .count = count,
@@ -320,12 +320,12 @@ static void do_region(Lifter *lifter, void *argument) {
                          .states = scratch(lifter, Tag, count)};
     if (lifter->tensors->has_buffers)
         resolve_buffers(&nodes);
-    find_hazard_sources(&nodes, job->harvest, &job->findings->hazard_sources);
+    find_taint_sources(&nodes, job->live_out, &job->findings->taint_sources);
     if (!job->refusal)
-        lift_results(&nodes, job->harvest);
+        lift_results(&nodes, job->live_out);
     PlaceholderContext context = {job->target->modules, job->target->thread, job->refusal, false,
                                   false};
-    placeholders_add(&nodes, job->harvest->results.items, job->harvest->results.count, &context);
+    placeholders_add(&nodes, job->live_out->results.items, job->live_out->results.count, &context);
     job->findings->has_unfitted_sums = context.has_unfitted_sums;
     job->findings->mirrors_tensor = context.mirrors_tensor;
 }
@@ -345,9 +345,9 @@ static void do_buffers(Lifter *lifter, void *stored) {
     buffers_number(lifter, stored);
 }
 
-bool lift_region(const LiftTarget *target, const Harvest *harvest, const char *refusal,
+bool lift_region(const LiftTarget *target, const LiveOut *live_out, const char *refusal,
                  LiftFindings *findings, Error *error) {
-    return lifter_run(target, do_region, &(RegionJob){target, harvest, refusal, findings}, error);
+    return lifter_run(target, do_region, &(RegionJob){target, live_out, refusal, findings}, error);
 }
 
 static void do_adoption(Lifter *lifter, void *stored) {

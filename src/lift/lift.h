@@ -18,14 +18,14 @@ typedef struct {
 enum { MAX_SPELLED_OPERANDS = 1 << 20 };
 
 typedef struct {
-    bool mirrors_tensor;      // a placeholder has one word for each element of a tensor
-    bool has_unfitted_sums;   // a placeholder stands for sums or windows that fit no operator
-    ValueList hazard_sources; // the values on which the harvest's hazards depend
+    bool mirrors_tensor;     // a placeholder has one word for each element of a tensor
+    bool has_unfitted_sums;  // a placeholder stands for sums or windows that fit no operator
+    ValueList taint_sources; // the values on which the region's tainted uses depend
 } LiftFindings;
 
 // Replaces the tag of each result by an element. What cannot be lifted becomes a placeholder;
 // `refusal`, if given, is the reason why nothing can.
-bool lift_region(const LiftTarget *target, const Harvest *harvest, const char *refusal,
+bool lift_region(const LiftTarget *target, const LiveOut *live_out, const char *refusal,
                  LiftFindings *findings, Error *error);
 
 // After lift_region, makes a tensor of each buffer in which constants take the place of elements,

@@ -2,9 +2,9 @@
 // of its outputs tells a ConvTranspose from a few separate convolutions.
 #include "lift/region_nodes.h"
 
-static Place *list_places(Lifter *lifter, const Harvest *harvest) {
-    const Result *results = harvest->results.items;
-    size_t count = harvest->results.count;
+static Place *list_places(Lifter *lifter, const LiveOut *live_out) {
+    const Result *results = live_out->results.items;
+    size_t count = live_out->results.count;
     Place *places = scratch(lifter, Place, count);
     for (size_t begin = 0, end; begin < count; begin = end) {
         for (end = begin + 1; end < count && results[end].place == results[end - 1].place + 4;)
@@ -19,15 +19,15 @@ static Place *list_places(Lifter *lifter, const Harvest *harvest) {
 
 // By result: how likely its buffer is the one that a layer computes into. A smaller one is rather
 // scratch, and one that holds a node twice is an upsampled or padded copy.
-static uint32_t *rank_places(Lifter *lifter, const Harvest *harvest, const Place *places) {
-    uint32_t *ranks = scratch(lifter, uint32_t, harvest->results.count);
+static uint32_t *rank_places(Lifter *lifter, const LiveOut *live_out, const Place *places) {
+    uint32_t *ranks = scratch(lifter, uint32_t, live_out->results.count);
     ArenaMark mark = arena_mark(&lifter->arena);
     uint32_t *seen_in = scratch(lifter, uint32_t, lifter->formula->nodes.count);
-    for (size_t begin = 0, end; begin < harvest->results.count; begin = end) {
+    for (size_t begin = 0, end; begin < live_out->results.count; begin = end) {
         bool has_copies = false;
         for (end = begin;
-             end < harvest->results.count && places[end].buffer == places[begin].buffer; end++) {
-            Tag tag = *harvest->results.items[end].tag;
+             end < live_out->results.count && places[end].buffer == places[begin].buffer; end++) {
+            Tag tag = *live_out->results.items[end].tag;
             if (!tag_is_node(tag))
                 continue;
             has_copies |= seen_in[tag - FIRST_NODE] == places[begin].buffer;
@@ -45,16 +45,16 @@ static void offer(const uint32_t *ranks, uint32_t *held, uint32_t number) {
         *held = number;
 }
 
-void places_find(RegionNodes *nodes, const Harvest *harvest) {
+void places_find(RegionNodes *nodes, const LiveOut *live_out) {
     Lifter *lifter = nodes->lifter;
     const Formula *formula = lifter->formula;
-    const Place *places = nodes->places = list_places(lifter, harvest);
-    const uint32_t *ranks = rank_places(lifter, harvest, places);
+    const Place *places = nodes->places = list_places(lifter, live_out);
+    const uint32_t *ranks = rank_places(lifter, live_out, places);
     uint32_t *numbers = scratch(lifter, uint32_t, nodes->count);
     nodes->result_numbers = numbers;
-    for (size_t i = 0; i < harvest->results.count; i++)
-        if (places[i].buffer_size > 0 && tag_is_node(*harvest->results.items[i].tag))
-            offer(ranks, &numbers[*harvest->results.items[i].tag - FIRST_NODE], (uint32_t)i + 1);
+    for (size_t i = 0; i < live_out->results.count; i++)
+        if (places[i].buffer_size > 0 && tag_is_node(*live_out->results.items[i].tag))
+            offer(ranks, &numbers[*live_out->results.items[i].tag - FIRST_NODE], (uint32_t)i + 1);
     for (size_t i = nodes->count; i-- > 0;) {
         Tag operands[3];
         int count = numbers[i] ? formula_operands(formula, FIRST_NODE + (Tag)i, operands) : 0;

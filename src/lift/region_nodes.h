@@ -48,13 +48,13 @@ void chains_lift(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t c
 void refinements_note(const RegionNodes *nodes, const Keyed *members, size_t count);
 
 // unrolled.c: may add nodes to the formula
-void unrolled_pools_restore(Lifter *lifter, const Harvest *harvest);
+void unrolled_pools_restore(Lifter *lifter, const LiveOut *live_out);
 
 // interpolation.c: lifts the buffers of results that are a linear Resize
-void interpolations_lift(RegionNodes *nodes, const Harvest *harvest);
+void interpolations_lift(RegionNodes *nodes, const LiveOut *live_out);
 
 // places.c: fills in the nodes' `result_numbers` and `places`
-void places_find(RegionNodes *nodes, const Harvest *harvest);
+void places_find(RegionNodes *nodes, const LiveOut *live_out);
 
 // lookup.c: lifts the lookups of one level
 void lookups_lift(RegionNodes *nodes, const Keyed *members, size_t count);

@@ -102,9 +102,9 @@ static void divide_lone_windows(Formula *formula, const Result *results, size_t 
     }
 }
 
-void unrolled_pools_restore(Lifter *lifter, const Harvest *harvest) {
+void unrolled_pools_restore(Lifter *lifter, const LiveOut *live_out) {
     ArenaMark mark = arena_mark(&lifter->arena);
-    separate_maxima(lifter, harvest->results.items, harvest->results.count);
-    divide_lone_windows(lifter->formula, harvest->results.items, harvest->results.count);
+    separate_maxima(lifter, live_out->results.items, live_out->results.count);
+    divide_lone_windows(lifter->formula, live_out->results.items, live_out->results.count);
     arena_release(&lifter->arena, mark);
 }

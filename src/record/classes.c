@@ -212,7 +212,7 @@ bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, 
     classes->signatures.count = formula->nodes.count;
     update.is_murky = false;
 
-    Sightings seen = formula->sightings;
+    ElidedOperands seen = formula->elided;
     note_multiplication(&update, seen.multiplied.first);
     note_multiplication(&update, seen.multiplied.last);
     if (seen.added.first) {
@@ -228,7 +228,7 @@ bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, 
                 tag_is_dynamic(seen.summands[i]) ? product_signature(&update, seen.summands[i]) : 0;
         note_pair(&update, sides[0], sides[1]);
     }
-    formula->sightings = (Sightings){0};
+    formula->elided = (ElidedOperands){0};
     return !update.failed;
 }
 

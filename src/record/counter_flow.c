@@ -79,19 +79,19 @@ static uint8_t mark_node(const Recorder *recorder, const uint8_t *by_node, Tag n
     return marks | ((marks & HAS_COUNT) && (marks & HAS_DATA) ? IS_CHANGED : 0);
 }
 
-uint8_t *recorder_mark_counted(Recorder *recorder, const Harvest *harvest) {
+uint8_t *recorder_mark_counted(Recorder *recorder, const LiveOut *live_out) {
     size_t nodes = recorder->session.formula->nodes.count;
     uint8_t *by_node = calloc(nodes + 1, 1);
-    uint8_t *by_result = by_node ? malloc(harvest->results.count + 1) : NULL;
+    uint8_t *by_result = by_node ? malloc(live_out->results.count + 1) : NULL;
     for (size_t i = 0; by_result && i < nodes; i++)
         by_node[i] = mark_node(recorder, by_node, FIRST_NODE + (Tag)i);
-    for (size_t i = 0; by_result && i < harvest->results.count; i++)
-        by_result[i] = marks_of(recorder, by_node, *harvest->results.items[i].tag);
+    for (size_t i = 0; by_result && i < live_out->results.count; i++)
+        by_result[i] = marks_of(recorder, by_node, *live_out->results.items[i].tag);
     Recording *recording = recorder->recording;
-    for (size_t i = 0; by_result && i < harvest->hazards.count; i++) {
-        const Hazard *hazard = &harvest->hazards.items[i];
-        uint64_t address = recorder->session.formula->sites.items[hazard->site].address;
-        if (!(marks_of(recorder, by_node, hazard->cause) & HAS_COUNTER))
+    for (size_t i = 0; by_result && i < live_out->tainted_uses.count; i++) {
+        const TaintedUse *use = &live_out->tainted_uses.items[i];
+        uint64_t address = recorder->session.formula->sites.items[use->site].address;
+        if (!(marks_of(recorder, by_node, use->cause) & HAS_COUNTER))
             continue;
         for (size_t k = recording->branches.count;
              k-- > 0 && recording->branches.items[k].region == recording->graph.region;)
@@ -102,9 +102,9 @@ uint8_t *recorder_mark_counted(Recorder *recorder, const Harvest *harvest) {
     return by_result;
 }
 
-bool recorder_keep_counted(Recorder *recorder, const Harvest *harvest, const uint8_t *by_result) {
-    for (size_t i = 0; i < harvest->results.count; i++) {
-        Tag element = *harvest->results.items[i].tag;
+bool recorder_keep_counted(Recorder *recorder, const LiveOut *live_out, const uint8_t *by_result) {
+    for (size_t i = 0; i < live_out->results.count; i++) {
+        Tag element = *live_out->results.items[i].tag;
         if (!(by_result[i] & HAS_COUNTER) || !tag_is_element(element))
             continue;
         MapValue *marks = map_insert(&recorder->counter_marks, element);

@@ -40,7 +40,7 @@ static void judge_branches(Recording *recording, const uint8_t *uses, const bool
                            int last_write) {
     for (size_t i = 0; i < recording->branches.count; i++) {
         Branch *branch = &recording->branches.items[i];
-        const ValueList *sources = &recording->regions.items[branch->region].hazard_sources;
+        const ValueList *sources = &recording->regions.items[branch->region].taint_sources;
         branch->is_outside_model = (size_t)branch->region >= recording->model_regions &&
                                    (branch->region >= last_write || branch->code.is_system_library);
         bool is_printing = branch->code.is_system_library && branch->region >= last_write;

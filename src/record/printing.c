@@ -47,11 +47,12 @@ static bool note_call(Recorder *recorder) {
 
 bool recorder_note_printing(Recorder *recorder, Error *error) {
     const Session *session = &recorder->session;
-    const Harvest *harvest = machine_open_harvest(session->machine);
-    for (; recorder->seen_hazards < harvest->hazards.count; recorder->seen_hazards++)
+    const LiveOut *live_out = machine_open_live_out(session->machine);
+    for (; recorder->seen_tainted_uses < live_out->tainted_uses.count;
+         recorder->seen_tainted_uses++)
         if (recorder->formatter_stack &&
             !map_insert(&recorder->formatting_sites,
-                        harvest->hazards.items[recorder->seen_hazards].site))
+                        live_out->tainted_uses.items[recorder->seen_tainted_uses].site))
             return error_no_memory(error);
     // Inlined layers may have run a second time since the last pause.
     if (session->pause.thread != session->run.thread || recorder->watch.ending == ENDING_REPEAT)

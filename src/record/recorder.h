@@ -66,13 +66,13 @@ typedef struct {
     LibraryCall own_call; // the latest that the program's own code has made, to whatever function
 
     LIST(Argument) arguments;
-    uint64_t formatter_stack;        // of the outermost open call that got one; 0 if there is none
-    size_t first_open_argument;      // of that call
-    size_t seen_hazards;             // of the open region
-    Map formatting_sites;            // of the hazards within such calls
-    Map layer_functions;             // that were running while sums were computed
-    LIST(MemoryRange) weights;       // from the lowest to the highest, for each region
-    const Harvest *unlifted_harvest; // of a region that turned out to begin the next inference
+    uint64_t formatter_stack;         // of the outermost open call that got one; 0 if there is none
+    size_t first_open_argument;       // of that call
+    size_t seen_tainted_uses;         // of the open region
+    Map formatting_sites;             // of the tainted uses within such calls
+    Map layer_functions;              // that were running while sums were computed
+    LIST(MemoryRange) weights;        // from the lowest to the highest, for each region
+    const LiveOut *unlifted_live_out; // of a region that turned out to begin the next inference
     bool has_tested_input;
     LIST(ScoreTest) score_tests; // since the latest layer
     Map starts_of_maxima;        // by form and element, likewise
@@ -153,9 +153,9 @@ bool recorder_skip_inferences(Recorder *recorder, Error *error);
 bool recorder_tag_counters(Recorder *recorder, Error *error);
 // Before a region is lifted, once its branches are noted. Returns a mark for each result, which the
 // caller frees, or NULL when memory runs out.
-uint8_t *recorder_mark_counted(Recorder *recorder, const Harvest *harvest);
+uint8_t *recorder_mark_counted(Recorder *recorder, const LiveOut *live_out);
 // With those marks, after it is lifted. False when memory runs out.
-bool recorder_keep_counted(Recorder *recorder, const Harvest *harvest, const uint8_t *by_result);
+bool recorder_keep_counted(Recorder *recorder, const LiveOut *live_out, const uint8_t *by_result);
 
 // sequel.c
 // Ends the open region without lifting it. Its results only stay tensor data.

@@ -377,7 +377,7 @@ void recording_free(Recording *recording) {
         list_free(&recording->regions.items[i].copy_runs);
         tag_list_free(&recording->regions.items[i].copies);
         list_free(&recording->regions.items[i].listing.lines);
-        list_free(&recording->regions.items[i].hazard_sources);
+        list_free(&recording->regions.items[i].taint_sources);
     }
     list_free(&recording->regions);
     list_free(&recording->modules);

@@ -53,7 +53,7 @@ typedef struct {
     TagList copies;
     bool has_doubles; // among them, so the checks cannot take its cells for floats
 
-    ValueList hazard_sources;
+    ValueList taint_sources;
 } Region;
 
 enum { WAY_TAKEN = 1, WAY_NOT_TAKEN = 2 };

@@ -7,34 +7,34 @@
 #include "shadow/memory.h"
 #include "support/bits.h"
 
-static Branch describe_branch(Recorder *recorder, const Hazard *hazard) {
+static Branch describe_branch(Recorder *recorder, const TaintedUse *use) {
     const Formula *formula = recorder->session.formula;
-    const Site *site = &formula->sites.items[hazard->site];
+    const Site *site = &formula->sites.items[use->site];
     Branch branch = {.code = recorder_locate(recorder, site->address),
                      .region = (int)recorder->recording->regions.count - 1,
                      .address = site->address};
     memcpy(branch.what, site->what, sizeof site->what);
-    branch.is_formatting = map_find(&recorder->formatting_sites, hazard->site);
-    ExprOp test = formula_op(formula, hazard->cause);
+    branch.is_formatting = map_find(&recorder->formatting_sites, use->site);
+    ExprOp test = formula_op(formula, use->cause);
     branch.is_decision = !branch.is_formatting && !branch.code.is_system_library &&
                          (test == EXPR_LESS || test == EXPR_EQUAL);
     return branch;
 }
 
 // A branch that went both ways has given the results formulas that hold only for the sample.
-static bool note_branches(Recorder *recorder, const Harvest *harvest, char *refusal, size_t size) {
+static bool note_branches(Recorder *recorder, const LiveOut *live_out, char *refusal, size_t size) {
     Recording *recording = recorder->recording;
     size_t *numbers = calloc(recorder->session.formula->sites.count + 1, sizeof *numbers); // from 1
     bool ok = numbers;
-    for (size_t i = 0; ok && i < harvest->hazards.count; i++) {
-        const Hazard *hazard = &harvest->hazards.items[i];
-        if (numbers[hazard->site] == 0) {
-            if (!(ok = list_push(&recording->branches, describe_branch(recorder, hazard))))
+    for (size_t i = 0; ok && i < live_out->tainted_uses.count; i++) {
+        const TaintedUse *use = &live_out->tainted_uses.items[i];
+        if (numbers[use->site] == 0) {
+            if (!(ok = list_push(&recording->branches, describe_branch(recorder, use))))
                 break;
-            numbers[hazard->site] = recording->branches.count;
+            numbers[use->site] = recording->branches.count;
         }
-        Branch *branch = &recording->branches.items[numbers[hazard->site] - 1];
-        branch->ways |= hazard->was_taken ? WAY_TAKEN : WAY_NOT_TAKEN;
+        Branch *branch = &recording->branches.items[numbers[use->site] - 1];
+        branch->ways |= use->was_taken ? WAY_TAKEN : WAY_NOT_TAKEN;
         if (branch->ways == (WAY_TAKEN | WAY_NOT_TAKEN) && !refusal[0])
             snprintf(refusal, size, "%.60s at %s", branch->what,
                      code_address_text(&branch->code).text);
@@ -44,9 +44,10 @@ static bool note_branches(Recorder *recorder, const Harvest *harvest, char *refu
 }
 
 // The newest result in memory is the likeliest to be a final one rather than scratch.
-static void describe(const Recorder *recorder, const Harvest *harvest, Tag sample, Region *region) {
-    const Result *results = harvest->results.items;
-    size_t count = harvest->results.count;
+static void describe(const Recorder *recorder, const LiveOut *live_out, Tag sample,
+                     Region *region) {
+    const Result *results = live_out->results.items;
+    size_t count = live_out->results.count;
     size_t best = count / 2;
     for (size_t i = 0; i < count; i++)
         if (!results[i].is_leftover &&
@@ -95,11 +96,11 @@ static bool note_copies(const Recorder *recorder, Region *region) {
     return ok;
 }
 
-static bool note_cells(const Recorder *recorder, const Harvest *harvest, Region *region) {
+static bool note_cells(const Recorder *recorder, const LiveOut *live_out, Region *region) {
     Tag first = recorder->first_element;
     bool ok = true;
-    for (size_t i = 0; ok && i < harvest->results.count; i++) {
-        const Result *result = &harvest->results.items[i];
+    for (size_t i = 0; ok && i < live_out->results.count; i++) {
+        const Result *result = &live_out->results.items[i];
         if (result->place < PLACE_OTHER && *result->tag >= first)
             ok = add_cells(region, result->place, result->tag, 1, true);
     }
@@ -210,25 +211,25 @@ static void note_probing(const Recorder *recorder, const ProbeLog *log, Region *
         region->fallback = log->fallback;
 }
 
-static bool lift(Recorder *recorder, const Harvest *harvest, const ProbeLog *log, Region *region,
+static bool lift(Recorder *recorder, const LiveOut *live_out, const ProbeLog *log, Region *region,
                  Error *error) {
     Recording *recording = recorder->recording;
     Graph *graph = &recording->graph;
     char refusal[160] = "";
-    if (!note_branches(recorder, harvest, refusal, sizeof refusal))
+    if (!note_branches(recorder, live_out, refusal, sizeof refusal))
         return error_no_memory(error);
-    describe(recorder, harvest, log->sample, region);
+    describe(recorder, live_out, log->sample, region);
     size_t first_node = graph->nodes.count;
 
     LiftFindings findings = {0};
     uint8_t *counted = NULL;
-    if (recorder->counter_marks.count > 0 && !(counted = recorder_mark_counted(recorder, harvest)))
+    if (recorder->counter_marks.count > 0 && !(counted = recorder_mark_counted(recorder, live_out)))
         return error_no_memory(error);
     bool ok =
-        lift_region(&recorder->target, harvest, refusal[0] ? refusal : NULL, &findings, error) &&
-        (!counted || recorder_keep_counted(recorder, harvest, counted));
+        lift_region(&recorder->target, live_out, refusal[0] ? refusal : NULL, &findings, error) &&
+        (!counted || recorder_keep_counted(recorder, live_out, counted));
     free(counted);
-    region->hazard_sources = findings.hazard_sources;
+    region->taint_sources = findings.taint_sources;
     // What a layer copies for itself is scratch, and not worth the search.
     bool has_layer = log->layers > 0;
     for (size_t i = first_node; i < graph->nodes.count; i++)
@@ -236,7 +237,7 @@ static bool lift(Recorder *recorder, const Harvest *harvest, const ProbeLog *log
     if (!ok || (!has_layer && !note_copies(recorder, region)) ||
         !lift_mixed_buffers(&recorder->target, error) ||
         (!has_layer && !lift_upsampled_maps(&recorder->target, error)) ||
-        !note_cells(recorder, harvest, region))
+        !note_cells(recorder, live_out, region))
         return error_no_memory(error);
     for (size_t i = first_node; i < graph->nodes.count; i++) {
         PlaceholderNote *note = &graph->nodes.items[i].attributes.note;
@@ -248,7 +249,7 @@ static bool lift(Recorder *recorder, const Harvest *harvest, const ProbeLog *log
     region->has_unfitted_sums = findings.has_unfitted_sums;
     note_probing(recorder, log, region);
     region->is_layer =
-        is_layer(recorder, region, harvest->hazards.count > 0, findings.mirrors_tensor);
+        is_layer(recorder, region, live_out->tainted_uses.count > 0, findings.mirrors_tensor);
     if (region->kind == REGION_COMPUTES && region->code.is_system_library)
         region->kind = REGION_MOVES;
     return true;
@@ -310,7 +311,7 @@ void recorder_begin_region(Recorder *recorder) {
                                         : options->may_spell_out ? MAX_SPELLED_OPERANDS
                                                                  : 0;
     recorder->activity = (Activity){0};
-    recorder->seen_hazards = recorder->seen_nodes = 0;
+    recorder->seen_tainted_uses = recorder->seen_nodes = 0;
     recorder->recording->graph.region = (int)number;
     recorder->first_element = tensors_next_element(&recorder->recording->tensors);
     for (int i = 0; i < SPAN_COUNT; i++)
@@ -322,11 +323,11 @@ bool recorder_cut(Recorder *recorder, Error *error) {
     Session *session = &recorder->session;
     const Activity *activity = &recorder->activity;
     ProbeLog log = recorder->prober ? prober_take_log(recorder->prober) : (ProbeLog){0};
-    const Harvest *harvest = machine_end_region(session->machine, error);
-    if (!harvest || !end_watch_end_region(&recorder->watch, error))
+    const LiveOut *live_out = machine_end_region(session->machine, error);
+    if (!live_out || !end_watch_end_region(&recorder->watch, error))
         return false;
     if (recorder->watch.ending == ENDING_REPEAT) {
-        recorder->unlifted_harvest = harvest;
+        recorder->unlifted_live_out = live_out;
         return true;
     }
     if (!recorder_note_first_inference(recorder) || !note_layer_functions(recorder))
@@ -358,7 +359,7 @@ bool recorder_cut(Recorder *recorder, Error *error) {
         return error_no_memory(error);
     if (recorder->options->lists_code && !list_code(recorder, address))
         return error_no_memory(error);
-    if (!lift(recorder, harvest, &log, list_last(&recording->regions), error) ||
+    if (!lift(recorder, live_out, &log, list_last(&recording->regions), error) ||
         (recorder->options->numbers_buffers && !lift_buffers(&recorder->target, error)))
         return false;
     recorder_begin_region(recorder);

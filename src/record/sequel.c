@@ -55,12 +55,12 @@ static bool is_new_weight(const Recorder *recorder, uint64_t address) {
 
 bool recorder_forget_formulas(Recorder *recorder, Error *error) {
     Session *session = &recorder->session;
-    const Harvest *harvest = recorder->unlifted_harvest;
-    recorder->unlifted_harvest = NULL;
-    if (!harvest && !(harvest = machine_end_region(session->machine, error)))
+    const LiveOut *live_out = recorder->unlifted_live_out;
+    recorder->unlifted_live_out = NULL;
+    if (!live_out && !(live_out = machine_end_region(session->machine, error)))
         return false;
-    for (size_t i = 0; i < harvest->results.count; i++)
-        *harvest->results.items[i].tag = tensors_next_element(&recorder->recording->tensors) - 1;
+    for (size_t i = 0; i < live_out->results.count; i++)
+        *live_out->results.items[i].tag = tensors_next_element(&recorder->recording->tensors) - 1;
     machine_begin_region(session->machine);
     return true;
 }

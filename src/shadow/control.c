@@ -19,8 +19,8 @@ static void run_syscall(Machine *machine, Instruction *instruction) {
 ALWAYS_INLINE void check_stack(Machine *machine, int pointer) {
     uint64_t tags = machine->cpu.general_tags[pointer];
     if (tags & DYNAMIC_IN_PAIR)
-        machine_hazard(machine, machine->current, "stack pointer that depends on tensor data",
-                       machine_taint(machine, TAG_ZERO, tags));
+        machine_tainted_use(machine, machine->current, "stack pointer that depends on tensor data",
+                            machine_taint(machine, TAG_ZERO, tags));
 }
 
 static void push(Machine *machine, uint64_t value, uint64_t tags) {
@@ -73,8 +73,8 @@ static void run_leave(Machine *machine, Instruction *instruction) {
 
 static void check_destination(Machine *machine, Instruction *instruction, uint64_t tags) {
     if (tags & DYNAMIC_IN_PAIR)
-        machine_hazard(machine, instruction, "jump to an address that depends on tensor data",
-                       machine_taint(machine, TAG_ZERO, tags));
+        machine_tainted_use(machine, instruction, "jump to an address that depends on tensor data",
+                            machine_taint(machine, TAG_ZERO, tags));
 }
 
 static uint64_t read_destination(Machine *machine, Instruction *instruction) {
@@ -147,9 +147,9 @@ static bool follow_both_sides(Machine *machine, Instruction *instruction, bool t
         return false;
     if (guard_refuses_other_side(machine, instruction, condition, taken))
         return false;
-    if (!instruction->is_hazard && merge_branch(machine, instruction, condition, taken))
+    if (!instruction->is_tainted_use && merge_branch(machine, instruction, condition, taken))
         return true;
-    machine_hazard(machine, instruction, "branch on tensor data", condition.test);
+    machine_tainted_use(machine, instruction, "branch on tensor data", condition.test);
     return false;
 }
 

@@ -115,33 +115,34 @@ uint32_t machine_site(Machine *machine, Instruction *instruction) {
     return instruction->site - 1;
 }
 
-void machine_hazard(Machine *machine, Instruction *instruction, const char *what, Tag cause) {
+void machine_tainted_use(Machine *machine, Instruction *instruction, const char *what, Tag cause) {
     if (machine->mode != MODE_NORMAL)
         machine_abandon(machine);
-    if (!instruction->is_hazard) {
-        instruction->is_hazard = true;
+    if (!instruction->is_tainted_use) {
+        instruction->is_tainted_use = true;
         instruction->site = 1 + formula_add_site(&machine->formula, instruction->address, what);
-        // The module may be gone by the time that the hazard is reported.
+        // The module may be gone by the time that the tainted use is reported.
         modules_find(machine->modules, machine->memory.thread, instruction->address);
     }
-    Hazard hazard = {instruction->site - 1, cause, condition_holds(&machine->cpu, instruction)};
-    if (machine->harvest.hazards.count > 0 &&
-        list_last(&machine->harvest.hazards)->site == hazard.site &&
-        list_last(&machine->harvest.hazards)->cause == cause)
+    TaintedUse use = {instruction->site - 1, cause, condition_holds(&machine->cpu, instruction)};
+    if (machine->live_out.tainted_uses.count > 0 &&
+        list_last(&machine->live_out.tainted_uses)->site == use.site &&
+        list_last(&machine->live_out.tainted_uses)->cause == cause)
         return;
-    if (!list_push(&machine->harvest.hazards, hazard))
+    if (!list_push(&machine->live_out.tainted_uses, use))
         machine->formula.exhausted = true;
 }
 
 void machine_note_store_address(Machine *machine, Instruction *instruction, Tag taint) {
     if (tag_is_dynamic(taint))
-        machine_hazard(machine, instruction, "store to an address that depends on tensor data",
-                       taint);
+        machine_tainted_use(machine, instruction, "store to an address that depends on tensor data",
+                            taint);
 }
 
 void machine_note_access_mask(Machine *machine, Instruction *instruction, Tag mask) {
     if (tag_is_dynamic(mask))
-        machine_hazard(machine, instruction, "memory access under a mask of tensor data", mask);
+        machine_tainted_use(machine, instruction, "memory access under a mask of tensor data",
+                            mask);
 }
 
 Tag machine_taint(Machine *machine, Tag taint, uint64_t tags) {

@@ -52,8 +52,8 @@ uint64_t machine_total_hits(const Machine *machine, uint64_t address) {
     return hits;
 }
 
-const Harvest *machine_open_harvest(const Machine *machine) {
-    return &machine->harvest;
+const LiveOut *machine_open_live_out(const Machine *machine) {
+    return &machine->live_out;
 }
 
 bool machine_list_recent_code(const Machine *machine, size_t earlier, Map *addresses) {

@@ -14,8 +14,8 @@ bool machine_holds_double(Machine *machine, uint64_t address);
 void machine_tag_constant(Machine *machine, uint64_t place, Tag tag);
 // How often the interpreter has taken the lead thread to this start of a block.
 uint64_t machine_total_hits(const Machine *machine, uint64_t address);
-// With the hazards of the open region so far.
-const Harvest *machine_open_harvest(const Machine *machine);
+// With the tainted uses of the open region so far.
+const LiveOut *machine_open_live_out(const Machine *machine);
 // Adds the addresses of the instructions that the lead thread has run in the open region, or in the
 // `earlier` ones before it. False when memory runs out.
 bool machine_list_recent_code(const Machine *machine, size_t earlier, Map *addresses);

@@ -106,7 +106,7 @@ struct Instruction {
     uint32_t site;       // plus one; 0 until needed
     uint16_t merge_steps;
     bool stores_status, reads_word;    // see status.c
-    bool is_hazard;                    // its two sides cannot be merged
+    bool is_tainted_use;               // its two sides cannot be merged
     bool is_judged_as_guard, is_guard; // see guards.c
     uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
 };
@@ -195,7 +195,7 @@ struct Machine {
 
     bool has_just_returned; // at the latest pause
     uint32_t region;
-    Harvest harvest;
+    LiveOut live_out;
 };
 
 // Leaves the instruction undone. The real process then runs it; a trial run fails.
@@ -222,8 +222,8 @@ void mask_set_word(Mask *mask, int lane, const Word *word);
 void cpu_clear_vectors(Cpu *cpu);
 // The site of an instruction whose result we cannot state.
 uint32_t machine_site(Machine *machine, Instruction *instruction);
-void machine_hazard(Machine *machine, Instruction *instruction, const char *what, Tag cause);
-// Each is a hazard only if the tag is dynamic.
+void machine_tainted_use(Machine *machine, Instruction *instruction, const char *what, Tag cause);
+// Each is a tainted use only if the tag is dynamic.
 void machine_note_store_address(Machine *machine, Instruction *instruction, Tag taint);
 void machine_note_access_mask(Machine *machine, Instruction *instruction, Tag mask);
 // Adds what is dynamic in a pair of tags to `taint`, an opaque node of the current instruction.

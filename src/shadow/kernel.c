@@ -122,7 +122,7 @@ bool kernel_step(Machine *machine, Pause *pause, Error *error) {
     if (tag_is_dynamic(taint)) {
         char what[80];
         snprintf(what, sizeof what, "tensor data in an unsupported instruction (%s)", name);
-        machine_hazard(machine, instruction, what, taint);
+        machine_tainted_use(machine, instruction, what, taint);
     }
     uint32_t written = flags ? flags->modified | flags->set_0 | flags->set_1 | flags->undefined : 0;
     if (written)

@@ -91,11 +91,11 @@ static uint64_t own_call(Machine *machine) {
     return machine->current->address;
 }
 
-// For memory that may change behind our back. A hazard in the C library would pass for printing.
+// For memory that may change behind our back. In the C library a use would pass for printing.
 static void report(Machine *machine, const char *what) {
-    Hazard hazard = {formula_add_site(&machine->formula, own_call(machine), what),
-                     unknown_answer(machine, what), false};
-    machine->formula.exhausted |= !list_push(&machine->harvest.hazards, hazard);
+    TaintedUse use = {formula_add_site(&machine->formula, own_call(machine), what),
+                      unknown_answer(machine, what), false};
+    machine->formula.exhausted |= !list_push(&machine->live_out.tainted_uses, use);
 }
 
 static void spoil(Machine *machine, MemoryRange range, Tag tag) {
@@ -126,8 +126,8 @@ static void check_arguments(Machine *machine, const Syscall *call) {
         spoil_result(machine, unknown_answer(machine, "an offset that tensor data has set"));
     leaks->has_sought |= call->number == SYS_lseek && tag_is_dynamic(taint);
     if (tag_is_dynamic(taint))
-        machine_hazard(machine, machine->current, "tensor data in the arguments of a system call",
-                       taint);
+        machine_tainted_use(machine, machine->current,
+                            "tensor data in the arguments of a system call", taint);
 }
 
 static void note_file(Machine *machine, uint64_t inode, bool is_written) {
@@ -257,8 +257,9 @@ static void follow_children(Machine *machine, const Syscall *call, bool is_spawn
             note_mappings(machine, ANY_SHARED))
             report(machine, "a child process gets tensor data, and shares memory with the program");
         else
-            machine_hazard(machine, machine->current, "a child process gets a copy of tensor data",
-                           unknown_answer(machine, "a fork"));
+            machine_tainted_use(machine, machine->current,
+                                "a child process gets a copy of tensor data",
+                                unknown_answer(machine, "a fork"));
     }
     if ((call->number != SYS_wait4 && call->number != SYS_waitid) || call->result < 0 ||
         !(leaks->has_forked || leaks->has_reached_stream))

@@ -46,8 +46,8 @@ void machine_free(Machine *machine) {
         list_free(&machine->merge_words[i]);
     list_free(&machine->threads);
     list_free(&machine->probed_branches);
-    list_free(&machine->harvest.results);
-    list_free(&machine->harvest.hazards);
+    list_free(&machine->live_out.results);
+    list_free(&machine->live_out.tainted_uses);
     free(machine);
 }
 

@@ -1,7 +1,7 @@
 // The interpreter. It takes over a stopped program and runs it with a tag on every word.
 #pragma once
 
-#include "expr/harvest.h"
+#include "expr/live_out.h"
 #include "target/modules.h"
 #include "target/tracee.h"
 #include "target/transfer.h"
@@ -79,8 +79,8 @@ bool machine_find_element_runs(Machine *machine, ElementRuns *runs, Error *error
 // Copies words for as long as they are mapped and hold no tensor data. Returns how many.
 size_t machine_read_constants(Machine *machine, uint64_t address, uint32_t *words, size_t count);
 
-// Ends a region. The harvest is valid until machine_begin_region, which must come before running.
-const Harvest *machine_end_region(Machine *machine, Error *error);
+// Ends a region. The result is valid until machine_begin_region, which must come before running.
+const LiveOut *machine_end_region(Machine *machine, Error *error);
 void machine_begin_region(Machine *machine);
 
 typedef struct {

@@ -6,8 +6,8 @@ enum { MAX_TRIAL_BYTES = 4096 };
 
 static void check_range(Machine *machine, Instruction *instruction, uint64_t tags) {
     if (tags & DYNAMIC_IN_PAIR)
-        machine_hazard(machine, instruction, "copy whose range depends on tensor data",
-                       machine_taint(machine, TAG_ZERO, tags));
+        machine_tainted_use(machine, instruction, "copy whose range depends on tensor data",
+                            machine_taint(machine, TAG_ZERO, tags));
 }
 
 // Returns how many bytes to handle.

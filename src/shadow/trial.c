@@ -14,7 +14,7 @@ void trial_begin(Machine *machine, Trial *trial, Mode mode) {
     trial->static_work = formula->static_work;
     trial->sum_work = formula->sum_work;
     trial->dynamic_stores = machine->memory.dynamic_stores;
-    trial->sightings = formula->sightings;
+    trial->elided = formula->elided;
     machine->mode = mode;
 }
 
@@ -33,7 +33,7 @@ void trial_erase(Machine *machine, const Trial *trial) {
     formula->static_work = trial->static_work;
     formula->sum_work = trial->sum_work;
     machine->memory.dynamic_stores = trial->dynamic_stores;
-    formula->sightings = trial->sightings;
+    formula->elided = trial->elided;
 }
 
 void trial_end(Machine *machine, const Trial *trial) {

@@ -12,7 +12,7 @@ typedef struct Trial {
     Mode mode;
     size_t journal_mark, node_mark;
     uint64_t dynamic_work, static_work, sum_work, dynamic_stores;
-    Sightings sightings;
+    ElidedOperands elided;
 } Trial;
 
 void trial_begin(Machine *machine, Trial *trial, Mode mode);

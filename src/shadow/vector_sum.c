@@ -58,7 +58,7 @@ ALWAYS_INLINE void note_product(Formula *formula, __m128i x, __m128i w, bool sca
     formula->sum_work++;
     Tag first = (Tag)_mm_cvtsi128_si32(factors);
     if (tag_is_dynamic(first))
-        factors_note(&formula->sightings.multiplied, first);
+        factors_note(&formula->elided.multiplied, first);
 }
 
 ALWAYS_INLINE void note_start_of_sum(Formula *formula, __m128i x, __m128i w) {
@@ -66,7 +66,7 @@ ALWAYS_INLINE void note_start_of_sum(Formula *formula, __m128i x, __m128i w) {
     if (!tag_is_dynamic(factor))
         return;
     formula->dynamic_work++;
-    factors_note(&formula->sightings.added, factor);
+    factors_note(&formula->elided.added, factor);
 }
 
 // A bit for each weight that has been kept before. The lane is that of the half's first word.

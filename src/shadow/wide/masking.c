@@ -80,7 +80,7 @@ void masking_write_vector(Machine *machine, const WideForm *wide, const Selectio
     }
 }
 
-static void note_hazards(Machine *machine, Instruction *instruction) {
+static void note_tainted_uses(Machine *machine, Instruction *instruction) {
     const WideForm *wide = instruction->wide;
     const Mask *mask = &machine->cpu.masks[wide->mask];
     uint64_t dynamic = wide->is_masked ? mask->dynamic & low_bits(wide->element_count) : 0;
@@ -94,7 +94,7 @@ void masking_write_memory(Machine *machine, Instruction *instruction, const Sele
     uint64_t address = effective_address(&machine->cpu, instruction);
     uint64_t bytes = selection->bytes & low_bits(wide->operands[0].size);
     unsigned chosen = wide->element_size >= 4 ? selection->dynamic : 0;
-    note_hazards(machine, instruction);
+    note_tainted_uses(machine, instruction);
     for (uint64_t rest = bytes; address % PAGE_BYTES > PAGE_BYTES - WIDE_BYTES && rest;
          rest &= rest - 1)
         require_mapped(machine, address + (uint64_t)__builtin_ctzll(rest), 1);

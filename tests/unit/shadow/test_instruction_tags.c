@@ -398,9 +398,9 @@ static bool flags_hold(Case *test, const State *real, Tally *tally) {
 }
 
 static void check(Case *test, const Form *form, Style style, Tally *tally) {
-    // A hazard admits that the result holds only for these data.
+    // A tainted use admits that the result holds only for these data.
     if (!prepare(test, form, style) || !rig_interpret(test->rig) ||
-        test->rig->machine->harvest.hazards.count > 0)
+        test->rig->machine->live_out.tainted_uses.count > 0)
         return;
     State real = test->second;
     if (!rig_step(test->rig, &real))

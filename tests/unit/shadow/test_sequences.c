@@ -148,7 +148,7 @@ static ExprOp check_formulas(Rig *rig, Function *function, int lanes) {
             interpret(rig, &state);
             rig_export(rig, &ours);
             formula = &rig->machine->formula;
-            assert_int_equal(rig->machine->harvest.hazards.count, 0);
+            assert_int_equal(rig->machine->live_out.tainted_uses.count, 0);
             for (int lane = 0; lane < lanes; lane++)
                 tags[lane] = result_tag(rig, &state, lane);
         }
@@ -255,10 +255,10 @@ static void test_counting_keeps_only_the_carry_dynamic(void **state) {
     assert_true(is_opaque(*state, interpret_once(*state, carry_across_count)));
 }
 
-static void test_unmerged_branch_is_a_hazard(void **state) {
+static void test_unmerged_branch_is_a_tainted_use(void **state) {
     Rig *rig = *state;
     interpret_once(rig, sides_that_never_meet);
-    assert_int_equal(rig->machine->harvest.hazards.count, 1);
+    assert_int_equal(rig->machine->live_out.tainted_uses.count, 1);
 }
 
 static void test_library_functions(void **state) {
@@ -293,7 +293,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(test_flags_without_branches),
         cmocka_unit_test(test_branches_merge),
         cmocka_unit_test(test_counting_keeps_only_the_carry_dynamic),
-        cmocka_unit_test(test_unmerged_branch_is_a_hazard),
+        cmocka_unit_test(test_unmerged_branch_is_a_tainted_use),
         cmocka_unit_test(test_library_functions),
         cmocka_unit_test(test_triggers_are_not_taken_for_functions),
     };

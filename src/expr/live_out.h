@@ -23,9 +23,9 @@ typedef struct {
     uint32_t site;
     Tag cause;
     bool was_taken;
-} Hazard;
+} TaintedUse;
 
 typedef struct {
     LIST(Result) results; // in order of address
-    LIST(Hazard) hazards;
-} Harvest;
+    LIST(TaintedUse) tainted_uses;
+} LiveOut;

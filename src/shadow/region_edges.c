@@ -61,7 +61,7 @@ size_t machine_read_constants(Machine *machine, uint64_t address, uint32_t *word
 
 static void add_result(Machine *machine, uint64_t place, Tag *tag, bool is_leftover) {
     if (tag_is_node(*tag) &&
-        !list_push(&machine->harvest.results, (Result){place, tag, is_leftover}))
+        !list_push(&machine->live_out.results, (Result){place, tag, is_leftover}))
         machine->formula.exhausted = true;
 }
 
@@ -69,7 +69,7 @@ static Cpu *cpu_of(Machine *machine, size_t thread) {
     return thread == machine->running ? &machine->cpu : &machine->threads.items[thread].cpu;
 }
 
-static void harvest_registers(Machine *machine, size_t thread) {
+static void collect_registers(Machine *machine, size_t thread) {
     Cpu *cpu = cpu_of(machine, thread);
     for (int i = 0; i < 2 * GENERAL_COUNT; i++)
         add_result(machine, thread == 0 ? PLACE_GENERAL + 4 * (uint64_t)i : PLACE_OTHER,
@@ -127,7 +127,7 @@ static bool may_hold_nodes(const Page *page) {
     return page->tags && (page->sums || tag_is_dynamic(found));
 }
 
-static void harvest_page(Machine *machine, Page *page) {
+static void collect_page(Machine *machine, Page *page) {
     if (!may_hold_nodes(page))
         return;
     uint64_t address = page->number * PAGE_BYTES;
@@ -145,26 +145,26 @@ static int by_page_number(const void *a, const void *b) {
     return ORDER_OF((*(Page *const *)a)->number, (*(Page *const *)b)->number);
 }
 
-const Harvest *machine_end_region(Machine *machine, Error *error) {
+const LiveOut *machine_end_region(Machine *machine, Error *error) {
     PageList *touched = &machine->memory.touched;
     for (size_t i = 0; i < machine->threads.count; i++)
-        harvest_registers(machine, i);
+        collect_registers(machine, i);
     if (touched->count > 1)
         qsort(touched->items, touched->count, sizeof(Page *), by_page_number);
     for (size_t i = 0; i < touched->count; i++)
-        harvest_page(machine, touched->items[i]);
-    if (machine->harvest.results.count > 0) {
+        collect_page(machine, touched->items[i]);
+    if (machine->live_out.results.count > 0) {
         // A kernel that has repacked its weights has used them too, and the lifter needs the room.
         memory_drop_copies(&machine->memory);
-        carry_save(&machine->formula, &machine->harvest, machine_site(machine, machine->current));
+        carry_save(&machine->formula, &machine->live_out, machine_site(machine, machine->current));
     }
-    return machine_has_room(machine, error) ? &machine->harvest : NULL;
+    return machine_has_room(machine, error) ? &machine->live_out : NULL;
 }
 
 void machine_begin_region(Machine *machine) {
     carry_finish(&machine->formula);
-    list_free(&machine->harvest.results);
-    machine->harvest.hazards.count = 0;
+    list_free(&machine->live_out.results);
+    machine->live_out.tainted_uses.count = 0;
     machine->region++;
     memory_begin_region(&machine->memory);
     formula_begin_region(&machine->formula);
