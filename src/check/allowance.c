@@ -43,7 +43,7 @@ static void add_errors(void *context, ValueId id, bool is_given, double *numbers
     const Errors *errors = context;
     const Value *value = graph_value(errors->graph, id);
     const Node *node = is_given ? NULL : graph_node(errors->graph, value->producer);
-    if (value->type != TYPE_FLOAT ||
+    if (value->type != TYPE_FLOAT32 ||
         (node ? op_has(node->op, OP_IS_EXACT) : errors->minds_ties && is_tested(errors->graph, id)))
         return;
     double relative = errors->size == ERRORS_FINE ? FLT_EPSILON : RELATIVE_TOLERANCE / NOISE_FACTOR;

@@ -7,7 +7,7 @@
 static int64_t integer_at(const uint8_t *bytes, ElementType type, size_t index) {
     int64_t wide = 0;
     int32_t narrow = 0;
-    size_t width = graph_element_size(type);
+    size_t width = type_size(type);
     memcpy(type == TYPE_INT64 ? (void *)&wide : &narrow, bytes + index * width, width);
     return type == TYPE_INT64 ? wide : narrow;
 }
@@ -44,13 +44,13 @@ bool inputs_draw(InputTensors *inputs, const Subject *subject, const Graph *grap
         const Input *input = &subject->inputs[i];
         const Value *value = graph_value(graph, graph->inputs.items[i]);
         size_t count = (size_t)shape_size(&value->shape);
-        if (count * graph_element_size(value->type) != input->size)
+        if (count * type_size(value->type) != input->size)
             return error_set(error, ERROR_INTERNAL, "%s does not fill its input", value->name);
         float *numbers = inputs->numbers[i] = malloc(count * sizeof *numbers);
         if (!numbers)
             return error_no_memory(error);
         const uint8_t *sample = input->file->bytes.items + input->offset;
-        if (value->type == TYPE_FLOAT)
+        if (value->type == TYPE_FLOAT32)
             randomise(memcpy(numbers, sample, input->size), count, random, scale);
         else
             randomise_integers(value, sample, numbers, random, scale);
@@ -75,10 +75,10 @@ bool inputs_give(const InputTensors *inputs, const Graph *graph, Evaluator *eval
 
 static void encode(const Value *value, const float *numbers, uint8_t *bytes) {
     size_t count = (size_t)shape_size(&value->shape);
-    size_t width = graph_element_size(value->type);
-    if (value->type == TYPE_FLOAT)
+    size_t width = type_size(value->type);
+    if (value->type == TYPE_FLOAT32)
         memcpy(bytes, numbers, count * width);
-    for (size_t i = 0; value->type != TYPE_FLOAT && i < count; i++)
+    for (size_t i = 0; value->type != TYPE_FLOAT32 && i < count; i++)
         memcpy(bytes + i * width, &(int64_t){(int64_t)numbers[i]}, width);
 }
 

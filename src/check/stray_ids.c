@@ -24,7 +24,7 @@ static bool is_faithful_for(const Graph *graph, const NodeList *order, float id)
     for (size_t i = 0; i < order->count; i++) {
         const Node *node = graph_node(graph, order->items[i]);
         if ((node->op == OP_MOD && id < 0) ||
-            (node->op == OP_WHERE && graph_value(graph, node->output)->type == TYPE_FLOAT &&
+            (node->op == OP_WHERE && graph_value(graph, node->output)->type == TYPE_FLOAT32 &&
              id >= 0))
             return false;
     }

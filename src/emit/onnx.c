@@ -42,10 +42,10 @@ static bool add_initializer(Writer *writer, Value *value) {
     tensor->n_dims = value->shape.rank;
     tensor->dims = value->shape.dims;
     tensor->has_data_type = true;
-    tensor->data_type = graph_onnx_type(value->type);
+    tensor->data_type = TYPE_INFO[value->type].onnx;
     tensor->has_raw_data = true;
     tensor->raw_data.data = value->data;
-    tensor->raw_data.len = shape_size(&value->shape) * graph_element_size(value->type);
+    tensor->raw_data.len = shape_size(&value->shape) * type_size(value->type);
     return list_push(&writer->initializers, tensor);
 }
 
@@ -78,7 +78,7 @@ static Onnx__ValueInfoProto *describe(Writer *writer, const Value *value, char *
     parts->shape.dim = parts->dim_pointers;
     onnx__type_proto__tensor__init(&parts->tensor);
     parts->tensor.has_elem_type = true;
-    parts->tensor.elem_type = graph_onnx_type(value->type);
+    parts->tensor.elem_type = TYPE_INFO[value->type].onnx;
     parts->tensor.shape = &parts->shape;
     onnx__type_proto__init(&parts->type);
     parts->type.value_case = ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
@@ -390,7 +390,7 @@ bool onnx_needs_data_file(const Graph *graph) {
         for (size_t slot = 0; slot < node->inputs.count; slot++) {
             const Value *value = graph_value(graph, node->inputs.items[slot]);
             if (value->kind == VALUE_CONSTANT && !is_counted[node->inputs.items[slot]])
-                bytes += (uint64_t)shape_size(&value->shape) * graph_element_size(value->type);
+                bytes += (uint64_t)shape_size(&value->shape) * type_size(value->type);
             is_counted[node->inputs.items[slot]] = true;
         }
     }

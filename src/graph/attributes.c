@@ -82,12 +82,6 @@ static void add_resampling(Named *named, const Attributes *attributes) {
     add_ints(named, "sizes", attributes->shape.dims, attributes->shape.rank)->is_input = true;
 }
 
-int graph_onnx_type(ElementType type) {
-    static const int NUMBERS[] = {
-        [TYPE_FLOAT] = 1, [TYPE_INT32] = 6, [TYPE_INT64] = 7, [TYPE_BOOL] = 9};
-    return NUMBERS[type];
-}
-
 static void add_reduction(Named *named, const Node *node) {
     NamedAttribute *axes = add_ints(named, "axes", NULL, 0);
     axes->is_input = node->op == OP_REDUCE_SUM;
@@ -128,7 +122,7 @@ static void add_elementwise(Named *named, const Node *node) {
     if (node->op == OP_MOD)
         add_int(named, "fmod", own->truncates);
     if (node->op == OP_CAST)
-        add_int(named, "to", graph_onnx_type(own->to));
+        add_int(named, "to", TYPE_INFO[own->to].onnx);
 }
 
 int graph_node_attributes(const Graph *graph, const Node *node,

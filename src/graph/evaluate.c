@@ -180,7 +180,7 @@ static void *convert(const Evaluator *evaluator, ValueId id, Precision precision
     void *copy = allocate(evaluator, value, precision, error);
     int64_t size = shape_size(&value->shape);
     for (int64_t i = 0; copy && i < size; i++) {
-        float number = value->data && value->type != TYPE_FLOAT
+        float number = value->data && value->type != TYPE_FLOAT32
                            ? (float)graph_constant_element(value, i)
                            : ((const float *)source)[i];
         if (precision == PRECISION_FLOAT32)
@@ -196,7 +196,7 @@ static void *convert(const Evaluator *evaluator, ValueId id, Precision precision
 // NULL if the numbers need converting.
 static const void *ready_numbers(const Evaluator *evaluator, ValueId id, Precision precision) {
     const Value *value = graph_value(evaluator->graph, id);
-    if (value->data && value->type == TYPE_FLOAT && precision == PRECISION_FLOAT32)
+    if (value->data && value->type == TYPE_FLOAT32 && precision == PRECISION_FLOAT32)
         return value->data;
     return evaluator->slots ? evaluator->slots[id].numbers[precision] : NULL;
 }
@@ -212,7 +212,7 @@ static bool make_operand(const Evaluator *evaluator, const Node *node, size_t sl
         operand->indices = value->data;
     if (operand->numbers || operand->indices)
         return true;
-    if (value->data && value->type == TYPE_FLOAT && kernels_take_floats(node->op, slot)) {
+    if (value->data && value->type == TYPE_FLOAT32 && kernels_take_floats(node->op, slot)) {
         operand->floats = value->data;
         return true;
     }

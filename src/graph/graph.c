@@ -1,6 +1,5 @@
 #include "graph/graph.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "graph/infer.h"
@@ -25,35 +24,12 @@ ValueId graph_representative(const Graph *graph, ValueId id) {
     return id;
 }
 
-size_t graph_element_size(ElementType type) {
-    return type == TYPE_BOOL ? sizeof(bool) : type == TYPE_INT64 ? sizeof(int64_t) : sizeof(float);
-}
-
-int64_t graph_saturate(ElementType type, double number) {
-    int64_t highest = type == TYPE_INT32 ? INT32_MAX : INT64_MAX;
-    if (fabs(number) < (double)highest + 1)
-        return (int64_t)number;
-    return number > 0 ? highest : -highest - 1;
-}
-
 double graph_constant_element(const Value *constant, int64_t index) {
-    switch (constant->type) {
-    case TYPE_INT64: return (double)((const int64_t *)constant->data)[index];
-    case TYPE_INT32: return ((const int32_t *)constant->data)[index];
-    case TYPE_BOOL: return ((const uint8_t *)constant->data)[index] != 0;
-    default: return ((const float *)constant->data)[index];
-    }
+    return element_get(constant->type, constant->data, index);
 }
 
 void graph_set_constant_element(Value *constant, int64_t index, double number) {
-    switch (constant->type) {
-    case TYPE_INT64: ((int64_t *)constant->data)[index] = graph_saturate(TYPE_INT64, number); break;
-    case TYPE_INT32:
-        ((int32_t *)constant->data)[index] = (int32_t)graph_saturate(TYPE_INT32, number);
-        break;
-    case TYPE_BOOL: ((bool *)constant->data)[index] = number != 0; break;
-    default: ((float *)constant->data)[index] = (float)number; break;
-    }
+    element_set(constant->type, constant->data, index, number);
 }
 
 bool graph_same_split(const Node *a, const Node *b) {
@@ -81,7 +57,7 @@ static ValueId add_value(Graph *graph, ValueKind kind, ElementType type, Shape s
 }
 
 ValueId graph_add_input(Graph *graph, Shape shape) {
-    return graph_add_typed_input(graph, TYPE_FLOAT, shape);
+    return graph_add_typed_input(graph, TYPE_FLOAT32, shape);
 }
 
 ValueId graph_add_typed_input(Graph *graph, ElementType type, Shape shape) {
@@ -96,12 +72,12 @@ ValueId graph_add_constant(Graph *graph, ElementType type, Shape shape) {
     if (id == NO_VALUE)
         return NO_VALUE;
     Value *value = graph_value(graph, id);
-    value->data = calloc(shape_size(&shape), graph_element_size(type));
+    value->data = calloc(shape_size(&shape), type_size(type));
     return value->data ? id : out_of_memory(graph);
 }
 
 ValueId graph_add_scalar(Graph *graph, float number) {
-    ValueId id = graph_add_constant(graph, TYPE_FLOAT, (Shape){0});
+    ValueId id = graph_add_constant(graph, TYPE_FLOAT32, (Shape){0});
     if (id != NO_VALUE)
         *(float *)graph_value(graph, id)->data = number;
     return id;
@@ -109,10 +85,8 @@ ValueId graph_add_scalar(Graph *graph, float number) {
 
 ValueId graph_add_integer(Graph *graph, ElementType type, int64_t number) {
     ValueId id = graph_add_constant(graph, type, (Shape){0});
-    if (id != NO_VALUE && type == TYPE_INT64)
-        *(int64_t *)graph_value(graph, id)->data = number;
-    else if (id != NO_VALUE)
-        graph_set_constant_element(graph_value(graph, id), 0, (double)number);
+    if (id != NO_VALUE)
+        element_set_integer(type, graph_value(graph, id)->data, 0, number);
     return id;
 }
 

@@ -74,12 +74,6 @@ static inline Node *graph_node(const Graph *graph, NodeId id) {
 
 // The value that stands for `id` after rewriting: `id` itself, unless another took over its users.
 ValueId graph_representative(const Graph *graph, ValueId id);
-size_t graph_element_size(ElementType type);
-static inline bool graph_type_is_integer(ElementType type) {
-    return type == TYPE_INT64 || type == TYPE_INT32;
-}
-// The nearest integer of that type, towards zero. An infinite bound becomes the type's own.
-int64_t graph_saturate(ElementType type, double number);
 // Element `index` of a constant of any type.
 double graph_constant_element(const Value *constant, int64_t index);
 void graph_set_constant_element(Value *constant, int64_t index, double number);
@@ -128,9 +122,6 @@ typedef struct {
 } NamedAttribute;
 
 enum { MAX_ATTRIBUTES = 8 };
-
-// The number that ONNX gives the type.
-int graph_onnx_type(ElementType type);
 
 // Returns how many attributes the node has.
 int graph_node_attributes(const Graph *graph, const Node *node,

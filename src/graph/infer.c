@@ -316,11 +316,11 @@ static const char *infer_shape(const Graph *graph, const Node *node, Shape *shap
 // The type that the node's operands must have, apart from conditions and indices.
 static ElementType carried_type(const Graph *graph, const Node *node) {
     if (node->op == OP_PLACEHOLDER)
-        return TYPE_FLOAT;
+        return TYPE_FLOAT32;
     ElementType type = input(graph, node, node->op == OP_WHERE ? 1 : 0)->type;
     bool is_taken = op_info(node->op)->family == FAMILY_MOVE || node->op == OP_CAST ||
-                    (graph_type_is_integer(type) && op_has(node->op, OP_TAKES_INTEGERS));
-    return is_taken ? type : TYPE_FLOAT;
+                    (type_is_integer(type) && op_has(node->op, OP_TAKES_INTEGERS));
+    return is_taken ? type : TYPE_FLOAT32;
 }
 
 static ElementType result_type(const Node *node, ElementType carried) {
@@ -334,7 +334,7 @@ static ElementType result_type(const Node *node, ElementType carried) {
 static const char *infer_type(const Graph *graph, const Node *node, ElementType *type) {
     ElementType carried = carried_type(graph, node);
     *type = result_type(node, carried);
-    if (node->op == OP_MOD && carried == TYPE_FLOAT && !node->attributes.truncates)
+    if (node->op == OP_MOD && carried == TYPE_FLOAT32 && !node->attributes.truncates)
         return "the remainder of floats must have the sign of the dividend";
     for (size_t slot = 0; slot < node->inputs.count && node->op != OP_PLACEHOLDER; slot++) {
         ElementType expected = carried;
@@ -376,7 +376,7 @@ bool infer_result(const Graph *graph, const Node *node, ElementType *type, Shape
 }
 
 bool infer_check(const Graph *graph, const Node *node, Error *error) {
-    ElementType type = TYPE_FLOAT;
+    ElementType type = TYPE_FLOAT32;
     Shape shape = {0};
     if (!infer_result(graph, node, &type, &shape, error))
         return false;

@@ -3,8 +3,7 @@
 
 #include "graph/op_table.h"
 #include "graph/shape.h"
-
-typedef enum { TYPE_FLOAT, TYPE_INT64, TYPE_INT32, TYPE_BOOL } ElementType;
+#include "support/element_type.h"
 
 typedef enum {
     FAMILY_UNARY,   // elementwise, one input

@@ -20,7 +20,7 @@ static void print_operand(const Graph *graph, ValueId id, FILE *out) {
     const Value *value = graph_value(graph, id);
     if (value->kind != VALUE_CONSTANT)
         print_name(graph, id, out);
-    else if (value->type == TYPE_FLOAT && value->shape.rank == 0 && value->data)
+    else if (value->type == TYPE_FLOAT32 && value->shape.rank == 0 && value->data)
         fprintf(out, "%.9g", *(const float *)value->data);
     else
         print_name_and_shape(graph, id, out);

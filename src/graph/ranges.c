@@ -139,7 +139,7 @@ static bool may_be_zero(const Graph *graph, ValueId id, const ValueRange *all) {
 
 static bool may_give_infinity(const Graph *graph, const Node *node, const ValueRange *all,
                               ValueRange result) {
-    if (node->op == OP_PLACEHOLDER || graph_value(graph, node->output)->type != TYPE_FLOAT ||
+    if (node->op == OP_PLACEHOLDER || graph_value(graph, node->output)->type != TYPE_FLOAT32 ||
         (isfinite(result.low) && isfinite(result.high)))
         return false;
     ValueId x = node->inputs.items[0];
@@ -191,7 +191,7 @@ static bool may_be_indeterminate(const Graph *graph, const Node *node, const Val
 }
 
 static bool may_give_nan(const Graph *graph, const Node *node, const ValueRange *all) {
-    if (graph_value(graph, node->output)->type != TYPE_FLOAT)
+    if (graph_value(graph, node->output)->type != TYPE_FLOAT32)
         return false;
     if (op_info(node->op)->family == FAMILY_UNARY) {
         ValueRange x = all[node->inputs.items[0]];

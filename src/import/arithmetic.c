@@ -162,7 +162,7 @@ static Tensor *fold_floats(Op op, Tensor *const *inputs, size_t count,
         importer_fail_with(importer, &graph.error);
     free(result->storage->data);
     result->storage->data = numbers;
-    return tensor_cast(result, graph_onnx_type(output->type));
+    return tensor_cast(result, TYPE_INFO[output->type].onnx);
 }
 
 static Tensor *exact_as_float(Tensor *tensor, DataType type) {

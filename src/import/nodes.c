@@ -346,7 +346,7 @@ void import_nodes(Importer *importer) {
         const SourcePort *port = &model->inputs.items[i];
         ValueId value = importer->graph->inputs.items[i];
         scope_define(&scope, port->name,
-                     tensor_of_value(importer, graph_onnx_type(port->type), value));
+                     tensor_of_value(importer, TYPE_INFO[port->type].onnx, value));
     }
     run_body(&scope, &body);
     importer->node = NULL;

@@ -64,10 +64,10 @@ ValueId tensor_value(Tensor *tensor) {
     if (tensor_size(tensor) == 0)
         importer_fail(importer, "empty tensors are supported only in shapes and constants");
     ElementType type = data_type_in_graph(tensor->type);
-    Storage *storage = tensor_cast(tensor, graph_onnx_type(type))->storage;
+    Storage *storage = tensor_cast(tensor, TYPE_INFO[type].onnx)->storage;
     if (storage->is_adopted) {
-        Storage *copy = tensor_new(importer, graph_onnx_type(type), tensor->shape)->storage;
-        memcpy(copy->data, storage->data, tensor_size(tensor) * graph_element_size(type));
+        Storage *copy = tensor_new(importer, TYPE_INFO[type].onnx, tensor->shape)->storage;
+        memcpy(copy->data, storage->data, tensor_size(tensor) * type_size(type));
         storage = copy;
     }
     // The graph takes over the elements, so that the weights are never held twice.
@@ -92,8 +92,8 @@ Tensor *tensor_add_node(Op op, Tensor *const *inputs, size_t count, const Attrib
     Tensor *result = tensor_of_value(
         importer, inputs[0]->type, graph_add_node(importer->graph, op, values, count, attributes));
     ElementType type = graph_value(importer->graph, result->value)->type;
-    bool stays_double = inputs[count - 1]->type == DATA_DOUBLE && type == TYPE_FLOAT;
+    bool stays_double = inputs[count - 1]->type == DATA_DOUBLE && type == TYPE_FLOAT32;
     if (op_info(op)->family != FAMILY_MOVE)
-        result->type = stays_double ? DATA_DOUBLE : graph_onnx_type(type);
+        result->type = stays_double ? DATA_DOUBLE : TYPE_INFO[type].onnx;
     return result;
 }

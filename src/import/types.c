@@ -9,20 +9,20 @@ typedef struct {
     const char *name;
     size_t size;
     ElementType in_graph;
-} TypeInfo;
+} DataInfo;
 
-static const TypeInfo TYPES[] = {
-    [DATA_FLOAT] = {"float32", 4, TYPE_FLOAT},   [DATA_DOUBLE] = {"float64", 8, TYPE_FLOAT},
-    [DATA_FLOAT16] = {"float16", 2, TYPE_FLOAT}, [DATA_BFLOAT16] = {"bfloat16", 2, TYPE_FLOAT},
-    [DATA_INT8] = {"int8", 1, TYPE_INT32},       [DATA_UINT8] = {"uint8", 1, TYPE_INT32},
-    [DATA_INT16] = {"int16", 2, TYPE_INT32},     [DATA_UINT16] = {"uint16", 2, TYPE_INT32},
-    [DATA_INT32] = {"int32", 4, TYPE_INT32},     [DATA_UINT32] = {"uint32", 4, TYPE_INT64},
-    [DATA_INT64] = {"int64", 8, TYPE_INT64},     [DATA_UINT64] = {"uint64", 8, TYPE_INT64},
-    [DATA_BOOL] = {"bool", 1, TYPE_BOOL},        [DATA_STRING] = {"string", 0, TYPE_FLOAT},
+static const DataInfo TYPES[] = {
+    [DATA_FLOAT] = {"float32", 4, TYPE_FLOAT32},   [DATA_DOUBLE] = {"float64", 8, TYPE_FLOAT32},
+    [DATA_FLOAT16] = {"float16", 2, TYPE_FLOAT32}, [DATA_BFLOAT16] = {"bfloat16", 2, TYPE_FLOAT32},
+    [DATA_INT8] = {"int8", 1, TYPE_INT32},         [DATA_UINT8] = {"uint8", 1, TYPE_INT32},
+    [DATA_INT16] = {"int16", 2, TYPE_INT32},       [DATA_UINT16] = {"uint16", 2, TYPE_INT32},
+    [DATA_INT32] = {"int32", 4, TYPE_INT32},       [DATA_UINT32] = {"uint32", 4, TYPE_INT64},
+    [DATA_INT64] = {"int64", 8, TYPE_INT64},       [DATA_UINT64] = {"uint64", 8, TYPE_INT64},
+    [DATA_BOOL] = {"bool", 1, TYPE_BOOL},          [DATA_STRING] = {"string", 0, TYPE_FLOAT32},
 };
 
-static const TypeInfo *info(DataType type) {
-    static const TypeInfo OTHER = {"(other)", 0, TYPE_FLOAT};
+static const DataInfo *info(DataType type) {
+    static const DataInfo OTHER = {"(other)", 0, TYPE_FLOAT32};
     return type >= 0 && type < (int64_t)COUNT_OF(TYPES) && TYPES[type].name ? &TYPES[type] : &OTHER;
 }
 
@@ -35,7 +35,7 @@ const char *data_type_name(DataType type) {
 }
 
 bool data_type_is_real(DataType type) {
-    return info(type)->in_graph == TYPE_FLOAT;
+    return info(type)->in_graph == TYPE_FLOAT32;
 }
 
 bool data_type_is_native(DataType type) {

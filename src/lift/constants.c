@@ -134,7 +134,7 @@ void constants_describe_matrix(Lifter *lifter, const Tag *first_row, const Tag *
 
 ValueId constants_weights(Lifter *lifter, const Tag *table, Shape shape, const char *axes) {
     ValueId id;
-    Value *value = lifter_constant(lifter, TYPE_FLOAT, shape, &id);
+    Value *value = lifter_constant(lifter, TYPE_FLOAT32, shape, &id);
     float *numbers = value->data;
     for (int64_t i = 0, count = shape_size(&shape); i < count; i++)
         numbers[i] = float_of_bits(formula_bits(lifter->formula, table[i]));

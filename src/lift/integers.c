@@ -51,7 +51,7 @@ static ValueId build_line(const Mapped *mapped, const Piece *piece) {
     if (piece->slope == 0)
         return offset;
     ValueId line =
-        lifter_node(mapped->lifter, OP_CAST, &mapped->ids, 1, &(Attributes){.to = TYPE_FLOAT});
+        lifter_node(mapped->lifter, OP_CAST, &mapped->ids, 1, &(Attributes){.to = TYPE_FLOAT32});
     if (piece->slope != 1)
         line = graph_add_binary(graph, OP_MUL, line, graph_add_scalar(graph, (float)piece->slope));
     return piece->offset == 0 ? line : graph_add_binary(graph, OP_ADD, line, offset);

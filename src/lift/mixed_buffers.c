@@ -70,7 +70,7 @@ static bool adopt_masked(const Stretch *stretch, size_t at) {
     // What lies only before the elements may be the upper half of a pointer or a size beside them.
     if (!has_inner_filler && !(fabsf(float_of_bits(formula_bits(lifter->formula, filler))) > TINY))
         return false;
-    if (!has_gap || graph_value(lifter->graph, tensor.value)->type != TYPE_FLOAT)
+    if (!has_gap || graph_value(lifter->graph, tensor.value)->type != TYPE_FLOAT32)
         return false;
     ValueId inputs[] = {build_mask(lifter, tags, lifter_shape(lifter, tensor.value)), tensor.value,
                         constants_weights(lifter, &filler, (Shape){0}, NULL)};

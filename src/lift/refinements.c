@@ -21,7 +21,7 @@ void refinements_note(const RegionNodes *nodes, const Keyed *members, size_t cou
         Refinement *refinement = &node->attributes.refinement;
         Shape shape = lifter_shape(lifter, node->output);
         if (!refinement_may_fail(refinement))
-            lifter_constant(lifter, TYPE_FLOAT, shape, &refinement->results);
+            lifter_constant(lifter, TYPE_FLOAT32, shape, &refinement->results);
         refinement->fails_at_zero |= (failures & FAILS_AT_ZERO) != 0;
         refinement->fails_at_infinity |= (failures & FAILS_AT_INFINITY) != 0;
         graph_set_constant_element(graph_value(lifter->graph, refinement->results),

@@ -232,7 +232,7 @@ static bool may_be_map(const Lifter *lifter, const Tensor *tensor) {
     const Shape *shape = &value->shape;
     bool has_area = shape->rank > 2 && shape_span(shape, 2, shape->rank) > 1;
     bool is_flat = shape->rank == 1 && !tensor->shape_is_known;
-    return !tensor->is_buffer && value->type == TYPE_FLOAT && tensor->size >= SMALLEST_MAP &&
+    return !tensor->is_buffer && value->type == TYPE_FLOAT32 && tensor->size >= SMALLEST_MAP &&
            (has_area || is_flat);
 }
 

@@ -93,7 +93,7 @@ static void emit(Matrix *matrix, const Keyed *rows, size_t count, size_t height,
     Tag *first_column = scratch(lifter, Tag, height);
     ValueId inputs[2] = {view_build(lifter, matrix->operand, SHAPE(1, (int64_t)width), NULL)};
     Value *value =
-        lifter_constant(lifter, TYPE_FLOAT, SHAPE((int64_t)height, (int64_t)width), &inputs[1]);
+        lifter_constant(lifter, TYPE_FLOAT32, SHAPE((int64_t)height, (int64_t)width), &inputs[1]);
     float *numbers = value->data;
     for (size_t i = 0, row = 0; i < count; i = keyed_run_end(rows, i, count), row++) {
         weights = band + row % BAND * width;

@@ -126,7 +126,7 @@ ValueId table_read(Lifter *lifter, const Columns *columns, bool may_reuse) {
     if (!machine_read_constants(lifter->machine, end_of_rows(&table, rows) - 4, &last, 1))
         return NO_VALUE;
     Value *value =
-        lifter_constant(lifter, TYPE_FLOAT, SHAPE(rows, (int64_t)table.width), &table.value);
+        lifter_constant(lifter, TYPE_FLOAT32, SHAPE(rows, (int64_t)table.width), &table.value);
     if (!read_rows(lifter, columns, rows, value->data))
         return NO_VALUE;
     if (!list_push(&tensors->tables, table))
@@ -214,8 +214,8 @@ static ValueId source_of_ids(const Graph *graph, ValueId id) {
         const Node *node =
             value->kind == VALUE_COMPUTED ? graph_node(graph, value->producer) : NULL;
         // The first operand of a Where is a test of the same ids.
-        if (!node ||
-            (node->op == OP_CAST && graph_value(graph, node->inputs.items[0])->type == TYPE_FLOAT))
+        if (!node || (node->op == OP_CAST &&
+                      graph_value(graph, node->inputs.items[0])->type == TYPE_FLOAT32))
             return id;
         id = node->inputs.items[0];
     }

@@ -29,7 +29,7 @@ static Term elu(Algebra *algebra, Term x, double alpha) {
 static Term cast(Algebra *algebra, Term x, ElementType from, ElementType to) {
     if (to == TYPE_BOOL && from != TYPE_BOOL)
         return term_subtract(algebra, term_of_integer(1), term_test(algebra, OP_EQUAL, x));
-    return from == TYPE_FLOAT && to != TYPE_FLOAT ? term_function(algebra, OP_CAST, x) : x;
+    return from == TYPE_FLOAT32 && to != TYPE_FLOAT32 ? term_function(algebra, OP_CAST, x) : x;
 }
 
 static Term lower_unary(const Lowering *lowering, Term x) {
@@ -79,7 +79,7 @@ static Term compare(const Lowering *lowering, Term a, Term b) {
     Term difference = term_subtract(algebra, a, b);
     // For integers, a < b and a <= b - 1 are one test: of the half between them, which no integer
     // equals. So it is put on the same side of the step, whichever way the step goes.
-    if (op != OP_EQUAL && lowering->operands[0].value->type != TYPE_FLOAT)
+    if (op != OP_EQUAL && lowering->operands[0].value->type != TYPE_FLOAT32)
         return term_test(algebra, difference.scale > 0 ? OP_LESS : OP_LESS_OR_EQUAL,
                          term_shift(difference, term_of_integer(op == OP_LESS ? 0.5 : -0.5)));
     return term_test(algebra, op, difference);

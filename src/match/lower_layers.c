@@ -11,7 +11,7 @@ bool elements_are_constant(const Elements *elements) {
 
 // NULL unless all elements are constants. They last as long as the algebra.
 static const float *as_weights(const Lowering *lowering, const Elements *elements) {
-    if (!elements->terms && elements->value->type == TYPE_FLOAT)
+    if (!elements->terms && elements->value->type == TYPE_FLOAT32)
         return elements->value->data;
     if (!elements_are_constant(elements))
         return NULL;

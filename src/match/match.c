@@ -114,7 +114,7 @@ static void lower_inputs(Matcher *matcher, int side) {
         size_t size = matcher->progress[side].lowered[id].size;
         next = i < shared->count ? next : atoms_reserve(algebra, size);
         for (size_t k = 0; k < size; k++) {
-            atom_at(algebra, next)->is_integer = graph_value(graph, id)->type != TYPE_FLOAT;
+            atom_at(algebra, next)->is_integer = graph_value(graph, id)->type != TYPE_FLOAT32;
             terms[k] = atom_use(algebra, next++, 1);
         }
         take_digest(matcher, id);

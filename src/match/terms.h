@@ -385,7 +385,7 @@ typedef struct {
 static inline Term element_at(const Elements *elements, int64_t index) {
     if (elements->terms)
         return elements->terms[index];
-    return elements->value->type == TYPE_FLOAT
+    return elements->value->type == TYPE_FLOAT32
                ? term_of_number(((const float *)elements->value->data)[index])
                : term_of_integer(graph_constant_element(elements->value, index));
 }

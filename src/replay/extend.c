@@ -43,7 +43,7 @@ static bool is_scalar(const Extender *extender, Tag constant) {
 
 static bool holds_floats(const Lifter *lifter, Tag element) {
     return graph_value(lifter->graph, tensor_of(lifter->tensors, element)->value)->type ==
-           TYPE_FLOAT;
+           TYPE_FLOAT32;
 }
 
 // Leaves out the tensors of the other operands. False if two have the same.

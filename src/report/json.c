@@ -126,7 +126,7 @@ static json_t *inputs(const Report *report) {
         array = json_append(
             array, json_pack("{s:s, s:o, s:s, s:o, s:o, s:I}", "name", value->name, "shape",
                              json_integers(value->shape.dims, value->shape.rank), "type",
-                             report_type_name(value->type), "ids", limit, "file",
+                             type_name(value->type), "ids", limit, "file",
                              path_of(report, input->file), "offset", (json_int_t)input->offset));
     }
     return array;

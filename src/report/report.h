@@ -45,7 +45,6 @@ static inline int report_call_of(const Node *node) {
 
 // Whether the program read this data, and it is taken as constants rather than as an input.
 bool report_is_constant_file(const Report *report, const DataFile *file);
-const char *report_type_name(ElementType type);
 // Text from a file, with its control characters replaced.
 void report_put_text(const char *text, FILE *out);
 

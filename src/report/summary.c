@@ -116,17 +116,10 @@ void report_put_text(const char *text, FILE *out) {
     fputs(text_make_printable(copy), out);
 }
 
-const char *report_type_name(ElementType type) {
-    return type == TYPE_INT64   ? "int64"
-           : type == TYPE_INT32 ? "int32"
-           : type == TYPE_BOOL  ? "bool"
-                                : "float32";
-}
-
 static void print_input(const Report *report, const Input *input, const Value *value, FILE *out) {
     fprintf(out, "%s: %s", value->name, shape_text(&value->shape).text);
-    if (value->type != TYPE_FLOAT)
-        fprintf(out, " %s", report_type_name(value->type));
+    if (value->type != TYPE_FLOAT32)
+        fprintf(out, " %s", type_name(value->type));
     if (value->id_limit > 0)
         fprintf(out, " from 0 to %lld%s", (long long)value->id_limit - 1,
                 value->id_limit_is_inferred ? " (as far as the table seems to go)" : "");

@@ -80,7 +80,7 @@ NodeText node_text(const Side *side, const Node *node) {
 void shapes_text_append(ShapesText *list, const Shape *shape, ElementType type) {
     size_t length = strlen(list->text);
     snprintf(list->text + length, sizeof list->text - length, "%s%.100s%s", length ? ", " : "",
-             shape_text(shape).text, graph_type_is_integer(type) ? " integers" : "");
+             shape_text(shape).text, type_is_integer(type) ? " integers" : "");
 }
 
 ShapesText shapes_text(const Graph *graph, const ValueList *values) {

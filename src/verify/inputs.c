@@ -34,7 +34,7 @@ static bool resolve(Shape declared, const Shape *found, Shape *shape) {
 
 static bool fits(const SourcePort *port, const Value *input, Shape *shape) {
     return resolve(port->shape, &input->shape, shape) &&
-           graph_type_is_integer(port->type) == graph_type_is_integer(input->type);
+           type_is_integer(port->type) == type_is_integer(input->type);
 }
 
 // `owners` gets, for each of the program's inputs, one of the source's. Names come before order.

@@ -73,7 +73,7 @@ static float set_element(Search *search, Landmark landmark, int how) {
     size_t input = 0;
     while (landmark.element >= shape_size(&input_at(search, input)->shape))
         landmark.element -= shape_size(&input_at(search, input++)->shape);
-    bool is_integer = input_at(search, input)->type != TYPE_FLOAT;
+    bool is_integer = input_at(search, input)->type != TYPE_FLOAT32;
     return search->inputs.numbers[input][landmark.element] = nudge(landmark.at, how, is_integer);
 }
 
@@ -184,7 +184,7 @@ typedef struct {
 static void interpolate(Search *search, const Segment *segment, double share) {
     for (size_t i = 0; i < program_graph(search)->inputs.count; i++) {
         const float *from = segment->ends[0].numbers[i], *to = segment->ends[1].numbers[i];
-        double weight = input_at(search, i)->type == TYPE_FLOAT ? share : 0;
+        double weight = input_at(search, i)->type == TYPE_FLOAT32 ? share : 0;
         for (int64_t k = shape_size(&input_at(search, i)->shape); k-- > 0;)
             search->inputs.numbers[i][k] = (float)(from[k] + weight * ((double)to[k] - from[k]));
     }

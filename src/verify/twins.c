@@ -41,7 +41,7 @@ static Difference compare_constant(const Verifier *verifier, const Node *source,
         double a = graph_constant_element(expected, i % sizes[SOURCE]);
         double b = graph_constant_element(found, i % sizes[PROGRAM]);
         if (a != b && !(isnan(a) && isnan(b)))
-            deviation_add(&deviation, a, b, expected->type == TYPE_FLOAT ? fabs(a) : 0);
+            deviation_add(&deviation, a, b, expected->type == TYPE_FLOAT32 ? fabs(a) : 0);
     }
     return deviation.far > 0 ? difference_of_tensor(verifier, source, own, program, deviation, "")
                              : (Difference){0};

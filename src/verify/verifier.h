@@ -87,7 +87,7 @@ static inline int64_t values_size(const Graph *graph, const ValueList *values) {
 // NULL unless the value is a constant of floats.
 static inline const float *side_floats(const Side *side, ValueId id) {
     const Value *value = graph_value(side->graph, id);
-    return value->kind == VALUE_CONSTANT && value->type == TYPE_FLOAT ? value->data : NULL;
+    return value->kind == VALUE_CONSTANT && value->type == TYPE_FLOAT32 ? value->data : NULL;
 }
 
 // verify.c

@@ -65,7 +65,7 @@ static ValueId add_taps(Graph *graph, ValueId x, Resampling how, int axis, int64
     Shape column = shape_with_rank(&(Shape){0}, shape.rank - axis);
     column.dims[0] = to;
     ValueId indices = graph_add_constant(graph, TYPE_INT64, SHAPE(to));
-    ValueId weights = graph_add_constant(graph, TYPE_FLOAT, column);
+    ValueId weights = graph_add_constant(graph, TYPE_FLOAT32, column);
     for (int64_t at = 0; indices != NO_VALUE && weights != NO_VALUE && at < to; at++) {
         ResizeTap tap = op_resize_tap(how, at, shape.dims[axis], to);
         graph_set_constant_element(graph_value(graph, indices), at,

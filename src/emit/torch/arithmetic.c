@@ -25,8 +25,8 @@ static const char *operand(Script *script, const Node *node, size_t slot) {
     if (!is_literal(script, node, slot))
         return script_operand(script, node, slot);
     const Value *value = script_input(script, node, slot);
-    return value->type == TYPE_FLOAT ? script_float(script, *(const float *)value->data)
-                                     : say(script, "%.0f", graph_constant_element(value, 0));
+    return value->type == TYPE_FLOAT32 ? script_float(script, *(const float *)value->data)
+                                       : say(script, "%.0f", graph_constant_element(value, 0));
 }
 
 static const char *call(Script *script, const char *function, const char *arguments) {
@@ -37,7 +37,7 @@ static const char *call(Script *script, const char *function, const char *argume
 static const char *infix(Script *script, const Node *node, const char *sign) {
     const char *left = operand(script, node, 0);
     const char *right = operand(script, node, 1);
-    if (node->op == OP_DIV && script_input(script, node, 0)->type != TYPE_FLOAT)
+    if (node->op == OP_DIV && script_input(script, node, 0)->type != TYPE_FLOAT32)
         return say(script, "torch.div(%s, %s, rounding_mode=\"trunc\")", left, right);
     if (node->op == OP_ADD && right[0] == '-')
         return say(script, "%s - %s", left, right + 1);
@@ -96,9 +96,9 @@ const char *script_arg_max(Script *script, const Node *node) {
 static const char *clip(Script *script, const Node *node, const char *x) {
     const Attributes *own = &node->attributes;
     ElementType type = script_input(script, node, 0)->type;
-    if (type != TYPE_FLOAT)
-        return say(script, "%s.clamp(%lld, %lld)", x, (long long)graph_saturate(type, own->alpha),
-                   (long long)graph_saturate(type, own->beta));
+    if (type != TYPE_FLOAT32)
+        return say(script, "%s.clamp(%lld, %lld)", x, (long long)type_saturate(type, own->alpha),
+                   (long long)type_saturate(type, own->beta));
     if (own->alpha == 0 && own->beta == 6)
         return call(script, "F.relu6", x);
     return say(script, "%s.clamp(%s, %s)", x, script_float(script, own->alpha),

@@ -118,7 +118,7 @@ static const char *layer_norm(Script *script, const Node *node) {
     Weights weights[MAX_MODULE_WEIGHTS];
     // PyTorch 1.13 has none without a bias.
     if (list_weights(script, node, weights) == 1)
-        weights[1] = (Weights){"bias", TYPE_FLOAT, .shape = SHAPE(width),
+        weights[1] = (Weights){"bias", TYPE_FLOAT32, .shape = SHAPE(width),
                                .data = arena_array(&script->arena, float, (size_t)width)};
     return apply(script, node, say(script, "nn.LayerNorm(%lld%s)", width, epsilon), weights, 2);
 }
@@ -153,7 +153,7 @@ static const char *prelu(Script *script, const Node *node) {
 
 static const char *embedding(Script *script, const Node *node) {
     const Value *table = script_input(script, node, 0);
-    if (table->kind != VALUE_CONSTANT || table->type != TYPE_FLOAT || table->shape.rank != 2 ||
+    if (table->kind != VALUE_CONSTANT || table->type != TYPE_FLOAT32 || table->shape.rank != 2 ||
         node->attributes.axis != 0)
         return NULL;
     Weights weights = script_weights("weight", table);

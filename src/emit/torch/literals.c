@@ -42,7 +42,7 @@ const char *script_sizes(Script *script, const int64_t *numbers, int count) {
 }
 
 const char *script_type(ElementType type) {
-    static const char *const NAMES[] = {[TYPE_FLOAT] = "torch.float32",
+    static const char *const NAMES[] = {[TYPE_FLOAT32] = "torch.float32",
                                         [TYPE_INT64] = "torch.int64",
                                         [TYPE_INT32] = "torch.int32",
                                         [TYPE_BOOL] = "torch.bool"};

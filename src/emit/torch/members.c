@@ -11,7 +11,7 @@ Weights script_weights(const char *name, const Value *constant) {
 static const char *zeros(Script *script, const Weights *weights) {
     const Shape *shape = &weights->shape;
     const char *sizes = shape->rank ? script_integers(script, shape->dims, shape->rank) : "()";
-    return weights->type == TYPE_FLOAT
+    return weights->type == TYPE_FLOAT32
                ? say(script, "torch.zeros(%s)", sizes)
                : say(script, "torch.zeros(%s, dtype=%s)", sizes, script_type(weights->type));
 }
@@ -27,10 +27,10 @@ const char *script_buffer(Script *script, Weights weights) {
 // Nobody would train a mask, or a single number.
 static bool is_trainable(const Value *constant) {
     int64_t size = shape_size(&constant->shape);
-    for (int64_t i = 0; constant->type == TYPE_FLOAT && i < size; i++)
+    for (int64_t i = 0; constant->type == TYPE_FLOAT32 && i < size; i++)
         if (!(fabsf(((const float *)constant->data)[i]) < 1e9F))
             return false;
-    return constant->type == TYPE_FLOAT && size > 1;
+    return constant->type == TYPE_FLOAT32 && size > 1;
 }
 
 const char *script_value(Script *script, ValueId id) {

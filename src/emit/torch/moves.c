@@ -79,7 +79,7 @@ static const char *pad(Script *script, const Node *node, const char *x) {
             : say(script, ", value=%s", script_float(script, node->attributes.alpha));
     if (padding->mode != PAD_CONSTANT) {
         if (first < 2 || source->rank > 2 + MAX_SPATIAL_RANK || !is_narrow ||
-            script_input(script, node, 0)->type != TYPE_FLOAT)
+            script_input(script, node, 0)->type != TYPE_FLOAT32)
             return pad_by_indices(script, node, x);
         first = 2;
         options = padding->mode == PAD_EDGE ? ", mode=\"replicate\"" : ", mode=\"reflect\"";

@@ -8,20 +8,20 @@
 enum { ALIGNMENT = 8, BAND = 16 };
 
 static size_t byte_count(const Weights *weights) {
-    return (size_t)shape_size(&weights->shape) * graph_element_size(weights->type);
+    return (size_t)shape_size(&weights->shape) * type_size(weights->type);
 }
 
 // With the wider elements first, each tensor is aligned.
 static int by_width(const void *a, const void *b) {
     const Weights *left = a;
     const Weights *right = b;
-    int order = ORDER_OF(graph_element_size(right->type), graph_element_size(left->type));
+    int order = ORDER_OF(type_size(right->type), type_size(left->type));
     return order ? order : strverscmp(left->name, right->name);
 }
 
 static json_t *entry_of(const Weights *weights, size_t offset) {
     static const char *const TYPES[] = {
-        [TYPE_FLOAT] = "F32", [TYPE_INT64] = "I64", [TYPE_INT32] = "I32", [TYPE_BOOL] = "BOOL"};
+        [TYPE_FLOAT32] = "F32", [TYPE_INT64] = "I64", [TYPE_INT32] = "I32", [TYPE_BOOL] = "BOOL"};
     json_t *shape = json_array();
     for (int axis = 0; axis < weights->shape.rank; axis++)
         if (json_array_append_new(shape, json_integer(weights->shape.dims[axis])) != 0) {

@@ -24,7 +24,7 @@ static Real modulo(Real a, Real b, bool truncates) {
 }
 
 static Real cast(Real x, ElementType to) {
-    return to == TYPE_FLOAT ? x : to == TYPE_BOOL ? (Real)(x != 0) : trunc(x);
+    return to == TYPE_FLOAT32 ? x : to == TYPE_BOOL ? (Real)(x != 0) : trunc(x);
 }
 
 // The operator is chosen outside the loop, so that each loop is tight.

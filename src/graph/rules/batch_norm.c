@@ -201,7 +201,7 @@ static bool peel_folded_norm(Rewriter *rewriter, Norm *norm) {
         match_size(graph, inverse) == 1)
         return false;
     int64_t channels = match_size(graph, inverse);
-    norm->variance = graph_add_constant(graph, TYPE_FLOAT, SHAPE(channels));
+    norm->variance = graph_add_constant(graph, TYPE_FLOAT32, SHAPE(channels));
     for (int64_t i = 0; norm->variance != NO_VALUE && i < channels; i++) {
         double r = match_floats(graph, inverse)[i];
         if (!(r > 1e-15 && r < 1e15))
@@ -227,7 +227,7 @@ ValueId rule_folded_batch_norm(Rewriter *rewriter, const Node *node) {
     norm.x = match_input(sum, 0);
     if (!peel_folded_norm(rewriter, &norm) || !peel_folded_norm(rewriter, &other))
         return NO_VALUE;
-    other.beta = graph_add_constant(graph, TYPE_FLOAT, *match_shape(graph, other.variance));
+    other.beta = graph_add_constant(graph, TYPE_FLOAT32, *match_shape(graph, other.variance));
     ValueId first = other.beta == NO_VALUE ? NO_VALUE : add_norm(graph, &norm, &shape);
     ValueId second = first == NO_VALUE ? NO_VALUE : add_norm(graph, &other, &shape);
     return second == NO_VALUE

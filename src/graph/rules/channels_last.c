@@ -76,7 +76,7 @@ ValueId rule_channels_last(Rewriter *rewriter, const Node *node) {
         row->dims[0] != 1)
         return NO_VALUE;
     ValueId inputs[] = {graph_add_reshape(graph, match_input(transpose, 0), *row),
-                        graph_add_constant(graph, TYPE_FLOAT, old->shape),
+                        graph_add_constant(graph, TYPE_FLOAT32, old->shape),
                         node->inputs.count > 2 ? match_input(node, 2) : NO_VALUE};
     if (inputs[1] == NO_VALUE || !(reorder_columns(old->data, old->shape.dims[0] * blocking.blocks,
                                                    blocking.channels, blocking.places) ||

@@ -21,7 +21,7 @@ ValueId rule_reshape_constant(Rewriter *rewriter, const Node *node) {
     id = graph_add_constant(graph, constant->type, *shape);
     if (id != NO_VALUE) {
         Value *copy = graph_value(graph, id);
-        memcpy(copy->data, constant->data, shape_size(shape) * graph_element_size(copy->type));
+        memcpy(copy->data, constant->data, shape_size(shape) * type_size(copy->type));
         memcpy(copy->layout, constant->layout, sizeof copy->layout);
     }
     return id;
@@ -32,7 +32,7 @@ ValueId rule_fold_constants(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     const Value *output = graph_value(graph, node->output);
     // The evaluator could round a large integer.
-    if (node->op == OP_PLACEHOLDER || graph_type_is_integer(output->type))
+    if (node->op == OP_PLACEHOLDER || type_is_integer(output->type))
         return NO_VALUE;
     for (size_t slot = 0; slot < node->inputs.count; slot++)
         if (graph_value(graph, match_input(node, slot))->kind != VALUE_CONSTANT)
@@ -42,7 +42,7 @@ ValueId rule_fold_constants(Rewriter *rewriter, const Node *node) {
     if (id != NO_VALUE) {
         void *data = graph_value(graph, id)->data;
         int64_t size = shape_size(&output->shape);
-        if (output->type == TYPE_FLOAT)
+        if (output->type == TYPE_FLOAT32)
             memcpy(data, numbers, size * sizeof *numbers);
         else
             for (int64_t i = 0; i < size; i++)

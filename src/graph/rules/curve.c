@@ -20,7 +20,7 @@ static bool tests_finiteness(const Graph *graph, const Node *node) {
 // Operators that jump or turn at more points than the comparison could find are left out.
 static const Node *step_node(const Graph *graph, ValueId id) {
     const Value *value = graph_value(graph, id);
-    if (value->kind != VALUE_COMPUTED || graph_type_is_integer(value->type))
+    if (value->kind != VALUE_COMPUTED || type_is_integer(value->type))
         return NULL;
     const Node *node = graph_node(graph, value->producer);
     const OpInfo *info = op_info(node->op);
@@ -97,8 +97,8 @@ bool curve_read(const Graph *graph, ValueId result, ValueId variable, Curve *cur
     curve->most = INFINITY;
     curve->is_magnified = false;
     const Node *last = step_node(graph, match_root(graph, result));
-    return last && graph_value(graph, variable)->type == TYPE_FLOAT &&
-           graph_value(graph, result)->type == TYPE_FLOAT &&
+    return last && graph_value(graph, variable)->type == TYPE_FLOAT32 &&
+           graph_value(graph, result)->type == TYPE_FLOAT32 &&
            read_operand(&(Reader){graph, curve, variable, last->region}, result, 0, &operand,
                         &number) &&
            operand >= 0;

@@ -18,7 +18,7 @@ static uint64_t hash_input(const Graph *graph, ValueId id) {
     const Value *value = graph_value(graph, id);
     if (!value->data)
         return hash_bytes(&id, sizeof id);
-    size_t size = shape_size(&value->shape) * graph_element_size(value->type);
+    size_t size = shape_size(&value->shape) * type_size(value->type);
     return hash_bytes(value->data, size < HASHED_BYTES ? size : HASHED_BYTES);
 }
 
@@ -77,7 +77,7 @@ static bool is_worth_sharing(const Rewriter *rewriter, ValueId id) {
 
 static bool have_same_bits(const Value *a, const Value *b) {
     return a->type == b->type && shape_equal(&a->shape, &b->shape) &&
-           memcmp(a->data, b->data, shape_size(&a->shape) * graph_element_size(a->type)) == 0;
+           memcmp(a->data, b->data, shape_size(&a->shape) * type_size(a->type)) == 0;
 }
 
 // Constants with the same shape and bits -> the first, as in the cells of an unrolled RNN. Exact.

@@ -73,7 +73,7 @@ static ValueId add_gated_conv(Graph *graph, const Gating *gating) {
     const Node *conv = gating->conv;
     const Shape *map = match_shape(graph, match_input(conv, 0));
     ValueId weights =
-        graph_add_constant(graph, TYPE_FLOAT, *match_shape(graph, match_input(conv, 1)));
+        graph_add_constant(graph, TYPE_FLOAT32, *match_shape(graph, match_input(conv, 1)));
     const float *numbers = match_floats(graph, gating->factors[1 - gating->gate].origin);
     for (int64_t i = 0; weights != NO_VALUE && i < match_size(graph, weights); i++)
         ((float *)graph_value(graph, weights)->data)[i] =

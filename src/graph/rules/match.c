@@ -28,7 +28,7 @@ const float *match_floats(const Graph *graph, ValueId id) {
     if (id == NO_VALUE)
         return NULL;
     const Value *value = graph_value(graph, match_root(graph, id));
-    return value->type == TYPE_FLOAT ? value->data : NULL;
+    return value->type == TYPE_FLOAT32 ? value->data : NULL;
 }
 
 bool match_number(const Graph *graph, ValueId id, float *number) {
@@ -54,7 +54,7 @@ bool match_identical(const Graph *graph, ValueId a, ValueId b) {
     int64_t size = shape_size(&left->shape);
     return a == b || (left->data && right->data && size <= SMALL_CONSTANT &&
                       left->type == right->type && shape_equal(&left->shape, &right->shape) &&
-                      memcmp(left->data, right->data, size * graph_element_size(left->type)) == 0);
+                      memcmp(left->data, right->data, size * type_size(left->type)) == 0);
 }
 
 bool match_equal(const Graph *graph, ValueId a, ValueId b) {
@@ -113,7 +113,7 @@ unsigned match_repeated_axes(const Shape *operand, const Shape *result) {
 }
 
 ValueId match_add_filled(Graph *graph, Shape shape, float number) {
-    ValueId id = graph_add_constant(graph, TYPE_FLOAT, shape);
+    ValueId id = graph_add_constant(graph, TYPE_FLOAT32, shape);
     for (int64_t i = 0, size = shape_size(&shape); id != NO_VALUE && i < size; i++)
         ((float *)graph_value(graph, id)->data)[i] = number;
     return id;

@@ -32,7 +32,7 @@ static ValueId add_bounds(Graph *graph, const Node *node, float bound, float nev
     ValueId results = node->attributes.refinement.results;
     if (match_is(graph, results, 1))
         return graph_add_scalar(graph, bound);
-    ValueId bounds = graph_add_constant(graph, TYPE_FLOAT, *match_shape(graph, node->output));
+    ValueId bounds = graph_add_constant(graph, TYPE_FLOAT32, *match_shape(graph, node->output));
     for (int64_t i = 0; bounds != NO_VALUE && i < match_size(graph, results); i++)
         graph_set_constant_element(graph_value(graph, bounds), i,
                                    match_floats(graph, results)[i] != 0 ? bound : never);

@@ -220,7 +220,7 @@ static void squeeze_integer_inputs(Settler *settler) {
         ValueId id = settler->graph->inputs.items[i];
         const Value *input = graph_value(settler->graph, id);
         Shape *shape = &settler->choices[id].form.result;
-        if (graph_type_is_integer(input->type) && !input->shape_is_fixed && shape->rank > 2 &&
+        if (type_is_integer(input->type) && !input->shape_is_fixed && shape->rank > 2 &&
             shape_span(shape, 1, shape->rank - 1) == 1)
             *shape = SHAPE(shape->dims[0], shape->dims[shape->rank - 1]);
     }

@@ -10,7 +10,7 @@ typedef struct {
 
 static Statistics measure(const Value *constant) {
     int64_t count = shape_size(&constant->shape);
-    const float *floats = constant->type == TYPE_FLOAT ? constant->data : NULL;
+    const float *floats = constant->type == TYPE_FLOAT32 ? constant->data : NULL;
     double least = INFINITY, most = -INFINITY, sum = 0, squares = 0, zeros = 0;
     for (int64_t i = 0; i < count; i++) {
         double number = floats ? floats[i] : graph_constant_element(constant, i);

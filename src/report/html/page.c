@@ -67,7 +67,7 @@ static void put_verdict(Page *page) {
 
 static void put_port(Page *page, const char *role, const char *name, const Value *value) {
     fprintf(page->out, "<div><dt>%s</dt><dd>%s <span>%s %s</span></dd></div>\n", role,
-            page_escape(page, name), shape_text(&value->shape).text, report_type_name(value->type));
+            page_escape(page, name), shape_text(&value->shape).text, type_name(value->type));
 }
 
 static long long count_weights(Page *page) {

@@ -21,7 +21,7 @@ typedef struct {
 
 static ValueId build(Graph *graph, const Case *c) {
     ValueId x = graph_add_input(graph, SHAPE(SIZE));
-    ValueId scale = graph_add_constant(graph, TYPE_FLOAT, SHAPE(SIZE));
+    ValueId scale = graph_add_constant(graph, TYPE_FLOAT32, SHAPE(SIZE));
     memcpy(graph_value(graph, scale)->data, c->scale, sizeof c->scale);
     ValueId result = graph_add_unary(graph, c->op, x);
     if (c->shift != 0)

@@ -23,7 +23,7 @@ ValueId input(Suite *suite, Shape shape) {
 }
 
 ValueId constant(Suite *suite, Shape shape) {
-    ValueId id = graph_add_constant(&suite->graph, TYPE_FLOAT, shape);
+    ValueId id = graph_add_constant(&suite->graph, TYPE_FLOAT32, shape);
     fill_randomly(suite, graph_value(&suite->graph, id)->data, shape_size(&shape));
     return id;
 }
@@ -108,7 +108,7 @@ void finish(Suite *suite, const char *name) {
         float *numbers = malloc(size * sizeof *numbers);
         fill_randomly(suite, numbers, size);
         for (int64_t j = 0;
-             j < size && graph_value(graph, graph->inputs.items[i])->type != TYPE_FLOAT; j++)
+             j < size && graph_value(graph, graph->inputs.items[i])->type != TYPE_FLOAT32; j++)
             numbers[j] = roundf(numbers[j]);
         assert_true(evaluator_set(evaluator, graph->inputs.items[i], numbers, &error));
         save(suite, name, "in", i ? "ab" : "wb", numbers, size * sizeof *numbers);

@@ -63,7 +63,7 @@ static void integers(void **state) {
     Suite *suite = *state;
     Graph *graph = &suite->graph;
     ValueId table = constant(suite, SHAPE(5, 3));
-    for (ElementType type = TYPE_INT64; type <= TYPE_INT32; type++) {
+    for (ElementType type = TYPE_INT64; type >= TYPE_INT32; type--) {
         ValueId x = graph_add_typed_input(graph, type, SHAPE(6, 4));
         ValueId moved = apply(suite, OP_TRANSPOSE, graph_add_reshape(graph, x, SHAPE(3, 8)),
                               (Attributes){.perm = {1, 0}});
@@ -81,7 +81,7 @@ static void integers(void **state) {
             apply(suite, OP_CAST, input(suite, SHAPE(9)), (Attributes){.to = type})};
         for (size_t i = 0; i < COUNT_OF(indices); i++)
             output(suite, graph_add_binary(graph, OP_GATHER, table, indices[i]));
-        output(suite, apply(suite, OP_CAST, x, (Attributes){.to = TYPE_FLOAT}));
+        output(suite, apply(suite, OP_CAST, x, (Attributes){.to = TYPE_FLOAT32}));
     }
     finish(suite, "integers");
 }

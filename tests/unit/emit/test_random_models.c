@@ -10,6 +10,8 @@
 
 enum { MOST_STEPS = 5, MOST_TRIES = 200, MOST_ELEMENTS = 1 << 16 };
 
+static const ElementType TYPES[] = {TYPE_FLOAT32, TYPE_INT64, TYPE_INT32, TYPE_BOOL};
+
 typedef struct {
     Suite suite;
     ValueId x, earlier; // the chain's end, and some value before it
@@ -45,9 +47,9 @@ static ValueId exact_constant(Chain *chain, ElementType type, Shape shape) {
     for (int64_t i = 0; i < shape_size(&shape); i++) {
         double number = (double)(pick(chain, 1, 9) * (one_in(chain, 2) ? 1 : -1));
         graph_set_constant_element(value_of(chain, id), i,
-                                   type == TYPE_FLOAT  ? number / 4
-                                   : type == TYPE_BOOL ? number > 0
-                                                       : number);
+                                   type == TYPE_FLOAT32 ? number / 4
+                                   : type == TYPE_BOOL  ? number > 0
+                                                        : number);
     }
     return id;
 }
@@ -55,7 +57,7 @@ static ValueId exact_constant(Chain *chain, ElementType type, Shape shape) {
 static ValueId broadcast_operand(Chain *chain, ElementType type) {
     if (one_in(chain, 4))
         return chain->earlier;
-    if (type == TYPE_FLOAT && one_in(chain, 2))
+    if (type == TYPE_FLOAT32 && one_in(chain, 2))
         return graph_add_scalar(&chain->suite.graph, pick_number(chain));
     Shape full = shape_of(chain), shape = {(int)pick(chain, 0, full.rank), {0}};
     for (int axis = 0; axis < shape.rank; axis++)
@@ -128,14 +130,13 @@ static size_t pick_inputs(Chain *chain, Op op, Attributes *attributes, ValueId *
     ElementType type = value_of(chain, chain->x)->type;
     if (op_is_contraction(op) || op == OP_BATCH_NORM || op == OP_LAYER_NORM)
         return pick_weights(chain, op, attributes, inputs);
-    if (op == OP_GATHER && graph_type_is_integer(type)) {
+    if (op == OP_GATHER && type_is_integer(type)) {
         inputs[0] = constant(&chain->suite, SHAPE(5, 3));
         inputs[1] = apply(&chain->suite, OP_CLIP, chain->x, (Attributes){.alpha = -5, .beta = 4});
         attributes->axis = 0;
     } else if (op == OP_GATHER) {
         Shape count = {(int)pick(chain, 0, 2), {pick(chain, 1, 3), 2}};
-        inputs[1] =
-            graph_add_constant(&chain->suite.graph, pick(chain, TYPE_INT64, TYPE_INT32), count);
+        inputs[1] = graph_add_constant(&chain->suite.graph, TYPES[pick(chain, 1, 2)], count);
         int64_t length = shape.rank ? shape.dims[attributes->axis] : 1;
         for (int64_t i = 0; i < shape_size(&count); i++)
             graph_set_constant_element(value_of(chain, inputs[1]), i,
@@ -144,7 +145,7 @@ static size_t pick_inputs(Chain *chain, Op op, Attributes *attributes, ValueId *
         shape.dims[attributes->axis] = 2;
         inputs[1] = one_in(chain, 2) ? chain->earlier : exact_constant(chain, type, shape);
     } else if (op == OP_WHERE) {
-        type = type == TYPE_BOOL ? (ElementType)pick(chain, TYPE_FLOAT, TYPE_INT32) : type;
+        type = type == TYPE_BOOL ? TYPES[pick(chain, 0, 2)] : type;
         inputs[1] =
             type == value_of(chain, chain->x)->type ? chain->x : broadcast_operand(chain, type);
         inputs[0] = inputs[1] == chain->x ? broadcast_operand(chain, TYPE_BOOL) : chain->x;
@@ -208,7 +209,7 @@ static Attributes pick_attributes(Chain *chain, Op op) {
     own.axes = one_in(chain, 2) ? 1u << own.axis : (unsigned)pick(chain, 0, (1 << shape.rank) - 1);
     own.keep_dims = !one_in(chain, 3);
     own.picks_last = own.truncates = one_in(chain, 2);
-    own.to = (ElementType)pick(chain, TYPE_FLOAT, TYPE_BOOL);
+    own.to = TYPES[pick(chain, 0, 3)];
     own.resampling.grid = (ResizeGrid)pick(chain, 0, GRID_COUNT - 1);
     own.resampling.sample = (ResizeSample)min_of(pick(chain, 0, SAMPLE_LINEAR + 1), SAMPLE_LINEAR);
     own.shape = pick_target(chain, op);
@@ -220,7 +221,7 @@ static Attributes pick_attributes(Chain *chain, Op op) {
         *(one_in(chain, 2) ? &own.alpha : &own.beta) *= INFINITY;
     if (op == OP_CLIP && !(own.alpha < INFINITY && own.beta > -INFINITY))
         own.alpha = -(own.beta = INFINITY);
-    if (value_of(chain, chain->x)->type != TYPE_FLOAT) {
+    if (value_of(chain, chain->x)->type != TYPE_FLOAT32) {
         own.alpha = value_of(chain, chain->x)->type == TYPE_BOOL ? (float)(own.alpha > 0)
                                                                  : truncf(own.alpha);
         own.beta = truncf(own.beta);
@@ -236,7 +237,7 @@ static Attributes pick_attributes(Chain *chain, Op op) {
 
 static bool is_discontinuous(Op op, const Attributes *own) {
     return op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND || op == OP_MOD || op == OP_ARG_MAX ||
-           op_info(op)->family == FAMILY_COMPARE || (op == OP_CAST && own->to != TYPE_FLOAT);
+           op_info(op)->family == FAMILY_COMPARE || (op == OP_CAST && own->to != TYPE_FLOAT32);
 }
 
 // A sum or a product of two floats is rounded alike everywhere, unless a runtime fuses it.
@@ -261,7 +262,7 @@ static bool try_step(Chain *chain, Op op) {
         return false;
     chain->earlier = one_in(chain, 2) ? chain->x : chain->earlier;
     chain->x = result;
-    chain->is_exact &= is_exact(op, &own) || value_of(chain, result)->type != TYPE_FLOAT;
+    chain->is_exact &= is_exact(op, &own) || value_of(chain, result)->type != TYPE_FLOAT32;
     return true;
 }
 
@@ -276,12 +277,12 @@ static void start(Chain *chain) {
         shape.dims[1] = 16;
     if (shape.rank == 3 && one_in(chain, 6))
         shape.dims[2] = pick(chain, 1000, 4000);
-    ElementType type = one_in(chain, 6) ? pick(chain, TYPE_INT64, TYPE_INT32) : TYPE_FLOAT;
+    ElementType type = one_in(chain, 6) ? TYPES[pick(chain, 1, 2)] : TYPE_FLOAT32;
     ValueId x = graph_add_typed_input(graph, type, shape);
     // Wide ranges, and halves for the ties.
-    if (type == TYPE_FLOAT && one_in(chain, 3))
+    if (type == TYPE_FLOAT32 && one_in(chain, 3))
         x = graph_add_binary(graph, OP_MUL, x, graph_add_scalar(graph, one_in(chain, 2) ? 4 : 16));
-    if (type == TYPE_FLOAT && one_in(chain, 6))
+    if (type == TYPE_FLOAT32 && one_in(chain, 6))
         x = graph_add_binary(graph, OP_MUL, graph_add_unary(graph, OP_FLOOR, x),
                              graph_add_scalar(graph, 0.5f));
     chain->x = chain->earlier = x;
@@ -352,7 +353,7 @@ static ValueId add_normalisation(Chain *chain) {
             : graph_add_binary(&suite->graph, OP_POW, x,
                                graph_add_scalar(&suite->graph, one_in(chain, 3) ? 4 : 2));
     ValueId epsilon = one_in(chain, 6)
-                          ? apply(suite, OP_ABS, broadcast_operand(chain, TYPE_FLOAT), over)
+                          ? apply(suite, OP_ABS, broadcast_operand(chain, TYPE_FLOAT32), over)
                           : graph_add_scalar(&suite->graph, 0.1f);
     ValueId variance = combine(chain, OP_ADD, apply(suite, OP_REDUCE_MEAN, square, over), epsilon);
     x = combine(chain, OP_DIV, one_in(chain, 8) ? chain->x : x,
@@ -360,7 +361,8 @@ static ValueId add_normalisation(Chain *chain) {
     Shape row = SHAPE(shape_of(chain).dims[shape_of(chain).rank - 1]);
     for (int step = 0; step < 2; step++)
         x = combine(chain, step ? OP_ADD : OP_MUL, x,
-                    one_in(chain, 3) ? broadcast_operand(chain, TYPE_FLOAT) : constant(suite, row));
+                    one_in(chain, 3) ? broadcast_operand(chain, TYPE_FLOAT32)
+                                     : constant(suite, row));
     return x;
 }
 
@@ -385,7 +387,7 @@ static ValueId add_gelu(Chain *chain) {
 }
 
 static void try_spelt_layer(Chain *chain) {
-    if (value_of(chain, chain->x)->type != TYPE_FLOAT || shape_of(chain).rank == 0)
+    if (value_of(chain, chain->x)->type != TYPE_FLOAT32 || shape_of(chain).rank == 0)
         return;
     ValueId result = one_in(chain, 3) ? add_gelu(chain) : add_normalisation(chain);
     chain->suite.graph.error = (Error){0};

@@ -26,7 +26,7 @@ static void fill_between(float *contents, int64_t count, ValueId id, float low, 
 }
 
 ValueId between(Graph *graph, Shape shape, float low, float high) {
-    ValueId id = graph_add_constant(graph, TYPE_FLOAT, shape);
+    ValueId id = graph_add_constant(graph, TYPE_FLOAT32, shape);
     fill_between(graph_value(graph, id)->data, shape_size(&shape), id, low, high);
     return id;
 }
@@ -36,7 +36,7 @@ ValueId weights(Graph *graph, Shape shape) {
 }
 
 ValueId numbers(Graph *graph, Shape shape, const float *contents) {
-    ValueId id = graph_add_constant(graph, TYPE_FLOAT, shape);
+    ValueId id = graph_add_constant(graph, TYPE_FLOAT32, shape);
     memcpy(graph_value(graph, id)->data, contents, shape_size(&shape) * sizeof *contents);
     return id;
 }

@@ -160,7 +160,7 @@ static void bias_passes_a_residual_of_the_same_call(void **state) {
 static void neutral_operands_and_idle_bounds_vanish(void **state) {
     Graph *graph = *state;
     ValueId x = graph_add_input(graph, SHAPE(1, 4)), y = number_with(graph, OP_MUL, 1, x);
-    y = graph_add_binary(graph, OP_ADD, y, graph_add_constant(graph, TYPE_FLOAT, SHAPE(1, 4)));
+    y = graph_add_binary(graph, OP_ADD, y, graph_add_constant(graph, TYPE_FLOAT32, SHAPE(1, 4)));
     y = with_number(graph, OP_MAX, with_number(graph, OP_DIV, y, 1), -FLT_MAX);
     rewrite_to(graph, y, "");
     assert_int_equal(graph_representative(graph, y), x);
@@ -169,7 +169,7 @@ static void neutral_operands_and_idle_bounds_vanish(void **state) {
 
     y = with_number(graph, OP_MIN, graph_add_input(graph, SHAPE(1, 4)), 1e38f);
     y = number_with(graph, OP_DIV, 1, with_number(graph, OP_MUL, y, 1 + FLT_EPSILON));
-    y = graph_add_binary(graph, OP_ADD, y, graph_add_constant(graph, TYPE_FLOAT, SHAPE(2, 4)));
+    y = graph_add_binary(graph, OP_ADD, y, graph_add_constant(graph, TYPE_FLOAT32, SHAPE(2, 4)));
     expect_rewrite(graph, y, "Min Mul Div Add");
 }
 

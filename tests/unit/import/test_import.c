@@ -36,7 +36,7 @@ static const char *name_of(const Job *job, ValueId value) {
 }
 
 static void write_port(const Job *job, const char *role, const SourcePort *port) {
-    fprintf(job->result, "%s\t%s\t%d\t%s\n", role, port->name, graph_onnx_type(port->type),
+    fprintf(job->result, "%s\t%s\t%d\t%s\n", role, port->name, TYPE_INFO[port->type].onnx,
             shape_text(&port->shape).text);
 }
 
@@ -58,11 +58,11 @@ static void write_source_nodes(const Job *job) {
 // Computed elements are floats, whatever their type.
 static void write_tensor(const Job *job, const char *role, ValueId id, const float *computed) {
     const Value *value = graph_value(&job->model.graph, id);
-    ElementType stored = value->data ? value->type : TYPE_FLOAT;
+    ElementType stored = value->data ? value->type : TYPE_FLOAT32;
     fprintf(job->result, "%s\t%s\t%d\t%s\t%d\n", role, name_of(job, id),
-            graph_onnx_type(value->type), shape_text(&value->shape).text, graph_onnx_type(stored));
-    fwrite(value->data ? value->data : computed, graph_element_size(stored),
-           shape_size(&value->shape), job->data);
+            TYPE_INFO[value->type].onnx, shape_text(&value->shape).text, TYPE_INFO[stored].onnx);
+    fwrite(value->data ? value->data : computed, type_size(stored), shape_size(&value->shape),
+           job->data);
 }
 
 static bool write_graph(Job *job) {

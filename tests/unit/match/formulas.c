@@ -13,7 +13,7 @@ uint32_t random_below(uint32_t *seed, uint32_t end) {
 }
 
 static ValueId add_weights(Graph *graph, Shape shape, uint32_t seed, float factor) {
-    ValueId id = graph_add_constant(graph, TYPE_FLOAT, shape);
+    ValueId id = graph_add_constant(graph, TYPE_FLOAT32, shape);
     float *weights = graph_value(graph, id)->data;
     for (int64_t i = 0; i < shape_size(&shape); i++)
         weights[i] = ((float)random_below(&seed, 2001) / 1000 - 1) * factor;

@@ -1,0 +1,74 @@
+// The types of the numbers in a register's lanes, in an expression and in a tensor.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// float32 comes first, so that it is the type of anything zeroed.
+typedef enum {
+    TYPE_FLOAT32,
+    TYPE_FLOAT64,
+    TYPE_FLOAT16,
+    TYPE_BFLOAT16,
+    TYPE_INT8,
+    TYPE_INT16,
+    TYPE_INT32,
+    TYPE_INT64,
+    TYPE_UINT8,
+    TYPE_UINT16,
+    TYPE_UINT32,
+    TYPE_UINT64,
+    TYPE_BOOL, // one byte, 0 or 1
+} ElementType;
+
+// It is no enumerator, so that the compiler can tell whether a switch has every type.
+#define TYPE_COUNT ((ElementType)(TYPE_BOOL + 1))
+
+typedef enum { NUMBER_FLOAT, NUMBER_SIGNED, NUMBER_UNSIGNED, NUMBER_BOOL } NumberKind;
+
+typedef struct {
+    const char *name; // as NumPy and PyTorch spell it: "float32", "uint8"
+    NumberKind kind;
+    unsigned size;          // in bytes
+    int digits;             // it holds every integer up to 2^digits - 1: 24 for float32, 7 for int8
+    double lowest, highest; // of its finite numbers; rounded for the 64-bit integers
+    int onnx;               // its number in TensorProto.DataType
+    const char *safetensors; // its name in that format: "F32"
+} TypeInfo;
+
+extern const TypeInfo TYPE_INFO[TYPE_COUNT];
+
+static inline size_t type_size(ElementType type) {
+    return TYPE_INFO[type].size;
+}
+static inline const char *type_name(ElementType type) {
+    return TYPE_INFO[type].name;
+}
+static inline bool type_is_float(ElementType type) {
+    return TYPE_INFO[type].kind == NUMBER_FLOAT;
+}
+// Signed or unsigned; bool is neither this nor a float.
+static inline bool type_is_integer(ElementType type) {
+    return TYPE_INFO[type].kind == NUMBER_SIGNED || TYPE_INFO[type].kind == NUMBER_UNSIGNED;
+}
+
+// Each returns false if there is no such type.
+bool type_from_name(const char *name, ElementType *type);
+bool type_from_onnx(int64_t number, ElementType *type);
+// Whether every number of `part` is also one of `whole`, so that a cast to `whole` loses nothing.
+bool type_holds(ElementType whole, ElementType part);
+// The integer of that type nearest to `number` rounded towards zero; the lowest for a NaN. A uint64
+// comes as its bits, here and below.
+int64_t type_saturate(ElementType type, double number);
+
+// Elements of an array, which need not be aligned. They convert as ONNX's Cast does: a float is
+// rounded to nearest, a float becomes an integer by type_saturate, an integer keeps its low bits,
+// and all but zero is true.
+double element_get(ElementType type, const void *array, int64_t index);
+int64_t element_get_integer(ElementType type, const void *array, int64_t index);
+void element_set(ElementType type, void *array, int64_t index, double number);
+void element_set_integer(ElementType type, void *array, int64_t index, int64_t number);
+// Casts `count` elements. The arrays must not overlap.
+void elements_cast(ElementType to, void *result, ElementType from, const void *source,
+                   int64_t count);
