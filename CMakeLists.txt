@@ -66,8 +66,8 @@ add_stage(isa image ${ZYDIS_LIBRARY})
 add_stage(target isa)
 add_stage(shadow expr target)
 
-add_stage(lift graph shadow)
-add_stage(replay lift)
+add_stage(lift expr graph)
+add_stage(replay lift shadow)
 # Its loops over every element of a tensor are written to be vectorised.
 target_compile_options(replay PRIVATE $<$<NOT:$<BOOL:${BIN2ONNX_SANITIZE}>>:-O3>)
 add_stage(record replay)

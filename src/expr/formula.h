@@ -48,7 +48,8 @@ typedef struct {
 typedef struct {
     uint64_t address;
     char what[80];
-    uint8_t element_hint; // see isa/x86/extensions.h
+    const char *element_type; // that the instruction works on, such as "int8"
+    uint8_t element_rank;     // how telling that is; 0 if it is unknown
 } Site;
 
 enum { NODE_IS_FACTOR = 0x80, NODE_OP_MASK = 0x7f, LANES_IN_MARK = 8 };

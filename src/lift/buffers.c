@@ -10,7 +10,7 @@ enum { SMALLEST_SHARE = 16 };
 static void number_words(Lifter *lifter, MemoryRange buffer) {
     size_t size = buffer.size / 4;
     Tag *tags = scratch(lifter, Tag, size);
-    machine_copy_tags(lifter->machine, buffer, tags, false);
+    lifter_copy_tags(lifter, buffer, tags, false);
     tensors_resolve_all(lifter->tensors, tags, size);
     // Ids are known by their tags.
     if (ids_knows(lifter->formula, tags[0]) && ids_knows(lifter->formula, tags[size - 1]))
@@ -22,10 +22,10 @@ static void number_words(Lifter *lifter, MemoryRange buffer) {
         arena_give_up(&lifter->arena);
     for (size_t i = 0; i < size; i++)
         tags[i] = first + (Tag)i;
-    machine_copy_tags(lifter->machine, buffer, tags, true);
+    lifter_copy_tags(lifter, buffer, tags, true);
 }
 
-void buffers_number(Lifter *lifter, const BufferList *stored) {
+void buffers_number(Lifter *lifter, const MemoryRanges *stored) {
     uint64_t total = 0;
     for (size_t i = 0; i < stored->count; i++)
         total += stored->items[i].size;

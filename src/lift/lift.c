@@ -304,7 +304,6 @@ static void resolve_buffers(RegionNodes *nodes) {
 }
 
 typedef struct {
-    const LiftTarget *target;
     const LiveOut *live_out;
     const char *refusal;
     LiftFindings *findings;
@@ -323,11 +322,7 @@ static void do_region(Lifter *lifter, void *argument) {
     find_taint_sources(&nodes, job->live_out, &job->findings->taint_sources);
     if (!job->refusal)
         lift_results(&nodes, job->live_out);
-    PlaceholderContext context = {job->target->modules, job->target->thread, job->refusal, false,
-                                  false};
-    placeholders_add(&nodes, job->live_out->results.items, job->live_out->results.count, &context);
-    job->findings->has_unfitted_sums = context.has_unfitted_sums;
-    job->findings->mirrors_tensor = context.mirrors_tensor;
+    placeholders_add(&nodes, job->live_out, job->refusal, job->findings);
 }
 
 typedef struct {
@@ -341,43 +336,31 @@ static void do_view(Lifter *lifter, void *argument) {
     *job->value = view_build_any_shape(lifter, job->table, job->count);
 }
 
-static void do_buffers(Lifter *lifter, void *stored) {
-    buffers_number(lifter, stored);
-}
-
 bool lift_region(const LiftTarget *target, const LiveOut *live_out, const char *refusal,
                  LiftFindings *findings, Error *error) {
-    return lifter_run(target, do_region, &(RegionJob){target, live_out, refusal, findings}, error);
+    return lifter_run(target, do_region, &(RegionJob){live_out, refusal, findings}, error);
 }
 
-static void do_adoption(Lifter *lifter, void *stored) {
-    mixed_buffers_adopt(lifter, stored);
+typedef struct {
+    BufferPass pass;
+    const MemoryRanges *stored;
+} BufferJob;
+
+static void do_buffers(Lifter *lifter, void *argument) {
+    const BufferJob *job = argument;
+    if (job->pass == ADOPT_MIXED_BUFFERS)
+        mixed_buffers_adopt(lifter, job->stored);
+    else if (job->pass == NUMBER_BUFFERS)
+        buffers_number(lifter, job->stored);
+    else
+        resampled_maps_adopt(lifter, job->stored, job->pass);
 }
 
-static void do_new_maps(Lifter *lifter, void *stored) {
-    resampled_maps_adopt(lifter, stored, NEW_MAP);
-}
-
-static void do_earlier_maps(Lifter *lifter, void *stored) {
-    resampled_maps_adopt(lifter, stored, EARLIER_MAP);
-}
-
-static bool run_on_buffers(const LiftTarget *target, bool (*list)(const Machine *, BufferList *),
-                           void (*job)(Lifter *, void *), Error *error) {
-    BufferList stored = {0};
-    bool ok = (list(target->machine, &stored) || error_no_memory(error)) &&
-              (stored.count == 0 || lifter_run(target, job, &stored, error));
-    list_free(&stored);
-    return ok;
-}
-
-bool lift_mixed_buffers(const LiftTarget *target, Error *error) {
-    return run_on_buffers(target, machine_list_mixed_buffers, do_adoption, error) &&
-           run_on_buffers(target, machine_list_buffers, do_new_maps, error);
-}
-
-bool lift_upsampled_maps(const LiftTarget *target, Error *error) {
-    return run_on_buffers(target, machine_list_buffers, do_earlier_maps, error);
+bool lift_buffers(const LiftTarget *target, BufferPass pass, const MemoryRanges *stored,
+                  Error *error) {
+    // The products of a run would be evenly spaced only in the buffer.
+    target->formula->avoids_runs |= pass == NUMBER_BUFFERS;
+    return stored->count == 0 || lifter_run(target, do_buffers, &(BufferJob){pass, stored}, error);
 }
 
 static void do_finish(Lifter *lifter, void *argument) {
@@ -387,12 +370,6 @@ static void do_finish(Lifter *lifter, void *argument) {
 
 bool lift_finish(const LiftTarget *target, Error *error) {
     return lifter_run(target, do_finish, NULL, error);
-}
-
-bool lift_buffers(const LiftTarget *target, Error *error) {
-    // The products of a run would be evenly spaced only in the buffer.
-    target->formula->avoids_runs = true;
-    return run_on_buffers(target, machine_list_buffers, do_buffers, error);
 }
 
 bool lift_view(const LiftTarget *target, const Tag *table, size_t count, ValueId *value,

@@ -1,16 +1,16 @@
 // Turns what a region of the program computed into nodes of the graph.
 #pragma once
 
+#include "expr/live_out.h"
+#include "lift/program_view.h"
 #include "lift/tensors.h"
-#include "shadow/machine.h"
+#include "support/memory_range.h"
 
 typedef struct {
     Graph *graph;
     Tensors *tensors;
     Formula *formula;
-    Modules *modules;
-    pid_t thread;
-    Machine *machine;   // for reading tables of which the run touched only some rows
+    ProgramView program;
     bool may_spell_out; // arithmetic that fits no operator, in place of a placeholder
 } LiftTarget;
 
@@ -28,19 +28,21 @@ typedef struct {
 bool lift_region(const LiftTarget *target, const LiveOut *live_out, const char *refusal,
                  LiftFindings *findings, Error *error);
 
-// After lift_region, makes a tensor of each buffer in which constants take the place of elements,
-// and of each resized or padded copy of a map that the region has computed.
-bool lift_mixed_buffers(const LiftTarget *target, Error *error);
+// Moves leave no node in the formula, so some tensors show only in what a region has stored.
+typedef enum {
+    ADOPT_MIXED_BUFFERS, // in which constants take the place of elements, as in a causal mask
+    ADOPT_NEW_MAPS,      // resized or padded copies of a map that the open region has computed
+    ADOPT_EARLIER_MAPS,  // such copies of any other map
+    ADOPT_ALL_MAPS,
+    NUMBER_BUFFERS, // so that later windows can be fitted to buffers as well as to their tensors
+} BufferPass;
 
-// The same for such copies of earlier maps.
-bool lift_upsampled_maps(const LiftTarget *target, Error *error);
+// After lift_region. `stored` are runs of elements, in order; with constants for the first pass.
+bool lift_buffers(const LiftTarget *target, BufferPass pass, const MemoryRanges *stored,
+                  Error *error);
 
 // Once the graph has its outputs: settles the sizes of tables, and which inputs are ids.
 bool lift_finish(const LiftTarget *target, Error *error);
-
-// After lift_region, numbers the words of the buffers that the region has stored, so that later
-// windows can be fitted to those as well as to their tensors.
-bool lift_buffers(const LiftTarget *target, Error *error);
 
 // A value that holds these elements and constants, in the most natural shape.
 bool lift_view(const LiftTarget *target, const Tag *table, size_t count, ValueId *value,

@@ -12,7 +12,7 @@ bool lifter_run(const LiftTarget *target, void (*job)(Lifter *, void *), void *a
     Lifter lifter = {.graph = target->graph,
                      .tensors = target->tensors,
                      .formula = target->formula,
-                     .machine = target->machine,
+                     .program = target->program,
                      .may_spell_out = target->may_spell_out};
     bool ok = run_job(&lifter, job, argument) && !target->formula->exhausted;
     arena_release(&lifter.arena, NULL);
@@ -60,6 +60,16 @@ const Tag *lifter_resolved(Lifter *lifter, const Tag *table, size_t count) {
 
 Shape lifter_shape(const Lifter *lifter, ValueId value) {
     return graph_value(lifter->graph, value)->shape;
+}
+
+void lifter_copy_tags(Lifter *lifter, MemoryRange buffer, Tag *tags, bool into_memory) {
+    Tag *page = NULL;
+    for (uint64_t at = buffer.address; at < buffer.address + buffer.size; at += 4, tags++) {
+        if (!page || at % VIEW_PAGE_BYTES == 0)
+            page = lifter->program.page_tags(lifter->program.context, at);
+        Tag *word = &page[at % VIEW_PAGE_BYTES / 4];
+        *(into_memory ? word : tags) = *(into_memory ? tags : word);
+    }
 }
 
 static void insertion_sort(Keyed *items, size_t count) {

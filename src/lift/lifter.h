@@ -12,7 +12,7 @@ typedef struct {
     Graph *graph;
     Tensors *tensors;
     Formula *formula; // for the constants
-    struct Machine *machine;
+    ProgramView program;
     bool may_spell_out;
     Arena arena; // also where a failure of the graph jumps to
 } Lifter;
@@ -54,6 +54,8 @@ Tag lifter_elements(Lifter *lifter, ValueId value, bool shape_is_known);
 // The table with the words of buffers replaced by their elements.
 const Tag *lifter_resolved(Lifter *lifter, const Tag *table, size_t count);
 Shape lifter_shape(const Lifter *lifter, ValueId value);
+// Between a buffer that the program has stored and `tags`.
+void lifter_copy_tags(Lifter *lifter, MemoryRange buffer, Tag *tags, bool into_memory);
 
 // Items sorted by key; equal keys keep their order.
 typedef struct {
@@ -109,15 +111,13 @@ ValueId gather_runs(Lifter *lifter, const Tag *table, Shape shape);
 ValueId slice_build(Lifter *lifter, const Tag *table, Shape shape, const Shape *seen_as);
 
 // buffers.c
-void buffers_number(Lifter *lifter, const BufferList *stored);
+void buffers_number(Lifter *lifter, const MemoryRanges *stored);
 
 // mixed_buffers.c
-void mixed_buffers_adopt(Lifter *lifter, const BufferList *stored);
+void mixed_buffers_adopt(Lifter *lifter, const MemoryRanges *stored);
 
-// resampled_maps.c: `stored` are runs of elements, in order. A new map is one of the open region.
-typedef enum { NEW_MAP, EARLIER_MAP, ANY_MAP } MapAge;
-
-void resampled_maps_adopt(Lifter *lifter, const BufferList *stored, MapAge age);
+// resampled_maps.c: `stored` are runs of elements, in order.
+void resampled_maps_adopt(Lifter *lifter, const MemoryRanges *stored, BufferPass pass);
 
 // constants.c
 // Keeps the arithmetic that made the constants, if it is the same for all.

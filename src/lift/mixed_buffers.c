@@ -23,8 +23,8 @@ static void adopt(const Stretch *stretch, size_t begin, ValueId value) {
     Tag first = lifter_elements(lifter, value, false);
     for (size_t i = 0; i < size; i++)
         stretch->tags[begin + i] = first + (Tag)i;
-    machine_copy_tags(lifter->machine, (MemoryRange){stretch->address + 4 * begin, 4 * size},
-                      stretch->tags + begin, true);
+    lifter_copy_tags(lifter, (MemoryRange){stretch->address + 4 * begin, 4 * size},
+                     stretch->tags + begin, true);
 }
 
 // The smallest part of the mask from which broadcasting gives the whole.
@@ -129,13 +129,13 @@ static bool adopt_joined(const Stretch *stretch, size_t at) {
     return true;
 }
 
-void mixed_buffers_adopt(Lifter *lifter, const BufferList *stored) {
+void mixed_buffers_adopt(Lifter *lifter, const MemoryRanges *stored) {
     for (size_t number = 0; number < stored->count; number++) {
         MemoryRange range = stored->items[number];
         ArenaMark mark = arena_mark(&lifter->arena);
         Stretch stretch = {lifter, range.address, scratch(lifter, Tag, range.size / 4),
                            range.size / 4};
-        machine_copy_tags(lifter->machine, range, stretch.tags, false);
+        lifter_copy_tags(lifter, range, stretch.tags, false);
         // Each tensor is tried where it first appears.
         const Tag *tags = stretch.tags;
         uint32_t tried = UINT32_MAX;

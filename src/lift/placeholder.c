@@ -1,5 +1,4 @@
 // Stands a placeholder in for each buffer that could not be lifted, so that the rest still can be.
-#include "isa/x86/extensions.h"
 #include "lift/describe.h"
 #include "lift/region_nodes.h"
 
@@ -7,7 +6,8 @@ enum { BUFFER_GAP = 4096, MAX_BUFFERS = 16, MAX_INPUTS = 64, MAX_STEPS = 200 };
 
 typedef struct {
     RegionNodes *nodes;
-    PlaceholderContext *context;
+    const char *refusal; // overrides the nodes' own reasons, if given
+    LiftFindings *findings;
     Tag *witnesses; // by node: an element that it depends on, of the largest tensor
     Tag *stack;
 } Placeholders;
@@ -40,9 +40,9 @@ static void find_witnesses(Placeholders *placeholders) {
 typedef struct {
     ValueId inputs[MAX_INPUTS];
     size_t input_count;
-    bool *is_seen; // by value
-    Tag cause;     // the earliest node that failed by itself
-    ElementHint elements;
+    bool *is_seen;       // by value
+    Tag cause;           // the earliest node that failed by itself
+    const Site *telling; // of the opaque nodes, the one that shows the element type best
 } Ancestry;
 
 // Whether the value is elementwise work of this region, other than a contraction's bias.
@@ -86,10 +86,11 @@ static void trace(const Placeholders *placeholders, Tag root, Ancestry *ancestry
         if (is_unlifted(state) && state != unlifted(UNLIFTED_OPERAND) && node < ancestry->cause)
             ancestry->cause = node;
         const Formula *formula = nodes->lifter->formula;
-        if (op_is_opaque(formula_op(formula, node)))
-            ancestry->elements = (ElementHint)max_of(
-                ancestry->elements,
-                formula->sites.items[formula_expr(formula, node).c].element_hint);
+        if (op_is_opaque(formula_op(formula, node))) {
+            const Site *site = &formula->sites.items[formula_expr(formula, node).c];
+            if (site->element_rank > (ancestry->telling ? ancestry->telling->element_rank : 0))
+                ancestry->telling = site;
+        }
         Tag operands[3];
         for (int k = formula_operands(formula, node, operands); k-- > 0;) {
             if (!is_stuck(nodes, operands[k])) {
@@ -122,21 +123,22 @@ static const char *reason_text(Tag state) {
 static void write_note(const Placeholders *placeholders, Tag example, Tag cause,
                        PlaceholderNote *note) {
     const Lifter *lifter = placeholders->nodes->lifter;
-    PlaceholderContext *context = placeholders->context;
     describe_formula(lifter->formula, lifter->tensors, example, note->formula,
                      sizeof note->formula);
-    if (context->reason) {
-        snprintf(note->reason, sizeof note->reason, "%s", context->reason);
+    if (placeholders->refusal) {
+        snprintf(note->reason, sizeof note->reason, "%s", placeholders->refusal);
     } else if (lifted_tag(placeholders->nodes, cause) == unlifted(UNLIFTED_TOO_DEEP)) {
         snprintf(note->reason, sizeof note->reason,
                  "its formula passes the limit of %d operations in a row", MAX_LEVELS);
     } else if (op_is_opaque(formula_op(lifter->formula, cause))) {
         const Site *site = &lifter->formula->sites.items[formula_expr(lifter->formula, cause).c];
-        CodeAddress code = modules_locate(context->modules, context->thread, site->address);
+        char code[88];
+        lifter->program.name_code(lifter->program.context, site->address, code, sizeof code);
         snprintf(note->reason, sizeof note->reason, "no formula for %.24s on tensor data at %s",
-                 site->what, code_address_text(&code).text);
+                 site->what, code);
     } else {
-        context->has_unfitted_sums |= formula_op(lifter->formula, cause) != EXPR_LOOKUP;
+        placeholders->findings->has_unfitted_sums |=
+            formula_op(lifter->formula, cause) != EXPR_LOOKUP;
         snprintf(note->reason, sizeof note->reason, "%s",
                  reason_text(lifted_tag(placeholders->nodes, cause)));
     }
@@ -176,15 +178,15 @@ static void add_buffer(const Placeholders *placeholders, Result *results, const 
     write_note(placeholders, example, ancestry.cause == UINT32_MAX ? example : ancestry.cause,
                &attributes.note);
     size_t length = strlen(attributes.note.reason);
-    if (ancestry.elements != ELEMENTS_UNKNOWN)
+    if (ancestry.telling)
         snprintf(attributes.note.reason + length, sizeof attributes.note.reason - length,
-                 "; it works on %s elements", element_hint_name(ancestry.elements));
+                 "; it works on %s elements", ancestry.telling->element_type);
 
     const Tensor *found = mirrored_tensor(placeholders, results, members, count);
     Tensor mirrored = found ? *found : (Tensor){0};
     if (found)
         attributes.shape = lifter_shape(lifter, mirrored.value);
-    placeholders->context->mirrors_tensor |=
+    placeholders->findings->mirrors_tensor |=
         found && count > 1 && !results[members[0].item].is_leftover;
     ValueId value =
         lifter_node(lifter, OP_PLACEHOLDER, ancestry.inputs, ancestry.input_count, &attributes);
@@ -196,8 +198,10 @@ static void add_buffer(const Placeholders *placeholders, Result *results, const 
     }
 }
 
-void placeholders_add(RegionNodes *nodes, Result *results, size_t count,
-                      PlaceholderContext *context) {
+void placeholders_add(RegionNodes *nodes, const LiveOut *live_out, const char *refusal,
+                      LiftFindings *findings) {
+    Result *results = live_out->results.items;
+    size_t count = live_out->results.count;
     Lifter *lifter = nodes->lifter;
     Keyed *members = scratch(lifter, Keyed, count);
     size_t stuck = 0;
@@ -219,7 +223,7 @@ void placeholders_add(RegionNodes *nodes, Result *results, size_t count,
     if (stuck == 0)
         return;
     sort_keyed(lifter, members, stuck);
-    Placeholders placeholders = {nodes, context, scratch(lifter, Tag, nodes->count),
+    Placeholders placeholders = {nodes, refusal, findings, scratch(lifter, Tag, nodes->count),
                                  scratch(lifter, Tag, nodes->count + 1)};
     find_witnesses(&placeholders);
     for (size_t begin = 0, end; begin < stuck; begin = end) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "lift/lifter.h"
-#include "shadow/machine.h"
 
 enum {
     NODE_IS_ROOT = 1,    // the program still holds it
@@ -65,13 +64,5 @@ void integers_lift_numbers(RegionNodes *nodes, const Keyed *members, size_t coun
 void integers_lift_tests(Lifter *lifter, const Keyed *members, size_t count, Tag *const tables[3]);
 
 // placeholder.c: gives the results that are still nodes the elements of placeholders
-typedef struct {
-    Modules *modules;
-    pid_t thread;
-    const char *reason;  // overrides the nodes' own, if given
-    bool mirrors_tensor; // set if a placeholder has one word for each element of a tensor
-    bool has_unfitted_sums;
-} PlaceholderContext;
-
-void placeholders_add(RegionNodes *nodes, Result *results, size_t count,
-                      PlaceholderContext *context);
+void placeholders_add(RegionNodes *nodes, const LiveOut *live_out, const char *refusal,
+                      LiftFindings *findings);

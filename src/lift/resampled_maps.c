@@ -6,15 +6,13 @@
 #include <math.h>
 
 #include "lift/resample.h"
-#include "shadow/bypass.h"
-#include "shadow/memory.h"
-#include "shadow/stored.h"
 
 enum { WIDEST_GAP = 4096, SMALLEST_MAP = 4 }; // in words
 
 typedef struct {
     Lifter *lifter;
-    const BufferList *stored;
+    ProgramView program;
+    const MemoryRanges *stored;
     uint64_t page;
     Tag *page_tags;
     Tensor source; // whose copies are sought
@@ -22,11 +20,11 @@ typedef struct {
 
 // NULL where no word of the page has been written.
 static Tag *word_at(Finder *finder, uint64_t address) {
-    if (address / PAGE_BYTES != finder->page) {
-        finder->page = address / PAGE_BYTES;
-        finder->page_tags = machine_page_tags(finder->lifter->machine, address);
+    if (address / VIEW_PAGE_BYTES != finder->page) {
+        finder->page = address / VIEW_PAGE_BYTES;
+        finder->page_tags = finder->program.page_tags(finder->program.context, address);
     }
-    return finder->page_tags ? finder->page_tags + address % PAGE_BYTES / 4 : NULL;
+    return finder->page_tags ? finder->page_tags + address % VIEW_PAGE_BYTES / 4 : NULL;
 }
 
 // What an element of a stored Pad copies; TAG_ZERO for any other.
@@ -70,7 +68,7 @@ static uint32_t constant_at(Finder *finder, uint64_t address) {
     const Tag *word = word_at(finder, address);
     if (!word || *word == TAG_ZERO || tag_is_dynamic(*word))
         return 0;
-    return *word == TAG_UNNAMED ? machine_peek(finder->lifter->machine, address).bits
+    return *word == TAG_UNNAMED ? finder->program.bits_at(finder->program.context, address)
                                 : formula_bits(finder->lifter->formula, *word);
 }
 
@@ -257,11 +255,12 @@ static bool is_new(const Lifter *lifter, const Tensor *tensor) {
            graph_node(lifter->graph, value->producer)->region == lifter->graph->region;
 }
 
-void resampled_maps_adopt(Lifter *lifter, const BufferList *stored, MapAge age) {
+void resampled_maps_adopt(Lifter *lifter, const MemoryRanges *stored, BufferPass pass) {
     const Tensors *tensors = lifter->tensors;
     size_t tensor_count = tensors->all.count;
     uint64_t *done_until = scratch(lifter, uint64_t, tensor_count); // by tensor
-    Finder finder = {.lifter = lifter, .stored = stored, .page = UINT64_MAX};
+    Finder finder = {
+        .lifter = lifter, .program = lifter->program, .stored = stored, .page = UINT64_MAX};
     for (const MemoryRange *run = stored->items; run < stored->items + stored->count; run++) {
         uint64_t end = run->address + run->size;
         for (uint64_t at = run->address; at < end; at += 4) {
@@ -274,7 +273,7 @@ void resampled_maps_adopt(Lifter *lifter, const BufferList *stored, MapAge age) 
             // Most buffers hold just one tensor.
             if (at == run->address && run->size / 4 == tensor.size)
                 break;
-            if (age == ANY_MAP || is_new(lifter, &tensor) == (age == NEW_MAP))
+            if (pass == ADOPT_ALL_MAPS || is_new(lifter, &tensor) == (pass == ADOPT_NEW_MAPS))
                 adopt_around(&finder, at, element, &done_until[number]);
         }
     }

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "expr/ids.h"
-#include "shadow/machine.h"
 
 // Compilers align their constants to at most this.
 enum { ALIGNMENT = 64 };
@@ -11,6 +10,10 @@ enum { CHUNK_WORDS = 1 << 14 };
 
 // How many times larger than the sample's rows a weight may be.
 static const float MAX_GROWTH = 1e6F;
+
+static size_t read_constants(Lifter *lifter, uint64_t address, uint32_t *words, size_t count) {
+    return lifter->program.read_constants(lifter->program.context, address, words, count);
+}
 
 // What follows a table in memory is as a rule a pointer, an allocator's size, text or code.
 static bool is_plausible(const uint32_t *pair, float largest) {
@@ -23,7 +26,7 @@ static bool is_plausible(const uint32_t *pair, float largest) {
 static uint64_t end_of_weights(Lifter *lifter, uint64_t address, uint64_t limit, float largest) {
     uint32_t *words = scratch(lifter, uint32_t, CHUNK_WORDS);
     for (address = (address + 7) / 8 * 8; address < limit;) {
-        size_t count = machine_read_constants(lifter->machine, address, words, CHUNK_WORDS);
+        size_t count = read_constants(lifter, address, words, CHUNK_WORDS);
         for (size_t i = 0; i + 1 < count && address < limit; i += 2, address += 8)
             if (!is_plausible(words + i, largest))
                 return address;
@@ -45,8 +48,7 @@ static bool read_rows(Lifter *lifter, const Columns *columns, int64_t rows, floa
         for (int64_t row = 0; row < rows; row += at_once) {
             size_t count = (size_t)min_of(at_once, rows - row);
             size_t needed = (count - 1) * step + (columns->addresses[end - 1] - first) / 4 + 1;
-            if (machine_read_constants(lifter->machine, first + 4 * step * (uint64_t)row, words,
-                                       needed) < needed)
+            if (read_constants(lifter, first + 4 * step * (uint64_t)row, words, needed) < needed)
                 return false;
             for (size_t i = 0; i < count; i++)
                 for (size_t k = begin; k < end; k++)
@@ -123,7 +125,7 @@ ValueId table_read(Lifter *lifter, const Columns *columns, bool may_reuse) {
     int64_t rows = rows_before(&table, table.end);
     // The code's bound may be no table's, so see that the end is there before making room.
     uint32_t last;
-    if (!machine_read_constants(lifter->machine, end_of_rows(&table, rows) - 4, &last, 1))
+    if (!read_constants(lifter, end_of_rows(&table, rows) - 4, &last, 1))
         return NO_VALUE;
     Value *value =
         lifter_constant(lifter, TYPE_FLOAT32, SHAPE(rows, (int64_t)table.width), &table.value);

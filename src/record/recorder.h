@@ -86,6 +86,11 @@ static inline CodeAddress recorder_locate(Recorder *recorder, uint64_t address) 
     return modules_locate(&recorder->modules, recorder->session.run.thread, address);
 }
 
+// lifting.c
+LiftTarget recorder_lift_target(Recorder *recorder);
+// For the buffers that the region which has just been lifted has stored.
+bool recorder_lift_buffers(Recorder *recorder, BufferPass pass, Error *error);
+
 // region.c: ends the open region at the current pause, and lifts it, unless it turns out to belong
 // to the next inference
 bool recorder_cut(Recorder *recorder, Error *error);

@@ -248,6 +248,12 @@ static bool note_edges(Recording *recording) {
     return true;
 }
 
+static Prober *new_prober(Recorder *recorder, const LiftTarget *target, ProbeOptions options) {
+    const Session *session = &recorder->session;
+    return prober_new(target, session->machine, session->run.tracee, session->run.thread,
+                      &recorder->modules, options);
+}
+
 // A survey that has skipped loops is good only for cutting by calls or by nests.
 static bool make_plan(Recorder *recorder, const Subject *subject, const Tag *input_tags,
                       Probing *probing, Plan *plan, Error *error) {
@@ -257,14 +263,9 @@ static bool make_plan(Recorder *recorder, const Subject *subject, const Tag *inp
     surveyed.is_followed_to_exit &= !recorder->options->repeats_cuts;
     for (;;) {
         bool ok = session_start(session, &surveyed, input_tags, &recorder->modules, error);
-        LiftTarget target = {.tensors = &recording->tensors,
-                             .formula = session->formula,
-                             .modules = &recorder->modules,
-                             .thread = session->run.thread,
-                             .machine = session->machine};
+        LiftTarget target = {.tensors = &recording->tensors, .formula = session->formula};
         Prober *prober =
-            ok ? prober_new(&target, session->run.tracee, (ProbeOptions){.probing = *probing})
-               : NULL;
+            ok ? new_prober(recorder, &target, (ProbeOptions){.probing = *probing}) : NULL;
         ok = ok && survey(session, prober, &recording->graph, &recording->tensors,
                           recorder->options->cutting, plan, error);
         prober_free(prober);
@@ -341,14 +342,12 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
     Cutter cutter = {.plan = &plan};
     if (ok) {
         ok = session_start(session, subject, input_tags, &recorder.modules, error);
-        recorder.target = (LiftTarget){&recording->graph,     &recording->tensors, session->formula,
-                                       &recorder.modules,     session->run.thread, session->machine,
-                                       options->may_spell_out};
+        recorder.target = recorder_lift_target(&recorder);
         end_watch_start(&recorder.watch, session, &recording->graph, &recording->tensors);
         if (ok && plan.is_by_nests)
             machine_report_nests(session->machine);
         recorder.prober =
-            ok ? prober_new(&recorder.target, session->run.tracee,
+            ok ? new_prober(&recorder, &recorder.target,
                             (ProbeOptions){probing, options->probe.jobs, options->probe.dump})
                : NULL;
         ok = ok && cut_and_lift(&recorder, &cutter, error) && lift_finish(&recorder.target, error);

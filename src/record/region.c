@@ -79,7 +79,7 @@ static bool add_cells(Region *region, uint64_t place, const Tag *tags, uint32_t 
 
 static bool note_copies(const Recorder *recorder, Region *region) {
     Machine *machine = recorder->session.machine;
-    BufferList buffers = {0};
+    MemoryRanges buffers = {0};
     bool ok = recorder->activity.moves == 0 || machine_list_buffers(machine, &buffers);
     for (size_t i = 0; ok && i < buffers.count; i++) {
         const MemoryRange *range = &buffers.items[i];
@@ -235,8 +235,9 @@ static bool lift(Recorder *recorder, const LiveOut *live_out, const ProbeLog *lo
     for (size_t i = first_node; i < graph->nodes.count; i++)
         has_layer |= op_is_contraction(graph->nodes.items[i].op);
     if (!ok || (!has_layer && !note_copies(recorder, region)) ||
-        !lift_mixed_buffers(&recorder->target, error) ||
-        (!has_layer && !lift_upsampled_maps(&recorder->target, error)) ||
+        !recorder_lift_buffers(recorder, ADOPT_MIXED_BUFFERS, error) ||
+        !recorder_lift_buffers(recorder, ADOPT_NEW_MAPS, error) ||
+        (!has_layer && !recorder_lift_buffers(recorder, ADOPT_EARLIER_MAPS, error)) ||
         !note_cells(recorder, live_out, region))
         return error_no_memory(error);
     for (size_t i = first_node; i < graph->nodes.count; i++) {
@@ -360,7 +361,8 @@ bool recorder_cut(Recorder *recorder, Error *error) {
     if (recorder->options->lists_code && !list_code(recorder, address))
         return error_no_memory(error);
     if (!lift(recorder, live_out, &log, list_last(&recording->regions), error) ||
-        (recorder->options->numbers_buffers && !lift_buffers(&recorder->target, error)))
+        (recorder->options->numbers_buffers &&
+         !recorder_lift_buffers(recorder, NUMBER_BUFFERS, error)))
         return false;
     recorder_begin_region(recorder);
     if (recorder->options->on_region)

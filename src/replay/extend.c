@@ -169,7 +169,7 @@ static bool name_constants(const Extender *extender, Ordinals *range, Tag *table
         return false;
     *range = (Ordinals){range->begin + lowest, range->begin + highest + 1};
     Tag *tags = scratch(extender->lifter, Tag, highest - lowest + 1);
-    ordinals_read(extender->lifter->machine, *range, tags);
+    ordinals_read(extender->job->machine, *range, tags);
     bool are_all = true;
     for (size_t i = 0; i < extender->count; i++)
         are_all &= (table[i] = tags[table[i] - lowest]) != TAG_ZERO;
@@ -291,6 +291,7 @@ static bool extend_products(Extender *extender, Keying main) {
         return fail(extender, "it is a dense layer");
     LayerFit *fit = &extender->fit;
     *fit = (LayerFit){.lifter = lifter,
+                      .machine = job->machine,
                       .output = output,
                       .footprint = job->trace->footprint,
                       .sample = output->finished,

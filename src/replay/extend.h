@@ -6,6 +6,7 @@
 #include "replay/outputs.h"
 
 typedef struct {
+    Machine *machine;
     Replay *replay;
     const Trace *trace;
     Tag first_fresh; // see recipe_read

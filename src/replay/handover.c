@@ -73,7 +73,7 @@ static void count_moves(const Handover *handover) {
     }
 }
 
-bool handover_list_moves(const Handover *handover, BufferList *moved) {
+bool handover_list_moves(const Handover *handover, MemoryRanges *moved) {
     const Footprint *footprint = handover->trace->footprint;
     for (size_t i = 0; i < footprint->pages.count; i++) {
         const FootPage *page = &footprint->pages.items[i];

@@ -26,4 +26,4 @@ bool handover_leap(const Handover *handover, const Waypoint *point, const Words 
 // came out as the trace's.
 bool handover_finish(const Handover *handover, Tag scratch_tag, bool *has_agreed, Error *error);
 // Before that: lists the runs of elements that the nest has moved. False when memory runs out.
-bool handover_list_moves(const Handover *handover, BufferList *moved);
+bool handover_list_moves(const Handover *handover, MemoryRanges *moved);

@@ -423,7 +423,7 @@ static bool list_weights(LayerFit *fit) {
     fit->layer.weight_count = (int64_t)width;
     ArenaMark mark = arena_mark(&fit->lifter->arena);
     Tag *tags = scratch(fit->lifter, Tag, span);
-    ordinals_read(fit->lifter->machine, fit->weights, tags);
+    ordinals_read(fit->machine, fit->weights, tags);
     bool are_distinct = true;
     for (size_t i = 0; i < fit->filters; i++) {
         Tag *end = tags + (extents->weights.begin + fit->order[i].key - fit->weights.begin);

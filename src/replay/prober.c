@@ -1,6 +1,5 @@
 #include "replay/prober.h"
 
-#include "lift/lifter.h"
 #include "replay/sampler.h"
 
 // Below both of these, the interpreter is as fast.
@@ -10,6 +9,9 @@ enum { MAX_MISSES = 3 };
 
 struct Prober {
     LiftTarget target;
+    Machine *machine;
+    pid_t thread;
+    Modules *modules;
     ProbeOptions options;
     Replay *replay;
     Map misses; // by nest
@@ -30,16 +32,19 @@ struct Prober {
     Sampler sampler; // without a target unless it computes
 };
 
-Prober *prober_new(const LiftTarget *target, Tracee *tracee, ProbeOptions options) {
+Prober *prober_new(const LiftTarget *target, Machine *machine, Tracee *tracee, pid_t thread,
+                   Modules *modules, ProbeOptions options) {
     Prober *prober = options.probing == PROBE_NOTHING ? NULL : calloc(1, sizeof *prober);
-    if (!prober ||
-        !(prober->replay = replay_new(target->machine, tracee, target->thread, options.jobs))) {
+    if (!prober || !(prober->replay = replay_new(machine, tracee, thread, options.jobs))) {
         free(prober);
         return NULL;
     }
     prober->target = *target;
+    prober->machine = machine;
+    prober->thread = thread;
+    prober->modules = modules;
     prober->options = options;
-    machine_report_nests(target->machine);
+    machine_report_nests(prober->machine);
     return prober;
 }
 
@@ -63,7 +68,7 @@ void prober_free(Prober *prober) {
 }
 
 static CodeAddressText locate(const Prober *prober, uint64_t address) {
-    CodeAddress code = modules_locate(prober->target.modules, prober->target.thread, address);
+    CodeAddress code = modules_locate(prober->modules, prober->thread, address);
     return code_address_text(&code);
 }
 
@@ -99,19 +104,15 @@ static bool give_up(Prober *prober, const char *problem, Error *error) {
     return misses || error_no_memory(error);
 }
 
-static void adopt_maps(Lifter *lifter, void *stored) {
-    resampled_maps_adopt(lifter, stored, ANY_MAP);
-}
-
 // The next nest may slide over a resized or padded copy, before any cut has let us see it. Results
 // that are stored in rows may have been written into a Pad.
 static bool finish_nest(Prober *prober, Tag scratch_tag, bool *has_agreed, Error *error) {
     bool may_copy = !prober->trace.computes || prober->sampler.outputs[0].words.ranges.count > 1;
-    BufferList stored = {0};
+    MemoryRanges stored = {0};
     bool ok = !prober->target.graph || !may_copy ||
               handover_list_moves(&prober->handover, &stored) || error_no_memory(error);
     ok = ok && handover_finish(&prober->handover, scratch_tag, has_agreed, error) &&
-         (stored.count == 0 || lifter_run(&prober->target, adopt_maps, &stored, error));
+         lift_buffers(&prober->target, ADOPT_ALL_MAPS, &stored, error);
     list_free(&stored);
     return ok;
 }
@@ -162,7 +163,7 @@ static bool is_small(const Prober *prober) {
 
 // The region's fallback is the problem that has cost the interpreter the most.
 static void weigh_problem(Prober *prober) {
-    uint64_t work = prober->target.formula->dynamic_work + machine_moves(prober->target.machine);
+    uint64_t work = prober->target.formula->dynamic_work + machine_moves(prober->machine);
     if (prober->problem && work - prober->work_before > prober->most_work) {
         prober->most_work = work - prober->work_before;
         prober->log.fallback = prober->problem;
@@ -174,7 +175,7 @@ static void weigh_problem(Prober *prober) {
 static bool begin_nest(Prober *prober, uint64_t address, uint64_t highest_stack, Error *error) {
     const LiftTarget *target = &prober->target;
     bool is_eager = prober->options.probing == PROBE_ALL_NESTS;
-    uint32_t nest = machine_nest_place(target->machine, address).nest;
+    uint32_t nest = machine_nest_place(prober->machine, address).nest;
     const MapValue *misses = map_find(&prober->misses, nest);
     weigh_problem(prober);
     prober->postponed = 0;
@@ -184,14 +185,14 @@ static bool begin_nest(Prober *prober, uint64_t address, uint64_t highest_stack,
         return true;
     }
     if (misses && misses->number >= MAX_MISSES) {
-        machine_mute_nest(target->machine);
+        machine_mute_nest(prober->machine);
         prober->problem = "the same loop has been too small or unfit before";
         return true;
     }
     prober->nest = nest;
     prober->trace = (Trace){0};
     prober->handover =
-        (Handover){target->machine, target->tensors, prober->replay, &prober->trace, address, 0};
+        (Handover){prober->machine, target->tensors, prober->replay, &prober->trace, address, 0};
     const char *problem = replay_trace(prober->replay, highest_stack, &prober->trace);
     if (problem || (!is_eager && is_small(prober)))
         return give_up(prober, problem, error);
@@ -219,9 +220,8 @@ bool prober_follow(Prober *prober, const Pause *pause, bool may_begin, uint64_t 
             !follow_sampler(prober, error))
             return false;
     }
-    bool resumes =
-        prober->postponed && (pause->happened & HAPPENED_RETURN) &&
-        machine_nest_place(prober->target.machine, pause->address).nest == prober->postponed;
+    bool resumes = prober->postponed && (pause->happened & HAPPENED_RETURN) &&
+                   machine_nest_place(prober->machine, pause->address).nest == prober->postponed;
     bool begins = may_begin && !prober->nest && (resumes || (pause->happened & HAPPENED_NEST)) &&
                   prober->log.skipped_nests == skipped;
     return !begins || begin_nest(prober, pause->address, highest_stack, error);

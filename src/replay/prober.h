@@ -4,6 +4,7 @@
 #pragma once
 
 #include "lift/lift.h"
+#include "shadow/machine.h"
 
 typedef enum {
     PROBE_LARGE_NESTS,
@@ -30,7 +31,8 @@ typedef struct {
 
 // Without a graph in `target`, the prober lifts nothing and gives all of a nest's results the
 // sample's tag. NULL if this machine cannot probe.
-Prober *prober_new(const LiftTarget *target, Tracee *tracee, ProbeOptions options);
+Prober *prober_new(const LiftTarget *target, Machine *machine, Tracee *tracee, pid_t thread,
+                   Modules *modules, ProbeOptions options);
 void prober_free(Prober *prober);
 // Due after each pause has been looked at. Without `may_begin`, no new nest is taken up. No
 // region can end before the stack pointer passes `highest_stack`, which is 0 if that is unknown.

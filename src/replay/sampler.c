@@ -22,7 +22,7 @@ static void run_for(Sampler *sampler, uint64_t turns, const char *otherwise) {
     }
     // Between tiles the interpreter is in other code, where it must not stop.
     size_t tiles_done = sampler->handover->tiles_done;
-    machine_set_alarm(sampler->target->machine, tiles_done > 0 ? 0 : turns, trace->exit.address);
+    machine_set_alarm(sampler->handover->machine, tiles_done > 0 ? 0 : turns, trace->exit.address);
     sampler->turns += turns;
 }
 
@@ -86,7 +86,7 @@ bool sampler_step(Sampler *sampler, bool has_tile_ended, Error *error) {
         uint64_t turns = handover->trace->tile_ends[handover->tiles_done - 1];
         bool is_due = turns + TURNS_IN_TICK >= sampler->turns;
         if (!is_due) {
-            machine_set_alarm(sampler->target->machine, 0, handover->trace->exit.address);
+            machine_set_alarm(sampler->handover->machine, 0, handover->trace->exit.address);
             return true;
         }
         sampler->turns = turns;
@@ -95,7 +95,8 @@ bool sampler_step(Sampler *sampler, bool has_tile_ended, Error *error) {
         fail(sampler, NULL);
         return true;
     }
-    Extension job = {.replay = handover->replay,
+    Extension job = {.machine = handover->machine,
+                     .replay = handover->replay,
                      .trace = handover->trace,
                      .first_fresh = sampler->first_fresh,
                      .is_eager = sampler->is_eager,
@@ -137,7 +138,7 @@ bool sampler_step(Sampler *sampler, bool has_tile_ended, Error *error) {
 
 void sampler_end(Sampler *sampler) {
     Formula *formula = sampler->target->formula;
-    machine_set_alarm(sampler->target->machine, 0, 0);
+    machine_set_alarm(sampler->handover->machine, 0, 0);
     formula->avoids_runs = sampler->avoided_runs;
     formula->keeps_all_until = sampler->kept_all_until;
     for (size_t i = 0; i < MAX_OUTPUTS; i++)

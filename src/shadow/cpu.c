@@ -108,9 +108,11 @@ uint32_t machine_site(Machine *machine, Instruction *instruction) {
         instruction_decode(instruction, &decoded);
         instruction->site = 1 + formula_add_site(&machine->formula, instruction->address,
                                                  ZydisMnemonicGetString(decoded.info.mnemonic));
-        if (!machine->formula.exhausted)
-            machine->formula.sites.items[instruction->site - 1].element_hint =
-                element_hint_of(&decoded);
+        if (!machine->formula.exhausted) {
+            Site *site = &machine->formula.sites.items[instruction->site - 1];
+            site->element_rank = element_hint_of(&decoded);
+            site->element_type = element_hint_name(site->element_rank);
+        }
     }
     return instruction->site - 1;
 }

@@ -92,10 +92,8 @@ typedef struct {
 // Between those two: the pages that the region has written, in order. False after the last.
 bool machine_touched_page(Machine *machine, size_t number, TouchedPage *page);
 
-typedef LIST(MemoryRange) BufferList;
-
 // Between those two: the stretches of elements that the region has stored. False without memory.
-bool machine_list_buffers(const Machine *machine, BufferList *buffers);
+bool machine_list_buffers(const Machine *machine, MemoryRanges *buffers);
 // The same for stretches that have both elements and named constants.
-bool machine_list_mixed_buffers(const Machine *machine, BufferList *buffers);
+bool machine_list_mixed_buffers(const Machine *machine, MemoryRanges *buffers);
 void machine_copy_tags(Machine *machine, MemoryRange buffer, Tag *tags, bool into_memory);

@@ -8,7 +8,7 @@ static bool holds_element(const Page *page, size_t index) {
            !tag_is_node(page->tags[index]);
 }
 
-bool machine_list_buffers(const Machine *machine, BufferList *buffers) {
+bool machine_list_buffers(const Machine *machine, MemoryRanges *buffers) {
     const PageList *touched = &machine->memory.touched;
     for (size_t number = 0; number < touched->count; number++) {
         const Page *page = touched->items[number];
@@ -26,7 +26,7 @@ bool machine_list_buffers(const Machine *machine, BufferList *buffers) {
     return true;
 }
 
-bool machine_list_mixed_buffers(const Machine *machine, BufferList *buffers) {
+bool machine_list_mixed_buffers(const Machine *machine, MemoryRanges *buffers) {
     enum { HAS_ELEMENTS = 1, HAS_CONSTANTS = 2 };
     const PageList *touched = &machine->memory.touched;
     MemoryRange open = {0};

@@ -4,15 +4,10 @@
 #include <limits.h>
 
 #include "isa/x86/registers.h"
+#include "support/memory_range.h"
 #include "target/program.h"
 
 enum { MAX_TRANSFER_PIECES = 16 };
-
-typedef struct {
-    uint64_t address, size;
-} MemoryRange;
-
-typedef LIST(MemoryRange) MemoryRanges;
 
 typedef struct {
     bool is_read, is_mapping; // a mapping of a file counts as a read

@@ -18,7 +18,7 @@ MAY_INCLUDE = {
     "isa": "image",
     "target": "image isa",
     "shadow": "expr isa target",
-    "lift": "expr graph isa shadow",
+    "lift": "expr graph",
     "replay": "expr isa lift shadow target",
     "record": "expr graph isa lift replay shadow target",
     "discover": "record shadow target",
