@@ -48,8 +48,10 @@ int main(int argc, char **argv) {
     options_free(&options);
     if (ok)
         return status;
-    colour_put("bin2onnx:", COLOUR_BAD, stderr);
-    fprintf(stderr, " %s%s\n", error.kind == ERROR_INTERNAL ? "internal error: " : "",
-            error.message);
+    if (error.kind != ERROR_INTERNAL) { // which error_record has printed
+        bool is_bug = error.kind == ERROR_MISFIT || error.kind == ERROR_DIVERGED;
+        colour_put("bin2onnx:", COLOUR_BAD, stderr);
+        fprintf(stderr, " %s%s\n", is_bug ? "internal error: " : "", error.message);
+    }
     return error.kind == ERROR_INPUT ? EXIT_BAD_INPUT : EXIT_PROGRAM_FAILED;
 }

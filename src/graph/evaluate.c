@@ -124,10 +124,10 @@ static bool has_numbers(const Evaluator *evaluator, ValueId id, Precision precis
 static bool can_compute(const Graph *graph, ValueId id, Error *error) {
     const Value *value = graph_value(graph, id);
     if (value->kind != VALUE_COMPUTED)
-        return error_set(error, ERROR_INTERNAL, "value %d has no numbers", id);
+        return error_set(error, ERROR_MISFIT, "value %d has no numbers", id);
     const Node *node = graph_node(graph, value->producer);
     if (node->op == OP_PLACEHOLDER)
-        return error_set(error, ERROR_INTERNAL, "value %d comes from a placeholder", id);
+        return error_set(error, ERROR_MISFIT, "value %d comes from a placeholder", id);
     // Kernels trust their shapes, and a node that a rewrite left unused is no longer well formed.
     return infer_check(graph, node, error);
 }

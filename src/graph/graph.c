@@ -46,7 +46,7 @@ static ValueId out_of_memory(Graph *graph) {
 
 static ValueId add_value(Graph *graph, ValueKind kind, ElementType type, Shape shape) {
     if (!shape_is_sane(&shape)) {
-        error_record(&graph->error, ERROR_INTERNAL, "a tensor is empty or too large");
+        error_record(&graph->error, ERROR_MISFIT, "a tensor is empty or too large");
         return NO_VALUE;
     }
     Value value = {
@@ -110,7 +110,7 @@ ValueId graph_add_node(Graph *graph, Op op, const ValueId *inputs, size_t input_
                        const Attributes *attributes) {
     for (size_t slot = 0; slot < input_count; slot++) {
         if (inputs[slot] == NO_VALUE) {
-            error_record(&graph->error, ERROR_INTERNAL, "%s lacks an input", op_info(op)->name);
+            error_record(&graph->error, ERROR_MISFIT, "%s lacks an input", op_info(op)->name);
             return NO_VALUE;
         }
     }

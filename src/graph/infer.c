@@ -354,8 +354,7 @@ static bool report(const Graph *graph, const Node *node, const char *problem, Er
     for (size_t slot = 0; slot < node->inputs.count && length < sizeof shapes; slot++)
         length += snprintf(shapes + length, sizeof shapes - length, "%s%s", slot ? ", " : "",
                            shape_text(&input(graph, node, slot)->shape).text);
-    return error_set(error, ERROR_INTERNAL, "%s of %s: %s", op_info(node->op)->name, shapes,
-                     problem);
+    return error_set(error, ERROR_MISFIT, "%s of %s: %s", op_info(node->op)->name, shapes, problem);
 }
 
 bool infer_result(const Graph *graph, const Node *node, ElementType *type, Shape *shape,

@@ -161,7 +161,7 @@ static bool record_soundly(RecordOptions options, Attempt *attempt, bool **has_f
         if (options.probe.dump)
             print_placeholders(recording, options.probe.dump);
         barred = ok && !recording->was_cut_wrongly ? recording_bar_suspects(recording) : NULL;
-        bool has_erred = problem.kind == ERROR_INTERNAL && options.probe.probing != PROBE_NOTHING;
+        bool has_erred = problem.kind == ERROR_DIVERGED && options.probe.probing != PROBE_NOTHING;
         if (!barred && !has_erred)
             return ok || error_set(error, problem.kind, "%s", problem.message);
         options.barred = barred;

@@ -14,4 +14,6 @@ void error_record(Error *error, ErrorKind kind, const char *format, ...) {
     vsnprintf(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
     text_make_printable(error->message);
+    if (kind == ERROR_INTERNAL)
+        fprintf(stderr, "bin2onnx: internal error: %s\n", error->message);
 }

@@ -8,7 +8,11 @@ typedef enum {
     ERROR_INPUT,    // wrong usage, or a file that cannot be read, written or understood
     ERROR_PROGRAM,  // the program crashed, hit a limit or ran no network
     ERROR_RESOURCE, // we ran out of memory or a system call of ours failed
-    ERROR_INTERNAL, // one of our own invariants does not hold
+    ERROR_DIVERGED, // the program left the path that the replay of a loop had predicted
+    // A node does not fit its operands, or cannot be evaluated on them. That is an answer for a
+    // caller who asks whether it does, and a bug if no caller expected it.
+    ERROR_MISFIT,
+    ERROR_INTERNAL, // one of our own invariants does not hold: a bug, whatever the caller does next
 } ErrorKind;
 
 typedef struct {
@@ -16,7 +20,8 @@ typedef struct {
     char message[512];
 } Error;
 
-// The first failure is the cause, so a later one does not replace it.
+// The first failure is the cause, so a later one does not replace it. ERROR_INTERNAL also goes to
+// standard error at once, so that no caller can hide it. The tests fail on that line.
 __attribute__((format(printf, 3, 4))) void error_record(Error *error, ErrorKind kind,
                                                         const char *format, ...);
 

@@ -463,7 +463,7 @@ static bool run_alone_once(Tracee *tracee, pid_t thread, uint64_t address, Error
         replace_byte(thread, address, (uint8_t)original);
         return true;
     }
-    return error_set(error, ERROR_INTERNAL,
+    return error_set(error, ERROR_DIVERGED,
                      "the program did not leave a loop where it should have");
 }
 

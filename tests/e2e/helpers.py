@@ -64,6 +64,8 @@ def run(
             timeout=timeout,
             check=False,
         )
+    # bin2onnx prints this even where it goes on and succeeds.
+    assert b"internal error: " not in done.stderr, done.stderr.decode(errors="replace")
     streams = (stream.decode(errors="replace") for stream in (done.stdout, done.stderr))
     return subprocess.CompletedProcess(done.args, done.returncode, *streams)
 

@@ -75,7 +75,7 @@ void library_close(ModelFile *library) {
 
 void require_reason(bool ok, const Error *error) {
     accepted_inputs += ok;
-    if (ok || (error->message[0] && error->kind != ERROR_INTERNAL))
+    if (ok || (error->message[0] && error->kind != ERROR_INTERNAL && error->kind != ERROR_MISFIT))
         return;
     fprintf(stderr, "a failure without a reason for the user: %s\n", error->message);
     abort();

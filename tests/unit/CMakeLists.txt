@@ -11,8 +11,10 @@ foreach(test ${tests})
   add_executable(${name} ${test} ${helpers})
   target_link_libraries(${name} PRIVATE ${stage} PkgConfig::CMOCKA)
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 FAIL_REGULAR_EXPRESSION "internal error: ")
 endforeach()
+# It breaks graphs on purpose, to see that graph_verify notices.
+set_tests_properties(test_graph PROPERTIES FAIL_REGULAR_EXPRESSION "\\[  FAILED  \\]")
 
 # A program to be decompiled, so it must not have the sanitizers' code in it.
 add_executable(network check/program/network.c)

@@ -89,7 +89,7 @@ static bool run_gather(const Call *call) {
         int64_t index = gather_index(&call->operands[1], i);
         index += index < 0 ? length : 0;
         if (index < 0 || index >= length)
-            return error_set(call->error, ERROR_INTERNAL, "an index of Gather is out of range");
+            return error_set(call->error, ERROR_MISFIT, "an index of Gather is out of range");
         for (int64_t block = 0; block < blocks; block++)
             copy_elements(call->result + (block * count + i) * size, table,
                           (block * length + index) * size, size);
