@@ -11,7 +11,7 @@
 enum { MAX_HITS = 512, MIN_CHANGES = 2 };
 // A forced comparison has its own way at first. It then meets its bound a few times, and passes it.
 enum { UNFORCED_HITS = 1, HITS_AT_BOUND = 5 };
-enum { CARRY = 1, ZERO = 0x40, SIGN = 0x80, STATUS_FLAGS = 0x8d5 };
+enum { CARRY = 1, ZERO = 0x40, SIGN = 0x80 };
 
 static bool add_probe(Counters *counters, Probe probe) {
     MapValue *number = map_insert(&counters->numbers, probe.address);

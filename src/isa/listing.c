@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "isa/x86/decode.h"
+
 enum { START_LINES = 24, CORE_LINES = 96 };
 
 typedef struct {

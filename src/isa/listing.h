@@ -1,7 +1,8 @@
 // A kernel's disassembly. Of a long one it has the start, and the part with the most arithmetic.
 #pragma once
 
-#include "isa/x86/decode.h"
+#include <stdint.h>
+
 #include "support/list.h"
 
 enum { LISTING_BYTES = 48 << 10 };

@@ -9,6 +9,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "isa/x86/decode.h"
 #include "record/recorder.h"
 #include "shadow/history.h"
 #include "support/bits.h"

@@ -5,17 +5,6 @@
 #include "isa/x86/extensions.h"
 #include "shadow/interpreter.h"
 
-// The low four bits of the opcode, less the bit that negates.
-enum {
-    IF_BELOW = 2,
-    IF_EQUAL = 4,
-    IF_NOT_ABOVE = 6,
-    IF_SIGN = 8,
-    IF_PARITY = 10,
-    IF_LESS = 12,
-    IF_LESS_OR_EQUAL = 14
-};
-
 enum { NARROW_BYTES = offsetof(Cpu, vectors[NARROW_SLOTS]) };
 
 void cpu_copy(Cpu *to, const Cpu *from) {
@@ -206,7 +195,7 @@ static Condition float_condition(Formula *formula, const Tag operands[2], unsign
     Condition condition = {TAG_ZERO, false};
     switch (code & ~1U) {
     case IF_BELOW: condition = nans_or_unordered(formula, EXPR_LESS, a, b); break;
-    case IF_NOT_ABOVE:
+    case IF_BELOW_OR_EQUAL:
         condition = (Condition){algebra_apply(formula, EXPR_LESS, b, a), true};
         break;
     case IF_EQUAL:
@@ -237,7 +226,7 @@ static uint32_t flags_tested(unsigned code) {
 static bool mask_condition(Machine *machine, unsigned code, Condition *condition) {
     const Cpu *cpu = &machine->cpu;
     uint32_t bits = formula_bits(&machine->formula, cpu->flags_operands[1]);
-    bool asks_sign = (code & ~1U) == IF_SIGN;
+    bool asks_sign = (code & ~1U) == IF_NEGATIVE;
     if ((!asks_sign && (code & ~1U) != IF_EQUAL) ||
         !signs_test(&machine->formula, cpu->flags_operands[0],
                     asks_sign ? bits & cpu->tested_sign : bits, condition))
@@ -274,7 +263,7 @@ static bool tabulated_condition(Machine *machine, Instruction *instruction, Cond
 static bool sign_condition(Machine *machine, unsigned code, Condition *condition) {
     unsigned test = code & ~1U;
     if (machine->cpu.flags_origin == FLAGS_BIT_TESTED ? test != IF_BELOW
-                                                      : test != IF_SIGN && test != IF_LESS)
+                                                      : test != IF_NEGATIVE && test != IF_LESS)
         return false;
     *condition = algebra_sign(&machine->formula, machine->cpu.flags_operands[0]);
     condition->negated ^= code & 1;

@@ -4,9 +4,7 @@
 #include "isa/x86/stub.h"
 #include "shadow/interpreter.h"
 
-enum { MAX_OPERANDS = 6, NO_OPERAND = -1 };
-
-typedef enum { OPERAND_GENERAL, OPERAND_VECTOR, OPERAND_MEMORY } OperandKind;
+enum { MAX_OPERANDS = 6 };
 
 typedef struct {
     OperandKind kind;

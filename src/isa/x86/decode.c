@@ -9,6 +9,13 @@ bool decode_instruction(const uint8_t *bytes, size_t available, uint64_t address
         ZydisDecoderDecodeFull(&decoder, bytes, available, &decoded->info, decoded->operands));
 }
 
+bool decode_without_operands(const uint8_t *bytes, size_t available,
+                             ZydisDecodedInstruction *info) {
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, bytes, available, info));
+}
+
 const char *decode_base_name(const Decoded *decoded) {
     const char *name = ZydisMnemonicGetString(decoded->info.mnemonic);
     bool prefixed = decoded->info.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY && name[0] == 'v';

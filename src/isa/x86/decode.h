@@ -1,8 +1,9 @@
+// Zydis's view of an instruction, for the code in this folder that must encode it again.
 #pragma once
 
 #include <Zydis/Zydis.h>
-#include <stdbool.h>
-#include <stdint.h>
+
+#include "isa/effect.h"
 
 typedef struct {
     uint64_t address;
@@ -11,6 +12,12 @@ typedef struct {
 } Decoded;
 
 bool decode_instruction(const uint8_t *bytes, size_t available, uint64_t address, Decoded *decoded);
+
+bool decode_without_operands(const uint8_t *bytes, size_t available, ZydisDecodedInstruction *info);
+// The effect's operands have the decoder's numbers, but that it leaves out EVEX's mask, which is
+// the decoder's second, and the flags.
+void effect_of_decoded(const Decoded *decoded, const uint8_t *bytes, Effect *effect);
+Extensions decode_extension(const ZydisDecodedInstruction *info);
 
 // The mnemonic without the "v" of its VEX or EVEX form, so that one table entry serves both.
 const char *decode_base_name(const Decoded *decoded);

@@ -4,7 +4,6 @@
 #include "isa/x86/decode.h"
 
 enum { EXTENSION_COUNT = 7 };
-typedef uint8_t Extensions; // a bit for each
 
 // None for an instruction on general registers.
 Extensions extension_of(const Decoded *decoded);
