@@ -70,8 +70,9 @@ add_stage(lift expr graph)
 add_stage(replay lift shadow)
 # Its loops over every element of a tensor are written to be vectorised.
 target_compile_options(replay PRIVATE $<$<NOT:$<BOOL:${BIN2ONNX_SANITIZE}>>:-O3>)
-add_stage(record replay)
-set_source_files_properties(src/record/patches.c PROPERTIES COMPILE_OPTIONS
+add_stage(recording lift target)
+add_stage(record recording replay)
+set_source_files_properties(src/recording/patches.c PROPERTIES COMPILE_OPTIONS
                             $<$<NOT:$<BOOL:${BIN2ONNX_SANITIZE}>>:-O3>)
 add_stage(discover record)
 add_stage(check discover)
@@ -90,7 +91,7 @@ set_source_files_properties(
   COMPILE_DEFINITIONS "RUNNER_PROGRAM=\"${GENERATED}/runner\";RUNNER_ARCHIVE=\"${GENERATED}/librunner_code.a\""
   OBJECT_DEPENDS "${GENERATED}/runner;${GENERATED}/librunner_code.a")
 
-add_stage(classify host record)
+add_stage(classify host recording)
 set(CLASSIFIER_WEIGHTS ${CMAKE_SOURCE_DIR}/src/classify/weights.bin)
 set_source_files_properties(
   src/classify/network.c PROPERTIES COMPILE_DEFINITIONS "CLASSIFIER_WEIGHTS=\"${CLASSIFIER_WEIGHTS}\""

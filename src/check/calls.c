@@ -7,7 +7,7 @@
 #include "check/allowance.h"
 #include "check/cells.h"
 #include "check/inputs.h"
-#include "record/patches.h"
+#include "recording/patches.h"
 
 // The first round keeps operands in their usual range. The second has both signs, and is large
 // enough to wake a dormant branch.

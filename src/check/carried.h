@@ -2,7 +2,7 @@
 // all that changes: counters, and data that is still on its way through a delay line or a ring.
 #pragma once
 
-#include "record/recording.h"
+#include "recording/recording.h"
 
 typedef struct {
     const Recording *recording;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "record/patches.h"
+#include "recording/patches.h"
 
 // Long runs are copied in parts, which stay in the cache.
 enum { MOST_CELLS = 1 << 16 };

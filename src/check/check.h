@@ -3,7 +3,7 @@
 
 #include "check/problem.h"
 #include "discover/observe.h"
-#include "record/recording.h"
+#include "recording/recording.h"
 
 // What is known of a program.
 typedef struct {

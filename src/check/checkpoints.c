@@ -1,6 +1,6 @@
 #include "check/checkpoints.h"
 
-#include "record/patches.h"
+#include "recording/patches.h"
 #include "support/bits.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 // The values of the final graph that can be seen in the program, and those that can be replaced.
 #pragma once
 
-#include "record/recording.h"
+#include "recording/recording.h"
 
 typedef struct {
     int region;      // at whose end the value can be seen; NO_REGION if it cannot

@@ -5,7 +5,7 @@
 // So it does not matter where a counter is kept, or how wide it is.
 #pragma once
 
-#include "record/recording.h"
+#include "recording/recording.h"
 
 typedef struct {
     uint64_t address;

@@ -3,7 +3,7 @@
 
 #include "classify/formula_check.h"
 #include "classify/provenance.h"
-#include "record/recording.h"
+#include "recording/recording.h"
 
 // The calls of one kernel, such as its padding and its sums, have the same.
 typedef struct {

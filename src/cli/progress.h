@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "record/recording.h"
+#include "recording/recording.h"
 
 typedef struct {
     bool is_quiet;

@@ -4,6 +4,7 @@
 #include "cli/options.h"
 #include "cli/progress.h"
 #include "cli/timings.h"
+#include "record/record.h"
 #include "report/report.h"
 #include "target/run_limits.h"
 

@@ -3,10 +3,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "discover/attempt.h"
 #include "discover/buffer.h"
 #include "discover/frame_loop.h"
 #include "discover/warm_up.h"
-#include "record/attempt.h"
 
 // Following large weights as if they were an input would take all memory.
 enum { MAX_GUESSES = 3, MAX_SECOND_GUESS_BYTES = 4 << 20 };

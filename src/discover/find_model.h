@@ -2,7 +2,7 @@
 #pragma once
 
 #include "discover/observe.h"
-#include "record/recording.h"
+#include "record/record.h"
 
 typedef struct {
     const char *const *inputs; // the files that the user has named

@@ -3,7 +3,7 @@
 // Unlike a cell, it never brings two frames together.
 #pragma once
 
-#include "record/attempt.h"
+#include "discover/attempt.h"
 
 // Replaces the recording of such a loop by that of its first frame.
 bool frame_loop_keep_first(Attempt *best, Networks *networks, Error *error);

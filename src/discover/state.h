@@ -3,7 +3,7 @@
 // and a rare input, so only the flow of data shows them.
 #pragma once
 
-#include "record/recording.h"
+#include "recording/recording.h"
 
 // What differs from one inference to the next.
 typedef struct {

@@ -2,7 +2,7 @@
 // does to the result there is not in a recording that has stopped at the first repetition.
 #pragma once
 
-#include "record/attempt.h"
+#include "discover/attempt.h"
 
 // Records such a program again, up to its exit, where that is affordable. `best` and its one entry
 // of `networks` are replaced if the result is the model of one inference and of all that follows.

@@ -8,14 +8,6 @@
 #include "lift/tensors.h"
 #include "record/session.h"
 
-typedef enum {
-    ENDING_NONE,
-    ENDING_EXIT,
-    ENDING_REPEAT, // the next inference has begun, and the latest work belongs to it
-    ENDING_OTHER,  // a large network with another input has begun
-    ENDING_IDLE,   // the program waits or spins, or has come to the subject's limit
-} Ending;
-
 typedef struct {
     const Session *session;
     const Graph *graph;

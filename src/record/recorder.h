@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lift/lift.h"
-#include "record/recording.h"
+#include "record/record.h"
 #include "record/survey.h"
 #include "shadow/fast_forward.h"
 

@@ -7,10 +7,6 @@
 
 enum { MAX_REGIONS = 10000 };
 
-typedef struct {
-    uint64_t address, total_hits;
-} Cut;
-
 // Either some function calls one kernel after another, and each return to it is a cut, or the cuts
 // are listed. Finding the first takes two layers of survey, and the second the whole run.
 typedef struct {
@@ -22,12 +18,6 @@ typedef struct {
     LIST(uint64_t) call_sites; // where the survey saw kernels return to
     LIST(Cut) cuts;
 } Plan;
-
-typedef enum {
-    CUT_AS_SEEMS_BEST,
-    CUT_BY_LIST,
-    CUT_BETWEEN_TILES, // by calls, even if several seem to share one tensor
-} Cutting;
 
 // With a prober, it gives up as soon as cuts within loops would have to be listed.
 bool survey(Session *session, Prober *prober, const Graph *graph, const Tensors *tensors,

@@ -20,17 +20,18 @@ MAY_INCLUDE = {
     "shadow": "expr isa target",
     "lift": "expr graph",
     "replay": "expr isa lift shadow target",
-    "record": "expr graph isa lift replay shadow target",
-    "discover": "record shadow target",
-    "check": "discover graph isa record target",
+    "recording": "expr isa lift target",
+    "record": "expr isa lift recording replay shadow target",
+    "discover": "graph lift record recording shadow target",
+    "check": "discover graph isa recording target",
     "emit": "graph",
     "import": "graph",
     "match": "graph",
     "verify": "check graph import match",
     "host": "graph image runner target",
-    "classify": "graph host image isa record",
+    "classify": "graph host image isa recording",
     "report": "check classify discover graph host lift target verify",
-    "cli": "discover emit graph host image record replay report target",
+    "cli": "discover emit graph host image record recording replay report target",
 }
 
 

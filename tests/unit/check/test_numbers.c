@@ -9,7 +9,7 @@
 
 #include "check/compare.h"
 #include "check/random.h"
-#include "record/patches.h"
+#include "recording/patches.h"
 
 enum { TENSORS = 3, SIZE = 2 * TAG_BLOCK, CELLS = 3000 };
 

@@ -1,19 +1,10 @@
-#include "record/split_inputs.h"
+#include "discover/split_inputs.h"
 
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "record/record.h"
 #include "record/session.h"
-
-bool input_may_be_int64(const Input *input) {
-    for (uint64_t at = 0; at + 8 <= input->size; at += 8) {
-        int64_t number;
-        memcpy(&number, input->file->bytes.items + input->offset + at, sizeof number);
-        if (number != (int32_t)number)
-            return false;
-    }
-    return input->size % 8 == 0;
-}
 
 static bool fill_with_shapes(const DataFile *file, uint64_t offset, const Shape *shapes,
                              size_t count, Input *inputs) {

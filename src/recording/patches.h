@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lift/tensors.h"
-#include "record/tag_list.h"
+#include "recording/tag_list.h"
 
 // Consecutive cells, row by row, that hold evenly spaced elements of one tensor.
 typedef struct {

@@ -1,4 +1,4 @@
-#include "record/tag_list.h"
+#include "recording/tag_list.h"
 
 static bool add_row(TagGrid *grid, const TagGrid *row) {
     Tag row_step = grid->height == 1 ? row->first - grid->first : grid->row_step;

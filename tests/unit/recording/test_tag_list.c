@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "record/tag_list.h"
+#include "recording/tag_list.h"
 #include "support/bits.h"
 
 enum { AREA = 35, BLOCK = 8, BLOCKS = 3, COUNT = AREA * BLOCK * BLOCKS };

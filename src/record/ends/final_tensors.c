@@ -1,7 +1,7 @@
 // The outputs of a program that only prints: the tensors in memory that no layer goes on with.
-#include "record/class_index.h"
-#include "record/patches.h"
+#include "record/ends/class_index.h"
 #include "record/recorder.h"
+#include "recording/patches.h"
 
 // By value.
 enum {

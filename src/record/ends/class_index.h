@@ -2,7 +2,7 @@
 // reach memory, and the only result of that code is an integer, which is no output of a model.
 #pragma once
 
-#include "record/recording.h"
+#include "recording/recording.h"
 
 // Puts the scores in the place of such an integer among the outputs, or of no output at all.
 // Adds a branch unless the integer follows from their order alone. False when memory runs out.

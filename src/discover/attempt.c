@@ -1,7 +1,7 @@
-#include "record/attempt.h"
+#include "discover/attempt.h"
 
+#include "discover/split_inputs.h"
 #include "lift/lift.h"
-#include "record/split_inputs.h"
 
 enum { IS_INPUT = 1, IS_WHOLE_INPUT = 2, FOLLOWS_CONTRACTION = 4 };
 

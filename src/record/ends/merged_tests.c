@@ -1,7 +1,7 @@
 // A test on tensor data whose two sides are short leaves a select, and no branch. One that is no
 // part of the model may still steer what the program shows, on inputs that no check would draw.
-#include "record/patches.h"
 #include "record/recorder.h"
+#include "recording/patches.h"
 
 enum { MAX_OUTPUT_RANGES = 256 };
 

@@ -1,7 +1,7 @@
 // Records a program on inputs that we have chosen, as well as can be done, and judges the result.
 #pragma once
 
-#include "record/recording.h"
+#include "record/record.h"
 
 typedef enum { FOUND_NOTHING, FOUND_PART, FOUND_WHOLE } Finding;
 

@@ -11,6 +11,3 @@
 bool split_by_destination(Subject *subject, Subject *finer, Error *error);
 // False, with no change, unless there is one file and the shapes fill it.
 bool split_by_shapes(Subject *subject, const Shape *shapes, size_t count);
-
-// Whether the sample would be small numbers if it were read as 64-bit integers.
-bool input_may_be_int64(const Input *input);

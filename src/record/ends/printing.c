@@ -122,29 +122,3 @@ bool recorder_sum_up_printing(Recorder *recorder) {
     map_free(&formatted);
     return ok;
 }
-
-bool recording_compares_outputs(const Recording *recording) {
-    bool compares = false;
-    // The system's library sorts before anything is printed, and later only handles the text.
-    for (size_t i = 0; i < recording->branches.count; i++) {
-        const Branch *branch = &recording->branches.items[i];
-        compares |= !branch->is_formatting && (i == 0 || !branch->code.is_system_library);
-    }
-    for (size_t i = 0; i < recording->graph.nodes.count; i++) {
-        const Node *node = &recording->graph.nodes.items[i];
-        compares |= node->region >= (int)recording->model_regions &&
-                    op_info(node->op)->family == FAMILY_COMPARE &&
-                    !recording->regions.items[node->region].code.is_system_library;
-    }
-    return compares;
-}
-
-bool recording_may_pick(const Recording *recording) {
-    int64_t outputs = 0;
-    for (size_t i = 0; i < recording->graph.outputs.count; i++)
-        outputs +=
-            shape_size(&graph_value(&recording->graph, recording->graph.outputs.items[i])->shape);
-    return recording->ending != ENDING_EXIT || recording->printing.has_derived ||
-           (int64_t)recording->printing.plain_count < outputs ||
-           recording_compares_outputs(recording);
-}

@@ -190,21 +190,6 @@ static bool choose_buffers(Recorder *recorder, const Buffer *buffers, size_t cou
     return ok;
 }
 
-void recording_drop_empty_outputs(Recording *recording) {
-    ValueList *outputs = &recording->graph.outputs;
-    size_t kept = 0;
-    for (size_t i = 0; i < outputs->count; i++) {
-        for (size_t k = 0; k < recording->output_buffers.count; k++) {
-            OutputBuffer *buffer = &recording->output_buffers.items[k];
-            if (buffer->output == i)
-                buffer->output = outputs->items[i] == NO_VALUE ? SIZE_MAX : kept;
-        }
-        if (outputs->items[i] != NO_VALUE)
-            outputs->items[kept++] = outputs->items[i];
-    }
-    outputs->count = kept;
-}
-
 bool recorder_order_outputs(Recorder *recorder, Error *error) {
     enum { MIN_CELLS = 3 };
     Cells cells = {0};

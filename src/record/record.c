@@ -2,10 +2,19 @@
 #include <string.h>
 
 #include "record/recorder.h"
-#include "record/split_inputs.h"
 #include "shadow/bypass.h"
 #include "shadow/history.h"
 #include "support/bits.h"
+
+bool input_may_be_int64(const Input *input) {
+    for (uint64_t at = 0; at + 8 <= input->size; at += 8) {
+        int64_t number;
+        memcpy(&number, input->file->bytes.items + input->offset + at, sizeof number);
+        if (number != (int32_t)number)
+            return false;
+    }
+    return input->size % 8 == 0;
+}
 
 static bool refuse_shape(const Input *input, const Shape *shape, Error *error) {
     return error_set(error, ERROR_INPUT,
@@ -278,20 +287,6 @@ static bool make_plan(Recorder *recorder, const Subject *subject, const Tag *inp
     }
 }
 
-const Region *recording_first_layer(const Recording *recording) {
-    const Region *region = recording->regions.items;
-    while (!region->has_sums && region != list_last(&recording->regions))
-        region++;
-    return region;
-}
-
-bool recording_has_probed(const Recording *recording) {
-    for (size_t i = 0; i < recording->regions.count; i++)
-        if (recording->regions.items[i].is_probed)
-            return true;
-    return false;
-}
-
 bool *recording_bar_suspects(const Recording *recording) {
     bool *barred = calloc(recording->regions.count + 1, sizeof *barred);
     bool has_suspects = false;
@@ -367,29 +362,4 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
     free_recorder(&recorder);
     return ok && check_shapes(subject, options, &recording->graph, error) &&
            (note_edges(recording) || error_no_memory(error));
-}
-
-void recording_free(Recording *recording) {
-    for (size_t i = 0; i < recording->regions.count; i++) {
-        list_free(&recording->regions.items[i].runs);
-        tag_list_free(&recording->regions.items[i].cells);
-        list_free(&recording->regions.items[i].copy_runs);
-        tag_list_free(&recording->regions.items[i].copies);
-        list_free(&recording->regions.items[i].listing.lines);
-        list_free(&recording->regions.items[i].taint_sources);
-    }
-    list_free(&recording->regions);
-    list_free(&recording->modules);
-    list_free(&recording->branches);
-    list_free(&recording->output_runs);
-    list_free(&recording->library_calls);
-    list_free(&recording->output_buffers);
-    list_free(&recording->buffer_tags);
-    list_free(&recording->edges);
-    list_free(&recording->counted_values);
-    map_free(&recording->one_way_tests);
-    list_free(&recording->networks);
-    tensors_free(&recording->tensors);
-    graph_free(&recording->graph);
-    *recording = (Recording){0};
 }

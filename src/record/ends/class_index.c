@@ -1,4 +1,4 @@
-#include "record/class_index.h"
+#include "record/ends/class_index.h"
 
 #include <math.h>
 

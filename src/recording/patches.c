@@ -1,4 +1,4 @@
-#include "record/patches.h"
+#include "recording/patches.h"
 
 #include <string.h>
 

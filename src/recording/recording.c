@@ -1,0 +1,99 @@
+#include "recording/recording.h"
+
+const char *region_kind_name(RegionKind kind) {
+    return kind == REGION_COMPUTES ? "compute" : kind == REGION_MOVES ? "move" : "constants";
+}
+
+void recording_print_regions(const Recording *recording, bool with_formulas, FILE *out) {
+    for (size_t i = 0; i < recording->regions.count; i++) {
+        const Region *region = &recording->regions.items[i];
+        if (with_formulas && !region->formula[0])
+            continue;
+        fprintf(out, "call %zu at %s: ", i, code_address_text(&region->code).text);
+        if (with_formulas)
+            fprintf(out, "%s\n", region->formula);
+        else
+            fprintf(out, "%s, %zu results%s\n", region_kind_name(region->kind), region->cells.count,
+                    i < recording->model_regions ? "" : ", after the model");
+    }
+}
+
+const Region *recording_first_layer(const Recording *recording) {
+    const Region *region = recording->regions.items;
+    while (!region->has_sums && region != list_last(&recording->regions))
+        region++;
+    return region;
+}
+
+bool recording_has_probed(const Recording *recording) {
+    for (size_t i = 0; i < recording->regions.count; i++)
+        if (recording->regions.items[i].is_probed)
+            return true;
+    return false;
+}
+
+void recording_drop_empty_outputs(Recording *recording) {
+    ValueList *outputs = &recording->graph.outputs;
+    size_t kept = 0;
+    for (size_t i = 0; i < outputs->count; i++) {
+        for (size_t k = 0; k < recording->output_buffers.count; k++) {
+            OutputBuffer *buffer = &recording->output_buffers.items[k];
+            if (buffer->output == i)
+                buffer->output = outputs->items[i] == NO_VALUE ? SIZE_MAX : kept;
+        }
+        if (outputs->items[i] != NO_VALUE)
+            outputs->items[kept++] = outputs->items[i];
+    }
+    outputs->count = kept;
+}
+
+bool recording_compares_outputs(const Recording *recording) {
+    bool compares = false;
+    // The system's library sorts before anything is printed, and later only handles the text.
+    for (size_t i = 0; i < recording->branches.count; i++) {
+        const Branch *branch = &recording->branches.items[i];
+        compares |= !branch->is_formatting && (i == 0 || !branch->code.is_system_library);
+    }
+    for (size_t i = 0; i < recording->graph.nodes.count; i++) {
+        const Node *node = &recording->graph.nodes.items[i];
+        compares |= node->region >= (int)recording->model_regions &&
+                    op_info(node->op)->family == FAMILY_COMPARE &&
+                    !recording->regions.items[node->region].code.is_system_library;
+    }
+    return compares;
+}
+
+bool recording_may_pick(const Recording *recording) {
+    int64_t outputs = 0;
+    for (size_t i = 0; i < recording->graph.outputs.count; i++)
+        outputs +=
+            shape_size(&graph_value(&recording->graph, recording->graph.outputs.items[i])->shape);
+    return recording->ending != ENDING_EXIT || recording->printing.has_derived ||
+           (int64_t)recording->printing.plain_count < outputs ||
+           recording_compares_outputs(recording);
+}
+
+void recording_free(Recording *recording) {
+    for (size_t i = 0; i < recording->regions.count; i++) {
+        list_free(&recording->regions.items[i].runs);
+        tag_list_free(&recording->regions.items[i].cells);
+        list_free(&recording->regions.items[i].copy_runs);
+        tag_list_free(&recording->regions.items[i].copies);
+        list_free(&recording->regions.items[i].listing.lines);
+        list_free(&recording->regions.items[i].taint_sources);
+    }
+    list_free(&recording->regions);
+    list_free(&recording->modules);
+    list_free(&recording->branches);
+    list_free(&recording->output_runs);
+    list_free(&recording->library_calls);
+    list_free(&recording->output_buffers);
+    list_free(&recording->buffer_tags);
+    list_free(&recording->edges);
+    list_free(&recording->counted_values);
+    map_free(&recording->one_way_tests);
+    list_free(&recording->networks);
+    tensors_free(&recording->tensors);
+    graph_free(&recording->graph);
+    *recording = (Recording){0};
+}
