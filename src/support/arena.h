@@ -24,3 +24,17 @@ _Noreturn void arena_give_up(Arena *arena);
 ArenaMark arena_mark(const Arena *arena);
 // Frees what was allocated after the mark; a NULL mark frees everything.
 void arena_release(Arena *arena, ArenaMark mark);
+
+typedef struct {
+    Arena *arena;
+    ArenaMark mark;
+} ArenaScope;
+
+static inline void arena_leave_scope(const ArenaScope *scope) {
+    arena_release(scope->arena, scope->mark);
+}
+
+// What is allocated from here on is freed when the enclosing block is left.
+#define SCRATCH_SCOPE(arena)                            \
+    __attribute__((cleanup(arena_leave_scope), unused)) \
+    ArenaScope scope_ = {arena, arena_mark(arena)}

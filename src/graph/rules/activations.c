@@ -4,50 +4,36 @@
 #include <float.h>
 #include <math.h>
 
-#include "graph/rules/pieces.h"
+#include "graph/rules/curve.h"
 #include "graph/rules/rules.h"
 
-// Where(low < high, then, otherwise), or with <=.
-typedef struct {
-    ValueId low, high, then, otherwise;
-} Selection;
+enum { X, Y, C, POWER };
 
-static bool parse_selection(const Graph *graph, const Node *node, Selection *selection) {
-    if (node->op != OP_WHERE)
-        return false;
-    const Node *test = match_op(graph, match_input(node, 0), OP_LESS);
-    if (!test)
-        test = match_op(graph, match_input(node, 0), OP_LESS_OR_EQUAL);
-    *selection = (Selection){match_input(test, 0), match_input(test, 1), match_input(node, 1),
-                             match_input(node, 2)};
-    return test != NULL;
-}
+// Where(low < high, then, otherwise), or with <=.
+#define IF_LESS(low, high, then, otherwise)                                                   \
+    NODE(OP_WHERE, EITHER(NODE(OP_LESS, low, high), NODE(OP_LESS_OR_EQUAL, low, high)), then, \
+         otherwise)
 
 // Where(a < b, a, b) -> Min(a, b), and Where(a < b, b, a) -> Max(a, b). Exact.
 ValueId rule_select_extreme(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    Selection found;
-    if (!parse_selection(graph, node, &found))
+    const Pattern *low = ANY(X), *high = ANY(Y);
+    Match found;
+    if (pattern_match(graph, node->output, IF_LESS(low, high, low, high), &found))
+        return graph_add_binary(graph, OP_MIN, found.at[X], found.at[Y]);
+    if (!pattern_match(graph, node->output, IF_LESS(low, high, high, low), &found))
         return NO_VALUE;
-    if (match_equal(graph, found.then, found.low) &&
-        match_equal(graph, found.otherwise, found.high))
-        return graph_add_binary(graph, OP_MIN, found.low, found.high);
-    if (match_equal(graph, found.then, found.high) &&
-        match_equal(graph, found.otherwise, found.low))
-        return rewriter_may_be_nan(rewriter, node->output)
-                   ? graph_add_binary(graph, OP_MAX, found.high, found.low)
-                   : graph_add_binary(graph, OP_MAX, found.low, found.high);
-    return NO_VALUE;
+    return rewriter_may_be_nan(rewriter, node->output)
+               ? graph_add_binary(graph, OP_MAX, found.at[Y], found.at[X])
+               : graph_add_binary(graph, OP_MAX, found.at[X], found.at[Y]);
 }
 
 // Whether each element is a NaN if that of x is, by plain arithmetic.
 static bool passes_nan_on(const Graph *graph, ValueId id, ValueId x, int depth) {
     id = match_root(graph, id);
-    const Value *value = graph_value(graph, id);
-    if (id == x || depth == 0 || value->kind != VALUE_COMPUTED ||
-        match_size(graph, id) != match_size(graph, x))
+    const Node *node = graph_producer(graph, id);
+    if (id == x || depth == 0 || !node || match_size(graph, id) != match_size(graph, x))
         return id == x;
-    const Node *node = graph_node(graph, value->producer);
     bool is_plain = node->op == OP_ADD || node->op == OP_SUB || node->op == OP_MUL ||
                     node->op == OP_DIV || node->op == OP_NEG || node->op == OP_ABS ||
                     node->op == OP_SQRT || node->op == OP_EXP || node->op == OP_LOG;
@@ -63,7 +49,7 @@ static ValueId without_passed_nan(const Graph *graph, ValueId id) {
     const Node *test = match_op(graph, match_input(where, 0), OP_IS_NAN);
     if (!test)
         return id;
-    enum { DEPTH = 8 };
+    enum { DEPTH = 8 }; // of the search, which only misses a simplification if it stops early
     ValueId x = match_root(graph, match_input(test, 0)), usual = match_input(where, 2);
     bool are_both_nan = match_size(graph, id) == match_size(graph, x) &&
                         passes_nan_on(graph, match_input(where, 1), x, DEPTH) &&
@@ -89,15 +75,12 @@ ValueId rule_passed_nan(Rewriter *rewriter, const Node *node) {
 
 // The x of op(x, bound), where op is Max or Min, or NO_VALUE.
 static ValueId parse_bound(const Graph *graph, ValueId id, Op op, float *bound) {
-    const Node *relu = op == OP_MAX ? match_op(graph, id, OP_RELU) : NULL;
-    *bound = 0;
-    if (relu)
-        return match_input(relu, 0);
-    const Node *node = match_op(graph, id, op);
-    for (size_t side = 0; node && side < 2; side++)
-        if (match_number(graph, match_input(node, side), bound))
-            return match_input(node, 1 - side);
-    return NO_VALUE;
+    const Pattern *bounded = NODE(op, ANY(X), NUMBER(C));
+    Match match;
+    pattern_match(graph, id, op == OP_MAX ? EITHER(NODE(OP_RELU, ANY(X)), bounded) : bounded,
+                  &match);
+    *bound = match.at[C] == NO_VALUE ? 0 : *match_floats(graph, match.at[C]);
+    return match.at[X];
 }
 
 // Min(Max(x, low), high) or Max(Min(x, high), low), with low <= high -> Clip. Exact.
@@ -117,115 +100,84 @@ ValueId rule_clip(Rewriter *rewriter, const Node *node) {
 
 // Max(x, 0) -> Relu(x). Exact.
 ValueId rule_relu(Rewriter *rewriter, const Node *node) {
-    ValueId x = node->op == OP_MAX ? match_beside_number(rewriter->graph, node, 0) : NO_VALUE;
+    ValueId x = pattern_find(rewriter->graph, node->output, NODE(OP_MAX, ANY(X), EXACTLY(0)));
     if (x == NO_VALUE || rewriter_may_be_nan(rewriter, node->output))
         return NO_VALUE;
     return graph_add_unary(rewriter->graph, OP_RELU, x);
 }
 
-// The constant slope of x * slope, or NO_VALUE. It may not enlarge x.
-static ValueId parse_slope(const Graph *graph, ValueId id, ValueId x) {
-    const Node *product = match_op(graph, id, OP_MUL);
-    if (!product || !shape_equal(match_shape(graph, id), match_shape(graph, x)))
+// The slope may not enlarge x, or be above `steepest` anywhere.
+static ValueId add_leaky(Graph *graph, const Node *node, const Pattern *pattern, float steepest) {
+    Match match;
+    if (!pattern_match(graph, node->output, pattern, &match) ||
+        !shape_equal(match_shape(graph, node->output), match_shape(graph, match.at[X])))
         return NO_VALUE;
-    for (size_t side = 0; side < 2; side++)
-        if (match_input(product, side) == x && match_floats(graph, match_input(product, 1 - side)))
-            return match_input(product, 1 - side);
-    return NO_VALUE;
-}
-
-static ValueId add_leaky(Graph *graph, ValueId x, ValueId slope) {
+    const float *slopes = match_floats(graph, match.at[C]);
+    for (int64_t i = 0, size = match_size(graph, match.at[C]); i < size; i++)
+        if (!(slopes[i] <= steepest))
+            return NO_VALUE;
     Attributes attributes = {0};
-    if (match_number(graph, slope, &attributes.alpha))
-        return graph_add_node(graph, OP_LEAKY_RELU, &x, 1, &attributes);
-    return graph_add_binary(graph, OP_PRELU, x, slope);
+    if (match_number(graph, match.at[C], &attributes.alpha))
+        return graph_add_node(graph, OP_LEAKY_RELU, &match.at[X], 1, &attributes);
+    return graph_add_binary(graph, OP_PRELU, match.at[X], match.at[C]);
 }
 
 // Where(x < 0, x * slope, x) or Where(0 < x, x, x * slope) -> LeakyRelu or PRelu. Exact.
 ValueId rule_leaky_select(Rewriter *rewriter, const Node *node) {
-    Graph *graph = rewriter->graph;
-    Selection found;
-    if (!parse_selection(graph, node, &found))
-        return NO_VALUE;
-    ValueId x = NO_VALUE, slope = NO_VALUE;
-    if (found.low == found.otherwise && match_is(graph, found.high, 0)) {
-        x = found.low;
-        slope = parse_slope(graph, found.then, x);
-    } else if (found.high == found.then && match_is(graph, found.low, 0)) {
-        x = found.high;
-        slope = parse_slope(graph, found.otherwise, x);
-    }
-    return slope == NO_VALUE ? NO_VALUE : add_leaky(graph, x, slope);
-}
-
-static bool is_at_most_one(const Graph *graph, ValueId constant) {
-    const float *numbers = match_floats(graph, constant);
-    for (int64_t i = 0, size = match_size(graph, constant); i < size; i++)
-        if (!(numbers[i] <= 1))
-            return false;
-    return true;
+    const Pattern *x = ANY(X), *zero = EXACTLY(0), *sloped = NODE(OP_MUL, x, FLOATS(C));
+    return add_leaky(rewriter->graph, node,
+                     EITHER(IF_LESS(x, zero, sloped, x), IF_LESS(zero, x, x, sloped)), INFINITY);
 }
 
 // Max(x, x * slope) with no slope above 1 -> LeakyRelu or PRelu. Exact.
 ValueId rule_leaky_max(Rewriter *rewriter, const Node *node) {
-    Graph *graph = rewriter->graph;
-    for (size_t side = 0; node->op == OP_MAX && side < 2; side++) {
-        ValueId x = match_input(node, side);
-        ValueId slope = parse_slope(graph, match_input(node, 1 - side), x);
-        if (slope != NO_VALUE && is_at_most_one(graph, slope))
-            return add_leaky(graph, x, slope);
-    }
-    return NO_VALUE;
+    return add_leaky(rewriter->graph, node, NODE(OP_MAX, ANY(X), NODE(OP_MUL, ANY(X), FLOATS(C))),
+                     1);
 }
 
 // 1 / (1 + Exp(-x)) -> Sigmoid(x), and y / (1 + Exp(-x)) -> y * Sigmoid(x). Rounds differently.
 ValueId rule_sigmoid(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    if (node->op != OP_DIV || refinement_may_fail(&node->attributes.refinement))
+    const Pattern *power = CALLED(POWER, NODE(OP_EXP, NEGATED(ANY(X))));
+    Match match;
+    if (!pattern_match(graph, node->output, NODE(OP_DIV, ANY(Y), NODE(OP_ADD, power, EXACTLY(1))),
+                       &match) ||
+        refinement_may_fail(&node->attributes.refinement) ||
+        rewriter_is_operand_of_call(rewriter, node, match_input(node, 1), 1))
         return NO_VALUE;
-    ValueId power = match_beside_number(graph, match_op(graph, match_input(node, 1), OP_ADD), 1);
-    ValueId x = match_negated(graph, match_input(match_op(graph, power, OP_EXP), 0));
-    if (x == NO_VALUE || rewriter_is_operand_of_call(rewriter, node, match_input(node, 1), 1))
-        return NO_VALUE;
-    float deviation = match_op(graph, power, OP_EXP)->attributes.deviation;
-    ValueId sigmoid =
-        graph_add_node(graph, OP_SIGMOID, &x, 1, &(Attributes){.deviation = deviation});
-    if (match_is(graph, match_input(node, 0), 1))
-        return sigmoid;
-    return graph_add_binary(graph, OP_MUL, match_input(node, 0), sigmoid);
+    Attributes attributes = {.deviation =
+                                 graph_producer(graph, match.at[POWER])->attributes.deviation};
+    ValueId sigmoid = graph_add_node(graph, OP_SIGMOID, &match.at[X], 1, &attributes);
+    return match_is(graph, match.at[Y], 1) ? sigmoid
+                                           : graph_add_binary(graph, OP_MUL, match.at[Y], sigmoid);
 }
 
-// Each operator takes the result of the one before, and a Mul the variable too.
-typedef struct {
-    int count;
-    Op ops[3];
-} Activation;
-
 // Special cases come before the operators that have parameters.
-static const Activation ACTIVATIONS[] = {
-    {1, {OP_RELU}},
-    {1, {OP_ABS}},
-    {1, {OP_SIGMOID}},
-    {1, {OP_TANH}},
-    {1, {OP_SOFTPLUS}},
-    {1, {OP_HARD_SWISH}},
-    {1, {OP_LEAKY_RELU}},
-    {1, {OP_ELU}},
-    {1, {OP_CLIP}},
-    {1, {OP_HARD_SIGMOID}},
-    {2, {OP_SIGMOID, OP_MUL}},           // swish
-    {3, {OP_SOFTPLUS, OP_TANH, OP_MUL}}, // Mish
+static const Curve ACTIVATIONS[] = {
+    CURVE_OF(OP_RELU),
+    CURVE_OF(OP_ABS),
+    CURVE_OF(OP_SIGMOID),
+    CURVE_OF(OP_TANH),
+    CURVE_OF(OP_SOFTPLUS),
+    CURVE_OF(OP_HARD_SWISH),
+    CURVE_OF(OP_LEAKY_RELU),
+    CURVE_OF(OP_ELU),
+    CURVE_OF(OP_CLIP),
+    CURVE_OF(OP_HARD_SIGMOID),
+    CURVE(STEP(OP_SIGMOID, VARIABLE), STEP(OP_MUL, VARIABLE, 0)),                    // swish
+    CURVE(STEP(OP_SOFTPLUS, VARIABLE), STEP(OP_TANH, 0), STEP(OP_MUL, VARIABLE, 1)), // Mish
 };
 
 // Reads the parameters off the curve. False if they would make the operator a mere line.
 static bool fit_parameters(const Curve *curve, CurveStep *step) {
-    const double nudge = 0x1p-12;
+    const double nudge = 0x1p-12;   // stays on the slope of any HardSigmoid
+    const double saturated = -1000; // where an Elu has reached its limit
     if (step->op == OP_LEAKY_RELU) {
         step->alpha = (float)-curve_at(curve, -1);
         return step->alpha != 1;
     }
     if (step->op == OP_ELU) {
-        step->alpha = (float)-curve_at(curve, -1000);
+        step->alpha = (float)-curve_at(curve, saturated);
         return step->alpha > 0;
     }
     if (step->op == OP_CLIP) {
@@ -249,14 +201,7 @@ static bool is_one_sided(const Curve *curve) {
 
 static bool find_activation(const Curve *curve, Curve *named) {
     for (size_t i = 0; i < COUNT_OF(ACTIVATIONS) && ACTIVATIONS[i].count < curve->count; i++) {
-        named->count = ACTIVATIONS[i].count;
-        for (int k = 0; k < named->count; k++) {
-            Op op = ACTIVATIONS[i].ops[k];
-            int last = k == 0 ? CURVE_VARIABLE : k - 1;
-            named->steps[k] = op == OP_MUL
-                                  ? (CurveStep){op, .arity = 2, .operands = {CURVE_VARIABLE, last}}
-                                  : (CurveStep){op, .arity = 1, .operands = {last}};
-        }
+        *named = ACTIVATIONS[i];
         // The others are straight on one side of zero, and so cannot be told apart there.
         Op first = named->steps[0].op;
         bool is_smooth = first == OP_SIGMOID || first == OP_TANH || first == OP_SOFTPLUS;
@@ -272,35 +217,13 @@ static bool agree_on_nan(const Curve *a, const Curve *b) {
     return first == second || (isnan(first) && isnan(second));
 }
 
-// That of an approximation among the last few steps, such as one within a guard for small numbers.
-static float deviation_before(const Graph *graph, ValueId id, ValueId variable, int steps) {
-    if (id == variable || steps == 0 || graph_value(graph, id)->kind == VALUE_CONSTANT)
-        return 0;
-    const Node *node = graph_node(graph, graph_value(graph, id)->producer);
-    float deviation = node->attributes.deviation;
-    for (size_t i = 0; i < node->inputs.count; i++)
-        deviation =
-            fmaxf(deviation, deviation_before(graph, node->inputs.items[i], variable, steps - 1));
-    return deviation;
-}
-
 static ValueId name_curve(Rewriter *rewriter, const Node *node, ValueId variable, bool is_bounded) {
-    Graph *graph = rewriter->graph;
-    Curve curve, named = {0};
-    if (!curve_read(graph, node->output, variable, &curve) ||
-        rewriter_skips_an_operand(rewriter, node, &curve))
-        return NO_VALUE;
-    curve.is_magnified = rewriter->facts.items[node->output].is_magnified;
-    if (is_bounded)
-        rewriter_bound_variable(rewriter, node, variable, &curve);
-    if (is_bounded != is_one_sided(&curve) || !find_activation(&curve, &named) ||
+    Curve curve, named;
+    if (!curve_read(rewriter, node, variable, is_bounded, &curve) ||
+        is_bounded != is_one_sided(&curve) || !find_activation(&curve, &named) ||
         (rewriter_may_be_nan(rewriter, variable) && !agree_on_nan(&curve, &named)))
         return NO_VALUE;
-    float deviation = deviation_before(graph, node->output, variable, 3);
-    ValueId result = pieces_rewrite(graph, &curve, variable, &named);
-    if (result != NO_VALUE)
-        graph_node(graph, graph_value(graph, result)->producer)->attributes.deviation = deviation;
-    return result;
+    return curve_replace(rewriter, &curve, &named, 0);
 }
 
 // Any formula of one value -> the activation that it computes, if that takes fewer nodes. Within a

@@ -2,8 +2,11 @@
 #include <float.h>
 #include <math.h>
 
+#include "graph/rules/curve.h"
 #include "graph/rules/forms.h"
 #include "graph/rules/rules.h"
+
+enum { X, C, TERM };
 
 static bool is_per_channel(const Shape *constant, const Shape *result) {
     Shape aligned = shape_with_rank(constant, result->rank);
@@ -13,11 +16,10 @@ static bool is_per_channel(const Shape *constant, const Shape *result) {
 // NO_VALUE unless `product` is a layer of this shape that can take the bias.
 static ValueId with_bias(Rewriter *rewriter, ValueId product, ValueId bias, const Shape *shape) {
     Graph *graph = rewriter->graph;
-    const Node *layer = match_op(graph, product, OP_CONV);
-    layer = layer ? layer : match_op(graph, product, OP_CONV_TRANSPOSE);
-    layer = layer ? layer : match_op(graph, product, OP_GEMM);
-    if (!layer || layer->inputs.count != 2 || rewriter_uses(rewriter, product) != 1 ||
-        !match_floats(graph, bias) || !shape_equal(match_shape(graph, product), shape) ||
+    const Node *layer = graph_producer(graph, product);
+    if (!layer || !op_is_contraction(layer->op) || layer->op == OP_MATMUL ||
+        layer->inputs.count != 2 || rewriter_uses(rewriter, product) != 1 ||
+        !shape_equal(match_shape(graph, product), shape) ||
         !is_per_channel(match_shape(graph, bias), shape))
         return NO_VALUE;
     ValueId inputs[] = {match_input(layer, 0), match_input(layer, 1),
@@ -27,44 +29,38 @@ static ValueId with_bias(Rewriter *rewriter, ValueId product, ValueId bias, cons
 
 // Conv(x, W) + b -> Conv(x, W, b), and the same for Gemm. Exact but for the order of the sum.
 ValueId rule_bias(Rewriter *rewriter, const Node *node) {
-    ValueId result = NO_VALUE;
-    for (size_t side = 0; node->op == OP_ADD && result == NO_VALUE && side < 2; side++)
-        result = with_bias(rewriter, match_input(node, side), match_input(node, 1 - side),
-                           match_shape(rewriter->graph, node->output));
-    return result;
+    Match sum;
+    return pattern_match(rewriter->graph, node->output, NODE(OP_ADD, ANY(X), FLOATS(C)), &sum)
+               ? with_bias(rewriter, sum.at[X], sum.at[C],
+                           match_shape(rewriter->graph, node->output))
+               : NO_VALUE;
 }
 
 // (Conv(x, W) + r) + b -> Conv(x, W, b) + r, where one call does both additions and so may have
 // reordered them. Exact but for the order of the sum.
 ValueId rule_bias_past_residual(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    for (size_t side = 0; node->op == OP_ADD && side < 2; side++) {
-        const Node *sum = match_op(graph, match_input(node, side), OP_ADD);
-        if (!sum || sum->region != node->region || rewriter_uses(rewriter, sum->output) != 1)
-            continue;
-        for (size_t slot = 2; slot-- > 0;) {
-            ValueId residual = match_input(sum, 1 - slot);
-            ValueId inputs[] = {with_bias(rewriter, match_input(sum, slot),
-                                          match_input(node, 1 - side),
-                                          match_shape(graph, node->output)),
-                                residual};
-            if (inputs[0] != NO_VALUE)
-                return graph_add_node(graph, OP_ADD, inputs, COUNT_OF(inputs), NULL);
-        }
+    Match outer;
+    pattern_match(graph, node->output, NODE(OP_ADD, ANY(X), FLOATS(C)), &outer);
+    const Node *sum = match_op(graph, outer.at[X], OP_ADD);
+    if (!sum || sum->region != node->region || rewriter_uses(rewriter, sum->output) != 1)
+        return NO_VALUE;
+    for (size_t slot = 2; slot-- > 0;) {
+        ValueId layer = with_bias(rewriter, match_input(sum, slot), outer.at[C],
+                                  match_shape(graph, node->output));
+        if (layer != NO_VALUE)
+            return graph_add_binary(graph, OP_ADD, layer, match_input(sum, 1 - slot));
     }
     return NO_VALUE;
 }
 
 // x + 0, x - 0, x * 1 and x / 1 -> x. Exact but for the sign of zero.
 ValueId rule_neutral_operand(Rewriter *rewriter, const Node *node) {
-    const Graph *graph = rewriter->graph;
-    float neutral = node->op == OP_MUL || node->op == OP_DIV ? 1 : 0;
-    if (node->op == OP_ADD || node->op == OP_MUL)
-        return match_beside_number(graph, node, neutral);
-    if ((node->op == OP_SUB || node->op == OP_DIV) &&
-        match_is(graph, match_input(node, 1), neutral))
-        return match_input(node, 0);
-    return NO_VALUE;
+    bool scales = node->op == OP_MUL || node->op == OP_DIV;
+    return scales || node->op == OP_ADD || node->op == OP_SUB
+               ? pattern_find(rewriter->graph, node->output,
+                              NODE(node->op, ANY(X), EXACTLY(scales)))
+               : NO_VALUE;
 }
 
 // Whether moderate operands can make the value the infinity that this bound would catch.
@@ -88,7 +84,8 @@ ValueId rule_idle_bound(Rewriter *rewriter, const Node *node) {
 
 // 0 - x and x * -1 -> Neg(x). Exact but for the sign of zero.
 ValueId rule_negation(Rewriter *rewriter, const Node *node) {
-    ValueId x = node->op == OP_NEG ? NO_VALUE : match_negated(rewriter->graph, node->output);
+    ValueId x = node->op == OP_NEG ? NO_VALUE
+                                   : pattern_find(rewriter->graph, node->output, NEGATED(ANY(X)));
     return x == NO_VALUE ? NO_VALUE : graph_add_unary(rewriter->graph, OP_NEG, x);
 }
 
@@ -97,18 +94,15 @@ ValueId rule_negation(Rewriter *rewriter, const Node *node) {
 ValueId rule_few_multiples(Rewriter *rewriter, const Node *node) {
     enum { MOST_FACTORS = 4 };
     Graph *graph = rewriter->graph;
-    const Node *product =
-        node->op == OP_REDUCE_SUM ? match_op(graph, match_input(node, 0), OP_MUL) : NULL;
-    const float *factors = match_floats(graph, match_input(product, 1));
-    Span reduced, repeated;
-    if (!product || !factors || !match_repeats(graph, product, 0, &repeated) ||
-        !match_span(match_shape(graph, product->output), node->attributes.axes, &reduced) ||
-        !match_same_span(&reduced, &repeated) || reduced.length > MOST_FACTORS ||
-        match_size(graph, match_input(product, 1)) != reduced.length)
+    ValueId terms = node->op == OP_REDUCE_SUM ? match_input(node, 0) : NO_VALUE;
+    Match product;
+    if (!pattern_match(graph, terms, NODE(OP_MUL, REPEATED(ANY(X)), FLOATS(C)), &product) ||
+        !match_reduces(graph, node, &product.span) || product.span.length > MOST_FACTORS ||
+        match_size(graph, product.at[C]) != product.span.length)
         return NO_VALUE;
-    ValueId x = match_root(graph, match_input(product, 0));
-    ValueId sum = NO_VALUE;
-    for (int64_t i = 0; i < reduced.length; i++) {
+    const float *factors = match_floats(graph, product.at[C]);
+    ValueId x = match_root(graph, product.at[X]), sum = NO_VALUE;
+    for (int64_t i = 0; i < product.span.length; i++) {
         ValueId term = graph_add_binary(graph, OP_MUL, x, graph_add_scalar(graph, factors[i]));
         sum = i == 0 ? term : graph_add_binary(graph, OP_ADD, sum, term);
     }
@@ -119,13 +113,13 @@ ValueId rule_few_multiples(Rewriter *rewriter, const Node *node) {
 // are steps of one long formula. The last sum of an inlined log can look like that. Exact but for
 // the order of the sum.
 ValueId rule_weighted_steps(Rewriter *rewriter, const Node *node) {
-    enum { MOST_PARTS = 4, FEWEST_STEPS = 10 };
+    enum { MOST_PARTS = 4 };
     Graph *graph = rewriter->graph;
     const Node *concat =
         form_is_pointwise(node) ? match_root_op(graph, match_input(node, 0), OP_CONCAT) : NULL;
     const float *factors = concat ? match_floats(graph, match_input(node, 1)) : NULL;
     if (!factors || concat->region != node->region || concat->inputs.count > MOST_PARTS ||
-        rewriter->facts.items[concat->output].depth < FEWEST_STEPS ||
+        rewriter->facts.items[concat->output].depth < STEPS_OF_A_POLYNOMIAL ||
         match_size(graph, match_input(node, 1)) != (int64_t)concat->inputs.count)
         return NO_VALUE;
     Shape shape = *match_shape(graph, node->output);
@@ -148,10 +142,11 @@ ValueId rule_weighted_steps(Rewriter *rewriter, const Node *node) {
 // factor out. Formulas of x * c need it back. Exact.
 ValueId rule_doubled_product(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    const Node *sum = node->op == OP_MUL ? match_op(graph, match_input(node, 0), OP_ADD) : NULL;
-    if (!sum || match_input(sum, 0) != match_input(sum, 1) ||
-        rewriter_uses(rewriter, sum->output) != 1 || !match_floats(graph, match_input(node, 1)))
+    const Pattern *doubled = CALLED(TERM, NODE(OP_ADD, ANY(X), ANY(X)));
+    Match match;
+    if (!pattern_match(graph, node->output, NODE(OP_MUL, doubled, FLOATS(C)), &match) ||
+        rewriter_uses(rewriter, match.at[TERM]) != 1)
         return NO_VALUE;
-    ValueId product = graph_add_binary(graph, OP_MUL, match_input(sum, 0), match_input(node, 1));
+    ValueId product = graph_add_binary(graph, OP_MUL, match.at[X], match.at[C]);
     return graph_add_binary(graph, OP_ADD, product, product);
 }

@@ -6,15 +6,10 @@
 
 // Whether the Conv that a map comes from has its input channels innermost in its stored weights.
 static bool is_computed_channels_last(const Graph *graph, ValueId map) {
-    for (const Value *value; (value = graph_value(graph, map))->kind == VALUE_COMPUTED;) {
-        const Node *node = graph_node(graph, value->producer);
+    for (const Node *node; (node = graph_producer(graph, map)) && node->inputs.count > 0;
+         map = match_data_input(graph, node))
         if (node->op == OP_CONV)
             return strstr(graph_value(graph, match_input(node, 1))->layout, "WI");
-        if (node->inputs.count == 0)
-            break;
-        map =
-            match_input(node, node->inputs.count > 1 && match_floats(graph, match_input(node, 0)));
-    }
     return false;
 }
 
@@ -41,18 +36,15 @@ static bool parse_blocking(const Graph *graph, const Node *transpose, Blocking *
     return blocking->places > 1;
 }
 
-static bool reorder_columns(float *weights, int64_t rows, int64_t channels, int64_t places) {
-    size_t width = (size_t)(channels * places);
-    float *old = malloc(width * sizeof *old);
-    for (float *row = weights; old && row < weights + (size_t)rows * width; row += width) {
+static void reorder_columns(Arena *arena, Value *weights, const Blocking *blocking) {
+    int64_t channels = blocking->channels, places = blocking->places, width = channels * places;
+    float *old = arena_array(arena, float, width), *numbers = weights->data;
+    for (float *row = numbers; row < numbers + shape_size(&weights->shape); row += width) {
         memcpy(old, row, width * sizeof *old);
         for (int64_t channel = 0; channel < channels; channel++)
             for (int64_t place = 0; place < places; place++)
                 row[channel * places + place] = old[place * channels + channel];
     }
-    bool ok = old;
-    free(old);
-    return ok;
 }
 
 // Gemm(Transpose(map), W), where the program has the map with channels last or in blocks ->
@@ -78,10 +70,8 @@ ValueId rule_channels_last(Rewriter *rewriter, const Node *node) {
     ValueId inputs[] = {graph_add_reshape(graph, match_input(transpose, 0), *row),
                         graph_add_constant(graph, TYPE_FLOAT32, old->shape),
                         node->inputs.count > 2 ? match_input(node, 2) : NO_VALUE};
-    if (inputs[1] == NO_VALUE || !(reorder_columns(old->data, old->shape.dims[0] * blocking.blocks,
-                                                   blocking.channels, blocking.places) ||
-                                   error_no_memory(&graph->error)))
-        return NO_VALUE;
+    rewriter_require(rewriter, inputs[1] != NO_VALUE);
+    reorder_columns(&rewriter->arena, old, &blocking);
     // The old weights have no other user, and a copy could take hundreds of megabytes.
     Value *weights = graph_value(graph, inputs[1]);
     void *unused = weights->data;

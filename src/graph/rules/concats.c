@@ -3,19 +3,17 @@
 #include "graph/rules/rules.h"
 
 static const Node *part_of(const Graph *graph, const Node *concat, size_t part) {
-    return graph_node(graph, graph_value(graph, match_input(concat, part))->producer);
+    return graph_producer(graph, match_input(concat, part));
 }
 
 // Whether the node does the same to every slab along the axis.
 static bool works_across(const Node *node, int axis) {
     if (node->op == OP_PAD)
         return !node->attributes.padding.begin[axis] && !node->attributes.padding.end[axis];
-    if (node->op == OP_RESIZE)
-        return axis < 2;
     if (op_info(node->op)->family == FAMILY_REDUCE)
         return node->attributes.keep_dims && !(node->attributes.axes >> axis & 1);
     if (op_info(node->op)->family == FAMILY_POOL || node->op == OP_GLOBAL_AVERAGE_POOL ||
-        node->op == OP_GLOBAL_MAX_POOL)
+        node->op == OP_GLOBAL_MAX_POOL || node->op == OP_RESIZE)
         return axis < 2;
     return op_is_elementwise(node->op) || (node->op == OP_BATCH_NORM && axis == 1);
 }
@@ -86,24 +84,26 @@ static bool examine_operands(const Rewriter *rewriter, Operands *operands) {
     return true;
 }
 
-static ValueId join_operands(Graph *graph, const Operands *operands, ValueId *room) {
+static ValueId join_operands(Rewriter *rewriter, const Operands *operands) {
+    Graph *graph = rewriter->graph;
     if (operands->is_shared)
         return operand_of(graph, operands, 0);
     size_t count = operands->concat->inputs.count;
+    ValueId *parts = arena_array(&rewriter->arena, ValueId, count);
     for (size_t i = 0; i < count; i++) {
         Attributes attributes = {.shape = joined_shape(graph, operands, i)};
         ValueId id = operand_of(graph, operands, i);
-        room[i] = match_size(graph, id) == shape_size(&attributes.shape)
-                      ? graph_add_reshape(graph, id, attributes.shape)
-                      : graph_add_node(graph, OP_EXPAND, &id, 1, &attributes);
+        parts[i] = match_size(graph, id) == shape_size(&attributes.shape)
+                       ? graph_add_reshape(graph, id, attributes.shape)
+                       : graph_add_node(graph, OP_EXPAND, &id, 1, &attributes);
     }
-    return graph_add_node(graph, OP_CONCAT, room, count, &(Attributes){.axis = operands->axis});
+    return graph_add_node(graph, OP_CONCAT, parts, count, &(Attributes){.axis = operands->axis});
 }
 
 // Concat(f(a), f(b), ...) -> f(Concat(a, b, ...)), for an elementwise operator, batch norm, pool,
 // reduction, Pad or Resize that one call applied to all the parts.
 ValueId rule_hoist_concat(Rewriter *rewriter, const Node *node) {
-    enum { MOST_INPUTS = 5 };
+    enum { MOST_INPUTS = 5 }; // a batch norm's
     Graph *graph = rewriter->graph;
     if (node->op != OP_CONCAT || !are_one_operation(rewriter, node))
         return NO_VALUE;
@@ -120,7 +120,7 @@ ValueId rule_hoist_concat(Rewriter *rewriter, const Node *node) {
     }
     ValueId inputs[MOST_INPUTS];
     for (size_t slot = 0; slot < first->inputs.count; slot++)
-        inputs[slot] = join_operands(graph, &operands[slot], rewriter->pending.items);
+        inputs[slot] = join_operands(rewriter, &operands[slot]);
     Attributes attributes = first->attributes;
     attributes.shape = *match_shape(graph, node->output);
     return graph_add_node(graph, first->op, inputs, first->inputs.count, &attributes);
@@ -185,13 +185,14 @@ static bool split_if_tiled(const Rewriter *rewriter, ValueId source, int axis) {
 }
 
 // Slices that tile a tensor along one axis -> Split.
-bool pass_split(Rewriter *rewriter, int *hits) {
+int pass_split(Rewriter *rewriter) {
+    int hits = 0;
     const Graph *graph = rewriter->graph;
     for (size_t i = 0; i < rewriter->order.count; i++) {
         const Node *node = graph_node(graph, rewriter->order.items[i]);
         int axis = node->op == OP_SLICE ? match_sliced_axis(graph, node) : NO_AXIS;
         if (axis != NO_AXIS && node->attributes.slice.start[axis] == 0)
-            *hits += split_if_tiled(rewriter, match_input(node, 0), axis);
+            hits += split_if_tiled(rewriter, match_input(node, 0), axis);
     }
-    return true;
+    return hits;
 }

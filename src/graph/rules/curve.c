@@ -8,6 +8,18 @@
 #include "graph/rules/match.h"
 #include "support/bits.h"
 
+// How far a formula may be from the operator that names it, as a share of the result: when both are
+// computed in doubles, where only their constants are rounded, and when it is computed in floats.
+static const double IN_DOUBLES = 1e-6, IN_FLOATS = 1e-5;
+// The same for a polynomial. Below LEAST_SCALE its error may be that of rounding a number near 1,
+// and an inlined exp stops falling somewhere below LEAST_EXP.
+static const double APPROXIMATE = 2e-5, LEAST_SCALE = 0.05, LEAST_EXP = 1e-30;
+// What rounding leaves of doubles near 1 after a few steps, and after many.
+static const double DOUBLE_NOISE = 1e-14, SUMMED_NOISE = 1e-12;
+// An activation has long been straight or flat by FAR_OUT. Above NEAR_OVERFLOW a step on the way
+// may overflow before the result does, as 6 * x does in a HardSwish.
+static const float FAR_OUT = 1e6f, NEAR_OVERFLOW = FLT_MAX / 8;
+
 // A comparison of curves tries only finite numbers, so a test for the others is no step.
 static bool tests_finiteness(const Graph *graph, const Node *node) {
     float bound;
@@ -19,13 +31,13 @@ static bool tests_finiteness(const Graph *graph, const Node *node) {
 
 // Operators that jump or turn at more points than the comparison could find are left out.
 static const Node *step_node(const Graph *graph, ValueId id) {
-    const Value *value = graph_value(graph, id);
-    if (value->kind != VALUE_COMPUTED || type_is_integer(value->type))
+    const Node *node = graph_producer(graph, id);
+    if (!node || type_is_integer(graph_value(graph, id)->type))
         return NULL;
-    const Node *node = graph_node(graph, value->producer);
     const OpInfo *info = op_info(node->op);
-    bool is_wild = node->op == OP_CAST || node->op == OP_MOD || info->trend == TREND_PERIODIC;
-    return op_is_elementwise(node->op) && !is_wild && !tests_finiteness(graph, node) ? node : NULL;
+    bool is_erratic = node->op == OP_CAST || node->op == OP_MOD || info->trend == TREND_PERIODIC;
+    return op_is_elementwise(node->op) && !is_erratic && !tests_finiteness(graph, node) ? node
+                                                                                        : NULL;
 }
 
 // Follows first operands, since a variable lies on every path.
@@ -50,7 +62,6 @@ int curve_variables(const Graph *graph, ValueId result, ValueId variables[MAX_CU
 typedef struct {
     const Graph *graph;
     Curve *curve;
-    ValueId variable;
     int region; // of the last step
 } Reader;
 
@@ -59,8 +70,8 @@ static bool read_operand(const Reader *reader, ValueId id, int depth, int *opera
     Curve *curve = reader->curve;
     ValueId root = match_root(graph, id);
     id = elements_source(graph, root);
-    *operand = id == reader->variable ? CURVE_VARIABLE : CURVE_NUMBER;
-    if (id == reader->variable || match_number(graph, id, number))
+    *operand = id == curve->variable ? VARIABLE : A_NUMBER;
+    if (id == curve->variable || match_number(graph, id, number))
         return true;
     const Node *node = step_node(graph, id);
     // Only the steps of one call come in pieces.
@@ -79,46 +90,48 @@ static bool read_operand(const Reader *reader, ValueId id, int depth, int *opera
     for (int k = 0; k < step.arity; k++) {
         ValueId input = match_input(node, k);
         if (!read_operand(reader, input, depth + 1, &step.operands[k], &step.numbers[k]) ||
-            (step.operands[k] != CURVE_NUMBER && match_size(graph, input) != match_size(graph, id)))
+            (step.operands[k] != A_NUMBER && match_size(graph, input) != match_size(graph, id)))
             return false;
-        varies |= step.operands[k] != CURVE_NUMBER;
+        varies |= step.operands[k] != A_NUMBER;
     }
     if (!varies || curve->count == MAX_CURVE_STEPS)
         return false;
+    curve->deviation = fmaxf(curve->deviation, node->attributes.deviation);
     curve->steps[ *operand = curve->count++] = step;
     return true;
 }
 
-bool curve_read(const Graph *graph, ValueId result, ValueId variable, Curve *curve) {
-    int operand;
-    float number = 0;
-    curve->count = 0;
-    curve->least = -INFINITY;
-    curve->most = INFINITY;
-    curve->is_magnified = false;
-    const Node *last = step_node(graph, match_root(graph, result));
-    return last && graph_value(graph, variable)->type == TYPE_FLOAT32 &&
-           graph_value(graph, result)->type == TYPE_FLOAT32 &&
-           read_operand(&(Reader){graph, curve, variable, last->region}, result, 0, &operand,
-                        &number) &&
-           operand >= 0;
+static bool skips_an_operand(const Rewriter *rewriter, const Node *node, const Curve *curve) {
+    for (int i = 0; i + 1 < curve->count; i++) {
+        int own_uses = 0;
+        for (int k = i + 1; k < curve->count; k++)
+            for (int slot = 0; slot < curve->steps[k].arity; slot++)
+                own_uses += curve->steps[k].operands[slot] == i;
+        if (rewriter_is_operand_of_call(rewriter, node, curve->steps[i].value, own_uses))
+            return true;
+    }
+    return false;
 }
 
-ValueId curve_write(Graph *graph, const Curve *curve, ValueId variable) {
-    ValueId values[MAX_CURVE_STEPS], result = variable;
-    for (int i = 0; i < curve->count; i++) {
-        const CurveStep *step = &curve->steps[i];
-        ValueId inputs[COUNT_OF(step->operands)];
-        for (int k = 0; k < step->arity; k++)
-            inputs[k] = step->operands[k] == CURVE_VARIABLE ? variable
-                        : step->operands[k] == CURVE_NUMBER
-                            ? graph_add_scalar(graph, step->numbers[k])
-                            : values[step->operands[k]];
-        result = values[i] =
-            graph_add_node(graph, step->op, inputs, step->arity,
-                           &(Attributes){.alpha = step->alpha, .beta = step->beta});
-    }
-    return result;
+bool curve_read(const Rewriter *rewriter, const Node *node, ValueId variable, bool may_bound,
+                Curve *curve) {
+    const Graph *graph = rewriter->graph;
+    const Node *source = graph_producer(graph, variable);
+    const ValueRange *range = &rewriter->facts.items[variable].range;
+    may_bound &= source && source->region == node->region;
+    // Only the sign counts, since many functions are alike on a narrower range.
+    bool is_positive = may_bound && range->within_call.low >= 0;
+    curve->least = is_positive ? fminf(range->within_call.low, FLT_MIN) : -INFINITY;
+    curve->most = may_bound && !is_positive && range->within_call.high <= 0 ? 0 : INFINITY;
+    curve->is_magnified = rewriter->facts.items[node->output].range.is_magnified;
+    curve->variable = variable;
+    curve->deviation = 0;
+    curve->count = 0;
+    return graph_value(graph, variable)->type == TYPE_FLOAT32 &&
+           graph_value(graph, node->output)->type == TYPE_FLOAT32 &&
+           read_operand(&(Reader){graph, curve, node->region}, node->output, 0, &(int){0},
+                        &(float){0}) &&
+           curve->count > 0 && !skips_an_operand(rewriter, node, curve);
 }
 
 // What a curve does at one point.
@@ -131,6 +144,7 @@ typedef struct {
 } Sample;
 
 static void take_sample(const Curve *curve, double x, bool as_floats, Sample *sample) {
+    static const double HALF_THE_DIGITS = 1e-8;
     static const Shape SCALAR = {0};
     Node node = {0};
     Error ignored = {0};
@@ -142,10 +156,9 @@ static void take_sample(const Curve *curve, double x, bool as_floats, Sample *sa
         double numbers[COUNT_OF(step->operands)] = {0};
         Operand operands[COUNT_OF(step->operands)];
         for (int k = 0; k < step->arity; k++) {
-            numbers[k] = step->operands[k] == CURVE_VARIABLE ? x
-                         : step->operands[k] == CURVE_NUMBER
-                             ? step->numbers[k]
-                             : sample->signals[step->operands[k]][0];
+            numbers[k] = step->operands[k] == VARIABLE   ? x
+                         : step->operands[k] == A_NUMBER ? step->numbers[k]
+                                                         : sample->signals[step->operands[k]][0];
             operands[k] = (Operand){.shape = &SCALAR, .numbers = &numbers[k]};
         }
         node.op = step->op;
@@ -160,7 +173,7 @@ static void take_sample(const Curve *curve, double x, bool as_floats, Sample *sa
         if (as_floats)
             sample->result = (float)sample->result;
         if (step->op == OP_ADD || step->op == OP_SUB || step->op == OP_LOG)
-            sample->cancels |= fabs(sample->result) < 1e-8 * fabs(numbers[0]);
+            sample->cancels |= fabs(sample->result) < HALF_THE_DIGITS * fabs(numbers[0]);
         sample->signals[i][0] = sample->result;
         sample->signals[i][1] = numbers[0] - numbers[1];
     }
@@ -180,7 +193,7 @@ double curve_at(const Curve *curve, double x) {
 
 typedef struct {
     const Curve *curve, *reference;
-    int budget; // of samples
+    int budget; // of samples; a curve that needs more gets no name
     bool is_loose, has_equal;
     bool is_relative;                       // no absolute error is allowed, however small
     double scale;                           // of the reference's results, if that is less than 1
@@ -227,7 +240,7 @@ static bool may_follow_rounding(const CurveStep *step, const Course operands[3])
     }
 }
 
-static bool is_tame(Comparison *comparison) {
+static bool can_be_compared(Comparison *comparison) {
     const Curve *curve = comparison->curve;
     Course courses[MAX_CURVE_STEPS];
     for (int i = 0; i < curve->count; i++) {
@@ -236,9 +249,9 @@ static bool is_tame(Comparison *comparison) {
         Course operands[3] = {IS_FLAT};
         for (int k = 0; k < step->arity; k++) {
             int operand = step->operands[k];
-            operands[k] = operand >= 0                ? courses[operand]
-                          : operand == CURVE_VARIABLE ? IS_STRAIGHT
-                                                      : IS_FLAT;
+            operands[k] = operand >= 0          ? courses[operand]
+                          : operand == VARIABLE ? IS_STRAIGHT
+                                                : IS_FLAT;
             *follows |= operand >= 0 && comparison->follows_rounding[operand];
         }
         if (*follows && !may_follow_rounding(step, operands))
@@ -252,9 +265,8 @@ static bool is_tame(Comparison *comparison) {
     return true;
 }
 
-// A step on the way may overflow just before the result does, as 6 * x does in a HardSwish.
 static bool overflows_at_the_very_end(double result, double expected) {
-    return isinf(result) && result * copysign(1, expected) > 0 && fabs(expected) > FLT_MAX / 8;
+    return isinf(result) && result * copysign(1, expected) > 0 && fabs(expected) > NEAR_OVERFLOW;
 }
 
 // Whether a sample in doubles is within a share of the reference's own size, so that neither an
@@ -266,7 +278,8 @@ static bool agrees_relatively(const Curve *reference, const Sample *sample, doub
     if (error <= share * fabs(expected) || error < FLT_TRUE_MIN / 2.0)
         return true;
     // What a total cancellation leaves is zero, so anything else there has been added.
-    if (sample->cancels && error < 1e-14 && (sample->result == 0 || fabs(expected) > 1e-20))
+    bool is_total = fabs(expected) <= IN_DOUBLES * DOUBLE_NOISE;
+    if (sample->cancels && error < DOUBLE_NOISE && (sample->result == 0 || !is_total))
         return true;
     // A rounded constant moves a root a little, as 1 / 6 does that of a HardSigmoid.
     return error <= fabs(curve_at(reference, sample->x * (1 + 2 * share)) -
@@ -274,9 +287,6 @@ static bool agrees_relatively(const Curve *reference, const Sample *sample, doub
 }
 
 static bool is_near_at(Comparison *comparison, float x, Sample *sample) {
-    // Below the least scale, the error may be that of rounding a number near 1.
-    const double most = 2e-5, least_scale = 0.05;
-    const double least_exp = 1e-30; // an inlined exp stops falling somewhere below
     double expected = curve_at(comparison->reference, x);
     Op op = comparison->reference->steps[comparison->reference->count - 1].op;
     for (int as_floats = 1; as_floats >= 0; as_floats--) {
@@ -284,15 +294,16 @@ static bool is_near_at(Comparison *comparison, float x, Sample *sample) {
         double result = sample->result;
         // An inlined exp stops or overflows a little before the largest float.
         if (result == expected || (isnan(result) && isnan(expected)) ||
-            (op == OP_EXP && expected > FLT_MAX / 8 && result > FLT_MAX / 8) ||
+            (op == OP_EXP && expected > NEAR_OVERFLOW && result > NEAR_OVERFLOW) ||
             overflows_at_the_very_end(result, expected) || fpclassify(x) == FP_SUBNORMAL)
             continue;
         double difference =
-            fabs(result - expected) / fmax(fabs(expected), op == OP_EXP ? least_exp : least_scale);
+            fabs(result - expected) / fmax(fabs(expected), op == OP_EXP ? LEAST_EXP : LEAST_SCALE);
         bool needs_digits =
-            comparison->is_relative && !as_floats && fmax(fabs(result), fabs(expected)) > least_exp;
-        if (!(difference <= most) ||
-            (needs_digits && !agrees_relatively(comparison->reference, sample, expected, most)))
+            comparison->is_relative && !as_floats && fmax(fabs(result), fabs(expected)) > LEAST_EXP;
+        if (!(difference <= APPROXIMATE) ||
+            (needs_digits &&
+             !agrees_relatively(comparison->reference, sample, expected, APPROXIMATE)))
             return false;
         comparison->difference = fmax(comparison->difference, difference);
     }
@@ -312,22 +323,24 @@ static bool agrees_at(Comparison *comparison, float x, Sample *sample) {
     for (int as_floats = 1; as_floats >= 0; as_floats--) {
         take_sample(comparison->curve, x, as_floats, sample);
         double scale = comparison->scale;
-        double tolerance =
-            as_floats ? 1e-5 * (fabs(expected) + scale)
-                      : 1e-6 * (fabs(expected) + scale * fmin(fabs((double)x), 1)) + 1e-12 * scale;
+        double tolerance = as_floats
+                               ? IN_FLOATS * (fabs(expected) + scale)
+                               : IN_DOUBLES * (fabs(expected) + scale * fmin(fabs((double)x), 1)) +
+                                     SUMMED_NOISE * scale;
         if (!(fabs(sample->result - expected) <= tolerance) &&
             !overflows_at_the_very_end(sample->result, expected))
             return false;
     }
     if (comparison->is_relative && isfinite(sample->result) &&
-        !agrees_relatively(comparison->reference, sample, expected, 1e-6))
+        !agrees_relatively(comparison->reference, sample, expected, IN_DOUBLES))
         return false;
     return comparison->budget-- > 0;
 }
 
 // A difference within rounding has no sign.
 static int trend(double from, double to) {
-    return fabs(to - from) > 1e-9 * fabs(from) + 1e-14 ? ORDER_OF(to, from) : 0;
+    const double least_share = 1e-9; // far below a float's precision, and far above a double's
+    return fabs(to - from) > least_share * fabs(from) + DOUBLE_NOISE ? ORDER_OF(to, from) : 0;
 }
 
 // To a comparison, the least difference matters.
@@ -337,11 +350,13 @@ static int sign_of(const Curve *curve, const Sample *sample, int step, int kind)
 }
 
 static bool changes_sign(const Curve *curve, const Sample *low, const Sample *high) {
+    enum { LAST_JUMP = 1024 }; // an inlined exp or log rounds an exponent, which stays below this
     for (int i = 0; i < curve->count; i++)
         for (int k = 0; k < 2; k++)
             if (sign_of(curve, low, i, k) != sign_of(curve, high, i, k) ||
-                (rounds(curve->steps[i].op) && fabs(low->signals[i][0]) < 1024 &&
-                 fabs(high->signals[i][0]) < 1024 && low->signals[i][0] != high->signals[i][0]))
+                (rounds(curve->steps[i].op) && fabs(low->signals[i][0]) < LAST_JUMP &&
+                 fabs(high->signals[i][0]) < LAST_JUMP &&
+                 low->signals[i][0] != high->signals[i][0]))
                 return true;
     return false;
 }
@@ -378,7 +393,7 @@ static bool agrees_at_turn(Comparison *comparison, int step, int kind, int direc
         Sample left, right;
         if (!agrees_at(comparison, near, &left) || !agrees_at(comparison, far, &right))
             return false;
-        if (near == low || far == high || high - low < 1e-12f)
+        if (near == low || far == high || high - low < SUMMED_NOISE)
             return true;
         if (direction * (right.signals[step][kind] - left.signals[step][kind]) > 0)
             low = near;
@@ -400,7 +415,7 @@ static bool agrees_at_turns(Comparison *comparison, const Sample *before, const 
     return true;
 }
 
-// Fine where activations bend, and coarse towards zero and towards the largest float.
+// Steps of 4% where activations bend, from 1/16 to 128, and doublings elsewhere.
 static float next_point(float x) {
     float size = fabsf(x), least = 0x1p-24f;
     if (size <= least)
@@ -410,8 +425,9 @@ static float next_point(float x) {
 }
 
 static bool agrees_everywhere(Comparison *comparison) {
-    static const float TELLING[] = {-0.7f, 0.4f, -2.5f, 4.5f, 1e6f, -0.0f};
-    if (!is_tame(comparison))
+    // These only reject most wrong names sooner than the grid would.
+    const float TELLING[] = {-0.7f, 0.4f, -2.5f, 4.5f, FAR_OUT, -0.0f};
+    if (!can_be_compared(comparison))
         return false;
     Sample recent[3];
     for (size_t i = 0; i < COUNT_OF(TELLING); i++)
@@ -435,7 +451,7 @@ static bool agrees_everywhere(Comparison *comparison) {
 
 bool curve_equals(const Curve *curve, const Curve *reference) {
     // A Clip may span a tiny range that later steps magnify.
-    double span = fabs(curve_at(reference, 1e6) - curve_at(reference, -1e6));
+    double span = fabs(curve_at(reference, FAR_OUT) - curve_at(reference, -FAR_OUT));
     Op op = reference->steps[0].op;
     double scale = op == OP_CLIP ? fmin(span, 1) : 1;
     bool has_exp = op == OP_SIGMOID || op == OP_TANH || op == OP_SOFTPLUS || op == OP_ELU;

@@ -1,15 +1,17 @@
 // Elementwise nodes that depend on one value and on single numbers, as a function of one number.
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/rules/rewriter.h"
 
-enum { MAX_CURVE_STEPS = 96, CURVE_VARIABLE = -1, CURVE_NUMBER = -2 };
+// A formula with fewer steps is rather one that the model's author chose than a compiler's.
+enum { STEPS_OF_A_POLYNOMIAL = 10, MAX_CURVE_STEPS = 96 };
+enum { VARIABLE = -1, A_NUMBER = -2 };
 
 typedef struct {
     Op op;
     float alpha, beta;
     int arity;
-    int operands[3]; // an earlier step, CURVE_VARIABLE or CURVE_NUMBER
+    int operands[3]; // an earlier step, VARIABLE or A_NUMBER
     float numbers[3];
     ValueId value; // of the graph, if the step came from there
     Refinement refinement;
@@ -21,23 +23,36 @@ typedef struct {
     CurveStep steps[MAX_CURVE_STEPS];
     float least, most; // that its variable can be; comparisons leave other numbers out
     bool is_magnified; // by what follows, so that even its tiniest results must be right
+    ValueId variable;
+    float deviation; // the largest of its steps, some of which may stand for approximations
 } Curve;
+
+// Initializers. x * Sigmoid(x) is CURVE(STEP(OP_SIGMOID, VARIABLE), STEP(OP_MUL, VARIABLE, 0)).
+// clang-format off
+#define STEP(op, ...) {op, .arity = COUNT_OF(((int[]){__VA_ARGS__})), .operands = {__VA_ARGS__}}
+#define STEP_WITH(op, x, number) {op, .arity = 2, .operands = {x, A_NUMBER}, .numbers = {0, number}}
+#define CURVE(...) {COUNT_OF(((CurveStep[]){__VA_ARGS__})), .steps = {__VA_ARGS__}}
+#define CURVE_OF(op) CURVE(STEP(op, VARIABLE))
+// clang-format on
 
 // Lists the values that `result` might be a curve of, the furthest first, and returns how many.
 int curve_variables(const Graph *graph, ValueId result, ValueId variables[MAX_CURVE_STEPS]);
-// False if the result depends on anything but `variable`, or by way of other operators. It
-// reads through moves, so a curve of several elements passes too: see pieces.h.
-bool curve_read(const Graph *graph, ValueId result, ValueId variable, Curve *curve);
-ValueId curve_write(Graph *graph, const Curve *curve, ValueId variable);
+// False if the node depends on anything but `variable`, or by way of other operators. A compiler
+// drops the steps for numbers that cannot occur, so `may_bound` narrows the curve to one side of
+// zero if the node's own call keeps the variable there.
+bool curve_read(const Rewriter *rewriter, const Node *node, ValueId variable, bool may_bound,
+                Curve *curve);
+// pieces.c: writes `function` in the place of a curve that was read and differs from it by
+// `deviation`. NO_VALUE if a result of the curve depends on more than one element.
+ValueId curve_replace(Rewriter *rewriter, const Curve *curve, const Curve *function,
+                      float deviation);
 double curve_at(const Curve *curve, double x);
 // The same with each step rounded to float32.
 float curve_in_floats(const Curve *curve, float x);
 // Whether they agree within rounding over all finite floats. Near zero a tiny absolute error will
 // do, unless the curve is magnified or the reference is made of polynomial pieces.
 bool curve_equals(const Curve *curve, const Curve *reference);
-// Whether it stays within 2e-5 of the reference, as a share of an Exp or of anything above 0.05,
-// and of anything at all if it is magnified.
-// `difference` gets the largest such difference.
+// Whether it is as close as a compiler's polynomial would be. `difference` gets how close.
 bool curve_is_near(const Curve *curve, const Curve *reference, double *difference);
 // Whether they have the same steps.
 bool curve_is_same(const Curve *a, const Curve *b);

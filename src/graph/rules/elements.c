@@ -3,10 +3,9 @@
 #include "graph/rules/match.h"
 
 const Node *elements_move(const Graph *graph, ValueId id) {
-    const Value *value = graph_value(graph, id);
-    if (value->kind != VALUE_COMPUTED)
+    const Node *node = graph_producer(graph, id);
+    if (!node)
         return NULL;
-    const Node *node = graph_node(graph, value->producer);
     bool is_fixed = node->op == OP_GATHER ? graph_value(graph, match_input(node, 1))->data != NULL
                                           : op_is_view(node->op) || node->op == OP_SLICE ||
                                                 node->op == OP_CONCAT || node->op == OP_TRANSPOSE;
@@ -62,6 +61,7 @@ Element elements_behind(const Graph *graph, const Node *move, int64_t index) {
     case OP_CONCAT: return behind_concat(graph, move, index);
     case OP_SLICE: return (Element){behind_slice(shape, &own->slice, index), x};
     case OP_TRANSPOSE: return (Element){behind_transpose(shape, own->perm, index), x};
+    case OP_EXPAND: return (Element){shape_broadcast_index(shape, &own->shape, index), x};
     case OP_GATHER:
         return (Element){
             behind_gather(shape, own->axis, graph_value(graph, match_input(move, 1)), index), x};
@@ -85,24 +85,4 @@ ValueId elements_source(const Graph *graph, ValueId id) {
     int budget = 1024;
     ValueId source = source_within(graph, id, &budget);
     return budget < 0 ? match_root(graph, id) : source;
-}
-
-ValueId elements_move_alike(Graph *graph, ValueId id, ValueId source, ValueId other) {
-    if (other == source || other == NO_VALUE)
-        return other == source ? id : NO_VALUE;
-    if (id == source)
-        return other;
-    Node move = *elements_move(graph, id); // a copy, since new nodes may move the list
-    ValueId *inputs = malloc(move.inputs.count * sizeof *inputs);
-    if (!inputs) {
-        (void)error_no_memory(&graph->error);
-        return NO_VALUE;
-    }
-    for (size_t slot = 0; slot < move.inputs.count; slot++)
-        inputs[slot] = slot < elements_input_count(&move)
-                           ? elements_move_alike(graph, match_input(&move, slot), source, other)
-                           : match_input(&move, slot);
-    ValueId result = graph_add_node(graph, move.op, inputs, move.inputs.count, &move.attributes);
-    free(inputs);
-    return result;
 }

@@ -12,10 +12,8 @@ typedef struct {
 const Node *elements_move(const Graph *graph, ValueId id);
 // How many inputs of such a node hold elements. A Gather's indices do not.
 size_t elements_input_count(const Node *move);
-// Where such a node takes that element of its result from.
+// Where such a node, or an Expand, takes that element of its result from.
 Element elements_behind(const Graph *graph, const Node *move, int64_t index);
 // The one value behind all the moves that lead to `id`. If they take from several, it is the result
 // of the last Concat that does so.
 ValueId elements_source(const Graph *graph, ValueId id);
-// Repeats the moves from `source` to `id` on `other`, which has the shape of `source`.
-ValueId elements_move_alike(Graph *graph, ValueId id, ValueId source, ValueId other);

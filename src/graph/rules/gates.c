@@ -10,7 +10,7 @@ static bool has_map_rank(const Shape *shape) {
     return shape->rank > 2 && shape->rank <= MAX_SPATIAL_RANK + 2;
 }
 
-static bool is_wide_map(const Shape *shape) {
+static bool has_several_positions(const Shape *shape) {
     return has_map_rank(shape) && shape_span(shape, 2, shape->rank) > 1;
 }
 
@@ -41,20 +41,21 @@ static void mark_sources(const Rewriter *rewriter, Role *roles) {
 static void mark_gates_of(const Graph *graph, const Node *node, Role *roles) {
     const Shape *result = match_shape(graph, node->output);
     bool broadcasts = op_is_elementwise(node->op) || node->op == OP_EXPAND;
-    if (!is_wide_map(result)) {
+    if (!has_several_positions(result)) {
         for (size_t slot = 0; roles[node->output].gated_rank && slot < path_inputs(node); slot++)
             roles[match_input(node, slot)].gated_rank = roles[node->output].gated_rank;
         return;
     }
     for (size_t slot = 0; broadcasts && slot < node->inputs.count; slot++) {
         Shape operand = shape_with_rank(match_shape(graph, match_input(node, slot)), result->rank);
-        if (!is_wide_map(&operand))
+        if (!has_several_positions(&operand))
             roles[match_input(node, slot)].gated_rank = result->rank;
     }
 }
 
 // Turns the Gemm into a Reshape of the Conv. Settling shapes then removes the Reshapes.
-static bool convert(Graph *graph, NodeId id, int rank) {
+static void convert(Rewriter *rewriter, NodeId id, int rank) {
+    Graph *graph = rewriter->graph;
     const Node gemm = *graph_node(graph, id);
     Shape matrix = *match_shape(graph, match_input(&gemm, 0));
     Shape map = *match_shape(graph, match_root(graph, match_input(&gemm, 0)));
@@ -72,36 +73,31 @@ static bool convert(Graph *graph, NodeId id, int rank) {
     inputs[0] = graph_add_reshape(graph, inputs[0], map);
     inputs[1] = graph_add_reshape(graph, inputs[1], weights);
     inputs[0] = graph_add_node(graph, OP_CONV, inputs, gemm.inputs.count, &attributes);
-    if (inputs[0] == NO_VALUE)
-        return false;
+    rewriter_require(rewriter, inputs[0] != NO_VALUE);
     list_last(&graph->nodes)->first_region = gemm.first_region;
     Node *node = graph_node(graph, id);
     node->op = OP_RESHAPE;
     node->inputs.count = 1;
     node->attributes.shape = result;
-    return true;
 }
 
 // Gemm(Reshape(map), W) -> Conv(map, W) with a kernel as large as the map, if its result is later
 // broadcast over a map. Elementwise nodes and other such Gemms may lie between. Exact but for the
 // order of the sum.
-bool pass_gate_conv(Rewriter *rewriter, int *hits) {
+int pass_gate_conv(Rewriter *rewriter) {
     Graph *graph = rewriter->graph;
-    Role *roles = calloc(graph->values.count + 1, sizeof *roles);
-    if (!roles)
-        return error_no_memory(rewriter->error);
+    Role *roles = arena_array(&rewriter->arena, Role, graph->values.count);
     mark_sources(rewriter, roles);
     for (size_t i = rewriter->order.count; i-- > 0;)
         mark_gates_of(graph, graph_node(graph, rewriter->order.items[i]), roles);
-    bool ok = true;
-    for (size_t i = 0; ok && i < rewriter->order.count; i++) {
+    int hits = 0;
+    for (size_t i = 0; i < rewriter->order.count; i++) {
         const Node *node = graph_node(graph, rewriter->order.items[i]);
         const Role *role = &roles[node->output];
         if (node->op == OP_GEMM && role->comes_from_map && role->gated_rank) {
-            ok = convert(graph, rewriter->order.items[i], role->gated_rank);
-            ++*hits;
+            convert(rewriter, rewriter->order.items[i], role->gated_rank);
+            hits++;
         }
     }
-    free(roles);
-    return ok;
+    return hits;
 }

@@ -1,7 +1,7 @@
 // Local response normalisation. Each step may have its own view of the data.
 #include "graph/rules/rules.h"
 
-enum { MAX_POWER_DEPTH = 6 };
+enum { MAX_POWER_DEPTH = 6 }; // 1 / (sqrt(x) * sqrt(sqrt(x))) has 4
 
 // base ^ exponent.
 typedef struct {
@@ -56,16 +56,14 @@ static ValueId beside_constant(const Graph *graph, ValueId id, Op op, float *num
 // What is left of a value without its constant factors.
 static ValueId parse_scale(const Graph *graph, ValueId id, double *scale) {
     float number;
-    ValueId rest = beside_constant(graph, id, OP_MUL, &number);
-    if (rest != NO_VALUE) {
-        *scale *= number;
-        return parse_scale(graph, rest, scale);
+    for (ValueId rest;; id = rest) {
+        if ((rest = beside_constant(graph, id, OP_MUL, &number)) != NO_VALUE)
+            *scale *= number;
+        else if ((rest = beside_constant(graph, id, OP_DIV, &number)) != NO_VALUE)
+            *scale /= number;
+        else
+            return id;
     }
-    rest = beside_constant(graph, id, OP_DIV, &number);
-    if (rest == NO_VALUE)
-        return id;
-    *scale /= number;
-    return parse_scale(graph, rest, scale);
 }
 
 // Whether the window is centred on each element, and extends along one axis only.

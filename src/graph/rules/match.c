@@ -3,19 +3,13 @@
 #include <math.h>
 #include <string.h>
 
-static const Node *producer(const Graph *graph, ValueId id) {
-    if (id == NO_VALUE || graph_value(graph, id)->kind != VALUE_COMPUTED)
-        return NULL;
-    return graph_node(graph, graph_value(graph, id)->producer);
-}
-
 const Node *match_op(const Graph *graph, ValueId id, Op op) {
-    const Node *node = producer(graph, id);
+    const Node *node = graph_producer(graph, id);
     return node && node->op == op ? node : NULL;
 }
 
 ValueId match_root(const Graph *graph, ValueId id) {
-    for (const Node *node; (node = producer(graph, id)) && op_is_view(node->op);)
+    for (const Node *node; (node = graph_producer(graph, id)) && op_is_view(node->op);)
         id = match_input(node, 0);
     return id;
 }
@@ -47,14 +41,15 @@ bool match_is(const Graph *graph, ValueId id, float number) {
     return match_number(graph, id, &found) && found == number;
 }
 
+bool match_same_bits(const Value *a, const Value *b) {
+    return a->data && b->data && a->type == b->type && shape_equal(&a->shape, &b->shape) &&
+           memcmp(a->data, b->data, shape_size(&a->shape) * type_size(a->type)) == 0;
+}
+
 bool match_identical(const Graph *graph, ValueId a, ValueId b) {
-    if (a == NO_VALUE || b == NO_VALUE)
-        return false;
-    const Value *left = graph_value(graph, a), *right = graph_value(graph, b);
-    int64_t size = shape_size(&left->shape);
-    return a == b || (left->data && right->data && size <= SMALL_CONSTANT &&
-                      left->type == right->type && shape_equal(&left->shape, &right->shape) &&
-                      memcmp(left->data, right->data, size * type_size(left->type)) == 0);
+    return a != NO_VALUE && b != NO_VALUE &&
+           (a == b || (match_size(graph, a) <= SMALL_CONSTANT &&
+                       match_same_bits(graph_value(graph, a), graph_value(graph, b))));
 }
 
 bool match_equal(const Graph *graph, ValueId a, ValueId b) {
@@ -63,26 +58,8 @@ bool match_equal(const Graph *graph, ValueId a, ValueId b) {
            (match_number(graph, a, &number) && match_is(graph, b, number));
 }
 
-ValueId match_beside_number(const Graph *graph, const Node *node, float number) {
-    if (match_is(graph, match_input(node, 1), number))
-        return match_input(node, 0);
-    return match_is(graph, match_input(node, 0), number) ? match_input(node, 1) : NO_VALUE;
-}
-
-ValueId match_negated(const Graph *graph, ValueId id) {
-    const Node *node = producer(graph, id);
-    if (!node)
-        return NO_VALUE;
-    if (node->op == OP_NEG)
-        return match_input(node, 0);
-    if (node->op == OP_SUB && match_is(graph, match_input(node, 0), 0))
-        return match_input(node, 1);
-    return node->op == OP_MUL ? match_beside_number(graph, node, -1) : NO_VALUE;
-}
-
-ValueId match_inverted(const Graph *graph, ValueId id) {
-    const Node *division = match_op(graph, id, OP_DIV);
-    return match_is(graph, match_input(division, 0), 1) ? match_input(division, 1) : NO_VALUE;
+ValueId match_data_input(const Graph *graph, const Node *node) {
+    return match_input(node, node->inputs.count > 1 && match_floats(graph, match_input(node, 0)));
 }
 
 bool match_span(const Shape *shape, unsigned axes, Span *span) {
@@ -153,18 +130,17 @@ int match_sliced_axis(const Graph *graph, const Node *slice) {
     return found;
 }
 
-bool match_repeats(const Graph *graph, const Node *node, size_t slot, Span *span) {
-    const Shape *result = match_shape(graph, node->output);
-    return match_span(
-        result, match_repeated_axes(match_shape(graph, match_input(node, slot)), result), span);
+bool match_varies_along(const Shape *operand, const Shape *result, Span *span) {
+    return match_span(result, ~match_repeated_axes(operand, result), span);
 }
 
-ValueId match_reduction(const Graph *graph, ValueId id, Op op, const Span *span) {
-    const Node *node = match_root_op(graph, id, op);
+bool match_reduces(const Graph *graph, const Node *reduction, const Span *span) {
     Span own;
-    if (!node ||
-        !match_span(match_shape(graph, match_input(node, 0)), node->attributes.axes, &own) ||
-        !match_same_span(&own, span))
-        return NO_VALUE;
-    return match_root(graph, match_input(node, 0));
+    return match_span(match_shape(graph, match_input(reduction, 0)), reduction->attributes.axes,
+                      &own) &&
+           match_same_span(&own, span);
+}
+
+Shape match_span_shape(const Span *span) {
+    return (Shape){span->inner > 1 ? 3 : 2, {span->outer, span->length, span->inner}};
 }

@@ -7,6 +7,11 @@
 // Larger constants are weights, which are never compared by their contents.
 enum { SMALL_CONSTANT = 8192 };
 
+// NULL for an input, a constant or NO_VALUE.
+static inline Node *graph_producer(const Graph *graph, ValueId id) {
+    bool is_computed = id != NO_VALUE && graph_value(graph, id)->kind == VALUE_COMPUTED;
+    return is_computed ? graph_node(graph, graph_value(graph, id)->producer) : NULL;
+}
 // NO_VALUE if `node` is NULL.
 static inline ValueId match_input(const Node *node, size_t slot) {
     return node ? node->inputs.items[slot] : NO_VALUE;
@@ -30,17 +35,14 @@ const float *match_floats(const Graph *graph, ValueId id);
 // Whether it is such a constant, with one number throughout.
 bool match_number(const Graph *graph, ValueId id, float *number);
 bool match_is(const Graph *graph, ValueId id, float number);
+bool match_same_bits(const Value *a, const Value *b);
 // The same value, or small constants with the same shape and bits.
 bool match_identical(const Graph *graph, ValueId a, ValueId b);
 // Identical, or constants of any shape that hold the same single number.
 bool match_equal(const Graph *graph, ValueId a, ValueId b);
 
-// For a node of two inputs, or NULL: the input other than the constant `number`, or NO_VALUE.
-ValueId match_beside_number(const Graph *graph, const Node *node, float number);
-// The x of Neg(x), 0 - x or x * -1, or NO_VALUE.
-ValueId match_negated(const Graph *graph, ValueId id);
-// The x of 1 / x, or NO_VALUE.
-ValueId match_inverted(const Graph *graph, ValueId id);
+// The first input of an elementwise node that is no constant, or its only one.
+ValueId match_data_input(const Graph *graph, const Node *node);
 
 // For nodes of the same operator.
 bool match_same_attributes(const Graph *graph, const Node *a, const Node *b);
@@ -60,10 +62,12 @@ bool match_span(const Shape *shape, unsigned axes, Span *span);
 bool match_same_span(const Span *a, const Span *b);
 // The axes of `result` along which `operand` is repeated.
 unsigned match_repeated_axes(const Shape *operand, const Shape *result);
-// The span along which a node repeats that input.
-bool match_repeats(const Graph *graph, const Node *node, size_t slot, Span *span);
-// The root of the x in op(x), if that reduces exactly the span; otherwise NO_VALUE.
-ValueId match_reduction(const Graph *graph, ValueId id, Op op, const Span *span);
+// Whether `operand`, broadcast to `result`, varies along one span and repeats along all else.
+bool match_varies_along(const Shape *operand, const Shape *result, Span *span);
+// Whether a reduction covers exactly the span.
+bool match_reduces(const Graph *graph, const Node *reduction, const Span *span);
+// [outer, length, inner], without an `inner` of 1.
+Shape match_span_shape(const Span *span);
 
 // A constant of `length` numbers, from one that has that many or only one.
 ValueId match_as_vector(Graph *graph, ValueId constant, int64_t length);

@@ -14,14 +14,15 @@ typedef struct {
 } Scaling;
 
 static bool parse_scaling(const Graph *graph, const Node *node, Op op, Scaling *scaling) {
-    size_t sides = node->op == OP_MUL ? 2 : node->op == OP_DIV ? 1 : 0;
-    for (size_t side = 0; side < sides; side++) {
-        *scaling = (Scaling){match_root_op(graph, match_input(node, side), op),
-                             match_input(node, 1 - side), node->op == OP_DIV};
-        if (scaling->sum && match_floats(graph, scaling->constant))
-            return match_size(graph, scaling->sum->output) == match_size(graph, node->output);
-    }
-    return false;
+    enum { SUM, FACTOR };
+    Match match;
+    if ((node->op != OP_MUL && node->op != OP_DIV) ||
+        !pattern_match(graph, node->output, NODE(node->op, ANY(SUM), FLOATS(FACTOR)), &match))
+        return false;
+    *scaling =
+        (Scaling){match_root_op(graph, match.at[SUM], op), match.at[FACTOR], node->op == OP_DIV};
+    return scaling->sum &&
+           match_size(graph, scaling->sum->output) == match_size(graph, node->output);
 }
 
 // A compiler may round a reciprocal twice, as in 1/7 * 1/7.
@@ -93,7 +94,7 @@ static bool find_average(const Graph *graph, const Scaling *scaling, Attributes 
     return false;
 }
 
-static bool has_wide_pads(const Window *window) {
+static bool pads_exceed_kernel(const Window *window) {
     for (int axis = 0; axis < window->rank; axis++)
         if (window->pad_begin[axis] >= window->kernel[axis] ||
             window->pad_end[axis] >= window->kernel[axis])
@@ -105,7 +106,7 @@ static bool suits_average_pool(const Window *window) {
     for (int axis = 0; axis < window->rank; axis++)
         if (window->dilation[axis] != 1)
             return false;
-    return !has_wide_pads(window);
+    return !pads_exceed_kernel(window);
 }
 
 // SumPool(x) / counts or SumPool(x) * (1 / counts) -> AveragePool. Within two ulps.
@@ -138,31 +139,27 @@ ValueId rule_mean(Rewriter *rewriter, const Node *node) {
 static bool covers_whole_map(const Node *node, const Shape *input) {
     const Window *window = &node->attributes.window;
     bool is_pool = op_info(node->op)->family == FAMILY_POOL;
-    for (int axis = 0; axis < input->rank; axis++) {
-        bool fits;
+    bool fits = input->rank > 2;
+    for (int axis = 0; axis < input->rank; axis++)
         if (!is_pool)
-            fits = input->dims[axis] == 1 || (node->attributes.axes >> axis & 1) == (axis >= 2);
-        else
-            fits = axis < 2 || (window->kernel[axis - 2] == input->dims[axis] &&
-                                !window->pad_begin[axis - 2] && !window->pad_end[axis - 2]);
-        if (!fits)
-            return false;
-    }
-    return input->rank > 2;
+            fits &= input->dims[axis] == 1 || (node->attributes.axes >> axis & 1) == (axis >= 2);
+        else if (axis >= 2)
+            fits &= window->kernel[axis - 2] == input->dims[axis] && !window->pad_begin[axis - 2] &&
+                    !window->pad_end[axis - 2];
+    return fits;
 }
 
 // A sequence of rows has three axes too, and is no map.
 static bool holds_tokens(const Graph *graph, ValueId id) {
-    enum { MOST_STEPS = 16 };
+    enum { MOST_STEPS = 16 }; // enough to pass an activation and a residual
     for (int steps = match_shape(graph, id)->rank == 3 ? MOST_STEPS : 0; steps-- > 0;) {
-        const Value *value = graph_value(graph, match_root(graph, id));
-        if (value->kind != VALUE_COMPUTED)
+        const Node *node = graph_producer(graph, match_root(graph, id));
+        if (!node)
             return false;
-        const Node *node = graph_node(graph, value->producer);
         if (!op_is_elementwise(node->op))
             return node->op == OP_MATMUL || node->op == OP_GEMM || node->op == OP_GATHER ||
                    node->op == OP_LAYER_NORM;
-        id = match_input(node, node->inputs.count > 1 && match_floats(graph, match_input(node, 0)));
+        id = match_data_input(graph, node);
     }
     return false;
 }
@@ -216,7 +213,7 @@ static ValueId add_lowest_border(Graph *graph, ValueId x, int axis, int64_t widt
 // with borders of -FLT_MAX. Exact for windows that hold a finite element.
 ValueId rule_wide_pool_pads(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    if (node->op != OP_MAX_POOL || !has_wide_pads(&node->attributes.window))
+    if (node->op != OP_MAX_POOL || !pads_exceed_kernel(&node->attributes.window))
         return NO_VALUE;
     Attributes pool = node->attributes;
     ValueId x = match_input(node, 0);

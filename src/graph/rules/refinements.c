@@ -19,9 +19,9 @@ ValueId rule_safe_estimate(Rewriter *rewriter, const Node *node) {
     Refinement old = node->attributes.refinement, left = old;
     if (!refinement_may_fail(&old))
         return NO_VALUE;
-    const Facts *facts = &rewriter->facts.items[estimated_operand(node)];
-    left.fails_at_zero &= !facts->is_never_zero;
-    left.fails_at_infinity &= !facts->is_never_infinite;
+    const ValueRange *range = &rewriter->facts.items[estimated_operand(node)].range;
+    left.fails_at_zero &= !(range->low > 0 || range->high < 0);
+    left.fails_at_infinity &= range->may_be_infinite;
     bool is_same =
         left.fails_at_zero == old.fails_at_zero && left.fails_at_infinity == old.fails_at_infinity;
     return is_same ? NO_VALUE : with_refinement(rewriter->graph, node, left);

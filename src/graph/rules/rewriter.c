@@ -1,17 +1,21 @@
 #include "graph/rules/rewriter.h"
 
-#include <float.h>
 #include <math.h>
 
-#include "graph/ranges.h"
 #include "graph/rules/match.h"
 
 void rewriter_free(Rewriter *rewriter) {
     list_free(&rewriter->order);
     list_free(&rewriter->facts);
     list_free(&rewriter->pending);
-    list_free(&rewriter->visited);
+    map_free(&rewriter->visited);
     free(rewriter->approximations);
+    arena_release(&rewriter->arena, NULL);
+}
+
+void rewriter_require(Rewriter *rewriter, bool ok) {
+    if (!ok)
+        arena_give_up(&rewriter->arena);
 }
 
 static bool computes_constant(const Rewriter *rewriter, const Node *node) {
@@ -22,19 +26,16 @@ static bool computes_constant(const Rewriter *rewriter, const Node *node) {
 }
 
 // Starts the facts of the values that have none.
-static bool extend_facts(Rewriter *rewriter) {
+static void extend_facts(Rewriter *rewriter) {
+    const ValueRange unknown = {
+        -INFINITY, INFINITY, {-INFINITY, INFINITY}, .may_be_infinite = true};
     size_t count = rewriter->graph->values.count;
-    if (!list_reserve(&rewriter->facts, count) || !list_reserve(&rewriter->pending, count))
-        return error_no_memory(rewriter->error);
-    for (size_t id = rewriter->facts.count; id < count; id++) {
-        ValueKind kind = rewriter->graph->values.items[id].kind;
-        rewriter->facts.items[id] = (Facts){.is_constant = kind == VALUE_CONSTANT,
-                                            .least = -INFINITY,
-                                            .most = INFINITY,
-                                            .base = (ValueId)id};
-    }
+    rewriter_require(rewriter, list_reserve(&rewriter->facts, count) &&
+                                   list_reserve(&rewriter->pending, count));
+    for (ValueId id = (ValueId)rewriter->facts.count; (size_t)id < count; id++)
+        rewriter->facts.items[id] = (Facts){
+            0, graph_value(rewriter->graph, id)->kind == VALUE_CONSTANT, unknown, .base = id};
     rewriter->facts.count = count;
-    return true;
 }
 
 static void count_uses(Rewriter *rewriter, const ValueList *values) {
@@ -69,11 +70,11 @@ static void mark_used_whole(Rewriter *rewriter, const ValueList *values) {
         rewriter->facts.items[match_root(rewriter->graph, values->items[i])].is_used_whole = true;
 }
 
-bool rewriter_survey(Rewriter *rewriter) {
+void rewriter_survey(Rewriter *rewriter) {
     const Graph *graph = rewriter->graph;
     rewriter->facts.count = 0;
-    if (!graph_order(graph, &rewriter->order, rewriter->error) || !extend_facts(rewriter))
-        return false;
+    rewriter_require(rewriter, graph_order(graph, &rewriter->order, &rewriter->graph->error));
+    extend_facts(rewriter);
     count_uses(rewriter, &graph->outputs);
     mark_used_whole(rewriter, &graph->outputs);
     for (size_t i = 0; i < rewriter->order.count; i++) {
@@ -84,29 +85,15 @@ bool rewriter_survey(Rewriter *rewriter) {
         if (node->op != OP_SLICE && !op_is_view(node->op))
             mark_used_whole(rewriter, &node->inputs);
     }
-    size_t buckets = 2 * rewriter->order.count + 1;
-    if (!list_reserve(&rewriter->visited, buckets))
-        return error_no_memory(rewriter->error);
-    rewriter->visited.count = buckets;
-    for (size_t i = 0; i < buckets; i++)
-        rewriter->visited.items[i] = NO_NODE;
-    return true;
+    map_free(&rewriter->visited);
 }
 
-bool rewriter_find_ranges(Rewriter *rewriter) {
+void rewriter_find_ranges(Rewriter *rewriter) {
     ValueRange *ranges = ranges_find(rewriter->graph, &rewriter->order);
-    if (!ranges)
-        return error_no_memory(rewriter->error);
-    for (size_t id = 0; id < rewriter->facts.count; id++) {
-        rewriter->facts.items[id].is_magnified = ranges[id].is_magnified;
-        rewriter->facts.items[id].may_be_nan = ranges[id].may_be_nan;
-        rewriter->facts.items[id].is_never_zero = ranges[id].low > 0 || ranges[id].high < 0;
-        rewriter->facts.items[id].is_never_infinite = !ranges[id].may_be_infinite;
-        rewriter->facts.items[id].least = ranges[id].within_call.low;
-        rewriter->facts.items[id].most = ranges[id].within_call.high;
-    }
+    rewriter_require(rewriter, ranges);
+    for (size_t id = 0; id < rewriter->facts.count; id++)
+        rewriter->facts.items[id].range = ranges[id];
     free(ranges);
-    return true;
 }
 
 void rewriter_resolve(const Graph *graph, ValueList *values) {
@@ -114,17 +101,16 @@ void rewriter_resolve(const Graph *graph, ValueList *values) {
         values->items[i] = graph_representative(graph, values->items[i]);
 }
 
-bool rewriter_prepare(Rewriter *rewriter, NodeId id) {
+void rewriter_prepare(Rewriter *rewriter, NodeId id) {
     Graph *graph = rewriter->graph;
     size_t room = RULE_ROOM * (graph_node(graph, id)->inputs.count + 1);
-    if (!list_reserve(&graph->nodes, graph->nodes.count + room) ||
-        !list_reserve(&graph->values, graph->values.count + room))
-        return error_no_memory(rewriter->error);
+    rewriter_require(rewriter, list_reserve(&graph->nodes, graph->nodes.count + room) &&
+                                   list_reserve(&graph->values, graph->values.count + room));
     Node *node = graph_node(graph, id);
     rewriter_resolve(graph, &node->inputs);
     graph->region = node->region;
     rewriter->first_fresh = (ValueId)graph->values.count;
-    return extend_facts(rewriter);
+    extend_facts(rewriter);
 }
 
 static void free_data(Value *value) {
@@ -145,10 +131,10 @@ static void adjust_uses(Rewriter *rewriter, const ValueList *values, int change)
 static void retain(Rewriter *rewriter, const ValueList *values) {
     adjust_uses(rewriter, values, 1);
     while (rewriter->pending.count) {
-        ValueId id = rewriter->pending.items[--rewriter->pending.count];
-        const Value *value = graph_value(rewriter->graph, id);
-        if (value->kind == VALUE_COMPUTED)
-            adjust_uses(rewriter, &graph_node(rewriter->graph, value->producer)->inputs, 1);
+        const Node *node =
+            graph_producer(rewriter->graph, rewriter->pending.items[--rewriter->pending.count]);
+        if (node)
+            adjust_uses(rewriter, &node->inputs, 1);
     }
 }
 
@@ -157,11 +143,10 @@ static void release(Rewriter *rewriter, const ValueList *values, int *first_regi
     adjust_uses(rewriter, values, -1);
     while (rewriter->pending.count) {
         ValueId id = rewriter->pending.items[--rewriter->pending.count];
-        Value *value = graph_value(rewriter->graph, id);
-        free_data(value);
-        if (value->kind != VALUE_COMPUTED)
+        const Node *node = graph_producer(rewriter->graph, id);
+        free_data(graph_value(rewriter->graph, id));
+        if (!node)
             continue;
-        const Node *node = graph_node(rewriter->graph, value->producer);
         adjust_uses(rewriter, &node->inputs, -1);
         if (!rewriter_is_constant(rewriter, id) && node->first_region != NO_REGION &&
             node->first_region < *first_region)
@@ -170,9 +155,7 @@ static void release(Rewriter *rewriter, const ValueList *values, int *first_regi
 }
 
 static Node *fresh_producer(const Rewriter *rewriter, ValueId id) {
-    const Value *value = graph_value(rewriter->graph, id);
-    bool is_fresh = id >= rewriter->first_fresh && value->kind == VALUE_COMPUTED;
-    return is_fresh ? graph_node(rewriter->graph, value->producer) : NULL;
+    return id >= rewriter->first_fresh ? graph_producer(rewriter->graph, id) : NULL;
 }
 
 static void take_over_node(Rewriter *rewriter, Node *node, Node *fresh) {
@@ -201,18 +184,17 @@ static void take_over_users(Rewriter *rewriter, Node *node, ValueId result) {
     release(rewriter, &node->inputs, &node->first_region);
 }
 
-bool rewriter_replace(Rewriter *rewriter, NodeId id, ValueId result) {
+void rewriter_replace(Rewriter *rewriter, NodeId id, ValueId result) {
     Graph *graph = rewriter->graph;
     result =
         graph_add_reshape(graph, result, graph_value(graph, graph_node(graph, id)->output)->shape);
-    if (result == NO_VALUE || !extend_facts(rewriter))
-        return false;
+    rewriter_require(rewriter, result != NO_VALUE);
+    extend_facts(rewriter);
     Node *fresh = fresh_producer(rewriter, result);
     if (fresh)
         take_over_node(rewriter, graph_node(graph, id), fresh);
     else
         take_over_users(rewriter, graph_node(graph, id), result);
-    return true;
 }
 
 static void retire_node(Graph *graph, Node *node) {
@@ -231,45 +213,18 @@ static void retire_node(Graph *graph, Node *node) {
 
 void rewriter_retire_unneeded(Rewriter *rewriter) {
     Graph *graph = rewriter->graph;
+    rewriter_survey(rewriter);
     for (ValueId id = 0; (size_t)id < graph->values.count; id++) {
-        Value *value = graph_value(graph, id);
         if (rewriter_uses(rewriter, id))
             continue;
-        free_data(value);
-        if (value->kind == VALUE_COMPUTED)
-            retire_node(graph, graph_node(graph, value->producer));
+        free_data(graph_value(graph, id));
+        if (graph_producer(graph, id))
+            retire_node(graph, graph_producer(graph, id));
     }
 }
 
 bool rewriter_is_operand_of_call(const Rewriter *rewriter, const Node *node, ValueId step,
                                  int own_uses) {
-    const Graph *graph = rewriter->graph;
-    return graph_node(graph, graph_value(graph, step)->producer)->region != node->region &&
+    return graph_producer(rewriter->graph, step)->region != node->region &&
            rewriter_uses(rewriter, step) > own_uses;
-}
-
-bool rewriter_skips_an_operand(const Rewriter *rewriter, const Node *node, const Curve *curve) {
-    for (int i = 0; i + 1 < curve->count; i++) {
-        int own_uses = 0;
-        for (int k = i + 1; k < curve->count; k++)
-            for (int slot = 0; slot < curve->steps[k].arity; slot++)
-                own_uses += curve->steps[k].operands[slot] == i;
-        if (rewriter_is_operand_of_call(rewriter, node, curve->steps[i].value, own_uses))
-            return true;
-    }
-    return false;
-}
-
-void rewriter_bound_variable(const Rewriter *rewriter, const Node *node, ValueId variable,
-                             Curve *curve) {
-    const Value *value = graph_value(rewriter->graph, variable);
-    if (value->kind != VALUE_COMPUTED ||
-        graph_node(rewriter->graph, value->producer)->region != node->region)
-        return;
-    // On a narrower range many functions are alike.
-    const Facts *facts = &rewriter->facts.items[variable];
-    if (facts->least >= 0)
-        curve->least = fminf(facts->least, FLT_MIN);
-    else if (facts->most <= 0)
-        curve->most = 0;
 }

@@ -3,37 +3,32 @@
 #include <float.h>
 #include <math.h>
 
-#include "graph/rules/pieces.h"
+#include "graph/rules/curve.h"
 #include "graph/rules/rules.h"
 
-enum { MOST_STEPS = 32, X = CURVE_VARIABLE, N = CURVE_NUMBER };
+enum { MOST_STEPS = 32 }; // the longest inlined rounding has about half as many
 
 #define BELOW_HALF 0x1.fffffep-2f
 
 // ONNX has no operators for the last two, which are C's truncf and roundf.
 static const Curve ROUNDINGS[] = {
-    {1, .steps = {{OP_ROUND, .arity = 1, .operands = {X}}}},
-    {1, .steps = {{OP_FLOOR, .arity = 1, .operands = {X}}}},
-    {1, .steps = {{OP_CEIL, .arity = 1, .operands = {X}}}},
-    {4, .steps = {{OP_LESS, .arity = 2, .operands = {X, N}},
-                  {OP_CEIL, .arity = 1, .operands = {X}},
-                  {OP_FLOOR, .arity = 1, .operands = {X}},
-                  {OP_WHERE, .arity = 3, .operands = {0, 1, 2}}}},
-    {6, .steps = {{OP_LESS, .arity = 2, .operands = {X, N}},
-                  {OP_ABS, .arity = 1, .operands = {X}},
-                  {OP_ADD, .arity = 2, .operands = {1, N}, .numbers = {0, BELOW_HALF}},
-                  {OP_FLOOR, .arity = 1, .operands = {2}},
-                  {OP_NEG, .arity = 1, .operands = {3}},
-                  {OP_WHERE, .arity = 3, .operands = {0, 4, 3}}}},
+    CURVE_OF(OP_ROUND),
+    CURVE_OF(OP_FLOOR),
+    CURVE_OF(OP_CEIL),
+    CURVE(STEP_WITH(OP_LESS, VARIABLE, 0), STEP(OP_CEIL, VARIABLE), STEP(OP_FLOOR, VARIABLE),
+          STEP(OP_WHERE, 0, 1, 2)),
+    CURVE(STEP_WITH(OP_LESS, VARIABLE, 0), STEP(OP_ABS, VARIABLE), STEP_WITH(OP_ADD, 1, BELOW_HALF),
+          STEP(OP_FLOOR, 2), STEP(OP_NEG, 3), STEP(OP_WHERE, 0, 4, 3)),
 };
 
-// 0, a half, 1, or a large power of two, perhaps times 1.5.
+// 0, a half, 1, or a power of two, perhaps times 1.5, from where floats have no digits below a
+// half.
 static bool is_round_number(float number) {
     int exponent;
     float mantissa = frexpf(fabsf(number), &exponent);
     return number == 0 || fabsf(number) == BELOW_HALF ||
            (mantissa == 0.5f && (exponent == 0 || exponent == 1)) ||
-           ((mantissa == 0.5f || mantissa == 0.75f) && exponent > 22);
+           ((mantissa == 0.5f || mantissa == 0.75f) && exponent >= FLT_MANT_DIG - 1);
 }
 
 static const CurveStep *operand_step(const Curve *curve, const CurveStep *step, int slot, Op op) {
@@ -45,13 +40,13 @@ static const CurveStep *operand_step(const Curve *curve, const CurveStep *step, 
 static bool is_sign(const Curve *curve, const CurveStep *step) {
     const CurveStep *inverse =
         step && step->op == OP_MIN ? operand_step(curve, step, 0, OP_DIV) : NULL;
-    return inverse && inverse->operands[0] == N && inverse->numbers[0] == 1 &&
+    return inverse && inverse->operands[0] == A_NUMBER && inverse->numbers[0] == 1 &&
            inverse->operands[1] == step->operands[1];
 }
 
 // Whether it uses a quotient for anything but the test of a sign bit.
 static bool needs_quotient(const Curve *curve, const CurveStep *step) {
-    bool is_test = step->op == OP_LESS && step->operands[1] == N && step->numbers[1] == 0;
+    bool is_test = step->op == OP_LESS && step->operands[1] == A_NUMBER && step->numbers[1] == 0;
     for (int k = 0; k < step->arity; k++)
         if ((operand_step(curve, step, k, OP_DIV) && (k > 0 || !is_sign(curve, step))) ||
             (is_sign(curve, operand_step(curve, step, k, OP_MIN)) && !is_test))
@@ -71,31 +66,18 @@ static bool is_made_for_rounding(const Curve *curve) {
             return false;
         for (int k = step->op == OP_WHERE; k < step->arity; k++) {
             int operand = step->operands[k];
-            if (operand == N && !is_round_number(step->numbers[k]))
+            if (operand == A_NUMBER && !is_round_number(step->numbers[k]))
                 return false;
-            varying += operand == X || (operand >= 0 && !is_choice_of_numbers[operand]);
+            varying += operand == VARIABLE || (operand >= 0 && !is_choice_of_numbers[operand]);
         }
         is_choice_of_numbers[i] = varying == 0;
-        switch (step->op) {
-        case OP_ADD:
-        case OP_SUB:
-            if (varying > 1)
-                return false;
-            break;
-        case OP_DIV:
-        case OP_NEG:
-        case OP_ABS:
-        case OP_MAX:
-        case OP_MIN:
-        case OP_LESS:
-        case OP_LESS_OR_EQUAL:
-        case OP_EQUAL:
-        case OP_WHERE:
-        case OP_FLOOR:
-        case OP_CEIL:
-        case OP_ROUND: break;
-        default: return false;
-        }
+        bool adds = step->op == OP_ADD || step->op == OP_SUB;
+        bool is_plain = step->op == OP_DIV || step->op == OP_NEG || step->op == OP_ABS ||
+                        step->op == OP_MAX || step->op == OP_MIN || step->op == OP_WHERE ||
+                        step->op == OP_FLOOR || step->op == OP_CEIL || step->op == OP_ROUND ||
+                        op_info(step->op)->family == FAMILY_COMPARE;
+        if (adds ? varying > 1 : !is_plain)
+            return false;
     }
     return true;
 }
@@ -110,7 +92,8 @@ static bool agree_around(const Curve *curve, const Curve *rounding, float centre
     return true;
 }
 
-// Each step can move a special place by 1 at most, from zero or from a round number.
+// Each step can move a special place by 1 at most, from zero or from a round number. So this tries
+// the quarters around those. From 2^26 on, such a move is less than the spacing of floats.
 static bool computes(const Curve *curve, const Curve *rounding) {
     int reach = 4 * (curve->count + 1);
     for (int quarter = 0; quarter <= reach; quarter++)
@@ -127,17 +110,16 @@ static bool computes(const Curve *curve, const Curve *rounding) {
 
 // A formula of one value that rounds it -> the shortest form of that rounding. Exact.
 ValueId rule_rounding(Rewriter *rewriter, const Node *node) {
-    Graph *graph = rewriter->graph;
     ValueId variables[MAX_CURVE_STEPS];
-    int count = curve_variables(graph, node->output, variables);
+    int count = curve_variables(rewriter->graph, node->output, variables);
     for (int i = 0; i < count; i++) {
         Curve curve;
-        if (!curve_read(graph, node->output, variables[i], &curve) || curve.count > MOST_STEPS ||
-            !is_made_for_rounding(&curve) || rewriter_skips_an_operand(rewriter, node, &curve))
+        if (!curve_read(rewriter, node, variables[i], false, &curve) || curve.count > MOST_STEPS ||
+            !is_made_for_rounding(&curve))
             continue;
         for (const Curve *named = ROUNDINGS; named < ROUNDINGS + COUNT_OF(ROUNDINGS); named++)
             if (named->count < curve.count && computes(&curve, named))
-                return pieces_rewrite(graph, &curve, variables[i], named);
+                return curve_replace(rewriter, &curve, named, 0);
     }
     return NO_VALUE;
 }

@@ -7,39 +7,27 @@
 #include "graph/rules/forms.h"
 #include "graph/rules/rules.h"
 
-enum { NO_USE = -1 };
-
-typedef struct {
+typedef struct Use {
     const Node *node;
     size_t slot;
-    int next;
+    const struct Use *next;
 } Use;
 
 typedef struct {
     bool is_settled;
     Form form;
-    int first_use;
+    const Use *first_use;
 } Choice;
 
 typedef struct {
     Rewriter *rewriter;
     Graph *graph;
-    NodeList nodes;  // those that compute on data, in order
+    NodeId *nodes; // those that compute on data, in order
+    size_t node_count;
     Choice *choices; // by ValueId
-    LIST(Use) uses;
-    ValueId *queue; // settled values; those from `queue_head` on have yet to make their offers
+    ValueId *queue;  // settled values; those from `queue_head` on have yet to make their offers
     size_t queue_head, queue_end;
 } Settler;
-
-static const Node *node_at(const Settler *settler, size_t index) {
-    return graph_node(settler->graph, settler->nodes.items[index]);
-}
-
-// NULL for an input.
-static const Node *producer(const Settler *settler, ValueId id) {
-    const Value *value = graph_value(settler->graph, id);
-    return value->kind == VALUE_COMPUTED ? graph_node(settler->graph, value->producer) : NULL;
-}
 
 static ValueId operand_root(const Settler *settler, const Node *node, size_t slot) {
     return match_root(settler->graph, match_input(node, slot));
@@ -62,7 +50,7 @@ static void keep_shape(Settler *settler, ValueId id) {
 }
 
 static void offer_upstream(Settler *settler, ValueId id, const Shape *shape) {
-    const Node *node = producer(settler, id);
+    const Node *node = graph_producer(settler->graph, id);
     Form form = {.result = *shape};
     if (is_open(settler, id) &&
         (node ? form_for_result(settler->graph, node, shape, &form) : shape->rank >= 2))
@@ -87,7 +75,7 @@ static bool suits_all_parts(const Settler *settler, const Node *node, const Form
     for (size_t slot = 0; slot < node->inputs.count; slot++) {
         ValueId part = operand_root(settler, node, slot);
         const Choice *choice = &settler->choices[part];
-        const Node *source = producer(settler, part);
+        const Node *source = graph_producer(settler->graph, part);
         bool is_known = choice->is_settled ||
                         (source && is_open(settler, part) && form_is_rigid(settler->graph, source));
         Shape shape = form_operand(settler->graph, node, form, slot);
@@ -108,13 +96,12 @@ static bool follows_operand(const Settler *settler, const Node *node, size_t slo
 static void spread(Settler *settler) {
     while (settler->queue_head < settler->queue_end) {
         ValueId id = settler->queue[settler->queue_head++];
-        for (int i = settler->choices[id].first_use; i != NO_USE; i = settler->uses.items[i].next) {
-            const Use *use = &settler->uses.items[i];
+        for (const Use *use = settler->choices[id].first_use; use; use = use->next) {
             Form form;
             if (follows_operand(settler, use->node, use->slot, &form))
                 settle(settler, use->node->output, form);
         }
-        const Node *node = producer(settler, id);
+        const Node *node = graph_producer(settler->graph, id);
         if (node && !form_is_rigid(settler->graph, node))
             offer_to_operands(settler, node, 0);
     }
@@ -136,8 +123,8 @@ static void follow_layers(Settler *settler) {
     for (size_t i = 0; i < inputs->count; i++)
         if (graph_value(settler->graph, inputs->items[i])->shape_is_fixed)
             keep_shape(settler, inputs->items[i]);
-    for (size_t i = 0; i < settler->nodes.count; i++) {
-        const Node *node = node_at(settler, i);
+    for (size_t i = 0; i < settler->node_count; i++) {
+        const Node *node = graph_node(settler->graph, settler->nodes[i]);
         Form best = {.result.rank = -1}, form;
         for (size_t slot = 0; slot < node->inputs.count; slot++)
             if (follows_operand(settler, node, slot, &form) && form.result.rank > best.result.rank)
@@ -150,48 +137,15 @@ static void follow_layers(Settler *settler) {
     settler->queue_head = settler->queue_end;
 }
 
-// Who makes the next offers, from the most trustworthy to the least.
-typedef enum {
-    TURN_WINDOWS,   // what a Conv or pool reads is a real map
-    TURN_FOLLOWERS, // the other operands of nodes that follow a map, such as a residual
-    TURN_POINTWISE, // its height and width are a guess, but it is a map
-    TURN_RIGID,     // Transposes and the like
-    TURN_MATRICES,  // Gemms, and what the followers have not offered yet
-} Turn;
-
-static void take_turn(Settler *settler, Turn turn, const Node *node) {
-    bool is_rigid = form_is_rigid(settler->graph, node);
-    bool is_follower = !is_rigid && settler->choices[node->output].is_settled;
-    switch (turn) {
-    case TURN_WINDOWS:
-        if (is_windowed(node))
-            offer_to_operands(settler, node, 0);
-        break;
-    case TURN_FOLLOWERS:
-        if (is_follower)
-            offer_to_operands(settler, node, 3);
-        break;
-    case TURN_POINTWISE:
-        if (form_is_pointwise(node))
-            keep_shape(settler, node->output);
-        break;
-    case TURN_RIGID:
-        if (is_rigid && node->op != OP_GEMM) {
-            keep_shape(settler, node->output);
-            offer_to_operands(settler, node, 0);
-        }
-        break;
-    case TURN_MATRICES:
-        if (is_follower || node->op == OP_GEMM)
-            offer_to_operands(settler, node, 0);
-        break;
-    }
+// Lets the offers so far spread, and returns node number `index`, or NULL after the last.
+static const Node *next_turn(Settler *settler, size_t index) {
     spread(settler);
+    return index < settler->node_count ? graph_node(settler->graph, settler->nodes[index]) : NULL;
 }
 
-static void give_turn(Settler *settler, Turn turn) {
-    for (size_t i = 0; i < settler->nodes.count; i++)
-        take_turn(settler, turn, node_at(settler, i));
+// Whether it has taken its shape from a neighbour.
+static bool is_follower(const Settler *settler, const Node *node) {
+    return !form_is_rigid(settler->graph, node) && settler->choices[node->output].is_settled;
 }
 
 static void keep_input_shapes(Settler *settler, int lowest_rank) {
@@ -206,12 +160,10 @@ static void keep_input_shapes(Settler *settler, int lowest_rank) {
 }
 
 static void keep_node_shapes(Settler *settler, int lowest_rank) {
-    for (size_t i = 0; i < settler->nodes.count; i++) {
-        ValueId id = node_at(settler, i)->output;
-        if (match_shape(settler->graph, id)->rank >= lowest_rank)
-            keep_shape(settler, id);
-        spread(settler);
-    }
+    const Node *node;
+    for (size_t i = 0; (node = next_turn(settler, i)); i++)
+        if (match_shape(settler->graph, node->output)->rank >= lowest_rank)
+            keep_shape(settler, node->output);
 }
 
 // A mask is given like its ids, and gets the axes for broadcasting afterwards.
@@ -226,18 +178,35 @@ static void squeeze_integer_inputs(Settler *settler) {
     }
 }
 
+// From the most trustworthy offers to the least.
 static void choose_shapes(Settler *settler) {
+    const Node *node;
     follow_layers(settler);
-    give_turn(settler, TURN_WINDOWS);
-    give_turn(settler, TURN_FOLLOWERS);
-    give_turn(settler, TURN_POINTWISE);
-    give_turn(settler, TURN_RIGID);
+    // What a Conv or pool reads is a real map, and so is a residual that is added to a map.
+    for (size_t i = 0; (node = next_turn(settler, i)); i++)
+        if (is_windowed(node))
+            offer_to_operands(settler, node, 0);
+    for (size_t i = 0; (node = next_turn(settler, i)); i++)
+        if (is_follower(settler, node))
+            offer_to_operands(settler, node, 3);
+    // The height and width of a pointwise Conv are a guess, but it is a map.
+    for (size_t i = 0; (node = next_turn(settler, i)); i++)
+        if (form_is_pointwise(node))
+            keep_shape(settler, node->output);
+    for (size_t i = 0; (node = next_turn(settler, i)); i++) {
+        if (form_is_rigid(settler->graph, node) && node->op != OP_GEMM) {
+            keep_shape(settler, node->output);
+            offer_to_operands(settler, node, 0);
+        }
+    }
     // Then any shape with spatial axes, before the flattening for a Gemm can spread into a map.
     for (int rank = MAX_RANK; rank > 2; rank--) {
         keep_input_shapes(settler, rank);
         keep_node_shapes(settler, rank);
     }
-    give_turn(settler, TURN_MATRICES);
+    for (size_t i = 0; (node = next_turn(settler, i)); i++)
+        if (is_follower(settler, node) || node->op == OP_GEMM)
+            offer_to_operands(settler, node, 0);
     for (size_t i = 0; i < settler->graph->outputs.count; i++) {
         ValueId output = settler->graph->outputs.items[i];
         const Shape *shape = match_shape(settler->graph, output);
@@ -265,7 +234,7 @@ static ValueId view_as(Settler *settler, ValueId value, const Shape *shape) {
 }
 
 // Needs the node's operands to have their old shapes still.
-static bool change_node(Settler *settler, NodeId id, int *hits) {
+static void change_node(Settler *settler, NodeId id, int *hits) {
     Graph *graph = settler->graph;
     const Node old = *graph_node(graph, id);
     const Form *form = &settler->choices[old.output].form;
@@ -276,66 +245,50 @@ static bool change_node(Settler *settler, NodeId id, int *hits) {
         ValueId *operand = &old.inputs.items[slot];
         ValueId view = old.op == OP_PLACEHOLDER ? match_root(graph, *operand)
                                                 : view_as(settler, *operand, &shape);
-        if (view == NO_VALUE)
-            return false;
+        rewriter_require(settler->rewriter, view != NO_VALUE);
         *hits += view != *operand;
         *operand = view;
     }
     graph_node(graph, id)->attributes = attributes;
     graph_value(graph, old.output)->shape = form->result;
-    return true;
 }
 
-static bool apply_choices(Settler *settler, int *hits) {
-    Graph *graph = settler->graph;
-    for (size_t i = settler->nodes.count; i-- > 0;)
-        if (!change_node(settler, settler->nodes.items[i], hits))
-            return false;
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        ValueId id = graph->inputs.items[i];
-        graph_value(graph, id)->shape = settler->choices[id].form.result;
-    }
-    return true;
-}
-
-static bool index_node(Settler *settler, NodeId id) {
+static void index_node(Settler *settler, NodeId id) {
     Node *node = graph_node(settler->graph, id);
     if (rewriter_is_constant(settler->rewriter, node->output))
-        return true;
+        return;
     if (op_is_view(node->op)) {
         // The result of a Flatten would follow its input's shape.
         node->op = OP_RESHAPE;
         node->attributes.shape = *match_shape(settler->graph, node->output);
-        return true;
+        return;
     }
+    Use *uses = arena_array(&settler->rewriter->arena, Use, node->inputs.count);
     for (size_t slot = 0; slot < node->inputs.count; slot++) {
         Choice *operand = &settler->choices[operand_root(settler, node, slot)];
-        if (!list_push(&settler->uses, (Use){node, slot, operand->first_use}))
-            return false;
-        operand->first_use = (int)settler->uses.count - 1;
+        uses[slot] = (Use){node, slot, operand->first_use};
+        operand->first_use = &uses[slot];
     }
-    return list_push(&settler->nodes, id);
+    settler->nodes[settler->node_count++] = id;
 }
 
-bool pass_settle_shapes(Rewriter *rewriter, int *hits) {
+int pass_settle_shapes(Rewriter *rewriter) {
     Graph *graph = rewriter->graph;
-    Settler settler = {rewriter, graph, .choices = calloc(graph->values.count + 1, sizeof(Choice)),
-                       .queue = calloc(graph->values.count + 1, sizeof(ValueId))};
-    bool ok =
-        settler.choices && settler.queue && list_reserve(&settler.uses, rewriter->order.count + 1);
-    for (ValueId id = 0; ok && (size_t)id < graph->values.count; id++)
-        settler.choices[id] = (Choice){.form.result = *match_shape(graph, id), .first_use = NO_USE};
-    for (size_t i = 0; ok && i < rewriter->order.count; i++)
-        ok = index_node(&settler, rewriter->order.items[i]);
-    if (ok) {
-        choose_shapes(&settler);
-        ok = apply_choices(&settler, hits);
-    } else {
-        (void)error_no_memory(rewriter->error);
+    Settler settler = {rewriter, graph,
+                       arena_array(&rewriter->arena, NodeId, rewriter->order.count),
+                       .choices = arena_array(&rewriter->arena, Choice, graph->values.count),
+                       .queue = arena_array(&rewriter->arena, ValueId, graph->values.count)};
+    for (ValueId id = 0; (size_t)id < graph->values.count; id++)
+        settler.choices[id].form.result = *match_shape(graph, id);
+    for (size_t i = 0; i < rewriter->order.count; i++)
+        index_node(&settler, rewriter->order.items[i]);
+    choose_shapes(&settler);
+    int hits = 0;
+    for (size_t i = settler.node_count; i-- > 0;)
+        change_node(&settler, settler.nodes[i], &hits);
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        ValueId id = graph->inputs.items[i];
+        graph_value(graph, id)->shape = settler.choices[id].form.result;
     }
-    free(settler.choices);
-    free(settler.queue);
-    list_free(&settler.nodes);
-    list_free(&settler.uses);
-    return ok;
+    return hits;
 }

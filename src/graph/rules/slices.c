@@ -3,7 +3,7 @@
 #include "graph/rules/elements.h"
 #include "graph/rules/rules.h"
 
-// Each sweep moves a Slice up by one step.
+// Each sweep moves a Slice up by one step, and the number of sweeps is limited.
 enum { MAX_SUNK_DEPTH = 20 };
 
 // Slice(f(x)) -> f(Slice(x)), where f is a step of a formula of one tensor, and the call that
@@ -16,7 +16,7 @@ ValueId rule_sink_slice(Rewriter *rewriter, const Node *node) {
     const Facts *facts = &rewriter->facts.items[whole];
     if (facts->is_used_whole || facts->depth == 0 || facts->depth > MAX_SUNK_DEPTH)
         return NO_VALUE;
-    const Node *step = graph_node(graph, graph_value(graph, whole)->producer);
+    const Node *step = graph_producer(graph, whole);
     const Refinement *refinement = &step->attributes.refinement;
     if (!op_is_elementwise(step->op) || step->region != node->region ||
         (refinement_may_fail(refinement) && !match_is(graph, refinement->results, 1)))

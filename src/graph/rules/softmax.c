@@ -5,12 +5,17 @@
 #include "graph/evaluate.h"
 #include "graph/rules/rules.h"
 
+enum { X, SHIFTED, MAXIMA };
+// Of the nodes between x and its maxima. Sixteen lanes that are folded in halves take about 20.
+enum { MAX_VISITS = 64 };
+
+#define SUM_OF_POWERS NODE(OP_REDUCE_SUM, NODE(OP_EXP, ANY(SHIFTED)))
+
 // Whether each element is the largest of some of x, as when vector lanes take their maxima apart.
 static bool is_made_of_maxima(const Graph *graph, ValueId id, ValueId x, int *budget) {
-    const Value *value = graph_value(graph, id);
-    if (id == x || value->kind != VALUE_COMPUTED || --*budget < 0)
+    const Node *node = graph_producer(graph, id);
+    if (id == x || !node || --*budget < 0)
         return id == x;
-    const Node *node = graph_node(graph, value->producer);
     bool suits = node->op == OP_MAX || node->op == OP_REDUCE_MAX || node->op == OP_MAX_POOL ||
                  node->op == OP_SLICE || node->op == OP_CONCAT || op_is_view(node->op);
     for (size_t slot = 0; suits && slot < node->inputs.count; slot++)
@@ -47,31 +52,33 @@ static bool are_maxima_of_rows(const Graph *graph, ValueId maxima, ValueId x, co
 
 // The x of x - ReduceMax(x), or NO_VALUE. Without that shift the code overflows where the operator
 // does not, so the two are not the same.
-static ValueId without_shift(const Graph *graph, ValueId id, const Span *span) {
-    const Node *shift = match_root_op(graph, id, OP_SUB);
-    Span own;
-    if (shift && match_repeats(graph, shift, 1, &own) && match_same_span(&own, span)) {
-        ValueId x = match_root(graph, match_input(shift, 0));
-        int budget = 64;
-        if (match_reduction(graph, match_input(shift, 1), OP_REDUCE_MAX, span) == x ||
-            (is_made_of_maxima(graph, match_input(shift, 1), x, &budget) &&
-             are_maxima_of_rows(graph, match_input(shift, 1), x, span)))
-            return x;
-    }
-    return NO_VALUE;
+static ValueId without_shift(const Graph *graph, const Match *softmax) {
+    const Pattern *maxima = EITHER(NODE(OP_REDUCE_MAX, ANY(X)), ANY(MAXIMA));
+    Match shift;
+    if (!pattern_match(graph, softmax->at[SHIFTED], VIEWED(NODE(OP_SUB, ANY(X), REPEATED(maxima))),
+                       &shift) ||
+        !match_same_span(&shift.span, &softmax->span))
+        return NO_VALUE;
+    bool is_shift = shift.at[MAXIMA] == NO_VALUE ||
+                    (is_made_of_maxima(graph, shift.at[MAXIMA], shift.at[X], &(int){MAX_VISITS}) &&
+                     are_maxima_of_rows(graph, shift.at[MAXIMA], shift.at[X], &shift.span));
+    return is_shift ? shift.at[X] : NO_VALUE;
 }
 
-// The root of the x in Exp(x), or NO_VALUE.
-static ValueId parse_exponent(const Graph *graph, ValueId id) {
-    return match_root(graph, match_input(match_root_op(graph, id, OP_EXP), 0));
-}
-
-// Works on `shape` itself if the span is one of its axes.
-static ValueId add_softmax(Graph *graph, Op op, ValueId x, const Shape *shape, const Span *span) {
-    Shape view = {span->inner > 1 ? 3 : 2, {span->outer, span->length, span->inner}};
+// Works on the node's own shape if the span is one of its axes.
+static ValueId replace(Graph *graph, const Node *node, const Pattern *pattern, Op op) {
+    Match match;
+    if (op_is_view(node->op) || !pattern_match(graph, node->output, VIEWED(pattern), &match))
+        return NO_VALUE;
+    ValueId x = without_shift(graph, &match);
+    if (x == NO_VALUE || (match.at[X] != NO_VALUE && match.at[X] != x))
+        return NO_VALUE;
+    const Shape *shape = match_shape(graph, node->output);
+    Shape view = match_span_shape(&match.span);
     Attributes attributes = {.axis = 1};
     for (int axis = 0; axis < shape->rank; axis++) {
-        if (shape->dims[axis] == span->length && shape_span(shape, 0, axis) == span->outer) {
+        if (shape->dims[axis] == match.span.length &&
+            shape_span(shape, 0, axis) == match.span.outer) {
             view = *shape;
             attributes.axis = axis;
         }
@@ -83,57 +90,20 @@ static ValueId add_softmax(Graph *graph, Op op, ValueId x, const Shape *shape, c
 // With e = Exp(x - ReduceMax(x)):  e / ReduceSum(e)  or  e * (1 / ReduceSum(e))
 // -> Softmax(x). Rounds differently.
 ValueId rule_softmax(Rewriter *rewriter, const Node *node) {
-    Graph *graph = rewriter->graph;
-    if (node->op != OP_DIV && node->op != OP_MUL)
-        return NO_VALUE;
-    for (size_t side = node->op == OP_DIV ? 1 : 0; side < 2; side++) {
-        ValueId exponent = parse_exponent(graph, match_input(node, 1 - side));
-        ValueId sum = match_input(node, side);
-        if (node->op == OP_MUL)
-            sum = match_inverted(graph, match_root(graph, sum));
-        Span span;
-        if (exponent == NO_VALUE || !match_repeats(graph, node, side, &span) ||
-            parse_exponent(graph, match_reduction(graph, sum, OP_REDUCE_SUM, &span)) != exponent)
-            continue;
-        ValueId x = without_shift(graph, exponent, &span);
-        if (x != NO_VALUE)
-            return add_softmax(graph, OP_SOFTMAX, x, match_shape(graph, node->output), &span);
-    }
-    return NO_VALUE;
-}
-
-// The root of the x in Log(ReduceSum(Exp(x))), or NO_VALUE.
-static ValueId parse_log_sum(const Graph *graph, ValueId id, const Span *span) {
-    ValueId sum = match_input(match_root_op(graph, id, OP_LOG), 0);
-    return parse_exponent(graph, match_reduction(graph, sum, OP_REDUCE_SUM, span));
-}
-
-// Whether the value is ReduceMax(x) + Log(ReduceSum(Exp(x - ReduceMax(x)))).
-static bool is_shifted_log_sum(const Graph *graph, ValueId id, ValueId x, const Span *span) {
-    const Node *sum = match_root_op(graph, id, OP_ADD);
-    for (size_t side = 0; sum && side < 2; side++) {
-        ValueId shifted = parse_log_sum(graph, match_input(sum, side), span);
-        if (without_shift(graph, shifted, span) == x &&
-            match_reduction(graph, match_input(sum, 1 - side), OP_REDUCE_MAX, span) == x &&
-            match_size(graph, id) == span->outer * span->inner)
-            return true;
-    }
-    return false;
+    const Pattern *powers = NODE(OP_EXP, ANY(SHIFTED)), *sum = SUM_OF_POWERS;
+    return replace(
+        rewriter->graph, node,
+        EITHER(NODE(OP_DIV, powers, REPEATED(sum)), NODE(OP_MUL, powers, REPEATED(INVERSE(sum)))),
+        OP_SOFTMAX);
 }
 
 // With t = x - ReduceMax(x):  t - Log(ReduceSum(Exp(t))), or
 // x - (ReduceMax(x) + Log(ReduceSum(Exp(t)))) -> LogSoftmax(x). Rounds differently.
 ValueId rule_log_softmax(Rewriter *rewriter, const Node *node) {
-    Graph *graph = rewriter->graph;
-    Span span;
-    if (node->op != OP_SUB || !match_repeats(graph, node, 1, &span))
-        return NO_VALUE;
-    ValueId x = match_root(graph, match_input(node, 0));
-    if (parse_log_sum(graph, match_input(node, 1), &span) == x)
-        x = without_shift(graph, x, &span);
-    else if (!is_shifted_log_sum(graph, match_input(node, 1), x, &span))
-        return NO_VALUE;
-    return x == NO_VALUE
-               ? NO_VALUE
-               : add_softmax(graph, OP_LOG_SOFTMAX, x, match_shape(graph, node->output), &span);
+    const Pattern *log = NODE(OP_LOG, SUM_OF_POWERS);
+    const Pattern *shifted_log = NODE(OP_ADD, log, NODE(OP_REDUCE_MAX, ANY(X)));
+    return replace(rewriter->graph, node,
+                   EITHER(NODE(OP_SUB, ANY(SHIFTED), REPEATED(log)),
+                          NODE(OP_SUB, ANY(X), REPEATED(shifted_log))),
+                   OP_LOG_SOFTMAX);
 }

@@ -1,0 +1,95 @@
+#include "graph/rules/pattern.h"
+
+#include <string.h>
+
+// A value that has yet to be matched, and then the others. Keeping those in a list lets a late
+// failure undo any earlier choice.
+typedef struct Goal {
+    const Pattern *pattern;
+    ValueId id;
+    bool is_viewed;
+    ValueId user; // the result of the node that takes it
+    const struct Goal *next;
+} Goal;
+
+static bool solve(const Graph *graph, const Goal *goal, Match so_far, Match *match);
+
+static bool solve_node(const Graph *graph, const Goal *goal, ValueId id, const Match *so_far,
+                       Match *match) {
+    const Node *node = match_op(graph, id, goal->pattern->which);
+    if (!node ||
+        (op_info(node->op)->family == FAMILY_REDUCE && !match_reduces(graph, node, &so_far->span)))
+        return false;
+    for (size_t swap = 0; swap <= op_has(node->op, OP_COMMUTES); swap++) {
+        Goal goals[COUNT_OF(goal->pattern->operands)];
+        const Goal *next = goal->next;
+        for (size_t k = node->inputs.count; k-- > 0; next = &goals[k])
+            goals[k] = (Goal){goal->pattern->operands[k], match_input(node, k ^ swap),
+                              goal->is_viewed, id, next};
+        if (solve(graph, next, *so_far, match))
+            return true;
+    }
+    return false;
+}
+
+// A compiler may keep two copies of a constant, and in different shapes.
+static bool bind(const Graph *graph, ValueId *slot, ValueId id, bool is_viewed) {
+    *slot = *slot == NO_VALUE ? id : *slot;
+    const float *old = match_floats(graph, *slot), *other = match_floats(graph, id);
+    return match_equal(graph, *slot, id) ||
+           (is_viewed && old && other && match_size(graph, *slot) == match_size(graph, id) &&
+            memcmp(old, other, match_size(graph, id) * sizeof *old) == 0);
+}
+
+static bool is_repeated(const Graph *graph, const Goal *goal, Span *span) {
+    const Shape *result = match_shape(graph, goal->user);
+    Span own;
+    if (!match_span(result, match_repeated_axes(match_shape(graph, goal->id), result), &own))
+        return false;
+    *span = span->length ? *span : own;
+    return match_same_span(span, &own);
+}
+
+static bool solve(const Graph *graph, const Goal *goal, Match so_far, Match *match) {
+    if (!goal) {
+        *match = so_far;
+        return true;
+    }
+    const Pattern *pattern = goal->pattern;
+    ValueId id = goal->is_viewed ? match_root(graph, goal->id) : goal->id;
+    Goal inner = *goal;
+    bool fits = true;
+    float number;
+    switch (pattern->kind) {
+    case IS_NODE: return solve_node(graph, goal, id, &so_far, match);
+    case IS_ANY:
+    case IS_FLOATS:
+    case IS_NUMBER:
+        fits = (pattern->kind != IS_FLOATS || match_floats(graph, id)) &&
+               (pattern->kind != IS_NUMBER || match_number(graph, id, &number)) &&
+               bind(graph, &so_far.at[pattern->which], id, goal->is_viewed);
+        break;
+    case IS_EXACTLY: fits = match_is(graph, id, (float)pattern->number); break;
+    case IS_VIEWED: inner.is_viewed = true; break;
+    case IS_REPEATED: fits = is_repeated(graph, goal, &so_far.span); break;
+    case IS_EITHER: break;
+    }
+    for (size_t k = 0; fits && k < COUNT_OF(pattern->operands) && pattern->operands[k]; k++) {
+        inner.pattern = pattern->operands[k];
+        if (solve(graph, &inner, so_far, match))
+            return true;
+    }
+    return fits && !pattern->operands[0] && solve(graph, goal->next, so_far, match);
+}
+
+bool pattern_match(const Graph *graph, ValueId id, const Pattern *pattern, Match *match) {
+    *match = (Match){0};
+    for (int slot = 0; slot < MAX_SLOTS; slot++)
+        match->at[slot] = NO_VALUE;
+    return id != NO_VALUE && solve(graph, &(Goal){pattern, .id = id}, *match, match);
+}
+
+ValueId pattern_find(const Graph *graph, ValueId id, const Pattern *pattern) {
+    Match match;
+    return pattern_match(graph, id, pattern, &match) ? match.at[0] : NO_VALUE;
+}
