@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "support/bits.h"
-#include "target/mappings.h"
+#include "target/target.h"
 
 enum { MAX_SNAPSHOT_BYTES = 256 << 20, MAX_WORDS = 1 << 16, LEAP = 1 << 30 };
 
@@ -24,25 +24,25 @@ static bool run_inferences(const Recording *recording, Run *run, bool is_start, 
         (count - 1) * milestone->every + (is_start ? milestone->first : milestone->every);
     Stop stop;
     return milestone->address &&
-           tracee_run_to(run->tracee, run->thread, milestone->address, hits, &stop, error) &&
+           target_run_to(run->thread, milestone->address, hits, &stop, error) &&
            stop.kind == STOP_BREAKPOINT;
 }
 
-static bool transfer_words(pid_t thread, uint64_t place, uint32_t *words, size_t count,
+static bool transfer_words(TargetThread *thread, uint64_t place, uint32_t *words, size_t count,
                            bool writes) {
     size_t size = count * sizeof *words;
     if (place >= PLACE_MEMORY)
-        return writes ? tracee_write(thread, place, words, size)
-                      : tracee_read(thread, place, words, size);
+        return writes ? target_write(thread, place, words, size)
+                      : target_read(thread, place, words, size);
     Registers registers;
-    if (!tracee_get_registers(thread, &registers, &(Error){0}))
+    if (!target_get_registers(thread, &registers, &(Error){0}))
         return false;
     char *bytes = (char *)registers.general + (place - PLACE_GENERAL);
     memcpy(writes ? (void *)bytes : words, writes ? (void *)words : bytes, size);
-    return !writes || tracee_set_registers(thread, &registers, &(Error){0});
+    return !writes || target_set_registers(thread, &registers, &(Error){0});
 }
 
-static bool add_stretch(Snapshot *snapshot, pid_t thread, uint64_t place, size_t bytes) {
+static bool add_stretch(Snapshot *snapshot, TargetThread *thread, uint64_t place, size_t bytes) {
     Stretch stretch = {place, bytes / 4, malloc(bytes)};
     bool is_read =
         stretch.words && transfer_words(thread, place, stretch.words, stretch.count, false);
@@ -53,8 +53,8 @@ static bool add_stretch(Snapshot *snapshot, pid_t thread, uint64_t place, size_t
     return is_unreadable;
 }
 
-static bool take_snapshot(Snapshot *snapshot, pid_t thread) {
-    FILE *maps = mappings_open(thread);
+static bool take_snapshot(Snapshot *snapshot, TargetThread *thread) {
+    Mappings *maps = mappings_open(thread);
     bool ok = add_stretch(snapshot, thread, PLACE_GENERAL, GENERAL_COUNT * sizeof(uint64_t));
     uint64_t room = MAX_SNAPSHOT_BYTES;
     for (Mapping mapping; ok && maps && mappings_next_any(maps, &mapping);) {
@@ -64,7 +64,7 @@ static bool take_snapshot(Snapshot *snapshot, pid_t thread) {
         ok = add_stretch(snapshot, thread, mapping.begin, mapping.end - mapping.begin);
     }
     if (maps)
-        fclose(maps);
+        mappings_close(maps);
     return ok;
 }
 
@@ -92,7 +92,7 @@ static CarriedWord describe_change(uint64_t place, uint32_t before, uint32_t now
 
 // Adds the words that differ from the snapshot, and are not yet `known`.
 static bool note_changes(Carried *carried, const Snapshot *snapshot, const Stretch *stretch,
-                         Map *known, pid_t thread) {
+                         Map *known, TargetThread *thread) {
     uint32_t *now = malloc(stretch->count * sizeof *now);
     bool ok = now;
     bool is_read = ok && transfer_words(thread, stretch->place, now, stretch->count, false);

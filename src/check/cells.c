@@ -10,8 +10,7 @@ enum { MOST_CELLS = 1 << 16 };
 bool cells_run_to(Run *run, const Region *region, Error *error) {
     Stop stop;
     return region->end_address != 0 &&
-           tracee_run_to(run->tracee, run->thread, region->end_address, region->end_hits, &stop,
-                         error) &&
+           target_run_to(run->thread, region->end_address, region->end_hits, &stop, error) &&
            stop.kind == STOP_BREAKPOINT;
 }
 
@@ -25,17 +24,17 @@ static bool transfer_run(const Run *run, const CellRun *cells, float *numbers, b
     size_t size = cells->count * sizeof *numbers;
     if (cells->place >= PLACE_MEMORY) {
         // Scratch space may have been unmapped since it was written.
-        return writes ? tracee_write(run->thread, cells->place, numbers, size)
-                      : tracee_read(run->thread, cells->place, numbers, size);
+        return writes ? target_write(run->thread, cells->place, numbers, size)
+                      : target_read(run->thread, cells->place, numbers, size);
     }
     Registers registers;
-    if (!tracee_get_registers(run->thread, &registers, error))
+    if (!target_get_registers(run->thread, &registers, error))
         return false;
     for (uint32_t i = 0; i < cells->count; i++) {
         void *bytes = register_bytes(&registers, cells->place + 4 * (uint64_t)i);
         memcpy(writes ? bytes : &numbers[i], writes ? &numbers[i] : bytes, sizeof *numbers);
     }
-    return !writes || tracee_set_registers(run->thread, &registers, error);
+    return !writes || target_set_registers(run->thread, &registers, error);
 }
 
 // Counts the next cells that belong to tensors with numbers, and passes them all.

@@ -60,7 +60,7 @@ bool probe_tests_counter(const Probe *probe, double factor) {
 bool counters_plant(const Counters *counters, const Run *run, Error *error) {
     for (size_t i = 0; i < counters->probes.count; i++)
         if (!counters->probes.items[i].is_dismissed &&
-            !tracee_plant(run->tracee, run->thread, counters->probes.items[i].address))
+            !target_plant(run->thread, counters->probes.items[i].address))
             return error_no_memory(error);
     return true;
 }
@@ -75,7 +75,7 @@ static uint64_t register_value(const Registers *registers, ZydisRegister reg) {
 }
 
 static uint64_t operand_value(const Decoded *decoded, int number, const Registers *registers,
-                              pid_t thread) {
+                              TargetThread *thread) {
     const ZydisDecodedOperand *operand = &decoded->operands[number];
     if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
         return operand->imm.value.u;
@@ -88,7 +88,7 @@ static uint64_t operand_value(const Decoded *decoded, int number, const Register
         register_value(registers, memory->index) * memory->scale + (uint64_t)memory->disp.value +
         (memory->segment == ZYDIS_REGISTER_FS ? registers->fs_base : 0);
     uint64_t value = 0;
-    (void)tracee_read(thread, address, &value, (size_t)min_of(operand->size / 8, sizeof value));
+    (void)target_read(thread, address, &value, (size_t)min_of(operand->size / 8, sizeof value));
     return value;
 }
 
@@ -107,7 +107,8 @@ static bool makes_mask(const Decoded *decoded) {
     return compares_floats(decoded) && strncmp(decode_base_name(decoded), "cmp", 3) == 0;
 }
 
-static Outcome compare_floats(const Decoded *decoded, const Registers *registers, pid_t thread) {
+static Outcome compare_floats(const Decoded *decoded, const Registers *registers,
+                              TargetThread *thread) {
     int last = decoded->info.operand_count_visible - 1 - makes_mask(decoded);
     double numbers[2];
     for (int i = 0; i < 2; i++) {
@@ -121,7 +122,8 @@ static Outcome compare_floats(const Decoded *decoded, const Registers *registers
 }
 
 // Arithmetic that sets the flags compares its result with zero.
-static Outcome compare_integers(const Decoded *decoded, const Registers *registers, pid_t thread) {
+static Outcome compare_integers(const Decoded *decoded, const Registers *registers,
+                                TargetThread *thread) {
     uint64_t left = operand_value(decoded, 0, registers, thread);
     uint64_t right =
         decoded->info.operand_count_visible > 1 ? operand_value(decoded, 1, registers, thread) : 1;
@@ -166,9 +168,10 @@ static void note_outcome(Probe *probe, Outcome outcome) {
 }
 
 // After the comparison has run.
-static bool force_outcome(const Probe *probe, const Decoded *decoded, pid_t thread, Error *error) {
+static bool force_outcome(const Probe *probe, const Decoded *decoded, TargetThread *thread,
+                          Error *error) {
     Registers registers;
-    if (!tracee_get_registers(thread, &registers, error))
+    if (!target_get_registers(thread, &registers, error))
         return false;
     if (makes_mask(decoded)) {
         ZydisRegister target = decoded->operands[0].reg.value;
@@ -183,17 +186,17 @@ static bool force_outcome(const Probe *probe, const Decoded *decoded, pid_t thre
         registers.flags &= ~(uint64_t)STATUS_FLAGS;
         registers.flags |= !has_passed ? ZERO : probe->falls ? below : 0;
     }
-    return tracee_set_registers(thread, &registers, error);
+    return target_set_registers(thread, &registers, error);
 }
 
-static bool visit(Counters *counters, const Run *run, pid_t thread, Error *error) {
+static bool visit(Counters *counters, TargetThread *thread, Error *error) {
     Registers registers;
     uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
     Decoded decoded;
-    if (!tracee_get_registers(thread, &registers, error))
+    if (!target_get_registers(thread, &registers, error))
         return false;
     const MapValue *number = map_find(&counters->numbers, registers.rip);
-    if (!number || !tracee_read(thread, registers.rip, bytes, sizeof bytes) ||
+    if (!number || !target_read(thread, registers.rip, bytes, sizeof bytes) ||
         !decode_instruction(bytes, sizeof bytes, registers.rip, &decoded))
         return true;
     Probe *probe = &counters->probes.items[number->number];
@@ -205,17 +208,17 @@ static bool visit(Counters *counters, const Run *run, pid_t thread, Error *error
     if (probe->changes == MIN_CHANGES)
         probe->code = modules_locate(&counters->modules, thread, probe->address);
     Stop stop;
-    if (!tracee_step(run->tracee, thread, false, &stop, error) || stop.kind != STOP_STEPPED ||
+    if (!target_step(thread, false, &stop, error) || stop.kind != STOP_STEPPED ||
         (counters->forces && probe->hits >= UNFORCED_HITS &&
          !force_outcome(probe, &decoded, thread, error)))
         return false;
-    return ++probe->hits > MAX_HITS || tracee_plant(run->tracee, thread, probe->address) ||
+    return ++probe->hits > MAX_HITS || target_plant(thread, probe->address) ||
            error_no_memory(error);
 }
 
 bool counters_follow(Counters *counters, const Run *run, const Stop *stop, Error *error) {
     if (stop->kind == STOP_BREAKPOINT)
-        return visit(counters, run, stop->thread, error);
+        return visit(counters, stop->thread, error);
     bool has_loaded_code = stop->kind == STOP_SYSCALL && stop->syscall.number == SYS_mmap &&
                            (stop->syscall.arguments[2] & PROT_EXEC);
     return !has_loaded_code || counters_plant(counters, run, error);

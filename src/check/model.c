@@ -13,7 +13,7 @@ static bool has_written_outputs(const Run *run, const Recording *recording) {
     for (size_t i = 0; i < recording->output_runs.count; i++) {
         const OutputRun *piece = &recording->output_runs.items[i];
         float last;
-        if (!sinks_read(tracee_sinks(run->tracee), piece->sink,
+        if (!sinks_read(target_sinks(run->target), piece->sink,
                         piece->offset + 4 * (piece->count - 1), &last, sizeof last))
             return false;
     }
@@ -25,7 +25,7 @@ static bool read_written_outputs(Run *run, const Recording *recording, Observed 
                                  Error *error) {
     Stop stop;
     do {
-        if (!tracee_run(run->tracee, &stop, error))
+        if (!target_run(run->target, &stop, error))
             return false;
     } while (stop.kind != STOP_EXITED &&
              (recording->ending == ENDING_EXIT || !has_written_outputs(run, recording)));
@@ -39,7 +39,7 @@ static bool read_written_outputs(Run *run, const Recording *recording, Observed 
                 used = 0;
             }
             count = piece->count - used < size - done ? piece->count - used : size - done;
-            if (!sinks_read(tracee_sinks(run->tracee), piece->sink, piece->offset + 4 * used,
+            if (!sinks_read(target_sinks(run->target), piece->sink, piece->offset + 4 * used,
                             outputs[i].numbers + done, 4 * count))
                 return false;
         }
@@ -82,7 +82,7 @@ static void free_theirs(ModelRound *round, const Graph *graph) {
 }
 
 static uint64_t written_bytes(const Run *run) {
-    const Sinks *sinks = tracee_sinks(run->tracee);
+    const Sinks *sinks = target_sinks(run->target);
     uint64_t bytes = 0;
     for (size_t i = 0; i < sinks->files.count; i++)
         bytes += sinks_length(sinks, (int)i);
@@ -93,12 +93,12 @@ static uint64_t written_bytes(const Run *run) {
 // it. The first input is left to a run from outside, which covers those libraries too.
 static bool keep_transcript(ModelRound *round, const Run *run) {
     if (!round->study || round->number == 0 || round->number >= MODEL_ROUNDS_ALWAYS ||
-        round->study->observation->was_cut_short || tracee_may_ask_for_avx512(run->tracee))
+        round->study->observation->was_cut_short || target_may_ask_for_avx512(run->target))
         return true;
     transcript_free(&round->transcript);
     bool ok = transcript_finish(&round->transcript, round->study, run);
     round->has_transcript =
-        ok && !round->transcript.has_failed && !tracee_may_ask_for_avx512(run->tracee);
+        ok && !round->transcript.has_failed && !target_may_ask_for_avx512(run->target);
     return ok;
 }
 

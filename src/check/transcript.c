@@ -98,24 +98,23 @@ static bool force_branch(Run *run, const Recording *recording, const Branch *bra
             return false;
     Stop stop;
     Registers registers;
-    if (!tracee_get_registers(run->thread, &registers, error) ||
+    if (!target_get_registers(run->thread, &registers, error) ||
         (registers.rip != branch->address &&
-         (!tracee_run_to(run->tracee, run->thread, branch->address, 1, &stop, error) ||
-          stop.kind != STOP_BREAKPOINT || !tracee_get_registers(run->thread, &registers, error))))
+         (!target_run_to(run->thread, branch->address, 1, &stop, error) ||
+          stop.kind != STOP_BREAKPOINT || !target_get_registers(run->thread, &registers, error))))
         return false;
     registers.rip = branch->other_side;
-    return tracee_set_registers(run->thread, &registers, error);
+    return target_set_registers(run->thread, &registers, error);
 }
 
 static bool run_to_end(Transcript *transcript, const Run *run, const Observation *observation,
                        Counters *counters, Error *error) {
     size_t writes_left = (size_t)min_of((int64_t)observation->write_count, ENOUGH_WRITES);
-    if (observation->was_cut_short &&
-        !tracee_end_after(run->tracee, PATIENCE_FACTOR * observation->seconds, error))
-        return false;
+    if (observation->was_cut_short)
+        target_end_after(run->target, PATIENCE_FACTOR * observation->seconds);
     if (counters && !counters_plant(counters, run, error))
         return false;
-    for (Stop stop; tracee_run(run->tracee, &stop, error);) {
+    for (Stop stop; target_run(run->target, &stop, error);) {
         if (counters && !counters_follow(counters, run, &stop, error))
             return false;
         Transfer transfer;
@@ -123,7 +122,7 @@ static bool run_to_end(Transcript *transcript, const Run *run, const Observation
                           writes_left > 0 &&
                           transfer_describe(stop.thread, &stop.syscall, &transfer) &&
                           !transfer.is_read && transfer.is_regular && --writes_left == 0;
-        transcript->was_cut_short = has_enough || tracee_was_ended(run->tracee);
+        transcript->was_cut_short = has_enough || target_was_ended(run->target);
         if (transcript->was_cut_short)
             return true;
         if (stop.kind == STOP_EXITED) {
@@ -137,10 +136,9 @@ static bool run_to_end(Transcript *transcript, const Run *run, const Observation
 // A program that never exits may never come to the place that the intervention waits for.
 static bool intervene(const Intervention *intervention, Run *run, const Observation *observation,
                       Error *error) {
-    return !intervention->apply ||
-           ((!observation->was_cut_short ||
-             tracee_end_after(run->tracee, PATIENCE_FACTOR * observation->seconds, error)) &&
-            intervention->apply(intervention->context, run, error));
+    if (intervention->apply && observation->was_cut_short)
+        target_end_after(run->target, PATIENCE_FACTOR * observation->seconds);
+    return !intervention->apply || intervention->apply(intervention->context, run, error);
 }
 
 static const OutputRun *first_output_in(const Recording *recording, int sink) {
@@ -203,7 +201,7 @@ bool transcript_take(Transcript *transcript, const Study *study, const Script *s
     transcript->has_failed |= !has_run;
     if (problem.kind != ERROR_NONE && problem.kind != ERROR_PROGRAM)
         ok = error_set(error, problem.kind, "%s", problem.message);
-    ok = ok && (!has_run || read_channels(transcript, tracee_sinks(run.tracee), recording) ||
+    ok = ok && (!has_run || read_channels(transcript, target_sinks(run.target), recording) ||
                 error_no_memory(error));
     run_end(&run);
     for (size_t i = 0; i < variant->file_count; i++)
@@ -217,7 +215,7 @@ bool transcript_finish(Transcript *transcript, const Study *study, const Run *ru
     transcript->has_crashed = !run_to_end(transcript, run, study->observation, NULL, &(Error){0});
     transcript->has_failed |= transcript->has_crashed;
     return transcript->has_crashed ||
-           read_channels(transcript, tracee_sinks(run->tracee), study->recording);
+           read_channels(transcript, target_sinks(run->target), study->recording);
 }
 
 const Channel *transcript_channel(const Transcript *transcript, size_t sink) {

@@ -116,7 +116,7 @@ static bool take_sample(const Subject *subject, DataFile *buffer, Error *error) 
     Run run;
     bool ok =
         run_start(&run, subject, NULL, error) &&
-        (tracee_read(run.thread, buffer->address, buffer->bytes.items, buffer->size) ||
+        (target_read(run.thread, buffer->address, buffer->bytes.items, buffer->size) ||
          error_set(error, ERROR_PROGRAM, "the program made its input elsewhere when run again"));
     run_end(&run);
     return ok;

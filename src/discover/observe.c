@@ -64,7 +64,7 @@ static bool belongs_to_system(DataFile file) {
 }
 
 // Standard input may be a pipe, which cannot be read twice.
-static bool keep_bytes(DataFile *file, pid_t thread, const Transfer *transfer) {
+static bool keep_bytes(DataFile *file, TargetThread *thread, const Transfer *transfer) {
     uint64_t offset = transfer->is_regular ? transfer->offset : file->size;
     for (int i = 0; i < transfer->piece_count; i++) {
         MemoryRange piece = transfer->pieces[i];
@@ -73,7 +73,7 @@ static bool keep_bytes(DataFile *file, pid_t thread, const Transfer *transfer) {
                 return false;
             while (file->bytes.count < offset + piece.size)
                 file->bytes.items[file->bytes.count++] = 0;
-            tracee_read(thread, piece.address, file->bytes.items + offset, piece.size);
+            target_read(thread, piece.address, file->bytes.items + offset, piece.size);
         }
         offset += piece.size;
     }
@@ -83,7 +83,8 @@ static bool keep_bytes(DataFile *file, pid_t thread, const Transfer *transfer) {
 }
 
 static bool note_read(Observation *observation, const Program *program,
-                      const FileId *standard_input, pid_t thread, const Transfer *transfer) {
+                      const FileId *standard_input, TargetThread *thread,
+                      const Transfer *transfer) {
     for (size_t i = 0; i < observation->files.count; i++)
         if (file_id_equal(observation->files.items[i].id, transfer->file))
             return keep_bytes(&observation->files.items[i], thread, transfer);
@@ -98,7 +99,7 @@ static bool note_read(Observation *observation, const Program *program,
         return true;
     if (file.is_standard_input)
         snprintf(file.path, sizeof file.path, "standard input");
-    else if (!transfer->is_regular || !transfer_path(thread, transfer, file.path) ||
+    else if (!transfer->is_regular || !target_file_path(thread, transfer->fd, file.path) ||
              (!file.is_named && belongs_to_system(file)))
         return true;
     return list_push(&observation->files, file) &&
@@ -146,31 +147,31 @@ typedef struct {
     double since, seconds;
 } Patience;
 
-static bool renew(Patience *patience, Tracee *tracee, const Program *program,
-                  const Observation *observation, bool awaits_input, Error *error) {
+static void renew(Patience *patience, Target *target, const Program *program,
+                  const Observation *observation, bool awaits_input) {
     uint64_t news = amount_of_news(observation);
-    double seconds = awaits_input || names_unread_file(program, observation, tracee_sinks(tracee))
+    double seconds = awaits_input || names_unread_file(program, observation, target_sinks(target))
                          ? LONG_PATIENCE_SECONDS
                          : PATIENCE_SECONDS;
     bool is_due = seconds != patience->seconds ||
                   (news != patience->news && clock_seconds() > patience->since + 0.1);
-    if (is_due)
+    if (is_due) {
         *patience = (Patience){news, clock_seconds(), seconds};
-    return !is_due || tracee_end_after(tracee, seconds, error);
+        target_end_after(target, seconds);
+    }
 }
 
-static void note_image(Observation *observation, pid_t thread) {
-    char link[64];
-    char path[PATH_MAX] = "";
-    snprintf(link, sizeof link, "/proc/%d/exe", thread);
-    bool is_own = readlink(link, path, sizeof path - 1) > 0 && strncmp(path, "/usr/bin/", 9) != 0 &&
-                  strncmp(path, "/bin/", 5) != 0;
+static void note_image(Observation *observation, TargetThread *thread) {
+    char path[PATH_MAX];
+    FileId image = target_image(thread, path);
+    bool is_own =
+        path[0] && !text_starts_with(path, "/usr/bin/") && !text_starts_with(path, "/bin/");
     if (is_own || !observation->has_own_image)
-        observation->image = tracee_image(thread);
+        observation->image = image;
     observation->has_own_image |= is_own;
 }
 
-static bool watch(Tracee *tracee, const Program *program, int standard_input,
+static bool watch(Target *target, const Program *program, int standard_input,
                   Observation *observation, Error *error) {
     struct stat status = {0};
     bool has_input = standard_input >= 0 && fstat(standard_input, &status) == 0;
@@ -178,33 +179,30 @@ static bool watch(Tracee *tracee, const Program *program, int standard_input,
     // A pipe that is still empty may have a slow writer.
     bool awaits_input = has_input && S_ISFIFO(status.st_mode) && is_silent(standard_input);
     Patience patience = {0};
-    note_image(observation, tracee_first_thread(tracee));
-    bool ok = renew(&patience, tracee, program, observation, awaits_input, error);
-    while (ok) {
-        Stop stop;
-        if (!tracee_run(tracee, &stop, error))
-            return false;
-        observation->was_cut_short = tracee_was_ended(tracee) || is_flooded(observation);
+    note_image(observation, target_first_thread(target));
+    renew(&patience, target, program, observation, awaits_input);
+    for (Stop stop; target_run(target, &stop, error);) {
+        observation->was_cut_short = target_was_ended(target) || is_flooded(observation);
         if (stop.kind == STOP_EXITED || observation->was_cut_short) {
             observation->exit_status = observation->was_cut_short ? 0 : stop.exit_status;
-            sinks_last_complaint(tracee_sinks(tracee), observation->complaint,
+            sinks_last_complaint(target_sinks(target), observation->complaint,
                                  sizeof observation->complaint);
             return true;
         }
-        if (tracee_has_executed(&stop))
+        if (target_has_executed(&stop))
             note_image(observation, stop.thread);
         Transfer transfer;
         if (!transfer_describe(stop.thread, &stop.syscall, &transfer) &&
             !transfer_describe_empty(stop.thread, &stop.syscall, &transfer))
             continue;
         observation->write_count +=
-            transfer.is_mapping ? sinks_find_file(tracee_sinks(tracee), transfer.file) != NO_SINK
+            transfer.is_mapping ? sinks_find_file(target_sinks(target), transfer.file) != NO_SINK
                                 : !transfer.is_read && transfer.is_regular;
         if (transfer.is_read &&
             !note_read(observation, program, has_input ? &input : NULL, stop.thread, &transfer))
             return error_no_memory(error);
         awaits_input &= transfer.piece_count == 0 || !file_id_equal(transfer.file, input);
-        ok = renew(&patience, tracee, program, observation, awaits_input, error);
+        renew(&patience, target, program, observation, awaits_input);
     }
     return false;
 }
@@ -258,12 +256,10 @@ static int by_likelihood(const void *first, const void *second) {
 // A shell can open standard input for writing too. Returns -1 if there is no need.
 static int reopen_for_reading(int fd) {
     struct stat status;
-    char link[64];
     if (fd < 0 || fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) ||
         (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
         return -1;
-    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    int copy = open(link, O_RDONLY | O_CLOEXEC);
+    int copy = file_reopen(fd, O_RDONLY);
     if (copy < 0)
         return open("/dev/null", O_RDONLY | O_CLOEXEC);
     lseek(copy, lseek(fd, 0, SEEK_CUR), SEEK_SET);
@@ -273,13 +269,13 @@ static int reopen_for_reading(int fd) {
 bool observe(const Program *program, int standard_input, Observation *observation, Error *error) {
     int copy = reopen_for_reading(standard_input);
     standard_input = copy >= 0 ? copy : standard_input;
-    Tracee *tracee = tracee_start(program, &(Feed){.standard_input = standard_input}, error);
+    Target *target = target_start(program, &(Feed){.standard_input = standard_input}, error);
     double start = clock_seconds();
-    bool ok = tracee && watch(tracee, program, standard_input, observation, error);
+    bool ok = target && watch(target, program, standard_input, observation, error);
     observation->seconds = clock_seconds() - start;
-    if (tracee)
-        observation->refusals = tracee_refusals(tracee);
-    tracee_free(tracee);
+    if (target)
+        observation->refusals = target_refusals(target);
+    target_free(target);
     if (copy >= 0)
         close(copy);
     if (observation->files.count > 1)

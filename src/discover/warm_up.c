@@ -22,7 +22,7 @@ static bool exits_soon(const Attempt *attempt) {
     Error ignored = {0};
     bool exits =
         run_start(&run, &attempt->subject, NULL, &ignored) && end.address != 0 &&
-        tracee_run_to(run.tracee, run.thread, end.address,
+        target_run_to(run.thread, end.address,
                       end.first + end.every * affordable_inferences(recording), &stop, &ignored) &&
         stop.kind == STOP_EXITED;
     run_end(&run);

@@ -1,22 +1,22 @@
 #include "host/drivers.h"
 #include "host/scratch.h"
 #include "target/sinks.h"
-#include "target/tracee.h"
+#include "target/target.h"
 
 static bool run_to_exit(const Host *host, const Program *program, Survey *survey, Error *error) {
     enum { FIRST_FILE = SINK_STANDARD_ERROR + 1 };
-    Tracee *tracee = tracee_start(program, &(Feed){.standard_input = -1}, error);
+    Target *target = target_start(program, &(Feed){.standard_input = -1}, error);
     Stop stop = {0};
-    bool ok = tracee;
+    bool ok = target;
     while (ok && stop.kind != STOP_EXITED)
-        ok = tracee_run(tracee, &stop, error);
+        ok = target_run(target, &stop, error);
     if (ok && (stop.exit_status != 0 ||
-               !sinks_read(tracee_sinks(tracee), FIRST_FILE, 0, survey, sizeof *survey))) {
+               !sinks_read(target_sinks(target), FIRST_FILE, 0, survey, sizeof *survey))) {
         char complaint[200];
-        sinks_last_complaint(tracee_sinks(tracee), complaint, sizeof complaint);
+        sinks_last_complaint(target_sinks(target), complaint, sizeof complaint);
         ok = host_explain_failure(host, stop.exit_status, complaint, error);
     }
-    tracee_free(tracee);
+    target_free(target);
     return ok;
 }
 

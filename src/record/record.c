@@ -259,8 +259,7 @@ static bool note_edges(Recording *recording) {
 
 static Prober *new_prober(Recorder *recorder, const LiftTarget *target, ProbeOptions options) {
     const Session *session = &recorder->session;
-    return prober_new(target, session->machine, session->run.tracee, session->run.thread,
-                      &recorder->modules, options);
+    return prober_new(target, session->machine, session->run.thread, &recorder->modules, options);
 }
 
 // A survey that has skipped loops is good only for cutting by calls or by nests.

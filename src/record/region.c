@@ -266,7 +266,7 @@ static bool list_code(Recorder *recorder, uint64_t address) {
     size_t size = 0;
     for (size_t part;
          size + (part = PAGE_BYTES - (address + size) % PAGE_BYTES) <= sizeof bytes &&
-         tracee_read(recorder->session.run.thread, address + size, bytes + size, part);)
+         target_read(recorder->session.run.thread, address + size, bytes + size, part);)
         size += part;
     return listing_make(bytes, size, region->code.address, &region->listing);
 }

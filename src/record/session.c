@@ -65,7 +65,7 @@ static bool tag_buffers(Session *session, Error *error) {
 
 static bool take_over(Session *session, const Tag *input_tags, Modules *modules, Error *error) {
     memcpy(session->input_tags, input_tags, session->subject->input_count * sizeof *input_tags);
-    session->machine = machine_new(session->run.tracee, session->run.thread, modules, error);
+    session->machine = machine_new(session->run.target, session->run.thread, modules, error);
     if (!session->machine)
         return false;
     if (session->subject->may_not_exit)

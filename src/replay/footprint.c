@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "support/bits.h"
-#include "target/mappings.h"
+#include "target/target.h"
 
 #define WINDOW_BYTES ((size_t)1 << 32)
 
@@ -27,14 +27,14 @@ static int by_address(const void *a, const void *b) {
 }
 
 static bool list_mapped(Footprint *footprint) {
-    FILE *maps = mappings_open(footprint->thread);
+    Mappings *maps = mappings_open(footprint->thread);
     bool ok = maps;
     for (Mapping mapping; ok && mappings_next_any(maps, &mapping);)
         ok = mapping.access[0] != 'r' ||
              list_push(&footprint->mapped,
                        (MemoryRange){mapping.begin, mapping.end - mapping.begin});
     if (maps)
-        fclose(maps);
+        mappings_close(maps);
     return ok;
 }
 

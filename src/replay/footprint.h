@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
     Machine *machine;
-    pid_t thread;
+    TargetThread *thread;
     uint8_t *windows[MAX_WINDOWS]; // the first is open only where the trace has been
     LIST(FootPage) pages;          // by address
     size_t plain_pages;

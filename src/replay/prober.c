@@ -10,7 +10,7 @@ enum { MAX_MISSES = 3 };
 struct Prober {
     LiftTarget target;
     Machine *machine;
-    pid_t thread;
+    TargetThread *thread;
     Modules *modules;
     ProbeOptions options;
     Replay *replay;
@@ -32,10 +32,10 @@ struct Prober {
     Sampler sampler; // without a target unless it computes
 };
 
-Prober *prober_new(const LiftTarget *target, Machine *machine, Tracee *tracee, pid_t thread,
+Prober *prober_new(const LiftTarget *target, Machine *machine, TargetThread *thread,
                    Modules *modules, ProbeOptions options) {
     Prober *prober = options.probing == PROBE_NOTHING ? NULL : calloc(1, sizeof *prober);
-    if (!prober || !(prober->replay = replay_new(machine, tracee, thread, options.jobs))) {
+    if (!prober || !(prober->replay = replay_new(machine, thread, options.jobs))) {
         free(prober);
         return NULL;
     }

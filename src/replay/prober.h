@@ -31,7 +31,7 @@ typedef struct {
 
 // Without a graph in `target`, the prober lifts nothing and gives all of a nest's results the
 // sample's tag. NULL if this machine cannot probe.
-Prober *prober_new(const LiftTarget *target, Machine *machine, Tracee *tracee, pid_t thread,
+Prober *prober_new(const LiftTarget *target, Machine *machine, TargetThread *thread,
                    Modules *modules, ProbeOptions options);
 void prober_free(Prober *prober);
 // Due after each pause has been looked at. Without `may_begin`, no new nest is taken up. No

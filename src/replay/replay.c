@@ -23,7 +23,7 @@ enum { MAX_PLAIN_PAGES = 16384 };
 struct Replay {
     Recoder recoder;
     Footprint footprint;
-    Tracee *tracee;
+    Target *target;
     int jobs;
     Context *contexts[MAX_WINDOWS];
     uint8_t *hash_codes[2]; // by `gives_sizes`
@@ -46,11 +46,11 @@ static uint8_t *map_code(void) {
     return code == MAP_FAILED ? NULL : code;
 }
 
-Replay *replay_new(Machine *machine, Tracee *tracee, pid_t thread, int jobs) {
+Replay *replay_new(Machine *machine, TargetThread *thread, int jobs) {
     Replay *replay = context_is_supported() ? calloc(1, sizeof *replay) : NULL;
     if (!replay)
         return NULL;
-    replay->tracee = tracee;
+    replay->target = target_owning(thread);
     replay->jobs = (int)min_of(max_of(jobs, 1), MAX_WINDOWS);
     replay->footprint.machine = machine;
     replay->footprint.thread = thread;
@@ -290,7 +290,7 @@ static const Exit *run_trace(Replay *replay, Trace *trace) {
                 (uintptr_t)player.code + calls_make(recoder, exit)->starts[TRACE_CODE];
         } else if (exit->kind == EXIT_TO_WAIT) {
             if (turns_so_far(context) >= (uint64_t)MARKS_SUM * TURNS_IN_TICK ||
-                !tracee_within_limits(replay->tracee, &ignored))
+                !target_within_limits(replay->target, &ignored))
                 recoder_refuse(recoder, "it does not come to an end");
             context->resume = (uintptr_t)player.code + exit->resumes[TRACE_CODE];
         } else if (exit->kind == EXIT_ASTRAY) {

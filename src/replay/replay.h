@@ -13,7 +13,7 @@
 typedef struct Replay Replay;
 
 // NULL when memory runs out, or if this processor cannot replay.
-Replay *replay_new(Machine *machine, Tracee *tracee, pid_t thread, int jobs);
+Replay *replay_new(Machine *machine, TargetThread *thread, int jobs);
 void replay_free(Replay *replay);
 
 // The first replay is the trace, whose keys are the tags. So it is exact for what the nest only

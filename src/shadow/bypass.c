@@ -80,14 +80,14 @@ FunctionShape machine_function_shape(Machine *machine, uint64_t address) {
 }
 
 bool machine_skip_to(Machine *machine, uint64_t exit, size_t times, Registers *bits, Error *error) {
-    pid_t thread = machine->threads.items[0].id;
+    TargetThread *thread = machine->threads.items[0].id;
     bool has_arrived = times == 0;
     machine->turns_to_alarm = machine->alarm_address = 0;
     cpu_export(&machine->cpu, bits);
     memory_flush(&machine->memory);
-    if (!has_arrived && (!tracee_set_registers(thread, bits, error) ||
-                         !tracee_run_alone_to(machine->tracee, thread, exit, times, error) ||
-                         !tracee_get_registers(thread, bits, error)))
+    if (!has_arrived && (!target_set_registers(thread, bits, error) ||
+                         !target_run_alone_to(thread, exit, times, error) ||
+                         !target_get_registers(thread, bits, error)))
         return false;
     memory_distrust(&machine->memory);
     cpu_import(machine, &machine->cpu, bits);

@@ -4,7 +4,7 @@
 
 // `exits` gets, by address, the number of a block that may lead there.
 static bool plant_exits(Machine *machine, Map *exits) {
-    pid_t lead = machine->threads.items[0].id;
+    TargetThread *lead = machine->threads.items[0].id;
     for (size_t i = 0; i < machine->blocks.count; i++) {
         const Block *block = machine->blocks.items[i];
         const Module *module = block->address && block->is_known
@@ -22,7 +22,7 @@ static bool plant_exits(Machine *machine, Map *exits) {
             if (map_find(&machine->visited, ways[k]))
                 continue;
             MapValue *source = map_insert(exits, ways[k]);
-            if (!source || !tracee_plant(machine->tracee, lead, ways[k]))
+            if (!source || !target_plant(lead, ways[k]))
                 return false;
             source->number = i;
         }
@@ -37,7 +37,7 @@ static bool hand_over(Machine *machine, Error *error) {
         Thread *thread = &machine->threads.items[i];
         Registers registers;
         cpu_export(&thread->cpu, &registers);
-        if (!thread->has_ended && !tracee_set_registers(thread->id, &registers, error))
+        if (!thread->has_ended && !target_set_registers(thread->id, &registers, error))
             return false;
     }
     return true;
@@ -51,7 +51,7 @@ static bool take_back(Machine *machine, Error *error) {
         Thread *thread = &machine->threads.items[i];
         Registers registers;
         thread->block = NULL;
-        thread->has_ended |= !tracee_get_registers(thread->id, &registers, &(Error){0});
+        thread->has_ended |= !target_get_registers(thread->id, &registers, &(Error){0});
         if (!thread->has_ended)
             cpu_import(machine, &thread->cpu, &registers);
     }
@@ -67,20 +67,20 @@ static bool run_to_exit_of_loop(Machine *machine, const FastForward *forward, co
                                 Error *error) {
     for (bool has_arrived = false; !has_arrived;) {
         Stop stop;
-        if (!tracee_run(machine->tracee, &stop, error))
+        if (!target_run(machine->target, &stop, error))
             return false;
         if (stop.kind == STOP_EXITED)
             return error_set(error, ERROR_PROGRAM, "the program has exited from within a loop");
         if (stop.kind != STOP_BREAKPOINT || stop.thread != machine->threads.items[0].id)
             continue;
         Registers registers;
-        if (!tracee_get_registers(stop.thread, &registers, error))
+        if (!target_get_registers(stop.thread, &registers, error))
             return false;
         const MapValue *source = map_find(exits, registers.rip);
         has_arrived = source && (source->number >= forward->old_blocks ||
                                  registers.general[RSP] >= forward->loop_stack);
     }
-    tracee_remove_breakpoints(machine->tracee, machine->threads.items[0].id);
+    target_remove_breakpoints(machine->threads.items[0].id);
     return true;
 }
 

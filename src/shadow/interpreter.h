@@ -121,7 +121,7 @@ struct Block {
 };
 
 typedef struct {
-    pid_t id;
+    TargetThread *id;
     Cpu cpu; // stale while the thread is the one that runs
     Block *block;
     bool has_ended;
@@ -152,7 +152,7 @@ struct Machine {
     Formula formula;
     Memory memory;
 
-    Tracee *tracee;
+    Target *target;
     Modules *modules;
     LIST(Thread) threads; // the lead first
     size_t running;
@@ -344,7 +344,7 @@ bool copy_call_apply(Machine *machine, uint64_t target);
 // kernel.c: has the real process run the current instruction
 bool kernel_step(Machine *machine, Pause *pause, Error *error);
 bool kernel_syscall(Machine *machine, Pause *pause, Error *error);
-bool kernel_adopt_threads(Machine *machine, pid_t known, Error *error);
+bool kernel_adopt_threads(Machine *machine, TargetThread *known, Error *error);
 
 ALWAYS_INLINE uint64_t effective_address(const Cpu *cpu, const Instruction *instruction) {
     return cpu->general[instruction->base] +

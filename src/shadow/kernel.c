@@ -18,10 +18,10 @@ static Thread *running_thread(const Machine *machine) {
     return &machine->threads.items[machine->running];
 }
 
-bool kernel_adopt_threads(Machine *machine, pid_t known, Error *error) {
+bool kernel_adopt_threads(Machine *machine, TargetThread *known, Error *error) {
     ThreadList ids = {0};
     bool ok = (list_push(&ids, known) || error_no_memory(error)) &&
-              tracee_hold_threads(machine->tracee, known, &ids, error);
+              target_hold_threads(known, &ids, error);
     for (size_t i = 0; ok && i < ids.count; i++) {
         bool is_new = true;
         for (size_t k = 0; k < machine->threads.count; k++)
@@ -29,7 +29,7 @@ bool kernel_adopt_threads(Machine *machine, pid_t known, Error *error) {
         Registers registers;
         if (!is_new)
             continue;
-        ok = tracee_get_registers(ids.items[i], &registers, error) &&
+        ok = target_get_registers(ids.items[i], &registers, error) &&
              (list_push(&machine->threads, (Thread){.id = ids.items[i]}) || error_no_memory(error));
         if (ok)
             cpu_import(machine, &list_last(&machine->threads)->cpu, &registers);
@@ -45,8 +45,8 @@ static bool run_for_real(Machine *machine, bool is_syscall, Stop *stop, Pause *p
     cpu_export(&machine->cpu, &registers);
     registers.rip = machine->current->address;
     memory_flush(&machine->memory);
-    if (!tracee_set_registers(thread->id, &registers, error) ||
-        !tracee_step(machine->tracee, thread->id, is_syscall, stop, error))
+    if (!target_set_registers(thread->id, &registers, error) ||
+        !target_step(thread->id, is_syscall, stop, error))
         return false;
     memory_distrust(&machine->memory);
     if (stop->kind == STOP_EXITED || stop->kind == STOP_THREAD_ENDED) {
@@ -56,7 +56,7 @@ static bool run_for_real(Machine *machine, bool is_syscall, Stop *stop, Pause *p
         pause->exit_status = stop->exit_status;
         return true;
     }
-    if (!tracee_get_registers(thread->id, &registers, error))
+    if (!target_get_registers(thread->id, &registers, error))
         return false;
     cpu_import(machine, &machine->cpu, &registers);
     return true;
@@ -213,7 +213,7 @@ static void forget_answer(Machine *machine, const Syscall *call) {
 }
 
 // Comparing pages finds most of what the kernel wrote, but not a zero written over a zero.
-static void note_new_contents(Machine *machine, pid_t thread, const Syscall *call) {
+static void note_new_contents(Machine *machine, TargetThread *thread, const Syscall *call) {
     const uint64_t *arguments = call->arguments;
     uint64_t result = (uint64_t)call->result;
     Transfer transfer;
@@ -260,7 +260,7 @@ bool kernel_syscall(Machine *machine, Pause *pause, Error *error) {
         machine->requests |= WANTS_YIELD;
         return true;
     }
-    pid_t thread = running_thread(machine)->id;
+    TargetThread *thread = running_thread(machine)->id;
     bool is_spawn = leaks_is_spawn(machine, &call);
     Stop stop = {0};
     if (!run_for_real(machine, true, &stop, pause, error))

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 
 #include "shadow/interpreter.h"
-#include "target/mappings.h"
+#include "target/target.h"
 
 enum { ANY_SHARED = 0 };
 
@@ -58,7 +58,7 @@ static Leaks *leaks_of(Machine *machine) {
     return &machine->memory.leaks;
 }
 
-static pid_t caller(const Machine *machine) {
+static TargetThread *caller(const Machine *machine) {
     return machine->threads.items[machine->running].id;
 }
 
@@ -79,9 +79,9 @@ static uint64_t own_call(Machine *machine) {
     enum { MOST_WORDS = 512, CALL = 0xe8, INDIRECT = 0xff };
     uint64_t word;
     for (uint64_t i = 0, at = machine->cpu.general[RSP];
-         i < MOST_WORDS && tracee_read(caller(machine), at + 8 * i, &word, sizeof word); i++) {
+         i < MOST_WORDS && target_read(caller(machine), at + 8 * i, &word, sizeof word); i++) {
         uint8_t before[6];
-        if (!tracee_read(caller(machine), word - sizeof before, before, sizeof before) ||
+        if (!target_read(caller(machine), word - sizeof before, before, sizeof before) ||
             (before[1] != CALL && before[0] != INDIRECT))
             continue;
         const Module *module = modules_find(machine->modules, caller(machine), word);
@@ -140,7 +140,7 @@ static void note_file(Machine *machine, uint64_t inode, bool is_written) {
 // A file that is mapped shared and writable gets whatever is stored there. Returns whether the
 // given file is mapped at all, or for ANY_SHARED whether there is such a mapping.
 static bool note_mappings(Machine *machine, uint64_t inode) {
-    FILE *maps = mappings_open(caller(machine));
+    Mappings *maps = mappings_open(caller(machine));
     bool is_mapped = false;
     for (Mapping mapping; maps && mappings_next(maps, &mapping);) {
         bool is_shared = mapping.access[1] == 'w' && mapping.access[3] == 's';
@@ -149,7 +149,7 @@ static bool note_mappings(Machine *machine, uint64_t inode) {
         is_mapped |= inode == ANY_SHARED ? is_shared : mapping.inode == inode;
     }
     if (maps)
-        fclose(maps);
+        mappings_close(maps);
     leaks_of(machine)->has_seen_mappings = true;
     return is_mapped;
 }
@@ -201,7 +201,7 @@ static Syscall as_file_call(Machine *machine, const Syscall *call) {
     if (call->number == SYS_sendto || call->number == SYS_recvfrom) {
         plain.number = call->number == SYS_sendto ? SYS_write : SYS_read;
     } else if ((call->number == SYS_sendmsg || call->number == SYS_recvmsg) &&
-               tracee_read(caller(machine), call->arguments[1], &message, sizeof message)) {
+               target_read(caller(machine), call->arguments[1], &message, sizeof message)) {
         plain.number = call->number == SYS_sendmsg ? SYS_writev : SYS_readv;
         plain.arguments[1] = (uintptr_t)message.msg_iov;
         plain.arguments[2] = message.msg_iovlen;
@@ -210,7 +210,7 @@ static Syscall as_file_call(Machine *machine, const Syscall *call) {
 }
 
 static void follow_transfer(Machine *machine, const Syscall *call) {
-    pid_t thread = caller(machine);
+    TargetThread *thread = caller(machine);
     Transfer transfer;
     // These copy between files, and the source may be the input.
     if (call->number == SYS_sendfile || call->number == SYS_splice) {

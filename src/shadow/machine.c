@@ -10,13 +10,13 @@ enum {
                        HAPPENED_WAIT | HAPPENED_NEST | HAPPENED_ALARM
 };
 
-Machine *machine_new(Tracee *tracee, pid_t lead, Modules *modules, Error *error) {
+Machine *machine_new(Target *target, TargetThread *lead, Modules *modules, Error *error) {
     Machine *machine = calloc(1, sizeof *machine);
     if (!machine) {
         (void)error_no_memory(error);
         return NULL;
     }
-    machine->tracee = tracee;
+    machine->target = target;
     machine->modules = modules;
     machine->turn_left = BLOCKS_IN_TURN;
     machine->stubs = stub_area_new();
@@ -228,7 +228,7 @@ static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
         }
         if (machine->requests) {
             machine->requests = 0;
-            if (!tracee_within_limits(machine->tracee, error))
+            if (!target_within_limits(machine->target, error))
                 return false;
             pass_turn(machine);
             thread = &machine->threads.items[machine->running];

@@ -3,13 +3,13 @@
 
 #include "expr/live_out.h"
 #include "target/modules.h"
-#include "target/tracee.h"
+#include "target/target.h"
 #include "target/transfer.h"
 
 typedef struct Machine Machine;
 
 // `lead` is the thread whose calls and returns are reported. The others take turns with it.
-Machine *machine_new(Tracee *tracee, pid_t lead, Modules *modules, Error *error);
+Machine *machine_new(Target *target, TargetThread *lead, Modules *modules, Error *error);
 void machine_free(Machine *machine);
 
 Formula *machine_formula(Machine *machine);
@@ -45,7 +45,7 @@ typedef struct {
 // Where the machine has paused, and what has just happened.
 typedef struct {
     unsigned happened;
-    pid_t thread;
+    TargetThread *thread;
     uint64_t address, stack;
     uint64_t hits; // how often the lead thread has come here in this region, this time included
     uint64_t total_hits; // and since we took over

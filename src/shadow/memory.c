@@ -6,7 +6,7 @@
 #include "expr/signs.h"
 #include "expr/trees.h"
 #include "support/bits.h"
-#include "target/tracee.h"
+#include "target/target.h"
 
 // Naming a page copies it, so one that keeps changing, like the stack, is named word by word.
 enum { MAX_PAGE_NAMINGS = 4 };
@@ -16,7 +16,7 @@ static void empty_cache(Memory *memory) {
         memory->cache[i] = &memory->absent;
 }
 
-void memory_init(Memory *memory, Formula *formula, pid_t thread) {
+void memory_init(Memory *memory, Formula *formula, TargetThread *thread) {
     memset(memory, 0, sizeof *memory);
     memory->formula = formula;
     memory->thread = thread;
@@ -84,7 +84,7 @@ static void put_word(Page *page, size_t index, const Word *word) {
 
 static bool refresh(Memory *memory, Page *page) {
     uint32_t words[PAGE_WORDS];
-    if (!tracee_read(memory->thread, page->number * PAGE_BYTES, words, PAGE_BYTES))
+    if (!target_read(memory->thread, page->number * PAGE_BYTES, words, PAGE_BYTES))
         return false;
     page->read_epoch = memory->read_epoch;
     if (page->tags && !page->bytes)
@@ -326,7 +326,7 @@ void memory_flush(Memory *memory) {
     for (size_t i = 0; i < memory->dirty.count; i++) {
         Page *page = memory->dirty.items[i];
         if (page->is_dirty)
-            tracee_write(memory->thread, page->number * PAGE_BYTES, page->bytes, PAGE_BYTES);
+            target_write(memory->thread, page->number * PAGE_BYTES, page->bytes, PAGE_BYTES);
         page->is_dirty = false;
     }
     memory->dirty.count = 0;
@@ -386,7 +386,7 @@ size_t memory_read_constants(Memory *memory, uint64_t address, uint32_t *words, 
     for (size_t done = 0, piece; done < count; done += piece, address += 4 * piece) {
         size_t first = address % PAGE_BYTES / 4;
         piece = (size_t)min_of(PAGE_WORDS - (int64_t)first, (int64_t)(count - done));
-        if (!tracee_read(memory->thread, address, words + done, 4 * piece))
+        if (!target_read(memory->thread, address, words + done, 4 * piece))
             return done;
         const Page *page = known_page(memory, address / PAGE_BYTES);
         for (size_t i = 0; page && page->tags && i < piece; i++) {

@@ -46,7 +46,7 @@ typedef struct {
     Map pages;
     PageList dirty, touched;
     Formula *formula;
-    pid_t thread; // any stopped thread of the process
+    TargetThread *thread; // any stopped thread of the process
     uint32_t zeros[PAGE_WORDS];
     FileViews views;
     Leaks leaks;
@@ -66,7 +66,7 @@ typedef struct {
     jmp_buf *fault;
 } Memory;
 
-void memory_init(Memory *memory, Formula *formula, pid_t thread);
+void memory_init(Memory *memory, Formula *formula, TargetThread *thread);
 void memory_free(Memory *memory);
 
 void memory_suspend_cache(Memory *memory, bool suspends);

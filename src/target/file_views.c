@@ -6,8 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "target/mappings.h"
-
 enum { LARGE_BYTES = 8 << 20, MAX_VIEWS = 256 };
 
 static const uint8_t *map(const Mapping *mapping) {
@@ -25,27 +23,26 @@ static const uint8_t *map(const Mapping *mapping) {
     return bytes == MAP_FAILED ? NULL : bytes;
 }
 
-static const FileView *view_at(FileViews *views, pid_t thread, uint64_t address) {
+static const FileView *view_at(FileViews *views, TargetThread *thread, uint64_t address) {
     for (size_t i = views->count; i-- > 0;)
         if (views->items[i].begin <= address && address < views->items[i].end)
             return &views->items[i];
-    FILE *maps = views->count < MAX_VIEWS && list_reserve(views, views->count + 1)
-                     ? mappings_open(thread)
-                     : NULL;
+    Mappings *maps = views->count < MAX_VIEWS && list_reserve(views, views->count + 1)
+                         ? mappings_open(thread)
+                         : NULL;
     const FileView *found = NULL;
-    for (Mapping mapping; maps && !found && mappings_next_any(maps, &mapping);) {
+    for (Mapping mapping; !found && mappings_next_any(maps, &mapping);) {
         if (mapping.begin <= address && address < mapping.end) {
             views->items[views->count++] = (FileView){mapping.begin, mapping.end, map(&mapping)};
             found = list_last(views);
         }
     }
-    if (maps)
-        fclose(maps);
+    mappings_close(maps);
     return found;
 }
 
-const void *file_views_find(FileViews *views, pid_t thread, uint64_t address, const void *contents,
-                            size_t size) {
+const void *file_views_find(FileViews *views, TargetThread *thread, uint64_t address,
+                            const void *contents, size_t size) {
     const FileView *view = view_at(views, thread, address);
     const uint8_t *page = view && view->bytes ? view->bytes + (address - view->begin) : NULL;
     return page && memcmp(page, contents, size) == 0 ? page : NULL;

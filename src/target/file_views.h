@@ -2,10 +2,7 @@
 // they spare us a copy of its weights.
 #pragma once
 
-#include <stdint.h>
-#include <sys/types.h>
-
-#include "support/list.h"
+#include "target/target.h"
 
 typedef struct {
     uint64_t begin, end;  // in the process
@@ -16,6 +13,6 @@ typedef LIST(FileView) FileViews;
 
 // A page that has these contents, from the file that is mapped at `address`; or NULL. It lasts
 // until file_views_free.
-const void *file_views_find(FileViews *views, pid_t thread, uint64_t address, const void *contents,
-                            size_t size);
+const void *file_views_find(FileViews *views, TargetThread *thread, uint64_t address,
+                            const void *contents, size_t size);
 void file_views_free(FileViews *views);

@@ -7,7 +7,6 @@
 
 #include "image/elf_file.h"
 #include "support/text.h"
-#include "target/mappings.h"
 
 bool modules_is_system_library(const char *path) {
     const char *name = strrchr(path, '/') + 1;
@@ -34,18 +33,16 @@ static void describe(const Mapping *mapping, uint64_t address, Module *module) {
     module->is_system_library = modules_is_system_library(mapping->path);
 }
 
-const Module *modules_find(Modules *modules, pid_t thread, uint64_t address) {
+const Module *modules_find(Modules *modules, TargetThread *thread, uint64_t address) {
     for (size_t i = 0; i < modules->count; i++)
         if (modules->items[i].begin <= address && address < modules->items[i].end)
             return &modules->items[i];
-    FILE *maps = mappings_open(thread);
-    if (!maps)
-        return NULL;
+    Mappings *maps = mappings_open(thread);
     Mapping mapping;
     bool found = false;
     while (!found && mappings_next(maps, &mapping))
         found = mapping.begin <= address && address < mapping.end;
-    fclose(maps);
+    mappings_close(maps);
     if (!found)
         return NULL;
     Module module;
@@ -53,7 +50,7 @@ const Module *modules_find(Modules *modules, pid_t thread, uint64_t address) {
     return list_push(modules, module) ? list_last(modules) : NULL;
 }
 
-CodeAddress modules_locate(Modules *modules, pid_t thread, uint64_t address) {
+CodeAddress modules_locate(Modules *modules, TargetThread *thread, uint64_t address) {
     const Module *module = modules_find(modules, thread, address);
     CodeAddress place = {.address = address};
     if (module) {

@@ -1,9 +1,7 @@
 // Which file a piece of the program's code comes from.
 #pragma once
 
-#include <limits.h>
-
-#include "target/program.h"
+#include "target/target.h"
 
 typedef struct {
     uint64_t begin, end;
@@ -19,7 +17,7 @@ typedef LIST(Module) Modules;
 // For an absolute path.
 bool modules_is_system_library(const char *path);
 // NULL for code that belongs to no file.
-const Module *modules_find(Modules *modules, pid_t thread, uint64_t address);
+const Module *modules_find(Modules *modules, TargetThread *thread, uint64_t address);
 
 // A place in the code as users see it.
 typedef struct {
@@ -28,7 +26,7 @@ typedef struct {
     bool is_system_library;
 } CodeAddress;
 
-CodeAddress modules_locate(Modules *modules, pid_t thread, uint64_t address);
+CodeAddress modules_locate(Modules *modules, TargetThread *thread, uint64_t address);
 bool code_address_equal(const CodeAddress *a, const CodeAddress *b);
 
 typedef struct {

@@ -1,11 +1,14 @@
 #include "target/program.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/personality.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+#include "isa/x86/narrowing.h"
 
 static char *const REPEATABLE_SETTINGS[] = {
     // Lazy binding saves the vector registers in a form that the interpreter does not follow.
@@ -17,9 +20,12 @@ static char *const REPEATABLE_SETTINGS[] = {
     NULL,
 };
 
-// Keeps the C library's memcpy and its like within AVX2.
-static char *const NARROW_LIBC[] = {
-    "GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW,-AVX512DQ,-AVX512CD,-RTM", NULL};
+int file_reopen(int fd, int flags) {
+    char link[32];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    flags &= ~(O_CREAT | O_EXCL | O_NOFOLLOW | O_DIRECT | O_TMPFILE | O_PATH);
+    return open(link, flags | O_CLOEXEC);
+}
 
 char *program_locate(const char *command, Error *error) {
     char *path = NULL;
@@ -72,13 +78,11 @@ static bool add_new_names(Environment *environment, char *const *entries, bool t
 }
 
 bool program_environment(const Program *program, Environment *environment, Error *error) {
-    static char *const WITHOUT_AVX512[] = {"OPENBLAS_CORETYPE=Haswell", NULL};
+    char *const narrow[] = {NARROW_LIBC_SETTING,
+                            narrowing_is_needed() ? NARROW_OPENBLAS_SETTING : NULL, NULL};
     const Conditions *conditions = &program->conditions;
-    bool hides = !conditions->sees_whole_processor;
     return (add_new_names(environment, conditions->environment, true) &&
-            (!hides || !__builtin_cpu_supports("avx512f") ||
-             add_new_names(environment, WITHOUT_AVX512, true)) &&
-            (!hides || add_new_names(environment, NARROW_LIBC, true)) &&
+            (conditions->sees_whole_processor || add_new_names(environment, narrow, true)) &&
             add_new_names(environment, REPEATABLE_SETTINGS, true) &&
             add_new_names(environment, environ, !conditions->is_confined) &&
             list_push(environment, NULL)) ||

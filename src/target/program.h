@@ -42,6 +42,9 @@ static inline bool file_id_equal(FileId a, FileId b) {
     return a.device == b.device && a.inode == b.inode;
 }
 
+// Opens the file of one of our descriptors again, which gives a position of its own. -1 on failure.
+int file_reopen(int fd, int flags);
+
 // A file of ours that the program gets when it opens `original`.
 typedef struct {
     FileId original;

@@ -62,6 +62,9 @@ static void *watch(void *argument) {
             kill_all(limits, LIMIT_MEMORY);
         else if (ours.bytes > ours_at_most)
             kill_all(limits, LIMIT_OUR_MEMORY);
+        else if (limits->end_time > 0 && clock_seconds() > limits->end_time &&
+                 !atomic_exchange(&limits->has_ended_it, true))
+            kill(limits->process_to_end, SIGKILL);
     }
 }
 
@@ -87,6 +90,11 @@ void limits_stop(Limits *limits) {
         (limits->passed != LIMIT_TIME || limits->seconds >= log->seconds) &&
         !atomic_exchange(&log->is_taken, true))
         limits_are_kept(limits, &log->first);
+}
+
+void limits_end_after(Limits *limits, pid_t process, double seconds) {
+    limits->process_to_end = process;
+    limits->end_time = clock_seconds() + seconds;
 }
 
 bool limit_log_is_empty(const LimitLog *log, Error *error) {

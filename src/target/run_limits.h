@@ -30,6 +30,9 @@ typedef struct {
     _Atomic pid_t tasks[MAX_TASKS]; // 0 for none
     _Atomic uint64_t written_bytes; // in the files that we keep in memory for it
     _Atomic Limit passed;
+    _Atomic double end_time; // see limits_end_after; 0 for none
+    _Atomic pid_t process_to_end;
+    atomic_bool has_ended_it;
     LimitLog *log;
     pthread_t thread;
     sem_t dismissed;
@@ -38,6 +41,8 @@ typedef struct {
 
 bool limits_start(Limits *limits, const Conditions *conditions, Error *error);
 void limits_stop(Limits *limits);
+// Kills the process after that time, which counts as no failure. A later call replaces this one.
+void limits_end_after(Limits *limits, pid_t process, double seconds);
 // Too many pass a limit too.
 void limits_add_task(Limits *limits, pid_t task);
 void limits_remove_task(Limits *limits, pid_t task);

@@ -10,15 +10,12 @@ typedef struct {
     Readable readable;
     const struct sock_fprog *filter;
     int ruleset;
-    int listener; // through which we hand it descriptors
 } Sandbox;
 
 // Does nothing for a program that is not to be confined. sandbox_free is due in any case.
 bool sandbox_prepare(Sandbox *sandbox, const Program *program, Error *error);
-// In the new child, which makes system calls only. It reports on the socket.
-bool sandbox_enter(const Sandbox *sandbox, int socket);
-// Takes that report.
-bool sandbox_await(Sandbox *sandbox, int socket, Error *error);
-// Answers the SYSCALL_HAND_OVER that the running thread is about to make, with a copy of `fd`.
-void sandbox_hand_over(const Sandbox *sandbox, pid_t thread, int fd, bool closes_on_exec);
+// In the new child, which makes system calls only. Sets errno if it fails.
+bool sandbox_enter(const Sandbox *sandbox);
+// Records that the program cannot be confined, for an errno. Returns false.
+bool sandbox_fail(const char *what, int cause, Error *error);
 void sandbox_free(Sandbox *sandbox);

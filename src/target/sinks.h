@@ -12,7 +12,7 @@ typedef struct {
     FileId id;
 } Sink;
 
-typedef struct Sinks {
+typedef struct {
     LIST(Sink) files;
 } Sinks;
 

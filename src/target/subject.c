@@ -43,7 +43,7 @@ const DataFile *run_input_file(const Run *run, FileId copy) {
 static bool run_to_first_read(Run *run, Error *error) {
     for (;;) {
         Stop stop;
-        if (!tracee_run(run->tracee, &stop, error))
+        if (!target_run(run->target, &stop, error))
             return false;
         if (stop.kind == STOP_EXITED)
             return error_set(error, ERROR_PROGRAM,
@@ -56,15 +56,16 @@ static bool run_to_first_read(Run *run, Error *error) {
 }
 
 static bool run_to_image(Run *run, FileId image, Error *error) {
-    run->thread = tracee_first_thread(run->tracee);
-    for (Stop stop; !file_id_equal(tracee_image(run->thread), image); run->thread = stop.thread) {
+    run->thread = target_first_thread(run->target);
+    for (Stop stop; !file_id_equal(target_image(run->thread, NULL), image);
+         run->thread = stop.thread) {
         do {
-            if (!tracee_run(run->tracee, &stop, error))
+            if (!target_run(run->target, &stop, error))
                 return false;
             if (stop.kind == STOP_EXITED)
                 return error_set(error, ERROR_PROGRAM,
                                  "the program started other programs when run again");
-        } while (!tracee_has_executed(&stop));
+        } while (!target_has_executed(&stop));
     }
     return true;
 }
@@ -73,12 +74,12 @@ static bool run_to_buffers(Run *run, const Subject *subject, void *const *conten
     const Start *start = &subject->start;
     Stop stop;
     if (!run_to_image(run, subject->image, error) ||
-        !tracee_run_to(run->tracee, run->thread, start->address, start->hits, &stop, error))
+        !target_run_to(run->thread, start->address, start->hits, &stop, error))
         return false;
     bool ok = stop.kind == STOP_BREAKPOINT;
     for (size_t i = 0; ok && contents && i < subject->input_count; i++) {
         const Input *input = &subject->inputs[i];
-        ok = tracee_write(run->thread, input->file->address + input->offset, contents[i],
+        ok = target_write(run->thread, input->file->address + input->offset, contents[i],
                           input->size);
     }
     return ok ||
@@ -108,8 +109,8 @@ static bool launch(Run *run, const Subject *subject, void *const *contents, Erro
             return false;
         feed.standard_input = run->other_input;
     }
-    run->tracee = tracee_start(subject->program, &feed, error);
-    return run->tracee;
+    run->target = target_start(subject->program, &feed, error);
+    return run->target;
 }
 
 bool run_start(Run *run, const Subject *subject, void *const *contents, Error *error) {
@@ -123,7 +124,7 @@ bool run_start_early(Run *run, const Subject *subject, Error *error) {
 }
 
 void run_end(Run *run) {
-    tracee_free(run->tracee);
+    target_free(run->target);
     for (size_t i = 0; i < run->file_count; i++)
         if (run->substitutes[i].fd >= 0)
             close(run->substitutes[i].fd);

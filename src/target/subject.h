@@ -2,7 +2,7 @@
 #pragma once
 
 #include "target/modules.h"
-#include "target/tracee.h"
+#include "target/target.h"
 #include "target/transfer.h"
 
 enum { MAX_INPUTS = 16 };
@@ -59,8 +59,8 @@ static inline bool subject_may_read_frames(const Subject *subject) {
 
 // A run that has just made its first read of an input, or has its buffers ready.
 typedef struct {
-    Tracee *tracee;
-    pid_t thread;
+    Target *target;
+    TargetThread *thread;
     Transfer first_read;
     size_t file_count;
     const DataFile *files[MAX_INPUTS];

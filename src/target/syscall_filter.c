@@ -9,6 +9,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "support/list.h"
@@ -65,15 +66,14 @@ static bool allow_if(scmp_filter_ctx rules, int number, unsigned argument, uint6
 
 static bool add_rules(scmp_filter_ctx rules) {
     // With these a child would escape the tracer, or get powers in a namespace of its own.
-    const uint64_t barred = CLONE_UNTRACED | CLONE_PARENT | CLONE_NEWNS | CLONE_NEWCGROUP |
-                            CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID |
-                            CLONE_NEWNET;
+    const uint64_t escapes = CLONE_UNTRACED | CLONE_PARENT | CLONE_NEWNS | CLONE_NEWCGROUP |
+                             CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID |
+                             CLONE_NEWNET;
     enum { SOCKET_TYPE = 0xf };
     bool ok =
         seccomp_attr_set(rules, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)) == 0 &&
-        seccomp_rule_add(rules, SCMP_ACT_NOTIFY, SYSCALL_HAND_OVER, 0) == 0 &&
         seccomp_rule_add(rules, SCMP_ACT_ERRNO(EACCES), SYS_socket, 0) == 0 &&
-        allow_if(rules, SYS_clone, 0, barred, 0) &&
+        allow_if(rules, SYS_clone, 0, escapes, 0) &&
         // Unlike a pair for datagrams, this one cannot send elsewhere.
         seccomp_rule_add(rules, SCMP_ACT_ALLOW, SYS_socketpair, 2, SCMP_A0(SCMP_CMP_EQ, AF_UNIX, 0),
                          SCMP_A1(SCMP_CMP_MASKED_EQ, SOCKET_TYPE, SOCK_STREAM)) == 0;

@@ -1,14 +1,9 @@
 #include "target/transfer.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #include "support/bits.h"
-#include "target/tracee.h"
 
 typedef struct {
     long number;
@@ -23,39 +18,23 @@ static const TransferCall CALLS[] = {
     {SYS_preadv2, true, true, true},  {SYS_pwritev2, false, true, true},
 };
 
-static bool identify(pid_t thread, int fd, Transfer *transfer, uint64_t *file_size) {
-    char link[64];
-    struct stat status;
-    snprintf(link, sizeof link, "/proc/%d/fd/%d", thread, fd);
-    if (stat(link, &status) != 0)
+static bool identify(TargetThread *thread, int fd, Transfer *transfer, uint64_t *file_size) {
+    OpenFile file;
+    if (!target_file(thread, fd, &file))
         return false;
-    *transfer = (Transfer){.fd = fd,
-                           .file = {status.st_dev, status.st_ino},
-                           .is_regular = S_ISREG(status.st_mode),
-                           .is_device = S_ISCHR(status.st_mode)};
-    *file_size = (uint64_t)status.st_size;
+    *transfer = (Transfer){
+        .fd = fd, .file = file.id, .is_regular = file.is_regular, .is_device = file.is_device};
+    *file_size = file.size;
     return true;
 }
 
-bool transfer_identify(pid_t thread, int fd, Transfer *transfer) {
+bool transfer_identify(TargetThread *thread, int fd, Transfer *transfer) {
     return identify(thread, fd, transfer, &(uint64_t){0});
 }
 
-static uint64_t file_position(pid_t thread, int fd) {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/fdinfo/%d", thread, fd);
-    FILE *info = fopen(path, "re");
-    uint64_t position = 0;
-    if (info && fscanf(info, "pos: %" SCNu64, &position) != 1)
-        position = 0;
-    if (info)
-        fclose(info);
-    return position;
-}
-
-static void list_pieces(pid_t thread, const Syscall *call, Transfer *transfer) {
+static void list_pieces(TargetThread *thread, const Syscall *call, Transfer *transfer) {
     int count = (int)min_of((int64_t)call->arguments[2], MAX_TRANSFER_PIECES);
-    if (!tracee_read(thread, call->arguments[1], transfer->pieces, count * sizeof(MemoryRange)))
+    if (!target_read(thread, call->arguments[1], transfer->pieces, count * sizeof(MemoryRange)))
         return;
     uint64_t left = (uint64_t)call->result;
     for (; left > 0 && transfer->piece_count < count; transfer->piece_count++) {
@@ -65,7 +44,7 @@ static void list_pieces(pid_t thread, const Syscall *call, Transfer *transfer) {
     }
 }
 
-static bool describe_mapping(pid_t thread, const Syscall *call, Transfer *transfer) {
+static bool describe_mapping(TargetThread *thread, const Syscall *call, Transfer *transfer) {
     uint64_t file_size;
     if ((call->arguments[3] & MAP_ANONYMOUS) ||
         !identify(thread, (int)call->arguments[4], transfer, &file_size) ||
@@ -79,7 +58,7 @@ static bool describe_mapping(pid_t thread, const Syscall *call, Transfer *transf
     return true;
 }
 
-bool transfer_describe(pid_t thread, const Syscall *call, Transfer *transfer) {
+bool transfer_describe(TargetThread *thread, const Syscall *call, Transfer *transfer) {
     if (call->result <= 0)
         return false;
     if (call->number == SYS_mmap)
@@ -96,7 +75,7 @@ bool transfer_describe(pid_t thread, const Syscall *call, Transfer *transfer) {
     if (kind->has_offset && (int64_t)call->arguments[3] != -1)
         transfer->offset = call->arguments[3];
     else if (transfer->is_regular)
-        transfer->offset = file_position(thread, transfer->fd) - (uint64_t)call->result;
+        transfer->offset = target_file_position(thread, transfer->fd) - (uint64_t)call->result;
     transfer->requested = kind->is_vectored ? 0 : call->arguments[2];
     if (kind->is_vectored)
         list_pieces(thread, call, transfer);
@@ -106,7 +85,7 @@ bool transfer_describe(pid_t thread, const Syscall *call, Transfer *transfer) {
     return true;
 }
 
-bool transfer_describe_empty(pid_t thread, const Syscall *call, Transfer *transfer) {
+bool transfer_describe_empty(TargetThread *thread, const Syscall *call, Transfer *transfer) {
     bool opens = call->result >= 0 && (call->number == SYS_open || call->number == SYS_openat);
     bool finds_end = false;
     for (size_t i = 0; i < COUNT_OF(CALLS); i++)
@@ -124,12 +103,4 @@ bool transfer_describe_empty(pid_t thread, const Syscall *call, Transfer *transf
 bool transfer_fills_stream_buffer(const Transfer *transfer) {
     enum { STDIO_BUFFER = 4096, FILEBUF_BUFFER = 8191 };
     return transfer->requested == STDIO_BUFFER || transfer->requested == FILEBUF_BUFFER;
-}
-
-bool transfer_path(pid_t thread, const Transfer *transfer, char path[PATH_MAX]) {
-    char link[64];
-    snprintf(link, sizeof link, "/proc/%d/fd/%d", thread, transfer->fd);
-    ssize_t length = readlink(link, path, PATH_MAX - 1);
-    path[length > 0 ? length : 0] = '\0';
-    return length > 0;
 }

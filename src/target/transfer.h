@@ -1,11 +1,8 @@
 // The bytes that a system call moved between a file and the program's memory.
 #pragma once
 
-#include <limits.h>
-
-#include "isa/x86/registers.h"
 #include "support/memory_range.h"
-#include "target/program.h"
+#include "target/target.h"
 
 enum { MAX_TRANSFER_PIECES = 16 };
 
@@ -22,11 +19,10 @@ typedef struct {
 } Transfer;
 
 // Needs a thread that has just returned from the call. False if the call moved nothing.
-bool transfer_describe(pid_t thread, const Syscall *call, Transfer *transfer);
+bool transfer_describe(TargetThread *thread, const Syscall *call, Transfer *transfer);
 // For a call that has opened a file, or a read that has found a file's end: a read of no bytes.
-bool transfer_describe_empty(pid_t thread, const Syscall *call, Transfer *transfer);
+bool transfer_describe_empty(TargetThread *thread, const Syscall *call, Transfer *transfer);
 // A transfer of no bytes, which says what the descriptor is open for.
-bool transfer_identify(pid_t thread, int fd, Transfer *transfer);
+bool transfer_identify(TargetThread *thread, int fd, Transfer *transfer);
 // Whether it asked for as much as the C and C++ libraries do for the buffer of a stream.
 bool transfer_fills_stream_buffer(const Transfer *transfer);
-bool transfer_path(pid_t thread, const Transfer *transfer, char path[PATH_MAX]);

@@ -54,7 +54,9 @@ def test_a_folder_includes_what_the_table_says(folder):
     assert included - {folder, "support"} == set(MAY_INCLUDE[folder].split())
 
 
-@pytest.mark.parametrize(("word", "home"), [(r"\bptrace\(|PTRACE_", "target")])
+@pytest.mark.parametrize(
+    ("word", "home"), [(r"\bptrace\(|PTRACE_|process_vm_", "target/ptrace"), (r"/proc/%", "target")]
+)
 def test_one_folder_knows_a_dependency(word, home):
     users = {path for path in files_of(".") if re.search(word, path.read_text())}
     assert users

@@ -35,7 +35,7 @@ typedef struct {
 
 static bool decode_at(const Recorder *recorder, uint64_t address, Decoded *decoded) {
     uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
-    return tracee_read(recorder->session.run.thread, address, bytes, sizeof bytes) &&
+    return target_read(recorder->session.run.thread, address, bytes, sizeof bytes) &&
            decode_instruction(bytes, sizeof bytes, address, decoded);
 }
 
@@ -58,7 +58,7 @@ static uint64_t target_of(const Recorder *recorder, const Decoded *decoded) {
         return 0;
     uint64_t target = address;
     return operand->type != ZYDIS_OPERAND_TYPE_MEMORY ||
-                   tracee_read(recorder->session.run.thread, address, &target, sizeof target)
+                   target_read(recorder->session.run.thread, address, &target, sizeof target)
                ? target
                : 0;
 }

@@ -30,7 +30,7 @@ static void mark_calls(const Recorder *recorder, MemoryRange piece, WrittenWord 
 bool recorder_note_write(Recorder *recorder, Error *error) {
     Session *session = &recorder->session;
     const Transfer *transfer = &session->transfer;
-    int sink = sinks_find_file(tracee_sinks(session->run.tracee), transfer->file);
+    int sink = sinks_find_file(target_sinks(session->run.target), transfer->file);
     uint64_t offset = transfer->offset;
     for (int i = 0; sink != NO_SINK && i < transfer->piece_count;
          offset += transfer->pieces[i++].size) {
@@ -207,7 +207,7 @@ bool recorder_add_written_outputs(Recorder *recorder, int *last_write, Error *er
         bool has_numbers = false;
         bool is_text =
             !recorder->options->interface &&
-            sinks_hold_text(tracee_sinks(recorder->session.run.tracee), words[begin].sink);
+            sinks_hold_text(target_sinks(recorder->session.run.target), words[begin].sink);
         for (end = begin; end < count && words[end].sink == words[begin].sink; end++) {
             if (!is_text && is_computed_number(recorder->recording, words[end].tag)) {
                 has_numbers = true;

@@ -76,7 +76,7 @@ static void require(bool ok, const Error *error) {
 static void renew_machine(Rig *rig) {
     Error error = {0};
     machine_free(rig->machine);
-    rig->machine = machine_new(rig->tracee, rig->child, &rig->modules, &error);
+    rig->machine = machine_new(rig->target, rig->child, &rig->modules, &error);
     require(rig->machine, &error);
     rig->machine_uses = 0;
 }
@@ -87,18 +87,18 @@ int rig_set_up(void **state) {
     Error error = {0};
     Program program = {SELF, (char *[]){SELF, CHILD_OPTION, NULL}, {.timeout_seconds = 3600}, NULL};
     require(rig || error_no_memory(&error), &error);
-    rig->tracee = tracee_start(&program, &(Feed){.standard_input = -1}, &error);
-    require(rig->tracee, &error);
+    rig->target = target_start(&program, &(Feed){.standard_input = -1}, &error);
+    require(rig->target, &error);
     Stop stop;
     do
-        require(tracee_run(rig->tracee, &stop, &error) &&
+        require(target_run(rig->target, &stop, &error) &&
                     (stop.kind != STOP_EXITED ||
                      error_set(&error, ERROR_PROGRAM, "the child cannot map its areas")),
                 &error);
     while (stop.syscall.number != READY_CALL);
     rig->child = stop.thread;
     rig->fault_handler = stop.syscall.arguments[0];
-    require(tracee_get_registers(rig->child, &rig->parked, &error), &error);
+    require(target_get_registers(rig->child, &rig->parked, &error), &error);
     renew_machine(rig);
     return 0;
 }
@@ -106,7 +106,7 @@ int rig_set_up(void **state) {
 int rig_tear_down(void **state) {
     Rig *rig = *state;
     machine_free(rig->machine);
-    tracee_free(rig->tracee);
+    target_free(rig->target);
     list_free(&rig->modules);
     free(rig);
     return 0;
@@ -123,7 +123,7 @@ void rig_load_code(Rig *rig, const uint8_t *bytes, size_t length) {
     uint8_t code[ZYDIS_MAX_INSTRUCTION_LENGTH + 2];
     memcpy(code, bytes, length);
     memcpy(code + length, (uint8_t[]){0x0f, 0x0b}, 2); // ud2 ends the block
-    assert_true(tracee_write(rig->child, CODE_ADDRESS, code, length + 2));
+    assert_true(target_write(rig->child, CODE_ADDRESS, code, length + 2));
     translate_free(rig->machine);
     machine_begin_region(rig->machine);
     memory_store_bytes(&rig->machine->memory, CODE_ADDRESS, code, length + 2, TAG_UNNAMED, 0);
@@ -145,7 +145,7 @@ void rig_import(Rig *rig, const State *state) {
 
 void rig_import_unwritten(Rig *rig, const State *state) {
     import_registers(rig->machine, &state->registers);
-    assert_true(tracee_write(rig->child, state->window_address, state->window, WINDOW_BYTES));
+    assert_true(target_write(rig->child, state->window_address, state->window, WINDOW_BYTES));
     memory_forget(&rig->machine->memory, DATA_ADDRESS, DATA_END - DATA_ADDRESS);
 }
 
@@ -216,14 +216,14 @@ bool rig_interpret(Rig *rig) {
 
 static void send_state(Rig *rig, const State *state) {
     Error error = {0};
-    assert_true(tracee_write(rig->child, state->window_address, state->window, WINDOW_BYTES));
-    require(tracee_set_registers(rig->child, &state->registers, &error), &error);
+    assert_true(target_write(rig->child, state->window_address, state->window, WINDOW_BYTES));
+    require(target_set_registers(rig->child, &state->registers, &error), &error);
 }
 
 static void fetch_state(Rig *rig, State *state) {
     Error error = {0};
-    require(tracee_get_registers(rig->child, &state->registers, &error), &error);
-    assert_true(tracee_read(rig->child, state->window_address, state->window, WINDOW_BYTES));
+    require(target_get_registers(rig->child, &state->registers, &error), &error);
+    assert_true(target_read(rig->child, state->window_address, state->window, WINDOW_BYTES));
 }
 
 bool rig_step(Rig *rig, State *state) {
@@ -232,7 +232,7 @@ bool rig_step(Rig *rig, State *state) {
     send_state(rig, state);
     // A repeated string instruction stops after each round.
     for (int round = 0; round < WINDOW_BYTES && state->registers.rip == CODE_ADDRESS; round++) {
-        require(tracee_step(rig->tracee, rig->child, false, &stop, &error), &error);
+        require(target_step(rig->child, false, &stop, &error), &error);
         assert_int_equal(stop.kind, STOP_STEPPED);
         fetch_state(rig, state);
     }
@@ -261,9 +261,9 @@ void rig_call(Rig *rig, State *state) {
     Error error = {0};
     Stop stop;
     assert_true(
-        tracee_write(rig->child, state->registers.general[RSP], &(uint64_t){RETURN_ADDRESS}, 8));
+        target_write(rig->child, state->registers.general[RSP], &(uint64_t){RETURN_ADDRESS}, 8));
     send_state(rig, state);
-    require(tracee_run_to(rig->tracee, rig->child, RETURN_ADDRESS, 1, &stop, &error), &error);
+    require(target_run_to(rig->child, RETURN_ADDRESS, 1, &stop, &error), &error);
     assert_int_equal(stop.kind, STOP_BREAKPOINT);
     fetch_state(rig, state);
 }

@@ -42,8 +42,8 @@ uint32_t state_bits(const State *state, int number);
 const char *state_word_name(int number, char name[32]);
 
 typedef struct {
-    Tracee *tracee;
-    pid_t child;
+    Target *target;
+    TargetThread *child;
     Modules modules;
     Machine *machine;
     unsigned machine_uses;

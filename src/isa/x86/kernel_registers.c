@@ -1,20 +1,15 @@
-// Reading and writing a stopped thread's registers and memory.
-#include <cpuid.h>
-#include <elf.h>
-#include <errno.h>
-#include <pthread.h>
-#include <string.h>
-#include <sys/ptrace.h>
-#include <sys/uio.h>
-#include <sys/user.h>
+#include "isa/x86/kernel_registers.h"
 
-#include "target/tracee.h"
+#include <cpuid.h>
+#include <pthread.h>
+#include <stddef.h>
+#include <string.h>
 
 // The standard XSAVE layout.
 enum { XMM_OFFSET = 160, COMPONENTS_OFFSET = 512, UPPER_OFFSET = 576, HALF_BYTES = 16 };
-enum { COMPONENT_SSE = 2, COMPONENT_AVX = 4, XSAVE_BYTES = 16384 };
+enum { COMPONENT_SSE = 2, COMPONENT_AVX = 4 };
 // What the kernel leaves in rax of a thread whose system call it means to restart.
-enum { FIRST_RESTART_CODE = -516, LAST_RESTART_CODE = -512, SYSCALL_LENGTH = 2 };
+enum { FIRST_RESTART_CODE = -516, LAST_RESTART_CODE = -512 };
 
 #define FIELD(name) offsetof(struct user_regs_struct, name)
 static const size_t GENERAL_FIELDS[GENERAL_COUNT] = {
@@ -22,19 +17,23 @@ static const size_t GENERAL_FIELDS[GENERAL_COUNT] = {
     FIELD(r8),  FIELD(r9),  FIELD(r10), FIELD(r11), FIELD(r12), FIELD(r13), FIELD(r14), FIELD(r15),
 };
 
-typedef struct {
-    struct user_regs_struct general;
-    uint8_t extended[XSAVE_BYTES];
-    struct iovec extent;
-} KernelState;
+Syscall kernel_entered_call(const KernelRegisters *registers) {
+    const KernelRegisters *r = registers;
+    return (Syscall){(long)r->orig_rax, {r->rdi, r->rsi, r->rdx, r->r10, r->r8, r->r9}, 0};
+}
 
-static bool fetch(pid_t thread, KernelState *state, Error *error) {
-    state->extent = (struct iovec){state->extended, sizeof state->extended};
-    if (ptrace(PTRACE_GETREGS, thread, 0, &state->general) != 0 ||
-        ptrace(PTRACE_GETREGSET, thread, NT_X86_XSTATE, &state->extent) != 0)
-        return error_set(error, ERROR_PROGRAM, "cannot read the program's registers: %s",
-                         strerror(errno));
-    return true;
+void kernel_change_call(KernelRegisters *registers, const Syscall *call) {
+    static const int ARGUMENTS[] = {RDI, RSI, RDX, R10, R8, R9};
+    registers->orig_rax = (uint64_t)call->number;
+    for (size_t i = 0; i < sizeof ARGUMENTS / sizeof *ARGUMENTS; i++)
+        memcpy((char *)registers + GENERAL_FIELDS[ARGUMENTS[i]], &call->arguments[i], 8);
+}
+
+void kernel_prepare_call(KernelRegisters *registers, uint64_t address, const Syscall *call) {
+    kernel_change_call(registers, call);
+    registers->orig_rax = (uint64_t)-1; // no restart
+    registers->rax = (uint64_t)call->number;
+    registers->rip = address;
 }
 
 static bool has_upper_halves(const KernelState *state) {
@@ -43,28 +42,28 @@ static bool has_upper_halves(const KernelState *state) {
 
 // The components of AVX-512, whose places differ among processors. 0 if there is none.
 enum { MASKS = 5, UPPER_PIECES, FURTHER_VECTORS, PIECE_BYTES = 4 * VECTOR_LANES };
-static unsigned wide_offsets[FURTHER_VECTORS + 1];
+static unsigned avx512_offsets[FURTHER_VECTORS + 1];
 
-static void find_wide_offsets(void) {
+static void find_avx512_offsets(void) {
     unsigned other;
     for (unsigned i = MASKS; i <= FURTHER_VECTORS && __builtin_cpu_supports("avx512f"); i++)
-        __cpuid_count(0xd, i, other, wide_offsets[i], other, other);
+        __cpuid_count(0xd, i, other, avx512_offsets[i], other, other);
     (void)other;
 }
 
 static void exchange(KernelState *state, int component, size_t offset, void *ours, size_t size,
                      bool sets) {
     static const uint8_t ZEROS[MASK_COUNT * sizeof(uint64_t)];
-    uint8_t *theirs = state->extended + wide_offsets[component] + offset;
+    uint8_t *theirs = state->extended + avx512_offsets[component] + offset;
     memcpy(sets ? theirs : ours, sets ? ours : theirs, size);
     if (memcmp(ours, ZEROS, size) != 0)
         state->extended[COMPONENTS_OFFSET] |= 1 << component;
 }
 
-static void exchange_wide(KernelState *state, Registers *registers, bool sets) {
+static void exchange_avx512(KernelState *state, Registers *registers, bool sets) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, find_wide_offsets);
-    size_t last = wide_offsets[FURTHER_VECTORS];
+    pthread_once(&once, find_avx512_offsets);
+    size_t last = avx512_offsets[FURTHER_VECTORS];
     if (last == 0 || state->extent.iov_len < last + 2 * VECTOR_COUNT * PIECE_BYTES)
         return;
     state->extended[COMPONENTS_OFFSET] &= (1 << MASKS) - 1;
@@ -78,11 +77,8 @@ static void exchange_wide(KernelState *state, Registers *registers, bool sets) {
     }
 }
 
-bool tracee_get_registers(pid_t thread, Registers *registers, Error *error) {
-    KernelState state;
-    if (!fetch(thread, &state, error))
-        return false;
-    struct user_regs_struct *general = &state.general;
+void kernel_state_export(KernelState *state, Registers *registers) {
+    KernelRegisters *general = &state->general;
     if ((int64_t)general->orig_rax >= 0 && (int64_t)general->rax >= FIRST_RESTART_CODE &&
         (int64_t)general->rax <= LAST_RESTART_CODE) {
         general->rax = general->orig_rax;
@@ -95,20 +91,16 @@ bool tracee_get_registers(pid_t thread, Registers *registers, Error *error) {
     for (int i = 0; i < GENERAL_COUNT; i++)
         memcpy(&registers->general[i], (char *)general + GENERAL_FIELDS[i], sizeof(uint64_t));
     for (int i = 0; i < VECTOR_COUNT; i++) {
-        memcpy(registers->vector[i], state.extended + XMM_OFFSET + HALF_BYTES * i, HALF_BYTES);
-        if (has_upper_halves(&state))
-            memcpy(registers->vector[i] + 4, state.extended + UPPER_OFFSET + HALF_BYTES * i,
+        memcpy(registers->vector[i], state->extended + XMM_OFFSET + HALF_BYTES * i, HALF_BYTES);
+        if (has_upper_halves(state))
+            memcpy(registers->vector[i] + 4, state->extended + UPPER_OFFSET + HALF_BYTES * i,
                    HALF_BYTES);
     }
-    exchange_wide(&state, registers, false);
-    return true;
+    exchange_avx512(state, registers, false);
 }
 
-bool tracee_set_registers(pid_t thread, const Registers *registers, Error *error) {
-    KernelState state;
-    if (!fetch(thread, &state, error))
-        return false;
-    struct user_regs_struct *general = &state.general;
+void kernel_state_import(KernelState *state, const Registers *registers) {
+    KernelRegisters *general = &state->general;
     general->rip = registers->rip;
     general->eflags = registers->flags;
     general->fs_base = registers->fs_base;
@@ -120,34 +112,13 @@ bool tracee_set_registers(pid_t thread, const Registers *registers, Error *error
     for (int i = 0; i < VECTOR_COUNT; i++) {
         for (int lane = 4; lane < VECTOR_LANES; lane++)
             uses_upper_halves |= registers->vector[i][lane] != 0;
-        memcpy(state.extended + XMM_OFFSET + HALF_BYTES * i, registers->vector[i], HALF_BYTES);
-        memcpy(state.extended + UPPER_OFFSET + HALF_BYTES * i, registers->vector[i] + 4,
+        memcpy(state->extended + XMM_OFFSET + HALF_BYTES * i, registers->vector[i], HALF_BYTES);
+        memcpy(state->extended + UPPER_OFFSET + HALF_BYTES * i, registers->vector[i] + 4,
                HALF_BYTES);
     }
     // While they count as in use, Intel's processors stall between SSE and VEX instructions.
-    state.extended[COMPONENTS_OFFSET] &= ~COMPONENT_AVX;
-    state.extended[COMPONENTS_OFFSET] |=
-        COMPONENT_SSE | (has_upper_halves(&state) && uses_upper_halves ? COMPONENT_AVX : 0);
-    exchange_wide(&state, (Registers *)registers, true);
-    if (ptrace(PTRACE_SETREGS, thread, 0, general) != 0 ||
-        ptrace(PTRACE_SETREGSET, thread, NT_X86_XSTATE, &state.extent) != 0)
-        return error_set(error, ERROR_PROGRAM, "cannot set the program's registers: %s",
-                         strerror(errno));
-    return true;
-}
-
-static struct iovec remote_range(uint64_t address, size_t size) {
-    return (struct iovec){(void *)address, size}; // NOLINT(performance-no-int-to-ptr)
-}
-
-bool tracee_read(pid_t thread, uint64_t address, void *bytes, size_t size) {
-    struct iovec ours = {bytes, size};
-    struct iovec theirs = remote_range(address, size);
-    return process_vm_readv(thread, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
-}
-
-bool tracee_write(pid_t thread, uint64_t address, const void *bytes, size_t size) {
-    struct iovec ours = {(void *)bytes, size};
-    struct iovec theirs = remote_range(address, size);
-    return process_vm_writev(thread, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
+    state->extended[COMPONENTS_OFFSET] &= ~COMPONENT_AVX;
+    state->extended[COMPONENTS_OFFSET] |=
+        COMPONENT_SSE | (has_upper_halves(state) && uses_upper_halves ? COMPONENT_AVX : 0);
+    exchange_avx512(state, (Registers *)registers, true);
 }

@@ -1,4 +1,4 @@
-#include "target/guard.h"
+#include "target/ptrace/guard.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -14,9 +14,11 @@
 
 #include "support/text.h"
 #include "target/proc_files.h"
-#include "target/tracee.h"
+#include "target/ptrace/tracer.h"
 
-enum { BELOW_RED_ZONE = 256, SYSCALL_FCHMODAT2 = 452, FIRST_X32_SYSCALL = 0x40000000 };
+enum { SYSCALL_FCHMODAT2 = 452, FIRST_X32_SYSCALL = 0x40000000 };
+
+static const GuardVerdict ALLOW = {.action = GUARD_ALLOW}, CHANGE = {.action = GUARD_CHANGE};
 
 // These appear to succeed and do nothing.
 static const long FILE_CHANGES[] = {
@@ -30,7 +32,7 @@ static const long FILE_CHANGES[] = {
 
 // These open or copy files without our seeing it. Programs fall back to plain calls.
 static const long UNAVAILABLE[] = {SYS_openat2, SYS_open_by_handle_at, SYS_io_uring_setup,
-                                   SYS_copy_file_range, SYSCALL_HAND_OVER};
+                                   SYS_copy_file_range};
 
 static bool is_among(long number, const long *numbers, size_t count) {
     for (size_t i = 0; i < count; i++)
@@ -39,18 +41,17 @@ static bool is_among(long number, const long *numbers, size_t count) {
     return false;
 }
 
-static GuardVerdict answer(Syscall *call, int64_t result) {
-    call->result = result;
-    return GUARD_ANSWERED;
+static GuardVerdict answer(int64_t result) {
+    return (GuardVerdict){GUARD_ANSWER, result, false};
 }
 
-static bool read_string(pid_t thread, uint64_t address, char text[PATH_MAX]) {
+static bool read_string(const TargetThread *thread, uint64_t address, char text[PATH_MAX]) {
     for (size_t length = 0; length < PATH_MAX;) {
         // An aligned piece cannot run into an unmapped page.
         size_t piece = 256 - (address + length) % 256;
         if (piece > PATH_MAX - length)
             piece = PATH_MAX - length;
-        if (!tracee_read(thread, address + length, text + length, piece))
+        if (!target_read(thread, address + length, text + length, piece))
             return false;
         if (memchr(text + length, '\0', piece))
             return true;
@@ -59,20 +60,13 @@ static bool read_string(pid_t thread, uint64_t address, char text[PATH_MAX]) {
     return false;
 }
 
-static bool absolute_path(pid_t thread, int folder_fd, uint64_t address, char path[PATH_MAX]) {
+static bool absolute_path(const TargetThread *thread, int folder_fd, uint64_t address,
+                          char path[PATH_MAX]) {
     char given[PATH_MAX];
     char folder[PATH_MAX] = "";
-    if (!read_string(thread, address, given))
+    if (!read_string(thread, address, given) ||
+        (given[0] != '/' && !target_file_path(thread, folder_fd, folder)))
         return false;
-    if (given[0] != '/') {
-        char link[64];
-        if (folder_fd == AT_FDCWD)
-            snprintf(link, sizeof link, "/proc/%d/cwd", thread);
-        else
-            snprintf(link, sizeof link, "/proc/%d/fd/%d", thread, folder_fd);
-        if (readlink(link, folder, sizeof folder - 1) < 0)
-            return false;
-    }
     return snprintf(path, PATH_MAX, "%s%s%s", folder, folder[0] ? "/" : "", given) < PATH_MAX;
 }
 
@@ -90,26 +84,12 @@ static int substitute_for(const Feed *feed, const struct stat *status) {
     return -1;
 }
 
-static GuardVerdict hand_over(int fd, int flags, Syscall *call) {
-    if (fd < 0)
-        return answer(call, -errno);
-    *call = (Syscall){SYSCALL_HAND_OVER, {(uint64_t)fd, (uint64_t)flags}, 0};
-    return GUARD_CHANGED;
+static GuardVerdict hand_over(int fd, int flags) {
+    return fd < 0 ? answer(-errno) : (GuardVerdict){GUARD_HAND_OVER, fd, flags & O_CLOEXEC};
 }
 
-// Opening it anew gives the program a position of its own.
-static GuardVerdict open_ours(const Guard *guard, int fd, int flags, pid_t thread, uint64_t stack,
-                              Syscall *call) {
-    char path[64];
-    int length = snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), fd);
-    flags &= ~(O_CREAT | O_EXCL | O_NOFOLLOW | O_DIRECT | O_TMPFILE);
-    if (guard->sandbox->is_on)
-        return hand_over(open(path, (flags & ~O_PATH) | O_CLOEXEC), flags, call);
-    uint64_t address = stack - BELOW_RED_ZONE;
-    if (!tracee_write(thread, address, path, (size_t)length + 1))
-        return answer(call, -EFAULT);
-    *call = (Syscall){SYS_openat, {(uint64_t)AT_FDCWD, address, (uint64_t)flags}, 0};
-    return GUARD_CHANGED;
+static GuardVerdict open_ours(int fd, int flags) {
+    return hand_over(file_reopen(fd, flags), flags);
 }
 
 static bool is_out_of_reach(const Guard *guard, const char *path, char real[PATH_MAX]) {
@@ -140,7 +120,7 @@ static int open_library(const char *path) {
     return -1;
 }
 
-static GuardVerdict guard_open(Guard *guard, pid_t thread, uint64_t stack, Syscall *call) {
+static GuardVerdict guard_open(Guard *guard, const TargetThread *thread, Syscall *call) {
     Sinks *sinks = &guard->sinks;
     bool relative = call->number == SYS_openat;
     int folder_fd = relative ? (int)call->arguments[0] : AT_FDCWD;
@@ -150,13 +130,13 @@ static GuardVerdict guard_open(Guard *guard, pid_t thread, uint64_t stack, Sysca
     bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & (O_CREAT | O_TRUNC));
     char path[PATH_MAX];
     if (!absolute_path(thread, folder_fd, path_address, path))
-        return writes ? answer(call, -ENOENT) : GUARD_ALLOW;
+        return writes ? answer(-ENOENT) : ALLOW;
     // What the program writes to /dev/null may still be its output.
     if (is_own_stream(path) || (strcmp(path, "/dev/null") == 0 && (flags & O_ACCMODE) != O_WRONLY))
-        return GUARD_ALLOW;
-    int shown = guard->sandbox->is_on && !writes ? proc_files_open(thread, path) : -1;
+        return ALLOW;
+    int shown = guard->sandbox->is_on && !writes ? proc_files_open(thread->id, path) : -1;
     if (shown >= 0)
-        return hand_over(shown, flags, call);
+        return hand_over(shown, flags);
 
     int sink = sinks_find_path(sinks, path);
     struct stat status;
@@ -166,30 +146,30 @@ static GuardVerdict guard_open(Guard *guard, pid_t thread, uint64_t stack, Sysca
         int read_only = flags & ~(O_ACCMODE | O_CREAT | O_EXCL);
         int substitute = substitute_for(&guard->feed, &status);
         if (substitute >= 0)
-            return open_ours(guard, substitute, read_only, thread, stack, call);
+            return open_ours(substitute, read_only);
         char real[PATH_MAX];
         if (S_ISREG(status.st_mode) && is_out_of_reach(guard, path, real)) {
             int library = open_library(real);
             if (library >= 0)
-                return hand_over(library, read_only, call);
+                return hand_over(library, read_only);
             note_refusal(guard, real);
         }
         *call = (Syscall){SYS_openat, {(uint64_t)folder_fd, path_address, (uint64_t)read_only}, 0};
-        return writes ? GUARD_CHANGED : GUARD_ALLOW;
+        return writes ? CHANGE : ALLOW;
     }
     if (sink == NO_SINK && !writes)
-        return GUARD_ALLOW;
+        return ALLOW;
     if (sink == NO_SINK && !exists && !(flags & O_CREAT))
-        return answer(call, -ENOENT);
+        return answer(-ENOENT);
     if (sink == NO_SINK)
         sink = sinks_add(sinks, path);
     if (sink == NO_SINK)
-        return answer(call, -EMFILE);
-    return open_ours(guard, sinks->files.items[sink].fd, flags, thread, stack, call);
+        return answer(-EMFILE);
+    return open_ours(sinks->files.items[sink].fd, flags);
 }
 
 // Only the files in memory change their names.
-static GuardVerdict guard_rename(Guard *guard, pid_t thread, Syscall *call) {
+static GuardVerdict guard_rename(Guard *guard, const TargetThread *thread, const Syscall *call) {
     const uint64_t *arguments = call->arguments;
     bool relative = call->number != SYS_rename;
     char from[PATH_MAX];
@@ -198,19 +178,19 @@ static GuardVerdict guard_rename(Guard *guard, pid_t thread, Syscall *call) {
                        from) ||
         !absolute_path(thread, relative ? (int)arguments[2] : AT_FDCWD, arguments[relative ? 3 : 1],
                        to))
-        return answer(call, -ENOENT);
-    return answer(call, sinks_rename(&guard->sinks, from, to) ? 0 : -ENOMEM);
+        return answer(-ENOENT);
+    return answer(sinks_rename(&guard->sinks, from, to) ? 0 : -ENOMEM);
 }
 
-static GuardVerdict make_scratch(Guard *guard, Syscall *call) {
+static GuardVerdict make_scratch(Guard *guard, const Syscall *call) {
     int number = sinks_add(&guard->scratch, "");
     return hand_over(
         number == NO_SINK ? -1 : fcntl(guard->scratch.files.items[number].fd, F_DUPFD_CLOEXEC, 0),
-        call->arguments[1] & MFD_CLOEXEC ? O_CLOEXEC : 0, call);
+        call->arguments[1] & MFD_CLOEXEC ? O_CLOEXEC : 0);
 }
 
 // The sandbox will refuse these. The user may need to know why the program then fails.
-static void note_vain_attempt(Guard *guard, pid_t thread, const Syscall *call) {
+static void note_vain_attempt(Guard *guard, const TargetThread *thread, const Syscall *call) {
     char path[PATH_MAX];
     char real[PATH_MAX];
     if (call->number == SYS_socket && guard->sandbox->is_on)
@@ -221,18 +201,40 @@ static void note_vain_attempt(Guard *guard, pid_t thread, const Syscall *call) {
         note_refusal(guard, real);
 }
 
-GuardVerdict guard_syscall(Guard *guard, pid_t thread, uint64_t stack, Syscall *call) {
+// To the program, the channel's number is no open descriptor, and cannot become one.
+static GuardVerdict guard_channel(uint32_t channel, Syscall *call) {
+    uint32_t first = (uint32_t)call->arguments[0], second = (uint32_t)call->arguments[1];
+    switch (call->number) {
+    case SYS_close:
+    case SYS_fcntl:
+    case SYS_ioctl: return first == channel ? answer(-EBADF) : ALLOW;
+    case SYS_dup2:
+    case SYS_dup3: return second == channel ? answer(-EBADF) : ALLOW;
+    case SYS_close_range:
+        call->arguments[1] = channel - 1;
+        return first > channel || second < channel ? ALLOW : first < channel ? CHANGE : answer(0);
+    default: return ALLOW;
+    }
+}
+
+GuardVerdict guard_syscall(Guard *guard, const TargetThread *thread, Syscall *call) {
     if (call->number == SYS_open || call->number == SYS_openat || call->number == SYS_creat)
-        return guard_open(guard, thread, stack, call);
+        return guard_open(guard, thread, call);
     if (call->number == SYS_rename || call->number == SYS_renameat || call->number == SYS_renameat2)
         return guard_rename(guard, thread, call);
     if (call->number == SYS_memfd_create && guard->sandbox->is_on)
         return make_scratch(guard, call);
     note_vain_attempt(guard, thread, call);
     if (is_among(call->number, FILE_CHANGES, COUNT_OF(FILE_CHANGES)))
-        return answer(call, 0);
+        return answer(0);
     if (is_among(call->number, UNAVAILABLE, COUNT_OF(UNAVAILABLE)) ||
         call->number >= FIRST_X32_SYSCALL)
-        return answer(call, -ENOSYS);
-    return GUARD_ALLOW;
+        return answer(-ENOSYS);
+    return guard_channel((uint32_t)guard->channel.number, call);
+}
+
+void guard_free(Guard *guard) {
+    sinks_free(&guard->sinks);
+    sinks_free(&guard->scratch);
+    channel_close(&guard->channel);
 }
