@@ -151,6 +151,11 @@ FootPage *footprint_page(const Footprint *footprint, uint64_t address) {
                                                  footprint->pages.count, sizeof wanted, by_address);
 }
 
+Tag footprint_tag_before(const Footprint *footprint, uint64_t address) {
+    const FootPage *page = footprint_page(footprint, address);
+    return page ? foot_tag_before(page, address % PAGE_BYTES / 4) : TAG_ZERO;
+}
+
 bool footprint_will_change(FootPage *page) {
     if (!page->after && (page->after = malloc(PAGE_BYTES)))
         write_tags(page, page->after);

@@ -39,6 +39,8 @@ void footprint_rewind(const Footprint *footprint);
 bool footprint_settle(Footprint *footprint);
 // The page that holds the address, or NULL.
 FootPage *footprint_page(const Footprint *footprint, uint64_t address);
+// TAG_ZERO outside the footprint.
+Tag footprint_tag_before(const Footprint *footprint, uint64_t address);
 // Makes sure that the page has `after`.
 bool footprint_will_change(FootPage *page);
 void footprint_fill(const Footprint *footprint, const Keying *keying, uint8_t *window);

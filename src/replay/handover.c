@@ -97,8 +97,8 @@ static void put_registers(const Handover *handover, TaggedRegisters registers, T
         for (int k = 0; k < 2; k++)
             if (!is_real_tag(handover, registers.general[i][k]))
                 registers.general[i][k] = stand_in;
-    for (int i = 0; i < VECTOR_COUNT; i++)
-        for (int lane = 0; lane < VECTOR_LANES; lane++)
+    for (int i = 0; i < LANE_REGISTERS; i++)
+        for (int lane = 0; lane < REGISTER_LANES; lane++)
             if (!is_real_tag(handover, registers.vector[i][lane]))
                 registers.vector[i][lane] = stand_in;
     machine_put_registers(handover->machine, &registers, stand_in);

@@ -1,5 +1,5 @@
 // The keys of the replays that check every result of a nest. They are hashes, and arithmetic on
-// them is done modulo 2^32 (hash_code.c). result_check.c says what the replays show.
+// them is done modulo 2^32 (plans.c). result_check.c says what the replays show.
 #pragma once
 
 #include "expr/digest.h"

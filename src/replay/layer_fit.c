@@ -334,11 +334,6 @@ static bool list_groups(LayerFit *fit) {
                               tensor_number(tensors, fit->layer.channels[channels]);
 }
 
-static Tag tag_before(const Footprint *footprint, uint64_t address) {
-    const FootPage *page = footprint_page(footprint, address);
-    return page ? foot_tag_before(page, address % PAGE_BYTES / 4) : TAG_ZERO;
-}
-
 // The first address past `after` that held the element, or 0.
 static uint64_t find_element(const Footprint *footprint, Tag element, uint64_t after) {
     for (size_t i = 0; i < footprint->pages.count; i++) {
@@ -359,7 +354,7 @@ static bool continue_channels(LayerFit *fit, uint64_t address, size_t count) {
     Keyed *channels = scratch(fit->lifter, Keyed, count);
     MapLocator locator = {.tensors = fit->lifter->tensors, .view = &fit->sliding.view};
     for (size_t i = 0; i < count; i++) {
-        Tag channel = tag_before(fit->footprint, address + i * step);
+        Tag channel = footprint_tag_before(fit->footprint, address + i * step);
         MapPoint point;
         channels[i] = (Keyed){fit->channels[0].key + i * weight_step, channel};
         if (!tag_is_element(channel) || !map_locate(&locator, channel, &point) ||

@@ -1,69 +1,86 @@
-#include "replay/replay.h"
-
-#include <sys/mman.h>
-
+// The trace of a nest, and the passes that repeat it with other keys.
 #include "replay/hashing.h"
-#include "replay/recoder.h"
+#include "replay/tracer.h"
 #include "shadow/aside.h"
-#include "support/bits.h"
 #include "support/parallel.h"
 
-enum {
-    MAX_TRIES = MAX_CONTESTED + 64,
-    STACK_BYTES = 8 << 20,
-    RED_ZONE = 128,
-    DIRECTION_FLAG = 0x400
-};
+enum { MAX_TRIES = MAX_REUSED_WORDS + 64 };
 // A nest that reads more constants than this is a dense layer, which the interpreter does in less
 // room.
 enum { MAX_PLAIN_PAGES = 16384 };
 
 #define FIRST_CLOCK ((uint64_t)FIRST_MARKER << 8)
-
-struct Replay {
-    Recoder recoder;
-    Footprint footprint;
-    Target *target;
-    int jobs;
-    Context *contexts[MAX_WINDOWS];
-    uint8_t *hash_codes[2]; // by `gives_sizes`
-    size_t first_choice;    // its place in the code of the passes
-    TaggedRegisters first_entry;
-};
+_Static_assert(TURN_STEP *TURNS_IN_TICK == 1 << 8, "a marker lacks the lowest byte of its clock");
 
 // One run of the code.
 typedef struct {
     Replay *replay;
-    const Keying *keying; // NULL for the trace
-    const uint8_t *code;
+    const Keying *keying; // this and the next are NULL for the trace
+    const PlannedCode *code;
     uint8_t *window;
     Context *context;
 } Player;
 
-static uint8_t *map_code(void) {
-    void *code = mmap(NULL, CODE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    return code == MAP_FAILED ? NULL : code;
+static size_t read_program(void *owner, uint64_t address, void *bytes, size_t size) {
+    return machine_read_bytes(((Replay *)owner)->machine, address, bytes, size);
+}
+
+static unsigned role_of_code(void *owner, uint64_t address) {
+    const Replay *replay = owner;
+    NestPlace place = machine_nest_place(replay->machine, address);
+    return (place.nest == replay->nest ? CODE_IN_NEST : 0) |
+           (place.starts_block ? CODE_STARTS_BLOCK : 0) |
+           (place.starts_turn ? CODE_STARTS_TURN : 0);
+}
+
+static Arithmetic function_at(void *owner, uint64_t address) {
+    FunctionShape shape = machine_function_shape(((Replay *)owner)->machine, address);
+    return (Arithmetic){DOES_OTHER, (uint32_t)hash_mix(0, shape.identity), .lanes = shape.lanes,
+                        .source_count = shape.arguments};
+}
+
+static bool is_constant(void *owner, uint64_t address) {
+    Word word = machine_peek(((Replay *)owner)->machine, address);
+    return !word_is_dynamic(&word) && word.count == 0;
+}
+
+void replay_note_scalars(Replay *replay, const Tag *tags, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (tag_is_dynamic(tags[i]) ||
+            (tags[i] != TAG_ZERO &&
+             formula_bits(replay->formula, tags[i]) != formula_bits(replay->formula, tags[0])))
+            return;
+    for (size_t i = 0; i < count; i++)
+        translator_require(&replay->translator, map_insert(&replay->scalars, tags[i]));
+}
+
+static void note_load(void *owner, const uint64_t *addresses, size_t count) {
+    Replay *replay = owner;
+    Tag tags[REGISTER_LANES] = {0};
+    for (size_t i = 0; i < count; i++) {
+        Word word = machine_peek(replay->machine, addresses[i]);
+        tags[i] = word_settle(replay->formula, &word);
+    }
+    replay_note_scalars(replay, tags, count);
 }
 
 Replay *replay_new(Machine *machine, TargetThread *thread, int jobs) {
     Replay *replay = context_is_supported() ? calloc(1, sizeof *replay) : NULL;
     if (!replay)
         return NULL;
+    replay->machine = replay->footprint.machine = machine;
+    replay->formula = machine_formula(machine);
     replay->target = target_owning(thread);
     replay->jobs = (int)min_of(max_of(jobs, 1), MAX_WINDOWS);
-    replay->footprint.machine = machine;
     replay->footprint.thread = thread;
-    bool ok = (replay->hash_codes[0] = map_code()) && (replay->hash_codes[1] = map_code());
+    bool ok = replay_code_open(&replay->translator.code);
+    for (int i = 0; i < PLANNED_CODES; i++)
+        ok = ok && replay_code_open(&replay->codes[i].code);
     for (int i = 0; i < replay->jobs; i++)
         ok = ok && (replay->contexts[i] = context_new()) && footprint_window(&replay->footprint, i);
-    Recoder *recoder = &replay->recoder;
-    FOR_BOTH (recoder, code)
-        ok = ok && (code->bytes = map_code());
-    recoder->machine = machine;
-    recoder->formula = machine_formula(machine);
-    recoder->footprint = &replay->footprint;
-    recoder->context = replay->contexts[0];
+    replay->translator.context = replay->contexts[0];
+    replay->translator.program =
+        (NestProgram){read_program, role_of_code, function_at, is_constant, note_load, replay};
     if (ok)
         return replay;
     replay_free(replay);
@@ -71,74 +88,60 @@ Replay *replay_new(Machine *machine, TargetThread *thread, int jobs) {
 }
 
 void replay_forget(Replay *replay) {
-    blocks_begin(&replay->recoder);
-    map_free(&replay->recoder.integers);
-    map_free(&replay->recoder.contested);
     footprint_clear(&replay->footprint);
 }
 
 void replay_free(Replay *replay) {
     if (!replay)
         return;
-    Recoder *recoder = &replay->recoder;
-    replay_forget(replay);
+    translator_free(&replay->translator);
     footprint_free(&replay->footprint);
     for (int i = 0; i < MAX_WINDOWS; i++)
         context_free(replay->contexts[i]);
-    uint8_t *codes[] = {recoder->codes[0].bytes, recoder->codes[1].bytes, replay->hash_codes[0],
-                        replay->hash_codes[1]};
-    for (size_t i = 0; i < COUNT_OF(codes); i++)
-        if (codes[i])
-            munmap(codes[i], CODE_BYTES);
-    list_free(&recoder->exits);
-    list_free(&recoder->versions);
-    list_free(&recoder->sites);
-    list_free(&recoder->calls);
-    list_free(&recoder->tiles);
-    list_free(&recoder->tile_words);
-    list_free(&recoder->tile_ends);
-    map_free(&recoder->walked);
-    map_free(&recoder->aside_calls);
-    list_free(&recoder->words);
-    list_free(&recoder->value_pages);
-    list_free(&recoder->literals);
+    for (int i = 0; i < PLANNED_CODES; i++) {
+        replay_code_close(&replay->codes[i].code);
+        list_free(&replay->codes[i].site_ends);
+    }
+    list_free(&replay->calls);
+    list_free(&replay->tiles);
+    list_free(&replay->tile_words);
+    list_free(&replay->tile_ends);
+    map_free(&replay->walked);
+    map_free(&replay->scalars);
     free(replay);
 }
 
-// `place` is in the code of the trace, or of the passes.
 static uint64_t address_in_code(const Player *player, size_t place) {
-    const Hashing *hashing = player->keying ? player->keying->hashing : NULL;
-    return (uintptr_t)player->code +
-           (hashing ? hash_code_place(&player->replay->recoder, hashing, place) : place);
+    const Translator *translator = &player->replay->translator;
+    return player->code ? (uintptr_t)player->code->code.memory.code +
+                              planned_place(translator, player->code, place)
+                        : (uintptr_t)translator->code.memory.code + place;
 }
 
 static uint32_t key_for(const Player *player, Tag tag) {
-    return player->keying ? key_of(player->keying, player->replay->recoder.formula, tag) : tag;
+    return player->keying && tag ? key_of(player->keying, player->replay->formula, tag) : tag;
 }
 
-static void load_registers(const Player *player, const Tile *tile) {
+// Returns the place where the tile starts.
+static size_t load_registers(const Player *player, const Tile *tile) {
     const TaggedRegisters *entry = &tile->entry;
-    const Kinds *kinds = &tile->kinds;
     Context *context = player->context;
-    context->flags = entry->bits.flags & STATUS_FLAG_BITS;
-    for (int i = 0; i < GENERAL_COUNT; i++) {
-        context->general[i] = entry->bits.general[i];
-        if (kinds->general_keys >> i & 1)
+    context_set_registers(context, &entry->bits);
+    for (int i = 0; i < GENERAL_COUNT; i++)
+        if (tile->holdings.general_keys >> i & 1)
             context->general[i] = key_for(player, entry->general[i][0]) |
                                   (uint64_t)key_for(player, entry->general[i][1]) << 32;
-    }
-    for (int i = 0; i < VECTOR_COUNT; i++)
-        for (int lane = 0; lane < VECTOR_LANES; lane++)
-            context->vectors[i][lane] = kinds->vector_keys >> i & 1
-                                            ? key_for(player, entry->vector[i][lane])
-                                            : entry->bits.vector[i][lane];
+    for (int row = 0; row < LANE_REGISTERS; row++)
+        for (int lane = 0; (tile->holdings.vector_keys >> row & 1) && lane < REGISTER_LANES; lane++)
+            context->vectors[row][lane] = key_for(player, entry->vector[row][lane]);
     context->tested[0] = context->tested[1] = KEY_OF_NODE;
     context->unknown_key = player->keying ? KEY_OF_NODE : FIRST_MARKER;
+    return tile->start;
 }
 
 // The trace has made every literal that a pass will ask for, so the passes change nothing.
 static uint32_t literal_key(const Player *player, uint32_t bits) {
-    Formula *formula = player->replay->recoder.formula;
+    Formula *formula = player->replay->formula;
     if (!player->keying || bits == 0)
         return formula_literal(formula, bits);
     const MapValue *tag = map_find(&formula->literals, bits);
@@ -158,240 +161,240 @@ static uint32_t *reach_words(const Player *player, uint64_t address, uint64_t si
     return window_words(player->window, address);
 }
 
-static bool store_literals(const Player *player, const Exit *exit) {
-    uint64_t *general = player->context->general;
-    general[RCX] = player->context->saved_general;
-    uint64_t address =
-        (uint64_t)exit->rm.displacement +
-        (exit->rm.base == NO_REGISTER ? 0 : general[exit->rm.base]) +
-        (exit->rm.index == NO_REGISTER ? 0 : general[exit->rm.index] << exit->rm.shift);
-    uint32_t *words = reach_words(player, address, exit->size);
-    for (size_t i = 0; words && i < exit->size / 4; i++)
-        words[i] = literal_key(player, player->context->outgoing[i]);
-    return words;
-}
-
-static bool repeat_string(const Player *player, const Exit *exit) {
-    uint64_t *general = player->context->general;
-    uint64_t size = general[RCX] * exit->size;
-    uint32_t *to = general[RCX] <= UINT32_MAX ? reach_words(player, general[RDI], size) : NULL;
-    const uint32_t *from =
-        to && exit->kind == EXIT_TO_COPY ? reach_words(player, general[RSI], size) : NULL;
-    if (!to || (exit->kind == EXIT_TO_COPY && (!from || (to > from && to < from + size / 4))))
-        return false;
-    if (from) {
-        memmove(to, from, size);
-        general[RSI] += size;
-    } else {
-        uint32_t pattern[2];
-        for (size_t i = 0; i < sizeof pattern; i += exit->size)
-            memcpy((char *)pattern + i, &general[RAX], exit->size);
-        uint32_t keys[] = {literal_key(player, pattern[0]), literal_key(player, pattern[1])};
-        for (size_t i = 0; i < size / 4; i++)
-            to[i] = keys[i % 2];
+static bool transfer_words(const Player *player, const Exit *exit) {
+    ReplayTransfer transfer = exit_transfer(exit, player->context);
+    uint32_t *to = reach_words(player, transfer.to, transfer.size);
+    size_t count = transfer.size / 4;
+    if (to && exit->kind == EXIT_TO_COPY) {
+        const uint32_t *from = reach_words(player, transfer.from, transfer.size);
+        // The program's copy goes upwards word by word, and so would repeat an overlap.
+        return from && (to <= from || to >= from + count) && memmove(to, from, transfer.size);
     }
-    general[RDI] += size;
-    general[RCX] = 0;
-    return true;
+    for (size_t i = 0; to && i < count; i++)
+        to[i] = i < transfer.period ? literal_key(player, player->context->outgoing[i])
+                                    : to[i - transfer.period];
+    return to;
 }
 
-// Runs up to an exit that is more than a part of an instruction. NULL after a fault, or if that
-// part cannot be done.
-static const Exit *play(const Player *player) {
+// Runs from a place, or with SIZE_MAX from a fault, up to an exit that is more than a transfer.
+// NULL after a fault, or if a transfer cannot be done.
+static const Exit *play(const Player *player, size_t place) {
+    const Translator *translator = &player->replay->translator;
     Context *context = player->context;
+    for (size_t i = 0; i < translator->literals.count; i++)
+        context->literal_keys[i] = literal_key(player, translator->literals.items[i]);
     for (;;) {
-        context_run(context, player->replay->recoder.has_vex);
+        if (place != SIZE_MAX)
+            context->resume = address_in_code(player, place);
+        context_run(context, translator->used.vector_bytes);
         if (context->exit == EXIT_BY_FAULT)
             return NULL;
-        const Exit *exit = &player->replay->recoder.exits.items[context->exit];
+        const Exit *exit = &translator->exits.items[context->exit];
         if (exit->kind != EXIT_TO_STORE && exit->kind != EXIT_TO_COPY && exit->kind != EXIT_TO_FILL)
             return exit;
-        if (!(exit->kind == EXIT_TO_STORE ? store_literals : repeat_string)(player, exit))
+        if (!transfer_words(player, exit))
             return NULL;
-        context->resume =
-            address_in_code(player, exit->resumes[player->keying ? PASS_CODE : TRACE_CODE]);
+        place = exit->resume;
     }
 }
 
 static void open_at_fault(Replay *replay) {
-    Recoder *recoder = &replay->recoder;
-    uint64_t offset = recoder->context->fault_address - (uintptr_t)replay->footprint.windows[0];
-    if (recoder->context->exit != EXIT_BY_FAULT)
-        recoder_refuse(recoder, "it copies parts of words");
+    Translator *translator = &replay->translator;
+    uint64_t offset = translator->context->fault_address - (uintptr_t)replay->footprint.windows[0];
+    if (translator->context->exit != EXIT_BY_FAULT)
+        translator_refuse(translator, "it copies parts of words");
     if (offset > UINT32_MAX || !footprint_open(&replay->footprint, (uint32_t)offset))
-        recoder_refuse(recoder, "it comes to memory that is not there yet");
-    if (replay->footprint.plain_pages > MAX_PLAIN_PAGES && recoder->computes)
-        recoder_refuse(recoder, "it is a large dense layer");
+        translator_refuse(translator, "it comes to memory that is not there yet");
+    if (replay->footprint.plain_pages > MAX_PLAIN_PAGES && translator->used.arithmetic)
+        translator_refuse(translator, "it is a large dense layer");
 }
 
-static uint64_t turns_so_far(const Context *context) {
-    return (context->clocks[0] - FIRST_CLOCK) / (256 / TURNS_IN_TICK);
+static uint64_t turns_so_far(const Replay *replay) {
+    return (replay->translator.context->counters[OTHER_CLOCK] - FIRST_CLOCK) / TURN_STEP;
 }
 
-static void note_waypoint(const Replay *replay, uint64_t address, const Kinds *kinds,
-                          Waypoint *point) {
-    enum { CALLEE_SAVED = 0xf038 };
-    const Recoder *recoder = &replay->recoder;
-    const Context *context = recoder->context;
-    *point = (Waypoint){.address = address,
-                        .turns = turns_so_far(context),
-                        .known = ~(kinds->general_keys | kinds->murky) &
-                                 (recoder->calls_functions ? CALLEE_SAVED : UINT16_MAX)};
+static void note_waypoint(const Replay *replay, const Exit *exit, Waypoint *point) {
+    const Holdings *holdings = &exit->state.holdings;
+    const Context *context = replay->translator.context;
+    const Tile *tile = list_last(&replay->tiles);
+    *point = (Waypoint){.address = exit->address,
+                        .turns = turns_so_far(replay),
+                        .known = ~(holdings->general_keys | holdings->unreadable |
+                                   replay->translator.used.clobbered)};
     TaggedRegisters *registers = &point->registers;
-    registers->dynamic_flags = (uint32_t)kinds->flags;
+    registers->dynamic_flags = holdings->flag_keys;
     for (int i = 0; i < GENERAL_COUNT; i++) {
         registers->bits.general[i] = context->general[i];
-        if (kinds->general_keys >> i & 1)
+        if (holdings->general_keys >> i & 1)
             memcpy(registers->general[i], &context->general[i], sizeof registers->general[i]);
-        else if (kinds->murky >> i & 1)
+        else if (holdings->unreadable >> i & 1)
             registers->general[i][0] = registers->general[i][1] = FIRST_MARKER;
-        else if (context->general[i] == recoder->entry.bits.general[i] &&
-                 !(recoder->entry_state.kinds.general_keys >> i & 1))
-            memcpy(registers->general[i], recoder->entry.general[i], sizeof registers->general[i]);
+        else if (context->general[i] == tile->entry.bits.general[i] &&
+                 !(tile->holdings.general_keys >> i & 1))
+            memcpy(registers->general[i], tile->entry.general[i], sizeof registers->general[i]);
     }
-    for (int i = 0; i < VECTOR_COUNT; i++)
-        if (kinds->vector_keys >> i & 1)
-            memcpy(registers->vector[i], context->vectors[i], sizeof registers->vector[i]);
+    for (int row = 0; row < LANE_REGISTERS; row++)
+        if (holdings->vector_keys >> row & 1)
+            memcpy(registers->vector[row], context->vectors[row], sizeof registers->vector[row]);
 }
 
-static const Version *enter_block(Replay *replay, Trace *trace) {
-    Recoder *recoder = &replay->recoder;
-    bool was_polynomial = !recoder->chooses;
-    const Version *version = blocks_link(recoder, recoder->context->exit);
-    if (was_polynomial && recoder->chooses && !version->kinds.return_address) {
-        note_waypoint(replay, version->address, &version->kinds, &trace->first_choice);
-        replay->first_choice = version->starts[PASS_CODE];
+static size_t enter_block(Replay *replay, Trace *trace) {
+    Translator *translator = &replay->translator;
+    bool was_polynomial = !translator->used.nonlinear_arithmetic;
+    size_t start = translator_link(translator, translator->context->exit);
+    const Exit *exit = &translator->exits.items[translator->context->exit];
+    if (was_polynomial && translator->used.nonlinear_arithmetic &&
+        !exit->state.holdings.return_address) {
+        note_waypoint(replay, exit, &trace->first_choice);
+        replay->first_nonlinear = start;
     }
-    return version;
+    return start;
+}
+
+static size_t go_on_waiting(Replay *replay, const Exit *exit) {
+    if (turns_so_far(replay) >= (uint64_t)MARKS_SUM * TURNS_IN_TICK ||
+        !target_within_limits(replay->target, &(Error){0}))
+        translator_refuse(&replay->translator, "it does not come to an end");
+    return exit->resume;
 }
 
 static const Exit *run_trace(Replay *replay, Trace *trace) {
-    Recoder *recoder = &replay->recoder;
-    Context *context = recoder->context;
-    Player player = {replay, NULL, recoder->codes[TRACE_CODE].bytes, replay->footprint.windows[0],
-                     context};
-    blocks_begin(recoder);
+    Translator *translator = &replay->translator;
+    Player player = {replay, .window = replay->footprint.windows[0], translator->context};
+    translator_begin_try(translator);
+    machine_end_aside(replay->machine);
     footprint_rewind(&replay->footprint);
-    context->resume = (uintptr_t)player.code;
-    tiles_begin(recoder, &replay->first_entry);
-    load_registers(&player, recoder->tiles.items);
-    context->clocks[0] = FIRST_CLOCK;
-    context->clocks[1] = FIRST_CLOCK + ((uint64_t)MARKS_SUM << 8);
-    for (;;) {
-        const Exit *exit = play(&player);
-        Error ignored = {0};
+    map_free(&replay->scalars);
+    replay->calls.count = 0;
+    player.context->counters[OTHER_CLOCK] = FIRST_CLOCK;
+    player.context->counters[SUM_CLOCK] = FIRST_CLOCK + ((uint64_t)MARKS_SUM << 8);
+    // The first block may begin with an indirect call, whose target the translator looks up.
+    context_set_registers(player.context, &replay->first_entry.bits);
+    tiles_begin(replay);
+    for (size_t place = load_registers(&player, replay->tiles.items);;) {
+        const Exit *exit = play(&player, place);
         if (!exit) {
             open_at_fault(replay);
+            place = SIZE_MAX;
         } else if (exit->kind == EXIT_TO_BLOCK) {
-            context->resume =
-                (uintptr_t)player.code + enter_block(replay, trace)->starts[TRACE_CODE];
+            place = enter_block(replay, trace);
         } else if (exit->kind == EXIT_TO_CALL) {
-            context->resume =
-                (uintptr_t)player.code + calls_make(recoder, exit)->starts[TRACE_CODE];
+            place = calls_make(replay, exit);
         } else if (exit->kind == EXIT_TO_WAIT) {
-            if (turns_so_far(context) >= (uint64_t)MARKS_SUM * TURNS_IN_TICK ||
-                !target_within_limits(replay->target, &ignored))
-                recoder_refuse(recoder, "it does not come to an end");
-            context->resume = (uintptr_t)player.code + exit->resumes[TRACE_CODE];
-        } else if (exit->kind == EXIT_ASTRAY) {
-            recoder_refuse(recoder, "a jump may depend on tensor data, or goes through a table");
+            place = go_on_waiting(replay, exit);
+        } else if (exit->kind == EXIT_OTHER_TARGET) {
+            translator_refuse(translator,
+                              "a jump may depend on tensor data, or goes through a table");
+        } else if (tiles_next(replay, exit, turns_so_far(replay))) {
+            place = load_registers(&player, list_last(&replay->tiles));
         } else {
-            const Version *next = tiles_next(recoder, exit, turns_so_far(context));
-            if (!next)
-                return exit;
-            context->resume = (uintptr_t)player.code + next->starts[TRACE_CODE];
-            load_registers(&player, list_last(&recoder->tiles));
+            return exit;
         }
+    }
+}
+
+// Voids the tags of the fixed words that hold values. The window has those words too, and so shows
+// whether the nest has written one through a pointer.
+static void settle_footprint(Replay *replay, const Holdings *holdings) {
+    Translator *translator = &replay->translator;
+    Footprint *footprint = &replay->footprint;
+    for (size_t i = 0; i < translator->value_pages.count; i++)
+        translator_require(translator,
+                           footprint_reach(footprint, (uint32_t)translator->value_pages.items[i]));
+    translator_require(translator, footprint_settle(footprint));
+    for (size_t i = 0; i < translator->words.count; i++) {
+        const FixedWord *word = &translator->words.items[i];
+        FootPage *page = footprint_page(footprint, word->address);
+        bool is_value = translator_holding(translator, word, holdings) == HOLDS_VALUE;
+        if (!page || (!word->loads_value && !is_value))
+            continue;
+        Tag after = *window_words(footprint->windows[0], word->address);
+        if (word->loads_value && !word->stores_key &&
+            after != tiles_tag_before(replay, word->address) &&
+            (!word->stores_both || tag_is_dynamic(after)))
+            translator_refuse(translator, "a pointer reaches one of its integers");
+        translator_require(translator, !is_value || footprint_will_change(page));
+        if (is_value)
+            page->after[word->address % PAGE_BYTES / 4] = TAG_UNNAMED;
     }
 }
 
 // False if the trace is refused or must begin again.
 static bool try_trace(Replay *replay, Trace *trace) {
-    Recoder *recoder = &replay->recoder;
-    jmp_buf stop;
-    recoder->stop = &stop;
-    if (setjmp(stop) != 0)
+    Translator *translator = &replay->translator;
+    if (setjmp(translator->stop) != 0)
         return false;
     *trace = (Trace){0};
     const Exit *exit = run_trace(replay, trace);
-    machine_end_aside(recoder->machine);
-    recoder_require(recoder, footprint_settle(&replay->footprint));
-    places_finish(recoder, &exit->state.kinds);
-    tiles_finish(recoder);
-    const Kinds *kinds = &exit->state.kinds;
-    note_waypoint(replay, exit->address, kinds, &trace->exit);
+    const Holdings *holdings = &exit->state.holdings;
+    machine_end_aside(replay->machine);
+    settle_footprint(replay, holdings);
+    tiles_finish(replay);
+    note_waypoint(replay, exit, &trace->exit);
     trace->footprint = &replay->footprint;
     trace->turns = trace->exit.turns;
-    trace->tile_ends = recoder->tile_ends.items;
+    trace->tile_ends = replay->tile_ends.items;
     // A leap would have to say to which tile.
-    if (recoder->tiles.count > 1)
+    if (replay->tiles.count > 1)
         trace->first_choice.address = 0;
-    trace->computes = recoder->computes;
-    trace->is_polynomial = !recoder->chooses;
-    trace->leaves_murky = kinds->murky || (kinds->flags & recoder->entry.dynamic_flags);
+    trace->computes = translator->used.arithmetic;
+    trace->is_polynomial = !translator->used.nonlinear_arithmetic;
+    trace->leaves_murky = holdings->unreadable ||
+                          (holdings->flag_keys & list_last(&replay->tiles)->entry.dynamic_flags);
     return true;
 }
 
 const char *replay_trace(Replay *replay, uint64_t highest_stack, Trace *trace) {
-    Recoder *recoder = &replay->recoder;
+    Translator *translator = &replay->translator;
     const TaggedRegisters *entry = &replay->first_entry;
-    const Registers *bits = &entry->bits;
-    machine_get_registers(recoder->machine, &replay->first_entry);
-    recoder->highest_stack = highest_stack;
-    recoder->nest = machine_nest_place(recoder->machine, bits->rip).nest;
-    recoder->frame_registers = 0;
-    for (int i = 0; i < GENERAL_COUNT; i++)
-        if (bits->general[i] - (bits->general[RSP] - RED_ZONE) < STACK_BYTES &&
-            !tag_is_dynamic(entry->general[i][0] | entry->general[i][1]))
-            recoder->frame_registers |= 1 << i;
-    if ((bits->flags & DIRECTION_FLAG) || !context_select_window(replay->footprint.windows[0]))
+    machine_get_registers(replay->machine, &replay->first_entry);
+    replay->highest_stack = highest_stack;
+    replay->nest = machine_nest_place(replay->machine, entry->bits.rip).nest;
+    replay->may_start_later = replay->has_maximum_code = false;
+    if (entry->is_incomplete)
+        return "a mask of bytes depends on tensor data";
+    if (!translator_begin_nest(translator, &entry->bits) ||
+        !context_select_window(replay->footprint.windows[0]))
         return "it cannot be replayed on this system";
     context_catch_faults();
-    recoder->refusal = NULL;
-    recoder->may_start_later = false;
     bool is_traced = false;
-    for (int tries = 0; !is_traced && !recoder->refusal && tries < MAX_TRIES; tries++)
+    for (int tries = 0; !is_traced && !translator->refusal && tries < MAX_TRIES; tries++)
         is_traced = try_trace(replay, trace);
     context_release_faults();
-    machine_end_aside(recoder->machine);
-    recoder->stop = NULL;
-    trace->tile_count = recoder->tiles.count;
-    trace->refused_at = is_traced ? 0 : recoder->decoded.address;
-    trace->may_start_later = recoder->may_start_later;
-    return is_traced          ? NULL
-           : recoder->refusal ? recoder->refusal
-                              : "its integers and floats cannot be told apart";
+    machine_end_aside(replay->machine);
+    trace->tile_count = replay->tiles.count;
+    trace->refused_at = is_traced ? 0 : translator->effect.address;
+    trace->may_start_later = replay->may_start_later;
+    return is_traced             ? NULL
+           : translator->refusal ? translator->refusal
+                                 : "its integers and floats cannot be told apart";
 }
 
 const Map *replay_scalars(const Replay *replay) {
-    return &replay->recoder.scalars;
+    return &replay->scalars;
 }
 
 typedef struct {
     Replay *replay;
     const Words *words;
     Pass *passes;
-    const uint8_t *stop; // an instruction that faults on purpose, or NULL
+    size_t trap; // the place where the code faults on purpose, or SIZE_MAX
     _Atomic bool has_failed;
 } PassJob;
 
 static bool play_tiles(const Player *player) {
-    const Recoder *recoder = &player->replay->recoder;
-    Context *context = player->context;
-    for (size_t t = 0, word = 0, call = 0; t < recoder->tiles.count; t++) {
-        const Tile *tile = &recoder->tiles.items[t];
+    const Replay *replay = player->replay;
+    for (size_t t = 0, word = 0, call = 0; t < replay->tiles.count; t++) {
+        const Tile *tile = &replay->tiles.items[t];
         for (; word < tile->words_end; word++) {
-            const TileWord *written = &recoder->tile_words.items[word];
+            const TileWord *written = &replay->tile_words.items[word];
             *window_words(player->window, written->address) = key_for(player, written->tag);
-            tiles_put_value(recoder, written, context);
+            tiles_put_value(replay, written, player->context);
         }
-        load_registers(player, tile);
-        context->resume = address_in_code(player, tile->start);
-        const Exit *exit = play(player);
-        for (; exit && exit->kind == EXIT_TO_CALL && call < recoder->calls.count; call++) {
-            calls_repeat(&recoder->calls.items[call], context);
-            context->resume = address_in_code(player, recoder->calls.items[call].resume);
-            exit = play(player);
+        const Exit *exit = play(player, load_registers(player, tile));
+        for (; exit && exit->kind == EXIT_TO_CALL && call < replay->calls.count; call++) {
+            calls_repeat(&replay->calls.items[call], player->context);
+            exit = play(player, replay->calls.items[call].resume);
         }
         if (!exit || exit->kind != EXIT_FROM_NEST)
             return false;
@@ -399,25 +402,25 @@ static bool play_tiles(const Player *player) {
     return true;
 }
 
+static int code_for(const Keying *keying) {
+    return !keying->hashing ? MAXIMUM_CODE : keying->hashing->gives_sizes ? SIZE_CODE : HASH_CODE;
+}
+
 static void run_pass(void *argument, size_t index, int worker) {
     PassJob *job = argument;
     Replay *replay = job->replay;
-    const Recoder *recoder = &replay->recoder;
     const Keying *keying = &job->passes[index].keying;
     Context *context = replay->contexts[worker];
-    Player player = {replay, keying,
-                     keying->hashing ? replay->hash_codes[keying->hashing->gives_sizes]
-                                     : recoder->codes[PASS_CODE].bytes,
+    Player player = {replay, keying, &replay->codes[code_for(keying)],
                      replay->footprint.windows[worker], context};
     footprint_fill(&replay->footprint, keying, player.window);
-    memcpy(context->values, recoder->initial_values, recoder->value_pages.count * VALUE_PAGE_BYTES);
-    for (size_t i = 0; i < recoder->literals.count; i++)
-        context->literal_keys[i] = key_for(&player, recoder->literals.items[i]);
+    memcpy(context->values, replay->translator.initial_values,
+           replay->translator.value_pages.count * VALUE_PAGE_BYTES);
     if (keying->hashing)
-        hash_code_set_constants(recoder->formula, keying->hashing, context);
+        plans_set_constants(replay->formula, keying->hashing, context);
     if (!context_select_window(player.window) ||
-        (!play_tiles(&player) &&
-         (context->exit != EXIT_BY_FAULT || context->resume != (uintptr_t)job->stop))) {
+        (!play_tiles(&player) && (context->exit != EXIT_BY_FAULT || job->trap == SIZE_MAX ||
+                                  context->resume != address_in_code(&player, job->trap)))) {
         job->has_failed = true;
         return;
     }
@@ -430,33 +433,28 @@ static void run_pass(void *argument, size_t index, int worker) {
     }
 }
 
-static bool run_passes(PassJob *job, size_t count) {
+static bool run_passes(Replay *replay, const Words *words, Pass *passes, size_t count,
+                       size_t trap) {
+    bool is_written[PLANNED_CODES] = {[MAXIMUM_CODE] = replay->has_maximum_code};
+    for (size_t i = 0; i < count; i++) {
+        int code = code_for(&passes[i].keying);
+        if (!is_written[code] &&
+            !plans_write(replay, passes[i].keying.hashing, trap, &replay->codes[code]))
+            return false;
+        is_written[code] = true;
+    }
+    replay->has_maximum_code = is_written[MAXIMUM_CODE];
+    PassJob job = {replay, words, passes, trap, false};
     context_catch_faults();
-    parallel_run(job->replay->jobs, count, run_pass, job);
+    parallel_run(replay->jobs, count, run_pass, &job);
     context_release_faults();
-    return !job->has_failed;
+    return !job.has_failed;
 }
 
 bool replay_passes(Replay *replay, const Words *words, Pass *passes, size_t count) {
-    bool is_written[COUNT_OF(replay->hash_codes)] = {false};
-    for (size_t i = 0; i < count; i++) {
-        const Hashing *hashing = passes[i].keying.hashing;
-        if (!hashing || is_written[hashing->gives_sizes])
-            continue;
-        if (!hash_code_write(&replay->recoder, hashing, replay->hash_codes[hashing->gives_sizes]))
-            return false;
-        is_written[hashing->gives_sizes] = true;
-    }
-    return run_passes(&(PassJob){replay, words, passes, NULL, false}, count);
+    return run_passes(replay, words, passes, count, SIZE_MAX);
 }
 
 bool replay_to_first_choice(Replay *replay, const Words *words, Pass *pass) {
-    static const uint8_t UD2[] = {0x0f, 0x0b};
-    const Hashing *hashing = pass->keying.hashing;
-    uint8_t *code = replay->hash_codes[hashing->gives_sizes];
-    if (!hash_code_write(&replay->recoder, hashing, code))
-        return false;
-    uint8_t *stop = code + hash_code_place(&replay->recoder, hashing, replay->first_choice);
-    memcpy(stop, UD2, sizeof UD2);
-    return run_passes(&(PassJob){replay, words, pass, stop, false}, 1);
+    return run_passes(replay, words, pass, 1, replay->first_nonlinear);
 }

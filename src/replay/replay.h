@@ -29,7 +29,7 @@ static inline uint64_t marker_turns(Tag marker) {
 typedef struct {
     uint64_t address, turns;
     TaggedRegisters registers; // with markers
-    uint16_t known;            // the general ones whose bits the program must have too
+    uint32_t known;            // the general ones whose bits the program must have too
 } Waypoint;
 
 typedef struct {

@@ -1,6 +1,6 @@
 #include "shadow/aside.h"
 
-#include "shadow/bypass.h"
+#include "shadow/lanes.h"
 #include "shadow/trial.h"
 
 enum { MAX_STEPS = 20000, OWN_STACK = 1 << 20 };
@@ -23,16 +23,30 @@ static uint64_t hidden_tags(int number) {
     return tag_pair(FIRST_ELEMENT + (Tag)number);
 }
 
-static Tag lane_tag(int number, int lane) {
-    return FIRST_ELEMENT + (Tag)(GENERAL_COUNT + number * VECTOR_LANES + lane);
+static Tag lane_tag(int row, int lane) {
+    return FIRST_ELEMENT + (Tag)(GENERAL_COUNT + row * REGISTER_LANES + lane);
 }
 
-static void hide_registers(Cpu *cpu, const AsideCall *call) {
+// Gives every lane this tag, or with TAG_ZERO one of its own.
+static void hide_vectors(Machine *machine, bool is_extended, Tag tag) {
+    if (is_extended) {
+        cpu_widen(&machine->cpu);
+        wide_notice(machine);
+    }
+    for (int row = 0; row < LANE_REGISTERS; row++) {
+        int lanes =
+            is_extended && row >= VECTOR_REGISTERS ? MASK_LANES : lanes_in_row(is_extended, row);
+        for (int lane = 0; lane < lanes; lane++)
+            cpu_set_lane(&machine->cpu, row, lane,
+                         (Word){{.tag = tag ? tag : lane_tag(row, lane)}});
+    }
+}
+
+static void hide_registers(Machine *machine, const AsideCall *call) {
+    Cpu *cpu = &machine->cpu;
     for (int i = 0; i < GENERAL_COUNT; i++)
         set_general(cpu, i, 8, call->general[i], call->hidden >> i & 1 ? hidden_tags(i) : 0);
-    for (int i = 0; i < VECTOR_COUNT; i++)
-        for (int lane = 0; lane < VECTOR_LANES; lane++)
-            vector_set_word(&cpu->vectors[i], lane, &(Word){{.tag = lane_tag(i, lane)}});
+    hide_vectors(machine, call->is_extended, TAG_ZERO);
     cpu->flags_origin = FLAGS_CONCRETE;
 }
 
@@ -47,10 +61,10 @@ static bool take_registers(const Cpu *cpu, AsideCall *call) {
         call->general[i] = cpu->general[i];
         call->overwritten |= call->hidden & 1 << i;
     }
-    for (int i = 0; i < VECTOR_COUNT; i++) {
+    for (int i = 0; i < LANE_REGISTERS; i++) {
         call->overwritten_lanes[i] = 0;
-        for (int lane = 0; lane < VECTOR_LANES; lane++) {
-            Word word = vector_word(&cpu->vectors[i], lane);
+        for (int lane = 0; lane < lanes_in_row(call->is_extended, i); lane++) {
+            Word word = cpu_lane(cpu, i, lane);
             ok &= word.tag == lane_tag(i, lane) || !word_is_dynamic(&word);
             call->overwritten_lanes[i] |= (word.tag != lane_tag(i, lane)) << lane;
         }
@@ -92,7 +106,7 @@ bool machine_call_aside(Machine *machine, AsideCall *call) {
         return false;
     Guard guard = {call, call->general[RSP]};
     uint64_t work = machine->formula.dynamic_work;
-    hide_registers(&machine->cpu, call);
+    hide_registers(machine, call);
     memory->may_read = may_read;
     memory->reader = &guard;
     jmp_buf fault;
@@ -132,9 +146,7 @@ static void stand_at_exit(Machine *machine, const AsideWalk *walk) {
     Tag hidden = machine->hidden_in_walks;
     for (int i = 0; i < GENERAL_COUNT; i++)
         set_general(cpu, i, 8, walk->general[i], walk->hidden >> i & 1 ? tag_pair(hidden) : 0);
-    for (int i = 0; i < VECTOR_COUNT; i++)
-        for (int lane = 0; lane < VECTOR_LANES; lane++)
-            vector_set_word(&cpu->vectors[i], lane, &(Word){{.tag = hidden}});
+    hide_vectors(machine, walk->is_extended, hidden);
     cpu->flags_origin = FLAGS_OPAQUE;
     cpu->flags_operands[0] = hidden;
     cpu->flags_operands[1] = TAG_ZERO;

@@ -7,14 +7,15 @@
 typedef struct {
     uint64_t target, return_address;
     uint64_t *general; // the registers before the call, and after it
-    uint16_t hidden;   // those that may hold tensor data, as all vector registers may
+    uint32_t hidden;   // those that may hold tensor data, as all vector registers may
+    bool is_extended;  // and those that AVX-512 adds
     // These are asked about each word outside the call's own stack.
     bool (*may_read)(void *context, uint64_t address);
     bool (*may_write)(void *context, uint64_t address);
     void *context;
 
-    uint16_t overwritten; // of the hidden ones
-    uint8_t overwritten_lanes[VECTOR_COUNT];
+    uint32_t overwritten; // of the hidden ones
+    uint16_t overwritten_lanes[LANE_REGISTERS];
 } AsideCall;
 
 // Each call finds memory as the one before has left it. False if it does anything with tensor data,
@@ -32,7 +33,8 @@ typedef struct {
     Position to;
     uint64_t highest_stack;
     const uint64_t *general; // at `from`
-    uint16_t hidden;
+    uint32_t hidden;
+    bool is_extended;
     // Asked about each word that the walk has not written itself.
     bool (*may_read)(void *context, uint64_t address);
     // Gets each word that it has written, once it has arrived.

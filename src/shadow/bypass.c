@@ -1,6 +1,6 @@
 #include "shadow/bypass.h"
 
-#include "shadow/interpreter.h"
+#include "shadow/lanes.h"
 
 // Runs `statement` so that a fault of the program's memory only ends it.
 #define GUARDED(machine, statement)               \
@@ -38,15 +38,18 @@ void machine_set_alarm(Machine *machine, uint64_t turns, uint64_t exit) {
 
 void machine_get_registers(Machine *machine, TaggedRegisters *registers) {
     const Cpu *cpu = &machine->cpu;
+    *registers = (TaggedRegisters){.dynamic_flags = dynamic_flags(cpu)};
     cpu_export(cpu, &registers->bits);
     memcpy(registers->general, cpu->general_tags, sizeof registers->general);
-    registers->dynamic_flags = dynamic_flags(cpu);
-    for (int i = 0; i < VECTOR_COUNT; i++) {
-        for (int lane = 0; lane < VECTOR_LANES; lane++) {
-            Word word = vector_word(&cpu->vectors[i], lane);
-            registers->vector[i][lane] = word_settle(&machine->formula, &word);
+    for (int row = 0; row < LANE_REGISTERS; row++) {
+        for (int lane = 0; lane < lanes_in_row(cpu->is_wide, row); lane++) {
+            Word word = cpu_lane(cpu, row, lane);
+            if (row < VECTOR_REGISTERS || cpu->masks[row - VECTOR_REGISTERS].dynamic)
+                registers->vector[row][lane] = word_settle(&machine->formula, &word);
         }
     }
+    for (int i = 0; cpu->is_wide && i < MASK_COUNT; i++)
+        registers->is_incomplete |= cpu->masks[i].dynamic >> REGISTER_LANES != 0;
 }
 
 size_t machine_read_bytes(Machine *machine, uint64_t address, void *bytes, size_t size) {
@@ -109,22 +112,21 @@ void machine_put_registers(Machine *machine, const TaggedRegisters *registers, T
     cpu->flags_origin = registers->dynamic_flags ? FLAGS_OPAQUE : FLAGS_CONCRETE;
     cpu->flags_operands[0] = taint;
     cpu->flags_operands[1] = TAG_ZERO;
-    for (int i = 0; i < VECTOR_COUNT; i++) {
-        for (int lane = 0; lane < VECTOR_LANES; lane++) {
-            Tag tag = registers->vector[i][lane];
-            Word word = word_concrete(vector_word(&cpu->vectors[i], lane).bits);
+    for (int row = 0; row < LANE_REGISTERS; row++) {
+        for (int lane = 0; lane < REGISTER_LANES; lane++) {
+            Tag tag = registers->vector[row][lane];
+            if (lane >= lanes_in_row(cpu->is_wide, row)) {
+                if (!tag_is_dynamic(tag))
+                    continue;
+                cpu_widen(cpu);
+                wide_notice(machine);
+            }
+            Word word = word_concrete(cpu_lane(cpu, row, lane).bits);
             // A function that we did not follow may have left other bits in place of a constant.
             if (tag_is_dynamic(tag) || formula_bits(&machine->formula, tag) == word.bits)
                 word.tag = tag;
-            vector_set_word(&cpu->vectors[i], lane, &word);
+            cpu_set_lane(cpu, row, lane, word);
         }
-    }
-    // The bits do not tell whether the nest has cleared an upper piece's zero.
-    for (int i = 0; cpu->is_wide && i < VECTOR_COUNT * VECTOR_LANES; i++) {
-        Vector *upper = &cpu->vectors[slot_of_piece(WIDE_COUNT + i / VECTOR_LANES)];
-        Word word = vector_word(upper, i % VECTOR_LANES);
-        if (word.bits == 0 && word_is_dynamic(&word))
-            vector_set_word(upper, i % VECTOR_LANES, &(Word){{.tag = taint}});
     }
 }
 

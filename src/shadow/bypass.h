@@ -19,8 +19,9 @@ void machine_set_alarm(Machine *machine, uint64_t turns, uint64_t exit);
 typedef struct {
     Registers bits;
     Tag general[GENERAL_COUNT][2]; // TAG_ZERO stands for any bits
-    Tag vector[VECTOR_COUNT][VECTOR_LANES];
+    Tag vector[LANE_REGISTERS][REGISTER_LANES];
     uint32_t dynamic_flags;
+    bool is_incomplete; // a mask register has tensor data in further lanes, as for bytes
 } TaggedRegisters;
 
 void machine_get_registers(Machine *machine, TaggedRegisters *registers);

@@ -4,10 +4,19 @@
 
 // In the processor's own numbering.
 enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, GENERAL_COUNT = 16 };
+// What the calling convention uses them for.
+enum { STACK_POINTER = RSP, FRAME_POINTER = RBP, RETURNED_INTEGER = RAX };
+enum { FIRST_ARGUMENT = RDI, SECOND_ARGUMENT = RSI, THIRD_ARGUMENT = RDX };
+enum { VECTOR_ARGUMENT_COUNT = RAX }; // which a caller of printf must state
+enum { SAVED_BY_CALLEE = 1 << RBX | 1 << RBP | 0xf000 };
+enum { SYSCALL_RESULT = RAX, CHANGED_BY_SYSCALL = 1 << RAX | 1 << RCX | 1 << R11 };
+
 enum { VECTOR_COUNT = 16, VECTOR_LANES = 8 };
 // AVX-512 has twice as many vectors, twice as wide. Their halves are kept as separate pieces: the
 // lower ones, then the upper ones.
 enum { WIDE_COUNT = 32, PIECE_COUNT = 2 * WIDE_COUNT, MASK_COUNT = 8 };
+// A replay has one row of 32-bit lanes for each vector register, and then for each mask register.
+enum { VECTOR_REGISTERS = 32, LANE_REGISTERS = VECTOR_REGISTERS + MASK_COUNT, REGISTER_LANES = 16 };
 
 typedef struct {
     uint64_t general[GENERAL_COUNT];
@@ -21,3 +30,8 @@ typedef struct {
     uint64_t arguments[6];
     int64_t result; // a negated errno on failure
 } Syscall;
+
+// The call that a thread with these general registers is about to make.
+static inline Syscall syscall_of(const uint64_t *r) {
+    return (Syscall){(long)r[RAX], {r[RDI], r[RSI], r[RDX], r[R10], r[R8], r[R9]}, 0};
+}

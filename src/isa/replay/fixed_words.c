@@ -1,0 +1,178 @@
+// Memory operands. Whatever is reached through a pointer is keys, in the window. A word at a fixed
+// address may be a value instead, such as a spilled counter, and then lies in the context.
+#include <string.h>
+
+#include "isa/replay/translate.h"
+
+const FixedWord *translator_word(const Translator *translator, uint64_t address) {
+    const MapValue *number = map_find(&translator->words_by_address, address);
+    return number ? &translator->words.items[number->number - 1] : NULL;
+}
+
+MemoryAccess words_locate(Translator *translator) {
+    const Effect *effect = &translator->effect;
+    const Addressing *given = &effect->addressing;
+    if (effect->is_irregular || given->segment)
+        translator_refuse(translator, "an unusual kind of address");
+    int base = given->base == UNUSED_REGISTER ? NO_NUMBER : given->base;
+    int index = given->index == UNUSED_REGISTER || given->index_size ? NO_NUMBER : given->index;
+    bool is_indexed = given->index != UNUSED_REGISTER;
+    bool is_in_frame = base != NO_NUMBER && (translator->frame_registers >> base & 1);
+    if (base == STACK_POINTER && (translator->state.holdings.return_address || !is_in_frame))
+        translator_refuse(translator, CALLS_FUNCTION);
+    uint64_t offset = (uint64_t)given->displacement;
+    if (is_in_frame && (!is_indexed || base == STACK_POINTER)) {
+        translator->used.frame_registers |= 1U << base;
+        offset += translator->frame[base];
+        base = NO_NUMBER;
+    }
+    general_need_value(translator, base, 8, STEERS_ADDRESS);
+    general_need_value(translator, index, 8, STEERS_ADDRESS);
+    uint64_t fixed = base == NO_NUMBER && !is_indexed ? offset : 0;
+    return (MemoryAccess){{IN_WINDOW, .base = (int8_t)base, .index = (int8_t)index,
+                           .shift = (int8_t)given->shift, .displacement = (int32_t)offset},
+                          fixed,
+                          is_in_frame && fixed,
+                          effect->operands[effect->memory].size};
+}
+
+static FixedWord *word_at(Translator *translator, uint64_t address) {
+    MapValue *number = map_insert(&translator->words_by_address, address);
+    translator_require(translator, number);
+    if (number->number == 0) {
+        translator_require(translator,
+                           list_push(&translator->words, (FixedWord){.address = address}));
+        number->number = translator->words.count;
+    }
+    return &translator->words.items[number->number - 1];
+}
+
+#define FOR_EACH_WORD(access, address)                      \
+    for (uint64_t address = (access)->fixed & ~(uint64_t)3; \
+         (access)->fixed && (address) < (access)->fixed + (access)->size; (address) += 4)
+
+// A compiler may reuse a stack word, for a value at one time and for keys at another. Such a word
+// is followed like a register, from the next try on.
+static _Noreturn void note_reuse(Translator *translator, uint64_t address) {
+    MapValue *number = map_insert(&translator->reused_words, address);
+    if (!number || translator->reused_words.count > MAX_REUSED_WORDS)
+        translator_refuse(translator, "too many stack words hold both integers and floats");
+    number->number = translator->reused_words.count - 1;
+    translator_refuse(translator, NULL);
+}
+
+_Noreturn void words_need_value(Translator *translator, Origin origin, const char *otherwise) {
+    uint64_t address = origin & ~ORIGIN_OF_WORD(0);
+    if (origin == NO_ORIGIN ||
+        map_find(address == origin ? &translator->integers : &translator->reused_words, address))
+        translator_refuse(translator, otherwise);
+    if (address != origin)
+        note_reuse(translator, address);
+    translator_require(translator, map_insert(&translator->integers, origin));
+    translator_refuse(translator, NULL);
+}
+
+Holding translator_holding(const Translator *translator, const FixedWord *word,
+                           const Holdings *holdings) {
+    const MapValue *number = map_find(&translator->reused_words, word->address);
+    if (number)
+        return holdings->reused_words[number->number];
+    return word->stores_key     ? HOLDS_KEY
+           : word->stores_value ? HOLDS_VALUE
+           : word->stores_both  ? HOLDS_BOTH
+                                : HOLDS_INITIAL;
+}
+
+Holding words_holding(Translator *translator, const MemoryAccess *access, Origin *origin) {
+    const NestProgram *program = &translator->program;
+    bool has_keys = !access->fixed;
+    bool has_values = false;
+    *origin = NO_ORIGIN;
+    FOR_EACH_WORD (access, address) {
+        const FixedWord *word = word_at(translator, address);
+        Holding holding = translator_holding(translator, word, &translator->state.holdings);
+        if (holding == HOLDS_INITIAL)
+            holding = program->is_constant(program->owner, address) ? HOLDS_BOTH : HOLDS_KEY;
+        if (holding == HOLDS_KEY)
+            *origin = word->origin        ? word->origin
+                      : word->stores_both ? ORIGIN_OF_WORD(address)
+                                          : NO_ORIGIN;
+        has_keys |= holding == HOLDS_KEY;
+        has_values |= holding == HOLDS_VALUE;
+        if (holding == HOLDS_VALUE && word->is_partial && access->size > 1)
+            translator_refuse(translator, "it reads more of a stack word than it has written");
+    }
+    if (has_keys && has_values)
+        words_need_value(translator, *origin, "it mixes integers and floats in one vector");
+    return has_keys ? HOLDS_KEY : has_values ? HOLDS_VALUE : HOLDS_BOTH;
+}
+
+static Location value_location(Translator *translator, const MemoryAccess *access) {
+    uint64_t within = access->fixed % VALUE_PAGE_BYTES;
+    uint64_t page = access->fixed - within;
+    size_t number = 0;
+    while (number < translator->value_pages.count && translator->value_pages.items[number] != page)
+        number++;
+    if (number == VALUE_PAGES || within + access->size > VALUE_PAGE_BYTES)
+        translator_refuse(translator, "its integers lie too far apart");
+    if (number == translator->value_pages.count) {
+        uint8_t *values = translator->initial_values[number];
+        if (translator->program.read(translator->program.owner, page, values, VALUE_PAGE_BYTES) !=
+            VALUE_PAGE_BYTES)
+            translator_refuse(translator, "it comes to memory that is not there yet");
+        translator_require(translator, list_push(&translator->value_pages, page));
+        memcpy(translator->context->values[number], values, VALUE_PAGE_BYTES);
+    }
+    return in_context(offsetof(Context, values) + number * VALUE_PAGE_BYTES + within);
+}
+
+Location words_load(Translator *translator, const MemoryAccess *access, bool as_value) {
+    uint64_t unwritten[REGISTER_LANES] = {0};
+    size_t count = 0;
+    if (!as_value && (access->size % 4 != 0 || access->fixed % 4 != 0))
+        translator_refuse(translator, "it reads parts of words");
+    FOR_EACH_WORD (access, address) {
+        FixedWord *word = word_at(translator, address);
+        *(as_value ? &word->loads_value : &word->loads_key) = true;
+        if (!as_value && !word->stores_key && !word->stores_both)
+            unwritten[count++] = address;
+    }
+    translator->program.note_load(translator->program.owner, unwritten, count);
+    return as_value ? value_location(translator, access) : access->window;
+}
+
+Location words_store(Translator *translator, const MemoryAccess *access, Holding holding,
+                     Origin origin) {
+    if (holding == HOLDS_KEY && (access->size % 4 != 0 || access->fixed % 4 != 0))
+        translator_refuse(translator, "it writes parts of words");
+    FOR_EACH_WORD (access, address) {
+        FixedWord *word = word_at(translator, address);
+        const MapValue *number = map_find(&translator->reused_words, address);
+        bool conflicts = holding == HOLDS_KEY
+                             ? word->stores_value || word->loads_value
+                             : holding == HOLDS_VALUE && (word->stores_key || word->loads_key);
+        if (conflicts && !number)
+            note_reuse(translator, address);
+        word->stores_key |= holding == HOLDS_KEY;
+        word->stores_value |= holding == HOLDS_VALUE;
+        word->stores_both |= holding == HOLDS_BOTH;
+        word->is_partial = access->size < 4;
+        word->origin = origin;
+        if (number)
+            translator->state.holdings.reused_words[number->number] = (uint8_t)holding;
+    }
+    return holding == HOLDS_KEY ? access->window : value_location(translator, access);
+}
+
+Location words_literal(Translator *translator, uint32_t bits) {
+    size_t number = 0;
+    while (number < translator->literals.count && translator->literals.items[number] != bits)
+        number++;
+    if (number == MAX_LITERALS)
+        translator_refuse(translator, "it stores too many different numbers");
+    translator_require(translator, number < translator->literals.count ||
+                                       list_push(&translator->literals, bits));
+    Location key = CONTEXT_ITEM(literal_keys, number);
+    key.is_single = true;
+    return key;
+}
