@@ -110,9 +110,10 @@ foreach(stage graph check match verify)
                          $<$<NOT:$<OR:$<BOOL:${BIN2ONNX_SANITIZE}>,$<CONFIG:Debug>>>:-O3>)
 endforeach()
 
+add_stage(driver check classify)
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(bin2onnx ${CLI_SOURCES})
-target_link_libraries(bin2onnx PRIVATE report emit)
+target_link_libraries(bin2onnx PRIVATE driver report emit)
 add_subdirectory(packaging)
 
 if(BIN2ONNX_TESTS)

@@ -11,6 +11,7 @@ typedef enum {
     PROBLEM_OUTPUT,
     PROBLEM_STATE,
     PROBLEM_NETWORK,
+    PROBLEM_TIME_LIMIT,
 } ProblemKind;
 
 typedef struct {

@@ -4,8 +4,9 @@
 #include <string.h>
 
 const char *problem_kind_name(ProblemKind kind) {
-    static const char *const NAMES[] = {"unlifted", "branch", "call_differs", "model_differs",
-                                        "input",    "output", "state",        "network"};
+    static const char *const NAMES[] = {"unlifted",      "branch",  "call_differs",
+                                        "model_differs", "input",   "output",
+                                        "state",         "network", "time_limit"};
     return NAMES[kind];
 }
 

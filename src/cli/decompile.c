@@ -1,15 +1,20 @@
 // `bin2onnx decompile`: recovers the model, and writes it and the reports.
-#include "cli/decompile.h"
-
 #include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/commands.h"
 #include "cli/output_file.h"
 #include "cli/recovery.h"
 #include "cli/torch_folder.h"
 #include "emit/onnx.h"
+
+typedef struct {
+    Recovery recovery; // first, so that check_outputs finds the rest
+    const char *model;
+    TorchFolder torch;
+} Decompilation;
 
 static const char *last_part(const char *path) {
     return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
@@ -27,9 +32,10 @@ static bool is_same_place(const char *path, const char *other) {
             strcmp(folders[0], folders[1]) == 0);
 }
 
-static bool check_outputs(const Job *job, const char *model, const TorchFolder *torch,
-                          Error *error) {
-    const Options *options = job->options;
+static bool check_outputs(const Recovery *recovery, Error *error) {
+    const Options *options = recovery->options;
+    const char *model = ((const Decompilation *)recovery)->model;
+    const TorchFolder *torch = &((const Decompilation *)recovery)->torch;
     bool has_folder = torch->path && access(torch->path, F_OK) == 0;
     const struct {
         const char *what, *path;
@@ -46,7 +52,7 @@ static bool check_outputs(const Job *job, const char *model, const TorchFolder *
                 return error_set(error, ERROR_INPUT, "%s and %s cannot both go to %s",
                                  outputs[k].what, outputs[i].what, outputs[i].path);
         if (outputs[i].path && outputs[i].is_checked &&
-            !recovery_check_output(job, outputs[i].path, error))
+            !recovery_check_output(recovery, outputs[i].path, error))
             return false;
     }
     return !torch->path || torch_folder_check(torch, error);
@@ -66,8 +72,8 @@ static bool write_data(const void *graph, FILE *out, Error *error) {
     return onnx_write_data(graph, out, error);
 }
 
-static bool stage_model(Job *job, const char *path, Error *error) {
-    ModelOutput model = {&job->recording.graph, NULL};
+static bool stage_model(Recovery *recovery, const char *path, Error *error) {
+    ModelOutput model = {&recovery->job.best.recording.graph, NULL};
     if (!onnx_needs_data_file(model.graph))
         return output_stage(path, write_model, &model, error);
     struct stat status;
@@ -78,8 +84,9 @@ static bool stage_model(Job *job, const char *path, Error *error) {
     char data[PATH_MAX + 8];
     snprintf(data, sizeof data, "%s.data", path);
     model.data_name = last_part(data);
-    progress_stage(&job->progress, "The model has more than 2 GB, so its weights go to %s", data);
-    return recovery_check_output(job, data, error) &&
+    progress_stage(&recovery->progress, "The model has more than 2 GB, so its weights go to %s",
+                   data);
+    return recovery_check_output(recovery, data, error) &&
            output_stage(path, write_model, &model, error) &&
            output_stage(data, write_data, model.graph, error);
 }
@@ -92,53 +99,52 @@ static bool write_page(const void *report, FILE *out, Error *error) {
     return report_write_html(report, out, error);
 }
 
-static bool stage_extras(Job *job, const Report *report, const TorchFolder *torch, Error *error) {
-    const char *page = job->options->html;
-    return timings_end_stage(&job->timings, STAGE_WRITE) &&
+static bool stage_extras(Recovery *recovery, const Report *report, const TorchFolder *torch,
+                         Error *error) {
+    const char *page = recovery->options->html;
+    return recovery_end_stage(recovery, STAGE_WRITE) &&
            (!page || output_stage(page, write_page, report, error)) &&
-           (!torch->path || torch_folder_stage(torch, &job->recording.graph, error)) &&
-           timings_end_stage(&job->timings, STAGE_EXTRAS);
+           (!torch->path ||
+            torch_folder_stage(torch, &recovery->job.best.recording.graph, error)) &&
+           recovery_end_stage(recovery, STAGE_EXTRAS);
 }
 
-static bool emit(Job *job, const char *model, const TorchFolder *torch, Error *error) {
-    const Options *options = job->options;
-    Report report = recovery_report(job);
+static bool emit(Recovery *recovery, const char *model, const TorchFolder *torch, Error *error) {
+    const Options *options = recovery->options;
+    Attempt *best = &recovery->job.best;
+    Report report = recovery_report(recovery);
     fflush(stdout);
     if ((options->report || options->html || !options->is_quiet) &&
-        !call_labels_predict(&job->labels, &job->recording, options->jobs, error))
+        !call_labels_predict(&best->labels, &best->recording, options->request.probe.jobs, error))
         return false;
-    if (!stage_model(job, model, error) ||
+    if (!stage_model(recovery, model, error) ||
         (options->report && !output_stage(options->report, write_report, &report, error)) ||
-        ((options->html || torch->path) && !stage_extras(job, &report, torch, error)) ||
+        ((options->html || torch->path) && !stage_extras(recovery, &report, torch, error)) ||
         !output_commit(error))
         return false;
     const char *written[] = {model, options->html, torch->path ? torch->code : NULL};
     for (size_t i = 0; i < COUNT_OF(written); i++)
         if (written[i])
-            progress_stage(&job->progress, "Wrote %s", written[i]);
-    if (options->is_quiet && job->problems.count > 0)
-        fprintf(stderr, "bin2onnx: not verified: %s\n", job->problems.items[0].message);
+            progress_stage(&recovery->progress, "Wrote %s", written[i]);
+    if (options->is_quiet && best->problems.count > 0)
+        fprintf(stderr, "bin2onnx: not verified: %s\n", best->problems.items[0].message);
     return (options->is_quiet || report_print_summary(&report, stdout, error)) &&
-           timings_end_stage(&job->timings, STAGE_WRITE);
+           recovery_end_stage(recovery, STAGE_WRITE);
 }
 
 bool decompile(const Options *options, bool *is_verified, Error *error) {
-    Job job;
     char default_model[NAME_MAX + 8];
-    const char *model = options->output ? options->output : default_model;
-    TorchFolder torch = {0};
-    bool ok = recovery_prepare(&job, options, error) &&
-              (!options->torch || torch_folder_name(&torch, options->torch, error));
+    Decompilation work = {.recovery = {options, .check_outputs = check_outputs},
+                          .model = options->output ? options->output : default_model};
+    const Job *job = &work.recovery.job;
+    bool ok = recovery_prepare(&work.recovery, error) &&
+              (!options->torch || torch_folder_name(&work.torch, options->torch, error));
     if (ok)
         snprintf(default_model, sizeof default_model, "%s.onnx",
-                 job.host ? job.host->files.main->name : last_part(job.program_path));
-    ok = ok && check_outputs(&job, model, &torch, error) && recovery_observe(&job, error) &&
-         check_outputs(&job, model, &torch, error) && recovery_run(&job, error) &&
-         emit(&job, model, &torch, error);
-    if (ok && options->dumps[DUMP_TIMINGS])
-        timings_print(&job.timings, stdout);
-    *is_verified = job.problems.count == 0;
-    output_discard();
-    recovery_end(&job);
+                 job->host ? job->host->files.main->name : last_part(job->program_path));
+    ok = ok && recovery_run(&work.recovery, error) &&
+         emit(&work.recovery, work.model, &work.torch, error);
+    *is_verified = job->best.problems.count == 0;
+    recovery_end(&work.recovery, ok);
     return ok;
 }

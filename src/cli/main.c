@@ -1,8 +1,6 @@
 #include <malloc.h>
 
-#include "cli/decompile.h"
-#include "cli/inspect.h"
-#include "cli/verify.h"
+#include "cli/commands.h"
 #include "support/colour.h"
 
 enum { EXIT_VERIFIED, EXIT_PARTIAL, EXIT_BAD_INPUT, EXIT_PROGRAM_FAILED };

@@ -11,14 +11,14 @@
 #include "support/parallel.h"
 #include "target/memory_use.h"
 
-enum { DEFAULT_TIMEOUT_SECONDS = 1800, MAX_TIMEOUT_SECONDS = 1000000000 };
+enum { DEFAULT_TIMEOUT_SECONDS = 1800, DEFAULT_MAX_SECONDS = 4 * 3600, MOST_SECONDS = 1000000000 };
 enum { REPORT = 256, INPUT, INPUT_SHAPE, NETWORK, TIMEOUT, ENV, JOBS, LIFT, DUMP, VERSION };
 enum { ENTRY = VERSION + 1, OUTPUT_SHAPE, JSON, MEMORY, ALLOW_READ, NO_SANDBOX, HTML, TORCH };
-enum { COUNTEREXAMPLE = TORCH + 1 };
+enum { COUNTEREXAMPLE = TORCH + 1, MAX_TIME };
 
-static const char *const DUMP_NAMES[DUMP_COUNT] = {"loops",   "regions", "samples",  "lifted",
-                                                   "rules",   "graph",   "formulas", "checks",
-                                                   "timings", "features"};
+static const char *const DUMP_NAMES[DUMP_COUNT] = {"loops",  "remedies", "regions", "samples",
+                                                   "lifted", "rules",    "graph",   "formulas",
+                                                   "checks", "timings",  "features"};
 
 static const struct option LONG_OPTIONS[] = {
     {"output", required_argument, NULL, 'o'},
@@ -33,6 +33,7 @@ static const struct option LONG_OPTIONS[] = {
     {"counterexample", required_argument, NULL, COUNTEREXAMPLE},
     {"network", required_argument, NULL, NETWORK},
     {"timeout", required_argument, NULL, TIMEOUT},
+    {"max-time", required_argument, NULL, MAX_TIME},
     {"memory", required_argument, NULL, MEMORY},
     {"allow-read", required_argument, NULL, ALLOW_READ},
     {"no-sandbox", no_argument, NULL, NO_SANDBOX},
@@ -76,6 +77,8 @@ void options_print_help(FILE *out) {
         "                        model\n"
         "  --network N           which network to recover, if PROGRAM runs several\n"
         "  --env NAME=VALUE      set a variable for PROGRAM\n"
+        "  --max-time SECONDS    the limit on the whole job, after which the model so far is\n"
+        "                        written (default: %d)\n"
         "  --timeout SECONDS     the limit on each run of PROGRAM (default: %d)\n"
         "  --memory SIZE         the limit on its memory, such as 500M or 8G (default: half of\n"
         "                        the machine's)\n"
@@ -85,8 +88,8 @@ void options_print_help(FILE *out) {
         "  --lift HOW            auto (default) probes large loops and interprets the rest;\n"
         "                        interpret probes nothing, and probe whatever it can\n"
         "  --dump STAGE          print each layer's formulas, each stage's timings, or an\n"
-        "                        intermediate form: loops, regions, samples, lifted, rules,\n"
-        "                        graph or checks; for inspect, features\n"
+        "                        intermediate form: loops, remedies, regions, samples, lifted,\n"
+        "                        rules, graph or checks; for inspect, features\n"
         "  -q, --quiet           print nothing but errors and dumps\n"
         "  -h, --help            print this text\n"
         "  --version             print the version\n"
@@ -94,7 +97,7 @@ void options_print_help(FILE *out) {
         "Exit status: 0 recovered and verified; 1 partly recovered; 2 wrong usage or an\n"
         "unsupported file; 3 the program crashed, hit a limit or ran no network.\n"
         "For verify: 0 the same model; 1 a different one; 4 inconclusive.\n",
-        DEFAULT_TIMEOUT_SECONDS);
+        DEFAULT_MAX_SECONDS, DEFAULT_TIMEOUT_SECONDS);
 }
 
 static bool parse_dump(const char *name, Options *options, Error *error) {
@@ -103,17 +106,16 @@ static bool parse_dump(const char *name, Options *options, Error *error) {
             return options->dumps[i] = true;
     return error_set(
         error, ERROR_INPUT,
-        "--dump takes loops, regions, samples, lifted, rules, graph, formulas, checks, timings or "
-        "features, not '%s'",
+        "--dump takes loops, remedies, regions, samples, lifted, rules, graph, formulas, checks, "
+        "timings or features, not '%s'",
         name);
 }
 
-static bool parse_timeout(const char *text, Options *options, Error *error) {
+static bool parse_seconds(const char *option, const char *text, double *seconds, Error *error) {
     char *end;
-    options->conditions.timeout_seconds = strtod(text, &end);
-    return (!*end && options->conditions.timeout_seconds > 0 &&
-            options->conditions.timeout_seconds <= MAX_TIMEOUT_SECONDS) ||
-           error_set(error, ERROR_INPUT, "--timeout takes a positive number of seconds, not '%s'",
+    *seconds = strtod(text, &end);
+    return (!*end && *seconds > 0 && *seconds <= MOST_SECONDS) ||
+           error_set(error, ERROR_INPUT, "%s takes a positive number of seconds, not '%s'", option,
                      text);
 }
 
@@ -131,7 +133,7 @@ static bool parse_memory(const char *text, Options *options, Error *error) {
     if (*end || !(bytes >= 0x1p20 && bytes <= 0x1p60))
         return error_set(error, ERROR_INPUT,
                          "--memory takes a size of 1M or more, such as 500M or 8G, not '%s'", text);
-    options->conditions.memory_bytes = (uint64_t)bytes;
+    options->request.conditions.memory_bytes = (uint64_t)bytes;
     return true;
 }
 
@@ -144,8 +146,8 @@ static bool parse_readable(char *path, Options *options, Error *error) {
 static bool parse_network(const char *text, Options *options, Error *error) {
     char *end;
     long number = strtol(text, &end, 10);
-    options->network = (size_t)number - 1;
-    options->has_picked_network = true;
+    options->request.network = (size_t)number - 1;
+    options->request.has_picked_network = true;
     return (!*end && number > 0) ||
            error_set(error, ERROR_INPUT, "--network takes a number from 1, not '%s'", text);
 }
@@ -153,7 +155,7 @@ static bool parse_network(const char *text, Options *options, Error *error) {
 static bool parse_jobs(const char *text, Options *options, Error *error) {
     char *end;
     long number = strtol(text, &end, 10);
-    options->jobs = (int)number;
+    options->request.probe.jobs = (int)number;
     return (!*end && number > 0 && number <= MAX_JOBS) ||
            error_set(error, ERROR_INPUT, "--jobs takes a number from 1 to %d, not '%s'", MAX_JOBS,
                      text);
@@ -164,7 +166,7 @@ static bool parse_lift(const char *name, Options *options, Error *error) {
         [PROBE_LARGE_NESTS] = "auto", [PROBE_NOTHING] = "interpret", [PROBE_ALL_NESTS] = "probe"};
     for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
         if (strcmp(name, NAMES[i]) == 0) {
-            options->probing = (Probing)i;
+            options->request.probe.probing = (Probing)i;
             return true;
         }
     }
@@ -172,10 +174,10 @@ static bool parse_lift(const char *name, Options *options, Error *error) {
 }
 
 static bool parse_option(int option, char *value, Options *options, Error *error) {
-    if ((option == INPUT && options->input_count == MAX_INPUTS) ||
-        (option == INPUT_SHAPE && options->shape_count == MAX_INPUTS))
+    if ((option == INPUT && options->request.input_count == MAX_INPUTS) ||
+        (option == INPUT_SHAPE && options->request.shape_count == MAX_INPUTS))
         return error_set(error, ERROR_INPUT, "a model can have at most %d inputs", MAX_INPUTS);
-    if (option == OUTPUT_SHAPE && options->output_shape_count == MAX_OUTPUT_SHAPES)
+    if (option == OUTPUT_SHAPE && options->request.output_shape_count == MAX_OUTPUT_SHAPES)
         return error_set(error, ERROR_INPUT, "--output-shape can be given at most %d times",
                          MAX_OUTPUT_SHAPES);
     switch (option) {
@@ -187,22 +189,27 @@ static bool parse_option(int option, char *value, Options *options, Error *error
     case HTML: options->html = value; return true;
     case COUNTEREXAMPLE: options->counterexample = value; return true;
     case TORCH: options->torch = value; return true;
-    case INPUT: options->inputs[options->input_count++] = value; return true;
+    case INPUT: options->request.inputs[options->request.input_count++] = value; return true;
     case NETWORK: return parse_network(value, options, error);
-    case TIMEOUT: return parse_timeout(value, options, error);
+    case TIMEOUT:
+        return parse_seconds("--timeout", value, &options->request.conditions.timeout_seconds,
+                             error);
+    case MAX_TIME: return parse_seconds("--max-time", value, &options->request.max_seconds, error);
     case MEMORY: return parse_memory(value, options, error);
     case ALLOW_READ: return parse_readable(value, options, error);
-    case NO_SANDBOX: options->conditions.is_confined = false; return true;
+    case NO_SANDBOX: options->request.conditions.is_confined = false; return true;
     case JOBS: return parse_jobs(value, options, error);
     case LIFT: return parse_lift(value, options, error);
     case DUMP: return parse_dump(value, options, error);
-    case ENTRY: options->entry = value; return true;
+    case ENTRY: options->request.entry = value; return true;
     case JSON: options->prints_json = true; return true;
     case INPUT_SHAPE:
     case OUTPUT_SHAPE:
-        return shape_parse(value, option == INPUT_SHAPE
-                                      ? &options->shapes[options->shape_count++]
-                                      : &options->output_shapes[options->output_shape_count++]) ||
+        return shape_parse(
+                   value,
+                   option == INPUT_SHAPE
+                       ? &options->request.shapes[options->request.shape_count++]
+                       : &options->request.output_shapes[options->request.output_shape_count++]) ||
                error_set(error, ERROR_INPUT, "--%s-shape takes sizes such as 1x3x224x224, not '%s'",
                          option == INPUT_SHAPE ? "input" : "output", value);
     default:
@@ -236,10 +243,10 @@ static bool take_word(char **word, bool follows_dashes, Options *options, Error 
         options->source = *word;
         return true;
     }
-    if (options->files.count > 0 || options->command == COMMAND_INSPECT ||
-        (!follows_dashes && (options->entry || !files_is_program(*word))))
-        return list_push(&options->files, *word) || error_no_memory(error);
-    options->program = word;
+    if (options->request.files.count > 0 || options->command == COMMAND_INSPECT ||
+        (!follows_dashes && (options->request.entry || !files_is_program(*word))))
+        return list_push(&options->request.files, *word) || error_no_memory(error);
+    options->request.program = word;
     return follows_dashes || check_late_options(word, error);
 }
 
@@ -252,7 +259,7 @@ static bool parse_options(int argc, char **argv, Options *options, Error *error)
     opterr = 0;
     optind = 1;
     bool follows_dashes = false;
-    for (int at = 1; at < argc && !options->program; at = optind) {
+    for (int at = 1; at < argc && !options->request.program; at = optind) {
         int option = follows_dashes ? -1 : getopt_long(argc, argv, "+:o:qh", LONG_OPTIONS, NULL);
         if (option == '?' || option == ':')
             return error_set(error, ERROR_INPUT,
@@ -270,10 +277,13 @@ static bool parse_options(int argc, char **argv, Options *options, Error *error)
             return false;
     }
     if (!list_push(&options->environment, NULL) || !list_push(&options->readable, NULL) ||
-        !list_push(&options->files, NULL))
+        !list_push(&options->request.files, NULL))
         return error_no_memory(error);
-    options->conditions.environment = options->environment.items;
-    options->conditions.readable = options->readable.items;
+    options->request.conditions.environment = options->environment.items;
+    options->request.conditions.readable = options->readable.items;
+    options->request.lists_code = options->html;
+    options->request.probe.dump = options->dumps[DUMP_LOOPS] ? stdout : NULL;
+    options->request.rule_log = options->dumps[DUMP_RULES] ? stdout : NULL;
     return true;
 }
 
@@ -281,7 +291,7 @@ static bool parse_options(int argc, char **argv, Options *options, Error *error)
 static bool check_combination(const Options *options, Error *error) {
     bool verifies = options->command == COMMAND_VERIFY;
     if (options->command == COMMAND_INSPECT)
-        return options->files.count == 2 ||
+        return options->request.files.count == 2 ||
                error_set(error, ERROR_INPUT,
                          "inspect takes one file: bin2onnx inspect [--json] FILE");
     if (options->dumps[DUMP_FEATURES])
@@ -289,7 +299,7 @@ static bool check_combination(const Options *options, Error *error) {
     if (verifies && !options->source)
         return error_set(error, ERROR_INPUT,
                          "no model given: bin2onnx verify MODEL.onnx -- PROGRAM [ARG...]");
-    if (!options->program && !options->files.items[0])
+    if (!options->request.program && !options->request.files.items[0])
         return error_set(
             error, ERROR_INPUT,
             "no program given: bin2onnx %s -- PROGRAM [ARG...], or FILE... for a library",
@@ -303,19 +313,22 @@ static bool check_combination(const Options *options, Error *error) {
                 : "--json is an option of verify and inspect; decompile has --report FILE");
     if (!verifies && options->counterexample)
         return error_set(error, ERROR_INPUT, "--counterexample is an option of verify");
-    if (options->program && (options->entry || options->output_shape_count > 0))
+    if (options->request.program &&
+        (options->request.entry || options->request.output_shape_count > 0))
         return error_set(
             error, ERROR_INPUT,
             "--entry and --output-shape are for a library or an object file, named without --");
-    return options->program || (options->input_count == 0 && options->network == 0) ||
+    return options->request.program ||
+           (options->request.input_count == 0 && options->request.network == 0) ||
            error_set(error, ERROR_INPUT, "--input and --network are for a program");
 }
 
 bool options_parse(int argc, char **argv, Options *options, Error *error) {
-    *options = (Options){.conditions = {.timeout_seconds = DEFAULT_TIMEOUT_SECONDS,
-                                        .memory_bytes = memory_use_room() / 2,
-                                        .is_confined = true},
-                         .jobs = parallel_processors()};
+    *options = (Options){.request = {.conditions = {.timeout_seconds = DEFAULT_TIMEOUT_SECONDS,
+                                                    .memory_bytes = memory_use_room() / 2,
+                                                    .is_confined = true},
+                                     .max_seconds = DEFAULT_MAX_SECONDS,
+                                     .probe.jobs = parallel_processors()}};
     if (argc < 2)
         return error_set(
             error, ERROR_INPUT,
@@ -338,5 +351,5 @@ bool options_parse(int argc, char **argv, Options *options, Error *error) {
 void options_free(Options *options) {
     list_free(&options->environment);
     list_free(&options->readable);
-    list_free(&options->files);
+    list_free(&options->request.files);
 }

@@ -1,14 +1,11 @@
 // The command line.
 #pragma once
 
-#include <stdio.h>
-
-#include "graph/shape.h"
-#include "replay/prober.h"
-#include "target/subject.h"
+#include "driver/job.h"
 
 typedef enum {
     DUMP_LOOPS,
+    DUMP_REMEDIES,
     DUMP_REGIONS,
     DUMP_SAMPLES,
     DUMP_LIFTED,
@@ -21,8 +18,6 @@ typedef enum {
     DUMP_COUNT
 } DumpStage;
 
-enum { MAX_OUTPUT_SHAPES = 64 };
-
 typedef enum {
     COMMAND_DECOMPILE,
     COMMAND_VERIFY,
@@ -33,22 +28,11 @@ typedef enum {
 
 typedef struct {
     Command command;
+    Request request;
     const char *source; // the ONNX file to verify against
-    char **program;     // with its arguments, up to a NULL; or NULL
-    LIST(char *) files; // of a compiled model, where there is no program; ends with a NULL
-    const char *entry;
-    const struct SourceEnds *source_ends; // set by `verify`
     const char *output, *report, *html, *torch, *counterexample;
-    size_t input_count, shape_count, output_shape_count;
-    size_t network; // from 0
-    bool has_picked_network;
-    const char *inputs[MAX_INPUTS];
-    Shape shapes[MAX_INPUTS], output_shapes[MAX_OUTPUT_SHAPES];
-    Environment environment;
+    Environment environment; // these two are for the request's conditions
     LIST(char *) readable;
-    Conditions conditions; // with those two
-    int jobs;              // threads; at least 1
-    Probing probing;
     bool dumps[DUMP_COUNT];
     bool is_quiet, prints_json;
 } Options;

@@ -23,8 +23,7 @@ void progress_stage(Progress *progress, const char *format, ...) {
     fprintf(stderr, "%s\n", text_make_printable(line));
 }
 
-void progress_region(void *context, size_t number, const Region *region) {
-    Progress *progress = context;
+void progress_region(Progress *progress, size_t number, const Region *region) {
     if (progress->is_quiet || !colour_is_terminal(stderr))
         return;
     progress_clear(progress);

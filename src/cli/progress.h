@@ -13,8 +13,7 @@ typedef struct {
 
 __attribute__((format(printf, 2, 3))) void progress_stage(Progress *progress, const char *format,
                                                           ...);
-// For RecordOptions.on_region; the context is a Progress.
-void progress_region(void *context, size_t number, const Region *region);
+void progress_region(Progress *progress, size_t number, const Region *region);
 // For a Meter; the context is a Progress.
 void progress_bar(void *context, size_t done, size_t count);
 void progress_clear(Progress *progress);

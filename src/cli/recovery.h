@@ -1,42 +1,38 @@
-// What `decompile` and `verify` have in common.
+// What `decompile` and `verify` have in common: they run the driver, and show how it gets on.
 #pragma once
 
 #include "cli/options.h"
 #include "cli/progress.h"
-#include "cli/timings.h"
-#include "record/record.h"
 #include "report/report.h"
-#include "target/run_limits.h"
 
-typedef struct {
+// For --dump timings. The extras are --html and --torch.
+typedef enum {
+    STAGE_OBSERVE,
+    STAGE_RECORD,
+    STAGE_REWRITE,
+    STAGE_CHECK,
+    STAGE_WRITE,
+    STAGE_EXTRAS,
+    STAGE_COUNT
+} Stage;
+
+typedef struct Recovery {
     const Options *options;
+    // Is asked before the program runs, and again once it is known which files it reads.
+    bool (*check_outputs)(const struct Recovery *recovery, Error *error);
+    Job job;
     Progress progress;
-    Timings timings;
-    LimitLog limit_log;
-    char *program_path; // NULL if there is a host
-    HostRequest request;
-    Host *host; // NULL for a program
-    LIST(Shape) output_shapes;
-    Interface interface;
-    Program program;
-    Observation observation;
-    Subject subject;
-    Recording recording;
-    Checks checks;
-    Problems problems;
-    CallLabels labels;
-    Probing probing;
-    Cutting cutting;
-    bool *barred; // see RecordOptions
-    size_t barred_count;
-} Job;
+    double stage_start, seconds[STAGE_COUNT];
+} Recovery;
 
-// In this order. recovery_end is due in any case.
-bool recovery_prepare(Job *job, const Options *options, Error *error);
-bool recovery_observe(Job *job, Error *error);
-bool recovery_run(Job *job, Error *error);
-// Refuses a path that cannot be written, or that is the program or a file that it has read so far.
-bool recovery_check_output(const Job *job, const char *path, Error *error);
-Report recovery_report(const Job *job);
+// In this order, with the first two fields set. recovery_end is due in any case.
+bool recovery_prepare(Recovery *recovery, Error *error);
+bool recovery_run(Recovery *recovery, Error *error);
 // Prints a host for the user to complete, if the lack of one is why the job has failed.
-void recovery_end(Job *job);
+void recovery_end(Recovery *recovery, bool has_succeeded);
+
+// Refuses a path that cannot be written, or that is the program or a file that it has read so far.
+bool recovery_check_output(const Recovery *recovery, const char *path, Error *error);
+// Books the time since the stage before. Always true, so that it fits in a chain of stages.
+bool recovery_end_stage(Recovery *recovery, Stage stage);
+Report recovery_report(const Recovery *recovery);

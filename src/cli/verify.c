@@ -1,11 +1,11 @@
 // `bin2onnx verify`: recovers the model, and compares it with the user's.
-#include "cli/verify.h"
-
 #include <errno.h>
 #include <string.h>
 
+#include "cli/commands.h"
 #include "cli/output_file.h"
 #include "cli/recovery.h"
+#include "support/deadline.h"
 
 typedef struct {
     const uint8_t *bytes;
@@ -18,41 +18,64 @@ static bool write_contents(const void *context, FILE *out, Error *error) {
            error_set(error, ERROR_INPUT, "cannot write the counterexample: %s", strerror(errno));
 }
 
-static bool check_destination(const Job *job, const char *path, Error *error) {
-    if (output_is_same_file(path, job->options->source))
+static bool check_destination(const Recovery *recovery, const char *path, Error *error) {
+    if (output_is_same_file(path, recovery->options->source))
         return error_set(error, ERROR_INPUT, "will not overwrite %s: it is the model", path);
-    return recovery_check_output(job, path, error);
+    return recovery_check_output(recovery, path, error);
+}
+
+static bool check_outputs(const Recovery *recovery, Error *error) {
+    const char *path = recovery->options->counterexample;
+    return !path || check_destination(recovery, path, error);
 }
 
 // The first input file goes to the path, and any others to PATH.2, PATH.3 and so on.
-static bool save_counterexample(const Job *job, const InputTensors *inputs, Error *error) {
-    const Subject *subject = &job->subject;
+static bool save_counterexample(const Recovery *recovery, const InputTensors *inputs,
+                                Error *error) {
+    const Subject *subject = &recovery->job.best.final_subject;
     bool ok = true;
     for (size_t i = 0, number = 0; ok && i < subject->input_count; i++) {
         const DataFile *file = subject->inputs[i].file;
         if (i > 0 && file == subject->inputs[i - 1].file)
             continue;
         char path[PATH_MAX + 24];
-        int length = snprintf(path, PATH_MAX, "%s", job->options->counterexample);
+        int length = snprintf(path, PATH_MAX, "%s", recovery->options->counterexample);
         if (++number > 1 && length < PATH_MAX)
             sprintf(path + length, ".%zu", number);
-        uint8_t *bytes = inputs_file_bytes(inputs, subject, &job->recording.graph, file, error);
-        ok = bytes && check_destination(job, path, error) &&
+        uint8_t *bytes =
+            inputs_file_bytes(inputs, subject, &recovery->job.best.recording.graph, file, error);
+        ok = bytes && check_destination(recovery, path, error) &&
              output_stage(path, write_contents, &(FileBytes){bytes, file->bytes.count}, error);
         free(bytes);
     }
     return ok && output_commit(error);
 }
 
-static bool compare(Job *job, SourceModel *model, Verdict *verdict, Error *error) {
-    const Options *options = job->options;
+// Once the time has run out, a step of the comparison may have given up unnoticed, so none counts.
+static bool compare(Recovery *recovery, SourceModel *model, Verification *verification,
+                    Error *error) {
+    const Attempt *best = &recovery->job.best;
+    if (!deadline_has_passed())
+        progress_stage(&recovery->progress, "Comparing it with %s", recovery->options->source);
+    bool ok = deadline_is_kept(error) && verify_model(model, &best->final_subject, &best->recording,
+                                                      &best->problems, verification, error);
+    if (!deadline_excuses(error))
+        return ok;
+    verification_free(verification);
+    *verification = (Verification){0};
+    Doubt doubt;
+    snprintf(doubt.text, sizeof doubt.text, "%s",
+             driver_time_problem(&recovery->job, "the models were compared").message);
+    return list_push(&verification->doubts, doubt) || error_no_memory(error);
+}
+
+static bool give_verdict(Recovery *recovery, SourceModel *model, Verdict *verdict, Error *error) {
+    const Options *options = recovery->options;
     Verification verification = {0};
-    progress_stage(&job->progress, "Comparing it with %s", options->source);
-    bool ok =
-        verify_model(model, &job->subject, &job->recording, &job->problems, &verification, error);
+    bool ok = compare(recovery, model, &verification, error);
     if (ok && options->counterexample && verification.counterexample.is_found)
-        ok = save_counterexample(job, &verification.counterexample.inputs, error);
-    VerificationReport report = {options->source, model, &verification, recovery_report(job)};
+        ok = save_counterexample(recovery, &verification.counterexample.inputs, error);
+    VerificationReport report = {options->source, model, &verification, recovery_report(recovery)};
     *verdict = verification_verdict(&verification);
     if (ok && options->prints_json)
         ok = verification_write_json(&report, stdout, error);
@@ -77,21 +100,16 @@ static bool check_source(const char *path, SourceEnds *ends, Error *error) {
 bool verify(const Options *given, Verdict *verdict, Error *error) {
     SourceEnds ends = {0};
     Options with_ends = *given;
-    with_ends.source_ends = &ends;
+    with_ends.request.source_ends = &ends;
     const Options *options = &with_ends;
     if (!check_source(options->source, &ends, error))
         return false;
-    Job job;
+    Recovery recovery = {options, .check_outputs = check_outputs};
     SourceModel model = {0};
-    bool ok =
-        recovery_prepare(&job, options, error) && recovery_observe(&job, error) &&
-        (!options->counterexample || check_destination(&job, options->counterexample, error)) &&
-        recovery_run(&job, error) && import_open(options->source, &model, error) &&
-        compare(&job, &model, verdict, error);
-    if (ok && options->dumps[DUMP_TIMINGS])
-        timings_print(&job.timings, stdout);
-    output_discard();
+    bool ok = recovery_prepare(&recovery, error) && recovery_run(&recovery, error) &&
+              import_open(options->source, &model, error) &&
+              give_verdict(&recovery, &model, verdict, error);
     import_free(&model);
-    recovery_end(&job);
+    recovery_end(&recovery, ok);
     return ok;
 }

@@ -122,7 +122,7 @@ static bool take_sample(const Subject *subject, DataFile *buffer, Error *error) 
     return ok;
 }
 
-bool buffer_make_input(Observation *observation, const Subject *base, const Operand *operand,
+bool buffer_make_input(Observation *observation, const Subject *base, const Factor *operand,
                        DataFile **result, Error *error) {
     *result = NULL;
     DataFile *buffer = calloc(1, sizeof *buffer);

@@ -5,5 +5,5 @@
 
 // Leaves out the parts that the first layer does not multiply, and takes a sample. The observation
 // owns the result, which is NULL if the layer uses none.
-bool buffer_make_input(Observation *observation, const Subject *base, const Operand *operand,
+bool buffer_make_input(Observation *observation, const Subject *base, const Factor *operand,
                        DataFile **result, Error *error);

@@ -238,7 +238,7 @@ static bool find_stretch(const Scout *scout, const Batch *seed, const Batch *oth
 }
 
 // Each word belongs to the batch that wrote it last.
-static bool list_parts(const Stretch *stretch, Operand *operand) {
+static bool list_parts(const Stretch *stretch, Factor *operand) {
     size_t words = (stretch->end - stretch->begin) / 4;
     const Batch **owners = calloc(words + 1, sizeof(const Batch *));
     bool ok = owners;
@@ -291,17 +291,17 @@ static const Batch *batch_of(const Scout *scout, int64_t source) {
     return source >= 0 ? &scout->origins.batches.items[source] : NULL;
 }
 
-static bool describe(Scout *scout, int64_t source, int64_t other, Operand *operand) {
+static bool describe(Scout *scout, int64_t source, int64_t other, Factor *operand) {
     const Batch *seed = batch_of(scout, source);
     if (!seed || seed->file != NO_FILE) {
-        operand->kind = seed                  ? OPERAND_IN_FILE
-                        : source == UNWRITTEN ? OPERAND_UNWRITTEN
-                                              : OPERAND_IN_IMAGE;
+        operand->kind = seed                  ? FACTOR_IN_FILE
+                        : source == UNWRITTEN ? FACTOR_UNWRITTEN
+                                              : FACTOR_IN_IMAGE;
         operand->file = seed ? &scout->observation->files.items[seed->file] : NULL;
         operand->made_at = seed ? seed->made_at : 0;
         return true;
     }
-    *operand = (Operand){0};
+    *operand = (Factor){0};
     Stretch stretch;
     bool ok = find_stretch(scout, seed, batch_of(scout, other), &stretch) &&
               list_parts(&stretch, operand);
@@ -318,7 +318,7 @@ static bool describe(Scout *scout, int64_t source, int64_t other, Operand *opera
         operand->shared_start = choose_start(
             scout, (uint32_t)max_of(operand->made_at, scout->known_from),
             (uint32_t)min_of(stretch.used_at, scout->known_until ? scout->known_until : NEVER));
-    operand->kind = operand->start.address ? OPERAND_IN_BUFFER : OPERAND_IN_IMAGE;
+    operand->kind = operand->start.address ? FACTOR_IN_BUFFER : FACTOR_IN_IMAGE;
     list_free(&stretch.batches);
     return ok;
 }

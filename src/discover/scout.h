@@ -4,15 +4,10 @@
 
 #include "discover/observe.h"
 
-typedef enum {
-    OPERAND_IN_IMAGE,
-    OPERAND_UNWRITTEN,
-    OPERAND_IN_FILE,
-    OPERAND_IN_BUFFER
-} OperandKind;
+typedef enum { FACTOR_IN_IMAGE, FACTOR_UNWRITTEN, FACTOR_IN_FILE, FACTOR_IN_BUFFER } FactorOrigin;
 
 typedef struct {
-    OperandKind kind;
+    FactorOrigin kind;
     uint32_t made_at; // on the same clock for both operands
     DataFile *file;
     // A buffer is floats that lie side by side, in parts that different loops made. They are all
@@ -21,11 +16,11 @@ typedef struct {
     uint64_t seed; // an address that the layer read
     Start start;
     Start shared_start; // one that suits the known inputs too; without an address if there is none
-} Operand;
+} Factor;
 
 typedef struct {
     bool has_found;
-    Operand operands[2];
+    Factor operands[2];
 } FirstLayer;
 
 // Layers that work on the inputs of `known` do not count, and it may have none. With `is_brief`,

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "record/record.h"
 #include "record/session.h"
 
 static bool fill_with_shapes(const DataFile *file, uint64_t offset, const Shape *shapes,
@@ -21,7 +20,8 @@ static bool fill_with_shapes(const DataFile *file, uint64_t offset, const Shape 
     return false;
 }
 
-bool split_by_shapes(Subject *subject, const Shape *shapes, size_t count) {
+// False, with no change, unless there is one file and the shapes fill it.
+static bool split_by_shapes(Subject *subject, const Shape *shapes, size_t count) {
     Input inputs[MAX_INPUTS];
     if (subject->input_count != 1 ||
         !fill_with_shapes(subject->inputs[0].file, 0, shapes, count, inputs))
@@ -157,7 +157,7 @@ static bool split_by_calls(const Tracer *tracer, Input input, Tag first, Subject
     return input.size == 0;
 }
 
-bool split_by_destination(Subject *subject, Subject *finer, Error *error) {
+static bool split_by_destination(Subject *subject, Subject *finer, Error *error) {
     Subject whole = *subject;
     Tracer tracer = {0};
     Modules modules = {0};
@@ -187,4 +187,35 @@ bool split_by_destination(Subject *subject, Subject *finer, Error *error) {
     list_free(&tracer.runs);
     list_free(&modules);
     return ok;
+}
+
+static bool has_shape_for_each(const Subject *subject, size_t shapes) {
+    return shapes == 0 || shapes == subject->input_count ||
+           shapes == subject->input_count - subject->inputs[subject->input_count - 1].is_spare;
+}
+
+bool split_inputs(const Subject *whole, const RecordOptions *options, Divisions *divisions,
+                  Error *error) {
+    enum { BY_CALLS, BY_PLACES, UNDIVIDED, WAYS };
+    Subject ways[WAYS] = {*whole, *whole, *whole};
+    size_t shapes = options->interface ? 0 : options->shape_count;
+    bool may_divide = !options->interface && !whole->inputs[0].file->address &&
+                      (shapes < 2 || shapes != whole->input_count);
+    *divisions = (Divisions){0};
+    if (split_by_shapes(&ways[BY_PLACES], options->input_shapes, shapes))
+        ways[BY_CALLS] = ways[UNDIVIDED] = ways[BY_PLACES];
+    else if (may_divide && !split_by_destination(&ways[BY_PLACES], &ways[BY_CALLS], error))
+        return false;
+    for (int way = 0; way < WAYS; way++) {
+        if (!has_shape_for_each(&ways[way], shapes) ||
+            (way > 0 && ways[way].input_count == ways[way - 1].input_count) ||
+            (way == UNDIVIDED && shapes > 0 && divisions->count > 0))
+            continue;
+        divisions->subjects[divisions->count++] = ways[way];
+        divisions->ends_undivided = way == UNDIVIDED;
+    }
+    size_t count = ways[BY_CALLS].input_count;
+    return divisions->count > 0 ||
+           error_set(error, ERROR_INPUT, "%zu shape%s given for %zu input%s", shapes,
+                     shapes == 1 ? " is" : "s are", count, count == 1 ? "" : "s");
 }

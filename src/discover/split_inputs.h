@@ -1,13 +1,17 @@
 // Finds the tensors that lie one after the other in a file.
 #pragma once
 
-#include "graph/shape.h"
-#include "target/subject.h"
+#include "record/record.h"
 
-// These replace the subject's inputs, each a whole file, by their parts.
+// The ways to divide a subject's files into inputs, the finest first: by the calls that read them,
+// by the places in memory that they go to (those that touch are one), and not at all.
+typedef struct {
+    Subject subjects[3];
+    size_t count;
+    bool ends_undivided;
+} Divisions;
 
-// Each place in memory to which the program reads a part is an input of its own. Places
-// that touch each other are one input, and `finer` has them apart if separate calls fill them.
-bool split_by_destination(Subject *subject, Subject *finer, Error *error);
-// False, with no change, unless there is one file and the shapes fill it.
-bool split_by_shapes(Subject *subject, const Shape *shapes, size_t count);
+// Each of the subject's inputs is a whole file or buffer. Fails with ERROR_INPUT if no division has
+// one input for each of the user's shapes.
+bool split_inputs(const Subject *whole, const RecordOptions *options, Divisions *divisions,
+                  Error *error);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "record/recorder.h"
+#include "record/record.h"
 
 // By value.
 enum { FROM_FIRST = 1, FROM_SECOND = 2, FROM_BOTH = 3, MIXES = 4, IS_WANTED = 8, IS_COUNTED = 16 };
@@ -175,7 +175,7 @@ static bool record_twice(const Subject *subject, RecordOptions options, Recordin
         return false;
     if (!twice->was_cut_wrongly)
         return true;
-    options.cutting = twice->other_cutting;
+    options.cutting = cutting_other_than(twice->cuts);
     recording_free(twice);
     return record(subject, &options, twice, error);
 }

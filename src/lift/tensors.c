@@ -38,13 +38,25 @@ void tensors_resolve_all(const Tensors *tensors, Tag *tags, size_t count) {
         tags[i] = tensors_resolve(tensors, tags[i]);
 }
 
+void tensors_truncate(Tensors *tensors, const Tensors *earlier) {
+    for (; tensors->all.count > earlier->all.count; tensors->all.count--)
+        free(list_last(&tensors->all)->originals);
+    for (; tensors->shuffles.count > earlier->shuffles.count; tensors->shuffles.count--)
+        free(*list_last(&tensors->shuffles));
+    for (size_t i = earlier->by_block.count; i < tensors->by_block.count; i++)
+        tensors->by_block.items[i] = 0;
+    tensors->has_buffers = earlier->has_buffers;
+    tensors->constant_starts.count = earlier->constant_starts.count;
+    tensors->tables.count = earlier->tables.count;
+    tensors->id_inputs.count = earlier->id_inputs.count;
+    tensors->ranges.count = earlier->ranges.count;
+    tensors->specials.count = earlier->specials.count;
+}
+
 void tensors_free(Tensors *tensors) {
-    for (size_t i = 0; i < tensors->all.count; i++)
-        free(tensors->all.items[i].originals);
+    tensors_truncate(tensors, &(Tensors){0});
     list_free(&tensors->all);
     list_free(&tensors->by_block);
-    for (size_t i = 0; i < tensors->shuffles.count; i++)
-        free(tensors->shuffles.items[i]);
     list_free(&tensors->shuffles);
     list_free(&tensors->constant_starts);
     list_free(&tensors->tables);

@@ -65,6 +65,10 @@ Tag tensors_add(Tensors *tensors, const Graph *graph, ValueId value, bool shape_
 Tag tensors_add_buffer(Tensors *tensors, const Tag *originals, size_t count);
 // Replaces words of buffers by their elements.
 void tensors_resolve_all(const Tensors *tensors, Tag *tags, size_t count);
+// Drops what has been added since `earlier` was copied from it. Only the copy's counts are read.
+// The tags of those elements are never handed out again, since formulas may remember facts about
+// them.
+void tensors_truncate(Tensors *tensors, const Tensors *earlier);
 void tensors_free(Tensors *tensors);
 
 // The first tag of the tensor that is added next.

@@ -12,7 +12,7 @@ static bool comes_from_library(Recorder *recorder) {
 bool recorder_note_library_call(Recorder *recorder) {
     const Pause *pause = &recorder->session.pause;
     Recording *recording = recorder->recording;
-    const LibraryCall *noted = list_last_or_null(&recording->library_calls);
+    const LibraryCall *noted = list_last_or_null(&recorder->library_calls);
     size_t region = recording->regions.count;
     if (!(pause->happened & HAPPENED_CALL) || pause->thread != recorder->session.run.thread ||
         recorder->activity.dynamic == 0 || (noted && noted->region == region))
@@ -24,7 +24,7 @@ bool recorder_note_library_call(Recorder *recorder) {
     }
     // A copy or a maths function calls nothing in its turn, and may be part of a layer.
     return recorder->own_call.region != region || recorder->own_call.before.dynamic == 0 ||
-           list_push(&recording->library_calls, recorder->own_call);
+           list_push(&recorder->library_calls, recorder->own_call);
 }
 
 static bool has_library_branch(const Recording *recording, size_t region) {
@@ -40,14 +40,17 @@ static bool may_end_tensor(const Activity *before) {
     return before->dynamic > 2 && before->sums > 1 && before->moves > 1;
 }
 
-const LibraryCall *recording_find_missed_cut(const Recording *recording) {
-    for (size_t i = 0; i < recording->library_calls.count; i++) {
-        const LibraryCall *call = &recording->library_calls.items[i];
+void recorder_find_missed_cut(Recorder *recorder) {
+    Recording *recording = recorder->recording;
+    for (size_t i = 0; i < recorder->library_calls.count && !recording->missed_cut.address; i++) {
+        const LibraryCall *call = &recorder->library_calls.items[i];
         bool is_given_up = call->region == recording->regions.count;
         if (call->region < recording->model_regions
                 ? has_library_branch(recording, call->region)
-                : (recording->printing.has_derived || is_given_up) && may_end_tensor(&call->before))
-            return call;
+                : (recording->printing.has_derived || is_given_up) &&
+                      may_end_tensor(&call->before)) {
+            recording->missed_cut = call->cut;
+            recording->missed_cut_region = call->region;
+        }
     }
-    return NULL;
 }

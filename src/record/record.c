@@ -5,6 +5,7 @@
 #include "shadow/bypass.h"
 #include "shadow/history.h"
 #include "support/bits.h"
+#include "support/deadline.h"
 
 bool input_may_be_int64(const Input *input) {
     for (uint64_t at = 0; at + 8 <= input->size; at += 8) {
@@ -178,9 +179,7 @@ static bool cut_until_ending(Recorder *recorder, Cutter *cutter, Error *error) {
         if (!recorder_tag_counters(recorder, error))
             return false;
         // A loop of the driver's own may have cuts within it.
-        bool may_probe = !is_in_driver(session, cutter->plan) &&
-                         !recorder_is_barred(recorder, recorder->recording->regions.count) &&
-                         !recorder_keeps_products(recorder);
+        bool may_probe = !is_in_driver(session, cutter->plan) && !recorder->tactics;
         if (recorder->prober && *ending == ENDING_NONE &&
             !prober_follow(recorder->prober, &session->pause, may_probe,
                            stack_of_call(session, cutter->plan), error))
@@ -225,11 +224,21 @@ static Milestone find_milestone(const Recorder *recorder) {
     return milestone.every > 0 ? milestone : (Milestone){0};
 }
 
+// Keeps the regions that were complete when the time ran out. The failure that it has caused, as a
+// rule by the killing of the program, is forgotten.
+static bool end_at_time_limit(Recorder *recorder, Error *error) {
+    if (!deadline_excuses(error))
+        return false;
+    recorder_drop_region(recorder);
+    recorder->recording->ending = ENDING_TIME_LIMIT;
+    return recorder_find_outputs(recorder, error);
+}
+
 static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
     Session *session = &recorder->session;
     const Ending *ending = &recorder->watch.ending;
     if (!cut_until_ending(recorder, cutter, error))
-        return false;
+        return end_at_time_limit(recorder, error);
     recorder->recording->ending = *ending;
     recorder->recording->work = session->formula->dynamic_work;
     recorder->recording->has_other_layers = end_watch_saw_other_layers(&recorder->watch);
@@ -286,24 +295,11 @@ static bool make_plan(Recorder *recorder, const Subject *subject, const Tag *inp
     }
 }
 
-bool *recording_bar_suspects(const Recording *recording) {
-    bool *barred = calloc(recording->regions.count + 1, sizeof *barred);
-    bool has_suspects = false;
-    for (size_t i = 0; barred && i < recording->regions.count; i++) {
-        const Region *region = &recording->regions.items[i];
-        has_suspects |= region->is_probed && region->is_suspect;
-        barred[i] = region->was_barred || (region->is_probed && region->is_suspect);
-    }
-    if (has_suspects)
-        return barred;
-    free(barred);
-    return NULL;
-}
-
 static void free_recorder(Recorder *recorder) {
     for (int i = 0; i < SPAN_COUNT; i++)
         list_free(&recorder->spans[i].frames);
     list_free(&recorder->written);
+    list_free(&recorder->library_calls);
     list_free(&recorder->copy_starts);
     list_free(&recorder->arguments);
     list_free(&recorder->weights);
@@ -352,10 +348,11 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
         session_end(session);
     }
     recording->was_cut_wrongly = cutter.is_wrong;
-    recording->is_cut_by_nests = plan.is_by_nests;
-    recording->other_cutting = plan.is_by_calls || plan.is_by_nests ? CUT_BY_LIST
-                               : plan.has_tiles                     ? CUT_BETWEEN_TILES
-                                                                    : CUT_AS_SEEMS_BEST;
+    recording->cuts = plan.is_by_calls   ? CUTS_BY_CALLS
+                      : plan.is_by_nests ? CUTS_BY_NESTS
+                      : plan.has_tiles   ? CUTS_LISTED_FOR_TILES
+                                         : CUTS_LISTED;
+    recorder_find_missed_cut(&recorder);
     plan_free(&plan);
     recording->modules = recorder.modules;
     free_recorder(&recorder);

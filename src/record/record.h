@@ -12,24 +12,27 @@ typedef struct {
     const Modules *objects; // that are linked into it
 } Interface;
 
+typedef enum {
+    CUT_AS_SEEMS_BEST,
+    CUT_BY_LIST,
+    CUT_BETWEEN_TILES, // by calls, even if several seem to share one tensor
+} Cutting;
+
 typedef struct {
     const Interface *interface; // may be NULL
     const Shape *input_shapes;  // of the first inputs
     size_t shape_count;
     size_t network; // from 0; the last is taken if there are too few
-    bool has_picked_network;
+    bool lists_code;
+
+    // What the driver's remedies change.
+    ProbeOptions probe;
     Cutting cutting;
-    Cut extra_cut; // see recording_find_missed_cut
-    // Regions, by number, in which no product is elided. The first use of a weight may have been
-    // in a computation that the program threw away.
-    bool *keeps_products;
-    size_t keeps_products_count;
+    Cut extra_cut;        // see Recording.missed_cut
+    Map region_tactics;   // see region_tactics_of
     bool numbers_buffers; // see lift_buffers; nothing is probed then
     bool may_spell_out;   // see LiftTarget
-    ProbeOptions probe;
-    // Regions, by number, that are interpreted because probing them has gone wrong.
-    const bool *barred;
-    size_t barred_count;
+
     // If not 0, the model is known to end after so many regions. The inferences that follow are
     // skipped, and what comes after them is recorded.
     size_t benchmark_regions;
@@ -38,24 +41,29 @@ typedef struct {
     // If given, they become a further input of the graph when the program comes to `carried_at`.
     const CarriedWords *carried;
     Milestone carried_at;
-    bool lists_code;
-    // If given, it is set when the program writes floats that the input has no bearing on.
-    bool *has_ignored_input;
-    void (*on_start)(void *context, const Subject *subject);
-    void (*on_region)(void *context, size_t number, const Region *region);
+
+    // Sees each region as soon as it is lifted, and returns 0. With `can_redo` it may return a
+    // tactic instead, and the region is then run and lifted again with that. May be NULL.
+    RegionTactic (*review_region)(void *context, size_t number, const Region *region,
+                                  bool can_redo);
     void *context;
 } RecordOptions;
 
-// The graph has no outputs if the program runs no network. recording_free is due in any case.
+// The graph has no outputs if the program runs no network. If the job's time runs out, its outputs
+// are the last tensors so far. recording_free is due in any case.
 bool record(const Subject *subject, const RecordOptions *options, Recording *recording,
             Error *error);
 
-// Returns `barred` for another try, with the suspects added, or NULL if there is none or memory
-// runs out. The caller frees it.
-bool *recording_bar_suspects(const Recording *recording);
+// Fills a map for a later pass with the tactics that the recording's regions had, and `more` for
+// those that `suits` picks, if given. A region is known there by the address at which it starts and
+// the number of the visit, which hold however the regions before it are cut. False without memory.
+bool region_tactics_of(const Recording *recording, bool (*suits)(const Region *), RegionTactic more,
+                       Map *tactics);
 
-// The call at which the model may end, though no region does. NULL if there is none.
-const LibraryCall *recording_find_missed_cut(const Recording *recording);
+// The way to cut that is worth a try when such cuts have failed.
+static inline Cutting cutting_other_than(CutKind cuts) {
+    return cuts == CUTS_LISTED_FOR_TILES ? CUT_BETWEEN_TILES : CUT_BY_LIST;
+}
 
 // Whether the sample would be small numbers if it were read as 64-bit integers.
 bool input_may_be_int64(const Input *input);

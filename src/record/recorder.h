@@ -44,6 +44,19 @@ typedef struct {
     LIST(KeptWord) results; // of the model's last region
 } Benchmark;
 
+// The first call of the system's library, such as printf, that followed tensor work in a region.
+typedef struct {
+    Cut cut;
+    size_t region;
+    Activity before; // in that region
+} LibraryCall;
+
+// How much had been recorded when the open region began.
+typedef struct {
+    size_t nodes, values, regions, branches;
+    Tensors tensors; // see tensors_truncate
+} RegionMark;
+
 // A region is known by the code that did its sums, or else its other work.
 enum { SPAN_OF_SUMS, SPAN_OF_TENSOR_WORK, SPAN_OF_REST, SPAN_COUNT };
 
@@ -57,12 +70,17 @@ typedef struct {
     EndWatch watch;
     int regions_with_sums;
 
-    Activity activity; // of the open region
+    // The open region.
+    Cut start;
+    RegionTactic tactics;
+    RegionMark mark;
+    Activity activity;
     Tag first_element; // that it has made, or will
     Span spans[SPAN_COUNT];
     LIST(WrittenWord) written;
     LIST(uint64_t) copy_starts; // where calls have put tensor data since the last write or layer
 
+    LIST(LibraryCall) library_calls;
     LibraryCall own_call; // the latest that the program's own code has made, to whatever function
 
     LIST(Argument) arguments;
@@ -96,9 +114,11 @@ bool recorder_lift_buffers(Recorder *recorder, BufferPass pass, Error *error);
 bool recorder_cut(Recorder *recorder, Error *error);
 
 void recorder_begin_region(Recorder *recorder);
-bool recorder_is_barred(const Recorder *recorder, size_t region);
-// Of the open region.
-bool recorder_keeps_products(const Recorder *recorder);
+
+// rewind.c
+void recorder_mark_region(Recorder *recorder);
+// Takes all that has been added since out of the recording.
+void recorder_drop_region(Recorder *recorder);
 
 // networks.c: lists the networks and chooses one. `follows` gets, by value, whether it is or comes
 // from a contraction.
@@ -115,6 +135,8 @@ bool recorder_add_written_outputs(Recorder *recorder, int *last_write, Error *er
 
 // library_calls.c: due at each pause. False when memory runs out.
 bool recorder_note_library_call(Recorder *recorder);
+// Needs the model's end.
+void recorder_find_missed_cut(Recorder *recorder);
 
 // final_tensors.c: the outputs of a program that writes none
 bool recorder_add_final_tensors(Recorder *recorder, const bool *follows, Error *error);

@@ -201,10 +201,9 @@ static void note_probing(const Recorder *recorder, const ProbeLog *log, Region *
     for (size_t i = graph->nodes.count; i-- > 0 && graph->nodes.items[i].region == graph->region;)
         layers += op_is_contraction(graph->nodes.items[i].op);
     region->is_probed = log->skipped_nests > 0;
-    region->was_barred = recorder_is_barred(recorder, (size_t)graph->region);
     region->is_suspect =
         log->has_erred || (log->layers > 0 && (layers > 1 || region->has_unfitted_sums));
-    if (region->was_barred)
+    if (region->tactics & TACTIC_INTERPRET)
         region->fallback = "what probing found did not hold up";
     else if (log->layers == 0 &&
              recorder->activity.dynamic + recorder->activity.moves >= LARGE_WORK)
@@ -291,29 +290,42 @@ static bool note_layer_functions(Recorder *recorder) {
     return true;
 }
 
-bool recorder_is_barred(const Recorder *recorder, size_t region) {
-    return region < recorder->options->barred_count && recorder->options->barred[region];
+static uint64_t key_of_region(Cut start) {
+    return hash_mix(start.address, start.total_hits);
 }
 
-bool recorder_keeps_products(const Recorder *recorder) {
-    const RecordOptions *options = recorder->options;
-    size_t number = recorder->recording->regions.count;
-    return number < options->keeps_products_count && options->keeps_products[number];
+bool region_tactics_of(const Recording *recording, bool (*suits)(const Region *), RegionTactic more,
+                       Map *tactics) {
+    for (size_t i = 0; i < recording->regions.count; i++) {
+        const Region *region = &recording->regions.items[i];
+        MapValue *entry = map_insert(tactics, key_of_region(region->start));
+        if (!entry)
+            return false;
+        entry->number |= region->tactics | (suits && suits(region) ? more : 0);
+    }
+    return true;
+}
+
+static void use_tactics(Recorder *recorder, RegionTactic tactics) {
+    enum { MAX_KEPT_PRODUCTS = 16 << 20 };
+    recorder->tactics = tactics;
+    recorder->session.formula->keeps_all_until = tactics & TACTIC_KEEP_PRODUCTS ? MAX_KEPT_PRODUCTS
+                                                 : recorder->options->may_spell_out
+                                                     ? MAX_SPELLED_OPERANDS
+                                                     : 0;
 }
 
 void recorder_begin_region(Recorder *recorder) {
-    enum { MAX_KEPT_PRODUCTS = 16 << 20 };
     Session *session = &recorder->session;
-    const RecordOptions *options = recorder->options;
-    size_t number = recorder->recording->regions.count;
     machine_begin_region(session->machine);
-    bool keeps_all = recorder_keeps_products(recorder);
-    session->formula->keeps_all_until = keeps_all                ? MAX_KEPT_PRODUCTS
-                                        : options->may_spell_out ? MAX_SPELLED_OPERANDS
-                                                                 : 0;
+    recorder->start = (Cut){session->pause.address, session->pause.total_hits};
+    const MapValue *tactics =
+        map_find(&recorder->options->region_tactics, key_of_region(recorder->start));
+    use_tactics(recorder, tactics ? (RegionTactic)tactics->number : 0);
+    recorder_mark_region(recorder);
     recorder->activity = (Activity){0};
     recorder->seen_tainted_uses = recorder->seen_nodes = 0;
-    recorder->recording->graph.region = (int)number;
+    recorder->recording->graph.region = (int)recorder->recording->regions.count;
     recorder->first_element = tensors_next_element(&recorder->recording->tensors);
     for (int i = 0; i < SPAN_COUNT; i++)
         span_reset(&recorder->spans[i], &session->stack);
@@ -337,7 +349,9 @@ bool recorder_cut(Recorder *recorder, Error *error) {
         end_watch_note_driver(&recorder->watch);
     Region region = {.kind = activity->dynamic ? REGION_COMPUTES
                              : activity->moves ? REGION_MOVES
-                                               : REGION_PREPARES_CONSTANTS};
+                                               : REGION_PREPARES_CONSTANTS,
+                     .start = recorder->start,
+                     .tactics = recorder->tactics};
     const Span *span = recorder->spans;
     while (!span->has_work && span != &recorder->spans[SPAN_OF_REST])
         span++;
@@ -365,8 +379,8 @@ bool recorder_cut(Recorder *recorder, Error *error) {
          !recorder_lift_buffers(recorder, NUMBER_BUFFERS, error)))
         return false;
     recorder_begin_region(recorder);
-    if (recorder->options->on_region)
-        recorder->options->on_region(recorder->options->context, recording->regions.count - 1,
-                                     list_last(&recording->regions));
+    if (recorder->options->review_region)
+        recorder->options->review_region(recorder->options->context, recording->regions.count - 1,
+                                         list_last(&recording->regions), false);
     return true;
 }

@@ -4,6 +4,14 @@
 #include "record/frames.h"
 #include "recording/recording.h"
 
+// Counts of operations.
+typedef struct {
+    uint64_t dynamic;  // anything computed from tensor data
+    uint64_t sums;     // of those, additions, subtractions, multiplications and divisions
+    uint64_t constant; // arithmetic on constants alone
+    uint64_t moves;    // stores of tensor data
+} Activity;
+
 static inline void activity_add(Activity *total, const Activity *more) {
     total->dynamic += more->dynamic;
     total->sums += more->sums;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "record/ending.h"
-#include "replay/prober.h"
+#include "record/record.h"
 
 enum { MAX_REGIONS = 10000 };
 

@@ -63,30 +63,36 @@ bool recording_compares_outputs(const Recording *recording) {
     return compares;
 }
 
+int64_t recording_output_size(const Recording *recording) {
+    const Graph *graph = &recording->graph;
+    int64_t size = 0;
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        size += shape_size(&graph_value(graph, graph->outputs.items[i])->shape);
+    return size;
+}
+
 bool recording_may_pick(const Recording *recording) {
-    int64_t outputs = 0;
-    for (size_t i = 0; i < recording->graph.outputs.count; i++)
-        outputs +=
-            shape_size(&graph_value(&recording->graph, recording->graph.outputs.items[i])->shape);
     return recording->ending != ENDING_EXIT || recording->printing.has_derived ||
-           (int64_t)recording->printing.plain_count < outputs ||
+           (int64_t)recording->printing.plain_count < recording_output_size(recording) ||
            recording_compares_outputs(recording);
 }
 
+void region_free(Region *region) {
+    list_free(&region->runs);
+    tag_list_free(&region->cells);
+    list_free(&region->copy_runs);
+    tag_list_free(&region->copies);
+    list_free(&region->listing.lines);
+    list_free(&region->taint_sources);
+}
+
 void recording_free(Recording *recording) {
-    for (size_t i = 0; i < recording->regions.count; i++) {
-        list_free(&recording->regions.items[i].runs);
-        tag_list_free(&recording->regions.items[i].cells);
-        list_free(&recording->regions.items[i].copy_runs);
-        tag_list_free(&recording->regions.items[i].copies);
-        list_free(&recording->regions.items[i].listing.lines);
-        list_free(&recording->regions.items[i].taint_sources);
-    }
+    for (size_t i = 0; i < recording->regions.count; i++)
+        region_free(&recording->regions.items[i]);
     list_free(&recording->regions);
     list_free(&recording->modules);
     list_free(&recording->branches);
     list_free(&recording->output_runs);
-    list_free(&recording->library_calls);
     list_free(&recording->output_buffers);
     list_free(&recording->buffer_tags);
     list_free(&recording->edges);

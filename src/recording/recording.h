@@ -8,31 +8,28 @@
 #include "recording/tag_list.h"
 #include "target/subject.h"
 
+// A moment of the run: the lead thread comes to `address` for the `total_hits`th time.
 typedef struct {
     uint64_t address, total_hits;
 } Cut;
 
+// Where a recording is cut. See record/survey.h.
+typedef enum { CUTS_LISTED, CUTS_LISTED_FOR_TILES, CUTS_BY_CALLS, CUTS_BY_NESTS } CutKind;
+
+// How a region is followed, where the usual way has failed. Bits.
 typedef enum {
-    CUT_AS_SEEMS_BEST,
-    CUT_BY_LIST,
-    CUT_BETWEEN_TILES, // by calls, even if several seem to share one tensor
-} Cutting;
+    TACTIC_INTERPRET = 1,     // no loop is probed
+    TACTIC_KEEP_PRODUCTS = 2, // nor is any product of a sum elided
+} RegionTactic;
 
 typedef enum {
     ENDING_NONE,
     ENDING_EXIT,
-    ENDING_REPEAT, // the next inference has begun, and the latest work belongs to it
-    ENDING_OTHER,  // a large network with another input has begun
-    ENDING_IDLE,   // the program waits or spins, or has come to the subject's limit
+    ENDING_REPEAT,     // the next inference has begun, and the latest work belongs to it
+    ENDING_OTHER,      // a large network with another input has begun
+    ENDING_IDLE,       // the program waits or spins, or has come to the subject's limit
+    ENDING_TIME_LIMIT, // of the job, so the model is not complete
 } Ending;
-
-// Counts of operations.
-typedef struct {
-    uint64_t dynamic;  // anything computed from tensor data
-    uint64_t sums;     // of those, additions, subtractions, multiplications and divisions
-    uint64_t constant; // arithmetic on constants alone
-    uint64_t moves;    // stores of tensor data
-} Activity;
 
 typedef enum {
     REGION_COMPUTES,
@@ -57,8 +54,9 @@ typedef struct {
     char formula[256]; // of one of its results
     bool is_layer;     // it computes a tensor, rather than printing or picking the best class
 
+    Cut start;
+    RegionTactic tactics;
     bool is_probed;       // some of its loops were
-    bool was_barred;      // from that, see RecordOptions
     bool is_suspect;      // probing may have spoilt it
     const char *fallback; // why a large one was interpreted, or NULL
 
@@ -129,13 +127,6 @@ typedef struct {
     int region;
 } Edge;
 
-// The first call of the system's library, such as printf, that followed tensor work in a region.
-typedef struct {
-    Cut cut;
-    size_t region;
-    Activity before; // in that region
-} LibraryCall;
-
 // A value that depends on the words that are `carried`; see RecordOptions.
 typedef struct {
     ValueId value;
@@ -168,7 +159,6 @@ typedef struct {
     LIST(OutputRun) output_runs; // none if the outputs are only in memory
     LIST(OutputBuffer) output_buffers;
     LIST(Tag) buffer_tags;
-    LIST(LibraryCall) library_calls;
     LIST(Edge) edges;      // in order of `value`
     Networks networks;     // at least one
     size_t network;        // the one that the outputs belong to
@@ -186,8 +176,12 @@ typedef struct {
     size_t tail_start; // the first region after the inferences that were skipped; else 0
     uint64_t work;     // operations on tensor data that were interpreted
     Ending ending;
-    Cutting other_cutting; // that is worth a try if this one fails; CUT_AS_SEEMS_BEST for none
-    bool is_cut_by_nests;
+    bool ignores_input; // the program writes floats, and the input has no bearing on them
+    CutKind cuts;
+    // A call at which the model may end, though no region does, and the region that it lies in.
+    // The address is 0 if there is none.
+    Cut missed_cut;
+    size_t missed_cut_region;
     bool was_cut_wrongly; // so the recording was given up
 } Recording;
 
@@ -200,11 +194,14 @@ typedef struct {
 
 typedef LIST(CarriedWord) CarriedWords;
 
+void region_free(Region *region);
 void recording_free(Recording *recording);
 
 // Takes out the outputs that have been set to NO_VALUE.
 void recording_drop_empty_outputs(Recording *recording);
 
+// In elements, of all outputs together.
+int64_t recording_output_size(const Recording *recording);
 bool recording_has_probed(const Recording *recording);
 // The first region with sums. The last one if none has any.
 const Region *recording_first_layer(const Recording *recording);

@@ -158,7 +158,8 @@ bool report_write_json(const Report *report, FILE *out, Error *error) {
     static const char *const ENDINGS[] = {[ENDING_EXIT] = "exit",
                                           [ENDING_REPEAT] = "repeat",
                                           [ENDING_OTHER] = "other",
-                                          [ENDING_IDLE] = "idle"};
+                                          [ENDING_IDLE] = "idle",
+                                          [ENDING_TIME_LIMIT] = "time_limit"};
     const Recording *recording = report->recording;
     NodeList order = {0};
     if (!graph_order(&recording->graph, &order, error))

@@ -175,7 +175,9 @@ static void print_ends(const Report *report, FILE *out) {
         fprintf(
             out, "%s: %s%s\n", name,
             shape_text(&graph_value(graph, graph->outputs.items[i])->shape).text,
-            report->host                   ? ""
+            recording->ending == ENDING_TIME_LIMIT
+                ? ", the result of a layer at which the time ran out"
+            : report->host                 ? ""
             : recording->output_runs.count ? ", as the program writes it"
             : report->checks->picks_lowest
                 ? ", as it lies in memory; the program picks the lowest of its scores"
@@ -183,7 +185,7 @@ static void print_ends(const Report *report, FILE *out) {
                 ? ", as it lies in memory; the program prints only a few elements"
                 : ", as it lies in memory; how the program prints or picks from it is left out");
     }
-    if (recording->ending != ENDING_EXIT)
+    if (recording->ending != ENDING_EXIT && recording->ending != ENDING_TIME_LIMIT)
         fprintf(out, "The program was stopped after its first inference, when it began %s.\n",
                 recording->ending == ENDING_REPEAT ? "the next"
                 : recording->ending == ENDING_IDLE ? "to wait"

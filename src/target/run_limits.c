@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "support/clock.h"
+#include "support/deadline.h"
 #include "target/memory_use.h"
 
 // In this time a program fills some tens of megabytes.
@@ -56,7 +57,7 @@ static void *watch(void *argument) {
         MemoryUse ours = {0};
         memory_use_of(getpid(), &ours);
         ours_at_most = ours_at_most ? ours_at_most : our_limit(limits);
-        if (clock_seconds() > limits->deadline)
+        if (clock_seconds() > limits->deadline || deadline_has_passed())
             kill_all(limits, LIMIT_TIME);
         else if (limits->memory_bytes && memory_of_program(limits) > limits->memory_bytes)
             kill_all(limits, LIMIT_MEMORY);
@@ -69,6 +70,8 @@ static void *watch(void *argument) {
 }
 
 bool limits_start(Limits *limits, const Conditions *conditions, Error *error) {
+    if (!deadline_is_kept(error))
+        return false;
     limits->seconds = conditions->timeout_seconds;
     limits->deadline = clock_seconds() + limits->seconds;
     limits->memory_bytes = conditions->memory_bytes;

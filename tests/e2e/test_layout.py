@@ -22,7 +22,7 @@ MAY_INCLUDE = {
     "replay": "expr isa lift shadow target",
     "recording": "expr isa lift target",
     "record": "expr isa lift recording replay shadow target",
-    "discover": "graph lift record recording shadow target",
+    "discover": "record recording shadow target",
     "check": "discover graph isa recording target",
     "emit": "graph",
     "import": "graph",
@@ -31,7 +31,8 @@ MAY_INCLUDE = {
     "host": "graph image runner target",
     "classify": "graph host image isa recording",
     "report": "check classify discover graph host lift target verify",
-    "cli": "discover emit graph host image record recording replay report target",
+    "driver": "check classify discover graph host image record target",
+    "cli": "driver emit graph host recording report target",
 }
 
 

@@ -55,11 +55,11 @@ def test_resampling_before_a_conv(compiled, recipe, kind, channels, side, is_fir
         "third": normal(2, 6, 3, 3, seed=2),
     }
     program = compiled(model_of(nodes, (1, 3, side, side + 4), **weights, **constants), recipe)
-    options = ["--dump", "loops"]
+    options = ["--dump", "remedies"]
     result = decompile(program.exe, program.input, "out.raw", options=options, timeout=60)
     assert_verified(result)
     assert [each.op_type for each in result.model.graph.node] == [each.op_type for each in nodes]
-    assert "not lifted in this try" not in result.stdout
+    assert " was not lifted, since " not in result.stdout
     assert_equals_executable(result.model, program.exe, 2)
 
 

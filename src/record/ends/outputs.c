@@ -75,21 +75,29 @@ static bool find_outputs(Recorder *recorder, const bool *follows, Error *error) 
     Recording *recording = recorder->recording;
     int last_write = 0;
     // The compiler may have folded the outputs, as for x - x, and left earlier layers to run.
-    bool is_folded = recorder_has_written_only_constants(recorder);
-    if (is_folded && recorder->options->has_ignored_input)
-        *recorder->options->has_ignored_input = true;
-    if (!recorder_add_written_outputs(recorder, &last_write, error) ||
-        (recording->graph.outputs.count == 0 && !is_folded &&
-         !recorder_add_final_tensors(recorder, follows, error)))
-        return false;
-    return judge_rest(recorder, follows, last_write, error);
+    recording->ignores_input = recorder_has_written_only_constants(recorder);
+    return recorder_add_written_outputs(recorder, &last_write, error) &&
+           (recording->graph.outputs.count > 0 || recording->ignores_input ||
+            recorder_add_final_tensors(recorder, follows, error)) &&
+           judge_rest(recorder, follows, last_write, error);
+}
+
+// The program has been killed, so the branches after the last layer cannot be judged.
+static bool find_last_tensors(Recorder *recorder, const bool *follows, Error *error) {
+    Recording *recording = recorder->recording;
+    bool ok = recorder_add_final_tensors(recorder, follows, error);
+    for (size_t i = 0; i < recording->branches.count; i++)
+        recording->branches.items[i].is_outside_model =
+            (size_t)recording->branches.items[i].region >= recording->model_regions;
+    return ok;
 }
 
 bool recorder_find_outputs(Recorder *recorder, Error *error) {
+    bool is_early = recorder->recording->ending == ENDING_TIME_LIMIT;
     bool *follows = calloc(recorder->recording->graph.values.count, sizeof *follows);
     bool ok = (follows || error_no_memory(error)) &&
               recorder_find_networks(recorder, follows, error) &&
-              find_outputs(recorder, follows, error);
+              (is_early ? find_last_tensors : find_outputs)(recorder, follows, error);
     free(follows);
     return ok;
 }

@@ -9,9 +9,10 @@
 
 #include "check/random.h"
 #include "check/verdict.h"
-#include "discover/find_model.h"
+#include "discover/inputs.h"
 #include "graph/evaluate.h"
 #include "graph/rewrite.h"
+#include "record/record.h"
 
 // The program's calls, in order.
 enum {
@@ -76,12 +77,13 @@ static int recover(void **state) {
                 .program = {NETWORK_PROGRAM,
                             c->arguments,
                             {.timeout_seconds = TIMEOUT_SECONDS, .is_confined = true},
-                            NULL},
-                .subject.program = &c->program};
+                            NULL}};
     write_sample(c);
     assert_ok(c, observe(&c->program, -1, &c->observation, &c->error));
-    assert_ok(
-        c, find_model(&c->observation, &(ModelSearch){0}, &c->subject, &c->recording, &c->error));
+    c->subject = inputs_none(&c->program, &c->observation);
+    assert_ok(c, inputs_add_named(&c->observation, (const char *[]){c->input_path}, 1, &c->subject,
+                                  &c->error));
+    assert_ok(c, record(&c->subject, &(RecordOptions){0}, &c->recording, &c->error));
     assert_ok(c, graph_rewrite(&c->recording.graph, &(RewriteOptions){0}, &c->error));
     number_calls(c);
     return 0;

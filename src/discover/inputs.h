@@ -1,0 +1,24 @@
+// Which of the files that a program reads, and of the buffers that it fills, may be inputs.
+#pragma once
+
+#include "discover/scout.h"
+
+// The program with no inputs yet.
+Subject inputs_none(const Program *program, const Observation *observation);
+// Adds a whole file or buffer, in the order of their first reads. False if there is no room.
+bool inputs_add(const Observation *observation, Subject *subject, const DataFile *file);
+// Adds the files that the user has named, in that order.
+bool inputs_add_named(Observation *observation, const char *const *paths, size_t count,
+                      Subject *subject, Error *error);
+bool inputs_include(const Subject *subject, const DataFile *file);
+
+// Whether the file is worth a recording before the first layer has been scouted.
+bool inputs_is_likely(const Observation *observation, const DataFile *file);
+// The factor of the first layer that is more likely the input than the weights.
+const Factor *inputs_likelier_factor(const Observation *observation, const FirstLayer *layer);
+// Sets `file` to the input of a layer that none of the known inputs reaches, or to NULL.
+// `has_other_layers` is the recording's. first_layer_free is due in any case.
+bool inputs_find_further(Observation *observation, const Subject *known, bool has_other_layers,
+                         FirstLayer *layer, DataFile **file, Error *error);
+// The error for a program that has exited with a status other than 0.
+bool inputs_blame_exit(const Observation *observation, Error *error);

@@ -1,0 +1,286 @@
+// Decides which files or buffers are the input, by recording the program on one candidate after
+// another. Weights taken for the input give no network that can be lifted.
+#include "discover/buffer.h"
+#include "discover/inputs.h"
+#include "discover/split_inputs.h"
+#include "driver/job.h"
+#include "support/deadline.h"
+
+// Following large weights as if they were an input would take all memory.
+enum { MAX_CANDIDATES = 3, MAX_SECOND_GUESS_BYTES = 4 << 20 };
+
+typedef struct {
+    DataFile *file;        // NULL for a buffer
+    const Factor *operand; // NULL unless the scout has found it
+    bool is_long_shot;     // it is taken only if it leaves no doubt, and the others do
+} Candidate;
+
+typedef struct {
+    Job *job;
+    Observation *observation;
+    const RecordOptions *options;
+    Subject base; // with no inputs
+    Candidate candidates[MAX_CANDIDATES];
+    size_t candidate_count;
+    FirstLayer layer;
+    LIST(const DataFile *) tried;
+    bool has_unwritten_input;
+    bool was_ignored; // the latest candidate had no bearing on the floats that the program wrote
+} Search;
+
+static bool is_settled(const Attempt *attempt) {
+    return attempt->finding != FOUND_NOTHING && !attempt->may_follow_weights;
+}
+
+// A file may hold several inputs. Of the ways to divide it, the one with the simplest graph wins.
+static bool record_divisions(Search *search, const Subject *whole, const RecordOptions *options,
+                             Attempt *best, Error *error) {
+    const Stages *stages = &search->job->stages;
+    Divisions divisions;
+    stages_tell(stages, (Event){EVENT_CANDIDATE, .subject = whole});
+    bool ok = split_inputs(whole, options, &divisions, error);
+    for (size_t i = 0; ok && i < divisions.count && !deadline_has_passed(); i++) {
+        // What looked like several inputs may be rows that the model's first layer has copied.
+        bool is_last_resort = divisions.ends_undivided && i > 0 && i + 1 == divisions.count;
+        if (is_last_resort && best->finding == FOUND_WHOLE)
+            break;
+        Attempt attempt = {divisions.subjects[i], .options = *options};
+        ok = stages->record(&attempt, error) &&
+             remedies_apply(stages, PHASE_SEARCH, &attempt, error);
+        search->was_ignored |= attempt.recording.ignores_input;
+        // The remedy for a loop over frames needs the first frame as an input of its own.
+        bool hides_frames = is_last_resort && attempt.finding != FOUND_WHOLE &&
+                            best->finding != FOUND_NOTHING &&
+                            subject_may_read_frames(&best->subject);
+        bool is_simpler = !attempt_is_more_complete(best, &attempt) && attempt.nodes < best->nodes;
+        attempt_keep_if(ok && !hides_frames &&
+                            (attempt_is_more_complete(&attempt, best) || is_simpler),
+                        best, &attempt);
+    }
+    return ok;
+}
+
+static bool list_files(Search *search, bool only_likely) {
+    Observation *observation = search->observation;
+    for (size_t i = 0; i < observation->candidate_count; i++) {
+        DataFile *file = &observation->files.items[i];
+        if (search->candidate_count < MAX_CANDIDATES &&
+            (!only_likely || inputs_is_likely(observation, file)))
+            search->candidates[search->candidate_count++] = (Candidate){.file = file};
+    }
+    return true;
+}
+
+static bool list_likely_files(Search *search, Error *error) {
+    (void)error;
+    return list_files(search, true);
+}
+
+static bool list_factors_of_first_layer(Search *search, Error *error) {
+    Observation *observation = search->observation;
+    FirstLayer *layer = &search->layer;
+    // A program that has failed and said why has most likely not found its input.
+    if (is_settled(&search->job->best) ||
+        (observation->exit_status != 0 && observation->complaint[0]))
+        return true;
+    if (!scout(observation, &search->base, false, layer, error))
+        return false;
+    const Factor *first = inputs_likelier_factor(observation, layer);
+    const Factor *second = &layer->operands[first == layer->operands];
+    search->has_unwritten_input =
+        first->kind == FACTOR_UNWRITTEN || second->kind == FACTOR_UNWRITTEN;
+    search->candidates[0] = (Candidate){first->file, first, false};
+    search->candidates[1] = (Candidate){second->file, second, true};
+    search->candidate_count = layer->has_found && !search->has_unwritten_input ? 2 : 0;
+    return true;
+}
+
+static bool list_other_files(Search *search, Error *error) {
+    (void)error;
+    return search->job->best.finding != FOUND_NOTHING || search->has_unwritten_input ||
+           list_files(search, false);
+}
+
+// Where the candidates come from, in the order in which they are tried.
+static bool (*const SOURCES[])(Search *, Error *) = {list_likely_files, list_factors_of_first_layer,
+                                                     list_other_files};
+
+static Subject subject_on(const Search *search, const DataFile *file) {
+    Subject subject = search->base;
+    subject.start = file->start;
+    inputs_add(search->observation, &subject, file);
+    return subject;
+}
+
+static bool is_worth_trying(const Search *search, const DataFile *file) {
+    for (size_t i = 0; i < search->tried.count; i++)
+        if (search->tried.items[i] == file)
+            return false;
+    return search->job->best.finding == FOUND_NOTHING || file->address ||
+           file->size <= MAX_SECOND_GUESS_BYTES;
+}
+
+static bool try_candidate(Search *search, const Candidate *candidate, Error *error) {
+    Job *job = search->job;
+    Attempt *best = &job->best;
+    DataFile *file = candidate->file;
+    if (is_settled(best) && (best->finding == FOUND_WHOLE || candidate->is_long_shot))
+        return true;
+    if (candidate->operand && candidate->operand->kind == FACTOR_IN_BUFFER &&
+        !buffer_make_input(search->observation, &search->base, candidate->operand, &file, error))
+        return false;
+    if (!file || !is_worth_trying(search, file))
+        return true;
+    Subject subject = subject_on(search, file);
+    Attempt attempt = {0};
+    search->was_ignored = false;
+    bool ok = (list_push(&search->tried, file) || error_no_memory(error)) &&
+              observation_load(file, error) &&
+              record_divisions(search, &subject, search->options, &attempt, error);
+    if (search->was_ignored && file->is_named && !job->ignored_file)
+        job->ignored_file = file;
+    bool is_better = is_settled(&attempt) != is_settled(best) || candidate->is_long_shot
+                         ? is_settled(&attempt)
+                         : attempt_is_more_complete(&attempt, best);
+    attempt_keep_if(is_better, best, &attempt);
+    return ok;
+}
+
+// What the program itself put into a layer of a network that we have, such as a first state, leads
+// to the same outputs.
+static bool have_same_outputs(const Recording *a, const Recording *b) {
+    const Region *last_a = &a->regions.items[a->model_regions - 1];
+    const Region *last_b = &b->regions.items[b->model_regions - 1];
+    if (a->output_runs.count > 0 && b->output_runs.count > 0)
+        return a->output_runs.items[0].sink == b->output_runs.items[0].sink &&
+               a->output_runs.items[0].offset == b->output_runs.items[0].offset;
+    return last_a->code.address == last_b->code.address &&
+           last_a->end_address == last_b->end_address && last_a->runs.count > 0 &&
+           last_b->runs.count > 0 &&
+           list_last(&last_a->runs)->place == list_last(&last_b->runs)->place;
+}
+
+// The best attempt's inputs and one more. False if no run can have them all at once.
+static bool join(const Search *search, const DataFile *file, Subject *joint) {
+    const Subject *known = &search->job->best.subject;
+    *joint = search->base;
+    joint->start = inputs_likelier_factor(search->observation, &search->layer)->shared_start;
+    bool ok = known->inputs[0].file->address ? joint->start.address : !file->address;
+    for (size_t i = 0; ok && i < known->input_count; i++)
+        ok = inputs_add(search->observation, joint, known->inputs[i].file);
+    return ok && inputs_add(search->observation, joint, file);
+}
+
+static bool append_networks(Networks *networks, const Networks *more, Error *error) {
+    for (size_t i = 0; i < more->count; i++)
+        if (!list_push(networks, more->items[i]))
+            return error_no_memory(error);
+    return true;
+}
+
+// Records `file` as one more input of the best attempt's network or, if no run can have both, as
+// the input of `others`. One of those goes to `chosen` if it is the network that the user wants.
+static bool try_further_input(Search *search, const DataFile *file, Networks *others,
+                              Attempt *chosen, bool *is_input, Error *error) {
+    Attempt *best = &search->job->best;
+    Attempt attempt = {0};
+    RecordOptions options = *search->options;
+    Subject subject;
+    if (join(search, file, &subject)) {
+        bool ok = record_divisions(search, &subject, &options, &attempt, error);
+        *is_input = is_settled(&attempt) && attempt.finding != FOUND_BEGINNING;
+        attempt_keep_if(*is_input, best, &attempt);
+        return ok;
+    }
+    size_t before = best->recording.networks.count + others->count;
+    bool may_be_wanted = options.network >= before;
+    options.network = may_be_wanted ? options.network - before : 0;
+    options.shape_count = may_be_wanted ? options.shape_count : 0;
+    subject = subject_on(search, file);
+    subject.has_rivals = subject.reads_other_data = false;
+    bool ok = record_divisions(search, &subject, &options, &attempt, error);
+    const Networks *found = &attempt.recording.networks;
+    *is_input = is_settled(&attempt) && !have_same_outputs(&attempt.recording, &best->recording);
+    ok = ok && (!*is_input || append_networks(others, found, error));
+    attempt_keep_if(*is_input && may_be_wanted && options.network < found->count, chosen, &attempt);
+    return ok;
+}
+
+// Layers that work on constants may belong to another input, or to another network.
+static bool look_further(Search *search, Error *error) {
+    Job *job = search->job;
+    Subject known = job->best.subject;
+    Networks others = {0};
+    Attempt chosen = {0};
+    bool ok = true;
+    for (bool is_input = true; ok && is_input && known.input_count < MAX_INPUTS;) {
+        DataFile *file;
+        is_input = false;
+        ok = inputs_find_further(search->observation, &known, job->best.recording.has_other_layers,
+                                 &search->layer, &file, error) &&
+             (!file || try_further_input(search, file, &others, &chosen, &is_input, error));
+        if (is_input)
+            known.inputs[known.input_count++] = (Input){file, .size = file->size / 4 * 4};
+    }
+    ok = ok && append_networks(&job->networks, &job->best.recording.networks, error) &&
+         append_networks(&job->networks, &others, error);
+    attempt_keep_if(ok && chosen.finding != FOUND_NOTHING, &job->best, &chosen);
+    job->best.has_other_networks = ok && others.count > 0;
+    list_free(&others);
+    return ok;
+}
+
+static bool guess_input(Search *search, Error *error) {
+    for (size_t source = 0; source < COUNT_OF(SOURCES); source++) {
+        search->candidate_count = 0;
+        if (!SOURCES[source](search, error))
+            return false;
+        for (size_t i = 0; i < search->candidate_count; i++)
+            if (!try_candidate(search, &search->candidates[i], error))
+                return false;
+    }
+    return search->job->best.finding == FOUND_NOTHING || look_further(search, error);
+}
+
+static bool use_named_inputs(Search *search, Error *error) {
+    Job *job = search->job;
+    const Host *host = job->host;
+    Subject subject = search->base;
+    return inputs_add_named(search->observation,
+                            host ? (const char *const *)host->input_files : job->request->inputs,
+                            host ? host->plan.inputs.count : job->request->input_count, &subject,
+                            error) &&
+           record_divisions(search, &subject, search->options, &job->best, error);
+}
+
+static bool check_outcome(const Search *search, Error *error) {
+    const Observation *observation = search->observation;
+    const Job *job = search->job;
+    size_t count =
+        (job->best.has_other_networks ? job->networks : job->best.recording.networks).count;
+    if (job->best.finding != FOUND_NOTHING)
+        return job->request->network < count || deadline_has_passed() ||
+               error_set(error, ERROR_INPUT, "--network %zu: the program runs only %zu network%s",
+                         job->request->network + 1, count, count == 1 ? "" : "s");
+    if (search->has_unwritten_input)
+        return error_set(error, ERROR_PROGRAM,
+                         "the program's first layer reads memory that was never written, so the "
+                         "input cannot be found");
+    if (observation->exit_status != 0)
+        return inputs_blame_exit(observation, error);
+    return error_set(error, ERROR_PROGRAM, "the program ran no network: %s",
+                     observation->candidate_count
+                         ? "it computed no tensor from the data that it read or made"
+                         : "it read no binary data, and computed no layer from data that it made");
+}
+
+bool input_search(Job *job, const RecordOptions *options, Error *error) {
+    Search search = {job, &job->observation, options,
+                     .base = inputs_none(&job->program, &job->observation)};
+    bool is_named = job->host || job->request->input_count > 0;
+    bool ok = (is_named ? use_named_inputs : guess_input)(&search, error) &&
+              check_outcome(&search, error);
+    first_layer_free(&search.layer);
+    list_free(&search.tried);
+    return ok;
+}
