@@ -91,7 +91,7 @@ static bool list_output_places(const Recording *recording, Map *places) {
                 ValueId id = graph_representative(
                     graph, tensor_of(&recording->tensors, tag_reader_next(&cells))->value);
                 ok = run->is_leftover || id == NO_VALUE || !(marks[id] & IS_WANTED) ||
-                     map_insert(places, run->place + 4 * k);
+                     map_insert(places, run->place + run->size * k);
             }
     }
     free(marks);
@@ -108,7 +108,7 @@ static int find_mixed_result(const Recording *twice, const uint8_t *marks, const
             for (uint64_t k = 0; k < run->count; k++) {
                 uint8_t mark = marks[tensor_of(&twice->tensors, tag_reader_next(&cells))->value];
                 if ((mark & MIXES) && !run->is_leftover &&
-                    ((mark & IS_WANTED) || map_find(places, run->place + 4 * k)))
+                    ((mark & IS_WANTED) || map_find(places, run->place + run->size * k)))
                     return (int)r;
             }
     }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "expr/bytes.h"
 #include "expr/estimates.h"
 #include "expr/nans.h"
 #include "expr/trees.h"
@@ -24,7 +25,8 @@ static bool has_bits(const Formula *formula, Tag tag, uint32_t bits) {
 
 static bool same_expression(const Formula *formula, Tag a, Tag b, int depth) {
     if (a == b || !tag_is_node(a) || !tag_is_node(b))
-        return a == b || (!tag_is_dynamic(a) && has_bits(formula, b, formula_bits(formula, a)));
+        return a == b || (!tag_is_dynamic(a | b) &&
+                          formula_exact_bits(formula, a) == formula_exact_bits(formula, b));
     ExprOp op = formula_op(formula, a);
     if (depth == MAX_COMPARED_DEPTH || op != formula_op(formula, b) ||
         (op_is_opaque(op) && op != EXPR_INTEGER))
@@ -302,7 +304,7 @@ static Tag blend(Formula *formula, Tag control, Tag if_set, Tag if_clear, int de
         return formula_bits(formula, control) & SIGN_BIT ? if_set : if_clear;
     uint32_t unknown;
     Tag known = tree_known_part(formula, control, &unknown);
-    if (formula_op(formula, control) == EXPR_PARTLY && !(unknown & SIGN_BIT))
+    if (bytes_are_packed(formula, control) && !(unknown & SIGN_BIT))
         return blend(formula, known, if_set, if_clear, depth);
     if (depth == MAX_MASK_DEPTH || !is_masked(formula, control)) {
         Condition negative = {zeros_sign_test(formula, control), false};
@@ -364,7 +366,7 @@ static Tag bitwise_with_constant(Formula *formula, Bitwise op, uint32_t bits, Ta
         return other;
     if (op != BITWISE_XOR && bits == (op == BITWISE_AND ? 0 : ALL_ONES))
         return formula_literal(formula, bits);
-    if (op == BITWISE_AND && formula_op(formula, other) == EXPR_PARTLY) {
+    if (op == BITWISE_AND && bytes_are_packed(formula, other)) {
         uint32_t unknown;
         Tag tree = tree_known_part(formula, other, &unknown);
         if ((bits & unknown) == 0)
@@ -405,8 +407,10 @@ static Tag bitwise(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site, in
     if (are_one_value(formula, a, b))
         return op == BITWISE_AND || op == BITWISE_OR ? a : TAG_ZERO;
     Tag masked = is_masked(formula, a) ? a : b;
-    if (depth == MAX_MASK_DEPTH || !is_masked(formula, masked))
-        return algebra_opaque(formula, a, b, site);
+    if (depth == MAX_MASK_DEPTH || !is_masked(formula, masked)) {
+        result = bytes_bitwise(formula, op, a, b, site);
+        return result != TAG_UNNAMED ? result : algebra_opaque(formula, a, b, site);
+    }
     Tag test = formula_expr(formula, masked).a;
     Tag sides[2];
     for (int outcome = 0; outcome < 2; outcome++)

@@ -16,7 +16,17 @@ typedef struct {
     Expr integer; // if there is no tree
 } Pending;
 
+// A packed word. Until its region has been lifted, the tags are nodes and live-out results.
+typedef struct {
+    Byte bytes[WORD_BYTES];
+    Tag element;
+    Tag *place;
+} PackedWord;
+
 struct Carried {
+    LIST(PackedWord) packed;
+    size_t finished_packed;
+    Map packed_by_element;
     LIST(SavedNode) nodes;
     Map trees;  // by element
     Map traits; // by block of elements
@@ -31,6 +41,8 @@ Carried *carried_new(void) {
 void carried_free(Carried *carried) {
     if (!carried)
         return;
+    list_free(&carried->packed);
+    map_free(&carried->packed_by_element);
     list_free(&carried->nodes);
     map_free(&carried->trees);
     map_free(&carried->traits);
@@ -80,6 +92,28 @@ static Tag save_tree(Formula *formula, Tag tree, uint32_t site) {
     return add_saved(formula, (SavedNode){EXPR_SELECT, select});
 }
 
+// It only passes bytes on, so to the rest of the region's end it looks like a constant. One that
+// has only opaque bytes, such as printed digits, is an ordinary result.
+static bool save_packed(Formula *formula, Result *result) {
+    if (!bytes_are_packed(formula, *result->tag))
+        return false;
+    PackedWord word = {.element = *result->tag, .place = result->tag};
+    bytes_of_tag(formula, word.element, word.bytes);
+    bool has_numbers = false;
+    for (int i = 0; i < WORD_BYTES; i++)
+        has_numbers |= tag_is_dynamic(word.bytes[i].tag) &&
+                       !op_is_opaque(formula_op(formula, word.bytes[i].tag));
+    if (has_numbers && list_push(&formula->carried->packed, word))
+        *result->tag = TAG_UNNAMED;
+    return *result->tag == TAG_UNNAMED;
+}
+
+static void add_result(Formula *formula, LiveOut *live_out, Tag *tag) {
+    if (tag_is_node(*tag))
+        formula->exhausted |=
+            !list_push(&live_out->results, (Result){PLACE_OTHER, tag, true, WORD_BYTES});
+}
+
 static void save_result(Formula *formula, const Result *result, uint32_t site) {
     Pending pending = {.place = result->tag};
     if (!result->is_leftover && tree_holds_booleans(formula, *result->tag)) {
@@ -97,30 +131,41 @@ static void save_result(Formula *formula, const Result *result, uint32_t site) {
 void carry_save(Formula *formula, LiveOut *live_out, uint32_t site) {
     Carried *carried = formula->carried;
     size_t first = carried->nodes.count;
-    for (size_t i = 0; i < live_out->results.count && !formula->exhausted; i++)
+    size_t kept = 0;
+    for (size_t i = 0; i < live_out->results.count && !formula->exhausted; i++) {
+        if (save_packed(formula, &live_out->results.items[i]))
+            continue;
         save_result(formula, &live_out->results.items[i], site);
+        live_out->results.items[kept++] = live_out->results.items[i];
+    }
+    live_out->results.count = kept;
     for (size_t i = first; i < carried->nodes.count; i++)
         if (carried->nodes.items[i].op == EXPR_WORD)
-            formula->exhausted |=
-                !list_push(&live_out->results,
-                           (Result){PLACE_OTHER, &carried->nodes.items[i].expression.a, true});
+            add_result(formula, live_out, &carried->nodes.items[i].expression.a);
+    for (size_t i = carried->finished_packed; i < carried->packed.count; i++) {
+        add_result(formula, live_out, &carried->packed.items[i].element);
+        for (int k = 0; k < WORD_BYTES; k++)
+            add_result(formula, live_out, &carried->packed.items[i].bytes[k].tag);
+    }
 }
 
 void carry_finish(Formula *formula) {
     Carried *carried = formula->carried;
+    for (; carried->finished_packed < carried->packed.count; carried->finished_packed++) {
+        const PackedWord *word = &carried->packed.items[carried->finished_packed];
+        *word->place = word->element;
+        formula_remember(formula, &carried->packed_by_element, word->element,
+                         carried->finished_packed);
+    }
     for (size_t i = 0; i < carried->pending.count; i++) {
         const Pending *pending = &carried->pending.items[i];
         Tag element = *pending->place;
         if (!tag_is_dynamic(element) || tag_is_node(element))
             continue;
-        if (!pending->tree) {
+        if (pending->tree)
+            formula_remember(formula, &carried->trees, element, pending->tree);
+        else
             ids_note_element(formula, element, pending->integer);
-            continue;
-        }
-        MapValue *tree = map_insert(&carried->trees, element);
-        if (tree)
-            tree->number = pending->tree;
-        formula->exhausted |= !tree;
     }
     carried->pending.count = 0;
 }
@@ -140,17 +185,18 @@ static Tag revive(Formula *formula, Tag saved) {
 
 void carry_note_tensor(Formula *formula, Tag first, size_t size, unsigned traits) {
     formula->carried->has_nans |= traits & MAY_HOLD_NAN;
-    for (size_t done = 0; traits && done < size; done += TAG_BLOCK) {
-        MapValue *entry = map_insert(&formula->carried->traits, (first + done) / TAG_BLOCK);
-        if (entry)
-            entry->number = traits;
-        formula->exhausted |= !entry;
-    }
+    for (size_t done = 0; traits && done < size; done += TAG_BLOCK)
+        formula_remember(formula, &formula->carried->traits, (first + done) / TAG_BLOCK, traits);
 }
 
 unsigned carry_traits(const Formula *formula, Tag tag) {
     const MapValue *entry = map_find(&formula->carried->traits, tag / TAG_BLOCK);
     return entry ? (unsigned)entry->number : 0;
+}
+
+const Byte *carry_bytes(const Formula *formula, Tag tag) {
+    const MapValue *known = map_find(&formula->carried->packed_by_element, tag);
+    return known ? formula->carried->packed.items[known->number].bytes : NULL;
 }
 
 bool carry_has_nans(const Formula *formula) {

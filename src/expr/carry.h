@@ -1,9 +1,12 @@
+// What the interpreter must know of a word after its region has been lifted.
+//
 // Words that are no floats cannot be elements of a tensor, and yet one kernel may leave them for
-// the next: integers computed from ids, and the bytes of a boolean tensor. The lifter gives them a
-// placeholder, and we remember what each of its elements stands for. If the program only goes on
-// as we can follow, nothing ever needs that placeholder.
+// the next: integers computed from ids, the bytes of a boolean tensor, and packed words. The lifter
+// gives them a placeholder, and we remember what each of its elements stands for. If the program
+// only goes on as we can follow, nothing ever needs that placeholder.
 #pragma once
 
+#include "expr/bytes.h"
 #include "expr/live_out.h"
 
 typedef struct Carried Carried;
@@ -19,8 +22,17 @@ bool carry_has_trees(const Formula *formula);
 // The tree of selects that an element stands for, or else the tag itself.
 Tag carry_revive(Formula *formula, Tag tag);
 
-// What the lifter knows of the numbers in a tensor.
-enum { MAY_HOLD_NAN = 1, MAY_HOLD_INFINITY = 2, HOLDS_MAXIMA = 4 };
+// The four bytes that an element stands for, or NULL.
+const Byte *carry_bytes(const Formula *formula, Tag tag);
+
+// What is known of the numbers in a tensor. Its ElementType lies above these bits.
+enum {
+    MAY_HOLD_NAN = 1,
+    MAY_HOLD_INFINITY = 2,
+    HOLDS_MAXIMA = 4,
+    IS_INPUT_WORDS = 8,
+    TRAITS_TYPE_SHIFT = 4
+};
 
 void carry_note_tensor(Formula *formula, Tag first, size_t size, unsigned traits);
 // Those of an element's tensor; 0 for any other tag.

@@ -4,49 +4,51 @@
 #include <stdbool.h>
 
 // X(enumerator, name, which of the fields a, b and c are tags)
-#define FORMULA_OPS(X)                                                                             \
-    X(EXPR_WORD, "word", 0)   /* a constant; a and b hold its address, or 0 */                     \
-    X(EXPR_TERM, "term", 7)   /* c + a*b, kept because it is the first use of the weight b */      \
-    X(EXPR_SAMPLE, "term", 7) /* c + a*b, kept as the first or last of the other products */       \
-    X(EXPR_RUN, "run", 4)     /* c + `a` products, evenly spaced between the two that end c */     \
-    X(EXPR_ELIDED, "more", 4) /* c + `a` further products, whose digest is b */                    \
-    X(EXPR_ADD, "add", 3)                                                                          \
-    X(EXPR_MAX, "max", 3)                                                                          \
-    X(EXPR_MIN, "min", 3)                                                                          \
-    X(EXPR_AT_LEAST, "max", 3) /* no step of a pool; b is a constant, unless a NaN matters */      \
-    X(EXPR_AT_MOST, "min", 3)                                                                      \
-    X(EXPR_SUB, "sub", 3)                                                                          \
-    X(EXPR_MUL, "mul", 3)                                                                          \
-    X(EXPR_DIV, "div", 3)                                                                          \
-    X(EXPR_POW, "pow", 3)                                                                          \
-    X(EXPR_NEG, "neg", 1)                                                                          \
-    X(EXPR_ABS, "abs", 1)                                                                          \
-    X(EXPR_SQRT, "sqrt", 1)                                                                        \
-    X(EXPR_EXP, "exp", 1)                                                                          \
-    X(EXPR_LOG, "log", 1)                                                                          \
-    X(EXPR_TANH, "tanh", 1)                                                                        \
-    X(EXPR_ERF, "erf", 1)                                                                          \
-    X(EXPR_SIN, "sin", 1)                                                                          \
-    X(EXPR_COS, "cos", 1)                                                                          \
-    X(EXPR_FLOOR, "floor", 1)                                                                      \
-    X(EXPR_CEIL, "ceil", 1)                                                                        \
-    X(EXPR_ROUND, "round", 1)                                                                      \
-    X(EXPR_LESS, "less", 3)                                                                        \
-    X(EXPR_EQUAL, "equal", 3)                                                                      \
-    X(EXPR_LESS_OR_EQUAL, "less_or_equal", 3) /* only where a NaN matters: see nans.h */           \
-    X(EXPR_IS_NAN, "is_nan", 1)                                                                    \
-    X(EXPR_UNORDERED, "unordered", 3) /* a or b is a NaN; a select tests each in turn */           \
-    X(EXPR_SELECT, "select", 7)       /* a ? b : c */                                              \
-    X(EXPR_LOOKUP, "lookup", 1) /* the constant at function b of the id a; on the sample, c */     \
-    X(EXPR_NUMBER, "float", 1)  /* function b of the id a, as a float */                           \
-    /* The rest cannot be lifted, and have a Site in c. */                                         \
-    X(EXPR_SIGNS, "signs", 3)     /* the sign bit of a, below those of b */                        \
-    X(EXPR_INTEGER, "integer", 1) /* function b of the id a: see ids.h */                          \
-    X(EXPR_WHOLE, "whole", 1)     /* the integer that equals a, shifted left by b: see whole.h */  \
-    X(EXPR_PARTLY, "partly", 1)   /* the tree that the opaque a begins with, but for the bits b */ \
-    X(EXPR_BYTE, "byte", 1)       /* byte number b of a, on its way through a register */          \
-    X(EXPR_BYTES, "bytes", 1) /* a copy of a under way; b has a bit for each byte that has come */ \
-    X(EXPR_OPAQUE, "opaque", 3) /* depends on a and b in a way that we cannot state */
+#define FORMULA_OPS(X)                                                                            \
+    X(EXPR_WORD, "word", 0)   /* a constant; a and b hold its address, or 0 */                    \
+    X(EXPR_TERM, "term", 7)   /* c + a*b, kept because it is the first use of the weight b */     \
+    X(EXPR_SAMPLE, "term", 7) /* c + a*b, kept as the first or last of the other products */      \
+    X(EXPR_RUN, "run", 4)     /* c + `a` products, evenly spaced between the two that end c */    \
+    X(EXPR_ELIDED, "more", 4) /* c + `a` further products, whose digest is b */                   \
+    X(EXPR_ADD, "add", 3)                                                                         \
+    X(EXPR_MAX, "max", 3)                                                                         \
+    X(EXPR_MIN, "min", 3)                                                                         \
+    X(EXPR_AT_LEAST, "max", 3) /* no step of a pool; b is a constant, unless a NaN matters */     \
+    X(EXPR_AT_MOST, "min", 3)                                                                     \
+    X(EXPR_SUB, "sub", 3)                                                                         \
+    X(EXPR_MUL, "mul", 3)                                                                         \
+    X(EXPR_DIV, "div", 3)                                                                         \
+    X(EXPR_POW, "pow", 3)                                                                         \
+    X(EXPR_NEG, "neg", 1)                                                                         \
+    X(EXPR_ABS, "abs", 1)                                                                         \
+    X(EXPR_SQRT, "sqrt", 1)                                                                       \
+    X(EXPR_EXP, "exp", 1)                                                                         \
+    X(EXPR_LOG, "log", 1)                                                                         \
+    X(EXPR_TANH, "tanh", 1)                                                                       \
+    X(EXPR_ERF, "erf", 1)                                                                         \
+    X(EXPR_SIN, "sin", 1)                                                                         \
+    X(EXPR_COS, "cos", 1)                                                                         \
+    X(EXPR_FLOOR, "floor", 1)                                                                     \
+    X(EXPR_CEIL, "ceil", 1)                                                                       \
+    X(EXPR_ROUND, "round", 1)                                                                     \
+    X(EXPR_LESS, "less", 3)                                                                       \
+    X(EXPR_EQUAL, "equal", 3)                                                                     \
+    X(EXPR_LESS_OR_EQUAL, "less_or_equal", 3) /* only where a NaN matters: see nans.h */          \
+    X(EXPR_IS_NAN, "is_nan", 1)                                                                   \
+    X(EXPR_UNORDERED, "unordered", 3) /* a or b is a NaN; a select tests each in turn */          \
+    X(EXPR_SELECT, "select", 7)       /* a ? b : c */                                             \
+    X(EXPR_LOOKUP, "lookup", 1) /* the constant at function b of the id a; on the sample, c */    \
+    /* These three have the literal of their ElementType in c. */                                 \
+    X(EXPR_NUMBER, "float", 1) /* function b of the id a, as a float */                           \
+    X(EXPR_VIEW, "view", 3)    /* the number that begins at byte b of the word a: see types.h */  \
+    X(EXPR_CAST, "cast", 1)                                                                       \
+    /* The rest cannot be lifted, and have a Site in c. */                                        \
+    X(EXPR_SIGNS, "signs", 3)     /* the sign bit of a, below those of b */                       \
+    X(EXPR_INTEGER, "integer", 1) /* function b of the id a: see ids.h */                         \
+    X(EXPR_WHOLE, "whole", 1)     /* the integer that equals a, shifted left by b: see whole.h */ \
+    X(EXPR_BYTES, "bytes", 1)     /* the bytes of a that b names, among zeros: see bytes.h */     \
+    X(EXPR_JOINED, "joined", 3)   /* the EXPR_BYTES a, in the zeros of the word b */              \
+    X(EXPR_OPAQUE, "opaque", 3)   /* depends on a and b in a way that we cannot state */
 
 typedef enum {
 #define X(op, name, fields) op,

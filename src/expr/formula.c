@@ -1,5 +1,7 @@
 #include "expr/formula.h"
 
+#include <float.h>
+#include <math.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 
@@ -57,10 +59,12 @@ void formula_free(Formula *formula) {
     list_free(&formula->constants);
     list_free(&formula->nodes);
     list_free(&formula->node_ops);
+    list_free(&formula->node_types);
     list_free(&formula->node_digests);
     list_free(&formula->buffer_blocks);
     list_free(&formula->sites);
     map_free(&formula->literals);
+    map_free(&formula->double_literals);
     map_free(&formula->refined);
     free(formula->recent_nodes);
     if (formula->weight_marks)
@@ -74,6 +78,7 @@ void formula_begin_region(Formula *formula) {
         return;
     list_free(&formula->nodes);
     list_free(&formula->node_ops);
+    list_free(&formula->node_types);
     list_free(&formula->node_digests);
     formula->mark += LANES_IN_MARK;
     if (formula->mark < FIRST_MARK) {
@@ -93,12 +98,14 @@ void formula_release_weights(Formula *formula, size_t first) {
 void formula_truncate(Formula *formula, size_t first) {
     formula_release_weights(formula, first);
     formula->nodes.count = formula->node_ops.count = first;
-    formula->node_digests.count =
-        (size_t)min_of((int64_t)formula->node_digests.count, (int64_t)first);
+    if (formula->node_digests.count > first)
+        formula->node_digests.count = first;
+    if (formula->node_types.count > first)
+        formula->node_types.count = first;
 }
 
 Tag formula_name_page(Formula *formula, uint64_t address, uint32_t *words, bool borrowed) {
-    return add_block(formula, (ConstantBlock){address, words, NULL, borrowed});
+    return add_block(formula, (ConstantBlock){address, words, .borrows_words = borrowed});
 }
 
 static Tag add_constant(Formula *formula, Expr expression, uint32_t bits) {
@@ -133,6 +140,74 @@ Tag formula_literal(Formula *formula, uint32_t bits) {
     return (Tag)known->number;
 }
 
+// A view for each byte takes four blocks, which cost no memory for their numbers.
+Tag formula_view(Formula *formula, ConstantView view) {
+    size_t number = view.word / TAG_BLOCK;
+    size_t at = 4 * (view.word % TAG_BLOCK) + view.offset;
+    if (at + type_size(view.type) > 4 * TAG_BLOCK)
+        return TAG_UNNAMED;
+    Tag first = formula->constants.items[number].views[view.type];
+    if (first == TAG_ZERO) {
+        first = (Tag)formula->constants.count * TAG_BLOCK;
+        for (Tag skip = 0; skip < TAG_BLOCK; skip += TAG_BLOCK / 4)
+            if (!add_block(formula,
+                           (ConstantBlock){.words = formula->constants.items[number].words + skip,
+                                           .borrows_words = true,
+                                           .viewed = (Tag)number * TAG_BLOCK + skip,
+                                           .type = view.type}))
+                return TAG_UNNAMED;
+        formula->constants.items[number].views[view.type] = first;
+    }
+    return first + (Tag)at;
+}
+
+ConstantView formula_viewed(const Formula *formula, Tag constant) {
+    const ConstantBlock *block = &formula->constants.items[constant / TAG_BLOCK];
+    return block->viewed
+               ? (ConstantView){block->viewed + constant % TAG_BLOCK / 4, constant % 4, block->type}
+               : (ConstantView){constant, 0, TYPE_FLOAT32};
+}
+
+Tag formula_double_literal(Formula *formula, uint64_t bits) {
+    MapValue *known = bits ? map_insert(&formula->double_literals, bits) : NULL;
+    formula->exhausted |= bits && !known;
+    if (known && known->number == TAG_ZERO) {
+        // The two words must not fall into different blocks.
+        if (formula->next_expression % 2)
+            formula_name_word(formula, 0, 0);
+        Tag low = formula_name_word(formula, 0, (uint32_t)bits);
+        formula_name_word(formula, 0, (uint32_t)(bits >> 32));
+        known->number = formula_view(formula, (ConstantView){low, 0, TYPE_FLOAT64});
+    }
+    return known ? (Tag)known->number : TAG_ZERO;
+}
+
+double formula_number(const Formula *formula, Tag constant) {
+    const ConstantBlock *block = &formula->constants.items[constant / TAG_BLOCK];
+    return block->viewed
+               ? element_get(block->type, (const char *)block->words + constant % TAG_BLOCK, 0)
+               : float_of_bits(block->words[constant % TAG_BLOCK]);
+}
+
+uint32_t formula_bits_of_view(const Formula *formula, Tag view) {
+    double number = formula_number(formula, view);
+    if (type_is_integer(formula_viewed(formula, view).type))
+        return (uint32_t)(int64_t)number;
+    if (isfinite(number) && number != 0)
+        number = copysign(fmin(fmax(fabs(number), FLT_TRUE_MIN), FLT_MAX), number);
+    return bits_of_float((float)number);
+}
+
+uint64_t formula_exact_bits(const Formula *formula, Tag constant) {
+    uint32_t bits = formula_bits(formula, constant);
+    if (formula_viewed(formula, constant).type != TYPE_FLOAT64)
+        return bits;
+    double number = formula_number(formula, constant);
+    uint64_t exact;
+    memcpy(&exact, &number, sizeof exact);
+    return number == float_of_bits(bits) ? bits : exact;
+}
+
 Tag formula_constant_expression(Formula *formula, ExprOp op, Tag a, Tag b, float result) {
     formula->static_work++;
     // A loop may work out the same few constants in each turn, such as a channel's deviation.
@@ -152,6 +227,10 @@ uint64_t formula_address(const Formula *formula, Tag constant) {
     if (tag_is_dynamic(constant))
         return 0;
     const ConstantBlock *block = &formula->constants.items[constant / TAG_BLOCK];
+    if (block->viewed) {
+        uint64_t address = formula_address(formula, formula_viewed(formula, constant).word);
+        return address ? address + constant % 4 : 0;
+    }
     if (!block->expressions)
         return block->address ? block->address + 4 * (constant % TAG_BLOCK) : 0;
     Expr expression = block->expressions[constant % TAG_BLOCK];
@@ -196,6 +275,13 @@ uint32_t formula_add_site(Formula *formula, uint64_t address, const char *what) 
         return (uint32_t)formula->sites.count - 1;
     formula->exhausted = true;
     return 0;
+}
+
+void formula_remember(Formula *formula, Map *map, uint64_t key, uint64_t number) {
+    MapValue *value = map_insert(map, key);
+    if (value)
+        value->number = number;
+    formula->exhausted |= !value;
 }
 
 ExprOp formula_op(const Formula *formula, Tag tag) {

@@ -5,16 +5,17 @@
 #include <stdio.h>
 
 #include "expr/expr_ops.h"
+#include "support/element_type.h"
 #include "support/list.h"
 #include "support/map.h"
 
 // A tag names a word. Static tags (top bit clear) do not depend on the model's input:
 //   TAG_ZERO, TAG_UNNAMED   bits with no identity
-//   constants               a word of the program's memory, a literal, or arithmetic on those
+//   constants               a number in the program's memory, a literal, or arithmetic on those
 // Dynamic tags (top bit set) do:
 //   elements                one element of a tensor that is already in the graph
 //   nodes                   an expression of the current region
-// Both words of a double carry the same tag.
+// bytes.h deals with what is narrower than a word, and types.h with doubles.
 typedef uint32_t Tag;
 
 #define TAG_ZERO 0U
@@ -42,7 +43,18 @@ typedef struct {
     uint32_t *words;   // the bits of each constant
     Expr *expressions; // c holds the ExprOp
     bool borrows_words;
+    // A block of views names a number of `type` at each byte of the words from `viewed` on.
+    Tag viewed;
+    ElementType type;
+    Tag views[TYPE_COUNT]; // the first of those for this block, or TAG_ZERO until one is needed
 } ConstantBlock;
+
+// A constant that is no aligned 32-bit word: the number that begins `offset` bytes into a word.
+typedef struct {
+    Tag word;
+    unsigned offset;
+    ElementType type;
+} ConstantView;
 
 // An instruction that made an opaque node, or that let tensor data steer the program.
 typedef struct {
@@ -82,6 +94,9 @@ typedef struct {
     LIST(uint8_t) node_ops; // with NODE_IS_FACTOR if an elided product may be the node's only user
     uint32_t *recent_nodes; // by hash, so that a repeated computation gives the same tag
 
+    LIST(uint8_t) node_types; // up to the latest node that types_of was asked about
+    bool has_other_types;     // than float32
+
     // See digest.h.
     DigestSeed seed;
     LIST(NodeDigest) node_digests;   // up to the latest node that has been a factor
@@ -90,7 +105,7 @@ typedef struct {
     LIST(ConstantBlock) constants;
     Tag next_expression; // in the newest block of expressions
     size_t expression_count;
-    Map literals;
+    Map literals, double_literals;
     Map refined; // by operand, in this region: see estimates.c
 
     // A product is kept unless its weight has been kept before, in this region, in the same lane
@@ -131,9 +146,24 @@ Tag formula_literal(Formula *formula, uint32_t bits);
 // Arithmetic on constants, with the result that it had.
 Tag formula_constant_expression(Formula *formula, ExprOp op, Tag a, Tag b, float result);
 
+// Its tag, or TAG_UNNAMED if the number does not lie within one block of words.
+Tag formula_view(Formula *formula, ConstantView view);
+// The reverse. Any other constant is itself, as a float32.
+ConstantView formula_viewed(const Formula *formula, Tag constant);
+Tag formula_double_literal(Formula *formula, uint64_t bits);
+
+// The exact value of a constant of any type.
+double formula_number(const Formula *formula, Tag constant);
+uint32_t formula_bits_of_view(const Formula *formula, Tag view);
+// A narrow integer is extended to 32 bits. A double gives the nearest float that is zero or
+// infinite only if the double is.
 static inline uint32_t formula_bits(const Formula *formula, Tag constant) {
-    return formula->constants.items[constant / TAG_BLOCK].words[constant % TAG_BLOCK];
+    const ConstantBlock *block = &formula->constants.items[constant / TAG_BLOCK];
+    return block->viewed ? formula_bits_of_view(formula, constant)
+                         : block->words[constant % TAG_BLOCK];
 }
+// Equal only for constants of the same value, to the last bit of a double.
+uint64_t formula_exact_bits(const Formula *formula, Tag constant);
 static inline bool formula_knows_weight(const Formula *formula, Tag weight, int lane) {
     return formula->weight_marks[weight] + lane >= formula->mark;
 }
@@ -155,6 +185,9 @@ uint64_t formula_address(const Formula *formula, Tag constant);
 // A node with no simplification. See algebra.h for the usual way to make one.
 Tag formula_node(Formula *formula, ExprOp op, Tag a, Tag b, Tag c);
 uint32_t formula_add_site(Formula *formula, uint64_t address, const char *what);
+
+// Sets a key of one of the formula's maps.
+void formula_remember(Formula *formula, Map *map, uint64_t key, uint64_t number);
 
 // EXPR_WORD for an element or a plain constant.
 ExprOp formula_op(const Formula *formula, Tag tag);

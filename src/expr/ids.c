@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "expr/carry.h"
 #include "expr/trees.h"
 #include "expr/zeros.h"
 #include "support/bits.h"
@@ -41,16 +42,9 @@ void ids_free(Ids *ids) {
     free(ids);
 }
 
-static void remember(Formula *formula, Map *map, uint64_t key, uint64_t number) {
-    MapValue *value = map_insert(map, key);
-    if (value)
-        value->number = number;
-    formula->exhausted |= !value;
-}
-
 void ids_note_input(Formula *formula, Tag element, uint32_t bits) {
     if (bits + MAX_SAMPLE_ID < 2 * MAX_SAMPLE_ID)
-        remember(formula, &formula->ids->samples, element, bits);
+        formula_remember(formula, &formula->ids->samples, element, bits);
 }
 
 bool ids_exist(const Formula *formula) {
@@ -71,7 +65,8 @@ int32_t ids_sample(const Formula *formula, Tag id) {
 }
 
 void ids_note_element(Formula *formula, Tag element, Expr integer) {
-    remember(formula, &formula->ids->elements, element, (uint64_t)integer.b << 32 | integer.a);
+    formula_remember(formula, &formula->ids->elements, element,
+                     (uint64_t)integer.b << 32 | integer.a);
 }
 
 static IdFunction unknown(void) {
@@ -118,7 +113,7 @@ static Tag store(Formula *formula, const IdFunction *function) {
         return TAG_UNNAMED;
     for (int i = 0; i < values->count; i++)
         ids->pieces.items[ids->pieces.count++] = values->pieces[i];
-    remember(formula, &ids->numbers, hash, ids->functions.count - 1);
+    formula_remember(formula, &ids->numbers, hash, ids->functions.count - 1);
     return formula_literal(formula, (uint32_t)ids->functions.count - 1);
 }
 
@@ -211,7 +206,33 @@ static IdFunction with_sign_changed(IdFunction function, ExprOp op) {
     return function;
 }
 
+static IdFunction function_of_bytes(const Formula *formula, Tag packed, int depth) {
+    Byte bytes[WORD_BYTES];
+    bytes_of_tag(formula, packed, bytes);
+    IdFunction sum = id_function_constant(0);
+    for (size_t at = 0, count; at < WORD_BYTES && id_function_is_known(&sum); at += count) {
+        Byte byte = bytes[at];
+        bool is_data = tag_is_dynamic(byte.tag);
+        count = is_data ? bytes_run(formula, bytes + at, WORD_BYTES - at) : 1;
+        IdFunction part =
+            is_data ? function_of(formula, byte.tag, depth) : id_function_constant(byte.value);
+        if (!id_function_is_known(&part) || byte.index + count > WORD_BYTES)
+            return unknown();
+        if (is_data)
+            part.values = piecewise_divide(part.values, 1 << 8 * byte.index);
+        if (is_data && byte.is_sign)
+            part.values = piecewise_divide(piecewise_wrap(part.values, 8, true), 1 << 8);
+        ids_unite(formula, &sum, &part);
+        sum.values = piecewise_add(
+            sum.values, piecewise_multiply(piecewise_wrap(part.values, 8 * (int)count, false),
+                                           piecewise_constant(1 << 8 * at)));
+    }
+    return low_word(sum);
+}
+
 static IdFunction function_of(const Formula *formula, Tag tag, int depth) {
+    if (depth < MAX_DEPTH && bytes_are_packed(formula, tag))
+        return function_of_bytes(formula, tag, depth + 1);
     if (!tag_is_dynamic(tag))
         return id_function_constant((int32_t)formula_bits(formula, tag));
     if (!tag_is_node(tag))
@@ -220,11 +241,6 @@ static IdFunction function_of(const Formula *formula, Tag tag, int depth) {
     Expr node = formula_expr(formula, tag);
     switch (op) {
     case EXPR_INTEGER: return low_word(ids_function_of_node(formula, node));
-    case EXPR_BYTE: {
-        IdFunction word = function_of(formula, node.a, depth + 1);
-        word.values = piecewise_wrap(piecewise_divide(word.values, 1 << 8 * node.b), 8, false);
-        return word;
-    }
     case EXPR_SELECT: return function_of_select(formula, node, depth + 1);
     case EXPR_NEG:
     case EXPR_ABS: return with_sign_changed(function_of(formula, node.a, depth + 1), op);
@@ -302,12 +318,17 @@ Tag ids_integer(Formula *formula, const IdFunction *function, uint32_t site) {
     return algebra_opaque(formula, function->id, TAG_ZERO, site);
 }
 
-Tag ids_number(Formula *formula, const Word *words, size_t size) {
+Tag ids_number(Formula *formula, const Word *words, size_t size, ElementType type) {
     IdFunction function = ids_read(formula, words, size);
+    // However large on the sample, a word that is converted is an integer.
+    if (size == 4 && words->count == 0 && (carry_traits(formula, words->tag) & IS_INPUT_WORDS))
+        function = (IdFunction){words->tag, false, piecewise_line(1, 0)};
+    formula->has_other_types |= type != TYPE_FLOAT32;
     Tag number =
         function.id && id_function_is_known(&function) ? store(formula, &function) : TAG_UNNAMED;
     return number == TAG_UNNAMED ? number
-                                 : formula_node(formula, EXPR_NUMBER, function.id, number, 0);
+                                 : formula_node(formula, EXPR_NUMBER, function.id, number,
+                                                formula_literal(formula, type));
 }
 
 Tag ids_test(Formula *formula, const IdFunction *function, uint32_t site) {

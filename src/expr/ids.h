@@ -46,7 +46,7 @@ bool ids_write(Formula *formula, const IdFunction *function, size_t size, Word *
 // A tag for the low 32 bits of the function.
 Tag ids_integer(Formula *formula, const IdFunction *function, uint32_t site);
 // The signed number in the first `size` bytes of these words as a float, or else TAG_UNNAMED.
-Tag ids_number(Formula *formula, const Word *words, size_t size);
+Tag ids_number(Formula *formula, const Word *words, size_t size, ElementType type);
 // For a function that is 1 or 0.
 Tag ids_test(Formula *formula, const IdFunction *function, uint32_t site);
 

@@ -11,11 +11,12 @@ enum {
     PLACE_MEMORY = 4096, // and up
 };
 
-// A word that holds a node at the end of a region.
+// A word, or the two of a double, that holds a node at the end of a region.
 typedef struct {
     uint64_t place;
     Tag *tag;         // the lifter replaces the node by an element
     bool is_leftover; // in a register or below the stack pointer, so probably dead
+    uint8_t size;     // in bytes
 } Result;
 
 // Tensor data steered the program, and we could follow only the way that it took.

@@ -89,18 +89,19 @@ static bool spread_bits(Formula *formula, Tag tag, Tag words[WORD_BITS]) {
 }
 
 Tag signs_splice(Formula *formula, Tag into, size_t at, Tag from, size_t skip, size_t count) {
-    Tag chain = signs_are(formula, from) ? from : into;
     Tag words[WORD_BITS];
     Tag others[WORD_BITS];
-    if (!signs_are(formula, chain) || !spread_bits(formula, into, words) ||
+    if (!signs_are(formula, from) || !spread_bits(formula, into, words) ||
         !spread_bits(formula, from, others))
         return TAG_UNNAMED;
-    bool is_dynamic = false;
+    Tag any = TAG_ZERO;
+    uint32_t bits = 0;
     for (size_t bit = 0; bit < WORD_BITS; bit++) {
         if (bit - 8 * at < 8 * count)
             words[bit] = others[bit - 8 * at + 8 * skip];
-        is_dynamic |= tag_is_dynamic(words[bit]);
+        any |= words[bit];
+        bits |= tag_is_dynamic(words[bit]) ? 0 : formula_bits(formula, words[bit]) >> 31 << bit;
     }
-    return is_dynamic ? signs_put_together(formula, words, formula_expr(formula, chain).c)
-                      : TAG_UNNAMED;
+    return tag_is_dynamic(any) ? signs_put_together(formula, words, formula_expr(formula, from).c)
+                               : formula_literal(formula, bits);
 }

@@ -18,5 +18,5 @@ Tag signs_shift(Formula *formula, Tag signs, int places);
 // The sum of two that have no bit in common.
 Tag signs_join(Formula *formula, Tag a, Tag b);
 // `into`, with `count` bytes from byte `at` on replaced by those of `from` from byte `skip` on, as
-// when masks are spilled side by side. Each is such a chain or a constant, and one must be a chain.
+// when masks are spilled side by side. `from` is such a chain, and `into` one or a constant.
 Tag signs_splice(Formula *formula, Tag into, size_t at, Tag from, size_t skip, size_t count);

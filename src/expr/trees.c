@@ -1,5 +1,7 @@
 #include "expr/trees.h"
 
+#include "expr/bytes.h"
+
 // One test for each byte.
 enum { MAX_TREE_DEPTH = 4 };
 
@@ -87,38 +89,32 @@ Tag tree_splice(Formula *formula, Tag into, size_t at, Tag from, size_t skip, si
 }
 
 Tag tree_with_gaps(Formula *formula, Tag tree, uint32_t unknown, Tag taint, uint32_t site) {
-    if (unknown == 0)
-        return tree;
-    if (!is_tree(formula, tree, 0))
-        return taint;
-    tree = tree_map(formula, tree, move_bytes, &(Move){0, 0, ~unknown});
-    if (!tree_is(formula, tree))
-        return taint;
-    return formula_node(formula, EXPR_PARTLY, formula_node(formula, EXPR_OPAQUE, tree, taint, site),
-                        formula_literal(formula, unknown), site);
+    if (unknown == 0 || !tree_is(formula, tree))
+        return unknown ? taint : tree;
+    Byte bytes[WORD_BYTES];
+    for (uint8_t i = 0; i < WORD_BYTES; i++)
+        bytes[i] = (Byte){unknown >> 8 * i & UINT8_MAX ? taint : tree, .index = i};
+    return bytes_join(formula, bytes, site).tag;
 }
 
-Tag tree_known_part(const Formula *formula, Tag tag, uint32_t *unknown) {
+Tag tree_known_part(Formula *formula, Tag tag, uint32_t *unknown) {
     *unknown = tree_is(formula, tag) ? 0 : UINT32_MAX;
-    if (formula_op(formula, tag) != EXPR_PARTLY)
+    if (!bytes_are_packed(formula, tag))
         return *unknown ? TAG_ZERO : tag;
-    *unknown = formula_bits(formula, formula_expr(formula, tag).b);
-    return formula_expr(formula, formula_expr(formula, tag).a).a;
-}
-
-Tag tree_of_low_bytes(const Formula *formula, Tag tag, size_t size) {
-    uint32_t unknown;
-    Tag tree = tree_known_part(formula, tag, &unknown);
-    return size < 4 && unknown % (1U << 8 * size) == 0 ? tree : tag;
-}
-
-Tag tree_replace_low_bytes(Formula *formula, const Word *word, Tag piece, size_t size,
-                           uint32_t site) {
-    Tag old = word_settle(formula, word);
-    Tag joined = tree_splice(formula, old, 0, piece, 0, size);
-    return joined != TAG_UNNAMED ? joined
-                                 : tree_with_gaps(formula, piece, UINT32_MAX << 8 * size,
-                                                  algebra_opaque(formula, piece, old, site), site);
+    Byte bytes[WORD_BYTES];
+    bytes_of_tag(formula, tag, bytes);
+    for (int i = 0; i < WORD_BYTES; i++) {
+        if (tag_is_dynamic(bytes[i].tag) && !tree_is(formula, bytes[i].tag))
+            bytes[i] = byte_constant(0);
+        else
+            *unknown &= ~(0xffU << 8 * i);
+    }
+    Word known = bytes_join(formula, bytes, 0);
+    // Together, the trees of its bytes may be too deep.
+    if (!bytes_are_packed(formula, known.tag))
+        return word_settle(formula, &known);
+    *unknown = UINT32_MAX;
+    return TAG_ZERO;
 }
 
 static uint32_t mask_of_bit(uint32_t leaf, const void *bit) {

@@ -23,12 +23,7 @@ Tag tree_bit(Formula *formula, Tag tree, int bit);
 Tag tree_splice(Formula *formula, Tag into, size_t at, Tag from, size_t skip, size_t count);
 
 // Widening a mask mixes its bytes with whatever a register held, and then shifts those out.
-// A word that is `tree` but for the `unknown` bits, which depend on `taint`.
+// A word that is `tree` but for the `unknown` bytes, which are those of the opaque `taint`.
 Tag tree_with_gaps(Formula *formula, Tag tree, uint32_t unknown, Tag taint, uint32_t site);
-// The reverse, for any dynamic tag. The unknown bits are zero in the result.
-Tag tree_known_part(const Formula *formula, Tag tag, uint32_t *unknown);
-// The tag itself, or the tree that its first `size` bytes are if only later ones are unknown.
-Tag tree_of_low_bytes(const Formula *formula, Tag tag, size_t size);
-// What the word becomes when its first `size` bytes, at most 2, get those of `piece`.
-Tag tree_replace_low_bytes(Formula *formula, const Word *word, Tag piece, size_t size,
-                           uint32_t site);
+// The reverse, for any dynamic tag: a tree or a constant, in which the unknown bytes are zero.
+Tag tree_known_part(Formula *formula, Tag tag, uint32_t *unknown);

@@ -3,6 +3,8 @@
 #include <float.h>
 #include <math.h>
 
+#include "expr/carry.h"
+#include "expr/types.h"
 #include "support/bits.h"
 
 enum { MANTISSA_BITS = 23, EXPONENT_BIAS = 127, MAX_DEPTH = 12 };
@@ -34,6 +36,11 @@ static Range range_product(Range a, Range b) {
                    a.is_whole && b.is_whole};
 }
 
+static Range range_of_type(ElementType type) {
+    return (Range){(float)TYPE_INFO[type].lowest, (float)TYPE_INFO[type].highest,
+                   type_is_integer(type)};
+}
+
 static Range range_of(const Formula *formula, Tag tag, int depth) {
     const Range any = {-INFINITY, INFINITY, false};
     if (!tag_is_dynamic(tag)) {
@@ -41,6 +48,9 @@ static Range range_of(const Formula *formula, Tag tag, int depth) {
         return isfinite(number) ? (Range){number, number, number == floorf(number)} : any;
     }
     ExprOp op = formula_op(formula, tag);
+    Tag source = op == EXPR_CAST ? formula_expr(formula, tag).a : TAG_ZERO;
+    if (formula_op(formula, source) == EXPR_VIEW)
+        return range_of_type(formula_bits(formula, formula_expr(formula, source).c));
     if (op == EXPR_WORD || op == EXPR_RUN || op == EXPR_ELIDED || op >= EXPR_LOOKUP ||
         depth == MAX_DEPTH)
         return any;
@@ -105,6 +115,12 @@ static Tag tag_of(Formula *formula, Whole whole, uint32_t site) {
 }
 
 static bool read_whole(Formula *formula, Tag tag, Whole *whole) {
+    if (bytes_are_packed(formula, tag)) {
+        Byte bytes[WORD_BYTES];
+        bytes_of_tag(formula, tag, bytes);
+        *whole = (Whole){whole_to_float(formula, bytes, WORD_BYTES, true, TYPE_FLOAT32), 0};
+        return whole->number != TAG_UNNAMED;
+    }
     ExprOp op = tag_is_node(tag) ? formula_op(formula, tag) : EXPR_WORD;
     if (op != EXPR_WHOLE && op != EXPR_POW)
         return false;
@@ -141,9 +157,22 @@ Tag whole_from_float(Formula *formula, Tag number, bool truncates, uint32_t site
     return formula_node(formula, EXPR_WHOLE, whole, TAG_ZERO, site);
 }
 
-Tag whole_to_float(Formula *formula, Tag whole) {
+Tag whole_to_float(Formula *formula, const Byte *bytes, size_t size, bool is_signed,
+                   ElementType type) {
+    ElementType held;
+    if (!bytes_are_integer(formula, bytes, size, is_signed, &held))
+        return TAG_UNNAMED;
+    if (type_size(held) < WORD_BYTES && (carry_traits(formula, bytes->tag) & IS_INPUT_WORDS))
+        return types_cast(formula, types_view(formula, *bytes, held), type);
     Whole found;
-    return read_whole(formula, whole, &found) && found.shift == 0 ? found.number : TAG_UNNAMED;
+    if (bytes->index != 0 || !read_whole(formula, bytes->tag, &found) || found.shift != 0)
+        return TAG_UNNAMED;
+    // Its low bytes alone may have wrapped around.
+    Range range = range_of(formula, found.number, 0);
+    Range room = range_of_type(held);
+    return held == TYPE_INT32 || (range.low >= room.low && range.high <= room.high)
+               ? types_cast(formula, found.number, type)
+               : TAG_UNNAMED;
 }
 
 Tag whole_add(Formula *formula, ExprOp op, Tag a, Tag b, uint32_t site) {

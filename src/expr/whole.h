@@ -1,12 +1,15 @@
 // Floats that have been converted to 32-bit integers, as an inlined exp does to make a power of
-// two. An integer that is known to stay small is followed as the float that equals it.
-// Each function returns TAG_UNNAMED where it cannot follow.
+// two, and the 8- and 16-bit integers of an input. An integer that is known to stay small is
+// followed as the float that equals it. Each function returns TAG_UNNAMED where it cannot follow.
 #pragma once
 
-#include "expr/algebra.h"
+#include "expr/bytes.h"
 
 Tag whole_from_float(Formula *formula, Tag number, bool truncates, uint32_t site);
-Tag whole_to_float(Formula *formula, Tag whole);
+// The integer in `size` bytes as a number of that float type. It may also be 8 or 16 bits of an
+// input.
+Tag whole_to_float(Formula *formula, const Byte *bytes, size_t size, bool is_signed,
+                   ElementType type);
 // `op` is EXPR_ADD or EXPR_SUB.
 Tag whole_add(Formula *formula, ExprOp op, Tag a, Tag b, uint32_t site);
 // To the left, or with its sign to the right if `places` is negative.

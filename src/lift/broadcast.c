@@ -13,7 +13,7 @@ static const Tag *comparable(Lifter *lifter, const Tag *table, size_t count) {
     bool are_alike = true;
     for (size_t i = 0; i < count; i++) {
         are_alike &= formula_op(formula, table[i]) == formula_op(formula, table[0]);
-        prints[i] = formula_bits(formula, table[i]);
+        prints[i] = constant_hash(formula, table[i]);
     }
     if (!are_alike || formula_op(formula, table[0]) == EXPR_WORD)
         return prints;

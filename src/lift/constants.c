@@ -30,7 +30,7 @@ static int ordered_operands(const Formula *formula, Tag constant, Tag operands[3
 }
 
 static uint32_t fingerprint(const Formula *formula, Tag constant, int depth) {
-    uint32_t print = formula_bits(formula, constant);
+    uint32_t print = constant_hash(formula, constant);
     Tag operands[3];
     int count = depth < MAX_KEPT_DEPTH ? formula_operands(formula, constant, operands) : 0;
     for (int i = 0; i < count; i++)
@@ -134,10 +134,9 @@ void constants_describe_matrix(Lifter *lifter, const Tag *first_row, const Tag *
 
 ValueId constants_weights(Lifter *lifter, const Tag *table, Shape shape, const char *axes) {
     ValueId id;
-    Value *value = lifter_constant(lifter, TYPE_FLOAT32, shape, &id);
-    float *numbers = value->data;
+    Value *value = lifter_constant(lifter, lifter->type, shape, &id);
     for (int64_t i = 0, count = shape_size(&shape); i < count; i++)
-        numbers[i] = float_of_bits(formula_bits(lifter->formula, table[i]));
+        constant_copy(lifter->formula, table[i], value, (size_t)i);
     note_start(lifter, table, (size_t)shape_size(&shape));
     if (axes) {
         Strides strides = {0};
@@ -155,7 +154,8 @@ static ValueId build(Lifter *lifter, const Tag *table, Shape shape, int depth) {
     bool is_uniform = true;
     for (size_t i = 0; i < count; i++) {
         is_kept &= formula_op(formula, table[i]) == op;
-        is_uniform &= formula_bits(formula, table[i]) == formula_bits(formula, table[0]);
+        is_uniform &=
+            formula_exact_bits(formula, table[i]) == formula_exact_bits(formula, table[0]);
     }
     if (!is_kept)
         return constants_weights(lifter, table, is_uniform ? (Shape){0} : shape, NULL);

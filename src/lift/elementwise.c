@@ -49,8 +49,8 @@ static bool computes_the_same(const Group *group, uint32_t a, uint32_t b) {
     for (int k = 0; k < group->arity; k++) {
         Tag first = group->operands[k][a];
         Tag second = group->operands[k][b];
-        if (first != second && (tag_is_dynamic(first) ||
-                                formula_bits(formula, first) != formula_bits(formula, second)))
+        if (first != second && (tag_is_dynamic(first) || formula_exact_bits(formula, first) !=
+                                                             formula_exact_bits(formula, second)))
             return false;
     }
     return true;
@@ -239,9 +239,10 @@ static bool emit_whole(const Group *group) {
         bool is_main = operand_tensor(group, k) && operand_tensor(group, k)->first == tensor.first;
         for (size_t i = 0; i < group->count; i++) {
             uint32_t item = group->members[i].item;
-            if (is_main ? table[item] != group->operands[group->main][item]
-                        : tag_is_dynamic(first) || formula_bits(lifter->formula, table[item]) !=
-                                                       formula_bits(lifter->formula, first))
+            if (is_main
+                    ? table[item] != group->operands[group->main][item]
+                    : tag_is_dynamic(first) || formula_exact_bits(lifter->formula, table[item]) !=
+                                                   formula_exact_bits(lifter->formula, first))
                 return false;
         }
         inputs[k] = is_main ? tensor.value : NO_VALUE;

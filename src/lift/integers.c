@@ -1,7 +1,7 @@
 // Integer inputs that are compared or turned into floats, as an attention mask is.
 #include "expr/ids.h"
 #include "lift/region_nodes.h"
-#include "lift/table.h"
+#include "lift/typed_inputs.h"
 
 // One function of all the integers of one input.
 typedef struct {
@@ -18,7 +18,7 @@ static bool find_ids(Lifter *lifter, Expr node, Mapped *mapped) {
     mapped->function.values = piecewise_straighten(mapped->function.values);
     size_t size = mapped->function.is_wide ? 8 : 0;
     Tag first = piecewise_is_total(&mapped->function.values)
-                    ? table_ids(lifter, mapped->first_word, &size)
+                    ? typed_inputs_ids(lifter, mapped->first_word, &size)
                     : TAG_ZERO;
     if (first == TAG_ZERO)
         return false;
@@ -50,8 +50,7 @@ static ValueId build_line(const Mapped *mapped, const Piece *piece) {
     ValueId offset = graph_add_scalar(graph, (float)piece->offset);
     if (piece->slope == 0)
         return offset;
-    ValueId line =
-        lifter_node(mapped->lifter, OP_CAST, &mapped->ids, 1, &(Attributes){.to = TYPE_FLOAT32});
+    ValueId line = lifter_node(mapped->lifter, OP_CAST, &mapped->ids, 1, NULL);
     if (piece->slope != 1)
         line = graph_add_binary(graph, OP_MUL, line, graph_add_scalar(graph, (float)piece->slope));
     return piece->offset == 0 ? line : graph_add_binary(graph, OP_ADD, line, offset);
@@ -142,9 +141,9 @@ static Tag as_integer_test(Lifter *lifter, Tag test) {
     if (less.b != TAG_ZERO || !ids_is_small(formula, less.a))
         return test;
     const Tensors *tensors = lifter->tensors;
-    for (size_t i = 0; i < tensors->id_inputs.count; i++) {
-        const IdInput *input = &tensors->id_inputs.items[i];
-        if (input->size != 4 || input->words != tensor_of(tensors, less.a)->value)
+    for (size_t i = 0; i < tensors->typed_inputs.count; i++) {
+        const TypedInput *input = &tensors->typed_inputs.items[i];
+        if (input->type != TYPE_INT32 || input->words != tensor_of(tensors, less.a)->value)
             continue;
         IdFunction sign = {less.a, false,
                            piecewise_less(piecewise_line(1, 0), piecewise_constant(0))};

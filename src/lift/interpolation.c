@@ -152,7 +152,8 @@ static bool try_buffer(RegionNodes *nodes, const Result *results, size_t count) 
 static size_t row_length(const LiveOut *live_out, size_t begin) {
     const Result *results = live_out->results.items;
     size_t end = begin + 1;
-    while (end < live_out->results.count && results[end].place == results[end - 1].place + 4)
+    while (end < live_out->results.count &&
+           results[end].place == results[end - 1].place + results[end].size)
         end++;
     return end - begin;
 }

@@ -5,10 +5,12 @@
 #include <float.h>
 #include <math.h>
 
+#include "expr/types.h"
 #include "expr/zeros.h"
 #include "lift/ops.h"
 #include "lift/region_nodes.h"
 #include "lift/table.h"
+#include "lift/typed_inputs.h"
 
 static void find_products(RegionNodes *nodes) {
     const Formula *formula = nodes->lifter->formula;
@@ -63,9 +65,9 @@ static void mark_needed(RegionNodes *nodes, bool defers_links) {
     }
 }
 
-// Returns the needed nodes, keyed by level and then by operation.
+// Returns the needed nodes, keyed by level, then by a bit for float64, and then by operation.
 static Keyed *order_by_level(RegionNodes *nodes, size_t *count) {
-    const Formula *formula = nodes->lifter->formula;
+    Formula *formula = nodes->lifter->formula;
     *count = 0;
     for (size_t i = 0; i < nodes->count; i++)
         *count += (nodes->flags[i] & NODE_IS_NEEDED) && !is_done(nodes, i);
@@ -87,9 +89,11 @@ static Keyed *order_by_level(RegionNodes *nodes, size_t *count) {
             level = (Tag)max_of(level, nodes->states[operand] + !is_link);
         }
         nodes->states[i] = level;
+        unsigned is_double = types_of(formula, FIRST_NODE + (Tag)i) == TYPE_FLOAT64;
         if (nodes->flags[i] & NODE_IS_NEEDED)
-            order[found++] =
-                (Keyed){(uint64_t)level << 8 | (chain_kind(op) ? chain_kind(op) : op), (uint32_t)i};
+            order[found++] = (Keyed){(uint64_t)level << 8 | is_double << 7 |
+                                         (chain_kind(op) ? chain_kind(op) : op),
+                                     (uint32_t)i};
     }
     sort_keyed(nodes->lifter, order, *count);
     return order;
@@ -186,7 +190,7 @@ static void restore_divisions(RegionNodes *nodes, Keyed *members, size_t count) 
     Tag *divisors = NULL; // by tensor
     for (size_t i = count; i-- > 0;) {
         Expr *node = &formula->nodes.items[members[i].item];
-        ExprOp op = members[i].key & 0xff;
+        ExprOp op = members[i].key & NODE_OP_MASK;
         bool swaps = op == EXPR_MUL && !tag_is_dynamic(node->a);
         Tag operand = swaps ? node->b : node->a;
         Tag constant = swaps ? node->a : node->b;
@@ -227,17 +231,21 @@ static void lift_needed(RegionNodes *nodes) {
         }
         end = keyed_run_end(order, begin, count);
         ArenaMark level_mark = arena_mark(&lifter->arena);
-        ExprOp op = order[begin].key & 0xff;
+        ExprOp op = order[begin].key & NODE_OP_MASK;
+        lifter->type = order[begin].key >> 7 & 1 ? TYPE_FLOAT64 : TYPE_FLOAT32;
         if (chain_kind(op))
             chains_lift(nodes, op, order + begin, end - begin);
         else if (op == EXPR_LOOKUP)
             lookups_lift(nodes, order + begin, end - begin);
         else if (op == EXPR_NUMBER)
             integers_lift_numbers(nodes, order + begin, end - begin);
-        else if (!op_is_opaque(op))
+        else if (op != EXPR_VIEW && !op_is_opaque(op))
             lift_elementwise(nodes, op, order + begin, end - begin);
-        for (size_t i = begin; op_is_opaque(op) && i < end; i++)
-            nodes->states[order[i].item] = unlifted(UNLIFTED_OPAQUE);
+        for (size_t i = begin; (op == EXPR_VIEW || op_is_opaque(op)) && i < end; i++)
+            nodes->states[order[i].item] =
+                op == EXPR_VIEW
+                    ? typed_inputs_lift_view(lifter, lifter->formula->nodes.items[order[i].item])
+                    : unlifted(UNLIFTED_OPAQUE);
         arena_release(&lifter->arena, level_mark);
     }
     arena_release(&lifter->arena, mark);
@@ -323,6 +331,9 @@ static void do_region(Lifter *lifter, void *argument) {
     if (!job->refusal)
         lift_results(&nodes, job->live_out);
     placeholders_add(&nodes, job->live_out, job->refusal, job->findings);
+    for (size_t i = 0; i < job->live_out->results.count; i++)
+        if (job->live_out->results.items[i].size == sizeof(double))
+            job->live_out->results.items[i].tag[1] = *job->live_out->results.items[i].tag;
 }
 
 typedef struct {
@@ -333,6 +344,9 @@ typedef struct {
 
 static void do_view(Lifter *lifter, void *argument) {
     const ViewJob *job = argument;
+    for (size_t i = 0; i < job->count; i++)
+        if (types_of(lifter->formula, job->table[i]) == TYPE_FLOAT64)
+            lifter->type = TYPE_FLOAT64;
     *job->value = view_build_any_shape(lifter, job->table, job->count);
 }
 

@@ -30,7 +30,16 @@ static ValueId checked(Lifter *lifter, ValueId value) {
 
 ValueId lifter_node(Lifter *lifter, Op op, const ValueId *inputs, size_t count,
                     const Attributes *attributes) {
-    return checked(lifter, graph_add_node(lifter->graph, op, inputs, count, attributes));
+    Graph *graph = lifter->graph;
+    Attributes cast = {.to = lifter->type};
+    ValueId *typed = memcpy(scratch(lifter, ValueId, count + 1), inputs, count * sizeof *inputs);
+    for (size_t i = 0; op != OP_CAST && op != OP_PLACEHOLDER && i < count; i++) {
+        ElementType type = graph_value(graph, checked(lifter, inputs[i]))->type;
+        if (type_is_float(type) && type != lifter->type)
+            typed[i] = graph_add_node(graph, OP_CAST, &inputs[i], 1, &cast);
+    }
+    return checked(lifter, graph_add_node(graph, op, typed, count,
+                                          op == OP_CAST && !attributes ? &cast : attributes));
 }
 
 ValueId lifter_reshape(Lifter *lifter, ValueId value, Shape shape) {

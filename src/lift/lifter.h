@@ -14,6 +14,8 @@ typedef struct {
     Formula *formula; // for the constants
     ProgramView program;
     bool may_spell_out;
+    // Of the operators that it is adding. Their constants get it, and other floats are cast to it.
+    ElementType type;
     Arena arena; // also where a failure of the graph jumps to
 } Lifter;
 
@@ -127,6 +129,18 @@ ValueId constants_weights(Lifter *lifter, const Tag *table, Shape shape, const c
 // Describes the layout of a matrix, all of whose rows lie like the first.
 void constants_describe_matrix(Lifter *lifter, const Tag *first_row, const Tag *first_column,
                                Value *value);
+// Sets an element of a constant of the graph, bit for bit if both have the same type.
+static inline void constant_copy(const Formula *formula, Tag constant, Value *value, size_t index) {
+    if (value->type == TYPE_FLOAT32)
+        ((uint32_t *)value->data)[index] = formula_bits(formula, constant);
+    else
+        element_set(value->type, value->data, (int64_t)index, formula_number(formula, constant));
+}
+// The bits of a float32, or a hash of those of a double.
+static inline uint32_t constant_hash(const Formula *formula, Tag constant) {
+    uint64_t bits = formula_exact_bits(formula, constant);
+    return (uint32_t)(bits >> 32 ? hash_mix(bits, 0) : bits);
+}
 // Equal for constants that have the same bits and were computed alike from equal ones.
 uint32_t constant_fingerprint(const Formula *formula, Tag constant);
 // Increases with the place where the program keeps the constant.

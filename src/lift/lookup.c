@@ -3,6 +3,7 @@
 #include "expr/ids.h"
 #include "lift/region_nodes.h"
 #include "lift/table.h"
+#include "lift/typed_inputs.h"
 
 typedef struct {
     uint32_t node;
@@ -187,7 +188,7 @@ static Keyed *order_by_id(const Lookup *lookup) {
         has_odd_words |= (load->id - first_word) % 2;
     }
     size_t size = is_wide ? 8 : has_odd_words ? 4 : 0;
-    Tag first = is_wide && has_odd_words ? TAG_ZERO : table_ids(lifter, first_word, &size);
+    Tag first = is_wide && has_odd_words ? TAG_ZERO : typed_inputs_ids(lifter, first_word, &size);
     if (first == TAG_ZERO)
         return NULL;
     Keyed *order = scratch(lifter, Keyed, lookup->count);

@@ -35,6 +35,7 @@ static inline Op graph_op_of(ExprOp op) {
     case EXPR_EQUAL: return OP_EQUAL;
     case EXPR_LESS_OR_EQUAL: return OP_LESS_OR_EQUAL;
     case EXPR_IS_NAN: return OP_IS_NAN;
+    case EXPR_CAST: return OP_CAST;
     case EXPR_SELECT: return OP_WHERE;
     default: return OP_PLACEHOLDER;
     }

@@ -7,7 +7,8 @@ static Place *list_places(Lifter *lifter, const LiveOut *live_out) {
     size_t count = live_out->results.count;
     Place *places = scratch(lifter, Place, count);
     for (size_t begin = 0, end; begin < count; begin = end) {
-        for (end = begin + 1; end < count && results[end].place == results[end - 1].place + 4;)
+        for (end = begin + 1;
+             end < count && results[end].place == results[end - 1].place + results[end].size;)
             end++;
         for (size_t i = begin; i < end; i++)
             if (!results[i].is_leftover)

@@ -69,7 +69,8 @@ static bool read_row(const Matrix *matrix, size_t sum, Tag *weights) {
     return true;
 }
 
-static void copy_band(const Matrix *matrix, const Tag *weights, size_t height, float *numbers) {
+static void copy_band(const Matrix *matrix, const Tag *weights, size_t height, Value *value,
+                      size_t first) {
     enum { PIECE = 64 };
     const Formula *formula = matrix->lifter->formula;
     size_t width = matrix->width;
@@ -77,7 +78,7 @@ static void copy_band(const Matrix *matrix, const Tag *weights, size_t height, f
         size_t right = (size_t)min_of((int64_t)(left + PIECE), (int64_t)width);
         for (size_t start = 0; start < height * width; start += width) {
             for (size_t k = start + left; k < start + right; k++) {
-                numbers[k] = float_of_bits(formula_bits(formula, weights[k]));
+                constant_copy(formula, weights[k], value, first + k);
                 matrix->is_taken[weights[k] / 8] |= (uint8_t)(1 << weights[k] % 8);
             }
         }
@@ -93,14 +94,13 @@ static void emit(Matrix *matrix, const Keyed *rows, size_t count, size_t height,
     Tag *first_column = scratch(lifter, Tag, height);
     ValueId inputs[2] = {view_build(lifter, matrix->operand, SHAPE(1, (int64_t)width), NULL)};
     Value *value =
-        lifter_constant(lifter, TYPE_FLOAT32, SHAPE((int64_t)height, (int64_t)width), &inputs[1]);
-    float *numbers = value->data;
+        lifter_constant(lifter, lifter->type, SHAPE((int64_t)height, (int64_t)width), &inputs[1]);
     for (size_t i = 0, row = 0; i < count; i = keyed_run_end(rows, i, count), row++) {
         weights = band + row % BAND * width;
         read_row(matrix, rows[i].item, weights);
         first_column[row] = weights[0];
         if ((row + 1) % BAND == 0 || row + 1 == height)
-            copy_band(matrix, band, row % BAND + 1, numbers + (row - row % BAND) * width);
+            copy_band(matrix, band, row % BAND + 1, value, (row - row % BAND) * width);
     }
     constants_describe_matrix(lifter, weights, first_column, value);
     Tag element = lifter_elements(lifter, lifter_node(lifter, OP_GEMM, inputs, 2, NULL), false);

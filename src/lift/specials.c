@@ -47,7 +47,8 @@ void specials_note(Lifter *lifter, ValueId value, Tag first) {
         examine(lifter->graph, tensors, (ValueId)tensors->ranges.count);
     ValueRange range = tensors->ranges.items[value];
     carry_note_tensor(lifter->formula, first, tensor_of(tensors, first)->size,
-                      (range.may_be_nan ? MAY_HOLD_NAN : 0) |
+                      graph_value(lifter->graph, value)->type << TRAITS_TYPE_SHIFT |
+                          (range.may_be_nan ? MAY_HOLD_NAN : 0) |
                           (range.may_be_infinite ? MAY_HOLD_INFINITY : 0) |
                           (tensors->specials.items[value].is_maximum ? HOLDS_MAXIMA : 0));
 }

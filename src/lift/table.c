@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "expr/ids.h"
+#include "lift/typed_inputs.h"
 
 // Compilers align their constants to at most this.
 enum { ALIGNMENT = 64 };
@@ -136,53 +136,6 @@ ValueId table_read(Lifter *lifter, const Columns *columns, bool may_reuse) {
     return table.value;
 }
 
-static bool looks_wide(const Lifter *lifter, const Tensor *words) {
-    bool is_wide = words->size % 2 == 0;
-    for (Tag word = words->first; is_wide && word < words->first + words->size; word += 2)
-        is_wide = ids_is_small(lifter->formula, word + 1) &&
-                  ids_sample(lifter->formula, word + 1) == -(ids_sample(lifter->formula, word) < 0);
-    return is_wide;
-}
-
-// Until tables_finish has seen that nothing takes the words for floats, a placeholder makes the
-// ids.
-static IdInput add_ids(Lifter *lifter, Tensor words, size_t size) {
-    const Value *input = graph_value(lifter->graph, words.value);
-    bool is_fixed = input->shape_is_fixed;
-    Attributes attributes = {.shape = input->shape, .to = size == 8 ? TYPE_INT64 : TYPE_INT32};
-    Shape *shape = &attributes.shape;
-    if (is_fixed && size == 8 && shape->rank > 1 && shape->dims[shape->rank - 1] == 2)
-        shape->rank--;
-    else if (!is_fixed || size == 8)
-        *shape = SHAPE(1, (int64_t)(words.size / (size / 4)));
-    snprintf(attributes.note.formula, sizeof attributes.note.formula, "ids in v%d", words.value);
-    snprintf(attributes.note.reason, sizeof attributes.note.reason,
-             "one input is read both as ids and as floats");
-    ValueId numbers = lifter_node(lifter, OP_PLACEHOLDER, &words.value, 1, &attributes);
-    ValueId ids = lifter_node(lifter, OP_CAST, &numbers, 1, &attributes);
-    return (IdInput){words.value, ids, lifter_elements(lifter, ids, is_fixed), size};
-}
-
-Tag table_ids(Lifter *lifter, Tag word, size_t *size) {
-    Tensors *tensors = lifter->tensors;
-    Tensor words = *tensor_of(tensors, word);
-    const IdInput *input = NULL;
-    for (size_t i = 0; i < tensors->id_inputs.count; i++)
-        if (tensors->id_inputs.items[i].words == words.value)
-            input = &tensors->id_inputs.items[i];
-    if (!input) {
-        *size = *size ? *size : looks_wide(lifter, &words) ? 8 : 4;
-        if (words.size % (*size / 4) != 0)
-            return TAG_ZERO;
-        IdInput added = add_ids(lifter, words, *size);
-        if (!list_push(&tensors->id_inputs, added))
-            arena_give_up(&lifter->arena);
-        input = list_last(&tensors->id_inputs);
-    }
-    *size = *size ? *size : input->size;
-    return *size == input->size ? input->first : TAG_ZERO;
-}
-
 // Zeros before the end are padding, unless there are too many for that and something real follows.
 static int64_t without_padding(const Table *table, const float *numbers, int64_t rows) {
     size_t count = (size_t)rows * table->width;
@@ -275,35 +228,10 @@ static void limit_ids(Lifter *lifter, NodeId gather, const NodeList *order) {
     }
 }
 
-static void make_input(Graph *graph, const IdInput *input, const NodeList *order) {
-    bool is_used = false;
-    for (size_t i = 0; i < order->count; i++) {
-        const Node *node = graph_node(graph, order->items[i]);
-        is_used |= node->output == input->ids;
-        for (size_t k = 0; k < node->inputs.count; k++)
-            if (node->inputs.items[k] == input->words && node->op != OP_PLACEHOLDER)
-                return;
-    }
-    if (!is_used)
-        return;
-    for (size_t i = 0; i < order->count; i++) {
-        ValueList *inputs = &graph_node(graph, order->items[i])->inputs;
-        for (size_t k = 0; k < inputs->count; k++)
-            inputs->items[k] = inputs->items[k] == input->words ? input->ids : inputs->items[k];
-    }
-    Value *ids = graph_value(graph, input->ids);
-    ids->kind = VALUE_INPUT;
-    ids->producer = NO_NODE;
-    ids->shape_is_fixed = graph_value(graph, input->words)->shape_is_fixed;
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        if (graph->inputs.items[i] == input->words)
-            graph->inputs.items[i] = input->ids;
-}
-
 void tables_finish(Lifter *lifter) {
     Graph *graph = lifter->graph;
     Tensors *tensors = lifter->tensors;
-    if (tensors->id_inputs.count == 0)
+    if (tensors->typed_inputs.count == 0)
         return;
     bool *is_needed = scratch(lifter, bool, graph->values.count);
     NodeList order = {0};
@@ -317,7 +245,7 @@ void tables_finish(Lifter *lifter) {
     for (size_t i = 0; is_ordered && i < order.count; i++)
         if (graph_node(graph, order.items[i])->op == OP_GATHER)
             limit_ids(lifter, order.items[i], &order);
-    for (size_t i = 0; is_ordered && i < tensors->id_inputs.count; i++)
-        make_input(graph, &tensors->id_inputs.items[i], &order);
+    if (is_ordered)
+        typed_inputs_finish(lifter, &order);
     list_free(&order);
 }

@@ -60,7 +60,7 @@ void tensors_free(Tensors *tensors) {
     list_free(&tensors->shuffles);
     list_free(&tensors->constant_starts);
     list_free(&tensors->tables);
-    list_free(&tensors->id_inputs);
+    list_free(&tensors->typed_inputs);
     list_free(&tensors->ranges);
     list_free(&tensors->specials);
 }

@@ -11,6 +11,9 @@ typedef struct {
     bool shape_is_known; // a window has confirmed it, or the user has given it
     // It only numbers the words of a buffer. Its value is that of the first word, and no operand.
     bool is_buffer;
+    // Of an input: the bytes after its last whole word, and the shape that the user gave, or NULL.
+    uint8_t spare_bytes;
+    const Shape *given_shape;
     Tag *originals; // for a buffer or a stored Pad: the element that each word holds
 } Tensor;
 
@@ -33,12 +36,13 @@ typedef struct {
     bool ends_at_constant;
 } Table;
 
-// An input whose words have turned out to be ids.
+// The words of an input as numbers of another type. See typed_inputs.h.
 typedef struct {
-    ValueId words, ids;
-    Tag first;   // element of `ids`
-    size_t size; // of each, in bytes
-} IdInput;
+    ValueId words, value;
+    Tag first; // element of `value`
+    ElementType type;
+    bool has_given_shape;
+} TypedInput;
 
 // See specials.c.
 typedef struct {
@@ -53,7 +57,7 @@ typedef struct {
     bool has_buffers;
     LIST(uint64_t) constant_starts; // the lowest address of each constant of the graph
     LIST(Table) tables;
-    LIST(IdInput) id_inputs;
+    LIST(TypedInput) typed_inputs;
     // By value, up to the latest tensor.
     LIST(ValueRange) ranges;
     LIST(Special) specials;

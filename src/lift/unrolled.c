@@ -3,7 +3,8 @@
 #include "lift/region_nodes.h"
 
 static bool are_neighbours(const Result *results, size_t index) {
-    return !results[index].is_leftover && results[index].place == results[index - 1].place + 4;
+    return !results[index].is_leftover &&
+           results[index].place == results[index - 1].place + results[index].size;
 }
 
 // By node: the number of a buffer, or 0 for none.

@@ -24,30 +24,39 @@ static bool refuse_shape(const Input *input, const Shape *shape, Error *error) {
                      (unsigned long long)input->size / 4, input->file->path);
 }
 
-// Every input begins as 32-bit words. The lifter sees from their use whether they are integers.
+// With numbers of 1, 2, 4 or 8 bytes.
+static bool may_have_shape(const Input *input, const Shape *shape) {
+    uint64_t bytes = input->size / 4 * 4 + input_spare_bytes(input);
+    bool fits = false;
+    for (uint64_t size = 1; size <= 8; size *= 2)
+        fits |= bytes / size == (uint64_t)shape_size(shape);
+    return fits;
+}
+
+// Every input begins as 32-bit words. The lifter sees their type from how they are used.
 static bool add_inputs(const Subject *subject, const RecordOptions *options, Recording *recording,
                        Tag *tags, Error *error) {
     Graph *graph = &recording->graph;
     for (size_t i = 0; i < subject->input_count; i++) {
         const Input *input = &subject->inputs[i];
         int64_t words = (int64_t)input->size / 4;
-        bool has_shape = i < options->shape_count;
-        Shape shape = has_shape ? options->input_shapes[i] : SHAPE(words);
-        if (2 * shape_size(&shape) == words && shape.rank < MAX_RANK && input_may_be_int64(input))
-            shape.dims[shape.rank++] = 2;
-        if (shape_size(&shape) != words)
-            return refuse_shape(input, &shape, error);
-        ValueId value = graph_add_input(graph, shape);
+        const Shape *given = i < options->shape_count ? &options->input_shapes[i] : NULL;
+        if (given && !may_have_shape(input, given))
+            return refuse_shape(input, given, error);
+        bool has_shape = given && shape_size(given) == words;
+        ValueId value = graph_add_input(graph, has_shape ? *given : SHAPE(words));
         if (value == NO_VALUE ||
             !(tags[i] = tensors_add(&recording->tensors, graph, value, has_shape)))
             return error_set(error, ERROR_RESOURCE, "%s is too large to be an input",
                              input->file->path);
         graph_value(graph, value)->shape_is_fixed = has_shape;
+        list_last(&recording->tensors.all)->given_shape = given;
+        list_last(&recording->tensors.all)->spare_bytes = (uint8_t)input_spare_bytes(input);
     }
     return true;
 }
 
-// Numbers that seemed to be 64 bits wide may have turned out to be pairs of floats.
+// The numbers may have turned out to have another size than the shape suggested.
 static bool check_shapes(const Subject *subject, const RecordOptions *options, const Graph *graph,
                          Error *error) {
     for (size_t i = 0; graph->outputs.count > 0 && i < options->shape_count; i++)

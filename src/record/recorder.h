@@ -6,12 +6,13 @@
 #include "record/survey.h"
 #include "shadow/fast_forward.h"
 
-// A word that the program wrote to a file.
+// A word, or the two of a double, that the program wrote to a file.
 typedef struct {
     uint64_t offset;
     Tag tag;
     int sink;
     int region;       // how many had ended by then
+    uint8_t size;     // in bytes
     bool starts_call; // the program handed it over apart from the word before
 } WrittenWord;
 

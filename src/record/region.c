@@ -1,6 +1,7 @@
 // Ends a region: lifts it, and notes where its results lie.
 #include <string.h>
 
+#include "expr/types.h"
 #include "lift/describe.h"
 #include "record/recorder.h"
 #include "shadow/history.h"
@@ -64,17 +65,26 @@ static void describe(const Recorder *recorder, const LiveOut *live_out, Tag samp
 
 static bool add_run(CellRuns *runs, CellRun more) {
     CellRun *run = list_last_or_null(runs);
-    if (!run || run->place + 4 * (uint64_t)run->count != more.place ||
-        run->is_leftover != more.is_leftover)
+    if (!run || run->place + run->size * (uint64_t)run->count != more.place ||
+        run->size != more.size || run->is_leftover != more.is_leftover)
         return list_push(runs, more);
     run->count += more.count;
     return true;
 }
 
-static bool add_cells(Region *region, uint64_t place, const Tag *tags, uint32_t count,
-                      bool is_leftover) {
-    return add_run(&region->runs, (CellRun){place, count, is_leftover}) &&
-           tag_list_append(&region->cells, tags, count);
+// `tags` are those of the words of `words`. The two of a float64 are one cell.
+static bool add_cells(Formula *formula, CellRuns *runs, TagList *cells, CellRun words,
+                      const Tag *tags) {
+    if (!formula->has_other_types)
+        return add_run(runs, words) && tag_list_append(cells, tags, words.count);
+    bool ok = true;
+    for (uint32_t i = 0; ok && i < words.count; i++) {
+        bool is_double = types_of(formula, tags[i]) == TYPE_FLOAT64;
+        CellRun cell = {words.place + 4 * (uint64_t)i, 1, words.is_leftover, is_double ? 8 : 4};
+        if (!is_double || (++i < words.count && tags[i] == tags[i - 1]))
+            ok = add_run(runs, cell) && tag_list_append(cells, &tags[i], 1);
+    }
+    return ok;
 }
 
 static bool note_copies(const Recorder *recorder, Region *region) {
@@ -88,8 +98,8 @@ static bool note_copies(const Recorder *recorder, Region *region) {
         if (tags)
             machine_copy_tags(machine, *range, tags, false);
         ok = tags && (min_of(tags[0], tags[count - 1]) >= recorder->first_element ||
-                      (add_run(&region->copy_runs, (CellRun){range->address, count, false}) &&
-                       tag_list_append(&region->copies, tags, count)));
+                      add_cells(recorder->session.formula, &region->copy_runs, &region->copies,
+                                (CellRun){range->address, count, false, 4}, tags));
         free(tags);
     }
     list_free(&buffers);
@@ -97,12 +107,14 @@ static bool note_copies(const Recorder *recorder, Region *region) {
 }
 
 static bool note_cells(const Recorder *recorder, const LiveOut *live_out, Region *region) {
+    Formula *formula = recorder->session.formula;
     Tag first = recorder->first_element;
     bool ok = true;
     for (size_t i = 0; ok && i < live_out->results.count; i++) {
         const Result *result = &live_out->results.items[i];
         if (result->place < PLACE_OTHER && *result->tag >= first)
-            ok = add_cells(region, result->place, result->tag, 1, true);
+            ok = add_cells(formula, &region->runs, &region->cells,
+                           (CellRun){result->place, result->size / 4, true, 4}, result->tag);
     }
     TouchedPage page;
     for (size_t number = 0; ok && machine_touched_page(recorder->session.machine, number, &page);
@@ -114,9 +126,12 @@ static bool note_cells(const Recorder *recorder, const LiveOut *live_out, Region
             for (size_t i = begin + begin % 2; i + 1 < end && !region->has_doubles; i += 2)
                 region->has_doubles =
                     page.tags[i] == page.tags[i + 1] &&
+                    types_of(formula, page.tags[i]) != TYPE_FLOAT64 &&
                     machine_holds_double(recorder->session.machine, page.address + 4 * i);
-            ok = end == begin || add_cells(region, page.address + 4 * begin, page.tags + begin,
-                                           (uint32_t)(end - begin), false);
+            ok = end == begin ||
+                 add_cells(formula, &region->runs, &region->cells,
+                           (CellRun){page.address + 4 * begin, (uint32_t)(end - begin), false, 4},
+                           page.tags + begin);
         }
     }
     return ok;

@@ -2,30 +2,25 @@
 
 #include <string.h>
 
+#include "expr/carry.h"
 #include "support/bits.h"
 
-// Only whole words count.
+size_t input_spare_bytes(const Input *input) {
+    uint64_t rest = input->file->size - input->offset - input->size / 4 * 4;
+    return rest < 4 ? rest : 0;
+}
+
+// `piece` holds the file's bytes from `offset` on.
 static bool tag_piece(Session *session, size_t number, uint64_t offset, MemoryRange piece,
                       Error *error) {
     const Input *input = &session->subject->inputs[number];
     int64_t shift = (int64_t)offset - (int64_t)input->offset;
-    int64_t begin = (max_of(shift, 0) + 3) / 4 * 4;
-    int64_t end = min_of(shift + (int64_t)piece.size, (int64_t)input->size);
+    int64_t begin = max_of(shift, 0);
+    int64_t end = min_of(shift + (int64_t)piece.size,
+                         (int64_t)(input->size / 4 * 4 + input_spare_bytes(input)));
     MemoryRange range = {piece.address + (uint64_t)(begin - shift), (uint64_t)(end - begin)};
-    return end <= begin || machine_tag_range(session->machine, range,
-                                             session->input_tags[number] + (Tag)(begin / 4), error);
-}
-
-// The last one to three bytes of a file are no word of an input, but must not steer the program
-// unseen. They pass for the word before them, so whatever is made of them has no formula.
-static bool tag_last_bytes(Session *session, size_t number, uint64_t offset, MemoryRange piece,
-                           Error *error) {
-    const Input *input = &session->subject->inputs[number];
-    uint64_t end = input->offset + input->size;
-    uint64_t address = piece.address + (end - offset);
-    return input->file->size - end - 1 >= 3 || end - offset >= piece.size || address % 4 != 0 ||
-           machine_tag_range(session->machine, (MemoryRange){address, 4},
-                             session->input_tags[number] + (Tag)(input->size / 4 - 1), error);
+    InputBytes bytes = {session->input_tags[number], input->size / 4, (uint64_t)begin};
+    return end <= begin || machine_tag_input(session->machine, range, bytes, error);
 }
 
 static bool tag_input(Session *session, const Transfer *transfer, Error *error) {
@@ -35,8 +30,7 @@ static bool tag_input(Session *session, const Transfer *transfer, Error *error) 
     for (int i = 0; file && i < transfer->piece_count; offset += transfer->pieces[i++].size)
         for (size_t k = 0; k < subject->input_count; k++)
             if (subject->inputs[k].file == file &&
-                (!tag_piece(session, k, offset, transfer->pieces[i], error) ||
-                 !tag_last_bytes(session, k, offset, transfer->pieces[i], error)))
+                !tag_piece(session, k, offset, transfer->pieces[i], error))
                 return false;
     return true;
 }
@@ -71,6 +65,10 @@ static bool take_over(Session *session, const Tag *input_tags, Modules *modules,
     if (session->subject->may_not_exit)
         machine_refuse_waits(session->machine);
     session->formula = machine_formula(session->machine);
+    for (size_t i = 0; i < session->subject->input_count; i++)
+        carry_note_tensor(session->formula, input_tags[i],
+                          input_tags[i] % TAG_BLOCK + session->subject->inputs[i].size / 4,
+                          IS_INPUT_WORDS);
     return true;
 }
 

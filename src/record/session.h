@@ -43,6 +43,8 @@ bool session_start(Session *session, const Subject *subject, const Tag *input_ta
 // From the program's first instruction. The subject may mix files and buffers with several starts.
 bool session_start_early(Session *session, const Subject *subject, const Tag *input_tags,
                          Modules *modules, Error *error);
+// The one to three bytes with which the file ends after the input's last whole word, or 0.
+size_t input_spare_bytes(const Input *input);
 // Tags for a run that has no graph.
 bool session_number_inputs(const Subject *subject, Tag *tags, Error *error);
 // Runs to the next pause.

@@ -37,11 +37,12 @@ typedef enum {
     REGION_MOVES,
 } RegionKind;
 
-// Words that lie one after the other. See Result for places.
+// Numbers that lie one after the other. See Result for places.
 typedef struct {
     uint64_t place;
     uint32_t count;
     bool is_leftover;
+    uint8_t size; // of each, in bytes
 } CellRun;
 
 typedef LIST(CellRun) CellRuns;
@@ -109,10 +110,11 @@ typedef struct {
     CodeAddress lone_test_at;
 } Printing;
 
-// Words of the outputs, in order, that the program wrote to a file.
+// Numbers of the outputs, in order, that the program wrote to a file.
 typedef struct {
     int sink;
     uint64_t offset, count;
+    uint8_t size; // of each, in bytes
 } OutputRun;
 
 // An output that is no tensor, but a buffer with the elements of one or more.

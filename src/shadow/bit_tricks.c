@@ -152,11 +152,11 @@ static Tag from_whole(Execution *execution, int lane) {
     size_t size = generic->is_scalar ? generic->operands[last].size : 4;
     if (generic->is_scalar && lane > 0)
         return TAG_UNNAMED;
-    Tag number =
-        size == 8 ? TAG_UNNAMED : whole_to_float(execution->formula, source(execution, 0, lane));
-    return number == TAG_UNNAMED && execution->machine->mode != MODE_PROBE &&
-                   ids_exist(execution->formula)
-               ? ids_number(execution->formula, &execution->in[last][lane], size)
+    Byte bytes[sizeof(int64_t)];
+    bytes_split(execution->formula, &execution->in[last][lane], size, bytes);
+    Tag number = whole_to_float(execution->formula, bytes, size, true, TYPE_FLOAT32);
+    return number == TAG_UNNAMED && execution->machine->mode != MODE_PROBE
+               ? ids_number(execution->formula, &execution->in[last][lane], size, TYPE_FLOAT32)
                : number;
 }
 
@@ -182,8 +182,10 @@ static Tag pick_narrow_sign(Execution *execution, int lane) {
     Tag piece = algebra_blend(formula, words[last], formula_literal(formula, 1U << last), TAG_ZERO);
     words[last] = TAG_ZERO;
     Word rest = word_of(0, signs_put_together(formula, words, site_of(execution)));
-    return tree_replace_low_bytes(formula, &rest, piece, generic->operands[0].size,
-                                  site_of(execution));
+    return bytes_replace(formula, &rest,
+                         &(Word){{.bits = execution->out[0][lane].bits, .tag = piece}},
+                         generic->operands[0].size, site_of(execution))
+        .tag;
 }
 
 static const BitTrick TRICKS[] = {

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "expr/nans.h"
+#include "expr/types.h"
 #include "shadow/trial.h"
 #include "shadow/triggers.h"
 #include "support/bits.h"
@@ -144,7 +145,7 @@ static bool call(Probe *probe, const Arguments *arguments, float *results) {
         probe->has_used_data |= word_is_dynamic(&word);
     }
     for (size_t i = trial.node_mark; i < machine->formula.nodes.count; i++)
-        probe->is_opaque |= formula_op(&machine->formula, FIRST_NODE + (Tag)i) == EXPR_OPAQUE;
+        probe->is_opaque |= formula_op(&machine->formula, FIRST_NODE + (Tag)i) >= EXPR_BYTES;
     trial_erase(machine, &trial);
     trial_end(machine, &trial);
     return ok;
@@ -290,8 +291,10 @@ static const MathFunction *identify(Probe *probe) {
 
 static Tag argument_tag(Machine *machine, int argument, int lane, bool is_double) {
     Word word = get_word(&machine->cpu, argument, lane << is_double);
-    if (is_double && !word_is_dynamic(&word))
-        word = word_concrete(bits_of_float(get_number(&machine->cpu, argument, lane, true)));
+    if (is_double)
+        word = types_read_double(&machine->formula,
+                                 (Word[]){word, get_word(&machine->cpu, argument, 2 * lane + 1)},
+                                 true, machine_site(machine, machine->current));
     return word_settle(&machine->formula, &word);
 }
 

@@ -90,8 +90,7 @@ static void read_memory(Execution *execution, const Operand *operand, uint64_t a
     for (int lane = 0; lane < operand_words(operand); lane++) {
         uint64_t at = address + 4 * (uint64_t)lane;
         if (operand->size < 4) {
-            words[lane].tag =
-                memory_load_bytes(&machine->memory, at, &words[lane].bits, operand->size, site);
+            words[lane] = memory_load_part(&machine->memory, at, operand->size, site);
         } else {
             if (execution->generic->operands[0].kind == OPERAND_VECTOR)
                 memory_name_word(&machine->memory, at);

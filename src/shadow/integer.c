@@ -1,5 +1,6 @@
 // The common integer instructions, for operands that hold no tensor data. With such data they go to
 // run_generic, as do all the rarer ones.
+#include "expr/bytes.h"
 #include "expr/signs.h"
 #include "expr/trees.h"
 #include "shadow/interpreter.h"
@@ -142,7 +143,8 @@ ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Operat
 
 ALWAYS_INLINE bool is_byte_of_word(const Machine *machine, uint64_t tags, size_t size) {
     return size == 1 && tag_is_node((Tag)tags) &&
-           formula_op(&machine->formula, (Tag)tags) == EXPR_BYTE;
+           formula_op(&machine->formula, (Tag)tags) == EXPR_BYTES &&
+           formula_expr(&machine->formula, (Tag)tags).b <= UINT8_MAX;
 }
 
 ALWAYS_INLINE void move(Machine *machine, Instruction *instruction, Form form, size_t size) {
@@ -412,8 +414,9 @@ static void run_set_if(Machine *machine, Instruction *instruction) {
     Tag tag = byte_of_condition(machine, instruction);
     if (tag != TAG_ZERO) {
         Word old = cpu_general_word(cpu, instruction->target, 0);
-        tag = tree_replace_low_bytes(&machine->formula, &old, tag, 1,
-                                     machine_site(machine, instruction));
+        Word byte = word_of(condition_holds(cpu, instruction), tag);
+        tag = bytes_replace(&machine->formula, &old, &byte, 1, machine_site(machine, instruction))
+                  .tag;
     }
     set_general(cpu, instruction->target, 1, condition_holds(cpu, instruction), tag);
 }

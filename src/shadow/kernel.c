@@ -94,9 +94,11 @@ static Tag taint_of_operand(Machine *machine, const ZydisDecodedOperand *operand
     uint8_t bytes[64];
     size_t size = operand->size / 8 <= sizeof bytes ? operand->size / 8 : 0;
     size = memory_read_code(&machine->memory, address, bytes, size);
-    return machine_taint(machine, taint,
-                         memory_load_bytes(&machine->memory, address, bytes, size,
-                                           machine_site(machine, machine->current)));
+    for (size_t i = 0; i < size; i++)
+        taint = machine_taint_word(machine, taint,
+                                   memory_load_part(&machine->memory, address + i, 1,
+                                                    machine_site(machine, machine->current)));
+    return taint;
 }
 
 bool kernel_step(Machine *machine, Pause *pause, Error *error) {

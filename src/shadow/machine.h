@@ -59,6 +59,15 @@ typedef struct {
 
 bool machine_run(Machine *machine, Pause *pause, Error *error);
 
+// The bytes from `offset` on of an input whose whole words have the tags from `first` on. Up to
+// three more bytes may follow those words.
+typedef struct {
+    Tag first;
+    uint64_t words, offset;
+} InputBytes;
+
+// The range may have any size and alignment.
+bool machine_tag_input(Machine *machine, MemoryRange range, InputBytes input, Error *error);
 // Gives the words of a range the tags from `first` on.
 bool machine_tag_range(Machine *machine, MemoryRange range, Tag first, Error *error);
 // Stores the tag, never TAG_UNNAMED, of each whole word of the range.

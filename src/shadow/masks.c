@@ -1,5 +1,6 @@
 // Compilers pack the masks of comparisons into bytes, test them and widen them again. Such a word
 // is a tree (trees.h), so the processor can be asked what becomes of each leaf.
+#include "expr/bytes.h"
 #include "expr/trees.h"
 #include "shadow/generic.h"
 
@@ -196,7 +197,8 @@ static bool collect_sources(const Execution *execution, int first_operand, int b
             const Word *word = &execution->in[i][lane];
             if (!word_is_dynamic(word))
                 continue;
-            Tag tree = tree_of_low_bytes(execution->formula, word->tag, operand->size);
+            Tag tree =
+                word->count ? TAG_ZERO : bytes_take(execution->formula, word, operand->size, 0).tag;
             if (word->count != 0 || !tree_is(execution->formula, tree) ||
                 sources->count == MAX_SOURCES)
                 return false;
@@ -229,9 +231,11 @@ static void refine_as_a_whole(Execution *execution) {
     for (int lane = 0; target->writes && lane < (converts ? 1 : operand_words(target)); lane++) {
         Tag tag = build_tree(execution, &sources, lane);
         if (target->kind == OPERAND_GENERAL && target->size < 4)
-            tag = tree_replace_low_bytes(
-                execution->formula, execution->in[0], tag, target->size,
-                machine_site(execution->machine, execution->machine->current));
+            tag = bytes_replace(execution->formula, execution->in[0],
+                                &(Word){{.bits = execution->out[0][0].bits, .tag = tag}},
+                                target->size,
+                                machine_site(execution->machine, execution->machine->current))
+                      .tag;
         execution->out[0][lane] = word_of(execution->out[0][lane].bits, tag);
     }
     if (generic->written_flags) {

@@ -195,96 +195,67 @@ static void store_aligned(Memory *memory, uint64_t address, const Word *word) {
         memory->work_at_store = memory->formula->dynamic_work;
 }
 
-// The tree that the word is, or else a literal of its bits if it is no tensor data or only stale
-// floats. An opaque word may be other bytes of the same booleans.
-static Tag as_tree(Formula *formula, const Word *word, bool is_stale) {
-    Tag tag = word->count == 0 ? carry_revive(formula, word->tag) : TAG_UNNAMED;
-    if (tree_is(formula, tag))
-        return tag;
-    bool is_dropped = is_stale && !op_is_opaque(formula_op(formula, tag));
-    return is_dropped || !word_is_dynamic(word) ? formula_literal(formula, word->bits)
-                                                : TAG_UNNAMED;
+Word memory_load_part(Memory *memory, uint64_t address, size_t size, uint32_t site) {
+    size_t skip = address % 4;
+    Word words[2] = {load_aligned(memory, address - skip)};
+    if (skip + size > 4)
+        words[1] = load_aligned(memory, address - skip + 4);
+    Byte bytes[2 * WORD_BYTES];
+    bytes_split(memory->formula, words, skip + size, bytes);
+    for (size_t i = size; i < WORD_BYTES; i++)
+        bytes[skip + i] = byte_constant(0);
+    return bytes_join(memory->formula, bytes + skip, site);
 }
 
-// Up to four bytes of booleans. TAG_UNNAMED if they are something else.
-static Tag load_tree(Memory *memory, uint64_t address, size_t size) {
-    Tag tree = TAG_ZERO;
-    for (size_t done = 0, piece; done < size; done += piece) {
-        size_t skip = (address + done) % 4;
-        piece = (size_t)min_of(4 - (int64_t)skip, (int64_t)(size - done));
-        Word word = load_aligned(memory, address + done - skip);
-        tree = tree_splice(memory->formula, tree, done, as_tree(memory->formula, &word, false),
-                           skip, piece);
-    }
-    return tree;
+// Whether the rest of a word counts as constant once `part` is stored into it. Programs build text
+// and booleans in memory that has held tensors, and then read whole words of them.
+static bool is_overwritten(Formula *formula, const Word *old, const Word *part) {
+    Tag tag = old->count == 0 ? carry_revive(formula, old->tag) : TAG_UNNAMED;
+    if (tree_is(formula, tag) || signs_are(formula, tag) || bytes_are_packed(formula, tag))
+        return false;
+    return !word_is_dynamic(part) || !op_is_opaque(formula_op(formula, tag));
 }
 
-Tag memory_load_bytes(Memory *memory, uint64_t address, void *bytes, size_t size, uint32_t site) {
-    Tag taint = TAG_UNNAMED;
-    for (size_t done = 0; done < size;) {
-        size_t skip = (address + done) % 4;
-        size_t piece = (size_t)min_of(4 - (int64_t)skip, (int64_t)(size - done));
-        Word word = load_aligned(memory, address + done - skip);
-        memcpy((uint8_t *)bytes + done, (uint8_t *)&word.bits + skip, piece);
-        if (piece == size && word.count == 0 && signs_are(memory->formula, word.tag))
-            return signs_splice(memory->formula, TAG_ZERO, 0, word.tag, skip, size);
-        if (word_is_dynamic(&word))
-            taint =
-                algebra_opaque(memory->formula, taint, word_settle(memory->formula, &word), site);
-        done += piece;
-    }
-    Tag tree = tag_is_dynamic(taint) && size <= 4 ? load_tree(memory, address, size) : TAG_UNNAMED;
-    return tree == TAG_UNNAMED ? taint : tag_is_dynamic(tree) ? tree : TAG_UNNAMED;
-}
-
-void memory_store_bytes(Memory *memory, uint64_t address, const void *bytes, size_t size, Tag tag,
-                        uint32_t site) {
+void memory_store_part(Memory *memory, uint64_t address, const Word *part, size_t size,
+                       uint32_t site) {
     Formula *formula = memory->formula;
-    tag = tree_of_low_bytes(formula, carry_revive(formula, tag), size);
-    for (size_t done = 0; done < size;) {
-        size_t skip = (address + done) % 4;
-        size_t piece = (size_t)min_of(4 - (int64_t)skip, (int64_t)(size - done));
-        Word old = load_aligned(memory, address + done - skip);
-        Word word = word_of(old.bits, TAG_UNNAMED);
-        memcpy((uint8_t *)&word.bits + skip, (const uint8_t *)bytes + done, piece);
-        // The rest of a partly written word is as a rule stale, so only a tree's old tag lasts.
-        Tag tree = TAG_UNNAMED;
-        if (tag_is_dynamic(tag) && size <= 4)
-            tree = tree_splice(formula, as_tree(formula, &old, true), skip, tag, done, piece);
-        else if (!tag_is_dynamic(tag) && word_is_dynamic(&old))
-            tree = tree_splice(formula, as_tree(formula, &old, true), skip,
-                               formula_literal(formula, word.bits), skip, piece);
-        if (tree == TAG_UNNAMED && piece == size)
-            tree = signs_splice(
-                formula,
-                old.count == 0 && signs_are(formula, old.tag) ? old.tag
-                                                              : as_tree(formula, &old, true),
-                skip, tag_is_dynamic(tag) ? tag : formula_literal(formula, word.bits >> 8 * skip),
-                0, size);
-        if (tag_is_dynamic(tree))
-            word.tag = tree;
-        else if (tree == TAG_UNNAMED)
-            word.tag = algebra_opaque(formula, tag, TAG_ZERO, site);
-        store_aligned(memory, address + done - skip, &word);
-        done += piece;
+    uint64_t work = formula->dynamic_work;
+    uint64_t stores = memory->dynamic_stores;
+    uint64_t lowest = memory->lowest_dynamic_store;
+    Byte fresh[WORD_BYTES];
+    bytes_split(formula, part, size, fresh);
+    for (uint64_t at = address - address % 4; at < address + size; at += 4) {
+        Word word = load_aligned(memory, at);
+        if (!word_is_dynamic(&word) || is_overwritten(formula, &word, part))
+            word = word_concrete(word.bits);
+        Byte bytes[WORD_BYTES];
+        bytes_split(formula, &word, WORD_BYTES, bytes);
+        for (size_t i = 0; i < WORD_BYTES; i++)
+            bytes[i] = at + i - address < size ? fresh[at + i - address] : bytes[i];
+        word = bytes_join(formula, bytes, site);
+        // A constant that is put together here is named by this place, when it is needed.
+        store_aligned(
+            memory, at,
+            &(Word){{.bits = word.bits, .tag = word_is_dynamic(&word) ? word.tag : TAG_UNNAMED}});
+    }
+    // Storing a constant beside tensor data neither computes nor moves any.
+    if (!word_is_dynamic(part)) {
+        formula->dynamic_work = work;
+        memory->dynamic_stores = stores;
+        memory->lowest_dynamic_store = lowest;
     }
 }
 
 Word memory_load_word(Memory *memory, uint64_t address, uint32_t site) {
-    if (address % 4 == 0)
-        return load_aligned(memory, address);
-    Word word = {0};
-    word.tag = memory_load_bytes(memory, address, &word.bits, 4, site);
-    return word;
+    return address % 4 == 0 ? load_aligned(memory, address)
+                            : memory_load_part(memory, address, 4, site);
 }
 
 void memory_store_word(Memory *memory, uint64_t address, const Word *word, uint32_t site) {
-    if (address % 4 == 0) {
+    if (address % 4 == 0)
         store_aligned(memory, address, word);
-        return;
-    }
-    Tag tag = word_is_dynamic(word) ? word_settle(memory->formula, word) : TAG_UNNAMED;
-    memory_store_bytes(memory, address, &word->bits, 4, tag, site);
+    else
+        memory_store_part(memory, address, word, 4, site);
 }
 
 size_t memory_read_code(Memory *memory, uint64_t address, uint8_t *bytes, size_t size) {
@@ -404,11 +375,16 @@ bool memory_holds_tensor_data(const Memory *memory, uint64_t address, uint64_t s
     for (uint64_t at = address, end = address + size, piece; at < end; at += piece) {
         piece = (uint64_t)min_of(PAGE_BYTES - (int64_t)(at % PAGE_BYTES), (int64_t)(end - at));
         const Page *page = known_page(memory, at / PAGE_BYTES);
-        for (size_t i = at % PAGE_BYTES / 4; page && page->tags && 4 * i < at % PAGE_BYTES + piece;
-             i++) {
-            Word word = page_word(page, i);
-            if (word_is_dynamic(&word))
-                return true;
+        for (size_t i = at % PAGE_BYTES; page && page->tags && i < at % PAGE_BYTES + piece;
+             i += 4 - i % 4) {
+            Word word = page_word(page, i / 4);
+            if (!word_is_dynamic(&word))
+                continue;
+            Byte bytes[WORD_BYTES];
+            bytes_of_tag(memory->formula, word.count ? FIRST_ELEMENT : word.tag, bytes);
+            for (size_t k = i; k / 4 == i / 4 && k < at % PAGE_BYTES + piece; k++)
+                if (tag_is_dynamic(bytes[k % 4].tag))
+                    return true;
         }
     }
     return false;

@@ -103,14 +103,13 @@ static inline bool page_was_stored(const Page *page, size_t index) {
     return page->stored[index / 8] >> index % 8 & 1;
 }
 
-// These take any alignment. A word made of parts of others is opaque at `site` if any is dynamic.
+// These take any alignment, and carry each byte exactly. See bytes.h for `site`.
 Word memory_load_word(Memory *memory, uint64_t address, uint32_t site);
 void memory_store_word(Memory *memory, uint64_t address, const Word *word, uint32_t site);
-// Returns a dynamic tag if any of the bytes has one.
-Tag memory_load_bytes(Memory *memory, uint64_t address, void *bytes, size_t size, uint32_t site);
-// If `tag` is dynamic and no tree, the words that are touched become opaque at `site`.
-void memory_store_bytes(Memory *memory, uint64_t address, const void *bytes, size_t size, Tag tag,
-                        uint32_t site);
+// The same for `size` bytes, at most 4. They are the first of the word, whose others are zero.
+Word memory_load_part(Memory *memory, uint64_t address, size_t size, uint32_t site);
+void memory_store_part(Memory *memory, uint64_t address, const Word *part, size_t size,
+                       uint32_t site);
 // Returns how many bytes could be read. Never faults.
 size_t memory_read_code(Memory *memory, uint64_t address, uint8_t *bytes, size_t size);
 // See machine_read_constants. Never faults, and copies no page.

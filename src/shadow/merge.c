@@ -1,5 +1,6 @@
 // A branch on tensor data: both sides run up to the place where they meet, and each word in which
 // they then differ becomes a select.
+#include "expr/types.h"
 #include "shadow/trial.h"
 
 enum { MAX_SIDE_STEPS = 192, STEP_SLACK = 16 };
@@ -58,6 +59,11 @@ static Word merge_words(Fork *fork, Word actual, const Word *other) {
     if (both_static ? actual.bits == other->bits
                     : memcmp(actual.planes, other->planes, sizeof actual.planes) == 0)
         return actual;
+    // The halves of a double have one tag, and only their bits show that one side has moved them.
+    if (actual.count == 0 && other->count == 0 && actual.tag == other->tag &&
+        types_of(formula, actual.tag) == TYPE_FLOAT64)
+        return word_of(actual.bits, algebra_opaque(formula, fork->actual.test, actual.tag,
+                                                   machine_site(fork->machine, fork->branch)));
     return word_of(actual.bits, algebra_select(formula, fork->actual, word_settle(formula, &actual),
                                                word_settle(formula, other)));
 }

@@ -1,5 +1,6 @@
 // Tags at the edges of a region: those that the input gets, and those that are left at the end.
 #include "expr/carry.h"
+#include "expr/types.h"
 #include "shadow/interpreter.h"
 #include "support/bits.h"
 
@@ -10,59 +11,95 @@ static bool unreachable_range(const Machine *machine, Error *error) {
            error_set(error, ERROR_PROGRAM, "cannot read a buffer of the program");
 }
 
-static void tag_words(Machine *machine, MemoryRange range, Tag first) {
-    for (uint64_t i = 0; i < range.size / 4; i++) {
-        Word word = word_of(memory_load_word(&machine->memory, range.address + 4 * i, 0).bits,
-                            first + (Tag)i);
-        memory_store_word(&machine->memory, range.address + 4 * i, &word, 0);
-        ids_note_input(&machine->formula, word.tag, word.bits);
+// A stretch of memory, and either the input that lies there or room for its tags.
+typedef struct {
+    MemoryRange range;
+    InputBytes input;
+    Tag *tags;
+} RangeJob;
+
+static void tag_bytes(Machine *machine, const RangeJob *job) {
+    Formula *formula = &machine->formula;
+    InputBytes input = job->input;
+    uint32_t site = 0;
+    for (uint64_t done = 0, size; done < job->range.size; done += size) {
+        uint64_t address = job->range.address + done;
+        uint64_t offset = input.offset + done;
+        uint64_t number = (uint64_t)min_of((int64_t)offset / 4, (int64_t)input.words - 1);
+        size = (uint64_t)min_of(4 - (int64_t)(offset % 4), (int64_t)(job->range.size - done));
+        if (site == 0 && (size < 4 || address % 4 != 0))
+            site = formula_add_site(formula, machine->cpu.rip, "an unaligned read");
+        Byte bytes[WORD_BYTES];
+        uint8_t values[WORD_BYTES] = {0};
+        if (memory_read_code(&machine->memory, address, values, size) < size)
+            machine_abandon(machine);
+        for (size_t i = 0; i < WORD_BYTES; i++)
+            bytes[i] = i < size ? (Byte){input.first + (Tag)number,
+                                         (uint8_t)(offset + i - 4 * number), false, values[i]}
+                                : byte_constant(0);
+        Word word = bytes_join(formula, bytes, site);
+        if (size < 4) {
+            memory_store_part(&machine->memory, address, &word, size, site);
+            continue;
+        }
+        memory_store_word(&machine->memory, address, &word, site);
+        ids_note_input(formula, word.tag, word.bits);
     }
 }
 
-static void read_words(Machine *machine, MemoryRange range, Tag *tags) {
+// Stale tensor data in a structure's padding may be a node, since storing beside it ends no region.
+static void read_words(Machine *machine, const RangeJob *job) {
     uint32_t site = machine_site(machine, machine->current);
-    for (uint64_t i = 0; i < range.size / 4; i++) {
-        Word word = memory_load_word(&machine->memory, range.address + 4 * i, site);
-        tags[i] = word_is_dynamic(&word) ? word_settle(&machine->formula, &word)
-                                         : formula_literal(&machine->formula, word.bits);
+    for (uint64_t i = 0; i < job->range.size / 4; i++) {
+        Word word = memory_load_word(&machine->memory, job->range.address + 4 * i, site);
+        job->tags[i] = word.count == 0 && tag_is_dynamic(word.tag) && !tag_is_node(word.tag)
+                           ? word.tag
+                           : formula_literal(&machine->formula, word.bits);
     }
 }
 
-// Tags the range if `tags` is NULL.
-static bool access_range(Machine *machine, MemoryRange range, Tag first, Tag *tags, Error *error) {
+static bool access_range(Machine *machine, const RangeJob *job, Error *error) {
     jmp_buf fault;
     machine->memory.fault = &fault;
     volatile bool done = false;
     if (setjmp(fault) == 0) {
-        if (tags)
-            read_words(machine, range, tags);
-        else
-            tag_words(machine, range, first);
+        (job->tags ? read_words : tag_bytes)(machine, job);
         done = true;
     }
     machine->memory.fault = NULL;
     return done || unreachable_range(machine, error);
 }
 
+bool machine_tag_input(Machine *machine, MemoryRange range, InputBytes input, Error *error) {
+    // Reading computes nothing, though it packs words where the program's buffer is not aligned.
+    uint64_t work = machine->formula.dynamic_work;
+    bool ok = access_range(machine, &(RangeJob){range, input, NULL}, error);
+    machine->formula.dynamic_work = work;
+    return ok;
+}
+
 bool machine_tag_range(Machine *machine, MemoryRange range, Tag first, Error *error) {
-    if (range.address % 4 != 0)
-        return error_set(error, ERROR_INPUT,
-                         "the program reads its input to an address that is not a multiple of 4");
-    return access_range(machine, range, first, NULL, error);
+    return machine_tag_input(machine, range, (InputBytes){first, range.size / 4, 0}, error);
 }
 
 bool machine_read_tags(Machine *machine, MemoryRange range, Tag *tags, Error *error) {
-    return access_range(machine, range, TAG_ZERO, tags, error);
+    return access_range(machine, &(RangeJob){.range = range, .tags = tags}, error);
 }
 
 size_t machine_read_constants(Machine *machine, uint64_t address, uint32_t *words, size_t count) {
     return memory_read_constants(&machine->memory, address, words, count);
 }
 
-static void add_result(Machine *machine, uint64_t place, Tag *tag, bool is_leftover) {
-    if (tag_is_node(*tag) &&
-        !list_push(&machine->live_out.results, (Result){place, tag, is_leftover}))
-        machine->formula.exhausted = true;
+// For `count` neighbouring words, from an even one on.
+static void add_results(Machine *machine, uint64_t place, Tag *tags, size_t count,
+                        bool is_leftover) {
+    for (size_t i = 0, words; i < count; i += words) {
+        words = 1 + (i % 2 == 0 && i + 1 < count && types_join_double(&machine->formula, tags + i));
+        Result result = {place == PLACE_OTHER ? place : place + 4 * i, tags + i, is_leftover,
+                         (uint8_t)(4 * words)};
+        if (tag_is_node(tags[i]) && !list_push(&machine->live_out.results, result))
+            machine->formula.exhausted = true;
+    }
 }
 
 static Cpu *cpu_of(Machine *machine, size_t thread) {
@@ -71,9 +108,8 @@ static Cpu *cpu_of(Machine *machine, size_t thread) {
 
 static void collect_registers(Machine *machine, size_t thread) {
     Cpu *cpu = cpu_of(machine, thread);
-    for (int i = 0; i < 2 * GENERAL_COUNT; i++)
-        add_result(machine, thread == 0 ? PLACE_GENERAL + 4 * (uint64_t)i : PLACE_OTHER,
-                   (Tag *)cpu->general_tags + i, true);
+    add_results(machine, thread == 0 ? PLACE_GENERAL : PLACE_OTHER, (Tag *)cpu->general_tags,
+                2 * GENERAL_COUNT, true);
     for (int i = 0; i < cpu_piece_count(cpu) * VECTOR_LANES; i++) {
         Half *half = &cpu->vectors[slot_of_piece(i / VECTOR_LANES)].halves[i / HALF_WORDS % 2];
         Word word = half_word(half, i % HALF_WORDS);
@@ -81,16 +117,19 @@ static void collect_registers(Machine *machine, size_t thread) {
             word = word_of(word.bits, word_settle(&machine->formula, &word));
             half_set_word(half, i % HALF_WORDS, &word);
         }
-        add_result(machine, thread == 0 ? PLACE_VECTOR + 4 * (uint64_t)i : PLACE_OTHER,
-                   &half->words[PLANE_TAG][i % HALF_WORDS], true);
+        if (i % HALF_WORDS == HALF_WORDS - 1)
+            add_results(machine,
+                        thread == 0 ? PLACE_VECTOR + HALF_BYTES * (uint64_t)(i / HALF_WORDS)
+                                    : PLACE_OTHER,
+                        half->words[PLANE_TAG], HALF_WORDS, true);
     }
     for (int i = 0; i < 2 && cpu->flags_origin != FLAGS_CONCRETE; i++)
-        add_result(machine, PLACE_OTHER, &cpu->flags_operands[i], true);
+        add_results(machine, PLACE_OTHER, &cpu->flags_operands[i], 1, true);
     if (!cpu->is_wide)
         return;
     for (int i = 0; i < MASK_COUNT; i++)
         for (uint64_t lanes = cpu->masks[i].dynamic; lanes; lanes &= lanes - 1)
-            add_result(machine, PLACE_OTHER, &cpu->masks[i].tags[__builtin_ctzll(lanes)], true);
+            add_results(machine, PLACE_OTHER, &cpu->masks[i].tags[__builtin_ctzll(lanes)], 1, true);
     // Their nodes are about to be freed.
     memset(&cpu->vectors[FIRST_SPARE_SLOT], 0, 2 * SPARE_COUNT * sizeof(Vector));
 }
@@ -132,13 +171,15 @@ static void collect_page(Machine *machine, Page *page) {
         return;
     uint64_t address = page->number * PAGE_BYTES;
     size_t live_from = first_live_word(machine, page);
-    for (size_t i = 0; i < PAGE_WORDS; i++, address += 4) {
-        if (page->sums && page->sums->planes[0][i] != 0) {
+    for (size_t i = 0; page->sums && i < PAGE_WORDS; i++) {
+        if (page->sums->planes[0][i] != 0) {
             Word word = page_word(page, i);
             page->tags[i] = word_settle(&machine->formula, &word);
         }
-        add_result(machine, address, &page->tags[i], i < live_from);
     }
+    add_results(machine, address, page->tags, live_from, true);
+    add_results(machine, address + 4 * live_from, page->tags + live_from, PAGE_WORDS - live_from,
+                false);
 }
 
 static int by_page_number(const void *a, const void *b) {

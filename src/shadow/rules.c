@@ -5,6 +5,7 @@
 #include "expr/estimates.h"
 #include "expr/nans.h"
 #include "expr/trees.h"
+#include "expr/types.h"
 #include "shadow/generic.h"
 #include "support/bits.h"
 
@@ -121,15 +122,12 @@ static void set_tag(Execution *execution, int lane, Tag tag) {
 static Word number_at(Execution *execution, const Word *words, int lane, bool is_double) {
     if (!is_double)
         return words[lane];
-    const Word *low = &words[lane];
-    const Word *high = &words[lane + 1];
-    Word word = *low;
-    word.bits = bits_of_float((float)double_of(low));
-    if (memcmp(low->planes + PLANE_TAG, high->planes + PLANE_TAG,
-               sizeof word.planes - sizeof word.bits) == 0)
-        return word.tag == TAG_ZERO && word.count == 0 ? word_concrete(word.bits) : word;
-    return word_of(word.bits,
-                   execution_taint(execution, execution_taint(execution, TAG_UNNAMED, low), high));
+    bool meets_data = false;
+    for (int i = 0; i < execution->generic->operand_count; i++)
+        meets_data |=
+            execution->generic->operands[i].reads && word_is_dynamic(&execution->in[i][lane + 1]);
+    return types_read_double(execution->formula, words + lane,
+                             meets_data && execution->generic->is_double, current_site(execution));
 }
 
 static Word number(Execution *execution, const Word *words, int lane) {
@@ -378,7 +376,8 @@ static void rule_change_precision(Execution *execution) {
     for (int i = 0; i < count; i++) {
         Word word = number_at(execution, source(execution, 0), generic->is_double ? i : 2 * i,
                               !generic->is_double);
-        set_result(execution, i * lane_step(execution), word);
+        set_result(execution, i * lane_step(execution),
+                   generic->is_double ? word : types_narrow(execution->formula, word));
     }
 }
 

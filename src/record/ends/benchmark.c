@@ -22,9 +22,11 @@ bool recorder_note_benchmark(Recorder *recorder) {
     TagReader cells = tag_list_read(&last->cells);
     for (size_t i = 0; !has_results && i < last->runs.count; i++) {
         const CellRun *run = &last->runs.items[i];
-        for (uint64_t place = run->place; place < run->place + 4 * (uint64_t)run->count;
-             place += 4) {
-            KeptWord word = {.place = place, .tag = tag_reader_next(&cells)};
+        Tag tag = TAG_ZERO;
+        for (uint64_t done = 0; done < run->size * (uint64_t)run->count; done += 4) {
+            uint64_t place = run->place + done;
+            tag = done % run->size ? tag : tag_reader_next(&cells);
+            KeptWord word = {.place = place, .tag = tag};
             if (!run->is_leftover &&
                 machine_read_bytes(recorder->session.machine, place, &word.bits, 4) == 4 &&
                 !list_push(&benchmark->results, word))

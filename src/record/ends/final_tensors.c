@@ -122,11 +122,12 @@ static bool is_overwritten(const Recording *recording, size_t region, ValueId va
         for (uint32_t k = 0; k < own->runs.items[i].count; k++)
             if (tensor_of(&recording->tensors, tag_reader_next(&cells))->value == value &&
                 !own->runs.items[i].is_leftover)
-                place = own->runs.items[i].place + 4 * (uint64_t)k;
+                place = own->runs.items[i].place + own->runs.items[i].size * (uint64_t)k;
     for (size_t r = region + 1; r < recording->model_regions; r++) {
         const Region *later = &recording->regions.items[r];
         for (size_t i = 0; i < later->runs.count; i++)
-            if (place - later->runs.items[i].place < 4 * (uint64_t)later->runs.items[i].count)
+            if (place - later->runs.items[i].place <
+                later->runs.items[i].size * (uint64_t)later->runs.items[i].count)
                 return true;
     }
     return false;

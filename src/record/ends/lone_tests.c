@@ -2,6 +2,7 @@
 // best classes treats all scores alike: it compares them with each other, or each with a threshold.
 #include <math.h>
 
+#include "expr/types.h"
 #include "record/recorder.h"
 #include "shadow/bypass.h"
 #include "support/bits.h"
@@ -108,7 +109,13 @@ static float *read_scores(Recorder *recorder, const Tensor *output) {
     for (size_t i = 0; scores && i < region->runs.count; i++) {
         const CellRun *run = &region->runs.items[i];
         for (uint64_t k = 0; !run->is_leftover && k < run->count; k++) {
-            Word word = machine_peek(recorder->session.machine, run->place + 4 * k);
+            Word word = machine_peek(recorder->session.machine, run->place + run->size * k);
+            Word upper = run->size == 8
+                             ? machine_peek(recorder->session.machine, run->place + 8 * k + 4)
+                             : word;
+            if (run->size == 8)
+                word =
+                    types_read_double(recorder->session.formula, (Word[]){word, upper}, false, 0);
             if (word.tag - output->first < output->size)
                 scores[word.tag - output->first] = float_of_bits(word.bits);
         }

@@ -116,7 +116,8 @@ static bool note_kept_tests(Recording *recording, const uint8_t *uses, uint64_t 
             for (size_t done = 0, size; ok && done < run.count; done += size) {
                 Patch patch = patch_next(&cells, &recording->tensors, run.count - done);
                 const Tensor *tensor = &recording->tensors.all.items[patch.tensor];
-                MemoryRange words = {run.place + 4 * done, 4 * (size = patch_size(&patch))};
+                MemoryRange words = {run.place + run.size * done,
+                                     run.size * (size = patch_size(&patch))};
                 bool replaces_output = overlaps_any(&outputs, words.address);
                 if (run.is_leftover)
                     continue;

@@ -9,6 +9,7 @@ typedef struct {
     Tag tag;
     int region;
     bool is_copy; // that a later region has made
+    uint8_t size; // in bytes
 } Cell;
 
 typedef LIST(Cell) Cells;
@@ -38,8 +39,8 @@ static bool add_cells(const Recording *recording, int region, const CellRuns *ru
             if (runs->items[i].is_leftover || !tag_is_element(tag) || !is_output(recording, tag))
                 continue;
             int source = region_of(&recording->graph, tensor_of(&recording->tensors, tag)->value);
-            if (!list_push(cells,
-                           (Cell){runs->items[i].place + 4 * k, tag, region, source < region}))
+            if (!list_push(cells, (Cell){runs->items[i].place + runs->items[i].size * k, tag,
+                                         region, source < region, runs->items[i].size}))
                 return false;
         }
     }
@@ -105,7 +106,7 @@ static bool find_buffer(const Recorder *recorder, const Cell *cells, size_t coun
     size_t wanted = 0;
     bool ok = true;
     *buffer = (Buffer){.cells = cells, .is_plain = true};
-    for (size_t i = 0; ok && i < count && cells[i].place == cells->place + 4 * i; i++) {
+    for (size_t i = 0; ok && i < count && cells[i].place == cells->place + cells->size * i; i++) {
         if (map_find(&positions, cells[i].tag) ||
             (i > 0 && i == wanted && !(cells[i].is_copy && cells[i - 1].is_copy)))
             break;

@@ -1,6 +1,7 @@
 // The outputs of a program that writes its tensors to a file as they are.
 #include <math.h>
 
+#include "expr/types.h"
 #include "record/recorder.h"
 #include "support/bits.h"
 #include "target/sinks.h"
@@ -21,7 +22,7 @@ static void mark_calls(const Recorder *recorder, MemoryRange piece, WrittenWord 
                        size_t count) {
     words[0].starts_call = true;
     for (size_t i = 0; piece.size <= BUFSIZ && i < recorder->copy_starts.count; i++) {
-        uint64_t index = (recorder->copy_starts.items[i] - piece.address) / 4;
+        uint64_t index = (recorder->copy_starts.items[i] - piece.address) / words->size;
         if (index < count)
             words[index].starts_call = true;
     }
@@ -41,16 +42,22 @@ bool recorder_note_write(Recorder *recorder, Error *error) {
                   machine_read_tags(session->machine, (MemoryRange){piece.address, 4 * count}, tags,
                                     error);
         tensors_resolve_all(&recorder->recording->tensors, tags, ok ? count : 0);
-        for (size_t k = 0; ok && k < count; k++)
-            ok = list_push(&recorder->written,
-                           (WrittenWord){offset + 4 * k, tags[k], sink,
-                                         (int)recorder->recording->regions.count, false}) ||
-                 error_no_memory(error);
+        size_t first = recorder->written.count;
+        for (size_t k = 0, words; ok && k < count; k += words) {
+            words = 1 + (k + 1 < count && tags[k] == tags[k + 1] &&
+                         types_of(session->formula, tags[k]) == TYPE_FLOAT64);
+            ok =
+                list_push(&recorder->written, (WrittenWord){offset + 4 * k, tags[k], sink,
+                                                            (int)recorder->recording->regions.count,
+                                                            (uint8_t)(4 * words), false}) ||
+                error_no_memory(error);
+        }
         free(tags);
         if (!ok)
             return false;
         if (count > 0)
-            mark_calls(recorder, piece, list_last(&recorder->written) + 1 - count, count);
+            mark_calls(recorder, piece, recorder->written.items + first,
+                       recorder->written.count - first);
     }
     recorder->copy_starts.count = 0;
     return true;
@@ -92,10 +99,12 @@ static bool add_output(Recorder *recorder, const WrittenWord *words, size_t coun
     for (size_t i = 0; ok && i < count; i++) {
         table[i] = words[i].tag;
         OutputRun *run = list_last_or_null(&recording->output_runs);
-        if (run && run->sink == words[i].sink && run->offset + 4 * run->count == words[i].offset)
+        if (run && run->sink == words[i].sink && run->size == words[i].size &&
+            run->offset + run->size * run->count == words[i].offset)
             run->count++;
         else
-            ok = list_push(&recording->output_runs, (OutputRun){words[i].sink, words[i].offset, 1});
+            ok = list_push(&recording->output_runs,
+                           (OutputRun){words[i].sink, words[i].offset, 1, words[i].size});
         if (tag_is_dynamic(table[i]))
             recording->model_regions = (size_t)max_of(
                 (int64_t)recording->model_regions,

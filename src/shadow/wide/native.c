@@ -172,7 +172,7 @@ static void name_converted_ids(Machine *machine, const WideForm *wide, Word *wor
     for (int lane = 0; lane < wide->element_count; lane++) {
         Word halves[] = {wide_word(&machine->cpu, RESULT + 1, 2 * lane),
                          wide_word(&machine->cpu, RESULT + 1, 2 * lane + 1)};
-        Tag number = ids_number(&machine->formula, halves, sizeof(int64_t));
+        Tag number = ids_number(&machine->formula, halves, sizeof(int64_t), TYPE_FLOAT32);
         if (!word_is_dynamic(&halves[0]) && !word_is_dynamic(&halves[1]))
             words[lane] = word_concrete(words[lane].bits);
         else if (number != TAG_UNNAMED)

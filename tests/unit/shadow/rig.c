@@ -126,7 +126,9 @@ void rig_load_code(Rig *rig, const uint8_t *bytes, size_t length) {
     assert_true(target_write(rig->child, CODE_ADDRESS, code, length + 2));
     translate_free(rig->machine);
     machine_begin_region(rig->machine);
-    memory_store_bytes(&rig->machine->memory, CODE_ADDRESS, code, length + 2, TAG_UNNAMED, 0);
+    for (size_t i = 0; i < length + 2; i++)
+        memory_store_part(&rig->machine->memory, CODE_ADDRESS + i, &(Word){{.bits = code[i]}}, 1,
+                          0);
 }
 
 static void import_registers(Machine *machine, const Registers *registers) {
