@@ -153,7 +153,7 @@ static ValueId lift_stored(Rig *rig) {
     LiveOut live_out = {0};
     for (size_t i = 0; i < rig->stored.count; i++)
         if (tag_is_node(tags[i] = word_settle(&rig->formula, &rig->stored.items[i])))
-            assert_true(list_push(&live_out.results, (Result){OUTPUT + 4 * i, &tags[i], false}));
+            assert_true(list_push(&live_out.results, (Result){OUTPUT + 4 * i, &tags[i], false, 4}));
     Error error = {0};
     ValueId output = NO_VALUE;
     bool ok = lift_region(&rig->target, &live_out, NULL, &(LiftFindings){0}, &error) &&
