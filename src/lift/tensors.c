@@ -48,7 +48,7 @@ void tensors_truncate(Tensors *tensors, const Tensors *earlier) {
     tensors->has_buffers = earlier->has_buffers;
     tensors->constant_starts.count = earlier->constant_starts.count;
     tensors->tables.count = earlier->tables.count;
-    tensors->id_inputs.count = earlier->id_inputs.count;
+    tensors->typed_inputs.count = earlier->typed_inputs.count;
     tensors->ranges.count = earlier->ranges.count;
     tensors->specials.count = earlier->specials.count;
 }
