@@ -5,13 +5,12 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "isa/x86/decode.h"
 #include "support/bits.h"
+#include "target/code.h"
 
 enum { MAX_HITS = 512, MIN_CHANGES = 2 };
 // A forced comparison has its own way at first. It then meets its bound a few times, and passes it.
 enum { UNFORCED_HITS = 1, HITS_AT_BOUND = 5 };
-enum { CARRY = 1, ZERO = 0x40, SIGN = 0x80 };
 
 static bool add_probe(Counters *counters, Probe probe) {
     MapValue *number = map_insert(&counters->numbers, probe.address);
@@ -65,30 +64,27 @@ bool counters_plant(const Counters *counters, const Run *run, Error *error) {
     return true;
 }
 
-static uint64_t register_value(const Registers *registers, ZydisRegister reg) {
-    int general = decode_general_number(reg);
-    int vector = decode_wide_number(reg);
-    uint64_t value = general >= 0 ? registers->general[general] : 0;
-    if (vector >= 0)
-        memcpy(&value, registers->vector[vector], sizeof value);
-    return decode_is_high_byte(reg) ? value >> 8 : value;
+static uint64_t general_value(const Registers *registers, int number) {
+    return number == UNUSED_REGISTER ? 0 : registers->general[number];
 }
 
-static uint64_t operand_value(const Decoded *decoded, int number, const Registers *registers,
-                              TargetThread *thread) {
-    const ZydisDecodedOperand *operand = &decoded->operands[number];
-    if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
-        return operand->imm.value.u;
-    if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
-        return register_value(registers, operand->reg.value);
-    const ZydisDecodedOperandMem *memory = &operand->mem;
-    uint64_t address =
-        (memory->base == ZYDIS_REGISTER_RIP ? decoded->address + decoded->info.length
-                                            : register_value(registers, memory->base)) +
-        register_value(registers, memory->index) * memory->scale + (uint64_t)memory->disp.value +
-        (memory->segment == ZYDIS_REGISTER_FS ? registers->fs_base : 0);
+// The low bytes of source a or b.
+static uint64_t source_value(const Effect *effect, int index, const Registers *registers,
+                             TargetThread *thread) {
+    const EffectOperand *operand = effect_source(effect, index);
+    if (operand->kind == OPERAND_IMMEDIATE)
+        return (uint64_t)effect->immediate;
+    if (operand->kind == OPERAND_GENERAL)
+        return registers->general[operand->number] >> 8 * operand->offset;
+    if (operand->kind == OPERAND_VECTOR)
+        return (uint64_t)registers->vector[operand->number][1] << 32 |
+               registers->vector[operand->number][0];
+    const Addressing *memory = &effect->addressing;
+    uint64_t address = general_value(registers, memory->base) +
+                       (general_value(registers, memory->index) << memory->shift) +
+                       (uint64_t)memory->displacement + (memory->segment ? registers->fs_base : 0);
     uint64_t value = 0;
-    (void)target_read(thread, address, &value, (size_t)min_of(operand->size / 8, sizeof value));
+    (void)target_read(thread, address, &value, (size_t)min_of(operand->size, sizeof value));
     return value;
 }
 
@@ -97,24 +93,13 @@ typedef struct {
     bool is_below, is_less, has_pointer;
 } Outcome;
 
-static bool compares_floats(const Decoded *decoded) {
-    return decoded->operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
-           decode_general_number(decoded->operands[0].reg.value) < 0;
-}
-
-// It leaves its result in a register, and not in the flags.
-static bool makes_mask(const Decoded *decoded) {
-    return compares_floats(decoded) && strncmp(decode_base_name(decoded), "cmp", 3) == 0;
-}
-
-static Outcome compare_floats(const Decoded *decoded, const Registers *registers,
+static Outcome compare_floats(const Effect *effect, const Registers *registers,
                               TargetThread *thread) {
-    int last = decoded->info.operand_count_visible - 1 - makes_mask(decoded);
     double numbers[2];
     for (int i = 0; i < 2; i++) {
-        uint64_t bits = operand_value(decoded, last - 1 + i, registers, thread);
+        uint64_t bits = source_value(effect, i, registers, thread);
         memcpy(&numbers[i], &bits, sizeof bits);
-        if (decoded->operands[last].element_size == 32)
+        if (effect->type == TYPE_FLOAT32)
             numbers[i] = float_of_bits((uint32_t)bits);
     }
     bool is_less = numbers[0] < numbers[1];
@@ -122,20 +107,18 @@ static Outcome compare_floats(const Decoded *decoded, const Registers *registers
 }
 
 // Arithmetic that sets the flags compares its result with zero.
-static Outcome compare_integers(const Decoded *decoded, const Registers *registers,
+static Outcome compare_integers(const Effect *effect, const Registers *registers,
                                 TargetThread *thread) {
-    uint64_t left = operand_value(decoded, 0, registers, thread);
-    uint64_t right =
-        decoded->info.operand_count_visible > 1 ? operand_value(decoded, 1, registers, thread) : 1;
+    uint64_t left = source_value(effect, 0, registers, thread);
+    uint64_t right = source_value(effect, 1, registers, thread);
     uint64_t bound = 0;
-    switch (decoded->info.mnemonic) {
-    case ZYDIS_MNEMONIC_ADD:
-    case ZYDIS_MNEMONIC_INC: left += right; break;
-    case ZYDIS_MNEMONIC_AND:
-    case ZYDIS_MNEMONIC_TEST: left &= right; break;
+    switch (effect->op) {
+    case EFFECT_ADD: left += right; break;
+    case EFFECT_AND:
+    case EFFECT_TEST_FLAGS: left &= right; break;
     default: bound = right; break;
     }
-    int unused = 64 - decoded->operands[0].size;
+    int unused = 64 - 8 * (int)type_size(effect->type);
     int64_t high_left = (int64_t)(left << unused);
     int64_t high_bound = (int64_t)(bound << unused);
     return (Outcome){
@@ -168,41 +151,38 @@ static void note_outcome(Probe *probe, Outcome outcome) {
 }
 
 // After the comparison has run.
-static bool force_outcome(const Probe *probe, const Decoded *decoded, TargetThread *thread,
+static bool force_outcome(const Probe *probe, const Effect *effect, TargetThread *thread,
                           Error *error) {
     Registers registers;
     if (!target_get_registers(thread, &registers, error))
         return false;
-    if (makes_mask(decoded)) {
-        ZydisRegister target = decoded->operands[0].reg.value;
-        int vector = decode_wide_number(target);
-        for (int lane = 0; vector >= 0 && 32 * lane < decoded->operands[1].element_size; lane++)
-            registers.vector[vector][lane] ^= UINT32_MAX;
-        if (vector < 0)
-            registers.mask[decode_mask_number(target)] ^= 1;
+    const EffectOperand *target = &effect->operands[0];
+    if (effect->op == EFFECT_COMPARE && target->kind == OPERAND_MASK) {
+        registers.mask[target->number] ^= 1;
+    } else if (effect->op == EFFECT_COMPARE) {
+        for (size_t lane = 0; 4 * lane < type_size(effect->type); lane++)
+            registers.vector[target->number][lane] ^= UINT32_MAX;
     } else {
         bool has_passed = nears_bound(probe) && probe->hits >= UNFORCED_HITS + HITS_AT_BOUND;
-        uint64_t below = compares_floats(decoded) ? CARRY : CARRY | SIGN;
+        uint64_t below = type_is_float(effect->type) ? FLAG_CARRY : FLAG_CARRY | FLAG_SIGN;
         registers.flags &= ~(uint64_t)STATUS_FLAGS;
-        registers.flags |= !has_passed ? ZERO : probe->falls ? below : 0;
+        registers.flags |= !has_passed ? FLAG_ZERO : probe->falls ? below : 0;
     }
     return target_set_registers(thread, &registers, error);
 }
 
 static bool visit(Counters *counters, TargetThread *thread, Error *error) {
     Registers registers;
-    uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
-    Decoded decoded;
+    Effect effect;
     if (!target_get_registers(thread, &registers, error))
         return false;
     const MapValue *number = map_find(&counters->numbers, registers.rip);
-    if (!number || !target_read(thread, registers.rip, bytes, sizeof bytes) ||
-        !decode_instruction(bytes, sizeof bytes, registers.rip, &decoded))
+    if (!number || !target_decode(thread, registers.rip, &effect) || effect.source_count != 2)
         return true;
     Probe *probe = &counters->probes.items[number->number];
     if (!counters->forces)
-        note_outcome(probe, (compares_floats(&decoded) ? compare_floats : compare_integers)(
-                                &decoded, &registers, thread));
+        note_outcome(probe, (type_is_float(effect.type) ? compare_floats : compare_integers)(
+                                &effect, &registers, thread));
     if (probe->is_dismissed)
         return true;
     if (probe->changes == MIN_CHANGES)
@@ -210,7 +190,7 @@ static bool visit(Counters *counters, TargetThread *thread, Error *error) {
     Stop stop;
     if (!target_step(thread, false, &stop, error) || stop.kind != STOP_STEPPED ||
         (counters->forces && probe->hits >= UNFORCED_HITS &&
-         !force_outcome(probe, &decoded, thread, error)))
+         !force_outcome(probe, &effect, thread, error)))
         return false;
     return ++probe->hits > MAX_HITS || target_plant(thread, probe->address) ||
            error_no_memory(error);

@@ -1,6 +1,7 @@
 #include "classify/features.h"
 
 #include "classify/flow.h"
+#include "isa/vocabulary.h"
 #include "support/bits.h"
 
 enum { MAX_LOOP_DEPTH = 6, MAX_LOOP_OPERATIONS = 8, COMPARED_FIELDS = 8, SMALL_NUMBER = 8 };
@@ -44,8 +45,8 @@ static bool find_loops(Reader *reader, const Function *function) {
     uint64_t target;
     for (Walk walk = walk_start(function->extent, function->begin, function->end);
          walk_step(&walk);)
-        if (walk.decoded.info.meta.category == ZYDIS_CATEGORY_COND_BR &&
-            walk_target(&walk, &target) && target >= function->begin && target < walk.next &&
+        if (walk.effect.control == CONTROL_BRANCH && walk_target(&walk, &target) &&
+            target >= function->begin && target < walk.next &&
             !list_push(&reader->loops, (Loop){target, walk.next}))
             return false;
     if (reader->loops.count > 1)
@@ -53,28 +54,36 @@ static bool find_loops(Reader *reader, const Function *function) {
     return true;
 }
 
-static uint64_t form_of(const Decoded *decoded) {
+// The kinds and sizes of the operands, among which a mask is the second.
+static uint64_t form_of(const Effect *effect) {
+    const Addressing *memory = &effect->addressing;
     uint64_t form = 0;
-    for (int i = 0; i < decoded->info.operand_count_visible; i++) {
-        const ZydisDecodedOperand *operand = &decoded->operands[i];
-        uint64_t kind = operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? operand->size
-                        : operand->type != ZYDIS_OPERAND_TYPE_MEMORY ? 1
-                        : operand->mem.base == ZYDIS_REGISTER_RIP    ? 2
-                        : operand->mem.base == ZYDIS_REGISTER_RSP    ? 3
-                        : operand->mem.index == ZYDIS_REGISTER_NONE  ? 4
-                                                                     : 5;
+    for (int i = 0; i < effect->named_count; i++) {
+        const EffectOperand *operand = &effect->operands[i];
+        uint64_t kind = operand->kind == OPERAND_IMMEDIATE ? 1
+                        : operand->kind != OPERAND_MEMORY  ? 8U * operand->size
+                        : memory->is_relative              ? 2
+                        : memory->base == STACK_POINTER    ? 3
+                        : memory->index == UNUSED_REGISTER ? 4
+                                                           : 5;
         form = hash_mix(form, kind);
+        if (i == 0 && effect->mask.kind == OPERAND_MASK)
+            form = hash_mix(form, 8U * effect->mask.size);
     }
     return form;
 }
 
 // A wrapper compares the number of its arguments, their ranks and their sizes with constants.
-static void note_comparison(Reader *reader, const Decoded *decoded, int64_t number) {
-    const ZydisDecodedOperand *subject = &decoded->operands[0];
-    int64_t offset = subject->type == ZYDIS_OPERAND_TYPE_MEMORY ? subject->mem.disp.value : -8;
+static void note_comparison(Reader *reader, const Effect *effect) {
+    const Addressing *memory = &effect->addressing;
+    int64_t number = effect->immediate;
+    int64_t offset =
+        effect->memory == NO_OPERAND
+            ? -8
+            : memory->displacement - (memory->is_relative ? (int64_t)effect_end(effect) : 0);
     if (offset < -8 || offset >= 8 * (COMPARED_FIELDS - 1))
         return;
-    uint64_t field = hash_mix((uint64_t)offset, subject->size);
+    uint64_t field = hash_mix((uint64_t)offset, 8U * effect->operands[0].size);
     int64_t *last = &reader->compared[offset / 8 + 1];
     tally_add(reader->tally, "order", field, (uint64_t)ORDER_OF(number, *last));
     if (*last > 0 && (number == 2 * *last || 2 * number == *last))
@@ -88,18 +97,17 @@ static void note_comparison(Reader *reader, const Decoded *decoded, int64_t numb
     tally_add(reader->tally, "compares two", (uint32_t)reader->small_numbers, 0);
 }
 
-static void note_immediate(Reader *reader, const Decoded *decoded) {
-    const ZydisDecodedOperand *operand = &decoded->operands[1];
-    if (decoded->info.operand_count_visible != 2 || operand->type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
+static void note_immediate(Reader *reader, const Effect *effect) {
+    if (effect->named_count != 2 || !effect->has_immediate)
         return;
-    uint32_t bits = (uint32_t)operand->imm.value.u;
+    uint32_t bits = (uint32_t)effect->immediate;
     uint32_t exponent = bits >> 23 & 0xff;
-    if (decoded->info.mnemonic == ZYDIS_MNEMONIC_CMP)
-        note_comparison(reader, decoded, operand->imm.value.s);
-    else if (decoded->info.mnemonic == ZYDIS_MNEMONIC_MOV &&
-             (bits == 0 || exponent == 0xfe || (exponent > 112 && exponent < 136)))
-        tally_add(reader->tally, "sets", flow_constant_class(bits),
-                  decoded->operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY);
+    // Zero, the largest floats, and those from 2^-14 to 2^9 are likely to be meant as floats.
+    bool is_float = bits == 0 || exponent == 0xfe || (exponent > 112 && exponent < 136);
+    if (effect->op == EFFECT_COMPARE_FLAGS)
+        note_comparison(reader, effect);
+    else if (effect->op == EFFECT_MOVE && is_float)
+        tally_add(reader->tally, "sets", flow_constant_class(bits), effect->memory == 0);
 }
 
 static void end_block(Reader *reader, uint64_t depth) {
@@ -136,22 +144,21 @@ static void note_operation(Reader *reader, uint64_t operation, uint64_t depth) {
 }
 
 static void note_instruction(Reader *reader, const Walk *walk, Role role, uint64_t depth) {
-    const Decoded *decoded = &walk->decoded;
-    uint64_t mnemonic = hash_word(decode_base_name(decoded));
-    tally_add(reader->tally, "form", mnemonic, form_of(decoded));
+    const Effect *effect = &walk->effect;
+    uint64_t mnemonic = hash_word(vocabulary_mnemonic(effect));
+    tally_add(reader->tally, "form", mnemonic, form_of(effect));
     tally_add(reader->tally, "in role", mnemonic, role == ROLE_LEADER);
     tally_add(reader->tally, "pair", reader->last_mnemonic, mnemonic);
     if (depth > 0)
         tally_add(reader->tally, "in loops", mnemonic, depth);
     reader->last_mnemonic = mnemonic;
     reader->instructions++;
-    reader->extensions |= extension_of(decoded);
-    note_immediate(reader, decoded);
+    reader->extensions |= effect->extension;
+    note_immediate(reader, effect);
     uint64_t operation = flow_step(&reader->flow, walk);
     if (operation)
         note_operation(reader, operation, depth);
-    if (decoded->info.meta.category == ZYDIS_CATEGORY_COND_BR ||
-        decoded->info.meta.category == ZYDIS_CATEGORY_RET)
+    if (effect->control == CONTROL_BRANCH || effect->control == CONTROL_RETURN)
         end_block(reader, depth);
 }
 
@@ -162,7 +169,7 @@ static void read_function(Reader *reader, const Function *function, Role role) {
     flow_start(&reader->flow, reader->flow.layout, reader->tally);
     for (Walk walk = walk_start(function->extent, function->begin, function->end);
          walk_step(&walk);) {
-        uint64_t address = walk.decoded.address;
+        uint64_t address = walk.effect.address;
         while (depth > 0 && ends[depth - 1] <= address)
             depth--;
         for (; next < reader->loops.count && reader->loops.items[next].begin <= address; next++) {
@@ -175,8 +182,7 @@ static void read_function(Reader *reader, const Function *function, Role role) {
             reader->loop_count++;
             reader->deepest = depth > reader->deepest ? depth : reader->deepest;
         }
-        if (walk.decoded.info.mnemonic != ZYDIS_MNEMONIC_NOP &&
-            walk.decoded.info.mnemonic != ZYDIS_MNEMONIC_INT3)
+        if (walk.effect.op != EFFECT_PADDING)
             note_instruction(reader, &walk, role, depth);
     }
     end_block(reader, 0);

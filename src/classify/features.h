@@ -4,7 +4,7 @@
 
 #include "classify/groups.h"
 #include "classify/tally.h"
-#include "isa/x86/extensions.h"
+#include "isa/effect.h"
 
 // The tally starts zeroed. False when memory runs out.
 bool features_count(const Layout *layout, const Functions *functions, const Member *members,

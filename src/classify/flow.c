@@ -1,12 +1,12 @@
 #include "classify/flow.h"
 
-#include <ctype.h>
 #include <float.h>
 #include <math.h>
 
+#include "isa/vocabulary.h"
 #include "support/bits.h"
 
-enum { MAX_SOURCES = 4, MAX_OPERATION = 24 };
+enum { MAX_SOURCES = 4 };
 
 static Formula leaf(uint64_t name) {
     Formula formula;
@@ -41,56 +41,24 @@ uint64_t flow_constant_class(uint32_t bits) {
     return hash_word(number < 0 ? "negative" : number <= 1e-3F ? "tiny" : "positive");
 }
 
-static int vector_number(const ZydisDecodedOperand *operand) {
-    if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER)
-        return -1;
-    ZydisRegisterClass class = ZydisRegisterGetClass(operand->reg.value);
-    return class == ZYDIS_REGCLASS_XMM || class == ZYDIS_REGCLASS_YMM || class == ZYDIS_REGCLASS_ZMM
-               ? ZydisRegisterGetId(operand->reg.value)
+// -1 unless the memory operand is at a fixed place on the stack.
+static int slot_of(const Addressing *memory) {
+    return memory->base == STACK_POINTER && memory->index == UNUSED_REGISTER
+               ? (int)((uint64_t)memory->displacement / 4 % (FLOW_SLOTS - 5))
                : -1;
 }
 
-// -1 unless the operand is at a fixed place on the stack.
-static int slot_of(const ZydisDecodedOperand *memory) {
-    return memory->mem.base == ZYDIS_REGISTER_RSP && memory->mem.index == ZYDIS_REGISTER_NONE
-               ? (int)((uint64_t)memory->mem.disp.value / 4 % (FLOW_SLOTS - 5))
-               : -1;
-}
-
-static Formula read_memory(Flow *flow, const Walk *walk, const ZydisDecodedOperand *memory) {
-    int slot = slot_of(memory);
-    if (slot >= 0 && flow->slots[slot].offset == memory->mem.disp.value)
+static Formula read_memory(Flow *flow, const Walk *walk) {
+    int slot = slot_of(&walk->effect.addressing);
+    if (slot >= 0 && flow->slots[slot].offset == walk->effect.addressing.displacement)
         return flow->slots[slot].formula;
     uint64_t address;
     uint32_t bits;
-    if (!walk_address(walk, memory, &address) ||
-        !layout_copy(flow->layout, address, &bits, sizeof bits) ||
+    if (!walk_address(walk, &address) || !layout_copy(flow->layout, address, &bits, sizeof bits) ||
         layout_extent_at(flow->layout, address)->is_code)
         return leaf(hash_word("load"));
     tally_add(flow->tally, "constant", bits, 0);
     return leaf(flow_constant_class(bits));
-}
-
-// The mnemonic without its width and its order of operands: "fmadd" for vfmadd231ps.
-static void name_operation(const Decoded *decoded, char name[MAX_OPERATION]) {
-    const char *mnemonic = ZydisMnemonicGetString(decoded->info.mnemonic);
-    size_t length = 0;
-    for (mnemonic += mnemonic[0] == 'v'; *mnemonic && length + 1 < MAX_OPERATION; mnemonic++)
-        if (!isdigit((unsigned char)*mnemonic))
-            name[length++] = *mnemonic;
-    name[length] = '\0';
-    if (length > 2 && (!strcmp(name + length - 2, "ps") || !strcmp(name + length - 2, "ss")))
-        name[length - 2] = '\0';
-}
-
-static bool only_moves(const char *name) {
-    static const char *const STEMS[] = {"mov",    "broadcast", "pbroadcast", "shuf",    "pshuf",
-                                        "unpck",  "punpck",    "perm",       "insert",  "extract",
-                                        "gather", "maskmov",   "palignr",    "pblendd", "pinsr"};
-    for (size_t i = 0; i < COUNT_OF(STEMS); i++)
-        if (name[0] == STEMS[i][0] && strncmp(name, STEMS[i], strlen(STEMS[i])) == 0)
-            return true;
-    return strcmp(name, "blend") == 0;
 }
 
 // The operands' order does not count.
@@ -105,11 +73,11 @@ static Formula combine(uint64_t operation, const Formula *sources, int count) {
     return formula;
 }
 
-static Formula compute(Flow *flow, const char *name, Formula *sources, int count) {
-    uint64_t operation = hash_word(name);
+static Formula compute(Flow *flow, const char *word, Formula *sources, int count) {
+    uint64_t operation = hash_word(word);
     // A sum looks the same however many terms it has.
     for (int i = 0; i < count; i++)
-        if (strcmp(name, "fmadd") == 0 && sources[i].at_depth[0] == operation)
+        if (operation == hash_word("fmadd") && sources[i].at_depth[0] == operation)
             sources[i] = leaf(operation);
     Formula formula = combine(operation, sources, count);
     for (int i = 0; i < count; i++) {
@@ -121,21 +89,16 @@ static Formula compute(Flow *flow, const char *name, Formula *sources, int count
     return formula;
 }
 
-static uint64_t store(Flow *flow, const ZydisDecodedOperand *memory, Formula formula) {
+static uint64_t store(Flow *flow, const Addressing *memory, Formula formula) {
     int slot = slot_of(memory);
     if (slot >= 0) {
-        flow->slots[slot].offset = memory->mem.disp.value;
+        flow->slots[slot].offset = memory->displacement;
         flow->slots[slot].formula = formula;
         return 0;
     }
     for (int depth = 0; depth < FLOW_DEPTH; depth++)
         tally_add(flow->tally, "stores", formula.at_depth[depth], (uint64_t)depth);
     return hash_mix(hash_word("store"), formula.at_depth[0]);
-}
-
-static bool clears(const char *name, const ZydisDecodedOperand *operands, int count) {
-    return strstr(name, "xor") && count >= 2 && vector_number(&operands[count - 1]) >= 0 &&
-           vector_number(&operands[count - 1]) == vector_number(&operands[count - 2]);
 }
 
 // Of a shuffle's sources, the one that says most.
@@ -147,39 +110,36 @@ static Formula pick(const Formula *sources, int count) {
 }
 
 uint64_t flow_step(Flow *flow, const Walk *walk) {
-    const ZydisDecodedOperand *operands = walk->decoded.operands;
-    int operand_count = walk->decoded.info.operand_count_visible;
-    if (walk->decoded.info.meta.category == ZYDIS_CATEGORY_CALL) {
+    const Effect *effect = &walk->effect;
+    const EffectOperand *operands = effect->operands;
+    if (effect->control == CONTROL_CALL) {
         flow->registers[0] = combine(hash_word("call"), &flow->registers[0], 1);
         return hash_word("call");
     }
     bool has_vector = false;
-    for (int i = 0; i < operand_count; i++)
-        has_vector |= vector_number(&operands[i]) >= 0;
+    for (int i = 0; i < effect->named_count; i++)
+        has_vector |= operands[i].kind == OPERAND_VECTOR;
     if (!has_vector)
         return 0;
-    char name[MAX_OPERATION];
-    name_operation(&walk->decoded, name);
-    bool moves = only_moves(name);
+    char word[MAX_WORD_LENGTH];
+    vocabulary_operation(effect, word);
+    bool moves = vocabulary_only_moves(word);
     Formula sources[MAX_SOURCES];
     int count = 0;
-    for (int i = 0; i < operand_count && count < MAX_SOURCES; i++) {
-        bool is_read =
-            i == 0 ? operands[i].actions & ZYDIS_OPERAND_ACTION_READ && strncmp(name, "mov", 3) != 0
-                   : true;
-        if (is_read && operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY)
-            sources[count++] = read_memory(flow, walk, &operands[i]);
-        else if (is_read && vector_number(&operands[i]) >= 0)
-            sources[count++] = flow->registers[vector_number(&operands[i])];
+    for (int i = !operands[0].reads || vocabulary_ignores_target(word);
+         i < effect->named_count && count < MAX_SOURCES; i++) {
+        if (operands[i].kind == OPERAND_MEMORY)
+            sources[count++] = read_memory(flow, walk);
+        else if (operands[i].kind == OPERAND_VECTOR)
+            sources[count++] = flow->registers[operands[i].number];
     }
-    bool is_zero = clears(name, operands, operand_count);
+    bool is_zero = effect->op == EFFECT_XOR && effect_is_constant(effect);
     Formula result = is_zero ? leaf(flow_constant_class(0))
                      : moves ? pick(sources, count)
-                             : compute(flow, name, sources, count);
-    bool writes = operands[0].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
-    if (writes && operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY)
-        return store(flow, &operands[0], result);
-    if (writes && vector_number(&operands[0]) >= 0)
-        flow->registers[vector_number(&operands[0])] = result;
+                             : compute(flow, word, sources, count);
+    if (operands[0].writes && operands[0].kind == OPERAND_MEMORY)
+        return store(flow, &effect->addressing, result);
+    if (operands[0].writes && operands[0].kind == OPERAND_VECTOR)
+        flow->registers[operands[0].number] = result;
     return is_zero || moves ? 0 : result.at_depth[0];
 }

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "classify/tally.h"
-#include "isa/x86/walk.h"
+#include "isa/walk.h"
 
 enum { FLOW_DEPTH = 5, FLOW_REGISTERS = 32, FLOW_SLOTS = 256 };
 

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "classify/features.h"
-#include "isa/x86/walk.h"
+#include "isa/walk.h"
 #include "support/parallel.h"
 
 typedef struct {
@@ -25,9 +25,8 @@ static void dump_members(const Work *work, size_t leader) {
                 (size_t)at == leader ? "" : ", ", work->predictions[at].address);
         for (Walk walk = walk_start(function->extent, function->begin, function->end);
              walk_step(&walk);)
-            if (walk.decoded.info.mnemonic != ZYDIS_MNEMONIC_NOP &&
-                walk.decoded.info.mnemonic != ZYDIS_MNEMONIC_INT3)
-                fprintf(work->dump, "%s ", ZydisMnemonicGetString(walk.decoded.info.mnemonic));
+            if (walk.effect.op != EFFECT_PADDING)
+                fprintf(work->dump, "%s ", walk.effect.name);
         fputs("\"}", work->dump);
     }
 }

@@ -5,7 +5,7 @@
 
 #include "classify/groups.h"
 #include "classify/network.h"
-#include "isa/x86/extensions.h"
+#include "isa/effect.h"
 
 typedef struct {
     const char *file;       // the caller's name for it

@@ -38,6 +38,11 @@ bool effect_is_constant(const Effect *effect) {
            a->offset == b->offset;
 }
 
+bool effect_computes_floats(const Effect *effect) {
+    return effect->op >= EFFECT_ADD && effect->op <= EFFECT_SQUARE_ROOT && !effect->is_pairwise &&
+           type_is_float(effect->type);
+}
+
 bool effect_commutes(const Effect *effect) {
     switch (effect->op) {
     case EFFECT_ADD: return !effect->is_pairwise && !effect->negated_addends;

@@ -77,7 +77,7 @@ typedef enum {
     EFFECT_PUSH,
     EFFECT_POP,
     EFFECT_LEAVE,       // the stack frame
-    EFFECT_COPY_BLOCK,  // a memcpy of one element, or of many if it `repeats`
+    EFFECT_COPY_BLOCK,  // a memcpy from a: of one element, or of b if it `repeats`
     EFFECT_FILL_BLOCK,  // a memset
     EFFECT_CLEAR_UPPER, // all but the low 16 bytes of the vector registers
     EFFECT_CLEAR_VECTORS,
@@ -166,6 +166,7 @@ enum { MAX_INSTRUCTION_BYTES = 15, MAX_EFFECT_OPERANDS = 8, NO_OPERAND = -1 };
 enum { EVEN_LANES = 1, ODD_LANES = 2, ALL_LANES = 3 };
 
 // A bit for each vector extension: see extension_name.
+enum { EXTENSION_COUNT = 7 };
 typedef uint8_t Extensions;
 
 typedef struct {
@@ -229,6 +230,11 @@ bool effect_decode_control(const uint8_t *bytes, size_t available, uint64_t addr
                            Effect *effect);
 // Whether our own processor has the instruction, and we follow its extension.
 bool effect_is_available(const Effect *effect);
+// As a line of assembly language.
+void effect_format(const Effect *effect, char *text, size_t size);
+// Its extension, down to the part: "AVX-512 (AVX512_FP16)". False for the base set.
+bool effect_describe_extension(const Effect *effect, char *text, size_t size);
+const char *extension_name(int bit);
 
 // Whether it only copies aligned 32-bit words in a fixed order, as a shift of 64 bits by 32 does.
 bool effect_moves_words(const Effect *effect);
@@ -236,6 +242,9 @@ bool effect_moves_words(const Effect *effect);
 bool effect_is_constant(const Effect *effect);
 // Whether a and b can change places, but for which NaN results.
 bool effect_commutes(const Effect *effect);
+
+// Whether it is arithmetic on floats, as a layer has it. Comparisons and conversions are not.
+bool effect_computes_floats(const Effect *effect);
 
 static inline uint64_t effect_end(const Effect *effect) {
     return effect->address + effect->length;
@@ -255,8 +264,30 @@ static inline bool effect_is_bitwise(const Effect *effect) {
     return effect->op >= EFFECT_AND && effect->op <= EFFECT_TRUTH_TABLE;
 }
 
+// Whether it copies elements in an order that is fixed, or that its selector gives.
+static inline bool effect_is_shuffle(const Effect *effect) {
+    return (effect->op >= EFFECT_MOVE && effect->op <= EFFECT_PERMUTE) ||
+           effect_moves_words(effect);
+}
+
+// Whether the mask decides where elements go, rather than which lanes are written.
+static inline bool effect_moves_by_mask(const Effect *effect) {
+    return effect->is_masked && (effect->op == EFFECT_COMPRESS || effect->op == EFFECT_EXPAND);
+}
+
 static inline bool effect_is_shift(const Effect *effect) {
     return effect->op == EFFECT_SHIFT_LEFT || effect->op == EFFECT_SHIFT_RIGHT;
+}
+
+// Whether it works on general registers and memory alone.
+static inline bool effect_is_general(const Effect *effect) {
+    return effect->extension == 0 ||
+           (effect->op == EFFECT_MOVE && effect->vector_size == 0 && !effect->uses_extended_state);
+}
+
+// The size of the whole register, or of the access to memory.
+static inline int operand_width(const EffectOperand *operand) {
+    return operand->kind == OPERAND_MEMORY ? operand->size : operand->register_size;
 }
 
 static inline bool operand_is_register(const EffectOperand *operand, OperandKind kind, int number) {

@@ -2,7 +2,7 @@
 // leads, or where the code before has ended and none of its jumps reaches.
 #include "isa/functions.h"
 
-#include "isa/x86/walk.h"
+#include "isa/walk.h"
 #include "support/bits.h"
 
 typedef enum {
@@ -111,66 +111,42 @@ static bool is_among(const Starts *starts, uint64_t address) {
 }
 
 static bool add_event(Finder *finder, const Walk *walk, EventKind kind, uint64_t target) {
-    return list_push(&finder->events, (Event){walk->decoded.address, target, kind});
+    return list_push(&finder->events, (Event){walk->effect.address, target, kind});
 }
 
-static bool is_register(const ZydisDecodedOperand *operand, int number) {
-    return operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
-           decode_general_number(operand->reg.value) == number;
-}
-
-static bool leaves_frame(const Decoded *decoded) {
-    enum { RSP = 4 };
-    ZydisMnemonic mnemonic = decoded->info.mnemonic;
-    return mnemonic == ZYDIS_MNEMONIC_POP || mnemonic == ZYDIS_MNEMONIC_LEAVE ||
-           (mnemonic == ZYDIS_MNEMONIC_ADD && is_register(&decoded->operands[0], RSP));
+static bool leaves_frame(const Effect *effect) {
+    return effect->op == EFFECT_POP || effect->op == EFFECT_LEAVE ||
+           (effect->op == EFFECT_ADD &&
+            operand_is_register(&effect->operands[0], OPERAND_GENERAL, STACK_POINTER));
 }
 
 static bool note_pointer(Finder *finder, const Walk *walk) {
-    enum { RDI = 7 };
-    const Decoded *decoded = &walk->decoded;
-    const ZydisDecodedOperand *source = &decoded->operands[1];
+    const Effect *effect = &walk->effect;
     uint64_t value;
-    if (!walk_result(walk, &value) || value == decoded->address || !is_code(finder->layout, value))
-        return true;
     // Where code can move, a plain number is no address.
-    bool is_relative =
-        source->type == ZYDIS_OPERAND_TYPE_MEMORY && source->mem.base == ZYDIS_REGISTER_RIP;
-    if (!is_relative && !finder->layout->has_fixed_addresses)
+    if (!walk_result(walk, &value) || value == effect->address || !is_code(finder->layout, value) ||
+        !(effect->addressing.is_relative || finder->layout->has_fixed_addresses))
         return true;
-    return add_event(finder, walk,
-                     is_register(&decoded->operands[0], RDI) ? EVENT_FIRST_ARGUMENT : EVENT_POINTER,
-                     value) &&
+    bool is_argument = effect->operands[0].number == FIRST_ARGUMENT;
+    return add_event(finder, walk, is_argument ? EVENT_FIRST_ARGUMENT : EVENT_POINTER, value) &&
            list_push(&finder->pointers, (Start){value, 0});
 }
 
-static bool is_arithmetic(const Decoded *decoded) {
-    static const char *const STEMS[] = {"add", "sub", "mul", "div", "max", "min", "fm", "fnm"};
-    const ZydisDecodedOperand *result = &decoded->operands[0];
-    if (result->type != ZYDIS_OPERAND_TYPE_REGISTER ||
-        result->element_type != ZYDIS_ELEMENT_TYPE_FLOAT32)
-        return false;
-    const char *name = decode_base_name(decoded);
-    for (size_t i = 0; i < COUNT_OF(STEMS); i++)
-        if (strncmp(name, STEMS[i], strlen(STEMS[i])) == 0)
-            return true;
-    return false;
-}
-
 static bool note_instruction(Finder *finder, const Walk *walk, bool has_left_frame) {
+    const Effect *effect = &walk->effect;
     uint64_t target = 0;
-    switch (walk->decoded.info.meta.category) {
-    case ZYDIS_CATEGORY_CALL:
+    switch (effect->control) {
+    case CONTROL_CALL:
         return !walk_target(walk, &target) || add_event(finder, walk, EVENT_CALL, target);
-    case ZYDIS_CATEGORY_COND_BR:
+    case CONTROL_BRANCH:
         return !walk_target(walk, &target) || add_event(finder, walk, EVENT_BRANCH, target);
-    case ZYDIS_CATEGORY_UNCOND_BR:
+    case CONTROL_JUMP:
         if (walk_target(walk, &target))
             return add_event(finder, walk, has_left_frame ? EVENT_CALL : EVENT_JUMP, target);
-        return has_left_frame || walk->decoded.operands[0].mem.base == ZYDIS_REGISTER_RIP ||
+        return has_left_frame || effect->addressing.is_relative ||
                add_event(finder, walk, EVENT_TABLE_JUMP, 0);
     default:
-        if (!is_arithmetic(&walk->decoded))
+        if (!effect_computes_floats(effect) || effect->type != TYPE_FLOAT32)
             return note_pointer(finder, walk);
         return list_last(&finder->events)->kind == EVENT_ARITHMETIC ||
                add_event(finder, walk, EVENT_ARITHMETIC, 0);
@@ -181,17 +157,13 @@ static bool sweep(Finder *finder, const Extent *extent, uint64_t begin, uint64_t
     bool is_in_gap = true;
     bool has_left_frame = false;
     for (Walk walk = walk_start(extent, begin, end); walk_step(&walk);) {
-        const ZydisDecodedInstruction *info = &walk.decoded.info;
-        if (info->mnemonic == ZYDIS_MNEMONIC_NOP || info->mnemonic == ZYDIS_MNEMONIC_INT3 ||
-            info->mnemonic == ZYDIS_MNEMONIC_VZEROUPPER)
+        if (walk.effect.op == EFFECT_PADDING || walk.effect.op == EFFECT_CLEAR_UPPER)
             continue;
         if ((is_in_gap && !add_event(finder, &walk, EVENT_GAP_ENDS, 0)) ||
             !note_instruction(finder, &walk, has_left_frame))
             return false;
-        has_left_frame = leaves_frame(&walk.decoded);
-        is_in_gap = info->meta.category == ZYDIS_CATEGORY_RET ||
-                    info->meta.category == ZYDIS_CATEGORY_UNCOND_BR ||
-                    info->mnemonic == ZYDIS_MNEMONIC_UD2 || info->mnemonic == ZYDIS_MNEMONIC_HLT;
+        has_left_frame = leaves_frame(&walk.effect);
+        is_in_gap = !effect_falls_through(&walk.effect);
     }
     return true;
 }

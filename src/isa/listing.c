@@ -1,8 +1,6 @@
 #include "isa/listing.h"
 
-#include <string.h>
-
-#include "isa/x86/decode.h"
+#include "isa/effect.h"
 
 enum { START_LINES = 24, CORE_LINES = 96 };
 
@@ -14,17 +12,9 @@ typedef struct {
 typedef LIST(Mark) Marks;
 
 // Products count most, since they are what a layer is about.
-static int weight_of(const Decoded *decoded) {
-    static const char *const STEMS[] = {"fm",  "fnm", "mul", "add", "sub",
-                                        "div", "max", "min", "sqrt"};
-    const char *name = decode_base_name(decoded);
-    size_t length = strlen(name);
-    if (length < 5 || !strchr("ps", name[length - 2]) || !strchr("sd", name[length - 1]))
-        return 0;
-    for (size_t i = 0; i < COUNT_OF(STEMS); i++)
-        if (strncmp(name, STEMS[i], strlen(STEMS[i])) == 0)
-            return i < 3 ? 3 : 1;
-    return 0;
+static int weight_of(const Effect *effect) {
+    bool multiplies = effect->op == EFFECT_MULTIPLY || effect->op == EFFECT_MULTIPLY_ADD;
+    return !effect_computes_floats(effect) ? 0 : multiplies ? 3 : 1;
 }
 
 // Follows the branches and jumps, but no calls. `weights` gets one more than each instruction's.
@@ -33,18 +23,13 @@ static bool walk(const uint8_t *bytes, size_t size, uint8_t *weights) {
     bool ok = list_push(&pending, 0);
     while (ok && pending.count > 0) {
         size_t at = pending.items[--pending.count];
-        Decoded decoded;
+        Effect effect;
         while (ok && at < size && !weights[at] &&
-               decode_instruction(bytes + at, size - at, at, &decoded)) {
-            weights[at] = (uint8_t)(1 + weight_of(&decoded));
-            at += decoded.info.length;
-            ZydisInstructionCategory category = decoded.info.meta.category;
-            bool is_jump = category == ZYDIS_CATEGORY_UNCOND_BR;
-            if ((is_jump || category == ZYDIS_CATEGORY_COND_BR) &&
-                decoded.info.raw.imm[0].is_relative)
-                ok = list_push(&pending, at + (size_t)decoded.info.raw.imm[0].value.s);
-            if (is_jump || category == ZYDIS_CATEGORY_RET || category == ZYDIS_CATEGORY_INTERRUPT)
-                break;
+               effect_decode(bytes + at, size - at, at, &effect)) {
+            weights[at] = (uint8_t)(1 + weight_of(&effect));
+            at = effect_falls_through(&effect) ? effect_end(&effect) : size;
+            if (effect.destination && effect.control != CONTROL_CALL)
+                ok = list_push(&pending, effect.destination);
         }
     }
     list_free(&pending);
@@ -78,11 +63,6 @@ static size_t find_core(const Marks *marks) {
 }
 
 bool listing_make(const uint8_t *bytes, size_t size, uint64_t address, Listing *listing) {
-    ZydisFormatter formatter;
-    ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_INTEL);
-    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);
-    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
-                              ZYDIS_PADDING_DISABLED);
     Marks marks = {0};
     bool ok = mark_instructions(bytes, size, &marks);
     size_t core = find_core(&marks);
@@ -91,11 +71,9 @@ bool listing_make(const uint8_t *bytes, size_t size, uint64_t address, Listing *
         Mark mark = marks.items[i];
         ListingLine line = {address + mark.offset, i == core ? core - START_LINES : 0,
                             mark.weight > 0, ""};
-        Decoded decoded;
-        if (decode_instruction(bytes + mark.offset, size - mark.offset, line.address, &decoded))
-            ZydisFormatterFormatInstruction(&formatter, &decoded.info, decoded.operands,
-                                            decoded.info.operand_count_visible, line.text,
-                                            sizeof line.text, line.address, NULL);
+        Effect effect;
+        (void)effect_decode(bytes + mark.offset, size - mark.offset, line.address, &effect);
+        effect_format(&effect, line.text, sizeof line.text);
         ok = list_push(&listing->lines, line);
     }
     listing->is_cut_short = marks.count > core + CORE_LINES;

@@ -8,24 +8,20 @@
 #include "shadow/generic.h"
 #include "support/bits.h"
 
-struct BitTrick {
-    const char *name;
-    Tag (*word)(Execution *execution, int lane); // TAG_UNNAMED if it has no meaning; NULL for bt
-    int variant;
-};
+enum { A, B };
 
-static uint32_t site_of(Execution *execution) {
-    return machine_site(execution->machine, execution->machine->current);
+// Of source a or b, which may be an immediate.
+static Tag source(Execution *execution, int index, int lane) {
+    const Effect *effect = execution->effect;
+    return effect_source(effect, index)->kind == OPERAND_IMMEDIATE
+               ? formula_literal(execution->formula,
+                                 (uint32_t)(effect->immediate >> 32 * (lane % 2)))
+               : word_settle(execution->formula, &execution_source(execution, index)[lane]);
 }
 
-// `from_end` counts the sources, among which an immediate is the last.
-static Tag source(Execution *execution, int from_end, int lane) {
-    const Generic *generic = execution->generic;
-    if (generic->has_constant && from_end == 0)
-        return formula_literal(execution->formula,
-                               (uint32_t)(generic->constant >> 32 * (lane % 2)));
-    int operand = generic->visible_count - 1 - from_end + generic->has_constant;
-    return word_settle(execution->formula, &execution->in[operand][lane]);
+// Of a shift, or the number of a bit.
+static int count_of(const Execution *execution) {
+    return (uint8_t)execution->effect->immediate;
 }
 
 static bool is_signs(const Execution *execution, Tag tag) {
@@ -34,70 +30,57 @@ static bool is_signs(const Execution *execution, Tag tag) {
 
 static Tag bitwise(Execution *execution, int lane) {
     Formula *formula = execution->formula;
-    Tag bit = source(execution, 0, lane);
+    Tag bit = source(execution, B, lane);
     Condition condition;
-    if (execution->generic->bit_trick->variant == BITWISE_AND && !tag_is_dynamic(bit) &&
+    if (execution->effect->op == EFFECT_AND && !tag_is_dynamic(bit) &&
         __builtin_popcount(formula_bits(formula, bit)) == 1 &&
-        signs_test(formula, source(execution, 1, lane), formula_bits(formula, bit), &condition))
+        signs_test(formula, source(execution, A, lane), formula_bits(formula, bit), &condition))
         return algebra_select(formula, condition, bit, TAG_ZERO);
-    if (execution->generic->bit_trick->variant == BITWISE_OR && is_signs(execution, bit))
-        return signs_join(formula, source(execution, 1, lane), bit);
-    return algebra_bitwise(execution->formula, execution->generic->bit_trick->variant,
-                           source(execution, 1, lane), source(execution, 0, lane),
-                           site_of(execution));
+    if (execution->effect->op == EFFECT_OR && is_signs(execution, bit))
+        return signs_join(formula, source(execution, A, lane), bit);
+    return algebra_bitwise(execution->formula, bitwise_of(execution->effect->op),
+                           source(execution, A, lane), source(execution, B, lane),
+                           execution_site(execution));
 }
 
 static Tag change_bit(Execution *execution, int lane) {
-    const Generic *generic = execution->generic;
-    if (!generic->has_constant)
-        return TAG_UNNAMED;
-    uint64_t bit = (uint64_t)1 << generic->immediate % (8 * generic->operands[0].size);
-    return algebra_bitwise(execution->formula, generic->bit_trick->variant,
+    const Effect *effect = execution->effect;
+    uint64_t bit = (uint64_t)1 << count_of(execution) % (8 * effect->operands[0].size);
+    return algebra_bitwise(execution->formula, bitwise_of(effect->op),
                            formula_literal(execution->formula, (uint32_t)(bit >> 32 * lane)),
-                           source(execution, 1, lane), site_of(execution));
+                           source(execution, A, lane), execution_site(execution));
 }
 
-static bool has_wide_lanes(const Generic *generic) {
-    return generic->operands[0].kind == OPERAND_VECTOR
-               ? generic->name[strlen(generic->name) - 1] == 'q'
-               : generic->operands[0].size == 8;
-}
-
-// The variant is 1 for a shift that copies the sign.
 static Tag shift_right(Execution *execution, int lane) {
-    const Generic *generic = execution->generic;
+    const Effect *effect = execution->effect;
     Formula *formula = execution->formula;
-    bool is_wide = has_wide_lanes(generic);
-    bool is_signed = generic->bit_trick->variant;
-    if (!generic->has_constant)
-        return TAG_UNNAMED;
-    Tag signs = source(execution, 1, lane);
+    bool is_long = type_size(effect->type) == 8;
+    bool is_signed = TYPE_INFO[effect->type].kind == NUMBER_SIGNED;
+    Tag signs = source(execution, A, lane);
     if (is_signs(execution, signs))
-        return is_wide || is_signed ? TAG_UNNAMED
-                                    : signs_shift(formula, signs, -generic->immediate);
-    if (generic->immediate == (is_wide ? 63 : 31)) {
-        uint32_t if_set = is_signed ? UINT32_MAX : !is_wide || lane % 2 == 0;
-        return algebra_blend(formula, source(execution, 1, lane | is_wide),
+        return is_long || is_signed ? TAG_UNNAMED
+                                    : signs_shift(formula, signs, -count_of(execution));
+    if (count_of(execution) == (is_long ? 63 : 31)) {
+        uint32_t if_set = is_signed ? UINT32_MAX : !is_long || lane % 2 == 0;
+        return algebra_blend(formula, source(execution, A, lane | is_long),
                              formula_literal(formula, if_set), TAG_ZERO);
     }
-    Tag exponent =
-        is_wide ? TAG_UNNAMED
-                : whole_exponent_field(formula, signs, generic->immediate, site_of(execution));
+    Tag exponent = is_long ? TAG_UNNAMED
+                           : whole_exponent_field(formula, signs, count_of(execution),
+                                                  execution_site(execution));
     if (exponent != TAG_UNNAMED)
         return exponent;
-    return is_wide || !is_signed ? TAG_UNNAMED
-                                 : whole_shift(formula, source(execution, 1, lane),
-                                               -generic->immediate, site_of(execution));
+    return is_long || !is_signed ? TAG_UNNAMED
+                                 : whole_shift(formula, source(execution, A, lane),
+                                               -count_of(execution), execution_site(execution));
 }
 
 static Tag shift_left(Execution *execution, int lane) {
-    const Generic *generic = execution->generic;
-    if (!generic->has_constant || has_wide_lanes(generic))
-        return TAG_UNNAMED;
-    Tag number = source(execution, 1, lane);
+    Tag number = source(execution, A, lane);
     return is_signs(execution, number)
-               ? signs_shift(execution->formula, number, generic->immediate)
-               : whole_shift(execution->formula, number, generic->immediate, site_of(execution));
+               ? signs_shift(execution->formula, number, count_of(execution))
+               : whole_shift(execution->formula, number, count_of(execution),
+                             execution_site(execution));
 }
 
 static bool has_bits(const Execution *execution, Tag tag, uint32_t bits) {
@@ -105,31 +88,29 @@ static bool has_bits(const Execution *execution, Tag tag, uint32_t bits) {
 }
 
 static Tag add_wholes(Execution *execution, int lane) {
-    if (has_wide_lanes(execution->generic))
-        return TAG_UNNAMED;
-    Tag a = source(execution, 1, lane);
-    Tag b = source(execution, 0, lane);
-    if (is_signs(execution, a) && execution->generic->bit_trick->variant == EXPR_ADD)
+    Tag a = source(execution, A, lane);
+    Tag b = source(execution, B, lane);
+    if (is_signs(execution, a) && execution->effect->op == EFFECT_ADD)
         return signs_join(execution->formula, a, b);
     // The carry out of the sign bit is lost.
     if (has_bits(execution, b, 1U << 31))
-        return algebra_bitwise(execution->formula, BITWISE_XOR, a, b, site_of(execution));
-    return whole_add(execution->formula, execution->generic->bit_trick->variant, a, b,
-                     site_of(execution));
+        return algebra_bitwise(execution->formula, BITWISE_XOR, a, b, execution_site(execution));
+    return whole_add(execution->formula, expr_op_of(execution->effect), a, b,
+                     execution_site(execution));
 }
 
 // As integers, floats keep their order against zero.
 static Tag clamp_at_zero(Execution *execution, int lane) {
-    Tag a = source(execution, 1, lane);
-    Tag b = source(execution, 0, lane);
+    Tag a = source(execution, A, lane);
+    Tag b = source(execution, B, lane);
     return has_bits(execution, a, 0) || has_bits(execution, b, 0)
-               ? algebra_apply(execution->formula, execution->generic->bit_trick->variant, a, b)
+               ? algebra_apply(execution->formula, expr_op_of(execution->effect), a, b)
                : TAG_UNNAMED;
 }
 
 static Tag compare_with_zero(Execution *execution, int lane) {
-    Tag a = source(execution, 1, lane);
-    Tag b = source(execution, 0, lane);
+    Tag a = source(execution, A, lane);
+    Tag b = source(execution, B, lane);
     bool is_reversed = has_bits(execution, b, UINT32_MAX);
     if (!is_reversed && !has_bits(execution, a, 0))
         return TAG_UNNAMED;
@@ -138,127 +119,120 @@ static Tag compare_with_zero(Execution *execution, int lane) {
                         (Condition){negative.test, negative.negated != is_reversed});
 }
 
-// The variant is 1 for a conversion that truncates.
 static Tag to_whole(Execution *execution, int lane) {
-    return has_wide_lanes(execution->generic) && execution->generic->operands[0].size == 8
-               ? TAG_UNNAMED
-               : whole_from_float(execution->formula, source(execution, 0, lane),
-                                  execution->generic->bit_trick->variant, site_of(execution));
+    return whole_from_float(execution->formula, source(execution, A, lane),
+                            execution->effect->rounding == ROUND_TOWARDS_ZERO,
+                            execution_site(execution));
 }
 
 static Tag from_whole(Execution *execution, int lane) {
-    const Generic *generic = execution->generic;
-    int last = generic->visible_count - 1;
-    size_t size = generic->is_scalar ? generic->operands[last].size : 4;
-    if (generic->is_scalar && lane > 0)
+    size_t size = type_size(execution->effect->source_type);
+    if (lane >= execution->effect->lanes)
         return TAG_UNNAMED;
     Byte bytes[sizeof(int64_t)];
-    bytes_split(execution->formula, &execution->in[last][lane], size, bytes);
+    bytes_split(execution->formula, &execution_source(execution, A)[lane], size, bytes);
     Tag number = whole_to_float(execution->formula, bytes, size, true, TYPE_FLOAT32);
     return number == TAG_UNNAMED && execution->machine->mode != MODE_PROBE
-               ? ids_number(execution->formula, &execution->in[last][lane], size, TYPE_FLOAT32)
+               ? ids_number(execution->formula, &execution_source(execution, A)[lane], size,
+                            TYPE_FLOAT32)
                : number;
 }
 
-// A byte of signs is masked or shifted, to make a boolean of each. The variant is 1 for a shift.
+// A byte of signs is masked or shifted, to make a boolean of each.
 static Tag pick_narrow_sign(Execution *execution, int lane) {
-    const Generic *generic = execution->generic;
+    const Effect *effect = execution->effect;
     Formula *formula = execution->formula;
+    bool shifts = effect->op == EFFECT_SHIFT_RIGHT;
     Tag words[WORD_BITS];
-    if (!generic->has_constant || !signs_take_apart(formula, source(execution, 1, lane), words))
+    if (!signs_take_apart(formula, source(execution, A, lane), words))
         return TAG_UNNAMED;
-    int width = 8 * generic->operands[0].size;
+    int width = 8 * effect->operands[0].size;
     int left = 0;
     int last = 0;
     for (int bit = 0; bit < width; bit++) {
-        int from = generic->bit_trick->variant ? bit + generic->immediate % WORD_BITS : bit;
-        bool stays = generic->bit_trick->variant ? from < width : generic->constant >> bit & 1;
+        int from = shifts ? bit + count_of(execution) % WORD_BITS : bit;
+        bool stays = shifts ? from < width : effect->immediate >> bit & 1;
         words[bit] = stays ? words[from] : TAG_ZERO;
         left += words[bit] != TAG_ZERO;
         last = words[bit] != TAG_ZERO ? bit : last;
     }
     if (left != 1)
-        return signs_put_together(formula, words, site_of(execution));
+        return signs_put_together(formula, words, execution_site(execution));
     Tag piece = algebra_blend(formula, words[last], formula_literal(formula, 1U << last), TAG_ZERO);
     words[last] = TAG_ZERO;
-    Word rest = word_of(0, signs_put_together(formula, words, site_of(execution)));
+    Word rest = word_of(0, signs_put_together(formula, words, execution_site(execution)));
     return bytes_replace(formula, &rest,
                          &(Word){{.bits = execution->out[0][lane].bits, .tag = piece}},
-                         generic->operands[0].size, site_of(execution))
+                         effect->operands[0].size, execution_site(execution))
         .tag;
 }
 
-static const BitTrick TRICKS[] = {
-    {"and", bitwise, BITWISE_AND},
-    {"andn", bitwise, BITWISE_AND_NOT},
-    {"or", bitwise, BITWISE_OR},
-    {"xor", bitwise, BITWISE_XOR},
-    {"bt", NULL, 0},
-    {"btr", change_bit, BITWISE_AND_NOT},
-    {"bts", change_bit, BITWISE_OR},
-    {"btc", change_bit, BITWISE_XOR},
-    {"shr", shift_right, 0},
-    {"psrld", shift_right, 0},
-    {"psrlq", shift_right, 0},
-    {"sar", shift_right, 1},
-    {"psrad", shift_right, 1},
-    {"shl", shift_left, 0},
-    {"pslld", shift_left, 0},
-    {"add", add_wholes, EXPR_ADD},
-    {"paddd", add_wholes, EXPR_ADD},
-    {"sub", add_wholes, EXPR_SUB},
-    {"psubd", add_wholes, EXPR_SUB},
-    {"pmaxsd", clamp_at_zero, EXPR_MAX},
-    {"pminsd", clamp_at_zero, EXPR_MIN},
-    {"pcmpgtd", compare_with_zero, 0},
-    {"cvtps2dq", to_whole, 0},
-    {"cvtss2si", to_whole, 0},
-    {"cvttps2dq", to_whole, 1},
-    {"cvttss2si", to_whole, 1},
-    {"cvtdq2ps", from_whole, 0},
-    {"cvtsi2ss", from_whole, 0},
-};
-
-static const BitTrick NARROW_TRICKS[] = {{"and", pick_narrow_sign, 0},
-                                         {"shr", pick_narrow_sign, 1}};
-
-const BitTrick *bit_tricks_choose(const Generic *generic, const Decoded *decoded) {
-    const ZydisDecodedOperand *target = &decoded->operands[0];
-    bool is_low_part = generic->operands[0].size < 4 &&
-                       target->type == ZYDIS_OPERAND_TYPE_REGISTER &&
-                       !decode_is_high_byte(target->reg.value);
-    for (size_t i = 0; i < COUNT_OF(NARROW_TRICKS) && is_low_part; i++)
-        if (strcmp(NARROW_TRICKS[i].name, generic->name) == 0)
-            return &NARROW_TRICKS[i];
-    for (size_t i = 0; i < COUNT_OF(TRICKS) && generic->operands[0].size >= 4; i++)
-        if (strcmp(TRICKS[i].name, generic->name) == 0)
-            return &TRICKS[i];
-    return NULL;
+// This one gives a meaning to the carry flag, and none to a word.
+static Tag test_bit(Execution *execution, int lane) {
+    unsigned bit = count_of(execution) % (8U * execution->effect->operands[0].size);
+    Condition condition;
+    if (execution->flags_origin == FLAGS_OPAQUE && lane == (int)bit / 32 &&
+        signs_test(execution->formula, source(execution, A, lane), 1U << bit % 32, &condition)) {
+        execution->flags_origin = FLAGS_BIT_TESTED;
+        execution->flags_operands[0] = algebra_mask(execution->formula, condition);
+    }
+    return TAG_UNNAMED;
 }
 
-static void test_bit(Execution *execution) {
-    const Generic *generic = execution->generic;
-    unsigned bit = generic->immediate % (8U * generic->operands[0].size);
-    Condition condition;
-    if (!generic->has_constant || execution->flags_origin != FLAGS_OPAQUE ||
-        !signs_test(execution->formula, source(execution, 1, (int)bit / 32), 1U << bit % 32,
-                    &condition))
-        return;
-    execution->flags_origin = FLAGS_BIT_TESTED;
-    execution->flags_operands[0] = algebra_mask(execution->formula, condition);
+static BitTrick *conversion_trick(const Effect *effect) {
+    bool is_signed = effect->source_type == TYPE_INT32 || effect->source_type == TYPE_INT64;
+    return effect->source_type == TYPE_FLOAT32 && effect->type == TYPE_INT32 ? to_whole
+           : is_signed && effect->type == TYPE_FLOAT32                       ? from_whole
+                                                                             : NULL;
+}
+
+static BitTrick *trick_with_constant(const Effect *effect) {
+    switch (effect->op) {
+    case EFFECT_TEST_BIT: return test_bit;
+    case EFFECT_SET_BIT:
+    case EFFECT_CLEAR_BIT:
+    case EFFECT_FLIP_BIT: return change_bit;
+    case EFFECT_SHIFT_RIGHT: return shift_right;
+    case EFFECT_SHIFT_LEFT: return effect->type == TYPE_UINT32 ? shift_left : NULL;
+    default: return NULL;
+    }
+}
+
+BitTrick *bit_tricks_choose(const Effect *effect) {
+    if (effect->op == EFFECT_CONVERT)
+        return conversion_trick(effect);
+    if (type_size(effect->type) < 4) {
+        bool shifts =
+            effect->op == EFFECT_SHIFT_RIGHT && TYPE_INFO[effect->type].kind == NUMBER_UNSIGNED;
+        return (shifts || effect->op == EFFECT_AND) && effect->has_immediate &&
+                       effect->operands[0].kind == OPERAND_GENERAL && !uses_high_byte(effect)
+                   ? pick_narrow_sign
+                   : NULL;
+    }
+    bool is_int32 = effect->type == TYPE_INT32 && !effect->flags_read && !effect->is_pairwise;
+    switch (effect->op) {
+    case EFFECT_AND:
+    case EFFECT_AND_NOT:
+    case EFFECT_OR:
+    case EFFECT_XOR: return effect->vector_size == 0 ? bitwise : NULL; // rule_bitwise does vectors
+    case EFFECT_ADD:
+    case EFFECT_SUBTRACT: return is_int32 ? add_wholes : NULL;
+    case EFFECT_MINIMUM:
+    case EFFECT_MAXIMUM: return is_int32 ? clamp_at_zero : NULL;
+    case EFFECT_COMPARE:
+        return is_int32 && effect->relation == WHEN_GREATER ? compare_with_zero : NULL;
+    default: return effect->has_immediate ? trick_with_constant(effect) : NULL;
+    }
 }
 
 void bit_tricks_refine(Execution *execution) {
-    const Generic *generic = execution->generic;
-    if (!generic->bit_trick->word) {
-        test_bit(execution);
-        return;
-    }
-    for (int lane = 0; lane < operand_words(&generic->operands[0]); lane++) {
+    const EffectOperand *target = &execution->effect->operands[0];
+    for (int lane = 0; lane < operand_words(target); lane++) {
         Word *result = &execution->out[0][lane];
-        if (result->count != 0 || formula_op(execution->formula, result->tag) != EXPR_OPAQUE)
+        if (target->writes &&
+            (result->count != 0 || formula_op(execution->formula, result->tag) != EXPR_OPAQUE))
             continue;
-        Tag tag = generic->bit_trick->word(execution, lane);
+        Tag tag = execution->generic->bit_trick(execution, lane);
         if (tag != TAG_UNNAMED)
             result->tag = tag;
     }

@@ -24,34 +24,21 @@ ALWAYS_INLINE void check_stack(Machine *machine, int pointer) {
 }
 
 static void push(Machine *machine, uint64_t value, uint64_t tags) {
-    check_stack(machine, RSP);
-    store_integer(machine, machine->cpu.general[RSP] - 8, 8, value, tags);
-    set_general(&machine->cpu, RSP, 8, machine->cpu.general[RSP] - 8, 0);
+    check_stack(machine, STACK_POINTER);
+    store_integer(machine, machine->cpu.general[STACK_POINTER] - 8, 8, value, tags);
+    set_general(&machine->cpu, STACK_POINTER, 8, machine->cpu.general[STACK_POINTER] - 8, 0);
 }
 
 static uint64_t pop(Machine *machine, uint64_t *tags) {
-    check_stack(machine, RSP);
-    uint64_t value = load_integer(machine, machine->cpu.general[RSP], 8, tags);
-    set_general(&machine->cpu, RSP, 8, machine->cpu.general[RSP] + 8, 0);
-    return value;
-}
-
-static uint64_t read_operand(Machine *machine, Instruction *instruction, uint64_t *tags) {
-    Cpu *cpu = &machine->cpu;
-    if (!instruction->source_in_memory) {
-        *tags = cpu->general_tags[instruction->right];
-        return cpu->general[instruction->right] + (uint64_t)instruction->immediate;
-    }
-    uint64_t value = load_integer(machine, effective_address(cpu, instruction), 8, tags);
-    if (address_is_dynamic(cpu, instruction))
-        *tags =
-            tag_pair(machine_taint(machine, machine_address_taint(machine, instruction), *tags));
+    check_stack(machine, STACK_POINTER);
+    uint64_t value = load_integer(machine, machine->cpu.general[STACK_POINTER], 8, tags);
+    set_general(&machine->cpu, STACK_POINTER, 8, machine->cpu.general[STACK_POINTER] + 8, 0);
     return value;
 }
 
 static void run_push(Machine *machine, Instruction *instruction) {
     uint64_t tags;
-    uint64_t value = read_operand(machine, instruction, &tags);
+    uint64_t value = instruction_read_source(machine, instruction, 8, &tags);
     push(machine, value, tags);
 }
 
@@ -64,11 +51,11 @@ static void run_pop(Machine *machine, Instruction *instruction) {
 static void run_leave(Machine *machine, Instruction *instruction) {
     (void)instruction;
     Cpu *cpu = &machine->cpu;
-    check_stack(machine, RBP);
+    check_stack(machine, FRAME_POINTER);
     uint64_t tags;
-    uint64_t frame = load_integer(machine, cpu->general[RBP], 8, &tags);
-    set_general(cpu, RSP, 8, cpu->general[RBP] + 8, 0);
-    set_general(cpu, RBP, 8, frame, tags);
+    uint64_t frame = load_integer(machine, cpu->general[FRAME_POINTER], 8, &tags);
+    set_general(cpu, STACK_POINTER, 8, cpu->general[FRAME_POINTER] + 8, 0);
+    set_general(cpu, FRAME_POINTER, 8, frame, tags);
 }
 
 static void check_destination(Machine *machine, Instruction *instruction, uint64_t tags) {
@@ -79,7 +66,7 @@ static void check_destination(Machine *machine, Instruction *instruction, uint64
 
 static uint64_t read_destination(Machine *machine, Instruction *instruction) {
     uint64_t tags;
-    uint64_t destination = read_operand(machine, instruction, &tags);
+    uint64_t destination = instruction_read_source(machine, instruction, 8, &tags);
     check_destination(machine, instruction, tags);
     return destination;
 }
@@ -105,7 +92,8 @@ void control_find_nests(Machine *machine, uint64_t function) {
 static bool apply_call(Machine *machine, Instruction *instruction, uint64_t target) {
     if (machine->reports_nests && instruction->callee != target)
         control_find_nests(machine, instruction->callee = target);
-    if (((machine->cpu.general_tags[RSI] & DYNAMIC_IN_PAIR) && copy_call_apply(machine, target)) ||
+    if (((machine->cpu.general_tags[SECOND_ARGUMENT] & DYNAMIC_IN_PAIR) &&
+         copy_call_apply(machine, target)) ||
         function_apply(machine, target))
         return true;
     if (machine->follows_guard && machine->probe_depth == 0)
@@ -198,75 +186,40 @@ static uint32_t condition_table(unsigned code) {
     return table;
 }
 
-// For push, pop, call and jump.
-static bool describe_operand(const Decoded *decoded, Instruction *instruction) {
-    const ZydisDecodedOperand *operand = &decoded->operands[0];
-    instruction->right = ZERO_REGISTER;
-    if (decoded->info.operand_width != 64 ||
-        decoded->info.meta.branch_type == ZYDIS_BRANCH_TYPE_FAR)
-        return false;
-    if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
-        instruction->source_in_memory = true;
-    } else if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
-        uint64_t origin = operand->imm.is_relative ? decoded->address + decoded->info.length : 0;
-        instruction->immediate = (int64_t)(origin + operand->imm.value.u);
-    } else {
-        int number = decode_general_number(operand->reg.value);
-        instruction->right = (uint8_t)number;
-        return number >= 0;
+static Handler *transfer_handler(const Effect *effect) {
+    switch (effect->control) {
+    case CONTROL_SYSCALL: return run_syscall;
+    case CONTROL_RETURN: return run_return;
+    case CONTROL_CALL: return run_call;
+    case CONTROL_BRANCH: return run_branch;
+    default:
+        return effect->has_immediate          ? run_jump
+               : effect->memory != NO_OPERAND ? run_jump_through_memory
+                                              : run_jump_through_register;
     }
-    return true;
 }
 
-static Handler *transfer_handler(const Decoded *decoded, Instruction *instruction) {
-    ZydisOperandType type = decoded->operands[0].type;
-    // AMD's processors make these 16 bits wide, and Intel's do not.
-    if ((decoded->info.attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE) && !decoded->info.raw.rex.W)
-        return NULL;
-    switch (decoded->info.mnemonic) {
-    case ZYDIS_MNEMONIC_SYSCALL: return run_syscall;
-    case ZYDIS_MNEMONIC_PAUSE: return decoded->info.raw.rex.B ? NULL : run_pause; // or xchg
-    case ZYDIS_MNEMONIC_RET: return decoded->info.opcode == 0xc3 ? run_return : NULL;
-    case ZYDIS_MNEMONIC_CALL: return describe_operand(decoded, instruction) ? run_call : NULL;
-    case ZYDIS_MNEMONIC_JMP:
-        return !describe_operand(decoded, instruction) ? NULL
-               : type == ZYDIS_OPERAND_TYPE_IMMEDIATE  ? run_jump
-               : type == ZYDIS_OPERAND_TYPE_MEMORY     ? run_jump_through_memory
-                                                       : run_jump_through_register;
-    default: break;
+Handler *control_handler(const Effect *effect, Instruction *instruction) {
+    if (effect->op == EFFECT_SELECT_IF || effect->op == EFFECT_SET_IF ||
+        (effect->op == EFFECT_TRANSFER && effect->control == CONTROL_BRANCH)) {
+        instruction->condition = effect->condition;
+        instruction->condition_table = condition_table(effect->condition);
     }
-    uint8_t row = decoded->info.opcode & 0xf0;
-    bool tests_flags =
-        decoded->info.meta.category == ZYDIS_CATEGORY_COND_BR && (row == 0x70 || row == 0x80);
-    return tests_flags && describe_operand(decoded, instruction) ? run_branch : NULL;
-}
-
-Handler *control_handler(const Decoded *decoded, Instruction *instruction) {
-    ZydisInstructionCategory category = decoded->info.meta.category;
-    // The decoder also knows the Xeon Phi's branches and prefetches.
-    if (decoded->info.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY)
-        return NULL;
-    if (category == ZYDIS_CATEGORY_COND_BR || category == ZYDIS_CATEGORY_CMOV ||
-        category == ZYDIS_CATEGORY_SETCC) {
-        instruction->condition = decoded->info.opcode & 0xf;
-        instruction->condition_table = condition_table(instruction->condition);
-    }
-    Handler *handler = transfer_handler(decoded, instruction);
-    instruction->ends_block = handler != NULL;
-    if (handler)
-        return handler;
-    switch (decoded->info.mnemonic) {
-    case ZYDIS_MNEMONIC_PUSH: return describe_operand(decoded, instruction) ? run_push : NULL;
-    case ZYDIS_MNEMONIC_POP:
-        return describe_operand(decoded, instruction) && !instruction->source_in_memory ? run_pop
-                                                                                        : NULL;
-    case ZYDIS_MNEMONIC_LEAVE: return decoded->info.operand_width == 64 ? run_leave : NULL;
-    case ZYDIS_MNEMONIC_ENDBR64:
-    case ZYDIS_MNEMONIC_LFENCE:
-    case ZYDIS_MNEMONIC_MFENCE:
-    case ZYDIS_MNEMONIC_SFENCE: return run_nothing;
-    // AMD's processors refuse the register form of prefetchw, which counts as a nop.
-    case ZYDIS_MNEMONIC_NOP: return decoded->info.opcode == 0x0d ? NULL : run_nothing;
-    default: return category == ZYDIS_CATEGORY_PREFETCH ? run_nothing : NULL;
+    instruction->ends_block = effect->op == EFFECT_TRANSFER || effect->op == EFFECT_SPIN;
+    switch (effect->op) {
+    case EFFECT_TRANSFER:
+        instruction_set_source(instruction, effect, 0);
+        instruction->immediate = (int64_t)effect->destination;
+        return transfer_handler(effect);
+    case EFFECT_PUSH: instruction_set_source(instruction, effect, 0); return run_push;
+    case EFFECT_POP:
+        instruction_set_source(instruction, effect, 0);
+        return instruction->source_in_memory ? NULL : run_pop;
+    case EFFECT_LEAVE: return run_leave;
+    case EFFECT_SPIN: return run_pause;
+    case EFFECT_NOTHING:
+    case EFFECT_PADDING:
+    case EFFECT_LANDING_PAD: return run_nothing;
+    default: return NULL;
     }
 }

@@ -26,7 +26,7 @@ static bool has_only_copied(const Probe *probe, size_t journal_mark, uint64_t to
     for (uint64_t offset = 0; offset < probe->size; offset += 4)
         if (memory_load_word(memory, to + offset, 0).bits != pattern(offset))
             return false;
-    return probe->machine->cpu.general[RAX] == to;
+    return probe->machine->cpu.general[RETURNED_INTEGER] == to;
 }
 
 // Both buffers lie below the stack pointer, the source `distance` bytes past the destination.
@@ -34,20 +34,20 @@ static bool copies_at(const Probe *probe, int64_t distance) {
     Machine *machine = probe->machine;
     Cpu *cpu = &machine->cpu;
     uint64_t reach = probe->size + 2 * PAGE_BYTES;
-    uint64_t to = (cpu->general[RSP] - STACK_GAP - reach) & ~(uint64_t)63;
+    uint64_t to = (cpu->general[STACK_POINTER] - STACK_GAP - reach) & ~(uint64_t)63;
     uint64_t from = to + (uint64_t)distance;
     uint64_t stack = to - 2 * PAGE_BYTES;
-    require_mapped(machine, stack - 8, cpu->general[RSP] - stack);
+    require_mapped(machine, stack - 8, cpu->general[STACK_POINTER] - stack);
     Trial trial;
     trial_begin(machine, &trial, MODE_PROBE);
     for (uint64_t offset = 0; offset < probe->size; offset += 4)
         store_integer(machine, from + offset, 4, pattern(offset), 0);
     store_integer(machine, stack - 8, 8, RETURN_MARK, 0);
     size_t journal_mark = machine->memory.journal.count;
-    set_general(cpu, RDI, 8, to, 0);
-    cpu->general[RSI] = from;
-    set_general(cpu, RDX, 8, probe->size, 0);
-    cpu->general[RSP] = stack - 8;
+    set_general(cpu, FIRST_ARGUMENT, 8, to, 0);
+    cpu->general[SECOND_ARGUMENT] = from;
+    set_general(cpu, THIRD_ARGUMENT, 8, probe->size, 0);
+    cpu->general[STACK_POINTER] = stack - 8;
     cpu->rip = probe->block->address;
     int steps;
     bool ok =
@@ -88,20 +88,23 @@ static bool is_copy(Machine *machine, const Block *block, uint64_t size) {
 
 bool copy_call_apply(Machine *machine, uint64_t target) {
     Cpu *cpu = &machine->cpu;
-    uint64_t size = cpu->general[RDX];
-    if (((cpu->general_tags[RDI] | cpu->general_tags[RDX]) & DYNAMIC_IN_PAIR) || size == 0 ||
-        size % 4 != 0 || size > MAX_COPY_SIZE)
+    uint64_t size = cpu->general[THIRD_ARGUMENT];
+    if (((cpu->general_tags[FIRST_ARGUMENT] | cpu->general_tags[THIRD_ARGUMENT]) &
+         DYNAMIC_IN_PAIR) ||
+        size == 0 || size % 4 != 0 || size > MAX_COPY_SIZE)
         return false;
-    IdFunction source = machine_id_function(machine, cpu->general[RSI], cpu->general_tags[RSI], 8);
+    IdFunction source = machine_id_function(machine, cpu->general[SECOND_ARGUMENT],
+                                            cpu->general_tags[SECOND_ARGUMENT], 8);
     if (!id_function_is_known(&source))
         return false;
     Block *block = translate_block(machine, target);
     if (block->copied_size != size)
         block->copies = is_copy(machine, block, size);
     block->copied_size = size;
-    if (!block->copies || !address_copy(machine, cpu->general[RDI], RSI, size))
+    if (!block->copies ||
+        !address_copy(machine, cpu->general[FIRST_ARGUMENT], SECOND_ARGUMENT, size))
         return false;
     cpu_clear_vectors(cpu);
-    set_general(cpu, RAX, 8, cpu->general[RDI], 0);
+    set_general(cpu, RETURNED_INTEGER, 8, cpu->general[FIRST_ARGUMENT], 0);
     return true;
 }

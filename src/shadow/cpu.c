@@ -2,8 +2,8 @@
 #include "expr/nans.h"
 #include "expr/signs.h"
 #include "expr/trees.h"
-#include "isa/x86/extensions.h"
 #include "shadow/interpreter.h"
+#include "support/bits.h"
 
 enum { NARROW_BYTES = offsetof(Cpu, vectors[NARROW_SLOTS]) };
 
@@ -91,17 +91,37 @@ void cpu_clear_vectors(Cpu *cpu) {
     cpu->is_wide = false;
 }
 
+// What an instruction shows of the elements that it works on, for the message about a placeholder.
+// A later hint in this list is more telling.
+static void hint_at_elements(const Effect *effect, Site *site) {
+    static const char *const HINTS[] = {"unknown", "int32", "float16 or int16", "int8 or uint8",
+                                        "float16"};
+    EffectOp op = effect->op;
+    bool is_arithmetic = op == EFFECT_CONVERT || op == EFFECT_MULTIPLY || op == EFFECT_DOT_PRODUCT;
+    bool takes_one = op == EFFECT_SHUFFLE &&
+                     (effect->operands[0].kind == OPERAND_GENERAL ||
+                      effect_source(effect, effect->source_count - 1)->kind == OPERAND_GENERAL);
+    size_t size =
+        (size_t)min_of((int64_t)type_size(effect->type), (int64_t)type_size(effect->source_type));
+    bool is_telling =
+        effect->extension && (is_arithmetic || takes_one ||
+                              (size == 1 && (op == EFFECT_PACK || op == EFFECT_INTERLEAVE)));
+    if (!is_telling)
+        size = effect->memory == NO_OPERAND ? 0 : effect->operands[effect->memory].size;
+    site->element_rank = effect->type == TYPE_FLOAT16 || effect->source_type == TYPE_FLOAT16 ? 4
+                         : size == 1                                                         ? 3
+                         : size == 2
+                             ? 2
+                             : effect->extension && is_arithmetic && type_is_integer(effect->type);
+    site->element_type = HINTS[site->element_rank];
+}
+
 uint32_t machine_site(Machine *machine, Instruction *instruction) {
     if (instruction->site == 0) {
-        Decoded decoded;
-        instruction_decode(instruction, &decoded);
-        instruction->site = 1 + formula_add_site(&machine->formula, instruction->address,
-                                                 ZydisMnemonicGetString(decoded.info.mnemonic));
-        if (!machine->formula.exhausted) {
-            Site *site = &machine->formula.sites.items[instruction->site - 1];
-            site->element_rank = element_hint_of(&decoded);
-            site->element_type = element_hint_name(site->element_rank);
-        }
+        Effect effect = instruction_effect(instruction);
+        instruction->site = 1 + formula_add_site(&machine->formula, effect.address, effect.name);
+        if (!machine->formula.exhausted)
+            hint_at_elements(&effect, &machine->formula.sites.items[instruction->site - 1]);
     }
     return instruction->site - 1;
 }

@@ -12,13 +12,10 @@ static bool plant_exits(Machine *machine, Map *exits) {
                                    : NULL;
         if (!module || module->is_system_library)
             continue;
-        const Instruction *last = &block->instructions[block->count - 1];
-        Decoded decoded;
-        instruction_decode(last, &decoded);
-        bool is_branch = decoded.info.meta.category == ZYDIS_CATEGORY_COND_BR;
-        bool is_call = decoded.info.meta.category == ZYDIS_CATEGORY_CALL;
-        const uint64_t ways[] = {block->end, (uint64_t)last->immediate};
-        for (int k = 0; k < (is_branch ? 2 : is_call); k++) {
+        Effect last = instruction_effect(&block->instructions[block->count - 1]);
+        const uint64_t ways[] = {block->end, last.destination};
+        for (int k = 0; k < (last.control == CONTROL_BRANCH ? 2 : last.control == CONTROL_CALL);
+             k++) {
             if (map_find(&machine->visited, ways[k]))
                 continue;
             MapValue *source = map_insert(exits, ways[k]);
@@ -78,7 +75,7 @@ static bool run_to_exit_of_loop(Machine *machine, const FastForward *forward, co
             return false;
         const MapValue *source = map_find(exits, registers.rip);
         has_arrived = source && (source->number >= forward->old_blocks ||
-                                 registers.general[RSP] >= forward->loop_stack);
+                                 registers.general[STACK_POINTER] >= forward->loop_stack);
     }
     target_remove_breakpoints(machine->threads.items[0].id);
     return true;

@@ -99,7 +99,7 @@ static bool has_side_effects(Probe *probe, const Trial *trial) {
     uint64_t thread_data = machine->cpu.general[FS_REGISTER];
     for (size_t i = trial->journal_mark; i < journal->count; i++) {
         uint64_t address = journal->items[i].address;
-        if (trial->cpu.general[RSP] - address <= 1 << 16)
+        if (trial->cpu.general[STACK_POINTER] - address <= 1 << 16)
             continue;
         uint64_t offset = thread_data - address;
         if (offset > 1 << 16 || (probe->errno_offset && probe->errno_offset != offset))
@@ -110,7 +110,7 @@ static bool has_side_effects(Probe *probe, const Trial *trial) {
 }
 
 static uint64_t probe_stack(const Machine *machine) {
-    return (machine->cpu.general[RSP] - RED_ZONE) & ~(uint64_t)31;
+    return (machine->cpu.general[STACK_POINTER] - RED_ZONE) & ~(uint64_t)31;
 }
 
 static bool call(Probe *probe, const Arguments *arguments, float *results) {
@@ -129,7 +129,7 @@ static bool call(Probe *probe, const Arguments *arguments, float *results) {
                 probe->is_double);
     }
     store_integer(machine, stack - 8, 8, RETURN_MARK, 0);
-    cpu->general[RSP] = stack - 8;
+    cpu->general[STACK_POINTER] = stack - 8;
     cpu->rip = probe->block->address;
     int steps;
     machine->probe_depth++;
@@ -358,7 +358,7 @@ static const Block *probed_block(Machine *machine, uint64_t target) {
 
 FunctionShape function_shape(Machine *machine, uint64_t target) {
     const Block *block = probed_block(machine, target);
-    if (!block->function || block->takes_doubles || block->function_lanes > VECTOR_LANES)
+    if (!block->function || block->takes_doubles || block->function_lanes > REGISTER_LANES)
         return (FunctionShape){0};
     return (FunctionShape){block->function_lanes, 1 + takes_two(block->function),
                            (uint32_t)(block->function - FUNCTIONS)};

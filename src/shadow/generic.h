@@ -1,111 +1,85 @@
-// Instructions whose result a stub computes, and whose tags follow from a rule for their family.
+// Instructions whose result a stub computes, and whose tags follow from a rule for their operation.
 #pragma once
 
-#include "isa/x86/stub.h"
 #include "shadow/interpreter.h"
 
-enum { MAX_OPERANDS = 6 };
-
-typedef struct {
-    OperandKind kind;
-    uint8_t number; // the register, or IN_MEMORY
-    uint8_t slot;   // of a vector: the same, except in a part of an AVX-512 instruction
-    uint8_t size;   // in bytes
-    bool reads, writes;
-} Operand;
-
-typedef struct BitTrick BitTrick;
-typedef struct IdRule IdRule;
 typedef struct Execution Execution;
 typedef void Rule(Execution *execution);
+// A meaning for one word of the target, or TAG_UNNAMED.
+typedef Tag BitTrick(Execution *execution, int lane);
 
 struct Generic {
+    Effect effect; // but an operand that may keep its value counts as read
     Stub *stub;
-    int operand_count; // without immediates and flags
-    int visible_count;
-    Operand operands[MAX_OPERANDS];
-    bool has_constant;
-    int64_t constant;  // the immediate
-    uint8_t immediate; // its lowest byte
-    uint32_t tested_flags, written_flags;
-    uint32_t kept_flags; // those that may keep their old values
-    bool is_wide;        // VEX: writes the whole of a vector register
-
+    uint8_t slots[MAX_EFFECT_OPERANDS]; // of the vector and memory operands
     Rule *rule;
-    int variant; // for the rule: an ExprOp, a Bitwise, or the operand that controls a shuffle
-    bool is_scalar, is_double;
-    bool blends_words, compares_integers; // in their VEX forms
     // What may then find a meaning for the rule's opaque results.
     enum { MASKS_NEVER, MASKS_BY_BYTE, MASKS_BY_WORD, MASKS_AS_A_WHOLE } passes_masks;
-    const BitTrick *bit_trick;
-    const IdRule *id_rule;
-    char name[16];
+    BitTrick *bit_trick;
+    bool has_id_rule;
 };
 
 // One run of an instruction. A rule reads `in` and sets the tags of `out`, whose bits are final.
-// Words that it leaves alone count as concrete.
+// Words that it leaves alone count as concrete. Both go by the numbers of the effect's operands.
 struct Execution {
     Machine *machine;
     Formula *formula;
     const Generic *generic;
-    Word in[MAX_OPERANDS][VECTOR_LANES], out[MAX_OPERANDS][VECTOR_LANES];
+    const Effect *effect;
+    Word in[MAX_EFFECT_OPERANDS][VECTOR_LANES], out[MAX_EFFECT_OPERANDS][VECTOR_LANES];
     uint32_t flags_before, flags;
     FlagsOrigin flags_origin;
     Tag flags_operands[2];
 };
 
 // NULL if no stub can run the instruction.
-Generic *generic_prepare(Machine *machine, Instruction *instruction, const Decoded *decoded);
+Generic *generic_prepare(Machine *machine, Instruction *instruction, const Effect *effect);
 
 // rules.c
-void rules_choose(Generic *generic, const Decoded *decoded);
+Rule *rules_choose(const Effect *effect);
 // For a probe: maxima, integer comparisons and blends can hide a trigger just as branches can.
 void rules_note_choices(Execution *execution);
 // Makes every result opaque if any operand is dynamic.
 Rule rule_opaque;
 // The same, but each word of the result depends only on the same word of the sources.
 Rule rule_opaque_by_word;
+// Copies words with their tags, as the instruction's lane map says.
+Rule rule_shuffle;
 // Adds a word to `taint`, an opaque node of the current instruction, if it is dynamic.
 Tag execution_taint(Execution *execution, Tag taint, const Word *word);
+// EXPR_WORD for an operation that expressions do not have.
+ExprOp expr_op_of(const Effect *effect);
 
 // shortcuts.c: false if the instruction has yet to be run
 bool shortcuts_run(Machine *machine, const Generic *generic);
 
 // masks.c
-void masks_choose(Generic *generic, const Decoded *decoded);
+void masks_choose(Generic *generic);
 // After the rule: gives exact tags to the results that are made of masks alone.
 void masks_refine(Execution *execution);
 
-// bit_tricks.c and id_rules.c: each chooses NULL if it has nothing to say
-const BitTrick *bit_tricks_choose(const Generic *generic, const Decoded *decoded);
+// bit_tricks.c
+BitTrick *bit_tricks_choose(const Effect *effect);
 void bit_tricks_refine(Execution *execution);
-const IdRule *id_rules_choose(const Generic *generic, const Decoded *decoded);
+
+// id_rules.c
+bool id_rules_apply_to(const Effect *effect);
 void id_rules_refine(Execution *execution);
 
-// shuffle.c
-Rule rule_shuffle;
-bool shuffle_recognise(Generic *generic);
-// Whether its name alone, or that with an immediate, says which words it moves where.
-bool shuffle_is_fixed(const char *name);
-// Of a word whose bytes were numbered from 1: the number of the word that it is a copy of.
-int shuffle_origin(const uint8_t labels[4]);
-
-enum { FROM_NOWHERE = -1, FROM_PIECES = -2 };
-
-// Finds which word each word of the first operand is a copy of: VECTOR_LANES * operand + lane,
-// FROM_NOWHERE for zero, or FROM_PIECES. `control` gives the bits of a controlling operand.
-void shuffle_trace(StubFrame *frame, const Generic *generic, const Word *control,
-                   int origins[VECTOR_LANES]);
-
-static inline int operand_words(const Operand *operand) {
+static inline int operand_words(const EffectOperand *operand) {
     return (operand->size + 3) / 4;
 }
 
-static inline int words_in_frame(const Operand *operand) {
-    return operand->kind == OPERAND_GENERAL ? 2 : VECTOR_LANES;
+// The words of source a, b or c.
+static inline const Word *execution_source(const Execution *execution, int index) {
+    return execution->in[execution->effect->sources[index]];
 }
 
-static inline uint32_t *operand_in_frame(StubFrame *frame, const Operand *operand) {
-    return operand->kind == OPERAND_GENERAL ? (uint32_t *)&frame->general[operand->number]
-                                            : frame->vectors[operand->number];
+static inline uint32_t execution_site(const Execution *execution) {
+    return machine_site(execution->machine, execution->machine->current);
+}
+
+// As `mov al, ah` does. Rules that go by words cannot follow it.
+static inline bool uses_high_byte(const Effect *effect) {
+    return effect->operands[0].offset || effect->operands[1].offset;
 }

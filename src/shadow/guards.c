@@ -12,12 +12,13 @@ enum { MAX_STEPS = 20000, MAX_SYSTEM_CALLS = 32 };
 
 // Gives the system call a result without making it. False unless it only serves a message or abort.
 static bool pretend_system_call(Cpu *cpu) {
+    Syscall call = syscall_of(cpu->general);
     uint64_t result = 0;
-    switch (cpu->general[RAX]) {
+    switch (call.number) {
     case SYS_write:
-        if (cpu->general[RDI] != STDOUT_FILENO && cpu->general[RDI] != STDERR_FILENO)
+        if (call.arguments[0] != STDOUT_FILENO && call.arguments[0] != STDERR_FILENO)
             return false;
-        result = cpu->general[RDX];
+        result = call.arguments[2];
         break;
     case SYS_brk:
     case SYS_mmap: result = (uint64_t)-ENOMEM; break;
@@ -31,7 +32,7 @@ static bool pretend_system_call(Cpu *cpu) {
     case SYS_getpid: break;
     default: return false;
     }
-    set_general(cpu, RAX, 8, result, 0);
+    set_general(cpu, SYSCALL_RESULT, 8, result, 0);
     return true;
 }
 
@@ -71,8 +72,9 @@ static bool ends_in_failure(Machine *machine, uint64_t start) {
         trial_run(machine, (Position){0}, MAX_STEPS, NULL, &steps);
         if (!(machine->requests & WANTS_SYSCALL))
             break;
-        fails = cpu->general[RAX] == SYS_tgkill ||
-                (cpu->general[RAX] == SYS_exit_group && (uint8_t)cpu->general[RDI] != 0);
+        Syscall call = syscall_of(cpu->general);
+        fails = call.number == SYS_tgkill ||
+                (call.number == SYS_exit_group && (uint8_t)call.arguments[0] != 0);
         if (fails || !pretend_system_call(cpu))
             break;
     }

@@ -15,7 +15,7 @@ Tag machine_double_argument(Machine *machine, int number) {
     // A broadcast float has the same tag in both words too, but also the same bits.
     bool is_double = low.tag == high.tag && (low.bits != high.bits || low.bits == 0);
     // A choice between doubles gives each word a tag of its own. But printf is told their number.
-    uint64_t variadic = machine->cpu.general[RAX];
+    uint64_t variadic = machine->cpu.general[VECTOR_ARGUMENT_COUNT];
     // Registers beyond that number hold what the caller has left there.
     if (number > 0 && (uint64_t)number >= variadic && variadic <= VECTOR_ARGUMENTS)
         return TAG_ZERO;
@@ -69,36 +69,30 @@ bool machine_list_recent_code(const Machine *machine, size_t earlier, Map *addre
     return true;
 }
 
-static bool is_one_of(const Decoded *decoded, const char *const *names, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(decode_base_name(decoded), names[i]) == 0)
-            return true;
-    return false;
+// Whether the flags that it sets tell how a number stands to a bound.
+static bool sets_flags_of_test(const Effect *effect) {
+    bool is_arithmetic = effect->op == EFFECT_ADD || effect->op == EFFECT_SUBTRACT ||
+                         effect->op == EFFECT_AND || effect->op == EFFECT_TEST_FLAGS;
+    return effect->op == EFFECT_COMPARE_FLAGS ||
+           (is_arithmetic && effect_is_general(effect) && !effect->flags_read);
 }
 
 static bool add_tests(const Block *block, Map *addresses) {
-    static const char *const SET_FLAGS[] = {"cmp", "test",   "sub",    "add",     "and",    "inc",
-                                            "dec", "comiss", "comisd", "ucomiss", "ucomisd"};
-    static const char *const MAKE_MASKS[] = {"cmpss", "cmpsd"};
     bool went_both_ways =
         block->successors[1]->address == block->end &&
         block->successors[0]->address == (uint64_t)block->instructions[block->count - 1].immediate;
     bool are_flags_used = false;
     for (size_t i = block->count; i-- > 0;) {
-        Decoded decoded;
-        instruction_decode(&block->instructions[i], &decoded);
-        const ZydisAccessedFlags *flags = decoded.info.cpu_flags;
-        bool is_test = are_flags_used && is_one_of(&decoded, SET_FLAGS, COUNT_OF(SET_FLAGS));
-        is_test |= decoded.info.meta.category != ZYDIS_CATEGORY_STRINGOP &&
-                   is_one_of(&decoded, MAKE_MASKS, COUNT_OF(MAKE_MASKS));
-        MapValue *hits = is_test ? map_insert(addresses, decoded.address) : NULL;
+        Effect effect = instruction_effect(&block->instructions[i]);
+        bool is_test = (are_flags_used && sets_flags_of_test(&effect)) ||
+                       (effect.op == EFFECT_COMPARE && effect.is_scalar);
+        MapValue *hits = is_test ? map_insert(addresses, effect.address) : NULL;
         if (is_test && !hits)
             return false;
         if (hits)
             hits->number += block->total_hits;
-        are_flags_used &= !(flags && (flags->modified & FLAG_ZERO));
-        are_flags_used |=
-            flags && (flags->tested & STATUS_FLAGS) && !(went_both_ways && i + 1 == block->count);
+        are_flags_used &= !(effect.flags_written & FLAG_ZERO);
+        are_flags_used |= effect.flags_read && !(went_both_ways && i + 1 == block->count);
     }
     return true;
 }

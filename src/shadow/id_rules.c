@@ -2,166 +2,81 @@
 // and replace its opaque results.
 #include "shadow/generic.h"
 
-typedef enum {
-    ID_ADD,
-    ID_SUBTRACT,
-    ID_AND,
-    ID_OR,
-    ID_XOR,
-    ID_AND_NOT,
-    ID_MULTIPLY,
-    ID_MULTIPLY_HALVES,
-    ID_SHIFT_LEFT,
-    ID_SHIFT_RIGHT,
-    ID_MAXIMUM,
-    ID_MINIMUM,
-    ID_GREATER,
-    ID_EQUAL,
-    ID_DIVIDE,
-    // These have one source.
-    ID_EXTEND,
-    ID_SIGN,
-    ID_NOT,
-    ID_NEGATE,
-    ID_INCREMENT,
-    ID_DECREMENT,
-} IdOperation;
+// Those that only set the flags count as the operation that they try.
+static EffectOp operation_of(const Effect *effect) {
+    return effect->op == EFFECT_COMPARE_FLAGS ? EFFECT_SUBTRACT
+           : effect->op == EFFECT_TEST_FLAGS  ? EFFECT_AND
+                                              : effect->op;
+}
 
-struct IdRule {
-    const char *name;
-    IdOperation operation;
-    uint8_t lane_size; // 0 for a scalar instruction
-    bool is_unsigned;
-};
+// For these the low bytes of the result, and the flags, follow from the low bytes of the sources.
+static bool is_simple(const Effect *effect) {
+    EffectOp op = operation_of(effect);
+    return op == EFFECT_ADD || op == EFFECT_SUBTRACT || (op >= EFFECT_AND && op <= EFFECT_XOR);
+}
 
-static const IdRule RULES[] = {
-    {"add", ID_ADD, 0, false},
-    {"sub", ID_SUBTRACT, 0, false},
-    {"cmp", ID_SUBTRACT, 0, false},
-    {"and", ID_AND, 0, false},
-    {"test", ID_AND, 0, false},
-    {"or", ID_OR, 0, false},
-    {"xor", ID_XOR, 0, false},
-    {"andn", ID_AND_NOT, 0, false},
-    {"imul", ID_MULTIPLY, 0, false},
-    {"mul", ID_MULTIPLY, 0, true},
-    {"mulx", ID_MULTIPLY, 0, true},
-    {"div", ID_DIVIDE, 0, true},
-    {"idiv", ID_DIVIDE, 0, false},
-    {"shl", ID_SHIFT_LEFT, 0, false},
-    {"shlx", ID_SHIFT_LEFT, 0, false},
-    {"shr", ID_SHIFT_RIGHT, 0, true},
-    {"shrx", ID_SHIFT_RIGHT, 0, true},
-    {"sar", ID_SHIFT_RIGHT, 0, false},
-    {"sarx", ID_SHIFT_RIGHT, 0, false},
-    {"movsxd", ID_EXTEND, 0, false},
-    {"movsx", ID_EXTEND, 0, false},
-    {"movzx", ID_EXTEND, 0, true},
-    {"cdqe", ID_EXTEND, 0, false},
-    {"cdq", ID_SIGN, 0, false},
-    {"cqo", ID_SIGN, 0, false},
-    {"not", ID_NOT, 0, false},
-    {"neg", ID_NEGATE, 0, false},
-    {"inc", ID_INCREMENT, 0, false},
-    {"dec", ID_DECREMENT, 0, false},
-    {"paddd", ID_ADD, 4, false},
-    {"paddq", ID_ADD, 8, false},
-    {"psubd", ID_SUBTRACT, 4, false},
-    {"psubq", ID_SUBTRACT, 8, false},
-    {"pand", ID_AND, 4, false},
-    {"andps", ID_AND, 4, false},
-    {"por", ID_OR, 4, false},
-    {"orps", ID_OR, 4, false},
-    {"pxor", ID_XOR, 4, false},
-    {"xorps", ID_XOR, 4, false},
-    {"pandn", ID_AND_NOT, 4, false},
-    {"andnps", ID_AND_NOT, 4, false},
-    {"pmulld", ID_MULTIPLY, 4, false},
-    {"pmuldq", ID_MULTIPLY_HALVES, 8, false},
-    {"pmuludq", ID_MULTIPLY_HALVES, 8, true},
-    {"pslld", ID_SHIFT_LEFT, 4, false},
-    {"psllq", ID_SHIFT_LEFT, 8, false},
-    {"psrld", ID_SHIFT_RIGHT, 4, true},
-    {"psrlq", ID_SHIFT_RIGHT, 8, true},
-    {"psrad", ID_SHIFT_RIGHT, 4, false},
-    {"pmaxsd", ID_MAXIMUM, 4, false},
-    {"pmaxud", ID_MAXIMUM, 4, true},
-    {"pminsd", ID_MINIMUM, 4, false},
-    {"pminud", ID_MINIMUM, 4, true},
-    {"pcmpgtd", ID_GREATER, 4, false},
-    {"pcmpgtq", ID_GREATER, 8, false},
-    {"pcmpeqd", ID_EQUAL, 4, false},
-    {"pcmpeqq", ID_EQUAL, 8, false},
-    {"pmovsxdq", ID_EXTEND, 8, false},
-};
+static bool is_unsigned(const Effect *effect) {
+    return !is_simple(effect) && TYPE_INFO[effect->source_type].kind == NUMBER_UNSIGNED;
+}
 
-const IdRule *id_rules_choose(const Generic *generic, const Decoded *decoded) {
-    for (int i = 0; i < decoded->info.operand_count; i++)
-        if (decoded->operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
-            decode_is_high_byte(decoded->operands[i].reg.value))
-            return NULL;
-    for (const IdRule *rule = RULES; rule < RULES + COUNT_OF(RULES); rule++) {
-        bool shifts = rule->operation == ID_SHIFT_LEFT || rule->operation == ID_SHIFT_RIGHT;
-        // A vector's count is not taken lane by lane.
-        if (strcmp(rule->name, generic->name) == 0)
-            return shifts && rule->lane_size && !generic->has_constant ? NULL : rule;
+bool id_rules_apply_to(const Effect *effect) {
+    if (uses_high_byte(effect) || effect->flags_read || effect->is_pairwise)
+        return false;
+    if (effect_is_bitwise(effect))
+        return true;
+    bool is_vector = effect->vector_size > 0;
+    if (!type_is_integer(effect->type) || !type_is_integer(effect->source_type) ||
+        (is_vector && type_size(effect->source_type) < 4))
+        return false;
+    switch (effect->op) {
+    case EFFECT_ADD:
+    case EFFECT_SUBTRACT:
+    case EFFECT_MULTIPLY:
+    case EFFECT_MINIMUM:
+    case EFFECT_MAXIMUM:
+    case EFFECT_NEGATE:
+    case EFFECT_SPREAD_SIGN:
+    case EFFECT_COMPARE:
+    case EFFECT_COMPARE_FLAGS: return true;
+    case EFFECT_CONVERT: return !effect_moves_words(effect);
+    case EFFECT_TEST_FLAGS: return !is_vector;
+    case EFFECT_SHIFT_LEFT:
+    case EFFECT_SHIFT_RIGHT: return !is_vector || effect->has_immediate;
+    default: return false;
     }
-    return NULL;
 }
 
-// Which operands play which part.
-typedef struct {
-    int left, right; // NO_OPERAND for the immediate, or for none
-    int low, high;   // of the result
-} Roles;
-
-static Roles roles_of(const Generic *generic) {
-    const IdRule *rule = generic->id_rule;
-    int last = generic->visible_count - 1;
-    if (rule->operation >= ID_EXTEND)
-        return (Roles){generic->visible_count ? last : 1, NO_OPERAND, 0, NO_OPERAND};
-    if (strcmp(rule->name, "mulx") == 0)
-        return (Roles){2, 3, 1, 0};
-    if (generic->has_constant)
-        return (Roles){last, NO_OPERAND, 0, NO_OPERAND};
-    return last == 0 ? (Roles){0, 1, 1, 2} : (Roles){last - 1, last, 0, NO_OPERAND};
-}
-
-static Piecewise shift(const IdRule *rule, Piecewise a, const Piecewise *count, int bits) {
-    Wide places = count->pieces[0].offset & (rule->lane_size ? 0xff : bits == 64 ? 63 : 31);
+static Piecewise shift(const Effect *effect, Piecewise a, const Piecewise *count, int bits) {
+    Wide places = count->pieces[0].offset & (effect->vector_size ? 0xff : bits == 64 ? 63 : 31);
     if (count->count != 1 || count->pieces[0].slope != 0 || !piecewise_is_total(count) ||
         places >= bits)
         a.count = 0;
     Wide factor = (Wide)1 << (places % bits);
-    return rule->operation == ID_SHIFT_LEFT ? piecewise_multiply(a, piecewise_constant(factor))
-                                            : piecewise_divide(a, factor);
+    return effect->op == EFFECT_SHIFT_LEFT ? piecewise_multiply(a, piecewise_constant(factor))
+                                           : piecewise_divide(a, factor);
 }
 
 // The result before it is cut to the register's width.
-static Piecewise compute(const IdRule *rule, Piecewise a, Piecewise b, int bits) {
-    Piecewise one = piecewise_constant(1);
-    switch (rule->operation) {
-    case ID_ADD: return piecewise_add(a, b);
-    case ID_SUBTRACT: return piecewise_subtract(a, b);
-    case ID_AND: return piecewise_and(a, b);
-    case ID_OR: return piecewise_subtract(piecewise_add(a, b), piecewise_and(a, b));
-    case ID_XOR:
+static Piecewise compute(const Effect *effect, Piecewise a, Piecewise b, int bits) {
+    switch (operation_of(effect)) {
+    case EFFECT_ADD: return piecewise_add(a, b);
+    case EFFECT_SUBTRACT: return piecewise_subtract(a, b);
+    case EFFECT_AND: return piecewise_and(a, b);
+    case EFFECT_OR: return piecewise_subtract(piecewise_add(a, b), piecewise_and(a, b));
+    case EFFECT_XOR:
         return piecewise_subtract(piecewise_add(a, b),
                                   piecewise_multiply(piecewise_and(a, b), piecewise_constant(2)));
-    case ID_AND_NOT: return piecewise_subtract(b, piecewise_and(a, b));
-    case ID_MULTIPLY:
-    case ID_MULTIPLY_HALVES: return piecewise_multiply(a, b);
-    case ID_SHIFT_LEFT:
-    case ID_SHIFT_RIGHT: return shift(rule, a, &b, bits);
-    case ID_MAXIMUM: return piecewise_select(piecewise_less(a, b), b, a);
-    case ID_MINIMUM: return piecewise_select(piecewise_less(a, b), a, b);
-    case ID_GREATER: return piecewise_less(b, a);
-    case ID_EQUAL: return piecewise_equals(a, b);
-    case ID_SIGN: return piecewise_divide(a, (Wide)1 << bits);
-    case ID_NOT: return piecewise_subtract(piecewise_constant(-1), a);
-    case ID_NEGATE: return piecewise_subtract(piecewise_constant(0), a);
-    case ID_INCREMENT: return piecewise_add(a, one);
-    case ID_DECREMENT: return piecewise_subtract(a, one);
+    case EFFECT_AND_NOT: return piecewise_subtract(b, piecewise_and(a, b));
+    case EFFECT_MULTIPLY: return piecewise_multiply(a, b);
+    case EFFECT_SHIFT_LEFT:
+    case EFFECT_SHIFT_RIGHT: return shift(effect, a, &b, bits);
+    case EFFECT_MAXIMUM: return piecewise_select(piecewise_less(a, b), b, a);
+    case EFFECT_MINIMUM: return piecewise_select(piecewise_less(a, b), a, b);
+    case EFFECT_COMPARE:
+        return effect->relation == WHEN_EQUAL ? piecewise_equals(a, b) : piecewise_less(b, a);
+    case EFFECT_SPREAD_SIGN: return piecewise_divide(a, (Wide)1 << bits);
+    case EFFECT_NOT: return piecewise_subtract(piecewise_constant(-1), a);
+    case EFFECT_NEGATE: return piecewise_subtract(piecewise_constant(0), a);
     default: return a;
     }
 }
@@ -170,19 +85,19 @@ static Piecewise with_flag(Piecewise flags, int flag, Piecewise is_set) {
     return piecewise_add(flags, piecewise_multiply(is_set, piecewise_constant(flag)));
 }
 
-static Piecewise flags_of(IdOperation operation, Piecewise a, Piecewise b, Piecewise exact,
-                          int bits) {
+static Piecewise flags_of(EffectOp operation, Piecewise a, Piecewise b, Piecewise exact, int bits) {
     Piecewise zero = piecewise_constant(0);
     Piecewise result = piecewise_wrap(exact, bits, true);
     Piecewise flags = with_flag(zero, FLAG_ZERO, piecewise_equals(result, zero));
     flags = with_flag(flags, FLAG_SIGN, piecewise_less(result, zero));
-    if (operation != ID_ADD && operation != ID_SUBTRACT)
+    if (operation != EFFECT_ADD && operation != EFFECT_SUBTRACT)
         return flags;
     flags = with_flag(flags, FLAG_OVERFLOW,
                       piecewise_subtract(piecewise_constant(1), piecewise_equals(result, exact)));
-    return with_flag(flags, FLAG_CARRY,
-                     piecewise_less(piecewise_wrap(operation == ID_ADD ? result : a, bits, false),
-                                    piecewise_wrap(b, bits, false)));
+    return with_flag(
+        flags, FLAG_CARRY,
+        piecewise_less(piecewise_wrap(operation == EFFECT_ADD ? result : a, bits, false),
+                       piecewise_wrap(b, bits, false)));
 }
 
 static void write_flags(Execution *execution, IdFunction flags, uint32_t site) {
@@ -194,26 +109,24 @@ static void write_flags(Execution *execution, IdFunction flags, uint32_t site) {
     execution->flags_operands[1] = flags.id; // on which the parity depends
 }
 
-static IdFunction read_source(Execution *execution, int operand, int lane, size_t size) {
-    const Generic *generic = execution->generic;
-    const IdRule *rule = generic->id_rule;
-    IdFunction source;
-    if (operand == NO_OPERAND) {
-        source = id_function_constant(generic->constant);
-    } else {
-        bool takes_half = rule->operation == ID_MULTIPLY_HALVES || rule->operation == ID_EXTEND;
-        size = !rule->lane_size ? generic->operands[operand].size : takes_half ? 4 : size;
-        source =
-            ids_read(execution->formula,
-                     &execution->in[operand][rule->operation == ID_EXTEND ? lane / 2 : lane], size);
+// A lane of source a or b; zero if there is none.
+static IdFunction read_source(Execution *execution, int index, int lane, size_t size) {
+    const Effect *effect = execution->effect;
+    IdFunction source = id_function_constant(index < effect->source_count ? effect->immediate : 0);
+    if (index < effect->source_count && effect_source(effect, index)->kind != OPERAND_IMMEDIATE) {
+        size = !effect->vector_size        ? effect_source(effect, index)->size
+               : effect_is_bitwise(effect) ? size
+                                           : type_size(effect->source_type);
+        int word = effect->op == EFFECT_CONVERT ? lane / 2 : lane;
+        source = ids_read(execution->formula, &execution_source(execution, index)[word], size);
     }
-    source.values = piecewise_wrap(source.values, 8 * (int)size, !rule->is_unsigned);
+    source.values = piecewise_wrap(source.values, 8 * (int)size, !is_unsigned(effect));
     return source;
 }
 
 // Another rule may have given the result a meaning that suits floats too.
 static bool is_wanted(const Execution *execution, int operand, int lane, size_t size) {
-    const Operand *target = &execution->generic->operands[operand];
+    const EffectOperand *target = &execution->effect->operands[operand];
     for (size_t i = 0; target->writes && i < (size + 3) / 4; i++) {
         const Word *word = &execution->out[operand][lane + (int)i];
         if (word->count == 0 && formula_op(execution->formula, word->tag) == EXPR_OPAQUE)
@@ -235,8 +148,8 @@ static void write_mask(Execution *execution, const IdFunction *test, int lane, s
 
 // The rest of the register stays.
 static void write_low_bytes(Execution *execution, IdFunction result, int operand, uint32_t site) {
-    const Operand *target = &execution->generic->operands[operand];
-    if (target->kind != OPERAND_GENERAL || execution->generic->id_rule->operation > ID_AND_NOT)
+    const EffectOperand *target = &execution->effect->operands[operand];
+    if (target->kind != OPERAND_GENERAL || !is_simple(execution->effect))
         return;
     int bits = 8 * target->size;
     IdFunction old = ids_read(execution->formula, execution->in[operand], 4);
@@ -246,92 +159,60 @@ static void write_low_bytes(Execution *execution, IdFunction result, int operand
     ids_write(execution->formula, &result, 4, execution->out[operand], site);
 }
 
-static void refine_lane(Execution *execution, Roles roles, int lane, size_t size) {
+static void refine_lane(Execution *execution, int low, int lane, size_t size) {
     Formula *formula = execution->formula;
-    const IdRule *rule = execution->generic->id_rule;
-    bool sets_flags = rule->operation <= ID_AND_NOT && execution->generic->written_flags &&
-                      execution->flags_origin == FLAGS_OPAQUE;
-    bool sets_result = is_wanted(execution, roles.low, lane, size);
+    const Effect *effect = execution->effect;
+    int high = effect->second_target;
+    bool sets_flags =
+        is_simple(effect) && !effect->flags_kept && execution->flags_origin == FLAGS_OPAQUE;
+    bool sets_result = is_wanted(execution, low, lane, size);
     if (!sets_flags && !sets_result)
         return;
-    IdFunction a = read_source(execution, roles.left, lane, size);
+    IdFunction a = read_source(execution, 0, lane, size);
     if (!id_function_is_known(&a))
         return;
-    IdFunction b = read_source(execution, roles.right, lane, size);
+    IdFunction b = read_source(execution, 1, lane, size);
     ids_unite(formula, &a, &b);
     if (!a.id || !id_function_is_known(&b))
         return;
-    uint32_t site = machine_site(execution->machine, execution->machine->current);
+    uint32_t site = execution_site(execution);
     int bits = 8 * (int)size;
-    IdFunction result = {a.id, a.is_wide, compute(rule, a.values, b.values, bits)};
-    if (rule->operation == ID_GREATER || rule->operation == ID_EQUAL)
+    IdFunction result = {a.id, a.is_wide, compute(effect, a.values, b.values, bits)};
+    if (effect->op == EFFECT_COMPARE)
         write_mask(execution, &result, lane, size, site);
     else if (sets_result && size < 4)
-        write_low_bytes(execution, result, roles.low, site);
+        write_low_bytes(execution, result, low, site);
     else if (sets_result)
-        ids_write(formula, &result, size, &execution->out[roles.low][lane], site);
+        ids_write(formula, &result, size, &execution->out[low][lane], site);
     if (sets_flags)
         write_flags(
             execution,
             (IdFunction){a.id, a.is_wide,
-                         flags_of(rule->operation, a.values, b.values, result.values, bits)},
+                         flags_of(operation_of(effect), a.values, b.values, result.values, bits)},
             site);
-    if (roles.high != NO_OPERAND && size >= 4) {
-        result.values = bits == 64 && rule->is_unsigned
+    if (high != NO_OPERAND && size >= 4) {
+        result.values = bits == 64 && is_unsigned(effect)
                             ? piecewise_multiply_high(a.values, b.values)
                             : piecewise_divide(result.values, (Wide)1 << bits);
-        ids_write(formula, &result, size, execution->out[roles.high], site);
+        ids_write(formula, &result, size, execution->out[high], site);
         // A register that is named for both halves gets the high one.
-        if (execution->generic->operands[roles.low].number ==
-            execution->generic->operands[roles.high].number)
-            memcpy(execution->out[roles.low], execution->out[roles.high], 2 * sizeof(Word));
+        if (execution->effect->operands[low].number == execution->effect->operands[high].number)
+            memcpy(execution->out[low], execution->out[high], 2 * sizeof(Word));
     }
-}
-
-// The operands are the divisor, and the halves of the dividend, which get quotient and remainder.
-static void refine_division(Execution *execution) {
-    enum { DIVISOR, LOW, HIGH };
-    const Generic *generic = execution->generic;
-    size_t size = generic->operands[DIVISOR].size;
-    if (size < 4 || generic->operand_count <= HIGH || !is_wanted(execution, LOW, 0, size))
-        return;
-    IdFunction divisor = read_source(execution, DIVISOR, 0, size);
-    IdFunction low = read_source(execution, LOW, 0, size);
-    IdFunction high = read_source(execution, HIGH, 0, size);
-    ids_unite(execution->formula, &low, &high);
-    Piecewise zero = piecewise_constant(0);
-    Piecewise is_negative = piecewise_less(low.values, zero);
-    Piecewise extension = piecewise_subtract(zero, is_negative);
-    if (divisor.id || !id_function_is_known(&divisor) || divisor.values.pieces[0].offset <= 0 ||
-        !id_function_is_known(&low) || !piecewise_equal(&high.values, &extension))
-        return;
-    Wide by = divisor.values.pieces[0].offset;
-    // The processor rounds towards zero.
-    Piecewise raised =
-        piecewise_add(low.values, piecewise_multiply(is_negative, piecewise_constant(by - 1)));
-    Piecewise quotient = piecewise_divide(raised, by);
-    high.values =
-        piecewise_subtract(low.values, piecewise_multiply(quotient, piecewise_constant(by)));
-    low.values = quotient;
-    uint32_t site = machine_site(execution->machine, execution->machine->current);
-    ids_write(execution->formula, &low, size, execution->out[LOW], site);
-    ids_write(execution->formula, &high, size, execution->out[HIGH], site);
 }
 
 void id_rules_refine(Execution *execution) {
-    const Generic *generic = execution->generic;
-    if (generic->id_rule->operation == ID_DIVIDE) {
-        refine_division(execution);
-        return;
-    }
-    Roles roles = roles_of(generic);
-    size_t whole = generic->operands[roles.low].size;
-    size_t size = generic->id_rule->lane_size ? generic->id_rule->lane_size : whole;
+    const Effect *effect = execution->effect;
+    int low = effect->target == NO_OPERAND ? 0 : effect->target;
+    size_t whole = effect->operands[low].size;
+    size_t size = !effect->vector_size        ? whole
+                  : effect_is_bitwise(effect) ? 4
+                                              : type_size(effect->type);
     for (size_t done = 0; done < whole; done += size)
-        refine_lane(execution, roles, (int)done / 4, size);
+        refine_lane(execution, low, (int)done / 4, size);
     // A 64-bit comparison may be put together from three of 32 bits.
-    uint32_t site = machine_site(execution->machine, execution->machine->current);
-    for (size_t lane = 0; generic->operands[0].writes && lane < whole / 4; lane++) {
+    uint32_t site = execution_site(execution);
+    for (size_t lane = 0; effect->operands[0].writes && lane < whole / 4; lane++) {
         Word *word = &execution->out[0][lane];
         word->tag = word->count ? word->tag : ids_join_tests(execution->formula, word->tag, site);
     }

@@ -3,9 +3,9 @@
 #include "expr/bytes.h"
 #include "expr/signs.h"
 #include "expr/trees.h"
+#include "isa/x86/alu.h"
 #include "shadow/interpreter.h"
 
-typedef enum { ADD, SUB, AND, OR, XOR, CMP, TEST, OPERATION_COUNT } Operation;
 // An immediate counts as the zero register plus a constant.
 typedef enum { REGISTER_REGISTER, REGISTER_MEMORY, MEMORY_REGISTER, FORM_COUNT } Form;
 
@@ -14,48 +14,17 @@ typedef enum { REGISTER_REGISTER, REGISTER_MEMORY, MEMORY_REGISTER, FORM_COUNT }
     FOR_SIZES(X, __VA_ARGS__, REGISTER_REGISTER) \
     FOR_SIZES(X, __VA_ARGS__, REGISTER_MEMORY)   \
     FOR_SIZES(X, __VA_ARGS__, MEMORY_REGISTER)
-#define FOR_OPERATIONS(X) \
-    FOR_FORMS(X, ADD)     \
-    FOR_FORMS(X, SUB)     \
-    FOR_FORMS(X, AND) FOR_FORMS(X, OR) FOR_FORMS(X, XOR) FOR_FORMS(X, CMP) FOR_FORMS(X, TEST)
+#define FOR_OPERATIONS(X)         \
+    FOR_FORMS(X, EFFECT_ADD)      \
+    FOR_FORMS(X, EFFECT_SUBTRACT) \
+    FOR_FORMS(X, EFFECT_AND)      \
+    FOR_FORMS(X, EFFECT_OR)       \
+    FOR_FORMS(X, EFFECT_XOR) FOR_FORMS(X, EFFECT_COMPARE_FLAGS) FOR_FORMS(X, EFFECT_TEST_FLAGS)
 
-// Our own processor computes the flags.
-#define WITH_FLAGS(text, width, value, other, flags)          \
-    __asm__(text " %" width "2, %" width "0; lahf; seto %%al" \
-            : "+r"(value), "=&a"(flags)                       \
-            : "c"(other)                                      \
-            : "cc")
-#define IN_SIZE(text, size, value, other, flags)        \
-    do {                                                \
-        if ((size) == 1)                                \
-            WITH_FLAGS(text, "b", value, other, flags); \
-        else if ((size) == 2)                           \
-            WITH_FLAGS(text, "w", value, other, flags); \
-        else if ((size) == 4)                           \
-            WITH_FLAGS(text, "k", value, other, flags); \
-        else                                            \
-            WITH_FLAGS(text, "q", value, other, flags); \
-    } while (0)
-
-ALWAYS_INLINE void set_flags(Cpu *cpu, uint32_t ah_and_overflow) {
-    cpu->status_flags = (ah_and_overflow >> 8 & 0xd5) | (ah_and_overflow & 1) << 11;
+ALWAYS_INLINE uint64_t compute(Cpu *cpu, EffectOp op, bool is_signed, size_t size, uint64_t a,
+                               uint64_t b) {
     cpu->flags_origin = FLAGS_CONCRETE;
-}
-
-ALWAYS_INLINE uint64_t compute(Cpu *cpu, Operation operation, size_t size, uint64_t a, uint64_t b) {
-    uint32_t flags;
-    if (operation == ADD)
-        IN_SIZE("add", size, a, b, flags);
-    else if (operation == SUB || operation == CMP)
-        IN_SIZE("sub", size, a, b, flags);
-    else if (operation == AND || operation == TEST)
-        IN_SIZE("and", size, a, b, flags);
-    else if (operation == OR)
-        IN_SIZE("or", size, a, b, flags);
-    else
-        IN_SIZE("xor", size, a, b, flags);
-    set_flags(cpu, flags);
-    return a;
+    return alu_compute(op, is_signed, size, a, b, &cpu->status_flags);
 }
 
 ALWAYS_INLINE uint64_t read_source(Machine *machine, const Instruction *instruction, Form form,
@@ -105,7 +74,7 @@ static void note_sign_test(Cpu *cpu, uint64_t tags, size_t size) {
     cpu->flags_operands[1] = TAG_ZERO;
 }
 
-ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Operation operation,
+ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, EffectOp operation,
                               Form form, size_t size) {
     Cpu *cpu = &machine->cpu;
     uint64_t address = effective_address(cpu, instruction);
@@ -116,24 +85,25 @@ ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Operat
                                             : cpu->general[instruction->left];
     if (((left_tags | right_tags) & DYNAMIC_IN_PAIR) || bad_address(machine, instruction, form)) {
         run_generic(machine, instruction);
-        if (operation == CMP && size == 4 && form == REGISTER_REGISTER &&
+        if (operation == EFFECT_COMPARE_FLAGS && size == 4 && form == REGISTER_REGISTER &&
             is_foregone(cpu, instruction))
             keep_dynamic_flags(cpu, FLAG_PARITY | FLAG_ADJUST);
-        bool tests_itself = operation == TEST && form == REGISTER_REGISTER &&
+        bool tests_itself = operation == EFFECT_TEST_FLAGS && form == REGISTER_REGISTER &&
                             instruction->left == instruction->right;
-        if (operation == TEST && form == REGISTER_REGISTER)
+        if (operation == EFFECT_TEST_FLAGS && form == REGISTER_REGISTER)
             note_mask_test(machine, instruction, (Tag)cpu->general_tags[instruction->left],
                            tests_itself, size);
-        if (operation == TEST && form == MEMORY_REGISTER && size == 4 &&
+        if (operation == EFFECT_TEST_FLAGS && form == MEMORY_REGISTER && size == 4 &&
             !bad_address(machine, instruction, form))
             note_mask_test(machine, instruction, (Tag)left_tags, false, size);
-        bool compares_with_zero = operation == CMP && right == 0 && !(right_tags & DYNAMIC_IN_PAIR);
+        bool compares_with_zero =
+            operation == EFFECT_COMPARE_FLAGS && right == 0 && !(right_tags & DYNAMIC_IN_PAIR);
         if ((tests_itself || compares_with_zero) && !bad_address(machine, instruction, form))
             note_sign_test(cpu, left_tags, size);
         return;
     }
-    uint64_t result = compute(cpu, operation, size, left, right);
-    if (operation == CMP || operation == TEST)
+    uint64_t result = compute(cpu, operation, true, size, left, right);
+    if (operation == EFFECT_COMPARE_FLAGS || operation == EFFECT_TEST_FLAGS)
         return;
     if (form == MEMORY_REGISTER)
         store_integer(machine, address, size, result, 0);
@@ -174,13 +144,13 @@ ALWAYS_INLINE void move(Machine *machine, Instruction *instruction, Form form, s
 FOR_OPERATIONS(DEFINE_ARITHMETIC)
 FOR_FORMS(DEFINE_MOVE, MOV)
 
-static Handler *const ARITHMETIC[OPERATION_COUNT][FORM_COUNT][9] = {
+static Handler *const ARITHMETIC[EFFECT_TEST_FLAGS + 1][FORM_COUNT][9] = {
     FOR_OPERATIONS(LIST_ARITHMETIC)};
 static Handler *const MOVES[FORM_COUNT][9] = {FOR_FORMS(LIST_MOVE, MOV)};
 
 // The handlers below are rare enough to read the size and the form from the instruction.
-static uint64_t read_any_source(Machine *machine, Instruction *instruction, size_t size,
-                                uint64_t *tags) {
+uint64_t instruction_read_source(Machine *machine, Instruction *instruction, size_t size,
+                                 uint64_t *tags) {
     if (!instruction->source_in_memory)
         return read_source(machine, instruction, REGISTER_REGISTER, size, tags);
     uint64_t value =
@@ -200,7 +170,7 @@ static int64_t sign_extend(uint64_t value, size_t size) {
 
 ALWAYS_INLINE void extend(Machine *machine, Instruction *instruction, bool with_sign) {
     uint64_t tags;
-    uint64_t value = read_any_source(machine, instruction, instruction->source_size, &tags);
+    uint64_t value = instruction_read_source(machine, instruction, instruction->source_size, &tags);
     value = with_sign ? (uint64_t)sign_extend(value, instruction->source_size)
                       : value & size_mask(instruction->source_size);
     if (!(tags & DYNAMIC_IN_PAIR)) {
@@ -253,56 +223,45 @@ static void run_count(Machine *machine, Instruction *instruction) {
     }
     uint32_t carry = cpu->status_flags & FLAG_CARRY;
     uint32_t dynamic_carry = dynamic_flags(cpu) & FLAG_CARRY;
-    Operation operation = instruction->immediate > 0 ? ADD : SUB;
     uint64_t value = cpu->general[instruction->target];
-    value = instruction->size == 8 ? compute(cpu, operation, 8, value, 1)
-                                   : compute(cpu, operation, 4, value, 1);
+    size_t size = instruction->size == 8 ? 8 : 4;
+    value = instruction->immediate > 0 ? compute(cpu, EFFECT_ADD, true, size, value, 1)
+                                       : compute(cpu, EFFECT_SUBTRACT, true, size, value, 1);
     cpu->status_flags = (cpu->status_flags & ~FLAG_CARRY) | carry;
     keep_dynamic_flags(cpu, dynamic_carry);
     set_general(cpu, instruction->target, instruction->size, value, 0);
 }
 
-#define DEFINE_SHIFT(name)                                                  \
-    static void run_##name(Machine *machine, Instruction *instruction) {    \
-        Cpu *cpu = &machine->cpu;                                           \
-        uint64_t value = cpu->general[instruction->target];                 \
-        uint32_t flags;                                                     \
-        if (cpu->general_tags[instruction->target] & DYNAMIC_IN_PAIR) {     \
-            run_generic(machine, instruction);                              \
-            return;                                                         \
-        }                                                                   \
-        if (instruction->size == 8)                                         \
-            __asm__(#name " %%cl, %q0; lahf; seto %%al"                     \
-                    : "+r"(value), "=&a"(flags)                             \
-                    : "c"(instruction->immediate)                           \
-                    : "cc");                                                \
-        else                                                                \
-            __asm__(#name " %%cl, %k0; lahf; seto %%al"                     \
-                    : "+r"(value), "=&a"(flags)                             \
-                    : "c"(instruction->immediate)                           \
-                    : "cc");                                                \
-        set_flags(cpu, flags);                                              \
-        set_general(cpu, instruction->target, instruction->size, value, 0); \
-    }
-DEFINE_SHIFT(shl)
-DEFINE_SHIFT(shr)
-DEFINE_SHIFT(sar)
+ALWAYS_INLINE void shift(Machine *machine, Instruction *instruction, EffectOp op) {
+    Cpu *cpu = &machine->cpu;
+    size_t size = instruction->size == 8 ? 8 : 4;
+    if (cpu->general_tags[instruction->target] & DYNAMIC_IN_PAIR)
+        run_generic(machine, instruction);
+    else
+        set_general(cpu, instruction->target, size,
+                    compute(cpu, op, instruction->is_signed, size,
+                            cpu->general[instruction->target], (uint64_t)instruction->immediate),
+                    0);
+}
+
+static void run_shift_left(Machine *machine, Instruction *instruction) {
+    shift(machine, instruction, EFFECT_SHIFT_LEFT);
+}
+
+static void run_shift_right(Machine *machine, Instruction *instruction) {
+    shift(machine, instruction, EFFECT_SHIFT_RIGHT);
+}
 
 static void run_multiply(Machine *machine, Instruction *instruction) {
     Cpu *cpu = &machine->cpu;
     uint64_t tags;
-    uint64_t value = read_any_source(machine, instruction, instruction->size, &tags);
+    uint64_t value = instruction_read_source(machine, instruction, instruction->size, &tags);
     uint64_t factor = cpu->general[instruction->left] + (uint64_t)instruction->factor;
     if ((tags | cpu->general_tags[instruction->left]) & DYNAMIC_IN_PAIR) {
         run_generic(machine, instruction);
         return;
     }
-    uint32_t flags;
-    if (instruction->size == 8)
-        WITH_FLAGS("imul", "q", value, factor, flags);
-    else
-        WITH_FLAGS("imul", "k", value, factor, flags);
-    set_flags(cpu, flags);
+    value = compute(cpu, EFFECT_MULTIPLY, true, instruction->size, value, factor);
     set_general(cpu, instruction->target, instruction->size, value, 0);
 }
 
@@ -311,8 +270,10 @@ static void divide_id(Machine *machine, const Instruction *instruction, uint64_t
                       IdFunction results[2]) {
     const Cpu *cpu = &machine->cpu;
     size_t size = instruction->size;
-    IdFunction low = machine_id_function(machine, cpu->general[RAX], cpu->general_tags[RAX], size);
-    IdFunction high = machine_id_function(machine, cpu->general[RDX], cpu->general_tags[RDX], size);
+    IdFunction low = machine_id_function(machine, cpu->general[instruction->target],
+                                         cpu->general_tags[instruction->target], size);
+    IdFunction high = machine_id_function(machine, cpu->general[instruction->left],
+                                          cpu->general_tags[instruction->left], size);
     ids_unite(&machine->formula, &low, &high);
     int bits = 8 * (int)size;
     Piecewise dividend =
@@ -327,42 +288,31 @@ static void divide_id(Machine *machine, const Instruction *instruction, uint64_t
         dividend, piecewise_multiply(results[0].values, piecewise_constant(divisor)));
 }
 
-// Not left to a stub, which a bad divisor would crash.
+// Not left to a stub, which a bad divisor would crash. The dividend is left:target, and those two
+// get the remainder and the quotient.
 static void run_divide(Machine *machine, Instruction *instruction) {
     Cpu *cpu = &machine->cpu;
     size_t size = instruction->size;
     uint64_t tags;
-    uint64_t divisor = read_any_source(machine, instruction, size, &tags) & size_mask(size);
-    uint64_t low = cpu->general[RAX] & size_mask(size);
-    uint64_t high = cpu->general[RDX] & size_mask(size);
-    __uint128_t dividend = (__uint128_t)high << 8 * size | low;
-    bool negative = instruction->is_signed && sign_extend(high, size) < 0;
-    bool negative_divisor = instruction->is_signed && sign_extend(divisor, size) < 0;
-    if (negative)
-        dividend = size == 8 ? -dividend : (uint64_t)-dividend;
-    if (negative_divisor)
-        divisor = -divisor & size_mask(size);
-    uint64_t largest = instruction->is_signed ? size_mask(size) / 2 + (negative != negative_divisor)
-                                              : size_mask(size);
-    if (divisor == 0 || dividend / divisor > largest)
+    uint64_t divisor = instruction_read_source(machine, instruction, size, &tags) & size_mask(size);
+    const uint8_t halves[] = {instruction->target, instruction->left};
+    uint64_t values[2];
+    if (!alu_divide(instruction->is_signed, size, cpu->general[halves[1]], cpu->general[halves[0]],
+                    divisor, &values[0], &values[1]))
         machine_abandon(machine);
-    uint64_t quotient = (uint64_t)(dividend / divisor);
-    uint64_t rest = (uint64_t)(dividend % divisor);
-
     Tag taint = machine_taint(machine, TAG_ZERO, tags);
-    taint = machine_taint(machine, taint, general_tags(cpu, RAX, size));
-    taint = machine_taint(machine, taint, general_tags(cpu, RDX, size));
-    uint64_t values[] = {negative != negative_divisor ? -quotient : quotient,
-                         negative ? -rest : rest};
+    for (int i = 0; i < 2; i++)
+        taint = machine_taint(machine, taint, general_tags(cpu, halves[i], size));
     uint64_t result_tags[] = {tag_pair(taint), tag_pair(taint)};
-    if (tag_is_dynamic(taint) && !(tags & DYNAMIC_IN_PAIR) && !negative_divisor) {
+    bool is_negative = instruction->is_signed && sign_extend(divisor, size) < 0;
+    if (tag_is_dynamic(taint) && !(tags & DYNAMIC_IN_PAIR) && !is_negative) {
         IdFunction results[2];
         divide_id(machine, instruction, divisor, results);
         for (int i = 0; i < 2; i++)
             result_tags[i] = machine_id_tags(machine, &results[i], values[i], size, taint);
     }
-    set_general(cpu, RAX, size, values[0], result_tags[0]);
-    set_general(cpu, RDX, size, values[1], result_tags[1]);
+    for (int i = 0; i < 2; i++)
+        set_general(cpu, halves[i], size, values[i], result_tags[i]);
     cpu->flags_origin = FLAGS_CONCRETE;
 }
 
@@ -387,7 +337,7 @@ static void run_conditional_move(Machine *machine, Instruction *instruction) {
     size_t size = instruction->size;
     uint64_t values[2] = {cpu->general[instruction->target]};
     uint64_t tags[2] = {cpu->general_tags[instruction->target]};
-    values[1] = read_any_source(machine, instruction, size, &tags[1]);
+    values[1] = instruction_read_source(machine, instruction, size, &tags[1]);
     bool holds = condition_holds(cpu, instruction);
     uint64_t chosen = tags[holds];
     if (cpu->flags_origin != FLAGS_CONCRETE) {
@@ -431,105 +381,72 @@ static void run_set_memory_if(Machine *machine, Instruction *instruction) {
                              byte_of_condition(machine, instruction));
 }
 
-static bool is_plain_register(const ZydisDecodedOperand *operand) {
-    return operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
-           decode_general_number(operand->reg.value) >= 0 &&
-           !decode_is_high_byte(operand->reg.value);
+void instruction_set_source(Instruction *instruction, const Effect *effect, int operand) {
+    const EffectOperand *source = &effect->operands[operand];
+    instruction->right = source->kind == OPERAND_GENERAL ? source->number : ZERO_REGISTER;
+    instruction->immediate = source->kind == OPERAND_IMMEDIATE ? effect->immediate : 0;
+    instruction->source_in_memory = source->kind == OPERAND_MEMORY;
+    instruction->source_size = (uint8_t)source->size;
 }
 
-static bool describe_source(const ZydisDecodedOperand *source, Instruction *instruction) {
-    instruction->right = is_plain_register(source)
-                             ? (uint8_t)decode_general_number(source->reg.value)
-                             : ZERO_REGISTER;
-    instruction->immediate = source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE ? source->imm.value.s : 0;
-    instruction->source_in_memory = source->type == ZYDIS_OPERAND_TYPE_MEMORY;
-    return source->type != ZYDIS_OPERAND_TYPE_REGISTER || is_plain_register(source);
-}
-
-static Handler *two_operand_handler(const Decoded *decoded, Instruction *instruction, Form form) {
-    Operation operation;
-    switch (decoded->info.mnemonic) {
-    case ZYDIS_MNEMONIC_MOV:
-    case ZYDIS_MNEMONIC_MOVNTI: return MOVES[form][instruction->size];
-    case ZYDIS_MNEMONIC_ADD: operation = ADD; break;
-    case ZYDIS_MNEMONIC_SUB: operation = SUB; break;
-    case ZYDIS_MNEMONIC_AND: operation = AND; break;
-    case ZYDIS_MNEMONIC_OR: operation = OR; break;
-    case ZYDIS_MNEMONIC_XOR: operation = XOR; break;
-    case ZYDIS_MNEMONIC_CMP: operation = CMP; break;
-    case ZYDIS_MNEMONIC_TEST: operation = TEST; break;
-    default: return NULL;
-    }
-    // Clearing a register does not depend on what it held.
-    if ((operation == XOR || operation == SUB) && form == REGISTER_REGISTER &&
-        instruction->left == instruction->right)
-        instruction->left = instruction->right = ZERO_REGISTER;
-    return ARITHMETIC[operation][form][instruction->size];
-}
-
-// For a 32- or 64-bit register as the first operand.
-static Handler *wide_register_handler(const Decoded *decoded, Instruction *instruction) {
-    bool shifts_by_constant = decoded->operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
-                              (instruction->immediate & (8 * instruction->size - 1)) != 0;
-    switch (decoded->info.mnemonic) {
-    case ZYDIS_MNEMONIC_LEA: return run_load_address;
-    case ZYDIS_MNEMONIC_MOVZX:
-    case ZYDIS_MNEMONIC_MOVSX:
-    case ZYDIS_MNEMONIC_MOVSXD:
-        instruction->source_size = (uint8_t)(decoded->operands[1].size / 8);
-        return decoded->info.mnemonic == ZYDIS_MNEMONIC_MOVZX ? run_zero_extend : run_sign_extend;
-    case ZYDIS_MNEMONIC_SHL: return shifts_by_constant ? run_shl : NULL;
-    case ZYDIS_MNEMONIC_SHR: return shifts_by_constant ? run_shr : NULL;
-    case ZYDIS_MNEMONIC_SAR: return shifts_by_constant ? run_sar : NULL;
-    case ZYDIS_MNEMONIC_IMUL:
-        if (decoded->info.operand_count_visible == 3) {
-            instruction->left = ZERO_REGISTER;
-            instruction->factor = (int32_t)decoded->operands[2].imm.value.s;
-        }
-        return run_multiply;
-    default:
-        return decoded->info.meta.category == ZYDIS_CATEGORY_CMOV ? run_conditional_move : NULL;
-    }
-}
-
-static Handler *one_operand_handler(const Decoded *decoded, Instruction *instruction) {
-    ZydisMnemonic mnemonic = decoded->info.mnemonic;
-    bool in_register = is_plain_register(&decoded->operands[0]);
-    if (decoded->info.meta.category == ZYDIS_CATEGORY_SETCC)
-        return in_register                                              ? run_set_if
-               : decoded->operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY ? run_set_memory_if
-                                                                        : NULL;
+static Handler *divide_handler(const Effect *effect, Instruction *instruction) {
     if (instruction->size < 4)
         return NULL;
-    if (in_register && (mnemonic == ZYDIS_MNEMONIC_INC || mnemonic == ZYDIS_MNEMONIC_DEC)) {
-        instruction->immediate = mnemonic == ZYDIS_MNEMONIC_INC ? 1 : -1;
-        return run_count;
-    }
-    if (mnemonic != ZYDIS_MNEMONIC_DIV && mnemonic != ZYDIS_MNEMONIC_IDIV)
-        return NULL;
-    instruction->is_signed = mnemonic == ZYDIS_MNEMONIC_IDIV;
-    return describe_source(&decoded->operands[0], instruction) ? run_divide : NULL;
+    instruction_set_source(instruction, effect, effect->sources[1]);
+    instruction->target = effect->operands[effect->target].number;
+    instruction->left = effect->operands[effect->second_target].number;
+    return run_divide;
 }
 
-Handler *integer_handler(const Decoded *decoded, Instruction *instruction) {
-    const ZydisDecodedOperand *first = &decoded->operands[0];
-    int count = decoded->info.operand_count_visible;
-    bool in_register = count > 0 && is_plain_register(first);
-    if (count == 0 || (!in_register && first->type != ZYDIS_OPERAND_TYPE_MEMORY) ||
-        first->size > 64)
+// For a register of 4 or 8 bytes as the target.
+static Handler *whole_register_handler(const Effect *effect, Instruction *instruction) {
+    switch (effect->op) {
+    case EFFECT_ADDRESS: return run_load_address;
+    case EFFECT_CONVERT: return instruction->is_signed ? run_sign_extend : run_zero_extend;
+    case EFFECT_SELECT_IF: return run_conditional_move;
+    case EFFECT_SHIFT_LEFT:
+        return effect->flags_written && !effect->flags_kept ? run_shift_left : NULL;
+    case EFFECT_SHIFT_RIGHT:
+        return effect->flags_written && !effect->flags_kept ? run_shift_right : NULL;
+    case EFFECT_ADD:
+    case EFFECT_SUBTRACT:
+        instruction->immediate = effect->op == EFFECT_ADD ? 1 : -1;
+        return effect->flags_kept == FLAG_CARRY ? run_count : NULL;
+    case EFFECT_MULTIPLY:
+        if (effect->has_immediate) {
+            instruction->left = ZERO_REGISTER;
+            instruction->factor = (int32_t)effect->immediate;
+        }
+        return effect->second_target == NO_OPERAND ? run_multiply : NULL;
+    default: return NULL;
+    }
+}
+
+Handler *integer_handler(const Effect *effect, Instruction *instruction) {
+    const EffectOperand *first = &effect->operands[0];
+    bool in_register = first->kind == OPERAND_GENERAL;
+    if (!effect_is_general(effect) || (!in_register && effect->memory != 0) || first->size > 8 ||
+        first->offset || effect->operands[1].offset)
         return NULL;
-    instruction->size = (uint8_t)(first->size / 8);
-    instruction->left = instruction->target =
-        in_register ? (uint8_t)decode_general_number(first->reg.value) : ZERO_REGISTER;
-    if (count == 1)
-        return one_operand_handler(decoded, instruction);
-    if (!describe_source(&decoded->operands[1], instruction))
-        return NULL;
+    instruction->size = (uint8_t)first->size;
+    instruction->left = instruction->target = in_register ? first->number : ZERO_REGISTER;
+    instruction->is_signed = TYPE_INFO[effect->type].kind == NUMBER_SIGNED;
+    if (effect->op == EFFECT_SET_IF)
+        return in_register ? run_set_if : run_set_memory_if;
+    if (effect->op == EFFECT_DIVIDE)
+        return divide_handler(effect, instruction);
+    instruction_set_source(instruction, effect, 1);
     Form form = !in_register                    ? MEMORY_REGISTER
                 : instruction->source_in_memory ? REGISTER_MEMORY
                                                 : REGISTER_REGISTER;
-    Handler *handler = two_operand_handler(decoded, instruction, form);
-    if (!handler && in_register && instruction->size >= 4)
-        handler = wide_register_handler(decoded, instruction);
-    return handler;
+    if (effect->op == EFFECT_MOVE)
+        return MOVES[form][first->size];
+    bool sets_flags_anew = !effect->flags_read && !effect->flags_kept;
+    if (sets_flags_anew && effect->op <= EFFECT_TEST_FLAGS &&
+        ARITHMETIC[effect->op][form][first->size]) {
+        if (effect_is_constant(effect))
+            instruction->left = instruction->right = ZERO_REGISTER;
+        return ARITHMETIC[effect->op][form][first->size];
+    }
+    return in_register && first->size >= 4 ? whole_register_handler(effect, instruction) : NULL;
 }

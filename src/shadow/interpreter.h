@@ -2,15 +2,15 @@
 #pragma once
 
 #include "expr/ids.h"
-#include "isa/x86/decode.h"
+#include "isa/lowering.h"
 #include "shadow/bypass.h"
 
 // Registers that do not exist, but let one handler serve several forms.
 enum { ZERO_REGISTER = GENERAL_COUNT, FS_REGISTER, GS_REGISTER, GENERAL_SLOTS };
 enum { IN_MEMORY = VECTOR_COUNT, NARROW_SLOTS };
 // The other pieces of AVX-512 follow, and then those of a few spare registers.
-enum { SPARE_COUNT = 7, FIRST_SPARE_SLOT = PIECE_COUNT + 1 };
-enum { VECTOR_SLOTS = FIRST_SPARE_SLOT + 2 * SPARE_COUNT, MASK_LANES = 64, PART_REGISTERS = 4 };
+enum { FIRST_SPARE_SLOT = PIECE_COUNT + 1 };
+enum { VECTOR_SLOTS = FIRST_SPARE_SLOT + 2 * SPARE_COUNT, MASK_LANES = 64 };
 
 typedef enum {
     FLAGS_CONCRETE,
@@ -97,7 +97,7 @@ struct Instruction {
     bool stores_status, reads_word;    // see status.c
     bool is_tainted_use;               // its two sides cannot be merged
     bool is_judged_as_guard, is_guard; // see guards.c
-    uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
+    uint8_t bytes[MAX_INSTRUCTION_BYTES];
 };
 
 // Straight-line code. Blocks may overlap.
@@ -139,8 +139,6 @@ typedef enum {
 enum { WANTS_STEP = 32, WANTS_SYSCALL = 64, WANTS_YIELD = 128 };
 
 enum { MAX_MERGE_DEPTH = 6, MAX_IDLE_CALLS = 32 };
-
-typedef struct StubArea StubArea;
 
 struct Machine {
     Cpu cpu;
@@ -273,23 +271,28 @@ bool address_copy(Machine *machine, uint64_t to, int from_register, uint64_t siz
 
 // translate.c
 Block *translate_block(Machine *machine, uint64_t address);
-// For one that has its bytes, its address and its registers' slots. Its handler may be NULL.
-void translate_part(Machine *machine, Instruction *part);
+// Its handler may be NULL.
+Instruction translate_part(Machine *machine, const Part *part);
 void translate_forget(Machine *machine, uint64_t address, uint64_t size);
 // True if the instruction had not run before.
 bool translate_visit(Machine *machine, const Instruction *instruction);
 void translate_free(Machine *machine);
 void instruction_free(Instruction *instruction);
-void instruction_decode(const Instruction *instruction, Decoded *decoded);
+Effect instruction_effect(const Instruction *instruction);
 
 // Each family returns its handler for an instruction and fills in the operands, or returns NULL.
-Handler *integer_handler(const Decoded *decoded, Instruction *instruction);
-Handler *control_handler(const Decoded *decoded, Instruction *instruction);
-Handler *string_handler(const Decoded *decoded, Instruction *instruction);
-Handler *sum_handler(const Decoded *decoded, Instruction *instruction);
-Handler *move_handler(Machine *machine, const Decoded *decoded, Instruction *instruction);
-Handler *masked_handler(const Decoded *decoded, Instruction *instruction);
-Handler *wide_handler(Machine *machine, const Decoded *decoded, Instruction *instruction);
+Handler *integer_handler(const Effect *effect, Instruction *instruction);
+Handler *control_handler(const Effect *effect, Instruction *instruction);
+Handler *string_handler(const Effect *effect, Instruction *instruction);
+Handler *sum_handler(const Effect *effect, Instruction *instruction);
+Handler *move_handler(Machine *machine, const Effect *effect, Instruction *instruction);
+Handler *masked_handler(const Effect *effect, Instruction *instruction);
+Handler *wide_handler(Machine *machine, const Effect *effect, Instruction *instruction);
+
+// integer.c: the source of an integer or control instruction is a register, a constant or memory
+void instruction_set_source(Instruction *instruction, const Effect *effect, int operand);
+uint64_t instruction_read_source(Machine *machine, Instruction *instruction, size_t size,
+                                 uint64_t *tags);
 
 // vector_masked.c: word `within` of the element that a gather finds by these words of an index
 Word gather_word(Machine *machine, const Instruction *instruction, const Word *words, int within);
@@ -298,7 +301,7 @@ Word gather_word(Machine *machine, const Instruction *instruction, const Word *w
 // starts only when some processor has become wide.
 void wide_notice(Machine *machine);
 void wide_watch_block(const Machine *machine, Block *block);
-uint16_t wide_cleared_vectors(const Decoded *decoded);
+uint16_t wide_cleared_vectors(const Effect *effect);
 void wide_free(WideForm *wide);
 
 // control.c: the instruction's address, except that copies of one conditional branch are alike.
@@ -308,7 +311,7 @@ uint64_t control_identity(Machine *machine, const Instruction *instruction);
 void control_find_nests(Machine *machine, uint64_t function);
 
 // widening.c
-Handler *widening_handler(Machine *machine, const Decoded *decoded, Instruction *instruction);
+Handler *widening_handler(Machine *machine, const Effect *effect, Instruction *instruction);
 
 // generic.c: runs any instruction that stub_supports, whatever its operands' tags
 Handler run_generic;
@@ -328,7 +331,7 @@ FunctionShape function_shape(Machine *machine, uint64_t target);
 
 // status.c
 // May wrap the instruction's handler, to notice a read of errno.
-void status_watch(const Decoded *decoded, Instruction *instruction);
+void status_watch(const Effect *effect, Instruction *instruction);
 // After the process has run the instruction.
 void status_note_step(Machine *machine, const Instruction *instruction);
 // After the maths function that begins there has been applied.
@@ -474,13 +477,17 @@ ALWAYS_INLINE void store_vector(Machine *machine, uint64_t address, size_t size,
     }
 }
 
+static inline bool memory_decode(Memory *memory, uint64_t address, Effect *effect) {
+    uint8_t bytes[MAX_INSTRUCTION_BYTES];
+    return effect_decode(bytes, memory_read_code(memory, address, bytes, sizeof bytes), address,
+                         effect);
+}
+
 // For a vector register or a memory operand.
-static inline uint8_t vector_slot(const Instruction *instruction,
-                                  const ZydisDecodedOperand *operand) {
-    if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
-        return IN_MEMORY;
-    uint8_t number = (uint8_t)decode_vector_number(operand->reg.value);
-    return instruction->is_part ? instruction->slots[number % PART_REGISTERS] : number;
+static inline uint8_t vector_slot(const Instruction *instruction, const EffectOperand *operand) {
+    return operand->kind == OPERAND_MEMORY ? IN_MEMORY
+           : instruction->is_part          ? instruction->slots[operand->number % PART_REGISTERS]
+                                           : operand->number;
 }
 
 static inline int cpu_piece_count(const Cpu *cpu) {
@@ -489,4 +496,25 @@ static inline int cpu_piece_count(const Cpu *cpu) {
 
 static inline uint8_t slot_of_piece(int piece) {
     return (uint8_t)(piece + (piece >= IN_MEMORY));
+}
+
+static inline uint8_t wide_slot(int number, int half) {
+    return number < WIDE_COUNT ? slot_of_piece(number + half * WIDE_COUNT)
+                               : (uint8_t)(FIRST_SPARE_SLOT + 2 * (number - WIDE_COUNT) + half);
+}
+
+static inline Word wide_word(const Cpu *cpu, int number, int lane) {
+    return vector_word(&cpu->vectors[wide_slot(number, lane / VECTOR_LANES)], lane % VECTOR_LANES);
+}
+
+static inline void wide_set_word(Cpu *cpu, int number, int lane, Word word) {
+    vector_set_word(&cpu->vectors[wide_slot(number, lane / VECTOR_LANES)], lane % VECTOR_LANES,
+                    &word);
+}
+
+static inline Bitwise bitwise_of(EffectOp op) {
+    return op == EFFECT_AND                                 ? BITWISE_AND
+           : op == EFFECT_AND_NOT || op == EFFECT_CLEAR_BIT ? BITWISE_AND_NOT
+           : op == EFFECT_OR || op == EFFECT_SET_BIT        ? BITWISE_OR
+                                                            : BITWISE_XOR;
 }

@@ -8,7 +8,6 @@
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
 
-#include "isa/x86/extensions.h"
 #include "shadow/interpreter.h"
 
 // A step costs as much as some thousands of interpreted instructions.
@@ -62,37 +61,21 @@ static bool run_for_real(Machine *machine, bool is_syscall, Stop *stop, Pause *p
     return true;
 }
 
-static Tag taint_of_register(Machine *machine, const ZydisDecodedOperand *operand, Tag taint) {
+static Tag taint_of_operand(Machine *machine, const EffectOperand *operand, Tag taint) {
     const Cpu *cpu = &machine->cpu;
-    int general = decode_general_number(operand->reg.value);
-    int vector = decode_wide_number(operand->reg.value);
-    int mask = cpu->is_wide ? decode_mask_number(operand->reg.value) : -1;
-    for (int lane = 0; vector >= 0 && 32 * lane < operand->size; lane++) {
-        int piece = vector + lane / VECTOR_LANES * WIDE_COUNT;
-        if (piece >= cpu_piece_count(cpu))
-            break;
-        Word word = vector_word(&cpu->vectors[slot_of_piece(piece)], lane % VECTOR_LANES);
-        taint = machine_taint_word(machine, taint, word);
-    }
-    bool is_no_mask = mask == 0 && operand->encoding == ZYDIS_OPERAND_ENCODING_MASK;
-    if (mask >= 0 && !is_no_mask)
-        taint = machine_taint_lanes(machine, taint, &cpu->masks[mask], UINT64_MAX);
-    return general < 0
-               ? taint
-               : machine_taint(machine, taint, general_tags(cpu, general, operand->size / 8));
-}
-
-static Tag taint_of_operand(Machine *machine, const ZydisDecodedOperand *operand, Tag taint) {
-    const Cpu *cpu = &machine->cpu;
-    if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
-        return taint_of_register(machine, operand, taint);
-    if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY)
+    if (operand->kind == OPERAND_GENERAL)
+        return machine_taint(machine, taint, general_tags(cpu, operand->number, operand->size));
+    if (operand->kind == OPERAND_MASK && cpu->is_wide)
+        return machine_taint_lanes(machine, taint, &cpu->masks[operand->number], UINT64_MAX);
+    for (int lane = 0; operand->kind == OPERAND_VECTOR && 4 * lane < operand->size; lane++)
+        if (operand->number + lane / VECTOR_LANES * WIDE_COUNT < cpu_piece_count(cpu))
+            taint = machine_taint_word(machine, taint, wide_word(cpu, operand->number, lane));
+    if (operand->kind != OPERAND_MEMORY)
         return taint;
-    int base = decode_general_number(operand->mem.base);
-    bool is_hidden = operand->visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN && base >= 0;
-    uint64_t address = is_hidden ? cpu->general[base] : effective_address(cpu, machine->current);
+    uint64_t address = operand->number == UNUSED_REGISTER ? effective_address(cpu, machine->current)
+                                                          : cpu->general[operand->number];
     uint8_t bytes[64];
-    size_t size = operand->size / 8 <= sizeof bytes ? operand->size / 8 : 0;
+    size_t size = operand->size <= sizeof bytes ? operand->size : 0;
     size = memory_read_code(&machine->memory, address, bytes, size);
     for (size_t i = 0; i < size; i++)
         taint = machine_taint_word(machine, taint,
@@ -103,32 +86,28 @@ static Tag taint_of_operand(Machine *machine, const ZydisDecodedOperand *operand
 
 bool kernel_step(Machine *machine, Pause *pause, Error *error) {
     Instruction *instruction = machine->current;
-    Decoded decoded;
-    instruction_decode(instruction, &decoded);
-    Tag taint = TAG_ZERO;
-    for (int i = 0; i < decoded.info.operand_count; i++)
-        if (decoded.operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_READ)
-            taint = taint_of_operand(machine, &decoded.operands[i], taint);
-    const ZydisAccessedFlags *flags = decoded.info.cpu_flags;
-    if (flags && (flags->tested & dynamic_flags(&machine->cpu)))
+    Effect effect = instruction_effect(instruction);
+    Tag taint = effect.is_masked ? taint_of_operand(machine, &effect.mask, TAG_ZERO) : TAG_ZERO;
+    for (int i = 0; i < effect.operand_count; i++)
+        if (effect.operands[i].reads)
+            taint = taint_of_operand(machine, &effect.operands[i], taint);
+    if (effect.flags_read & dynamic_flags(&machine->cpu))
         taint = machine_taint(machine, taint, machine_flags_taint(machine));
-    const char *name = ZydisMnemonicGetString(decoded.info.mnemonic);
     if (++machine->steps > MAX_STEPS) {
         char extension[48];
-        (void)extension_describe(&decoded, extension, sizeof extension);
+        (void)effect_describe_extension(&effect, extension, sizeof extension);
         return error_set(
             error, ERROR_INPUT,
             "the program computes with %s instructions such as %s, which are not supported",
-            extension, name);
+            extension, effect.name);
     }
     if (tag_is_dynamic(taint)) {
         char what[80];
-        snprintf(what, sizeof what, "tensor data in an unsupported instruction (%s)", name);
+        snprintf(what, sizeof what, "tensor data in an unsupported instruction (%s)", effect.name);
         machine_tainted_use(machine, instruction, what, taint);
     }
-    uint32_t written = flags ? flags->modified | flags->set_0 | flags->set_1 | flags->undefined : 0;
-    if (written)
-        keep_dynamic_flags(&machine->cpu, dynamic_flags(&machine->cpu) & ~written);
+    if (effect.flags_written)
+        keep_dynamic_flags(&machine->cpu, dynamic_flags(&machine->cpu) & ~effect.flags_written);
     Stop stop = {0};
     return run_for_real(machine, false, &stop, pause, error);
 }
@@ -246,11 +225,10 @@ static void note_new_contents(Machine *machine, TargetThread *thread, const Sysc
 
 bool kernel_syscall(Machine *machine, Pause *pause, Error *error) {
     Cpu *cpu = &machine->cpu;
-    const uint64_t *r = cpu->general;
-    Syscall call = {(long)r[RAX], {r[RDI], r[RSI], r[RDX], r[R10], r[R8], r[R9]}, 0};
+    Syscall call = syscall_of(cpu->general);
     if (call.number == SYS_exit_group || call.number == SYS_execve) {
         machine->requests |= HAPPENED_EXIT;
-        pause->exit_status = call.number == SYS_exit_group ? (int)(r[RDI] & 0xff) : 0;
+        pause->exit_status = call.number == SYS_exit_group ? (int)(call.arguments[0] & 0xff) : 0;
         return true;
     }
     if (refuses_waits(machine) && waits_for_event(&call)) {
@@ -258,7 +236,7 @@ bool kernel_syscall(Machine *machine, Pause *pause, Error *error) {
         return true;
     }
     if (answer_wait(machine, &call, &call.result)) {
-        set_general(cpu, RAX, 8, (uint64_t)call.result, 0);
+        set_general(cpu, SYSCALL_RESULT, 8, (uint64_t)call.result, 0);
         machine->requests |= WANTS_YIELD;
         return true;
     }
@@ -269,7 +247,8 @@ bool kernel_syscall(Machine *machine, Pause *pause, Error *error) {
         return false;
     if (stop.kind != STOP_SYSCALL)
         return true;
-    cpu->general_tags[RAX] = cpu->general_tags[RCX] = cpu->general_tags[R11] = 0;
+    for (unsigned changed = CHANGED_BY_SYSCALL; changed; changed &= changed - 1)
+        cpu->general_tags[__builtin_ctz(changed)] = 0;
     note_new_contents(machine, thread, &stop.syscall);
     leaks_follow_call(machine, &stop.syscall, is_spawn);
     pause->syscall = stop.syscall;

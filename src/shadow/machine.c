@@ -1,6 +1,5 @@
 // The run loop, and the turns that threads take in it.
 #include "expr/carry.h"
-#include "isa/x86/stub.h"
 #include "shadow/interpreter.h"
 
 enum { BLOCKS_IN_TURN = 1 << 16, BLOCKS_FOR_YIELD = 64 };
@@ -189,7 +188,7 @@ static bool passes_in_silence(Machine *machine, const Block *block, unsigned hap
     machine->work_at_pause = work;
     if (!machine->reports_nests || machine->idle_pauses < FEW_PAUSES)
         return false;
-    uint64_t stack = machine->cpu.general[RSP];
+    uint64_t stack = machine->cpu.general[STACK_POINTER];
     size_t count = machine->idle_call_count;
     happened &= ~(unsigned)(block->is_muted ? HAPPENED_NEST : 0);
     if (happened == HAPPENED_CALL && count < MAX_IDLE_CALLS)
@@ -221,7 +220,7 @@ static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
             pause->has_stored = machine->memory.work_at_store == machine->formula.dynamic_work;
             pause->thread = thread->id;
             pause->address = machine->cpu.rip;
-            pause->stack = machine->cpu.general[RSP];
+            pause->stack = machine->cpu.general[STACK_POINTER];
             pause->total_hits = thread->block->total_hits;
             pause->hits = thread->block->total_hits - thread->block->hits_before_region;
             return true;

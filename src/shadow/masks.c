@@ -6,15 +6,6 @@
 
 enum { MAX_SOURCES = 4 };
 
-// Each byte of their result comes from one word of an operand.
-static const char *const BYTE_MOVERS[] = {"pack",  "punpck", "pshuf",   "pmovsx",  "pmovzx",
-                                          "pextr", "pinsr",  "pblendw", "palignr", "pbroadcast"};
-static const char *const SHIFTS[] = {"psll", "psrl", "psra"};
-
-static const char *const SCALARS[] = {"mov", "and",  "or",   "xor", "not", "neg",
-                                      "add", "sub",  "inc",  "dec", "shl", "shr",
-                                      "sar", "imul", "test", "cmp", "cdqe"};
-
 // In place of a lane of the result.
 enum { THE_FLAGS = -1 };
 
@@ -24,52 +15,54 @@ typedef struct {
     Tag tags[MAX_SOURCES];
 } Sources;
 
-static bool begins_with_any(const char *name, const char *const *prefixes, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
-            return true;
-    return false;
+// Whether each byte of the result comes from one word of an operand.
+static bool moves_bytes(const Effect *effect) {
+    bool extends = effect->op == EFFECT_CONVERT && type_is_integer(effect->source_type) &&
+                   type_is_integer(effect->type);
+    return extends || effect->op == EFFECT_PACK ||
+           (effect_is_shift(effect) && effect->has_immediate) ||
+           (effect_is_shuffle(effect) && type_size(effect->type) < 4);
 }
 
-static bool is_scalar_integer(const Generic *generic, const Decoded *decoded) {
-    for (int i = 0; i < decoded->info.operand_count; i++)
-        if (decoded->operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
-            decode_is_high_byte(decoded->operands[i].reg.value))
+// Whether its first operand and the flags are functions of its general operands alone.
+static bool is_plain_integer(const Effect *effect) {
+    for (int i = 1; i < effect->operand_count; i++)
+        if (effect->operands[i].writes)
             return false;
-    for (int i = 0; i < generic->operand_count; i++)
-        if (generic->operands[i].kind == OPERAND_VECTOR || (i > 0 && generic->operands[i].writes))
-            return false;
-    return generic->operand_count > 0 && begins_with_any(generic->name, SCALARS, COUNT_OF(SCALARS));
+    return effect_is_general(effect) && !effect->flags_read && !uses_high_byte(effect) &&
+           effect->op <= EFFECT_TEST_FLAGS;
 }
 
-void masks_choose(Generic *generic, const Decoded *decoded) {
-    if (begins_with_any(generic->name, BYTE_MOVERS, COUNT_OF(BYTE_MOVERS)) ||
-        (generic->has_constant && begins_with_any(generic->name, SHIFTS, COUNT_OF(SHIFTS))))
+void masks_choose(Generic *generic) {
+    const Effect *effect = &generic->effect;
+    if (effect->vector_size > 0 && moves_bytes(effect))
         generic->passes_masks = MASKS_BY_BYTE;
-    else if (generic->rule == rule_opaque_by_word || strcmp(generic->name, "pblendvb") == 0 ||
-             strcmp(generic->name, "pcmpeqq") == 0 || strcmp(generic->name, "pcmpgtq") == 0)
+    else if (generic->rule == rule_opaque_by_word ||
+             (type_is_integer(effect->type) &&
+              (effect->op == EFFECT_BLEND || effect->op == EFFECT_COMPARE)))
         generic->passes_masks = MASKS_BY_WORD;
-    else if (is_scalar_integer(generic, decoded) || strcmp(generic->name, "cvtsi2ss") == 0)
+    else if (is_plain_integer(effect) || (effect->is_scalar && effect->type == TYPE_FLOAT32 &&
+                                          type_is_integer(effect->source_type)))
         generic->passes_masks = MASKS_AS_A_WHOLE;
 }
 
 static uint32_t *slot_of(const Execution *execution, int operand, int lane) {
-    return operand_in_frame(stub_frame(execution->machine->stubs),
-                            &execution->generic->operands[operand]) +
+    return stub_operand(stub_frame(execution->machine->stubs),
+                        &execution->effect->operands[operand]) +
            lane;
 }
 
 // Runs the instruction with the masks all zero, but for the given ones, which are constants.
 static const uint32_t *run_with(const Execution *execution, const Sources *sources) {
-    const Generic *generic = execution->generic;
-    for (int i = 0; i < generic->operand_count; i++)
-        for (int lane = 0; lane < words_in_frame(&generic->operands[i]); lane++)
+    const Effect *effect = execution->effect;
+    for (int i = 0; i < effect->operand_count; i++)
+        for (int lane = 0; lane < stub_operand_words(&effect->operands[i]); lane++)
             *slot_of(execution, i, lane) =
                 word_is_dynamic(&execution->in[i][lane]) ? 0 : execution->in[i][lane].bits;
     for (int i = 0; i < sources->count; i++)
         *sources->slots[i] = formula_bits(execution->formula, sources->tags[i]);
     stub_frame(execution->machine->stubs)->flags = execution->flags_before;
-    generic->stub();
+    execution->generic->stub();
     return slot_of(execution, 0, 0);
 }
 
@@ -114,7 +107,7 @@ static void find_reach(const Execution *execution, uint32_t *slot, uint32_t bits
     for (size_t i = 0; bits != 0 && i < COUNT_OF(PATTERNS); i++) {
         Sources alone = {1, {slot}, {formula_literal(execution->formula, PATTERNS[i] & bits)}};
         const uint32_t *with = run_with(execution, &alone);
-        for (int lane = 0; lane < words_in_frame(&execution->generic->operands[0]); lane++)
+        for (int lane = 0; lane < stub_operand_words(&execution->effect->operands[0]); lane++)
             for (uint32_t byte = 0xff; byte != 0; byte <<= 8)
                 reach[lane] |= (with[lane] ^ without[lane]) & byte ? byte : 0;
     }
@@ -147,13 +140,13 @@ static void add_source(const Execution *execution, int operand, int lane, const 
 }
 
 static bool has_mask(const Execution *execution) {
-    const Generic *generic = execution->generic;
+    const Effect *effect = execution->effect;
     bool found = false;
-    for (int i = 0; i < generic->operand_count; i++) {
+    for (int i = 0; i < effect->operand_count; i++) {
         for (int lane = 0;
-             generic->operands[i].reads && lane < words_in_frame(&generic->operands[i]); lane++) {
+             effect->operands[i].reads && lane < stub_operand_words(&effect->operands[i]); lane++) {
             const Word *word = &execution->in[i][lane];
-            if (word_is_dynamic(word) && generic->rule == rule_shuffle && i == generic->variant)
+            if (word_is_dynamic(word) && effect->op == EFFECT_PERMUTE && i == effect->selector)
                 return false;
             uint32_t unknown;
             found |= known_part(execution, word, &unknown) != TAG_ZERO;
@@ -163,13 +156,13 @@ static bool has_mask(const Execution *execution) {
 }
 
 static void refine_by_byte(Execution *execution) {
-    const Generic *generic = execution->generic;
+    const Effect *effect = execution->effect;
     uint32_t without[VECTOR_LANES];
-    int count = words_in_frame(&generic->operands[0]);
+    int count = stub_operand_words(&effect->operands[0]);
     memcpy(without, run_with(execution, &(Sources){0}), (size_t)count * sizeof *without);
     Origin origins[VECTOR_LANES] = {0};
-    for (int i = 0; i < generic->operand_count; i++)
-        for (int lane = 0; lane < words_in_frame(&generic->operands[i]); lane++)
+    for (int i = 0; i < effect->operand_count; i++)
+        for (int lane = 0; lane < stub_operand_words(&effect->operands[i]); lane++)
             if (word_is_dynamic(&execution->in[i][lane]))
                 add_source(execution, i, lane, without, origins);
     for (int lane = 0; lane < count; lane++) {
@@ -178,9 +171,9 @@ static void refine_by_byte(Execution *execution) {
         if (result->count != 0 || formula_op(execution->formula, result->tag) != EXPR_OPAQUE ||
             origin->unknown == UINT32_MAX)
             continue;
-        result->tag = tree_with_gaps(
-            execution->formula, build_tree(execution, &origin->sources, lane), origin->unknown,
-            result->tag, machine_site(execution->machine, execution->machine->current));
+        result->tag =
+            tree_with_gaps(execution->formula, build_tree(execution, &origin->sources, lane),
+                           origin->unknown, result->tag, execution_site(execution));
     }
 }
 
@@ -188,10 +181,10 @@ static void refine_by_byte(Execution *execution) {
 // False if one of them is no tree, or if there are none.
 static bool collect_sources(const Execution *execution, int first_operand, int begin, int end,
                             Sources *sources) {
-    const Generic *generic = execution->generic;
+    const Effect *effect = execution->effect;
     sources->count = 0;
-    for (int i = first_operand; i < generic->operand_count; i++) {
-        const Operand *operand = &generic->operands[i];
+    for (int i = first_operand; i < effect->operand_count; i++) {
+        const EffectOperand *operand = &effect->operands[i];
         for (int lane = begin; operand->reads && lane < end && lane < operand_words(operand);
              lane++) {
             const Word *word = &execution->in[i][lane];
@@ -210,9 +203,9 @@ static bool collect_sources(const Execution *execution, int first_operand, int b
 }
 
 static void refine_by_word(Execution *execution) {
-    const Generic *generic = execution->generic;
-    int width = strncmp(generic->name, "pcmp", 4) == 0 && generic->name[6] == 'q' ? 2 : 1;
-    for (int lane = 0; lane < operand_words(&generic->operands[0]); lane++) {
+    const Effect *effect = execution->effect;
+    int width = type_size(effect->type) == 8 ? 2 : 1;
+    for (int lane = 0; lane < operand_words(&effect->operands[0]); lane++) {
         Sources sources;
         Word *result = &execution->out[0][lane];
         int first = lane / width * width;
@@ -222,23 +215,22 @@ static void refine_by_word(Execution *execution) {
 }
 
 static void refine_as_a_whole(Execution *execution) {
-    const Generic *generic = execution->generic;
-    const Operand *target = &generic->operands[0];
+    const Effect *effect = execution->effect;
+    const EffectOperand *target = &effect->operands[0];
     bool converts = target->kind == OPERAND_VECTOR;
     Sources sources;
-    if (!collect_sources(execution, converts ? generic->visible_count - 1 : 0, 0, 2, &sources))
+    if (!collect_sources(execution, converts ? effect->sources[0] : 0, 0, 2, &sources))
         return;
     for (int lane = 0; target->writes && lane < (converts ? 1 : operand_words(target)); lane++) {
         Tag tag = build_tree(execution, &sources, lane);
         if (target->kind == OPERAND_GENERAL && target->size < 4)
             tag = bytes_replace(execution->formula, execution->in[0],
                                 &(Word){{.bits = execution->out[0][0].bits, .tag = tag}},
-                                target->size,
-                                machine_site(execution->machine, execution->machine->current))
+                                target->size, execution_site(execution))
                       .tag;
         execution->out[0][lane] = word_of(execution->out[0][lane].bits, tag);
     }
-    if (generic->written_flags) {
+    if (effect->flags_written) {
         execution->flags_origin = FLAGS_TABULATED;
         execution->flags_operands[0] = build_tree(execution, &sources, THE_FLAGS);
         execution->flags_operands[1] = sources.tags[0]; // on which the parity depends

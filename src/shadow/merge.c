@@ -31,14 +31,15 @@ static bool find_meeting(Fork *fork, int distance) {
     for (int side = 0; side < 2; side++) {
         enter_side(fork, side);
         // Past the branch itself, a side would be one turn of the loop ahead of the other.
-        trial_run(machine, (Position){fork->branch->address, fork->trial.cpu.general[RSP]},
+        trial_run(machine,
+                  (Position){fork->branch->address, fork->trial.cpu.general[STACK_POINTER]},
                   MAX_SIDE_STEPS, paths[side], &lengths[side]);
         trial_erase(machine, &fork->trial);
     }
     int best = 2 * MAX_SIDE_STEPS;
     for (int i = 0; i < lengths[0]; i++) {
         // Within a function that both sides call, they would return to different places.
-        if (paths[0][i].stack < fork->trial.cpu.general[RSP])
+        if (paths[0][i].stack < fork->trial.cpu.general[STACK_POINTER])
             continue;
         for (int k = 0; k < lengths[1] && i + k < best; k++) {
             if (i + k < distance || paths[0][i].address != paths[1][k].address ||
@@ -46,7 +47,8 @@ static bool find_meeting(Fork *fork, int distance) {
                 continue;
             best = i + k;
             fork->branch->merge_address = paths[0][i].address;
-            fork->branch->merge_stack = (int64_t)(paths[0][i].stack - fork->trial.cpu.general[RSP]);
+            fork->branch->merge_stack =
+                (int64_t)(paths[0][i].stack - fork->trial.cpu.general[STACK_POINTER]);
             fork->branch->merge_steps = (uint16_t)((i > k ? i : k) + STEP_SLACK);
         }
     }
@@ -161,8 +163,9 @@ static bool run_both_sides(Fork *fork) {
     Journal *other_words = &machine->merge_words[machine->merge_depth - 1];
     other_words->count = 0;
     // A side may come to the same branch again, and note another meeting place for it.
-    fork->meeting = (Position){fork->branch->merge_address,
-                               fork->trial.cpu.general[RSP] + (uint64_t)fork->branch->merge_stack};
+    fork->meeting =
+        (Position){fork->branch->merge_address,
+                   fork->trial.cpu.general[STACK_POINTER] + (uint64_t)fork->branch->merge_stack};
     fork->step_limit = fork->branch->merge_steps;
     machine->mode = MODE_SIDE;
     bool ok = run_side(fork, !fork->taken) && collect_stores(fork, other_words, true);

@@ -1,6 +1,6 @@
 #include "shadow/nests.h"
 
-#include "isa/x86/decode.h"
+#include "isa/effect.h"
 
 enum { MAX_INSTRUCTIONS = 1 << 20, STARTS_TURN = 1, STARTS_BLOCK = 2, NEST_SHIFT = 2 };
 
@@ -18,27 +18,19 @@ typedef struct {
 typedef struct {
     Nests *nests;
     Memory *memory;
-    ZydisDecoder decoder;
     Map numbers;
     LIST(Vertex) vertices;
     LIST(uint32_t) open;
 } Search;
 
 static void find_next(Search *search, Vertex *vertex) {
-    uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
+    uint8_t bytes[MAX_INSTRUCTION_BYTES];
     size_t size = memory_read_code(search->memory, vertex->address, bytes, sizeof bytes);
-    ZydisDecodedInstruction info;
-    if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&search->decoder, NULL, bytes, size, &info)))
+    Effect effect;
+    if (!effect_decode_control(bytes, size, vertex->address, &effect))
         return;
-    ZydisInstructionCategory category = info.meta.category;
-    uint64_t after = vertex->address + info.length;
-    if (category != ZYDIS_CATEGORY_UNCOND_BR && category != ZYDIS_CATEGORY_RET &&
-        category != ZYDIS_CATEGORY_INTERRUPT && info.mnemonic != ZYDIS_MNEMONIC_UD2 &&
-        info.mnemonic != ZYDIS_MNEMONIC_HLT)
-        vertex->next[0] = after;
-    if ((category == ZYDIS_CATEGORY_UNCOND_BR || category == ZYDIS_CATEGORY_COND_BR) &&
-        info.raw.imm[0].is_relative)
-        vertex->next[1] = after + (uint64_t)info.raw.imm[0].value.s;
+    vertex->next[0] = effect_falls_through(&effect) ? effect_end(&effect) : 0;
+    vertex->next[1] = effect.control == CONTROL_CALL ? 0 : effect.destination;
 }
 
 static bool open_vertex(Search *search, uint64_t address, uint32_t parent) {
@@ -122,7 +114,6 @@ bool nests_add_function(Nests *nests, Memory *memory, uint64_t entry) {
     if (map_find(&nests->functions, entry))
         return true;
     Search search = {.nests = nests, .memory = memory};
-    ZydisDecoderInit(&search.decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     bool ok = map_insert(&nests->functions, entry) && find_components(&search, entry) &&
               note_places(&search);
     map_free(&search.numbers);

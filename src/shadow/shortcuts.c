@@ -4,12 +4,15 @@
 
 // The whole of it for rare integer instructions on registers that hold no tensor data.
 static bool run_concretely(Machine *machine, const Generic *generic) {
+    const Effect *effect = &generic->effect;
     Cpu *cpu = &machine->cpu;
     StubFrame *frame = stub_frame(machine->stubs);
-    if ((dynamic_flags(cpu) & generic->tested_flags) || generic->rule == rule_shuffle)
+    if ((dynamic_flags(cpu) & effect->flags_read) || generic->rule == rule_shuffle)
         return false;
-    for (int i = 0; i < generic->operand_count; i++) {
-        const Operand *operand = &generic->operands[i];
+    for (int i = 0; i < effect->operand_count; i++) {
+        const EffectOperand *operand = &effect->operands[i];
+        if (operand->kind == OPERAND_IMMEDIATE)
+            continue;
         if (operand->kind != OPERAND_GENERAL ||
             (cpu->general_tags[operand->number] & DYNAMIC_IN_PAIR))
             return false;
@@ -18,11 +21,11 @@ static bool run_concretely(Machine *machine, const Generic *generic) {
     frame->flags = cpu->status_flags & STATUS_FLAGS;
     generic->stub();
     cpu->status_flags = frame->flags & STATUS_FLAGS;
-    if (generic->written_flags)
-        keep_dynamic_flags(cpu, dynamic_flags(cpu) & generic->kept_flags);
-    for (int i = 0; i < generic->operand_count; i++) {
-        uint8_t number = generic->operands[i].number;
-        if (generic->operands[i].writes)
+    if (effect->flags_written)
+        keep_dynamic_flags(cpu, dynamic_flags(cpu) & effect->flags_kept);
+    for (int i = 0; i < effect->operand_count; i++) {
+        uint8_t number = effect->operands[i].number;
+        if (effect->operands[i].writes)
             set_general(cpu, number, 8, frame->general[number], 0);
     }
     return true;
@@ -38,16 +41,17 @@ static bool is_static(const Half *half) {
 
 // The same for counters and pointers on their way through vector registers.
 static bool move_nameless(Machine *machine, const Generic *generic) {
+    const Effect *effect = &generic->effect;
     Cpu *cpu = &machine->cpu;
     StubFrame *frame = stub_frame(machine->stubs);
-    bool compares = generic->compares_integers && machine->mode != MODE_PROBE;
-    if (!generic->is_wide || generic->written_flags || generic->operand_count == 0 ||
-        generic->operands[0].kind != OPERAND_VECTOR ||
+    bool compares =
+        effect->op == EFFECT_COMPARE && effect->type == TYPE_INT32 && machine->mode != MODE_PROBE;
+    if (!effect->clears_upper || effect->flags_written ||
+        effect->operands[0].kind != OPERAND_VECTOR ||
         (generic->rule != rule_shuffle && generic->rule != rule_opaque && !compares))
         return false;
-    for (int i = 0; i < generic->operand_count; i++) {
-        const Operand *operand = &generic->operands[i];
-        const Half *halves = cpu->vectors[operand->slot].halves;
+    for (int i = 0; i < effect->operand_count; i++) {
+        const EffectOperand *operand = &effect->operands[i];
         if (operand->kind == OPERAND_MEMORY || (i > 0 && operand->writes))
             return false;
         if (operand->kind == OPERAND_GENERAL) {
@@ -57,16 +61,17 @@ static bool move_nameless(Machine *machine, const Generic *generic) {
             continue;
         }
         for (int k = 0; operand->reads && k < 2; k++) {
-            if (!(compares ? is_static : is_nameless)(&halves[k]))
+            const Half *half = &cpu->vectors[generic->slots[i]].halves[k];
+            if (!(compares ? is_static : is_nameless)(half))
                 return false;
-            store_lanes(&frame->vectors[operand->number][k * HALF_WORDS],
-                        halves[k].planes[PLANE_BITS], HALF_BYTES);
+            store_lanes(&frame->vectors[operand->number][k * HALF_WORDS], half->planes[PLANE_BITS],
+                        HALF_BYTES);
         }
     }
     generic->stub();
-    uint8_t target = generic->operands[0].number;
+    uint8_t target = effect->operands[0].number;
     for (int k = 0; k < 2; k++)
-        half_set_concrete(&cpu->vectors[generic->operands[0].slot].halves[k],
+        half_set_concrete(&cpu->vectors[generic->slots[0]].halves[k],
                           load_lanes(&frame->vectors[target][k * HALF_WORDS], HALF_BYTES));
     return true;
 }
@@ -81,19 +86,20 @@ static void blend_half(Half *result, const Half *clear, const Half *set, const H
 
 // A strided load may be a loop that blends one lane in at a time.
 static bool blend_by_constant(Machine *machine, const Generic *generic) {
-    const Operand *operands = generic->operands;
-    if (!generic->blends_words || operands[2].kind != OPERAND_VECTOR ||
-        machine->mode == MODE_PROBE || carry_has_trees(&machine->formula))
+    const Effect *effect = &generic->effect;
+    if (effect->op != EFFECT_BLEND || effect->type != TYPE_FLOAT32 || !effect->clears_upper ||
+        effect->memory != NO_OPERAND || machine->mode == MODE_PROBE ||
+        carry_has_trees(&machine->formula))
         return false;
     Vector *vectors = machine->cpu.vectors;
-    const Half *clear = vectors[operands[1].slot].halves;
-    const Half *set = vectors[operands[2].slot].halves;
-    const Half *control = vectors[operands[3].slot].halves;
-    int count = operands[0].size / HALF_BYTES;
+    const Half *clear = vectors[generic->slots[effect->sources[0]]].halves;
+    const Half *set = vectors[generic->slots[effect->sources[1]]].halves;
+    const Half *control = vectors[generic->slots[effect->selector]].halves;
+    int count = effect->vector_size / HALF_BYTES;
     for (int k = 0; k < count; k++)
         if (clear[k].has_sums || set[k].has_sums || !is_static(&control[k]))
             return false;
-    Half *result = vectors[operands[0].slot].halves;
+    Half *result = vectors[generic->slots[effect->target]].halves;
     for (int k = 0; k < count; k++)
         blend_half(&result[k], &clear[k], &set[k], &control[k]);
     if (count == 1)

@@ -1,7 +1,6 @@
 #include "shadow/signals.h"
 
 #include "support/bits.h"
-#include "support/text.h"
 
 enum { MAX_ELEMENTS = 64 };
 
@@ -16,40 +15,6 @@ typedef enum {
     WATCH_COMMON_BITS,
 } Watch;
 
-// The first stem that begins the mnemonic counts. Anything else has a mixed result.
-static const struct {
-    const char *stem;
-    Watch watch;
-} STEMS[] = {
-    {"movmsk", WATCH_RESULT},    {"movzx", WATCH_RESULT},      {"mov", WATCH_NOTHING},
-    {"cmov", WATCH_NOTHING},     {"push", WATCH_NOTHING},      {"pop", WATCH_NOTHING},
-    {"blendv", WATCH_SIGNS},     {"blend", WATCH_NOTHING},     {"shuf", WATCH_NOTHING},
-    {"unpck", WATCH_NOTHING},    {"broadcast", WATCH_NOTHING}, {"insert", WATCH_NOTHING},
-    {"extract", WATCH_NOTHING},  {"adds", WATCH_NOTHING},      {"addp", WATCH_NOTHING},
-    {"subs", WATCH_NOTHING},     {"subp", WATCH_NOTHING},      {"muls", WATCH_NOTHING},
-    {"mulp", WATCH_NOTHING},     {"fmadd", WATCH_NOTHING},     {"fmsub", WATCH_NOTHING},
-    {"fnm", WATCH_NOTHING},      {"cvtss2sd", WATCH_NOTHING},  {"cvtsd2ss", WATCH_NOTHING},
-    {"cvtps2pd", WATCH_NOTHING}, {"cvtpd2ps", WATCH_NOTHING},  {"divs", WATCH_LAST},
-    {"divp", WATCH_LAST},        {"sqrt", WATCH_LAST},         {"rsqrt", WATCH_LAST},
-    {"rcp", WATCH_LAST},         {"cmp", WATCH_COMPARISON},    {"pcmp", WATCH_COMPARISON},
-    {"comi", WATCH_COMPARISON},  {"ucomi", WATCH_COMPARISON},  {"min", WATCH_COMPARISON},
-    {"max", WATCH_COMPARISON},   {"pmin", WATCH_COMPARISON},   {"pmax", WATCH_COMPARISON},
-    {"test", WATCH_COMMON_BITS}, {"ptest", WATCH_COMMON_BITS}, {"or", WATCH_MERGE},
-    {"por", WATCH_MERGE},        {"xor", WATCH_MERGE},         {"pxor", WATCH_MERGE},
-    {"and", WATCH_RESULT},       {"pand", WATCH_RESULT},       {"add", WATCH_RESULT},
-    {"padd", WATCH_RESULT},      {"sub", WATCH_RESULT},        {"psub", WATCH_RESULT},
-    {"lea", WATCH_RESULT},       {"sh", WATCH_RESULT},         {"sar", WATCH_RESULT},
-    {"psl", WATCH_RESULT},       {"psr", WATCH_RESULT},        {"cvt", WATCH_RESULT},
-    {"round", WATCH_RESULT},     {"cdqe", WATCH_NOTHING},
-};
-
-typedef struct {
-    Decoded decoded;
-    Watch watch;
-    bool is_bitwise; // its mnemonic does not tell the size of its elements
-    bool loads;
-} Watched;
-
 typedef struct {
     int count, bits;
     bool are_floats;
@@ -57,86 +22,106 @@ typedef struct {
 } Elements;
 
 void signal_probe_free(SignalProbe *probe) {
-    for (size_t i = 0; i < probe->decoded.capacity; i++)
-        if (probe->decoded.entries[i].used)
-            free(probe->decoded.entries[i].value.pointer);
-    map_free(&probe->decoded);
+    for (size_t i = 0; i < probe->effects.capacity; i++)
+        if (probe->effects.entries[i].used)
+            free(probe->effects.entries[i].value.pointer);
+    map_free(&probe->effects);
 }
 
-static void describe(const Instruction *instruction, Watched *watched) {
-    instruction_decode(instruction, &watched->decoded);
-    const ZydisDecodedInstruction *info = &watched->decoded.info;
-    const char *name = decode_base_name(&watched->decoded);
-    size_t i = 0;
-    while (i < COUNT_OF(STEMS) && !text_starts_with(name, STEMS[i].stem))
-        i++;
-    watched->watch = i < COUNT_OF(STEMS) ? STEMS[i].watch : WATCH_MIXED_RESULT;
-    if (info->mnemonic == ZYDIS_MNEMONIC_POPCNT)
-        watched->watch = WATCH_MIXED_RESULT;
-    if (info->operand_count_visible == 0 || info->meta.branch_type != ZYDIS_BRANCH_TYPE_NONE)
-        watched->watch = WATCH_NOTHING;
-    watched->is_bitwise = info->meta.category == ZYDIS_CATEGORY_LOGICAL ||
-                          info->meta.category == ZYDIS_CATEGORY_LOGICAL_FP;
-    for (int k = 0; k < info->operand_count_visible; k++)
-        watched->loads |= watched->decoded.operands[k].type == ZYDIS_OPERAND_TYPE_MEMORY &&
-                          watched->decoded.operands[k].mem.type == ZYDIS_MEMOP_TYPE_MEM;
+static Watch watch_of(const Effect *effect) {
+    bool is_float = type_is_float(effect->type);
+    if (effect->named_count == 0 || effect->control != CONTROL_NEXT)
+        return WATCH_NOTHING;
+    switch (effect->op) {
+    case EFFECT_MOVE:
+    case EFFECT_SELECT_IF:
+    case EFFECT_PUSH:
+    case EFFECT_POP:
+    case EFFECT_MULTIPLY_ADD: return WATCH_NOTHING;
+    case EFFECT_SHUFFLE:
+    case EFFECT_INTERLEAVE: return is_float ? WATCH_NOTHING : WATCH_MIXED_RESULT;
+    case EFFECT_BLEND: return is_float ? WATCH_SIGNS : WATCH_MIXED_RESULT;
+    case EFFECT_ADD:
+    case EFFECT_SUBTRACT:
+        return is_float ? WATCH_NOTHING : effect->flags_read ? WATCH_MIXED_RESULT : WATCH_RESULT;
+    case EFFECT_MULTIPLY: return is_float ? WATCH_NOTHING : WATCH_MIXED_RESULT;
+    case EFFECT_DIVIDE:
+    case EFFECT_SQUARE_ROOT:
+    case EFFECT_RECIPROCAL:
+    case EFFECT_RECIPROCAL_ROOT: return is_float ? WATCH_LAST : WATCH_MIXED_RESULT;
+    case EFFECT_COMPARE:
+    case EFFECT_COMPARE_FLAGS:
+    case EFFECT_MINIMUM:
+    case EFFECT_MAXIMUM: return WATCH_COMPARISON;
+    case EFFECT_TEST:
+    case EFFECT_TEST_FLAGS: return WATCH_COMMON_BITS;
+    case EFFECT_OR:
+    case EFFECT_XOR: return WATCH_MERGE;
+    case EFFECT_CONVERT:
+        return is_float && type_size(effect->type) + type_size(effect->source_type) == 4 + 8 &&
+                       type_is_float(effect->source_type)
+                   ? WATCH_NOTHING
+                   : WATCH_RESULT;
+    case EFFECT_AND:
+    case EFFECT_AND_NOT:
+    case EFFECT_SHIFT_LEFT:
+    case EFFECT_SHIFT_RIGHT:
+    case EFFECT_SIGNS:
+    case EFFECT_ROUND:
+    case EFFECT_ADDRESS: return WATCH_RESULT;
+    default: return WATCH_MIXED_RESULT;
+    }
 }
 
-static const Watched *watched_for(Machine *machine, const Instruction *instruction) {
-    MapValue *known = map_insert(&machine->signal_probe->decoded, instruction->address);
-    if (known && !known->pointer && (known->pointer = calloc(1, sizeof(Watched))))
-        describe(instruction, known->pointer);
+static const Effect *effect_for(Machine *machine, const Instruction *instruction) {
+    MapValue *known = map_insert(&machine->signal_probe->effects, instruction->address);
+    if (known && !known->pointer && (known->pointer = malloc(sizeof(Effect))))
+        *(Effect *)known->pointer = instruction_effect(instruction);
     if (!known || !known->pointer)
         machine_abandon(machine);
     return known->pointer;
 }
 
-static void read_bytes(Machine *machine, const Instruction *instruction,
-                       const ZydisDecodedOperand *operand, uint32_t words[MAX_ELEMENTS / 4]) {
-    const Cpu *cpu = &machine->cpu;
-    uint64_t number = operand->imm.value.u;
-    if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
-        if (operand->mem.type == ZYDIS_MEMOP_TYPE_MEM)
-            memory_read_code(&machine->memory, effective_address(cpu, instruction),
-                             (uint8_t *)words, operand->size / 8);
-        return;
-    }
-    if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER) {
-        int vector = decode_wide_number(operand->reg.value);
-        for (int i = 0; vector >= 0 && i < operand->size / 32; i++) {
-            int piece = slot_of_piece(vector + i / VECTOR_LANES * WIDE_COUNT);
-            words[i] =
-                cpu->vectors[piece].halves[i / HALF_WORDS % 2].words[PLANE_BITS][i % HALF_WORDS];
-        }
-        if (vector >= 0)
-            return;
-        int general = decode_general_number(operand->reg.value);
-        int mask = decode_mask_number(operand->reg.value);
-        number = general >= 0 ? cpu->general[general] : mask >= 0 ? cpu->masks[mask].bits : 0;
-        number >>= decode_is_high_byte(operand->reg.value) ? 8 : 0;
-    }
-    memcpy(words, &number, sizeof number);
+// Whether it names memory at an address that is one number, and does more than compute that.
+static bool touches_memory(const Effect *effect) {
+    return effect->memory != NO_OPERAND && effect->op != EFFECT_ADDRESS &&
+           !effect->addressing.index_size;
 }
 
-static void read_elements(Machine *machine, const Instruction *instruction, const Watched *watched,
-                          int index, Elements *elements) {
-    const Decoded *decoded = &watched->decoded;
-    const ZydisDecodedOperand *operand = &decoded->operands[index];
+static void read_bytes(Machine *machine, const Effect *effect, const EffectOperand *operand,
+                       uint32_t words[MAX_ELEMENTS / 4]) {
+    const Cpu *cpu = &machine->cpu;
+    uint64_t number = operand->kind == OPERAND_IMMEDIATE ? (uint64_t)effect->immediate
+                      : operand->kind == OPERAND_GENERAL
+                          ? cpu->general[operand->number] >> 8 * operand->offset
+                      : operand->kind == OPERAND_MASK ? cpu->masks[operand->number].bits
+                                                      : 0;
+    memcpy(words, &number, sizeof number);
+    for (int i = 0; operand->kind == OPERAND_VECTOR && i < operand->size / 4; i++)
+        words[i] = wide_word(cpu, operand->number, i).bits;
+    if (operand->kind == OPERAND_MEMORY && touches_memory(effect))
+        memory_read_code(&machine->memory, effective_address(cpu, machine->current),
+                         (uint8_t *)words, operand->size);
+}
+
+static void read_elements(Machine *machine, const Effect *effect, int index, Elements *elements) {
+    const EffectOperand *operand = &effect->operands[index];
     uint32_t words[MAX_ELEMENTS / 4] = {0};
-    int size =
-        operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE ? decoded->operands[0].size : operand->size;
-    elements->bits = operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE ? size : operand->element_size;
-    elements->are_floats = operand->element_type == ZYDIS_ELEMENT_TYPE_FLOAT32 ||
-                           operand->element_type == ZYDIS_ELEMENT_TYPE_FLOAT64;
-    if (size > 64 && (watched->is_bitwise || elements->bits > 64))
-        elements->bits = machine->signal_probe->takes_doubles ||
-                                 operand->element_type == ZYDIS_ELEMENT_TYPE_FLOAT64
-                             ? 64
-                             : 32;
+    bool is_immediate = operand->kind == OPERAND_IMMEDIATE;
+    int size = 8 * effect->operands[is_immediate ? 0 : index].size;
+    elements->bits = is_immediate ? size : 8 * operand->element_size;
+    elements->are_floats = operand->is_float;
+    // The type of a bitwise instruction need not be that of its data.
+    if (size > 64 &&
+        (effect_is_bitwise(effect) || effect->op == EFFECT_TEST_FLAGS || elements->bits > 64))
+        elements->bits =
+            machine->signal_probe->takes_doubles || (operand->is_float && elements->bits == 64)
+                ? 64
+                : 32;
     bool is_readable = elements->bits >= 8 && elements->bits <= 64 && size <= 8 * MAX_ELEMENTS;
     elements->count = is_readable ? size / elements->bits : 0;
     if (is_readable)
-        read_bytes(machine, instruction, operand, words);
+        read_bytes(machine, effect, operand, words);
     for (int i = 0, bytes = elements->bits / 8; i < elements->count; i++) {
         elements->items[i] = 0;
         memcpy(&elements->items[i], (const uint8_t *)words + i * bytes, (size_t)bytes);
@@ -189,52 +174,44 @@ static bool note_pair(Machine *machine, Watch watch, const Elements *a, const El
 }
 
 // Returns the kind of signal that the result is.
-static SignalKind note_sources(Machine *machine, const Instruction *instruction,
-                               const Watched *watched) {
-    const Decoded *decoded = &watched->decoded;
+static SignalKind note_sources(Machine *machine, const Effect *effect, Watch watch) {
     Elements sources[2];
     int count = 0;
-    for (int i = 0; i < decoded->info.operand_count_visible; i++) {
-        const ZydisDecodedOperand *operand = &decoded->operands[i];
-        // A vector instruction's immediate is no number, and a mask register only picks lanes.
-        bool is_number = operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE
-                             ? count == 1
-                             : operand->encoding != ZYDIS_OPERAND_ENCODING_MASK;
-        if (!(operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ) || !is_number)
+    for (int i = 0; i < effect->named_count; i++) {
+        // An immediate after two sources is no number.
+        if (effect->operands[i].kind == OPERAND_IMMEDIATE ? count != 1 : !effect->operands[i].reads)
             continue;
         Elements *source = &sources[count++ % 2];
-        read_elements(machine, instruction, watched, i, source);
+        read_elements(machine, effect, i, source);
         note_signs(machine, source);
     }
-    if (watched->watch == WATCH_LAST && count > 0)
+    if (watch == WATCH_LAST && count > 0)
         note_numbers(machine, &sources[(count - 1) % 2]);
-    bool overlap = count >= 2 && note_pair(machine, watched->watch, &sources[0], &sources[1]);
-    return watched->watch == WATCH_MIXED_RESULT || (watched->watch == WATCH_MERGE && overlap)
-               ? SIGNAL_MIXED
-               : SIGNAL_INTEGER;
+    bool overlap = count >= 2 && note_pair(machine, watch, &sources[0], &sources[1]);
+    return watch == WATCH_MIXED_RESULT || (watch == WATCH_MERGE && overlap) ? SIGNAL_MIXED
+                                                                            : SIGNAL_INTEGER;
 }
 
 void signals_run(Machine *machine, Instruction *instruction) {
-    const Watched *watched = watched_for(machine, instruction);
-    const ZydisAccessedFlags *flags = watched->decoded.info.cpu_flags;
+    const Effect *effect = effect_for(machine, instruction);
+    Watch watch = watch_of(effect);
     Trace *trace = machine->signal_probe->trace;
     trace->path = hash_mix(trace->path, instruction->address);
-    if (watched->loads)
+    if (touches_memory(effect))
         note(machine, SIGNAL_ADDRESS, effective_address(&machine->cpu, instruction));
-    if (flags && flags->tested)
-        note(machine, SIGNAL_CHOICE, machine->cpu.status_flags & flags->tested);
-    SignalKind kind = watched->watch == WATCH_NOTHING ? SIGNAL_INTEGER
-                                                      : note_sources(machine, instruction, watched);
+    if (effect->flags_read)
+        note(machine, SIGNAL_CHOICE, machine->cpu.status_flags & effect->flags_read);
+    SignalKind kind =
+        watch == WATCH_NOTHING ? SIGNAL_INTEGER : note_sources(machine, effect, watch);
     instruction->run(machine, instruction);
-    if (watched->watch < WATCH_RESULT || watched->watch > WATCH_MERGE)
+    if (watch < WATCH_RESULT || watch > WATCH_MERGE)
         return;
     // A product or a quotient has results that the instruction does not name.
-    for (int i = 0; i < watched->decoded.info.operand_count; i++) {
-        const ZydisDecodedOperand *operand = &watched->decoded.operands[i];
-        if (!(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+    for (int i = 0; i < effect->operand_count; i++) {
+        if (!effect->operands[i].writes)
             continue;
         Elements result;
-        read_elements(machine, instruction, watched, i, &result);
+        read_elements(machine, effect, i, &result);
         note_signs(machine, &result);
         for (int k = 0; k < result.count; k++)
             note(machine, kind, result.items[k]);

@@ -28,7 +28,7 @@ typedef struct {
 typedef struct SignalProbe {
     Trace *trace;
     bool takes_doubles;
-    Map decoded; // by address
+    Map effects; // by address
 } SignalProbe;
 
 void signal_probe_free(SignalProbe *probe);

@@ -13,16 +13,16 @@ static float float_at(Machine *machine, uint64_t address) {
 
 static bool gives_both_at(Machine *machine, uint64_t function, float x) {
     Cpu *cpu = &machine->cpu;
-    uint64_t results = (cpu->general[RSP] - STACK_GAP) & ~(uint64_t)31;
+    uint64_t results = (cpu->general[STACK_POINTER] - STACK_GAP) & ~(uint64_t)31;
     Trial trial;
     trial_begin(machine, &trial, MODE_PROBE);
     store_integer(machine, results, 8, 0, 0);
     store_integer(machine, results - 8, 8, RETURN_MARK, 0);
     Word argument = word_concrete(bits_of_float(x));
     vector_set_word(&cpu->vectors[0], 0, &argument);
-    set_general(cpu, RDI, 8, results, 0);
-    set_general(cpu, RSI, 8, results + 4, 0);
-    cpu->general[RSP] = results - 8;
+    set_general(cpu, FIRST_ARGUMENT, 8, results, 0);
+    set_general(cpu, SECOND_ARGUMENT, 8, results + 4, 0);
+    cpu->general[STACK_POINTER] = results - 8;
     cpu->rip = function;
     machine->probe_depth++;
     bool gives = trial_run(machine, (Position){RETURN_MARK, results}, MAX_STEPS, NULL, &(int){0}) &&
@@ -38,16 +38,17 @@ bool sincos_begins_at(Machine *machine, uint64_t address) {
     const Module *module = modules_find(machine->modules, machine->memory.thread, address);
     uint8_t byte;
     return module && module->is_system_library &&
-           memory_read_code(&machine->memory, machine->cpu.general[RSP] - 2 * STACK_GAP, &byte,
-                            1) == 1 &&
+           memory_read_code(&machine->memory, machine->cpu.general[STACK_POINTER] - 2 * STACK_GAP,
+                            &byte, 1) == 1 &&
            gives_both_at(machine, address, 0.7F) && gives_both_at(machine, address, -26.3F);
 }
 
 bool sincos_apply(Machine *machine) {
     Cpu *cpu = &machine->cpu;
     Formula *formula = &machine->formula;
-    const uint64_t places[] = {cpu->general[RDI], cpu->general[RSI]};
-    if (((cpu->general_tags[RDI] | cpu->general_tags[RSI]) & DYNAMIC_IN_PAIR) ||
+    const uint64_t places[] = {cpu->general[FIRST_ARGUMENT], cpu->general[SECOND_ARGUMENT]};
+    if (((cpu->general_tags[FIRST_ARGUMENT] | cpu->general_tags[SECOND_ARGUMENT]) &
+         DYNAMIC_IN_PAIR) ||
         (places[0] | places[1]) % 4 != 0)
         return false;
     require_mapped(machine, places[0], 4);

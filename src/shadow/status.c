@@ -3,7 +3,6 @@
 // Code that only saves and restores them is left alone.
 #include "shadow/trial.h"
 
-enum { EXCEPTION_FLAGS = 0x3f, EXCEPTION_MASKS = 0x1f80 };
 enum { STEPS_AHEAD = 128, MOST_STORES = 4 * STEPS_AHEAD };
 
 // Which element it rests on does not matter: it cannot be lifted.
@@ -101,22 +100,14 @@ static void run_near_errno(Machine *machine, Instruction *instruction) {
 
 // A program reaches errno by a plain pointer. The C library's own saving and restoring goes through
 // the thread's segment, and is passed over.
-void status_watch(const Decoded *decoded, Instruction *instruction) {
-    ZydisMnemonic mnemonic = decoded->info.mnemonic;
-    instruction->stores_status =
-        mnemonic == ZYDIS_MNEMONIC_STMXCSR || mnemonic == ZYDIS_MNEMONIC_VSTMXCSR;
+void status_watch(const Effect *effect, Instruction *instruction) {
+    instruction->stores_status = effect->op == EFFECT_STORE_STATUS;
     if (!instruction->run || instruction->ends_block || instruction->base >= GENERAL_COUNT ||
         instruction->index != ZERO_REGISTER || instruction->displacement != 0 ||
-        (decoded->info.meta.isa_ext != ZYDIS_ISA_EXT_BASE &&
-         decoded->info.meta.category != ZYDIS_CATEGORY_CONVERT))
+        (effect->extension != 0 && effect->op != EFFECT_CONVERT) ||
+        effect->operands[effect->memory].size > sizeof(int))
         return;
-    for (int i = 0; i < decoded->info.operand_count_visible; i++) {
-        const ZydisDecodedOperand *operand = &decoded->operands[i];
-        if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY || operand->size > 32)
-            continue;
-        instruction->reads_word = operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ;
-        instruction->run_unwatched = instruction->run;
-        instruction->run = run_near_errno;
-        return;
-    }
+    instruction->reads_word = effect->operands[effect->memory].reads;
+    instruction->run_unwatched = instruction->run;
+    instruction->run = run_near_errno;
 }

@@ -1,4 +1,5 @@
-// movs and stos, with which memcpy and memset handle large blocks.
+// Block copies and fills, with which memcpy and memset handle large sizes. `target` points to the
+// destination, `right` to the source or holds the filling, and `left` counts the elements.
 #include "shadow/interpreter.h"
 
 // A trial run must stay short.
@@ -14,24 +15,25 @@ static void check_range(Machine *machine, Instruction *instruction, uint64_t tag
 static uint64_t begin(Machine *machine, Instruction *instruction, bool reads_memory) {
     Cpu *cpu = &machine->cpu;
     uint64_t size;
-    if (__builtin_mul_overflow(instruction->size, instruction->repeats ? cpu->general[RCX] : 1,
-                               &size) ||
+    if (__builtin_mul_overflow(instruction->size,
+                               instruction->repeats ? cpu->general[instruction->left] : 1, &size) ||
         (cpu->other_flags & FLAG_DIRECTION) ||
         (machine->mode != MODE_NORMAL && size > MAX_TRIAL_BYTES))
         machine_abandon(machine);
-    require_mapped(machine, cpu->general[RDI], size);
-    require_mapped(machine, cpu->general[RSI], reads_memory ? size : 0);
-    check_range(machine, instruction, cpu->general_tags[RDI]);
-    check_range(machine, instruction, instruction->repeats ? cpu->general_tags[RCX] : 0);
+    require_mapped(machine, cpu->general[instruction->target], size);
+    require_mapped(machine, cpu->general[instruction->right], reads_memory ? size : 0);
+    check_range(machine, instruction, cpu->general_tags[instruction->target]);
+    check_range(machine, instruction,
+                instruction->repeats ? cpu->general_tags[instruction->left] : 0);
     return size;
 }
 
 static void finish(Cpu *cpu, const Instruction *instruction, uint64_t size, bool reads_memory) {
-    set_general(cpu, RDI, 8, cpu->general[RDI] + size, 0);
+    set_general(cpu, instruction->target, 8, cpu->general[instruction->target] + size, 0);
     if (reads_memory)
-        set_general(cpu, RSI, 8, cpu->general[RSI] + size, 0);
+        set_general(cpu, instruction->right, 8, cpu->general[instruction->right] + size, 0);
     if (instruction->repeats)
-        set_general(cpu, RCX, 8, 0, 0);
+        set_general(cpu, instruction->left, 8, 0, 0);
 }
 
 // A whole word of the destination is stored at once, or its later bytes would drop the taint of the
@@ -45,29 +47,31 @@ static size_t next_piece(uint64_t to, uint64_t left) {
 
 static bool copy_row(Machine *machine, Instruction *instruction, uint64_t size) {
     Cpu *cpu = &machine->cpu;
-    if (!address_copy(machine, cpu->general[RDI], RSI, size))
+    if (!address_copy(machine, cpu->general[instruction->target], instruction->right, size))
         return false;
     Address end;
-    address_of_register(machine, RSI, &end);
+    address_of_register(machine, instruction->right, &end);
     address_add(machine, &end, id_function_constant(size), 0);
     finish(cpu, instruction, size, true);
-    cpu->general_tags[RSI] = address_tags(machine, &end, cpu->general[RSI], 8);
+    cpu->general_tags[instruction->right] =
+        address_tags(machine, &end, cpu->general[instruction->right], 8);
     return true;
 }
 
 static void run_copy(Machine *machine, Instruction *instruction) {
     Cpu *cpu = &machine->cpu;
     uint64_t size = begin(machine, instruction, true);
-    uint64_t to = cpu->general[RDI];
-    uint64_t from = cpu->general[RSI];
+    uint64_t to = cpu->general[instruction->target];
+    uint64_t from = cpu->general[instruction->right];
     // No word may be written before all of it has been read.
     if (to - from < size || from - to < 4)
         machine_abandon(machine);
-    if ((cpu->general_tags[RSI] & DYNAMIC_IN_PAIR) && copy_row(machine, instruction, size))
+    if ((cpu->general_tags[instruction->right] & DYNAMIC_IN_PAIR) &&
+        copy_row(machine, instruction, size))
         return;
     // A probe of memcpy only looks at the bytes.
     if (machine->mode != MODE_PROBE)
-        check_range(machine, instruction, cpu->general_tags[RSI]);
+        check_range(machine, instruction, cpu->general_tags[instruction->right]);
     Vector *buffer = &cpu->vectors[IN_MEMORY];
     for (uint64_t done = 0, piece; done < size; done += piece) {
         piece = next_piece(to + done, size - done);
@@ -86,10 +90,10 @@ static void run_copy(Machine *machine, Instruction *instruction) {
 static void run_fill(Machine *machine, Instruction *instruction) {
     Cpu *cpu = &machine->cpu;
     uint64_t size = begin(machine, instruction, false);
-    uint64_t to = cpu->general[RDI];
-    uint64_t value = cpu->general[RAX];
-    uint64_t tags = general_tags(cpu, RAX, instruction->size);
-    // Unaligned, the two words of rax would overwrite each other's taint.
+    uint64_t to = cpu->general[instruction->target];
+    uint64_t value = cpu->general[instruction->right];
+    uint64_t tags = general_tags(cpu, instruction->right, instruction->size);
+    // Unaligned, the two words of the filling would overwrite each other's taint.
     if (to % 4 != 0)
         tags = tag_pair(machine_taint(machine, TAG_ZERO, tags));
     bool widens = instruction->size == 1 && !tag_is_dynamic((Tag)tags);
@@ -103,15 +107,13 @@ static void run_fill(Machine *machine, Instruction *instruction) {
     finish(cpu, instruction, size, false);
 }
 
-Handler *string_handler(const Decoded *decoded, Instruction *instruction) {
-    const ZydisDecodedInstruction *info = &decoded->info;
-    if (info->meta.category != ZYDIS_CATEGORY_STRINGOP || info->address_width != 64 ||
-        (info->attributes & (ZYDIS_ATTRIB_HAS_REPNE | ZYDIS_ATTRIB_HAS_SEGMENT)))
+Handler *string_handler(const Effect *effect, Instruction *instruction) {
+    if (effect->op != EFFECT_COPY_BLOCK && effect->op != EFFECT_FILL_BLOCK)
         return NULL;
-    instruction->size = (uint8_t)(decoded->operands[0].size / 8);
-    instruction->repeats = (info->attributes & ZYDIS_ATTRIB_HAS_REP) != 0;
-    const char *name = decode_base_name(decoded);
-    return strncmp(name, "movs", 4) == 0   ? run_copy
-           : strncmp(name, "stos", 4) == 0 ? run_fill
-                                           : NULL;
+    instruction->size = (uint8_t)type_size(effect->type);
+    instruction->repeats = effect->repeats;
+    instruction->target = effect->operands[effect->target].number;
+    instruction->right = effect_source(effect, 0)->number;
+    instruction->left = effect->repeats ? effect_source(effect, 1)->number : ZERO_REGISTER;
+    return effect->op == EFFECT_COPY_BLOCK ? run_copy : run_fill;
 }

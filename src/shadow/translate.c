@@ -1,6 +1,4 @@
 // Turns machine code into blocks of instructions, each with its handler.
-#include "isa/x86/extensions.h"
-#include "isa/x86/stub.h"
 #include "shadow/interpreter.h"
 
 enum { MAX_BLOCK_INSTRUCTIONS = 256 };
@@ -10,70 +8,67 @@ static void run_in_process(Machine *machine, Instruction *instruction) {
     machine->requests |= WANTS_STEP;
 }
 
-void instruction_decode(const Instruction *instruction, Decoded *decoded) {
-    if (!decode_instruction(instruction->bytes, instruction->length, instruction->address, decoded))
-        *decoded = (Decoded){.address = instruction->address};
+Effect instruction_effect(const Instruction *instruction) {
+    Effect effect;
+    (void)effect_decode(instruction->bytes, instruction->length, instruction->address, &effect);
+    return effect;
 }
 
-static uint8_t address_register(ZydisRegister reg) {
-    int number = decode_general_number(reg);
-    return number < 0 ? ZERO_REGISTER : (uint8_t)number;
+static Instruction new_instruction(const Effect *effect) {
+    Instruction instruction = {.address = effect->address,
+                               .length = effect->length,
+                               .base = ZERO_REGISTER,
+                               .index = ZERO_REGISTER,
+                               .clears_upper = effect->clears_upper};
+    memcpy(instruction.bytes, effect->bytes, sizeof instruction.bytes);
+    return instruction;
 }
 
-// False for an address that is not a sum of two 64-bit registers and a constant.
-static bool describe_address(const Decoded *decoded, const ZydisDecodedOperandMem *memory,
-                             Instruction *instruction) {
-    instruction->base = address_register(memory->base);
-    instruction->index = address_register(memory->index);
-    instruction->shift = memory->scale ? (uint8_t)__builtin_ctz(memory->scale) : 0;
-    instruction->displacement = memory->disp.value;
-    if (memory->base == ZYDIS_REGISTER_RIP)
-        instruction->displacement += (int64_t)(decoded->address + decoded->info.length);
-    if (memory->type != ZYDIS_MEMOP_TYPE_AGEN &&
-        (memory->segment == ZYDIS_REGISTER_FS || memory->segment == ZYDIS_REGISTER_GS)) {
-        uint8_t segment = memory->segment == ZYDIS_REGISTER_FS ? FS_REGISTER : GS_REGISTER;
-        if (instruction->base == ZERO_REGISTER)
-            instruction->base = segment;
-        else if (memory->index == ZYDIS_REGISTER_NONE)
-            instruction->index = segment;
-        else
-            return false;
-    }
-    return decoded->info.address_width == 64;
+// False for an address that needs more than two registers, its segment's among them.
+static bool describe_address(const Addressing *memory, Instruction *instruction) {
+    bool has_index = memory->index != UNUSED_REGISTER;
+    instruction->base = memory->base == UNUSED_REGISTER ? ZERO_REGISTER : memory->base;
+    instruction->index = has_index && !memory->index_size ? memory->index : ZERO_REGISTER;
+    instruction->shift = memory->shift;
+    instruction->displacement = memory->displacement;
+    if (!memory->segment)
+        return true;
+    bool has_base = instruction->base != ZERO_REGISTER;
+    *(has_base ? &instruction->index : &instruction->base) = ZERO_REGISTER + memory->segment;
+    return !has_base || !has_index;
 }
 
-static Handler *choose_handler(Machine *machine, const Decoded *decoded, Instruction *instruction) {
-    for (int i = 0; i < decoded->info.operand_count_visible; i++)
-        if (decoded->operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY &&
-            !describe_address(decoded, &decoded->operands[i].mem, instruction))
-            return NULL;
-    if (extension_is_wide(decoded))
-        return wide_handler(machine, decoded, instruction);
-    instruction->cleared_vectors = wide_cleared_vectors(decoded);
-    instruction->clears_upper = decoded->info.encoding == ZYDIS_INSTRUCTION_ENCODING_VEX;
-    Handler *handler = control_handler(decoded, instruction);
+// The families with fast handlers come first. NULL if only the real process can run it.
+static Handler *choose_handler(Machine *machine, const Effect *effect, Instruction *instruction) {
+    if (!describe_address(&effect->addressing, instruction) || effect->is_irregular)
+        return NULL;
+    if (effect->uses_extended_state)
+        return effect_is_available(effect) ? wide_handler(machine, effect, instruction) : NULL;
+    instruction->cleared_vectors = wide_cleared_vectors(effect);
+    Handler *handler = control_handler(effect, instruction);
     if (!handler)
-        handler = integer_handler(decoded, instruction);
+        handler = integer_handler(effect, instruction);
     if (!handler)
-        handler = string_handler(decoded, instruction);
-    if (handler || !stub_processor_has(decoded))
+        handler = string_handler(effect, instruction);
+    if (!handler)
+        handler = masked_handler(effect, instruction);
+    if (handler || !stub_supports(effect))
         return handler;
-    handler = masked_handler(decoded, instruction);
-    if (handler || !stub_supports(decoded))
-        return handler;
-    handler = sum_handler(decoded, instruction);
+    handler = sum_handler(effect, instruction);
     if (!handler)
-        handler = widening_handler(machine, decoded, instruction);
+        handler = widening_handler(machine, effect, instruction);
     if (!handler)
-        handler = move_handler(machine, decoded, instruction);
+        handler = move_handler(machine, effect, instruction);
     return handler ? handler : run_generic;
 }
 
-void translate_part(Machine *machine, Instruction *part) {
-    Decoded decoded;
-    instruction_decode(part, &decoded);
-    part->is_part = true;
-    part->run = choose_handler(machine, &decoded, part);
+Instruction translate_part(Machine *machine, const Part *part) {
+    Instruction instruction = new_instruction(&part->effect);
+    instruction.is_part = true;
+    for (int i = 0; i < PART_REGISTERS; i++)
+        instruction.slots[i] = wide_slot(part->pieces[i].number, part->pieces[i].half);
+    instruction.run = choose_handler(machine, &part->effect, &instruction);
+    return instruction;
 }
 
 void instruction_free(Instruction *instruction) {
@@ -83,14 +78,12 @@ void instruction_free(Instruction *instruction) {
 }
 
 static void translate(Machine *machine, uint64_t address, Instruction *instruction) {
-    *instruction = (Instruction){.address = address, .base = ZERO_REGISTER, .index = ZERO_REGISTER};
-    size_t size =
-        memory_read_code(&machine->memory, address, instruction->bytes, sizeof instruction->bytes);
-    Decoded decoded;
-    if (decode_instruction(instruction->bytes, size, address, &decoded)) {
-        instruction->length = decoded.info.length;
-        instruction->run = choose_handler(machine, &decoded, instruction);
-        status_watch(&decoded, instruction);
+    Effect effect;
+    bool is_valid = memory_decode(&machine->memory, address, &effect);
+    *instruction = new_instruction(&effect);
+    if (is_valid) {
+        instruction->run = choose_handler(machine, &effect, instruction);
+        status_watch(&effect, instruction);
     }
     if (!instruction->run) {
         instruction->run = run_in_process;

@@ -51,10 +51,10 @@ static bool run_steps(Machine *machine, Position goal, int limit, Position *path
     Instruction *next = NULL;
     for (*steps = 0; !(machine->requests & (WANTS_STEP | WANTS_SYSCALL)); ++*steps) {
         if (highest_stack &&
-            (cpu->general[RSP] > highest_stack || (*steps > 0 && cpu->rip == start) ||
+            (cpu->general[STACK_POINTER] > highest_stack || (*steps > 0 && cpu->rip == start) ||
              machine->formula.dynamic_work != work))
             return false;
-        bool at_depth = cpu->general[RSP] == goal.stack;
+        bool at_depth = cpu->general[STACK_POINTER] == goal.stack;
         if (at_depth && cpu->rip == goal.address)
             return true;
         Instruction *instruction = next ? next : translate_block(machine, cpu->rip)->instructions;
@@ -68,7 +68,7 @@ static bool run_steps(Machine *machine, Position goal, int limit, Position *path
         if (*steps == limit)
             return false;
         if (path)
-            path[*steps] = (Position){identity, cpu->general[RSP]};
+            path[*steps] = (Position){identity, cpu->general[STACK_POINTER]};
         machine->current = instruction;
         cpu->rip = instruction->address + instruction->length;
         (machine->signal_probe ? signals_run : instruction->run)(machine, instruction);

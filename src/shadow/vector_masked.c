@@ -130,40 +130,23 @@ static void run_gather(Machine *machine, Instruction *instruction) {
     cpu->vectors[instruction->mask] = (Vector){0};
 }
 
-static uint8_t element_size(const char *name) {
-    size_t length = strlen(name);
-    return strcmp(name + length - 2, "pd") == 0 || name[length - 1] == 'q' ? 8 : 4;
-}
-
-static Handler *gather_handler(const Decoded *decoded, const char *name, Instruction *instruction) {
-    ZydisRegister indices = decoded->operands[1].mem.index;
-    instruction->target = vector_slot(instruction, &decoded->operands[0]);
-    instruction->mask = vector_slot(instruction, &decoded->operands[2]);
-    instruction->indices = (uint8_t)decode_vector_number(indices);
-    instruction->element_size = element_size(name);
-    instruction->index_size = strstr(name, "gatherq") ? 8 : 4;
-    int by_indices = ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, indices) / 8 /
-                     instruction->index_size * instruction->element_size;
-    int by_target =
-        ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, decoded->operands[0].reg.value) / 8;
-    instruction->size = (uint8_t)(by_indices < by_target ? by_indices : by_target);
-    return run_gather;
-}
-
-Handler *masked_handler(const Decoded *decoded, Instruction *instruction) {
-    const char *name = decode_base_name(decoded);
-    if (strcmp(name, "zeroupper") == 0)
-        return run_zero_upper;
-    if (strcmp(name, "zeroall") == 0)
-        return run_zero_all;
-    if (decoded->info.meta.category == ZYDIS_CATEGORY_AVX2GATHER)
-        return gather_handler(decoded, name, instruction);
-    if (strncmp(name, "maskmovp", 8) != 0 && strncmp(name, "pmaskmov", 8) != 0)
+Handler *masked_handler(const Effect *effect, Instruction *instruction) {
+    bool stores = effect->memory == 0;
+    Handler *handler = effect->op == EFFECT_CLEAR_UPPER     ? run_zero_upper
+                       : effect->op == EFFECT_CLEAR_VECTORS ? run_zero_all
+                       : effect->op == EFFECT_GATHER        ? run_gather
+                       : effect->op != EFFECT_MASKED_MOVE   ? NULL
+                       : stores                             ? run_masked_store
+                                                            : run_masked_load;
+    if (!handler || !effect_is_available(effect))
         return NULL;
-    bool stores = decoded->operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY;
-    instruction->target = vector_slot(instruction, &decoded->operands[stores ? 2 : 0]);
-    instruction->mask = vector_slot(instruction, &decoded->operands[1]);
-    instruction->element_size = element_size(name);
-    instruction->size = (uint8_t)(decoded->operands[1].size / 8);
-    return stores ? run_masked_store : run_masked_load;
+    if (effect->selector == NO_OPERAND)
+        return handler;
+    instruction->target = stores ? effect_source(effect, 0)->number : effect->operands[0].number;
+    instruction->mask = effect->operands[effect->selector].number;
+    instruction->indices = effect->addressing.index;
+    instruction->index_size = effect->addressing.index_size;
+    instruction->element_size = (uint8_t)type_size(effect->type);
+    instruction->size = effect->lanes * instruction->element_size;
+    return handler;
 }

@@ -162,30 +162,31 @@ static void add_to_recipe(HalfRecipe *recipe, int lane, uint8_t slot, int from_l
 
 // Whether the first `count` lanes come from lane 0, `step`, 2 * `step`... of one operand, and the
 // others up to `lanes` are zero.
-static bool is_run(const int origins[VECTOR_LANES], int lanes, int count, int step) {
+static bool is_run(const LaneMap *map, int lanes, int count, int step) {
     for (int lane = 0; lane < lanes; lane++)
-        if (origins[lane] != (lane < count ? origins[0] + step * lane : FROM_NOWHERE))
+        if (map->from[lane].operand != (lane < count ? map->from[0].operand : FROM_ZERO) ||
+            (lane < count && map->from[lane].lane != step * lane))
             return false;
-    return origins[0] >= 0 && origins[0] % VECTOR_LANES == 0;
+    return true;
 }
 
-static Handler *simple_handler(const Generic *generic, const int origins[VECTOR_LANES], int lanes,
+static Handler *simple_handler(const Generic *generic, const LaneMap *map, int lanes,
                                Instruction *instruction) {
-    if (origins[0] < 0)
+    if (map->from[0].operand < 0)
         return NULL;
-    instruction->right = generic->operands[origins[0] / VECTOR_LANES].slot;
+    instruction->right = generic->slots[map->from[0].operand];
     int memory_words = instruction->size / 4;
     if (instruction->target == IN_MEMORY)
-        return is_run(origins, lanes, lanes, 1) ? STORES[instruction->size] : NULL;
+        return is_run(map, lanes, lanes, 1) ? STORES[instruction->size] : NULL;
     bool from_memory = instruction->right == IN_MEMORY;
-    if (from_memory && is_run(origins, lanes, memory_words, 1))
+    if (from_memory && is_run(map, lanes, memory_words, 1))
         return LOADS[instruction->size];
     if (memory_words != (from_memory ? 1 : 0))
         return NULL;
     for (int count = HALF_WORDS; count <= lanes; count *= 2) {
-        if (!from_memory && is_run(origins, lanes, count, 1))
+        if (!from_memory && is_run(map, lanes, count, 1))
             return count == HALF_WORDS ? run_copy_16 : run_copy_32;
-        if (is_run(origins, lanes, count, 0))
+        if (is_run(map, lanes, count, 0))
             return count == HALF_WORDS ? run_spread_16 : run_spread_32;
     }
     return NULL;
@@ -193,44 +194,45 @@ static Handler *simple_handler(const Generic *generic, const int origins[VECTOR_
 
 static Handler *permutation_handler(Machine *machine, const Generic *generic,
                                     Instruction *instruction) {
-    instruction->size = 0;
-    for (int i = 0; i < generic->operand_count; i++) {
-        if (generic->operands[i].kind == OPERAND_GENERAL)
-            return NULL;
-        if (generic->operands[i].kind == OPERAND_MEMORY)
-            instruction->size = generic->operands[i].size;
-    }
-    instruction->target = generic->operands[0].slot;
+    const Effect *effect = &generic->effect;
+    instruction->size =
+        effect->memory == NO_OPERAND ? 0 : (uint8_t)effect->operands[effect->memory].size;
+    if (instruction->size % 4 != 0)
+        return NULL;
     int lanes = instruction->target == IN_MEMORY ? instruction->size / 4
-                : generic->is_wide               ? VECTOR_LANES
+                : effect->clears_upper           ? VECTOR_LANES
                                                  : HALF_WORDS;
-    int origins[VECTOR_LANES];
-    shuffle_trace(stub_frame(machine->stubs), generic, NULL, origins);
+    LaneMap map = stub_find_lane_map(machine->stubs, effect, generic->stub, NULL);
     Permutation permutation = {0};
     for (int lane = 0; lane < lanes; lane++) {
-        if (origins[lane] == FROM_PIECES)
+        if (map.from[lane].operand == FROM_PIECES)
             return NULL;
-        if (origins[lane] != FROM_NOWHERE)
+        if (map.from[lane].operand != FROM_ZERO)
             add_to_recipe(&permutation.recipes[lane / HALF_WORDS], lane % HALF_WORDS,
-                          generic->operands[origins[lane] / VECTOR_LANES].slot,
-                          origins[lane] % VECTOR_LANES);
+                          generic->slots[map.from[lane].operand], map.from[lane].lane);
     }
-    Handler *handler = simple_handler(generic, origins, lanes, instruction);
+    Handler *handler = simple_handler(generic, &map, lanes, instruction);
     if (handler || !(instruction->permutation = malloc(sizeof permutation)))
         return handler;
     *instruction->permutation = permutation;
     return run_permutation;
 }
 
-Handler *move_handler(Machine *machine, const Decoded *decoded, Instruction *instruction) {
-    const Generic *generic = generic_prepare(machine, instruction, decoded);
-    if (!generic)
+Handler *move_handler(Machine *machine, const Effect *effect, Instruction *instruction) {
+    for (int i = 0; i < effect->operand_count; i++)
+        if (effect->operands[i].kind == OPERAND_GENERAL || effect->vector_size == 0)
+            return NULL;
+    instruction->target = vector_slot(instruction, &effect->operands[0]);
+    if (effect->op == EFFECT_XOR && effect_is_constant(effect))
+        return run_clear;
+    if (!effect_is_shuffle(effect) || effect->selector != NO_OPERAND)
         return NULL;
-    if (generic->rule == rule_shuffle && generic->variant == NO_OPERAND && !generic->written_flags)
-        return permutation_handler(machine, generic, instruction);
-    if (!strstr(generic->name, "xor") || generic->operands[0].kind != OPERAND_VECTOR)
-        return NULL;
-    const Operand *last = &generic->operands[generic->visible_count - 1];
-    instruction->target = generic->operands[0].slot;
-    return last[-1].number == last->number ? run_clear : NULL;
+    const Generic *generic = generic_prepare(machine, instruction, effect);
+    Handler *handler = generic ? permutation_handler(machine, generic, instruction) : NULL;
+    // Most code is moves, and these handlers need it again only for an address of tensor data.
+    if (handler) {
+        free(instruction->generic);
+        instruction->generic = NULL;
+    }
+    return handler;
 }

@@ -3,10 +3,9 @@
 // a tensor's element and a weight that has been seen before. Otherwise algebra.c does each lane.
 #include "expr/digest.h"
 #include "expr/estimates.h"
+#include "isa/x86/alu.h"
 #include "shadow/interpreter.h"
 #include "support/bits.h"
-
-typedef enum { MULTIPLY, ADD, MULTIPLY_ADD, OPERATION_COUNT } Operation;
 
 // For a scalar instruction, `kept` gives the other three lanes.
 ALWAYS_INLINE void set_planes(Half *out, const Half *kept, const __m128i planes[PLANE_TOTAL],
@@ -227,8 +226,8 @@ ALWAYS_INLINE bool accumulate(Formula *formula, Half *out, const Half *kept, __m
     return true;
 }
 
-static void by_lanes(Formula *formula, Operation operation, Half *out, const Half *kept,
-                     __m128 bits, const Half *const operands[3], bool scalar) {
+static void by_lanes(Formula *formula, EffectOp operation, Half *out, const Half *kept, __m128 bits,
+                     const Half *const operands[3], bool scalar) {
     Half result = {0};
     if (scalar)
         half_copy(&result, kept);
@@ -237,8 +236,9 @@ static void by_lanes(Formula *formula, Operation operation, Half *out, const Hal
     for (int lane = 0; lane < (scalar ? 1 : HALF_WORDS); lane++, formula->lane++) {
         Word a = half_word(operands[0], lane);
         Word b = half_word(operands[1], lane);
-        Word word = operation == ADD ? word_add(formula, &a, &b) : word_multiply(formula, &a, &b);
-        if (operation == MULTIPLY_ADD) {
+        Word word =
+            operation == EFFECT_ADD ? word_add(formula, &a, &b) : word_multiply(formula, &a, &b);
+        if (operation == EFFECT_MULTIPLY_ADD) {
             Word sum = half_word(operands[2], lane);
             // A product of two unnamed words is known only by its bits.
             word.bits = bits_of_float(float_of_bits(a.bits) * float_of_bits(b.bits));
@@ -254,29 +254,11 @@ ALWAYS_INLINE __m128 floats_of(const Half *half) {
     return _mm_castsi128_ps(half->planes[PLANE_BITS]);
 }
 
-// In assembly, so that a NaN comes from the same operand as in the program, and so that the rest of
-// the file needs no more than SSE4.
-ALWAYS_INLINE __m128 compute(Operation operation, __m128 a, __m128 b, __m128 c, bool scalar) {
-    if (operation == MULTIPLY_ADD && scalar)
-        __asm__("vfmadd132ss %1, %2, %0" : "+x"(a) : "x"(b), "x"(c));
-    else if (operation == MULTIPLY_ADD)
-        __asm__("vfmadd132ps %1, %2, %0" : "+x"(a) : "x"(b), "x"(c));
-    else if (operation == ADD && scalar)
-        __asm__("addss %1, %0" : "+x"(a) : "x"(b));
-    else if (operation == ADD)
-        __asm__("addps %1, %0" : "+x"(a) : "x"(b));
-    else if (scalar)
-        __asm__("mulss %1, %0" : "+x"(a) : "x"(b));
-    else
-        __asm__("mulps %1, %0" : "+x"(a) : "x"(b));
-    return a;
-}
-
-ALWAYS_INLINE void on_half(Formula *formula, Operation operation, Half *out, const Half *a,
+ALWAYS_INLINE void on_half(Formula *formula, EffectOp operation, Half *out, const Half *a,
                            const Half *b, const Half *c, bool scalar) {
-    const Half *kept = operation == MULTIPLY_ADD ? out : a;
-    __m128 bits = compute(operation, floats_of(a), floats_of(b), floats_of(c), scalar);
-    if (operation == ADD) {
+    const Half *kept = operation == EFFECT_MULTIPLY_ADD ? out : a;
+    __m128 bits = alu_compute_floats(operation, floats_of(a), floats_of(b), floats_of(c), scalar);
+    if (operation == EFFECT_ADD) {
         const Half *product = is_lone_product(b, scalar) ? b : a;
         const Half *sum = product == b ? a : b;
         __m128i x = product->planes[PLANE_LAST_X];
@@ -293,7 +275,7 @@ ALWAYS_INLINE void on_half(Formula *formula, Operation operation, Half *out, con
         __m128i x = a->planes[PLANE_TAG];
         __m128i w = b->planes[PLANE_TAG];
         note_product(formula, x, w, scalar);
-        if (operation == MULTIPLY) {
+        if (operation == EFFECT_MULTIPLY) {
             __m128i zero = _mm_setzero_si128();
             __m128i planes[] = {
                 _mm_castps_si128(bits), zero, _mm_set1_epi32(-1), zero, zero, x, w, zero};
@@ -315,13 +297,13 @@ ALWAYS_INLINE bool load_operand(Machine *machine, const Instruction *instruction
     return true;
 }
 
-ALWAYS_INLINE void run(Machine *machine, Instruction *instruction, Operation operation,
+ALWAYS_INLINE void run(Machine *machine, Instruction *instruction, EffectOp operation,
                        size_t size) {
     Vector *vectors = machine->cpu.vectors;
     Vector *out = &vectors[instruction->target];
     const Vector *a = &vectors[instruction->left];
     const Vector *b = &vectors[instruction->right];
-    const Vector *c = operation == MULTIPLY_ADD ? &vectors[instruction->addend] : b;
+    const Vector *c = operation == EFFECT_MULTIPLY_ADD ? &vectors[instruction->addend] : b;
 #pragma GCC unroll 2
     for (size_t i = 0; i * HALF_BYTES < size; i++) {
         machine->formula.lane = (uint8_t)(i * HALF_WORDS);
@@ -336,7 +318,7 @@ ALWAYS_INLINE void run(Machine *machine, Instruction *instruction, Operation ope
 // weight. This handles just that, with no calls and so no registers to save, and otherwise does
 // nothing.
 ALWAYS_INLINE bool continue_sums(Machine *machine, const Instruction *instruction,
-                                 Operation operation, size_t size) {
+                                 EffectOp operation, size_t size) {
     Formula *formula = &machine->formula;
     Vector *vectors = machine->cpu.vectors;
     bool scalar = size == 4;
@@ -344,13 +326,13 @@ ALWAYS_INLINE bool continue_sums(Machine *machine, const Instruction *instructio
     const Vector *left = &vectors[instruction->left];
     const Vector *right = &vectors[instruction->right];
     Vector *out = &vectors[instruction->target];
-    bool swaps = operation == ADD && (int32_t)left->halves[0].words[PLANE_COUNT][0] < 0;
-    const Vector *sums = operation == MULTIPLY_ADD ? &vectors[instruction->addend]
-                         : swaps                   ? right
-                                                   : left;
+    bool swaps = operation == EFFECT_ADD && (int32_t)left->halves[0].words[PLANE_COUNT][0] < 0;
+    const Vector *sums = operation == EFFECT_MULTIPLY_ADD ? &vectors[instruction->addend]
+                         : swaps                          ? right
+                                                          : left;
     const Vector *products = swaps ? left : right;
     if (formula_keeps_all(formula) || formula->buffer_blocks.count ||
-        (scalar && (out != sums || (operation == ADD && swaps))))
+        (scalar && (out != sums || (operation == EFFECT_ADD && swaps))))
         return false;
     __m128i x[2];
     __m128i w[2];
@@ -358,17 +340,17 @@ ALWAYS_INLINE bool continue_sums(Machine *machine, const Instruction *instructio
     for (int i = 0; i < halves; i++) {
         const Half *sum = &sums->halves[i];
         const Half *product = &products->halves[i];
-        __m128i a =
-            operation == ADD ? product->planes[PLANE_LAST_X] : left->halves[i].planes[PLANE_TAG];
-        __m128i b =
-            operation == ADD ? product->planes[PLANE_LAST_W] : right->halves[i].planes[PLANE_TAG];
+        __m128i a = operation == EFFECT_ADD ? product->planes[PLANE_LAST_X]
+                                            : left->halves[i].planes[PLANE_TAG];
+        __m128i b = operation == EFFECT_ADD ? product->planes[PLANE_LAST_W]
+                                            : right->halves[i].planes[PLANE_TAG];
         x[i] = _mm_max_epu32(a, b);
         w[i] = _mm_min_epu32(a, b);
         __m128i is_unusual = w[i] | ~x[i] | _mm_slli_epi32(x[i], 1) |
                              _mm_cmpeq_epi32(w[i], sum->planes[PLANE_LAST_W]) |
                              _mm_sub_epi32(sum->planes[PLANE_COUNT], _mm_set1_epi32(1)) |
                              _mm_slli_epi32(sum->planes[PLANE_COUNT], 1);
-        bool has_factors = operation == ADD
+        bool has_factors = operation == EFFECT_ADD
                                ? is_lone_product(product, scalar)
                                : !(left->halves[i].has_sums | right->halves[i].has_sums);
         if (!has_factors || !sum->has_sums || (sign_bits(is_unusual) & lanes_of(scalar)) ||
@@ -379,8 +361,8 @@ ALWAYS_INLINE bool continue_sums(Machine *machine, const Instruction *instructio
     for (int i = 0; i < halves; i++) {
         const Half *sum = &sums->halves[i];
         Half *to = &out->halves[i];
-        __m128 bits = compute(operation, floats_of(&left->halves[i]), floats_of(&right->halves[i]),
-                              floats_of(sum), scalar);
+        __m128 bits = alu_compute_floats(operation, floats_of(&left->halves[i]),
+                                         floats_of(&right->halves[i]), floats_of(sum), scalar);
         if (to != sum)
             half_copy(to, sum);
         __m128i planes[] = {
@@ -398,14 +380,15 @@ ALWAYS_INLINE bool continue_sums(Machine *machine, const Instruction *instructio
     }
     if (halves == 1 && instruction->clears_upper)
         half_clear(&out->halves[1]);
-    if (operation == MULTIPLY_ADD)
+    if (operation == EFFECT_MULTIPLY_ADD)
         note_product(formula, x[0], w[0], scalar);
     return true;
 }
 
 #define FOR_SIZES(X, ...) X(__VA_ARGS__, 4) X(__VA_ARGS__, 16) X(__VA_ARGS__, 32)
 #define FOR_FORMS(X, operation) FOR_SIZES(X, operation, 0) FOR_SIZES(X, operation, 1)
-#define FOR_OPERATIONS(X) FOR_FORMS(X, MULTIPLY) FOR_FORMS(X, ADD) FOR_FORMS(X, MULTIPLY_ADD)
+#define FOR_OPERATIONS(X) \
+    FOR_FORMS(X, EFFECT_MULTIPLY) FOR_FORMS(X, EFFECT_ADD) FOR_FORMS(X, EFFECT_MULTIPLY_ADD)
 #define DEFINE(operation, loads, size)                                                           \
     __attribute__((noinline)) static void run_any_##operation##_##loads##_##size(                \
         Machine *machine, Instruction *instruction) {                                            \
@@ -414,7 +397,7 @@ ALWAYS_INLINE bool continue_sums(Machine *machine, const Instruction *instructio
     static void run_##operation##_##loads##_##size(Machine *machine, Instruction *instruction) { \
         if ((loads) && !load_operand(machine, instruction, size))                                \
             run_generic(machine, instruction);                                                   \
-        else if ((operation) == MULTIPLY)                                                        \
+        else if ((operation) == EFFECT_MULTIPLY)                                                 \
             run(machine, instruction, operation, size);                                          \
         else if (!continue_sums(machine, instruction, operation, size))                          \
             run_any_##operation##_##loads##_##size(machine, instruction);                        \
@@ -424,28 +407,17 @@ ALWAYS_INLINE bool continue_sums(Machine *machine, const Instruction *instructio
 
 FOR_OPERATIONS(DEFINE)
 
-static Handler *const HANDLERS[OPERATION_COUNT][2][3] = {FOR_OPERATIONS(ENTRY)};
+static Handler *const HANDLERS[EFFECT_MULTIPLY_ADD + 1][2][3] = {FOR_OPERATIONS(ENTRY)};
 
-Handler *sum_handler(const Decoded *decoded, Instruction *instruction) {
-    const char *name = decode_base_name(decoded);
-    size_t length = strlen(name);
-    bool fused = length == 10 && strncmp(name, "fmadd", 5) == 0;
-    bool simple = length == 5 && (strncmp(name, "mul", 3) == 0 || strncmp(name, "add", 3) == 0);
-    if (!fused && !simple)
+Handler *sum_handler(const Effect *effect, Instruction *instruction) {
+    if ((effect->op != EFFECT_ADD && effect->op != EFFECT_MULTIPLY &&
+         effect->op != EFFECT_MULTIPLY_ADD) ||
+        effect->type != TYPE_FLOAT32 || effect->is_pairwise || effect->negates_product ||
+        effect->negated_addends)
         return NULL;
-    bool scalar = strcmp(name + length - 2, "ss") == 0;
-    if (!scalar && strcmp(name + length - 2, "ps") != 0)
-        return NULL;
-    int count = decoded->info.operand_count_visible;
-    uint8_t slots[3] = {0};
-    for (int i = 0; i < count; i++)
-        slots[i] = vector_slot(instruction, &decoded->operands[i]);
-    instruction->target = slots[0];
-    // The digits of a fused instruction's name say which operand is which.
-    instruction->left = slots[fused ? name[5] - '1' : count - 2];
-    instruction->right = slots[fused ? name[6] - '1' : count - 1];
-    instruction->addend = slots[fused ? name[7] - '1' : 0];
-    Operation operation = fused ? MULTIPLY_ADD : name[0] == 'm' ? MULTIPLY : ADD;
-    return HANDLERS[operation][slots[count - 1] == IN_MEMORY]
-                   [scalar ? 0 : decoded->operands[0].size / 128];
+    instruction->target = vector_slot(instruction, &effect->operands[effect->target]);
+    instruction->left = vector_slot(instruction, effect_source(effect, 0));
+    instruction->right = vector_slot(instruction, effect_source(effect, 1));
+    instruction->addend = vector_slot(instruction, effect_source(effect, effect->source_count - 1));
+    return HANDLERS[effect->op][effect->memory != NO_OPERAND][effect->lanes / HALF_WORDS];
 }

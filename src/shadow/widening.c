@@ -15,105 +15,88 @@ static void run_widening(Machine *machine, Instruction *instruction) {
     run_generic(machine, instruction);
 }
 
-static int vector_of(const ZydisDecodedOperand *operand) {
-    int number = operand->type == ZYDIS_OPERAND_TYPE_REGISTER
-                     ? decode_vector_number(operand->reg.value)
-                     : -1;
-    return number < VECTOR_COUNT ? number : -1;
+static int vector_of(const EffectOperand *operand) {
+    return operand->kind == OPERAND_VECTOR && operand->number < VECTOR_COUNT ? operand->number : -1;
 }
 
-static uint16_t leftovers_in(const Leftovers leftovers, const ZydisDecodedOperand *operand) {
+static uint16_t leftovers_in(const Leftovers leftovers, const EffectOperand *operand) {
     return vector_of(operand) < 0 ? 0 : leftovers[vector_of(operand)];
 }
 
-// The bytes of the pieces that an instruction unpacks, or 0.
-static int unpacked_size(ZydisMnemonic name) {
-    return name == ZYDIS_MNEMONIC_PUNPCKLBW || name == ZYDIS_MNEMONIC_PUNPCKHBW   ? 1
-           : name == ZYDIS_MNEMONIC_PUNPCKLWD || name == ZYDIS_MNEMONIC_PUNPCKHWD ? 2
-                                                                                  : 0;
+static bool unpacks(const Effect *effect) {
+    return effect->op == EFFECT_INTERLEAVE && !effect->clears_upper && type_size(effect->type) < 4;
 }
 
-static uint16_t unpack(ZydisMnemonic name, uint16_t target, uint16_t source) {
-    int size = unpacked_size(name);
-    bool is_high = name == ZYDIS_MNEMONIC_PUNPCKHBW || name == ZYDIS_MNEMONIC_PUNPCKHWD;
+static uint16_t unpack(const Effect *effect, uint16_t target, uint16_t source) {
+    int size = (int)type_size(effect->type);
     unsigned result = 0;
     for (int byte = 0; byte < XMM_BYTES; byte++) {
-        int from = is_high * XMM_BYTES / 2 + byte / size / 2 * size + byte % size;
+        int from = effect->takes_upper_half * XMM_BYTES / 2 + byte / size / 2 * size + byte % size;
         result |= ((byte / size % 2 ? source : target) >> from & 1U) << byte;
     }
     return (uint16_t)result;
 }
 
 // The bytes that a shift to the right drops.
-static uint16_t dropped_by(const Decoded *shift) {
-    ZydisMnemonic name = shift->info.mnemonic;
-    int size = name == ZYDIS_MNEMONIC_PSRAW || name == ZYDIS_MNEMONIC_PSRLW   ? 2
-               : name == ZYDIS_MNEMONIC_PSRAD || name == ZYDIS_MNEMONIC_PSRLD ? 4
-                                                                              : 0;
-    if (size == 0 || shift->operands[1].type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
+static uint16_t dropped_by(const Effect *shift) {
+    int size = (int)type_size(shift->type);
+    if (shift->op != EFFECT_SHIFT_RIGHT || shift->clears_upper || size > 4 || !shift->has_immediate)
         return 0;
     // The highest byte gives the sign, however long the shift.
-    int64_t count = min_of((int64_t)(shift->operands[1].imm.value.u & 0xff) / 8, size - 1);
+    int64_t count = min_of((uint8_t)shift->immediate / 8, size - 1);
     unsigned result = 0;
     for (int byte = 0; byte < XMM_BYTES; byte++)
         result |= (unsigned)(byte % size < count) << byte;
     return (uint16_t)result;
 }
 
-static bool overwrites_target(const Decoded *decoded) {
-    const ZydisDecodedOperand *target = &decoded->operands[0];
-    bool loads_scalar = (decoded->info.mnemonic == ZYDIS_MNEMONIC_MOVSS ||
-                         decoded->info.mnemonic == ZYDIS_MNEMONIC_MOVSD) &&
-                        decoded->operands[1].type == ZYDIS_OPERAND_TYPE_MEMORY;
-    return decoded->info.operand_count > 1 && vector_of(target) >= 0 &&
-           target->actions == ZYDIS_OPERAND_ACTION_WRITE &&
-           (loads_scalar || target->size == 8 * XMM_BYTES);
+static bool overwrites_target(const Effect *effect) {
+    const EffectOperand *target = &effect->operands[0];
+    return vector_of(target) >= 0 && target->writes && !target->reads && !target->may_keep &&
+           (effect->is_scalar ? effect->kept == NO_OPERAND : target->size == XMM_BYTES);
 }
 
 // False if the instruction may do anything else with leftovers than unpack or drop them.
-static bool follow(const Decoded *decoded, Leftovers leftovers) {
-    const ZydisDecodedOperand *operands = decoded->operands;
+static bool follow(const Effect *effect, Leftovers leftovers) {
+    const EffectOperand *operands = effect->operands;
     uint16_t touched = 0;
-    for (int i = overwrites_target(decoded); i < decoded->info.operand_count; i++)
+    for (int i = overwrites_target(effect); i < effect->operand_count; i++)
         touched |= leftovers_in(leftovers, &operands[i]);
-    int target = decoded->info.operand_count > 0 ? vector_of(&operands[0]) : -1;
+    int target = vector_of(&operands[0]);
     if (touched == 0 && target >= 0)
         leftovers[target] = 0;
     if (touched == 0 || target < 0)
         return touched == 0;
-    if (!unpacked_size(decoded->info.mnemonic)) {
+    if (!unpacks(effect)) {
         leftovers[target] = 0;
-        return (touched & ~dropped_by(decoded)) == 0;
+        return (touched & ~dropped_by(effect)) == 0;
     }
-    leftovers[target] =
-        unpack(decoded->info.mnemonic, leftovers[target], leftovers_in(leftovers, &operands[1]));
+    leftovers[target] = unpack(effect, leftovers[target], leftovers_in(leftovers, &operands[1]));
     return true;
 }
 
-static bool is_target_shifted_out(Machine *machine, const Decoded *first) {
+static bool is_target_shifted_out(Machine *machine, const Effect *first) {
     Leftovers leftovers = {0};
-    leftovers[vector_of(&first->operands[0])] = unpack(first->info.mnemonic, UINT16_MAX, 0);
-    uint64_t address = first->address + first->info.length;
+    leftovers[vector_of(&first->operands[0])] = unpack(first, UINT16_MAX, 0);
+    uint64_t address = effect_end(first);
     for (int i = 0; i < MAX_DISTANCE; i++) {
-        uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
-        size_t size = memory_read_code(&machine->memory, address, bytes, sizeof bytes);
-        Decoded next;
-        if (!decode_instruction(bytes, size, address, &next) ||
-            next.info.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE || !follow(&next, leftovers))
+        Effect next;
+        if (!memory_decode(&machine->memory, address, &next) || next.control != CONTROL_NEXT ||
+            !follow(&next, leftovers))
             return false;
         if (memcmp(leftovers, (Leftovers){0}, sizeof leftovers) == 0)
             return true;
-        address += next.info.length;
+        address += next.length;
     }
     return false;
 }
 
-Handler *widening_handler(Machine *machine, const Decoded *decoded, Instruction *instruction) {
-    if (!unpacked_size(decoded->info.mnemonic))
+Handler *widening_handler(Machine *machine, const Effect *effect, Instruction *instruction) {
+    if (!unpacks(effect))
         return NULL;
-    int target = vector_of(&decoded->operands[0]);
-    if (target < 0 || vector_of(&decoded->operands[1]) == target ||
-        !is_target_shifted_out(machine, decoded))
+    int target = vector_of(&effect->operands[0]);
+    if (target < 0 || vector_of(&effect->operands[1]) == target ||
+        !is_target_shifted_out(machine, effect))
         return NULL;
     instruction->target = (uint8_t)target;
     return run_widening;

@@ -16,6 +16,24 @@ bool decode_without_operands(const uint8_t *bytes, size_t available,
     return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, bytes, available, info));
 }
 
+bool decode_effect(const Effect *effect, Decoded *decoded) {
+    return decode_instruction(effect->bytes, effect->length, effect->address, decoded);
+}
+
+void effect_format(const Effect *effect, char *text, size_t size) {
+    ZydisFormatter formatter;
+    ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_INTEL);
+    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);
+    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
+                              ZYDIS_PADDING_DISABLED);
+    Decoded decoded;
+    text[0] = '\0';
+    if (decode_effect(effect, &decoded))
+        ZydisFormatterFormatInstruction(&formatter, &decoded.info, decoded.operands,
+                                        decoded.info.operand_count_visible, text, size,
+                                        effect->address, NULL);
+}
+
 const char *decode_base_name(const Decoded *decoded) {
     const char *name = ZydisMnemonicGetString(decoded->info.mnemonic);
     bool prefixed = decoded->info.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY && name[0] == 'v';

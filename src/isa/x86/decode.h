@@ -13,6 +13,7 @@ typedef struct {
 
 bool decode_instruction(const uint8_t *bytes, size_t available, uint64_t address, Decoded *decoded);
 
+bool decode_effect(const Effect *effect, Decoded *decoded);
 bool decode_without_operands(const uint8_t *bytes, size_t available, ZydisDecodedInstruction *info);
 // The effect's operands have the decoder's numbers, but that it leaves out EVEX's mask, which is
 // the decoder's second, and the flags.

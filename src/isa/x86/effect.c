@@ -3,6 +3,7 @@
 
 #include "isa/x86/decode.h"
 #include "isa/x86/table.h"
+#include "support/bits.h"
 
 // movsd and cmpsd each name a string instruction as well as a scalar one.
 static Row find_row(const ZydisDecodedInstruction *info) {
@@ -170,6 +171,8 @@ static void find_roles(const Row *row, Effect *effect) {
         set_sources(effect, effect->op == EFFECT_MULTIPLY ? 12 : is_on_bytes ? 21 : 213);
         effect->target = (int8_t)(is_on_bytes ? last : 1);
         effect->second_target = is_on_bytes ? NO_OPERAND : 2;
+    } else if (effect->op == EFFECT_COPY_BLOCK || effect->op == EFFECT_FILL_BLOCK) {
+        set_sources(effect, !effect->repeats ? 2 : effect->op == EFFECT_COPY_BLOCK ? 23 : 24);
     } else if (row->order) {
         set_sources(effect, row->order);
         if (has_two_results) {
@@ -199,30 +202,43 @@ static bool keeps_words_together(const Row *row, int64_t immediate) {
            (row->immediate == IMMEDIATE_BIT_PER_LANE && !((immediate ^ immediate >> 1) & 0x55));
 }
 
-static void find_types(const Decoded *decoded, const Row *row, Effect *effect) {
-    const EffectOperand *first = &effect->operands[0];
-    effect->type = sized_type(row->type, first);
-    // A mask decides on the elements that the mnemonic names.
-    if (!effect->is_masked &&
-        (keeps_words_together(row, effect->immediate) ||
-         (effect->op == EFFECT_MOVE && effect->vector_size > 0 && type_size(effect->type) < 4)))
+static void find_types(const Row *row, Effect *effect) {
+    effect->type = sized_type(row->type, &effect->operands[0]);
+    // Only a mask tells apart the narrow elements of a move.
+    bool moves_all = effect->op == EFFECT_MOVE && effect->vector_size > 0;
+    if (!effect->is_masked && type_size(effect->type) < 4 &&
+        (moves_all || keeps_words_together(row, effect->immediate)))
         effect->type = TYPE_UINT32;
-    bool converts = effect->op == EFFECT_CONVERT;
-    effect->source_type = row->from || converts ? sized_type(row->from ? row->from - 1 : row->type,
-                                                             effect_source(effect, 0))
-                                                : effect->type;
+    effect->source_type =
+        row->from || effect->op == EFFECT_CONVERT
+            ? sized_type(row->from ? row->from - 1 : row->type, effect_source(effect, 0))
+            : effect->type;
     effect->second_type = row->second ? (ElementType)(row->second - 1) : effect->source_type;
-    size_t widest = type_size(effect->type);
-    if (converts && type_size(effect->source_type) > widest)
-        widest = type_size(effect->source_type);
-    if (effect->op == EFFECT_GATHER || effect->op == EFFECT_SCATTER) {
+    if (effect->op == EFFECT_GATHER || effect->op == EFFECT_SCATTER)
         effect->addressing.index_size = (uint8_t)type_size(effect->second_type);
-        widest = effect->addressing.index_size > widest ? effect->addressing.index_size : widest;
-    }
-    if (effect->vector_size > 0 && !effect->is_scalar && effect->clears_upper)
-        effect->vector_size = (uint8_t)(decoded->info.avx.vector_length / 8);
-    effect->lanes =
-        (uint8_t)(effect->is_scalar || effect->vector_size == 0 ? 1 : effect->vector_size / widest);
+}
+
+// A mask must be applied to the right lanes even where the table has no row.
+static void guess_types(const ZydisDecodedInstruction *info, Effect *effect) {
+    uint8_t size = effect->operands[effect->operands[0].kind == OPERAND_MASK].element_size;
+    effect->type = effect->source_type = effect->second_type =
+        sized_type(TYPE_UNSIGNED, &(EffectOperand){.size = size == 0 || size > 8 ? 4 : size});
+    effect->is_scalar =
+        effect->uses_extended_state && strstr(ZydisISASetGetString(info->meta.isa_set), "SCALAR");
+}
+
+static void count_lanes(const ZydisDecodedInstruction *info, Effect *effect) {
+    const EffectOperand *first = &effect->operands[0];
+    if (!effect->is_scalar && (info->encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX ||
+                               (effect->clears_upper && effect->vector_size > 0)))
+        effect->vector_size = (uint8_t)(info->avx.vector_length / 8);
+    int64_t size = (int64_t)type_size(effect->type);
+    int64_t widest = max_of(max_of(size, effect->addressing.index_size),
+                            effect->op == EFFECT_CONVERT ? type_size(effect->source_type) : 0);
+    int64_t lanes = effect->is_scalar ? 1 : effect->vector_size / widest;
+    if (effect->op == EFFECT_SHUFFLE || effect->op == EFFECT_MOVE)
+        lanes = min_of(lanes, operand_width(first) / size);
+    effect->lanes = (uint8_t)max_of(lanes, 1);
 }
 
 static uint8_t relation_of(const Effect *effect, unsigned predicate) {
@@ -346,7 +362,7 @@ static bool is_pure(const Decoded *decoded, const Effect *effect) {
     const EffectOperand *operands = effect->operands;
     for (int i = 0; i < effect->operand_count; i++)
         if (operands[i].kind == OPERAND_OTHER ||
-            (operands[i].kind == OPERAND_MEMORY && i != effect->memory))
+            (operands[i].kind == OPERAND_MEMORY && (i != effect->memory || operands[i].size > 64)))
             return false;
     if (effect->is_irregular || effect->operand_count == 0 || effect->addressing.index_size ||
         effect->op == EFFECT_MASKED_MOVE || (effect->op == EFFECT_DIVIDE && !effect->vector_size))
@@ -420,7 +436,11 @@ void effect_of_decoded(const Decoded *decoded, const uint8_t *bytes, Effect *eff
     describe_encoding(decoded, effect);
     describe_flags(decoded, effect);
     find_roles(&row, effect);
-    find_types(decoded, &row, effect);
+    if (row.op == EFFECT_UNKNOWN)
+        guess_types(info, effect);
+    else
+        find_types(&row, effect);
+    count_lanes(info, effect);
     read_modifiers(decoded, &row, effect);
     effect->is_irregular |= is_irregular(info, effect);
     effect->is_pure = is_pure(decoded, effect);

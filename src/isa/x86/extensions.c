@@ -1,16 +1,12 @@
-#include "isa/x86/extensions.h"
-
+// The extensions of x86-64: which an instruction belongs to, and which our processor has.
 #include <stdio.h>
 #include <string.h>
 
+#include "isa/x86/decode.h"
 #include "support/list.h"
 #include "support/text.h"
 
 enum { SSE, SSE4, AVX, AVX2, FMA, F16C, AVX512 };
-
-Extensions extension_of(const Decoded *decoded) {
-    return decode_extension(&decoded->info);
-}
 
 Extensions decode_extension(const ZydisDecodedInstruction *info) {
     switch (info->meta.isa_ext) {
@@ -28,10 +24,6 @@ Extensions decode_extension(const ZydisDecodedInstruction *info) {
     case ZYDIS_ISA_EXT_AVX512VEX: return 1 << AVX512;
     default: return 0;
     }
-}
-
-bool extension_is_wide(const Decoded *decoded) {
-    return extension_of(decoded) == 1 << AVX512;
 }
 
 static bool has_avx512_part(const Effect *effect) {
@@ -94,45 +86,14 @@ const char *extension_name(int bit) {
     return NAMES[bit];
 }
 
-bool extension_describe(const Decoded *decoded, char *text, size_t size) {
-    ZydisISAExt extension = decoded->info.meta.isa_ext;
-    const char *set = ZydisISASetGetString(decoded->info.meta.isa_set);
+bool effect_describe_extension(const Effect *effect, char *text, size_t size) {
+    ZydisDecodedInstruction info = {0};
+    (void)decode_without_operands(effect->bytes, effect->length, &info);
+    const char *set = ZydisISASetGetString(info.meta.isa_set);
     const char *width = strrchr(set, '_');
-    if (extension_is_wide(decoded))
+    if (effect->uses_extended_state)
         snprintf(text, size, "AVX-512 (%.*s)", (int)(width ? width - set : 32), set);
     else
-        snprintf(text, size, "%s", ZydisISAExtGetString(extension));
-    return extension != ZYDIS_ISA_EXT_BASE && extension != ZYDIS_ISA_EXT_LONGMODE;
-}
-
-static bool has_any(const char *name, const char *const *parts) {
-    while (*parts && !strstr(name, *parts))
-        parts++;
-    return *parts;
-}
-
-ElementHint element_hint_of(const Decoded *decoded) {
-    const char *name = decode_base_name(decoded);
-    int bits = 0;
-    for (int i = 0; i < decoded->info.operand_count_visible; i++)
-        if (decoded->operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY)
-            bits = decoded->operands[i].size;
-    if (has_any(name, (const char *[]){"ph2ps", "ps2ph", NULL}))
-        return ELEMENTS_FLOAT16;
-    if (bits == 8 ||
-        has_any(name, (const char *[]){"movsxb", "movzxb", "packsswb", "packuswb", "pmaddubsw",
-                                       "pextrb", "pinsrb", "punpcklbw", "pdpb", NULL}))
-        return ELEMENTS_INT8;
-    if (bits == 16 || has_any(name, (const char *[]){"movsxw", "movzxw", "pmaddwd", "pmullw",
-                                                     "pextrw", "pinsrw", NULL}))
-        return ELEMENTS_16_BITS;
-    return has_any(name, (const char *[]){"pmulld", "pmuludq", "ps2dq", "ss2si", NULL})
-               ? ELEMENTS_INT32
-               : ELEMENTS_UNKNOWN;
-}
-
-const char *element_hint_name(ElementHint hint) {
-    static const char *const NAMES[] = {"unknown", "int32", "float16 or int16", "int8 or uint8",
-                                        "float16"};
-    return NAMES[hint];
+        snprintf(text, size, "%s", ZydisISAExtGetString(info.meta.isa_ext));
+    return info.meta.isa_ext != ZYDIS_ISA_EXT_BASE && info.meta.isa_ext != ZYDIS_ISA_EXT_LONGMODE;
 }

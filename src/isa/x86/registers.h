@@ -10,6 +10,8 @@ enum { FIRST_ARGUMENT = RDI, SECOND_ARGUMENT = RSI, THIRD_ARGUMENT = RDX };
 enum { VECTOR_ARGUMENT_COUNT = RAX }; // which a caller of printf must state
 enum { SAVED_BY_CALLEE = 1 << RBX | 1 << RBP | 0xf000 };
 enum { SYSCALL_RESULT = RAX, CHANGED_BY_SYSCALL = 1 << RAX | 1 << RCX | 1 << R11 };
+// In MXCSR: the floating-point exceptions that have occurred, and those that do not trap.
+enum { EXCEPTION_FLAGS = 0x3f, EXCEPTION_MASKS = 0x1f80 };
 
 enum { VECTOR_COUNT = 16, VECTOR_LANES = 8 };
 // AVX-512 has twice as many vectors, twice as wide. Their halves are kept as separate pieces: the

@@ -1,16 +1,16 @@
-#include "isa/x86/stub.h"
+#include "isa/stub.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
+#include "isa/code_memory.h"
+#include "isa/x86/decode.h"
 #include "support/list.h"
 #include "support/map.h"
 
-enum { AREA_BYTES = 64 << 20, FRAME_BYTES = 4096, MAX_STUB_BYTES = 512, PAGE = 4096 };
+enum { CODE_BYTES = 64 << 20, FRAME_BYTES = 4096, MAX_STUB_BYTES = 512 };
 
-// The frame lies just before the code, within reach of rip-relative operands.
 struct StubArea {
-    uint8_t *base;
+    CodeMemory memory; // its data are the frame
     size_t used;
     Map known; // by the bytes of a short instruction
 };
@@ -23,18 +23,9 @@ typedef struct {
 } Code;
 
 StubArea *stub_area_new(void) {
-    StubArea *area = malloc(sizeof *area);
-    void *base = mmap(NULL, AREA_BYTES, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    // Changing the protection for each stub would take a fifth of a small model's time.
-    if (area && base != MAP_FAILED &&
-        mprotect((uint8_t *)base + FRAME_BYTES, AREA_BYTES - FRAME_BYTES,
-                 PROT_READ | PROT_WRITE | PROT_EXEC) == 0) {
-        *area = (StubArea){.base = base, .used = FRAME_BYTES};
+    StubArea *area = calloc(1, sizeof *area);
+    if (area && code_memory_open(&area->memory, FRAME_BYTES, CODE_BYTES))
         return area;
-    }
-    if (base != MAP_FAILED)
-        munmap(base, AREA_BYTES);
     free(area);
     return NULL;
 }
@@ -42,84 +33,20 @@ StubArea *stub_area_new(void) {
 void stub_area_free(StubArea *area) {
     if (!area)
         return;
-    munmap(area->base, AREA_BYTES);
+    code_memory_close(&area->memory);
     map_free(&area->known);
     free(area);
 }
 
 StubFrame *stub_frame(StubArea *area) {
-    return (StubFrame *)area->base;
+    return (StubFrame *)area->memory.data;
 }
 
-bool stub_processor_has(const Decoded *decoded) {
-    switch (decoded->info.meta.isa_ext) {
-    case ZYDIS_ISA_EXT_BASE:
-    case ZYDIS_ISA_EXT_LONGMODE:
-    case ZYDIS_ISA_EXT_LZCNT: // runs as bsr where it is missing, in the program as here
-    case ZYDIS_ISA_EXT_SSE:
-    case ZYDIS_ISA_EXT_SSE2:
-    case ZYDIS_ISA_EXT_SSE3:
-    case ZYDIS_ISA_EXT_SSSE3:
-    case ZYDIS_ISA_EXT_SSE4: return true;
-    case ZYDIS_ISA_EXT_AVX: return __builtin_cpu_supports("avx");
-    case ZYDIS_ISA_EXT_BMI1: return __builtin_cpu_supports("bmi");
-    case ZYDIS_ISA_EXT_BMI2: return __builtin_cpu_supports("bmi2");
-    case ZYDIS_ISA_EXT_FMA: return __builtin_cpu_supports("fma");
-    case ZYDIS_ISA_EXT_F16C: // these two came no later than AVX2
-    case ZYDIS_ISA_EXT_MOVBE:
-    case ZYDIS_ISA_EXT_AVX2:
-    case ZYDIS_ISA_EXT_AVX2GATHER: return __builtin_cpu_supports("avx2");
-    default: return false;
-    }
-}
-
-static bool only_computes(const Decoded *decoded) {
-    static const ZydisInstructionCategory CATEGORIES[] = {
-        ZYDIS_CATEGORY_AVX,       ZYDIS_CATEGORY_AVX2,    ZYDIS_CATEGORY_BINARY,
-        ZYDIS_CATEGORY_BITBYTE,   ZYDIS_CATEGORY_BMI1,    ZYDIS_CATEGORY_BMI2,
-        ZYDIS_CATEGORY_BROADCAST, ZYDIS_CATEGORY_CMOV,    ZYDIS_CATEGORY_CONVERT,
-        ZYDIS_CATEGORY_DATAXFER,  ZYDIS_CATEGORY_LOGICAL, ZYDIS_CATEGORY_LOGICAL_FP,
-        ZYDIS_CATEGORY_LZCNT,     ZYDIS_CATEGORY_ROTATE,  ZYDIS_CATEGORY_SEMAPHORE,
-        ZYDIS_CATEGORY_SETCC,     ZYDIS_CATEGORY_SHIFT,   ZYDIS_CATEGORY_SSE,
-        ZYDIS_CATEGORY_STTNI,     ZYDIS_CATEGORY_VFMA,
-    };
-    ZydisMnemonic mnemonic = decoded->info.mnemonic;
-    if (mnemonic == ZYDIS_MNEMONIC_DIV || mnemonic == ZYDIS_MNEMONIC_IDIV ||
-        strstr(decode_base_name(decoded), "maskmov") || decoded->info.operand_count == 0)
-        return false;
-    // Intel's processors read two bytes of the source, and AMD's four.
-    if (mnemonic == ZYDIS_MNEMONIC_MOVSXD && decoded->operands[0].size == 16)
-        return false;
-    // A bit number in a register reaches past the memory operand.
-    if (decoded->info.meta.category == ZYDIS_CATEGORY_BITBYTE &&
-        decoded->operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY &&
-        decoded->operands[1].type == ZYDIS_OPERAND_TYPE_REGISTER)
-        return false;
-    for (size_t i = 0; i < COUNT_OF(CATEGORIES); i++)
-        if (decoded->info.meta.category == CATEGORIES[i])
-            return true;
-    return false;
-}
-
-static bool fits_frame(const ZydisDecodedOperand *operand) {
-    if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
-        return operand->visibility != ZYDIS_OPERAND_VISIBILITY_HIDDEN &&
-               operand->mem.type == ZYDIS_MEMOP_TYPE_MEM && operand->size <= 256;
-    if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER)
-        return operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
-    int general = decode_general_number(operand->reg.value);
-    return general >= 0 ? general != RSP
-                        : decode_vector_number(operand->reg.value) >= 0 ||
-                              ZydisRegisterGetClass(operand->reg.value) == ZYDIS_REGCLASS_FLAGS;
-}
-
-bool stub_supports(const Decoded *decoded) {
-    if (!stub_processor_has(decoded) || !only_computes(decoded))
-        return false;
-    for (int i = 0; i < decoded->info.operand_count; i++)
-        if (!fits_frame(&decoded->operands[i]))
+bool stub_supports(const Effect *effect) {
+    for (int i = 0; i < effect->operand_count; i++)
+        if (operand_is_register(&effect->operands[i], OPERAND_GENERAL, STACK_POINTER))
             return false;
-    return true;
+    return effect->is_pure && !effect->uses_extended_state && effect_is_available(effect);
 }
 
 // A memory operand of the request is made to point at `slot`.
@@ -169,17 +96,15 @@ static void emit_move(Code *code, ZydisRegister reg, const void *slot, bool stor
     emit(code, request, slot);
 }
 
-static void emit_transfers(Code *code, StubFrame *frame, const Decoded *decoded, bool stores) {
+static void emit_transfers(Code *code, StubFrame *frame, const Effect *effect, bool stores) {
     unsigned general = 0;
     unsigned vectors = 0;
-    for (int i = 0; i < decoded->info.operand_count; i++) {
-        if (decoded->operands[i].type != ZYDIS_OPERAND_TYPE_REGISTER)
-            continue;
-        ZydisRegister reg = decoded->operands[i].reg.value;
-        general |= decode_general_number(reg) >= 0 ? 1U << decode_general_number(reg) : 0;
-        vectors |= decode_vector_number(reg) >= 0 ? 1U << decode_vector_number(reg) : 0;
+    for (int i = 0; i < effect->operand_count; i++) {
+        const EffectOperand *operand = &effect->operands[i];
+        general |= operand->kind == OPERAND_GENERAL ? 1U << operand->number : 0;
+        vectors |= operand->kind == OPERAND_VECTOR ? 1U << operand->number : 0;
     }
-    bool wide = decoded->info.encoding == ZYDIS_INSTRUCTION_ENCODING_VEX;
+    ZydisRegisterClass class = effect->clears_upper ? ZYDIS_REGCLASS_YMM : ZYDIS_REGCLASS_XMM;
     for (uint8_t i = 0; i < 16; i++) {
         if (general >> i & 1) {
             ZydisRegister reg = ZydisRegisterEncode(ZYDIS_REGCLASS_GPR64, i);
@@ -187,87 +112,187 @@ static void emit_transfers(Code *code, StubFrame *frame, const Decoded *decoded,
             emit_move(code, reg, stores ? &frame->ours[i] : &frame->general[i], false);
         }
         if (vectors >> i & 1)
-            emit_move(code, ZydisRegisterEncode(wide ? ZYDIS_REGCLASS_YMM : ZYDIS_REGCLASS_XMM, i),
-                      frame->vectors[i], stores);
+            emit_move(code, ZydisRegisterEncode(class, i), frame->vectors[i], stores);
     }
-    if (stores && wide && vectors)
+    if (stores && effect->clears_upper && vectors)
         emit_plain(code, ZYDIS_MNEMONIC_VZEROUPPER);
 }
 
-static bool has_memory_operand(const Decoded *decoded) {
-    for (int i = 0; i < decoded->info.operand_count; i++)
-        if (decoded->operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY)
-            return true;
-    return false;
-}
-
-static void emit_instruction(Code *code, StubFrame *frame, const uint8_t *bytes,
-                             const Decoded *decoded) {
+static void emit_instruction(Code *code, StubFrame *frame, const Effect *effect) {
     // The encoder is not always faithful: it turns xchg eax, eax into a nop.
-    if (!has_memory_operand(decoded)) {
-        memcpy(code->bytes + code->length, bytes, decoded->info.length);
-        code->length += decoded->info.length;
+    if (effect->memory == NO_OPERAND) {
+        memcpy(code->bytes + code->length, effect->bytes, effect->length);
+        code->length += effect->length;
         return;
     }
-    ZydisEncoderRequest request;
-    code->failed |= !ZYAN_SUCCESS(ZydisEncoderDecodedInstructionToEncoderRequest(
-        &decoded->info, decoded->operands, decoded->info.operand_count_visible, &request));
+    Decoded decoded;
+    ZydisEncoderRequest request = {0};
+    code->failed |=
+        !decode_effect(effect, &decoded) ||
+        !ZYAN_SUCCESS(ZydisEncoderDecodedInstructionToEncoderRequest(
+            &decoded.info, decoded.operands, decoded.info.operand_count_visible, &request));
     request.prefixes = 0;
     emit(code, request, frame->vectors[VECTOR_COUNT]);
 }
 
-static void emit_stub(Code *code, StubFrame *frame, const uint8_t *bytes, const Decoded *decoded) {
-    const ZydisAccessedFlags *flags = decoded->info.cpu_flags;
-    bool uses_flags =
-        flags && (flags->tested | flags->modified | flags->set_0 | flags->set_1 | flags->undefined);
-    emit_transfers(code, frame, decoded, false);
+static void emit_stub(Code *code, StubFrame *frame, const Effect *effect) {
+    bool uses_flags = effect->flags_read || effect->flags_written;
+    emit_transfers(code, frame, effect, false);
     if (uses_flags) {
         emit_on_slot(code, ZYDIS_MNEMONIC_PUSH, &frame->flags);
         emit_plain(code, ZYDIS_MNEMONIC_POPFQ);
     }
-    emit_instruction(code, frame, bytes, decoded);
+    emit_instruction(code, frame, effect);
     if (uses_flags) {
         emit_plain(code, ZYDIS_MNEMONIC_PUSHFQ);
         emit_on_slot(code, ZYDIS_MNEMONIC_POP, &frame->flags);
     }
-    emit_transfers(code, frame, decoded, true);
+    emit_transfers(code, frame, effect, true);
     emit_plain(code, ZYDIS_MNEMONIC_RET);
 }
 
-static bool has_room(const StubArea *area) {
-    return area->used + 2 * PAGE <= AREA_BYTES;
-}
-
-Stub *stub_install(StubArea *area, const uint8_t *bytes, size_t length) {
-    uint8_t *home = area->base + area->used;
-    if (!has_room(area))
+static Stub *install(StubArea *area, const uint8_t *bytes, size_t length) {
+    const uint8_t *home = area->memory.code + area->used;
+    if (!code_memory_write(&area->memory, area->used, bytes, length))
         return NULL;
-    memcpy(home, bytes, length);
     area->used += (length + 15) / 16 * 16;
     Stub *stub;
     memcpy(&stub, &home, sizeof stub);
     return stub;
 }
 
-static Stub *build(StubArea *area, const uint8_t *bytes, const Decoded *decoded) {
-    if (!stub_supports(decoded) || !has_room(area))
+static Stub *build(StubArea *area, const Effect *effect) {
+    if (!stub_supports(effect))
         return NULL;
-    Code code = {.home = area->base + area->used};
-    emit_stub(&code, stub_frame(area), bytes, decoded);
-    return code.failed ? NULL : stub_install(area, code.bytes, code.length);
+    Code code = {.home = area->memory.code + area->used};
+    emit_stub(&code, stub_frame(area), effect);
+    return code.failed ? NULL : install(area, code.bytes, code.length);
 }
 
-Stub *stub_build(StubArea *area, const uint8_t *bytes, const Decoded *decoded) {
+Stub *stub_build(StubArea *area, const Effect *effect) {
     uint64_t key = 0;
-    if (decoded->info.length > sizeof key)
-        return build(area, bytes, decoded);
+    if (effect->length > sizeof key)
+        return build(area, effect);
     // No instruction begins with another.
-    memcpy(&key, bytes, decoded->info.length);
+    memcpy(&key, effect->bytes, effect->length);
     MapValue *known = map_insert(&area->known, key);
     if (known && !known->number)
-        known->number = (uintptr_t)build(area, bytes, decoded);
+        known->number = (uintptr_t)build(area, effect);
     Stub *stub = NULL;
     if (known)
         memcpy(&stub, &known->number, sizeof stub);
     return stub;
+}
+
+// An extended stub is the instruction alone, with operand i in register i of its kind, memory at
+// rdi and any mask in k3.
+bool stub_prepare_extended(const Effect *effect, ExtendedStub *stub) {
+    enum { MEMORY_AT_RDI = 7, REGISTER_MODE = 0xc0, MASK_IN_K3 = 3, RETURN = 0xc3 };
+    Decoded decoded;
+    if (!decode_effect(effect, &decoded))
+        return false;
+    const uint8_t *prefix = effect->bytes + decoded.info.raw.evex.offset;
+    uint8_t reg = decoded.info.raw.modrm.reg;
+    uint8_t rm = 0;
+    uint8_t vvvv = 0;
+    for (uint8_t i = 0, number = 0; i < decoded.info.operand_count_visible; i++) {
+        const ZydisDecodedOperand *operand = &decoded.operands[i];
+        if (operand->encoding == ZYDIS_OPERAND_ENCODING_MODRM_REG)
+            reg = number++;
+        else if (operand->encoding == ZYDIS_OPERAND_ENCODING_NDSNDD)
+            vvvv = number++;
+        else if (operand->encoding == ZYDIS_OPERAND_ENCODING_MODRM_RM)
+            rm = operand->type == ZYDIS_OPERAND_TYPE_MEMORY ? (number++, MEMORY_AT_RDI)
+                                                            : REGISTER_MODE | number++;
+    }
+    uint8_t mask = effect_moves_by_mask(effect) ? (prefix[3] & 0x80) | MASK_IN_K3 : 0;
+    // The prefix's bits for higher registers are inverted, like vvvv.
+    *stub = (ExtendedStub){
+        .code = {prefix[0], prefix[1] | 0xf0, (uint8_t)((prefix[2] | 0x78) ^ vvvv << 3),
+                 (prefix[3] & 0x70) | 0x08 | mask, decoded.info.opcode, (uint8_t)(reg << 3 | rm),
+                 effect->has_immediate ? (uint8_t)effect->immediate : RETURN, RETURN},
+        .reads_target = effect->operands[0].reads};
+    Decoded plain;
+    if (!decode_instruction(stub->code, sizeof stub->code, 0, &plain) ||
+        plain.info.mnemonic != decoded.info.mnemonic ||
+        plain.info.length != sizeof stub->code - 2 + effect->has_immediate ||
+        plain.info.operand_count != plain.info.operand_count_visible)
+        return false;
+    stub->reads_target = plain.operands[0].actions & ZYDIS_OPERAND_ACTION_MASK_READ;
+    return true;
+}
+
+__attribute__((target("avx512f,avx512bw"), noinline)) static void
+call_extended(const Effect *effect, Stub *stub, ExtendedFrame *frame) {
+    uint32_t *memory = frame->words[effect->memory == NO_OPERAND ? 0 : effect->memory];
+    _Alignas(EXTENDED_BYTES) uint32_t vector[EXTENDED_LANES];
+    uint64_t general;
+    uint64_t mask;
+    __asm__ volatile("vmovups (%[frame]), %%zmm0; vmovups 64(%[frame]), %%zmm1\n"
+                     "vmovups 128(%[frame]), %%zmm2\n"
+                     "mov (%[frame]), %%rax; mov 64(%[frame]), %%rcx; mov 128(%[frame]), %%rdx\n"
+                     "kmovq %%rcx, %%k1; kmovq 192(%[frame]), %%k3\n"
+                     "lea -128(%%rsp), %%rsp; call *%[stub]; lea 128(%%rsp), %%rsp\n"
+                     "vmovups %%zmm0, %[vector]; kmovq %%k0, %[mask]; vzeroupper"
+                     : [vector] "=m"(vector), [mask] "=m"(mask), "=&a"(general)
+                     : [frame] "r"(frame), [stub] "r"(stub), "D"(memory)
+                     : "rcx", "rdx", "xmm0", "xmm1", "xmm2", "k0", "k1", "k3", "memory", "cc");
+    OperandKind target = effect->operands[0].kind;
+    if (target == OPERAND_VECTOR)
+        memcpy(frame->words[0], vector, sizeof vector);
+    else if (target != OPERAND_MEMORY)
+        memcpy(frame->words[0], target == OPERAND_MASK ? &mask : &general, 8);
+}
+
+bool stub_run_extended(StubArea *area, const Effect *effect, ExtendedStub *stub,
+                       ExtendedFrame *frame) {
+    if (!stub->installed && !(stub->installed = install(area, stub->code, sizeof stub->code)))
+        return false;
+    call_extended(effect, stub->installed, frame);
+    return true;
+}
+
+// The bytes of the operands count up from 1, `stride` words to an operand.
+static void number_bytes(uint32_t *words, int count, int operand, int stride) {
+    for (int lane = 0; lane < count; lane++)
+        words[lane] = 0x04030201U + 0x04040404U * (uint32_t)(operand * stride + lane);
+}
+
+static LaneMap read_lane_map(const uint32_t *words, int count, int stride) {
+    LaneMap map;
+    for (int lane = 0; lane < EXTENDED_LANES; lane++) {
+        uint32_t word = lane < count ? words[lane] : 0;
+        int number = (uint8_t)word / 4;
+        bool is_whole = word == 0x04030201U + 0x04040404U * (uint32_t)number;
+        map.from[lane].operand = (int8_t)(is_whole ? number / stride
+                                          : word   ? FROM_PIECES
+                                                   : FROM_ZERO);
+        map.from[lane].lane = (uint8_t)(number % stride);
+    }
+    return map;
+}
+
+LaneMap stub_find_lane_map(StubArea *area, const Effect *effect, Stub *stub,
+                           const uint32_t *selector) {
+    StubFrame *frame = stub_frame(area);
+    const EffectOperand *operands = effect->operands;
+    for (int i = 0; i < effect->operand_count; i++)
+        number_bytes(stub_operand(frame, &operands[i]), stub_operand_words(&operands[i]), i,
+                     VECTOR_LANES);
+    if (effect->selector != NO_OPERAND)
+        memcpy(stub_operand(frame, &operands[effect->selector]), selector,
+               sizeof frame->vectors[0]);
+    stub();
+    return read_lane_map(stub_operand(frame, operands), stub_operand_words(operands), VECTOR_LANES);
+}
+
+LaneMap stub_find_extended_lane_map(const Effect *effect, const ExtendedStub *stub,
+                                    const uint32_t *selector, uint64_t mask) {
+    ExtendedFrame frame = {.mask = mask};
+    for (int i = 0; i < EXTENDED_OPERANDS; i++)
+        number_bytes(frame.words[i], EXTENDED_LANES, i, EXTENDED_LANES);
+    if (effect->selector != NO_OPERAND)
+        memcpy(frame.words[effect->selector], selector, sizeof frame.words[0]);
+    call_extended(effect, stub->installed, &frame);
+    return read_lane_map(frame.words[0], EXTENDED_LANES, EXTENDED_LANES);
 }

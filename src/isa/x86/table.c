@@ -84,6 +84,7 @@ const Row ROWS[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
     PACKED(BOTH, ADDSUB, ADD, .negated_addends = EVEN_LANES)
     PACKED(BOTH, HADD, ADD, .is_pairwise = true)
     PACKED(BOTH, HSUB, SUBTRACT, .is_pairwise = true)
+    PACKED(BOTH, DP, DOT_PRODUCT) // within each 16 bytes, and of the lanes that the immediate picks
     FUSED(FLOATS, VFMADD)
     FUSED(FLOATS, VFMSUB, .negated_addends = ALL_LANES)
     FUSED(FLOATS, VFNMADD, .negates_product = true)
@@ -264,7 +265,8 @@ const Row ROWS[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
     // General registers
     ONE(MOV, MOVE, UNSIGNED) ONE(MOVNTI, MOVE, UNSIGNED)
     ONE(MOVZX, CONVERT, UNSIGNED) ONE(MOVSX, CONVERT, SIGNED) ONE(MOVSXD, CONVERT, SIGNED)
-    ONE(CWDE, CONVERT, SIGNED, .order = 2) ONE(CDQE, CONVERT, SIGNED, .order = 2)
+    ONE(BSWAP, SHUFFLE, UINT8) ONE(MOVBE, SHUFFLE, UINT8)
+    ONE(CBW, CONVERT, SIGNED, .order = 2) ONE(CWDE, CONVERT, SIGNED, .order = 2) ONE(CDQE, CONVERT, SIGNED, .order = 2)
     ONE(CDQ, SPREAD_SIGN, SIGNED, .order = 2) ONE(CQO, SPREAD_SIGN, SIGNED, .order = 2)
     ONE(LEA, ADDRESS, UNSIGNED)
     ONE(ADD, ADD, SIGNED) ONE(INC, ADD, SIGNED, .immediate = IMMEDIATE_IS_ONE)

@@ -9,10 +9,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "isa/x86/decode.h"
 #include "record/recorder.h"
 #include "shadow/history.h"
 #include "support/bits.h"
+#include "target/code.h"
 
 enum { MAX_CALL_DEPTH = 4, MAX_INSTRUCTIONS = 50000, MAX_SWITCH_BYTES = 2048 };
 
@@ -33,43 +33,35 @@ typedef struct {
     uint64_t found_at;
 } Search;
 
-static bool decode_at(const Recorder *recorder, uint64_t address, Decoded *decoded) {
-    uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
-    return target_read(recorder->session.run.thread, address, bytes, sizeof bytes) &&
-           decode_instruction(bytes, sizeof bytes, address, decoded);
+static bool decode_at(const Recorder *recorder, uint64_t address, Effect *effect) {
+    return target_decode(recorder->session.run.thread, address, effect);
 }
 
 // A lone multiplication makes a percentage, and times are doubles.
-static bool is_layer_arithmetic(const Decoded *decoded) {
-    static const char *const NAMES[] = {"addss", "addps", "subss", "subps", "mulps", "dpps"};
-    const char *name = decode_base_name(decoded);
-    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
-        if (strcmp(name, NAMES[i]) == 0)
-            return true;
-    return strncmp(name, "fmadd", 5) == 0 || strncmp(name, "fnmadd", 6) == 0;
+static bool is_layer_arithmetic(const Effect *effect) {
+    bool adds = effect->op == EFFECT_ADD || effect->op == EFFECT_SUBTRACT ||
+                effect->op == EFFECT_DOT_PRODUCT;
+    return effect->op == EFFECT_MULTIPLY_ADD ||
+           (effect->type == TYPE_FLOAT32 &&
+            (adds || (effect->op == EFFECT_MULTIPLY && !effect->is_scalar)));
 }
 
 // 0 if it depends on a register.
-static uint64_t target_of(const Recorder *recorder, const Decoded *decoded) {
-    const ZydisDecodedOperand *operand = &decoded->operands[0];
-    ZyanU64 address = 0;
-    if (!ZYAN_SUCCESS(
-            ZydisCalcAbsoluteAddress(&decoded->info, operand, decoded->address, &address)))
-        return 0;
-    uint64_t target = address;
-    return operand->type != ZYDIS_OPERAND_TYPE_MEMORY ||
-                   target_read(recorder->session.run.thread, address, &target, sizeof target)
+static uint64_t target_of(const Recorder *recorder, const Effect *effect) {
+    const Addressing *memory = &effect->addressing;
+    uint64_t target = effect->destination;
+    bool is_fixed = memory->base == UNUSED_REGISTER && memory->index == UNUSED_REGISTER;
+    return effect->memory == NO_OPERAND ||
+                   (is_fixed && target_read(recorder->session.run.thread,
+                                            (uint64_t)memory->displacement, &target, sizeof target))
                ? target
                : 0;
 }
 
 // C++ ends a line by asking a virtual function to widen '\n'.
-static bool passes_newline(const Decoded *decoded) {
-    return decoded->info.mnemonic == ZYDIS_MNEMONIC_MOV &&
-           decoded->operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
-           decoded->operands[0].reg.value == ZYDIS_REGISTER_ESI &&
-           decoded->operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
-           decoded->operands[1].imm.value.u == '\n';
+static bool passes_newline(const Effect *effect) {
+    return effect->op == EFFECT_MOVE && effect->immediate == '\n' &&
+           operand_is_register(&effect->operands[0], OPERAND_GENERAL, SECOND_ARGUMENT);
 }
 
 static void find(Search *search, const char *finding, uint64_t address) {
@@ -87,59 +79,48 @@ static bool enter(Search *search, uint64_t target, int depth, uint64_t from) {
 
 // Nothing says which calls never return, but the function that begins after them does.
 static bool begins_function(const Search *search, uint64_t address) {
-    Decoded decoded;
-    while (decode_at(search->recorder, address, &decoded) &&
-           decoded.info.mnemonic == ZYDIS_MNEMONIC_NOP)
-        address += decoded.info.length;
-    return !decode_at(search->recorder, address, &decoded) ||
-           decoded.info.mnemonic == ZYDIS_MNEMONIC_ENDBR64 ||
-           (decoded.info.mnemonic == ZYDIS_MNEMONIC_PUSH &&
-            decoded.operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER) ||
+    Effect effect;
+    while (decode_at(search->recorder, address, &effect) && effect.op == EFFECT_PADDING &&
+           effect_falls_through(&effect))
+        address += effect.length;
+    return !decode_at(search->recorder, address, &effect) || effect.op == EFFECT_LANDING_PAD ||
+           (effect.op == EFFECT_PUSH && effect.operands[0].kind == OPERAND_GENERAL) ||
            map_find(&search->recorder->layer_functions, address);
 }
 
-static bool ends_way(const Decoded *decoded) {
-    ZydisInstructionCategory category = decoded->info.meta.category;
-    return category == ZYDIS_CATEGORY_RET || category == ZYDIS_CATEGORY_UNCOND_BR ||
-           category == ZYDIS_CATEGORY_INTERRUPT || decoded->info.mnemonic == ZYDIS_MNEMONIC_UD2 ||
-           decoded->info.mnemonic == ZYDIS_MNEMONIC_HLT;
-}
-
 // Growing a buffer of results moves floats too, but does not compare them.
-static bool stores_number(const Decoded *decoded, const Way *way) {
-    const ZydisDecodedOperand *operands = decoded->operands;
-    if (!way->has_branched || decoded->info.operand_count_visible != 2 ||
-        operands[0].type != ZYDIS_OPERAND_TYPE_MEMORY || operands[0].size != 32 ||
-        strncmp(decode_base_name(decoded), "mov", 3) != 0)
+static bool stores_number(const Effect *effect, const Way *way) {
+    if (!way->has_branched || effect->op != EFFECT_MOVE || effect->memory != 0 ||
+        effect->operands[0].size != sizeof(float))
         return false;
-    if (operands[1].type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
-        return way->has_compared_floats && decode_general_number(operands[1].reg.value) < 0;
-    float size = fabsf(float_of_bits((uint32_t)operands[1].imm.value.u));
+    if (!effect->has_immediate)
+        return way->has_compared_floats && effect->operands[1].kind == OPERAND_VECTOR;
+    float size = fabsf(float_of_bits((uint32_t)effect->immediate));
     return (size > 1e-6F && size < INFINITY) || (size == 0 && way->has_compared_floats);
 }
 
-static bool follow_counted_way(Search *search, Way *way, const Decoded *decoded) {
-    ZydisInstructionCategory category = decoded->info.meta.category;
-    way->has_compared_floats |= strstr(decode_base_name(decoded), "comiss") != NULL;
-    way->has_branched |= category == ZYDIS_CATEGORY_COND_BR;
-    if (stores_number(decoded, way))
+static bool follow_counted_way(Search *search, Way *way, const Effect *effect) {
+    Control control = effect->control;
+    way->has_compared_floats |= effect->op == EFFECT_COMPARE_FLAGS && effect->type == TYPE_FLOAT32;
+    way->has_branched |= control == CONTROL_BRANCH;
+    if (stores_number(effect, way))
         find(search, "stores a number", way->address);
     Way other = *way;
-    other.address = category == ZYDIS_CATEGORY_COND_BR || category == ZYDIS_CATEGORY_UNCOND_BR
-                        ? target_of(search->recorder, decoded)
+    other.address = control == CONTROL_BRANCH || control == CONTROL_JUMP
+                        ? target_of(search->recorder, effect)
                         : 0;
     return !other.address || list_push(&search->ways, other);
 }
 
-static bool follow_printing_way(Search *search, const Way *way, const Decoded *decoded,
+static bool follow_printing_way(Search *search, const Way *way, const Effect *effect,
                                 bool has_newline) {
-    ZydisInstructionCategory category = decoded->info.meta.category;
-    bool is_call = category == ZYDIS_CATEGORY_CALL;
-    if (is_layer_arithmetic(decoded))
+    Control control = effect->control;
+    bool is_call = control == CONTROL_CALL;
+    if (is_layer_arithmetic(effect))
         find(search, "computes", way->address);
-    if (!is_call && category != ZYDIS_CATEGORY_COND_BR && category != ZYDIS_CATEGORY_UNCOND_BR)
+    if (!is_call && control != CONTROL_BRANCH && control != CONTROL_JUMP)
         return true;
-    uint64_t target = target_of(search->recorder, decoded);
+    uint64_t target = target_of(search->recorder, effect);
     if (!target && is_call && way->depth == 0 && search->distrusts_pointers && !has_newline)
         find(search, "calls through a pointer", way->address);
     return enter(search, target, way->depth + is_call, way->address);
@@ -147,56 +128,56 @@ static bool follow_printing_way(Search *search, const Way *way, const Decoded *d
 
 static bool follow_way(Search *search, Way way) {
     bool has_newline = false;
-    for (Decoded decoded; !search->finding && search->seen.count < MAX_INSTRUCTIONS;
-         way.address += decoded.info.length) {
+    for (Effect effect; !search->finding && search->seen.count < MAX_INSTRUCTIONS;
+         way.address += effect.length) {
         if (map_find(&search->seen, way.address) ||
             (way.depth == 0 && map_find(search->has_run, way.address)) ||
-            !decode_at(search->recorder, way.address, &decoded))
+            !decode_at(search->recorder, way.address, &effect))
             return true;
         if (!map_insert(&search->seen, way.address))
             return false;
-        bool is_call = decoded.info.meta.category == ZYDIS_CATEGORY_CALL;
-        has_newline |= passes_newline(&decoded);
-        if (!(search->follows_counter ? follow_counted_way(search, &way, &decoded)
-                                      : follow_printing_way(search, &way, &decoded, has_newline)))
+        bool is_call = effect.control == CONTROL_CALL;
+        has_newline |= passes_newline(&effect);
+        if (!(search->follows_counter ? follow_counted_way(search, &way, &effect)
+                                      : follow_printing_way(search, &way, &effect, has_newline)))
             return false;
-        if (ends_way(&decoded) ||
-            (is_call && begins_function(search, way.address + decoded.info.length)))
+        if (!effect_falls_through(&effect) ||
+            (is_call && begins_function(search, way.address + effect.length)))
             return true;
     }
     return true;
 }
 
 // The cases of a switch lie after its jump, up to the end of the function.
-static bool add_cases(Search *search, Decoded decoded) {
-    for (uint64_t end = decoded.address + MAX_SWITCH_BYTES; decoded.address < end;) {
-        uint64_t next = decoded.address + decoded.info.length;
-        bool may_end = ends_way(&decoded) || decoded.info.meta.category == ZYDIS_CATEGORY_CALL;
+static bool add_cases(Search *search, Effect effect) {
+    for (uint64_t end = effect.address + MAX_SWITCH_BYTES; effect.address < end;) {
+        uint64_t next = effect_end(&effect);
+        bool may_end = !effect_falls_through(&effect) || effect.control == CONTROL_CALL;
         if (may_end && begins_function(search, next))
             return true;
-        if (ends_way(&decoded) && !list_push(&search->ways, (Way){.address = next}))
+        if (!effect_falls_through(&effect) && !list_push(&search->ways, (Way){.address = next}))
             return false;
-        if (!decode_at(search->recorder, next, &decoded))
+        if (!decode_at(search->recorder, next, &effect))
             return true;
     }
     return true;
 }
 
 static bool add_sides(Search *search, Branch *branch) {
-    Decoded decoded;
-    if (!decode_at(search->recorder, branch->address, &decoded))
+    Effect effect;
+    if (!decode_at(search->recorder, branch->address, &effect))
         return true;
-    ZydisInstructionCategory category = decoded.info.meta.category;
-    if (search->follows_counter && category != ZYDIS_CATEGORY_COND_BR)
+    Control control = effect.control;
+    if (search->follows_counter && control != CONTROL_BRANCH)
         return true;
-    if (category == ZYDIS_CATEGORY_CALL && search->distrusts_pointers)
+    if (control == CONTROL_CALL && search->distrusts_pointers)
         find(search, "is another function", branch->address);
-    if (category == ZYDIS_CATEGORY_UNCOND_BR && !branch->is_formatting)
-        return add_cases(search, decoded);
-    if (category != ZYDIS_CATEGORY_COND_BR)
+    if (control == CONTROL_JUMP && !branch->is_formatting)
+        return add_cases(search, effect);
+    if (control != CONTROL_BRANCH)
         return true;
-    uint64_t next = decoded.address + decoded.info.length;
-    uint64_t target = target_of(search->recorder, &decoded);
+    uint64_t next = effect_end(&effect);
+    uint64_t target = target_of(search->recorder, &effect);
     branch->other_side = branch->ways == WAY_TAKEN       ? next
                          : branch->ways == WAY_NOT_TAKEN ? target
                                                          : 0;

@@ -2,7 +2,7 @@
 #include "shadow/wide/wide.h"
 
 static bool is_enabled(Machine *machine, Instruction *instruction, int element) {
-    Word word = mask_word(&machine->cpu.masks[instruction->wide->mask], element);
+    Word word = mask_word(&machine->cpu.masks[instruction->wide->effect.mask.number], element);
     machine_note_access_mask(machine, instruction, word.tag);
     return word.bits;
 }
@@ -19,17 +19,17 @@ void run_wide_gather(Machine *machine, Instruction *instruction) {
     Cpu *cpu = &machine->cpu;
     const WideForm *wide = instruction->wide;
     int count = wide->element_size / 4;
-    Word words[WIDE_LANES] = {0};
-    for (int lane = 0; lane < count * wide->element_count; lane++) {
+    Word words[EXTENDED_LANES] = {0};
+    for (int lane = 0; lane < count * wide->effect.lanes; lane++) {
         Word index[2];
         read_index(cpu, instruction, lane / count, index);
         words[lane] = is_enabled(machine, instruction, lane / count)
                           ? gather_word(machine, instruction, index, lane % count)
-                          : wide_word(cpu, wide->operands[0].number, lane);
+                          : wide_word(cpu, wide->effect.operands[0].number, lane);
     }
-    for (int lane = 0; lane < WIDE_LANES; lane++)
-        wide_set_word(cpu, wide->operands[0].number, lane, words[lane]);
-    cpu->masks[wide->mask].bits = cpu->masks[wide->mask].dynamic = 0;
+    for (int lane = 0; lane < EXTENDED_LANES; lane++)
+        wide_set_word(cpu, wide->effect.operands[0].number, lane, words[lane]);
+    cpu->masks[wide->effect.mask.number].bits = cpu->masks[wide->effect.mask.number].dynamic = 0;
 }
 
 void run_scatter(Machine *machine, Instruction *instruction) {
@@ -38,9 +38,9 @@ void run_scatter(Machine *machine, Instruction *instruction) {
     const WideForm *wide = instruction->wide;
     int count = wide->element_size / 4;
     Tag taint = machine_address_taint(machine, instruction);
-    uint64_t addresses[WIDE_LANES] = {0};
+    uint64_t addresses[EXTENDED_LANES] = {0};
     unsigned enabled = 0;
-    for (int element = 0; element < wide->element_count; element++) {
+    for (int element = 0; element < wide->effect.lanes; element++) {
         if (!is_enabled(machine, instruction, element))
             continue;
         Word index[2];
@@ -61,8 +61,8 @@ void run_scatter(Machine *machine, Instruction *instruction) {
         int element = __builtin_ctz(enabled);
         Word words[2];
         for (int i = 0; i < count; i++)
-            words[i] = wide_word(cpu, wide->operands[1].number, count * element + i);
+            words[i] = wide_word(cpu, wide->effect.operands[1].number, count * element + i);
         store_words(machine, addresses[element], words, first_lanes((size_t)count));
     }
-    cpu->masks[wide->mask].bits = cpu->masks[wide->mask].dynamic = 0;
+    cpu->masks[wide->effect.mask.number].bits = cpu->masks[wide->effect.mask.number].dynamic = 0;
 }

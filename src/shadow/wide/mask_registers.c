@@ -1,4 +1,4 @@
-// The instructions whose names begin with k.
+// The instructions on mask registers, which take each as one integer.
 #include "expr/carry.h"
 #include "expr/signs.h"
 #include "expr/trees.h"
@@ -75,10 +75,10 @@ static Mask mask_of_integer(Machine *machine, uint64_t value, uint64_t tags, int
 
 static Mask read_source(Machine *machine, const Instruction *instruction, int count) {
     const Cpu *cpu = &machine->cpu;
-    const WideOperand *source = &instruction->wide->operands[1];
-    if (source->kind == WIDE_MASK)
+    const EffectOperand *source = &instruction->wide->effect.operands[1];
+    if (source->kind == OPERAND_MASK)
         return cpu->masks[source->number];
-    if (source->kind == WIDE_GENERAL)
+    if (source->kind == OPERAND_GENERAL)
         return mask_of_integer(machine, cpu->general[source->number],
                                cpu->general_tags[source->number], count);
     uint64_t tags;
@@ -91,13 +91,13 @@ static Mask read_source(Machine *machine, const Instruction *instruction, int co
 
 static void move(Machine *machine, Instruction *instruction, int count) {
     Cpu *cpu = &machine->cpu;
-    const WideOperand *target = &instruction->wide->operands[0];
+    const EffectOperand *target = &instruction->wide->effect.operands[0];
     Mask mask = read_source(machine, instruction, count);
     mask.bits &= low_bits(count);
     mask.dynamic &= low_bits(count);
-    if (target->kind == WIDE_MASK) {
+    if (target->kind == OPERAND_MASK) {
         cpu->masks[target->number] = mask;
-    } else if (target->kind == WIDE_GENERAL) {
+    } else if (target->kind == OPERAND_GENERAL) {
         set_general(cpu, target->number, 8, mask.bits, tags_of_integer(machine, &mask, count));
     } else {
         machine_note_store_address(machine, instruction,
@@ -130,51 +130,43 @@ static void test(Machine *machine, const Mask *a, const Mask *b, bool is_or, int
     cpu->tested_sign = 0;
 }
 
-static Mask compute(Machine *machine, const WideForm *wide, const Mask *a, const Mask *b,
+static Mask compute(Machine *machine, const Effect *effect, const Mask *a, const Mask *b,
                     int count) {
     static const Mask FULL = {.bits = UINT64_MAX};
-    const char *name = wide->name;
     Mask result = {0};
-    if (text_starts_with(name, "kshift")) {
-        copy_lanes(&result, 0, count, b, count,
-                   name[6] == 'l' ? -wide->immediate : wide->immediate);
-    } else if (text_starts_with(name, "kunpck")) {
+    if (effect_is_shift(effect)) {
+        int places = (uint8_t)effect->immediate;
+        copy_lanes(&result, 0, count, a, count, effect->op == EFFECT_SHIFT_LEFT ? -places : places);
+    } else if (effect->op == EFFECT_CONCATENATE) {
         copy_lanes(&result, 0, count / 2, b, count, 0);
         copy_lanes(&result, count / 2, count / 2, a, count, 0);
-    } else if (text_starts_with(name, "kadd")) {
+    } else if (effect->op == EFFECT_ADD) {
         Tag taint = machine_taint_lanes(machine, TAG_ZERO, a, low_bits(count));
         taint = machine_taint_lanes(machine, taint, b, low_bits(count));
         result = mask_of_integer(machine, a->bits + b->bits, tag_pair(taint), count);
-    } else if (text_starts_with(name, "knot")) {
-        masks_combine(machine, BITWISE_XOR, &result, b, &FULL, count);
-    } else if (text_starts_with(name, "kx")) {
-        if (a != b)
-            masks_combine(machine, BITWISE_XOR, &result, a, b, count);
-        if (name[2] == 'n')
-            masks_combine(machine, BITWISE_XOR, &result, &result, &FULL, count);
-    } else {
-        Bitwise op = name[1] == 'o'                    ? BITWISE_OR
-                     : text_starts_with(name, "kandn") ? BITWISE_AND_NOT
-                                                       : BITWISE_AND;
-        masks_combine(machine, op, &result, a, b, count);
+    } else if (effect->op == EFFECT_NOT) {
+        masks_combine(machine, BITWISE_XOR, &result, a, &FULL, count);
+    } else if (!effect_is_constant(effect)) {
+        masks_combine(machine, bitwise_of(effect->op), &result, a, b, count);
     }
+    if (effect->inverts)
+        masks_combine(machine, BITWISE_XOR, &result, &result, &FULL, count);
     return result;
 }
 
 void run_mask_instruction(Machine *machine, Instruction *instruction) {
     wide_enter(machine);
-    const WideForm *wide = instruction->wide;
-    int count = 8 * size_of_letter(wide->name[strlen(wide->name) - 1]);
-    if (text_starts_with(wide->name, "kmov")) {
+    const Effect *effect = &instruction->wide->effect;
+    int count = 8 * (int)type_size(effect->type);
+    if (effect->op == EFFECT_MOVE) {
         move(machine, instruction, count);
         return;
     }
     Mask *masks = machine->cpu.masks;
-    const WideOperand *last = &wide->operands[wide->operand_count - 1];
-    const Mask *a = &masks[last[-1].number];
-    const Mask *b = &masks[last->number];
-    if (strstr(wide->name, "test"))
-        test(machine, a, b, wide->name[1] == 'o', count);
+    const Mask *a = &masks[effect_source(effect, 0)->number];
+    const Mask *b = &masks[effect->operands[instruction->wide->operand_count - 1].number];
+    if (effect->flags_written)
+        test(machine, a, b, effect->op == EFFECT_TEST_ANY, count);
     else
-        masks[wide->operands[0].number] = compute(machine, wide, a, b, count);
+        masks[effect->operands[0].number] = compute(machine, effect, a, b, count);
 }

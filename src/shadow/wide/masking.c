@@ -3,18 +3,18 @@
 #include "shadow/wide/wide.h"
 
 Selection selection_of(Machine *machine, const WideForm *wide) {
-    Selection selection = {&machine->cpu.masks[wide->mask], UINT64_MAX, 0};
+    Selection selection = {&machine->cpu.masks[wide->effect.mask.number], UINT64_MAX, 0};
     int size = wide->element_size;
-    uint64_t lanes = low_bits(wide->element_count);
-    if (!wide->is_masked)
+    uint64_t lanes = low_bits(wide->effect.lanes);
+    if (!wide->effect.is_masked)
         return selection;
     // The processor has applied this mask, and stores only as many elements as it has lanes.
-    if (wide->movement == MOVES_BY_MASK) {
-        if (wide->operands[0].kind == WIDE_MEMORY)
+    if (effect_moves_by_mask(&wide->effect)) {
+        if (wide->effect.operands[0].kind == OPERAND_MEMORY)
             selection.bytes = low_bits(__builtin_popcountll(selection.mask->bits & lanes) * size);
         return selection;
     }
-    for (int lane = 0; lane < wide->element_count; lane++) {
+    for (int lane = 0; lane < wide->effect.lanes; lane++) {
         if (!(selection.mask->bits >> lane & 1))
             selection.bytes &= ~(low_bits(size) << size * lane);
         if (selection.mask->dynamic >> lane & 1)
@@ -33,7 +33,7 @@ static Tag choose_bytes(Machine *machine, const WideForm *wide, const Mask *mask
     for (size_t at = 0; at < 4; at += size) {
         int element = (int)((4 * (size_t)lane + at) / size);
         Word test =
-            element < wide->element_count ? mask_word(mask, element) : word_concrete(UINT32_MAX);
+            element < wide->effect.lanes ? mask_word(mask, element) : word_concrete(UINT32_MAX);
         Tag chosen = algebra_blend(formula, wide_settle(formula, test), choices[1], choices[0]);
         tree = tree == TAG_UNNAMED ? tree : tree_splice(formula, tree, at, chosen, at, size);
         taint = machine_taint_word(machine, taint, test);
@@ -64,16 +64,17 @@ static Word choose(Machine *machine, const WideForm *wide, const Selection *sele
 
 void masking_write_vector(Machine *machine, const WideForm *wide, const Selection *selection) {
     Cpu *cpu = &machine->cpu;
-    const WideOperand *target = &wide->operands[0];
+    const EffectOperand *target = &wide->effect.operands[0];
+    const EffectOperand *kept =
+        wide->effect.op == EFFECT_BLEND ? effect_source(&wide->effect, 0) : target;
     bool is_whole = selection->bytes == UINT64_MAX && selection->dynamic == 0;
-    for (int lane = 0; !is_whole && 4 * lane < target->size; lane++) {
-        Word old = wide->zeroes ? word_concrete(0)
-                                : wide_word(cpu, wide->operands[wide->kept].number, lane);
+    for (int lane = 0; !is_whole && 4 * lane < target->register_size; lane++) {
+        Word old = wide->effect.zeroes ? word_concrete(0) : wide_word(cpu, kept->number, lane);
         wide_set_word(cpu, RESULT, lane, choose(machine, wide, selection, lane, old));
     }
     for (int i = 0; i < 4; i++) {
         Half *half = &cpu->vectors[wide_slot(target->number, i / 2)].halves[i % 2];
-        if (i * HALF_BYTES < target->size)
+        if (i * HALF_BYTES < target->register_size)
             half_copy(half, &cpu->vectors[wide_slot(RESULT, i / 2)].halves[i % 2]);
         else
             half_clear(half);
@@ -82,25 +83,25 @@ void masking_write_vector(Machine *machine, const WideForm *wide, const Selectio
 
 static void note_tainted_uses(Machine *machine, Instruction *instruction) {
     const WideForm *wide = instruction->wide;
-    const Mask *mask = &machine->cpu.masks[wide->mask];
-    uint64_t dynamic = wide->is_masked ? mask->dynamic & low_bits(wide->element_count) : 0;
+    const Mask *mask = &machine->cpu.masks[wide->effect.mask.number];
+    uint64_t dynamic = wide->effect.is_masked ? mask->dynamic & low_bits(wide->effect.lanes) : 0;
     machine_note_store_address(machine, instruction, machine_address_taint(machine, instruction));
-    if (dynamic && (wide->movement == MOVES_BY_MASK || wide->element_size < 4))
+    if (dynamic && (effect_moves_by_mask(&wide->effect) || wide->element_size < 4))
         machine_note_access_mask(machine, instruction, mask->tags[__builtin_ctzll(dynamic)]);
 }
 
 void masking_write_memory(Machine *machine, Instruction *instruction, const Selection *selection) {
     const WideForm *wide = instruction->wide;
     uint64_t address = effective_address(&machine->cpu, instruction);
-    uint64_t bytes = selection->bytes & low_bits(wide->operands[0].size);
+    uint64_t bytes = selection->bytes & low_bits(wide->effect.operands[0].size);
     unsigned chosen = wide->element_size >= 4 ? selection->dynamic : 0;
     note_tainted_uses(machine, instruction);
-    for (uint64_t rest = bytes; address % PAGE_BYTES > PAGE_BYTES - WIDE_BYTES && rest;
+    for (uint64_t rest = bytes; address % PAGE_BYTES > PAGE_BYTES - EXTENDED_BYTES && rest;
          rest &= rest - 1)
         require_mapped(machine, address + (uint64_t)__builtin_ctzll(rest), 1);
-    Word words[WIDE_LANES];
+    Word words[EXTENDED_LANES];
     unsigned lanes = 0;
-    for (int lane = 0; lane < WIDE_LANES; lane++) {
+    for (int lane = 0; lane < EXTENDED_LANES; lane++) {
         words[lane] = chosen >> lane & 1 ? choose(machine, wide, selection, lane,
                                                   load_operand_word(machine, instruction, lane))
                                          : wide_word(&machine->cpu, RESULT, lane);
@@ -119,18 +120,19 @@ void masking_write_memory(Machine *machine, Instruction *instruction, const Sele
 
 void masking_take_signs(Machine *machine, const WideForm *wide, Mask *result) {
     Formula *formula = &machine->formula;
-    for (int lane = 0; lane < wide->element_count; lane++) {
+    for (int lane = 0; lane < wide->effect.lanes; lane++) {
         int last = (lane + 1) * wide->element_size - 1;
         int bit = last % 4 * 8 + 7;
         Word word = wide_word(&machine->cpu, RESULT, last / 4);
-        Word sign = word_concrete((word.bits >> bit & 1) != wide->inverts ? UINT32_MAX : 0);
+        Word sign =
+            word_concrete((word.bits >> bit & 1) != wide->lowering.inverts ? UINT32_MAX : 0);
         if (word_is_dynamic(&word)) {
             Tag tag = wide_settle(formula, word);
             if (bit != 31)
                 tag = tree_is(formula, tag) ? tree_bit(formula, tag, bit)
                                             : machine_taint(machine, TAG_UNNAMED, tag);
             Condition condition = algebra_sign(formula, tag);
-            condition.negated ^= wide->inverts;
+            condition.negated ^= wide->lowering.inverts;
             sign.tag = algebra_mask(formula, condition);
         }
         mask_set_word(result, lane, &sign);
@@ -139,8 +141,8 @@ void masking_take_signs(Machine *machine, const WideForm *wide, Mask *result) {
 
 void masking_write_mask(Machine *machine, const WideForm *wide, Mask *result) {
     Mask *masks = machine->cpu.masks;
-    if (wide->is_masked)
-        masks_combine(machine, BITWISE_AND, result, result, &masks[wide->mask],
-                      wide->element_count);
-    masks[wide->operands[0].number] = *result;
+    if (wide->effect.is_masked)
+        masks_combine(machine, BITWISE_AND, result, result, &masks[wide->effect.mask.number],
+                      wide->effect.lanes);
+    masks[wide->effect.operands[0].number] = *result;
 }

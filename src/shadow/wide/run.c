@@ -16,26 +16,27 @@ void run_parts(Machine *machine, Instruction *instruction) {
     const WideForm *wide = instruction->wide;
     uint64_t address = effective_address(&machine->cpu, instruction);
     // The second part must not be the first to fault.
-    for (int i = 0; address % PAGE_BYTES > PAGE_BYTES - WIDE_BYTES && i < wide->operand_count; i++)
-        if (wide->operands[i].kind == WIDE_MEMORY)
-            require_mapped(machine, address, wide->operands[i].size);
+    for (int i = 0; address % PAGE_BYTES > PAGE_BYTES - EXTENDED_BYTES && i < wide->operand_count;
+         i++)
+        if (wide->effect.operands[i].kind == OPERAND_MEMORY)
+            require_mapped(machine, address, wide->effect.operands[i].size);
     run_all_parts(machine, instruction);
-    const WideOperand *target = &wide->operands[0];
-    if (target->kind == WIDE_VECTOR && target->size < WIDE_BYTES && !target->is_only_read)
+    const EffectOperand *target = &wide->effect.operands[0];
+    if (target->kind == OPERAND_VECTOR && target->register_size < EXTENDED_BYTES && target->writes)
         piece_clear(&machine->cpu.vectors[wide_slot(target->number, 1)]);
 }
 
 // The bytes of a memory operand that the instruction needs, or may need on other data.
 static uint64_t bytes_to_load(const Machine *machine, const WideForm *wide,
-                              const WideOperand *operand) {
-    const Mask *mask = &machine->cpu.masks[wide->mask];
-    uint64_t lanes = (mask->bits | mask->dynamic) & low_bits(wide->element_count);
-    if (wide->touch == TOUCHES_AS_MANY)
+                              const EffectOperand *operand) {
+    const Mask *mask = &machine->cpu.masks[wide->effect.mask.number];
+    uint64_t lanes = (mask->bits | mask->dynamic) & low_bits(wide->effect.lanes);
+    if (effect_moves_by_mask(&wide->effect))
         return low_bits(__builtin_popcountll(lanes) * wide->element_size);
-    if (wide->touch == TOUCHES_ALL)
+    if (!wide->effect.mask_guards_memory)
         return low_bits(operand->size);
     int size = operand->element_size;
-    if (operand->size != size * wide->element_count)
+    if (operand->size != size * wide->effect.lanes)
         return lanes ? low_bits(operand->size) : 0;
     uint64_t bytes = 0;
     for (; lanes; lanes &= lanes - 1)
@@ -54,38 +55,40 @@ static Word load_part_of_word(Machine *machine, const Instruction *instruction, 
 
 static void stage_memory(Machine *machine, const Instruction *instruction, int index) {
     const WideForm *wide = instruction->wide;
-    const WideOperand *operand = &wide->operands[index];
+    const EffectOperand *operand = &wide->effect.operands[index];
     uint64_t bytes = bytes_to_load(machine, wide, operand);
     for (int lane = 0; 4 * lane < operand->size; lane++) {
         if (!(bytes >> 4 * lane & 15))
             continue;
         Word word = operand->size < 4 ? load_part_of_word(machine, instruction, operand->size)
                                       : load_operand_word(machine, instruction, lane);
-        int step = wide->broadcasts ? operand->size / 4 : WIDE_LANES;
-        for (int at = lane; at < WIDE_LANES; at += step)
+        int step = wide->effect.broadcasts ? operand->size / 4 : EXTENDED_LANES;
+        for (int at = lane; at < EXTENDED_LANES; at += step)
             wide_set_word(&machine->cpu, RESULT + index, at, word);
     }
 }
 
 static void stage(Machine *machine, const Instruction *instruction, int index) {
     Cpu *cpu = &machine->cpu;
-    const WideOperand *operand = &instruction->wide->operands[index];
+    const EffectOperand *operand = &instruction->wide->effect.operands[index];
     for (int i = 0; i < 4; i++) {
         Half *half = &cpu->vectors[wide_slot(RESULT + index, i / 2)].halves[i % 2];
-        if (operand->kind == WIDE_VECTOR && operand->reads && i * HALF_BYTES < operand->size)
+        if (operand->kind == OPERAND_VECTOR && operand->reads &&
+            i * HALF_BYTES < operand->register_size)
             half_copy(half, &cpu->vectors[wide_slot(operand->number, i / 2)].halves[i % 2]);
         else
             half_clear(half);
     }
-    if (operand->kind == WIDE_MEMORY && index > 0)
+    if (operand->kind == OPERAND_MEMORY && index > 0)
         stage_memory(machine, instruction, index);
-    for (int i = 0; operand->kind == WIDE_GENERAL && index > 0 && 4 * i < operand->size; i++)
+    for (int i = 0; operand->kind == OPERAND_GENERAL && index > 0 && 4 * i < operand->register_size;
+         i++)
         wide_set_word(cpu, RESULT + index, i, cpu_general_word(cpu, operand->number, i));
 }
 
 // A product in a lane that is switched off would pass for the first use of its weight.
 static void clear_unused_lanes(Cpu *cpu, const WideForm *wide, const Selection *selection) {
-    for (int lane = 0; lane < WIDE_LANES; lane++) {
+    for (int lane = 0; lane < EXTENDED_LANES; lane++) {
         if (selection_bytes(selection, lane) || (selection->dynamic >> lane & 1))
             continue;
         for (int i = 0; i < wide->operand_count; i++)
@@ -95,11 +98,12 @@ static void clear_unused_lanes(Cpu *cpu, const WideForm *wide, const Selection *
 
 static void compute_by_parts(Machine *machine, Instruction *instruction) {
     WideForm *wide = instruction->wide;
-    uint32_t bits[WIDE_LANES];
-    if (wide->is_estimated)
+    uint32_t bits[EXTENDED_LANES];
+    if (wide->lowering.is_approximate)
         native_bits(machine, wide, bits);
     run_all_parts(machine, instruction);
-    for (int lane = 0; wide->is_estimated && 4 * lane < wide->element_count * wide->element_size;
+    for (int lane = 0;
+         wide->lowering.is_approximate && 4 * lane < wide->effect.lanes * wide->element_size;
          lane++) {
         Word word = wide_word(&machine->cpu, RESULT, lane);
         word.bits = bits[lane];
@@ -108,10 +112,10 @@ static void compute_by_parts(Machine *machine, Instruction *instruction) {
     }
 }
 
-static void write_general(Machine *machine, const WideOperand *target) {
+static void write_general(Machine *machine, const EffectOperand *target) {
     uint64_t value = 0;
     uint64_t tags = 0;
-    for (int i = 0; 4 * i < target->size; i++) {
+    for (int i = 0; 4 * i < target->register_size; i++) {
         Word word = wide_word(&machine->cpu, RESULT, i);
         value |= (uint64_t)word.bits << 32 * i;
         if (word_is_dynamic(&word))
@@ -126,21 +130,64 @@ void run_staged(Machine *machine, Instruction *instruction) {
     for (int i = 0; i < wide->operand_count; i++)
         stage(machine, instruction, i);
     Selection selection = selection_of(machine, wide);
-    if (wide->multiplies)
+    if (effect_computes_floats(&wide->effect) &&
+        (wide->effect.op == EFFECT_MULTIPLY || wide->effect.op == EFFECT_MULTIPLY_ADD))
         clear_unused_lanes(&machine->cpu, wide, &selection);
     Mask mask = {0};
     if (wide->parts.count > 0)
         compute_by_parts(machine, instruction);
     else
         native_run(machine, wide, &mask);
-    switch (wide->operands[0].kind) {
-    case WIDE_GENERAL: write_general(machine, &wide->operands[0]); break;
-    case WIDE_VECTOR: masking_write_vector(machine, wide, &selection); break;
-    case WIDE_MEMORY: masking_write_memory(machine, instruction, &selection); break;
-    case WIDE_MASK:
+    switch (wide->effect.operands[0].kind) {
+    case OPERAND_GENERAL: write_general(machine, &wide->effect.operands[0]); break;
+    case OPERAND_VECTOR: masking_write_vector(machine, wide, &selection); break;
+    case OPERAND_MEMORY: masking_write_memory(machine, instruction, &selection); break;
+    default:
         if (wide->parts.count > 0)
             masking_take_signs(machine, wide, &mask);
         masking_write_mask(machine, wide, &mask);
         break;
     }
+}
+
+// False, and no parts, if there is no lowering or the interpreter cannot run one of its parts.
+static bool translate_parts(Machine *machine, WideForm *wide) {
+    Lowering *lowering = &wide->lowering;
+    bool ok = lowering_make(&wide->effect, lowering);
+    for (size_t i = 0; ok && i < lowering->parts.count; i++) {
+        Instruction part = translate_part(machine, &lowering->parts.items[i]);
+        ok = part.run && list_push(&wide->parts, part);
+        if (!ok)
+            instruction_free(&part);
+    }
+    list_free(&lowering->parts);
+    for (; !ok && wide->parts.count > 0; wide->parts.count--)
+        instruction_free(list_last(&wide->parts));
+    return ok;
+}
+
+Handler *wide_handler(Machine *machine, const Effect *effect, Instruction *instruction) {
+    int count = effect->named_count - effect->has_immediate;
+    WideForm *wide = count >= 2 && count <= EXTENDED_OPERANDS ? malloc(sizeof *wide) : NULL;
+    if (!wide)
+        return NULL;
+    *wide = (WideForm){*effect, count, .element_size = (uint8_t)type_size(effect->type)};
+    instruction->wide = wide;
+    if (effect->mask.kind == OPERAND_NONE && effect->vector_size == 0 && !effect->is_scalar)
+        return run_mask_instruction;
+    if (effect->op == EFFECT_GATHER || effect->op == EFFECT_SCATTER) {
+        instruction->indices = effect->addressing.index;
+        instruction->index_size = effect->addressing.index_size;
+        return effect->op == EFFECT_GATHER ? run_wide_gather : run_scatter;
+    }
+    bool has_stub = stub_prepare_extended(effect, &wide->stub);
+    wide->effect.operands[0].reads = wide->stub.reads_target;
+    if (!translate_parts(machine, wide))
+        return has_stub ? run_staged : NULL;
+    // Its parts make all ones, which its source then masks.
+    if (effect->op == EFFECT_SPREAD_MASK) {
+        wide->effect.mask = effect->operands[1];
+        wide->effect.is_masked = wide->effect.zeroes = true;
+    }
+    return wide->lowering.is_staged ? run_staged : run_parts;
 }

@@ -1,19 +1,13 @@
 // Keeps the upper pieces right under instructions that know nothing of them.
 #include "shadow/wide/wide.h"
 
-uint16_t wide_cleared_vectors(const Decoded *decoded) {
-    if (decoded->info.encoding != ZYDIS_INSTRUCTION_ENCODING_VEX)
-        return 0;
-    if (text_starts_with(decode_base_name(decoded), "zero"))
+uint16_t wide_cleared_vectors(const Effect *effect) {
+    if (effect->op == EFFECT_CLEAR_UPPER || effect->op == EFFECT_CLEAR_VECTORS)
         return UINT16_MAX;
     uint16_t vectors = 0;
-    for (int i = 0; i < decoded->info.operand_count; i++) {
-        const ZydisDecodedOperand *operand = &decoded->operands[i];
-        if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
-            (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) &&
-            decode_vector_number(operand->reg.value) >= 0)
-            vectors |= 1 << decode_vector_number(operand->reg.value);
-    }
+    for (int i = 0; effect->clears_upper && i < effect->operand_count; i++)
+        if (effect->operands[i].kind == OPERAND_VECTOR && effect->operands[i].writes)
+            vectors |= 1 << effect->operands[i].number;
     return vectors;
 }
 

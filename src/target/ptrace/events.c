@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "isa/x86/extensions.h"
 #include "support/clock.h"
+#include "target/code.h"
 #include "target/ptrace/tracer.h"
 
 enum { SYSCALL_TRAP = SIGTRAP | 0x80 };
@@ -210,11 +210,10 @@ static bool thread_ended(TargetThread *thread, int status, Error *error) {
 static void note_missing_extension(TargetThread *thread) {
     Target *target = thread->target;
     KernelRegisters registers = tracer_registers(thread);
-    uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
-    Decoded decoded;
-    if (!target_read(thread, KERNEL_PC(&registers), bytes, sizeof bytes) ||
-        !decode_instruction(bytes, sizeof bytes, KERNEL_PC(&registers), &decoded) ||
-        !extension_describe(&decoded, target->missing_extension, sizeof target->missing_extension))
+    Effect effect;
+    if (!target_decode(thread, KERNEL_PC(&registers), &effect) ||
+        !effect_describe_extension(&effect, target->missing_extension,
+                                   sizeof target->missing_extension))
         target->missing_extension[0] = '\0';
 }
 

@@ -1,5 +1,5 @@
 // Hides AVX-512 from the program, by changing the instructions with which it would ask for it.
-#include "isa/x86/find_instruction.h"
+#include "isa/find_instruction.h"
 #include "isa/x86/narrowing.h"
 #include "support/text.h"
 #include "target/modules.h"

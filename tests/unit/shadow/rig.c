@@ -192,10 +192,8 @@ bool rig_interprets(Rig *rig) {
     Instruction *instruction = translate_block(rig->machine, CODE_ADDRESS)->instructions;
     const Instruction *ud2 =
         translate_block(rig->machine, CODE_ADDRESS + instruction->length)->instructions;
-    Decoded decoded;
-    instruction_decode(instruction, &decoded);
     Handler *run = instruction->run_narrow ? instruction->run_narrow : instruction->run;
-    return run != ud2->run && decoded.info.mnemonic != ZYDIS_MNEMONIC_SYSCALL;
+    return run != ud2->run && instruction_effect(instruction).control != CONTROL_SYSCALL;
 }
 
 bool rig_interpret(Rig *rig) {

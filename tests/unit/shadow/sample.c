@@ -1,6 +1,5 @@
 #include "sample.h"
 
-#include "isa/x86/extensions.h"
 #include "support/bits.h"
 
 enum { ALWAYS_SET_FLAGS = 0x202, MAX_STRING_BYTES = 56 };
@@ -42,8 +41,9 @@ static bool sample_has_word(const Sample *sample, int word) {
 void sample_draw(Sample *sample, const Form *form, Random *random) {
     *sample = (Sample){.state.window_address = MIDDLE_WINDOW};
     form_draw(form, random, &sample->encoding);
-    sample->is_wide =
-        extension_is_wide(&sample->encoding.decoded) || (rig_is_wide() && one_in(random, 8));
+    sample->is_wide = sample->encoding.decoded.info.meta.isa_ext == ZYDIS_ISA_EXT_AVX512EVEX ||
+                      sample->encoding.decoded.info.meta.isa_ext == ZYDIS_ISA_EXT_AVX512VEX ||
+                      (rig_is_wide() && one_in(random, 8));
     for (int i = 0; i < STATE_WORDS; i += 2)
         if (sample_has_word(sample, i))
             memcpy(state_word(&sample->state, i), &(uint64_t){random_pair(random)}, 8);

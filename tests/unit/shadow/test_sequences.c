@@ -6,7 +6,7 @@
 #include "rig.h"
 #include "support/bits.h"
 
-enum { X = 0, Y = 8, RESULT = 16, INPUT_WORDS = 16, WEIGHTS = 24, RUNS = 40 };
+enum { X = 0, Y = 8, OUTPUT = 16, INPUT_WORDS = 16, WEIGHTS = 24, RUNS = 40 };
 
 #define FUNCTION(name, body)                                                                \
     void name(void);                                                                        \
@@ -129,7 +129,7 @@ static void start_afresh(Rig *rig) {
 }
 
 static Tag result_tag(Rig *rig, const State *state, int lane) {
-    Word word = rig_word(rig, state, FIRST_WINDOW_WORD + RESULT + lane);
+    Word word = rig_word(rig, state, FIRST_WINDOW_WORD + OUTPUT + lane);
     return word_settle(&rig->machine->formula, &word);
 }
 
@@ -156,14 +156,14 @@ static ExprOp check_formulas(Rig *rig, Function *function, int lanes) {
         for (int lane = 0; lane < lanes; lane++) {
             Evaluation evaluation = {.formula = formula, .elements = state.window, .magnitude = 1};
             float expected = float_of_bits(evaluation_bits(&evaluation, tags[lane]));
-            float actual = float_of_bits(state.window[RESULT + lane]);
+            float actual = float_of_bits(state.window[OUTPUT + lane]);
             assert_false(evaluation.is_opaque || evaluation.is_incomplete ||
                          evaluation.is_undefined);
             if (!evaluation_agrees(&evaluation, expected, actual, 1e-5F))
                 fail_msg("the formula of lane %d gives %g, not %g", lane, expected, actual);
             if (is_interpreted)
                 assert_true(evaluation_agrees(
-                    &evaluation, float_of_bits(ours.window[RESULT + lane]), actual, 1e-6F));
+                    &evaluation, float_of_bits(ours.window[OUTPUT + lane]), actual, 1e-6F));
         }
     }
     return formula_op(formula, tags[0]);

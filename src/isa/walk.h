@@ -3,13 +3,14 @@
 #pragma once
 
 #include "image/layout.h"
-#include "isa/x86/decode.h"
+#include "isa/effect.h"
+#include "isa/x86/registers.h"
 
 typedef struct {
     const Extent *extent;
     uint64_t next, end;
-    Decoded decoded;
-    uint64_t values[16];
+    Effect effect;
+    uint64_t values[GENERAL_COUNT];
     uint16_t known; // a bit for each register, before the current instruction
     bool is_pending;
 } Walk;
@@ -22,7 +23,7 @@ static inline Walk walk_start(const Extent *extent, uint64_t begin, uint64_t end
 bool walk_step(Walk *walk);
 
 // These are about the current instruction, and false where the answer is not a known constant.
-bool walk_address(const Walk *walk, const ZydisDecodedOperand *memory, uint64_t *address);
+bool walk_address(const Walk *walk, uint64_t *address); // of its memory operand
 // What it leaves in its first operand, a general register.
 bool walk_result(const Walk *walk, uint64_t *value);
 // Where it jumps or calls.

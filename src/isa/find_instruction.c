@@ -1,21 +1,21 @@
-#include "isa/x86/find_instruction.h"
+#include "isa/find_instruction.h"
 
 #include <fcntl.h>
 #include <gelf.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "isa/x86/decode.h"
+#include "isa/effect.h"
 
 // Decoding from a wrong start falls into step with the real instructions after a few of them.
-enum { RUN_UP = 128, STARTS = ZYDIS_MAX_INSTRUCTION_LENGTH };
+enum { RUN_UP = 128, STARTS = MAX_INSTRUCTION_BYTES };
 
 static bool is_boundary(const uint8_t *code, size_t size, size_t offset) {
     int arrivals = 0;
     for (size_t start = 0; start < STARTS; start++) {
         size_t at = offset > RUN_UP + start ? offset - RUN_UP - start : 0;
-        for (Decoded decoded; at < offset;)
-            at += decode_instruction(code + at, size - at, at, &decoded) ? decoded.info.length : 1;
+        for (Effect effect; at < offset;)
+            at += effect_decode_control(code + at, size - at, at, &effect) ? effect.length : 1;
         arrivals += at == offset;
     }
     return arrivals > STARTS / 2;
