@@ -9,7 +9,7 @@
 enum { PIECE_BYTES = 32, PART_REGISTERS = 4 };
 // Parts may use spare registers, which are numbered after the real ones. A staged operand i lies in
 // the i-th, so the first also takes the result.
-enum { SPARE_COUNT = 7, RESULT = WIDE_COUNT, FIRST_SCRATCH = RESULT + EXTENDED_OPERANDS };
+enum { SPARE_COUNT = 7, RESULT = VECTOR_REGISTERS, FIRST_SCRATCH = RESULT + EXTENDED_OPERANDS };
 
 typedef struct {
     uint8_t number, half;

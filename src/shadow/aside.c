@@ -1,7 +1,9 @@
 #include "shadow/aside.h"
 
+#include "shadow/bypass.h"
+#include "shadow/core/translate.h"
 #include "shadow/lanes.h"
-#include "shadow/trial.h"
+#include "shadow/trials/trial.h"
 
 enum { MAX_STEPS = 20000, OWN_STACK = 1 << 20 };
 
@@ -29,10 +31,8 @@ static Tag lane_tag(int row, int lane) {
 
 // Gives every lane this tag, or with TAG_ZERO one of its own.
 static void hide_vectors(Machine *machine, bool is_extended, Tag tag) {
-    if (is_extended) {
-        cpu_widen(&machine->cpu);
-        wide_notice(machine);
-    }
+    if (is_extended)
+        machine_extend(machine);
     for (int row = 0; row < LANE_REGISTERS; row++) {
         int lanes =
             is_extended && row >= VECTOR_REGISTERS ? MASK_LANES : lanes_in_row(is_extended, row);
@@ -93,11 +93,11 @@ static bool run_call(Machine *machine, const Guard *guard) {
 }
 
 static bool begin_aside(Machine *machine) {
-    if (!machine->aside && (machine->aside = malloc(sizeof(Trial)))) {
-        trial_begin(machine, machine->aside, MODE_PROBE);
+    if (!machine->trials->aside && (machine->trials->aside = malloc(sizeof(Trial)))) {
+        trial_begin(machine, machine->trials->aside, MODE_PROBE);
         memory_suspend_cache(&machine->memory, true);
     }
-    return machine->aside;
+    return machine->trials->aside;
 }
 
 bool machine_call_aside(Machine *machine, AsideCall *call) {
@@ -139,11 +139,11 @@ static bool walker_may_read(void *context, uint64_t address) {
 static void stand_at_exit(Machine *machine, const AsideWalk *walk) {
     Cpu *cpu = &machine->cpu;
     Formula *formula = &machine->formula;
-    if (!machine->hidden_in_walks)
-        machine->hidden_in_walks =
+    if (!machine->trials->hidden_in_walks)
+        machine->trials->hidden_in_walks =
             algebra_opaque(formula, FIRST_ELEMENT, TAG_ZERO,
                            formula_add_site(formula, walk->from, "what a tile has left behind"));
-    Tag hidden = machine->hidden_in_walks;
+    Tag hidden = machine->trials->hidden_in_walks;
     for (int i = 0; i < GENERAL_COUNT; i++)
         set_general(cpu, i, 8, walk->general[i], walk->hidden >> i & 1 ? tag_pair(hidden) : 0);
     hide_vectors(machine, walk->is_extended, hidden);
@@ -176,16 +176,16 @@ bool machine_walk_aside(Machine *machine, const AsideWalk *walk) {
 }
 
 void machine_end_aside(Machine *machine) {
-    if (!machine->aside)
+    if (!machine->trials->aside)
         return;
     // The replay may refer to nodes that have been made meanwhile, so they stay.
-    trial_rewind(machine, machine->aside);
-    trial_end(machine, machine->aside);
-    machine->formula.dynamic_work = machine->aside->dynamic_work;
-    machine->formula.sum_work = machine->aside->sum_work;
-    machine->hidden_in_walks = TAG_ZERO;
-    machine->memory.dynamic_stores = machine->aside->dynamic_stores;
+    trial_rewind(machine, machine->trials->aside);
+    trial_end(machine, machine->trials->aside);
+    machine->formula.dynamic_work = machine->trials->aside->dynamic_work;
+    machine->formula.sum_work = machine->trials->aside->sum_work;
+    machine->trials->hidden_in_walks = TAG_ZERO;
+    machine->memory.dynamic_stores = machine->trials->aside->dynamic_stores;
     memory_suspend_cache(&machine->memory, false);
-    free(machine->aside);
-    machine->aside = NULL;
+    free(machine->trials->aside);
+    machine->trials->aside = NULL;
 }

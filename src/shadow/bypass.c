@@ -1,5 +1,7 @@
 #include "shadow/bypass.h"
 
+#include "shadow/calls/calls.h"
+#include "shadow/core/scheduler.h"
 #include "shadow/lanes.h"
 
 // Runs `statement` so that a fault of the program's memory only ends it.
@@ -14,7 +16,7 @@
     } while (0)
 
 void machine_report_nests(Machine *machine) {
-    machine->reports_nests = true;
+    machine->code->reports_nests = true;
 }
 
 uint64_t machine_address(const Machine *machine) {
@@ -22,16 +24,16 @@ uint64_t machine_address(const Machine *machine) {
 }
 
 void machine_mute_nest(Machine *machine) {
-    machine->threads.items[0].block->is_muted = true;
+    machine->scheduler->threads.items[0].block->is_muted = true;
 }
 
 NestPlace machine_nest_place(const Machine *machine, uint64_t address) {
-    return nests_place(&machine->nests, address);
+    return nests_place(&machine->code->nests, address);
 }
 
 void machine_set_alarm(Machine *machine, uint64_t turns, uint64_t exit) {
-    machine->turns_to_alarm = turns;
-    machine->alarm_address = exit;
+    machine->scheduler->turns_to_alarm = turns;
+    machine->scheduler->alarm_address = exit;
     if (exit)
         GUARDED(machine, translate_block(machine, exit)->is_watched = true);
 }
@@ -42,13 +44,13 @@ void machine_get_registers(Machine *machine, TaggedRegisters *registers) {
     cpu_export(cpu, &registers->bits);
     memcpy(registers->general, cpu->general_tags, sizeof registers->general);
     for (int row = 0; row < LANE_REGISTERS; row++) {
-        for (int lane = 0; lane < lanes_in_row(cpu->is_wide, row); lane++) {
+        for (int lane = 0; lane < lanes_in_row(cpu->is_extended, row); lane++) {
             Word word = cpu_lane(cpu, row, lane);
             if (row < VECTOR_REGISTERS || cpu->masks[row - VECTOR_REGISTERS].dynamic)
                 registers->vector[row][lane] = word_settle(&machine->formula, &word);
         }
     }
-    for (int i = 0; cpu->is_wide && i < MASK_COUNT; i++)
+    for (int i = 0; cpu->is_extended && i < MASK_COUNT; i++)
         registers->is_incomplete |= cpu->masks[i].dynamic >> REGISTER_LANES != 0;
 }
 
@@ -77,15 +79,15 @@ bool machine_has_written(const Machine *machine, uint64_t address) {
 
 FunctionShape machine_function_shape(Machine *machine, uint64_t address) {
     volatile FunctionShape shape = {0};
-    GUARDED(machine, control_find_nests(machine, address));
+    GUARDED(machine, translate_find_nests(machine, address));
     GUARDED(machine, shape = function_shape(machine, address));
     return shape;
 }
 
 bool machine_skip_to(Machine *machine, uint64_t exit, size_t times, Registers *bits, Error *error) {
-    TargetThread *thread = machine->threads.items[0].id;
+    TargetThread *thread = machine->scheduler->threads.items[0].id;
     bool has_arrived = times == 0;
-    machine->turns_to_alarm = machine->alarm_address = 0;
+    machine->scheduler->turns_to_alarm = machine->scheduler->alarm_address = 0;
     cpu_export(&machine->cpu, bits);
     memory_flush(&machine->memory);
     if (!has_arrived && (!target_set_registers(thread, bits, error) ||
@@ -93,10 +95,10 @@ bool machine_skip_to(Machine *machine, uint64_t exit, size_t times, Registers *b
                          !target_get_registers(thread, bits, error)))
         return false;
     memory_distrust(&machine->memory);
-    cpu_import(machine, &machine->cpu, bits);
+    kernel_import(machine, &machine->cpu, bits);
     if (!has_arrived)
         GUARDED(machine, machine_arrive(machine));
-    else if (machine->has_entered_nest)
+    else if (machine->scheduler->has_entered_nest)
         machine->requests |= HAPPENED_NEST;
     return machine_has_room(machine, error);
 }
@@ -115,11 +117,10 @@ void machine_put_registers(Machine *machine, const TaggedRegisters *registers, T
     for (int row = 0; row < LANE_REGISTERS; row++) {
         for (int lane = 0; lane < REGISTER_LANES; lane++) {
             Tag tag = registers->vector[row][lane];
-            if (lane >= lanes_in_row(cpu->is_wide, row)) {
+            if (lane >= lanes_in_row(cpu->is_extended, row)) {
                 if (!tag_is_dynamic(tag))
                     continue;
-                cpu_widen(cpu);
-                wide_notice(machine);
+                machine_extend(machine);
             }
             Word word = word_concrete(cpu_lane(cpu, row, lane).bits);
             // A function that we did not follow may have left other bits in place of a constant.

@@ -1,12 +1,12 @@
 #include "shadow/fast_forward.h"
 
-#include "shadow/interpreter.h"
+#include "shadow/core/scheduler.h"
 
 // `exits` gets, by address, the number of a block that may lead there.
 static bool plant_exits(Machine *machine, Map *exits) {
-    TargetThread *lead = machine->threads.items[0].id;
-    for (size_t i = 0; i < machine->blocks.count; i++) {
-        const Block *block = machine->blocks.items[i];
+    TargetThread *lead = machine->scheduler->threads.items[0].id;
+    for (size_t i = 0; i < machine->code->blocks.count; i++) {
+        const Block *block = machine->code->blocks.items[i];
         const Module *module = block->address && block->is_known
                                    ? modules_find(machine->modules, lead, block->address)
                                    : NULL;
@@ -16,7 +16,7 @@ static bool plant_exits(Machine *machine, Map *exits) {
         const uint64_t ways[] = {block->end, last.destination};
         for (int k = 0; k < (last.control == CONTROL_BRANCH ? 2 : last.control == CONTROL_CALL);
              k++) {
-            if (map_find(&machine->visited, ways[k]))
+            if (map_find(&machine->code->visited, ways[k]))
                 continue;
             MapValue *source = map_insert(exits, ways[k]);
             if (!source || !target_plant(lead, ways[k]))
@@ -28,10 +28,10 @@ static bool plant_exits(Machine *machine, Map *exits) {
 }
 
 static bool hand_over(Machine *machine, Error *error) {
-    cpu_copy(&machine->threads.items[machine->running].cpu, &machine->cpu);
+    cpu_copy(&machine->scheduler->threads.items[machine->scheduler->running].cpu, &machine->cpu);
     memory_flush(&machine->memory);
-    for (size_t i = 0; i < machine->threads.count; i++) {
-        Thread *thread = &machine->threads.items[i];
+    for (size_t i = 0; i < machine->scheduler->threads.count; i++) {
+        Thread *thread = &machine->scheduler->threads.items[i];
         Registers registers;
         cpu_export(&thread->cpu, &registers);
         if (!thread->has_ended && !target_set_registers(thread->id, &registers, error))
@@ -42,20 +42,20 @@ static bool hand_over(Machine *machine, Error *error) {
 
 static bool take_back(Machine *machine, Error *error) {
     memory_distrust(&machine->memory);
-    if (!kernel_adopt_threads(machine, machine->threads.items[0].id, error))
+    if (!kernel_adopt_threads(machine, machine->scheduler->threads.items[0].id, error))
         return false;
-    for (size_t i = 0; i < machine->threads.count; i++) {
-        Thread *thread = &machine->threads.items[i];
+    for (size_t i = 0; i < machine->scheduler->threads.count; i++) {
+        Thread *thread = &machine->scheduler->threads.items[i];
         Registers registers;
         thread->block = NULL;
         thread->has_ended |= !target_get_registers(thread->id, &registers, &(Error){0});
         if (!thread->has_ended)
-            cpu_import(machine, &thread->cpu, &registers);
+            kernel_import(machine, &thread->cpu, &registers);
     }
-    machine->running = 0;
+    machine->scheduler->running = 0;
     machine->requests = 0;
-    machine->turns_to_alarm = machine->alarm_address = 0;
-    cpu_copy(&machine->cpu, &machine->threads.items[0].cpu);
+    machine->scheduler->turns_to_alarm = machine->scheduler->alarm_address = 0;
+    cpu_copy(&machine->cpu, &machine->scheduler->threads.items[0].cpu);
     machine->cpu.flags_origin = FLAGS_CONCRETE;
     return true;
 }
@@ -64,11 +64,11 @@ static bool run_to_exit_of_loop(Machine *machine, const FastForward *forward, co
                                 Error *error) {
     for (bool has_arrived = false; !has_arrived;) {
         Stop stop;
-        if (!target_run(machine->target, &stop, error))
+        if (!target_run(machine->scheduler->target, &stop, error))
             return false;
         if (stop.kind == STOP_EXITED)
             return error_set(error, ERROR_PROGRAM, "the program has exited from within a loop");
-        if (stop.kind != STOP_BREAKPOINT || stop.thread != machine->threads.items[0].id)
+        if (stop.kind != STOP_BREAKPOINT || stop.thread != machine->scheduler->threads.items[0].id)
             continue;
         Registers registers;
         if (!target_get_registers(stop.thread, &registers, error))
@@ -77,14 +77,14 @@ static bool run_to_exit_of_loop(Machine *machine, const FastForward *forward, co
         has_arrived = source && (source->number >= forward->old_blocks ||
                                  registers.general[STACK_POINTER] >= forward->loop_stack);
     }
-    target_remove_breakpoints(machine->threads.items[0].id);
+    target_remove_breakpoints(machine->scheduler->threads.items[0].id);
     return true;
 }
 
 bool machine_fast_forward(Machine *machine, FastForward *forward, Error *error) {
     Map exits = {0};
     if (forward->old_blocks == 0)
-        forward->old_blocks = machine->blocks.count;
+        forward->old_blocks = machine->code->blocks.count;
     bool ok = hand_over(machine, error) &&
               (plant_exits(machine, &exits) || error_no_memory(error)) &&
               run_to_exit_of_loop(machine, forward, &exits, error) && take_back(machine, error);

@@ -1,6 +1,7 @@
 #include "shadow/history.h"
 
-#include "shadow/interpreter.h"
+#include "expr/ids.h"
+#include "shadow/core/translate.h"
 
 Tag machine_double_argument(Machine *machine, int number) {
     const Vector *vector = &machine->cpu.vectors[number];
@@ -46,9 +47,10 @@ void machine_tag_constant(Machine *machine, uint64_t place, Tag tag) {
 
 uint64_t machine_total_hits(const Machine *machine, uint64_t address) {
     uint64_t hits = 0;
-    for (size_t i = 0; i < machine->blocks.count; i++)
-        hits +=
-            machine->blocks.items[i]->address == address ? machine->blocks.items[i]->total_hits : 0;
+    for (size_t i = 0; i < machine->code->blocks.count; i++)
+        hits += machine->code->blocks.items[i]->address == address
+                    ? machine->code->blocks.items[i]->total_hits
+                    : 0;
     return hits;
 }
 
@@ -57,8 +59,8 @@ const LiveOut *machine_open_live_out(const Machine *machine) {
 }
 
 bool machine_list_recent_code(const Machine *machine, size_t earlier, Map *addresses) {
-    for (size_t i = 0; i < machine->blocks.count; i++) {
-        const Block *block = machine->blocks.items[i];
+    for (size_t i = 0; i < machine->code->blocks.count; i++) {
+        const Block *block = machine->code->blocks.items[i];
         if (block->region + earlier < machine->region ||
             block->total_hits == block->hits_before_region)
             continue;
@@ -99,8 +101,8 @@ static bool add_tests(const Block *block, Map *addresses) {
 
 bool machine_list_one_way_tests(Machine *machine, Map *addresses) {
     enum { MAX_HITS = 128 };
-    for (size_t i = 0; i < machine->blocks.count; i++) {
-        const Block *block = machine->blocks.items[i];
+    for (size_t i = 0; i < machine->code->blocks.count; i++) {
+        const Block *block = machine->code->blocks.items[i];
         if (!block->address || block->total_hits == 0 || block->total_hits > MAX_HITS)
             continue;
         const Module *module =

@@ -8,13 +8,19 @@
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
 
-#include "shadow/interpreter.h"
+#include "shadow/core/scheduler.h"
 
 // A step costs as much as some thousands of interpreted instructions.
 enum { MAX_STEPS = 100000, WAITS_BEFORE_TIMEOUT = 1000 };
 
 static Thread *running_thread(const Machine *machine) {
-    return &machine->threads.items[machine->running];
+    return &machine->scheduler->threads.items[machine->scheduler->running];
+}
+
+void kernel_import(Machine *machine, Cpu *cpu, const Registers *registers) {
+    cpu_import(cpu, registers);
+    if (cpu->is_extended)
+        translate_track_upper_pieces(machine);
 }
 
 bool kernel_adopt_threads(Machine *machine, TargetThread *known, Error *error) {
@@ -23,15 +29,16 @@ bool kernel_adopt_threads(Machine *machine, TargetThread *known, Error *error) {
               target_hold_threads(known, &ids, error);
     for (size_t i = 0; ok && i < ids.count; i++) {
         bool is_new = true;
-        for (size_t k = 0; k < machine->threads.count; k++)
-            is_new &= machine->threads.items[k].id != ids.items[i];
+        for (size_t k = 0; k < machine->scheduler->threads.count; k++)
+            is_new &= machine->scheduler->threads.items[k].id != ids.items[i];
         Registers registers;
         if (!is_new)
             continue;
         ok = target_get_registers(ids.items[i], &registers, error) &&
-             (list_push(&machine->threads, (Thread){.id = ids.items[i]}) || error_no_memory(error));
+             (list_push(&machine->scheduler->threads, (Thread){.id = ids.items[i]}) ||
+              error_no_memory(error));
         if (ok)
-            cpu_import(machine, &list_last(&machine->threads)->cpu, &registers);
+            kernel_import(machine, &list_last(&machine->scheduler->threads)->cpu, &registers);
     }
     list_free(&ids);
     return ok;
@@ -50,14 +57,15 @@ static bool run_for_real(Machine *machine, bool is_syscall, Stop *stop, Pause *p
     memory_distrust(&machine->memory);
     if (stop->kind == STOP_EXITED || stop->kind == STOP_THREAD_ENDED) {
         thread->has_ended = true;
-        machine->requests |=
-            stop->kind == STOP_EXITED || machine->running == 0 ? HAPPENED_EXIT : WANTS_YIELD;
+        machine->requests |= stop->kind == STOP_EXITED || machine->scheduler->running == 0
+                                 ? HAPPENED_EXIT
+                                 : WANTS_YIELD;
         pause->exit_status = stop->exit_status;
         return true;
     }
     if (!target_get_registers(thread->id, &registers, error))
         return false;
-    cpu_import(machine, &machine->cpu, &registers);
+    kernel_import(machine, &machine->cpu, &registers);
     return true;
 }
 
@@ -65,11 +73,11 @@ static Tag taint_of_operand(Machine *machine, const EffectOperand *operand, Tag 
     const Cpu *cpu = &machine->cpu;
     if (operand->kind == OPERAND_GENERAL)
         return machine_taint(machine, taint, general_tags(cpu, operand->number, operand->size));
-    if (operand->kind == OPERAND_MASK && cpu->is_wide)
+    if (operand->kind == OPERAND_MASK && cpu->is_extended)
         return machine_taint_lanes(machine, taint, &cpu->masks[operand->number], UINT64_MAX);
     for (int lane = 0; operand->kind == OPERAND_VECTOR && 4 * lane < operand->size; lane++)
-        if (operand->number + lane / VECTOR_LANES * WIDE_COUNT < cpu_piece_count(cpu))
-            taint = machine_taint_word(machine, taint, wide_word(cpu, operand->number, lane));
+        if (operand->number + lane / VECTOR_LANES * VECTOR_REGISTERS < cpu_piece_count(cpu))
+            taint = machine_taint_word(machine, taint, cpu_vector_word(cpu, operand->number, lane));
     if (operand->kind != OPERAND_MEMORY)
         return taint;
     uint64_t address = operand->number == UNUSED_REGISTER ? effective_address(cpu, machine->current)
@@ -93,7 +101,7 @@ bool kernel_step(Machine *machine, Pause *pause, Error *error) {
             taint = taint_of_operand(machine, &effect.operands[i], taint);
     if (effect.flags_read & dynamic_flags(&machine->cpu))
         taint = machine_taint(machine, taint, machine_flags_taint(machine));
-    if (++machine->steps > MAX_STEPS) {
+    if (++machine->scheduler->steps > MAX_STEPS) {
         char extension[48];
         (void)effect_describe_extension(&effect, extension, sizeof extension);
         return error_set(
@@ -128,7 +136,8 @@ static bool waits_for_event(const Syscall *call) {
 }
 
 static bool refuses_waits(const Machine *machine) {
-    return machine->refuses_waits && machine->running == 0 && machine->formula.sum_work > 0;
+    return machine->scheduler->refuses_waits && machine->scheduler->running == 0 &&
+           machine->formula.sum_work > 0;
 }
 
 // A real wait would never end, since the thread that should end it runs only when we let it. So a
@@ -138,13 +147,13 @@ static bool answer_wait(Machine *machine, const Syscall *call, int64_t *result) 
     *result = 0;
     if (call->number == SYS_sched_yield)
         return true;
-    if (machine->threads.count == 1 && !refuses_waits(machine))
+    if (machine->scheduler->threads.count == 1 && !refuses_waits(machine))
         return false;
     if (is_sleep(call))
         return true;
     if (call->number != SYS_futex) {
         *result = -EINTR;
-        return machine->running != 0 && waits_for_event(call);
+        return machine->scheduler->running != 0 && waits_for_event(call);
     }
     int command = (int)call->arguments[1] & FUTEX_CMD_MASK;
     if (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET)
@@ -212,9 +221,9 @@ static void note_new_contents(Machine *machine, TargetThread *thread, const Sysc
                      arguments[1] < arguments[2] ? arguments[1] : arguments[2]);
     } else if (call->number == SYS_brk) {
         uint64_t end = (result + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
-        if (end < machine->program_break)
-            forget_mapping(machine, end, machine->program_break - end);
-        machine->program_break = end;
+        if (end < machine->scheduler->program_break)
+            forget_mapping(machine, end, machine->scheduler->program_break - end);
+        machine->scheduler->program_break = end;
     } else if (transfer_describe(thread, call, &transfer) && transfer.is_read) {
         for (int i = 0; i < transfer.piece_count; i++)
             memory_forget(&machine->memory, transfer.pieces[i].address, transfer.pieces[i].size);

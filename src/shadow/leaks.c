@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include "shadow/interpreter.h"
+#include "shadow/core/scheduler.h"
 #include "target/target.h"
 
 enum { ANY_SHARED = 0 };
@@ -59,7 +59,7 @@ static Leaks *leaks_of(Machine *machine) {
 }
 
 static TargetThread *caller(const Machine *machine) {
-    return machine->threads.items[machine->running].id;
+    return machine->scheduler->threads.items[machine->scheduler->running].id;
 }
 
 // The nodes that went in may be gone, so it rests on the input. It counts as no arithmetic, or else

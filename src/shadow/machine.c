@@ -1,6 +1,9 @@
 // The run loop, and the turns that threads take in it.
 #include "expr/carry.h"
-#include "shadow/interpreter.h"
+#include "expr/ids.h"
+#include "shadow/calls/calls.h"
+#include "shadow/core/scheduler.h"
+#include "shadow/trials/trial.h"
 
 enum { BLOCKS_IN_TURN = 1 << 16, BLOCKS_FOR_YIELD = 64 };
 enum {
@@ -10,21 +13,30 @@ enum {
 };
 
 Machine *machine_new(Target *target, TargetThread *lead, Modules *modules, Error *error) {
-    Machine *machine = calloc(1, sizeof *machine);
-    if (!machine) {
+    struct {
+        Machine machine; // first, so that freeing it frees all
+        Scheduler scheduler;
+        CodeCache code;
+        Trials trials;
+    } *parts = calloc(1, sizeof *parts);
+    if (!parts) {
         (void)error_no_memory(error);
         return NULL;
     }
-    machine->target = target;
+    Machine *machine = &parts->machine;
+    machine->scheduler = &parts->scheduler;
+    machine->code = &parts->code;
+    machine->trials = &parts->trials;
+    machine->scheduler->target = target;
     machine->modules = modules;
-    machine->turn_left = BLOCKS_IN_TURN;
+    machine->scheduler->turn_left = BLOCKS_IN_TURN;
     machine->stubs = stub_area_new();
     memory_init(&machine->memory, &machine->formula, lead);
     bool has_room = formula_init(&machine->formula) && machine->stubs &&
                     (machine->formula.ids = ids_new()) &&
                     (machine->formula.carried = carried_new());
     if ((has_room || error_no_memory(error)) && kernel_adopt_threads(machine, lead, error)) {
-        machine->cpu = machine->threads.items[0].cpu;
+        machine->cpu = machine->scheduler->threads.items[0].cpu;
         return machine;
     }
     machine_free(machine);
@@ -35,16 +47,16 @@ void machine_free(Machine *machine) {
     if (!machine)
         return;
     translate_free(machine);
-    nests_free(&machine->nests);
+    nests_free(&machine->code->nests);
     memory_free(&machine->memory);
     ids_free(machine->formula.ids);
     carried_free(machine->formula.carried);
     formula_free(&machine->formula);
     stub_area_free(machine->stubs);
     for (int i = 0; i < MAX_MERGE_DEPTH; i++)
-        list_free(&machine->merge_words[i]);
-    list_free(&machine->threads);
-    list_free(&machine->probed_branches);
+        list_free(&machine->trials->merge_words[i]);
+    list_free(&machine->scheduler->threads);
+    list_free(&machine->trials->probed_branches);
     list_free(&machine->live_out.results);
     list_free(&machine->live_out.tainted_uses);
     free(machine);
@@ -73,7 +85,7 @@ uint64_t machine_footprint(const Machine *machine) {
 }
 
 void machine_refuse_waits(Machine *machine) {
-    machine->refuses_waits = true;
+    machine->scheduler->refuses_waits = true;
 }
 
 bool machine_has_room(const Machine *machine, Error *error) {
@@ -94,17 +106,18 @@ static void meet_block(Machine *machine, Block *block) {
 }
 
 static void watch_block(Machine *machine, const Block *from, const Block *block) {
-    if (machine->running != 0)
+    if (machine->scheduler->running != 0)
         return;
-    bool is_last_turn =
-        block->place.starts_turn && machine->turns_to_alarm > 0 && --machine->turns_to_alarm == 0;
-    machine->has_entered_nest = block->place.nest != 0 && block->place.nest != from->place.nest &&
-                                !(machine->requests & HAPPENED_RETURN);
-    if (is_last_turn || block->address == machine->alarm_address) {
+    bool is_last_turn = block->place.starts_turn && machine->scheduler->turns_to_alarm > 0 &&
+                        --machine->scheduler->turns_to_alarm == 0;
+    machine->scheduler->has_entered_nest = block->place.nest != 0 &&
+                                           block->place.nest != from->place.nest &&
+                                           !(machine->requests & HAPPENED_RETURN);
+    if (is_last_turn || block->address == machine->scheduler->alarm_address) {
         machine->requests |= HAPPENED_ALARM;
-        machine->turns_to_alarm = machine->alarm_address = 0;
+        machine->scheduler->turns_to_alarm = machine->scheduler->alarm_address = 0;
     }
-    if (machine->has_entered_nest)
+    if (machine->scheduler->has_entered_nest)
         machine->requests |= HAPPENED_NEST;
 }
 
@@ -121,14 +134,14 @@ ALWAYS_INLINE Block *arrive(Machine *machine, Block *from) {
         block->region = machine->region;
         block->hits_before_region = block->total_hits;
     }
-    block->total_hits += machine->running == 0;
+    block->total_hits += machine->scheduler->running == 0;
     if (block->is_watched)
         watch_block(machine, from, block);
     return block;
 }
 
 void machine_arrive(Machine *machine) {
-    Thread *thread = &machine->threads.items[machine->running];
+    Thread *thread = &machine->scheduler->threads.items[machine->scheduler->running];
     thread->block = arrive(machine, thread->block);
 }
 
@@ -142,7 +155,7 @@ static void run_blocks(Machine *machine, Thread *thread) {
             machine->current = instruction;
             instruction->run(machine, instruction);
         }
-        if (--machine->turn_left == 0)
+        if (--machine->scheduler->turn_left == 0)
             machine->requests |= WANTS_YIELD;
         if (machine->requests & (WANTS_STEP | WANTS_SYSCALL))
             return;
@@ -153,16 +166,18 @@ static void run_blocks(Machine *machine, Thread *thread) {
 }
 
 static void pass_turn(Machine *machine) {
-    machine->blocks_since_tick += BLOCKS_IN_TURN - machine->turn_left + BLOCKS_FOR_YIELD;
-    machine->turn_left = BLOCKS_IN_TURN;
+    machine->scheduler->blocks_since_tick +=
+        BLOCKS_IN_TURN - machine->scheduler->turn_left + BLOCKS_FOR_YIELD;
+    machine->scheduler->turn_left = BLOCKS_IN_TURN;
     // Nothing else may change memory while a nest is sampled.
-    if (machine->threads.count == 1 || machine->alarm_address)
+    if (machine->scheduler->threads.count == 1 || machine->scheduler->alarm_address)
         return;
-    cpu_copy(&machine->threads.items[machine->running].cpu, &machine->cpu);
+    cpu_copy(&machine->scheduler->threads.items[machine->scheduler->running].cpu, &machine->cpu);
     do
-        machine->running = (machine->running + 1) % machine->threads.count;
-    while (machine->threads.items[machine->running].has_ended);
-    cpu_copy(&machine->cpu, &machine->threads.items[machine->running].cpu);
+        machine->scheduler->running =
+            (machine->scheduler->running + 1) % machine->scheduler->threads.count;
+    while (machine->scheduler->threads.items[machine->scheduler->running].has_ended);
+    cpu_copy(&machine->cpu, &machine->scheduler->threads.items[machine->scheduler->running].cpu);
 }
 
 static bool ask_process(Machine *machine, Pause *pause, Error *error) {
@@ -171,7 +186,7 @@ static bool ask_process(Machine *machine, Pause *pause, Error *error) {
     const Instruction *instruction = machine->current;
     if (!(is_syscall ? kernel_syscall(machine, pause, error) : kernel_step(machine, pause, error)))
         return false;
-    Thread *thread = &machine->threads.items[machine->running];
+    Thread *thread = &machine->scheduler->threads.items[machine->scheduler->running];
     if (thread->has_ended || (machine->requests & HAPPENED_EXIT))
         return true;
     status_note_step(machine, instruction);
@@ -184,18 +199,20 @@ static bool passes_in_silence(Machine *machine, const Block *block, unsigned hap
     enum { FEW_PAUSES = 4096 };
     const Formula *formula = &machine->formula;
     uint64_t work = formula->dynamic_work + formula->static_work + machine->memory.dynamic_stores;
-    machine->idle_pauses = work == machine->work_at_pause ? machine->idle_pauses + 1 : 0;
-    machine->work_at_pause = work;
-    if (!machine->reports_nests || machine->idle_pauses < FEW_PAUSES)
+    machine->scheduler->idle_pauses =
+        work == machine->scheduler->work_at_pause ? machine->scheduler->idle_pauses + 1 : 0;
+    machine->scheduler->work_at_pause = work;
+    if (!machine->code->reports_nests || machine->scheduler->idle_pauses < FEW_PAUSES)
         return false;
     uint64_t stack = machine->cpu.general[STACK_POINTER];
-    size_t count = machine->idle_call_count;
+    size_t count = machine->scheduler->idle_call_count;
     happened &= ~(unsigned)(block->is_muted ? HAPPENED_NEST : 0);
     if (happened == HAPPENED_CALL && count < MAX_IDLE_CALLS)
-        machine->idle_calls[machine->idle_call_count++] = (Frame){machine->cpu.rip, stack};
+        machine->scheduler->idle_calls[machine->scheduler->idle_call_count++] =
+            (Frame){machine->cpu.rip, stack};
     else if (happened == HAPPENED_RETURN && count > 0 &&
-             machine->idle_calls[count - 1].return_slot + 8 == stack)
-        machine->idle_call_count--;
+             machine->scheduler->idle_calls[count - 1].return_slot + 8 == stack)
+        machine->scheduler->idle_call_count--;
     else
         return happened == 0;
     return true;
@@ -208,15 +225,15 @@ static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
         if ((machine->requests & (WANTS_STEP | WANTS_SYSCALL)) &&
             !ask_process(machine, pause, error))
             return false;
-        Thread *thread = &machine->threads.items[machine->running];
-        unsigned reported = machine->running == 0 ? REPORTED_BY_LEAD : REPORTED_BY_ALL;
+        Thread *thread = &machine->scheduler->threads.items[machine->scheduler->running];
+        unsigned reported = machine->scheduler->running == 0 ? REPORTED_BY_LEAD : REPORTED_BY_ALL;
         pause->happened = machine->requests & reported;
         machine->requests &= WANTS_YIELD;
         if (pause->happened && !passes_in_silence(machine, thread->block, pause->happened)) {
-            pause->idle_calls = machine->idle_calls;
-            pause->idle_call_count = machine->idle_call_count;
-            machine->idle_call_count = 0;
-            machine->has_just_returned = pause->happened & HAPPENED_RETURN;
+            pause->idle_calls = machine->scheduler->idle_calls;
+            pause->idle_call_count = machine->scheduler->idle_call_count;
+            machine->scheduler->idle_call_count = 0;
+            machine->scheduler->has_just_returned = pause->happened & HAPPENED_RETURN;
             pause->has_stored = machine->memory.work_at_store == machine->formula.dynamic_work;
             pause->thread = thread->id;
             pause->address = machine->cpu.rip;
@@ -227,18 +244,18 @@ static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
         }
         if (machine->requests) {
             machine->requests = 0;
-            if (!target_within_limits(machine->target, error))
+            if (!target_within_limits(machine->scheduler->target, error))
                 return false;
             pass_turn(machine);
-            thread = &machine->threads.items[machine->running];
+            thread = &machine->scheduler->threads.items[machine->scheduler->running];
         }
         if (!thread->block) {
             thread->block = translate_block(machine, machine->cpu.rip);
             meet_block(machine, thread->block);
             machine->requests = 0;
         }
-        if (machine->blocks_since_tick >= BLOCKS_IN_TURN) {
-            machine->blocks_since_tick = 0;
+        if (machine->scheduler->blocks_since_tick >= BLOCKS_IN_TURN) {
+            machine->scheduler->blocks_since_tick = 0;
             machine->requests = HAPPENED_TICK;
             continue;
         }

@@ -1,7 +1,7 @@
 #include "shadow/origins.h"
 
 #include "expr/constant_log.h"
-#include "shadow/interpreter.h"
+#include "shadow/core/scheduler.h"
 #include "support/bits.h"
 
 enum {

@@ -1,7 +1,8 @@
 // Tags at the edges of a region: those that the input gets, and those that are left at the end.
 #include "expr/carry.h"
+#include "expr/ids.h"
 #include "expr/types.h"
-#include "shadow/interpreter.h"
+#include "shadow/core/scheduler.h"
 #include "support/bits.h"
 
 enum { RED_ZONE = 128, DEAD_STACK = 1 << 20 };
@@ -103,7 +104,8 @@ static void add_results(Machine *machine, uint64_t place, Tag *tags, size_t coun
 }
 
 static Cpu *cpu_of(Machine *machine, size_t thread) {
-    return thread == machine->running ? &machine->cpu : &machine->threads.items[thread].cpu;
+    return thread == machine->scheduler->running ? &machine->cpu
+                                                 : &machine->scheduler->threads.items[thread].cpu;
 }
 
 static void collect_registers(Machine *machine, size_t thread) {
@@ -125,7 +127,7 @@ static void collect_registers(Machine *machine, size_t thread) {
     }
     for (int i = 0; i < 2 && cpu->flags_origin != FLAGS_CONCRETE; i++)
         add_results(machine, PLACE_OTHER, &cpu->flags_operands[i], 1, true);
-    if (!cpu->is_wide)
+    if (!cpu->is_extended)
         return;
     for (int i = 0; i < MASK_COUNT; i++)
         for (uint64_t lanes = cpu->masks[i].dynamic; lanes; lanes &= lanes - 1)
@@ -136,8 +138,8 @@ static void collect_registers(Machine *machine, size_t thread) {
 
 static bool is_dead_stack(Machine *machine, uint64_t address) {
     // A function may keep data just below the stack pointer, but not across a call.
-    uint64_t live_below = machine->has_just_returned ? 0 : RED_ZONE;
-    for (size_t i = 0; i < machine->threads.count; i++)
+    uint64_t live_below = machine->scheduler->has_just_returned ? 0 : RED_ZONE;
+    for (size_t i = 0; i < machine->scheduler->threads.count; i++)
         if (cpu_of(machine, i)->general[RSP] - live_below - address - 1 < DEAD_STACK)
             return true;
     return false;
@@ -188,7 +190,7 @@ static int by_page_number(const void *a, const void *b) {
 
 const LiveOut *machine_end_region(Machine *machine, Error *error) {
     PageList *touched = &machine->memory.touched;
-    for (size_t i = 0; i < machine->threads.count; i++)
+    for (size_t i = 0; i < machine->scheduler->threads.count; i++)
         collect_registers(machine, i);
     if (touched->count > 1)
         qsort(touched->items, touched->count, sizeof(Page *), by_page_number);

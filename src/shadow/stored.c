@@ -1,7 +1,7 @@
 // The buffers of elements that a region has stored, by moves or by arithmetic.
 #include "shadow/stored.h"
 
-#include "shadow/interpreter.h"
+#include "shadow/core/interpreter.h"
 
 static bool holds_element(const Page *page, size_t index) {
     return page_was_stored(page, index) && tag_is_dynamic(page->tags[index]) &&

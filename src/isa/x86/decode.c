@@ -52,7 +52,7 @@ int decode_vector_number(ZydisRegister reg) {
     return ZydisRegisterGetId(reg) < 16 ? ZydisRegisterGetId(reg) : -1;
 }
 
-int decode_wide_number(ZydisRegister reg) {
+int decode_any_vector_number(ZydisRegister reg) {
     ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
     return ZydisRegisterGetClass(whole) == ZYDIS_REGCLASS_ZMM ? ZydisRegisterGetId(whole) : -1;
 }

@@ -27,6 +27,6 @@ const char *decode_base_name(const Decoded *decoded);
 int decode_general_number(ZydisRegister reg);
 int decode_vector_number(ZydisRegister reg);
 // The same for all 32 vector registers of AVX-512, and for its mask registers.
-int decode_wide_number(ZydisRegister reg);
+int decode_any_vector_number(ZydisRegister reg);
 int decode_mask_number(ZydisRegister reg);
 bool decode_is_high_byte(ZydisRegister reg);

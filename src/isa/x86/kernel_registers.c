@@ -69,11 +69,12 @@ static void exchange_avx512(KernelState *state, Registers *registers, bool sets)
     state->extended[COMPONENTS_OFFSET] &= (1 << MASKS) - 1;
     exchange(state, MASKS, 0, registers->mask, sizeof registers->mask, sets);
     for (size_t i = 0; i < VECTOR_COUNT; i++) {
-        exchange(state, UPPER_PIECES, i * PIECE_BYTES, registers->vector[WIDE_COUNT + i],
+        exchange(state, UPPER_PIECES, i * PIECE_BYTES, registers->vector[VECTOR_REGISTERS + i],
                  PIECE_BYTES, sets);
         for (size_t half = 0; half < 2; half++)
             exchange(state, FURTHER_VECTORS, (2 * i + half) * PIECE_BYTES,
-                     registers->vector[half * WIDE_COUNT + VECTOR_COUNT + i], PIECE_BYTES, sets);
+                     registers->vector[half * VECTOR_REGISTERS + VECTOR_COUNT + i], PIECE_BYTES,
+                     sets);
     }
 }
 

@@ -14,11 +14,11 @@ enum { SYSCALL_RESULT = RAX, CHANGED_BY_SYSCALL = 1 << RAX | 1 << RCX | 1 << R11
 enum { EXCEPTION_FLAGS = 0x3f, EXCEPTION_MASKS = 0x1f80 };
 
 enum { VECTOR_COUNT = 16, VECTOR_LANES = 8 };
-// AVX-512 has twice as many vectors, twice as wide. Their halves are kept as separate pieces: the
-// lower ones, then the upper ones.
-enum { WIDE_COUNT = 32, PIECE_COUNT = 2 * WIDE_COUNT, MASK_COUNT = 8 };
+// The extended state, AVX-512, has twice as many vectors, twice as long, and the mask registers.
+// The vectors' halves are kept as separate pieces: the lower ones, then the upper ones.
+enum { VECTOR_REGISTERS = 32, PIECE_COUNT = 2 * VECTOR_REGISTERS, MASK_COUNT = 8 };
 // A replay has one row of 32-bit lanes for each vector register, and then for each mask register.
-enum { VECTOR_REGISTERS = 32, LANE_REGISTERS = VECTOR_REGISTERS + MASK_COUNT, REGISTER_LANES = 16 };
+enum { LANE_REGISTERS = VECTOR_REGISTERS + MASK_COUNT, REGISTER_LANES = 16 };
 
 typedef struct {
     uint64_t general[GENERAL_COUNT];

@@ -137,7 +137,7 @@ Forms forms_find(Rig *rig) {
                                                .has_w = bits & 2,
                                                .has_l = bits & 1});
     // A gather needs a mask, and some other instructions allow none.
-    for (int bits = 0; rig_is_wide() && bits < 16 * 3 * VEX_PREFIXES * VEX_MAPS; bits++)
+    for (int bits = 0; rig_has_extended_state() && bits < 16 * 3 * VEX_PREFIXES * VEX_MAPS; bits++)
         search_opcodes(&search, (Form){.is_vex = true,
                                        .is_evex = true,
                                        .is_masked = bits & 1,

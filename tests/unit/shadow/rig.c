@@ -5,11 +5,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "shadow/core/access.h"
+#include "shadow/core/scheduler.h"
+
 enum { READY_CALL = SYS_getpgid, USES_OF_MACHINE = 2000, RETURN_ADDRESS = CODE_ADDRESS + 64 };
 
 static char CHILD_OPTION[] = "--child";
 
-bool rig_is_wide(void) {
+bool rig_has_extended_state(void) {
     return __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
 }
 
@@ -33,8 +36,8 @@ const char *state_word_name(int number, char name[32]) {
                  ZydisRegisterGetString(ZydisRegisterEncode(ZYDIS_REGCLASS_GPR64, number / 2)),
                  number % 2);
     else if (number < FIRST_WINDOW_WORD)
-        snprintf(name, 32, "zmm%d[%d]", lane / VECTOR_LANES % WIDE_COUNT,
-                 lane % VECTOR_LANES + lane / VECTOR_LANES / WIDE_COUNT * VECTOR_LANES);
+        snprintf(name, 32, "zmm%d[%d]", lane / VECTOR_LANES % VECTOR_REGISTERS,
+                 lane % VECTOR_LANES + lane / VECTOR_LANES / VECTOR_REGISTERS * VECTOR_LANES);
     else
         snprintf(name, 32, "window[%d]", number - FIRST_WINDOW_WORD);
     return name;
@@ -133,7 +136,7 @@ void rig_load_code(Rig *rig, const uint8_t *bytes, size_t length) {
 
 static void import_registers(Machine *machine, const Registers *registers) {
     machine->cpu = (Cpu){0};
-    cpu_import(machine, &machine->cpu, registers);
+    kernel_import(machine, &machine->cpu, registers);
     machine->requests = 0;
 }
 
@@ -167,7 +170,7 @@ Word rig_word(Rig *rig, const State *state, int number) {
         return cpu_general_word(cpu, number / 2, number % 2);
     if (number >= FIRST_WINDOW_WORD)
         return memory_load_word(&rig->machine->memory, address_of_word(state, number), 0);
-    if (number >= FIRST_WIDE_WORD && !cpu->is_wide)
+    if (number >= FIRST_EXTENDED_WORD && !cpu->is_extended)
         return word_concrete(0);
     number -= FIRST_VECTOR_WORD;
     return vector_word(&cpu->vectors[slot_of_piece(number / VECTOR_LANES)], number % VECTOR_LANES);
@@ -192,7 +195,7 @@ bool rig_interprets(Rig *rig) {
     Instruction *instruction = translate_block(rig->machine, CODE_ADDRESS)->instructions;
     const Instruction *ud2 =
         translate_block(rig->machine, CODE_ADDRESS + instruction->length)->instructions;
-    Handler *run = instruction->run_narrow ? instruction->run_narrow : instruction->run;
+    Handler *run = instruction->run_unextended ? instruction->run_unextended : instruction->run;
     return run != ud2->run && instruction_effect(instruction).control != CONTROL_SYSCALL;
 }
 
@@ -250,7 +253,7 @@ State rig_calling_state(const Rig *rig, void (*function)(void)) {
 void rig_interpret_call(Rig *rig) {
     Machine *machine = rig->machine;
     store_integer_slowly(machine, machine->cpu.general[RSP], 8, RETURN_ADDRESS, 0);
-    machine->threads.items[0].block = NULL;
+    machine->scheduler->threads.items[0].block = NULL;
     Error error = {0};
     Pause pause = {0};
     while (pause.address != RETURN_ADDRESS)

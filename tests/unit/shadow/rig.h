@@ -2,7 +2,7 @@
 #pragma once
 
 #include "isa/x86/decode.h"
-#include "shadow/interpreter.h"
+#include "shadow/core/translate.h"
 #include "testing.h"
 
 // What the child maps. The pages before and after each area are unmapped.
@@ -18,7 +18,7 @@ enum {
 // The words of a state are numbered in this order.
 enum {
     FIRST_VECTOR_WORD = 2 * GENERAL_COUNT,
-    FIRST_WIDE_WORD = FIRST_VECTOR_WORD + VECTOR_COUNT * VECTOR_LANES,
+    FIRST_EXTENDED_WORD = FIRST_VECTOR_WORD + VECTOR_COUNT * VECTOR_LANES,
     FIRST_WINDOW_WORD = FIRST_VECTOR_WORD + PIECE_COUNT * VECTOR_LANES,
     STATE_WORDS = FIRST_WINDOW_WORD + WINDOW_BYTES / 4,
 };
@@ -32,11 +32,11 @@ typedef struct {
 
 // The number of a lane of a vector register, of up to 16.
 static inline int state_lane(int vector, int lane) {
-    return FIRST_VECTOR_WORD + VECTOR_LANES * (vector + lane / VECTOR_LANES * WIDE_COUNT) +
+    return FIRST_VECTOR_WORD + VECTOR_LANES * (vector + lane / VECTOR_LANES * VECTOR_REGISTERS) +
            lane % VECTOR_LANES;
 }
 // Whether the processor has AVX-512.
-bool rig_is_wide(void);
+bool rig_has_extended_state(void);
 
 uint32_t *state_word(State *state, int number);
 uint32_t state_bits(const State *state, int number);

@@ -35,20 +35,20 @@ static uint64_t random_pair(Random *random) {
 }
 
 static bool sample_has_word(const Sample *sample, int word) {
-    return sample->is_wide || word < FIRST_WIDE_WORD || word >= FIRST_WINDOW_WORD;
+    return sample->is_extended || word < FIRST_EXTENDED_WORD || word >= FIRST_WINDOW_WORD;
 }
 
 void sample_draw(Sample *sample, const Form *form, Random *random) {
     *sample = (Sample){.state.window_address = MIDDLE_WINDOW};
     form_draw(form, random, &sample->encoding);
-    sample->is_wide = sample->encoding.decoded.info.meta.isa_ext == ZYDIS_ISA_EXT_AVX512EVEX ||
-                      sample->encoding.decoded.info.meta.isa_ext == ZYDIS_ISA_EXT_AVX512VEX ||
-                      (rig_is_wide() && one_in(random, 8));
+    sample->is_extended = sample->encoding.decoded.info.meta.isa_ext == ZYDIS_ISA_EXT_AVX512EVEX ||
+                          sample->encoding.decoded.info.meta.isa_ext == ZYDIS_ISA_EXT_AVX512VEX ||
+                          (rig_has_extended_state() && one_in(random, 8));
     for (int i = 0; i < STATE_WORDS; i += 2)
         if (sample_has_word(sample, i))
             memcpy(state_word(&sample->state, i), &(uint64_t){random_pair(random)}, 8);
     Registers *registers = &sample->state.registers;
-    for (int i = 0; sample->is_wide && i < MASK_COUNT; i++)
+    for (int i = 0; sample->is_extended && i < MASK_COUNT; i++)
         registers->mask[i] = one_in(random, 4) ? random_pair(random) : random_bits(random);
     registers->rip = CODE_ADDRESS;
     registers->flags = ALWAYS_SET_FLAGS | (random_bits(random) & STATUS_FLAGS);
@@ -72,7 +72,7 @@ static void choose_gather_indices(Sample *sample, int number, Random *random) {
     const char *name = decode_base_name(&sample->encoding.decoded);
     bool are_long = strstr(name, "gatherq") || strstr(name, "scatterq");
     uint32_t index = 0;
-    for (int lane = 0; lane < (sample->is_wide ? 2 : 1) * VECTOR_LANES; lane++) {
+    for (int lane = 0; lane < (sample->is_extended ? 2 : 1) * VECTOR_LANES; lane++) {
         index = are_long && lane % 2 ? -(index >> 31) : 4 * random_below(random, 5) - 8;
         *state_word(&sample->state, state_lane(number, lane)) = index;
         sample->steers[state_lane(number, lane)] = true;
@@ -90,7 +90,7 @@ static void aim_operand(Sample *sample, const ZydisDecodedOperandMem *memory, Ra
     if (memory->base == ZYDIS_REGISTER_RIP)
         fixed += CODE_ADDRESS + decoded->info.length;
     if (memory->type == ZYDIS_MEMOP_TYPE_VSIB)
-        choose_gather_indices(sample, decode_wide_number(memory->index), random);
+        choose_gather_indices(sample, decode_any_vector_number(memory->index), random);
     if (index >= 0 && index != base) {
         steer(sample, index, (uint64_t)random_below(random, 200) - 100);
         fixed += registers->general[index] * memory->scale;
@@ -131,7 +131,7 @@ void sample_aim(Sample *sample, uint64_t address, Random *random) {
 bool sample_may_tag(const Sample *sample, int word) {
     ZydisMnemonic mnemonic = sample->encoding.decoded.info.mnemonic;
     bool is_argument = word >= FIRST_VECTOR_WORD && word < FIRST_WINDOW_WORD &&
-                       (word - FIRST_VECTOR_WORD) / VECTOR_LANES % WIDE_COUNT < 2;
+                       (word - FIRST_VECTOR_WORD) / VECTOR_LANES % VECTOR_REGISTERS < 2;
     return sample_has_word(sample, word) &&
            ((mnemonic != ZYDIS_MNEMONIC_CALL && mnemonic != ZYDIS_MNEMONIC_JMP) || !is_argument);
 }

@@ -7,7 +7,7 @@ typedef struct {
     Encoding encoding;
     State state;
     uint64_t address;         // of the memory operand, if there is one
-    bool is_wide;             // or else all that AVX-512 adds is zero
+    bool is_extended;         // or else all that AVX-512 adds is zero
     bool steers[STATE_WORDS]; // the word decides which memory is reached
 } Sample;
 

@@ -239,7 +239,7 @@ static bool prepare(Case *test, const Form *form, Style style) {
         if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER)
             continue;
         int general = decode_general_number(operand->reg.value);
-        int vector = decode_wide_number(operand->reg.value);
+        int vector = decode_any_vector_number(operand->reg.value);
         int mask = decode_mask_number(operand->reg.value);
         if (mask >= 0 && style != STYLE_PLAIN && one_in(random, 2))
             fill_mask(test, mask);
@@ -358,7 +358,7 @@ static bool words_hold(Case *test, const State *real, Tally *tally) {
 
 static bool masks_hold(Case *test, const State *real, Tally *tally) {
     const Cpu *cpu = &test->rig->machine->cpu;
-    for (int i = 0; cpu->is_wide && i < MASK_COUNT * MASK_LANES; i++) {
+    for (int i = 0; cpu->is_extended && i < MASK_COUNT * MASK_LANES; i++) {
         Word word = mask_word(&cpu->masks[i / MASK_LANES], i % MASK_LANES);
         Evaluation evaluation = {.formula = formula_of(test), .elements = test->elements[1]};
         bool is_dynamic = word_is_dynamic(&word);

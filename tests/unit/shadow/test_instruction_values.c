@@ -21,7 +21,7 @@ static void import(Rig *rig, const Sample *sample, Tagging tagging, Random *rand
             rig_set_word(rig, state, i, &word);
     }
     Formula *formula = &rig->machine->formula;
-    for (int i = 0; tagging == ALL_DYNAMIC && sample->is_wide && i < MASK_COUNT; i++) {
+    for (int i = 0; tagging == ALL_DYNAMIC && sample->is_extended && i < MASK_COUNT; i++) {
         Mask *mask = &rig->machine->cpu.masks[i];
         Tag test = algebra_apply(formula, EXPR_LESS, FIRST_ELEMENT + (Tag)i, TAG_ZERO);
         int lane = (int)random_below(random, one_in(random, 2) ? 4 : MASK_LANES);

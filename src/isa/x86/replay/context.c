@@ -96,7 +96,7 @@ void context_set_registers(Context *context, const Registers *registers) {
     memcpy(context->general, registers->general, sizeof context->general);
     memcpy(context->masks, registers->mask, sizeof context->masks);
     for (int i = 0; i < PIECE_COUNT; i++)
-        memcpy(context->vectors[i % WIDE_COUNT] + i / WIDE_COUNT * VECTOR_LANES,
+        memcpy(context->vectors[i % VECTOR_REGISTERS] + i / VECTOR_REGISTERS * VECTOR_LANES,
                registers->vector[i], sizeof registers->vector[i]);
 }
 

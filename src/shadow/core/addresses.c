@@ -1,0 +1,145 @@
+#include "shadow/core/addresses.h"
+
+#include "expr/carry.h"
+#include "expr/trees.h"
+#include "shadow/core/access.h"
+
+IdFunction machine_id_function(Machine *machine, uint64_t value, uint64_t tags, size_t size) {
+    Word words[] = {word_of((uint32_t)value, (Tag)tags),
+                    word_of((uint32_t)(value >> 32), (Tag)(tags >> 32))};
+    IdFunction function = ids_read(&machine->formula, words, size);
+    if (machine->mode == MODE_PROBE)
+        function.values.count = 0;
+    return function;
+}
+
+uint64_t machine_id_tags(Machine *machine, const IdFunction *function, uint64_t value, size_t size,
+                         Tag otherwise) {
+    Word words[] = {word_of((uint32_t)value, otherwise),
+                    word_of((uint32_t)(value >> 32), otherwise)};
+    ids_write(&machine->formula, function, size, words, machine_site(machine, machine->current));
+    return (uint64_t)words[1].tag << 32 | words[0].tag;
+}
+
+static IdFunction register_function(Machine *machine, int number, size_t size) {
+    const Cpu *cpu = &machine->cpu;
+    return machine_id_function(machine, cpu->general[number], cpu->general_tags[number], size);
+}
+
+void address_add(Machine *machine, Address *address, IdFunction index, int shift) {
+    address->is_choice = false;
+    ids_unite(&machine->formula, &address->function, &index);
+    address->function.values = piecewise_add(
+        address->function.values, piecewise_multiply(index.values, piecewise_constant(1 << shift)));
+}
+
+void address_of_register(Machine *machine, int number, Address *address) {
+    address->taint = machine_taint(machine, TAG_ZERO, machine->cpu.general_tags[number]);
+    address->function = register_function(machine, number, 8);
+    address->is_choice = false;
+}
+
+void address_of_operand(Machine *machine, const Instruction *instruction, size_t size,
+                        Address *address) {
+    address->taint = machine_address_taint(machine, instruction);
+    address->function = register_function(machine, instruction->base, size);
+    address_add(machine, address, register_function(machine, instruction->index, size),
+                instruction->shift);
+    address_add(machine, address, id_function_constant(instruction->displacement), 0);
+    address->is_choice = machine->mode != MODE_PROBE;
+    address->shift = instruction->shift;
+    address->displacement = instruction->displacement;
+    for (int i = 0; i < 4; i++) {
+        Word word =
+            cpu_general_word(&machine->cpu, i < 2 ? instruction->base : instruction->index, i % 2);
+        bool is_tree = tree_is(&machine->formula, word.tag);
+        address->parts[i] = is_tree ? word.tag : formula_literal(&machine->formula, word.bits);
+        address->is_choice &= is_tree || !tag_is_dynamic(word.tag);
+    }
+}
+
+typedef enum { LOW_WORD, HIGH_WORD, CONTENTS } Wanted;
+
+static Tag tag_at(Machine *machine, uint64_t at, Wanted wanted) {
+    uint8_t bytes[4];
+    if (wanted != CONTENTS)
+        return formula_literal(&machine->formula, (uint32_t)(at >> 32 * wanted));
+    if (at % 4 != 0 || memory_read_code(&machine->memory, at, bytes, 4) < 4)
+        return TAG_UNNAMED;
+    memory_name_word(&machine->memory, at);
+    Word word = memory_load_word(&machine->memory, at, 0);
+    return carry_revive(&machine->formula, word_settle(&machine->formula, &word));
+}
+
+// Selects among the addresses, or what they hold. TAG_UNNAMED if one of them cannot be read.
+static Tag choose(Machine *machine, const Address *address, const Tag parts[4], uint64_t offset,
+                  Wanted wanted) {
+    Formula *formula = &machine->formula;
+    uint64_t numbers[2] = {0};
+    for (int i = 0; i < 4; i++) {
+        if (!tag_is_dynamic(parts[i])) {
+            numbers[i / 2] |= (uint64_t)formula_bits(formula, parts[i]) << 32 * (i % 2);
+            continue;
+        }
+        Tag test = formula_expr(formula, parts[i]).a;
+        Tag sides[2];
+        for (int outcome = 0; outcome < 2; outcome++) {
+            Tag known[4];
+            for (int k = 0; k < 4; k++)
+                known[k] = algebra_given(formula, parts[k], test, outcome);
+            sides[outcome] = choose(machine, address, known, offset, wanted);
+            if (sides[outcome] == TAG_UNNAMED)
+                return TAG_UNNAMED;
+        }
+        return algebra_select(formula, (Condition){test, false}, sides[1], sides[0]);
+    }
+    return tag_at(machine,
+                  numbers[0] + (numbers[1] << address->shift) + (uint64_t)address->displacement +
+                      offset,
+                  wanted);
+}
+
+uint64_t address_tags(Machine *machine, const Address *address, uint64_t value, size_t size) {
+    if (!address->is_choice)
+        return machine_id_tags(machine, &address->function, value, size, address->taint);
+    Tag low = choose(machine, address, address->parts, 0, LOW_WORD);
+    return (uint64_t)choose(machine, address, address->parts, 0, HIGH_WORD) << 32 | low;
+}
+
+Word address_load(Machine *machine, const Address *address, uint64_t offset, uint64_t at) {
+    Formula *formula = &machine->formula;
+    memory_name_word(&machine->memory, at);
+    Word word = memory_load_word(&machine->memory, at, machine_site(machine, machine->current));
+    if (!tag_is_dynamic(address->taint))
+        return word;
+    Tag chosen = address->is_choice ? choose(machine, address, address->parts, offset, CONTENTS)
+                                    : TAG_UNNAMED;
+    if (chosen != TAG_UNNAMED)
+        return word_of(word.bits, chosen);
+    Tag loaded = word_settle(formula, &word);
+    IdFunction function = address->function;
+    function.values = piecewise_straighten(
+        piecewise_wrap(piecewise_add(function.values, piecewise_constant(offset)), 64, true));
+    Tag tag = TAG_UNNAMED;
+    if (function.id && !tag_is_dynamic(loaded) && at % 4 == 0 &&
+        ids_gives(formula, &function, at, 8))
+        tag = ids_lookup(formula, &function, loaded);
+    return word_of(word.bits,
+                   tag_is_dynamic(tag) ? tag : machine_taint(machine, address->taint, loaded));
+}
+
+bool address_copy(Machine *machine, uint64_t to, int from_register, uint64_t size) {
+    uint64_t from = machine->cpu.general[from_register];
+    Address source;
+    address_of_register(machine, from_register, &source);
+    if (!id_function_is_known(&source.function) || (to | from | size) % 4 != 0 ||
+        to - from < size || from - to < size)
+        return false;
+    require_mapped(machine, to, size);
+    require_mapped(machine, from, size);
+    for (uint64_t done = 0; done < size; done += 4) {
+        Word word = address_load(machine, &source, done, from + done);
+        memory_store_word(&machine->memory, to + done, &word, 0);
+    }
+    return true;
+}

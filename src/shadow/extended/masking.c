@@ -1,0 +1,150 @@
+// Takes a result to its target, through the instruction's mask.
+#include "expr/trees.h"
+#include "shadow/core/access.h"
+#include "shadow/extended/extended.h"
+
+Selection selection_of(Machine *machine, const Extended *form) {
+    Selection selection = {&machine->cpu.masks[form->effect.mask.number], UINT64_MAX, 0};
+    int size = form->element_size;
+    uint64_t lanes = low_bits(form->effect.lanes);
+    if (!form->effect.is_masked)
+        return selection;
+    // The processor has applied this mask, and stores only as many elements as it has lanes.
+    if (effect_moves_by_mask(&form->effect)) {
+        if (form->effect.operands[0].kind == OPERAND_MEMORY)
+            selection.bytes = low_bits(__builtin_popcountll(selection.mask->bits & lanes) * size);
+        return selection;
+    }
+    for (int lane = 0; lane < form->effect.lanes; lane++) {
+        if (!(selection.mask->bits >> lane & 1))
+            selection.bytes &= ~(low_bits(size) << size * lane);
+        if (selection.mask->dynamic >> lane & 1)
+            selection.dynamic |= (size == 8 ? 3U : 1U) << size * lane / 4;
+    }
+    return selection;
+}
+
+// Elements of less than a word keep a meaning only if they are booleans.
+static Tag choose_bytes(Machine *machine, const Extended *form, const Mask *mask, int lane,
+                        const Tag choices[2]) {
+    Formula *formula = &machine->formula;
+    size_t size = form->element_size;
+    Tag tree = choices[0];
+    Tag taint = machine_taint(machine, TAG_UNNAMED, (uint64_t)choices[0] << 32 | choices[1]);
+    for (size_t at = 0; at < 4; at += size) {
+        int element = (int)((4 * (size_t)lane + at) / size);
+        Word test =
+            element < form->effect.lanes ? mask_word(mask, element) : word_concrete(UINT32_MAX);
+        Tag chosen = algebra_blend(formula, settled_tag(formula, test), choices[1], choices[0]);
+        tree = tree == TAG_UNNAMED ? tree : tree_splice(formula, tree, at, chosen, at, size);
+        taint = machine_taint_word(machine, taint, test);
+    }
+    return tree == TAG_UNNAMED ? taint : tree;
+}
+
+static Word choose(Machine *machine, const Extended *form, const Selection *selection, int lane,
+                   Word old) {
+    Formula *formula = &machine->formula;
+    Word fresh = cpu_vector_word(&machine->cpu, RESULT, lane);
+    unsigned bytes = selection_bytes(selection, lane);
+    if (!(selection->dynamic >> lane & 1) && (bytes == 0 || bytes == 15))
+        return bytes ? fresh : old;
+    uint32_t taken = 0;
+    for (int i = 0; i < 4; i++)
+        taken |= bytes >> i & 1 ? 0xffU << 8 * i : 0;
+    uint32_t bits = (fresh.bits & taken) | (old.bits & ~taken);
+    Tag choices[] = {settled_tag(formula, old), settled_tag(formula, fresh)};
+    if (form->element_size < 4) {
+        Tag tag = choose_bytes(machine, form, selection->mask, lane, choices);
+        return tag_is_dynamic(tag) ? word_of(bits, tag) : word_concrete(bits);
+    }
+    Word test = mask_word(selection->mask, 4 * lane / form->element_size);
+    return word_of(bits,
+                   algebra_blend(formula, settled_tag(formula, test), choices[1], choices[0]));
+}
+
+void masking_write_vector(Machine *machine, const Extended *form, const Selection *selection) {
+    Cpu *cpu = &machine->cpu;
+    const EffectOperand *target = &form->effect.operands[0];
+    const EffectOperand *kept =
+        form->effect.op == EFFECT_BLEND ? effect_source(&form->effect, 0) : target;
+    bool is_whole = selection->bytes == UINT64_MAX && selection->dynamic == 0;
+    for (int lane = 0; !is_whole && 4 * lane < target->register_size; lane++) {
+        Word old =
+            form->effect.zeroes ? word_concrete(0) : cpu_vector_word(cpu, kept->number, lane);
+        cpu_set_vector_word(cpu, RESULT, lane, choose(machine, form, selection, lane, old));
+    }
+    for (int i = 0; i < 4; i++) {
+        Half *half = &cpu->vectors[piece_slot(target->number, i / 2)].halves[i % 2];
+        if (i * HALF_BYTES < target->register_size)
+            half_copy(half, &cpu->vectors[piece_slot(RESULT, i / 2)].halves[i % 2]);
+        else
+            half_clear(half);
+    }
+}
+
+static void note_tainted_uses(Machine *machine, Instruction *instruction) {
+    const Extended *form = instruction->extended;
+    const Mask *mask = &machine->cpu.masks[form->effect.mask.number];
+    uint64_t dynamic = form->effect.is_masked ? mask->dynamic & low_bits(form->effect.lanes) : 0;
+    machine_note_store_address(machine, instruction, machine_address_taint(machine, instruction));
+    if (dynamic && (effect_moves_by_mask(&form->effect) || form->element_size < 4))
+        machine_note_access_mask(machine, instruction, mask->tags[__builtin_ctzll(dynamic)]);
+}
+
+void masking_write_memory(Machine *machine, Instruction *instruction, const Selection *selection) {
+    const Extended *form = instruction->extended;
+    uint64_t address = effective_address(&machine->cpu, instruction);
+    uint64_t bytes = selection->bytes & low_bits(form->effect.operands[0].size);
+    unsigned chosen = form->element_size >= 4 ? selection->dynamic : 0;
+    note_tainted_uses(machine, instruction);
+    for (uint64_t rest = bytes; address % PAGE_BYTES > PAGE_BYTES - EXTENDED_BYTES && rest;
+         rest &= rest - 1)
+        require_mapped(machine, address + (uint64_t)__builtin_ctzll(rest), 1);
+    Word words[EXTENDED_LANES];
+    unsigned lanes = 0;
+    for (int lane = 0; lane < EXTENDED_LANES; lane++) {
+        words[lane] = chosen >> lane & 1 ? choose(machine, form, selection, lane,
+                                                  load_operand_word(machine, instruction, lane))
+                                         : cpu_vector_word(&machine->cpu, RESULT, lane);
+        lanes |= (unsigned)((bytes >> 4 * lane & 15) == 15) << lane;
+    }
+    lanes |= chosen;
+    store_words(machine, address, words, lanes);
+    for (; bytes; bytes &= bytes - 1) {
+        int at = __builtin_ctzll(bytes);
+        if (!(lanes >> at / 4 & 1))
+            store_integer_slowly(machine, address + (uint64_t)at, 1,
+                                 words[at / 4].bits >> at % 4 * 8,
+                                 machine_taint_word(machine, TAG_UNNAMED, words[at / 4]));
+    }
+}
+
+void masking_take_signs(Machine *machine, const Extended *form, Mask *result) {
+    Formula *formula = &machine->formula;
+    for (int lane = 0; lane < form->effect.lanes; lane++) {
+        int last = (lane + 1) * form->element_size - 1;
+        int bit = last % 4 * 8 + 7;
+        Word word = cpu_vector_word(&machine->cpu, RESULT, last / 4);
+        Word sign =
+            word_concrete((word.bits >> bit & 1) != form->lowering.inverts ? UINT32_MAX : 0);
+        if (word_is_dynamic(&word)) {
+            Tag tag = settled_tag(formula, word);
+            if (bit != 31)
+                tag = tree_is(formula, tag) ? tree_bit(formula, tag, bit)
+                                            : machine_taint(machine, TAG_UNNAMED, tag);
+            Condition condition = algebra_sign(formula, tag);
+            condition.negated ^= form->lowering.inverts;
+            sign.tag = algebra_mask(formula, condition);
+        }
+        mask_set_word(result, lane, &sign);
+    }
+}
+
+void masking_write_mask(Machine *machine, const Extended *form, Mask *result) {
+    Mask *masks = machine->cpu.masks;
+    if (form->effect.is_masked)
+        masks_combine(machine, BITWISE_AND, result, result, &masks[form->effect.mask.number],
+                      form->effect.lanes);
+    masks[form->effect.operands[0].number] = *result;
+}

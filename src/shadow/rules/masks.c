@@ -1,0 +1,249 @@
+// Compilers pack the masks of comparisons into bytes, test them and widen them again. Such a word
+// is a tree (trees.h), so the processor can be asked what becomes of each leaf.
+#include "expr/bytes.h"
+#include "expr/trees.h"
+#include "shadow/rules/generic.h"
+
+enum { MAX_SOURCES = 4 };
+
+// In place of a lane of the result.
+enum { THE_FLAGS = -1 };
+
+typedef struct {
+    int count;
+    uint32_t *slots[MAX_SOURCES]; // in the stub's frame
+    Tag tags[MAX_SOURCES];
+} Sources;
+
+// Whether each byte of the result comes from one word of an operand.
+static bool moves_bytes(const Effect *effect) {
+    bool extends = effect->op == EFFECT_CONVERT && type_is_integer(effect->source_type) &&
+                   type_is_integer(effect->type);
+    return extends || effect->op == EFFECT_PACK ||
+           (effect_is_shift(effect) && effect->has_immediate) ||
+           (effect_is_shuffle(effect) && type_size(effect->type) < 4);
+}
+
+// Whether its first operand and the flags are functions of its general operands alone.
+static bool is_plain_integer(const Effect *effect) {
+    for (int i = 1; i < effect->operand_count; i++)
+        if (effect->operands[i].writes)
+            return false;
+    return effect_is_general(effect) && !effect->flags_read && !uses_high_byte(effect) &&
+           effect->op <= EFFECT_TEST_FLAGS;
+}
+
+void masks_choose(Generic *generic) {
+    const Effect *effect = &generic->effect;
+    if (effect->vector_size > 0 && moves_bytes(effect))
+        generic->passes_masks = MASKS_BY_BYTE;
+    else if (generic->rule == rule_opaque_by_word ||
+             (type_is_integer(effect->type) &&
+              (effect->op == EFFECT_BLEND || effect->op == EFFECT_COMPARE)))
+        generic->passes_masks = MASKS_BY_WORD;
+    else if (is_plain_integer(effect) || (effect->is_scalar && effect->type == TYPE_FLOAT32 &&
+                                          type_is_integer(effect->source_type)))
+        generic->passes_masks = MASKS_AS_A_WHOLE;
+}
+
+static uint32_t *slot_of(const Execution *execution, int operand, int lane) {
+    return stub_operand(stub_frame(execution->machine->stubs),
+                        &execution->effect->operands[operand]) +
+           lane;
+}
+
+// Runs the instruction with the masks all zero, but for the given ones, which are constants.
+static const uint32_t *run_with(const Execution *execution, const Sources *sources) {
+    const Effect *effect = execution->effect;
+    for (int i = 0; i < effect->operand_count; i++)
+        for (int lane = 0; lane < stub_operand_words(&effect->operands[i]); lane++)
+            *slot_of(execution, i, lane) =
+                word_is_dynamic(&execution->in[i][lane]) ? 0 : execution->in[i][lane].bits;
+    for (int i = 0; i < sources->count; i++)
+        *sources->slots[i] = formula_bits(execution->formula, sources->tags[i]);
+    stub_frame(execution->machine->stubs)->flags = execution->flags_before;
+    execution->generic->stub();
+    return slot_of(execution, 0, 0);
+}
+
+static Tag build_tree(const Execution *execution, const Sources *sources, int lane) {
+    Formula *formula = execution->formula;
+    int open = 0;
+    while (open < sources->count && !tag_is_dynamic(sources->tags[open]))
+        open++;
+    if (open == sources->count) {
+        const uint32_t *result = run_with(execution, sources);
+        uint32_t flags = stub_frame(execution->machine->stubs)->flags & STATUS_FLAGS;
+        return formula_literal(formula, lane == THE_FLAGS ? flags & ~(FLAG_PARITY | FLAG_ADJUST)
+                                                          : result[lane]);
+    }
+    Tag test = formula_expr(formula, sources->tags[open]).a;
+    Tag sides[2];
+    for (int outcome = 0; outcome < 2; outcome++) {
+        Sources known = *sources;
+        for (int i = 0; i < known.count; i++)
+            known.tags[i] = algebra_given(formula, known.tags[i], test, outcome);
+        sides[outcome] = build_tree(execution, &known, lane);
+    }
+    return algebra_select(formula, (Condition){test, false}, sides[1], sides[0]);
+}
+
+// What the bytes of a word of the result come from.
+typedef struct {
+    Sources sources;
+    uint32_t unknown; // the bytes that tensor data other than masks reach
+} Origin;
+
+static Tag known_part(const Execution *execution, const Word *word, uint32_t *unknown) {
+    return tree_known_part(execution->formula, word->count ? TAG_ZERO : word->tag, unknown);
+}
+
+// Finds the bytes of the result that these bits of a word reach.
+static void find_reach(const Execution *execution, uint32_t *slot, uint32_t bits,
+                       const uint32_t *without, uint32_t reach[VECTOR_LANES]) {
+    // An unsigned pack turns all ones into zero.
+    static const uint32_t PATTERNS[] = {UINT32_MAX, 0x7f7f7f7f};
+    memset(reach, 0, VECTOR_LANES * sizeof *reach);
+    for (size_t i = 0; bits != 0 && i < COUNT_OF(PATTERNS); i++) {
+        Sources alone = {1, {slot}, {formula_literal(execution->formula, PATTERNS[i] & bits)}};
+        const uint32_t *with = run_with(execution, &alone);
+        for (int lane = 0; lane < stub_operand_words(&execution->effect->operands[0]); lane++)
+            for (uint32_t byte = 0xff; byte != 0; byte <<= 8)
+                reach[lane] |= (with[lane] ^ without[lane]) & byte ? byte : 0;
+    }
+}
+
+// Adds a dynamic word to the origin of each word of the result that it reaches.
+static void add_source(const Execution *execution, int operand, int lane, const uint32_t *without,
+                       Origin *origins) {
+    uint32_t *slot = slot_of(execution, operand, lane);
+    uint32_t unknown;
+    Tag tree = known_part(execution, &execution->in[operand][lane], &unknown);
+    uint32_t reach[2][VECTOR_LANES];
+    find_reach(execution, slot, unknown, without, reach[0]);
+    find_reach(execution, slot, ~unknown, without, reach[1]);
+    for (int out = 0; out < VECTOR_LANES; out++) {
+        Sources *sources = &origins[out].sources;
+        origins[out].unknown |= reach[0][out];
+        bool is_known = false;
+        for (int i = 0; i < sources->count; i++)
+            is_known |= sources->slots[i] == slot;
+        if (is_known || reach[1][out] == 0)
+            continue;
+        if (sources->count == MAX_SOURCES) {
+            origins[out].unknown = UINT32_MAX;
+            continue;
+        }
+        sources->slots[sources->count] = slot;
+        sources->tags[sources->count++] = tree;
+    }
+}
+
+static bool has_mask(const Execution *execution) {
+    const Effect *effect = execution->effect;
+    bool found = false;
+    for (int i = 0; i < effect->operand_count; i++) {
+        for (int lane = 0;
+             effect->operands[i].reads && lane < stub_operand_words(&effect->operands[i]); lane++) {
+            const Word *word = &execution->in[i][lane];
+            if (word_is_dynamic(word) && effect->op == EFFECT_PERMUTE && i == effect->selector)
+                return false;
+            uint32_t unknown;
+            found |= known_part(execution, word, &unknown) != TAG_ZERO;
+        }
+    }
+    return found;
+}
+
+static void refine_by_byte(Execution *execution) {
+    const Effect *effect = execution->effect;
+    uint32_t without[VECTOR_LANES];
+    int count = stub_operand_words(&effect->operands[0]);
+    memcpy(without, run_with(execution, &(Sources){0}), (size_t)count * sizeof *without);
+    Origin origins[VECTOR_LANES] = {0};
+    for (int i = 0; i < effect->operand_count; i++)
+        for (int lane = 0; lane < stub_operand_words(&effect->operands[i]); lane++)
+            if (word_is_dynamic(&execution->in[i][lane]))
+                add_source(execution, i, lane, without, origins);
+    for (int lane = 0; lane < count; lane++) {
+        Word *result = &execution->out[0][lane];
+        const Origin *origin = &origins[lane];
+        if (result->count != 0 || formula_op(execution->formula, result->tag) != EXPR_OPAQUE ||
+            origin->unknown == UINT32_MAX)
+            continue;
+        result->tag =
+            tree_with_gaps(execution->formula, build_tree(execution, &origin->sources, lane),
+                           origin->unknown, result->tag, execution_site(execution));
+    }
+}
+
+// Adds the dynamic words that operands from `first_operand` on are read for, from `begin` to `end`.
+// False if one of them is no tree, or if there are none.
+static bool collect_sources(const Execution *execution, int first_operand, int begin, int end,
+                            Sources *sources) {
+    const Effect *effect = execution->effect;
+    sources->count = 0;
+    for (int i = first_operand; i < effect->operand_count; i++) {
+        const EffectOperand *operand = &effect->operands[i];
+        for (int lane = begin; operand->reads && lane < end && lane < operand_words(operand);
+             lane++) {
+            const Word *word = &execution->in[i][lane];
+            if (!word_is_dynamic(word))
+                continue;
+            Tag tree =
+                word->count ? TAG_ZERO : bytes_take(execution->formula, word, operand->size, 0).tag;
+            if (word->count != 0 || !tree_is(execution->formula, tree) ||
+                sources->count == MAX_SOURCES)
+                return false;
+            sources->slots[sources->count] = slot_of(execution, i, lane);
+            sources->tags[sources->count++] = tree;
+        }
+    }
+    return sources->count > 0;
+}
+
+static void refine_by_word(Execution *execution) {
+    const Effect *effect = execution->effect;
+    int width = type_size(effect->type) == 8 ? 2 : 1;
+    for (int lane = 0; lane < operand_words(&effect->operands[0]); lane++) {
+        Sources sources;
+        Word *result = &execution->out[0][lane];
+        int first = lane / width * width;
+        if (collect_sources(execution, 0, first, first + width, &sources))
+            *result = word_of(result->bits, build_tree(execution, &sources, lane));
+    }
+}
+
+static void refine_as_a_whole(Execution *execution) {
+    const Effect *effect = execution->effect;
+    const EffectOperand *target = &effect->operands[0];
+    bool converts = target->kind == OPERAND_VECTOR;
+    Sources sources;
+    if (!collect_sources(execution, converts ? effect->sources[0] : 0, 0, 2, &sources))
+        return;
+    for (int lane = 0; target->writes && lane < (converts ? 1 : operand_words(target)); lane++) {
+        Tag tag = build_tree(execution, &sources, lane);
+        if (target->kind == OPERAND_GENERAL && target->size < 4)
+            tag = bytes_replace(execution->formula, execution->in[0],
+                                &(Word){{.bits = execution->out[0][0].bits, .tag = tag}},
+                                target->size, execution_site(execution))
+                      .tag;
+        execution->out[0][lane] = word_of(execution->out[0][lane].bits, tag);
+    }
+    if (effect->flags_written) {
+        execution->flags_origin = FLAGS_TABULATED;
+        execution->flags_operands[0] = build_tree(execution, &sources, THE_FLAGS);
+        execution->flags_operands[1] = sources.tags[0]; // on which the parity depends
+    }
+}
+
+void masks_refine(Execution *execution) {
+    if (!has_mask(execution))
+        return;
+    if (execution->generic->passes_masks == MASKS_BY_BYTE)
+        refine_by_byte(execution);
+    else if (execution->generic->passes_masks == MASKS_BY_WORD)
+        refine_by_word(execution);
+    else
+        refine_as_a_whole(execution);
+}

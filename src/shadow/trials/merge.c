@@ -1,0 +1,223 @@
+// A branch on tensor data: both sides run up to the place where they meet, and each word in which
+// they then differ becomes a select.
+#include "expr/types.h"
+#include "shadow/trials/trial.h"
+
+enum { MAX_SIDE_STEPS = 192, STEP_SLACK = 16 };
+// Branches within the sides of one, in all. Without a bound their number doubles with each level.
+enum { MAX_MERGES = 100 };
+
+typedef struct {
+    Machine *machine;
+    Instruction *branch;
+    Condition actual; // holds when the program goes the way that it really went
+    bool taken;
+    Trial trial;
+    Position meeting;
+    int step_limit;
+} Fork;
+
+static void enter_side(const Fork *fork, bool taken) {
+    fork->machine->cpu.rip =
+        taken ? (uint64_t)fork->branch->immediate : fork->branch->address + fork->branch->length;
+}
+
+// The nearest place that both sides come to, at least `distance` instructions away in all.
+static bool find_meeting(Fork *fork, int distance) {
+    Machine *machine = fork->machine;
+    Position paths[2][MAX_SIDE_STEPS];
+    int lengths[2];
+    machine->mode = MODE_SCOUT;
+    for (int side = 0; side < 2; side++) {
+        enter_side(fork, side);
+        // Past the branch itself, a side would be one turn of the loop ahead of the other.
+        trial_run(machine,
+                  (Position){fork->branch->address, fork->trial.cpu.general[STACK_POINTER]},
+                  MAX_SIDE_STEPS, paths[side], &lengths[side]);
+        trial_erase(machine, &fork->trial);
+    }
+    int best = 2 * MAX_SIDE_STEPS;
+    for (int i = 0; i < lengths[0]; i++) {
+        // Within a function that both sides call, they would return to different places.
+        if (paths[0][i].stack < fork->trial.cpu.general[STACK_POINTER])
+            continue;
+        for (int k = 0; k < lengths[1] && i + k < best; k++) {
+            if (i + k < distance || paths[0][i].address != paths[1][k].address ||
+                paths[0][i].stack != paths[1][k].stack)
+                continue;
+            best = i + k;
+            fork->branch->merge_address = paths[0][i].address;
+            fork->branch->merge_stack =
+                (int64_t)(paths[0][i].stack - fork->trial.cpu.general[STACK_POINTER]);
+            fork->branch->merge_steps = (uint16_t)((i > k ? i : k) + STEP_SLACK);
+        }
+    }
+    return best < 2 * MAX_SIDE_STEPS;
+}
+
+static Word merge_words(Fork *fork, Word actual, const Word *other) {
+    Formula *formula = &fork->machine->formula;
+    bool both_static = !word_is_dynamic(&actual) && !word_is_dynamic(other);
+    if (both_static ? actual.bits == other->bits
+                    : memcmp(actual.planes, other->planes, sizeof actual.planes) == 0)
+        return actual;
+    // The halves of a double have one tag, and only their bits show that one side has moved them.
+    if (actual.count == 0 && other->count == 0 && actual.tag == other->tag &&
+        types_of(formula, actual.tag) == TYPE_FLOAT64)
+        return word_of(actual.bits, algebra_opaque(formula, fork->actual.test, actual.tag,
+                                                   machine_site(fork->machine, fork->branch)));
+    return word_of(actual.bits, algebra_select(formula, fork->actual, word_settle(formula, &actual),
+                                               word_settle(formula, other)));
+}
+
+static bool halves_are_equal(const Half *a, const Half *b) {
+    size_t planes = a->has_sums ? PLANE_TOTAL : PLAIN_PLANES;
+    return a->has_sums == b->has_sums &&
+           memcmp(a->words, b->words, planes * sizeof a->words[0]) == 0;
+}
+
+static void merge_vectors(Fork *fork, Vector *vector, const Vector *other) {
+    for (int i = 0; i < 2; i++) {
+        if (halves_are_equal(&vector->halves[i], &other->halves[i]))
+            continue;
+        for (int lane = 0; lane < HALF_WORDS; lane++) {
+            Word word = half_word(&other->halves[i], lane);
+            word = merge_words(fork, half_word(&vector->halves[i], lane), &word);
+            half_set_word(&vector->halves[i], lane, &word);
+        }
+    }
+}
+
+static void merge_masks(Fork *fork, Mask *mask, const Mask *other) {
+    uint64_t differing = (mask->bits ^ other->bits) | mask->dynamic | other->dynamic;
+    for (; differing; differing &= differing - 1) {
+        int lane = __builtin_ctzll(differing);
+        Word word = mask_word(other, lane);
+        word = merge_words(fork, mask_word(mask, lane), &word);
+        mask_set_word(mask, lane, &word);
+    }
+}
+
+static void merge_registers(Fork *fork, Cpu *other) {
+    const Formula *formula = &fork->machine->formula;
+    Cpu *cpu = &fork->machine->cpu;
+    for (int i = 0; i < GENERAL_COUNT; i++) {
+        if (cpu->general[i] == other->general[i] && cpu->general_tags[i] == other->general_tags[i])
+            continue;
+        uint64_t tags = 0;
+        for (int half = 0; half < 2; half++) {
+            Word word = cpu_general_word(other, i, half);
+            tags |= (uint64_t)merge_words(fork, cpu_general_word(cpu, i, half), &word).tag
+                    << 32 * half;
+        }
+        cpu->general_tags[i] = tags;
+    }
+    if (cpu->is_extended || other->is_extended) {
+        cpu_extend(cpu);
+        cpu_extend(other);
+        for (int i = 0; i < MASK_COUNT; i++)
+            merge_masks(fork, &cpu->masks[i], &other->masks[i]);
+    }
+    for (int i = 0; i < cpu_piece_count(cpu); i++)
+        merge_vectors(fork, &cpu->vectors[slot_of_piece(i)], &other->vectors[slot_of_piece(i)]);
+    bool same_flags =
+        cpu->flags_origin == other->flags_origin && dynamic_flags(cpu) == dynamic_flags(other) &&
+        cpu->status_flags == other->status_flags &&
+        (cpu->flags_origin == FLAGS_CONCRETE ||
+         (algebra_are_same(formula, cpu->flags_operands[0], other->flags_operands[0]) &&
+          algebra_are_same(formula, cpu->flags_operands[1], other->flags_operands[1])));
+    if (!same_flags) {
+        cpu->flags_origin = FLAGS_OPAQUE;
+        cpu->flags_operands[0] =
+            algebra_opaque(&fork->machine->formula, fork->actual.test, TAG_ZERO,
+                           machine_site(fork->machine, fork->branch));
+        cpu->flags_operands[1] = TAG_ZERO;
+    }
+}
+
+// Adds the words that the journal has for addresses that `words` lacks: as they are now, or as they
+// were before the side ran.
+static bool collect_stores(const Fork *fork, Journal *words, bool as_now) {
+    Memory *memory = &fork->machine->memory;
+    for (size_t i = fork->trial.journal_mark; i < memory->journal.count; i++) {
+        StoredWord stored = memory->journal.items[i];
+        bool is_known = false;
+        for (size_t k = 0; k < words->count && !is_known; k++)
+            is_known = words->items[k].address == stored.address;
+        if (as_now)
+            stored.word = memory_load_word(memory, stored.address, 0);
+        if (!is_known && !list_push(words, stored))
+            return false;
+    }
+    return true;
+}
+
+static bool run_side(const Fork *fork, bool taken) {
+    int steps;
+    enter_side(fork, taken);
+    return trial_run(fork->machine, fork->meeting, fork->step_limit, NULL, &steps);
+}
+
+static bool run_both_sides(Fork *fork) {
+    Machine *machine = fork->machine;
+    Journal *other_words = &machine->trials->merge_words[machine->trials->merge_depth - 1];
+    other_words->count = 0;
+    // A side may come to the same branch again, and note another meeting place for it.
+    fork->meeting =
+        (Position){fork->branch->merge_address,
+                   fork->trial.cpu.general[STACK_POINTER] + (uint64_t)fork->branch->merge_stack};
+    fork->step_limit = fork->branch->merge_steps;
+    machine->mode = MODE_SIDE;
+    bool ok = run_side(fork, !fork->taken) && collect_stores(fork, other_words, true);
+    Cpu other;
+    cpu_copy(&other, &machine->cpu);
+    trial_rewind(machine, &fork->trial);
+    if (!ok || !run_side(fork, fork->taken) || !collect_stores(fork, other_words, false)) {
+        trial_erase(machine, &fork->trial);
+        return false;
+    }
+    merge_registers(fork, &other);
+    for (size_t i = 0; i < other_words->count; i++) {
+        const StoredWord *stored = &other_words->items[i];
+        Word word = merge_words(fork, memory_load_word(&machine->memory, stored->address, 0),
+                                &stored->word);
+        memory_store_word(&machine->memory, stored->address, &word, 0);
+    }
+    return true;
+}
+
+// The sides nearly always meet where they did last time, with no further such branch on the way.
+static bool meet_as_before(Fork *fork) {
+    Machine *machine = fork->machine;
+    if (fork->branch->merge_steps == 0)
+        return false;
+    int budget = machine->trials->merges_left;
+    machine->trials->merges_left = 0;
+    bool merged = run_both_sides(fork);
+    machine->trials->merges_left = budget;
+    return merged;
+}
+
+bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bool taken) {
+    if (machine->trials->merge_depth == 0)
+        machine->trials->merges_left = MAX_MERGES;
+    if (machine->trials->merge_depth == MAX_MERGE_DEPTH || machine->trials->merges_left <= 0)
+        return false;
+    Fork fork;
+    fork.machine = machine;
+    fork.branch = branch;
+    fork.actual = (Condition){condition.test, condition.negated == taken};
+    fork.taken = taken;
+    machine->trials->merges_left--;
+    machine->trials->merge_depth++;
+    trial_begin(machine, &fork.trial, MODE_SIDE);
+    bool merged = meet_as_before(&fork);
+    // With further branches on a side, the nearest place may not lie on every way through it.
+    for (int distance = 0; !merged && distance < MAX_SIDE_STEPS &&
+                           machine->trials->merges_left > 0 && find_meeting(&fork, distance);
+         distance = 3 * distance + 12)
+        merged = run_both_sides(&fork);
+    trial_end(machine, &fork.trial);
+    machine->trials->merge_depth--;
+    return merged;
+}
