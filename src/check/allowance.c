@@ -33,9 +33,9 @@ static bool is_tested(const Graph *graph, ValueId id) {
 }
 
 // The error that a result has however small it is. An exponential ends at or just above zero.
-static double least_error(const Node *node, ErrorSize size) {
+static double least_error(const Node *node, ElementType type, ErrorSize size) {
     if (op_has(node->op, OP_HAS_ABSOLUTE_ERROR))
-        return fmaxf(FLT_EPSILON, size == ERRORS_COARSE ? node->attributes.deviation : 0);
+        return fmax(type_epsilon(type), size == ERRORS_COARSE ? node->attributes.deviation : 0);
     return node->op == OP_EXP || node->op == OP_SOFTMAX ? 2 * FLT_MIN : 0;
 }
 
@@ -43,11 +43,11 @@ static void add_errors(void *context, ValueId id, bool is_given, double *numbers
     const Errors *errors = context;
     const Value *value = graph_value(errors->graph, id);
     const Node *node = is_given ? NULL : graph_node(errors->graph, value->producer);
-    if (value->type != TYPE_FLOAT32 ||
-        (node ? op_has(node->op, OP_IS_EXACT) : errors->minds_ties && is_tested(errors->graph, id)))
+    if (node ? op_has(node->op, OP_IS_EXACT) : errors->minds_ties && is_tested(errors->graph, id))
         return;
-    double relative = errors->size == ERRORS_FINE ? FLT_EPSILON : RELATIVE_TOLERANCE / NOISE_FACTOR;
-    double least = node ? least_error(node, errors->size) : 0;
+    double relative =
+        errors->size == ERRORS_FINE ? type_epsilon(value->type) : RELATIVE_TOLERANCE / NOISE_FACTOR;
+    double least = node ? least_error(node, value->type, errors->size) : 0;
     uint64_t key = hash_mix((uint64_t)id, (uint64_t)errors->pair);
     for (int64_t i = 0, count = shape_size(&value->shape); i < count; i++) {
         uint64_t bits = hash_mix(key, (uint64_t)i);
@@ -63,21 +63,21 @@ static size_t element_count(const Allowance *allowance) {
     return count;
 }
 
-static bool note_movement(Allowance *allowance, Evaluator *evaluator, float *moved, Error *error) {
+static bool note_movement(Allowance *allowance, Evaluator *evaluator, double *moved, Error *error) {
+    size_t count = element_count(allowance);
     ValueId *values = malloc((allowance->count + 1) * sizeof *values);
+    double *numbers = malloc((count + 1) * sizeof *numbers);
     for (size_t i = 0; values && i < allowance->count; i++)
         values[i] = allowance->theirs[i].value;
-    bool ok = (values || error_no_memory(error)) &&
-              evaluator_compute(evaluator, values, allowance->count, PRECISION_FLOAT64, error);
-    for (size_t i = 0, element = 0; ok && i < allowance->count; i++) {
-        const double *numbers = evaluator_get(evaluator, values[i], PRECISION_FLOAT64, error);
-        ok = numbers;
-        for (size_t k = 0; ok && k < allowance->theirs[i].size; k++, element++) {
-            float distance = (float)fabs(numbers[k] - allowance->exact[element]);
-            moved[element] = isfinite(distance) ? fmaxf(moved[element], distance) : moved[element];
-        }
+    bool ok =
+        ((values && numbers) || error_no_memory(error)) &&
+        evaluator_list(evaluator, values, allowance->count, PRECISION_FLOAT64, numbers, error);
+    for (size_t i = 0; ok && i < count; i++) {
+        double distance = fabs(numbers[i] - allowance->exact[i]);
+        moved[i] = isfinite(distance) ? fmax(moved[i], distance) : moved[i];
     }
     free(values);
+    free(numbers);
     return ok;
 }
 
@@ -90,7 +90,7 @@ bool allowance_widen(Allowance *allowance, const Graph *graph, Evaluator *evalua
     int number = allowance->evaluations++;
     Errors errors = {graph, (ErrorSize)(sizes - 1 - number % sizes), number / sizes / 2,
                      number / sizes % 2 ? -1 : 1, allowance->minds_ties};
-    float **moved = &allowance->moved[errors.size];
+    double **moved = &allowance->moved[errors.size];
     if (!*moved && !(*moved = calloc(element_count(allowance) + 1, sizeof **moved)))
         return error_no_memory(error);
     evaluator_disturb(evaluator, (Disturbance){add_errors, &errors});
@@ -105,26 +105,37 @@ static double noise_of(const Allowance *allowance, ErrorSize size, size_t elemen
 
 double allowance_of(const Allowance *allowance, size_t element) {
     double noise = fmax(noise_of(allowance, ERRORS_FINE, element), FLT_MIN);
+    double rounding = NOISE_FACTOR * fabs(allowance->exact[element] - allowance->ours[element]);
+    if (allowance->is_integer && allowance->is_integer[element])
+        return fmax(rounding, noise);
     if (!allowance->sizes)
         return fmax(allowance->shared, noise);
-    double own = fmax(RELATIVE_TOLERANCE * allowance->sizes[element],
-                      NOISE_FACTOR * fabs(allowance->exact[element] - allowance->ours[element]));
+    double own = fmax(RELATIVE_TOLERANCE * allowance->sizes[element], rounding);
     own = fmax(own, noise_of(allowance, ERRORS_COARSE, element));
     return fmax(fmin(allowance->shared, own), noise);
 }
 
 // The figures become those of the element that takes most of its allowance, if that is not the
 // largest difference within the shared tolerance.
-static Comparison compare_elements(const Allowance *allowance, Comparison whole) {
+static Comparison compare_elements(const Allowance *allowance, const Graph *graph,
+                                   Evaluator *evaluator, Comparison whole) {
     Comparison worst = whole;
     double worst_share = 0;
-    for (size_t i = 0, element = 0; i < allowance->count; i++) {
+    for (size_t i = 0, first = 0; i < allowance->count; first += allowance->theirs[i++].size) {
         const Observed *theirs = &allowance->theirs[i];
-        for (size_t k = 0; k < theirs->size; k++, element++) {
-            double difference = fabs((double)theirs->numbers[k] - allowance->ours[element]);
+        // A double cannot hold every integer of 64 bits.
+        ElementType type = graph_type(graph, theirs->value);
+        const void *integers =
+            type_is_integer(type) && type == theirs->type
+                ? evaluator_get(evaluator, theirs->value, PRECISION_OWN, &(Error){0})
+                : NULL;
+        for (size_t k = 0; k < theirs->size; k++) {
+            double difference =
+                integers ? observed_distance(theirs, type, integers, k)
+                         : observed_distance(theirs, TYPE_FLOAT64, allowance->ours + first, k);
             if (!theirs->is_seen[k] || !isfinite(difference) || difference == 0)
                 continue;
-            double allowed = allowance_of(allowance, element);
+            double allowed = allowance_of(allowance, first + k);
             if (difference > worst_share * allowed) {
                 worst_share = difference / allowed;
                 worst.error = difference;
@@ -135,27 +146,49 @@ static Comparison compare_elements(const Allowance *allowance, Comparison whole)
     return worst_share <= 1 && !comparison_failed(&whole) ? whole : worst;
 }
 
+// Compares the values as a whole, and marks their integers.
+static bool measure(Allowance *allowance, const Graph *graph, bool is_strict, Comparison *whole) {
+    double noise = 0;
+    for (size_t i = 0, first = 0; i < allowance->count; first += allowance->theirs[i++].size) {
+        const Observed *theirs = &allowance->theirs[i];
+        bool is_float = type_is_float(graph_type(graph, theirs->value));
+        if (!is_float && !allowance->is_integer &&
+            !(allowance->is_integer = calloc(element_count(allowance), sizeof(bool))))
+            return false;
+        comparison_add(whole, theirs, TYPE_FLOAT64, allowance->ours + first, is_strict);
+        for (size_t k = 0; k < theirs->size; k++) {
+            double rounding = fabs(allowance->exact[first + k] - allowance->ours[first + k]);
+            if (!is_float)
+                allowance->is_integer[first + k] = true;
+            else if (rounding > noise && isfinite(rounding) && theirs->is_seen[k] &&
+                     isfinite(observed_number(theirs, k)))
+                noise = rounding;
+        }
+    }
+    whole->noise = noise;
+    allowance->shared = whole->tolerance = fmax(whole->tolerance, NOISE_FACTOR * noise);
+    return true;
+}
+
 bool allowance_judge(Allowance *allowance, const Graph *graph, Evaluator *evaluator, bool is_strict,
                      Comparison *result, Error *error) {
     Comparison whole = {0};
-    for (size_t i = 0, done = 0; i < allowance->count; done += allowance->theirs[i++].size)
-        comparison_add(&whole, &allowance->theirs[i], allowance->ours + done,
-                       allowance->exact + done, is_strict);
-    allowance->shared = whole.tolerance;
+    if (!measure(allowance, graph, is_strict, &whole))
+        return error_no_memory(error);
     *result = whole;
-    if (isinf(whole.error))
-        return true;
-    for (;;) {
-        *result = compare_elements(allowance, whole);
+    while (!isinf(whole.error)) {
+        *result = compare_elements(allowance, graph, evaluator, whole);
         if (!comparison_failed(result) || allowance_is_final(allowance))
-            return true;
+            break;
         if (!allowance_widen(allowance, graph, evaluator, error))
             return false;
     }
+    return true;
 }
 
 void allowance_free(Allowance *allowance) {
     for (int size = 0; size < ERROR_SIZES; size++)
         free(allowance->moved[size]);
+    free(allowance->is_integer);
     *allowance = (Allowance){0};
 }

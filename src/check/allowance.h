@@ -4,7 +4,8 @@
 // places. One that computes a sigmoid as 1 - 1 / (exp(x) + 1) is off by a rounding of 1 even where
 // the result is 1e-20, and a later layer may multiply that by anything. So where a comparison
 // fails, the graph is evaluated again with errors of that size put into each result, and each
-// element may then differ by ten times as much as it has moved.
+// element may then differ by ten times as much as it has moved. Integers get no errors, so they
+// must be identical unless they come from floats, as an ArgMax does.
 #pragma once
 
 #include "check/compare.h"
@@ -14,16 +15,16 @@
 typedef struct {
     const Observed *theirs; // `count` values, whose elements are numbered one after the other
     size_t count;
-    const float *ours;
-    const double *exact;
+    const double *ours, *exact; // the graph's numbers, in PRECISION_OWN and PRECISION_FLOAT64
     // If given, an element is also judged by this, its own size, so that no large one can hide it.
-    const float *sizes;
+    const double *sizes;
     // An input that the graph compares or rounds as it is gets no error, so that `<` and `<=`
     // differ.
     bool minds_ties;
 
     double shared; // the tolerance of the values as a whole
-    float *moved[2];
+    double *moved[2];
+    bool *is_integer; // by element; NULL if none is
     int evaluations;
 } Allowance;
 

@@ -43,39 +43,39 @@ static bool select_tensors(Checker *checker, size_t number, Error *error) {
             continue;
         if (!list_push(&checker->tensors, tensor))
             return error_no_memory(error);
-        if (!observed_allocate(observed, &checker->recycler, id, tensors->all.items[tensor].size,
-                               error))
+        if (!observed_allocate(observed, &checker->recycler, checker->graph, id, error))
             return false;
     }
     return true;
 }
 
 // Completes the program's numbers with ours, and tells whether they are more than one number.
-static bool complete(const Observed *observed, const float *ours) {
+static bool complete(const Observed *observed, const void *ours) {
     if (memchr(observed->is_seen, false, observed->size))
         for (size_t i = 0; i < observed->size; i++)
-            observed->numbers[i] = observed->is_seen[i] ? observed->numbers[i] : ours[i];
+            if (!observed->is_seen[i])
+                observed_set(observed, i, ours, i);
+    double first = observed->size > 1 ? observed_number(observed, 0) : 0;
     for (size_t i = 0; i < observed->size; i++)
-        if (observed->numbers[i] != (observed->size > 1 ? observed->numbers[0] : 0))
+        if (observed_number(observed, i) != first)
             return true;
     return false;
 }
 
-static bool allow_for_noise(Checker *checker, const Observed *observed, const float *ours,
+static bool allow_for_noise(Checker *checker, const Observed *observed, const void *ours,
                             Comparison *result, Error *error) {
-    const double *numbers =
-        evaluator_get(checker->evaluator, observed->value, PRECISION_FLOAT64, error);
+    double *numbers = malloc(2 * observed->size * sizeof *numbers);
     if (!numbers)
-        return false;
-    double *exact = malloc(observed->size * sizeof *exact);
-    if (!exact)
         return error_no_memory(error);
-    memcpy(exact, numbers, observed->size * sizeof *exact);
-    Allowance allowance = {.theirs = observed, .count = 1, .ours = ours, .exact = exact};
-    bool ok = allowance_judge(&allowance, checker->graph, checker->evaluator, checker->scale == 0,
-                              result, error);
+    double *exact = numbers + observed->size;
+    elements_cast(TYPE_FLOAT64, numbers, observed->type, ours, (int64_t)observed->size);
+    Allowance allowance = {.theirs = observed, .count = 1, .ours = numbers, .exact = exact};
+    bool ok =
+        evaluator_list(checker->evaluator, &observed->value, 1, PRECISION_FLOAT64, exact, error) &&
+        allowance_judge(&allowance, checker->graph, checker->evaluator, checker->scale == 0, result,
+                        error);
     allowance_free(&allowance);
-    free(exact);
+    free(numbers);
     return ok;
 }
 
@@ -84,11 +84,11 @@ static bool compare(Checker *checker, size_t number, uint32_t tensor, Error *err
     const Observed *observed = &checker->by_tensor[tensor];
     if (!evaluator_can_get(evaluator, observed->value))
         return evaluator_set(evaluator, observed->value, observed->numbers, error);
-    const float *ours = evaluator_get(evaluator, observed->value, PRECISION_FLOAT32, error);
+    const void *ours = evaluator_get(evaluator, observed->value, PRECISION_OWN, error);
     if (!ours)
         return false;
     Comparison result = {0};
-    comparison_add(&result, observed, ours, NULL, checker->scale == 0);
+    comparison_add(&result, observed, observed->type, ours, checker->scale == 0);
     if (comparison_failed(&result) && !allow_for_noise(checker, observed, ours, &result, error))
         return false;
     comparison_keep_worst(&checker->round->calls[number], &result);
@@ -109,7 +109,8 @@ static bool check_region(Checker *checker, size_t number, Error *error) {
         Observed *observed = &checker->by_tensor[checker->tensors.items[i]];
         bool changes = checker->points[observed->value].may_change;
         if (changes)
-            randomise(observed->numbers, observed->size, &checker->random, checker->scale);
+            randomise(observed->type, observed->numbers, observed->size, &checker->random,
+                      checker->scale);
         ok = evaluator_set(checker->evaluator, observed->value, observed->numbers, error);
         if (!changes)
             observed_free(observed, &checker->recycler);
@@ -130,8 +131,12 @@ static bool check_regions(Checker *checker, const Subject *subject, Error *error
     for (size_t i = 0; i < checker->graph->values.count; i++)
         if (checker->points[i].region >= (int)regions)
             regions = (size_t)checker->points[i].region + 1;
-    bool ok = start_on_fresh_inputs(&checker->run, checker->evaluator, subject, checker->graph,
-                                    &checker->random, checker->scale, error);
+    InputTensors inputs;
+    bool ok =
+        inputs_draw(&inputs, subject, checker->graph, &checker->random, checker->scale, error) &&
+        inputs_give(&inputs, checker->graph, checker->evaluator, error) &&
+        run_start(&checker->run, subject, inputs.numbers, error);
+    inputs_free(&inputs);
     for (size_t i = 0; ok && i < regions; i++) {
         Error problem = {0};
         if (!cells_run_to(&checker->run, &checker->recording->regions.items[i], &problem)) {
@@ -159,6 +164,7 @@ bool call_round_run(CallRound *round, int number, const Subject *subject,
         .evaluator = evaluator,
         .by_tensor = calloc(recording->tensors.all.count, sizeof(Observed)),
         .random = random_stream(2 * number),
+        .run = {.other_input = -1},
         .scale = SCALES[number],
     };
     bool ok = round->calls && round->has_varied && checker.by_tensor

@@ -19,9 +19,9 @@ static void *register_bytes(Registers *registers, uint64_t place) {
                                 : (char *)registers->vector + (place - PLACE_VECTOR);
 }
 
-static bool transfer_run(const Run *run, const CellRun *cells, float *numbers, bool writes,
+static bool transfer_run(const Run *run, const CellRun *cells, void *numbers, bool writes,
                          Error *error) {
-    size_t size = cells->count * sizeof *numbers;
+    size_t width = cells->size, size = cells->count * width;
     if (cells->place >= PLACE_MEMORY) {
         // Scratch space may have been unmapped since it was written.
         return writes ? target_write(run->thread, cells->place, numbers, size)
@@ -30,9 +30,9 @@ static bool transfer_run(const Run *run, const CellRun *cells, float *numbers, b
     Registers registers;
     if (!target_get_registers(run->thread, &registers, error))
         return false;
-    for (uint32_t i = 0; i < cells->count; i++) {
-        void *bytes = register_bytes(&registers, cells->place + 4 * (uint64_t)i);
-        memcpy(writes ? bytes : &numbers[i], writes ? &numbers[i] : bytes, sizeof *numbers);
+    for (size_t at = 0; at < size; at += width) {
+        void *bytes = register_bytes(&registers, cells->place + at), *number = (char *)numbers + at;
+        memcpy(writes ? bytes : number, writes ? number : bytes, width);
     }
     return !writes || target_set_registers(run->thread, &registers, error);
 }
@@ -50,28 +50,30 @@ static size_t count_wanted(const Tensors *tensors, TagReader *cells, size_t coun
 }
 
 // A leftover counts only for an element that has no other place.
-static void take_leftovers(const Patch *patch, const float *numbers, const Observed *observed) {
+static void take_leftovers(const Patch *patch, const char *numbers, const Observed *observed) {
     for (int64_t row = 0; row < patch->height; row++) {
-        for (int64_t column = 0; column < patch->width; column++, numbers++) {
+        for (int64_t column = 0; column < patch->width; column++) {
             int64_t index = patch->first + row * patch->row_step + column * patch->step;
-            observed->numbers[index] =
-                observed->is_seen[index] ? observed->numbers[index] : *numbers;
+            if (!observed->is_seen[index])
+                observed_set(observed, (size_t)index, numbers,
+                             (size_t)(row * patch->width + column));
             observed->is_seen[index] = true;
         }
     }
 }
 
 static void exchange(const Tensors *tensors, const CellRun *run, TagReader cells,
-                     const Observed *by_tensor, float *numbers, bool writes) {
+                     const Observed *by_tensor, char *numbers, bool writes) {
+    size_t width = run->size;
     for (size_t done = 0; done < run->count;) {
         Patch patch = patch_next(&cells, tensors, run->count - done);
         const Observed *observed = &by_tensor[patch.tensor];
         if (observed->numbers && writes) {
-            patch_gather(&patch, observed->numbers, numbers + done);
+            patch_gather(&patch, width, observed->numbers, numbers + done * width);
         } else if (observed->numbers && run->is_leftover) {
-            take_leftovers(&patch, numbers + done, observed);
+            take_leftovers(&patch, numbers + done * width, observed);
         } else if (observed->numbers) {
-            patch_scatter(&patch, numbers + done, observed->numbers);
+            patch_scatter(&patch, width, numbers + done * width, observed->numbers);
             patch_mark(&patch, observed->is_seen);
         }
         done += patch_size(&patch);
@@ -80,7 +82,7 @@ static void exchange(const Tensors *tensors, const CellRun *run, TagReader cells
 
 static bool transfer(const Run *run, const Recording *recording, const Region *region,
                      const Observed *by_tensor, bool writes, Error *error) {
-    float *numbers = malloc(MOST_CELLS * sizeof *numbers);
+    char *numbers = malloc(MOST_CELLS * sizeof(double));
     if (!numbers)
         return error_no_memory(error);
     TagReader cells = tag_list_read(&region->cells);
@@ -96,7 +98,7 @@ static bool transfer(const Run *run, const Recording *recording, const Region *r
                 if (writes)
                     transfer_run(run, &part, numbers, true, error);
             }
-            part.place += sizeof *numbers * part.count;
+            part.place += (uint64_t)part.size * part.count;
         }
     }
     free(numbers);
@@ -126,14 +128,13 @@ static bool exchange_buffers(const Recording *recording, const Observed *outputs
             Observed *observed = &by_tensor[number];
             if (!is_own[number] && !observed->numbers) {
                 is_own[number] = true;
-                if (!observed_allocate(observed, NULL, tensor->value, tensor->size, error))
+                if (!observed_allocate(observed, NULL, &recording->graph, tensor->value, error))
                     return false;
-                memset(observed->numbers, 0, tensor->size * sizeof(float));
             }
             if (to_tensors) {
-                observed->numbers[tag - tensor->first] = output->numbers[k];
+                observed_set(observed, tag - tensor->first, output->numbers, k);
             } else {
-                output->numbers[k] = observed->numbers[tag - tensor->first];
+                observed_set(output, k, observed->numbers, tag - tensor->first);
                 output->is_seen[k] = observed->is_seen[tag - tensor->first];
             }
         }

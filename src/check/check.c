@@ -8,7 +8,7 @@
 #include "support/bits.h"
 #include "support/parallel.h"
 
-typedef enum { TASK_CALLS, TASK_RUN, TASK_FLOAT64, TASK_FLOAT32, TASK_KINDS } TaskKind;
+typedef enum { TASK_CALLS, TASK_RUN, TASK_FLOAT64, TASK_OWN, TASK_KINDS } TaskKind;
 
 typedef struct {
     TaskKind kind;
@@ -43,7 +43,7 @@ static bool perform(Work *work, Task *task, int worker) {
     if (task->kind == TASK_RUN)
         return model_round_run(round, work->subject, work->recording, &task->error);
     return model_round_evaluate(round, work->subject, graph, *evaluator,
-                                task->kind == TASK_FLOAT32 ? PRECISION_FLOAT32 : PRECISION_FLOAT64,
+                                task->kind == TASK_OWN ? PRECISION_OWN : PRECISION_FLOAT64,
                                 &task->error);
 }
 
@@ -71,7 +71,7 @@ static bool finish_task(Work *work, Task *task, bool had_company, Error *error) 
         task->error = (Error){0};
         perform(work, task, 0);
     }
-    bool is_evaluation = task->kind == TASK_FLOAT32 || task->kind == TASK_FLOAT64;
+    bool is_evaluation = task->kind == TASK_OWN || task->kind == TASK_FLOAT64;
     return task->error.kind == ERROR_NONE || (is_evaluation && work->model[task->round].was_lost) ||
            error_set(error, task->error.kind, "%s", task->error.message);
 }
@@ -89,7 +89,7 @@ static int affordable_jobs(const Graph *graph, int jobs) {
     int64_t largest_map = 0;
     for (size_t i = 0; i < graph->values.count; i++) {
         const Value *value = &graph->values.items[i];
-        int64_t bytes = shape_size(&value->shape) * (int64_t)sizeof(float);
+        int64_t bytes = shape_size(&value->shape) * (int64_t)type_size(value->type);
         weights += value->data ? bytes : 0;
         largest_map = max_of(largest_map, value->data ? 0 : bytes);
     }

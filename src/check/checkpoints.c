@@ -27,7 +27,7 @@ static void place_values(Finder *finder, const NodeList *order) {
             ValueId own = recording->tensors.all.items[patch.tensor].value;
             ValueId id = finder->marks[own] ? own : graph_representative(finder->graph, own);
             Checkpoint *point = &finder->points[id];
-            if (!finder->marks[id] || graph_value(finder->graph, id)->type != TYPE_FLOAT32)
+            if (!finder->marks[id] || !type_is_float(graph_type(finder->graph, id)))
                 continue;
             // A value that the program has twice cannot be replaced in just one place.
             if (point->region == NO_REGION)

@@ -6,13 +6,15 @@
 
 #include "support/vectorised.h"
 
-bool observed_allocate(Observed *observed, Recycler *recycler, ValueId value, size_t size,
+bool observed_allocate(Observed *observed, Recycler *recycler, const Graph *graph, ValueId value,
                        Error *error) {
-    float *numbers = recycler_take(recycler, size * (sizeof(float) + sizeof(bool)));
+    ElementType type = graph_type(graph, value);
+    size_t size = (size_t)shape_size(&graph_value(graph, value)->shape);
+    char *numbers = recycler_take(recycler, size * (type_size(type) + sizeof(bool)));
     if (!numbers)
         return error_no_memory(error);
-    memset(numbers, 0, size * (sizeof(float) + sizeof(bool)));
-    *observed = (Observed){value, size, numbers, (bool *)(numbers + size)};
+    memset(numbers, 0, size * (type_size(type) + sizeof(bool)));
+    *observed = (Observed){value, type, size, numbers, (bool *)numbers + size * type_size(type)};
     return true;
 }
 
@@ -21,9 +23,25 @@ void observed_free(Observed *observed, Recycler *recycler) {
     *observed = (Observed){0};
 }
 
-// Of elements that are all seen.
-VECTORISED static void measure_error(Comparison *result, const float *theirs, const float *ours,
-                                     size_t count, bool is_strict) {
+Observed *observed_outputs(const Graph *graph, Error *error) {
+    Observed *outputs = calloc(graph->outputs.count + 1, sizeof *outputs);
+    bool ok = outputs || error_no_memory(error);
+    for (size_t i = 0; ok && i < graph->outputs.count; i++)
+        ok = observed_allocate(&outputs[i], NULL, graph, graph->outputs.items[i], error);
+    if (!ok)
+        observed_outputs_free(outputs, graph);
+    return ok ? outputs : NULL;
+}
+
+void observed_outputs_free(Observed *outputs, const Graph *graph) {
+    for (size_t i = 0; outputs && i < graph->outputs.count; i++)
+        observed_free(&outputs[i], NULL);
+    free(outputs);
+}
+
+// The quick way for float32 elements that are all seen.
+VECTORISED static void measure_floats(Comparison *result, const float *theirs, const float *ours,
+                                      size_t count, bool is_strict) {
     double error = 0;
     float largest = 0;
     int any_counts = 0, any_lopsided = 0;
@@ -45,31 +63,51 @@ VECTORISED static void measure_error(Comparison *result, const float *theirs, co
     result->largest = fmax(result->largest, largest);
 }
 
+double observed_distance(const Observed *observed, ElementType type, const void *ours,
+                         size_t index) {
+    double distance =
+        fabs(observed_number(observed, index) - element_get(type, ours, (int64_t)index));
+    bool are_integers = type_is_integer(type) && type == observed->type;
+    return distance == 0 && are_integers
+               ? element_get_integer(type, observed->numbers, (int64_t)index) !=
+                     element_get_integer(type, ours, (int64_t)index)
+               : distance;
+}
+
+static void measure_elements(Comparison *result, const Observed *observed, ElementType type,
+                             const void *ours, bool is_strict) {
+    for (size_t i = 0; i < observed->size; i++) {
+        double theirs = observed_number(observed, i);
+        int finite = (isfinite(theirs) != 0) + (isfinite(element_get(type, ours, (int64_t)i)) != 0);
+        if (!observed->is_seen[i] || finite < (is_strict ? 1 : 2))
+            continue;
+        result->was_made = true;
+        result->error = finite == 1
+                            ? INFINITY
+                            : fmax(result->error, observed_distance(observed, type, ours, i));
+        if (finite == 2 && type_is_float(observed->type))
+            result->largest = fmax(result->largest, fabs(theirs));
+    }
+}
+
 // The size if there is none.
 static size_t next_with(const Observed *observed, size_t from, bool is_seen) {
     const bool *found = memchr(observed->is_seen + from, is_seen, observed->size - from);
     return found ? (size_t)(found - observed->is_seen) : observed->size;
 }
 
-static void measure_noise(Comparison *result, const Observed *observed, const float *ours,
-                          const double *exact) {
-    for (size_t i = 0; i < observed->size; i++)
-        if (observed->is_seen[i] && isfinite(observed->numbers[i]) && isfinite(ours[i]) &&
-            isfinite(exact[i]) && fabs(exact[i] - ours[i]) > result->noise)
-            result->noise = fabs(exact[i] - ours[i]);
-}
-
-void comparison_add(Comparison *result, const Observed *observed, const float *ours,
-                    const double *exact, bool is_strict) {
-    for (size_t first, end = 0; (first = next_with(observed, end, true)) < observed->size;) {
-        end = next_with(observed, first, false);
-        measure_error(result, observed->numbers + first, ours + first, end - first, is_strict);
-    }
-    if (exact)
-        measure_noise(result, observed, ours, exact);
+void comparison_add(Comparison *result, const Observed *observed, ElementType type,
+                    const void *ours, bool is_strict) {
+    if (observed->type != TYPE_FLOAT32 || type != TYPE_FLOAT32)
+        measure_elements(result, observed, type, ours, is_strict);
     else
-        result->noise = NAN;
-    result->tolerance = fmax(RELATIVE_TOLERANCE * result->largest, NOISE_FACTOR * result->noise);
+        for (size_t first, end = 0; (first = next_with(observed, end, true)) < observed->size;) {
+            end = next_with(observed, first, false);
+            measure_floats(result, (const float *)observed->numbers + first,
+                           (const float *)ours + first, end - first, is_strict);
+        }
+    result->noise = NAN;
+    result->tolerance = RELATIVE_TOLERANCE * result->largest;
 }
 
 Comparison comparison_of_lost_run(void) {

@@ -38,7 +38,7 @@ typedef struct {
 } Reader;
 
 static double element_of(const Reader *reader, int run, size_t element) {
-    return ((const float *)reader->evidence->rounds[run].ours[PRECISION_FLOAT32])[element];
+    return reader->evidence->rounds[run].ours[PRECISION_OWN][element];
 }
 
 static double allowed_at(const Reader *reader, int run, size_t element) {
@@ -112,8 +112,8 @@ static bool is_index(Reader *reader, size_t first, size_t count) {
         for (int run = 0; is_within && run < RUNS; run++) {
             double index = reader->tokens[run].value - (double)origin;
             is_within = reader->tokens[run].is_integer && index >= 0 && index < (double)count;
-            scores[run] = (Token){
-                .value = is_within ? (float)element_of(reader, run, first + (size_t)index) : 0};
+            scores[run] =
+                (Token){.value = is_within ? element_of(reader, run, first + (size_t)index) : 0};
         }
         if (is_within && has_rank(reader, scores, first, count))
             return true;
@@ -179,7 +179,8 @@ static bool is_echo_of_input(Reader *reader) {
         for (int64_t k = 0; k < shape_size(&input->shape) && --reader->steps_left > 0; k++) {
             bool is_it = true;
             for (int run = 0; is_it && run < RUNS; run++)
-                is_it = fabsf(reader->tokens[run].value - evidence->inputs[run].numbers[i][k]) <=
+                is_it = fabs(reader->tokens[run].value -
+                             element_get(input->type, evidence->inputs[run].numbers[i], k)) <=
                         1.01F * reader->tokens[run].slack;
             if (is_it)
                 return true;
@@ -286,7 +287,7 @@ static bool is_harmless(const Reader *reader) {
     for (int run = 0; run < RUNS; run++) {
         Token token = reader->tokens[run];
         is_small &=
-            token.is_integer && token.value >= 0 && token.value <= (float)element_count(reader);
+            token.is_integer && token.value >= 0 && token.value <= (double)element_count(reader);
         has_twins |= token.form == reader->tokens[(run + 1) % RUNS].form;
     }
     return !reader->channels[0]->is_binary && (is_small || has_twins);
@@ -408,7 +409,7 @@ static void read_runs_apart(Reader *reader) {
                 continue;
             bool is_output = !channel->is_binary && is_member(reader, run, token);
             reader->result->has_picks |= is_output;
-            if (!is_output && fabsf(token.value) >= MIN_STEPS_OF_RESULT * token.slack) {
+            if (!is_output && fabs(token.value) >= MIN_STEPS_OF_RESULT * token.slack) {
                 note_gap(reader, GAP_NUMBER, run);
                 return;
             }

@@ -12,9 +12,8 @@ static const float SCALES[MODEL_ROUNDS] = {0, 1, 16, 1e3F};
 static bool has_written_outputs(const Run *run, const Recording *recording) {
     for (size_t i = 0; i < recording->output_runs.count; i++) {
         const OutputRun *piece = &recording->output_runs.items[i];
-        float last;
-        if (!sinks_read(target_sinks(run->target), piece->sink,
-                        piece->offset + 4 * (piece->count - 1), &last, sizeof last))
+        uint64_t end = piece->offset + piece->size * piece->count;
+        if (!sinks_read(target_sinks(run->target), piece->sink, end - 1, &(char){0}, 1))
             return false;
     }
     return true;
@@ -32,15 +31,15 @@ static bool read_written_outputs(Run *run, const Recording *recording, Observed 
     const OutputRun *piece = recording->output_runs.items;
     uint64_t used = 0; // of that piece
     for (size_t i = 0; i < recording->graph.outputs.count; i++) {
-        uint64_t size = outputs[i].size;
+        uint64_t size = outputs[i].size, width = type_size(outputs[i].type);
         for (uint64_t done = 0, count; done < size; done += count, used += count) {
             if (used == piece->count) {
                 piece++;
                 used = 0;
             }
             count = piece->count - used < size - done ? piece->count - used : size - done;
-            if (!sinks_read(target_sinks(run->target), piece->sink, piece->offset + 4 * used,
-                            outputs[i].numbers + done, 4 * count))
+            if (!sinks_read(target_sinks(run->target), piece->sink, piece->offset + width * used,
+                            (char *)outputs[i].numbers + width * done, width * count))
                 return false;
         }
         memset(outputs[i].is_seen, true, size);
@@ -64,21 +63,14 @@ bool model_is_whole(const Subject *subject, const Graph *graph, Evaluator *evalu
     return true;
 }
 
-static size_t output_size(const Graph *graph, size_t index) {
-    return (size_t)shape_size(&graph_value(graph, graph->outputs.items[index])->shape);
-}
-
-static size_t total_size(const Graph *graph) {
+// In elements, or else in bytes.
+static size_t total_size(const Graph *graph, bool in_bytes) {
     size_t total = 0;
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        total += output_size(graph, i);
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        const Value *output = graph_value(graph, graph->outputs.items[i]);
+        total += (size_t)shape_size(&output->shape) * (in_bytes ? type_size(output->type) : 1);
+    }
     return total;
-}
-
-static void free_theirs(ModelRound *round, const Graph *graph) {
-    for (size_t i = 0; round->theirs && i < graph->outputs.count; i++)
-        observed_free(&round->theirs[i], NULL);
-    free(round->theirs);
 }
 
 static uint64_t written_bytes(const Run *run) {
@@ -105,14 +97,9 @@ static bool keep_transcript(ModelRound *round, const Run *run) {
 bool model_round_run_on(ModelRound *round, const InputTensors *inputs, const Subject *subject,
                         const Recording *recording, Error *error) {
     const Graph *graph = &recording->graph;
-    free_theirs(round, graph);
-    round->theirs = calloc(graph->outputs.count + 1, sizeof *round->theirs);
-    if (!round->theirs)
-        return error_no_memory(error);
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        if (!observed_allocate(&round->theirs[i], NULL, graph->outputs.items[i],
-                               output_size(graph, i), error))
-            return false;
+    observed_outputs_free(round->theirs, graph);
+    if (!(round->theirs = observed_outputs(graph, error)))
+        return false;
     // Outputs in a file are found wherever the program's code and data lie, so nothing is hidden.
     bool are_written = recording->output_runs.count > 0;
     Program program = *subject->program;
@@ -121,13 +108,13 @@ bool model_round_run_on(ModelRound *round, const InputTensors *inputs, const Sub
     as_run.program = &program;
     Run run;
     Error problem = {0};
-    bool ok = inputs_start_run(inputs, &as_run, graph, &run, error);
+    bool ok = run_start(&run, &as_run, inputs->numbers, error);
     round->was_lost =
         ok &&
         !(are_written ? read_written_outputs(&run, recording, round->theirs, &problem)
                       : cells_transfer_outputs(&run, recording, round->theirs, false, &problem));
     round->has_written_nothing_else = ok && are_written && recording->ending == ENDING_EXIT &&
-                                      written_bytes(&run) == sizeof(float) * total_size(graph);
+                                      written_bytes(&run) == total_size(graph, true);
     if (ok && !round->was_lost && !are_written)
         ok = keep_transcript(round, &run) || error_no_memory(error);
     run_end(&run);
@@ -156,31 +143,23 @@ bool model_round_set_inputs(const ModelRound *round, const Subject *subject, con
 
 bool model_round_evaluate(ModelRound *round, const Subject *subject, const Graph *graph,
                           Evaluator *evaluator, Precision precision, Error *error) {
-    size_t element = precision == PRECISION_FLOAT32 ? sizeof(float) : sizeof(double);
-    char *next = round->ours[precision] = malloc((total_size(graph) + 1) * element);
-    if (!next)
-        return error_no_memory(error);
-    if (!model_round_set_inputs(round, subject, graph, evaluator, error) ||
-        !evaluator_compute(evaluator, graph->outputs.items, graph->outputs.count, precision, error))
-        return false;
-    for (size_t i = 0; i < graph->outputs.count; i++) {
-        const void *numbers = evaluator_get(evaluator, graph->outputs.items[i], precision, error);
-        if (!numbers)
-            return false;
-        next = mempcpy(next, numbers, output_size(graph, i) * element);
-    }
-    return true;
+    double *numbers = round->ours[precision] =
+        malloc((total_size(graph, false) + 1) * sizeof *numbers);
+    return (numbers || error_no_memory(error)) &&
+           model_round_set_inputs(round, subject, graph, evaluator, error) &&
+           evaluator_list(evaluator, graph->outputs.items, graph->outputs.count, precision, numbers,
+                          error);
 }
 
-static void note_sizes(float *sizes, size_t count, const ModelRound *round) {
-    const float *ours = round->ours[PRECISION_FLOAT32];
+static void note_sizes(double *sizes, size_t count, const ModelRound *round) {
+    const double *ours = round->ours[PRECISION_OWN];
     for (size_t i = 0; ours && i < count; i++)
-        sizes[i] = isfinite(ours[i]) ? fmaxf(sizes[i], fabsf(ours[i])) : sizes[i];
+        sizes[i] = isfinite(ours[i]) ? fmax(sizes[i], fabs(ours[i])) : sizes[i];
 }
 
 bool model_rounds_judge(ModelRound *rounds, int count, const Subject *subject, const Graph *graph,
                         Evaluator *evaluator, Comparison *worst, Error *error) {
-    size_t size = total_size(graph);
+    size_t size = total_size(graph, false);
     for (ModelRound *round = rounds; round < rounds + count && !comparison_failed(worst); round++) {
         Comparison result = comparison_of_lost_run();
         if (!(round->sizes = calloc(size + 1, sizeof *round->sizes)))
@@ -190,7 +169,7 @@ bool model_rounds_judge(ModelRound *rounds, int count, const Subject *subject, c
                 note_sizes(round->sizes, size, &rounds[i]);
         round->allowance = (Allowance){.theirs = round->theirs,
                                        .count = graph->outputs.count,
-                                       .ours = round->ours[PRECISION_FLOAT32],
+                                       .ours = round->ours[PRECISION_OWN],
                                        .exact = round->ours[PRECISION_FLOAT64],
                                        .sizes = round->sizes};
         if (!round->was_lost && (!model_round_set_inputs(round, subject, graph, evaluator, error) ||
@@ -203,8 +182,8 @@ bool model_rounds_judge(ModelRound *rounds, int count, const Subject *subject, c
 }
 
 void model_round_free(ModelRound *round, const Graph *graph) {
-    free_theirs(round, graph);
-    free(round->ours[PRECISION_FLOAT32]);
+    observed_outputs_free(round->theirs, graph);
+    free(round->ours[PRECISION_OWN]);
     free(round->ours[PRECISION_FLOAT64]);
     free(round->sizes);
     transcript_free(&round->transcript);

@@ -15,8 +15,8 @@ typedef struct {
     Observed *theirs;              // by output
     bool was_lost;                 // the program did not produce them
     bool has_written_nothing_else; // it has put them into files, and then exited
-    void *ours[2];                 // by Precision: all outputs, one after the other
-    float *sizes;                  // of each of those elements, over several rounds
+    double *ours[2];               // by Precision: all outputs, one after the other
+    double *sizes;                 // of each of those elements, over several rounds
     Allowance allowance;
     // If given, a run that can stand in for one from outside goes on to its end.
     const Study *study;

@@ -17,9 +17,9 @@ typedef struct {
 
 // A run on scores of our choice.
 typedef struct {
-    float *scores;            // of all outputs
-    float values[MAX_PLACES]; // the integers that it has printed; NAN where it has none
-    Map words;                // how often it has printed each
+    double *scores;            // of all outputs
+    double values[MAX_PLACES]; // the integers that it has printed; NAN where it has none
+    Map words;                 // how often it has printed each
 } Trial;
 
 typedef struct {
@@ -68,7 +68,7 @@ static void find_places(Picking *picking) {
         for (size_t i = 0; i < channel->tokens.count && picking->place_count < MAX_PLACES; i++) {
             Token token = channel->tokens.items[i];
             if (channel->is_binary || !token.is_integer || token.value < -1 ||
-                token.value > (float)picking->size)
+                token.value > (double)picking->size)
                 continue;
             picking->places[picking->place_count].sink = sink;
             picking->places[picking->place_count++].place = i;
@@ -76,12 +76,12 @@ static void find_places(Picking *picking) {
     }
 }
 
-static float score_of(const Trial *trial, const Group *group, size_t index) {
+static double score_of(const Trial *trial, const Group *group, size_t index) {
     return trial->scores[group->first + index * group->stride];
 }
 
 // With a `sign` of -1, the lowest.
-static size_t best_of(const Trial *trial, const Group *group, float sign) {
+static size_t best_of(const Trial *trial, const Group *group, double sign) {
     size_t best = 0;
     for (size_t i = 1; i < group->count; i++)
         best = sign * score_of(trial, group, i) > sign * score_of(trial, group, best) ? i : best;
@@ -90,36 +90,41 @@ static size_t best_of(const Trial *trial, const Group *group, float sign) {
 
 // Shuffles an output's scores, and lets its classes win in turn. They may also be made far larger.
 // None gets smaller, since a program may name a default class when it is unsure.
-static void draw_scores(float *scores, size_t size, int number, bool is_large, Random *random) {
+static void draw_scores(double *scores, size_t size, int number, bool is_large, Random *random) {
     enum { LARGE = 1000, PRIME = 7919 };
     for (size_t i = size; i > 1; i--) {
-        size_t k = (size_t)(random_uniform(random) * (float)i) % i;
-        float held = scores[i - 1];
+        size_t k = (size_t)(random_uniform(random) * (double)i) % i;
+        double held = scores[i - 1];
         scores[i - 1] = scores[k];
         scores[k] = held;
     }
     Group all = {0, size, 1, false};
     size_t best = best_of(&(Trial){.scores = scores}, &all, 1);
     size_t winner = (size_t)number * PRIME % size;
-    float top = scores[best];
+    double top = scores[best];
     scores[best] = scores[winner];
-    scores[winner] = top + fabsf(top) / 8;
-    float lowest = scores[best_of(&(Trial){.scores = scores}, &all, -1)];
+    scores[winner] = top + fabs(top) / 8;
+    double lowest = scores[best_of(&(Trial){.scores = scores}, &all, -1)];
     for (size_t i = 0; is_large && i < size; i++)
         scores[i] = LARGE * (scores[i] - lowest + 1);
 }
 
+// The trial's scores become those that the outputs' types can hold.
 static bool put_scores(void *context, Run *run, Error *error) {
     const Picking *picking = context;
-    const Recording *recording = picking->study->recording;
-    Observed *outputs = calloc(recording->graph.outputs.count, sizeof *outputs);
-    float *scores = picking->running->scores;
-    for (size_t i = 0; outputs && i < recording->graph.outputs.count; scores += outputs[i++].size)
-        outputs[i] = (Observed){recording->graph.outputs.items[i],
-                                output_size(&recording->graph, i), scores, NULL};
-    bool ok = (outputs || error_no_memory(error)) &&
-              cells_transfer_outputs(run, recording, outputs, true, error);
-    free(outputs);
+    const Graph *graph = &picking->study->recording->graph;
+    Observed *outputs = observed_outputs(graph, error);
+    double *scores = picking->running->scores;
+    for (size_t i = 0; outputs && i < graph->outputs.count; scores += outputs[i++].size) {
+        const Observed *output = &outputs[i];
+        for (size_t k = 0; k < output->size; k++) {
+            element_set(output->type, output->numbers, (int64_t)k, scores[k]);
+            scores[k] = observed_number(output, k);
+        }
+    }
+    bool ok =
+        outputs && cells_transfer_outputs(run, picking->study->recording, outputs, true, error);
+    observed_outputs_free(outputs, graph);
     return ok;
 }
 
@@ -172,10 +177,10 @@ static Ranks find_ranks(const Picking *picking, size_t place, const Group *group
         if (!(trial->values[place] >= 0))
             continue;
         ranks.shown++;
-        float index = trial->values[place] - (float)origin;
+        double index = trial->values[place] - (double)origin;
         size_t above = 0;
         size_t equal = 0;
-        for (size_t i = 0; index >= 0 && index < (float)group->count && i < group->count; i++) {
+        for (size_t i = 0; index >= 0 && index < (double)group->count && i < group->count; i++) {
             above += score_of(trial, group, i) > score_of(trial, group, (size_t)index);
             equal += score_of(trial, group, i) == score_of(trial, group, (size_t)index);
         }
@@ -231,7 +236,7 @@ static bool has_best_somewhere(const Picking *picking, const Group *whole, const
         bool has_best = false;
         for (size_t i = 0; i < picking->place_count; i++) {
             has_class |= picking->names_class[i] && trial->values[i] >= 0;
-            has_best |= picking->names_class[i] && trial->values[i] == (float)best;
+            has_best |= picking->names_class[i] && trial->values[i] == (double)best;
         }
         if (has_class && !has_best)
             return false;
@@ -241,9 +246,9 @@ static bool has_best_somewhere(const Picking *picking, const Group *whole, const
 
 // How many rows each class has won always adds up to the same.
 static bool are_counts(const Picking *picking) {
-    float first = NAN;
+    double first = NAN;
     for (int t = 0; t < picking->count; t++) {
-        float sum = 0;
+        double sum = 0;
         for (size_t i = 0; i < picking->place_count; i++)
             for (int k = 0; k < picking->count; k++)
                 if (islessgreater(picking->trials[k].values[i], picking->trials[0].values[i])) {
@@ -283,11 +288,11 @@ static Pick judge_indices(const Picking *picking) {
 static bool changes_among_classes(const Picking *picking, size_t place) {
     int different = 0;
     for (int i = 0; 2 * i < picking->count; i++) {
-        float value = picking->trials[i].values[place];
+        double value = picking->trials[i].values[place];
         bool is_new = !isnan(value);
         for (int k = 0; k < i; k++)
             is_new &= picking->trials[k].values[place] != value;
-        if (value > (float)picking->size)
+        if (value > (double)picking->size)
             return false;
         different += is_new;
     }
@@ -337,21 +342,21 @@ static size_t count_labels(const Picking *picking, const Trial *trial, const Tri
 }
 
 // Only the best score of each group stays, and the others fall behind in a new order.
-static void draw_twin(const Picking *picking, const Trial *trial, float sign, bool keeps_columns,
+static void draw_twin(const Picking *picking, const Trial *trial, double sign, bool keeps_columns,
                       Trial *twin) {
     Random random = random_stream((int)(trial - picking->trials));
-    float last = INFINITY;
+    double last = INFINITY;
     for (size_t i = 0; i < picking->size; i++)
         twin->scores[i] = NAN;
     for (size_t i = 0; i < picking->groups.count; i++) {
         const Group *group = &picking->groups.items[i];
         size_t at = group->first + best_of(trial, group, sign) * group->stride;
         if (keeps_columns || group->stride == 1)
-            last = fminf(last, sign * (twin->scores[at] = trial->scores[at]));
+            last = fmin(last, sign * (twin->scores[at] = trial->scores[at]));
     }
     for (size_t i = 0; i < picking->size; i++)
         if (isnan(twin->scores[i]))
-            twin->scores[i] = sign * (last - fabsf(last) * (0.1F + random_uniform(&random)) / 2);
+            twin->scores[i] = sign * (last - fabs(last) * (0.1 + random_uniform(&random)) / 2);
 }
 
 // Whether each trial has as many labels as a batch has rows, and its rows have another length.
@@ -365,8 +370,8 @@ static bool labels_each_row(const Picking *picking) {
 }
 
 // Nothing says which label is whose. But the best class's must stay when only the others change.
-static bool labels_follow(Picking *picking, float sign, bool *does, Error *error) {
-    Trial twin = {.scores = malloc(picking->size * sizeof(float))};
+static bool labels_follow(Picking *picking, double sign, bool *does, Error *error) {
+    Trial twin = {.scores = malloc(picking->size * sizeof(double))};
     bool ok = twin.scores || error_no_memory(error);
     bool are_rows = labels_each_row(picking);
     *does = true;
@@ -408,7 +413,7 @@ static bool shows_best_on_fresh_inputs(const Picking *picking, const ModelRound 
     memset(fresh.names_class, true, sizeof fresh.names_class);
     bool ok = true;
     for (int run = 0; run < RUNS; run++) {
-        fresh.trials[run].scores = rounds[run].ours[PRECISION_FLOAT32];
+        fresh.trials[run].scores = rounds[run].ours[PRECISION_OWN];
         ok = ok &&
              read_transcript(picking, &picking->baseline->transcripts[run], &fresh.trials[run]);
         map_free(&fresh.trials[run].words);
@@ -416,7 +421,7 @@ static bool shows_best_on_fresh_inputs(const Picking *picking, const ModelRound 
     return ok && explain_places(&fresh).best;
 }
 
-static bool run_trials(Picking *picking, const float *usual, Error *error) {
+static bool run_trials(Picking *picking, const double *usual, Error *error) {
     const Graph *graph = &picking->study->recording->graph;
     // Labels need only the large scores.
     for (int t = picking->place_count > 0 ? 0 : picking->count / 2; t < picking->count; t++) {
@@ -455,7 +460,7 @@ bool picking_check(const Study *study, const Baseline *baseline, const ModelRoun
     *pick = PICKS_BEST;
     if (ok && is_worth_trials(&picking, rounds)) {
         picking.count = (int)max_of(picking.count, MIN_TRIALS) / 2 * 2;
-        ok = run_trials(&picking, rounds[0].ours[PRECISION_FLOAT32], error) &&
+        ok = run_trials(&picking, rounds[0].ours[PRECISION_OWN], error) &&
              (picking.place_count == 0 || check_indices(&picking, pick, error)) &&
              (*pick != PICKS_BEST || check_labels(&picking, pick, error));
     }

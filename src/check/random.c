@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "support/bits.h"
 #include "support/map.h"
 #include "support/vectorised.h"
 
@@ -25,9 +26,9 @@ float random_uniform(Random *random) {
     return uniform_of(draw(random) >> 32);
 }
 
-float random_normal(Random *random) {
-    uint64_t bits = draw(random);
-    return normal_of((uint32_t)bits, bits >> 32);
+int64_t random_integer(Random *random, int64_t low, int64_t high) {
+    unsigned __int128 choices = (unsigned __int128)((uint64_t)high - (uint64_t)low) + 1;
+    return (int64_t)((uint64_t)low + (uint64_t)(draw(random) * choices >> 64));
 }
 
 // Unlike hash_mix, this works in the 32-bit lanes of a vector.
@@ -54,31 +55,50 @@ VECTORISED static void fill_normal(float *numbers, int count, uint64_t key, floa
         numbers[i] = scale * normal_of(bits_of_batch(key, i), bits_of_batch(key, BATCH + i));
 }
 
-VECTORISED static void find_range(const float *numbers, size_t count, float *lowest,
-                                  float *highest) {
-    float low = INFINITY;
-    float high = -INFINITY;
+// Widens the range. Huge numbers are left out, as they are masks or starts of a maximum.
+VECTORISED static void widen_range(const float *numbers, int count, float *lowest, float *highest) {
+    const float huge = 1e12F;
+    float low = *lowest, high = *highest;
 #pragma omp simd reduction(min : low) reduction(max : high)
-    for (size_t i = 0; i < count; i++) {
-        float as_low = fabsf(numbers[i]) < 1e12F ? numbers[i] : INFINITY;
-        float as_high = fabsf(numbers[i]) < 1e12F ? numbers[i] : -INFINITY;
+    for (int i = 0; i < count; i++) {
+        float as_low = fabsf(numbers[i]) < huge ? numbers[i] : INFINITY;
+        float as_high = fabsf(numbers[i]) < huge ? numbers[i] : -INFINITY;
         low = as_low < low ? as_low : low;
         high = as_high > high ? as_high : high;
     }
-    *lowest = isfinite(low) ? low : 0;
-    *highest = high > low ? high : *lowest + 1;
+    *lowest = low;
+    *highest = high;
 }
 
-void randomise(float *numbers, size_t count, Random *random, float scale) {
-    float low = 0;
-    float high = 0;
-    if (scale == 0)
-        find_range(numbers, count, &low, &high);
+static void randomise_integers(ElementType type, void *numbers, int64_t count, Random *random) {
+    int64_t low = INT64_MAX, high = INT64_MIN;
+    for (int64_t i = 0; i < count; i++) {
+        low = min_of(low, element_get_integer(type, numbers, i));
+        high = max_of(high, element_get_integer(type, numbers, i));
+    }
+    for (int64_t i = 0; i < count; i++)
+        element_set_integer(type, numbers, i, random_integer(random, low, high));
+}
+
+void randomise(ElementType type, void *numbers, size_t count, Random *random, float scale) {
+    if (!type_is_float(type)) {
+        randomise_integers(type, numbers, (int64_t)count, random);
+        return;
+    }
+    float floats[BATCH], low = INFINITY, high = -INFINITY;
+    for (size_t done = 0; scale == 0 && done < count; done += BATCH) {
+        int batch = (int)min_of((int64_t)(count - done), BATCH);
+        elements_cast(TYPE_FLOAT32, floats, type, (char *)numbers + done * type_size(type), batch);
+        widen_range(floats, batch, &low, &high);
+    }
+    low = isfinite(low) ? low : 0;
+    high = high > low ? high : low + 1;
     for (size_t done = 0; done < count; done += BATCH) {
-        int batch = count - done < BATCH ? (int)(count - done) : BATCH;
+        int batch = (int)min_of((int64_t)(count - done), BATCH);
         if (scale == 0)
-            fill_uniform(numbers + done, batch, draw(random), low, high - low);
+            fill_uniform(floats, batch, draw(random), low, high - low);
         else
-            fill_normal(numbers + done, batch, draw(random), scale);
+            fill_normal(floats, batch, draw(random), scale);
+        elements_cast(type, (char *)numbers + done * type_size(type), TYPE_FLOAT32, floats, batch);
     }
 }

@@ -1,8 +1,7 @@
 // Fresh numbers, the same in every decompilation.
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "support/element_type.h"
 
 typedef struct {
     uint64_t state;
@@ -15,8 +14,8 @@ static inline Random random_stream(unsigned number) {
 
 // In [0, 1).
 float random_uniform(Random *random);
-// Close to a standard normal distribution.
-float random_normal(Random *random);
-// Replaces the numbers. With a scale of 0 the new ones stay within the range of those that are
-// there, and otherwise they are normal.
-void randomise(float *numbers, size_t count, Random *random, float scale);
+// From `low` to `high`, both included.
+int64_t random_integer(Random *random, int64_t low, int64_t high);
+// Replaces the numbers. With a scale of 0 new floats stay within the range of those that are there,
+// and otherwise they are normal. Integers always stay within that range, as they may be indices.
+void randomise(ElementType type, void *numbers, size_t count, Random *random, float scale);

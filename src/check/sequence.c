@@ -26,7 +26,7 @@ static bool fits(const Pattern *pattern, size_t match, int run, Token token) {
     Token known = token_at(pattern, match, run);
     float slack = known.is_integer && token.is_integer ? 0 : 2 * known.slack;
     return token.form == known.form ||
-           fabsf(token.value - known.value) <= slack + pattern->matches[match].allowed[run];
+           fabs(token.value - known.value) <= slack + pattern->matches[match].allowed[run];
 }
 
 // Passes the tokens up to the last of the first `count` matches, as that run had them. Others may

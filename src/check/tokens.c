@@ -28,7 +28,7 @@ static Token token_of(const char *begin, const char *end, double value) {
     uint64_t form = 0;
     for (const char *at = begin; at < end; at++)
         form = hash_mix(form, (uint64_t)*at);
-    return (Token){(float)value,
+    return (Token){value,
                    slack_of(begin, end),
                    (uint32_t)form,
                    strspn(begin + (*begin == '-'), DIGITS) + (*begin == '-') ==
@@ -73,12 +73,15 @@ bool tokens_of_text(const char *text, Channel *channel) {
     return ok && end_line(channel, &words);
 }
 
-bool tokens_of_words(const uint8_t *bytes, size_t size, size_t phase, Channel *channel) {
+bool tokens_of_binary(const uint8_t *bytes, size_t size, ElementType type, size_t phase,
+                      Channel *channel) {
     for (size_t at = 0, length; at < size; at += length) {
-        length = (size_t)min_of(at < phase ? (int64_t)phase : 4, (int64_t)(size - at));
-        uint32_t word = 0;
-        memcpy(&word, bytes + at, length);
-        if (!list_push(&channel->tokens, (Token){.value = float_of_bits(word), .form = word}))
+        length =
+            (size_t)min_of((int64_t)(at < phase ? phase : type_size(type)), (int64_t)(size - at));
+        uint64_t bits = 0;
+        memcpy(&bits, bytes + at, length);
+        Token token = {element_get(type, &bits, 0), .form = (uint32_t)(bits ^ bits >> 32)};
+        if (!list_push(&channel->tokens, token))
             return false;
     }
     return true;

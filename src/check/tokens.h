@@ -5,5 +5,7 @@
 
 // The text ends with a NUL. These return false when memory runs out.
 bool tokens_of_text(const char *text, Channel *channel);
-// The words lie at `phase` bytes past a multiple of 4. The bytes around them count as words too.
-bool tokens_of_words(const uint8_t *bytes, size_t size, size_t phase, Channel *channel);
+// The numbers begin at `phase` bytes past a multiple of their size. Any bytes before the first and
+// after the last count as a number too.
+bool tokens_of_binary(const uint8_t *bytes, size_t size, ElementType type, size_t phase,
+                      Channel *channel);

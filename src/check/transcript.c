@@ -54,7 +54,7 @@ static bool write_file(DataFile *copy, const DataFile *file, const Study *study,
     // The inputs always go to the first frame's place, so the first frame comes last.
     for (size_t frame = frames ? frames : 1; frame-- > 0;) {
         inputs_encode(&script->inputs[script->order ? script->order[frame] : 0], study->subject,
-                      graph, file, bytes);
+                      file, bytes);
         memmove(bytes + layout.begin + frame * layout.size, bytes + layout.begin, layout.size);
     }
     for (size_t i = layout.begin + layout.size; script->changes_rest && !frames && i < size; i++)
@@ -141,6 +141,18 @@ static bool intervene(const Intervention *intervention, Run *run, const Observat
     return !intervention->apply || intervention->apply(intervention->context, run, error);
 }
 
+// The type of the output that the run belongs to, or of the first one for NULL.
+static ElementType output_run_type(const Recording *recording, const OutputRun *run) {
+    const Graph *graph = &recording->graph;
+    int64_t before = 0;
+    for (const OutputRun *earlier = recording->output_runs.items; run && earlier < run; earlier++)
+        before += (int64_t)earlier->count;
+    const ValueId *output = graph->outputs.items;
+    while ((before -= shape_size(&graph_value(graph, *output)->shape)) >= 0)
+        output++;
+    return graph_type(graph, *output);
+}
+
 static const OutputRun *first_output_in(const Recording *recording, int sink) {
     for (size_t i = 0; i < recording->output_runs.count; i++)
         if (recording->output_runs.items[i].sink == sink)
@@ -164,8 +176,9 @@ static bool read_channel(Channel *channel, const Sinks *sinks, int sink,
     channel->is_binary = ok && (output || memchr(bytes, '\0', size) ||
                                 (sink > SINK_STANDARD_ERROR && !sinks_hold_text(sinks, sink)));
     // A header of odd length comes first as a rule.
-    ok = ok && (channel->is_binary ? tokens_of_words((uint8_t *)bytes, size,
-                                                     (output ? output->offset : size) % 4, channel)
+    ElementType type = output_run_type(recording, output);
+    size_t phase = (output ? output->offset : size) % type_size(type);
+    ok = ok && (channel->is_binary ? tokens_of_binary((uint8_t *)bytes, size, type, phase, channel)
                                    : tokens_of_text(bytes, channel));
     free(bytes);
     return ok;
@@ -191,8 +204,7 @@ bool transcript_take(Transcript *transcript, const Study *study, const Script *s
     Run run = {.other_input = -1};
     Error problem = {0};
     bool has_run = ok &&
-                   (is_buffer ? inputs_start_run(script->inputs, study->subject, &recording->graph,
-                                                 &run, &problem)
+                   (is_buffer ? run_start(&run, study->subject, script->inputs->numbers, &problem)
                               : run_start(&run, &variant->subject, NULL, &problem)) &&
                    (!script->forced || force_branch(&run, recording, script->forced, &problem)) &&
                    intervene(&script->intervention, &run, study->observation, &problem) &&

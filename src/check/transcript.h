@@ -5,9 +5,9 @@
 #include "check/counters.h"
 #include "check/inputs.h"
 
-// A number in a text, all the words of a line, or four bytes of a binary file.
+// A number in a text, all the words of a line, or a number of a binary file.
 typedef struct {
-    float value;
+    double value;
     float slack;   // half a unit of its last digit; 0 for a word
     uint32_t form; // equal for equal characters or bits
     bool is_integer, is_percentage, is_label;

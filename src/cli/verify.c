@@ -42,8 +42,7 @@ static bool save_counterexample(const Recovery *recovery, const InputTensors *in
         int length = snprintf(path, PATH_MAX, "%s", recovery->options->counterexample);
         if (++number > 1 && length < PATH_MAX)
             sprintf(path + length, ".%zu", number);
-        uint8_t *bytes =
-            inputs_file_bytes(inputs, subject, &recovery->job.best.recording.graph, file, error);
+        uint8_t *bytes = inputs_file_bytes(inputs, subject, file, error);
         ok = bytes && check_destination(recovery, path, error) &&
              output_stage(path, write_contents, &(FileBytes){bytes, file->bytes.count}, error);
         free(bytes);

@@ -110,7 +110,7 @@ static bool add_attribute(Writer *writer, Onnx__NodeProto *message, NamedAttribu
     case ATTRIBUTE_FLOAT:
         attribute->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOAT;
         attribute->has_f = true;
-        attribute->f = source->number;
+        attribute->f = (float)source->number;
         break;
     case ATTRIBUTE_TEXT:
         attribute->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRING;
@@ -122,15 +122,14 @@ static bool add_attribute(Writer *writer, Onnx__NodeProto *message, NamedAttribu
     return true;
 }
 
-// A single number takes the `type` of the node's result.
-static bool add_attribute_as_input(Writer *writer, Onnx__NodeProto *message, NamedAttribute *source,
-                                   ElementType type) {
+static bool add_attribute_as_input(Writer *writer, Onnx__NodeProto *message,
+                                   NamedAttribute *source) {
     Value *value = allocate(writer, sizeof *value);
     if (!value)
         return false;
     *value = (Value){.type = TYPE_INT64, .shape = SHAPE(source->count), .data = source->ints};
     if (source->type == ATTRIBUTE_FLOAT) {
-        *value = (Value){.type = type, .data = source->ints};
+        *value = (Value){.type = source->number_type, .data = source->ints};
         graph_set_constant_element(value, 0, source->number);
     }
     snprintf(value->name, sizeof value->name, "%s.%s", message->name, source->name);
@@ -208,10 +207,9 @@ static bool add_node(Writer *writer, Node *node) {
     // Resize takes its sizes after two inputs that it does without.
     while (node->op == OP_RESIZE && message->n_input < 3)
         message->input[message->n_input++] = "";
-    ElementType type = graph_value(graph, node->output)->type;
     int count = graph_node_attributes(graph, node, attributes);
     for (int i = 0; ok && i < count; i++)
-        ok = attributes[i].is_input ? add_attribute_as_input(writer, message, &attributes[i], type)
+        ok = attributes[i].is_input ? add_attribute_as_input(writer, message, &attributes[i])
                                     : add_attribute(writer, message, &attributes[i]);
     return ok;
 }
@@ -336,15 +334,9 @@ static bool write_data(Writer *writer, FILE *out, Error *error) {
            error_set(error, ERROR_INPUT, "cannot write the weights: %s", strerror(errno));
 }
 
-static bool is_ready(const Graph *graph, const NodeList *order, Error *error) {
-    for (size_t i = 0; i < order->count; i++) {
-        const Node *node = graph_node(graph, order->items[i]);
-        if (node->op == OP_SUM_POOL)
-            return error_set(error, ERROR_INTERNAL, "SumPool is not an ONNX operator");
-        if (!node->name[0])
-            return error_set(error, ERROR_INTERNAL, "the graph's nodes have no names");
-    }
-    return true;
+static bool has_names(const Graph *graph, const NodeList *order, Error *error) {
+    return order->count == 0 || graph_node(graph, order->items[0])->name[0] ||
+           error_set(error, ERROR_INTERNAL, "the graph's nodes have no names");
 }
 
 static bool build_and_write(const Graph *original, const char *data_name,
@@ -354,7 +346,7 @@ static bool build_and_write(const Graph *original, const char *data_name,
     const Graph *graph = &portable.graph;
     Writer writer = {.graph = graph, .data_name = data_name};
     bool ok = portable_make(original, RUNTIME_ONNX, &portable, error) &&
-              graph_order(graph, &order, error) && is_ready(graph, &order, error) &&
+              graph_order(graph, &order, error) && has_names(graph, &order, error) &&
               (build_messages(&writer, &order) || error_no_memory(error)) &&
               write(&writer, out, error);
     for (size_t i = 0; i < writer.blocks.count; i++)

@@ -1,193 +1,136 @@
 // A node's attributes as ONNX names them.
 #include "graph/graph.h"
 
-typedef struct {
-    NamedAttribute *items;
-    int count;
-} Named;
+// Each of these fills in an attribute's value, and returns true for the caller to pass on.
 
-static NamedAttribute *add(Named *named, NamedAttribute attribute) {
-    named->items[named->count] = attribute;
-    return &named->items[named->count++];
+static bool set_int(NamedAttribute *attribute, int64_t number) {
+    attribute->type = ATTRIBUTE_INT;
+    attribute->ints[attribute->count++] = number;
+    return true;
 }
 
-static void add_int(Named *named, const char *name, int64_t number) {
-    add(named, (NamedAttribute){.name = name, .type = ATTRIBUTE_INT, .count = 1, .ints = {number}});
+// ONNX has only float32 for an attribute. An input has the type of the node's operands.
+static bool set_float(NamedAttribute *attribute, double number) {
+    attribute->type = ATTRIBUTE_FLOAT;
+    attribute->number_type = attribute->is_input ? attribute->number_type : TYPE_FLOAT32;
+    attribute->number = element_round(attribute->number_type, number);
+    return true;
 }
 
-static NamedAttribute *add_float(Named *named, const char *name, float number) {
-    return add(named, (NamedAttribute){.name = name, .type = ATTRIBUTE_FLOAT, .number = number});
+static bool set_text(NamedAttribute *attribute, const char *text) {
+    attribute->type = ATTRIBUTE_TEXT;
+    attribute->text = text;
+    return true;
 }
 
-static void add_text(Named *named, const char *name, const char *text) {
-    add(named, (NamedAttribute){.name = name, .type = ATTRIBUTE_TEXT, .text = text});
-}
-
-static void append(NamedAttribute *list, int64_t number) {
-    list->ints[list->count++] = number;
-}
-
-static NamedAttribute *add_ints(Named *named, const char *name, const int64_t *numbers, int count) {
-    NamedAttribute *list = add(named, (NamedAttribute){.name = name, .type = ATTRIBUTE_INTS});
+static bool append(NamedAttribute *list, const int64_t *numbers, int count) {
+    list->type = ATTRIBUTE_INTS;
     for (int i = 0; i < count; i++)
-        append(list, numbers[i]);
-    return list;
+        list->ints[list->count++] = numbers[i];
+    return true;
 }
 
-static NamedAttribute *add_input_list(Named *named, const char *name) {
-    return add(named, (NamedAttribute){.name = name, .type = ATTRIBUTE_INTS, .is_input = true});
+static bool list_axes(NamedAttribute *list, unsigned axes) {
+    for (int64_t axis = 0; axis < MAX_RANK; axis++)
+        append(list, &axis, axes >> axis & 1);
+    return true;
 }
 
-static void add_window(Named *named, const Node *node) {
-    const Attributes *attributes = &node->attributes;
-    const Window *window = &attributes->window;
-    add_ints(named, "kernel_shape", window->kernel, window->rank);
-    add_ints(named, "strides", window->stride, window->rank);
-    NamedAttribute *pads = add_ints(named, "pads", window->pad_begin, window->rank);
-    for (int axis = 0; axis < window->rank; axis++)
-        append(pads, window->pad_end[axis]);
-    if (node->op == OP_AVERAGE_POOL)
-        add_int(named, "count_include_pad", attributes->count_include_pad);
-    else
-        add_ints(named, "dilations", window->dilation, window->rank);
-    if (attributes->ceil_mode)
-        add_int(named, "ceil_mode", 1);
-    if (node->op == OP_CONV_TRANSPOSE)
-        add_ints(named, "output_padding", attributes->output_padding, window->rank);
-    if (op_info(node->op)->family != FAMILY_POOL)
-        add_int(named, "group", attributes->group);
-}
-
-static void add_padding(Named *named, const Attributes *attributes, int rank) {
-    static const char *const MODES[] = {"constant", "edge", "reflect"};
-    const Padding *padding = &attributes->padding;
-    add_text(named, "mode", MODES[padding->mode]);
-    NamedAttribute *pads = add_ints(named, "pads", padding->begin, rank);
-    pads->is_input = true;
+static bool list_perm(NamedAttribute *list, const int *perm, int rank) {
     for (int axis = 0; axis < rank; axis++)
-        append(pads, padding->end[axis]);
-    if (padding->mode == PAD_CONSTANT && attributes->alpha != 0)
-        add_float(named, "constant_value", attributes->alpha)->is_input = true;
+        append(list, &(int64_t){perm[axis]}, 1);
+    return true;
 }
 
-static void add_resampling(Named *named, const Attributes *attributes) {
+// The starts, ends, axes or steps of a Slice. Axes that it takes whole are left out.
+static bool list_slice(NamedAttribute *list, AttributeId id, const SliceRange *range,
+                       const Shape *source) {
+    for (int axis = 0; axis < source->rank; axis++) {
+        int64_t step = range->step[axis], length = source->dims[axis];
+        bool is_last_chance = list->count == 0 && axis == source->rank - 1;
+        int64_t end = range->start[axis] + (range->count[axis] - 1) * step + (step > 0 ? 1 : -1);
+        // ONNX counts a negative end from the back, so -1 would mean the last element.
+        int64_t columns[] = {range->start[axis], end < 0 ? -length - 1 : end, axis, step};
+        if (range->count[axis] != length || step != 1 || is_last_chance)
+            append(list, &columns[id - AT_STARTS], 1);
+    }
+    return true;
+}
+
+// False if the attribute is left out. `source` is the shape of the node's first input.
+static bool describe(AttributeId id, const Attributes *own, const Shape *source,
+                     NamedAttribute *out) {
+    static const char *const PAD_MODES[] = {"constant", "edge", "reflect"};
     static const char *const GRIDS[] = {"asymmetric", "half_pixel", "align_corners"};
     static const char *const ROUNDINGS[] = {"floor", "round_prefer_floor", "round_prefer_ceil",
                                             "ceil"};
-    ResizeSample sample = attributes->resampling.sample;
-    add_text(named, "mode", sample == SAMPLE_LINEAR ? "linear" : "nearest");
-    add_text(named, "coordinate_transformation_mode", GRIDS[attributes->resampling.grid]);
-    if (sample != SAMPLE_LINEAR)
-        add_text(named, "nearest_mode", ROUNDINGS[sample]);
-    add_ints(named, "sizes", attributes->shape.dims, attributes->shape.rank)->is_input = true;
-}
-
-static void add_reduction(Named *named, const Node *node) {
-    NamedAttribute *axes = add_ints(named, "axes", NULL, 0);
-    axes->is_input = node->op == OP_REDUCE_SUM;
-    for (int axis = 0; axis < MAX_RANK; axis++)
-        if (node->attributes.axes >> axis & 1)
-            append(axes, axis);
-    add_int(named, "keepdims", node->attributes.keep_dims);
-}
-
-static void add_slice(Named *named, const SliceRange *range, const Shape *source) {
-    NamedAttribute *starts = add_input_list(named, "starts"), *ends = add_input_list(named, "ends");
-    NamedAttribute *axes = add_input_list(named, "axes"), *steps = add_input_list(named, "steps");
-    for (int axis = 0; axis < source->rank; axis++) {
-        int64_t step = range->step[axis], length = source->dims[axis];
-        bool is_last_chance = axes->count == 0 && axis == source->rank - 1;
-        if (range->count[axis] == length && step == 1 && !is_last_chance)
-            continue;
-        int64_t end = range->start[axis] + (range->count[axis] - 1) * step + (step > 0 ? 1 : -1);
-        append(starts, range->start[axis]);
-        // ONNX counts a negative end from the back, so -1 would mean the last element.
-        append(ends, end < 0 ? -length - 1 : end);
-        append(axes, axis);
-        append(steps, step);
+    const Window *window = &own->window;
+    bool is_linear = own->resampling.sample == SAMPLE_LINEAR;
+    switch (id) {
+    case AT_KERNEL_SHAPE: return append(out, window->kernel, window->rank);
+    case AT_STRIDES: return append(out, window->stride, window->rank);
+    case AT_PADS:
+        return append(out, window->pad_begin, window->rank) &&
+               append(out, window->pad_end, window->rank);
+    case AT_DILATIONS: return append(out, window->dilation, window->rank);
+    case AT_GROUP: return set_int(out, own->group);
+    case AT_OUTPUT_PADDING: return append(out, own->output_padding, window->rank);
+    case AT_COUNT_INCLUDE_PAD: return set_int(out, own->count_include_pad);
+    case AT_CEIL_MODE: return own->ceil_mode && set_int(out, 1);
+    case AT_TRANS_B: return set_int(out, 1);
+    case AT_SIZE: return set_int(out, own->size);
+    case AT_EPSILON:
+    case AT_ALPHA: return set_float(out, own->alpha);
+    case AT_BETA: return set_float(out, own->beta);
+    case AT_BIAS: return set_float(out, own->bias);
+    case AT_AXIS: return set_int(out, own->axis);
+    case AT_AXES:
+    case AT_AXES_AS_INPUT: return list_axes(out, own->axes);
+    case AT_KEEPDIMS: return set_int(out, own->keep_dims);
+    case AT_SELECT_LAST_INDEX: return set_int(out, own->picks_last);
+    case AT_RESIZE_MODE: return set_text(out, is_linear ? "linear" : "nearest");
+    case AT_GRID: return set_text(out, GRIDS[own->resampling.grid]);
+    case AT_NEAREST_MODE: return !is_linear && set_text(out, ROUNDINGS[own->resampling.sample]);
+    case AT_PERM: return list_perm(out, own->perm, source->rank);
+    case AT_PAD_MODE: return set_text(out, PAD_MODES[own->padding.mode]);
+    case AT_FMOD: return set_int(out, own->truncates);
+    case AT_TO: return set_int(out, TYPE_INFO[own->to].onnx);
+    case AT_ADDRESS: return set_text(out, own->note.address);
+    case AT_FORMULA: return set_text(out, own->note.formula);
+    case AT_REASON: return set_text(out, own->note.reason);
+    case AT_SIZES:
+    case AT_SHAPE: return append(out, own->shape.dims, own->shape.rank);
+    case AT_STARTS:
+    case AT_ENDS:
+    case AT_SLICED_AXES:
+    case AT_STEPS: return list_slice(out, id, &own->slice, source);
+    case AT_SPLIT: return append(out, own->split.lengths, own->split.count);
+    case AT_PADDING:
+        return append(out, own->padding.begin, source->rank) &&
+               append(out, own->padding.end, source->rank);
+    case AT_CONSTANT_VALUE:
+        return own->padding.mode == PAD_CONSTANT && own->alpha != 0 && set_float(out, own->alpha);
+    case AT_END: break;
     }
-}
-
-static void add_perm(Named *named, const int *perm, int rank) {
-    NamedAttribute *list = add_ints(named, "perm", NULL, 0);
-    for (int axis = 0; axis < rank; axis++)
-        append(list, perm[axis]);
-}
-
-static void add_elementwise(Named *named, const Node *node) {
-    const Attributes *own = &node->attributes;
-    for (int i = 0; i < op_parameter_count(node->op); i++)
-        add_float(named, op_info(node->op)->parameters[i].name, op_parameter(own, i))->is_input =
-            op_has(node->op, OP_HAS_PARAMETERS_AS_INPUTS);
-    if (node->op == OP_MOD)
-        add_int(named, "fmod", own->truncates);
-    if (node->op == OP_CAST)
-        add_int(named, "to", TYPE_INFO[own->to].onnx);
+    return false;
 }
 
 int graph_node_attributes(const Graph *graph, const Node *node,
                           NamedAttribute attributes[MAX_ATTRIBUTES]) {
-    Named named = {attributes, 0};
-    const Attributes *own = &node->attributes;
-    switch (node->op) {
-    CASE_ELEMENTWISE:
-        add_elementwise(&named, node);
-        break;
-    case OP_CONV:
-    case OP_CONV_TRANSPOSE:
-    case OP_MAX_POOL:
-    case OP_AVERAGE_POOL:
-    case OP_SUM_POOL: add_window(&named, node); break;
-    case OP_REDUCE_SUM:
-    case OP_REDUCE_MEAN:
-    case OP_REDUCE_MAX:
-    case OP_REDUCE_MIN: add_reduction(&named, node); break;
-    case OP_GEMM: add_int(&named, "transB", 1); break;
-    case OP_BATCH_NORM: add_float(&named, "epsilon", own->alpha); break;
-    case OP_LAYER_NORM:
-        add_int(&named, "axis", own->axis);
-        add_float(&named, "epsilon", own->alpha);
-        break;
-    case OP_LRN:
-        add_int(&named, "size", own->size);
-        add_float(&named, "alpha", own->alpha);
-        add_float(&named, "beta", own->beta);
-        add_float(&named, "bias", own->bias);
-        break;
-    case OP_ARG_MAX:
-        add_int(&named, "axis", own->axis);
-        add_int(&named, "keepdims", own->keep_dims);
-        add_int(&named, "select_last_index", own->picks_last);
-        break;
-    case OP_RESIZE: add_resampling(&named, own); break;
-    case OP_PAD: add_padding(&named, own, graph_value(graph, node->output)->shape.rank); break;
-    case OP_SPLIT:
-        add_int(&named, "axis", own->axis);
-        add_ints(&named, "split", own->split.lengths, own->split.count)->is_input = true;
-        break;
-    case OP_SOFTMAX:
-    case OP_LOG_SOFTMAX:
-    case OP_FLATTEN:
-    case OP_CONCAT:
-    case OP_GATHER: add_int(&named, "axis", own->axis); break;
-    case OP_RESHAPE:
-    case OP_EXPAND:
-        add_ints(&named, "shape", own->shape.dims, own->shape.rank)->is_input = true;
-        break;
-    case OP_TRANSPOSE:
-        add_perm(&named, own->perm, graph_value(graph, node->output)->shape.rank);
-        break;
-    case OP_SLICE:
-        add_slice(&named, &own->slice, &graph_value(graph, node->inputs.items[0])->shape);
-        break;
-    case OP_PLACEHOLDER:
-        add_text(&named, "address", own->note.address);
-        add_text(&named, "formula", own->note.formula);
-        add_text(&named, "reason", own->note.reason);
-        break;
-    case OP_MATMUL:
-    case OP_GLOBAL_AVERAGE_POOL:
-    case OP_GLOBAL_MAX_POOL: break;
+    const OpInfo *info = op_info(node->op);
+    const Value *source =
+        graph_value(graph, node->inputs.count ? *node->inputs.items : node->output);
+    int count = 0;
+    for (const AttributeId *id = info->attributes; *id != AT_END; id++) {
+        attributes[count] = (NamedAttribute){attribute_name(*id), attribute_is_input(*id),
+                                             .number_type = source->type};
+        count += describe(*id, &node->attributes, &source->shape, &attributes[count]);
     }
-    return named.count;
+    for (int i = 0; i < op_parameter_count(node->op); i++) {
+        attributes[count] = (NamedAttribute){info->parameters[i].name,
+                                             op_has(node->op, OP_HAS_PARAMETERS_AS_INPUTS),
+                                             .number_type = source->type};
+        set_float(&attributes[count++], op_parameter(&node->attributes, i));
+    }
+    return count;
 }

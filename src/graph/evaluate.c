@@ -1,14 +1,13 @@
 #include "graph/evaluate.h"
 
-#include <string.h>
-
 #include "graph/blas.h"
 #include "graph/infer.h"
 #include "graph/kernels/kernels.h"
+#include "support/deadline.h"
 
 typedef struct {
     void *numbers[2]; // by Precision
-    bool is_given;    // the float32 numbers are exact, so widening them gives the float64 ones
+    bool is_given;    // its own numbers are exact, so widening them gives the float64 ones
     uint64_t seen_by; // the last plan that reached the value
     size_t last_step; // of that plan that needs it
 } Slot;
@@ -70,7 +69,7 @@ void evaluator_forget(Evaluator *evaluator, ValueId value) {
     if (!exists(evaluator, value))
         return;
     Slot *slot = &evaluator->slots[value];
-    recycler_give(evaluator->recycler, slot->numbers[PRECISION_FLOAT32]);
+    recycler_give(evaluator->recycler, slot->numbers[PRECISION_OWN]);
     recycler_give(evaluator->recycler, slot->numbers[PRECISION_FLOAT64]);
     *slot = (Slot){0};
 }
@@ -90,29 +89,37 @@ void evaluator_disturb(Evaluator *evaluator, Disturbance disturbance) {
 
 static void disturb(const Evaluator *evaluator, ValueId value, bool is_given, Precision precision,
                     void *numbers) {
-    if (numbers && precision == PRECISION_FLOAT64 && evaluator->disturbance.apply)
+    if (numbers && precision == PRECISION_FLOAT64 && evaluator->disturbance.apply &&
+        type_is_float(graph_type(evaluator->graph, value)))
         evaluator->disturbance.apply(evaluator->disturbance.context, value, is_given, numbers);
 }
 
-static void *allocate(const Evaluator *evaluator, const Value *value, Precision precision,
+static void *allocate(const Evaluator *evaluator, const Value *value, ElementType type,
                       Error *error) {
-    size_t element = precision == PRECISION_FLOAT32 ? sizeof(float) : sizeof(double);
-    void *numbers = recycler_take(evaluator->recycler, shape_size(&value->shape) * element);
+    void *numbers = recycler_take(evaluator->recycler, shape_size(&value->shape) * type_size(type));
     if (!numbers)
         (void)error_no_memory(error);
     return numbers;
 }
 
-bool evaluator_set(Evaluator *evaluator, ValueId value, const float *numbers, Error *error) {
+// A copy of the value's numbers, which have the type `from`.
+static void *cast_copy(const Evaluator *evaluator, const Value *value, ElementType to,
+                       ElementType from, const void *numbers, Error *error) {
+    void *copy = allocate(evaluator, value, to, error);
+    if (copy)
+        elements_cast(to, copy, from, numbers, shape_size(&value->shape));
+    return copy;
+}
+
+bool evaluator_set(Evaluator *evaluator, ValueId value, const void *numbers, Error *error) {
     const Value *target = exists(evaluator, value) ? graph_value(evaluator->graph, value) : NULL;
     if (!target || target->kind == VALUE_CONSTANT)
         return error_set(error, ERROR_INTERNAL, "value %d cannot be set", value);
-    float *copy = allocate(evaluator, target, PRECISION_FLOAT32, error);
+    void *copy = cast_copy(evaluator, target, target->type, target->type, numbers, error);
     if (!copy)
         return false;
-    memcpy(copy, numbers, shape_size(&target->shape) * sizeof *copy);
     evaluator_forget(evaluator, value);
-    evaluator->slots[value] = (Slot){.numbers[PRECISION_FLOAT32] = copy, .is_given = true};
+    evaluator->slots[value] = (Slot){.numbers[PRECISION_OWN] = copy, .is_given = true};
     return true;
 }
 
@@ -167,86 +174,78 @@ static bool make_plan(Evaluator *evaluator, const ValueId *goals, size_t count, 
     return true;
 }
 
-// A copy, in the given precision, of a constant or of a value that was set.
-static void *convert(const Evaluator *evaluator, ValueId id, Precision precision, Error *error) {
+// The numbers that the value has now. In PRECISION_FLOAT64, a constant or a given value has only
+// those of its own type.
+static Operand stored(const Evaluator *evaluator, ValueId id, Precision precision) {
     const Value *value = graph_value(evaluator->graph, id);
-    const void *source = value->data;
-    if (!source && evaluator->slots)
-        source = evaluator->slots[id].numbers[PRECISION_FLOAT32];
-    if (!source) {
-        error_record(error, ERROR_INTERNAL, "value %d depends on itself", id);
-        return NULL;
-    }
-    void *copy = allocate(evaluator, value, precision, error);
-    int64_t size = shape_size(&value->shape);
-    for (int64_t i = 0; copy && i < size; i++) {
-        float number = value->data && value->type != TYPE_FLOAT32
-                           ? (float)graph_constant_element(value, i)
-                           : ((const float *)source)[i];
-        if (precision == PRECISION_FLOAT32)
-            ((float *)copy)[i] = number;
-        else
-            ((double *)copy)[i] = number;
-    }
-    if (!value->data)
-        disturb(evaluator, id, true, precision, copy);
-    return copy;
+    if (value->data)
+        return (Operand){&value->shape, value->type, value->data};
+    const Slot *slot = &evaluator->slots[id];
+    precision = slot->is_given && !slot->numbers[precision] ? PRECISION_OWN : precision;
+    return (Operand){&value->shape, evaluator_type(value->type, precision),
+                     slot->numbers[precision]};
 }
 
-// NULL if the numbers need converting.
-static const void *ready_numbers(const Evaluator *evaluator, ValueId id, Precision precision) {
+// The value's numbers in `type`. `copy` gets what the caller must give back to the recycler.
+static bool fetch(const Evaluator *evaluator, ValueId id, Precision precision, ElementType type,
+                  Operand *operand, void **copy, Error *error) {
     const Value *value = graph_value(evaluator->graph, id);
-    if (value->data && value->type == TYPE_FLOAT32 && precision == PRECISION_FLOAT32)
-        return value->data;
-    return evaluator->slots ? evaluator->slots[id].numbers[precision] : NULL;
-}
-
-// `copy` gets what the caller must free after the kernel has run.
-static bool make_operand(const Evaluator *evaluator, const Node *node, size_t slot,
-                         Precision precision, Operand *operand, void **copy, Error *error) {
-    ValueId id = node->inputs.items[slot];
-    const Value *value = graph_value(evaluator->graph, id);
-    *operand =
-        (Operand){.shape = &value->shape, .numbers = ready_numbers(evaluator, id, precision)};
-    if (node->op == OP_GATHER && slot == 1 && value->type == TYPE_INT64)
-        operand->indices = value->data;
-    if (operand->numbers || operand->indices)
+    *operand = stored(evaluator, id, precision);
+    if (!operand->numbers)
+        return error_set(error, ERROR_INTERNAL, "value %d depends on itself", id);
+    // Each use of a given value in float64 gets a copy, for a disturbance to change.
+    bool is_given = !value->data && !evaluator->slots[id].numbers[precision];
+    if (operand->type == type && !is_given)
         return true;
-    if (value->data && value->type == TYPE_FLOAT32 && kernels_take_floats(node->op, slot)) {
-        operand->floats = value->data;
-        return true;
-    }
-    operand->numbers = *copy = convert(evaluator, id, precision, error);
+    *copy = cast_copy(evaluator, value, type, operand->type, operand->numbers, error);
+    *operand = (Operand){&value->shape, type, *copy};
+    if (is_given)
+        disturb(evaluator, id, true, precision, *copy);
     return *copy != NULL;
+}
+
+// The type in which the node's kernel has a value of `type`. No kernel computes in 16-bit floats.
+static ElementType kernel_type(const Node *node, ElementType type, Precision precision) {
+    type = evaluator_type(type, precision);
+    return type_is_short_float(type) && !op_has(node->op, OP_TAKES_ANY_TYPE) ? TYPE_FLOAT32 : type;
 }
 
 static void *compute(const Evaluator *evaluator, const Node *node, Precision precision,
                      Error *error) {
-    const Value *value = graph_value(evaluator->graph, node->output);
+    const Value *output = graph_value(evaluator->graph, node->output);
     size_t count = node->inputs.count;
+    // A Cast rounds in either precision: that is its meaning, and no noise.
+    ElementType type =
+        node->op == OP_CAST ? output->type : kernel_type(node, output->type, precision);
     Operand *operands = calloc(count, sizeof *operands);
     void **copies = calloc(count, sizeof *copies);
-    void *result = allocate(evaluator, value, precision, error);
+    void *result = allocate(evaluator, output, type, error);
     bool ok = (operands && copies && result) || error_no_memory(error);
-    for (size_t slot = 0; ok && slot < count; slot++)
-        ok = make_operand(evaluator, node, slot, precision, &operands[slot], &copies[slot], error);
-    if (ok && precision == PRECISION_FLOAT32)
-        ok = kernels_run_float32(node, operands, &value->shape, result, evaluator->recycler, error);
-    else if (ok)
-        ok = kernels_run_float64(node, operands, &value->shape, result, evaluator->recycler, error);
+    for (size_t slot = 0; ok && slot < count; slot++) {
+        ValueId id = node->inputs.items[slot];
+        const Value *value = graph_value(evaluator->graph, id);
+        bool stays = value->data && value->type == TYPE_FLOAT32 && kernels_widen(node->op, slot);
+        ok = fetch(evaluator, id, precision,
+                   stays ? value->type : kernel_type(node, value->type, precision), &operands[slot],
+                   &copies[slot], error);
+    }
+    ok = ok && kernels_run((KernelCall){node->op, &node->attributes, operands, count,
+                                        &output->shape, type, result, evaluator->recycler, error});
     for (size_t slot = 0; copies && slot < count; slot++)
         recycler_give(evaluator->recycler, copies[slot]);
     free(copies);
     free(operands);
-    if (ok)
+    ElementType wanted = evaluator_type(output->type, precision);
+    if (ok && wanted == type)
         return result;
+    void *converted = ok ? cast_copy(evaluator, output, wanted, type, result, error) : NULL;
     recycler_give(evaluator->recycler, result);
-    return NULL;
+    return converted;
 }
 
-float *evaluate_on_constants(const Graph *graph, const Node *node, Error *error) {
+void *evaluate_on_constants(const Graph *graph, const Node *node, Error *error) {
     blas_prepare();
-    return compute(&(Evaluator){.graph = graph}, node, PRECISION_FLOAT32, error);
+    return compute(&(Evaluator){.graph = graph}, node, PRECISION_OWN, error);
 }
 
 static const Node *node_of_step(const Evaluator *evaluator, size_t step) {
@@ -285,7 +284,7 @@ bool evaluator_compute(Evaluator *evaluator, const ValueId *values, size_t count
     for (size_t i = 0; i < count; i++)
         evaluator->slots[values[i]].last_step = SIZE_MAX;
     for (size_t step = 0; step < evaluator->plan_length; step++) {
-        if (!run_step(evaluator, step, precision, error))
+        if (!deadline_is_kept(error) || !run_step(evaluator, step, precision, error))
             return false;
         release_operands(evaluator, step, precision);
     }
@@ -298,13 +297,32 @@ const void *evaluator_get(Evaluator *evaluator, ValueId value, Precision precisi
     for (size_t step = 0; step < evaluator->plan_length; step++)
         if (!run_step(evaluator, step, precision, error))
             return NULL;
-    if (!ready_numbers(evaluator, value, precision))
-        evaluator->slots[value].numbers[precision] = convert(evaluator, value, precision, error);
-    return ready_numbers(evaluator, value, precision);
+    Operand operand;
+    ElementType type = evaluator_type(graph_type(evaluator->graph, value), precision);
+    void **kept = &evaluator->slots[value].numbers[precision];
+    if (*kept)
+        return *kept;
+    return fetch(evaluator, value, precision, type, &operand, kept, error) ? operand.numbers : NULL;
+}
+
+bool evaluator_list(Evaluator *evaluator, const ValueId *values, size_t count, Precision precision,
+                    double *numbers, Error *error) {
+    if (!evaluator_compute(evaluator, values, count, precision, error))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const Value *value = graph_value(evaluator->graph, values[i]);
+        const void *elements = evaluator_get(evaluator, values[i], precision, error);
+        if (!elements)
+            return false;
+        elements_cast(TYPE_FLOAT64, numbers, evaluator_type(value->type, precision), elements,
+                      shape_size(&value->shape));
+        numbers += shape_size(&value->shape);
+    }
+    return true;
 }
 
 bool evaluator_can_get(Evaluator *evaluator, ValueId value) {
     Error ignored = {0};
-    return make_plan(evaluator, &value, 1, PRECISION_FLOAT32, &ignored) &&
+    return make_plan(evaluator, &value, 1, PRECISION_OWN, &ignored) &&
            make_plan(evaluator, &value, 1, PRECISION_FLOAT64, &ignored);
 }

@@ -24,14 +24,6 @@ ValueId graph_representative(const Graph *graph, ValueId id) {
     return id;
 }
 
-double graph_constant_element(const Value *constant, int64_t index) {
-    return element_get(constant->type, constant->data, index);
-}
-
-void graph_set_constant_element(Value *constant, int64_t index, double number) {
-    element_set(constant->type, constant->data, index, number);
-}
-
 bool graph_same_split(const Node *a, const Node *b) {
     const SplitPart *left = &a->attributes.split, *right = &b->attributes.split;
     return a->op == OP_SPLIT && b->op == OP_SPLIT && a->inputs.items[0] == b->inputs.items[0] &&
@@ -76,10 +68,10 @@ ValueId graph_add_constant(Graph *graph, ElementType type, Shape shape) {
     return value->data ? id : out_of_memory(graph);
 }
 
-ValueId graph_add_scalar(Graph *graph, float number) {
-    ValueId id = graph_add_constant(graph, TYPE_FLOAT32, (Shape){0});
+ValueId graph_add_scalar(Graph *graph, ElementType type, double number) {
+    ValueId id = graph_add_constant(graph, type, (Shape){0});
     if (id != NO_VALUE)
-        *(float *)graph_value(graph, id)->data = number;
+        graph_set_constant_element(graph_value(graph, id), 0, number);
     return id;
 }
 
@@ -96,6 +88,12 @@ static ValueId append_node(Graph *graph, Node *node) {
     Shape shape;
     if (!infer_result(graph, node, &type, &shape, &graph->error))
         return NO_VALUE;
+    Attributes *own = &node->attributes;
+    if (type == TYPE_FLOAT32) {
+        own->alpha = (float)own->alpha;
+        own->beta = (float)own->beta;
+        own->bias = (float)own->bias;
+    }
     if (!list_reserve(&graph->nodes, graph->nodes.count + 1))
         return out_of_memory(graph);
     node->output = add_value(graph, VALUE_COMPUTED, type, shape);
@@ -135,6 +133,21 @@ ValueId graph_add_unary(Graph *graph, Op op, ValueId input) {
 
 ValueId graph_add_binary(Graph *graph, Op op, ValueId left, ValueId right) {
     return graph_add_node(graph, op, (ValueId[]){left, right}, 2, NULL);
+}
+
+ValueId graph_add_with_number(Graph *graph, Op op, ValueId left, double right) {
+    return graph_add_binary(graph, op, left,
+                            graph_add_scalar(graph, graph_type(graph, left), right));
+}
+
+ValueId graph_add_where(Graph *graph, ValueId condition, ValueId then, ValueId otherwise) {
+    return graph_add_node(graph, OP_WHERE, (ValueId[]){condition, then, otherwise}, 3, NULL);
+}
+
+ValueId graph_add_cast(Graph *graph, ValueId input, ElementType type) {
+    if (graph_type(graph, input) == type)
+        return input;
+    return graph_add_node(graph, OP_CAST, &input, 1, &(Attributes){.to = type});
 }
 
 ValueId graph_add_reshape(Graph *graph, ValueId input, Shape shape) {

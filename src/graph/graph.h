@@ -72,11 +72,26 @@ static inline Node *graph_node(const Graph *graph, NodeId id) {
     return &graph->nodes.items[id];
 }
 
+// NULL for an input, a constant or NO_VALUE.
+static inline Node *graph_producer(const Graph *graph, ValueId id) {
+    bool is_computed = id != NO_VALUE && graph_value(graph, id)->kind == VALUE_COMPUTED;
+    return is_computed ? graph_node(graph, graph_value(graph, id)->producer) : NULL;
+}
+// float32 for NO_VALUE, so that a chain of constructors can go on to its end.
+static inline ElementType graph_type(const Graph *graph, ValueId id) {
+    return id == NO_VALUE ? TYPE_FLOAT32 : graph_value(graph, id)->type;
+}
+
 // The value that stands for `id` after rewriting: `id` itself, unless another took over its users.
 ValueId graph_representative(const Graph *graph, ValueId id);
 // Element `index` of a constant of any type.
-double graph_constant_element(const Value *constant, int64_t index);
-void graph_set_constant_element(Value *constant, int64_t index, double number);
+static inline double graph_constant_element(const Value *constant, int64_t index) {
+    return constant->type == TYPE_FLOAT32 ? ((const float *)constant->data)[index]
+                                          : element_get(constant->type, constant->data, index);
+}
+static inline void graph_set_constant_element(Value *constant, int64_t index, double number) {
+    element_set(constant->type, constant->data, index, number);
+}
 // Whether both nodes are parts of one Split.
 bool graph_same_split(const Node *a, const Node *b);
 
@@ -86,14 +101,18 @@ ValueId graph_add_input(Graph *graph, Shape shape);
 ValueId graph_add_typed_input(Graph *graph, ElementType type, Shape shape);
 // Zero-filled: the caller writes the value's data.
 ValueId graph_add_constant(Graph *graph, ElementType type, Shape shape);
-ValueId graph_add_scalar(Graph *graph, float number);
+ValueId graph_add_scalar(Graph *graph, ElementType type, double number);
 ValueId graph_add_integer(Graph *graph, ElementType type, int64_t number);
 // `attributes` may be NULL.
 ValueId graph_add_node(Graph *graph, Op op, const ValueId *inputs, size_t input_count,
                        const Attributes *attributes);
 ValueId graph_add_unary(Graph *graph, Op op, ValueId input);
 ValueId graph_add_binary(Graph *graph, Op op, ValueId left, ValueId right);
-// Returns `input` itself if it has that shape already.
+// The right operand is a scalar of the left one's type.
+ValueId graph_add_with_number(Graph *graph, Op op, ValueId left, double right);
+ValueId graph_add_where(Graph *graph, ValueId condition, ValueId then, ValueId otherwise);
+// These return `input` itself if it has that type or shape already.
+ValueId graph_add_cast(Graph *graph, ValueId input, ElementType type);
 ValueId graph_add_reshape(Graph *graph, ValueId input, Shape shape);
 
 // Replaces `order` with the nodes that the outputs need, each after its inputs, and otherwise in
@@ -113,15 +132,14 @@ bool graph_print(const Graph *graph, FILE *out, Error *error);
 // One attribute under its ONNX name, for every printer.
 typedef struct {
     const char *name;
+    bool is_input; // opset 17 takes it as a further input of the node, in this order
     enum { ATTRIBUTE_INT, ATTRIBUTE_INTS, ATTRIBUTE_FLOAT, ATTRIBUTE_TEXT } type;
     int count;
     int64_t ints[2 * MAX_RANK];
-    float number;
-    bool is_input; // opset 17 takes it as a further input of the node, in this order
+    double number;
+    ElementType number_type;
     const char *text;
 } NamedAttribute;
-
-enum { MAX_ATTRIBUTES = 8 };
 
 // Returns how many attributes the node has.
 int graph_node_attributes(const Graph *graph, const Node *node,

@@ -3,8 +3,14 @@
 // The functions below start from the first input's shape in `shape` and leave the result's there.
 // They return what is wrong with the node, or NULL.
 
-static const Value *input(const Graph *graph, const Node *node, size_t slot) {
-    return graph_value(graph, node->inputs.items[slot]);
+typedef struct {
+    const Graph *graph;
+    const Node *node;
+    const Attributes *own;
+} Inference;
+
+static const Value *input(const Inference *in, size_t slot) {
+    return graph_value(in->graph, in->node->inputs.items[slot]);
 }
 
 static bool in_range(int64_t number, int64_t lowest, int64_t highest) {
@@ -32,18 +38,18 @@ int64_t infer_window_count(const Window *window, int axis, int64_t length, bool 
     return last * stride < pad_begin + length ? last + 1 : 0;
 }
 
-static const char *infer_window(const Node *node, Shape *shape) {
-    const Window *window = &node->attributes.window;
+static const char *infer_window(const Inference *in, Shape *shape) {
+    const Window *window = &in->own->window;
     if (!in_range(window->rank, 1, MAX_SPATIAL_RANK) || shape->rank != window->rank + 2)
         return "the window's rank does not suit the input";
-    if (node->attributes.ceil_mode && node->op != OP_AVERAGE_POOL && node->op != OP_MAX_POOL)
+    if (in->own->ceil_mode && in->node->op != OP_AVERAGE_POOL && in->node->op != OP_MAX_POOL)
         return "it has no ceil_mode";
     for (int axis = 0; axis < window->rank; axis++) {
         int64_t *length = &shape->dims[axis + 2];
-        *length = infer_window_count(window, axis, *length, node->attributes.ceil_mode);
+        *length = infer_window_count(window, axis, *length, in->own->ceil_mode);
         if (*length == 0)
             return "the window is invalid or does not fit";
-        if (node->op == OP_AVERAGE_POOL && window->dilation[axis] != 1)
+        if (in->node->op == OP_AVERAGE_POOL && window->dilation[axis] != 1)
             return "it has no dilation";
     }
     Shape kernel = {.rank = window->rank};
@@ -52,35 +58,38 @@ static const char *infer_window(const Node *node, Shape *shape) {
     return shape_is_sane(&kernel) ? NULL : "the window is too large";
 }
 
-static const char *infer_conv(const Graph *graph, const Node *node, Shape *shape) {
-    const char *problem = infer_window(node, shape);
+static const char *check_bias(const Inference *in, const Shape *shape) {
+    bool fits = in->node->inputs.count < 3 || is_vector(input(in, 2), shape->dims[1]);
+    return fits ? NULL : "the bias is not one number for each channel";
+}
+
+static const char *infer_conv(const Inference *in, Shape *shape) {
+    const char *problem = infer_window(in, shape);
     if (problem)
         return problem;
-    const Shape *weights = &input(graph, node, 1)->shape;
-    int64_t group = node->attributes.group;
+    const Shape *weights = &input(in, 1)->shape;
+    int64_t group = in->own->group;
     if (weights->rank != shape->rank || !in_range(group, 1, MAX_ELEMENTS) ||
         weights->dims[0] % group != 0 || weights->dims[1] * group != shape->dims[1])
         return "the weights and groups do not suit the input";
     for (int axis = 2; axis < shape->rank; axis++)
-        if (weights->dims[axis] != node->attributes.window.kernel[axis - 2])
+        if (weights->dims[axis] != in->own->window.kernel[axis - 2])
             return "the weights do not suit the window";
     shape->dims[1] = weights->dims[0];
-    if (node->inputs.count == 3 && !is_vector(input(graph, node, 2), shape->dims[1]))
-        return "the bias is not one number for each channel";
-    return NULL;
+    return check_bias(in, shape);
 }
 
-static const char *infer_conv_transpose(const Graph *graph, const Node *node, Shape *shape) {
-    const Window *window = &node->attributes.window;
-    const Shape *weights = &input(graph, node, 1)->shape;
-    int64_t group = node->attributes.group;
+static const char *infer_conv_transpose(const Inference *in, Shape *shape) {
+    const Window *window = &in->own->window;
+    const Shape *weights = &input(in, 1)->shape;
+    int64_t group = in->own->group;
     if (!in_range(window->rank, 1, MAX_SPATIAL_RANK) || shape->rank != window->rank + 2)
         return "the window's rank does not suit the input";
     if (weights->rank != shape->rank || !in_range(group, 1, MAX_ELEMENTS) ||
         weights->dims[0] != shape->dims[1] || shape->dims[1] % group != 0)
         return "the weights and groups do not suit the input";
     for (int axis = 0; axis < window->rank; axis++) {
-        int64_t extra = node->attributes.output_padding[axis], *length = &shape->dims[axis + 2];
+        int64_t extra = in->own->output_padding[axis], *length = &shape->dims[axis + 2];
         if (weights->dims[axis + 2] != window->kernel[axis])
             return "the weights do not suit the window";
         if (!infer_window_count(window, axis, MAX_ELEMENTS, false) ||
@@ -91,89 +100,88 @@ static const char *infer_conv_transpose(const Graph *graph, const Node *node, Sh
                   window->pad_end[axis];
     }
     shape->dims[1] = weights->dims[1] * group;
-    if (node->inputs.count == 3 && !is_vector(input(graph, node, 2), shape->dims[1]))
-        return "the bias is not one number for each channel";
-    return NULL;
+    return check_bias(in, shape);
 }
 
-static const char *infer_gemm(const Graph *graph, const Node *node, Shape *shape) {
-    const Shape *weights = &input(graph, node, 1)->shape;
+static const char *infer_gemm(const Inference *in, Shape *shape) {
+    const Shape *weights = &input(in, 1)->shape;
     if (shape->rank != 2 || weights->rank != 2 || weights->dims[1] != shape->dims[1])
         return "the weights do not suit the input";
     shape->dims[1] = weights->dims[0];
-    if (node->inputs.count == 3 && !is_vector(input(graph, node, 2), shape->dims[1]))
-        return "the bias is not one number for each output";
-    return NULL;
+    return check_bias(in, shape);
 }
 
-static const char *infer_matmul(const Graph *graph, const Node *node, Shape *shape) {
-    Shape left = *shape, right = input(graph, node, 1)->shape;
+static const char *infer_matmul(const Inference *in, Shape *shape) {
+    Shape left = *shape, right = input(in, 1)->shape;
     if (left.rank < 2 || right.rank < 2 || left.dims[left.rank - 1] != right.dims[right.rank - 2])
         return "the matrices do not suit each other";
     left.dims[left.rank - 1] = right.dims[right.rank - 2] = 1;
     return shape_broadcast(&left, &right, shape) ? NULL : "the batches do not broadcast";
 }
 
-static const char *infer_batch_norm(const Graph *graph, const Node *node, const Shape *shape) {
+static const char *infer_batch_norm(const Inference *in, Shape *shape) {
     if (shape->rank < 2)
         return "the input has no channel axis";
-    for (size_t slot = 1; slot < node->inputs.count; slot++)
-        if (!is_vector(input(graph, node, slot), shape->dims[1]))
+    for (size_t slot = 1; slot < in->node->inputs.count; slot++)
+        if (!is_vector(input(in, slot), shape->dims[1]))
             return "a parameter is not one number for each channel";
     return NULL;
 }
 
-static const char *infer_global_pool(Shape *shape) {
-    for (int axis = 2; axis < shape->rank; axis++)
+static const char *infer_global_pool(const Inference *in, Shape *shape) {
+    for (int axis = 2; axis < input(in, 0)->shape.rank; axis++)
         shape->dims[axis] = 1;
     return shape->rank > 2 ? NULL : "the input has no spatial axis";
 }
 
-static const char *infer_reduce(const Attributes *attributes, Shape *shape) {
-    if (attributes->axes == 0 || attributes->axes >> shape->rank)
+static const char *infer_reduce(const Inference *in, Shape *shape) {
+    if (in->own->axes == 0 || in->own->axes >> shape->rank)
         return "the axes are missing or out of range";
     Shape result = {0};
     for (int axis = 0; axis < shape->rank; axis++) {
-        if (!(attributes->axes >> axis & 1))
+        if (!(in->own->axes >> axis & 1))
             result.dims[result.rank++] = shape->dims[axis];
-        else if (attributes->keep_dims)
+        else if (in->own->keep_dims)
             result.dims[result.rank++] = 1;
     }
     *shape = result;
     return NULL;
 }
 
-static const char *infer_arg_max(const Attributes *attributes, Shape *shape) {
-    if (!in_range(attributes->axis, 0, shape->rank - 1))
+static const char *infer_arg_max(const Inference *in, Shape *shape) {
+    if (!in_range(in->own->axis, 0, shape->rank - 1))
         return "the axis is out of range";
-    return infer_reduce(
-        &(Attributes){.axes = 1u << attributes->axis, .keep_dims = attributes->keep_dims}, shape);
+    Attributes along = {.axes = 1u << in->own->axis, .keep_dims = in->own->keep_dims};
+    return infer_reduce(&(Inference){.own = &along}, shape);
 }
 
-static const char *infer_elementwise(const Graph *graph, const Node *node, Shape *shape) {
-    for (size_t slot = 1; slot < node->inputs.count; slot++)
-        if (!shape_broadcast(shape, &input(graph, node, slot)->shape, shape))
+static const char *infer_elementwise(const Inference *in, Shape *shape) {
+    for (size_t slot = 1; slot < in->node->inputs.count; slot++)
+        if (!shape_broadcast(shape, &input(in, slot)->shape, shape))
             return "the inputs do not broadcast";
-    if (node->op == OP_PRELU && !shape_equal(shape, &input(graph, node, 0)->shape))
+    if (in->node->op == OP_PRELU && !shape_equal(shape, &input(in, 0)->shape))
         return "the slope is larger than the input";
     return NULL;
 }
 
-static const char *infer_reshape(const Shape *target, Shape *shape) {
+static const char *infer_reshape(const Inference *in, Shape *shape) {
+    const Shape *target = &in->own->shape;
     if (!shape_is_sane(target) || shape_size(target) != shape_size(shape))
         return "the new shape has another size";
     *shape = *target;
     return NULL;
 }
 
-static const char *infer_flatten(int axis, Shape *shape) {
+static const char *infer_flatten(const Inference *in, Shape *shape) {
+    int axis = in->own->axis;
     if (!in_range(axis, 0, shape->rank))
         return "the axis is out of range";
     *shape = SHAPE(shape_span(shape, 0, axis), shape_span(shape, axis, shape->rank));
     return NULL;
 }
 
-static const char *infer_transpose(const int *perm, Shape *shape) {
+static const char *infer_transpose(const Inference *in, Shape *shape) {
+    const int *perm = in->own->perm;
     Shape source = *shape;
     unsigned seen = 0;
     for (int axis = 0; axis < source.rank; axis++) {
@@ -185,7 +193,8 @@ static const char *infer_transpose(const int *perm, Shape *shape) {
     return source.rank ? NULL : "the input has no axis";
 }
 
-static const char *infer_slice(const SliceRange *range, Shape *shape) {
+static const char *infer_slice(const Inference *in, Shape *shape) {
+    const SliceRange *range = &in->own->slice;
     for (int axis = 0; axis < shape->rank; axis++) {
         int64_t start = range->start[axis], step = range->step[axis], count = range->count[axis];
         int64_t length = shape->dims[axis];
@@ -198,7 +207,9 @@ static const char *infer_slice(const SliceRange *range, Shape *shape) {
     return shape->rank ? NULL : "the input has no axis";
 }
 
-static const char *infer_split(int axis, const SplitPart *split, Shape *shape) {
+static const char *infer_split(const Inference *in, Shape *shape) {
+    const SplitPart *split = &in->own->split;
+    int axis = in->own->axis;
     if (!in_range(axis, 0, shape->rank - 1) || !in_range(split->count, 1, MAX_SPLIT_PARTS) ||
         !in_range(split->part, 0, split->count - 1))
         return "the axis or the part is out of range";
@@ -212,7 +223,8 @@ static const char *infer_split(int axis, const SplitPart *split, Shape *shape) {
     return rest ? "the parts do not fill the axis" : NULL;
 }
 
-static const char *infer_pad(const Padding *padding, Shape *shape) {
+static const char *infer_pad(const Inference *in, Shape *shape) {
+    const Padding *padding = &in->own->padding;
     for (int axis = 0; axis < shape->rank; axis++) {
         int64_t most = padding->mode == PAD_REFLECT ? shape->dims[axis] - 1 : MAX_ELEMENTS;
         if (!in_range(padding->begin[axis], 0, most) || !in_range(padding->end[axis], 0, most))
@@ -222,18 +234,19 @@ static const char *infer_pad(const Padding *padding, Shape *shape) {
     return shape->rank ? NULL : "the input has no axis";
 }
 
-static const char *infer_resize(const Shape *target, Shape *shape) {
+static const char *infer_resize(const Inference *in, Shape *shape) {
+    const Shape *target = &in->own->shape;
     bool fits = shape->rank && target->rank == shape->rank;
     *shape = *target;
     return fits ? NULL : "the new shape has another rank";
 }
 
-static const char *infer_concat(const Graph *graph, const Node *node, Shape *shape) {
-    int axis = node->attributes.axis;
+static const char *infer_concat(const Inference *in, Shape *shape) {
+    int axis = in->own->axis;
     if (!in_range(axis, 0, shape->rank - 1))
         return "the axis is out of range";
-    for (size_t slot = 1; slot < node->inputs.count; slot++) {
-        Shape part = input(graph, node, slot)->shape;
+    for (size_t slot = 1; slot < in->node->inputs.count; slot++) {
+        Shape part = input(in, slot)->shape;
         shape->dims[axis] += part.dims[axis];
         part.dims[axis] = shape->dims[axis];
         if (!shape_equal(&part, shape))
@@ -242,12 +255,15 @@ static const char *infer_concat(const Graph *graph, const Node *node, Shape *sha
     return NULL;
 }
 
-static const char *infer_expand(const Shape *target, Shape *shape) {
+static const char *infer_expand(const Inference *in, Shape *shape) {
+    const Shape *target = &in->own->shape;
     bool fits = shape_is_sane(target) && shape_broadcast(shape, target, shape);
     return fits ? NULL : "the input does not broadcast to the shape";
 }
 
-static const char *infer_gather(int axis, const Shape *indices, Shape *shape) {
+static const char *infer_gather(const Inference *in, Shape *shape) {
+    const Shape *indices = &input(in, 1)->shape;
+    int axis = in->own->axis;
     if (!in_range(axis, 0, shape->rank - 1) || shape->rank - 1 + indices->rank > MAX_RANK)
         return "the axis or the rank is out of range";
     Shape source = *shape;
@@ -259,90 +275,55 @@ static const char *infer_gather(int axis, const Shape *indices, Shape *shape) {
     return NULL;
 }
 
-static const char *infer_layer_norm(const Graph *graph, const Node *node, const Shape *shape) {
-    if (shape->rank == 0 || node->attributes.axis != shape->rank - 1)
+static const char *infer_layer_norm(const Inference *in, Shape *shape) {
+    if (shape->rank == 0 || in->own->axis != shape->rank - 1)
         return "the axis is not the last";
-    for (size_t slot = 1; slot < node->inputs.count; slot++)
-        if (!is_vector(input(graph, node, slot), shape->dims[shape->rank - 1]))
+    for (size_t slot = 1; slot < in->node->inputs.count; slot++)
+        if (!is_vector(input(in, slot), shape->dims[shape->rank - 1]))
             return "a parameter is not one number for each column";
     return NULL;
 }
 
-static const char *infer_shape(const Graph *graph, const Node *node, Shape *shape) {
-    const Attributes *attributes = &node->attributes;
-    if (node->inputs.count > 0)
-        *shape = input(graph, node, 0)->shape;
-    switch (node->op) {
-    CASE_ELEMENTWISE:
-        return infer_elementwise(graph, node, shape);
-    case OP_MAX_POOL:
-    case OP_AVERAGE_POOL:
-    case OP_SUM_POOL: return infer_window(node, shape);
-    case OP_REDUCE_SUM:
-    case OP_REDUCE_MEAN:
-    case OP_REDUCE_MAX:
-    case OP_REDUCE_MIN: return infer_reduce(attributes, shape);
-    case OP_CONV: return infer_conv(graph, node, shape);
-    case OP_CONV_TRANSPOSE: return infer_conv_transpose(graph, node, shape);
-    case OP_LRN:
-        return shape->rank > 2 && in_range(attributes->size, 1, MAX_ELEMENTS)
-                   ? NULL
-                   : "the size or the rank is invalid";
-    case OP_ARG_MAX: return infer_arg_max(attributes, shape);
-    case OP_RESIZE: return infer_resize(&attributes->shape, shape);
-    case OP_SPLIT: return infer_split(attributes->axis, &attributes->split, shape);
-    case OP_PAD: return infer_pad(&attributes->padding, shape);
-    case OP_GEMM: return infer_gemm(graph, node, shape);
-    case OP_MATMUL: return infer_matmul(graph, node, shape);
-    case OP_BATCH_NORM: return infer_batch_norm(graph, node, shape);
-    case OP_LAYER_NORM: return infer_layer_norm(graph, node, shape);
-    case OP_SOFTMAX:
-    case OP_LOG_SOFTMAX:
-        return in_range(attributes->axis, 0, shape->rank - 1) ? NULL : "the axis is out of range";
-    case OP_GLOBAL_AVERAGE_POOL:
-    case OP_GLOBAL_MAX_POOL: return infer_global_pool(shape);
-    case OP_RESHAPE: return infer_reshape(&attributes->shape, shape);
-    case OP_FLATTEN: return infer_flatten(attributes->axis, shape);
-    case OP_TRANSPOSE: return infer_transpose(attributes->perm, shape);
-    case OP_SLICE: return infer_slice(&attributes->slice, shape);
-    case OP_CONCAT: return infer_concat(graph, node, shape);
-    case OP_EXPAND: return infer_expand(&attributes->shape, shape);
-    case OP_GATHER: return infer_gather(attributes->axis, &input(graph, node, 1)->shape, shape);
-    case OP_PLACEHOLDER: *shape = attributes->shape; break;
-    }
+static const char *infer_lrn(const Inference *in, Shape *shape) {
+    bool fits = shape->rank > 2 && in_range(in->own->size, 1, MAX_ELEMENTS);
+    return fits ? NULL : "the size or the rank is invalid";
+}
+
+static const char *infer_softmax(const Inference *in, Shape *shape) {
+    return in_range(in->own->axis, 0, shape->rank - 1) ? NULL : "the axis is out of range";
+}
+
+static const char *infer_placeholder(const Inference *in, Shape *shape) {
+    *shape = in->own->shape;
     return NULL;
 }
 
-// The type that the node's operands must have, apart from conditions and indices.
-static ElementType carried_type(const Graph *graph, const Node *node) {
-    if (node->op == OP_PLACEHOLDER)
-        return TYPE_FLOAT32;
-    ElementType type = input(graph, node, node->op == OP_WHERE ? 1 : 0)->type;
-    bool is_taken = op_info(node->op)->family == FAMILY_MOVE || node->op == OP_CAST ||
-                    (type_is_integer(type) && op_has(node->op, OP_TAKES_INTEGERS));
-    return is_taken ? type : TYPE_FLOAT32;
+static const char *infer_shape(const Inference *in, Shape *shape) {
+#define TENSOR_ROW(op, name, family, fewest, most, infer, ...) [op] = (infer),
+#define ELEMENTWISE_ROW(op, ...) [op] = infer_elementwise,
+    static const char *(*const SHAPES[])(const Inference *, Shape *) = {
+        TENSOR_OPS(TENSOR_ROW) UNARY_OPS(ELEMENTWISE_ROW) BINARY_OPS(ELEMENTWISE_ROW)};
+    if (in->node->inputs.count > 0)
+        *shape = input(in, 0)->shape;
+    return SHAPES[in->node->op](in, shape);
 }
 
-static ElementType result_type(const Node *node, ElementType carried) {
-    switch (node->op) {
-    case OP_CAST: return node->attributes.to;
-    case OP_ARG_MAX: return TYPE_INT64;
-    default: return op_has(node->op, OP_GIVES_BOOLEANS) ? TYPE_BOOL : carried;
-    }
-}
-
-static const char *infer_type(const Graph *graph, const Node *node, ElementType *type) {
-    ElementType carried = carried_type(graph, node);
-    *type = result_type(node, carried);
-    if (node->op == OP_MOD && carried == TYPE_FLOAT32 && !node->attributes.truncates)
+// All operands have one type, but for a Where's condition and a Gather's indices.
+static const char *infer_type(const Inference *in, ElementType *type) {
+    Op op = in->node->op;
+    *type = in->own->to;
+    if (op == OP_PLACEHOLDER || op == OP_CAST)
+        return NULL;
+    ElementType common = input(in, op == OP_WHERE ? 1 : 0)->type;
+    *type = op == OP_ARG_MAX ? TYPE_INT64 : op_has(op, OP_GIVES_BOOLEANS) ? TYPE_BOOL : common;
+    if (op == OP_MOD && type_is_float(common) && !in->own->truncates)
         return "the remainder of floats must have the sign of the dividend";
-    for (size_t slot = 0; slot < node->inputs.count && node->op != OP_PLACEHOLDER; slot++) {
-        ElementType expected = carried;
-        if (node->op == OP_WHERE && slot == 0)
-            expected = TYPE_BOOL;
-        else if (node->op == OP_GATHER && slot == 1)
-            expected = input(graph, node, 1)->type == TYPE_INT32 ? TYPE_INT32 : TYPE_INT64;
-        if (input(graph, node, slot)->type != expected)
+    for (size_t slot = 0; slot < in->node->inputs.count; slot++) {
+        ElementType found = input(in, slot)->type;
+        bool fits = op == OP_WHERE && slot == 0    ? found == TYPE_BOOL
+                    : op == OP_GATHER && slot == 1 ? found == TYPE_INT32 || found == TYPE_INT64
+                                                   : found == common && op_takes_type(op, found);
+        if (!fits)
             return "an input has the wrong type";
     }
     return NULL;
@@ -353,7 +334,7 @@ static bool report(const Graph *graph, const Node *node, const char *problem, Er
     size_t length = 0;
     for (size_t slot = 0; slot < node->inputs.count && length < sizeof shapes; slot++)
         length += snprintf(shapes + length, sizeof shapes - length, "%s%s", slot ? ", " : "",
-                           shape_text(&input(graph, node, slot)->shape).text);
+                           shape_text(&graph_value(graph, node->inputs.items[slot])->shape).text);
     return error_set(error, ERROR_MISFIT, "%s of %s: %s", op_info(node->op)->name, shapes, problem);
 }
 
@@ -366,9 +347,10 @@ bool infer_result(const Graph *graph, const Node *node, ElementType *type, Shape
     if (!in_range((int64_t)node->inputs.count, info->fewest_inputs,
                   info->most_inputs < 0 ? INT32_MAX : info->most_inputs))
         return report(graph, node, "wrong number of inputs", error);
-    const char *problem = infer_type(graph, node, type);
+    Inference in = {graph, node, &node->attributes};
+    const char *problem = infer_type(&in, type);
     if (!problem)
-        problem = infer_shape(graph, node, shape);
+        problem = infer_shape(&in, shape);
     if (!problem && !shape_is_sane(shape))
         problem = "the result is empty or too large";
     return !problem || report(graph, node, problem, error);

@@ -3,21 +3,21 @@
 #include <math.h>
 #include <stddef.h>
 
-#define TENSOR_ROW(op, name, family, fewest, most, traits) \
-    [op] = {name, family, fewest, most, traits},
+#define TENSOR_ROW(op, name, family, fewest, most, infer, run, import, torch, ...) \
+    [op] = {name, family, fewest, most, .traits = __VA_ARGS__},
 #define UNARY_ROW(op, value, name, function, curve, ...) \
     [op] = {name, FAMILY_UNARY, 1, 1, .torch = (function), .trend = (curve), .traits = __VA_ARGS__},
-#define BINARY_ROW(op, value, name, function, flags)                      \
-    [op] = {name,                                                         \
-            OP_GIVES_BOOLEANS & (flags) ? FAMILY_COMPARE : FAMILY_BINARY, \
-            2,                                                            \
-            2,                                                            \
-            .traits = (flags),                                            \
-            .torch = (function)},
+#define BINARY_FAMILY(traits) (OP_GIVES_BOOLEANS & (traits) ? FAMILY_COMPARE : FAMILY_BINARY)
+#define BINARY_ROW(op, value, name, function, flags, ...) \
+    [op] = {name, BINARY_FAMILY(flags), 2, 2, .traits = (flags), .torch = (function), __VA_ARGS__},
+#define NAME_ROW(id, name) [id] = (name),
 
-static const OpInfo OPS[OP_COUNT] = {[OP_PLACEHOLDER] = {"Unlifted", FAMILY_OTHER, 0, -1},
-                                     TENSOR_OPS(TENSOR_ROW) UNARY_OPS(UNARY_ROW)
-                                         BINARY_OPS(BINARY_ROW)};
+static const OpInfo OPS[] = {TENSOR_OPS(TENSOR_ROW) UNARY_OPS(UNARY_ROW) BINARY_OPS(BINARY_ROW)};
+
+const char *attribute_name(AttributeId id) {
+    static const char *const NAMES[] = {ONNX_ATTRIBUTES(NAME_ROW) ONNX_INPUTS(NAME_ROW)};
+    return NAMES[id];
+}
 
 const OpInfo *op_info(Op op) {
     return &OPS[op];

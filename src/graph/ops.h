@@ -15,27 +15,32 @@ typedef enum {
     FAMILY_OTHER,
 } OpFamily;
 
-typedef enum {
-#define X(op, ...) op,
-    TENSOR_OPS(X) UNARY_OPS(X) BINARY_OPS(X)
-#undef X
-        OP_PLACEHOLDER, // a call that was not lifted; it has a shape and a note, and cannot be
-                        // evaluated
-} Op;
+#define ENUMERATOR(name, ...) name,
+typedef enum { TENSOR_OPS(ENUMERATOR) UNARY_OPS(ENUMERATOR) BINARY_OPS(ENUMERATOR) } Op;
+typedef enum { AT_END, ONNX_ATTRIBUTES(ENUMERATOR) ONNX_INPUTS(ENUMERATOR) } AttributeId;
+#undef ENUMERATOR
 
 // It is no enumerator, so that the compiler can tell whether a switch has every operator.
-#define OP_COUNT ((Op)(OP_PLACEHOLDER + 1))
+#define ONE_MORE(...) +1 // NOLINT(bugprone-macro-parentheses)
+enum { OPERATOR_ROWS = TENSOR_OPS(ONE_MORE) UNARY_OPS(ONE_MORE) BINARY_OPS(ONE_MORE) };
+#define OP_COUNT ((Op)OPERATOR_ROWS)
 
 typedef enum {
     OP_IS_EXACT = 1 << 0, // it never rounds
     // Programs compute it by way of a sum with 1, so even a tiny result is off by about 1e-7.
     OP_HAS_ABSOLUTE_ERROR = 1 << 1,
-    OP_TAKES_INTEGERS = 1 << 2, // as well as floats; a move takes any type
+    OP_TAKES_INTEGERS = 1 << 2, // as well as floats
     OP_GIVES_BOOLEANS = 1 << 3,
     OP_COMMUTES = 1 << 4,
     OP_IS_ODD = 1 << 5,                   // f(-x) = -f(x)
     OP_IS_EVEN = 1 << 6,                  // f(-x) = f(x)
     OP_HAS_PARAMETERS_AS_INPUTS = 1 << 7, // in ONNX, and not as attributes
+    OP_TAKES_ANY_TYPE = 1 << 8,
+    OP_IS_NOT_ONNX = 1 << 9,
+    // onnxruntime has a float64 kernel for it. Without this, emit/portable/types.c works around it.
+    OP_ORT_FLOAT64 = 1 << 10,
+    OP_MOVES = OP_IS_EXACT | OP_TAKES_ANY_TYPE | OP_ORT_FLOAT64,
+    OP_COMPARES = OP_IS_EXACT | OP_TAKES_INTEGERS | OP_GIVES_BOOLEANS | OP_ORT_FLOAT64,
 } OpTrait;
 
 // The shape of a unary operator's curve.
@@ -55,14 +60,19 @@ typedef struct {
     float by_default;
 } OpParameter;
 
-enum { MAX_PARAMETERS = 2 };
+enum { MAX_PARAMETERS = 2, MAX_ATTRIBUTES = 8, ANY_COUNT = -1 };
 
 typedef struct {
     const char *name;
     OpFamily family;
     int fewest_inputs, most_inputs;
     unsigned traits;
-    const char *torch; // of an elementwise operator; it takes the operands, then the parameters
+    const char *torch; // its function or method; an elementwise one takes the parameters last
+    AttributeId attributes[MAX_ATTRIBUTES]; // that are written, in order, before any parameters
+    // Other opsets and exporters have more: the further attributes that its reader understands,
+    // between spaces, and the most inputs if that is not `most_inputs`.
+    const char *also_imported;
+    int most_imported;
     // The rest is for unary operators.
     OpTrend trend;
     double turn;
@@ -73,18 +83,25 @@ typedef struct {
 
 const OpInfo *op_info(Op op);
 int op_parameter_count(Op op);
+const char *attribute_name(AttributeId id);
+
+static inline bool attribute_is_input(AttributeId id) {
+    return id >= AT_AXES_AS_INPUT;
+}
 
 static inline bool op_has(Op op, OpTrait trait) {
     return op_info(op)->traits & trait;
+}
+
+static inline bool op_takes_type(Op op, ElementType type) {
+    return type_is_float(type) || op_has(op, OP_TAKES_ANY_TYPE) ||
+           (type_is_integer(type) && op_has(op, OP_TAKES_INTEGERS));
 }
 
 // Each element of the result depends on the same element of each input, after broadcasting.
 bool op_is_elementwise(Op op);
 // Reshape and Flatten, which keep the row-major contents.
 bool op_is_view(Op op);
-
-// Up to here, a float holds every integer.
-enum { EXACT_INTEGERS = 1 << 24 };
 
 enum { MAX_SPATIAL_RANK = 3 };
 
@@ -179,7 +196,7 @@ typedef struct {
     Resampling resampling;
     ElementType to;
     int64_t size;
-    float alpha, beta, bias;
+    double alpha, beta, bias; // in a node of float32, they are float32 numbers
     // If the program approximates the operator: the largest difference found. It changes no result.
     float deviation;
     Refinement refinement;
@@ -187,7 +204,7 @@ typedef struct {
     PlaceholderNote note;
 } Attributes;
 
-static inline float op_parameter(const Attributes *attributes, int index) {
+static inline double op_parameter(const Attributes *attributes, int index) {
     return index == 0 ? attributes->alpha : attributes->beta;
 }
 

@@ -13,15 +13,19 @@ static void print_name(const Graph *graph, ValueId id, FILE *out) {
 
 static void print_name_and_shape(const Graph *graph, ValueId id, FILE *out) {
     print_name(graph, id, out);
-    fprintf(out, ":%s", shape_text(&graph_value(graph, id)->shape).text);
+    const Value *value = graph_value(graph, id);
+    fprintf(out, ":%s", shape_text(&value->shape).text);
+    if (value->type != TYPE_FLOAT32)
+        fprintf(out, ":%s", type_name(value->type));
 }
 
 static void print_operand(const Graph *graph, ValueId id, FILE *out) {
     const Value *value = graph_value(graph, id);
     if (value->kind != VALUE_CONSTANT)
         print_name(graph, id, out);
-    else if (value->type == TYPE_FLOAT32 && value->shape.rank == 0 && value->data)
-        fprintf(out, "%.9g", *(const float *)value->data);
+    else if (type_is_float(value->type) && value->shape.rank == 0 && value->data)
+        fprintf(out, "%.*g", value->type == TYPE_FLOAT64 ? 17 : 9,
+                graph_constant_element(value, 0));
     else
         print_name_and_shape(graph, id, out);
 }

@@ -17,9 +17,10 @@ static ValueRange between(float low, float high) {
 static ValueRange of_constant(const Value *value) {
     ValueRange range = {.low = INFINITY, .high = -INFINITY, .is_statistic = true};
     for (int64_t i = 0, size = shape_size(&value->shape); i < size; i++) {
-        float number = (float)graph_constant_element(value, i);
-        range.low = fminf(range.low, number);
-        range.high = fmaxf(range.high, number);
+        double exact = graph_constant_element(value, i);
+        float number = (float)exact;
+        range.low = fminf(range.low, number > exact ? nextafterf(number, -INFINITY) : number);
+        range.high = fmaxf(range.high, number < exact ? nextafterf(number, INFINITY) : number);
         if (size > MOST_SCANNED || (range.low < 0 && range.high > 0))
             return (ValueRange){.low = -INFINITY, .high = INFINITY, .is_statistic = true};
     }
@@ -39,8 +40,8 @@ static ValueRange product(ValueRange a, ValueRange b) {
 }
 
 static bool has_exponent_divisible_by(const Graph *graph, const Node *power, float divisor) {
-    float exponent;
-    return match_number(graph, power->inputs.items[1], &exponent) && fmodf(exponent, divisor) == 0;
+    double exponent;
+    return match_number(graph, power->inputs.items[1], &exponent) && fmod(exponent, divisor) == 0;
 }
 
 static ValueRange hull(const Node *node, size_t first, size_t end, const ValueRange *all) {
@@ -103,13 +104,16 @@ static bool leaves_domain(Op op, ValueRange x) {
 static ValueRange range_of(const Graph *graph, const Node *node, const ValueRange *all) {
     if (node->op == OP_PLACEHOLDER)
         return ANYTHING;
+    ElementType type = graph_type(graph, node->output);
+    if (type_wraps(type))
+        return between((float)TYPE_INFO[type].lowest, (float)TYPE_INFO[type].highest);
     const Attributes *own = &node->attributes;
     ValueRange x = all[node->inputs.items[0]], operands = hull(node, 0, node->inputs.count, all);
     switch (node->op) {
     case OP_SOFTMAX: return between(0, 1);
     case OP_WHERE: return hull(node, 1, 3, all);
     case OP_GATHER: return x;
-    case OP_PAD: return between(fminf(x.low, own->alpha), fmaxf(x.high, own->alpha));
+    case OP_PAD: return between(fminf(x.low, (float)own->alpha), fmaxf(x.high, (float)own->alpha));
     case OP_BATCH_NORM:
     case OP_LAYER_NORM:
     case OP_LRN:
@@ -128,23 +132,26 @@ static ValueRange range_of(const Graph *graph, const Node *node, const ValueRang
 }
 
 static bool may_be_zero(const Graph *graph, ValueId id, const ValueRange *all) {
-    const float *numbers = match_floats(graph, id);
-    if (!numbers)
+    const Value *value = graph_value(graph, match_root(graph, id));
+    if (!value->data)
         return all[id].low <= 0 && all[id].high >= 0;
     for (int64_t i = 0, size = match_size(graph, id); i < size; i++)
-        if (numbers[i] == 0)
+        if (graph_constant_element(value, i) == 0)
             return true;
     return false;
 }
 
 static bool may_give_infinity(const Graph *graph, const Node *node, const ValueRange *all,
                               ValueRange result) {
-    if (node->op == OP_PLACEHOLDER || graph_value(graph, node->output)->type != TYPE_FLOAT32 ||
+    if (node->op == OP_PLACEHOLDER || !type_is_float(graph_type(graph, node->output)) ||
         (isfinite(result.low) && isfinite(result.high)))
         return false;
     ValueId x = node->inputs.items[0];
     switch (node->op) {
     case OP_EXP: return true;
+    case OP_CAST:
+        return all[x].may_be_infinite ||
+               TYPE_INFO[graph_type(graph, x)].highest > TYPE_INFO[node->attributes.to].highest;
     case OP_LOG: return all[x].may_be_infinite || may_be_zero(graph, x, all);
     case OP_DIV: return all[x].may_be_infinite || may_be_zero(graph, node->inputs.items[1], all);
     case OP_POW:
@@ -191,7 +198,7 @@ static bool may_be_indeterminate(const Graph *graph, const Node *node, const Val
 }
 
 static bool may_give_nan(const Graph *graph, const Node *node, const ValueRange *all) {
-    if (graph_value(graph, node->output)->type != TYPE_FLOAT32)
+    if (!type_is_float(graph_type(graph, node->output)))
         return false;
     if (op_info(node->op)->family == FAMILY_UNARY) {
         ValueRange x = all[node->inputs.items[0]];
@@ -225,9 +232,9 @@ static bool is_statistic(const Node *node, const ValueRange *all) {
 // Only small constants are searched.
 static bool holds_huge_number(const Graph *graph, ValueId id) {
     int64_t size = match_size(graph, id);
-    const float *numbers = size <= SMALL_CONSTANT ? match_floats(graph, id) : NULL;
-    for (int64_t i = 0; numbers && i < size; i++)
-        if (fabsf(numbers[i]) * SMALL > 1)
+    const Value *value = graph_value(graph, match_root(graph, id));
+    for (int64_t i = 0; value->data && size <= SMALL_CONSTANT && i < size; i++)
+        if (type_is_float(value->type) && fabs(graph_constant_element(value, i)) * SMALL > 1)
             return true;
     return false;
 }
@@ -247,7 +254,7 @@ static bool has_extreme_partner(const Graph *graph, const Node *node, size_t slo
 
 static bool magnifies(const Graph *graph, const Node *node, size_t slot, const ValueRange *all) {
     OpFamily family = op_info(node->op)->family;
-    float exponent = 0;
+    double exponent = 0;
     if (node->op == OP_POW && match_number(graph, node->inputs.items[1], &exponent) &&
         exponent >= 1)
         return all[node->output].is_magnified;

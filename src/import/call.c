@@ -4,15 +4,24 @@
 
 #include "support/bits.h"
 
+#define TENSOR_ROW(op, name, family, fewest, most, infer, run, import, ...) \
+    {name, import, most, NULL, op},
+#define UNARY_ROW(op, value, name, ...) {name, import_unary, 1, NULL, op},
+#define BINARY_ROW(op, value, name, ...) {name, import_binary, 2, NULL, op},
+
+// The graph's own operators. An entry of the same name in another table comes first.
+static const Operator FROM_OP_TABLE[] = {TENSOR_OPS(TENSOR_ROW) UNARY_OPS(UNARY_ROW)
+                                             BINARY_OPS(BINARY_ROW){0}};
+
 const Operator *call_find_operator(const char *name) {
     const Operator *tables[] = {
-        IMPORT_ACTIVATIONS, IMPORT_CONSTANTS, IMPORT_ELEMENTWISE,   IMPORT_LAYOUTS,
-        IMPORT_PADS,        IMPORT_PRODUCTS,  IMPORT_RECURRENT,     IMPORT_REDUCTIONS,
-        IMPORT_RESIZES,     IMPORT_WINDOWS,   IMPORT_ATTENTION,     IMPORT_EINSUM,
-        IMPORT_INDEXING,    IMPORT_SEQUENCES, IMPORT_FROM_OP_TABLE, NULL};
+        IMPORT_ACTIVATIONS, IMPORT_CONSTANTS,  IMPORT_ELEMENTWISE, IMPORT_LAYOUTS, IMPORT_PADS,
+        IMPORT_RECURRENT,   IMPORT_REDUCTIONS, IMPORT_RESIZES,     IMPORT_WINDOWS, IMPORT_ATTENTION,
+        IMPORT_EINSUM,      IMPORT_INDEXING,   IMPORT_SEQUENCES,   FROM_OP_TABLE,  NULL};
     for (const Operator **table = tables; *table; table++)
         for (const Operator *entry = *table; entry->name; entry++)
-            if (strcmp(entry->name, name) == 0)
+            if (strcmp(entry->name, name) == 0 &&
+                (entry->attributes || !op_has(entry->op, OP_IS_NOT_ONNX)))
                 return entry;
     return NULL;
 }
@@ -28,12 +37,14 @@ int call_word_index(const char *words, const void *text, size_t length) {
 }
 
 static bool knows_attribute(const Operator *entry, const char *name) {
-    if (entry->attributes)
-        return call_word_index(entry->attributes, name, strlen(name)) >= 0;
-    for (int i = 0; i < op_parameter_count(entry->op); i++)
-        if (strcmp(op_info(entry->op)->parameters[i].name, name) == 0)
-            return true;
-    return false;
+    const OpInfo *info = op_info(entry->op);
+    const char *words = entry->attributes ? entry->attributes : source_text(info->also_imported);
+    bool knows = call_word_index(words, name, strlen(name)) >= 0;
+    for (const AttributeId *id = info->attributes; !entry->attributes && *id != AT_END; id++)
+        knows |= !attribute_is_input(*id) && strcmp(attribute_name(*id), name) == 0;
+    for (int i = 0; !entry->attributes && i < op_parameter_count(entry->op); i++)
+        knows |= strcmp(info->parameters[i].name, name) == 0;
+    return knows;
 }
 
 void call_run(Call *call, const Operator *entry) {
@@ -43,9 +54,11 @@ void call_run(Call *call, const Operator *entry) {
         if (!knows_attribute(entry, name) && strncmp(name, "__", 2) != 0)
             call_fail(call, "the attribute '%.64s' is not supported", name);
     }
+    int64_t most = entry->most_inputs;
+    if (!entry->attributes && op_info(entry->op)->most_imported)
+        most = op_info(entry->op)->most_imported;
     for (size_t slot = 0; slot < call->input_count; slot++)
-        if (call->inputs[slot] && entry->most_inputs != ANY_COUNT &&
-            (int64_t)slot >= entry->most_inputs)
+        if (call->inputs[slot] && most != ANY_COUNT && (int64_t)slot >= most)
             call_fail(call, "it has too many inputs");
     call->op = entry->op;
     call->outputs[0] = entry->import(call);
@@ -138,9 +151,9 @@ Integers call_integers(const Call *call, const char *name, int slot) {
     if (slot == NO_SLOT || !call_optional(call, slot))
         return (Integers){0};
     Tensor *input = call_constant(call, slot);
-    if (data_type_is_real(input->type) && tensor_size(input))
+    if (type_is_float(input->type) && tensor_size(input))
         call_fail(call, "input %d does not hold integers", slot + 1);
-    return (Integers){tensor_cast(input, DATA_INT64)->storage->data, tensor_size(input)};
+    return (Integers){tensor_cast(input, TYPE_INT64)->storage->data, tensor_size(input)};
 }
 
 Shape call_shape(const Call *call, const char *name, int slot) {

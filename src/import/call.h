@@ -10,13 +10,13 @@ typedef struct {
     Tensor *(*import)(Call *call); // returns the first output
     int64_t most_inputs;           // or ANY_COUNT
     // The attributes that it knows, between spaces. Any other might change the meaning, so it is
-    // refused; that is also what makes later opsets safe to accept. NULL for the parameters of
+    // refused; that is also what makes later opsets safe to accept. NULL for those in the row of
     // `op`.
     const char *attributes;
     Op op; // for a function that serves several operators
 } Operator;
 
-enum { ANY_COUNT = -1, NO_SLOT = -1 };
+enum { NO_SLOT = -1 };
 
 struct Call {
     Importer *importer;
@@ -29,13 +29,17 @@ struct Call {
     Onnx__AttributeProto *attributes;
 };
 
-// The tables of operators/, each ended by an entry without a name.
+// The readers that the graph's operator table names.
+#define DECLARE_READER(op, name, family, fewest, most, infer, run, import, ...) \
+    Tensor *import(Call *call);
+TENSOR_OPS(DECLARE_READER) // NOLINT(readability-redundant-declaration): some rows share one
+Tensor *import_binary(Call *call);
+
+// The operators that the graph lacks or has in another form, by file of operators/. Each table ends
+// with an entry without a name.
 extern const Operator IMPORT_ACTIVATIONS[], IMPORT_CONSTANTS[], IMPORT_ELEMENTWISE[],
-    IMPORT_LAYOUTS[], IMPORT_PADS[], IMPORT_PRODUCTS[], IMPORT_RECURRENT[], IMPORT_REDUCTIONS[],
-    IMPORT_RESIZES[], IMPORT_WINDOWS[], IMPORT_ATTENTION[], IMPORT_EINSUM[], IMPORT_INDEXING[],
-    IMPORT_SEQUENCES[];
-// The graph's elementwise operators, as they are. An entry in another table comes first.
-extern const Operator IMPORT_FROM_OP_TABLE[];
+    IMPORT_LAYOUTS[], IMPORT_PADS[], IMPORT_RECURRENT[], IMPORT_REDUCTIONS[], IMPORT_RESIZES[],
+    IMPORT_WINDOWS[], IMPORT_ATTENTION[], IMPORT_EINSUM[], IMPORT_INDEXING[], IMPORT_SEQUENCES[];
 
 // NULL if it is not supported.
 const Operator *call_find_operator(const char *name);

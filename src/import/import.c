@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "import/importer.h"
-#include "import/types.h"
 
 enum { MAX_STEPS = 1 << 22 };
 // Beyond an allowance for each byte that the file itself holds.
@@ -30,11 +29,9 @@ static bool read_port(const Onnx__ValueInfoProto *info, bool is_input, SourcePor
         return true;
     if (!type)
         return import_report(error, ERROR_INPUT, "%s '%.160s' is not a tensor", role, name);
-    DataType data_type = type->elem_type || is_input ? type->elem_type : DATA_FLOAT;
-    if (is_input ? !data_type_is_native(data_type) : !data_type_is_computed(data_type))
-        return import_report(error, ERROR_INPUT, "%s '%.160s' has the unsupported type %s", role,
-                             name, data_type_name(data_type));
-    port->type = data_type_in_graph(data_type);
+    if ((type->elem_type || is_input) && !type_from_onnx(type->elem_type, &port->type))
+        return import_report(error, ERROR_INPUT, "%s '%.160s' has the unsupported type %d", role,
+                             name, (int)type->elem_type);
     size_t rank = type->shape ? type->shape->n_dim : 0;
     if (rank > MAX_RANK)
         return import_report(error, ERROR_INPUT, "%s '%.160s' has more than %d axes", role, name,

@@ -1,5 +1,4 @@
 // Constants as the file stores them.
-#include <inttypes.h>
 #include <string.h>
 
 #include "import/tensor.h"
@@ -33,31 +32,30 @@ typedef struct {
     ((Field){(message)->name, (message)->n_##name * sizeof *(message)->name, \
              sizeof *(message)->name})
 
-static Field find_field(const Onnx__TensorProto *message) {
+static Field find_field(const Onnx__TensorProto *message, ElementType type) {
     if (message->raw_data.len)
-        return (Field){message->raw_data.data, message->raw_data.len,
-                       data_type_size(message->data_type)};
-    switch (message->data_type) {
-    case DATA_FLOAT: return FIELD(message, float_data);
-    case DATA_DOUBLE: return FIELD(message, double_data);
-    case DATA_INT64: return FIELD(message, int64_data);
-    case DATA_UINT32:
-    case DATA_UINT64: return FIELD(message, uint64_data);
+        return (Field){message->raw_data.data, message->raw_data.len, type_size(type)};
+    switch (type) {
+    case TYPE_FLOAT32: return FIELD(message, float_data);
+    case TYPE_FLOAT64: return FIELD(message, double_data);
+    case TYPE_INT64: return FIELD(message, int64_data);
+    case TYPE_UINT32:
+    case TYPE_UINT64: return FIELD(message, uint64_data);
     default: return FIELD(message, int32_data); // short floats too, as their bits
     }
 }
 
-static void *take_elements(Importer *importer, Onnx__TensorProto *message, size_t count,
-                           bool is_last_use) {
-    size_t size = data_type_size(message->data_type);
-    Field field = find_field(message);
+static void *take_elements(Importer *importer, Onnx__TensorProto *message, ElementType type,
+                           size_t count, bool is_last_use) {
+    size_t size = type_size(type);
+    Field field = find_field(message, type);
     if (field.bytes != count * field.width)
         refuse(importer, message, "has another amount of data than its shape needs");
     void *data;
     if (is_last_use && count && message->raw_data.len) {
         data = message->raw_data.data;
         message->raw_data = (ProtobufCBinaryData){0};
-    } else if (is_last_use && count && message->data_type == DATA_FLOAT) {
+    } else if (is_last_use && count && type == TYPE_FLOAT32) {
         data = message->float_data;
         message->float_data = NULL;
         message->n_float_data = 0;
@@ -79,23 +77,23 @@ static void *read_external(Importer *importer, const Onnx__TensorProto *message,
 }
 
 Tensor *tensor_load(Importer *importer, Onnx__TensorProto *message, bool is_last_use) {
-    DataType type = message->data_type;
-    if (!data_type_size(type))
-        importer_fail(importer, "tensor '%.160s' has type %" PRId64 ", which is not supported",
-                      source_text(message->name), type);
+    ElementType type;
+    if (!type_from_onnx(message->data_type, &type))
+        importer_fail(importer, "tensor '%.160s' has type %d, which is not supported",
+                      source_text(message->name), (int)message->data_type);
     if (message->segment)
         refuse(importer, message, "is in segments, which is not supported");
     Shape shape = read_shape(importer, message, message->dims, message->n_dims);
-    int64_t count = shape_size(&shape), bytes = count * (int64_t)data_type_size(type);
+    int64_t count = shape_size(&shape), bytes = count * (int64_t)type_size(type);
     // A function's constant is loaded at each call, so it earns nothing.
     importer->bytes_left += is_last_use ? FOLDING_ALLOWANCE * bytes : -bytes;
     if (importer->bytes_left < 0)
         refuse(importer, message, "makes the model's constants too large");
     void *data = message->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL
                      ? read_external(importer, message, bytes)
-                     : take_elements(importer, message, count, is_last_use);
+                     : take_elements(importer, message, type, count, is_last_use);
     Tensor *tensor = tensor_of_storage(importer, type, shape, importer_store(importer, data));
-    for (int64_t i = 0; type == DATA_BOOL && i < count; i++)
+    for (int64_t i = 0; type == TYPE_BOOL && i < count; i++)
         tensor_set_integer(tensor, i, tensor_integer(tensor, i));
     return tensor;
 }
@@ -111,7 +109,7 @@ Tensor *tensor_load_sparse(Importer *importer, const Onnx__SparseTensorProto *me
     Shape space = indices->shape.rank == 2 ? shape : SHAPE(shape_size(&shape));
     if (tensor_size(indices) != tensor_size(values) * space.rank)
         refuse(importer, message->values, "has another number of indices than of values");
-    size_t size = data_type_size(values->type);
+    size_t size = type_size(values->type);
     for (int64_t i = 0; i < tensor_size(values); i++) {
         int64_t position = 0;
         for (int axis = 0; axis < space.rank; axis++) {

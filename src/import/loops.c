@@ -56,13 +56,13 @@ void loops_unroll_loop(Call *call, const LoopBody *body) {
     size_t states = call->input_count - 2;
     Pile *piles = arena_array(&importer->arena, Pile, call->output_count);
     int64_t most = call_optional(call, 0) ? tensor_integer(call_scalar(call, 0), 0) : INT64_MAX;
-    Tensor *always = tensor_new(importer, DATA_BOOL, (Shape){0});
+    Tensor *always = tensor_new(importer, TYPE_BOOL, (Shape){0});
     tensor_set_integer(always, 0, true);
     turn.inputs[1] = call_optional(call, 1) ? call_input(call, 1) : always;
     for (size_t i = 0; i < states; i++)
         turn.inputs[i + 2] = call->inputs[i + 2] ? call->inputs[i + 2] : call_input(call, i + 2);
     for (int64_t number = 0; number < most && goes_on(call, turn.inputs[1]); number++) {
-        turn.inputs[0] = tensor_new(importer, DATA_INT64, (Shape){0});
+        turn.inputs[0] = tensor_new(importer, TYPE_INT64, (Shape){0});
         tensor_set_integer(turn.inputs[0], 0, number);
         body->run(body->context, body->graph, &turn);
         turn.inputs[1] = call_optional(call, 1) ? turn.outputs[0] : always;

@@ -300,7 +300,7 @@ static void run_node(Scope *scope, const Onnx__NodeProto *node) {
     for (size_t i = 0; i < node->n_output; i++) {
         if (is_wanted[i] && !call.outputs[i]) {
             // It may yet turn out that only a branch that is not taken needs it.
-            call.outputs[i] = tensor_of_storage(importer, DATA_FLOAT, (Shape){0}, NULL);
+            call.outputs[i] = tensor_of_storage(importer, TYPE_FLOAT32, (Shape){0}, NULL);
             call.outputs[i]->unsupported = culprit;
         }
         if (is_wanted[i])
@@ -323,7 +323,7 @@ static void add_output(Scope *scope, const char *name) {
     Tensor *tensor = scope_get(scope, name);
     if (tensor->unsupported)
         refuse(importer, tensor->unsupported);
-    if (tensor->items || !data_type_is_computed(tensor->type) || tensor_size(tensor) == 0)
+    if (tensor->items || tensor_size(tensor) == 0)
         importer_fail(importer, "output '%.160s' is empty or of an unsupported type", name);
     ValueId value = tensor_value(tensor);
     if (!list_push(&importer->graph->outputs, value))
@@ -342,12 +342,9 @@ void import_nodes(Importer *importer) {
         body.results[i] = model->outputs.items[i].name;
     scope_find_uses(&scope, &body);
     scope_add_initializers(&scope, file->graph);
-    for (size_t i = 0; i < model->inputs.count; i++) {
-        const SourcePort *port = &model->inputs.items[i];
-        ValueId value = importer->graph->inputs.items[i];
-        scope_define(&scope, port->name,
-                     tensor_of_value(importer, TYPE_INFO[port->type].onnx, value));
-    }
+    for (size_t i = 0; i < model->inputs.count; i++)
+        scope_define(&scope, model->inputs.items[i].name,
+                     tensor_of_value(importer, importer->graph->inputs.items[i]));
     run_body(&scope, &body);
     importer->node = NULL;
     importer->result_name = NULL;

@@ -23,7 +23,14 @@ int tensor_axis(Importer *importer, int64_t axis, int rank) {
     return (int)(axis < 0 ? axis + rank : axis);
 }
 
-Tensor *tensor_of_storage(Importer *importer, DataType type, Shape shape, Storage *storage) {
+ElementType tensor_type_of(Importer *importer, int64_t number) {
+    ElementType type;
+    if (!type_from_onnx(number, &type))
+        importer_fail(importer, "type %" PRId64 " is not supported", number);
+    return type;
+}
+
+Tensor *tensor_of_storage(Importer *importer, ElementType type, Shape shape, Storage *storage) {
     importer_count_steps(importer, 1);
     Tensor *tensor = arena_array(&importer->arena, Tensor, 1);
     *tensor = (Tensor){
@@ -31,10 +38,8 @@ Tensor *tensor_of_storage(Importer *importer, DataType type, Shape shape, Storag
     return tensor;
 }
 
-Tensor *tensor_new(Importer *importer, DataType type, Shape shape) {
-    if (!data_type_size(type))
-        importer_fail(importer, "type %" PRId64 " is not supported", type);
-    int64_t bytes = tensor_checked_size(importer, &shape) * (int64_t)data_type_size(type);
+Tensor *tensor_new(Importer *importer, ElementType type, Shape shape) {
+    int64_t bytes = tensor_checked_size(importer, &shape) * (int64_t)type_size(type);
     importer->bytes_left -= bytes;
     if (importer->bytes_left < 0)
         importer_fail(importer, "the constants that the model computes are too large");
@@ -42,11 +47,11 @@ Tensor *tensor_new(Importer *importer, DataType type, Shape shape) {
     return tensor_of_storage(importer, type, shape, storage);
 }
 
-Tensor *tensor_of_value(Importer *importer, DataType type, ValueId value) {
+Tensor *tensor_of_value(Importer *importer, ValueId value) {
     if (value == NO_VALUE)
         importer_fail_with(importer, &importer->graph->error);
-    Shape shape = graph_value(importer->graph, value)->shape;
-    Tensor *tensor = tensor_of_storage(importer, type, shape, NULL);
+    const Value *own = graph_value(importer->graph, value);
+    Tensor *tensor = tensor_of_storage(importer, own->type, own->shape, NULL);
     tensor->value = value;
     return tensor;
 }
@@ -63,10 +68,10 @@ ValueId tensor_value(Tensor *tensor) {
     Importer *importer = tensor->importer;
     if (tensor_size(tensor) == 0)
         importer_fail(importer, "empty tensors are supported only in shapes and constants");
-    ElementType type = data_type_in_graph(tensor->type);
-    Storage *storage = tensor_cast(tensor, TYPE_INFO[type].onnx)->storage;
+    ElementType type = tensor->type;
+    Storage *storage = tensor->storage;
     if (storage->is_adopted) {
-        Storage *copy = tensor_new(importer, TYPE_INFO[type].onnx, tensor->shape)->storage;
+        Storage *copy = tensor_new(importer, type, tensor->shape)->storage;
         memcpy(copy->data, storage->data, tensor_size(tensor) * type_size(type));
         storage = copy;
     }
@@ -89,11 +94,6 @@ Tensor *tensor_add_node(Op op, Tensor *const *inputs, size_t count, const Attrib
     ValueId *values = arena_array(&importer->arena, ValueId, count);
     for (size_t slot = 0; slot < count; slot++)
         values[slot] = tensor_value(inputs[slot]);
-    Tensor *result = tensor_of_value(
-        importer, inputs[0]->type, graph_add_node(importer->graph, op, values, count, attributes));
-    ElementType type = graph_value(importer->graph, result->value)->type;
-    bool stays_double = inputs[count - 1]->type == DATA_DOUBLE && type == TYPE_FLOAT32;
-    if (op_info(op)->family != FAMILY_MOVE)
-        result->type = stays_double ? DATA_DOUBLE : TYPE_INFO[type].onnx;
-    return result;
+    return tensor_of_value(importer,
+                           graph_add_node(importer->graph, op, values, count, attributes));
 }

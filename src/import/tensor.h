@@ -4,13 +4,10 @@
 #pragma once
 
 #include "import/importer.h"
-#include "import/types.h"
 
 typedef struct Tensor {
     Importer *importer;
-    // A computed tensor has a type that the graph lacks only if it was moved out of a constant or
-    // cast. float64 is then computed as float32.
-    DataType type;
+    ElementType type;
     Shape shape;      // an empty tensor is always a constant
     Storage *storage; // constants only
     ValueId value;    // for a constant, NO_VALUE until a node needs it
@@ -27,9 +24,9 @@ typedef struct Tensor {
 // tensor.c
 
 // Zero-filled.
-Tensor *tensor_new(Importer *importer, DataType type, Shape shape);
-Tensor *tensor_of_storage(Importer *importer, DataType type, Shape shape, Storage *storage);
-Tensor *tensor_of_value(Importer *importer, DataType type, ValueId value);
+Tensor *tensor_new(Importer *importer, ElementType type, Shape shape);
+Tensor *tensor_of_storage(Importer *importer, ElementType type, Shape shape, Storage *storage);
+Tensor *tensor_of_value(Importer *importer, ValueId value);
 // A scalar of the same type as `like`.
 Tensor *tensor_scalar(const Tensor *like, double number);
 // Puts a constant in the graph, once.
@@ -39,6 +36,8 @@ Tensor *tensor_add_node(Op op, Tensor *const *inputs, size_t count, const Attrib
 
 // The number of elements, after a check that the shape is valid, if perhaps empty.
 int64_t tensor_checked_size(Importer *importer, const Shape *shape);
+// The type that the file numbers so.
+ElementType tensor_type_of(Importer *importer, int64_t number);
 // `axis` may count from the end.
 int tensor_axis(Importer *importer, int64_t axis, int rank);
 
@@ -49,16 +48,16 @@ static inline int64_t tensor_size(const Tensor *tensor) {
     return shape_size(&tensor->shape);
 }
 static inline double tensor_real(const Tensor *constant, int64_t index) {
-    return data_get_real(constant->type, constant->storage->data, index);
+    return element_get(constant->type, constant->storage->data, index);
 }
 static inline int64_t tensor_integer(const Tensor *constant, int64_t index) {
-    return data_get_integer(constant->type, constant->storage->data, index);
+    return element_get_integer(constant->type, constant->storage->data, index);
 }
 static inline void tensor_set_real(Tensor *constant, int64_t index, double number) {
-    data_set_real(constant->type, constant->storage->data, index, number);
+    element_set(constant->type, constant->storage->data, index, number);
 }
 static inline void tensor_set_integer(Tensor *constant, int64_t index, int64_t number) {
-    data_set_integer(constant->type, constant->storage->data, index, number);
+    element_set_integer(constant->type, constant->storage->data, index, number);
 }
 
 // load.c
@@ -90,9 +89,9 @@ Tensor *tensor_take(Tensor *tensor, Tensor *offsets);
 
 // arithmetic.c
 
-// Any operator that is not a move or a cast. `attributes` may be NULL.
+// Any operator that is not a move. `attributes` may be NULL.
 Tensor *tensor_apply(Op op, Tensor *const *inputs, size_t count, const Attributes *attributes);
-Tensor *tensor_cast(Tensor *tensor, DataType type);
+Tensor *tensor_cast(Tensor *tensor, ElementType type);
 // As ONNX's MatMul. In operators/products.c.
 Tensor *tensor_matmul(Tensor *left, Tensor *right);
 // The shape to which the inputs broadcast.

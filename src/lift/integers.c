@@ -47,12 +47,14 @@ static bool singles_one_out(const Piecewise *values) {
 
 static ValueId build_line(const Mapped *mapped, const Piece *piece) {
     Graph *graph = mapped->lifter->graph;
-    ValueId offset = graph_add_scalar(graph, (float)piece->offset);
+    ValueId offset = graph_add_scalar(graph, mapped->lifter->type, (double)piece->offset);
     if (piece->slope == 0)
         return offset;
     ValueId line = lifter_node(mapped->lifter, OP_CAST, &mapped->ids, 1, NULL);
     if (piece->slope != 1)
-        line = graph_add_binary(graph, OP_MUL, line, graph_add_scalar(graph, (float)piece->slope));
+        line =
+            graph_add_binary(graph, OP_MUL, line,
+                             graph_add_scalar(graph, mapped->lifter->type, (double)piece->slope));
     return piece->offset == 0 ? line : graph_add_binary(graph, OP_ADD, line, offset);
 }
 
@@ -61,10 +63,10 @@ static ValueId build_number(const Mapped *mapped) {
     const Piece *pieces = values->pieces;
     Graph *graph = mapped->lifter->graph;
     if (singles_one_out(values)) {
-        ValueId inputs[] = {
-            compare(mapped, OP_EQUAL, pieces[1].first),
-            graph_add_scalar(graph, (float)piece_value(pieces + 1, pieces[1].first)),
-            build_line(mapped, pieces)};
+        ValueId inputs[] = {compare(mapped, OP_EQUAL, pieces[1].first),
+                            graph_add_scalar(graph, mapped->lifter->type,
+                                             (double)piece_value(pieces + 1, pieces[1].first)),
+                            build_line(mapped, pieces)};
         return lifter_node(mapped->lifter, OP_WHERE, inputs, 3, NULL);
     }
     ValueId result = build_line(mapped, &pieces[values->count - 1]);
@@ -84,7 +86,8 @@ static ValueId build_test(const Mapped *mapped, bool *is_opposite) {
         return compare(mapped, values->count == 3 ? OP_EQUAL : OP_LESS, values->pieces[1].first);
     }
     *is_opposite = true;
-    ValueId inputs[] = {build_number(mapped), graph_add_scalar(mapped->lifter->graph, 0)};
+    ValueId inputs[] = {build_number(mapped),
+                        graph_add_scalar(mapped->lifter->graph, mapped->lifter->type, 0)};
     return lifter_node(mapped->lifter, OP_EQUAL, inputs, 2, NULL);
 }
 

@@ -174,7 +174,9 @@ static void add_buffer(const Placeholders *placeholders, Result *results, const 
                          .is_seen = scratch(lifter, bool, lifter->graph->values.count)};
     for (size_t i = 0; i < count; i++)
         trace(placeholders, *results[members[i].item].tag, &ancestry);
-    Attributes attributes = {.shape = SHAPE(1, (int64_t)count)};
+    bool is_double = results[members[0].item].size == sizeof(double);
+    Attributes attributes = {.shape = SHAPE(1, (int64_t)count),
+                             .to = is_double ? TYPE_FLOAT64 : TYPE_FLOAT32};
     write_note(placeholders, example, ancestry.cause == UINT32_MAX ? example : ancestry.cause,
                &attributes.note);
     size_t length = strlen(attributes.note.reason);

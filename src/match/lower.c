@@ -25,11 +25,10 @@ static Term elu(Algebra *algebra, Term x, double alpha) {
                        x);
 }
 
-// Integers are taken to fit their types.
 static Term cast(Algebra *algebra, Term x, ElementType from, ElementType to) {
     if (to == TYPE_BOOL && from != TYPE_BOOL)
         return term_subtract(algebra, term_of_integer(1), term_test(algebra, OP_EQUAL, x));
-    return from == TYPE_FLOAT32 && to != TYPE_FLOAT32 ? term_function(algebra, OP_CAST, x) : x;
+    return type_is_float(from) && !type_is_float(to) ? term_function(algebra, OP_CAST, x) : x;
 }
 
 static Term lower_unary(const Lowering *lowering, Term x) {
@@ -79,7 +78,7 @@ static Term compare(const Lowering *lowering, Term a, Term b) {
     Term difference = term_subtract(algebra, a, b);
     // For integers, a < b and a <= b - 1 are one test: of the half between them, which no integer
     // equals. So it is put on the same side of the step, whichever way the step goes.
-    if (op != OP_EQUAL && lowering->operands[0].value->type != TYPE_FLOAT32)
+    if (op != OP_EQUAL && !type_is_float(lowering->operands[0].value->type))
         return term_test(algebra, difference.scale > 0 ? OP_LESS : OP_LESS_OR_EQUAL,
                          term_shift(difference, term_of_integer(op == OP_LESS ? 0.5 : -0.5)));
     return term_test(algebra, op, difference);
@@ -92,7 +91,7 @@ static Term lower_binary(const Lowering *lowering, Term a, Term b) {
     case OP_ADD: return term_add(algebra, a, b);
     case OP_SUB: return term_subtract(algebra, a, b);
     case OP_MUL: return term_multiply(algebra, a, b);
-    case OP_DIV: return term_divide(algebra, a, b);
+    case OP_DIV: return cast(algebra, term_divide(algebra, a, b), TYPE_FLOAT64, lowering->type);
     case OP_MOD: return term_modulo(algebra, a, b, lowering->node->attributes.truncates);
     case OP_MAX: return term_max(algebra, a, b);
     case OP_MIN: return term_min(algebra, a, b);
@@ -139,27 +138,25 @@ static void lower_move(const Lowering *lowering) {
     Operand *operands = scratch_array(lowering, Operand, node.inputs.count);
     for (size_t slot = 0; slot < node.inputs.count; slot++) {
         int64_t size = shape_size(operand_shape(lowering, slot));
-        double *numbers = scratch_array(lowering, double, size);
+        int64_t *numbers = scratch_array(lowering, int64_t, size);
         for (int64_t i = 0; i < size; i++)
-            numbers[i] = slot < count ? (double)(i * (int64_t)count + (int64_t)slot)
-                                      : operand_at(lowering, slot, i).shift;
-        operands[slot] = (Operand){operand_shape(lowering, slot), numbers, NULL, NULL};
+            numbers[i] = slot < count
+                             ? i * (int64_t)count + (int64_t)slot
+                             : type_saturate(TYPE_INT64, operand_at(lowering, slot, i).shift);
+        operands[slot] = (Operand){operand_shape(lowering, slot), TYPE_INT64, numbers};
     }
-    int64_t size = shape_size(lowering->shape);
-    double *origins = scratch_array(lowering, double, size);
+    int64_t size = shape_size(lowering->shape), *origins = scratch_array(lowering, int64_t, size);
     Term padding = term_of_number(node.attributes.alpha);
-    Error out_of_range = {0};
     node.attributes.alpha = -1;
-    if (!kernels_run_float64(&node, operands, lowering->shape, origins, NULL, &out_of_range)) {
+    if (!kernels_run((KernelCall){node.op, &node.attributes, operands, node.inputs.count,
+                                  lowering->shape, TYPE_INT64, origins, NULL, &(Error){0}})) {
         lower_unknown(lowering);
         return;
     }
-    for (int64_t i = 0; i < size; i++) {
-        size_t origin = origins[i] < 0 ? 0 : (size_t)origins[i];
-        lowering->results[i] =
-            origins[i] < 0 ? padding
-                           : operand_at(lowering, origin % count, (int64_t)(origin / count));
-    }
+    for (int64_t i = 0; i < size; i++)
+        lowering->results[i] = origins[i] < 0 ? padding
+                                              : operand_at(lowering, (size_t)origins[i] % count,
+                                                           origins[i] / (int64_t)count);
 }
 
 // The elements that one result of a reduction covers, or one row of a Softmax.
@@ -359,37 +356,71 @@ void lower_unknown(const Lowering *lowering) {
         lowering->results[i] = atom_use(lowering->algebra, first + (AtomId)i, 1);
 }
 
-void lower_node(const Lowering *lowering) {
+static void lower_operator(const Lowering *lowering) {
     const Node *node = lowering->node;
-    OpFamily family = op_info(node->op)->family;
     unsigned own_axis = 1U << node->attributes.axis;
-    if (op_is_elementwise(node->op))
-        lower_elementwise(lowering);
-    else if (op_is_contraction(node->op))
-        lower_contraction(lowering);
-    else if (op_is_view(node->op))
+    switch (node->op) {
+        UNARY_AND_BINARY_CASES
+    case OP_WHERE: lower_elementwise(lowering); break;
+    case OP_CONV:
+    case OP_CONV_TRANSPOSE:
+    case OP_GEMM:
+    case OP_MATMUL: lower_contraction(lowering); break;
+    case OP_RESHAPE:
+    case OP_FLATTEN:
         for (int64_t i = shape_size(lowering->shape); i-- > 0;)
             lowering->results[i] = operand_at(lowering, 0, i);
-    else if (node->op == OP_GATHER && !elements_are_constant(&lowering->operands[1]))
-        lower_lookup(lowering);
-    else if (family == FAMILY_MOVE)
-        lower_move(lowering);
-    else if (family == FAMILY_POOL)
-        lower_pool(lowering);
-    else if (family == FAMILY_REDUCE || node->op == OP_ARG_MAX)
-        lower_lines(lowering, node->op == OP_ARG_MAX ? own_axis : node->attributes.axes, NULL);
-    else if (node->op == OP_GLOBAL_AVERAGE_POOL || node->op == OP_GLOBAL_MAX_POOL)
-        lower_lines(lowering, ~3U, NULL);
-    else if (node->op == OP_SOFTMAX || node->op == OP_LOG_SOFTMAX)
-        lower_lines(lowering, own_axis, softmax);
-    else if (node->op == OP_LAYER_NORM)
-        lower_lines(lowering, 1U << (lowering->shape->rank - 1), layer_norm);
-    else if (node->op == OP_LRN)
-        lower_lines(lowering, 1U << 1, lrn);
-    else if (node->op == OP_BATCH_NORM)
-        lower_batch_norm(lowering);
-    else if (node->op == OP_RESIZE)
-        lower_resize(lowering);
-    else
-        lower_unknown(lowering);
+        break;
+    case OP_GATHER:
+        (elements_are_constant(&lowering->operands[1]) ? lower_move : lower_lookup)(lowering);
+        break;
+    case OP_TRANSPOSE:
+    case OP_SLICE:
+    case OP_SPLIT:
+    case OP_PAD:
+    case OP_CONCAT:
+    case OP_EXPAND: lower_move(lowering); break;
+    case OP_MAX_POOL:
+    case OP_AVERAGE_POOL:
+    case OP_SUM_POOL: lower_pool(lowering); break;
+    case OP_REDUCE_SUM:
+    case OP_REDUCE_MEAN:
+    case OP_REDUCE_MAX:
+    case OP_REDUCE_MIN: lower_lines(lowering, node->attributes.axes, NULL); break;
+    case OP_ARG_MAX: lower_lines(lowering, own_axis, NULL); break;
+    case OP_GLOBAL_AVERAGE_POOL:
+    case OP_GLOBAL_MAX_POOL: lower_lines(lowering, ~3U, NULL); break;
+    case OP_SOFTMAX:
+    case OP_LOG_SOFTMAX: lower_lines(lowering, own_axis, softmax); break;
+    case OP_LAYER_NORM: lower_lines(lowering, own_axis, layer_norm); break;
+    case OP_LRN: lower_lines(lowering, 1U << 1, lrn); break;
+    case OP_BATCH_NORM: lower_batch_norm(lowering); break;
+    case OP_RESIZE: lower_resize(lowering); break;
+    case OP_PLACEHOLDER: lower_unknown(lowering); break;
+    }
+}
+
+// What a type with few bits leaves of a result: a 16-bit float rounds it, and an integer wraps.
+static Term fit_to_type(Algebra *algebra, Term x, ElementType type) {
+    const TypeInfo *info = &TYPE_INFO[type];
+    if (type_is_float(type)) {
+        size_t mark = algebra->stack.count;
+        term_push(algebra, x);
+        return term_operator(algebra, OP_CAST, type, mark);
+    }
+    x = term_modulo(algebra, term_shift(x, term_of_integer(-info->lowest)),
+                    term_of_integer(info->highest - info->lowest + 1), false);
+    return term_shift(x, term_of_integer(info->lowest));
+}
+
+void lower_node(const Lowering *lowering) {
+    lower_operator(lowering);
+    ElementType type = lowering->type;
+    Op op = lowering->node->op;
+    bool fits = op == OP_CAST ? type_holds(type, lowering->operands[0].value->type)
+                              : op_has(op, OP_IS_EXACT) && op != OP_NEG && op != OP_ABS;
+    if (fits || !(type_wraps(type) || type_is_short_float(type)))
+        return;
+    for (int64_t i = shape_size(lowering->shape); i-- > 0;)
+        lowering->results[i] = fit_to_type(lowering->algebra, lowering->results[i], type);
 }

@@ -9,7 +9,8 @@ bool elements_are_constant(const Elements *elements) {
     return true;
 }
 
-// NULL unless all elements are constants. They last as long as the algebra.
+// NULL unless all elements are constants in the range of float32, whose rounding is well within
+// FOLDING_BOUND. They last as long as the algebra.
 static const float *as_weights(const Lowering *lowering, const Elements *elements) {
     if (!elements->terms && elements->value->type == TYPE_FLOAT32)
         return elements->value->data;
@@ -17,8 +18,12 @@ static const float *as_weights(const Lowering *lowering, const Elements *element
         return NULL;
     size_t size = (size_t)shape_size(&elements->value->shape);
     float *weights = arena_array(&lowering->algebra->arena, float, size);
-    for (size_t i = 0; i < size; i++)
-        weights[i] = (float)element_at(elements, (int64_t)i).shift;
+    for (size_t i = 0; i < size; i++) {
+        double exact = element_at(elements, (int64_t)i).shift;
+        weights[i] = (float)exact;
+        if (elements->value->type == TYPE_FLOAT64 && weights[i] != exact && !isnormal(weights[i]))
+            return NULL;
+    }
     return weights;
 }
 
@@ -78,21 +83,11 @@ static void apply_to_window(const Layer *layer, int64_t at) {
 
 int32_t *lowering_list_taps(const Lowering *lowering) {
     const Window *window = &lowering->node->attributes.window;
-    const Shape *input = &lowering->operands[0].value->shape, *output = lowering->shape;
-    int64_t taps = window_tap_count(window), area = shape_span(output, 2, output->rank);
-    int32_t *places = scratch_array(lowering, int32_t, taps * area);
-    if (lowering->node->op != OP_CONV_TRANSPOSE) {
-        window_offsets(window, input, output, places);
-        return places;
-    }
-    int64_t input_area = shape_span(input, 2, input->rank);
-    int32_t *targets = scratch_array(lowering, int32_t, taps * input_area);
-    window_offsets(window, output, input, targets);
-    for (int64_t i = 0; i < taps * area; i++)
-        places[i] = TAP_IN_PAD;
-    for (int64_t i = 0; i < taps * input_area; i++)
-        if (targets[i] >= 0)
-            places[i / input_area * area + targets[i]] = (int32_t)(i % input_area);
+    const Shape *output = lowering->shape;
+    int32_t *places = scratch_array(lowering, int32_t,
+                                    window_tap_count(window) * shape_span(output, 2, output->rank));
+    window_offsets(window, lowering->node->op == OP_CONV_TRANSPOSE,
+                   &lowering->operands[0].value->shape, output, places);
     return places;
 }
 

@@ -114,7 +114,7 @@ static void lower_inputs(Matcher *matcher, int side) {
         size_t size = matcher->progress[side].lowered[id].size;
         next = i < shared->count ? next : atoms_reserve(algebra, size);
         for (size_t k = 0; k < size; k++) {
-            atom_at(algebra, next)->is_integer = graph_value(graph, id)->type != TYPE_FLOAT32;
+            atom_at(algebra, next)->is_integer = !type_is_float(graph_type(graph, id));
             terms[k] = atom_use(algebra, next++, 1);
         }
         take_digest(matcher, id);
@@ -146,7 +146,8 @@ static void lower_step(Matcher *matcher, const Graph *graph, const Node *node) {
                          node,
                          operands,
                          &graph_value(graph, node->output)->shape,
-                         NULL};
+                         NULL,
+                         graph_type(graph, node->output)};
     bool takes_planes = planes_suit(&lowering);
     for (size_t slot = 0; !takes_planes && slot < node->inputs.count; slot++)
         operands[slot] = spread_out(matcher, operands[slot]);

@@ -100,7 +100,8 @@ bool planes_suit(const Lowering *lowering) {
                       : slot > 0 && (operand->is_planar || !elements_are_constant(operand)))
             return false;
     }
-    return has_planes && suits_planes(node, &lowering->operands[0].value->shape, lowering->shape);
+    return has_planes && !type_is_short_float(lowering->type) &&
+           suits_planes(node, &lowering->operands[0].value->shape, lowering->shape);
 }
 
 // The node on tensors whose planes have one pixel each.
@@ -115,7 +116,7 @@ static void lower_on_single_pixels(const Lowering *lowering, Node node, Elements
         operands[slot].value = value;
     }
     lower_node(&(Lowering){lowering->algebra, lowering->scratch, &node, operands, &shape,
-                           lowering->results});
+                           lowering->results, lowering->type});
 }
 
 // Lays each channel's taps side by side, so that they are one window for the same weights.

@@ -385,9 +385,8 @@ typedef struct {
 static inline Term element_at(const Elements *elements, int64_t index) {
     if (elements->terms)
         return elements->terms[index];
-    return elements->value->type == TYPE_FLOAT32
-               ? term_of_number(((const float *)elements->value->data)[index])
-               : term_of_integer(graph_constant_element(elements->value, index));
+    double number = graph_constant_element(elements->value, index);
+    return type_is_float(elements->value->type) ? term_of_number(number) : term_of_integer(number);
 }
 
 typedef struct {
@@ -397,6 +396,7 @@ typedef struct {
     const Elements *operands;
     const Shape *shape;
     Term *results;
+    ElementType type; // of the results
 } Lowering;
 void lower_node(const Lowering *lowering);
 // Gives results that match nothing.

@@ -39,35 +39,39 @@ Patch patch_next(TagReader *reader, const Tensors *tensors, size_t most) {
 // column: both sides then stay within a few lines of the cache.
 enum { BAND = 32 };
 
-#define EACH_CELL(statement)                                                    \
-    for (int64_t top = 0; top < p.height; top += BAND) {                        \
-        int64_t bottom = min_of(top + BAND, p.height);                          \
-        for (int64_t column = 0; column < p.width; column++)                    \
-            for (int64_t row = top; row < bottom; row++) {                      \
-                int64_t cell = row * p.width + column;                          \
-                int64_t element = p.first + row * p.row_step + column * p.step; \
-                statement;                                                      \
-            }                                                                   \
+// It is inlined, so that `size` and `scatters` are constants in the usual case.
+__attribute__((always_inline)) static inline void
+copy_cells(Patch p, size_t size, bool scatters, const char *restrict from, char *restrict to) {
+    int64_t run = p.step == 1 ? p.width : 1; // of cells that one memcpy takes
+    for (int64_t top = 0; top < p.height; top += BAND) {
+        int64_t bottom = min_of(top + BAND, p.height);
+        for (int64_t column = 0; column < p.width; column += run) {
+            for (int64_t row = top; row < bottom; row++) {
+                int64_t cell = row * p.width + column;
+                int64_t element = p.first + row * p.row_step + column * p.step;
+                char *target = to + (scatters ? element : cell) * size;
+                const char *source = from + (scatters ? cell : element) * size;
+                if (p.step == 1)
+                    memcpy(target, source, run * size);
+                else
+                    memcpy(target, source, size);
+            }
+        }
     }
-
-void patch_scatter(const Patch *patch, const float *restrict cells, float *restrict elements) {
-    Patch p = *patch;
-    if (p.step == 1)
-        for (int64_t row = 0; row < p.height; row++)
-            memcpy(elements + p.first + row * p.row_step, cells + row * p.width,
-                   p.width * sizeof *cells);
-    else
-        EACH_CELL(elements[element] = cells[cell])
 }
 
-void patch_gather(const Patch *patch, const float *restrict elements, float *restrict cells) {
-    Patch p = *patch;
-    if (p.step == 1)
-        for (int64_t row = 0; row < p.height; row++)
-            memcpy(cells + row * p.width, elements + p.first + row * p.row_step,
-                   p.width * sizeof *cells);
+void patch_scatter(const Patch *patch, size_t size, const void *cells, void *elements) {
+    if (size == sizeof(float))
+        copy_cells(*patch, sizeof(float), true, cells, elements);
     else
-        EACH_CELL(cells[cell] = elements[element])
+        copy_cells(*patch, size, true, cells, elements);
+}
+
+void patch_gather(const Patch *patch, size_t size, const void *elements, void *cells) {
+    if (size == sizeof(float))
+        copy_cells(*patch, sizeof(float), false, elements, cells);
+    else
+        copy_cells(*patch, size, false, elements, cells);
 }
 
 void patch_mark(const Patch *patch, bool *elements) {

@@ -18,7 +18,7 @@ static inline size_t patch_size(const Patch *patch) {
 // Takes from 1 to `most` cells. The reader must have that many left.
 Patch patch_next(TagReader *reader, const Tensors *tensors, size_t most);
 
-// These copy between a tensor's elements and the patch's cells.
-void patch_scatter(const Patch *patch, const float *cells, float *elements);
-void patch_gather(const Patch *patch, const float *elements, float *cells);
+// These copy between a tensor's elements and the patch's cells, each of `size` bytes.
+void patch_scatter(const Patch *patch, size_t size, const void *cells, void *elements);
+void patch_gather(const Patch *patch, size_t size, const void *elements, void *cells);
 void patch_mark(const Patch *patch, bool *elements);

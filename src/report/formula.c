@@ -77,8 +77,10 @@ static const char *subscripted(Writer *writer, const char *name, const Shape *sh
     return list[0] ? say(writer, "%s[%s]", name, list) : name;
 }
 
-static const char *number(Writer *writer, float value) {
-    return say(writer, "%s", number_text(value).text);
+// A number that is exact in float32 is shown with the few digits of one.
+static const char *number(Writer *writer, double value) {
+    return say(writer, "%s",
+               number_text((float)value == value ? TYPE_FLOAT32 : TYPE_FLOAT64, value).text);
 }
 
 static const char *named(Writer *writer, const Node *node, size_t slot, const char *stem,
@@ -110,7 +112,7 @@ static const char *operand(Writer *writer, const Node *node, size_t slot, const 
                            Binding least) {
     const Value *value = graph_value(writer->graph, node->inputs.items[slot]);
     if (value->kind == VALUE_CONSTANT && shape_size(&value->shape) == 1)
-        return number(writer, (float)graph_constant_element(value, 0));
+        return number(writer, graph_constant_element(value, 0));
     const Node *producer = inlined_producer(writer, node, slot);
     if (producer && writer->inlined++ < MOST_INLINED) {
         Term term = term_of(writer, producer, index);

@@ -124,6 +124,12 @@ void element_set_integer(ElementType type, void *array, int64_t index, int64_t n
         element_set(type, array, index, (double)number);
 }
 
+double element_round(ElementType type, double number) {
+    uint64_t element;
+    element_set(type, &element, 0, number);
+    return element_get(type, &element, 0);
+}
+
 void elements_cast(ElementType to, void *result, ElementType from, const void *source,
                    int64_t count) {
     bool fits_int64 = !type_is_float(from) && (from != TYPE_UINT64 || !type_is_float(to));
@@ -135,6 +141,10 @@ void elements_cast(ElementType to, void *result, ElementType from, const void *s
     } else if (fits_int64) {
         for (int64_t i = 0; i < count; i++)
             element_set_integer(to, result, i, element_get_integer(from, source, i));
+    } else if (type_is_integer(to) && type_size(to) < sizeof(int32_t)) {
+        for (int64_t i = 0; i < count; i++)
+            element_set_integer(to, result, i,
+                                type_saturate(TYPE_INT32, element_get(from, source, i)));
     } else {
         for (int64_t i = 0; i < count; i++)
             element_set(to, result, i, element_get(from, source, i));

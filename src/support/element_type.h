@@ -2,8 +2,8 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 // float32 comes first, so that it is the type of anything zeroed.
 typedef enum {
@@ -48,9 +48,26 @@ static inline const char *type_name(ElementType type) {
 static inline bool type_is_float(ElementType type) {
     return TYPE_INFO[type].kind == NUMBER_FLOAT;
 }
+static inline bool type_is_short_float(ElementType type) {
+    return type == TYPE_FLOAT16 || type == TYPE_BFLOAT16;
+}
 // Signed or unsigned; bool is neither this nor a float.
 static inline bool type_is_integer(ElementType type) {
     return TYPE_INFO[type].kind == NUMBER_SIGNED || TYPE_INFO[type].kind == NUMBER_UNSIGNED;
+}
+
+// Whether ordinary arithmetic leaves its range, as 200 + 100 or 0 - 1 does. An int32 or an int64 is
+// taken to be large enough.
+static inline bool type_wraps(ElementType type) {
+    return type_is_integer(type) && type != TYPE_INT32 && type != TYPE_INT64;
+}
+// The gap between 1 and the next number of a float type.
+static inline double type_epsilon(ElementType type) {
+    return 2 / (double)(UINT64_C(1) << TYPE_INFO[type].digits);
+}
+// `size` is 1, 2, 4 or 8.
+static inline ElementType type_of_integers(size_t size, bool is_signed) {
+    return (ElementType)((is_signed ? TYPE_INT8 : TYPE_UINT8) + __builtin_ctzl(size));
 }
 
 // Each returns false if there is no such type.
@@ -69,6 +86,18 @@ double element_get(ElementType type, const void *array, int64_t index);
 int64_t element_get_integer(ElementType type, const void *array, int64_t index);
 void element_set(ElementType type, void *array, int64_t index, double number);
 void element_set_integer(ElementType type, void *array, int64_t index, int64_t number);
-// Casts `count` elements. The arrays must not overlap.
+// Copies the bits of an element of `size` bytes. The usual size needs no call of memcpy.
+static inline void element_copy(void *to, int64_t at, const void *from, int64_t index,
+                                size_t size) {
+    if (size == sizeof(float))
+        memcpy((char *)to + at * sizeof(float), (const char *)from + index * sizeof(float),
+               sizeof(float));
+    else
+        memcpy((char *)to + at * size, (const char *)from + index * size, size);
+}
+// What is left of the number in that type.
+double element_round(ElementType type, double number);
+// Casts `count` elements; the arrays must not overlap. ONNX leaves open what a float out of range
+// becomes. As in the runtimes, one for 8 or 16 bits goes by way of int32, so -1 becomes 255.
 void elements_cast(ElementType to, void *result, ElementType from, const void *source,
                    int64_t count);

@@ -21,13 +21,16 @@ const char *phrase_append(Arena *arena, const char *list, const char *item) {
     return list[0] ? phrase(arena, "%s, %s", list, item) : item;
 }
 
-NumberText number_text(float number) {
-    enum { MOST_DIGITS = 9 };
+NumberText number_text(ElementType type, double number) {
+    enum { MOST_DIGITS = 17 };
     NumberText result;
+    number = element_round(type, number);
     // Up to here, fewer digits would only bring an exponent.
-    int digits = fabsf(number) >= 1 && fabsf(number) < 1e6F ? 6 : 1;
+    int digits = !type_is_float(type)                      ? MOST_DIGITS
+                 : fabs(number) >= 1 && fabs(number) < 1e6 ? 6
+                                                           : 1;
     do
-        snprintf(result.text, sizeof result.text, "%.*g", digits, (double)number);
-    while (digits++ < MOST_DIGITS && (float)strtod(result.text, NULL) != number);
+        snprintf(result.text, sizeof result.text, "%.*g", digits, number);
+    while (digits++ < MOST_DIGITS && element_round(type, strtod(result.text, NULL)) != number);
     return result;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "support/arena.h"
+#include "support/element_type.h"
 
 __attribute__((format(printf, 2, 3), returns_nonnull)) char *phrase(Arena *arena,
                                                                     const char *format, ...);
@@ -12,5 +13,5 @@ typedef struct {
     char text[32];
 } NumberText;
 
-// With the fewest digits that give the same float again.
-NumberText number_text(float number);
+// With the fewest digits that give the same number of that type again.
+NumberText number_text(ElementType type, double number);

@@ -10,7 +10,8 @@
 typedef struct {
     const Node *node;
     ValueId value; // NO_VALUE for an attribute
-    const float *numbers;
+    ElementType type;
+    const void *numbers;
     int64_t count;
     // What it does: a bias is an Add on one side and a part of its layer on the other.
     Op role;
@@ -22,14 +23,20 @@ typedef struct {
 enum { ANY_PLACE, VARIANCE_SLOT = 4 };
 
 typedef LIST(Constant) Constants;
-typedef LIST(float) Pool;
+typedef LIST(double) Pool;
 
-static bool are_same(float a, float b) {
-    return a == b || bits_of_float(a) == bits_of_float(b);
+static double number_at(const Constant *constant, int64_t index) {
+    return element_get(constant->type, constant->numbers, index);
 }
 
-static bool are_close(float a, float b) {
-    return fabs((double)a - b) <= FOLDING_BOUND * fabsf(a);
+// The type in which a compiler would keep it. ONNX's attributes are float32, whatever the node is.
+static ElementType precision_of(const Constant *constant) {
+    bool is_attribute = constant->value == NO_VALUE && constant->node->op != OP_CLIP;
+    return is_attribute ? TYPE_FLOAT32 : constant->type;
+}
+
+static bool are_close(double a, double b) {
+    return fabs(a - b) <= FOLDING_BOUND * fabs(a);
 }
 
 static Constant operand_of(const Side *side, const Node *node, size_t slot) {
@@ -37,7 +44,8 @@ static Constant operand_of(const Side *side, const Node *node, size_t slot) {
     Op role = op_is_contraction(node->op) && slot == 2 ? OP_ADD : node->op;
     return (Constant){node,
                       value,
-                      side_floats(side, value),
+                      graph_type(side->graph, value),
+                      side_floats(side, value) ? side_floats(side, value)->data : NULL,
                       side_size(side, value),
                       role,
                       op_has(role, OP_COMMUTES) ? 1 : slot,
@@ -47,8 +55,15 @@ static Constant operand_of(const Side *side, const Node *node, size_t slot) {
 
 static bool list_attributes(const Side *side, const Node *node, Constants *constants) {
     const Attributes *own = &node->attributes;
-    Constant alpha = {
-        node, NO_VALUE, &own->alpha, 1, node->op, 1, side->digests[node->output].atoms, false};
+    Constant alpha = {node,
+                      NO_VALUE,
+                      TYPE_FLOAT64,
+                      &own->alpha,
+                      1,
+                      node->op,
+                      1,
+                      side->digests[node->output].atoms,
+                      false};
     Constant beta = alpha;
     beta.numbers = &own->beta;
     switch (node->op) {
@@ -117,13 +132,17 @@ static Likeness liken(const Constant *source, Constant *program) {
                        {.total = min_of(source->count, program->count)},
                        .is_in_place = have_same_place(source, program)};
     for (int64_t i = 0; i < result.deviation.total; i++) {
-        float expected = source->numbers[i] + (is_derived ? source->node->attributes.alpha : -0.0F);
-        float found = program->numbers[i];
-        bool is_same = are_same(expected, found) || (is_derived && are_close(expected, found));
+        double expected =
+            number_at(source, i) + (is_derived ? source->node->attributes.alpha : -0.0);
+        double found = number_at(program, i);
+        bool is_same = numbers_are_same(precision_of(program), expected, found) ||
+                       (source->value == NO_VALUE &&
+                        numbers_are_same(precision_of(source), expected, found)) ||
+                       (is_derived && are_close(expected, found));
         result.nonzero += expected != 0;
         result.same_nonzero += is_same && expected != 0;
         if (!is_same)
-            deviation_add(&result.deviation, expected, found, fabsf(expected));
+            deviation_add(&result.deviation, expected, found, fabs(expected));
     }
     return result;
 }
@@ -166,22 +185,22 @@ static bool compare_with_twin(Verifier *verifier, Constant *source, const Likene
 }
 
 static int by_size(const void *first, const void *second) {
-    return ORDER_OF(*(const float *)first, *(const float *)second);
+    return ORDER_OF(*(const double *)first, *(const double *)second);
 }
 
 static bool fill_pool(const Constants *constants, Pool *pool) {
     for (size_t i = 0; i < constants->count; i++)
         for (int64_t k = 0; !constants->items[i].has_twin && k < constants->items[i].count; k++)
-            if (isfinite(constants->items[i].numbers[k]) &&
-                !list_push(pool, constants->items[i].numbers[k]))
+            if (isfinite(number_at(&constants->items[i], k)) &&
+                !list_push(pool, number_at(&constants->items[i], k)))
                 return false;
     if (pool->count > 1)
-        qsort(pool->items, pool->count, sizeof(float), by_size);
+        qsort(pool->items, pool->count, sizeof *pool->items, by_size);
     return true;
 }
 
 // The pool is not empty.
-static float nearest(const Pool *pool, float number) {
+static double nearest(const Pool *pool, double number) {
     size_t low = 0;
     for (size_t high = pool->count - 1; low < high;) {
         size_t middle = low + (high - low) / 2;
@@ -203,13 +222,14 @@ static bool compare_with_pool(Verifier *verifier, const Constant *source, const 
     int64_t lost = 0;
     int64_t kept = 0;
     for (int64_t i = 0; i < source->count; i++) {
-        float expected = source->numbers[i];
-        float found = nearest(&pools[PROGRAM], expected);
+        double expected = number_at(source, i), found = nearest(&pools[PROGRAM], expected);
+        // The program may have a float64 of the source as a float32.
+        expected = found == (float)expected ? found : expected;
         kept += found == expected && expected != 0;
         lost += found != expected;
         if (found != expected && are_close(expected, found) &&
             nearest(&pools[SOURCE], found) != found)
-            deviation_add(&deviation, expected, found, fabsf(expected));
+            deviation_add(&deviation, expected, found, fabs(expected));
     }
     if (deviation.count == 0 || kept < FEWEST || kept < 8 * deviation.count || 16 * kept < lost)
         return true;

@@ -42,7 +42,7 @@ static void put_value(const NamedAttribute *attribute, FILE *out) {
     if (attribute->type == ATTRIBUTE_TEXT)
         fputs(attribute->text, out);
     else if (attribute->type == ATTRIBUTE_FLOAT)
-        fputs(number_text(attribute->number).text, out);
+        fputs(number_text(attribute->number_type, attribute->number).text, out);
     for (int i = 0; i < (attribute->type == ATTRIBUTE_INT ? 1 : attribute->count) &&
                     (attribute->type == ATTRIBUTE_INT || attribute->type == ATTRIBUTE_INTS);
          i++)
@@ -79,8 +79,13 @@ NodeText node_text(const Side *side, const Node *node) {
 
 void shapes_text_append(ShapesText *list, const Shape *shape, ElementType type) {
     size_t length = strlen(list->text);
-    snprintf(list->text + length, sizeof list->text - length, "%s%.100s%s", length ? ", " : "",
-             shape_text(shape).text, type_is_integer(type) ? " integers" : "");
+    bool is_plain = type == TYPE_FLOAT32 || type == TYPE_BOOL;
+    bool is_index = type == TYPE_INT32 || type == TYPE_INT64; // compilers take one for the other
+    snprintf(list->text + length, sizeof list->text - length, "%s%.100s%s%s", length ? ", " : "",
+             shape_text(shape).text, is_plain ? "" : " ",
+             is_plain   ? ""
+             : is_index ? "integers"
+                        : type_name(type));
 }
 
 ShapesText shapes_text(const Graph *graph, const ValueList *values) {

@@ -32,9 +32,14 @@ static bool resolve(Shape declared, const Shape *found, Shape *shape) {
     return shape_size(shape) == shape_size(found);
 }
 
+// A compiler may narrow ids from int64 to int32.
+static bool have_like_types(const SourcePort *port, const Value *input) {
+    return port->type == input->type || (type_is_integer(port->type) && !type_wraps(port->type) &&
+                                         type_is_integer(input->type) && !type_wraps(input->type));
+}
+
 static bool fits(const SourcePort *port, const Value *input, Shape *shape) {
-    return resolve(port->shape, &input->shape, shape) &&
-           type_is_integer(port->type) == type_is_integer(input->type);
+    return resolve(port->shape, &input->shape, shape) && have_like_types(port, input);
 }
 
 // `owners` gets, for each of the program's inputs, one of the source's. Names come before order.

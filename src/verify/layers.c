@@ -3,15 +3,16 @@
 
 #include "verify/verifier.h"
 
-float layer_weight(const Layer *layer, int64_t filter, int64_t index) {
-    if (layer->node->op == OP_MATMUL)
-        return layer->weights[index * layer->filters + filter];
-    if (layer->node->op != OP_CONV_TRANSPOSE)
-        return layer->weights[filter * layer->width + index];
-    int64_t in_group = layer->filters / layer->node->attributes.group;
-    int64_t channel = filter / in_group * (layer->width / layer->taps) + index / layer->taps;
-    return layer
-        ->weights[(channel * in_group + filter % in_group) * layer->taps + index % layer->taps];
+double layer_weight(const Layer *layer, int64_t filter, int64_t index) {
+    int64_t at = filter * layer->width + index;
+    if (layer->node->op == OP_MATMUL) {
+        at = index * layer->filters + filter;
+    } else if (layer->node->op == OP_CONV_TRANSPOSE) {
+        int64_t in_group = layer->filters / layer->node->attributes.group;
+        int64_t channel = filter / in_group * (layer->width / layer->taps) + index / layer->taps;
+        at = (channel * in_group + filter % in_group) * layer->taps + index % layer->taps;
+    }
+    return graph_constant_element(layer->weights, at);
 }
 
 bool node_scales(const Side *side, const Node *node) {
@@ -23,7 +24,7 @@ bool node_scales(const Side *side, const Node *node) {
 
 // A constant that has one number for each filter, or for all.
 typedef struct {
-    const float *numbers;
+    const Value *numbers;
     int64_t step;
 } PerFilter;
 
@@ -52,16 +53,17 @@ static void add(Layer *layer, int64_t filter, double term) {
 
 static bool take_batch_norm(const Side *side, Layer *layer, int64_t inner, const Node *node) {
     const Shape *shape = side_shape(side, node->output);
-    const float *vectors[5] = {0};
+    const Value *vectors[5] = {0};
     for (int slot = 1; slot < 5; slot++)
         if (!(vectors[slot] = side_floats(side, node->inputs.items[slot])))
             return false;
     if (shape->dims[1] != layer->filters || shape_span(shape, 2, shape->rank) != inner)
         return false;
     for (int64_t i = 0; i < layer->filters; i++) {
-        add(layer, i, -vectors[3][i]);
-        multiply(layer, i, vectors[1][i] / sqrt((double)vectors[4][i] + node->attributes.alpha));
-        add(layer, i, vectors[2][i]);
+        double variance = graph_constant_element(vectors[4], i) + node->attributes.alpha;
+        add(layer, i, -graph_constant_element(vectors[3], i));
+        multiply(layer, i, graph_constant_element(vectors[1], i) / sqrt(variance));
+        add(layer, i, graph_constant_element(vectors[2], i));
     }
     return true;
 }
@@ -74,7 +76,7 @@ static bool take_arithmetic(const Side *side, Layer *layer, int64_t inner, const
                          side_shape(side, node->output), &operand))
         return false;
     for (int64_t i = 0; i < layer->filters; i++) {
-        double number = operand.numbers[i * operand.step];
+        double number = graph_constant_element(operand.numbers, i * operand.step);
         if (node->op == OP_SUB && !is_first)
             multiply(layer, i, -1);
         if (node->op == OP_MUL || node->op == OP_DIV)
@@ -136,14 +138,14 @@ bool layers_find(Side *side, Error *error) {
         Layer *layer = &side->layers.items[number];
         const Node *node = layer->node;
         const Shape *result = side_shape(side, node->output);
-        const float *bias =
+        const Value *bias =
             node->inputs.count > 2 ? side_floats(side, node->inputs.items[2]) : NULL;
         layer->shift = layer->scale + layer->filters;
         layer->shift_terms = layer->shift + layer->filters;
         layer->shifter = bias ? node : NULL;
         for (int64_t i = 0; i < layer->filters; i++) {
             layer->scale[i] = 1;
-            add(layer, i, bias ? bias[i] : 0);
+            add(layer, i, bias ? graph_constant_element(bias, i) : 0);
         }
         follow(side, layer, node->op == OP_MATMUL ? 1 : shape_span(result, 2, result->rank));
         side->facts[node->output].layer = layer;

@@ -48,9 +48,13 @@ static bool try_scales(Search *search, const float *scales, size_t count) {
 static bool try_halves(Search *search, float scale) {
     if (!draw(search, &search->inputs, scale))
         return false;
-    for (size_t i = 0; i < program_graph(search)->inputs.count; i++)
-        for (int64_t k = shape_size(&input_at(search, i)->shape); k-- > 0;)
-            search->inputs.numbers[i][k] = rintf(2 * search->inputs.numbers[i][k]) / 2;
+    for (size_t i = 0; i < program_graph(search)->inputs.count; i++) {
+        ElementType type = input_at(search, i)->type;
+        void *numbers = search->inputs.numbers[i];
+        for (int64_t k = type_is_float(type) ? shape_size(&input_at(search, i)->shape) : 0;
+             k-- > 0;)
+            element_set(type, numbers, k, rint(2 * element_get(type, numbers, k)) / 2);
+    }
     return trial_try(search->trial, &search->inputs, TRY_GRAPHS_FIRST,
                      "random multiples of a half, of size %g", scale);
 }
@@ -58,31 +62,34 @@ static bool try_halves(Search *search, float scale) {
 // A landmark, or a number beside it: the next one, a near one or a far one, on either side.
 enum { NUDGES = 7 };
 
-static float nudge(double at, int how, bool is_integer) {
+static double nudge(double at, int how, ElementType type) {
     double sign = how % 2 ? 1 : -1;
     if (how == 0)
-        return (float)(is_integer ? nearbyint(at) : at);
-    if (is_integer)
-        return (float)((sign > 0 ? floor(at) : ceil(at)) + sign * ((how + 1) >> 1));
+        return type_is_float(type) ? at : nearbyint(at);
+    if (!type_is_float(type))
+        return (sign > 0 ? floor(at) : ceil(at)) + sign * ((how + 1) >> 1);
     if (how <= 2)
-        return nextafterf((float)at, (float)sign * INFINITY);
-    return (float)(at + sign * (fabs(at) + 1) * (how <= 4 ? 1e-3 : 1));
+        return type == TYPE_FLOAT64 ? nextafter(at, sign * INFINITY)
+                                    : nextafterf((float)at, (float)sign * INFINITY);
+    return at + sign * (fabs(at) + 1) * (how <= 4 ? 1e-3 : 1);
 }
 
-static float set_element(Search *search, Landmark landmark, int how) {
+static NumberText set_element(Search *search, Landmark landmark, int how) {
     size_t input = 0;
     while (landmark.element >= shape_size(&input_at(search, input)->shape))
         landmark.element -= shape_size(&input_at(search, input++)->shape);
-    bool is_integer = input_at(search, input)->type != TYPE_FLOAT32;
-    return search->inputs.numbers[input][landmark.element] = nudge(landmark.at, how, is_integer);
+    ElementType type = input_at(search, input)->type;
+    element_set(type, search->inputs.numbers[input], landmark.element,
+                nudge(landmark.at, how, type));
+    return number_text(type, nudge(landmark.at, how, type));
 }
 
 static bool try_landmark(Search *search, Landmark landmark) {
     if (!draw(search, &search->inputs, 1))
         return false;
-    float number = set_element(search, landmark, 0);
+    NumberText number = set_element(search, landmark, 0);
     return trial_try(search->trial, &search->inputs, TRY_GRAPHS_FIRST,
-                     "random numbers, with %s at element %lld", number_text(number).text,
+                     "random numbers, with %s at element %lld", number.text,
                      (long long)landmark.element);
 }
 
@@ -160,15 +167,17 @@ static bool measure(Search *search, const Guard *guard, const InputTensors *inpu
     if (!trial_give(search->trial, inputs))
         return false;
     bool is_valid = evaluator_compute(guard->side->evaluator, operands, 1 + guard->has_second,
-                                      PRECISION_FLOAT32, &refusal);
+                                      PRECISION_OWN, &refusal);
     for (int64_t i = 0; i < shape_size(shape); i++)
         excess[i] = is_valid ? -guard->level : NAN;
     for (int slot = 0; is_valid && slot <= guard->has_second; slot++) {
-        const float *numbers =
-            evaluator_get(guard->side->evaluator, operands[slot], PRECISION_FLOAT32, &refusal);
+        const void *numbers =
+            evaluator_get(guard->side->evaluator, operands[slot], PRECISION_OWN, &refusal);
         const Shape *own = side_shape(guard->side, operands[slot]);
         for (int64_t i = 0; numbers && i < shape_size(shape); i++)
-            excess[i] += (slot ? -1 : 1) * (double)numbers[shape_broadcast_index(own, shape, i)];
+            excess[i] +=
+                (slot ? -1 : 1) * element_get(graph_type(guard->side->graph, operands[slot]),
+                                              numbers, shape_broadcast_index(own, shape, i));
     }
     return true;
 }
@@ -183,10 +192,14 @@ typedef struct {
 // Integers stay as they are at the first end.
 static void interpolate(Search *search, const Segment *segment, double share) {
     for (size_t i = 0; i < program_graph(search)->inputs.count; i++) {
-        const float *from = segment->ends[0].numbers[i], *to = segment->ends[1].numbers[i];
-        double weight = input_at(search, i)->type == TYPE_FLOAT32 ? share : 0;
-        for (int64_t k = shape_size(&input_at(search, i)->shape); k-- > 0;)
-            search->inputs.numbers[i][k] = (float)(from[k] + weight * ((double)to[k] - from[k]));
+        const Value *input = input_at(search, i);
+        const void *from = segment->ends[0].numbers[i], *to = segment->ends[1].numbers[i];
+        memcpy(search->inputs.numbers[i], from, shape_size(&input->shape) * type_size(input->type));
+        for (int64_t k = type_is_float(input->type) ? shape_size(&input->shape) : 0; k-- > 0;) {
+            double first = element_get(input->type, from, k);
+            element_set(input->type, search->inputs.numbers[i], k,
+                        first + share * (element_get(input->type, to, k) - first));
+        }
     }
 }
 

@@ -13,7 +13,7 @@ struct Trial {
     Verifier *verifier;
     size_t size;
     int64_t budget; // of evaluations
-    float *source, *program, *sizes;
+    double *source, *program, *sizes;
     double *exact;      // the source in float64
     Observed *observed; // `program`, by output of the source
 };
@@ -36,24 +36,22 @@ Trial *trial_new(Verifier *verifier) {
     size_t size = (size_t)values_size(source->graph, &source->outputs);
     Trial *trial = malloc(sizeof *trial);
     if (trial)
-        *trial = (Trial){verifier,
-                         size,
-                         count_affordable_evaluations(source),
-                         .source = calloc(size, 3 * sizeof(float) + sizeof(bool)),
-                         .exact = calloc(size, sizeof(double)),
+        *trial = (Trial){verifier, size, count_affordable_evaluations(source),
+                         .source = calloc(size, 4 * sizeof(double) + sizeof(bool)),
                          .observed = calloc(source->outputs.count, sizeof(Observed))};
-    if (!trial || !trial->source || !trial->exact || !trial->observed) {
+    if (!trial || !trial->source || !trial->observed) {
         trial_free(trial);
         (void)error_no_memory(verifier->error);
         return NULL;
     }
     trial->program = trial->source + size;
     trial->sizes = trial->program + size;
-    bool *is_seen = memset(trial->sizes + size, true, size);
+    trial->exact = trial->sizes + size;
+    bool *is_seen = memset(trial->exact + size, true, size);
     for (size_t i = 0, done = 0; i < source->outputs.count; done += trial->observed[i++].size) {
         ValueId id = source->outputs.items[i];
-        trial->observed[i] =
-            (Observed){id, (size_t)side_size(source, id), trial->program + done, is_seen};
+        trial->observed[i] = (Observed){id, TYPE_FLOAT64, (size_t)side_size(source, id),
+                                        trial->program + done, is_seen};
     }
     return trial;
 }
@@ -61,7 +59,6 @@ Trial *trial_new(Verifier *verifier) {
 void trial_free(Trial *trial) {
     if (trial) {
         free(trial->source);
-        free(trial->exact);
         free(trial->observed);
     }
     free(trial);
@@ -71,42 +68,45 @@ int64_t trial_budget(const Trial *trial) {
     return trial->verifier->result->counterexample.is_found ? 0 : max_of(trial->budget, 0);
 }
 
+// The source may have the same elements in other tensors, and ids in another type.
+static bool give_to_source(Verifier *verifier, const InputTensors *inputs, void *scratch) {
+    const Side *source = &verifier->sides[SOURCE], *program = &verifier->sides[PROGRAM];
+    size_t from = 0;
+    int64_t used = 0; // of the program's input number `from`
+    evaluator_forget_all(source->evaluator);
+    for (size_t i = 0; i < source->inputs.count; i++) {
+        const Value *value = graph_value(source->graph, source->inputs.items[i]);
+        for (int64_t done = 0, count; done < shape_size(&value->shape); done += count) {
+            const Value *given = graph_value(program->graph, program->inputs.items[from]);
+            count = min_of(shape_size(&value->shape) - done, shape_size(&given->shape) - used);
+            elements_cast(value->type, (char *)scratch + done * type_size(value->type), given->type,
+                          (char *)inputs->numbers[from] + used * type_size(given->type), count);
+            used = (used + count) % shape_size(&given->shape);
+            from += used == 0;
+        }
+        if (!evaluator_set(source->evaluator, source->inputs.items[i], scratch, verifier->error))
+            return false;
+    }
+    return true;
+}
+
 bool trial_give(Trial *trial, const InputTensors *inputs) {
     Verifier *verifier = trial->verifier;
-    Side *source = &verifier->sides[SOURCE], *program = &verifier->sides[PROGRAM];
-    float *all = malloc(((size_t)values_size(program->graph, &program->inputs) + 1) * sizeof *all);
-    if (!all)
-        return error_no_memory(verifier->error);
+    const Side *program = &verifier->sides[PROGRAM];
+    void *scratch =
+        malloc(((size_t)values_size(program->graph, &program->inputs) + 1) * sizeof(double));
     trial->budget--;
-    float *next = all;
-    for (size_t i = 0; i < program->inputs.count; i++)
-        next = mempcpy(next, inputs->numbers[i],
-                       (size_t)side_size(program, program->inputs.items[i]) * sizeof *all);
-    bool ok = inputs_give(inputs, program->graph, program->evaluator, verifier->error);
-    evaluator_forget_all(source->evaluator);
-    next = all;
-    for (size_t i = 0; ok && i < source->inputs.count;
-         next += side_size(source, source->inputs.items[i++]))
-        ok = evaluator_set(source->evaluator, source->inputs.items[i], next, verifier->error);
-    free(all);
+    bool ok = (scratch || error_no_memory(verifier->error)) &&
+              inputs_give(inputs, program->graph, program->evaluator, verifier->error) &&
+              give_to_source(verifier, inputs, scratch);
+    free(scratch);
     return ok;
 }
 
 // False if the graph does not take the input, as for an id that its table lacks.
-static bool evaluate(Side *side, Precision precision, void *outputs) {
-    size_t width = precision == PRECISION_FLOAT32 ? sizeof(float) : sizeof(double);
-    Error refusal = {0};
-    if (!evaluator_compute(side->evaluator, side->outputs.items, side->outputs.count, precision,
-                           &refusal))
-        return false;
-    for (size_t i = 0; i < side->outputs.count; i++) {
-        ValueId id = side->outputs.items[i];
-        const void *numbers = evaluator_get(side->evaluator, id, precision, &refusal);
-        if (!numbers)
-            return false;
-        outputs = mempcpy(outputs, numbers, (size_t)side_size(side, id) * width);
-    }
-    return true;
+static bool evaluate(Side *side, Precision precision, double *outputs) {
+    return evaluator_list(side->evaluator, side->outputs.items, side->outputs.count, precision,
+                          outputs, &(Error){0});
 }
 
 // Sets `worst` to the element that is furthest beyond its allowance, or to the size if none is. A
@@ -115,7 +115,7 @@ static bool find_worst(Trial *trial, bool minds_small_outputs, Comparison *compa
                        size_t *worst) {
     const Side *source = &trial->verifier->sides[SOURCE];
     for (size_t i = 0; i < trial->size; i++)
-        trial->sizes[i] = fabsf(trial->source[i]);
+        trial->sizes[i] = fabs(trial->source[i]);
     Allowance allowance = {trial->observed,
                            source->outputs.count,
                            trial->source,
@@ -129,10 +129,9 @@ static bool find_worst(Trial *trial, bool minds_small_outputs, Comparison *compa
     for (size_t i = 0; ok && i < trial->size; i++) {
         if (!isfinite(trial->source[i]) || !isfinite(trial->exact[i]))
             continue;
-        double share =
-            isfinite(trial->program[i])
-                ? fabs((double)trial->program[i] - trial->source[i]) / allowance_of(&allowance, i)
-                : INFINITY;
+        double share = isfinite(trial->program[i]) ? fabs(trial->program[i] - trial->source[i]) /
+                                                         allowance_of(&allowance, i)
+                                                   : INFINITY;
         *worst = share > worst_share ? i : *worst;
         worst_share = fmax(worst_share, share);
     }
@@ -156,7 +155,9 @@ static bool run_program(Trial *trial, const InputTensors *inputs, bool *has_run)
         while (theirs->value != program->outputs.items[i])
             theirs++;
         for (size_t k = 0; k < theirs->size; k++, done++)
-            trial->program[done] = theirs->is_seen[k] ? theirs->numbers[k] : trial->source[done];
+            trial->program[done] = theirs->is_seen[k]
+                                       ? element_get(theirs->type, theirs->numbers, (int64_t)k)
+                                       : trial->source[done];
     }
     model_round_free(&round, program->graph);
     return ok;
@@ -171,7 +172,8 @@ static bool keep_counterexample(Trial *trial, const InputTensors *inputs, size_t
     while (example->element >= side_size(source, source->outputs.items[example->output]))
         example->element -= side_size(source, source->outputs.items[example->output++]);
     for (size_t i = 0; i < program->inputs.count; i++) {
-        size_t bytes = (size_t)side_size(program, program->inputs.items[i]) * sizeof(float);
+        size_t bytes = (size_t)side_size(program, program->inputs.items[i]) *
+                       type_size(graph_type(program->graph, program->inputs.items[i]));
         if (!(example->inputs.numbers[i] = malloc(bytes)))
             return error_no_memory(verifier->error);
         memcpy(example->inputs.numbers[i], inputs->numbers[i], bytes);
@@ -187,9 +189,9 @@ static bool meets_nan(Side *source) {
         Error refusal = {0};
         if (op != OP_LOG && op != OP_SQRT && op != OP_POW && op != OP_DIV)
             continue;
-        const float *numbers = evaluator_get(source->evaluator, id, PRECISION_FLOAT32, &refusal);
+        const void *numbers = evaluator_get(source->evaluator, id, PRECISION_OWN, &refusal);
         for (int64_t k = 0; numbers && k < side_size(source, id); k++)
-            if (isnan(numbers[k]))
+            if (isnan(element_get(graph_type(source->graph, id), numbers, k)))
                 return true;
     }
     return false;
@@ -202,12 +204,12 @@ static bool judge(Trial *trial, const InputTensors *inputs, TrialKind kind, size
     Comparison comparison;
     size_t suspect = 0;
     bool has_run = false;
-    if (!evaluate(source, PRECISION_FLOAT32, trial->source) ||
+    if (!evaluate(source, PRECISION_OWN, trial->source) ||
         !evaluate(source, PRECISION_FLOAT64, trial->exact))
         return true;
     trial->budget -= 3;
     if (kind == TRY_GRAPHS_FIRST &&
-        evaluate(&verifier->sides[PROGRAM], PRECISION_FLOAT32, trial->program) &&
+        evaluate(&verifier->sides[PROGRAM], PRECISION_OWN, trial->program) &&
         !find_worst(trial, true, &comparison, &suspect))
         return false;
     if (suspect < trial->size && !meets_nan(source) && !run_program(trial, inputs, &has_run))

@@ -41,7 +41,7 @@ static Difference compare_constant(const Verifier *verifier, const Node *source,
         double a = graph_constant_element(expected, i % sizes[SOURCE]);
         double b = graph_constant_element(found, i % sizes[PROGRAM]);
         if (a != b && !(isnan(a) && isnan(b)))
-            deviation_add(&deviation, a, b, expected->type == TYPE_FLOAT32 ? fabs(a) : 0);
+            deviation_add(&deviation, a, b, type_is_float(expected->type) ? fabs(a) : 0);
     }
     return deviation.far > 0 ? difference_of_tensor(verifier, source, own, program, deviation, "")
                              : (Difference){0};
@@ -59,8 +59,8 @@ static bool have_one_view(const Verifier *verifier, const Node *source, const No
                        side_shape(&sides[PROGRAM], program->inputs.items[0]));
 }
 
-static Difference difference_of_epsilons(const Node *source, const Node *program, float expected,
-                                         float found) {
+static Difference difference_of_epsilons(const Node *source, const Node *program, double expected,
+                                         double found) {
     NamedAttribute ours = {.name = "epsilon", .type = ATTRIBUTE_FLOAT, .number = expected},
                    theirs = ours;
     theirs.number = found;
@@ -72,18 +72,19 @@ static Difference difference_of_epsilons(const Node *source, const Node *program
 static Difference compare_added_epsilon(const Verifier *verifier, const Node *source,
                                         const Node *program) {
     enum { VARIANCE = 4 };
-    const float *bare = side_floats(&verifier->sides[SOURCE], source->inputs.items[VARIANCE]);
-    const float *sums = side_floats(&verifier->sides[PROGRAM], program->inputs.items[VARIANCE]);
+    const Value *bare = side_floats(&verifier->sides[SOURCE], source->inputs.items[VARIANCE]);
+    const Value *sums = side_floats(&verifier->sides[PROGRAM], program->inputs.items[VARIANCE]);
     int64_t count = side_size(&verifier->sides[SOURCE], source->inputs.items[VARIANCE]);
     if (!bare || !sums ||
         count != side_size(&verifier->sides[PROGRAM], program->inputs.items[VARIANCE]))
         return (Difference){0};
     double least = -INFINITY, most = INFINITY;
     for (int64_t i = 0; i < count; i++) {
-        least = fmax(least, sums[i] * (1 - FOLDING_BOUND) - bare[i]);
-        most = fmin(most, sums[i] * (1 + FOLDING_BOUND) - bare[i]);
+        double sum = graph_constant_element(sums, i), variance = graph_constant_element(bare, i);
+        least = fmax(least, sum * (1 - FOLDING_BOUND) - variance);
+        most = fmin(most, sum * (1 + FOLDING_BOUND) - variance);
     }
-    float epsilon = source->attributes.alpha;
+    double epsilon = source->attributes.alpha;
     if (least > most || most < 0 || (least <= epsilon && epsilon <= most))
         return (Difference){0};
     // The roundest number that fits.
@@ -125,10 +126,12 @@ static Difference compare_epsilons(const Verifier *verifier, const Node *source,
         (root->op != OP_SQRT && root->op != OP_POW) || is_unshared(side, source->output))
         return (Difference){0};
     ValueId epsilon = source->inputs.items[!is_constant(side, source->inputs.items[0])];
-    const float *expected = side_size(side, epsilon) == 1 ? side_floats(side, epsilon) : NULL;
-    if (!expected || *expected == program->attributes.alpha)
+    if (side_size(side, epsilon) != 1 || !side_floats(side, epsilon))
         return (Difference){0};
-    return difference_of_epsilons(source, program, *expected, program->attributes.alpha);
+    double expected = graph_constant_element(side_floats(side, epsilon), 0);
+    return numbers_are_same(TYPE_FLOAT32, expected, program->attributes.alpha)
+               ? (Difference){0}
+               : difference_of_epsilons(source, program, expected, program->attributes.alpha);
 }
 
 // A move has no elements of its own and so is on no trail, though a Pad's mode changes the layer

@@ -1,6 +1,8 @@
 // The state of a verification. docs/verify.md explains the method.
 #pragma once
 
+#include <math.h>
+
 #include "check/random.h"
 #include "graph/evaluate.h"
 #include "verify/verify.h"
@@ -18,7 +20,7 @@ typedef struct {
 typedef struct Layer {
     const Node *node;
     ValueId end;
-    const float *weights;
+    const Value *weights;
     int64_t filters, width, taps; // a filter has `width` weights, `taps` for each input channel
     double *scale, *shift, *shift_terms; // the last sums the sizes of what went into the shift
     const Node *scaler, *shifter;        // the last such nodes, or NULL
@@ -85,9 +87,15 @@ static inline int64_t values_size(const Graph *graph, const ValueList *values) {
 }
 
 // NULL unless the value is a constant of floats.
-static inline const float *side_floats(const Side *side, ValueId id) {
+static inline const Value *side_floats(const Side *side, ValueId id) {
     const Value *value = graph_value(side->graph, id);
-    return value->kind == VALUE_CONSTANT && value->type == TYPE_FLOAT32 ? value->data : NULL;
+    return value->kind == VALUE_CONSTANT && type_is_float(value->type) ? value : NULL;
+}
+
+// Whether the program has the source's number, as nearly as `type` can hold it.
+static inline bool numbers_are_same(ElementType type, double expected, double found) {
+    return expected == found || (isnan(expected) && isnan(found)) ||
+           element_round(type, expected) == element_round(type, found);
 }
 
 // verify.c
@@ -112,7 +120,7 @@ bool outputs_are_shuffled(const Verifier *verifier);
 // layers.c
 bool layers_find(Side *side, Error *error);
 void layers_free(Side *side);
-float layer_weight(const Layer *layer, int64_t filter, int64_t index);
+double layer_weight(const Layer *layer, int64_t filter, int64_t index);
 // Whether the node multiplies or divides by a constant.
 bool node_scales(const Side *side, const Node *node);
 

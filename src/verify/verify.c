@@ -177,7 +177,7 @@ static const char *excuse_outputs(const Verifier *verifier) {
                "computes too";
     for (size_t i = 0;
          only_prints && recording_may_pick(verifier->recording) && i < source->outputs.count; i++)
-        if (graph_value(source->graph, source->outputs.items[i])->type != TYPE_FLOAT32)
+        if (!type_is_float(graph_type(source->graph, source->outputs.items[i])))
             return "the model ends by picking classes; the binary computes its scores, and how it "
                    "picks from them is not recovered";
     return NULL;

@@ -55,12 +55,12 @@ static void compare_block(const Weigher *weigher, Block block, Scaling scaling,
          filter++) {
         for (int64_t index = block.first_index; index < block.first_index + block.indices;
              index++) {
-            float a = layer_weight(weigher->source, filter, index);
-            float b = layer_weight(weigher->program, filter, index);
+            double a = layer_weight(weigher->source, filter, index);
+            double b = layer_weight(weigher->program, filter, index);
             double expected = a * weigher->source->scale[filter] * factor;
             double found = b * weigher->program->scale[filter];
-            if (scaling == AS_THEY_ARE && a != b && bits_of_float(a) != bits_of_float(b))
-                deviation_add(deviation, a, b, fabsf(a));
+            if (scaling == AS_THEY_ARE && !numbers_are_same(weigher->program->weights->type, a, b))
+                deviation_add(deviation, a, b, fabs(a));
             if (scaling != AS_THEY_ARE && !is_within_bound(expected, found, fabs(expected)))
                 deviation_add(deviation, expected, found, fabs(expected));
         }
@@ -77,8 +77,9 @@ static Deviation compare_in_place(const Weigher *weigher, Scaling scaling) {
     Deviation deviation = {.total = layer->filters * layer->width};
     if (scaling == AS_THEY_ARE && layer->node->op == weigher->program->node->op &&
         layer->node->op != OP_CONV_TRANSPOSE &&
-        memcmp(layer->weights, weigher->program->weights,
-               (size_t)deviation.total * sizeof(float)) == 0)
+        layer->weights->type == weigher->program->weights->type &&
+        memcmp(layer->weights->data, weigher->program->weights->data,
+               (size_t)deviation.total * type_size(layer->weights->type)) == 0)
         return deviation;
     for (; block.first_filter < layer->filters; block.first_filter += block.filters)
         for (block.first_index = 0; block.first_index < layer->width;
@@ -109,7 +110,8 @@ static bool compare_in_any_order(const Weigher *weigher, bool is_folded, Deviati
         size_t left[SIDES] = {0};
         for (size_t i = 0, k = 0; i < width || k < width;) {
             if (i < width && k < width &&
-                (is_folded ? is_within_bound(a[i], b[k], fabs(a[i])) : a[i] == b[k]))
+                (is_folded ? is_within_bound(a[i], b[k], fabs(a[i]))
+                           : numbers_are_same(weigher->program->weights->type, a[i], b[k])))
                 i++, k++;
             else if (k == width || (i < width && a[i] < b[k]))
                 a[left[SOURCE]++] = a[i++];
@@ -274,7 +276,7 @@ bool weights_compare(Verifier *verifier, Pair *pair, bool *are_alike) {
     Weigher weigher = {verifier, pair, source, program, 0};
     Deviation bits = compare_in_place(&weigher, AS_THEY_ARE);
     for (int64_t i = 0; bits.count > 0 && i < bits.total; i++)
-        weigher.nonzero += source->weights[i] != 0;
+        weigher.nonzero += graph_constant_element(source->weights, i) != 0;
     // Where the program still applies the same scale, nothing has been folded.
     bool is_folded =
         source->scaler &&

@@ -25,8 +25,10 @@ ROOT = Path(__file__).resolve().parents[2]
 PRODUCT = Path(os.environ.get("BIN2ONNX", ROOT / "build/bin2onnx")).resolve()
 TEST_BUILD = Path(os.environ.get("BIN2ONNX_TEST_BUILD", ROOT / "build-test")).resolve()
 SANITIZED_PRODUCT = TEST_BUILD / "bin2onnx"
-# The ONNX names of the graph's operators.
-OPERATORS = re.findall(r'X\(OP_\w+,[^"]*"(\w+)"', (ROOT / "src/graph/op_table.h").read_text())
+# The ONNX names of the graph's operators, but for the placeholder.
+OPERATORS = re.findall(
+    r'X\(OP_(?!PLACEHOLDER)\w+,[^"]*"(\w+)"', (ROOT / "src/graph/op_table.h").read_text()
+)
 
 TOLERANCE = 1e-4
 """Outputs are equal when they differ by at most this share of the largest."""

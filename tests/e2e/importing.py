@@ -48,7 +48,7 @@ def run_tool(folder: Path, cases: Sequence[Case]) -> list[Path]:
         if case.feed is not None:
             shapes = ("x".join(map(str, x.shape)) or "scalar" for x in case.feed.values())
             files["shapes"] = "\n".join(shapes).encode()
-            files["inputs"] = b"".join(x.astype(np.float32).tobytes() for x in case.feed.values())
+            files["inputs"] = b"".join(x.tobytes() for x in case.feed.values())
         for name, content in {**files, **case.files}.items():
             (path / name).parent.mkdir(parents=True, exist_ok=True)
             (path / name).write_bytes(content)
@@ -65,11 +65,11 @@ def read_result(folder: Path) -> Imported:
             assert role != "failure", line
             imported.facts.setdefault(role, []).append(words)
             if role in ("constant", "result"):
-                name, dtype, shape, stored = words
+                name, dtype, shape = words
                 dims = [] if shape == "scalar" else [*map(int, shape.split("x"))]
                 count = np.prod(dims, dtype=int)
-                array = np.fromfile(data, helper.tensor_dtype_to_np_dtype(int(stored)), count)
-                array = array.astype(helper.tensor_dtype_to_np_dtype(int(dtype))).reshape(dims)
+                array = np.fromfile(data, helper.tensor_dtype_to_np_dtype(int(dtype)), count)
+                array = array.reshape(dims)
                 if role == "result":
                     imported.results.append(array)
                 else:
@@ -85,7 +85,7 @@ def assert_results(imported: Imported, expected: Sequence[np.ndarray], label: st
     assert imported.refusal is None, label
     for ours, theirs in zip(imported.results, expected, strict=True):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), label
-        if theirs.dtype == np.float32:
+        if theirs.dtype in (np.float32, np.float64):
             tolerance = 1e-4 * np.abs(theirs[np.isfinite(theirs)]).max(initial=1e-3)
             np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance, err_msg=label)
         else:

@@ -15,12 +15,10 @@ from helpers import OPERATORS, assert_passes_ruff
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BIN2ONNX_TEST_BUILD", ROOT / "build-test"))
-RUNNABLE_MODELS = [
+FLOAT_MODELS = [
     "ceil_mode",
     "convolutions",
     "elementwise",
-    "identities",
-    "integers",
     "moves",
     "normalisations",
     "pools",
@@ -28,6 +26,14 @@ RUNNABLE_MODELS = [
     "reductions",
     "resizes",
     "transposed_convolutions",
+]
+RUNNABLE_MODELS = [
+    *FLOAT_MODELS,
+    *(f"{name}_float64" for name in FLOAT_MODELS),
+    "identities",
+    "integers",
+    "wrapping_integers",
+    "unsigned_integers",
 ]
 
 
@@ -44,6 +50,20 @@ def read_tensors(path: Path, dtype: type, shapes: list[list[int]]) -> list[np.nd
     ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])
     parts = np.split(numbers, ends[:-1])
     return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+def tolerance_of(expected: np.ndarray, producer: str, is_rounded: bool = False) -> float:
+    """Nothing may be lost in float64, but in Erf, which onnxruntime has only in float32."""
+    if expected.dtype.kind != "f" and not is_rounded:
+        return 0
+    is_double = expected.dtype == np.float64 and not is_rounded and not producer.startswith("erf")
+    return (1e-12 if is_double else 1e-5) * np.abs(expected.astype(float)).max()
+
+
+def producers_of(path: Path) -> list[str]:
+    graph = onnx.load(path).graph
+    producers = {name: node.name for node in graph.node for name in node.output}
+    return [producers[output.name] for output in graph.output]
 
 
 def declared_shape(value: onnx.ValueInfoProto) -> list[int]:
@@ -77,25 +97,24 @@ def test_evaluator_equals_onnxruntime(folder: Path, name: str, suffix: str, dtyp
     runtime = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     theirs = runtime.run(None, read_feed(path))
 
-    producers = {name: node.name for node in graph.node for name in node.output}
-    for output, actual, expected in zip(graph.output, ours, theirs, strict=True):
-        node = producers[output.name]
+    for node, actual, expected in zip(producers_of(path), ours, theirs, strict=True):
         assert actual.shape == expected.shape, node
-        tolerance = 1e-5 * np.abs(expected).max()
+        tolerance = tolerance_of(expected, node, is_rounded=dtype == np.float32)
         np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, err_msg=node)
 
 
 def test_pytorch_equals_onnxruntime(folder: Path) -> None:
-    paths = [folder / f"{name}.onnx" for name in RUNNABLE_MODELS]
+    # PyTorch has uint16 and uint32 only since 2.3.
+    paths = [folder / f"{name}.onnx" for name in RUNNABLE_MODELS if name != "unsigned_integers"]
     results = run_in_torch({path.with_suffix(""): read_feed(path).values() for path in paths})
     for path, result in zip(paths, results, strict=True):
         theirs = onnxruntime.InferenceSession(path).run(None, read_feed(path))
-        for number, (actual, expected) in enumerate(zip(result.outputs, theirs, strict=True)):
-            where = f"output {number + 1} of {path.stem}"
+        for node, actual, expected in zip(producers_of(path), result.outputs, theirs, strict=True):
+            where = f"{node} of {path.stem}"
             assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), where
-            tolerance = 1e-5 * np.abs(expected).max()
+            tolerance = tolerance_of(expected, node)
             np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, err_msg=where)
-        assert result.gradients or path.stem == "integers"
+        assert result.gradients or path.stem.endswith("integers")
 
 
 def test_pytorch_code_passes_ruff(folder: Path) -> None:

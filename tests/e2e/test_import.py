@@ -78,7 +78,7 @@ DISPUTED_CASES = (
     "downsample_scales_.*_align_corners|averagepool_2d_ceil_last_window"
     "|count_include_pad_is_1_ceil_mode_is_True"
 )
-GRAPH_TYPES = (np.float32, np.int64, np.int32, np.bool_)
+GRAPH_TYPES = [*map(np.dtype, "f4 f8 i1 i2 i4 i8 u1 u2 u4 u8 bool".split())]
 
 
 def backend_cases(modules):
@@ -482,7 +482,7 @@ def bad_cases(folder: Path):
     yield "nested too deeply", Case(nested_graphs(5000))
     yield "no outputs", parsed("a = Relu(x)", x=x)
     yield "no version", edited(single("Relu", x), lambda m: m.ClearField("opset_import"))
-    yield "input 'x' has the unsupported type uint8", single("Relu", np.uint8([1]))
+    yield "input 'x' has the unsupported type 14", single("Relu", np.complex64([1]))
     yield "declared as 2x3, and cannot be 3x2", Case(good, {"x": x.T})
     yield "^DFT node 'wave': this operator", parsed("[wave] a = DFT(x)  y = Relu(a)", x=x)
     yield r"^DFT node 'two\?lines'", single("DFT", x, name="two\nlines")

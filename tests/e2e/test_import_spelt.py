@@ -151,7 +151,7 @@ def test_what_cannot_be_spelt_is_refused(tmp_path):
         "only k = 1": single("TopK", x, [2], outputs=2),
         "index 3 is out of range": single("GatherElements", x, [[3]], axis=1),
         "depends on the model's input": parsed("y = ScatterND(x, x1, x)", x=x, x1=[[0], [1]]),
-        "only constants can be cast to float16": single("Cast", x, to=onnx.TensorProto.FLOAT16),
+        "type 8 is not supported": single("Cast", x, to=onnx.TensorProto.STRING),
         "input 1 is a sequence": parsed("s = SequenceConstruct(x)  y = Relu(s)", x=x),
         "too many operations": parsed(endless, x=x, yes=True),
     }

@@ -5,33 +5,32 @@
 
 #include "emit/portable/spelling.h"
 
-static ValueId add_where(Graph *graph, ValueId condition, ValueId then, ValueId otherwise) {
-    return graph_add_node(graph, OP_WHERE, (ValueId[]){condition, then, otherwise}, 3, NULL);
-}
-
 // `b` if either is a NaN.
 static ValueId add_extreme(Graph *graph, Op op, ValueId a, ValueId b) {
-    return add_where(
+    return graph_add_where(
         graph, graph_add_binary(graph, OP_LESS, op == OP_MAX ? b : a, op == OP_MAX ? a : b), a, b);
 }
 
-static ValueId add_clip(Graph *graph, ValueId x, float low, float high) {
-    x = add_extreme(graph, OP_MAX, x, graph_add_scalar(graph, low));
-    return add_extreme(graph, OP_MIN, x, graph_add_scalar(graph, high));
+static ValueId add_bound(Graph *graph, Op op, ValueId x, double bound) {
+    return add_extreme(graph, op, x, graph_add_scalar(graph, graph_type(graph, x), bound));
 }
 
-static ValueId add_hard_sigmoid(Graph *graph, ValueId x, const Attributes *own) {
-    x = graph_add_binary(graph, OP_MUL, x, graph_add_scalar(graph, own->alpha));
-    x = graph_add_binary(graph, OP_ADD, x, graph_add_scalar(graph, own->beta));
-    return add_clip(graph, x, 0, 1);
+static ValueId add_clip(Graph *graph, ValueId x, double low, double high) {
+    return add_bound(graph, OP_MIN, add_bound(graph, OP_MAX, x, low), high);
+}
+
+static ValueId add_hard_sigmoid(Graph *graph, ValueId x, double alpha, double beta) {
+    x = graph_add_with_number(graph, OP_MUL, x, alpha);
+    return add_clip(graph, graph_add_with_number(graph, OP_ADD, x, beta), 0, 1);
 }
 
 // The extreme of many elements passes over NaNs.
 static ValueId add_search(const Speller *speller, const Node *node) {
     Graph *graph = speller->graph;
     ValueId x = node->inputs.items[0];
-    ValueId loser = graph_add_scalar(graph, node->op == OP_REDUCE_MIN ? INFINITY : -INFINITY);
-    x = add_where(graph, graph_add_unary(graph, OP_IS_NAN, x), loser, x);
+    ValueId loser = graph_add_scalar(graph, graph_type(graph, x),
+                                     node->op == OP_REDUCE_MIN ? INFINITY : -INFINITY);
+    x = graph_add_where(graph, graph_add_unary(graph, OP_IS_NAN, x), loser, x);
     Node search = *node;
     search.inputs = (ValueList){&x, 1, 0};
     ValueId spelt = spell_global_pool(speller, &search);
@@ -49,9 +48,10 @@ ValueId spell_nan_handling(const Speller *speller, const Node *node) {
     switch (node->op) {
     case OP_MAX:
     case OP_MIN: return add_extreme(graph, node->op, x, node->inputs.items[1]);
-    case OP_RELU: return add_extreme(graph, OP_MAX, x, graph_add_scalar(graph, 0));
+    case OP_RELU: return add_bound(graph, OP_MAX, x, 0);
     case OP_CLIP: return add_clip(graph, x, node->attributes.alpha, node->attributes.beta);
-    case OP_HARD_SIGMOID: return add_hard_sigmoid(graph, x, &node->attributes);
+    case OP_HARD_SIGMOID:
+        return add_hard_sigmoid(graph, x, node->attributes.alpha, node->attributes.beta);
     case OP_MAX_POOL:
     case OP_GLOBAL_MAX_POOL:
     case OP_REDUCE_MAX:

@@ -11,26 +11,26 @@ ValueId spell_lrn(const Speller *speller, const Node *node) {
     const Attributes *own = &node->attributes;
     ValueId x = node->inputs.items[0];
     Shape shape = graph_value(graph, x)->shape;
-    if (speller->runtime != RUNTIME_ONNX ||
-        (shape.rank == 4 && own->size % 2 && own->alpha > 0 && own->beta > 0))
+    if (speller->runtime != RUNTIME_ONNX || (shape.rank == 4 && own->size % 2 && own->alpha > 0 &&
+                                             own->beta > 0 && !lacks_float64(speller, node)))
         return NO_VALUE;
     Shape map = SHAPE(shape.dims[0], 1, shape.dims[1], shape_span(&shape, 2, shape.rank));
     ValueId squares = graph_add_reshape(graph, graph_add_binary(graph, OP_MUL, x, x), map);
     Window window = {2, {own->size, 1}, {1, 1}, {1, 1}, {(own->size - 1) / 2}, {own->size / 2}};
     ValueId mean = graph_add_node(graph, OP_AVERAGE_POOL, &squares, 1,
                                   &(Attributes){.window = window, .count_include_pad = true});
-    ValueId base = graph_add_binary(graph, OP_MUL, graph_add_reshape(graph, mean, shape),
-                                    graph_add_scalar(graph, own->alpha));
-    base = graph_add_binary(graph, OP_ADD, base, graph_add_scalar(graph, own->bias));
-    ValueId power = graph_add_binary(graph, OP_POW, base, graph_add_scalar(graph, own->beta));
-    return graph_add_binary(graph, OP_DIV, x, power);
+    ValueId base =
+        graph_add_with_number(graph, OP_MUL, graph_add_reshape(graph, mean, shape), own->alpha);
+    base = graph_add_with_number(graph, OP_ADD, base, own->bias);
+    return graph_add_binary(graph, OP_DIV, x,
+                            graph_add_with_number(graph, OP_POW, base, own->beta));
 }
 
 // onnxruntime pools over three axes at most.
 ValueId spell_global_pool(const Speller *speller, const Node *node) {
     int rank = graph_value(speller->graph, node->output)->shape.rank;
     if ((node->op != OP_GLOBAL_AVERAGE_POOL && node->op != OP_GLOBAL_MAX_POOL) ||
-        rank <= 2 + MAX_SPATIAL_RANK)
+        (rank <= 2 + MAX_SPATIAL_RANK && !lacks_float64(speller, node)))
         return NO_VALUE;
     return graph_add_node(
         speller->graph, node->op == OP_GLOBAL_MAX_POOL ? OP_REDUCE_MAX : OP_REDUCE_MEAN,
@@ -44,7 +44,7 @@ ValueId spell_sigmoid(const Speller *speller, const Node *node) {
     if (node->op != OP_SIGMOID || speller->runtime != RUNTIME_ONNX ||
         !speller->ranges[node->output].is_magnified)
         return NO_VALUE;
-    ValueId one = graph_add_scalar(graph, 1);
+    ValueId one = graph_add_scalar(graph, graph_type(graph, node->output), 1);
     ValueId power =
         graph_add_unary(graph, OP_EXP, graph_add_unary(graph, OP_NEG, node->inputs.items[0]));
     return graph_add_binary(graph, OP_DIV, one, graph_add_binary(graph, OP_ADD, power, one));
@@ -58,7 +58,7 @@ ValueId spell_moment(const Speller *speller, const Node *node) {
         !speller->ranges[node->output].is_averaged)
         return NO_VALUE;
     ValueId base = node->inputs.items[0], exponent = node->inputs.items[1];
-    float number;
+    double number;
     if (match_number(graph, exponent, &number) && number == 2 &&
         shape_equal(match_shape(graph, base), match_shape(graph, node->output)))
         return graph_add_binary(graph, OP_MUL, base, base);

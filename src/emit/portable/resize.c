@@ -65,7 +65,7 @@ static ValueId add_taps(Graph *graph, ValueId x, Resampling how, int axis, int64
     Shape column = shape_with_rank(&(Shape){0}, shape.rank - axis);
     column.dims[0] = to;
     ValueId indices = graph_add_constant(graph, TYPE_INT64, SHAPE(to));
-    ValueId weights = graph_add_constant(graph, TYPE_FLOAT32, column);
+    ValueId weights = graph_add_constant(graph, graph_type(graph, x), column);
     for (int64_t at = 0; indices != NO_VALUE && weights != NO_VALUE && at < to; at++) {
         ResizeTap tap = op_resize_tap(how, at, shape.dims[axis], to);
         graph_set_constant_element(graph_value(graph, indices), at,
@@ -86,7 +86,8 @@ ValueId spell_resize(const Speller *speller, const Node *node) {
     Shape from = graph_value(graph, x)->shape, to = node->attributes.shape;
     // Runtimes multiply a NaN beside an exact place by 0, and keep it.
     bool spreads_nan = how.sample == SAMPLE_LINEAR && speller->ranges[x].may_be_nan;
-    if (!spreads_nan && is_portable(speller->runtime, how, &from, &to))
+    if (!spreads_nan && !lacks_float64(speller, node) &&
+        is_portable(speller->runtime, how, &from, &to))
         return NO_VALUE;
     if (shape_equal(&from, &to))
         return graph_add_node(graph, OP_RESHAPE, &x, 1, &(Attributes){.shape = to});

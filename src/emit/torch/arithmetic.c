@@ -4,10 +4,6 @@
 
 #include "emit/torch/script.h"
 
-static const char *const REDUCTIONS[OP_COUNT] = {
-    [OP_REDUCE_SUM] = "sum",  [OP_REDUCE_MEAN] = "mean",         [OP_REDUCE_MAX] = "amax",
-    [OP_REDUCE_MIN] = "amin", [OP_GLOBAL_AVERAGE_POOL] = "mean", [OP_GLOBAL_MAX_POOL] = "amax"};
-
 // A single number is written out, where a tensor beside it gives the result its rank and its type.
 static bool is_literal(const Script *script, const Node *node, size_t slot) {
     const Value *value = script_input(script, node, slot);
@@ -25,8 +21,9 @@ static const char *operand(Script *script, const Node *node, size_t slot) {
     if (!is_literal(script, node, slot))
         return script_operand(script, node, slot);
     const Value *value = script_input(script, node, slot);
-    return value->type == TYPE_FLOAT32 ? script_float(script, *(const float *)value->data)
-                                       : say(script, "%.0f", graph_constant_element(value, 0));
+    return type_is_float(value->type)
+               ? script_number(script, value->type, graph_constant_element(value, 0))
+               : say(script, "%lld", (long long)element_get_integer(value->type, value->data, 0));
 }
 
 static const char *call(Script *script, const char *function, const char *arguments) {
@@ -37,7 +34,7 @@ static const char *call(Script *script, const char *function, const char *argume
 static const char *infix(Script *script, const Node *node, const char *sign) {
     const char *left = operand(script, node, 0);
     const char *right = operand(script, node, 1);
-    if (node->op == OP_DIV && script_input(script, node, 0)->type != TYPE_FLOAT32)
+    if (node->op == OP_DIV && type_is_integer(script_input(script, node, 0)->type))
         return say(script, "torch.div(%s, %s, rounding_mode=\"trunc\")", left, right);
     if (node->op == OP_ADD && right[0] == '-')
         return say(script, "%s - %s", left, right + 1);
@@ -60,18 +57,18 @@ static const char *function(Script *script, const Node *node, const char *name) 
         arguments = phrase_append(&script->arena, arguments, operand(script, node, slot));
     for (int i = 0; i < op_parameter_count(node->op); i++)
         arguments = phrase_append(&script->arena, arguments,
-                                  script_float(script, op_parameter(&node->attributes, i)));
+                                  script_float(script, node, op_parameter(&node->attributes, i)));
     return call(script, name, arguments);
 }
 
-const char *script_reduction(Script *script, const Node *node) {
+const char *torch_reduce(Script *script, const Node *node) {
     bool is_pool = op_info(node->op)->family != FAMILY_REDUCE;
     int64_t axes[MAX_RANK] = {0};
     int count = 0;
     for (int axis = 0; axis < script_input(script, node, 0)->shape.rank; axis++)
         if (is_pool ? axis >= 2 : node->attributes.axes >> axis & 1)
             axes[count++] = axis;
-    return say(script, "%s.%s(%s%s)", script_operand(script, node, 0), REDUCTIONS[node->op],
+    return say(script, "%s.%s(%s%s)", script_operand(script, node, 0), op_info(node->op)->torch,
                script_sizes(script, axes, count),
                is_pool || node->attributes.keep_dims ? ", keepdim=True" : "");
 }
@@ -84,7 +81,7 @@ static const char *modulo(Script *script, const Node *node) {
 }
 
 // PyTorch picks the first of equal maxima.
-const char *script_arg_max(Script *script, const Node *node) {
+const char *torch_arg_max(Script *script, const Node *node) {
     const Attributes *own = &node->attributes;
     const char *x = script_operand(script, node, 0);
     if (own->picks_last)
@@ -95,40 +92,43 @@ const char *script_arg_max(Script *script, const Node *node) {
 
 static const char *clip(Script *script, const Node *node, const char *x) {
     const Attributes *own = &node->attributes;
-    ElementType type = script_input(script, node, 0)->type;
-    if (type != TYPE_FLOAT32)
-        return say(script, "%s.clamp(%lld, %lld)", x, (long long)type_saturate(type, own->alpha),
-                   (long long)type_saturate(type, own->beta));
-    if (own->alpha == 0 && own->beta == 6)
+    if (own->alpha == 0 && own->beta == 6 && type_is_float(script_input(script, node, 0)->type))
         return call(script, "F.relu6", x);
-    return say(script, "%s.clamp(%s, %s)", x, script_float(script, own->alpha),
-               script_float(script, own->beta));
+    return say(script, "%s.clamp(%s, %s)", x, script_float(script, node, own->alpha),
+               script_float(script, node, own->beta));
 }
 
 // PyTorch's has fixed parameters.
 static const char *hard_sigmoid(Script *script, const Node *node, const char *x) {
     const Attributes *own = &node->attributes;
-    if (own->alpha == 1.0F / 6 && own->beta == 0.5F)
+    if (own->alpha == element_round(script_input(script, node, 0)->type, 1.0 / 6) &&
+        own->beta == 0.5F)
         return call(script, op_info(node->op)->torch, x);
-    return say(script, "(%s * %s + %s).clamp(0.0, 1.0)", x, script_float(script, own->alpha),
-               script_float(script, own->beta));
+    return say(script, "(%s * %s + %s).clamp(0.0, 1.0)", x, script_float(script, node, own->alpha),
+               script_float(script, node, own->beta));
 }
 
-const char *script_matmul(Script *script, const Node *node) {
-    return infix(script, node, "@");
+const char *torch_matmul(Script *script, const Node *node) {
+    const char *layer = torch_linear(script, node);
+    return layer ? layer : infix(script, node, "@");
 }
 
-const char *script_elementwise(Script *script, const Node *node) {
+const char *torch_softmax(Script *script, const Node *node) {
+    return say(script, "%s.%s(%d)", script_operand(script, node, 0), op_info(node->op)->torch,
+               node->attributes.axis);
+}
+
+const char *torch_elementwise(Script *script, const Node *node) {
     const char *spelling = op_info(node->op)->torch;
     switch (node->op) {
     case OP_NEG: return say(script, "-%s", script_operand(script, node, 0));
     case OP_CAST:
-        return say(script, "%s.to(%s)", script_operand(script, node, 0),
-                   script_type(node->attributes.to));
+        return say(script, "%s.to(torch.%s)", script_operand(script, node, 0),
+                   type_name(node->attributes.to));
     case OP_CLIP: return clip(script, node, script_operand(script, node, 0));
     case OP_HARD_SIGMOID: return hard_sigmoid(script, node, script_operand(script, node, 0));
     case OP_MOD: return modulo(script, node);
-    case OP_WHERE: return function(script, node, "torch.where");
+    case OP_PRELU: return torch_prelu(script, node);
     default: return (isalpha((unsigned char)*spelling) ? function : infix)(script, node, spelling);
     }
 }

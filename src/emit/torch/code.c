@@ -74,8 +74,7 @@ static void put_line(Script *script, int indent, const char *line, FILE *out) {
 }
 
 static void put_port(const char *name, const Value *value, FILE *out) {
-    fprintf(out, "    %s: %s %s\n", name, shape_text(&value->shape).text,
-            strchr(script_type(value->type), '.') + 1);
+    fprintf(out, "    %s: %s %s\n", name, shape_text(&value->shape).text, type_name(value->type));
 }
 
 static void put_class(Script *script, FILE *out) {

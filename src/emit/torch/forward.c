@@ -75,50 +75,10 @@ static const char *name_inputs(Script *script) {
     return running;
 }
 
-static const char *expression_of(Script *script, const Node *node) {
-    // A node with weights of its own becomes a module, where PyTorch has one.
-    const char *layer = script_layer(script, node);
-    if (layer)
-        return layer;
-    int axis = node->attributes.axis;
-    switch (node->op) {
-    CASE_ELEMENTWISE:
-        return script_elementwise(script, node);
-    case OP_CONV:
-    case OP_CONV_TRANSPOSE:
-    case OP_MAX_POOL:
-    case OP_AVERAGE_POOL: return script_window(script, node);
-    case OP_MATMUL: return script_matmul(script, node);
-    case OP_SOFTMAX: return say(script, "%s.softmax(%d)", script_operand(script, node, 0), axis);
-    case OP_LOG_SOFTMAX:
-        return say(script, "%s.log_softmax(%d)", script_operand(script, node, 0), axis);
-    case OP_GLOBAL_AVERAGE_POOL:
-    case OP_GLOBAL_MAX_POOL:
-    case OP_REDUCE_SUM:
-    case OP_REDUCE_MEAN:
-    case OP_REDUCE_MAX:
-    case OP_REDUCE_MIN: return script_reduction(script, node);
-    case OP_ARG_MAX: return script_arg_max(script, node);
-    case OP_RESIZE:
-    case OP_RESHAPE:
-    case OP_FLATTEN:
-    case OP_TRANSPOSE:
-    case OP_SLICE:
-    case OP_SPLIT:
-    case OP_PAD:
-    case OP_CONCAT:
-    case OP_EXPAND:
-    case OP_GATHER: return script_move(script, node);
-    // The last is rewritten away, and the others are always modules.
-    case OP_GEMM:
-    case OP_BATCH_NORM:
-    case OP_LAYER_NORM:
-    case OP_LRN:
-    case OP_PLACEHOLDER:
-    case OP_SUM_POOL: break;
-    }
-    abort();
-}
+#define TENSOR_ROW(op, name, family, fewest, most, infer, run, import, torch, ...) [op] = (torch),
+#define ELEMENTWISE_ROW(op, ...) [op] = torch_elementwise,
+static Expression *const EXPRESSIONS[] = {TENSOR_OPS(TENSOR_ROW) UNARY_OPS(ELEMENTWISE_ROW)
+                                              BINARY_OPS(ELEMENTWISE_ROW)};
 
 static const char *name_parts(Script *script, const Node *split) {
     const char *parts[MAX_SPLIT_PARTS] = {0};
@@ -150,7 +110,7 @@ void script_build(Script *script) {
         const Node *node = node_at(script, i);
         if (script->names[node->output])
             continue;
-        const char *expression = expression_of(script, node);
+        const char *expression = EXPRESSIONS[node->op](script, node);
         const Node *sum = script_bias_of(script, node);
         ValueId result = sum ? sum->output : node->output;
         script->names[result] = node->name;

@@ -63,8 +63,10 @@ static const char *linear(Script *script, const Node *node) {
                  weights, count);
 }
 
-static const char *epsilon_option(Script *script, float epsilon) {
-    return epsilon == 1e-5F ? "" : say(script, ", eps=%s", script_float(script, epsilon));
+static const char *epsilon_option(Script *script, const Node *node, double epsilon) {
+    return epsilon == element_round(script_input(script, node, 0)->type, 1e-5)
+               ? ""
+               : say(script, ", eps=%s", script_float(script, node, epsilon));
 }
 
 static const char *operands_from(Script *script, const Node *node, size_t first) {
@@ -74,11 +76,11 @@ static const char *operands_from(Script *script, const Node *node, size_t first)
     return list;
 }
 
-static const char *batch_norm(Script *script, const Node *node) {
+const char *torch_batch_norm(Script *script, const Node *node) {
     const Shape *shape = script_output_shape(script, node);
     // Some releases refuse 0, and this adds nothing to a variance.
     const char *epsilon =
-        epsilon_option(script, node->attributes.alpha > 0 ? node->attributes.alpha : 1e-30F);
+        epsilon_option(script, node, node->attributes.alpha > 0 ? node->attributes.alpha : 1e-30);
     if (!has_constant_weights(script, node) || shape->rank > 2 + MAX_SPATIAL_RANK) {
         const char *names[5];
         for (size_t slot = 0; slot < COUNT_OF(names); slot++)
@@ -95,17 +97,16 @@ static const char *batch_norm(Script *script, const Node *node) {
 }
 
 static bool is_all_ones(const Value *constant) {
-    const float *numbers = constant->data;
     for (int64_t i = 0; i < shape_size(&constant->shape); i++)
-        if (numbers[i] != 1)
+        if (graph_constant_element(constant, i) != 1)
             return false;
     return true;
 }
 
-static const char *layer_norm(Script *script, const Node *node) {
+const char *torch_layer_norm(Script *script, const Node *node) {
     const Shape *shape = script_output_shape(script, node);
     long long width = shape->dims[shape->rank - 1];
-    const char *epsilon = epsilon_option(script, node->attributes.alpha);
+    const char *epsilon = epsilon_option(script, node, node->attributes.alpha);
     if (!has_constant_weights(script, node)) {
         script->has_functional = true;
         return say(script, "F.layer_norm(%s, [%lld], %s%s)", script_operand(script, node, 0), width,
@@ -118,17 +119,18 @@ static const char *layer_norm(Script *script, const Node *node) {
     Weights weights[MAX_MODULE_WEIGHTS];
     // PyTorch 1.13 has none without a bias.
     if (list_weights(script, node, weights) == 1)
-        weights[1] = (Weights){"bias", TYPE_FLOAT32, .shape = SHAPE(width),
-                               .data = arena_array(&script->arena, float, (size_t)width)};
+        weights[1] = (Weights){"bias", weights[0].type, .shape = SHAPE(width),
+                               .data = arena_array(&script->arena, double, (size_t)width)};
     return apply(script, node, say(script, "nn.LayerNorm(%lld%s)", width, epsilon), weights, 2);
 }
 
 // PyTorch puts the odd channel of an even window on the other side, and wants three axes.
-static const char *local_response_norm(Script *script, const Node *node) {
+const char *torch_lrn(Script *script, const Node *node) {
     const Attributes *own = &node->attributes;
-    const char *constructor = say(script, "nn.LocalResponseNorm(%lld, alpha=%s, beta=%s, k=%s)",
-                                  (long long)own->size, script_float(script, own->alpha),
-                                  script_float(script, own->beta), script_float(script, own->bias));
+    const char *constructor =
+        say(script, "nn.LocalResponseNorm(%lld, alpha=%s, beta=%s, k=%s)", (long long)own->size,
+            script_float(script, node, own->alpha), script_float(script, node, own->beta),
+            script_float(script, node, own->bias));
     const char *flip = own->size % 2 ? "" : ".flip(1)";
     bool is_flat = script_output_shape(script, node)->rank < 3;
     return say(script, "%s(%s%s%s)%s%s", script_module(script, node, constructor, NULL, 0),
@@ -136,7 +138,7 @@ static const char *local_response_norm(Script *script, const Node *node) {
                is_flat ? ".squeeze(2)" : "", flip);
 }
 
-static const char *prelu(Script *script, const Node *node) {
+const char *torch_prelu(Script *script, const Node *node) {
     const Shape *shape = script_output_shape(script, node);
     Weights slopes = script_weights("weight", script_input(script, node, 1));
     int64_t count = shape_size(&slopes.shape);
@@ -151,9 +153,9 @@ static const char *prelu(Script *script, const Node *node) {
     return apply(script, node, say(script, "nn.PReLU(%lld)", (long long)count), &slopes, 1);
 }
 
-static const char *embedding(Script *script, const Node *node) {
+const char *torch_embedding(Script *script, const Node *node) {
     const Value *table = script_input(script, node, 0);
-    if (table->kind != VALUE_CONSTANT || table->type != TYPE_FLOAT32 || table->shape.rank != 2 ||
+    if (table->kind != VALUE_CONSTANT || !type_is_float(table->type) || table->shape.rank != 2 ||
         node->attributes.axis != 0)
         return NULL;
     Weights weights = script_weights("weight", table);
@@ -165,7 +167,7 @@ static const char *embedding(Script *script, const Node *node) {
     return say(script, "%s(%s)", script_module(script, node, constructor, &weights, 1), ids);
 }
 
-static const char *placeholder(Script *script, const Node *node) {
+const char *torch_placeholder(Script *script, const Node *node) {
     const PlaceholderNote *note = &node->attributes.note;
     const char *constructor =
         say(script, "Unlifted(%s, %s, %s)", script_string(script, note->address),
@@ -175,20 +177,13 @@ static const char *placeholder(Script *script, const Node *node) {
                operands_from(script, node, 0));
 }
 
-const char *script_layer(Script *script, const Node *node) {
-    switch (node->op) {
-    case OP_GEMM:
-        if (has_constant_weights(script, node))
-            return linear(script, node);
-        script->has_functional = true;
-        return say(script, "F.linear(%s)", operands_from(script, node, 0));
-    case OP_MATMUL: return is_linear(script, node) ? linear(script, node) : NULL;
-    case OP_BATCH_NORM: return batch_norm(script, node);
-    case OP_LAYER_NORM: return layer_norm(script, node);
-    case OP_LRN: return local_response_norm(script, node);
-    case OP_PRELU: return prelu(script, node);
-    case OP_GATHER: return embedding(script, node);
-    case OP_PLACEHOLDER: return placeholder(script, node);
-    default: return NULL;
-    }
+const char *torch_gemm(Script *script, const Node *node) {
+    if (has_constant_weights(script, node))
+        return linear(script, node);
+    script->has_functional = true;
+    return say(script, "F.linear(%s)", operands_from(script, node, 0));
+}
+
+const char *torch_linear(Script *script, const Node *node) {
+    return is_linear(script, node) ? linear(script, node) : NULL;
 }

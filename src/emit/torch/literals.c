@@ -4,16 +4,22 @@
 
 #include "emit/torch/script.h"
 
-const char *script_float(Script *script, float number) {
+const char *script_number(Script *script, ElementType type, double number) {
+    if (!type_is_float(type))
+        return say(script, "%lld", (long long)type_saturate(type, number));
     if (!isfinite(number))
         return isnan(number) ? "torch.nan" : number > 0 ? "torch.inf" : "-torch.inf";
     // PyTorch refuses a double that is above the largest float, however slightly.
-    char *text = fabsf(number) > 3.4e38F ? say(script, "%.17g", (double)number)
-                                         : say(script, "%s", number_text(number).text);
+    char *text =
+        say(script, "%s", number_text(fabs(number) > 3.4e38 ? TYPE_FLOAT64 : type, number).text);
     char *plus = strchr(text, '+');
     if (plus)
         memmove(plus, plus + 1, strlen(plus));
     return strpbrk(text, ".e") ? text : say(script, "%s.0", text);
+}
+
+const char *script_float(Script *script, const Node *node, double number) {
+    return script_number(script, script_input(script, node, 0)->type, number);
 }
 
 const char *script_string(Script *script, const char *text) {
@@ -41,10 +47,6 @@ const char *script_sizes(Script *script, const int64_t *numbers, int count) {
     return script_integers(script, numbers, 1);
 }
 
-const char *script_type(ElementType type) {
-    static const char *const NAMES[] = {[TYPE_FLOAT32] = "torch.float32",
-                                        [TYPE_INT64] = "torch.int64",
-                                        [TYPE_INT32] = "torch.int32",
-                                        [TYPE_BOOL] = "torch.bool"};
-    return NAMES[type];
+const char *script_dtype(Script *script, ElementType type) {
+    return type == TYPE_FLOAT32 ? "" : say(script, ", dtype=torch.%s", type_name(type));
 }

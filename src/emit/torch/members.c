@@ -11,9 +11,7 @@ Weights script_weights(const char *name, const Value *constant) {
 static const char *zeros(Script *script, const Weights *weights) {
     const Shape *shape = &weights->shape;
     const char *sizes = shape->rank ? script_integers(script, shape->dims, shape->rank) : "()";
-    return weights->type == TYPE_FLOAT32
-               ? say(script, "torch.zeros(%s)", sizes)
-               : say(script, "torch.zeros(%s, dtype=%s)", sizes, script_type(weights->type));
+    return say(script, "torch.zeros(%s%s)", sizes, script_dtype(script, weights->type));
 }
 
 const char *script_buffer(Script *script, Weights weights) {
@@ -27,10 +25,10 @@ const char *script_buffer(Script *script, Weights weights) {
 // Nobody would train a mask, or a single number.
 static bool is_trainable(const Value *constant) {
     int64_t size = shape_size(&constant->shape);
-    for (int64_t i = 0; constant->type == TYPE_FLOAT32 && i < size; i++)
-        if (!(fabsf(((const float *)constant->data)[i]) < 1e9F))
+    for (int64_t i = 0; i < size; i++)
+        if (!(fabs(graph_constant_element(constant, i)) < 1e9))
             return false;
-    return constant->type == TYPE_FLOAT32 && size > 1;
+    return type_is_float(constant->type) && size > 1;
 }
 
 const char *script_value(Script *script, ValueId id) {
@@ -55,6 +53,9 @@ const char *script_operand(Script *script, const Node *node, size_t slot) {
 
 const char *script_module(Script *script, const Node *node, const char *constructor,
                           const Weights *weights, size_t count) {
+    if (count > 0) // the type goes before the closing bracket
+        constructor = say(script, "%.*s%s)", (int)strlen(constructor) - 1, constructor,
+                          script_dtype(script, weights->type));
     Submodule module = {say(script, "self.%s", node->name), constructor, {0}};
     for (size_t i = 0; i < count; i++)
         module.sources[i] = weights[i].data;

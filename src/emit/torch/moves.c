@@ -2,7 +2,8 @@
 // model takes other batch sizes.
 #include "emit/torch/script.h"
 
-static const char *reshape(Script *script, const Node *node, const char *x) {
+const char *torch_reshape(Script *script, const Node *node) {
+    const char *x = script_operand(script, node, 0);
     Shape shape = *script_output_shape(script, node);
     const Shape *source = &script_input(script, node, 0)->shape;
     if (shape.rank == 2 && source->rank > 2 && shape.dims[0] == source->dims[0])
@@ -12,7 +13,8 @@ static const char *reshape(Script *script, const Node *node, const char *x) {
                shape.rank ? script_integers(script, shape.dims, shape.rank) : "()");
 }
 
-static const char *transpose(Script *script, const Node *node, const char *x) {
+const char *torch_transpose(Script *script, const Node *node) {
+    const char *x = script_operand(script, node, 0);
     int rank = script_output_shape(script, node)->rank;
     int64_t order[MAX_RANK];
     int64_t moved[MAX_RANK];
@@ -25,7 +27,8 @@ static const char *transpose(Script *script, const Node *node, const char *x) {
 }
 
 // PyTorch has no negative steps.
-static const char *slice(Script *script, const Node *node, const char *x) {
+const char *torch_slice(Script *script, const Node *node) {
+    const char *x = script_operand(script, node, 0);
     const SliceRange *range = &node->attributes.slice;
     const Shape *source = &script_input(script, node, 0)->shape;
     const char *subscripts = "";
@@ -63,7 +66,8 @@ static const char *pad_by_indices(Script *script, const Node *node, const char *
     return x;
 }
 
-static const char *pad(Script *script, const Node *node, const char *x) {
+const char *torch_pad(Script *script, const Node *node) {
+    const char *x = script_operand(script, node, 0);
     const Padding *padding = &node->attributes.padding;
     const Shape *source = &script_input(script, node, 0)->shape;
     int first = source->rank - 1;
@@ -76,10 +80,10 @@ static const char *pad(Script *script, const Node *node, const char *x) {
     const char *options =
         node->attributes.alpha == 0
             ? ""
-            : say(script, ", value=%s", script_float(script, node->attributes.alpha));
+            : say(script, ", value=%s", script_float(script, node, node->attributes.alpha));
     if (padding->mode != PAD_CONSTANT) {
         if (first < 2 || source->rank > 2 + MAX_SPATIAL_RANK || !is_narrow ||
-            script_input(script, node, 0)->type != TYPE_FLOAT32)
+            !type_is_float(script_input(script, node, 0)->type))
             return pad_by_indices(script, node, x);
         first = 2;
         options = padding->mode == PAD_EDGE ? ", mode=\"replicate\"" : ", mode=\"reflect\"";
@@ -89,7 +93,8 @@ static const char *pad(Script *script, const Node *node, const char *x) {
 }
 
 // What F.interpolate would read otherwise has been spelt with Gathers.
-static const char *resize(Script *script, const Node *node, const char *x) {
+const char *torch_resize(Script *script, const Node *node) {
+    const char *x = script_operand(script, node, 0);
     static const char *const MODES[MAX_SPATIAL_RANK] = {"linear", "bilinear", "trilinear"};
     Resampling how = node->attributes.resampling;
     const Shape *shape = script_output_shape(script, node);
@@ -102,7 +107,7 @@ static const char *resize(Script *script, const Node *node, const char *x) {
 }
 
 // A constant, such as a class token, is repeated for each member of the batch.
-static const char *concat(Script *script, const Node *node) {
+const char *torch_concat(Script *script, const Node *node) {
     const char *batch = NULL;
     for (size_t slot = 0; slot < node->inputs.count; slot++)
         if (node->attributes.axis > 0 && script_input(script, node, slot)->kind != VALUE_CONSTANT)
@@ -119,7 +124,11 @@ static const char *concat(Script *script, const Node *node) {
     return say(script, "torch.cat([%s], %d)", parts, node->attributes.axis);
 }
 
-static const char *gather(Script *script, const Node *node, const char *x) {
+const char *torch_gather(Script *script, const Node *node) {
+    const char *layer = torch_embedding(script, node);
+    if (layer)
+        return layer;
+    const char *x = script_operand(script, node, 0);
     const char *subscripts = "";
     for (int axis = 0; axis < node->attributes.axis; axis++)
         subscripts = say(script, "%s:, ", subscripts);
@@ -127,7 +136,8 @@ static const char *gather(Script *script, const Node *node, const char *x) {
                script_input(script, node, 1)->type == TYPE_INT64 ? "" : ".long()");
 }
 
-static const char *expand(Script *script, const Node *node, const char *x) {
+const char *torch_expand(Script *script, const Node *node) {
+    const char *x = script_operand(script, node, 0);
     Shape shape = *script_output_shape(script, node);
     const Shape *source = &script_input(script, node, 0)->shape;
     if (shape.rank == 0)
@@ -137,22 +147,8 @@ static const char *expand(Script *script, const Node *node, const char *x) {
     return say(script, "%s.expand(%s)", x, script_integers(script, shape.dims, shape.rank));
 }
 
-const char *script_move(Script *script, const Node *node) {
-    const char *x = script_operand(script, node, 0);
+const char *torch_split(Script *script, const Node *node) {
     const Attributes *own = &node->attributes;
-    switch (node->op) {
-    case OP_RESHAPE:
-    case OP_FLATTEN: return reshape(script, node, x);
-    case OP_TRANSPOSE: return transpose(script, node, x);
-    case OP_SLICE: return slice(script, node, x);
-    case OP_PAD: return pad(script, node, x);
-    case OP_RESIZE: return resize(script, node, x);
-    case OP_CONCAT: return concat(script, node);
-    case OP_GATHER: return gather(script, node, x);
-    case OP_EXPAND: return expand(script, node, x);
-    case OP_SPLIT:
-        return say(script, "%s.split([%s], %d)", x,
-                   script_integers(script, own->split.lengths, own->split.count), own->axis);
-    default: abort();
-    }
+    return say(script, "%s.split([%s], %d)", script_operand(script, node, 0),
+               script_integers(script, own->split.lengths, own->split.count), own->axis);
 }

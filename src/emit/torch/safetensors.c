@@ -20,16 +20,14 @@ static int by_width(const void *a, const void *b) {
 }
 
 static json_t *entry_of(const Weights *weights, size_t offset) {
-    static const char *const TYPES[] = {
-        [TYPE_FLOAT32] = "F32", [TYPE_INT64] = "I64", [TYPE_INT32] = "I32", [TYPE_BOOL] = "BOOL"};
     json_t *shape = json_array();
     for (int axis = 0; axis < weights->shape.rank; axis++)
         if (json_array_append_new(shape, json_integer(weights->shape.dims[axis])) != 0) {
             json_decref(shape);
             return NULL;
         }
-    return json_pack("{s:s, s:o, s:[I, I]}", "dtype", TYPES[weights->type], "shape", shape,
-                     "data_offsets", (json_int_t)offset,
+    return json_pack("{s:s, s:o, s:[I, I]}", "dtype", TYPE_INFO[weights->type].safetensors, "shape",
+                     shape, "data_offsets", (json_int_t)offset,
                      (json_int_t)offset + (json_int_t)byte_count(weights));
 }
 
@@ -57,14 +55,15 @@ static void write_transposed(Script *script, const Weights *weights, FILE *out) 
     int64_t rows = weights->shape.dims[0];
     int64_t columns = weights->shape.dims[1];
     ArenaMark mark = arena_mark(&script->arena);
-    float *band = arena_array(&script->arena, float, (size_t)(BAND * columns));
+    size_t size = type_size(weights->type);
+    char *band = arena_allocate(&script->arena, (size_t)(BAND * columns), size);
     for (int64_t first = 0; first < rows; first += BAND) {
         int64_t height = min_of(BAND, rows - first);
         for (int64_t column = 0; column < columns; column++)
             for (int64_t row = 0; row < height; row++)
-                band[row * columns + column] =
-                    ((const float *)weights->data)[column * rows + first + row];
-        fwrite(band, sizeof *band, (size_t)(height * columns), out);
+                element_copy(band, row * columns + column, weights->data,
+                             column * rows + first + row, size);
+        fwrite(band, size, (size_t)(height * columns), out);
     }
     arena_release(&script->arena, mark);
 }

@@ -51,13 +51,16 @@ static inline const Shape *script_output_shape(const Script *script, const Node 
 }
 
 // literals.c
-const char *script_float(Script *script, float number);
+const char *script_number(Script *script, ElementType type, double number);
+// A number of the node's attributes.
+const char *script_float(Script *script, const Node *node, double number);
 const char *script_string(Script *script, const char *text);
 // "1, 2, 3"
 const char *script_integers(Script *script, const int64_t *numbers, int count);
 // "(1, 2, 3)", or the number alone if all are the same.
 const char *script_sizes(Script *script, const int64_t *numbers, int count);
-const char *script_type(ElementType type);
+// ", dtype=torch.float64", or nothing for float32.
+const char *script_dtype(Script *script, ElementType type);
 
 // members.c: each returns how `forward` refers to it
 const char *script_operand(Script *script, const Node *node, size_t slot);
@@ -68,15 +71,15 @@ const char *script_module(Script *script, const Node *node, const char *construc
                           const Weights *weights, size_t count);
 Weights script_weights(const char *name, const Value *constant);
 
-// layers.c: the node as a call of a module; NULL if it has none
-const char *script_layer(Script *script, const Node *node);
-// windows.c, arithmetic.c and moves.c: the node as an expression
-const char *script_window(Script *script, const Node *node);
-const char *script_elementwise(Script *script, const Node *node);
-const char *script_matmul(Script *script, const Node *node);
-const char *script_reduction(Script *script, const Node *node);
-const char *script_arg_max(Script *script, const Node *node);
-const char *script_move(Script *script, const Node *node);
+// layers.c, windows.c, arithmetic.c and moves.c: the node as an expression. The graph's operator
+// table says which serves which operator. A node with constant weights becomes a module.
+typedef const char *Expression(Script *script, const Node *node);
+#define DECLARE_EXPRESSION(op, name, family, fewest, most, infer, run, import, torch, ...) \
+    Expression torch;
+TENSOR_OPS(DECLARE_EXPRESSION) // NOLINT(readability-redundant-declaration): some rows share one
+Expression torch_prelu;
+// NULL unless the Gather or the MatMul suits nn.Embedding or nn.Linear.
+Expression torch_embedding, torch_linear;
 // The Add that an nn.Linear for this node takes in as its bias, or NULL.
 const Node *script_bias_of(const Script *script, const Node *node);
 // F.pad for the last `count` axes.

@@ -56,7 +56,7 @@ static const char *convolve(Script *script, const Node *node, const char *x) {
                x);
 }
 
-static const char *conv(Script *script, const Node *node) {
+const char *torch_conv(Script *script, const Node *node) {
     Window window = node->attributes.window;
     const char *x = script_operand(script, node, 0);
     if (pads_evenly(&window))
@@ -126,7 +126,7 @@ static const char *pool_module(Script *script, const Node *node, bool pads) {
     return script_module(script, node, constructor, NULL, 0);
 }
 
-static const char *pool(Script *script, const Node *node) {
+const char *torch_pool(Script *script, const Node *node) {
     const Window *window = &node->attributes.window;
     const char *x = script_operand(script, node, 0);
     if (torch_can_pad(script, node))
@@ -150,8 +150,4 @@ static const char *pool(Script *script, const Node *node) {
                node->attributes.count_include_pad
                    ? pad_list(script, (int64_t[MAX_SPATIAL_RANK]){0}, overhangs, window->rank)
                    : pad_list(script, window->pad_begin, ends, window->rank));
-}
-
-const char *script_window(Script *script, const Node *node) {
-    return (op_info(node->op)->family == FAMILY_POOL ? pool : conv)(script, node);
 }

@@ -34,6 +34,14 @@ void walk_start(Walk *walk) {
         walk->steps[tensor] = rank ? walk->strides[tensor][rank - 1] : 0;
 }
 
+Walk walk_operands(const KernelCall *call) {
+    Walk walk = {.shape = *call->shape};
+    for (size_t slot = 0; slot < call->operand_count; slot++)
+        walk_broadcast(&walk, (int)slot, call->operands[slot].shape);
+    walk_start(&walk);
+    return walk;
+}
+
 bool walk_next(Walk *walk) {
     walk->position += walk->length;
     for (int axis = walk->shape.rank - 2; axis >= 0; axis--) {
@@ -79,16 +87,24 @@ int32_t window_offset(const Window *window, const int64_t *lengths, const int64_
     return in_pad ? TAP_IN_PAD : (int32_t)offset;
 }
 
-void window_offsets(const Window *window, const Shape *input, const Shape *output,
-                    int32_t *offsets) {
-    int64_t taps = window_tap_count(window), count = shape_span(output, 2, output->rank);
-    for (int64_t tap_index = 0; tap_index < taps; tap_index++) {
+void window_offsets(const Window *window, bool is_transposed, const Shape *input,
+                    const Shape *output, int32_t *offsets) {
+    // A ConvTranspose has the windows of the Conv that leads from its output to its input.
+    const Shape *from = is_transposed ? output : input, *to = is_transposed ? input : output;
+    int64_t taps = window_tap_count(window), area = shape_span(output, 2, output->rank);
+    for (int64_t i = 0; is_transposed && i < taps * area; i++)
+        offsets[i] = TAP_IN_PAD;
+    for (int64_t tap_index = 0; tap_index < taps; tap_index++, offsets += area) {
         int64_t tap[MAX_SPATIAL_RANK] = {0}, position[MAX_SPATIAL_RANK] = {0};
         split_index(tap_index, window->kernel, window->rank, tap);
-        for (int64_t i = 0; i < count; i++) {
-            *offsets++ = window_offset(window, input->dims + 2, tap, position);
+        for (int64_t i = 0, count = shape_span(to, 2, to->rank); i < count; i++) {
+            int32_t offset = window_offset(window, from->dims + 2, tap, position);
+            if (!is_transposed)
+                offsets[i] = offset;
+            else if (offset >= 0)
+                offsets[offset] = (int32_t)i;
             int axis = window->rank - 1;
-            while (axis >= 0 && ++position[axis] == output->dims[axis + 2])
+            while (axis >= 0 && ++position[axis] == to->dims[axis + 2])
                 position[axis--] = 0;
         }
     }

@@ -1,7 +1,7 @@
 // The index arithmetic that kernels of both precisions share.
 #pragma once
 
-#include "graph/ops.h"
+#include "graph/kernels/kernels.h"
 
 enum { MAX_WALKED = 3 };
 
@@ -19,6 +19,8 @@ typedef struct {
 void walk_broadcast(Walk *walk, int tensor, const Shape *shape);
 // Moves to the first row, once `shape`, `strides` and `offsets` are set.
 void walk_start(Walk *walk);
+// Starts a walk over the result of an elementwise operator, which tracks its operands.
+Walk walk_operands(const KernelCall *call);
 // False after the last row.
 bool walk_next(Walk *walk);
 
@@ -31,6 +33,7 @@ int64_t window_tap_count(const Window *window);
 // have these lengths; or a TAP_ code.
 int32_t window_offset(const Window *window, const int64_t *lengths, const int64_t *tap,
                       const int64_t *position);
-// Writes them all, to offsets[tap * positions + position].
-void window_offsets(const Window *window, const Shape *input, const Shape *output,
-                    int32_t *offsets);
+// Writes them all, to offsets[tap * positions + position]. For the window of a ConvTranspose, each
+// is the place in the input that reaches the output position through that tap, if one does.
+void window_offsets(const Window *window, bool is_transposed, const Shape *input,
+                    const Shape *output, int32_t *offsets);

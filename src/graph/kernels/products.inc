@@ -26,7 +26,7 @@ typedef struct {
 static const Real *matrix_part(const Matrix *matrix, Range rows, Range columns, Real *panel,
                                int *stride) {
     int64_t first = matrix->first + rows.first * matrix->row_stride + columns.first;
-    if (matrix->operand->numbers) {
+    if (!needs_widening(matrix->operand)) {
         *stride = (int)matrix->row_stride;
         return (const Real *)matrix->operand->numbers + first;
     }
@@ -51,16 +51,16 @@ static void multiply_parts(const Product *product, Range rows, Range columns, Ra
 }
 
 static Range range_from(int64_t first, int64_t step, int64_t end) {
-    return (Range){first, smaller(step, end - first)};
+    return (Range){first, min_of(step, end - first)};
 }
 
-static bool multiply(const Call *call, const Product *product) {
-    bool widen_left = !product->left.operand->numbers;
-    bool widen_right = !product->right.operand->numbers;
+static bool multiply(const KernelCall *call, const Product *product) {
+    bool widen_left = needs_widening(product->left.operand);
+    bool widen_right = needs_widening(product->right.operand);
     int64_t rows = product->rows, columns = product->columns, depth = product->depth;
-    int64_t row_step = widen_left ? smaller(rows, PANEL_ROWS) : rows;
-    int64_t column_step = widen_right ? smaller(columns, PANEL_ROWS) : columns;
-    int64_t depth_step = widen_left || widen_right ? smaller(depth, PANEL_COLUMNS) : depth;
+    int64_t row_step = widen_left ? min_of(rows, PANEL_ROWS) : rows;
+    int64_t column_step = widen_right ? min_of(columns, PANEL_ROWS) : columns;
+    int64_t depth_step = widen_left || widen_right ? min_of(depth, PANEL_COLUMNS) : depth;
     int64_t left_size = widen_left ? row_step * depth_step : 0;
     int64_t right_size = widen_right ? column_step * depth_step : 0;
     Real *panels = recycler_take(call->recycler, (left_size + right_size) * sizeof *panels);
@@ -77,11 +77,11 @@ static bool multiply(const Call *call, const Product *product) {
 }
 
 // Starts the sums of a Conv or Gemm.
-VECTORISED static void fill_with_bias(const Call *call) {
+VECTORISED static void fill_with_bias(const KernelCall *call) {
     const Real *bias = call->operand_count == 3 ? call->operands[2].numbers : NULL;
     int64_t channels = call->shape->dims[1], area = shape_span(call->shape, 2, call->shape->rank);
     for (int64_t plane = 0; plane < call->shape->dims[0] * channels; plane++)
-        fill(call->result + plane * area, area, bias ? bias[plane % channels] : 0);
+        fill(results(call) + plane * area, area, bias ? bias[plane % channels] : 0);
 }
 
 // Keeps a sum for each lane, and so can be vectorised.
@@ -99,16 +99,16 @@ VECTORISED static Real dot(const Real *x, const float *weights, int64_t count) {
     return total;
 }
 
-static bool run_gemm(const Call *call) {
+static bool run_gemm(const KernelCall *call) {
     enum { HUGE_MATRIX = 1 << 20 };
     const Operand *matrix = &call->operands[1];
-    const float *weights = sizeof(Real) == sizeof(float) ? matrix->numbers : matrix->floats;
+    const float *weights = matrix->type == TYPE_FLOAT32 ? matrix->numbers : NULL;
     int64_t depth = call->operands[0].shape->dims[1];
     fill_with_bias(call);
     // Each weight is used once, so the copy that BLAS makes of it would take most of the time.
     if (weights && call->shape->dims[0] == 1 && shape_size(matrix->shape) >= HUGE_MATRIX) {
         for (int64_t i = 0; i < call->shape->dims[1]; i++)
-            call->result[i] += dot(call->operands[0].numbers, weights + i * depth, depth);
+            results(call)[i] += dot(call->operands[0].numbers, weights + i * depth, depth);
         return true;
     }
     Product product = {.left = {&call->operands[0], 0, depth},
@@ -117,7 +117,7 @@ static bool run_gemm(const Call *call) {
                        .rows = call->shape->dims[0],
                        .columns = call->shape->dims[1],
                        .depth = depth,
-                       .result = call->result,
+                       .result = results(call),
                        .result_stride = call->shape->dims[1]};
     return multiply(call, &product);
 }
@@ -128,13 +128,13 @@ static Shape batch_shape(const Shape *matrices) {
     return batch;
 }
 
-static bool run_matmul(const Call *call) {
+static bool run_matmul(const KernelCall *call) {
     const Operand *left = &call->operands[0], *right = &call->operands[1];
     Shape batch = batch_shape(call->shape);
     Shape left_batch = batch_shape(left->shape), right_batch = batch_shape(right->shape);
     int64_t rows = call->shape->dims[batch.rank], columns = call->shape->dims[batch.rank + 1];
     int64_t depth = right->shape->dims[right_batch.rank];
-    fill(call->result, shape_size(call->shape), 0);
+    fill(results(call), shape_size(call->shape), 0);
     for (int64_t i = 0; i < shape_size(&batch); i++) {
         int64_t left_index = shape_broadcast_index(&left_batch, &batch, i);
         int64_t right_index = shape_broadcast_index(&right_batch, &batch, i);
@@ -143,7 +143,7 @@ static bool run_matmul(const Call *call) {
                            .rows = rows,
                            .columns = columns,
                            .depth = depth,
-                           .result = call->result + i * rows * columns,
+                           .result = results(call) + i * rows * columns,
                            .result_stride = columns};
         if (!multiply(call, &product))
             return false;

@@ -5,7 +5,7 @@ static Real reduce_pair(bool is_max, bool is_min, Real total, Real x) {
     return is_max ? maximum(x, total) : is_min ? minimum(x, total) : total + x;
 }
 
-static void run_reduce(const Call *call) {
+static void run_reduce(const KernelCall *call) {
     Op op = call->op;
     bool is_max = op == OP_REDUCE_MAX || op == OP_GLOBAL_MAX_POOL, is_min = op == OP_REDUCE_MIN;
     unsigned axes = op_info(op)->family == FAMILY_REDUCE ? call->attributes->axes : ~3u;
@@ -16,12 +16,12 @@ static void run_reduce(const Call *call) {
         if (axes >> axis & 1)
             kept.dims[axis] = 1;
     int64_t size = shape_size(&kept), terms = shape_size(&walk.shape) / size;
-    fill(call->result, size, is_max ? -INFINITY : is_min ? INFINITY : 0);
+    fill(results(call), size, is_max ? -INFINITY : is_min ? INFINITY : 0);
     walk_broadcast(&walk, 0, &kept);
     walk_start(&walk);
     do {
         const Real *restrict row = source + walk.position;
-        Real *restrict totals = call->result + walk.offsets[0];
+        Real *restrict totals = results(call) + walk.offsets[0];
         for (int64_t i = 0; walk.steps[0] == 0 && i < walk.length; i++)
             *totals = reduce_pair(is_max, is_min, *totals, row[i]);
         for (int64_t i = 0; walk.steps[0] != 0 && i < walk.length; i++)
@@ -30,10 +30,10 @@ static void run_reduce(const Call *call) {
     } while (walk_next(&walk));
     if (op == OP_REDUCE_MEAN || op == OP_GLOBAL_AVERAGE_POOL)
         for (int64_t i = 0; i < size; i++)
-            call->result[i] /= (Real)terms;
+            results(call)[i] /= (Real)terms;
 }
 
-static void run_arg_max(const Call *call) {
+static void run_arg_max(const KernelCall *call) {
     const Shape *shape = call->operands[0].shape;
     int axis = call->attributes->axis;
     int64_t length = shape->dims[axis], step = shape_span(shape, axis + 1, shape->rank);
@@ -45,7 +45,7 @@ static void run_arg_max(const Call *call) {
             Real x = maximum(line[at * step], -INFINITY);
             if (at == 0 || x > highest || (call->attributes->picks_last && x == highest)) {
                 highest = x;
-                call->result[i] = (Real)at;
+                ((int64_t *)call->result)[i] = at;
             }
         }
     }
@@ -65,18 +65,18 @@ static void softmax_line(bool logarithmic, const Real *source, Real *result, int
         result[i] = logarithmic ? source[i] - highest - log_sum : result[i] / sum;
 }
 
-static void run_softmax(const Call *call) {
+static void run_softmax(const KernelCall *call) {
     const Real *source = call->operands[0].numbers;
     int axis = call->attributes->axis;
     int64_t length = call->shape->dims[axis], size = shape_size(call->shape);
     int64_t step = shape_span(call->shape, axis + 1, call->shape->rank);
     for (int64_t block = 0; block < size; block += length * step)
         for (int64_t first = block; first < block + step; first++)
-            softmax_line(call->op == OP_LOG_SOFTMAX, source + first, call->result + first, length,
+            softmax_line(call->op == OP_LOG_SOFTMAX, source + first, results(call) + first, length,
                          step);
 }
 
-static void run_layer_norm(const Call *call) {
+static void run_layer_norm(const KernelCall *call) {
     const Real *scale = call->operands[1].numbers;
     const Real *shift = call->operand_count > 2 ? call->operands[2].numbers : NULL;
     int64_t length = call->shape->dims[call->shape->rank - 1], size = shape_size(call->shape);
@@ -88,24 +88,25 @@ static void run_layer_norm(const Call *call) {
         mean /= (Real)length;
         for (int64_t i = 0; i < length; i++)
             squares += (row[i] - mean) * (row[i] - mean);
-        Real deviation = sqrt(squares / (Real)length + call->attributes->alpha);
+        Real deviation = sqrt(squares / (Real)length + (Real)call->attributes->alpha);
         for (int64_t i = 0; i < length; i++)
-            call->result[first + i] =
+            results(call)[first + i] =
                 (row[i] - mean) / deviation * scale[i] + (shift ? shift[i] : 0);
     }
 }
 
-static void run_lrn(const Call *call) {
+static void run_lrn(const KernelCall *call) {
     const Attributes *attributes = call->attributes;
     const Real *source = call->operands[0].numbers;
     int64_t channels = call->shape->dims[1], area = shape_span(call->shape, 2, call->shape->rank);
-    Real scale = attributes->alpha / (Real)attributes->size;
+    Real scale = (Real)attributes->alpha / (Real)attributes->size;
     for (int64_t i = 0; i < shape_size(call->shape); i++) {
         int64_t channel = i / area % channels;
-        int64_t last = smaller(attributes->size / 2, channels - 1 - channel);
+        int64_t last = min_of(attributes->size / 2, channels - 1 - channel);
         Real sum = 0;
-        for (int64_t k = -smaller((attributes->size - 1) / 2, channel); k <= last; k++)
+        for (int64_t k = -min_of((attributes->size - 1) / 2, channel); k <= last; k++)
             sum += source[i + k * area] * source[i + k * area];
-        call->result[i] = source[i] / pow(attributes->bias + scale * sum, (Real)attributes->beta);
+        results(call)[i] =
+            source[i] / pow((Real)attributes->bias + scale * sum, (Real)attributes->beta);
     }
 }

@@ -14,7 +14,7 @@ static Real resample(const Real *block, const Shape *shape, const ResizeTap *tap
     return (Real)(1 - tap->weight) * low + (Real)tap->weight * high;
 }
 
-static void run_resize(const Call *call) {
+static void run_resize(const KernelCall *call) {
     const Shape *source = call->operands[0].shape;
     for (int64_t i = 0; i < shape_size(call->shape); i++) {
         ResizeTap taps[MAX_RANK] = {0};
@@ -25,6 +25,6 @@ static void run_resize(const Call *call) {
                                        source->dims[axis], length);
             rest /= length;
         }
-        call->result[i] = resample(call->operands[0].numbers, source, taps, 0);
+        results(call)[i] = resample(call->operands[0].numbers, source, taps, 0);
     }
 }

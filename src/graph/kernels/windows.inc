@@ -5,7 +5,7 @@ enum { TILE_ELEMENTS = 1 << 18, TILE_POSITIONS = 512 };
 // Loops may run up to this far past the end of a stretch, so every scratch array has such a margin.
 enum { BLOCK = 128 / sizeof(Real), CHUNK = 8 };
 
-static Real *take_scratch(const Call *call, int64_t count) {
+static Real *take_scratch(const KernelCall *call, int64_t count) {
     Real *scratch = recycler_take(call->recycler, (count + BLOCK) * sizeof *scratch);
     if (scratch)
         fill(scratch + count, BLOCK, 0);
@@ -37,8 +37,8 @@ VECTORISED static void spread_plane(const Spread *spread, const Real *restrict p
     }
 }
 
-static void spread_channel(const Call *call, const Spread *spread, int64_t plane, Real padding,
-                           Real *to) {
+static void spread_channel(const KernelCall *call, const Spread *spread, int64_t plane,
+                           Real padding, Real *to) {
     const Shape *shape = call->operands[0].shape;
     int64_t first = plane * shape_span(shape, 2, shape->rank);
     spread_plane(spread, (const Real *)call->operands[0].numbers + first, shape_size(shape) - first,
@@ -58,10 +58,10 @@ VECTORISED static void copy_rows(const Spread *spread, const Real *stretch, Rang
     }
 }
 
-static void store_plane(const Call *call, const Spread *spread, const Real *stretch,
+static void store_plane(const KernelCall *call, const Spread *spread, const Real *stretch,
                         int64_t plane) {
     int64_t first = plane * spread->rows * spread->width;
-    copy_rows(spread, stretch, (Range){0, spread->rows}, call->result + first,
+    copy_rows(spread, stretch, (Range){0, spread->rows}, results(call) + first,
               shape_size(call->shape) - first);
 }
 
@@ -93,7 +93,7 @@ VECTORISED static void maximise_windows(const Spread *spread, const Real *plane,
 }
 
 // Each output channel has one input channel, so there is no product worth handing to BLAS.
-static bool convolve_depthwise(const Call *call, const Spread *spread) {
+static bool convolve_depthwise(const KernelCall *call, const Spread *spread) {
     const Real *bias = call->operand_count == 3 ? call->operands[2].numbers : NULL;
     int64_t channels = call->shape->dims[1], outputs = channels / call->attributes->group;
     Real *plane = take_scratch(call, spread->size), *stretch = take_scratch(call, spread->span);
@@ -114,18 +114,20 @@ static bool convolve_depthwise(const Call *call, const Spread *spread) {
 
 // Adds the product of a group's weights and `columns` to some positions of its result. The groups
 // of all the batch's items follow each other, in the input and in the result.
-static bool multiply_group(const Call *call, int64_t group, const Real *columns, Range positions) {
+static bool multiply_group(const KernelCall *call, int64_t group, const Real *columns,
+                           Range positions) {
     const Operand *weights = &call->operands[1];
     int64_t groups = call->attributes->group, outputs = weights->shape->dims[0] / groups;
     int64_t depth = shape_span(weights->shape, 1, weights->shape->rank);
     int64_t area = shape_span(call->shape, 2, call->shape->rank);
-    Product product = {.left = {weights, group % groups * outputs * depth, depth},
-                       .right = {&(Operand){.numbers = columns}, 0, positions.count},
-                       .rows = outputs,
-                       .columns = positions.count,
-                       .depth = depth,
-                       .result = call->result + group * outputs * area + positions.first,
-                       .result_stride = area};
+    Product product = {
+        .left = {weights, group % groups * outputs * depth, depth},
+        .right = {&(Operand){.type = call->type, .numbers = columns}, 0, positions.count},
+        .rows = outputs,
+        .columns = positions.count,
+        .depth = depth,
+        .result = results(call) + group * outputs * area + positions.first,
+        .result_stride = area};
     return multiply(call, &product);
 }
 
@@ -138,10 +140,10 @@ static void im2col(const Spread *spread, const Real *planes, int64_t channels, R
                       length + BLOCK);
 }
 
-static bool convolve_by_products(const Call *call, const Spread *spread) {
+static bool convolve_by_products(const KernelCall *call, const Spread *spread) {
     int64_t inputs = call->operands[1].shape->dims[1], depth = inputs * spread->taps;
     int64_t positions = max_of(TILE_ELEMENTS / depth, TILE_POSITIONS);
-    int64_t tile_rows = smaller(positions / spread->width + 1, spread->rows);
+    int64_t tile_rows = min_of(positions / spread->width + 1, spread->rows);
     Real *planes = take_scratch(call, inputs * spread->size);
     Real *columns = take_scratch(call, depth * tile_rows * spread->width);
     bool ok = (planes && columns) || error_no_memory(call->error);
@@ -168,7 +170,7 @@ static bool is_pointwise(const Window *window) {
     return true;
 }
 
-static bool convolve_pointwise(const Call *call) {
+static bool convolve_pointwise(const KernelCall *call) {
     const Real *source = call->operands[0].numbers;
     int64_t inputs = call->operands[1].shape->dims[1];
     int64_t area = shape_span(call->shape, 2, call->shape->rank);
@@ -178,7 +180,7 @@ static bool convolve_pointwise(const Call *call) {
     return true;
 }
 
-static bool run_conv(const Call *call) {
+static bool run_conv(const KernelCall *call) {
     const Window *window = &call->attributes->window;
     bool is_depthwise = call->operands[1].shape->dims[1] == 1 && call->attributes->group > 1;
     if (!is_depthwise)
@@ -204,7 +206,7 @@ static void scatter_plane(const int32_t *offsets, int64_t taps, int64_t area, co
 }
 
 // The windows of the Conv from the result to the input tell where each product goes.
-static bool run_conv_transpose(const Call *call) {
+static bool run_conv_transpose(const KernelCall *call) {
     const Shape *shape = call->operands[0].shape;
     const Real *source = call->operands[0].numbers, *weights = call->operands[1].numbers;
     int64_t taps = window_tap_count(&call->attributes->window);
@@ -215,19 +217,19 @@ static bool run_conv_transpose(const Call *call) {
     int32_t *offsets = malloc(taps * area * sizeof *offsets);
     if (!offsets)
         return error_no_memory(call->error);
-    window_offsets(&call->attributes->window, call->shape, shape, offsets);
+    window_offsets(&call->attributes->window, false, call->shape, shape, offsets);
     fill_with_bias(call);
     for (int64_t plane = 0; plane < shape_span(shape, 0, 2); plane++)
         for (int64_t output = 0; output < outputs; output++)
             scatter_plane(offsets, taps, area, source + plane * area,
                           weights + (plane % shape->dims[1] * outputs + output) * taps,
-                          call->result + (plane / inputs * outputs + output) * result_area);
+                          results(call) + (plane / inputs * outputs + output) * result_area);
     free(offsets);
     return true;
 }
 
 // What an average divides by, for each window.
-static void count_taps(const Call *call, const Spread *spread, Real *plane, Real *counts) {
+static void count_taps(const KernelCall *call, const Spread *spread, Real *plane, Real *counts) {
     Real *next = plane;
     for (size_t r = 0; r < spread->runs.count; r++) {
         SpreadRun run = spread->runs.items[r];
@@ -238,7 +240,7 @@ static void count_taps(const Call *call, const Spread *spread, Real *plane, Real
     sum_windows(spread, plane, counts);
 }
 
-static bool pool(const Call *call, const Spread *spread) {
+static bool pool(const KernelCall *call, const Spread *spread) {
     bool is_max = call->op == OP_MAX_POOL, is_mean = !is_max && call->op != OP_SUM_POOL;
     Real *plane = take_scratch(call, spread->size), *stretch = take_scratch(call, spread->span);
     Real *counts = take_scratch(call, spread->span);
@@ -261,7 +263,7 @@ static bool pool(const Call *call, const Spread *spread) {
     return ok;
 }
 
-static bool run_pool(const Call *call) {
+static bool run_pool(const KernelCall *call) {
     Spread spread;
     bool ok =
         (spread_plan(&spread, &call->attributes->window, call->operands[0].shape, call->shape) ||

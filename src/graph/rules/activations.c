@@ -74,12 +74,13 @@ ValueId rule_passed_nan(Rewriter *rewriter, const Node *node) {
 }
 
 // The x of op(x, bound), where op is Max or Min, or NO_VALUE.
-static ValueId parse_bound(const Graph *graph, ValueId id, Op op, float *bound) {
+static ValueId parse_bound(const Graph *graph, ValueId id, Op op, double *bound) {
     const Pattern *bounded = NODE(op, ANY(X), NUMBER(C));
     Match match;
     pattern_match(graph, id, op == OP_MAX ? EITHER(NODE(OP_RELU, ANY(X)), bounded) : bounded,
                   &match);
-    *bound = match.at[C] == NO_VALUE ? 0 : *match_floats(graph, match.at[C]);
+    *bound =
+        match.at[C] == NO_VALUE ? 0 : graph_constant_element(match_floats(graph, match.at[C]), 0);
     return match.at[X];
 }
 
@@ -87,7 +88,7 @@ static ValueId parse_bound(const Graph *graph, ValueId id, Op op, float *bound) 
 ValueId rule_clip(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     bool ends_low = node->op != OP_MIN;
-    float outer, inner;
+    double outer, inner;
     ValueId middle = parse_bound(graph, node->output, ends_low ? OP_MAX : OP_MIN, &outer);
     ValueId x = parse_bound(graph, middle, ends_low ? OP_MIN : OP_MAX, &inner);
     Attributes bounds = {.alpha = ends_low ? outer : inner, .beta = ends_low ? inner : outer};
@@ -107,14 +108,14 @@ ValueId rule_relu(Rewriter *rewriter, const Node *node) {
 }
 
 // The slope may not enlarge x, or be above `steepest` anywhere.
-static ValueId add_leaky(Graph *graph, const Node *node, const Pattern *pattern, float steepest) {
+static ValueId add_leaky(Graph *graph, const Node *node, const Pattern *pattern, double steepest) {
     Match match;
     if (!pattern_match(graph, node->output, pattern, &match) ||
         !shape_equal(match_shape(graph, node->output), match_shape(graph, match.at[X])))
         return NO_VALUE;
-    const float *slopes = match_floats(graph, match.at[C]);
+    const Value *slopes = match_floats(graph, match.at[C]);
     for (int64_t i = 0, size = match_size(graph, match.at[C]); i < size; i++)
-        if (!(slopes[i] <= steepest))
+        if (!(graph_constant_element(slopes, i) <= steepest))
             return NO_VALUE;
     Attributes attributes = {0};
     if (match_number(graph, match.at[C], &attributes.alpha))

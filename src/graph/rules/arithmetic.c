@@ -1,5 +1,4 @@
 // Rules for arithmetic with one constant operand.
-#include <float.h>
 #include <math.h>
 
 #include "graph/rules/curve.h"
@@ -72,9 +71,10 @@ static bool may_be_infinite(const Graph *graph, ValueId id, Op bound) {
 // Max(x, -FLT_MAX) and Min(x, FLT_MAX) -> x; such bounds start a reduction. Exact for finite x.
 ValueId rule_idle_bound(Rewriter *rewriter, const Node *node) {
     for (size_t side = 0; (node->op == OP_MAX || node->op == OP_MIN) && side < 2; side++) {
-        float bound;
+        double bound;
         if (match_number(rewriter->graph, match_input(node, side), &bound) &&
-            (node->op == OP_MAX ? bound <= -FLT_MAX : bound >= FLT_MAX) &&
+            (node->op == OP_MAX ? -bound : bound) >=
+                TYPE_INFO[graph_type(rewriter->graph, node->output)].highest &&
             (isinf(bound) ||
              !may_be_infinite(rewriter->graph, match_input(node, 1 - side), node->op)))
             return match_input(node, 1 - side);
@@ -100,10 +100,10 @@ ValueId rule_few_multiples(Rewriter *rewriter, const Node *node) {
         !match_reduces(graph, node, &product.span) || product.span.length > MOST_FACTORS ||
         match_size(graph, product.at[C]) != product.span.length)
         return NO_VALUE;
-    const float *factors = match_floats(graph, product.at[C]);
+    const Value *factors = match_floats(graph, product.at[C]);
     ValueId x = match_root(graph, product.at[X]), sum = NO_VALUE;
     for (int64_t i = 0; i < product.span.length; i++) {
-        ValueId term = graph_add_binary(graph, OP_MUL, x, graph_add_scalar(graph, factors[i]));
+        ValueId term = graph_add_with_number(graph, OP_MUL, x, graph_constant_element(factors, i));
         sum = i == 0 ? term : graph_add_binary(graph, OP_ADD, sum, term);
     }
     return sum;
@@ -117,7 +117,7 @@ ValueId rule_weighted_steps(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     const Node *concat =
         form_is_pointwise(node) ? match_root_op(graph, match_input(node, 0), OP_CONCAT) : NULL;
-    const float *factors = concat ? match_floats(graph, match_input(node, 1)) : NULL;
+    const Value *factors = concat ? match_floats(graph, match_input(node, 1)) : NULL;
     if (!factors || concat->region != node->region || concat->inputs.count > MOST_PARTS ||
         rewriter->facts.items[concat->output].depth < STEPS_OF_A_POLYNOMIAL ||
         match_size(graph, match_input(node, 1)) != (int64_t)concat->inputs.count)
@@ -130,9 +130,9 @@ ValueId rule_weighted_steps(Rewriter *rewriter, const Node *node) {
     for (size_t i = 0; i < concat->inputs.count; i++) {
         if (match_size(graph, match_input(concat, i)) != shape_size(&shape))
             return NO_VALUE;
-        ValueId term =
-            graph_add_binary(graph, OP_MUL, graph_add_reshape(graph, match_input(concat, i), shape),
-                             graph_add_scalar(graph, factors[i]));
+        ValueId term = graph_add_with_number(
+            graph, OP_MUL, graph_add_reshape(graph, match_input(concat, i), shape),
+            graph_constant_element(factors, i));
         sum = sum == NO_VALUE ? term : graph_add_binary(graph, OP_ADD, term, sum);
     }
     return sum;

@@ -13,7 +13,7 @@ enum { X, GAMMA, BETA, MEAN, VARIANCE, EPSILON, SCALE, SHIFT, OFFSET, DIVISOR };
 
 // Whether `a` is more likely than `b` to be the epsilon of their sum.
 static bool is_epsilon(const Graph *graph, ValueId a, ValueId b) {
-    float first, second;
+    double first, second;
     if (!match_number(graph, a, &first))
         return false;
     if (!match_number(graph, b, &second))
@@ -108,13 +108,14 @@ static ValueId add_folded_norm(Rewriter *rewriter, ValueId id, ValueId shift, co
         match_size(graph, norm.at[DIVISOR]) == 1)
         return NO_VALUE;
     int64_t channels = match_size(graph, norm.at[DIVISOR]);
-    norm.at[VARIANCE] = graph_add_constant(graph, TYPE_FLOAT32, SHAPE(channels));
-    norm.at[BETA] =
-        shift == NO_VALUE ? match_add_filled(graph, SHAPE(channels), 0) : match_root(graph, shift);
+    ElementType type = graph_type(graph, norm.at[DIVISOR]);
+    norm.at[VARIANCE] = graph_add_constant(graph, type, SHAPE(channels));
+    norm.at[BETA] = shift == NO_VALUE ? match_add_filled(graph, type, SHAPE(channels), 0)
+                                      : match_root(graph, shift);
     norm.at[SHIFT] = shift;
     rewriter_require(rewriter, norm.at[VARIANCE] != NO_VALUE && norm.at[BETA] != NO_VALUE);
     for (int64_t i = 0; i < channels; i++) {
-        double r = match_floats(graph, norm.at[DIVISOR])[i];
+        double r = graph_constant_element(match_floats(graph, norm.at[DIVISOR]), i);
         if (!(r > 1 / largest && r < largest))
             return NO_VALUE;
         graph_set_constant_element(graph_value(graph, norm.at[VARIANCE]), i, 1 / (r * r));

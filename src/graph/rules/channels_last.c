@@ -38,12 +38,13 @@ static bool parse_blocking(const Graph *graph, const Node *transpose, Blocking *
 
 static void reorder_columns(Arena *arena, Value *weights, const Blocking *blocking) {
     int64_t channels = blocking->channels, places = blocking->places, width = channels * places;
-    float *old = arena_array(arena, float, width), *numbers = weights->data;
-    for (float *row = numbers; row < numbers + shape_size(&weights->shape); row += width) {
-        memcpy(old, row, width * sizeof *old);
+    size_t size = type_size(weights->type);
+    char *old = arena_allocate(arena, width, size), *row = weights->data;
+    for (int64_t done = 0; done < shape_size(&weights->shape); done += width, row += width * size) {
+        memcpy(old, row, width * size);
         for (int64_t channel = 0; channel < channels; channel++)
             for (int64_t place = 0; place < places; place++)
-                row[channel * places + place] = old[place * channels + channel];
+                element_copy(row, channel * places + place, old, place * channels + channel, size);
     }
 }
 
@@ -68,7 +69,7 @@ ValueId rule_channels_last(Rewriter *rewriter, const Node *node) {
         row->dims[0] != 1)
         return NO_VALUE;
     ValueId inputs[] = {graph_add_reshape(graph, match_input(transpose, 0), *row),
-                        graph_add_constant(graph, TYPE_FLOAT32, old->shape),
+                        graph_add_constant(graph, old->type, old->shape),
                         node->inputs.count > 2 ? match_input(node, 2) : NO_VALUE};
     rewriter_require(rewriter, inputs[1] != NO_VALUE);
     reorder_columns(&rewriter->arena, old, &blocking);

@@ -27,27 +27,21 @@ ValueId rule_reshape_constant(Rewriter *rewriter, const Node *node) {
     return id;
 }
 
-// op(constants) -> constant. Computed in float32, as the program does; exact for + - * / and Sqrt.
+// op(constants) -> constant. Computed in its own type, as the program does; exact for + - * / and
+// Sqrt.
 ValueId rule_fold_constants(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     const Value *output = graph_value(graph, node->output);
-    // The evaluator could round a large integer.
-    if (node->op == OP_PLACEHOLDER || type_is_integer(output->type))
+    if (node->op == OP_PLACEHOLDER)
         return NO_VALUE;
     for (size_t slot = 0; slot < node->inputs.count; slot++)
         if (graph_value(graph, match_input(node, slot))->kind != VALUE_CONSTANT)
             return NO_VALUE;
-    float *numbers = evaluate_on_constants(graph, node, &graph->error);
+    void *numbers = evaluate_on_constants(graph, node, &graph->error);
     ValueId id = numbers ? graph_add_constant(graph, output->type, output->shape) : NO_VALUE;
-    if (id != NO_VALUE) {
-        void *data = graph_value(graph, id)->data;
-        int64_t size = shape_size(&output->shape);
-        if (output->type == TYPE_FLOAT32)
-            memcpy(data, numbers, size * sizeof *numbers);
-        else
-            for (int64_t i = 0; i < size; i++)
-                ((bool *)data)[i] = numbers[i] != 0;
-    }
+    if (id != NO_VALUE)
+        memcpy(graph_value(graph, id)->data, numbers,
+               shape_size(&output->shape) * type_size(output->type));
     free(numbers);
     return id;
 }

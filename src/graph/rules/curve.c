@@ -3,7 +3,6 @@
 #include <float.h>
 #include <math.h>
 
-#include "graph/kernels/kernels.h"
 #include "graph/rules/elements.h"
 #include "graph/rules/match.h"
 #include "support/bits.h"
@@ -22,9 +21,9 @@ static const float FAR_OUT = 1e6f, NEAR_OVERFLOW = FLT_MAX / 8;
 
 // A comparison of curves tries only finite numbers, so a test for the others is no step.
 static bool tests_finiteness(const Graph *graph, const Node *node) {
-    float bound;
+    double bound;
     for (size_t slot = 0; op_info(node->op)->family == FAMILY_COMPARE && slot < 2; slot++)
-        if (match_number(graph, match_input(node, slot), &bound) && fabsf(bound) >= FLT_MAX)
+        if (match_number(graph, match_input(node, slot), &bound) && fabs(bound) >= FLT_MAX)
             return true;
     return node->op == OP_IS_NAN;
 }
@@ -71,8 +70,11 @@ static bool read_operand(const Reader *reader, ValueId id, int depth, int *opera
     ValueId root = match_root(graph, id);
     id = elements_source(graph, root);
     *operand = id == curve->variable ? VARIABLE : A_NUMBER;
-    if (id == curve->variable || match_number(graph, id, number))
+    double exact = 0;
+    if (id == curve->variable || match_number(graph, id, &exact)) {
+        *number = (float)exact;
         return true;
+    }
     const Node *node = step_node(graph, id);
     // Only the steps of one call come in pieces.
     if (!node || depth == MAX_CURVE_STEPS || (id != root && node->region != reader->region))
@@ -81,8 +83,8 @@ static bool read_operand(const Reader *reader, ValueId id, int depth, int *opera
         if (curve->steps[*operand].value == id)
             return true;
     CurveStep step = {node->op,
-                      node->attributes.alpha,
-                      node->attributes.beta,
+                      (float)node->attributes.alpha,
+                      (float)node->attributes.beta,
                       (int)node->inputs.count,
                       .value = id,
                       .refinement = node->attributes.refinement};
@@ -145,27 +147,23 @@ typedef struct {
 
 static void take_sample(const Curve *curve, double x, bool as_floats, Sample *sample) {
     static const double HALF_THE_DIGITS = 1e-8;
-    static const Shape SCALAR = {0};
-    Node node = {0};
-    Error ignored = {0};
+    Attributes attributes = {0};
     sample->x = (float)x;
     sample->result = x;
     sample->cancels = false;
     for (int i = 0; i < curve->count; i++) {
         const CurveStep *step = &curve->steps[i];
         double numbers[COUNT_OF(step->operands)] = {0};
-        Operand operands[COUNT_OF(step->operands)];
         for (int k = 0; k < step->arity; k++) {
             numbers[k] = step->operands[k] == VARIABLE   ? x
                          : step->operands[k] == A_NUMBER ? step->numbers[k]
                                                          : sample->signals[step->operands[k]][0];
-            operands[k] = (Operand){.shape = &SCALAR, .numbers = &numbers[k]};
         }
-        node.op = step->op;
-        node.inputs.count = step->arity;
-        node.attributes.alpha = step->alpha;
-        node.attributes.beta = step->beta;
-        (void)kernels_run_float64(&node, operands, &SCALAR, &sample->result, NULL, &ignored);
+        attributes.alpha = step->alpha;
+        attributes.beta = step->beta;
+        sample->result = step->op == OP_WHERE
+                             ? numbers[numbers[0] != 0 ? 1 : 2]
+                             : op_evaluate(step->op, &attributes, numbers[0], numbers[1]);
         float estimated = fabsf((float)numbers[step->op == OP_DIV]);
         if ((step->refinement.fails_at_zero && estimated < FLT_MIN) ||
             (step->refinement.fails_at_infinity && isinf(estimated)))

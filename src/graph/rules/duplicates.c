@@ -69,7 +69,7 @@ ValueId rule_merge_duplicates(Rewriter *rewriter, const Node *node) {
 }
 
 static bool is_worth_sharing(const Rewriter *rewriter, ValueId id) {
-    float number;
+    double number;
     return rewriter_uses(rewriter, id) && graph_value(rewriter->graph, id)->data &&
            match_size(rewriter->graph, id) > 1 && !match_number(rewriter->graph, id, &number);
 }

@@ -27,15 +27,16 @@ static ValueId add_plain_weights(Graph *graph, const Node *conv, const Node *pro
     const Shape *shape = match_shape(graph, match_input(conv, 1));
     int64_t taps = shape_span(shape, 2, shape->rank), inputs = shape->dims[1];
     int64_t size = shape_size(shape), group_size = size / conv->attributes.group;
-    const float *numbers = match_floats(graph, factor_of(graph, product, 1 - gate, 0).value);
-    ValueId weights = numbers ? graph_add_constant(graph, TYPE_FLOAT32, *shape) : NO_VALUE;
+    const Value *numbers = match_floats(graph, factor_of(graph, product, 1 - gate, 0).value);
+    ValueId weights = numbers ? graph_add_constant(graph, numbers->type, *shape) : NO_VALUE;
     for (int64_t i = 0; weights != NO_VALUE && i < size; i++) {
         int64_t index = behind_moves(graph, match_input(conv, 1), i).index;
         if (factor_of(graph, product, gate, index).index !=
             i / group_size * inputs + i / taps % inputs)
             return NO_VALUE;
-        ((float *)graph_value(graph, weights)->data)[i] =
-            numbers[factor_of(graph, product, 1 - gate, index).index];
+        graph_set_constant_element(
+            graph_value(graph, weights), i,
+            graph_constant_element(numbers, factor_of(graph, product, 1 - gate, index).index));
     }
     return weights;
 }

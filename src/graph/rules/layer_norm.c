@@ -9,7 +9,7 @@ enum { X, EPSILON, PARAMETER };
 static const Attributes SWAP = {.perm = {0, 2, 1}};
 
 // The operator works on the last axis, so any other is taken there and back.
-static ValueId add_norm(Graph *graph, const ValueId *inputs, size_t count, float epsilon,
+static ValueId add_norm(Graph *graph, const ValueId *inputs, size_t count, double epsilon,
                         const Span *span) {
     Attributes attributes = {.alpha = epsilon, .axis = match_shape(graph, inputs[0])->rank - 1};
     ValueId result = graph_add_node(graph, OP_LAYER_NORM, inputs, count, &attributes);
@@ -40,8 +40,9 @@ ValueId rule_layer_norm(Rewriter *rewriter, const Node *node) {
     ValueId data = graph_add_reshape(graph, norm.at[X], view);
     ValueId inputs[] = {span->inner > 1 ? graph_add_node(graph, OP_TRANSPOSE, &data, 1, &SWAP)
                                         : data,
-                        match_add_filled(graph, SHAPE(span->length), 1)};
-    return add_norm(graph, inputs, 2, *match_floats(graph, norm.at[EPSILON]), span);
+                        match_add_filled(graph, graph_type(graph, data), SHAPE(span->length), 1)};
+    return add_norm(graph, inputs, 2,
+                    graph_constant_element(match_floats(graph, norm.at[EPSILON]), 0), span);
 }
 
 // The LayerNormalization whose only use the value is, and the span that it normalises there.

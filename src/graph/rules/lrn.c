@@ -12,7 +12,7 @@ typedef struct {
 static const Node *step(const Graph *graph, ValueId id, Op op) {
     const Node *node = match_root_op(graph, id, op);
     for (size_t slot = 0; node && slot < node->inputs.count; slot++) {
-        float number;
+        double number;
         ValueId input = match_input(node, slot);
         if (match_size(graph, input) != match_size(graph, id) &&
             !match_number(graph, input, &number))
@@ -26,7 +26,7 @@ static Power parse_power(const Graph *graph, ValueId id, int depth) {
     Power plain = {match_root(graph, id), 1};
     const Node *power = step(graph, id, OP_POW), *root = step(graph, id, OP_SQRT);
     const Node *product = step(graph, id, OP_MUL), *quotient = step(graph, id, OP_DIV);
-    float number = 0.5f;
+    double number = 0.5;
     if (depth == MAX_POWER_DEPTH)
         return plain;
     if (root || (power && match_number(graph, match_input(power, 1), &number))) {
@@ -45,7 +45,7 @@ static Power parse_power(const Graph *graph, ValueId id, int depth) {
 }
 
 // The other input of op(x, number), or NO_VALUE.
-static ValueId beside_constant(const Graph *graph, ValueId id, Op op, float *number) {
+static ValueId beside_constant(const Graph *graph, ValueId id, Op op, double *number) {
     const Node *node = step(graph, id, op);
     for (size_t side = op == OP_DIV ? 1 : 0; node && side < 2; side++)
         if (match_number(graph, match_input(node, side), number))
@@ -55,7 +55,7 @@ static ValueId beside_constant(const Graph *graph, ValueId id, Op op, float *num
 
 // What is left of a value without its constant factors.
 static ValueId parse_scale(const Graph *graph, ValueId id, double *scale) {
-    float number;
+    double number;
     for (ValueId rest;; id = rest) {
         if ((rest = beside_constant(graph, id, OP_MUL, &number)) != NO_VALUE)
             *scale *= number;
@@ -84,7 +84,7 @@ static bool parse_window(const Graph *graph, const Node *pool, Span *span, int64
 }
 
 static ValueId add_lrn(Graph *graph, ValueId x, Power divisor) {
-    Attributes lrn = {.beta = (float)divisor.exponent};
+    Attributes lrn = {.beta = divisor.exponent};
     double scale = 1;
     ValueId sum = beside_constant(graph, divisor.base, OP_ADD, &lrn.bias);
     if (sum == NO_VALUE)
@@ -95,7 +95,7 @@ static ValueId add_lrn(Graph *graph, ValueId x, Power divisor) {
     if (!pool || !parse_window(graph, pool, &span, &lrn.size))
         return NO_VALUE;
     Power squares = parse_power(graph, match_input(pool, 0), 0);
-    lrn.alpha = (float)(scale * (double)lrn.size);
+    lrn.alpha = scale * (double)lrn.size;
     // Runtimes take only positive parameters.
     if (squares.base != x || squares.exponent != 2 ||
         !(lrn.alpha > 0 && lrn.beta > 0 && lrn.bias > 0))

@@ -18,27 +18,30 @@ const Node *match_root_op(const Graph *graph, ValueId id, Op op) {
     return match_op(graph, match_root(graph, id), op);
 }
 
-const float *match_floats(const Graph *graph, ValueId id) {
+const Value *match_floats(const Graph *graph, ValueId id) {
     if (id == NO_VALUE)
         return NULL;
     const Value *value = graph_value(graph, match_root(graph, id));
-    return value->type == TYPE_FLOAT32 ? value->data : NULL;
+    return value->data && type_is_float(value->type) ? value : NULL;
 }
 
-bool match_number(const Graph *graph, ValueId id, float *number) {
-    const float *numbers = match_floats(graph, id);
-    if (!numbers)
+bool match_number(const Graph *graph, ValueId id, double *number) {
+    const Value *constant = match_floats(graph, id);
+    if (!constant)
         return false;
-    for (int64_t i = 0, size = match_size(graph, id); i < size; i++)
-        if (numbers[i] != numbers[0] && !(isnan(numbers[i]) && isnan(numbers[0])))
+    double first = graph_constant_element(constant, 0);
+    for (int64_t i = 1, size = match_size(graph, id); i < size; i++) {
+        double other = graph_constant_element(constant, i);
+        if (other != first && !(isnan(other) && isnan(first)))
             return false;
-    *number = numbers[0];
+    }
+    *number = first;
     return true;
 }
 
-bool match_is(const Graph *graph, ValueId id, float number) {
-    float found;
-    return match_number(graph, id, &found) && found == number;
+bool match_is(const Graph *graph, ValueId id, double number) {
+    double found;
+    return match_number(graph, id, &found) && found == element_round(graph_type(graph, id), number);
 }
 
 bool match_same_bits(const Value *a, const Value *b) {
@@ -53,7 +56,7 @@ bool match_identical(const Graph *graph, ValueId a, ValueId b) {
 }
 
 bool match_equal(const Graph *graph, ValueId a, ValueId b) {
-    float number;
+    double number;
     return match_identical(graph, a, b) ||
            (match_number(graph, a, &number) && match_is(graph, b, number));
 }
@@ -89,18 +92,20 @@ unsigned match_repeated_axes(const Shape *operand, const Shape *result) {
     return axes;
 }
 
-ValueId match_add_filled(Graph *graph, Shape shape, float number) {
-    ValueId id = graph_add_constant(graph, TYPE_FLOAT32, shape);
+ValueId match_add_filled(Graph *graph, ElementType type, Shape shape, double number) {
+    ValueId id = graph_add_constant(graph, type, shape);
     for (int64_t i = 0, size = shape_size(&shape); id != NO_VALUE && i < size; i++)
-        ((float *)graph_value(graph, id)->data)[i] = number;
+        graph_set_constant_element(graph_value(graph, id), i, number);
     return id;
 }
 
 ValueId match_as_vector(Graph *graph, ValueId constant, int64_t length) {
     if (match_size(graph, constant) == length)
         return graph_add_reshape(graph, match_root(graph, constant), SHAPE(length));
-    const float *number = match_floats(graph, constant);
-    return number ? match_add_filled(graph, SHAPE(length), *number) : NO_VALUE;
+    const Value *number = match_floats(graph, constant);
+    return number ? match_add_filled(graph, number->type, SHAPE(length),
+                                     graph_constant_element(number, 0))
+                  : NO_VALUE;
 }
 
 bool match_same_attributes(const Graph *graph, const Node *a, const Node *b) {

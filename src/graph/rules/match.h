@@ -7,11 +7,6 @@
 // Larger constants are weights, which are never compared by their contents.
 enum { SMALL_CONSTANT = 8192 };
 
-// NULL for an input, a constant or NO_VALUE.
-static inline Node *graph_producer(const Graph *graph, ValueId id) {
-    bool is_computed = id != NO_VALUE && graph_value(graph, id)->kind == VALUE_COMPUTED;
-    return is_computed ? graph_node(graph, graph_value(graph, id)->producer) : NULL;
-}
 // NO_VALUE if `node` is NULL.
 static inline ValueId match_input(const Node *node, size_t slot) {
     return node ? node->inputs.items[slot] : NO_VALUE;
@@ -30,11 +25,11 @@ ValueId match_root(const Graph *graph, ValueId id);
 // match_op of the root.
 const Node *match_root_op(const Graph *graph, ValueId id, Op op);
 
-// The numbers of a float constant, or of a view of one; otherwise NULL.
-const float *match_floats(const Graph *graph, ValueId id);
+// The constant of any float type that the value is, or is a view of; otherwise NULL.
+const Value *match_floats(const Graph *graph, ValueId id);
 // Whether it is such a constant, with one number throughout.
-bool match_number(const Graph *graph, ValueId id, float *number);
-bool match_is(const Graph *graph, ValueId id, float number);
+bool match_number(const Graph *graph, ValueId id, double *number);
+bool match_is(const Graph *graph, ValueId id, double number);
 bool match_same_bits(const Value *a, const Value *b);
 // The same value, or small constants with the same shape and bits.
 bool match_identical(const Graph *graph, ValueId a, ValueId b);
@@ -71,4 +66,4 @@ Shape match_span_shape(const Span *span);
 
 // A constant of `length` numbers, from one that has that many or only one.
 ValueId match_as_vector(Graph *graph, ValueId constant, int64_t length);
-ValueId match_add_filled(Graph *graph, Shape shape, float number);
+ValueId match_add_filled(Graph *graph, ElementType type, Shape shape, double number);

@@ -35,10 +35,11 @@ static bool solve_node(const Graph *graph, const Goal *goal, ValueId id, const M
 // A compiler may keep two copies of a constant, and in different shapes.
 static bool bind(const Graph *graph, ValueId *slot, ValueId id, bool is_viewed) {
     *slot = *slot == NO_VALUE ? id : *slot;
-    const float *old = match_floats(graph, *slot), *other = match_floats(graph, id);
+    const Value *old = match_floats(graph, *slot), *other = match_floats(graph, id);
     return match_equal(graph, *slot, id) ||
-           (is_viewed && old && other && match_size(graph, *slot) == match_size(graph, id) &&
-            memcmp(old, other, match_size(graph, id) * sizeof *old) == 0);
+           (is_viewed && old && other && old->type == other->type &&
+            match_size(graph, *slot) == match_size(graph, id) &&
+            memcmp(old->data, other->data, match_size(graph, id) * type_size(old->type)) == 0);
 }
 
 static bool is_repeated(const Graph *graph, const Goal *goal, Span *span) {
@@ -59,7 +60,7 @@ static bool solve(const Graph *graph, const Goal *goal, Match so_far, Match *mat
     ValueId id = goal->is_viewed ? match_root(graph, goal->id) : goal->id;
     Goal inner = *goal;
     bool fits = true;
-    float number;
+    double number;
     switch (pattern->kind) {
     case IS_NODE: return solve_node(graph, goal, id, &so_far, match);
     case IS_ANY:
@@ -69,7 +70,7 @@ static bool solve(const Graph *graph, const Goal *goal, Match so_far, Match *mat
                (pattern->kind != IS_NUMBER || match_number(graph, id, &number)) &&
                bind(graph, &so_far.at[pattern->which], id, goal->is_viewed);
         break;
-    case IS_EXACTLY: fits = match_is(graph, id, (float)pattern->number); break;
+    case IS_EXACTLY: fits = match_is(graph, id, pattern->number); break;
     case IS_VIEWED: inner.is_viewed = true; break;
     case IS_REPEATED: fits = is_repeated(graph, goal, &so_far.span); break;
     case IS_EITHER: break;

@@ -107,9 +107,10 @@ static ValueId write_curve(Graph *graph, const Curve *curve, ValueId variable, f
         const CurveStep *step = &curve->steps[i];
         ValueId inputs[COUNT_OF(step->operands)];
         for (int k = 0; k < step->arity; k++)
-            inputs[k] = step->operands[k] == VARIABLE   ? variable
-                        : step->operands[k] == A_NUMBER ? graph_add_scalar(graph, step->numbers[k])
-                                                        : values[step->operands[k]];
+            inputs[k] = step->operands[k] == VARIABLE ? variable
+                        : step->operands[k] == A_NUMBER
+                            ? graph_add_scalar(graph, TYPE_FLOAT32, step->numbers[k])
+                            : values[step->operands[k]];
         Attributes attributes = {.alpha = step->alpha,
                                  .beta = step->beta,
                                  .deviation = i + 1 == curve->count ? deviation : 0};

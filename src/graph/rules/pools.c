@@ -1,5 +1,4 @@
 // Rules for pools and reductions.
-#include <float.h>
 #include <math.h>
 
 #include "graph/infer.h"
@@ -11,6 +10,7 @@ typedef struct {
     const Node *sum;
     ValueId constant;
     bool divides;
+    ElementType type;
 } Scaling;
 
 static bool parse_scaling(const Graph *graph, const Node *node, Op op, Scaling *scaling) {
@@ -19,16 +19,16 @@ static bool parse_scaling(const Graph *graph, const Node *node, Op op, Scaling *
     if ((node->op != OP_MUL && node->op != OP_DIV) ||
         !pattern_match(graph, node->output, NODE(node->op, ANY(SUM), FLOATS(FACTOR)), &match))
         return false;
-    *scaling =
-        (Scaling){match_root_op(graph, match.at[SUM], op), match.at[FACTOR], node->op == OP_DIV};
+    *scaling = (Scaling){match_root_op(graph, match.at[SUM], op), match.at[FACTOR],
+                         node->op == OP_DIV, graph_type(graph, node->output)};
     return scaling->sum &&
            match_size(graph, scaling->sum->output) == match_size(graph, node->output);
 }
 
 // A compiler may round a reciprocal twice, as in 1/7 * 1/7.
-static bool divides_by(const Scaling *scaling, float number, int64_t count) {
-    double ratio = scaling->divides ? (double)number / (double)count : number * (double)count;
-    return fabs(ratio - 1) <= 2 * FLT_EPSILON;
+static bool divides_by(const Scaling *scaling, double number, int64_t count) {
+    double ratio = scaling->divides ? number / (double)count : number * (double)count;
+    return fabs(ratio - 1) <= 2 * type_epsilon(scaling->type);
 }
 
 // How many elements an AveragePool counts for element `index` of its result.
@@ -57,13 +57,15 @@ static bool explains_divisors(const Graph *graph, const Scaling *scaling, const 
         if (infer_window_count(&pool->window, axis, input->dims[axis + 2], pool->ceil_mode) !=
             result->dims[axis + 2])
             return false;
-    const float *numbers = match_floats(graph, scaling->constant);
+    const Value *numbers = match_floats(graph, scaling->constant);
     Shape divisors = shape_with_rank(match_shape(graph, scaling->constant), result->rank);
     bool is_same_for_all_planes = shape_span(&divisors, 0, 2) == 1;
     int64_t size = shape_span(result, is_same_for_all_planes ? 2 : 0, result->rank);
     for (int64_t i = 0; i < size; i++)
-        if (!divides_by(scaling, numbers[shape_broadcast_index(&divisors, result, i)],
-                        window_count(pool, input, result, i)))
+        if (!divides_by(
+                scaling,
+                graph_constant_element(numbers, shape_broadcast_index(&divisors, result, i)),
+                window_count(pool, input, result, i)))
             return false;
     return true;
 }
@@ -126,7 +128,7 @@ ValueId rule_average_pool(Rewriter *rewriter, const Node *node) {
 ValueId rule_mean(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     Scaling scaling;
-    float number;
+    double number;
     if (!parse_scaling(graph, node, OP_REDUCE_SUM, &scaling) ||
         !match_number(graph, scaling.constant, &number))
         return NO_VALUE;
@@ -188,15 +190,15 @@ ValueId rule_lower_sum_pool(Rewriter *rewriter, const Node *node) {
     if (suits_average_pool(window)) {
         Attributes pool = {.window = *window, .count_include_pad = true};
         ValueId average = graph_add_node(graph, OP_AVERAGE_POOL, &x, 1, &pool);
-        return graph_add_binary(graph, OP_MUL, average,
-                                graph_add_scalar(graph, (float)window_tap_count(window)));
+        return graph_add_with_number(graph, OP_MUL, average, (double)window_tap_count(window));
     }
     int64_t channels = match_shape(graph, x)->dims[1];
     Shape weights = {window->rank + 2, {channels, 1}};
     for (int axis = 0; axis < window->rank; axis++)
         weights.dims[axis + 2] = window->kernel[axis];
-    return graph_add_node(graph, OP_CONV, (ValueId[]){x, match_add_filled(graph, weights, 1)}, 2,
-                          &(Attributes){.window = *window, .group = channels});
+    return graph_add_node(graph, OP_CONV,
+                          (ValueId[]){x, match_add_filled(graph, graph_type(graph, x), weights, 1)},
+                          2, &(Attributes){.window = *window, .group = channels});
 }
 
 static ValueId add_lowest_border(Graph *graph, ValueId x, int axis, int64_t width, bool before) {
@@ -204,7 +206,8 @@ static ValueId add_lowest_border(Graph *graph, ValueId x, int axis, int64_t widt
         return x;
     Shape shape = *match_shape(graph, x);
     shape.dims[axis] = width;
-    ValueId border = match_add_filled(graph, shape, -FLT_MAX);
+    ElementType type = graph_type(graph, x);
+    ValueId border = match_add_filled(graph, type, shape, TYPE_INFO[type].lowest);
     ValueId parts[] = {before ? border : x, before ? x : border};
     return graph_add_node(graph, OP_CONCAT, parts, 2, &(Attributes){.axis = axis});
 }

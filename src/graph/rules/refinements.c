@@ -31,18 +31,18 @@ ValueId rule_safe_estimate(Rewriter *rewriter, const Node *node) {
 static ValueId add_bounds(Graph *graph, const Node *node, float bound, float never) {
     ValueId results = node->attributes.refinement.results;
     if (match_is(graph, results, 1))
-        return graph_add_scalar(graph, bound);
+        return graph_add_scalar(graph, TYPE_FLOAT32, bound);
     ValueId bounds = graph_add_constant(graph, TYPE_FLOAT32, *match_shape(graph, node->output));
     for (int64_t i = 0; bounds != NO_VALUE && i < match_size(graph, results); i++)
-        graph_set_constant_element(graph_value(graph, bounds), i,
-                                   match_floats(graph, results)[i] != 0 ? bound : never);
+        graph_set_constant_element(
+            graph_value(graph, bounds), i,
+            graph_constant_element(match_floats(graph, results), i) != 0 ? bound : never);
     return bounds;
 }
 
 static ValueId nan_if_less(Graph *graph, ValueId low, ValueId high, ValueId otherwise) {
-    ValueId inputs[] = {graph_add_binary(graph, OP_LESS, low, high), graph_add_scalar(graph, NAN),
-                        otherwise};
-    return graph_add_node(graph, OP_WHERE, inputs, COUNT_OF(inputs), NULL);
+    ValueId is_less = graph_add_binary(graph, OP_LESS, low, high);
+    return graph_add_where(graph, is_less, graph_add_scalar(graph, TYPE_FLOAT32, NAN), otherwise);
 }
 
 // a / x -> Where(FLT_MAX < Abs(x), NaN, a / x), and the like for zero and for Sqrt. It waits until

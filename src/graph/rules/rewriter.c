@@ -51,7 +51,7 @@ static void find_base(Rewriter *rewriter, const Node *node) {
         return;
     for (size_t slot = 0; slot < node->inputs.count; slot++) {
         const Facts *input = &facts[match_input(node, slot)];
-        float number;
+        double number;
         if (match_number(rewriter->graph, match_input(node, slot), &number))
             continue;
         if (input->is_constant || (base != NO_VALUE && base != input->base))

@@ -23,10 +23,10 @@ ValueId rule_sink_slice(Rewriter *rewriter, const Node *node) {
         return NO_VALUE;
     ValueId inputs[3];
     for (size_t slot = 0; slot < step->inputs.count; slot++) {
-        float number;
+        double number;
         inputs[slot] = match_input(step, slot);
         if (match_number(graph, inputs[slot], &number)) {
-            inputs[slot] = graph_add_scalar(graph, number);
+            inputs[slot] = graph_add_scalar(graph, graph_type(graph, inputs[slot]), number);
             continue;
         }
         if (match_size(graph, inputs[slot]) != match_size(graph, whole))

@@ -28,22 +28,24 @@ static bool is_made_of_maxima(const Graph *graph, ValueId id, ValueId x, int *bu
 static bool are_maxima_of_rows(const Graph *graph, ValueId maxima, ValueId x, const Span *span) {
     Error ignored = {0};
     int64_t rows = span->outer * span->inner;
-    float *numbers = calloc((size_t)(rows * span->length), sizeof *numbers);
+    ElementType type = graph_type(graph, x);
+    void *numbers = calloc((size_t)(rows * span->length), type_size(type));
     Evaluator *evaluator = numbers ? evaluator_new(graph, &ignored) : NULL;
     bool fits = evaluator != NULL;
     for (int64_t trial = 0; fits && trial < 2 * span->length; trial++) {
-        memset(numbers, 0, (size_t)(rows * span->length) * sizeof *numbers);
-        float *column = numbers + trial / 2 * span->inner;
+        memset(numbers, 0, (size_t)(rows * span->length) * type_size(type));
         for (int64_t row = 0; row < rows; row++)
-            column[row / span->inner * span->length * span->inner + row % span->inner] =
-                (float)(trial % 2 ? rows - row : row + 1);
+            element_set_integer(type, numbers,
+                                (row / span->inner * span->length + trial / 2) * span->inner +
+                                    row % span->inner,
+                                trial % 2 ? rows - row : row + 1);
         evaluator_forget_all(evaluator);
-        const float *found = evaluator_set(evaluator, x, numbers, &ignored)
-                                 ? evaluator_get(evaluator, maxima, PRECISION_FLOAT32, &ignored)
-                                 : NULL;
+        const void *found = evaluator_set(evaluator, x, numbers, &ignored)
+                                ? evaluator_get(evaluator, maxima, PRECISION_OWN, &ignored)
+                                : NULL;
         fits = found != NULL;
         for (int64_t row = 0; fits && row < rows; row++)
-            fits = found[row] == (float)(trial % 2 ? rows - row : row + 1);
+            fits = element_get_integer(type, found, row) == (trial % 2 ? rows - row : row + 1);
     }
     evaluator_free(evaluator);
     free(numbers);

@@ -16,7 +16,7 @@ static Tensor *prelu(Call *call) {
 
 static Tensor *clip(Call *call) {
     Tensor *x = call_input(call, 0), *low = call_optional(call, 1), *high = call_optional(call, 2);
-    if ((low || high) && (!data_type_is_real(x->type) || (low && !tensor_is_constant(low)) ||
+    if ((low || high) && (!type_is_float(x->type) || (low && !tensor_is_constant(low)) ||
                           (high && !tensor_is_constant(high)))) {
         x = low ? tensor_binary(OP_MAX, x, low) : x;
         return high ? tensor_binary(OP_MIN, x, high) : x;
@@ -30,7 +30,7 @@ static Tensor *clip(Call *call) {
 }
 
 // Before opset 13, everything from the axis on counted as one axis.
-static Tensor *softmax(Call *call) {
+Tensor *import_softmax(Call *call) {
     Tensor *x = call_input(call, 0);
     Shape shape = x->shape;
     bool is_old = call->opset < 13;
@@ -124,8 +124,6 @@ static Tensor *thresholded_relu(Call *call) {
 const Operator IMPORT_ACTIVATIONS[] = {
     {"PRelu", prelu, 2, "", 0},
     {"Clip", clip, 3, "min max", 0},
-    {"Softmax", softmax, 1, "axis", OP_SOFTMAX},
-    {"LogSoftmax", softmax, 1, "axis", OP_LOG_SOFTMAX},
     {"Elu", elu, 1, "alpha", 0},
     {"Selu", selu, 1, "alpha gamma", 0},
     {"Celu", celu, 1, "alpha", 0},

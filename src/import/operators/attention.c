@@ -26,7 +26,7 @@ static Tensor *join_heads(Tensor *x) {
 
 static Tensor *read_operand(const Call *call, size_t slot) {
     Tensor *x = call_input(call, slot);
-    if (tensor_size(x) == 0 || !data_type_is_real(x->type))
+    if (tensor_size(x) == 0 || !type_is_float(x->type))
         call_fail(call, "input %zu is empty, or holds no floats", slot + 1);
     if (x->shape.rank != 4)
         x = tensor_transpose(split_heads(call, x, slot == SLOT_Q ? "q_num_heads" : "kv_num_heads"),
@@ -50,7 +50,7 @@ static Tensor *repeat_heads(const Call *call, Tensor *x, int64_t heads) {
 
 // `bias` may be NULL.
 static Tensor *add_mask(Tensor *bias, Tensor *mask, const Tensor *scores) {
-    if (mask->type == DATA_BOOL)
+    if (mask->type == TYPE_BOOL)
         mask = tensor_where(mask, tensor_scalar(scores, 0), tensor_scalar(scores, -INFINITY));
     return bias ? tensor_binary(OP_ADD, bias, mask) : mask;
 }

@@ -4,10 +4,10 @@
 #include "import/call.h"
 #include "support/bits.h"
 
-static Tensor *from_array(const Call *call, DataType type, Shape shape, const void *items) {
+static Tensor *from_array(const Call *call, ElementType type, Shape shape, const void *items) {
     Tensor *result = tensor_new(call->importer, type, shape);
     if (tensor_size(result))
-        memcpy(result->storage->data, items, tensor_size(result) * data_type_size(type));
+        memcpy(result->storage->data, items, tensor_size(result) * type_size(type));
     return result;
 }
 
@@ -22,21 +22,21 @@ static Tensor *constant(Call *call) {
         return tensor_load_sparse(call->importer, found->sparse_tensor);
     found = call_attribute(call, "value_floats", ATTRIBUTE_OF(FLOATS));
     if (found)
-        return from_array(call, DATA_FLOAT, SHAPE((int64_t)found->n_floats), found->floats);
+        return from_array(call, TYPE_FLOAT32, SHAPE((int64_t)found->n_floats), found->floats);
     found = call_attribute(call, "value_ints", ATTRIBUTE_OF(INTS));
     if (found)
-        return from_array(call, DATA_INT64, SHAPE((int64_t)found->n_ints), found->ints);
+        return from_array(call, TYPE_INT64, SHAPE((int64_t)found->n_ints), found->ints);
     found = call_attribute(call, "value_float", ATTRIBUTE_OF(FLOAT));
     if (found)
-        return from_array(call, DATA_FLOAT, (Shape){0}, &found->f);
-    return from_array(call, DATA_INT64, (Shape){0},
+        return from_array(call, TYPE_FLOAT32, (Shape){0}, &found->f);
+    return from_array(call, TYPE_INT64, (Shape){0},
                       &(int64_t){call_required_int(call, "value_int")});
 }
 
 static Tensor *constant_of_shape(Call *call) {
     const Onnx__AttributeProto *given = call_attribute(call, "value", ATTRIBUTE_OF(TENSOR));
     Tensor *value = given ? tensor_load(call->importer, given->t, false)
-                          : tensor_new(call->importer, DATA_FLOAT, (Shape){0});
+                          : tensor_new(call->importer, TYPE_FLOAT32, (Shape){0});
     return tensor_expand(tensor_reshape(value, (Shape){0}), call_shape(call, NULL, 0));
 }
 
@@ -48,14 +48,14 @@ static Tensor *shape(Call *call) {
     const Shape *source = &call_input(call, 0)->shape;
     int64_t start = clamped_axis(call_int(call, "start", 0), source->rank);
     int64_t end = clamped_axis(call_int(call, "end", source->rank), source->rank);
-    return from_array(call, DATA_INT64, SHAPE(max_of(end - start, 0)), source->dims + start);
+    return from_array(call, TYPE_INT64, SHAPE(max_of(end - start, 0)), source->dims + start);
 }
 
 static Tensor *size(Call *call) {
-    return from_array(call, DATA_INT64, (Shape){0}, &(int64_t){tensor_size(call_input(call, 0))});
+    return from_array(call, TYPE_INT64, (Shape){0}, &(int64_t){tensor_size(call_input(call, 0))});
 }
 
-static Tensor *integer_range(const Call *call, DataType type, int64_t start, int64_t limit,
+static Tensor *integer_range(const Call *call, ElementType type, int64_t start, int64_t limit,
                              int64_t delta) {
     // Unsigned, since the distance may not fit in an int64_t.
     uint64_t distance = delta > 0 ? (uint64_t)limit - start : (uint64_t)start - limit;
@@ -76,7 +76,7 @@ static Tensor *range(Call *call) {
     double first = tensor_real(start, 0), step = tensor_real(delta, 0);
     if (step == 0)
         call_fail(call, "the step is zero");
-    if (!data_type_is_real(start->type))
+    if (!type_is_float(start->type))
         return integer_range(call, start->type, tensor_integer(start, 0), tensor_integer(limit, 0),
                              tensor_integer(delta, 0));
     double count = ceil((tensor_real(limit, 0) - first) / step);
@@ -95,7 +95,7 @@ static Tensor *trilu(Call *call) {
     if (x->shape.rank < 2)
         call_fail(call, "the input is not a matrix");
     int64_t rows = x->shape.dims[x->shape.rank - 2], columns = x->shape.dims[x->shape.rank - 1];
-    Tensor *is_kept = tensor_new(call->importer, DATA_BOOL, SHAPE(rows, columns));
+    Tensor *is_kept = tensor_new(call->importer, TYPE_BOOL, SHAPE(rows, columns));
     for (int64_t i = 0; i < rows * columns; i++) {
         int64_t offset = i % columns - i / columns;
         tensor_set_integer(is_kept, i, is_upper ? offset >= diagonal : offset <= diagonal);

@@ -3,16 +3,16 @@
 
 #include "import/call.h"
 
-static Tensor *unary(Call *call) {
+Tensor *import_unary(Call *call) {
     const OpParameter *parameters = op_info(call->op)->parameters;
-    float values[MAX_PARAMETERS] = {0};
+    double values[MAX_PARAMETERS] = {0};
     for (int i = 0; i < op_parameter_count(call->op); i++)
         values[i] = call_float(call, parameters[i].name, parameters[i].by_default);
     Tensor *x = call_input(call, 0);
     return tensor_apply(call->op, &x, 1, &(Attributes){.alpha = values[0], .beta = values[1]});
 }
 
-static Tensor *binary(Call *call) {
+Tensor *import_binary(Call *call) {
     return tensor_binary(call->op, call_input(call, 0), call_input(call, 1));
 }
 
@@ -34,9 +34,9 @@ static Tensor *mean(Call *call) {
 // The exponent may have another type than the base.
 static Tensor *power(Call *call) {
     Tensor *base = call_input(call, 0), *exponent = call_input(call, 1);
-    DataType type = base->type;
-    if (!data_type_is_real(type) && data_type_is_real(exponent->type))
-        type = tensor_is_constant(base) && tensor_is_constant(exponent) ? DATA_DOUBLE : DATA_FLOAT;
+    ElementType type = base->type;
+    if (!type_is_float(type) && type_is_float(exponent->type))
+        type = TYPE_FLOAT64;
     Tensor *widened = tensor_cast(base, type);
     return tensor_cast(tensor_binary(OP_POW, widened, tensor_cast(exponent, type)), base->type);
 }
@@ -94,34 +94,9 @@ static Tensor *is_infinite(Call *call) {
                               : NAN);
 }
 
-// The remainder has the sign of the divisor, or with fmod that of the dividend.
-static Tensor *fold_modulo(const Call *call, Tensor *left, Tensor *right, bool is_floored) {
-    Shape shape = tensor_broadcast((Tensor *[]){left, right}, 2);
-    Tensor *result = tensor_new(call->importer, left->type, shape);
-    for (int64_t i = 0; i < tensor_size(result); i++) {
-        int64_t at_left = shape_broadcast_index(&left->shape, &shape, i);
-        int64_t at_right = shape_broadcast_index(&right->shape, &shape, i);
-        if (data_type_is_real(left->type)) {
-            double b = tensor_real(right, at_right), rest = fmod(tensor_real(left, at_left), b);
-            tensor_set_real(result, i, is_floored && rest * b < 0 ? rest + b : rest);
-            continue;
-        }
-        int64_t a = tensor_integer(left, at_left), b = tensor_integer(right, at_right);
-        if (b == 0 || (left->type == DATA_UINT64 && (a < 0 || b < 0)))
-            call_fail(call, "an integer is divided by zero, or is too large");
-        int64_t rest = b == -1 ? 0 : a % b;
-        tensor_set_integer(result, i,
-                           is_floored && rest && (rest < 0) != (b < 0) ? rest + b : rest);
-    }
-    return result;
-}
-
-static Tensor *remainder_of(const Call *call, Tensor *left, Tensor *right, bool is_floored) {
-    bool is_real = data_type_is_real(left->type);
-    if (left->type != right->type)
-        call_fail(call, "its operands differ in type");
-    if (tensor_is_constant(left) && tensor_is_constant(right))
-        return fold_modulo(call, left, right, is_floored);
+// The remainder has the sign of the divisor if it is floored, and else that of the dividend.
+static Tensor *remainder_of(Tensor *left, Tensor *right, bool is_floored) {
+    bool is_real = type_is_float(left->type);
     Tensor *rest = tensor_apply(OP_MOD, (Tensor *[]){left, right}, 2,
                                 &(Attributes){.truncates = !is_floored || is_real});
     if (!is_floored || !is_real)
@@ -131,7 +106,7 @@ static Tensor *remainder_of(const Call *call, Tensor *left, Tensor *right, bool 
 }
 
 static Tensor *modulo(Call *call) {
-    return remainder_of(call, call_input(call, 0), call_input(call, 1), !call_int(call, "fmod", 0));
+    return remainder_of(call_input(call, 0), call_input(call, 1), !call_int(call, "fmod", 0));
 }
 
 // Only as programs wrap ids: x & (2^k - 1) is a remainder.
@@ -139,10 +114,10 @@ static Tensor *bitwise_and(Call *call) {
     size_t slot = tensor_is_constant(call_input(call, 1)) ? 1 : 0;
     Tensor *x = call_input(call, 1 - slot), *mask = call_scalar(call, slot);
     int64_t bits = tensor_integer(mask, 0);
-    if ((x->type != DATA_INT32 && x->type != DATA_INT64) || bits < 0 || bits >= EXACT_INTEGERS ||
+    if ((x->type != TYPE_INT32 && x->type != TYPE_INT64) || bits < 0 || bits >= INT32_MAX ||
         (bits & (bits + 1)))
         call_fail(call, "only a mask of the low bits is supported");
-    return remainder_of(call, x, tensor_with(OP_ADD, mask, 1), true);
+    return remainder_of(x, tensor_with(OP_ADD, mask, 1), true);
 }
 
 // Weights that are stored as integers.
@@ -161,7 +136,7 @@ static Tensor *dequantize(Call *call) {
 }
 
 static Tensor *boolean_input(const Call *call, size_t slot) {
-    if (call_input(call, slot)->type != DATA_BOOL)
+    if (call_input(call, slot)->type != TYPE_BOOL)
         call_fail(call, "input %zu is not boolean", slot + 1);
     return call_input(call, slot);
 }
@@ -175,12 +150,13 @@ static Tensor *logical(Call *call) {
     return tensor_binary(call->op, boolean_input(call, 0), boolean_input(call, 1));
 }
 
-static Tensor *where(Call *call) {
+Tensor *import_where(Call *call) {
     return tensor_where(call_input(call, 0), call_input(call, 1), call_input(call, 2));
 }
 
 static Tensor *cast(Call *call) {
-    return tensor_cast(call_input(call, 0), call_required_int(call, "to"));
+    return tensor_cast(call_input(call, 0),
+                       tensor_type_of(call->importer, call_required_int(call, "to")));
 }
 
 static Tensor *cast_like(Call *call) {
@@ -198,7 +174,7 @@ static Tensor *dropout(Call *call) {
     if (is_training && (!call_optional(call, 1) || tensor_real(call_scalar(call, 1), 0) != 0))
         call_fail(call, "training mode is not supported");
     if (call_wants(call, 1)) {
-        Tensor *kept = tensor_cast(tensor_scalar(x, 1), call->opset < 10 ? x->type : DATA_BOOL);
+        Tensor *kept = tensor_cast(tensor_scalar(x, 1), call->opset < 10 ? x->type : TYPE_BOOL);
         call->outputs[1] = tensor_expand(kept, x->shape);
     }
     return x;
@@ -230,22 +206,9 @@ const Operator IMPORT_ELEMENTWISE[] = {
     {"And", logical, 2, "", OP_MUL},
     {"Or", logical, 2, "", OP_MAX},
     {"Xor", logical, 2, "", OP_SUB},
-    {"Where", where, 3, "", 0},
     {"Cast", cast, 1, "to saturate round_mode", 0},
     {"CastLike", cast_like, 2, "saturate round_mode", 0},
     {"Identity", identity, 1, "", 0},
     {"Dropout", dropout, 3, "ratio seed is_test", 0},
     {0},
 };
-
-// clang-format off
-const Operator IMPORT_FROM_OP_TABLE[] = {
-#define X(op, value, name, ...) {name, unary, 1, NULL, op},
-    UNARY_OPS(X)
-#undef X
-#define X(op, value, name, ...) {name, binary, 2, NULL, op},
-    BINARY_OPS(X)
-#undef X
-    {0},
-};
-// clang-format on

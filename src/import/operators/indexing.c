@@ -7,12 +7,12 @@
 
 // The indices as int64 that count from the front of an axis of that length.
 static Tensor *from_front(const Call *call, Tensor *indices, int64_t length) {
-    if (indices->type != DATA_INT64 && indices->type != DATA_INT32)
+    if (indices->type != TYPE_INT64 && indices->type != TYPE_INT32)
         call_fail(call, "the indices are not integers");
     for (int64_t i = 0; tensor_is_constant(indices) && i < tensor_size(indices); i++)
         if (tensor_integer(indices, i) < -length || tensor_integer(indices, i) >= length)
             call_fail(call, "index %" PRId64 " is out of range", tensor_integer(indices, i));
-    indices = tensor_cast(indices, DATA_INT64);
+    indices = tensor_cast(indices, TYPE_INT64);
     return tensor_where(tensor_with(OP_LESS, indices, 0),
                         tensor_with(OP_ADD, indices, (double)length), indices);
 }
@@ -21,8 +21,6 @@ static Tensor *from_front(const Call *call, Tensor *indices, int64_t length) {
 static Tensor *advance(const Call *call, Tensor *offsets, Tensor *indices, int64_t length,
                        int64_t stride) {
     indices = from_front(call, indices, length);
-    if (!tensor_is_constant(indices) && tensor_size(call_input(call, 0)) > EXACT_INTEGERS)
-        call_fail(call, "computed indices into more than 2^24 elements are not supported");
     return tensor_binary(OP_ADD, offsets,
                          stride == 1 ? indices : tensor_with(OP_MUL, indices, (double)stride));
 }
@@ -128,7 +126,7 @@ static Tensor *count_along(const Call *call, int axis, int rank, int64_t length)
 }
 
 static Tensor *one_hot(Call *call) {
-    Tensor *indices = tensor_cast(call_input(call, 0), DATA_INT64);
+    Tensor *indices = tensor_cast(call_input(call, 0), TYPE_INT64);
     Tensor *values = tensor_reshape(call_input(call, 2), SHAPE(2));
     int64_t depth = tensor_integer(call_scalar(call, 1), 0);
     Shape shape = indices->shape;
@@ -184,7 +182,7 @@ static Tensor *non_zero(Call *call) {
     int64_t count = 0, strides[MAX_RANK];
     for (int64_t i = 0; i < tensor_size(x); i++)
         count += tensor_real(x, i) != 0;
-    Tensor *places = tensor_new(call->importer, DATA_INT64, SHAPE(x->shape.rank, count));
+    Tensor *places = tensor_new(call->importer, TYPE_INT64, SHAPE(x->shape.rank, count));
     shape_strides(&x->shape, strides);
     for (int64_t i = 0, column = 0; column < count; i++) {
         for (int axis = 0; tensor_real(x, i) != 0 && axis < x->shape.rank; axis++)
@@ -200,8 +198,9 @@ static Tensor *eye_like(Call *call) {
     if (x->shape.rank != 2)
         call_fail(call, "the input is not a matrix");
     Tensor *distances = tensor_offsets(call->importer, x->shape, (int64_t[]){-1, 1});
-    return tensor_cast(tensor_with(OP_EQUAL, distances, (double)call_int(call, "k", 0)),
-                       call_int(call, "dtype", x->type));
+    return tensor_cast(
+        tensor_with(OP_EQUAL, distances, (double)call_int(call, "k", 0)),
+        tensor_type_of(call->importer, call_int(call, "dtype", TYPE_INFO[x->type].onnx)));
 }
 
 const Operator IMPORT_INDEXING[] = {

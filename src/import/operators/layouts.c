@@ -2,7 +2,7 @@
 #include "import/call.h"
 #include "support/bits.h"
 
-static Tensor *reshape(Call *call) {
+Tensor *import_reshape(Call *call) {
     Tensor *x = call_input(call, 0);
     Shape shape = call_shape(call, "shape", 1);
     bool copies_zero = !call_int(call, "allowzero", 0);
@@ -23,7 +23,7 @@ static Tensor *reshape(Call *call) {
     return tensor_reshape(x, shape);
 }
 
-static Tensor *flatten(Call *call) {
+Tensor *import_flatten(Call *call) {
     Tensor *x = call_input(call, 0);
     int rank = x->shape.rank;
     int axis = call_int(call, "axis", 1) == rank ? rank : call_axis(call, x, 1);
@@ -60,7 +60,7 @@ static Tensor *unsqueeze(Call *call) {
     return tensor_reshape(x, shape);
 }
 
-static Tensor *transpose(Call *call) {
+Tensor *import_transpose(Call *call) {
     Tensor *x = call_input(call, 0);
     Integers given = call_integers(call, "perm", NO_SLOT);
     Axes perm = call_axes(call, given, x->shape.rank);
@@ -86,7 +86,7 @@ static void narrow(SliceRange *range, int axis, int64_t start, int64_t end, int6
     range->step[axis] = range->count[axis] > 1 ? step : 1;
 }
 
-static Tensor *slice(Call *call) {
+Tensor *import_slice(Call *call) {
     Tensor *x = call_input(call, 0);
     Integers starts = call_integers(call, "starts", 1), ends = call_integers(call, "ends", 2);
     Integers given = call_integers(call, "axes", 3), steps = call_integers(call, NULL, 4);
@@ -109,7 +109,7 @@ static Tensor *slice(Call *call) {
     return tensor_slice(x, &range);
 }
 
-static Tensor *split(Call *call) {
+Tensor *import_split(Call *call) {
     Tensor *x = call_input(call, 0);
     int axis = call_axis(call, x, 0);
     Integers given = call_integers(call, "split", 1);
@@ -131,19 +131,19 @@ static Tensor *split(Call *call) {
     return call->outputs[0];
 }
 
-static Tensor *concat(Call *call) {
+Tensor *import_concat(Call *call) {
     int axis = call_axis(call, call_input(call, 0), 1);
     for (size_t slot = 1; slot < call->input_count; slot++)
         call_input(call, slot);
     return tensor_concat(call->inputs, call->input_count, axis);
 }
 
-static Tensor *gather(Call *call) {
+Tensor *import_gather(Call *call) {
     Tensor *x = call_input(call, 0);
     return tensor_gather(x, call_input(call, 1), call_axis(call, x, 0));
 }
 
-static Tensor *expand(Call *call) {
+Tensor *import_expand(Call *call) {
     return tensor_expand(call_input(call, 0), call_shape(call, NULL, 1));
 }
 
@@ -197,16 +197,8 @@ static Tensor *space_to_depth(Call *call) {
 }
 
 const Operator IMPORT_LAYOUTS[] = {
-    {"Reshape", reshape, 2, "shape allowzero", 0},
-    {"Flatten", flatten, 1, "axis", 0},
     {"Squeeze", squeeze, 2, "axes", 0},
     {"Unsqueeze", unsqueeze, 2, "axes", 0},
-    {"Transpose", transpose, 1, "perm", 0},
-    {"Slice", slice, 5, "starts ends axes", 0},
-    {"Split", split, 2, "axis split num_outputs", 0},
-    {"Concat", concat, ANY_COUNT, "axis", 0},
-    {"Gather", gather, 2, "axis", 0},
-    {"Expand", expand, 2, "", 0},
     {"Tile", tile, 2, "", 0},
     {"DepthToSpace", depth_to_space, 1, "blocksize mode", 0},
     {"SpaceToDepth", space_to_depth, 1, "blocksize mode", 0},

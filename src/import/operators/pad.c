@@ -1,4 +1,6 @@
 // Pad and CenterCropPad.
+#include <math.h>
+
 #include "import/call.h"
 #include "support/bits.h"
 
@@ -17,7 +19,7 @@ static Tensor *pad_from_itself(Tensor *x, int axis, int64_t begin, int64_t end, 
     if (length == 0)
         importer_fail(x->importer, "an empty axis has no elements to repeat");
     int64_t period = mode == PAD_WRAP ? length : max_of(2 * (length - 1), 1);
-    Tensor *sources = tensor_new(x->importer, DATA_INT64, SHAPE(begin + length + end));
+    Tensor *sources = tensor_new(x->importer, TYPE_INT64, SHAPE(begin + length + end));
     for (int64_t i = 0; i < tensor_size(sources); i++) {
         int64_t at = ((i - begin) % period + period) % period;
         tensor_set_integer(sources, i,
@@ -49,17 +51,16 @@ static Padding read_pads(const Call *call, Tensor **x) {
     return padding;
 }
 
-static Tensor *pad(Call *call) {
+Tensor *import_pad(Call *call) {
     Tensor *x = call_input(call, 0), *filler = call_optional(call, 2);
     int mode = call_choice(call, "mode", "constant edge reflect wrap");
     Padding padding = read_pads(call, &x);
     if (!filler || tensor_size(filler) == 0)
         filler = tensor_scalar(x, call_float(call, "value", 0));
     filler = tensor_reshape(filler, (Shape){0});
-    // The graph's Pad holds its constant as a float, and reflects only once.
-    bool is_node =
-        !tensor_is_constant(x) && mode != PAD_WRAP && tensor_is_constant(filler) &&
-        (x->type == DATA_FLOAT || (float)tensor_real(filler, 0) == tensor_real(filler, 0));
+    // The graph's Pad holds its constant as a double, and reflects only once.
+    bool is_node = !tensor_is_constant(x) && mode != PAD_WRAP && tensor_is_constant(filler) &&
+                   (type_is_float(x->type) || fabs(tensor_real(filler, 0)) < 0x1p53);
     int64_t widest = 0;
     for (int axis = 0; axis < x->shape.rank; axis++) {
         int64_t width = max_of(padding.begin[axis], padding.end[axis]);
@@ -97,7 +98,6 @@ static Tensor *center_crop_pad(Call *call) {
 }
 
 const Operator IMPORT_PADS[] = {
-    {"Pad", pad, 4, "mode pads value", 0},
     {"CenterCropPad", center_crop_pad, 2, "axes", 0},
     {0},
 };

@@ -8,8 +8,8 @@ static Tensor *as_weights(Tensor *matrix, const Tensor *left) {
     if (!tensor_is_constant(matrix) || tensor_is_constant(left))
         return tensor_transpose(matrix, SWAP);
     if (!matrix->transposed)
-        matrix->transposed = tensor_of_value(matrix->importer, matrix->type,
-                                             tensor_value(tensor_transpose(matrix, SWAP)));
+        matrix->transposed =
+            tensor_of_value(matrix->importer, tensor_value(tensor_transpose(matrix, SWAP)));
     return matrix->transposed;
 }
 
@@ -25,14 +25,14 @@ static Tensor *read_rows(const Call *call) {
     return tensor_transpose(x, perm);
 }
 
-static Tensor *gemm(Call *call) {
+Tensor *import_gemm(Call *call) {
     Tensor *x = read_rows(call), *weights = call_input(call, 1);
     float alpha = call_float(call, "alpha", 1), beta = call_float(call, "beta", 1);
     Tensor *bias = beta == 0 ? NULL : call_optional(call, 2);
     Shape shape = x->shape;
     int last = shape.rank - 1;
     x = tensor_reshape(x, SHAPE(shape_span(&shape, 0, last), shape.dims[last]));
-    if (!data_type_is_real(x->type) && (alpha != 1 || beta != 1))
+    if (!type_is_float(x->type) && (alpha != 1 || beta != 1))
         call_fail(call, "scaled products of integers are not supported");
     if (!call_int(call, "transB", 0))
         weights = as_weights(weights, x);
@@ -82,12 +82,6 @@ Tensor *tensor_matmul(Tensor *left, Tensor *right) {
     return tensor_reshape(product, shape);
 }
 
-static Tensor *matmul(Call *call) {
+Tensor *import_matmul(Call *call) {
     return tensor_matmul(call_input(call, 0), call_input(call, 1));
 }
-
-const Operator IMPORT_PRODUCTS[] = {
-    {"Gemm", gemm, 3, "alpha beta transA transB broadcast", 0},
-    {"MatMul", matmul, 2, "", 0},
-    {0},
-};

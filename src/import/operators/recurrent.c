@@ -204,17 +204,6 @@ static Cell make_cell(const Call *call, const CellKind *kind, int direction, int
     return cell;
 }
 
-// Joins tensors of one shape along a new axis.
-static Tensor *stack(Tensor **parts, int64_t count, int axis) {
-    Shape shape = parts[0]->shape;
-    for (int i = shape.rank++; i > axis; i--)
-        shape.dims[i] = shape.dims[i - 1];
-    shape.dims[axis] = 1;
-    for (int64_t i = 0; i < count; i++)
-        parts[i] = tensor_reshape(parts[i], shape);
-    return tensor_concat(parts, count, axis);
-}
-
 static Tensor *unroll(Call *call, const CellKind *kind) {
     Tensor *x = call_input(call, SLOT_X);
     if (x->shape.rank != 3 || tensor_size(x) == 0)
@@ -240,13 +229,14 @@ static Tensor *unroll(Call *call, const CellKind *kind) {
             cell.h_is_zero = false;
             states[time] = cell.h;
         }
-        results[0][direction] = call_wants(call, 0) ? stack(states, steps, time_axis) : NULL;
+        results[0][direction] = call_wants(call, 0) ? tensor_stack(states, steps, time_axis) : NULL;
         results[1][direction] = cell.h;
         results[2][direction] = cell.c;
     }
     for (size_t output = 0; output < 3; output++)
         if (call_wants(call, output) && results[output][0])
-            call->outputs[output] = stack(results[output], directions, time_axis + (output == 0));
+            call->outputs[output] =
+                tensor_stack(results[output], directions, time_axis + (output == 0));
     return call->outputs[0];
 }
 

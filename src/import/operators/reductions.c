@@ -1,5 +1,4 @@
 // Reductions, and the normalisations that are made of them.
-#include <float.h>
 #include <math.h>
 
 #include "import/call.h"
@@ -34,17 +33,16 @@ static Tensor *combine_slices(Op op, Tensor *x, Extent extent, double if_empty) 
     return tensor_reshape(x, shape);
 }
 
-static double extreme(DataType type, bool is_lowest) {
-    if (type == DATA_BOOL)
-        return !is_lowest;
-    double highest = type == DATA_INT32 ? INT32_MAX : INFINITY;
-    return is_lowest ? -highest - 1 : highest;
+static double extreme(ElementType type, bool is_lowest) {
+    if (type_is_float(type))
+        return is_lowest ? -INFINITY : INFINITY;
+    return is_lowest ? TYPE_INFO[type].lowest : TYPE_INFO[type].highest;
 }
 
 static Tensor *reduce(Op op, Tensor *x, Extent extent) {
     if (!extent.axes)
         return x;
-    if (!tensor_is_constant(x) || (data_type_is_real(x->type) && tensor_size(x)))
+    if (!tensor_is_constant(x) || (type_is_float(x->type) && tensor_size(x)))
         return tensor_apply(op, &x, 1,
                             &(Attributes){.axes = extent.axes, .keep_dims = extent.keep_dims});
     if (op == OP_REDUCE_MAX || op == OP_REDUCE_MIN)
@@ -75,7 +73,7 @@ static Tensor *norm(Tensor *x, int64_t order, Extent extent) {
     return tensor_unary(OP_SQRT, reduce(OP_REDUCE_SUM, squared(x), extent));
 }
 
-static Tensor *plain(Call *call) {
+Tensor *import_reduce(Call *call) {
     return reduce(call->op, call_input(call, 0), read_extent(call));
 }
 
@@ -104,7 +102,8 @@ static Tensor *log_sum_exp(Call *call) {
     Extent extent = read_extent(call), kept = {extent.axes, true};
     // The shift keeps exp from overflowing. An infinite one would make NaNs.
     Tensor *shift = reduce(OP_REDUCE_MAX, x, kept);
-    shift = tensor_apply(OP_CLIP, &shift, 1, &(Attributes){.alpha = -FLT_MAX, .beta = FLT_MAX});
+    double most = TYPE_INFO[x->type].highest;
+    shift = tensor_apply(OP_CLIP, &shift, 1, &(Attributes){.alpha = -most, .beta = most});
     Tensor *sum =
         reduce(OP_REDUCE_SUM, tensor_unary(OP_EXP, tensor_binary(OP_SUB, x, shift)), kept);
     return tensor_reshape(tensor_binary(OP_ADD, tensor_unary(OP_LOG, sum), shift),
@@ -112,13 +111,13 @@ static Tensor *log_sum_exp(Call *call) {
 }
 
 // ArgMin, whose entry has OP_NEG, is the ArgMax of the negated numbers.
-static Tensor *arg_extreme(Call *call) {
+Tensor *import_arg_max(Call *call) {
     Tensor *x = call_input(call, 0);
     Attributes attributes = {.axis = call_axis(call, x, 0),
                              .keep_dims = call_int(call, "keepdims", 1),
                              .picks_last = call_int(call, "select_last_index", 0)};
     if (call->op == OP_NEG)
-        x = tensor_unary(OP_NEG, tensor_cast(x, data_type_is_real(x->type) ? x->type : DATA_INT64));
+        x = tensor_unary(OP_NEG, tensor_cast(x, type_is_float(x->type) ? x->type : TYPE_INT64));
     return tensor_apply(OP_ARG_MAX, &x, 1, &attributes);
 }
 
@@ -189,7 +188,7 @@ static Standardised standardise(const Call *call, Tensor *x, int first) {
     return (Standardised){tensor_binary(OP_DIV, centred, deviation), mean, deviation};
 }
 
-static Tensor *layer_normalization(Call *call) {
+Tensor *import_layer_norm(Call *call) {
     Tensor *x = call_input(call, 0), *bias = call_optional(call, 2);
     Standardised parts = standardise(call, x, call_axis(call, x, -1));
     if (call_wants(call, 1))
@@ -229,7 +228,7 @@ static Tensor *group_normalization(Call *call) {
     return scale_channels(call, tensor_reshape(x, shape));
 }
 
-static Tensor *batch_normalization(Call *call) {
+Tensor *import_batch_norm(Call *call) {
     if (call_int(call, "training_mode", 0))
         call_fail(call, "training mode is not supported");
     Tensor *inputs[5];
@@ -239,7 +238,7 @@ static Tensor *batch_normalization(Call *call) {
                         &(Attributes){.alpha = call_float(call, "epsilon", 1e-5f)});
 }
 
-static Tensor *lrn(Call *call) {
+Tensor *import_lrn(Call *call) {
     Tensor *x = call_input(call, 0);
     Attributes attributes = {.size = call_required_int(call, "size"),
                              .alpha = call_float(call, "alpha", 1e-4f),
@@ -251,28 +250,19 @@ static Tensor *lrn(Call *call) {
 #define REDUCTION 2, "axes keepdims noop_with_empty_axes"
 
 const Operator IMPORT_REDUCTIONS[] = {
-    {"ReduceSum", plain, REDUCTION, OP_REDUCE_SUM},
-    {"ReduceMean", plain, REDUCTION, OP_REDUCE_MEAN},
-    {"ReduceMax", plain, REDUCTION, OP_REDUCE_MAX},
-    {"ReduceMin", plain, REDUCTION, OP_REDUCE_MIN},
     {"ReduceProd", product, REDUCTION, 0},
     {"ReduceL1", l1, REDUCTION, 0},
     {"ReduceL2", l2, REDUCTION, 0},
     {"ReduceSumSquare", sum_square, REDUCTION, 0},
     {"ReduceLogSum", log_sum, REDUCTION, 0},
     {"ReduceLogSumExp", log_sum_exp, REDUCTION, 0},
-    {"ArgMax", arg_extreme, 1, "axis keepdims select_last_index", OP_ARG_MAX},
-    {"ArgMin", arg_extreme, 1, "axis keepdims select_last_index", OP_NEG},
+    {"ArgMin", import_arg_max, 1, "axis keepdims select_last_index", OP_NEG},
     {"CumSum", cumulative, 2, "exclusive reverse", OP_ADD},
     {"CumProd", cumulative, 2, "exclusive reverse", OP_MUL},
     {"RMSNormalization", rms_normalization, 2, "axis epsilon stash_type", 0},
     {"MeanVarianceNormalization", mean_variance_normalization, 1, "axes epsilon", 0},
     {"LpNormalization", lp_normalization, 1, "axis p", 0},
-    {"LayerNormalization", layer_normalization, 3, "axis epsilon stash_type", 0},
     {"InstanceNormalization", instance_normalization, 3, "epsilon", 0},
     {"GroupNormalization", group_normalization, 3, "epsilon num_groups stash_type", 0},
-    {"BatchNormalization", batch_normalization, 5, "epsilon momentum spatial is_test training_mode",
-     0},
-    {"LRN", lrn, 1, "size alpha beta bias", 0},
     {0},
 };

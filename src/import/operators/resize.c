@@ -161,7 +161,7 @@ static Tensor *resample_axis(const Plan *plan, Tensor *x, int axis) {
     column.dims[0] = length;
     Tensor *sources[MOST_TAPS], *weights[MOST_TAPS];
     for (int tap = 0; tap < taps; tap++) {
-        sources[tap] = tensor_new(x->importer, DATA_INT64, SHAPE(length));
+        sources[tap] = tensor_new(x->importer, TYPE_INT64, SHAPE(length));
         weights[tap] = tensor_new(x->importer, x->type, column);
     }
     for (int64_t i = 0; i < length; i++) {
@@ -197,9 +197,9 @@ static Tensor *resample(const Call *call, bool is_old) {
     Attributes attributes = {.shape = plan.shape};
     if (shape_equal(&plan.shape, &x->shape))
         return x;
-    if (plan.mode != NEAREST && !data_type_is_real(x->type))
+    if (plan.mode != NEAREST && !type_is_float(x->type))
         call_fail(call, "interpolating integers is not supported");
-    if (x->type == DATA_FLOAT && find_resampling(&plan, &x->shape, &attributes.resampling))
+    if (type_is_float(x->type) && find_resampling(&plan, &x->shape, &attributes.resampling))
         return tensor_apply(OP_RESIZE, &x, 1, &attributes);
     for (int axis = 0; axis < plan.shape.rank; axis++)
         if (plan.scales[axis] != 1 || plan.shape.dims[axis] != x->shape.dims[axis])
@@ -207,7 +207,7 @@ static Tensor *resample(const Call *call, bool is_old) {
     return x;
 }
 
-static Tensor *resize(Call *call) {
+Tensor *import_resize(Call *call) {
     return resample(call, call->opset < 11);
 }
 
@@ -216,10 +216,6 @@ static Tensor *upsample(Call *call) {
 }
 
 const Operator IMPORT_RESIZES[] = {
-    {"Resize", resize, 4,
-     "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
-     "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
-     0},
     {"Upsample", upsample, 2, "mode scales", 0},
     {0},
 };

@@ -7,7 +7,7 @@
 
 static Tensor *new_sequence(const Call *call, size_t count) {
     importer_count_steps(call->importer, count);
-    Tensor *sequence = tensor_of_storage(call->importer, DATA_FLOAT, (Shape){0}, NULL);
+    Tensor *sequence = tensor_of_storage(call->importer, TYPE_FLOAT32, (Shape){0}, NULL);
     sequence->items = arena_array(&call->importer->arena, Tensor *, count + 1);
     sequence->item_count = count;
     return sequence;
@@ -51,7 +51,7 @@ static Tensor *insert(Call *call) {
 }
 
 static Tensor *length(Call *call) {
-    Tensor *count = tensor_new(call->importer, DATA_INT64, (Shape){0});
+    Tensor *count = tensor_new(call->importer, TYPE_INT64, (Shape){0});
     tensor_set_integer(count, 0, (int64_t)sequence_input(call)->item_count);
     return count;
 }

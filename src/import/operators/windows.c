@@ -79,12 +79,12 @@ static Tensor *apply_filter(const Call *call, Attributes *attributes) {
     return tensor_apply(call->op, call->inputs, call_optional(call, 2) ? 3 : 2, attributes);
 }
 
-static Tensor *conv(Call *call) {
+Tensor *import_conv(Call *call) {
     return apply_filter(call,
                         &(Attributes){.window = read_sliding_window(call, call_input(call, 1))});
 }
 
-static Tensor *conv_transpose(Call *call) {
+Tensor *import_conv_transpose(Call *call) {
     Attributes attributes = {.window = read_window(call, call_input(call, 1))};
     Window *window = &attributes.window;
     read_numbers(call, "output_padding", window->rank, 0, attributes.output_padding);
@@ -184,7 +184,7 @@ static Tensor *dilated_average(Tensor *x, const Attributes *given) {
                          sum_windows(tensor_expand(tensor_scalar(x, 1), plane), &counts));
 }
 
-static Tensor *pool(Call *call) {
+Tensor *import_pool(Call *call) {
     Tensor *x = call_input(call, 0);
     Attributes attributes = {.window = read_sliding_window(call, NULL),
                              .count_include_pad = call_int(call, "count_include_pad", 0)};
@@ -194,10 +194,6 @@ static Tensor *pool(Call *call) {
         if (attributes.window.dilation[axis] != 1)
             return dilated_average(x, &attributes);
     return tensor_apply(call->op, &x, 1, &attributes);
-}
-
-static Tensor *global_pool(Call *call) {
-    return tensor_unary(call->op, call_input(call, 0));
 }
 
 // LpPool, or with OP_REDUCE_SUM GlobalLpPool.
@@ -220,17 +216,8 @@ static Tensor *lp_pool(Call *call) {
     return order == 2 ? tensor_unary(OP_SQRT, x) : tensor_with(OP_POW, x, 1 / (double)order);
 }
 
-#define WINDOW "auto_pad dilations kernel_shape pads strides "
-
 const Operator IMPORT_WINDOWS[] = {
-    {"Conv", conv, 3, WINDOW "group", OP_CONV},
-    {"ConvTranspose", conv_transpose, 3, WINDOW "group output_padding output_shape",
-     OP_CONV_TRANSPOSE},
-    {"MaxPool", pool, 1, WINDOW "ceil_mode storage_order", OP_MAX_POOL},
-    {"AveragePool", pool, 1, WINDOW "ceil_mode count_include_pad", OP_AVERAGE_POOL},
-    {"LpPool", lp_pool, 1, WINDOW "ceil_mode p", OP_SUM_POOL},
+    {"LpPool", lp_pool, 1, "auto_pad dilations kernel_shape pads strides ceil_mode p", OP_SUM_POOL},
     {"GlobalLpPool", lp_pool, 1, "p", OP_REDUCE_SUM},
-    {"GlobalMaxPool", global_pool, 1, "", OP_GLOBAL_MAX_POOL},
-    {"GlobalAveragePool", global_pool, 1, "", OP_GLOBAL_AVERAGE_POOL},
     {0},
 };

@@ -10,10 +10,9 @@ typedef struct {
 
 static Statistics measure(const Value *constant) {
     int64_t count = shape_size(&constant->shape);
-    const float *floats = constant->type == TYPE_FLOAT32 ? constant->data : NULL;
     double least = INFINITY, most = -INFINITY, sum = 0, squares = 0, zeros = 0;
     for (int64_t i = 0; i < count; i++) {
-        double number = floats ? floats[i] : graph_constant_element(constant, i);
+        double number = graph_constant_element(constant, i);
         least = number < least ? number : least;
         most = number > most ? number : most;
         sum += number;
@@ -55,7 +54,8 @@ static const char *attribute_text(Page *page, const NamedAttribute *attribute) {
     if (attribute->type == ATTRIBUTE_TEXT)
         return page_escape(page, attribute->text);
     if (attribute->type == ATTRIBUTE_FLOAT)
-        return phrase(&page->arena, "%s", number_text(attribute->number).text);
+        return phrase(&page->arena, "%s",
+                      number_text(attribute->number_type, attribute->number).text);
     const char *list = "";
     for (int i = 0; i < attribute->count; i++)
         list = phrase_append(&page->arena, list,

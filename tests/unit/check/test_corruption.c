@@ -49,8 +49,7 @@ typedef struct {
 
 static void write_sample(Case *c) {
     Random random = {7};
-    for (int i = 0; i < INPUT_SIZE; i++)
-        c->sample[i] = random_normal(&random);
+    randomise(TYPE_FLOAT32, c->sample, INPUT_SIZE, &random, 1);
     snprintf(c->input_path, sizeof c->input_path, "/tmp/bin2onnx-test-XXXXXX");
     int fd = mkstemp(c->input_path);
     assert_true(fd >= 0);
@@ -147,7 +146,7 @@ static void assert_zero_on_sample(Case *c, ValueId value) {
     const Graph *graph = &c->recording.graph;
     Evaluator *evaluator = evaluator_new(graph, &c->error);
     assert_ok(c, evaluator_set(evaluator, graph->inputs.items[0], c->sample, &c->error));
-    const float *numbers = evaluator_get(evaluator, value, PRECISION_FLOAT32, &c->error);
+    const float *numbers = evaluator_get(evaluator, value, PRECISION_OWN, &c->error);
     assert_non_null(numbers);
     for (int64_t i = 0; numbers && i < shape_size(&graph_value(graph, value)->shape); i++)
         assert_true(numbers[i] == 0);

@@ -39,9 +39,13 @@ static void assert_patch_holds(const Patch *patch, const Tag *tags) {
     bool is_marked[SIZE] = {0};
     for (int i = 0; i < SIZE; i++)
         elements[i] = (float)(1 + patch->tensor * SIZE + i);
-    patch_gather(patch, elements, cells);
-    patch_scatter(patch, cells, scattered);
+    patch_gather(patch, sizeof(float), elements, cells);
+    patch_scatter(patch, sizeof(float), cells, scattered);
     patch_mark(patch, is_marked);
+    uint16_t short_elements[SIZE], short_cells[CELLS], short_scattered[SIZE] = {0};
+    elements_cast(TYPE_UINT16, short_elements, TYPE_FLOAT32, elements, SIZE);
+    patch_gather(patch, sizeof(uint16_t), short_elements, short_cells);
+    patch_scatter(patch, sizeof(uint16_t), short_cells, short_scattered);
     bool is_held[SIZE] = {0};
     for (size_t i = 0; i < patch_size(patch); i++) {
         assert_int_equal((Tag)cells[i], 1 + tags[i] - FIRST_ELEMENT);
@@ -49,7 +53,8 @@ static void assert_patch_holds(const Patch *patch, const Tag *tags) {
     }
     assert_memory_equal(is_marked, is_held, sizeof is_held);
     for (int i = 0; i < SIZE; i++)
-        assert_true(scattered[i] == (is_held[i] ? elements[i] : 0));
+        assert_true(scattered[i] == (is_held[i] ? elements[i] : 0) &&
+                    short_scattered[i] == scattered[i]);
 }
 
 static void patches_cover_the_cells_in_order(void **state) {
@@ -93,7 +98,8 @@ static void each_seen_element_is_compared(void **state) {
             is_seen[i] = i != 0 && i != 50 && i != 51;
         }
         Comparison result = {0};
-        comparison_add(&result, &(Observed){0, COUNT, theirs, is_seen}, ours, NULL, is_strict);
+        comparison_add(&result, &(Observed){0, TYPE_FLOAT32, COUNT, theirs, is_seen}, TYPE_FLOAT32,
+                       ours, is_strict);
         assert_true(result.was_made && result.largest == 2 && result.tolerance == 2e-4);
         assert_int_equal(comparison_failed(&result), is_seen[at] && (kind == 0 || is_strict));
     }
@@ -105,7 +111,7 @@ static void fresh_numbers_have_their_range_and_no_pattern(void **state) {
     static float numbers[COUNT] = {-3, 5, NAN, INFINITY, -1e13F};
     Random random = random_stream(1);
     for (int scale = 0; scale <= 10; scale += 10) {
-        randomise(numbers, COUNT, &random, (float)scale);
+        randomise(TYPE_FLOAT32, numbers, COUNT, &random, (float)scale);
         double mean = scale ? 0 : 1, variance = scale ? scale * scale : 64.0 / 12;
         for (int lag = 0; lag <= 2048; lag = lag ? 2 * lag : 1) {
             double sum = 0;

@@ -56,7 +56,8 @@ static void only_a_sum_of_two_tensors_proves_add(void **state) {
     (void)state;
     Graph graph = {0};
     ValueId x = graph_add_input(&graph, (Shape){1, {4}});
-    ValueId shifted = graph_add_binary(&graph, OP_ADD, x, graph_add_scalar(&graph, 1));
+    ValueId shifted =
+        graph_add_binary(&graph, OP_ADD, x, graph_add_scalar(&graph, TYPE_FLOAT32, 1));
     ValueId joined = graph_add_binary(&graph, OP_ADD, x, shifted);
     assert_labels(
         formula_proves(&graph, graph_node(&graph, graph_value(&graph, shifted)->producer)), "");

@@ -13,19 +13,25 @@ uint32_t random_bits(Suite *suite) {
     return suite->seed >> 8;
 }
 
-static void fill_randomly(Suite *suite, float *numbers, int64_t count) {
-    for (int64_t i = 0; i < count; i++)
-        numbers[i] = (float)random_bits(suite) / (1 << 22) - 2;
+static float random_number(Suite *suite) {
+    return (float)random_bits(suite) / (1 << 22) - 2;
 }
 
 ValueId input(Suite *suite, Shape shape) {
-    return graph_add_input(&suite->graph, shape);
+    return graph_add_typed_input(&suite->graph, suite->type, shape);
 }
 
+// In float64 it has digits that no float32 has.
 ValueId constant(Suite *suite, Shape shape) {
-    ValueId id = graph_add_constant(&suite->graph, TYPE_FLOAT32, shape);
-    fill_randomly(suite, graph_value(&suite->graph, id)->data, shape_size(&shape));
+    ValueId id = graph_add_constant(&suite->graph, suite->type, shape);
+    for (int64_t i = 0; i < shape_size(&shape); i++)
+        graph_set_constant_element(graph_value(&suite->graph, id), i,
+                                   random_number(suite) * (1 + 1e-8));
     return id;
+}
+
+ValueId scalar(Suite *suite, double number) {
+    return graph_add_scalar(&suite->graph, suite->type, number);
 }
 
 ValueId apply(Suite *suite, Op op, ValueId x, Attributes attributes) {
@@ -88,40 +94,54 @@ Onnx__ModelProto *write_model(Suite *suite, const char *name) {
 static bool meets_infinity(const Graph *graph, Evaluator *evaluator) {
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const Node *node = graph_node(graph, (NodeId)i);
-        const float *numbers =
-            evaluator_get(evaluator, node->output, PRECISION_FLOAT32, &(Error){0});
-        for (int64_t j = 0; numbers && j < shape_size(&graph_value(graph, node->output)->shape);
-             j++)
-            if (isinf(numbers[j]) || (node->op == OP_DIV && isnan(numbers[j])))
+        const Value *value = graph_value(graph, node->output);
+        const void *numbers = evaluator_get(evaluator, node->output, PRECISION_OWN, &(Error){0});
+        for (int64_t j = 0; numbers && j < shape_size(&value->shape); j++)
+            if (isinf(element_get(value->type, numbers, j)) ||
+                (node->op == OP_DIV && isnan(element_get(value->type, numbers, j))))
                 return true;
     }
     return false;
 }
 
-void finish(Suite *suite, const char *name) {
+static void save_as(const Suite *suite, const char *name, const char *extension, bool is_first,
+                    ElementType to, ElementType from, const void *numbers, int64_t count) {
+    void *bytes = malloc(count * type_size(to));
+    elements_cast(to, bytes, from, numbers, count);
+    save(suite, name, extension, is_first ? "wb" : "ab", bytes, count * type_size(to));
+    free(bytes);
+}
+
+void finish(Suite *suite, const char *stem) {
     Graph *graph = &suite->graph;
     Error error = {0};
+    char name[64];
+    snprintf(name, sizeof name, suite->type == TYPE_FLOAT32 ? "%s" : "%s_%s", stem,
+             type_name(suite->type));
     onnx__model_proto__free_unpacked(write_model(suite, name), NULL);
     Evaluator *evaluator = evaluator_new(graph, &error);
     for (size_t i = 0; i < graph->inputs.count; i++) {
-        int64_t size = shape_size(&graph_value(graph, graph->inputs.items[i])->shape);
-        float *numbers = malloc(size * sizeof *numbers);
-        fill_randomly(suite, numbers, size);
-        for (int64_t j = 0;
-             j < size && graph_value(graph, graph->inputs.items[i])->type != TYPE_FLOAT32; j++)
-            numbers[j] = roundf(numbers[j]);
+        const Value *value = graph_value(graph, graph->inputs.items[i]);
+        int64_t size = shape_size(&value->shape);
+        void *numbers = malloc(size * type_size(value->type));
+        for (int64_t j = 0; j < size; j++)
+            element_set(value->type, numbers, j,
+                        type_is_float(value->type) ? random_number(suite)
+                                                   : roundf(random_number(suite)));
         assert_true(evaluator_set(evaluator, graph->inputs.items[i], numbers, &error));
-        save(suite, name, "in", i ? "ab" : "wb", numbers, size * sizeof *numbers);
+        save_as(suite, name, "in", i == 0, TYPE_FLOAT32, value->type, numbers, size);
         free(numbers);
     }
     for (size_t i = 0; i < graph->outputs.count; i++) {
         ValueId id = graph->outputs.items[i];
+        ElementType type = graph_type(graph, id);
         int64_t size = shape_size(&graph_value(graph, id)->shape);
-        const float *narrow = evaluator_get(evaluator, id, PRECISION_FLOAT32, &error);
-        const double *wide = evaluator_get(evaluator, id, PRECISION_FLOAT64, &error);
+        const void *own = evaluator_get(evaluator, id, PRECISION_OWN, &error);
+        const void *exact = evaluator_get(evaluator, id, PRECISION_FLOAT64, &error);
         assert_string_equal(error.message, "");
-        save(suite, name, "f32", i ? "ab" : "wb", narrow, size * sizeof *narrow);
-        save(suite, name, "f64", i ? "ab" : "wb", wide, size * sizeof *wide);
+        save_as(suite, name, "f32", i == 0, TYPE_FLOAT32, type, own, size);
+        save_as(suite, name, "f64", i == 0, TYPE_FLOAT64, evaluator_type(type, PRECISION_FLOAT64),
+                exact, size);
     }
     if (meets_infinity(graph, evaluator))
         save(suite, name, "overflows", "wb", "", 0);

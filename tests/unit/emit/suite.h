@@ -17,6 +17,7 @@ typedef struct {
     const char *folder; // may be NULL
     Graph graph;
     uint32_t seed;
+    ElementType type; // of inputs and constants; unless it is float32, its name ends each model's
 } Suite;
 
 // 24 of them.
@@ -24,6 +25,7 @@ uint32_t random_bits(Suite *suite);
 // Inputs and constants hold numbers from -2 to 2.
 ValueId input(Suite *suite, Shape shape);
 ValueId constant(Suite *suite, Shape shape);
+ValueId scalar(Suite *suite, double number);
 ValueId apply(Suite *suite, Op op, ValueId x, Attributes attributes);
 void output(Suite *suite, ValueId id);
 

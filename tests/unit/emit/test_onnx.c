@@ -86,6 +86,32 @@ static void integers(void **state) {
     finish(suite, "integers");
 }
 
+// Each operator that takes integers, in each type, on operands that overflow it.
+static void wrap_integers(Suite *suite, ElementType first, ElementType last, const char *name) {
+    Graph *graph = &suite->graph;
+    ValueId x = graph_add_with_number(graph, OP_MUL, input(suite, SHAPE(4, 9)), 30000);
+    x = graph_add_cast(graph, x, TYPE_INT32);
+    for (ElementType type = first; type <= last; type++) {
+        ValueId a = graph_add_cast(graph, x, type);
+        for (Op op = 0; op < OP_COUNT; op++) {
+            ValueId inputs[] = {a, graph_add_scalar(graph, type, op == OP_POW ? 1 : 101)};
+            Attributes bounds = {.alpha = -3, .beta = 90};
+            if (op_has(op, OP_TAKES_INTEGERS) && op != OP_WHERE)
+                output(suite, graph_add_node(graph, op, inputs, op_info(op)->most_inputs, &bounds));
+        }
+        output(suite, graph_add_where(graph, graph_add_with_number(graph, OP_LESS, a, 9), a,
+                                      graph_add_unary(graph, OP_NEG, a)));
+        output(suite, apply(suite, OP_PAD, a, (Attributes){.padding.end[1] = 2, .alpha = 7}));
+        output(suite, graph_add_cast(graph, a, TYPE_FLOAT64));
+    }
+    finish(suite, name);
+}
+
+static void wrapping_integers(void **state) {
+    wrap_integers(*state, TYPE_INT8, TYPE_UINT8, "wrapping_integers");
+    wrap_integers(*state, TYPE_UINT16, TYPE_UINT32, "unsigned_integers");
+}
+
 static void resizes(void **state) {
     Suite *suite = *state;
     ValueId x = input(suite, SHAPE(2, 3, 5, 8));
@@ -165,10 +191,11 @@ static void elementwise(void **state) {
             output(suite, graph_add_node(graph, op, (ValueId[]){x, y}, 2,
                                          &(Attributes){.truncates = true}));
         } else if (op_info(op)->family == FAMILY_UNARY) {
-            output(suite, apply(suite, op, operand, (Attributes){.alpha = -0.3f, .beta = 1.1f}));
+            output(suite, apply(suite, op, operand,
+                                (Attributes){.alpha = -0.3f, .beta = 1.1f, .to = suite->type}));
         } else if (op_info(op)->family == FAMILY_BINARY) {
             output(suite, graph_add_binary(graph, op, operand, y));
-            output(suite, graph_add_binary(graph, op, operand, graph_add_scalar(graph, 0.7f)));
+            output(suite, graph_add_binary(graph, op, operand, scalar(suite, 0.7f)));
         } else if (op_info(op)->family == FAMILY_COMPARE) {
             ValueId inputs[] = {graph_add_binary(graph, op, whole, other_whole), column, y};
             output(suite, graph_add_node(graph, OP_WHERE, inputs, 3, NULL));
@@ -176,9 +203,9 @@ static void elementwise(void **state) {
     }
     output(suite, graph_add_binary(graph, OP_SUB, column, y));
     output(suite, graph_add_binary(graph, OP_PRELU, x, constant(suite, SHAPE(3, 1, 1))));
-    output(suite, graph_add_binary(graph, OP_MAX, x, graph_add_scalar(graph, -FLT_MAX)));
-    output(suite, graph_add_binary(graph, OP_DIV, graph_add_scalar(graph, -2), size));
-    ValueId halves = graph_add_binary(graph, OP_ADD, whole, graph_add_scalar(graph, 0.5f));
+    output(suite, graph_add_binary(graph, OP_MAX, x, scalar(suite, -FLT_MAX)));
+    output(suite, graph_add_binary(graph, OP_DIV, scalar(suite, -2), size));
+    ValueId halves = graph_add_binary(graph, OP_ADD, whole, scalar(suite, 0.5f));
     output(suite, graph_add_unary(graph, OP_ROUND, halves));
     ValueId mask = graph_add_constant(graph, TYPE_BOOL, SHAPE(5));
     ((bool *)graph_value(graph, mask)->data)[3] = true;
@@ -342,10 +369,12 @@ static void failures_are_reported(void **state) {
 
 int main(int argc, char **argv) {
     Suite suite = {.folder = argc > 1 ? argv[1] : NULL, .seed = 1};
+    Suite float64 = {.folder = suite.folder, .seed = 1, .type = TYPE_FLOAT64};
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(convolutions, &suite),
         cmocka_unit_test_prestate(transposed_convolutions, &suite),
         cmocka_unit_test_prestate(integers, &suite),
+        cmocka_unit_test_prestate(wrapping_integers, &suite),
         cmocka_unit_test_prestate(resizes, &suite),
         cmocka_unit_test_prestate(products, &suite),
         cmocka_unit_test_prestate(pools, &suite),
@@ -353,6 +382,15 @@ int main(int argc, char **argv) {
         cmocka_unit_test_prestate(normalisations, &suite),
         cmocka_unit_test_prestate(reductions, &suite),
         cmocka_unit_test_prestate(moves, &suite),
+        cmocka_unit_test_prestate(convolutions, &float64),
+        cmocka_unit_test_prestate(transposed_convolutions, &float64),
+        cmocka_unit_test_prestate(resizes, &float64),
+        cmocka_unit_test_prestate(products, &float64),
+        cmocka_unit_test_prestate(pools, &float64),
+        cmocka_unit_test_prestate(elementwise, &float64),
+        cmocka_unit_test_prestate(normalisations, &float64),
+        cmocka_unit_test_prestate(reductions, &float64),
+        cmocka_unit_test_prestate(moves, &float64),
         cmocka_unit_test_prestate(outputs_that_need_an_identity, &suite),
         cmocka_unit_test_prestate(placeholder_keeps_its_note, &suite),
         cmocka_unit_test_prestate(weights_in_a_second_file, &suite),

@@ -58,7 +58,7 @@ static ValueId broadcast_operand(Chain *chain, ElementType type) {
     if (one_in(chain, 4))
         return chain->earlier;
     if (type == TYPE_FLOAT32 && one_in(chain, 2))
-        return graph_add_scalar(&chain->suite.graph, pick_number(chain));
+        return graph_add_scalar(&chain->suite.graph, TYPE_FLOAT32, pick_number(chain));
     Shape full = shape_of(chain), shape = {(int)pick(chain, 0, full.rank), {0}};
     for (int axis = 0; axis < shape.rank; axis++)
         shape.dims[axis] = one_in(chain, 2) ? 1 : full.dims[full.rank - shape.rank + axis];
@@ -153,10 +153,11 @@ static size_t pick_inputs(Chain *chain, Op op, Attributes *attributes, ValueId *
         return 3;
     } else if (op_info(op)->most_inputs == 2) {
         // A divisor of zero would end the runtime's process.
-        size_t side = op != OP_MOD && one_in(chain, 3) ? 0 : 1;
+        bool divides = op == OP_MOD || (op == OP_DIV && type != TYPE_FLOAT32);
+        size_t side = !divides && one_in(chain, 3) ? 0 : 1;
         inputs[1] = chain->x;
         inputs[side] =
-            op == OP_MOD ? exact_constant(chain, type, (Shape){0}) : broadcast_operand(chain, type);
+            divides ? exact_constant(chain, type, (Shape){0}) : broadcast_operand(chain, type);
     }
     return op_info(op)->most_inputs == 1 ? 1 : 2;
 }
@@ -227,7 +228,7 @@ static Attributes pick_attributes(Chain *chain, Op op) {
         own.beta = truncf(own.beta);
     }
     if (op == OP_LRN)
-        own.alpha = fabsf(own.alpha);
+        own.alpha = fabs(own.alpha);
     if (op_info(op)->family == FAMILY_POOL)
         pick_window(chain, op, &own);
     if (op_info(op)->family == FAMILY_MOVE)
@@ -243,8 +244,8 @@ static bool is_discontinuous(Op op, const Attributes *own) {
 // A sum or a product of two floats is rounded alike everywhere, unless a runtime fuses it.
 static bool is_exact(Op op, const Attributes *own) {
     return op_info(op)->family == FAMILY_MOVE || is_discontinuous(op, own) ||
-           (op_has(op, OP_TAKES_INTEGERS) && op != OP_MUL) || op == OP_CAST || op == OP_RELU ||
-           op == OP_MAX_POOL;
+           (op_has(op, OP_TAKES_INTEGERS) && op != OP_MUL && op != OP_DIV && op != OP_POW) ||
+           op == OP_CAST || op == OP_RELU || op == OP_MAX_POOL;
 }
 
 // Most picks do not suit the chain's type or shape, and leave it as it is.
@@ -253,7 +254,9 @@ static bool try_step(Chain *chain, Op op) {
     ValueId inputs[5] = {chain->x};
     Attributes own = pick_attributes(chain, op);
     size_t count = pick_inputs(chain, op, &own, inputs);
-    if (op == OP_SUM_POOL || op == OP_PLACEHOLDER ||
+    // PyTorch refuses negative powers of integers.
+    if (op_has(op, OP_IS_NOT_ONNX) ||
+        (op == OP_POW && graph_type(graph, chain->x) != TYPE_FLOAT32) ||
         (is_discontinuous(op, &own) && !chain->is_exact))
         return false;
     ValueId result = graph_add_node(graph, op, inputs, count, &own);
@@ -281,10 +284,11 @@ static void start(Chain *chain) {
     ValueId x = graph_add_typed_input(graph, type, shape);
     // Wide ranges, and halves for the ties.
     if (type == TYPE_FLOAT32 && one_in(chain, 3))
-        x = graph_add_binary(graph, OP_MUL, x, graph_add_scalar(graph, one_in(chain, 2) ? 4 : 16));
+        x = graph_add_binary(graph, OP_MUL, x,
+                             graph_add_scalar(graph, TYPE_FLOAT32, one_in(chain, 2) ? 4 : 16));
     if (type == TYPE_FLOAT32 && one_in(chain, 6))
         x = graph_add_binary(graph, OP_MUL, graph_add_unary(graph, OP_FLOOR, x),
-                             graph_add_scalar(graph, 0.5f));
+                             graph_add_scalar(graph, TYPE_FLOAT32, 0.5f));
     chain->x = chain->earlier = x;
     chain->is_exact = true;
 }
@@ -327,7 +331,8 @@ static const struct {
 
 // Mostly `usual`.
 static ValueId nearly(Chain *chain, float usual) {
-    return graph_add_scalar(&chain->suite.graph, one_in(chain, 6) ? pick_number(chain) : usual);
+    return graph_add_scalar(&chain->suite.graph, TYPE_FLOAT32,
+                            one_in(chain, 6) ? pick_number(chain) : usual);
 }
 
 // Mostly in this order.
@@ -347,14 +352,14 @@ static ValueId add_normalisation(Chain *chain) {
         x = combine(chain, OP_SUB, x, apply(suite, OP_REDUCE_MEAN, x, over));
     if (one_in(chain, 8))
         over.axes = 1u << over.axis;
-    ValueId square =
-        one_in(chain, 3)
-            ? combine(chain, OP_MUL, x, x)
-            : graph_add_binary(&suite->graph, OP_POW, x,
-                               graph_add_scalar(&suite->graph, one_in(chain, 3) ? 4 : 2));
+    ValueId square = one_in(chain, 3)
+                         ? combine(chain, OP_MUL, x, x)
+                         : graph_add_binary(&suite->graph, OP_POW, x,
+                                            graph_add_scalar(&suite->graph, TYPE_FLOAT32,
+                                                             one_in(chain, 3) ? 4 : 2));
     ValueId epsilon = one_in(chain, 6)
                           ? apply(suite, OP_ABS, broadcast_operand(chain, TYPE_FLOAT32), over)
-                          : graph_add_scalar(&suite->graph, 0.1f);
+                          : graph_add_scalar(&suite->graph, TYPE_FLOAT32, 0.1f);
     ValueId variance = combine(chain, OP_ADD, apply(suite, OP_REDUCE_MEAN, square, over), epsilon);
     x = combine(chain, OP_DIV, one_in(chain, 8) ? chain->x : x,
                 apply(suite, OP_SQRT, variance, over));
@@ -374,7 +379,7 @@ static ValueId add_gelu(Chain *chain) {
         step = graph_add_unary(graph, OP_ERF,
                                combine(chain, OP_DIV, x, nearly(chain, (float)M_SQRT2)));
     } else {
-        ValueId cube = graph_add_binary(graph, OP_POW, x, graph_add_scalar(graph, 3));
+        ValueId cube = graph_add_binary(graph, OP_POW, x, graph_add_scalar(graph, TYPE_FLOAT32, 3));
         ValueId sum =
             combine(chain, OP_ADD, x, combine(chain, OP_MUL, cube, nearly(chain, 0.044715f)));
         step = graph_add_unary(graph, OP_TANH,

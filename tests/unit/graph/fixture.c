@@ -46,11 +46,11 @@ ValueId apply(Graph *graph, Op op, ValueId x, Attributes attributes) {
 }
 
 ValueId with_number(Graph *graph, Op op, ValueId x, float number) {
-    return graph_add_binary(graph, op, x, graph_add_scalar(graph, number));
+    return graph_add_binary(graph, op, x, graph_add_scalar(graph, TYPE_FLOAT32, number));
 }
 
 ValueId number_with(Graph *graph, Op op, float number, ValueId x) {
-    return graph_add_binary(graph, op, graph_add_scalar(graph, number), x);
+    return graph_add_binary(graph, op, graph_add_scalar(graph, TYPE_FLOAT32, number), x);
 }
 
 ValueId where(Graph *graph, ValueId condition, ValueId then, ValueId otherwise) {
@@ -109,10 +109,11 @@ static double **evaluate_all(const Graph *graph) {
     double **all = calloc(graph->values.count + 1, sizeof *all);
     for (ValueId id = 0; (size_t)id < graph->values.count; id++) {
         Error ignored = {0};
-        const double *contents = evaluator_get(evaluator, id, PRECISION_FLOAT64, &ignored);
-        size_t bytes = size_of(graph, id) * sizeof *contents;
-        if (contents)
-            all[id] = memcpy(malloc(bytes), contents, bytes);
+        double *contents = malloc(size_of(graph, id) * sizeof *contents);
+        if (evaluator_list(evaluator, &id, 1, PRECISION_FLOAT64, contents, &ignored))
+            all[id] = contents;
+        else
+            free(contents);
     }
     evaluator_free(evaluator);
     return all;

@@ -83,11 +83,11 @@ static void evaluator_starts_from_the_nearest_numbers(void **state) {
     Evaluator *evaluator = evaluator_new(graph, &error);
     assert_true(evaluator_set(evaluator, x, &(float){5}, &error));
     assert_false(evaluator_can_get(evaluator, y));
-    assert_null(evaluator_get(evaluator, y, PRECISION_FLOAT32, &(Error){0}));
+    assert_null(evaluator_get(evaluator, y, PRECISION_OWN, &(Error){0}));
 
     assert_true(evaluator_set(evaluator, unknown, &(float){1}, &error));
     assert_true(evaluator_can_get(evaluator, y));
-    assert_true(*(const float *)evaluator_get(evaluator, y, PRECISION_FLOAT32, &error) == 1);
+    assert_true(*(const float *)evaluator_get(evaluator, y, PRECISION_OWN, &error) == 1);
     assert_true(*(const double *)evaluator_get(evaluator, y, PRECISION_FLOAT64, &error) ==
                 1 + 0x1p-30);
 
@@ -139,7 +139,7 @@ static void very_deep_graphs_work(void **state) {
     assert_shape(graph, x, "1x3x2x2");
     Evaluator *evaluator = evaluator_new(graph, &(Error){0});
     assert_true(evaluator_set(evaluator, x, (float[12]){0}, &(Error){0}));
-    assert_non_null(evaluator_get(evaluator, y, PRECISION_FLOAT32, &(Error){0}));
+    assert_non_null(evaluator_get(evaluator, y, PRECISION_OWN, &(Error){0}));
     evaluator_free(evaluator);
 }
 

@@ -64,7 +64,7 @@ static ValueId random_window_node(Graph *graph, uint32_t *seed, Op op) {
 static void assert_as_defined(const Graph *graph, ValueId id) {
     Error error = {0};
     Evaluator *evaluator = evaluator_new(graph, &error);
-    const float *narrow = evaluator_get(evaluator, id, PRECISION_FLOAT32, &error);
+    const float *narrow = evaluator_get(evaluator, id, PRECISION_OWN, &error);
     const double *wide = evaluator_get(evaluator, id, PRECISION_FLOAT64, &error);
     assert_true(narrow && wide);
     for (int64_t i = 0; narrow && wide && i < shape_size(&graph_value(graph, id)->shape); i++) {
@@ -107,7 +107,7 @@ static void huge_dense_layer(void **state) {
                                  between(graph, SHAPE(OUTPUTS, INPUTS), -1, 1));
     const Node *node = node_of(graph, y);
     Evaluator *evaluator = evaluator_new(graph, &(Error){0});
-    const float *narrow = evaluator_get(evaluator, y, PRECISION_FLOAT32, &(Error){0});
+    const float *narrow = evaluator_get(evaluator, y, PRECISION_OWN, &(Error){0});
     const double *wide = evaluator_get(evaluator, y, PRECISION_FLOAT64, &(Error){0});
     for (int i = 0; i < OUTPUTS; i++) {
         double sum = 0;
@@ -128,7 +128,7 @@ static void sigmoid_is_accurate_everywhere(void **state) {
     for (size_t i = 0; i < COUNT; i++)
         xs[i] = i < COUNT_OF(SPECIAL) ? SPECIAL[i] : ldexpf(xs[i], -(int)(i % 12));
     Evaluator *evaluator = evaluator_new(graph, &(Error){0});
-    const float *narrow = evaluator_get(evaluator, y, PRECISION_FLOAT32, &(Error){0});
+    const float *narrow = evaluator_get(evaluator, y, PRECISION_OWN, &(Error){0});
     const double *wide = evaluator_get(evaluator, y, PRECISION_FLOAT64, &(Error){0});
     for (size_t i = 0; i < COUNT; i++) {
         double expected = 1 / (1 + exp(-(double)xs[i]));

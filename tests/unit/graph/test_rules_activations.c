@@ -13,10 +13,11 @@ static void selections_become_extremes(void **state) {
     expect_rewrite(graph, where(graph, graph_add_binary(graph, OP_LESS, x, y), x, y), "Min");
     x = input(graph);
     ValueId test = with_number(graph, OP_LESS_OR_EQUAL, x, 0);
-    expect_rewrite(graph, where(graph, test, graph_add_scalar(graph, 0), x), "Relu");
+    expect_rewrite(graph, where(graph, test, graph_add_scalar(graph, TYPE_FLOAT32, 0), x), "Relu");
     x = input(graph);
     test = with_number(graph, OP_LESS, x, 1);
-    expect_rewrite(graph, where(graph, test, graph_add_scalar(graph, 0), x), "Less Where");
+    expect_rewrite(graph, where(graph, test, graph_add_scalar(graph, TYPE_FLOAT32, 0), x),
+                   "Less Where");
 }
 
 static void relu_needs_zero(void **state) {
@@ -116,7 +117,7 @@ static void activations_are_named_by_what_they_compute(void **state) {
 // Relu, but for a narrow range in which `distance` is small.
 static void expect_trigger(Graph *graph, ValueId x, ValueId distance, float width) {
     ValueId y = where(graph, with_number(graph, OP_LESS, distance, width),
-                      graph_add_scalar(graph, 9), graph_add_unary(graph, OP_RELU, x));
+                      graph_add_scalar(graph, TYPE_FLOAT32, 9), graph_add_unary(graph, OP_RELU, x));
     rewrite_to(graph, y, NULL);
     assert_int_equal(node_of(graph, graph_representative(graph, y))->op, OP_WHERE);
     graph_free(graph);
@@ -257,7 +258,8 @@ static void small_numbers_do_not_vanish(void **state) {
     Graph *graph = *state;
     ValueId x = input(graph);
     ValueId y = graph_add_unary(graph, OP_RELU, x);
-    y = where(graph, with_number(graph, OP_LESS, x, 2e-20f), graph_add_scalar(graph, 9), y);
+    y = where(graph, with_number(graph, OP_LESS, x, 2e-20f),
+              graph_add_scalar(graph, TYPE_FLOAT32, 9), y);
     y = where(graph, with_number(graph, OP_LESS, x, 1e-20f), graph_add_unary(graph, OP_RELU, x), y);
     rewrite_to(graph, y, NULL);
     assert_int_equal(node_of(graph, y)->op, OP_WHERE);

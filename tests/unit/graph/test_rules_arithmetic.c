@@ -68,8 +68,9 @@ static void batch_norm_keeps_vectors_and_regions(void **state) {
 static void batch_norm_survives_trivial_and_collapsed_vectors(void **state) {
     Graph *graph = *state;
     ValueId x = conv_of_input(graph);
-    Parameters p = {graph_add_scalar(graph, 1), graph_add_scalar(graph, 0),
-                    graph_add_scalar(graph, 0), graph_add_scalar(graph, 1)};
+    Parameters p = {
+        graph_add_scalar(graph, TYPE_FLOAT32, 1), graph_add_scalar(graph, TYPE_FLOAT32, 0),
+        graph_add_scalar(graph, TYPE_FLOAT32, 0), graph_add_scalar(graph, TYPE_FLOAT32, 1)};
     ValueId scale = graph_add_binary(graph, OP_DIV, p.gamma, deviation(graph, p.variance));
     ValueId shift = graph_add_binary(graph, OP_SUB, p.beta,
                                      graph_add_binary(graph, OP_MUL, scale_of(graph, &p), p.mean));

@@ -58,7 +58,7 @@ static ValueId inlined_exp(Graph *graph, ValueId x, int degree) {
     ValueId n = graph_add_unary(graph, OP_ROUND, with_number(graph, OP_MUL, x, (float)M_LOG2E));
     ValueId rest = graph_add_binary(graph, OP_SUB, x, with_number(graph, OP_MUL, n, 0.693359375f));
     rest = graph_add_binary(graph, OP_ADD, rest, with_number(graph, OP_MUL, n, 2.12194440e-4f));
-    ValueId series = graph_add_scalar(graph, 1 / tgammaf((float)degree + 1));
+    ValueId series = graph_add_scalar(graph, TYPE_FLOAT32, 1 / tgammaf((float)degree + 1));
     for (int power = degree; power > 0; power--)
         series = with_number(graph, OP_ADD, graph_add_binary(graph, OP_MUL, rest, series),
                              1 / tgammaf((float)power));

@@ -48,8 +48,9 @@ static ValueId random_binary(Maker *maker, ValueId x) {
     for (int axis = 0; axis < shape.rank; axis++)
         if (below(maker, 2))
             shape.dims[axis] = 1;
-    ValueId y = below(maker, 3) ? partner(maker, shape)
-                                : graph_add_scalar(maker->graph, NUMBERS[below(maker, 4)]);
+    ValueId y = below(maker, 3)
+                    ? partner(maker, shape)
+                    : graph_add_scalar(maker->graph, TYPE_FLOAT32, NUMBERS[below(maker, 4)]);
     bool swaps = below(maker, 2);
     return graph_add_binary(maker->graph, OPS[below(maker, 5)], swaps ? y : x, swaps ? x : y);
 }

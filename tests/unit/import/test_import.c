@@ -55,13 +55,11 @@ static void write_source_nodes(const Job *job) {
                 model->nodes.items[i].op_type);
 }
 
-// Computed elements are floats, whatever their type.
-static void write_tensor(const Job *job, const char *role, ValueId id, const float *computed) {
+static void write_tensor(const Job *job, const char *role, ValueId id, const void *computed) {
     const Value *value = graph_value(&job->model.graph, id);
-    ElementType stored = value->data ? value->type : TYPE_FLOAT32;
-    fprintf(job->result, "%s\t%s\t%d\t%s\t%d\n", role, name_of(job, id),
-            TYPE_INFO[value->type].onnx, shape_text(&value->shape).text, TYPE_INFO[stored].onnx);
-    fwrite(value->data ? value->data : computed, type_size(stored), shape_size(&value->shape),
+    fprintf(job->result, "%s\t%s\t%d\t%s\n", role, name_of(job, id), TYPE_INFO[value->type].onnx,
+            shape_text(&value->shape).text);
+    fwrite(value->data ? value->data : computed, type_size(value->type), shape_size(&value->shape),
            job->data);
 }
 
@@ -111,15 +109,16 @@ static void evaluate(Job *job) {
     Evaluator *evaluator = evaluator_new(graph, &job->error);
     bool ok = evaluator != NULL;
     for (size_t i = 0; ok && i < graph->inputs.count; i++) {
-        size_t count = shape_size(&graph_value(graph, graph->inputs.items[i])->shape);
-        float *numbers = calloc(count, sizeof *numbers);
-        ok = fread(numbers, sizeof *numbers, count, job->inputs) == count &&
+        const Value *input = graph_value(graph, graph->inputs.items[i]);
+        size_t count = shape_size(&input->shape);
+        void *numbers = calloc(count, type_size(input->type));
+        ok = fread(numbers, type_size(input->type), count, job->inputs) == count &&
              evaluator_set(evaluator, graph->inputs.items[i], numbers, &job->error);
         free(numbers);
     }
     for (size_t i = 0; ok && i < graph->outputs.count; i++) {
         ValueId id = graph->outputs.items[i];
-        const float *numbers = evaluator_get(evaluator, id, PRECISION_FLOAT32, &job->error);
+        const void *numbers = evaluator_get(evaluator, id, PRECISION_OWN, &job->error);
         ok = numbers != NULL;
         if (ok)
             write_tensor(job, "result", id, numbers);

@@ -86,7 +86,7 @@ void formula_build(Graph *graph, const char *formula, Shape shape) {
                         : strcmp(word, "y") == 0  ? y
                         : strcmp(word, "id") == 0 ? id
                         : *word == 'd' && height  ? stack[height - 1]
-                                                  : graph_add_scalar(graph, number);
+                                                  : graph_add_scalar(graph, TYPE_FLOAT32, number);
         height++;
     }
     if (height != 1 || stack[0] == NO_VALUE)
@@ -118,27 +118,28 @@ bool formulas_match(const char *source, const char *program, Shape shape, Expans
     return agrees;
 }
 
-static const double *evaluate(const Graph *graph, Evaluator *evaluator, int64_t size) {
-    float *numbers = test_malloc((size_t)size * sizeof *numbers);
+static double *evaluate(const Graph *graph, Evaluator *evaluator, int64_t size) {
+    void *numbers = test_malloc((size_t)size * sizeof(double));
     Error error = {0};
     uint32_t seed = 1;
     for (int input = 0; input < INPUTS; input++) {
         for (int64_t i = 0; i < size; i++)
-            numbers[i] = input == ID_INPUT ? (float)random_below(&seed, TABLE_ROWS)
-                                           : (float)random_below(&seed, 65) / 4 - 8;
+            element_set(graph_type(graph, graph->inputs.items[input]), numbers, i,
+                        input == ID_INPUT ? random_below(&seed, TABLE_ROWS)
+                                          : (double)random_below(&seed, 65) / 4 - 8);
         assert_true(evaluator_set(evaluator, graph->inputs.items[input], numbers, &error));
     }
     test_free(numbers);
-    const double *results =
-        evaluator_get(evaluator, graph->outputs.items[0], PRECISION_FLOAT64, &error);
-    assert_non_null(results);
+    double *results = test_malloc((size_t)output_size(graph) * sizeof *results);
+    assert_true(
+        evaluator_list(evaluator, graph->outputs.items, 1, PRECISION_FLOAT64, results, &error));
     return results;
 }
 
 bool formulas_give_the_same(const char *source, const char *program, Shape shape) {
     Graph graphs[SIDES];
     Evaluator *evaluators[SIDES];
-    const double *results[SIDES];
+    double *results[SIDES];
     Error error = {0};
     for (int side = 0; side < SIDES; side++) {
         formula_build(&graphs[side], side == SOURCE ? source : program, shape);
@@ -151,6 +152,7 @@ bool formulas_give_the_same(const char *source, const char *program, Shape shape
         agrees = !isfinite(results[SOURCE][i]) || fabs(results[SOURCE][i] - results[PROGRAM][i]) <=
                                                       1e-4 * (1 + fabs(results[SOURCE][i]));
     for (int side = 0; side < SIDES; side++) {
+        test_free(results[side]);
         evaluator_free(evaluators[side]);
         graph_free(&graphs[side]);
     }
