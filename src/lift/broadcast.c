@@ -66,54 +66,38 @@ void broadcast_refine(Lifter *lifter, const Tag *table, Shape *shape) {
         int64_t units[MAX_RANK];
         shape_strides(shape, units);
         int64_t inner = find_split(keys, count, shape->dims[axis], units[axis]);
-        if (inner == 1) {
+        if (inner == 1)
             axis++;
-            continue;
-        }
-        memmove(&shape->dims[axis + 1], &shape->dims[axis],
-                (size_t)(shape->rank++ - axis) * sizeof(int64_t));
-        shape->dims[axis] /= inner;
-        shape->dims[axis + 1] = inner;
+        else
+            shape_split_axis(shape, axis, inner);
     }
 }
 
-static const Tag *first_of_repeats(Lifter *lifter, const Tag *table, const Shape *shape,
-                                   const Shape *narrow) {
-    int64_t count = shape_size(narrow);
+const Tag *broadcast_narrow(Lifter *lifter, const Tag *keys, const Tag *table, Shape *shape) {
+    int64_t units[MAX_RANK], count = shape_size(shape);
+    shape_strides(shape, units);
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->dims[axis] > 1 && repeats(keys, count, shape->dims[axis], units[axis]))
+            shape->dims[axis] = 1;
     if (count == shape_size(shape))
         return table;
-    int64_t units[MAX_RANK];
-    shape_strides(shape, units);
+    count = shape_size(shape);
     Tag *firsts = scratch(lifter, Tag, (size_t)count);
     for (int64_t i = 0; i < count; i++) {
         int64_t at = 0;
-        for (int64_t axis = shape->rank - 1, rest = i; axis >= 0; rest /= narrow->dims[axis--])
-            at += rest % narrow->dims[axis] * units[axis];
+        for (int64_t axis = shape->rank - 1, rest = i; axis >= 0; rest /= shape->dims[axis--])
+            at += rest % shape->dims[axis] * units[axis];
         firsts[i] = table[at];
     }
     return firsts;
 }
 
-// Drops the repeats that the keys show.
-static const Tag *narrow_by(Lifter *lifter, const Tag *keys, const Tag *table, Shape *shape) {
-    Shape wide = *shape;
-    int64_t units[MAX_RANK];
-    shape_strides(&wide, units);
-    for (int axis = 0; axis < wide.rank; axis++)
-        if (wide.dims[axis] > 1 && repeats(keys, shape_size(&wide), wide.dims[axis], units[axis]))
-            shape->dims[axis] = 1;
-    return first_of_repeats(lifter, table, &wide, shape);
-}
-
 ValueId broadcast_build(Lifter *lifter, const Tag *table, Shape shape) {
-    ArenaMark mark = arena_mark(&lifter->arena);
-    table = narrow_by(lifter, table, table, &shape);
-    bool is_dynamic = tag_is_dynamic(table[0]);
-    if (!is_dynamic)
-        table =
-            narrow_by(lifter, comparable(lifter, table, (size_t)shape_size(&shape)), table, &shape);
-    ValueId value =
-        is_dynamic ? view_build(lifter, table, shape, NULL) : constants_build(lifter, table, shape);
-    arena_release(&lifter->arena, mark);
-    return value;
+    SCRATCH_SCOPE(&lifter->arena);
+    table = broadcast_narrow(lifter, table, table, &shape);
+    if (tag_is_dynamic(table[0]))
+        return view_build(lifter, table, shape, NULL);
+    table = broadcast_narrow(lifter, comparable(lifter, table, (size_t)shape_size(&shape)), table,
+                             &shape);
+    return constants_build(lifter, table, shape);
 }

@@ -4,13 +4,13 @@
 #include "expr/ids.h"
 #include "lift/lifter.h"
 
-// A smaller part of what a region stored is scratch, or a row of a padded map.
+// Less than a sixteenth of what a region stored is scratch, or a row of a padded map.
 enum { SMALLEST_SHARE = 16 };
 
 static void number_words(Lifter *lifter, MemoryRange buffer) {
     size_t size = buffer.size / 4;
     Tag *tags = scratch(lifter, Tag, size);
-    lifter_copy_tags(lifter, buffer, tags, false);
+    lifter_read_tags(lifter, buffer, tags);
     tensors_resolve_all(lifter->tensors, tags, size);
     // Ids are known by their tags.
     if (ids_knows(lifter->formula, tags[0]) && ids_knows(lifter->formula, tags[size - 1]))
@@ -21,8 +21,7 @@ static void number_words(Lifter *lifter, MemoryRange buffer) {
                             size))
         arena_give_up(&lifter->arena);
     for (size_t i = 0; i < size; i++)
-        tags[i] = first + (Tag)i;
-    lifter_copy_tags(lifter, buffer, tags, true);
+        *lifter_word(lifter, buffer.address + 4 * i) = first + (Tag)i;
 }
 
 void buffers_number(Lifter *lifter, const MemoryRanges *stored) {

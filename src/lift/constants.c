@@ -5,7 +5,8 @@
 #include "lift/lifter.h"
 #include "lift/ops.h"
 
-// Arithmetic on constants is worth keeping when it is a layer's parameters, as in batch norm.
+// Arithmetic on constants is worth keeping when it is a layer's parameters, as in batch norm. That
+// has at most one number for each channel, and is about five operations deep.
 enum { MAX_KEPT_SIZE = 1 << 16, MAX_KEPT_DEPTH = 8 };
 
 uint64_t constant_rank(const Formula *formula, Tag constant) {
@@ -84,7 +85,7 @@ static void name_layout(Strides strides, const Shape *shape, const char *axes, c
 
 // Adds the digits of the constants' addresses. Returns NULL, or the layout of those that have none.
 static const char *add_digits(Lifter *lifter, const Tag *table, size_t count, Strides *all) {
-    ArenaMark mark = arena_mark(&lifter->arena);
+    SCRATCH_SCOPE(&lifter->arena);
     Tag *words = scratch(lifter, Tag, count);
     uint64_t origin = formula_address(lifter->formula, table[0]) / 4 - INT32_MAX;
     bool is_stored = true;
@@ -98,7 +99,6 @@ static const char *add_digits(Lifter *lifter, const Tag *table, size_t count, St
                       all->count + strides.count <= MAX_DIGITS;
     for (int i = 0; is_regular && i < strides.count; i++)
         all->digits[all->count++] = strides.digits[i];
-    arena_release(&lifter->arena, mark);
     return is_regular ? NULL : is_stored ? "irregular" : "computed";
 }
 

@@ -1,7 +1,9 @@
 #include "lift/contraction.h"
 
+#include "lift/decompose.h"
+
 // More dense layers than this on different elements are rather the groups of one Conv.
-enum { FEW_DENSE_LAYERS = 4, MAX_SEPARATE_PRODUCTS = 8 };
+enum { FEW_DENSE_LAYERS = 4 };
 
 static uint32_t root_of(uint32_t *parents, uint32_t sum) {
     while (parents[sum] != sum)
@@ -25,7 +27,7 @@ static Keyed *join_sums(Lifter *lifter, const Sums *sums, uint32_t *first_use, s
     uint32_t earlier = 0;
     for (uint32_t sum = 0; sum < sums->count; sum++) {
         parents[sum] = sum;
-        for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++) {
+        FOR_EACH_PRODUCT (sums, sum, i) {
             uint32_t *use = &first_use[weight_number(sums->products[i].w)];
             if (*use == 0) {
                 *use = i + 1;
@@ -42,41 +44,20 @@ static Keyed *join_sums(Lifter *lifter, const Sums *sums, uint32_t *first_use, s
     for (uint32_t sum = 0; sum < sums->count; sum++)
         if (sums->totals[sum] > 0)
             members[(*count)++] = (Keyed){root_of(parents, sum), sum};
-    sort_keyed(lifter, members, *count);
     return members;
 }
 
-// An element may come twice, where a constant is split in two for precision.
-static bool has_one_element_per_tensor(const Contraction *contraction, uint32_t begin,
-                                       uint32_t end) {
-    const Tensors *tensors = contraction->lifter->tensors;
-    const Product *products = contraction->sums->products;
-    if (end - begin > MAX_SEPARATE_PRODUCTS)
-        return false;
-    for (uint32_t i = begin; i < end; i++)
-        for (uint32_t k = begin; k < i; k++)
-            if (products[i].x != products[k].x &&
-                tensor_number(tensors, products[i].x) == tensor_number(tensors, products[k].x))
-                return false;
-    return true;
-}
-
 // Settles the filters that are no contraction, and describes the others.
-static Filter examine(const Contraction *contraction, const Keyed *members, size_t count) {
+static Filter examine(const Contraction *contraction, Group group) {
     const Sums *sums = contraction->sums;
-    Filter filter = {
-        .sums = members, .sum_count = (uint32_t)count, .rank = UINT64_MAX, .is_dense = true};
-    bool is_whole = true;
-    bool is_separate = true;
-    for (size_t m = 0; m < count; m++) {
-        uint32_t begin = sums->starts[members[m].item];
-        uint32_t end = sums->starts[members[m].item + 1];
-        if (sums->places[members[m].item].buffer_size > filter.place.buffer_size)
-            filter.place = sums->places[members[m].item];
-        is_whole &= end - begin == sums->totals[members[m].item];
-        is_separate =
-            is_separate && is_whole && has_one_element_per_tensor(contraction, begin, end);
-        for (uint32_t i = begin; i < end; i++) {
+    Filter filter = {group.items, (uint32_t)group.count, .rank = UINT64_MAX, .is_dense = true};
+    bool is_whole = true, is_separate = true;
+    FOR_EACH_SUM (&filter, sum) {
+        if (sums->places[sum].buffer_size > filter.place.buffer_size)
+            filter.place = sums->places[sum];
+        is_whole &= sums_known(sums, sum) == sums->totals[sum];
+        is_separate = is_separate && products_are_separate(contraction->lifter->tensors, sums, sum);
+        FOR_EACH_PRODUCT (sums, sum, i) {
             uint32_t first = first_use_of(contraction, i);
             filter.is_dense &= sums->products[first].x == sums->products[i].x;
             if (first != i)
@@ -87,10 +68,10 @@ static Filter examine(const Contraction *contraction, const Keyed *members, size
         }
     }
     filter.is_done = is_separate || (is_whole && filter.weight_count == 1);
-    for (size_t m = 0; m < count; m++)
-        contraction->results[members[m].item] = is_separate      ? PRODUCTS_ARE_SEPARATE
-                                                : filter.is_done ? PRODUCTS_SHARE_WEIGHT
-                                                                 : unlifted(UNLIFTED_CONTRACTION);
+    FOR_EACH_SUM (&filter, sum)
+        contraction->results[sum] = is_separate      ? PRODUCTS_ARE_SEPARATE
+                                    : filter.is_done ? PRODUCTS_SHARE_WEIGHT
+                                                     : unlifted(UNLIFTED_CONTRACTION);
     return filter;
 }
 
@@ -100,16 +81,13 @@ static void tell_layers_apart(Contraction *contraction) {
     Keyed *order = scratch(contraction->lifter, Keyed, count);
     for (size_t i = 0; i < count; i++)
         order[i] = (Keyed){contraction->filters[i].place.buffer, (uint32_t)i};
-    sort_keyed(contraction->lifter, order, count);
-    for (size_t begin = 0, end; begin < count; begin = end) {
-        end = keyed_run_end(order, begin, count);
+    FOR_EACH_GROUP (contraction->lifter, group, order, count) {
+        Place place = contraction->filters[group.items[0].item].place;
         size_t stored = 0;
-        for (size_t i = begin; i < end; i++) {
-            const Filter *filter = &contraction->filters[order[i].item];
-            for (uint32_t m = 0; m < filter->sum_count; m++)
-                stored += contraction->sums->places[filter->sums[m].item].buffer == order[i].key;
-        }
-        if (end - begin < 2 || stored != contraction->filters[order[begin].item].place.buffer_size)
+        for (size_t i = 0; i < group.count; i++)
+            FOR_EACH_SUM (&contraction->filters[group.items[i].item], sum)
+                stored += contraction->sums->places[sum].buffer == place.buffer;
+        if (group.count < 2 || stored != place.buffer_size)
             return;
     }
     for (size_t i = 0; i < count; i++)
@@ -129,21 +107,17 @@ void contraction_lift(Lifter *lifter, const Sums *sums, Tag *results) {
     memset(results, 0, sums->count * sizeof *results);
     if (sums->starts[sums->count] == 0)
         return;
-    ArenaMark mark = arena_mark(&lifter->arena);
+    SCRATCH_SCOPE(&lifter->arena);
     bool has_constants = !tag_is_dynamic(sums->products[0].w);
     size_t blocks =
         has_constants ? lifter->formula->constants.count : lifter->tensors->by_block.count;
     uint32_t *first_use = scratch(lifter, uint32_t, blocks * TAG_BLOCK);
     size_t count;
-    const Keyed *members = join_sums(lifter, sums, first_use, &count);
-    size_t filter_count = 0;
-    for (size_t i = 0; i < count; i = keyed_run_end(members, i, count))
-        filter_count++;
-    Contraction contraction = {lifter, sums,   first_use, scratch(lifter, Filter, filter_count),
-                               0,      results};
-    for (size_t begin = 0, end; begin < count; begin = end) {
-        end = keyed_run_end(members, begin, count);
-        Filter filter = examine(&contraction, members + begin, end - begin);
+    Keyed *members = join_sums(lifter, sums, first_use, &count);
+    Filter *filters = scratch(lifter, Filter, keyed_count_groups(lifter, members, count));
+    Contraction contraction = {lifter, sums, first_use, filters, 0, results};
+    FOR_EACH_GROUP (lifter, group, members, count) {
+        Filter filter = examine(&contraction, group);
         if (!filter.is_done)
             contraction.filters[contraction.filter_count++] = filter;
     }
@@ -153,5 +127,4 @@ void contraction_lift(Lifter *lifter, const Sums *sums, Tag *results) {
     convolution_lift(&contraction);
     if (has_constants)
         dense_lift(&contraction, SIZE_MAX);
-    arena_release(&lifter->arena, mark);
 }

@@ -1,7 +1,7 @@
 // Sums that share weights are one filter: an output channel of a Conv, or a row of a Gemm.
 #pragma once
 
-#include "lift/lifter.h"
+#include "lift/sums.h"
 
 typedef struct {
     const Keyed *sums; // `item` is the sum's number
@@ -29,6 +29,21 @@ static inline uint32_t weight_number(Tag weight) {
 
 static inline uint32_t first_use_of(const Contraction *contraction, uint32_t product) {
     return contraction->first_use[weight_number(contraction->sums->products[product].w)] - 1;
+}
+
+// Sets `sum` to the number of each of the filter's sums.
+#define FOR_EACH_SUM(filter, sum)   \
+    for (uint32_t member_ = 0, sum; \
+         member_ < (filter)->sum_count && ((sum) = (filter)->sums[member_].item, true); member_++)
+// Sets `product` to the number of each known product of one sum.
+#define FOR_EACH_PRODUCT(sums, sum, product) \
+    for (uint32_t product = (sums)->starts[sum]; (product) < (sums)->starts[(sum) + 1]; (product)++)
+
+// The tensor that the filter's first product has an element of.
+static inline const Tensor *filter_source(const Contraction *contraction, const Filter *filter) {
+    const Sums *sums = contraction->sums;
+    return tensor_of(contraction->lifter->tensors,
+                     sums->products[sums->starts[filter->sums[0].item]].x);
 }
 
 // As constants_weights, but the weights may be elements too.

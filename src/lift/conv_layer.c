@@ -45,24 +45,11 @@ static int make_window(Sliding *sliding) {
 double sliding_oddness(Sliding *sliding, double unexplained) {
     const MapView *view = &sliding->view;
     sliding->cuts = make_window(sliding);
-    double doubt = 3.0 * sliding->cuts + 100 * unexplained;
+    double doubt = PENALTY_FOR_WASTE * sliding->cuts + PENALTY_FOR_STRAYS * unexplained;
     // Rows that each go through a dense layer say nothing of a map.
     if (!view->is_own && view->block == CHANNELS_LAST && is_pointwise(sliding))
         return view->rank == 1 ? doubt : DOES_NOT_FIT;
-    return window_oddness(&sliding->window, view, sliding->geometry.outputs) + doubt;
-}
-
-// How far each position of the cropped map is from the corner of the whole one.
-static void list_offsets(const Sliding *sliding, MapPoint corner, int64_t area, Tag *offsets) {
-    const Tensors *tensors = sliding->lifter->tensors;
-    Tag first = map_element(tensors, &sliding->view, corner);
-    for (int64_t i = 0; i < area; i++) {
-        MapPoint point = corner;
-        for (int64_t axis = sliding->view.rank - 1, rest = i; axis >= 0;
-             rest /= sliding->crop_size[axis--])
-            point.at[axis] = (int32_t)(sliding->crop_start[axis] + rest % sliding->crop_size[axis]);
-        offsets[i] = map_element(tensors, &sliding->view, point) - first;
-    }
+    return window_penalty(&sliding->window, view, sliding->geometry.outputs) + doubt;
 }
 
 // With `rows`, the channel is the last axis rather than the second.
@@ -71,34 +58,20 @@ static ValueId build_operand(const Sliding *sliding, const ConvLayer *layer, boo
     Lifter *lifter = sliding->lifter;
     const MapView *view = &sliding->view;
     int64_t channels = layer->groups * sliding->geometry.channels;
-    int64_t area = shape_size(&shape) / view->batch / channels;
-    Tag *table = scratch(lifter, Tag, (size_t)shape_size(&shape));
-    Tag *offsets = scratch(lifter, Tag, (size_t)area);
-    uint32_t source = 0;
-    for (int64_t map = 0; map < view->batch * channels; map++) {
-        MapPoint point = {layer->channels[map % channels], (int32_t)(map / channels), {0}};
-        Tag first = map_element(lifter->tensors, view, point);
-        if (map == 0 || tensor_number(lifter->tensors, first) != source) {
-            source = tensor_number(lifter->tensors, first);
-            list_offsets(sliding, point, area, offsets);
-        }
-        Tag *entries = table + (rows ? point.batch * area * channels + map % channels : map * area);
-        for (int64_t i = 0; i < area; i++)
-            entries[rows ? i * channels : i] = first + offsets[i];
-    }
-    Shape stored = map_stored_shape(view, tensor_of(lifter->tensors, layer->channels[0]));
-    return view_build(lifter, table, shape, &stored);
+    const Tag *table =
+        map_table(lifter, view, layer->channels, channels, sliding->crop_start, sliding->crop_size);
+    if (rows)
+        table = table_transposed(lifter, table, view->batch, channels,
+                                 shape_size(&shape) / view->batch / channels);
+    return map_build(lifter, view, table, shape);
 }
 
 ValueId conv_layer_matmul(Lifter *lifter, ValueId rows, const ConvLayer *layer) {
-    int64_t width = layer->weight_count;
-    Tag *transposed = scratch(lifter, Tag, (size_t)(layer->count * width));
-    for (int64_t filter = 0; filter < layer->count; filter++)
-        for (int64_t k = 0; k < width; k++)
-            transposed[k * layer->count + filter] = layer->weights[filter * width + k];
-    ValueId inputs[] = {rows,
-                        contraction_weights(lifter, transposed, SHAPE(width, layer->count), "IO")};
-    return lifter_node(lifter, OP_MATMUL, inputs, 2, NULL);
+    const Tag *table =
+        table_transposed(lifter, layer->weights, 1, layer->count, layer->weight_count);
+    return lifter_add(
+        lifter, OP_MATMUL, NULL, rows,
+        contraction_weights(lifter, table, SHAPE(layer->weight_count, layer->count), "IO"));
 }
 
 // A dense layer on each map of the batch, or on each position of a map whose channels come last.
@@ -111,12 +84,12 @@ static ValueId emit_product(const Sliding *sliding, const ConvLayer *layer, bool
         shape = map_stored_shape(&sliding->view, tensor_of(lifter->tensors, layer->channels[0]));
         shape.dims[shape.rank - 1] = width;
     }
-    ValueId inputs[2] = {build_operand(sliding, layer, rows, shape)};
-    if (!keeps_axes) {
-        inputs[1] = contraction_weights(lifter, layer->weights, SHAPE(layer->count, width), "OI");
-        return lifter_node(lifter, OP_GEMM, inputs, 2, NULL);
-    }
-    return conv_layer_matmul(lifter, inputs[0], layer);
+    ValueId x = build_operand(sliding, layer, rows, shape);
+    if (keeps_axes)
+        return conv_layer_matmul(lifter, x, layer);
+    return lifter_add(
+        lifter, OP_GEMM, NULL, x,
+        contraction_weights(lifter, layer->weights, SHAPE(layer->count, width), "OI"));
 }
 
 static ValueId emit_conv(const Sliding *sliding, const ConvLayer *layer) {
@@ -127,11 +100,10 @@ static ValueId emit_conv(const Sliding *sliding, const ConvLayer *layer) {
     int rank = sliding->view.rank;
     Shape shape = map_shape(sliding->view.batch, layer->groups * geometry->channels, rank,
                             sliding->crop_size);
-    ValueId inputs[2] = {build_operand(sliding, layer, false, shape)};
-    inputs[1] = contraction_weights(
-        lifter, layer->weights, map_shape(layer->count, geometry->channels, rank, geometry->kernel),
-        AXES[rank]);
-    return lifter_node(lifter, OP_CONV, inputs, 2, &attributes);
+    ValueId x = build_operand(sliding, layer, false, shape);
+    shape = map_shape(layer->count, geometry->channels, rank, geometry->kernel);
+    return lifter_add(lifter, OP_CONV, &attributes, x,
+                      contraction_weights(lifter, layer->weights, shape, AXES[rank]));
 }
 
 static void keep_taps_on_map(const Sliding *sliding, ConvLayer *layer) {

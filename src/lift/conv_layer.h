@@ -13,7 +13,7 @@ typedef struct {
     int cuts; // edges of the map that the window never reaches
 } Sliding;
 
-// Completes it, and says how unusual it is. `unexplained` is the share of sums that are no output.
+// Completes it, and returns its penalty. `unexplained` is the share of sums that are no output.
 double sliding_oddness(Sliding *sliding, double unexplained);
 
 typedef struct {

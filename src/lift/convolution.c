@@ -2,7 +2,8 @@
 #include "lift/conv_layer.h"
 #include "lift/sum_check.h"
 
-// A view that leaves more of a filter's sums over than this has only found a part of it.
+// A view that leaves more of a filter's sums over than this has only found a part of it. Spare
+// vector lanes and spilled parts of sums can be as many as the outputs.
 static const double MOST_UNEXPLAINED = 0.6;
 
 // The filters that have one geometry under one view.
@@ -14,11 +15,9 @@ typedef struct {
 } Family;
 
 // Calls `body` with `use` set to the first use of each of the filter's weights.
-#define FOR_EACH_WEIGHT(family, filter, use)                                                   \
-    for (uint32_t member_ = 0; member_ < (filter)->sum_count; member_++)                       \
-        for (uint32_t use = (family)->contraction->sums->starts[(filter)->sums[member_].item]; \
-             (use) < (family)->contraction->sums->starts[(filter)->sums[member_].item + 1];    \
-             (use)++)                                                                          \
+#define FOR_EACH_WEIGHT(family, filter, use)                      \
+    FOR_EACH_SUM (filter, sum_)                                   \
+        FOR_EACH_PRODUCT ((family)->contraction->sums, sum_, use) \
             if ((family)->placing.taps[use].channel != TAG_ZERO)
 
 static int64_t tap_number(const Family *family, uint32_t use) {
@@ -38,7 +37,7 @@ static bool list_channels(const Family *family, const Filter *filter, Tag *chann
     Keyed *order = scratch(lifter, Keyed, filter->weight_count);
     Tag *words = scratch(lifter, Tag, filter->weight_count);
     int64_t count = 0;
-    FOR_EACH_WEIGHT(family, filter, use) {
+    FOR_EACH_WEIGHT (family, filter, use) {
         Tag weight = family->contraction->sums->products[use].w;
         Tag channel = family->placing.taps[use].channel;
         uint64_t address = formula_address(lifter->formula, weight);
@@ -64,7 +63,7 @@ static bool place_weights(const Family *family, const Filter *filter, const Keye
     int64_t channels = family->sliding.geometry.channels;
     int64_t taps = filter->weight_count / channels;
     int64_t low = 0;
-    FOR_EACH_WEIGHT(family, filter, use) {
+    FOR_EACH_WEIGHT (family, filter, use) {
         Tag channel = family->placing.taps[use].channel;
         // Most often it is the channel of the weight before, or the next one.
         low += by_tag[low].key != channel && low + 1 < channels;
@@ -91,13 +90,11 @@ static Keyed *channels_by_tag(const Family *family, const Tag *channels) {
 // Under a wrong view the number of weights may be right, but not each channel has every tap.
 static bool has_whole_kernel(const Family *family, const Filter *filter) {
     Lifter *lifter = family->contraction->lifter;
-    ArenaMark mark = arena_mark(&lifter->arena);
+    SCRATCH_SCOPE(&lifter->arena);
     Tag *channels = scratch(lifter, Tag, filter->weight_count);
-    bool is_whole = list_channels(family, filter, channels) &&
-                    place_weights(family, filter, channels_by_tag(family, channels),
-                                  scratch(lifter, Tag, filter->weight_count));
-    arena_release(&lifter->arena, mark);
-    return is_whole;
+    return list_channels(family, filter, channels) &&
+           place_weights(family, filter, channels_by_tag(family, channels),
+                         scratch(lifter, Tag, filter->weight_count));
 }
 
 static double fit(void *context, const MapView *view) {
@@ -111,43 +108,30 @@ static double fit(void *context, const MapView *view) {
     return sliding_oddness(&family->sliding, family->placing.unexplained);
 }
 
-// The filters of one Conv, group by group.
-typedef struct {
-    const Keyed *filters; // `item` is the filter's number
-    int64_t count, groups;
-    Tag *channels, *weights;
-} Layer;
-
-static const Filter *filter_at(const Family *family, const Layer *layer, int64_t index) {
-    return &family->contraction->filters[layer->filters[index].item];
-}
-
-static bool gather_layer(const Family *family, Layer *layer) {
+// `filters` name those of one Conv, group by group.
+static bool gather_layer(const Family *family, const Keyed *filters, ConvLayer *layer) {
     Lifter *lifter = family->contraction->lifter;
+    const Filter *all = family->contraction->filters;
     int64_t channels = family->sliding.geometry.channels;
     int64_t group_size = layer->count / layer->groups;
-    uint32_t weight_count = family->example->weight_count;
     layer->channels = scratch(lifter, Tag, (size_t)(layer->groups * channels));
-    layer->weights = scratch(lifter, Tag, (size_t)layer->count * weight_count);
+    layer->weights = scratch(lifter, Tag, (size_t)(layer->count * layer->weight_count));
     const Keyed *by_tag = NULL;
     for (int64_t i = 0; i < layer->count; i++) {
         if (i % group_size == 0) {
             Tag *group_channels = layer->channels + i / group_size * channels;
-            if (!list_channels(family, filter_at(family, layer, i), group_channels))
+            if (!list_channels(family, &all[filters[i].item], group_channels))
                 return false;
             by_tag = channels_by_tag(family, group_channels);
         }
-        if (!place_weights(family, filter_at(family, layer, i), by_tag,
-                           layer->weights + i * weight_count))
+        if (!place_weights(family, &all[filters[i].item], by_tag,
+                           layer->weights + i * layer->weight_count))
             return false;
     }
+    Place first = all[filters[0].item].place, last = all[filters[layer->count - 1].item].place;
+    layer->stores_rows =
+        first.buffer_size == 0 || (last.index - first.index + 1) % layer->count == 0;
     return true;
-}
-
-static bool stores_rows(const Family *family, const Layer *layer) {
-    Place first = filter_at(family, layer, 0)->place;
-    Place last = filter_at(family, layer, layer->count - 1)->place;
-    return first.buffer_size == 0 || (last.index - first.index + 1) % layer->count == 0;
 }
 
 // Whether the sum has just the products that the window has where it is placed.
@@ -163,7 +147,8 @@ static bool has_products_of_window(const Family *family, const OperandHashes *op
            sum_digest(family->contraction->lifter, family->contraction->sums, sum);
 }
 
-static void give_results(const Family *family, const Layer *layer, ConvOutput output) {
+static void give_results(const Family *family, const Keyed *filters, const ConvLayer *layer,
+                         ConvOutput output) {
     Contraction *contraction = family->contraction;
     Lifter *lifter = contraction->lifter;
     const Sliding *sliding = &family->sliding;
@@ -179,10 +164,9 @@ static void give_results(const Family *family, const Layer *layer, ConvOutput ou
                 weights[tap * channels + k] =
                     DIGEST_OF_TAG(lifter->formula->seed, tags[k * taps + tap]);
         int64_t group = i / (layer->count / layer->groups);
-        Filter *filter = &contraction->filters[layer->filters[i].item];
+        Filter *filter = &contraction->filters[filters[i].item];
         filter->is_done = true;
-        for (uint32_t m = 0; m < filter->sum_count; m++) {
-            uint32_t sum = filter->sums[m].item;
+        FOR_EACH_SUM (filter, sum) {
             int64_t position =
                 filter_position(&family->placing, sum, &sliding->view, &sliding->geometry);
             int64_t index = family->placing.origins[sum].batch * (int64_t)output.batch_step +
@@ -196,68 +180,44 @@ static void give_results(const Family *family, const Layer *layer, ConvOutput ou
     }
 }
 
-static void emit(Family *family, Layer layer) {
-    Lifter *lifter = family->contraction->lifter;
-    ArenaMark mark = arena_mark(&lifter->arena);
-    if (gather_layer(family, &layer)) {
-        ConvLayer conv = {layer.count,    layer.groups,  family->example->weight_count,
-                          layer.channels, layer.weights, stores_rows(family, &layer)};
-        give_results(family, &layer, conv_layer_emit(family->sliding, &conv));
-    }
-    arena_release(&lifter->arena, mark);
+static void emit(Family *family, const Keyed *filters, size_t count, size_t groups) {
+    SCRATCH_SCOPE(&family->contraction->lifter->arena);
+    ConvLayer layer = {(int64_t)count, (int64_t)groups,
+                       .weight_count = family->example->weight_count};
+    if (gather_layer(family, filters, &layer))
+        give_results(family, filters, &layer, conv_layer_emit(family->sliding, &layer));
 }
 
 static uint64_t channel_set_key(const Family *family, const Filter *filter) {
     uint64_t key = 0;
-    FOR_EACH_WEIGHT(family, filter, use) {
+    FOR_EACH_WEIGHT (family, filter, use)
         key += hash_mix(family->placing.taps[use].channel, 0);
-    }
     return key;
-}
-
-static uint32_t source_of(const Family *family, uint32_t filter) {
-    const Contraction *contraction = family->contraction;
-    uint32_t sum = contraction->filters[filter].sums[0].item;
-    return tensor_number(contraction->lifter->tensors,
-                         contraction->sums->products[contraction->sums->starts[sum]].x);
 }
 
 // `members` are keyed by their set of channels. Sets with equally many filters are a Conv's groups.
 static void emit_groups(Family *family, Keyed *members, size_t count) {
-    Lifter *lifter = family->contraction->lifter;
-    sort_keyed(lifter, members, count);
-    size_t group_size = keyed_run_end(members, 0, count);
-    size_t groups = 0;
-    bool is_even = true;
-    for (size_t begin = 0, end; begin < count; begin = end) {
-        end = keyed_run_end(members, begin, count);
-        is_even &= end - begin == group_size;
-        groups++;
-        for (size_t i = end; i-- > begin;)
-            members[i].key = members[begin].item;
-    }
-    sort_keyed(lifter, members, count);
-
+    const Contraction *contraction = family->contraction;
+    size_t groups = keyed_number_groups(contraction->lifter, members, count);
+    bool is_one_layer = family->sliding.view.rank > 0;
+    FOR_EACH_GROUP (contraction->lifter, group, members, count)
+        is_one_layer &= group.count * groups == count;
     // Two such sets in different tensors are more likely two layers.
-    if (groups > 0 && is_even && family->sliding.view.rank > 0 &&
+    if (is_one_layer &&
         (groups != 2 ||
-         source_of(family, members[0].item) == source_of(family, members[group_size].item))) {
-        emit(family,
-             (Layer){.filters = members, .count = (int64_t)count, .groups = (int64_t)groups});
-        return;
-    }
-    for (size_t begin = 0, end; begin < count; begin = end) {
-        end = keyed_run_end(members, begin, count);
-        emit(family,
-             (Layer){.filters = members + begin, .count = (int64_t)(end - begin), .groups = 1});
-    }
+         filter_source(contraction, &contraction->filters[members[0].item]) ==
+             filter_source(contraction, &contraction->filters[members[count / 2].item])))
+        emit(family, members, count, groups);
+    else
+        FOR_EACH_GROUP (contraction->lifter, group, members, count)
+            emit(family, group.items, group.count, 1);
 }
 
 // Takes the filters from `first` on that are like it. Those that fit nothing are not tried again.
 static void lift_family(Family *family, size_t first, bool *is_tried, Keyed *members) {
     Contraction *contraction = family->contraction;
     const Filter *example = family->example = &contraction->filters[first];
-    Tensor tensor = contraction->lifter->tensors->all.items[source_of(family, (uint32_t)first)];
+    Tensor tensor = *filter_source(contraction, example);
     MapView view;
     bool found = map_search(contraction->lifter, &tensor, false, fit, family, &view) &&
                  fit(family, &view) < DOES_NOT_FIT;
@@ -278,9 +238,7 @@ static void lift_family(Family *family, size_t first, bool *is_tried, Keyed *mem
             members[count++] = (Keyed){channel_set_key(family, filter), (uint32_t)i};
     }
     // The search for a ConvTranspose must not disturb what the fit has found.
-    if (transposed_lift(contraction, &family->spare_placing, example, count < open))
-        return;
-    if (count > 0)
+    if (!transposed_lift(contraction, &family->spare_placing, example, count < open) && count > 0)
         emit_groups(family, members, count);
 }
 

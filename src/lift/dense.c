@@ -10,14 +10,15 @@ typedef struct {
 
 static bool is_complete(const Sums *sums, const Filter *filter, uint32_t sum) {
     return sums->totals[sum] == filter->weight_count &&
-           sums->starts[sum + 1] - sums->starts[sum] == filter->weight_count;
+           sums_known(sums, sum) == filter->weight_count;
 }
 
-static const Keyed *complete_sum(const Sums *sums, const Filter *filter) {
-    for (uint32_t i = 0; i < filter->sum_count; i++)
-        if (is_complete(sums, filter, filter->sums[i].item))
-            return &filter->sums[i];
-    return NULL;
+// Without a filter if it is no row of a Gemm.
+static Row find_row(const Sums *sums, Filter *filter) {
+    FOR_EACH_SUM (filter, sum)
+        if (filter->is_dense && !filter->is_done && is_complete(sums, filter, sum))
+            return (Row){filter, sum, sums->products + sums->starts[sum]};
+    return (Row){0};
 }
 
 static bool is_copy_of_row(const Contraction *contraction, const Row *row, uint32_t sum) {
@@ -46,11 +47,9 @@ uint32_t *dense_columns(Lifter *lifter, const Product *products, size_t width, T
         for (size_t i = 0; i < width; i++) {
             columns[order[i].item] = (uint32_t)i;
             operand[i] = products[order[i].item].x;
-            is_one_tensor &= tensor_number(lifter->tensors, operand[i]) ==
-                             tensor_number(lifter->tensors, operand[0]);
+            is_one_tensor &= tensors_share(lifter->tensors, operand[i], operand[0]);
         }
-        Strides strides;
-        if (!is_one_tensor || strides_find(operand, width, &strides))
+        if (!is_one_tensor || strides_find(operand, width, &(Strides){0}))
             break;
     }
     return columns;
@@ -82,25 +81,24 @@ static ValueId gather_weights(Lifter *lifter, const Row *rows, const Keyed *memb
 
 static void emit(Contraction *contraction, const Row *rows, const Keyed *members, size_t count) {
     Lifter *lifter = contraction->lifter;
-    ArenaMark mark = arena_mark(&lifter->arena);
+    SCRATCH_SCOPE(&lifter->arena);
     const Row *first_row = &rows[members[0].item];
     size_t width = first_row->filter->weight_count;
     Tag *operand = scratch(lifter, Tag, width);
     const uint32_t *columns = dense_columns(lifter, first_row->products, width, operand);
-    ValueId inputs[2] = {view_build(lifter, operand, SHAPE(1, (int64_t)width), NULL)};
-    inputs[1] = gather_weights(lifter, rows, members, count, columns);
-    Tag first = lifter_elements(lifter, lifter_node(lifter, OP_GEMM, inputs, 2, NULL), false);
+    ValueId x = view_build(lifter, operand, SHAPE(1, (int64_t)width), NULL);
+    Tag first = lifter_elements(
+        lifter,
+        lifter_add(lifter, OP_GEMM, NULL, x, gather_weights(lifter, rows, members, count, columns)),
+        false);
     for (size_t r = 0; r < count; r++) {
         Filter *filter = rows[members[r].item].filter;
         filter->is_done = true;
-        for (uint32_t i = 0; i < filter->sum_count; i++) {
-            uint32_t sum = filter->sums[i].item;
+        FOR_EACH_SUM (filter, sum)
             contraction->results[sum] = is_copy_of_row(contraction, &rows[members[r].item], sum)
                                             ? first + (Tag)r
                                             : unlifted(UNLIFTED_UNFINISHED);
-        }
     }
-    arena_release(&lifter->arena, mark);
 }
 
 void dense_lift(Contraction *contraction, size_t most_operators) {
@@ -111,27 +109,15 @@ void dense_lift(Contraction *contraction, size_t most_operators) {
     uint64_t seed = digest_of_pair(lifter->formula->seed, 0, 0);
     size_t count = 0;
     for (size_t i = 0; i < contraction->filter_count; i++) {
-        Filter *filter = &contraction->filters[i];
-        const Keyed *sum =
-            filter->is_dense && !filter->is_done ? complete_sum(contraction->sums, filter) : NULL;
-        if (!sum)
+        Row row = find_row(contraction->sums, &contraction->filters[i]);
+        if (!row.filter)
             continue;
-        const Product *products =
-            contraction->sums->products + contraction->sums->starts[sum->item];
-        members[count] = (Keyed){filter->layer, (uint32_t)count};
-        for (uint32_t k = 0; k < filter->weight_count; k++)
-            members[count].key += hash_mix(seed << 32 | products[k].x, 0);
-        rows[count++] = (Row){filter, sum->item, products};
+        members[count] = (Keyed){row.filter->layer, (uint32_t)count};
+        for (uint32_t k = 0; k < row.filter->weight_count; k++)
+            members[count].key += hash_mix(seed << 32 | row.products[k].x, 0);
+        rows[count++] = row;
     }
-    sort_keyed(lifter, members, count);
-    // The operators come in the order of their first rows, whatever the seed.
-    size_t operators = 0;
-    for (size_t i = 0; i < count; operators++)
-        for (size_t first = i, end = keyed_run_end(members, i, count); i < end; i++)
-            members[i].key = members[first].item;
-    sort_keyed(lifter, members, count);
-    for (size_t begin = 0, end; operators <= most_operators && begin < count; begin = end) {
-        end = keyed_run_end(members, begin, count);
-        emit(contraction, rows, members + begin, end - begin);
-    }
+    if (keyed_number_groups(lifter, members, count) <= most_operators)
+        FOR_EACH_GROUP (lifter, group, members, count)
+            emit(contraction, rows, group.items, group.count);
 }

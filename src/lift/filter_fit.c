@@ -1,8 +1,9 @@
 #include "lift/filter_fit.h"
 
-#include "lift/spread.h"
+#include "lift/sum_check.h"
 
-// Spare lanes of a vector can leave a few sums of the wrong elements about.
+// A sum waits for another pass until a weight of it is placed. Spare lanes of a vector can leave a
+// few sums of the wrong elements about.
 enum { MAX_PASSES = 16, STRAYS_ALLOWED = 4 };
 // What an origin has in place of a channel.
 enum { UNPLACED = TAG_ZERO, PLACED, STRAY };
@@ -25,11 +26,8 @@ static MapPoint difference(MapPoint point, const MapPoint *other) {
 
 static uint32_t best_known_sum(const Sums *sums, const Filter *filter) {
     uint32_t best = filter->sums[0].item;
-    for (uint32_t m = 1; m < filter->sum_count; m++) {
-        uint32_t sum = filter->sums[m].item;
-        if (sums->starts[sum + 1] - sums->starts[sum] > sums->starts[best + 1] - sums->starts[best])
-            best = sum;
-    }
+    FOR_EACH_SUM (filter, sum)
+        best = sums_known(sums, sum) > sums_known(sums, best) ? sum : best;
     return best;
 }
 
@@ -37,10 +35,10 @@ static uint32_t best_known_sum(const Sums *sums, const Filter *filter) {
 static bool first_sum_is_box(const Placing *placing, const Filter *filter, const MapView *view) {
     const Sums *sums = placing->contraction->sums;
     uint32_t sum = filter->sums[0].item;
-    uint32_t count = sums->starts[sum + 1] - sums->starts[sum];
+    uint32_t count = sums_known(sums, sum);
     Spread spreads[MAX_SPATIAL_RANK] = {0};
     MapLocator locator = {.tensors = placing->contraction->lifter->tensors, .view = view};
-    for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++) {
+    FOR_EACH_PRODUCT (sums, sum, i) {
         MapPoint point;
         if (!map_locate(&locator, sums->products[i].x, &point))
             return false;
@@ -68,7 +66,7 @@ static Outcome place_sum(Placing *placing, uint32_t sum, MapLocator *locator, bo
     if (!is_first)
         origin = difference(origin, &placing->taps[first_use_of(contraction, known)]);
     uint32_t added = 0;
-    for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++) {
+    FOR_EACH_PRODUCT (sums, sum, i) {
         MapPoint point = {0};
         MapPoint *tap = &placing->taps[placing->added[added] = first_use_of(contraction, i)];
         bool fits = map_locate(locator, sums->products[i].x, &point) && point.batch == origin.batch;
@@ -88,10 +86,9 @@ static Outcome place_sum(Placing *placing, uint32_t sum, MapLocator *locator, bo
 
 static bool place_sums(Placing *placing, const Filter *filter, const MapView *view) {
     const Sums *sums = placing->contraction->sums;
-    for (uint32_t m = 0; m < filter->sum_count; m++) {
-        uint32_t sum = filter->sums[m].item;
+    FOR_EACH_SUM (filter, sum) {
         placing->origins[sum].channel = UNPLACED;
-        for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++)
+        FOR_EACH_PRODUCT (sums, sum, i)
             placing->taps[i].channel = UNPLACED;
     }
     MapLocator locator = {.tensors = placing->contraction->lifter->tensors, .view = view};
@@ -100,15 +97,15 @@ static bool place_sums(Placing *placing, const Filter *filter, const MapView *vi
     uint32_t strays = 0;
     for (int pass = 0; placed > 0 && pass < MAX_PASSES; pass++) {
         bool is_complete = true;
-        for (uint32_t m = 0; m < filter->sum_count; m++) {
-            if (placing->origins[filter->sums[m].item].channel != UNPLACED)
+        FOR_EACH_SUM (filter, sum) {
+            if (placing->origins[sum].channel != UNPLACED)
                 continue;
-            Outcome outcome = place_sum(placing, filter->sums[m].item, &locator, false);
+            Outcome outcome = place_sum(placing, sum, &locator, false);
             placed += outcome == SUM_PLACED;
             is_complete &= outcome != SUM_WAITS;
             if (outcome != SUM_CONFLICTS)
                 continue;
-            placing->origins[filter->sums[m].item].channel = STRAY;
+            placing->origins[sum].channel = STRAY;
             if (++strays > placed + STRAYS_ALLOWED)
                 return false;
         }
@@ -122,20 +119,14 @@ static bool place_sums(Placing *placing, const Filter *filter, const MapView *vi
 static void measure_taps(Placing *placing, const Filter *filter, int axis, Geometry *geometry) {
     const Sums *sums = placing->contraction->sums;
     Spread taps = {0};
-    for (int shifting = 0; shifting < 2; shifting++) {
-        for (uint32_t m = 0; m < filter->sum_count; m++) {
-            uint32_t sum = filter->sums[m].item;
-            if (shifting)
-                placing->origins[sum].at[axis] += (int32_t)taps.low;
-            for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++) {
-                if (placing->taps[i].channel == UNPLACED)
-                    continue;
-                if (shifting)
-                    placing->taps[i].at[axis] -= (int32_t)taps.low;
-                else
-                    spread_add(&taps, placing->taps[i].at[axis]);
-            }
-        }
+    FOR_EACH_SUM (filter, sum)
+        FOR_EACH_PRODUCT (sums, sum, i)
+            if (placing->taps[i].channel != UNPLACED)
+                spread_add(&taps, placing->taps[i].at[axis]);
+    FOR_EACH_SUM (filter, sum) {
+        placing->origins[sum].at[axis] += (int32_t)taps.low;
+        FOR_EACH_PRODUCT (sums, sum, i)
+            placing->taps[i].at[axis] -= (int32_t)taps.low;
     }
     geometry->kernel[axis] = spread_count(&taps);
     geometry->dilation[axis] = max_of(taps.step, 1);
@@ -144,13 +135,10 @@ static void measure_taps(Placing *placing, const Filter *filter, int axis, Geome
 static bool is_finished(const Placing *placing, uint32_t sum, const MapView *view,
                         const Geometry *geometry) {
     int64_t products = geometry->channels;
-    for (int axis = 0; axis < view->rank; axis++) {
-        int64_t origin = placing->origins[sum].at[axis];
-        int64_t dilation = geometry->dilation[axis];
-        int64_t before = origin < 0 ? (dilation - 1 - origin) / dilation : 0;
-        products *=
-            min_of(geometry->kernel[axis], (view->size[axis] - 1 - origin) / dilation + 1) - before;
-    }
+    for (int axis = 0; axis < view->rank; axis++)
+        products *= reach_of_window(placing->origins[sum].at[axis], geometry->kernel[axis],
+                                    geometry->dilation[axis], view->size[axis])
+                        .count;
     return placing->origins[sum].channel == PLACED &&
            products == placing->contraction->sums->totals[sum];
 }
@@ -180,12 +168,12 @@ bool filter_fit(Placing *placing, const Filter *filter, const MapView *view, Geo
         return false;
     Spread origins[MAX_SPATIAL_RANK] = {0};
     int64_t finished = 0;
-    for (uint32_t m = 0; m < filter->sum_count; m++) {
-        if (!is_finished(placing, filter->sums[m].item, view, geometry))
+    FOR_EACH_SUM (filter, sum) {
+        if (!is_finished(placing, sum, view, geometry))
             continue;
         finished++;
         for (int axis = 0; axis < view->rank; axis++)
-            spread_add(&origins[axis], placing->origins[filter->sums[m].item].at[axis]);
+            spread_add(&origins[axis], placing->origins[sum].at[axis]);
     }
     int64_t outputs = view->batch;
     for (int axis = 0; axis < view->rank; axis++) {

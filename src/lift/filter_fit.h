@@ -4,6 +4,7 @@
 
 #include "lift/contraction.h"
 #include "lift/map_view.h"
+#include "lift/spread.h"
 
 typedef struct {
     int64_t channels;

@@ -1,14 +1,13 @@
 // Gathers with constant indices, for orders of elements that no few slices give.
 #include "lift/lifter.h"
-#include "support/bits.h"
 
 ValueId gather_along(Lifter *lifter, ValueId source, int axis, const uint32_t *indices,
                      int64_t count) {
-    ValueId inputs[2] = {source};
-    int64_t *data = lifter_constant(lifter, TYPE_INT64, SHAPE(count), &inputs[1])->data;
+    ValueId id;
+    int64_t *data = lifter_constant(lifter, TYPE_INT64, SHAPE(count), &id)->data;
     for (int64_t i = 0; i < count; i++)
         data[i] = indices[i];
-    return lifter_node(lifter, OP_GATHER, inputs, 2, &(Attributes){.axis = axis});
+    return lifter_add(lifter, OP_GATHER, &(Attributes){.axis = axis}, source, id);
 }
 
 // The length of the runs of neighbouring elements that the table is made of, if each is also a row
@@ -45,11 +44,8 @@ static ValueId gather_columns(Lifter *lifter, const Tag *table, Shape shape) {
         axis--;
     if (axis < 0)
         return NO_VALUE;
-    int64_t height = shape.dims[axis];
-    int64_t width = units[axis];
-    Tag *turned = scratch(lifter, Tag, (size_t)shape_size(&shape));
-    for (int64_t i = 0, count = shape_size(&shape); i < count; i++)
-        turned[i - i % (height * width) + i % width * height + i / width % height] = table[i];
+    const Tag *turned =
+        table_transposed(lifter, table, shape_span(&shape, 0, axis), shape.dims[axis], units[axis]);
     Attributes back = {0};
     Shape rows = shape;
     for (int k = 0; k < shape.rank; k++) {
@@ -57,10 +53,9 @@ static ValueId gather_columns(Lifter *lifter, const Tag *table, Shape shape) {
         rows.dims[back.perm[k]] = shape.dims[k];
     }
     ValueId value = gather_rows(lifter, turned, rows);
-    if (value == NO_VALUE)
-        return NO_VALUE;
-    value = lifter_reshape(lifter, value, rows);
-    return lifter_node(lifter, OP_TRANSPOSE, &value, 1, &back);
+    return value == NO_VALUE
+               ? NO_VALUE
+               : lifter_add(lifter, OP_TRANSPOSE, &back, lifter_reshape(lifter, value, rows));
 }
 
 ValueId gather_runs(Lifter *lifter, const Tag *table, Shape shape) {

@@ -32,10 +32,7 @@ static bool find_ids(Lifter *lifter, Expr node, Mapped *mapped) {
 }
 
 static ValueId compare(const Mapped *mapped, Op op, int64_t bound) {
-    Graph *graph = mapped->lifter->graph;
-    ValueId inputs[] = {mapped->ids,
-                        graph_add_integer(graph, graph_value(graph, mapped->ids)->type, bound)};
-    return lifter_node(mapped->lifter, op, inputs, 2, NULL);
+    return ids_with_number(mapped->lifter, op, mapped->ids, bound);
 }
 
 // Whether the function is one number for all integers but one.
@@ -92,27 +89,25 @@ static ValueId build_test(const Mapped *mapped, bool *is_opposite) {
 }
 
 // Replaces each node by its element. `opposites` is given for tests.
-static void lift_nodes(Lifter *lifter, Tag *tags, const Keyed *order, size_t count,
-                       bool *opposites) {
-    for (size_t begin = 0, end; begin < count; begin = end) {
-        end = keyed_run_end(order, begin, count);
+static void lift_nodes(Lifter *lifter, Tag *tags, Keyed *order, size_t count, bool *opposites) {
+    FOR_EACH_GROUP (lifter, group, order, count) {
         Mapped mapped;
         bool is_opposite = false;
         Tag first = TAG_ZERO;
-        if (find_ids(lifter, formula_expr(lifter->formula, tags[order[begin].item]), &mapped)) {
+        if (find_ids(lifter, formula_expr(lifter->formula, tags[group.items[0].item]), &mapped)) {
             ValueId value = opposites ? build_test(&mapped, &is_opposite) : build_number(&mapped);
             Attributes whole = {.shape = lifter_shape(lifter, mapped.ids)};
             if (value == NO_VALUE || graph_value(lifter->graph, value)->kind == VALUE_CONSTANT)
                 value = lifter_node(lifter, OP_EXPAND, &value, 1, &whole);
             first = lifter_elements(lifter, value, false);
         }
-        for (size_t i = begin; i < end; i++) {
-            Tag *tag = &tags[order[i].item];
+        for (size_t i = 0; i < group.count; i++) {
+            Tag *tag = &tags[group.items[i].item];
             size_t word = formula_expr(lifter->formula, *tag).a - mapped.first_word;
             *tag = first && word % mapped.words_each == 0 ? first + (Tag)(word / mapped.words_each)
                                                           : unlifted(UNLIFTED_ELEMENTWISE);
             if (opposites)
-                opposites[order[i].item] = is_opposite;
+                opposites[group.items[i].item] = is_opposite;
         }
     }
 }
@@ -129,7 +124,6 @@ void integers_lift_numbers(RegionNodes *nodes, const Keyed *members, size_t coun
     Keyed *order = scratch(lifter, Keyed, count);
     for (size_t i = 0; i < count; i++)
         order[i] = by_function(lifter, tags[i] = FIRST_NODE + members[i].item, i);
-    sort_keyed(lifter, order, count);
     lift_nodes(lifter, tags, order, count, NULL);
     for (size_t i = 0; i < count; i++)
         nodes->states[members[i].item] = tags[i];
@@ -168,7 +162,6 @@ void integers_lift_tests(Lifter *lifter, const Keyed *members, size_t count, Tag
     if (found == 0)
         return;
     bool *opposites = scratch(lifter, bool, count);
-    sort_keyed(lifter, order, found);
     lift_nodes(lifter, tables[0], order, found, opposites);
     for (size_t i = 0; i < count; i++) {
         Tag yes = tables[1 + opposites[i]][i];

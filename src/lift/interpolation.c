@@ -5,7 +5,10 @@
 #include "lift/region_nodes.h"
 #include "lift/resample.h"
 
+// A trilinear result has about 30 nodes, and an activation after it up to MAX_EPILOGUE more levels.
 enum { MAX_VISITS = 64, MAX_EPILOGUE = 6, PROBES = 12 };
+// For the weights of a candidate. resample.c then holds each against the exact one.
+static const double ROUGHLY = 1e-4;
 
 typedef struct {
     const Lifter *lifter;
@@ -20,8 +23,7 @@ static bool add_element(Expansion *expansion, Tag element, double weight) {
     int k = 0;
     while (k < mix->count && mix->elements[k] != element)
         k++;
-    if (k == MAX_MIXED || (mix->count > 0 && tensor_number(tensors, element) !=
-                                                 tensor_number(tensors, mix->elements[0])))
+    if (k == MAX_MIXED || (mix->count > 0 && !tensors_share(tensors, element, mix->elements[0])))
         return false;
     mix->weights[k] = k == mix->count ? weight : mix->weights[k] + weight;
     mix->elements[k] = element;
@@ -70,7 +72,7 @@ static bool is_convex(const Lifter *lifter, Tag node, Mix *mix) {
         total += mix->weights[k];
         size += fabs(mix->weights[k]);
     }
-    return fabs(total - 1) < 1e-4 && size < 1 + 1e-4;
+    return fabs(total - 1) < ROUGHLY && size < 1 + ROUGHLY;
 }
 
 // The convex mix that a result is, or that it applies an activation to. TAG_ZERO if there is none.
@@ -96,7 +98,7 @@ static bool looks_interpolated(const Lifter *lifter, const Result *results, size
             return false;
         interpolates |= count > tensor_of(lifter->tensors, mix.elements[0])->size;
         for (int k = 1; k < mix.count; k++)
-            interpolates |= fabs(mix.weights[k] - mix.weights[0]) > 1e-4;
+            interpolates |= fabs(mix.weights[k] - mix.weights[0]) > ROUGHLY;
     }
     return interpolates;
 }
@@ -112,7 +114,12 @@ static void read_mix(const void *context, size_t index, Mix *mix) {
 }
 
 static bool lift_buffer(RegionNodes *nodes, const Result *results, size_t count) {
+    enum { FEWEST_RESULTS = 4 }; // any fewer would fit some grid
     Lifter *lifter = nodes->lifter;
+    if (results->is_leftover || count < FEWEST_RESULTS ||
+        !looks_interpolated(lifter, results, count))
+        return false;
+    SCRATCH_SCOPE(&lifter->arena);
     Buffer buffer = {lifter, scratch(lifter, Tag, count)};
     Mixes mixes = {.count = count, .read = read_mix, .context = &buffer, .interpolates = true};
     Mix mix;
@@ -138,38 +145,18 @@ static bool lift_buffer(RegionNodes *nodes, const Result *results, size_t count)
     return true;
 }
 
-static bool try_buffer(RegionNodes *nodes, const Result *results, size_t count) {
-    enum { FEWEST_RESULTS = 4 };
-    if (results->is_leftover || count < FEWEST_RESULTS ||
-        !looks_interpolated(nodes->lifter, results, count))
-        return false;
-    ArenaMark mark = arena_mark(&nodes->lifter->arena);
-    bool is_lifted = lift_buffer(nodes, results, count);
-    arena_release(&nodes->lifter->arena, mark);
-    return is_lifted;
-}
-
-static size_t row_length(const LiveOut *live_out, size_t begin) {
-    const Result *results = live_out->results.items;
-    size_t end = begin + 1;
-    while (end < live_out->results.count &&
-           results[end].place == results[end - 1].place + results[end].size)
-        end++;
-    return end - begin;
-}
-
 // Rows of one length may be a map that is written into the padding of the next layer.
 void interpolations_lift(RegionNodes *nodes, const LiveOut *live_out) {
     const Result *results = live_out->results.items;
     for (size_t begin = 0, end; begin < live_out->results.count; begin = end) {
-        size_t length = row_length(live_out, begin);
+        size_t length = results_run_end(live_out, begin) - begin;
         end = begin + length;
-        while (end < live_out->results.count && row_length(live_out, end) == length &&
+        while (end < live_out->results.count && results_run_end(live_out, end) == end + length &&
                results[end].is_leftover == results[begin].is_leftover)
             end += length;
-        if (end > begin + length && try_buffer(nodes, results + begin, end - begin))
+        if (end > begin + length && lift_buffer(nodes, results + begin, end - begin))
             continue;
         for (size_t row = begin; row < end; row += length)
-            try_buffer(nodes, results + row, length);
+            lift_buffer(nodes, results + row, length);
     }
 }

@@ -7,10 +7,12 @@
 
 #include "expr/types.h"
 #include "expr/zeros.h"
+#include "lift/decompose.h"
 #include "lift/ops.h"
-#include "lift/region_nodes.h"
 #include "lift/table.h"
 #include "lift/typed_inputs.h"
+
+enum { KEY_IS_DOUBLE = NODE_OP_MASK + 1, KEY_LEVEL = 2 * KEY_IS_DOUBLE };
 
 static void find_products(RegionNodes *nodes) {
     const Formula *formula = nodes->lifter->formula;
@@ -32,40 +34,22 @@ static bool is_done(const RegionNodes *nodes, size_t index) {
     return tag_is_dynamic(nodes->states[index]);
 }
 
-// Returns the operands by field, with TAG_ZERO for a field that is no tag.
-static void fields_of(const Formula *formula, size_t index, Tag fields[3]) {
-    ExprOp op = formula->node_ops.items[index] & NODE_OP_MASK;
-    Expr node = formula->nodes.items[index];
-    fields[0] = op_is_tally(op) ? TAG_ZERO : node.a;
-    fields[1] = op_is_tally(op) ? TAG_ZERO : node.b;
-    fields[2] = op_is_opaque(op) ? TAG_ZERO : node.c;
-}
-
 // With `defers_links`, a root that a longer chain went on from waits: it is probably a spill.
 // Unfinished sums of products need no such care, since their count gives them away.
 static void mark_needed(RegionNodes *nodes, bool defers_links) {
-    const Formula *formula = nodes->lifter->formula;
     for (size_t i = nodes->count; i-- > 0;) {
         uint8_t flags = nodes->flags[i];
         bool waits = defers_links && (flags & NODE_IS_LINK) && !(flags & NODE_HAS_PRODUCTS);
         if ((flags & NODE_IS_ROOT) && !waits)
             nodes->flags[i] = flags |= NODE_IS_NEEDED;
-        if (!(flags & (NODE_IS_NEEDED | NODE_IS_LINK)) ||
-            (is_done(nodes, i) && (flags & NODE_IS_OPERAND)))
-            continue;
-        ExprOp op = formula->node_ops.items[i] & NODE_OP_MASK;
-        Tag fields[3];
-        fields_of(formula, i, fields);
-        for (int field = 0; field < 3; field++)
-            if (tag_is_node(fields[field]))
-                nodes->flags[fields[field] - FIRST_NODE] |=
-                    continues_chain(formula, op, field, fields[field])
-                        ? NODE_IS_LINK
-                        : NODE_IS_NEEDED | NODE_IS_OPERAND;
+        if ((flags & (NODE_IS_NEEDED | NODE_IS_LINK)) &&
+            !(is_done(nodes, i) && (flags & NODE_IS_OPERAND)))
+            decompose_mark_operands(nodes, i);
     }
 }
 
-// Returns the needed nodes, keyed by level, then by a bit for float64, and then by operation.
+// A node's level is the length of the longest path to it, with a whole chain as one step. Returns
+// the needed nodes, keyed by level, then by type, and then by operation.
 static Keyed *order_by_level(RegionNodes *nodes, size_t *count) {
     Formula *formula = nodes->lifter->formula;
     *count = 0;
@@ -89,11 +73,10 @@ static Keyed *order_by_level(RegionNodes *nodes, size_t *count) {
             level = (Tag)max_of(level, nodes->states[operand] + !is_link);
         }
         nodes->states[i] = level;
-        unsigned is_double = types_of(formula, FIRST_NODE + (Tag)i) == TYPE_FLOAT64;
+        uint64_t key = (uint64_t)level * KEY_LEVEL | (chain_kind(op) ? chain_kind(op) : op);
+        key |= types_of(formula, FIRST_NODE + (Tag)i) == TYPE_FLOAT64 ? KEY_IS_DOUBLE : 0;
         if (nodes->flags[i] & NODE_IS_NEEDED)
-            order[found++] = (Keyed){(uint64_t)level << 8 | is_double << 7 |
-                                         (chain_kind(op) ? chain_kind(op) : op),
-                                     (uint32_t)i};
+            order[found++] = (Keyed){key, (uint32_t)i};
     }
     sort_keyed(nodes->lifter, order, *count);
     return order;
@@ -121,8 +104,7 @@ static void mark_tests_of_zeros(RegionNodes *nodes, const Keyed *order, size_t c
 static void invert_tested_signs(RegionNodes *nodes, const Keyed *members, size_t count,
                                 Tag *tested) {
     Lifter *lifter = nodes->lifter;
-    Tag *ones = scratch(lifter, Tag, count), *inverses = scratch(lifter, Tag, count);
-    Tag *values = scratch(lifter, Tag, count);
+    Tag *ones = scratch(lifter, Tag, count), *values = scratch(lifter, Tag, count);
     size_t found = 0;
     for (size_t i = 0; i < count; i++) {
         if (!(nodes->flags[members[i].item] & NODE_TELLS_ZEROS))
@@ -130,8 +112,8 @@ static void invert_tested_signs(RegionNodes *nodes, const Keyed *members, size_t
         ones[found] = formula_literal(lifter->formula, bits_of_float(1));
         values[found++] = tested[i];
     }
-    elementwise_lift(lifter, OP_DIV, 2, (const Tag *[]){ones, values}, found, inverses);
-    elementwise_lift(lifter, OP_MIN, 2, (const Tag *[]){inverses, values}, found, inverses);
+    const Tag *inverses = elementwise_binary(
+        lifter, OP_MIN, elementwise_binary(lifter, OP_DIV, ones, values, found), values, found);
     for (size_t i = count; i-- > 0;)
         if (nodes->flags[members[i].item] & NODE_TELLS_ZEROS)
             tested[i] = inverses[--found];
@@ -195,7 +177,7 @@ static void restore_divisions(RegionNodes *nodes, Keyed *members, size_t count) 
         Tag operand = swaps ? node->b : node->a;
         Tag constant = swaps ? node->a : node->b;
         Tag element = op == EXPR_MUL || op == EXPR_DIV ? lifted_tag(nodes, operand) : TAG_ZERO;
-        if (!tag_is_dynamic(element) || is_unlifted(element) || tag_is_dynamic(constant))
+        if (!tag_is_element(element) || tag_is_dynamic(constant))
             continue;
         if (op == EXPR_DIV) {
             divisors = divisors ? divisors : scratch(nodes->lifter, Tag, tensors->all.count);
@@ -209,46 +191,47 @@ static void restore_divisions(RegionNodes *nodes, Keyed *members, size_t count) 
             members[i].key += EXPR_DIV - EXPR_MUL;
         }
     }
-    sort_keyed(nodes->lifter, members, count);
+}
+
+// The nodes have one level, one type and one operation.
+static void lift_alike(RegionNodes *nodes, Group group) {
+    Lifter *lifter = nodes->lifter;
+    SCRATCH_SCOPE(&lifter->arena);
+    ExprOp op = group.items[0].key & NODE_OP_MASK;
+    lifter->type = group.items[0].key & KEY_IS_DOUBLE ? TYPE_FLOAT64 : TYPE_FLOAT32;
+    if (chain_kind(op))
+        chains_lift(nodes, op, group.items, group.count);
+    else if (op == EXPR_LOOKUP)
+        lookups_lift(nodes, group.items, group.count);
+    else if (op == EXPR_NUMBER)
+        integers_lift_numbers(nodes, group.items, group.count);
+    else if (op != EXPR_VIEW && !op_is_opaque(op))
+        lift_elementwise(nodes, op, group.items, group.count);
+    else
+        for (const Keyed *node = group.items; node < group.items + group.count; node++)
+            nodes->states[node->item] =
+                op == EXPR_VIEW
+                    ? typed_inputs_lift_view(lifter, lifter->formula->nodes.items[node->item])
+                    : unlifted(UNLIFTED_OPAQUE);
 }
 
 static void lift_needed(RegionNodes *nodes) {
-    enum { LEVELS_OF_A_LAYER = 48 };
-    Lifter *lifter = nodes->lifter;
-    ArenaMark mark = arena_mark(&lifter->arena);
+    enum { LEVELS_OF_A_LAYER = 48 }; // enough for an inlined exp and the steps around it
+    SCRATCH_SCOPE(&nodes->lifter->arena);
     size_t count;
     Keyed *order = order_by_level(nodes, &count);
-    // Unused lanes may feed on their own results, beside a real layer of a few levels.
-    if (count > 0 && order[count - 1].key >> 8 >= MAX_LEVELS)
-        while (count > 0 && order[count - 1].key >> 8 >= LEVELS_OF_A_LAYER)
+    // Unused lanes may feed on their own results without end, beside a real layer.
+    if (count > 0 && order[count - 1].key / KEY_LEVEL >= MAX_LEVELS)
+        while (count > 0 && order[count - 1].key / KEY_LEVEL >= LEVELS_OF_A_LAYER)
             nodes->states[order[--count].item] = unlifted(UNLIFTED_TOO_DEEP);
     mark_tests_of_zeros(nodes, order, count);
-    for (size_t begin = 0, end, level_end = 0; begin < count; begin = end) {
-        if (begin == level_end) {
-            while (level_end < count && order[level_end].key >> 8 == order[begin].key >> 8)
-                level_end++;
-            restore_divisions(nodes, order + begin, level_end - begin);
-        }
-        end = keyed_run_end(order, begin, count);
-        ArenaMark level_mark = arena_mark(&lifter->arena);
-        ExprOp op = order[begin].key & NODE_OP_MASK;
-        lifter->type = order[begin].key >> 7 & 1 ? TYPE_FLOAT64 : TYPE_FLOAT32;
-        if (chain_kind(op))
-            chains_lift(nodes, op, order + begin, end - begin);
-        else if (op == EXPR_LOOKUP)
-            lookups_lift(nodes, order + begin, end - begin);
-        else if (op == EXPR_NUMBER)
-            integers_lift_numbers(nodes, order + begin, end - begin);
-        else if (op != EXPR_VIEW && !op_is_opaque(op))
-            lift_elementwise(nodes, op, order + begin, end - begin);
-        for (size_t i = begin; (op == EXPR_VIEW || op_is_opaque(op)) && i < end; i++)
-            nodes->states[order[i].item] =
-                op == EXPR_VIEW
-                    ? typed_inputs_lift_view(lifter, lifter->formula->nodes.items[order[i].item])
-                    : unlifted(UNLIFTED_OPAQUE);
-        arena_release(&lifter->arena, level_mark);
+    for (size_t begin = 0, end = 0; begin < count; begin = end) {
+        while (end < count && order[end].key / KEY_LEVEL == order[begin].key / KEY_LEVEL)
+            end++;
+        restore_divisions(nodes, order + begin, end - begin);
+        FOR_EACH_GROUP (nodes->lifter, group, order + begin, end - begin)
+            lift_alike(nodes, group);
     }
-    arena_release(&lifter->arena, mark);
 }
 
 // Memory comes first, so that what is left in registers cannot spoil a real tensor.
@@ -321,9 +304,7 @@ static void do_region(Lifter *lifter, void *argument) {
     const RegionJob *job = argument;
     unrolled_pools_restore(lifter, job->live_out);
     size_t count = lifter->formula->nodes.count;
-    RegionNodes nodes = {.lifter = lifter,
-                         .count = count,
-                         .flags = scratch(lifter, uint8_t, count),
+    RegionNodes nodes = {lifter, count, scratch(lifter, uint8_t, count),
                          .states = scratch(lifter, Tag, count)};
     if (lifter->tensors->has_buffers)
         resolve_buffers(&nodes);

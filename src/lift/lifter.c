@@ -71,71 +71,15 @@ Shape lifter_shape(const Lifter *lifter, ValueId value) {
     return graph_value(lifter->graph, value)->shape;
 }
 
-void lifter_copy_tags(Lifter *lifter, MemoryRange buffer, Tag *tags, bool into_memory) {
-    Tag *page = NULL;
-    for (uint64_t at = buffer.address; at < buffer.address + buffer.size; at += 4, tags++) {
-        if (!page || at % VIEW_PAGE_BYTES == 0)
-            page = lifter->program.page_tags(lifter->program.context, at);
-        Tag *word = &page[at % VIEW_PAGE_BYTES / 4];
-        *(into_memory ? word : tags) = *(into_memory ? tags : word);
+Tag *lifter_word(Lifter *lifter, uint64_t address) {
+    if (address / VIEW_PAGE_BYTES != lifter->page) {
+        lifter->page = address / VIEW_PAGE_BYTES;
+        lifter->page_tags = lifter->program.page_tags(lifter->program.context, address);
     }
+    return lifter->page_tags ? lifter->page_tags + address % VIEW_PAGE_BYTES / 4 : NULL;
 }
 
-static void insertion_sort(Keyed *items, size_t count) {
-    for (size_t i = 1; i < count; i++) {
-        Keyed item = items[i];
-        size_t at = i;
-        for (; at > 0 && items[at - 1].key > item.key; at--)
-            items[at] = items[at - 1];
-        items[at] = item;
-    }
-}
-
-// A radix sort, since every element of every tensor goes through it and qsort is ten times slower.
-void sort_keyed(Lifter *lifter, Keyed *items, size_t count) {
-    enum { DIGIT_BITS = 8, BUCKETS = 1 << DIGIT_BITS, FEW = 64 };
-    uint64_t varying = 0;
-    bool is_sorted = true;
-    for (size_t i = 1; i < count; i++) {
-        varying |= items[i].key ^ items[0].key;
-        is_sorted &= items[i - 1].key <= items[i].key;
-    }
-    if (is_sorted || count <= FEW) {
-        insertion_sort(items, count);
-        return;
-    }
-    ArenaMark mark = arena_mark(&lifter->arena);
-    Keyed *from = items;
-    Keyed *to = scratch(lifter, Keyed, count);
-    for (int shift = 0; shift < 64; shift += DIGIT_BITS) {
-        if ((varying >> shift) % BUCKETS == 0)
-            continue;
-        size_t starts[BUCKETS + 1] = {0};
-        for (size_t i = 0; i < count; i++)
-            starts[(from[i].key >> shift) % BUCKETS + 1]++;
-        for (int i = 1; i < BUCKETS; i++)
-            starts[i] += starts[i - 1];
-        for (size_t i = 0; i < count; i++)
-            to[starts[(from[i].key >> shift) % BUCKETS]++] = from[i];
-        Keyed *sorted = to;
-        to = from;
-        from = sorted;
-    }
-    if (from != items)
-        memcpy(items, from, count * sizeof *items);
-    arena_release(&lifter->arena, mark);
-}
-
-size_t keyed_run_end(const Keyed *items, size_t begin, size_t count) {
-    size_t end = begin + 1;
-    while (end < count && items[end].key == items[begin].key)
-        end++;
-    return end;
-}
-
-size_t keyed_search(const Keyed *items, size_t count, uint64_t key) {
-    size_t low = 0;
-    for (; count > 1; count -= count / 2)
-        low += items[low + count / 2].key <= key ? count / 2 : 0;
-    return low;
+void lifter_read_tags(Lifter *lifter, MemoryRange buffer, Tag *tags) {
+    for (size_t i = 0; i < buffer.size / 4; i++)
+        tags[i] = *lifter_word(lifter, buffer.address + 4 * i);
 }

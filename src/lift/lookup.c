@@ -9,7 +9,7 @@ typedef struct {
     uint32_t node;
     Tag id;
     IdMap map;
-    bool is_wide;
+    bool is_int64; // it reads both halves of the id
     size_t column;
 } Load;
 
@@ -20,6 +20,7 @@ typedef struct {
     Load *loads;
     size_t count;
     Columns columns;
+    bool has_int64_ids;
 } Lookup;
 
 // Returns those that read a table, in the order of their input, stride and address.
@@ -31,16 +32,16 @@ static Load *find_loads(RegionNodes *nodes, const Keyed *members, size_t *count)
         nodes->states[members[i].item] = unlifted(UNLIFTED_LOOKUP);
         order[i] = (Keyed){formula->nodes.items[members[i].item].b, members[i].item};
     }
-    sort_keyed(lifter, order, *count);
     Load *loads = scratch(lifter, Load, *count);
     size_t found = 0;
-    for (size_t begin = 0, end; begin < *count; begin = end) {
-        end = keyed_run_end(order, begin, *count);
-        IdFunction address = ids_function_of_node(formula, formula->nodes.items[order[begin].item]);
+    FOR_EACH_GROUP (lifter, group, order, *count) {
+        IdFunction address =
+            ids_function_of_node(formula, formula->nodes.items[group.items[0].item]);
         IdMap map;
-        for (size_t i = id_map_find(&address.values, &map) ? begin : end; i < end; i++)
-            loads[found++] = (Load){order[i].item, formula->nodes.items[order[i].item].a, map,
-                                    address.is_wide, 0};
+        for (size_t i = id_map_find(&address.values, &map) ? 0 : group.count; i < group.count; i++)
+            loads[found++] =
+                (Load){group.items[i].item, formula->nodes.items[group.items[i].item].a, map,
+                       address.is_wide, 0};
     }
     for (size_t i = 0; i < found; i++)
         order[i] = (Keyed){loads[i].map.address, (uint32_t)i};
@@ -57,8 +58,8 @@ static Load *find_loads(RegionNodes *nodes, const Keyed *members, size_t *count)
 }
 
 static bool pick_alike(const Tensors *tensors, const Load *a, const Load *b) {
-    return tensor_number(tensors, a->id) == tensor_number(tensors, b->id) &&
-           a->map.stride == b->map.stride && id_maps_pick_alike(&a->map, &b->map);
+    return tensors_share(tensors, a->id, b->id) && a->map.stride == b->map.stride &&
+           id_maps_pick_alike(&a->map, &b->map);
 }
 
 // Takes the first of `count` loads, and those that are of the same table. Its columns lie within
@@ -80,6 +81,7 @@ static void take_table(Lookup *lookup, size_t count, uint64_t *addresses) {
         if (gap != 0)
             addresses[columns->width++] = load->map.address;
         load->column = columns->width - 1;
+        lookup->has_int64_ids |= load->is_int64;
         if (!load->map.is_bounded)
             columns->map.rows = min_of(min_of(columns->map.rows, load->map.rows),
                                        gap != 0 && is_transposed ? (int64_t)gap / 4 : INT32_MAX);
@@ -126,15 +128,15 @@ static ValueId number_like(Lifter *lifter, ValueId ids, int64_t number) {
     return graph_add_integer(lifter->graph, graph_value(lifter->graph, ids)->type, number);
 }
 
-static ValueId with_number(Lifter *lifter, Op op, ValueId ids, int64_t number) {
-    return lifter_node(lifter, op, (ValueId[]){ids, number_like(lifter, ids, number)}, 2, NULL);
+ValueId ids_with_number(Lifter *lifter, Op op, ValueId ids, int64_t number) {
+    return lifter_add(lifter, op, NULL, ids, number_like(lifter, ids, number));
 }
 
 // Where(ids < bound, if_less, otherwise)
 static ValueId choose(Lifter *lifter, ValueId ids, int64_t bound, ValueId if_less,
                       ValueId otherwise) {
-    ValueId inputs[] = {with_number(lifter, OP_LESS, ids, bound), if_less, otherwise};
-    return lifter_node(lifter, OP_WHERE, inputs, 3, NULL);
+    return lifter_add(lifter, OP_WHERE, NULL, ids_with_number(lifter, OP_LESS, ids, bound), if_less,
+                      otherwise);
 }
 
 // The nodes that take each id to an index of the row that the program picks. There are none if it
@@ -146,9 +148,9 @@ static ValueId pick_rows(Lifter *lifter, const IdMap *map, ValueId ids) {
     bool takes_modulo = above.kind == IDS_MODULO || below.kind == IDS_MODULO;
     bool clamps_below = below.kind == IDS_ONE_ROW && below.row == 0;
     bool clamps_above = above.kind == IDS_ONE_ROW && above.row == map->rows - 1;
-    ValueId index = clamps_below ? with_number(lifter, OP_MAX, ids, lowest) : ids;
-    index = clamps_above ? with_number(lifter, OP_MIN, index, map->rows - 1) : index;
-    index = takes_modulo ? with_number(lifter, OP_MOD, index, map->rows) : index;
+    ValueId index = clamps_below ? ids_with_number(lifter, OP_MAX, ids, lowest) : ids;
+    index = clamps_above ? ids_with_number(lifter, OP_MIN, index, map->rows - 1) : index;
+    index = takes_modulo ? ids_with_number(lifter, OP_MOD, index, map->rows) : index;
     if (above.kind == IDS_ONE_ROW && !clamps_above)
         index = choose(lifter, ids, map->rows, index, number_like(lifter, ids, above.row));
     if (below.kind == IDS_ONE_ROW && !clamps_below)
@@ -157,22 +159,19 @@ static ValueId pick_rows(Lifter *lifter, const IdMap *map, ValueId ids) {
         return index;
     // Unsigned code sees a negative id as one that is 2^32 or 2^64 larger. Gather takes an index
     // that is `rows` too low for the same row.
-    return choose(lifter, ids, lowest, with_number(lifter, OP_ADD, index, below.row - map->rows),
-                  index);
+    return choose(lifter, ids, lowest,
+                  ids_with_number(lifter, OP_ADD, index, below.row - map->rows), index);
 }
 
 static ValueId build_indices(const Lookup *lookup, ValueId ids) {
     Lifter *lifter = lookup->lifter;
     const IdMap *map = &lookup->columns.map;
-    bool is_wide = false;
-    for (const Load *load = lookup->loads; load < lookup->loads + lookup->count; load++)
-        is_wide |= load->is_wide;
     // The program may look at only the lower half of each id. That matters unless large ids are
     // invalid anyway, or a modulo drops the upper half too.
     bool drops_upper_half = map->above.kind == IDS_MODULO && map->below.kind == IDS_MODULO &&
                             __builtin_popcountll((uint64_t)map->rows) == 1;
-    if (!is_wide && graph_value(lifter->graph, ids)->type == TYPE_INT64 && !drops_upper_half &&
-        (map->above.kind != IDS_INVALID || map->below.kind != IDS_INVALID))
+    if (!lookup->has_int64_ids && graph_value(lifter->graph, ids)->type == TYPE_INT64 &&
+        !drops_upper_half && (map->above.kind != IDS_INVALID || map->below.kind != IDS_INVALID))
         ids = lifter_node(lifter, OP_CAST, &ids, 1, &(Attributes){.to = TYPE_INT32});
     return pick_rows(lifter, map, ids);
 }
@@ -181,33 +180,32 @@ static ValueId build_indices(const Lookup *lookup, ValueId ids) {
 static Keyed *order_by_id(const Lookup *lookup) {
     Lifter *lifter = lookup->lifter;
     Tag first_word = tensor_of(lifter->tensors, lookup->loads[0].id)->first;
-    bool is_wide = false;
     bool has_odd_words = false;
-    for (const Load *load = lookup->loads; load < lookup->loads + lookup->count; load++) {
-        is_wide |= load->is_wide;
+    for (const Load *load = lookup->loads; load < lookup->loads + lookup->count; load++)
         has_odd_words |= (load->id - first_word) % 2;
-    }
-    size_t size = is_wide ? 8 : has_odd_words ? 4 : 0;
-    Tag first = is_wide && has_odd_words ? TAG_ZERO : typed_inputs_ids(lifter, first_word, &size);
+    size_t size = lookup->has_int64_ids ? 8 : has_odd_words ? 4 : 0;
+    Tag first = lookup->has_int64_ids && has_odd_words
+                    ? TAG_ZERO
+                    : typed_inputs_ids(lifter, first_word, &size);
     if (first == TAG_ZERO)
         return NULL;
     Keyed *order = scratch(lifter, Keyed, lookup->count);
     for (size_t i = 0; i < lookup->count; i++)
         order[i] = (Keyed){first + (lookup->loads[i].id - first_word) / (size / 4), (uint32_t)i};
-    sort_keyed(lifter, order, lookup->count);
     return order;
 }
 
 static void lift_lookup(Lookup *lookup) {
     Lifter *lifter = lookup->lifter;
+    SCRATCH_SCOPE(&lifter->arena);
     ValueId table = survey_sample(lookup) ? find_table(lookup) : NO_VALUE;
-    const Keyed *order = table == NO_VALUE ? NULL : order_by_id(lookup);
+    Keyed *order = table == NO_VALUE ? NULL : order_by_id(lookup);
     if (!order)
         return;
     Tag *ids = scratch(lifter, Tag, lookup->count);
     size_t id_count = 0;
-    for (size_t i = 0; i < lookup->count; i = keyed_run_end(order, i, lookup->count))
-        ids[id_count++] = (Tag)order[i].key;
+    FOR_EACH_GROUP (lifter, group, order, lookup->count)
+        ids[id_count++] = (Tag)group.items[0].key;
     Shape shape = view_natural_shape(lifter, ids, id_count);
     if (shape.rank == MAX_RANK)
         shape = SHAPE(1, (int64_t)id_count);
@@ -228,9 +226,7 @@ void lookups_lift(RegionNodes *nodes, const Keyed *members, size_t count) {
     for (size_t done = 0; done < count;) {
         Lookup lookup = {.nodes = nodes, .lifter = lifter, .loads = loads + done};
         take_table(&lookup, count - done, addresses);
-        ArenaMark mark = arena_mark(&lifter->arena);
         lift_lookup(&lookup);
-        arena_release(&lifter->arena, mark);
         done += lookup.count;
     }
 }

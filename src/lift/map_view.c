@@ -4,10 +4,17 @@
 
 enum { MAX_DIVISORS = 1600 }; // enough for any size below 2^32
 
-// Up to this oddness a guessed shape is kept, so that neighbouring operators agree.
-static const double ORDINARY = 1.9;
-// From this oddness on, a view may have explained just one map of a batch.
+// Up to this penalty a guessed shape is kept, so that neighbouring operators agree.
+static const double ORDINARY = 1.9; // just below PENALTY_FOR_UNEVEN
+// From this penalty on, a view may have explained just one map of a batch.
 static const double PARTIAL = 30;
+
+MapView map_own_view(const Shape *shape, int64_t block) {
+    MapView view = {shape->dims[0], shape->rank - 2, .block = block, .is_own = true};
+    memcpy(view.size, &shape->dims[block == CHANNELS_LAST ? 1 : 2],
+           (size_t)view.rank * sizeof *view.size);
+    return view;
+}
 
 int64_t map_area(const MapView *view) {
     int64_t area = 1;
@@ -77,6 +84,34 @@ Shape map_stored_shape(const MapView *view, const Tensor *tensor) {
     return shape;
 }
 
+Tag *map_table(Lifter *lifter, const MapView *view, const Tag *channels, int64_t count,
+               const int64_t *start, const int64_t *size) {
+    Shape shape = map_shape(view->batch, count, view->rank, size);
+    int64_t area = shape_span(&shape, 2, shape.rank);
+    Tag *table = scratch(lifter, Tag, (size_t)shape_size(&shape));
+    Tag *offsets = scratch(lifter, Tag, (size_t)area), previous = TAG_ZERO;
+    for (int64_t map = 0; map < view->batch * count; map++) {
+        MapPoint point = {channels[map % count], (int32_t)(map / count), {0}};
+        Tag first = map_element(lifter->tensors, view, point);
+        // The maps of one tensor all lie alike.
+        for (int64_t i = tensors_share(lifter->tensors, first, previous) ? area : 0; i < area;
+             i++) {
+            for (int64_t axis = view->rank - 1, rest = i; axis >= 0; rest /= size[axis--])
+                point.at[axis] = (int32_t)((start ? start[axis] : 0) + rest % size[axis]);
+            offsets[i] = map_element(lifter->tensors, view, point) - first;
+        }
+        for (int64_t i = 0; i < area; i++)
+            table[map * area + i] = first + offsets[i];
+        previous = first;
+    }
+    return table;
+}
+
+ValueId map_build(Lifter *lifter, const MapView *view, const Tag *table, Shape shape) {
+    Shape stored = map_stored_shape(view, tensor_of(lifter->tensors, table[0]));
+    return view_build(lifter, table, shape, &stored);
+}
+
 int64_t window_close(Window *window, int axis, int64_t size, int64_t outputs) {
     int64_t extent = (window->kernel[axis] - 1) * window->dilation[axis] + 1;
     int64_t stride = window->stride[axis];
@@ -86,16 +121,16 @@ int64_t window_close(Window *window, int axis, int64_t size, int64_t outputs) {
     return overhang + stride <= 0 ? -overhang : 0;
 }
 
-double window_oddness(const Window *window, const MapView *view, const int64_t *outputs) {
-    double oddness = view->rank == 2 ? 0 : 1;
+double window_penalty(const Window *window, const MapView *view, const int64_t *outputs) {
+    double penalty = view->rank == 2 ? 0 : PENALTY_FOR_RANK;
     for (int axis = 0; axis < view->rank; axis++) {
-        oddness += 4.0 * (window->dilation[axis] != 1) +
-                   2.0 * (window->kernel[axis] != window->kernel[0]) +
-                   2.0 * (window->stride[axis] != window->stride[0]) +
-                   3.0 * (outputs[axis] == 1 && window->kernel[axis] > 1) +
-                   0.1 * fabs(log((double)view->size[axis] / (double)view->size[0]));
+        penalty += PENALTY_FOR_DILATION * (window->dilation[axis] != 1) +
+                   PENALTY_FOR_UNEVEN * (window->kernel[axis] != window->kernel[0]) +
+                   PENALTY_FOR_UNEVEN * (window->stride[axis] != window->stride[0]) +
+                   PENALTY_FOR_WASTE * (outputs[axis] == 1 && window->kernel[axis] > 1) +
+                   PENALTY_FOR_ASPECT * fabs(log((double)view->size[axis] / (double)view->size[0]));
     }
-    return oddness + 0.5 * (view->block != CHANNELS_FIRST);
+    return penalty + PENALTY_FOR_LAYOUT * (view->block != CHANNELS_FIRST);
 }
 
 typedef struct {
@@ -106,30 +141,25 @@ typedef struct {
     int divisor_count;
     int64_t divisors[MAX_DIVISORS];
     MapView best;
-    double least_oddness;
+    double least_penalty;
 } Search;
 
-static void consider(Search *search, const MapView *view) {
-    double oddness = search->fit(search->context, view);
-    if (oddness < DOES_NOT_FIT && view->is_own)
-        oddness -= 0.5;
-    if (oddness < search->least_oddness) {
-        search->least_oddness = oddness;
-        search->best = *view;
+static void consider(Search *search, MapView view) {
+    double penalty = search->fit(search->context, &view);
+    if (penalty < DOES_NOT_FIT && view.is_own)
+        penalty -= PENALTY_FOR_LAYOUT;
+    if (penalty < search->least_penalty) {
+        search->least_penalty = penalty;
+        search->best = view;
     }
 }
 
 static void consider_own(Search *search, const Shape *shape) {
-    int rank = shape->rank - 2;
-    if (rank < 0 || rank > MAX_SPATIAL_RANK)
+    if (shape->rank < 2 || shape->rank > MAX_SPATIAL_RANK + 2)
         return;
-    MapView view = {.batch = shape->dims[0], .rank = rank, .block = CHANNELS_FIRST, .is_own = true};
-    memcpy(view.size, &shape->dims[2], (size_t)rank * sizeof *view.size);
-    consider(search, &view);
-    view.block = CHANNELS_LAST;
-    memcpy(view.size, &shape->dims[1], (size_t)rank * sizeof *view.size);
-    if (rank > 0)
-        consider(search, &view);
+    consider(search, map_own_view(shape, CHANNELS_FIRST));
+    if (shape->rank > 2)
+        consider(search, map_own_view(shape, CHANNELS_LAST));
 }
 
 // Tries every size above 1 for the axes from `axis` on. What is left over is the channels.
@@ -143,16 +173,16 @@ static void consider_sizes(Search *search, MapView view, int axis, int64_t left,
             consider_sizes(search, view, axis + 1, left / divisor, blocked);
         } else if (blocked && divisor < left) {
             view.block = divisor;
-            consider(search, &view);
+            consider(search, view);
         }
     }
     if (axis < view.rank || blocked)
         return;
     view.block = CHANNELS_FIRST;
-    consider(search, &view);
+    consider(search, view);
     view.block = CHANNELS_LAST;
     if (left > 1 && view.rank > 0)
-        consider(search, &view);
+        consider(search, view);
 }
 
 // From the usual to the rare. A stage runs only if nothing has fitted so far.
@@ -173,7 +203,7 @@ static void consider_others(Search *search) {
         double good_enough = STAGES[i].blocked && search->is_buffer ? ORDINARY
                              : i == 1                               ? PARTIAL
                                                                     : DOES_NOT_FIT;
-        if (i > 0 && search->least_oddness < good_enough)
+        if (i > 0 && search->least_penalty < good_enough)
             continue;
         int batches = STAGES[i].batched ? search->divisor_count : 1;
         for (int k = STAGES[i].batched; k < batches; k++)
@@ -189,14 +219,14 @@ bool map_search(const Lifter *lifter, const Tensor *tensor, bool own_shape_only,
                      .context = context,
                      .size = tensor->size,
                      .is_buffer = tensor->is_buffer,
-                     .least_oddness = DOES_NOT_FIT};
+                     .least_penalty = DOES_NOT_FIT};
     if (!tensor->is_buffer)
         consider_own(&search, &graph_value(lifter->graph, tensor->value)->shape);
-    bool is_settled = search.least_oddness < (tensor->shape_is_known ? PARTIAL : ORDINARY);
+    bool is_settled = search.least_penalty < (tensor->shape_is_known ? PARTIAL : ORDINARY);
     if (!is_settled && own_shape_only)
         return false;
     if (!is_settled)
         consider_others(&search);
     *best = search.best;
-    return search.least_oddness < DOES_NOT_FIT;
+    return search.least_penalty < DOES_NOT_FIT;
 }

@@ -1,5 +1,5 @@
 // Sums of products of two tensors: a MatMul, or a layer whose weights are computed at run time.
-#include "lift/lifter.h"
+#include "lift/sums.h"
 
 // Sums of one length over the same two tensors. A row or column is named by its lowest element.
 typedef struct {
@@ -12,74 +12,63 @@ typedef struct {
     uint32_t *cells; // by member
 } Grid;
 
-// Numbers the rows, or the columns, within each matrix. Returns how many each has; 0 if they
-// differ.
-static int64_t number_lines(const Grid *grid, const uint32_t *matrices, bool of_columns,
-                            uint32_t *numbers) {
+// The members, keyed by their value in `high` and then by their row or column.
+static Keyed *key_by_line(const Grid *grid, const uint32_t *high, bool by_column) {
     Keyed *order = scratch(grid->lifter, Keyed, grid->count);
-    for (size_t i = 0; i < grid->count; i++) {
+    for (uint32_t i = 0; i < grid->count; i++) {
         Product name = grid->names[grid->members[i].item];
-        order[i] =
-            (Keyed){(uint64_t)matrices[i] << 32 | (of_columns ? name.w : name.x), (uint32_t)i};
+        order[i] = (Keyed){(high ? (uint64_t)high[i] << 32 : 0) | (by_column ? name.w : name.x), i};
     }
-    sort_keyed(grid->lifter, order, grid->count);
-    int64_t each = 0;
-    for (size_t i = 0, lines = 0; i < grid->count; i++) {
-        numbers[order[i].item] = (uint32_t)lines;
-        bool is_last = i + 1 == grid->count;
-        lines += is_last || order[i + 1].key != order[i].key;
-        if (!is_last && order[i + 1].key >> 32 == order[i].key >> 32)
+    return order;
+}
+
+// A matrix of the batch is named by its lowest row, which is passed on along columns and rows.
+static uint32_t *name_matrices(const Grid *grid) {
+    uint32_t *matrices = scratch(grid->lifter, uint32_t, grid->count);
+    for (size_t i = 0; i < grid->count; i++)
+        matrices[i] = grid->names[grid->members[i].item].x;
+    // Under a triangular mask, a column and then a row lead to a full column.
+    for (int round = 0; round < 3; round++) {
+        FOR_EACH_GROUP (grid->lifter, line, key_by_line(grid, NULL, round % 2 == 0), grid->count) {
+            uint32_t lowest = UINT32_MAX;
+            for (size_t i = 0; i < line.count; i++)
+                lowest = (uint32_t)min_of(lowest, matrices[line.items[i].item]);
+            for (size_t i = 0; i < line.count; i++)
+                matrices[line.items[i].item] = lowest;
+        }
+    }
+    return matrices;
+}
+
+// Numbers the rows, or the columns, through all matrices. Returns how many each has; 0 if they
+// differ.
+static int64_t number_lines(Grid *grid, const uint32_t *matrices, bool of_columns,
+                            uint32_t *numbers) {
+    uint32_t lines = 0, each = 0;
+    grid->batch = 0;
+    FOR_EACH_GROUP (grid->lifter, line, key_by_line(grid, matrices, of_columns), grid->count) {
+        for (size_t i = 0; i < line.count; i++)
+            numbers[line.items[i].item] = lines;
+        lines++;
+        if (line.items + line.count < line.end &&
+            line.items[line.count].key >> 32 == line.items[0].key >> 32)
             continue;
-        if (each && each != (int64_t)lines)
+        each = each ? each : lines;
+        if (lines != each * ++grid->batch)
             return 0;
-        each = (int64_t)lines;
-        lines = 0;
     }
     return each;
 }
 
-// Gives each member the lowest of the values of those that have its row, or its column.
-static void spread_lowest(const Grid *grid, bool by_column, uint32_t *values) {
-    Keyed *order = scratch(grid->lifter, Keyed, grid->count);
-    for (size_t i = 0; i < grid->count; i++) {
-        Product name = grid->names[grid->members[i].item];
-        order[i] = (Keyed){by_column ? name.w : name.x, (uint32_t)i};
-    }
-    sort_keyed(grid->lifter, order, grid->count);
-    for (size_t begin = 0, end; begin < grid->count; begin = end) {
-        end = keyed_run_end(order, begin, grid->count);
-        uint32_t lowest = UINT32_MAX;
-        for (size_t i = begin; i < end; i++)
-            lowest = (uint32_t)min_of(lowest, values[order[i].item]);
-        for (size_t i = begin; i < end; i++)
-            values[order[i].item] = lowest;
-    }
-}
-
-// A matrix of the batch is named by its lowest row. Under a mask, the compiler may have left out
-// about half of its cells.
+// Under a mask, the compiler may have left out about half of the cells.
 static bool measure(Grid *grid) {
-    Lifter *lifter = grid->lifter;
-    uint32_t *matrices = scratch(lifter, uint32_t, grid->count);
-    Keyed *order = scratch(lifter, Keyed, grid->count);
-    for (size_t i = 0; i < grid->count; i++)
-        matrices[i] = grid->names[grid->members[i].item].x;
-    for (int round = 0; round < 3; round++)
-        spread_lowest(grid, round % 2 == 0, matrices);
-    for (size_t i = 0; i < grid->count; i++)
-        order[i] = (Keyed){matrices[i], (uint32_t)i};
-    sort_keyed(lifter, order, grid->count);
-    for (size_t i = 0; i < grid->count; i++) {
-        grid->batch += i == 0 || order[i].key != order[i - 1].key;
-        matrices[order[i].item] = (uint32_t)grid->batch - 1;
-    }
-    uint32_t *columns = scratch(lifter, uint32_t, grid->count);
+    const uint32_t *matrices = name_matrices(grid);
+    uint32_t *columns = scratch(grid->lifter, uint32_t, grid->count);
     grid->height = number_lines(grid, matrices, false, grid->cells);
     grid->width = number_lines(grid, matrices, true, columns);
     int64_t cells = grid->batch * grid->height * grid->width;
-    for (size_t i = 0; i < grid->count; i++)
-        grid->cells[i] =
-            (uint32_t)((matrices[i] * grid->height + grid->cells[i]) * grid->width + columns[i]);
+    for (size_t i = 0; cells > 0 && i < grid->count; i++)
+        grid->cells[i] = (uint32_t)(grid->cells[i] * grid->width + columns[i] % grid->width);
     return cells > grid->batch && cells <= 2 * (int64_t)grid->count;
 }
 
@@ -108,7 +97,7 @@ static bool fill_tables(const Grid *grid, Tag *left, Tag *right) {
 
 // The left operand's own axes are kept where they suit.
 static Shape left_shape(const Grid *grid, Tag element, int64_t height) {
-    Shape own = lifter_shape(grid->lifter, tensor_of(grid->lifter->tensors, element)->value);
+    Shape own = shape_of_element(grid->lifter, element);
     if (own.rank >= 2 && shape_size(&own) == grid->batch * height * grid->depth &&
         own.dims[own.rank - 1] == grid->depth && own.dims[own.rank - 2] == height)
         return own;
@@ -121,18 +110,13 @@ static Shape left_shape(const Grid *grid, Tag element, int64_t height) {
 static Tag emit(const Grid *grid, const Tag *left, const Tag *right, int64_t height,
                 int64_t width) {
     Lifter *lifter = grid->lifter;
-    int64_t depth = grid->depth;
-    Tag *transposed = scratch(lifter, Tag, (size_t)(grid->batch * width * depth));
-    for (int64_t column = 0; column < grid->batch * width; column++)
-        for (int64_t k = 0; k < depth; k++)
-            transposed[(column / width * depth + k) * width + column % width] =
-                right[column * depth + k];
     Shape shape = left_shape(grid, left[0], height);
-    ValueId inputs[2] = {view_build(lifter, left, shape, NULL)};
-    shape.dims[shape.rank - 2] = depth;
+    ValueId rows = view_build(lifter, left, shape, NULL);
+    shape.dims[shape.rank - 2] = grid->depth;
     shape.dims[shape.rank - 1] = width;
-    inputs[1] = view_build(lifter, transposed, shape, NULL);
-    return lifter_elements(lifter, lifter_node(lifter, OP_MATMUL, inputs, 2, NULL), false);
+    ValueId columns = view_build(
+        lifter, table_transposed(lifter, right, grid->batch, width, grid->depth), shape, NULL);
+    return lifter_elements(lifter, lifter_add(lifter, OP_MATMUL, NULL, rows, columns), false);
 }
 
 static bool lift_grid(Grid *grid, Tag *results) {
@@ -161,14 +145,13 @@ static bool lift_grid(Grid *grid, Tag *results) {
 }
 
 // Shorter sums beside a MatMul are its unfinished ones.
-static void lift_group(Grid grid, Tag *results) {
+static void lift_group(Grid grid, Group group, Tag *results) {
     const uint32_t *totals = grid.sums->totals;
-    const Keyed *all = grid.members;
-    size_t count = grid.count;
+    const Keyed *all = group.items;
+    size_t count = group.count;
     for (size_t i = 0; i < count; i++)
         grid.depth = max_of(grid.depth, totals[all[i].item]);
     grid.members = scratch(grid.lifter, Keyed, count);
-    grid.count = 0;
     for (size_t i = 0; i < count; i++)
         if (totals[all[i].item] == grid.depth)
             grid.members[grid.count++] = all[i];
@@ -180,13 +163,11 @@ static void lift_group(Grid grid, Tag *results) {
 }
 
 bool matmul_is_scaled_weight(const Lifter *lifter, Tag element) {
-    const Value *value = graph_value(lifter->graph, tensor_of(lifter->tensors, element)->value);
-    const Node *node =
-        value->kind == VALUE_COMPUTED ? graph_node(lifter->graph, value->producer) : NULL;
+    const Node *node = producer_of_element(lifter, element);
     for (size_t i = 0; node && node->op == OP_MUL && i < node->inputs.count; i++) {
         const Value *factor = graph_value(lifter->graph, node->inputs.items[i]);
         if (factor->kind == VALUE_CONSTANT &&
-            shape_size(&factor->shape) == shape_size(&value->shape))
+            shape_size(&factor->shape) == tensor_of(lifter->tensors, element)->size)
             return true;
     }
     return false;
@@ -204,7 +185,7 @@ void matmul_lift(Lifter *lifter, const Sums *sums, Tag *results) {
         lift_as_layer(lifter, sums, results);
         return;
     }
-    ArenaMark mark = arena_mark(&lifter->arena);
+    SCRATCH_SCOPE(&lifter->arena);
     Product *names = scratch(lifter, Product, sums->count);
     Keyed *members = scratch(lifter, Keyed, sums->count);
     size_t count = 0;
@@ -220,15 +201,6 @@ void matmul_lift(Lifter *lifter, const Sums *sums, Tag *results) {
                                            tensor_number(lifter->tensors, name.w),
                                        (uint32_t)sum};
     }
-    sort_keyed(lifter, members, count);
-    for (size_t begin = 0, end; begin < count; begin = end) {
-        end = keyed_run_end(members, begin, count);
-        lift_group((Grid){.lifter = lifter,
-                          .sums = sums,
-                          .members = members + begin,
-                          .count = end - begin,
-                          .names = names},
-                   results);
-    }
-    arena_release(&lifter->arena, mark);
+    FOR_EACH_GROUP (lifter, group, members, count)
+        lift_group((Grid){lifter, sums, .names = names}, group, results);
 }

@@ -6,9 +6,10 @@
 
 #include "lift/lifter.h"
 
+// Rows of constants, such as a class token and a few register tokens, are told from unrelated
+// neighbours in memory by their number and length, and by the size of their weights.
 enum { FEWEST_COLUMNS = 4, MOST_CONSTANT_ROWS = 8 };
-
-static const float TINY = 1e-20F;
+static const float LARGEST_PARAMETER = 1e6F;
 
 typedef struct {
     Lifter *lifter;
@@ -22,27 +23,19 @@ static void adopt(const Stretch *stretch, size_t begin, ValueId value) {
     size_t size = (size_t)shape_size(&graph_value(lifter->graph, value)->shape);
     Tag first = lifter_elements(lifter, value, false);
     for (size_t i = 0; i < size; i++)
-        stretch->tags[begin + i] = first + (Tag)i;
-    lifter_copy_tags(lifter, (MemoryRange){stretch->address + 4 * begin, 4 * size},
-                     stretch->tags + begin, true);
+        *lifter_word(lifter, stretch->address + 4 * (begin + i)) = stretch->tags[begin + i] =
+            first + (Tag)i;
 }
 
 // The smallest part of the mask from which broadcasting gives the whole.
 static ValueId build_mask(Lifter *lifter, const Tag *tags, Shape shape) {
-    int64_t size = shape_size(&shape);
-    for (int axis = 0; axis < shape.rank; axis++) {
-        int64_t period = size / shape.dims[axis];
-        int64_t at = period;
-        while (at < size && tag_is_dynamic(tags[at]) == tag_is_dynamic(tags[at - period]))
-            at++;
-        if (at < size)
-            break;
-        shape.dims[axis] = 1;
-        size = period;
-    }
+    Tag *is_kept = scratch(lifter, Tag, (size_t)shape_size(&shape));
+    for (int64_t i = 0, size = shape_size(&shape); i < size; i++)
+        is_kept[i] = tag_is_dynamic(tags[i]);
+    tags = broadcast_narrow(lifter, is_kept, tags, &shape);
     ValueId id;
     Value *mask = lifter_constant(lifter, TYPE_BOOL, shape, &id);
-    for (int64_t i = 0; i < size; i++)
+    for (int64_t i = 0, size = shape_size(&shape); i < size; i++)
         graph_set_constant_element(mask, i, tag_is_dynamic(tags[i]));
     return id;
 }
@@ -68,7 +61,8 @@ static bool adopt_masked(const Stretch *stretch, size_t at) {
             return false;
     }
     // What lies only before the elements may be the upper half of a pointer or a size beside them.
-    if (!has_inner_filler && !(fabsf(float_of_bits(formula_bits(lifter->formula, filler))) > TINY))
+    if (!has_inner_filler &&
+        !(fabsf(float_of_bits(formula_bits(lifter->formula, filler))) > SMALLEST_PARAMETER))
         return false;
     if (!has_gap || graph_value(lifter->graph, tensor.value)->type != TYPE_FLOAT32)
         return false;
@@ -78,10 +72,9 @@ static bool adopt_masked(const Stretch *stretch, size_t at) {
     return true;
 }
 
-// Pointers and sizes that lie beside a buffer would be tiny numbers.
 static bool is_parameter(const Lifter *lifter, Tag tag) {
     float size = tag_is_dynamic(tag) ? 0 : fabsf(float_of_bits(formula_bits(lifter->formula, tag)));
-    return size > TINY && size < 1e6F;
+    return size > SMALLEST_PARAMETER && size < LARGEST_PARAMETER;
 }
 
 // The length of the rows, of which the constants are a few; 0 if they are not.
@@ -132,10 +125,10 @@ static bool adopt_joined(const Stretch *stretch, size_t at) {
 void mixed_buffers_adopt(Lifter *lifter, const MemoryRanges *stored) {
     for (size_t number = 0; number < stored->count; number++) {
         MemoryRange range = stored->items[number];
-        ArenaMark mark = arena_mark(&lifter->arena);
+        SCRATCH_SCOPE(&lifter->arena);
         Stretch stretch = {lifter, range.address, scratch(lifter, Tag, range.size / 4),
                            range.size / 4};
-        lifter_copy_tags(lifter, range, stretch.tags, false);
+        lifter_read_tags(lifter, range, stretch.tags);
         // Each tensor is tried where it first appears.
         const Tag *tags = stretch.tags;
         uint32_t tried = UINT32_MAX;
@@ -146,6 +139,5 @@ void mixed_buffers_adopt(Lifter *lifter, const MemoryRanges *stored) {
                 adopt_joined(&stretch, at);
             tried = tensor_number(lifter->tensors, tags[at]);
         }
-        arena_release(&lifter->arena, mark);
     }
 }

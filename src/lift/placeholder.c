@@ -2,37 +2,38 @@
 #include "lift/describe.h"
 #include "lift/region_nodes.h"
 
+// Results more than BUFFER_GAP bytes apart are of different buffers. The limits only keep the graph
+// readable, since a placeholder is never evaluated.
 enum { BUFFER_GAP = 4096, MAX_BUFFERS = 16, MAX_INPUTS = 64, MAX_STEPS = 200 };
 
 typedef struct {
     RegionNodes *nodes;
     const char *refusal; // overrides the nodes' own reasons, if given
     LiftFindings *findings;
-    Tag *witnesses; // by node: an element that it depends on, of the largest tensor
+    Tag *sources; // by node: an element that it depends on, of the largest tensor
     Tag *stack;
 } Placeholders;
 
-static bool is_stuck(const RegionNodes *nodes, Tag tag) {
-    return tag_is_node(tag) &&
-           (is_unlifted(lifted_tag(nodes, tag)) || !tag_is_dynamic(lifted_tag(nodes, tag)));
+static bool has_no_element(const RegionNodes *nodes, Tag tag) {
+    return tag_is_node(tag) && !tag_is_element(lifted_tag(nodes, tag));
 }
 
-static void find_witnesses(Placeholders *placeholders) {
+static void find_sources(Placeholders *placeholders) {
     const RegionNodes *nodes = placeholders->nodes;
     const Tensors *tensors = nodes->lifter->tensors;
     for (size_t i = 0; i < nodes->count; i++) {
         Tag operands[3];
-        Tag *witness = &placeholders->witnesses[i];
-        int count = is_stuck(nodes, FIRST_NODE + (Tag)i)
+        Tag *source = &placeholders->sources[i];
+        int count = has_no_element(nodes, FIRST_NODE + (Tag)i)
                         ? formula_operands(nodes->lifter->formula, FIRST_NODE + (Tag)i, operands)
                         : 0;
         for (int k = 0; k < count; k++) {
-            Tag element = is_stuck(nodes, operands[k])
-                              ? placeholders->witnesses[operands[k] - FIRST_NODE]
+            Tag element = has_no_element(nodes, operands[k])
+                              ? placeholders->sources[operands[k] - FIRST_NODE]
                               : lifted_tag(nodes, operands[k]);
-            if (tag_is_dynamic(element) && (!*witness || tensor_of(tensors, element)->size >
-                                                             tensor_of(tensors, *witness)->size))
-                *witness = element;
+            if (tag_is_dynamic(element) &&
+                (!*source || tensor_of(tensors, element)->size > tensor_of(tensors, *source)->size))
+                *source = element;
         }
     }
 }
@@ -47,16 +48,13 @@ typedef struct {
 
 // Whether the value is elementwise work of this region, other than a contraction's bias.
 static bool is_step(const Graph *graph, ValueId id) {
-    const Value *value = graph_value(graph, id);
-    const Node *node = value->kind == VALUE_COMPUTED ? graph_node(graph, value->producer) : NULL;
+    const Node *node = graph_producer(graph, id);
     if (!node || node->region != graph->region)
         return false;
     OpFamily family = op_info(node->op)->family;
-    if (node->op == OP_ADD && graph_value(graph, node->inputs.items[0])->kind == VALUE_COMPUTED) {
-        Op first = graph_node(graph, graph_value(graph, node->inputs.items[0])->producer)->op;
-        if (first == OP_CONV || first == OP_GEMM || first == OP_MATMUL)
-            return false;
-    }
+    const Node *first = node->op == OP_ADD ? graph_producer(graph, node->inputs.items[0]) : NULL;
+    if (first && op_is_contraction(first->op))
+        return false;
     return node->op == OP_WHERE ||
            (family != FAMILY_OTHER && family != FAMILY_POOL && family != FAMILY_REDUCE);
 }
@@ -67,14 +65,12 @@ static void note_input(const Lifter *lifter, Ancestry *ancestry, ValueId value, 
         return;
     ancestry->is_seen[value] = true;
     if (depth < MAX_STEPS && is_step(lifter->graph, value)) {
-        const Node *node = graph_node(lifter->graph, graph_value(lifter->graph, value)->producer);
+        const Node *node = graph_producer(lifter->graph, value);
         for (size_t k = 0; k < node->inputs.count; k++)
             note_input(lifter, ancestry, node->inputs.items[k], depth + 1);
-        return;
-    }
-
-    if (ancestry->input_count < MAX_INPUTS)
+    } else if (ancestry->input_count < MAX_INPUTS) {
         ancestry->inputs[ancestry->input_count++] = value;
+    }
 }
 
 static void trace(const Placeholders *placeholders, Tag root, Ancestry *ancestry) {
@@ -93,7 +89,7 @@ static void trace(const Placeholders *placeholders, Tag root, Ancestry *ancestry
         }
         Tag operands[3];
         for (int k = formula_operands(formula, node, operands); k-- > 0;) {
-            if (!is_stuck(nodes, operands[k])) {
+            if (!has_no_element(nodes, operands[k])) {
                 if (tag_is_dynamic(operands[k]))
                     note_input(
                         nodes->lifter, ancestry,
@@ -108,16 +104,16 @@ static void trace(const Placeholders *placeholders, Tag root, Ancestry *ancestry
 }
 
 static const char *reason_text(Tag state) {
-    return state == unlifted(UNLIFTED_CONTRACTION)
-               ? "its sums of products are no convolution or dense layer"
-           : state == unlifted(UNLIFTED_LOOKUP)
-               ? "it reads where the input says, but not the rows of a table in order"
-           : state == unlifted(UNLIFTED_REDUCTION) ? "its windows are no pool or reduction"
-           : state == unlifted(UNLIFTED_UNFINISHED)
-               ? "some of its sums lack products that the others have"
-           : state == unlifted(UNLIFTED_STRAY)
-               ? "some of its sums take other elements or weights than the rest of the layer"
-               : "its operands are not combined element by element";
+    switch (state - FIRST_ELEMENT) {
+    case UNLIFTED_CONTRACTION: return "its sums of products are no convolution or dense layer";
+    case UNLIFTED_LOOKUP:
+        return "it reads where the input says, but not the rows of a table in order";
+    case UNLIFTED_REDUCTION: return "its windows are no pool or reduction";
+    case UNLIFTED_UNFINISHED: return "some of its sums lack products that the others have";
+    case UNLIFTED_STRAY:
+        return "some of its sums take other elements or weights than the rest of the layer";
+    default: return "its operands are not combined element by element";
+    }
 }
 
 static void write_note(const Placeholders *placeholders, Tag example, Tag cause,
@@ -144,25 +140,6 @@ static void write_note(const Placeholders *placeholders, Tag example, Tag cause,
     }
 }
 
-// The tensor that the buffer has one word for each element of, or NULL.
-static const Tensor *mirrored_tensor(const Placeholders *placeholders, const Result *results,
-                                     const Keyed *members, size_t count) {
-    Lifter *lifter = placeholders->nodes->lifter;
-    Tag first = placeholders->witnesses[*results[members[0].item].tag - FIRST_NODE];
-    const Tensor *tensor = first ? tensor_of(lifter->tensors, first) : NULL;
-    if (!tensor || tensor->size != count)
-        return NULL;
-    bool *is_seen = scratch(lifter, bool, count);
-    for (size_t i = 0; i < count; i++) {
-        uint32_t index =
-            placeholders->witnesses[*results[members[i].item].tag - FIRST_NODE] - tensor->first;
-        if (index >= count || is_seen[index])
-            return NULL;
-        is_seen[index] = true;
-    }
-    return tensor;
-}
-
 static void add_buffer(const Placeholders *placeholders, Result *results, const Keyed *members,
                        size_t count) {
     RegionNodes *nodes = placeholders->nodes;
@@ -184,8 +161,12 @@ static void add_buffer(const Placeholders *placeholders, Result *results, const 
         snprintf(attributes.note.reason + length, sizeof attributes.note.reason - length,
                  "; it works on %s elements", ancestry.telling->element_type);
 
-    const Tensor *found = mirrored_tensor(placeholders, results, members, count);
-    Tensor mirrored = found ? *found : (Tensor){0};
+    // The buffer may have one word for each element of a tensor, whose shape it then gets.
+    Tag *sources = scratch(lifter, Tag, count);
+    for (size_t i = 0; i < count; i++)
+        sources[i] = placeholders->sources[*results[members[i].item].tag - FIRST_NODE];
+    bool found = table_is_permutation(lifter, sources, count);
+    Tensor mirrored = found ? *tensor_of(lifter->tensors, sources[0]) : (Tensor){0};
     if (found)
         attributes.shape = lifter_shape(lifter, mirrored.value);
     placeholders->findings->mirrors_tensor |=
@@ -193,11 +174,8 @@ static void add_buffer(const Placeholders *placeholders, Result *results, const 
     ValueId value =
         lifter_node(lifter, OP_PLACEHOLDER, ancestry.inputs, ancestry.input_count, &attributes);
     Tag first = lifter_elements(lifter, value, mirrored.shape_is_known);
-    for (size_t i = 0; i < count; i++) {
-        Tag *tag = results[members[i].item].tag;
-        *tag =
-            first + (found ? placeholders->witnesses[*tag - FIRST_NODE] - mirrored.first : (Tag)i);
-    }
+    for (size_t i = 0; i < count; i++)
+        *results[members[i].item].tag = first + (found ? sources[i] - mirrored.first : (Tag)i);
 }
 
 void placeholders_add(RegionNodes *nodes, const LiveOut *live_out, const char *refusal,
@@ -206,7 +184,7 @@ void placeholders_add(RegionNodes *nodes, const LiveOut *live_out, const char *r
     size_t count = live_out->results.count;
     Lifter *lifter = nodes->lifter;
     Keyed *members = scratch(lifter, Keyed, count);
-    size_t stuck = 0;
+    size_t left = 0;
     uint64_t buffer = 1;
     uint64_t previous = 0;
     for (size_t i = 0; i < count; i++) {
@@ -220,16 +198,13 @@ void placeholders_add(RegionNodes *nodes, const LiveOut *live_out, const char *r
             buffer < MAX_BUFFERS)
             buffer++;
         previous = is_stray ? previous : results[i].place;
-        members[stuck++] = (Keyed){is_stray ? 0 : buffer, (uint32_t)i};
+        members[left++] = (Keyed){is_stray ? 0 : buffer, (uint32_t)i};
     }
-    if (stuck == 0)
+    if (left == 0)
         return;
-    sort_keyed(lifter, members, stuck);
     Placeholders placeholders = {nodes, refusal, findings, scratch(lifter, Tag, nodes->count),
                                  scratch(lifter, Tag, nodes->count + 1)};
-    find_witnesses(&placeholders);
-    for (size_t begin = 0, end; begin < stuck; begin = end) {
-        end = keyed_run_end(members, begin, stuck);
-        add_buffer(&placeholders, results, members + begin, end - begin);
-    }
+    find_sources(&placeholders);
+    FOR_EACH_GROUP (lifter, group, members, left)
+        add_buffer(&placeholders, results, group.items, group.count);
 }

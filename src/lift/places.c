@@ -2,14 +2,20 @@
 // of its outputs tells a ConvTranspose from a few separate convolutions.
 #include "lift/region_nodes.h"
 
+size_t results_run_end(const LiveOut *live_out, size_t begin) {
+    const Result *results = live_out->results.items;
+    size_t end = begin + 1;
+    while (end < live_out->results.count &&
+           results[end].place == results[end - 1].place + results[end].size)
+        end++;
+    return end;
+}
+
 static Place *list_places(Lifter *lifter, const LiveOut *live_out) {
     const Result *results = live_out->results.items;
-    size_t count = live_out->results.count;
-    Place *places = scratch(lifter, Place, count);
-    for (size_t begin = 0, end; begin < count; begin = end) {
-        for (end = begin + 1;
-             end < count && results[end].place == results[end - 1].place + results[end].size;)
-            end++;
+    Place *places = scratch(lifter, Place, live_out->results.count);
+    for (size_t begin = 0, end; begin < live_out->results.count; begin = end) {
+        end = results_run_end(live_out, begin);
         for (size_t i = begin; i < end; i++)
             if (!results[i].is_leftover)
                 places[i] =
@@ -22,7 +28,7 @@ static Place *list_places(Lifter *lifter, const LiveOut *live_out) {
 // scratch, and one that holds a node twice is an upsampled or padded copy.
 static uint32_t *rank_places(Lifter *lifter, const LiveOut *live_out, const Place *places) {
     uint32_t *ranks = scratch(lifter, uint32_t, live_out->results.count);
-    ArenaMark mark = arena_mark(&lifter->arena);
+    SCRATCH_SCOPE(&lifter->arena);
     uint32_t *seen_in = scratch(lifter, uint32_t, lifter->formula->nodes.count);
     for (size_t begin = 0, end; begin < live_out->results.count; begin = end) {
         bool has_copies = false;
@@ -37,7 +43,6 @@ static uint32_t *rank_places(Lifter *lifter, const LiveOut *live_out, const Plac
         for (size_t i = begin; i < end && !has_copies; i++)
             ranks[i] = places[i].buffer_size;
     }
-    arena_release(&lifter->arena, mark);
     return ranks;
 }
 

@@ -1,6 +1,7 @@
 // Maxima, minima and sums over windows that slide across a map.
 #include "lift/sum_check.h"
 
+// How much wider than any window's part on the map a kernel is looked for.
 enum { MAX_HIDDEN_TAPS = 16 };
 
 // The part of one axis that a window covers, once the padding is clipped off.
@@ -30,29 +31,17 @@ static Interval interval_of(uint64_t key) {
     return (Interval){(int32_t)(key >> 32), (int32_t)key};
 }
 
-static bool find_corners(const Pool *pool, MapLocator *locator, size_t index) {
-    const Tag *corners = pool->windows->elements + pool->windows->starts[index];
-    Box *box = &pool->boxes[index];
-    bool fits = map_locate(locator, corners[0], &box->low) &&
-                map_locate(locator, corners[1], &box->high) &&
-                box->high.channel == box->low.channel && box->high.batch == box->low.batch;
-    for (int axis = 0; axis < locator->view->rank; axis++)
-        fits &= box->low.at[axis] <= box->high.at[axis];
-    return fits;
-}
-
 // A window must be a full box within one channel. `dilation` gathers the steps inside the boxes.
 static bool find_box(const Pool *pool, MapLocator *locator, size_t index, int64_t *dilation) {
     const MapView *view = locator->view;
     const Windows *windows = pool->windows;
     Box *box = &pool->boxes[index];
-    if (windows->has_corners && index != windows->whole)
-        return find_corners(pool, locator, index);
+    bool is_listed = !windows->has_corners || index == windows->whole;
     int64_t steps[MAX_SPATIAL_RANK] = {0};
     int64_t farthest[MAX_SPATIAL_RANK] = {0};
     for (uint32_t i = windows->starts[index]; i < windows->starts[index + 1]; i++) {
         bool is_first = i == windows->starts[index];
-        if ((!is_first && windows->elements[i] == windows->elements[i - 1]) ||
+        if ((is_listed && !is_first && windows->elements[i] == windows->elements[i - 1]) ||
             !map_locate(locator, windows->elements[i], &box->high))
             return false;
         if (is_first)
@@ -67,7 +56,7 @@ static bool find_box(const Pool *pool, MapLocator *locator, size_t index, int64_
         }
     }
     int64_t volume = 1;
-    for (int axis = 0; axis < view->rank; axis++) {
+    for (int axis = 0; is_listed && axis < view->rank; axis++) {
         if (steps[axis] == 0)
             continue;
         if (farthest[axis] != box->high.at[axis] ||
@@ -76,19 +65,16 @@ static bool find_box(const Pool *pool, MapLocator *locator, size_t index, int64_
         dilation[axis] = steps[axis];
         volume *= (box->high.at[axis] - box->low.at[axis]) / steps[axis] + 1;
     }
-    return volume == windows->starts[index + 1] - windows->starts[index];
+    return !is_listed || volume == windows->starts[index + 1] - windows->starts[index];
 }
 
 static void collect_intervals(Pool *pool, int axis) {
     Keyed *intervals = pool->intervals[axis];
     for (size_t i = 0; i < pool->windows->count; i++)
         intervals[i].key = interval_key(pool->boxes[i].low.at[axis], pool->boxes[i].high.at[axis]);
-    sort_keyed(pool->lifter, intervals, pool->windows->count);
-    size_t count = 0;
-    for (size_t i = 0; i < pool->windows->count;
-         i = keyed_run_end(intervals, i, pool->windows->count))
-        intervals[count++] = intervals[i];
-    pool->interval_counts[axis] = count;
+    pool->interval_counts[axis] = 0;
+    FOR_EACH_GROUP (pool->lifter, group, intervals, pool->windows->count)
+        intervals[pool->interval_counts[axis]++] = group.items[0];
 }
 
 static bool slides_so(const Pool *pool, int axis, int64_t size, int64_t extent, int64_t pad,
@@ -159,7 +145,7 @@ static double fit(void *context, const MapView *view) {
     const Tensor *tensor = tensor_of(pool->lifter->tensors, pool->windows->elements[0]);
     if (!view->is_own && grid * (tensor->size / map_area(view)) > (int64_t)pool->windows->count)
         return DOES_NOT_FIT;
-    return window_oddness(&pool->window, view, pool->outputs) + 3.0 * (double)unused;
+    return window_penalty(&pool->window, view, pool->outputs) + PENALTY_FOR_WASTE * (double)unused;
 }
 
 static int64_t interval_number(const Pool *pool, int axis, const Box *box) {
@@ -170,11 +156,9 @@ static int64_t interval_number(const Pool *pool, int axis, const Box *box) {
 static ValueId add_pool(Lifter *lifter, Op op, ValueId input, const Window *window) {
     Attributes attributes = {.window = *window};
     if (op != OP_MIN)
-        return lifter_node(lifter, op == OP_ADD ? OP_SUM_POOL : OP_MAX_POOL, &input, 1,
-                           &attributes);
-    ValueId negated = lifter_node(lifter, OP_NEG, &input, 1, NULL);
-    negated = lifter_node(lifter, OP_MAX_POOL, &negated, 1, &attributes);
-    return lifter_node(lifter, OP_NEG, &negated, 1, NULL);
+        return lifter_add(lifter, op == OP_ADD ? OP_SUM_POOL : OP_MAX_POOL, &attributes, input);
+    return lifter_add(lifter, OP_NEG, NULL,
+                      add_pool(lifter, OP_MAX, lifter_add(lifter, OP_NEG, NULL, input), window));
 }
 
 // A window with only its corners known has every element between them.
@@ -200,15 +184,12 @@ static void emit(const Pool *pool, Op op, const MapView *view, Tensor tensor, bo
     int64_t area = map_area(view);
     int64_t channels = tensor.size / view->batch / area;
     int64_t block = max_of(view->block == CHANNELS_LAST ? channels : view->block, 1);
-    Tag *table = scratch(lifter, Tag, tensor.size);
-    for (int64_t i = 0; i < tensor.size; i++) {
-        int64_t channel = i / area % channels;
-        table[i] = tensor.first +
-                   (Tag)((i / area - channel % block) * area + i % area * block + channel % block);
-    }
-    Shape stored = map_stored_shape(view, &tensor);
-    ValueId input = view_build(lifter, table,
-                               map_shape(view->batch, channels, view->rank, view->size), &stored);
+    Tag *firsts = scratch(lifter, Tag, (size_t)channels);
+    for (int64_t i = 0; i < channels; i++)
+        firsts[i] = tensor.first + (Tag)((i - i % block) * area + i % block);
+    ValueId input =
+        map_build(lifter, view, map_table(lifter, view, firsts, channels, NULL, view->size),
+                  map_shape(view->batch, channels, view->rank, view->size));
     ValueId value = add_pool(lifter, op, input, &pool->window);
     if (keeps_shape)
         value = lifter_reshape(lifter, value, lifter_shape(lifter, tensor.value));
@@ -231,9 +212,9 @@ static bool slides_over_channels(Pool *pool, const Tensor *tensor, MapView *view
     Shape shape = lifter_shape(pool->lifter, tensor->value);
     if (shape.rank < 3)
         return false;
-    *view = (MapView){.batch = shape.dims[0],
-                      .rank = 2,
-                      .size = {shape.dims[1], shape_span(&shape, 2, shape.rank)},
+    *view = (MapView){shape.dims[0],
+                      2,
+                      {shape.dims[1], shape_span(&shape, 2, shape.rank)},
                       .block = CHANNELS_FIRST};
     return pool->windows->count >= tensor->size && fit(pool, view) < DOES_NOT_FIT &&
            pool->window.kernel[1] == 1 && pool->outputs[0] == view->size[0] &&
@@ -241,8 +222,7 @@ static bool slides_over_channels(Pool *pool, const Tensor *tensor, MapView *view
 }
 
 bool pool_lift(Lifter *lifter, Op op, const Windows *windows, bool own_shape_only, Tag *results) {
-    Pool pool = {.lifter = lifter, .windows = windows};
-    pool.boxes = scratch(lifter, Box, windows->count);
+    Pool pool = {lifter, windows, .boxes = scratch(lifter, Box, windows->count)};
     for (int axis = 0; axis < MAX_SPATIAL_RANK; axis++)
         pool.intervals[axis] = scratch(lifter, Keyed, windows->count);
     Tensor tensor = *tensor_of(lifter->tensors, windows->elements[0]);
@@ -256,7 +236,7 @@ bool pool_lift(Lifter *lifter, Op op, const Windows *windows, bool own_shape_onl
 }
 
 // The centred window that the boxes show. False if no two positions would have the same box.
-static bool find_wide_window(Pool *pool, const MapView *view) {
+static bool find_centred_window(Pool *pool, const MapView *view) {
     Window *window = &pool->window;
     *window = (Window){.rank = view->rank};
     bool has_equal_boxes = false;
@@ -308,21 +288,20 @@ static bool place_boxes(const Pool *pool, const MapView *view, const Tensor *ten
 }
 
 bool pool_lift_small_map(Lifter *lifter, Op op, const Windows *windows, Tag *results) {
-    enum { LARGEST_AREA = 256 };
+    enum { LARGEST_AREA = 256 }; // placing the boxes takes the square of the area
     Tensor tensor = *tensor_of(lifter->tensors, windows->elements[0]);
     Shape shape = lifter_shape(lifter, tensor.value);
-    MapView view = {.batch = shape.dims[0], .rank = shape.rank - 2, .block = CHANNELS_FIRST};
-    if (windows->count != tensor.size || view.rank < 1 || view.rank > MAX_SPATIAL_RANK ||
+    if (windows->count != tensor.size || shape.rank < 3 || shape.rank > MAX_SPATIAL_RANK + 2 ||
         shape_span(&shape, 2, shape.rank) > LARGEST_AREA)
         return false;
-    memcpy(view.size, &shape.dims[2], (size_t)view.rank * sizeof *view.size);
+    MapView view = map_own_view(&shape, CHANNELS_FIRST);
     Pool pool = {lifter, windows, .boxes = scratch(lifter, Box, windows->count)};
     MapLocator locator = {.tensors = lifter->tensors, .view = &view};
     int64_t dilation[MAX_SPATIAL_RANK] = {1, 1, 1};
     for (size_t i = 0; i < windows->count; i++)
         if (!find_box(&pool, &locator, i, dilation))
             return false;
-    if (!find_wide_window(&pool, &view) || !place_boxes(&pool, &view, &tensor, results))
+    if (!find_centred_window(&pool, &view) || !place_boxes(&pool, &view, &tensor, results))
         return false;
     Tag first = lifter_elements(lifter, add_pool(lifter, op, tensor.value, &pool.window),
                                 tensor.shape_is_known);

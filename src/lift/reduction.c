@@ -1,6 +1,7 @@
 // Sums, maxima and minima of several elements of one tensor.
-#include "lift/lifter.h"
+#include "lift/sums.h"
 
+// Windows up to this size that fit no operator are combined one element at a time.
 enum { MAX_SEPARATE_OPERANDS = 16 };
 
 static uint32_t window_size(const Windows *windows, size_t index) {
@@ -9,13 +10,6 @@ static uint32_t window_size(const Windows *windows, size_t index) {
 
 static const Tag *window_elements(const Windows *windows, size_t index) {
     return windows->elements + windows->starts[index];
-}
-
-static bool have_equal_sizes(const Windows *windows) {
-    for (size_t i = 1; i < windows->count; i++)
-        if (window_size(windows, i) != window_size(windows, 0))
-            return false;
-    return true;
 }
 
 static bool are_shifted_copies(const Windows *windows) {
@@ -47,26 +41,23 @@ static unsigned whole_axes(Strides strides, const Shape *shape) {
 static bool reduce_axes(Lifter *lifter, Op op, const Windows *windows, Shape shape, unsigned axes,
                         Tag *results) {
     Tensor tensor = *tensor_of(lifter->tensors, windows->elements[0]);
-    int64_t units[MAX_RANK];
-    shape_strides(&shape, units);
     for (size_t i = 0; i < windows->count; i++) {
-        int64_t start = window_elements(windows, i)[0] - tensor.first;
+        int64_t at[MAX_RANK];
+        shape_coordinates(&shape, window_elements(windows, i)[0] - tensor.first, at);
         int64_t index = 0;
         for (int axis = 0; axis < shape.rank; axis++) {
-            int64_t at = start / units[axis] % shape.dims[axis];
-            if (axes >> axis & 1 ? at != 0 : axes == 0)
+            if (axes >> axis & 1 ? at[axis] != 0 : axes == 0)
                 return false;
-            index = axes >> axis & 1 ? index : index * shape.dims[axis] + at;
+            index = axes >> axis & 1 ? index : index * shape.dims[axis] + at[axis];
         }
         results[i] = (Tag)index;
     }
     // A map that is one row high is still reduced as a map.
     for (int axis = 2; axis < shape.rank && axes >> 2 && !(axes & 3); axis++)
         axes |= (unsigned)(shape.dims[axis] == 1) << axis;
-    ValueId input = lifter_reshape(lifter, tensor.value, shape);
-    Op reduction = op == OP_ADD ? OP_REDUCE_SUM : op == OP_MAX ? OP_REDUCE_MAX : OP_REDUCE_MIN;
-    ValueId value =
-        lifter_node(lifter, reduction, &input, 1, &(Attributes){.axes = axes, .keep_dims = true});
+    Attributes attributes = {.axes = axes, .keep_dims = true};
+    ValueId value = lifter_add(lifter, reduction_of(op), &attributes,
+                               lifter_reshape(lifter, tensor.value, shape));
     Tag first = lifter_elements(lifter, value, false);
     for (size_t i = 0; i < windows->count; i++)
         results[i] += first;
@@ -106,12 +97,12 @@ static void combine_separately(Lifter *lifter, Op op, const Windows *windows, Ta
         for (size_t i = 0; i < windows->count; i++)
             (k == 0 ? results : operand)[i] = window_elements(windows, i)[k];
         if (k > 0)
-            elementwise_lift(lifter, op, 2, (const Tag *[]){results, operand}, windows->count,
-                             results);
+            elementwise_binary(lifter, op, results, operand, windows->count);
     }
 }
 
 static void lift_size(Lifter *lifter, Op op, const Windows *windows, uint32_t size, Tag *results) {
+    SCRATCH_SCOPE(&lifter->arena);
     uint32_t *starts = scratch(lifter, uint32_t, windows->count + 1);
     Tag *elements = scratch(lifter, Tag, windows->starts[windows->count]);
     Tag *lifted = scratch(lifter, Tag, windows->count);
@@ -131,61 +122,44 @@ static void lift_size(Lifter *lifter, Op op, const Windows *windows, uint32_t si
             results[i] = lifted[--count];
 }
 
-// For short windows that fit no pool.
-static void lift_each_size(Lifter *lifter, Op op, const Windows *windows, Tag *results) {
-    for (uint32_t size = 1; size <= MAX_SEPARATE_OPERANDS; size++) {
-        ArenaMark mark = arena_mark(&lifter->arena);
-        lift_size(lifter, op, windows, size, results);
-        arena_release(&lifter->arena, mark);
-    }
-}
-
-// The spare lane of a vector of 8 in rows of 7 windows adds up whatever lies beside them. That must
-// not cost the windows proper, which are the longest and the most.
-static bool lift_longest(Lifter *lifter, Op op, const Windows *windows, uint32_t longest,
-                         Tag *results) {
-    size_t count = 0;
-    for (size_t i = 0; i < windows->count; i++) {
-        count += window_size(windows, i) == longest;
-        results[i] = unlifted(UNLIFTED_REDUCTION);
-    }
-    if (count == windows->count || 2 * count < windows->count)
-        return false;
-    lift_size(lifter, op, windows, longest, results);
-    return true;
-}
-
-static bool lift(Lifter *lifter, Op op, const Windows *windows, Tag *results) {
-    bool is_even = have_equal_sizes(windows);
-    uint32_t size = window_size(windows, 0);
-    if (!is_even || size > 1) {
-        Shape shape = lifter_shape(lifter, tensor_of(lifter->tensors, windows->elements[0])->value);
-        Strides strides;
-        bool is_strided = is_even && are_shifted_copies(windows) &&
-                          strides_find(windows->elements, size, &strides);
-        if (pool_lift_small_map(lifter, op, windows, results) ||
-            (is_strided &&
-             reduce_axes(lifter, op, windows, shape, whole_axes(strides, &shape), results)) ||
-            (is_strided && spans_channels(lifter, windows, &strides) &&
-             reduce_hidden_axis(lifter, op, windows, &strides, results)) ||
-            pool_lift(lifter, op, windows, true, results) ||
-            (is_strided && reduce_hidden_axis(lifter, op, windows, &strides, results)) ||
-            pool_lift(lifter, op, windows, false, results))
-            return true;
-    }
-    uint32_t longest = 0;
-    for (size_t i = 0; i < windows->count; i++)
-        longest = (uint32_t)max_of(longest, window_size(windows, i));
-    if (longest > MAX_SEPARATE_OPERANDS)
-        return lift_longest(lifter, op, windows, longest, results);
-    (is_even ? combine_separately : lift_each_size)(lifter, op, windows, results);
-    return true;
+// From the plainest reading to the most far-fetched.
+static bool lift_as_one_operator(Lifter *lifter, Op op, const Windows *windows, bool is_even,
+                                 Tag *results) {
+    Shape shape = shape_of_element(lifter, windows->elements[0]);
+    Strides strides;
+    bool is_strided = is_even && are_shifted_copies(windows) &&
+                      strides_find(windows->elements, window_size(windows, 0), &strides);
+    return pool_lift_small_map(lifter, op, windows, results) ||
+           (is_strided &&
+            reduce_axes(lifter, op, windows, shape, whole_axes(strides, &shape), results)) ||
+           (is_strided && spans_channels(lifter, windows, &strides) &&
+            reduce_hidden_axis(lifter, op, windows, &strides, results)) ||
+           pool_lift(lifter, op, windows, true, results) ||
+           (is_strided && reduce_hidden_axis(lifter, op, windows, &strides, results)) ||
+           pool_lift(lifter, op, windows, false, results);
 }
 
 void reduction_lift(Lifter *lifter, Op op, const Windows *windows, Tag *results) {
-    ArenaMark mark = arena_mark(&lifter->arena);
-    if (!lift(lifter, op, windows, results))
-        for (size_t i = 0; i < windows->count; i++)
-            results[i] = unlifted(UNLIFTED_REDUCTION);
-    arena_release(&lifter->arena, mark);
+    SCRATCH_SCOPE(&lifter->arena);
+    uint32_t longest = 0;
+    size_t longest_count = 0;
+    for (size_t i = 0; i < windows->count; i++) {
+        longest_count = window_size(windows, i) > longest
+                            ? 1
+                            : longest_count + (window_size(windows, i) == longest);
+        longest = (uint32_t)max_of(longest, window_size(windows, i));
+    }
+    bool is_even = longest_count == windows->count;
+    if (longest > 1 && lift_as_one_operator(lifter, op, windows, is_even, results))
+        return;
+    for (size_t i = 0; i < windows->count; i++)
+        results[i] = unlifted(UNLIFTED_REDUCTION);
+    if (is_even && longest <= MAX_SEPARATE_OPERANDS)
+        combine_separately(lifter, op, windows, results);
+    for (uint32_t size = 1; !is_even && longest <= MAX_SEPARATE_OPERANDS && size <= longest; size++)
+        lift_size(lifter, op, windows, size, results);
+    // The spare lane of a vector of 8 in rows of 7 windows adds up whatever lies beside them. That
+    // must not cost the windows proper, which are the longest and the most.
+    if (!is_even && longest > MAX_SEPARATE_OPERANDS && 2 * longest_count >= windows->count)
+        lift_size(lifter, op, windows, longest, results);
 }

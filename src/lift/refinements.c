@@ -4,7 +4,7 @@
 
 // A result whose operands are all repeated comes through an Expand.
 static Node *node_behind(const Lifter *lifter, ValueId id) {
-    Node *node = graph_node(lifter->graph, graph_value(lifter->graph, id)->producer);
+    Node *node = graph_producer(lifter->graph, id);
     return node->op == OP_DIV || node->op == OP_SQRT ? node
                                                      : node_behind(lifter, node->inputs.items[0]);
 }

@@ -1,7 +1,7 @@
 // The lifter's notes on each node of a region's formula.
 #pragma once
 
-#include "lift/lifter.h"
+#include "lift/sums.h"
 
 enum {
     NODE_IS_ROOT = 1,    // the program still holds it
@@ -35,6 +35,15 @@ static inline bool continues_chain(const Formula *formula, ExprOp op, int field,
            chain_kind(formula_op(formula, operand)) == chain_kind(op);
 }
 
+// The operands of a node by field, with TAG_ZERO for a field that is no tag.
+static inline void fields_of(const Formula *formula, size_t index, Tag fields[3]) {
+    ExprOp op = formula->node_ops.items[index] & NODE_OP_MASK;
+    Expr node = formula->nodes.items[index];
+    fields[0] = op_is_tally(op) ? TAG_ZERO : node.a;
+    fields[1] = op_is_tally(op) ? TAG_ZERO : node.b;
+    fields[2] = op_is_opaque(op) ? TAG_ZERO : node.c;
+}
+
 // What an operand has been lifted to.
 static inline Tag lifted_tag(const RegionNodes *nodes, Tag tag) {
     return tag_is_node(tag) ? nodes->states[tag - FIRST_NODE] : tag;
@@ -52,11 +61,15 @@ void unrolled_pools_restore(Lifter *lifter, const LiveOut *live_out);
 // interpolation.c: lifts the buffers of results that are a linear Resize
 void interpolations_lift(RegionNodes *nodes, const LiveOut *live_out);
 
-// places.c: fills in the nodes' `result_numbers` and `places`
+// places.c: where the run of neighbouring results that starts at `begin` ends
+size_t results_run_end(const LiveOut *live_out, size_t begin);
+// Fills in the nodes' `result_numbers` and `places`
 void places_find(RegionNodes *nodes, const LiveOut *live_out);
 
 // lookup.c: lifts the lookups of one level
 void lookups_lift(RegionNodes *nodes, const Keyed *members, size_t count);
+// op(ids, number), with a constant of their type.
+ValueId ids_with_number(Lifter *lifter, Op op, ValueId ids, int64_t number);
 
 // integers.c: lifts the conversions of one level
 void integers_lift_numbers(RegionNodes *nodes, const Keyed *members, size_t count);

@@ -19,11 +19,6 @@ typedef struct {
     Attributes attributes; // `shape` is the result's, for Pad too
 } Fit;
 
-static void split_index(const Shape *shape, int64_t index, int64_t *at) {
-    for (int axis = shape->rank - 1; axis >= 0; index /= shape->dims[axis--])
-        at[axis] = index % shape->dims[axis];
-}
-
 // Where a result lies in the tensor. `index` does not count the constants.
 static void locate(const Fit *fit, int64_t index, double place[MAX_RANK]) {
     const Mixes *mixes = fit->mixes;
@@ -35,7 +30,7 @@ static void locate(const Fit *fit, int64_t index, double place[MAX_RANK]) {
         total += mix.weights[k];
     for (int k = 0; k < mix.count; k++) {
         int64_t at[MAX_RANK];
-        split_index(&fit->shape, mix.elements[k] - mixes->tensor.first, at);
+        shape_coordinates(&fit->shape, mix.elements[k] - mixes->tensor.first, at);
         for (int axis = 0; axis < fit->shape.rank; axis++)
             place[axis] += mix.weights[k] / total * (double)at[axis];
     }
@@ -43,13 +38,13 @@ static void locate(const Fit *fit, int64_t index, double place[MAX_RANK]) {
 
 // The axes on which two results lie apart.
 static unsigned differing_axes(const Fit *fit, int64_t a, int64_t b) {
-    double first[MAX_RANK];
-    double second[MAX_RANK];
+    const double least_step = 1e-3; // above rounding, and below the step of a thousandfold Resize
+    double first[MAX_RANK], second[MAX_RANK];
     locate(fit, a, first);
     locate(fit, b, second);
     unsigned axes = 0;
     for (int axis = 0; axis < fit->shape.rank; axis++)
-        axes |= (unsigned)(fabs(first[axis] - second[axis]) > 1e-3) << axis;
+        axes |= (unsigned)(fabs(first[axis] - second[axis]) > least_step) << axis;
     return axes;
 }
 
@@ -122,7 +117,7 @@ static bool explains_result(const Fit *fit, int64_t index) {
     int64_t at[MAX_RANK];
     result_coordinates(fit, index, at);
     ResizeTap taps[MAX_RANK];
-    // The program computes its weights from coordinates in float32.
+    // The program rounds its weights, and the float32 coordinates from which it computes them.
     double tolerance = 1e-6;
     for (int axis = 0; axis < fit->shape.rank; axis++) {
         taps[axis] = tap_of(fit, axis, at[axis]);
@@ -133,7 +128,7 @@ static bool explains_result(const Fit *fit, int64_t index) {
     }
     double explained = 0;
     for (int k = 0; k < mix.count; k++) {
-        split_index(&fit->shape, mix.elements[k] - fit->mixes->tensor.first, at);
+        shape_coordinates(&fit->shape, mix.elements[k] - fit->mixes->tensor.first, at);
         double weight = 1;
         for (int axis = 0; axis < fit->shape.rank; axis++)
             weight *= at[axis] == taps[axis].low    ? 1 - taps[axis].weight
@@ -289,9 +284,9 @@ bool resample_lift(Lifter *lifter, const Mixes *mixes, Tag *results) {
     if (!fit_shape(mixes, lifter_shape(lifter, mixes->tensor.value), false, &fit) &&
         (mixes->tensor.shape_is_known || !guess_shape(mixes, &fit)))
         return false;
-    ValueId input = lifter_reshape(lifter, mixes->tensor.value, fit.shape);
-    Tag first = lifter_elements(lifter, lifter_node(lifter, fit.op, &input, 1, &fit.attributes),
-                                mixes->tensor.shape_is_known);
+    ValueId value = lifter_add(lifter, fit.op, &fit.attributes,
+                               lifter_reshape(lifter, mixes->tensor.value, fit.shape));
+    Tag first = lifter_elements(lifter, value, mixes->tensor.shape_is_known);
     for (size_t i = 0; i < mixes->count; i++) {
         int64_t at[MAX_RANK];
         result_coordinates(&fit, (int64_t)i, at);

@@ -7,25 +7,14 @@
 
 #include "lift/resample.h"
 
-enum { WIDEST_GAP = 4096, SMALLEST_MAP = 4 }; // in words
+// In words. A gap is the padding between two channels: a few rows of the widest usual map.
+enum { WIDEST_GAP = 4096, SMALLEST_MAP = 4 };
 
 typedef struct {
     Lifter *lifter;
-    ProgramView program;
     const MemoryRanges *stored;
-    uint64_t page;
-    Tag *page_tags;
     Tensor source; // whose copies are sought
 } Finder;
-
-// NULL where no word of the page has been written.
-static Tag *word_at(Finder *finder, uint64_t address) {
-    if (address / VIEW_PAGE_BYTES != finder->page) {
-        finder->page = address / VIEW_PAGE_BYTES;
-        finder->page_tags = finder->program.page_tags(finder->program.context, address);
-    }
-    return finder->page_tags ? finder->page_tags + address % VIEW_PAGE_BYTES / 4 : NULL;
-}
 
 // What an element of a stored Pad copies; TAG_ZERO for any other.
 static Tag original_of(const Tensors *tensors, Tag element) {
@@ -36,7 +25,7 @@ static Tag original_of(const Tensors *tensors, Tag element) {
 
 // The element of the source that the word holds, be it by way of Pads, or TAG_ZERO.
 static Tag element_at(Finder *finder, uint64_t address) {
-    const Tag *word = word_at(finder, address);
+    const Tag *word = lifter_word(finder->lifter, address);
     Tag element = word && tag_is_element(*word) ? *word : TAG_ZERO;
     while (element && element - finder->source.first >= finder->source.size)
         element = original_of(finder->lifter->tensors, element);
@@ -65,11 +54,12 @@ typedef struct {
 
 // 0 for a word that is no constant.
 static uint32_t constant_at(Finder *finder, uint64_t address) {
-    const Tag *word = word_at(finder, address);
+    const Tag *word = lifter_word(finder->lifter, address);
     if (!word || *word == TAG_ZERO || tag_is_dynamic(*word))
         return 0;
-    return *word == TAG_UNNAMED ? finder->program.bits_at(finder->program.context, address)
-                                : formula_bits(finder->lifter->formula, *word);
+    return *word == TAG_UNNAMED
+               ? finder->lifter->program.bits_at(finder->lifter->program.context, address)
+               : formula_bits(finder->lifter->formula, *word);
 }
 
 // Lists the source's elements from `first` to `last`, and the words with the bits `filler`, if any.
@@ -91,7 +81,7 @@ static Copy list_copy(Finder *finder, uint64_t first, uint64_t last, uint32_t fi
 static bool is_one_tensor(Finder *finder, const Copy *copy) {
     const Tensor *tensor = NULL;
     for (size_t i = 0; i < copy->count; i++) {
-        Tag tag = *word_at(finder, copy->addresses[i]);
+        Tag tag = *lifter_word(finder->lifter, copy->addresses[i]);
         tensor = !tensor && tag_is_element(tag) ? tensor_of(finder->lifter->tensors, tag) : tensor;
         if (!tensor || tensor->size != copy->count || tag - tensor->first >= tensor->size)
             return false;
@@ -104,7 +94,7 @@ static bool is_one_tensor(Finder *finder, const Copy *copy) {
 static void note_originals(const Finder *finder, const Copy *copy, const Tag *results) {
     Lifter *lifter = finder->lifter;
     Tensor *tensor = &lifter->tensors->all.items[tensor_number(lifter->tensors, results[0])];
-    Op op = graph_node(lifter->graph, graph_value(lifter->graph, tensor->value)->producer)->op;
+    Op op = graph_producer(lifter->graph, tensor->value)->op;
     if (op != OP_PAD && tensor->size >= 2 * finder->source.size)
         return;
     if (!(tensor->originals = malloc(tensor->size * sizeof(Tag))))
@@ -123,26 +113,27 @@ static bool adopt(Finder *finder, const Copy *copy) {
         return false;
     note_originals(finder, copy, results);
     for (size_t i = 0; i < copy->count; i++)
-        *word_at(finder, copy->addresses[i]) = results[i];
+        *lifter_word(finder->lifter, copy->addresses[i]) = results[i];
     return true;
 }
 
 // The constant in the first gap between these elements. Zeros and infinities are left to the
 // windows that read them, as their own padding.
 static uint32_t find_filler(Finder *finder, uint64_t first, uint64_t last) {
+    static const float STANDS_FOR_INFINITY = 1e30F;
     while (first < last && element_at(finder, first))
         first += 4;
     uint32_t bits = 0;
     for (; first < last && bits == 0 && !element_at(finder, first); first += 4)
         bits = constant_at(finder, first);
     float size = fabsf(float_of_bits(bits));
-    return size > 1e-20F && size < 1e30F ? bits : 0;
+    return size > SMALLEST_PARAMETER && size < STANDS_FOR_INFINITY ? bits : 0;
 }
 
 // The last of the words with these bits that follow `address`, with only zeros between.
 static uint64_t farthest_filler(Finder *finder, uint64_t address, int step, uint32_t filler) {
     for (uint64_t at = address, gap = 0; gap < WIDEST_GAP; gap++) {
-        const Tag *word = word_at(finder, at += (uint64_t)step);
+        const Tag *word = lifter_word(finder->lifter, at += (uint64_t)step);
         uint32_t bits = constant_at(finder, at);
         if (!word || tag_is_dynamic(*word) || (bits != 0 && bits != filler))
             break;
@@ -163,11 +154,9 @@ static bool adopt_range(Finder *finder, uint64_t first, uint64_t last, size_t co
         first = farthest_filler(finder, first, -4, filler);
         last = farthest_filler(finder, last, 4, filler);
     }
-    ArenaMark mark = arena_mark(&finder->lifter->arena);
+    SCRATCH_SCOPE(&finder->lifter->arena);
     Copy copy = list_copy(finder, first, last, filler);
-    bool is_adopted = adopt(finder, &copy);
-    arena_release(&finder->lifter->arena, mark);
-    return is_adopted;
+    return adopt(finder, &copy);
 }
 
 static size_t count_elements(Finder *finder, uint64_t first, uint64_t last) {
@@ -250,21 +239,19 @@ static bool adopt_around(Finder *finder, uint64_t address, Tag element, uint64_t
 }
 
 static bool is_new(const Lifter *lifter, const Tensor *tensor) {
-    const Value *value = graph_value(lifter->graph, tensor->value);
-    return value->kind == VALUE_COMPUTED &&
-           graph_node(lifter->graph, value->producer)->region == lifter->graph->region;
+    const Node *node = graph_producer(lifter->graph, tensor->value);
+    return node && node->region == lifter->graph->region;
 }
 
 void resampled_maps_adopt(Lifter *lifter, const MemoryRanges *stored, BufferPass pass) {
     const Tensors *tensors = lifter->tensors;
     size_t tensor_count = tensors->all.count;
     uint64_t *done_until = scratch(lifter, uint64_t, tensor_count); // by tensor
-    Finder finder = {
-        .lifter = lifter, .program = lifter->program, .stored = stored, .page = UINT64_MAX};
+    Finder finder = {.lifter = lifter, .stored = stored};
     for (const MemoryRange *run = stored->items; run < stored->items + stored->count; run++) {
         uint64_t end = run->address + run->size;
         for (uint64_t at = run->address; at < end; at += 4) {
-            Tag element = *word_at(&finder, at);
+            Tag element = *lifter_word(lifter, at);
             uint32_t number = tensor_number(tensors, element);
             if (number >= tensor_count || at <= done_until[number])
                 continue;

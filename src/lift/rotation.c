@@ -2,8 +2,7 @@
 // many small convolutions, but is plainer as two products and a sum.
 #include <math.h>
 
-#include "lift/lifter.h"
-#include "support/bits.h"
+#include "lift/sums.h"
 
 typedef struct {
     Lifter *lifter;
@@ -18,12 +17,13 @@ static double square_of(const Lifter *lifter, Tag weight) {
 }
 
 static bool is_pair(const Sums *sums, size_t sum) {
-    return sums->totals[sum] == 2 && sums->starts[sum + 1] - sums->starts[sum] == 2;
+    return sums->totals[sum] == 2 && sums_known(sums, sum) == 2;
 }
 
 // Trained filters do not all have one length.
 static bool are_turns(const Lifter *lifter, const Sums *sums) {
-    enum { FEWEST_CHANGES = 4 };
+    enum { FEWEST_CHANGES = 4 };   // of the angle; one pair of weights for all is a plain Conv
+    const double tolerance = 1e-5; // for sines and cosines that were computed in floats
     size_t first = 0;
     while (first < sums->count && !is_pair(sums, first))
         first++;
@@ -38,7 +38,7 @@ static bool are_turns(const Lifter *lifter, const Sums *sums) {
             continue;
         const Product *pair = sums->products + sums->starts[i];
         double square = square_of(lifter, pair[0].w);
-        if (!(fabs(square + square_of(lifter, pair[1].w) - length) <= 1e-5 * length))
+        if (!(fabs(square + square_of(lifter, pair[1].w) - length) <= tolerance * length))
             return false;
         changes += square != squares[0] && square != squares[1];
     }
@@ -51,12 +51,8 @@ static bool can_lead(const Rotation *rotation, const Product *side) {
     Keyed *members = rotation->members;
     for (size_t i = 0; i < rotation->count; i++)
         members[i].key = side[members[i].item].x;
-    sort_keyed(rotation->lifter, members, rotation->count);
-    for (size_t i = 1; i < rotation->count; i++)
-        if (members[i].key == members[i - 1].key)
-            return false;
-    return tensor_number(tensors, (Tag)members[0].key) ==
-           tensor_number(tensors, (Tag)members[rotation->count - 1].key);
+    return keyed_count_groups(rotation->lifter, members, rotation->count) == rotation->count &&
+           tensors_share(tensors, (Tag)members[0].key, (Tag)members[rotation->count - 1].key);
 }
 
 // Gives each pair's span an axis of its own, along which the two halves can change places.
@@ -66,14 +62,12 @@ static Shape with_axis_of_pairs(const Rotation *rotation, Shape shape) {
     for (size_t i = 0; i < rotation->count && span == 0; i++) {
         Tag a = rotation->sides[0][rotation->members[i].item].x;
         Tag b = rotation->sides[1][rotation->members[i].item].x;
-        if (tensor_number(tensors, a) == tensor_number(tensors, b))
+        if (tensors_share(tensors, a, b))
             span = 2 * llabs((int64_t)a - b);
     }
     int64_t width = shape.rank > 0 ? shape.dims[shape.rank - 1] : 1;
-    if (span > 0 && width > span && width % span == 0 && shape.rank < MAX_RANK) {
-        shape.dims[shape.rank - 1] /= span;
-        shape.dims[shape.rank++] = span;
-    }
+    if (span > 0 && width > span && width % span == 0)
+        shape_split_axis(&shape, shape.rank - 1, span);
     return shape;
 }
 
@@ -92,9 +86,8 @@ static void emit(const Rotation *rotation, int leader, Tag *results) {
         if (k == 0)
             shape =
                 with_axis_of_pairs(rotation, view_natural_shape(lifter, elements, rotation->count));
-        ValueId factors[] = {view_build(lifter, elements, shape, NULL),
-                             broadcast_build(lifter, weights, shape)};
-        terms[k] = lifter_node(lifter, OP_MUL, factors, 2, NULL);
+        ValueId x = view_build(lifter, elements, shape, NULL);
+        terms[k] = lifter_add(lifter, OP_MUL, NULL, x, broadcast_build(lifter, weights, shape));
     }
     Tag first = lifter_elements(lifter, lifter_node(lifter, OP_ADD, terms, 2, NULL), false);
     for (size_t i = 0; i < rotation->count; i++)
@@ -112,24 +105,11 @@ static void emit_in_parts(const Rotation *rotation, Tag *results) {
             terms[k][i] = rotation->sides[k][rotation->members[i].item].x;
             weights[i] = rotation->sides[k][rotation->members[i].item].w;
         }
-        elementwise_lift(lifter, OP_MUL, 2, (const Tag *[]){terms[k], weights}, count, terms[k]);
+        elementwise_binary(lifter, OP_MUL, terms[k], weights, count);
     }
-    elementwise_lift(lifter, OP_ADD, 2, (const Tag *[]){terms[0], terms[1]}, count, terms[0]);
+    elementwise_binary(lifter, OP_ADD, terms[0], terms[1], count);
     for (size_t i = 0; i < count; i++)
         results[rotation->members[i].item] = terms[0][i];
-}
-
-static Sums without_pairs(Lifter *lifter, const Sums *sums) {
-    uint32_t *starts = scratch(lifter, uint32_t, sums->count + 1);
-    uint32_t *totals = scratch(lifter, uint32_t, sums->count);
-    Product *products = scratch(lifter, Product, sums->starts[sums->count]);
-    for (size_t i = 0; i < sums->count; i++) {
-        uint32_t known = is_pair(sums, i) ? 0 : sums->starts[i + 1] - sums->starts[i];
-        memcpy(products + starts[i], sums->products + sums->starts[i], known * sizeof *products);
-        starts[i + 1] = starts[i] + known;
-        totals[i] = is_pair(sums, i) ? 0 : sums->totals[i];
-    }
-    return (Sums){sums->count, starts, products, totals, sums->places, sums->elided, sums->factors};
 }
 
 Sums rotation_lift(Lifter *lifter, const Sums *sums, Tag *results) {
@@ -156,5 +136,5 @@ Sums rotation_lift(Lifter *lifter, const Sums *sums, Tag *results) {
         emit(&rotation, 1, results);
     else
         emit_in_parts(&rotation, results);
-    return without_pairs(lifter, sums);
+    return sums_pick(lifter, sums, NULL, results, TAG_ZERO);
 }

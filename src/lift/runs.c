@@ -3,7 +3,8 @@
 #include "expr/digest.h"
 #include "lift/contraction.h"
 
-// The weights of neighbouring rows may lie side by side, so a band of rows is read at a time.
+// A smaller matrix is left to dense.c. The weights of neighbouring rows may lie side by side, so a
+// band of rows is read at a time.
 enum { LARGE_MATRIX = 1 << 20, BAND = 16 };
 
 typedef struct {
@@ -20,8 +21,8 @@ typedef struct {
 } Matrix;
 
 static uint32_t known_count(const Sums *sums, const Runs *runs, size_t sum) {
-    uint32_t count = sums->starts[sum + 1] - sums->starts[sum];
-    for (uint32_t i = runs->starts[sum]; i < runs->starts[sum + 1]; i++)
+    uint32_t count = sums_known(sums, sum);
+    for (uint32_t i = runs ? runs->starts[sum] : 0; runs && i < runs->starts[sum + 1]; i++)
         count += runs->runs[i].count;
     return count;
 }
@@ -29,7 +30,7 @@ static uint32_t known_count(const Sums *sums, const Runs *runs, size_t sum) {
 static void list_products(const Sums *sums, const Runs *runs, size_t sum, Product *products) {
     for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++)
         *products++ = sums->products[i];
-    for (uint32_t i = runs->starts[sum]; i < runs->starts[sum + 1]; i++) {
+    for (uint32_t i = runs ? runs->starts[sum] : 0; runs && i < runs->starts[sum + 1]; i++) {
         ProductRun run = runs->runs[i];
         for (uint32_t k = 0; k < run.count; k++)
             *products++ = (Product){run.first.x + k * run.step.x, run.first.w + k * run.step.w};
@@ -71,7 +72,7 @@ static bool read_row(const Matrix *matrix, size_t sum, Tag *weights) {
 
 static void copy_band(const Matrix *matrix, const Tag *weights, size_t height, Value *value,
                       size_t first) {
-    enum { PIECE = 64 };
+    enum { PIECE = 64 }; // columns whose weights stay in the cache
     const Formula *formula = matrix->lifter->formula;
     size_t width = matrix->width;
     for (size_t left = 0; left < width; left += PIECE) {
@@ -85,8 +86,8 @@ static void copy_band(const Matrix *matrix, const Tag *weights, size_t height, V
     }
 }
 
-// `rows` are sums, in the order of their first weights. Equal keys are copies of one row.
-static void emit(Matrix *matrix, const Keyed *rows, size_t count, size_t height, Tag *results) {
+// `rows` are sums, keyed by their row of the matrix.
+static void emit(Matrix *matrix, Keyed *rows, size_t count, size_t height, Tag *results) {
     Lifter *lifter = matrix->lifter;
     size_t width = matrix->width;
     Tag *band = scratch(lifter, Tag, BAND * width);
@@ -95,19 +96,18 @@ static void emit(Matrix *matrix, const Keyed *rows, size_t count, size_t height,
     ValueId inputs[2] = {view_build(lifter, matrix->operand, SHAPE(1, (int64_t)width), NULL)};
     Value *value =
         lifter_constant(lifter, lifter->type, SHAPE((int64_t)height, (int64_t)width), &inputs[1]);
-    for (size_t i = 0, row = 0; i < count; i = keyed_run_end(rows, i, count), row++) {
+    FOR_EACH_GROUP (lifter, copies, rows, count) {
+        size_t row = copies.items[0].key;
         weights = band + row % BAND * width;
-        read_row(matrix, rows[i].item, weights);
+        read_row(matrix, copies.items[0].item, weights);
         first_column[row] = weights[0];
         if ((row + 1) % BAND == 0 || row + 1 == height)
             copy_band(matrix, band, row % BAND + 1, value, (row - row % BAND) * width);
     }
     constants_describe_matrix(lifter, weights, first_column, value);
     Tag element = lifter_elements(lifter, lifter_node(lifter, OP_GEMM, inputs, 2, NULL), false);
-    for (size_t i = 0; i < count; i++) {
-        element += i > 0 && rows[i].key != rows[i - 1].key;
-        results[rows[i].item] = element;
-    }
+    for (size_t i = 0; i < count; i++)
+        results[rows[i].item] = element + (Tag)rows[i].key;
 }
 
 static uint32_t row_digest(const Matrix *matrix, size_t sum, Tag *weights) {
@@ -123,25 +123,22 @@ static uint32_t row_digest(const Matrix *matrix, size_t sum, Tag *weights) {
 // Keys the rows by their numbers, and returns how many there are.
 static size_t number_rows(const Matrix *matrix, Keyed *rows, size_t count, Tag *weights) {
     size_t height = 0;
-    for (size_t begin = 0, end; begin < count; begin = end) {
-        end = keyed_run_end(rows, begin, count);
-        for (size_t i = begin; end - begin > 1 && i < end; i++)
-            rows[i].key = row_digest(matrix, rows[i].item, weights);
-        sort_keyed(matrix->lifter, rows + begin, end - begin);
-        // The order of the rows must not depend on the digests' seed.
-        for (size_t i = begin; i < end;)
-            for (size_t first = i, copies_end = keyed_run_end(rows, i, end); i < copies_end; i++)
-                rows[i].key = rows[first].item;
-        sort_keyed(matrix->lifter, rows + begin, end - begin);
-        for (size_t i = begin; i < end; height++)
-            for (size_t copies_end = keyed_run_end(rows, i, end); i < copies_end; i++)
-                rows[i].key = height;
+    FOR_EACH_GROUP (matrix->lifter, alike, rows, count) {
+        for (size_t i = 0; alike.count > 1 && i < alike.count; i++)
+            alike.items[i].key = row_digest(matrix, alike.items[i].item, weights);
+        keyed_number_groups(matrix->lifter, alike.items, alike.count);
+        FOR_EACH_GROUP (matrix->lifter, copies, alike.items, alike.count) {
+            for (size_t i = 0; i < copies.count; i++)
+                copies.items[i].key = height;
+            height++;
+        }
     }
     return height;
 }
 
 static void lift_matrix(Matrix *matrix, size_t widest, Tag *results) {
     Lifter *lifter = matrix->lifter;
+    SCRATCH_SCOPE(&lifter->arena);
     const Sums *sums = matrix->sums;
     choose_columns(matrix, widest);
     Tag *weights = scratch(lifter, Tag, matrix->width);
@@ -150,7 +147,6 @@ static void lift_matrix(Matrix *matrix, size_t widest, Tag *results) {
     for (size_t i = 0; i < sums->count; i++)
         if (read_row(matrix, i, weights))
             rows[count++] = (Keyed){constant_rank(lifter->formula, weights[0]), (uint32_t)i};
-    sort_keyed(lifter, rows, count);
     size_t height = number_rows(matrix, rows, count, weights);
     if (height * matrix->width < LARGE_MATRIX)
         return;
@@ -170,22 +166,21 @@ Sums runs_lift(Lifter *lifter, const Sums *sums, const Runs *runs, Tag *results)
         is_whole &= known_count(sums, runs, i) == sums->totals[i];
         widest = sums->totals[i] > sums->totals[widest] ? i : widest;
     }
-    ArenaMark mark = arena_mark(&lifter->arena);
     if (is_whole)
-        lift_matrix(
-            &(Matrix){.lifter = lifter, .sums = sums, .runs = runs, .width = sums->totals[widest]},
-            widest, results);
-    arena_release(&lifter->arena, mark);
+        lift_matrix(&(Matrix){lifter, sums, runs, .width = sums->totals[widest]}, widest, results);
+    return sums_pick(lifter, sums, runs, results, TAG_ZERO);
+}
 
+Sums sums_pick(Lifter *lifter, const Sums *sums, const Runs *runs, const Tag *results, Tag wanted) {
     uint32_t *starts = scratch(lifter, uint32_t, sums->count + 1);
     uint32_t *totals = scratch(lifter, uint32_t, sums->count);
     for (size_t i = 0; i < sums->count; i++) {
-        starts[i + 1] = starts[i] + (results[i] ? 0 : known_count(sums, runs, i));
-        totals[i] = results[i] ? 0 : sums->totals[i];
+        starts[i + 1] = starts[i] + (results[i] == wanted ? known_count(sums, runs, i) : 0);
+        totals[i] = results[i] == wanted ? sums->totals[i] : 0;
     }
     Product *products = scratch(lifter, Product, starts[sums->count]);
     for (size_t i = 0; i < sums->count; i++)
-        if (!results[i])
+        if (results[i] == wanted)
             list_products(sums, runs, i, products + starts[i]);
     return (Sums){sums->count, starts, products, totals, sums->places, sums->elided, sums->factors};
 }

@@ -2,6 +2,7 @@
 // earlier ones, many blocks deep. So each shuffle is built whole, and kept for later operands.
 #include "lift/slabs.h"
 
+// ShuffleNets have up to 8 groups. A table of more segments is left to view.c.
 enum { MAX_GROUPS = 8, MAX_SEGMENTS = 8 };
 
 // Neighbouring slabs of a tensor or of an earlier shuffle.
@@ -151,16 +152,12 @@ static ValueId add_shuffle(Lifter *lifter, const Slabs *slabs, const Run *runs, 
     Attributes attributes = {.axis = axis};
     ValueId value = lifter_node(lifter, OP_CONCAT, parts, (size_t)groups, &attributes);
     Shape joined = lifter_shape(lifter, value);
-    Shape grouped = {.rank = joined.rank + 1};
-    for (int i = 0; i < grouped.rank; i++) {
-        grouped.dims[i] = i == axis       ? groups
-                          : i == axis + 1 ? runs[0].count
-                                          : joined.dims[i - (i > axis)];
+    Shape grouped = joined;
+    shape_split_axis(&grouped, axis, runs[0].count);
+    for (int i = 0; i < grouped.rank; i++)
         attributes.perm[i] = i + (i == axis) - (i == axis + 1);
-    }
-    value = lifter_reshape(lifter, value, grouped);
-    value =
-        lifter_reshape(lifter, lifter_node(lifter, OP_TRANSPOSE, &value, 1, &attributes), joined);
+    value = lifter_add(lifter, OP_TRANSPOSE, &attributes, lifter_reshape(lifter, value, grouped));
+    value = lifter_reshape(lifter, value, joined);
     remember(lifter, slabs, runs, groups, value);
     return value;
 }

@@ -57,14 +57,8 @@ static bool split_source(Box *box) {
         while (shape->dims[axis] == 1 || units[axis] > step)
             axis++;
         int64_t inner = step % units[axis] == 0 ? gcd_of(step / units[axis], shape->dims[axis]) : 1;
-        if (inner == 1)
-            continue;
-        if (shape->rank == MAX_RANK)
+        if (inner > 1 && !shape_split_axis(shape, axis, inner))
             return false;
-        memmove(&shape->dims[axis + 1], &shape->dims[axis],
-                (size_t)(shape->rank++ - axis) * sizeof(int64_t));
-        shape->dims[axis] /= inner;
-        shape->dims[axis + 1] = inner;
     }
 }
 

@@ -22,15 +22,12 @@ static bool is_in_softmax(const Node *node, const Special *all) {
 }
 
 static void examine(const Graph *graph, Tensors *tensors, ValueId id) {
-    const Value *value = graph_value(graph, id);
+    const Node *node = graph_producer(graph, id);
     ValueRange *range = &tensors->ranges.items[id];
     Special *all = tensors->specials.items;
     *range = ranges_of(graph, id, tensors->ranges.items);
     all[id] = (Special){0};
-    if (value->kind != VALUE_COMPUTED)
-        return;
-    const Node *node = graph_node(graph, value->producer);
-    if (node->op == OP_PLACEHOLDER)
+    if (!node || node->op == OP_PLACEHOLDER)
         return;
     all[id] = (Special){is_maximum(node, all), is_in_softmax(node, all)};
     if (all[id].is_in_softmax)

@@ -1,6 +1,6 @@
 // The last resort for arithmetic that fits no operator: the operands of each result are listed with
 // a Gather. That is exact, but explains nothing.
-#include "lift/spelling.h"
+#include "lift/sums.h"
 
 static Tag add_results(Lifter *lifter, Op op, const ValueId *inputs, size_t count,
                        Attributes attributes) {
@@ -14,12 +14,15 @@ typedef struct {
     Shape shape;
 } Sheet;
 
+// Gives each list that is not empty the result `failure` for now. False if there are none or too
+// many.
 static bool lay_out(Lifter *lifter, const uint32_t *starts, const Place *places, size_t count,
-                    Sheet *sheet) {
+                    int failure, Tag *results, Sheet *sheet) {
     *sheet = (Sheet){scratch(lifter, Keyed, count), SHAPE(1, 0, 0)};
     int64_t *dims = sheet->shape.dims;
     for (size_t i = 0; i < count; i++) {
-        if (starts[i + 1] == starts[i])
+        results[i] = starts[i + 1] > starts[i] ? unlifted(failure) : TAG_ZERO;
+        if (!results[i])
             continue;
         sheet->rows[dims[1]++] = (Keyed){(uint64_t)places[i].buffer << 32 | places[i].index, i};
         dims[2] = max_of(dims[2], starts[i + 1] - starts[i]);
@@ -28,22 +31,16 @@ static bool lay_out(Lifter *lifter, const uint32_t *starts, const Place *places,
     return dims[1] > 0 && dims[1] * dims[2] <= MAX_SPELLED_OPERANDS;
 }
 
-static void give_up(const uint32_t *starts, size_t count, int reason, Tag *results) {
-    for (size_t i = 0; i < count; i++)
-        results[i] = starts[i + 1] > starts[i] ? unlifted(reason) : TAG_ZERO;
-}
-
 static void reduce_rows(Lifter *lifter, Op op, ValueId value, const Sheet *sheet, Tag *results) {
-    Op reduction = op == OP_ADD ? OP_REDUCE_SUM : op == OP_MAX ? OP_REDUCE_MAX : OP_REDUCE_MIN;
-    Tag first = add_results(lifter, reduction, &value, 1, (Attributes){.axes = 1U << 2});
+    Tag first = add_results(lifter, reduction_of(op), &value, 1, (Attributes){.axes = 1U << 2});
     for (int64_t row = 0; row < sheet->shape.dims[1]; row++)
         results[sheet->rows[row].item] = first + (Tag)row;
 }
 
 void spell_out_products(Lifter *lifter, const Sums *sums, Tag *results) {
     Sheet sheet;
-    give_up(sums->starts, sums->count, UNLIFTED_CONTRACTION, results);
-    if (!lay_out(lifter, sums->starts, sums->places, sums->count, &sheet))
+    if (!lay_out(lifter, sums->starts, sums->places, sums->count, UNLIFTED_CONTRACTION, results,
+                 &sheet))
         return;
     size_t width = (size_t)sheet.shape.dims[2];
     size_t size = (size_t)shape_size(&sheet.shape);
@@ -61,15 +58,15 @@ void spell_out_products(Lifter *lifter, const Sums *sums, Tag *results) {
                          view_gather(lifter, right, sheet.shape)};
     reduce_rows(lifter, OP_ADD, lifter_node(lifter, OP_MUL, factors, 2, NULL), &sheet, results);
     for (size_t i = 0; i < sums->count; i++)
-        if (sums->totals[i] != sums->starts[i + 1] - sums->starts[i])
+        if (sums->totals[i] != sums_known(sums, i))
             results[i] = unlifted(UNLIFTED_CONTRACTION);
 }
 
 void spell_out_windows(Lifter *lifter, Op op, const Windows *windows, const Place *places,
                        Tag *results) {
     Sheet sheet;
-    give_up(windows->starts, windows->count, UNLIFTED_REDUCTION, results);
-    if (!lay_out(lifter, windows->starts, places, windows->count, &sheet))
+    if (!lay_out(lifter, windows->starts, places, windows->count, UNLIFTED_REDUCTION, results,
+                 &sheet))
         return;
     size_t width = (size_t)sheet.shape.dims[2];
     size_t size = (size_t)shape_size(&sheet.shape);

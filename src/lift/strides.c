@@ -1,5 +1,6 @@
-// Recognises index tables that are sums of strides, as every layout, slice and transposition is.
-#include "lift/lifter.h"
+#include "lift/strides.h"
+
+#include <string.h>
 
 // Whether the table is made of copies of its first `size` entries at this spacing, each shifted.
 static bool repeats(const Tag *table, size_t count, size_t spacing, size_t size, int64_t stride) {
@@ -40,6 +41,21 @@ static bool split_digit(Strides *strides, int index, int64_t inner) {
             (size_t)(strides->count++ - index) * sizeof digit);
     strides->digits[index] = (Digit){digit.size / inner, digit.stride * inner};
     strides->digits[index + 1].size = inner;
+    return true;
+}
+
+void shape_coordinates(const Shape *shape, int64_t index, int64_t at[MAX_RANK]) {
+    for (int axis = shape->rank - 1; axis >= 0; index /= shape->dims[axis--])
+        at[axis] = index % shape->dims[axis];
+}
+
+bool shape_split_axis(Shape *shape, int axis, int64_t inner) {
+    if (shape->rank == MAX_RANK)
+        return false;
+    memmove(&shape->dims[axis + 1], &shape->dims[axis],
+            (size_t)(shape->rank++ - axis) * sizeof(int64_t));
+    shape->dims[axis] /= inner;
+    shape->dims[axis + 1] = inner;
     return true;
 }
 

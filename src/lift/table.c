@@ -5,8 +5,7 @@
 #include "lift/typed_inputs.h"
 
 // Compilers align their constants to at most this.
-enum { ALIGNMENT = 64 };
-enum { CHUNK_WORDS = 1 << 14 };
+enum { ALIGNMENT = 64, CHUNK_WORDS = 1 << 14 };
 
 // How many times larger than the sample's rows a weight may be.
 static const float MAX_GROWTH = 1e6F;
@@ -17,7 +16,9 @@ static size_t read_constants(Lifter *lifter, uint64_t address, uint32_t *words, 
 
 // What follows a table in memory is as a rule a pointer, an allocator's size, text or code.
 static bool is_plausible(const uint32_t *pair, float largest) {
-    bool is_integer = pair[1] == 0 ? pair[0] - 1 < 1U << 28 : pair[1] < 1U << 15;
+    enum { LARGEST_SIZE = 1 << 28, ADDRESS_BITS = 47 };
+    bool is_integer =
+        pair[1] == 0 ? pair[0] - 1 < LARGEST_SIZE : pair[1] < 1U << (ADDRESS_BITS - 32);
     return !is_integer && fabsf(float_of_bits(pair[0])) <= largest * MAX_GROWTH &&
            fabsf(float_of_bits(pair[1])) <= largest * MAX_GROWTH;
 }
@@ -165,9 +166,7 @@ static void trim(Lifter *lifter, Table *table, const bool *is_needed) {
 // The input that the indices of a Gather come from.
 static ValueId source_of_ids(const Graph *graph, ValueId id) {
     for (;;) {
-        const Value *value = graph_value(graph, id);
-        const Node *node =
-            value->kind == VALUE_COMPUTED ? graph_node(graph, value->producer) : NULL;
+        const Node *node = graph_producer(graph, id);
         // The first operand of a Where is a test of the same ids.
         if (!node || (node->op == OP_CAST &&
                       graph_value(graph, node->inputs.items[0])->type == TYPE_FLOAT32))
@@ -187,8 +186,7 @@ static bool sorts_out_ids(const Graph *graph, const Node *node, ValueId source, 
 }
 
 static bool producer_is(const Graph *graph, ValueId id, Op op) {
-    const Value *value = graph_value(graph, id);
-    return value->kind == VALUE_COMPUTED && graph_node(graph, value->producer)->op == op;
+    return graph_producer(graph, id) && graph_producer(graph, id)->op == op;
 }
 
 // In `id < rows ? table[id] : 0` the program reads no row for a large id. The model computes both

@@ -93,6 +93,17 @@ static inline bool tag_is_element(Tag tag) {
     return tag_is_dynamic(tag) && !tag_is_node(tag);
 }
 
+// In its tensor.
+static inline uint32_t element_index(const Tensors *tensors, Tag element) {
+    return element - tensor_of(tensors, element)->first;
+}
+
+// Whether both are elements of one tensor.
+static inline bool tensors_share(const Tensors *tensors, Tag a, Tag b) {
+    return tag_is_element(a) && tag_is_element(b) &&
+           tensor_number(tensors, a) == tensor_number(tensors, b);
+}
+
 static inline Tag tensors_resolve(const Tensors *tensors, Tag tag) {
     const Tensor *tensor = tag_is_element(tag) ? tensor_of(tensors, tag) : NULL;
     return tensor && tensor->is_buffer ? tensor->originals[tag - tensor->first] : tag;

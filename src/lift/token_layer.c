@@ -2,7 +2,7 @@
 // for each head of an attention, or pointwise. Where its operand comes from tells the two apart.
 #include "lift/conv_layer.h"
 
-enum { MOST_VISITS = 40 };
+enum { MOST_VISITS = 40 }; // enough to pass the primitives of a layer norm or a GELU
 
 static int64_t count_tokens(const Sliding *sliding) {
     int64_t tokens = 1;
@@ -23,14 +23,13 @@ static bool tiles_the_map(const Sliding *sliding) {
 
 // Whether an attention has made it, or it has been normalised token by token.
 static bool holds_tokens(const Graph *graph, ValueId id, int64_t tokens, int *visits) {
-    const Value *value = graph_value(graph, id);
-    if (value->kind != VALUE_COMPUTED || ++*visits > MOST_VISITS)
+    const Node *node = graph_producer(graph, id);
+    if (!node || ++*visits > MOST_VISITS)
         return false;
-    const Node *node = graph_node(graph, value->producer);
     if (node->op == OP_MATMUL)
         return true;
     if (node->op == OP_REDUCE_SUM)
-        return shape_size(&value->shape) == tokens;
+        return shape_size(&graph_value(graph, id)->shape) == tokens;
     if (!op_is_elementwise(node->op) && op_info(node->op)->family != FAMILY_MOVE)
         return false;
     for (size_t i = node->inputs.count; i-- > 0;)

@@ -1,10 +1,10 @@
 // A ConvTranspose with a stride uses only some of a kernel's taps for each output, so it looks like
 // several small convolutions. Where the program stores their results shows that they interleave.
 #include "lift/filter_fit.h"
-#include "lift/spread.h"
 #include "lift/sum_check.h"
 
-// Each view of the input that may fit needs a search through the views of the output.
+// Each view of the input that may fit needs a search through the views of the output, so only the
+// first few are tried.
 enum { MAX_SEARCHES = 16 };
 
 typedef struct {
@@ -26,10 +26,13 @@ static bool is_stored(const Transposed *layer, uint32_t sum) {
     return layer->contraction->sums->places[sum].buffer == layer->buffer;
 }
 
+#define FOR_EACH_STORED_SUM(layer, filter, sum) \
+    FOR_EACH_SUM (filter, sum)                  \
+        if (is_stored(layer, sum))
+
 static bool is_member(const Transposed *layer, const Filter *filter) {
-    for (uint32_t m = 0; !filter->is_done && m < filter->sum_count; m++)
-        if (is_stored(layer, filter->sums[m].item))
-            return true;
+    FOR_EACH_STORED_SUM (layer, filter, sum)
+        return !filter->is_done;
     return false;
 }
 
@@ -39,10 +42,7 @@ static bool locate_outputs(Transposed *layer, const Filter *filter) {
     if (!map_locator_enter(&locator, 1, layer->buffer_size))
         return false;
     Tag channel = TAG_ZERO;
-    for (uint32_t m = 0; m < filter->sum_count; m++) {
-        uint32_t sum = filter->sums[m].item;
-        if (!is_stored(layer, sum))
-            continue;
+    FOR_EACH_STORED_SUM (layer, filter, sum) {
         map_locate(&locator, 1 + sums->places[sum].index, &layer->outputs[sum]);
         if (channel && channel != layer->outputs[sum].channel)
             return false;
@@ -55,10 +55,7 @@ static bool locate_outputs(Transposed *layer, const Filter *filter) {
 static bool find_stride(Transposed *layer, int axis) {
     Spread origins = {0};
     Spread outputs = {0};
-    for (uint32_t m = 0; m < layer->example->sum_count; m++) {
-        uint32_t sum = layer->example->sums[m].item;
-        if (!is_stored(layer, sum))
-            continue;
+    FOR_EACH_STORED_SUM (layer, layer->example, sum) {
         spread_add(&origins, layer->placing->origins[sum].at[axis]);
         spread_add(&outputs, layer->outputs[sum].at[axis]);
     }
@@ -72,15 +69,12 @@ static bool place_weights(Transposed *layer, const Filter *filter, Spread *sprea
     const Sums *sums = contraction->sums;
     MapPoint *taps = layer->placing->taps;
     MapLocator locator = {.tensors = contraction->lifter->tensors, .view = &layer->input};
-    for (uint32_t m = 0; m < filter->sum_count; m++)
-        for (uint32_t i = sums->starts[filter->sums[m].item];
-             i < sums->starts[filter->sums[m].item + 1]; i++)
+    FOR_EACH_SUM (filter, sum)
+        FOR_EACH_PRODUCT (sums, sum, i)
             taps[i].channel = TAG_ZERO;
-    for (uint32_t m = 0; m < filter->sum_count; m++) {
-        uint32_t sum = filter->sums[m].item;
+    FOR_EACH_STORED_SUM (layer, filter, sum) {
         const MapPoint *output = &layer->outputs[sum];
-        for (uint32_t i = sums->starts[sum]; is_stored(layer, sum) && i < sums->starts[sum + 1];
-             i++) {
+        FOR_EACH_PRODUCT (sums, sum, i) {
             MapPoint tap;
             if (!map_locate(&locator, sums->products[i].x, &tap) || tap.batch != output->batch)
                 return false;
@@ -165,9 +159,11 @@ static double fit_output(void *context, const MapView *view) {
     }
     if (!fits || layer->weight_count % volume != 0 || is_plain_conv(window))
         return DOES_NOT_FIT;
-    // Where channels come last, some of them can always pass for further taps.
-    return window_oddness(window, view, view->size) + 1.5 -
-           1.5 / (double)window->stride[view->rank - 1];
+    // Where channels come last, some of them can always pass for further taps. So a larger stride
+    // along the last axis costs more, though always less than PENALTY_FOR_UNEVEN.
+    const double penalty_for_stride = 1.5;
+    return window_penalty(window, view, view->size) + penalty_for_stride -
+           penalty_for_stride / (double)window->stride[view->rank - 1];
 }
 
 // Rules out most views at a glance: a step of the window is always the same step in memory.
@@ -178,9 +174,8 @@ static bool steps_are_even(Transposed *layer) {
     int rank = layer->input.rank;
     int64_t corners[MAX_SPATIAL_RANK + 1] = {0}; // one step along each axis, and then none
     for (int checking = 0; checking < 2; checking++) {
-        for (uint32_t m = 0; m < layer->example->sum_count; m++) {
-            uint32_t sum = layer->example->sums[m].item;
-            if (!is_stored(layer, sum) || origins[sum].batch != 0)
+        FOR_EACH_STORED_SUM (layer, layer->example, sum) {
+            if (origins[sum].batch != 0)
                 continue;
             int64_t expected = corners[rank];
             int64_t distance = 0;
@@ -218,34 +213,33 @@ static double fit_input(void *context, const MapView *view) {
     Tensor buffer = {.is_buffer = true, .size = layer->buffer_size};
     MapView output;
     return map_search(layer->contraction->lifter, &buffer, false, fit_output, layer, &output)
-               ? fit_output(layer, &output) + 0.5 * (view->block != CHANNELS_FIRST)
+               ? fit_output(layer, &output) + PENALTY_FOR_LAYOUT * (view->block != CHANNELS_FIRST)
                : DOES_NOT_FIT;
 }
 
 typedef struct {
     Keyed *by_tag; // `item` is the channel's number
+    Tag *by_number;
     size_t count;
 } Channels;
 
 // `weights` are products, keyed by their channel. The numbers follow the weights' order in memory.
 static Channels number_channels(const Transposed *layer, Keyed *weights, bool by_weights) {
     Lifter *lifter = layer->contraction->lifter;
-    sort_keyed(lifter, weights, layer->weight_count);
-    Channels channels = {scratch(lifter, Keyed, layer->weight_count), 0};
-    Keyed *order = scratch(lifter, Keyed, layer->weight_count);
-    for (size_t begin = 0, end; begin < layer->weight_count; begin = end) {
-        end = keyed_run_end(weights, begin, layer->weight_count);
+    const Product *products = layer->contraction->sums->products;
+    Channels channels = {scratch(lifter, Keyed, layer->weight_count),
+                         scratch(lifter, Tag, layer->weight_count), 0};
+    FOR_EACH_GROUP (lifter, group, weights, layer->weight_count) {
         int64_t rank = INT64_MAX;
-        for (size_t i = begin; by_weights && i < end; i++)
-            rank = min_of(
-                rank, (int64_t)constant_rank(
-                          lifter->formula, layer->contraction->sums->products[weights[i].item].w));
-        order[channels.count] = (Keyed){(uint64_t)rank, (uint32_t)channels.count};
-        channels.by_tag[channels.count++].key = weights[begin].key;
+        for (size_t i = 0; by_weights && i < group.count; i++)
+            rank = min_of(rank,
+                          (int64_t)constant_rank(lifter->formula, products[group.items[i].item].w));
+        channels.by_tag[channels.count++] = (Keyed){(uint64_t)rank, (Tag)group.items[0].key};
     }
-    sort_keyed(lifter, order, channels.count);
-    for (size_t i = 0; i < channels.count; i++)
-        channels.by_tag[order[i].item].item = (uint32_t)i;
+    sort_keyed(lifter, channels.by_tag, channels.count);
+    for (uint32_t i = 0; i < channels.count; i++)
+        channels.by_tag[i] = (Keyed){channels.by_number[i] = channels.by_tag[i].item, i};
+    sort_keyed(lifter, channels.by_tag, channels.count);
     return channels;
 }
 
@@ -255,16 +249,14 @@ static int64_t channel_number(const Channels *channels, Tag channel) {
 
 static Keyed *list_weights(const Transposed *layer) {
     const Contraction *contraction = layer->contraction;
-    const uint32_t *starts = contraction->sums->starts;
     Keyed *weights = scratch(contraction->lifter, Keyed, layer->weight_count);
     size_t count = 0;
-    for (const Filter *filter = contraction->filters;
-         filter < contraction->filters + contraction->filter_count; filter++)
-        for (uint32_t m = is_member(layer, filter) ? filter->sum_count : 0; m-- > 0;)
-            for (uint32_t i = starts[filter->sums[m].item]; i < starts[filter->sums[m].item + 1];
-                 i++)
-                if (layer->placing->taps[i].channel != TAG_ZERO)
-                    weights[count++] = (Keyed){layer->placing->taps[i].channel, i};
+    for (size_t k = 0; k < contraction->filter_count; k++)
+        if (is_member(layer, &contraction->filters[k]))
+            FOR_EACH_SUM (&contraction->filters[k], sum)
+                FOR_EACH_PRODUCT (contraction->sums, sum, i)
+                    if (layer->placing->taps[i].channel != TAG_ZERO)
+                        weights[count++] = (Keyed){layer->placing->taps[i].channel, i};
     return weights;
 }
 
@@ -301,24 +293,6 @@ static ValueId build_weights(Transposed *layer, const Keyed *weights, const Chan
             DIGEST_OF_TAG(lifter->formula->seed, table[slot]);
     }
     return contraction_weights(lifter, table, shape, AXES[window->rank]);
-}
-
-static ValueId build_operand(const Transposed *layer, const Channels *channels) {
-    Lifter *lifter = layer->contraction->lifter;
-    const MapView *view = &layer->input;
-    Shape shape = map_shape(view->batch, (int64_t)channels->count, view->rank, view->size);
-    int64_t area = map_area(view);
-    Tag *table = scratch(lifter, Tag, (size_t)shape_size(&shape));
-    for (int64_t i = 0; i < shape_size(&shape); i++) {
-        Keyed channel = channels->by_tag[i / area % shape.dims[1]];
-        // The position is left flat, in the last axis.
-        MapPoint point = {(Tag)channel.key, (int32_t)(i / area / shape.dims[1]), {0}};
-        point.at[view->rank - 1] = (int32_t)(i % area);
-        table[(point.batch * shape.dims[1] + channel.item) * area + i % area] =
-            map_element(lifter->tensors, view, point);
-    }
-    Shape stored = map_stored_shape(view, tensor_of(lifter->tensors, table[0]));
-    return view_build(lifter, table, shape, &stored);
 }
 
 // The taps that bring something to an output at `at`. They are evenly spaced.
@@ -373,16 +347,6 @@ static Tag result_of(const Transposed *layer, const Expected *expected, uint32_t
                : unlifted(UNLIFTED_STRAY);
 }
 
-static OperandHashes hash_operand(const Transposed *layer, const Channels *inputs) {
-    Lifter *lifter = layer->contraction->lifter;
-    Tag *channels = scratch(lifter, Tag, inputs->count);
-    for (size_t i = 0; i < inputs->count; i++)
-        channels[inputs->by_tag[i].item] = (Tag)inputs->by_tag[i].key;
-    int64_t groups = layer->attributes.group;
-    return operand_hashes_new(lifter, layer->contraction->sums->factors, &layer->input, channels,
-                              groups, (int64_t)inputs->count / groups);
-}
-
 static bool emit(Transposed *layer) {
     Contraction *contraction = layer->contraction;
     Lifter *lifter = contraction->lifter;
@@ -392,22 +356,24 @@ static bool emit(Transposed *layer) {
         weights[i].key = (Tag)layer->placing->taps[weights[i].item].batch;
     Expected expected = {.outputs = number_channels(layer, weights, false),
                          .weights = scratch(lifter, uint32_t, layer->weight_count)};
-    ValueId operands[2] = {
-        NO_VALUE, build_weights(layer, weights, &inputs, &expected.outputs, expected.weights)};
-    if (operands[1] == NO_VALUE)
+    ValueId kernel = build_weights(layer, weights, &inputs, &expected.outputs, expected.weights);
+    if (kernel == NO_VALUE)
         return false;
-    operands[0] = build_operand(layer, &inputs);
-    expected.operand = hash_operand(layer, &inputs);
+    const MapView *view = &layer->input;
+    int64_t count = (int64_t)inputs.count, groups = layer->attributes.group;
+    ValueId x =
+        map_build(lifter, view, map_table(lifter, view, inputs.by_number, count, NULL, view->size),
+                  map_shape(view->batch, count, view->rank, view->size));
+    expected.operand = operand_hashes_new(lifter, contraction->sums->factors, view,
+                                          inputs.by_number, groups, count / groups);
     expected.first = lifter_elements(
-        lifter, lifter_node(lifter, OP_CONV_TRANSPOSE, operands, 2, &layer->attributes), true);
-    for (Filter *filter = contraction->filters;
-         filter < contraction->filters + contraction->filter_count; filter++) {
-        if (!is_member(layer, filter))
+        lifter, lifter_add(lifter, OP_CONV_TRANSPOSE, &layer->attributes, x, kernel), true);
+    for (size_t k = 0; k < contraction->filter_count; k++) {
+        if (!is_member(layer, &contraction->filters[k]))
             continue;
-        filter->is_done = true;
-        for (uint32_t m = 0; m < filter->sum_count; m++)
-            contraction->results[filter->sums[m].item] =
-                result_of(layer, &expected, filter->sums[m].item);
+        contraction->filters[k].is_done = true;
+        FOR_EACH_SUM (&contraction->filters[k], sum)
+            contraction->results[sum] = result_of(layer, &expected, sum);
     }
     return true;
 }
@@ -420,10 +386,8 @@ static bool may_interleave(Transposed *layer) {
     layer->buffer_size = example->place.buffer_size;
     Spread indices = {0};
     int64_t stored = 0;
-    for (uint32_t m = 0; m < example->sum_count; m++) {
-        if (!is_stored(layer, example->sums[m].item))
-            continue;
-        spread_add(&indices, places[example->sums[m].item].index);
+    FOR_EACH_STORED_SUM (layer, example, sum) {
+        spread_add(&indices, places[sum].index);
         stored++;
     }
     return layer->buffer_size > 0 &&
@@ -433,22 +397,14 @@ static bool may_interleave(Transposed *layer) {
 bool transposed_lift(Contraction *contraction, Placing *placing, const Filter *example,
                      bool has_siblings) {
     Lifter *lifter = contraction->lifter;
-    const Sums *sums = contraction->sums;
-    Transposed layer = {.contraction = contraction,
-                        .placing = placing,
-                        .example = example,
-                        .has_siblings = has_siblings,
-                        .searches_left = MAX_SEARCHES};
+    Transposed layer = {contraction, placing, example, has_siblings, .searches_left = MAX_SEARCHES};
     if (!may_interleave(&layer))
         return false;
-    ArenaMark mark = arena_mark(&lifter->arena);
-    layer.outputs = scratch(lifter, MapPoint, sums->count);
-    Tensor tensor =
-        *tensor_of(lifter->tensors, sums->products[sums->starts[example->sums[0].item]].x);
+    SCRATCH_SCOPE(&lifter->arena);
+    layer.outputs = scratch(lifter, MapPoint, contraction->sums->count);
+    Tensor tensor = *filter_source(contraction, example);
     MapView view;
     bool is_found = map_search(lifter, &tensor, tensor.shape_is_known, fit_input, &layer, &view);
     layer.searches_left = 1;
-    bool is_lifted = is_found && fit_input(&layer, &view) < DOES_NOT_FIT && emit(&layer);
-    arena_release(&lifter->arena, mark);
-    return is_lifted;
+    return is_found && fit_input(&layer, &view) < DOES_NOT_FIT && emit(&layer);
 }

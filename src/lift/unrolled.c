@@ -104,8 +104,7 @@ static void divide_lone_windows(Formula *formula, const Result *results, size_t 
 }
 
 void unrolled_pools_restore(Lifter *lifter, const LiveOut *live_out) {
-    ArenaMark mark = arena_mark(&lifter->arena);
+    SCRATCH_SCOPE(&lifter->arena);
     separate_maxima(lifter, live_out->results.items, live_out->results.count);
     divide_lone_windows(lifter->formula, live_out->results.items, live_out->results.count);
-    arena_release(&lifter->arena, mark);
 }

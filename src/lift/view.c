@@ -3,7 +3,10 @@
 #include "lift/resample.h"
 #include "lift/slabs.h"
 
-enum { MAX_PIECES = 64, MANY_NODES = 16, CONSTANTS = -1, MIXED = -2 };
+// Past MAX_PIECES of a Concat, or MANY_NODES for one tensor, a Gather is easier to read. A shuffle
+// takes further nodes, and so must save more than SHUFFLE_COST pieces.
+enum { MAX_PIECES = 64, MANY_NODES = 16, SHUFFLE_COST = 2 };
+enum { CONSTANTS = -1, MIXED = -2 }; // in place of a tensor's number
 
 static int64_t source_of(const Lifter *lifter, Tag tag) {
     return tag_is_dynamic(tag) ? (int64_t)tensor_number(lifter->tensors, tag) : CONSTANTS;
@@ -169,11 +172,12 @@ static ValueId build_from_slabs(Lifter *lifter, const Slabs *slabs, const Shape 
     Slabs joined = pick_slabs(lifter, slabs, sorted, slabs->count);
     // A run of one source is left whole, to be a view of its own.
     int64_t pieces = count_pieces(lifter, slabs, false);
-    if (pieces > 1 && pieces <= min_of(count_pieces(lifter, &joined, false) + 2, MAX_PIECES))
+    if (pieces > 1 &&
+        pieces <= min_of(count_pieces(lifter, &joined, false) + SHUFFLE_COST, MAX_PIECES))
         return concat_pieces(lifter, slabs, false, seen_as);
     pieces = count_pieces(lifter, slabs, true);
     int64_t fewest = count_pieces(lifter, &joined, true);
-    if (pieces > fewest + 2 && fewest <= MAX_PIECES)
+    if (pieces > fewest + SHUFFLE_COST && fewest <= MAX_PIECES)
         return shuffle_slabs(lifter, slabs, sorted, seen_as);
     return pieces > 1 && pieces <= MAX_PIECES ? concat_pieces(lifter, slabs, true, seen_as)
                                               : NO_VALUE;
@@ -185,7 +189,7 @@ static bool joins_own_shapes(const Lifter *lifter, const Slabs *slabs) {
         Tag first = slab_first(slabs, i);
         if (!tag_is_dynamic(first))
             return false;
-        Shape own = lifter_shape(lifter, tensor_of(lifter->tensors, first)->value);
+        Shape own = shape_of_element(lifter, first);
         own.dims[slabs->axis] = slabs->count;
         if (!shape_equal(&own, &slabs->shape))
             return false;
@@ -202,9 +206,7 @@ static bool sources_repeat(const Lifter *lifter, const Tag *table, int64_t count
 
 // A shape in which a flat table of several sources is a Concat along one axis.
 static Shape joined_shape(const Lifter *lifter, const Tag *table, int64_t count) {
-    Shape own = tag_is_dynamic(table[0])
-                    ? lifter_shape(lifter, tensor_of(lifter->tensors, table[0])->value)
-                    : (Shape){0};
+    Shape own = tag_is_dynamic(table[0]) ? shape_of_element(lifter, table[0]) : (Shape){0};
     // Channels are the likeliest, and the batch the least.
     for (int attempt = 1; attempt <= own.rank; attempt++) {
         int axis = attempt % own.rank;
@@ -250,6 +252,27 @@ static bool is_whole_tensor(const Lifter *lifter, const Tag *table, size_t count
     return differences == 0;
 }
 
+bool table_is_permutation(Lifter *lifter, const Tag *table, size_t count) {
+    const Tensor *tensor = tag_is_dynamic(table[0]) ? tensor_of(lifter->tensors, table[0]) : NULL;
+    if (!tensor || tensor->size != count || is_whole_tensor(lifter, table, count))
+        return tensor && tensor->size == count;
+    SCRATCH_SCOPE(&lifter->arena);
+    uint8_t *is_seen = scratch(lifter, uint8_t, count + 1);
+    for (size_t i = 0; i < count; i++)
+        is_seen[min_of(table[i] - tensor->first, (int64_t)count)] = 1;
+    return !memchr(is_seen, 0, count);
+}
+
+const Tag *table_transposed(Lifter *lifter, const Tag *table, int64_t count, int64_t height,
+                            int64_t width) {
+    Tag *turned = scratch(lifter, Tag, (size_t)(count * height * width));
+    for (Tag *matrix = turned; count-- > 0; matrix += height * width)
+        for (int64_t row = 0; row < height; row++)
+            for (int64_t column = 0; column < width; column++)
+                matrix[column * height + row] = *table++;
+    return turned;
+}
+
 static ValueId build(Lifter *lifter, const Tag *table, Shape shape, const Shape *seen_as) {
     size_t count = (size_t)shape_size(&shape);
     if (is_whole_tensor(lifter, table, count))
@@ -278,11 +301,9 @@ static ValueId build(Lifter *lifter, const Tag *table, Shape shape, const Shape 
 }
 
 ValueId view_build(Lifter *lifter, const Tag *table, Shape shape, const Shape *seen_as) {
-    ArenaMark mark = arena_mark(&lifter->arena);
+    SCRATCH_SCOPE(&lifter->arena);
     const Tag *originals = lifter_resolved(lifter, table, (size_t)shape_size(&shape));
-    ValueId value = build(lifter, originals, shape, originals[0] == table[0] ? seen_as : NULL);
-    arena_release(&lifter->arena, mark);
-    return value;
+    return build(lifter, originals, shape, originals[0] == table[0] ? seen_as : NULL);
 }
 
 ValueId view_build_any_shape(Lifter *lifter, const Tag *table, size_t count) {

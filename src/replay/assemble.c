@@ -1,5 +1,6 @@
 #include "replay/assemble.h"
 
+#include "lift/decompose.h"
 #include "lift/ops.h"
 
 typedef struct {
@@ -9,32 +10,11 @@ typedef struct {
     size_t count;
 } Assembly;
 
-static bool is_permutation(Lifter *lifter, const Tag *table, size_t count) {
-    Tensor tensor = *tensor_of(lifter->tensors, table[0]);
-    if (tensor.size != count)
-        return false;
-    uint32_t strays = 0;
-    uint32_t moved = 0;
-    for (size_t i = 0; i < count; i++) {
-        strays |= table[i] - tensor.first >= tensor.size;
-        moved |= table[i] - tensor.first - (Tag)i;
-    }
-    if (strays || !moved)
-        return !strays;
-    ArenaMark mark = arena_mark(&lifter->arena);
-    uint8_t *is_seen = scratch(lifter, uint8_t, count);
-    for (size_t i = 0; i < count; i++)
-        is_seen[table[i] - tensor.first] = 1;
-    bool is_whole = !memchr(is_seen, 0, count);
-    arena_release(&lifter->arena, mark);
-    return is_whole;
-}
-
 bool assemble_covers_tensors(Lifter *lifter, const Tag *table, size_t count) {
-    if (is_permutation(lifter, table, count))
+    if (table_is_permutation(lifter, table, count))
         return true;
     const Tensors *tensors = lifter->tensors;
-    ArenaMark mark = arena_mark(&lifter->arena);
+    SCRATCH_SCOPE(&lifter->arena);
     uint8_t **seen = scratch(lifter, uint8_t *, tensors->all.count);
     for (size_t i = 0; i < count; i++) {
         uint32_t number = tensor_number(tensors, table[i]);
@@ -45,22 +25,16 @@ bool assemble_covers_tensors(Lifter *lifter, const Tag *table, size_t count) {
     bool is_whole = true;
     for (size_t i = 0; i < tensors->all.count; i++)
         is_whole &= !seen[i] || !memchr(seen[i], 0, tensors->all.items[i].size);
-    arena_release(&lifter->arena, mark);
     return is_whole;
 }
 
-// A sum may start from a zero that lies in memory, which is no bias.
 static bool adds_nothing(const Assembly *assembly, const Step *step) {
-    const Formula *formula = assembly->lifter->formula;
-    if (!step->adds_bias || assembly->recipe->steps[step->operands[1]].kind != STEP_CONSTANT)
-        return false;
+    const Step *bias = &assembly->recipe->steps[step->operands[1]];
     const Tag *table = assembly->tables[step->operands[1]];
-    for (size_t i = 0; i < (table ? assembly->count : 1); i++) {
-        Tag constant = table ? table[i] : assembly->recipe->steps[step->operands[1]].tag;
-        if (formula_bits(formula, constant) != 0 || formula_op(formula, constant) != EXPR_WORD)
-            return false;
-    }
-    return true;
+    bool is_zero = step->adds_bias && bias->kind == STEP_CONSTANT;
+    for (size_t i = 0; is_zero && i < (table ? assembly->count : 1); i++)
+        is_zero = constant_is_stored_zero(assembly->lifter->formula, table ? table[i] : bias->tag);
+    return is_zero;
 }
 
 // The usual case: the words are the elements of one operand's tensor, whose shape they then have.
@@ -144,7 +118,7 @@ bool assemble(Lifter *lifter, const Recipe *recipe, Tag *const *tables, size_t c
     for (int i = 0; i < recipe->count; i++) {
         bool may_lead = first ? &recipe->steps[i] == first : recipe->steps[i].kind == STEP_ELEMENT;
         if (may_lead && (main < 0 || tables[i][0] < tables[main][0]) &&
-            is_permutation(lifter, tables[i], count))
+            table_is_permutation(lifter, tables[i], count))
             main = i;
     }
     if (main < 0)

@@ -1,7 +1,7 @@
 // The formula of one result of a nest, as steps that can be done for all of its results at once.
 #pragma once
 
-#include "lift/lifter.h"
+#include "lift/sums.h"
 
 enum { MAX_STEPS = 64 };
 
@@ -25,7 +25,7 @@ typedef struct {
 typedef struct {
     Step steps[MAX_STEPS];
     int count, result;
-    Product *products; // those that are known
+    const Product *products; // those that are known
     size_t product_count;
     uint32_t total_products;
     Tag *window; // sorted

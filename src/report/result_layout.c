@@ -1,7 +1,7 @@
 // How a layer's result lies in the program's memory, such as NCHW8c.
 #include <ctype.h>
 
-#include "lift/lifter.h"
+#include "lift/strides.h"
 #include "report/report.h"
 
 // The value's elements among the region's cells, in the order of their addresses. NULL unless each
