@@ -2,15 +2,15 @@
 
 _bin2onnx() {
     local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} choices=
-    local running='--input --input-shape --entry --output-shape --network --env --timeout --memory
-        --allow-read --no-sandbox --jobs --lift --dump --quiet --help'
+    local running='--input --input-shape --entry --output-shape --network --env --max-time --timeout
+        --memory --allow-read --no-sandbox --jobs --lift --dump --quiet --help'
     COMPREPLY=()
     # What follows -- is the program's own command line.
     [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " == *' -- '* ]] && return
     case $COMP_CWORD:${COMP_WORDS[1]}:$previous:$word in
     1:*) choices='decompile verify inspect --help --version' ;;
     *:inspect:--dump:*) choices=features ;;
-    *:--dump:*) choices='formulas timings loops regions samples lifted rules graph checks' ;;
+    *:--dump:*) choices='formulas timings loops remedies regions samples lifted rules graph checks' ;;
     *:--lift:*) choices='auto interpret probe' ;;
     *:decompile:*:-*) choices="--output --report --html --torch $running" ;;
     *:verify:*:-*) choices="--json --counterexample $running" ;;

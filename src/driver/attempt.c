@@ -115,6 +115,7 @@ static bool assess(Attempt *attempt, Error *error) {
         has_arithmetic |= region->has_sums;
         region->is_suspect = true;
         attempt->placeholders++;
+        region->has_unfitted_results |= region->has_unfitted_sums;
         if (region->has_unfitted_sums)
             attempt->unfitted_results += shape_size(&graph_value(graph, node->output)->shape);
     }

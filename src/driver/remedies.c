@@ -38,7 +38,7 @@ static void interpret_all(Attempt *next, const Attempt *before) {
 // A sum keeps only the product that is a weight's first use, and that may have been in a result
 // which the program threw away. The C library's sums are those of printing.
 static bool may_lack_products(const Region *region) {
-    return region->has_unfitted_sums && !region->code.is_system_library &&
+    return region->has_unfitted_results && !region->code.is_system_library &&
            !(region->tactics & TACTIC_KEEP_PRODUCTS);
 }
 

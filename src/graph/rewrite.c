@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "graph/rules/rules.h"
+#include "support/deadline.h"
 
 typedef struct {
     const char *name;
@@ -35,10 +36,14 @@ typedef struct {
 static bool try_rules(Driver *driver, Phase phase, NodeId id, bool *matched) {
     Rewriter *rewriter = &driver->rewriter;
     const Graph *graph = rewriter->graph;
+    // Soon after the job's deadline, only the rules run without which there is no valid ONNX.
+    enum { GRACE_SECONDS = 2 };
+    Phase first = deadline_seconds_left() > -GRACE_SECONDS ? PHASE_VIEWS : PHASE_LOWERING;
     *matched = false;
     for (size_t i = 0; i < COUNT_OF(ENTRIES); i++) {
         const Entry *entry = &ENTRIES[i];
-        if (!entry->rule || entry->phase > phase || entry == driver->disabled)
+        if (!entry->rule || entry->phase < first || entry->phase > phase ||
+            entry == driver->disabled)
             continue;
         SCRATCH_SCOPE(&rewriter->arena);
         rewriter_prepare(rewriter, id);

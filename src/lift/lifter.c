@@ -1,5 +1,7 @@
 #include "lift/lifter.h"
 
+#include "support/deadline.h"
+
 static bool run_job(Lifter *lifter, void (*job)(Lifter *, void *), void *argument) {
     if (setjmp(lifter->arena.exhausted) != 0)
         return false;
@@ -14,6 +16,8 @@ bool lifter_run(const LiftTarget *target, void (*job)(Lifter *, void *), void *a
                      .formula = target->formula,
                      .program = target->program,
                      .may_spell_out = target->may_spell_out};
+    // A job that begins after the deadline makes the outputs of the model so far.
+    lifter.arena.obeys_deadline = !deadline_has_passed();
     bool ok = run_job(&lifter, job, argument) && !target->formula->exhausted;
     arena_release(&lifter.arena, NULL);
     const Error *cause = &target->graph->error;

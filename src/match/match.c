@@ -230,6 +230,7 @@ static bool lower_both(Matcher *matcher, Error *error) {
     Algebra *algebra = &matcher->algebra;
     if (setjmp(algebra->arena.exhausted))
         return (matcher->match->is_too_large = algebra->budget < 0) || error_no_memory(error);
+    matcher->scratch.obeys_deadline = true;
     if (setjmp(matcher->scratch.exhausted))
         return error_no_memory(error);
     if (algebra->expansion >= EXPAND_LAYERS &&

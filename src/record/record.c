@@ -137,6 +137,7 @@ static bool follow(Recorder *recorder, Cutter *cutter, Error *error) {
     Session *session = &recorder->session;
     if (!session_next(session, error) || !end_watch_update(&recorder->watch, error))
         return false;
+    recorder_note_syscall(recorder);
     const Activity *latest = &session->activity;
     bool was_in_driver = cutter->plan->is_by_calls && is_in_driver(session, cutter->plan);
     cutter->has_driver_worked = (cutter->has_driver_worked && recorder->activity.dynamic > 0) ||
@@ -307,6 +308,7 @@ static bool make_plan(Recorder *recorder, const Subject *subject, const Tag *inp
 static void free_recorder(Recorder *recorder) {
     for (int i = 0; i < SPAN_COUNT; i++)
         list_free(&recorder->spans[i].frames);
+    free(recorder->mark.machine);
     list_free(&recorder->written);
     list_free(&recorder->library_calls);
     list_free(&recorder->copy_starts);

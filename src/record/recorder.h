@@ -4,6 +4,7 @@
 #include "lift/lift.h"
 #include "record/record.h"
 #include "record/survey.h"
+#include "shadow/checkpoint.h"
 #include "shadow/fast_forward.h"
 
 // A word, or the two of a double, that the program wrote to a file.
@@ -55,7 +56,9 @@ typedef struct {
 // How much had been recorded when the open region began.
 typedef struct {
     size_t nodes, values, regions, branches;
-    Tensors tensors; // see tensors_truncate
+    Tensors tensors;            // see tensors_truncate
+    MachineCheckpoint *machine; // NULL unless regions are reviewed
+    bool has_called_kernel;     // since then, which cannot be undone
 } RegionMark;
 
 // A region is known by the code that did its sums, or else its other work.
@@ -120,6 +123,12 @@ void recorder_begin_region(Recorder *recorder);
 void recorder_mark_region(Recorder *recorder);
 // Takes all that has been added since out of the recording.
 void recorder_drop_region(Recorder *recorder);
+// Due at each pause.
+void recorder_note_syscall(Recorder *recorder);
+// These two are for a region that has just been lifted. The second drops it, and interprets it
+// again up to the same pause.
+bool recorder_can_rerun(const Recorder *recorder);
+bool recorder_rerun(Recorder *recorder, Error *error);
 
 // networks.c: lists the networks and chooses one. `follows` gets, by value, whether it is or comes
 // from a contraction.

@@ -137,6 +137,17 @@ static bool note_cells(const Recorder *recorder, const LiveOut *live_out, Region
     return ok;
 }
 
+// Scratch and the spare lanes of registers are often placeholders too, but they are the lesser
+// part.
+static bool stores_mostly_placeholders(const Recording *recording, const Region *region) {
+    int64_t balance = 0;
+    for (CellReader cell = cell_reader(&region->runs, &region->cells); cell_reader_next(&cell);)
+        if (!cell.is_leftover)
+            balance +=
+                is_placeholder(&recording->graph, recording_value_of(recording, cell.tag)) ? 1 : -1;
+    return balance > 0;
+}
+
 static bool is_postprocessing(const Recording *recording, ValueId id) {
     return is_placeholder(&recording->graph, id) &&
            (size_t)region_of(&recording->graph, id) + 1 < recording->regions.count &&
@@ -262,6 +273,8 @@ static bool lift(Recorder *recorder, const LiveOut *live_out, const ProbeLog *lo
     }
     region->has_sums = recorder->activity.sums > 0;
     region->has_unfitted_sums = findings.has_unfitted_sums;
+    region->has_unfitted_results =
+        region->has_unfitted_sums && stores_mostly_placeholders(recording, region);
     note_probing(recorder, log, region);
     region->is_layer =
         is_layer(recorder, region, live_out->tainted_uses.count > 0, findings.mirrors_tensor);
@@ -346,12 +359,64 @@ void recorder_begin_region(Recorder *recorder) {
         span_reset(&recorder->spans[i], &session->stack);
 }
 
-bool recorder_cut(Recorder *recorder, Error *error) {
-    Recording *recording = recorder->recording;
-    Session *session = &recorder->session;
+// All that is known of the open region without lifting it. `kernel` gets its code's address.
+static Region outline(Recorder *recorder, uint64_t *kernel) {
     const Activity *activity = &recorder->activity;
+    const Pause *pause = &recorder->session.pause;
+    const Span *span = recorder->spans;
+    while (!span->has_work && span != &recorder->spans[SPAN_OF_REST])
+        span++;
+    *kernel = kernel_address(recorder, span);
+    Region region = {.kind = activity->dynamic ? REGION_COMPUTES
+                             : activity->moves ? REGION_MOVES
+                                               : REGION_PREPARES_CONSTANTS,
+                     .code = recorder_locate(recorder, *kernel),
+                     .start = recorder->start,
+                     .depth = span->has_work ? span->depth : span->lowest_before,
+                     .depth_before = span->lowest_before,
+                     .depth_after = span->has_work ? span->lowest_since : span->lowest_before};
+    if (recorder->watch.ending == ENDING_NONE && pause->thread == recorder->session.run.thread) {
+        region.end_address = pause->address;
+        region.end_hits = pause->hits;
+        if (pause->happened & (HAPPENED_CALL | HAPPENED_RETURN))
+            region.total_hits = pause->total_hits;
+    }
+    return region;
+}
+
+// Lifts the region, and runs and lifts it again for as long as the review has a new tactic for it.
+static bool add_region(Recorder *recorder, const LiveOut *live_out, ProbeLog log, Error *error) {
+    const RecordOptions *options = recorder->options;
+    Recording *recording = recorder->recording;
+    uint64_t kernel;
+    Region region = outline(recorder, &kernel);
+    for (;; log = (ProbeLog){0}) {
+        region.tactics = recorder->tactics;
+        if (!list_push(&recording->regions, region) ||
+            !map_insert(&recorder->past_cuts, hash_mix(region.end_address, region.end_hits)) ||
+            (options->lists_code && !list_code(recorder, kernel)))
+            return error_no_memory(error);
+        Region *added = list_last(&recording->regions);
+        if (!lift(recorder, live_out, &log, added, error) ||
+            (options->numbers_buffers && !recorder_lift_buffers(recorder, NUMBER_BUFFERS, error)))
+            return false;
+        RegionTactic more =
+            options->review_region
+                ? options->review_region(options->context, recording->regions.count - 1, added,
+                                         recorder_can_rerun(recorder))
+                : 0;
+        if (!more)
+            return true;
+        use_tactics(recorder, recorder->tactics | more);
+        if (!recorder_rerun(recorder, error) ||
+            !(live_out = machine_end_region(recorder->session.machine, error)))
+            return false;
+    }
+}
+
+bool recorder_cut(Recorder *recorder, Error *error) {
     ProbeLog log = recorder->prober ? prober_take_log(recorder->prober) : (ProbeLog){0};
-    const LiveOut *live_out = machine_end_region(session->machine, error);
+    const LiveOut *live_out = machine_end_region(recorder->session.machine, error);
     if (!live_out || !end_watch_end_region(&recorder->watch, error))
         return false;
     if (recorder->watch.ending == ENDING_REPEAT) {
@@ -360,42 +425,13 @@ bool recorder_cut(Recorder *recorder, Error *error) {
     }
     if (!recorder_note_first_inference(recorder) || !note_layer_functions(recorder))
         return error_no_memory(error);
-    if (activity->sums > 0 && ++recorder->regions_with_sums == 2)
+    if (recorder->activity.sums > 0 && ++recorder->regions_with_sums == 2)
         end_watch_note_driver(&recorder->watch);
-    Region region = {.kind = activity->dynamic ? REGION_COMPUTES
-                             : activity->moves ? REGION_MOVES
-                                               : REGION_PREPARES_CONSTANTS,
-                     .start = recorder->start,
-                     .tactics = recorder->tactics};
-    const Span *span = recorder->spans;
-    while (!span->has_work && span != &recorder->spans[SPAN_OF_REST])
-        span++;
-    uint64_t address = kernel_address(recorder, span);
-    region.code = recorder_locate(recorder, address);
-    region.depth = span->has_work ? span->depth : span->lowest_before;
-    region.depth_before = span->lowest_before;
-    region.depth_after = span->has_work ? span->lowest_since : span->lowest_before;
-    if (recorder->watch.ending == ENDING_NONE && session->pause.thread == session->run.thread) {
-        region.end_address = session->pause.address;
-        region.end_hits = session->pause.hits;
-        if (session->pause.happened & (HAPPENED_CALL | HAPPENED_RETURN))
-            region.total_hits = session->pause.total_hits;
-    }
-    if (recording->regions.count == MAX_REGIONS)
+    if (recorder->recording->regions.count == MAX_REGIONS)
         return error_set(error, ERROR_PROGRAM,
                          "one inference makes more than the limit of %d kernel calls", MAX_REGIONS);
-    if (!list_push(&recording->regions, region) ||
-        !map_insert(&recorder->past_cuts, hash_mix(region.end_address, region.end_hits)))
-        return error_no_memory(error);
-    if (recorder->options->lists_code && !list_code(recorder, address))
-        return error_no_memory(error);
-    if (!lift(recorder, live_out, &log, list_last(&recording->regions), error) ||
-        (recorder->options->numbers_buffers &&
-         !recorder_lift_buffers(recorder, NUMBER_BUFFERS, error)))
+    if (!add_region(recorder, live_out, log, error))
         return false;
     recorder_begin_region(recorder);
-    if (recorder->options->review_region)
-        recorder->options->review_region(recorder->options->context, recording->regions.count - 1,
-                                         list_last(&recording->regions), false);
     return true;
 }

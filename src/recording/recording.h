@@ -47,6 +47,33 @@ typedef struct {
 
 typedef LIST(CellRun) CellRuns;
 
+// Goes through the words of some runs, and their tags.
+typedef struct {
+    const CellRun *run, *end;
+    uint32_t next; // within the run
+    TagReader tags;
+    uint64_t place;
+    Tag tag;
+    bool is_leftover;
+} CellReader;
+
+static inline CellReader cell_reader(const CellRuns *runs, const TagList *tags) {
+    return (CellReader){runs->items, runs->count ? list_last(runs) + 1 : runs->items,
+                        .tags = tag_list_read(tags)};
+}
+
+// Moves to the next word, which the first call must. False if there is none.
+static inline bool cell_reader_next(CellReader *cell) {
+    for (; cell->run != cell->end && cell->next == cell->run->count; cell->next = 0)
+        cell->run++;
+    if (cell->run == cell->end)
+        return false;
+    cell->place = cell->run->place + cell->run->size * (uint64_t)cell->next++;
+    cell->is_leftover = cell->run->is_leftover;
+    cell->tag = tag_reader_next(&cell->tags);
+    return true;
+}
+
 // A kernel call, or a loop nest where the code is inlined.
 typedef struct {
     RegionKind kind;
@@ -61,8 +88,10 @@ typedef struct {
     bool is_suspect;      // probing may have spoilt it
     const char *fallback; // why a large one was interpreted, or NULL
 
-    bool has_sums, has_unfitted_sums;
-    bool is_spelled_out; // a part of it that the outputs need
+    bool has_sums;
+    bool has_unfitted_sums;    // a placeholder stands for sums or windows that fit no operator
+    bool has_unfitted_results; // and not just for scratch, as far as is known
+    bool is_spelled_out;       // a part of it that the outputs need
     // Depths of calls: of the frame that spans its work, and the least before and after that work.
     int depth, depth_before, depth_after;
 
@@ -212,6 +241,10 @@ const Region *recording_first_layer(const Recording *recording);
 bool recording_compares_outputs(const Recording *recording);
 // Whether the program may compare its outputs, and so print only the best, or sort them.
 bool recording_may_pick(const Recording *recording);
+
+static inline ValueId recording_value_of(const Recording *recording, Tag element) {
+    return tensor_of(&recording->tensors, element)->value;
+}
 
 // Whether the node is a layer of weights, or may be one.
 static inline bool is_contraction(const Recording *recording, const Node *node) {

@@ -1,6 +1,7 @@
 #include "replay/handover.h"
 
 #include "expr/algebra.h"
+#include "shadow/checkpoint.h"
 
 // Bytes of two tags would make a third, whose key is not made of the bytes of theirs.
 bool handover_check_moves(const Handover *handover) {
@@ -111,6 +112,8 @@ static bool run_to(const Handover *handover, const Waypoint *point, size_t times
         FootPage *page = &footprint->pages.items[i];
         if (machine_has_written(handover->machine, page->address) && !footprint_will_change(page))
             return error_no_memory(error);
+        if (page->after)
+            machine_will_change(handover->machine, page->address);
     }
     Registers bits;
     if (!machine_skip_to(handover->machine, point->address, times, &bits, error))

@@ -33,7 +33,18 @@ static void release_contents(Page *page) {
     *page = (Page){.number = page->number, .is_touched = page->is_touched};
 }
 
+static void drop_undo_log(UndoLog *log) {
+    for (size_t i = 0; i < log->pages.count; i++) {
+        if (log->pages.items[i].tags)
+            free(log->pages.items[i].bytes);
+        free(log->pages.items[i].tags);
+    }
+    list_free(&log->pages);
+    *log = (UndoLog){0};
+}
+
 void memory_free(Memory *memory) {
+    drop_undo_log(&memory->undo);
     for (size_t i = 0; i < memory->pages.capacity; i++) {
         Page *page = memory->pages.entries[i].value.pointer;
         if (page)
@@ -130,7 +141,24 @@ static Page *readable_page(Memory *memory, uint64_t address) {
     return page;
 }
 
+// A region that rewrites more memory than this takes most of a pass's time in any case.
+static void log_old_page(Memory *memory, Page *page) {
+    enum { MAX_COPIED_PAGES = 1024 };
+    UndoLog *log = &memory->undo;
+    if (!page->bytes || (page->tags && ++log->copies > MAX_COPIED_PAGES) ||
+        !list_push(&log->pages, (OldPage){page, page->bytes, NULL, page->first_name})) {
+        drop_undo_log(log);
+    } else if (page->tags) {
+        OldPage *old = list_last(&log->pages);
+        old->bytes = NULL;
+        old->tags = copy_of_page(memory, page->tags);
+        old->bytes = copy_of_page(memory, page->bytes);
+    }
+}
+
 static void note_touched(Memory *memory, Page *page) {
+    if (!page->is_touched && memory->undo.is_complete)
+        log_old_page(memory, page);
     if (!page->is_touched && !list_push(&memory->touched, page))
         run_out(memory);
     page->is_touched = true;
@@ -152,12 +180,12 @@ static Page *writable_page(Memory *memory, uint64_t address) {
     Page *page = readable_page(memory, address);
     if (page->write_epoch == memory->write_epoch)
         return page;
+    note_touched(memory, page);
     if (!page->tags)
         make_private(memory, page);
     if (!page->is_dirty && !list_push(&memory->dirty, page))
         run_out(memory);
     page->is_dirty = true;
-    note_touched(memory, page);
     if (memory->journal_users == 0)
         page->write_epoch = memory->write_epoch;
     return page;
@@ -346,6 +374,8 @@ bool memory_put_tags(Memory *memory, uint64_t address, Tag *tags) {
         free(tags);
         return false;
     }
+    if (!page->is_touched)
+        drop_undo_log(&memory->undo);
     release_contents(page);
     page->tags = tags;
     page->is_touched = true;
@@ -401,6 +431,7 @@ static void forget_within(Page *page, uint64_t address, uint64_t end) {
 }
 
 void memory_forget(Memory *memory, uint64_t address, uint64_t size) {
+    drop_undo_log(&memory->undo);
     uint64_t first = address / PAGE_BYTES;
     uint64_t count = size ? (address + size - 1) / PAGE_BYTES - first + 1 : 0;
     // Allocators reserve ranges far larger than all that we have seen.
@@ -464,6 +495,29 @@ void memory_begin_region(Memory *memory) {
     }
     memory->touched.count = 0;
     memory->write_epoch++;
+}
+
+void memory_start_undo_log(Memory *memory) {
+    drop_undo_log(&memory->undo);
+    memory->undo.is_complete = true;
+}
+
+void memory_touch(Memory *memory, uint64_t address) {
+    if (memory->undo.is_complete)
+        note_touched(memory, readable_page(memory, address));
+}
+
+void memory_rewind(Memory *memory) {
+    for (size_t i = 0; i < memory->undo.pages.count; i++) {
+        const OldPage *old = &memory->undo.pages.items[i];
+        release_contents(old->page);
+        old->page->bytes = old->bytes;
+        old->page->tags = old->tags;
+        old->page->first_name = old->first_name;
+        target_write(memory->thread, old->page->number * PAGE_BYTES, old->bytes, PAGE_BYTES);
+    }
+    memory->undo.pages.count = memory->undo.copies = 0;
+    empty_cache(memory);
 }
 
 size_t memory_open_journal(Memory *memory) {

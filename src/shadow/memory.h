@@ -36,6 +36,20 @@ typedef struct {
     Word word;
 } StoredWord;
 
+// What a page held before the open region wrote it. The arrays are copies, if it had `tags`.
+typedef struct {
+    Page *page;
+    uint8_t *bytes;
+    Tag *tags;
+    Tag first_name;
+} OldPage;
+
+typedef struct {
+    LIST(OldPage) pages;
+    size_t copies;
+    bool is_complete; // if not, it is empty and no longer kept
+} UndoLog;
+
 typedef LIST(Page *) PageList;
 typedef LIST(StoredWord) Journal;
 
@@ -45,6 +59,7 @@ typedef struct {
     Page absent; // fills the empty slots of the cache
     Map pages;
     PageList dirty, touched;
+    UndoLog undo; // see checkpoint.h
     Formula *formula;
     TargetThread *thread; // any stopped thread of the process
     uint32_t zeros[PAGE_WORDS];
@@ -84,6 +99,13 @@ void memory_remap(Memory *memory, uint64_t from, uint64_t to, uint64_t size);
 void memory_drop_copies(Memory *memory);
 // Empties `touched` and drops the planes of sums, which must all be settled.
 void memory_begin_region(Memory *memory);
+
+// Due at the start of a region.
+void memory_start_undo_log(Memory *memory);
+// Counts the page as written in this region.
+void memory_touch(Memory *memory, uint64_t address);
+// Puts the logged pages back, in the process too. Needs memory_begin_region beforehand.
+void memory_rewind(Memory *memory);
 
 // Returns the mark to go back to. Journals nest.
 size_t memory_open_journal(Memory *memory);

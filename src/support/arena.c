@@ -3,6 +3,8 @@
 #include <stdint.h>
 #include <stdlib.h>
 
+#include "support/deadline.h"
+
 // Arenas hold few, large arrays, so each is a block of its own and ASan sees its bounds.
 struct ArenaBlock {
     ArenaBlock *older;
@@ -14,7 +16,8 @@ void arena_give_up(Arena *arena) {
 }
 
 void *arena_allocate(Arena *arena, size_t count, size_t size) {
-    if (size != 0 && count > (SIZE_MAX / 2) / size)
+    if ((size != 0 && count > (SIZE_MAX / 2) / size) ||
+        (arena->obeys_deadline && deadline_has_passed()))
         arena_give_up(arena);
     ArenaBlock *block = calloc(1, sizeof *block + count * size);
     if (!block)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <setjmp.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct ArenaBlock ArenaBlock;
@@ -11,6 +12,7 @@ typedef struct ArenaBlock ArenaBlock;
 typedef struct {
     ArenaBlock *newest;
     jmp_buf exhausted;
+    bool obeys_deadline; // it jumps there too once the job's time has run out
 } Arena;
 
 typedef const ArenaBlock *ArenaMark;

@@ -1,5 +1,7 @@
 """Probing itself must see a further term of a sum, since a shut Relu hides it from the checks."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -17,7 +19,7 @@ def exe(tmp_path_factory):
 
 
 def recover(exe, layer, term):
-    options = ["--dump", "loops"]
+    options = ["--dump", "loops", "--dump", "remedies"]
     return decompile(exe, "in.raw", "out.raw", layer, term, options=options, cwd=exe.parent)
 
 
@@ -80,3 +82,16 @@ def test_a_call_that_fails_after_a_leap_is_recorded_again(exe):
         "what probing found did not hold up",
     )
     assert_equal_with_relu_open(result, exe, "late", "one-scalar")
+
+
+def test_a_remedy_redoes_only_its_call(exe):
+    result = recover(exe, "late", "one-scalar")
+    call = call_of_layer(result)
+    lines = result.stdout.splitlines()
+    place = f"call {call['index']} at {call['module']}+{call['address']}"
+    assert [line for line in lines if re.match(r"[a-z-]+: (call|a new pass)", line)] == [
+        f"interpret-call: {place} is redone, since probing may have spoilt it"
+    ]
+    # A second pass would meet the loops of the other calls again.
+    plain = recover(exe, "late", "none").stdout
+    assert result.stdout.count("loop at ") == plain.count("loop at ")

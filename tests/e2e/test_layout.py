@@ -21,7 +21,7 @@ MAY_INCLUDE = {
     "lift": "expr graph",
     "replay": "expr isa lift shadow target",
     "recording": "expr isa lift target",
-    "record": "expr isa lift recording replay shadow target",
+    "record": "expr lift recording replay shadow target",
     "discover": "record recording shadow target",
     "check": "discover graph isa recording target",
     "emit": "graph",

@@ -1,0 +1,83 @@
+#include "shadow/checkpoint.h"
+
+#include "shadow/core/scheduler.h"
+
+struct MachineCheckpoint {
+    uint64_t dynamic_work, static_work, sum_work, dynamic_stores, work_at_store, stale_errno;
+    uint32_t stale_errno_bits;
+    unsigned requests;
+    size_t running, thread_count;
+    Thread threads[];
+};
+
+static void copy_thread(Thread *to, const Thread *from, const Cpu *cpu) {
+    cpu_copy(&to->cpu, cpu);
+    to->block = from->block;
+}
+
+void machine_checkpoint(Machine *machine, MachineCheckpoint **checkpoint) {
+    const Formula *formula = &machine->formula;
+    size_t count = machine->scheduler->threads.count;
+    if (!*checkpoint || (*checkpoint)->thread_count != count) {
+        free(*checkpoint);
+        if (!(*checkpoint = calloc(1, sizeof **checkpoint + count * sizeof(Thread))))
+            return;
+    }
+    **checkpoint = (MachineCheckpoint){formula->dynamic_work,
+                                       formula->static_work,
+                                       formula->sum_work,
+                                       machine->memory.dynamic_stores,
+                                       machine->memory.work_at_store,
+                                       machine->stale_errno,
+                                       machine->stale_errno_bits,
+                                       machine->requests,
+                                       machine->scheduler->running,
+                                       count};
+    for (size_t i = 0; i < count; i++) {
+        const Thread *thread = &machine->scheduler->threads.items[i];
+        copy_thread(&(*checkpoint)->threads[i], thread,
+                    i == machine->scheduler->running ? &machine->cpu : &thread->cpu);
+    }
+    memory_start_undo_log(&machine->memory);
+}
+
+bool machine_can_rewind(const Machine *machine, const MachineCheckpoint *checkpoint) {
+    return checkpoint && checkpoint->thread_count == machine->scheduler->threads.count &&
+           machine->memory.undo.is_complete;
+}
+
+void machine_rewind(Machine *machine, const MachineCheckpoint *checkpoint) {
+    for (size_t i = 0; i < machine->code->blocks.count; i++) {
+        Block *block = machine->code->blocks.items[i];
+        if (block->region == machine->region)
+            block->total_hits = block->hits_before_region;
+    }
+    machine_begin_region(machine);
+    memory_rewind(&machine->memory);
+    for (size_t i = 0; i < checkpoint->thread_count; i++)
+        copy_thread(&machine->scheduler->threads.items[i], &checkpoint->threads[i],
+                    &checkpoint->threads[i].cpu);
+    machine->scheduler->running = checkpoint->running;
+    cpu_copy(&machine->cpu, &checkpoint->threads[machine->scheduler->running].cpu);
+    machine->requests = checkpoint->requests;
+    machine->stale_errno = checkpoint->stale_errno;
+    machine->stale_errno_bits = checkpoint->stale_errno_bits;
+    machine->formula.dynamic_work = checkpoint->dynamic_work;
+    machine->formula.static_work = checkpoint->static_work;
+    machine->formula.sum_work = checkpoint->sum_work;
+    machine->memory.dynamic_stores = checkpoint->dynamic_stores;
+    machine->memory.work_at_store = checkpoint->work_at_store;
+}
+
+void machine_will_change(Machine *machine, uint64_t address) {
+    jmp_buf fault;
+    jmp_buf *outer = machine->memory.fault;
+    machine->memory.fault = &fault;
+    if (setjmp(fault) == 0)
+        memory_touch(&machine->memory, address);
+    machine->memory.fault = outer;
+}
+
+size_t machine_thread_count(const Machine *machine) {
+    return machine->scheduler->threads.count;
+}
