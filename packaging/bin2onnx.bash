@@ -10,7 +10,7 @@ _bin2onnx() {
     case $COMP_CWORD:${COMP_WORDS[1]}:$previous:$word in
     1:*) choices='decompile verify inspect --help --version' ;;
     *:inspect:--dump:*) choices=features ;;
-    *:--dump:*) choices='formulas timings loops remedies regions samples lifted rules graph checks' ;;
+    *:--dump:*) choices='formulas runs timings loops remedies regions samples lifted rules graph checks' ;;
     *:--lift:*) choices='auto interpret probe' ;;
     *:decompile:*:-*) choices="--output --report --html --torch $running" ;;
     *:verify:*:-*) choices="--json --counterexample $running" ;;

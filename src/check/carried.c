@@ -6,7 +6,7 @@
 #include "support/bits.h"
 #include "target/target.h"
 
-enum { MAX_SNAPSHOT_BYTES = 256 << 20, MAX_WORDS = 1 << 16, LEAP = 1 << 30 };
+enum { MAX_COPY_BYTES = 256 << 20, MAX_WORDS = 1 << 16, LEAP = 1 << 30 };
 
 typedef struct {
     uint64_t place;
@@ -14,7 +14,7 @@ typedef struct {
     uint32_t *words;
 } Stretch;
 
-typedef LIST(Stretch) Snapshot;
+typedef LIST(Stretch) MemoryCopy;
 
 // From the start of the run, or else from the milestone.
 static bool run_inferences(const Recording *recording, Run *run, bool is_start, uint64_t count,
@@ -42,38 +42,38 @@ static bool transfer_words(TargetThread *thread, uint64_t place, uint32_t *words
     return !writes || target_set_registers(thread, &registers, &(Error){0});
 }
 
-static bool add_stretch(Snapshot *snapshot, TargetThread *thread, uint64_t place, size_t bytes) {
+static bool add_stretch(MemoryCopy *copy, TargetThread *thread, uint64_t place, size_t bytes) {
     Stretch stretch = {place, bytes / 4, malloc(bytes)};
     bool is_read =
         stretch.words && transfer_words(thread, place, stretch.words, stretch.count, false);
-    if (is_read && list_push(snapshot, stretch))
+    if (is_read && list_push(copy, stretch))
         return true;
     bool is_unreadable = stretch.words && !is_read;
     free(stretch.words);
     return is_unreadable;
 }
 
-static bool take_snapshot(Snapshot *snapshot, TargetThread *thread) {
+static bool copy_memory(MemoryCopy *copy, TargetThread *thread) {
     Mappings *maps = mappings_open(thread);
-    bool ok = add_stretch(snapshot, thread, PLACE_GENERAL, GENERAL_COUNT * sizeof(uint64_t));
-    uint64_t room = MAX_SNAPSHOT_BYTES;
+    bool ok = add_stretch(copy, thread, PLACE_GENERAL, GENERAL_COUNT * sizeof(uint64_t));
+    uint64_t room = MAX_COPY_BYTES;
     for (Mapping mapping; ok && maps && mappings_next_any(maps, &mapping);) {
         if (mapping.access[1] != 'w' || mapping.end - mapping.begin > room)
             continue;
         room -= mapping.end - mapping.begin;
-        ok = add_stretch(snapshot, thread, mapping.begin, mapping.end - mapping.begin);
+        ok = add_stretch(copy, thread, mapping.begin, mapping.end - mapping.begin);
     }
     if (maps)
         mappings_close(maps);
     return ok;
 }
 
-static bool is_pointer(const Snapshot *snapshot, const uint32_t *pair) {
+static bool is_pointer(const MemoryCopy *copy, const uint32_t *pair) {
     uint64_t address = pair[0] | (uint64_t)pair[1] << 32;
     // The second test is for read-only memory, in the two ranges that Linux maps to.
     bool is_mapped = address >> 47 == 0 && address >> 46 == 1;
-    for (size_t i = 1; !is_mapped && i < snapshot->count; i++)
-        is_mapped = address - snapshot->items[i].place <= 4 * snapshot->items[i].count;
+    for (size_t i = 1; !is_mapped && i < copy->count; i++)
+        is_mapped = address - copy->items[i].place <= 4 * copy->items[i].count;
     return is_mapped;
 }
 
@@ -90,8 +90,8 @@ static CarriedWord describe_change(uint64_t place, uint32_t before, uint32_t now
     return (CarriedWord){place, (step == 1) - (step == -1), is_float};
 }
 
-// Adds the words that differ from the snapshot, and are not yet `known`.
-static bool note_changes(Carried *carried, const Snapshot *snapshot, const Stretch *stretch,
+// Adds the words that differ from the copy, and are not yet `known`.
+static bool note_changes(Carried *carried, const MemoryCopy *copy, const Stretch *stretch,
                          Map *known, TargetThread *thread) {
     uint32_t *now = malloc(stretch->count * sizeof *now);
     bool ok = now;
@@ -99,7 +99,7 @@ static bool note_changes(Carried *carried, const Snapshot *snapshot, const Stret
     for (size_t i = 0; ok && is_read && i < stretch->count && known->count < MAX_WORDS; i++) {
         uint64_t place = stretch->place + 4 * i;
         if (now[i] == stretch->words[i] || map_find(known, place) ||
-            is_pointer(snapshot, &now[i - i % 2]) || is_block_size(stretch->words, now, i))
+            is_pointer(copy, &now[i - i % 2]) || is_block_size(stretch->words, now, i))
             continue;
         ok = map_insert(known, place) &&
              list_push(&carried->words, describe_change(place, stretch->words[i], now[i]));
@@ -108,24 +108,24 @@ static bool note_changes(Carried *carried, const Snapshot *snapshot, const Stret
     return ok;
 }
 
-// The first inference fills the buffers, so the snapshot is of the second. The third shows the
+// The first inference fills the buffers, so the copy is of the second. The third shows the
 // counters, and a later one what has come through a delay line by then.
 bool carried_find(void *context, Run *run, Error *error) {
     Carried *carried = context;
-    Snapshot snapshot = {0};
+    MemoryCopy copy = {0};
     Map known = {0};
     bool ok = run_inferences(carried->recording, run, true, 2, error) &&
-              (take_snapshot(&snapshot, run->thread) || error_no_memory(error));
+              (copy_memory(&copy, run->thread) || error_no_memory(error));
     for (int look = 0; ok && look < 2; look++) {
         ok = run_inferences(carried->recording, run, false, look == 0 ? 1 : carried->inferences - 3,
                             error);
-        for (size_t i = 0; ok && i < snapshot.count; i++)
-            ok = note_changes(carried, &snapshot, &snapshot.items[i], &known, run->thread) ||
+        for (size_t i = 0; ok && i < copy.count; i++)
+            ok = note_changes(carried, &copy, &copy.items[i], &known, run->thread) ||
                  error_no_memory(error);
     }
-    for (size_t i = 0; i < snapshot.count; i++)
-        free(snapshot.items[i].words);
-    list_free(&snapshot);
+    for (size_t i = 0; i < copy.count; i++)
+        free(copy.items[i].words);
+    list_free(&copy);
     map_free(&known);
     return false;
 }

@@ -94,18 +94,44 @@ static bool keep_transcript(ModelRound *round, const Run *run) {
     return ok;
 }
 
+// The first input goes to a launch, which shows whatever a snapshot would freeze, such as weights
+// drawn at random. Outputs in a file are found at any addresses, so then nothing need be hidden.
+static RunKind kind_of_run(const ModelRound *round, const Subject *subject, bool are_written) {
+    bool is_first = round->study && round->number == 0;
+    if (are_written && !subject->start.address &&
+        (is_first || !subject_restarts_faithfully(subject)))
+        return RUN_PLAIN;
+    return is_first ? RUN_FRESH : RUN_REPEATABLE;
+}
+
+static bool holds_anywhere(TargetThread *thread, const Observed *output) {
+    enum { STEP = 1 << 20 };
+    size_t size = output->size * type_size(output->type);
+    char *bytes = malloc(STEP + size);
+    bool is_found = false;
+    Mappings *maps = mappings_open(thread);
+    for (Mapping mapping; bytes && !is_found && mappings_next_any(maps, &mapping);) {
+        for (uint64_t at = mapping.begin; mapping.access[1] == 'w' && !is_found && at < mapping.end;
+             at += STEP) {
+            size_t length = mapping.end - at < STEP + size ? mapping.end - at : STEP + size;
+            is_found = target_read(thread, at, bytes, length) &&
+                       memmem(bytes, length, output->numbers, size);
+        }
+    }
+    mappings_close(maps);
+    free(bytes);
+    return is_found;
+}
+
 bool model_round_run_on(ModelRound *round, const InputTensors *inputs, const Subject *subject,
                         const Recording *recording, Error *error) {
     const Graph *graph = &recording->graph;
     observed_outputs_free(round->theirs, graph);
     if (!(round->theirs = observed_outputs(graph, error)))
         return false;
-    // Outputs in a file are found wherever the program's code and data lie, so nothing is hidden.
     bool are_written = recording->output_runs.count > 0;
-    Program program = *subject->program;
-    program.conditions.sees_whole_processor = are_written && !subject->start.address;
     Subject as_run = *subject;
-    as_run.program = &program;
+    as_run.run_kind = kind_of_run(round, subject, are_written);
     Run run;
     Error problem = {0};
     bool ok = run_start(&run, &as_run, inputs->numbers, error);
@@ -113,6 +139,8 @@ bool model_round_run_on(ModelRound *round, const InputTensors *inputs, const Sub
         ok &&
         !(are_written ? read_written_outputs(&run, recording, round->theirs, &problem)
                       : cells_transfer_outputs(&run, recording, round->theirs, false, &problem));
+    for (size_t i = 0; ok && round->sought && i < graph->outputs.count; i++)
+        round->was_lost = round->was_lost || !holds_anywhere(run.thread, &round->sought[i]);
     round->has_written_nothing_else = ok && are_written && recording->ending == ENDING_EXIT &&
                                       written_bytes(&run) == total_size(graph, true);
     if (ok && !round->was_lost && !are_written)
@@ -127,6 +155,32 @@ bool model_round_run(ModelRound *round, const Subject *subject, const Recording 
     bool ok = model_round_draw_inputs(round, subject, &recording->graph, &inputs, error) &&
               model_round_run_on(round, &inputs, subject, recording, error);
     inputs_free(&inputs);
+    return ok;
+}
+
+// A program that places its own memory at random has its outputs elsewhere in a launch. Those of a
+// restart take their place if the launch holds the same numbers. Otherwise the round stays as it
+// is.
+static bool follow_moved_outputs(ModelRound *round, bool *have_moved, Error *error) {
+    const Subject *subject = round->study->subject;
+    const Recording *recording = round->study->recording;
+    ModelRound restart = {0}, launch = {.study = round->study};
+    bool ok = model_round_run(&restart, subject, recording, error);
+    bool differs = round->was_lost;
+    for (size_t i = 0; ok && i < recording->graph.outputs.count; i++)
+        differs |= memcmp(restart.theirs[i].numbers, round->theirs[i].numbers,
+                          round->theirs[i].size * type_size(round->theirs[i].type)) != 0;
+    launch.sought = restart.theirs;
+    differs &= ok && !restart.was_lost;
+    ok = ok && (!differs || model_round_run(&launch, subject, recording, error));
+    *have_moved = ok && differs && !launch.was_lost;
+    if (*have_moved) {
+        restart.theirs = round->theirs;
+        round->theirs = launch.sought;
+        round->was_lost = false;
+    }
+    model_round_free(&restart, &recording->graph);
+    model_round_free(&launch, &recording->graph);
     return ok;
 }
 
@@ -157,24 +211,41 @@ static void note_sizes(double *sizes, size_t count, const ModelRound *round) {
         sizes[i] = isfinite(ours[i]) ? fmax(sizes[i], fabs(ours[i])) : sizes[i];
 }
 
+static bool judge(ModelRound *round, const Subject *subject, const Graph *graph,
+                  Evaluator *evaluator, Comparison *result, Error *error) {
+    *result = comparison_of_lost_run();
+    allowance_free(&round->allowance);
+    round->allowance = (Allowance){.theirs = round->theirs,
+                                   .count = graph->outputs.count,
+                                   .ours = round->ours[PRECISION_OWN],
+                                   .exact = round->ours[PRECISION_FLOAT64],
+                                   .sizes = round->sizes};
+    return round->was_lost || (model_round_set_inputs(round, subject, graph, evaluator, error) &&
+                               allowance_judge(&round->allowance, graph, evaluator,
+                                               SCALES[round->number] == 0, result, error));
+}
+
 bool model_rounds_judge(ModelRound *rounds, int count, const Subject *subject, const Graph *graph,
                         Evaluator *evaluator, Comparison *worst, Error *error) {
     size_t size = total_size(graph, false);
     for (ModelRound *round = rounds; round < rounds + count && !comparison_failed(worst); round++) {
-        Comparison result = comparison_of_lost_run();
         if (!(round->sizes = calloc(size + 1, sizeof *round->sizes)))
             return error_no_memory(error);
         for (int i = 0; i < count; i++)
             if (i < MODEL_ROUNDS_ALWAYS || &rounds[i] == round)
                 note_sizes(round->sizes, size, &rounds[i]);
-        round->allowance = (Allowance){.theirs = round->theirs,
-                                       .count = graph->outputs.count,
-                                       .ours = round->ours[PRECISION_OWN],
-                                       .exact = round->ours[PRECISION_FLOAT64],
-                                       .sizes = round->sizes};
-        if (!round->was_lost && (!model_round_set_inputs(round, subject, graph, evaluator, error) ||
-                                 !allowance_judge(&round->allowance, graph, evaluator,
-                                                  SCALES[round->number] == 0, &result, error)))
+        Comparison result;
+        bool have_moved = false;
+        bool may_move =
+            round == rounds && round->study && round->study->recording->output_runs.count == 0;
+        // An output whose address is not mapped in the launch would go unseen, and so pass.
+        for (size_t i = 0; may_move && !rounds[1].was_lost && i < graph->outputs.count; i++)
+            round->was_lost |= memcmp(round->theirs[i].is_seen, rounds[1].theirs[i].is_seen,
+                                      round->theirs[i].size) != 0;
+        if (!judge(round, subject, graph, evaluator, &result, error) ||
+            (may_move && comparison_failed(&result) &&
+             !follow_moved_outputs(round, &have_moved, error)) ||
+            (have_moved && !judge(round, subject, graph, evaluator, &result, error)))
             return false;
         comparison_keep_worst(worst, &result);
     }

@@ -11,9 +11,11 @@ enum { MODEL_ROUNDS_ALWAYS = 3, MODEL_ROUNDS };
 // two evaluations do not depend on each other, and may be made at the same time.
 typedef struct {
     int number;
-    const InputTensors *inputs;    // if given, it is evaluated on these and not on its own
-    Observed *theirs;              // by output
-    bool was_lost;                 // the program did not produce them
+    const InputTensors *inputs; // if given, it is evaluated on these and not on its own
+    Observed *theirs;           // by output
+    Observed
+        *sought;   // if given, the run is lost unless it holds these somewhere at the model's end
+    bool was_lost; // the program did not produce them
     bool has_written_nothing_else; // it has put them into files, and then exited
     double *ours[2];               // by Precision: all outputs, one after the other
     double *sizes;                 // of each of those elements, over several rounds

@@ -64,7 +64,6 @@ static bool write_file(DataFile *copy, const DataFile *file, const Study *study,
 
 // The subject with other files in place of the sample's.
 typedef struct {
-    Program program;
     Subject subject;
     DataFile files[MAX_INPUTS];
     size_t file_count;
@@ -72,12 +71,13 @@ typedef struct {
 
 static bool make_variant(Variant *variant, const Study *study, const Script *script) {
     const Subject *subject = study->subject;
-    variant->program = *subject->program;
-    variant->program.conditions.sees_whole_processor =
-        !script->forced && !script->counters && !script->intervention.apply;
+    bool is_buffer = subject->inputs[0].file->address;
+    bool needs_addresses = script->forced || script->counters || script->intervention.apply;
     variant->subject = *subject;
-    variant->subject.program = &variant->program;
-    for (size_t i = 0; i < subject->input_count; i++) {
+    variant->subject.run_kind = needs_addresses ? RUN_REPEATABLE
+                                : is_buffer     ? RUN_FRESH
+                                                : RUN_PLAIN;
+    for (size_t i = 0; !is_buffer && i < subject->input_count; i++) {
         const DataFile *file = subject->inputs[i].file;
         if (i == 0 || file != subject->inputs[i - 1].file) {
             variant->files[variant->file_count] = *file;
@@ -200,15 +200,15 @@ bool transcript_take(Transcript *transcript, const Study *study, const Script *s
     bool is_buffer = study->subject->inputs[0].file->address;
     if (!variant)
         return error_no_memory(error);
-    bool ok = is_buffer || make_variant(variant, study, script) || error_no_memory(error);
+    bool ok = make_variant(variant, study, script) || error_no_memory(error);
     Run run = {.other_input = -1};
     Error problem = {0};
-    bool has_run = ok &&
-                   (is_buffer ? run_start(&run, study->subject, script->inputs->numbers, &problem)
-                              : run_start(&run, &variant->subject, NULL, &problem)) &&
-                   (!script->forced || force_branch(&run, recording, script->forced, &problem)) &&
-                   intervene(&script->intervention, &run, study->observation, &problem) &&
-                   run_to_end(transcript, &run, study->observation, script->counters, &problem);
+    bool has_run =
+        ok &&
+        run_start(&run, &variant->subject, is_buffer ? script->inputs->numbers : NULL, &problem) &&
+        (!script->forced || force_branch(&run, recording, script->forced, &problem)) &&
+        intervene(&script->intervention, &run, study->observation, &problem) &&
+        run_to_end(transcript, &run, study->observation, script->counters, &problem);
     transcript->has_crashed = !has_run;
     transcript->has_failed |= !has_run;
     if (problem.kind != ERROR_NONE && problem.kind != ERROR_PROGRAM)

@@ -18,7 +18,7 @@ enum { COUNTEREXAMPLE = TORCH + 1, MAX_TIME };
 
 static const char *const DUMP_NAMES[DUMP_COUNT] = {"loops",  "remedies", "regions", "samples",
                                                    "lifted", "rules",    "graph",   "formulas",
-                                                   "checks", "timings",  "features"};
+                                                   "checks", "runs",     "timings", "features"};
 
 static const struct option LONG_OPTIONS[] = {
     {"output", required_argument, NULL, 'o'},

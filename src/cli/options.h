@@ -13,6 +13,7 @@ typedef enum {
     DUMP_GRAPH,
     DUMP_FORMULAS,
     DUMP_CHECKS,
+    DUMP_RUNS,
     DUMP_TIMINGS,
     DUMP_FEATURES,
     DUMP_COUNT

@@ -129,6 +129,8 @@ void recovery_end(Recovery *recovery, bool has_succeeded) {
     static const char *const NAMES[STAGE_COUNT] = {"observe", "record", "rewrite",
                                                    "check",   "write",  "extras"};
     Job *job = &recovery->job;
+    if (has_succeeded && recovery->options->dumps[DUMP_RUNS])
+        printf("%u launches, %u restarts\n", job->snapshots.launches, job->snapshots.restarts);
     for (int i = 0; has_succeeded && recovery->options->dumps[DUMP_TIMINGS] && i < STAGE_COUNT; i++)
         if (i != STAGE_EXTRAS || recovery->seconds[i] > 0)
             printf("%s %.3f\n", NAMES[i], recovery->seconds[i]);

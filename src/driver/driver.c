@@ -25,6 +25,8 @@ static bool observe_program(Job *job, Error *error) {
     job->is_unobserved = !ok;
     job->limit_log.seconds = job->program.conditions.timeout_seconds;
     job->program.conditions.limit_log = &job->limit_log;
+    job->program.conditions.snapshots = &job->snapshots;
+    job->snapshots.launches++;
     return (ok || deadline_excuses(error)) && announce(job, EVENT_OBSERVED, NULL, error) &&
            deadline_is_kept(error);
 }
@@ -113,6 +115,7 @@ static bool check(Job *job, Attempt *attempt, Error *error) {
     *timeout = fmin(*timeout, LEAST_SECONDS + SLOWDOWN_BY_DENORMALS * job->observation.seconds);
     // What recording has freed would otherwise stay with us beside the copies of the program.
     malloc_trim(0);
+    snapshots_keep_only(&job->snapshots, &attempt->final_subject);
     bool ok = deadline_is_kept(error) &&
               check_recording(&(Study){&attempt->final_subject, &job->observation, recording},
                               job->request->probe.jobs, job->meter, &attempt->checks, error);
@@ -211,6 +214,7 @@ bool driver_prepare(Job *job, const Request *request, Listener listener, Meter m
 }
 
 void driver_end(Job *job) {
+    snapshots_keep_only(&job->snapshots, NULL);
     if (job->host)
         host_free(job->host);
     free(job->host);

@@ -29,6 +29,7 @@ typedef struct {
     Stages stages;
     Meter meter; // for the checks
     LimitLog limit_log;
+    Snapshots snapshots;
     char *program_path; // NULL if there is a host
     HostRequest host_request;
     Host *host; // NULL for a program

@@ -75,7 +75,7 @@ static bool take_over(Session *session, const Tag *input_tags, Modules *modules,
 bool session_start(Session *session, const Subject *subject, const Tag *input_tags,
                    Modules *modules, Error *error) {
     *session = (Session){.subject = subject, .previous_address = subject->start.address};
-    return run_start(&session->run, subject, NULL, error) &&
+    return run_start_and_keep(&session->run, subject, error) &&
            take_over(session, input_tags, modules, error) &&
            tag_input(session, &session->run.first_read, error) && tag_buffers(session, error);
 }

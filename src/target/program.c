@@ -27,6 +27,13 @@ int file_reopen(int fd, int flags) {
     return open(link, flags | O_CLOEXEC);
 }
 
+int feed_find_copy(const Feed *feed, FileId file) {
+    for (size_t i = 0; i < feed->substitute_count; i++)
+        if (file_id_equal(feed->substitutes[i].copy, file))
+            return (int)i;
+    return -1;
+}
+
 char *program_locate(const char *command, Error *error) {
     char *path = NULL;
     if (strchr(command, '/')) {
@@ -77,12 +84,13 @@ static bool add_new_names(Environment *environment, char *const *entries, bool t
     return true;
 }
 
-bool program_environment(const Program *program, Environment *environment, Error *error) {
+bool program_environment(const Program *program, RunKind kind, Environment *environment,
+                         Error *error) {
     char *const narrow[] = {NARROW_LIBC_SETTING,
                             narrowing_is_needed() ? NARROW_OPENBLAS_SETTING : NULL, NULL};
     const Conditions *conditions = &program->conditions;
     return (add_new_names(environment, conditions->environment, true) &&
-            (conditions->sees_whole_processor || add_new_names(environment, narrow, true)) &&
+            (kind == RUN_PLAIN || add_new_names(environment, narrow, true)) &&
             add_new_names(environment, REPEATABLE_SETTINGS, true) &&
             add_new_names(environment, environ, !conditions->is_confined) &&
             list_push(environment, NULL)) ||
@@ -90,9 +98,9 @@ bool program_environment(const Program *program, Environment *environment, Error
 }
 
 int program_execute(const Program *program, char *const *environment) {
-    // The checks look for tensors at the addresses where an earlier run had them.
-    if (personality(ADDR_NO_RANDOMIZE) < 0)
-        return errno;
+    // The checks look for tensors at the addresses where an earlier run had them. If this is
+    // refused, ptrace/layout.c sees to that.
+    personality(ADDR_NO_RANDOMIZE);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     // What it writes stays in memory.
     rlim_t most = program->conditions.memory_bytes + (1 << 20);

@@ -8,6 +8,7 @@
 #include "support/list.h"
 
 typedef struct LimitLog LimitLog;
+typedef struct Snapshots Snapshots;
 
 // What a run is given, and held to. The lists end with a NULL, and may be NULL.
 typedef struct {
@@ -15,9 +16,9 @@ typedef struct {
     double timeout_seconds;
     uint64_t memory_bytes; // 0 for no limit
     bool is_confined;
-    bool sees_whole_processor; // AVX-512 is not hidden from it, so the run cannot be interpreted
-    char *const *readable;     // files and folders beyond the usual ones
-    LimitLog *limit_log;       // learns of a limit that the run passes; may be NULL
+    char *const *readable; // files and folders beyond the usual ones
+    LimitLog *limit_log;   // learns of a limit that the run passes; may be NULL
+    Snapshots *snapshots;  // see subject.h; may be NULL
 } Conditions;
 
 typedef struct {
@@ -47,16 +48,29 @@ int file_reopen(int fd, int flags);
 
 // A file of ours that the program gets when it opens `original`.
 typedef struct {
-    FileId original;
+    FileId original, copy;
     int fd;
 } Substitute;
+
+typedef enum {
+    // AVX-512 is hidden, so that the run can be interpreted. Its addresses, and what it gets from
+    // getrandom and /dev/urandom, are those of every such run.
+    RUN_REPEATABLE,
+    RUN_FRESH, // the same, but never from a snapshot, and with random numbers of its own
+    RUN_PLAIN, // as the user would start it; its addresses may be any
+} RunKind;
 
 // What one run of the program reads.
 typedef struct {
     int standard_input; // a descriptor of ours, or -1 for an empty file
     const Substitute *substitutes;
     size_t substitute_count;
+    RunKind kind;
+    bool stops_before_input; // once, when a thread is about to read a substitute
 } Feed;
+
+// The number of the substitute that is this file, or -1.
+int feed_find_copy(const Feed *feed, FileId file);
 
 // Finds a command as a shell would. The caller frees the result.
 char *program_locate(const char *command, Error *error);
@@ -67,4 +81,5 @@ int program_execute(const Program *program, char *const *environment);
 typedef LIST(char *) Environment;
 
 // With the settings that make runs repeatable, and a final NULL. The strings are borrowed.
-bool program_environment(const Program *program, Environment *environment, Error *error);
+bool program_environment(const Program *program, RunKind kind, Environment *environment,
+                         Error *error);

@@ -57,7 +57,7 @@ static bool push(Readable *list, const char *real) {
            ++list->count;
 }
 
-// What is not there needs no leave.
+// A path that does not exist needs no rule.
 static bool add(Readable *readable, const char *path) {
     char real[PATH_MAX];
     return !realpath(path, real) || readable_covers(readable, real) || push(readable, real);

@@ -65,19 +65,19 @@ bool sandbox_prepare(Sandbox *sandbox, const Program *program, Error *error) {
     return ok || sandbox_fail("Landlock", errno, error);
 }
 
-// Root keeps only its way past file permissions, within what Landlock allows. A power that it
-// cannot give up for good stays, since asking for it back in execve would turn address
-// randomisation on. The filter leaves no call in which to use it.
-static bool drop_powers(void) {
+// Root keeps only the capabilities that pass file permissions, within what Landlock allows. One
+// that cannot be dropped from the bounding set stays, since regaining it in execve would turn
+// address randomisation on. The filter leaves no call in which to use it.
+static bool drop_capabilities(void) {
     uint64_t kept = 1U << CAP_DAC_OVERRIDE | 1U << CAP_DAC_READ_SEARCH;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[2];
     if (syscall(SYS_capget, &header, sets) != 0)
         return false;
-    for (unsigned power = 0; geteuid() == 0 && power < 64; power++)
-        if (!(kept >> power & 1) && prctl(PR_CAPBSET_READ, power, 0, 0, 0) == 1 &&
-            prctl(PR_CAPBSET_DROP, power, 0, 0, 0) != 0)
-            kept |= (uint64_t)1 << power;
+    for (unsigned capability = 0; geteuid() == 0 && capability < 64; capability++)
+        if (!(kept >> capability & 1) && prctl(PR_CAPBSET_READ, capability, 0, 0, 0) == 1 &&
+            prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) != 0)
+            kept |= (uint64_t)1 << capability;
     for (int half = 0; half < 2; half++, kept >>= 32)
         sets[half] = (struct __user_cap_data_struct){sets[half].effective & (uint32_t)kept,
                                                      sets[half].permitted & (uint32_t)kept, 0};
@@ -86,7 +86,7 @@ static bool drop_powers(void) {
 
 bool sandbox_enter(const Sandbox *sandbox) {
     return !sandbox->is_on ||
-           (drop_powers() && syscall(SYS_landlock_restrict_self, sandbox->ruleset, 0) == 0 &&
+           (drop_capabilities() && syscall(SYS_landlock_restrict_self, sandbox->ruleset, 0) == 0 &&
             syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, sandbox->filter) == 0);
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,6 +21,17 @@ int sinks_add(Sinks *sinks, const char *path) {
     if (sink.fd >= 0)
         close(sink.fd);
     return NO_SINK;
+}
+
+bool sinks_copy(Sinks *sinks, const Sinks *from) {
+    ssize_t sent = 0;
+    for (size_t i = 0; sent == 0 && i < from->files.count; i++) {
+        const Sink *sink = &from->files.items[i];
+        sent = sinks_add(sinks, sink->path) == NO_SINK ? -1 : 1;
+        for (off_t offset = 0; sent > 0;)
+            sent = sendfile(list_last(&sinks->files)->fd, sink->fd, &offset, 1 << 30);
+    }
+    return sent == 0;
 }
 
 int sinks_find_path(const Sinks *sinks, const char *path) {

@@ -18,6 +18,8 @@ typedef struct {
 
 // Returns the new sink's number, or NO_SINK with errno set.
 int sinks_add(Sinks *sinks, const char *path);
+// Adds a sink with the same path and contents for each of `from`.
+bool sinks_copy(Sinks *sinks, const Sinks *from);
 int sinks_find_path(const Sinks *sinks, const char *path);
 // A sink that had the new path loses its contents. False when memory runs out.
 bool sinks_rename(Sinks *sinks, const char *from, const char *to);

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "support/map.h"
+
 static bool write_all(int fd, uint64_t offset, const void *bytes, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t written =
@@ -34,29 +36,116 @@ static bool copy_to_memory(const Subject *subject, const DataFile *file, void *c
 }
 
 const DataFile *run_input_file(const Run *run, FileId copy) {
-    for (size_t i = 0; i < run->file_count; i++)
-        if (file_id_equal(run->ids[i], copy))
-            return run->files[i];
+    int number = feed_find_copy(&run->feed, copy);
+    return number < 0 ? NULL : run->files[number];
+}
+
+static bool prepare_feed(Run *run, const Subject *subject, void *const *contents, Error *error) {
+    *run = (Run){.snapshots = subject->program->conditions.snapshots, .other_input = -1};
+    Feed *feed = &run->feed;
+    *feed = (Feed){-1, run->substitutes, .kind = subject->run_kind};
+    for (size_t i = 0; i < subject->input_count; i++) {
+        const DataFile *file = subject->inputs[i].file;
+        if (file->address || (i > 0 && file == subject->inputs[i - 1].file))
+            continue;
+        run->files[feed->substitute_count] = file;
+        Substitute *substitute = &run->substitutes[feed->substitute_count++];
+        substitute->original = file->id;
+        if (!copy_to_memory(subject, file, contents, &substitute->fd, &substitute->copy, error))
+            return false;
+        if (file == subject->standard_input)
+            feed->standard_input = substitute->fd;
+    }
+    if (!subject->standard_input || feed->standard_input >= 0)
+        return true;
+    bool ok = copy_to_memory(subject, subject->standard_input, NULL, &run->other_input,
+                             &(FileId){0}, error);
+    feed->standard_input = run->other_input;
+    return ok;
+}
+
+// A snapshot serves the subjects that have its start and its files. The program may already have
+// asked for the files' sizes.
+static uint64_t key_of(const Subject *subject) {
+    uint64_t key =
+        hash_mix(hash_mix(subject->start.address, subject->start.hits), subject->image.inode);
+    for (size_t i = 0; i < subject->input_count; i++) {
+        const DataFile *file = subject->inputs[i].file;
+        if (!file->address && (i == 0 || file != subject->inputs[i - 1].file))
+            key = hash_mix(hash_mix(key, file->bytes.count),
+                           hash_mix(file->id.device, file->id.inode));
+    }
+    return key;
+}
+
+static Snapshot *find_snapshot(const Subject *subject) {
+    const Snapshots *snapshots = subject->program->conditions.snapshots;
+    for (size_t i = 0; snapshots && i < COUNT_OF(snapshots->kept); i++)
+        if (snapshots->kept[i].snapshot && snapshots->kept[i].key == key_of(subject))
+            return snapshots->kept[i].snapshot;
     return NULL;
 }
 
-static bool run_to_first_read(Run *run, Error *error) {
-    for (;;) {
-        Stop stop;
-        if (!target_run(run->target, &stop, error))
-            return false;
-        if (stop.kind == STOP_EXITED)
-            return error_set(error, ERROR_PROGRAM,
-                             "the program did not read its input when run again");
-        run->thread = stop.thread;
-        if (transfer_describe(stop.thread, &stop.syscall, &run->first_read) &&
-            run->first_read.is_read && run_input_file(run, run->first_read.file))
-            return true;
+void snapshots_keep_only(Snapshots *snapshots, const Subject *subject) {
+    for (size_t i = 0; i < COUNT_OF(snapshots->kept); i++) {
+        if (!subject || snapshots->kept[i].key != key_of(subject)) {
+            snapshot_free(snapshots->kept[i].snapshot);
+            snapshots->kept[i].snapshot = NULL;
+        }
     }
 }
 
-static bool run_to_image(Run *run, FileId image, Error *error) {
+bool subject_restarts_faithfully(const Subject *subject) {
+    return find_snapshot(subject) && !subject->program->conditions.snapshots->may_ask_for_avx512;
+}
+
+static bool launch(Run *run, const Program *program, Error *error) {
+    if (!(run->target = target_start(program, &run->feed, error)))
+        return false;
     run->thread = target_first_thread(run->target);
+    if (run->snapshots)
+        run->snapshots->launches++;
+    return true;
+}
+
+static bool restart(Run *run, const Program *program, Snapshot *snapshot) {
+    if (!(run->target = snapshot_restart(snapshot, &program->conditions, &run->feed)))
+        return false;
+    run->thread = target_first_thread(run->target);
+    run->snapshots->restarts++;
+    return true;
+}
+
+// The run goes on in a copy of itself, if it can be copied.
+static bool keep_snapshot(Run *run, const Subject *subject) {
+    Snapshot *snapshot = target_freeze(run->target);
+    if (!snapshot)
+        return true;
+    bool slot = run->snapshots->kept[0].snapshot;
+    snapshot_free(run->snapshots->kept[slot].snapshot);
+    run->snapshots->kept[slot].key = key_of(subject);
+    run->snapshots->kept[slot].snapshot = snapshot;
+    run->feed.stops_before_input = false;
+    return restart(run, subject->program, snapshot);
+}
+
+static bool run_to_first_read(Run *run, const Subject *subject, Error *error) {
+    for (Stop stop; target_run(run->target, &stop, error);) {
+        run->thread = stop.thread;
+        if (stop.kind == STOP_EXITED)
+            return error_set(error, ERROR_PROGRAM,
+                             "the program did not read its input when run again");
+        if (stop.kind == STOP_BEFORE_INPUT && !keep_snapshot(run, subject))
+            return false;
+        if (stop.kind == STOP_SYSCALL &&
+            transfer_describe(stop.thread, &stop.syscall, &run->first_read) &&
+            run->first_read.is_read && run_input_file(run, run->first_read.file))
+            return true;
+    }
+    return false;
+}
+
+static bool run_to_image(Run *run, FileId image, Error *error) {
     for (Stop stop; !file_id_equal(target_image(run->thread, NULL), image);
          run->thread = stop.thread) {
         do {
@@ -70,13 +159,25 @@ static bool run_to_image(Run *run, FileId image, Error *error) {
     return true;
 }
 
-static bool run_to_buffers(Run *run, const Subject *subject, void *const *contents, Error *error) {
-    const Start *start = &subject->start;
-    Stop stop;
-    if (!run_to_image(run, subject->image, error) ||
-        !target_run_to(run->thread, start->address, start->hits, &stop, error))
+static bool start(Run *run, const Subject *subject, void *const *contents, bool keeps,
+                  Error *error) {
+    Snapshot *snapshot = subject->run_kind == RUN_REPEATABLE ? find_snapshot(subject) : NULL;
+    if (!prepare_feed(run, subject, contents, error))
+        return false;
+    keeps = run->feed.stops_before_input = keeps && !snapshot && run->snapshots;
+    bool has_restarted = snapshot && restart(run, subject->program, snapshot);
+    if (!has_restarted && !launch(run, subject->program, error))
+        return false;
+    if (!subject->inputs[0].file->address)
+        return run_to_first_read(run, subject, error);
+    Stop stop = {.kind = STOP_BREAKPOINT};
+    if (!has_restarted &&
+        (!run_to_image(run, subject->image, error) ||
+         !target_run_to(run->thread, subject->start.address, subject->start.hits, &stop, error)))
         return false;
     bool ok = stop.kind == STOP_BREAKPOINT;
+    if (ok && keeps)
+        return keep_snapshot(run, subject);
     for (size_t i = 0; ok && contents && i < subject->input_count; i++) {
         const Input *input = &subject->inputs[i];
         ok = target_write(run->thread, input->file->address + input->offset, contents[i],
@@ -86,46 +187,28 @@ static bool run_to_buffers(Run *run, const Subject *subject, void *const *conten
            error_set(error, ERROR_PROGRAM, "the program did not make its input when run again");
 }
 
-static bool launch(Run *run, const Subject *subject, void *const *contents, Error *error) {
-    *run = (Run){.other_input = -1};
-    Feed feed = {.standard_input = -1, .substitutes = run->substitutes};
-    for (size_t i = 0; i < subject->input_count; i++) {
-        const DataFile *file = subject->inputs[i].file;
-        if (file->address || (i > 0 && file == subject->inputs[i - 1].file))
-            continue;
-        size_t number = run->file_count++;
-        Substitute *substitute = &run->substitutes[number];
-        run->files[number] = file;
-        substitute->original = file->id;
-        if (!copy_to_memory(subject, file, contents, &substitute->fd, &run->ids[number], error))
-            return false;
-        if (file == subject->standard_input)
-            feed.standard_input = substitute->fd;
-    }
-    feed.substitute_count = run->file_count;
-    if (subject->standard_input && feed.standard_input < 0) {
-        FileId id;
-        if (!copy_to_memory(subject, subject->standard_input, NULL, &run->other_input, &id, error))
-            return false;
-        feed.standard_input = run->other_input;
-    }
-    run->target = target_start(subject->program, &feed, error);
-    return run->target;
+bool run_start(Run *run, const Subject *subject, void *const *contents, Error *error) {
+    return start(run, subject, contents, false, error);
 }
 
-bool run_start(Run *run, const Subject *subject, void *const *contents, Error *error) {
-    return launch(run, subject, contents, error) &&
-           (subject->inputs[0].file->address ? run_to_buffers(run, subject, contents, error)
-                                             : run_to_first_read(run, error));
+bool run_start_and_keep(Run *run, const Subject *subject, Error *error) {
+    bool ok = start(run, subject, NULL, true, error);
+    if (ok || error->kind != ERROR_NONE)
+        return ok;
+    run_end(run); // it has become the snapshot, and no copy could be made
+    return run_start(run, subject, NULL, error);
 }
 
 bool run_start_early(Run *run, const Subject *subject, Error *error) {
-    return launch(run, subject, NULL, error) && run_to_image(run, subject->image, error);
+    return prepare_feed(run, subject, NULL, error) && launch(run, subject->program, error) &&
+           run_to_image(run, subject->image, error);
 }
 
 void run_end(Run *run) {
+    if (run->target && run->snapshots && target_may_ask_for_avx512(run->target))
+        run->snapshots->may_ask_for_avx512 = true;
     target_free(run->target);
-    for (size_t i = 0; i < run->file_count; i++)
+    for (size_t i = 0; i < run->feed.substitute_count; i++)
         if (run->substitutes[i].fd >= 0)
             close(run->substitutes[i].fd);
     if (run->other_input >= 0)

@@ -1,6 +1,8 @@
 // The program together with the files that are the model's input.
 #pragma once
 
+#include <stdatomic.h>
+
 #include "target/modules.h"
 #include "target/target.h"
 #include "target/transfer.h"
@@ -31,7 +33,7 @@ typedef struct {
 typedef struct {
     const DataFile *file;
     uint64_t offset, size;
-    bool is_spare; // the program had not taken it when it began to compute, so it may be for later
+    bool is_spare; // not yet read when the program began to compute, so it may be a later frame
 } Input;
 
 typedef struct {
@@ -45,6 +47,7 @@ typedef struct {
     bool loops_over_frames;   // so any repetition is the next inference
     bool has_rivals;          // other files that may be the input of a network
     bool reads_other_data;    // from those, or from any named file
+    RunKind run_kind;
     size_t input_count;
     Input inputs[MAX_INPUTS]; // all in buffers, or all in files, those of one file together
 } Subject;
@@ -57,21 +60,42 @@ static inline bool subject_may_read_frames(const Subject *subject) {
     return false;
 }
 
+// The snapshots from which run_start restarts a program. It starts zeroed.
+struct Snapshots {
+    // One for the first choice of input files, which is the likeliest, and one for the latest.
+    struct {
+        uint64_t key; // of the subject
+        Snapshot *snapshot;
+    } kept[2];
+    atomic_bool may_ask_for_avx512; // in some run so far
+    atomic_uint launches, restarts;
+};
+
+// Frees those that do not serve the subject, which may be NULL. No run may be going on.
+void snapshots_keep_only(Snapshots *snapshots, const Subject *subject);
+// Whether a restart runs the same code as a plain run would, but for that of the system's
+// libraries.
+bool subject_restarts_faithfully(const Subject *subject);
+
 // A run that has just made its first read of an input, or has its buffers ready.
 typedef struct {
     Target *target;
     TargetThread *thread;
     Transfer first_read;
-    size_t file_count;
-    const DataFile *files[MAX_INPUTS];
+    Snapshots *snapshots;
+    Feed feed;
+    const DataFile *files[MAX_INPUTS]; // by substitute
     Substitute substitutes[MAX_INPUTS];
-    FileId ids[MAX_INPUTS]; // of our copies
     int other_input;
 } Run;
 
 // contents[i] takes the place of the bytes of input i; NULL keeps the sample. `run` must stay
-// where it is until run_end, which is due after a failure too.
+// where it is until run_end, which is due after a failure too. A repeatable run comes from the
+// subject's snapshot if there is one, and any other is launched.
 bool run_start(Run *run, const Subject *subject, void *const *contents, Error *error);
+// The same on the sample, and leaves a snapshot for later runs if the program allows one. No other
+// run may be going on.
+bool run_start_and_keep(Run *run, const Subject *subject, Error *error);
 // Stops as soon as the image has been loaded, and changes no input.
 bool run_start_early(Run *run, const Subject *subject, Error *error);
 void run_end(Run *run);

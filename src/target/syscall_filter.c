@@ -58,6 +58,13 @@ static const uint32_t IOCTLS[] = {TCGETS, TIOCGWINSZ, FIONREAD, FIONBIO, FIOCLEX
 static const uint32_t FCNTLS[] = {F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_SETFD,      F_GETFL,
                                   F_SETFL, F_GETLK,         F_SETLK, F_GETPIPE_SZ, F_SETLKW};
 
+bool syscall_is_aimed(long number) {
+    for (size_t i = 0; i < COUNT_OF(AIMED); i++)
+        if (AIMED[i] == number)
+            return true;
+    return false;
+}
+
 static bool allow_if(scmp_filter_ctx rules, int number, unsigned argument, uint64_t mask,
                      uint64_t value) {
     return seccomp_rule_add(rules, SCMP_ACT_ALLOW, number, 1,
@@ -65,7 +72,7 @@ static bool allow_if(scmp_filter_ctx rules, int number, unsigned argument, uint6
 }
 
 static bool add_rules(scmp_filter_ctx rules) {
-    // With these a child would escape the tracer, or get powers in a namespace of its own.
+    // With these a child would escape the tracer, or get capabilities in a namespace of its own.
     const uint64_t escapes = CLONE_UNTRACED | CLONE_PARENT | CLONE_NEWNS | CLONE_NEWCGROUP |
                              CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID |
                              CLONE_NEWNET;

@@ -30,6 +30,7 @@ typedef enum {
     STOP_BREAKPOINT,   // target_run_to has arrived, or a thread is at a planted breakpoint
     STOP_STEPPED,      // target_step has run an instruction that is no system call
     STOP_THREAD_ENDED, // likewise from target_step
+    STOP_BEFORE_INPUT, // see Feed
     STOP_EXITED,
 } StopKind;
 
@@ -62,6 +63,21 @@ bool target_within_limits(const Target *target, Error *error);
 // Whether the thread has just become another program.
 bool target_has_executed(const Stop *stop);
 
+// Snapshots.
+
+typedef struct Snapshot Snapshot;
+
+// Turns the stopped program into a snapshot, and the Target is gone. NULL, with the Target as it
+// was, if copies would not behave like it: as with several threads or processes, a pipe or a timer.
+// The snapshot must go before the thread of ours that made it does.
+Snapshot *target_freeze(Target *target);
+// A copy that stands where the program stood, with what it had written, and limits of its own. The
+// feed's substitutes take the places of the earlier ones, in their order. Any thread may call this.
+// NULL if the system has no room for it.
+Target *snapshot_restart(Snapshot *snapshot, const Conditions *conditions, const Feed *feed);
+// Its copies, and their snapshots, must have been freed.
+void snapshot_free(Snapshot *snapshot);
+
 // The state of a stopped thread and its process.
 
 // A thread stopped inside a blocking system call appears as about to make that call.
@@ -91,6 +107,7 @@ void mappings_close(Mappings *maps);
 typedef struct {
     FileId id;
     bool is_regular, is_device;
+    bool is_random; // /dev/random or /dev/urandom
     uint64_t size;
 } OpenFile;
 

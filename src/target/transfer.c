@@ -18,18 +18,32 @@ static const TransferCall CALLS[] = {
     {SYS_preadv2, true, true, true},  {SYS_pwritev2, false, true, true},
 };
 
-static bool identify(TargetThread *thread, int fd, Transfer *transfer, uint64_t *file_size) {
-    OpenFile file;
-    if (!target_file(thread, fd, &file))
-        return false;
-    *transfer = (Transfer){
-        .fd = fd, .file = file.id, .is_regular = file.is_regular, .is_device = file.is_device};
-    *file_size = file.size;
-    return true;
+static const TransferCall *find_call(const Syscall *call) {
+    for (size_t i = 0; i < COUNT_OF(CALLS); i++)
+        if (CALLS[i].number == call->number)
+            return &CALLS[i];
+    return NULL;
+}
+
+int transfer_source(const Syscall *call) {
+    const TransferCall *kind = find_call(call);
+    if (call->number == SYS_mmap)
+        return call->arguments[3] & MAP_ANONYMOUS ? -1 : (int)call->arguments[4];
+    bool reads =
+        (kind && kind->is_read) || call->number == SYS_splice || call->number == SYS_sendfile;
+    return reads ? (int)call->arguments[call->number == SYS_sendfile] : -1;
 }
 
 bool transfer_identify(TargetThread *thread, int fd, Transfer *transfer) {
-    return identify(thread, fd, transfer, &(uint64_t){0});
+    OpenFile file;
+    if (!target_file(thread, fd, &file))
+        return false;
+    *transfer = (Transfer){.fd = fd,
+                           .file = file.id,
+                           .is_regular = file.is_regular,
+                           .is_device = file.is_device,
+                           .file_size = file.size};
+    return true;
 }
 
 static void list_pieces(TargetThread *thread, const Syscall *call, Transfer *transfer) {
@@ -45,16 +59,15 @@ static void list_pieces(TargetThread *thread, const Syscall *call, Transfer *tra
 }
 
 static bool describe_mapping(TargetThread *thread, const Syscall *call, Transfer *transfer) {
-    uint64_t file_size;
-    if ((call->arguments[3] & MAP_ANONYMOUS) ||
-        !identify(thread, (int)call->arguments[4], transfer, &file_size) ||
-        call->arguments[5] >= file_size)
+    if (!transfer_identify(thread, transfer_source(call), transfer) ||
+        call->arguments[5] >= transfer->file_size)
         return false;
     transfer->is_read = transfer->is_mapping = true;
     transfer->offset = call->arguments[5];
-    transfer->pieces[transfer->piece_count++] = (MemoryRange){
-        (uint64_t)call->result,
-        (uint64_t)min_of((int64_t)call->arguments[1], (int64_t)(file_size - transfer->offset))};
+    transfer->pieces[transfer->piece_count++] =
+        (MemoryRange){(uint64_t)call->result,
+                      (uint64_t)min_of((int64_t)call->arguments[1],
+                                       (int64_t)(transfer->file_size - transfer->offset))};
     return true;
 }
 
@@ -63,12 +76,8 @@ bool transfer_describe(TargetThread *thread, const Syscall *call, Transfer *tran
         return false;
     if (call->number == SYS_mmap)
         return describe_mapping(thread, call, transfer);
-    const TransferCall *kind = NULL;
-    for (size_t i = 0; i < COUNT_OF(CALLS); i++)
-        if (CALLS[i].number == call->number)
-            kind = &CALLS[i];
-    uint64_t file_size;
-    if (!kind || !identify(thread, (int)call->arguments[0], transfer, &file_size))
+    const TransferCall *kind = find_call(call);
+    if (!kind || !transfer_identify(thread, (int)call->arguments[0], transfer))
         return false;
     transfer->is_read = kind->is_read;
     // To preadv2 and pwritev2, an offset of -1 means the file's position.
@@ -87,13 +96,9 @@ bool transfer_describe(TargetThread *thread, const Syscall *call, Transfer *tran
 
 bool transfer_describe_empty(TargetThread *thread, const Syscall *call, Transfer *transfer) {
     bool opens = call->result >= 0 && (call->number == SYS_open || call->number == SYS_openat);
-    bool finds_end = false;
-    for (size_t i = 0; i < COUNT_OF(CALLS); i++)
-        finds_end |= CALLS[i].number == call->number && CALLS[i].is_read && call->result == 0;
-    uint64_t file_size;
+    bool finds_end = call->result == 0 && find_call(call) && find_call(call)->is_read;
     if ((!opens && !finds_end) ||
-        !identify(thread, (int)(opens ? (uint64_t)call->result : call->arguments[0]), transfer,
-                  &file_size))
+        !transfer_identify(thread, opens ? (int)call->result : transfer_source(call), transfer))
         return false;
     transfer->is_read = true;
     transfer->is_at_end = finds_end;

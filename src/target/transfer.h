@@ -12,12 +12,14 @@ typedef struct {
     int fd;
     FileId file;
     bool is_regular, is_device;
-    uint64_t offset;    // in a regular file
-    uint64_t requested; // bytes, by a plain read or write
+    uint64_t offset, file_size; // of a regular file
+    uint64_t requested;         // bytes, by a plain read or write
     int piece_count;
     MemoryRange pieces[MAX_TRANSFER_PIECES];
 } Transfer;
 
+// The descriptor from which the call would read, or -1.
+int transfer_source(const Syscall *call);
 // Needs a thread that has just returned from the call. False if the call moved nothing.
 bool transfer_describe(TargetThread *thread, const Syscall *call, Transfer *transfer);
 // For a call that has opened a file, or a read that has found a file's end: a read of no bytes.

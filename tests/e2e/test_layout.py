@@ -23,7 +23,7 @@ MAY_INCLUDE = {
     "recording": "expr isa lift target",
     "record": "expr lift recording replay shadow target",
     "discover": "record recording shadow target",
-    "check": "discover graph isa recording target",
+    "check": "discover graph recording target",
     "emit": "graph",
     "import": "graph",
     "match": "graph",

@@ -111,6 +111,7 @@ static void enter_syscall(TargetThread *thread) {
     KernelRegisters registers = thread->registers = tracer_registers(thread);
     Syscall call = thread->call = kernel_entered_call(&registers);
     thread->syscall_address = KERNEL_PC(&registers) - SYSCALL_LENGTH;
+    tracer_note_call(thread->target, &call);
     thread->verdict = guard_syscall(&thread->target->guard, thread, &call);
     if (thread->verdict.action == GUARD_ALLOW)
         return;
@@ -119,11 +120,16 @@ static void enter_syscall(TargetThread *thread) {
     tracer_set_registers(thread, &registers);
 }
 
-static void leave_syscall(TargetThread *thread) {
+static Event leave_syscall(TargetThread *thread) {
     Syscall *call = &thread->call;
     GuardVerdict verdict = thread->verdict;
     KernelRegisters registers = tracer_registers(thread);
     thread->verdict = (GuardVerdict){GUARD_ALLOW};
+    if (verdict.action == GUARD_POSTPONE) {
+        kernel_prepare_call(&registers, thread->syscall_address, call);
+        tracer_set_registers(thread, &registers);
+        return EVENT_SYSCALL_POSTPONED;
+    }
     call->result =
         verdict.action == GUARD_ANSWER ? verdict.value : (int64_t)KERNEL_RESULT(&registers);
     if (verdict.action == GUARD_HAND_OVER) {
@@ -137,6 +143,12 @@ static void leave_syscall(TargetThread *thread) {
     if (call->number == SYS_mmap && call->result >= 0 && (call->arguments[2] & PROT_EXEC))
         tracer_narrow_vectors(thread, (uint64_t)call->result,
                               (uint64_t)call->result + call->arguments[1]);
+    if (thread->is_executing && thread->target->guard.feed.kind != RUN_PLAIN)
+        tracer_fix_layout(thread);
+    thread->is_executing = false;
+    guard_repeat_randomness(&thread->target->guard, thread, call);
+    // It may have been killed during a call of ours.
+    return thread->is_running ? EVENT_NOTHING : EVENT_SYSCALL_RETURNED;
 }
 
 // The sandbox asks about each call that is aimed at a process. To the program, no others exist.
@@ -170,7 +182,7 @@ static void drop_verdict(TargetThread *thread) {
 // A thread that runs another program takes the first one's number, and its own never ends.
 static void note_execution(TargetThread *thread) {
     TargetThread *caller = find_thread(thread->target, event_message(thread));
-    thread->is_in_syscall = true;
+    thread->is_in_syscall = thread->is_executing = true;
     drop_verdict(thread);
     tracer_narrow_vectors(thread, 0, UINT64_MAX);
     if (caller && caller != thread) {
@@ -223,9 +235,10 @@ static bool thread_stopped(TargetThread *thread, int status, Event *event, Error
     thread->is_running = false;
     if (signal == SYSCALL_TRAP) {
         thread->is_in_syscall = !thread->is_in_syscall;
-        (thread->is_in_syscall ? enter_syscall : leave_syscall)(thread);
-        *event =
-            thread->is_in_syscall || thread->is_running ? EVENT_NOTHING : EVENT_SYSCALL_RETURNED;
+        if (thread->is_in_syscall)
+            enter_syscall(thread);
+        else
+            *event = leave_syscall(thread);
     } else if (cause == PTRACE_EVENT_CLONE || cause == PTRACE_EVENT_FORK ||
                cause == PTRACE_EVENT_VFORK) {
         pid_t child = event_message(thread);
@@ -256,8 +269,10 @@ bool tracer_next_event(Target *target, Event *event, Stop *stop, Error *error) {
     *event = has_ended && thread == target->first ? EVENT_EXITED : EVENT_NOTHING;
     bool ok = has_ended ? thread_ended(thread, next.status, error)
                         : thread_stopped(thread, next.status, event, error);
-    *stop = (Stop){*event == EVENT_EXITED ? STOP_EXITED : STOP_SYSCALL, thread, thread->call,
-                   has_ended ? WEXITSTATUS(next.status) : 0};
+    static const StopKind KINDS[] = {[EVENT_SYSCALL_POSTPONED] = STOP_BEFORE_INPUT,
+                                     [EVENT_TRAP] = STOP_BREAKPOINT,
+                                     [EVENT_EXITED] = STOP_EXITED};
+    *stop = (Stop){KINDS[*event], thread, thread->call, has_ended ? WEXITSTATUS(next.status) : 0};
     return ok;
 }
 

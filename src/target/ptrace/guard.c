@@ -3,7 +3,6 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -12,9 +11,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "support/bits.h"
 #include "support/text.h"
 #include "target/proc_files.h"
 #include "target/ptrace/tracer.h"
+#include "target/transfer.h"
 
 enum { SYSCALL_FCHMODAT2 = 452, FIRST_X32_SYSCALL = 0x40000000 };
 
@@ -141,6 +142,7 @@ static GuardVerdict guard_open(Guard *guard, const TargetThread *thread, Syscall
     int sink = sinks_find_path(sinks, path);
     struct stat status;
     bool exists = stat(path, &status) == 0;
+    guard->randomness.has_opened_device |= exists && S_ISCHR(status.st_mode);
     bool wants_contents = (flags & O_ACCMODE) != O_WRONLY && !(flags & O_TRUNC);
     if (sink == NO_SINK && exists && wants_contents && (!writes || S_ISREG(status.st_mode))) {
         int read_only = flags & ~(O_ACCMODE | O_CREAT | O_EXCL);
@@ -190,7 +192,7 @@ static GuardVerdict make_scratch(Guard *guard, const Syscall *call) {
 }
 
 // The sandbox will refuse these. The user may need to know why the program then fails.
-static void note_vain_attempt(Guard *guard, const TargetThread *thread, const Syscall *call) {
+static void note_refused_call(Guard *guard, const TargetThread *thread, const Syscall *call) {
     char path[PATH_MAX];
     char real[PATH_MAX];
     if (call->number == SYS_socket && guard->sandbox->is_on)
@@ -217,20 +219,52 @@ static GuardVerdict guard_channel(uint32_t channel, Syscall *call) {
     }
 }
 
+// A copy remembers the number that it had before, as the C library does for pthread_kill.
+static GuardVerdict guard_aim(pid_t former, pid_t present, Syscall *call) {
+    for (int i = 0; i <= (call->number == SYS_tgkill); i++) {
+        pid_t aim = (pid_t)call->arguments[i];
+        call->arguments[i] = (uint64_t)(aim == former ? present : aim == -former ? -present : aim);
+    }
+    return CHANGE;
+}
+
 GuardVerdict guard_syscall(Guard *guard, const TargetThread *thread, Syscall *call) {
+    OpenFile file;
+    if (guard->feed.stops_before_input && target_file(thread, transfer_source(call), &file) &&
+        feed_find_copy(&guard->feed, file.id) >= 0) {
+        guard->feed.stops_before_input = false;
+        return (GuardVerdict){.action = GUARD_POSTPONE};
+    }
+    if (guard->former_id && syscall_is_aimed(call->number))
+        return guard_aim(guard->former_id, thread->target->first->id, call);
     if (call->number == SYS_open || call->number == SYS_openat || call->number == SYS_creat)
         return guard_open(guard, thread, call);
     if (call->number == SYS_rename || call->number == SYS_renameat || call->number == SYS_renameat2)
         return guard_rename(guard, thread, call);
     if (call->number == SYS_memfd_create && guard->sandbox->is_on)
         return make_scratch(guard, call);
-    note_vain_attempt(guard, thread, call);
+    note_refused_call(guard, thread, call);
     if (is_among(call->number, FILE_CHANGES, COUNT_OF(FILE_CHANGES)))
         return answer(0);
     if (is_among(call->number, UNAVAILABLE, COUNT_OF(UNAVAILABLE)) ||
         call->number >= FIRST_X32_SYSCALL)
         return answer(-ENOSYS);
     return guard_channel((uint32_t)guard->channel.number, call);
+}
+
+void guard_repeat_randomness(Guard *guard, TargetThread *thread, const Syscall *call) {
+    OpenFile file;
+    bool reads = call->number == SYS_read && guard->randomness.has_opened_device &&
+                 target_file(thread, (int)call->arguments[0], &file) && file.is_random;
+    if (guard->feed.kind != RUN_REPEATABLE || (!reads && call->number != SYS_getrandom))
+        return;
+    uint64_t words[512];
+    for (int64_t done = 0, size; done < call->result; done += size) {
+        size = min_of(call->result - done, sizeof words);
+        for (int64_t i = 0; 8 * i < size; i++)
+            words[i] = hash_mix(++guard->randomness.count, 1);
+        target_write(thread, call->arguments[reads] + (uint64_t)done, words, (size_t)size);
+    }
 }
 
 void guard_free(Guard *guard) {

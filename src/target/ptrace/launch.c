@@ -69,7 +69,6 @@ static bool launch(Target *target, const Program *program, const Feed *feed, Err
     target->options = PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC |
                       PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
                       (conditions->is_confined ? PTRACE_O_TRACESECCOMP : 0);
-    target->sees_whole_processor = conditions->sees_whole_processor;
     target->launch.program = program;
     target->guard = (Guard){.feed = *feed, .sandbox = &target->launch.sandbox};
     for (int sink = SINK_STANDARD_OUTPUT; sink <= SINK_STANDARD_ERROR; sink++)
@@ -77,7 +76,7 @@ static bool launch(Target *target, const Program *program, const Feed *feed, Err
             return error_set(error, ERROR_RESOURCE, "cannot open a file: %s", strerror(errno));
     // The limits come last, since its memory is ours until it is the program.
     return sandbox_prepare(&target->launch.sandbox, program, error) &&
-           program_environment(program, &target->launch.environment, error) &&
+           program_environment(program, feed->kind, &target->launch.environment, error) &&
            channel_open(&target->guard.channel, error) && make_child(target, error) &&
            await_execution(target, error) && limits_start(&target->limits, conditions, error);
 }

@@ -3,9 +3,11 @@
 
 #include "target/ptrace/tracer.h"
 
-static bool resume_all_and_wait(Target *target, Event *event, Stop *stop, Error *error) {
+// Resumes `only` that thread, or all if it is NULL.
+static bool resume_and_wait(Target *target, const TargetThread *only, Event *event, Stop *stop,
+                            Error *error) {
     for (size_t i = 0; i < target->threads.count; i++)
-        if (!target->threads.items[i]->is_running)
+        if (!target->threads.items[i]->is_running && (!only || target->threads.items[i] == only))
             tracer_resume(target->threads.items[i], PTRACE_SYSCALL);
     return tracer_next_event(target, event, stop, error);
 }
@@ -66,15 +68,11 @@ static bool lift_breakpoint(TargetThread *thread) {
 }
 
 bool target_run(Target *target, Stop *stop, Error *error) {
-    for (Event event; resume_all_and_wait(target, &event, stop, error);) {
-        if (event == EVENT_SYSCALL_RETURNED || event == EVENT_EXITED)
-            return true;
-        if (event == EVENT_TRAP && lift_breakpoint(stop->thread)) {
-            stop->kind = STOP_BREAKPOINT;
-            return true;
-        }
-        if (event == EVENT_TRAP)
+    for (Event event; resume_and_wait(target, NULL, &event, stop, error);) {
+        if (event == EVENT_TRAP && !lift_breakpoint(stop->thread))
             pass_trap_on(stop->thread);
+        else if (event != EVENT_NOTHING)
+            return true;
     }
     return false;
 }
@@ -103,24 +101,23 @@ bool target_step(TargetThread *thread, bool is_syscall, Stop *stop, Error *error
     return true;
 }
 
-static bool step_off(TargetThread *thread, uint64_t address, Error *error) {
-    return program_counter(thread) != address || target_step(thread, false, &(Stop){0}, error);
-}
-
 static bool maps_code_at(const Syscall *call, uint64_t address) {
     uint64_t begin = call->number == SYS_mmap ? (uint64_t)call->result : call->arguments[0];
     return (call->number == SYS_mmap || call->number == SYS_mprotect) && call->result >= 0 &&
            (call->arguments[2] & PROT_EXEC) && address - begin < call->arguments[1];
 }
 
-bool target_run_to(TargetThread *thread, uint64_t address, uint64_t hits, Stop *stop,
+// A thread that runs alone also stops after a system call, and when it ends.
+static bool run_to(TargetThread *thread, bool is_alone, uint64_t address, uint64_t hits, Stop *stop,
                    Error *error) {
-    if (!step_off(thread, address, error))
+    if (program_counter(thread) == address && !target_step(thread, false, stop, error))
         return false;
     int original = replace_byte(thread, address, BREAKPOINT_INSTRUCTION);
-    for (Event event; resume_all_and_wait(thread->target, &event, stop, error);) {
+    for (Event event;
+         resume_and_wait(thread->target, is_alone ? thread : NULL, &event, stop, error);) {
         TargetThread *stopped = stop->thread;
-        if (event == EVENT_EXITED)
+        if (event == EVENT_EXITED || (is_alone && stopped == thread &&
+                                      (event == EVENT_SYSCALL_RETURNED || thread->has_ended)))
             return true;
         // The code may lie in a library that is yet to be loaded.
         if (event == EVENT_SYSCALL_RETURNED && maps_code_at(&stop->syscall, address) &&
@@ -135,10 +132,8 @@ bool target_run_to(TargetThread *thread, uint64_t address, uint64_t hits, Stop *
             continue;
         }
         replace_byte(stopped, address, (uint64_t)original);
-        if (stopped == thread && --hits == 0) {
-            stop->kind = STOP_BREAKPOINT;
+        if (stopped == thread && --hits == 0)
             return map_insert(&thread->target->past_breakpoints, address) || error_no_memory(error);
-        }
         if (!target_step(stopped, false, stop, error))
             return false;
         if (stop->kind == STOP_EXITED)
@@ -148,30 +143,17 @@ bool target_run_to(TargetThread *thread, uint64_t address, uint64_t hits, Stop *
     return false;
 }
 
-static bool run_alone_once(TargetThread *thread, uint64_t address, Error *error) {
-    int original = replace_byte(thread, address, BREAKPOINT_INSTRUCTION);
-    for (Event event = EVENT_NOTHING; original >= 0 && !thread->has_ended;) {
-        Stop stop;
-        if (!thread->is_running)
-            tracer_resume(thread, PTRACE_SYSCALL);
-        if (!tracer_next_event(thread->target, &event, &stop, error))
-            return false;
-        if (event != EVENT_EXITED && (event == EVENT_NOTHING || stop.thread != thread))
-            continue;
-        if (event != EVENT_TRAP || trap_address(thread) != address || !rewind_trap(thread))
-            break;
-        replace_byte(thread, address, (uint64_t)original);
-        return true;
-    }
-    return error_set(error, ERROR_DIVERGED,
-                     "the program did not leave a loop where it should have");
+bool target_run_to(TargetThread *thread, uint64_t address, uint64_t hits, Stop *stop,
+                   Error *error) {
+    return run_to(thread, false, address, hits, stop, error);
 }
 
 bool target_run_alone_to(TargetThread *thread, uint64_t address, size_t hits, Error *error) {
-    bool ok = true;
-    for (; ok && hits > 0; hits--)
-        ok = step_off(thread, address, error) && run_alone_once(thread, address, error);
-    return ok;
+    Stop stop;
+    return hits == 0 || (run_to(thread, true, address, hits, &stop, error) &&
+                         (stop.kind == STOP_BREAKPOINT ||
+                          error_set(error, ERROR_DIVERGED,
+                                    "the program did not leave a loop where it should have")));
 }
 
 bool target_hold_threads(TargetThread *thread, ThreadList *threads, Error *error) {

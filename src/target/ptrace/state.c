@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "target/ptrace/tracer.h"
 
@@ -122,12 +123,14 @@ bool target_file(const TargetThread *thread, int fd, OpenFile *file) {
     *file = (OpenFile){{status.st_dev, status.st_ino},
                        S_ISREG(status.st_mode),
                        S_ISCHR(status.st_mode),
+                       S_ISCHR(status.st_mode) &&
+                           (status.st_rdev == makedev(1, 8) || status.st_rdev == makedev(1, 9)),
                        (uint64_t)status.st_size};
     return true;
 }
 
-uint64_t tracer_file_info(const TargetThread *thread, int fd, const char *format) {
-    FILE *info = fopen(tracer_path(thread, "fdinfo", fd).text, "re");
+uint64_t tracer_scan(ProcPath path, const char *format) {
+    FILE *info = fopen(path.text, "re");
     uint64_t number = 0;
     if (info && fscanf(info, format, &number) != 1)
         number = 0;
@@ -137,7 +140,7 @@ uint64_t tracer_file_info(const TargetThread *thread, int fd, const char *format
 }
 
 uint64_t target_file_position(const TargetThread *thread, int fd) {
-    return tracer_file_info(thread, fd, "pos: %" SCNu64);
+    return tracer_scan(tracer_path(thread, "fdinfo", fd), "pos: %lu");
 }
 
 static bool read_link(ProcPath link, char path[PATH_MAX]) {

@@ -16,7 +16,7 @@ struct TargetThread {
     Target *target;
     TargetThread *older; // the one that was made before it
     pid_t id;
-    bool is_running, is_in_syscall, has_ended;
+    bool is_running, is_in_syscall, is_executing, has_ended;
     int signal;                // to deliver when it resumes
     Syscall call;              // the latest, as the program made it
     KernelRegisters registers; // at that moment
@@ -49,7 +49,8 @@ struct Target {
     double sinks_measured; // when
     Map planted;           // by address, the byte that a breakpoint replaces
     Map past_breakpoints;  // of target_run_to
-    bool sees_whole_processor, may_ask_for_avx512;
+    bool may_ask_for_avx512, cannot_be_copied;
+    uint64_t exit_futex;        // from set_tid_address, which a fork forgets
     char missing_extension[64]; // of the latest illegal instruction
 };
 
@@ -57,6 +58,7 @@ struct Target {
 typedef enum {
     EVENT_NOTHING,
     EVENT_SYSCALL_RETURNED,
+    EVENT_SYSCALL_POSTPONED,
     EVENT_TRAP,
     EVENT_EXITED,
 } Event;
@@ -86,8 +88,18 @@ typedef struct {
 
 // "/proc/THREAD/name", with "/number" after it unless that is negative.
 ProcPath tracer_path(const TargetThread *thread, const char *name, int number);
-// A number from /proc/THREAD/fdinfo, where `format` finds it; or 0.
-uint64_t tracer_file_info(const TargetThread *thread, int fd, const char *format);
+// The unsigned long that `format` finds at the start of the file, or 0.
+uint64_t tracer_scan(ProcPath path, const char *format);
+
+// layout.c
+
+// Needs a thread that has just returned from execve.
+void tracer_fix_layout(TargetThread *thread);
+
+// snapshot.c
+
+// Learns of each call that the program enters.
+void tracer_note_call(Target *target, const Syscall *call);
 
 // vector_width.c
 

@@ -35,7 +35,7 @@ static void patch_mapping(TargetThread *thread, const Mapping *mapping) {
 }
 
 void tracer_narrow_vectors(TargetThread *thread, uint64_t begin, uint64_t end) {
-    if (thread->target->sees_whole_processor || !narrowing_is_needed())
+    if (thread->target->guard.feed.kind == RUN_PLAIN || !narrowing_is_needed())
         return;
     Mappings *maps = mappings_open(thread);
     for (Mapping mapping; mappings_next(maps, &mapping);)
