@@ -18,6 +18,7 @@ enum {
     INVERSE,
     FIRST_OPERAND,
     CROSS_TERM,
+    NAN_TEST,
     SHUFFLE,
     FIRST_OPERATION
 };
@@ -189,13 +190,37 @@ static Plan plan_maximum(const Arithmetic *arithmetic) {
     return plan;
 }
 
+// C's fmaxf is `isnan(a) ? b : max(a, b)`, and a compiler leaves out the test wherever it can. So
+// that both forms get one key, the test keeps a's key, and a pool's blend adds a multiple of
+// a + b - max(a, b) to the maximum. That is zero here, and no more than by chance in another blend.
+static Plan plan_nan_guard(Writer *writer) {
+    const Location *sources = writer->arithmetic->sources;
+    Plan plan = {.start = sources[writer->arithmetic->source_count - 1]};
+    if (writer->arithmetic->kind == TESTS_NAN) {
+        then(&plan, PLAN_MULTIPLY, constant(SUBTRAHEND));
+        then(&plan, PLAN_ADD, constant(NAN_TEST));
+        return plan;
+    }
+    then(&plan, PLAN_SUBTRACT, constant(NAN_TEST));
+    then(&plan, PLAN_MULTIPLY, constant(INVERSE));
+    then(&plan, PLAN_ADD, sources[1]);
+    then(&plan, PLAN_SUBTRACT, constant(NEUTRAL));
+    then(&plan, PLAN_SUBTRACT, sources[0]);
+    then(&plan, PLAN_MULTIPLY, factor_of(writer, writer->arithmetic->identity));
+    then(&plan, PLAN_SHUFFLE_BYTES, constant(SHUFFLE));
+    then(&plan, PLAN_ADD, sources[0]);
+    return plan;
+}
+
 static Plan plan_hash(Writer *writer) {
     const Arithmetic *arithmetic = writer->arithmetic;
     const Location *sources = arithmetic->sources;
     if (arithmetic->kind == ADDS || arithmetic->kind == MULTIPLIES)
         return plan_sum_or_product(writer);
-    if (arithmetic->kind != DOES_OTHER &&
-        writer->hashing->pool == (arithmetic->kind == TAKES_MAXIMUM ? EXPR_MAX : EXPR_MIN)) {
+    ExprOp pool = writer->hashing->pool;
+    if (arithmetic->kind == TESTS_NAN || (arithmetic->kind == BLENDS && pool))
+        return plan_nan_guard(writer);
+    if (pool && arithmetic->kind == (pool == EXPR_MAX ? TAKES_MAXIMUM : TAKES_MINIMUM)) {
         Plan plan = plan_pair(PLAN_ADD, sources[0], sources[1]);
         then(&plan, PLAN_SUBTRACT, constant(NEUTRAL));
         return plan;

@@ -15,6 +15,8 @@ from models import random_inputs, raw_bytes
 
 pytest.register_assert_rewrite("helpers")
 
+collect_ignore = ["test_probing_avx512.py"] if why_unavailable("tvm-relax-avx512") else []
+
 
 def _missing_recipes() -> list[str]:
     return [recipe for recipe in ALL_RECIPES if why_unavailable(recipe)]

@@ -40,8 +40,9 @@ static FixedWord *word_at(Translator *translator, uint64_t address) {
     MapValue *number = map_insert(&translator->words_by_address, address);
     translator_require(translator, number);
     if (number->number == 0) {
-        translator_require(translator,
-                           list_push(&translator->words, (FixedWord){.address = address}));
+        bool is_constant = translator->program.is_constant(translator->program.owner, address);
+        FixedWord word = {address, .key_bytes = is_constant ? 0 : 15};
+        translator_require(translator, list_push(&translator->words, word));
         number->number = translator->words.count;
     }
     return &translator->words.items[number->number - 1];
@@ -50,6 +51,14 @@ static FixedWord *word_at(Translator *translator, uint64_t address) {
 #define FOR_EACH_WORD(access, address)                      \
     for (uint64_t address = (access)->fixed & ~(uint64_t)3; \
          (access)->fixed && (address) < (access)->fixed + (access)->size; (address) += 4)
+
+// A bit for each byte of the word at `address` that the access covers.
+static uint8_t bytes_within(const MemoryAccess *access, uint64_t address) {
+    uint8_t bytes = 0;
+    for (uint64_t i = 0; i < 4; i++)
+        bytes |= (address + i - access->fixed < access->size) << i;
+    return bytes;
+}
 
 // A compiler may reuse a stack word, for a value at one time and for keys at another. Such a word
 // is followed like a register, from the next try on.
@@ -99,7 +108,7 @@ Holding words_holding(Translator *translator, const MemoryAccess *access, Origin
                                           : NO_ORIGIN;
         has_keys |= holding == HOLDS_KEY;
         has_values |= holding == HOLDS_VALUE;
-        if (holding == HOLDS_VALUE && word->is_partial && access->size > 1)
+        if (holding == HOLDS_VALUE && (word->key_bytes & bytes_within(access, address)))
             translator_refuse(translator, "it reads more of a stack word than it has written");
     }
     if (has_keys && has_values)
@@ -156,7 +165,8 @@ Location words_store(Translator *translator, const MemoryAccess *access, Holding
         word->stores_key |= holding == HOLDS_KEY;
         word->stores_value |= holding == HOLDS_VALUE;
         word->stores_both |= holding == HOLDS_BOTH;
-        word->is_partial = access->size < 4;
+        word->key_bytes =
+            holding == HOLDS_KEY ? 15 : word->key_bytes & ~bytes_within(access, address);
         word->origin = origin;
         if (number)
             translator->state.holdings.reused_words[number->number] = (uint8_t)holding;

@@ -75,7 +75,7 @@ typedef struct {
     uint64_t address;
     Origin origin;
     bool stores_value, stores_key, stores_both, loads_value, loads_key;
-    bool is_partial; // a byte of it has been stored
+    uint8_t key_bytes; // a bit for each byte that no value has been stored in since it held a key
 } FixedWord;
 
 typedef enum {
@@ -102,7 +102,7 @@ typedef struct {
 
 // What an instruction does to each lane of keys.
 typedef struct {
-    enum { ADDS, MULTIPLIES, TAKES_MAXIMUM, TAKES_MINIMUM, DOES_OTHER } kind;
+    enum { ADDS, MULTIPLIES, TAKES_MAXIMUM, TAKES_MINIMUM, TESTS_NAN, BLENDS, DOES_OTHER } kind;
     uint32_t identity; // equal for the same operation
     bool commutes;     // its first two sources may change places
     bool multiplies;   // those two; a fused multiply-add ADDS the third

@@ -237,6 +237,7 @@ static Arithmetic describe(const Effect *effect) {
                       : effect->op == EFFECT_MULTIPLY           ? MULTIPLIES
                       : effect->op == EFFECT_MAXIMUM            ? TAKES_MAXIMUM
                       : effect->op == EFFECT_MINIMUM            ? TAKES_MINIMUM
+                      : effect->op == EFFECT_BLEND              ? BLENDS
                                                                 : DOES_OTHER;
     arithmetic.commutes = arithmetic.multiplies || (arithmetic.commutes && !adds);
     arithmetic.negates[0] = effect->negates_product;
@@ -269,6 +270,10 @@ static void compute(const Operation *operation) {
         *source = keys_of(operation, effect_source(effect, i));
         source->mask = source->where == IN_WINDOW && !source->is_single ? (uint8_t)mask : 0;
     }
+    if (effect->relation == WHEN_UNORDERED && !has_key_mask &&
+        is_in_register(arithmetic.sources[1], arithmetic.sources[0].number))
+        arithmetic = (Arithmetic){TESTS_NAN, .lanes = arithmetic.lanes, .kept = arithmetic.kept,
+                                  .source_count = 1, .sources = {arithmetic.sources[0]}};
     // The selector of a blend, or the mask of a comparison, is one more source.
     if (effect->selector != NO_OPERAND || has_key_mask) {
         arithmetic.commutes = false;
