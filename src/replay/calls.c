@@ -12,7 +12,7 @@ static Tag *tag_in_trace(const Replay *replay, uint64_t address) {
 // The interpreter's memory is still that of the nest's start, but for what earlier calls wrote.
 static bool may_read(void *owner, uint64_t address) {
     const Replay *replay = owner;
-    const FixedWord *word = translator_word(&replay->translator, address);
+    const FixedWord *word = words_find(&replay->translator, address);
     return !(word && word->stores_value) &&
            (!footprint_page(&replay->footprint, address) ||
             *tag_in_trace(replay, address) == TAG_UNNAMED ||
@@ -21,7 +21,7 @@ static bool may_read(void *owner, uint64_t address) {
 
 static bool may_write(void *owner, uint64_t address) {
     Replay *replay = owner;
-    if (translator_word(&replay->translator, address) ||
+    if (words_find(&replay->translator, address) ||
         !footprint_reach(&replay->footprint, (uint32_t)address))
         return false;
     *tag_in_trace(replay, address) = TAG_UNNAMED;
@@ -60,12 +60,12 @@ size_t calls_make(Replay *replay, const Exit *exit) {
     for (int i = 0; i < GENERAL_COUNT; i++)
         if (i != STACK_POINTER &&
             ((call.overwritten >> i & 1) || result.general[i] != translator->context->general[i]))
-            translator_set_general(translator, &state, i, 64, false, NO_ORIGIN);
+            general_set(translator, &state, i, 64, false, NO_ORIGIN);
     for (int row = 0; row < LANE_REGISTERS; row++)
         state.holdings.vector_keys |= (uint64_t)(call.overwritten_lanes[row] != 0) << row;
     state.holdings.flag_keys = STATUS_FLAGS;
     calls_repeat(&result, translator->context);
-    result.resume = translator_enter(translator, call.return_address, &state);
+    result.resume = blocks_enter(translator, call.return_address, &state);
     translator_require(translator, list_push(&replay->calls, result));
     return result.resume;
 }

@@ -24,7 +24,7 @@ enum {
 };
 
 static Location constant(size_t row) {
-    return CONTEXT_ITEM(plan_constants, row);
+    return CONTEXT(plan_constants[row]);
 }
 
 static void then(Plan *plan, PlanOp op, Location operand) {
@@ -55,7 +55,6 @@ typedef struct {
     const Hashing *hashing;
     const Arithmetic *arithmetic;
     const Tag *operands; // that the trace has noted for it
-    const Translator *translator;
     size_t identity_count;
     uint32_t identities[PLAN_CONSTANTS - FIRST_OPERATION];
     bool has_too_many;
@@ -181,7 +180,7 @@ static Plan plan_maximum(const Arithmetic *arithmetic) {
     int first = 0;
     for (int i = 1; i < arithmetic->source_count; i++)
         if (is_in_register(arithmetic->sources[i],
-                           arithmetic->lanes == 1 ? arithmetic->kept : arithmetic->target))
+                           arithmetic->lanes == 1 ? arithmetic->kept : arithmetic->result))
             first = i;
     Plan plan = {.start = arithmetic->sources[first]};
     for (int i = 0; i < arithmetic->source_count; i++)
@@ -238,17 +237,50 @@ static Plan plan_hash(Writer *writer) {
     return plan;
 }
 
-static Plan plan_site(void *owner, size_t site) {
-    Writer *writer = owner;
-    writer->arithmetic = &writer->translator->sites.items[site].arithmetic;
-    writer->operands = writer->translator->context->site_operands[site];
-    return !writer->hashing               ? plan_maximum(writer->arithmetic)
-           : writer->hashing->gives_sizes ? plan_size(writer)
-                                          : plan_hash(writer);
+size_t plans_place(const Translator *translator, const PlannedCode *code, size_t place) {
+    const Arithmetic *sites = translator->sites.items;
+    size_t before = 0;
+    for (size_t high = place < CODE_BYTES / 2 ? translator->sites.count : 0; before < high;) {
+        size_t middle = (before + high) / 2;
+        if (sites[middle].end <= place)
+            before = middle + 1;
+        else
+            high = middle;
+    }
+    return before ? code->site_ends.items[before - 1] + (place - sites[before - 1].end) : place;
 }
 
-bool plans_write(const Replay *replay, const Hashing *hashing, size_t trap, PlannedCode *code) {
-    Writer writer = {replay->formula, hashing, .translator = &replay->translator};
-    return translator_follow_plans(&replay->translator, plan_site, &writer, trap, code) &&
-           !writer.has_too_many;
+bool plans_write(const Translator *translator, const Hashing *hashing, size_t trap,
+                 PlannedCode *code) {
+    const Code *trace = &translator->code.draft;
+    Code copy = {.bytes = code->runnable.draft.bytes};
+    Writer writer = {.formula = translator->formula, .hashing = hashing};
+    size_t copied = code->site_ends.count = 0;
+    for (size_t i = 0; i < translator->sites.count; i++) {
+        const Arithmetic *site = writer.arithmetic = &translator->sites.items[i];
+        writer.operands = translator->context->site_operands[site->number];
+        if (copy.length + (trace->length - copied) + CODE_ROOM > CODE_BYTES / 2)
+            return false;
+        code_append(&copy, trace->bytes + copied, site->begin - copied);
+        if (site->source_count > 0) {
+            Plan plan = !hashing               ? plan_maximum(site)
+                        : hashing->gives_sizes ? plan_size(&writer)
+                                               : plan_hash(&writer);
+            emit_plan(&copy, site, plan, translator->used.vectors, translator->used.vector_bytes);
+        }
+        copied = site->end;
+        if (!list_push(&code->site_ends, copy.length))
+            return false;
+    }
+    code_append(&copy, trace->bytes + copied, trace->length - copied);
+    for (size_t i = 0; i < translator->exits.count; i++) {
+        const Exit *exit = &translator->exits.items[i];
+        if (exit->jump && exit->kind != EXIT_TO_WAIT)
+            aim_jump(&copy, plans_place(translator, code, exit->jump),
+                     plans_place(translator, code, jump_target(trace, exit->jump)));
+    }
+    if (trap != SIZE_MAX)
+        emit_trap(&(Code){copy.bytes, .length = plans_place(translator, code, trap)});
+    return !copy.has_failed && !writer.has_too_many &&
+           runnable_publish(&code->runnable, 0, copy.length, translator->exits.count);
 }

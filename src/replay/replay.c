@@ -4,7 +4,9 @@
 #include "shadow/aside.h"
 #include "support/parallel.h"
 
-enum { MAX_TRIES = MAX_REUSED_WORDS + 64 };
+// A try begins again for each constant that turns out to be an integer. Unrolled code may have some
+// hundred, as the indices of its shuffles.
+enum { MAX_TRIES = MAX_REUSED_WORDS + 512 };
 // A nest that reads more constants than this is a dense layer, which the interpreter does in less
 // room.
 enum { MAX_PLAIN_PAGES = 16384 };
@@ -21,66 +23,21 @@ typedef struct {
     Context *context;
 } Player;
 
-static size_t read_program(void *owner, uint64_t address, void *bytes, size_t size) {
-    return machine_read_bytes(((Replay *)owner)->machine, address, bytes, size);
-}
-
-static unsigned role_of_code(void *owner, uint64_t address) {
-    const Replay *replay = owner;
-    NestPlace place = machine_nest_place(replay->machine, address);
-    return (place.nest == replay->nest ? CODE_IN_NEST : 0) |
-           (place.starts_block ? CODE_STARTS_BLOCK : 0) |
-           (place.starts_turn ? CODE_STARTS_TURN : 0);
-}
-
-static Arithmetic function_at(void *owner, uint64_t address) {
-    FunctionShape shape = machine_function_shape(((Replay *)owner)->machine, address);
-    return (Arithmetic){DOES_OTHER, (uint32_t)hash_mix(0, shape.identity), .lanes = shape.lanes,
-                        .source_count = shape.arguments};
-}
-
-static bool is_constant(void *owner, uint64_t address) {
-    Word word = machine_peek(((Replay *)owner)->machine, address);
-    return !word_is_dynamic(&word) && word.count == 0;
-}
-
-void replay_note_scalars(Replay *replay, const Tag *tags, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (tag_is_dynamic(tags[i]) ||
-            (tags[i] != TAG_ZERO &&
-             formula_bits(replay->formula, tags[i]) != formula_bits(replay->formula, tags[0])))
-            return;
-    for (size_t i = 0; i < count; i++)
-        translator_require(&replay->translator, map_insert(&replay->scalars, tags[i]));
-}
-
-static void note_load(void *owner, const uint64_t *addresses, size_t count) {
-    Replay *replay = owner;
-    Tag tags[REGISTER_LANES] = {0};
-    for (size_t i = 0; i < count; i++) {
-        Word word = machine_peek(replay->machine, addresses[i]);
-        tags[i] = word_settle(replay->formula, &word);
-    }
-    replay_note_scalars(replay, tags, count);
-}
-
 Replay *replay_new(Machine *machine, TargetThread *thread, int jobs) {
     Replay *replay = context_is_supported() ? calloc(1, sizeof *replay) : NULL;
     if (!replay)
         return NULL;
-    replay->machine = replay->footprint.machine = machine;
-    replay->formula = machine_formula(machine);
+    replay->machine = replay->footprint.machine = replay->translator.machine = machine;
+    replay->formula = replay->translator.formula = machine_formula(machine);
     replay->target = target_owning(thread);
     replay->jobs = (int)min_of(max_of(jobs, 1), MAX_WINDOWS);
     replay->footprint.thread = thread;
-    bool ok = replay_code_open(&replay->translator.code);
+    bool ok = runnable_open(&replay->translator.code);
     for (int i = 0; i < PLANNED_CODES; i++)
-        ok = ok && replay_code_open(&replay->codes[i].code);
+        ok = ok && runnable_open(&replay->codes[i].runnable);
     for (int i = 0; i < replay->jobs; i++)
         ok = ok && (replay->contexts[i] = context_new()) && footprint_window(&replay->footprint, i);
     replay->translator.context = replay->contexts[0];
-    replay->translator.program =
-        (NestProgram){read_program, role_of_code, function_at, is_constant, note_load, replay};
     if (ok)
         return replay;
     replay_free(replay);
@@ -99,7 +56,7 @@ void replay_free(Replay *replay) {
     for (int i = 0; i < MAX_WINDOWS; i++)
         context_free(replay->contexts[i]);
     for (int i = 0; i < PLANNED_CODES; i++) {
-        replay_code_close(&replay->codes[i].code);
+        runnable_close(&replay->codes[i].runnable);
         list_free(&replay->codes[i].site_ends);
     }
     list_free(&replay->calls);
@@ -107,14 +64,13 @@ void replay_free(Replay *replay) {
     list_free(&replay->tile_words);
     list_free(&replay->tile_ends);
     map_free(&replay->walked);
-    map_free(&replay->scalars);
     free(replay);
 }
 
 static uint64_t address_in_code(const Player *player, size_t place) {
     const Translator *translator = &player->replay->translator;
-    return player->code ? (uintptr_t)player->code->code.memory.code +
-                              planned_place(translator, player->code, place)
+    return player->code ? (uintptr_t)player->code->runnable.memory.code +
+                              plans_place(translator, player->code, place)
                         : (uintptr_t)translator->code.memory.code + place;
 }
 
@@ -161,28 +117,26 @@ static uint32_t *reach_words(const Player *player, uint64_t address, uint64_t si
     return window_words(player->window, address);
 }
 
-static bool transfer_words(const Player *player, const Exit *exit) {
-    ReplayTransfer transfer = exit_transfer(exit, player->context);
-    uint32_t *to = reach_words(player, transfer.to, transfer.size);
-    size_t count = transfer.size / 4;
-    if (to && exit->kind == EXIT_TO_COPY) {
-        const uint32_t *from = reach_words(player, transfer.from, transfer.size);
+static bool write_words(const Player *player, const Exit *exit) {
+    BlockWrite write = finish_write(player->context, exit->op, exit->window, exit->size);
+    uint32_t *to = reach_words(player, write.to, write.size);
+    size_t count = write.size / 4;
+    if (to && exit->op == EFFECT_COPY_BLOCK) {
+        const uint32_t *from = reach_words(player, write.from, write.size);
         // The program's copy goes upwards word by word, and so would repeat an overlap.
-        return from && (to <= from || to >= from + count) && memmove(to, from, transfer.size);
+        return from && (to <= from || to >= from + count) && memmove(to, from, write.size);
     }
     for (size_t i = 0; to && i < count; i++)
-        to[i] = i < transfer.period ? literal_key(player, player->context->outgoing[i])
-                                    : to[i - transfer.period];
+        to[i] = i < write.period ? literal_key(player, player->context->outgoing[i])
+                                 : to[i - write.period];
     return to;
 }
 
-// Runs from a place, or with SIZE_MAX from a fault, up to an exit that is more than a transfer.
-// NULL after a fault, or if a transfer cannot be done.
+// Runs from a place, or with SIZE_MAX from a fault, up to an exit other than EXIT_TO_WRITE. NULL
+// after a fault, or if such a write cannot be done.
 static const Exit *play(const Player *player, size_t place) {
     const Translator *translator = &player->replay->translator;
     Context *context = player->context;
-    for (size_t i = 0; i < translator->literals.count; i++)
-        context->literal_keys[i] = literal_key(player, translator->literals.items[i]);
     for (;;) {
         if (place != SIZE_MAX)
             context->resume = address_in_code(player, place);
@@ -190,9 +144,9 @@ static const Exit *play(const Player *player, size_t place) {
         if (context->exit == EXIT_BY_FAULT)
             return NULL;
         const Exit *exit = &translator->exits.items[context->exit];
-        if (exit->kind != EXIT_TO_STORE && exit->kind != EXIT_TO_COPY && exit->kind != EXIT_TO_FILL)
+        if (exit->kind != EXIT_TO_WRITE)
             return exit;
-        if (!transfer_words(player, exit))
+        if (!write_words(player, exit))
             return NULL;
         place = exit->resume;
     }
@@ -241,7 +195,7 @@ static void note_waypoint(const Replay *replay, const Exit *exit, Waypoint *poin
 static size_t enter_block(Replay *replay, Trace *trace) {
     Translator *translator = &replay->translator;
     bool was_polynomial = !translator->used.nonlinear_arithmetic;
-    size_t start = translator_link(translator, translator->context->exit);
+    size_t start = blocks_link(translator, translator->context->exit);
     const Exit *exit = &translator->exits.items[translator->context->exit];
     if (was_polynomial && translator->used.nonlinear_arithmetic &&
         !exit->state.holdings.return_address) {
@@ -255,7 +209,7 @@ static size_t go_on_waiting(Replay *replay, const Exit *exit) {
     if (turns_so_far(replay) >= (uint64_t)MARKS_SUM * TURNS_IN_TICK ||
         !target_within_limits(replay->target, &(Error){0}))
         translator_refuse(&replay->translator, "it does not come to an end");
-    return exit->resume;
+    return exit->jump;
 }
 
 static const Exit *run_trace(Replay *replay, Trace *trace) {
@@ -264,7 +218,6 @@ static const Exit *run_trace(Replay *replay, Trace *trace) {
     translator_begin_try(translator);
     machine_end_aside(replay->machine);
     footprint_rewind(&replay->footprint);
-    map_free(&replay->scalars);
     replay->calls.count = 0;
     player.context->counters[OTHER_CLOCK] = FIRST_CLOCK;
     player.context->counters[SUM_CLOCK] = FIRST_CLOCK + ((uint64_t)MARKS_SUM << 8);
@@ -283,8 +236,7 @@ static const Exit *run_trace(Replay *replay, Trace *trace) {
         } else if (exit->kind == EXIT_TO_WAIT) {
             place = go_on_waiting(replay, exit);
         } else if (exit->kind == EXIT_OTHER_TARGET) {
-            translator_refuse(translator,
-                              "a jump may depend on tensor data, or goes through a table");
+            translator_refuse(translator, STEERS_JUMP);
         } else if (tiles_next(replay, exit, turns_so_far(replay))) {
             place = load_registers(&player, list_last(&replay->tiles));
         } else {
@@ -305,7 +257,7 @@ static void settle_footprint(Replay *replay, const Holdings *holdings) {
     for (size_t i = 0; i < translator->words.count; i++) {
         const FixedWord *word = &translator->words.items[i];
         FootPage *page = footprint_page(footprint, word->address);
-        bool is_value = translator_holding(translator, word, holdings) == HOLDS_VALUE;
+        bool is_value = words_held(translator, word, holdings) == HOLDS_VALUE;
         if (!page || (!word->loads_value && !is_value))
             continue;
         Tag after = *window_words(footprint->windows[0], word->address);
@@ -349,11 +301,11 @@ const char *replay_trace(Replay *replay, uint64_t highest_stack, Trace *trace) {
     const TaggedRegisters *entry = &replay->first_entry;
     machine_get_registers(replay->machine, &replay->first_entry);
     replay->highest_stack = highest_stack;
-    replay->nest = machine_nest_place(replay->machine, entry->bits.rip).nest;
+    translator_begin_nest(translator, &entry->bits);
     replay->may_start_later = replay->has_maximum_code = false;
     if (entry->is_incomplete)
         return "a mask of bytes depends on tensor data";
-    if (!translator_begin_nest(translator, &entry->bits) ||
+    if ((entry->bits.flags & FLAG_DIRECTION) ||
         !context_select_window(replay->footprint.windows[0]))
         return "it cannot be replayed on this system";
     context_catch_faults();
@@ -371,7 +323,7 @@ const char *replay_trace(Replay *replay, uint64_t highest_stack, Trace *trace) {
 }
 
 const Map *replay_scalars(const Replay *replay) {
-    return &replay->scalars;
+    return &replay->translator.scalars;
 }
 
 typedef struct {
@@ -416,6 +368,8 @@ static void run_pass(void *argument, size_t index, int worker) {
     footprint_fill(&replay->footprint, keying, player.window);
     memcpy(context->values, replay->translator.initial_values,
            replay->translator.value_pages.count * VALUE_PAGE_BYTES);
+    for (size_t i = 0; i < replay->translator.literals.count; i++)
+        context->literal_keys[i] = key_for(&player, replay->translator.literals.items[i]);
     if (keying->hashing)
         plans_set_constants(replay->formula, keying->hashing, context);
     if (!context_select_window(player.window) ||
@@ -439,7 +393,7 @@ static bool run_passes(Replay *replay, const Words *words, Pass *passes, size_t 
     for (size_t i = 0; i < count; i++) {
         int code = code_for(&passes[i].keying);
         if (!is_written[code] &&
-            !plans_write(replay, passes[i].keying.hashing, trap, &replay->codes[code]))
+            !plans_write(&replay->translator, passes[i].keying.hashing, trap, &replay->codes[code]))
             return false;
         is_written[code] = true;
     }

@@ -20,7 +20,7 @@ static bool is_unchanged(const Replay *replay, uint64_t address) {
 // The interpreter's memory lacks all that the nest has written.
 static bool may_read(void *owner, uint64_t address) {
     const Replay *replay = owner;
-    const FixedWord *word = translator_word(&replay->translator, address);
+    const FixedWord *word = words_find(&replay->translator, address);
     return !(word && word->stores_value) && is_unchanged(replay, address);
 }
 
@@ -39,7 +39,7 @@ void tiles_put_value(const Replay *replay, const TileWord *word, Context *contex
 // What has been translated must hold for the new word too. A reused one begins afresh.
 static void take_word(Replay *replay, const TileWord *word, Holdings *holdings) {
     Translator *translator = &replay->translator;
-    const FixedWord *fixed = translator_word(translator, word->address);
+    const FixedWord *fixed = words_find(translator, word->address);
     if (fixed && fixed->loads_value &&
         (tag_is_dynamic(word->tag) ||
          (!fixed->stores_key && !fixed->stores_both && !is_unchanged(replay, word->address))))
@@ -60,7 +60,7 @@ static void add_tile(Replay *replay, const TaggedRegisters *entry, BlockState *s
     for (int i = 0; i < GENERAL_COUNT; i++) {
         bool is_key = tag_is_dynamic(entry->general[i][0] | entry->general[i][1]);
         if (is_key || entry->bits.general[i] != translator->frame[i])
-            translator_set_general(translator, state, i, 64, is_key, NO_ORIGIN);
+            general_set(translator, state, i, 64, is_key, NO_ORIGIN);
     }
     holdings->flag_keys = entry->dynamic_flags;
     for (int row = 0; row < LANE_REGISTERS; row++) {
@@ -75,7 +75,7 @@ static void add_tile(Replay *replay, const TaggedRegisters *entry, BlockState *s
         state->vectors[row] = tag_is_dynamic(all) ? NO_ORIGIN : ORIGIN_OF_VECTOR(row);
         holdings->vector_keys |= (uint64_t)(tag_is_dynamic(all) || may_be_floats) << row;
     }
-    size_t start = translator_enter(translator, entry->bits.rip, state);
+    size_t start = blocks_enter(translator, entry->bits.rip, state);
     translator_require(
         translator,
         list_push(&replay->tiles, (Tile){*entry, *holdings, replay->tile_words.count, start}));
@@ -86,7 +86,7 @@ void tiles_begin(Replay *replay) {
     map_free(&replay->walked);
     // Only the lowest 16 bytes are sure to be set by a broadcast.
     for (int row = 0; row < VECTOR_REGISTERS; row++)
-        replay_note_scalars(replay, replay->first_entry.vector[row], 4);
+        words_note_scalars(&replay->translator, replay->first_entry.vector[row], 4);
     add_tile(replay, &replay->first_entry, &(BlockState){0});
 }
 
@@ -151,12 +151,12 @@ static bool find_varying(const Replay *replay, Map *tags) {
 
 static void drop_varying_scalars(Replay *replay) {
     Map varying = {0};
-    Map all = replay->scalars;
-    replay->scalars = (Map){0};
+    Map all = replay->translator.scalars;
+    replay->translator.scalars = (Map){0};
     bool ok = find_varying(replay, &varying);
     for (size_t i = 0; ok && i < all.capacity; i++)
         ok = !all.entries[i].used || map_find(&varying, all.entries[i].key) ||
-             map_insert(&replay->scalars, all.entries[i].key);
+             map_insert(&replay->translator.scalars, all.entries[i].key);
     map_free(&varying);
     map_free(&all);
     translator_require(&replay->translator, ok);

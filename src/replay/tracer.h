@@ -1,8 +1,8 @@
 // What the parts of replay.h share.
 #pragma once
 
-#include "isa/replay/translator.h"
 #include "replay/replay.h"
+#include "replay/translate/translator.h"
 
 // What a call that the interpreter has run does to the registers.
 typedef struct {
@@ -26,6 +26,12 @@ typedef struct {
     size_t words_end, start;
 } Tile;
 
+// A copy of the trace's code, in which arithmetic follows plans.
+typedef struct {
+    RunnableCode runnable;
+    LIST(size_t) site_ends;
+} PlannedCode;
+
 enum { MAXIMUM_CODE, HASH_CODE, SIZE_CODE, PLANNED_CODES };
 
 struct Replay {
@@ -39,7 +45,6 @@ struct Replay {
     PlannedCode codes[PLANNED_CODES];
 
     // The nest at hand.
-    uint32_t nest;
     uint64_t highest_stack; // see replay_trace
     TaggedRegisters first_entry;
     LIST(Tile) tiles;
@@ -48,14 +53,10 @@ struct Replay {
     Map walked; // the latest tag of each of those words
     uint64_t tile_exit;
     LIST(CallResult) calls;
-    Map scalars;            // see replay_scalars
     size_t first_nonlinear; // its place in the code
     bool has_maximum_code;
     bool may_start_later; // once the interpreter has made a call for real
 };
-
-// replay.c: adds the constants to the scalars, if all that are not zero have the same bits
-void replay_note_scalars(Replay *replay, const Tag *tags, size_t count);
 
 // calls.c: returns the place to go on at
 size_t calls_make(Replay *replay, const Exit *exit);
@@ -72,6 +73,11 @@ Tag tiles_tag_before(const Replay *replay, uint64_t address);
 // that vary out of the scalars.
 void tiles_finish(Replay *replay);
 
-// plans.c: after the trace. Without `hashing`, arithmetic takes the maximum of its keys.
-bool plans_write(const Replay *replay, const Hashing *hashing, size_t trap, PlannedCode *code);
+// plans.c: after the trace
+// Without `hashing`, arithmetic takes the maximum of its keys. The code faults at the place `trap`,
+// unless that is SIZE_MAX. False if it is too large.
+bool plans_write(const Translator *translator, const Hashing *hashing, size_t trap,
+                 PlannedCode *code);
+// Where a place of the trace's code is in the copy.
+size_t plans_place(const Translator *translator, const PlannedCode *code, size_t place);
 void plans_set_constants(const Formula *formula, const Hashing *hashing, Context *context);

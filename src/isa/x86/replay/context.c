@@ -1,4 +1,4 @@
-#include "isa/replay/context.h"
+#include "isa/replay_context.h"
 
 #include <asm/prctl.h>
 #include <signal.h>

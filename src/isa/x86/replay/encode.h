@@ -4,7 +4,7 @@
 // other is given the GS segment and 32-bit addresses, which confines it to the window.
 #pragma once
 
-#include "isa/replay/translate.h"
+#include "isa/replay_code.h"
 #include "isa/x86/decode.h"
 
 typedef ZydisEncoderOperand Argument;
@@ -19,4 +19,4 @@ static inline Argument immediate_argument(int64_t number) {
 }
 
 // Sets the code's `has_failed` if it cannot.
-void encode(ReplayCode *code, ZydisEncoderRequest *request);
+void encode(Code *code, ZydisEncoderRequest *request);

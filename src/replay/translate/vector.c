@@ -2,16 +2,20 @@
 // compiler has vectorised its index arithmetic. A mask that is constant or made from counters is a
 // value, and the processor applies it. One that compares tensor data has a key for each lane, which
 // the context keeps; an instruction under it becomes the unmasked one, and then a blend.
-#include "isa/replay/translate.h"
+#include "replay/translate/translator.h"
 
 enum { SKIP_IDENTITY = 0x1000 }; // plus the condition
+
+static const char STEERS_SHUFFLE[] = "a shuffle may depend on tensor data";
 
 typedef struct {
     Translator *translator;
     const Effect *effect;
     const EffectOperand *target; // NULL if it only sets flags, or is not described
-    MemoryAccess access;
-    bool is_steered; // its selector must be a value
+    // What shows through in the lanes that the instruction passes over, or NULL.
+    const EffectOperand *background;
+    const EffectOperand *selector; // NULL unless it has one that must be a value
+    bool has_key_mask;
     bool has_values, has_keys;
     Origin origin; // of the result, if all its keys may be integers
 } Operation;
@@ -19,7 +23,7 @@ typedef struct {
 static int row_of(const EffectOperand *operand) {
     return operand->kind == OPERAND_VECTOR ? operand->number
            : operand->kind == OPERAND_MASK ? VECTOR_REGISTERS + operand->number
-                                           : NO_NUMBER;
+                                           : -1;
 }
 
 static bool holds_keys(const Translator *translator, const EffectOperand *operand) {
@@ -38,7 +42,7 @@ static Holding holding_of(const Operation *operation, const EffectOperand *opera
     const BlockState *state = &translator->state;
     *origin = NO_ORIGIN;
     if (operand->kind == OPERAND_MEMORY)
-        return words_holding(translator, &operation->access, origin);
+        return words_holding(translator, origin);
     if (row_of(operand) >= 0) {
         *origin = state->vectors[row_of(operand)];
         return holds_keys(translator, operand) ? HOLDS_KEY : HOLDS_VALUE;
@@ -61,17 +65,6 @@ static void add_source(Operation *operation, const EffectOperand *operand) {
     operation->has_keys |= holding == HOLDS_KEY;
 }
 
-// The operand that shows through in the lanes that the instruction passes over, or NULL.
-static const EffectOperand *background_of(const Operation *operation) {
-    const Effect *effect = operation->effect;
-    if (effect->op == EFFECT_BLEND)
-        return effect->zeroes ? NULL : effect_source(effect, 0);
-    bool merges = (effect->is_masked && !effect->zeroes) || effect->op == EFFECT_GATHER;
-    return merges && operation->target && operation->target->kind != OPERAND_MASK
-               ? operation->target
-               : NULL;
-}
-
 // Apart from being the background.
 static bool is_read(const Operation *operation, int number) {
     const Effect *effect = operation->effect;
@@ -79,45 +72,40 @@ static bool is_read(const Operation *operation, int number) {
     bool is_source = number == effect->selector || number == effect->kept;
     for (int i = 0; i < effect->source_count; i++)
         is_source |= effect->sources[i] == number;
-    if (operand == background_of(operation) && effect->op != EFFECT_UNKNOWN)
-        return is_source && effect->op != EFFECT_BLEND;
+    if (operand == operation->background && effect->op != EFFECT_UNKNOWN)
+        return is_source && effect->op != EFFECT_BLEND && effect->op != EFFECT_SHUFFLE;
     return is_source || (operand->reads && (operand->kind != OPERAND_MASK || !operand->writes));
 }
 
 // Gathers and blends fill a register lane by lane, whatever integers it has held before.
-static void add_background(Operation *operation, const EffectOperand *background) {
+static void void_background(const Operation *operation) {
     Translator *translator = operation->translator;
-    const Effect *effect = operation->effect;
-    int number = operation->target->number;
-    if (operation->has_keys && operation->target->kind == OPERAND_VECTOR &&
-        operand_is_register(background, OPERAND_VECTOR, number) &&
-        !holds_keys(translator, background) &&
-        (effect->selector == NO_OPERAND || row_of(&effect->operands[effect->selector]) != number)) {
-        Location unknown = CONTEXT(unknown_key);
-        unknown.is_single = true;
-        emit_move_vector(&translator->code, background->register_size, in_register(number),
-                         unknown);
-        set_row(translator, number, true, NO_ORIGIN);
-    }
-    add_source(operation, background);
+    int row = row_of(operation->background);
+    if (!operation->has_keys || row < 0 || row != row_of(operation->target) ||
+        holds_keys(translator, operation->target) ||
+        (operation->selector && row == row_of(operation->selector)))
+        return;
+    emit_move_vector(&translator->code.draft, operation->target->register_size, in_register(row),
+                     CONTEXT(unknown_key));
+    set_row(translator, row, true, NO_ORIGIN);
 }
 
 static void find_sources(Operation *operation) {
     Translator *translator = operation->translator;
     const Effect *effect = operation->effect;
-    const EffectOperand *background = background_of(operation);
-    for (int i = 0; i < effect->operand_count; i++) {
-        const EffectOperand *operand = &effect->operands[i];
-        Origin origin;
-        if (operation->is_steered && i == effect->selector) {
-            if (holding_of(operation, operand, &origin) == HOLDS_KEY)
-                words_need_value(translator, origin, "a shuffle may depend on tensor data");
-        } else if (is_read(operation, i)) {
-            add_source(operation, operand);
-        }
+    Origin origin;
+    if (operation->selector && holding_of(operation, operation->selector, &origin) == HOLDS_KEY)
+        words_need_value(translator, origin, STEERS_SHUFFLE);
+    for (int i = 0; i < effect->operand_count; i++)
+        if (&effect->operands[i] != operation->selector && is_read(operation, i))
+            add_source(operation, &effect->operands[i]);
+    if (operation->has_key_mask)
+        add_source(operation, &effect->mask);
+    if (operation->background) {
+        void_background(operation);
+        add_source(operation, operation->background);
     }
-    if (background)
-        add_background(operation, background);
+    // A mask that is made of integer constants is a value.
     bool sets_mask = operation->target && operation->target->kind == OPERAND_MASK;
     if (!operation->has_keys) {
         operation->origin = effect->address;
@@ -136,9 +124,8 @@ static void note_results(const Operation *operation, bool are_keys) {
         const EffectOperand *operand = &effect->operands[i];
         bool is_key = are_keys && operand == operation->target;
         if (operand->writes && operand->kind == OPERAND_GENERAL)
-            translator_set_general(translator, &translator->state, operand->number,
-                                   8 * operand->size, is_key,
-                                   is_key ? operation->origin : NO_ORIGIN);
+            general_set(translator, &translator->state, operand->number, 8 * operand->size, is_key,
+                        is_key ? operation->origin : NO_ORIGIN);
         else if (operand->writes && row_of(operand) >= 0)
             set_row(translator, row_of(operand), is_key, operation->origin);
     }
@@ -148,71 +135,61 @@ static void note_results(const Operation *operation, bool are_keys) {
 static void run_as_it_is(const Operation *operation, bool on_keys) {
     Translator *translator = operation->translator;
     const Effect *effect = operation->effect;
-    bool has_memory = effect->memory != NO_OPERAND;
-    bool stores = has_memory && effect->operands[effect->memory].writes;
-    if (stores && !on_keys) {
-        if (!operation->access.is_on_stack && (!effect_moves_words(effect) || effect->is_masked))
-            translator_refuse(translator, "it writes parts of words");
-        general_store_value(translator, &operation->access);
-        return;
-    }
-    bool as_value = !on_keys || (operation->is_steered && effect->selector == effect->memory);
-    Location location =
-        !has_memory ? in_register(0)
-        : stores    ? words_store(translator, &operation->access, HOLDS_KEY, operation->origin)
-                    : words_load(translator, &operation->access, as_value);
-    emit_original(translator, has_memory ? &location : NULL);
+    if (on_keys || effect->memory == NO_OPERAND || !effect->operands[effect->memory].writes)
+        words_run(translator,
+                  !on_keys || (operation->selector && effect->selector == effect->memory),
+                  operation->origin);
+    else if (translator->access.is_on_stack || (effect_moves_words(effect) && !effect->is_masked))
+        words_store_value(translator);
+    else
+        translator_refuse(translator, "it writes parts of words");
     note_results(operation, on_keys);
 }
 
 static Location keys_of(const Operation *operation, const EffectOperand *operand) {
     if (operand->kind != OPERAND_MEMORY)
-        return operand->kind == OPERAND_MASK ? CONTEXT_ITEM(vectors, row_of(operand))
+        return operand->kind == OPERAND_MASK ? CONTEXT(vectors[row_of(operand)])
                                              : in_register(operand->number);
-    Location location = words_load(operation->translator, &operation->access, false);
+    Location location = words_load(operation->translator, false);
     location.is_single = operand->size == 4;
     return location;
 }
 
-// The size of the elements that its mask and its lanes count.
-static size_t lane_size(const Operation *operation) {
-    bool sets_mask = operation->target->kind == OPERAND_MASK;
-    return type_size(sets_mask ? operation->effect->source_type : operation->effect->type);
+static int count_operands(const Effect *effect, OperandKind kind) {
+    int count = 0;
+    for (int i = 0; i < effect->operand_count; i++)
+        count += effect->operands[i].kind == kind;
+    return count;
 }
 
-static bool has_only(const Effect *effect, OperandKind kind, bool wanted) {
-    for (int i = 0; i < effect->operand_count; i++)
-        if ((effect->operands[i].kind == kind) != wanted)
-            return false;
-    return true;
+static bool has_word_lanes(const Effect *effect) {
+    return type_size(effect->type) == 4 && type_size(effect->source_type) == 4;
 }
 
 static bool moves_words(const Operation *operation) {
     const Effect *effect = operation->effect;
     bool is_steered = effect->op >= EFFECT_PERMUTE && effect->op <= EFFECT_SCATTER &&
-                      (operation->is_steered || effect->selector == NO_OPERAND);
-    return operation->target && has_only(effect, OPERAND_MASK, false) &&
-           (is_steered || effect_moves_words(effect)) &&
-           (lane_size(operation) >= 4 || (!is_steered && !effect->is_masked));
+                      (operation->selector || effect->selector == NO_OPERAND);
+    return count_operands(effect, OPERAND_MASK) == 0 &&
+           (is_steered ? type_size(effect->type) >= 4 : effect_moves_words(effect));
 }
 
 // Whether each word of the result comes from the same word of the sources.
 static bool works_by_word(const Operation *operation) {
     const Effect *effect = operation->effect;
-    if (!operation->target || effect->is_pairwise || effect->is_irregular ||
-        operation->target->kind == OPERAND_MEMORY || !has_only(effect, OPERAND_GENERAL, false) ||
-        (effect->broadcasts && operation->access.size != 4))
+    if (!operation->target || operation->target->kind == OPERAND_MEMORY || effect->is_pairwise ||
+        count_operands(effect, OPERAND_GENERAL) > 0 ||
+        (effect->broadcasts && operation->translator->access.size != 4))
         return false;
-    if (has_only(effect, OPERAND_MASK, true))
-        return effect_is_bitwise(effect) || effect->op == EFFECT_MOVE;
-    if (effect->op == EFFECT_SIGNS || effect->op == EFFECT_SPREAD_MASK)
-        return lane_size(operation) == 4;
+    if (effect->vector_size == 0)
+        return effect->memory == NO_OPERAND &&
+               (effect_is_bitwise(effect) || effect->op == EFFECT_MOVE);
     if (effect_is_bitwise(effect) && !effect->is_masked)
         return true;
-    return (effect->op == EFFECT_BLEND ||
-            (effect->op >= EFFECT_ADD && effect->op <= EFFECT_TEST)) &&
-           lane_size(operation) == 4 && type_size(effect->source_type) == 4 &&
-           (!effect->shares_count || effect->has_immediate) &&
+    // Scalar conversions and products of integers are taken for index arithmetic.
+    return ((effect->op >= EFFECT_ADD && effect->op <= EFFECT_TEST) || effect->op == EFFECT_BLEND ||
+            effect->op == EFFECT_SIGNS || effect->op == EFFECT_SPREAD_MASK) &&
+           has_word_lanes(effect) && (!effect->shares_count || effect->has_immediate) &&
            (effect->op != EFFECT_CONVERT || !effect->is_scalar) &&
            (effect->op != EFFECT_MULTIPLY || effect->type == TYPE_FLOAT32) &&
            effect->negated_addends % ALL_LANES == 0;
@@ -245,22 +222,20 @@ static Arithmetic describe(const Effect *effect) {
     return arithmetic;
 }
 
-static int lanes_of(const Operation *operation) {
-    const Effect *effect = operation->effect;
-    if (has_only(effect, OPERAND_MASK, true))
-        return type_size(effect->type) == 1 ? 8 : REGISTER_LANES;
-    return effect->is_scalar                         ? 1
-           : operation->target->kind == OPERAND_MASK ? effect->lanes
-                                                     : operation->target->size / 4;
+// An operation on mask registers alone has a lane for each bit.
+static int lanes_of(const Effect *effect) {
+    return effect->vector_size == 0 ? (type_size(effect->type) == 1 ? 8 : REGISTER_LANES)
+           : effect->is_scalar      ? 1
+                                    : effect->vector_size / 4;
 }
 
 static void compute(const Operation *operation) {
     Translator *translator = operation->translator;
     const Effect *effect = operation->effect;
-    bool has_key_mask = effect->is_masked && holds_keys(translator, &effect->mask);
+    bool has_key_mask = operation->has_key_mask;
     int mask = effect->is_masked && !has_key_mask ? effect->mask.number : 0;
     Arithmetic arithmetic = describe(effect);
-    arithmetic.lanes = lanes_of(operation);
+    arithmetic.lanes = lanes_of(effect);
     arithmetic.kept =
         effect->operands[effect->kept >= 0 ? effect->kept : effect->sources[0]].number;
     for (int i = 0; i < effect->source_count; i++) {
@@ -271,58 +246,54 @@ static void compute(const Operation *operation) {
         source->mask = source->where == IN_WINDOW && !source->is_single ? (uint8_t)mask : 0;
     }
     if (effect->relation == WHEN_UNORDERED && !has_key_mask &&
-        is_in_register(arithmetic.sources[1], arithmetic.sources[0].number))
-        arithmetic = (Arithmetic){TESTS_NAN, .lanes = arithmetic.lanes, .kept = arithmetic.kept,
-                                  .source_count = 1, .sources = {arithmetic.sources[0]}};
+        is_in_register(arithmetic.sources[1], arithmetic.sources[0].number)) {
+        arithmetic.kind = TESTS_NAN;
+        arithmetic.source_count = 1;
+    }
     // The selector of a blend, or the mask of a comparison, is one more source.
     if (effect->selector != NO_OPERAND || has_key_mask) {
         arithmetic.commutes = false;
         arithmetic.sources[arithmetic.source_count++] =
             keys_of(operation, has_key_mask ? &effect->mask : &effect->operands[effect->selector]);
     }
-    emit_arithmetic(translator, arithmetic, keys_of(operation, operation->target), mask,
-                    effect->zeroes);
-    translator->used.arithmetic_keeping_them |=
-        !effect->clears_upper && !effect->uses_extended_state;
+    blocks_add_arithmetic(translator, arithmetic, keys_of(operation, operation->target), mask,
+                          effect->zeroes);
+    translator->used.arithmetic_keeping_them |= !effect->clears_upper;
     note_results(operation, true);
 }
 
 static void blend_by_keys(Operation *operation) {
     Translator *translator = operation->translator;
-    const Effect effect = *operation->effect;
-    const EffectOperand *background = background_of(operation);
-    const EffectOperand target = *operation->target;
-    bool stores = target.kind == OPERAND_MEMORY;
-    const EffectOperand *result = stores ? effect_source(&effect, 0) : &target;
-    if (lane_size(operation) != 4 ||
-        (effect.op >= EFFECT_COMPRESS && effect.op <= EFFECT_SCATTER) ||
+    const Effect effect = translator->effect;
+    const EffectOperand *target = &effect.operands[effect.target];
+    bool stores = target->kind == OPERAND_MEMORY;
+    const EffectOperand *result = stores ? effect_source(&effect, 0) : target;
+    if (!has_word_lanes(&effect) || (effect.op >= EFFECT_COMPRESS && effect.op <= EFFECT_SCATTER) ||
         (stores && effect.op != EFFECT_MOVE))
-        translator_refuse(translator, "a shuffle may depend on tensor data");
-    Arithmetic blend = describe(&(Effect){.op = EFFECT_BLEND});
-    blend.lanes = stores ? target.size / 4 : lanes_of(operation);
+        translator_refuse(translator, STEERS_SHUFFLE);
+    Arithmetic blend = describe(&(Effect){.op = EFFECT_BLEND, .type = TYPE_FLOAT32});
+    blend.lanes = effect.is_scalar ? 1 : target->size / 4;
     blend.kept = result->number;
     blend.source_count = 3;
-    blend.sources[0] = !background ? CONTEXT(zeros)
-                       : stores    ? keys_of(operation, &target)
-                                   : CONTEXT(previous);
+    blend.sources[0] = stores ? keys_of(operation, target) : CONTEXT(zeros);
     blend.sources[1] = in_register(result->number);
     blend.sources[2] = keys_of(operation, &effect.mask);
-    if (background)
-        add_source(operation, background);
-    Location location = blend.sources[1];
-    if (stores) {
-        location = words_store(translator, &operation->access, HOLDS_KEY, NO_ORIGIN);
-    } else {
-        if (background)
-            emit_move_vector(&translator->code, target.register_size, CONTEXT(previous),
-                             in_register(background->number));
-        drop_mask(translator);
+    if (operation->background)
+        add_source(operation, operation->background);
+    if (operation->background && !stores)
+        emit_move_vector(&translator->code.draft, target->register_size,
+                         blend.sources[0] = CONTEXT(previous),
+                         in_register(operation->background->number));
+    if (!stores) {
+        translator->code.draft.has_failed |= !drop_mask(&translator->effect);
         translate_vector(translator);
-        translator->state.vectors[target.number] = NO_ORIGIN;
+        translator->state.vectors[target->number] = NO_ORIGIN;
     }
     if (operation->has_values || !holds_keys(translator, result))
         translator_refuse(translator, MIXES);
-    emit_arithmetic(translator, blend, location, 0, false);
+    blocks_add_arithmetic(translator, blend,
+                          stores ? words_store(translator, HOLDS_KEY, NO_ORIGIN) : blend.sources[1],
+                          0, false);
 }
 
 // Clearing a register, or filling it with ones, does not depend on what it held.
@@ -334,11 +305,11 @@ static void make_constant(Operation *operation) {
     bool fills =
         effect->op == EFFECT_TRUTH_TABLE ? effect->immediate & 1 : effect->relation & WHEN_EQUAL;
     if (fills && is_key)
-        emit_move_vector(&translator->code, operation->target->register_size,
+        emit_move_vector(&translator->code.draft, operation->target->register_size,
                          in_register(operation->target->number),
                          words_literal(translator, UINT32_MAX));
     else
-        emit_original(translator, NULL);
+        words_run(translator, false, NO_ORIGIN);
     operation->origin = effect->address;
     note_results(operation, is_key);
 }
@@ -348,9 +319,9 @@ static void compare_keys(const Operation *operation) {
     for (int i = 0; i < 2; i++) {
         Location source = keys_of(operation, effect_source(operation->effect, i));
         if (source.where == IN_REGISTER)
-            emit_move_vector(&translator->code, 4, CONTEXT_ITEM(tested, i), source);
+            emit_move_vector(&translator->code.draft, 4, CONTEXT(tested[i]), source);
         else
-            emit_move_word(&translator->code, CONTEXT_ITEM(tested, i), source);
+            emit_move(&translator->code.draft, 4, CONTEXT(tested[i]), source);
     }
     translator->state.holdings.flag_keys = STATUS_FLAGS;
     translator->used.arithmetic = true;
@@ -368,13 +339,11 @@ static void note_use(Translator *translator) {
     translator->used.upper_lanes |= reaches_upper && !translator->state.holdings.return_address;
     for (int i = 0; i < effect->operand_count; i++)
         if (effect->operands[i].kind == OPERAND_VECTOR)
-            translator->used.vectors |= (uint64_t)1 << effect->operands[i].number;
-    if (effect->addressing.index_size) {
-        int index = effect->addressing.index;
-        translator->used.vectors |= (uint64_t)1 << index;
-        if (translator->state.holdings.vector_keys >> index & 1)
-            words_need_value(translator, translator->state.vectors[index], STEERS_ADDRESS);
-    }
+            translator->used.vectors |= 1U << effect->operands[i].number;
+    int index = effect->addressing.index;
+    translator->used.vectors |= effect->addressing.index_size ? 1U << index : 0;
+    if (effect->addressing.index_size && (translator->state.holdings.vector_keys >> index & 1))
+        words_need_value(translator, translator->state.vectors[index], STEERS_ADDRESS);
 }
 
 static void translate_on_sources(Operation *operation) {
@@ -395,21 +364,26 @@ void translate_vector(Translator *translator) {
     const Effect *effect = &translator->effect;
     note_use(translator);
     if (effect->op == EFFECT_CLEAR_UPPER) {
-        emit_original(translator, NULL);
+        emit_original(&translator->code.draft, effect, NULL);
         return;
     }
-    general_require_harmless(translator);
-    Operation operation = {translator, effect,
-                           .target = effect->target < 0 ? NULL : &effect->operands[effect->target]};
-    if (effect->memory != NO_OPERAND)
-        operation.access = words_locate(translator);
-    operation.is_steered = effect->selector != NO_OPERAND &&
-                           (effect->op != EFFECT_BLEND ||
-                            !holds_keys(translator, &effect->operands[effect->selector]));
-    bool has_key_mask = effect->is_masked && holds_keys(translator, &effect->mask);
-    if (has_key_mask && operation.target && operation.target->kind != OPERAND_MASK)
+    general_admit(translator);
+    const EffectOperand *target = effect->target < 0 ? NULL : &effect->operands[effect->target];
+    const EffectOperand *selector =
+        effect->selector < 0 ? NULL : &effect->operands[effect->selector];
+    bool may_merge = target && target->kind != OPERAND_MASK;
+    bool is_blend = effect->op == EFFECT_BLEND;
+    Operation operation = {translator, effect, target,
+                           .has_key_mask =
+                               effect->is_masked && holds_keys(translator, &effect->mask)};
+    if (may_merge && !effect->zeroes &&
+        (effect->is_masked || is_blend || effect->op == EFFECT_GATHER))
+        operation.background = is_blend ? effect_source(effect, 0) : target;
+    if (selector && !(is_blend && holds_keys(translator, selector)))
+        operation.selector = selector;
+    if (operation.has_key_mask && may_merge)
         blend_by_keys(&operation);
-    else if (!has_key_mask && effect_is_constant(effect) && !background_of(&operation))
+    else if (!operation.has_key_mask && !operation.background && effect_is_constant(effect))
         make_constant(&operation);
     else
         translate_on_sources(&operation);
@@ -426,15 +400,14 @@ bool translate_skippable(Translator *translator, FlagCondition condition) {
     if (target->kind != OPERAND_VECTOR || !holds_keys(translator, target))
         return false;
     Location location = in_register(target->number);
-    emit_move_vector(&translator->code, target->register_size, CONTEXT(previous), location);
+    emit_move_vector(&translator->code.draft, target->register_size, CONTEXT(previous), location);
     translate_vector(translator);
     Location others[] = {CONTEXT(previous), CONTEXT(tested[0]), CONTEXT(tested[1])};
     for (size_t i = 0; i < COUNT_OF(others); i++) {
-        others[i].is_single = i > 0;
         Arithmetic join = {DOES_OTHER, SKIP_IDENTITY + condition,
                            .lanes = target->register_size / 4, .source_count = 2,
                            .sources = {location, others[i]}};
-        emit_arithmetic(translator, join, location, 0, false);
+        blocks_add_arithmetic(translator, join, location, 0, false);
     }
     translator->state.vectors[target->number] = NO_ORIGIN;
     return holds_keys(translator, target);

@@ -1,11 +1,11 @@
 // Instructions on general registers. They run as they are on values, and may only move keys.
-#include "isa/replay/translate.h"
+#include "replay/translate/translator.h"
 
 static const char READS_KEYS[] =
     "it computes with the bits of tensor data, or with an integer from a table";
 
-void translator_set_general(Translator *translator, BlockState *state, int number, int bits,
-                            bool is_key, Origin origin) {
+void general_set(Translator *translator, BlockState *state, int number, int bits, bool is_key,
+                 Origin origin) {
     Holdings *holdings = &state->holdings;
     uint32_t bit = 1U << number;
     translator->frame_registers &= ~bit;
@@ -20,14 +20,14 @@ void translator_set_general(Translator *translator, BlockState *state, int numbe
 
 void general_need_value(Translator *translator, int number, size_t size, const char *otherwise) {
     const Holdings *holdings = &translator->state.holdings;
-    uint32_t bit = number < 0 || number == UNUSED_REGISTER ? 0 : 1U << number;
+    uint32_t bit = number == UNUSED_REGISTER ? 0 : 1U << number;
     if (holdings->general_keys & bit)
         words_need_value(translator, translator->state.general[number], otherwise);
     if ((holdings->unreadable & bit) && (size > 1 || !(holdings->low_bytes & bit)))
         translator_refuse(translator, otherwise);
 }
 
-void general_require_harmless(Translator *translator) {
+void general_admit(Translator *translator) {
     const Effect *effect = &translator->effect;
     // These may fault, which only makes the code leave.
     bool is_harmless = effect->is_pure || effect->op == EFFECT_DIVIDE ||
@@ -36,12 +36,13 @@ void general_require_harmless(Translator *translator) {
     for (int i = 0; i < effect->operand_count; i++) {
         const EffectOperand *operand = &effect->operands[i];
         is_harmless &= operand->kind != OPERAND_OTHER &&
-                       (operand->kind != OPERAND_MEMORY || i == effect->memory) &&
                        !operand_is_register(operand, OPERAND_GENERAL, STACK_POINTER);
     }
     if (!is_harmless || !effect_is_available(effect))
         translator_refuse(translator,
                           translator->state.holdings.return_address ? CALLS_FUNCTION : DOES_MORE);
+    if (effect->memory != NO_OPERAND)
+        words_locate(translator);
 }
 
 void general_follow_values(Translator *translator, const char *otherwise) {
@@ -56,29 +57,9 @@ void general_follow_values(Translator *translator, const char *otherwise) {
                                otherwise);
     for (const EffectOperand *operand = effect->operands; operand < end; operand++)
         if (operand->kind == OPERAND_GENERAL && operand->writes)
-            translator_set_general(translator, &translator->state, operand->number,
-                                   8 * (operand->offset + operand->size), false, NO_ORIGIN);
+            general_set(translator, &translator->state, operand->number,
+                        8 * (operand->offset + operand->size), false, NO_ORIGIN);
     translator->state.holdings.flag_keys &= ~(effect->flags_written & ~effect->flags_kept);
-}
-
-void general_store_value(Translator *translator, const MemoryAccess *access) {
-    const Effect *effect = &translator->effect;
-    bool is_literal = effect->op == EFFECT_MOVE && effect->has_immediate && access->size % 4 == 0 &&
-                      access->fixed % 4 == 0;
-    Holding holding = !access->is_on_stack ? HOLDS_KEY : is_literal ? HOLDS_BOTH : HOLDS_VALUE;
-    Location location = words_store(translator, access, holding, NO_ORIGIN);
-    if (access->is_on_stack)
-        emit_original(translator, &location);
-    else if (!is_literal)
-        emit_store_of_values(translator, location, access->size);
-    if (is_literal && effect->immediate == 0)
-        emit_original(translator, &access->window);
-    for (size_t done = 0; is_literal && effect->immediate != 0 && done < access->size; done += 4) {
-        Location word = access->window;
-        word.displacement = (int32_t)((uint32_t)word.displacement + done);
-        emit_move_word(&translator->code, word,
-                       words_literal(translator, (uint32_t)(effect->immediate >> 8 * done)));
-    }
 }
 
 static bool holds_key(const Translator *translator, const EffectOperand *operand) {
@@ -87,7 +68,7 @@ static bool holds_key(const Translator *translator, const EffectOperand *operand
 }
 
 // False unless it is a move, and keys are what it moves.
-static bool move_keys(Translator *translator, const MemoryAccess *access) {
+static bool move_keys(Translator *translator) {
     const Effect *effect = &translator->effect;
     if (effect->op != EFFECT_MOVE || effect->operands[effect->target].size < 4)
         return false;
@@ -95,17 +76,12 @@ static bool move_keys(Translator *translator, const MemoryAccess *access) {
     Origin origin = NO_ORIGIN;
     if (holds_key(translator, source))
         origin = translator->state.general[source->number];
-    else if (source->kind != OPERAND_MEMORY ||
-             words_holding(translator, access, &origin) != HOLDS_KEY)
+    else if (source->kind != OPERAND_MEMORY || words_holding(translator, &origin) != HOLDS_KEY)
         return false;
-    bool stores = effect->target == effect->memory;
-    Location location = !access  ? in_register(0)
-                        : stores ? words_store(translator, access, HOLDS_KEY, origin)
-                                 : words_load(translator, access, false);
-    emit_original(translator, access ? &location : NULL);
-    if (!stores)
-        translator_set_general(translator, &translator->state,
-                               effect->operands[effect->target].number, 64, true, origin);
+    words_run(translator, false, origin);
+    if (effect->target != effect->memory)
+        general_set(translator, &translator->state, effect->operands[effect->target].number, 64,
+                    true, origin);
     return true;
 }
 
@@ -119,10 +95,10 @@ static bool test_key(Translator *translator) {
         (!effect->has_immediate &&
          !operand_is_register(effect_source(effect, 1), OPERAND_GENERAL, a->number)))
         return false;
-    emit_move_word(&translator->code, CONTEXT(tested[0]), in_register(a->number));
-    emit_move_word(&translator->code, CONTEXT(tested[1]),
-                   effect->has_immediate ? words_literal(translator, (uint32_t)effect->immediate)
-                                         : in_register(a->number));
+    emit_move(&translator->code.draft, 4, CONTEXT(tested[0]), in_register(a->number));
+    emit_move(&translator->code.draft, 4, CONTEXT(tested[1]),
+              effect->has_immediate ? words_literal(translator, (uint32_t)effect->immediate)
+                                    : in_register(a->number));
     translator->state.holdings.flag_keys = STATUS_FLAGS;
     translator->used.arithmetic = true;
     return true;
@@ -137,36 +113,81 @@ static void translate_address(Translator *translator) {
     general_need_value(translator, address->base, 8, READS_KEYS);
     general_need_value(translator, address->index, 8, READS_KEYS);
     if (address->is_relative)
-        emit_load_number(&translator->code, target->number, (uint64_t)address->displacement);
+        emit_load_number(&translator->code.draft, target->number, (uint64_t)address->displacement);
     else
-        emit_original(translator, NULL);
+        emit_original(&translator->code.draft, effect, NULL);
     general_follow_values(translator, READS_KEYS);
 }
 
-void translate_general(Translator *translator) {
+static void translate_general(Translator *translator) {
     const Effect *effect = &translator->effect;
-    if (effect->op == EFFECT_ADDRESS) {
-        translate_address(translator);
+    general_admit(translator);
+    if (move_keys(translator) || test_key(translator))
         return;
-    }
-    general_require_harmless(translator);
-    bool has_memory = effect->memory != NO_OPERAND;
-    MemoryAccess access = has_memory ? words_locate(translator) : (MemoryAccess){0};
-    if (move_keys(translator, has_memory ? &access : NULL) || test_key(translator))
-        return;
-    bool reads = has_memory && effect->operands[effect->memory].reads;
-    bool writes = has_memory && effect->operands[effect->memory].writes;
+    bool reads = effect->memory != NO_OPERAND && effect->operands[effect->memory].reads;
+    bool writes = effect->memory != NO_OPERAND && effect->operands[effect->memory].writes;
     Origin origin = NO_ORIGIN;
-    if (reads && (words_holding(translator, &access, &origin) == HOLDS_KEY ||
-                  (writes && !access.is_on_stack)))
+    if (reads && (words_holding(translator, &origin) == HOLDS_KEY ||
+                  (writes && !translator->access.is_on_stack)))
         words_need_value(translator, origin, READS_KEYS);
     general_follow_values(translator, READS_KEYS);
-    if (writes && !reads) {
-        general_store_value(translator, &access);
+    if (writes && !reads)
+        words_store_value(translator);
+    else
+        words_run(translator, true, NO_ORIGIN);
+}
+
+static void translate_by_kind(Translator *translator) {
+    const Effect *effect = &translator->effect;
+    if (effect->op == EFFECT_ADDRESS)
+        translate_address(translator);
+    else if (effect->vector_size > 0 || effect->uses_extended_state ||
+             effect->op == EFFECT_CLEAR_UPPER)
+        translate_vector(translator);
+    else
+        translate_general(translator);
+}
+
+// The general registers that are operands, and those of the address unless it is a fixed one.
+static uint32_t registers_needed(const Translator *translator, uint32_t *written) {
+    const Effect *effect = &translator->effect;
+    const Addressing *address = &effect->addressing;
+    uint32_t needed = address->base == UNUSED_REGISTER ? 0 : 1U << address->base;
+    needed &= effect->op == EFFECT_ADDRESS ? UINT32_MAX : ~translator->frame_registers;
+    needed |= address->index == UNUSED_REGISTER || address->index_size ? 0 : 1U << address->index;
+    for (int i = 0; i < effect->operand_count; i++) {
+        const EffectOperand *operand = &effect->operands[i];
+        needed |= operand->kind == OPERAND_GENERAL ? 1U << operand->number : 0;
+        *written |= operand->kind == OPERAND_GENERAL && operand->writes ? 1U << operand->number : 0;
+    }
+    return needed;
+}
+
+// The stack pointer of a replay is ours. Where an instruction needs the program's as a number, or
+// changes it, another register stands in.
+void translate_operation(Translator *translator) {
+    Holdings *holdings = &translator->state.holdings;
+    Code *code = &translator->code.draft;
+    uint32_t written = 0;
+    uint32_t needed = registers_needed(translator, &written);
+    if (!(needed >> STACK_POINTER & 1)) {
+        translate_by_kind(translator);
         return;
     }
-    Location location = reads ? words_load(translator, &access, true) : in_register(0);
-    if (writes)
-        words_store(translator, &access, HOLDS_VALUE, NO_ORIGIN);
-    emit_original(translator, has_memory ? &location : NULL);
+    int spare = __builtin_ctz(~(needed | translator->frame_registers | holdings->general_keys));
+    if (holdings->return_address || spare >= GENERAL_COUNT ||
+        !replace_stack_pointer(&translator->effect, spare) ||
+        (registers_needed(translator, &written) >> STACK_POINTER & 1))
+        translator_refuse(translator, holdings->return_address ? CALLS_FUNCTION : DOES_MORE);
+    uint32_t unreadable = holdings->unreadable & 1U << spare;
+    holdings->unreadable &= ~unreadable;
+    emit_move(code, 8, CONTEXT(saved_general[1]), in_register(spare));
+    emit_move(code, 8, in_register(spare), CONTEXT(general[STACK_POINTER]));
+    translate_by_kind(translator);
+    general_need_value(translator, spare, 8, STEERS_ADDRESS);
+    emit_move(code, 8, CONTEXT(general[STACK_POINTER]), in_register(spare));
+    emit_move(code, 8, in_register(spare), CONTEXT(saved_general[1]));
+    holdings->unreadable |= unreadable;
+    if (written >> STACK_POINTER & 1)
+        general_set(translator, &translator->state, STACK_POINTER, 64, false, NO_ORIGIN);
 }

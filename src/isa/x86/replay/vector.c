@@ -11,7 +11,7 @@ typedef struct {
     int immediate; // of vinsertps
 } VectorInstruction;
 
-static void emit_vector(ReplayCode *code, VectorInstruction given) {
+static void emit_vector(Code *code, VectorInstruction given) {
     ZydisMnemonic mnemonic = given.mnemonic;
     const Location *last = &given.operands[given.count - 1];
     bool takes_word = mnemonic == ZYDIS_MNEMONIC_VMOVSS || mnemonic == ZYDIS_MNEMONIC_VMAXSS ||
@@ -47,7 +47,7 @@ static void emit_vector(ReplayCode *code, VectorInstruction given) {
 #define EMIT(code, name, ...) \
     emit_vector(code, (VectorInstruction){ZYDIS_MNEMONIC_##name, .bytes = __VA_ARGS__})
 
-void emit_move_vector(ReplayCode *code, int bytes, Location to, Location from) {
+void emit_move_vector(Code *code, int bytes, Location to, Location from) {
     if (from.is_single)
         EMIT(code, VBROADCASTSS, bytes, 2, {to, from});
     else if (bytes == 4)
@@ -56,26 +56,26 @@ void emit_move_vector(ReplayCode *code, int bytes, Location to, Location from) {
         EMIT(code, VMOVUPS, bytes, 2, {to, from});
 }
 
-void drop_mask(Translator *translator) {
+bool drop_mask(Effect *effect) {
     enum { MASK_BYTE = 3, MASK_AND_ZEROING = 0x87 };
-    Effect masked = translator->effect;
+    Effect masked = *effect;
     ZydisDecodedInstruction info;
-    if (decode_without_operands(masked.bytes, masked.length, &info))
-        masked.bytes[info.raw.evex.offset + MASK_BYTE] &= ~MASK_AND_ZEROING;
-    if (!effect_decode(masked.bytes, masked.length, masked.address, &translator->effect))
-        translator_refuse(translator, CANNOT_ENCODE);
+    if (!decode_without_operands(masked.bytes, masked.length, &info))
+        return false;
+    masked.bytes[info.raw.evex.offset + MASK_BYTE] &= ~MASK_AND_ZEROING;
+    return effect_decode(masked.bytes, masked.length, masked.address, effect);
 }
 
 static int bytes_of(const Arithmetic *arithmetic) {
     return arithmetic->lanes == 1 ? 16 : 4 * arithmetic->lanes;
 }
 
-// A register that the arithmetic does not use. `turn` spreads the choice: borrowing the same one
-// each time would chain all of a loop's operations together.
-static Location find_other(const Arithmetic *arithmetic, size_t turn) {
-    for (;; turn++) {
+// A register that the arithmetic does not use. The choice changes from site to site: to borrow the
+// same one each time would chain all of a loop's operations together.
+static Location find_other(const Arithmetic *arithmetic) {
+    for (size_t turn = arithmetic->number;; turn++) {
         int number = (int)(turn % 16);
-        bool is_used = number == arithmetic->target || number == arithmetic->kept;
+        bool is_used = number == arithmetic->result || number == arithmetic->kept;
         for (int i = 0; i < arithmetic->source_count; i++)
             is_used |= is_in_register(arithmetic->sources[i], number);
         if (!is_used)
@@ -83,64 +83,58 @@ static Location find_other(const Arithmetic *arithmetic, size_t turn) {
     }
 }
 
-static void emit_load(ReplayCode *code, const Arithmetic *arithmetic, Location from) {
-    Location target = in_register(arithmetic->target);
+static void emit_load(Code *code, const Arithmetic *arithmetic, Location from) {
+    Location target = in_register(arithmetic->result);
     if (arithmetic->lanes == 1)
         EMIT(code, VINSERTPS, 16, 3, {target, in_register(arithmetic->kept), from});
     else
         emit_move_vector(code, bytes_of(arithmetic), target, from);
 }
 
-static void emit_marker(Translator *translator, const Arithmetic *arithmetic) {
-    ReplayCode *code = &translator->code;
-    size_t begin = code->length;
+static void emit_site(Code *code, Arithmetic *arithmetic) {
+    arithmetic->begin = code->length;
     // Operands in memory are loaded all the same, so that their pages join the footprint. That
-    // spoils the target, so those in registers come first.
+    // overwrites the result, so those in registers come first.
     for (int loads = 0; loads < 2; loads++) {
         for (int i = 0; i < arithmetic->source_count; i++) {
             Location source = arithmetic->sources[i];
-            Location noted = CONTEXT_ITEM(site_operands, translator->sites.count);
-            noted.displacement += 4 * i;
             if ((source.where != IN_REGISTER) != loads)
                 continue;
             if (loads)
                 emit_load(code, arithmetic, source);
             if (arithmetic->commutes && i < 2)
-                emit_move_vector(code, 4, noted, loads ? in_register(arithmetic->target) : source);
+                emit_move_vector(code, 4, CONTEXT(site_operands[arithmetic->number][i]),
+                                 loads ? in_register(arithmetic->result) : source);
         }
     }
-    Location marker = CONTEXT_ITEM(counters, arithmetic->kind == ADDS ? SUM_CLOCK : OTHER_CLOCK);
-    marker.displacement++;
-    marker.is_single = true;
-    emit_load(code, arithmetic, marker);
-    blocks_add_site(translator, arithmetic, begin);
+    size_t clock = offsetof(Context, counters[arithmetic->kind == ADDS ? SUM_CLOCK : OTHER_CLOCK]);
+    emit_load(code, arithmetic, in_context(clock + 1, 4));
+    arithmetic->end = code->length;
 }
 
-void emit_arithmetic(Translator *translator, Arithmetic arithmetic, Location target, int mask,
-                     bool zeroes) {
+void emit_marker(Code *code, Arithmetic *arithmetic, Location target, int mask, bool zeroes) {
     enum { CLEAR_ALL_BUT_FIRST = 0xe };
-    ReplayCode *code = &translator->code;
-    arithmetic.target = target.where == IN_REGISTER ? target.number : NO_NUMBER;
+    arithmetic->result = target.number;
     if (target.where == IN_REGISTER && !mask) {
-        emit_marker(translator, &arithmetic);
+        emit_site(code, arithmetic);
         return;
     }
     // Only AVX-512 comes here. The result is made in a borrowed register, and then moved.
-    Location result = find_other(&arithmetic, translator->sites.count);
-    int bytes = bytes_of(&arithmetic);
-    translator->used.vectors |= 1U << (arithmetic.target = result.number);
+    Location result = find_other(arithmetic);
+    int bytes = bytes_of(arithmetic);
+    arithmetic->result = result.number;
     emit_move_vector(code, sizeof(Lanes), CONTEXT(saved_vectors[0]), result);
-    emit_marker(translator, &arithmetic);
+    emit_site(code, arithmetic);
     if (target.where == IN_CONTEXT) {
         // A mask is zero in all the lanes that were not compared.
-        if (arithmetic.lanes == 1)
+        if (arithmetic->lanes == 1)
             EMIT(code, VINSERTPS, 16, 3, {result, result, result},
                  .immediate = CLEAR_ALL_BUT_FIRST);
         EMIT(code, VMOVUPS, bytes, 2, {result, result}, mask, true);
         emit_move_vector(code, sizeof(Lanes), target, result);
     } else if (target.where == IN_WINDOW) {
-        emit_move_vector(code, 4 * arithmetic.lanes, target, result);
-    } else if (arithmetic.lanes == 1) {
+        emit_move_vector(code, 4 * arithmetic->lanes, target, result);
+    } else if (arithmetic->lanes == 1) {
         EMIT(code, VMOVSS, 16, 3, {target, result, result}, mask, zeroes);
     } else {
         EMIT(code, VMOVUPS, bytes, 2, {target, result}, mask, zeroes);
@@ -157,11 +151,10 @@ static const ZydisMnemonic MNEMONICS[] = {
 // The steps work in the target itself if they can, or else in a register that the nest leaves
 // alone, or else in a borrowed one. On one lane only the maximum has an instruction that keeps the
 // other lanes; other steps work on all, and the first lane is then put into place.
-void emit_plan(const Translator *translator, ReplayCode *code, size_t site, Plan plan) {
-    const Arithmetic *arithmetic = &translator->sites.items[site].arithmetic;
-    Location target = in_register(arithmetic->target);
+void emit_plan(Code *code, const Arithmetic *arithmetic, Plan plan, uint32_t used,
+               int vector_bytes) {
+    Location target = in_register(arithmetic->result);
     int bytes = bytes_of(arithmetic);
-    int register_bytes = translator->used.vector_bytes;
     bool is_scalar = arithmetic->lanes == 1;
     bool is_scalar_max = is_scalar && plan.count > 0 && plan.steps[0].op == PLAN_MAX &&
                          is_in_register(plan.start, arithmetic->kept);
@@ -170,16 +163,16 @@ void emit_plan(const Translator *translator, ReplayCode *code, size_t site, Plan
     Location *single = NULL; // an operand that only AVX-512 could broadcast
     for (int i = 0; i < plan.count; i++) {
         Location *operand = &plan.steps[i].operand;
-        single = operand->is_single && !is_scalar_max && register_bytes < 64 ? operand : single;
+        single = operand->is_single && !is_scalar_max && vector_bytes < 64 ? operand : single;
         needs_other |= single || (is_in_register(*operand, target.number) &&
                                   (i > 0 || plan.start.where != IN_REGISTER));
     }
-    uint32_t unused = ~translator->used.vectors & (register_bytes == 64 ? UINT32_MAX : UINT16_MAX);
+    uint32_t unused = ~used & (vector_bytes == 64 ? UINT32_MAX : UINT16_MAX);
     Location work = !needs_other ? target
                     : unused     ? in_register(__builtin_ctz(unused))
-                                 : find_other(arithmetic, site);
+                                 : find_other(arithmetic);
     if (needs_other && !unused)
-        emit_move_vector(code, register_bytes, CONTEXT(saved_vectors[1]), work);
+        emit_move_vector(code, vector_bytes, CONTEXT(saved_vectors[1]), work);
     if (single) {
         emit_move_vector(code, bytes, work, *single);
         emit_move_vector(code, bytes, CONTEXT(broadcast), work);
@@ -198,5 +191,5 @@ void emit_plan(const Translator *translator, ReplayCode *code, size_t site, Plan
     if (needs_insert)
         EMIT(code, VMOVSS, 16, 3, {target, in_register(arithmetic->kept), so_far});
     if (needs_other && !unused)
-        emit_move_vector(code, register_bytes, work, CONTEXT(saved_vectors[1]));
+        emit_move_vector(code, vector_bytes, work, CONTEXT(saved_vectors[1]));
 }

@@ -1,5 +1,5 @@
-// Runs translated code on our own processor. The code has every register to itself but the stack
-// pointer, which points at its context. Each instruction set implements these functions.
+// Runs the code of a replay on our own processor. The code has every register to itself but the
+// stack pointer, which points at its context.
 #pragma once
 
 #include <stdbool.h>
@@ -13,7 +13,7 @@ enum { EXIT_BY_FAULT = 0xffffffff };
 
 // A clock gains TURN_STEP in each turn of a loop. Its bytes 1 to 4 are the marker that the trace
 // writes in place of a result, so 16 turns share one marker. The third counter is for the loops of
-// a called function. The code leaves with EXIT_TO_WAIT whenever a counter's low word wraps.
+// a called function. The code leaves whenever a counter's low word wraps.
 enum { OTHER_CLOCK, SUM_CLOCK, CALLEE_TURNS, COUNTERS };
 enum { TURN_STEP = 16 };
 
@@ -37,7 +37,8 @@ typedef struct {
     Lanes broadcast, zeros;
     Lanes plan_constants[PLAN_CONSTANTS];
     uint32_t literal_keys[MAX_LITERALS];
-    _Alignas(sizeof(Lanes)) uint8_t values[VALUE_PAGES][VALUE_PAGE_BYTES]; // see fixed_words.c
+    _Alignas(sizeof(
+        Lanes)) uint8_t values[VALUE_PAGES][VALUE_PAGE_BYTES]; // spilled counters and the like
     // Of the trace: the first lanes of the two operands that each commutative operation last had.
     uint32_t site_operands[MAX_SITES][2];
 } Context;

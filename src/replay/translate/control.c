@@ -1,15 +1,11 @@
 // Branches and calls. A call is followed one level deep, which is enough for memcpy and memset.
-#include <string.h>
-
-#include "isa/replay/translate.h"
+#include "replay/translate/translator.h"
 
 enum { MAX_SKIPPED = 8 };
 
-static const char STEERS_JUMP[] = "a jump may depend on tensor data, or goes through a table";
-
 static const Effect *decode_at(Translator *translator, uint64_t address) {
     uint8_t bytes[MAX_INSTRUCTION_BYTES];
-    size_t size = translator->program.read(translator->program.owner, address, bytes, sizeof bytes);
+    size_t size = machine_read_bytes(translator->machine, address, bytes, sizeof bytes);
     if (!effect_decode(bytes, size, address, &translator->effect))
         translator_refuse(translator, "it has an instruction that cannot be decoded");
     return &translator->effect;
@@ -20,13 +16,20 @@ static void join_sides(Translator *translator) {
     const Effect branch = translator->effect;
     uint64_t address = effect_end(&branch);
     for (int count = 0; address != branch.destination; count++) {
-        bool starts_block = blocks_role(translator, address) & CODE_STARTS_BLOCK;
+        bool starts_block = blocks_place(translator, address).starts_block;
         address = effect_end(decode_at(translator, address));
         if (count == MAX_SKIPPED || starts_block ||
             !translate_skippable(translator, branch.condition))
             translator_refuse(translator, "it branches on tensor data");
     }
-    blocks_jump_if(translator, NO_NUMBER, address);
+    blocks_jump_if(translator, ALWAYS, address);
+}
+
+// The loops of a called function must not run for ever either.
+static void jump_if(Translator *translator, int condition, uint64_t target) {
+    if (translator->state.holdings.return_address && target <= translator->effect.address)
+        blocks_count_turn(translator, CALLEE_TURNS, CALLEE_TURNS);
+    blocks_jump_if(translator, condition, target);
 }
 
 static void translate_branch(Translator *translator) {
@@ -35,9 +38,8 @@ static void translate_branch(Translator *translator) {
         join_sides(translator);
         return;
     }
-    blocks_count_callee_turn(translator, effect->destination);
-    blocks_jump_if(translator, (int)effect->condition, effect->destination);
-    blocks_jump_if(translator, NO_NUMBER, effect_end(effect));
+    jump_if(translator, (int)effect->condition, effect->destination);
+    blocks_jump_if(translator, ALWAYS, effect_end(effect));
 }
 
 // At the first instruction of a block the context has the operand's value. Later turns must agree.
@@ -45,7 +47,7 @@ static uint64_t pin_value(Translator *translator, Location operand) {
     uint64_t value = translator->context->general[operand.number];
     if (operand.where == IN_CONTEXT)
         memcpy(&value, (const char *)translator->context + operand.displacement, sizeof value);
-    emit_compare(&translator->code, operand, value);
+    emit_compare(&translator->code.draft, operand, value);
     translator->state.holdings.flag_keys = STATUS_FLAGS;
     blocks_leave_if(translator, IF_EQUAL + 1, EXIT_OTHER_TARGET);
     return value;
@@ -61,21 +63,26 @@ static uint64_t indirect_target(Translator *translator) {
         general_need_value(translator, operand->number, 8, STEERS_JUMP);
         return pin_value(translator, in_register(operand->number));
     }
-    MemoryAccess access = words_locate(translator);
+    words_locate(translator);
     // A shared library reaches a function pointer by way of its address.
-    if (access.window.base != NO_NUMBER && access.window.index == NO_NUMBER)
-        access.fixed = pin_value(translator, in_register(access.window.base)) +
-                       (uint64_t)effect->addressing.displacement;
-    Origin origin;
-    if (words_holding(translator, &access, &origin) == HOLDS_KEY)
+    Location window = translator->access.window;
+    if (window.base != UNUSED_REGISTER && window.index == UNUSED_REGISTER)
+        translator->access.fixed = pin_value(translator, in_register(window.base)) +
+                                   (uint64_t)effect->addressing.displacement;
+    if (words_holding(translator, &(Origin){0}) == HOLDS_KEY)
         translator_refuse(translator, STEERS_JUMP);
-    return pin_value(translator, words_load(translator, &access, true));
+    return pin_value(translator, words_load(translator, true));
 }
 
 // A maths function counts as one operation, which leaves keys in all vector registers.
 static bool apply_function(Translator *translator, uint64_t address) {
-    Arithmetic function = translator->program.function_at(translator->program.owner, address);
-    if (function.lanes == 0)
+    FunctionShape shape = machine_function_shape(translator->machine, address);
+    Arithmetic function = {DOES_OTHER,
+                           (uint32_t)hash_mix(0, shape.identity),
+                           .lanes = shape.lanes,
+                           .source_count = shape.arguments,
+                           {in_register(0), in_register(1)}};
+    if (shape.lanes == 0)
         return false;
     Holdings *holdings = &translator->state.holdings;
     for (int i = 0; i < VECTOR_REGISTERS; i++) {
@@ -83,15 +90,12 @@ static bool apply_function(Translator *translator, uint64_t address) {
             continue;
         if (i < function.source_count)
             translator_refuse(translator, MIXES);
-        emit_move_vector(&translator->code, 16, in_register(i), CONTEXT(zeros));
+        emit_move_vector(&translator->code.draft, 16, in_register(i), CONTEXT(zeros));
     }
-    for (int i = 0; i < function.source_count; i++) {
-        function.sources[i] = in_register(i);
-        translator->used.vectors |= 1U << i;
-    }
+    translator->used.vectors |= (1U << shape.arguments) - 1;
     if (4 * function.lanes > translator->used.vector_bytes)
         translator->used.vector_bytes = 4 * function.lanes;
-    emit_arithmetic(translator, function, in_register(0), 0, false);
+    blocks_add_arithmetic(translator, function, in_register(0), 0, false);
     memset(translator->state.vectors, 0, sizeof translator->state.vectors);
     holdings->vector_keys |= ((uint64_t)1 << VECTOR_REGISTERS) - 1;
     translator->used.clobbered =
@@ -108,7 +112,7 @@ static void translate_return(Translator *translator) {
     if (address == 0)
         translator_refuse(translator, "it returns from within a loop");
     translator->state.holdings.return_address = 0;
-    blocks_jump_if(translator, NO_NUMBER, address);
+    blocks_jump_if(translator, ALWAYS, address);
 }
 
 static void translate_jump(Translator *translator) {
@@ -119,7 +123,7 @@ static void translate_jump(Translator *translator) {
         translator_refuse(translator, CALLS_FUNCTION);
     uint64_t target = effect->destination ? effect->destination : indirect_target(translator);
     if (is_call && map_find(&translator->interpreted_calls, effect_end(effect))) {
-        Exit *exit = blocks_leave_if(translator, NO_NUMBER, EXIT_TO_CALL);
+        Exit *exit = blocks_leave_if(translator, ALWAYS, EXIT_TO_CALL);
         exit->address = target;
         exit->return_address = effect_end(effect);
         return;
@@ -130,9 +134,7 @@ static void translate_jump(Translator *translator) {
         translate_return(translator);
         return;
     }
-    if (!is_call)
-        blocks_count_callee_turn(translator, target);
-    blocks_jump_if(translator, NO_NUMBER, target);
+    jump_if(translator, ALWAYS, target);
 }
 
 static void translate_block_move(Translator *translator) {
@@ -140,15 +142,7 @@ static void translate_block_move(Translator *translator) {
     if (!effect->repeats || effect->is_irregular)
         translator_refuse(translator, DOES_MORE);
     general_follow_values(translator, STEERS_ADDRESS);
-    ExitKind kind = effect->op == EFFECT_COPY_BLOCK ? EXIT_TO_COPY : EXIT_TO_FILL;
-    blocks_leave_if(translator, NO_NUMBER, kind)->size = type_size(effect->type);
-}
-
-static bool uses_vectors(const Effect *effect) {
-    for (int i = 0; i < effect->operand_count; i++)
-        if (effect->operands[i].kind == OPERAND_VECTOR || effect->operands[i].kind == OPERAND_MASK)
-            return true;
-    return effect->op == EFFECT_CLEAR_UPPER;
+    blocks_leave_if(translator, ALWAYS, EXIT_TO_WRITE)->size = type_size(effect->type);
 }
 
 uint64_t translate_instruction(Translator *translator, uint64_t address, bool starts_block) {
@@ -163,13 +157,13 @@ uint64_t translate_instruction(Translator *translator, uint64_t address, bool st
     else if (control == CONTROL_RETURN)
         translate_return(translator);
     else if (jumps && !starts_block && !effect->destination)
-        blocks_jump_if(translator, NO_NUMBER, address); // for pin_value
+        blocks_jump_if(translator, ALWAYS, address); // for pin_value
     else if (jumps)
         translate_jump(translator);
     else if (effect->op == EFFECT_COPY_BLOCK || effect->op == EFFECT_FILL_BLOCK)
         translate_block_move(translator);
     else if (effect->op != EFFECT_NOTHING && effect->op != EFFECT_PADDING &&
              effect->op != EFFECT_LANDING_PAD)
-        lend_stack_pointer(translator, uses_vectors(effect) ? translate_vector : translate_general);
+        translate_operation(translator);
     return control == CONTROL_NEXT ? next : 0;
 }
