@@ -34,11 +34,12 @@ static Ordinals tensor_range(const Lifter *lifter, Tag element) {
     return (Ordinals){begin, begin + tensor->size};
 }
 
+// Whether the constant is the same for all results, as the 0.25 of an average is and a bias is not.
 static bool is_scalar(const Extender *extender, Tag constant) {
     const Formula *formula = extender->lifter->formula;
-    return (formula_op(formula, constant) == EXPR_WORD &&
-            formula_address(formula, constant) == 0) ||
-           map_find(replay_scalars(extender->job->replay), constant);
+    const MapValue *noted = map_find(replay_scalars(extender->job->replay), constant);
+    return (noted && noted->number) ||
+           (formula_op(formula, constant) == EXPR_WORD && formula_address(formula, constant) == 0);
 }
 
 static bool holds_floats(const Lifter *lifter, Tag element) {
@@ -46,7 +47,8 @@ static bool holds_floats(const Lifter *lifter, Tag element) {
            TYPE_FLOAT32;
 }
 
-// Leaves out the tensors of the other operands. False if two have the same.
+// Keys for the main operand: all elements but those of the other operands' tensors. False if two
+// operands have the same tensor, or one is not of float32.
 static bool key_main(const Extender *extender, Keying *keying) {
     const Recipe *recipe = extender->recipe;
     const Lifter *lifter = extender->lifter;
@@ -90,8 +92,8 @@ static bool is_spare_scalar(const Extender *extender, Tag scalar) {
     return is_spare;
 }
 
-// All between the sample's constants before and after this one. That takes in the end of the array
-// before, which does no harm, since its keys are lower.
+// Where the array of a constant may lie: between the sample's constants before and after it. That
+// takes in the end of the array before, which does no harm, since its keys are lower.
 static Ordinals range_around(const Extender *extender, Tag constant) {
     const Formula *formula = extender->lifter->formula;
     uint64_t ordinal = ordinal_of(formula, constant);
@@ -111,7 +113,8 @@ static Ordinals range_around(const Extender *extender, Tag constant) {
     }
     const Map *scalars = replay_scalars(extender->job->replay);
     for (size_t i = 0; i < scalars->capacity; i++)
-        if (scalars->entries[i].used && is_spare_scalar(extender, (Tag)scalars->entries[i].key))
+        if (scalars->entries[i].value.number &&
+            is_spare_scalar(extender, (Tag)scalars->entries[i].key))
             leave_out(&range, ordinal, ordinal_of(formula, (Tag)scalars->entries[i].key));
     Ordinals weights = extender->hashing.weights;
     if (weights.begin > ordinal && weights.begin < range.end)
@@ -156,8 +159,10 @@ static bool measure_extents(const Extender *extender, Keying keying) {
     return true;
 }
 
-// Turns ranks into constants, and narrows the range to those. False if some is none.
+// Turns ranks into constants, and narrows the range to those. False if some rank names no constant.
 static bool name_constants(const Extender *extender, Ordinals *range, Tag *table) {
+    // Constants that lie further apart than this are no one array, and would take much room to
+    // list.
     enum { MOST_SPREAD = 16, LEAST_ROOM = 1 << 16 };
     uint32_t lowest = UINT32_MAX;
     uint32_t highest = 0;
@@ -182,7 +187,7 @@ static bool has_operands_of_sample(Extender *extender) {
     for (int i = 0; i < extender->recipe->count; i++) {
         const Step *step = &extender->recipe->steps[i];
         Tag *table = extender->tables[i];
-        // After a leap, the formula has operands of both samples.
+        // After skipping ahead, the formula has operands of both samples.
         if (table && ((step->kind == STEP_CONSTANT && !name_constants(extender, range, table)) ||
                       (table[output->finished.word] != step->tag &&
                        table[output->fullest.word] != step->tag)))
@@ -220,6 +225,7 @@ static bool find_operands(Extender *extender, Keying main) {
            (has_operands_of_sample(extender) || fail(extender, OTHER_OPERANDS));
 }
 
+// Whether the formula takes in one operand after the other, each once, as relu(sum + bias) does.
 static bool is_chain(const Extender *extender) {
     const Step *steps = extender->recipe->steps;
     bool is_used[MAX_STEPS] = {0};
@@ -284,10 +290,10 @@ static bool extend_products(Extender *extender, Keying main) {
     if (tag_is_dynamic(extender->weight) && !matmul_is_scaled_weight(lifter, extender->weight))
         return fail(extender, "it multiplies two tensors");
     // With a weight for each product, the interpreter has no more to do than we would.
-    if (output->finished.is_final && !job->is_eager && !job->has_leapt &&
+    if (output->finished.is_final && !job->is_eager && !job->has_skipped &&
         output->finished.word == output->fullest.word &&
         extender->count * extender->recipe->total_products <=
-            job->trace->footprint->plain_pages * PAGE_WORDS)
+            job->trace->footprint->constant_pages * PAGE_WORDS)
         return fail(extender, "it is a dense layer");
     LayerFit *fit = &extender->fit;
     *fit = (LayerFit){.lifter = lifter,
@@ -316,7 +322,7 @@ static bool extend_products(Extender *extender, Keying main) {
     extender->hashing.weights = fit->weights;
     extender->filters_before = layer_filter_of(fit, output->finished.word);
 
-    // Before a leap, since there is no way back from it.
+    // Before skipping ahead, since there is no way back from it.
     if (job->only_fits) {
         job->problem = results_find_plain_sums(lifter, job, fit);
         return false;
@@ -355,7 +361,8 @@ static bool extend_window(Extender *extender, Keying main) {
             check_results(extender, columns, recipe->window_size));
 }
 
-// A loop over a part of a tensor is as a rule followed by one over the rest.
+// Elementwise arithmetic. A nest over a part of a tensor is refused, since as a rule another one
+// follows for the rest, and the interpreter makes one operator of the two.
 static bool extend_elements(Extender *extender, Keying main) {
     if (!extender->job->output->finished.is_final) {
         extender->job->needs_more = true;

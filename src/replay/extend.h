@@ -11,8 +11,8 @@ typedef struct {
     const Trace *trace;
     Tag first_fresh; // see recipe_read
     bool is_eager;
-    bool only_fits; // the products, and gives no results yet
-    bool has_leapt; // so the sample's sum has only its first products
+    bool only_fits;   // the products, and gives no results yet
+    bool has_skipped; // so the sample's sum has only its first products
     Output *output;
 
     const char *problem; // NULL once the output has its results

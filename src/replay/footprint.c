@@ -7,23 +7,20 @@
 
 #define WINDOW_BYTES ((size_t)1 << 32)
 
-// Fresh pages are dear, so those of earlier nests are kept until there are this many chunks
-// to spare, or this many in all.
+// The first window opens a chunk at a time. Fresh pages cost a fault each, so those of earlier
+// nests are kept until there are this many chunks to spare, or this many in all.
 enum { CHUNK_BYTES = CHUNK_PAGES * PAGE_BYTES, SPARE_CHUNKS = 384, MOST_KEPT_CHUNKS = 2048 };
 
-uint8_t *footprint_window(Footprint *footprint, int number) {
-    if (!footprint->windows[number]) {
-        // An access may begin in the last word.
-        void *window =
-            mmap(NULL, WINDOW_BYTES + PAGE_BYTES, number ? PROT_READ | PROT_WRITE : PROT_NONE,
-                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-        footprint->windows[number] = window == MAP_FAILED ? NULL : window;
-    }
-    return footprint->windows[number];
+bool footprint_add_window(Footprint *footprint, int number) {
+    // An access may begin in the last word.
+    void *window =
+        mmap(NULL, WINDOW_BYTES + PAGE_BYTES, number ? PROT_READ | PROT_WRITE : PROT_NONE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return (footprint->windows[number] = window == MAP_FAILED ? NULL : window);
 }
 
 static int by_address(const void *a, const void *b) {
-    return ORDER_OF(((const FootPage *)a)->address, ((const FootPage *)b)->address);
+    return ORDER_OF(((const FootprintPage *)a)->address, ((const FootprintPage *)b)->address);
 }
 
 static bool list_mapped(Footprint *footprint) {
@@ -51,7 +48,7 @@ static uint64_t whole_address(const Footprint *footprint, uint32_t offset) {
     return found;
 }
 
-static void write_tags(const FootPage *page, Tag *tags) {
+static void write_tags(const FootprintPage *page, Tag *tags) {
     if (page->before)
         memcpy(tags, page->before, PAGE_BYTES);
     for (Tag i = 0; !page->before && i < PAGE_WORDS; i++)
@@ -60,7 +57,7 @@ static void write_tags(const FootPage *page, Tag *tags) {
 
 static bool open_page(Footprint *footprint, uint32_t offset) {
     Tag *tags = window_words(footprint->windows[0], offset);
-    FootPage page = {.address = whole_address(footprint, offset)};
+    FootprintPage page = {.address = whole_address(footprint, offset)};
     if (!page.address || !machine_get_page(footprint->machine, page.address, &page.first, tags))
         return map_insert(&footprint->holes, offset / PAGE_BYTES) &&
                mprotect(tags, PAGE_BYTES, PROT_NONE) == 0;
@@ -68,7 +65,7 @@ static bool open_page(Footprint *footprint, uint32_t offset) {
         write_tags(&page, tags);
     else if ((page.before = malloc(PAGE_BYTES)))
         memcpy(page.before, tags, PAGE_BYTES);
-    footprint->plain_pages += !page.before;
+    footprint->constant_pages += !page.before;
     if ((page.first != TAG_ZERO || page.before) && list_push(&footprint->pages, page))
         return true;
     free(page.before);
@@ -76,7 +73,7 @@ static bool open_page(Footprint *footprint, uint32_t offset) {
 }
 
 // Moves the neighbouring pages from `first` on to their place among those before, and counts them.
-static size_t sort_in(FootPage *pages, size_t first, size_t end) {
+static size_t sort_in(FootprintPage *pages, size_t first, size_t end) {
     size_t count = 1;
     while (first + count < end &&
            pages[first + count].address == pages[first].address + count * PAGE_BYTES)
@@ -84,7 +81,7 @@ static size_t sort_in(FootPage *pages, size_t first, size_t end) {
     size_t place = first;
     while (place > 0 && pages[place - 1].address > pages[first].address)
         place--;
-    FootPage moved[CHUNK_PAGES];
+    FootprintPage moved[CHUNK_PAGES];
     memcpy(moved, pages + first, count * sizeof *pages);
     memmove(pages + place + count, pages + place, (first - place) * sizeof *pages);
     memcpy(pages + place, moved, count * sizeof *pages);
@@ -106,7 +103,7 @@ bool footprint_open(Footprint *footprint, uint32_t offset) {
     size_t first = footprint->pages.count;
     for (uint32_t i = 0; ok && i < CHUNK_PAGES; i++)
         ok = open_page(footprint, start + i * PAGE_BYTES);
-    for (FootPage *pages = footprint->pages.items; first < footprint->pages.count;)
+    for (FootprintPage *pages = footprint->pages.items; first < footprint->pages.count;)
         first += sort_in(pages, first, footprint->pages.count);
     return ok;
 }
@@ -122,20 +119,14 @@ void footprint_rewind(const Footprint *footprint) {
                    window_words(footprint->windows[0], footprint->pages.items[i].address));
 }
 
-static bool has_changed(const FootPage *page, const Tag *tags) {
-    if (page->before)
-        return memcmp(tags, page->before, PAGE_BYTES) != 0;
-    Tag differences = 0;
-    for (Tag i = 0; i < PAGE_WORDS; i++)
-        differences |= tags[i] ^ (page->first + i);
-    return differences != 0;
-}
-
-bool footprint_settle(Footprint *footprint) {
+bool footprint_take_changes(Footprint *footprint) {
     for (size_t i = 0; i < footprint->pages.count; i++) {
-        FootPage *page = &footprint->pages.items[i];
+        FootprintPage *page = &footprint->pages.items[i];
         const Tag *tags = window_words(footprint->windows[0], page->address);
-        if (!has_changed(page, tags))
+        Tag counted[PAGE_WORDS];
+        if (!page->before)
+            write_tags(page, counted);
+        if (memcmp(tags, page->before ? page->before : counted, PAGE_BYTES) == 0)
             continue;
         if (!(page->after = malloc(PAGE_BYTES)))
             return false;
@@ -144,19 +135,19 @@ bool footprint_settle(Footprint *footprint) {
     return true;
 }
 
-FootPage *footprint_page(const Footprint *footprint, uint64_t address) {
-    FootPage wanted = {.address = address - address % PAGE_BYTES};
+FootprintPage *footprint_page(const Footprint *footprint, uint64_t address) {
+    FootprintPage wanted = {.address = address - address % PAGE_BYTES};
     return footprint->pages.count == 0 ? NULL
                                        : bsearch(&wanted, footprint->pages.items,
                                                  footprint->pages.count, sizeof wanted, by_address);
 }
 
 Tag footprint_tag_before(const Footprint *footprint, uint64_t address) {
-    const FootPage *page = footprint_page(footprint, address);
-    return page ? foot_tag_before(page, address % PAGE_BYTES / 4) : TAG_ZERO;
+    const FootprintPage *page = footprint_page(footprint, address);
+    return page ? page_tag_before(page, address % PAGE_BYTES / 4) : TAG_ZERO;
 }
 
-bool footprint_will_change(FootPage *page) {
+bool footprint_will_change(FootprintPage *page) {
     if (!page->after && (page->after = malloc(PAGE_BYTES)))
         write_tags(page, page->after);
     return page->after;
@@ -165,7 +156,7 @@ bool footprint_will_change(FootPage *page) {
 void footprint_fill(const Footprint *footprint, const Keying *keying, uint8_t *window) {
     Keyer keyer = {.keying = keying, .formula = machine_formula(footprint->machine)};
     for (size_t i = 0; i < footprint->pages.count; i++) {
-        const FootPage *page = &footprint->pages.items[i];
+        const FootprintPage *page = &footprint->pages.items[i];
         keys_of_page(&keyer, page->first, page->before, window_words(window, page->address));
     }
 }
@@ -188,7 +179,7 @@ void footprint_clear(Footprint *footprint) {
         memset(footprint->is_resident, 0, sizeof footprint->is_resident);
         footprint->resident_chunks = 0;
     }
-    footprint->pages.count = footprint->plain_pages = footprint->mapped.count = 0;
+    footprint->pages.count = footprint->constant_pages = footprint->mapped.count = 0;
 }
 
 void footprint_free(Footprint *footprint) {

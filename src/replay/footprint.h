@@ -11,24 +11,24 @@ enum { MAX_WINDOWS = 4, CHUNK_PAGES = 16, CHUNKS = 1 << 16 };
 typedef struct {
     uint64_t address;
     Tag first;   // the tags count up from this, if there is no `before`
-    Tag *before; // the nest
-    Tag *after;  // the trace; NULL if that changed nothing
-} FootPage;
+    Tag *before; // the tags at the nest's start
+    Tag *after;  // those after the trace; NULL if that changed nothing
+} FootprintPage;
 
 typedef struct {
     Machine *machine;
     TargetThread *thread;
     uint8_t *windows[MAX_WINDOWS]; // the first is open only where the trace has been
-    LIST(FootPage) pages;          // by address
-    size_t plain_pages;
+    LIST(FootprintPage) pages;     // by address
+    size_t constant_pages;         // those without `before`, which hold weights as a rule
     LIST(MemoryRange) mapped;
     Map holes; // pages of open chunks that the program lacks
     uint8_t is_open[CHUNKS], is_resident[CHUNKS];
     size_t resident_chunks;
 } Footprint;
 
-// NULL if there is no address space for it.
-uint8_t *footprint_window(Footprint *footprint, int number);
+// False if there is no address space for it.
+bool footprint_add_window(Footprint *footprint, int number);
 // Opens the first window around this offset, with tags. False if the program has no memory there.
 bool footprint_open(Footprint *footprint, uint32_t offset);
 // Opens it there unless it is open. False if the program has no memory there.
@@ -36,13 +36,13 @@ bool footprint_reach(Footprint *footprint, uint32_t offset);
 // Puts the tags back, for another trace.
 void footprint_rewind(const Footprint *footprint);
 // Takes what the trace has left. False when memory runs out.
-bool footprint_settle(Footprint *footprint);
+bool footprint_take_changes(Footprint *footprint);
 // The page that holds the address, or NULL.
-FootPage *footprint_page(const Footprint *footprint, uint64_t address);
+FootprintPage *footprint_page(const Footprint *footprint, uint64_t address);
 // TAG_ZERO outside the footprint.
 Tag footprint_tag_before(const Footprint *footprint, uint64_t address);
 // Makes sure that the page has `after`.
-bool footprint_will_change(FootPage *page);
+bool footprint_will_change(FootprintPage *page);
 void footprint_fill(const Footprint *footprint, const Keying *keying, uint8_t *window);
 // Forgets the nest.
 void footprint_clear(Footprint *footprint);
@@ -53,7 +53,7 @@ static inline uint64_t rest_of_page(uint64_t address, uint64_t end) {
     return rest < end - address ? rest : end - address;
 }
 
-static inline Tag foot_tag_before(const FootPage *page, size_t index) {
+static inline Tag page_tag_before(const FootprintPage *page, size_t index) {
     return page->before ? page->before[index] : page->first + (Tag)index;
 }
 

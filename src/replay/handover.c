@@ -3,7 +3,8 @@
 #include "expr/algebra.h"
 #include "shadow/checkpoint.h"
 
-// Bytes of two tags would make a third, whose key is not made of the bytes of theirs.
+// The trace cannot tell: bytes of two tags may make a third. But that one's scrambled key is not
+// made of the bytes of theirs.
 bool handover_check_moves(const Handover *handover) {
     const Footprint *footprint = handover->trace->footprint;
     Pass pass = {.keying.kind = KEY_SCRAMBLED};
@@ -18,7 +19,8 @@ bool handover_check_moves(const Handover *handover) {
     return ok && differences == 0;
 }
 
-// It rests on an operand of the sample, and not on its sums, which would count as unfitted.
+// An opaque tag for scratch space. It rests on an operand of the sample, and not on its sums, which
+// would then count as sums that no layer explains.
 static Tag scratch_of(const Handover *handover, Tag cause) {
     Formula *formula = machine_formula(handover->machine);
     while (tag_is_node(cause)) {
@@ -33,11 +35,11 @@ static Tag scratch_of(const Handover *handover, Tag cause) {
         formula_add_site(formula, handover->address, "what a loop has left in its scratch space"));
 }
 
-Tag handover_void_scratch(const Handover *handover, Tag cause) {
+Tag handover_hide_scratch(const Handover *handover, Tag cause) {
     const Footprint *footprint = handover->trace->footprint;
     Tag scratch_tag = scratch_of(handover, cause);
     for (size_t i = 0; i < footprint->pages.count; i++) {
-        const FootPage *page = &footprint->pages.items[i];
+        const FootprintPage *page = &footprint->pages.items[i];
         Tag *tags = page->after;
         for (Tag k = 0; tags && page->before && k < PAGE_WORDS; k++)
             tags[k] = tags[k] > TAG_UNNAMED && tags[k] != page->before[k] ? scratch_tag : tags[k];
@@ -56,17 +58,15 @@ static bool is_real_tag(const Handover *handover, Tag tag) {
     if (tag_is_dynamic(tag))
         return (tag - FIRST_ELEMENT) / TAG_BLOCK < tensors->by_block.count &&
                tag - tensor_of(tensors, tag)->first < tensor_of(tensors, tag)->size;
-    return tag / TAG_BLOCK < formula->constants.count &&
-           (!formula->constants.items[tag / TAG_BLOCK].expressions ||
-            tag < formula->next_expression);
+    return is_real_constant(formula, tag);
 }
 
 static void count_moves(const Handover *handover) {
     const Footprint *footprint = handover->trace->footprint;
     for (size_t i = 0; i < footprint->pages.count; i++) {
-        const FootPage *page = &footprint->pages.items[i];
+        const FootprintPage *page = &footprint->pages.items[i];
         for (size_t k = 0; page->after && k < PAGE_WORDS; k++) {
-            if (tag_is_dynamic(page->after[k]) && page->after[k] != foot_tag_before(page, k)) {
+            if (tag_is_dynamic(page->after[k]) && page->after[k] != page_tag_before(page, k)) {
                 machine_count_moves(handover->machine, PAGE_WORDS - k, page->address + 4 * k);
                 break;
             }
@@ -77,10 +77,10 @@ static void count_moves(const Handover *handover) {
 bool handover_list_moves(const Handover *handover, MemoryRanges *moved) {
     const Footprint *footprint = handover->trace->footprint;
     for (size_t i = 0; i < footprint->pages.count; i++) {
-        const FootPage *page = &footprint->pages.items[i];
+        const FootprintPage *page = &footprint->pages.items[i];
         for (size_t begin = 0, end; page->after && begin < PAGE_WORDS; begin = end + 1) {
             for (end = begin; end < PAGE_WORDS && tag_is_element(page->after[end]) &&
-                              page->after[end] != foot_tag_before(page, end);)
+                              page->after[end] != page_tag_before(page, end);)
                 end++;
             MemoryRange run = {page->address + 4 * begin, 4 * (end - begin)};
             MemoryRange *last = list_last_or_null(moved);
@@ -109,7 +109,7 @@ static bool run_to(const Handover *handover, const Waypoint *point, size_t times
                    Error *error) {
     const Footprint *footprint = handover->trace->footprint;
     for (size_t i = 0; i < footprint->pages.count; i++) {
-        FootPage *page = &footprint->pages.items[i];
+        FootprintPage *page = &footprint->pages.items[i];
         if (machine_has_written(handover->machine, page->address) && !footprint_will_change(page))
             return error_no_memory(error);
         if (page->after)
@@ -125,8 +125,8 @@ static bool run_to(const Handover *handover, const Waypoint *point, size_t times
     return true;
 }
 
-bool handover_leap(const Handover *handover, const Waypoint *point, const Words *words,
-                   const bool *are_plain, Tag sum, Error *error) {
+bool handover_skip_ahead(const Handover *handover, const Waypoint *point, const Words *words,
+                         const bool *hold_plain_sums, Tag sum, Error *error) {
     const Footprint *footprint = handover->trace->footprint;
     Tag scratch_tag = scratch_of(handover, sum);
     bool has_agreed;
@@ -137,7 +137,7 @@ bool handover_leap(const Handover *handover, const Waypoint *point, const Words 
     const MemoryRange *range = words->ranges.items;
     size_t word = 0;
     for (size_t i = 0; i < footprint->pages.count; i++) {
-        const FootPage *page = &footprint->pages.items[i];
+        const FootprintPage *page = &footprint->pages.items[i];
         Tag *tags = page->after ? malloc(PAGE_BYTES) : NULL;
         if (page->after && !tags)
             return error_no_memory(error);
@@ -145,7 +145,7 @@ bool handover_leap(const Handover *handover, const Waypoint *point, const Words 
             uint64_t address = page->address + 4 * k;
             range += range != list_last(&words->ranges) && address >= range->address + range->size;
             if (address - range->address < range->size)
-                tags[k] = are_plain[word++] ? sum : scratch_tag;
+                tags[k] = hold_plain_sums[word++] ? sum : scratch_tag;
             else
                 tags[k] = is_real_tag(handover, page->after[k]) ? page->after[k] : scratch_tag;
         }
@@ -163,7 +163,7 @@ bool handover_finish(const Handover *handover, Tag scratch_tag, bool *has_agreed
     put_registers(handover, handover->trace->exit.registers, scratch_tag);
     const Footprint *footprint = handover->trace->footprint;
     for (size_t i = 0; i < footprint->pages.count; i++) {
-        FootPage *page = &footprint->pages.items[i];
+        FootprintPage *page = &footprint->pages.items[i];
         if (page->after)
             machine_put_page(handover->machine, page->address, page->after);
         page->after = NULL;

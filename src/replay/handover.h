@@ -17,11 +17,11 @@ typedef struct {
 bool handover_check_moves(const Handover *handover);
 // For one with arithmetic, before its outputs are written: makes all else that it has changed
 // opaque, so that any later use of it shows.
-Tag handover_void_scratch(const Handover *handover, Tag cause);
-// Moves the interpreter ahead within the nest, where the words that `are_plain` all stand for one
+Tag handover_hide_scratch(const Handover *handover, Tag cause);
+// Skips ahead within the nest, to a point where the words that `hold_plain_sums` all stand for one
 // unfinished sum, and whatever else has been computed is opaque.
-bool handover_leap(const Handover *handover, const Waypoint *point, const Words *words,
-                   const bool *are_plain, Tag sum, Error *error);
+bool handover_skip_ahead(const Handover *handover, const Waypoint *point, const Words *words,
+                         const bool *hold_plain_sums, Tag sum, Error *error);
 // `scratch_tag` is for the markers in registers. `has_agreed` says whether the program's integers
 // came out as the trace's.
 bool handover_finish(const Handover *handover, Tag scratch_tag, bool *has_agreed, Error *error);

@@ -40,7 +40,7 @@ uint32_t hashing_key(const Hashing *hashing, const Formula *formula, Tag tag) {
         return hashing->weight_keys ? hashing->weight_keys[ordinal - hashing->weights.begin] : 0;
     int role = hashing->by_role ? hashing_role_of(hashing, ordinal) : -1;
     if (role >= 0)
-        return hashing_draw(formula, DRAW_ROLE, (size_t)role);
+        return hashing_random(formula, RANDOM_ROLE, (size_t)role);
     if (tag_is_dynamic(tag))
         return hashing->is_uniform ? hashing->element_key : DIGEST_OF_TAG(formula->seed, tag);
     return hashing->pool && algebra_is_neutral(formula, hashing->pool, tag)
@@ -112,7 +112,7 @@ VECTORISED static bool key_elements(const Hashing *hashing, const Formula *formu
     }
     for (size_t role = hashing->by_role ? hashing->role_count : 0; role-- > 0;) {
         Ordinals range = hashing->roles[role];
-        uint32_t key = hashing_draw(formula, DRAW_ROLE, role);
+        uint32_t key = hashing_random(formula, RANDOM_ROLE, role);
         uint32_t size = (uint32_t)(range.end - range.begin);
         for (size_t i = 0; ordinals_hold(ALL_ELEMENTS, range.begin) && i < TAG_BLOCK; i++)
             keys[i] = tags[i] - (Tag)range.begin < size ? key : keys[i];

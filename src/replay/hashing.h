@@ -31,16 +31,16 @@ struct Hashing {
 enum { SIZE_OF_OPERAND = 2 };
 
 typedef enum {
-    DRAW_ROLE,
-    DRAW_ELEMENT,
-    DRAW_OPERATION,
-    DRAW_FILTER,
-    DRAW_TAP,
-    DRAW_UNUSED_WEIGHT
-} Draw;
+    RANDOM_ROLE,
+    RANDOM_ELEMENT,
+    RANDOM_OPERATION,
+    RANDOM_FILTER,
+    RANDOM_TAP,
+    RANDOM_UNUSED_WEIGHT
+} RandomUse;
 
 // An odd number that the program's author cannot know.
-static inline uint32_t hashing_draw(const Formula *formula, Draw purpose, size_t number) {
+static inline uint32_t hashing_random(const Formula *formula, RandomUse purpose, size_t number) {
     return digest_of_pair(formula->seed, purpose, number);
 }
 

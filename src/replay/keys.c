@@ -87,19 +87,19 @@ static bool splits_page(Ordinals range, uint64_t first) {
 static BlockKeys keys_of_block(const Keyer *keyer, Tag first) {
     const Keying *keying = keyer->keying;
     uint64_t ordinal = ordinal_of(keyer->formula, first);
-    bool is_even = !keyer->formula->constants.items[first / TAG_BLOCK].expressions &&
-                   !splits_page(keying->range, ordinal);
+    bool is_regular = !keyer->formula->constants.items[first / TAG_BLOCK].expressions &&
+                      !splits_page(keying->range, ordinal);
     for (size_t i = 0; i < keying->other_count; i++)
-        is_even &= !splits_page(keying->others[i], ordinal);
+        is_regular &= !splits_page(keying->others[i], ordinal);
     uint32_t key = key_of(keying, keyer->formula, first);
-    return (BlockKeys){first, key, key != 0, is_even && first != 0};
+    return (BlockKeys){first, key, key != 0, is_regular && first != 0};
 }
 
 VECTORISED static void key_plain_page(const Keyer *keyer, Tag first, uint32_t *keys) {
     BlockKeys block = keys_of_block(keyer, first);
-    for (Tag i = 0; block.is_even && i < TAG_BLOCK; i++)
+    for (Tag i = 0; block.is_regular && i < TAG_BLOCK; i++)
         keys[i] = block.key + block.step * i;
-    for (Tag i = 0; !block.is_even && i < TAG_BLOCK; i++)
+    for (Tag i = 0; !block.is_regular && i < TAG_BLOCK; i++)
         keys[i] = key_of(keyer->keying, keyer->formula, first + i);
 }
 
@@ -111,7 +111,7 @@ static void key_constants(Keyer *keyer, const Tag *tags, uint32_t *keys) {
         BlockKeys *block = &keyer->recent[tag / TAG_BLOCK % COUNT_OF(keyer->recent)];
         if (block->first != tag - tag % TAG_BLOCK)
             *block = keys_of_block(keyer, tag - tag % TAG_BLOCK);
-        keys[i] = block->is_even                ? block->key + block->step * (tag % TAG_BLOCK)
+        keys[i] = block->is_regular             ? block->key + block->step * (tag % TAG_BLOCK)
                   : i > 0 && tag == tags[i - 1] ? keys[i - 1]
                                                 : key_of(keyer->keying, keyer->formula, tag);
     }
@@ -147,11 +147,11 @@ VECTORISED bool keys_decode(const Keying *keying, uint32_t *keys, size_t count) 
     Tag origin =
         !is_of_elements(keying) ? 0 : (Tag)(reverses ? keying->range.end : keying->range.begin);
     uint32_t flips = reverses ? UINT32_MAX : 0;
-    uint32_t strays = 0;
+    uint32_t excess_bits = 0;
     for (size_t i = 0; i < count; i++) {
         uint32_t rank = keys[i] - FIRST_KEY;
-        strays |= rank & ~(uint32_t)(MOST_KEYS - 1);
+        excess_bits |= rank & ~(uint32_t)(MOST_KEYS - 1);
         keys[i] = origin + (rank ^ flips);
     }
-    return strays == 0;
+    return excess_bits == 0;
 }

@@ -9,7 +9,8 @@
 enum { FIRST_KEY = 0x00800000, MOST_KEYS = 1 << 30, KEY_OF_NODE = 0x7f000000 };
 enum { MAX_RANGES = 8 };
 
-// Elements are ordered by their tags, and constants by their addresses if they have one.
+// An ordinal puts all numbers in one order: constants by their addresses if they have one, and then
+// elements by their tags. This is a range of them.
 typedef struct {
     uint64_t begin, end;
 } Ordinals;
@@ -17,6 +18,13 @@ typedef struct {
 uint64_t ordinal_of(const Formula *formula, Tag tag);
 // Gets the tag of each, or TAG_ZERO where the program no longer has that constant.
 void ordinals_read(Machine *machine, Ordinals range, Tag *tags);
+
+// For any bits that are not dynamic. A trace may make some from the bytes of two tags.
+static inline bool is_real_constant(const Formula *formula, Tag tag) {
+    return tag / TAG_BLOCK < formula->constants.count &&
+           (!formula->constants.items[tag / TAG_BLOCK].expressions ||
+            tag < formula->next_expression);
+}
 
 static inline bool ordinals_hold(Ordinals range, uint64_t ordinal) {
     return ordinal - range.begin < range.end - range.begin;
@@ -50,7 +58,7 @@ uint32_t key_of(const Keying *keying, const Formula *formula, Tag tag);
 typedef struct {
     Tag first;
     uint32_t key, step;
-    bool is_even; // or else each needs key_of
+    bool is_regular; // key i is key + i * step; or else each needs key_of
 } BlockKeys;
 
 // Needs the first two fields, and zeros in the rest.
@@ -62,6 +70,5 @@ typedef struct {
 
 // With `tags` NULL, those of a page that count up from `first`.
 void keys_of_page(Keyer *keyer, Tag first, const Tag *tags, uint32_t *restrict keys);
-// Turns keys back into tags, or for constants into ranks. False if some key is none
-// of the range's.
+// Turns keys back into tags, or for constants into ranks. False if some key is not in the range.
 bool keys_decode(const Keying *keying, uint32_t *keys, size_t count);

@@ -6,6 +6,7 @@
 #include "lift/sum_check.h"
 #include "replay/hashing.h"
 
+// The corners of a sum's window.
 typedef struct {
     MapPoint low, high;
 } Box;
@@ -16,8 +17,8 @@ static bool find_box(const LayerFit *fit, MapLocator *locator, size_t word, Box 
            map_locate(locator, extents->highs[word], &box->high);
 }
 
-// On the first `axes` axes.
-static bool are_level(const Box *a, const Box *b, int axes) {
+// Whether two windows lie at the same place on the first `axes` axes.
+static bool are_aligned(const Box *a, const Box *b, int axes) {
     for (int axis = 0; axis < axes; axis++)
         if (a->low.at[axis] != b->low.at[axis] || a->high.at[axis] != b->high.at[axis])
             return false;
@@ -53,14 +54,14 @@ static bool find_layout(LayerFit *fit, MapLocator *locator, size_t steps[MAX_SPA
     if (!find_box(fit, locator, 0, &first))
         return false;
     size_t step = 1;
-    while (find_box(fit, locator, step, &box) && are_level(&box, &first, view->rank))
+    while (find_box(fit, locator, step, &box) && are_aligned(&box, &first, view->rank))
         step++;
     fit->block = step;
     for (int axis = view->rank - 1; axis >= 0; axis--) {
         size_t count = 1;
         for (int32_t reached = first.low.at[axis];
-             find_box(fit, locator, count * step, &box) && are_level(&box, &first, axis) &&
-             !are_level(&box, &first, axis + 1);
+             find_box(fit, locator, count * step, &box) && are_aligned(&box, &first, axis) &&
+             !are_aligned(&box, &first, axis + 1);
              reached = max_of(reached, box.low.at[axis]), count++)
             // Only padding makes a dilated window's first tap step back, and never by its width.
             if (box.high.at[axis] < reached || box.low.channel != first.low.channel)
@@ -75,16 +76,12 @@ static bool find_layout(LayerFit *fit, MapLocator *locator, size_t steps[MAX_SPA
     return words % (step * (size_t)view->batch) == 0 && fit->area * (size_t)view->batch > 1;
 }
 
-// The first and the last tap that meet the map.
-static void reach_of(const Geometry *geometry, int axis, int64_t size, int64_t position,
-                     int64_t *low, int64_t *high) {
-    int64_t dilation = max_of(geometry->dilation[axis], 1);
-    *low = geometry->start[axis] + position * geometry->stride[axis];
-    *high = *low + (geometry->kernel[axis] - 1) * dilation;
-    if (*low < 0)
-        *low += (dilation - 1 - *low) / dilation * dilation;
-    if (*high >= size)
-        *high -= (*high - size + dilation) / dilation * dilation;
+// The taps that meet the map, for the window at a position along one axis.
+static Reach reach_at(const LayerFit *fit, int axis, int64_t position) {
+    const Geometry *geometry = &fit->sliding.geometry;
+    return reach_of_window(geometry->start[axis] + position * geometry->stride[axis],
+                           geometry->kernel[axis], geometry->dilation[axis],
+                           fit->sliding.view.size[axis]);
 }
 
 // Returns the position whose window is widest, or -1.
@@ -118,7 +115,7 @@ static int64_t solve_axis(LayerFit *fit, MapLocator *locator, int axis, size_t s
 }
 
 // Whether the first filter's sums all reach where the geometry says.
-static bool slides_so(const LayerFit *fit, MapLocator *locator) {
+static bool windows_match_geometry(const LayerFit *fit, MapLocator *locator) {
     const MapView *view = locator->view;
     const Geometry *geometry = &fit->sliding.geometry;
     Box first;
@@ -133,11 +130,10 @@ static bool slides_so(const LayerFit *fit, MapLocator *locator) {
             return false;
         for (int64_t axis = view->rank - 1, rest = (int64_t)i; axis >= 0; axis--) {
             int64_t count = max_of(geometry->outputs[axis], 1);
-            int64_t low;
-            int64_t high;
-            reach_of(geometry, (int)axis, view->size[axis], rest % count, &low, &high);
+            Reach reach = reach_at(fit, (int)axis, rest % count);
             rest /= count;
-            if (box.low.at[axis] != low || box.high.at[axis] != high)
+            if (box.low.at[axis] != reach.at ||
+                box.high.at[axis] != reach.at + (reach.count - 1) * reach.at_step)
                 return false;
         }
     }
@@ -165,10 +161,7 @@ static int64_t find_taps(LayerFit *fit) {
                 return 0;
             fit->taps[i].at[axis] = (int32_t)(distance / dilation);
         }
-        int64_t low;
-        int64_t high;
-        reach_of(geometry, axis, view->size[axis], at, &low, &high);
-        volume *= (high - low) / dilation + 1;
+        volume *= reach_at(fit, axis, at).count;
     }
     return volume;
 }
@@ -176,7 +169,7 @@ static int64_t find_taps(LayerFit *fit) {
 // How far apart the weights of neighbouring taps lie: from two of a channel that differ on one
 // axis.
 static bool find_tap_step(LayerFit *fit, const Keyed *by_channel, int axis) {
-    enum { MAX_COMPARED = 512 };
+    enum { MAX_COMPARED = 512 }; // only bounds the time
     size_t count = fit->recipe->product_count;
     fit->tap_steps[axis] = 0;
     for (size_t i = 0; fit->sliding.geometry.kernel[axis] > 1; i++) {
@@ -266,7 +259,7 @@ static double fit_view(void *context, const MapView *view) {
     }
     int64_t volume = find_taps(fit);
     ArenaMark mark = arena_mark(&fit->lifter->arena);
-    bool fits = volume > 0 && slides_so(fit, &locator) &&
+    bool fits = volume > 0 && windows_match_geometry(fit, &locator) &&
                 find_channels(fit, scratch(fit->lifter, Keyed, recipe->product_count));
     arena_release(&fit->lifter->arena, mark);
     fit->is_complete &=
@@ -330,6 +323,7 @@ static bool list_groups(LayerFit *fit) {
             fit->layer.channels[i / size * channels + k] = channel;
         }
     }
+    // Two groups on two tensors are two layers that share a nest.
     return groups != 2 || tensor_number(tensors, fit->layer.channels[0]) ==
                               tensor_number(tensors, fit->layer.channels[channels]);
 }
@@ -337,7 +331,7 @@ static bool list_groups(LayerFit *fit) {
 // The first address past `after` that held the element, or 0.
 static uint64_t find_element(const Footprint *footprint, Tag element, uint64_t after) {
     for (size_t i = 0; i < footprint->pages.count; i++) {
-        const FootPage *page = &footprint->pages.items[i];
+        const FootprintPage *page = &footprint->pages.items[i];
         for (size_t k = 0; page->before && page->address + PAGE_BYTES > after && k < PAGE_WORDS;
              k++)
             if (page->before[k] == element && page->address + 4 * k > after)
@@ -387,7 +381,7 @@ static void complete_channels(LayerFit *fit) {
 
 // Weights that fill their range show that the sample lacks no channel, and the window no tap.
 static bool list_weights(LayerFit *fit) {
-    enum { MOST_SPREAD = 4 };
+    enum { MOST_SPREAD = 4 }; // a complete sample's weights may have gaps, as for padded channels
     const Geometry *geometry = &fit->sliding.geometry;
     const Extents *extents = &fit->output->extents;
     size_t taps = 1;
@@ -473,7 +467,7 @@ static void digest_windows(const LayerFit *fit, const OperandHashes *operand, in
 }
 
 static uint32_t filter_factor(const LayerFit *fit, size_t filter) {
-    return hashing_draw(fit->lifter->formula, DRAW_FILTER, filter);
+    return hashing_random(fit->lifter->formula, RANDOM_FILTER, filter);
 }
 
 // A weight's key is a factor for its filter times one for its channel and tap. That tells all
@@ -486,10 +480,10 @@ static const uint32_t *key_weights(const LayerFit *fit, uint32_t *by_tap) {
     uint32_t *by_channel = scratch(fit->lifter, uint32_t, width);
     for (size_t k = 0; k < width; k++)
         by_tap[k % taps * channels + k / taps] = by_channel[k] =
-            hashing_draw(fit->lifter->formula, DRAW_TAP, k);
+            hashing_random(fit->lifter->formula, RANDOM_TAP, k);
     uint32_t *keys = scratch(fit->lifter, uint32_t, span);
     for (size_t i = 0; span > width * fit->filters && i < span; i++)
-        keys[i] = hashing_draw(fit->lifter->formula, DRAW_UNUSED_WEIGHT, i);
+        keys[i] = hashing_random(fit->lifter->formula, RANDOM_UNUSED_WEIGHT, i);
     for (size_t i = 0; i < fit->filters; i++) {
         uint32_t *last =
             keys + (fit->output->extents.weights.begin + fit->order[i].key - fit->weights.begin);
@@ -513,9 +507,7 @@ const uint32_t *layer_digests(const LayerFit *fit, uint32_t *digests) {
     for (int axis = 0; axis < view->rank; axis++) {
         reaches[axis] = scratch(lifter, Reach, (size_t)geometry->outputs[axis]);
         for (int64_t i = 0; i < geometry->outputs[axis]; i++)
-            reaches[axis][i] =
-                reach_of_window(geometry->start[axis] + i * geometry->stride[axis],
-                                geometry->kernel[axis], geometry->dilation[axis], view->size[axis]);
+            reaches[axis][i] = reach_at(fit, axis, i);
     }
     uint32_t *windows = scratch(lifter, uint32_t, (size_t)view->batch * fit->area);
     size_t group_size = fit->filters / (size_t)fit->layer.groups;

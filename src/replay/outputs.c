@@ -2,21 +2,22 @@
 
 #include "support/bits.h"
 
+// So many unfinished results are enough to find a full one among them.
 enum { MAX_CANDIDATES = 1 << 15 };
 
 // Computed words that lie side by side, and whose last operation was of one kind.
 typedef struct {
     MemoryRange range;
     Tag earliest;
-} Stretch;
+} ResultRun;
 
-typedef LIST(Stretch) Stretches;
+typedef LIST(ResultRun) ResultRuns;
 
 static Tag kind_of(Tag tag) {
     return tag & (FIRST_MARKER | MARKS_SUM);
 }
 
-static bool add_page(const FootPage *page, Stretches *stretches) {
+static bool add_page(const FootprintPage *page, ResultRuns *runs) {
     const Tag *tags = page->after;
     Tag differences = 0;
     Tag lowest = UINT32_MAX;
@@ -24,36 +25,36 @@ static bool add_page(const FootPage *page, Stretches *stretches) {
         differences |= tags[i] ^ tags[0];
         lowest = tags[i] < lowest ? tags[i] : lowest;
     }
-    bool is_even = kind_of(differences) == 0;
-    for (size_t i = 0, step = is_even ? PAGE_WORDS : 1; i < PAGE_WORDS; i += step) {
-        Tag marker = is_even ? lowest : tags[i];
+    bool is_uniform = kind_of(differences) == 0;
+    for (size_t i = 0, step = is_uniform ? PAGE_WORDS : 1; i < PAGE_WORDS; i += step) {
+        Tag marker = is_uniform ? lowest : tags[i];
         uint64_t address = page->address + 4 * i;
-        Stretch *last = list_last_or_null(stretches);
+        ResultRun *last = list_last_or_null(runs);
         if (marker < FIRST_MARKER)
             continue;
         if (last && last->range.address + last->range.size == address &&
             kind_of(last->earliest) == kind_of(marker)) {
             last->range.size += 4 * step;
             last->earliest = marker < last->earliest ? marker : last->earliest;
-        } else if (!list_push(stretches, (Stretch){{address, 4 * step}, marker})) {
+        } else if (!list_push(runs, (ResultRun){{address, 4 * step}, marker})) {
             return false;
         }
     }
     return true;
 }
 
-// Rows of one length are a tensor that is written into a part of a larger one. Just two are rather
-// two tensors.
-static size_t rows_end(const Stretches *stretches, size_t begin) {
-    const Stretch *items = stretches->items;
+// Three or more runs of one length are the rows of a tensor that is written into a part of a larger
+// one, such as a padded map. Just two are more often two tensors.
+static size_t rows_end(const ResultRuns *runs, size_t begin) {
+    const ResultRun *items = runs->items;
     size_t end = begin + 1;
-    while (end < stretches->count && items[end].range.size == items[begin].range.size &&
+    while (end < runs->count && items[end].range.size == items[begin].range.size &&
            kind_of(items[end].earliest) == kind_of(items[begin].earliest))
         end++;
     return end - begin > 2 ? end : begin + 1;
 }
 
-static bool take_rows(const Stretch *rows, size_t count, Output *output) {
+static bool take_rows(const ResultRun *rows, size_t count, Output *output) {
     output->first_turns = UINT64_MAX;
     for (size_t i = 0; i < count; i++) {
         if (!list_push(&output->words.ranges, rows[i].range))
@@ -66,23 +67,23 @@ static bool take_rows(const Stretch *rows, size_t count, Output *output) {
 }
 
 size_t outputs_find(const Footprint *footprint, Output outputs[MAX_OUTPUTS]) {
-    Stretches stretches = {0};
+    ResultRuns runs = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < footprint->pages.count; i++)
-        ok = !footprint->pages.items[i].after || add_page(&footprint->pages.items[i], &stretches);
+        ok = !footprint->pages.items[i].after || add_page(&footprint->pages.items[i], &runs);
     uint64_t largest = 0;
     size_t count = 0;
     for (int taking = 0; taking < 2; taking++) {
-        for (size_t begin = 0, end; ok && begin < stretches.count; begin = end) {
-            end = rows_end(&stretches, begin);
-            uint64_t size = (end - begin) * stretches.items[begin].range.size;
+        for (size_t begin = 0, end; ok && begin < runs.count; begin = end) {
+            end = rows_end(&runs, begin);
+            uint64_t size = (end - begin) * runs.items[begin].range.size;
             largest = size > largest ? size : largest;
             if (taking && size == largest)
                 ok = count < MAX_OUTPUTS &&
-                     take_rows(stretches.items + begin, end - begin, &outputs[count++]);
+                     take_rows(runs.items + begin, end - begin, &outputs[count++]);
         }
     }
-    list_free(&stretches);
+    list_free(&runs);
     return ok ? count : 0;
 }
 
@@ -191,7 +192,7 @@ void output_free(Output *output) {
     free(output->extents.lows);
     free(output->extents.highs);
     free(output->extents.ranks);
-    free(output->are_plain);
+    free(output->hold_plain_sums);
     free(output->results);
     *output = (Output){0};
 }

@@ -39,7 +39,7 @@ static uint32_t constant_in(const Formula *formula, size_t row, uint32_t lane, b
     case INVERSE: return inverse_of_odd(constant_in(formula, SUBTRAHEND, lane, scrambles));
     case CROSS_TERM: return scrambles ? 2 : 0;
     case SHUFFLE: return (scrambles ? 0x01000302U : 0x03020100U) + lane % 4 * 0x04040404U;
-    default: return hashing_draw(formula, DRAW_OPERATION, row);
+    default: return hashing_random(formula, RANDOM_OPERATION, row);
     }
 }
 
@@ -73,17 +73,10 @@ static Location factor_of(Writer *writer, uint32_t identity) {
     return constant(FIRST_OPERATION + number);
 }
 
-// The trace may have noted any bits, such as those of two tags.
-static bool is_constant(const Formula *formula, Tag tag) {
-    return tag / TAG_BLOCK < formula->constants.count &&
-           (!formula->constants.items[tag / TAG_BLOCK].expressions ||
-            tag < formula->next_expression);
-}
-
 // Whether it is a weight, padding, or the 1 by which a matrix product scales its blocks. A wrong
 // guess here can only make the check fail.
 static bool is_linear_factor(const Formula *formula, const Hashing *hashing, Tag tag) {
-    if (tag == TAG_ZERO || (!tag_is_dynamic(tag) && !is_constant(formula, tag)))
+    if (tag == TAG_ZERO || (!tag_is_dynamic(tag) && !is_real_constant(formula, tag)))
         return tag == TAG_ZERO;
     uint64_t ordinal = ordinal_of(formula, tag);
     return ordinals_hold(hashing->weights, ordinal) ||

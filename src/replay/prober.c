@@ -5,7 +5,7 @@
 // Below both of these, the interpreter is as fast.
 enum { FEW_TURNS = 2048, FEW_PAGES = 4 };
 // A nest that has not been worth it this often in a row is no longer tried.
-enum { MAX_MISSES = 3 };
+enum { MAX_FAILURES = 3 };
 
 struct Prober {
     LiftTarget target;
@@ -14,7 +14,7 @@ struct Prober {
     Modules *modules;
     ProbeOptions options;
     Replay *replay;
-    Map misses; // by nest
+    Map failures; // by nest
     ProbeLog log;
     uint32_t unfit;     // the latest nest of this region whose sample could not be extended
     bool has_tiles;     // such a nest has come twice
@@ -63,7 +63,7 @@ void prober_free(Prober *prober) {
         return;
     end_nest(prober);
     replay_free(prober->replay);
-    map_free(&prober->misses);
+    map_free(&prober->failures);
     free(prober);
 }
 
@@ -85,15 +85,15 @@ static void print_outcome(const Prober *prober, const char *outcome, const char 
         fprintf(out, " (near %s)\n", locate(prober, prober->trace.refused_at).text);
     else
         fprintf(out, " (%llu turns, %llu sampled)\n", (unsigned long long)prober->trace.turns,
-                (unsigned long long)(prober->sampler.turns - prober->sampler.leapt_turns));
+                (unsigned long long)(prober->sampler.turns - prober->sampler.skipped_turns));
 }
 
 // `problem` is NULL for a nest that is just small.
 static bool give_up(Prober *prober, const char *problem, Error *error) {
     print_outcome(prober, "interpreted", problem ? problem : "it is small");
-    MapValue *misses = map_insert(&prober->misses, prober->nest);
-    if (misses)
-        misses->number++;
+    MapValue *failures = map_insert(&prober->failures, prober->nest);
+    if (failures)
+        failures->number++;
     prober->problem = problem;
     if (prober->trace.tile_count > 1) {
         prober->abandoned = prober->nest;
@@ -101,7 +101,7 @@ static bool give_up(Prober *prober, const char *problem, Error *error) {
     }
     prober->postponed = prober->trace.may_start_later ? prober->nest : 0;
     end_nest(prober);
-    return misses || error_no_memory(error);
+    return failures || error_no_memory(error);
 }
 
 // The next nest may slide over a resized or padded copy, before any cut has let us see it. Results
@@ -125,9 +125,9 @@ static bool skip_nest(Prober *prober, Tag scratch_tag, Error *error) {
                   prober->sampler.problem);
     bool has_agreed = true;
     bool ok = finish_nest(prober, scratch_tag, &has_agreed, error);
-    MapValue *misses = map_find(&prober->misses, prober->nest);
-    if (misses)
-        misses->number = 0;
+    MapValue *failures = map_find(&prober->failures, prober->nest);
+    if (failures)
+        failures->number = 0;
     prober->log.skipped_nests++;
     prober->log.has_erred |= !has_agreed;
     end_nest(prober);
@@ -143,7 +143,7 @@ static bool follow_sampler(Prober *prober, Error *error) {
         prober->unfit = prober->nest;
         return give_up(prober, sampler->problem, error);
     }
-    Tag scratch_tag = handover_void_scratch(&prober->handover, sampler->outputs[0].fullest.tag);
+    Tag scratch_tag = handover_hide_scratch(&prober->handover, sampler->outputs[0].fullest.tag);
     for (size_t i = 0; sampler->state == SAMPLING_DONE && i < sampler->output_count; i++) {
         output_put_results(&sampler->outputs[i], prober->trace.footprint);
         prober->log.layers += sampler->outputs[i].is_layer;
@@ -176,7 +176,7 @@ static bool begin_nest(Prober *prober, uint64_t address, uint64_t highest_stack,
     const LiftTarget *target = &prober->target;
     bool is_eager = prober->options.probing == PROBE_ALL_NESTS;
     uint32_t nest = machine_nest_place(prober->machine, address).nest;
-    const MapValue *misses = map_find(&prober->misses, nest);
+    const MapValue *failures = map_find(&prober->failures, nest);
     weigh_problem(prober);
     prober->postponed = 0;
     // The tiles that are left might look like a whole layer with fewer filters.
@@ -184,7 +184,7 @@ static bool begin_nest(Prober *prober, uint64_t address, uint64_t highest_stack,
         prober->problem = prober->abandoned_for;
         return true;
     }
-    if (misses && misses->number >= MAX_MISSES) {
+    if (failures && failures->number >= MAX_FAILURES) {
         machine_mute_nest(prober->machine);
         prober->problem = "the same loop has been too small or unfit before";
         return true;
@@ -205,7 +205,7 @@ static bool begin_nest(Prober *prober, uint64_t address, uint64_t highest_stack,
         sampler_begin(&prober->sampler);
         return follow_sampler(prober, error);
     }
-    if (prober->trace.leaves_murky || !handover_check_moves(&prober->handover))
+    if (prober->trace.leaves_partial_keys || !handover_check_moves(&prober->handover))
         return give_up(prober, "it copies parts of words", error);
     return skip_nest(prober, TAG_ZERO, error);
 }
@@ -228,7 +228,7 @@ bool prober_follow(Prober *prober, const Pause *pause, bool may_begin, uint64_t 
 }
 
 ProbeLog prober_take_log(Prober *prober) {
-    prober->log.has_erred |= prober->sampler.leapt_turns > 0;
+    prober->log.has_erred |= prober->sampler.skipped_turns > 0;
     end_nest(prober);
     weigh_problem(prober);
     prober->most_work = prober->postponed = prober->unfit = prober->abandoned = 0;

@@ -9,7 +9,7 @@
 enum { MAX_TRIES = MAX_REUSED_WORDS + 512 };
 // A nest that reads more constants than this is a dense layer, which the interpreter does in less
 // room.
-enum { MAX_PLAIN_PAGES = 16384 };
+enum { MAX_CONSTANT_PAGES = 16384 };
 
 #define FIRST_CLOCK ((uint64_t)FIRST_MARKER << 8)
 _Static_assert(TURN_STEP *TURNS_IN_TICK == 1 << 8, "a marker lacks the lowest byte of its clock");
@@ -36,7 +36,8 @@ Replay *replay_new(Machine *machine, TargetThread *thread, int jobs) {
     for (int i = 0; i < PLANNED_CODES; i++)
         ok = ok && runnable_open(&replay->codes[i].runnable);
     for (int i = 0; i < replay->jobs; i++)
-        ok = ok && (replay->contexts[i] = context_new()) && footprint_window(&replay->footprint, i);
+        ok = ok && (replay->contexts[i] = context_new()) &&
+             footprint_add_window(&replay->footprint, i);
     replay->translator.context = replay->contexts[0];
     if (ok)
         return replay;
@@ -159,7 +160,7 @@ static void open_at_fault(Replay *replay) {
         translator_refuse(translator, "it copies parts of words");
     if (offset > UINT32_MAX || !footprint_open(&replay->footprint, (uint32_t)offset))
         translator_refuse(translator, "it comes to memory that is not there yet");
-    if (replay->footprint.plain_pages > MAX_PLAIN_PAGES && translator->used.arithmetic)
+    if (replay->footprint.constant_pages > MAX_CONSTANT_PAGES && translator->used.arithmetic)
         translator_refuse(translator, "it is a large dense layer");
 }
 
@@ -199,7 +200,7 @@ static size_t enter_block(Replay *replay, Trace *trace) {
     const Exit *exit = &translator->exits.items[translator->context->exit];
     if (was_polynomial && translator->used.nonlinear_arithmetic &&
         !exit->state.holdings.return_address) {
-        note_waypoint(replay, exit, &trace->first_choice);
+        note_waypoint(replay, exit, &trace->first_nonlinear);
         replay->first_nonlinear = start;
     }
     return start;
@@ -245,7 +246,7 @@ static const Exit *run_trace(Replay *replay, Trace *trace) {
     }
 }
 
-// Voids the tags of the fixed words that hold values. The window has those words too, and so shows
+// Clears the tags of the fixed words that hold values. The window has those words too, and so shows
 // whether the nest has written one through a pointer.
 static void settle_footprint(Replay *replay, const Holdings *holdings) {
     Translator *translator = &replay->translator;
@@ -253,10 +254,10 @@ static void settle_footprint(Replay *replay, const Holdings *holdings) {
     for (size_t i = 0; i < translator->value_pages.count; i++)
         translator_require(translator,
                            footprint_reach(footprint, (uint32_t)translator->value_pages.items[i]));
-    translator_require(translator, footprint_settle(footprint));
+    translator_require(translator, footprint_take_changes(footprint));
     for (size_t i = 0; i < translator->words.count; i++) {
         const FixedWord *word = &translator->words.items[i];
-        FootPage *page = footprint_page(footprint, word->address);
+        FootprintPage *page = footprint_page(footprint, word->address);
         bool is_value = words_held(translator, word, holdings) == HOLDS_VALUE;
         if (!page || (!word->loads_value && !is_value))
             continue;
@@ -286,13 +287,14 @@ static bool try_trace(Replay *replay, Trace *trace) {
     trace->footprint = &replay->footprint;
     trace->turns = trace->exit.turns;
     trace->tile_ends = replay->tile_ends.items;
-    // A leap would have to say to which tile.
+    // Skipping ahead would have to say to which tile.
     if (replay->tiles.count > 1)
-        trace->first_choice.address = 0;
+        trace->first_nonlinear.address = 0;
     trace->computes = translator->used.arithmetic;
     trace->is_polynomial = !translator->used.nonlinear_arithmetic;
-    trace->leaves_murky = holdings->unreadable ||
-                          (holdings->flag_keys & list_last(&replay->tiles)->entry.dynamic_flags);
+    trace->leaves_partial_keys =
+        holdings->unreadable ||
+        (holdings->flag_keys & list_last(&replay->tiles)->entry.dynamic_flags);
     return true;
 }
 
@@ -409,6 +411,6 @@ bool replay_passes(Replay *replay, const Words *words, Pass *passes, size_t coun
     return run_passes(replay, words, passes, count, SIZE_MAX);
 }
 
-bool replay_to_first_choice(Replay *replay, const Words *words, Pass *pass) {
+bool replay_to_first_nonlinear(Replay *replay, const Words *words, Pass *pass) {
     return run_passes(replay, words, pass, 1, replay->first_nonlinear);
 }

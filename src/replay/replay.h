@@ -1,11 +1,8 @@
 // Runs a loop nest at native speed with keys in place of its floats.
 //
 // The nest's integer instructions run as they are. Its moves of floats move keys, and its
-// arithmetic combines keys. Each register and stack word holds either a value or keys, which is
-// known for each instruction. A nest in which a key would decide an address or a branch is refused,
-// so what a replay shows holds for every input. The one exception is a branch over a few
-// instructions that only set vector registers: their results then depend on both sides and on the
-// test.
+// arithmetic combines keys. A nest in which a key would decide an address or a branch is refused
+// (translate/), so what a replay shows holds for every input.
 #pragma once
 
 #include "replay/footprint.h"
@@ -19,8 +16,9 @@ void replay_free(Replay *replay);
 // The first replay is the trace, whose keys are the tags. So it is exact for what the nest only
 // moves. Arithmetic leaves a marker instead, which says when it was last done.
 #define FIRST_MARKER 0xe0000000U
-enum { MARKS_SUM = 1 << 28, TURNS_IN_TICK = 16 };
+enum { MARKS_SUM = 1 << 28, TURNS_IN_TICK = 16 }; // the low bits count ticks
 
+// The turns of loops after which the marker's result was surely there.
 static inline uint64_t marker_turns(Tag marker) {
     return ((uint64_t)marker % MARKS_SUM + 1) * TURNS_IN_TICK;
 }
@@ -38,10 +36,11 @@ typedef struct {
     size_t tile_count;         // runs of the nest; see tiles.c
     const uint64_t *tile_ends; // the turns up to the end of each
     bool computes;
-    bool is_polynomial; // it only adds, subtracts and multiplies
-    bool leaves_murky;  // some register or flag depends on keys in a way that no tag can say
+    bool is_polynomial;       // it only adds, subtracts and multiplies
+    bool leaves_partial_keys; // some register or flag depends on keys in a way that no tag can say
     Waypoint exit;
-    Waypoint first_choice; // before the first other arithmetic; may have no address
+    Waypoint
+        first_nonlinear; // before the first other arithmetic, such as a Relu; may have no address
 
     // Of a nest that is refused.
     uint64_t refused_at;
@@ -53,7 +52,8 @@ typedef struct {
 // runs of the nest belong to it if they come before the stack pointer passes `highest_stack`.
 const char *replay_trace(Replay *replay, uint64_t highest_stack, Trace *trace);
 void replay_forget(Replay *replay);
-// By tag, the constants that the nest has from a place that never changes, singly or as a vector.
+// By tag, with a number other than 0: the constants that the nest has from a place that never
+// changes, singly or as a vector.
 const Map *replay_scalars(const Replay *replay);
 
 typedef struct {
@@ -70,5 +70,5 @@ typedef struct {
 // Replays the nest once for each pass, side by side. If one is KEY_HASHED, all must be, and differ
 // only in their keys and in `gives_sizes`.
 bool replay_passes(Replay *replay, const Words *words, Pass *passes, size_t count);
-// One KEY_HASHED pass, up to the trace's `first_choice`.
-bool replay_to_first_choice(Replay *replay, const Words *words, Pass *pass);
+// One KEY_HASHED pass, up to the trace's `first_nonlinear`.
+bool replay_to_first_nonlinear(Replay *replay, const Words *words, Pass *pass);

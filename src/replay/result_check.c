@@ -65,7 +65,8 @@ static bool is_linear_in(uint32_t *keys, uint32_t **columns, size_t left, size_t
     return bits_in(keys, count) == 0;
 }
 
-// A formula may use its sum many times, as an inlined exp does.
+// A formula may use its sum many times, as an inlined exp does. The limit leaves room for that, and
+// is still far below the 2^32 uses that would hide a term.
 VECTORISED static bool are_small(const uint32_t *sizes, size_t count, size_t terms) {
     enum { MOST_USES = 256, OTHER_OPERANDS = 64 };
     uint32_t largest = 0;
@@ -103,21 +104,21 @@ const char *results_find_plain_sums(Lifter *lifter, const Extension *job, const 
     Hashing hashing = {.weights = fit->weights,
                        .weight_keys = weight_keys,
                        .is_uniform = true,
-                       .element_key = hashing_draw(lifter->formula, DRAW_ELEMENT, 0)};
+                       .element_key = hashing_random(lifter->formula, RANDOM_ELEMENT, 0)};
     uint32_t addends = 0;
     if (!ordinals_hold(fit->weights, marked) ||
         !add_addends(lifter, recipe, recipe->result, &hashing, &addends))
         return FINISHES_LATE;
     weight_keys[marked - fit->weights.begin] = 1;
     Pass pass = {{KEY_HASHED, .hashing = &hashing}, .keys = scratch(lifter, uint32_t, count)};
-    if (!replay_to_first_choice(job->replay, &output->words, &pass))
+    if (!replay_to_first_nonlinear(job->replay, &output->words, &pass))
         return TOO_LARGE;
     if (pass.keys[fit->sample.word] != addends + hashing.element_key)
         return FINISHES_LATE;
-    if (!(output->are_plain = malloc(count * sizeof *output->are_plain)))
+    if (!(output->hold_plain_sums = malloc(count * sizeof *output->hold_plain_sums)))
         arena_give_up(&lifter->arena);
     for (size_t i = 0; i < count; i++)
-        output->are_plain[i] =
+        output->hold_plain_sums[i] =
             pass.keys[i] == addends || pass.keys[i] == addends + hashing.element_key;
     return NULL;
 }

@@ -22,6 +22,6 @@ typedef struct {
 
 // These return NULL, or how the nest differs. The columns are used up.
 const char *results_check(Lifter *lifter, const Extension *job, Expectation *expected);
-// Before a leap: finds the words that hold, at the trace's `first_choice`, nothing but the addends
-// of the fit's unfinished sample and products.
+// Before skipping ahead: finds the words that hold, at the trace's `first_nonlinear`, nothing but
+// the addends of the fit's unfinished sample and products.
 const char *results_find_plain_sums(Lifter *lifter, const Extension *job, const LayerFit *fit);

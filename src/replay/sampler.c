@@ -3,20 +3,21 @@
 #include "expr/carry.h"
 #include "replay/extend.h"
 
-// A finished sample may take this part of a nest's turns before an unfinished one is tried, and any
-// sample this part before the nest is given up.
-enum { EARLY_PART = 32, LATE_PART = 2 };
-enum { FIRST_TURNS = 4 * TURNS_IN_TICK, MAX_KEPT_PRODUCTS = 1 << 20 };
+// These decide only how fast a nest is lifted. A finished sample may take 1 / EARLY_PART of its
+// turns, or else QUICK_TURNS, before an unfinished one of FIRST_TURNS is tried. A sample that takes
+// more than 1 / LATE_PART saves too little.
+enum { EARLY_PART = 32, LATE_PART = 2, FIRST_TURNS = 64, QUICK_TURNS = 1024 };
+enum { MAX_KEPT_PRODUCTS = 1 << 20 };
 
 static void fail(Sampler *sampler, const char *problem) {
-    sampler->state = sampler->leapt_turns ? SAMPLING_SPOILED : SAMPLING_FAILED;
+    sampler->state = sampler->skipped_turns ? SAMPLING_SPOILED : SAMPLING_FAILED;
     sampler->problem = problem;
 }
 
 static void run_for(Sampler *sampler, uint64_t turns, const char *otherwise) {
     const Trace *trace = sampler->handover->trace;
-    if (!sampler->is_eager &&
-        sampler->turns - sampler->leapt_turns + turns > trace->turns / LATE_PART + TURNS_IN_TICK) {
+    if (!sampler->is_eager && sampler->turns - sampler->skipped_turns + turns >
+                                  trace->turns / LATE_PART + TURNS_IN_TICK) {
         fail(sampler, otherwise);
         return;
     }
@@ -50,27 +51,29 @@ void sampler_begin(Sampler *sampler) {
         return;
     }
     uint64_t turns = turns_to_finish_one(sampler);
-    bool is_late = turns > trace->turns / EARLY_PART && turns > 16 * FIRST_TURNS;
+    bool is_late = turns > trace->turns / EARLY_PART && turns > QUICK_TURNS;
     // An unfinished sum will do if only its further products follow, which the extension checks.
     // An activation is sampled once the program has run up to it.
-    sampler->will_leap = is_late && sampler->target->graph && sampler->output_count == 1 &&
-                         trace->first_choice.address && trace->first_choice.turns > turns / 2 &&
-                         trace->first_choice.turns < turns;
+    sampler->will_skip = is_late && sampler->target->graph && sampler->output_count == 1 &&
+                         trace->first_nonlinear.address &&
+                         trace->first_nonlinear.turns > turns / 2 &&
+                         trace->first_nonlinear.turns < turns;
     sampler->may_be_unfinished =
-        is_late && (trace->is_polynomial || !sampler->target->graph || sampler->will_leap);
+        is_late && (trace->is_polynomial || !sampler->target->graph || sampler->will_skip);
     run_for(sampler, sampler->may_be_unfinished ? FIRST_TURNS : turns,
             "it finishes its results late");
 }
 
-static bool leap(Sampler *sampler, Error *error) {
-    const Waypoint *choice = &sampler->handover->trace->first_choice;
-    sampler->will_leap = sampler->may_be_unfinished = false;
+static bool skip_ahead(Sampler *sampler, Error *error) {
+    const Waypoint *choice = &sampler->handover->trace->first_nonlinear;
+    sampler->will_skip = sampler->may_be_unfinished = false;
     if (sampler->turns + 1 < choice->turns) {
         sampler->first_sampled_node = sampler->target->formula->nodes.count;
-        if (!handover_leap(sampler->handover, choice, &sampler->outputs[0].words,
-                           sampler->outputs[0].are_plain, sampler->outputs[0].fullest.tag, error))
+        if (!handover_skip_ahead(sampler->handover, choice, &sampler->outputs[0].words,
+                                 sampler->outputs[0].hold_plain_sums,
+                                 sampler->outputs[0].fullest.tag, error))
             return false;
-        sampler->leapt_turns = choice->turns - sampler->turns;
+        sampler->skipped_turns = choice->turns - sampler->turns;
         sampler->turns = choice->turns;
     }
     run_for(sampler, (uint64_t)max_of((int64_t)(turns_to_finish_one(sampler) - sampler->turns), 1),
@@ -91,7 +94,7 @@ bool sampler_step(Sampler *sampler, bool has_tile_ended, Error *error) {
         }
         sampler->turns = turns;
     }
-    if (has_nest_ended && !sampler->is_eager && !sampler->leapt_turns) {
+    if (has_nest_ended && !sampler->is_eager && !sampler->skipped_turns) {
         fail(sampler, NULL);
         return true;
     }
@@ -100,8 +103,8 @@ bool sampler_step(Sampler *sampler, bool has_tile_ended, Error *error) {
                      .trace = handover->trace,
                      .first_fresh = sampler->first_fresh,
                      .is_eager = sampler->is_eager,
-                     .only_fits = sampler->will_leap,
-                     .has_leapt = sampler->leapt_turns > 0};
+                     .only_fits = sampler->will_skip,
+                     .has_skipped = sampler->skipped_turns > 0};
     for (size_t i = 0; i < sampler->output_count && !job.problem; i++) {
         Output *output = job.output = &sampler->outputs[i];
         if (output->results)
@@ -109,29 +112,30 @@ bool sampler_step(Sampler *sampler, bool has_tile_ended, Error *error) {
         Sample fullest;
         output_pick_samples(output, handover->trace->footprint, sampler->first_sampled_node,
                             sampler->turns, &output->finished, &fullest);
-        if (!sampler->leapt_turns)
+        if (!sampler->skipped_turns)
             output->fullest = fullest;
         if (!output->finished.tag && sampler->may_be_unfinished)
             output->finished = fullest;
         job.needs_more =
-            !output->finished.tag || (sampler->leapt_turns && output->finished.is_opaque);
+            !output->finished.tag || (sampler->skipped_turns && output->finished.is_opaque);
         if (job.needs_more)
             job.problem = "its results are no tensor data, or it finishes them late";
         else if (sampler->target->graph && !lifter_run(sampler->target, extend, &job, error))
             return false;
     }
-    if (!job.problem && sampler->will_leap)
-        return leap(sampler, error);
+    if (!job.problem && sampler->will_skip)
+        return skip_ahead(sampler, error);
     if (!job.problem) {
         sampler->state = SAMPLING_DONE;
     } else if (!job.needs_more || has_nest_ended) {
         fail(sampler, job.problem);
     } else {
-        // No weight's first use may be left, so that further sums would show nothing.
+        // The interpreter keeps a product only at its weight's first use. All of those may be past,
+        // so further sums must keep every product to show anything.
         Formula *formula = sampler->target->formula;
         if (job.output->fullest.is_final)
             formula->keeps_all_until = formula->nodes.count + MAX_KEPT_PRODUCTS;
-        run_for(sampler, sampler->turns - sampler->leapt_turns, job.problem);
+        run_for(sampler, sampler->turns - sampler->skipped_turns, job.problem);
     }
     return true;
 }

@@ -15,15 +15,15 @@ typedef enum {
 typedef struct {
     const LiftTarget *target; // without a graph, any one sample will do
     const Handover *handover;
-    bool is_eager;
+    bool is_eager; // goes on even where the interpreter would be faster
 
     SamplingState state;
     const char *problem; // NULL if the nest has just been too short
     Output outputs[MAX_OUTPUTS];
     size_t output_count;
-    uint64_t turns;       // of the nest, at the alarm
-    uint64_t leapt_turns; // of those, the ones that the interpreter has not run
-    bool may_be_unfinished, will_leap;
+    uint64_t turns;         // of the nest, at the alarm
+    uint64_t skipped_turns; // of those, the ones that the interpreter has not run
+    bool may_be_unfinished, will_skip;
     size_t first_node, first_sampled_node;
     Tag first_fresh;
     bool avoided_runs;

@@ -126,48 +126,43 @@ static bool differ(const Formula *formula, Tag a, Tag b) {
     return !tag_is_dynamic(a | b) && formula_bits(formula, a) != formula_bits(formula, b);
 }
 
-// Gathers the constants of each place that has different ones in different tiles, such as a bias.
-static bool find_varying(const Replay *replay, Map *tags) {
+static void unmark_scalar(Replay *replay, Tag tag) {
+    MapValue *is_scalar = map_find(&replay->translator.scalars, tag);
+    if (is_scalar)
+        is_scalar->number = false;
+}
+
+// A word or a register that has different constants in different tiles, such as a bias, holds no
+// scalars.
+static void unmark_varying_scalars(Replay *replay) {
     const TileWord *words = replay->tile_words.items;
     const Tile *tiles = replay->tiles.items;
-    Map places = {0};
+    Map varying = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < replay->tile_words.count; i++) {
         Tag first = footprint_tag_before(&replay->footprint, words[i].address);
-        ok = !differ(replay->formula, words[i].tag, first) ||
-             (map_insert(&places, words[i].address) && map_insert(tags, first));
+        if (differ(replay->formula, words[i].tag, first) &&
+            (ok = map_insert(&varying, words[i].address)))
+            unmark_scalar(replay, first);
     }
-    for (size_t i = 0; ok && i < replay->tile_words.count; i++)
-        ok = !map_find(&places, words[i].address) || map_insert(tags, words[i].tag);
-    map_free(&places);
+    for (size_t i = 0; i < replay->tile_words.count; i++)
+        if (map_find(&varying, words[i].address))
+            unmark_scalar(replay, words[i].tag);
+    map_free(&varying);
+    translator_require(&replay->translator, ok);
     for (size_t t = 1; t < replay->tiles.count; t++)
         for (int i = 0; i < VECTOR_REGISTERS; i++)
-            for (int lane = 0; ok && lane < REGISTER_LANES; lane++)
-                ok = !differ(replay->formula, tiles[t].entry.vector[i][lane],
-                             tiles[0].entry.vector[i][lane]) ||
-                     map_insert(tags, tiles[0].entry.vector[i][lane]);
-    return ok;
-}
-
-static void drop_varying_scalars(Replay *replay) {
-    Map varying = {0};
-    Map all = replay->translator.scalars;
-    replay->translator.scalars = (Map){0};
-    bool ok = find_varying(replay, &varying);
-    for (size_t i = 0; ok && i < all.capacity; i++)
-        ok = !all.entries[i].used || map_find(&varying, all.entries[i].key) ||
-             map_insert(&replay->translator.scalars, all.entries[i].key);
-    map_free(&varying);
-    map_free(&all);
-    translator_require(&replay->translator, ok);
+            for (int lane = 0; lane < REGISTER_LANES; lane++)
+                if (differ(replay->formula, tiles[t].entry.vector[i][lane],
+                           tiles[0].entry.vector[i][lane]))
+                    unmark_scalar(replay, tiles[0].entry.vector[i][lane]);
 }
 
 void tiles_finish(Replay *replay) {
-    if (replay->tiles.count > 1)
-        drop_varying_scalars(replay);
+    unmark_varying_scalars(replay);
     for (size_t i = 0; i < replay->tile_words.count; i++) {
         const TileWord *word = &replay->tile_words.items[i];
-        FootPage *page = footprint_page(&replay->footprint, word->address);
+        FootprintPage *page = footprint_page(&replay->footprint, word->address);
         if (!page || tag_is_dynamic(word->tag) || !is_unchanged(replay, word->address) ||
             word->tag != tiles_tag_before(replay, word->address))
             continue;

@@ -69,8 +69,8 @@ bool tiles_next(Replay *replay, const Exit *exit, uint64_t turns);
 void tiles_put_value(const Replay *replay, const TileWord *word, Context *context);
 // What the word held when the latest tile began, unless an earlier one has changed it.
 Tag tiles_tag_before(const Replay *replay, uint64_t address);
-// After the trace: voids the tags of the constants that were written between tiles, and takes those
-// that vary out of the scalars.
+// After the trace: clears the tags of the constants that were written between tiles, and takes
+// those that vary out of the scalars.
 void tiles_finish(Replay *replay);
 
 // plans.c: after the trace

@@ -3,6 +3,7 @@
 #include "expr/digest.h"
 #include "replay/hashing.h"
 
+// With more elements than this in all windows, only their corners are listed, to save memory.
 enum { MAX_LISTED = 1 << 26 };
 
 // The words whose windows lie in one tensor.

@@ -141,8 +141,11 @@ void words_note_scalars(Translator *translator, const Tag *tags, size_t count) {
         if (tag_is_dynamic(tags[i]) || (tags[i] != TAG_ZERO && formula_bits(formula, tags[i]) !=
                                                                    formula_bits(formula, tags[0])))
             return;
-    for (size_t i = 0; i < count; i++)
-        translator_require(translator, map_insert(&translator->scalars, tags[i]));
+    for (size_t i = 0; i < count; i++) {
+        MapValue *is_scalar = map_insert(&translator->scalars, tags[i]);
+        translator_require(translator, is_scalar);
+        is_scalar->number = true;
+    }
 }
 
 Location words_load(Translator *translator, bool as_value) {

@@ -36,6 +36,7 @@ void general_admit(Translator *translator) {
     for (int i = 0; i < effect->operand_count; i++) {
         const EffectOperand *operand = &effect->operands[i];
         is_harmless &= operand->kind != OPERAND_OTHER &&
+                       (operand->kind != OPERAND_MEMORY || i == effect->memory) &&
                        !operand_is_register(operand, OPERAND_GENERAL, STACK_POINTER);
     }
     if (!is_harmless || !effect_is_available(effect))

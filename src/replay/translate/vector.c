@@ -78,7 +78,7 @@ static bool is_read(const Operation *operation, int number) {
 }
 
 // Gathers and blends fill a register lane by lane, whatever integers it has held before.
-static void void_background(const Operation *operation) {
+static void forget_background(const Operation *operation) {
     Translator *translator = operation->translator;
     int row = row_of(operation->background);
     if (!operation->has_keys || row < 0 || row != row_of(operation->target) ||
@@ -102,7 +102,7 @@ static void find_sources(Operation *operation) {
     if (operation->has_key_mask)
         add_source(operation, &effect->mask);
     if (operation->background) {
-        void_background(operation);
+        forget_background(operation);
         add_source(operation, operation->background);
     }
     // A mask that is made of integer constants is a value.
