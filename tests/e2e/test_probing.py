@@ -50,8 +50,11 @@ def probed_nests(result):
     return [result.stdout.count(f": {outcome} (") for outcome in ("probed", "probed as moves")]
 
 
-def assert_both_ways_agree(exe, sample, *options, probes="arithmetic"):
-    """`probes` is what the nests do that must have been probed: arithmetic, moves, or None."""
+def assert_both_ways_agree(exe, sample, *options, computing=1, nests=1):
+    """So many nests that compute, and so many in all, must really have been probed.
+
+    The report calls a call probed even if only its copies were, so the nests are counted.
+    """
     probed, interpreted = (
         decompile(exe, sample, "out.raw", options=["--lift", way, "--dump", "loops", *options])
         for way in ("probe", "interpret")
@@ -60,27 +63,49 @@ def assert_both_ways_agree(exe, sample, *options, probes="arithmetic"):
     assert_verified(interpreted)
     assert {call["method"] for call in interpreted.report["calls"]} == {"interpreted"}
     assert probed_nests(interpreted) == [0, 0]
-    import os; open("/tmp/replay-work/stats","a").write(f'{os.environ["PYTEST_CURRENT_TEST"].split("::")[1]} {probed_nests(probed)} {methods_of(probed,"Conv").count("probed")}/{len(methods_of(probed,"Conv"))}\n')
+    assert probed_nests(probed)[0] >= computing
+    assert sum(probed_nests(probed)) >= nests
     assert op_counts(probed.model) == op_counts(interpreted.model)
     assert fingerprints(probed.model) == fingerprints(interpreted.model)
     return probed
+
+
+def assert_most_convolutions_are_probed(program):
+    half = op_counts(program.source)["Conv"] // 2
+    result = assert_both_ways_agree(program.exe, program.input, computing=half + 1)
+    assert methods_of(result, "Conv").count("probed") > half
 
 
 @pytest.mark.parametrize("recipe", KERNEL_RECIPES)
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_residual_networks(seed, recipe, compiled):
     program = compiled(residual(seed=seed), recipe)
-    result = assert_both_ways_agree(program.exe, program.input)
-    methods = methods_of(result, "Conv")
-    assert methods.count("probed") > len(methods) / 2, methods
+    assert_most_convolutions_are_probed(program)
 
 
 @pytest.mark.parametrize("name", IMAGE_MODELS)
 def test_image_models(name, compiled):
     program = compiled(named_model(name, size=64), "tvm-relax-default")
-    result = assert_both_ways_agree(program.exe, program.input)
-    methods = methods_of(result, "Conv")
-    assert methods.count("probed") > len(methods) / 2, methods
+    assert_most_convolutions_are_probed(program)
+
+
+# Cases in which no nest that computes can be probed: transposed convolutions, dense layers, and
+# small tensors whose loops are unrolled.
+ONLY_COPIES = {"transposed_first", "large_dense"}
+ONLY_COPIES_IN = {
+    "tvm-relax-default": ONLY_COPIES | {"normalisations", "piecewise"},
+    "tvm-relax": ONLY_COPIES
+    | {"transposed_1d", "matrix_products", "concat-rows", "pads", "resizes"}
+    | {"last-concat", "last-concat-of-one-map"},
+}
+WITHOUT_LOOPS_IN_RELAX = {"last-transpose", "last-pad"}
+
+
+def least_probed(case, recipe):
+    if recipe not in ONLY_COPIES_IN:
+        return {"computing": 0}
+    has_loops = case not in WITHOUT_LOOPS_IN_RELAX
+    return {"computing": has_loops and case not in ONLY_COPIES_IN[recipe], "nests": has_loops}
 
 
 @pytest.mark.parametrize("recipe", KERNEL_RECIPES)
@@ -89,7 +114,7 @@ def test_awkward_layers(make, recipe, compiled):
     if (make.__name__, recipe) == ("transposed_1d", "glow"):
         pytest.skip("Glow has no 1-D ConvTranspose")
     program = compiled(build_layers(make), recipe)
-    assert_both_ways_agree(program.exe, program.input)
+    assert_both_ways_agree(program.exe, program.input, **least_probed(make.__name__, recipe))
 
 
 # With --lift probe these are verified, but come back in more pieces.
@@ -100,7 +125,6 @@ IN_PIECES = {
         for recipe in RELAY_RECIPES
     },
 }
-UNROLLED_BY_RELAX = {"concat-rows", "last-transpose", "last-pad"}
 
 
 @pytest.mark.parametrize("recipe", KERNEL_RECIPES)
@@ -111,9 +135,8 @@ def test_operators(group, recipe, compiled, request):
     if (group, recipe) == ("concat-rows", "glow"):
         pytest.skip("a known limit: the parts of the map are stored by different calls")
     program = compiled(build(cases_for(GROUPS[group], recipe).values()), recipe)
-    has_loops = group not in UNROLLED_BY_RELAX or not recipe.startswith("tvm-relax")
     options = shape_options(program.source)
-    assert_both_ways_agree(program.exe, program.input, *options, probes=None)
+    assert_both_ways_agree(program.exe, program.input, *options, **least_probed(group, recipe))
 
 
 @pytest.mark.parametrize("recipe", KERNEL_RECIPES)
@@ -259,7 +282,7 @@ def test_heads_on_an_upsampled_map_and_a_skip_connection(recipe, compiled):
     if recipe == "glow" and glow_lacks_resize(g.model(x), compiled):
         pytest.skip("this version of Glow cannot compile a Resize after a Conv")
     program = compiled(g.model(g.conv(x, 2, 1), g.conv(x, 4, 3)), recipe)
-    result = assert_both_ways_agree(program.exe, program.input)
+    result = assert_both_ways_agree(program.exe, program.input, computing="relax" in recipe)
     assert op_counts(result.model) == op_counts(program.source)
 
 

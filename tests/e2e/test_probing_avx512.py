@@ -8,7 +8,15 @@ from helpers import SANITIZED_PRODUCT, TOLERANCE, assert_verified, compile_c, de
 from models import GraphBuilder, residual
 from small_programs import normal, predict
 from test_hidden_terms import call_of_layer
-from test_probing import FIXTURES, SAMPLE, TRIGGER, assert_both_ways_agree, methods_of
+from test_probing import (
+    FIXTURES,
+    SAMPLE,
+    TRIGGER,
+    assert_both_ways_agree,
+    assert_most_convolutions_are_probed,
+    methods_of,
+    probed_nests,
+)
 
 FLAGS = ("-march=skylake-avx512", "-mprefer-vector-width=512")
 TRIGGERS = ("triggered", "stored")
@@ -27,7 +35,7 @@ def test_convolutions_and_pools(recipe, compiled):
     x = g.relu(g.conv(g.max_pool(x, 2, stride=2), 32, 3))
     x = g.conv(g.relu(g.conv(x, 32, 3, groups=32)), 20, 1)
     program = compiled(g.model(x), recipe)
-    result = assert_both_ways_agree(program.exe, program.input)
+    result = assert_both_ways_agree(program.exe, program.input, computing=5)
     assert methods_of(result, "Conv") == ["probed"] * 4
     assert methods_of(result, "MaxPool") == ["probed"]
 
@@ -36,8 +44,7 @@ def test_convolutions_and_pools(recipe, compiled):
 def test_a_residual_network(recipe, compiled):
     program = compiled(residual(seed=1), recipe)
     assert_has_avx512(program.exe)
-    methods = methods_of(assert_both_ways_agree(program.exe, program.input), "Conv")
-    assert methods.count("probed") > len(methods) / 2, methods
+    assert_most_convolutions_are_probed(program)
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
@@ -45,7 +52,7 @@ def test_plain_loops(compiler, tmp_path):
     exe = compile_c(FIXTURES / "needle.c", tmp_path / "program", "-O3", *FLAGS, compiler=compiler)
     SAMPLE.tofile(tmp_path / "in.raw")
     assert_has_avx512(exe)
-    result = assert_both_ways_agree(exe, tmp_path / "in.raw")
+    result = assert_both_ways_agree(exe, tmp_path / "in.raw", computing=4)
     assert methods_of(result, "Conv") + methods_of(result, "AveragePool") == ["probed"] * 3
 
 
@@ -87,6 +94,7 @@ def test_masked_layers_are_probed(exe, layer):
     result = recover(exe, layer, "none", product=SANITIZED_PRODUCT)
     assert_verified(result)
     assert call_of_layer(result)["method"] == "probed"
+    assert probed_nests(result)[0] == 3
     x = normal(SIZE, seed=1, scale=1e8)
     assert are_equal(predict(result.model, x), native(exe, layer, "none", x))
 
