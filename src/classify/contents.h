@@ -32,14 +32,14 @@ typedef struct {
 typedef struct {
     Maker maker; // MAKER_TVM_O0 stands for any TVM
     const char *text, *meaning;
-} Mark;
+} Signature;
 
 // A zeroed Contents is empty.
 typedef struct {
     LIST(WeightRegion) weights;
     EmbeddedGraph graph;
     LIST(End) ends;
-    LIST(const Mark *) marks;
+    LIST(const Signature *) signatures;
 } Contents;
 
 // `layout` is NULL for a file that is not code. What is damaged is passed over.

@@ -4,6 +4,7 @@
 #include "isa/vocabulary.h"
 #include "support/bits.h"
 
+// The weights were trained with these bounds.
 enum { MAX_LOOP_DEPTH = 6, MAX_LOOP_OPERATIONS = 8, COMPARED_FIELDS = 8, SMALL_NUMBER = 8 };
 
 typedef struct {
@@ -61,7 +62,7 @@ static uint64_t form_of(const Effect *effect) {
     for (int i = 0; i < effect->named_count; i++) {
         const EffectOperand *operand = &effect->operands[i];
         uint64_t kind = operand->kind == OPERAND_IMMEDIATE ? 1
-                        : operand->kind != OPERAND_MEMORY  ? 8U * operand->size
+                        : operand->kind != OPERAND_MEMORY  ? vocabulary_register_bits(effect, i)
                         : memory->is_relative              ? 2
                         : memory->base == STACK_POINTER    ? 3
                         : memory->index == UNUSED_REGISTER ? 4

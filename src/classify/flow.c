@@ -8,8 +8,8 @@
 
 enum { MAX_SOURCES = 4 };
 
-static Formula leaf(uint64_t name) {
-    Formula formula;
+static FlowFormula leaf(uint64_t name) {
+    FlowFormula formula;
     for (int depth = 0; depth < FLOW_DEPTH; depth++)
         formula.at_depth[depth] = name;
     return formula;
@@ -48,7 +48,7 @@ static int slot_of(const Addressing *memory) {
                : -1;
 }
 
-static Formula read_memory(Flow *flow, const Walk *walk) {
+static FlowFormula read_memory(Flow *flow, const Walk *walk) {
     int slot = slot_of(&walk->effect.addressing);
     if (slot >= 0 && flow->slots[slot].offset == walk->effect.addressing.displacement)
         return flow->slots[slot].formula;
@@ -62,8 +62,8 @@ static Formula read_memory(Flow *flow, const Walk *walk) {
 }
 
 // The operands' order does not count.
-static Formula combine(uint64_t operation, const Formula *sources, int count) {
-    Formula formula = leaf(operation);
+static FlowFormula combine(uint64_t operation, const FlowFormula *sources, int count) {
+    FlowFormula formula = leaf(operation);
     for (int depth = 1; depth < FLOW_DEPTH; depth++) {
         uint64_t sum = 0;
         for (int i = 0; i < count; i++)
@@ -73,13 +73,13 @@ static Formula combine(uint64_t operation, const Formula *sources, int count) {
     return formula;
 }
 
-static Formula compute(Flow *flow, const char *word, Formula *sources, int count) {
+static FlowFormula compute(Flow *flow, const char *word, FlowFormula *sources, int count) {
     uint64_t operation = hash_word(word);
     // A sum looks the same however many terms it has.
     for (int i = 0; i < count; i++)
         if (operation == hash_word("fmadd") && sources[i].at_depth[0] == operation)
             sources[i] = leaf(operation);
-    Formula formula = combine(operation, sources, count);
+    FlowFormula formula = combine(operation, sources, count);
     for (int i = 0; i < count; i++) {
         tally_add(flow->tally, "feeds", sources[i].at_depth[0], operation);
         tally_add(flow->tally, "feeds", sources[i].at_depth[1], operation + 1);
@@ -89,7 +89,7 @@ static Formula compute(Flow *flow, const char *word, Formula *sources, int count
     return formula;
 }
 
-static uint64_t store(Flow *flow, const Addressing *memory, Formula formula) {
+static uint64_t store(Flow *flow, const Addressing *memory, FlowFormula formula) {
     int slot = slot_of(memory);
     if (slot >= 0) {
         flow->slots[slot].offset = memory->displacement;
@@ -102,7 +102,7 @@ static uint64_t store(Flow *flow, const Addressing *memory, Formula formula) {
 }
 
 // Of a shuffle's sources, the one that says most.
-static Formula pick(const Formula *sources, int count) {
+static FlowFormula pick(const FlowFormula *sources, int count) {
     for (int i = count - 1; i >= 0; i--)
         if (sources[i].at_depth[0] != sources[i].at_depth[1])
             return sources[i];
@@ -124,7 +124,7 @@ uint64_t flow_step(Flow *flow, const Walk *walk) {
     char word[MAX_WORD_LENGTH];
     vocabulary_operation(effect, word);
     bool moves = vocabulary_only_moves(word);
-    Formula sources[MAX_SOURCES];
+    FlowFormula sources[MAX_SOURCES];
     int count = 0;
     for (int i = !operands[0].reads || vocabulary_ignores_target(word);
          i < effect->named_count && count < MAX_SOURCES; i++) {
@@ -134,9 +134,9 @@ uint64_t flow_step(Flow *flow, const Walk *walk) {
             sources[count++] = flow->registers[operands[i].number];
     }
     bool is_zero = effect->op == EFFECT_XOR && effect_is_constant(effect);
-    Formula result = is_zero ? leaf(flow_constant_class(0))
-                     : moves ? pick(sources, count)
-                             : compute(flow, word, sources, count);
+    FlowFormula result = is_zero ? leaf(flow_constant_class(0))
+                         : moves ? pick(sources, count)
+                                 : compute(flow, word, sources, count);
     if (operands[0].writes && operands[0].kind == OPERAND_MEMORY)
         return store(flow, &effect->addressing, result);
     if (operands[0].writes && operands[0].kind == OPERAND_VECTOR)

@@ -11,15 +11,15 @@ enum { FLOW_DEPTH = 5, FLOW_REGISTERS = 32, FLOW_SLOTS = 256 };
 // The formula of a value, cut off at each depth.
 typedef struct {
     uint64_t at_depth[FLOW_DEPTH];
-} Formula;
+} FlowFormula;
 
 typedef struct {
     const Layout *layout;
     Tally *tally;
-    Formula registers[FLOW_REGISTERS];
+    FlowFormula registers[FLOW_REGISTERS];
     struct {
         int64_t offset;
-        Formula formula;
+        FlowFormula formula;
     } slots[FLOW_SLOTS];
 } Flow;
 

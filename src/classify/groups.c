@@ -1,5 +1,7 @@
 #include "classify/groups.h"
 
+// A wrapper checks at least the number, the rank and the type of its arguments. A member lies at
+// most so many calls below its leader.
 enum { WRAPPER_BRANCHES = 3, MAX_DEPTH = 4 };
 
 typedef struct {

@@ -32,7 +32,7 @@ static void dump_members(const Work *work, size_t leader) {
 }
 
 static void dump_group(const Work *work, size_t leader, const Tally *tally) {
-    const Probabilities *odds = &work->predictions[leader].odds;
+    const Probabilities *probabilities = &work->predictions[leader].probabilities;
     dump_members(work, leader);
     fputs("], \"features\": [", work->dump);
     for (size_t i = 0, done = 0; i < tally->counts.capacity; i++)
@@ -42,11 +42,11 @@ static void dump_group(const Work *work, size_t leader, const Tally *tally) {
     fputs("], \"labels\": {", work->dump);
     for (Label label = 0; label < LABEL_COUNT; label++)
         fprintf(work->dump, "%s\"%s\": %.7g", label ? ", " : "", label_name(label),
-                odds->labels[label]);
+                probabilities->labels[label]);
     fputs("}, \"makers\": {", work->dump);
     for (Maker maker = 0; maker < MAKER_COUNT; maker++)
         fprintf(work->dump, "%s\"%s\": %.7g", maker ? ", " : "", maker_title(maker),
-                odds->makers[maker]);
+                probabilities->makers[maker]);
     fputs("}}\n", work->dump);
 }
 
@@ -55,12 +55,12 @@ static void predict(void *context, size_t index, int worker) {
     Work *work = context;
     Tally tally = {0};
     if (work->members[index].role != ROLE_LEADER ||
-        work->predictions[index].odds.makers[MAKER_NONE] > 0)
+        work->predictions[index].probabilities.makers[MAKER_NONE] > 0)
         return;
     if (!features_count(work->layout, &work->functions, work->members, index, &tally,
                         &work->predictions[index].extensions))
         work->has_failed = true;
-    work->predictions[index].odds = network_run(&tally);
+    work->predictions[index].probabilities = network_run(&tally);
     if (work->dump)
         dump_group(work, index, &tally);
     map_free(&tally.counts);
@@ -94,17 +94,19 @@ size_t predictions_leader_at(const Predictions *predictions, size_t first, uint6
     return SIZE_MAX;
 }
 
+// Classifying all of a large engine would take seconds, though only the code that ran is asked
+// about.
 static void pass_over_unwanted(Predictions *predictions, size_t first,
                                const PredictOptions *options) {
     enum { MANY_FUNCTIONS = 1000 };
     if (options->address_count == 0 || predictions->count - first < MANY_FUNCTIONS)
         return;
     for (size_t i = first; i < predictions->count; i++)
-        predictions->items[i].odds.makers[MAKER_NONE] = 1;
+        predictions->items[i].probabilities.makers[MAKER_NONE] = 1;
     for (size_t i = 0; i < options->address_count; i++) {
         size_t leader = predictions_leader_at(predictions, first, options->addresses[i]);
         if (leader != SIZE_MAX)
-            predictions->items[leader].odds.makers[MAKER_NONE] = 0;
+            predictions->items[leader].probabilities.makers[MAKER_NONE] = 0;
     }
 }
 
@@ -128,15 +130,15 @@ bool predictions_add(Predictions *predictions, const Layout *layout, const char 
 
 // A kernel has at least one label.
 static void label_kernel(Prediction *prediction) {
-    const float *odds = prediction->odds.labels;
+    const float *probabilities = prediction->probabilities.labels;
     Label likeliest = 0;
     for (Label label = 0; label < LABEL_COUNT; label++)
-        likeliest = odds[label] > odds[likeliest] ? label : likeliest;
-    prediction->confidence = 1 - prediction->odds.makers[MAKER_NONE];
+        likeliest = probabilities[label] > probabilities[likeliest] ? label : likeliest;
+    prediction->confidence = 1 - prediction->probabilities.makers[MAKER_NONE];
     for (Label label = 0; label < LABEL_COUNT; label++) {
-        bool has_it = odds[label] > 0.5F || label == likeliest;
+        bool has_it = probabilities[label] > 0.5F || label == likeliest;
         prediction->labels |= (Labels)has_it << label;
-        prediction->confidence *= has_it ? odds[label] : 1 - odds[label];
+        prediction->confidence *= has_it ? probabilities[label] : 1 - probabilities[label];
     }
 }
 
@@ -145,7 +147,7 @@ void predictions_label(Predictions *predictions, Maker maker) {
         Prediction *prediction = &predictions->items[i];
         if (prediction->role != ROLE_LEADER)
             continue;
-        prediction->confidence = prediction->odds.makers[MAKER_NONE];
+        prediction->confidence = prediction->probabilities.makers[MAKER_NONE];
         if (maker != MAKER_NONE && prediction->confidence < 0.5F)
             label_kernel(prediction);
     }

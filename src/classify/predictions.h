@@ -17,7 +17,7 @@ typedef struct {
     uint64_t group_size;
     bool has_arithmetic;
     Extensions extensions;
-    Probabilities odds;
+    Probabilities probabilities;
     // These are set once the file's maker is known.
     Labels labels; // none unless it leads a kernel
     float confidence;

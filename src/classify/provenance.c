@@ -5,6 +5,7 @@
 
 // One function in many thousands of an ordinary program passes for a kernel.
 enum { FUNCTIONS_PER_MISTAKE = 500, ENOUGH_KERNELS = 8 };
+// A kernel votes only for a compiler to which the network gives this probability.
 static const float SURE = 0.98F;
 
 typedef struct {
@@ -18,8 +19,8 @@ static Maker compiler_of(Maker maker) {
     return maker == MAKER_TVM_O3 ? MAKER_TVM_O0 : maker;
 }
 
-static float odds_of(const Prediction *prediction, Maker compiler) {
-    const float *makers = prediction->odds.makers;
+static float probability_of(const Prediction *prediction, Maker compiler) {
+    const float *makers = prediction->probabilities.makers;
     return makers[compiler] + (compiler == MAKER_TVM_O0 ? makers[MAKER_TVM_O3] : 0);
 }
 
@@ -32,12 +33,13 @@ static Votes count_votes(const Predictions *predictions) {
         votes.groups++;
         votes.with_arithmetic += prediction->has_arithmetic;
         for (Maker maker = MAKER_NONE + 1; maker < MAKER_COUNT; maker++) {
-            bool is_sure = maker == compiler_of(maker) && odds_of(prediction, maker) > SURE;
+            bool is_sure = maker == compiler_of(maker) && probability_of(prediction, maker) > SURE;
             votes.sure[maker] += is_sure;
             votes.sure_with_arithmetic[maker] += is_sure && prediction->has_arithmetic;
         }
         // Many kernels are the same at both levels, and those should hardly count.
-        double lean = prediction->odds.makers[MAKER_TVM_O3] - prediction->odds.makers[MAKER_TVM_O0];
+        double lean = prediction->probabilities.makers[MAKER_TVM_O3] -
+                      prediction->probabilities.makers[MAKER_TVM_O0];
         votes.lean_to_o3 += lean * lean * lean;
     }
     return votes;
@@ -49,17 +51,19 @@ static Maker maker_of_graph(const EmbeddedGraph *graph) {
                                                 : MAKER_GLOW;
 }
 
-static bool has_mark(const Contents *contents, Maker compiler) {
-    for (size_t i = 0; i < contents->marks.count; i++)
-        if (contents->marks.items[i]->maker == compiler)
+static bool has_signature(const Contents *contents, Maker compiler) {
+    for (size_t i = 0; i < contents->signatures.count; i++)
+        if (contents->signatures.items[i]->maker == compiler)
             return true;
     return maker_of_graph(&contents->graph) == compiler;
 }
 
+// One vote is enough beside a telling string. Otherwise the votes must be most of the arithmetic,
+// or more than mistakes would give.
 static bool is_proven(const Votes *votes, const Contents *contents, Maker compiler) {
     size_t sure = votes->sure[compiler];
     return sure > 0 &&
-           (has_mark(contents, compiler) ||
+           (has_signature(contents, compiler) ||
             2 * votes->sure_with_arithmetic[compiler] > votes->with_arithmetic ||
             sure >= ENOUGH_KERNELS || sure >= 3 + votes->groups / FUNCTIONS_PER_MISTAKE);
 }
@@ -85,8 +89,9 @@ static void explain_kernels(Provenance *provenance, const Predictions *predictio
     for (size_t i = 0; i < predictions->count; i++) {
         const Prediction *prediction = &predictions->items[i];
         kernels += prediction->labels != 0;
-        alike += prediction->labels && odds_of(prediction, compiler) > 0.5F;
-        at_level += prediction->labels && prediction->odds.makers[provenance->maker] > 0.5F;
+        alike += prediction->labels && probability_of(prediction, compiler) > 0.5F;
+        at_level +=
+            prediction->labels && prediction->probabilities.makers[provenance->maker] > 0.5F;
         fused += __builtin_popcount(prediction->labels) > 1;
     }
     add_evidence(provenance, "the code of %zu of %zu kernels is like %s's", alike, kernels,
@@ -108,10 +113,10 @@ Provenance provenance_decide(Predictions *predictions, const Contents *contents)
     if (compiler == MAKER_NONE)
         return provenance;
     explain_kernels(&provenance, predictions);
-    for (size_t i = 0; i < contents->marks.count; i++)
-        if (contents->marks.items[i]->maker == compiler)
-            add_evidence(&provenance, "it holds \"%s\", %s", contents->marks.items[i]->text,
-                         contents->marks.items[i]->meaning);
+    for (size_t i = 0; i < contents->signatures.count; i++)
+        if (contents->signatures.items[i]->maker == compiler)
+            add_evidence(&provenance, "it holds \"%s\", %s", contents->signatures.items[i]->text,
+                         contents->signatures.items[i]->meaning);
     if (maker_of_graph(&contents->graph) == compiler)
         add_evidence(&provenance, "it holds the compiler's description of a model (%s)",
                      contents->graph.kind);

@@ -4,6 +4,7 @@
 
 #include "support/bits.h"
 
+// A file is judged by samples of blocks, each at any of four alignments and so one word short.
 enum { BLOCK_BYTES = 256, WORDS = BLOCK_BYTES / 4 - 1, MAX_SAMPLES = 2048, LEAST_BYTES = 1024 };
 // Biased exponents of 2^-40 and 2^14.
 enum { LEAST_EXPONENT = 87, MOST_EXPONENT = 141 };
@@ -46,7 +47,7 @@ static size_t extend(const uint8_t *bytes, size_t block, ptrdiff_t step, size_t 
     return block + (size_t)step * reached;
 }
 
-bool weight_regions_find(const uint8_t *bytes, size_t size, Stretches *regions) {
+bool weight_regions_find(const uint8_t *bytes, size_t size, FileRanges *regions) {
     enum { LONGEST_GAP = 8 };
     size_t blocks = size / BLOCK_BYTES;
     size_t stride = blocks / MAX_SAMPLES + 1;
@@ -62,8 +63,8 @@ bool weight_regions_find(const uint8_t *bytes, size_t size, Stretches *regions) 
         }
         block = extend(bytes, block, 1, blocks - 1 - block);
         floor = block + 1;
-        Stretch region = {first * BLOCK_BYTES, (floor - first) * BLOCK_BYTES};
-        Stretch *last = list_last_or_null(regions);
+        FileRange region = {first * BLOCK_BYTES, (floor - first) * BLOCK_BYTES};
+        FileRange *last = list_last_or_null(regions);
         if (last &&
             region.offset - (last->offset + last->size) <= (size_t)LONGEST_GAP * BLOCK_BYTES)
             last->size = region.offset + region.size - last->offset;

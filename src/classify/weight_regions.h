@@ -7,10 +7,10 @@
 
 typedef struct {
     uint64_t offset, size;
-} Stretch;
+} FileRange;
 
-typedef LIST(Stretch) Stretches;
+typedef LIST(FileRange) FileRanges;
 
-// It samples, so it reads little of a large file. Stretches may hold short headers between arrays,
+// It samples, so it reads little of a large file. FileRanges may hold short headers between arrays,
 // and their ends are right to within 256 bytes. False when memory runs out.
-bool weight_regions_find(const uint8_t *bytes, size_t size, Stretches *regions);
+bool weight_regions_find(const uint8_t *bytes, size_t size, FileRanges *regions);

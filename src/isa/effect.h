@@ -260,6 +260,11 @@ static inline bool effect_falls_through(const Effect *effect) {
            effect->control != CONTROL_TRAP;
 }
 
+// Whether it computes on each lane, or on its neighbours, so that half the lanes can go alone.
+static inline bool effect_keeps_to_lanes(const Effect *effect) {
+    return effect->op >= EFFECT_ADD && effect->op <= EFFECT_PACK;
+}
+
 static inline bool effect_is_bitwise(const Effect *effect) {
     return effect->op >= EFFECT_AND && effect->op <= EFFECT_TRUTH_TABLE;
 }

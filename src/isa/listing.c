@@ -2,6 +2,7 @@
 
 #include "isa/effect.h"
 
+// The core is the run of so many instructions that has the most arithmetic.
 enum { START_LINES = 24, CORE_LINES = 96 };
 
 typedef struct {

@@ -1,6 +1,6 @@
-// Lowers an instruction of the extended state to ordinary ones, its parts, which each work on
+// Lowers an instruction of the extended state to simpler ones, its parts, which each work on
 // pieces of 32 bytes. `vaddps zmm0, zmm1, zmm2` becomes two `vaddps` on ymm registers. So what
-// understands the ordinary instructions needs no second set of rules. The parts ignore the mask.
+// understands those needs no second set of rules. The parts ignore the mask.
 #pragma once
 
 #include "isa/stub.h"
@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     LIST(Part) parts;
     bool is_staged; // or else the parts work on the operands themselves
-    // The parts compute the same function, but less exactly or with another rounding.
+    // The parts' formulas only come near the result, which is an estimate or is rounded otherwise.
     bool is_approximate;
     // If the target is a mask, its lanes are the signs of RESULT's elements, or else their
     // opposites.

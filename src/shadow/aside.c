@@ -78,7 +78,7 @@ static bool run_call(Machine *machine, const Guard *guard) {
     size_t first_store = memory->journal.count;
     int steps;
     store_integer(machine, guard->stack - 8, 8, call->return_address, 0);
-    machine->cpu.general[RSP] -= 8;
+    machine->cpu.general[STACK_POINTER] -= 8;
     machine->cpu.rip = call->target;
     bool ok =
         trial_run(machine, (Position){call->return_address, guard->stack}, MAX_STEPS, NULL, &steps);
@@ -104,17 +104,13 @@ bool machine_call_aside(Machine *machine, AsideCall *call) {
     Memory *memory = &machine->memory;
     if (!begin_aside(machine))
         return false;
-    Guard guard = {call, call->general[RSP]};
+    Guard guard = {call, call->general[STACK_POINTER]};
     uint64_t work = machine->formula.dynamic_work;
     hide_registers(machine, call);
     memory->may_read = may_read;
     memory->reader = &guard;
-    jmp_buf fault;
-    memory->fault = &fault;
     volatile bool ok = false;
-    if (setjmp(fault) == 0)
-        ok = run_call(machine, &guard);
-    memory->fault = NULL;
+    GUARDED(machine, ok = run_call(machine, &guard));
     memory->may_read = NULL;
     memory->reader = NULL;
     return ok && machine->formula.dynamic_work == work && take_registers(&machine->cpu, call);

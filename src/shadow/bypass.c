@@ -4,17 +4,6 @@
 #include "shadow/core/scheduler.h"
 #include "shadow/lanes.h"
 
-// Runs `statement` so that a fault of the program's memory only ends it.
-#define GUARDED(machine, statement)               \
-    do {                                          \
-        jmp_buf fault;                            \
-        jmp_buf *outer = (machine)->memory.fault; \
-        (machine)->memory.fault = &fault;         \
-        if (setjmp(fault) == 0)                   \
-            (statement);                          \
-        (machine)->memory.fault = outer;          \
-    } while (0)
-
 void machine_report_nests(Machine *machine) {
     machine->code->reports_nests = true;
 }
@@ -95,7 +84,7 @@ bool machine_skip_to(Machine *machine, uint64_t exit, size_t times, Registers *b
                          !target_get_registers(thread, bits, error)))
         return false;
     memory_distrust(&machine->memory);
-    kernel_import(machine, &machine->cpu, bits);
+    process_import(machine, &machine->cpu, bits);
     if (!has_arrived)
         GUARDED(machine, machine_arrive(machine));
     else if (machine->scheduler->has_entered_nest)

@@ -42,7 +42,7 @@ static bool hand_over(Machine *machine, Error *error) {
 
 static bool take_back(Machine *machine, Error *error) {
     memory_distrust(&machine->memory);
-    if (!kernel_adopt_threads(machine, machine->scheduler->threads.items[0].id, error))
+    if (!process_adopt_threads(machine, machine->scheduler->threads.items[0].id, error))
         return false;
     for (size_t i = 0; i < machine->scheduler->threads.count; i++) {
         Thread *thread = &machine->scheduler->threads.items[i];
@@ -50,7 +50,7 @@ static bool take_back(Machine *machine, Error *error) {
         thread->block = NULL;
         thread->has_ended |= !target_get_registers(thread->id, &registers, &(Error){0});
         if (!thread->has_ended)
-            kernel_import(machine, &thread->cpu, &registers);
+            process_import(machine, &thread->cpu, &registers);
     }
     machine->scheduler->running = 0;
     machine->requests = 0;

@@ -48,9 +48,8 @@ void machine_tag_constant(Machine *machine, uint64_t place, Tag tag) {
 uint64_t machine_total_hits(const Machine *machine, uint64_t address) {
     uint64_t hits = 0;
     for (size_t i = 0; i < machine->code->blocks.count; i++)
-        hits += machine->code->blocks.items[i]->address == address
-                    ? machine->code->blocks.items[i]->total_hits
-                    : 0;
+        if (machine->code->blocks.items[i]->address == address)
+            hits += machine->code->blocks.items[i]->total_hits;
     return hits;
 }
 
@@ -100,7 +99,7 @@ static bool add_tests(const Block *block, Map *addresses) {
 }
 
 bool machine_list_one_way_tests(Machine *machine, Map *addresses) {
-    enum { MAX_HITS = 128 };
+    enum { MAX_HITS = 128 }; // a block that runs more often belongs to a layer's loops
     for (size_t i = 0; i < machine->code->blocks.count; i++) {
         const Block *block = machine->code->blocks.items[i];
         if (!block->address || block->total_hits == 0 || block->total_hits > MAX_HITS)

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 
 #include "shadow/core/scheduler.h"
-#include "target/target.h"
+#include "target/code.h"
 
 enum { ANY_SHARED = 0 };
 
@@ -76,17 +76,19 @@ static Tag unknown_answer(Machine *machine, const char *what) {
 // The program's own call that has led to this system call: the first word on the stack that follows
 // a call outside the system's libraries.
 static uint64_t own_call(Machine *machine) {
-    enum { MOST_WORDS = 512, CALL = 0xe8, INDIRECT = 0xff };
+    enum { MOST_WORDS = 512 };
     uint64_t word;
-    for (uint64_t i = 0, at = machine->cpu.general[RSP];
+    for (uint64_t i = 0, at = machine->cpu.general[STACK_POINTER];
          i < MOST_WORDS && target_read(caller(machine), at + 8 * i, &word, sizeof word); i++) {
-        uint8_t before[6];
-        if (!target_read(caller(machine), word - sizeof before, before, sizeof before) ||
-            (before[1] != CALL && before[0] != INDIRECT))
-            continue;
-        const Module *module = modules_find(machine->modules, caller(machine), word);
-        if (module && !module->is_system_library)
-            return word - (before[1] == CALL ? 5 : 6);
+        Effect call;
+        for (uint64_t length = SHORTEST_CALL; length <= LONGEST_CALL; length++) {
+            if (!target_decode(caller(machine), word - length, &call) ||
+                call.control != CONTROL_CALL || call.length != length)
+                continue;
+            const Module *module = modules_find(machine->modules, caller(machine), word);
+            if (module && !module->is_system_library)
+                return call.address;
+        }
     }
     return machine->current->address;
 }
@@ -98,32 +100,32 @@ static void report(Machine *machine, const char *what) {
     machine->formula.exhausted |= !list_push(&machine->live_out.tainted_uses, use);
 }
 
-static void spoil(Machine *machine, MemoryRange range, Tag tag) {
+static void taint_range(Machine *machine, MemoryRange range, Tag tag) {
     for (uint64_t at = range.address / 4 * 4; at < range.address + range.size; at += 4) {
         Word word = word_of(memory_load_word(&machine->memory, at, 0).bits, tag);
         memory_store_word(&machine->memory, at, &word, 0);
     }
 }
 
-static void spoil_result(Machine *machine, Tag tag) {
-    machine->cpu.general_tags[RAX] = (uint64_t)tag << 32 | tag;
+static void taint_result(Machine *machine, Tag tag) {
+    machine->cpu.general_tags[SYSCALL_RESULT] = tag_pair(tag);
 }
 
 static void check_arguments(Machine *machine, const Syscall *call) {
-    static const int REGISTERS[] = {RDI, RSI, RDX, R10, R8, R9};
     Tag taint = TAG_ZERO;
     for (size_t i = 0; i < COUNT_OF(SETTERS); i++) {
         if (SETTERS[i].number != call->number)
             continue;
         for (int k = 0; k < SETTERS[i].arguments; k++)
-            taint = machine_taint(machine, taint, machine->cpu.general_tags[REGISTERS[k]]);
+            taint = machine_taint(machine, taint,
+                                  machine->cpu.general_tags[syscall_argument_register(k)]);
         MemoryRange structure = {call->arguments[SETTERS[i].pointer], SETTERS[i].size};
         if (memory_holds_tensor_data(&machine->memory, structure.address, structure.size))
             report(machine, "tensor data in the settings of a system call");
     }
     Leaks *leaks = leaks_of(machine);
     if (call->number == SYS_lseek && leaks->has_sought)
-        spoil_result(machine, unknown_answer(machine, "an offset that tensor data has set"));
+        taint_result(machine, unknown_answer(machine, "an offset that tensor data has set"));
     leaks->has_sought |= call->number == SYS_lseek && tag_is_dynamic(taint);
     if (tag_is_dynamic(taint))
         machine_tainted_use(machine, machine->current,
@@ -188,10 +190,10 @@ static void follow_read(Machine *machine, const Transfer *transfer) {
         return;
     Tag tag = unknown_answer(machine, "what a file or pipe gives back of tensor data");
     for (int i = 0; i < transfer->piece_count; i++)
-        spoil(machine, transfer->pieces[i], tag);
+        taint_range(machine, transfer->pieces[i], tag);
     // The other end may answer by how much it sends.
     if (!transfer->is_regular)
-        spoil_result(machine, tag);
+        taint_result(machine, tag);
 }
 
 // The calls on sockets, as those on files that do the same.
@@ -268,7 +270,8 @@ static void follow_children(Machine *machine, const Syscall *call, bool is_spawn
                              ? (MemoryRange){call->arguments[1], sizeof(int)}
                              : (MemoryRange){call->arguments[2], sizeof(siginfo_t)};
     if (status.address)
-        spoil(machine, status, unknown_answer(machine, "the status of a child with tensor data"));
+        taint_range(machine, status,
+                    unknown_answer(machine, "the status of a child with tensor data"));
 }
 
 void leaks_follow_call(Machine *machine, const Syscall *call, bool is_spawn) {

@@ -1,11 +1,12 @@
-// The run loop, and the turns that threads take in it.
+// The run loop, and the time slices that threads get in it.
 #include "expr/carry.h"
 #include "expr/ids.h"
 #include "shadow/calls/calls.h"
 #include "shadow/core/scheduler.h"
 #include "shadow/trials/trial.h"
 
-enum { BLOCKS_IN_TURN = 1 << 16, BLOCKS_FOR_YIELD = 64 };
+// A slice that a thread gives up at once still counts for a little time, so that ticks go on.
+enum { BLOCKS_IN_SLICE = 1 << 16, BLOCKS_FOR_YIELD = 64 };
 enum {
     REPORTED_BY_ALL = HAPPENED_SYSCALL | HAPPENED_EXIT | HAPPENED_TICK,
     REPORTED_BY_LEAD = REPORTED_BY_ALL | HAPPENED_CALL | HAPPENED_RETURN | HAPPENED_NEW_CODE |
@@ -29,13 +30,13 @@ Machine *machine_new(Target *target, TargetThread *lead, Modules *modules, Error
     machine->trials = &parts->trials;
     machine->scheduler->target = target;
     machine->modules = modules;
-    machine->scheduler->turn_left = BLOCKS_IN_TURN;
+    machine->scheduler->slice_left = BLOCKS_IN_SLICE;
     machine->stubs = stub_area_new();
     memory_init(&machine->memory, &machine->formula, lead);
     bool has_room = formula_init(&machine->formula) && machine->stubs &&
                     (machine->formula.ids = ids_new()) &&
                     (machine->formula.carried = carried_new());
-    if ((has_room || error_no_memory(error)) && kernel_adopt_threads(machine, lead, error)) {
+    if ((has_room || error_no_memory(error)) && process_adopt_threads(machine, lead, error)) {
         machine->cpu = machine->scheduler->threads.items[0].cpu;
         return machine;
     }
@@ -106,18 +107,18 @@ static void meet_block(Machine *machine, Block *block) {
 }
 
 static void watch_block(Machine *machine, const Block *from, const Block *block) {
-    if (machine->scheduler->running != 0)
+    Scheduler *scheduler = machine->scheduler;
+    if (scheduler->running != 0)
         return;
-    bool is_last_turn = block->place.starts_turn && machine->scheduler->turns_to_alarm > 0 &&
-                        --machine->scheduler->turns_to_alarm == 0;
-    machine->scheduler->has_entered_nest = block->place.nest != 0 &&
-                                           block->place.nest != from->place.nest &&
-                                           !(machine->requests & HAPPENED_RETURN);
-    if (is_last_turn || block->address == machine->scheduler->alarm_address) {
+    bool is_last_turn = block->place.starts_turn && scheduler->turns_to_alarm > 0 &&
+                        --scheduler->turns_to_alarm == 0;
+    scheduler->has_entered_nest = block->place.nest != 0 && block->place.nest != from->place.nest &&
+                                  !(machine->requests & HAPPENED_RETURN);
+    if (is_last_turn || block->address == scheduler->alarm_address) {
         machine->requests |= HAPPENED_ALARM;
-        machine->scheduler->turns_to_alarm = machine->scheduler->alarm_address = 0;
+        scheduler->turns_to_alarm = scheduler->alarm_address = 0;
     }
-    if (machine->scheduler->has_entered_nest)
+    if (scheduler->has_entered_nest)
         machine->requests |= HAPPENED_NEST;
 }
 
@@ -145,8 +146,9 @@ void machine_arrive(Machine *machine) {
     thread->block = arrive(machine, thread->block);
 }
 
-// Returns after a block that asks for something, or when the thread's turn is over.
+// Returns after a block that asks for something, or when the thread's slice is over.
 static void run_blocks(Machine *machine, Thread *thread) {
+    Scheduler *scheduler = machine->scheduler;
     Block *block = thread->block;
     for (;;) {
         machine->cpu.rip = block->end;
@@ -155,7 +157,7 @@ static void run_blocks(Machine *machine, Thread *thread) {
             machine->current = instruction;
             instruction->run(machine, instruction);
         }
-        if (--machine->scheduler->turn_left == 0)
+        if (--scheduler->slice_left == 0)
             machine->requests |= WANTS_YIELD;
         if (machine->requests & (WANTS_STEP | WANTS_SYSCALL))
             return;
@@ -165,26 +167,26 @@ static void run_blocks(Machine *machine, Thread *thread) {
     }
 }
 
-static void pass_turn(Machine *machine) {
-    machine->scheduler->blocks_since_tick +=
-        BLOCKS_IN_TURN - machine->scheduler->turn_left + BLOCKS_FOR_YIELD;
-    machine->scheduler->turn_left = BLOCKS_IN_TURN;
+static void switch_thread(Machine *machine) {
+    Scheduler *scheduler = machine->scheduler;
+    scheduler->blocks_since_tick += BLOCKS_IN_SLICE - scheduler->slice_left + BLOCKS_FOR_YIELD;
+    scheduler->slice_left = BLOCKS_IN_SLICE;
     // Nothing else may change memory while a nest is sampled.
-    if (machine->scheduler->threads.count == 1 || machine->scheduler->alarm_address)
+    if (scheduler->threads.count == 1 || scheduler->alarm_address)
         return;
-    cpu_copy(&machine->scheduler->threads.items[machine->scheduler->running].cpu, &machine->cpu);
+    cpu_copy(&scheduler->threads.items[scheduler->running].cpu, &machine->cpu);
     do
-        machine->scheduler->running =
-            (machine->scheduler->running + 1) % machine->scheduler->threads.count;
-    while (machine->scheduler->threads.items[machine->scheduler->running].has_ended);
-    cpu_copy(&machine->cpu, &machine->scheduler->threads.items[machine->scheduler->running].cpu);
+        scheduler->running = (scheduler->running + 1) % scheduler->threads.count;
+    while (scheduler->threads.items[scheduler->running].has_ended);
+    cpu_copy(&machine->cpu, &scheduler->threads.items[scheduler->running].cpu);
 }
 
 static bool ask_process(Machine *machine, Pause *pause, Error *error) {
     bool is_syscall = machine->requests & WANTS_SYSCALL;
     machine->requests &= ~(unsigned)(WANTS_STEP | WANTS_SYSCALL);
     const Instruction *instruction = machine->current;
-    if (!(is_syscall ? kernel_syscall(machine, pause, error) : kernel_step(machine, pause, error)))
+    if (!(is_syscall ? process_syscall(machine, pause, error)
+                     : process_step(machine, pause, error)))
         return false;
     Thread *thread = &machine->scheduler->threads.items[machine->scheduler->running];
     if (thread->has_ended || (machine->requests & HAPPENED_EXIT))
@@ -194,46 +196,47 @@ static bool ask_process(Machine *machine, Pause *pause, Error *error) {
     return true;
 }
 
-// Some programs make hundreds of millions of calls to fill a buffer with constants.
-static bool passes_in_silence(Machine *machine, const Block *block, unsigned happened) {
+// Some programs make hundreds of millions of calls to fill a buffer with constants. After many
+// pauses in a row without any work, calls and returns no longer make the machine pause.
+static bool skips_pause(Machine *machine, const Block *block, unsigned happened) {
+    Scheduler *scheduler = machine->scheduler;
     enum { FEW_PAUSES = 4096 };
     const Formula *formula = &machine->formula;
     uint64_t work = formula->dynamic_work + formula->static_work + machine->memory.dynamic_stores;
-    machine->scheduler->idle_pauses =
-        work == machine->scheduler->work_at_pause ? machine->scheduler->idle_pauses + 1 : 0;
-    machine->scheduler->work_at_pause = work;
-    if (!machine->code->reports_nests || machine->scheduler->idle_pauses < FEW_PAUSES)
+    scheduler->idle_pauses = work == scheduler->work_at_pause ? scheduler->idle_pauses + 1 : 0;
+    scheduler->work_at_pause = work;
+    if (!machine->code->reports_nests || scheduler->idle_pauses < FEW_PAUSES)
         return false;
     uint64_t stack = machine->cpu.general[STACK_POINTER];
-    size_t count = machine->scheduler->idle_call_count;
+    size_t count = scheduler->idle_call_count;
     happened &= ~(unsigned)(block->is_muted ? HAPPENED_NEST : 0);
     if (happened == HAPPENED_CALL && count < MAX_IDLE_CALLS)
-        machine->scheduler->idle_calls[machine->scheduler->idle_call_count++] =
-            (Frame){machine->cpu.rip, stack};
+        scheduler->idle_calls[scheduler->idle_call_count++] = (Frame){machine->cpu.rip, stack};
     else if (happened == HAPPENED_RETURN && count > 0 &&
-             machine->scheduler->idle_calls[count - 1].return_slot + 8 == stack)
-        machine->scheduler->idle_call_count--;
+             scheduler->idle_calls[count - 1].return_slot + 8 == stack)
+        scheduler->idle_call_count--;
     else
         return happened == 0;
     return true;
 }
 
 static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
+    Scheduler *scheduler = machine->scheduler;
     for (;;) {
         if (!machine_has_room(machine, error))
             return false;
         if ((machine->requests & (WANTS_STEP | WANTS_SYSCALL)) &&
             !ask_process(machine, pause, error))
             return false;
-        Thread *thread = &machine->scheduler->threads.items[machine->scheduler->running];
-        unsigned reported = machine->scheduler->running == 0 ? REPORTED_BY_LEAD : REPORTED_BY_ALL;
+        Thread *thread = &scheduler->threads.items[scheduler->running];
+        unsigned reported = scheduler->running == 0 ? REPORTED_BY_LEAD : REPORTED_BY_ALL;
         pause->happened = machine->requests & reported;
         machine->requests &= WANTS_YIELD;
-        if (pause->happened && !passes_in_silence(machine, thread->block, pause->happened)) {
-            pause->idle_calls = machine->scheduler->idle_calls;
-            pause->idle_call_count = machine->scheduler->idle_call_count;
-            machine->scheduler->idle_call_count = 0;
-            machine->scheduler->has_just_returned = pause->happened & HAPPENED_RETURN;
+        if (pause->happened && !skips_pause(machine, thread->block, pause->happened)) {
+            pause->idle_calls = scheduler->idle_calls;
+            pause->idle_call_count = scheduler->idle_call_count;
+            scheduler->idle_call_count = 0;
+            scheduler->has_just_returned = pause->happened & HAPPENED_RETURN;
             pause->has_stored = machine->memory.work_at_store == machine->formula.dynamic_work;
             pause->thread = thread->id;
             pause->address = machine->cpu.rip;
@@ -244,18 +247,18 @@ static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
         }
         if (machine->requests) {
             machine->requests = 0;
-            if (!target_within_limits(machine->scheduler->target, error))
+            if (!target_within_limits(scheduler->target, error))
                 return false;
-            pass_turn(machine);
-            thread = &machine->scheduler->threads.items[machine->scheduler->running];
+            switch_thread(machine);
+            thread = &scheduler->threads.items[scheduler->running];
         }
         if (!thread->block) {
             thread->block = translate_block(machine, machine->cpu.rip);
             meet_block(machine, thread->block);
             machine->requests = 0;
         }
-        if (machine->scheduler->blocks_since_tick >= BLOCKS_IN_TURN) {
-            machine->scheduler->blocks_since_tick = 0;
+        if (scheduler->blocks_since_tick >= BLOCKS_IN_SLICE) {
+            scheduler->blocks_since_tick = 0;
             machine->requests = HAPPENED_TICK;
             continue;
         }

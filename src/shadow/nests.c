@@ -2,7 +2,9 @@
 
 #include "isa/effect.h"
 
-enum { MAX_INSTRUCTIONS = 1 << 20, STARTS_TURN = 1, STARTS_BLOCK = 2, NEST_SHIFT = 2 };
+enum { MAX_INSTRUCTIONS = 1 << 20 }; // of one function; loops beyond are not found
+// How a NestPlace is packed into a number.
+enum { STARTS_TURN = 1, STARTS_BLOCK = 2, NEST_SHIFT = 2 };
 
 typedef struct {
     uint64_t address;

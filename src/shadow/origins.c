@@ -267,7 +267,7 @@ static void scan_page(Origins *origins, Page *page, Batch batch) {
     Shadow *shadow = page->tags ? shadow_of(origins, page) : NULL;
     if (!shadow)
         return;
-    uint64_t stack = origins->machine->cpu.general[RSP];
+    uint64_t stack = origins->machine->cpu.general[STACK_POINTER];
     bool is_new[PAGE_WORDS + 1] = {0};
     size_t lowest = PAGE_WORDS;
     size_t highest = 0;
@@ -333,13 +333,9 @@ static void name_read(Origins *origins, Batch batch) {
 
 static bool with_memory(Origins *origins, void (*job)(Origins *, Batch), Batch batch,
                         Error *error) {
-    jmp_buf fault;
     if (!has_tracker(origins))
         return error_no_memory(error);
-    origins->machine->memory.fault = &fault;
-    if (setjmp(fault) == 0)
-        job(origins, batch);
-    origins->machine->memory.fault = NULL;
+    GUARDED(origins->machine, job(origins, batch));
     return is_healthy(origins, error);
 }
 

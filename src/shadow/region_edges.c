@@ -60,14 +60,8 @@ static void read_words(Machine *machine, const RangeJob *job) {
 }
 
 static bool access_range(Machine *machine, const RangeJob *job, Error *error) {
-    jmp_buf fault;
-    machine->memory.fault = &fault;
     volatile bool done = false;
-    if (setjmp(fault) == 0) {
-        (job->tags ? read_words : tag_bytes)(machine, job);
-        done = true;
-    }
-    machine->memory.fault = NULL;
+    GUARDED(machine, ((job->tags ? read_words : tag_bytes)(machine, job), done = true));
     return done || unreachable_range(machine, error);
 }
 
@@ -140,7 +134,7 @@ static bool is_dead_stack(Machine *machine, uint64_t address) {
     // A function may keep data just below the stack pointer, but not across a call.
     uint64_t live_below = machine->scheduler->has_just_returned ? 0 : RED_ZONE;
     for (size_t i = 0; i < machine->scheduler->threads.count; i++)
-        if (cpu_of(machine, i)->general[RSP] - live_below - address - 1 < DEAD_STACK)
+        if (cpu_of(machine, i)->general[STACK_POINTER] - live_below - address - 1 < DEAD_STACK)
             return true;
     return false;
 }

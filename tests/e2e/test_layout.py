@@ -56,9 +56,22 @@ def test_a_folder_includes_what_the_table_says(folder):
 
 
 @pytest.mark.parametrize(
-    ("word", "home"), [(r"\bptrace\(|PTRACE_|process_vm_", "target/ptrace"), (r"/proc/%", "target")]
+    ("word", "home"),
+    [
+        (r"\bptrace\(|PTRACE_|process_vm_", "target/ptrace"),
+        (r"/proc/%", "target"),
+        (r"Zydis|ZYDIS|isa/x86/(decode|table)\.h", "isa/x86"),
+        # A mnemonic in quotes, or a register by its own name.
+        (
+            r'"v?(p?(add|sub|mul|mov|cmp|cvt|shuf)(p[sd]|s[sd])|fn?m(add|sub)\d\w*|unpck\w*)"',
+            "isa/x86",
+        ),
+        (r"\bR([ABCD]X|[SD]I|[SB]P)\b", "isa/x86"),
+        # The one place that makes memory executable.
+        (r"PROT_EXEC[,|]|\| PROT_EXEC", "isa/code_memory.c"),
+    ],
 )
 def test_one_folder_knows_a_dependency(word, home):
     users = {path for path in files_of(".") if re.search(word, path.read_text())}
     assert users
-    assert users <= set(files_of(home))
+    assert users <= {SOURCES / home, *files_of(home)}

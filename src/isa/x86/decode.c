@@ -33,35 +33,3 @@ void effect_format(const Effect *effect, char *text, size_t size) {
                                         decoded.info.operand_count_visible, text, size,
                                         effect->address, NULL);
 }
-
-const char *decode_base_name(const Decoded *decoded) {
-    const char *name = ZydisMnemonicGetString(decoded->info.mnemonic);
-    bool prefixed = decoded->info.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY && name[0] == 'v';
-    return prefixed ? name + 1 : name;
-}
-
-int decode_general_number(ZydisRegister reg) {
-    ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
-    return ZydisRegisterGetClass(whole) == ZYDIS_REGCLASS_GPR64 ? ZydisRegisterGetId(whole) : -1;
-}
-
-int decode_vector_number(ZydisRegister reg) {
-    ZydisRegisterClass class = ZydisRegisterGetClass(reg);
-    if (class != ZYDIS_REGCLASS_XMM && class != ZYDIS_REGCLASS_YMM)
-        return -1;
-    return ZydisRegisterGetId(reg) < 16 ? ZydisRegisterGetId(reg) : -1;
-}
-
-int decode_any_vector_number(ZydisRegister reg) {
-    ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
-    return ZydisRegisterGetClass(whole) == ZYDIS_REGCLASS_ZMM ? ZydisRegisterGetId(whole) : -1;
-}
-
-int decode_mask_number(ZydisRegister reg) {
-    return ZydisRegisterGetClass(reg) == ZYDIS_REGCLASS_MASK ? ZydisRegisterGetId(reg) : -1;
-}
-
-bool decode_is_high_byte(ZydisRegister reg) {
-    return reg == ZYDIS_REGISTER_AH || reg == ZYDIS_REGISTER_BH || reg == ZYDIS_REGISTER_CH ||
-           reg == ZYDIS_REGISTER_DH;
-}

@@ -19,14 +19,3 @@ bool decode_without_operands(const uint8_t *bytes, size_t available, ZydisDecode
 // the decoder's second, and the flags.
 void effect_of_decoded(const Decoded *decoded, const uint8_t *bytes, Effect *effect);
 Extensions decode_extension(const ZydisDecodedInstruction *info);
-
-// The mnemonic without the "v" of its VEX or EVEX form, so that one table entry serves both.
-const char *decode_base_name(const Decoded *decoded);
-
-// 0 to 15 for any part of a general or vector register; -1 for other registers.
-int decode_general_number(ZydisRegister reg);
-int decode_vector_number(ZydisRegister reg);
-// The same for all 32 vector registers of AVX-512, and for its mask registers.
-int decode_any_vector_number(ZydisRegister reg);
-int decode_mask_number(ZydisRegister reg);
-bool decode_is_high_byte(ZydisRegister reg);

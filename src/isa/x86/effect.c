@@ -15,8 +15,9 @@ static Row find_row(const ZydisDecodedInstruction *info) {
 }
 
 static uint8_t register_number(ZydisRegister reg) {
-    int general = decode_general_number(reg);
-    return general >= 0 ? (uint8_t)general : UNUSED_REGISTER;
+    ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
+    return ZydisRegisterGetClass(whole) == ZYDIS_REGCLASS_GPR64 ? (uint8_t)ZydisRegisterGetId(whole)
+                                                                : UNUSED_REGISTER;
 }
 
 static void describe_addressing(const ZydisDecodedOperandMem *memory, Effect *effect) {
@@ -45,7 +46,7 @@ static void describe_register(ZydisRegister reg, EffectOperand *operand) {
                                                          : OPERAND_OTHER;
     operand->register_size =
         (uint8_t)(ZydisRegisterClassGetWidth(ZYDIS_MACHINE_MODE_LONG_64, class) / 8);
-    operand->offset = decode_is_high_byte(reg);
+    operand->offset = reg >= ZYDIS_REGISTER_AH && reg <= ZYDIS_REGISTER_BH;
 }
 
 static EffectOperand describe_operand(const ZydisDecodedOperand *given) {
@@ -259,10 +260,10 @@ static void read_modifiers(const Decoded *decoded, const Row *row, Effect *effec
         effect->rounding = (Rounding)(given - ZYDIS_ROUNDING_MODE_RN);
     if (row->immediate == IMMEDIATE_RELATION)
         effect->relation = relation_of(effect, immediate);
-    if (row->immediate == IMMEDIATE_ROUNDING && !(immediate & USES_CURRENT_ROUNDING))
+    bool is_scaled = row->immediate == IMMEDIATE_SCALED_ROUNDING;
+    if ((is_scaled || row->immediate == IMMEDIATE_ROUNDING) && !(immediate & USES_CURRENT_ROUNDING))
         effect->rounding = (Rounding)(immediate % 4);
-    // The upper bits ask vrndscale to keep some binary places.
-    if (effect->op == EFFECT_ROUND && row->vex && immediate >> 4 != 0)
+    if (is_scaled && immediate >> 4 != 0)
         effect->op = EFFECT_UNKNOWN;
 }
 

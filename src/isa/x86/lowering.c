@@ -1,10 +1,10 @@
-// Says which VEX instructions do on one piece what an AVX-512 instruction does on all.
+// Says which instructions do on one piece what an AVX-512 instruction does on all. As a rule that
+// is the same instruction on shorter registers.
 #include "isa/lowering.h"
 
 #include <limits.h>
 
 #include "isa/x86/decode.h"
-#include "isa/x86/table.h"
 
 enum { LEFT = RESULT + 1, RIGHT, HALF_PIECE = PIECE_BYTES / 2, NO_IMMEDIATE = -1 };
 
@@ -42,6 +42,29 @@ static ZydisRegister register_for(Part *part, int *used, PartOperand operand) {
         operand.size == PIECE_BYTES ? ZYDIS_REGCLASS_YMM : ZYDIS_REGCLASS_XMM, (uint8_t)number);
 }
 
+// False unless that gives an instruction which our processor has.
+static bool encode(const Builder *builder, const ZydisEncoderRequest *request, Effect *effect) {
+    uint8_t bytes[MAX_INSTRUCTION_BYTES];
+    ZyanUSize length = sizeof bytes;
+    return ZYAN_SUCCESS(ZydisEncoderEncodeInstruction(request, bytes, &length)) &&
+           effect_decode(bytes, length, builder->effect->address, effect) &&
+           effect_is_available(effect);
+}
+
+// A shuffle or an unknown instruction may cross the pieces unless VEX has it too.
+static bool encode_as_evex(const Builder *builder, ZydisEncoderRequest request, Effect *effect) {
+    if (builder->effect->op != EFFECT_MOVE && !effect_keeps_to_lanes(builder->effect))
+        return false;
+    request.allowed_encodings = ZYDIS_ENCODABLE_ENCODING_EVEX;
+    if (builder->effect->mask.kind == OPERAND_MASK) {
+        memmove(request.operands + 2, request.operands + 1, 3 * sizeof *request.operands);
+        request.operands[1] = (ZydisEncoderOperand){.type = ZYDIS_OPERAND_TYPE_REGISTER,
+                                                    .reg.value = ZYDIS_REGISTER_K0};
+        request.operand_count++;
+    }
+    return encode(builder, &request, effect);
+}
+
 static void add(Builder *builder, ZydisMnemonic mnemonic, const PartOperand *operands, int count,
                 int immediate) {
     ZydisEncoderRequest request = {.machine_mode = ZYDIS_MACHINE_MODE_LONG_64,
@@ -56,16 +79,12 @@ static void add(Builder *builder, ZydisMnemonic mnemonic, const PartOperand *ope
                                         .mem = {.base = ZYDIS_REGISTER_RAX,
                                                 .size = operands[i].size}}
                 : (ZydisEncoderOperand){.type = ZYDIS_OPERAND_TYPE_REGISTER,
-                                        .reg = {.value = register_for(&part, &used, operands[i]),
-                                                .is4 = i == PART_REGISTERS - 1}};
+                                        .reg.value = register_for(&part, &used, operands[i])};
     if (immediate != NO_IMMEDIATE)
         request.operands[request.operand_count++] =
             (ZydisEncoderOperand){.type = ZYDIS_OPERAND_TYPE_IMMEDIATE, .imm.u = immediate};
-    uint8_t bytes[MAX_INSTRUCTION_BYTES];
-    ZyanUSize length = sizeof bytes;
-    builder->failed = builder->failed ||
-                      !ZYAN_SUCCESS(ZydisEncoderEncodeInstruction(&request, bytes, &length)) ||
-                      !effect_decode(bytes, length, builder->effect->address, &part.effect);
+    builder->failed = builder->failed || !(encode(builder, &request, &part.effect) ||
+                                           encode_as_evex(builder, request, &part.effect));
     if (!builder->failed && part.effect.memory != NO_OPERAND) {
         part.effect.addressing = builder->effect->addressing;
         part.effect.addressing.displacement += operands[part.effect.memory].half * PIECE_BYTES;
@@ -81,12 +100,6 @@ static void add_plain(Builder *builder, ZydisMnemonic mnemonic, int target, int 
     PartOperand operands[] = {current_piece(builder, target), current_piece(builder, left),
                               current_piece(builder, right)};
     add(builder, mnemonic, operands, COUNT_OF(operands), NO_IMMEDIATE);
-}
-
-static void add_unary(Builder *builder, ZydisMnemonic mnemonic, int target, int source,
-                      int immediate) {
-    PartOperand operands[] = {current_piece(builder, target), current_piece(builder, source)};
-    add(builder, mnemonic, operands, COUNT_OF(operands), immediate);
 }
 
 // vpternlog has any function of three bits in a table. The rules for masks and for the sign bit
@@ -230,7 +243,7 @@ static const ZydisMnemonic EQUALS[] = {ZYDIS_MNEMONIC_VPCMPEQB, ZYDIS_MNEMONIC_V
 static const ZydisMnemonic EXCEEDS[] = {ZYDIS_MNEMONIC_VPCMPGTB, ZYDIS_MNEMONIC_VPCMPGTW,
                                         ZYDIS_MNEMONIC_VPCMPGTD, ZYDIS_MNEMONIC_VPCMPGTQ};
 static const ZydisMnemonic UNSIGNED_MINIMA[] = {ZYDIS_MNEMONIC_VPMINUB, ZYDIS_MNEMONIC_VPMINUW,
-                                                ZYDIS_MNEMONIC_VPMINUD, ZYDIS_MNEMONIC_INVALID};
+                                                ZYDIS_MNEMONIC_VPMINUD, ZYDIS_MNEMONIC_VPMINUQ};
 
 // Each relation is one of never, equal, less and greater, or the opposite of one.
 static void lower_integer_comparison(Builder *builder) {
@@ -272,48 +285,21 @@ static void lower_to_mask(Builder *builder, ZydisMnemonic mnemonic) {
     }
 }
 
-// AVX2 has no minimum, maximum or product of 64 bits. These are what compilers do instead.
-static bool lacks_long_form(const Effect *effect) {
-    return effect->source_type == TYPE_INT64 &&
-           (effect->op == EFFECT_MINIMUM || effect->op == EFFECT_MAXIMUM ||
-            effect->op == EFFECT_MULTIPLY);
-}
-
-static void lower_long_extreme(Builder *builder, bool is_maximum) {
-    add_plain(builder, ZYDIS_MNEMONIC_VPCMPGTQ, RESULT, is_maximum ? RIGHT : LEFT,
-              is_maximum ? LEFT : RIGHT);
-    PartOperand operands[] = {current_piece(builder, RESULT), current_piece(builder, LEFT),
-                              current_piece(builder, RIGHT), current_piece(builder, RESULT)};
-    add(builder, ZYDIS_MNEMONIC_VBLENDVPD, operands, COUNT_OF(operands), NO_IMMEDIATE);
-}
-
-static void lower_long_product(Builder *builder) {
-    for (int i = 0; i < 2; i++) {
-        add_unary(builder, ZYDIS_MNEMONIC_VPSRLQ, FIRST_SCRATCH + i, LEFT + i, 32);
-        add_plain(builder, ZYDIS_MNEMONIC_VPMULUDQ, FIRST_SCRATCH + i, FIRST_SCRATCH + i,
-                  RIGHT - i);
-    }
-    add_plain(builder, ZYDIS_MNEMONIC_VPADDQ, FIRST_SCRATCH, FIRST_SCRATCH, FIRST_SCRATCH + 1);
-    add_unary(builder, ZYDIS_MNEMONIC_VPSLLQ, FIRST_SCRATCH, FIRST_SCRATCH, 32);
-    add_plain(builder, ZYDIS_MNEMONIC_VPMULUDQ, RESULT, LEFT, RIGHT);
-    add_plain(builder, ZYDIS_MNEMONIC_VPADDQ, RESULT, RESULT, FIRST_SCRATCH);
+static void lower_truth_table(Builder *builder) {
+    int result = compute_table(builder, (uint8_t)builder->effect->immediate, FIRST_SCRATCH);
+    PartOperand operands[] = {current_piece(builder, RESULT), current_piece(builder, result)};
+    add(builder, ZYDIS_MNEMONIC_VMOVAPS, operands, COUNT_OF(operands), NO_IMMEDIATE);
 }
 
 static void lower_piece(Builder *builder) {
     const Effect *effect = builder->effect;
-    ZydisMnemonic given = builder->decoded.info.mnemonic;
-    ZydisMnemonic mnemonic = ROWS[given].vex ? ROWS[given].vex : given;
+    ZydisMnemonic mnemonic = builder->decoded.info.mnemonic;
     if (effect->operands[0].kind == OPERAND_MASK)
         lower_to_mask(builder, mnemonic);
     else if (effect->op == EFFECT_SPREAD_MASK)
         add_plain(builder, ZYDIS_MNEMONIC_VPCMPEQD, RESULT, RESULT, RESULT);
     else if (effect->op == EFFECT_TRUTH_TABLE)
-        add_unary(builder, ZYDIS_MNEMONIC_VMOVAPS, RESULT,
-                  compute_table(builder, (uint8_t)effect->immediate, FIRST_SCRATCH), NO_IMMEDIATE);
-    else if (lacks_long_form(effect) && effect->op == EFFECT_MULTIPLY)
-        lower_long_product(builder);
-    else if (lacks_long_form(effect))
-        lower_long_extreme(builder, effect->op == EFFECT_MAXIMUM);
+        lower_truth_table(builder);
     else if (changes_size(effect))
         lower_conversion(builder, mnemonic);
     else
@@ -325,7 +311,7 @@ static bool rounds_otherwise(const Builder *builder) {
     return rounding != ZYDIS_ROUNDING_MODE_INVALID && rounding != ZYDIS_ROUNDING_MODE_RN;
 }
 
-// VEX has these mnemonics too, but they do something else there.
+// Parts could be encoded for these, but would not add up to the whole.
 static bool has_no_parts(const Builder *builder) {
     const Effect *effect = builder->effect;
     ZydisMnemonic mnemonic = builder->decoded.info.mnemonic;
@@ -333,14 +319,13 @@ static bool has_no_parts(const Builder *builder) {
                           mnemonic == ZYDIS_MNEMONIC_VPERMPS || mnemonic == ZYDIS_MNEMONIC_VPERMPD;
     return (crosses_pieces && effect->vector_size == EXTENDED_BYTES) ||
            (type_is_integer(effect->type) && rounds_otherwise(builder)) ||
-           (effect->op == EFFECT_UNKNOWN && ROWS[mnemonic].vex);
+           (changes_size(effect) && type_size(effect->source_type) > 2 * type_size(effect->type));
 }
 
 static bool needs_staging(const Effect *effect) {
     return effect->is_masked || effect->operands[0].kind == OPERAND_MASK ||
            effect->operands[1].kind == OPERAND_MASK || changes_size(effect) ||
-           effect->op == EFFECT_TRUTH_TABLE || lacks_long_form(effect) ||
-           (effect->broadcasts && effect->op == EFFECT_CONVERT);
+           effect->op == EFFECT_TRUTH_TABLE || (effect->broadcasts && effect->op == EFFECT_CONVERT);
 }
 
 static void spread_operand(Builder *builder) {

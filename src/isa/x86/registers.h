@@ -10,6 +10,7 @@ enum { FIRST_ARGUMENT = RDI, SECOND_ARGUMENT = RSI, THIRD_ARGUMENT = RDX };
 enum { VECTOR_ARGUMENT_COUNT = RAX }; // which a caller of printf must state
 enum { SAVED_BY_CALLEE = 1 << RBX | 1 << RBP | 0xf000 };
 enum { SYSCALL_RESULT = RAX, CHANGED_BY_SYSCALL = 1 << RAX | 1 << RCX | 1 << R11 };
+enum { SHORTEST_CALL = 5, LONGEST_CALL = 6 }; // in bytes, unless it goes through a register
 // In MXCSR: the floating-point exceptions that have occurred, and those that do not trap.
 enum { EXCEPTION_FLAGS = 0x3f, EXCEPTION_MASKS = 0x1f80 };
 
@@ -33,7 +34,14 @@ typedef struct {
     int64_t result; // a negated errno on failure
 } Syscall;
 
+static inline int syscall_argument_register(int argument) {
+    return (const int[]){RDI, RSI, RDX, R10, R8, R9}[argument];
+}
+
 // The call that a thread with these general registers is about to make.
-static inline Syscall syscall_of(const uint64_t *r) {
-    return (Syscall){(long)r[RAX], {r[RDI], r[RSI], r[RDX], r[R10], r[R8], r[R9]}, 0};
+static inline Syscall syscall_of(const uint64_t *general) {
+    Syscall call = {.number = (long)general[RAX]};
+    for (int i = 0; i < 6; i++)
+        call.arguments[i] = general[syscall_argument_register(i)];
+    return call;
 }

@@ -43,10 +43,15 @@ StubFrame *stub_frame(StubArea *area) {
 }
 
 bool stub_supports(const Effect *effect) {
-    for (int i = 0; i < effect->operand_count; i++)
-        if (operand_is_register(&effect->operands[i], OPERAND_GENERAL, STACK_POINTER))
+    for (int i = 0; i < effect->operand_count; i++) {
+        const EffectOperand *operand = &effect->operands[i];
+        if (operand_is_register(operand, OPERAND_GENERAL, STACK_POINTER) ||
+            operand->kind == OPERAND_MASK ||
+            (operand->kind == OPERAND_VECTOR && operand->number >= VECTOR_COUNT))
             return false;
-    return effect->is_pure && !effect->uses_extended_state && effect_is_available(effect);
+    }
+    return effect->is_pure && !effect->is_masked && !effect->broadcasts &&
+           effect->vector_size <= 4 * VECTOR_LANES && effect_is_available(effect);
 }
 
 // A memory operand of the request is made to point at `slot`.

@@ -11,7 +11,6 @@
 #define BOTH(name, ...) ONE(name, __VA_ARGS__) ONE(V##name, __VA_ARGS__)
 #define FROM(type) .from = TYPE_##type + 1
 #define SECOND(type) .second = TYPE_##type + 1
-#define VEX(name) .vex = ZYDIS_MNEMONIC_##name
 
 // Families whose last letters give the type. `row` is ONE or BOTH.
 #define PACKED(row, name, does, ...) \
@@ -34,8 +33,7 @@
     family(ONE, name##132, MULTIPLY_ADD, .order = 132, __VA_ARGS__) \
     family(ONE, name##213, MULTIPLY_ADD, .order = 213, __VA_ARGS__) \
     family(ONE, name##231, MULTIPLY_ADD, .order = 231, __VA_ARGS__)
-#define LOGIC(name, does) PACKED(BOTH, name, does) BOTH(P##name, does, UINT32) \
-    D_Q(ONE, VP##name, does, UINT, VEX(VP##name))
+#define LOGIC(name, does) PACKED(BOTH, name, does) BOTH(P##name, does, UINT32) D_Q(ONE, VP##name, does, UINT)
 #define SHIFTS(name, does, sign) \
     BOTH(name##W, does, sign##16, .shares_count = true) ONE(V##name##VW, does, sign##16) \
     BOTH(name##D, does, sign##32, .shares_count = true) D_Q(ONE, V##name##V, does, sign)
@@ -95,15 +93,12 @@ const Row ROWS[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
     BOTH(RCPSS, RECIPROCAL, FLOAT32, .is_estimate = true, .is_scalar = true)
     BOTH(RSQRTPS, RECIPROCAL_ROOT, FLOAT32, .is_estimate = true)
     BOTH(RSQRTSS, RECIPROCAL_ROOT, FLOAT32, .is_estimate = true, .is_scalar = true)
-    ONE(VRCP14PS, RECIPROCAL, FLOAT32, .is_estimate = true, VEX(VRCPPS))
-    ONE(VRCP14SS, RECIPROCAL, FLOAT32, .is_estimate = true, .is_scalar = true, VEX(VRCPSS))
-    ONE(VRSQRT14PS, RECIPROCAL_ROOT, FLOAT32, .is_estimate = true, VEX(VRSQRTPS))
-    ONE(VRSQRT14SS, RECIPROCAL_ROOT, FLOAT32, .is_estimate = true, .is_scalar = true, VEX(VRSQRTSS))
+    ONE(VRCP14PS, RECIPROCAL, FLOAT32, .is_estimate = true)
+    ONE(VRCP14SS, RECIPROCAL, FLOAT32, .is_estimate = true, .is_scalar = true)
+    ONE(VRSQRT14PS, RECIPROCAL_ROOT, FLOAT32, .is_estimate = true)
+    ONE(VRSQRT14SS, RECIPROCAL_ROOT, FLOAT32, .is_estimate = true, .is_scalar = true)
     FLOATS(BOTH, ROUND, ROUND, .immediate = IMMEDIATE_ROUNDING)
-    ONE(VRNDSCALEPS, ROUND, FLOAT32, .immediate = IMMEDIATE_ROUNDING, VEX(VROUNDPS))
-    ONE(VRNDSCALEPD, ROUND, FLOAT64, .immediate = IMMEDIATE_ROUNDING, VEX(VROUNDPD))
-    ONE(VRNDSCALESS, ROUND, FLOAT32, .immediate = IMMEDIATE_ROUNDING, .is_scalar = true, VEX(VROUNDSS))
-    ONE(VRNDSCALESD, ROUND, FLOAT64, .immediate = IMMEDIATE_ROUNDING, .is_scalar = true, VEX(VROUNDSD))
+    FLOATS(ONE, VRNDSCALE, ROUND, .immediate = IMMEDIATE_SCALED_ROUNDING)
 
     // Arithmetic on vectors of integers
     INTEGERS(BOTH, PADD, ADD, INT)
@@ -198,9 +193,8 @@ const Row ROWS[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
     D_Q(BOTH, MOV, MOVE, UINT)
     BOTH(MOVDQA, MOVE, UINT32) BOTH(MOVDQU, MOVE, UINT32) BOTH(LDDQU, MOVE, UINT32)
     BOTH(MOVNTDQ, MOVE, UINT32) BOTH(MOVNTDQA, MOVE, UINT32)
-    ONE(VMOVDQA32, MOVE, UINT32, VEX(VMOVDQU)) ONE(VMOVDQA64, MOVE, UINT64, VEX(VMOVDQU))
-    ONE(VMOVDQU8, MOVE, UINT8, VEX(VMOVDQU)) ONE(VMOVDQU16, MOVE, UINT16, VEX(VMOVDQU))
-    ONE(VMOVDQU32, MOVE, UINT32, VEX(VMOVDQU)) ONE(VMOVDQU64, MOVE, UINT64, VEX(VMOVDQU))
+    ONE(VMOVDQA32, MOVE, UINT32) ONE(VMOVDQU32, MOVE, UINT32) ONE(VMOVDQU8, MOVE, UINT8)
+    ONE(VMOVDQA64, MOVE, UINT64) ONE(VMOVDQU64, MOVE, UINT64) ONE(VMOVDQU16, MOVE, UINT16)
     PACKED(ONE, VMASKMOV, MASKED_MOVE, .selector = 2)
     D_Q(ONE, VPMASKMOV, MASKED_MOVE, UINT, .selector = 2)
     // The second type is that of the indices.

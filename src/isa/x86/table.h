@@ -14,6 +14,7 @@ typedef enum {
     IMMEDIATE_PLAIN,
     IMMEDIATE_IS_ONE, // implied, as by inc
     IMMEDIATE_ROUNDING,
+    IMMEDIATE_SCALED_ROUNDING, // its upper bits are a number of binary places to keep
     IMMEDIATE_RELATION,
     IMMEDIATE_BYTE_COUNT, // a shuffle by a multiple of four moves whole words
     IMMEDIATE_BIT_PER_LANE,
@@ -29,8 +30,6 @@ typedef struct {
     uint8_t immediate, relation, rounding, negated_addends;
     bool is_scalar : 1, is_pairwise : 1, takes_upper_half : 1, saturates : 1, is_estimate : 1;
     bool negates_product : 1, inverts : 1, shares_count : 1;
-    // For an instruction of AVX-512 alone: one of AVX that does the same on 32 bytes.
-    uint16_t vex;
 } Row;
 
 enum { LAST_OPERAND = 9 };

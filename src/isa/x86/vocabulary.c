@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "isa/x86/decode.h"
 #include "support/list.h"
 #include "support/text.h"
 
@@ -17,6 +18,15 @@ void vocabulary_operation(const Effect *effect, char word[MAX_WORD_LENGTH]) {
     word[length] = '\0';
     if (length > 2 && (!strcmp(word + length - 2, "ps") || !strcmp(word + length - 2, "ss")))
         word[length - 2] = '\0';
+}
+
+// Where an effect counts the whole register, the decoder counts the half that is read.
+unsigned vocabulary_register_bits(const Effect *effect, int operand) {
+    Decoded decoded;
+    return effect->takes_upper_half && !effect->uses_extended_state &&
+                   decode_effect(effect, &decoded)
+               ? decoded.operands[operand].size
+               : 8U * effect->operands[operand].size;
 }
 
 bool vocabulary_only_moves(const char *word) {

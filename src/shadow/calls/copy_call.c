@@ -4,8 +4,10 @@
 #include "shadow/core/addresses.h"
 #include "shadow/trials/trial.h"
 
-enum { STACK_GAP = 256, SYSTEM_PROBE_SIZE = 72, MAX_PROBE_SIZE = 4096 };
-enum { MAX_COPY_SIZE = 1 << 24 };
+// The system's memcpy is trusted at any size once it has copied a little. Other code is probed at
+// the size of each call, in buffers that must fit below the stack.
+enum { SYSTEM_PROBE_SIZE = 72, MAX_PROBE_SIZE = 4096, MAX_COPY_SIZE = 1 << 24 };
+enum { STACK_GAP = 256, STEPS_BESIDE_COPYING = 200 };
 
 typedef struct {
     Machine *machine;
@@ -48,7 +50,8 @@ static bool copies_at(const Probe *probe, int64_t distance) {
     set_general(cpu, FIRST_ARGUMENT, 8, to, 0);
     cpu->general[SECOND_ARGUMENT] = from;
     set_general(cpu, THIRD_ARGUMENT, 8, probe->size, 0);
-    bool ok = trial_call(machine, probe->block->address, stack, 200 + (int)probe->size) &&
+    bool ok = trial_call(machine, probe->block->address, stack,
+                         STEPS_BESIDE_COPYING + (int)probe->size) &&
               has_only_copied(probe, journal_mark, to, stack);
     trial_erase(machine, &trial);
     trial_end(machine, &trial);

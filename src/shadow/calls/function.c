@@ -10,8 +10,16 @@
 #include "shadow/trials/trial.h"
 #include "support/bits.h"
 
-enum { MAX_STEPS_IN_LANE = 600, RED_ZONE = 128, GRID_POINTS = 3300 };
-enum { MAX_PROBE_DEPTH = 4, MAX_LANES = 2 * VECTOR_LANES };
+enum {
+    MAX_STEPS_IN_LANE = 600, // a call that runs longer is taken for something else
+    GRID_POINTS = 3300,      // enough for grid_probe to reach past 140, where exp has overflowed
+    MAX_PROBE_DEPTH = 4,     // of probes within probes
+    RED_ZONE = 128,          // below the stack pointer, which the caller may be using
+    NEAR = 1 << 16,          // how far a call's own stack, and the thread's own data, may reach
+    MAX_LANES = 2 * VECTOR_LANES,
+};
+// A few units in the last place, which is what maths libraries promise, or what underflow loses.
+static const float RELATIVE_ERROR = 1e-6F, ABSOLUTE_ERROR = 1e-37F;
 
 // op(a + before, b) * factor + after, or 2 to the power a.
 struct MathFunction {
@@ -91,10 +99,10 @@ static bool has_side_effects(Probe *probe, const Trial *trial) {
     uint64_t thread_data = machine->cpu.general[FS_REGISTER];
     for (size_t i = trial->journal_mark; i < journal->count; i++) {
         uint64_t address = journal->items[i].address;
-        if (trial->cpu.general[STACK_POINTER] - address <= 1 << 16)
+        if (trial->cpu.general[STACK_POINTER] - address <= NEAR)
             continue;
         uint64_t offset = thread_data - address;
-        if (offset > 1 << 16 || (probe->errno_offset && probe->errno_offset != offset))
+        if (offset > NEAR || (probe->errno_offset && probe->errno_offset != offset))
             return true;
         probe->errno_offset = (uint32_t)offset;
     }
@@ -150,7 +158,7 @@ static bool agrees(const MathFunction *function, Arguments arguments, float resu
     float expected = evaluate(function, arguments);
     return result == expected || (isnan(expected) && isnan(result)) || isnan(arguments.a) ||
            (isnan(arguments.b) && takes_two(function)) ||
-           fabsf(result - expected) <= 1e-6F * fabsf(expected) + 1e-37F;
+           fabsf(result - expected) <= RELATIVE_ERROR * fabsf(expected) + ABSOLUTE_ERROR;
 }
 
 // Numbers that maths functions treat apart, then every binade, then an even grid.
@@ -251,9 +259,9 @@ static bool hides_nothing(Probe *probe, const MathFunction *function) {
     return is_clear;
 }
 
-// Probes never hit a trigger value. So code that is not the system's own is interpreted if it can
-// be, and otherwise searched for one. The search follows one argument at a time, so a function of
-// two must also have taken each of its choices both ways.
+// A look-alike may differ at one argument, its trigger, which probes never hit. So code that is not
+// the system's own is interpreted if it can be, and otherwise searched for one. The search follows
+// one argument at a time, so a function of two must also have taken each of its choices both ways.
 static const MathFunction *identify(Probe *probe) {
     Machine *machine = probe->machine;
     size_t first = machine->trials->probed_branches.count;

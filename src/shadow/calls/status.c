@@ -4,6 +4,7 @@
 #include "shadow/calls/calls.h"
 #include "shadow/trials/trial.h"
 
+// fetestexcept and its like branch on the flags within this many instructions of storing them.
 enum { STEPS_AHEAD = 128, MOST_STORES = 4 * STEPS_AHEAD };
 
 // Which element it rests on does not matter: it cannot be lifted.

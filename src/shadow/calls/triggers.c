@@ -6,6 +6,8 @@
 #include "expr/ids.h"
 #include "support/bits.h"
 
+// The grid's step, in floats, is a prime so that it falls in with no table's period. A function
+// that needs more calls or has more jumps than this is not recognised, and so gets a placeholder.
 enum { GRID_STEP = 1000003, MAX_DEPTH = 48, MAX_CALLS = 1 << 18, MAX_JUMPS = 1 << 12 };
 // An honest exp steps through its table many thousand times. Once an instruction has jumped so
 // often, and so far apart on average, it is regular. Its jumps are then tracked down only for that
@@ -22,9 +24,9 @@ typedef struct {
     void *context;
     float sign;
     Point middles[MAX_DEPTH];
-    Map jumps;     // by instruction: their number, and above it the magnitude of the first
-    Map addresses; // that have been read
-    int calm;      // jumps since the last that was not regular, or the last new address
+    Map jumps;         // by instruction: their number, and above it the magnitude of the first
+    Map addresses;     // that have been read
+    int regular_jumps; // jumps since the last that was not regular, or the last new address
     int calls;
 } Search;
 
@@ -40,12 +42,14 @@ static bool visit(Search *search, int64_t magnitude, Point *point) {
         if (signal->kind == SIGNAL_ADDRESS && !map_insert(&search->addresses, signal->value))
             return false;
     }
-    search->calm = search->addresses.count > known ? 0 : search->calm;
+    search->regular_jumps = search->addresses.count > known ? 0 : search->regular_jumps;
     return true;
 }
 
 // Whether signal `i` is constant, or else smooth and nearly straight.
 static bool is_straight(const Point *const points[3], size_t i) {
+    // The middle may miss the chord by this share of the rise, and a float by some units of
+    // rounding.
     const double bend = 0.2, float_noise = 8, least_integer_slope = 1.0 / 16;
     const Signal *first = &points[0]->trace.signals.items[i];
     double middle = (double)((Wide)points[1]->trace.signals.items[i].value - first->value);
@@ -85,7 +89,7 @@ static bool count_jump(Search *search, const Signal *signal, bool may_become_reg
     return count < MAX_JUMPS;
 }
 
-typedef enum { ALL_STRAIGHT, SOME_REGULAR, SOME_NEW, TOO_RAGGED } Finding;
+typedef enum { ALL_STRAIGHT, SOME_REGULAR, SOME_NEW, TOO_IRREGULAR } Finding;
 
 // Between neighbouring floats, what is not straight is counted as a jump.
 static Finding examine(Search *search, const Point *const points[3], bool is_narrow) {
@@ -101,7 +105,7 @@ static Finding examine(Search *search, const Point *const points[3], bool is_nar
         const MapValue *jumps = map_find(&search->jumps, signal->instruction << 1 | may);
         finding = max_of(finding, jumps && jumps->number == IS_REGULAR ? SOME_REGULAR : SOME_NEW);
         if (is_narrow && !count_jump(search, signal, may, points[1]->magnitude))
-            return TOO_RAGGED;
+            return TOO_IRREGULAR;
     }
     return finding;
 }
@@ -121,11 +125,12 @@ static bool search_between(Search *search, const Point *low, const Point *high, 
         return false;
     bool is_narrow = width <= 3;
     Finding finding = examine(search, (const Point *[]){low, middle, high}, is_narrow);
-    if (finding == ALL_STRAIGHT || (finding == SOME_REGULAR && search->calm >= REGULAR_JUMPS))
+    if (finding == ALL_STRAIGHT ||
+        (finding == SOME_REGULAR && search->regular_jumps >= REGULAR_JUMPS))
         return true;
     if (is_narrow)
-        search->calm = finding == SOME_REGULAR ? search->calm + 1 : 0;
-    return finding != TOO_RAGGED && search_between(search, low, middle, depth + 1) &&
+        search->regular_jumps = finding == SOME_REGULAR ? search->regular_jumps + 1 : 0;
+    return finding != TOO_IRREGULAR && search_between(search, low, middle, depth + 1) &&
            search_between(search, middle, high, depth + 1);
 }
 

@@ -10,5 +10,5 @@
 // Calls the function on `x`, with its signals going to `trace`. False if the result is wrong.
 typedef bool TracedCall(void *context, float x, Trace *trace);
 
-// False if a call was wrong, or if the signals are too ragged to follow, as a hash's are.
+// False if a call was wrong, or if the signals are too irregular to follow, as a hash's are.
 bool triggers_are_absent(TracedCall *call, void *context);

@@ -70,12 +70,7 @@ void machine_rewind(Machine *machine, const MachineCheckpoint *checkpoint) {
 }
 
 void machine_will_change(Machine *machine, uint64_t address) {
-    jmp_buf fault;
-    jmp_buf *outer = machine->memory.fault;
-    machine->memory.fault = &fault;
-    if (setjmp(fault) == 0)
-        memory_touch(&machine->memory, address);
-    machine->memory.fault = outer;
+    GUARDED(machine, memory_touch(&machine->memory, address));
 }
 
 size_t machine_thread_count(const Machine *machine) {

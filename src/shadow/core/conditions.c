@@ -49,20 +49,6 @@ static Condition float_condition(Formula *formula, const Tag operands[2], unsign
     return condition;
 }
 
-static uint32_t flags_tested(unsigned code) {
-    static const uint32_t TESTED[] = {
-        FLAG_OVERFLOW,
-        FLAG_CARRY,
-        FLAG_ZERO,
-        FLAG_CARRY | FLAG_ZERO,
-        FLAG_SIGN,
-        FLAG_PARITY,
-        FLAG_SIGN | FLAG_OVERFLOW,
-        FLAG_ZERO | FLAG_SIGN | FLAG_OVERFLOW,
-    };
-    return TESTED[code / 2];
-}
-
 static bool mask_condition(Machine *machine, unsigned code, Condition *condition) {
     const Cpu *cpu = &machine->cpu;
     uint32_t bits = formula_bits(&machine->formula, cpu->flags_operands[1]);
@@ -121,7 +107,7 @@ static bool find_condition(Machine *machine, Instruction *instruction, Condition
     case FLAGS_BIT_TESTED:
     case FLAGS_SIGN_TESTED: return sign_condition(machine, instruction->condition, condition);
     case FLAGS_TABULATED: return tabulated_condition(machine, instruction, condition);
-    default: return !(dynamic_flags(cpu) & flags_tested(instruction->condition));
+    default: return !(dynamic_flags(cpu) & instruction->flags_read);
     }
 }
 

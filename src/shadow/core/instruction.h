@@ -41,6 +41,7 @@ struct Instruction {
     uint16_t cleared_vectors; // those whose upper pieces it clears
     bool is_part;             // of a lowering; its vector registers stand for these slots
     uint8_t slots[PART_REGISTERS];
+    uint16_t flags_read;
     uint8_t outcomes; // see machine_note_outcome
 
     uint64_t address;

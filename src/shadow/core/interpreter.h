@@ -40,6 +40,17 @@ static inline _Noreturn void machine_abandon(Machine *machine) {
     longjmp(*machine->memory.fault, 1);
 }
 
+// Runs `statement` so that machine_abandon, or a fault of the program's memory, only ends it.
+#define GUARDED(machine, statement)               \
+    do {                                          \
+        jmp_buf fault;                            \
+        jmp_buf *outer = (machine)->memory.fault; \
+        (machine)->memory.fault = &fault;         \
+        if (setjmp(fault) == 0)                   \
+            (statement);                          \
+        (machine)->memory.fault = outer;          \
+    } while (0)
+
 static inline bool machine_in_system_library(Machine *machine, uint64_t address) {
     const Module *module = modules_find(machine->modules, machine->memory.thread, address);
     return module && module->is_system_library;
@@ -60,6 +71,13 @@ Tag machine_taint_word(Machine *machine, Tag taint, Word word);
 Tag machine_taint_lanes(Machine *machine, Tag taint, const Mask *mask, uint64_t lanes);
 // What the memory operand's address depends on, if that is tensor data.
 Tag machine_address_taint(Machine *machine, const Instruction *instruction);
+
+// A tainted use by the current instruction, if the tags of this general register are dynamic.
+ALWAYS_INLINE void machine_require_static(Machine *machine, uint64_t tags, const char *what) {
+    if (tags & DYNAMIC_IN_PAIR)
+        machine_tainted_use(machine, machine->current, what,
+                            machine_taint(machine, TAG_ZERO, tags));
+}
 
 // conditions.c
 // While a function is being probed: which way tensor data has made the instruction go.

@@ -17,7 +17,7 @@ typedef struct Scheduler {
     Target *target;
     LIST(Thread) threads; // the lead first
     size_t running;
-    unsigned turn_left, blocks_since_tick;
+    unsigned slice_left, blocks_since_tick;
     uint64_t program_break;
     uint64_t steps; // that the process made for us
     bool refuses_waits;
@@ -34,9 +34,9 @@ bool machine_has_room(const Machine *machine, Error *error);
 // After the running thread has been moved to other code.
 void machine_arrive(Machine *machine);
 
-// kernel.c: has the real process run the current instruction
-bool kernel_step(Machine *machine, Pause *pause, Error *error);
-bool kernel_syscall(Machine *machine, Pause *pause, Error *error);
-bool kernel_adopt_threads(Machine *machine, TargetThread *known, Error *error);
+// process.c: has the real process run the current instruction
+bool process_step(Machine *machine, Pause *pause, Error *error);
+bool process_syscall(Machine *machine, Pause *pause, Error *error);
+bool process_adopt_threads(Machine *machine, TargetThread *known, Error *error);
 // Takes over registers that the real process has changed.
-void kernel_import(Machine *machine, Cpu *cpu, const Registers *registers);
+void process_import(Machine *machine, Cpu *cpu, const Registers *registers);

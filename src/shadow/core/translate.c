@@ -58,7 +58,8 @@ static Instruction new_instruction(const Effect *effect) {
                                .length = effect->length,
                                .base = ZERO_REGISTER,
                                .index = ZERO_REGISTER,
-                               .clears_upper = effect->clears_upper};
+                               .clears_upper = effect->clears_upper,
+                               .flags_read = effect->flags_read};
     memcpy(instruction.bytes, effect->bytes, sizeof instruction.bytes);
     return instruction;
 }
@@ -82,7 +83,7 @@ static Handler *choose_handler(Machine *machine, const Effect *effect, Instructi
     if (!describe_address(&effect->addressing, instruction) || effect->is_irregular)
         return NULL;
     Handler *handler = masked_handler(effect, instruction);
-    if (effect->uses_extended_state)
+    if (effect->uses_extended_state && !instruction->is_part)
         return handler || !effect_is_available(effect)
                    ? handler
                    : extended_handler(machine, effect, instruction);
@@ -92,7 +93,7 @@ static Handler *choose_handler(Machine *machine, const Effect *effect, Instructi
     if (!handler)
         handler = integer_handler(effect, instruction);
     if (!handler)
-        handler = string_handler(effect, instruction);
+        handler = block_handler(effect, instruction);
     if (handler || !stub_supports(effect))
         return handler;
     handler = sum_handler(effect, instruction);

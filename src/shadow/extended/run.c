@@ -19,10 +19,8 @@ static void run_parts(Machine *machine, Instruction *instruction) {
     const Extended *form = instruction->extended;
     uint64_t address = effective_address(&machine->cpu, instruction);
     // The second part must not be the first to fault.
-    for (int i = 0; address % PAGE_BYTES > PAGE_BYTES - EXTENDED_BYTES && i < form->operand_count;
-         i++)
-        if (form->effect.operands[i].kind == OPERAND_MEMORY)
-            require_mapped(machine, address, form->effect.operands[i].size);
+    if (address % PAGE_BYTES > PAGE_BYTES - EXTENDED_BYTES && form->effect.memory != NO_OPERAND)
+        require_mapped(machine, address, form->effect.operands[form->effect.memory].size);
     run_all_parts(machine, instruction);
     const EffectOperand *target = &form->effect.operands[0];
     if (target->kind == OPERAND_VECTOR && target->register_size < EXTENDED_BYTES && target->writes)

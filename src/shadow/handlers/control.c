@@ -19,10 +19,8 @@ static void run_syscall(Machine *machine, Instruction *instruction) {
 }
 
 ALWAYS_INLINE void check_stack(Machine *machine, int pointer) {
-    uint64_t tags = machine->cpu.general_tags[pointer];
-    if (tags & DYNAMIC_IN_PAIR)
-        machine_tainted_use(machine, machine->current, "stack pointer that depends on tensor data",
-                            machine_taint(machine, TAG_ZERO, tags));
+    machine_require_static(machine, machine->cpu.general_tags[pointer],
+                           "stack pointer that depends on tensor data");
 }
 
 static void push(Machine *machine, uint64_t value, uint64_t tags) {
@@ -60,24 +58,21 @@ static void run_leave(Machine *machine, Instruction *instruction) {
     set_general(cpu, FRAME_POINTER, 8, frame, tags);
 }
 
-static void check_destination(Machine *machine, Instruction *instruction, uint64_t tags) {
-    if (tags & DYNAMIC_IN_PAIR)
-        machine_tainted_use(machine, instruction, "jump to an address that depends on tensor data",
-                            machine_taint(machine, TAG_ZERO, tags));
-}
+static const char TAINTED_JUMP[] = "jump to an address that depends on tensor data";
 
 static uint64_t read_destination(Machine *machine, Instruction *instruction) {
     uint64_t tags;
     uint64_t destination = instruction_read_source(machine, instruction, 8, &tags);
-    check_destination(machine, instruction, tags);
+    machine_require_static(machine, tags, TAINTED_JUMP);
     return destination;
 }
 
 static void run_return(Machine *machine, Instruction *instruction) {
+    (void)instruction;
     uint64_t tags;
     machine->cpu.rip = pop(machine, &tags);
     machine->requests |= HAPPENED_RETURN;
-    check_destination(machine, instruction, tags);
+    machine_require_static(machine, tags, TAINTED_JUMP);
 }
 
 // True if the function need not be run.

@@ -7,7 +7,7 @@
 // Each family returns its handler for an instruction and fills in the operands, or returns NULL.
 Handler *integer_handler(const Effect *effect, Instruction *instruction);
 Handler *control_handler(const Effect *effect, Instruction *instruction);
-Handler *string_handler(const Effect *effect, Instruction *instruction);
+Handler *block_handler(const Effect *effect, Instruction *instruction);
 Handler *sum_handler(const Effect *effect, Instruction *instruction);
 Handler *move_handler(Machine *machine, const Effect *effect, Instruction *instruction);
 Handler *masked_handler(const Effect *effect, Instruction *instruction);

@@ -39,7 +39,9 @@ bool id_rules_apply_to(const Effect *effect) {
     case EFFECT_SPREAD_SIGN:
     case EFFECT_COMPARE:
     case EFFECT_COMPARE_FLAGS: return true;
-    case EFFECT_CONVERT: return !effect_moves_words(effect);
+    case EFFECT_CONVERT:
+        return !effect_moves_words(effect) &&
+               type_size(effect->type) >= type_size(effect->source_type);
     case EFFECT_TEST_FLAGS: return !is_vector;
     case EFFECT_SHIFT_LEFT:
     case EFFECT_SHIFT_RIGHT: return !is_vector || effect->has_immediate;

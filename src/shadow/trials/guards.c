@@ -8,6 +8,7 @@
 #include "expr/signs.h"
 #include "shadow/trials/trial.h"
 
+// Enough to format a message and exit. A side that takes longer counts as an ordinary branch.
 enum { MAX_STEPS = 20000, MAX_SYSTEM_CALLS = 32 };
 
 // Gives the system call a result without making it. False unless it only serves a message or abort.

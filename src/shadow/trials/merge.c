@@ -3,6 +3,7 @@
 #include "expr/types.h"
 #include "shadow/trials/trial.h"
 
+// A longer side is no mere choice of a value. The slack lets other data take a slightly longer way.
 enum { MAX_SIDE_STEPS = 192, STEP_SLACK = 16 };
 // Branches within the sides of one, in all. Without a bound their number doubles with each level.
 enum { MAX_MERGES = 100 };

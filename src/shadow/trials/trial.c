@@ -81,13 +81,8 @@ static bool run_steps(Machine *machine, Position goal, int limit, Position *path
 
 static bool run_guarded(Machine *machine, Position goal, int limit, Position *path, int *steps,
                         uint64_t highest_stack) {
-    jmp_buf fault;
-    jmp_buf *outer = machine->memory.fault;
-    machine->memory.fault = &fault;
     volatile bool arrived = false;
-    if (setjmp(fault) == 0)
-        arrived = run_steps(machine, goal, limit, path, steps, highest_stack);
-    machine->memory.fault = outer;
+    GUARDED(machine, arrived = run_steps(machine, goal, limit, path, steps, highest_stack));
     return arrived;
 }
 

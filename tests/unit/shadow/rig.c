@@ -136,7 +136,7 @@ void rig_load_code(Rig *rig, const uint8_t *bytes, size_t length) {
 
 static void import_registers(Machine *machine, const Registers *registers) {
     machine->cpu = (Cpu){0};
-    kernel_import(machine, &machine->cpu, registers);
+    process_import(machine, &machine->cpu, registers);
     machine->requests = 0;
 }
 

@@ -1,7 +1,7 @@
 // The real processor and the interpreter, side by side on one traced copy of the test program.
 #pragma once
 
-#include "isa/x86/decode.h"
+#include "decoded.h"
 #include "shadow/core/translate.h"
 #include "testing.h"
 

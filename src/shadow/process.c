@@ -17,13 +17,13 @@ static Thread *running_thread(const Machine *machine) {
     return &machine->scheduler->threads.items[machine->scheduler->running];
 }
 
-void kernel_import(Machine *machine, Cpu *cpu, const Registers *registers) {
+void process_import(Machine *machine, Cpu *cpu, const Registers *registers) {
     cpu_import(cpu, registers);
     if (cpu->is_extended)
         translate_track_upper_pieces(machine);
 }
 
-bool kernel_adopt_threads(Machine *machine, TargetThread *known, Error *error) {
+bool process_adopt_threads(Machine *machine, TargetThread *known, Error *error) {
     ThreadList ids = {0};
     bool ok = (list_push(&ids, known) || error_no_memory(error)) &&
               target_hold_threads(known, &ids, error);
@@ -38,7 +38,7 @@ bool kernel_adopt_threads(Machine *machine, TargetThread *known, Error *error) {
              (list_push(&machine->scheduler->threads, (Thread){.id = ids.items[i]}) ||
               error_no_memory(error));
         if (ok)
-            kernel_import(machine, &list_last(&machine->scheduler->threads)->cpu, &registers);
+            process_import(machine, &list_last(&machine->scheduler->threads)->cpu, &registers);
     }
     list_free(&ids);
     return ok;
@@ -65,7 +65,7 @@ static bool run_for_real(Machine *machine, bool is_syscall, Stop *stop, Pause *p
     }
     if (!target_get_registers(thread->id, &registers, error))
         return false;
-    kernel_import(machine, &machine->cpu, &registers);
+    process_import(machine, &machine->cpu, &registers);
     return true;
 }
 
@@ -92,7 +92,7 @@ static Tag taint_of_operand(Machine *machine, const EffectOperand *operand, Tag 
     return taint;
 }
 
-bool kernel_step(Machine *machine, Pause *pause, Error *error) {
+bool process_step(Machine *machine, Pause *pause, Error *error) {
     Instruction *instruction = machine->current;
     Effect effect = instruction_effect(instruction);
     Tag taint = effect.is_masked ? taint_of_operand(machine, &effect.mask, TAG_ZERO) : TAG_ZERO;
@@ -232,7 +232,7 @@ static void note_new_contents(Machine *machine, TargetThread *thread, const Sysc
     }
 }
 
-bool kernel_syscall(Machine *machine, Pause *pause, Error *error) {
+bool process_syscall(Machine *machine, Pause *pause, Error *error) {
     Cpu *cpu = &machine->cpu;
     Syscall call = syscall_of(cpu->general);
     if (call.number == SYS_exit_group || call.number == SYS_execve) {
@@ -263,5 +263,5 @@ bool kernel_syscall(Machine *machine, Pause *pause, Error *error) {
     pause->syscall = stop.syscall;
     machine->requests |= HAPPENED_SYSCALL;
     bool may_add_thread = call.number == SYS_clone || call.number == SYS_clone3;
-    return !may_add_thread || kernel_adopt_threads(machine, thread, error);
+    return !may_add_thread || process_adopt_threads(machine, thread, error);
 }

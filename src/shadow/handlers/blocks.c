@@ -6,11 +6,7 @@
 // A trial run must stay short.
 enum { MAX_TRIAL_BYTES = 4096 };
 
-static void check_range(Machine *machine, Instruction *instruction, uint64_t tags) {
-    if (tags & DYNAMIC_IN_PAIR)
-        machine_tainted_use(machine, instruction, "copy whose range depends on tensor data",
-                            machine_taint(machine, TAG_ZERO, tags));
-}
+static const char TAINTED_RANGE[] = "copy whose range depends on tensor data";
 
 // Returns how many bytes to handle.
 static uint64_t begin(Machine *machine, Instruction *instruction, bool reads_memory) {
@@ -23,9 +19,9 @@ static uint64_t begin(Machine *machine, Instruction *instruction, bool reads_mem
         machine_abandon(machine);
     require_mapped(machine, cpu->general[instruction->target], size);
     require_mapped(machine, cpu->general[instruction->right], reads_memory ? size : 0);
-    check_range(machine, instruction, cpu->general_tags[instruction->target]);
-    check_range(machine, instruction,
-                instruction->repeats ? cpu->general_tags[instruction->left] : 0);
+    machine_require_static(machine, cpu->general_tags[instruction->target], TAINTED_RANGE);
+    machine_require_static(machine, instruction->repeats ? cpu->general_tags[instruction->left] : 0,
+                           TAINTED_RANGE);
     return size;
 }
 
@@ -72,7 +68,7 @@ static void run_copy(Machine *machine, Instruction *instruction) {
         return;
     // A probe of memcpy only looks at the bytes.
     if (machine->mode != MODE_PROBE)
-        check_range(machine, instruction, cpu->general_tags[instruction->right]);
+        machine_require_static(machine, cpu->general_tags[instruction->right], TAINTED_RANGE);
     Vector *buffer = &cpu->vectors[IN_MEMORY];
     for (uint64_t done = 0, piece; done < size; done += piece) {
         piece = next_piece(to + done, size - done);
@@ -108,7 +104,7 @@ static void run_fill(Machine *machine, Instruction *instruction) {
     finish(cpu, instruction, size, false);
 }
 
-Handler *string_handler(const Effect *effect, Instruction *instruction) {
+Handler *block_handler(const Effect *effect, Instruction *instruction) {
     if (effect->op != EFFECT_COPY_BLOCK && effect->op != EFFECT_FILL_BLOCK)
         return NULL;
     instruction->size = (uint8_t)type_size(effect->type);
