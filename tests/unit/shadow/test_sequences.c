@@ -45,6 +45,7 @@ KERNEL(through_doubles, "vcvtps2pd ymm0, xmm0; vcvtps2pd ymm1, xmm1; vaddpd ymm0
                         "vmulpd ymm0, ymm0, ymm1; vcvtpd2ps xmm0, ymm0");
 KERNEL(through_integers, "mov rax, [rdi]; shr rax, 32; mov ecx, [rdi + 32]; shl rcx, 32;"
                          "rol rcx, 32; vmovd xmm0, eax; vmovd xmm1, ecx; vsubss xmm0, xmm0, xmm1");
+KERNEL(swapped_pair, "rorx rax, [rdi], 32; vmovq xmm0, rax; vsubps xmm0, xmm0, xmm1");
 
 KERNEL(maximum_by_move,
        "vmovd eax, xmm0; vucomiss xmm0, xmm1; cmovb eax, [rdi + 32]; vmovd xmm0, eax");
@@ -239,6 +240,10 @@ static void test_other_registers_and_precisions(void **state) {
     assert_int_equal(check_formulas(*state, through_integers, 1), EXPR_SUB);
 }
 
+static void test_a_rotation_swaps_a_pair_of_floats(void **state) {
+    assert_int_equal(check_formulas(*state, swapped_pair, 2), EXPR_SUB);
+}
+
 static void test_flags_without_branches(void **state) {
     assert_int_equal(check_formulas(*state, maximum_by_move, 1), EXPR_MAX);
     assert_int_equal(check_formulas(*state, step_by_set, 1), EXPR_SELECT);
@@ -290,6 +295,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(test_masks),
         cmocka_unit_test(test_equal_tests_need_not_be_one_node),
         cmocka_unit_test(test_other_registers_and_precisions),
+        cmocka_unit_test(test_a_rotation_swaps_a_pair_of_floats),
         cmocka_unit_test(test_flags_without_branches),
         cmocka_unit_test(test_branches_merge),
         cmocka_unit_test(test_counting_keeps_only_the_carry_dynamic),
