@@ -81,10 +81,10 @@ bool benchmark_add_tail(Subject subject, RecordOptions options, Recording *recor
     if (ok && whole.tail_start > 0 && whole.ending != ENDING_REPEAT) {
         ok = adopt_tail(recording, &whole) || error_no_memory(error);
     } else if (ok || problem.kind == ERROR_PROGRAM || deadline_excuses(&problem)) {
-        Branch branch = {recording->networks.items[0].code,
-                         "loop of inferences whose end could not be followed",
-                         .region = (int)recording->model_regions - 1};
-        ok = list_push(&recording->branches, branch) || error_no_memory(error);
+        ok = recording_add_branch(recording, recording->networks.items[0].code,
+                                  recording->model_regions - 1,
+                                  "loop of inferences whose end could not be followed") ||
+             error_no_memory(error);
     } else {
         (void)error_set(error, problem.kind, "%s", problem.message);
     }

@@ -7,10 +7,11 @@
 enum {
     // Padding is zeros, so those say little unless the input is nothing else.
     WEIGHT_OF_NONZERO = 1024,
+    // Each product votes for the sources of its two factors, until one of these two is reached.
     ENOUGH_VOTES = 2048 * WEIGHT_OF_NONZERO,
     MAX_PRODUCTS = 1 << 17,
-    IDLE_PAUSES = 4000,
-    MAX_PASSES = 3,
+    IDLE_PAUSES = 4000, // ticks or system calls with no arithmetic and no new memory
+    MAX_PASSES = 3,     // each sees through one more buffer that was only a stage on the way
 };
 enum { IMAGE = -1, UNWRITTEN = -2 };
 
@@ -32,7 +33,7 @@ typedef struct {
     Modules modules;
     Origins origins;
     uint32_t time;
-    LIST(uint64_t) makers;            // by frame: a number for the loop that it is in
+    LIST(uint64_t) loops;             // by frame: a number for the loop that it is in
     LIST(Moment) moments;             // by time, less one
     uint32_t known_from, known_until; // when the known inputs were there and unused
 
@@ -116,19 +117,19 @@ static bool note_read(Scout *scout, Error *error) {
 }
 
 // A frame is in another loop once it has come to new code.
-static bool follow_makers(Scout *scout) {
+static bool follow_loops(Scout *scout) {
     const Session *session = &scout->session;
     const Pause *pause = &session->pause;
-    scout->makers.count =
-        (size_t)min_of((int64_t)scout->makers.count,
+    scout->loops.count =
+        (size_t)min_of((int64_t)scout->loops.count,
                        (int64_t)session->stack.frames.count + !(pause->happened & HAPPENED_CALL));
-    while (scout->makers.count <= session->stack.frames.count) {
-        uint64_t caller = scout->makers.count ? *list_last(&scout->makers) : 0;
-        if (!list_push(&scout->makers, hash_mix(caller, pause->address)))
+    while (scout->loops.count <= session->stack.frames.count) {
+        uint64_t caller = scout->loops.count ? *list_last(&scout->loops) : 0;
+        if (!list_push(&scout->loops, hash_mix(caller, pause->address)))
             return false;
     }
     if ((pause->happened & HAPPENED_NEW_CODE) && !(pause->happened & HAPPENED_CALL))
-        *list_last(&scout->makers) = hash_mix(*list_last(&scout->makers), pause->address);
+        *list_last(&scout->loops) = hash_mix(*list_last(&scout->loops), pause->address);
     return true;
 }
 
@@ -146,13 +147,13 @@ static bool take_in_pause(Scout *scout, Error *error) {
         scout->known_until = scout->time;
     if (!is_lead)
         return true;
-    uint64_t maker = scout->makers.count ? *list_last(&scout->makers) : 0;
+    uint64_t maker = scout->loops.count ? *list_last(&scout->loops) : 0;
     if (!origins_scan_stores(&scout->origins, scout->time, maker, error) ||
         !session_follow(session, error))
         return false;
     Moment moment = {scout->time++, call_stack_depth(&session->stack), pause->address,
                      pause->total_hits};
-    return (follow_makers(scout) && list_push(&scout->moments, moment)) || error_no_memory(error);
+    return (follow_loops(scout) && list_push(&scout->moments, moment)) || error_no_memory(error);
 }
 
 static bool is_idle(Scout *scout) {
@@ -190,70 +191,69 @@ static int by_address(const void *first, const void *second) {
                                     : ORDER_OF(a->made_at, b->made_at);
 }
 
-// Batches that lie side by side, as they were before the first of them was used.
+// Batches (see shadow/origins.h) that lie side by side, as they were before the first of them was
+// used.
 typedef struct {
     LIST(const Batch *) batches; // by address
     uint64_t begin, end;
     uint32_t used_at;
-} Stretch;
+} BatchRun;
 
 static bool overlaps(const Batch *batch, uint64_t begin, uint64_t end) {
     return batch->address < end && begin < batch->address + batch->size;
 }
 
 // `other` is the other operand, which bounds this one. It may be NULL.
-static bool find_stretch(const Scout *scout, const Batch *seed, const Batch *other,
-                         Stretch *stretch) {
+static bool find_run(const Scout *scout, const Batch *seed, const Batch *other, BatchRun *run) {
     const Origins *origins = &scout->origins;
     bool is_above = other && other->file == NO_FILE && other->address > seed->address;
     bool is_below = other && other->file == NO_FILE && other->address < seed->address;
     uint64_t floor = is_below ? other->address + other->size : 0;
     uint64_t ceiling = is_above ? other->address : UINT64_MAX;
-    *stretch = (Stretch){.used_at = (uint32_t)min_of(seed->used_at, scout->layer_time)};
+    *run = (BatchRun){.used_at = (uint32_t)min_of(seed->used_at, scout->layer_time)};
     for (size_t i = 0; i < origins->batches.count; i++) {
         const Batch *batch = &origins->batches.items[i];
         if ((batch == seed ||
-             (batch->file == NO_FILE && batch->made_at < stretch->used_at &&
-              batch->address >= floor && batch->address + batch->size <= ceiling)) &&
-            !list_push(&stretch->batches, batch))
+             (batch->file == NO_FILE && batch->made_at < run->used_at && batch->address >= floor &&
+              batch->address + batch->size <= ceiling)) &&
+            !list_push(&run->batches, batch))
             return false;
     }
-    if (stretch->batches.items)
-        qsort(stretch->batches.items, stretch->batches.count, sizeof(const Batch *), by_address);
+    if (run->batches.items)
+        qsort(run->batches.items, run->batches.count, sizeof(const Batch *), by_address);
     size_t count = 0;
-    for (size_t i = 0; i < stretch->batches.count; i++) {
-        const Batch *batch = stretch->batches.items[i];
-        if (batch->address > stretch->end && stretch->end > seed->address)
+    for (size_t i = 0; i < run->batches.count; i++) {
+        const Batch *batch = run->batches.items[i];
+        if (batch->address > run->end && run->end > seed->address)
             break;
-        if (batch->address > stretch->end) {
+        if (batch->address > run->end) {
             count = 0;
-            stretch->begin = batch->address;
+            run->begin = batch->address;
         }
-        stretch->batches.items[count++] = batch;
-        stretch->end =
-            (uint64_t)max_of((int64_t)stretch->end, (int64_t)(batch->address + batch->size));
+        run->batches.items[count++] = batch;
+        run->end = (uint64_t)max_of((int64_t)run->end, (int64_t)(batch->address + batch->size));
     }
-    stretch->batches.count = count;
+    run->batches.count = count;
     return true;
 }
 
 // Each word belongs to the batch that wrote it last.
-static bool list_parts(const Stretch *stretch, Factor *operand) {
-    size_t words = (stretch->end - stretch->begin) / 4;
+static bool list_parts(const BatchRun *run, Factor *factor) {
+    size_t words = (run->end - run->begin) / 4;
     const Batch **owners = calloc(words + 1, sizeof(const Batch *));
     bool ok = owners;
-    for (size_t i = 0; ok && i < stretch->batches.count; i++) {
-        const Batch *batch = stretch->batches.items[i];
-        const Batch **owner = owners + (batch->address - stretch->begin) / 4;
+    for (size_t i = 0; ok && i < run->batches.count; i++) {
+        const Batch *batch = run->batches.items[i];
+        const Batch **owner = owners + (batch->address - run->begin) / 4;
         for (size_t k = 0; k < batch->size / 4; k++)
             owner[k] = !owner[k] || owner[k]->made_at <= batch->made_at ? batch : owner[k];
-        operand->made_at = (uint32_t)max_of(operand->made_at, batch->made_at);
+        factor->made_at = (uint32_t)max_of(factor->made_at, batch->made_at);
     }
     for (size_t i = 0; ok && i < words; i++) {
         if (i > 0 && owners[i] && owners[i - 1] && owners[i]->maker == owners[i - 1]->maker)
-            list_last(&operand->parts)->size += 4;
+            list_last(&factor->parts)->size += 4;
         else
-            ok = list_push(&operand->parts, (MemoryRange){stretch->begin + 4 * i, 4});
+            ok = list_push(&factor->parts, (MemoryRange){run->begin + 4 * i, 4});
     }
     free(owners);
     return ok;
@@ -291,39 +291,38 @@ static const Batch *batch_of(const Scout *scout, int64_t source) {
     return source >= 0 ? &scout->origins.batches.items[source] : NULL;
 }
 
-static bool describe(Scout *scout, int64_t source, int64_t other, Factor *operand) {
+static bool describe(Scout *scout, int64_t source, int64_t other, Factor *factor) {
     const Batch *seed = batch_of(scout, source);
     if (!seed || seed->file != NO_FILE) {
-        operand->kind = seed                  ? FACTOR_IN_FILE
-                        : source == UNWRITTEN ? FACTOR_UNWRITTEN
-                                              : FACTOR_IN_IMAGE;
-        operand->file = seed ? &scout->observation->files.items[seed->file] : NULL;
-        operand->made_at = seed ? seed->made_at : 0;
+        factor->kind = seed                  ? FACTOR_IN_FILE
+                       : source == UNWRITTEN ? FACTOR_UNWRITTEN
+                                             : FACTOR_IN_IMAGE;
+        factor->file = seed ? &scout->observation->files.items[seed->file] : NULL;
+        factor->made_at = seed ? seed->made_at : 0;
         return true;
     }
-    *operand = (Factor){0};
-    Stretch stretch;
-    bool ok = find_stretch(scout, seed, batch_of(scout, other), &stretch) &&
-              list_parts(&stretch, operand);
-    for (size_t i = 0; i < stretch.batches.count; i++)
-        if (stretch.batches.items[i]->used_at > operand->made_at)
-            stretch.used_at = (uint32_t)min_of(stretch.used_at, stretch.batches.items[i]->used_at);
-    operand->seed = seed->address;
+    *factor = (Factor){0};
+    BatchRun run;
+    bool ok = find_run(scout, seed, batch_of(scout, other), &run) && list_parts(&run, factor);
+    for (size_t i = 0; i < run.batches.count; i++)
+        if (run.batches.items[i]->used_at > factor->made_at)
+            run.used_at = (uint32_t)min_of(run.used_at, run.batches.items[i]->used_at);
+    factor->seed = seed->address;
     const Batch *weights = batch_of(scout, other);
     bool awaits_weights =
-        weights && weights->made_at > operand->made_at && weights->made_at < stretch.used_at;
-    operand->start =
-        choose_start(scout, awaits_weights ? weights->made_at : operand->made_at, stretch.used_at);
+        weights && weights->made_at > factor->made_at && weights->made_at < run.used_at;
+    factor->start =
+        choose_start(scout, awaits_weights ? weights->made_at : factor->made_at, run.used_at);
     if (scout->known_from)
-        operand->shared_start = choose_start(
-            scout, (uint32_t)max_of(operand->made_at, scout->known_from),
-            (uint32_t)min_of(stretch.used_at, scout->known_until ? scout->known_until : NEVER));
-    operand->kind = operand->start.address ? FACTOR_IN_BUFFER : FACTOR_IN_IMAGE;
-    list_free(&stretch.batches);
+        factor->shared_start = choose_start(
+            scout, (uint32_t)max_of(factor->made_at, scout->known_from),
+            (uint32_t)min_of(run.used_at, scout->known_until ? scout->known_until : NEVER));
+    factor->kind = factor->start.address ? FACTOR_IN_BUFFER : FACTOR_IN_IMAGE;
+    list_free(&run.batches);
     return ok;
 }
 
-static bool elect(Scout *scout, FirstLayer *layer, MemoryRanges *staging) {
+static bool choose_first_layer(Scout *scout, FirstLayer *layer, MemoryRanges *staging) {
     layer->has_found = scout->votes.count > 0;
     if (!layer->has_found)
         return true;
@@ -342,7 +341,7 @@ static void scout_free(Scout *scout) {
     session_end(&scout->session);
     origins_free(&scout->origins);
     list_free(&scout->modules);
-    list_free(&scout->makers);
+    list_free(&scout->loops);
     list_free(&scout->moments);
     list_free(&scout->votes);
     map_free(&scout->vote_numbers);
@@ -360,7 +359,7 @@ bool scout(Observation *observation, const Subject *known, bool is_brief, FirstL
         state.origins.staging_count = count;
         first_layer_free(layer);
         ok = run_to_layer(&state, known, is_brief, error) &&
-             (elect(&state, layer, &staging) || error_no_memory(error));
+             (choose_first_layer(&state, layer, &staging) || error_no_memory(error));
         scout_free(&state);
         has_new_staging = staging.count > count;
     }

@@ -5,7 +5,14 @@
 #include "record/record.h"
 
 // By value.
-enum { FROM_FIRST = 1, FROM_SECOND = 2, FROM_BOTH = 3, MIXES = 4, IS_WANTED = 8, IS_COUNTED = 16 };
+enum {
+    FROM_FIRST = 1, // of the two inferences
+    FROM_SECOND = 2,
+    FROM_BOTH = 3,
+    MIXES = 4, // arithmetic has combined the two, or a counter has changed it
+    IS_WANTED = 8,
+    IS_COUNTED = 16, // a counter has chosen its address
+};
 
 // Marks the values that the outputs need, or with `only_moves` those that they are copied from.
 static void mark_wanted(const Graph *graph, bool only_moves, uint8_t *marks) {
@@ -13,10 +20,8 @@ static void mark_wanted(const Graph *graph, bool only_moves, uint8_t *marks) {
         marks[graph->outputs.items[i]] |= IS_WANTED;
     for (size_t i = graph->nodes.count; i-- > 0;) {
         const Node *node = &graph->nodes.items[i];
-        if ((marks[node->output] & IS_WANTED) &&
-            (!only_moves || op_info(node->op)->family == FAMILY_MOVE))
-            for (size_t k = 0; k < node->inputs.count; k++)
-                marks[node->inputs.items[k]] |= IS_WANTED;
+        if ((marks[node->output] & IS_WANTED) && (!only_moves || node_only_moves(node)))
+            mark_operands(node, marks, IS_WANTED);
     }
 }
 
@@ -50,8 +55,7 @@ static void mark_layers(const Recording *once, const Recording *twice, uint8_t *
         const Node *node = &graph->nodes.items[i];
         if (is_contraction(twice, node))
             marks[node->output] |= node->region < second ? FROM_FIRST : FROM_SECOND;
-        else if (node->region > first && node->region < second &&
-                 op_info(node->op)->family != FAMILY_MOVE &&
+        else if (node->region > first && node->region < second && !node_only_moves(node) &&
                  !has_run_before(graph, node->op, first))
             marks[node->output] |= FROM_FIRST;
     }
@@ -65,11 +69,10 @@ static void mark_mixtures(const Recording *recording, uint8_t *marks) {
         uint8_t *mark = &marks[node->output];
         if (recording->regions.items[node->region].code.is_system_library)
             continue;
-        for (size_t k = 0; k < node->inputs.count; k++)
-            *mark |= marks[node->inputs.items[k]] & (FROM_BOTH | MIXES);
+        *mark |= marks_of_operands(node, marks) & (FROM_BOTH | MIXES);
         // A copy from a place that a counter has chosen is a placeholder.
-        bool is_copy = op_info(node->op)->family == FAMILY_MOVE ||
-                       (node->op == OP_PLACEHOLDER && (*mark & IS_COUNTED));
+        bool is_copy =
+            node_only_moves(node) || (node->op == OP_PLACEHOLDER && (*mark & IS_COUNTED));
         if ((*mark & FROM_BOTH) == FROM_BOTH && !is_copy)
             *mark |= MIXES;
     }
@@ -84,15 +87,12 @@ static bool list_output_places(const Recording *recording, Map *places) {
         mark_wanted(graph, true, marks);
     for (size_t r = 0; ok && r < recording->model_regions; r++) {
         const Region *region = &recording->regions.items[r];
-        TagReader cells = tag_list_read(&region->cells);
-        for (const CellRun *run = region->runs.items;
-             ok && run < region->runs.items + region->runs.count; run++)
-            for (uint64_t k = 0; ok && k < run->count; k++) {
-                ValueId id = graph_representative(
-                    graph, tensor_of(&recording->tensors, tag_reader_next(&cells))->value);
-                ok = run->is_leftover || id == NO_VALUE || !(marks[id] & IS_WANTED) ||
-                     map_insert(places, run->place + run->size * k);
-            }
+        for (CellReader cell = cell_reader(&region->runs, &region->cells);
+             ok && cell_reader_next(&cell);) {
+            ValueId id = graph_representative(graph, recording_value_of(recording, cell.tag));
+            ok = cell.is_leftover || id == NO_VALUE || !(marks[id] & IS_WANTED) ||
+                 map_insert(places, cell.place);
+        }
     }
     free(marks);
     return ok;
@@ -102,15 +102,13 @@ static bool list_output_places(const Recording *recording, Map *places) {
 static int find_mixed_result(const Recording *twice, const uint8_t *marks, const Map *places) {
     for (size_t r = 0; r < twice->regions.count; r++) {
         const Region *region = &twice->regions.items[r];
-        TagReader cells = tag_list_read(&region->cells);
-        for (const CellRun *run = region->runs.items; run < region->runs.items + region->runs.count;
-             run++)
-            for (uint64_t k = 0; k < run->count; k++) {
-                uint8_t mark = marks[tensor_of(&twice->tensors, tag_reader_next(&cells))->value];
-                if ((mark & MIXES) && !run->is_leftover &&
-                    ((mark & IS_WANTED) || map_find(places, run->place + run->size * k)))
-                    return (int)r;
-            }
+        for (CellReader cell = cell_reader(&region->runs, &region->cells);
+             cell_reader_next(&cell);) {
+            uint8_t mark = marks[recording_value_of(twice, cell.tag)];
+            if ((mark & MIXES) && !cell.is_leftover &&
+                ((mark & IS_WANTED) || map_find(places, cell.place)))
+                return (int)r;
+        }
     }
     return NO_REGION;
 }
@@ -214,6 +212,7 @@ bool state_find(const Subject *subject, const Recording *recording, const Succes
     bool ok = double_frames(doubled, subject, succession->frames) || error_no_memory(error);
     doubled->subject.is_followed_to_exit = true;
     doubled->subject.loops_over_frames |= doubled->has_frames;
+    // Two inferences, and a quarter of one for what lies between and after them.
     if (!doubled->has_frames || subject->may_not_exit)
         doubled->subject.work_limit = 2 * recording->work + recording->work / 4;
     RecordOptions options = {.probe.jobs = jobs,

@@ -3,11 +3,14 @@
 #include "support/bits.h"
 
 enum {
+    // A signature is a hash of how a node is made, below its depth in operations.
     DEPTH_SHIFT = 48,
     MAX_DEPTH = 0xffff,
     DEPTH_OF_A_LAYER = 128,
+    // Salts, which give a node another class for each role that it has.
     AS_FACTOR = 101,
     AS_MEMBER = 102,
+    AS_MULTIPLICATION = 1,
     AS_FINISHED_SUMS = 2,
     AS_START_OF_SUM = 4,
 };
@@ -17,7 +20,7 @@ typedef struct {
     const Formula *formula;
     const Tensors *tensors;
     uint64_t recent[4]; // classes already noted in this update
-    bool is_murky;      // the node at hand
+    bool is_opaque;     // the node at hand has no formula
     bool failed;
 } Update;
 
@@ -57,10 +60,10 @@ static bool deeper_product_since(const Classes *classes, uint64_t depth, uint32_
 static void note_class(Update *update, uint64_t key) {
     Classes *classes = update->classes;
     // The allocator looks at stale tensor data again and again, which must not tie layers together.
-    if (update->is_murky)
-        key ^= hash_mix(classes->last_clear_stretch, 0) >> (64 - DEPTH_SHIFT);
+    if (update->is_opaque)
+        key ^= hash_mix(classes->last_plain_stretch, 0) >> (64 - DEPTH_SHIFT);
     else
-        classes->last_clear_stretch = classes->stretch;
+        classes->last_plain_stretch = classes->stretch;
     uint64_t *recent = &update->recent[key % COUNT_OF(update->recent)];
     if (*recent == key)
         return;
@@ -110,7 +113,7 @@ static uint64_t pair_class(uint64_t a, uint64_t b) {
 static void note_pair(Update *update, uint64_t a, uint64_t b) {
     const Classes *classes = update->classes;
     uint64_t key = pair_class(a, b);
-    const MapValue *products = map_find(&classes->numbers, key ^ 1);
+    const MapValue *products = map_find(&classes->numbers, key ^ AS_MULTIPLICATION);
     bool are_finished =
         products && classes->classes.items[products->number - 1].last_nest != classes->nest;
     note_class(update, are_finished ? key ^ AS_FINISHED_SUMS : key);
@@ -132,10 +135,10 @@ static uint64_t classify(Update *update, Tag tag, int *layer) {
     int count = formula_operands(update->formula, tag, operands);
     uint64_t hash = op;
     uint64_t deepest = 0;
-    update->is_murky = op_is_opaque(op);
+    update->is_opaque = op_is_opaque(op);
     for (int i = 0; i < count; i++) {
-        update->is_murky |=
-            tag_is_node(operands[i]) && update->classes->murky.items[operands[i] - FIRST_NODE];
+        update->is_opaque |=
+            tag_is_node(operands[i]) && update->classes->is_opaque.items[operands[i] - FIRST_NODE];
         *layer = (int)max_of(*layer, layer_of(update, operands[i]));
         hash = op == EXPR_MUL ? hash + hash_mix(signature_of(update, operands[i]), 0)
                               : hash_mix(hash, signature_of(update, operands[i]));
@@ -146,7 +149,7 @@ static uint64_t classify(Update *update, Tag tag, int *layer) {
         uint64_t product =
             op_is_tally(op) ? 0 : product_signature(update, node.a > node.b ? node.a : node.b);
         // Sums of products are a layer whatever they are made from.
-        update->is_murky = false;
+        update->is_opaque = false;
         if (op == EXPR_TERM)
             note_product(update, product);
         bool follows_product = op_is_product(formula_op(update->formula, node.c));
@@ -177,9 +180,10 @@ static void note_multiplication(Update *update, Tag factor) {
         return;
     uint64_t signature = product_signature(update, factor);
     note_product(update, signature);
-    note_class(update, signature ^ 1);
+    note_class(update, signature ^ AS_MULTIPLICATION);
     if (!update->failed)
-        classes->classes.items[map_find(&classes->numbers, signature ^ 1)->number - 1]
+        classes->classes
+            .items[map_find(&classes->numbers, signature ^ AS_MULTIPLICATION)->number - 1]
             .is_multiplication = true;
 }
 
@@ -187,7 +191,7 @@ static void note_multiplication(Update *update, Tag factor) {
 // and sums become nodes again wherever they are used, which says nothing.
 static void note_repetition(Update *update, Tag node) {
     ExprOp op = formula_op(update->formula, node);
-    if (op != EXPR_MUL && !op_is_sum(op) && !update->classes->murky.items[node - FIRST_NODE])
+    if (op != EXPR_MUL && !op_is_sum(op) && !update->classes->is_opaque.items[node - FIRST_NODE])
         note_class(update, signature_of(update, node));
 }
 
@@ -199,18 +203,18 @@ bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, 
             return false;
     if (!list_reserve(&classes->signatures, formula->nodes.count) ||
         !list_reserve(&classes->layers, formula->nodes.count) ||
-        !list_reserve(&classes->murky, formula->nodes.count))
+        !list_reserve(&classes->is_opaque, formula->nodes.count))
         return false;
     for (size_t i = classes->signatures.count; i < formula->nodes.count; i++) {
         int layer = 0;
         classes->signatures.items[i] = classify(&update, FIRST_NODE + (Tag)i, &layer);
-        classes->murky.items[i] = update.is_murky;
-        classes->has_murky_work |= update.is_murky;
+        classes->is_opaque.items[i] = update.is_opaque;
+        classes->has_opaque_work |= update.is_opaque;
         classes->layers.items[i] = (uint8_t)min_of(layer, UINT8_MAX);
         classes->deepest_layer = (int)max_of(classes->deepest_layer, layer);
     }
     classes->signatures.count = formula->nodes.count;
-    update.is_murky = false;
+    update.is_opaque = false;
 
     ElidedOperands seen = formula->elided;
     note_multiplication(&update, seen.multiplied.first);
@@ -267,7 +271,7 @@ void classes_free(Classes *classes) {
     list_free(&classes->neighbours);
     list_free(&classes->signatures);
     list_free(&classes->layers);
-    list_free(&classes->murky);
+    list_free(&classes->is_opaque);
     list_free(&classes->classes);
     list_free(&classes->last_product_by_depth);
     map_free(&classes->numbers);

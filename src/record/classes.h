@@ -1,4 +1,5 @@
-// Says between which stretches of a run a cut would split no tensor. Computations that are the same
+// Says between which stretches of a run a cut would split no tensor. A stretch is the arithmetic
+// between two places at which a cut is possible. Computations that are the same
 // operation on the same kind of operands form a class, and no class may lie on both sides of a cut.
 #pragma once
 
@@ -22,9 +23,9 @@ typedef struct {
 typedef struct {
     LIST(uint64_t) signatures;   // by node; the top bits are its depth in operations
     LIST(uint8_t) layers;        // by node: how many contractions deep it is
-    LIST(bool) murky;            // by node: it is opaque, or made from something that is
-    uint32_t last_clear_stretch; // that had other work
-    bool has_murky_work;         // since the caller cleared this
+    LIST(bool) is_opaque;        // by node: it is opaque, or made from something that is
+    uint32_t last_plain_stretch; // that had work with a formula
+    bool has_opaque_work;        // since the caller cleared this
     Map numbers;
     LIST(Class) classes;
     LIST(uint32_t) last_product_by_depth; // the stretch, plus one

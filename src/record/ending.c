@@ -4,13 +4,13 @@
 #include "support/bits.h"
 
 enum {
-    KNOWN_PRODUCTS = 1 << 14,
-    RELEASED_WEIGHTS = 64,
-    REPEATED_WEIGHTS = 4, // fewer may be the scales of a normalisation, or one shared literal
-    SOURCE_STEPS = 64,
-    IDLE_PAUSES = 2000,
-    MIN_LAYER_PRODUCTS = 16,
-    MAX_CONSTANT_PRODUCTS = 1 << 20,
+    KNOWN_PRODUCTS = 1 << 14, // of the first layer, that are remembered
+    RELEASED_WEIGHTS = 64,    // see end_watch_release_weights
+    REPEATED_WEIGHTS = 4,     // fewer may be the scales of a normalisation, or one shared literal
+    SOURCE_STEPS = 64,        // how far a factor is followed back towards the input
+    IDLE_PAUSES = 2000,       // ticks or system calls with no tensor work and no new memory
+    MIN_LAYER_PRODUCTS = 16,  // of constants, to count as a layer on another input
+    MAX_CONSTANT_PRODUCTS = 1 << 20, // in a row, after which that layer is not followed further
 };
 enum { WEIGHT_IS_KNOWN = 1, WEIGHT_IS_REPEATED };
 
@@ -142,7 +142,7 @@ static bool continues_layer(const Formula *formula, Tag sum, Tag term) {
 // An input that the program makes or reads anew is a constant to us.
 static void scan_constants(EndWatch *watch) {
     const Formula *formula = watch->session->formula;
-    bool may_repeat = watch->knows_driver && watch->has_finished_something;
+    bool may_repeat = watch->knows_dispatcher && watch->has_finished_something;
     for (Expr step; constant_log_next(formula, &watch->next_constant, &step) &&
                     watch->ending == ENDING_NONE;) {
         bool is_layer = step.c == EXPR_ADD && (continues_layer(formula, step.a, step.b) ||
@@ -165,7 +165,7 @@ static void watch_for_other_layers(EndWatch *watch) {
         watch->recent_constant_products = 0;
     scan_constants(watch);
     if (watch->ending == ENDING_NONE && watch->recent_constant_products > MAX_CONSTANT_PRODUCTS &&
-        (watch->span.has_work ? watch->has_left_driver : session->subject->has_rivals))
+        (watch->span.has_work ? watch->has_left_dispatcher : session->subject->has_rivals))
         watch->ending = ENDING_OTHER;
 }
 
@@ -209,10 +209,11 @@ bool end_watch_update(EndWatch *watch, Error *error) {
         return true;
     int depth = call_stack_depth(&session->stack);
     bool may_not_exit = session->subject->may_not_exit;
-    watch->has_left_driver |= watch->knows_driver && depth < watch->driver_depth;
+    watch->has_left_dispatcher |= watch->knows_dispatcher && depth < watch->dispatcher_depth;
     watch->has_finished_something |=
-        session->has_transfer || watch->has_left_driver || session->subject->loops_over_frames ||
-        (may_not_exit && (watch->knows_driver || depth < watch->span.depth));
+        session->has_transfer || watch->has_left_dispatcher ||
+        session->subject->loops_over_frames ||
+        (may_not_exit && (watch->knows_dispatcher || depth < watch->span.depth));
     if (may_not_exit)
         watch_for_idling(watch);
     return scan_nodes(watch) || error_no_memory(error);
@@ -224,11 +225,11 @@ bool end_watch_end_region(EndWatch *watch, Error *error) {
     return ok || error_no_memory(error);
 }
 
-void end_watch_note_driver(EndWatch *watch) {
-    if (watch->knows_driver)
+void end_watch_note_dispatcher(EndWatch *watch) {
+    if (watch->knows_dispatcher)
         return;
-    watch->knows_driver = true;
-    watch->driver_depth = watch->span.depth;
+    watch->knows_dispatcher = true;
+    watch->dispatcher_depth = watch->span.depth;
     watch->has_finished_something = watch->session->subject->loops_over_frames;
     watch->is_learning &= watch->products.count < REPEATED_WEIGHTS;
 }

@@ -24,9 +24,11 @@ typedef struct {
     uint64_t constant_products, recent_constant_products; // in sums; since the last tensor work
 
     Span span; // of the sums
-    bool knows_driver, has_left_driver, has_finished_something;
-    int driver_depth;
+    // The dispatcher is the function that calls the layers.
+    bool knows_dispatcher, has_left_dispatcher, has_finished_something;
+    int dispatcher_depth;
 
+    // See machine_footprint.
     uint64_t footprint, idle_pauses;
 } EndWatch;
 
@@ -37,7 +39,7 @@ bool end_watch_update(EndWatch *watch, Error *error);
 // Call this before a region's nodes go, once its sums have been settled. It may set `ending`.
 bool end_watch_end_region(EndWatch *watch, Error *error);
 // Two layers have run, so the deepest frame that spans the work so far calls the layers.
-void end_watch_note_driver(EndWatch *watch);
+void end_watch_note_dispatcher(EndWatch *watch);
 // For a run without regions: makes the next use of the first weights visible.
 void end_watch_release_weights(const EndWatch *watch);
 // Whether some layer has worked on constants alone, other than in a second inference.

@@ -66,32 +66,33 @@ static bool check_shapes(const Subject *subject, const RecordOptions *options, c
     return true;
 }
 
-static size_t frames_of_drivers(const Frames *frames, const Plan *plan) {
+static size_t frames_of_dispatchers(const Frames *frames, const Plan *plan) {
     size_t shared = 0;
-    while (shared < frames->count && shared < plan->drivers.count &&
-           memcmp(&frames->items[shared], &plan->drivers.items[shared], sizeof(Frame)) == 0)
+    while (shared < frames->count && shared < plan->dispatchers.count &&
+           memcmp(&frames->items[shared], &plan->dispatchers.items[shared], sizeof(Frame)) == 0)
         shared++;
     return shared;
 }
 
-static bool is_in_driver(const Session *session, const Plan *plan) {
-    return frames_of_drivers(&session->stack.frames, plan) == session->stack.frames.count;
+static bool is_in_dispatcher(const Session *session, const Plan *plan) {
+    return frames_of_dispatchers(&session->stack.frames, plan) == session->stack.frames.count;
 }
 
-// Where the call that the driver has made has its return address; 0 if there is no such call.
+// Where the call that the dispatcher has made has its return address; 0 if there is no such call.
 static uint64_t stack_of_call(const Session *session, const Plan *plan) {
     const Frames *frames = &session->stack.frames;
-    size_t shared = frames_of_drivers(frames, plan);
-    return plan->is_by_calls && shared < frames->count ? frames->items[shared].return_slot : 0;
+    size_t shared = frames_of_dispatchers(frames, plan);
+    return plan->kind == CUTS_BY_CALLS && shared < frames->count ? frames->items[shared].return_slot
+                                                                 : 0;
 }
 
 typedef struct {
     const Plan *plan;
     size_t next_cut;
     uint64_t last_kernel_site;
-    Activity since_driver;
-    bool has_driver_worked; // in the open region
-    bool is_wrong;          // cutting by calls does not suit the program after all
+    Activity since_dispatcher;
+    bool has_dispatcher_worked; // in the open region
+    bool is_wrong;              // cutting by calls does not suit the program after all
 } Cutter;
 
 // A loop of calls that the survey has not seen may compute one tensor bit by bit.
@@ -107,18 +108,18 @@ static void watch_for_loops(Cutter *cutter, const Recorder *recorder) {
 }
 
 static bool is_due(Cutter *cutter, const Recorder *recorder) {
-    enum { MAX_HELPER_WORK = 4 };
+    enum { MAX_HELPER_WORK = 4 }; // operations
     const Plan *plan = cutter->plan;
     const Pause *pause = &recorder->session.pause;
     const Cut *extra = &recorder->options->extra_cut;
     if ((pause->happened & HAPPENED_CALL) && extra->address == pause->address &&
         extra->total_hits == pause->total_hits)
         return true;
-    if (plan->is_by_calls) {
-        if (!(pause->happened & HAPPENED_RETURN) || !is_in_driver(&recorder->session, plan))
+    if (plan->kind == CUTS_BY_CALLS) {
+        if (!(pause->happened & HAPPENED_RETURN) || !is_in_dispatcher(&recorder->session, plan))
             return false;
         // A helper such as fmaxf is part of the loop that calls it.
-        const Activity *call = &cutter->since_driver;
+        const Activity *call = &cutter->since_dispatcher;
         if (call->dynamic > 0 && call->dynamic <= MAX_HELPER_WORK && call->moves == 0)
             return false;
         watch_for_loops(cutter, recorder);
@@ -139,12 +140,14 @@ static bool follow(Recorder *recorder, Cutter *cutter, Error *error) {
         return false;
     recorder_note_syscall(recorder);
     const Activity *latest = &session->activity;
-    bool was_in_driver = cutter->plan->is_by_calls && is_in_driver(session, cutter->plan);
-    cutter->has_driver_worked = (cutter->has_driver_worked && recorder->activity.dynamic > 0) ||
-                                (was_in_driver && latest->dynamic > 0);
-    activity_add(&cutter->since_driver, latest);
-    if (was_in_driver)
-        cutter->since_driver = (Activity){0};
+    bool was_in_dispatcher =
+        cutter->plan->kind == CUTS_BY_CALLS && is_in_dispatcher(session, cutter->plan);
+    cutter->has_dispatcher_worked =
+        (cutter->has_dispatcher_worked && recorder->activity.dynamic > 0) ||
+        (was_in_dispatcher && latest->dynamic > 0);
+    activity_add(&cutter->since_dispatcher, latest);
+    if (was_in_dispatcher)
+        cutter->since_dispatcher = (Activity){0};
     activity_add(&recorder->activity, latest);
     uint64_t work[SPAN_COUNT] = {latest->sums, latest->dynamic, latest->constant + latest->moves};
     for (int i = 0; i < SPAN_COUNT; i++)
@@ -188,8 +191,8 @@ static bool cut_until_ending(Recorder *recorder, Cutter *cutter, Error *error) {
             return error_no_memory(error);
         if (!recorder_tag_counters(recorder, error))
             return false;
-        // A loop of the driver's own may have cuts within it.
-        bool may_probe = !is_in_driver(session, cutter->plan) && !recorder->tactics;
+        // A loop of the dispatcher's own may have cuts within it.
+        bool may_probe = !is_in_dispatcher(session, cutter->plan) && !recorder->tactics;
         if (recorder->prober && *ending == ENDING_NONE &&
             !prober_follow(recorder->prober, &session->pause, may_probe,
                            stack_of_call(session, cutter->plan), error))
@@ -253,7 +256,7 @@ static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
     recorder->recording->work = session->formula->dynamic_work;
     recorder->recording->has_other_layers = end_watch_saw_other_layers(&recorder->watch);
     // The region that was given up may have begun with the model's last layer.
-    cutter->is_wrong |= *ending == ENDING_REPEAT && cutter->has_driver_worked;
+    cutter->is_wrong |= *ending == ENDING_REPEAT && cutter->has_dispatcher_worked;
     if (cutter->is_wrong)
         return true;
     if (!machine_list_one_way_tests(session->machine, &recorder->recording->one_way_tests))
@@ -281,28 +284,52 @@ static Prober *new_prober(Recorder *recorder, const LiftTarget *target, ProbeOpt
     return prober_new(target, session->machine, session->run.thread, &recorder->modules, options);
 }
 
-// A survey that has skipped loops is good only for cutting by calls or by nests.
-static bool make_plan(Recorder *recorder, const Subject *subject, const Tag *input_tags,
-                      Probing *probing, Plan *plan, Error *error) {
+static bool run_survey(Recorder *recorder, Subject subject, const Tag *input_tags, Plan *plan,
+                       Error *error) {
     Session *session = &recorder->session;
     Recording *recording = recorder->recording;
-    Subject surveyed = *subject;
-    surveyed.is_followed_to_exit &= !recorder->options->repeats_cuts;
-    for (;;) {
-        bool ok = session_start(session, &surveyed, input_tags, &recorder->modules, error);
-        LiftTarget target = {.tensors = &recording->tensors, .formula = session->formula};
-        Prober *prober =
-            ok ? new_prober(recorder, &target, (ProbeOptions){.probing = *probing}) : NULL;
-        ok = ok && survey(session, prober, &recording->graph, &recording->tensors,
-                          recorder->options->cutting, plan, error);
-        prober_free(prober);
+    subject.is_followed_to_exit &= !recorder->options->repeats_cuts;
+    bool ok = session_start(session, &subject, input_tags, &recorder->modules, error);
+    LiftTarget target = {.tensors = &recording->tensors, .formula = session->formula};
+    Prober *prober =
+        ok ? new_prober(recorder, &target, (ProbeOptions){.probing = recorder->probe.probing})
+           : NULL;
+    ok = ok && survey(session, prober, &recording->graph, &recording->tensors,
+                      recorder->options->cutting, plan, error);
+    prober_free(prober);
+    session_end(session);
+    if (!ok || !prober || plan->kind == CUTS_BY_CALLS || plan->kind == CUTS_BY_NESTS)
+        return ok;
+    // Other cuts count the turns of loops, which probing has skipped.
+    recorder->probe.probing = PROBE_NOTHING;
+    plan_free(plan);
+    return run_survey(recorder, subject, input_tags, plan, error);
+}
+
+static bool run_and_lift(Recorder *recorder, const Subject *subject, const Tag *input_tags,
+                         const Plan *plan, Error *error) {
+    Session *session = &recorder->session;
+    Recording *recording = recorder->recording;
+    Cutter cutter = {.plan = plan};
+    recording->cuts = plan->kind;
+    if (!session_start(session, subject, input_tags, &recorder->modules, error)) {
         session_end(session);
-        if (!ok || plan->is_by_calls || plan->is_by_nests || !prober)
-            return ok;
-        *probing = PROBE_NOTHING;
-        plan_free(plan);
-        *plan = (Plan){0};
+        return false;
     }
+    recorder->target = recorder_lift_target(recorder);
+    end_watch_start(&recorder->watch, session, &recording->graph, &recording->tensors);
+    if (plan->kind == CUTS_BY_NESTS)
+        machine_report_nests(session->machine);
+    recorder->prober = new_prober(recorder, &recorder->target, recorder->probe);
+    bool ok = cut_and_lift(recorder, &cutter, error) && lift_finish(&recorder->target, error);
+    prober_free(recorder->prober);
+    if (ok && recording->ending == ENDING_REPEAT && !cutter.is_wrong)
+        ok = recorder_look_past_repeat(recorder) || error_no_memory(error);
+    recording->was_cut_wrongly = cutter.is_wrong;
+    recorder_find_missed_cut(recorder);
+    end_watch_free(&recorder->watch);
+    session_end(session);
+    return ok;
 }
 
 static void free_recorder(Recorder *recorder) {
@@ -325,8 +352,7 @@ static void free_recorder(Recorder *recorder) {
 
 bool record(const Subject *subject, const RecordOptions *options, Recording *recording,
             Error *error) {
-    Recorder recorder = {.recording = recording, .options = options};
-    Session *session = &recorder.session;
+    Recorder recorder = {.recording = recording, .options = options, .probe = options->probe};
     Tag input_tags[MAX_INPUTS];
     Plan plan = {0};
     recording->ambiguous_region = NO_REGION;
@@ -336,34 +362,10 @@ bool record(const Subject *subject, const RecordOptions *options, Recording *rec
         if (!list_push(&recorder.modules, options->interface->objects->items[i]))
             return error_no_memory(error);
     // Listed cuts count the turns of loops, and numbered buffers are no tensors.
-    Probing probing = options->cutting == CUT_BY_LIST || options->numbers_buffers
-                          ? PROBE_NOTHING
-                          : options->probe.probing;
-    bool ok = make_plan(&recorder, subject, input_tags, &probing, &plan, error);
-    Cutter cutter = {.plan = &plan};
-    if (ok) {
-        ok = session_start(session, subject, input_tags, &recorder.modules, error);
-        recorder.target = recorder_lift_target(&recorder);
-        end_watch_start(&recorder.watch, session, &recording->graph, &recording->tensors);
-        if (ok && plan.is_by_nests)
-            machine_report_nests(session->machine);
-        recorder.prober =
-            ok ? new_prober(&recorder, &recorder.target,
-                            (ProbeOptions){probing, options->probe.jobs, options->probe.dump})
-               : NULL;
-        ok = ok && cut_and_lift(&recorder, &cutter, error) && lift_finish(&recorder.target, error);
-        prober_free(recorder.prober);
-        if (ok && recording->ending == ENDING_REPEAT && !cutter.is_wrong)
-            ok = recorder_look_past_repeat(&recorder) || error_no_memory(error);
-        end_watch_free(&recorder.watch);
-        session_end(session);
-    }
-    recording->was_cut_wrongly = cutter.is_wrong;
-    recording->cuts = plan.is_by_calls   ? CUTS_BY_CALLS
-                      : plan.is_by_nests ? CUTS_BY_NESTS
-                      : plan.has_tiles   ? CUTS_LISTED_FOR_TILES
-                                         : CUTS_LISTED;
-    recorder_find_missed_cut(&recorder);
+    if (options->cutting == CUT_BY_LIST || options->numbers_buffers)
+        recorder.probe.probing = PROBE_NOTHING;
+    bool ok = run_survey(&recorder, *subject, input_tags, &plan, error) &&
+              run_and_lift(&recorder, subject, input_tags, &plan, error);
     plan_free(&plan);
     recording->modules = recorder.modules;
     free_recorder(&recorder);

@@ -1,6 +1,8 @@
 // The state of the run that cuts and lifts.
 #pragma once
 
+#include <math.h>
+
 #include "lift/lift.h"
 #include "record/record.h"
 #include "record/survey.h"
@@ -35,6 +37,7 @@ typedef struct {
     int region;
 } ScoreTest;
 
+// A word of the model's results, as the first inference left it.
 typedef struct {
     uint64_t place;
     Tag tag;
@@ -70,7 +73,8 @@ typedef struct {
     Modules modules;
     Session session;
     LiftTarget target;
-    Prober *prober; // may be NULL
+    ProbeOptions probe; // the options', unless the cuts rule probing out
+    Prober *prober;     // may be NULL
     EndWatch watch;
     int regions_with_sums;
 
@@ -81,12 +85,12 @@ typedef struct {
     Activity activity;
     Tag first_element; // that it has made, or will
     Span spans[SPAN_COUNT];
+
+    // The rest is what the files of ends/ and library_calls.c have seen.
     LIST(WrittenWord) written;
     LIST(uint64_t) copy_starts; // where calls have put tensor data since the last write or layer
-
     LIST(LibraryCall) library_calls;
     LibraryCall own_call; // the latest that the program's own code has made, to whatever function
-
     LIST(Argument) arguments;
     uint64_t formatter_stack;         // of the outermost open call that got one; 0 if there is none
     size_t first_open_argument;       // of that call
@@ -130,6 +134,8 @@ void recorder_note_syscall(Recorder *recorder);
 bool recorder_can_rerun(const Recorder *recorder);
 bool recorder_rerun(Recorder *recorder, Error *error);
 
+// The files of ends/ find where the model ends. They need the machine, and so run within the pass.
+
 // networks.c: lists the networks and chooses one. `follows` gets, by value, whether it is or comes
 // from a contraction.
 bool recorder_find_networks(Recorder *recorder, bool *follows, Error *error);
@@ -150,6 +156,10 @@ void recorder_find_missed_cut(Recorder *recorder);
 
 // final_tensors.c: the outputs of a program that writes none
 bool recorder_add_final_tensors(Recorder *recorder, const bool *follows, Error *error);
+
+// class_index.c: puts the scores in the place of a picked index among the outputs, or of no output
+// at all. Adds a branch unless the index follows from their order alone. False without memory.
+bool class_index_replace_by_scores(Recording *recording);
 
 // output_buffers.c
 // Makes an output, which the list has room for, a view of these elements.
@@ -194,7 +204,7 @@ uint8_t *recorder_mark_counted(Recorder *recorder, const LiveOut *live_out);
 // With those marks, after it is lifted. False when memory runs out.
 bool recorder_keep_counted(Recorder *recorder, const LiveOut *live_out, const uint8_t *by_result);
 
-// sequel.c
+// look_ahead.c
 // Ends the open region without lifting it. Its results only stay tensor data.
 bool recorder_forget_formulas(Recorder *recorder, Error *error);
 // Due before a region's nodes go.
@@ -215,14 +225,22 @@ static inline bool is_in_network(const Recording *recording, int region) {
            (network == list_last(&recording->networks) || region < (int)network[1].first_region);
 }
 
-// The region that computed a value; NO_REGION for an input.
-static inline int region_of(const Graph *graph, ValueId id) {
-    const Value *value = graph_value(graph, id);
-    return value->kind == VALUE_COMPUTED ? graph_node(graph, value->producer)->region : NO_REGION;
+// A region with more sums than this is a layer, rather than the printing or picking of scores.
+enum { MAX_POSTPROCESSING_SUMS = 256 };
+
+// The stack is taken to end so far above and below the stack pointer: Linux's usual limit.
+enum { STACK_BYTES = 8 << 20 };
+
+static inline bool recorder_is_on_stack(const Recorder *recorder, uint64_t address) {
+    return address + STACK_BYTES - recorder->session.pause.stack < 2 * STACK_BYTES;
+}
+
+// Whether a word that a program stores as a float is likely to be one. Text, small integers and
+// addresses make floats of absurd sizes.
+static inline bool is_ordinary_number(double number) {
+    return number == 0 || (fabs(number) > 1e-6 && fabs(number) < 1e6);
 }
 
 static inline bool is_placeholder(const Graph *graph, ValueId id) {
-    const Value *value = graph_value(graph, id);
-    return value->kind == VALUE_COMPUTED &&
-           graph_node(graph, value->producer)->op == OP_PLACEHOLDER;
+    return graph_producer(graph, id) && graph_producer(graph, id)->op == OP_PLACEHOLDER;
 }

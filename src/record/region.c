@@ -158,18 +158,13 @@ static bool is_postprocessing(const Recording *recording, ValueId id) {
 static bool continues_postprocessing(const Recording *recording, const Region *region) {
     const Graph *graph = &recording->graph;
     bool continues = false;
-    TagReader cells = tag_list_read(&region->cells);
-    for (size_t i = 0; i < region->runs.count; i++) {
-        for (uint32_t k = 0; k < region->runs.items[i].count; k++) {
-            ValueId id = tensor_of(&recording->tensors, tag_reader_next(&cells))->value;
-            if (!is_placeholder(graph, id) && !region->runs.items[i].is_leftover)
-                return false;
-            const Node *node = is_placeholder(graph, id)
-                                   ? graph_node(graph, graph_value(graph, id)->producer)
-                                   : NULL;
-            for (size_t n = 0; node && n < node->inputs.count; n++)
-                continues |= is_postprocessing(recording, node->inputs.items[n]);
-        }
+    for (CellReader cell = cell_reader(&region->runs, &region->cells); cell_reader_next(&cell);) {
+        ValueId id = recording_value_of(recording, cell.tag);
+        const Node *node = is_placeholder(graph, id) ? graph_producer(graph, id) : NULL;
+        if (!node && !cell.is_leftover)
+            return false;
+        for (size_t n = 0; node && n < node->inputs.count; n++)
+            continues |= is_postprocessing(recording, node->inputs.items[n]);
     }
     return continues;
 }
@@ -188,40 +183,35 @@ static bool formats_numbers(const Recording *recording) {
 static bool is_layer(const Recorder *recorder, const Region *region, bool has_branches,
                      bool mirrors_tensor) {
     const Recording *recording = recorder->recording;
-    enum { MAX_POSTPROCESSING_SUMS = 256 };
     if (region->code.is_system_library ||
         (recorder->activity.sums <= MAX_POSTPROCESSING_SUMS &&
          (formats_numbers(recording) || continues_postprocessing(recording, region))))
         return false;
     // A score that is scaled for printing stays in a register or on the stack.
-    enum { MAX_SCALAR_SUMS = 4, SPILLED_WORDS = 4, STACK_BYTES = 8 << 20 };
+    enum { MAX_SCALAR_SUMS = 4, SPILLED_WORDS = 4 };
     bool has_stored = false;
     for (size_t i = 0; i < region->runs.count; i++)
         has_stored |= !region->runs.items[i].is_leftover &&
                       region->runs.items[i].place - recorder->session.pause.stack > STACK_BYTES;
     if (mirrors_tensor || recorder->activity.sums > (has_stored ? 0 : MAX_SCALAR_SUMS))
         return true;
-    TagReader cells = tag_list_read(&region->cells);
-    for (size_t i = 0; i < region->runs.count; i++) {
-        const CellRun *run = &region->runs.items[i];
-        Tag cell = tag_reader_next(&cells);
-        for (uint32_t k = 1; k < run->count; k++) {
-            Tag previous = cell;
-            cell = tag_reader_next(&cells);
-            const Tensor *tensor = tensor_of(&recording->tensors, cell);
-            if (!run->is_leftover && cell != previous &&
-                tensor == tensor_of(&recording->tensors, previous) &&
-                (!is_placeholder(&recording->graph, tensor->value) ||
-                 (!has_branches && run->count > (has_stored ? 2 : SPILLED_WORDS))))
-                return true;
-        }
+    // Otherwise it takes two elements of one tensor side by side.
+    Tag previous = TAG_ZERO;
+    for (CellReader cell = cell_reader(&region->runs, &region->cells); cell_reader_next(&cell);
+         previous = cell.tag) {
+        const Tensor *tensor = tensor_of(&recording->tensors, cell.tag);
+        if (!cell.is_leftover && cell.place != cell.run->place && cell.tag != previous &&
+            tensor == tensor_of(&recording->tensors, previous) &&
+            (!is_placeholder(&recording->graph, tensor->value) ||
+             (!has_branches && cell.run->count > (has_stored ? 2 : SPILLED_WORDS))))
+            return true;
     }
     return false;
 }
 
 // Several contractions in one call are rather parts of one layer, which the interpreter would join.
 static void note_probing(const Recorder *recorder, const ProbeLog *log, Region *region) {
-    enum { LARGE_WORK = 1 << 16 };
+    enum { LARGE_WORK = 1 << 16 }; // below this, the report need not say why it was interpreted
     const Graph *graph = &recorder->recording->graph;
     size_t layers = 0;
     for (size_t i = graph->nodes.count; i-- > 0 && graph->nodes.items[i].region == graph->region;)
@@ -426,7 +416,7 @@ bool recorder_cut(Recorder *recorder, Error *error) {
     if (!recorder_note_first_inference(recorder) || !note_layer_functions(recorder))
         return error_no_memory(error);
     if (recorder->activity.sums > 0 && ++recorder->regions_with_sums == 2)
-        end_watch_note_driver(&recorder->watch);
+        end_watch_note_dispatcher(&recorder->watch);
     if (recorder->recording->regions.count == MAX_REGIONS)
         return error_set(error, ERROR_PROGRAM,
                          "one inference makes more than the limit of %d kernel calls", MAX_REGIONS);

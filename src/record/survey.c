@@ -15,10 +15,11 @@ typedef struct {
     uint64_t kernel;     // the function in which that stretch began
     bool is_clean;       // no result is likely to be only in a register
     bool has_other_call; // one that only moves data, from the same place
-    bool is_murky;       // the stretch had work that has no formula
+    bool is_opaque;      // the stretch had work that has no formula
 } Gap;
 
-// The same among the places that the run comes to for the first time, outside any loop.
+// The best place for a cut between two inlined loop nests, among the places that the run comes to
+// for the first time, outside any loop.
 typedef struct {
     Cut cut;
     int depth;
@@ -53,12 +54,12 @@ static bool note_place(Survey *survey) {
                survey->open_kernel,
                pause->has_stored || (pause->happened & HAPPENED_RETURN),
                false,
-               survey->classes.has_murky_work};
+               survey->classes.has_opaque_work};
     if (survey->open_work > 0) {
         if (survey->gaps.count == MAX_GAPS)
             return true;
         survey->open_work = 0;
-        survey->has_moved = survey->classes.has_murky_work = false;
+        survey->has_moved = survey->classes.has_opaque_work = false;
         return list_push(&survey->gaps, gap);
     }
     Gap *last = survey->gaps.count > 0 ? list_last(&survey->gaps) : NULL;
@@ -159,35 +160,37 @@ static bool plan_by_calls(const Survey *survey, const bool *is_split, Plan *plan
     if (!span->has_work || span->shallowest_work <= span->depth)
         return true;
     for (size_t i = 0; survey->cutting != CUT_BETWEEN_TILES && i < survey->gaps.count; i++) {
-        plan->has_tiles = ends_call(survey, i) && is_split[i] && is_between_tiles(survey, i);
-        if (plan->has_tiles)
+        if (ends_call(survey, i) && is_split[i] && is_between_tiles(survey, i)) {
+            plan->kind = CUTS_LISTED_FOR_TILES;
             return true;
+        }
     }
-    plan->is_by_calls = true;
+    plan->kind = CUTS_BY_CALLS;
     for (size_t i = 0; i < survey->gaps.count; i++)
         if (ends_call(survey, i) && !add_call_site(plan, survey->gaps.items[i].cut.address))
             return false;
     for (size_t i = 0; i < span_frame_count(span); i++)
-        if (!list_push(&plan->drivers, span->frames.items[i]))
+        if (!list_push(&plan->dispatchers, span->frames.items[i]))
             return false;
     return true;
 }
 
 // A single operation is not worth a region.
-static bool list_gaps(const Survey *survey, const bool *is_split, bool takes_murky, Plan *plan) {
+static bool list_gaps(const Survey *survey, const bool *is_split, bool cuts_opaque_work,
+                      Plan *plan) {
     uint64_t work = 0;
-    bool is_murky = false;
+    bool is_opaque = false;
     plan->cuts.count = 0;
     for (size_t i = 0; i < survey->gaps.count; i++) {
         const Gap *gap = &survey->gaps.items[i];
         work += gap->work;
-        is_murky |= gap->is_murky;
+        is_opaque |= gap->is_opaque;
         if (is_split[i] || !gap->is_clean || (work < 2 && i + 1 < survey->gaps.count))
             continue;
-        if ((takes_murky || !is_murky) && !list_push(&plan->cuts, gap->cut))
+        if ((cuts_opaque_work || !is_opaque) && !list_push(&plan->cuts, gap->cut))
             return false;
         work = 0;
-        is_murky = false;
+        is_opaque = false;
     }
     return true;
 }
@@ -201,7 +204,7 @@ static bool list_cuts(const Survey *survey, const bool *is_split, Plan *plan) {
 
 static bool list_borders(const Survey *survey, bool *is_split, Plan *plan) {
     classes_find_splits_nearby(&survey->classes, is_split, survey->gaps.count + 1);
-    plan->is_by_nests = true;
+    plan->kind = CUTS_BY_NESTS;
     for (size_t i = 0; i < survey->borders.count; i++) {
         const Border *border = &survey->borders.items[i];
         if (!is_split[border->gap] && !list_push(&plan->cuts, border->cut))
@@ -213,7 +216,7 @@ static bool list_borders(const Survey *survey, bool *is_split, Plan *plan) {
 // Whether the first layer had loops of its own, in the function that goes on to the second.
 static bool has_inlined_nests(const Survey *survey, const Plan *plan) {
     const Border *last = list_last_or_null(&survey->borders);
-    return survey->cutting == CUT_AS_SEEMS_BEST && !plan->is_by_calls && !plan->has_tiles && last &&
+    return survey->cutting == CUT_AS_SEEMS_BEST && plan->kind == CUTS_LISTED && last &&
            last->gap >= survey->first_layer_gap && survey->classes.nest > 0;
 }
 
@@ -237,7 +240,7 @@ static bool run_survey(Survey *survey, Plan *plan, Error *error) {
         if (!step(survey, error))
             return false;
         if (survey->classes.deepest_layer >= 2)
-            end_watch_note_driver(&survey->watch);
+            end_watch_note_dispatcher(&survey->watch);
         if (may_end_early && survey->classes.deepest_layer >= 2) {
             may_end_early = false;
             if (!make_plan(survey, true, plan, error))
@@ -251,10 +254,10 @@ static bool run_survey(Survey *survey, Plan *plan, Error *error) {
         if (survey->prober && survey->watch.ending == ENDING_NONE &&
             !prober_follow(survey->prober, &survey->session->pause, true, 0, error))
             return false;
-    } while (!plan->is_by_calls && survey->watch.ending == ENDING_NONE);
+    } while (plan->kind != CUTS_BY_CALLS && survey->watch.ending == ENDING_NONE);
     if (may_end_early && !make_plan(survey, true, plan, error))
         return false;
-    return plan->is_by_calls || (survey->prober && !survey->seeks_borders) ||
+    return plan->kind == CUTS_BY_CALLS || (survey->prober && !survey->seeks_borders) ||
            make_plan(survey, false, plan, error);
 }
 
@@ -274,7 +277,8 @@ bool survey(Session *session, Prober *prober, const Graph *graph, const Tensors 
 }
 
 void plan_free(Plan *plan) {
-    list_free(&plan->drivers);
+    list_free(&plan->dispatchers);
     list_free(&plan->call_sites);
     list_free(&plan->cuts);
+    plan->kind = CUTS_LISTED;
 }

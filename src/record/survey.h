@@ -7,14 +7,12 @@
 
 enum { MAX_REGIONS = 10000 };
 
-// Either some function calls one kernel after another, and each return to it is a cut, or the cuts
-// are listed. Finding the first takes two layers of survey, and the second the whole run.
+// With CUTS_BY_CALLS some function, the dispatcher, calls one kernel after another, and each return
+// to it is a cut. Finding that takes two layers of survey. Otherwise the whole run is surveyed, and
+// the cuts are listed.
 typedef struct {
-    bool is_by_calls;
-    bool has_tiles; // and only for that reason is not by calls
-    // The listed cuts all lie between loop nests, and so do not depend on how those are followed.
-    bool is_by_nests;
-    Frames drivers;
+    CutKind kind;
+    Frames dispatchers;        // the dispatcher's frame and those of its callers
     LIST(uint64_t) call_sites; // where the survey saw kernels return to
     LIST(Cut) cuts;
 } Plan;

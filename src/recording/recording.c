@@ -32,6 +32,12 @@ bool recording_has_probed(const Recording *recording) {
     return false;
 }
 
+bool recording_add_branch(Recording *recording, CodeAddress code, size_t region, const char *what) {
+    Branch branch = {code, .region = (int)region};
+    snprintf(branch.what, sizeof branch.what, "%s", what);
+    return list_push(&recording->branches, branch);
+}
+
 void recording_drop_empty_outputs(Recording *recording) {
     ValueList *outputs = &recording->graph.outputs;
     size_t kept = 0;

@@ -13,8 +13,13 @@ typedef struct {
     uint64_t address, total_hits;
 } Cut;
 
-// Where a recording is cut. See record/survey.h.
-typedef enum { CUTS_LISTED, CUTS_LISTED_FOR_TILES, CUTS_BY_CALLS, CUTS_BY_NESTS } CutKind;
+// Where a recording is cut into regions.
+typedef enum {
+    CUTS_LISTED,           // at any moment that splits no tensor, even within loops
+    CUTS_LISTED_FOR_TILES, // the same, and only because several calls seem to share one tensor
+    CUTS_BY_CALLS,
+    CUTS_BY_NESTS, // between inlined loop nests, and so wherever those are probed too
+} CutKind;
 
 // How a region is followed, where the usual way has failed. Bits.
 typedef enum {
@@ -41,13 +46,13 @@ typedef enum {
 typedef struct {
     uint64_t place;
     uint32_t count;
-    bool is_leftover;
-    uint8_t size; // of each, in bytes
+    bool is_leftover; // in a register or in the dead part of the stack
+    uint8_t size;     // of each, in bytes
 } CellRun;
 
 typedef LIST(CellRun) CellRuns;
 
-// Goes through the words of some runs, and their tags.
+// Goes through the numbers of some runs, and their tags.
 typedef struct {
     const CellRun *run, *end;
     uint32_t next; // within the run
@@ -62,7 +67,7 @@ static inline CellReader cell_reader(const CellRuns *runs, const TagList *tags) 
                         .tags = tag_list_read(tags)};
 }
 
-// Moves to the next word, which the first call must. False if there is none.
+// Moves to the next number, which the first call must. False if there is none.
 static inline bool cell_reader_next(CellReader *cell) {
     for (; cell->run != cell->end && cell->next == cell->run->count; cell->next = 0)
         cell->run++;
@@ -82,7 +87,7 @@ typedef struct {
     char formula[256]; // of one of its results
     bool is_layer;     // it computes a tensor, rather than printing or picking the best class
 
-    Cut start;
+    Cut start; // by which a later pass knows it
     RegionTactic tactics;
     bool is_probed;       // some of its loops were
     bool is_suspect;      // probing may have spoilt it
@@ -121,7 +126,7 @@ typedef struct {
     bool is_outside_model; // it only looks at the outputs, once they are complete
     bool is_decision;      // it compares floats, and not just to format them
     bool is_formatting;    // it lies within a call that got tensor data as a double
-    bool tests_counter;    // see RecordOptions
+    bool tests_counter;    // it tests a CarriedWord
     bool hides_change;     // it does, and its other side stores a number after a further test
     uint8_t ways;          // that it went in this region
     uint64_t address;      // in the running program
@@ -158,10 +163,10 @@ typedef struct {
     int region;
 } Edge;
 
-// A value that depends on the words that are `carried`; see RecordOptions.
+// A value that depends on a CarriedWord.
 typedef struct {
     ValueId value;
-    bool is_changed; // by them, rather than just found at an address that they have chosen
+    bool is_changed; // by those words, rather than just found at an address that they have chosen
 } CountedValue;
 
 // A place that each inference passes. A native run is there in its first inference at the `first`
@@ -228,6 +233,8 @@ typedef LIST(CarriedWord) CarriedWords;
 void region_free(Region *region);
 void recording_free(Recording *recording);
 
+// Notes something at `code` that the model may not account for. False when memory runs out.
+bool recording_add_branch(Recording *recording, CodeAddress code, size_t region, const char *what);
 // Takes out the outputs that have been set to NO_VALUE.
 void recording_drop_empty_outputs(Recording *recording);
 
@@ -244,6 +251,29 @@ bool recording_may_pick(const Recording *recording);
 
 static inline ValueId recording_value_of(const Recording *recording, Tag element) {
     return tensor_of(&recording->tensors, element)->value;
+}
+
+// The region that computed a value; NO_REGION for an input or a constant.
+static inline int region_of(const Graph *graph, ValueId id) {
+    return graph_producer(graph, id) ? graph_producer(graph, id)->region : NO_REGION;
+}
+
+// Whether it only copies elements, as a Slice does.
+static inline bool node_only_moves(const Node *node) {
+    return op_info(node->op)->family == FAMILY_MOVE;
+}
+
+// These two are for flow analyses that keep some bits for each value.
+static inline uint8_t marks_of_operands(const Node *node, const uint8_t *marks) {
+    uint8_t bits = 0;
+    for (size_t i = 0; i < node->inputs.count; i++)
+        bits |= marks[node->inputs.items[i]];
+    return bits;
+}
+
+static inline void mark_operands(const Node *node, uint8_t *marks, uint8_t bits) {
+    for (size_t i = 0; i < node->inputs.count; i++)
+        marks[node->inputs.items[i]] |= bits;
 }
 
 // Whether the node is a layer of weights, or may be one.

@@ -19,16 +19,11 @@ bool recorder_note_benchmark(Recorder *recorder) {
         pause->stack > benchmark->forward.loop_stack)
         benchmark->forward.loop_stack = pause->stack;
     const Region *last = &recording->regions.items[model_regions - 1];
-    TagReader cells = tag_list_read(&last->cells);
-    for (size_t i = 0; !has_results && i < last->runs.count; i++) {
-        const CellRun *run = &last->runs.items[i];
-        Tag tag = TAG_ZERO;
-        for (uint64_t done = 0; done < run->size * (uint64_t)run->count; done += 4) {
-            uint64_t place = run->place + done;
-            tag = done % run->size ? tag : tag_reader_next(&cells);
-            KeptWord word = {.place = place, .tag = tag};
-            if (!run->is_leftover &&
-                machine_read_bytes(recorder->session.machine, place, &word.bits, 4) == 4 &&
+    for (CellReader cell = cell_reader(&last->runs, &last->cells);
+         !has_results && cell_reader_next(&cell);) {
+        for (uint64_t done = 0; !cell.is_leftover && done < cell.run->size; done += 4) {
+            KeptWord word = {.place = cell.place + done, .tag = cell.tag};
+            if (machine_read_bytes(recorder->session.machine, word.place, &word.bits, 4) == 4 &&
                 !list_push(&benchmark->results, word))
                 return false;
         }

@@ -1,7 +1,5 @@
-#include "record/ends/class_index.h"
-
-#include <math.h>
-
+// A compiler may fuse the last layer with the search for the best class. The scores then never
+// reach memory, and the only result of that code is an integer, which is no output of a model.
 #include "record/recorder.h"
 
 // By value.
@@ -15,21 +13,15 @@ static bool is_constant(const Graph *graph, ValueId id) {
     return graph_value(graph, id)->kind == VALUE_CONSTANT;
 }
 
-static bool is_move(const Node *node) {
-    return op_info(node->op)->family == FAMILY_MOVE;
-}
-
 static int64_t size_of(const Graph *graph, ValueId id) {
     return shape_size(&graph_value(graph, id)->shape);
 }
 
-// The bits of an index, or of a label's address, make a float of an absurd size.
+// Such as an index, or the address of a label.
 static bool holds_integer(const Graph *graph, ValueId constant) {
-    for (int64_t i = 0; i < size_of(graph, constant); i++) {
-        double size = fabs(graph_constant_element(graph_value(graph, constant), i));
-        if (size != 0 && !(size > 1e-6 && size < 1e6))
+    for (int64_t i = 0; i < size_of(graph, constant); i++)
+        if (!is_ordinary_number(graph_constant_element(graph_value(graph, constant), i)))
             return true;
-    }
     return false;
 }
 
@@ -72,20 +64,22 @@ static bool mark_picked(const Recording *recording, uint8_t *marks) {
 
 // Whether it only hands on or compares what it is given.
 static bool is_passed(const Node *node, const uint8_t *marks) {
-    return (marks[node->output] & IS_INDEX) || is_move(node) ||
+    return (marks[node->output] & IS_INDEX) || node_only_moves(node) ||
            op_info(node->op)->family == FAMILY_COMPARE;
 }
 
-// A running maximum may start from the lowest float.
+// A running maximum may start from a constant that is below any score, such as -FLT_MAX or -1e9.
 static bool keeps_order(const Graph *graph, const Node *node) {
-    for (size_t k = 0; !is_move(node) && k < node->inputs.count; k++) {
+    static const double BELOW_ANY_SCORE = -1e9;
+    for (size_t k = 0; !node_only_moves(node) && k < node->inputs.count; k++) {
         const Value *operand = graph_value(graph, node->inputs.items[k]);
         if (operand->kind == VALUE_CONSTANT &&
-            (shape_size(&operand->shape) > 1 || graph_constant_element(operand, 0) > -1e9))
+            (shape_size(&operand->shape) > 1 ||
+             graph_constant_element(operand, 0) > BELOW_ANY_SCORE))
             return false;
     }
-    return is_move(node) || op_info(node->op)->family == FAMILY_COMPARE || node->op == OP_WHERE ||
-           node->op == OP_MAX || node->op == OP_REDUCE_MAX;
+    return node_only_moves(node) || op_info(node->op)->family == FAMILY_COMPARE ||
+           node->op == OP_WHERE || node->op == OP_MAX || node->op == OP_REDUCE_MAX;
 }
 
 // The scores are the compared tensors that do not come from another, as the maxima so far do.
@@ -93,15 +87,13 @@ static bool keeps_order(const Graph *graph, const Node *node) {
 static bool find_scores(const Graph *graph, uint8_t *marks, ValueList *scores, bool *is_plain) {
     for (size_t i = graph->nodes.count; i-- > 0;) {
         const Node *node = &graph->nodes.items[i];
-        bool goes_on = (marks[node->output] & LEADS_TO_INDEX) && is_passed(node, marks);
-        for (size_t k = 0; goes_on && k < node->inputs.count; k++)
-            marks[node->inputs.items[k]] |= LEADS_TO_INDEX;
+        if ((marks[node->output] & LEADS_TO_INDEX) && is_passed(node, marks))
+            mark_operands(node, marks, LEADS_TO_INDEX);
     }
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const Node *node = &graph->nodes.items[i];
         uint8_t *mark = &marks[node->output];
-        for (size_t k = 0; !op_is_contraction(node->op) && k < node->inputs.count; k++)
-            *mark |= marks[node->inputs.items[k]] & FOLLOWS_SCORES;
+        *mark |= op_is_contraction(node->op) ? 0 : marks_of_operands(node, marks) & FOLLOWS_SCORES;
         if ((*mark & (LEADS_TO_INDEX | FOLLOWS_SCORES)) == LEADS_TO_INDEX &&
             !is_passed(node, marks)) {
             *mark |= FOLLOWS_SCORES;
@@ -144,12 +136,10 @@ bool class_index_replace_by_scores(Recording *recording) {
     bool ok = marks && (!mark_picked(recording, marks) ||
                         (find_scores(&recording->graph, marks, &scores, &is_plain) &&
                          (scores.count == 0 || replace_outputs(recording, marks, &scores))));
-    int last = (int)recording->model_regions - 1;
-    ok = ok &&
-         (is_plain || list_push(&recording->branches,
-                                (Branch){recording->regions.items[last].code,
-                                         "choice of a class by more than the order of the scores",
-                                         .region = last}));
+    size_t last = recording->model_regions - 1;
+    ok = ok && (is_plain ||
+                recording_add_branch(recording, recording->regions.items[last].code, last,
+                                     "choice of a class by more than the order of the scores"));
     list_free(&scores);
     free(marks);
     return ok;

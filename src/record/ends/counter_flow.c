@@ -108,7 +108,7 @@ bool recorder_keep_counted(Recorder *recorder, const LiveOut *live_out, const ui
         if (!(by_result[i] & HAS_COUNTER) || !tag_is_element(element))
             continue;
         MapValue *marks = map_insert(&recorder->counter_marks, element);
-        CountedValue counted = {tensor_of(&recorder->recording->tensors, element)->value,
+        CountedValue counted = {recording_value_of(recorder->recording, element),
                                 by_result[i] & IS_CHANGED};
         if (!marks || !list_push(&recorder->recording->counted_values, counted))
             return false;

@@ -1,5 +1,4 @@
 // The outputs of a program that only prints: the tensors in memory that no layer goes on with.
-#include "record/ends/class_index.h"
 #include "record/recorder.h"
 #include "recording/patches.h"
 
@@ -16,9 +15,9 @@ enum {
 // The next inference or network may have prepared its input by the time that it was noticed.
 static size_t count_model_regions(const Recording *recording, const bool *follows) {
     const Graph *graph = &recording->graph;
-    bool has_sequel = recording->ending == ENDING_REPEAT || recording->networks.count > 1;
+    bool goes_on = recording->ending == ENDING_REPEAT || recording->networks.count > 1;
     size_t count = 0;
-    for (size_t i = 0; has_sequel && i < graph->nodes.count; i++) {
+    for (size_t i = 0; goes_on && i < graph->nodes.count; i++) {
         const Node *node = &graph->nodes.items[i];
         if (follows[node->output] && recording->regions.items[node->region].is_layer &&
             is_in_network(recording, node->region))
@@ -116,13 +115,10 @@ static const Tensor **find_dead_ends(const Recording *recording, const uint8_t *
 // What an earlier inference left has been replaced by now.
 static bool is_overwritten(const Recording *recording, size_t region, ValueId value) {
     const Region *own = &recording->regions.items[region];
-    TagReader cells = tag_list_read(&own->cells);
     uint64_t place = 0;
-    for (size_t i = 0; i < own->runs.count; i++)
-        for (uint32_t k = 0; k < own->runs.items[i].count; k++)
-            if (tensor_of(&recording->tensors, tag_reader_next(&cells))->value == value &&
-                !own->runs.items[i].is_leftover)
-                place = own->runs.items[i].place + own->runs.items[i].size * (uint64_t)k;
+    for (CellReader cell = cell_reader(&own->runs, &own->cells); cell_reader_next(&cell);)
+        if (!cell.is_leftover && recording_value_of(recording, cell.tag) == value)
+            place = cell.place;
     for (size_t r = region + 1; r < recording->model_regions; r++) {
         const Region *later = &recording->regions.items[r];
         for (size_t i = 0; i < later->runs.count; i++)
@@ -158,9 +154,8 @@ static bool mark_final(const Recording *recording, const bool *follows, const ui
 // result too, but it is stored whole and then used, or else is a register spilled to the stack.
 static bool is_joined_output(const Recorder *recorder, CellRun run, const Tag *cells,
                              const uint32_t *stored, const uint8_t *uses) {
-    enum { STACK_BYTES = 8 << 20 };
     const Recording *recording = recorder->recording;
-    bool is_on_stack = run.place + STACK_BYTES - recorder->session.pause.stack < 2 * STACK_BYTES;
+    bool is_on_stack = recorder_is_on_stack(recorder, run.place);
     bool has_final = false;
     bool has_several = false;
     for (size_t i = 0; i < run.count; i++) {
@@ -180,7 +175,7 @@ static bool add_buffer(Recorder *recorder, CellRun run, const Tag *cells, uint8_
                        Error *error) {
     ValueList *outputs = &recorder->recording->graph.outputs;
     for (uint32_t i = 0; i < run.count; i++)
-        uses[tensor_of(&recorder->recording->tensors, cells[i])->value] |= IS_IN_BUFFER;
+        uses[recording_value_of(recorder->recording, cells[i])] |= IS_IN_BUFFER;
     return list_push(outputs, NO_VALUE) &&
            recorder_view_buffer(recorder, cells, run.count, outputs->count - 1, error);
 }
@@ -240,11 +235,11 @@ static bool end_before_last_layer(Recorder *recorder, const bool *follows, Error
     while (recording->model_regions > network->last_region + 1 &&
            !recording->regions.items[recording->model_regions - 1].is_layer)
         recording->model_regions--;
-    Branch branch = {recording->regions.items[last].code,
-                     "arithmetic after the model's end that leaves no tensor",
-                     .region = (int)recording->model_regions - 1};
     return add_stored_tensors(recorder, follows, error) &&
-           (list_push(&recording->branches, branch) || error_no_memory(error));
+           (recording_add_branch(recording, recording->regions.items[last].code,
+                                 recording->model_regions - 1,
+                                 "arithmetic after the model's end that leaves no tensor") ||
+            error_no_memory(error));
 }
 
 bool recorder_add_final_tensors(Recorder *recorder, const bool *follows, Error *error) {

@@ -1,13 +1,12 @@
 // Finds a test that singles out some of the scores, as in `if (y[3] > 7.5f) best = 9`. Picking the
 // best classes treats all scores alike: it compares them with each other, or each with a threshold.
-#include <math.h>
-
 #include "expr/types.h"
 #include "record/recorder.h"
 #include "shadow/bypass.h"
 #include "support/bits.h"
 
-enum { MAX_PICKING_SUMS = 256, MAX_TESTS = 1 << 16, MAX_STEPS = 16 };
+// The tests that are kept, and the operations that a compared Term may have.
+enum { MAX_TESTS = 1 << 16, MAX_STEPS = 16 };
 
 // An expression of elements and constants in which nothing has been chosen by a comparison.
 typedef struct {
@@ -76,8 +75,8 @@ bool recorder_note_score_tests(Recorder *recorder) {
     size_t count = recorder->session.formula->nodes.count;
     size_t next = recorder->seen_nodes;
     recorder->seen_nodes = count;
-    // Those so far were in the model.
-    if (recorder->activity.sums > MAX_PICKING_SUMS && recorder->session.activity.sums > 0) {
+    // A layer is running, so the tests so far were in the model.
+    if (recorder->activity.sums > MAX_POSTPROCESSING_SUMS && recorder->session.activity.sums > 0) {
         recorder->score_tests.count = 0;
         map_free(&recorder->starts_of_maxima);
         return true;
@@ -93,9 +92,9 @@ bool recorder_note_score_tests(Recorder *recorder) {
 // The tests of one output that differ only in their elements.
 typedef struct {
     const ScoreTest *first;
-    size_t count;   // of different elements
-    Tag last;       // the highest of those
-    size_t outrank; // how many scores are above the lowest of those, on the sample
+    size_t count;         // of different elements
+    Tag last;             // the highest of those
+    size_t higher_scores; // how many scores are above the lowest of those, on the sample
 } Group;
 
 // The output's numbers on the sample, wherever the program has since moved them among their
@@ -106,19 +105,17 @@ static float *read_scores(Recorder *recorder, const Tensor *output) {
     float *scores = malloc(output->size * sizeof *scores);
     for (size_t i = 0; scores && i < output->size; i++)
         scores[i] = NAN;
-    for (size_t i = 0; scores && i < region->runs.count; i++) {
-        const CellRun *run = &region->runs.items[i];
-        for (uint64_t k = 0; !run->is_leftover && k < run->count; k++) {
-            Word word = machine_peek(recorder->session.machine, run->place + run->size * k);
-            Word upper = run->size == 8
-                             ? machine_peek(recorder->session.machine, run->place + 8 * k + 4)
-                             : word;
-            if (run->size == 8)
-                word =
-                    types_read_double(recorder->session.formula, (Word[]){word, upper}, false, 0);
-            if (word.tag - output->first < output->size)
-                scores[word.tag - output->first] = float_of_bits(word.bits);
+    for (CellReader cell = cell_reader(&region->runs, &region->cells);
+         scores && cell_reader_next(&cell);) {
+        if (cell.is_leftover)
+            continue;
+        Word word = machine_peek(recorder->session.machine, cell.place);
+        if (cell.run->size == 8) {
+            Word halves[] = {word, machine_peek(recorder->session.machine, cell.place + 4)};
+            word = types_read_double(recorder->session.formula, halves, false, 0);
         }
+        if (word.tag - output->first < output->size)
+            scores[word.tag - output->first] = float_of_bits(word.bits);
     }
     return scores;
 }
@@ -135,7 +132,8 @@ static bool has_branched_before(const Recording *recording, const ScoreTest *tes
     return false;
 }
 
-static bool is_even_handed(const Recorder *recorder, const Tensor *output, const Group *group) {
+static bool treats_scores_alike(const Recorder *recorder, const Tensor *output,
+                                const Group *group) {
     // A detector tests one column of its many rows, and a classifier may pass over the background.
     enum { MANY = 16 };
     bool is_prefix = group->last - output->first + 1 == group->count;
@@ -143,7 +141,7 @@ static bool is_even_handed(const Recorder *recorder, const Tensor *output, const
     return group->count + 1 >= output->size || group->count >= MANY ||
            (is_prefix &&
             map_find(&recorder->starts_of_maxima, hash_mix(first->form, first->element))) ||
-           (((is_prefix && group->count > 1) || group->outrank < group->count) &&
+           (((is_prefix && group->count > 1) || group->higher_scores < group->count) &&
             has_branched_before(recorder->recording, first));
 }
 
@@ -168,7 +166,7 @@ static bool gather_group(const Recorder *recorder, const Tensor *output, const f
         lowest = fminf(lowest, scores[test->element - output->first]);
     }
     for (size_t i = 0; i < output->size; i++)
-        group->outrank += scores[i] > lowest;
+        group->higher_scores += scores[i] > lowest;
     return true;
 }
 
@@ -185,7 +183,7 @@ static bool judge_tests_of(Recorder *recorder, const Tensor *output) {
             map_find(&seen, hash_mix(group.first->form, group.first->element)))
             continue;
         ok = gather_group(recorder, output, scores, &seen, &group);
-        if (is_even_handed(recorder, output, &group))
+        if (treats_scores_alike(recorder, output, &group))
             continue;
         lone = lone ? lone : group.first;
         singled_out += group.count;

@@ -3,6 +3,7 @@
 #include "record/recorder.h"
 #include "recording/patches.h"
 
+// Of memory in which a replaced output is looked for. Scores that are picked from are one or a few.
 enum { MAX_OUTPUT_RANGES = 256 };
 
 // A test of a word's bits has no formula. Library code, which this program may have linked in, also
@@ -33,10 +34,8 @@ static bool note_late_tests(Recording *recording, const uint8_t *uses, int last_
             (last_write > 0 && node->region >= last_write) ||
             (region->is_layer && recording->ending != ENDING_EXIT))
             continue;
-        return list_push(&recording->branches,
-                         (Branch){region->code,
-                                  "test of the input or of a hidden layer after the model's end",
-                                  .region = node->region});
+        return recording_add_branch(recording, region->code, node->region,
+                                    "test of the input or of a hidden layer after the model's end");
     }
     return true;
 }
@@ -52,9 +51,9 @@ static bool has_constant(const Graph *graph, const Node *node) {
 static bool is_override(const Graph *graph, ValueId id) {
     if (region_of(graph, id) == NO_REGION)
         return false;
-    const Node *node = graph_node(graph, graph_value(graph, id)->producer);
+    const Node *node = graph_producer(graph, id);
     if (node->op == OP_WHERE && region_of(graph, node->inputs.items[0]) != NO_REGION &&
-        has_constant(graph, graph_node(graph, graph_value(graph, node->inputs.items[0])->producer)))
+        has_constant(graph, graph_producer(graph, node->inputs.items[0])))
         return true;
     return has_constant(graph, node) &&
            (node->op == OP_WHERE || node->op == OP_MAX || node->op == OP_MIN);
@@ -79,8 +78,8 @@ static bool has_spare_test(const Graph *graph, const uint8_t *uses, int region) 
 
 // What a merged test has left in memory, and the model does not have: a score that is overwritten
 // before the best is picked, or a flag for the next inference. NULL if the word is neither.
-static const char *describe_leftover(const Recording *recording, const uint8_t *uses, int region,
-                                     const Tensor *tensor, bool replaces_output) {
+static const char *describe_stray_result(const Recording *recording, const uint8_t *uses,
+                                         int region, const Tensor *tensor, bool replaces_output) {
     const Graph *graph = &recording->graph;
     const Region *own = &recording->regions.items[region];
     if (uses[tensor->value] & IS_NEEDED)
@@ -102,8 +101,8 @@ static const char *describe_leftover(const Recording *recording, const uint8_t *
                : NULL;
 }
 
-static bool note_kept_tests(Recording *recording, const uint8_t *uses, uint64_t stack) {
-    enum { STACK_BYTES = 8 << 20 };
+static bool note_kept_tests(Recorder *recorder, const uint8_t *uses) {
+    Recording *recording = recorder->recording;
     MemoryRanges outputs = {0};
     bool ok = true;
     for (int r = 0; ok && recording->networks.count == 1 && r < (int)recording->regions.count;
@@ -124,13 +123,11 @@ static bool note_kept_tests(Recording *recording, const uint8_t *uses, uint64_t 
                 if (uses[tensor->value] & IS_OUTPUT)
                     ok = outputs.count == MAX_OUTPUT_RANGES || list_push(&outputs, words);
                 else if (!what &&
-                         (replaces_output || words.address + STACK_BYTES - stack > 2 * STACK_BYTES))
-                    what = describe_leftover(recording, uses, r, tensor, replaces_output);
+                         (replaces_output || !recorder_is_on_stack(recorder, words.address)))
+                    what = describe_stray_result(recording, uses, r, tensor, replaces_output);
             }
         }
-        Branch branch = {region->code, .region = r};
-        snprintf(branch.what, sizeof branch.what, "%s", what ? what : "");
-        ok = ok && (!what || list_push(&recording->branches, branch));
+        ok = ok && (!what || recording_add_branch(recording, region->code, (size_t)r, what));
     }
     list_free(&outputs);
     return ok;
@@ -138,5 +135,5 @@ static bool note_kept_tests(Recording *recording, const uint8_t *uses, uint64_t 
 
 bool recorder_note_merged_tests(Recorder *recorder, const uint8_t *uses, int last_write) {
     return note_late_tests(recorder->recording, uses, last_write) &&
-           note_kept_tests(recorder->recording, uses, recorder->session.pause.stack);
+           note_kept_tests(recorder, uses);
 }

@@ -12,6 +12,7 @@ typedef struct {
     size_t reach; // the last layer that uses a contraction's result from here
 } RegionFacts;
 
+// Layers that share results. Depths are those of the call stack.
 typedef struct {
     Network network;
     int depth;        // the least from its first contraction to its last
@@ -35,6 +36,7 @@ static void gather_facts(const Recording *recording, bool *follows, RegionFacts 
     }
 }
 
+// Follows first operands back from a contraction of the region.
 static const DataFile *input_of(const Recorder *recorder, size_t region) {
     const Graph *graph = &recorder->recording->graph;
     const Subject *subject = recorder->session.subject;
@@ -43,9 +45,8 @@ static const DataFile *input_of(const Recorder *recorder, size_t region) {
         if ((size_t)node->region != region || !is_contraction(recorder->recording, node))
             continue;
         ValueId id = node->output;
-        while (graph_value(graph, id)->kind == VALUE_COMPUTED &&
-               graph_node(graph, graph_value(graph, id)->producer)->inputs.count > 0)
-            id = graph_node(graph, graph_value(graph, id)->producer)->inputs.items[0];
+        while (graph_producer(graph, id) && graph_producer(graph, id)->inputs.count > 0)
+            id = graph_producer(graph, id)->inputs.items[0];
         for (size_t k = 0; k < graph->inputs.count; k++)
             if (graph->inputs.items[k] == id)
                 return subject->inputs[k].file;

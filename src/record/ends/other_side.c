@@ -1,12 +1,11 @@
 // Reads the code that a branch after the model would have run on another input. An early exit looks
 // like printing on a sample that takes it, but its other side runs more layers.
 //
-// Each way is followed until it meets code that the program did run after the model. Calls are
+// Each path is followed until it meets code that the program did run after the model. Calls are
 // followed too, except into the system's libraries.
 //
 // The other side of a counter's test is read too. The checks force the program to go there, but
 // a further test may still keep it from storing a number: `runs > 1000000 && x[3] == 7`.
-#include <math.h>
 #include <string.h>
 
 #include "record/recorder.h"
@@ -14,20 +13,21 @@
 #include "support/bits.h"
 #include "target/code.h"
 
+// How far the code of one branch is read.
 enum { MAX_CALL_DEPTH = 4, MAX_INSTRUCTIONS = 50000, MAX_SWITCH_BYTES = 2048 };
 
 typedef struct {
     uint64_t address;
     int depth; // of calls
     bool has_branched, has_compared_floats;
-} Way;
+} Path;
 
 typedef struct {
     Recorder *recorder;
     const Map *has_run; // since the model's end
     bool distrusts_pointers;
     bool follows_counter; // a branch on a counter, rather than on the outputs
-    LIST(Way) ways;
+    LIST(Path) paths;
     Map seen;
     const char *finding; // NULL while it only prints
     uint64_t found_at;
@@ -74,7 +74,7 @@ static bool enter(Search *search, uint64_t target, int depth, uint64_t from) {
         find(search, "calls a layer", from);
     return !target || depth > MAX_CALL_DEPTH ||
            recorder_locate(search->recorder, target).is_system_library ||
-           list_push(&search->ways, (Way){.address = target, .depth = depth});
+           list_push(&search->paths, (Path){.address = target, .depth = depth});
 }
 
 // Nothing says which calls never return, but the function that begins after them does.
@@ -89,60 +89,60 @@ static bool begins_function(const Search *search, uint64_t address) {
 }
 
 // Growing a buffer of results moves floats too, but does not compare them.
-static bool stores_number(const Effect *effect, const Way *way) {
-    if (!way->has_branched || effect->op != EFFECT_MOVE || effect->memory != 0 ||
+static bool stores_number(const Effect *effect, const Path *path) {
+    if (!path->has_branched || effect->op != EFFECT_MOVE || effect->memory != 0 ||
         effect->operands[0].size != sizeof(float))
         return false;
     if (!effect->has_immediate)
-        return way->has_compared_floats && effect->operands[1].kind == OPERAND_VECTOR;
+        return path->has_compared_floats && effect->operands[1].kind == OPERAND_VECTOR;
     float size = fabsf(float_of_bits((uint32_t)effect->immediate));
-    return (size > 1e-6F && size < INFINITY) || (size == 0 && way->has_compared_floats);
+    return (size > 1e-6F && size < INFINITY) || (size == 0 && path->has_compared_floats);
 }
 
-static bool follow_counted_way(Search *search, Way *way, const Effect *effect) {
+static bool follow_counted_path(Search *search, Path *path, const Effect *effect) {
     Control control = effect->control;
-    way->has_compared_floats |= effect->op == EFFECT_COMPARE_FLAGS && effect->type == TYPE_FLOAT32;
-    way->has_branched |= control == CONTROL_BRANCH;
-    if (stores_number(effect, way))
-        find(search, "stores a number", way->address);
-    Way other = *way;
+    path->has_compared_floats |= effect->op == EFFECT_COMPARE_FLAGS && effect->type == TYPE_FLOAT32;
+    path->has_branched |= control == CONTROL_BRANCH;
+    if (stores_number(effect, path))
+        find(search, "stores a number", path->address);
+    Path other = *path;
     other.address = control == CONTROL_BRANCH || control == CONTROL_JUMP
                         ? target_of(search->recorder, effect)
                         : 0;
-    return !other.address || list_push(&search->ways, other);
+    return !other.address || list_push(&search->paths, other);
 }
 
-static bool follow_printing_way(Search *search, const Way *way, const Effect *effect,
-                                bool has_newline) {
+static bool follow_printing_path(Search *search, const Path *path, const Effect *effect,
+                                 bool has_newline) {
     Control control = effect->control;
     bool is_call = control == CONTROL_CALL;
     if (is_layer_arithmetic(effect))
-        find(search, "computes", way->address);
+        find(search, "computes", path->address);
     if (!is_call && control != CONTROL_BRANCH && control != CONTROL_JUMP)
         return true;
     uint64_t target = target_of(search->recorder, effect);
-    if (!target && is_call && way->depth == 0 && search->distrusts_pointers && !has_newline)
-        find(search, "calls through a pointer", way->address);
-    return enter(search, target, way->depth + is_call, way->address);
+    if (!target && is_call && path->depth == 0 && search->distrusts_pointers && !has_newline)
+        find(search, "calls through a pointer", path->address);
+    return enter(search, target, path->depth + is_call, path->address);
 }
 
-static bool follow_way(Search *search, Way way) {
+static bool follow_path(Search *search, Path path) {
     bool has_newline = false;
     for (Effect effect; !search->finding && search->seen.count < MAX_INSTRUCTIONS;
-         way.address += effect.length) {
-        if (map_find(&search->seen, way.address) ||
-            (way.depth == 0 && map_find(search->has_run, way.address)) ||
-            !decode_at(search->recorder, way.address, &effect))
+         path.address += effect.length) {
+        if (map_find(&search->seen, path.address) ||
+            (path.depth == 0 && map_find(search->has_run, path.address)) ||
+            !decode_at(search->recorder, path.address, &effect))
             return true;
-        if (!map_insert(&search->seen, way.address))
+        if (!map_insert(&search->seen, path.address))
             return false;
         bool is_call = effect.control == CONTROL_CALL;
         has_newline |= passes_newline(&effect);
-        if (!(search->follows_counter ? follow_counted_way(search, &way, &effect)
-                                      : follow_printing_way(search, &way, &effect, has_newline)))
+        if (!(search->follows_counter ? follow_counted_path(search, &path, &effect)
+                                      : follow_printing_path(search, &path, &effect, has_newline)))
             return false;
         if (!effect_falls_through(&effect) ||
-            (is_call && begins_function(search, way.address + effect.length)))
+            (is_call && begins_function(search, path.address + effect.length)))
             return true;
     }
     return true;
@@ -155,7 +155,7 @@ static bool add_cases(Search *search, Effect effect) {
         bool may_end = !effect_falls_through(&effect) || effect.control == CONTROL_CALL;
         if (may_end && begins_function(search, next))
             return true;
-        if (!effect_falls_through(&effect) && !list_push(&search->ways, (Way){.address = next}))
+        if (!effect_falls_through(&effect) && !list_push(&search->paths, (Path){.address = next}))
             return false;
         if (!decode_at(search->recorder, next, &effect))
             return true;
@@ -181,8 +181,8 @@ static bool add_sides(Search *search, Branch *branch) {
     branch->other_side = branch->ways == WAY_TAKEN       ? next
                          : branch->ways == WAY_NOT_TAKEN ? target
                                                          : 0;
-    return list_push(&search->ways, (Way){.address = next}) &&
-           list_push(&search->ways, (Way){.address = target});
+    return list_push(&search->paths, (Path){.address = next}) &&
+           list_push(&search->paths, (Path){.address = target});
 }
 
 static bool lies_with_layers(const Recording *recording, const Branch *branch) {
@@ -202,8 +202,8 @@ static bool judge_other_side(Recorder *recorder, const Map *has_run, Branch *bra
                          branch->is_decision ||
                          (!branch->is_formatting && lies_with_layers(recorder->recording, branch))};
     bool ok = add_sides(&search, branch);
-    while (ok && search.ways.count > 0)
-        ok = follow_way(&search, search.ways.items[--search.ways.count]);
+    while (ok && search.paths.count > 0)
+        ok = follow_path(&search, search.paths.items[--search.paths.count]);
     branch->hides_change = search.finding && branch->tests_counter;
     if (search.finding) {
         CodeAddress code = recorder_locate(recorder, search.found_at);
@@ -212,7 +212,7 @@ static bool judge_other_side(Recorder *recorder, const Map *has_run, Branch *bra
                  "branch on the outputs whose other side %s at %s", search.finding,
                  code_address_text(&code).text);
     }
-    list_free(&search.ways);
+    list_free(&search.paths);
     map_free(&search.seen);
     return ok;
 }

@@ -25,24 +25,20 @@ typedef struct {
 
 static bool is_output(const Recording *recording, Tag tag) {
     for (size_t i = 0; i < recording->graph.outputs.count; i++)
-        if (recording->graph.outputs.items[i] == tensor_of(&recording->tensors, tag)->value)
+        if (recording->graph.outputs.items[i] == recording_value_of(recording, tag))
             return true;
     return false;
 }
 
 static bool add_cells(const Recording *recording, int region, const CellRuns *runs,
                       const TagList *tags, Cells *cells) {
-    TagReader reader = tag_list_read(tags);
-    for (size_t i = 0; i < runs->count; i++) {
-        for (uint64_t k = 0; k < runs->items[i].count; k++) {
-            Tag tag = tensors_resolve(&recording->tensors, tag_reader_next(&reader));
-            if (runs->items[i].is_leftover || !tag_is_element(tag) || !is_output(recording, tag))
-                continue;
-            int source = region_of(&recording->graph, tensor_of(&recording->tensors, tag)->value);
-            if (!list_push(cells, (Cell){runs->items[i].place + runs->items[i].size * k, tag,
-                                         region, source < region, runs->items[i].size}))
-                return false;
-        }
+    for (CellReader cell = cell_reader(runs, tags); cell_reader_next(&cell);) {
+        Tag tag = tensors_resolve(&recording->tensors, cell.tag);
+        if (cell.is_leftover || !tag_is_element(tag) || !is_output(recording, tag))
+            continue;
+        bool is_copy = region_of(&recording->graph, recording_value_of(recording, tag)) < region;
+        if (!list_push(cells, (Cell){cell.place, tag, region, is_copy, cell.run->size}))
+            return false;
     }
     return true;
 }
@@ -162,7 +158,7 @@ static bool replace_tensors(Recorder *recorder, const Buffer *buffer, Error *err
     for (size_t i = 0; tags && i < buffer->count; i++) {
         tags[i] = buffer->cells[i].tag;
         for (size_t k = 0; k < outputs->count; k++) {
-            if (outputs->items[k] != tensor_of(&recording->tensors, tags[i])->value)
+            if (outputs->items[k] != recording_value_of(recording, tags[i]))
                 continue;
             outputs->items[k] = NO_VALUE;
             first = k < first ? k : first;
@@ -192,7 +188,7 @@ static bool choose_buffers(Recorder *recorder, const Buffer *buffers, size_t cou
 }
 
 bool recorder_order_outputs(Recorder *recorder, Error *error) {
-    enum { MIN_CELLS = 3 };
+    enum { MIN_CELLS = 3 }; // two numbers lie side by side by chance, as in a spilled pair
     Cells cells = {0};
     LIST(Buffer) buffers = {0};
     bool ok = list_cells(recorder->recording, &cells);

@@ -9,10 +9,9 @@ static void mark_inner_values(const Recording *recording, uint8_t *uses) {
         uses[graph->outputs.items[i]] |= IS_OUTPUT;
     for (size_t i = graph->nodes.count; i-- > 0;) {
         const Node *node = &graph->nodes.items[i];
-        for (size_t k = 0; (uses[node->output] & (IS_OUTPUT | IS_NEEDED)) && k < node->inputs.count;
-             k++)
-            uses[node->inputs.items[k]] |= IS_NEEDED;
-        if ((uses[node->output] & IS_OUTPUT) && op_info(node->op)->family == FAMILY_MOVE)
+        if (uses[node->output] & (IS_OUTPUT | IS_NEEDED))
+            mark_operands(node, uses, IS_NEEDED);
+        if ((uses[node->output] & IS_OUTPUT) && node_only_moves(node))
             for (size_t k = 0; k < (node->op == OP_CONCAT ? node->inputs.count : 1); k++)
                 uses[node->inputs.items[k]] |= IS_OUTPUT;
     }

@@ -3,6 +3,7 @@
 #include "record/recorder.h"
 #include "shadow/history.h"
 
+// The doubles that are kept, and the operations that is_choice looks at before it says yes.
 enum { MAX_ARGUMENTS = 1 << 20, MAX_FORMULA_STEPS = 64 };
 
 // Fresh inputs show a factor or an offset. Anything else may differ from the element only far out
@@ -63,11 +64,12 @@ bool recorder_note_printing(Recorder *recorder, Error *error) {
            error_no_memory(error);
 }
 
+// is_choice for a value that has been lifted, as far back as `first_region`.
 static bool chooses(const Graph *graph, ValueId id, size_t first_region, int steps) {
     if (region_of(graph, id) < (int)first_region || steps == 0)
         return false;
-    const Node *node = graph_node(graph, graph_value(graph, id)->producer);
-    bool is_move = op_info(node->op)->family == FAMILY_MOVE;
+    const Node *node = graph_producer(graph, id);
+    bool is_move = node_only_moves(node);
     bool does = !is_move && node->op != OP_MUL && node->op != OP_DIV && node->op != OP_ADD &&
                 node->op != OP_SUB;
     size_t computed = 0;
@@ -79,6 +81,7 @@ static bool chooses(const Graph *graph, ValueId id, size_t first_region, int ste
 }
 
 bool recorder_sum_up_printing(Recorder *recorder) {
+    // printf makes many calls of its own, and a maths function few. MAX_DEPTH is in nodes.
     enum { MAX_DEPTH = 6, MIN_CALLS_TO_FORMAT = 4 };
     Recording *recording = recorder->recording;
     Printing *printing = &recording->printing;
@@ -89,7 +92,7 @@ bool recorder_sum_up_printing(Recorder *recorder) {
     for (size_t i = 0; ok && i < recorder->arguments.count; i++) {
         const Argument *argument = &recorder->arguments.items[i];
         ValueId value =
-            argument->element ? tensor_of(&recording->tensors, argument->element)->value : NO_VALUE;
+            argument->element ? recording_value_of(recording, argument->element) : NO_VALUE;
         if (argument->region < (int)recording->model_regions)
             continue;
         if (value != NO_VALUE &&

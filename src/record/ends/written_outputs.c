@@ -1,6 +1,4 @@
 // The outputs of a program that writes its tensors to a file as they are.
-#include <math.h>
-
 #include "expr/types.h"
 #include "record/recorder.h"
 #include "support/bits.h"
@@ -72,7 +70,7 @@ static int by_file_and_offset(const void *first, const void *second) {
 static bool is_computed_number(const Recording *recording, Tag tag) {
     if (!tag_is_dynamic(tag))
         return false;
-    ValueId value = tensor_of(&recording->tensors, tag)->value;
+    ValueId value = recording_value_of(recording, tag);
     int region = region_of(&recording->graph, value);
     return region != NO_REGION && is_in_network(recording, region) &&
            (!is_placeholder(&recording->graph, value) || recording->regions.items[region].is_layer);
@@ -108,7 +106,7 @@ static bool add_output(Recorder *recorder, const WrittenWord *words, size_t coun
         if (tag_is_dynamic(table[i]))
             recording->model_regions = (size_t)max_of(
                 (int64_t)recording->model_regions,
-                region_of(&recording->graph, tensor_of(&recording->tensors, table[i])->value) + 1);
+                region_of(&recording->graph, recording_value_of(recording, table[i])) + 1);
     }
     recording->graph.region = (int)recording->model_regions - 1;
     ValueId value;
@@ -127,10 +125,9 @@ static bool are_whole_tensors(const Tensors *tensors, const WrittenWord *words, 
     return is_whole;
 }
 
-// A header's text and integers would be floats of absurd sizes.
+// Rather than a header's text or integers.
 static bool is_ordinary_float(const Formula *formula, Tag constant) {
-    float size = fabsf(float_of_bits(formula_bits(formula, constant)));
-    return size == 0 || (size > 1e-6F && size < 1e6F);
+    return is_ordinary_number(float_of_bits(formula_bits(formula, constant)));
 }
 
 // The compiler may have folded some results, such as those of a Conv that see only padding.

@@ -5,7 +5,13 @@
 #include "record/recorder.h"
 #include "support/bits.h"
 
-enum { MAX_WORK = 1 << 23, MAX_PAUSES = 1 << 17, MAX_OPEN_NODES = 1 << 18, MIN_NEW_WEIGHTS = 16 };
+enum {
+    // How far it looks: well under a second of interpreting.
+    MAX_WORK = 1 << 23,
+    MAX_PAUSES = 1 << 17,
+    MAX_OPEN_NODES = 1 << 18, // after which the formulas are forgotten, to bound their memory
+    MIN_NEW_WEIGHTS = 16,     // fewer may be the literals of a normalisation
+};
 
 // 0 unless the node is the first use of a weight that lies in memory.
 static uint64_t weight_address(const Formula *formula, size_t node) {
@@ -66,8 +72,8 @@ bool recorder_forget_formulas(Recorder *recorder, Error *error) {
 }
 
 static bool is_input(const Recording *recording, Tag tag) {
-    return tag_is_dynamic(tag) && !tag_is_node(tag) &&
-           region_of(&recording->graph, tensor_of(&recording->tensors, tag)->value) == NO_REGION;
+    return tag_is_element(tag) &&
+           region_of(&recording->graph, recording_value_of(recording, tag)) == NO_REGION;
 }
 
 static bool tests_input(const Recorder *recorder, size_t node) {
@@ -81,20 +87,20 @@ static bool tests_input(const Recorder *recorder, size_t node) {
 typedef struct {
     size_t next_node, new_weights;
     bool has_new_test;
-} Sequel;
+} LookAhead;
 
 // `is_new_code` is about what has made the latest nodes.
-static void scan_nodes(const Recorder *recorder, Sequel *sequel, bool is_new_code) {
+static void scan_nodes(const Recorder *recorder, LookAhead *ahead, bool is_new_code) {
     const Formula *formula = recorder->session.formula;
     size_t found = 0;
-    for (; sequel->next_node < formula->nodes.count; sequel->next_node++) {
-        found += is_new_weight(recorder, weight_address(formula, sequel->next_node));
-        sequel->has_new_test |=
-            is_new_code && !recorder->has_tested_input && tests_input(recorder, sequel->next_node);
+    for (; ahead->next_node < formula->nodes.count; ahead->next_node++) {
+        found += is_new_weight(recorder, weight_address(formula, ahead->next_node));
+        ahead->has_new_test |=
+            is_new_code && !recorder->has_tested_input && tests_input(recorder, ahead->next_node);
     }
     // A probed layer has shown only some of its weights, but most of its code.
     if (found > 0 && (is_new_code || !recording_has_probed(recorder->recording)))
-        sequel->new_weights += found;
+        ahead->new_weights += found;
 }
 
 bool recorder_note_first_inference(Recorder *recorder) {
@@ -112,28 +118,26 @@ bool recorder_look_past_repeat(Recorder *recorder) {
     Error error = {0};
     bool goes_on = recorder_forget_formulas(recorder, &error);
     uint64_t limit = formula->dynamic_work + formula->static_work + MAX_WORK;
-    Sequel sequel = {0};
+    LookAhead ahead = {0};
     for (int pauses = 0;
          goes_on && pauses < MAX_PAUSES && formula->dynamic_work + formula->static_work < limit;
          pauses++) {
         unsigned before = session->pause.happened;
         if ((before & (HAPPENED_EXIT | HAPPENED_WAIT)) || !session_next(session, &error))
             break;
-        // A system call takes as long as a thousand other pauses.
+        // A system call or a tick takes as long as some thousands of other pauses.
         pauses +=
             session->pause.happened & (HAPPENED_SYSCALL | HAPPENED_TICK) ? MAX_PAUSES / 64 : 0;
-        scan_nodes(recorder, &sequel, before & HAPPENED_NEW_CODE);
-        goes_on = sequel.new_weights < MIN_NEW_WEIGHTS && !sequel.has_new_test;
+        scan_nodes(recorder, &ahead, before & HAPPENED_NEW_CODE);
+        goes_on = ahead.new_weights < MIN_NEW_WEIGHTS && !ahead.has_new_test;
         if (goes_on && formula->nodes.count > MAX_OPEN_NODES) {
             goes_on = recorder_forget_formulas(recorder, &error);
-            sequel.next_node = 0;
+            ahead.next_node = 0;
         }
     }
-    recording->has_later_layers = sequel.new_weights >= MIN_NEW_WEIGHTS;
+    recording->has_later_layers = ahead.new_weights >= MIN_NEW_WEIGHTS;
     recording->later_layers_at = recorder_locate(recorder, session->previous_address);
-    return !sequel.has_new_test || recording->later_layers_at.is_system_library ||
-           list_push(&recording->branches,
-                     (Branch){recording->later_layers_at,
-                              "test of the input that the first inference does not make",
-                              .region = (int)recording->regions.count - 1});
+    return !ahead.has_new_test || recording->later_layers_at.is_system_library ||
+           recording_add_branch(recording, recording->later_layers_at, recording->regions.count - 1,
+                                "test of the input that the first inference does not make");
 }
