@@ -68,8 +68,8 @@ bool target_has_executed(const Stop *stop);
 typedef struct Snapshot Snapshot;
 
 // Turns the stopped program into a snapshot, and the Target is gone. NULL, with the Target as it
-// was, if copies would not behave like it: as with several threads or processes, a pipe or a timer.
-// The snapshot must go before the thread of ours that made it does.
+// was, if copies would not behave like it: as with several threads or processes, a pipe, a timer or
+// planted breakpoints. The snapshot must go before the thread of ours that made it does.
 Snapshot *target_freeze(Target *target);
 // A copy that stands where the program stood, with what it had written, and limits of its own. The
 // feed's substitutes take the places of the earlier ones, in their order. Any thread may call this.

@@ -90,8 +90,11 @@ int64_t tracer_call(TargetThread *thread, const Syscall *call) {
     kernel_prepare_call(&registers, thread->syscall_address, call);
     if (thread->is_running || ptrace(PTRACE_GETSIGMASK, thread->id, 8, &blocked) != 0 ||
         ptrace(PTRACE_SETSIGMASK, thread->id, 8, &(uint64_t){UINT64_MAX}) != 0 ||
-        !tracer_set_registers(thread, &registers) || !pass_syscall_stop(thread) ||
-        !pass_syscall_stop(thread)) // NOLINT(misc-redundant-expression): in, and then out
+        !tracer_set_registers(thread, &registers) || !pass_syscall_stop(thread))
+        return -ESRCH;
+    // Another thread may have changed the instruction, to get a call of its own past us.
+    kernel_change_call(&registers, call);
+    if (!tracer_set_registers(thread, &registers) || !pass_syscall_stop(thread))
         return -ESRCH;
     registers = tracer_registers(thread);
     tracer_set_registers(thread, &before);
@@ -111,7 +114,6 @@ static void enter_syscall(TargetThread *thread) {
     KernelRegisters registers = thread->registers = tracer_registers(thread);
     Syscall call = thread->call = kernel_entered_call(&registers);
     thread->syscall_address = KERNEL_PC(&registers) - SYSCALL_LENGTH;
-    tracer_note_call(thread->target, &call);
     thread->verdict = guard_syscall(&thread->target->guard, thread, &call);
     if (thread->verdict.action == GUARD_ALLOW)
         return;
@@ -146,6 +148,7 @@ static Event leave_syscall(TargetThread *thread) {
     if (thread->is_executing && thread->target->guard.feed.kind != RUN_PLAIN)
         tracer_fix_layout(thread);
     thread->is_executing = false;
+    tracer_note_call(thread->target, call);
     guard_repeat_randomness(&thread->target->guard, thread, call);
     // It may have been killed during a call of ours.
     return thread->is_running ? EVENT_NOTHING : EVENT_SYSCALL_RETURNED;
@@ -295,6 +298,9 @@ void target_free(Target *target) {
     }
     list_free(&target->threads);
     list_free(&target->deferred);
+    list_free(&target->inherited);
+    if (target->memory)
+        fclose(target->memory);
     map_free(&target->past_breakpoints);
     map_free(&target->planted);
     guard_free(&target->guard);

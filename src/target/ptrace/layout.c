@@ -47,10 +47,10 @@ static void plan_moves(const TargetThread *thread, Layout *layout) {
     uint64_t place = 0, distance = 0;
     for (Mapping mapping; layout->count < MAX_MOVES && mappings_next_any(maps, &mapping) &&
                           mapping.end <= FILLER_END;) {
-        uint64_t next = !mapping.path[0] ? place
-                        : strcmp(mapping.path, "[stack]") == 0
-                            ? STACK_END - (mapping.end - mapping.begin)
-                        : mapping.path[0] == '['                ? VDSO
+        bool is_stack = strcmp(mapping.path, "[stack]") == 0;
+        uint64_t next = !mapping.path[0]         ? place
+                        : is_stack               ? STACK_END - (mapping.end - mapping.begin)
+                        : mapping.path[0] == '[' ? VDSO
                         : strcmp(mapping.path, executable) == 0 ? EXECUTABLE
                                                                 : LOADER;
         if (next != place)
@@ -59,7 +59,7 @@ static void plan_moves(const TargetThread *thread, Layout *layout) {
             layout->executable_begin = mapping.begin;
         place = next;
         layout->executable_end = place == EXECUTABLE ? mapping.end : layout->executable_end;
-        layout->stack_end = place < STACK_END ? mapping.end : layout->stack_end;
+        layout->stack_end = is_stack ? mapping.end : layout->stack_end;
         layout->moves[layout->count++] = (Move){mapping.begin, mapping.end, distance};
     }
     mappings_close(maps);

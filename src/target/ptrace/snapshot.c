@@ -7,6 +7,7 @@
 // can wake it, and dies with its parent.
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/rseq.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -28,6 +29,7 @@ struct Snapshot {
     KernelRegisters registers;
     uint64_t blocked_signals;
     LIST(Descriptor) descriptors;
+    MemoryRanges blocks; // see Target's `inherited`
 };
 
 // A fork loses timers, pending signals and some memory, and locks would stay with the sleeper. With
@@ -58,18 +60,32 @@ void tracer_note_call(Target *target, const Syscall *call) {
     target->cannot_be_copied |= prevents_snapshot(call);
     if (call->number == SYS_set_tid_address)
         target->exit_futex = call->arguments[0];
+    // /proc/PID/mem would read on where the program no longer can.
+    bool hides = (call->number == SYS_mmap || call->number == SYS_mprotect) &&
+                 !(call->arguments[2] & PROT_READ);
+    uint64_t begin = call->number == SYS_mmap ? (uint64_t)call->result : call->arguments[0];
+    for (size_t i = 0; hides && i < target->inherited.count; i++) {
+        MemoryRange *block = &target->inherited.items[i];
+        if (begin < block->address + block->size && block->address < begin + call->arguments[1])
+            block->size = 0;
+    }
 }
 
-// Copies would see each other's stores there, or the sleeper's sinks and input in place of their
+// False if copies would see each other's stores, or the sleeper's sinks and input in place of their
 // own.
-static bool maps_shared_state(const TargetThread *thread) {
+static bool list_blocks(Snapshot *snapshot, const TargetThread *thread) {
+    enum { LARGE_BYTES = 1 << 20 };
     Mappings *maps = mappings_open(thread);
-    bool is_shared = !maps;
-    for (Mapping mapping; !is_shared && mappings_next(maps, &mapping);)
-        is_shared = text_starts_with(mapping.path, "/memfd:") ||
-                    (mapping.access[3] == 's' && strstr(mapping.path, " (deleted)"));
+    bool ok = maps;
+    for (Mapping mapping; ok && mappings_next_any(maps, &mapping);) {
+        MemoryRange block = {mapping.begin, mapping.end - mapping.begin};
+        ok = !text_starts_with(mapping.path, "/memfd:") &&
+             (mapping.access[3] != 's' || !strstr(mapping.path, " (deleted)")) &&
+             (mapping.access[0] != 'r' || block.size < LARGE_BYTES ||
+              list_push(&snapshot->blocks, block));
+    }
     mappings_close(maps);
-    return is_shared;
+    return ok;
 }
 
 // False for a pipe, a socket and the like, and for a file that is open twice: only kcmp, which
@@ -126,15 +142,26 @@ static bool wake(Target *sleeper) {
     return ok;
 }
 
+// Whether the thread, once let go at its latest system call's instruction, is sure to make the
+// call. Within a restartable sequence, the kernel would send it to code of its own instead.
+static bool will_make_our_calls(const TargetThread *thread) {
+    struct __ptrace_rseq_configuration rseq = {0};
+    uint64_t sequence = 0;
+    uint32_t code = 0;
+    ptrace(PTRACE_GET_RSEQ_CONFIGURATION, thread->id, sizeof rseq, &rseq);
+    return (!rseq.rseq_abi_pointer ||
+            target_read(thread, rseq.rseq_abi_pointer + offsetof(struct rseq, rseq_cs), &sequence,
+                        sizeof sequence)) &&
+           sequence == 0 && target_read(thread, thread->syscall_address, &code, SYSCALL_LENGTH) &&
+           code == SYSCALL_INSTRUCTION && !thread->signal && !thread->is_in_syscall;
+}
+
 Snapshot *target_freeze(Target *target) {
     TargetThread *thread = target->first;
-    uint32_t code = 0;
     Snapshot *snapshot = calloc(1, sizeof *snapshot);
-    if (!snapshot || target->newest != thread || target->cannot_be_copied || thread->signal ||
-        thread->is_in_syscall || target->planted.count > 0 ||
-        !target_read(thread, thread->syscall_address, &code, SYSCALL_LENGTH) ||
-        code != SYSCALL_INSTRUCTION || maps_shared_state(thread) ||
-        !list_descriptors(snapshot, thread) ||
+    if (!snapshot || target->newest != thread || target->cannot_be_copied ||
+        target->planted.count > 0 || !will_make_our_calls(thread) ||
+        !list_blocks(snapshot, thread) || !list_descriptors(snapshot, thread) ||
         ptrace(PTRACE_GETSIGMASK, thread->id, 8, &snapshot->blocked_signals) != 0 ||
         INJECT(thread, SYS_prctl, PR_SET_PDEATHSIG, SIGKILL) != 0) {
         snapshot_free(snapshot);
@@ -180,6 +207,9 @@ static bool fork_into(Target *copy, const Snapshot *snapshot) {
     if (!thread || !await_stop(thread))
         return false;
     thread->syscall_address = sleeper->first->syscall_address;
+    copy->memory = fopen(tracer_path(thread, "mem", -1).text, "re");
+    for (size_t i = 0; copy->memory && i < snapshot->blocks.count; i++)
+        (void)list_push(&copy->inherited, snapshot->blocks.items[i]);
     bool ok = INJECT(thread, SYS_setsid, 0) > 0 &&
               INJECT(thread, SYS_set_tid_address, copy->exit_futex) > 0;
     for (size_t i = 0; ok && i < snapshot->descriptors.count; i++) {
@@ -231,5 +261,6 @@ void snapshot_free(Snapshot *snapshot) {
         pthread_mutex_destroy(&snapshot->lock);
     }
     list_free(&snapshot->descriptors);
+    list_free(&snapshot->blocks);
     free(snapshot);
 }

@@ -54,6 +54,13 @@ bool target_set_registers(TargetThread *thread, const Registers *registers, Erro
 
 // NOLINTBEGIN(performance-no-int-to-ptr): the kernel takes the program's addresses as pointers
 bool target_read(const TargetThread *thread, uint64_t address, void *bytes, size_t size) {
+    const Target *target = thread->target;
+    for (size_t i = 0; thread == target->first && i < target->inherited.count; i++) {
+        MemoryRange block = target->inherited.items[i];
+        if (address - block.address < block.size && size <= block.address + block.size - address &&
+            pread(fileno(target->memory), bytes, size, (off_t)address) == (ssize_t)size)
+            return true;
+    }
     return process_vm_readv(thread->id, &(struct iovec){bytes, size}, 1,
                             &(struct iovec){(void *)address, size}, 1, 0) == (ssize_t)size;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <signal.h>
+#include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -9,6 +10,7 @@
 
 #include "isa/x86/kernel_registers.h"
 #include "support/map.h"
+#include "support/memory_range.h"
 #include "target/ptrace/guard.h"
 #include "target/run_limits.h"
 
@@ -50,6 +52,10 @@ struct Target {
     Map planted;           // by address, the byte that a breakpoint replaces
     Map past_breakpoints;  // of target_run_to
     bool may_ask_for_avx512, cannot_be_copied;
+    // In a copy: the large blocks of readable memory that it shares with its snapshot, and its
+    // /proc/PID/mem. Reading them with process_vm_readv would pin each page, and so copy it.
+    MemoryRanges inherited;
+    FILE *memory;
     uint64_t exit_futex;        // from set_tid_address, which a fork forgets
     char missing_extension[64]; // of the latest illegal instruction
 };
@@ -98,7 +104,7 @@ void tracer_fix_layout(TargetThread *thread);
 
 // snapshot.c
 
-// Learns of each call that the program enters.
+// Learns of each call of the program's that has returned.
 void tracer_note_call(Target *target, const Syscall *call);
 
 // vector_width.c

@@ -22,6 +22,10 @@
 
 static volatile sig_atomic_t was_signalled;
 
+// The program fills this before it reads its input.
+enum { BLOCK_BYTES = 16 << 20 };
+static char *const BLOCK = (char *)0x30000000; // NOLINT(performance-no-int-to-ptr)
+
 static void note_signal(int signal) {
     was_signalled = signal;
 }
@@ -46,6 +50,10 @@ static void prepare(const char *deed, int weights) {
         dup2(weights, 20);
     if (strcmp(deed, "prctl") == 0)
         prctl(PR_SET_PDEATHSIG, 0);
+    if (strcmp(deed, "block") == 0)
+        memset(mmap(BLOCK, BLOCK_BYTES, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
+               7, BLOCK_BYTES);
     if (strcmp(deed, "shared") == 0)
         (void)mmap(NULL, 1, PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 }
@@ -66,6 +74,8 @@ static int be_the_program(char **argv) {
     dprintf(log, "head ");
     prepare(argv[1], weights);
     char input = next_byte(STDIN_FILENO);
+    if (input == 'h')
+        mprotect(BLOCK, 4096, PROT_NONE);
     kill(self, SIGUSR1);
     dprintf(STDOUT_FILENO, "%c %c %d %d", input, next_byte(weights), ++inferences, !!was_signalled);
     dprintf(log, "%c", input);
@@ -222,6 +232,38 @@ static void a_copy_can_become_a_snapshot(void **state) {
     rig_end(&rig, 1, 2);
 }
 
+// Of the snapshot, which is our only child.
+static long private_kilobytes(void) {
+    char path[64], line[128];
+    long child = 0, kilobytes = -1;
+    FILE *file = fopen("/proc/thread-self/children", "r");
+    assert_true(file && fscanf(file, "%ld", &child) == 1);
+    fclose(file);
+    snprintf(path, sizeof path, "/proc/%ld/smaps_rollup", child);
+    assert_non_null(file = fopen(path, "r"));
+    while (fgets(line, sizeof line, file))
+        sscanf(line, "Private_Dirty: %ld", &kilobytes);
+    fclose(file);
+    return kilobytes;
+}
+
+static void reading_a_copy_leaves_its_pages_shared(void **state) {
+    (void)state;
+    Rig rig;
+    Run run;
+    char page[4096];
+    rig_start(&rig, "block");
+    assert_true(start(&run, &rig, 'h'));
+    for (size_t at = 0; at < BLOCK_BYTES; at += sizeof page)
+        assert_true(target_read(run.thread, (uint64_t)BLOCK + at, page, sizeof page) &&
+                    page[9] == 7);
+    assert_in_range(private_kilobytes(), 0, BLOCK_BYTES / 1024 / 4);
+    assert_true(target_run(run.target, &(Stop){0}, &(Error){0})); // it hides the first page
+    assert_false(target_read(run.thread, (uint64_t)BLOCK, page, 1));
+    run_end(&run);
+    rig_end(&rig, 1, 2);
+}
+
 static void assert_fails(const Rig *rig, char input, const char *cause) {
     Run run;
     Error error = {0};
@@ -276,6 +318,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(what_a_fork_would_change_is_launched_again),
         cmocka_unit_test(other_files_and_other_kinds_of_run_are_launched),
         cmocka_unit_test(a_copy_can_become_a_snapshot),
+        cmocka_unit_test(reading_a_copy_leaves_its_pages_shared),
         cmocka_unit_test(a_copy_is_confined_and_has_limits_of_its_own),
         cmocka_unit_test(nothing_outlives_a_killed_tracer),
     };
