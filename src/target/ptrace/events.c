@@ -126,7 +126,7 @@ static Event leave_syscall(TargetThread *thread) {
     Syscall *call = &thread->call;
     GuardVerdict verdict = thread->verdict;
     KernelRegisters registers = tracer_registers(thread);
-    thread->verdict = (GuardVerdict){GUARD_ALLOW};
+    thread->verdict = (GuardVerdict){.action = GUARD_ALLOW};
     if (verdict.action == GUARD_POSTPONE) {
         kernel_prepare_call(&registers, thread->syscall_address, call);
         tracer_set_registers(thread, &registers);
@@ -179,7 +179,7 @@ static pid_t event_message(const TargetThread *thread) {
 static void drop_verdict(TargetThread *thread) {
     if (thread->verdict.action == GUARD_HAND_OVER)
         close((int)thread->verdict.value);
-    thread->verdict = (GuardVerdict){GUARD_ALLOW};
+    thread->verdict = (GuardVerdict){.action = GUARD_ALLOW};
 }
 
 // A thread that runs another program takes the first one's number, and its own never ends.

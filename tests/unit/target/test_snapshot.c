@@ -76,7 +76,7 @@ static int be_the_program(char **argv) {
     char input = next_byte(STDIN_FILENO);
     if (input == 'h')
         mprotect(BLOCK, 4096, PROT_NONE);
-    kill(self, SIGUSR1);
+    tgkill(self, self, SIGUSR1);
     dprintf(STDOUT_FILENO, "%c %c %d %d", input, next_byte(weights), ++inferences, !!was_signalled);
     dprintf(log, "%c", input);
     if (input == 'w')
@@ -84,7 +84,8 @@ static int be_the_program(char **argv) {
     if (input == 'm' &&
         mmap(NULL, 300 << 20, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0))
         pause();
-    return input == 'r' && open(getenv("SECRET") + 1, O_RDONLY) >= 0;
+    const char *secret = getenv("SECRET");
+    return !secret || (input == 'r' && open(secret + 1, O_RDONLY) >= 0);
 }
 
 typedef struct {
@@ -110,8 +111,8 @@ static void rig_start(Rig *rig, const char *deed) {
         rig->arguments,
         {SETTINGS, .timeout_seconds = 60, .is_confined = true, .snapshots = &rig->snapshots},
         NULL};
-    rig->subject =
-        (Subject){&rig->program, &rig->file, .input_count = 1, .inputs = {{&rig->file, 0, 1}}};
+    rig->subject = (Subject){&rig->program, &rig->file, .input_count = 1,
+                             .inputs = {{.file = &rig->file, .size = 1}}};
     Run run;
     assert_true(run_start_and_keep(&run, &rig->subject, &(Error){0}));
     run_end(&run);
