@@ -75,16 +75,10 @@ float algebra_evaluate(ExprOp op, float a, float b) {
     case EXPR_POW: return powf(a, b);
     case EXPR_NEG: return -a;
     case EXPR_ABS: return fabsf(a);
-    case EXPR_SQRT: return sqrtf(a);
-    case EXPR_EXP: return expf(a);
-    case EXPR_LOG: return logf(a);
-    case EXPR_TANH: return tanhf(a);
-    case EXPR_ERF: return erff(a);
-    case EXPR_SIN: return sinf(a);
-    case EXPR_COS: return cosf(a);
-    case EXPR_FLOOR: return floorf(a);
-    case EXPR_CEIL: return ceilf(a);
-    case EXPR_ROUND: return nearbyintf(a);
+#define F(X, NAME, name, function) \
+    case EXPR_##NAME: return function(a);
+        LIBM_OPS(F, )
+#undef F
     case EXPR_LESS: return (float)(a < b);
     case EXPR_EQUAL: return (float)(a == b);
     default: return NAN;
@@ -100,7 +94,34 @@ bool algebra_is_neutral(const Formula *formula, ExprOp op, Tag tag) {
     return op == EXPR_MAX ? number <= -extreme : op == EXPR_MIN ? number >= extreme : number == 0;
 }
 
+// As where a bias is added to a sum over nothing but padding. Floats would lose digits.
+static Tag apply_to_doubles(Formula *formula, ExprOp op, Tag a, Tag b) {
+    if (formula_viewed(formula, a).type != TYPE_FLOAT64 &&
+        formula_viewed(formula, b).type != TYPE_FLOAT64)
+        return TAG_UNNAMED;
+    double x = formula_number(formula, a), y = formula_number(formula, b), result;
+    switch (op) {
+    case EXPR_MAX: return x > y ? a : b;
+    case EXPR_MIN: return x < y ? a : b;
+    case EXPR_NEG: result = -x; break;
+    case EXPR_ADD: result = x + y; break;
+    case EXPR_SUB: result = x - y; break;
+    case EXPR_MUL: result = x * y; break;
+    case EXPR_DIV: result = x / y; break;
+    default: return TAG_UNNAMED;
+    }
+    uint64_t bits;
+    memcpy(&bits, &result, sizeof bits);
+    return result == 0   ? TAG_ZERO
+           : result == x ? a
+           : result == y ? b
+                         : formula_double_literal(formula, bits);
+}
+
 static Tag apply_to_constants(Formula *formula, ExprOp op, Tag a, Tag b) {
+    Tag exact = apply_to_doubles(formula, op, a, b);
+    if (exact != TAG_UNNAMED)
+        return exact;
     float result = algebra_evaluate(op, number_of(formula, a), number_of(formula, b));
     if (op == EXPR_MAX || op == EXPR_MIN)
         return has_bits(formula, a, bits_of_float(result)) ? a : b;

@@ -3,6 +3,22 @@
 
 #include <stdbool.h>
 
+// The functions of one number that are recognised where a program calls them. A row gives the
+// enumerator EXPR_NAME, which is lifted to the OP_NAME of graph/op_table.h.
+// F(X, NAME, name in dumps, the C function); X is only passed on.
+#define LIBM_OPS(F, X)           \
+    F(X, SQRT, "sqrt", sqrtf)    \
+    F(X, EXP, "exp", expf)       \
+    F(X, LOG, "log", logf)       \
+    F(X, TANH, "tanh", tanhf)    \
+    F(X, ERF, "erf", erff)       \
+    F(X, SIN, "sin", sinf)       \
+    F(X, COS, "cos", cosf)       \
+    F(X, FLOOR, "floor", floorf) \
+    F(X, CEIL, "ceil", ceilf)    \
+    F(X, ROUND, "round", nearbyintf)
+#define LIBM_ROW(X, NAME, name, function) X(EXPR_##NAME, name, 1)
+
 // X(enumerator, name, which of the fields a, b and c are tags)
 #define FORMULA_OPS(X)                                                                            \
     X(EXPR_WORD, "word", 0)   /* a constant; a and b hold its address, or 0 */                    \
@@ -21,16 +37,7 @@
     X(EXPR_POW, "pow", 3)                                                                         \
     X(EXPR_NEG, "neg", 1)                                                                         \
     X(EXPR_ABS, "abs", 1)                                                                         \
-    X(EXPR_SQRT, "sqrt", 1)                                                                       \
-    X(EXPR_EXP, "exp", 1)                                                                         \
-    X(EXPR_LOG, "log", 1)                                                                         \
-    X(EXPR_TANH, "tanh", 1)                                                                       \
-    X(EXPR_ERF, "erf", 1)                                                                         \
-    X(EXPR_SIN, "sin", 1)                                                                         \
-    X(EXPR_COS, "cos", 1)                                                                         \
-    X(EXPR_FLOOR, "floor", 1)                                                                     \
-    X(EXPR_CEIL, "ceil", 1)                                                                       \
-    X(EXPR_ROUND, "round", 1)                                                                     \
+    LIBM_OPS(LIBM_ROW, X)                                                                         \
     X(EXPR_LESS, "less", 3)                                                                       \
     X(EXPR_EQUAL, "equal", 3)                                                                     \
     X(EXPR_LESS_OR_EQUAL, "less_or_equal", 3) /* only where a NaN matters: see nans.h */          \

@@ -21,16 +21,10 @@ static inline Op graph_op_of(ExprOp op) {
     case EXPR_POW: return OP_POW;
     case EXPR_NEG: return OP_NEG;
     case EXPR_ABS: return OP_ABS;
-    case EXPR_SQRT: return OP_SQRT;
-    case EXPR_EXP: return OP_EXP;
-    case EXPR_LOG: return OP_LOG;
-    case EXPR_TANH: return OP_TANH;
-    case EXPR_ERF: return OP_ERF;
-    case EXPR_SIN: return OP_SIN;
-    case EXPR_COS: return OP_COS;
-    case EXPR_FLOOR: return OP_FLOOR;
-    case EXPR_CEIL: return OP_CEIL;
-    case EXPR_ROUND: return OP_ROUND;
+#define F(X, NAME, name, function) \
+    case EXPR_##NAME: return OP_##NAME;
+        LIBM_OPS(F, )
+#undef F
     case EXPR_LESS: return OP_LESS;
     case EXPR_EQUAL: return OP_EQUAL;
     case EXPR_LESS_OR_EQUAL: return OP_LESS_OR_EQUAL;

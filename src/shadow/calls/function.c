@@ -30,19 +30,9 @@ struct MathFunction {
 };
 
 static const MathFunction FUNCTIONS[] = {
-    {.op = EXPR_EXP},
-    {.op = EXPR_LOG},
-    {.op = EXPR_TANH},
-    {.op = EXPR_ERF},
     {.op = EXPR_POW},
-    {.op = EXPR_SIN},
-    {.op = EXPR_COS},
-    {.op = EXPR_SQRT},
     {.op = EXPR_MAX},
     {.op = EXPR_MIN},
-    {.op = EXPR_FLOOR},
-    {.op = EXPR_CEIL},
-    {.op = EXPR_ROUND},
     {.op = EXPR_FLOOR, .exact = truncf, .is_odd = true},
     // Just below a half, since 0.49999997 + 0.5 is 1 in floats.
     {.op = EXPR_FLOOR, .exact = roundf, .is_odd = true, .before = 0x1.fffffep-2F},
@@ -51,6 +41,9 @@ static const MathFunction FUNCTIONS[] = {
     {.op = EXPR_LOG, .exact = log1pf, .before = 1},
     {.op = EXPR_LOG, .exact = log2f, .factor = (float)M_LOG2E},
     {.op = EXPR_LOG, .exact = log10f, .factor = (float)M_LOG10E},
+#define F(X, NAME, name, function) {.op = EXPR_##NAME},
+    LIBM_OPS(F, )
+#undef F
 };
 
 typedef struct {
