@@ -59,18 +59,21 @@ static bool apply_shapes(Host *host, Ports *ports, const Shape *shapes, size_t c
     return true;
 }
 
+static bool is_supported(DataType type) {
+    bool is_wide = type.bits == 32 || type.bits == 64,
+         is_narrow = type.bits == 8 || type.bits == 16;
+    return type.lanes == 1 && ((is_wide && (type.code == DATA_FLOAT || type.code == DATA_INT)) ||
+                               (is_narrow && (type.code == DATA_INT || type.code == DATA_UINT)));
+}
+
 static bool check_input(Host *host, const Port *port, Error *error) {
     const PlanTensor *tensor = &host->plan.tensors.items[port->tensor];
-    DataType type = tensor->type;
     Shape shape;
-    bool is_supported =
-        type.lanes == 1 &&
-        (type.code == DATA_FLOAT ? type.bits == 32
-                                 : type.code == DATA_INT && (type.bits == 32 || type.bits == 64));
-    if (!is_supported || !shape_of(tensor, &shape))
-        return error_set(error, ERROR_INPUT,
-                         "the input %.80s of %s is %s; supply a build for float32, int32 or int64",
-                         port->name, code_label(host), tensor_text(tensor).text);
+    if (!is_supported(tensor->type) || !shape_of(tensor, &shape))
+        return error_set(
+            error, ERROR_INPUT,
+            "the input %.80s of %s is %s; supply a build for float32, float64 or integers",
+            port->name, code_label(host), tensor_text(tensor).text);
     return !port->has_shape || list_push(&host->input_shapes, shape) || error_no_memory(error);
 }
 
@@ -94,15 +97,19 @@ static bool check_ports(Host *host, Error *error) {
     return ok;
 }
 
-// Floats between -1 and 1, or ids that any table has.
+// Floats between -1 and 1, any narrow integers, or ids that any table has.
 static char *write_sample(const PlanTensor *tensor, Error *error) {
-    float *numbers = calloc(tensor->size / 4 + 1, sizeof *numbers);
+    uint8_t *numbers = calloc(tensor->size + 1, 1);
     if (!numbers) {
         (void)error_no_memory(error);
         return NULL;
     }
-    for (uint64_t i = 0; tensor->type.code == DATA_FLOAT && i < tensor->size / 4; i++)
-        numbers[i] = (float)(int32_t)hash_mix(tensor->offset, i) * 0x1p-31F;
+    unsigned bits = tensor->type.bits;
+    for (uint64_t i = 0; tensor->type.code == DATA_FLOAT && i < tensor->size * 8 / bits; i++)
+        element_set(bits == 64 ? TYPE_FLOAT64 : TYPE_FLOAT32, numbers, i,
+                    (int32_t)hash_mix(tensor->offset, i) * 0x1p-31);
+    for (uint64_t i = 0; bits < 32 && i < tensor->size; i++)
+        numbers[i] = (uint8_t)hash_mix(tensor->offset, i);
     char *path = scratch_write("input", numbers, tensor->size, error);
     free(numbers);
     return path;
@@ -161,10 +168,11 @@ Shape host_output_shape(const Host *host, size_t index) {
     const Port *port = &host->plan.outputs.items[index];
     const PlanTensor *tensor = &host->plan.tensors.items[port->tensor];
     Shape shape;
-    if (port->has_shape && tensor->type.bits == 32 && tensor->type.lanes == 1 &&
+    int64_t size = tensor->type.code == DATA_FLOAT && tensor->type.bits == 64 ? 8 : 4;
+    if (port->has_shape && tensor->type.bits == 8 * size && tensor->type.lanes == 1 &&
         shape_of(tensor, &shape))
         return shape;
-    return SHAPE((int64_t)(tensor->size + 3) / 4);
+    return SHAPE(((int64_t)tensor->size + size - 1) / size);
 }
 
 static bool add_names(const Ports *ports, PortNames *names) {

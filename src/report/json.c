@@ -135,12 +135,13 @@ static json_t *inputs(const Report *report) {
 static json_t *outputs(const Recording *recording) {
     json_t *array = json_array();
     for (size_t i = 0; i < recording->graph.outputs.count; i++) {
-        const Shape *shape =
-            &graph_value(&recording->graph, recording->graph.outputs.items[i])->shape;
+        const Value *value = graph_value(&recording->graph, recording->graph.outputs.items[i]);
+        const Shape *shape = &value->shape;
         char name[MAX_NAME];
         graph_output_name(&recording->graph, i, name, sizeof name);
-        array = json_append(array, json_pack("{s:s, s:o, s:s}", "name", name, "shape",
-                                             json_integers(shape->dims, shape->rank), "found_in",
+        array = json_append(array, json_pack("{s:s, s:o, s:s, s:s}", "name", name, "shape",
+                                             json_integers(shape->dims, shape->rank), "type",
+                                             type_name(value->type), "found_in",
                                              recording->output_runs.count ? "file" : "memory"));
     }
     return array;

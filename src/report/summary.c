@@ -116,10 +116,14 @@ void report_put_text(const char *text, FILE *out) {
     fputs(text_make_printable(copy), out);
 }
 
-static void print_input(const Report *report, const Input *input, const Value *value, FILE *out) {
-    fprintf(out, "%s: %s", value->name, shape_text(&value->shape).text);
+static void print_port(const char *name, const Value *value, FILE *out) {
+    fprintf(out, "%s: %s", name, shape_text(&value->shape).text);
     if (value->type != TYPE_FLOAT32)
         fprintf(out, " %s", type_name(value->type));
+}
+
+static void print_input(const Report *report, const Input *input, const Value *value, FILE *out) {
+    print_port(value->name, value, out);
     if (value->id_limit > 0)
         fprintf(out, " from 0 to %lld%s", (long long)value->id_limit - 1,
                 value->id_limit_is_inferred ? " (as far as the table seems to go)" : "");
@@ -172,9 +176,9 @@ static void print_ends(const Report *report, FILE *out) {
     for (size_t i = 0; i < graph->outputs.count; i++) {
         char name[MAX_NAME];
         graph_output_name(graph, i, name, sizeof name);
+        print_port(name, graph_value(graph, graph->outputs.items[i]), out);
         fprintf(
-            out, "%s: %s%s\n", name,
-            shape_text(&graph_value(graph, graph->outputs.items[i])->shape).text,
+            out, "%s\n",
             recording->ending == ENDING_TIME_LIMIT
                 ? ", the result of a layer at which the time ran out"
             : report->host                 ? ""

@@ -292,7 +292,9 @@ def test_quiet_prints_nothing(network):
 def test_program_that_prints_only_the_best_class(network):
     result = decompile(network.exe, network.input)
     assert_verified(result)
-    assert result.report["outputs"] == [{"name": "output", "shape": [1, 10], "found_in": "memory"}]
+    assert result.report["outputs"] == [
+        {"name": "output", "shape": [1, 10], "type": "float32", "found_in": "memory"}
+    ]
     assert_equals_executable(result.model, network.exe)
 
 

@@ -93,7 +93,7 @@ def test_header_describes_the_run(result, program):
         }
     ]
     assert report["outputs"] == [
-        {"name": graph.output[0].name, "shape": [1, 10], "found_in": "file"}
+        {"name": graph.output[0].name, "shape": [1, 10], "type": "float32", "found_in": "file"}
     ]
 
 

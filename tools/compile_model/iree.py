@@ -15,6 +15,7 @@ _TARGET = (
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-debug-symbols=false",
+    "--iree-input-demote-f64-to-f32=false",
 )
 
 

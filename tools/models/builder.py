@@ -36,6 +36,7 @@ class GraphBuilder:
         if not 0 <= sparsity < 1:
             raise ValueError(f"sparsity must be at least 0 and less than 1, not {sparsity}")
         self.rng = np.random.default_rng(seed)
+        self.floats: DTypeLike = np.float32
         self._name = name
         self._sparsity = sparsity
         self._opset = opset
@@ -58,10 +59,10 @@ class GraphBuilder:
         return name
 
     def constant(self, value: ArrayLike, stem: str = "constant") -> str:
-        """Add an initializer. Floating-point values become float32."""
+        """Add an initializer. Floating-point values become the builder's `floats`."""
         array = np.asarray(value)
         if array.dtype.kind == "f":
-            array = array.astype(np.float32)
+            array = array.astype(self.floats)
         tensor = numpy_helper.from_array(array, self._fresh_name(stem))
         self._constants[tensor.name] = tensor
         self._types[tensor.name] = helper.make_tensor_type_proto(tensor.data_type, array.shape)

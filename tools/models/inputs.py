@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 def random_inputs(model: onnx.ModelProto, seed: int = 0) -> dict[str, NDArray[Any]]:
     """Values for each input, in the model's order. Symbolic sizes become 1.
 
-    They are standard normal, except that token ids are uniform over the model's vocabulary.
+    They are standard normal, except that token ids are uniform over the model's vocabulary, and
+    other integers over the range of their type.
     """
     rng = np.random.default_rng(seed)
     constants = {tensor.name for tensor in model.graph.initializer}
@@ -24,6 +25,9 @@ def random_inputs(model: onnx.ModelProto, seed: int = 0) -> dict[str, NDArray[An
             dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
             if vocabulary and dtype in (np.int32, np.int64):
                 inputs[value.name] = rng.integers(vocabulary, size=shape).astype(dtype)
+            elif dtype.kind in "iu":
+                limits = np.iinfo(dtype)
+                inputs[value.name] = rng.integers(limits.min, limits.max, shape, dtype, True)
             else:
                 inputs[value.name] = rng.standard_normal(shape).astype(dtype)
     return inputs

@@ -64,6 +64,23 @@ typedef struct {
     int region; // of the last step
 } Reader;
 
+// Curves are compared at floats only. A float64 formula is read if it can hide nothing between two
+// of those: its numbers are small multiples of a half, and it has at most one test of order.
+static bool is_plain(double number) {
+    enum { LARGEST = 8 };
+    return fabs(number) <= LARGEST && 2 * number == rint(2 * number);
+}
+
+static bool has_plain_steps(const Curve *curve) {
+    int tests = 0;
+    for (const CurveStep *step = curve->steps; step < curve->steps + curve->count; step++) {
+        tests += op_info(step->op)->family == FAMILY_COMPARE;
+        if (tests > 1 || step->op == OP_EQUAL)
+            return false;
+    }
+    return true;
+}
+
 static bool read_operand(const Reader *reader, ValueId id, int depth, int *operand, float *number) {
     const Graph *graph = reader->graph;
     Curve *curve = reader->curve;
@@ -73,7 +90,7 @@ static bool read_operand(const Reader *reader, ValueId id, int depth, int *opera
     double exact = 0;
     if (id == curve->variable || match_number(graph, id, &exact)) {
         *number = (float)exact;
-        return true;
+        return !curve->is_float64 || is_plain(exact);
     }
     const Node *node = step_node(graph, id);
     // Only the steps of one call come in pieces.
@@ -88,6 +105,8 @@ static bool read_operand(const Reader *reader, ValueId id, int depth, int *opera
                       (int)node->inputs.count,
                       .value = id,
                       .refinement = node->attributes.refinement};
+    if (curve->is_float64 && !(is_plain(node->attributes.alpha) && is_plain(node->attributes.beta)))
+        return false;
     bool varies = false;
     for (int k = 0; k < step.arity; k++) {
         ValueId input = match_input(node, k);
@@ -129,11 +148,13 @@ bool curve_read(const Rewriter *rewriter, const Node *node, ValueId variable, bo
     curve->variable = variable;
     curve->deviation = 0;
     curve->count = 0;
-    return graph_value(graph, variable)->type == TYPE_FLOAT32 &&
-           graph_value(graph, node->output)->type == TYPE_FLOAT32 &&
+    ElementType type = graph_type(graph, variable);
+    curve->is_float64 = type == TYPE_FLOAT64;
+    return (type == TYPE_FLOAT32 || curve->is_float64) && graph_type(graph, node->output) == type &&
            read_operand(&(Reader){graph, curve, node->region}, node->output, 0, &(int){0},
                         &(float){0}) &&
-           curve->count > 0 && !skips_an_operand(rewriter, node, curve);
+           curve->count > 0 && (!curve->is_float64 || has_plain_steps(curve)) &&
+           !skips_an_operand(rewriter, node, curve);
 }
 
 // What a curve does at one point.
@@ -318,19 +339,19 @@ static bool agrees_at(Comparison *comparison, float x, Sample *sample) {
     if (comparison->is_loose)
         return is_near_at(comparison, x, sample);
     double expected = curve_at(comparison->reference, x);
-    for (int as_floats = 1; as_floats >= 0; as_floats--) {
+    double share = comparison->curve->is_float64 ? SUMMED_NOISE : IN_DOUBLES;
+    for (int as_floats = !comparison->curve->is_float64; as_floats >= 0; as_floats--) {
         take_sample(comparison->curve, x, as_floats, sample);
         double scale = comparison->scale;
-        double tolerance = as_floats
-                               ? IN_FLOATS * (fabs(expected) + scale)
-                               : IN_DOUBLES * (fabs(expected) + scale * fmin(fabs((double)x), 1)) +
-                                     SUMMED_NOISE * scale;
+        double tolerance = as_floats ? IN_FLOATS * (fabs(expected) + scale)
+                                     : share * (fabs(expected) + scale * fmin(fabs((double)x), 1)) +
+                                           SUMMED_NOISE * scale;
         if (!(fabs(sample->result - expected) <= tolerance) &&
             !overflows_at_the_very_end(sample->result, expected))
             return false;
     }
     if (comparison->is_relative && isfinite(sample->result) &&
-        !agrees_relatively(comparison->reference, sample, expected, IN_DOUBLES))
+        !agrees_relatively(comparison->reference, sample, expected, share))
         return false;
     return comparison->budget-- > 0;
 }
@@ -460,7 +481,7 @@ bool curve_equals(const Curve *curve, const Curve *reference) {
 bool curve_is_near(const Curve *curve, const Curve *reference, double *difference) {
     Comparison comparison = {curve, reference, .budget = 1 << 18, .is_loose = true,
                              .is_relative = curve->is_magnified};
-    bool is_near = agrees_everywhere(&comparison);
+    bool is_near = !curve->is_float64 && agrees_everywhere(&comparison);
     *difference = comparison.difference;
     return is_near;
 }

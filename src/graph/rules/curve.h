@@ -23,6 +23,7 @@ typedef struct {
     CurveStep steps[MAX_CURVE_STEPS];
     float least, most; // that its variable can be; comparisons leave other numbers out
     bool is_magnified; // by what follows, so that even its tiniest results must be right
+    bool is_float64;   // the graph computes it so, and a name must be right to that precision
     ValueId variable;
     float deviation; // the largest of its steps, some of which may stand for approximations
 } Curve;

@@ -109,7 +109,7 @@ static ValueId write_curve(Graph *graph, const Curve *curve, ValueId variable, f
         for (int k = 0; k < step->arity; k++)
             inputs[k] = step->operands[k] == VARIABLE ? variable
                         : step->operands[k] == A_NUMBER
-                            ? graph_add_scalar(graph, TYPE_FLOAT32, step->numbers[k])
+                            ? graph_add_scalar(graph, graph_type(graph, variable), step->numbers[k])
                             : values[step->operands[k]];
         Attributes attributes = {.alpha = step->alpha,
                                  .beta = step->beta,
