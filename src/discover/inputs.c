@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 
 #include "discover/buffer.h"
+#include "record/session.h"
+#include "shadow/history.h"
 
 Subject inputs_none(const Program *program, const Observation *observation) {
     Subject subject = {program, .image = observation->image,
@@ -94,6 +96,23 @@ bool inputs_add_named(Observation *observation, const char *const *paths, size_t
 
 bool inputs_is_likely(const Observation *observation, const DataFile *file) {
     return (file->is_named || observation->candidate_count == 1) && observation_holds_numbers(file);
+}
+
+bool inputs_are_parsed(const Subject *subject, bool *is_parsed, Error *error) {
+    Session session = {0};
+    Modules modules = {0};
+    Tag tags[MAX_INPUTS];
+    if (!session_number_inputs(subject, tags, error))
+        return false;
+    bool ok = session_start(&session, subject, tags, &modules, error);
+    *is_parsed = true;
+    while (ok && machine_open_live_out(session.machine)->tainted_uses.count == 0 &&
+           !(session.pause.happened & (HAPPENED_EXIT | HAPPENED_WAIT)) &&
+           (*is_parsed = session.activity.sums == 0))
+        ok = session_next(&session, error);
+    session_end(&session);
+    list_free(&modules);
+    return ok;
 }
 
 // The input is the factor that came later, unless that is one of many files.

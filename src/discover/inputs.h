@@ -14,6 +14,9 @@ bool inputs_include(const Subject *subject, const DataFile *file);
 
 // Whether the file is worth a recording before the first layer has been scouted.
 bool inputs_is_likely(const Observation *observation, const DataFile *file);
+// Whether the program branches on the subject's input before it computes with it, as a decoder
+// does.
+bool inputs_are_parsed(const Subject *subject, bool *is_parsed, Error *error);
 // The factor of the first layer that is more likely the input than the weights.
 const Factor *inputs_likelier_factor(const Observation *observation, const FirstLayer *layer);
 // Sets `file` to the input of a layer that none of the known inputs reaches, or to NULL.

@@ -222,13 +222,14 @@ static ssize_t read_start(const DataFile *file, void *start, size_t room) {
 bool observation_holds_numbers(const DataFile *file) {
     uint32_t words[4096];
     ssize_t count = read_start(file, words, sizeof words) / 4;
-    ssize_t odd = 0;
+    ssize_t absurd[2] = {0}; // among the even words, and the odd ones
     for (ssize_t i = 0; i < count; i++) {
         uint32_t exponent = words[i] >> 23 & 0xff;
-        odd += words[i] + (1U << 24) > 1U << 25 && words[i] << 1 != 0 &&
-               (exponent < 127 - 40 || exponent > 127 + 40);
+        absurd[i % 2] += words[i] + (1U << 24) > 1U << 25 && words[i] << 1 != 0 &&
+                         (exponent < 127 - 40 || exponent > 127 + 40);
     }
-    return odd <= count / 4;
+    // The upper word of an ordinary double looks like an ordinary float.
+    return absurd[0] + absurd[1] <= count / 4 || (file->size % 8 == 0 && absurd[1] == 0);
 }
 
 // Code and text are no tensors.

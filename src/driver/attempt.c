@@ -191,6 +191,9 @@ bool attempt_drop_unused_inputs(Attempt *attempt, Error *error) {
             for (size_t k = 0; k < graph_node(graph, order.items[n])->inputs.count; k++)
                 is_needed |= graph_node(graph, order.items[n])->inputs.items[k] == id;
         subject->inputs[kept] = subject->inputs[i];
+        // Numbers of less than a word may go on past the last whole one.
+        subject->inputs[kept].size = type_size(graph_value(graph, id)->type) *
+                                     (uint64_t)shape_size(&graph_value(graph, id)->shape);
         graph->inputs.items[kept] = id;
         kept += is_needed;
     }

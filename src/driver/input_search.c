@@ -13,6 +13,7 @@ typedef struct {
     DataFile *file;        // NULL for a buffer
     const Factor *operand; // NULL unless the scout has found it
     bool is_long_shot;     // it is taken only if it leaves no doubt, and the others do
+    bool is_raw;           // see list_raw_files
 } Candidate;
 
 typedef struct {
@@ -89,21 +90,11 @@ static bool list_factors_of_first_layer(Search *search, Error *error) {
     const Factor *second = &layer->operands[first == layer->operands];
     search->has_unwritten_input =
         first->kind == FACTOR_UNWRITTEN || second->kind == FACTOR_UNWRITTEN;
-    search->candidates[0] = (Candidate){first->file, first, false};
-    search->candidates[1] = (Candidate){second->file, second, true};
+    search->candidates[0] = (Candidate){first->file, first, .is_long_shot = false};
+    search->candidates[1] = (Candidate){second->file, second, .is_long_shot = true};
     search->candidate_count = layer->has_found && !search->has_unwritten_input ? 2 : 0;
     return true;
 }
-
-static bool list_other_files(Search *search, Error *error) {
-    (void)error;
-    return search->job->best.finding != FOUND_NOTHING || search->has_unwritten_input ||
-           list_files(search, false);
-}
-
-// Where the candidates come from, in the order in which they are tried.
-static bool (*const SOURCES[])(Search *, Error *) = {list_likely_files, list_factors_of_first_layer,
-                                                     list_other_files};
 
 static Subject subject_on(const Search *search, const DataFile *file) {
     Subject subject = search->base;
@@ -120,11 +111,65 @@ static bool is_worth_trying(const Search *search, const DataFile *file) {
            file->size <= MAX_SECOND_GUESS_BYTES;
 }
 
+// Whether the file has a number of 1, 2, 4 or 8 bytes for each float of the attempt's input.
+static bool fills_buffer(const Attempt *attempt, const DataFile *file) {
+    uint64_t count = attempt->subject.inputs[0].size / sizeof(float);
+    return file->size == count || file->size == 2 * count || file->size == 4 * count ||
+           file->size == 8 * count;
+}
+
+// A buffer of floats may be no more than a file's integers, cast and scaled.
+static bool list_raw_files(Search *search, Error *error) {
+    const Attempt *best = &search->job->best;
+    bool begins_at_buffer = best->finding != FOUND_NOTHING && best->subject.inputs[0].file->address;
+    for (size_t i = 0;
+         begins_at_buffer && i < search->observation->candidate_count && i < MAX_CANDIDATES; i++) {
+        DataFile *file = &search->observation->files.items[i];
+        if (!is_worth_trying(search, file) ||
+            (!file->is_named && search->observation->candidate_count > 1))
+            continue;
+        Subject subject = subject_on(search, file);
+        bool is_parsed = false;
+        if (!fills_buffer(best, file) &&
+            (!observation_load(file, error) || !inputs_are_parsed(&subject, &is_parsed, error)))
+            return false;
+        if (!is_parsed)
+            search->candidates[search->candidate_count++] = (Candidate){file, .is_raw = true};
+    }
+    return true;
+}
+
+static bool list_other_files(Search *search, Error *error) {
+    (void)error;
+    return search->job->best.finding != FOUND_NOTHING || search->has_unwritten_input ||
+           list_files(search, false);
+}
+
+// Where the candidates come from, in the order in which they are tried.
+static bool (*const SOURCES[])(Search *, Error *) = {list_likely_files, list_factors_of_first_layer,
+                                                     list_raw_files, list_other_files};
+
+// Whether the first computation has stored some of the input's numbers, cast in a way that we can
+// state. Whatever else the program does with the file is then no decoder's work, and must be shown.
+static bool has_cast_input(const Recording *recording) {
+    const Region *region = recording_first_layer(recording);
+    TagReader cells = tag_list_read(&region->cells);
+    bool has_number = false;
+    for (size_t i = 0; i < region->runs.count; i++)
+        for (uint32_t k = 0; k < region->runs.items[i].count; k++) {
+            const Node *node = graph_producer(
+                &recording->graph, tensor_of(&recording->tensors, tag_reader_next(&cells))->value);
+            has_number |= !region->runs.items[i].is_leftover && node && node->op != OP_PLACEHOLDER;
+        }
+    return has_number && recording->tensors.typed_inputs.count > 0;
+}
+
 static bool try_candidate(Search *search, const Candidate *candidate, Error *error) {
     Job *job = search->job;
     Attempt *best = &job->best;
     DataFile *file = candidate->file;
-    if (is_settled(best) && (best->finding == FOUND_WHOLE || candidate->is_long_shot))
+    if (!candidate->is_raw && is_settled(best) &&
+        (best->finding == FOUND_WHOLE || candidate->is_long_shot))
         return true;
     if (candidate->operand && candidate->operand->kind == FACTOR_IN_BUFFER &&
         !buffer_make_input(search->observation, &search->base, candidate->operand, &file, error))
@@ -142,6 +187,10 @@ static bool try_candidate(Search *search, const Candidate *candidate, Error *err
     bool is_better = is_settled(&attempt) != is_settled(best) || candidate->is_long_shot
                          ? is_settled(&attempt)
                          : attempt_is_more_complete(&attempt, best);
+    if (candidate->is_raw)
+        is_better = (is_settled(&attempt) ||
+                     (fills_buffer(best, file) && attempt.finding != FOUND_NOTHING)) &&
+                    (attempt.finding == FOUND_WHOLE || has_cast_input(&attempt.recording));
     attempt_keep_if(is_better, best, &attempt);
     return ok;
 }

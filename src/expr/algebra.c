@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "expr/bytes.h"
+#include "expr/carry.h"
 #include "expr/estimates.h"
 #include "expr/nans.h"
 #include "expr/trees.h"
@@ -366,6 +366,12 @@ Condition algebra_sign(Formula *formula, Tag tag) {
         false};
 }
 
+// A packed word of an earlier region names its sources again.
+static Tag with_sources(Formula *formula, Tag tag, uint32_t site) {
+    const Byte *bytes = carry_bytes(formula, tag);
+    return bytes ? bytes_join(formula, bytes, site).tag : tag;
+}
+
 Tag algebra_opaque(Formula *formula, Tag a, Tag b, uint32_t site) {
     Tag first = tag_is_dynamic(a) ? a : b;
     Tag second = tag_is_dynamic(a) && tag_is_dynamic(b) && a != b ? b : TAG_ZERO;
@@ -374,7 +380,8 @@ Tag algebra_opaque(Formula *formula, Tag a, Tag b, uint32_t site) {
     // Further steps on an opaque value say nothing new.
     if (second == TAG_ZERO && formula_op(formula, first) == EXPR_OPAQUE)
         return first;
-    return formula_node(formula, EXPR_OPAQUE, first, second, site);
+    return formula_node(formula, EXPR_OPAQUE, with_sources(formula, first, site),
+                        with_sources(formula, second, site), site);
 }
 
 // TAG_UNNAMED if the constant has no meaning for floats.

@@ -1,6 +1,7 @@
 #include "expr/bytes.h"
 
 #include "expr/carry.h"
+#include "expr/digest.h"
 #include "expr/signs.h"
 #include "expr/trees.h"
 
@@ -9,7 +10,8 @@ enum { INDEX_BITS = 7, IS_SIGN = 8, IS_TAKEN = 16 };
 
 bool bytes_are_packed(const Formula *formula, Tag tag) {
     ExprOp op = tag_is_node(tag) ? formula_op(formula, tag) : EXPR_WORD;
-    return op == EXPR_BYTES || op == EXPR_JOINED || carry_bytes(formula, tag);
+    return op == EXPR_BYTES || op == EXPR_JOINED ||
+           carry_bytes(formula, digest_original(formula, tag));
 }
 
 static void constant_bytes(const Formula *formula, Tag tag, uint32_t bits, Byte *bytes) {
@@ -27,6 +29,7 @@ static void constant_bytes(const Formula *formula, Tag tag, uint32_t bits, Byte 
 }
 
 void bytes_of_tag(const Formula *formula, Tag tag, Byte bytes[WORD_BYTES]) {
+    tag = digest_original(formula, tag);
     const Byte *carried = carry_bytes(formula, tag);
     ExprOp op = formula_op(formula, tag);
     if (!tag_is_dynamic(tag) || op == EXPR_JOINED) {
@@ -81,7 +84,7 @@ bool bytes_are_integer(const Formula *formula, const Byte *bytes, size_t size, b
     bool has_zeros = true;
     bool has_signs = is_signed;
     for (size_t i = width; i < size; i++) {
-        has_zeros &= !bytes[i].is_sign && bytes[i].tag == TAG_UNNAMED && bytes[i].value == 0;
+        has_zeros &= bytes[i].tag == TAG_UNNAMED && bytes[i].value == 0;
         has_signs &= bytes[i].is_sign && bytes[i].tag == bytes[width - 1].tag &&
                      bytes[i].index == bytes[width - 1].index;
     }
@@ -161,8 +164,24 @@ Word bytes_replace(Formula *formula, const Word *word, const Word *part, size_t 
     return bytes_join(formula, bytes, site);
 }
 
-Word bytes_take(Formula *formula, const Word *word, size_t size, uint32_t site) {
-    return size < WORD_BYTES ? bytes_replace(formula, &(Word){0}, word, size, site) : *word;
+Word bytes_extend(Formula *formula, const Word *word, size_t size, bool has_sign, uint32_t site) {
+    Byte bytes[WORD_BYTES];
+    bytes_split(formula, word, size, bytes);
+    for (size_t i = size; i < WORD_BYTES; i++)
+        bytes[i] = has_sign ? byte_sign(bytes[size - 1]) : byte_constant(0);
+    return bytes_join(formula, bytes, site);
+}
+
+Word bytes_gather(Formula *formula, const Word *words, const uint8_t places[WORD_BYTES],
+                  uint32_t site) {
+    Byte bytes[WORD_BYTES];
+    for (int i = 0; i < WORD_BYTES; i++) {
+        Byte all[WORD_BYTES];
+        if (places[i])
+            bytes_split(formula, &words[(places[i] - 1) / 4], WORD_BYTES, all);
+        bytes[i] = places[i] ? all[(places[i] - 1) % 4] : byte_constant(0);
+    }
+    return bytes_join(formula, bytes, site);
 }
 
 Tag bytes_bitwise(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site) {

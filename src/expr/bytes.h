@@ -20,7 +20,7 @@ static inline Byte byte_constant(uint8_t value) {
     return (Byte){TAG_UNNAMED, .value = value};
 }
 static inline Byte byte_sign(Byte byte) {
-    return (Byte){byte.tag, byte.index, true, byte.value >> 7 ? UINT8_MAX : 0};
+    return (Byte){byte.tag, byte.index, byte.tag != TAG_UNNAMED, byte.value >> 7 ? UINT8_MAX : 0};
 }
 static inline bool byte_is(Byte byte, uint8_t value) {
     return !tag_is_dynamic(byte.tag) && byte.value == value;
@@ -36,8 +36,11 @@ void bytes_split(Formula *formula, const Word *words, size_t size, Byte *bytes);
 // `site`.
 Word bytes_join(Formula *formula, const Byte bytes[WORD_BYTES], uint32_t site);
 
-// The first `size` bytes of a word, and then zeros.
-Word bytes_take(Formula *formula, const Word *word, size_t size, uint32_t site);
+// The first `size` bytes of a word, and then zeros or copies of their sign.
+Word bytes_extend(Formula *formula, const Word *word, size_t size, bool has_sign, uint32_t site);
+// The word whose bytes are at these places among `words`, counted from 1. Place 0 gives a zero.
+Word bytes_gather(Formula *formula, const Word *words, const uint8_t places[WORD_BYTES],
+                  uint32_t site);
 // `word`, with its first `size` bytes replaced by those of `part`.
 Word bytes_replace(Formula *formula, const Word *word, const Word *part, size_t size,
                    uint32_t site);

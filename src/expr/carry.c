@@ -94,11 +94,14 @@ static Tag save_tree(Formula *formula, Tag tree, uint32_t site) {
 
 // It only passes bytes on, so to the rest of the region's end it looks like a constant. One that
 // has only opaque bytes, such as printed digits, is an ordinary result.
-static bool save_packed(Formula *formula, Result *result) {
+static bool save_packed(Formula *formula, Result *result, uint32_t site) {
     if (!bytes_are_packed(formula, *result->tag))
         return false;
-    PackedWord word = {.element = *result->tag, .place = result->tag};
-    bytes_of_tag(formula, word.element, word.bytes);
+    // Its placeholder has no operands, or else text in an old input buffer would depend on the
+    // input.
+    PackedWord word = {.element = formula_node(formula, EXPR_OPAQUE, TAG_ZERO, TAG_ZERO, site),
+                       .place = result->tag};
+    bytes_of_tag(formula, *result->tag, word.bytes);
     bool has_numbers = false;
     for (int i = 0; i < WORD_BYTES; i++)
         has_numbers |= tag_is_dynamic(word.bytes[i].tag) &&
@@ -133,7 +136,7 @@ void carry_save(Formula *formula, LiveOut *live_out, uint32_t site) {
     size_t first = carried->nodes.count;
     size_t kept = 0;
     for (size_t i = 0; i < live_out->results.count && !formula->exhausted; i++) {
-        if (save_packed(formula, &live_out->results.items[i]))
+        if (save_packed(formula, &live_out->results.items[i], site))
             continue;
         save_result(formula, &live_out->results.items[i], site);
         live_out->results.items[kept++] = live_out->results.items[i];

@@ -1,9 +1,13 @@
 #include "expr/digest.h"
 
+Tag digest_original(const Formula *formula, Tag tag) {
+    size_t block = (tag - FIRST_ELEMENT) / TAG_BLOCK;
+    bool is_in_buffer = block < formula->buffer_blocks.count && formula->buffer_blocks.items[block];
+    return is_in_buffer ? formula->buffer_blocks.items[block][tag % TAG_BLOCK] : tag;
+}
+
 uint32_t digest_of_element(const Formula *formula, Tag element) {
-    size_t block = (element - FIRST_ELEMENT) / TAG_BLOCK;
-    if (block < formula->buffer_blocks.count && formula->buffer_blocks.items[block])
-        element = formula->buffer_blocks.items[block][element % TAG_BLOCK];
+    element = digest_original(formula, element);
     return DIGEST_OF_TAG(formula->seed, element);
 }
 

@@ -21,7 +21,9 @@ static inline uint32_t digest_of_pair(DigestSeed seed, uint64_t a, uint64_t b) {
     return (uint32_t)hash_mix(hash_mix((uint64_t)seed.first << 32 | seed.second, a), b) | 1;
 }
 
-// Of an element. A word of a buffer has the hash of the element that it holds.
+// The element that a word of a numbered buffer holds. Any other tag stays.
+Tag digest_original(const Formula *formula, Tag tag);
+// Of an element, or of its original.
 uint32_t digest_of_element(const Formula *formula, Tag element);
 // Of an element or a node. Nodes that repeat a computation have equal hashes.
 uint32_t digest_of_factor(Formula *formula, Tag factor);

@@ -88,15 +88,6 @@ Tag tree_splice(Formula *formula, Tag into, size_t at, Tag from, size_t skip, si
     return is_tree(formula, joined, 0) ? joined : TAG_UNNAMED;
 }
 
-Tag tree_with_gaps(Formula *formula, Tag tree, uint32_t unknown, Tag taint, uint32_t site) {
-    if (unknown == 0 || !tree_is(formula, tree))
-        return unknown ? taint : tree;
-    Byte bytes[WORD_BYTES];
-    for (uint8_t i = 0; i < WORD_BYTES; i++)
-        bytes[i] = (Byte){unknown >> 8 * i & UINT8_MAX ? taint : tree, .index = i};
-    return bytes_join(formula, bytes, site).tag;
-}
-
 Tag tree_known_part(Formula *formula, Tag tag, uint32_t *unknown) {
     *unknown = tree_is(formula, tag) ? 0 : UINT32_MAX;
     if (!bytes_are_packed(formula, tag))

@@ -23,7 +23,5 @@ Tag tree_bit(Formula *formula, Tag tree, int bit);
 Tag tree_splice(Formula *formula, Tag into, size_t at, Tag from, size_t skip, size_t count);
 
 // Widening a mask mixes its bytes with whatever a register held, and then shifts those out.
-// A word that is `tree` but for the `unknown` bytes, which are those of the opaque `taint`.
-Tag tree_with_gaps(Formula *formula, Tag tree, uint32_t unknown, Tag taint, uint32_t site);
-// The reverse, for any dynamic tag: a tree or a constant, in which the unknown bytes are zero.
+// The tree or the constant that a word is, but for the `unknown` bytes, which are zero in it.
 Tag tree_known_part(Formula *formula, Tag tag, uint32_t *unknown);

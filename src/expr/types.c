@@ -1,6 +1,8 @@
 #include "expr/types.h"
 
 #include "expr/carry.h"
+#include "expr/digest.h"
+#include "expr/nans.h"
 #include "expr/trees.h"
 #include "support/bits.h"
 
@@ -8,9 +10,10 @@
 enum { MAX_DEPTH = 8 };
 
 static ElementType known_type(const Formula *formula, Tag tag) {
-    return tag_is_node(tag)      ? formula->node_types.items[tag - FIRST_NODE]
-           : tag_is_dynamic(tag) ? carry_traits(formula, tag) >> TRAITS_TYPE_SHIFT
-                                 : formula_viewed(formula, tag).type;
+    return tag_is_node(tag) ? formula->node_types.items[tag - FIRST_NODE]
+           : tag_is_dynamic(tag)
+               ? carry_traits(formula, digest_original(formula, tag)) >> TRAITS_TYPE_SHIFT
+               : formula_viewed(formula, tag).type;
 }
 
 // For a comparison, the type in which it compares.
@@ -82,6 +85,12 @@ static Tag join_halves(Formula *formula, Tag low, Tag high, int depth) {
     }
     if (op == EXPR_SELECT || formula_op(formula, low) == EXPR_SELECT) {
         Tag test = formula_expr(formula, op == EXPR_SELECT ? high : low).a;
+        // In `isnan(x) ? -inf : y` the upper word of -inf is itself a NaN, and so has left no
+        // select.
+        bool is_special;
+        if (op != EXPR_SELECT && nans_tested_value(formula, test, &is_special) &&
+            algebra_are_same(formula, algebra_given(formula, low, test, !is_special), high))
+            return high;
         Tag sides[2];
         for (int outcome = 0; outcome < 2; outcome++) {
             sides[outcome] = join_halves(formula, algebra_given(formula, low, test, outcome),
@@ -93,9 +102,10 @@ static Tag join_halves(Formula *formula, Tag low, Tag high, int depth) {
     }
     if (op != EXPR_WORD || formula_op(formula, low) != EXPR_WORD || tag_is_dynamic(low ^ high))
         return TAG_UNNAMED;
+    low = digest_original(formula, low);
     if (tag_is_dynamic(low))
-        return high == low + 1 && types_of(formula, low) == TYPE_FLOAT32 &&
-                       !bytes_are_packed(formula, low)
+        return digest_original(formula, high) == low + 1 &&
+                       types_of(formula, low) == TYPE_FLOAT32 && !bytes_are_packed(formula, low)
                    ? types_view(formula, (Byte){.tag = low}, TYPE_FLOAT64)
                    : TAG_UNNAMED;
     return constant_double(formula, low, high,

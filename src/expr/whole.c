@@ -115,12 +115,6 @@ static Tag tag_of(Formula *formula, Whole whole, uint32_t site) {
 }
 
 static bool read_whole(Formula *formula, Tag tag, Whole *whole) {
-    if (bytes_are_packed(formula, tag)) {
-        Byte bytes[WORD_BYTES];
-        bytes_of_tag(formula, tag, bytes);
-        *whole = (Whole){whole_to_float(formula, bytes, WORD_BYTES, true, TYPE_FLOAT32), 0};
-        return whole->number != TAG_UNNAMED;
-    }
     ExprOp op = tag_is_node(tag) ? formula_op(formula, tag) : EXPR_WORD;
     if (op != EXPR_WHOLE && op != EXPR_POW)
         return false;
@@ -178,9 +172,15 @@ Tag whole_to_float(Formula *formula, const Byte *bytes, size_t size, bool is_sig
 Tag whole_add(Formula *formula, ExprOp op, Tag a, Tag b, uint32_t site) {
     if (!tag_is_dynamic(a) && op == EXPR_ADD)
         return tag_is_dynamic(b) ? whole_add(formula, op, b, a, site) : TAG_UNNAMED;
-    Whole left;
+    Whole left = {TAG_UNNAMED, 0};
     Whole right;
-    if (!read_whole(formula, a, &left))
+    // An input's narrow integer is centred this way. Other arithmetic on bytes is rather an id's.
+    if (bytes_are_packed(formula, a) && !tag_is_dynamic(b)) {
+        Byte bytes[WORD_BYTES];
+        bytes_of_tag(formula, a, bytes);
+        left.number = whole_to_float(formula, bytes, WORD_BYTES, true, TYPE_FLOAT32);
+    }
+    if (left.number == TAG_UNNAMED && !read_whole(formula, a, &left))
         return TAG_UNNAMED;
     if (!tag_is_dynamic(b)) {
         float constant = ldexpf((float)(int32_t)formula_bits(formula, b), -left.shift);

@@ -108,6 +108,9 @@ static ValueRange range_of(const Graph *graph, const Node *node, const ValueRang
     if (type_wraps(type))
         return between((float)TYPE_INFO[type].lowest, (float)TYPE_INFO[type].highest);
     const Attributes *own = &node->attributes;
+    const TypeInfo *from = &TYPE_INFO[graph_type(graph, node->inputs.items[0])];
+    if (node->op == OP_CAST && from->kind != NUMBER_FLOAT && type_is_float(node->attributes.to))
+        return between((float)from->lowest, (float)from->highest);
     ValueRange x = all[node->inputs.items[0]], operands = hull(node, 0, node->inputs.count, all);
     switch (node->op) {
     case OP_SOFTMAX: return between(0, 1);

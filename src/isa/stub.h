@@ -65,6 +65,8 @@ typedef struct {
         int8_t operand; // or one of these two
         uint8_t lane;
     } from[EXTENDED_LANES];
+    // For each byte: 0 for a zero, or else one more than its place among those of all operands.
+    uint8_t bytes[EXTENDED_BYTES];
 } LaneMap;
 
 enum { FROM_ZERO = -1, FROM_PIECES = -2 };

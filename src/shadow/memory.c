@@ -236,11 +236,14 @@ Word memory_load_part(Memory *memory, uint64_t address, size_t size, uint32_t si
 }
 
 // Whether the rest of a word counts as constant once `part` is stored into it. Programs build text
-// and booleans in memory that has held tensors, and then read whole words of them.
+// and booleans in memory that has held floats, and then read whole words of them. But each byte of
+// an input may be a number of its own, until arithmetic has shown that it holds floats.
 static bool is_overwritten(Formula *formula, const Word *old, const Word *part) {
     Tag tag = old->count == 0 ? carry_revive(formula, old->tag) : TAG_UNNAMED;
     if (tree_is(formula, tag) || signs_are(formula, tag) || bytes_are_packed(formula, tag))
         return false;
+    if (carry_traits(formula, tag) & IS_INPUT_WORDS)
+        return tree_is(formula, part->tag) || (formula->sum_work > 0 && !formula->has_other_types);
     return !word_is_dynamic(part) || !op_is_opaque(formula_op(formula, tag));
 }
 

@@ -202,7 +202,9 @@ void machine_begin_region(Machine *machine) {
     carry_finish(&machine->formula);
     list_free(&machine->live_out.results);
     machine->live_out.tainted_uses.count = 0;
-    machine->region++;
+    // The first read of an input comes before the first region, and may have packed words.
+    if (machine->region++ == 0 && machine->formula.nodes.count > 0)
+        return;
     memory_begin_region(&machine->memory);
     formula_begin_region(&machine->formula);
 }

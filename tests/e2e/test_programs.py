@@ -201,7 +201,13 @@ def test_input_that_is_never_written_does_not_cost_the_first_layer():
 @INLINING
 def test_pixels_that_are_converted_row_by_row(layers, reference):
     Path("in.raw").write_bytes(np.random.default_rng(0).bytes(CLASSIFIER_INPUT))
-    assert_is_classifier(decompile(application("BYTES", layers), "in.raw", "out.raw"), reference)
+    result = decompile(application("BYTES", layers), "in.raw", "out.raw")
+    assert_verified(result)
+    assert op_counts(result.model) == {"Cast": 1, "Div": 1} | CLASSIFIER_OPS
+    assert shapes_of(result.model.graph.input) == [[1, 3, 16, 16]]
+    weights = constants_of(result.model)
+    for name, expected in reference.items():
+        assert np.array_equal(weights[name], expected)
 
 
 @pytest.mark.parametrize("sanitized", [False, True], ids=["plain", "sanitized"])

@@ -267,6 +267,7 @@ static LaneMap read_lane_map(const uint32_t *words, int count, int stride) {
     LaneMap map;
     for (int lane = 0; lane < EXTENDED_LANES; lane++) {
         uint32_t word = lane < count ? words[lane] : 0;
+        memcpy(map.bytes + 4 * lane, &word, sizeof word);
         int number = (uint8_t)word / 4;
         bool is_whole = word == 0x04030201U + 0x04040404U * (uint32_t)number;
         map.from[lane].operand = (int8_t)(is_whole ? number / stride

@@ -98,8 +98,6 @@ static Handler *choose_handler(Machine *machine, const Effect *effect, Instructi
         return handler;
     handler = sum_handler(effect, instruction);
     if (!handler)
-        handler = widening_handler(machine, effect, instruction);
-    if (!handler)
         handler = move_handler(machine, effect, instruction);
     return handler ? handler : run_generic;
 }

@@ -1,4 +1,5 @@
 // Takes a result to its target, through the instruction's mask.
+#include "expr/bytes.h"
 #include "expr/trees.h"
 #include "shadow/core/access.h"
 #include "shadow/extended/extended.h"
@@ -24,22 +25,22 @@ Selection selection_of(Machine *machine, const Extended *form) {
     return selection;
 }
 
-// Elements of less than a word keep a meaning only if they are booleans.
-static Tag choose_bytes(Machine *machine, const Extended *form, const Mask *mask, int lane,
-                        const Tag choices[2]) {
+// For elements of less than a word. `bits` are those of the result.
+static Word choose_bytes(Machine *machine, const Extended *form, const Mask *mask, int lane,
+                         const Tag choices[2], uint32_t bits) {
     Formula *formula = &machine->formula;
-    size_t size = form->element_size;
-    Tag tree = choices[0];
-    Tag taint = machine_taint(machine, TAG_UNNAMED, (uint64_t)choices[0] << 32 | choices[1]);
-    for (size_t at = 0; at < 4; at += size) {
-        int element = (int)((4 * (size_t)lane + at) / size);
+    Byte bytes[WORD_BYTES];
+    for (int at = 0; at < WORD_BYTES; at++) {
+        int element = (4 * lane + at) / form->element_size;
         Word test =
             element < form->effect.lanes ? mask_word(mask, element) : word_concrete(UINT32_MAX);
-        Tag chosen = algebra_blend(formula, settled_tag(formula, test), choices[1], choices[0]);
-        tree = tree == TAG_UNNAMED ? tree : tree_splice(formula, tree, at, chosen, at, size);
-        taint = machine_taint_word(machine, taint, test);
+        Word chosen = word_of(
+            bits, algebra_blend(formula, settled_tag(formula, test), choices[1], choices[0]));
+        Byte all[WORD_BYTES];
+        bytes_split(formula, &chosen, WORD_BYTES, all);
+        bytes[at] = all[at];
     }
-    return tree == TAG_UNNAMED ? taint : tree;
+    return bytes_join(formula, bytes, machine_site(machine, machine->current));
 }
 
 static Word choose(Machine *machine, const Extended *form, const Selection *selection, int lane,
@@ -54,10 +55,8 @@ static Word choose(Machine *machine, const Extended *form, const Selection *sele
         taken |= bytes >> i & 1 ? 0xffU << 8 * i : 0;
     uint32_t bits = (fresh.bits & taken) | (old.bits & ~taken);
     Tag choices[] = {settled_tag(formula, old), settled_tag(formula, fresh)};
-    if (form->element_size < 4) {
-        Tag tag = choose_bytes(machine, form, selection->mask, lane, choices);
-        return tag_is_dynamic(tag) ? word_of(bits, tag) : word_concrete(bits);
-    }
+    if (form->element_size < 4)
+        return choose_bytes(machine, form, selection->mask, lane, choices, bits);
     Word test = mask_word(selection->mask, 4 * lane / form->element_size);
     return word_of(bits,
                    algebra_blend(formula, settled_tag(formula, test), choices[1], choices[0]));
@@ -113,10 +112,11 @@ void masking_write_memory(Machine *machine, Instruction *instruction, const Sele
     store_words(machine, address, words, lanes);
     for (; bytes; bytes &= bytes - 1) {
         int at = __builtin_ctzll(bytes);
-        if (!(lanes >> at / 4 & 1))
-            store_integer_slowly(machine, address + (uint64_t)at, 1,
-                                 words[at / 4].bits >> at % 4 * 8,
-                                 machine_taint_word(machine, TAG_UNNAMED, words[at / 4]));
+        if (lanes >> at / 4 & 1)
+            continue;
+        Word byte = bytes_gather(&machine->formula, words, (uint8_t[WORD_BYTES]){(uint8_t)(at + 1)},
+                                 machine_site(machine, instruction));
+        store_integer_slowly(machine, address + (uint64_t)at, 1, byte.bits, byte.tag);
     }
 }
 
@@ -128,7 +128,10 @@ void masking_take_signs(Machine *machine, const Extended *form, Mask *result) {
         Word word = cpu_vector_word(&machine->cpu, RESULT, last / 4);
         Word sign =
             word_concrete((word.bits >> bit & 1) != form->lowering.inverts ? UINT32_MAX : 0);
-        if (word_is_dynamic(&word)) {
+        Byte bytes[WORD_BYTES];
+        if (word_is_dynamic(&word))
+            bytes_split(formula, &word, WORD_BYTES, bytes);
+        if (word_is_dynamic(&word) && tag_is_dynamic(bytes[last % 4].tag)) {
             Tag tag = settled_tag(formula, word);
             if (bit != 31)
                 tag = tree_is(formula, tag) ? tree_bit(formula, tag, bit)

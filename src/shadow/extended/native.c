@@ -1,7 +1,8 @@
 // Runs an instruction that has no parts in a stub. If it only moves words about, its lane map says
 // where their tags go. Otherwise its results are opaque.
-#include "expr/ids.h"
+#include "expr/bytes.h"
 #include "shadow/extended/extended.h"
+#include "shadow/rules/generic.h"
 
 static void run_on_staged_bits(Machine *machine, Extended *form, ExtendedFrame *frame) {
     const Cpu *cpu = &machine->cpu;
@@ -53,7 +54,7 @@ static bool find_lane_map(Machine *machine, Extended *form) {
     const Mask *mask = &machine->cpu.masks[form->effect.mask.number];
     bool by_mask = effect->op == EFFECT_COMPRESS || effect->op == EFFECT_EXPAND;
     if (by_mask ? effect->is_masked && mask->dynamic
-                : !effect_is_shuffle(effect) && effect->op != EFFECT_BLEND)
+                : !only_moves_bytes(effect) && effect->op != EFFECT_BLEND)
         return false;
     if (effect->selector != NO_OPERAND &&
         tag_is_dynamic(taint_of_operand(machine, form, effect->selector, TAG_UNNAMED)))
@@ -67,32 +68,27 @@ static bool find_lane_map(Machine *machine, Extended *form) {
     return true;
 }
 
-// Only AVX-512 turns a vector of 64-bit integers into floats.
-static void name_converted_ids(Machine *machine, const Extended *form, Word *words) {
-    if (form->effect.source_type != TYPE_INT64 || form->effect.type != TYPE_FLOAT32 ||
-        machine->mode == MODE_PROBE || !ids_exist(&machine->formula))
-        return;
-    for (int lane = 0; lane < form->effect.lanes; lane++) {
-        Word halves[] = {cpu_vector_word(&machine->cpu, RESULT + 1, 2 * lane),
-                         cpu_vector_word(&machine->cpu, RESULT + 1, 2 * lane + 1)};
-        Tag number = ids_number(&machine->formula, halves, sizeof(int64_t), TYPE_FLOAT32);
-        if (!word_is_dynamic(&halves[0]) && !word_is_dynamic(&halves[1]))
-            words[lane] = word_concrete(words[lane].bits);
-        else if (number != TAG_UNNAMED)
-            words[lane].tag = number;
-    }
-}
-
 // The first source of a scalar conversion gives only the other lanes, and is often any register.
-static void part_scalar_conversion(Machine *machine, const Extended *form, Word *words) {
-    if (form->effect.op != EFFECT_CONVERT || form->effect.kept == NO_OPERAND)
-        return;
-    Tag taint = taint_of_operand(machine, form, 2, TAG_UNNAMED);
-    for (int lane = 0; lane < HALF_WORDS; lane++)
-        words[lane] = 4 * lane >= form->element_size
-                          ? cpu_vector_word(&machine->cpu, RESULT + 1, lane)
-                      : tag_is_dynamic(taint) ? word_of(words[lane].bits, taint)
-                                              : word_concrete(words[lane].bits);
+static void convert_integers(Machine *machine, const Extended *form, const Word *staged,
+                             Word *words) {
+    const Effect *effect = &form->effect;
+    for (int lane = 0; effect->kept != NO_OPERAND && lane < HALF_WORDS; lane++)
+        if (4 * lane >= form->element_size)
+            words[lane] = staged[effect->kept * EXTENDED_LANES + lane];
+    int step = (int)type_size(effect->source_type) / 4;
+    for (int lane = 0; 4 * lane < effect->lanes * form->element_size; lane++) {
+        const Word *source =
+            staged + effect->sources[0] * EXTENDED_LANES + 4 * lane / form->element_size * step;
+        Tag taint = machine_taint_word(machine, machine_taint_word(machine, TAG_UNNAMED, source[0]),
+                                       source[step - 1]);
+        Tag number =
+            tag_is_dynamic(taint)
+                ? machine_convert_integer(machine, source, effect->source_type, effect->type)
+                : TAG_UNNAMED;
+        words[lane] = tag_is_dynamic(taint)
+                          ? word_of(words[lane].bits, number != TAG_UNNAMED ? number : taint)
+                          : word_concrete(words[lane].bits);
+    }
 }
 
 void native_run(Machine *machine, Extended *form, Mask *mask) {
@@ -108,22 +104,24 @@ void native_run(Machine *machine, Extended *form, Mask *mask) {
         }
         return;
     }
+    Word staged[EXTENDED_OPERANDS * EXTENDED_LANES];
+    for (int i = 0; i < form->operand_count * EXTENDED_LANES; i++)
+        staged[i] = cpu_vector_word(cpu, RESULT + i / EXTENDED_LANES, i % EXTENDED_LANES);
     Word words[EXTENDED_LANES];
     for (int lane = 0; lane < EXTENDED_LANES; lane++) {
         bool is_written = 4 * lane < operand_width(&form->effect.operands[0]);
-        int origin = !is_written ? FROM_ZERO
-                     : copies    ? form->lane_map.from[lane].operand
-                                 : FROM_PIECES;
-        if (origin == FROM_PIECES && taint == TAG_ZERO)
-            taint = taint_of_sources(machine, form);
+        int origin = is_written && copies ? form->lane_map.from[lane].operand : FROM_ZERO;
         uint32_t bits = is_written ? frame.words[0][lane] : 0;
-        words[lane] = origin >= 0
-                          ? cpu_vector_word(cpu, RESULT + origin, form->lane_map.from[lane].lane)
-                      : origin == FROM_PIECES && tag_is_dynamic(taint) ? word_of(bits, taint)
-                                                                       : word_concrete(bits);
+        words[lane] = origin >= 0 ? staged[origin * EXTENDED_LANES + form->lane_map.from[lane].lane]
+                      : origin == FROM_PIECES
+                          ? bytes_gather(&machine->formula, staged, form->lane_map.bytes + 4 * lane,
+                                         machine_site(machine, machine->current))
+                      : is_written && tag_is_dynamic(taint) ? word_of(bits, taint)
+                                                            : word_concrete(bits);
     }
-    name_converted_ids(machine, form, words);
-    part_scalar_conversion(machine, form, words);
+    if (form->effect.op == EFFECT_CONVERT && type_is_integer(form->effect.source_type) &&
+        (form->effect.type == TYPE_FLOAT32 || form->effect.type == TYPE_FLOAT64))
+        convert_integers(machine, form, staged, words);
     for (int lane = 0; lane < EXTENDED_LANES; lane++)
         cpu_set_vector_word(cpu, RESULT, lane, words[lane]);
 }

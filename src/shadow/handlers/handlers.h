@@ -11,7 +11,6 @@ Handler *block_handler(const Effect *effect, Instruction *instruction);
 Handler *sum_handler(const Effect *effect, Instruction *instruction);
 Handler *move_handler(Machine *machine, const Effect *effect, Instruction *instruction);
 Handler *masked_handler(const Effect *effect, Instruction *instruction);
-Handler *widening_handler(Machine *machine, const Effect *effect, Instruction *instruction);
 
 // integer.c: the source of an integer or control instruction is a register, a constant or memory
 void instruction_set_source(Instruction *instruction, const Effect *effect, int operand);

@@ -41,14 +41,12 @@ ALWAYS_INLINE bool bad_address(const Machine *machine, const Instruction *instru
     return form != REGISTER_REGISTER && address_is_dynamic(&machine->cpu, instruction);
 }
 
-// A tag for the zero in a register's upper word, which says that the lower one was zero-extended.
-enum { TAG_ABOVE_SMALL_NUMBER = TAG_UNNAMED + 1 };
-
 // stdio compares the first byte of each buffer with EOF, which no byte can equal.
-static bool is_foregone(const Cpu *cpu, const Instruction *instruction) {
+static bool is_foregone(const Machine *machine, const Instruction *instruction) {
+    Byte bytes[WORD_BYTES];
+    bytes_of_tag(&machine->formula, (Tag)machine->cpu.general_tags[instruction->left], bytes);
     return instruction->right == ZERO_REGISTER && (int32_t)instruction->immediate == -1 &&
-           cpu->general_tags[instruction->left] >> 32 == TAG_ABOVE_SMALL_NUMBER &&
-           cpu->general[instruction->left] <= UINT16_MAX;
+           byte_is(bytes[WORD_BYTES - 1], 0);
 }
 
 static void note_mask_test(Machine *machine, const Instruction *instruction, Tag mask,
@@ -87,7 +85,7 @@ ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Effect
     if (((left_tags | right_tags) & DYNAMIC_IN_PAIR) || bad_address(machine, instruction, form)) {
         run_generic(machine, instruction);
         if (operation == EFFECT_COMPARE_FLAGS && size == 4 && form == REGISTER_REGISTER &&
-            is_foregone(cpu, instruction))
+            tag_is_dynamic((Tag)left_tags) && is_foregone(machine, instruction))
             keep_dynamic_flags(cpu, FLAG_PARITY | FLAG_ADJUST);
         bool tests_itself = operation == EFFECT_TEST_FLAGS && form == REGISTER_REGISTER &&
                             instruction->left == instruction->right;
@@ -112,16 +110,10 @@ ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Effect
         set_general(cpu, instruction->target, size, result, 0);
 }
 
-ALWAYS_INLINE bool is_byte_of_word(const Machine *machine, uint64_t tags, size_t size) {
-    return size == 1 && tag_is_node((Tag)tags) &&
-           formula_op(&machine->formula, (Tag)tags) == EXPR_BYTES &&
-           formula_expr(&machine->formula, (Tag)tags).b <= UINT8_MAX;
-}
-
 ALWAYS_INLINE void move(Machine *machine, Instruction *instruction, Form form, size_t size) {
     uint64_t tags;
     uint64_t value = read_source(machine, instruction, form, size, &tags);
-    bool is_piece = size < 4 && !is_byte_of_word(machine, tags, size);
+    bool is_piece = size < 4 && form != MEMORY_REGISTER;
     if (bad_address(machine, instruction, form) || (is_piece && tag_is_dynamic((Tag)tags)))
         run_generic(machine, instruction);
     else if (form == MEMORY_REGISTER)
@@ -172,17 +164,22 @@ static int64_t sign_extend(uint64_t value, size_t size) {
 ALWAYS_INLINE void extend(Machine *machine, Instruction *instruction, bool with_sign) {
     uint64_t tags;
     uint64_t value = instruction_read_source(machine, instruction, instruction->source_size, &tags);
+    Word word = word_of((uint32_t)value, (Tag)tags);
     value = with_sign ? (uint64_t)sign_extend(value, instruction->source_size)
                       : value & size_mask(instruction->source_size);
-    if (!(tags & DYNAMIC_IN_PAIR)) {
-        set_general(&machine->cpu, instruction->target, instruction->size, value, 0);
+    bool is_narrow = instruction->source_size < 4 && tags > TAG_UNNAMED;
+    bool needs_upper_word = (with_sign && instruction->size == 8) || !is_narrow;
+    if ((tags & DYNAMIC_IN_PAIR) &&
+        (needs_upper_word || address_is_dynamic(&machine->cpu, instruction))) {
+        run_generic(machine, instruction);
         return;
     }
-    run_generic(machine, instruction);
-    uint64_t *result = &machine->cpu.general_tags[instruction->target];
-    if (!with_sign)
-        *result = (uint64_t)TAG_ABOVE_SMALL_NUMBER << 32 |
-                  (Tag)(is_byte_of_word(machine, tags, instruction->source_size) ? tags : *result);
+    // A load has extended by zeros already.
+    if (is_narrow && (with_sign || !instruction->source_in_memory))
+        tags = bytes_extend(&machine->formula, &word, instruction->source_size, with_sign,
+                            machine_site(machine, instruction))
+                   .tag;
+    set_general(&machine->cpu, instruction->target, instruction->size, value, is_narrow ? tags : 0);
 }
 
 static void run_zero_extend(Machine *machine, Instruction *instruction) {

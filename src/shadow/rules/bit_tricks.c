@@ -125,17 +125,24 @@ static Tag to_whole(Execution *execution, int lane) {
                             execution_site(execution));
 }
 
-static Tag from_whole(Execution *execution, int lane) {
-    size_t size = type_size(execution->effect->source_type);
-    if (lane >= execution->effect->lanes)
-        return TAG_UNNAMED;
+Tag machine_convert_integer(Machine *machine, const Word *words, ElementType from, ElementType to) {
+    bool is_signed = TYPE_INFO[from].kind == NUMBER_SIGNED;
     Byte bytes[sizeof(int64_t)];
-    bytes_split(execution->formula, &execution_source(execution, A)[lane], size, bytes);
-    Tag number = whole_to_float(execution->formula, bytes, size, true, TYPE_FLOAT32);
-    return number == TAG_UNNAMED && execution->machine->mode != MODE_PROBE
-               ? ids_number(execution->formula, &execution_source(execution, A)[lane], size,
-                            TYPE_FLOAT32)
+    bytes_split(&machine->formula, words, type_size(from), bytes);
+    Tag number = whole_to_float(&machine->formula, bytes, type_size(from), is_signed, to);
+    return number == TAG_UNNAMED && is_signed && machine->mode != MODE_PROBE
+               ? ids_number(&machine->formula, words, type_size(from), to)
                : number;
+}
+
+static Tag from_whole(Execution *execution, int lane) {
+    const Effect *effect = execution->effect;
+    size_t number = 4 * (size_t)lane / type_size(effect->type);
+    const Word *words =
+        execution_source(execution, A) + number * type_size(effect->source_type) / 4;
+    return number < effect->lanes ? machine_convert_integer(execution->machine, words,
+                                                            effect->source_type, effect->type)
+                                  : TAG_UNNAMED;
 }
 
 // A byte of signs is masked or shifted, to make a boolean of each.
@@ -180,9 +187,9 @@ static Tag test_bit(Execution *execution, int lane) {
 }
 
 static BitTrick *conversion_trick(const Effect *effect) {
-    bool is_signed = effect->source_type == TYPE_INT32 || effect->source_type == TYPE_INT64;
+    bool gives_floats = effect->type == TYPE_FLOAT32 || effect->type == TYPE_FLOAT64;
     return effect->source_type == TYPE_FLOAT32 && effect->type == TYPE_INT32 ? to_whole
-           : is_signed && effect->type == TYPE_FLOAT32                       ? from_whole
+           : type_is_integer(effect->source_type) && gives_floats            ? from_whole
                                                                              : NULL;
 }
 

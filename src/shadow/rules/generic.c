@@ -9,9 +9,12 @@ Generic *generic_prepare(Machine *machine, Instruction *instruction, const Effec
     Generic *generic = stub ? malloc(sizeof *generic) : NULL;
     if (!generic)
         return NULL;
-    *generic =
-        (Generic){*effect, stub, .rule = rules_choose(effect),
-                  .bit_trick = bit_tricks_choose(effect), .has_id_rule = id_rules_apply_to(effect)};
+    *generic = (Generic){*effect,
+                         stub,
+                         .rule = rules_choose(effect),
+                         .bit_trick = bit_tricks_choose(effect),
+                         .has_byte_rule = byte_rules_apply_to(effect),
+                         .has_id_rule = id_rules_apply_to(effect)};
     for (int i = 0; i < effect->operand_count; i++) {
         generic->effect.operands[i].reads |= effect->operands[i].may_keep;
         generic->slots[i] = vector_slot(instruction, &effect->operands[i]);
@@ -170,6 +173,8 @@ static const Generic *prepared(Machine *machine, Instruction *instruction) {
 
 static void refine(Execution *execution) {
     const Generic *generic = execution->generic;
+    if (generic->has_byte_rule)
+        byte_rules_refine(execution);
     if (generic->passes_masks != MASKS_NEVER)
         masks_refine(execution);
     if (generic->bit_trick)

@@ -14,9 +14,9 @@ struct Generic {
     uint8_t slots[MAX_EFFECT_OPERANDS]; // of the vector and memory operands
     Rule *rule;
     // What may then find a meaning for the rule's opaque results.
-    enum { MASKS_NEVER, MASKS_BY_BYTE, MASKS_BY_WORD, MASKS_AS_A_WHOLE } passes_masks;
+    enum { MASKS_NEVER, MASKS_BY_WORD, MASKS_AS_A_WHOLE } passes_masks;
     BitTrick *bit_trick;
-    bool has_id_rule;
+    bool has_byte_rule, has_id_rule;
 };
 
 // One run of an instruction. A rule reads `in` and sets the tags of `out`, whose bits are final.
@@ -53,6 +53,10 @@ ExprOp expr_op_of(const Effect *effect);
 // shortcuts.c: false if the instruction has yet to be run
 bool shortcuts_run(Machine *machine, const Generic *generic);
 
+// bytes.c
+bool byte_rules_apply_to(const Effect *effect);
+void byte_rules_refine(Execution *execution);
+
 // masks.c
 void masks_choose(Generic *generic);
 // After the rule: gives exact tags to the results that are made of masks alone.
@@ -61,6 +65,8 @@ void masks_refine(Execution *execution);
 // bit_tricks.c
 BitTrick *bit_tricks_choose(const Effect *effect);
 void bit_tricks_refine(Execution *execution);
+// The integer that begins with these words as a float, or else TAG_UNNAMED.
+Tag machine_convert_integer(Machine *machine, const Word *words, ElementType from, ElementType to);
 
 // id_rules.c
 bool id_rules_apply_to(const Effect *effect);
@@ -84,6 +90,16 @@ static inline const Word *execution_source(const Execution *execution, int index
 
 static inline uint32_t execution_site(const Execution *execution) {
     return machine_site(execution->machine, execution->machine->current);
+}
+
+// Whether the processor can be asked where each byte of the target comes from.
+static inline bool only_moves_bytes(const Effect *effect) {
+    bool truncates = effect->op == EFFECT_CONVERT && type_is_integer(effect->source_type) &&
+                     type_is_integer(effect->type) && !effect->saturates &&
+                     type_size(effect->type) < type_size(effect->source_type);
+    bool rotates =
+        effect->op == EFFECT_ROTATE && effect->has_immediate && effect->immediate % 8 == 0;
+    return effect_is_shuffle(effect) || truncates || rotates;
 }
 
 // As `mov al, ah` does. Rules that go by words cannot follow it.

@@ -3,6 +3,7 @@
 #include "expr/bytes.h"
 #include "expr/trees.h"
 #include "shadow/rules/generic.h"
+#include "support/bits.h"
 
 enum { MAX_SOURCES = 4 };
 
@@ -15,15 +16,6 @@ typedef struct {
     Tag tags[MAX_SOURCES];
 } Sources;
 
-// Whether each byte of the result comes from one word of an operand.
-static bool moves_bytes(const Effect *effect) {
-    bool extends = effect->op == EFFECT_CONVERT && type_is_integer(effect->source_type) &&
-                   type_is_integer(effect->type);
-    return extends || effect->op == EFFECT_PACK ||
-           (effect_is_shift(effect) && effect->has_immediate) ||
-           (effect_is_shuffle(effect) && type_size(effect->type) < 4);
-}
-
 // Whether its first operand and the flags are functions of its general operands alone.
 static bool is_plain_integer(const Effect *effect) {
     for (int i = 1; i < effect->operand_count; i++)
@@ -35,11 +27,10 @@ static bool is_plain_integer(const Effect *effect) {
 
 void masks_choose(Generic *generic) {
     const Effect *effect = &generic->effect;
-    if (effect->vector_size > 0 && moves_bytes(effect))
-        generic->passes_masks = MASKS_BY_BYTE;
-    else if (generic->rule == rule_opaque_by_word ||
-             (type_is_integer(effect->type) &&
-              (effect->op == EFFECT_BLEND || effect->op == EFFECT_COMPARE)))
+    bool shifts_lanes = effect->vector_size > 0 && effect_is_shift(effect) && effect->has_immediate;
+    if (generic->rule == rule_opaque_by_word || shifts_lanes ||
+        (type_is_integer(effect->type) &&
+         (effect->op == EFFECT_BLEND || effect->op == EFFECT_COMPARE)))
         generic->passes_masks = MASKS_BY_WORD;
     else if (is_plain_integer(effect) || (effect->is_scalar && effect->type == TYPE_FLOAT32 &&
                                           type_is_integer(effect->source_type)))
@@ -88,93 +79,17 @@ static Tag build_tree(const Execution *execution, const Sources *sources, int la
     return algebra_select(formula, (Condition){test, false}, sides[1], sides[0]);
 }
 
-// What the bytes of a word of the result come from.
-typedef struct {
-    Sources sources;
-    uint32_t unknown; // the bytes that tensor data other than masks reach
-} Origin;
-
-static Tag known_part(const Execution *execution, const Word *word, uint32_t *unknown) {
-    return tree_known_part(execution->formula, word->count ? TAG_ZERO : word->tag, unknown);
-}
-
-// Finds the bytes of the result that these bits of a word reach.
-static void find_reach(const Execution *execution, uint32_t *slot, uint32_t bits,
-                       const uint32_t *without, uint32_t reach[VECTOR_LANES]) {
-    // An unsigned pack turns all ones into zero.
-    static const uint32_t PATTERNS[] = {UINT32_MAX, 0x7f7f7f7f};
-    memset(reach, 0, VECTOR_LANES * sizeof *reach);
-    for (size_t i = 0; bits != 0 && i < COUNT_OF(PATTERNS); i++) {
-        Sources alone = {1, {slot}, {formula_literal(execution->formula, PATTERNS[i] & bits)}};
-        const uint32_t *with = run_with(execution, &alone);
-        for (int lane = 0; lane < stub_operand_words(&execution->effect->operands[0]); lane++)
-            for (uint32_t byte = 0xff; byte != 0; byte <<= 8)
-                reach[lane] |= (with[lane] ^ without[lane]) & byte ? byte : 0;
-    }
-}
-
-// Adds a dynamic word to the origin of each word of the result that it reaches.
-static void add_source(const Execution *execution, int operand, int lane, const uint32_t *without,
-                       Origin *origins) {
-    uint32_t *slot = slot_of(execution, operand, lane);
-    uint32_t unknown;
-    Tag tree = known_part(execution, &execution->in[operand][lane], &unknown);
-    uint32_t reach[2][VECTOR_LANES];
-    find_reach(execution, slot, unknown, without, reach[0]);
-    find_reach(execution, slot, ~unknown, without, reach[1]);
-    for (int out = 0; out < VECTOR_LANES; out++) {
-        Sources *sources = &origins[out].sources;
-        origins[out].unknown |= reach[0][out];
-        bool is_known = false;
-        for (int i = 0; i < sources->count; i++)
-            is_known |= sources->slots[i] == slot;
-        if (is_known || reach[1][out] == 0)
-            continue;
-        if (sources->count == MAX_SOURCES) {
-            origins[out].unknown = UINT32_MAX;
-            continue;
-        }
-        sources->slots[sources->count] = slot;
-        sources->tags[sources->count++] = tree;
-    }
-}
-
-static bool has_mask(const Execution *execution) {
-    const Effect *effect = execution->effect;
-    bool found = false;
-    for (int i = 0; i < effect->operand_count; i++) {
-        for (int lane = 0;
-             effect->operands[i].reads && lane < stub_operand_words(&effect->operands[i]); lane++) {
-            const Word *word = &execution->in[i][lane];
-            if (word_is_dynamic(word) && effect->op == EFFECT_PERMUTE && i == effect->selector)
-                return false;
-            uint32_t unknown;
-            found |= known_part(execution, word, &unknown) != TAG_ZERO;
-        }
-    }
-    return found;
-}
-
-static void refine_by_byte(Execution *execution) {
-    const Effect *effect = execution->effect;
-    uint32_t without[VECTOR_LANES];
-    int count = stub_operand_words(&effect->operands[0]);
-    memcpy(without, run_with(execution, &(Sources){0}), (size_t)count * sizeof *without);
-    Origin origins[VECTOR_LANES] = {0};
-    for (int i = 0; i < effect->operand_count; i++)
-        for (int lane = 0; lane < stub_operand_words(&effect->operands[i]); lane++)
-            if (word_is_dynamic(&execution->in[i][lane]))
-                add_source(execution, i, lane, without, origins);
-    for (int lane = 0; lane < count; lane++) {
-        Word *result = &execution->out[0][lane];
-        const Origin *origin = &origins[lane];
-        if (result->count != 0 || formula_op(execution->formula, result->tag) != EXPR_OPAQUE ||
-            origin->unknown == UINT32_MAX)
-            continue;
-        result->tag =
-            tree_with_gaps(execution->formula, build_tree(execution, &origin->sources, lane),
-                           origin->unknown, result->tag, execution_site(execution));
-    }
+// Those bits of a word of an operand that can reach the result. Widening a mask mixes its bytes
+// with whatever a register held, and then shifts those out.
+static uint32_t bits_that_matter(const Effect *effect, const EffectOperand *operand, int lane) {
+    if (operand->size < 4)
+        return (uint32_t)size_mask(operand->size);
+    if (effect->vector_size == 0 || !effect_is_shift(effect) || !effect->has_immediate)
+        return UINT32_MAX;
+    size_t size = type_size(effect->type);
+    int places = (int)min_of((uint8_t)effect->immediate, 8 * (int64_t)size - 1);
+    uint64_t bits = size_mask(size) >> places << (effect->op == EFFECT_SHIFT_RIGHT ? places : 0);
+    return (uint32_t)(size == 8 ? bits >> 32 * (lane % 2) : size == 2 ? bits * 0x10001 : bits);
 }
 
 // Adds the dynamic words that operands from `first_operand` on are read for, from `begin` to `end`.
@@ -190,9 +105,10 @@ static bool collect_sources(const Execution *execution, int first_operand, int b
             const Word *word = &execution->in[i][lane];
             if (!word_is_dynamic(word))
                 continue;
+            uint32_t unknown;
             Tag tree =
-                word->count ? TAG_ZERO : bytes_take(execution->formula, word, operand->size, 0).tag;
-            if (word->count != 0 || !tree_is(execution->formula, tree) ||
+                tree_known_part(execution->formula, word->count ? TAG_ZERO : word->tag, &unknown);
+            if ((unknown & bits_that_matter(effect, operand, lane)) ||
                 sources->count == MAX_SOURCES)
                 return false;
             sources->slots[sources->count] = slot_of(execution, i, lane);
@@ -238,11 +154,7 @@ static void refine_as_a_whole(Execution *execution) {
 }
 
 void masks_refine(Execution *execution) {
-    if (!has_mask(execution))
-        return;
-    if (execution->generic->passes_masks == MASKS_BY_BYTE)
-        refine_by_byte(execution);
-    else if (execution->generic->passes_masks == MASKS_BY_WORD)
+    if (execution->generic->passes_masks == MASKS_BY_WORD)
         refine_by_word(execution);
     else
         refine_as_a_whole(execution);

@@ -91,13 +91,13 @@ void rule_shuffle(Execution *execution) {
         stub_find_lane_map(execution->machine->stubs, effect, execution->generic->stub, selector);
     const EffectOperand *target = &effect->operands[0];
     bool keeps_upper = target->kind == OPERAND_VECTOR && !effect->clears_upper;
-    Tag taint = TAG_ZERO;
     for (int lane = 0; lane < (keeps_upper ? HALF_WORDS : stub_operand_words(target)); lane++) {
         Word *word = &execution->out[0][lane];
         if (map.from[lane].operand >= 0)
             *word = execution->in[map.from[lane].operand][map.from[lane].lane];
         else if (map.from[lane].operand == FROM_PIECES)
-            word->tag = taint = taint == TAG_ZERO ? taint_of_sources(execution) : taint;
+            *word = bytes_gather(execution->formula, execution->in[0], map.bytes + 4 * lane,
+                                 execution_site(execution));
     }
     if (effect->flags_written) {
         execution->flags_operands[0] = taint_of_sources(execution);
@@ -458,12 +458,16 @@ static bool take_signs_of_bytes(Execution *execution) {
 // String functions read past the end, into whatever tensor once lay there, and then use only the
 // first set bit of this mask.
 static void rule_byte_mask(Execution *execution) {
-
-    for (int lane = 0; lane < operand_words(&execution->effect->operands[1]); lane++) {
-        if (word_is_dynamic(&execution->in[1][lane]) && !take_signs_of_bytes(execution))
+    size_t size = execution->effect->operands[1].size;
+    Byte bytes[4 * VECTOR_LANES];
+    for (size_t i = 0; i < size; i++) {
+        bool is_data = word_is_dynamic(&execution->in[1][i / 4]);
+        if (is_data && i % 4 == 0)
+            bytes_split(execution->formula, &execution->in[1][i / 4], WORD_BYTES, bytes + i);
+        is_data = is_data && tag_is_dynamic(bytes[i].tag);
+        if (is_data && !take_signs_of_bytes(execution))
             rule_opaque(execution);
-        if (word_is_dynamic(&execution->in[1][lane]) ||
-            (execution->out[0][0].bits >> 4 * lane & 15))
+        if (is_data || execution->out[0][0].bits >> i & 1)
             return;
     }
 }
@@ -580,7 +584,7 @@ static Rule *vector_rule(const Effect *effect) {
 }
 
 Rule *rules_choose(const Effect *effect) {
-    if (effect_is_shuffle(effect))
+    if (only_moves_bytes(effect))
         return rule_shuffle;
     if (effect_is_constant(effect))
         return rule_idiom;

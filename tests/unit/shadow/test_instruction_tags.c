@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "evaluation.h"
+#include "expr/carry.h"
 #include "expr/trees.h"
 #include "sample.h"
 #include "support/bits.h"
@@ -17,6 +18,8 @@ typedef enum {
     KIND_BIT_PATTERN,
     KIND_PRODUCT,
     KIND_SUM,
+    KIND_PACKED,       // bytes of elements, their signs, and constants
+    KIND_SMALL,        // one or two bytes of an element, extended
     KIND_MIXED,        // each word has its own
     KIND_RARE_ELEMENT, // among weights
 } Kind;
@@ -25,6 +28,7 @@ typedef enum {
     STYLE_PLAIN,  // only elements, at a fixed and aligned address
     STYLE_SPARSE, // so few elements that no other hides a dependence that was missed
     STYLE_VARIED,
+    STYLE_BYTES, // the elements are an input's, and most words are packed
 } Style;
 
 // The interpreter sees the first values of the elements, and the processor the second.
@@ -76,6 +80,27 @@ static Tag new_weight(Case *test) {
     return weight;
 }
 
+static Word new_packed_word(Case *test, Kind kind) {
+    Tag element = new_element(test);
+    size_t width = 1 + random_below(test->random, 2);
+    size_t first = random_below(test->random, 4 / width) * width;
+    bool has_sign = one_in(test->random, 2);
+    Byte bytes[WORD_BYTES];
+    for (size_t i = 0; i < WORD_BYTES; i++) {
+        if (kind == KIND_SMALL)
+            bytes[i] = i < width  ? (Byte){element, .index = (uint8_t)(first + i)}
+                       : has_sign ? byte_sign(bytes[i - 1])
+                                  : byte_constant(0);
+        else if (one_in(test->random, 3))
+            bytes[i] =
+                byte_constant(one_in(test->random, 2) ? 0 : (uint8_t)random_bits(test->random));
+        else
+            bytes[i] = (Byte){element - (element > FIRST_ELEMENT && one_in(test->random, 2)),
+                              (uint8_t)random_below(test->random, 4), one_in(test->random, 8), 0};
+    }
+    return bytes_join(formula_of(test), bytes, 0);
+}
+
 static Word new_word(Case *test, Kind kind) {
     static const uint32_t PATTERNS[] = {0xffffffff, 0x80000000, 0x7fffffff, 0x03020100, 1, 2, 5};
     Word word = {0};
@@ -84,6 +109,8 @@ static Word new_word(Case *test, Kind kind) {
     case KIND_WEIGHT: return word_of(0, new_weight(test));
     case KIND_UNNAMED: return word_concrete(bits_of_float(random_number(test->random)));
     case KIND_BIT_PATTERN: return word_concrete(random_item(test->random, PATTERNS));
+    case KIND_PACKED:
+    case KIND_SMALL: return new_packed_word(test, kind);
     case KIND_PRODUCT:
         word.count = LONE_PRODUCT;
         word.last_x = new_element(test);
@@ -108,7 +135,7 @@ static uint32_t bits_in_run(Case *test, const Word *word, int run) {
 
 // Fills one word, or two with a double.
 static void fill(Case *test, int number, Kind kind, bool is_double) {
-    if (is_double && kind == KIND_BIT_PATTERN)
+    if (is_double && (kind == KIND_BIT_PATTERN || kind == KIND_PACKED || kind == KIND_SMALL))
         kind = KIND_UNNAMED;
     Word word = new_word(test, kind);
     uint32_t bits[2] = {bits_in_run(test, &word, 0), bits_in_run(test, &word, 1)};
@@ -132,7 +159,7 @@ static void fill(Case *test, int number, Kind kind, bool is_double) {
 static Kind kind_of_word(Random *random, Kind kind) {
     if (kind == KIND_RARE_ELEMENT)
         return one_in(random, 6) ? KIND_ELEMENT : KIND_WEIGHT;
-    return kind == KIND_MIXED ? random_below(random, KIND_MIXED) : kind;
+    return kind == KIND_MIXED ? random_below(random, KIND_PACKED) : kind;
 }
 
 static void fill_operand(Case *test, int first, int count, Kind kind) {
@@ -207,7 +234,10 @@ static void taint_address(Case *test) {
 static Kind kind_of_operand(Random *random, Style style) {
     static const Kind KINDS[] = {KIND_ELEMENT, KIND_ELEMENT, KIND_MIXED, KIND_MIXED,  KIND_WEIGHT,
                                  KIND_PRODUCT, KIND_SUM,     KIND_ZERO,  KIND_UNNAMED};
+    static const Kind BYTES[] = {KIND_PACKED, KIND_PACKED,  KIND_SMALL,
+                                 KIND_SMALL,  KIND_ELEMENT, KIND_ZERO};
     return style == STYLE_PLAIN    ? KIND_ELEMENT
+           : style == STYLE_BYTES  ? random_item(random, BYTES)
            : style == STYLE_SPARSE ? KIND_RARE_ELEMENT
                                    : random_item(random, KINDS);
 }
@@ -227,6 +257,10 @@ static bool prepare(Case *test, const Form *form, Style style) {
 
     test->second = sample->state;
     test->element_count = 0;
+    carried_free(formula_of(test)->carried);
+    assert_non_null(formula_of(test)->carried = carried_new());
+    carry_note_tensor(formula_of(test), FIRST_ELEMENT, MAX_ELEMENTS,
+                      style == STYLE_BYTES ? IS_INPUT_WORDS : 0);
     for (int i = 0; i < STATE_WORDS; i++)
         test->words[i] = word_concrete(state_bits(&sample->state, i));
     for (int i = 0; i < MASK_COUNT; i++)
@@ -308,9 +342,10 @@ static bool formula_holds(Case *test, const State *real, int number, Tag tag, Ta
     if (evaluation.is_opaque || evaluation.is_incomplete || evaluation.is_undefined)
         return true;
     tally->formulas++;
-    // A boolean that is stored into a stale word drops the taint of the other bytes too.
-    if (bits == state_bits(real, number) || (tree_holds_booleans(formula_of(test), tag) &&
-                                             only_stale_bytes_differ(test, real, number, bits)))
+    // Tensor data that is stored into a stale word drops the taint of the other bytes too.
+    if (bits == state_bits(real, number) ||
+        ((tree_holds_booleans(formula_of(test), tag) || bytes_are_packed(formula_of(test), tag)) &&
+         only_stale_bytes_differ(test, real, number, bits)))
         return true;
     const char *name = decode_base_name(&test->sample.encoding.decoded);
     float tolerance =
@@ -428,6 +463,29 @@ static void test_tags_hold_for_other_data(void **state) {
     assert_true(total.runs > draws / 2);
 }
 
+static bool has_integers(const Form *form) {
+    const char *name = ZydisMnemonicGetString(form->mnemonic);
+    size_t length = strlen(name);
+    return strstr(name, "cvt") || length < 4 || !strchr("ps", name[length - 2]) ||
+           !strchr("sd", name[length - 1]) || name[name[0] == 'v'] == 'p';
+}
+
+static void test_bytes_hold_for_other_data(void **state) {
+    Random random = random_start(7);
+    Case test = {.rig = *state, .random = &random};
+    Tally total = {0};
+    for (size_t i = 0; i < forms.count; i++)
+        for (unsigned draw = 0, wrong = total.wrong;
+             has_integers(&forms.items[i]) &&
+             draw < form_draws(&forms.items[i], DRAWS_OF_FORM / 2) && total.wrong == wrong;
+             draw++)
+            check(&test, &forms.items[i], STYLE_BYTES, &total);
+    print_message("%u runs: %u formulas evaluated, %u words opaque\n", total.runs, total.formulas,
+                  total.opaque);
+    assert_int_equal(total.wrong, 0);
+    assert_true(total.formulas > total.runs);
+}
+
 static bool starts_with_any(const char *name, const char *const *stems, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (strncmp(name, stems[i], strlen(stems[i])) == 0)
@@ -464,6 +522,28 @@ static void test_float_families_have_formulas(void **state) {
             check(&test, &forms.items[i], STYLE_PLAIN, &tally);
         if (tally.opaque > 0 || tally.formulas == 0)
             encoding_complain(&test.sample.encoding, "has no formula");
+        wrong += tally.wrong || tally.opaque > 0 || tally.formulas == 0;
+    }
+    assert_int_equal(wrong, 0);
+}
+
+static void test_moves_of_bytes_are_exact(void **state) {
+    static const char *const STEMS[] = {
+        "movzx",   "movsx",       "movbe",       "pmovzx", "pmovsxb", "pmovsxw", "punpck",
+        "pshufhw", "pshuflw",     "pinsr",       "pextr",  "palignr", "pslldq",  "psrldq",
+        "pblendw", "pbroadcastb", "pbroadcastw", "pmovwb", "pmovdb",  "pmovdw",  "movdqu8"};
+    Random random = random_start(8);
+    Case test = {.rig = *state, .random = &random};
+    unsigned wrong = 0;
+    for (size_t i = 0; i < forms.count; i++) {
+        const char *name = base_name(&forms.items[i]);
+        if (!starts_with_any(name, STEMS, COUNT_OF(STEMS)) || strcmp(name, "movsxd") == 0)
+            continue;
+        Tally tally = {0};
+        for (int draw = 0; draw < 100 && (tally.runs < 3 || tally.formulas == 0); draw++)
+            check(&test, &forms.items[i], STYLE_PLAIN, &tally);
+        if (tally.opaque > 0 || tally.formulas == 0)
+            encoding_complain(&test.sample.encoding, "loses a byte");
         wrong += tally.wrong || tally.opaque > 0 || tally.formulas == 0;
     }
     assert_int_equal(wrong, 0);
@@ -555,7 +635,9 @@ int main(int argc, char **argv) {
     rig_serve_if_child(argc, argv);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_tags_hold_for_other_data),
+        cmocka_unit_test(test_bytes_hold_for_other_data),
         cmocka_unit_test(test_float_families_have_formulas),
+        cmocka_unit_test(test_moves_of_bytes_are_exact),
         cmocka_unit_test(test_fast_sums_match_the_algebra),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
