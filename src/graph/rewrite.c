@@ -11,10 +11,12 @@ typedef struct {
     Phase phase;
     Rule *rule;
     Pass *pass;
+    int op_count, ops[4];
 } Entry;
 
 static const Entry ENTRIES[] = {
-#define X(name, phase, function) {name, phase, .rule = function},
+#define X(name, phase, rule, ...) \
+    {name, phase, rule, NULL, COUNT_OF(((int[]){__VA_ARGS__})), {__VA_ARGS__}},
     REWRITE_RULES(X)
 #undef X
         {"settle-shapes", .pass = pass_settle_shapes},
@@ -32,6 +34,13 @@ typedef struct {
     int hits[COUNT_OF(ENTRIES)];
 } Driver;
 
+static bool is_for(const Entry *entry, Op op) {
+    for (int i = 0; i < entry->op_count; i++)
+        if (entry->ops[i] == (int)op || entry->ops[i] == ANY_OP)
+            return true;
+    return false;
+}
+
 // Applies the first rule that matches the node, if any does.
 static bool try_rules(Driver *driver, Phase phase, NodeId id, bool *matched) {
     Rewriter *rewriter = &driver->rewriter;
@@ -42,8 +51,8 @@ static bool try_rules(Driver *driver, Phase phase, NodeId id, bool *matched) {
     *matched = false;
     for (size_t i = 0; i < COUNT_OF(ENTRIES); i++) {
         const Entry *entry = &ENTRIES[i];
-        if (!entry->rule || entry->phase < first || entry->phase > phase ||
-            entry == driver->disabled)
+        if (!is_for(entry, graph_node(graph, id)->op) || entry->phase < first ||
+            entry->phase > phase || entry == driver->disabled)
             continue;
         SCRATCH_SCOPE(&rewriter->arena);
         rewriter_prepare(rewriter, id);

@@ -3,7 +3,7 @@
 
 // Elements repeat when they are the same one, and constants when they are equal.
 static const Tag *comparable(Lifter *lifter, const Tag *table, size_t count) {
-    enum { REMEMBERED = 4096 };
+    enum { REMEMBERED = 4096 }; // fingerprints, in a cache
     if (tag_is_dynamic(table[0]))
         return table;
     Tag *prints = scratch(lifter, Tag, count);

@@ -43,39 +43,32 @@ uint32_t constant_fingerprint(const Formula *formula, Tag constant) {
     return fingerprint(formula, constant, 0);
 }
 
-static int append_digit(char *text, size_t room, char axis, bool is_outermost, int64_t size) {
-    return is_outermost ? snprintf(text, room, "%c", axis)
-                        : snprintf(text, room, "%lld%c", (long long)size, tolower(axis));
-}
-
 // Names the axes from the slowest in memory to the fastest; a block of an axis is "8o".
-static void name_layout(Strides strides, const Shape *shape, const char *axes, char *text,
-                        size_t size) {
+static void name_layout(Lifter *lifter, Strides strides, const Shape *shape, const char *axes,
+                        char *text, size_t size) {
     int axis_of[MAX_DIGITS] = {0};
+    Keyed order[MAX_DIGITS];
     for (int i = 0, axis = 0, left = 1; i < strides.count; i++) {
         while (left == 1)
             left = (int)shape->dims[axis++];
         axis_of[i] = axis - 1;
         left /= (int)strides.digits[i].size;
+        order[i] = (Keyed){~(uint64_t)llabs(strides.digits[i].stride), (uint32_t)i};
     }
-    int length = 0;
-    int next_axis = 0;
-    for (unsigned done = 0; done + 1 != 1U << strides.count;) {
-        int slowest = 0;
-        while (done >> slowest & 1)
-            slowest++;
-        for (int i = slowest + 1; i < strides.count; i++)
-            if (!(done >> i & 1) &&
-                llabs(strides.digits[i].stride) > llabs(strides.digits[slowest].stride))
-                slowest = i;
-        done |= 1U << slowest;
+    sort_keyed(lifter, order, (size_t)strides.count);
+    int length = 0, next_axis = 0;
+    for (int i = 0; i < strides.count; i++) {
+        uint32_t slowest = order[i].item;
         bool is_outermost = slowest == 0 || axis_of[slowest - 1] != axis_of[slowest];
         // An axis of size one could be anywhere, so it goes where it is usual.
         for (; next_axis < (is_outermost ? axis_of[slowest] : shape->rank); next_axis++)
             if (shape->dims[next_axis] == 1)
                 text[length++] = axes[next_axis];
-        length += append_digit(text + length, size - (size_t)length, axes[axis_of[slowest]],
-                               is_outermost, strides.digits[slowest].size);
+        char axis = axes[axis_of[slowest]];
+        char *end = text + length;
+        length += is_outermost ? snprintf(end, size - (size_t)length, "%c", axis)
+                               : snprintf(end, size - (size_t)length, "%d%c",
+                                          (int)strides.digits[slowest].size, tolower(axis));
     }
     for (; next_axis < shape->rank; next_axis++)
         if (shape->dims[next_axis] == 1)
@@ -102,10 +95,10 @@ static const char *add_digits(Lifter *lifter, const Tag *table, size_t count, St
     return is_regular ? NULL : is_stored ? "irregular" : "computed";
 }
 
-static void describe_layout(Strides strides, const char *otherwise, const char *axes,
-                            Value *value) {
+static void describe_layout(Lifter *lifter, Strides strides, const char *otherwise,
+                            const char *axes, Value *value) {
     if (!otherwise && strides_split_at_positions(&strides, &value->shape))
-        name_layout(strides, &value->shape, axes, value->layout, sizeof value->layout);
+        name_layout(lifter, strides, &value->shape, axes, value->layout, sizeof value->layout);
     else
         snprintf(value->layout, sizeof value->layout, "%s", otherwise ? otherwise : "irregular");
 }
@@ -128,7 +121,7 @@ void constants_describe_matrix(Lifter *lifter, const Tag *first_row, const Tag *
         add_digits(lifter, first_column, (size_t)value->shape.dims[0], &strides);
     if (!otherwise)
         otherwise = add_digits(lifter, first_row, (size_t)value->shape.dims[1], &strides);
-    describe_layout(strides, otherwise, "OI", value);
+    describe_layout(lifter, strides, otherwise, "OI", value);
     note_start(lifter, first_column, (size_t)value->shape.dims[0]);
 }
 
@@ -141,7 +134,7 @@ ValueId constants_weights(Lifter *lifter, const Tag *table, Shape shape, const c
     if (axes) {
         Strides strides = {0};
         const char *otherwise = add_digits(lifter, table, (size_t)shape_size(&shape), &strides);
-        describe_layout(strides, otherwise, axes, value);
+        describe_layout(lifter, strides, otherwise, axes, value);
     }
     return id;
 }

@@ -42,7 +42,7 @@ static int make_window(Sliding *sliding) {
     return cuts;
 }
 
-double sliding_oddness(Sliding *sliding, double unexplained) {
+double sliding_penalty(Sliding *sliding, double unexplained) {
     const MapView *view = &sliding->view;
     sliding->cuts = make_window(sliding);
     double doubt = PENALTY_FOR_WASTE * sliding->cuts + PENALTY_FOR_STRAYS * unexplained;

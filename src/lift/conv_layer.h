@@ -14,7 +14,7 @@ typedef struct {
 } Sliding;
 
 // Completes it, and returns its penalty. `unexplained` is the share of sums that are no output.
-double sliding_oddness(Sliding *sliding, double unexplained);
+double sliding_penalty(Sliding *sliding, double unexplained);
 
 typedef struct {
     int64_t count, groups; // of filters

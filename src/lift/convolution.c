@@ -105,7 +105,7 @@ static double fit(void *context, const MapView *view) {
     family->sliding.view = *view;
     if (!has_whole_kernel(family, family->example))
         return DOES_NOT_FIT;
-    return sliding_oddness(&family->sliding, family->placing.unexplained);
+    return sliding_penalty(&family->sliding, family->placing.unexplained);
 }
 
 // `filters` name those of one Conv, group by group.

@@ -66,7 +66,7 @@ static uint64_t use_key(const Work *work, uint32_t item) {
     for (int k = 0; k < work->arity; k++) {
         Tag tag = work->operands[k][item];
         if (k != work->main)
-            key = key * 0x100000001U + (tag_is_dynamic(tag) ? tag : constant_rank(formula, tag));
+            key = (key << 32) + key + (tag_is_dynamic(tag) ? tag : constant_rank(formula, tag));
     }
     return key;
 }

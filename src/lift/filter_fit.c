@@ -36,18 +36,18 @@ static bool first_sum_is_box(const Placing *placing, const Filter *filter, const
     const Sums *sums = placing->contraction->sums;
     uint32_t sum = filter->sums[0].item;
     uint32_t count = sums_known(sums, sum);
-    Spread spreads[MAX_SPATIAL_RANK] = {0};
+    Progression along[MAX_SPATIAL_RANK] = {0};
     MapLocator locator = {.tensors = placing->contraction->lifter->tensors, .view = view};
     FOR_EACH_PRODUCT (sums, sum, i) {
         MapPoint point;
         if (!map_locate(&locator, sums->products[i].x, &point))
             return false;
         for (int axis = 0; axis < view->rank; axis++)
-            spread_add(&spreads[axis], point.at[axis]);
+            progression_add(&along[axis], point.at[axis]);
     }
     int64_t volume = 1;
     for (int axis = 0; axis < view->rank; axis++)
-        volume *= spread_count(&spreads[axis]);
+        volume *= progression_count(&along[axis]);
     return count != sums->totals[sum] || count % volume == 0;
 }
 
@@ -118,17 +118,17 @@ static bool place_sums(Placing *placing, const Filter *filter, const MapView *vi
 // Measures the taps, and shifts them and the origins so that the first tap is at the origin.
 static void measure_taps(Placing *placing, const Filter *filter, int axis, Geometry *geometry) {
     const Sums *sums = placing->contraction->sums;
-    Spread taps = {0};
+    Progression taps = {0};
     FOR_EACH_SUM (filter, sum)
         FOR_EACH_PRODUCT (sums, sum, i)
             if (placing->taps[i].channel != UNPLACED)
-                spread_add(&taps, placing->taps[i].at[axis]);
+                progression_add(&taps, placing->taps[i].at[axis]);
     FOR_EACH_SUM (filter, sum) {
         placing->origins[sum].at[axis] += (int32_t)taps.low;
         FOR_EACH_PRODUCT (sums, sum, i)
             placing->taps[i].at[axis] -= (int32_t)taps.low;
     }
-    geometry->kernel[axis] = spread_count(&taps);
+    geometry->kernel[axis] = progression_count(&taps);
     geometry->dilation[axis] = max_of(taps.step, 1);
 }
 
@@ -166,20 +166,20 @@ bool filter_fit(Placing *placing, const Filter *filter, const MapView *view, Geo
     geometry->channels = filter->weight_count / taps;
     if (filter->weight_count % taps != 0)
         return false;
-    Spread origins[MAX_SPATIAL_RANK] = {0};
+    Progression origins[MAX_SPATIAL_RANK] = {0};
     int64_t finished = 0;
     FOR_EACH_SUM (filter, sum) {
         if (!is_finished(placing, sum, view, geometry))
             continue;
         finished++;
         for (int axis = 0; axis < view->rank; axis++)
-            spread_add(&origins[axis], placing->origins[sum].at[axis]);
+            progression_add(&origins[axis], placing->origins[sum].at[axis]);
     }
     int64_t outputs = view->batch;
     for (int axis = 0; axis < view->rank; axis++) {
         geometry->start[axis] = origins[axis].low;
         geometry->stride[axis] = origins[axis].step;
-        outputs *= geometry->outputs[axis] = spread_count(&origins[axis]);
+        outputs *= geometry->outputs[axis] = progression_count(&origins[axis]);
     }
     placing->unexplained = 1 - (double)finished / filter->sum_count;
     return finished >= outputs;

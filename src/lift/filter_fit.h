@@ -1,10 +1,10 @@
 // Where a filter's weights and sums lie on a map. A weight is always the same distance from its
 // sum's origin, so one known product places a sum, and a sum places the weights first used in it.
+// If w0 meets x[5] in one sum and x[7] in the next, their origins are 2 apart, which is the stride.
 #pragma once
 
 #include "lift/contraction.h"
 #include "lift/map_view.h"
-#include "lift/spread.h"
 
 typedef struct {
     int64_t channels;

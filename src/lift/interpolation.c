@@ -5,7 +5,8 @@
 #include "lift/region_nodes.h"
 #include "lift/resample.h"
 
-// A trilinear result has about 30 nodes, and an activation after it up to MAX_EPILOGUE more levels.
+// A result is expanded up to MAX_VISITS nodes, which is enough for three axes. An activation after
+// it may add MAX_EPILOGUE levels.
 enum { MAX_VISITS = 64, MAX_EPILOGUE = 6, PROBES = 12 };
 // For the weights of a candidate. resample.c then holds each against the exact one.
 static const double ROUGHLY = 1e-4;
@@ -114,7 +115,7 @@ static void read_mix(const void *context, size_t index, Mix *mix) {
 }
 
 static bool lift_buffer(RegionNodes *nodes, const Result *results, size_t count) {
-    enum { FEWEST_RESULTS = 4 }; // any fewer would fit some grid
+    enum { FEWEST_RESULTS = 4 }; // fewer are rather scalars on the stack
     Lifter *lifter = nodes->lifter;
     if (results->is_leftover || count < FEWEST_RESULTS ||
         !looks_interpolated(lifter, results, count))

@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-#include "graph/rules/match.h"
 #include "lift/keyed.h"
 #include "lift/lift.h"
 #include "lift/strides.h"
@@ -39,7 +38,7 @@ enum {
     UNLIFTED_TOO_DEEP,
 };
 
-// Operations in a row, in one region.
+// Operations in a row, in one region. Each is a node of the graph, and no real layer has as many.
 #define MAX_LEVELS 2000
 
 static inline Tag unlifted(int reason) {

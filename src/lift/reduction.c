@@ -1,4 +1,5 @@
 // Sums, maxima and minima of several elements of one tensor.
+#include "graph/kernels/indexing.h"
 #include "lift/sums.h"
 
 // Windows up to this size that fit no operator are combined one element at a time.
@@ -43,7 +44,7 @@ static bool reduce_axes(Lifter *lifter, Op op, const Windows *windows, Shape sha
     Tensor tensor = *tensor_of(lifter->tensors, windows->elements[0]);
     for (size_t i = 0; i < windows->count; i++) {
         int64_t at[MAX_RANK];
-        shape_coordinates(&shape, window_elements(windows, i)[0] - tensor.first, at);
+        split_index(window_elements(windows, i)[0] - tensor.first, shape.dims, shape.rank, at);
         int64_t index = 0;
         for (int axis = 0; axis < shape.rank; axis++) {
             if (axes >> axis & 1 ? at[axis] != 0 : axes == 0)

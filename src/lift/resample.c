@@ -3,6 +3,8 @@
 #include <float.h>
 #include <math.h>
 
+#include "graph/kernels/indexing.h"
+
 // One loop of those that list the results. A blocked axis has several.
 typedef struct {
     int axis;
@@ -30,7 +32,7 @@ static void locate(const Fit *fit, int64_t index, double place[MAX_RANK]) {
         total += mix.weights[k];
     for (int k = 0; k < mix.count; k++) {
         int64_t at[MAX_RANK];
-        shape_coordinates(&fit->shape, mix.elements[k] - mixes->tensor.first, at);
+        split_index(mix.elements[k] - mixes->tensor.first, fit->shape.dims, fit->shape.rank, at);
         for (int axis = 0; axis < fit->shape.rank; axis++)
             place[axis] += mix.weights[k] / total * (double)at[axis];
     }
@@ -118,17 +120,19 @@ static bool explains_result(const Fit *fit, int64_t index) {
     result_coordinates(fit, index, at);
     ResizeTap taps[MAX_RANK];
     // The program rounds its weights, and the float32 coordinates from which it computes them.
-    double tolerance = 1e-6;
+    const double weight_error = 1e-6, coordinate_error = 4 * FLT_EPSILON;
+    double tolerance = weight_error;
     for (int axis = 0; axis < fit->shape.rank; axis++) {
         taps[axis] = tap_of(fit, axis, at[axis]);
         if (taps[axis].low < 0)
             return mix.count == 0;
         if (fit->attributes.shape.dims[axis] != fit->shape.dims[axis])
-            tolerance += 4.0 * FLT_EPSILON * (double)(taps[axis].high + 1);
+            tolerance += coordinate_error * (double)(taps[axis].high + 1);
     }
     double explained = 0;
     for (int k = 0; k < mix.count; k++) {
-        shape_coordinates(&fit->shape, mix.elements[k] - fit->mixes->tensor.first, at);
+        split_index(mix.elements[k] - fit->mixes->tensor.first, fit->shape.dims, fit->shape.rank,
+                    at);
         double weight = 1;
         for (int axis = 0; axis < fit->shape.rank; axis++)
             weight *= at[axis] == taps[axis].low    ? 1 - taps[axis].weight

@@ -5,7 +5,7 @@
 
 enum { MAX_MIXED = 1 << MAX_SPATIAL_RANK };
 
-// A weighted sum of different elements. With none, it is the padding's constant.
+// One result, as a weighted sum of different elements. With none, it is the padding's constant.
 typedef struct {
     int count;
     Tag elements[MAX_MIXED];

@@ -1,4 +1,5 @@
-// A table of elements, seen as slabs along one axis.
+// A table of elements, cut along one axis. A slab is all that has one coordinate there, such as one
+// channel of each map of a batch.
 #pragma once
 
 #include "lift/lifter.h"

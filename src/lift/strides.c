@@ -44,11 +44,6 @@ static bool split_digit(Strides *strides, int index, int64_t inner) {
     return true;
 }
 
-void shape_coordinates(const Shape *shape, int64_t index, int64_t at[MAX_RANK]) {
-    for (int axis = shape->rank - 1; axis >= 0; index /= shape->dims[axis--])
-        at[axis] = index % shape->dims[axis];
-}
-
 bool shape_split_axis(Shape *shape, int axis, int64_t inner) {
     if (shape->rank == MAX_RANK)
         return false;

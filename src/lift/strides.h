@@ -5,8 +5,9 @@
 
 #include "expr/formula.h"
 #include "graph/shape.h"
+#include "support/bits.h"
 
-enum { MAX_DIGITS = 12 };
+enum { MAX_DIGITS = 12 }; // more than the axes of any usual blocked layout
 
 typedef struct {
     int64_t size, stride;
@@ -24,7 +25,24 @@ bool strides_split_at_values(Strides *strides, const Shape *indexed);
 // Splits digits where the table's own axes end. False if they do not line up.
 bool strides_split_at_positions(Strides *strides, const Shape *shape);
 
-// Of element `index`, in row-major order.
-void shape_coordinates(const Shape *shape, int64_t index, int64_t at[MAX_RANK]);
 // Makes the fastest `inner` values of an axis an axis of their own. False if there is no room.
 bool shape_split_axis(Shape *shape, int axis, int64_t inner);
+
+// The shortest arithmetic progression that has all of some coordinates: 1, 7 and 3 give 1, 3, 5, 7.
+typedef struct {
+    int64_t first, low, high, step;
+    bool is_started;
+} Progression;
+
+static inline void progression_add(Progression *seen, int64_t at) {
+    if (!seen->is_started)
+        *seen = (Progression){at, at, at, 0, true};
+    seen->low = min_of(seen->low, at);
+    seen->high = max_of(seen->high, at);
+    if (seen->step != 1)
+        seen->step = gcd_of(seen->step, at - seen->first);
+}
+
+static inline int64_t progression_count(const Progression *seen) {
+    return seen->step ? (seen->high - seen->low) / seen->step + 1 : 1;
+}

@@ -44,7 +44,7 @@ typedef struct {
     bool has_given_shape;
 } TypedInput;
 
-// See specials.c.
+// What specials.c needs to see that a value cannot overflow.
 typedef struct {
     bool is_maximum, is_in_softmax;
 } Special;

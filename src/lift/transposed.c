@@ -53,18 +53,18 @@ static bool locate_outputs(Transposed *layer, const Filter *filter) {
 
 // The stride is how far the example's outputs move when its window moves by one.
 static bool find_stride(Transposed *layer, int axis) {
-    Spread origins = {0};
-    Spread outputs = {0};
+    Progression origins = {0};
+    Progression outputs = {0};
     FOR_EACH_STORED_SUM (layer, layer->example, sum) {
-        spread_add(&origins, layer->placing->origins[sum].at[axis]);
-        spread_add(&outputs, layer->outputs[sum].at[axis]);
+        progression_add(&origins, layer->placing->origins[sum].at[axis]);
+        progression_add(&outputs, layer->outputs[sum].at[axis]);
     }
     layer->attributes.window.stride[axis] = max_of(outputs.step, 1);
-    return spread_count(&origins) == spread_count(&outputs);
+    return progression_count(&origins) == progression_count(&outputs);
 }
 
 // Gives each weight its input channel, its output channel in `batch`, and its tap less the pad.
-static bool place_weights(Transposed *layer, const Filter *filter, Spread *spreads) {
+static bool place_weights(Transposed *layer, const Filter *filter, Progression *along) {
     const Contraction *contraction = layer->contraction;
     const Sums *sums = contraction->sums;
     MapPoint *taps = layer->placing->taps;
@@ -82,7 +82,7 @@ static bool place_weights(Transposed *layer, const Filter *filter, Spread *sprea
             for (int axis = 0; axis < layer->input.rank; axis++) {
                 tap.at[axis] = output->at[axis] -
                                (int32_t)layer->attributes.window.stride[axis] * tap.at[axis];
-                spread_add(&spreads[axis], tap.at[axis]);
+                progression_add(&along[axis], tap.at[axis]);
             }
             MapPoint *known = &taps[first_use_of(contraction, i)];
             if (known->channel != TAG_ZERO && memcmp(known, &tap, sizeof tap) != 0)
@@ -94,9 +94,9 @@ static bool place_weights(Transposed *layer, const Filter *filter, Spread *sprea
     return true;
 }
 
-static bool close_axis(Transposed *layer, int axis, const Spread *taps) {
+static bool close_axis(Transposed *layer, int axis, const Progression *taps) {
     Window *window = &layer->attributes.window;
-    window->kernel[axis] = spread_count(taps);
+    window->kernel[axis] = progression_count(taps);
     window->dilation[axis] = max_of(taps->step, 1);
     int64_t pad = window->pad_begin[axis] = -taps->low;
     int64_t cut = window->stride[axis] * (layer->input.size[axis] - 1) + taps->high + 1 -
@@ -145,7 +145,7 @@ static double fit_output(void *context, const MapView *view) {
     bool fits = locate_outputs(layer, layer->example);
     for (int axis = 0; fits && axis < view->rank; axis++)
         fits = find_stride(layer, axis);
-    Spread taps[MAX_SPATIAL_RANK] = {0};
+    Progression taps[MAX_SPATIAL_RANK] = {0};
     for (size_t i = 0; fits && i < contraction->filter_count; i++) {
         const Filter *filter = &contraction->filters[i];
         fits = !is_member(layer, filter) ||
@@ -384,14 +384,14 @@ static bool may_interleave(Transposed *layer) {
     const Place *places = layer->contraction->sums->places;
     layer->buffer = example->place.buffer;
     layer->buffer_size = example->place.buffer_size;
-    Spread indices = {0};
+    Progression indices = {0};
     int64_t stored = 0;
     FOR_EACH_STORED_SUM (layer, example, sum) {
-        spread_add(&indices, places[sum].index);
+        progression_add(&indices, places[sum].index);
         stored++;
     }
     return layer->buffer_size > 0 &&
-           (spread_count(&indices) > stored || (indices.step > 1 && layer->has_siblings));
+           (progression_count(&indices) > stored || (indices.step > 1 && layer->has_siblings));
 }
 
 bool transposed_lift(Contraction *contraction, Placing *placing, const Filter *example,

@@ -2,7 +2,6 @@
 // weights, and the ranks how far the other filters' lie from those.
 #include "replay/layer_fit.h"
 
-#include "lift/spread.h"
 #include "lift/sum_check.h"
 #include "replay/hashing.h"
 
@@ -241,18 +240,18 @@ static double fit_view(void *context, const MapView *view) {
     MapLocator locator = {.tensors = fit->lifter->tensors, .view = view};
     fit->sliding = (Sliding){.lifter = fit->lifter, .view = *view};
     size_t steps[MAX_SPATIAL_RANK];
-    Spread spreads[MAX_SPATIAL_RANK] = {0};
+    Progression along[MAX_SPATIAL_RANK] = {0};
     if (!find_layout(fit, &locator, steps))
         return DOES_NOT_FIT;
     for (size_t i = 0; i < recipe->product_count; i++) {
         if (!map_locate(&locator, recipe->products[i].x, &fit->taps[i]))
             return DOES_NOT_FIT;
         for (int axis = 0; axis < view->rank; axis++)
-            spread_add(&spreads[axis], fit->taps[i].at[axis]);
+            progression_add(&along[axis], fit->taps[i].at[axis]);
     }
     fit->interior = 0;
     for (int axis = 0; axis < view->rank; axis++) {
-        int64_t interior = solve_axis(fit, &locator, axis, steps[axis], spreads[axis].step);
+        int64_t interior = solve_axis(fit, &locator, axis, steps[axis], along[axis].step);
         if (interior < 0)
             return DOES_NOT_FIT;
         fit->interior += (size_t)interior * steps[axis] / fit->block;
@@ -264,7 +263,7 @@ static double fit_view(void *context, const MapView *view) {
     arena_release(&fit->lifter->arena, mark);
     fit->is_complete &=
         fit->sample.is_final && recipe->total_products == volume * fit->sliding.geometry.channels;
-    return fits ? sliding_oddness(&fit->sliding, 0) : DOES_NOT_FIT;
+    return fits ? sliding_penalty(&fit->sliding, 0) : DOES_NOT_FIT;
 }
 
 // Whether every filter's extents are the first one's, shifted by the same at all positions.
@@ -392,20 +391,20 @@ static bool list_weights(LayerFit *fit) {
         return false;
     uint32_t *offsets = fit->offsets = scratch(fit->lifter, uint32_t, width);
     int64_t last = last_weight(fit);
-    Spread spread = {0};
+    Progression seen = {0};
     for (size_t i = 0; i < width; i++) {
         int64_t offset = last - (int64_t)fit->channels[i / taps].key;
         for (int64_t axis = fit->sliding.view.rank - 1, rest = (int64_t)i; axis >= 0;
              rest /= geometry->kernel[axis--])
             offset -= rest % geometry->kernel[axis] * fit->tap_steps[axis];
-        spread_add(&spread, offset);
+        progression_add(&seen, offset);
         offsets[i] = (uint32_t)offset;
     }
-    fit->weights = (Ordinals){extents->weights.begin + fit->order[0].key - (uint64_t)spread.high,
+    fit->weights = (Ordinals){extents->weights.begin + fit->order[0].key - (uint64_t)seen.high,
                               extents->weights.begin + fit->order[fit->filters - 1].key + 1};
     uint64_t span = fit->weights.end - fit->weights.begin;
     fit->needs_more = !fit->is_complete;
-    if (spread.low != 0 || (int64_t)fit->order[0].key < spread.high ||
+    if (seen.low != 0 || (int64_t)fit->order[0].key < seen.high ||
         span > width * fit->filters * (fit->is_complete ? MOST_SPREAD : 1))
         return false;
     Tag *table = fit->layer.weights = scratch(fit->lifter, Tag, width * fit->filters);

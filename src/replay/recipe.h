@@ -3,7 +3,7 @@
 
 #include "lift/sums.h"
 
-enum { MAX_STEPS = 64 };
+enum { MAX_STEPS = 64 }; // a longer formula is left to the interpreter
 
 typedef enum {
     STEP_ELEMENT,

@@ -61,8 +61,6 @@ static ValueId without_passed_nan(const Graph *graph, ValueId id) {
 // through a maximum. Likewise Where(IsNaN(x), f(x), g(x)) -> g(x), if both pass a NaN on. Exact.
 ValueId rule_passed_nan(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    if (node->op != OP_WHERE)
-        return NO_VALUE;
     ValueId usual = without_passed_nan(graph, node->output);
     if (usual != node->output)
         return usual;

@@ -6,6 +6,8 @@
 #include "graph/rules/rules.h"
 
 enum { X, C, TERM };
+// An inlined exp or log adds two or three multiples. More are rather channels.
+enum { MOST_TERMS = 4 };
 
 static bool is_per_channel(const Shape *constant, const Shape *result) {
     Shape aligned = shape_with_rank(constant, result->rank);
@@ -56,10 +58,7 @@ ValueId rule_bias_past_residual(Rewriter *rewriter, const Node *node) {
 // x + 0, x - 0, x * 1 and x / 1 -> x. Exact but for the sign of zero.
 ValueId rule_neutral_operand(Rewriter *rewriter, const Node *node) {
     bool scales = node->op == OP_MUL || node->op == OP_DIV;
-    return scales || node->op == OP_ADD || node->op == OP_SUB
-               ? pattern_find(rewriter->graph, node->output,
-                              NODE(node->op, ANY(X), EXACTLY(scales)))
-               : NO_VALUE;
+    return pattern_find(rewriter->graph, node->output, NODE(node->op, ANY(X), EXACTLY(scales)));
 }
 
 // Whether moderate operands can make the value the infinity that this bound would catch.
@@ -70,7 +69,7 @@ static bool may_be_infinite(const Graph *graph, ValueId id, Op bound) {
 
 // Max(x, -FLT_MAX) and Min(x, FLT_MAX) -> x; such bounds start a reduction. Exact for finite x.
 ValueId rule_idle_bound(Rewriter *rewriter, const Node *node) {
-    for (size_t side = 0; (node->op == OP_MAX || node->op == OP_MIN) && side < 2; side++) {
+    for (size_t side = 0; side < 2; side++) {
         double bound;
         if (match_number(rewriter->graph, match_input(node, side), &bound) &&
             (node->op == OP_MAX ? -bound : bound) >=
@@ -84,20 +83,18 @@ ValueId rule_idle_bound(Rewriter *rewriter, const Node *node) {
 
 // 0 - x and x * -1 -> Neg(x). Exact but for the sign of zero.
 ValueId rule_negation(Rewriter *rewriter, const Node *node) {
-    ValueId x = node->op == OP_NEG ? NO_VALUE
-                                   : pattern_find(rewriter->graph, node->output, NEGATED(ANY(X)));
+    ValueId x = pattern_find(rewriter->graph, node->output, NEGATED(ANY(X)));
     return x == NO_VALUE ? NO_VALUE : graph_add_unary(rewriter->graph, OP_NEG, x);
 }
 
 // ReduceSum(x * [a, b]) over the new axis -> x * a + x * b, for up to four factors. An inlined exp
 // subtracts its multiple of log(2) in two such parts. Exact but for the order of the sum.
 ValueId rule_few_multiples(Rewriter *rewriter, const Node *node) {
-    enum { MOST_FACTORS = 4 };
     Graph *graph = rewriter->graph;
-    ValueId terms = node->op == OP_REDUCE_SUM ? match_input(node, 0) : NO_VALUE;
     Match product;
-    if (!pattern_match(graph, terms, NODE(OP_MUL, REPEATED(ANY(X)), FLOATS(C)), &product) ||
-        !match_reduces(graph, node, &product.span) || product.span.length > MOST_FACTORS ||
+    if (!pattern_match(graph, match_input(node, 0), NODE(OP_MUL, REPEATED(ANY(X)), FLOATS(C)),
+                       &product) ||
+        !match_reduces(graph, node, &product.span) || product.span.length > MOST_TERMS ||
         match_size(graph, product.at[C]) != product.span.length)
         return NO_VALUE;
     const Value *factors = match_floats(graph, product.at[C]);
@@ -113,12 +110,11 @@ ValueId rule_few_multiples(Rewriter *rewriter, const Node *node) {
 // are steps of one long formula. The last sum of an inlined log can look like that. Exact but for
 // the order of the sum.
 ValueId rule_weighted_steps(Rewriter *rewriter, const Node *node) {
-    enum { MOST_PARTS = 4 };
     Graph *graph = rewriter->graph;
     const Node *concat =
         form_is_pointwise(node) ? match_root_op(graph, match_input(node, 0), OP_CONCAT) : NULL;
     const Value *factors = concat ? match_floats(graph, match_input(node, 1)) : NULL;
-    if (!factors || concat->region != node->region || concat->inputs.count > MOST_PARTS ||
+    if (!factors || concat->region != node->region || concat->inputs.count > MOST_TERMS ||
         rewriter->facts.items[concat->output].depth < STEPS_OF_A_POLYNOMIAL ||
         match_size(graph, match_input(node, 1)) != (int64_t)concat->inputs.count)
         return NO_VALUE;

@@ -52,8 +52,7 @@ static void reorder_columns(Arena *arena, Value *weights, const Blocking *blocki
 // Gemm(map, W'). Exact but for the order of the sum.
 ValueId rule_channels_last(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    const Node *transpose =
-        node->op == OP_GEMM ? match_root_op(graph, match_input(node, 0), OP_TRANSPOSE) : NULL;
+    const Node *transpose = match_root_op(graph, match_input(node, 0), OP_TRANSPOSE);
     Blocking blocking;
     if (!transpose || !parse_blocking(graph, transpose, &blocking))
         return NO_VALUE;

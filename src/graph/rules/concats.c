@@ -105,7 +105,7 @@ static ValueId join_operands(Rewriter *rewriter, const Operands *operands) {
 ValueId rule_hoist_concat(Rewriter *rewriter, const Node *node) {
     enum { MOST_INPUTS = 5 }; // a batch norm's
     Graph *graph = rewriter->graph;
-    if (node->op != OP_CONCAT || !are_one_operation(rewriter, node))
+    if (!are_one_operation(rewriter, node))
         return NO_VALUE;
     const Node *first = part_of(graph, node, 0);
     Operands operands[MOST_INPUTS];
@@ -138,7 +138,7 @@ static const Node *run_along(const Graph *graph, ValueId id, int axis) {
 ValueId rule_join_slices(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     int axis = node->attributes.axis;
-    const Node *first = node->op == OP_CONCAT ? run_along(graph, match_input(node, 0), axis) : NULL;
+    const Node *first = run_along(graph, match_input(node, 0), axis);
     if (!first)
         return NO_VALUE;
     Attributes whole = first->attributes;

@@ -7,8 +7,6 @@
 // Reshape(constant) -> the constant in that shape, with its layout. Exact.
 ValueId rule_reshape_constant(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    if (!op_is_view(node->op))
-        return NO_VALUE;
     ValueId id = match_input(node, 0);
     Value *constant = graph_value(graph, id);
     const Shape *shape = match_shape(graph, node->output);

@@ -70,6 +70,8 @@ Element elements_behind(const Graph *graph, const Node *move, int64_t index) {
 }
 
 // Concats of Concats can have very many paths, so the search has a budget.
+enum { MAX_VISITS = 1024 };
+
 static ValueId source_within(const Graph *graph, ValueId id, int *budget) {
     const Node *move = elements_move(graph, id);
     if (!move || --*budget < 0)
@@ -82,7 +84,7 @@ static ValueId source_within(const Graph *graph, ValueId id, int *budget) {
 }
 
 ValueId elements_source(const Graph *graph, ValueId id) {
-    int budget = 1024;
+    int budget = MAX_VISITS;
     ValueId source = source_within(graph, id, &budget);
     return budget < 0 ? match_root(graph, id) : source;
 }

@@ -46,9 +46,7 @@ static ValueId add_plain_weights(Graph *graph, const Node *conv, const Node *pro
 ValueId rule_gated_weights(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     const Node *product =
-        node->op == OP_CONV
-            ? match_op(graph, behind_moves(graph, match_input(node, 1), 0).value, OP_MUL)
-            : NULL;
+        match_op(graph, behind_moves(graph, match_input(node, 1), 0).value, OP_MUL);
     if (!product)
         return NO_VALUE;
     size_t side = match_floats(graph, factor_of(graph, product, 0, 0).value) ? 1 : 0;

@@ -31,7 +31,7 @@ ValueId rule_layer_norm(Rewriter *rewriter, const Node *node) {
     const Pattern *whole = EITHER(NODE(OP_DIV, centred, REPEATED(deviation)),
                                   NODE(OP_MUL, centred, REPEATED(inverse)));
     Match norm;
-    if (op_is_view(node->op) || !pattern_match(graph, node->output, VIEWED(whole), &norm))
+    if (!pattern_match(graph, node->output, VIEWED(whole), &norm))
         return NO_VALUE;
     const Span *span = &norm.span;
     Shape view = *match_shape(graph, node->output);
@@ -68,8 +68,7 @@ static const Node *parse_norm(const Rewriter *rewriter, ValueId id, Span *span) 
 ValueId rule_layer_norm_parameters(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     Match match;
-    if ((node->op != OP_MUL && node->op != OP_ADD) ||
-        !pattern_match(graph, node->output, NODE(node->op, ANY(X), FLOATS(PARAMETER)), &match))
+    if (!pattern_match(graph, node->output, NODE(node->op, ANY(X), FLOATS(PARAMETER)), &match))
         return NO_VALUE;
     Span span, own;
     const Node *norm = parse_norm(rewriter, match.at[X], &span);

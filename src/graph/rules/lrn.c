@@ -110,8 +110,8 @@ static ValueId add_lrn(Graph *graph, ValueId x, Power divisor) {
 // Rounds differently.
 ValueId rule_lrn(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    size_t sides = node->op == OP_MUL ? 2 : node->op == OP_DIV ? 1 : 0;
-    for (size_t side = 0; side < sides && step(graph, node->output, node->op); side++) {
+    for (size_t side = 0; side <= (node->op == OP_MUL) && step(graph, node->output, node->op);
+         side++) {
         Power divisor = parse_power(graph, match_input(node, 1 - side), 0);
         divisor.exponent *= node->op == OP_MUL ? -1 : 1;
         ValueId result = add_lrn(graph, match_root(graph, match_input(node, side)), divisor);

@@ -4,8 +4,6 @@
 // Reshape(Reshape(x)) -> Reshape(x), and Reshape(x) to its own shape -> x.
 ValueId rule_merge_reshapes(Rewriter *rewriter, const Node *node) {
     const Graph *graph = rewriter->graph;
-    if (!op_is_view(node->op))
-        return NO_VALUE;
     ValueId root = match_root(graph, node->output);
     bool is_idle = shape_equal(match_shape(graph, root), match_shape(graph, node->output));
     return is_idle || root != match_input(node, 0) ? root : NO_VALUE;
@@ -14,8 +12,6 @@ ValueId rule_merge_reshapes(Rewriter *rewriter, const Node *node) {
 // Transpose(Transpose(x)) -> Transpose(x).
 ValueId rule_merge_transposes(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    if (node->op != OP_TRANSPOSE)
-        return NO_VALUE;
     const Node *first = match_op(graph, match_input(node, 0), OP_TRANSPOSE);
     if (!first)
         return NO_VALUE;
@@ -53,8 +49,6 @@ ValueId rule_idle_move(Rewriter *rewriter, const Node *node) {
 // Reshape([N, C, ...]) to [N, K] -> Flatten.
 ValueId rule_flatten(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    if (node->op != OP_RESHAPE)
-        return NO_VALUE;
     const Shape *from = match_shape(graph, match_input(node, 0)), *to = &node->attributes.shape;
     if (from->rank <= 2 || to->rank != 2 || from->dims[0] != to->dims[0])
         return NO_VALUE;

@@ -16,8 +16,7 @@ typedef struct {
 static bool parse_scaling(const Graph *graph, const Node *node, Op op, Scaling *scaling) {
     enum { SUM, FACTOR };
     Match match;
-    if ((node->op != OP_MUL && node->op != OP_DIV) ||
-        !pattern_match(graph, node->output, NODE(node->op, ANY(SUM), FLOATS(FACTOR)), &match))
+    if (!pattern_match(graph, node->output, NODE(node->op, ANY(SUM), FLOATS(FACTOR)), &match))
         return false;
     *scaling = (Scaling){match_root_op(graph, match.at[SUM], op), match.at[FACTOR],
                          node->op == OP_DIV, graph_type(graph, node->output)};
@@ -171,8 +170,7 @@ static bool holds_tokens(const Graph *graph, ValueId id) {
 ValueId rule_global_pool(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     bool is_mean = node->op == OP_REDUCE_MEAN || node->op == OP_AVERAGE_POOL;
-    if ((!is_mean && node->op != OP_REDUCE_MAX && node->op != OP_MAX_POOL) ||
-        !covers_whole_map(node, match_shape(graph, match_input(node, 0))) ||
+    if (!covers_whole_map(node, match_shape(graph, match_input(node, 0))) ||
         holds_tokens(graph, match_input(node, 0)))
         return NO_VALUE;
     return graph_add_unary(graph, is_mean ? OP_GLOBAL_AVERAGE_POOL : OP_GLOBAL_MAX_POOL,
@@ -183,8 +181,6 @@ ValueId rule_global_pool(Rewriter *rewriter, const Node *node) {
 // AveragePool cannot have, a depthwise Conv with weights of 1.
 ValueId rule_lower_sum_pool(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    if (node->op != OP_SUM_POOL)
-        return NO_VALUE;
     const Window *window = &node->attributes.window;
     ValueId x = match_input(node, 0);
     if (suits_average_pool(window)) {
@@ -216,7 +212,7 @@ static ValueId add_lowest_border(Graph *graph, ValueId x, int axis, int64_t widt
 // with borders of -FLT_MAX. Exact for windows that hold a finite element.
 ValueId rule_wide_pool_pads(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    if (node->op != OP_MAX_POOL || !pads_exceed_kernel(&node->attributes.window))
+    if (!pads_exceed_kernel(&node->attributes.window))
         return NO_VALUE;
     Attributes pool = node->attributes;
     ValueId x = match_input(node, 0);
@@ -232,8 +228,7 @@ ValueId rule_wide_pool_pads(Rewriter *rewriter, const Node *node) {
 // Exact.
 ValueId rule_ceil_mode(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    if ((node->op != OP_MAX_POOL && node->op != OP_AVERAGE_POOL) || node->attributes.ceil_mode ||
-        node->attributes.count_include_pad)
+    if (node->attributes.ceil_mode || node->attributes.count_include_pad)
         return NO_VALUE;
     Attributes pool = node->attributes;
     const Shape *input = match_shape(graph, match_input(node, 0));

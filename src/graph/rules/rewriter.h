@@ -5,7 +5,7 @@
 #include "support/arena.h"
 #include "support/map.h"
 
-enum { RULE_ROOM = 32 };
+enum { RULE_ROOM = 32 }; // see Rule in rules.h
 
 typedef struct {
     int uses;         // by needed nodes and as an output

@@ -6,7 +6,7 @@
 #include "graph/rules/curve.h"
 #include "graph/rules/rules.h"
 
-enum { MOST_STEPS = 32 }; // the longest inlined rounding has about half as many
+enum { MOST_STEPS = 32 }; // a longer formula is not examined, and keeps its steps
 
 #define BELOW_HALF 0x1.fffffep-2f
 

@@ -22,61 +22,65 @@ typedef enum {
     PHASE_SPELLING, // after shapes are settled for the last time
 } Phase;
 
-// On each node, the first rule that matches wins.
-#define REWRITE_RULES(X)                                                         \
-    X("reshape-constant", PHASE_VIEWS, rule_reshape_constant)                    \
-    X("fold-constants", PHASE_FUSION, rule_fold_constants)                       \
-    X("merge-reshapes", PHASE_VIEWS, rule_merge_reshapes)                        \
-    X("merge-transposes", PHASE_VIEWS, rule_merge_transposes)                    \
-    X("idle-move", PHASE_VIEWS, rule_idle_move)                                  \
-    X("idle-bound", PHASE_VIEWS, rule_idle_bound)                                \
-    X("softmax", PHASE_VIEWS, rule_softmax)                                      \
-    X("log-softmax", PHASE_VIEWS, rule_log_softmax)                              \
-    X("lrn", PHASE_VIEWS, rule_lrn)                                              \
-    X("gated-weights", PHASE_VIEWS, rule_gated_weights)                          \
-    X("join-slices", PHASE_VIEWS, rule_join_slices)                              \
-    X("merge-slices", PHASE_VIEWS, rule_merge_slices)                            \
-    X("sink-slice", PHASE_VIEWS, rule_sink_slice)                                \
-    X("doubled-product", PHASE_VIEWS, rule_doubled_product)                      \
-    X("few-multiples", PHASE_VIEWS, rule_few_multiples)                          \
-    X("weighted-steps", PHASE_VIEWS, rule_weighted_steps)                        \
-    X("batch-norm", PHASE_NORMS, rule_batch_norm)                                \
-    /* Before neutral-operand, which would remove a bias of zeros. */            \
-    X("bias", PHASE_FUSION, rule_bias)                                           \
-    X("bias-past-residual", PHASE_FUSION, rule_bias_past_residual)               \
-    X("layer-norm", PHASE_FUSION, rule_layer_norm)                               \
-    X("layer-norm-parameters", PHASE_FUSION, rule_layer_norm_parameters)         \
-    X("folded-batch-norm", PHASE_FUSION, rule_folded_batch_norm)                 \
-    X("upsampling", PHASE_FUSION, rule_upsampling)                               \
-    X("neutral-operand", PHASE_FUSION, rule_neutral_operand)                     \
-    X("negation", PHASE_FUSION, rule_negation)                                   \
-    X("rounding", PHASE_FUSION, rule_rounding)                                   \
-    X("passed-nan", PHASE_FUSION, rule_passed_nan)                               \
-    X("select-extreme", PHASE_FUSION, rule_select_extreme)                       \
-    /* Before relu, which would take half of it. */                              \
-    X("clip", PHASE_FUSION, rule_clip)                                           \
-    X("relu", PHASE_FUSION, rule_relu)                                           \
-    X("leaky-select", PHASE_FUSION, rule_leaky_select)                           \
-    X("leaky-max", PHASE_FUSION, rule_leaky_max)                                 \
-    X("safe-estimate", PHASE_FUSION, rule_safe_estimate)                         \
-    X("failing-estimate", PHASE_LOWERING, rule_failing_estimate)                 \
-    X("sigmoid", PHASE_FUSION, rule_sigmoid)                                     \
-    X("approximation", PHASE_FUSION, rule_approximation)                         \
-    X("activation", PHASE_NAMING, rule_activation)                               \
-    X("average-pool", PHASE_FUSION, rule_average_pool)                           \
-    X("mean", PHASE_FUSION, rule_mean)                                           \
-    X("global-pool", PHASE_LOWERING, rule_global_pool)                           \
-    X("lower-sum-pool", PHASE_LOWERING, rule_lower_sum_pool)                     \
-    X("wide-pool-pads", PHASE_LOWERING, rule_wide_pool_pads)                     \
-    X("hoist-concat", PHASE_LOWERING, rule_hoist_concat)                         \
-    X("ceil-mode", PHASE_SPELLING, rule_ceil_mode)                               \
-    X("leading-ones", PHASE_SPELLING, rule_leading_ones)                         \
-    X("channels-last", PHASE_SPELLING, rule_channels_last)                       \
-    X("flatten", PHASE_SPELLING, rule_flatten)                                   \
-    /* Last, because it remembers the node, which must not change afterwards. */ \
-    X("merge-duplicates", PHASE_VIEWS, rule_merge_duplicates)
+enum { ANY_OP = OP_COUNT };
 
-#define X(name, phase, rule) Rule rule;
+// X(name, phase, rule, the operators of the nodes that it is tried on). On each node, the first
+// rule that matches wins.
+#define REWRITE_RULES(X)                                                                     \
+    X("reshape-constant", PHASE_VIEWS, rule_reshape_constant, OP_RESHAPE, OP_FLATTEN)        \
+    X("fold-constants", PHASE_FUSION, rule_fold_constants, ANY_OP)                           \
+    X("merge-reshapes", PHASE_VIEWS, rule_merge_reshapes, OP_RESHAPE, OP_FLATTEN)            \
+    X("merge-transposes", PHASE_VIEWS, rule_merge_transposes, OP_TRANSPOSE)                  \
+    X("idle-move", PHASE_VIEWS, rule_idle_move, ANY_OP)                                      \
+    X("idle-bound", PHASE_VIEWS, rule_idle_bound, OP_MAX, OP_MIN)                            \
+    X("softmax", PHASE_VIEWS, rule_softmax, OP_MUL, OP_DIV)                                  \
+    X("log-softmax", PHASE_VIEWS, rule_log_softmax, OP_SUB)                                  \
+    X("lrn", PHASE_VIEWS, rule_lrn, OP_MUL, OP_DIV)                                          \
+    X("gated-weights", PHASE_VIEWS, rule_gated_weights, OP_CONV)                             \
+    X("join-slices", PHASE_VIEWS, rule_join_slices, OP_CONCAT)                               \
+    X("merge-slices", PHASE_VIEWS, rule_merge_slices, OP_SLICE)                              \
+    X("sink-slice", PHASE_VIEWS, rule_sink_slice, OP_SLICE)                                  \
+    X("doubled-product", PHASE_VIEWS, rule_doubled_product, OP_MUL)                          \
+    X("few-multiples", PHASE_VIEWS, rule_few_multiples, OP_REDUCE_SUM)                       \
+    X("weighted-steps", PHASE_VIEWS, rule_weighted_steps, OP_CONV)                           \
+    X("batch-norm", PHASE_NORMS, rule_batch_norm, OP_ADD)                                    \
+    /* Before neutral-operand, which would remove a bias of zeros. */                        \
+    X("bias", PHASE_FUSION, rule_bias, OP_ADD)                                               \
+    X("bias-past-residual", PHASE_FUSION, rule_bias_past_residual, OP_ADD)                   \
+    X("layer-norm", PHASE_FUSION, rule_layer_norm, OP_MUL, OP_DIV)                           \
+    X("layer-norm-parameters", PHASE_FUSION, rule_layer_norm_parameters, OP_MUL, OP_ADD)     \
+    X("folded-batch-norm", PHASE_FUSION, rule_folded_batch_norm, OP_ADD)                     \
+    X("upsampling", PHASE_FUSION, rule_upsampling, ANY_OP)                                   \
+    X("neutral-operand", PHASE_FUSION, rule_neutral_operand, OP_ADD, OP_SUB, OP_MUL, OP_DIV) \
+    X("negation", PHASE_FUSION, rule_negation, OP_SUB, OP_MUL)                               \
+    X("rounding", PHASE_FUSION, rule_rounding, ANY_OP)                                       \
+    X("passed-nan", PHASE_FUSION, rule_passed_nan, OP_WHERE)                                 \
+    X("select-extreme", PHASE_FUSION, rule_select_extreme, OP_WHERE)                         \
+    /* Before relu, which would take half of it. */                                          \
+    X("clip", PHASE_FUSION, rule_clip, OP_MIN, OP_MAX, OP_RELU)                              \
+    X("relu", PHASE_FUSION, rule_relu, OP_MAX)                                               \
+    X("leaky-select", PHASE_FUSION, rule_leaky_select, OP_WHERE)                             \
+    X("leaky-max", PHASE_FUSION, rule_leaky_max, OP_MAX)                                     \
+    X("safe-estimate", PHASE_FUSION, rule_safe_estimate, OP_DIV, OP_SQRT)                    \
+    X("failing-estimate", PHASE_LOWERING, rule_failing_estimate, OP_DIV, OP_SQRT)            \
+    X("sigmoid", PHASE_FUSION, rule_sigmoid, OP_DIV)                                         \
+    X("approximation", PHASE_FUSION, rule_approximation, ANY_OP)                             \
+    X("activation", PHASE_NAMING, rule_activation, ANY_OP)                                   \
+    X("average-pool", PHASE_FUSION, rule_average_pool, OP_MUL, OP_DIV)                       \
+    X("mean", PHASE_FUSION, rule_mean, OP_MUL, OP_DIV)                                       \
+    X("global-pool", PHASE_LOWERING, rule_global_pool, OP_REDUCE_MEAN, OP_AVERAGE_POOL,      \
+      OP_REDUCE_MAX, OP_MAX_POOL)                                                            \
+    X("lower-sum-pool", PHASE_LOWERING, rule_lower_sum_pool, OP_SUM_POOL)                    \
+    X("wide-pool-pads", PHASE_LOWERING, rule_wide_pool_pads, OP_MAX_POOL)                    \
+    X("hoist-concat", PHASE_LOWERING, rule_hoist_concat, OP_CONCAT)                          \
+    X("ceil-mode", PHASE_SPELLING, rule_ceil_mode, OP_MAX_POOL, OP_AVERAGE_POOL)             \
+    X("leading-ones", PHASE_SPELLING, rule_leading_ones, ANY_OP)                             \
+    X("channels-last", PHASE_SPELLING, rule_channels_last, OP_GEMM)                          \
+    X("flatten", PHASE_SPELLING, rule_flatten, OP_RESHAPE)                                   \
+    /* Last, because it remembers the node, which must not change afterwards. */             \
+    X("merge-duplicates", PHASE_VIEWS, rule_merge_duplicates, ANY_OP)
+
+#define X(name, phase, rule, ...) Rule rule;
 REWRITE_RULES(X)
 #undef X
 

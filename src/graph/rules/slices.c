@@ -10,8 +10,6 @@ enum { MAX_SUNK_DEPTH = 20 };
 // computed it only cuts it up.
 ValueId rule_sink_slice(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    if (node->op != OP_SLICE)
-        return NO_VALUE;
     ValueId whole = match_root(graph, match_input(node, 0));
     const Facts *facts = &rewriter->facts.items[whole];
     if (facts->is_used_whole || facts->depth == 0 || facts->depth > MAX_SUNK_DEPTH)
@@ -76,8 +74,6 @@ static ValueId slice_directly(Graph *graph, const Node *slice, const Node *move,
 // A Slice of a Slice, or of one part of a Concat -> one Slice.
 ValueId rule_merge_slices(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    if (node->op != OP_SLICE)
-        return NO_VALUE;
     const Node *move = match_root_op(graph, match_input(node, 0), OP_SLICE);
     move = move ? move : match_root_op(graph, match_input(node, 0), OP_CONCAT);
     if (!move)

@@ -6,7 +6,7 @@
 #include "graph/rules/rules.h"
 
 enum { X, SHIFTED, MAXIMA };
-// Of the nodes between x and its maxima. Sixteen lanes that are folded in halves take about 20.
+// Bounds the search from the maxima back to x. A longer way leaves the Softmax in primitives.
 enum { MAX_VISITS = 64 };
 
 #define SUM_OF_POWERS NODE(OP_REDUCE_SUM, NODE(OP_EXP, ANY(SHIFTED)))
@@ -70,7 +70,7 @@ static ValueId without_shift(const Graph *graph, const Match *softmax) {
 // Works on the node's own shape if the span is one of its axes.
 static ValueId replace(Graph *graph, const Node *node, const Pattern *pattern, Op op) {
     Match match;
-    if (op_is_view(node->op) || !pattern_match(graph, node->output, VIEWED(pattern), &match))
+    if (!pattern_match(graph, node->output, VIEWED(pattern), &match))
         return NO_VALUE;
     ValueId x = without_shift(graph, &match);
     if (x == NO_VALUE || (match.at[X] != NO_VALUE && match.at[X] != x))

@@ -24,16 +24,23 @@ static void name_code(void *context, uint64_t address, char *text, size_t size) 
     snprintf(text, size, "test+%d", (int)address);
 }
 
+// The output buffer is all that the program has written.
+static Tag *page_tags(void *context, uint64_t address) {
+    const Rig *rig = context;
+    size_t first = (address - OUTPUT) / VIEW_PAGE_BYTES * TAG_BLOCK;
+    return first < rig->stored.count ? rig->tags + first : NULL;
+}
+
 static void start(Rig *rig, uint32_t seed) {
     *rig = (Rig){.seed = seed};
     assert_true(formula_init(&rig->formula));
     rig->formula.ids = ids_new();
     rig->formula.carried = carried_new();
-    rig->target =
-        (LiftTarget){.graph = &rig->graph,
-                     .tensors = &rig->tensors,
-                     .formula = &rig->formula,
-                     .program = {rig, .read_constants = read_constants, .name_code = name_code}};
+    rig->target = (LiftTarget){
+        .graph = &rig->graph,
+        .tensors = &rig->tensors,
+        .formula = &rig->formula,
+        .program = {rig, page_tags, .read_constants = read_constants, .name_code = name_code}};
 }
 
 static void finish(Rig *rig) {
@@ -149,7 +156,8 @@ void store(Rig *rig, int64_t index, Word word) {
 }
 
 static ValueId lift_stored(Rig *rig) {
-    Tag *tags = arena_array(&rig->arena, Tag, rig->stored.count);
+    Tag *tags = rig->tags = arena_array(&rig->arena, Tag, rig->stored.count + TAG_BLOCK);
+    MemoryRanges buffers = {&(MemoryRange){OUTPUT, 4 * rig->stored.count}, 1, 1};
     LiveOut live_out = {0};
     for (size_t i = 0; i < rig->stored.count; i++)
         if (tag_is_node(tags[i] = word_settle(&rig->formula, &rig->stored.items[i])))
@@ -157,6 +165,8 @@ static ValueId lift_stored(Rig *rig) {
     Error error = {0};
     ValueId output = NO_VALUE;
     bool ok = lift_region(&rig->target, &live_out, NULL, &(LiftFindings){0}, &error) &&
+              (!rig->has_mixed_buffer ||
+               lift_buffers(&rig->target, ADOPT_MIXED_BUFFERS, &buffers, &error)) &&
               lift_view(&rig->target, tags, rig->stored.count, &output, &error) &&
               list_push(&rig->graph.outputs, output) && lift_finish(&rig->target, &error) &&
               graph_verify(&rig->graph, &error);
@@ -171,7 +181,7 @@ static void assert_computes_stored(const Rig *rig, ValueId output) {
     Evaluator *evaluator = evaluator_new(&rig->graph, &error);
     for (size_t i = 0; i < rig->graph.inputs.count; i++)
         assert_true(evaluator_set(evaluator, rig->graph.inputs.items[i], rig->inputs[i], &error));
-    const float *found = evaluator_get(evaluator, output, PRECISION_FLOAT32, &error);
+    const float *found = evaluator_get(evaluator, output, PRECISION_OWN, &error);
     assert_non_null(found);
     // No operand is below 1/8, so a product that is wrong or missing is far above this.
     for (size_t i = 0; i < rig->stored.count; i++)

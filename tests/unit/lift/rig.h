@@ -25,6 +25,8 @@ typedef struct {
     float *inputs[MAX_INPUTS];
     LIST(uint32_t) constants; // the program's memory, from CONSTANTS on
     LIST(Word) stored;        // its output buffer
+    Tag *tags;                // of that, once it is lifted
+    bool has_mixed_buffer;    // it has constants among the elements
 } Rig;
 
 enum { CONSTANTS = 0x100000 };

@@ -157,6 +157,26 @@ static void channels_of_two_maps_are_joined_or_shuffled(void **state) {
     }
 }
 
+// A causal mask. With `is_uneven`, one of its numbers differs from the others.
+static void run_mask(Rig *rig, bool is_uneven) {
+    const Word *x = rig_input(rig, SHAPE(2, 4, 4));
+    for (int i = 0; i < 32; i++)
+        store(rig, i, i % 4 <= i / 4 % 4 ? x[i] : rig_literal(rig, is_uneven && i == 19 ? -8 : -9));
+    rig->has_mixed_buffer = true;
+}
+
+static void one_constant_in_place_of_elements_is_a_mask(void **state) {
+    Rig *rig = *state;
+    run_mask(rig, false);
+    assert_string_equal(rig_lift(rig), "Where");
+    const Value *mask = graph_value(&rig->graph, rig_node(rig, OP_WHERE)->inputs.items[0]);
+    assert_string_equal(shape_text(&mask->shape).text, "1x4x4");
+    rig_reset(rig);
+    run_mask(rig, true);
+    rig_lift(rig);
+    assert_null(rig_node(rig, OP_WHERE));
+}
+
 // Doubles each row of a map, with half-pixel coordinates if `near` is 3/4.
 static void run_interpolation(Rig *rig, float near) {
     const Word *x = rig_input(rig, SHAPE(1, 2, 6));
@@ -239,6 +259,7 @@ int main(void) {
         RIG_TEST(moves_are_found_again_unless_an_element_is_out_of_place),
         RIG_TEST(any_order_of_any_tensors_is_kept),
         RIG_TEST(channels_of_two_maps_are_joined_or_shuffled),
+        RIG_TEST(one_constant_in_place_of_elements_is_a_mask),
         RIG_TEST(only_the_weights_of_a_grid_are_a_linear_resize),
         RIG_TEST(a_lookup_takes_the_rows_that_the_sample_never_read),
         RIG_TEST(a_clamp_of_the_ids_is_kept_and_ends_the_table),

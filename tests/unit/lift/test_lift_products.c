@@ -1,6 +1,7 @@
 // Dense layers, products of two tensors, rotations, and how a sum is taken apart.
 #include <math.h>
 
+#include "lift/decompose.h"
 #include "rig.h"
 
 // With `stray`, that row takes element 0 in place of element 3.
@@ -106,6 +107,37 @@ static void pairs_that_keep_their_length_are_a_rotation(void **state) {
     assert_null(rig_node(*state, OP_MUL));
 }
 
+static void take_apart(Lifter *lifter, void *argument) {
+    const Tag *tags = argument; // the sum, and then its expected parts
+    size_t count = lifter->formula->nodes.count;
+    RegionNodes nodes = {lifter, count, .flags = scratch(lifter, uint8_t, count)};
+    for (size_t i = count; i-- > 0;)
+        decompose_mark_operands(&nodes, i);
+    Decomposition parts = decompose(&nodes, &(Keyed){.item = tags[0] - FIRST_NODE}, 1, false);
+    assert_int_equal(parts.failures[0], TAG_ZERO);
+    assert_int_equal(parts.weighted.totals[0], 3);
+    assert_false(products_are_separate(lifter->tensors, &parts.weighted, 0));
+    assert_int_equal(parts.pairs.totals[0], 1);
+    assert_int_equal(parts.pairs.products[0].x, tags[1]);
+    assert_int_equal(parts.constants.starts[1], 1);
+    assert_int_equal(parts.constants.tags[0], tags[2]);
+    assert_int_equal(parts.operands.starts[1], 1);
+    assert_int_equal(parts.operands.tags[0], tags[3]);
+}
+
+// As for a recipe: nothing has been lifted, so the Exp stays a node.
+static void two_lanes_of_a_sum_give_one_list_of_each_kind_of_part(void **state) {
+    Rig *rig = *state;
+    const Word *x = rig_input(rig, SHAPE(4)), *y = rig_input(rig, SHAPE(1)),
+               *w = rig_constants(rig, NULL, 4);
+    Word power = apply(rig, EXPR_EXP, *y, ZERO);
+    Word first = accumulate(rig, accumulate(rig, w[3], x[0], w[0]), *y, x[3]);
+    Word second = accumulate(rig, accumulate(rig, power, w[1], x[1]), x[2], w[2]);
+    Word sum = add(rig, first, second);
+    Tag tags[] = {word_settle(&rig->formula, &sum), x[3].tag, w[3].tag, power.tag};
+    assert_true(lifter_run(&rig->target, take_apart, tags, &(Error){0}));
+}
+
 // Every order of the residual, the bias and the products gives one graph.
 static void a_sum_is_its_products_then_its_bias_then_other_tensors(void **state) {
     Rig *rig = *state;
@@ -190,6 +222,7 @@ int main(void) {
         RIG_TEST(products_of_two_tensors_are_a_matmul),
         RIG_TEST(the_same_factors_in_other_pairs_are_no_matmul),
         RIG_TEST(pairs_that_keep_their_length_are_a_rotation),
+        RIG_TEST(two_lanes_of_a_sum_give_one_list_of_each_kind_of_part),
         RIG_TEST(a_sum_is_its_products_then_its_bias_then_other_tensors),
         RIG_TEST(zeros_in_memory_that_start_a_sum_are_no_bias),
         RIG_TEST(products_of_different_tensors_stay_separate),
