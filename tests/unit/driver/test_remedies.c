@@ -20,7 +20,7 @@ static bool (*fails_check)(Attempt *attempt);
 static int passes, checks;
 static char story[8192]; // "+name" for each pass that was kept, and "-name" for each other
 
-static Region *region_of(const Attempt *attempt, size_t number) {
+static Region *region_at(const Attempt *attempt, size_t number) {
     return &attempt->recording.regions.items[number];
 }
 
@@ -90,7 +90,7 @@ static void expect(void (*own_symptoms)(Attempt *), bool (*own_check)(Attempt *)
 }
 
 static void leave_unfitted(Attempt *attempt) {
-    region_of(attempt, SICK)->has_unfitted_results = true;
+    region_at(attempt, SICK)->has_unfitted_results = true;
     attempt->finding = FOUND_PART;
     attempt->placeholders = 1;
     attempt->unfitted_results = 10;
@@ -108,7 +108,7 @@ static void a_sound_recording_gets_no_remedy(void **state) {
 }
 
 static void one_suspect(Attempt *attempt) {
-    region_of(attempt, SICK)->is_suspect = true;
+    region_at(attempt, SICK)->is_suspect = true;
 }
 
 static void only_the_spoilt_region_is_interpreted(void **state) {
@@ -116,12 +116,12 @@ static void only_the_spoilt_region_is_interpreted(void **state) {
     Attempt attempt = treat(one_suspect, NULL);
     assert_string_equal(story, "+interpret-call");
     for (size_t i = 0; i < REGIONS; i++)
-        assert_int_equal(region_of(&attempt, i)->is_probed, i != SICK);
+        assert_int_equal(region_at(&attempt, i)->is_probed, i != SICK);
     attempt_free(&attempt);
 }
 
 static void a_new_suspect_in_each_pass(Attempt *attempt) {
-    region_of(attempt, (size_t)passes % REGIONS)->is_suspect = true;
+    region_at(attempt, (size_t)passes % REGIONS)->is_suspect = true;
 }
 
 static void diverges_when_probed(Attempt *attempt) {
@@ -137,7 +137,7 @@ static void probing_that_keeps_failing_is_given_up(void **state) {
 }
 
 static void fits_with_all_products(Attempt *attempt) {
-    if (!(region_of(attempt, SICK)->tactics & TACTIC_KEEP_PRODUCTS))
+    if (!(region_at(attempt, SICK)->tactics & TACTIC_KEEP_PRODUCTS))
         leave_unfitted(attempt);
 }
 
@@ -175,7 +175,7 @@ static void a_later_pass_keeps_what_has_helped(void **state) {
     (void)state;
     Attempt attempt = treat(runs_into_printing, NULL);
     assert_string_equal(story, "+interpret-call +cut-before-printing");
-    assert_int_equal(region_of(&attempt, SICK)->tactics, TACTIC_INTERPRET);
+    assert_int_equal(region_at(&attempt, SICK)->tactics, TACTIC_INTERPRET);
     assert_int_equal(attempt.options.extra_cut.address, 0x2000);
     attempt_free(&attempt);
 }
@@ -191,11 +191,11 @@ static void a_warm_up_is_followed_to_the_exit(void **state) {
 }
 
 static bool fails_when_probed(Attempt *attempt) {
-    return region_of(attempt, SICK)->is_suspect = region_of(attempt, SICK)->is_probed;
+    return region_at(attempt, SICK)->is_suspect = region_at(attempt, SICK)->is_probed;
 }
 
 static bool fails_always(Attempt *attempt) {
-    return region_of(attempt, SICK)->is_suspect = true;
+    return region_at(attempt, SICK)->is_suspect = true;
 }
 
 static void a_failed_check_is_blamed_on_probing_twice_at_most(void **state) {
@@ -235,7 +235,7 @@ static void a_region_gets_each_tactic_once(void **state) {
 static Random dice;
 
 static bool likely(void) {
-    return random_normal(&dice) > -0.8F;
+    return random_uniform(&dice) < 0.8F;
 }
 
 // With no regard to the options, so that no remedy need cure anything.
@@ -244,7 +244,7 @@ static void any(Attempt *attempt) {
     if (likely())
         leave_unfitted(attempt);
     attempt->placeholders += (size_t)(1000 - passes) * likely();
-    region_of(attempt, 0)->is_probed = region_of(attempt, 0)->is_suspect = likely();
+    region_at(attempt, 0)->is_probed = region_at(attempt, 0)->is_suspect = likely();
     recording->cuts = likely() ? CUTS_BY_NESTS : CUTS_LISTED_FOR_TILES;
     recording->missed_cut.address = likely();
     recording->has_later_layers = true;
