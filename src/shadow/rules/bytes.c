@@ -181,8 +181,9 @@ bool byte_rules_apply_to(const Effect *effect) {
     if (effect_is_shift(effect))
         return effect->has_immediate && effect->immediate % 8 == 0 &&
                (uint64_t)effect->immediate < 8 * size;
-    return effect->op == EFFECT_PACK || effect->op == EFFECT_CONVERT ||
-           (size < WORD_BYTES && effect->type == effect->source_type &&
-            (effect->op == EFFECT_BLEND ||
-             (effect->op >= EFFECT_ADD && effect->op <= EFFECT_TEST)));
+    if (effect->op == EFFECT_CONVERT) // one that narrows is a shuffle, unless it saturates
+        return size >= type_size(effect->source_type);
+    return effect->op == EFFECT_PACK || (size < WORD_BYTES && effect->type == effect->source_type &&
+                                         (effect->op == EFFECT_BLEND ||
+                                          (effect->op >= EFFECT_ADD && effect->op <= EFFECT_TEST)));
 }

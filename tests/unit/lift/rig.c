@@ -96,7 +96,7 @@ Word *rig_input(Rig *rig, Shape shape) {
 Word *rig_ids(Rig *rig, const int32_t *ids, size_t count) {
     Word *words = rig_input(rig, SHAPE((int64_t)count));
     for (size_t i = 0; i < count; i++) {
-        rig->inputs[rig->graph.inputs.count - 1][i] = (float)ids[i];
+        rig->inputs[rig->graph.inputs.count - 1][i] = float_of_bits((uint32_t)ids[i]);
         ids_note_input(&rig->formula, words[i].tag, words[i].bits = (uint32_t)ids[i]);
     }
     return words;
