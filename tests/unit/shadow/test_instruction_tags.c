@@ -483,7 +483,8 @@ static void test_bytes_hold_for_other_data(void **state) {
     print_message("%u runs: %u formulas evaluated, %u words opaque\n", total.runs, total.formulas,
                   total.opaque);
     assert_int_equal(total.wrong, 0);
-    assert_true(total.formulas > total.runs);
+    // Guards against a test that sees no formulas. A run has fewer lanes without AVX-512.
+    assert_true(total.formulas > total.runs / 2);
 }
 
 static bool starts_with_any(const char *name, const char *const *stems, size_t count) {
