@@ -118,8 +118,7 @@ bool cells_write(const Run *run, const Recording *recording, const Region *regio
 // Between the outputs that are buffers and their tensors, which get numbers of their own at first.
 static bool exchange_buffers(const Recording *recording, const Observed *outputs,
                              Observed *by_tensor, bool *is_own, bool to_tensors, Error *error) {
-    for (size_t i = 0; i < recording->output_buffers.count; i++) {
-        const OutputBuffer *buffer = &recording->output_buffers.items[i];
+    FOR_EACH (const OutputBuffer *, buffer, &recording->output_buffers) {
         for (size_t k = 0; buffer->output != SIZE_MAX && k < outputs[buffer->output].size; k++) {
             const Observed *output = &outputs[buffer->output];
             Tag tag = recording->buffer_tags.items[buffer->first + k];

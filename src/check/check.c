@@ -87,8 +87,7 @@ static int affordable_jobs(const Graph *graph, int jobs) {
     };
     int64_t weights = 0;
     int64_t largest_map = 0;
-    for (size_t i = 0; i < graph->values.count; i++) {
-        const Value *value = &graph->values.items[i];
+    FOR_EACH (const Value *, value, &graph->values) {
         int64_t bytes = shape_size(&value->shape) * (int64_t)type_size(value->type);
         weights += value->data ? bytes : 0;
         largest_map = max_of(largest_map, value->data ? 0 : bytes);

@@ -10,8 +10,7 @@
 static const float SCALES[MODEL_ROUNDS] = {0, 1, 16, 1e3F};
 
 static bool has_written_outputs(const Run *run, const Recording *recording) {
-    for (size_t i = 0; i < recording->output_runs.count; i++) {
-        const OutputRun *piece = &recording->output_runs.items[i];
+    FOR_EACH (const OutputRun *, piece, &recording->output_runs) {
         uint64_t end = piece->offset + piece->size * piece->count;
         if (!sinks_read(target_sinks(run->target), piece->sink, end - 1, &(char){0}, 1))
             return false;

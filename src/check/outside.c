@@ -314,8 +314,7 @@ static bool try_script(Outside *outside, const Script *script, ProblemKind kind,
 // A copy of the whole file would then be no further frame.
 static bool skips_header(const Graph *graph) {
     bool skips = false;
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        const Node *node = &graph->nodes.items[i];
+    FOR_EACH (const Node *, node, &graph->nodes) {
         if (node->op != OP_SLICE || node->inputs.count == 0 ||
             node->inputs.items[0] != graph->inputs.items[0])
             continue;

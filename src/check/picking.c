@@ -273,8 +273,7 @@ static Pick judge_indices(const Picking *picking) {
         return indices.best ? PICKS_BEST : PICKS_LOWEST;
     // The rows of an output follow it, and the first along each axis starts where it does.
     const Group *whole = NULL;
-    for (size_t i = 0; i < picking->groups.count; i++) {
-        const Group *group = &picking->groups.items[i];
+    FOR_EACH (const Group *, group, &picking->groups) {
         whole = group->is_row && whole ? whole : group;
         if (group->first == whole->first && (has_best_somewhere(picking, whole, group, 0) ||
                                              has_best_somewhere(picking, whole, group, 1)))
@@ -348,8 +347,7 @@ static void draw_twin(const Picking *picking, const Trial *trial, double sign, b
     double last = INFINITY;
     for (size_t i = 0; i < picking->size; i++)
         twin->scores[i] = NAN;
-    for (size_t i = 0; i < picking->groups.count; i++) {
-        const Group *group = &picking->groups.items[i];
+    FOR_EACH (const Group *, group, &picking->groups) {
         size_t at = group->first + best_of(trial, group, sign) * group->stride;
         if (keeps_columns || group->stride == 1)
             last = fmin(last, sign * (twin->scores[at] = trial->scores[at]));

@@ -52,8 +52,7 @@ static void try_tvm_graph(Search *search, size_t offset) {
     TvmGraph graph;
     if (tvm_graph_parse(&graph, json, file->label, &(Error){0})) {
         note_graph(search, "tvm-graph", offset);
-        for (size_t i = 0; i < graph.nodes.count; i++) {
-            const TvmNode *node = &graph.nodes.items[i];
+        FOR_EACH (const TvmNode *, node, &graph.nodes) {
             search->contents->graph.calls += !tvm_node_is_idle(node);
             if (!node->function && !tvm_is_weight_name(node->name))
                 add_end(search, END_INPUT, node->name,

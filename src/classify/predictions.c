@@ -143,8 +143,7 @@ static void label_kernel(Prediction *prediction) {
 }
 
 void predictions_label(Predictions *predictions, Maker maker) {
-    for (size_t i = 0; i < predictions->count; i++) {
-        Prediction *prediction = &predictions->items[i];
+    FOR_EACH (Prediction *, prediction, predictions) {
         if (prediction->role != ROLE_LEADER)
             continue;
         prediction->confidence = prediction->probabilities.makers[MAKER_NONE];

@@ -26,8 +26,7 @@ static float probability_of(const Prediction *prediction, Maker compiler) {
 
 static Votes count_votes(const Predictions *predictions) {
     Votes votes = {0};
-    for (size_t i = 0; i < predictions->count; i++) {
-        const Prediction *prediction = &predictions->items[i];
+    FOR_EACH (const Prediction *, prediction, predictions) {
         if (prediction->role != ROLE_LEADER)
             continue;
         votes.groups++;
@@ -86,8 +85,7 @@ static void explain_kernels(Provenance *provenance, const Predictions *predictio
     size_t alike = 0;
     size_t fused = 0;
     size_t at_level = 0;
-    for (size_t i = 0; i < predictions->count; i++) {
-        const Prediction *prediction = &predictions->items[i];
+    FOR_EACH (const Prediction *, prediction, predictions) {
         kernels += prediction->labels != 0;
         alike += prediction->labels && probability_of(prediction, compiler) > 0.5F;
         at_level +=

@@ -61,13 +61,11 @@ static DataFile *find_file(const Observation *observation, const char *path) {
     bool is_dash = strcmp(path, "-") == 0;
     if (!is_dash && stat(path, &status) != 0)
         return NULL;
-    for (size_t i = 0; i < observation->files.count; i++) {
-        DataFile *file = &observation->files.items[i];
+    FOR_EACH (DataFile *, file, &observation->files)
         if (file->size >= 4 &&
             (is_dash ? file->is_standard_input
                      : file_id_equal(file->id, (FileId){status.st_dev, status.st_ino})))
             return file;
-    }
     return NULL;
 }
 

@@ -211,14 +211,12 @@ static bool find_run(const Scout *scout, const Batch *seed, const Batch *other, 
     uint64_t floor = is_below ? other->address + other->size : 0;
     uint64_t ceiling = is_above ? other->address : UINT64_MAX;
     *run = (BatchRun){.used_at = (uint32_t)min_of(seed->used_at, scout->layer_time)};
-    for (size_t i = 0; i < origins->batches.count; i++) {
-        const Batch *batch = &origins->batches.items[i];
+    FOR_EACH (const Batch *, batch, &origins->batches)
         if ((batch == seed ||
              (batch->file == NO_FILE && batch->made_at < run->used_at && batch->address >= floor &&
               batch->address + batch->size <= ceiling)) &&
             !list_push(&run->batches, batch))
             return false;
-    }
     if (run->batches.items)
         qsort(run->batches.items, run->batches.count, sizeof(const Batch *), by_address);
     size_t count = 0;

@@ -117,11 +117,9 @@ static bool follow_reading(Tracer *tracer, Error *error) {
 // In bytes; 0 if no run begins with the element.
 static uint64_t longest_run_from(const Tracer *tracer, Tag first) {
     uint32_t longest = 0;
-    for (size_t i = 0; i < tracer->runs.count; i++) {
-        const ElementRun *run = &tracer->runs.items[i];
+    FOR_EACH (const ElementRun *, run, &tracer->runs)
         if (run->first == first && run->count > longest && !is_in_stream_buffer(tracer, run))
             longest = run->count;
-    }
     return 4 * (uint64_t)longest;
 }
 

@@ -51,8 +51,7 @@ static void mark_layers(const Recording *once, const Recording *twice, uint8_t *
     const Graph *graph = &twice->graph;
     int first = (int)(recording_first_layer(twice) - twice->regions.items);
     int second = find_second_inference(once, twice);
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        const Node *node = &graph->nodes.items[i];
+    FOR_EACH (const Node *, node, &graph->nodes) {
         if (is_contraction(twice, node))
             marks[node->output] |= node->region < second ? FROM_FIRST : FROM_SECOND;
         else if (node->region > first && node->region < second && !node_only_moves(node) &&
@@ -64,8 +63,7 @@ static void mark_layers(const Recording *once, const Recording *twice, uint8_t *
 // Two frames' results side by side in one buffer are not mixed, and nor is the text of both.
 static void mark_mixtures(const Recording *recording, uint8_t *marks) {
     const Graph *graph = &recording->graph;
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        const Node *node = &graph->nodes.items[i];
+    FOR_EACH (const Node *, node, &graph->nodes) {
         uint8_t *mark = &marks[node->output];
         if (recording->regions.items[node->region].code.is_system_library)
             continue;

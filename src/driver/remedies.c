@@ -134,13 +134,11 @@ static void follow_to_exit(Attempt *next, const Attempt *before) {
 
 // Printing or picking between the inferences would count as part of the model.
 static bool shows_results_early(const Recording *recording) {
-    for (size_t i = 0; i < recording->branches.count; i++) {
-        const Branch *branch = &recording->branches.items[i];
+    FOR_EACH (const Branch *, branch, &recording->branches)
         if (!branch->is_outside_model &&
             (branch->is_formatting || branch->code.is_system_library ||
              (size_t)branch->region < recording->networks.items[0].last_region))
             return true;
-    }
     return false;
 }
 

@@ -160,8 +160,7 @@ void carry_finish(Formula *formula) {
         formula_remember(formula, &carried->packed_by_element, word->element,
                          carried->finished_packed);
     }
-    for (size_t i = 0; i < carried->pending.count; i++) {
-        const Pending *pending = &carried->pending.items[i];
+    FOR_EACH (const Pending *, pending, &carried->pending) {
         Tag element = *pending->place;
         if (!tag_is_dynamic(element) || tag_is_node(element))
             continue;

@@ -26,8 +26,7 @@ const char *code_only_function(const Host *host) {
     const char *name = NULL;
     for (size_t i = 0; i < host->code.count; i++) {
         const ElfImage *image = &host->code.items[i]->image;
-        for (size_t k = 0; k < image->symbols.count; k++) {
-            const Symbol *symbol = &image->symbols.items[k];
+        FOR_EACH (const Symbol *, symbol, &image->symbols) {
             if (!symbol->is_exported || !symbol->is_function || symbol->name[0] == '_')
                 continue;
             if (name)
@@ -245,8 +244,7 @@ static bool link_objects(Host *host, Error *error) {
 // So that addresses are reported as a disassembler shows them for the object file.
 static bool note_object(Host *host, const ModelFile *object) {
     size_t last_section = 0;
-    for (size_t i = 0; i < object->image.symbols.count; i++) {
-        const Symbol *own = &object->image.symbols.items[i];
+    FOR_EACH (const Symbol *, own, &object->image.symbols) {
         const Symbol *placed = own->is_exported && own->is_function && own->section != last_section
                                    ? elf_image_symbol(&host->linked->image, own->name)
                                    : NULL;

@@ -323,8 +323,7 @@ static bool add_ports(Bundle *bundle, Error *error) {
     RunPlan *plan = &host->plan;
     uint64_t unexplained = written_bytes(&bundle->survey, 0, INT64_MAX);
     bool are_whole = true;
-    for (size_t i = 0; i < bundle->layout.placeholders.count; i++) {
-        Placeholder *placeholder = &bundle->layout.placeholders.items[i];
+    FOR_EACH (Placeholder *, placeholder, &bundle->layout.placeholders) {
         PlanTensor *tensor = &placeholder->tensor;
         uint64_t room = plan->header.areas[GLOW_PLACEHOLDERS].size;
         uint64_t size = (tensor->size + 3) / 4 * 4;

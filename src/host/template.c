@@ -14,8 +14,7 @@ static void list_functions(const Host *host, FILE *out) {
     size_t count = 0;
     for (size_t i = 0; i < host->code.count; i++) {
         const ElfImage *image = &host->code.items[i]->image;
-        for (size_t k = 0; k < image->symbols.count; k++) {
-            const Symbol *symbol = &image->symbols.items[k];
+        FOR_EACH (const Symbol *, symbol, &image->symbols) {
             if (!symbol->is_exported || !symbol->is_function || ++count > MAX_LISTED)
                 continue;
             fputs(count == 1 ? "// It exports:\n//     " : "//     ", out);

@@ -334,8 +334,7 @@ static bool choose_main(Machine *machine) {
     const Function *first = NULL;
     char names[300] = "";
     size_t count = 0;
-    for (size_t i = 0; i < machine->functions.count; i++) {
-        const Function *function = &machine->functions.items[i];
+    FOR_EACH (const Function *, function, &machine->functions) {
         if (function->kind != FUNCTION_BYTECODE && function->kind != FUNCTION_COMPILED)
             continue;
         size_t length = strlen(names);

@@ -11,8 +11,7 @@ typedef struct {
 
 static bool has_functions(const TvmGraph *graph, const ModelFile *owner, const ElfImage *image,
                           const char *code_label, Error *error) {
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        const TvmNode *node = &graph->nodes.items[i];
+    FOR_EACH (const TvmNode *, node, &graph->nodes) {
         if (tvm_node_is_idle(node) || elf_image_symbol(image, node->function))
             continue;
         if (strcmp(node->function, "__copy") == 0)
@@ -86,8 +85,7 @@ static bool file_suits(const ModelFile *file, void *context, Error *error) {
 // With --link-params, they are data of the library.
 static bool add_linked_parameters(Executor *executor, Error *error) {
     const ModelFile *linked = executor->host->linked;
-    for (size_t i = 0; i < executor->graph.nodes.count; i++) {
-        const TvmNode *node = &executor->graph.nodes.items[i];
+    FOR_EACH (const TvmNode *, node, &executor->graph.nodes) {
         char name[MAX_NAME];
         snprintf(name, sizeof name, "__tvm_param__%s", node->name);
         const Symbol *symbol = node->function ? NULL : elf_image_symbol(&linked->image, name);
@@ -156,8 +154,7 @@ static bool gather_parameters(Executor *executor, Error *error) {
 }
 
 static bool place_parameters(Executor *executor, PlanTensor *storages, Error *error) {
-    for (size_t i = 0; i < executor->graph.nodes.count; i++) {
-        const TvmNode *node = &executor->graph.nodes.items[i];
+    FOR_EACH (const TvmNode *, node, &executor->graph.nodes) {
         const Parameter *parameter =
             node->function ? NULL : find_parameter(executor->parameters, node->name);
         PlanTensor *storage = &storages[executor->graph.entries.items[node->first_output].storage];
@@ -178,17 +175,14 @@ static bool place_entries(Executor *executor, Error *error) {
     PlanTensor *storages = calloc(graph->storage_count + 1, sizeof *storages);
     if (!storages)
         return error_no_memory(error);
-    for (size_t i = 0; i < graph->entries.count; i++) {
-        const TvmEntry *entry = &graph->entries.items[i];
+    FOR_EACH (const TvmEntry *, entry, &graph->entries)
         if (entry->tensor.size > storages[entry->storage].size)
             storages[entry->storage].size = entry->tensor.size;
-    }
     bool ok = place_parameters(executor, storages, error);
     for (size_t i = 0; i < graph->storage_count; i++)
         if (storages[i].area == OWN_TENSORS)
             plan_allocate(&executor->host->plan, &storages[i]);
-    for (size_t i = 0; i < graph->entries.count; i++) {
-        TvmEntry *entry = &graph->entries.items[i];
+    FOR_EACH (TvmEntry *, entry, &graph->entries) {
         entry->tensor.area = storages[entry->storage].area;
         entry->tensor.offset = storages[entry->storage].offset;
     }

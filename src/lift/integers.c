@@ -138,8 +138,7 @@ static Tag as_integer_test(Lifter *lifter, Tag test) {
     if (less.b != TAG_ZERO || !ids_is_small(formula, less.a))
         return test;
     const Tensors *tensors = lifter->tensors;
-    for (size_t i = 0; i < tensors->typed_inputs.count; i++) {
-        const TypedInput *input = &tensors->typed_inputs.items[i];
+    FOR_EACH (const TypedInput *, input, &tensors->typed_inputs) {
         if (input->type != TYPE_INT32 || input->words != tensor_of(tensors, less.a)->value)
             continue;
         IdFunction sign = {less.a, false,

@@ -213,8 +213,7 @@ static void guard_gather(Lifter *lifter, NodeId gather, const NodeList *order) {
 
 static void limit_ids(Lifter *lifter, NodeId gather, const NodeList *order) {
     Graph *graph = lifter->graph;
-    for (size_t i = 0; i < lifter->tensors->tables.count; i++) {
-        const Table *table = &lifter->tensors->tables.items[i];
+    FOR_EACH (const Table *, table, &lifter->tensors->tables) {
         const ValueId *inputs = graph_node(graph, gather)->inputs.items;
         if (table->value != inputs[0])
             continue;

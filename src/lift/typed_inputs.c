@@ -58,8 +58,7 @@ static bool look_like_int64(const Lifter *lifter, const Tensor *words) {
 Tag typed_inputs_ids(Lifter *lifter, Tag word, size_t *size) {
     const Tensors *tensors = lifter->tensors;
     Tensor words = *tensor_of(tensors, word);
-    for (size_t i = 0; i < tensors->typed_inputs.count; i++) {
-        const TypedInput *input = &tensors->typed_inputs.items[i];
+    FOR_EACH (const TypedInput *, input, &tensors->typed_inputs) {
         if (input->words == words.value &&
             (input->type == TYPE_INT32 || input->type == TYPE_INT64)) {
             *size = *size ? *size : type_size(input->type);
@@ -96,8 +95,7 @@ static bool take_over(Graph *graph, const TypedInput *input, const NodeList *ord
 
 void typed_inputs_finish(Lifter *lifter, const NodeList *order) {
     Graph *graph = lifter->graph;
-    for (size_t i = 0; i < lifter->tensors->typed_inputs.count; i++) {
-        const TypedInput *input = &lifter->tensors->typed_inputs.items[i];
+    FOR_EACH (const TypedInput *, input, &lifter->tensors->typed_inputs) {
         // Doubles may also be read from a placeholder's words. Of two readings, one stays unlifted.
         for (size_t k = 0; k < graph->inputs.count; k++)
             if (graph->inputs.items[k] == input->words && take_over(graph, input, order))

@@ -111,8 +111,7 @@ void digests_count_unmatched(Algebra *algebra, const TermRuns runs[SIDES], Diges
     for (int side = 0; side < SIDES; side++) {
         ArenaMark mark = arena_mark(&algebra->arena);
         Index others = index_of(algebra, &runs[!side]);
-        for (size_t i = 0; i < runs[side].count; i++) {
-            const TermRun *run = &runs[side].items[i];
+        FOR_EACH (const TermRun *, run, &runs[side]) {
             for (uint32_t k = 0; k < run->count; k++) {
                 Term term = term_in(run, k);
                 digests[side][run->value].unshared += atom_is_unshared(atom_at(algebra, term.atom));

@@ -241,8 +241,7 @@ bool classes_find_splits(const Classes *classes, bool only_multiplications, bool
     uint32_t *reach = calloc(count + 1, sizeof *reach); // of the classes that begin in a stretch
     if (!reach)
         return false;
-    for (size_t i = 0; i < classes->classes.count; i++) {
-        const Class *class = &classes->classes.items[i];
+    FOR_EACH (const Class *, class, &classes->classes) {
         if (only_multiplications && !class->is_multiplication)
             continue;
         for (int k = 0; k < (class->count > MAX_GENERATIONS ? 1 : class->count); k++)

@@ -269,13 +269,11 @@ static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
 
 static bool note_edges(Recording *recording) {
     const Graph *graph = &recording->graph;
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        const Node *node = &graph->nodes.items[i];
+    FOR_EACH (const Node *, node, &graph->nodes)
         for (size_t k = 0; k < node->inputs.count; k++)
             if (!list_push(&recording->edges,
                            (Edge){node->output, node->inputs.items[k], node->region}))
                 return false;
-    }
     return true;
 }
 

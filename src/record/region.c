@@ -314,8 +314,7 @@ static uint64_t key_of_region(Cut start) {
 
 bool region_tactics_of(const Recording *recording, bool (*suits)(const Region *), RegionTactic more,
                        Map *tactics) {
-    for (size_t i = 0; i < recording->regions.count; i++) {
-        const Region *region = &recording->regions.items[i];
+    FOR_EACH (const Region *, region, &recording->regions) {
         MapValue *entry = map_insert(tactics, key_of_region(region->start));
         if (!entry)
             return false;

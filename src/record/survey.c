@@ -205,11 +205,9 @@ static bool list_cuts(const Survey *survey, const bool *is_split, Plan *plan) {
 static bool list_borders(const Survey *survey, bool *is_split, Plan *plan) {
     classes_find_splits_nearby(&survey->classes, is_split, survey->gaps.count + 1);
     plan->kind = CUTS_BY_NESTS;
-    for (size_t i = 0; i < survey->borders.count; i++) {
-        const Border *border = &survey->borders.items[i];
+    FOR_EACH (const Border *, border, &survey->borders)
         if (!is_split[border->gap] && !list_push(&plan->cuts, border->cut))
             return false;
-    }
     return true;
 }
 

@@ -42,11 +42,9 @@ void recording_drop_empty_outputs(Recording *recording) {
     ValueList *outputs = &recording->graph.outputs;
     size_t kept = 0;
     for (size_t i = 0; i < outputs->count; i++) {
-        for (size_t k = 0; k < recording->output_buffers.count; k++) {
-            OutputBuffer *buffer = &recording->output_buffers.items[k];
+        FOR_EACH (OutputBuffer *, buffer, &recording->output_buffers)
             if (buffer->output == i)
                 buffer->output = outputs->items[i] == NO_VALUE ? SIZE_MAX : kept;
-        }
         if (outputs->items[i] != NO_VALUE)
             outputs->items[kept++] = outputs->items[i];
     }
@@ -60,12 +58,10 @@ bool recording_compares_outputs(const Recording *recording) {
         const Branch *branch = &recording->branches.items[i];
         compares |= !branch->is_formatting && (i == 0 || !branch->code.is_system_library);
     }
-    for (size_t i = 0; i < recording->graph.nodes.count; i++) {
-        const Node *node = &recording->graph.nodes.items[i];
+    FOR_EACH (const Node *, node, &recording->graph.nodes)
         compares |= node->region >= (int)recording->model_regions &&
                     op_info(node->op)->family == FAMILY_COMPARE &&
                     !recording->regions.items[node->region].code.is_system_library;
-    }
     return compares;
 }
 

@@ -120,8 +120,7 @@ void footprint_rewind(const Footprint *footprint) {
 }
 
 bool footprint_take_changes(Footprint *footprint) {
-    for (size_t i = 0; i < footprint->pages.count; i++) {
-        FootprintPage *page = &footprint->pages.items[i];
+    FOR_EACH (FootprintPage *, page, &footprint->pages) {
         const Tag *tags = window_words(footprint->windows[0], page->address);
         Tag counted[PAGE_WORDS];
         if (!page->before)
@@ -155,10 +154,8 @@ bool footprint_will_change(FootprintPage *page) {
 
 void footprint_fill(const Footprint *footprint, const Keying *keying, uint8_t *window) {
     Keyer keyer = {.keying = keying, .formula = machine_formula(footprint->machine)};
-    for (size_t i = 0; i < footprint->pages.count; i++) {
-        const FootprintPage *page = &footprint->pages.items[i];
+    FOR_EACH (const FootprintPage *, page, &footprint->pages)
         keys_of_page(&keyer, page->first, page->before, window_words(window, page->address));
-    }
 }
 
 void footprint_clear(Footprint *footprint) {

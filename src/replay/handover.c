@@ -38,8 +38,7 @@ static Tag scratch_of(const Handover *handover, Tag cause) {
 Tag handover_hide_scratch(const Handover *handover, Tag cause) {
     const Footprint *footprint = handover->trace->footprint;
     Tag scratch_tag = scratch_of(handover, cause);
-    for (size_t i = 0; i < footprint->pages.count; i++) {
-        const FootprintPage *page = &footprint->pages.items[i];
+    FOR_EACH (const FootprintPage *, page, &footprint->pages) {
         Tag *tags = page->after;
         for (Tag k = 0; tags && page->before && k < PAGE_WORDS; k++)
             tags[k] = tags[k] > TAG_UNNAMED && tags[k] != page->before[k] ? scratch_tag : tags[k];
@@ -63,8 +62,7 @@ static bool is_real_tag(const Handover *handover, Tag tag) {
 
 static void count_moves(const Handover *handover) {
     const Footprint *footprint = handover->trace->footprint;
-    for (size_t i = 0; i < footprint->pages.count; i++) {
-        const FootprintPage *page = &footprint->pages.items[i];
+    FOR_EACH (const FootprintPage *, page, &footprint->pages) {
         for (size_t k = 0; page->after && k < PAGE_WORDS; k++) {
             if (tag_is_dynamic(page->after[k]) && page->after[k] != page_tag_before(page, k)) {
                 machine_count_moves(handover->machine, PAGE_WORDS - k, page->address + 4 * k);
@@ -76,8 +74,7 @@ static void count_moves(const Handover *handover) {
 
 bool handover_list_moves(const Handover *handover, MemoryRanges *moved) {
     const Footprint *footprint = handover->trace->footprint;
-    for (size_t i = 0; i < footprint->pages.count; i++) {
-        const FootprintPage *page = &footprint->pages.items[i];
+    FOR_EACH (const FootprintPage *, page, &footprint->pages) {
         for (size_t begin = 0, end; page->after && begin < PAGE_WORDS; begin = end + 1) {
             for (end = begin; end < PAGE_WORDS && tag_is_element(page->after[end]) &&
                               page->after[end] != page_tag_before(page, end);)
@@ -108,8 +105,7 @@ static void put_registers(const Handover *handover, TaggedRegisters registers, T
 static bool run_to(const Handover *handover, const Waypoint *point, size_t times, bool *has_agreed,
                    Error *error) {
     const Footprint *footprint = handover->trace->footprint;
-    for (size_t i = 0; i < footprint->pages.count; i++) {
-        FootprintPage *page = &footprint->pages.items[i];
+    FOR_EACH (FootprintPage *, page, &footprint->pages) {
         if (machine_has_written(handover->machine, page->address) && !footprint_will_change(page))
             return error_no_memory(error);
         if (page->after)
@@ -136,8 +132,7 @@ bool handover_skip_ahead(const Handover *handover, const Waypoint *point, const 
     put_registers(handover, point->registers, scratch_tag);
     const MemoryRange *range = words->ranges.items;
     size_t word = 0;
-    for (size_t i = 0; i < footprint->pages.count; i++) {
-        const FootprintPage *page = &footprint->pages.items[i];
+    FOR_EACH (const FootprintPage *, page, &footprint->pages) {
         Tag *tags = page->after ? malloc(PAGE_BYTES) : NULL;
         if (page->after && !tags)
             return error_no_memory(error);
@@ -162,8 +157,7 @@ bool handover_finish(const Handover *handover, Tag scratch_tag, bool *has_agreed
         return false;
     put_registers(handover, handover->trace->exit.registers, scratch_tag);
     const Footprint *footprint = handover->trace->footprint;
-    for (size_t i = 0; i < footprint->pages.count; i++) {
-        FootprintPage *page = &footprint->pages.items[i];
+    FOR_EACH (FootprintPage *, page, &footprint->pages) {
         if (page->after)
             machine_put_page(handover->machine, page->address, page->after);
         page->after = NULL;

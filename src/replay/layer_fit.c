@@ -329,13 +329,11 @@ static bool list_groups(LayerFit *fit) {
 
 // The first address past `after` that held the element, or 0.
 static uint64_t find_element(const Footprint *footprint, Tag element, uint64_t after) {
-    for (size_t i = 0; i < footprint->pages.count; i++) {
-        const FootprintPage *page = &footprint->pages.items[i];
+    FOR_EACH (const FootprintPage *, page, &footprint->pages)
         for (size_t k = 0; page->before && page->address + PAGE_BYTES > after && k < PAGE_WORDS;
              k++)
             if (page->before[k] == element && page->address + 4 * k > after)
                 return page->address + 4 * k;
-    }
     return 0;
 }
 

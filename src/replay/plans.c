@@ -266,12 +266,10 @@ bool plans_write(const Translator *translator, const Hashing *hashing, size_t tr
             return false;
     }
     code_append(&copy, trace->bytes + copied, trace->length - copied);
-    for (size_t i = 0; i < translator->exits.count; i++) {
-        const Exit *exit = &translator->exits.items[i];
+    FOR_EACH (const Exit *, exit, &translator->exits)
         if (exit->jump && exit->kind != EXIT_TO_WAIT)
             aim_jump(&copy, plans_place(translator, code, exit->jump),
                      plans_place(translator, code, jump_target(trace, exit->jump)));
-    }
     if (trap != SIZE_MAX)
         emit_trap(&(Code){copy.bytes, .length = plans_place(translator, code, trap)});
     return !copy.has_failed && !writer.has_too_many &&

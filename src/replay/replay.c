@@ -255,8 +255,7 @@ static void settle_footprint(Replay *replay, const Holdings *holdings) {
         translator_require(translator,
                            footprint_reach(footprint, (uint32_t)translator->value_pages.items[i]));
     translator_require(translator, footprint_take_changes(footprint));
-    for (size_t i = 0; i < translator->words.count; i++) {
-        const FixedWord *word = &translator->words.items[i];
+    FOR_EACH (const FixedWord *, word, &translator->words) {
         FootprintPage *page = footprint_page(footprint, word->address);
         bool is_value = words_held(translator, word, holdings) == HOLDS_VALUE;
         if (!page || (!word->loads_value && !is_value))

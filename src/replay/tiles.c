@@ -160,8 +160,7 @@ static void unmark_varying_scalars(Replay *replay) {
 
 void tiles_finish(Replay *replay) {
     unmark_varying_scalars(replay);
-    for (size_t i = 0; i < replay->tile_words.count; i++) {
-        const TileWord *word = &replay->tile_words.items[i];
+    FOR_EACH (const TileWord *, word, &replay->tile_words) {
         FootprintPage *page = footprint_page(&replay->footprint, word->address);
         if (!page || tag_is_dynamic(word->tag) || !is_unchanged(replay, word->address) ||
             word->tag != tiles_tag_before(replay, word->address))

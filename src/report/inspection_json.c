@@ -34,8 +34,7 @@ static json_t *member(const Inspection *inspection, const char *file) {
 static json_t *functions(const Inspection *inspection) {
     const Predictions *predictions = &inspection->predictions;
     json_t *array = json_array();
-    for (size_t i = 0; i < predictions->count; i++) {
-        const Prediction *function = &predictions->items[i];
+    FOR_EACH (const Prediction *, function, predictions) {
         const Prediction *leader = &predictions->items[function->leader];
         array = json_append(
             array, json_pack("{s:o, s:I, s:o, s:o, s:o, s:o, s:o}", "address",
@@ -70,8 +69,7 @@ static json_t *graph(const Inspection *inspection) {
 
 static json_t *ends(const Contents *contents, EndKind kind) {
     json_t *array = json_array();
-    for (size_t i = 0; i < contents->ends.count; i++) {
-        const End *end = &contents->ends.items[i];
+    FOR_EACH (const End *, end, &contents->ends) {
         if (end->kind != kind)
             continue;
         json_t *name = end->name[0] ? json_text(end->name) : json_null();
@@ -89,8 +87,7 @@ static json_t *ends(const Contents *contents, EndKind kind) {
 
 static json_t *weights(const Inspection *inspection) {
     json_t *array = json_array();
-    for (size_t i = 0; i < inspection->contents.weights.count; i++) {
-        const WeightRegion *region = &inspection->contents.weights.items[i];
+    FOR_EACH (const WeightRegion *, region, &inspection->contents.weights)
         array = json_append(
             array,
             json_pack(
@@ -98,7 +95,6 @@ static json_t *weights(const Inspection *inspection) {
                 (json_int_t)region->offset, "size", (json_int_t)region->size, "address",
                 region->section ? json_address(region->address) : json_null(), "section",
                 region->section && region->section[0] ? json_text(region->section) : json_null()));
-    }
     return array;
 }
 

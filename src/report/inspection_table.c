@@ -9,8 +9,7 @@ static size_t print_kernels(const Inspection *inspection, FILE *out) {
     const Predictions *predictions = &inspection->predictions;
     const Prediction *last = NULL;
     size_t kernels = 0;
-    for (size_t i = 0; i < predictions->count; i++) {
-        const Prediction *kernel = &predictions->items[i];
+    FOR_EACH (const Prediction *, kernel, predictions) {
         if (!kernel->labels)
             continue;
         if (!last)
@@ -38,8 +37,7 @@ static size_t print_kernels(const Inspection *inspection, FILE *out) {
 static void print_ends(const Contents *contents, FILE *out) {
     static const char *const TITLES[] = {
         [END_INPUT] = "Input", [END_OUTPUT] = "Output", [END_PLACEHOLDER] = "Input or output"};
-    for (size_t i = 0; i < contents->ends.count; i++) {
-        const End *end = &contents->ends.items[i];
+    FOR_EACH (const End *, end, &contents->ends) {
         fprintf(out, "%s: ", TITLES[end->kind]);
         report_put_text(end->name, out);
         fputs(end->name[0] ? ", " : "", out);

@@ -69,8 +69,7 @@ static json_t *call(const Report *report, const NodeList *order, int index) {
 
 static json_t *problems(const Report *report) {
     json_t *array = json_array();
-    for (size_t i = 0; i < report->problems->count; i++) {
-        const Problem *problem = &report->problems->items[i];
+    FOR_EACH (const Problem *, problem, report->problems) {
         bool has_place = problem->region != NO_REGION;
         json_t *object = json_pack("{s:s, s:o, s:o}", "kind", problem_kind_name(problem->kind),
                                    "call", has_place ? json_integer(problem->region) : json_null(),

@@ -212,12 +212,10 @@ static void print_networks(const Recording *recording, FILE *out) {
 
 static void print_spelled_out(const Recording *recording, FILE *out) {
     size_t count = 0;
-    for (size_t i = 0; i < recording->regions.count; i++) {
-        const Region *region = &recording->regions.items[i];
+    FOR_EACH (const Region *, region, &recording->regions)
         if (region->is_spelled_out && ++count <= MAX_SHOWN_PROBLEMS)
             fprintf(out, "%s fits no operator, so it is spelled out with Gather.\n",
                     code_address_text(&region->code).text);
-    }
     if (count > MAX_SHOWN_PROBLEMS)
         fprintf(out, "So are %zu more calls; --report marks them all.\n",
                 count - MAX_SHOWN_PROBLEMS);

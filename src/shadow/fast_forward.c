@@ -30,8 +30,7 @@ static bool plant_exits(Machine *machine, Map *exits) {
 static bool hand_over(Machine *machine, Error *error) {
     cpu_copy(&machine->scheduler->threads.items[machine->scheduler->running].cpu, &machine->cpu);
     memory_flush(&machine->memory);
-    for (size_t i = 0; i < machine->scheduler->threads.count; i++) {
-        Thread *thread = &machine->scheduler->threads.items[i];
+    FOR_EACH (Thread *, thread, &machine->scheduler->threads) {
         Registers registers;
         cpu_export(&thread->cpu, &registers);
         if (!thread->has_ended && !target_set_registers(thread->id, &registers, error))
@@ -44,8 +43,7 @@ static bool take_back(Machine *machine, Error *error) {
     memory_distrust(&machine->memory);
     if (!process_adopt_threads(machine, machine->scheduler->threads.items[0].id, error))
         return false;
-    for (size_t i = 0; i < machine->scheduler->threads.count; i++) {
-        Thread *thread = &machine->scheduler->threads.items[i];
+    FOR_EACH (Thread *, thread, &machine->scheduler->threads) {
         Registers registers;
         thread->block = NULL;
         thread->has_ended |= !target_get_registers(thread->id, &registers, &(Error){0});

@@ -511,8 +511,7 @@ void memory_touch(Memory *memory, uint64_t address) {
 }
 
 void memory_rewind(Memory *memory) {
-    for (size_t i = 0; i < memory->undo.pages.count; i++) {
-        const OldPage *old = &memory->undo.pages.items[i];
+    FOR_EACH (const OldPage *, old, &memory->undo.pages) {
         release_contents(old->page);
         old->page->bytes = old->bytes;
         old->page->tags = old->tags;

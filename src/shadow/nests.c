@@ -95,8 +95,7 @@ static bool note_place(Search *search, const Vertex *vertex, unsigned flags) {
 }
 
 static bool note_places(Search *search) {
-    for (size_t i = 0; i < search->vertices.count; i++) {
-        const Vertex *from = &search->vertices.items[i];
+    FOR_EACH (const Vertex *, from, &search->vertices) {
         for (int way = 0; way < 2; way++) {
             const Vertex *to =
                 from->successors[way] ? &search->vertices.items[from->successors[way] - 1] : NULL;

@@ -37,13 +37,11 @@ static void drop_block(Recycler *recycler, RecycledBlock *block) {
 // The smallest spare block that is large enough, or else the largest.
 static RecycledBlock *closest_spare(const Recycler *recycler, size_t size) {
     RecycledBlock *best = NULL;
-    for (size_t i = 0; i < recycler->count; i++) {
-        RecycledBlock *block = &recycler->items[i];
+    FOR_EACH (RecycledBlock *, block, recycler)
         if (!block->is_taken &&
             (!best || (best->size < size ? block->size > best->size
                                          : block->size >= size && block->size < best->size)))
             best = block;
-    }
     return best;
 }
 

@@ -159,8 +159,7 @@ static bool is_kept(const Likeness *likeness) {
 
 static Likeness find_twin(const Constant *source, const Constants *program) {
     Likeness best = {0};
-    for (size_t i = 0; i < program->count; i++) {
-        Constant *other = &program->items[i];
+    FOR_EACH (Constant *, other, program) {
         if (other->count != source->count && !(is_table(source) && is_table(other)))
             continue;
         Likeness found = liken(source, other);

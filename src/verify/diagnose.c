@@ -42,11 +42,9 @@ static bool is_misplaced(const Verifier *verifier, const Trail *source, ValueId 
 }
 
 static const Difference *change_at(const Verifier *verifier, const Node *source) {
-    for (size_t i = 0; i < verifier->changes.count; i++) {
-        const Difference *change = &verifier->changes.items[i];
+    FOR_EACH (const Difference *, change, &verifier->changes)
         if (change->node == source->region && change->deviation.far > change->deviation.zeroed)
             return change;
-    }
     return NULL;
 }
 

@@ -134,8 +134,7 @@ bool layers_find(Side *side, Error *error) {
             return error_no_memory(error);
         }
     }
-    for (size_t number = 0; number < side->layers.count; number++) {
-        Layer *layer = &side->layers.items[number];
+    FOR_EACH (Layer *, layer, &side->layers) {
         const Node *node = layer->node;
         const Shape *result = side_shape(side, node->output);
         const Value *bias =

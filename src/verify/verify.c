@@ -51,8 +51,7 @@ static bool study(Side *side, Error *error) {
 }
 
 static bool note_problems(Verifier *verifier, const Problems *problems) {
-    for (size_t i = 0; i < problems->count; i++) {
-        const Problem *problem = &problems->items[i];
+    FOR_EACH (const Problem *, problem, problems) {
         bool has_place = problem->region != NO_REGION;
         verifier->is_unreliable |= problem->kind != PROBLEM_UNLIFTED;
         verifier->is_incomplete |=
@@ -121,8 +120,7 @@ static bool match_outputs(Verifier *verifier, Expansion last, bool *is_matched,
 // its node from matching, unless the number is never used, and a compiler may store such a one as
 // 0.
 static void keep_changes(Verifier *verifier, bool is_matched) {
-    for (size_t i = 0; i < verifier->changes.count; i++) {
-        const Difference *change = &verifier->changes.items[i];
+    FOR_EACH (const Difference *, change, &verifier->changes) {
         const Deviation *deviation = &change->deviation;
         if (deviation->far == 0 || (!is_matched && deviation->zeroed < deviation->count))
             keep_if_first(verifier, change);

@@ -73,8 +73,7 @@ void script_write_weights(Script *script, FILE *out) {
         qsort(script->weights.items, script->weights.count, sizeof(Weights), by_width);
     if (!write_header(script, out))
         arena_give_up(&script->arena);
-    for (size_t i = 0; i < script->weights.count; i++) {
-        const Weights *weights = &script->weights.items[i];
+    FOR_EACH (const Weights *, weights, &script->weights) {
         if (weights->is_transposed)
             write_transposed(script, weights, out);
         else

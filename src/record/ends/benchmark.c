@@ -34,8 +34,7 @@ bool recorder_note_benchmark(Recorder *recorder) {
 // The start of the next inference may have cleared them, or used their place for something else.
 static bool restore_results(Recorder *recorder, Error *error) {
     Machine *machine = recorder->session.machine;
-    for (size_t i = 0; i < recorder->benchmark.results.count; i++) {
-        const KeptWord *word = &recorder->benchmark.results.items[i];
+    FOR_EACH (const KeptWord *, word, &recorder->benchmark.results) {
         uint32_t bits;
         if (machine_read_bytes(machine, word->place, &bits, 4) == 4 && bits == word->bits &&
             !machine_tag_range(machine, (MemoryRange){word->place, 4}, word->tag, error))

@@ -42,8 +42,7 @@ static bool makes_index(const Graph *graph, const Node *node, const uint8_t *mar
 static bool mark_picked(const Recording *recording, uint8_t *marks) {
     const Graph *graph = &recording->graph;
     ValueId latest = NO_VALUE;
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        const Node *node = &graph->nodes.items[i];
+    FOR_EACH (const Node *, node, &graph->nodes) {
         if ((size_t)node->region >= recording->model_regions || !makes_index(graph, node, marks))
             continue;
         marks[node->output] = IS_INDEX;
@@ -90,8 +89,7 @@ static bool find_scores(const Graph *graph, uint8_t *marks, ValueList *scores, b
         if ((marks[node->output] & LEADS_TO_INDEX) && is_passed(node, marks))
             mark_operands(node, marks, LEADS_TO_INDEX);
     }
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        const Node *node = &graph->nodes.items[i];
+    FOR_EACH (const Node *, node, &graph->nodes) {
         uint8_t *mark = &marks[node->output];
         *mark |= op_is_contraction(node->op) ? 0 : marks_of_operands(node, marks) & FOLLOWS_SCORES;
         if ((*mark & (LEADS_TO_INDEX | FOLLOWS_SCORES)) == LEADS_TO_INDEX &&

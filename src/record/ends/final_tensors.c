@@ -30,8 +30,7 @@ static size_t count_model_regions(const Recording *recording, const bool *follow
 
 static void mark_uses(const Recording *recording, uint8_t *uses) {
     const Graph *graph = &recording->graph;
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        const Node *node = &graph->nodes.items[i];
+    FOR_EACH (const Node *, node, &graph->nodes) {
         bool is_layer = (size_t)node->region < recording->model_regions;
         if (!is_in_network(recording, node->region) &&
             recording->regions.items[node->region].is_layer)
@@ -62,8 +61,7 @@ static uint32_t *count_stored(const Recording *recording) {
             continue;
         const Region *region = &recording->regions.items[r];
         TagReader cells = tag_list_read(&region->cells);
-        for (size_t i = 0; i < region->runs.count; i++) {
-            const CellRun *run = &region->runs.items[i];
+        FOR_EACH (const CellRun *, run, &region->runs) {
             for (size_t left = run->count; left > 0;) {
                 Patch patch = patch_next(&cells, &recording->tensors, left);
                 counts[patch.tensor] += run->is_leftover ? 0 : (uint32_t)patch_size(&patch);

@@ -123,12 +123,10 @@ static float *read_scores(Recorder *recorder, const Tensor *output) {
 // Where the picking has branched, we have followed only the sample's way. The best scores then
 // look like fixed elements.
 static bool has_branched_before(const Recording *recording, const ScoreTest *test) {
-    for (size_t i = 0; i < recording->branches.count; i++) {
-        const Branch *branch = &recording->branches.items[i];
+    FOR_EACH (const Branch *, branch, &recording->branches)
         if (branch->region <= test->region && !branch->is_formatting &&
             branch->ways == (WAY_TAKEN | WAY_NOT_TAKEN))
             return true;
-    }
     return false;
 }
 

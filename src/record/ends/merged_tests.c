@@ -67,12 +67,10 @@ static bool overlaps_any(const MemoryRanges *ranges, uint64_t place) {
 }
 
 static bool has_spare_test(const Graph *graph, const uint8_t *uses, int region) {
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        const Node *node = &graph->nodes.items[i];
+    FOR_EACH (const Node *, node, &graph->nodes)
         if (node->region == region && op_info(node->op)->family == FAMILY_COMPARE &&
             !(uses[node->output] & IS_NEEDED))
             return true;
-    }
     return false;
 }
 

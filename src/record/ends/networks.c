@@ -22,8 +22,7 @@ typedef struct {
 
 static void gather_facts(const Recording *recording, bool *follows, RegionFacts *facts) {
     const Graph *graph = &recording->graph;
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        const Node *node = &graph->nodes.items[i];
+    FOR_EACH (const Node *, node, &graph->nodes) {
         follows[node->output] = is_contraction(recording, node);
         facts[node->region].contractions += follows[node->output];
         for (size_t k = 0; k < node->inputs.count; k++) {
@@ -40,8 +39,7 @@ static void gather_facts(const Recording *recording, bool *follows, RegionFacts 
 static const DataFile *input_of(const Recorder *recorder, size_t region) {
     const Graph *graph = &recorder->recording->graph;
     const Subject *subject = recorder->session.subject;
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        const Node *node = &graph->nodes.items[i];
+    FOR_EACH (const Node *, node, &graph->nodes) {
         if ((size_t)node->region != region || !is_contraction(recorder->recording, node))
             continue;
         ValueId id = node->output;

@@ -81,8 +81,7 @@ static size_t count_steps(const Recorder *recorder, const Map *positions) {
     size_t steps = 0;
     size_t printed = 0;
     uint64_t next = UINT64_MAX;
-    for (size_t i = 0; i < recorder->arguments.count; i++) {
-        const Argument *argument = &recorder->arguments.items[i];
+    FOR_EACH (const Argument *, argument, &recorder->arguments) {
         const MapValue *position = positions ? map_find(positions, argument->element) : NULL;
         if (!argument->is_outermost || !argument->element || (positions && !position))
             continue;

@@ -37,8 +37,7 @@ static void mark_inner_values(const Recording *recording, uint8_t *uses) {
 // or the branch is the system's own, as in printf.
 static void judge_branches(Recording *recording, const uint8_t *uses, const bool *follows,
                            int last_write) {
-    for (size_t i = 0; i < recording->branches.count; i++) {
-        Branch *branch = &recording->branches.items[i];
+    FOR_EACH (Branch *, branch, &recording->branches) {
         const ValueList *sources = &recording->regions.items[branch->region].taint_sources;
         branch->is_outside_model = (size_t)branch->region >= recording->model_regions &&
                                    (branch->region >= last_write || branch->code.is_system_library);

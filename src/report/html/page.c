@@ -22,12 +22,10 @@ const char *page_escape(Page *page, const char *text) {
 
 bool page_has_problem(const Page *page, const Node *node) {
     const Problems *problems = page->report->problems;
-    for (size_t i = 0; i < problems->count; i++) {
-        const Problem *problem = &problems->items[i];
+    FOR_EACH (const Problem *, problem, problems)
         if (problem->kind != PROBLEM_UNLIFTED && problem->region != NO_REGION &&
             problem->region >= report_call_of(node) && problem->region <= node->region)
             return true;
-    }
     return node->op == OP_PLACEHOLDER;
 }
 

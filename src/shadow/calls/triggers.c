@@ -37,11 +37,9 @@ static bool visit(Search *search, int64_t magnitude, Point *point) {
     if (++search->calls > MAX_CALLS || !search->call(search->context, x, &point->trace))
         return false;
     size_t known = search->addresses.count;
-    for (size_t i = 0; i < point->trace.signals.count; i++) {
-        const Signal *signal = &point->trace.signals.items[i];
+    FOR_EACH (const Signal *, signal, &point->trace.signals)
         if (signal->kind == SIGNAL_ADDRESS && !map_insert(&search->addresses, signal->value))
             return false;
-    }
     search->regular_jumps = search->addresses.count > known ? 0 : search->regular_jumps;
     return true;
 }

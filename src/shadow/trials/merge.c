@@ -178,8 +178,7 @@ static bool run_both_sides(Fork *fork) {
         return false;
     }
     merge_registers(fork, &other);
-    for (size_t i = 0; i < other_words->count; i++) {
-        const StoredWord *stored = &other_words->items[i];
+    FOR_EACH (const StoredWord *, stored, other_words) {
         Word word = merge_words(fork, memory_load_word(&machine->memory, stored->address, 0),
                                 &stored->word);
         memory_store_word(&machine->memory, stored->address, &word, 0);
