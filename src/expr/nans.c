@@ -34,8 +34,15 @@ Condition nans_unordered(Formula *formula, Tag a, Tag b) {
 
 // Whether finite operands can make it a NaN, as in `sqrt(x) >= 0`.
 static bool is_partial(const Formula *formula, Tag tag) {
-    ExprOp op = node_op(formula, tag);
-    return op == EXPR_SQRT || op == EXPR_LOG || op == EXPR_POW;
+    switch (node_op(formula, tag)) {
+        // A domain is an interval, so a function that has one is a NaN at an end of the floats.
+#define F(X, NAME, name, function) \
+    case EXPR_##NAME: return isnan(function(-FLT_MAX)) || isnan(function(FLT_MAX));
+        LIBM_OPS(F, )
+#undef F
+    case EXPR_POW: return true;
+    default: return false;
+    }
 }
 
 // `x - m` with a maximum m, which may also be the result of an earlier loop or call.

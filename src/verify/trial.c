@@ -187,7 +187,8 @@ static bool meets_nan(Side *source) {
         ValueId id = side_node(source, i)->output;
         Op op = side_node(source, i)->op;
         Error refusal = {0};
-        if (op != OP_LOG && op != OP_SQRT && op != OP_POW && op != OP_DIV)
+        Bounds domain = op_info(op)->domain;
+        if (domain.low == domain.high && op != OP_POW && op != OP_DIV)
             continue;
         const void *numbers = evaluator_get(source->evaluator, id, PRECISION_OWN, &refusal);
         for (int64_t k = 0; numbers && k < side_size(source, id); k++)
