@@ -14,6 +14,9 @@
     F(X, ERF, "erf", erff)       \
     F(X, SIN, "sin", sinf)       \
     F(X, COS, "cos", cosf)       \
+    F(X, ASIN, "asin", asinf)    \
+    F(X, ACOS, "acos", acosf)    \
+    F(X, ATAN, "atan", atanf)    \
     F(X, FLOOR, "floor", floorf) \
     F(X, CEIL, "ceil", ceilf)    \
     F(X, ROUND, "round", nearbyintf)

@@ -26,6 +26,9 @@
       .amplitude = 1)                                                                              \
     X(OP_COS, cos(x), "Cos", "torch.cos", TREND_PERIODIC, OP_IS_EVEN | OP_ORT_FLOAT64,             \
       .amplitude = 1)                                                                              \
+    X(OP_ASIN, asin(x), "Asin", "torch.asin", TREND_SIMPLE, OP_IS_ODD, .domain = {-1, 1})          \
+    X(OP_ACOS, acos(x), "Acos", "torch.acos", TREND_SIMPLE, 0, .domain = {-1, 1})                  \
+    X(OP_ATAN, atan(x), "Atan", "torch.atan", TREND_SIMPLE, OP_IS_ODD)                             \
     X(OP_TANH, tanh(x), "Tanh", "torch.tanh", TREND_SIMPLE,                                        \
       OP_HAS_ABSOLUTE_ERROR | OP_IS_ODD | OP_ORT_FLOAT64)                                          \
     X(OP_ERF, erf(x), "Erf", "torch.erf", TREND_SIMPLE, OP_HAS_ABSOLUTE_ERROR | OP_IS_ODD)         \

@@ -35,6 +35,8 @@ RUNNABLE_MODELS = [
     "wrapping_integers",
     "unsigned_integers",
 ]
+# onnxruntime has no float64 kernel for these, and we have no other spelling.
+ONLY_FLOAT32 = ("erf", "asin", "acos", "atan")
 
 
 @pytest.fixture(scope="module")
@@ -53,10 +55,12 @@ def read_tensors(path: Path, dtype: type, shapes: list[list[int]]) -> list[np.nd
 
 
 def tolerance_of(expected: np.ndarray, producer: str, is_rounded: bool = False) -> float:
-    """Nothing may be lost in float64, but in Erf, which onnxruntime has only in float32."""
+    """Nothing may be lost in float64, but in the functions of ONLY_FLOAT32."""
     if expected.dtype.kind != "f" and not is_rounded:
         return 0
-    is_double = expected.dtype == np.float64 and not is_rounded and not producer.startswith("erf")
+    is_double = (
+        expected.dtype == np.float64 and not is_rounded and not producer.startswith(ONLY_FLOAT32)
+    )
     return (1e-12 if is_double else 1e-5) * np.abs(expected.astype(float)).max()
 
 

@@ -47,7 +47,8 @@ def compare_with_runtime(folder, cases):
 BACKEND_MODULES = {
     "elementwise": """abs add and_ ceil div equal erf exp floor greater greater_or_equal less
         less_or_equal log max mean min mod mul neg not_ or_ pow reciprocal round sign sqrt sub sum
-        where xor identity dropout sin cos isnan isinf tan sinh cosh asinh acosh atanh""",
+        where xor identity dropout sin cos asin acos atan isnan isinf tan sinh cosh
+        asinh acosh atanh""",
     "activations": """celu clip elu gelu hardsigmoid hardswish leakyrelu logsoftmax mish prelu relu
         selu sigmoid softmax softplus softsign swish tanh thresholdedrelu""",
     "layouts": """concat constant constantofshape depthtospace expand flatten gather pad rangeop

@@ -96,7 +96,7 @@ def test_a_model_of_the_paper_is_labelled(compiled, recipe, tmp_path):
 def test_an_unlifted_call_has_its_prediction_as_a_hint(compiled):
     g = GraphBuilder(seed=2)
     x = g.relu(g.conv(g.input((1, 3, 12, 12)), 8, 3))
-    x = g.node("Atan", g.conv(g.relu(g.conv(x, 8, 3)), 16, 3))
+    x = g.node("Asinh", g.conv(g.relu(g.conv(x, 8, 3)), 16, 3))
     program = compiled(g.model(g.conv(x, 4, 1)), "tvm-relax")
     result = decompile(program.exe, program.input, "out")
     assert result.status == 1

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from onnx.helper import make_node as node
 
+from benchmark.pytorch import evaluate_in_torch
 from helpers import assert_verified, attributes_of, op_counts
-from small_programs import FIRST, FRESH, LAST, RELU, Program, c_program, model_of, predict
+from small_programs import FIRST, FRESH, LAST, RELU, SAMPLE, Program, c_program, model_of, predict
 
 COMMANDS = ["gcc -O2", "clang -O3 -march=haswell"]
 NETWORK = {"Gemm": 2, "Relu": 1}
@@ -53,6 +54,8 @@ def holding(value):
         # Finite inputs reach these.
         ("isnan(sqrtf(1e6f - v)) ? 7 : v", [2e6]),
         ("sqrtf(1e6f - v) >= 0 ? v : 7", [2e6]),
+        ("asinf(v / 1e6f) >= -2 ? v : 7", [2e6]),
+        ("acosf(v / 1e6f) >= 0 ? v : 7", [-2e6]),
         ("isinf(v * 1e30f) ? 7 : v", [1e9]),
     ],
 )
@@ -149,6 +152,22 @@ def test_sines(before_network, expression, operators):
     program.assert_equals(model, FRESH * 100)
 
 
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("name", ["Asin", "Acos", "Atan"])
+def test_inverse_trigonometric_functions(tmp_path, name, command):
+    compiler, *flags = command.split()
+    flags.append(f"-DACTIVATION={name.lower()}f(v / 8)")
+    program = c_program(tmp_path, "READ; network(); WRITE;", *flags, compiler=compiler)
+    result = program.decompile(SAMPLE, "--torch", tmp_path / "torch")
+    assert_verified(result)
+    assert op_counts(result.model)[name] == 1
+    program.assert_equals(result.model, FRESH)
+    far = FRESH * 100
+    np.testing.assert_allclose(predict(result.model, far), program.output(far), atol=1e-4)
+    (y,) = evaluate_in_torch(tmp_path / "torch", [FRESH.reshape(1, 24)]).outputs
+    np.testing.assert_allclose(y.ravel(), program.output(FRESH), atol=1e-5)
+
+
 @pytest.mark.parametrize(("shift", "is_named"), [("top", True), ("0", False), ("y[0]", False)])
 def test_a_softmax_is_named_only_if_it_cannot_overflow(tmp_path, shift, is_named):
     body = f"""READ; network();
@@ -188,7 +207,13 @@ def test_inlined_polynomials_are_named(compiled, tmp_path, nodes, operators):
 @pytest.mark.parametrize("command", COMMANDS)
 @pytest.mark.parametrize(
     ("term", "value"),
-    [("0 * expf(v)", 100), ("0 * logf(1e6f - v)", 2e6), ("({ float e = expf(v); e - e; })", 100)],
+    [
+        ("0 * expf(v)", 100),
+        ("0 * logf(1e6f - v)", 2e6),
+        ("0 * asinf(v / 1e6f)", 2e6),
+        ("0 * acosf(v / 1e6f)", -2e6),
+        ("({ float e = expf(v); e - e; })", 100),
+    ],
 )
 def test_a_zero_that_may_be_a_nan_stays(tmp_path, term, value, command):
     compiler, *flags = command.split()

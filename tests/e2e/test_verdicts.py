@@ -178,10 +178,12 @@ def test_steps_that_cancel_only_in_exact_arithmetic(tmp_path):
     assert verify(program, model_of())["verdict"] != "same"
 
 
-def test_a_nan_in_the_source_is_no_evidence(tmp_path):
+@pytest.mark.parametrize("name", ["Log", "Asin", "Acos"])
+def test_a_nan_in_the_source_is_no_evidence(name, tmp_path):
     # This Relu passes a NaN on, and that of our evaluator does not.
-    flag = "-DACTIVATION=(logf(v) < 0 ? 0 : logf(v))"
-    model = model_of([FIRST, node("Log", ["h"], ["l"]), node("Relu", ["l"], ["a"]), LAST])
+    call = f"{name.lower()}f(v)"
+    flag = f"-DACTIVATION=({call} < 0 ? 0 : {call})"
+    model = model_of([FIRST, node(name, ["h"], ["l"]), node("Relu", ["l"], ["a"]), LAST])
     program = c_program(tmp_path, "READ; network(); WRITE;", flag)
     assert verify(program, model)["verdict"] != "different"
 
@@ -289,6 +291,19 @@ def test_a_step_that_differs_only_at_rare_inputs_is_shown(step, code, tmp_path):
     result = verify(c_program(tmp_path, f"{body} network(); WRITE;"), before_the_network(step))
     assert result["counterexample"]
     assert result["doubts"] == []
+
+
+@pytest.mark.parametrize("called", ["Asin", "Acos", "Atan"])
+def test_inverse_trigonometric_functions_are_told_apart(called, tmp_path):
+    flag = f"-DACTIVATION={called.lower()}f(v / 8)"
+    program = c_program(tmp_path, "READ; network(); WRITE;", flag)
+    for claimed in ("Asin", "Acos", "Atan"):
+        steps = [node("Div", ["h", "eight"], ["s"]), node(claimed, ["s"], ["a"])]
+        result = verify(program, model_of([FIRST, *steps, LAST], eight=8.0))
+        if claimed == called:
+            assert result["verdict"] == "same", result
+        else:
+            assert_different(result, "operator", "a")
 
 
 def test_an_output_that_is_saved_twice_is_the_same(tmp_path):
