@@ -79,7 +79,7 @@ DISPUTED_CASES = (
     "downsample_scales_.*_align_corners|averagepool_2d_ceil_last_window"
     "|count_include_pad_is_1_ceil_mode_is_True"
 )
-GRAPH_TYPES = [*map(np.dtype, "f4 f8 i1 i2 i4 i8 u1 u2 u4 u8 bool".split())]
+GRAPH_TYPES = [*map(np.dtype, ["f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"])]
 
 
 def backend_cases(modules):
