@@ -15,14 +15,6 @@
 
 enum { MAX_MASK_DEPTH = 8, MAX_COMPARED_DEPTH = 6 };
 
-static float number_of(const Formula *formula, Tag constant) {
-    return float_of_bits(formula_bits(formula, constant));
-}
-
-static bool has_bits(const Formula *formula, Tag tag, uint32_t bits) {
-    return !tag_is_dynamic(tag) && formula_bits(formula, tag) == bits;
-}
-
 static bool same_expression(const Formula *formula, Tag a, Tag b, int depth) {
     if (a == b || !tag_is_node(a) || !tag_is_node(b))
         return a == b || (!tag_is_dynamic(a | b) &&
@@ -45,10 +37,19 @@ bool algebra_are_same(const Formula *formula, Tag a, Tag b) {
     return same_expression(formula, a, b, 0);
 }
 
+bool algebra_is_extremum_of(const Formula *formula, Tag tag, Tag a, Tag b) {
+    ExprOp op = formula_node_op(formula, tag);
+    if (op < EXPR_MAX || op > EXPR_AT_MOST)
+        return false;
+    Expr node = formula_expr(formula, tag);
+    return (algebra_are_same(formula, node.a, a) && algebra_are_same(formula, node.b, b)) ||
+           (algebra_are_same(formula, node.a, b) && algebra_are_same(formula, node.b, a));
+}
+
 // Different values can have the same EXPR_OPAQUE node, and so can what is computed from them.
 // Returns such a node that the tag rests on, or TAG_ZERO. Chains are never shared.
 static Tag opaque_source(const Formula *formula, Tag tag, int depth) {
-    ExprOp op = tag_is_node(tag) ? formula_op(formula, tag) : EXPR_WORD;
+    ExprOp op = formula_node_op(formula, tag);
     if (op == EXPR_OPAQUE)
         return tag;
     if (op <= EXPR_MIN || op == EXPR_SIGNS || depth == MAX_COMPARED_DEPTH)
@@ -90,7 +91,7 @@ bool algebra_is_neutral(const Formula *formula, ExprOp op, Tag tag) {
         return false;
     // Compilers write the lowest float with as few as six digits.
     const float extreme = 3.4e38F;
-    float number = number_of(formula, tag);
+    float number = formula_float(formula, tag);
     return op == EXPR_MAX ? number <= -extreme : op == EXPR_MIN ? number >= extreme : number == 0;
 }
 
@@ -122,16 +123,15 @@ static Tag apply_to_constants(Formula *formula, ExprOp op, Tag a, Tag b) {
     Tag exact = apply_to_doubles(formula, op, a, b);
     if (exact != TAG_UNNAMED)
         return exact;
-    float result = algebra_evaluate(op, number_of(formula, a), number_of(formula, b));
+    float result = algebra_evaluate(op, formula_float(formula, a), formula_float(formula, b));
     if (op == EXPR_MAX || op == EXPR_MIN)
-        return has_bits(formula, a, bits_of_float(result)) ? a : b;
+        return formula_has_bits(formula, a, bits_of_float(result)) ? a : b;
     if (op == EXPR_LESS || op == EXPR_EQUAL || (a == TAG_ZERO && b == TAG_ZERO) ||
         (op == EXPR_MUL && (a == TAG_ZERO || b == TAG_ZERO)))
-        return formula_literal(formula, bits_of_float(result));
+        return formula_float_literal(formula, result);
     // The error of an estimate, which is none.
     if ((op == EXPR_ADD || op == EXPR_SUB) && result == 0 &&
-        (a == formula_literal(formula, bits_of_float(1)) ||
-         b == formula_literal(formula, bits_of_float(1))))
+        (a == formula_float_literal(formula, 1) || b == formula_float_literal(formula, 1)))
         return TAG_ZERO;
     return formula_constant_expression(formula, op, a, b, result);
 }
@@ -149,33 +149,32 @@ static Tag extremum(Formula *formula, ExprOp op, Tag a, Tag b) {
 // Compilers may turn a choice between two quotients into a quotient of two choices, and do so only
 // in a loop's scalar tail. That is turned back, so that all of a tensor has one formula.
 static Tag apply_to_sides(Formula *formula, ExprOp op, Tag a, Tag b) {
-    if (!tag_is_node(a) || !tag_is_node(b) || op == EXPR_LESS || op == EXPR_EQUAL ||
-        formula_op(formula, a) != EXPR_SELECT || formula_op(formula, b) != EXPR_SELECT)
+    if (op == EXPR_LESS || op == EXPR_EQUAL || formula_node_op(formula, a) != EXPR_SELECT ||
+        formula_node_op(formula, b) != EXPR_SELECT)
         return TAG_UNNAMED;
     Expr left = formula_expr(formula, a);
     Expr right = formula_expr(formula, b);
     if (a == b || !algebra_are_same(formula, left.a, right.a))
         return TAG_UNNAMED;
     Tag yes = algebra_apply(formula, op, left.b, right.b);
-    return algebra_select(formula, (Condition){left.a, false}, yes,
-                          algebra_apply(formula, op, left.c, right.c));
+    return algebra_select_by(formula, left.a, yes, algebra_apply(formula, op, left.c, right.c));
 }
 
 Tag algebra_apply(Formula *formula, ExprOp op, Tag a, Tag b) {
     if (!tag_is_dynamic(a | b))
         return apply_to_constants(formula, op, a, b);
-    // The processor then takes the second operand. A maximum that passes over NaNs starts from one.
-    if ((op == EXPR_MAX || op == EXPR_MIN) &&
-        isnan(tag_is_dynamic(a & b) ? 0 : number_of(formula, tag_is_dynamic(a) ? b : a)))
-        return b;
     if (op == EXPR_MAX || op == EXPR_MIN) {
+        // With a NaN the processor takes the second operand. A maximum that skips NaNs starts from
+        // one.
+        if (!tag_is_dynamic(a & b) && isnan(formula_float(formula, tag_is_dynamic(a) ? b : a)))
+            return b;
         Tag ordered = nans_ordered_extremum(formula, op, a, b);
         return ordered != TAG_UNNAMED ? ordered : extremum(formula, op, a, b);
     }
     if (op == EXPR_MUL && (a == TAG_ZERO || b == TAG_ZERO) && !nans_may_arise(formula, a | b))
         return TAG_ZERO;
-    if (op == EXPR_LESS && ((!tag_is_dynamic(b) && number_of(formula, b) == -INFINITY) ||
-                            (!tag_is_dynamic(a) && number_of(formula, a) == INFINITY)))
+    if (op == EXPR_LESS && ((!tag_is_dynamic(b) && formula_float(formula, b) == -INFINITY) ||
+                            (!tag_is_dynamic(a) && formula_float(formula, a) == INFINITY)))
         return TAG_ZERO;
     if ((op == EXPR_LESS || op == EXPR_SUB) && are_one_value(formula, a, b) &&
         (op == EXPR_LESS || !nans_may_arise(formula, a)))
@@ -193,9 +192,8 @@ Tag algebra_apply(Formula *formula, ExprOp op, Tag a, Tag b) {
 
 // A select becomes a maximum or a minimum where it can, and is still decided by its test.
 static Tag extremum_given(const Formula *formula, Tag tag, Tag test, bool outcome) {
-    ExprOp op = formula_op(formula, tag);
-    if (!tag_is_node(tag) || op < EXPR_MAX || op > EXPR_AT_MOST ||
-        formula_op(formula, test) != EXPR_LESS)
+    ExprOp op = formula_node_op(formula, tag);
+    if (op < EXPR_MAX || op > EXPR_AT_MOST || formula_op(formula, test) != EXPR_LESS)
         return tag;
     Expr less = formula_expr(formula, test);
     Expr choice = formula_expr(formula, tag);
@@ -232,19 +230,14 @@ static bool covers_no_sign(Formula *formula, Tag some, Tag none, Tag signs) {
         return true;
     for (; signs != TAG_ZERO; signs = formula_expr(formula, signs).b) {
         Condition lane = algebra_sign(formula, formula_expr(formula, signs).a);
-        ExprOp op = formula_op(formula, some);
-        if (formula_op(formula, lane.test) != EXPR_LESS || !tag_is_node(some) ||
-            (op != EXPR_MAX && op != EXPR_MIN && op != EXPR_AT_LEAST && op != EXPR_AT_MOST))
+        if (formula_op(formula, lane.test) != EXPR_LESS)
             continue;
         // The lane's select has already become a maximum or a minimum of what it compared.
         Expr less = formula_expr(formula, lane.test);
-        Expr choice = formula_expr(formula, some);
-        bool is_of_lane = (algebra_are_same(formula, choice.a, less.a) &&
-                           algebra_are_same(formula, choice.b, less.b)) ||
-                          (algebra_are_same(formula, choice.a, less.b) &&
-                           algebra_are_same(formula, choice.b, less.a));
+        ExprOp op = formula_op(formula, some);
         bool takes_first = (op == EXPR_MAX || op == EXPR_AT_LEAST) != lane.negated;
-        if (is_of_lane && algebra_are_same(formula, takes_first ? less.a : less.b, none))
+        if (algebra_is_extremum_of(formula, some, less.a, less.b) &&
+            algebra_are_same(formula, takes_first ? less.a : less.b, none))
             return true;
     }
     return false;
@@ -252,16 +245,15 @@ static bool covers_no_sign(Formula *formula, Tag some, Tag none, Tag signs) {
 
 // To give a zero its sign, code forces that of a maximum or a minimum where it is known anyway.
 static Tag without_forced_sign(const Formula *formula, Tag tag, Tag test, bool is_negative) {
-    if (formula_op(formula, test) != EXPR_LESS || !tag_is_node(tag) ||
-        formula_op(formula, tag) != (is_negative ? EXPR_NEG : EXPR_ABS))
+    if (formula_op(formula, test) != EXPR_LESS ||
+        formula_node_op(formula, tag) != (is_negative ? EXPR_NEG : EXPR_ABS))
         return tag;
     Expr less = formula_expr(formula, test);
     Tag size = is_negative ? formula_expr(formula, tag).a : tag;
-    if (!has_bits(formula, less.b, 0) || !tag_is_node(size) ||
-        formula_op(formula, size) != EXPR_ABS)
+    if (!formula_has_bits(formula, less.b, 0) || formula_node_op(formula, size) != EXPR_ABS)
         return tag;
     Tag inner = formula_expr(formula, size).a;
-    ExprOp op = tag_is_node(inner) ? formula_op(formula, inner) : EXPR_WORD;
+    ExprOp op = formula_node_op(formula, inner);
     bool is_bound =
         is_negative ? op == EXPR_MIN || op == EXPR_AT_MOST : op == EXPR_MAX || op == EXPR_AT_LEAST;
     return inner == less.a || (is_bound && (formula_expr(formula, inner).a == less.a ||
@@ -327,40 +319,42 @@ static Tag blend(Formula *formula, Tag control, Tag if_set, Tag if_clear, int de
     Tag known = tree_known_part(formula, control, &unknown);
     if (bytes_are_packed(formula, control) && !(unknown & SIGN_BIT))
         return blend(formula, known, if_set, if_clear, depth);
-    if (depth == MAX_MASK_DEPTH || !is_masked(formula, control)) {
-        Condition negative = {zeros_sign_test(formula, control), false};
-        return algebra_select(formula, negative, if_set, if_clear);
-    }
+    if (depth == MAX_MASK_DEPTH || !is_masked(formula, control))
+        return algebra_select_by(formula, zeros_sign_test(formula, control), if_set, if_clear);
     Expr mask = formula_expr(formula, control);
     Tag yes = blend(formula, mask.b, if_set, if_clear, depth + 1);
     Tag no = blend(formula, mask.c, if_set, if_clear, depth + 1);
-    return algebra_select(formula, (Condition){mask.a, false}, yes, no);
+    return algebra_select_by(formula, mask.a, yes, no);
 }
 
 Tag algebra_blend(Formula *formula, Tag control, Tag if_set, Tag if_clear) {
     return blend(formula, control, if_set, if_clear, 0);
 }
 
+Tag algebra_truncate(Formula *formula, Tag number) {
+    Tag up = algebra_apply(formula, EXPR_CEIL, number, TAG_ZERO);
+    Tag down = algebra_apply(formula, EXPR_FLOOR, number, TAG_ZERO);
+    return algebra_blend(formula, number, up, down);
+}
+
 bool algebra_is_mask(const Formula *formula, Tag tag) {
     if (formula_op(formula, tag) != EXPR_SELECT)
         return tag == TAG_ZERO;
     Expr mask = formula_expr(formula, tag);
-    return (has_bits(formula, mask.b, ALL_ONES) && has_bits(formula, mask.c, 0)) ||
-           (has_bits(formula, mask.b, 0) && has_bits(formula, mask.c, ALL_ONES));
+    return (formula_has_bits(formula, mask.b, ALL_ONES) && formula_has_bits(formula, mask.c, 0)) ||
+           (formula_has_bits(formula, mask.b, 0) && formula_has_bits(formula, mask.c, ALL_ONES));
 }
 
 Condition algebra_sign(Formula *formula, Tag tag) {
     if (!tag_is_dynamic(tag))
         return (Condition){TAG_ZERO, formula_bits(formula, tag) & SIGN_BIT};
-    if (is_masked(formula, tag)) {
-        Expr mask = formula_expr(formula, tag);
-        if (!tag_is_dynamic(mask.b | mask.c) &&
-            (formula_bits(formula, mask.b) ^ formula_bits(formula, mask.c)) & SIGN_BIT)
-            return (Condition){mask.a, formula_bits(formula, mask.c) & SIGN_BIT};
-    }
     if (!is_masked(formula, tag))
         return (Condition){zeros_sign_test(formula, tag), false};
-    Tag one = formula_literal(formula, bits_of_float(1));
+    Expr mask = formula_expr(formula, tag);
+    if (!tag_is_dynamic(mask.b | mask.c) &&
+        (formula_bits(formula, mask.b) ^ formula_bits(formula, mask.c)) & SIGN_BIT)
+        return (Condition){mask.a, formula_bits(formula, mask.c) & SIGN_BIT};
+    Tag one = formula_float_literal(formula, 1);
     return (Condition){
         algebra_apply(formula, EXPR_LESS, TAG_ZERO, algebra_blend(formula, tag, one, TAG_ZERO)),
         false};
@@ -400,8 +394,8 @@ static Tag bitwise_with_constant(Formula *formula, Bitwise op, uint32_t bits, Ta
         if ((bits & unknown) == 0)
             return algebra_bitwise(formula, op, formula_literal(formula, bits), tree, 0);
     }
-    if (is_masked(formula, other) || has_bits(formula, other, 0) ||
-        has_bits(formula, other, ALL_ONES))
+    if (is_masked(formula, other) || formula_has_bits(formula, other, 0) ||
+        formula_has_bits(formula, other, ALL_ONES))
         return TAG_UNNAMED;
     if (op == BITWISE_XOR && bits == SIGN_BIT)
         return algebra_apply(formula, EXPR_NEG, other, TAG_ZERO);
@@ -426,12 +420,9 @@ static Tag bitwise(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site, in
         result = bitwise_with_constant(formula, op, formula_bits(formula, b), a);
     if (result != TAG_UNNAMED)
         return result;
-    if (!tag_is_dynamic(a | b)) {
-        uint32_t x = formula_bits(formula, a);
-        uint32_t y = formula_bits(formula, b);
-        uint32_t results[] = {x & y, ~x & y, x | y, x ^ y};
-        return formula_literal(formula, results[op]);
-    }
+    if (!tag_is_dynamic(a | b))
+        return formula_literal(formula, (uint32_t)bitwise_evaluate(op, formula_bits(formula, a),
+                                                                   formula_bits(formula, b)));
     if (are_one_value(formula, a, b))
         return op == BITWISE_AND || op == BITWISE_OR ? a : TAG_ZERO;
     Tag masked = is_masked(formula, a) ? a : b;
@@ -444,7 +435,7 @@ static Tag bitwise(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site, in
     for (int outcome = 0; outcome < 2; outcome++)
         sides[outcome] = bitwise(formula, op, algebra_given(formula, a, test, outcome),
                                  algebra_given(formula, b, test, outcome), site, depth + 1);
-    return algebra_select(formula, (Condition){test, false}, sides[1], sides[0]);
+    return algebra_select_by(formula, test, sides[1], sides[0]);
 }
 
 Tag algebra_bitwise(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site) {

@@ -67,6 +67,8 @@ bool sum_may_interpolate(const Formula *formula, Tag sum, Tag weight);
 // Two copies of an unfinished sum, or the two sides of a branch, may have made separate nodes.
 // So may a repeated computation, once the table of recent nodes has lost the first.
 bool algebra_are_same(const Formula *formula, Tag a, Tag b);
+// Whether `tag` is a maximum or a minimum, of any kind, of these two in either order.
+bool algebra_is_extremum_of(const Formula *formula, Tag tag, Tag a, Tag b);
 // Any operator of one or two operands. An unused `b` is TAG_ZERO.
 Tag algebra_apply(Formula *formula, ExprOp op, Tag a, Tag b);
 // For a constant that a maximum, a minimum or a sum starts from and that cannot affect it.
@@ -78,6 +80,9 @@ typedef struct {
 } Condition;
 
 Tag algebra_select(Formula *formula, Condition condition, Tag if_true, Tag if_false);
+static inline Tag algebra_select_by(Formula *formula, Tag test, Tag if_true, Tag if_false) {
+    return algebra_select(formula, (Condition){test, false}, if_true, if_false);
+}
 // What `tag` is once the outcome of `test` is known.
 Tag algebra_given(const Formula *formula, Tag tag, Tag test, bool outcome);
 // All ones where the condition holds.
@@ -88,8 +93,15 @@ bool algebra_is_mask(const Formula *formula, Tag tag);
 Condition algebra_sign(Formula *formula, Tag tag);
 // Chooses by the sign bit of `control`.
 Tag algebra_blend(Formula *formula, Tag control, Tag if_set, Tag if_clear);
+// Rounds towards zero.
+Tag algebra_truncate(Formula *formula, Tag number);
 
 typedef enum { BITWISE_AND, BITWISE_AND_NOT, BITWISE_OR, BITWISE_XOR } Bitwise;
+
+static inline uint64_t bitwise_evaluate(Bitwise op, uint64_t a, uint64_t b) {
+    const uint64_t results[] = {a & b, ~a & b, a | b, a ^ b};
+    return results[op];
+}
 
 // Understands masks and the sign bit. Anything else is opaque, at `site`.
 Tag algebra_bitwise(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site);

@@ -9,7 +9,7 @@
 enum { INDEX_BITS = 7, IS_SIGN = 8, IS_TAKEN = 16 };
 
 bool bytes_are_packed(const Formula *formula, Tag tag) {
-    ExprOp op = tag_is_node(tag) ? formula_op(formula, tag) : EXPR_WORD;
+    ExprOp op = formula_node_op(formula, tag);
     return op == EXPR_BYTES || op == EXPR_JOINED ||
            carry_bytes(formula, digest_original(formula, tag));
 }

@@ -182,7 +182,7 @@ static Tag revive(Formula *formula, Tag saved) {
                                     : formula_node(formula, node.op, fields.a, fields.b, fields.c);
     Tag test = revive(formula, fields.a);
     Tag yes = revive(formula, fields.b);
-    return algebra_select(formula, (Condition){test, false}, yes, revive(formula, fields.c));
+    return algebra_select_by(formula, test, yes, revive(formula, fields.c));
 }
 
 void carry_note_tensor(Formula *formula, Tag first, size_t size, unsigned traits) {

@@ -33,11 +33,11 @@ bool estimate_any_refined(const Formula *formula) {
 }
 
 static bool is_number(const Formula *formula, Tag tag, float number) {
-    return !tag_is_dynamic(tag) && float_of_bits(formula_bits(formula, tag)) == number;
+    return !tag_is_dynamic(tag) && formula_float(formula, tag) == number;
 }
 
 static bool is_root_of(const Formula *formula, Tag root, Tag square) {
-    return tag_is_node(root) && formula_op(formula, root) == EXPR_SQRT &&
+    return formula_node_op(formula, root) == EXPR_SQRT &&
            algebra_are_same(formula, formula_expr(formula, root).a, square);
 }
 
@@ -48,12 +48,11 @@ static Tag quotient(Formula *formula, Tag dividend, Tag divisor) {
 }
 
 Tag estimate_reciprocal(Formula *formula, Tag divisor) {
-    return quotient(formula, formula_literal(formula, bits_of_float(1)), divisor);
+    return quotient(formula, formula_float_literal(formula, 1), divisor);
 }
 
 bool estimate_is(const Formula *formula, Tag tag) {
-    return tag_is_node(tag) && formula_op(formula, tag) == EXPR_DIV &&
-           formula_expr(formula, tag).c == IS_ESTIMATE;
+    return formula_node_op(formula, tag) == EXPR_DIV && formula_expr(formula, tag).c == IS_ESTIMATE;
 }
 
 // The step for a square root halves, and then multiplies by what has come to two.
@@ -63,7 +62,7 @@ static bool undoes_halving(const Formula *formula, Tag half, Tag factor) {
 }
 
 static Tag multiply(Formula *formula, Tag node, Tag factor) {
-    ExprOp op = tag_is_node(node) ? formula_op(formula, node) : EXPR_WORD;
+    ExprOp op = formula_node_op(formula, node);
     if (op != EXPR_MUL && op != EXPR_DIV)
         return TAG_UNNAMED;
     Expr parts = formula_expr(formula, node);
@@ -105,22 +104,20 @@ Tag estimate_multiply_in_sum(Formula *formula, Tag a, Tag b) {
 Tag estimate_subtract(const Formula *formula, Tag a, Tag b) {
     if (b == TAG_ZERO && estimate_is(formula, a))
         return a;
-    bool is_twice = estimate_is(formula, b) && tag_is_node(a) &&
-                    formula_op(formula, a) == EXPR_ADD && formula_expr(formula, a).a == b &&
-                    formula_expr(formula, a).b == b;
+    bool is_twice = estimate_is(formula, b) && formula_node_op(formula, a) == EXPR_ADD &&
+                    formula_expr(formula, a).a == b && formula_expr(formula, a).b == b;
     return is_twice ? b : TAG_UNNAMED;
 }
 
 static bool guards_root(const Formula *formula, Tag test, Tag if_true, Tag if_false) {
-    ExprOp op = tag_is_node(test) ? formula_op(formula, test) : EXPR_WORD;
+    ExprOp op = formula_node_op(formula, test);
     if ((op != EXPR_EQUAL && op != EXPR_LESS) || !is_number(formula, if_true, 0))
         return false;
     Expr sides = formula_expr(formula, test);
     if (op == EXPR_EQUAL)
         return (is_number(formula, sides.a, 0) && is_root_of(formula, if_false, sides.b)) ||
                (is_number(formula, sides.b, 0) && is_root_of(formula, if_false, sides.a));
-    return tag_is_node(sides.a) && formula_op(formula, sides.a) == EXPR_ABS &&
-           is_number(formula, sides.b, FLT_MIN) &&
+    return formula_node_op(formula, sides.a) == EXPR_ABS && is_number(formula, sides.b, FLT_MIN) &&
            is_root_of(formula, if_false, formula_expr(formula, sides.a).a);
 }
 

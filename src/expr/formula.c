@@ -51,10 +51,10 @@ bool formula_init(Formula *formula) {
 }
 
 void formula_free(Formula *formula) {
-    for (size_t i = 0; i < formula->constants.count; i++) {
-        if (!formula->constants.items[i].borrows_words)
-            free(formula->constants.items[i].words);
-        free(formula->constants.items[i].expressions);
+    FOR_EACH (ConstantBlock *, block, &formula->constants) {
+        if (!block->borrows_words)
+            free(block->words);
+        free(block->expressions);
     }
     list_free(&formula->constants);
     list_free(&formula->nodes);
@@ -285,10 +285,8 @@ void formula_remember(Formula *formula, Map *map, uint64_t key, uint64_t number)
 }
 
 ExprOp formula_op(const Formula *formula, Tag tag) {
-    if (tag_is_node(tag))
-        return formula->node_ops.items[tag - FIRST_NODE] & NODE_OP_MASK;
     if (tag_is_dynamic(tag))
-        return EXPR_WORD;
+        return formula_node_op(formula, tag);
     const Expr *expressions = formula->constants.items[tag / TAG_BLOCK].expressions;
     return expressions ? expressions[tag % TAG_BLOCK].c : EXPR_WORD;
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "expr/expr_ops.h"
+#include "support/bits.h"
 #include "support/element_type.h"
 #include "support/list.h"
 #include "support/map.h"
@@ -66,7 +67,7 @@ typedef struct {
 
 enum { NODE_IS_FACTOR = 0x80, NODE_OP_MASK = 0x7f, LANES_IN_MARK = 8 };
 
-// Straight code may go from one layer's operations to the next one's without a pause.
+// In unrolled code no branch separates two layers, so a change of factors marks the boundary.
 typedef struct {
     Tag first, last;
 } FactorsSeen;
@@ -143,6 +144,9 @@ Tag formula_name_page(Formula *formula, uint64_t address, uint32_t *words, bool 
 Tag formula_name_word(Formula *formula, uint64_t address, uint32_t bits);
 // Equal bits give the same tag.
 Tag formula_literal(Formula *formula, uint32_t bits);
+static inline Tag formula_float_literal(Formula *formula, float number) {
+    return formula_literal(formula, bits_of_float(number));
+}
 // Arithmetic on constants, with the result that it had.
 Tag formula_constant_expression(Formula *formula, ExprOp op, Tag a, Tag b, float result);
 
@@ -161,6 +165,13 @@ static inline uint32_t formula_bits(const Formula *formula, Tag constant) {
     const ConstantBlock *block = &formula->constants.items[constant / TAG_BLOCK];
     return block->viewed ? formula_bits_of_view(formula, constant)
                          : block->words[constant % TAG_BLOCK];
+}
+static inline float formula_float(const Formula *formula, Tag constant) {
+    return float_of_bits(formula_bits(formula, constant));
+}
+// False for tensor data.
+static inline bool formula_has_bits(const Formula *formula, Tag tag, uint32_t bits) {
+    return !tag_is_dynamic(tag) && formula_bits(formula, tag) == bits;
 }
 // Equal only for constants of the same value, to the last bit of a double.
 uint64_t formula_exact_bits(const Formula *formula, Tag constant);
@@ -191,6 +202,10 @@ void formula_remember(Formula *formula, Map *map, uint64_t key, uint64_t number)
 
 // EXPR_WORD for an element or a plain constant.
 ExprOp formula_op(const Formula *formula, Tag tag);
+// The same, but EXPR_WORD also for arithmetic on constants.
+static inline ExprOp formula_node_op(const Formula *formula, Tag tag) {
+    return tag_is_node(tag) ? formula->node_ops.items[tag - FIRST_NODE] & NODE_OP_MASK : EXPR_WORD;
+}
 // Needs a tag whose op is not EXPR_WORD.
 Expr formula_expr(const Formula *formula, Tag tag);
 // Returns how many operands the expression has.

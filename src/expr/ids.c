@@ -163,11 +163,6 @@ static IdFunction whole_function(const Formula *formula, Tag tag) {
                  : unknown();
 }
 
-static IdFunction function_of_element(const Formula *formula, Tag element) {
-    return ids_is_small(formula, element) ? (IdFunction){element, false, piecewise_line(1, 0)}
-                                          : low_word(whole_function(formula, element));
-}
-
 static IdFunction function_of(const Formula *formula, Tag tag, int depth);
 
 static IdFunction function_of_select(const Formula *formula, Expr select, int depth) {
@@ -187,7 +182,7 @@ static IdFunction function_of_select(const Formula *formula, Expr select, int de
 static IdFunction function_of_sign(const Formula *formula, ExprOp op, Expr node, int depth) {
     bool tests_mask =
         op == EXPR_LESS && node.a == TAG_ZERO && formula_op(formula, node.b) == EXPR_SELECT;
-    if (!tests_mask && (tag_is_dynamic(node.b) || formula_bits(formula, node.b) != 0))
+    if (!tests_mask && !formula_has_bits(formula, node.b, 0))
         return unknown();
     IdFunction function = function_of(formula, tests_mask ? node.b : node.a, depth);
     Piecewise zero = piecewise_constant(0);
@@ -236,7 +231,8 @@ static IdFunction function_of(const Formula *formula, Tag tag, int depth) {
     if (!tag_is_dynamic(tag))
         return id_function_constant((int32_t)formula_bits(formula, tag));
     if (!tag_is_node(tag))
-        return function_of_element(formula, tag);
+        return ids_is_small(formula, tag) ? (IdFunction){tag, false, piecewise_line(1, 0)}
+                                          : low_word(whole_function(formula, tag));
     ExprOp op = depth < MAX_DEPTH ? formula_op(formula, tag) : EXPR_OPAQUE;
     Expr node = formula_expr(formula, tag);
     switch (op) {
@@ -352,8 +348,9 @@ Tag ids_join_tests(Formula *formula, Tag tree, uint32_t site) {
     test.values = piecewise_equals(test.values, piecewise_constant((int32_t)leaves[0]));
     if (!id_function_is_known(&test))
         return tree;
-    return algebra_select(formula, (Condition){ids_test(formula, &test, site), false},
-                          formula_literal(formula, leaves[0]), formula_literal(formula, leaves[1]));
+    return algebra_select_by(formula, ids_test(formula, &test, site),
+                             formula_literal(formula, leaves[0]),
+                             formula_literal(formula, leaves[1]));
 }
 
 bool ids_write(Formula *formula, const IdFunction *function, size_t size, Word *words,

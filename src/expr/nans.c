@@ -10,13 +10,9 @@
 
 enum { MAX_DEPTH = 4 };
 
-static ExprOp node_op(const Formula *formula, Tag tag) {
-    return tag_is_node(tag) ? formula_op(formula, tag) : EXPR_WORD;
-}
-
 // 0 for tensor data.
 static float number_of(const Formula *formula, Tag tag) {
-    return tag_is_dynamic(tag) ? 0 : float_of_bits(formula_bits(formula, tag));
+    return tag_is_dynamic(tag) ? 0 : formula_float(formula, tag);
 }
 
 static bool is_extreme(const Formula *formula, Tag tag) {
@@ -34,16 +30,16 @@ Condition nans_unordered(Formula *formula, Tag a, Tag b) {
 
 // Whether finite operands can make it a NaN, as in `sqrt(x) >= 0`.
 static bool is_partial(const Formula *formula, Tag tag) {
-    ExprOp op = node_op(formula, tag);
+    ExprOp op = formula_node_op(formula, tag);
     return op == EXPR_SQRT || op == EXPR_LOG || op == EXPR_POW;
 }
 
 // `x - m` with a maximum m, which may also be the result of an earlier loop or call.
 static bool may_be_softmax_shift(const Formula *formula, Tag tag) {
-    if (node_op(formula, tag) != EXPR_SUB)
+    if (formula_node_op(formula, tag) != EXPR_SUB)
         return false;
     Expr difference = formula_expr(formula, tag);
-    ExprOp op = node_op(formula, difference.b);
+    ExprOp op = formula_node_op(formula, difference.b);
     return tag_is_dynamic(difference.a & difference.b) &&
            ((carry_traits(formula, difference.b) & HOLDS_MAXIMA) || op == EXPR_MAX ||
             op == EXPR_AT_LEAST || op == EXPR_SELECT);
@@ -51,16 +47,16 @@ static bool may_be_softmax_shift(const Formula *formula, Tag tag) {
 
 // A sum other than `x + c`, which has a root unless x is an Exp and c is positive.
 static bool may_be_sum_of_exps(const Formula *formula, Tag tag) {
-    if (node_op(formula, tag) != EXPR_ADD)
-        return op_is_sum(node_op(formula, tag));
+    if (formula_node_op(formula, tag) != EXPR_ADD)
+        return op_is_sum(formula_node_op(formula, tag));
     Expr sum = formula_expr(formula, tag);
     float offset = number_of(formula, sum.a) + number_of(formula, sum.b);
-    ExprOp op = node_op(formula, tag_is_dynamic(sum.a) ? sum.a : sum.b);
+    ExprOp op = formula_node_op(formula, tag_is_dynamic(sum.a) ? sum.a : sum.b);
     return offset == 0 || (offset > 0 && op == EXPR_EXP);
 }
 
 static bool may_arise(const Formula *formula, Tag tag, bool looks_back, int depth) {
-    ExprOp op = depth < MAX_DEPTH ? node_op(formula, tag) : EXPR_WORD;
+    ExprOp op = depth < MAX_DEPTH ? formula_node_op(formula, tag) : EXPR_WORD;
     if (op == EXPR_WORD)
         return looks_back && (carry_traits(formula, tag) & (MAY_HOLD_NAN | MAY_HOLD_INFINITY));
     Expr node = formula_expr(formula, tag);
@@ -93,10 +89,6 @@ bool nans_may_arise(const Formula *formula, Tag tag) {
     return may_arise(formula, tag, true, 0);
 }
 
-static bool is_extremum(ExprOp op) {
-    return op >= EXPR_MAX && op <= EXPR_AT_MOST;
-}
-
 // EXPR_MAX or EXPR_MIN, for any kind of extremum.
 static ExprOp plain_extremum(ExprOp op) {
     return op == EXPR_MAX || op == EXPR_AT_LEAST ? EXPR_MAX : EXPR_MIN;
@@ -106,7 +98,7 @@ static ExprOp plain_extremum(ExprOp op) {
 // It does not look back at earlier calls: see has_lone_nan.
 static bool may_meet_nan(const Formula *formula, Tag tag) {
     for (int depth = 0; depth < MAX_DEPTH; depth++) {
-        ExprOp op = node_op(formula, tag);
+        ExprOp op = formula_node_op(formula, tag);
         if (op == EXPR_AT_LEAST || op == EXPR_AT_MOST)
             tag = formula_expr(formula, tag).b;
     }
@@ -118,8 +110,8 @@ static bool may_meet_nan(const Formula *formula, Tag tag) {
 // keeps too few of its terms to tell, and all of a tensor must get one formula.
 static bool has_lone_nan(const Formula *formula, Tag a, Tag b) {
     bool meets_earlier_nan = carry_has_nans(formula) && tag_is_dynamic(a) != tag_is_dynamic(b);
-    return node_op(formula, a) != EXPR_MAX && node_op(formula, a) != EXPR_MIN &&
-           node_op(formula, b) != EXPR_MAX && node_op(formula, b) != EXPR_MIN &&
+    return formula_node_op(formula, a) != EXPR_MAX && formula_node_op(formula, a) != EXPR_MIN &&
+           formula_node_op(formula, b) != EXPR_MAX && formula_node_op(formula, b) != EXPR_MIN &&
            !is_extreme(formula, a) && !is_extreme(formula, b) &&
            (meets_earlier_nan || may_meet_nan(formula, a) != may_meet_nan(formula, b));
 }
@@ -139,8 +131,8 @@ Tag nans_skipping_extremum(Formula *formula, ExprOp op, Tag a, Tag b) {
 
 // The same value, but if it is an extremum of `value`, then one that lets a NaN there through.
 static Tag passing_nan(Formula *formula, Tag tag, Tag value) {
-    ExprOp op = node_op(formula, tag);
-    if (!is_extremum(op))
+    ExprOp op = formula_node_op(formula, tag);
+    if (op < EXPR_MAX || op > EXPR_AT_MOST)
         return tag;
     Expr node = formula_expr(formula, tag);
     bool may_be_nan = may_meet_nan(formula, value) || !tag_is_dynamic(node.b);
@@ -158,7 +150,7 @@ Condition nans_or_unordered(Formula *formula, ExprOp op, Tag a, Tag b) {
     Tag bound = value == a ? b : a;
     // `|x| != infinity`, ordered, is one way to write isfinite.
     if (op == EXPR_EQUAL && number_of(formula, bound) == INFINITY &&
-        node_op(formula, value) == EXPR_ABS)
+        formula_node_op(formula, value) == EXPR_ABS)
         return (Condition){algebra_apply(formula, EXPR_LESS, value, bound), true};
     // `|x| <= FLT_MAX` is the other, or `x >= -FLT_MAX && x <= FLT_MAX`.
     bool catches_nan = is_partial(formula, value) || number_of(formula, a) >= FLT_MAX ||
@@ -171,7 +163,7 @@ Condition nans_or_unordered(Formula *formula, ExprOp op, Tag a, Tag b) {
 }
 
 Tag nans_tested_value(const Formula *formula, Tag test, bool *outcome) {
-    ExprOp op = node_op(formula, test);
+    ExprOp op = formula_node_op(formula, test);
     if (op < EXPR_LESS || op > EXPR_UNORDERED)
         return TAG_ZERO;
     Expr sides = formula_expr(formula, test);
@@ -187,12 +179,12 @@ Tag nans_tested_value(const Formula *formula, Tag test, bool *outcome) {
     bool is_infinite = isinf(number_of(formula, value == sides.a ? sides.b : sides.a));
     if (op == EXPR_EQUAL ? !is_infinite : !is_infinite && *outcome != (op == EXPR_LESS))
         return TAG_ZERO;
-    return node_op(formula, value) == EXPR_ABS ? formula_expr(formula, value).a : value;
+    return formula_node_op(formula, value) == EXPR_ABS ? formula_expr(formula, value).a : value;
 }
 
 // Whether `test` is a comparison of `value`, which a NaN there makes false.
 static bool compares(const Formula *formula, Tag test, Tag value) {
-    ExprOp op = node_op(formula, test);
+    ExprOp op = formula_node_op(formula, test);
     if (op != EXPR_LESS && op != EXPR_EQUAL && op != EXPR_LESS_OR_EQUAL)
         return false;
     Expr sides = formula_expr(formula, test);
@@ -201,7 +193,7 @@ static bool compares(const Formula *formula, Tag test, Tag value) {
 
 // What `tag` comes to if `value` is a NaN.
 static Tag given_nan(const Formula *formula, Tag tag, Tag value) {
-    while (node_op(formula, tag) == EXPR_SELECT &&
+    while (formula_node_op(formula, tag) == EXPR_SELECT &&
            compares(formula, formula_expr(formula, tag).a, value))
         tag = formula_expr(formula, tag).c;
     return tag;
@@ -213,7 +205,7 @@ static bool passes_on(const Formula *formula, Tag tag, Tag value, int depth) {
         return !isfinite(number_of(formula, tag));
     if (algebra_are_same(formula, tag, value))
         return true;
-    ExprOp op = depth < MAX_DEPTH ? node_op(formula, tag) : EXPR_WORD;
+    ExprOp op = depth < MAX_DEPTH ? formula_node_op(formula, tag) : EXPR_WORD;
     if (op == EXPR_WORD)
         return false;
     Expr node = formula_expr(formula, tag);
@@ -231,45 +223,34 @@ static bool passes_on(const Formula *formula, Tag tag, Tag value, int depth) {
 static bool may_be_half_of_blend(const Formula *formula, Tag tag, int depth) {
     if (!tag_is_dynamic(tag))
         return formula_bits(formula, tag) == 0;
-    if (depth == MAX_DEPTH || node_op(formula, tag) != EXPR_SELECT)
+    if (depth == MAX_DEPTH || formula_node_op(formula, tag) != EXPR_SELECT)
         return false;
     Expr select = formula_expr(formula, tag);
     return tree_is(formula, tag) || may_be_half_of_blend(formula, select.b, depth + 1) ||
            may_be_half_of_blend(formula, select.c, depth + 1);
 }
 
-// fmaxf(a, b) is `isnan(a) ? b : max(a, b)`.
-static bool is_extremum_of(const Formula *formula, Tag tag, Tag a, Tag b) {
-    ExprOp op = node_op(formula, tag);
-    if (!is_extremum(op))
-        return false;
-    Expr node = formula_expr(formula, tag);
-    return (algebra_are_same(formula, node.a, a) && algebra_are_same(formula, node.b, b)) ||
-           (algebra_are_same(formula, node.a, b) && algebra_are_same(formula, node.b, a));
-}
-
-static Tag select_by(Formula *formula, Tag test, Tag yes, Tag no) {
-    return algebra_select(formula, (Condition){test, false}, yes, no);
-}
-
 // The flags say "equal" and "below" for a NaN too, so code may sort it out on that side. A
 // formula's comparison is false for a NaN, so there the test has to come first.
 static Tag test_for_nan_first(Formula *formula, Tag test, Tag yes, Tag no) {
-    if (node_op(formula, yes) != EXPR_SELECT)
+    if (formula_node_op(formula, yes) != EXPR_SELECT)
         return TAG_UNNAMED;
     Expr inner = formula_expr(formula, yes);
-    if (node_op(formula, inner.a) != EXPR_IS_NAN ||
+    if (formula_node_op(formula, inner.a) != EXPR_IS_NAN ||
         !compares(formula, test, formula_expr(formula, inner.a).a))
         return TAG_UNNAMED;
-    return select_by(formula, inner.a, inner.b, select_by(formula, test, inner.c, no));
+    return algebra_select_by(formula, inner.a, inner.b,
+                             algebra_select_by(formula, test, inner.c, no));
 }
 
 Tag nans_simplify_select(Formula *formula, Tag test, Tag yes, Tag no) {
-    ExprOp op = node_op(formula, test);
+    ExprOp op = formula_node_op(formula, test);
     if (op == EXPR_UNORDERED) {
         Expr sides = formula_expr(formula, test);
-        Tag rest = select_by(formula, nans_unordered(formula, sides.b, sides.b).test, yes, no);
-        return select_by(formula, nans_unordered(formula, sides.a, sides.a).test, yes, rest);
+        Tag rest =
+            algebra_select_by(formula, nans_unordered(formula, sides.b, sides.b).test, yes, no);
+        return algebra_select_by(formula, nans_unordered(formula, sides.a, sides.a).test, yes,
+                                 rest);
     }
     bool outcome;
     Tag value = nans_tested_value(formula, test, &outcome);
@@ -283,10 +264,11 @@ Tag nans_simplify_select(Formula *formula, Tag test, Tag yes, Tag no) {
         return op == EXPR_IS_NAN ? passing_nan(formula, usual, value) : usual;
     if (op == EXPR_IS_NAN && algebra_are_same(formula, given_nan(formula, no, value), yes))
         return no;
-    if (op == EXPR_IS_NAN && is_extremum_of(formula, no, value, yes))
+    // fmaxf(a, b) is `isnan(a) ? b : max(a, b)`.
+    if (op == EXPR_IS_NAN && algebra_is_extremum_of(formula, no, value, yes))
         return has_lone_nan(formula, value, yes)
-                   ? nans_skipping_extremum(formula, plain_extremum(node_op(formula, no)), value,
-                                            yes)
+                   ? nans_skipping_extremum(formula, plain_extremum(formula_node_op(formula, no)),
+                                            value, yes)
                    : no;
     return test_for_nan_first(formula, test, yes, no);
 }

@@ -1,9 +1,5 @@
 #include "expr/signs.h"
 
-bool signs_are(const Formula *formula, Tag tag) {
-    return tag_is_node(tag) && formula_op(formula, tag) == EXPR_SIGNS;
-}
-
 bool signs_take_apart(const Formula *formula, Tag signs, Tag words[WORD_BITS]) {
     if (!signs_are(formula, signs))
         return false;

@@ -7,7 +7,9 @@
 
 enum { WORD_BITS = 32 };
 
-bool signs_are(const Formula *formula, Tag tag);
+static inline bool signs_are(const Formula *formula, Tag tag) {
+    return formula_node_op(formula, tag) == EXPR_SIGNS;
+}
 // Gives the word whose sign each bit is, or TAG_ZERO. False if it is no such chain.
 bool signs_take_apart(const Formula *formula, Tag signs, Tag words[WORD_BITS]);
 Tag signs_put_together(Formula *formula, const Tag words[WORD_BITS], uint32_t site);

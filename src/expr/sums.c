@@ -35,7 +35,7 @@ static bool continues_run(const Word *sum, Tag x, Tag w) {
 }
 
 static bool holds_products(const Formula *formula, Tag tag, int depth) {
-    ExprOp op = tag_is_node(tag) ? formula_op(formula, tag) : EXPR_WORD;
+    ExprOp op = formula_node_op(formula, tag);
     if (op != EXPR_ADD)
         return op_is_sum(op);
     Expr sum = formula_expr(formula, tag);
@@ -74,8 +74,7 @@ static Word as_summand(Formula *formula, const Word *word, const Word *partner) 
     if (word->count == 2 && word->first_x == word->last_x)
         return word_of(0, word_settle(formula, word));
     // A product becomes a node when it passes through a general register.
-    bool was_settled =
-        word->count == 0 && tag_is_node(word->tag) && formula_op(formula, word->tag) == EXPR_MUL;
+    bool was_settled = word->count == 0 && formula_node_op(formula, word->tag) == EXPR_MUL;
     if (word->count != LONE_PRODUCT && !was_settled)
         return word->count ? *word : word_of(0, word_settle(formula, word));
     Tag x = was_settled ? formula_expr(formula, word->tag).a : word->last_x;

@@ -64,8 +64,28 @@ Tag tree_map(Formula *formula, Tag tree, LeafFunction *function, const void *con
         return formula_literal(formula, function(formula_bits(formula, tree), context));
     Expr select = formula_expr(formula, tree);
     Tag yes = tree_map(formula, select.b, function, context);
-    return algebra_select(formula, (Condition){select.a, false}, yes,
-                          tree_map(formula, select.c, function, context));
+    return algebra_select_by(formula, select.a, yes,
+                             tree_map(formula, select.c, function, context));
+}
+
+Tag tree_combine(Formula *formula, const Tag *trees, int count, LeavesFunction *function,
+                 const void *context) {
+    int open = 0;
+    while (open < count && !tag_is_dynamic(trees[open]))
+        open++;
+    if (open == count)
+        return function(trees, context);
+    Tag test = formula_expr(formula, trees[open]).a;
+    Tag sides[2];
+    for (int outcome = 0; outcome < 2; outcome++) {
+        Tag known[MAX_COMBINED_TREES];
+        for (int i = 0; i < count; i++)
+            known[i] = algebra_given(formula, trees[i], test, outcome);
+        sides[outcome] = tree_combine(formula, known, count, function, context);
+        if (sides[outcome] == TAG_UNNAMED)
+            return TAG_UNNAMED;
+    }
+    return algebra_select_by(formula, test, sides[1], sides[0]);
 }
 
 typedef struct {

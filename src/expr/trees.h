@@ -15,6 +15,13 @@ bool tree_has_two_values(const Formula *formula, Tag tree, uint32_t values[2]);
 typedef uint32_t LeafFunction(uint32_t leaf, const void *context);
 Tag tree_map(Formula *formula, Tag tree, LeafFunction *function, const void *context);
 
+// The same for a function of several trees or constants, which gets one leaf of each. TAG_UNNAMED
+// if the function gives that for any leaves.
+enum { MAX_COMBINED_TREES = 4 };
+typedef Tag LeavesFunction(const Tag *leaves, const void *context);
+Tag tree_combine(Formula *formula, const Tag *trees, int count, LeavesFunction *function,
+                 const void *context);
+
 // All ones where this bit of the tree is set.
 Tag tree_bit(Formula *formula, Tag tree, int bit);
 

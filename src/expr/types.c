@@ -48,7 +48,7 @@ ElementType types_of(Formula *formula, Tag tag) {
 
 Tag types_cast(Formula *formula, Tag number, ElementType type) {
     // A cast that has lost nothing need not be on the way.
-    if (tag_is_node(number) && formula_op(formula, number) == EXPR_CAST &&
+    if (formula_node_op(formula, number) == EXPR_CAST &&
         type_holds(types_of(formula, number), types_of(formula, formula_expr(formula, number).a)))
         number = formula_expr(formula, number).a;
     if (types_of(formula, number) == type)
@@ -98,7 +98,7 @@ static Tag join_halves(Formula *formula, Tag low, Tag high, int depth) {
             if (sides[outcome] == TAG_UNNAMED)
                 return TAG_UNNAMED;
         }
-        return algebra_select(formula, (Condition){test, false}, sides[1], sides[0]);
+        return algebra_select_by(formula, test, sides[1], sides[0]);
     }
     if (op != EXPR_WORD || formula_op(formula, low) != EXPR_WORD || tag_is_dynamic(low ^ high))
         return TAG_UNNAMED;

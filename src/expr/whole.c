@@ -44,7 +44,7 @@ static Range range_of_type(ElementType type) {
 static Range range_of(const Formula *formula, Tag tag, int depth) {
     const Range any = {-INFINITY, INFINITY, false};
     if (!tag_is_dynamic(tag)) {
-        float number = float_of_bits(formula_bits(formula, tag));
+        float number = formula_float(formula, tag);
         return isfinite(number) ? (Range){number, number, number == floorf(number)} : any;
     }
     ExprOp op = formula_op(formula, tag);
@@ -81,20 +81,17 @@ static Range range_of(const Formula *formula, Tag tag, int depth) {
     }
 }
 
-static Tag literal(Formula *formula, float number) {
-    return formula_literal(formula, bits_of_float(number));
-}
-
 // Constants are gathered, so that adding the bias and taking it away again leaves nothing.
 static Tag less_constant(Formula *formula, Tag number, float constant) {
     Expr inner = formula_op(formula, number) == EXPR_SUB ? formula_expr(formula, number)
                                                          : (Expr){.b = number};
     if (!tag_is_dynamic(inner.b) && range_of(formula, inner.b, 0).is_whole) {
-        constant += float_of_bits(formula_bits(formula, inner.b));
+        constant += formula_float(formula, inner.b);
         number = inner.a;
     }
-    return constant == 0 ? number
-                         : algebra_apply(formula, EXPR_SUB, number, literal(formula, constant));
+    return constant == 0
+               ? number
+               : algebra_apply(formula, EXPR_SUB, number, formula_float_literal(formula, constant));
 }
 
 // An exponent field of 0 is zero, which the power is too but for 6e-39. Those of -1 and 255 are
@@ -108,14 +105,14 @@ static Tag tag_of(Formula *formula, Whole whole, uint32_t site) {
     if (!tag_is_dynamic(whole.number) || !(range.low >= -LARGEST && range.high <= LARGEST))
         return TAG_UNNAMED;
     if (whole.shift == MANTISSA_BITS && fits_exponent_field(range))
-        return algebra_apply(formula, EXPR_POW, literal(formula, 2),
+        return algebra_apply(formula, EXPR_POW, formula_float_literal(formula, 2),
                              less_constant(formula, whole.number, EXPONENT_BIAS));
     return formula_node(formula, EXPR_WHOLE, whole.number,
                         formula_literal(formula, (uint32_t)whole.shift), site);
 }
 
 static bool read_whole(Formula *formula, Tag tag, Whole *whole) {
-    ExprOp op = tag_is_node(tag) ? formula_op(formula, tag) : EXPR_WORD;
+    ExprOp op = formula_node_op(formula, tag);
     if (op != EXPR_WHOLE && op != EXPR_POW)
         return false;
     Expr node = formula_expr(formula, tag);
@@ -124,7 +121,7 @@ static bool read_whole(Formula *formula, Tag tag, Whole *whole) {
         return true;
     }
     // What looked like a finished power may yet get its bias.
-    if (node.a != literal(formula, 2))
+    if (node.a != formula_float_literal(formula, 2))
         return false;
     *whole = (Whole){less_constant(formula, node.b, -EXPONENT_BIAS), MANTISSA_BITS};
     return fits_exponent_field(range_of(formula, whole->number, 0));
@@ -133,21 +130,19 @@ static bool read_whole(Formula *formula, Tag tag, Whole *whole) {
 Tag whole_from_float(Formula *formula, Tag number, bool truncates, uint32_t site) {
     Range range = range_of(formula, number, 0);
     Tag whole = number;
-    if (!range.is_whole && (!truncates || range.low >= 0)) {
+    if (!range.is_whole && (!truncates || range.low >= 0))
         whole = algebra_apply(formula, truncates ? EXPR_FLOOR : EXPR_ROUND, number, TAG_ZERO);
-    } else if (!range.is_whole) {
-        Tag above = algebra_apply(formula, EXPR_CEIL, number, TAG_ZERO);
-        Tag below = algebra_apply(formula, EXPR_FLOOR, number, TAG_ZERO);
-        whole = algebra_blend(formula, number, above, below);
-    }
+    else if (!range.is_whole)
+        whole = algebra_truncate(formula, number);
     if (range.low >= -LARGEST && range.high <= LARGEST)
         return tag_of(formula, (Whole){whole, 0}, site);
     if (!tag_is_dynamic(number))
         return TAG_UNNAMED;
     // An inlined floor converts any number, and converts it back. What does not fit is INT32_MIN.
-    Tag lowest = literal(formula, -0x1p31F);
-    Condition fits = {algebra_apply(formula, EXPR_LESS, whole, literal(formula, 0x1p31F)), false};
-    whole = algebra_select(formula, fits, algebra_apply(formula, EXPR_MAX, whole, lowest), lowest);
+    Tag lowest = formula_float_literal(formula, -0x1p31F);
+    Tag fits = algebra_apply(formula, EXPR_LESS, whole, formula_float_literal(formula, 0x1p31F));
+    whole =
+        algebra_select_by(formula, fits, algebra_apply(formula, EXPR_MAX, whole, lowest), lowest);
     return formula_node(formula, EXPR_WHOLE, whole, TAG_ZERO, site);
 }
 
@@ -201,8 +196,8 @@ Tag whole_shift(Formula *formula, Tag whole, int places, uint32_t site) {
         return TAG_UNNAMED;
     if (places == MANTISSA_BITS)
         return tag_of(formula, (Whole){found.number, places}, site);
-    Tag scaled =
-        algebra_apply(formula, EXPR_MUL, found.number, literal(formula, ldexpf(1, places)));
+    Tag scaled = algebra_apply(formula, EXPR_MUL, found.number,
+                               formula_float_literal(formula, ldexpf(1, places)));
     if (places < 0)
         scaled = algebra_apply(formula, EXPR_FLOOR, scaled, TAG_ZERO);
     return tag_of(formula, (Whole){scaled, 0}, site);
@@ -215,12 +210,12 @@ static bool is_positive_and_normal(const Formula *formula, Tag number) {
 // A logarithm may be rounded across a power of two, so a comparison has the last word.
 static Tag exponent_of(Formula *formula, Tag number) {
     Tag logarithm = algebra_apply(formula, EXPR_LOG, number, TAG_ZERO);
-    logarithm = algebra_apply(formula, EXPR_MUL, logarithm, literal(formula, (float)M_LOG2E));
+    logarithm =
+        algebra_apply(formula, EXPR_MUL, logarithm, formula_float_literal(formula, (float)M_LOG2E));
     Tag nearest = algebra_apply(formula, EXPR_ROUND, logarithm, TAG_ZERO);
-    Tag power = algebra_apply(formula, EXPR_POW, literal(formula, 2), nearest);
-    return algebra_select(formula,
-                          (Condition){algebra_apply(formula, EXPR_LESS, number, power), false},
-                          less_constant(formula, nearest, 1), nearest);
+    Tag power = algebra_apply(formula, EXPR_POW, formula_float_literal(formula, 2), nearest);
+    return algebra_select_by(formula, algebra_apply(formula, EXPR_LESS, number, power),
+                             less_constant(formula, nearest, 1), nearest);
 }
 
 Tag whole_exponent_field(Formula *formula, Tag number, int places, uint32_t site) {
@@ -234,19 +229,21 @@ Tag whole_exponent_field(Formula *formula, Tag number, int places, uint32_t site
 Tag whole_clear_exponent(Formula *formula, Tag number, uint32_t kept) {
     if (kept << 1 != (1U << (MANTISSA_BITS + 1)) - 2 || !is_positive_and_normal(formula, number))
         return TAG_UNNAMED;
-    Tag power = algebra_apply(formula, EXPR_POW, literal(formula, 2), exponent_of(formula, number));
+    Tag power = algebra_apply(formula, EXPR_POW, formula_float_literal(formula, 2),
+                              exponent_of(formula, number));
     Tag mantissa = algebra_apply(formula, EXPR_DIV, number, power);
-    Tag fraction = algebra_apply(formula, EXPR_SUB, mantissa, literal(formula, 1));
-    return formula_node(formula, EXPR_MUL, fraction, literal(formula, FLT_MIN), 0);
+    Tag fraction = algebra_apply(formula, EXPR_SUB, mantissa, formula_float_literal(formula, 1));
+    return formula_node(formula, EXPR_MUL, fraction, formula_float_literal(formula, FLT_MIN), 0);
 }
 
 Tag whole_set_exponent(Formula *formula, Tag cleared, uint32_t bits) {
     float power = float_of_bits(bits);
-    if (!tag_is_node(cleared) || formula_op(formula, cleared) != EXPR_MUL ||
-        bits % (1U << MANTISSA_BITS) != 0 || !isnormal(power))
+    if (formula_node_op(formula, cleared) != EXPR_MUL || bits % (1U << MANTISSA_BITS) != 0 ||
+        !isnormal(power))
         return TAG_UNNAMED;
     Expr scaled = formula_expr(formula, cleared);
-    if (scaled.b != literal(formula, FLT_MIN) || formula_op(formula, scaled.a) != EXPR_SUB)
+    if (scaled.b != formula_float_literal(formula, FLT_MIN) ||
+        formula_op(formula, scaled.a) != EXPR_SUB)
         return TAG_UNNAMED;
     Tag mantissa = formula_expr(formula, scaled.a).a;
     if (formula_op(formula, mantissa) != EXPR_DIV ||
@@ -254,6 +251,7 @@ Tag whole_set_exponent(Formula *formula, Tag cleared, uint32_t bits) {
                           whole_clear_exponent(formula, formula_expr(formula, mantissa).a,
                                                (1U << MANTISSA_BITS) - 1)))
         return TAG_UNNAMED;
-    return power == 1 ? mantissa
-                      : algebra_apply(formula, EXPR_MUL, mantissa, literal(formula, power));
+    return power == 1
+               ? mantissa
+               : algebra_apply(formula, EXPR_MUL, mantissa, formula_float_literal(formula, power));
 }

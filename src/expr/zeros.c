@@ -10,8 +10,7 @@ Tag zeros_sign_test(Formula *formula, Tag tag) {
 }
 
 bool zeros_is_sign_test(const Formula *formula, Tag test) {
-    return tag_is_node(test) && formula_op(formula, test) == EXPR_LESS &&
-           formula_expr(formula, test).c != TAG_ZERO;
+    return formula_node_op(formula, test) == EXPR_LESS && formula_expr(formula, test).c != TAG_ZERO;
 }
 
 // A polynomial uses its argument again and again, so recent results are kept.
@@ -60,7 +59,7 @@ static float compute(Evaluation *evaluation, Tag tag) {
 // Where the variable is a negative zero. NaN stands for a number that is not known.
 static float value_of(Evaluation *evaluation, Tag tag) {
     if (!tag_is_dynamic(tag))
-        return float_of_bits(formula_bits(evaluation->formula, tag));
+        return formula_float(evaluation->formula, tag);
     if (algebra_are_same(evaluation->formula, tag, evaluation->variable))
         return -0.0F;
     size_t slot = tag % REMEMBERED;

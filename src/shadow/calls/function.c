@@ -284,9 +284,8 @@ static Tag argument_tag(Machine *machine, int argument, int lane, bool is_double
 }
 
 static Tag with_number(Formula *formula, ExprOp op, Tag tag, float number) {
-    return number == 0
-               ? tag
-               : algebra_apply(formula, op, tag, formula_literal(formula, bits_of_float(number)));
+    return number == 0 ? tag
+                       : algebra_apply(formula, op, tag, formula_float_literal(formula, number));
 }
 
 static Tag result_tag(Machine *machine, const Block *block, int lane) {
@@ -295,7 +294,7 @@ static Tag result_tag(Machine *machine, const Block *block, int lane) {
     ExprOp op = function->op;
     Tag a = argument_tag(machine, 0, lane, block->takes_doubles);
     if (op == EXPR_POW && function->exact)
-        return algebra_apply(formula, op, formula_literal(formula, bits_of_float(2)), a);
+        return algebra_apply(formula, op, formula_float_literal(formula, 2), a);
     if (function->is_odd) {
         Tag size = algebra_apply(formula, EXPR_ABS, a, TAG_ZERO);
         size =

@@ -60,50 +60,42 @@ void address_of_operand(Machine *machine, const Instruction *instruction, size_t
 
 typedef enum { LOW_WORD, HIGH_WORD, CONTENTS } Wanted;
 
-static Tag tag_at(Machine *machine, uint64_t at, Wanted wanted) {
+typedef struct {
+    Machine *machine;
+    const Address *address;
+    uint64_t offset;
+    Wanted wanted;
+} Choice;
+
+static Tag tag_at(const Tag *parts, const void *context) {
+    const Choice *choice = context;
+    Formula *formula = &choice->machine->formula;
+    Memory *memory = &choice->machine->memory;
+    uint64_t at = (uint64_t)choice->address->displacement + choice->offset;
+    for (int i = 0; i < 4; i++)
+        at += (uint64_t)formula_bits(formula, parts[i])
+              << (32 * (i % 2) + (i < 2 ? 0 : choice->address->shift));
+    if (choice->wanted != CONTENTS)
+        return formula_literal(formula, (uint32_t)(at >> 32 * choice->wanted));
     uint8_t bytes[4];
-    if (wanted != CONTENTS)
-        return formula_literal(&machine->formula, (uint32_t)(at >> 32 * wanted));
-    if (at % 4 != 0 || memory_read_code(&machine->memory, at, bytes, 4) < 4)
+    if (at % 4 != 0 || memory_read_code(memory, at, bytes, 4) < 4)
         return TAG_UNNAMED;
-    memory_name_word(&machine->memory, at);
-    Word word = memory_load_word(&machine->memory, at, 0);
-    return carry_revive(&machine->formula, word_settle(&machine->formula, &word));
+    memory_name_word(memory, at);
+    Word word = memory_load_word(memory, at, 0);
+    return carry_revive(formula, word_settle(formula, &word));
 }
 
 // Selects among the addresses, or what they hold. TAG_UNNAMED if one of them cannot be read.
-static Tag choose(Machine *machine, const Address *address, const Tag parts[4], uint64_t offset,
-                  Wanted wanted) {
-    Formula *formula = &machine->formula;
-    uint64_t numbers[2] = {0};
-    for (int i = 0; i < 4; i++) {
-        if (!tag_is_dynamic(parts[i])) {
-            numbers[i / 2] |= (uint64_t)formula_bits(formula, parts[i]) << 32 * (i % 2);
-            continue;
-        }
-        Tag test = formula_expr(formula, parts[i]).a;
-        Tag sides[2];
-        for (int outcome = 0; outcome < 2; outcome++) {
-            Tag known[4];
-            for (int k = 0; k < 4; k++)
-                known[k] = algebra_given(formula, parts[k], test, outcome);
-            sides[outcome] = choose(machine, address, known, offset, wanted);
-            if (sides[outcome] == TAG_UNNAMED)
-                return TAG_UNNAMED;
-        }
-        return algebra_select(formula, (Condition){test, false}, sides[1], sides[0]);
-    }
-    return tag_at(machine,
-                  numbers[0] + (numbers[1] << address->shift) + (uint64_t)address->displacement +
-                      offset,
-                  wanted);
+static Tag choose(Machine *machine, const Address *address, uint64_t offset, Wanted wanted) {
+    return tree_combine(&machine->formula, address->parts, COUNT_OF(address->parts), tag_at,
+                        &(Choice){machine, address, offset, wanted});
 }
 
 uint64_t address_tags(Machine *machine, const Address *address, uint64_t value, size_t size) {
     if (!address->is_choice)
         return machine_id_tags(machine, &address->function, value, size, address->taint);
-    Tag low = choose(machine, address, address->parts, 0, LOW_WORD);
-    return (uint64_t)choose(machine, address, address->parts, 0, HIGH_WORD) << 32 | low;
+    Tag low = choose(machine, address, 0, LOW_WORD);
+    return (uint64_t)choose(machine, address, 0, HIGH_WORD) << 32 | low;
 }
 
 Word address_load(Machine *machine, const Address *address, uint64_t offset, uint64_t at) {
@@ -112,8 +104,7 @@ Word address_load(Machine *machine, const Address *address, uint64_t offset, uin
     Word word = memory_load_word(&machine->memory, at, machine_site(machine, machine->current));
     if (!tag_is_dynamic(address->taint))
         return word;
-    Tag chosen = address->is_choice ? choose(machine, address, address->parts, offset, CONTENTS)
-                                    : TAG_UNNAMED;
+    Tag chosen = address->is_choice ? choose(machine, address, offset, CONTENTS) : TAG_UNNAMED;
     if (chosen != TAG_UNNAMED)
         return word_of(word.bits, chosen);
     Tag loaded = word_settle(formula, &word);

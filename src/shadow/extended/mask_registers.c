@@ -7,17 +7,10 @@
 #include "shadow/extended/extended.h"
 #include "shadow/rules/generic.h"
 
-static uint64_t combine_bits(Bitwise op, uint64_t a, uint64_t b) {
-    return op == BITWISE_AND       ? a & b
-           : op == BITWISE_AND_NOT ? ~a & b
-           : op == BITWISE_OR      ? a | b
-                                   : a ^ b;
-}
-
 void masks_combine(Machine *machine, Bitwise op, Mask *result, const Mask *a, const Mask *b,
                    int count) {
     Formula *formula = &machine->formula;
-    Mask combined = {.bits = combine_bits(op, a->bits, b->bits) & low_bits(count)};
+    Mask combined = {.bits = bitwise_evaluate(op, a->bits, b->bits) & low_bits(count)};
     for (uint64_t lanes = (a->dynamic | b->dynamic) & low_bits(count); lanes; lanes &= lanes - 1) {
         int lane = __builtin_ctzll(lanes);
         Word word = mask_word(&combined, lane);

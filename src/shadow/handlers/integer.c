@@ -52,8 +52,8 @@ static bool is_foregone(const Machine *machine, const Instruction *instruction) 
 static void note_mask_test(Machine *machine, const Instruction *instruction, Tag mask,
                            bool tests_itself, size_t size) {
     Cpu *cpu = &machine->cpu;
-    bool is_mask = formula_op(&machine->formula, mask) == EXPR_SIGNS;
-    if (!is_mask || size == 8 || (instruction->right != ZERO_REGISTER && !tests_itself))
+    if (!signs_are(&machine->formula, mask) || size == 8 ||
+        (instruction->right != ZERO_REGISTER && !tests_itself))
         return;
     uint64_t bits =
         (tests_itself ? UINT64_MAX : (uint64_t)instruction->immediate) & size_mask(size);

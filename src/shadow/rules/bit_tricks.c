@@ -24,10 +24,6 @@ static int count_of(const Execution *execution) {
     return (uint8_t)execution->effect->immediate;
 }
 
-static bool is_signs(const Execution *execution, Tag tag) {
-    return formula_op(execution->formula, tag) == EXPR_SIGNS;
-}
-
 static Tag bitwise(Execution *execution, int lane) {
     Formula *formula = execution->formula;
     Tag bit = source(execution, B, lane);
@@ -36,7 +32,7 @@ static Tag bitwise(Execution *execution, int lane) {
         __builtin_popcount(formula_bits(formula, bit)) == 1 &&
         signs_test(formula, source(execution, A, lane), formula_bits(formula, bit), &condition))
         return algebra_select(formula, condition, bit, TAG_ZERO);
-    if (execution->effect->op == EFFECT_OR && is_signs(execution, bit))
+    if (execution->effect->op == EFFECT_OR && signs_are(execution->formula, bit))
         return signs_join(formula, source(execution, A, lane), bit);
     return algebra_bitwise(execution->formula, bitwise_of(execution->effect->op),
                            source(execution, A, lane), source(execution, B, lane),
@@ -57,7 +53,7 @@ static Tag shift_right(Execution *execution, int lane) {
     bool is_long = type_size(effect->type) == 8;
     bool is_signed = TYPE_INFO[effect->type].kind == NUMBER_SIGNED;
     Tag signs = source(execution, A, lane);
-    if (is_signs(execution, signs))
+    if (signs_are(execution->formula, signs))
         return is_long || is_signed ? TAG_UNNAMED
                                     : signs_shift(formula, signs, -count_of(execution));
     if (count_of(execution) == (is_long ? 63 : 31)) {
@@ -77,23 +73,19 @@ static Tag shift_right(Execution *execution, int lane) {
 
 static Tag shift_left(Execution *execution, int lane) {
     Tag number = source(execution, A, lane);
-    return is_signs(execution, number)
+    return signs_are(execution->formula, number)
                ? signs_shift(execution->formula, number, count_of(execution))
                : whole_shift(execution->formula, number, count_of(execution),
                              execution_site(execution));
 }
 
-static bool has_bits(const Execution *execution, Tag tag, uint32_t bits) {
-    return !tag_is_dynamic(tag) && formula_bits(execution->formula, tag) == bits;
-}
-
 static Tag add_wholes(Execution *execution, int lane) {
     Tag a = source(execution, A, lane);
     Tag b = source(execution, B, lane);
-    if (is_signs(execution, a) && execution->effect->op == EFFECT_ADD)
+    if (signs_are(execution->formula, a) && execution->effect->op == EFFECT_ADD)
         return signs_join(execution->formula, a, b);
     // The carry out of the sign bit is lost.
-    if (has_bits(execution, b, 1U << 31))
+    if (formula_has_bits(execution->formula, b, 1U << 31))
         return algebra_bitwise(execution->formula, BITWISE_XOR, a, b, execution_site(execution));
     return whole_add(execution->formula, expr_op_of(execution->effect), a, b,
                      execution_site(execution));
@@ -103,7 +95,7 @@ static Tag add_wholes(Execution *execution, int lane) {
 static Tag clamp_at_zero(Execution *execution, int lane) {
     Tag a = source(execution, A, lane);
     Tag b = source(execution, B, lane);
-    return has_bits(execution, a, 0) || has_bits(execution, b, 0)
+    return formula_has_bits(execution->formula, a, 0) || formula_has_bits(execution->formula, b, 0)
                ? algebra_apply(execution->formula, expr_op_of(execution->effect), a, b)
                : TAG_UNNAMED;
 }
@@ -111,8 +103,8 @@ static Tag clamp_at_zero(Execution *execution, int lane) {
 static Tag compare_with_zero(Execution *execution, int lane) {
     Tag a = source(execution, A, lane);
     Tag b = source(execution, B, lane);
-    bool is_reversed = has_bits(execution, b, UINT32_MAX);
-    if (!is_reversed && !has_bits(execution, a, 0))
+    bool is_reversed = formula_has_bits(execution->formula, b, UINT32_MAX);
+    if (!is_reversed && !formula_has_bits(execution->formula, a, 0))
         return TAG_UNNAMED;
     Condition negative = algebra_sign(execution->formula, is_reversed ? a : b);
     return algebra_mask(execution->formula,

@@ -5,15 +5,15 @@
 #include "shadow/rules/generic.h"
 #include "support/bits.h"
 
-enum { MAX_SOURCES = 4 };
-
 // In place of a lane of the result.
 enum { THE_FLAGS = -1 };
 
 typedef struct {
+    const Execution *execution;
+    int lane; // of the result that is wanted, or THE_FLAGS
     int count;
-    uint32_t *slots[MAX_SOURCES]; // in the stub's frame
-    Tag tags[MAX_SOURCES];
+    uint32_t *slots[MAX_COMBINED_TREES]; // in the stub's frame
+    Tag tags[MAX_COMBINED_TREES];
 } Sources;
 
 // Whether its first operand and the flags are functions of its general operands alone.
@@ -43,40 +43,30 @@ static uint32_t *slot_of(const Execution *execution, int operand, int lane) {
            lane;
 }
 
-// Runs the instruction with the masks all zero, but for the given ones, which are constants.
-static const uint32_t *run_with(const Execution *execution, const Sources *sources) {
+// Runs the instruction with these leaves for its sources, and zeros for any other tensor data.
+static Tag run_with(const Tag *leaves, const void *context) {
+    const Sources *sources = context;
+    const Execution *execution = sources->execution;
     const Effect *effect = execution->effect;
+    StubFrame *frame = stub_frame(execution->machine->stubs);
     for (int i = 0; i < effect->operand_count; i++)
         for (int lane = 0; lane < stub_operand_words(&effect->operands[i]); lane++)
             *slot_of(execution, i, lane) =
                 word_is_dynamic(&execution->in[i][lane]) ? 0 : execution->in[i][lane].bits;
     for (int i = 0; i < sources->count; i++)
-        *sources->slots[i] = formula_bits(execution->formula, sources->tags[i]);
-    stub_frame(execution->machine->stubs)->flags = execution->flags_before;
+        *sources->slots[i] = formula_bits(execution->formula, leaves[i]);
+    frame->flags = execution->flags_before;
     execution->generic->stub();
-    return slot_of(execution, 0, 0);
+    uint32_t flags = frame->flags & STATUS_FLAGS & ~(FLAG_PARITY | FLAG_ADJUST);
+    return formula_literal(execution->formula, sources->lane == THE_FLAGS
+                                                   ? flags
+                                                   : *slot_of(execution, 0, sources->lane));
 }
 
-static Tag build_tree(const Execution *execution, const Sources *sources, int lane) {
-    Formula *formula = execution->formula;
-    int open = 0;
-    while (open < sources->count && !tag_is_dynamic(sources->tags[open]))
-        open++;
-    if (open == sources->count) {
-        const uint32_t *result = run_with(execution, sources);
-        uint32_t flags = stub_frame(execution->machine->stubs)->flags & STATUS_FLAGS;
-        return formula_literal(formula, lane == THE_FLAGS ? flags & ~(FLAG_PARITY | FLAG_ADJUST)
-                                                          : result[lane]);
-    }
-    Tag test = formula_expr(formula, sources->tags[open]).a;
-    Tag sides[2];
-    for (int outcome = 0; outcome < 2; outcome++) {
-        Sources known = *sources;
-        for (int i = 0; i < known.count; i++)
-            known.tags[i] = algebra_given(formula, known.tags[i], test, outcome);
-        sides[outcome] = build_tree(execution, &known, lane);
-    }
-    return algebra_select(formula, (Condition){test, false}, sides[1], sides[0]);
+static Tag build_tree(Sources *sources, int lane) {
+    sources->lane = lane;
+    return tree_combine(sources->execution->formula, sources->tags, sources->count, run_with,
+                        sources);
 }
 
 // Those bits of a word of an operand that can reach the result. Widening a mask mixes its bytes
@@ -97,7 +87,7 @@ static uint32_t bits_that_matter(const Effect *effect, const EffectOperand *oper
 static bool collect_sources(const Execution *execution, int first_operand, int begin, int end,
                             Sources *sources) {
     const Effect *effect = execution->effect;
-    sources->count = 0;
+    *sources = (Sources){.execution = execution};
     for (int i = first_operand; i < effect->operand_count; i++) {
         const EffectOperand *operand = &effect->operands[i];
         for (int lane = begin; operand->reads && lane < end && lane < operand_words(operand);
@@ -109,7 +99,7 @@ static bool collect_sources(const Execution *execution, int first_operand, int b
             Tag tree =
                 tree_known_part(execution->formula, word->count ? TAG_ZERO : word->tag, &unknown);
             if ((unknown & bits_that_matter(effect, operand, lane)) ||
-                sources->count == MAX_SOURCES)
+                sources->count == MAX_COMBINED_TREES)
                 return false;
             sources->slots[sources->count] = slot_of(execution, i, lane);
             sources->tags[sources->count++] = tree;
@@ -126,7 +116,7 @@ static void refine_by_word(Execution *execution) {
         Word *result = &execution->out[0][lane];
         int first = lane / width * width;
         if (collect_sources(execution, 0, first, first + width, &sources))
-            *result = word_of(result->bits, build_tree(execution, &sources, lane));
+            *result = word_of(result->bits, build_tree(&sources, lane));
     }
 }
 
@@ -138,7 +128,7 @@ static void refine_as_a_whole(Execution *execution) {
     if (!collect_sources(execution, converts ? effect->sources[0] : 0, 0, 2, &sources))
         return;
     for (int lane = 0; target->writes && lane < (converts ? 1 : operand_words(target)); lane++) {
-        Tag tag = build_tree(execution, &sources, lane);
+        Tag tag = build_tree(&sources, lane);
         if (target->kind == OPERAND_GENERAL && target->size < 4)
             tag = bytes_replace(execution->formula, execution->in[0],
                                 &(Word){{.bits = execution->out[0][0].bits, .tag = tag}},
@@ -148,7 +138,7 @@ static void refine_as_a_whole(Execution *execution) {
     }
     if (effect->flags_written) {
         execution->flags_origin = FLAGS_TABULATED;
-        execution->flags_operands[0] = build_tree(execution, &sources, THE_FLAGS);
+        execution->flags_operands[0] = build_tree(&sources, THE_FLAGS);
         execution->flags_operands[1] = sources.tags[0]; // on which the parity depends
     }
 }

@@ -147,7 +147,7 @@ static Word checked_double(Execution *execution, int lane, Word word) {
         return word;
     double real = double_of(&execution->out[0][lane]);
     Tag tag = word_settle(execution->formula, &word);
-    double error = fabs(float_of_bits(formula_bits(execution->formula, tag)) - real);
+    double error = fabs(formula_float(execution->formula, tag) - real);
     return error <= 4 * FLT_EPSILON * fabs(real) ? word : word_of(0, TAG_UNNAMED);
 }
 
@@ -269,15 +269,10 @@ static void rule_unary(Execution *execution) {
 
 static void rule_truncate(Execution *execution) {
     Formula *formula = execution->formula;
-    int end = begin_lanes(execution);
-    for (int lane = 0; lane < end; lane += lane_step(execution)) {
+    for (int lane = 0, end = begin_lanes(execution); lane < end; lane += lane_step(execution)) {
         Word word = source(execution, 0, lane);
-        if (!word_is_dynamic(&word))
-            continue;
-        Tag tag = word_settle(formula, &word);
-        Tag up = algebra_apply(formula, EXPR_CEIL, tag, TAG_ZERO);
-        Tag down = algebra_apply(formula, EXPR_FLOOR, tag, TAG_ZERO);
-        set_tag(execution, lane, algebra_blend(formula, tag, up, down));
+        if (word_is_dynamic(&word))
+            set_tag(execution, lane, algebra_truncate(formula, word_settle(formula, &word)));
     }
 }
 
