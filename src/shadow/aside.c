@@ -134,18 +134,14 @@ static bool walker_may_read(void *context, uint64_t address) {
 
 static void stand_at_exit(Machine *machine, const AsideWalk *walk) {
     Cpu *cpu = &machine->cpu;
-    Formula *formula = &machine->formula;
     if (!machine->trials->hidden_in_walks)
         machine->trials->hidden_in_walks =
-            algebra_opaque(formula, FIRST_ELEMENT, TAG_ZERO,
-                           formula_add_site(formula, walk->from, "what a tile has left behind"));
+            machine_unknown_data(machine, walk->from, "what a tile has left behind");
     Tag hidden = machine->trials->hidden_in_walks;
     for (int i = 0; i < GENERAL_COUNT; i++)
         set_general(cpu, i, 8, walk->general[i], walk->hidden >> i & 1 ? tag_pair(hidden) : 0);
     hide_vectors(machine, walk->is_extended, hidden);
-    cpu->flags_origin = FLAGS_OPAQUE;
-    cpu->flags_operands[0] = hidden;
-    cpu->flags_operands[1] = TAG_ZERO;
+    set_flags_origin(cpu, FLAGS_OPAQUE, hidden, TAG_ZERO);
     cpu->rip = walk->from;
 }
 
@@ -164,24 +160,23 @@ bool machine_walk_aside(Machine *machine, const AsideWalk *walk) {
         uint64_t address = memory->journal.items[i].address;
         Word word = machine_peek(machine, address);
         ok = walk->note_store(walk->context, address, word.bits,
-                              word.count == 0 && word.tag == TAG_UNNAMED
-                                  ? formula_literal(&machine->formula, word.bits)
-                                  : word_settle(&machine->formula, &word));
+                              word_settle(&machine->formula, &word));
     }
     return ok;
 }
 
 void machine_end_aside(Machine *machine) {
-    if (!machine->trials->aside)
+    Trial *aside = machine->trials->aside;
+    if (!aside)
         return;
     // The replay may refer to nodes that have been made meanwhile, so they stay.
-    trial_rewind(machine, machine->trials->aside);
-    trial_end(machine, machine->trials->aside);
-    machine->formula.dynamic_work = machine->trials->aside->dynamic_work;
-    machine->formula.sum_work = machine->trials->aside->sum_work;
-    machine->trials->hidden_in_walks = TAG_ZERO;
-    machine->memory.dynamic_stores = machine->trials->aside->dynamic_stores;
+    trial_rewind(machine, aside);
+    trial_end(machine, aside);
+    machine->formula.dynamic_work = aside->dynamic_work;
+    machine->formula.sum_work = aside->sum_work;
+    machine->memory.dynamic_stores = aside->dynamic_stores;
     memory_suspend_cache(&machine->memory, false);
-    free(machine->trials->aside);
+    free(aside);
     machine->trials->aside = NULL;
+    machine->trials->hidden_in_walks = TAG_ZERO;
 }

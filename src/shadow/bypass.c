@@ -1,6 +1,5 @@
 #include "shadow/bypass.h"
 
-#include "shadow/calls/calls.h"
 #include "shadow/core/scheduler.h"
 #include "shadow/lanes.h"
 
@@ -13,7 +12,7 @@ uint64_t machine_address(const Machine *machine) {
 }
 
 void machine_mute_nest(Machine *machine) {
-    machine->scheduler->threads.items[0].block->is_muted = true;
+    lead_thread(machine)->block->is_muted = true;
 }
 
 NestPlace machine_nest_place(const Machine *machine, uint64_t address) {
@@ -62,19 +61,12 @@ bool machine_get_page(Machine *machine, uint64_t address, Tag *first, Tag tags[P
 }
 
 bool machine_has_written(const Machine *machine, uint64_t address) {
-    const MapValue *entry = map_find(&machine->memory.pages, address / PAGE_BYTES);
-    return entry && entry->pointer && ((const Page *)entry->pointer)->is_dirty;
-}
-
-FunctionShape machine_function_shape(Machine *machine, uint64_t address) {
-    volatile FunctionShape shape = {0};
-    GUARDED(machine, translate_find_nests(machine, address));
-    GUARDED(machine, shape = function_shape(machine, address));
-    return shape;
+    const Page *page = memory_known_page(&machine->memory, address);
+    return page && page->is_dirty;
 }
 
 bool machine_skip_to(Machine *machine, uint64_t exit, size_t times, Registers *bits, Error *error) {
-    TargetThread *thread = machine->scheduler->threads.items[0].id;
+    TargetThread *thread = lead_thread(machine)->id;
     bool has_arrived = times == 0;
     machine->scheduler->turns_to_alarm = machine->scheduler->alarm_address = 0;
     cpu_export(&machine->cpu, bits);
@@ -100,9 +92,8 @@ void machine_put_page(Machine *machine, uint64_t address, Tag *tags) {
 void machine_put_registers(Machine *machine, const TaggedRegisters *registers, Tag taint) {
     Cpu *cpu = &machine->cpu;
     memcpy(cpu->general_tags, registers->general, sizeof registers->general);
-    cpu->flags_origin = registers->dynamic_flags ? FLAGS_OPAQUE : FLAGS_CONCRETE;
-    cpu->flags_operands[0] = taint;
-    cpu->flags_operands[1] = TAG_ZERO;
+    set_flags_origin(cpu, registers->dynamic_flags ? FLAGS_OPAQUE : FLAGS_CONCRETE, taint,
+                     TAG_ZERO);
     for (int row = 0; row < LANE_REGISTERS; row++) {
         for (int lane = 0; lane < REGISTER_LANES; lane++) {
             Tag tag = registers->vector[row][lane];

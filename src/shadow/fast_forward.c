@@ -4,7 +4,7 @@
 
 // `exits` gets, by address, the number of a block that may lead there.
 static bool plant_exits(Machine *machine, Map *exits) {
-    TargetThread *lead = machine->scheduler->threads.items[0].id;
+    TargetThread *lead = lead_thread(machine)->id;
     for (size_t i = 0; i < machine->code->blocks.count; i++) {
         const Block *block = machine->code->blocks.items[i];
         const Module *module = block->address && block->is_known
@@ -28,7 +28,7 @@ static bool plant_exits(Machine *machine, Map *exits) {
 }
 
 static bool hand_over(Machine *machine, Error *error) {
-    cpu_copy(&machine->scheduler->threads.items[machine->scheduler->running].cpu, &machine->cpu);
+    cpu_copy(&running_thread(machine)->cpu, &machine->cpu);
     memory_flush(&machine->memory);
     FOR_EACH (Thread *, thread, &machine->scheduler->threads) {
         Registers registers;
@@ -41,7 +41,7 @@ static bool hand_over(Machine *machine, Error *error) {
 
 static bool take_back(Machine *machine, Error *error) {
     memory_distrust(&machine->memory);
-    if (!process_adopt_threads(machine, machine->scheduler->threads.items[0].id, error))
+    if (!process_adopt_threads(machine, lead_thread(machine)->id, error))
         return false;
     FOR_EACH (Thread *, thread, &machine->scheduler->threads) {
         Registers registers;
@@ -53,7 +53,7 @@ static bool take_back(Machine *machine, Error *error) {
     machine->scheduler->running = 0;
     machine->requests = 0;
     machine->scheduler->turns_to_alarm = machine->scheduler->alarm_address = 0;
-    cpu_copy(&machine->cpu, &machine->scheduler->threads.items[0].cpu);
+    cpu_copy(&machine->cpu, &lead_thread(machine)->cpu);
     machine->cpu.flags_origin = FLAGS_CONCRETE;
     return true;
 }
@@ -66,7 +66,7 @@ static bool run_to_exit_of_loop(Machine *machine, const FastForward *forward, co
             return false;
         if (stop.kind == STOP_EXITED)
             return error_set(error, ERROR_PROGRAM, "the program has exited from within a loop");
-        if (stop.kind != STOP_BREAKPOINT || stop.thread != machine->scheduler->threads.items[0].id)
+        if (stop.kind != STOP_BREAKPOINT || stop.thread != lead_thread(machine)->id)
             continue;
         Registers registers;
         if (!target_get_registers(stop.thread, &registers, error))
@@ -75,7 +75,7 @@ static bool run_to_exit_of_loop(Machine *machine, const FastForward *forward, co
         has_arrived = source && (source->number >= forward->old_blocks ||
                                  registers.general[STACK_POINTER] >= forward->loop_stack);
     }
-    target_remove_breakpoints(machine->scheduler->threads.items[0].id);
+    target_remove_breakpoints(lead_thread(machine)->id);
     return true;
 }
 

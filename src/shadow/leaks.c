@@ -54,22 +54,16 @@ static const struct {
     {SYS_personality, 1, 0, 0},
 };
 
-static Leaks *leaks_of(Machine *machine) {
-    return &machine->memory.leaks;
-}
-
 static TargetThread *caller(const Machine *machine) {
-    return machine->scheduler->threads.items[machine->scheduler->running].id;
+    return running_thread(machine)->id;
 }
 
 // The nodes that went in may be gone, so it rests on the input. It counts as no arithmetic, or else
 // the run would be cut at a fork's return, which the child comes to as well.
 static Tag unknown_answer(Machine *machine, const char *what) {
-    Formula *formula = &machine->formula;
-    uint64_t work = formula->dynamic_work;
-    Tag answer = algebra_opaque(formula, FIRST_ELEMENT, TAG_ZERO,
-                                formula_add_site(formula, machine->current->address, what));
-    formula->dynamic_work = work;
+    uint64_t work = machine->formula.dynamic_work;
+    Tag answer = machine_unknown_data(machine, machine->current->address, what);
+    machine->formula.dynamic_work = work;
     return answer;
 }
 
@@ -100,17 +94,6 @@ static void report(Machine *machine, const char *what) {
     machine->formula.exhausted |= !list_push(&machine->live_out.tainted_uses, use);
 }
 
-static void taint_range(Machine *machine, MemoryRange range, Tag tag) {
-    for (uint64_t at = range.address / 4 * 4; at < range.address + range.size; at += 4) {
-        Word word = word_of(memory_load_word(&machine->memory, at, 0).bits, tag);
-        memory_store_word(&machine->memory, at, &word, 0);
-    }
-}
-
-static void taint_result(Machine *machine, Tag tag) {
-    machine->cpu.general_tags[SYSCALL_RESULT] = tag_pair(tag);
-}
-
 static void check_arguments(Machine *machine, const Syscall *call) {
     Tag taint = TAG_ZERO;
     for (size_t i = 0; i < COUNT_OF(SETTERS); i++) {
@@ -123,9 +106,10 @@ static void check_arguments(Machine *machine, const Syscall *call) {
         if (memory_holds_tensor_data(&machine->memory, structure.address, structure.size))
             report(machine, "tensor data in the settings of a system call");
     }
-    Leaks *leaks = leaks_of(machine);
+    Leaks *leaks = &machine->memory.leaks;
     if (call->number == SYS_lseek && leaks->has_sought)
-        taint_result(machine, unknown_answer(machine, "an offset that tensor data has set"));
+        machine->cpu.general_tags[SYSCALL_RESULT] =
+            tag_pair(unknown_answer(machine, "an offset that tensor data has set"));
     leaks->has_sought |= call->number == SYS_lseek && tag_is_dynamic(taint);
     if (tag_is_dynamic(taint))
         machine_tainted_use(machine, machine->current,
@@ -133,7 +117,7 @@ static void check_arguments(Machine *machine, const Syscall *call) {
 }
 
 static void note_file(Machine *machine, uint64_t inode, bool is_written) {
-    MapValue *was_written = map_insert(&leaks_of(machine)->files, inode);
+    MapValue *was_written = map_insert(&machine->memory.leaks.files, inode);
     if (was_written)
         was_written->number |= is_written;
     machine->formula.exhausted |= !was_written;
@@ -152,12 +136,12 @@ static bool note_mappings(Machine *machine, uint64_t inode) {
     }
     if (maps)
         mappings_close(maps);
-    leaks_of(machine)->has_seen_mappings = true;
+    machine->memory.leaks.has_seen_mappings = true;
     return is_mapped;
 }
 
 static void note_written(Machine *machine, const Transfer *transfer) {
-    Leaks *leaks = leaks_of(machine);
+    Leaks *leaks = &machine->memory.leaks;
     leaks->has_reached_stream |= !transfer->is_regular && !transfer->is_device;
     const MapValue *was_written = map_find(&leaks->files, transfer->file.inode);
     if (!transfer->is_regular || (was_written && was_written->number))
@@ -168,7 +152,7 @@ static void note_written(Machine *machine, const Transfer *transfer) {
 }
 
 static bool may_hold_tensor_data(Machine *machine, const Transfer *transfer) {
-    const Leaks *leaks = leaks_of(machine);
+    const Leaks *leaks = &machine->memory.leaks;
     return !transfer->is_device &&
            (leaks->has_forked ||
             (transfer->is_regular ? map_find(&leaks->files, transfer->file.inode) != NULL
@@ -184,16 +168,16 @@ static void follow_mapping(Machine *machine, const Syscall *call, const Transfer
 }
 
 static void follow_read(Machine *machine, const Transfer *transfer) {
-    if (!leaks_of(machine)->has_seen_mappings)
+    if (!machine->memory.leaks.has_seen_mappings)
         note_mappings(machine, ANY_SHARED);
     if (!may_hold_tensor_data(machine, transfer))
         return;
     Tag tag = unknown_answer(machine, "what a file or pipe gives back of tensor data");
     for (int i = 0; i < transfer->piece_count; i++)
-        taint_range(machine, transfer->pieces[i], tag);
+        machine_taint_range(machine, transfer->pieces[i], tag);
     // The other end may answer by how much it sends.
     if (!transfer->is_regular)
-        taint_result(machine, tag);
+        machine->cpu.general_tags[SYSCALL_RESULT] = tag_pair(tag);
 }
 
 // The calls on sockets, as those on files that do the same.
@@ -249,7 +233,7 @@ bool leaks_is_spawn(Machine *machine, const Syscall *call) {
 }
 
 static void follow_children(Machine *machine, const Syscall *call, bool is_spawn) {
-    Leaks *leaks = leaks_of(machine);
+    Leaks *leaks = &machine->memory.leaks;
     bool forks = call->number == SYS_fork || call->number == SYS_vfork ||
                  (call->number == SYS_clone && !(call->arguments[0] & CLONE_THREAD));
     if (forks && call->result > 0 && !is_spawn) {
@@ -270,8 +254,8 @@ static void follow_children(Machine *machine, const Syscall *call, bool is_spawn
                              ? (MemoryRange){call->arguments[1], sizeof(int)}
                              : (MemoryRange){call->arguments[2], sizeof(siginfo_t)};
     if (status.address)
-        taint_range(machine, status,
-                    unknown_answer(machine, "the status of a child with tensor data"));
+        machine_taint_range(machine, status,
+                            unknown_answer(machine, "the status of a child with tensor data"));
 }
 
 void leaks_follow_call(Machine *machine, const Syscall *call, bool is_spawn) {

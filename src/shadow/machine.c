@@ -37,7 +37,7 @@ Machine *machine_new(Target *target, TargetThread *lead, Modules *modules, Error
                     (machine->formula.ids = ids_new()) &&
                     (machine->formula.carried = carried_new());
     if ((has_room || error_no_memory(error)) && process_adopt_threads(machine, lead, error)) {
-        machine->cpu = machine->scheduler->threads.items[0].cpu;
+        machine->cpu = lead_thread(machine)->cpu;
         return machine;
     }
     machine_free(machine);
@@ -142,7 +142,7 @@ ALWAYS_INLINE Block *arrive(Machine *machine, Block *from) {
 }
 
 void machine_arrive(Machine *machine) {
-    Thread *thread = &machine->scheduler->threads.items[machine->scheduler->running];
+    Thread *thread = running_thread(machine);
     thread->block = arrive(machine, thread->block);
 }
 
@@ -174,11 +174,11 @@ static void switch_thread(Machine *machine) {
     // Nothing else may change memory while a nest is sampled.
     if (scheduler->threads.count == 1 || scheduler->alarm_address)
         return;
-    cpu_copy(&scheduler->threads.items[scheduler->running].cpu, &machine->cpu);
+    cpu_copy(&running_thread(machine)->cpu, &machine->cpu);
     do
         scheduler->running = (scheduler->running + 1) % scheduler->threads.count;
-    while (scheduler->threads.items[scheduler->running].has_ended);
-    cpu_copy(&machine->cpu, &scheduler->threads.items[scheduler->running].cpu);
+    while (running_thread(machine)->has_ended);
+    cpu_copy(&machine->cpu, &running_thread(machine)->cpu);
 }
 
 static bool ask_process(Machine *machine, Pause *pause, Error *error) {
@@ -188,7 +188,7 @@ static bool ask_process(Machine *machine, Pause *pause, Error *error) {
     if (!(is_syscall ? process_syscall(machine, pause, error)
                      : process_step(machine, pause, error)))
         return false;
-    Thread *thread = &machine->scheduler->threads.items[machine->scheduler->running];
+    Thread *thread = running_thread(machine);
     if (thread->has_ended || (machine->requests & HAPPENED_EXIT))
         return true;
     status_note_step(machine, instruction);
@@ -228,7 +228,7 @@ static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
         if ((machine->requests & (WANTS_STEP | WANTS_SYSCALL)) &&
             !ask_process(machine, pause, error))
             return false;
-        Thread *thread = &scheduler->threads.items[scheduler->running];
+        Thread *thread = running_thread(machine);
         unsigned reported = scheduler->running == 0 ? REPORTED_BY_LEAD : REPORTED_BY_ALL;
         pause->happened = machine->requests & reported;
         machine->requests &= WANTS_YIELD;
@@ -250,7 +250,7 @@ static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
             if (!target_within_limits(scheduler->target, error))
                 return false;
             switch_thread(machine);
-            thread = &scheduler->threads.items[scheduler->running];
+            thread = running_thread(machine);
         }
         if (!thread->block) {
             thread->block = translate_block(machine, machine->cpu.rip);

@@ -34,10 +34,10 @@ static void release_contents(Page *page) {
 }
 
 static void drop_undo_log(UndoLog *log) {
-    for (size_t i = 0; i < log->pages.count; i++) {
-        if (log->pages.items[i].tags)
-            free(log->pages.items[i].bytes);
-        free(log->pages.items[i].tags);
+    FOR_EACH (OldPage *, old, &log->pages) {
+        if (old->tags)
+            free(old->bytes);
+        free(old->tags);
     }
     list_free(&log->pages);
     *log = (UndoLog){0};
@@ -289,6 +289,15 @@ void memory_store_word(Memory *memory, uint64_t address, const Word *word, uint3
         memory_store_part(memory, address, word, 4, site);
 }
 
+bool memory_is_mapped(Memory *memory, uint64_t address, uint64_t size) {
+    for (uint64_t done = 0; done < size; done += PAGE_BYTES - (address + done) % PAGE_BYTES) {
+        const Page *page = find_page(memory, address + done);
+        if (!page || !page->bytes)
+            return false;
+    }
+    return true;
+}
+
 size_t memory_read_code(Memory *memory, uint64_t address, uint8_t *bytes, size_t size) {
     for (size_t done = 0, piece; done < size; done += piece) {
         const Page *page = find_page(memory, address + done);
@@ -318,6 +327,11 @@ void memory_name_word(Memory *memory, uint64_t address) {
             page->tags[i] = first + i;
 }
 
+Word memory_load_named(Memory *memory, uint64_t address, uint32_t site) {
+    memory_name_word(memory, address);
+    return memory_load_word(memory, address, site);
+}
+
 void memory_suspend_cache(Memory *memory, bool suspends) {
     memory->is_cache_suspended = suspends;
     if (suspends)
@@ -340,13 +354,21 @@ void memory_distrust(Memory *memory) {
     empty_cache(memory);
 }
 
-static Page *known_page(const Memory *memory, uint64_t number) {
-    MapValue *entry = map_find(&memory->pages, number);
+Page *memory_known_page(const Memory *memory, uint64_t address) {
+    MapValue *entry = map_find(&memory->pages, address / PAGE_BYTES);
     return entry ? entry->pointer : NULL;
 }
 
+static int by_number(const void *a, const void *b) {
+    return ORDER_OF((*(Page *const *)a)->number, (*(Page *const *)b)->number);
+}
+
+void memory_sort_touched(Memory *memory) {
+    list_sort(&memory->touched, by_number);
+}
+
 bool memory_get_tags(Memory *memory, uint64_t address, Tag *first, Tag tags[PAGE_WORDS]) {
-    Page *page = known_page(memory, address / PAGE_BYTES);
+    Page *page = memory_known_page(memory, address);
     if ((!page || !page->tags || page->bytes) && !(page = find_page(memory, address)))
         return false;
     *first = page->tags ? TAG_ZERO : page->first_name;
@@ -372,7 +394,7 @@ bool memory_get_tags(Memory *memory, uint64_t address, Tag *first, Tag tags[PAGE
 }
 
 bool memory_put_tags(Memory *memory, uint64_t address, Tag *tags) {
-    Page *page = known_page(memory, address / PAGE_BYTES);
+    Page *page = memory_known_page(memory, address);
     if (!page || (!page->is_touched && !list_push(&memory->touched, page))) {
         free(tags);
         return false;
@@ -392,7 +414,7 @@ size_t memory_read_constants(Memory *memory, uint64_t address, uint32_t *words, 
         piece = (size_t)min_of(PAGE_WORDS - (int64_t)first, (int64_t)(count - done));
         if (!target_read(memory->thread, address, words + done, 4 * piece))
             return done;
-        const Page *page = known_page(memory, address / PAGE_BYTES);
+        const Page *page = memory_known_page(memory, address);
         for (size_t i = 0; page && page->tags && i < piece; i++) {
             Word word = page_word(page, first + i);
             if (word_is_dynamic(&word))
@@ -407,7 +429,7 @@ size_t memory_read_constants(Memory *memory, uint64_t address, uint32_t *words, 
 bool memory_holds_tensor_data(const Memory *memory, uint64_t address, uint64_t size) {
     for (uint64_t at = address, end = address + size, piece; at < end; at += piece) {
         piece = (uint64_t)min_of(PAGE_BYTES - (int64_t)(at % PAGE_BYTES), (int64_t)(end - at));
-        const Page *page = known_page(memory, at / PAGE_BYTES);
+        const Page *page = memory_known_page(memory, at);
         for (size_t i = at % PAGE_BYTES; page && page->tags && i < at % PAGE_BYTES + piece;
              i += 4 - i % 4) {
             Word word = page_word(page, i / 4);
@@ -440,8 +462,8 @@ void memory_forget(Memory *memory, uint64_t address, uint64_t size) {
     // Allocators reserve ranges far larger than all that we have seen.
     bool by_table = count > memory->pages.capacity;
     for (uint64_t i = 0; i < (by_table ? memory->pages.capacity : count); i++) {
-        Page *page =
-            by_table ? memory->pages.entries[i].value.pointer : known_page(memory, first + i);
+        Page *page = by_table ? memory->pages.entries[i].value.pointer
+                              : memory_known_page(memory, (first + i) * PAGE_BYTES);
         if (page && page->number - first < count)
             forget_within(page, address, address + size);
     }
@@ -450,7 +472,7 @@ void memory_forget(Memory *memory, uint64_t address, uint64_t size) {
 
 void memory_remap(Memory *memory, uint64_t from, uint64_t to, uint64_t size) {
     for (uint64_t offset = 0; from != to && offset < size; offset += PAGE_BYTES) {
-        Page *old = known_page(memory, (from + offset) / PAGE_BYTES);
+        Page *old = memory_known_page(memory, from + offset);
         if (!old)
             continue;
         Page *moved = page_numbered(memory, (to + offset) / PAGE_BYTES);
@@ -531,7 +553,7 @@ size_t memory_open_journal(Memory *memory) {
 void memory_undo(Memory *memory, size_t mark) {
     while (memory->journal.count > mark) {
         const StoredWord *old = &memory->journal.items[--memory->journal.count];
-        put_word(known_page(memory, old->address / PAGE_BYTES), old->address % PAGE_BYTES / 4,
+        put_word(memory_known_page(memory, old->address), old->address % PAGE_BYTES / 4,
                  &old->word);
     }
 }

@@ -112,6 +112,11 @@ size_t memory_open_journal(Memory *memory);
 void memory_undo(Memory *memory, size_t mark);
 void memory_close_journal(Memory *memory);
 
+// The page of this address as we last had it, or NULL. Never faults.
+Page *memory_known_page(const Memory *memory, uint64_t address);
+// Puts `touched` in order of address.
+void memory_sort_touched(Memory *memory);
+
 Word page_word(const Page *page, size_t index);
 
 ALWAYS_INLINE void page_note_store(Page *page, size_t index, size_t words) {
@@ -132,6 +137,8 @@ void memory_store_word(Memory *memory, uint64_t address, const Word *word, uint3
 Word memory_load_part(Memory *memory, uint64_t address, size_t size, uint32_t site);
 void memory_store_part(Memory *memory, uint64_t address, const Word *part, size_t size,
                        uint32_t site);
+// Never faults.
+bool memory_is_mapped(Memory *memory, uint64_t address, uint64_t size);
 // Returns how many bytes could be read. Never faults.
 size_t memory_read_code(Memory *memory, uint64_t address, uint8_t *bytes, size_t size);
 // See machine_read_constants. Never faults, and copies no page.
@@ -140,6 +147,8 @@ size_t memory_read_constants(Memory *memory, uint64_t address, uint32_t *words, 
 bool memory_holds_tensor_data(const Memory *memory, uint64_t address, uint64_t size);
 // Gives an identity to a constant that the program has put together piecemeal.
 void memory_name_word(Memory *memory, uint64_t address);
+// That, and then memory_load_word.
+Word memory_load_named(Memory *memory, uint64_t address, uint32_t site);
 
 // See machine_get_page.
 bool memory_get_tags(Memory *memory, uint64_t address, Tag *first, Tag tags[PAGE_WORDS]);

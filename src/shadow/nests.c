@@ -112,11 +112,8 @@ static bool note_places(Search *search) {
 }
 
 bool nests_add_function(Nests *nests, Memory *memory, uint64_t entry) {
-    if (map_find(&nests->functions, entry))
-        return true;
     Search search = {.nests = nests, .memory = memory};
-    bool ok = map_insert(&nests->functions, entry) && find_components(&search, entry) &&
-              note_places(&search);
+    bool ok = find_components(&search, entry) && note_places(&search);
     map_free(&search.numbers);
     list_free(&search.vertices);
     list_free(&search.open);

@@ -11,11 +11,12 @@ typedef struct {
 
 // A zeroed table is empty.
 typedef struct {
-    Map functions, places;
+    Map functions; // those that have been looked at, which the caller notes
+    Map places;
     uint32_t count;
 } Nests;
 
-// Does nothing for a function that it has seen. False when memory runs out.
+// False when memory runs out.
 bool nests_add_function(Nests *nests, Memory *memory, uint64_t entry);
 NestPlace nests_place(const Nests *nests, uint64_t address);
 void nests_free(Nests *nests);

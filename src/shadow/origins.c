@@ -26,11 +26,11 @@ typedef struct {
     Tag first_name;
     uint32_t bits[PAGE_WORDS];
     Tag tags[PAGE_WORDS];
-} Shadow;
+} ScannedPage;
 
 struct Tracker {
     LIST(Fact *) facts;         // by block of tags; NULL where nothing is known
-    Map shadows;                // by page number
+    Map scanned_pages;          // by page number
     Map batch_ends;             // the number of the newest batch that ends at an address
     LIST(uint32_t) large_reads; // batches whose words keep the names of their pages
     Tag next_constant;
@@ -237,45 +237,45 @@ static bool is_made(Origins *origins, const Page *page, size_t index, uint32_t t
            fill_length(page, index) >= LONG_FILL;
 }
 
-static Shadow *shadow_of(Origins *origins, const Page *page) {
-    MapValue *entry = map_insert(&origins->tracker->shadows, page->number);
+static ScannedPage *scanned_page_of(Origins *origins, const Page *page) {
+    MapValue *entry = map_insert(&origins->tracker->scanned_pages, page->number);
     if (entry && !entry->pointer)
-        entry->pointer = calloc(1, sizeof(Shadow));
-    Shadow *shadow = entry ? entry->pointer : NULL;
-    origins->tracker->failed |= !shadow;
-    if (shadow && shadow->first_name != page->first_name) {
-        shadow->first_name = page->first_name;
+        entry->pointer = calloc(1, sizeof(ScannedPage));
+    ScannedPage *scanned = entry ? entry->pointer : NULL;
+    origins->tracker->failed |= !scanned;
+    if (scanned && scanned->first_name != page->first_name) {
+        scanned->first_name = page->first_name;
         for (Tag i = 0; i < PAGE_WORDS; i++)
-            shadow->tags[i] = page->first_name + i;
+            scanned->tags[i] = page->first_name + i;
         // A store that leaves a word its first name has not changed it.
-        memcpy(shadow->bits, page->bytes, PAGE_BYTES);
+        memcpy(scanned->bits, page->bytes, PAGE_BYTES);
     }
-    return shadow;
+    return scanned;
 }
 
-static void update_shadow(Shadow *shadow, const Page *page, size_t index, size_t count) {
-    memcpy(shadow->tags + index, page->tags + index, 4 * count);
-    memcpy(shadow->bits + index, page->bytes + 4 * index, 4 * count);
+static void note_scanned(ScannedPage *scanned, const Page *page, size_t index, size_t count) {
+    memcpy(scanned->tags + index, page->tags + index, 4 * count);
+    memcpy(scanned->bits + index, page->bytes + 4 * index, 4 * count);
 }
 
-static bool has_changed(const Shadow *shadow, const Page *page, size_t index, size_t count) {
-    return memcmp(shadow->tags + index, page->tags + index, 4 * count) != 0 ||
-           memcmp(shadow->bits + index, page->bytes + 4 * index, 4 * count) != 0;
+static bool has_changed(const ScannedPage *scanned, const Page *page, size_t index, size_t count) {
+    return memcmp(scanned->tags + index, page->tags + index, 4 * count) != 0 ||
+           memcmp(scanned->bits + index, page->bytes + 4 * index, 4 * count) != 0;
 }
 
 static void scan_page(Origins *origins, Page *page, Batch batch) {
-    Shadow *shadow = page->tags ? shadow_of(origins, page) : NULL;
-    if (!shadow)
+    ScannedPage *scanned = page->tags ? scanned_page_of(origins, page) : NULL;
+    if (!scanned)
         return;
     uint64_t stack = origins->machine->cpu.general[STACK_POINTER];
     bool is_new[PAGE_WORDS + 1] = {0};
     size_t lowest = PAGE_WORDS;
     size_t highest = 0;
     for (size_t chunk = 0; chunk < PAGE_WORDS; chunk += CHUNK_WORDS) {
-        if (!has_changed(shadow, page, chunk, CHUNK_WORDS))
+        if (!has_changed(scanned, page, chunk, CHUNK_WORDS))
             continue;
         for (size_t i = chunk; i < chunk + CHUNK_WORDS; i++)
-            if (has_changed(shadow, page, i, 1) && is_made(origins, page, i, batch.made_at))
+            if (has_changed(scanned, page, i, 1) && is_made(origins, page, i, batch.made_at))
                 is_new[i] = stack - (page->number * PAGE_BYTES + 4 * i) - 1 >= DEAD_STACK;
         lowest = lowest < chunk ? lowest : chunk;
         highest = chunk + CHUNK_WORDS;
@@ -287,17 +287,12 @@ static void scan_page(Origins *origins, Page *page, Batch batch) {
             name_words(origins, page, begin, end, batch);
     }
     if (lowest < highest)
-        update_shadow(shadow, page, lowest, highest - lowest);
-}
-
-static int by_number(const void *a, const void *b) {
-    return ORDER_OF((*(Page *const *)a)->number, (*(Page *const *)b)->number);
+        note_scanned(scanned, page, lowest, highest - lowest);
 }
 
 static void scan_pages(Origins *origins, Batch batch) {
     Memory *memory = &origins->machine->memory;
-    if (memory->touched.count > 1)
-        qsort(memory->touched.items, memory->touched.count, sizeof(Page *), by_number);
+    memory_sort_touched(memory);
     for (size_t i = 0; i < memory->touched.count; i++)
         scan_page(origins, memory->touched.items[i], batch);
     for (size_t i = 0; i < memory->touched.count; i++)
@@ -317,17 +312,18 @@ static void name_read(Origins *origins, Batch batch) {
             !list_push(&origins->batches, batch);
     for (uint64_t address = (batch.address + 3) / 4 * 4, next; address < end; address = next) {
         next = (uint64_t)min_of((int64_t)(address / PAGE_BYTES + 1) * PAGE_BYTES, (int64_t)end);
-        Word word = is_large && next - address == PAGE_BYTES ? (Word){0}
-                                                             : memory_load_word(memory, address, 0);
-        if ((is_large && next - address == PAGE_BYTES) || word_is_dynamic(&word))
+        if (is_large && next - address == PAGE_BYTES)
+            continue;
+        Word word = memory_load_word(memory, address, 0);
+        if (word_is_dynamic(&word))
             continue;
         memory_store_word(memory, address, &word, 0);
-        Page *page = map_find(&memory->pages, address / PAGE_BYTES)->pointer;
-        Shadow *shadow = shadow_of(origins, page);
+        Page *page = memory_known_page(memory, address);
+        ScannedPage *scanned = scanned_page_of(origins, page);
         size_t begin = address % PAGE_BYTES / 4;
         name_words(origins, page, begin, begin + (next - address) / 4, batch);
-        if (shadow)
-            update_shadow(shadow, page, begin, (next - address) / 4);
+        if (scanned)
+            note_scanned(scanned, page, begin, (next - address) / 4);
     }
 }
 
@@ -356,11 +352,11 @@ void origins_free(Origins *origins) {
         return;
     for (size_t i = 0; i < tracker->facts.count; i++)
         free(tracker->facts.items[i]);
-    for (size_t i = 0; i < tracker->shadows.capacity; i++)
-        free(tracker->shadows.entries[i].value.pointer);
+    for (size_t i = 0; i < tracker->scanned_pages.capacity; i++)
+        free(tracker->scanned_pages.entries[i].value.pointer);
     list_free(&tracker->facts);
     list_free(&tracker->large_reads);
-    map_free(&tracker->shadows);
+    map_free(&tracker->scanned_pages);
     map_free(&tracker->batch_ends);
     free(tracker);
     origins->tracker = NULL;

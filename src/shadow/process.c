@@ -13,10 +13,6 @@
 // A step costs as much as some thousands of interpreted instructions.
 enum { MAX_STEPS = 100000, WAITS_BEFORE_TIMEOUT = 1000 };
 
-static Thread *running_thread(const Machine *machine) {
-    return &machine->scheduler->threads.items[machine->scheduler->running];
-}
-
 void process_import(Machine *machine, Cpu *cpu, const Registers *registers) {
     cpu_import(cpu, registers);
     if (cpu->is_extended)
@@ -24,13 +20,13 @@ void process_import(Machine *machine, Cpu *cpu, const Registers *registers) {
 }
 
 bool process_adopt_threads(Machine *machine, TargetThread *known, Error *error) {
-    ThreadList ids = {0};
+    AUTO_FREE ThreadList ids = {0};
     bool ok = (list_push(&ids, known) || error_no_memory(error)) &&
               target_hold_threads(known, &ids, error);
     for (size_t i = 0; ok && i < ids.count; i++) {
         bool is_new = true;
-        for (size_t k = 0; k < machine->scheduler->threads.count; k++)
-            is_new &= machine->scheduler->threads.items[k].id != ids.items[i];
+        FOR_EACH (const Thread *, thread, &machine->scheduler->threads)
+            is_new &= thread->id != ids.items[i];
         Registers registers;
         if (!is_new)
             continue;
@@ -40,7 +36,6 @@ bool process_adopt_threads(Machine *machine, TargetThread *known, Error *error) 
         if (ok)
             process_import(machine, &list_last(&machine->scheduler->threads)->cpu, &registers);
     }
-    list_free(&ids);
     return ok;
 }
 

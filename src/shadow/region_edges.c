@@ -7,11 +7,6 @@
 
 enum { RED_ZONE = 128, DEAD_STACK = 1 << 20 };
 
-static bool unreachable_range(const Machine *machine, Error *error) {
-    return machine_has_room(machine, error) &&
-           error_set(error, ERROR_PROGRAM, "cannot read a buffer of the program");
-}
-
 // A stretch of memory, and either the input that lies there or room for its tags.
 typedef struct {
     MemoryRange range;
@@ -62,7 +57,8 @@ static void read_words(Machine *machine, const RangeJob *job) {
 static bool access_range(Machine *machine, const RangeJob *job, Error *error) {
     volatile bool done = false;
     GUARDED(machine, ((job->tags ? read_words : tag_bytes)(machine, job), done = true));
-    return done || unreachable_range(machine, error);
+    return done || (machine_has_room(machine, error) &&
+                    error_set(error, ERROR_PROGRAM, "cannot read a buffer of the program"));
 }
 
 bool machine_tag_input(Machine *machine, MemoryRange range, InputBytes input, Error *error) {
@@ -97,13 +93,8 @@ static void add_results(Machine *machine, uint64_t place, Tag *tags, size_t coun
     }
 }
 
-static Cpu *cpu_of(Machine *machine, size_t thread) {
-    return thread == machine->scheduler->running ? &machine->cpu
-                                                 : &machine->scheduler->threads.items[thread].cpu;
-}
-
 static void collect_registers(Machine *machine, size_t thread) {
-    Cpu *cpu = cpu_of(machine, thread);
+    Cpu *cpu = thread_cpu(machine, thread);
     add_results(machine, thread == 0 ? PLACE_GENERAL : PLACE_OTHER, (Tag *)cpu->general_tags,
                 2 * GENERAL_COUNT, true);
     for (int i = 0; i < cpu_piece_count(cpu) * VECTOR_LANES; i++) {
@@ -134,7 +125,7 @@ static bool is_dead_stack(Machine *machine, uint64_t address) {
     // A function may keep data just below the stack pointer, but not across a call.
     uint64_t live_below = machine->scheduler->has_just_returned ? 0 : RED_ZONE;
     for (size_t i = 0; i < machine->scheduler->threads.count; i++)
-        if (cpu_of(machine, i)->general[STACK_POINTER] - live_below - address - 1 < DEAD_STACK)
+        if (thread_cpu(machine, i)->general[STACK_POINTER] - live_below - address - 1 < DEAD_STACK)
             return true;
     return false;
 }
@@ -178,16 +169,11 @@ static void collect_page(Machine *machine, Page *page) {
                 false);
 }
 
-static int by_page_number(const void *a, const void *b) {
-    return ORDER_OF((*(Page *const *)a)->number, (*(Page *const *)b)->number);
-}
-
 const LiveOut *machine_end_region(Machine *machine, Error *error) {
     PageList *touched = &machine->memory.touched;
     for (size_t i = 0; i < machine->scheduler->threads.count; i++)
         collect_registers(machine, i);
-    if (touched->count > 1)
-        qsort(touched->items, touched->count, sizeof(Page *), by_page_number);
+    memory_sort_touched(&machine->memory);
     for (size_t i = 0; i < touched->count; i++)
         collect_page(machine, touched->items[i]);
     if (machine->live_out.results.count > 0) {
@@ -211,8 +197,7 @@ void machine_begin_region(Machine *machine) {
 
 bool machine_find_element_runs(Machine *machine, ElementRuns *runs, Error *error) {
     PageList *touched = &machine->memory.touched;
-    if (touched->count > 1)
-        qsort(touched->items, touched->count, sizeof(Page *), by_page_number);
+    memory_sort_touched(&machine->memory);
     for (size_t i = 0; i < touched->count; i++) {
         const Page *page = touched->items[i];
         for (size_t k = 0; page->tags && k < PAGE_WORDS; k++) {

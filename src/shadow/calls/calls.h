@@ -1,12 +1,10 @@
 // Calls that are not interpreted, because probes have shown which function they are.
 #pragma once
 
-#include "shadow/bypass.h"
 #include "shadow/core/translate.h"
 
 // function.c: if `target` is a maths function called on tensor data, applies it and returns true
 bool function_apply(Machine *machine, uint64_t target);
-FunctionShape function_shape(Machine *machine, uint64_t target);
 
 // copy_call.c: the same for memcpy from a function of an id
 bool copy_call_apply(Machine *machine, uint64_t target);

@@ -5,6 +5,7 @@
 
 #include "expr/nans.h"
 #include "expr/types.h"
+#include "shadow/bypass.h"
 #include "shadow/calls/calls.h"
 #include "shadow/calls/triggers.h"
 #include "shadow/trials/trial.h"
@@ -80,9 +81,7 @@ static void set_number(Cpu *cpu, int argument, int lane, Word number, bool is_do
 static float get_number(Cpu *cpu, int argument, int lane, bool is_double) {
     uint32_t words[] = {cpu_vector_word(cpu, argument, lane << is_double).bits,
                         cpu_vector_word(cpu, argument, (lane << is_double) + is_double).bits};
-    double as_double;
-    memcpy(&as_double, words, sizeof as_double);
-    return is_double ? (float)as_double : float_of_bits(words[0]);
+    return is_double ? (float)element_get(TYPE_FLOAT64, words, 0) : float_of_bits(words[0]);
 }
 
 // A word of the thread's own data is errno, which status.c looks after.
@@ -324,9 +323,8 @@ static bool holds_tensor_data(const Vector *vector) {
 static const Block *probed_block(Machine *machine, uint64_t target) {
     Block *block = translate_block(machine, target);
     // A probe may come here too: tanh calls exp, and never takes its branches for large numbers.
-    uint8_t byte;
     bool is_new = !block->is_probed && machine->trials->probe_depth < MAX_PROBE_DEPTH &&
-                  memory_read_code(&machine->memory, probe_stack(machine) - 8, &byte, 1) == 1;
+                  memory_is_mapped(&machine->memory, probe_stack(machine) - 8, 1);
     block->is_probed |= is_new;
     for (int is_double = 0; is_new && !block->function && is_double < 2; is_double++) {
         Probe probe = {.machine = machine, .block = block, .is_double = is_double};
@@ -340,9 +338,12 @@ static const Block *probed_block(Machine *machine, uint64_t target) {
     return block;
 }
 
-FunctionShape function_shape(Machine *machine, uint64_t target) {
-    const Block *block = probed_block(machine, target);
-    if (!block->function || block->takes_doubles || block->function_lanes > REGISTER_LANES)
+FunctionShape machine_function_shape(Machine *machine, uint64_t address) {
+    const Block *volatile block = NULL;
+    GUARDED(machine, translate_find_nests(machine, address));
+    GUARDED(machine, block = probed_block(machine, address));
+    if (!block || !block->function || block->takes_doubles ||
+        block->function_lanes > REGISTER_LANES)
         return (FunctionShape){0};
     return (FunctionShape){block->function_lanes, 1 + takes_two(block->function),
                            (uint32_t)(block->function - FUNCTIONS)};

@@ -18,8 +18,7 @@ static bool gives_both_at(Machine *machine, uint64_t function, float x) {
     Trial trial;
     trial_begin(machine, &trial, MODE_PROBE);
     store_integer(machine, results, 8, 0, 0);
-    Word argument = word_concrete(bits_of_float(x));
-    vector_set_word(&cpu->vectors[0], 0, &argument);
+    cpu_set_vector_word(cpu, 0, 0, word_concrete(bits_of_float(x)));
     set_general(cpu, FIRST_ARGUMENT, 8, results, 0);
     set_general(cpu, SECOND_ARGUMENT, 8, results + 4, 0);
     bool gives = trial_call(machine, function, results, MAX_STEPS) &&
@@ -31,10 +30,9 @@ static bool gives_both_at(Machine *machine, uint64_t function, float x) {
 }
 
 bool sincos_begins_at(Machine *machine, uint64_t address) {
-    uint8_t byte;
     return machine_in_system_library(machine, address) &&
-           memory_read_code(&machine->memory, machine->cpu.general[STACK_POINTER] - 2 * STACK_GAP,
-                            &byte, 1) == 1 &&
+           memory_is_mapped(&machine->memory, machine->cpu.general[STACK_POINTER] - 2 * STACK_GAP,
+                            1) &&
            gives_both_at(machine, address, 0.7F) && gives_both_at(machine, address, -26.3F);
 }
 

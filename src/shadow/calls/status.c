@@ -1,21 +1,12 @@
 // Arithmetic also leaves its mark in the exception flags of MXCSR, and a maths function in errno.
 // We follow neither, so they count as tensor data with no formula once the program looks at them.
 // Code that only saves and restores them is left alone.
+#include "shadow/bypass.h"
 #include "shadow/calls/calls.h"
 #include "shadow/trials/trial.h"
 
 // fetestexcept and its like branch on the flags within this many instructions of storing them.
 enum { STEPS_AHEAD = 128, MOST_STORES = 4 * STEPS_AHEAD };
-
-// Which element it rests on does not matter: it cannot be lifted.
-static void taint_word(Machine *machine, uint64_t address, uint64_t site_address,
-                       const char *what) {
-    Formula *formula = &machine->formula;
-    uint32_t site = formula_add_site(formula, site_address, what);
-    Word word = memory_load_word(&machine->memory, address, site);
-    word = word_of(word.bits, algebra_opaque(formula, FIRST_ELEMENT, TAG_ZERO, site));
-    memory_store_word(&machine->memory, address, &word, site);
-}
 
 // What the next few instructions do.
 typedef struct {
@@ -76,7 +67,9 @@ void status_note_step(Machine *machine, const Instruction *instruction) {
         return;
     uint64_t address = effective_address(&machine->cpu, instruction);
     if (address % 4 == 0 && are_flags_examined(machine, address))
-        taint_word(machine, address, instruction->address, "the flags of MXCSR");
+        machine_taint_range(
+            machine, (MemoryRange){address, 4},
+            machine_unknown_data(machine, instruction->address, "the flags of MXCSR"));
 }
 
 void status_note_function(Machine *machine, const Block *function) {
@@ -92,7 +85,8 @@ static void run_near_errno(Machine *machine, Instruction *instruction) {
     if (address && address == effective_address(&machine->cpu, instruction)) {
         if (machine_peek(machine, address).bits == machine->stale_errno_bits &&
             instruction->reads_word)
-            taint_word(machine, address, instruction->address, "errno");
+            machine_taint_range(machine, (MemoryRange){address, 4},
+                                machine_unknown_data(machine, instruction->address, "errno"));
         // A trial is taken back, and the real run must get its taint too.
         if (machine->mode == MODE_NORMAL)
             machine->stale_errno = 0;

@@ -8,11 +8,8 @@ static uint32_t site_if_cut(Machine *machine, uint64_t address, size_t size) {
 }
 
 void require_mapped(Machine *machine, uint64_t address, uint64_t size) {
-    for (uint64_t done = 0; done < size; done += PAGE_BYTES - (address + done) % PAGE_BYTES) {
-        uint8_t byte;
-        if (memory_read_code(&machine->memory, address + done, &byte, 1) == 0)
-            machine_abandon(machine);
-    }
+    if (!memory_is_mapped(&machine->memory, address, size))
+        machine_abandon(machine);
 }
 
 uint64_t load_integer_slowly(Machine *machine, uint64_t address, size_t size, uint64_t *tags) {
@@ -32,14 +29,11 @@ uint64_t load_integer_slowly(Machine *machine, uint64_t address, size_t size, ui
 Word load_operand_word(Machine *machine, const Instruction *instruction, int lane) {
     uint64_t offset = 4 * (uint64_t)lane;
     uint64_t at = effective_address(&machine->cpu, instruction) + offset;
-    if (address_is_dynamic(&machine->cpu, instruction)) {
-        Address address;
-        address_of_operand(machine, instruction, 8, &address);
-        return address_load(machine, &address, offset, at);
-    }
-    Half half;
-    load_half(machine, at, 4, &half);
-    return half_word(&half, 0);
+    if (!address_is_dynamic(&machine->cpu, instruction))
+        return load_word(machine, at);
+    Address address;
+    address_of_operand(machine, instruction, 8, &address);
+    return address_load(machine, &address, offset, at);
 }
 
 void store_words(Machine *machine, uint64_t address, const Word *words, unsigned lanes) {
@@ -55,14 +49,9 @@ void store_words(Machine *machine, uint64_t address, const Word *words, unsigned
 
 void store_integer_slowly(Machine *machine, uint64_t address, size_t size, uint64_t value,
                           uint64_t tags) {
-    Word words[2];
-    for (int i = 0; i < 2; i++) {
-        uint32_t bits = (uint32_t)(value >> 32 * i);
-        Tag tag = (Tag)(tags >> 32 * i);
-        words[i] = tag == TAG_ZERO ? word_concrete(bits) : word_of(bits, tag);
-    }
+    Word words[] = {word_of_pair(value, tags, 0), word_of_pair(value, tags, 1)};
     if (size >= 4) {
-        store_words(machine, address, words, first_lanes(size / 4));
+        store_words(machine, address, words, low_bits(size / 4));
         return;
     }
     require_mapped(machine, address, size);
@@ -73,8 +62,7 @@ void load_half_slowly(Machine *machine, uint64_t address, size_t size, Half *hal
     uint32_t site = site_if_cut(machine, address, size);
     Half loaded = {0};
     for (size_t i = 0; i < size / 4; i++) {
-        memory_name_word(&machine->memory, address + 4 * i);
-        Word word = memory_load_word(&machine->memory, address + 4 * i, site);
+        Word word = memory_load_named(&machine->memory, address + 4 * i, site);
         half_set_word(&loaded, (int)i, &word);
     }
     *half = loaded;
@@ -84,5 +72,5 @@ void store_halves_slowly(Machine *machine, uint64_t address, size_t size, const 
     Word words[VECTOR_LANES];
     for (size_t i = 0; i < size / 4; i++)
         words[i] = half_word(&halves[i / HALF_WORDS], (int)(i % HALF_WORDS));
-    store_words(machine, address, words, first_lanes(size / 4));
+    store_words(machine, address, words, low_bits(size / 4));
 }

@@ -34,6 +34,20 @@ ALWAYS_INLINE uint64_t load_integer(Machine *machine, uint64_t address, size_t s
     return value;
 }
 
+// The instruction's memory operand. It is opaque if its address depends on tensor data.
+ALWAYS_INLINE uint64_t load_operand_integer(Machine *machine, const Instruction *instruction,
+                                            size_t size, uint64_t *tags) {
+    uint64_t address = effective_address(&machine->cpu, instruction);
+    // Constant sizes keep the inline copies free of calls.
+    uint64_t value = size == 8   ? load_integer(machine, address, 8, tags)
+                     : size == 4 ? load_integer(machine, address, 4, tags)
+                                 : load_integer_slowly(machine, address, size, tags);
+    if (address_is_dynamic(&machine->cpu, instruction))
+        *tags =
+            tag_pair(machine_taint(machine, machine_address_taint(machine, instruction), *tags));
+    return value;
+}
+
 ALWAYS_INLINE void store_integer(Machine *machine, uint64_t address, size_t size, uint64_t value,
                                  uint64_t tags) {
     Page *page = size >= 4 ? memory_writable_page(&machine->memory, address, size) : NULL;
@@ -58,6 +72,13 @@ ALWAYS_INLINE void store_integer(Machine *machine, uint64_t address, size_t size
 ALWAYS_INLINE void load_half(Machine *machine, uint64_t address, size_t size, Half *half) {
     if (!memory_try_load(&machine->memory, address, size, half))
         load_half_slowly(machine, address, size, half);
+}
+
+// As a vector register gets it.
+static inline Word load_word(Machine *machine, uint64_t address) {
+    Half half;
+    load_half(machine, address, 4, &half);
+    return half_word(&half, 0);
 }
 
 // The halves are moved one by one, and the second must not be the first to fault.
@@ -85,10 +106,4 @@ ALWAYS_INLINE void store_vector(Machine *machine, uint64_t address, size_t size,
             return;
         }
     }
-}
-
-static inline bool memory_decode(Memory *memory, uint64_t address, Effect *effect) {
-    uint8_t bytes[MAX_INSTRUCTION_BYTES];
-    return effect_decode(bytes, memory_read_code(memory, address, bytes, sizeof bytes), address,
-                         effect);
 }

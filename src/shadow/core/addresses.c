@@ -5,8 +5,7 @@
 #include "shadow/core/access.h"
 
 IdFunction machine_id_function(Machine *machine, uint64_t value, uint64_t tags, size_t size) {
-    Word words[] = {word_of((uint32_t)value, (Tag)tags),
-                    word_of((uint32_t)(value >> 32), (Tag)(tags >> 32))};
+    Word words[] = {word_of_pair(value, tags, 0), word_of_pair(value, tags, 1)};
     IdFunction function = ids_read(&machine->formula, words, size);
     if (machine->mode == MODE_PROBE)
         function.values.count = 0;
@@ -77,11 +76,9 @@ static Tag tag_at(const Tag *parts, const void *context) {
               << (32 * (i % 2) + (i < 2 ? 0 : choice->address->shift));
     if (choice->wanted != CONTENTS)
         return formula_literal(formula, (uint32_t)(at >> 32 * choice->wanted));
-    uint8_t bytes[4];
-    if (at % 4 != 0 || memory_read_code(memory, at, bytes, 4) < 4)
+    if (at % 4 != 0 || !memory_is_mapped(memory, at, 4))
         return TAG_UNNAMED;
-    memory_name_word(memory, at);
-    Word word = memory_load_word(memory, at, 0);
+    Word word = memory_load_named(memory, at, 0);
     return carry_revive(formula, word_settle(formula, &word));
 }
 
@@ -100,8 +97,7 @@ uint64_t address_tags(Machine *machine, const Address *address, uint64_t value, 
 
 Word address_load(Machine *machine, const Address *address, uint64_t offset, uint64_t at) {
     Formula *formula = &machine->formula;
-    memory_name_word(&machine->memory, at);
-    Word word = memory_load_word(&machine->memory, at, machine_site(machine, machine->current));
+    Word word = memory_load_named(&machine->memory, at, machine_site(machine, machine->current));
     if (!tag_is_dynamic(address->taint))
         return word;
     Tag chosen = address->is_choice ? choose(machine, address, offset, CONTENTS) : TAG_UNNAMED;

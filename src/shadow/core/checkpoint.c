@@ -10,11 +10,6 @@ struct MachineCheckpoint {
     Thread threads[];
 };
 
-static void copy_thread(Thread *to, const Thread *from, const Cpu *cpu) {
-    cpu_copy(&to->cpu, cpu);
-    to->block = from->block;
-}
-
 void machine_checkpoint(Machine *machine, MachineCheckpoint **checkpoint) {
     const Formula *formula = &machine->formula;
     size_t count = machine->scheduler->threads.count;
@@ -34,9 +29,8 @@ void machine_checkpoint(Machine *machine, MachineCheckpoint **checkpoint) {
                                        machine->scheduler->running,
                                        count};
     for (size_t i = 0; i < count; i++) {
-        const Thread *thread = &machine->scheduler->threads.items[i];
-        copy_thread(&(*checkpoint)->threads[i], thread,
-                    i == machine->scheduler->running ? &machine->cpu : &thread->cpu);
+        cpu_copy(&(*checkpoint)->threads[i].cpu, thread_cpu(machine, i));
+        (*checkpoint)->threads[i].block = machine->scheduler->threads.items[i].block;
     }
     memory_start_undo_log(&machine->memory);
 }
@@ -54,9 +48,10 @@ void machine_rewind(Machine *machine, const MachineCheckpoint *checkpoint) {
     }
     machine_begin_region(machine);
     memory_rewind(&machine->memory);
-    for (size_t i = 0; i < checkpoint->thread_count; i++)
-        copy_thread(&machine->scheduler->threads.items[i], &checkpoint->threads[i],
-                    &checkpoint->threads[i].cpu);
+    for (size_t i = 0; i < checkpoint->thread_count; i++) {
+        cpu_copy(&machine->scheduler->threads.items[i].cpu, &checkpoint->threads[i].cpu);
+        machine->scheduler->threads.items[i].block = checkpoint->threads[i].block;
+    }
     machine->scheduler->running = checkpoint->running;
     cpu_copy(&machine->cpu, &checkpoint->threads[machine->scheduler->running].cpu);
     machine->requests = checkpoint->requests;

@@ -74,13 +74,24 @@ void mask_set_word(Mask *mask, int lane, const Word *word) {
 }
 
 Word cpu_general_word(const Cpu *cpu, int number, int half) {
-    uint32_t bits = (uint32_t)(cpu->general[number] >> 32 * half);
-    Tag tag = (Tag)(cpu->general_tags[number] >> 32 * half);
-    return tag == TAG_ZERO ? word_concrete(bits) : word_of(bits, tag);
+    return word_of_pair(cpu->general[number], cpu->general_tags[number], half);
+}
+
+uint64_t cpu_vector_integer(const Cpu *cpu, Formula *formula, int number, int lane, int words,
+                            uint64_t *tags) {
+    uint64_t value = 0;
+    *tags = 0;
+    for (int i = 0; i < words; i++) {
+        Word word = cpu_vector_word(cpu, number, lane + i);
+        value |= (uint64_t)word.bits << 32 * i;
+        if (word_is_dynamic(&word))
+            *tags |= (uint64_t)word_settle(formula, &word) << 32 * i;
+    }
+    return value;
 }
 
 void cpu_clear_vectors(Cpu *cpu) {
-    for (int i = 0; i < 2 * VECTOR_COUNT; i++)
-        half_clear(&cpu->vectors[i / 2].halves[i % 2]);
+    for (int i = 0; i < VECTOR_COUNT; i++)
+        piece_clear(&cpu->vectors[i]);
     cpu->is_extended = false;
 }

@@ -54,6 +54,9 @@ void cpu_extend(Cpu *cpu);
 void cpu_import(Cpu *cpu, const Registers *registers);
 void cpu_export(const Cpu *cpu, Registers *registers);
 Word cpu_general_word(const Cpu *cpu, int number, int half);
+// The integer in one or two words of a vector register. `tags` gets only the dynamic ones.
+uint64_t cpu_vector_integer(const Cpu *cpu, Formula *formula, int number, int lane, int words,
+                            uint64_t *tags);
 Word mask_word(const Mask *mask, int lane);
 // The word is all ones or all zeros, and no unfinished sum.
 void mask_set_word(Mask *mask, int lane, const Word *word);
@@ -65,8 +68,15 @@ ALWAYS_INLINE uint64_t tag_pair(Tag tag) {
     return (uint64_t)tag << 32 | tag;
 }
 
-ALWAYS_INLINE unsigned first_lanes(size_t count) {
-    return (1U << count) - 1;
+// The low or the high word of an integer and its pair of tags.
+static inline Word word_of_pair(uint64_t value, uint64_t tags, int half) {
+    uint32_t bits = (uint32_t)(value >> 32 * half);
+    Tag tag = (Tag)(tags >> 32 * half);
+    return tag == TAG_ZERO ? word_concrete(bits) : word_of(bits, tag);
+}
+
+ALWAYS_INLINE uint64_t low_bits(size_t count) {
+    return count >= 64 ? UINT64_MAX : ((uint64_t)1 << count) - 1;
 }
 
 ALWAYS_INLINE uint64_t size_mask(size_t size) {
@@ -88,6 +98,12 @@ ALWAYS_INLINE uint32_t dynamic_flags(const Cpu *cpu) {
     return cpu->flags_origin == FLAGS_CONCRETE        ? 0
            : cpu->flags_origin == FLAGS_PARTLY_OPAQUE ? cpu->opaque_flags
                                                       : STATUS_FLAGS;
+}
+
+ALWAYS_INLINE void set_flags_origin(Cpu *cpu, FlagsOrigin origin, Tag first, Tag second) {
+    cpu->flags_origin = origin;
+    cpu->flags_operands[0] = first;
+    cpu->flags_operands[1] = second;
 }
 
 // After an instruction that has given all the other flags concrete values.
@@ -118,6 +134,17 @@ static inline Word cpu_vector_word(const Cpu *cpu, int number, int lane) {
 static inline void cpu_set_vector_word(Cpu *cpu, int number, int lane, Word word) {
     vector_set_word(&cpu->vectors[piece_slot(number, lane / VECTOR_LANES)], lane % VECTOR_LANES,
                     &word);
+}
+
+// Copies the first `size` bytes of a vector register, and clears the rest of its two pieces.
+static inline void cpu_copy_vector(Cpu *cpu, int to, int from, int size) {
+    for (int i = 0; i < 4; i++) {
+        Half *half = &cpu->vectors[piece_slot(to, i / 2)].halves[i % 2];
+        if (i * HALF_BYTES < size)
+            half_copy(half, &cpu->vectors[piece_slot(from, i / 2)].halves[i % 2]);
+        else
+            half_clear(half);
+    }
 }
 
 static inline void piece_clear(Vector *piece) {

@@ -82,6 +82,10 @@ ALWAYS_INLINE bool condition_holds(const Cpu *cpu, const Instruction *instructio
     return condition_holds_for(cpu->status_flags, instruction);
 }
 
+ALWAYS_INLINE uint64_t branch_destination(const Instruction *branch, bool taken) {
+    return taken ? (uint64_t)branch->immediate : branch->address + branch->length;
+}
+
 // For a vector register or a memory operand.
 static inline uint8_t vector_slot(const Instruction *instruction, const EffectOperand *operand) {
     return operand->kind == OPERAND_MEMORY ? IN_MEMORY

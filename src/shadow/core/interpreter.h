@@ -66,11 +66,16 @@ void machine_note_store_address(Machine *machine, Instruction *instruction, Tag 
 void machine_note_access_mask(Machine *machine, Instruction *instruction, Tag mask);
 // Adds what is dynamic in a pair of tags to `taint`, an opaque node of the current instruction.
 Tag machine_taint(Machine *machine, Tag taint, uint64_t tags);
-// The same for a word, and for some lanes of a mask register.
+// The same for words, and for some lanes of a mask register.
 Tag machine_taint_word(Machine *machine, Tag taint, Word word);
+Tag machine_taint_words(Machine *machine, Tag taint, const Word *words, int count);
 Tag machine_taint_lanes(Machine *machine, Tag taint, const Mask *mask, uint64_t lanes);
 // What the memory operand's address depends on, if that is tensor data.
 Tag machine_address_taint(Machine *machine, const Instruction *instruction);
+// Tensor data that has come by a way that we do not follow, such as errno or a pipe.
+Tag machine_unknown_data(Machine *machine, uint64_t site_address, const char *what);
+// Gives the tag to every word that the range reaches into.
+void machine_taint_range(Machine *machine, MemoryRange range, Tag tag);
 
 // A tainted use by the current instruction, if the tags of this general register are dynamic.
 ALWAYS_INLINE void machine_require_static(Machine *machine, uint64_t tags, const char *what) {

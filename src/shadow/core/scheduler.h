@@ -29,6 +29,20 @@ typedef struct Scheduler {
     size_t idle_call_count;
 } Scheduler;
 
+static inline Thread *lead_thread(const Machine *machine) {
+    return &machine->scheduler->threads.items[0];
+}
+
+static inline Thread *running_thread(const Machine *machine) {
+    return &machine->scheduler->threads.items[machine->scheduler->running];
+}
+
+// Where the registers of the thread with this number are now.
+static inline Cpu *thread_cpu(Machine *machine, size_t number) {
+    return number == machine->scheduler->running ? &machine->cpu
+                                                 : &machine->scheduler->threads.items[number].cpu;
+}
+
 // machine.c: false once memory or tags have run out
 bool machine_has_room(const Machine *machine, Error *error);
 // After the running thread has been moved to other code.

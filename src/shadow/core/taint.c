@@ -47,12 +47,9 @@ void machine_tainted_use(Machine *machine, Instruction *instruction, const char 
         modules_find(machine->modules, machine->memory.thread, instruction->address);
     }
     TaintedUse use = {instruction->site - 1, cause, condition_holds(&machine->cpu, instruction)};
-    if (machine->live_out.tainted_uses.count > 0 &&
-        list_last(&machine->live_out.tainted_uses)->site == use.site &&
-        list_last(&machine->live_out.tainted_uses)->cause == cause)
-        return;
-    if (!list_push(&machine->live_out.tainted_uses, use))
-        machine->formula.exhausted = true;
+    const TaintedUse *last = list_last_or_null(&machine->live_out.tainted_uses);
+    if (!last || last->site != use.site || last->cause != cause)
+        machine->formula.exhausted |= !list_push(&machine->live_out.tainted_uses, use);
 }
 
 void machine_note_store_address(Machine *machine, Instruction *instruction, Tag taint) {
@@ -74,10 +71,15 @@ Tag machine_taint(Machine *machine, Tag taint, uint64_t tags) {
     return taint;
 }
 
+Tag machine_taint_words(Machine *machine, Tag taint, const Word *words, int count) {
+    for (int i = 0; i < count; i++)
+        if (word_is_dynamic(&words[i]))
+            taint = machine_taint(machine, taint, word_settle(&machine->formula, &words[i]));
+    return taint;
+}
+
 Tag machine_taint_word(Machine *machine, Tag taint, Word word) {
-    return word_is_dynamic(&word)
-               ? machine_taint(machine, taint, word_settle(&machine->formula, &word))
-               : taint;
+    return machine_taint_words(machine, taint, &word, 1);
 }
 
 Tag machine_taint_lanes(Machine *machine, Tag taint, const Mask *mask, uint64_t lanes) {
@@ -90,4 +92,17 @@ Tag machine_address_taint(Machine *machine, const Instruction *instruction) {
     const uint64_t *tags = machine->cpu.general_tags;
     return machine_taint(machine, machine_taint(machine, TAG_ZERO, tags[instruction->base]),
                          tags[instruction->index]);
+}
+
+// Which element it rests on does not matter: it cannot be lifted.
+Tag machine_unknown_data(Machine *machine, uint64_t site_address, const char *what) {
+    return algebra_opaque(&machine->formula, FIRST_ELEMENT, TAG_ZERO,
+                          formula_add_site(&machine->formula, site_address, what));
+}
+
+void machine_taint_range(Machine *machine, MemoryRange range, Tag tag) {
+    for (uint64_t at = range.address / 4 * 4; at < range.address + range.size; at += 4) {
+        Word word = word_of(memory_load_word(&machine->memory, at, 0).bits, tag);
+        memory_store_word(&machine->memory, at, &word, 0);
+    }
 }

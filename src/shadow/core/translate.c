@@ -118,8 +118,10 @@ void instruction_free(Instruction *instruction) {
 }
 
 static void translate(Machine *machine, uint64_t address, Instruction *instruction) {
+    uint8_t bytes[MAX_INSTRUCTION_BYTES];
+    size_t size = memory_read_code(&machine->memory, address, bytes, sizeof bytes);
     Effect effect;
-    bool is_valid = memory_decode(&machine->memory, address, &effect);
+    bool is_valid = effect_decode(bytes, size, address, &effect);
     *instruction = new_instruction(&effect);
     if (is_valid) {
         instruction->run = choose_handler(machine, &effect, instruction);
@@ -170,11 +172,11 @@ Block *translate_block(Machine *machine, uint64_t address) {
 }
 
 void translate_find_nests(Machine *machine, uint64_t function) {
-    if (!map_find(&machine->code->nests.functions, function))
-        machine->formula.exhausted |=
-            machine_in_system_library(machine, function)
-                ? !map_insert(&machine->code->nests.functions, function)
-                : !nests_add_function(&machine->code->nests, &machine->memory, function);
+    Nests *nests = &machine->code->nests;
+    if (!map_find(&nests->functions, function))
+        machine->formula.exhausted |= !map_insert(&nests->functions, function) ||
+                                      (!machine_in_system_library(machine, function) &&
+                                       !nests_add_function(nests, &machine->memory, function));
 }
 
 void translate_forget(Machine *machine, uint64_t address, uint64_t size) {

@@ -17,10 +17,6 @@ struct Extended {
     bool has_lane_map;
 };
 
-static inline uint64_t low_bits(int count) {
-    return count >= 64 ? UINT64_MAX : ((uint64_t)1 << count) - 1;
-}
-
 static inline Tag settled_tag(Formula *formula, Word word) {
     return carry_revive(formula, word_settle(formula, &word));
 }

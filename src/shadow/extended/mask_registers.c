@@ -78,11 +78,8 @@ static Mask read_source(Machine *machine, const Instruction *instruction, int co
         return mask_of_integer(machine, cpu->general[source->number],
                                cpu->general_tags[source->number], count);
     uint64_t tags;
-    uint64_t value = load_integer(machine, effective_address(cpu, instruction), count / 8, &tags);
-    Tag taint = machine_address_taint(machine, instruction);
-    return mask_of_integer(
-        machine, value,
-        tag_is_dynamic(taint) ? tag_pair(machine_taint(machine, taint, tags)) : tags, count);
+    uint64_t value = load_operand_integer(machine, instruction, count / 8, &tags);
+    return mask_of_integer(machine, value, tags, count);
 }
 
 static void move(Machine *machine, Instruction *instruction, int count) {
@@ -103,6 +100,11 @@ static void move(Machine *machine, Instruction *instruction, int count) {
     }
 }
 
+static Tag taint_of_both(Machine *machine, const Mask *a, const Mask *b, int count) {
+    Tag taint = machine_taint_lanes(machine, TAG_ZERO, a, low_bits(count));
+    return machine_taint_lanes(machine, taint, b, low_bits(count));
+}
+
 // Only the zero flag keeps a meaning.
 static void test(Machine *machine, const Mask *a, const Mask *b, bool is_or, int count) {
     Cpu *cpu = &machine->cpu;
@@ -113,16 +115,13 @@ static void test(Machine *machine, const Mask *a, const Mask *b, bool is_or, int
     cpu->flags_origin = FLAGS_CONCRETE;
     if (!((a->dynamic | b->dynamic) & low_bits(count)))
         return;
-    bool has_meaning = tested.dynamic && count <= WORD_BITS;
-    cpu->flags_origin = has_meaning ? FLAGS_MASK_TESTED : FLAGS_OPAQUE;
-    cpu->flags_operands[0] =
-        has_meaning
-            ? (Tag)tags_of_integer(machine, &tested, count)
-            : machine_taint_lanes(machine,
-                                  machine_taint_lanes(machine, TAG_ZERO, a, low_bits(count)), b,
-                                  low_bits(count));
-    cpu->flags_operands[1] =
-        has_meaning ? formula_literal(&machine->formula, UINT32_MAX) : TAG_ZERO;
+    if (tested.dynamic && count <= WORD_BITS) {
+        Tag signs = (Tag)tags_of_integer(machine, &tested, count);
+        set_flags_origin(cpu, FLAGS_MASK_TESTED, signs,
+                         formula_literal(&machine->formula, UINT32_MAX));
+    } else {
+        set_flags_origin(cpu, FLAGS_OPAQUE, taint_of_both(machine, a, b, count), TAG_ZERO);
+    }
     cpu->tested_sign = 0;
 }
 
@@ -137,8 +136,7 @@ static Mask compute(Machine *machine, const Effect *effect, const Mask *a, const
         copy_lanes(&result, 0, count / 2, b, count, 0);
         copy_lanes(&result, count / 2, count / 2, a, count, 0);
     } else if (effect->op == EFFECT_ADD) {
-        Tag taint = machine_taint_lanes(machine, TAG_ZERO, a, low_bits(count));
-        taint = machine_taint_lanes(machine, taint, b, low_bits(count));
+        Tag taint = taint_of_both(machine, a, b, count);
         result = mask_of_integer(machine, a->bits + b->bits, tag_pair(taint), count);
     } else if (effect->op == EFFECT_NOT) {
         masks_combine(machine, BITWISE_XOR, &result, a, &FULL, count);

@@ -73,13 +73,7 @@ void masking_write_vector(Machine *machine, const Extended *form, const Selectio
             form->effect.zeroes ? word_concrete(0) : cpu_vector_word(cpu, kept->number, lane);
         cpu_set_vector_word(cpu, RESULT, lane, choose(machine, form, selection, lane, old));
     }
-    for (int i = 0; i < 4; i++) {
-        Half *half = &cpu->vectors[piece_slot(target->number, i / 2)].halves[i % 2];
-        if (i * HALF_BYTES < target->register_size)
-            half_copy(half, &cpu->vectors[piece_slot(RESULT, i / 2)].halves[i % 2]);
-        else
-            half_clear(half);
-    }
+    cpu_copy_vector(cpu, target->number, RESULT, target->register_size);
 }
 
 static void note_tainted_uses(Machine *machine, Instruction *instruction) {

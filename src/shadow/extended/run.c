@@ -47,11 +47,8 @@ static uint64_t bytes_to_load(const Machine *machine, const Extended *form,
 
 static Word load_part_of_word(Machine *machine, const Instruction *instruction, size_t size) {
     uint64_t tags;
-    uint64_t value =
-        load_integer_slowly(machine, effective_address(&machine->cpu, instruction), size, &tags);
-    Tag taint = machine_address_taint(machine, instruction);
-    Tag tag = tag_is_dynamic(taint) ? machine_taint(machine, taint, tags) : (Tag)tags;
-    return tag_is_dynamic(tag) ? word_of((uint32_t)value, tag) : word_concrete((uint32_t)value);
+    uint32_t bits = (uint32_t)load_operand_integer(machine, instruction, size, &tags);
+    return tag_is_dynamic((Tag)tags) ? word_of(bits, (Tag)tags) : word_concrete(bits);
 }
 
 static void stage_memory(Machine *machine, const Instruction *instruction, int index) {
@@ -72,14 +69,9 @@ static void stage_memory(Machine *machine, const Instruction *instruction, int i
 static void stage(Machine *machine, const Instruction *instruction, int index) {
     Cpu *cpu = &machine->cpu;
     const EffectOperand *operand = &instruction->extended->effect.operands[index];
-    for (int i = 0; i < 4; i++) {
-        Half *half = &cpu->vectors[piece_slot(RESULT + index, i / 2)].halves[i % 2];
-        if (operand->kind == OPERAND_VECTOR && operand->reads &&
-            i * HALF_BYTES < operand->register_size)
-            half_copy(half, &cpu->vectors[piece_slot(operand->number, i / 2)].halves[i % 2]);
-        else
-            half_clear(half);
-    }
+    bool reads_vector = operand->kind == OPERAND_VECTOR && operand->reads;
+    cpu_copy_vector(cpu, RESULT + index, operand->number,
+                    reads_vector ? operand->register_size : 0);
     if (operand->kind == OPERAND_MEMORY && index > 0)
         stage_memory(machine, instruction, index);
     for (int i = 0; operand->kind == OPERAND_GENERAL && index > 0 && 4 * i < operand->register_size;
@@ -114,14 +106,9 @@ static void compute_by_parts(Machine *machine, Instruction *instruction) {
 }
 
 static void write_general(Machine *machine, const EffectOperand *target) {
-    uint64_t value = 0;
-    uint64_t tags = 0;
-    for (int i = 0; 4 * i < target->register_size; i++) {
-        Word word = cpu_vector_word(&machine->cpu, RESULT, i);
-        value |= (uint64_t)word.bits << 32 * i;
-        if (word_is_dynamic(&word))
-            tags |= (uint64_t)word_settle(&machine->formula, &word) << 32 * i;
-    }
+    uint64_t tags;
+    uint64_t value = cpu_vector_integer(&machine->cpu, &machine->formula, RESULT, 0,
+                                        (target->register_size + 3) / 4, &tags);
     set_general(&machine->cpu, target->number, 8, value, tags);
 }
 
@@ -170,8 +157,8 @@ static bool translate_parts(Machine *machine, Extended *form) {
 void extended_free(Extended *form) {
     if (!form)
         return;
-    for (size_t i = 0; i < form->parts.count; i++)
-        instruction_free(&form->parts.items[i]);
+    FOR_EACH (Instruction *, part, &form->parts)
+        instruction_free(part);
     list_free(&form->parts);
     free(form);
 }

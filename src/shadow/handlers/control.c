@@ -118,9 +118,8 @@ static void run_jump_through_register(Machine *machine, Instruction *instruction
 static bool follow_both_sides(Machine *machine, Instruction *instruction, bool taken) {
     Condition condition = machine_condition(machine, instruction);
     if (!tag_is_dynamic(condition.test) || machine->mode == MODE_SCOUT ||
-        machine->mode == MODE_PROBE)
-        return false;
-    if (guard_refuses_other_side(machine, instruction, condition, taken))
+        machine->mode == MODE_PROBE ||
+        guard_refuses_other_side(machine, instruction, condition, taken))
         return false;
     if (!instruction->is_tainted_use && merge_branch(machine, instruction, condition, taken))
         return true;
@@ -133,8 +132,7 @@ static void run_branch(Machine *machine, Instruction *instruction) {
     bool taken = condition_holds(cpu, instruction);
     if (cpu->flags_origin != FLAGS_CONCRETE && follow_both_sides(machine, instruction, taken))
         return;
-    cpu->rip =
-        taken ? (uint64_t)instruction->immediate : instruction->address + instruction->length;
+    cpu->rip = branch_destination(instruction, taken);
 }
 
 static uint64_t past_jump(Machine *machine, uint64_t address) {

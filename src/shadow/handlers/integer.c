@@ -37,12 +37,13 @@ ALWAYS_INLINE uint64_t read_source(Machine *machine, const Instruction *instruct
     return cpu->general[instruction->right] + (uint64_t)instruction->immediate;
 }
 
-ALWAYS_INLINE bool bad_address(const Machine *machine, const Instruction *instruction, Form form) {
+ALWAYS_INLINE bool has_tainted_address(const Machine *machine, const Instruction *instruction,
+                                       Form form) {
     return form != REGISTER_REGISTER && address_is_dynamic(&machine->cpu, instruction);
 }
 
 // stdio compares the first byte of each buffer with EOF, which no byte can equal.
-static bool is_foregone(const Machine *machine, const Instruction *instruction) {
+static bool compares_byte_with_eof(const Machine *machine, const Instruction *instruction) {
     Byte bytes[WORD_BYTES];
     bytes_of_tag(&machine->formula, (Tag)machine->cpu.general_tags[instruction->left], bytes);
     return instruction->right == ZERO_REGISTER && (int32_t)instruction->immediate == -1 &&
@@ -57,20 +58,16 @@ static void note_mask_test(Machine *machine, const Instruction *instruction, Tag
         return;
     uint64_t bits =
         (tests_itself ? UINT64_MAX : (uint64_t)instruction->immediate) & size_mask(size);
-    cpu->flags_origin = FLAGS_MASK_TESTED;
-    cpu->flags_operands[0] = mask;
-    cpu->flags_operands[1] = formula_literal(&machine->formula, (uint32_t)bits);
+    set_flags_origin(cpu, FLAGS_MASK_TESTED, mask,
+                     formula_literal(&machine->formula, (uint32_t)bits));
     cpu->tested_sign = 1U << (8 * size - 1);
 }
 
 // `tags` are those of a number that has been tested against itself or compared with zero.
 static void note_sign_test(Cpu *cpu, uint64_t tags, size_t size) {
     Tag top = (Tag)(tags >> (size == 8 ? 32 : 0));
-    if (cpu->flags_origin != FLAGS_OPAQUE || size < 4 || !tag_is_dynamic(top))
-        return;
-    cpu->flags_origin = FLAGS_SIGN_TESTED;
-    cpu->flags_operands[0] = top;
-    cpu->flags_operands[1] = TAG_ZERO;
+    if (cpu->flags_origin == FLAGS_OPAQUE && size >= 4 && tag_is_dynamic(top))
+        set_flags_origin(cpu, FLAGS_SIGN_TESTED, top, TAG_ZERO);
 }
 
 ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, EffectOp operation,
@@ -82,10 +79,11 @@ ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Effect
     uint64_t left_tags = general_tags(cpu, instruction->left, size);
     uint64_t left = form == MEMORY_REGISTER ? load_integer(machine, address, size, &left_tags)
                                             : cpu->general[instruction->left];
-    if (((left_tags | right_tags) & DYNAMIC_IN_PAIR) || bad_address(machine, instruction, form)) {
+    if (((left_tags | right_tags) & DYNAMIC_IN_PAIR) ||
+        has_tainted_address(machine, instruction, form)) {
         run_generic(machine, instruction);
         if (operation == EFFECT_COMPARE_FLAGS && size == 4 && form == REGISTER_REGISTER &&
-            tag_is_dynamic((Tag)left_tags) && is_foregone(machine, instruction))
+            tag_is_dynamic((Tag)left_tags) && compares_byte_with_eof(machine, instruction))
             keep_dynamic_flags(cpu, FLAG_PARITY | FLAG_ADJUST);
         bool tests_itself = operation == EFFECT_TEST_FLAGS && form == REGISTER_REGISTER &&
                             instruction->left == instruction->right;
@@ -93,11 +91,12 @@ ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Effect
             note_mask_test(machine, instruction, (Tag)cpu->general_tags[instruction->left],
                            tests_itself, size);
         if (operation == EFFECT_TEST_FLAGS && form == MEMORY_REGISTER && size == 4 &&
-            !bad_address(machine, instruction, form))
+            !has_tainted_address(machine, instruction, form))
             note_mask_test(machine, instruction, (Tag)left_tags, false, size);
         bool compares_with_zero =
             operation == EFFECT_COMPARE_FLAGS && right == 0 && !(right_tags & DYNAMIC_IN_PAIR);
-        if ((tests_itself || compares_with_zero) && !bad_address(machine, instruction, form))
+        if ((tests_itself || compares_with_zero) &&
+            !has_tainted_address(machine, instruction, form))
             note_sign_test(cpu, left_tags, size);
         return;
     }
@@ -114,7 +113,7 @@ ALWAYS_INLINE void move(Machine *machine, Instruction *instruction, Form form, s
     uint64_t tags;
     uint64_t value = read_source(machine, instruction, form, size, &tags);
     bool is_piece = size < 4 && form != MEMORY_REGISTER;
-    if (bad_address(machine, instruction, form) || (is_piece && tag_is_dynamic((Tag)tags)))
+    if (has_tainted_address(machine, instruction, form) || (is_piece && tag_is_dynamic((Tag)tags)))
         run_generic(machine, instruction);
     else if (form == MEMORY_REGISTER)
         store_integer(machine, effective_address(&machine->cpu, instruction), size, value, tags);
@@ -144,17 +143,9 @@ static Handler *const MOVES[FORM_COUNT][9] = {FOR_FORMS(LIST_MOVE, MOV)};
 // The handlers below are rare enough to read the size and the form from the instruction.
 uint64_t instruction_read_source(Machine *machine, Instruction *instruction, size_t size,
                                  uint64_t *tags) {
-    if (!instruction->source_in_memory)
-        return read_source(machine, instruction, REGISTER_REGISTER, size, tags);
-    uint64_t value =
-        size == 8   ? read_source(machine, instruction, REGISTER_MEMORY, 8, tags)
-        : size == 4 ? read_source(machine, instruction, REGISTER_MEMORY, 4, tags)
-                    : load_integer_slowly(machine, effective_address(&machine->cpu, instruction),
-                                          size, tags);
-    if (address_is_dynamic(&machine->cpu, instruction))
-        *tags =
-            tag_pair(machine_taint(machine, machine_address_taint(machine, instruction), *tags));
-    return value;
+    return instruction->source_in_memory
+               ? load_operand_integer(machine, instruction, size, tags)
+               : read_source(machine, instruction, REGISTER_REGISTER, size, tags);
 }
 
 static int64_t sign_extend(uint64_t value, size_t size) {
@@ -320,8 +311,7 @@ static uint64_t select_tags(Machine *machine, Condition condition, size_t size, 
     for (size_t half = 0; half < size / 4; half++) {
         Tag sides[2];
         for (int i = 0; i < 2; i++) {
-            Tag tag = (Tag)(tags[i] >> 32 * half);
-            Word word = word_of((uint32_t)(values[i] >> 32 * half), tag ? tag : TAG_UNNAMED);
+            Word word = word_of_pair(values[i], tags[i], (int)half);
             sides[i] = word_settle(&machine->formula, &word);
         }
         selected |= (uint64_t)algebra_select(&machine->formula, condition, sides[1], sides[0])

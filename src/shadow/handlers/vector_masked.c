@@ -11,9 +11,9 @@ static void run_zero_upper(Machine *machine, Instruction *instruction) {
 }
 
 static void run_zero_all(Machine *machine, Instruction *instruction) {
+    (void)instruction;
     for (int i = 0; i < VECTOR_COUNT; i++)
-        half_clear(&machine->cpu.vectors[i].halves[0]);
-    run_zero_upper(machine, instruction);
+        piece_clear(&machine->cpu.vectors[i]);
 }
 
 static int words_in_element(const Instruction *instruction) {
@@ -46,9 +46,8 @@ static bool lane_is_enabled(Machine *machine, Instruction *instruction, int lane
 static bool lane_is_touched(Machine *machine, Instruction *instruction, int lane,
                             uint64_t address) {
     Word mask = mask_of_lane(machine, instruction, lane);
-    uint8_t bytes[4];
     if (word_is_dynamic(&mask) &&
-        memory_read_code(&machine->memory, address + 4 * (uint64_t)lane, bytes, 4) == 4)
+        memory_is_mapped(&machine->memory, address + 4 * (uint64_t)lane, 4))
         return true;
     return lane_is_enabled(machine, instruction, lane);
 }
@@ -90,15 +89,8 @@ static void run_masked_store(Machine *machine, Instruction *instruction) {
 static uint64_t read_index(Machine *machine, const Instruction *instruction, int lane,
                            uint64_t *tags) {
     int count = instruction->index_size / 4;
-    uint64_t index = 0;
-    *tags = 0;
-    for (int i = 0; i < count; i++) {
-        Word word = cpu_vector_word(&machine->cpu, instruction->indices,
-                                    lane / words_in_element(instruction) * count + i);
-        index |= (uint64_t)word.bits << 32 * i;
-        if (word_is_dynamic(&word))
-            *tags |= (uint64_t)word_settle(&machine->formula, &word) << 32 * i;
-    }
+    uint64_t index = cpu_vector_integer(&machine->cpu, &machine->formula, instruction->indices,
+                                        lane / words_in_element(instruction) * count, count, tags);
     return count == 1 ? (uint64_t)(int64_t)(int32_t)index : index;
 }
 
@@ -108,11 +100,8 @@ static Word gather_lane(Machine *machine, const Instruction *instruction, int la
     uint64_t offset = 4 * (uint64_t)(lane % words_in_element(instruction));
     uint64_t at =
         effective_address(&machine->cpu, instruction) + (index << instruction->shift) + offset;
-    if (tags == 0 && !address_is_dynamic(&machine->cpu, instruction)) {
-        Half half;
-        load_half(machine, at, 4, &half);
-        return half_word(&half, 0);
-    }
+    if (tags == 0 && !address_is_dynamic(&machine->cpu, instruction))
+        return load_word(machine, at);
     Address address;
     address_of_operand(machine, instruction, 8, &address);
     address.taint = machine_taint(machine, address.taint, tags);

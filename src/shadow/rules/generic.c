@@ -27,26 +27,21 @@ static void read_memory(Execution *execution, const EffectOperand *operand, uint
                         Tag taint, Word words[VECTOR_LANES]) {
     Machine *machine = execution->machine;
     uint32_t site = machine_site(machine, machine->current);
-    if (tag_is_dynamic(taint) && operand->size >= 4) {
+    if (operand->size < 4) {
+        words[0] = memory_load_part(&machine->memory, address, operand->size, site);
+        // Which word was read is itself tensor data.
+        if (tag_is_dynamic(taint))
+            words[0] = word_of(words[0].bits, machine_taint_word(machine, taint, words[0]));
+    } else if (tag_is_dynamic(taint)) {
         Address source;
         address_of_operand(machine, machine->current, 8, &source);
         for (uint64_t offset = 0; offset < operand->size; offset += 4)
             words[offset / 4] = address_load(machine, &source, offset, address + offset);
-        return;
-    }
-    for (int lane = 0; lane < operand_words(operand); lane++) {
-        uint64_t at = address + 4 * (uint64_t)lane;
-        if (operand->size < 4) {
-            words[lane] = memory_load_part(&machine->memory, at, operand->size, site);
-        } else {
-            if (execution->effect->operands[0].kind == OPERAND_VECTOR)
-                memory_name_word(&machine->memory, at);
-            words[lane] = memory_load_word(&machine->memory, at, site);
-        }
-        // Which word was read is itself tensor data.
-        if (tag_is_dynamic(taint))
-            words[lane] =
-                word_of(words[lane].bits, execution_taint(execution, taint, &words[lane]));
+    } else {
+        bool names = execution->effect->operands[0].kind == OPERAND_VECTOR;
+        for (uint64_t offset = 0; offset < operand->size; offset += 4)
+            words[offset / 4] = (names ? memory_load_named : memory_load_word)(
+                &machine->memory, address + offset, site);
     }
 }
 
@@ -113,14 +108,6 @@ static void collect_results(Execution *execution, StubFrame *frame) {
     }
 }
 
-static void write_memory(Machine *machine, const EffectOperand *operand, uint64_t address,
-                         const Word *words) {
-    if (operand->size < 4)
-        store_integer_slowly(machine, address, operand->size, words[0].bits, words[0].tag);
-    else
-        store_words(machine, address, words, first_lanes(operand->size / 4));
-}
-
 static void write_results(Execution *execution, uint64_t address) {
     Machine *machine = execution->machine;
     for (int i = 0; i < execution->effect->operand_count; i++) {
@@ -128,8 +115,10 @@ static void write_results(Execution *execution, uint64_t address) {
         const Word *words = execution->out[i];
         if (!operand->writes)
             continue;
-        if (operand->kind == OPERAND_MEMORY) {
-            write_memory(machine, operand, address, words);
+        if (operand->kind == OPERAND_MEMORY && operand->size < 4) {
+            store_integer_slowly(machine, address, operand->size, words[0].bits, words[0].tag);
+        } else if (operand->kind == OPERAND_MEMORY) {
+            store_words(machine, address, words, low_bits(operand->size / 4));
         } else if (operand->kind == OPERAND_VECTOR) {
             for (int k = 0; k < 2; k++)
                 half_set_words(&machine->cpu.vectors[execution->generic->slots[i]].halves[k],
@@ -156,10 +145,9 @@ static void write_flags_origin(const Execution *execution) {
     }
     // Only comparisons, which keep no flag, have a second operand.
     Tag second = kept ? machine_flags_taint(machine) : execution->flags_operands[1];
-    cpu->flags_origin =
+    FlagsOrigin origin =
         kept && execution->flags_origin == FLAGS_TABULATED ? FLAGS_OPAQUE : execution->flags_origin;
-    cpu->flags_operands[0] = execution->flags_operands[0];
-    cpu->flags_operands[1] = second;
+    set_flags_origin(cpu, origin, execution->flags_operands[0], second);
 }
 
 static const Generic *prepared(Machine *machine, Instruction *instruction) {

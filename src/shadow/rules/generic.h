@@ -45,8 +45,6 @@ Rule rule_opaque;
 Rule rule_opaque_by_word;
 // Copies words with their tags, as the instruction's lane map says.
 Rule rule_shuffle;
-// Adds a word to `taint`, an opaque node of the current instruction, if it is dynamic.
-Tag execution_taint(Execution *execution, Tag taint, const Word *word);
 // EXPR_WORD for an operation that expressions do not have.
 ExprOp expr_op_of(const Effect *effect);
 

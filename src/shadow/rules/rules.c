@@ -9,13 +9,6 @@
 #include "shadow/rules/generic.h"
 #include "support/bits.h"
 
-Tag execution_taint(Execution *execution, Tag taint, const Word *word) {
-    if (!word_is_dynamic(word))
-        return taint;
-    return algebra_opaque(execution->formula, taint, word_settle(execution->formula, word),
-                          execution_site(execution));
-}
-
 static int words_written(const Execution *execution, int index) {
     const EffectOperand *operand = &execution->effect->operands[index];
     // Some instructions that name part of a vector write more of it.
@@ -42,27 +35,19 @@ static void spread_taint(Execution *execution, Tag taint) {
     execution->flags_operands[0] = taint;
 }
 
-void rule_opaque(Execution *execution) {
-    Tag taint = taint_of_flags(execution);
+static Tag taint_of_operands(Execution *execution, Tag taint) {
     for (int i = 0; i < execution->effect->operand_count; i++) {
         const EffectOperand *operand = &execution->effect->operands[i];
         bool is_merged = operand->kind == OPERAND_VECTOR && operand->size < HALF_BYTES &&
                          !execution->effect->clears_upper && operand->writes;
         int count = is_merged ? HALF_WORDS : operand->reads ? operand_words(operand) : 0;
-        for (int lane = 0; lane < count; lane++)
-            taint = execution_taint(execution, taint, &execution->in[i][lane]);
-    }
-    spread_taint(execution, taint);
-}
-
-static Tag taint_of_sources(Execution *execution) {
-    Tag taint = TAG_UNNAMED;
-    for (int i = 0; i < execution->effect->operand_count; i++) {
-        const EffectOperand *operand = &execution->effect->operands[i];
-        for (int lane = 0; operand->reads && lane < operand_words(operand); lane++)
-            taint = execution_taint(execution, taint, &execution->in[i][lane]);
+        taint = machine_taint_words(execution->machine, taint, execution->in[i], count);
     }
     return taint;
+}
+
+void rule_opaque(Execution *execution) {
+    spread_taint(execution, taint_of_operands(execution, taint_of_flags(execution)));
 }
 
 // False if tensor data or an immediate, rather than a copy, decides the result.
@@ -100,7 +85,7 @@ void rule_shuffle(Execution *execution) {
                                  execution_site(execution));
     }
     if (effect->flags_written) {
-        execution->flags_operands[0] = taint_of_sources(execution);
+        execution->flags_operands[0] = taint_of_operands(execution, TAG_UNNAMED);
         execution->flags_origin =
             tag_is_dynamic(execution->flags_operands[0]) ? FLAGS_OPAQUE : FLAGS_CONCRETE;
     }
@@ -133,19 +118,13 @@ static bool is_double(const Execution *execution) {
     return execution->effect->type == TYPE_FLOAT64;
 }
 
-static double double_of(const Word *halves) {
-    uint64_t bits = (uint64_t)halves[1].bits << 32 | halves[0].bits;
-    double number;
-    memcpy(&number, &bits, sizeof number);
-    return number;
-}
-
 // Arithmetic on constants is repeated in floats, which cannot follow a double that cancels, as in
 // the reduction of an exp's argument. Such a result is a number of its own.
 static Word checked_double(Execution *execution, int lane, Word word) {
     if (word_is_dynamic(&word) || (word.count == 0 && word.tag <= TAG_UNNAMED))
         return word;
-    double real = double_of(&execution->out[0][lane]);
+    uint32_t halves[] = {execution->out[0][lane].bits, execution->out[0][lane + 1].bits};
+    double real = element_get(TYPE_FLOAT64, halves, 0);
     Tag tag = word_settle(execution->formula, &word);
     double error = fabs(formula_float(execution->formula, tag) - real);
     return error <= 4 * FLT_EPSILON * fabs(real) ? word : word_of(0, TAG_UNNAMED);
@@ -359,9 +338,9 @@ static void rule_blend(Execution *execution) {
         if (!word_is_dynamic(chooser) && is_whole) {
             *result = chooser->bits >> 31 ? set[lane] : clear[lane];
         } else if (by_bytes) {
-            Tag taint = execution_taint(execution, TAG_UNNAMED, chooser);
-            result->tag = execution_taint(execution, execution_taint(execution, taint, &set[lane]),
-                                          &clear[lane]);
+            Word words[] = {*chooser, set[lane], clear[lane]};
+            result->tag =
+                machine_taint_words(execution->machine, TAG_UNNAMED, words, COUNT_OF(words));
         } else {
             result->tag =
                 algebra_blend(formula, word_settle(formula, chooser),
@@ -410,9 +389,8 @@ static void rule_change_precision(Execution *execution) {
 
 static void rule_from_integer(Execution *execution) {
     begin_lanes(execution);
-    Tag taint = TAG_UNNAMED;
-    for (int lane = 0; lane < operand_words(effect_source(execution->effect, 0)); lane++)
-        taint = execution_taint(execution, taint, &execution_source(execution, 0)[lane]);
+    Tag taint = machine_taint_words(execution->machine, TAG_UNNAMED, execution_source(execution, 0),
+                                    operand_words(effect_source(execution->effect, 0)));
     if (tag_is_dynamic(taint))
         set_tag(execution, 0, taint);
 }
@@ -422,8 +400,8 @@ void rule_opaque_by_word(Execution *execution) {
     for (int lane = 0; lane < words_written(execution, 0); lane++) {
         Tag taint = TAG_UNNAMED;
         for (int i = 0; i < effect->operand_count; i++)
-            if (effect->operands[i].reads)
-                taint = execution_taint(execution, taint, &execution->in[i][lane]);
+            if (effect->operands[i].reads && word_is_dynamic(&execution->in[i][lane]))
+                taint = machine_taint_word(execution->machine, taint, execution->in[i][lane]);
         if (tag_is_dynamic(taint))
             execution->out[0][lane].tag = taint;
     }

@@ -104,8 +104,7 @@ bool guard_refuses_other_side(Machine *machine, Instruction *branch, Condition c
         return false;
     if (!branch->is_judged_as_guard) {
         branch->is_judged_as_guard = true;
-        branch->is_guard = ends_in_failure(machine, taken ? branch->address + branch->length
-                                                          : (uint64_t)branch->immediate);
+        branch->is_guard = ends_in_failure(machine, branch_destination(branch, !taken));
     }
     return branch->is_guard;
 }

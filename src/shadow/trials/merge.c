@@ -18,29 +18,24 @@ typedef struct {
     int step_limit;
 } Fork;
 
-static void enter_side(const Fork *fork, bool taken) {
-    fork->machine->cpu.rip =
-        taken ? (uint64_t)fork->branch->immediate : fork->branch->address + fork->branch->length;
-}
-
 // The nearest place that both sides come to, at least `distance` instructions away in all.
 static bool find_meeting(Fork *fork, int distance) {
     Machine *machine = fork->machine;
     Position paths[2][MAX_SIDE_STEPS];
     int lengths[2];
+    uint64_t stack = fork->trial.cpu.general[STACK_POINTER];
     machine->mode = MODE_SCOUT;
     for (int side = 0; side < 2; side++) {
-        enter_side(fork, side);
+        machine->cpu.rip = branch_destination(fork->branch, side);
         // Past the branch itself, a side would be one turn of the loop ahead of the other.
-        trial_run(machine,
-                  (Position){fork->branch->address, fork->trial.cpu.general[STACK_POINTER]},
-                  MAX_SIDE_STEPS, paths[side], &lengths[side]);
+        trial_run(machine, (Position){fork->branch->address, stack}, MAX_SIDE_STEPS, paths[side],
+                  &lengths[side]);
         trial_erase(machine, &fork->trial);
     }
     int best = 2 * MAX_SIDE_STEPS;
     for (int i = 0; i < lengths[0]; i++) {
         // Within a function that both sides call, they would return to different places.
-        if (paths[0][i].stack < fork->trial.cpu.general[STACK_POINTER])
+        if (paths[0][i].stack < stack)
             continue;
         for (int k = 0; k < lengths[1] && i + k < best; k++) {
             if (i + k < distance || paths[0][i].address != paths[1][k].address ||
@@ -48,8 +43,7 @@ static bool find_meeting(Fork *fork, int distance) {
                 continue;
             best = i + k;
             fork->branch->merge_address = paths[0][i].address;
-            fork->branch->merge_stack =
-                (int64_t)(paths[0][i].stack - fork->trial.cpu.general[STACK_POINTER]);
+            fork->branch->merge_stack = (int64_t)(paths[0][i].stack - stack);
             fork->branch->merge_steps = (uint16_t)((i > k ? i : k) + STEP_SLACK);
         }
     }
@@ -127,13 +121,11 @@ static void merge_registers(Fork *fork, Cpu *other) {
         (cpu->flags_origin == FLAGS_CONCRETE ||
          (algebra_are_same(formula, cpu->flags_operands[0], other->flags_operands[0]) &&
           algebra_are_same(formula, cpu->flags_operands[1], other->flags_operands[1])));
-    if (!same_flags) {
-        cpu->flags_origin = FLAGS_OPAQUE;
-        cpu->flags_operands[0] =
-            algebra_opaque(&fork->machine->formula, fork->actual.test, TAG_ZERO,
-                           machine_site(fork->machine, fork->branch));
-        cpu->flags_operands[1] = TAG_ZERO;
-    }
+    if (!same_flags)
+        set_flags_origin(cpu, FLAGS_OPAQUE,
+                         algebra_opaque(&fork->machine->formula, fork->actual.test, TAG_ZERO,
+                                        machine_site(fork->machine, fork->branch)),
+                         TAG_ZERO);
 }
 
 // Adds the words that the journal has for addresses that `words` lacks: as they are now, or as they
@@ -155,7 +147,7 @@ static bool collect_stores(const Fork *fork, Journal *words, bool as_now) {
 
 static bool run_side(const Fork *fork, bool taken) {
     int steps;
-    enter_side(fork, taken);
+    fork->machine->cpu.rip = branch_destination(fork->branch, taken);
     return trial_run(fork->machine, fork->meeting, fork->step_limit, NULL, &steps);
 }
 

@@ -25,7 +25,7 @@ typedef struct Trials {
     LIST(Instruction *) probed_branches;  // see machine_note_outcome
     struct SignalProbe *signal_probe;     // see calls/signals.h
     Trial *aside;                         // see aside.h
-    Tag hidden_in_walks;
+    Tag hidden_in_walks; // the opaque tag that machine_walk_aside gives to hidden registers
 } Trials;
 
 void trial_begin(Machine *machine, Trial *trial, Mode mode);
