@@ -92,8 +92,7 @@ static int by_address(const void *first, const void *second) {
 }
 
 static void sort_starts(Starts *starts) {
-    if (starts->count > 1)
-        qsort(starts->items, starts->count, sizeof(Start), by_address);
+    list_sort(starts, by_address);
     size_t kept = 0;
     for (size_t i = 0; i < starts->count; i++) {
         Start start = starts->items[i];
@@ -180,7 +179,7 @@ static uint64_t limit_of(const Finder *finder, size_t index, const Extent **exte
 
 // A call into a function of a stated size does not split it.
 static bool add_called(Finder *finder) {
-    Starts called = {0};
+    AUTO_FREE Starts called = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < finder->events.count; i++)
         ok = finder->events.items[i].kind != EVENT_CALL ||
@@ -194,7 +193,6 @@ static bool add_called(Finder *finder) {
              address - finder->starts.items[at].address < finder->starts.items[at].size ||
              add_start(finder, address, 0);
     }
-    list_free(&called);
     sort_starts(&finder->starts);
     return ok;
 }
@@ -230,16 +228,29 @@ static bool cut_stretch(const Finder *finder, size_t index, size_t *next, Functi
     return list_push(&functions->list, function);
 }
 
+static int against_function(const void *address, const void *item) {
+    const Function *function = item;
+    uint64_t at = *(const uint64_t *)address;
+    return at < function->begin ? -1 : at >= function->end;
+}
+
+// The one that holds this address, or NULL.
+static const Function *function_at(const Functions *functions, uint64_t address) {
+    return functions->list.count == 0
+               ? NULL
+               : bsearch(&address, functions->list.items, functions->list.count, sizeof(Function),
+                         against_function);
+}
+
 static bool add_references(const Finder *finder, Functions *functions) {
-    for (size_t i = 0; i < finder->events.count; i++) {
-        Event event = finder->events.items[i];
-        const Function *to = event.target ? functions_at(functions, event.target) : NULL;
-        if (!to || to->begin != event.target)
+    FOR_EACH (const Event *, event, &finder->events) {
+        const Function *to = event->target ? function_at(functions, event->target) : NULL;
+        if (!to || to->begin != event->target)
             continue;
-        const Function *from = functions_at(functions, event.address);
-        ReferenceKind kind = event.kind == EVENT_FIRST_ARGUMENT ? REFERENCE_FIRST_ARGUMENT
-                             : event.kind == EVENT_POINTER      ? REFERENCE_POINTER
-                                                                : REFERENCE_CALL;
+        const Function *from = function_at(functions, event->address);
+        ReferenceKind kind = event->kind == EVENT_FIRST_ARGUMENT ? REFERENCE_FIRST_ARGUMENT
+                             : event->kind == EVENT_POINTER      ? REFERENCE_POINTER
+                                                                 : REFERENCE_CALL;
         if (from && from != to &&
             !list_push(&functions->references,
                        (Reference){(size_t)(from - functions->list.items),
@@ -273,17 +284,4 @@ bool functions_find(const Layout *layout, Functions *functions, Error *error) {
 void functions_free(Functions *functions) {
     list_free(&functions->list);
     list_free(&functions->references);
-}
-
-static int against_function(const void *address, const void *item) {
-    const Function *function = item;
-    uint64_t at = *(const uint64_t *)address;
-    return at < function->begin ? -1 : at >= function->end;
-}
-
-const Function *functions_at(const Functions *functions, uint64_t address) {
-    return functions->list.count == 0
-               ? NULL
-               : bsearch(&address, functions->list.items, functions->list.count, sizeof(Function),
-                         against_function);
 }

@@ -29,5 +29,3 @@ typedef struct {
 // functions_free is due in any case.
 bool functions_find(const Layout *layout, Functions *functions, Error *error);
 void functions_free(Functions *functions);
-// The one that holds this address, or NULL.
-const Function *functions_at(const Functions *functions, uint64_t address);

@@ -20,7 +20,7 @@ static int weight_of(const Effect *effect) {
 
 // Follows the branches and jumps, but no calls. `weights` gets one more than each instruction's.
 static bool walk(const uint8_t *bytes, size_t size, uint8_t *weights) {
-    LIST(size_t) pending = {0};
+    AUTO_FREE LIST(size_t) pending = {0};
     bool ok = list_push(&pending, 0);
     while (ok && pending.count > 0) {
         size_t at = pending.items[--pending.count];
@@ -33,16 +33,14 @@ static bool walk(const uint8_t *bytes, size_t size, uint8_t *weights) {
                 ok = list_push(&pending, effect.destination);
         }
     }
-    list_free(&pending);
     return ok;
 }
 
 static bool mark_instructions(const uint8_t *bytes, size_t size, Marks *marks) {
-    uint8_t *weights = calloc(size + 1, 1);
+    AUTO_FREE uint8_t *weights = array_new(uint8_t, size);
     bool ok = weights && walk(bytes, size, weights);
     for (size_t at = 0; ok && at < size; at++)
         ok = !weights[at] || list_push(marks, (Mark){(uint32_t)at, weights[at] - 1});
-    free(weights);
     return ok;
 }
 
@@ -64,7 +62,7 @@ static size_t find_core(const Marks *marks) {
 }
 
 bool listing_make(const uint8_t *bytes, size_t size, uint64_t address, Listing *listing) {
-    Marks marks = {0};
+    AUTO_FREE Marks marks = {0};
     bool ok = mark_instructions(bytes, size, &marks);
     size_t core = find_core(&marks);
     for (size_t i = 0; ok && i < marks.count && i < core + CORE_LINES;
@@ -78,6 +76,5 @@ bool listing_make(const uint8_t *bytes, size_t size, uint64_t address, Listing *
         ok = list_push(&listing->lines, line);
     }
     listing->is_cut_short = marks.count > core + CORE_LINES;
-    list_free(&marks);
     return ok;
 }

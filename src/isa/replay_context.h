@@ -37,8 +37,8 @@ typedef struct {
     Lanes broadcast, zeros;
     Lanes plan_constants[PLAN_CONSTANTS];
     uint32_t literal_keys[MAX_LITERALS];
-    _Alignas(sizeof(
-        Lanes)) uint8_t values[VALUE_PAGES][VALUE_PAGE_BYTES]; // spilled counters and the like
+    // Spilled counters and the like.
+    _Alignas(sizeof(Lanes)) uint8_t values[VALUE_PAGES][VALUE_PAGE_BYTES];
     // Of the trace: the first lanes of the two operands that each commutative operation last had.
     uint32_t site_operands[MAX_SITES][2];
 } Context;

@@ -20,6 +20,20 @@ bool decode_effect(const Effect *effect, Decoded *decoded) {
     return decode_instruction(effect->bytes, effect->length, effect->address, decoded);
 }
 
+bool request_of_effect(const Effect *effect, ZydisEncoderRequest *request) {
+    Decoded decoded;
+    return decode_effect(effect, &decoded) &&
+           ZYAN_SUCCESS(ZydisEncoderDecodedInstructionToEncoderRequest(
+               &decoded.info, decoded.operands, decoded.info.operand_count_visible, request));
+}
+
+bool effect_of_request(const ZydisEncoderRequest *request, uint64_t address, Effect *effect) {
+    uint8_t bytes[MAX_INSTRUCTION_BYTES];
+    ZyanUSize length = sizeof bytes;
+    return ZYAN_SUCCESS(ZydisEncoderEncodeInstruction(request, bytes, &length)) &&
+           effect_decode(bytes, length, address, effect);
+}
+
 void effect_format(const Effect *effect, char *text, size_t size) {
     ZydisFormatter formatter;
     ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_INTEL);

@@ -19,3 +19,7 @@ bool decode_without_operands(const uint8_t *bytes, size_t available, ZydisDecode
 // the decoder's second, and the flags.
 void effect_of_decoded(const Decoded *decoded, const uint8_t *bytes, Effect *effect);
 Extensions decode_extension(const ZydisDecodedInstruction *info);
+
+// The request that would encode the instruction again, and the reverse.
+bool request_of_effect(const Effect *effect, ZydisEncoderRequest *request);
+bool effect_of_request(const ZydisEncoderRequest *request, uint64_t address, Effect *effect);

@@ -23,10 +23,10 @@ Syscall kernel_entered_call(const KernelRegisters *registers) {
 }
 
 void kernel_change_call(KernelRegisters *registers, const Syscall *call) {
-    static const int ARGUMENTS[] = {RDI, RSI, RDX, R10, R8, R9};
     registers->orig_rax = (uint64_t)call->number;
-    for (size_t i = 0; i < sizeof ARGUMENTS / sizeof *ARGUMENTS; i++)
-        memcpy((char *)registers + GENERAL_FIELDS[ARGUMENTS[i]], &call->arguments[i], 8);
+    for (int i = 0; i < 6; i++)
+        memcpy((char *)registers + GENERAL_FIELDS[syscall_argument_register(i)],
+               &call->arguments[i], 8);
 }
 
 void kernel_prepare_call(KernelRegisters *registers, uint64_t address, const Syscall *call) {

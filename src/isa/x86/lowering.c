@@ -44,10 +44,7 @@ static ZydisRegister register_for(Part *part, int *used, PartOperand operand) {
 
 // False unless that gives an instruction which our processor has.
 static bool encode(const Builder *builder, const ZydisEncoderRequest *request, Effect *effect) {
-    uint8_t bytes[MAX_INSTRUCTION_BYTES];
-    ZyanUSize length = sizeof bytes;
-    return ZYAN_SUCCESS(ZydisEncoderEncodeInstruction(request, bytes, &length)) &&
-           effect_decode(bytes, length, builder->effect->address, effect) &&
+    return effect_of_request(request, builder->effect->address, effect) &&
            effect_is_available(effect);
 }
 

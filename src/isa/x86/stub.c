@@ -130,12 +130,8 @@ static void emit_instruction(Code *code, StubFrame *frame, const Effect *effect)
         code->length += effect->length;
         return;
     }
-    Decoded decoded;
     ZydisEncoderRequest request = {0};
-    code->failed |=
-        !decode_effect(effect, &decoded) ||
-        !ZYAN_SUCCESS(ZydisEncoderDecodedInstructionToEncoderRequest(
-            &decoded.info, decoded.operands, decoded.info.operand_count_visible, &request));
+    code->failed |= !request_of_effect(effect, &request);
     request.prefixes = 0;
     emit(code, request, frame->vectors[VECTOR_COUNT]);
 }

@@ -67,20 +67,13 @@ static void encode(Code *code, ZydisEncoderRequest *request) {
          !(info.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_GS));
 }
 
-static bool request_for(const Effect *effect, ZydisEncoderRequest *request) {
-    Decoded decoded;
-    return decode_instruction(effect->bytes, effect->length, 0, &decoded) &&
-           ZYAN_SUCCESS(ZydisEncoderDecodedInstructionToEncoderRequest(
-               &decoded.info, decoded.operands, decoded.info.operand_count_visible, request));
-}
-
 void emit_original(Code *code, const Effect *effect, const Location *memory) {
     if (!memory) {
         code_append(code, effect->bytes, effect->length);
         return;
     }
     ZydisEncoderRequest request = {0};
-    code->has_failed |= !request_for(effect, &request);
+    code->has_failed |= !request_of_effect(effect, &request);
     request.prefixes = 0;
     for (Argument *at = request.operands; at < request.operands + request.operand_count; at++) {
         Argument given = *at;
@@ -96,16 +89,13 @@ void emit_original(Code *code, const Effect *effect, const Location *memory) {
 
 bool replace_stack_pointer(Effect *effect, int general) {
     ZydisEncoderRequest request;
-    if (effect->addressing.is_relative || !request_for(effect, &request))
+    if (effect->addressing.is_relative || !request_of_effect(effect, &request))
         return false;
     for (Argument *at = request.operands; at < request.operands + request.operand_count; at++) {
         ZydisRegister *reg = at->type == ZYDIS_OPERAND_TYPE_MEMORY ? &at->mem.base : &at->reg.value;
         *reg = *reg == ZYDIS_REGISTER_RSP ? address_register(general) : *reg;
     }
-    uint8_t bytes[MAX_INSTRUCTION_BYTES];
-    ZyanUSize length = sizeof bytes;
-    return ZYAN_SUCCESS(ZydisEncoderEncodeInstruction(&request, bytes, &length)) &&
-           effect_decode(bytes, length, effect->address, effect);
+    return effect_of_request(&request, effect->address, effect);
 }
 
 void emit_exit(Code *code, uint32_t number) {
