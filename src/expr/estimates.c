@@ -2,8 +2,6 @@
 
 #include <float.h>
 
-#include "support/bits.h"
-
 // In the spare field of a division.
 #define IS_ESTIMATE TAG_UNNAMED
 

@@ -5,8 +5,6 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
-#include "support/bits.h"
-
 enum {
     FIRST_MARK = 2 * LANES_IN_MARK - 1,
     RECENT_NODES = 1 << 20,

@@ -5,7 +5,6 @@
 #include "expr/carry.h"
 #include "expr/trees.h"
 #include "expr/zeros.h"
-#include "support/bits.h"
 
 // As floats, these would be subnormal or not numbers.
 enum { MAX_SAMPLE_ID = 1 << 23 };

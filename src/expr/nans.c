@@ -6,7 +6,6 @@
 #include "expr/carry.h"
 #include "expr/estimates.h"
 #include "expr/trees.h"
-#include "support/bits.h"
 
 enum { MAX_DEPTH = 4 };
 

@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "support/bits.h"
-
 // The sign bit goes into the spare field of the comparison.
 Tag zeros_sign_test(Formula *formula, Tag tag) {
     return formula_node(formula, EXPR_LESS, tag, TAG_ZERO, formula_literal(formula, 1U << 31));

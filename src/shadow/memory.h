@@ -4,7 +4,6 @@
 
 #include <setjmp.h>
 #include <string.h>
-#include <sys/types.h>
 
 #include "shadow/half.h"
 #include "shadow/leaks.h"

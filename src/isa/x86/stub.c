@@ -4,7 +4,6 @@
 
 #include "isa/code_memory.h"
 #include "isa/x86/decode.h"
-#include "support/list.h"
 #include "support/map.h"
 
 enum { CODE_BYTES = 64 << 20, FRAME_BYTES = 4096, MAX_STUB_BYTES = 512 };

@@ -236,7 +236,7 @@ static bool call_with_signals(void *context, float x, Trace *trace) {
 }
 
 // Nor may the function look at other tensor data, in memory or in an argument that it should lack.
-static bool hides_nothing(Probe *probe, const MathFunction *function) {
+static bool has_no_trigger(Probe *probe, const MathFunction *function) {
     size_t first = probe->machine->trials->probed_branches.count;
     probe->watches[0] = probe->has_used_data = false;
     probe->watches[1] = !takes_two(function);
@@ -268,7 +268,7 @@ static const MathFunction *identify(Probe *probe) {
     bool is_covered = machine_take_coverage(machine, first);
     if (fits && !is_trusted)
         fits = probe->is_opaque && (is_covered || !takes_two(function)) &&
-               hides_nothing(probe, function);
+               has_no_trigger(probe, function);
     return fits ? function : NULL;
 }
 

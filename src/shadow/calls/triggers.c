@@ -3,7 +3,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "expr/ids.h"
+#include "expr/piecewise.h"
 #include "support/bits.h"
 
 // The grid's step, in floats, is a prime so that it falls in with no table's period. A function

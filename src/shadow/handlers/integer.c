@@ -2,7 +2,6 @@
 // run_generic, as do all the rarer ones.
 #include "expr/bytes.h"
 #include "expr/signs.h"
-#include "expr/trees.h"
 #include "isa/x86/alu.h"
 #include "shadow/core/addresses.h"
 #include "shadow/handlers/handlers.h"

@@ -3,10 +3,8 @@
 // and replace opaque results.
 #include "expr/ids.h"
 #include "expr/signs.h"
-#include "expr/trees.h"
 #include "expr/whole.h"
 #include "shadow/rules/generic.h"
-#include "support/bits.h"
 
 enum { A, B };
 

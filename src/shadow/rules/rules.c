@@ -92,7 +92,7 @@ void rule_shuffle(Execution *execution) {
 }
 
 // For an operation on a register and itself, whose result does not depend on the register.
-static void rule_idiom(Execution *execution) {
+static void rule_constant(Execution *execution) {
     spread_taint(execution, taint_of_flags(execution));
 }
 
@@ -560,7 +560,7 @@ Rule *rules_choose(const Effect *effect) {
     if (only_moves_bytes(effect))
         return rule_shuffle;
     if (effect_is_constant(effect))
-        return rule_idiom;
+        return rule_constant;
     if (effect->op == EFFECT_FIND_BIT || effect->op == EFFECT_EXCHANGE_IF)
         return rule_conditional_write;
     if (effect->vector_size == 0)

@@ -2,7 +2,7 @@
 #include "expr/carry.h"
 #include "shadow/rules/generic.h"
 
-// The whole of it for rare integer instructions on registers that hold no tensor data.
+// Runs rare integer instructions on registers that hold no tensor data.
 static bool run_concretely(Machine *machine, const Generic *generic) {
     const Effect *effect = &generic->effect;
     Cpu *cpu = &machine->cpu;
