@@ -121,10 +121,13 @@ static void note_sum(Origins *origins, Expr sum, Fact *fact) {
 }
 
 // Products with zeros would vanish. The page keeps its bytes, and only their names change value.
-static void make_blank_pages_count(Tracker *tracker, Formula *formula) {
-    for (; tracker->next_block < formula->constants.count; tracker->next_block++)
-        if (formula->constants.items[tracker->next_block].borrows_words)
-            formula->constants.items[tracker->next_block].words = tracker->ones;
+// Pages that are borrowed from a mapped file are not blank.
+static void make_blank_pages_count(Tracker *tracker, Machine *machine) {
+    for (; tracker->next_block < machine->formula.constants.count; tracker->next_block++) {
+        ConstantBlock *block = &machine->formula.constants.items[tracker->next_block];
+        if (block->words == machine->memory.zeros || block->viewed)
+            block->words = tracker->ones;
+    }
 }
 
 bool origins_scan_arithmetic(Origins *origins, uint32_t time, Error *error) {
@@ -150,7 +153,7 @@ bool origins_scan_arithmetic(Origins *origins, uint32_t time, Error *error) {
             set_fact(tracker, tag, fact);
     }
     formula->expression_count = 0;
-    make_blank_pages_count(tracker, formula);
+    make_blank_pages_count(tracker, origins->machine);
     return is_healthy(origins, error);
 }
 
