@@ -4,7 +4,6 @@
 
 #include "isa/code_memory.h"
 #include "isa/x86/decode.h"
-#include "support/list.h"
 #include "support/map.h"
 
 enum { CODE_BYTES = 64 << 20, FRAME_BYTES = 4096, MAX_STUB_BYTES = 512 };
@@ -130,12 +129,8 @@ static void emit_instruction(Code *code, StubFrame *frame, const Effect *effect)
         code->length += effect->length;
         return;
     }
-    Decoded decoded;
     ZydisEncoderRequest request = {0};
-    code->failed |=
-        !decode_effect(effect, &decoded) ||
-        !ZYAN_SUCCESS(ZydisEncoderDecodedInstructionToEncoderRequest(
-            &decoded.info, decoded.operands, decoded.info.operand_count_visible, &request));
+    code->failed |= !request_of_effect(effect, &request);
     request.prefixes = 0;
     emit(code, request, frame->vectors[VECTOR_COUNT]);
 }
