@@ -6,17 +6,17 @@ static const Tag *comparable(Lifter *lifter, const Tag *table, size_t count) {
     enum { REMEMBERED = 4096 }; // fingerprints, in a cache
     if (tag_is_dynamic(table[0]))
         return table;
-    Tag *prints = scratch(lifter, Tag, count);
+    Tag *fingerprints = scratch(lifter, Tag, count);
     // Arithmetic that only some have been through, such as adding a product of padding, is not
     // kept.
     const Formula *formula = lifter->formula;
     bool are_alike = true;
     for (size_t i = 0; i < count; i++) {
         are_alike &= formula_op(formula, table[i]) == formula_op(formula, table[0]);
-        prints[i] = constant_hash(formula, table[i]);
+        fingerprints[i] = constant_hash(formula, table[i]);
     }
     if (!are_alike || formula_op(formula, table[0]) == EXPR_WORD)
-        return prints;
+        return fingerprints;
     struct {
         Tag constant;
         uint32_t print;
@@ -27,9 +27,9 @@ static const Tag *comparable(Lifter *lifter, const Tag *table, size_t count) {
             recent[slot].constant = table[i];
             recent[slot].print = constant_fingerprint(formula, table[i]);
         }
-        prints[i] = recent[slot].print;
+        fingerprints[i] = recent[slot].print;
     }
-    return prints;
+    return fingerprints;
 }
 
 // Whether each run of `size` entries, `spacing` apart, is one entry repeated.

@@ -16,19 +16,18 @@ static void number_words(Lifter *lifter, MemoryRange buffer) {
     if (ids_knows(lifter->formula, tags[0]) && ids_knows(lifter->formula, tags[size - 1]))
         return;
     Tag first = tensors_add_buffer(lifter->tensors, tags, size);
-    if (first == TAG_ZERO ||
-        !digest_note_buffer(lifter->formula, first, tensor_of(lifter->tensors, first)->originals,
-                            size))
-        arena_give_up(&lifter->arena);
+    lifter_require(lifter, first != TAG_ZERO);
+    const Tag *originals = tensor_of(lifter->tensors, first)->originals;
+    lifter_require(lifter, digest_note_buffer(lifter->formula, first, originals, size));
     for (size_t i = 0; i < size; i++)
         *lifter_word(lifter, buffer.address + 4 * i) = first + (Tag)i;
 }
 
 void buffers_number(Lifter *lifter, const MemoryRanges *stored) {
     uint64_t total = 0;
-    for (size_t i = 0; i < stored->count; i++)
-        total += stored->items[i].size;
-    for (size_t i = 0; i < stored->count; i++)
-        if (stored->items[i].size * SMALLEST_SHARE >= total && stored->items[i].size > 4)
-            number_words(lifter, stored->items[i]);
+    FOR_EACH (const MemoryRange *, buffer, stored)
+        total += buffer->size;
+    FOR_EACH (const MemoryRange *, buffer, stored)
+        if (buffer->size * SMALLEST_SHARE >= total && buffer->size > 4)
+            number_words(lifter, *buffer);
 }

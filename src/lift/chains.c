@@ -146,8 +146,7 @@ static void combine_lists(Chains *chains, const TagLists *lists, const Tag *scal
     if (lists->starts[chains->count] == 0)
         return;
     const uint64_t *keys = prepare_lists(chains, lists);
-    uint32_t *cursors = memcpy(scratch(lifter, uint32_t, chains->count), lists->starts,
-                               chains->count * sizeof *cursors);
+    uint32_t *cursors = scratch_copy(lifter, uint32_t, lists->starts, chains->count);
     Keyed *members = scratch(lifter, Keyed, chains->count);
     Tag *parts = scratch(lifter, Tag, chains->count);
     for (;;) {
@@ -185,7 +184,7 @@ static void combine_loose_products(Chains *chains, const Sums *all, const Tag *k
     }
     Tag *scales = scratch(lifter, Tag, sums.count), *elements = scratch(lifter, Tag, count);
     for (size_t i = 0; i < sums.count; i++) {
-        for (uint32_t k = sums.starts[i]; k < sums.starts[i + 1]; k++) {
+        FOR_EACH_PRODUCT (&sums, i, k) {
             elements[k] = sums.products[k].x;
             scales[i] = sums.products[k].w;
         }

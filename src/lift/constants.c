@@ -110,8 +110,8 @@ static void note_start(Lifter *lifter, const Tag *table, size_t count) {
         uint64_t address = formula_address(lifter->formula, table[i]);
         start = address != 0 && address < start ? address : start;
     }
-    if (start != UINT64_MAX && !list_push(&lifter->tensors->constant_starts, start))
-        arena_give_up(&lifter->arena);
+    if (start != UINT64_MAX)
+        lifter_require(lifter, list_push(&lifter->tensors->constant_starts, start));
 }
 
 void constants_describe_matrix(Lifter *lifter, const Tag *first_row, const Tag *first_column,
@@ -128,12 +128,13 @@ void constants_describe_matrix(Lifter *lifter, const Tag *first_row, const Tag *
 ValueId constants_weights(Lifter *lifter, const Tag *table, Shape shape, const char *axes) {
     ValueId id;
     Value *value = lifter_constant(lifter, lifter->type, shape, &id);
-    for (int64_t i = 0, count = shape_size(&shape); i < count; i++)
-        constant_copy(lifter->formula, table[i], value, (size_t)i);
-    note_start(lifter, table, (size_t)shape_size(&shape));
+    size_t count = (size_t)shape_size(&shape);
+    for (size_t i = 0; i < count; i++)
+        constant_copy(lifter->formula, table[i], value, i);
+    note_start(lifter, table, count);
     if (axes) {
         Strides strides = {0};
-        const char *otherwise = add_digits(lifter, table, (size_t)shape_size(&shape), &strides);
+        const char *otherwise = add_digits(lifter, table, count, &strides);
         describe_layout(lifter, strides, otherwise, axes, value);
     }
     return id;

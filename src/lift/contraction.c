@@ -121,7 +121,7 @@ void contraction_lift(Lifter *lifter, const Sums *sums, Tag *results) {
         if (!filter.is_done)
             contraction.filters[contraction.filter_count++] = filter;
     }
-    qsort(contraction.filters, contraction.filter_count, sizeof(Filter), by_rank);
+    array_sort(contraction.filters, contraction.filter_count, sizeof(Filter), by_rank);
     tell_layers_apart(&contraction);
     dense_lift(&contraction, FEW_DENSE_LAYERS);
     convolution_lift(&contraction);

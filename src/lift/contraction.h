@@ -35,9 +35,6 @@ static inline uint32_t first_use_of(const Contraction *contraction, uint32_t pro
 #define FOR_EACH_SUM(filter, sum)   \
     for (uint32_t member_ = 0, sum; \
          member_ < (filter)->sum_count && ((sum) = (filter)->sums[member_].item, true); member_++)
-// Sets `product` to the number of each known product of one sum.
-#define FOR_EACH_PRODUCT(sums, sum, product) \
-    for (uint32_t product = (sums)->starts[sum]; (product) < (sums)->starts[(sum) + 1]; (product)++)
 
 // The tensor that the filter's first product has an element of.
 static inline const Tensor *filter_source(const Contraction *contraction, const Filter *filter) {

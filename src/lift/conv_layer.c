@@ -45,11 +45,11 @@ static int make_window(Sliding *sliding) {
 double sliding_penalty(Sliding *sliding, double unexplained) {
     const MapView *view = &sliding->view;
     sliding->cuts = make_window(sliding);
-    double doubt = PENALTY_FOR_WASTE * sliding->cuts + PENALTY_FOR_STRAYS * unexplained;
+    double penalty = PENALTY_FOR_WASTE * sliding->cuts + PENALTY_FOR_STRAYS * unexplained;
     // Rows that each go through a dense layer say nothing of a map.
     if (!view->is_own && view->block == CHANNELS_LAST && is_pointwise(sliding))
-        return view->rank == 1 ? doubt : DOES_NOT_FIT;
-    return window_penalty(&sliding->window, view, sliding->geometry.outputs) + doubt;
+        return view->rank == 1 ? penalty : DOES_NOT_FIT;
+    return window_penalty(&sliding->window, view, sliding->geometry.outputs) + penalty;
 }
 
 // With `rows`, the channel is the last axis rather than the second.

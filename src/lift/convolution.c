@@ -14,7 +14,7 @@ typedef struct {
     Sliding sliding;
 } Family;
 
-// Calls `body` with `use` set to the first use of each of the filter's weights.
+// Sets `use` to the first use of each of the filter's weights.
 #define FOR_EACH_WEIGHT(family, filter, use)                      \
     FOR_EACH_SUM (filter, sum_)                                   \
         FOR_EACH_PRODUCT ((family)->contraction->sums, sum_, use) \

@@ -14,7 +14,6 @@ static const size_t SIZES[PART_KINDS] = {sizeof(Product), sizeof(Product), sizeo
 typedef struct {
     const RegionNodes *nodes;
     const Formula *formula;
-    const Tensors *tensors;
     ExprOp kind;
     bool as_stored;
     Tag *stack;
@@ -148,7 +147,7 @@ static void resolve_operands(Walker *walker, Tag *operands, uint32_t count) {
             Expr step = link_of(walker, operands[i]);
             step = tag_is_dynamic(step.a) ? step : (Expr){step.b, step.a, 0};
             if (!tag_is_dynamic(step.b) &&
-                tensors_share(walker->tensors, part_for(walker, step.a), plain)) {
+                tensors_share(walker->nodes->lifter->tensors, part_for(walker, step.a), plain)) {
                 add_constant(walker, step.b);
                 operands[i] = step.a;
             }
@@ -175,10 +174,9 @@ static void take_apart(Walker *walker, size_t chain, Tag end) {
 
 Decomposition decompose(const RegionNodes *nodes, const Keyed *ends, size_t count, bool as_stored) {
     Lifter *lifter = nodes->lifter;
-    Walker walker = {
-        nodes,           lifter->formula,
-        lifter->tensors, chain_kind(formula_op(lifter->formula, FIRST_NODE + ends[0].item)),
-        as_stored,       .stack = scratch(lifter, Tag, nodes->count + 2)};
+    ExprOp chain = chain_kind(formula_op(lifter->formula, FIRST_NODE + ends[0].item));
+    Walker walker = {nodes, lifter->formula, chain, as_stored,
+                     .stack = scratch(lifter, Tag, nodes->count + 2)};
     uint32_t *totals = scratch(lifter, uint32_t, count),
              *digests = scratch(lifter, uint32_t, count);
     uint32_t *pair_totals = scratch(lifter, uint32_t, count);

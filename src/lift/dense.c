@@ -87,10 +87,8 @@ static void emit(Contraction *contraction, const Row *rows, const Keyed *members
     Tag *operand = scratch(lifter, Tag, width);
     const uint32_t *columns = dense_columns(lifter, first_row->products, width, operand);
     ValueId x = view_build(lifter, operand, SHAPE(1, (int64_t)width), NULL);
-    Tag first = lifter_elements(
-        lifter,
-        lifter_add(lifter, OP_GEMM, NULL, x, gather_weights(lifter, rows, members, count, columns)),
-        false);
+    ValueId weights = gather_weights(lifter, rows, members, count, columns);
+    Tag first = lifter_elements(lifter, lifter_add(lifter, OP_GEMM, NULL, x, weights), false);
     for (size_t r = 0; r < count; r++) {
         Filter *filter = rows[members[r].item].filter;
         filter->is_done = true;

@@ -23,16 +23,20 @@ typedef struct {
     uint32_t fewest_uses, most_uses;
 } Work;
 
+static Tag operand_of(const Work *work, int operand, size_t member) {
+    return work->operands[operand][work->members[member].item];
+}
+
 static size_t sort_by_operand(Work *work, int operand) {
     for (size_t i = 0; i < work->count; i++)
-        work->members[i].key = work->operands[operand][work->members[i].item];
+        work->members[i].key = operand_of(work, operand, i);
     return keyed_count_groups(work->lifter, work->members, work->count);
 }
 
 static void choose_main(Work *work) {
     int sorted_by = 0;
     for (int k = 0; k < work->arity && work->element_count < work->count; k++) {
-        if (!tag_is_dynamic(work->operands[k][work->members[0].item]))
+        if (!tag_is_dynamic(operand_of(work, k, 0)))
             continue;
         size_t distinct = sort_by_operand(work, sorted_by = k);
         if (distinct > work->element_count) {
@@ -106,7 +110,7 @@ static void emit(const Work *work, const uint32_t *places, Shape shape) {
     for (int k = 0; k < work->arity; k++)
         for (size_t i = 0; i < work->count; i++)
             if (places[i] != LEFT_OUT)
-                tables[(size_t)k * size + places[i]] = work->operands[k][work->members[i].item];
+                tables[(size_t)k * size + places[i]] = operand_of(work, k, i);
     Shape unrefined = shape;
     for (int k = 0; k < work->arity; k++)
         if (k != work->main)
@@ -134,7 +138,7 @@ static Shape place_layer(const Work *work, uint32_t use, uint32_t *places) {
         places[i] = LEFT_OUT;
         if (work->use_of[i] != use)
             continue;
-        Tag element = work->operands[work->main][work->members[i].item];
+        Tag element = operand_of(work, work->main, i);
         if (count == 0 || elements[count - 1] != element)
             elements[count++] = element;
         places[i] = (uint32_t)count - 1;
@@ -145,9 +149,9 @@ static Shape place_layer(const Work *work, uint32_t use, uint32_t *places) {
 // Whether this region has just computed the main operand, element by element. A few uses of that
 // are the terms of a polynomial, and no channels.
 static bool is_step_of_formula(const Work *work) {
-    const Node *node =
-        producer_of_element(work->lifter, work->operands[work->main][work->members[0].item]);
-    return node && node->region == work->lifter->graph->region && op_is_elementwise(node->op);
+    const Tensor *main = tensor_of(work->lifter->tensors, operand_of(work, work->main, 0));
+    const Node *node = producer_in_open_region(work->lifter->graph, main->value);
+    return node && op_is_elementwise(node->op);
 }
 
 // Each element meets every value of another operand: the uses are a new axis.
@@ -170,7 +174,7 @@ static bool emit_outer(const Work *work, uint32_t *places) {
 }
 
 static const Tensor *operand_tensor(const Work *work, int operand) {
-    Tag tag = work->operands[operand][work->members[0].item];
+    Tag tag = operand_of(work, operand, 0);
     return tag_is_dynamic(tag) ? tensor_of(work->lifter->tensors, tag) : NULL;
 }
 
@@ -246,16 +250,15 @@ static bool emit_whole(const Work *work) {
     }
     Tag *elements = scratch(lifter, Tag, work->element_count);
     for (size_t i = 0; i < work->count; i++)
-        elements[work->element_of[i]] = work->operands[work->main][work->members[i].item];
+        elements[work->element_of[i]] = operand_of(work, work->main, i);
     if (strides_find(elements, work->element_count, &(Strides){0}))
         return false;
     for (int k = 0; k < work->arity; k++)
         if (inputs[k] == NO_VALUE)
             inputs[k] = constants_weights(lifter, &work->operands[k][work->members[0].item],
                                           (Shape){0}, NULL);
-    Tag first =
-        lifter_elements(lifter, lifter_node(lifter, work->op, inputs, (size_t)work->arity, NULL),
-                        tensor.shape_is_known);
+    ValueId value = lifter_node(lifter, work->op, inputs, (size_t)work->arity, NULL);
+    Tag first = lifter_elements(lifter, value, tensor.shape_is_known);
     for (size_t i = 0; i < work->count; i++)
         work->results[work->members[i].item] =
             first + (elements[work->element_of[i]] - tensor.first);

@@ -158,11 +158,9 @@ bool filter_fit(Placing *placing, const Filter *filter, const MapView *view, Geo
         !place_sums(placing, filter, view))
         return false;
     *geometry = (Geometry){0};
-    int64_t taps = 1;
-    for (int axis = 0; axis < view->rank; axis++) {
+    for (int axis = 0; axis < view->rank; axis++)
         measure_taps(placing, filter, axis, geometry);
-        taps *= geometry->kernel[axis];
-    }
+    int64_t taps = map_volume(view, geometry->kernel);
     geometry->channels = filter->weight_count / taps;
     if (filter->weight_count % taps != 0)
         return false;

@@ -44,7 +44,7 @@ static ValueId gather_columns(Lifter *lifter, const Tag *table, Shape shape) {
         axis--;
     if (axis < 0)
         return NO_VALUE;
-    const Tag *turned =
+    const Tag *transposed =
         table_transposed(lifter, table, shape_span(&shape, 0, axis), shape.dims[axis], units[axis]);
     Attributes back = {0};
     Shape rows = shape;
@@ -52,7 +52,7 @@ static ValueId gather_columns(Lifter *lifter, const Tag *table, Shape shape) {
         back.perm[k] = k == axis ? shape.rank - 1 : k - (k > axis);
         rows.dims[back.perm[k]] = shape.dims[k];
     }
-    ValueId value = gather_rows(lifter, turned, rows);
+    ValueId value = gather_rows(lifter, transposed, rows);
     return value == NO_VALUE
                ? NO_VALUE
                : lifter_add(lifter, OP_TRANSPOSE, &back, lifter_reshape(lifter, value, rows));

@@ -10,29 +10,32 @@ typedef struct {
     Tag first_word;
     size_t words_each;
     ValueId ids;
-} Mapped;
+} IntegerMap;
 
-static bool find_ids(Lifter *lifter, Expr node, Mapped *mapped) {
-    *mapped = (Mapped){lifter, ids_function_of_node(lifter->formula, node),
-                       .first_word = tensor_of(lifter->tensors, node.a)->first};
-    mapped->function.values = piecewise_straighten(mapped->function.values);
-    size_t size = mapped->function.is_wide ? 8 : 0;
-    Tag first = piecewise_is_total(&mapped->function.values)
-                    ? typed_inputs_ids(lifter, mapped->first_word, &size)
+static bool find_ids(Lifter *lifter, Expr node, IntegerMap *map) {
+    *map = (IntegerMap){lifter, ids_function_of_node(lifter->formula, node),
+                        .first_word = tensor_of(lifter->tensors, node.a)->first};
+    map->function.values = piecewise_straighten(map->function.values);
+    size_t size = map->function.is_wide ? 8 : 0;
+    Tag first = piecewise_is_total(&map->function.values)
+                    ? typed_inputs_ids(lifter, map->first_word, &size)
                     : TAG_ZERO;
     if (first == TAG_ZERO)
         return false;
-    mapped->words_each = size / 4;
-    mapped->ids = tensor_of(lifter->tensors, first)->value;
+    map->words_each = size / 4;
+    map->ids = tensor_of(lifter->tensors, first)->value;
     // The program may look at only the lower half of each.
-    if (size == 8 && !mapped->function.is_wide)
-        mapped->ids =
-            lifter_node(lifter, OP_CAST, &mapped->ids, 1, &(Attributes){.to = TYPE_INT32});
+    if (size == 8 && !map->function.is_wide)
+        map->ids = lifter_add(lifter, OP_CAST, &(Attributes){.to = TYPE_INT32}, map->ids);
     return true;
 }
 
-static ValueId compare(const Mapped *mapped, Op op, int64_t bound) {
-    return ids_with_number(mapped->lifter, op, mapped->ids, bound);
+static ValueId scalar(const IntegerMap *map, Wide number) {
+    return graph_add_scalar(map->lifter->graph, map->lifter->type, (double)number);
+}
+
+static ValueId compare(const IntegerMap *map, Op op, int64_t bound) {
+    return ids_with_number(map->lifter, op, map->ids, bound);
 }
 
 // Whether the function is one number for all integers but one.
@@ -42,70 +45,60 @@ static bool singles_one_out(const Piecewise *values) {
            pieces[2].slope == 0 && pieces[0].offset == pieces[2].offset;
 }
 
-static ValueId build_line(const Mapped *mapped, const Piece *piece) {
-    Graph *graph = mapped->lifter->graph;
-    ValueId offset = graph_add_scalar(graph, mapped->lifter->type, (double)piece->offset);
+static ValueId build_line(const IntegerMap *map, const Piece *piece) {
+    Graph *graph = map->lifter->graph;
+    ValueId offset = scalar(map, piece->offset);
     if (piece->slope == 0)
         return offset;
-    ValueId line = lifter_node(mapped->lifter, OP_CAST, &mapped->ids, 1, NULL);
+    ValueId line = lifter_node(map->lifter, OP_CAST, &map->ids, 1, NULL);
     if (piece->slope != 1)
-        line =
-            graph_add_binary(graph, OP_MUL, line,
-                             graph_add_scalar(graph, mapped->lifter->type, (double)piece->slope));
+        line = graph_add_binary(graph, OP_MUL, line, scalar(map, piece->slope));
     return piece->offset == 0 ? line : graph_add_binary(graph, OP_ADD, line, offset);
 }
 
-static ValueId build_number(const Mapped *mapped) {
-    const Piecewise *values = &mapped->function.values;
+static ValueId build_number(const IntegerMap *map) {
+    const Piecewise *values = &map->function.values;
     const Piece *pieces = values->pieces;
-    Graph *graph = mapped->lifter->graph;
-    if (singles_one_out(values)) {
-        ValueId inputs[] = {compare(mapped, OP_EQUAL, pieces[1].first),
-                            graph_add_scalar(graph, mapped->lifter->type,
-                                             (double)piece_value(pieces + 1, pieces[1].first)),
-                            build_line(mapped, pieces)};
-        return lifter_node(mapped->lifter, OP_WHERE, inputs, 3, NULL);
-    }
-    ValueId result = build_line(mapped, &pieces[values->count - 1]);
-    for (int i = values->count - 1; i-- > 0;) {
-        ValueId inputs[] = {compare(mapped, OP_LESS, pieces[i + 1].first),
-                            build_line(mapped, &pieces[i]), result};
-        result = lifter_node(mapped->lifter, OP_WHERE, inputs, 3, NULL);
-    }
+    if (singles_one_out(values))
+        return lifter_add(map->lifter, OP_WHERE, NULL, compare(map, OP_EQUAL, pieces[1].first),
+                          scalar(map, piece_value(pieces + 1, pieces[1].first)),
+                          build_line(map, pieces));
+    ValueId result = build_line(map, &pieces[values->count - 1]);
+    for (int i = values->count - 1; i-- > 0;)
+        result = lifter_add(map->lifter, OP_WHERE, NULL, compare(map, OP_LESS, pieces[i + 1].first),
+                            build_line(map, &pieces[i]), result);
     return result;
 }
 
 // For a function that is 1 or 0. The result may be its opposite.
-static ValueId build_test(const Mapped *mapped, bool *is_opposite) {
-    const Piecewise *values = &mapped->function.values;
+static ValueId build_test(const IntegerMap *map, bool *is_opposite) {
+    const Piecewise *values = &map->function.values;
     if (singles_one_out(values) || (values->count == 2 && piecewise_is_steps(values))) {
         *is_opposite = (values->pieces[0].offset != 0) == (values->count == 3);
-        return compare(mapped, values->count == 3 ? OP_EQUAL : OP_LESS, values->pieces[1].first);
+        return compare(map, values->count == 3 ? OP_EQUAL : OP_LESS, values->pieces[1].first);
     }
     *is_opposite = true;
-    ValueId inputs[] = {build_number(mapped),
-                        graph_add_scalar(mapped->lifter->graph, mapped->lifter->type, 0)};
-    return lifter_node(mapped->lifter, OP_EQUAL, inputs, 2, NULL);
+    return lifter_add(map->lifter, OP_EQUAL, NULL, build_number(map), scalar(map, 0));
 }
 
 // Replaces each node by its element. `opposites` is given for tests.
 static void lift_nodes(Lifter *lifter, Tag *tags, Keyed *order, size_t count, bool *opposites) {
     FOR_EACH_GROUP (lifter, group, order, count) {
-        Mapped mapped;
+        IntegerMap map;
         bool is_opposite = false;
         Tag first = TAG_ZERO;
-        if (find_ids(lifter, formula_expr(lifter->formula, tags[group.items[0].item]), &mapped)) {
-            ValueId value = opposites ? build_test(&mapped, &is_opposite) : build_number(&mapped);
-            Attributes whole = {.shape = lifter_shape(lifter, mapped.ids)};
+        if (find_ids(lifter, formula_expr(lifter->formula, tags[group.items[0].item]), &map)) {
+            ValueId value = opposites ? build_test(&map, &is_opposite) : build_number(&map);
+            Attributes whole = {.shape = lifter_shape(lifter, map.ids)};
             if (value == NO_VALUE || graph_value(lifter->graph, value)->kind == VALUE_CONSTANT)
                 value = lifter_node(lifter, OP_EXPAND, &value, 1, &whole);
             first = lifter_elements(lifter, value, false);
         }
         for (size_t i = 0; i < group.count; i++) {
             Tag *tag = &tags[group.items[i].item];
-            size_t word = formula_expr(lifter->formula, *tag).a - mapped.first_word;
-            *tag = first && word % mapped.words_each == 0 ? first + (Tag)(word / mapped.words_each)
-                                                          : unlifted(UNLIFTED_ELEMENTWISE);
+            size_t word = formula_expr(lifter->formula, *tag).a - map.first_word;
+            *tag = first && word % map.words_each == 0 ? first + (Tag)(word / map.words_each)
+                                                       : unlifted(UNLIFTED_ELEMENTWISE);
             if (opposites)
                 opposites[group.items[i].item] = is_opposite;
         }

@@ -38,13 +38,13 @@ static bool expand_product(Expansion *expansion, Expr product, double weight) {
     Tag factor = tag_is_dynamic(product.b) ? product.a : product.b;
     return !tag_is_dynamic(factor) &&
            expand(expansion, factor == product.a ? product.b : product.a,
-                  weight * float_of_bits(formula_bits(expansion->lifter->formula, factor)));
+                  weight * constant_float(expansion->lifter->formula, factor));
 }
 
 static bool expand(Expansion *expansion, Tag tag, double weight) {
     const Formula *formula = expansion->lifter->formula;
     if (!tag_is_dynamic(tag))
-        return float_of_bits(formula_bits(formula, tag)) == 0;
+        return constant_float(formula, tag) == 0;
     if (!tag_is_node(tag))
         return add_element(expansion, tag, weight);
     if (++expansion->visits > MAX_VISITS)

@@ -82,12 +82,6 @@ static Keyed *order_by_level(RegionNodes *nodes, size_t *count) {
     return order;
 }
 
-static bool is_test(const Lifter *lifter, Tag element) {
-    return is_unlifted(element) ||
-           graph_value(lifter->graph, tensor_of(lifter->tensors, element)->value)->type ==
-               TYPE_BOOL;
-}
-
 static void mark_tests_of_zeros(RegionNodes *nodes, const Keyed *order, size_t count) {
     const Formula *formula = nodes->lifter->formula;
     for (size_t i = 0; i < count; i++) {
@@ -132,7 +126,8 @@ static void lift_elementwise(RegionNodes *nodes, ExprOp op, const Keyed *members
             tables[k][i] = is_unlifted(tag) ? unlifted(UNLIFTED_OPERAND) : tag;
         }
         // A test that an earlier region could not lift is a placeholder's float.
-        if (op == EXPR_SELECT && !is_test(lifter, tables[0][i]))
+        if (op == EXPR_SELECT && !is_unlifted(tables[0][i]) &&
+            type_of_element(lifter, tables[0][i]) != TYPE_BOOL)
             tables[0][i] = unlifted(UNLIFTED_ELEMENTWISE);
         // Unrolled code may have the factors in either order. The older tensor goes first.
         if ((op == EXPR_MUL || op == EXPR_EQUAL) &&
@@ -155,11 +150,11 @@ static void lift_elementwise(RegionNodes *nodes, ExprOp op, const Keyed *members
 
 // The divisor that a factor stands for, in a tensor that is elsewhere divided by `known`; else 0.
 static Tag divisor_for(Formula *formula, Tag constant, Tag known) {
-    float factor = float_of_bits(formula_bits(formula, constant));
+    float factor = constant_float(formula, constant);
     int exponent;
     if (frexpf(factor, &exponent) == 0.5F && isnormal(1 / factor))
         return formula_literal(formula, bits_of_float(1 / factor));
-    double product = (double)factor * float_of_bits(formula_bits(formula, known));
+    double product = (double)factor * constant_float(formula, known);
     return fabs(product - 1) <= 2 * FLT_EPSILON ? known : TAG_ZERO;
 }
 
@@ -237,20 +232,19 @@ static void lift_needed(RegionNodes *nodes) {
 // Memory comes first, so that what is left in registers cannot spoil a real tensor.
 static void lift_results(RegionNodes *nodes, const LiveOut *live_out) {
     enum { IN_MEMORY, LEFTOVERS, THE_REST };
-    const Result *results = live_out->results.items;
     find_products(nodes);
     interpolations_lift(nodes, live_out);
     places_find(nodes, live_out);
     for (int phase = IN_MEMORY; phase <= THE_REST; phase++) {
-        for (size_t i = 0; i < live_out->results.count; i++)
-            if (tag_is_node(*results[i].tag) && (phase != IN_MEMORY || !results[i].is_leftover))
-                nodes->flags[*results[i].tag - FIRST_NODE] |= NODE_IS_ROOT;
+        FOR_EACH (const Result *, result, &live_out->results)
+            if (tag_is_node(*result->tag) && (phase != IN_MEMORY || !result->is_leftover))
+                nodes->flags[*result->tag - FIRST_NODE] |= NODE_IS_ROOT;
         mark_needed(nodes, phase != THE_REST);
         lift_needed(nodes);
     }
-    for (size_t i = 0; i < live_out->results.count; i++)
-        if (!is_unlifted(lifted_tag(nodes, *results[i].tag)))
-            *results[i].tag = lifted_tag(nodes, *results[i].tag);
+    FOR_EACH (const Result *, result, &live_out->results)
+        if (!is_unlifted(lifted_tag(nodes, *result->tag)))
+            *result->tag = lifted_tag(nodes, *result->tag);
 }
 
 static void find_taint_sources(RegionNodes *nodes, const LiveOut *live_out, ValueList *sources) {
@@ -259,14 +253,14 @@ static void find_taint_sources(RegionNodes *nodes, const LiveOut *live_out, Valu
         return;
     bool *is_cause = scratch(lifter, bool, nodes->count);
     bool *is_source = scratch(lifter, bool, lifter->tensors->all.count);
-    for (size_t i = 0; i < live_out->tainted_uses.count; i++)
-        if (tag_is_node(live_out->tainted_uses.items[i].cause))
-            is_cause[live_out->tainted_uses.items[i].cause - FIRST_NODE] = true;
+    FOR_EACH (const TaintedUse *, use, &live_out->tainted_uses)
+        if (tag_is_node(use->cause))
+            is_cause[use->cause - FIRST_NODE] = true;
     for (size_t i = nodes->count; i-- > 0;) {
+        if (!is_cause[i])
+            continue;
         Tag operands[3];
-        for (int k = is_cause[i] ? formula_operands(lifter->formula, FIRST_NODE + (Tag)i, operands)
-                                 : 0;
-             k-- > 0;) {
+        for (int k = formula_operands(lifter->formula, FIRST_NODE + (Tag)i, operands); k-- > 0;) {
             if (tag_is_node(operands[k]))
                 is_cause[operands[k] - FIRST_NODE] = true;
             else if (tag_is_dynamic(operands[k]))
@@ -274,8 +268,8 @@ static void find_taint_sources(RegionNodes *nodes, const LiveOut *live_out, Valu
         }
     }
     for (size_t i = 0; i < lifter->tensors->all.count; i++)
-        if (is_source[i] && !list_push(sources, lifter->tensors->all.items[i].value))
-            arena_give_up(&lifter->arena);
+        if (is_source[i])
+            lifter_require(lifter, list_push(sources, lifter->tensors->all.items[i].value));
 }
 
 // Only chains ever want the words of buffers, so the formula gets their elements.
@@ -312,9 +306,9 @@ static void do_region(Lifter *lifter, void *argument) {
     if (!job->refusal)
         lift_results(&nodes, job->live_out);
     placeholders_add(&nodes, job->live_out, job->refusal, job->findings);
-    for (size_t i = 0; i < job->live_out->results.count; i++)
-        if (job->live_out->results.items[i].size == sizeof(double))
-            job->live_out->results.items[i].tag[1] = *job->live_out->results.items[i].tag;
+    FOR_EACH (const Result *, result, &job->live_out->results)
+        if (result->size == sizeof(double))
+            result->tag[1] = result->tag[0];
 }
 
 typedef struct {

@@ -27,8 +27,7 @@ bool lifter_run(const LiftTarget *target, void (*job)(Lifter *, void *), void *a
 }
 
 static ValueId checked(Lifter *lifter, ValueId value) {
-    if (value == NO_VALUE)
-        arena_give_up(&lifter->arena);
+    lifter_require(lifter, value != NO_VALUE);
     return value;
 }
 
@@ -57,8 +56,7 @@ Value *lifter_constant(Lifter *lifter, ElementType type, Shape shape, ValueId *i
 
 Tag lifter_elements(Lifter *lifter, ValueId value, bool shape_is_known) {
     Tag first = tensors_add(lifter->tensors, lifter->graph, value, shape_is_known);
-    if (first == TAG_ZERO)
-        arena_give_up(&lifter->arena);
+    lifter_require(lifter, first != TAG_ZERO);
     specials_note(lifter, value, first);
     return first;
 }
@@ -66,7 +64,7 @@ Tag lifter_elements(Lifter *lifter, ValueId value, bool shape_is_known) {
 const Tag *lifter_resolved(Lifter *lifter, const Tag *table, size_t count) {
     if (!lifter->tensors->has_buffers)
         return table;
-    Tag *copy = memcpy(scratch(lifter, Tag, count), table, count * sizeof *table);
+    Tag *copy = scratch_copy(lifter, Tag, table, count);
     tensors_resolve_all(lifter->tensors, copy, count);
     return copy;
 }

@@ -24,6 +24,14 @@ struct Lifter {
 };
 
 #define scratch(lifter, type, count) arena_array(&(lifter)->arena, type, count)
+#define scratch_copy(lifter, type, items, count) \
+    ((type *)memcpy(scratch(lifter, type, count), items, (count) * sizeof(type)))
+
+// Ends the job unless an allocation or a constructor of the graph has succeeded.
+static inline void lifter_require(Lifter *lifter, bool has_succeeded) {
+    if (!has_succeeded)
+        arena_give_up(&lifter->arena);
+}
 
 // Results that are no element. Each says why.
 enum {
@@ -72,8 +80,14 @@ void lifter_read_tags(Lifter *lifter, MemoryRange buffer, Tag *tags);
 static inline Shape shape_of_element(const Lifter *lifter, Tag element) {
     return lifter_shape(lifter, tensor_of(lifter->tensors, element)->value);
 }
-static inline const Node *producer_of_element(const Lifter *lifter, Tag element) {
-    return graph_producer(lifter->graph, tensor_of(lifter->tensors, element)->value);
+static inline ElementType type_of_element(const Lifter *lifter, Tag element) {
+    return graph_type(lifter->graph, tensor_of(lifter->tensors, element)->value);
+}
+
+// NULL unless the region that is being lifted has computed the value.
+static inline const Node *producer_in_open_region(const Graph *graph, ValueId value) {
+    const Node *node = graph_producer(graph, value);
+    return node && node->region == graph->region ? node : NULL;
 }
 
 // Pointers and sizes that lie beside a buffer are smaller than this when they are read as floats.
@@ -106,13 +120,9 @@ ValueId gather_runs(Lifter *lifter, const Tag *table, Shape shape);
 // slice.c: as view_build for one tensor, by Slice, Transpose and Expand; NO_VALUE if they cannot
 ValueId slice_build(Lifter *lifter, const Tag *table, Shape shape, const Shape *seen_as);
 
-// buffers.c
+// buffers.c, mixed_buffers.c and resampled_maps.c: the passes of lift_buffers
 void buffers_number(Lifter *lifter, const MemoryRanges *stored);
-
-// mixed_buffers.c
 void mixed_buffers_adopt(Lifter *lifter, const MemoryRanges *stored);
-
-// resampled_maps.c: `stored` are runs of elements, in order.
 void resampled_maps_adopt(Lifter *lifter, const MemoryRanges *stored, BufferPass pass);
 
 // constants.c
@@ -129,6 +139,9 @@ static inline void constant_copy(const Formula *formula, Tag constant, Value *va
         ((uint32_t *)value->data)[index] = formula_bits(formula, constant);
     else
         element_set(value->type, value->data, (int64_t)index, formula_number(formula, constant));
+}
+static inline float constant_float(const Formula *formula, Tag constant) {
+    return float_of_bits(formula_bits(formula, constant));
 }
 // The bits of a float32, or a hash of those of a double.
 static inline uint32_t constant_hash(const Formula *formula, Tag constant) {

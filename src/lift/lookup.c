@@ -38,10 +38,11 @@ static Load *find_loads(RegionNodes *nodes, const Keyed *members, size_t *count)
         IdFunction address =
             ids_function_of_node(formula, formula->nodes.items[group.items[0].item]);
         IdMap map;
-        for (size_t i = id_map_find(&address.values, &map) ? 0 : group.count; i < group.count; i++)
+        if (!id_map_find(&address.values, &map))
+            continue;
+        for (const Keyed *node = group.items; node < group.items + group.count; node++)
             loads[found++] =
-                (Load){group.items[i].item, formula->nodes.items[group.items[i].item].a, map,
-                       address.is_wide, 0};
+                (Load){node->item, formula->nodes.items[node->item].a, map, address.is_wide, 0};
     }
     for (size_t i = 0; i < found; i++)
         order[i] = (Keyed){loads[i].map.address, (uint32_t)i};
@@ -209,8 +210,8 @@ static void lift_lookup(Lookup *lookup) {
     Shape shape = view_natural_shape(lifter, ids, id_count);
     if (shape.rank == MAX_RANK)
         shape = SHAPE(1, (int64_t)id_count);
-    ValueId inputs[] = {table, build_indices(lookup, view_build(lifter, ids, shape, NULL))};
-    Tag row = lifter_elements(lifter, lifter_node(lifter, OP_GATHER, inputs, 2, NULL), true);
+    ValueId indices = build_indices(lookup, view_build(lifter, ids, shape, NULL));
+    Tag row = lifter_elements(lifter, lifter_add(lifter, OP_GATHER, NULL, table, indices), true);
     for (size_t i = 0; i < lookup->count; i++) {
         const Load *load = &lookup->loads[order[i].item];
         if (i > 0 && order[i].key != order[i - 1].key)

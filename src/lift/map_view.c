@@ -16,11 +16,15 @@ MapView map_own_view(const Shape *shape, int64_t block) {
     return view;
 }
 
-int64_t map_area(const MapView *view) {
-    int64_t area = 1;
+int64_t map_volume(const MapView *view, const int64_t *sizes) {
+    int64_t volume = 1;
     for (int axis = 0; axis < view->rank; axis++)
-        area *= view->size[axis];
-    return area;
+        volume *= sizes[axis];
+    return volume;
+}
+
+int64_t map_area(const MapView *view) {
+    return map_volume(view, view->size);
 }
 
 bool map_locator_enter(MapLocator *locator, Tag first, uint32_t size) {
@@ -110,6 +114,12 @@ Tag *map_table(Lifter *lifter, const MapView *view, const Tag *channels, int64_t
 ValueId map_build(Lifter *lifter, const MapView *view, const Tag *table, Shape shape) {
     Shape stored = map_stored_shape(view, tensor_of(lifter->tensors, table[0]));
     return view_build(lifter, table, shape, &stored);
+}
+
+ValueId map_build_channels(Lifter *lifter, const MapView *view, const Tag *channels,
+                           int64_t count) {
+    return map_build(lifter, view, map_table(lifter, view, channels, count, NULL, view->size),
+                     map_shape(view->batch, count, view->rank, view->size));
 }
 
 int64_t window_close(Window *window, int axis, int64_t size, int64_t outputs) {

@@ -21,6 +21,13 @@ typedef struct {
     int32_t at[MAX_SPATIAL_RANK];
 } MapPoint;
 
+// The corners of a window.
+typedef struct {
+    MapPoint low, high;
+} MapBox;
+
+// The product of one size for each spatial axis, such as the kernel's.
+int64_t map_volume(const MapView *view, const int64_t *sizes);
 int64_t map_area(const MapView *view);
 // For a shape with a batch, channels and up to MAX_SPATIAL_RANK further axes.
 MapView map_own_view(const Shape *shape, int64_t block);
@@ -48,6 +55,8 @@ Tag *map_table(Lifter *lifter, const MapView *view, const Tag *channels, int64_t
                const int64_t *start, const int64_t *size);
 // The value, of this shape, that such a table is.
 ValueId map_build(Lifter *lifter, const MapView *view, const Tag *table, Shape shape);
+// Both steps, for the whole of each channel.
+ValueId map_build_channels(Lifter *lifter, const MapView *view, const Tag *channels, int64_t count);
 
 // Sets the trailing pad that gives `outputs` windows, equal to the leading one where that will do.
 // Returns how many elements at the end would have to be cut off to get no more windows than that.

@@ -163,11 +163,11 @@ static void lift_group(Grid grid, Group group, Tag *results) {
 }
 
 bool matmul_is_scaled_weight(const Lifter *lifter, Tag element) {
-    const Node *node = producer_of_element(lifter, element);
+    const Tensor *tensor = tensor_of(lifter->tensors, element);
+    const Node *node = graph_producer(lifter->graph, tensor->value);
     for (size_t i = 0; node && node->op == OP_MUL && i < node->inputs.count; i++) {
         const Value *factor = graph_value(lifter->graph, node->inputs.items[i]);
-        if (factor->kind == VALUE_CONSTANT &&
-            shape_size(&factor->shape) == tensor_of(lifter->tensors, element)->size)
+        if (factor->kind == VALUE_CONSTANT && shape_size(&factor->shape) == tensor->size)
             return true;
     }
     return false;
@@ -191,7 +191,7 @@ void matmul_lift(Lifter *lifter, const Sums *sums, Tag *results) {
     size_t count = 0;
     for (size_t sum = 0; sum < sums->count; sum++) {
         Product name = {UINT32_MAX, UINT32_MAX};
-        for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++)
+        FOR_EACH_PRODUCT (sums, sum, i)
             name = (Product){(Tag)min_of(name.x, sums->products[i].x),
                              (Tag)min_of(name.w, sums->products[i].w)};
         names[sum] = name;

@@ -16,14 +16,14 @@ typedef struct {
     uint64_t address;
     Tag *tags;
     size_t count;
-} Stretch;
+} MixedBuffer;
 
-static void adopt(const Stretch *stretch, size_t begin, ValueId value) {
-    Lifter *lifter = stretch->lifter;
+static void adopt(const MixedBuffer *buffer, size_t begin, ValueId value) {
+    Lifter *lifter = buffer->lifter;
     size_t size = (size_t)shape_size(&graph_value(lifter->graph, value)->shape);
     Tag first = lifter_elements(lifter, value, false);
     for (size_t i = 0; i < size; i++)
-        *lifter_word(lifter, stretch->address + 4 * (begin + i)) = stretch->tags[begin + i] =
+        *lifter_word(lifter, buffer->address + 4 * (begin + i)) = buffer->tags[begin + i] =
             first + (Tag)i;
 }
 
@@ -41,13 +41,13 @@ static ValueId build_mask(Lifter *lifter, const Tag *tags, Shape shape) {
 }
 
 // The elements of a tensor lie in order from `at` on, and one number takes the place of some.
-static bool adopt_masked(const Stretch *stretch, size_t at) {
-    Lifter *lifter = stretch->lifter;
-    Tensor tensor = *tensor_of(lifter->tensors, stretch->tags[at]);
-    size_t begin = at - (stretch->tags[at] - tensor.first);
-    if (begin > at || tensor.size > stretch->count - begin || tensor.is_buffer)
+static bool adopt_masked(const MixedBuffer *buffer, size_t at) {
+    Lifter *lifter = buffer->lifter;
+    Tensor tensor = *tensor_of(lifter->tensors, buffer->tags[at]);
+    size_t begin = at - (buffer->tags[at] - tensor.first);
+    if (begin > at || tensor.size > buffer->count - begin || tensor.is_buffer)
         return false;
-    const Tag *tags = stretch->tags + begin;
+    const Tag *tags = buffer->tags + begin;
     Tag filler = TAG_ZERO;
     bool has_gap = false;
     bool has_inner_filler = false;
@@ -61,19 +61,18 @@ static bool adopt_masked(const Stretch *stretch, size_t at) {
             return false;
     }
     // What lies only before the elements may be the upper half of a pointer or a size beside them.
-    if (!has_inner_filler &&
-        !(fabsf(float_of_bits(formula_bits(lifter->formula, filler))) > SMALLEST_PARAMETER))
+    if (!has_inner_filler && !(fabsf(constant_float(lifter->formula, filler)) > SMALLEST_PARAMETER))
         return false;
     if (!has_gap || graph_value(lifter->graph, tensor.value)->type != TYPE_FLOAT32)
         return false;
     ValueId inputs[] = {build_mask(lifter, tags, lifter_shape(lifter, tensor.value)), tensor.value,
                         constants_weights(lifter, &filler, (Shape){0}, NULL)};
-    adopt(stretch, begin, lifter_node(lifter, OP_WHERE, inputs, 3, NULL));
+    adopt(buffer, begin, lifter_node(lifter, OP_WHERE, inputs, 3, NULL));
     return true;
 }
 
 static bool is_parameter(const Lifter *lifter, Tag tag) {
-    float size = tag_is_dynamic(tag) ? 0 : fabsf(float_of_bits(formula_bits(lifter->formula, tag)));
+    float size = tag_is_dynamic(tag) ? 0 : fabsf(constant_float(lifter->formula, tag));
     return size > SMALLEST_PARAMETER && size < LARGEST_PARAMETER;
 }
 
@@ -94,21 +93,21 @@ static int64_t row_length(const Lifter *lifter, const Tensor *tensor, const Tag 
 }
 
 // All the elements of a tensor lie from `at` on, in any order, beside some rows of constants.
-static bool adopt_joined(const Stretch *stretch, size_t at) {
-    Lifter *lifter = stretch->lifter;
-    const Tag *tags = stretch->tags;
+static bool adopt_joined(const MixedBuffer *buffer, size_t at) {
+    Lifter *lifter = buffer->lifter;
+    const Tag *tags = buffer->tags;
     Tensor tensor = *tensor_of(lifter->tensors, tags[at]);
     size_t end = at + tensor.size;
     size_t before = 0;
     size_t after = 0;
     while (before < at && is_parameter(lifter, tags[at - before - 1]))
         before++;
-    while (end + after < stretch->count && is_parameter(lifter, tags[end + after]))
+    while (end + after < buffer->count && is_parameter(lifter, tags[end + after]))
         after++;
     int64_t length = row_length(lifter, &tensor, tags + at - before, before);
     before = length ? before : 0;
     length = length || after == 0 ? length : row_length(lifter, &tensor, tags + end, after);
-    if (length == 0 || end > stretch->count || tensor.is_buffer)
+    if (length == 0 || end > buffer->count || tensor.is_buffer)
         return false;
     for (size_t i = at; i < end; i++)
         if (tags[i] - tensor.first >= tensor.size)
@@ -118,25 +117,24 @@ static bool adopt_joined(const Stretch *stretch, size_t at) {
     parts[before == 0] =
         constants_weights(lifter, before ? tags + at - before : tags + end,
                           SHAPE(1, (int64_t)(before ? before : after) / length, length), NULL);
-    adopt(stretch, at - before, lifter_node(lifter, OP_CONCAT, parts, 2, &(Attributes){.axis = 1}));
+    adopt(buffer, at - before, lifter_node(lifter, OP_CONCAT, parts, 2, &(Attributes){.axis = 1}));
     return true;
 }
 
 void mixed_buffers_adopt(Lifter *lifter, const MemoryRanges *stored) {
-    for (size_t number = 0; number < stored->count; number++) {
-        MemoryRange range = stored->items[number];
+    FOR_EACH (const MemoryRange *, range, stored) {
         SCRATCH_SCOPE(&lifter->arena);
-        Stretch stretch = {lifter, range.address, scratch(lifter, Tag, range.size / 4),
-                           range.size / 4};
-        lifter_read_tags(lifter, range, stretch.tags);
+        size_t count = range->size / 4;
+        MixedBuffer buffer = {lifter, range->address, scratch(lifter, Tag, count), count};
+        lifter_read_tags(lifter, *range, buffer.tags);
         // Each tensor is tried where it first appears.
-        const Tag *tags = stretch.tags;
+        const Tag *tags = buffer.tags;
         uint32_t tried = UINT32_MAX;
-        for (size_t at = 0; at < stretch.count; at++) {
+        for (size_t at = 0; at < buffer.count; at++) {
             if (!tag_is_dynamic(tags[at]) || tensor_number(lifter->tensors, tags[at]) == tried)
                 continue;
-            if (!adopt_masked(&stretch, at))
-                adopt_joined(&stretch, at);
+            if (!adopt_masked(&buffer, at))
+                adopt_joined(&buffer, at);
             tried = tensor_number(lifter->tensors, tags[at]);
         }
     }

@@ -41,15 +41,15 @@ static void find_sources(Placeholders *placeholders) {
 typedef struct {
     ValueId inputs[MAX_INPUTS];
     size_t input_count;
-    bool *is_seen;       // by value
-    Tag cause;           // the earliest node that failed by itself
-    const Site *telling; // of the opaque nodes, the one that shows the element type best
+    bool *is_seen;          // by value
+    Tag cause;              // the earliest node that failed by itself
+    const Site *typed_site; // of the opaque nodes, the one that shows the element type best
 } Ancestry;
 
 // Whether the value is elementwise work of this region, other than a contraction's bias.
 static bool is_step(const Graph *graph, ValueId id) {
-    const Node *node = graph_producer(graph, id);
-    if (!node || node->region != graph->region)
+    const Node *node = producer_in_open_region(graph, id);
+    if (!node)
         return false;
     OpFamily family = op_info(node->op)->family;
     const Node *first = node->op == OP_ADD ? graph_producer(graph, node->inputs.items[0]) : NULL;
@@ -65,9 +65,8 @@ static void note_input(const Lifter *lifter, Ancestry *ancestry, ValueId value, 
         return;
     ancestry->is_seen[value] = true;
     if (depth < MAX_STEPS && is_step(lifter->graph, value)) {
-        const Node *node = graph_producer(lifter->graph, value);
-        for (size_t k = 0; k < node->inputs.count; k++)
-            note_input(lifter, ancestry, node->inputs.items[k], depth + 1);
+        FOR_EACH (const ValueId *, input, &graph_producer(lifter->graph, value)->inputs)
+            note_input(lifter, ancestry, *input, depth + 1);
     } else if (ancestry->input_count < MAX_INPUTS) {
         ancestry->inputs[ancestry->input_count++] = value;
     }
@@ -75,26 +74,26 @@ static void note_input(const Lifter *lifter, Ancestry *ancestry, ValueId value, 
 
 static void trace(const Placeholders *placeholders, Tag root, Ancestry *ancestry) {
     RegionNodes *nodes = placeholders->nodes;
+    const Lifter *lifter = nodes->lifter;
+    const Formula *formula = lifter->formula;
     size_t depth = 0;
     for (placeholders->stack[depth++] = root; depth > 0;) {
         Tag node = placeholders->stack[--depth];
         Tag state = lifted_tag(nodes, node);
         if (is_unlifted(state) && state != unlifted(UNLIFTED_OPERAND) && node < ancestry->cause)
             ancestry->cause = node;
-        const Formula *formula = nodes->lifter->formula;
         if (op_is_opaque(formula_op(formula, node))) {
             const Site *site = &formula->sites.items[formula_expr(formula, node).c];
-            if (site->element_rank > (ancestry->telling ? ancestry->telling->element_rank : 0))
-                ancestry->telling = site;
+            if (site->element_rank >
+                (ancestry->typed_site ? ancestry->typed_site->element_rank : 0))
+                ancestry->typed_site = site;
         }
         Tag operands[3];
         for (int k = formula_operands(formula, node, operands); k-- > 0;) {
+            Tag lifted = lifted_tag(nodes, operands[k]);
             if (!has_no_element(nodes, operands[k])) {
                 if (tag_is_dynamic(operands[k]))
-                    note_input(
-                        nodes->lifter, ancestry,
-                        tensor_of(nodes->lifter->tensors, lifted_tag(nodes, operands[k]))->value,
-                        0);
+                    note_input(lifter, ancestry, tensor_of(lifter->tensors, lifted)->value, 0);
             } else if (!(nodes->flags[operands[k] - FIRST_NODE] & NODE_IS_VISITED)) {
                 nodes->flags[operands[k] - FIRST_NODE] |= NODE_IS_VISITED;
                 placeholders->stack[depth++] = operands[k];
@@ -157,9 +156,9 @@ static void add_buffer(const Placeholders *placeholders, Result *results, const 
     write_note(placeholders, example, ancestry.cause == UINT32_MAX ? example : ancestry.cause,
                &attributes.note);
     size_t length = strlen(attributes.note.reason);
-    if (ancestry.telling)
+    if (ancestry.typed_site)
         snprintf(attributes.note.reason + length, sizeof attributes.note.reason - length,
-                 "; it works on %s elements", ancestry.telling->element_type);
+                 "; it works on %s elements", ancestry.typed_site->element_type);
 
     // The buffer may have one word for each element of a tensor, whose shape it then gets.
     Tag *sources = scratch(lifter, Tag, count);

@@ -10,13 +10,9 @@ typedef struct {
 } Interval;
 
 typedef struct {
-    MapPoint low, high;
-} Box;
-
-typedef struct {
     Lifter *lifter;
     const Windows *windows;
-    Box *boxes;
+    MapBox *boxes;
     Window window;
     int64_t outputs[MAX_SPATIAL_RANK];
     Keyed *intervals[MAX_SPATIAL_RANK]; // the distinct ones, in order
@@ -35,7 +31,7 @@ static Interval interval_of(uint64_t key) {
 static bool find_box(const Pool *pool, MapLocator *locator, size_t index, int64_t *dilation) {
     const MapView *view = locator->view;
     const Windows *windows = pool->windows;
-    Box *box = &pool->boxes[index];
+    MapBox *box = &pool->boxes[index];
     bool is_listed = !windows->has_corners || index == windows->whole;
     int64_t steps[MAX_SPATIAL_RANK] = {0};
     int64_t farthest[MAX_SPATIAL_RANK] = {0};
@@ -130,7 +126,6 @@ static double fit(void *context, const MapView *view) {
     for (size_t i = 0; i < pool->windows->count; i++)
         if (view->rank == 0 || !find_box(pool, &locator, i, pool->window.dilation))
             return DOES_NOT_FIT;
-    int64_t grid = 1;
     int64_t unused = 0;
     for (int axis = 0; axis < view->rank; axis++) {
         pool->window.dilation[axis] = max_of(pool->window.dilation[axis], 1);
@@ -138,17 +133,17 @@ static double fit(void *context, const MapView *view) {
         if (!solve_axis(pool, axis, view->size[axis]) ||
             (pool->windows->has_corners && pool->window.dilation[axis] != 1))
             return DOES_NOT_FIT;
-        grid *= pool->outputs[axis];
         unused += pool->outputs[axis] > (int64_t)pool->interval_counts[axis];
     }
     // A view that we only guess must not invent outputs.
     const Tensor *tensor = tensor_of(pool->lifter->tensors, pool->windows->elements[0]);
+    int64_t grid = map_volume(view, pool->outputs);
     if (!view->is_own && grid * (tensor->size / map_area(view)) > (int64_t)pool->windows->count)
         return DOES_NOT_FIT;
     return window_penalty(&pool->window, view, pool->outputs) + PENALTY_FOR_WASTE * (double)unused;
 }
 
-static int64_t interval_number(const Pool *pool, int axis, const Box *box) {
+static int64_t interval_number(const Pool *pool, int axis, const MapBox *box) {
     uint64_t key = interval_key(box->low.at[axis], box->high.at[axis]);
     return (int64_t)keyed_search(pool->intervals[axis], pool->interval_counts[axis], key);
 }
@@ -162,7 +157,8 @@ static ValueId add_pool(Lifter *lifter, Op op, ValueId input, const Window *wind
 }
 
 // A window with only its corners known has every element between them.
-static uint32_t digest_box(const Pool *pool, const MapView *view, int64_t block, const Box *box) {
+static uint32_t digest_box(const Pool *pool, const MapView *view, int64_t block,
+                           const MapBox *box) {
     DigestSeed seed = pool->lifter->formula->seed;
     uint32_t digest = 0;
     int last = view->rank - 1;
@@ -187,15 +183,13 @@ static void emit(const Pool *pool, Op op, const MapView *view, Tensor tensor, bo
     Tag *firsts = scratch(lifter, Tag, (size_t)channels);
     for (int64_t i = 0; i < channels; i++)
         firsts[i] = tensor.first + (Tag)((i - i % block) * area + i % block);
-    ValueId input =
-        map_build(lifter, view, map_table(lifter, view, firsts, channels, NULL, view->size),
-                  map_shape(view->batch, channels, view->rank, view->size));
+    ValueId input = map_build_channels(lifter, view, firsts, channels);
     ValueId value = add_pool(lifter, op, input, &pool->window);
     if (keeps_shape)
         value = lifter_reshape(lifter, value, lifter_shape(lifter, tensor.value));
     Tag first = lifter_elements(lifter, value, !keeps_shape || tensor.shape_is_known);
     for (size_t i = 0; i < pool->windows->count; i++) {
-        const Box *box = &pool->boxes[i];
+        const MapBox *box = &pool->boxes[i];
         int64_t offset = box->low.channel - tensor.first;
         int64_t index =
             box->low.batch * channels + offset / (area * block) * block + offset % block;
@@ -222,7 +216,7 @@ static bool slides_over_channels(Pool *pool, const Tensor *tensor, MapView *view
 }
 
 bool pool_lift(Lifter *lifter, Op op, const Windows *windows, bool own_shape_only, Tag *results) {
-    Pool pool = {lifter, windows, .boxes = scratch(lifter, Box, windows->count)};
+    Pool pool = {lifter, windows, .boxes = scratch(lifter, MapBox, windows->count)};
     for (int axis = 0; axis < MAX_SPATIAL_RANK; axis++)
         pool.intervals[axis] = scratch(lifter, Keyed, windows->count);
     Tensor tensor = *tensor_of(lifter->tensors, windows->elements[0]);
@@ -252,7 +246,7 @@ static bool find_centred_window(Pool *pool, const MapView *view) {
     return has_equal_boxes;
 }
 
-static bool is_box_at(const Pool *pool, const MapView *view, const Box *box, int64_t position) {
+static bool is_box_at(const Pool *pool, const MapView *view, const MapBox *box, int64_t position) {
     for (int axis = view->rank - 1; axis >= 0; position /= view->size[axis--]) {
         int64_t at = position % view->size[axis];
         int64_t pad = pool->window.pad_begin[axis];
@@ -295,7 +289,7 @@ bool pool_lift_small_map(Lifter *lifter, Op op, const Windows *windows, Tag *res
         shape_span(&shape, 2, shape.rank) > LARGEST_AREA)
         return false;
     MapView view = map_own_view(&shape, CHANNELS_FIRST);
-    Pool pool = {lifter, windows, .boxes = scratch(lifter, Box, windows->count)};
+    Pool pool = {lifter, windows, .boxes = scratch(lifter, MapBox, windows->count)};
     MapLocator locator = {.tensors = lifter->tensors, .view = &view};
     int64_t dilation[MAX_SPATIAL_RANK] = {1, 1, 1};
     for (size_t i = 0; i < windows->count; i++)

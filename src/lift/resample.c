@@ -195,12 +195,17 @@ static bool fit_resize(Fit *fit) {
     return false;
 }
 
-static bool set_pads(Fit *fit, int axis, int64_t begin) {
+static bool set_pads(Fit *fit, const int64_t begins[MAX_RANK]) {
     Padding *padding = &fit->attributes.padding;
-    int64_t length = fit->shape.dims[axis];
-    padding->begin[axis] = begin;
-    padding->end[axis] = fit->attributes.shape.dims[axis] - length - begin;
-    return padding->end[axis] >= 0 && (padding->mode != PAD_REFLECT || padding->end[axis] < length);
+    for (int axis = 0; axis < fit->shape.rank; axis++) {
+        int64_t length = fit->shape.dims[axis];
+        padding->begin[axis] = begins[axis];
+        padding->end[axis] = fit->attributes.shape.dims[axis] - length - begins[axis];
+        if (padding->end[axis] < 0 ||
+            (padding->mode == PAD_REFLECT && padding->end[axis] >= length))
+            return false;
+    }
+    return true;
 }
 
 // With no constant, the results before the first element's own place are copies.
@@ -219,10 +224,7 @@ static bool fit_copied_pads(Fit *fit, PadMode mode) {
                !differing_axes(fit, 0, (*begin + 1) * loop->spacing))
             ++*begin;
     }
-    for (int axis = 0; axis < fit->shape.rank; axis++)
-        if (!set_pads(fit, axis, begins[axis]))
-            return false;
-    return explains_all(fit);
+    return set_pads(fit, begins) && explains_all(fit);
 }
 
 // The loops were found without the constants. Their spacing with them gives the padded sizes.
@@ -242,10 +244,7 @@ static bool fit_constant_pads(Fit *fit) {
     fit->attributes.alpha = mixes->constant;
     int64_t begins[MAX_RANK];
     result_coordinates(fit, mixes->positions[0], begins);
-    for (int axis = 0; axis < fit->shape.rank; axis++)
-        if (!set_pads(fit, axis, begins[axis]))
-            return false;
-    return outer_spacing == 1 && explains_all(fit);
+    return set_pads(fit, begins) && outer_spacing == 1 && explains_all(fit);
 }
 
 static bool fit_shape(const Mixes *mixes, Shape shape, bool is_guess, Fit *fit) {

@@ -97,8 +97,8 @@ static void note_originals(const Finder *finder, const Copy *copy, const Tag *re
     Op op = graph_producer(lifter->graph, tensor->value)->op;
     if (op != OP_PAD && tensor->size >= 2 * finder->source.size)
         return;
-    if (!(tensor->originals = malloc(tensor->size * sizeof(Tag))))
-        arena_give_up(&lifter->arena);
+    tensor->originals = malloc(tensor->size * sizeof(Tag));
+    lifter_require(lifter, tensor->originals);
     for (size_t i = 0; i < copy->count; i++)
         tensor->originals[results[i] - tensor->first] =
             tag_is_dynamic(copy->table[i]) ? copy->table[i] : TAG_ZERO;
@@ -171,13 +171,12 @@ static size_t count_elements(Finder *finder, uint64_t first, uint64_t last) {
 static bool adopt_trimmed(Finder *finder, uint64_t first, uint64_t last, size_t count) {
     uint64_t stored_first = UINT64_MAX;
     uint64_t stored_last = 0;
-    for (size_t i = 0; i < finder->stored->count; i++) {
-        MemoryRange run = finder->stored->items[i];
-        if (run.address > last || run.address + run.size <= first)
+    FOR_EACH (const MemoryRange *, run, finder->stored) {
+        if (run->address > last || run->address + run->size <= first)
             continue;
-        stored_first =
-            stored_last ? stored_first : (uint64_t)max_of((int64_t)run.address, (int64_t)first);
-        stored_last = (uint64_t)min_of((int64_t)(run.address + run.size - 4), (int64_t)last);
+        if (stored_last == 0)
+            stored_first = (uint64_t)max_of((int64_t)run->address, (int64_t)first);
+        stored_last = (uint64_t)min_of((int64_t)(run->address + run->size - 4), (int64_t)last);
     }
     if (stored_last == 0 || count < finder->source.size)
         return false;
@@ -238,17 +237,12 @@ static bool adopt_around(Finder *finder, uint64_t address, Tag element, uint64_t
            adopt_trimmed(finder, first, *last, count);
 }
 
-static bool is_new(const Lifter *lifter, const Tensor *tensor) {
-    const Node *node = graph_producer(lifter->graph, tensor->value);
-    return node && node->region == lifter->graph->region;
-}
-
 void resampled_maps_adopt(Lifter *lifter, const MemoryRanges *stored, BufferPass pass) {
     const Tensors *tensors = lifter->tensors;
     size_t tensor_count = tensors->all.count;
     uint64_t *done_until = scratch(lifter, uint64_t, tensor_count); // by tensor
     Finder finder = {.lifter = lifter, .stored = stored};
-    for (const MemoryRange *run = stored->items; run < stored->items + stored->count; run++) {
+    FOR_EACH (const MemoryRange *, run, stored) {
         uint64_t end = run->address + run->size;
         for (uint64_t at = run->address; at < end; at += 4) {
             Tag element = *lifter_word(lifter, at);
@@ -260,7 +254,8 @@ void resampled_maps_adopt(Lifter *lifter, const MemoryRanges *stored, BufferPass
             // Most buffers hold just one tensor.
             if (at == run->address && run->size / 4 == tensor.size)
                 break;
-            if (pass == ADOPT_ALL_MAPS || is_new(lifter, &tensor) == (pass == ADOPT_NEW_MAPS))
+            bool is_new = producer_in_open_region(lifter->graph, tensor.value);
+            if (pass == ADOPT_ALL_MAPS || is_new == (pass == ADOPT_NEW_MAPS))
                 adopt_around(&finder, at, element, &done_until[number]);
         }
     }

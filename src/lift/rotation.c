@@ -1,4 +1,4 @@
-// Pairs of elements that are turned by fixed angles, as in a rotary embedding. That also fits as
+// Pairs of elements that are rotated by fixed angles, as in a rotary embedding. That also fits as
 // many small convolutions, but is plainer as two products and a sum.
 #include <math.h>
 
@@ -12,7 +12,7 @@ typedef struct {
 } Rotation;
 
 static double square_of(const Lifter *lifter, Tag weight) {
-    double number = float_of_bits(formula_bits(lifter->formula, weight));
+    double number = constant_float(lifter->formula, weight);
     return number * number;
 }
 
@@ -21,7 +21,7 @@ static bool is_pair(const Sums *sums, size_t sum) {
 }
 
 // Trained filters do not all have one length.
-static bool are_turns(const Lifter *lifter, const Sums *sums) {
+static bool are_rotations(const Lifter *lifter, const Sums *sums) {
     enum { FEWEST_CHANGES = 4 };   // of the angle; one pair of weights for all is a plain Conv
     const double tolerance = 1e-5; // for sines and cosines that were computed in floats
     size_t first = 0;
@@ -71,6 +71,15 @@ static Shape with_axis_of_pairs(const Rotation *rotation, Shape shape) {
     return shape;
 }
 
+// One side's factors, in the order of the members.
+static void list_side(const Rotation *rotation, int side, Tag *elements, Tag *weights) {
+    for (size_t i = 0; i < rotation->count; i++) {
+        Product product = rotation->sides[side][rotation->members[i].item];
+        elements[i] = product.x;
+        weights[i] = product.w;
+    }
+}
+
 static void emit(const Rotation *rotation, int leader, Tag *results) {
     Lifter *lifter = rotation->lifter;
     Tag *elements = scratch(lifter, Tag, rotation->count);
@@ -78,11 +87,7 @@ static void emit(const Rotation *rotation, int leader, Tag *results) {
     Shape shape = {0};
     ValueId terms[2];
     for (int k = 0; k < 2; k++) {
-        for (size_t i = 0; i < rotation->count; i++) {
-            Product product = rotation->sides[k ^ leader][rotation->members[i].item];
-            elements[i] = product.x;
-            weights[i] = product.w;
-        }
+        list_side(rotation, k ^ leader, elements, weights);
         if (k == 0)
             shape =
                 with_axis_of_pairs(rotation, view_natural_shape(lifter, elements, rotation->count));
@@ -101,10 +106,7 @@ static void emit_in_parts(const Rotation *rotation, Tag *results) {
     Tag *terms[] = {scratch(lifter, Tag, count), scratch(lifter, Tag, count)};
     Tag *weights = scratch(lifter, Tag, count);
     for (int k = 0; k < 2; k++) {
-        for (size_t i = 0; i < count; i++) {
-            terms[k][i] = rotation->sides[k][rotation->members[i].item].x;
-            weights[i] = rotation->sides[k][rotation->members[i].item].w;
-        }
+        list_side(rotation, k, terms[k], weights);
         elementwise_binary(lifter, OP_MUL, terms[k], weights, count);
     }
     elementwise_binary(lifter, OP_ADD, terms[0], terms[1], count);
@@ -113,7 +115,7 @@ static void emit_in_parts(const Rotation *rotation, Tag *results) {
 }
 
 Sums rotation_lift(Lifter *lifter, const Sums *sums, Tag *results) {
-    if (!are_turns(lifter, sums))
+    if (!are_rotations(lifter, sums))
         return *sums;
     Rotation rotation = {
         .lifter = lifter,

@@ -28,7 +28,7 @@ static uint32_t known_count(const Sums *sums, const Runs *runs, size_t sum) {
 }
 
 static void list_products(const Sums *sums, const Runs *runs, size_t sum, Product *products) {
-    for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++)
+    FOR_EACH_PRODUCT (sums, sum, i)
         *products++ = sums->products[i];
     for (uint32_t i = runs ? runs->starts[sum] : 0; runs && i < runs->starts[sum + 1]; i++) {
         ProductRun run = runs->runs[i];

@@ -37,8 +37,8 @@ static void examine(const Graph *graph, Tensors *tensors, ValueId id) {
 void specials_note(Lifter *lifter, ValueId value, Tag first) {
     Tensors *tensors = lifter->tensors;
     size_t count = (size_t)value + 1;
-    if (!list_reserve(&tensors->ranges, count) || !list_reserve(&tensors->specials, count))
-        arena_give_up(&lifter->arena);
+    lifter_require(lifter, list_reserve(&tensors->ranges, count));
+    lifter_require(lifter, list_reserve(&tensors->specials, count));
     // A node's operands are older than its result.
     for (; tensors->ranges.count < count; tensors->specials.count = ++tensors->ranges.count)
         examine(lifter->graph, tensors, (ValueId)tensors->ranges.count);

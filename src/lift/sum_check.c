@@ -14,7 +14,7 @@ static uint32_t hash_of(const Lifter *lifter, const FactorHashes *factors, Tag e
 
 uint32_t sum_digest(const Lifter *lifter, const Sums *sums, size_t sum) {
     uint32_t digest = sums->elided ? sums->elided[sum] : 0;
-    for (uint32_t i = sums->starts[sum]; i < sums->starts[sum + 1]; i++)
+    FOR_EACH_PRODUCT (sums, sum, i)
         digest += hash_of(lifter, sums->factors, sums->products[i].x) *
                   DIGEST_OF_TAG(lifter->formula->seed, sums->products[i].w);
     return digest;

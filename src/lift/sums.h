@@ -60,6 +60,10 @@ static inline uint32_t sums_known(const Sums *sums, size_t sum) {
     return sums->starts[sum + 1] - sums->starts[sum];
 }
 
+// Sets `product` to the number of each known product of one sum.
+#define FOR_EACH_PRODUCT(sums, sum, product) \
+    for (uint32_t product = (sums)->starts[sum]; (product) < (sums)->starts[(sum) + 1]; (product)++)
+
 // Results that leave the work to the caller, for sums that are wholly known.
 #define PRODUCTS_ARE_SEPARATE TAG_ZERO    // each is an elementwise multiplication
 #define PRODUCTS_SHARE_WEIGHT TAG_UNNAMED // a scaled sum of elements

@@ -78,8 +78,8 @@ static void end_at(Table *table, uint64_t start) {
 }
 
 static void end_at_constants(const Tensors *tensors, Table *table) {
-    for (size_t i = 0; i < tensors->constant_starts.count; i++)
-        end_at(table, tensors->constant_starts.items[i]);
+    FOR_EACH (const uint64_t *, start, &tensors->constant_starts)
+        end_at(table, *start);
 }
 
 static bool find_end(Lifter *lifter, const Columns *columns, Table *table) {
@@ -132,8 +132,7 @@ ValueId table_read(Lifter *lifter, const Columns *columns, bool may_reuse) {
         lifter_constant(lifter, TYPE_FLOAT32, SHAPE(rows, (int64_t)table.width), &table.value);
     if (!read_rows(lifter, columns, rows, value->data))
         return NO_VALUE;
-    if (!list_push(&tensors->tables, table))
-        arena_give_up(&lifter->arena);
+    lifter_require(lifter, list_push(&tensors->tables, table));
     return table.value;
 }
 
@@ -153,9 +152,9 @@ static int64_t without_padding(const Table *table, const float *numbers, int64_t
 static void trim(Lifter *lifter, Table *table, const bool *is_needed) {
     const Tensors *tensors = lifter->tensors;
     end_at_constants(tensors, table);
-    for (size_t i = 0; i < tensors->tables.count; i++)
-        if (is_needed[tensors->tables.items[i].value])
-            end_at(table, tensors->tables.items[i].address);
+    FOR_EACH (const Table *, other, &tensors->tables)
+        if (is_needed[other->value])
+            end_at(table, other->address);
     Value *value = graph_value(lifter->graph, table->value);
     int64_t rows = min_of(rows_before(table, table->end), value->shape.dims[0]);
     value->shape.dims[0] = without_padding(table, value->data, rows);
@@ -168,8 +167,8 @@ static ValueId source_of_ids(const Graph *graph, ValueId id) {
     for (;;) {
         const Node *node = graph_producer(graph, id);
         // The first operand of a Where is a test of the same ids.
-        if (!node || (node->op == OP_CAST &&
-                      graph_value(graph, node->inputs.items[0])->type == TYPE_FLOAT32))
+        if (!node ||
+            (node->op == OP_CAST && graph_type(graph, node->inputs.items[0]) == TYPE_FLOAT32))
             return id;
         id = node->inputs.items[0];
     }
@@ -185,10 +184,6 @@ static bool sorts_out_ids(const Graph *graph, const Node *node, ValueId source, 
     return id < (node->op == OP_LESS) || id >= (double)rows;
 }
 
-static bool producer_is(const Graph *graph, ValueId id, Op op) {
-    return graph_producer(graph, id) && graph_producer(graph, id)->op == op;
-}
-
 // In `id < rows ? table[id] : 0` the program reads no row for a large id. The model computes both
 // sides, and Gather would refuse that id.
 static void guard_gather(Lifter *lifter, NodeId gather, const NodeList *order) {
@@ -197,9 +192,10 @@ static void guard_gather(Lifter *lifter, NodeId gather, const NodeList *order) {
     ValueId source = source_of_ids(graph, ids);
     int64_t rows = lifter_shape(lifter, graph_node(graph, gather)->inputs.items[0]).dims[0];
     bool is_needed = false;
-    for (size_t i = 0; i < order->count; i++)
-        is_needed |= sorts_out_ids(graph, graph_node(graph, order->items[i]), source, rows);
-    if (!is_needed || producer_is(graph, ids, OP_WHERE) || producer_is(graph, ids, OP_MOD))
+    FOR_EACH (const NodeId *, node, order)
+        is_needed |= sorts_out_ids(graph, graph_node(graph, *node), source, rows);
+    const Node *producer = graph_producer(graph, ids);
+    if (!is_needed || (producer && (producer->op == OP_WHERE || producer->op == OP_MOD)))
         return;
     int region = graph->region;
     graph->region = graph_node(graph, gather)->region;
@@ -231,18 +227,17 @@ void tables_finish(Lifter *lifter) {
     if (tensors->typed_inputs.count == 0)
         return;
     bool *is_needed = scratch(lifter, bool, graph->values.count);
-    NodeList order = {0};
-    bool is_ordered = graph_order(graph, &order, &graph->error);
-    for (size_t i = 0; is_ordered && i < order.count; i++)
-        if (graph_node(graph, order.items[i])->op == OP_GATHER)
-            is_needed[graph_node(graph, order.items[i])->inputs.items[0]] = true;
-    for (size_t i = 0; is_ordered && i < tensors->tables.count; i++)
-        if (!tensors->tables.items[i].is_bounded)
-            trim(lifter, &tensors->tables.items[i], is_needed);
-    for (size_t i = 0; is_ordered && i < order.count; i++)
-        if (graph_node(graph, order.items[i])->op == OP_GATHER)
-            limit_ids(lifter, order.items[i], &order);
-    if (is_ordered)
-        typed_inputs_finish(lifter, &order);
-    list_free(&order);
+    AUTO_FREE NodeList order = {0}; // nothing below allocates from the arena
+    if (!graph_order(graph, &order, &graph->error))
+        return;
+    FOR_EACH (const NodeId *, node, &order)
+        if (graph_node(graph, *node)->op == OP_GATHER)
+            is_needed[graph_node(graph, *node)->inputs.items[0]] = true;
+    FOR_EACH (Table *, table, &tensors->tables)
+        if (!table->is_bounded)
+            trim(lifter, table, is_needed);
+    FOR_EACH (const NodeId *, node, &order)
+        if (graph_node(graph, *node)->op == OP_GATHER)
+            limit_ids(lifter, *node, &order);
+    typed_inputs_finish(lifter, &order);
 }

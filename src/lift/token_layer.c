@@ -4,13 +4,6 @@
 
 enum { MOST_VISITS = 40 }; // enough to pass the primitives of a layer norm or a GELU
 
-static int64_t count_tokens(const Sliding *sliding) {
-    int64_t tokens = 1;
-    for (int axis = 0; axis < sliding->view.rank; axis++)
-        tokens *= sliding->geometry.outputs[axis];
-    return tokens;
-}
-
 static bool tiles_the_map(const Sliding *sliding) {
     const Window *window = &sliding->window;
     for (int axis = 0; axis < window->rank; axis++)
@@ -40,7 +33,7 @@ static bool holds_tokens(const Graph *graph, ValueId id, int64_t tokens, int *vi
 
 bool token_layer_suits(const Sliding *sliding, const ConvLayer *layer) {
     const Lifter *lifter = sliding->lifter;
-    int64_t tokens = count_tokens(sliding);
+    int64_t tokens = map_volume(&sliding->view, sliding->geometry.outputs);
     // Only for a picture does the order of the results tell, as keys are stored transposed.
     bool is_sequence = sliding->view.rank == 1 && sliding->geometry.kernel[0] == 1;
     return layer->groups == 1 && (layer->stores_rows || is_sequence) && tokens > 1 &&
@@ -62,7 +55,7 @@ static Tag element_at(const Sliding *sliding, MapPoint point, int64_t token, int
 
 ConvOutput token_layer_emit(const Sliding *sliding, const ConvLayer *layer) {
     Lifter *lifter = sliding->lifter;
-    int64_t tokens = count_tokens(sliding);
+    int64_t tokens = map_volume(&sliding->view, sliding->geometry.outputs);
     int64_t taps = layer->weight_count / sliding->geometry.channels;
     Shape shape = SHAPE(sliding->view.batch, tokens, layer->weight_count);
     Tag *table = scratch(lifter, Tag, (size_t)shape_size(&shape));

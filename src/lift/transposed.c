@@ -361,9 +361,7 @@ static bool emit(Transposed *layer) {
         return false;
     const MapView *view = &layer->input;
     int64_t count = (int64_t)inputs.count, groups = layer->attributes.group;
-    ValueId x =
-        map_build(lifter, view, map_table(lifter, view, inputs.by_number, count, NULL, view->size),
-                  map_shape(view->batch, count, view->rank, view->size));
+    ValueId x = map_build_channels(lifter, view, inputs.by_number, count);
     expected.operand = operand_hashes_new(lifter, contraction->sums->factors, view,
                                           inputs.by_number, groups, count / groups);
     expected.first = lifter_elements(

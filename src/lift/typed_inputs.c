@@ -23,15 +23,13 @@ static TypedInput add_typed_input(Lifter *lifter, Tensor words, ElementType type
 // Its first element. TAG_ZERO if the words are no whole number of that type's.
 static Tag read_as(Lifter *lifter, Tensor words, ElementType type) {
     Tensors *tensors = lifter->tensors;
-    for (size_t i = 0; i < tensors->typed_inputs.count; i++)
-        if (tensors->typed_inputs.items[i].words == words.value &&
-            tensors->typed_inputs.items[i].type == type)
-            return tensors->typed_inputs.items[i].first;
+    FOR_EACH (const TypedInput *, input, &tensors->typed_inputs)
+        if (input->words == words.value && input->type == type)
+            return input->first;
     if (4 * (size_t)words.size % type_size(type) != 0)
         return TAG_ZERO;
     TypedInput added = add_typed_input(lifter, words, type);
-    if (!list_push(&tensors->typed_inputs, added))
-        arena_give_up(&lifter->arena);
+    lifter_require(lifter, list_push(&tensors->typed_inputs, added));
     return added.first;
 }
 
@@ -72,20 +70,19 @@ Tag typed_inputs_ids(Lifter *lifter, Tag word, size_t *size) {
 // False, and no change, if the outputs do not need it, or need the words as floats too.
 static bool take_over(Graph *graph, const TypedInput *input, const NodeList *order) {
     bool is_used = false;
-    for (size_t i = 0; i < order->count; i++) {
-        const Node *node = graph_node(graph, order->items[i]);
+    FOR_EACH (const NodeId *, id, order) {
+        const Node *node = graph_node(graph, *id);
         is_used |= node->output == input->value;
-        for (size_t k = 0; k < node->inputs.count; k++)
-            if (node->inputs.items[k] == input->words && node->op != OP_PLACEHOLDER)
+        FOR_EACH (const ValueId *, operand, &node->inputs)
+            if (*operand == input->words && node->op != OP_PLACEHOLDER)
                 return false;
     }
     if (!is_used)
         return false;
-    for (size_t i = 0; i < order->count; i++) {
-        ValueList *inputs = &graph_node(graph, order->items[i])->inputs;
-        for (size_t k = 0; k < inputs->count; k++)
-            inputs->items[k] = inputs->items[k] == input->words ? input->value : inputs->items[k];
-    }
+    FOR_EACH (const NodeId *, id, order)
+        FOR_EACH (ValueId *, operand, &graph_node(graph, *id)->inputs)
+            if (*operand == input->words)
+                *operand = input->value;
     Value *typed = graph_value(graph, input->value);
     typed->kind = VALUE_INPUT;
     typed->producer = NO_NODE;
@@ -97,8 +94,8 @@ void typed_inputs_finish(Lifter *lifter, const NodeList *order) {
     Graph *graph = lifter->graph;
     FOR_EACH (const TypedInput *, input, &lifter->tensors->typed_inputs) {
         // Doubles may also be read from a placeholder's words. Of two readings, one stays unlifted.
-        for (size_t k = 0; k < graph->inputs.count; k++)
-            if (graph->inputs.items[k] == input->words && take_over(graph, input, order))
-                graph->inputs.items[k] = input->value;
+        FOR_EACH (ValueId *, port, &graph->inputs)
+            if (*port == input->words && take_over(graph, input, order))
+                *port = input->value;
     }
 }

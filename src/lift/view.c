@@ -58,8 +58,7 @@ static Slabs pick_slabs(Lifter *lifter, const Slabs *slabs, const Keyed *order, 
     for (int64_t outer = 0; outer < slabs->outer; outer++)
         for (int64_t i = 0; i < count; i++)
             memcpy(table + (outer * count + i) * slabs->inner,
-                   slabs->table + (outer * slabs->count + order[i].item) * slabs->inner,
-                   (size_t)slabs->inner * sizeof(Tag));
+                   slab_row(slabs, outer, order[i].item), (size_t)slabs->inner * sizeof(Tag));
     Shape shape = slabs->shape;
     shape.dims[slabs->axis] = count;
     return slabs_along(table, shape, slabs->axis);
@@ -265,12 +264,12 @@ bool table_is_permutation(Lifter *lifter, const Tag *table, size_t count) {
 
 const Tag *table_transposed(Lifter *lifter, const Tag *table, int64_t count, int64_t height,
                             int64_t width) {
-    Tag *turned = scratch(lifter, Tag, (size_t)(count * height * width));
-    for (Tag *matrix = turned; count-- > 0; matrix += height * width)
+    Tag *transposed = scratch(lifter, Tag, (size_t)(count * height * width));
+    for (Tag *matrix = transposed; count-- > 0; matrix += height * width)
         for (int64_t row = 0; row < height; row++)
             for (int64_t column = 0; column < width; column++)
                 matrix[column * height + row] = *table++;
-    return turned;
+    return transposed;
 }
 
 static ValueId build(Lifter *lifter, const Tag *table, Shape shape, const Shape *seen_as) {
