@@ -112,8 +112,7 @@ static bool assemble_tables(const Assembly *assembly, Tag *results) {
 bool assemble(Lifter *lifter, const Recipe *recipe, Tag *const *tables, size_t count,
               Tag *results) {
     Assembly assembly = {lifter, recipe, tables, count};
-    const Step *first = recipe_find(recipe, STEP_PRODUCTS);
-    first = first ? first : recipe_find(recipe, STEP_WINDOW);
+    const Step *first = recipe_find_reducer(recipe);
     int main = -1;
     for (int i = 0; i < recipe->count; i++) {
         bool may_lead = first ? &recipe->steps[i] == first : recipe->steps[i].kind == STEP_ELEMENT;

@@ -5,10 +5,6 @@
 
 enum { MAX_CALLS = 1 << 16 };
 
-static Tag *tag_in_trace(const Replay *replay, uint64_t address) {
-    return window_words(replay->footprint.windows[0], address);
-}
-
 // The interpreter's memory is still that of the nest's start, but for what earlier calls wrote.
 static bool may_read(void *owner, uint64_t address) {
     const Replay *replay = owner;

@@ -42,11 +42,6 @@ static bool is_scalar(const Extender *extender, Tag constant) {
            (formula_op(formula, constant) == EXPR_WORD && formula_address(formula, constant) == 0);
 }
 
-static bool holds_floats(const Lifter *lifter, Tag element) {
-    return graph_value(lifter->graph, tensor_of(lifter->tensors, element)->value)->type ==
-           TYPE_FLOAT32;
-}
-
 // Keys for the main operand: all elements but those of the other operands' tensors. False if two
 // operands have the same tensor, or one is not of float32.
 static bool key_main(const Extender *extender, Keying *keying) {
@@ -60,7 +55,7 @@ static bool key_main(const Extender *extender, Keying *keying) {
                       : TAG_ZERO;
         if (!tag_is_dynamic(tag))
             continue;
-        if (keying->other_count == MAX_RANGES || !holds_floats(lifter, tag) ||
+        if (keying->other_count == MAX_RANGES || type_of_element(lifter, tag) != TYPE_FLOAT32 ||
             key_of(keying, lifter->formula, tag) == 0)
             return false;
         keying->others[keying->other_count++] = tensor_range(lifter, tag);
@@ -70,7 +65,8 @@ static bool key_main(const Extender *extender, Keying *keying) {
             return false;
     Tag example =
         recipe->product_count > 0 ? recipe->products[0].x : recipe->steps[extender->main].tag;
-    return key_of(keying, lifter->formula, example) != 0 && holds_floats(lifter, example);
+    return key_of(keying, lifter->formula, example) != 0 &&
+           type_of_element(lifter, example) == TYPE_FLOAT32;
 }
 
 static void leave_out(Ordinals *range, uint64_t kept, uint64_t other) {
@@ -131,8 +127,7 @@ static bool run_passes(const Extender *extender, Pass *passes, size_t count) {
 
 static uint32_t *allocate_table(const Extender *extender) {
     uint32_t *table = malloc(extender->count * sizeof *table);
-    if (!table)
-        arena_give_up(&extender->lifter->arena);
+    lifter_require(extender->lifter, table);
     return table;
 }
 
@@ -174,7 +169,7 @@ static bool name_constants(const Extender *extender, Ordinals *range, Tag *table
         return false;
     *range = (Ordinals){range->begin + lowest, range->begin + highest + 1};
     Tag *tags = scratch(extender->lifter, Tag, highest - lowest + 1);
-    ordinals_read(extender->job->machine, *range, tags);
+    ordinals_read(extender->job->trace->footprint->machine, *range, tags);
     bool are_all = true;
     for (size_t i = 0; i < extender->count; i++)
         are_all &= (table[i] = tags[table[i] - lowest]) != TAG_ZERO;
@@ -253,7 +248,7 @@ static void add_column(const Extender *extender, int step, Expectation *expected
 static bool check_results(Extender *extender, uint32_t *const *sums, size_t sum_count) {
     Lifter *lifter = extender->lifter;
     const Recipe *recipe = extender->recipe;
-    ArenaMark mark = arena_mark(&lifter->arena);
+    SCRATCH_SCOPE(&lifter->arena);
     size_t terms = (size_t)extender->fit.layer.weight_count + recipe->window_size;
     // A maximum that is made of comparisons uses all earlier taps up to four times for each next
     // one.
@@ -273,14 +268,7 @@ static bool check_results(Extender *extender, uint32_t *const *sums, size_t sum_
         }
     }
     extender->job->problem = results_check(lifter, extender->job, &expected);
-    arena_release(&lifter->arena, mark);
     return !extender->job->problem;
-}
-
-static bool check_layer(Extender *extender) {
-    uint32_t *digests = scratch(extender->lifter, uint32_t, extender->count);
-    extender->hashing.weight_keys = layer_digests(&extender->fit, digests);
-    return check_results(extender, &digests, 1);
 }
 
 static bool extend_products(Extender *extender, Keying main) {
@@ -297,7 +285,6 @@ static bool extend_products(Extender *extender, Keying main) {
         return fail(extender, "it is a dense layer");
     LayerFit *fit = &extender->fit;
     *fit = (LayerFit){.lifter = lifter,
-                      .machine = job->machine,
                       .output = output,
                       .footprint = job->trace->footprint,
                       .sample = output->finished,
@@ -327,7 +314,11 @@ static bool extend_products(Extender *extender, Keying main) {
         job->problem = results_find_plain_sums(lifter, job, fit);
         return false;
     }
-    if (!find_operands(extender, main) || !check_layer(extender))
+    if (!find_operands(extender, main))
+        return false;
+    uint32_t *digests = scratch(lifter, uint32_t, extender->count);
+    extender->hashing.weight_keys = layer_digests(fit, digests);
+    if (!check_results(extender, &digests, 1))
         return false;
     layer_emit(fit, extender->tables[extender->reducer] = scratch(lifter, Tag, extender->count));
     output->is_layer = true;
@@ -366,7 +357,7 @@ static bool extend_window(Extender *extender, Keying main) {
 static bool extend_elements(Extender *extender, Keying main) {
     if (!extender->job->output->finished.is_final) {
         extender->job->needs_more = true;
-        return fail(extender, "it finishes its results late");
+        return fail(extender, FINISHES_LATE);
     }
     if (!find_operands(extender, main))
         return false;
@@ -386,20 +377,19 @@ static bool extend_elements(Extender *extender, Keying main) {
 void extend(Lifter *lifter, void *extension) {
     Extension *job = extension;
     Output *output = job->output;
-    Recipe formula;
-    const Recipe *recipe = &formula;
-    if ((job->problem = recipe_read(&formula, lifter, output->finished.tag, job->first_fresh)))
+    Recipe recipe;
+    if ((job->problem = recipe_read(&recipe, lifter, output->finished.tag, job->first_fresh)))
         return;
-    const Step *products = recipe_find(recipe, STEP_PRODUCTS);
-    const Step *reducer = products ? products : recipe_find(recipe, STEP_WINDOW);
-    const Step *first = reducer ? reducer : recipe_find(recipe, STEP_ELEMENT);
+    const Step *products = recipe_find(&recipe, STEP_PRODUCTS);
+    const Step *reducer = recipe_find_reducer(&recipe);
+    const Step *first = reducer ? reducer : recipe_find(&recipe, STEP_ELEMENT);
     Extender extender = {.lifter = lifter,
                          .job = job,
-                         .recipe = recipe,
+                         .recipe = &recipe,
                          .count = output->words.count,
-                         .reducer = reducer ? (int)(reducer - recipe->steps) : -1,
-                         .main = first ? (int)(first - recipe->steps) : 0,
-                         .weight = products ? recipe->products[0].w : TAG_ZERO};
+                         .reducer = reducer ? (int)(reducer - recipe.steps) : -1,
+                         .main = first ? (int)(first - recipe.steps) : 0,
+                         .weight = products ? recipe.products[0].w : TAG_ZERO};
     Keying main;
     if (!first || !key_main(&extender, &main)) {
         fail(&extender, "its operands cannot be told apart");
@@ -407,12 +397,12 @@ void extend(Lifter *lifter, void *extension) {
     }
     if (job->only_fits && !products) {
         job->needs_more = true;
-        fail(&extender, "it finishes its results late");
+        fail(&extender, FINISHES_LATE);
         return;
     }
     if (!(products ? extend_products : reducer ? extend_window : extend_elements)(&extender, main))
         return;
     output->results = allocate_table(&extender);
-    if (!assemble(lifter, recipe, extender.tables, extender.count, output->results))
+    if (!assemble(lifter, &recipe, extender.tables, extender.count, output->results))
         fail(&extender, "its operands fit no operator");
 }

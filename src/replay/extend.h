@@ -5,8 +5,9 @@
 #include "lift/lifter.h"
 #include "replay/outputs.h"
 
+#define FINISHES_LATE "it finishes its results late"
+
 typedef struct {
-    Machine *machine;
     Replay *replay;
     const Trace *trace;
     Tag first_fresh; // see recipe_read

@@ -30,20 +30,18 @@ static bool list_mapped(Footprint *footprint) {
         ok = mapping.access[0] != 'r' ||
              list_push(&footprint->mapped,
                        (MemoryRange){mapping.begin, mapping.end - mapping.begin});
-    if (maps)
-        mappings_close(maps);
+    mappings_close(maps);
     return ok;
 }
 
 // 0 if no page of the program has these low bits, or more than one has.
 static uint64_t whole_address(const Footprint *footprint, uint32_t offset) {
     uint64_t found = 0;
-    for (size_t i = 0; i < footprint->mapped.count; i++) {
-        MemoryRange range = footprint->mapped.items[i];
-        uint64_t within = (uint32_t)(offset - range.address);
-        if (within < range.size && (found || within + WINDOW_BYTES < range.size))
+    FOR_EACH (const MemoryRange *, range, &footprint->mapped) {
+        uint64_t within = (uint32_t)(offset - range->address);
+        if (within < range->size && (found || within + WINDOW_BYTES < range->size))
             return 0;
-        found = within < range.size ? range.address + within : found;
+        found = within < range->size ? range->address + within : found;
     }
     return found;
 }
@@ -114,9 +112,8 @@ bool footprint_reach(Footprint *footprint, uint32_t offset) {
 }
 
 void footprint_rewind(const Footprint *footprint) {
-    for (size_t i = 0; i < footprint->pages.count; i++)
-        write_tags(&footprint->pages.items[i],
-                   window_words(footprint->windows[0], footprint->pages.items[i].address));
+    FOR_EACH (const FootprintPage *, page, &footprint->pages)
+        write_tags(page, window_words(footprint->windows[0], page->address));
 }
 
 bool footprint_take_changes(Footprint *footprint) {
@@ -159,9 +156,9 @@ void footprint_fill(const Footprint *footprint, const Keying *keying, uint8_t *w
 }
 
 void footprint_clear(Footprint *footprint) {
-    for (size_t i = 0; i < footprint->pages.count; i++) {
-        free(footprint->pages.items[i].before);
-        free(footprint->pages.items[i].after);
+    FOR_EACH (FootprintPage *, page, &footprint->pages) {
+        free(page->before);
+        free(page->after);
     }
     if (footprint->mapped.count == 0)
         return;

@@ -6,17 +6,17 @@
 // The trace cannot tell: bytes of two tags may make a third. But that one's scrambled key is not
 // made of the bytes of theirs.
 bool handover_check_moves(const Handover *handover) {
-    const Footprint *footprint = handover->trace->footprint;
     Pass pass = {.keying.kind = KEY_SCRAMBLED};
-    bool ok = replay_passes(handover->replay, &(Words){0}, &pass, 1);
+    if (!replay_passes(handover->replay, &(Words){0}, &pass, 1))
+        return false;
     uint32_t differences = 0;
-    for (size_t i = 0; ok && i < footprint->pages.count; i++) {
-        const Tag *tags = footprint->pages.items[i].after;
-        const uint32_t *keys = window_words(pass.window, footprint->pages.items[i].address);
+    FOR_EACH (const FootprintPage *, page, &handover->trace->footprint->pages) {
+        const Tag *tags = page->after;
+        const uint32_t *keys = window_words(pass.window, page->address);
         for (size_t k = 0; tags && k < PAGE_WORDS; k++)
             differences |= tags[k] == TAG_UNNAMED ? 0 : keys[k] ^ scrambled_key(tags[k]);
     }
-    return ok && differences == 0;
+    return differences == 0;
 }
 
 // An opaque tag for scratch space. It rests on an operand of the sample, and not on its sums, which
@@ -36,9 +36,8 @@ static Tag scratch_of(const Handover *handover, Tag cause) {
 }
 
 Tag handover_hide_scratch(const Handover *handover, Tag cause) {
-    const Footprint *footprint = handover->trace->footprint;
     Tag scratch_tag = scratch_of(handover, cause);
-    FOR_EACH (const FootprintPage *, page, &footprint->pages) {
+    FOR_EACH (const FootprintPage *, page, &handover->trace->footprint->pages) {
         Tag *tags = page->after;
         for (Tag k = 0; tags && page->before && k < PAGE_WORDS; k++)
             tags[k] = tags[k] > TAG_UNNAMED && tags[k] != page->before[k] ? scratch_tag : tags[k];
@@ -61,8 +60,7 @@ static bool is_real_tag(const Handover *handover, Tag tag) {
 }
 
 static void count_moves(const Handover *handover) {
-    const Footprint *footprint = handover->trace->footprint;
-    FOR_EACH (const FootprintPage *, page, &footprint->pages) {
+    FOR_EACH (const FootprintPage *, page, &handover->trace->footprint->pages) {
         for (size_t k = 0; page->after && k < PAGE_WORDS; k++) {
             if (tag_is_dynamic(page->after[k]) && page->after[k] != page_tag_before(page, k)) {
                 machine_count_moves(handover->machine, PAGE_WORDS - k, page->address + 4 * k);
@@ -73,8 +71,7 @@ static void count_moves(const Handover *handover) {
 }
 
 bool handover_list_moves(const Handover *handover, MemoryRanges *moved) {
-    const Footprint *footprint = handover->trace->footprint;
-    FOR_EACH (const FootprintPage *, page, &footprint->pages) {
+    FOR_EACH (const FootprintPage *, page, &handover->trace->footprint->pages) {
         for (size_t begin = 0, end; page->after && begin < PAGE_WORDS; begin = end + 1) {
             for (end = begin; end < PAGE_WORDS && tag_is_element(page->after[end]) &&
                               page->after[end] != page_tag_before(page, end);)
@@ -104,8 +101,7 @@ static void put_registers(const Handover *handover, TaggedRegisters registers, T
 
 static bool run_to(const Handover *handover, const Waypoint *point, size_t times, bool *has_agreed,
                    Error *error) {
-    const Footprint *footprint = handover->trace->footprint;
-    FOR_EACH (FootprintPage *, page, &footprint->pages) {
+    FOR_EACH (FootprintPage *, page, &handover->trace->footprint->pages) {
         if (machine_has_written(handover->machine, page->address) && !footprint_will_change(page))
             return error_no_memory(error);
         if (page->after)
@@ -123,7 +119,6 @@ static bool run_to(const Handover *handover, const Waypoint *point, size_t times
 
 bool handover_skip_ahead(const Handover *handover, const Waypoint *point, const Words *words,
                          const bool *hold_plain_sums, Tag sum, Error *error) {
-    const Footprint *footprint = handover->trace->footprint;
     Tag scratch_tag = scratch_of(handover, sum);
     bool has_agreed;
     if (!run_to(handover, point, machine_address(handover->machine) != point->address, &has_agreed,
@@ -132,7 +127,7 @@ bool handover_skip_ahead(const Handover *handover, const Waypoint *point, const 
     put_registers(handover, point->registers, scratch_tag);
     const MemoryRange *range = words->ranges.items;
     size_t word = 0;
-    FOR_EACH (const FootprintPage *, page, &footprint->pages) {
+    FOR_EACH (const FootprintPage *, page, &handover->trace->footprint->pages) {
         Tag *tags = page->after ? malloc(PAGE_BYTES) : NULL;
         if (page->after && !tags)
             return error_no_memory(error);
@@ -156,8 +151,7 @@ bool handover_finish(const Handover *handover, Tag scratch_tag, bool *has_agreed
                 handover->trace->tile_count - handover->tiles_done, has_agreed, error))
         return false;
     put_registers(handover, handover->trace->exit.registers, scratch_tag);
-    const Footprint *footprint = handover->trace->footprint;
-    FOR_EACH (FootprintPage *, page, &footprint->pages) {
+    FOR_EACH (FootprintPage *, page, &handover->trace->footprint->pages) {
         if (page->after)
             machine_put_page(handover->machine, page->address, page->after);
         page->after = NULL;

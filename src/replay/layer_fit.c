@@ -5,19 +5,14 @@
 #include "lift/sum_check.h"
 #include "replay/hashing.h"
 
-// The corners of a sum's window.
-typedef struct {
-    MapPoint low, high;
-} Box;
-
-static bool find_box(const LayerFit *fit, MapLocator *locator, size_t word, Box *box) {
+static bool find_box(const LayerFit *fit, MapLocator *locator, size_t word, MapBox *box) {
     const Extents *extents = &fit->output->extents;
     return word < fit->output->words.count && map_locate(locator, extents->lows[word], &box->low) &&
            map_locate(locator, extents->highs[word], &box->high);
 }
 
 // Whether two windows lie at the same place on the first `axes` axes.
-static bool are_aligned(const Box *a, const Box *b, int axes) {
+static bool are_aligned(const MapBox *a, const MapBox *b, int axes) {
     for (int axis = 0; axis < axes; axis++)
         if (a->low.at[axis] != b->low.at[axis] || a->high.at[axis] != b->high.at[axis])
             return false;
@@ -33,23 +28,27 @@ static size_t interior_word(const LayerFit *fit, size_t filter) {
     return word_of_output(fit, 0, filter, fit->interior);
 }
 
-static size_t sample_filter(const LayerFit *fit) {
-    size_t word = fit->sample.word % (fit->filters * fit->area);
-    return word / (fit->area * fit->block) * fit->block + word % fit->block;
+// The `filter` for which word_of_output gives the word.
+static size_t filter_of_word(const LayerFit *fit, size_t word) {
+    return (word / (fit->area * fit->block) * fit->block + word % fit->block) % fit->filters;
+}
+
+// The word of the sample's filter at the interior position.
+static size_t sample_interior(const LayerFit *fit) {
+    return interior_word(fit, filter_of_word(fit, fit->sample.word));
 }
 
 // The ordinal of the last weight of the sample's filter.
 static int64_t last_weight(const LayerFit *fit) {
     const Extents *extents = &fit->output->extents;
-    return (int64_t)(extents->weights.begin +
-                     extents->ranks[interior_word(fit, sample_filter(fit))]);
+    return (int64_t)(extents->weights.begin + extents->ranks[sample_interior(fit)]);
 }
 
 // Counts the filters that lie side by side, and the positions along each axis.
 static bool find_layout(LayerFit *fit, MapLocator *locator, size_t steps[MAX_SPATIAL_RANK]) {
     const MapView *view = locator->view;
-    Box first;
-    Box box;
+    MapBox first;
+    MapBox box;
     if (!find_box(fit, locator, 0, &first))
         return false;
     size_t step = 1;
@@ -90,8 +89,8 @@ static int64_t solve_axis(LayerFit *fit, MapLocator *locator, int axis, size_t s
     int64_t count = geometry->outputs[axis];
     int64_t widest = -1;
     int64_t interior = -1;
-    Box box;
-    Box other;
+    MapBox box;
+    MapBox other;
     for (int64_t i = 0; i < count && find_box(fit, locator, (size_t)i * step, &box); i++) {
         if (box.high.at[axis] - box.low.at[axis] > widest) {
             widest = box.high.at[axis] - box.low.at[axis];
@@ -117,8 +116,8 @@ static int64_t solve_axis(LayerFit *fit, MapLocator *locator, int axis, size_t s
 static bool windows_match_geometry(const LayerFit *fit, MapLocator *locator) {
     const MapView *view = locator->view;
     const Geometry *geometry = &fit->sliding.geometry;
-    Box first;
-    Box box;
+    MapBox first;
+    MapBox box;
     for (size_t i = 0; i < (size_t)view->batch * fit->area; i++) {
         size_t batch = i / fit->area;
         if (!find_box(fit, locator, word_of_output(fit, batch, 0, i % fit->area), &box))
@@ -257,10 +256,9 @@ static double fit_view(void *context, const MapView *view) {
         fit->interior += (size_t)interior * steps[axis] / fit->block;
     }
     int64_t volume = find_taps(fit);
-    ArenaMark mark = arena_mark(&fit->lifter->arena);
+    SCRATCH_SCOPE(&fit->lifter->arena);
     bool fits = volume > 0 && windows_match_geometry(fit, &locator) &&
                 find_channels(fit, scratch(fit->lifter, Keyed, recipe->product_count));
-    arena_release(&fit->lifter->arena, mark);
     fit->is_complete &=
         fit->sample.is_final && recipe->total_products == volume * fit->sliding.geometry.channels;
     return fits ? sliding_penalty(&fit->sliding, 0) : DOES_NOT_FIT;
@@ -292,6 +290,12 @@ static bool are_filters_alike(const LayerFit *fit) {
     return differences == 0;
 }
 
+// Whether the element is the first of a channel.
+static bool is_channel(MapLocator *locator, Tag element) {
+    MapPoint point;
+    return map_locate(locator, element, &point) && point.channel == element;
+}
+
 // A group's channels are the sample's, shifted as its extents are.
 static bool list_groups(LayerFit *fit) {
     const Tag *lows = fit->output->extents.lows;
@@ -311,13 +315,12 @@ static bool list_groups(LayerFit *fit) {
         Tag low = lows[interior_word(fit, fit->order[i].item)];
         if (low != lows[interior_word(fit, fit->order[i - i % size].item)])
             return false;
-        Tag shift = low - lows[interior_word(fit, sample_filter(fit))];
+        Tag shift = low - lows[sample_interior(fit)];
         for (size_t k = 0; i % size == 0 && k < channels; k++) {
             Tag channel = fit->channels[k].item + shift;
             const Tensor *tensor = tensor_of(tensors, low);
-            MapPoint point;
-            if (shift != 0 && (channel - tensor->first >= tensor->size ||
-                               !map_locate(&locator, channel, &point) || point.channel != channel))
+            if (shift != 0 &&
+                (channel - tensor->first >= tensor->size || !is_channel(&locator, channel)))
                 return false;
             fit->layer.channels[i / size * channels + k] = channel;
         }
@@ -346,10 +349,8 @@ static bool continue_channels(LayerFit *fit, uint64_t address, size_t count) {
     MapLocator locator = {.tensors = fit->lifter->tensors, .view = &fit->sliding.view};
     for (size_t i = 0; i < count; i++) {
         Tag channel = footprint_tag_before(fit->footprint, address + i * step);
-        MapPoint point;
         channels[i] = (Keyed){fit->channels[0].key + i * weight_step, channel};
-        if (!tag_is_element(channel) || !map_locate(&locator, channel, &point) ||
-            point.channel != channel ||
+        if (!tag_is_element(channel) || !is_channel(&locator, channel) ||
             (i < known &&
              (channels[i].key != fit->channels[i].key || channel != fit->channels[i].item)))
             return false;
@@ -381,9 +382,7 @@ static bool list_weights(LayerFit *fit) {
     enum { MOST_SPREAD = 4 }; // a complete sample's weights may have gaps, as for padded channels
     const Geometry *geometry = &fit->sliding.geometry;
     const Extents *extents = &fit->output->extents;
-    size_t taps = 1;
-    for (int axis = 0; axis < fit->sliding.view.rank; axis++)
-        taps *= (size_t)geometry->kernel[axis];
+    size_t taps = (size_t)map_volume(&fit->sliding.view, geometry->kernel);
     size_t width = taps * (size_t)geometry->channels;
     if (width > MOST_KEYS / fit->filters)
         return false;
@@ -407,9 +406,9 @@ static bool list_weights(LayerFit *fit) {
         return false;
     Tag *table = fit->layer.weights = scratch(fit->lifter, Tag, width * fit->filters);
     fit->layer.weight_count = (int64_t)width;
-    ArenaMark mark = arena_mark(&fit->lifter->arena);
+    SCRATCH_SCOPE(&fit->lifter->arena);
     Tag *tags = scratch(fit->lifter, Tag, span);
-    ordinals_read(fit->machine, fit->weights, tags);
+    ordinals_read(fit->footprint->machine, fit->weights, tags);
     bool are_distinct = true;
     for (size_t i = 0; i < fit->filters; i++) {
         Tag *end = tags + (extents->weights.begin + fit->order[i].key - fit->weights.begin);
@@ -418,7 +417,6 @@ static bool list_weights(LayerFit *fit) {
             *(end - offsets[k]) = TAG_ZERO;
         }
     }
-    arena_release(&fit->lifter->arena, mark);
     return are_distinct;
 }
 
@@ -497,7 +495,7 @@ const uint32_t *layer_digests(const LayerFit *fit, uint32_t *digests) {
     const MapView *view = &fit->sliding.view;
     uint32_t *weights = scratch(lifter, uint32_t, (size_t)fit->layer.weight_count);
     const uint32_t *keys = key_weights(fit, weights);
-    ArenaMark mark = arena_mark(&lifter->arena);
+    SCRATCH_SCOPE(&lifter->arena);
     OperandHashes operand = operand_hashes_new(lifter, NULL, view, fit->layer.channels,
                                                fit->layer.groups, geometry->channels);
     Reach *reaches[MAX_SPATIAL_RANK];
@@ -518,13 +516,11 @@ const uint32_t *layer_digests(const LayerFit *fit, uint32_t *digests) {
                 map[k * fit->block] = factor * windows[batch * fit->area + k];
         }
     }
-    arena_release(&lifter->arena, mark);
     return keys;
 }
 
 size_t layer_filter_of(const LayerFit *fit, size_t word) {
-    size_t stored =
-        (word / (fit->area * fit->block) * fit->block + word % fit->block) % fit->filters;
+    size_t stored = filter_of_word(fit, word);
     size_t number = 0;
     while (fit->order[number].item != stored)
         number++;

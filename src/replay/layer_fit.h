@@ -7,7 +7,6 @@
 
 typedef struct {
     Lifter *lifter;
-    Machine *machine;
     const Output *output;
     const Footprint *footprint;
     Sample sample;
@@ -30,7 +29,7 @@ typedef struct {
     bool is_complete;
 } LayerFit;
 
-// Needs the first six fields.
+// Needs the first five fields.
 bool layer_fit(LayerFit *fit);
 // Returns a key for each ordinal of `weights`, and gives each word the digest that its sum has
 // then.

@@ -67,24 +67,24 @@ static bool take_rows(const ResultRun *rows, size_t count, Output *output) {
 }
 
 size_t outputs_find(const Footprint *footprint, Output outputs[MAX_OUTPUTS]) {
-    ResultRuns runs = {0};
-    bool ok = true;
-    for (size_t i = 0; ok && i < footprint->pages.count; i++)
-        ok = !footprint->pages.items[i].after || add_page(&footprint->pages.items[i], &runs);
+    AUTO_FREE ResultRuns runs = {0};
+    FOR_EACH (const FootprintPage *, page, &footprint->pages)
+        if (page->after && !add_page(page, &runs))
+            return 0;
     uint64_t largest = 0;
     size_t count = 0;
     for (int taking = 0; taking < 2; taking++) {
-        for (size_t begin = 0, end; ok && begin < runs.count; begin = end) {
+        for (size_t begin = 0, end; begin < runs.count; begin = end) {
             end = rows_end(&runs, begin);
             uint64_t size = (end - begin) * runs.items[begin].range.size;
             largest = size > largest ? size : largest;
-            if (taking && size == largest)
-                ok = count < MAX_OUTPUTS &&
-                     take_rows(runs.items + begin, end - begin, &outputs[count++]);
+            if (taking && size == largest &&
+                (count == MAX_OUTPUTS ||
+                 !take_rows(runs.items + begin, end - begin, &outputs[count++])))
+                return 0;
         }
     }
-    list_free(&runs);
-    return ok ? count : 0;
+    return count;
 }
 
 // For each new node: how many elements its formula shows, plus one. 0 if it rests on an opaque one.
@@ -172,9 +172,8 @@ void output_pick_samples(const Output *output, const Footprint *footprint, size_
 
 void output_put_results(const Output *output, const Footprint *footprint) {
     const Tag *results = output->results;
-    for (size_t i = 0; i < output->words.ranges.count; i++) {
-        MemoryRange range = output->words.ranges.items[i];
-        for (uint64_t at = range.address, end = at + range.size, size; at < end; at += size) {
+    FOR_EACH (const MemoryRange *, range, &output->words.ranges) {
+        for (uint64_t at = range->address, end = at + range->size, size; at < end; at += size) {
             size = rest_of_page(at, end);
             Tag *tags = footprint_page(footprint, at)->after + at % PAGE_BYTES / 4;
             for (size_t k = 0; !results && k < size / 4; k++)

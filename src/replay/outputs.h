@@ -26,8 +26,8 @@ typedef struct {
     Sample finished; // for the formula
     Sample fullest;  // for the products
     Extents extents;
-    bool
-        *hold_plain_sums; // for skipping ahead: by word, whether it then holds a sum like `fullest`
+    // For skipping ahead: by word, whether it then holds a sum like `fullest`.
+    bool *hold_plain_sums;
     bool is_layer;
     Tag *results;
 } Output;

@@ -84,7 +84,7 @@ static void print_outcome(const Prober *prober, const char *outcome, const char 
     if (prober->trace.refused_at)
         fprintf(out, " (near %s)\n", locate(prober, prober->trace.refused_at).text);
     else
-        fprintf(out, " (%llu turns, %llu sampled)\n", (unsigned long long)prober->trace.turns,
+        fprintf(out, " (%llu turns, %llu sampled)\n", (unsigned long long)prober->trace.exit.turns,
                 (unsigned long long)(prober->sampler.turns - prober->sampler.skipped_turns));
 }
 
@@ -108,13 +108,11 @@ static bool give_up(Prober *prober, const char *problem, Error *error) {
 // that are stored in rows may have been written into a Pad.
 static bool finish_nest(Prober *prober, Tag scratch_tag, bool *has_agreed, Error *error) {
     bool may_copy = !prober->trace.computes || prober->sampler.outputs[0].words.ranges.count > 1;
-    MemoryRanges stored = {0};
-    bool ok = !prober->target.graph || !may_copy ||
-              handover_list_moves(&prober->handover, &stored) || error_no_memory(error);
-    ok = ok && handover_finish(&prober->handover, scratch_tag, has_agreed, error) &&
-         lift_buffers(&prober->target, ADOPT_ALL_MAPS, &stored, error);
-    list_free(&stored);
-    return ok;
+    AUTO_FREE MemoryRanges stored = {0};
+    if (prober->target.graph && may_copy && !handover_list_moves(&prober->handover, &stored))
+        return error_no_memory(error);
+    return handover_finish(&prober->handover, scratch_tag, has_agreed, error) &&
+           lift_buffers(&prober->target, ADOPT_ALL_MAPS, &stored, error);
 }
 
 static bool skip_nest(Prober *prober, Tag scratch_tag, Error *error) {
@@ -154,11 +152,10 @@ static bool follow_sampler(Prober *prober, Error *error) {
 }
 
 static bool is_small(const Prober *prober) {
-    const Footprint *footprint = prober->trace.footprint;
     size_t changed = 0;
-    for (size_t i = 0; i < footprint->pages.count; i++)
-        changed += footprint->pages.items[i].after != NULL;
-    return prober->trace.turns < FEW_TURNS && changed < FEW_PAGES;
+    FOR_EACH (const FootprintPage *, page, &prober->trace.footprint->pages)
+        changed += page->after != NULL;
+    return prober->trace.exit.turns < FEW_TURNS && changed < FEW_PAGES;
 }
 
 // The region's fallback is the problem that has cost the interpreter the most.

@@ -70,8 +70,8 @@ static void mark_operands(Reader *reader, Tag root) {
     }
 }
 
-static int add_only_step(Reader *reader, Step step) {
-    if (recipe_find(reader->recipe, STEP_PRODUCTS) || recipe_find(reader->recipe, STEP_WINDOW))
+static int add_reducer(Reader *reader, Step step) {
+    if (recipe_find_reducer(reader->recipe))
         return fail(reader, "a result has more than one long sum or window");
     return add_step(reader, step);
 }
@@ -98,7 +98,7 @@ static int read_products(Reader *reader, int sum, const Sums *sums) {
     recipe->products = products;
     recipe->product_count = sums_known(sums, 0);
     recipe->total_products = sums->totals[0];
-    return combine(reader, EXPR_ADD, sum, add_only_step(reader, (Step){.kind = STEP_PRODUCTS}));
+    return combine(reader, EXPR_ADD, sum, add_reducer(reader, (Step){.kind = STEP_PRODUCTS}));
 }
 
 // Reads the operands from `cursor` on that share a tensor.
@@ -111,7 +111,7 @@ static int read_window(Reader *reader, ExprOp kind, const TagLists *operands, ui
         return read_tag(reader, window[0]);
     reader->recipe->window = window;
     reader->recipe->window_size = size;
-    return add_only_step(reader, (Step){.kind = STEP_WINDOW, .tag = window[0], .op = kind});
+    return add_reducer(reader, (Step){.kind = STEP_WINDOW, .tag = window[0], .op = kind});
 }
 
 // The parts are combined in the order of lift/chains.c, so that both ways give the same graph.
@@ -195,4 +195,9 @@ const Step *recipe_find(const Recipe *recipe, StepKind kind) {
         if (recipe->steps[i].kind == kind)
             return &recipe->steps[i];
     return NULL;
+}
+
+const Step *recipe_find_reducer(const Recipe *recipe) {
+    const Step *products = recipe_find(recipe, STEP_PRODUCTS);
+    return products ? products : recipe_find(recipe, STEP_WINDOW);
 }

@@ -37,3 +37,5 @@ typedef struct {
 const char *recipe_read(Recipe *recipe, Lifter *lifter, Tag sample, Tag first_fresh);
 // The step of that kind, or NULL.
 const Step *recipe_find(const Recipe *recipe, StepKind kind);
+// The step with products or a window, or NULL.
+const Step *recipe_find_reducer(const Recipe *recipe);

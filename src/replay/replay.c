@@ -251,16 +251,15 @@ static const Exit *run_trace(Replay *replay, Trace *trace) {
 static void settle_footprint(Replay *replay, const Holdings *holdings) {
     Translator *translator = &replay->translator;
     Footprint *footprint = &replay->footprint;
-    for (size_t i = 0; i < translator->value_pages.count; i++)
-        translator_require(translator,
-                           footprint_reach(footprint, (uint32_t)translator->value_pages.items[i]));
+    FOR_EACH (const uint64_t *, page, &translator->value_pages)
+        translator_require(translator, footprint_reach(footprint, (uint32_t)*page));
     translator_require(translator, footprint_take_changes(footprint));
     FOR_EACH (const FixedWord *, word, &translator->words) {
         FootprintPage *page = footprint_page(footprint, word->address);
         bool is_value = words_held(translator, word, holdings) == HOLDS_VALUE;
         if (!page || (!word->loads_value && !is_value))
             continue;
-        Tag after = *window_words(footprint->windows[0], word->address);
+        Tag after = *tag_in_trace(replay, word->address);
         if (word->loads_value && !word->stores_key &&
             after != tiles_tag_before(replay, word->address) &&
             (!word->stores_both || tag_is_dynamic(after)))
@@ -284,7 +283,6 @@ static bool try_trace(Replay *replay, Trace *trace) {
     tiles_finish(replay);
     note_waypoint(replay, exit, &trace->exit);
     trace->footprint = &replay->footprint;
-    trace->turns = trace->exit.turns;
     trace->tile_ends = replay->tile_ends.items;
     // Skipping ahead would have to say to which tile.
     if (replay->tiles.count > 1)
@@ -381,10 +379,9 @@ static void run_pass(void *argument, size_t index, int worker) {
     }
     job->passes[index].window = player.window;
     uint32_t *keys = job->passes[index].keys;
-    for (size_t i = 0; i < job->words->ranges.count; i++) {
-        MemoryRange range = job->words->ranges.items[i];
-        memcpy(keys, window_words(player.window, range.address), range.size);
-        keys += range.size / 4;
+    FOR_EACH (const MemoryRange *, range, &job->words->ranges) {
+        memcpy(keys, window_words(player.window, range->address), range->size);
+        keys += range->size / 4;
     }
 }
 

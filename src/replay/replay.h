@@ -32,15 +32,14 @@ typedef struct {
 
 typedef struct {
     Footprint *footprint;
-    uint64_t turns;
     size_t tile_count;         // runs of the nest; see tiles.c
     const uint64_t *tile_ends; // the turns up to the end of each
     bool computes;
     bool is_polynomial;       // it only adds, subtracts and multiplies
     bool leaves_partial_keys; // some register or flag depends on keys in a way that no tag can say
     Waypoint exit;
-    Waypoint
-        first_nonlinear; // before the first other arithmetic, such as a Relu; may have no address
+    // Before the first other arithmetic, such as a Relu. It may have no address.
+    Waypoint first_nonlinear;
 
     // Of a nest that is refused.
     uint64_t refused_at;

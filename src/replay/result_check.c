@@ -89,7 +89,6 @@ static bool add_addends(const Lifter *lifter, const Recipe *recipe, int number,
     return true;
 }
 
-static const char FINISHES_LATE[] = "it finishes its results late";
 static const char TOO_LARGE[] = "its code is too large";
 
 // One weight of the sample has the key 1, and the others 0. A plain sum then has the keys of its
@@ -115,8 +114,8 @@ const char *results_find_plain_sums(Lifter *lifter, const Extension *job, const 
         return TOO_LARGE;
     if (pass.keys[fit->sample.word] != addends + hashing.element_key)
         return FINISHES_LATE;
-    if (!(output->hold_plain_sums = malloc(count * sizeof *output->hold_plain_sums)))
-        arena_give_up(&lifter->arena);
+    output->hold_plain_sums = malloc(count * sizeof *output->hold_plain_sums);
+    lifter_require(lifter, output->hold_plain_sums);
     for (size_t i = 0; i < count; i++)
         output->hold_plain_sums[i] =
             pass.keys[i] == addends || pass.keys[i] == addends + hashing.element_key;
@@ -143,8 +142,7 @@ static bool fits_by_role(Lifter *lifter, const Expectation *expected, uint32_t *
     for (size_t i = 0; i < own; i++)
         columns[i] = expected->role_columns == 0
                          ? expected->columns[i]
-                         : memcpy(scratch(lifter, uint32_t, count), expected->columns[i],
-                                  count * sizeof *keys);
+                         : scratch_copy(lifter, uint32_t, expected->columns[i], count);
     return is_linear_in(keys, columns, own, count);
 }
 

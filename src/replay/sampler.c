@@ -17,7 +17,7 @@ static void fail(Sampler *sampler, const char *problem) {
 static void run_for(Sampler *sampler, uint64_t turns, const char *otherwise) {
     const Trace *trace = sampler->handover->trace;
     if (!sampler->is_eager && sampler->turns - sampler->skipped_turns + turns >
-                                  trace->turns / LATE_PART + TURNS_IN_TICK) {
+                                  trace->exit.turns / LATE_PART + TURNS_IN_TICK) {
         fail(sampler, otherwise);
         return;
     }
@@ -51,7 +51,7 @@ void sampler_begin(Sampler *sampler) {
         return;
     }
     uint64_t turns = turns_to_finish_one(sampler);
-    bool is_late = turns > trace->turns / EARLY_PART && turns > QUICK_TURNS;
+    bool is_late = turns > trace->exit.turns / EARLY_PART && turns > QUICK_TURNS;
     // An unfinished sum will do if only its further products follow, which the extension checks.
     // An activation is sampled once the program has run up to it.
     sampler->will_skip = is_late && sampler->target->graph && sampler->output_count == 1 &&
@@ -60,8 +60,7 @@ void sampler_begin(Sampler *sampler) {
                          trace->first_nonlinear.turns < turns;
     sampler->may_be_unfinished =
         is_late && (trace->is_polynomial || !sampler->target->graph || sampler->will_skip);
-    run_for(sampler, sampler->may_be_unfinished ? FIRST_TURNS : turns,
-            "it finishes its results late");
+    run_for(sampler, sampler->may_be_unfinished ? FIRST_TURNS : turns, FINISHES_LATE);
 }
 
 static bool skip_ahead(Sampler *sampler, Error *error) {
@@ -77,7 +76,7 @@ static bool skip_ahead(Sampler *sampler, Error *error) {
         sampler->turns = choice->turns;
     }
     run_for(sampler, (uint64_t)max_of((int64_t)(turns_to_finish_one(sampler) - sampler->turns), 1),
-            "it finishes its results late");
+            FINISHES_LATE);
     return true;
 }
 
@@ -98,8 +97,7 @@ bool sampler_step(Sampler *sampler, bool has_tile_ended, Error *error) {
         fail(sampler, NULL);
         return true;
     }
-    Extension job = {.machine = handover->machine,
-                     .replay = handover->replay,
+    Extension job = {.replay = handover->replay,
                      .trace = handover->trace,
                      .first_fresh = sampler->first_fresh,
                      .is_eager = sampler->is_eager,

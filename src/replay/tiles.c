@@ -13,8 +13,7 @@ Tag tiles_tag_before(const Replay *replay, uint64_t address) {
 
 static bool is_unchanged(const Replay *replay, uint64_t address) {
     return !footprint_page(&replay->footprint, address) ||
-           *window_words(replay->footprint.windows[0], address) ==
-               tiles_tag_before(replay, address);
+           *tag_in_trace(replay, address) == tiles_tag_before(replay, address);
 }
 
 // The interpreter's memory lacks all that the nest has written.
@@ -50,7 +49,7 @@ static void take_word(Replay *replay, const TileWord *word, Holdings *holdings) 
     MapValue *walked = map_insert(&replay->walked, word->address);
     translator_require(translator,
                        walked && footprint_reach(&replay->footprint, (uint32_t)word->address));
-    walked->number = *window_words(replay->footprint.windows[0], word->address) = word->tag;
+    walked->number = *tag_in_trace(replay, word->address) = word->tag;
     tiles_put_value(replay, word, translator->context);
 }
 

@@ -58,6 +58,10 @@ struct Replay {
     bool may_start_later; // once the interpreter has made a call for real
 };
 
+static inline Tag *tag_in_trace(const Replay *replay, uint64_t address) {
+    return window_words(replay->footprint.windows[0], address);
+}
+
 // calls.c: returns the place to go on at
 size_t calls_make(Replay *replay, const Exit *exit);
 void calls_repeat(const CallResult *result, Context *context);

@@ -16,6 +16,11 @@ typedef struct {
     uint32_t *digests; // by word
 } Part;
 
+static bool is_as_wide_as_sample(const Extents *extents, const Recipe *recipe, size_t word) {
+    return extents->highs[word] - extents->lows[word] ==
+           recipe->window[recipe->window_size - 1] - recipe->window[0];
+}
+
 // Windows as wide as the sample's are taken to have its form. Of the others only corners are known.
 static Windows list_windows(const Part *part) {
     const Extents *extents = &part->output->extents;
@@ -24,8 +29,7 @@ static Windows list_windows(const Part *part) {
     Windows windows = {
         .count = part->count, .has_corners = size * part->count > MAX_LISTED, .whole = SIZE_MAX};
     for (size_t i = 0; i < part->count; i++)
-        windows.has_corners |= extents->highs[part->words[i]] - extents->lows[part->words[i]] !=
-                               sample[size - 1] - sample[0];
+        windows.has_corners |= !is_as_wide_as_sample(extents, part->recipe, part->words[i]);
     uint32_t *starts = scratch(part->lifter, uint32_t, part->count + 1);
     Tag *elements =
         scratch(part->lifter, Tag, size + part->count * (windows.has_corners ? 2 : size));
@@ -50,6 +54,7 @@ static Windows list_windows(const Part *part) {
 // The words must be all of one new tensor, or else the nest is only a part of the operator.
 static bool lift_part(const Part *part, Op op, Tag *results) {
     Lifter *lifter = part->lifter;
+    SCRATCH_SCOPE(&lifter->arena);
     size_t first_tensor = lifter->tensors->all.count;
     Windows windows = list_windows(part);
     Tag *lifted = scratch(lifter, Tag, part->count);
@@ -81,28 +86,26 @@ bool window_lift(Lifter *lifter, const Output *output, const Recipe *recipe, Op 
     const Extents *extents = &output->extents;
     size_t count = output->words.count;
     Part part = {lifter, output, recipe, scratch(lifter, uint32_t, count), 0, digests};
-    bool ok = true;
-    for (Tag from = FIRST_ELEMENT; ok;) {
+    for (Tag from = FIRST_ELEMENT;;) {
         Tag lowest = FIRST_NODE;
         for (size_t i = 0; i < count; i++)
             lowest =
                 extents->lows[i] >= from && extents->lows[i] < lowest ? extents->lows[i] : lowest;
         if (lowest == FIRST_NODE)
-            break;
+            return true;
         Tensor tensor = *tensor_of(lifter->tensors, lowest);
         part.count = 0;
         for (size_t i = 0; i < count; i++) {
             bool is_member = extents->lows[i] - tensor.first < tensor.size;
-            ok &= !is_member || extents->highs[i] - tensor.first < tensor.size;
+            if (is_member && extents->highs[i] - tensor.first >= tensor.size)
+                return false;
             part.words[part.count] = (uint32_t)i;
             part.count += is_member;
         }
-        ArenaMark mark = arena_mark(&lifter->arena);
-        ok = ok && lift_part(&part, op, results);
-        arena_release(&lifter->arena, mark);
+        if (!lift_part(&part, op, results))
+            return false;
         from = tensor.first + tensor.size;
     }
-    return ok;
 }
 
 bool window_keys_by_tap(Lifter *lifter, const Output *output, const Recipe *recipe,
@@ -111,7 +114,7 @@ bool window_keys_by_tap(Lifter *lifter, const Output *output, const Recipe *reci
     const Tag *sample = recipe->window;
     size_t count = output->words.count;
     for (size_t i = 0; i < count; i++)
-        if (extents->highs[i] - extents->lows[i] != sample[recipe->window_size - 1] - sample[0])
+        if (!is_as_wide_as_sample(extents, recipe, i))
             return false;
     for (size_t k = 0; k < recipe->window_size; k++) {
         columns[k] = scratch(lifter, uint32_t, count);

@@ -161,8 +161,7 @@ size_t blocks_enter(Translator *translator, uint64_t address, const BlockState *
         translator_refuse(translator, TOO_LARGE);
     MapValue *latest = map_insert(&translator->versions_by_address, address);
     translator_require(translator, latest);
-    BlockVersion version = {address, state->holdings, translator->code.draft.length,
-                            latest->number};
+    BlockVersion version = {state->holdings, translator->code.draft.length, latest->number};
     translator_require(translator, list_push(&translator->versions, version));
     latest->number = translator->versions.count;
     translator->state = *state;

@@ -148,11 +148,15 @@ void words_note_scalars(Translator *translator, const Tag *tags, size_t count) {
     }
 }
 
+static bool has_whole_words(const MemoryAccess *access) {
+    return access->size % 4 == 0 && access->fixed % 4 == 0;
+}
+
 Location words_load(Translator *translator, bool as_value) {
     const MemoryAccess *access = &translator->access;
     Tag unwritten[REGISTER_LANES] = {0};
     size_t count = 0;
-    if (!as_value && (access->size % 4 != 0 || access->fixed % 4 != 0))
+    if (!as_value && !has_whole_words(access))
         translator_refuse(translator, "it reads parts of words");
     FOR_EACH_WORD (access, address) {
         FixedWord *word = word_at(translator, address);
@@ -168,7 +172,7 @@ Location words_load(Translator *translator, bool as_value) {
 
 Location words_store(Translator *translator, Holding holding, Origin origin) {
     const MemoryAccess *access = &translator->access;
-    if (holding == HOLDS_KEY && (access->size % 4 != 0 || access->fixed % 4 != 0))
+    if (holding == HOLDS_KEY && !has_whole_words(access))
         translator_refuse(translator, "it writes parts of words");
     FOR_EACH_WORD (access, address) {
         FixedWord *word = word_at(translator, address);
@@ -216,8 +220,8 @@ void words_run(Translator *translator, bool as_value, Origin origin) {
 void words_store_value(Translator *translator) {
     const Effect *effect = &translator->effect;
     MemoryAccess access = translator->access;
-    bool is_literal = effect->op == EFFECT_MOVE && effect->has_immediate && access.size % 4 == 0 &&
-                      access.fixed % 4 == 0;
+    bool is_literal =
+        effect->op == EFFECT_MOVE && effect->has_immediate && has_whole_words(&access);
     Holding holding = !access.is_on_stack ? HOLDS_KEY : is_literal ? HOLDS_BOTH : HOLDS_VALUE;
     Location location = words_store(translator, holding, NO_ORIGIN);
     Code *code = &translator->code.draft;

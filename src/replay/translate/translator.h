@@ -81,7 +81,6 @@ typedef struct {
 } Exit;
 
 typedef struct {
-    uint64_t address;
     Holdings holdings;
     size_t start;
     size_t earlier; // version of the same address, plus one
