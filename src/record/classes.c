@@ -236,9 +236,20 @@ bool classes_update(Classes *classes, Formula *formula, const Tensors *tensors, 
     return !update.failed;
 }
 
+// reach[i] is the last stretch to which stretch i is tied, for the first `known` stretches.
+static void mark_splits(const uint32_t *reach, size_t known, bool *is_split, size_t count) {
+    uint32_t furthest = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (i < known)
+            furthest = (uint32_t)max_of(furthest, reach[i]);
+        is_split[i] = furthest > i;
+    }
+}
+
 bool classes_find_splits(const Classes *classes, bool only_multiplications, bool *is_split,
                          size_t count) {
-    uint32_t *reach = calloc(count + 1, sizeof *reach); // of the classes that begin in a stretch
+    // Of the classes that begin in each stretch.
+    AUTO_FREE uint32_t *reach = array_new(uint32_t, count + 1);
     if (!reach)
         return false;
     FOR_EACH (const Class *, class, &classes->classes) {
@@ -248,22 +259,12 @@ bool classes_find_splits(const Classes *classes, bool only_multiplications, bool
             reach[class->generations[k].first] =
                 (uint32_t)max_of(reach[class->generations[k].first], class->generations[k].last);
     }
-    uint32_t furthest = 0;
-    for (size_t i = 0; i < count; i++) {
-        furthest = (uint32_t)max_of(furthest, reach[i]);
-        is_split[i] = furthest > i;
-    }
-    free(reach);
+    mark_splits(reach, count, is_split, count);
     return true;
 }
 
 void classes_find_splits_nearby(const Classes *classes, bool *is_split, size_t count) {
-    uint32_t furthest = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (i < classes->neighbours.count)
-            furthest = (uint32_t)max_of(furthest, classes->neighbours.items[i]);
-        is_split[i] = furthest > i;
-    }
+    mark_splits(classes->neighbours.items, classes->neighbours.count, is_split, count);
 }
 
 void classes_free(Classes *classes) {

@@ -47,8 +47,8 @@ static uint64_t hash_value(Trace *trace, ValueId id) {
     for (int i = 0, count = graph_node_attributes(graph, node, attributes); i < count; i++)
         for (int k = 0; attributes[i].type == ATTRIBUTE_INTS && k < attributes[i].count; k++)
             hash = hash_mix(hash, (uint64_t)attributes[i].ints[k]);
-    for (size_t i = 0; i < node->inputs.count; i++)
-        hash = hash_mix(hash, hash_value(trace, node->inputs.items[i]));
+    FOR_EACH (const ValueId *, input, &node->inputs)
+        hash = hash_mix(hash, hash_value(trace, *input));
     return hash;
 }
 

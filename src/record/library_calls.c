@@ -28,9 +28,8 @@ bool recorder_note_library_call(Recorder *recorder) {
 }
 
 static bool has_library_branch(const Recording *recording, size_t region) {
-    for (size_t i = 0; i < recording->branches.count; i++)
-        if ((size_t)recording->branches.items[i].region == region &&
-            recording->branches.items[i].code.is_system_library)
+    FOR_EACH (const Branch *, branch, &recording->branches)
+        if ((size_t)branch->region == region && branch->code.is_system_library)
             return true;
     return false;
 }

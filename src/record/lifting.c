@@ -34,10 +34,8 @@ LiftTarget recorder_lift_target(Recorder *recorder) {
 
 bool recorder_lift_buffers(Recorder *recorder, BufferPass pass, Error *error) {
     const Machine *machine = recorder->session.machine;
-    MemoryRanges stored = {0};
+    AUTO_FREE MemoryRanges stored = {0};
     bool ok = pass == ADOPT_MIXED_BUFFERS ? machine_list_mixed_buffers(machine, &stored)
                                           : machine_list_buffers(machine, &stored);
-    ok = ok ? lift_buffers(&recorder->target, pass, &stored, error) : error_no_memory(error);
-    list_free(&stored);
-    return ok;
+    return ok ? lift_buffers(&recorder->target, pass, &stored, error) : error_no_memory(error);
 }

@@ -100,20 +100,19 @@ static void watch_for_loops(Cutter *cutter, const Recorder *recorder) {
     uint64_t site = recorder->session.pause.address;
     if (recorder->activity.sums == 0 || recorder->recording->tail_start > 0)
         return;
-    bool is_known = false;
-    for (size_t i = 0; i < cutter->plan->call_sites.count; i++)
-        is_known |= cutter->plan->call_sites.items[i] == site;
-    cutter->is_wrong = site == cutter->last_kernel_site && !is_known;
+    cutter->is_wrong = site == cutter->last_kernel_site && !plan_has_call_site(cutter->plan, site);
     cutter->last_kernel_site = site;
+}
+
+static bool is_at(const Pause *pause, const Cut *cut) {
+    return cut->address == pause->address && cut->total_hits == pause->total_hits;
 }
 
 static bool is_due(Cutter *cutter, const Recorder *recorder) {
     enum { MAX_HELPER_WORK = 4 }; // operations
     const Plan *plan = cutter->plan;
     const Pause *pause = &recorder->session.pause;
-    const Cut *extra = &recorder->options->extra_cut;
-    if ((pause->happened & HAPPENED_CALL) && extra->address == pause->address &&
-        extra->total_hits == pause->total_hits)
+    if ((pause->happened & HAPPENED_CALL) && is_at(pause, &recorder->options->extra_cut))
         return true;
     if (plan->kind == CUTS_BY_CALLS) {
         if (!(pause->happened & HAPPENED_RETURN) || !is_in_dispatcher(&recorder->session, plan))
@@ -127,8 +126,7 @@ static bool is_due(Cutter *cutter, const Recorder *recorder) {
     }
     const Cut *cut =
         cutter->next_cut < plan->cuts.count ? &plan->cuts.items[cutter->next_cut] : NULL;
-    bool has_arrived =
-        cut && cut->address == pause->address && cut->total_hits == pause->total_hits;
+    bool has_arrived = cut && is_at(pause, cut);
     cutter->next_cut += has_arrived;
     return has_arrived || (!cut && recorder->options->repeats_cuts &&
                            map_find(&recorder->past_cuts, hash_mix(pause->address, pause->hits)));
@@ -268,11 +266,9 @@ static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
 }
 
 static bool note_edges(Recording *recording) {
-    const Graph *graph = &recording->graph;
-    FOR_EACH (const Node *, node, &graph->nodes)
-        for (size_t k = 0; k < node->inputs.count; k++)
-            if (!list_push(&recording->edges,
-                           (Edge){node->output, node->inputs.items[k], node->region}))
+    FOR_EACH (const Node *, node, &recording->graph.nodes)
+        FOR_EACH (const ValueId *, input, &node->inputs)
+            if (!list_push(&recording->edges, (Edge){node->output, *input, node->region}))
                 return false;
     return true;
 }

@@ -97,7 +97,7 @@ typedef struct {
     size_t seen_tainted_uses;         // of the open region
     Map formatting_sites;             // of the tainted uses within such calls
     Map layer_functions;              // that were running while sums were computed
-    LIST(MemoryRange) weights;        // from the lowest to the highest, for each region
+    MemoryRanges weights;             // from the lowest to the highest, for each region
     const LiveOut *unlifted_live_out; // of a region that turned out to begin the next inference
     bool has_tested_input;
     LIST(ScoreTest) score_tests; // since the latest layer
@@ -243,4 +243,20 @@ static inline bool is_ordinary_number(double number) {
 
 static inline bool is_placeholder(const Graph *graph, ValueId id) {
     return graph_producer(graph, id) && graph_producer(graph, id)->op == OP_PLACEHOLDER;
+}
+
+static inline bool is_constant(const Graph *graph, ValueId id) {
+    return graph_value(graph, id)->kind == VALUE_CONSTANT;
+}
+
+// The region that computed it; NO_REGION for an element of an input.
+static inline int region_of_element(const Recording *recording, Tag element) {
+    return region_of(&recording->graph, recording_value_of(recording, element));
+}
+
+static inline bool ranges_hold(const MemoryRanges *ranges, uint64_t address) {
+    FOR_EACH (const MemoryRange *, range, ranges)
+        if (address - range->address < range->size)
+            return true;
+    return false;
 }

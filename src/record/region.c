@@ -25,13 +25,14 @@ static Branch describe_branch(Recorder *recorder, const TaintedUse *use) {
 // A branch that went both ways has given the results formulas that hold only for the sample.
 static bool note_branches(Recorder *recorder, const LiveOut *live_out, char *refusal, size_t size) {
     Recording *recording = recorder->recording;
-    size_t *numbers = calloc(recorder->session.formula->sites.count + 1, sizeof *numbers); // from 1
-    bool ok = numbers;
-    for (size_t i = 0; ok && i < live_out->tainted_uses.count; i++) {
-        const TaintedUse *use = &live_out->tainted_uses.items[i];
+    // By site: its branch's number, plus one.
+    AUTO_FREE size_t *numbers = array_new(size_t, recorder->session.formula->sites.count + 1);
+    if (!numbers)
+        return false;
+    FOR_EACH (const TaintedUse *, use, &live_out->tainted_uses) {
         if (numbers[use->site] == 0) {
-            if (!(ok = list_push(&recording->branches, describe_branch(recorder, use))))
-                break;
+            if (!list_push(&recording->branches, describe_branch(recorder, use)))
+                return false;
             numbers[use->site] = recording->branches.count;
         }
         Branch *branch = &recording->branches.items[numbers[use->site] - 1];
@@ -40,8 +41,7 @@ static bool note_branches(Recorder *recorder, const LiveOut *live_out, char *ref
             snprintf(refusal, size, "%.60s at %s", branch->what,
                      code_address_text(&branch->code).text);
     }
-    free(numbers);
-    return ok;
+    return true;
 }
 
 // The newest result in memory is the likeliest to be a final one rather than scratch.
@@ -89,7 +89,7 @@ static bool add_cells(Formula *formula, CellRuns *runs, TagList *cells, CellRun 
 
 static bool note_copies(const Recorder *recorder, Region *region) {
     Machine *machine = recorder->session.machine;
-    MemoryRanges buffers = {0};
+    AUTO_FREE MemoryRanges buffers = {0};
     bool ok = recorder->activity.moves == 0 || machine_list_buffers(machine, &buffers);
     for (size_t i = 0; ok && i < buffers.count; i++) {
         const MemoryRange *range = &buffers.items[i];
@@ -102,7 +102,6 @@ static bool note_copies(const Recorder *recorder, Region *region) {
                                 (CellRun){range->address, count, false, 4}, tags));
         free(tags);
     }
-    list_free(&buffers);
     return ok;
 }
 
@@ -110,12 +109,10 @@ static bool note_cells(const Recorder *recorder, const LiveOut *live_out, Region
     Formula *formula = recorder->session.formula;
     Tag first = recorder->first_element;
     bool ok = true;
-    for (size_t i = 0; ok && i < live_out->results.count; i++) {
-        const Result *result = &live_out->results.items[i];
-        if (result->place < PLACE_OTHER && *result->tag >= first)
+    FOR_EACH (const Result *, result, &live_out->results)
+        if (ok && result->place < PLACE_OTHER && *result->tag >= first)
             ok = add_cells(formula, &region->runs, &region->cells,
                            (CellRun){result->place, result->size / 4, true, 4}, result->tag);
-    }
     TouchedPage page;
     for (size_t number = 0; ok && machine_touched_page(recorder->session.machine, number, &page);
          number++) {
@@ -190,9 +187,8 @@ static bool is_layer(const Recorder *recorder, const Region *region, bool has_br
     // A score that is scaled for printing stays in a register or on the stack.
     enum { MAX_SCALAR_SUMS = 4, SPILLED_WORDS = 4 };
     bool has_stored = false;
-    for (size_t i = 0; i < region->runs.count; i++)
-        has_stored |= !region->runs.items[i].is_leftover &&
-                      region->runs.items[i].place - recorder->session.pause.stack > STACK_BYTES;
+    FOR_EACH (const CellRun *, run, &region->runs)
+        has_stored |= !run->is_leftover && run->place - recorder->session.pause.stack > STACK_BYTES;
     if (mirrors_tensor || recorder->activity.sums > (has_stored ? 0 : MAX_SCALAR_SUMS))
         return true;
     // Otherwise it takes two elements of one tensor side by side.
@@ -237,13 +233,12 @@ static bool lift(Recorder *recorder, const LiveOut *live_out, const ProbeLog *lo
     size_t first_node = graph->nodes.count;
 
     LiftFindings findings = {0};
-    uint8_t *counted = NULL;
+    AUTO_FREE uint8_t *counted = NULL;
     if (recorder->counter_marks.count > 0 && !(counted = recorder_mark_counted(recorder, live_out)))
         return error_no_memory(error);
     bool ok =
         lift_region(&recorder->target, live_out, refusal[0] ? refusal : NULL, &findings, error) &&
         (!counted || recorder_keep_counted(recorder, live_out, counted));
-    free(counted);
     region->taint_sources = findings.taint_sources;
     // What a layer copies for itself is scratch, and not worth the search.
     bool has_layer = log->layers > 0;

@@ -62,7 +62,7 @@ static bool note_place(Survey *survey) {
         survey->has_moved = survey->classes.has_opaque_work = false;
         return list_push(&survey->gaps, gap);
     }
-    Gap *last = survey->gaps.count > 0 ? list_last(&survey->gaps) : NULL;
+    Gap *last = list_last_or_null(&survey->gaps);
     if (last && (gap.depth < last->depth || (gap.depth == last->depth && survey->has_moved))) {
         last->has_other_call = gap.cut.address == last->cut.address;
         last->cut = gap.cut;
@@ -121,11 +121,11 @@ static bool step(Survey *survey, Error *error) {
            error_no_memory(error);
 }
 
-static bool add_call_site(Plan *plan, uint64_t address) {
-    for (size_t i = 0; i < plan->call_sites.count; i++)
-        if (plan->call_sites.items[i] == address)
+bool plan_has_call_site(const Plan *plan, uint64_t address) {
+    FOR_EACH (const uint64_t *, site, &plan->call_sites)
+        if (*site == address)
             return true;
-    return list_push(&plan->call_sites, address);
+    return false;
 }
 
 static bool ends_call(const Survey *survey, size_t gap) {
@@ -166,9 +166,12 @@ static bool plan_by_calls(const Survey *survey, const bool *is_split, Plan *plan
         }
     }
     plan->kind = CUTS_BY_CALLS;
-    for (size_t i = 0; i < survey->gaps.count; i++)
-        if (ends_call(survey, i) && !add_call_site(plan, survey->gaps.items[i].cut.address))
+    for (size_t i = 0; i < survey->gaps.count; i++) {
+        uint64_t site = survey->gaps.items[i].cut.address;
+        if (ends_call(survey, i) && !plan_has_call_site(plan, site) &&
+            !list_push(&plan->call_sites, site))
             return false;
+    }
     for (size_t i = 0; i < span_frame_count(span); i++)
         if (!list_push(&plan->dispatchers, span->frames.items[i]))
             return false;
@@ -221,14 +224,13 @@ static bool has_inlined_nests(const Survey *survey, const Plan *plan) {
 // A kernel that leaves its products or sums for the next to finish is still whole, so the test for
 // calls is the more lenient one.
 static bool make_plan(const Survey *survey, bool by_calls, Plan *plan, Error *error) {
-    bool *is_split = calloc(survey->gaps.count + 1, sizeof *is_split);
+    AUTO_FREE bool *is_split = array_new(bool, survey->gaps.count + 1);
     bool ok = is_split;
     if (ok && !by_calls && survey->seeks_borders)
         ok = list_borders(survey, is_split, plan);
     else if (ok)
         ok = classes_find_splits(&survey->classes, by_calls, is_split, survey->gaps.count + 1) &&
              (by_calls ? plan_by_calls : list_cuts)(survey, is_split, plan);
-    free(is_split);
     return ok || error_no_memory(error);
 }
 

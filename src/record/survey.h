@@ -20,4 +20,5 @@ typedef struct {
 // With a prober, it gives up as soon as cuts within loops would have to be listed.
 bool survey(Session *session, Prober *prober, const Graph *graph, const Tensors *tensors,
             Cutting cutting, Plan *plan, Error *error);
+bool plan_has_call_site(const Plan *plan, uint64_t address);
 void plan_free(Plan *plan);

@@ -26,8 +26,8 @@ const Region *recording_first_layer(const Recording *recording) {
 }
 
 bool recording_has_probed(const Recording *recording) {
-    for (size_t i = 0; i < recording->regions.count; i++)
-        if (recording->regions.items[i].is_probed)
+    FOR_EACH (const Region *, region, &recording->regions)
+        if (region->is_probed)
             return true;
     return false;
 }
@@ -68,8 +68,8 @@ bool recording_compares_outputs(const Recording *recording) {
 int64_t recording_output_size(const Recording *recording) {
     const Graph *graph = &recording->graph;
     int64_t size = 0;
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        size += shape_size(&graph_value(graph, graph->outputs.items[i])->shape);
+    FOR_EACH (const ValueId *, output, &graph->outputs)
+        size += shape_size(&graph_value(graph, *output)->shape);
     return size;
 }
 
@@ -89,8 +89,8 @@ void region_free(Region *region) {
 }
 
 void recording_free(Recording *recording) {
-    for (size_t i = 0; i < recording->regions.count; i++)
-        region_free(&recording->regions.items[i]);
+    FOR_EACH (Region *, region, &recording->regions)
+        region_free(region);
     list_free(&recording->regions);
     list_free(&recording->modules);
     list_free(&recording->branches);

@@ -9,10 +9,6 @@ enum {
     FOLLOWS_SCORES = 4,
 };
 
-static bool is_constant(const Graph *graph, ValueId id) {
-    return graph_value(graph, id)->kind == VALUE_CONSTANT;
-}
-
 static int64_t size_of(const Graph *graph, ValueId id) {
     return shape_size(&graph_value(graph, id)->shape);
 }
@@ -53,8 +49,8 @@ static bool mark_picked(const Recording *recording, uint8_t *marks) {
         return true;
     }
     bool has_any = false;
-    for (size_t i = 0; i < graph->outputs.count; i++) {
-        uint8_t *mark = &marks[graph->outputs.items[i]];
+    FOR_EACH (const ValueId *, output, &graph->outputs) {
+        uint8_t *mark = &marks[*output];
         *mark |= *mark & IS_INDEX ? LEADS_TO_INDEX : 0;
         has_any |= *mark & IS_INDEX;
     }
@@ -70,15 +66,15 @@ static bool is_passed(const Node *node, const uint8_t *marks) {
 // A running maximum may start from a constant that is below any score, such as -FLT_MAX or -1e9.
 static bool keeps_order(const Graph *graph, const Node *node) {
     static const double BELOW_ANY_SCORE = -1e9;
-    for (size_t k = 0; !node_only_moves(node) && k < node->inputs.count; k++) {
-        const Value *operand = graph_value(graph, node->inputs.items[k]);
-        if (operand->kind == VALUE_CONSTANT &&
-            (shape_size(&operand->shape) > 1 ||
-             graph_constant_element(operand, 0) > BELOW_ANY_SCORE))
+    if (node_only_moves(node))
+        return true;
+    FOR_EACH (const ValueId *, input, &node->inputs)
+        if (is_constant(graph, *input) &&
+            (size_of(graph, *input) > 1 ||
+             graph_constant_element(graph_value(graph, *input), 0) > BELOW_ANY_SCORE))
             return false;
-    }
-    return node_only_moves(node) || op_info(node->op)->family == FAMILY_COMPARE ||
-           node->op == OP_WHERE || node->op == OP_MAX || node->op == OP_REDUCE_MAX;
+    return op_info(node->op)->family == FAMILY_COMPARE || node->op == OP_WHERE ||
+           node->op == OP_MAX || node->op == OP_REDUCE_MAX;
 }
 
 // The scores are the compared tensors that do not come from another, as the maxima so far do.
@@ -106,39 +102,38 @@ static bool find_scores(const Graph *graph, uint8_t *marks, ValueList *scores, b
         if (!(mark & LEADS_TO_INDEX) || node->output == scores->items[0])
             continue;
         *is_plain = (mark & FOLLOWS_SCORES) && ((mark & IS_INDEX) || keeps_order(graph, node));
-        for (size_t k = 0; k < node->inputs.count; k++) {
-            marks[node->inputs.items[k]] |= LEADS_TO_INDEX;
-            *is_plain &= graph_value(graph, node->inputs.items[k])->kind != VALUE_INPUT;
-        }
+        mark_operands(node, marks, LEADS_TO_INDEX);
+        FOR_EACH (const ValueId *, input, &node->inputs)
+            *is_plain &= graph_value(graph, *input)->kind != VALUE_INPUT;
     }
     return true;
 }
 
 // The best score goes with the index, and so does whatever else is made of the scores.
 static bool replace_outputs(Recording *recording, const uint8_t *marks, const ValueList *scores) {
-    Graph *graph = &recording->graph;
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        if (marks[graph->outputs.items[i]] & (IS_INDEX | FOLLOWS_SCORES))
-            graph->outputs.items[i] = NO_VALUE;
+    FOR_EACH (ValueId *, output, &recording->graph.outputs)
+        if (marks[*output] & (IS_INDEX | FOLLOWS_SCORES))
+            *output = NO_VALUE;
     recording_drop_empty_outputs(recording);
-    for (size_t i = 0; i < scores->count; i++)
-        if (!list_push(&graph->outputs, scores->items[i]))
+    FOR_EACH (const ValueId *, score, scores)
+        if (!list_push(&recording->graph.outputs, *score))
             return false;
     return true;
 }
 
 bool class_index_replace_by_scores(Recording *recording) {
-    uint8_t *marks = calloc(recording->graph.values.count, 1);
-    ValueList scores = {0};
-    bool is_plain = true;
-    bool ok = marks && (!mark_picked(recording, marks) ||
-                        (find_scores(&recording->graph, marks, &scores, &is_plain) &&
-                         (scores.count == 0 || replace_outputs(recording, marks, &scores))));
+    AUTO_FREE uint8_t *marks = array_new(uint8_t, recording->graph.values.count);
+    if (!marks)
+        return false;
+    if (!mark_picked(recording, marks))
+        return true;
+    AUTO_FREE ValueList scores = {0};
+    bool is_plain;
+    if (!find_scores(&recording->graph, marks, &scores, &is_plain) ||
+        (scores.count > 0 && !replace_outputs(recording, marks, &scores)))
+        return false;
     size_t last = recording->model_regions - 1;
-    ok = ok && (is_plain ||
-                recording_add_branch(recording, recording->regions.items[last].code, last,
-                                     "choice of a class by more than the order of the scores"));
-    list_free(&scores);
-    free(marks);
-    return ok;
+    return is_plain ||
+           recording_add_branch(recording, recording->regions.items[last].code, last,
+                                "choice of a class by more than the order of the scores");
 }

@@ -81,15 +81,16 @@ static uint8_t mark_node(const Recorder *recorder, const uint8_t *by_node, Tag n
 
 uint8_t *recorder_mark_counted(Recorder *recorder, const LiveOut *live_out) {
     size_t nodes = recorder->session.formula->nodes.count;
-    uint8_t *by_node = calloc(nodes + 1, 1);
-    uint8_t *by_result = by_node ? malloc(live_out->results.count + 1) : NULL;
-    for (size_t i = 0; by_result && i < nodes; i++)
+    AUTO_FREE uint8_t *by_node = array_new(uint8_t, nodes);
+    uint8_t *by_result = by_node ? array_new(uint8_t, live_out->results.count) : NULL;
+    if (!by_result)
+        return NULL;
+    for (size_t i = 0; i < nodes; i++)
         by_node[i] = mark_node(recorder, by_node, FIRST_NODE + (Tag)i);
-    for (size_t i = 0; by_result && i < live_out->results.count; i++)
+    for (size_t i = 0; i < live_out->results.count; i++)
         by_result[i] = marks_of(recorder, by_node, *live_out->results.items[i].tag);
     Recording *recording = recorder->recording;
-    for (size_t i = 0; by_result && i < live_out->tainted_uses.count; i++) {
-        const TaintedUse *use = &live_out->tainted_uses.items[i];
+    FOR_EACH (const TaintedUse *, use, &live_out->tainted_uses) {
         uint64_t address = recorder->session.formula->sites.items[use->site].address;
         if (!(marks_of(recorder, by_node, use->cause) & HAS_COUNTER))
             continue;
@@ -98,7 +99,6 @@ uint8_t *recorder_mark_counted(Recorder *recorder, const LiveOut *live_out) {
             recording->branches.items[k].tests_counter |=
                 recording->branches.items[k].address == address;
     }
-    free(by_node);
     return by_result;
 }
 

@@ -35,11 +35,10 @@ static void mark_uses(const Recording *recording, uint8_t *uses) {
         if (!is_in_network(recording, node->region) &&
             recording->regions.items[node->region].is_layer)
             continue;
-        for (size_t k = 0; k < node->inputs.count; k++)
-            uses[node->inputs.items[k]] |= node->region == region_of(graph, node->inputs.items[k])
-                                               ? USED_IN_REGION
-                                           : is_layer ? USED_BY_LAYER
-                                                      : USED_AFTERWARDS;
+        FOR_EACH (const ValueId *, input, &node->inputs)
+            uses[*input] |= node->region == region_of(graph, *input) ? USED_IN_REGION
+                            : is_layer                               ? USED_BY_LAYER
+                                                                     : USED_AFTERWARDS;
     }
 }
 
@@ -55,7 +54,7 @@ static void mark_hidden(const Graph *graph, uint8_t *uses) {
 
 // By tensor, how many of its elements the model left in memory. The caller frees the array.
 static uint32_t *count_stored(const Recording *recording) {
-    uint32_t *counts = calloc(recording->tensors.all.count, sizeof *counts);
+    uint32_t *counts = array_new(uint32_t, recording->tensors.all.count);
     for (size_t r = 0; counts && r < recording->model_regions; r++) {
         if (!is_in_network(recording, (int)r))
             continue;
@@ -86,7 +85,7 @@ static bool outranks(const Tensor *tensor, const Tensor *other, const uint8_t *u
 // By region, the largest tensor that it left in memory, if no later layer uses any of its results.
 static const Tensor **find_dead_ends(const Recording *recording, const uint8_t *uses,
                                      const uint32_t *stored) {
-    const Tensor **largest = calloc(recording->model_regions, sizeof(const Tensor *));
+    const Tensor **largest = array_new(const Tensor *, recording->model_regions);
     for (int pass = 0; largest && pass < 2; pass++) {
         for (size_t i = 0; i < recording->tensors.all.count; i++) {
             const Tensor *tensor = &recording->tensors.all.items[i];
@@ -117,20 +116,17 @@ static bool is_overwritten(const Recording *recording, size_t region, ValueId va
     for (CellReader cell = cell_reader(&own->runs, &own->cells); cell_reader_next(&cell);)
         if (!cell.is_leftover && recording_value_of(recording, cell.tag) == value)
             place = cell.place;
-    for (size_t r = region + 1; r < recording->model_regions; r++) {
-        const Region *later = &recording->regions.items[r];
-        for (size_t i = 0; i < later->runs.count; i++)
-            if (place - later->runs.items[i].place <
-                later->runs.items[i].size * (uint64_t)later->runs.items[i].count)
+    for (size_t r = region + 1; r < recording->model_regions; r++)
+        FOR_EACH (const CellRun *, run, &recording->regions.items[r].runs)
+            if (place - run->place < run->size * (uint64_t)run->count)
                 return true;
-    }
     return false;
 }
 
 // Marks the tensors in memory that only the printing uses, and those that nothing uses.
 static bool mark_final(const Recording *recording, const bool *follows, const uint32_t *stored,
                        uint8_t *uses) {
-    const Tensor **dead_ends = find_dead_ends(recording, uses, stored);
+    AUTO_FREE const Tensor **dead_ends = find_dead_ends(recording, uses, stored);
     if (!dead_ends)
         return false;
     for (size_t i = 0; i < recording->tensors.all.count; i++) {
@@ -144,7 +140,6 @@ static bool mark_final(const Recording *recording, const bool *follows, const ui
               (follows[tensor->value] && !is_overwritten(recording, region, tensor->value)))))
             uses[tensor->value] |= IS_FINAL;
     }
-    free(dead_ends);
     return true;
 }
 
@@ -181,31 +176,31 @@ static bool add_buffer(Recorder *recorder, CellRun run, const Tag *cells, uint8_
 static bool add_buffers(Recorder *recorder, size_t number, const uint32_t *stored, uint8_t *uses,
                         Error *error) {
     const Region *region = &recorder->recording->regions.items[number];
-    Tag *cells = malloc((region->cells.count + 1) * sizeof *cells);
+    AUTO_FREE Tag *cells = array_new(Tag, region->cells.count);
+    if (!cells)
+        return false;
     TagReader reader = tag_list_read(&region->cells);
-    bool ok = cells;
-    for (size_t i = 0; ok && i < region->runs.count; i++) {
-        CellRun run = region->runs.items[i];
-        for (uint32_t k = 0; k < run.count; k++)
+    FOR_EACH (const CellRun *, run, &region->runs) {
+        for (uint32_t k = 0; k < run->count; k++)
             cells[k] = tag_reader_next(&reader);
-        if (!run.is_leftover && is_joined_output(recorder, run, cells, stored, uses))
-            ok = add_buffer(recorder, run, cells, uses, error);
+        if (!run->is_leftover && is_joined_output(recorder, *run, cells, stored, uses) &&
+            !add_buffer(recorder, *run, cells, uses, error))
+            return false;
     }
-    free(cells);
-    return ok;
+    return true;
 }
 
 static bool add_stored_tensors(Recorder *recorder, const bool *follows, Error *error) {
     Recording *recording = recorder->recording;
     Graph *graph = &recording->graph;
     size_t tensor_count = recording->tensors.all.count;
-    uint8_t *uses = calloc(graph->values.count, 1);
-    uint32_t *stored = count_stored(recording);
-    if (uses) {
-        mark_uses(recording, uses);
-        mark_hidden(graph, uses);
-    }
-    bool ok = uses && stored && mark_final(recording, follows, stored, uses);
+    AUTO_FREE uint8_t *uses = array_new(uint8_t, graph->values.count);
+    AUTO_FREE uint32_t *stored = count_stored(recording);
+    if (!uses || !stored)
+        return error_no_memory(error);
+    mark_uses(recording, uses);
+    mark_hidden(graph, uses);
+    bool ok = mark_final(recording, follows, stored, uses);
     for (size_t i = 0, next_region = 0; ok && i < tensor_count; i++) {
         ValueId value = recording->tensors.all.items[i].value;
         if (stored[i] == 0 || !((uses[value] & IS_FINAL) || is_only_printed(uses[value])))
@@ -216,8 +211,6 @@ static bool add_stored_tensors(Recorder *recorder, const bool *follows, Error *e
         if (ok && (uses[value] & (IS_FINAL | IS_IN_BUFFER)) == IS_FINAL)
             ok = list_push(&graph->outputs, value);
     }
-    free(stored);
-    free(uses);
     return ok || error_no_memory(error);
 }
 

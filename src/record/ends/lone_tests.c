@@ -98,15 +98,13 @@ typedef struct {
 } Group;
 
 // The output's numbers on the sample, wherever the program has since moved them among their
-// places. NAN for those that are gone. The caller frees the array.
-static float *read_scores(Recorder *recorder, const Tensor *output) {
+// places. NAN for those that are gone.
+static void read_scores(Recorder *recorder, const Tensor *output, float *scores) {
     const Recording *recording = recorder->recording;
     const Region *region = &recording->regions.items[region_of(&recording->graph, output->value)];
-    float *scores = malloc(output->size * sizeof *scores);
-    for (size_t i = 0; scores && i < output->size; i++)
+    for (size_t i = 0; i < output->size; i++)
         scores[i] = NAN;
-    for (CellReader cell = cell_reader(&region->runs, &region->cells);
-         scores && cell_reader_next(&cell);) {
+    for (CellReader cell = cell_reader(&region->runs, &region->cells); cell_reader_next(&cell);) {
         if (cell.is_leftover)
             continue;
         Word word = machine_peek(recorder->session.machine, cell.place);
@@ -117,7 +115,6 @@ static float *read_scores(Recorder *recorder, const Tensor *output) {
         if (word.tag - output->first < output->size)
             scores[word.tag - output->first] = float_of_bits(word.bits);
     }
-    return scores;
 }
 
 // Where the picking has branched, we have followed only the sample's way. The best scores then
@@ -170,11 +167,14 @@ static bool gather_group(const Recorder *recorder, const Tensor *output, const f
 
 static bool judge_tests_of(Recorder *recorder, const Tensor *output) {
     Recording *recording = recorder->recording;
-    float *scores = read_scores(recorder, output);
+    AUTO_FREE float *scores = array_new(float, output->size);
+    if (!scores)
+        return false;
+    read_scores(recorder, output, scores);
     Map seen = {0};
     const ScoreTest *lone = NULL;
     size_t singled_out = 0;
-    bool ok = scores;
+    bool ok = true;
     for (size_t i = 0; ok && i < recorder->score_tests.count && singled_out < output->size; i++) {
         Group group = {.first = &recorder->score_tests.items[i]};
         if (!is_about(recording, group.first, output) ||
@@ -192,19 +192,17 @@ static bool judge_tests_of(Recorder *recorder, const Tensor *output) {
         recording->printing.lone_test_at = recorder_locate(recorder, lone->address);
     }
     map_free(&seen);
-    free(scores);
     return ok;
 }
 
 bool recorder_judge_score_tests(Recorder *recorder, const uint8_t *uses) {
     const Recording *recording = recorder->recording;
-    bool ok = true;
-    for (size_t i = 0; ok && recorder->score_tests.count > 0 && i < recording->tensors.all.count;
-         i++) {
-        const Tensor *tensor = &recording->tensors.all.items[i];
+    if (recorder->score_tests.count == 0)
+        return true;
+    FOR_EACH (const Tensor *, tensor, &recording->tensors.all)
         if ((uses[tensor->value] & IS_OUTPUT) &&
-            region_of(&recording->graph, tensor->value) != NO_REGION)
-            ok = judge_tests_of(recorder, tensor);
-    }
-    return ok;
+            region_of(&recording->graph, tensor->value) != NO_REGION &&
+            !judge_tests_of(recorder, tensor))
+            return false;
+    return true;
 }

@@ -15,10 +15,8 @@ enum {
 
 // 0 unless the node is the first use of a weight that lies in memory.
 static uint64_t weight_address(const Formula *formula, size_t node) {
-    Tag weight = formula->nodes.items[node].b;
-    return (formula->node_ops.items[node] & NODE_OP_MASK) == EXPR_TERM && !tag_is_dynamic(weight)
-               ? formula_address(formula, weight)
-               : 0;
+    bool is_first_use = (formula->node_ops.items[node] & NODE_OP_MASK) == EXPR_TERM;
+    return is_first_use ? formula_address(formula, formula->nodes.items[node].b) : 0;
 }
 
 // Probing has lifted the open region's layers already, and has shown only some of their weights.
@@ -38,10 +36,8 @@ static bool note_weights(Recorder *recorder) {
     uint64_t highest = 0;
     for (size_t i = 0; i < formula->nodes.count; i++) {
         // In a large layer, the first uses are kept as runs between two samples.
-        Tag weight = formula->nodes.items[i].b;
         bool is_product = op_is_product(formula->node_ops.items[i] & NODE_OP_MASK);
-        uint64_t address =
-            is_product && !tag_is_dynamic(weight) ? formula_address(formula, weight) : 0;
+        uint64_t address = is_product ? formula_address(formula, formula->nodes.items[i].b) : 0;
         lowest = address && address < lowest ? address : lowest;
         highest = address > highest ? address : highest;
     }
@@ -52,28 +48,20 @@ static bool note_weights(Recorder *recorder) {
                      (MemoryRange){lowest - unseen, highest - lowest + 4 + 2 * unseen});
 }
 
-static bool is_new_weight(const Recorder *recorder, uint64_t address) {
-    for (size_t i = 0; address && i < recorder->weights.count; i++)
-        if (address - recorder->weights.items[i].address < recorder->weights.items[i].size)
-            return false;
-    return address;
-}
-
 bool recorder_forget_formulas(Recorder *recorder, Error *error) {
     Session *session = &recorder->session;
     const LiveOut *live_out = recorder->unlifted_live_out;
     recorder->unlifted_live_out = NULL;
     if (!live_out && !(live_out = machine_end_region(session->machine, error)))
         return false;
-    for (size_t i = 0; i < live_out->results.count; i++)
-        *live_out->results.items[i].tag = tensors_next_element(&recorder->recording->tensors) - 1;
+    FOR_EACH (const Result *, result, &live_out->results)
+        *result->tag = tensors_next_element(&recorder->recording->tensors) - 1;
     machine_begin_region(session->machine);
     return true;
 }
 
 static bool is_input(const Recording *recording, Tag tag) {
-    return tag_is_element(tag) &&
-           region_of(&recording->graph, recording_value_of(recording, tag)) == NO_REGION;
+    return tag_is_element(tag) && region_of_element(recording, tag) == NO_REGION;
 }
 
 static bool tests_input(const Recorder *recorder, size_t node) {
@@ -94,7 +82,8 @@ static void scan_nodes(const Recorder *recorder, LookAhead *ahead, bool is_new_c
     const Formula *formula = recorder->session.formula;
     size_t found = 0;
     for (; ahead->next_node < formula->nodes.count; ahead->next_node++) {
-        found += is_new_weight(recorder, weight_address(formula, ahead->next_node));
+        uint64_t weight = weight_address(formula, ahead->next_node);
+        found += weight && !ranges_hold(&recorder->weights, weight);
         ahead->has_new_test |=
             is_new_code && !recorder->has_tested_input && tests_input(recorder, ahead->next_node);
     }

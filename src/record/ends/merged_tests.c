@@ -6,26 +6,30 @@
 // Of memory in which a replaced output is looked for. Scores that are picked from are one or a few.
 enum { MAX_OUTPUT_RANGES = 256 };
 
+static bool has_operand(const Graph *graph, const Node *node, ValueKind kind) {
+    FOR_EACH (const ValueId *, input, &node->inputs)
+        if (graph_value(graph, *input)->kind == kind)
+            return true;
+    return false;
+}
+
 // A test of a word's bits has no formula. Library code, which this program may have linked in, also
 // comes across the input by chance, in a buffer that it uses again.
 static bool tests_bits_of_input(const Recording *recording, const Node *node) {
-    bool has_input = false;
-    for (size_t k = 0; node->op == OP_PLACEHOLDER && k < node->inputs.count; k++)
-        has_input |= graph_value(&recording->graph, node->inputs.items[k])->kind == VALUE_INPUT;
+    if (node->op != OP_PLACEHOLDER || !has_operand(&recording->graph, node, VALUE_INPUT))
+        return false;
     bool has_shared_library = false;
-    for (size_t i = 0; has_input && i < recording->branches.count; i++) {
-        const Branch *branch = &recording->branches.items[i];
+    FOR_EACH (const Branch *, branch, &recording->branches) {
+        if (branch->code.is_system_library && branch->region == node->region)
+            return false;
         has_shared_library |= branch->code.is_system_library;
-        has_input &= branch->region != node->region || !branch->code.is_system_library;
     }
-    return has_input && has_shared_library && recording->ending == ENDING_EXIT;
+    return has_shared_library && recording->ending == ENDING_EXIT;
 }
 
 // Those that look at the input or inside the model, as in `if (x[3] == 7) best = 0`.
 static bool note_late_tests(Recording *recording, const uint8_t *uses, int last_write) {
-    const Graph *graph = &recording->graph;
-    for (size_t i = 0; recording->networks.count == 1 && i < graph->nodes.count; i++) {
-        const Node *node = &graph->nodes.items[i];
+    FOR_EACH (const Node *, node, &recording->graph.nodes) {
         const Region *region = &recording->regions.items[node->region];
         if ((size_t)node->region < recording->model_regions || region->code.is_system_library ||
             !(uses[node->output] & IS_INNER) ||
@@ -40,30 +44,16 @@ static bool note_late_tests(Recording *recording, const uint8_t *uses, int last_
     return true;
 }
 
-static bool has_constant(const Graph *graph, const Node *node) {
-    for (size_t k = 0; k < node->inputs.count; k++)
-        if (graph_value(graph, node->inputs.items[k])->kind == VALUE_CONSTANT)
-            return true;
-    return false;
-}
-
 // A word that holds a comparison's choice, where a constant is compared or may be chosen.
 static bool is_override(const Graph *graph, ValueId id) {
     if (region_of(graph, id) == NO_REGION)
         return false;
     const Node *node = graph_producer(graph, id);
     if (node->op == OP_WHERE && region_of(graph, node->inputs.items[0]) != NO_REGION &&
-        has_constant(graph, graph_producer(graph, node->inputs.items[0])))
+        has_operand(graph, graph_producer(graph, node->inputs.items[0]), VALUE_CONSTANT))
         return true;
-    return has_constant(graph, node) &&
+    return has_operand(graph, node, VALUE_CONSTANT) &&
            (node->op == OP_WHERE || node->op == OP_MAX || node->op == OP_MIN);
-}
-
-static bool overlaps_any(const MemoryRanges *ranges, uint64_t place) {
-    for (size_t i = 0; i < ranges->count; i++)
-        if (place - ranges->items[i].address < ranges->items[i].size)
-            return true;
-    return false;
 }
 
 static bool has_spare_test(const Graph *graph, const uint8_t *uses, int region) {
@@ -101,37 +91,39 @@ static const char *describe_stray_result(const Recording *recording, const uint8
 
 static bool note_kept_tests(Recorder *recorder, const uint8_t *uses) {
     Recording *recording = recorder->recording;
-    MemoryRanges outputs = {0};
-    bool ok = true;
-    for (int r = 0; ok && recording->networks.count == 1 && r < (int)recording->regions.count;
-         r++) {
+    AUTO_FREE MemoryRanges outputs = {0};
+    for (int r = 0; r < (int)recording->regions.count; r++) {
         const Region *region = &recording->regions.items[r];
+        if (region->code.is_system_library)
+            continue;
         TagReader cells = tag_list_read(&region->cells);
         const char *what = NULL;
-        for (size_t i = 0; ok && !region->code.is_system_library && i < region->runs.count; i++) {
-            CellRun run = region->runs.items[i];
-            for (size_t done = 0, size; ok && done < run.count; done += size) {
-                Patch patch = patch_next(&cells, &recording->tensors, run.count - done);
-                const Tensor *tensor = &recording->tensors.all.items[patch.tensor];
-                MemoryRange words = {run.place + run.size * done,
-                                     run.size * (size = patch_size(&patch))};
-                bool replaces_output = overlaps_any(&outputs, words.address);
-                if (run.is_leftover)
+        FOR_EACH (const CellRun *, run, &region->runs) {
+            for (size_t done = 0, size; done < run->count; done += size) {
+                Patch patch = patch_next(&cells, &recording->tensors, run->count - done);
+                size = patch_size(&patch);
+                if (run->is_leftover)
                     continue;
-                if (uses[tensor->value] & IS_OUTPUT)
-                    ok = outputs.count == MAX_OUTPUT_RANGES || list_push(&outputs, words);
-                else if (!what &&
-                         (replaces_output || !recorder_is_on_stack(recorder, words.address)))
+                const Tensor *tensor = &recording->tensors.all.items[patch.tensor];
+                MemoryRange words = {run->place + run->size * done, run->size * size};
+                bool replaces_output = ranges_hold(&outputs, words.address);
+                if (uses[tensor->value] & IS_OUTPUT) {
+                    if (outputs.count < MAX_OUTPUT_RANGES && !list_push(&outputs, words))
+                        return false;
+                } else if (!what &&
+                           (replaces_output || !recorder_is_on_stack(recorder, words.address))) {
                     what = describe_stray_result(recording, uses, r, tensor, replaces_output);
+                }
             }
         }
-        ok = ok && (!what || recording_add_branch(recording, region->code, (size_t)r, what));
+        if (what && !recording_add_branch(recording, region->code, (size_t)r, what))
+            return false;
     }
-    list_free(&outputs);
-    return ok;
+    return true;
 }
 
 bool recorder_note_merged_tests(Recorder *recorder, const uint8_t *uses, int last_write) {
-    return note_late_tests(recorder->recording, uses, last_write) &&
-           note_kept_tests(recorder, uses);
+    return recorder->recording->networks.count != 1 ||
+           (note_late_tests(recorder->recording, uses, last_write) &&
+            note_kept_tests(recorder, uses));
 }

@@ -25,12 +25,11 @@ static void gather_facts(const Recording *recording, bool *follows, RegionFacts 
     FOR_EACH (const Node *, node, &graph->nodes) {
         follows[node->output] = is_contraction(recording, node);
         facts[node->region].contractions += follows[node->output];
-        for (size_t k = 0; k < node->inputs.count; k++) {
-            ValueId operand = node->inputs.items[k];
-            facts[node->region].is_deep |= follows[operand] && is_contraction(recording, node);
-            follows[node->output] |= follows[operand];
-            if (follows[operand] && recording->regions.items[node->region].is_layer)
-                facts[region_of(graph, operand)].reach = (size_t)node->region;
+        FOR_EACH (const ValueId *, operand, &node->inputs) {
+            facts[node->region].is_deep |= follows[*operand] && is_contraction(recording, node);
+            follows[node->output] |= follows[*operand];
+            if (follows[*operand] && recording->regions.items[node->region].is_layer)
+                facts[region_of(graph, *operand)].reach = (size_t)node->region;
         }
     }
 }
@@ -88,12 +87,12 @@ static size_t find_groups(const Recording *recording, const RegionFacts *facts, 
 
 bool recorder_find_networks(Recorder *recorder, bool *follows, Error *error) {
     Recording *recording = recorder->recording;
-    RegionFacts *facts = calloc(recording->regions.count + 1, sizeof *facts);
-    Group *groups = calloc(recording->regions.count + 1, sizeof *groups);
-    bool ok = facts && groups;
-    if (ok)
-        gather_facts(recording, follows, facts);
-    size_t count = ok ? find_groups(recording, facts, groups) : 0;
+    AUTO_FREE RegionFacts *facts = array_new(RegionFacts, recording->regions.count + 1);
+    AUTO_FREE Group *groups = array_new(Group, recording->regions.count + 1);
+    if (!facts || !groups)
+        return error_no_memory(error);
+    gather_facts(recording, follows, facts);
+    size_t count = find_groups(recording, facts, groups);
     size_t kept = 1;
     for (size_t i = 1; i < count; i++) {
         if (!recorder->options->interface && !recorder->session.subject->is_followed_to_exit &&
@@ -102,14 +101,13 @@ bool recorder_find_networks(Recorder *recorder, bool *follows, Error *error) {
         else
             merge(&groups[kept - 1], &groups[i]);
     }
-    if (ok && count == 0 && recording->regions.count > 0)
+    if (count == 0 && recording->regions.count > 0)
         groups[0].network.code = recording->regions.items[0].code;
-    for (size_t i = 0; ok && i < kept; i++) {
+    for (size_t i = 0; i < kept; i++) {
         groups[i].network.input = input_of(recorder, groups[i].network.first_region);
-        ok = list_push(&recording->networks, groups[i].network);
+        if (!list_push(&recording->networks, groups[i].network))
+            return error_no_memory(error);
     }
     recording->network = recorder->options->network < kept ? recorder->options->network : kept - 1;
-    free(facts);
-    free(groups);
-    return ok || error_no_memory(error);
+    return true;
 }

@@ -33,8 +33,8 @@ typedef struct {
     uint64_t found_at;
 } Search;
 
-static bool decode_at(const Recorder *recorder, uint64_t address, Effect *effect) {
-    return target_decode(recorder->session.run.thread, address, effect);
+static bool decode_at(const Search *search, uint64_t address, Effect *effect) {
+    return target_decode(search->recorder->session.run.thread, address, effect);
 }
 
 // A lone multiplication makes a percentage, and times are doubles.
@@ -80,10 +80,10 @@ static bool enter(Search *search, uint64_t target, int depth, uint64_t from) {
 // Nothing says which calls never return, but the function that begins after them does.
 static bool begins_function(const Search *search, uint64_t address) {
     Effect effect;
-    while (decode_at(search->recorder, address, &effect) && effect.op == EFFECT_PADDING &&
+    while (decode_at(search, address, &effect) && effect.op == EFFECT_PADDING &&
            effect_falls_through(&effect))
         address += effect.length;
-    return !decode_at(search->recorder, address, &effect) || effect.op == EFFECT_LANDING_PAD ||
+    return !decode_at(search, address, &effect) || effect.op == EFFECT_LANDING_PAD ||
            (effect.op == EFFECT_PUSH && effect.operands[0].kind == OPERAND_GENERAL) ||
            map_find(&search->recorder->layer_functions, address);
 }
@@ -132,7 +132,7 @@ static bool follow_path(Search *search, Path path) {
          path.address += effect.length) {
         if (map_find(&search->seen, path.address) ||
             (path.depth == 0 && map_find(search->has_run, path.address)) ||
-            !decode_at(search->recorder, path.address, &effect))
+            !decode_at(search, path.address, &effect))
             return true;
         if (!map_insert(&search->seen, path.address))
             return false;
@@ -157,7 +157,7 @@ static bool add_cases(Search *search, Effect effect) {
             return true;
         if (!effect_falls_through(&effect) && !list_push(&search->paths, (Path){.address = next}))
             return false;
-        if (!decode_at(search->recorder, next, &effect))
+        if (!decode_at(search, next, &effect))
             return true;
     }
     return true;
@@ -165,7 +165,7 @@ static bool add_cases(Search *search, Effect effect) {
 
 static bool add_sides(Search *search, Branch *branch) {
     Effect effect;
-    if (!decode_at(search->recorder, branch->address, &effect))
+    if (!decode_at(search, branch->address, &effect))
         return true;
     Control control = effect.control;
     if (search->follows_counter && control != CONTROL_BRANCH)

@@ -24,8 +24,8 @@ typedef struct {
 } Buffer;
 
 static bool is_output(const Recording *recording, Tag tag) {
-    for (size_t i = 0; i < recording->graph.outputs.count; i++)
-        if (recording->graph.outputs.items[i] == recording_value_of(recording, tag))
+    FOR_EACH (const ValueId *, output, &recording->graph.outputs)
+        if (*output == recording_value_of(recording, tag))
             return true;
     return false;
 }
@@ -36,7 +36,7 @@ static bool add_cells(const Recording *recording, int region, const CellRuns *ru
         Tag tag = tensors_resolve(&recording->tensors, cell.tag);
         if (cell.is_leftover || !tag_is_element(tag) || !is_output(recording, tag))
             continue;
-        bool is_copy = region_of(&recording->graph, recording_value_of(recording, tag)) < region;
+        bool is_copy = region_of_element(recording, tag) < region;
         if (!list_push(cells, (Cell){cell.place, tag, region, is_copy, cell.run->size}))
             return false;
     }
@@ -53,8 +53,8 @@ static int by_place_and_region(const void *first, const void *second) {
 static bool list_cells(const Recording *recording, Cells *cells) {
     int first = (int)recording->model_regions - 1;
     int end = (int)recording->regions.count;
-    for (size_t i = 0; i < recording->graph.outputs.count; i++)
-        first = (int)min_of(first, region_of(&recording->graph, recording->graph.outputs.items[i]));
+    FOR_EACH (const ValueId *, output, &recording->graph.outputs)
+        first = (int)min_of(first, region_of(&recording->graph, *output));
     for (size_t i = recording->branches.count; i-- > 0;) {
         const Branch *branch = &recording->branches.items[i];
         if (branch->region >= (int)recording->model_regions)
@@ -66,8 +66,7 @@ static bool list_cells(const Recording *recording, Cells *cells) {
             !add_cells(recording, r, &region->copy_runs, &region->copies, cells))
             return false;
     }
-    if (cells->count > 1)
-        qsort(cells->items, cells->count, sizeof(Cell), by_place_and_region);
+    list_sort(cells, by_place_and_region);
     size_t kept = 0;
     for (size_t i = 0; i < cells->count; i++)
         if (kept == 0 || cells->items[i].place != cells->items[kept - 1].place)
@@ -152,9 +151,11 @@ bool recorder_view_buffer(Recorder *recorder, const Tag *tags, size_t count, siz
 static bool replace_tensors(Recorder *recorder, const Buffer *buffer, Error *error) {
     Recording *recording = recorder->recording;
     ValueList *outputs = &recording->graph.outputs;
-    Tag *tags = malloc(buffer->count * sizeof *tags);
+    AUTO_FREE Tag *tags = array_new(Tag, buffer->count);
+    if (!tags)
+        return error_no_memory(error);
     size_t first = outputs->count;
-    for (size_t i = 0; tags && i < buffer->count; i++) {
+    for (size_t i = 0; i < buffer->count; i++) {
         tags[i] = buffer->cells[i].tag;
         for (size_t k = 0; k < outputs->count; k++) {
             if (outputs->items[k] != recording_value_of(recording, tags[i]))
@@ -163,15 +164,12 @@ static bool replace_tensors(Recorder *recorder, const Buffer *buffer, Error *err
             first = k < first ? k : first;
         }
     }
-    bool ok = (tags || error_no_memory(error)) &&
-              recorder_view_buffer(recorder, tags, buffer->count, first, error);
-    free(tags);
-    return ok;
+    return recorder_view_buffer(recorder, tags, buffer->count, first, error);
 }
 
 static bool choose_buffers(Recorder *recorder, const Buffer *buffers, size_t count, Error *error) {
     const Tensors *tensors = &recorder->recording->tensors;
-    bool *is_placed = calloc(tensors->all.count, sizeof *is_placed);
+    AUTO_FREE bool *is_placed = array_new(bool, tensors->all.count);
     size_t plain_steps = count_steps(recorder, NULL);
     bool ok = is_placed || error_no_memory(error);
     for (const Buffer *buffer = buffers; ok && buffer < buffers + count; buffer++) {
@@ -182,25 +180,21 @@ static bool choose_buffers(Recorder *recorder, const Buffer *buffers, size_t cou
             is_placed[tensor_number(tensors, buffer->cells[i].tag)] = true;
         ok = !is_free || buffer->is_plain || replace_tensors(recorder, buffer, error);
     }
-    free(is_placed);
     return ok;
 }
 
 bool recorder_order_outputs(Recorder *recorder, Error *error) {
     enum { MIN_CELLS = 3 }; // two numbers lie side by side by chance, as in a spilled pair
-    Cells cells = {0};
-    LIST(Buffer) buffers = {0};
+    AUTO_FREE Cells cells = {0};
+    AUTO_FREE LIST(Buffer) buffers = {0};
     bool ok = list_cells(recorder->recording, &cells);
     Buffer buffer;
     for (size_t i = 0; ok && i < cells.count; i += buffer.count)
         ok = find_buffer(recorder, &cells.items[i], cells.count - i, &buffer) &&
              (!buffer.cells || buffer.count < MIN_CELLS || list_push(&buffers, buffer));
-    if (buffers.count > 1)
-        qsort(buffers.items, buffers.count, sizeof buffer, by_preference);
+    list_sort(&buffers, by_preference);
     ok = (ok || error_no_memory(error)) &&
          choose_buffers(recorder, buffers.items, buffers.count, error);
     recording_drop_empty_outputs(recorder->recording);
-    list_free(&buffers);
-    list_free(&cells);
     return ok;
 }

@@ -5,8 +5,8 @@
 // Marks the values that depend on the model's insides other than through an output.
 static void mark_inner_values(const Recording *recording, uint8_t *uses) {
     const Graph *graph = &recording->graph;
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        uses[graph->outputs.items[i]] |= IS_OUTPUT;
+    FOR_EACH (const ValueId *, output, &graph->outputs)
+        uses[*output] |= IS_OUTPUT;
     for (size_t i = graph->nodes.count; i-- > 0;) {
         const Node *node = &graph->nodes.items[i];
         if (uses[node->output] & (IS_OUTPUT | IS_NEEDED))
@@ -27,9 +27,9 @@ static void mark_inner_values(const Recording *recording, uint8_t *uses) {
         // The stack on which printf works is full of the model's stale values.
         int counts =
             recording->regions.items[node->region].code.is_system_library ? IS_RAW_INPUT : IS_INNER;
-        for (size_t k = 0; k < node->inputs.count; k++)
-            if (uses[node->inputs.items[k]] & counts)
-                uses[id] |= uses[node->inputs.items[k]] & (IS_INNER | IS_RAW_INPUT);
+        FOR_EACH (const ValueId *, input, &node->inputs)
+            if (uses[*input] & counts)
+                uses[id] |= uses[*input] & (IS_INNER | IS_RAW_INPUT);
     }
 }
 
@@ -55,17 +55,15 @@ static void judge_branches(Recording *recording, const uint8_t *uses, const bool
 
 static bool judge_rest(Recorder *recorder, const bool *follows, int last_write, Error *error) {
     Recording *recording = recorder->recording;
-    uint8_t *uses = calloc(recording->graph.values.count, 1);
-    bool ok = uses;
-    if (ok) {
-        mark_inner_values(recording, uses);
-        judge_branches(recording, uses, follows, last_write);
-        ok = recording->graph.outputs.count == 0 ||
-             (recorder_judge_other_sides(recorder) && recorder_sum_up_printing(recorder) &&
-              recorder_note_merged_tests(recorder, uses, last_write) &&
-              recorder_judge_score_tests(recorder, uses));
-    }
-    free(uses);
+    AUTO_FREE uint8_t *uses = array_new(uint8_t, recording->graph.values.count);
+    if (!uses)
+        return error_no_memory(error);
+    mark_inner_values(recording, uses);
+    judge_branches(recording, uses, follows, last_write);
+    bool ok = recording->graph.outputs.count == 0 ||
+              (recorder_judge_other_sides(recorder) && recorder_sum_up_printing(recorder) &&
+               recorder_note_merged_tests(recorder, uses, last_write) &&
+               recorder_judge_score_tests(recorder, uses));
     return ok || error_no_memory(error);
 }
 
@@ -84,26 +82,21 @@ static bool find_outputs(Recorder *recorder, const bool *follows, Error *error) 
 static bool find_last_tensors(Recorder *recorder, const bool *follows, Error *error) {
     Recording *recording = recorder->recording;
     bool ok = recorder_add_final_tensors(recorder, follows, error);
-    for (size_t i = 0; i < recording->branches.count; i++)
-        recording->branches.items[i].is_outside_model =
-            (size_t)recording->branches.items[i].region >= recording->model_regions;
+    FOR_EACH (Branch *, branch, &recording->branches)
+        branch->is_outside_model = (size_t)branch->region >= recording->model_regions;
     return ok;
 }
 
 bool recorder_find_outputs(Recorder *recorder, Error *error) {
     bool is_early = recorder->recording->ending == ENDING_TIME_LIMIT;
-    bool *follows = calloc(recorder->recording->graph.values.count, sizeof *follows);
-    bool ok = (follows || error_no_memory(error)) &&
-              recorder_find_networks(recorder, follows, error) &&
-              (is_early ? find_last_tensors : find_outputs)(recorder, follows, error);
-    free(follows);
-    return ok;
+    AUTO_FREE bool *follows = array_new(bool, recorder->recording->graph.values.count);
+    return (follows || error_no_memory(error)) &&
+           recorder_find_networks(recorder, follows, error) &&
+           (is_early ? find_last_tensors : find_outputs)(recorder, follows, error);
 }
 
 bool recorder_judge_tail(Recorder *recorder, Error *error) {
     // There is one network, so nothing asks which values follow a layer.
-    bool *follows = calloc(recorder->recording->graph.values.count, sizeof *follows);
-    bool ok = (follows || error_no_memory(error)) && judge_rest(recorder, follows, 0, error);
-    free(follows);
-    return ok;
+    AUTO_FREE bool *follows = array_new(bool, recorder->recording->graph.values.count);
+    return (follows || error_no_memory(error)) && judge_rest(recorder, follows, 0, error);
 }

@@ -74,7 +74,7 @@ static bool chooses(const Graph *graph, ValueId id, size_t first_region, int ste
                 node->op != OP_SUB;
     size_t computed = 0;
     for (size_t k = 0; !does && k < node->inputs.count && k < 3; k++) {
-        computed += graph_value(graph, node->inputs.items[k])->kind != VALUE_CONSTANT;
+        computed += !is_constant(graph, node->inputs.items[k]);
         does = chooses(graph, node->inputs.items[k], first_region, steps - 1);
     }
     return does || (!is_move && computed > 1);

@@ -26,37 +26,40 @@ static void mark_calls(const Recorder *recorder, MemoryRange piece, WrittenWord 
     }
 }
 
-bool recorder_note_write(Recorder *recorder, Error *error) {
+// `offset` is where the piece goes in the file.
+static bool note_piece(Recorder *recorder, int sink, uint64_t offset, MemoryRange piece,
+                       Error *error) {
     Session *session = &recorder->session;
-    const Transfer *transfer = &session->transfer;
-    int sink = sinks_find_file(target_sinks(session->run.target), transfer->file);
+    size_t count = piece.address % 4 == 0 ? piece.size / 4 : 0;
+    AUTO_FREE Tag *tags = array_new(Tag, count);
+    if (!tags)
+        return error_no_memory(error);
+    if (!machine_read_tags(session->machine, (MemoryRange){piece.address, 4 * count}, tags, error))
+        return false;
+    tensors_resolve_all(&recorder->recording->tensors, tags, count);
+    size_t first = recorder->written.count;
+    int region = (int)recorder->recording->regions.count;
+    for (size_t k = 0, words; k < count; k += words) {
+        words = 1 + (k + 1 < count && tags[k] == tags[k + 1] &&
+                     types_of(session->formula, tags[k]) == TYPE_FLOAT64);
+        WrittenWord word = {offset + 4 * k, tags[k], sink, region, (uint8_t)(4 * words), false};
+        if (!list_push(&recorder->written, word))
+            return error_no_memory(error);
+    }
+    if (count > 0)
+        mark_calls(recorder, piece, recorder->written.items + first,
+                   recorder->written.count - first);
+    return true;
+}
+
+bool recorder_note_write(Recorder *recorder, Error *error) {
+    const Transfer *transfer = &recorder->session.transfer;
+    int sink = sinks_find_file(target_sinks(recorder->session.run.target), transfer->file);
     uint64_t offset = transfer->offset;
     for (int i = 0; sink != NO_SINK && i < transfer->piece_count;
-         offset += transfer->pieces[i++].size) {
-        MemoryRange piece = transfer->pieces[i];
-        size_t count = piece.address % 4 == 0 ? piece.size / 4 : 0;
-        Tag *tags = malloc((count + 1) * sizeof *tags);
-        bool ok = (tags || error_no_memory(error)) &&
-                  machine_read_tags(session->machine, (MemoryRange){piece.address, 4 * count}, tags,
-                                    error);
-        tensors_resolve_all(&recorder->recording->tensors, tags, ok ? count : 0);
-        size_t first = recorder->written.count;
-        for (size_t k = 0, words; ok && k < count; k += words) {
-            words = 1 + (k + 1 < count && tags[k] == tags[k + 1] &&
-                         types_of(session->formula, tags[k]) == TYPE_FLOAT64);
-            ok =
-                list_push(&recorder->written, (WrittenWord){offset + 4 * k, tags[k], sink,
-                                                            (int)recorder->recording->regions.count,
-                                                            (uint8_t)(4 * words), false}) ||
-                error_no_memory(error);
-        }
-        free(tags);
-        if (!ok)
+         offset += transfer->pieces[i++].size)
+        if (!note_piece(recorder, sink, offset, transfer->pieces[i], error))
             return false;
-        if (count > 0)
-            mark_calls(recorder, piece, recorder->written.items + first,
-                       recorder->written.count - first);
-    }
     recorder->copy_starts.count = 0;
     return true;
 }
@@ -92,7 +95,7 @@ static size_t whole_tensor_size(const Tensors *tensors, const WrittenWord *words
 
 static bool add_output(Recorder *recorder, const WrittenWord *words, size_t count, Error *error) {
     Recording *recording = recorder->recording;
-    Tag *table = malloc(count * sizeof *table);
+    AUTO_FREE Tag *table = array_new(Tag, count);
     bool ok = table;
     for (size_t i = 0; ok && i < count; i++) {
         table[i] = words[i].tag;
@@ -104,15 +107,13 @@ static bool add_output(Recorder *recorder, const WrittenWord *words, size_t coun
             ok = list_push(&recording->output_runs,
                            (OutputRun){words[i].sink, words[i].offset, 1, words[i].size});
         if (tag_is_dynamic(table[i]))
-            recording->model_regions = (size_t)max_of(
-                (int64_t)recording->model_regions,
-                region_of(&recording->graph, recording_value_of(recording, table[i])) + 1);
+            recording->model_regions = (size_t)max_of((int64_t)recording->model_regions,
+                                                      region_of_element(recording, table[i]) + 1);
     }
     recording->graph.region = (int)recording->model_regions - 1;
     ValueId value;
     ok = ok && lift_view(&recorder->target, table, count, &value, error) &&
          list_push(&recording->graph.outputs, value);
-    free(table);
     return ok || error_no_memory(error);
 }
 
@@ -207,8 +208,7 @@ bool recorder_add_written_outputs(Recorder *recorder, int *last_write, Error *er
         if (recorder->recording->networks.count == 1 ||
             is_computed_number(recorder->recording, words[i].tag))
             words[count++] = words[i];
-    if (count > 1)
-        qsort(words, count, sizeof *words, by_file_and_offset);
+    array_sort(words, count, sizeof *words, by_file_and_offset);
     for (size_t begin = 0, end; begin < count; begin = end) {
         bool has_numbers = false;
         bool is_text =
