@@ -33,12 +33,12 @@ Evaluator *evaluator_new(const Graph *graph, Error *error) {
     blas_prepare();
     Evaluator *evaluator = calloc(1, sizeof *evaluator);
     if (evaluator) {
-        size_t room = graph->values.count + 1;
+        size_t room = graph->values.count;
         *evaluator = (Evaluator){.graph = graph,
-                                 .slots = calloc(room, sizeof(Slot)),
-                                 .plan = calloc(room, sizeof(ValueId)),
-                                 .stack = calloc(room, sizeof(Visit)),
-                                 .recycler = calloc(1, sizeof(Recycler))};
+                                 .slots = array_new(Slot, room),
+                                 .plan = array_new(ValueId, room),
+                                 .stack = array_new(Visit, room),
+                                 .recycler = array_new(Recycler, 1)};
         if (evaluator->slots && evaluator->plan && evaluator->stack && evaluator->recycler)
             return evaluator;
     }
@@ -129,10 +129,9 @@ static bool has_numbers(const Evaluator *evaluator, ValueId id, Precision precis
 }
 
 static bool can_compute(const Graph *graph, ValueId id, Error *error) {
-    const Value *value = graph_value(graph, id);
-    if (value->kind != VALUE_COMPUTED)
+    const Node *node = graph_producer(graph, id);
+    if (!node)
         return error_set(error, ERROR_MISFIT, "value %d has no numbers", id);
-    const Node *node = graph_node(graph, value->producer);
     if (node->op == OP_PLACEHOLDER)
         return error_set(error, ERROR_MISFIT, "value %d comes from a placeholder", id);
     // Kernels trust their shapes, and a node that a rewrite left unused is no longer well formed.
@@ -217,8 +216,8 @@ static void *compute(const Evaluator *evaluator, const Node *node, Precision pre
     // A Cast rounds in either precision: that is its meaning, and no noise.
     ElementType type =
         node->op == OP_CAST ? output->type : kernel_type(node, output->type, precision);
-    Operand *operands = calloc(count, sizeof *operands);
-    void **copies = calloc(count, sizeof *copies);
+    AUTO_FREE Operand *operands = array_new(Operand, count);
+    AUTO_FREE void **copies = array_new(void *, count);
     void *result = allocate(evaluator, output, type, error);
     bool ok = (operands && copies && result) || error_no_memory(error);
     for (size_t slot = 0; ok && slot < count; slot++) {
@@ -233,8 +232,6 @@ static void *compute(const Evaluator *evaluator, const Node *node, Precision pre
                                         &output->shape, type, result, evaluator->recycler, error});
     for (size_t slot = 0; copies && slot < count; slot++)
         recycler_give(evaluator->recycler, copies[slot]);
-    free(copies);
-    free(operands);
     ElementType wanted = evaluator_type(output->type, precision);
     if (ok && wanted == type)
         return result;
@@ -262,9 +259,8 @@ static bool run_step(Evaluator *evaluator, size_t step, Precision precision, Err
 
 // Frees the operands that the plan has computed and needs no more.
 static void release_operands(Evaluator *evaluator, size_t step, Precision precision) {
-    const ValueList *inputs = &node_of_step(evaluator, step)->inputs;
-    for (size_t i = 0; i < inputs->count; i++) {
-        Slot *slot = &evaluator->slots[inputs->items[i]];
+    FOR_EACH (const ValueId *, input, &node_of_step(evaluator, step)->inputs) {
+        Slot *slot = &evaluator->slots[*input];
         if (slot->seen_by == evaluator->plan_number && slot->last_step == step) {
             recycler_give(evaluator->recycler, slot->numbers[precision]);
             slot->numbers[precision] = NULL;
@@ -276,11 +272,9 @@ bool evaluator_compute(Evaluator *evaluator, const ValueId *values, size_t count
                        Precision precision, Error *error) {
     if (!make_plan(evaluator, values, count, precision, error))
         return false;
-    for (size_t step = 0; step < evaluator->plan_length; step++) {
-        const ValueList *inputs = &node_of_step(evaluator, step)->inputs;
-        for (size_t i = 0; i < inputs->count; i++)
-            evaluator->slots[inputs->items[i]].last_step = step;
-    }
+    for (size_t step = 0; step < evaluator->plan_length; step++)
+        FOR_EACH (const ValueId *, input, &node_of_step(evaluator, step)->inputs)
+            evaluator->slots[*input].last_step = step;
     for (size_t i = 0; i < count; i++)
         evaluator->slots[values[i]].last_step = SIZE_MAX;
     for (size_t step = 0; step < evaluator->plan_length; step++) {

@@ -5,10 +5,10 @@
 #include "graph/infer.h"
 
 void graph_free(Graph *graph) {
-    for (size_t i = 0; i < graph->values.count; i++)
-        free(graph->values.items[i].data);
-    for (size_t i = 0; i < graph->nodes.count; i++)
-        list_free(&graph->nodes.items[i].inputs);
+    FOR_EACH (Value *, value, &graph->values)
+        free(value->data);
+    FOR_EACH (Node *, node, &graph->nodes)
+        list_free(&node->inputs);
     list_free(&graph->values);
     list_free(&graph->nodes);
     list_free(&graph->inputs);
@@ -16,6 +16,13 @@ void graph_free(Graph *graph) {
     list_free(&graph->input_names);
     list_free(&graph->output_names);
     *graph = (Graph){0};
+}
+
+int64_t graph_total_size(const Graph *graph, const ValueList *values) {
+    int64_t total = 0;
+    FOR_EACH (const ValueId *, id, values)
+        total += graph_size(graph, *id);
+    return total;
 }
 
 ValueId graph_representative(const Graph *graph, ValueId id) {
@@ -151,7 +158,7 @@ ValueId graph_add_cast(Graph *graph, ValueId input, ElementType type) {
 }
 
 ValueId graph_add_reshape(Graph *graph, ValueId input, Shape shape) {
-    if (input != NO_VALUE && shape_equal(&graph_value(graph, input)->shape, &shape))
+    if (input != NO_VALUE && shape_equal(graph_shape(graph, input), &shape))
         return input;
     return graph_add_node(graph, OP_RESHAPE, &input, 1, &(Attributes){.shape = shape});
 }

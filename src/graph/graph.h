@@ -72,6 +72,15 @@ static inline Node *graph_node(const Graph *graph, NodeId id) {
     return &graph->nodes.items[id];
 }
 
+static inline const Shape *graph_shape(const Graph *graph, ValueId id) {
+    return &graph_value(graph, id)->shape;
+}
+static inline int64_t graph_size(const Graph *graph, ValueId id) {
+    return shape_size(graph_shape(graph, id));
+}
+// The number of elements in all of them.
+int64_t graph_total_size(const Graph *graph, const ValueList *values);
+
 // NULL for an input, a constant or NO_VALUE.
 static inline Node *graph_producer(const Graph *graph, ValueId id) {
     bool is_computed = id != NO_VALUE && graph_value(graph, id)->kind == VALUE_COMPUTED;
@@ -118,6 +127,14 @@ ValueId graph_add_reshape(Graph *graph, ValueId input, Shape shape);
 // Replaces `order` with the nodes that the outputs need, each after its inputs, and otherwise in
 // the order of their regions.
 bool graph_order(const Graph *graph, NodeList *order, Error *error);
+// Declares `node`, a const Node *, for each node of such an order in turn.
+// NOLINTBEGIN(bugprone-macro-parentheses): `node` is declared
+#define FOR_EACH_NODE(node, graph, order)                                                   \
+    for (size_t node##_at = 0, node##_once = 1; node##_once; node##_once = 0)               \
+        for (const Node *node; node##_at < (order)->count &&                                \
+                               (node = graph_node(graph, (order)->items[node##_at]), true); \
+             node##_at++)
+// NOLINTEND(bugprone-macro-parentheses)
 // Checks that the needed nodes form no cycle and that their types and shapes follow from their
 // inputs.
 bool graph_verify(const Graph *graph, Error *error);

@@ -1,5 +1,7 @@
 #include "graph/infer.h"
 
+#include "graph/kernels/indexing.h"
+
 // The functions below start from the first input's shape in `shape` and leave the result's there.
 // They return what is wrong with the node, or NULL.
 
@@ -27,8 +29,7 @@ int64_t infer_window_count(const Window *window, int axis, int64_t length, bool 
         !in_range(window->dilation[axis], 1, MAX_ELEMENTS) ||
         !in_range(pad_begin, 0, MAX_ELEMENTS) || !in_range(window->pad_end[axis], 0, MAX_ELEMENTS))
         return 0;
-    int64_t reach = (window->kernel[axis] - 1) * window->dilation[axis] + 1;
-    int64_t room = pad_begin + length + window->pad_end[axis] - reach;
+    int64_t room = pad_begin + length + window->pad_end[axis] - window_reach(window, axis);
     if (room < 0)
         return 0;
     if (!ceil_mode)
@@ -95,9 +96,8 @@ static const char *infer_conv_transpose(const Inference *in, Shape *shape) {
         if (!infer_window_count(window, axis, MAX_ELEMENTS, false) ||
             !in_range(extra, 0, window->stride[axis] - 1))
             return "the window or the output's padding is invalid";
-        *length = (*length - 1) * window->stride[axis] + extra + 1 +
-                  (window->kernel[axis] - 1) * window->dilation[axis] - window->pad_begin[axis] -
-                  window->pad_end[axis];
+        *length = (*length - 1) * window->stride[axis] + extra + window_reach(window, axis) -
+                  window->pad_begin[axis] - window->pad_end[axis];
     }
     shape->dims[1] = weights->dims[1] * group;
     return check_bias(in, shape);
@@ -137,22 +137,15 @@ static const char *infer_global_pool(const Inference *in, Shape *shape) {
 static const char *infer_reduce(const Inference *in, Shape *shape) {
     if (in->own->axes == 0 || in->own->axes >> shape->rank)
         return "the axes are missing or out of range";
-    Shape result = {0};
-    for (int axis = 0; axis < shape->rank; axis++) {
-        if (!(in->own->axes >> axis & 1))
-            result.dims[result.rank++] = shape->dims[axis];
-        else if (in->own->keep_dims)
-            result.dims[result.rank++] = 1;
-    }
-    *shape = result;
+    *shape = shape_reduced(shape, in->own->axes, in->own->keep_dims);
     return NULL;
 }
 
 static const char *infer_arg_max(const Inference *in, Shape *shape) {
     if (!in_range(in->own->axis, 0, shape->rank - 1))
         return "the axis is out of range";
-    Attributes along = {.axes = 1u << in->own->axis, .keep_dims = in->own->keep_dims};
-    return infer_reduce(&(Inference){.own = &along}, shape);
+    *shape = shape_reduced(shape, 1u << in->own->axis, in->own->keep_dims);
+    return NULL;
 }
 
 static const char *infer_elementwise(const Inference *in, Shape *shape) {
@@ -262,17 +255,10 @@ static const char *infer_expand(const Inference *in, Shape *shape) {
 }
 
 static const char *infer_gather(const Inference *in, Shape *shape) {
-    const Shape *indices = &input(in, 1)->shape;
     int axis = in->own->axis;
-    if (!in_range(axis, 0, shape->rank - 1) || shape->rank - 1 + indices->rank > MAX_RANK)
-        return "the axis or the rank is out of range";
-    Shape source = *shape;
-    shape->rank = axis;
-    for (int i = 0; i < indices->rank; i++)
-        shape->dims[shape->rank++] = indices->dims[i];
-    for (int i = axis + 1; i < source.rank; i++)
-        shape->dims[shape->rank++] = source.dims[i];
-    return NULL;
+    bool fits = in_range(axis, 0, shape->rank - 1) &&
+                shape_gathered(shape, &input(in, 1)->shape, axis, shape);
+    return fits ? NULL : "the axis or the rank is out of range";
 }
 
 static const char *infer_layer_norm(const Inference *in, Shape *shape) {
@@ -334,7 +320,7 @@ static bool report(const Graph *graph, const Node *node, const char *problem, Er
     size_t length = 0;
     for (size_t slot = 0; slot < node->inputs.count && length < sizeof shapes; slot++)
         length += snprintf(shapes + length, sizeof shapes - length, "%s%s", slot ? ", " : "",
-                           shape_text(&graph_value(graph, node->inputs.items[slot])->shape).text);
+                           shape_text(graph_shape(graph, node->inputs.items[slot])).text);
     return error_set(error, ERROR_MISFIT, "%s of %s: %s", op_info(node->op)->name, shapes, problem);
 }
 

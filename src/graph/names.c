@@ -106,33 +106,31 @@ static void name_ports(Graph *graph) {
     }
 }
 
-// The parts of a Split share its name.
-static const Node *earlier_part(const Graph *graph, const NodeList *order, size_t position) {
-    const Node *node = graph_node(graph, order->items[position]);
-    for (size_t i = 0; node->op == OP_SPLIT && i < position; i++)
-        if (graph_same_split(graph_node(graph, order->items[i]), node))
-            return graph_node(graph, order->items[i]);
-    return NULL;
+// The parts of a Split share its name. Any other node is its own first part.
+static const Node *first_part(const Graph *graph, const NodeList *order, const Node *node) {
+    if (node->op == OP_SPLIT)
+        FOR_EACH_NODE (other, graph, order)
+            if (graph_same_split(other, node))
+                return other;
+    return node;
 }
 
 bool graph_assign_names(Graph *graph, Error *error) {
-    NodeList order = {0};
-    bool ok = graph_order(graph, &order, error);
-    if (ok) {
-        for (size_t i = 0; i < graph->values.count; i++)
-            graph->values.items[i].name[0] = '\0';
-        name_ports(graph);
-        int counts[OP_COUNT] = {0};
-        for (size_t i = 0; i < order.count; i++) {
-            Node *node = graph_node(graph, order.items[i]);
-            const Node *sibling = earlier_part(graph, &order, i);
-            if (sibling)
-                memcpy(node->name, sibling->name, sizeof node->name);
-            else
-                name_node(node, ++counts[node->op]);
-            name_values_of(graph, node);
-        }
+    AUTO_FREE NodeList order = {0};
+    if (!graph_order(graph, &order, error))
+        return false;
+    FOR_EACH (Value *, value, &graph->values)
+        value->name[0] = '\0';
+    name_ports(graph);
+    int counts[OP_COUNT] = {0};
+    for (size_t i = 0; i < order.count; i++) {
+        Node *node = graph_node(graph, order.items[i]);
+        const Node *sibling = first_part(graph, &order, node);
+        if (sibling != node)
+            memcpy(node->name, sibling->name, sizeof node->name);
+        else
+            name_node(node, ++counts[node->op]);
+        name_values_of(graph, node);
     }
-    list_free(&order);
-    return ok;
+    return true;
 }

@@ -1,6 +1,7 @@
 // The order of the needed nodes, and the check of the whole graph.
 #include "graph/graph.h"
 #include "graph/infer.h"
+#include "support/bits.h"
 
 typedef enum { UNSEEN, OPEN, PLACED } Mark;
 
@@ -67,14 +68,12 @@ typedef struct {
 
 static int compare_ranks(const void *left, const void *right) {
     const Rank *a = left, *b = right;
-    if (a->region != b->region)
-        return a->region < b->region ? -1 : 1;
-    return (a->node > b->node) - (a->node < b->node);
+    return a->region != b->region ? ORDER_OF(a->region, b->region) : ORDER_OF(a->node, b->node);
 }
 
 static bool place_again_by_region(Search *search, Error *error) {
     size_t count = search->order->count;
-    Rank *ranks = calloc(count + 1, sizeof *ranks);
+    AUTO_FREE Rank *ranks = array_new(Rank, count);
     if (!ranks)
         return error_no_memory(error);
     for (size_t i = 0; i < count; i++) {
@@ -87,24 +86,21 @@ static bool place_again_by_region(Search *search, Error *error) {
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++)
         ok = place(search, ranks[i].node, error);
-    free(ranks);
     return ok;
 }
 
 bool graph_order(const Graph *graph, NodeList *order, Error *error) {
-    Search search = {graph, calloc(graph->nodes.count + 1, sizeof(Mark)),
-                     calloc(graph->nodes.count + 1, sizeof(Visit)), order};
-    bool ok = (search.marks && search.stack) || error_no_memory(error);
+    AUTO_FREE Mark *marks = array_new(Mark, graph->nodes.count);
+    AUTO_FREE Visit *stack = array_new(Visit, graph->nodes.count);
+    Search search = {graph, marks, stack, order};
+    bool ok = (marks && stack) || error_no_memory(error);
     order->count = 0;
     for (size_t i = 0; ok && i < graph->outputs.count; i++) {
         NodeId producer;
         ok = find_producer(graph, graph->outputs.items[i], &producer, error) &&
              place(&search, producer, error);
     }
-    ok = ok && place_again_by_region(&search, error);
-    free(search.marks);
-    free(search.stack);
-    return ok;
+    return ok && place_again_by_region(&search, error);
 }
 
 static bool constants_have_data(const Graph *graph, const ValueList *ids, Error *error) {
@@ -117,13 +113,11 @@ static bool constants_have_data(const Graph *graph, const ValueList *ids, Error 
 }
 
 bool graph_verify(const Graph *graph, Error *error) {
-    NodeList order = {0};
-    bool ok =
-        graph_order(graph, &order, error) && constants_have_data(graph, &graph->outputs, error);
-    for (size_t i = 0; ok && i < order.count; i++) {
-        const Node *node = graph_node(graph, order.items[i]);
-        ok = infer_check(graph, node, error) && constants_have_data(graph, &node->inputs, error);
-    }
-    list_free(&order);
-    return ok;
+    AUTO_FREE NodeList order = {0};
+    if (!graph_order(graph, &order, error) || !constants_have_data(graph, &graph->outputs, error))
+        return false;
+    FOR_EACH_NODE (node, graph, &order)
+        if (!infer_check(graph, node, error) || !constants_have_data(graph, &node->inputs, error))
+            return false;
+    return true;
 }

@@ -69,14 +69,12 @@ static void print_ports(const Graph *graph, const char *label, const ValueList *
 }
 
 bool graph_print(const Graph *graph, FILE *out, Error *error) {
-    NodeList order = {0};
-    bool ok = graph_order(graph, &order, error);
-    if (ok) {
-        print_ports(graph, "input", &graph->inputs, out);
-        for (size_t i = 0; i < order.count; i++)
-            print_node(graph, graph_node(graph, order.items[i]), out);
-        print_ports(graph, "output", &graph->outputs, out);
-    }
-    list_free(&order);
-    return ok;
+    AUTO_FREE NodeList order = {0};
+    if (!graph_order(graph, &order, error))
+        return false;
+    print_ports(graph, "input", &graph->inputs, out);
+    FOR_EACH_NODE (node, graph, &order)
+        print_node(graph, node, out);
+    print_ports(graph, "output", &graph->outputs, out);
+    return true;
 }

@@ -56,7 +56,7 @@ static ValueRange hull(const Node *node, size_t first, size_t end, const ValueRa
 static bool is_square(const Graph *graph, const Node *product) {
     ValueId x = match_root(graph, product->inputs.items[0]);
     return x == match_root(graph, product->inputs.items[1]) &&
-           match_size(graph, x) == match_size(graph, product->output);
+           graph_size(graph, x) == graph_size(graph, product->output);
 }
 
 static ValueRange range_of_arithmetic(const Graph *graph, const Node *node, ValueRange a,
@@ -138,7 +138,7 @@ static bool may_be_zero(const Graph *graph, ValueId id, const ValueRange *all) {
     const Value *value = graph_value(graph, match_root(graph, id));
     if (!value->data)
         return all[id].low <= 0 && all[id].high >= 0;
-    for (int64_t i = 0, size = match_size(graph, id); i < size; i++)
+    for (int64_t i = 0, size = graph_size(graph, id); i < size; i++)
         if (graph_constant_element(value, i) == 0)
             return true;
     return false;
@@ -234,7 +234,7 @@ static bool is_statistic(const Node *node, const ValueRange *all) {
 
 // Only small constants are searched.
 static bool holds_huge_number(const Graph *graph, ValueId id) {
-    int64_t size = match_size(graph, id);
+    int64_t size = graph_size(graph, id);
     const Value *value = graph_value(graph, match_root(graph, id));
     for (int64_t i = 0; value->data && size <= SMALL_CONSTANT && i < size; i++)
         if (type_is_float(value->type) && fabs(graph_constant_element(value, i)) * SMALL > 1)
@@ -284,10 +284,10 @@ static ValueRange range_within_call(const Graph *graph, const Node *node, const 
                                     ValueRange *seen) {
     for (size_t slot = 0; slot < node->inputs.count; slot++) {
         ValueId id = node->inputs.items[slot];
-        const Value *value = graph_value(graph, id);
-        if (value->kind != VALUE_COMPUTED)
+        const Node *producer = graph_producer(graph, id);
+        if (!producer)
             seen[id] = between(all[id].low, all[id].high);
-        else if (graph_node(graph, value->producer)->region == node->region)
+        else if (producer->region == node->region)
             seen[id] = between(all[id].within_call.low, all[id].within_call.high);
         else
             seen[id] = ANYTHING;
@@ -309,19 +309,20 @@ ValueRange ranges_of(const Graph *graph, ValueId id, const ValueRange *all) {
 
 ValueRange *ranges_find(const Graph *graph, const NodeList *order) {
     size_t count = graph->values.count;
-    ValueRange *all = calloc(2 * count + 1, sizeof *all);
-    for (size_t id = 0; all && id < count; id++) {
+    ValueRange *all = array_new(ValueRange, 2 * count);
+    if (!all)
+        return NULL;
+    for (size_t id = 0; id < count; id++) {
         all[id] = graph->values.items[id].data ? of_constant(&graph->values.items[id]) : ANYTHING;
         all[id].within_call = ANYTHING.within_call;
     }
-    for (size_t i = 0; all && i < order->count; i++) {
-        const Node *node = graph_node(graph, order->items[i]);
+    FOR_EACH_NODE (node, graph, order) {
         ValueRange own = range_within_call(graph, node, all, all + count);
         all[node->output] = ranges_of(graph, node->output, all);
         all[node->output].within_call.low = own.low;
         all[node->output].within_call.high = own.high;
     }
-    for (size_t i = order->count; all && i-- > 0;) {
+    for (size_t i = order->count; i-- > 0;) {
         const Node *node = graph_node(graph, order->items[i]);
         for (size_t slot = 0; slot < node->inputs.count; slot++)
             all[node->inputs.items[slot]].is_magnified |= magnifies(graph, node, slot, all);

@@ -62,7 +62,7 @@ static bool try_rules(Driver *driver, Phase phase, NodeId id, bool *matched) {
                              graph->error.message);
         // A smaller result means that an operand which the rule dropped did the broadcasting.
         if (result == NO_VALUE ||
-            match_size(graph, result) != match_size(graph, graph_node(graph, id)->output))
+            graph_size(graph, result) != graph_size(graph, graph_node(graph, id)->output))
             continue;
         *matched = true;
         driver->hits[i]++;

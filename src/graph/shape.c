@@ -17,6 +17,14 @@ int64_t shape_size(const Shape *shape) {
     return shape_span(shape, 0, shape->rank);
 }
 
+int64_t shape_area(const Shape *shape) {
+    return shape_span(shape, 2, shape->rank);
+}
+
+int64_t shape_stride(const Shape *shape, int axis) {
+    return shape_span(shape, axis + 1, shape->rank);
+}
+
 bool shape_equal(const Shape *a, const Shape *b) {
     return a->rank == b->rank && memcmp(a->dims, b->dims, a->rank * sizeof *a->dims) == 0;
 }
@@ -70,6 +78,49 @@ Shape shape_with_rank(const Shape *shape, int rank) {
     for (int axis = 0; axis < rank; axis++)
         result.dims[axis] = axis < added ? 1 : shape->dims[axis - added];
     return result;
+}
+
+Shape shape_batch(const Shape *matrices) {
+    Shape batch = *matrices;
+    batch.rank -= 2;
+    return batch;
+}
+
+Shape shape_along_axis(int64_t length, int axis, int rank) {
+    Shape result = shape_with_rank(&(Shape){0}, rank - axis);
+    result.dims[0] = length;
+    return result;
+}
+
+Shape shape_with_axis(const Shape *shape, int axis) {
+    Shape result = {.rank = shape->rank + 1};
+    for (int i = 0; i < result.rank; i++)
+        result.dims[i] = i == axis ? 1 : shape->dims[i - (i > axis)];
+    return result;
+}
+
+Shape shape_reduced(const Shape *shape, unsigned axes, bool keep_dims) {
+    Shape result = {0};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (!(axes >> axis & 1))
+            result.dims[result.rank++] = shape->dims[axis];
+        else if (keep_dims)
+            result.dims[result.rank++] = 1;
+    }
+    return result;
+}
+
+bool shape_gathered(const Shape *table, const Shape *indices, int axis, Shape *result) {
+    if (table->rank - 1 + indices->rank > MAX_RANK)
+        return false;
+    Shape shape = *table;
+    shape.rank = axis;
+    for (int i = 0; i < indices->rank; i++)
+        shape.dims[shape.rank++] = indices->dims[i];
+    for (int i = axis + 1; i < table->rank; i++)
+        shape.dims[shape.rank++] = table->dims[i];
+    *result = shape;
+    return true;
 }
 
 bool shape_broadcast(const Shape *a, const Shape *b, Shape *result) {

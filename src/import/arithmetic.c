@@ -19,7 +19,7 @@ Tensor *tensor_cast(Tensor *tensor, ElementType type) {
                                 : tensor_apply(OP_CAST, &tensor, 1, &(Attributes){.to = type});
 }
 
-Shape tensor_broadcast(Tensor *const *inputs, size_t count) {
+static Shape broadcast_shape(Tensor *const *inputs, size_t count) {
     Shape shape = inputs[0]->shape;
     for (size_t slot = 1; slot < count; slot++)
         if (!shape_broadcast(&shape, &inputs[slot]->shape, &shape))
@@ -90,7 +90,7 @@ Tensor *tensor_apply(Op op, Tensor *const *inputs, size_t count, const Attribute
                           type_name(inputs[slot]->type), type_name(expected));
         is_constant &= tensor_is_constant(inputs[slot]);
     }
-    Shape shape = op_is_elementwise(op) ? tensor_broadcast(inputs, count) : (Shape){0};
+    Shape shape = op_is_elementwise(op) ? broadcast_shape(inputs, count) : (Shape){0};
     if (shape_size(&shape) == 0)
         return new_result(importer,
                           op_has(op, OP_GIVES_BOOLEANS) ? TYPE_BOOL

@@ -1,7 +1,7 @@
 // Operations that only move elements.
 #include <inttypes.h>
 
-#include "graph/kernels/kernels.h"
+#include "graph/kernels/indexing.h"
 #include "import/tensor.h"
 #include "support/bits.h"
 
@@ -40,6 +40,12 @@ Tensor *tensor_reshape(Tensor *tensor, Shape shape) {
     return view;
 }
 
+Tensor *tensor_as_matrix(Tensor *tensor, int axis) {
+    const Shape *shape = &tensor->shape;
+    return tensor_reshape(tensor,
+                          SHAPE(shape_span(shape, 0, axis), shape_span(shape, axis, shape->rank)));
+}
+
 Tensor *tensor_transpose(Tensor *tensor, const int *perm) {
     Attributes attributes = {0};
     Shape shape = tensor->shape;
@@ -63,11 +69,7 @@ Tensor *tensor_slice(Tensor *tensor, const SliceRange *range) {
 }
 
 Tensor *tensor_slice_axis(Tensor *tensor, int axis, int64_t start, int64_t count) {
-    SliceRange range = {0};
-    for (int i = 0; i < tensor->shape.rank; i++) {
-        range.step[i] = 1;
-        range.count[i] = tensor->shape.dims[i];
-    }
+    SliceRange range = slice_whole(&tensor->shape);
     range.start[axis] = start;
     range.count[axis] = count;
     return tensor_slice(tensor, &range);
@@ -119,35 +121,27 @@ Tensor *tensor_concat(Tensor *const *parts, size_t count, int axis) {
                 shape);
 }
 
-static Shape gathered_shape(const Tensor *tensor, const Shape *indices, int axis) {
-    if (tensor->shape.rank - 1 + indices->rank > MAX_RANK)
-        importer_fail(tensor->importer, "the result has more than %d axes", MAX_RANK);
-    Shape shape = tensor->shape;
-    shape.rank = axis;
-    for (int i = 0; i < indices->rank; i++)
-        shape.dims[shape.rank++] = indices->dims[i];
-    for (int i = axis + 1; i < tensor->shape.rank; i++)
-        shape.dims[shape.rank++] = tensor->shape.dims[i];
-    return shape;
+void tensor_check_indices(const Tensor *indices, int64_t length) {
+    if (indices->type != TYPE_INT64 && indices->type != TYPE_INT32)
+        importer_fail(indices->importer, "the indices are not integers");
+    for (int64_t i = 0, count = tensor_size(indices); tensor_is_constant(indices) && i < count;
+         i++) {
+        int64_t index = tensor_integer(indices, i);
+        if (index < -length || index >= length)
+            importer_fail(indices->importer, "index %" PRId64 " is out of range", index);
+    }
 }
 
 Tensor *tensor_gather(Tensor *tensor, Tensor *indices, int axis) {
-    Importer *importer = tensor->importer;
-    if (indices->type != TYPE_INT64 && indices->type != TYPE_INT32)
-        importer_fail(importer, "the indices are not integers");
-    int64_t length = tensor->shape.dims[axis], count = tensor_size(indices);
-    for (int64_t i = 0; tensor_is_constant(indices) && i < count; i++) {
-        int64_t index = tensor_integer(indices, i);
-        if (index < -length || index >= length)
-            importer_fail(importer, "index %" PRId64 " is out of range", index);
-    }
-    return move(OP_GATHER, (Tensor *[]){tensor, indices}, 2, &(Attributes){.axis = axis},
-                gathered_shape(tensor, &indices->shape, axis));
+    tensor_check_indices(indices, tensor->shape.dims[axis]);
+    Shape shape;
+    if (!shape_gathered(&tensor->shape, &indices->shape, axis, &shape))
+        importer_fail(tensor->importer, "the result has more than %d axes", MAX_RANK);
+    return move(OP_GATHER, (Tensor *[]){tensor, indices}, 2, &(Attributes){.axis = axis}, shape);
 }
 
 Tensor *tensor_unstack(Tensor *tensor, int axis, int64_t index) {
-    Shape shape = tensor->shape;
-    memmove(shape.dims + axis, shape.dims + axis + 1, (--shape.rank - axis) * sizeof *shape.dims);
+    Shape shape = shape_reduced(&tensor->shape, 1u << axis, false);
     return tensor_reshape(tensor_slice_axis(tensor, axis, index, 1), shape);
 }
 
@@ -159,10 +153,7 @@ Tensor *tensor_stack(Tensor *const *parts, size_t count, int64_t axis) {
         Shape shape = parts[i]->shape;
         if (shape.rank == MAX_RANK || !shape_equal(&shape, &parts[0]->shape))
             importer_fail(importer, "the parts differ in shape, or have too many axes");
-        memmove(shape.dims + place + 1, shape.dims + place,
-                (shape.rank++ - place) * sizeof *shape.dims);
-        shape.dims[place] = 1;
-        widened[i] = tensor_reshape(parts[i], shape);
+        widened[i] = tensor_reshape(parts[i], shape_with_axis(&shape, place));
     }
     return tensor_concat(widened, count, place);
 }

@@ -69,6 +69,8 @@ Tensor *tensor_load_sparse(Importer *importer, const Onnx__SparseTensorProto *me
 // moves.c: constants keep their bits and, if there is one source, its name.
 
 Tensor *tensor_reshape(Tensor *tensor, Shape shape);
+// The axes before `axis` become its rows, and the others its columns.
+Tensor *tensor_as_matrix(Tensor *tensor, int axis);
 // `perm` must be a permutation.
 Tensor *tensor_transpose(Tensor *tensor, const int *perm);
 // The range must be inside the tensor, where it is not empty.
@@ -78,6 +80,8 @@ Tensor *tensor_slice_axis(Tensor *tensor, int axis, int64_t start, int64_t count
 void tensor_split(Tensor *tensor, int axis, const int64_t *lengths, size_t count, Tensor **parts);
 Tensor *tensor_expand(Tensor *tensor, Shape shape);
 Tensor *tensor_concat(Tensor *const *parts, size_t count, int axis);
+// Fails unless they are integers and, if constant, inside an axis of that length from either end.
+void tensor_check_indices(const Tensor *indices, int64_t length);
 Tensor *tensor_gather(Tensor *tensor, Tensor *indices, int axis);
 // One slice, without that axis; and the reverse, along a new axis that may count from the end.
 Tensor *tensor_unstack(Tensor *tensor, int axis, int64_t index);
@@ -94,8 +98,6 @@ Tensor *tensor_apply(Op op, Tensor *const *inputs, size_t count, const Attribute
 Tensor *tensor_cast(Tensor *tensor, ElementType type);
 // As ONNX's MatMul. In operators/products.c.
 Tensor *tensor_matmul(Tensor *left, Tensor *right);
-// The shape to which the inputs broadcast.
-Shape tensor_broadcast(Tensor *const *inputs, size_t count);
 
 static inline Tensor *tensor_unary(Op op, Tensor *x) {
     return tensor_apply(op, &x, 1, NULL);

@@ -298,7 +298,7 @@ static void lower_batch_norm(const Lowering *lowering) {
     enum { SCALE = 1, SHIFT, MEAN, VARIANCE };
     Algebra *algebra = lowering->algebra;
     const Shape *shape = lowering->shape;
-    int64_t area = shape_span(shape, 2, shape->rank);
+    int64_t area = shape_area(shape);
     for (int64_t plane = 0; plane < shape_span(shape, 0, 2); plane++) {
         int64_t channel = plane % shape->dims[1];
         Term variance = term_shift(operand_at(lowering, VARIANCE, channel),

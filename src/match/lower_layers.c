@@ -84,8 +84,8 @@ static void apply_to_window(const Layer *layer, int64_t at) {
 int32_t *lowering_list_taps(const Lowering *lowering) {
     const Window *window = &lowering->node->attributes.window;
     const Shape *output = lowering->shape;
-    int32_t *places = scratch_array(lowering, int32_t,
-                                    window_tap_count(window) * shape_span(output, 2, output->rank));
+    int32_t *places =
+        scratch_array(lowering, int32_t, window_tap_count(window) * shape_area(output));
     window_offsets(window, lowering->node->op == OP_CONV_TRANSPOSE,
                    &lowering->operands[0].value->shape, output, places);
     return places;
@@ -96,8 +96,7 @@ static void lower_convolution(const Lowering *lowering) {
     int64_t groups = lowering->node->attributes.group;
     int64_t channels = input->dims[1] / groups, count = output->dims[1] / groups;
     int64_t taps = window_tap_count(&lowering->node->attributes.window);
-    int64_t area = shape_span(output, 2, output->rank),
-            input_area = shape_span(input, 2, input->rank);
+    int64_t area = shape_area(output), input_area = shape_area(input);
     bool is_transposed = lowering->node->op == OP_CONV_TRANSPOSE;
     const int32_t *places = lowering_list_taps(lowering);
     Layer layer;
@@ -132,20 +131,14 @@ typedef struct {
     int64_t lines, line_step, step, result_step;
 } Matrix;
 
-static Shape batch_of(const Shape *shape) {
-    Shape batch = *shape;
-    batch.rank -= 2;
-    return batch;
-}
-
 static void lower_product(const Lowering *lowering) {
     const Shape *left = &lowering->operands[0].value->shape, *result = lowering->shape;
     int64_t depth = left->dims[left->rank - 1];
     int64_t rows = result->dims[result->rank - 2], columns = result->dims[result->rank - 1];
     bool is_gemm = lowering->node->op == OP_GEMM;
-    Shape batch = batch_of(result);
-    Matrix matrices[] = {{batch_of(left), rows, depth, 1, columns},
-                         {batch_of(&lowering->operands[1].value->shape), columns,
+    Shape batch = shape_batch(result);
+    Matrix matrices[] = {{shape_batch(left), rows, depth, 1, columns},
+                         {shape_batch(&lowering->operands[1].value->shape), columns,
                           is_gemm ? depth : 1, is_gemm ? 1 : columns, 1}};
     size_t slot = elements_are_constant(&lowering->operands[1]) ||
                   !elements_are_constant(&lowering->operands[0]);
@@ -179,7 +172,7 @@ void lower_contraction(const Lowering *lowering) {
         lower_product(lowering);
     if (lowering->node->inputs.count < 3)
         return;
-    int64_t area = shape_span(shape, 2, shape->rank);
+    int64_t area = shape_area(shape);
     for (int64_t plane = 0; plane < shape_span(shape, 0, 2); plane++) {
         Term bias = element_at(&lowering->operands[2], plane % shape->dims[1]);
         for (int64_t i = plane * area; i < (plane + 1) * area; i++)
@@ -192,8 +185,7 @@ void lower_pool(const Lowering *lowering) {
     const Node *node = lowering->node;
     const Shape *input = &lowering->operands[0].value->shape, *output = lowering->shape;
     int64_t taps = window_tap_count(&node->attributes.window);
-    int64_t area = shape_span(output, 2, output->rank),
-            input_area = shape_span(input, 2, input->rank);
+    int64_t area = shape_area(output), input_area = shape_area(input);
     const int32_t *places = lowering_list_taps(lowering);
     for (int64_t i = 0; i < shape_span(output, 0, 2) * area; i++) {
         size_t mark = algebra->stack.count;
@@ -227,7 +219,7 @@ static void pick_from_terms(const Layer *table, int64_t first, Term index, int64
 void lower_lookup(const Lowering *lowering) {
     const Shape *shape = &lowering->operands[0].value->shape;
     int axis = lowering->node->attributes.axis;
-    int64_t rows = shape->dims[axis], width = shape_span(shape, axis + 1, shape->rank);
+    int64_t rows = shape->dims[axis], width = shape_stride(shape, axis);
     int64_t count = shape_size(&lowering->operands[1].value->shape);
     Layer table;
     start_layer(&table, lowering, 0,

@@ -38,10 +38,6 @@ static void *allocate(Matcher *matcher, size_t count, size_t size) {
     return memory;
 }
 
-static size_t size_of_value(const Graph *graph, ValueId id) {
-    return (size_t)shape_size(&graph_value(graph, id)->shape);
-}
-
 static void take_digest(Matcher *matcher, ValueId id) {
     int side = matcher->algebra.side;
     Progress *progress = &matcher->progress[side];
@@ -64,19 +60,17 @@ static void start_side(Matcher *matcher, int side) {
     progress->terms = matcher->match->outputs[side] = allocate(matcher, count, sizeof(Term *));
     progress->lowered = allocate(matcher, count, sizeof(Lowered));
     progress->largest_scale = 1;
-    for (size_t i = 0; i < progress->order.count; i++) {
-        const ValueList *operands = &graph_node(graph, progress->order.items[i])->inputs;
-        for (size_t slot = 0; slot < operands->count; slot++)
-            progress->lowered[operands->items[slot]].uses++;
-    }
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        progress->lowered[graph->outputs.items[i]].uses++;
+    FOR_EACH_NODE (node, graph, &progress->order)
+        FOR_EACH (const ValueId *, input, &node->inputs)
+            progress->lowered[*input].uses++;
+    FOR_EACH (const ValueId *, output, &graph->outputs)
+        progress->lowered[*output].uses++;
 }
 
 // Makes room for the value's terms, in place of any that it has.
 static Term *new_terms(Matcher *matcher, ValueId id, bool is_planar) {
     Progress *progress = &matcher->progress[matcher->algebra.side];
-    const Shape *shape = &graph_value(matcher->sides[matcher->algebra.side].graph, id)->shape;
+    const Shape *shape = graph_shape(matcher->sides[matcher->algebra.side].graph, id);
     Lowered *lowered = &progress->lowered[id];
     lowered->is_planar = is_planar;
     lowered->size = (size_t)(is_planar ? planes_count(shape) : shape_size(shape));
@@ -93,7 +87,7 @@ static bool is_map(const Matcher *matcher, size_t index) {
         if (own->inputs->count != matcher->sides[!side].inputs->count ||
             index >= own->inputs->count)
             return false;
-        shapes[side] = &graph_value(own->graph, own->inputs->items[index])->shape;
+        shapes[side] = graph_shape(own->graph, own->inputs->items[index]);
     }
     return shapes[SOURCE]->rank == 4 && shape_equal(shapes[SOURCE], shapes[PROGRAM]) &&
            planes_count(shapes[SOURCE]) < shape_size(shapes[SOURCE]);
@@ -145,7 +139,7 @@ static void lower_step(Matcher *matcher, const Graph *graph, const Node *node) {
                          &matcher->scratch,
                          node,
                          operands,
-                         &graph_value(graph, node->output)->shape,
+                         graph_shape(graph, node->output),
                          NULL,
                          graph_type(graph, node->output)};
     bool takes_planes = planes_suit(&lowering);
@@ -183,13 +177,11 @@ static void lower_side(Matcher *matcher, int side) {
     Progress *progress = &matcher->progress[side];
     start_side(matcher, side);
     lower_inputs(matcher, side);
-    for (size_t i = 0; i < progress->order.count; i++) {
-        const Node *node = graph_node(graph, progress->order.items[i]);
+    FOR_EACH_NODE (node, graph, &progress->order)
         if (!progress->terms[node->output])
             lower_step(matcher, graph, node);
-    }
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        finish_output(matcher, graph->outputs.items[i]);
+    FOR_EACH (const ValueId *, output, &graph->outputs)
+        finish_output(matcher, *output);
 }
 
 static void list_landmarks(Matcher *matcher) {
@@ -213,13 +205,12 @@ static void list_landmarks(Matcher *matcher) {
 // So that a large network does not use up the budget's time and memory before it is given up.
 static double count_products(const Graph *graph, const NodeList *order) {
     double count = 0;
-    for (size_t i = 0; i < order->count; i++) {
-        const Node *node = graph_node(graph, order->items[i]);
+    FOR_EACH_NODE (node, graph, order) {
         if (node->op != OP_CONV && node->op != OP_GEMM)
             continue;
-        const Shape *weights = &graph_value(graph, node->inputs.items[1])->shape;
-        count += (double)size_of_value(graph, node->output) *
-                 (double)shape_span(weights, 1, weights->rank);
+        const Shape *weights = graph_shape(graph, node->inputs.items[1]);
+        count +=
+            (double)graph_size(graph, node->output) * (double)shape_span(weights, 1, weights->rank);
     }
     return count;
 }
@@ -260,9 +251,7 @@ bool match_graphs(const MatchSide sides[SIDES], Expansion expansion, Match *matc
     matcher->match = match;
     matcher->algebra.expansion = expansion;
     matcher->algebra.budget = expansion < EXPAND_LAYERS ? UINT32_MAX : EXPANSION_BUDGET;
-    for (size_t i = 0; i < sides[SOURCE].inputs->count; i++)
-        matcher->input_size +=
-            (int64_t)size_of_value(sides[SOURCE].graph, sides[SOURCE].inputs->items[i]);
+    matcher->input_size = graph_total_size(sides[SOURCE].graph, sides[SOURCE].inputs);
     bool ok = graph_order(sides[SOURCE].graph, &matcher->progress[SOURCE].order, error) &&
               graph_order(sides[PROGRAM].graph, &matcher->progress[PROGRAM].order, error) &&
               lower_both(matcher, error);

@@ -91,7 +91,7 @@ void shapes_text_append(ShapesText *list, const Shape *shape, ElementType type) 
 ShapesText shapes_text(const Graph *graph, const ValueList *values) {
     ShapesText list = {""};
     for (size_t i = 0; i < values->count; i++)
-        shapes_text_append(&list, &graph_value(graph, values->items[i])->shape,
+        shapes_text_append(&list, graph_shape(graph, values->items[i]),
                            graph_value(graph, values->items[i])->type);
     return list;
 }

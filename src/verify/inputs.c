@@ -89,14 +89,14 @@ static bool may_take_frames(Verifier *verifier, const Shape *shapes) {
     const Graph *program = verifier->sides[PROGRAM].graph, *source = &verifier->model->graph;
     if (verifier->model->inputs.count != 1 || program->inputs.count != 1)
         return false;
-    const Shape *found = &graph_value(program, program->inputs.items[0])->shape;
+    const Shape *found = graph_shape(program, program->inputs.items[0]);
     int64_t frames = shape_size(found) / shape_size(shapes);
     bool is_one_map = found->rank > 3 && found->dims[0] == 1 &&
                       found->dims[found->rank - 1] != shapes->dims[shapes->rank - 1];
     return frames > 1 && frames * shape_size(shapes) == shape_size(found) && !is_one_map &&
            import_build(verifier->model, shapes, &(Error){0}) &&
-           values_size(program, &program->outputs) %
-                   (frames * values_size(source, &source->outputs)) ==
+           graph_total_size(program, &program->outputs) %
+                   (frames * graph_total_size(source, &source->outputs)) ==
                0;
 }
 
@@ -125,7 +125,7 @@ static bool match_inputs(Verifier *verifier, Shape *shapes) {
     }
     // A program that reads several inputs into one buffer has them as one, and the reverse.
     bool are_joined =
-        model->inputs.count != inputs->count && total == values_size(program->graph, inputs);
+        model->inputs.count != inputs->count && total == graph_total_size(program->graph, inputs);
     if (!are_joined && !match_one_to_one(verifier, shapes, owners))
         return (!may_take_frames(verifier, shapes) ||
                 verifier_doubt(verifier,

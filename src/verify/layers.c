@@ -36,7 +36,7 @@ static bool read_per_filter(const Side *side, const Layer *layer, int64_t inner,
     bool fits = !found->step;
     for (int axis = 0; axis < shape.rank; axis++)
         fits |= shape.dims[axis] == layer->filters && shape_size(&shape) == layer->filters &&
-                shape_span(result, axis + 1, result->rank) == inner;
+                shape_stride(result, axis) == inner;
     return fits && found->numbers;
 }
 
@@ -57,7 +57,7 @@ static bool take_batch_norm(const Side *side, Layer *layer, int64_t inner, const
     for (int slot = 1; slot < 5; slot++)
         if (!(vectors[slot] = side_floats(side, node->inputs.items[slot])))
             return false;
-    if (shape->dims[1] != layer->filters || shape_span(shape, 2, shape->rank) != inner)
+    if (shape->dims[1] != layer->filters || shape_area(shape) != inner)
         return false;
     for (int64_t i = 0; i < layer->filters; i++) {
         double variance = graph_constant_element(vectors[4], i) + node->attributes.alpha;
@@ -115,7 +115,7 @@ static bool read_layer(const Side *side, const Node *node, Layer *layer) {
     bool slides = node->op == OP_CONV || node->op == OP_CONV_TRANSPOSE;
     *layer = (Layer){node, node->output, side_floats(side, node->inputs.items[1]),
                      .filters = result->dims[slides ? 1 : result->rank - 1],
-                     .taps = slides ? shape_span(weights, 2, weights->rank) : 1};
+                     .taps = slides ? shape_area(weights) : 1};
     layer->width = shape_size(weights) / layer->filters;
     return layer->weights && (slides || weights->rank == 2) &&
            (node->inputs.count < 3 || (side_floats(side, node->inputs.items[2]) &&
@@ -146,7 +146,7 @@ bool layers_find(Side *side, Error *error) {
             layer->scale[i] = 1;
             add(layer, i, bias ? graph_constant_element(bias, i) : 0);
         }
-        follow(side, layer, node->op == OP_MATMUL ? 1 : shape_span(result, 2, result->rank));
+        follow(side, layer, node->op == OP_MATMUL ? 1 : shape_area(result));
         side->facts[node->output].layer = layer;
     }
     return true;

@@ -55,8 +55,8 @@ static bool has_output(const Side *side, ValueId id) {
 bool outputs_align(Verifier *verifier) {
     Side *sides = verifier->sides;
     // A program may save one output twice.
-    bool has_more = values_size(sides[PROGRAM].graph, &sides[PROGRAM].graph->outputs) >
-                    values_size(sides[SOURCE].graph, &sides[SOURCE].graph->outputs);
+    bool has_more = graph_total_size(sides[PROGRAM].graph, &sides[PROGRAM].graph->outputs) >
+                    graph_total_size(sides[SOURCE].graph, &sides[SOURCE].graph->outputs);
     for (Side *side = sides; side < sides + SIDES; side++) {
         side->outputs.count = 0;
         for (size_t i = 0; i < side->graph->outputs.count; i++)
@@ -64,8 +64,9 @@ bool outputs_align(Verifier *verifier) {
                 !list_push(&side->outputs, side->graph->outputs.items[i]))
                 return error_no_memory(verifier->error);
     }
-    verifier->have_same_output_size = values_size(sides[SOURCE].graph, &sides[SOURCE].outputs) ==
-                                      values_size(sides[PROGRAM].graph, &sides[PROGRAM].outputs);
+    verifier->have_same_output_size =
+        graph_total_size(sides[SOURCE].graph, &sides[SOURCE].outputs) ==
+        graph_total_size(sides[PROGRAM].graph, &sides[PROGRAM].outputs);
     // Outputs that are found by name, or in memory, have no order.
     const PortNames *names = &sides[PROGRAM].graph->output_names;
     if (verifier->recording->output_runs.count > 0 && verifier->have_same_output_size &&

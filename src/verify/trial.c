@@ -33,7 +33,7 @@ static int64_t count_affordable_evaluations(const Side *source) {
 
 Trial *trial_new(Verifier *verifier) {
     const Side *source = &verifier->sides[SOURCE];
-    size_t size = (size_t)values_size(source->graph, &source->outputs);
+    size_t size = (size_t)graph_total_size(source->graph, &source->outputs);
     Trial *trial = malloc(sizeof *trial);
     if (trial)
         *trial = (Trial){verifier, size, count_affordable_evaluations(source),
@@ -94,7 +94,7 @@ bool trial_give(Trial *trial, const InputTensors *inputs) {
     Verifier *verifier = trial->verifier;
     const Side *program = &verifier->sides[PROGRAM];
     void *scratch =
-        malloc(((size_t)values_size(program->graph, &program->inputs) + 1) * sizeof(double));
+        malloc(((size_t)graph_total_size(program->graph, &program->inputs) + 1) * sizeof(double));
     trial->budget--;
     bool ok = (scratch || error_no_memory(verifier->error)) &&
               inputs_give(inputs, program->graph, program->evaluator, verifier->error) &&

@@ -72,18 +72,11 @@ static inline const Node *side_producer(const Side *side, ValueId id) {
 }
 
 static inline const Shape *side_shape(const Side *side, ValueId id) {
-    return &graph_value(side->graph, id)->shape;
+    return graph_shape(side->graph, id);
 }
 
 static inline int64_t side_size(const Side *side, ValueId id) {
     return shape_size(side_shape(side, id));
-}
-
-static inline int64_t values_size(const Graph *graph, const ValueList *values) {
-    int64_t total = 0;
-    for (size_t i = 0; i < values->count; i++)
-        total += shape_size(&graph_value(graph, values->items[i])->shape);
-    return total;
 }
 
 // NULL unless the value is a constant of floats.

@@ -14,7 +14,7 @@ ValueId spell_lrn(const Speller *speller, const Node *node) {
     if (speller->runtime != RUNTIME_ONNX || (shape.rank == 4 && own->size % 2 && own->alpha > 0 &&
                                              own->beta > 0 && !lacks_float64(speller, node)))
         return NO_VALUE;
-    Shape map = SHAPE(shape.dims[0], 1, shape.dims[1], shape_span(&shape, 2, shape.rank));
+    Shape map = SHAPE(shape.dims[0], 1, shape.dims[1], shape_area(&shape));
     ValueId squares = graph_add_reshape(graph, graph_add_binary(graph, OP_MUL, x, x), map);
     Window window = {2, {own->size, 1}, {1, 1}, {1, 1}, {(own->size - 1) / 2}, {own->size / 2}};
     ValueId mean = graph_add_node(graph, OP_AVERAGE_POOL, &squares, 1,
@@ -60,7 +60,7 @@ ValueId spell_moment(const Speller *speller, const Node *node) {
     ValueId base = node->inputs.items[0], exponent = node->inputs.items[1];
     double number;
     if (match_number(graph, exponent, &number) && number == 2 &&
-        shape_equal(match_shape(graph, base), match_shape(graph, node->output)))
+        shape_equal(graph_shape(graph, base), graph_shape(graph, node->output)))
         return graph_add_binary(graph, OP_MUL, base, base);
     ValueId power = graph_add_binary(graph, OP_POW, base, exponent);
     return graph_add_unary(graph, OP_NEG, graph_add_unary(graph, OP_NEG, power));

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "emit/portable/spelling.h"
+#include "graph/kernels/indexing.h"
 
 // Of a linear weight. On a long axis, float32 has few digits left for the fraction.
 static const double MOST_WEIGHT_ERROR = 4e-5;
@@ -22,16 +23,6 @@ static float place_in_torch(ResizeGrid grid, float at, float old_length, float n
     return grid == GRID_HALF_PIXEL ? step * (at + 0.5f) - 0.5f : step * at;
 }
 
-static double sample(ResizeSample how, double place) {
-    switch (how) {
-    case SAMPLE_FLOOR: return floor(place);
-    case SAMPLE_ROUND_DOWN: return ceil(place - 0.5);
-    case SAMPLE_ROUND_UP: return floor(place + 0.5);
-    case SAMPLE_CEIL: return ceil(place);
-    default: return place;
-    }
-}
-
 static bool axis_is_portable(Runtime runtime, Resampling ours, int64_t from, int64_t to) {
     Resampling theirs = ours;
     if (runtime == RUNTIME_TORCH && ours.sample != SAMPLE_LINEAR)
@@ -41,7 +32,7 @@ static bool axis_is_portable(Runtime runtime, Resampling ours, int64_t from, int
     for (int64_t at = 0; at < to; at++) {
         float place = (runtime == RUNTIME_TORCH ? place_in_torch : place_in_onnxruntime)(
             theirs.grid, (float)at, (float)from, (float)to);
-        double found = fmin(fmax(sample(theirs.sample, place), 0), (double)from - 1);
+        double found = fmin(fmax(resize_round(theirs.sample, place), 0), (double)from - 1);
         ResizeTap tap = op_resize_tap(ours, at, from, to);
         if (fabs((double)tap.low + tap.weight - found) > MOST_WEIGHT_ERROR)
             return false;
@@ -62,8 +53,7 @@ static bool is_portable(Runtime runtime, Resampling how, const Shape *from, cons
 static ValueId add_taps(Graph *graph, ValueId x, Resampling how, int axis, int64_t to,
                         bool is_high) {
     Shape shape = graph_value(graph, x)->shape;
-    Shape column = shape_with_rank(&(Shape){0}, shape.rank - axis);
-    column.dims[0] = to;
+    Shape column = shape_along_axis(to, axis, shape.rank);
     ValueId indices = graph_add_constant(graph, TYPE_INT64, SHAPE(to));
     ValueId weights = graph_add_constant(graph, graph_type(graph, x), column);
     for (int64_t at = 0; indices != NO_VALUE && weights != NO_VALUE && at < to; at++) {

@@ -8,8 +8,8 @@
 static ValueId add_im2col(Graph *graph, const Node *node, double *counts) {
     ValueId x = node->inputs.items[0];
     Shape from = graph_value(graph, x)->shape, to = graph_value(graph, node->output)->shape;
-    int64_t taps = window_tap_count(&node->attributes.window), area = shape_span(&to, 2, to.rank);
-    int64_t zero = shape_span(&from, 2, from.rank); // the place after a plane's last
+    int64_t taps = window_tap_count(&node->attributes.window), area = shape_area(&to);
+    int64_t zero = shape_area(&from); // the place after a plane's last
     ValueId indices = graph_add_constant(graph, TYPE_INT32, SHAPE(taps, area));
     if (indices == NO_VALUE)
         return NO_VALUE;
@@ -28,8 +28,8 @@ static ValueId add_im2col(Graph *graph, const Node *node, double *counts) {
 static ValueId add_conv(Graph *graph, const Node *node, Shape to) {
     ValueId weights = node->inputs.items[1];
     int64_t groups = node->attributes.group, filters = to.dims[1] / groups;
-    int64_t taps = window_tap_count(&node->attributes.window), area = shape_span(&to, 2, to.rank);
-    int64_t depth = shape_size(&graph_value(graph, weights)->shape) / to.dims[1];
+    int64_t taps = window_tap_count(&node->attributes.window), area = shape_area(&to);
+    int64_t depth = graph_size(graph, weights) / to.dims[1];
     if (node->op == OP_CONV_TRANSPOSE) {
         weights = graph_add_reshape(graph, weights, SHAPE(groups, depth / taps, filters, taps));
         weights =
@@ -48,7 +48,7 @@ static ValueId add_conv(Graph *graph, const Node *node, Shape to) {
 }
 
 static ValueId add_average(Graph *graph, const Node *node, Shape to) {
-    ValueId counts = graph_add_constant(graph, TYPE_FLOAT64, SHAPE(shape_span(&to, 2, to.rank)));
+    ValueId counts = graph_add_constant(graph, TYPE_FLOAT64, SHAPE(shape_area(&to)));
     ValueId x =
         counts == NO_VALUE ? counts : add_im2col(graph, node, graph_value(graph, counts)->data);
     x = graph_add_node(graph, OP_REDUCE_SUM, &x, 1, &(Attributes){.axes = 1 << 2});

@@ -47,7 +47,7 @@ static inline const Value *script_input(const Script *script, const Node *node, 
     return graph_value(script->graph, node->inputs.items[slot]);
 }
 static inline const Shape *script_output_shape(const Script *script, const Node *node) {
-    return &graph_value(script->graph, node->output)->shape;
+    return graph_shape(script->graph, node->output);
 }
 
 // literals.c

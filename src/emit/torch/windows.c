@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "emit/torch/script.h"
-#include "support/bits.h"
+#include "graph/kernels/indexing.h"
 
 static bool are_all(const int64_t *numbers, int count, int64_t number) {
     for (int i = 0; i < count; i++)
@@ -72,17 +72,6 @@ const char *torch_conv(Script *script, const Node *node) {
                       window.rank, "");
 }
 
-// How far the last window hangs over the trailing pad.
-static void list_overhangs(const Script *script, const Node *node, int64_t *overhangs) {
-    const Window *window = &node->attributes.window;
-    for (int axis = 0; axis < window->rank; axis++)
-        overhangs[axis] = max_of(
-            0, (script_output_shape(script, node)->dims[axis + 2] - 1) * window->stride[axis] +
-                   (window->kernel[axis] - 1) * window->dilation[axis] + 1 -
-                   window->pad_begin[axis] - script_input(script, node, 0)->shape.dims[axis + 2] -
-                   window->pad_end[axis]);
-}
-
 static bool torch_can_pad(const Script *script, const Node *node) {
     const Window *window = &node->attributes.window;
     for (int axis = 0; axis < window->rank; axis++) {
@@ -133,9 +122,12 @@ const char *torch_pool(Script *script, const Node *node) {
         return say(script, "%s(%s)", pool_module(script, node, true), x);
     int64_t overhangs[MAX_SPATIAL_RANK] = {0};
     int64_t ends[MAX_SPATIAL_RANK] = {0};
-    list_overhangs(script, node, overhangs);
-    for (int axis = 0; axis < window->rank; axis++)
+    for (int axis = 0; axis < window->rank; axis++) {
+        overhangs[axis] =
+            window_overhang(window, axis, script_input(script, node, 0)->shape.dims[axis + 2],
+                            script_output_shape(script, node)->dims[axis + 2]);
         ends[axis] = window->pad_end[axis] + overhangs[axis];
+    }
     const char *module = pool_module(script, node, false);
     if (node->op == OP_MAX_POOL)
         return say(

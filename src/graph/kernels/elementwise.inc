@@ -102,7 +102,7 @@ VECTORISED static void run_batch_norm(const KernelCall *call) {
     const Real *source = call->operands[0].numbers, *gamma = call->operands[1].numbers;
     const Real *beta = call->operands[2].numbers, *mean = call->operands[3].numbers;
     const Real *variance = call->operands[4].numbers;
-    int64_t channels = call->shape->dims[1], area = shape_span(call->shape, 2, call->shape->rank);
+    int64_t channels = call->shape->dims[1], area = shape_area(call->shape);
     for (int64_t plane = 0; plane < call->shape->dims[0] * channels; plane++) {
         int64_t channel = plane % channels;
         Real scale = gamma[channel] / sqrt(variance[channel] + (Real)call->attributes->alpha);

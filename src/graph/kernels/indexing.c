@@ -1,5 +1,9 @@
 #include "graph/kernels/indexing.h"
 
+#include <math.h>
+
+#include "support/bits.h"
+
 void walk_broadcast(Walk *walk, int tensor, const Shape *shape) {
     Shape aligned = shape_with_rank(shape, walk->shape.rank);
     shape_strides(&aligned, walk->strides[tensor]);
@@ -63,6 +67,45 @@ int64_t window_tap_count(const Window *window) {
     return count;
 }
 
+int64_t window_overhang(const Window *window, int axis, int64_t length, int64_t count) {
+    int64_t padded = window->pad_begin[axis] + length + window->pad_end[axis];
+    return max_of((count - 1) * window->stride[axis] + window_reach(window, axis) - padded, 0);
+}
+
+bool window_is_pointwise(const Window *window) {
+    for (int axis = 0; axis < window->rank; axis++)
+        if (window->kernel[axis] != 1 || window->stride[axis] != 1 ||
+            window->pad_begin[axis] != 0 || window->pad_end[axis] != 0)
+            return false;
+    return true;
+}
+
+bool window_is_dilated(const Window *window) {
+    for (int axis = 0; axis < window->rank; axis++)
+        if (window->dilation[axis] != 1)
+            return true;
+    return false;
+}
+
+SliceRange slice_whole(const Shape *shape) {
+    SliceRange range = {0};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        range.step[axis] = 1;
+        range.count[axis] = shape->dims[axis];
+    }
+    return range;
+}
+
+double resize_round(ResizeSample how, double place) {
+    switch (how) {
+    case SAMPLE_FLOOR: return floor(place);
+    case SAMPLE_ROUND_DOWN: return ceil(place - 0.5);
+    case SAMPLE_ROUND_UP: return floor(place + 0.5);
+    case SAMPLE_CEIL: return ceil(place);
+    default: return place;
+    }
+}
+
 void split_index(int64_t index, const int64_t *dims, int rank, int64_t *coordinates) {
     for (int axis = rank - 1; axis >= 0; axis--) {
         coordinates[axis] = index % dims[axis];
@@ -91,13 +134,13 @@ void window_offsets(const Window *window, bool is_transposed, const Shape *input
                     const Shape *output, int32_t *offsets) {
     // A ConvTranspose has the windows of the Conv that leads from its output to its input.
     const Shape *from = is_transposed ? output : input, *to = is_transposed ? input : output;
-    int64_t taps = window_tap_count(window), area = shape_span(output, 2, output->rank);
+    int64_t taps = window_tap_count(window), area = shape_area(output);
     for (int64_t i = 0; is_transposed && i < taps * area; i++)
         offsets[i] = TAP_IN_PAD;
     for (int64_t tap_index = 0; tap_index < taps; tap_index++, offsets += area) {
         int64_t tap[MAX_SPATIAL_RANK] = {0}, position[MAX_SPATIAL_RANK] = {0};
         split_index(tap_index, window->kernel, window->rank, tap);
-        for (int64_t i = 0, count = shape_span(to, 2, to->rank); i < count; i++) {
+        for (int64_t i = 0, count = shape_area(to); i < count; i++) {
             int32_t offset = window_offset(window, from->dims + 2, tap, position);
             if (!is_transposed)
                 offsets[i] = offset;

@@ -26,9 +26,23 @@ bool walk_next(Walk *walk);
 
 void split_index(int64_t index, const int64_t *dims, int rank, int64_t *coordinates);
 
+// The range that takes every element.
+SliceRange slice_whole(const Shape *shape);
+// The element that a Resize takes for a place between two. SAMPLE_LINEAR keeps the place.
+double resize_round(ResizeSample how, double place);
+
 enum { TAP_IN_PAD = -1, TAP_PAST_PAD = -2 };
 
 int64_t window_tap_count(const Window *window);
+// The length of the dilated kernel along a spatial axis.
+static inline int64_t window_reach(const Window *window, int axis) {
+    return (window->kernel[axis] - 1) * window->dilation[axis] + 1;
+}
+// How far the last of `count` windows on an axis of that length hangs over the trailing pad.
+int64_t window_overhang(const Window *window, int axis, int64_t length, int64_t count);
+// Whether its kernel and strides are 1, and it has no pads.
+bool window_is_pointwise(const Window *window);
+bool window_is_dilated(const Window *window);
 // Where a tap of the window at an output position falls in one channel of the input, whose axes
 // have these lengths; or a TAP_ code.
 int32_t window_offset(const Window *window, const int64_t *lengths, const int64_t *tap,

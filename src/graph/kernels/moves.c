@@ -88,7 +88,7 @@ void run_gather(const KernelCall *call) {
     const Operand *table = &call->operands[0], *indices = &call->operands[1];
     int axis = call->attributes->axis;
     int64_t blocks = shape_span(table->shape, 0, axis), length = table->shape->dims[axis];
-    int64_t size = shape_span(table->shape, axis + 1, table->shape->rank);
+    int64_t size = shape_stride(table->shape, axis);
     for (int64_t i = 0, count = shape_size(indices->shape); i < count; i++) {
         int64_t given = element_get_integer(indices->type, indices->numbers, i);
         int64_t index = given < 0 ? given + length : given;

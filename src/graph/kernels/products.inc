@@ -79,7 +79,7 @@ static bool multiply(const KernelCall *call, const Product *product) {
 // Starts the sums of a Conv or Gemm.
 VECTORISED static void fill_with_bias(const KernelCall *call) {
     const Real *bias = call->operand_count == 3 ? call->operands[2].numbers : NULL;
-    int64_t channels = call->shape->dims[1], area = shape_span(call->shape, 2, call->shape->rank);
+    int64_t channels = call->shape->dims[1], area = shape_area(call->shape);
     for (int64_t plane = 0; plane < call->shape->dims[0] * channels; plane++)
         fill(results(call) + plane * area, area, bias ? bias[plane % channels] : 0);
 }
@@ -122,16 +122,10 @@ static bool run_gemm(const KernelCall *call) {
     return multiply(call, &product);
 }
 
-static Shape batch_shape(const Shape *matrices) {
-    Shape batch = *matrices;
-    batch.rank -= 2;
-    return batch;
-}
-
 static bool run_matmul(const KernelCall *call) {
     const Operand *left = &call->operands[0], *right = &call->operands[1];
-    Shape batch = batch_shape(call->shape);
-    Shape left_batch = batch_shape(left->shape), right_batch = batch_shape(right->shape);
+    Shape batch = shape_batch(call->shape);
+    Shape left_batch = shape_batch(left->shape), right_batch = shape_batch(right->shape);
     int64_t rows = call->shape->dims[batch.rank], columns = call->shape->dims[batch.rank + 1];
     int64_t depth = right->shape->dims[right_batch.rank];
     fill(results(call), shape_size(call->shape), 0);

@@ -11,10 +11,7 @@ static void run_reduce(const KernelCall *call) {
     unsigned axes = op_info(op)->family == FAMILY_REDUCE ? call->attributes->axes : ~3u;
     const Real *source = call->operands[0].numbers;
     Walk walk = {.shape = *call->operands[0].shape};
-    Shape kept = walk.shape;
-    for (int axis = 0; axis < kept.rank; axis++)
-        if (axes >> axis & 1)
-            kept.dims[axis] = 1;
+    Shape kept = shape_reduced(&walk.shape, axes, true);
     int64_t size = shape_size(&kept), terms = shape_size(&walk.shape) / size;
     fill(results(call), size, is_max ? -INFINITY : is_min ? INFINITY : 0);
     walk_broadcast(&walk, 0, &kept);
@@ -36,7 +33,7 @@ static void run_reduce(const KernelCall *call) {
 static void run_arg_max(const KernelCall *call) {
     const Shape *shape = call->operands[0].shape;
     int axis = call->attributes->axis;
-    int64_t length = shape->dims[axis], step = shape_span(shape, axis + 1, shape->rank);
+    int64_t length = shape->dims[axis], step = shape_stride(shape, axis);
     for (int64_t i = 0; i < shape_size(call->shape); i++) {
         const Real *line =
             (const Real *)call->operands[0].numbers + i / step * length * step + i % step;
@@ -69,7 +66,7 @@ static void run_softmax(const KernelCall *call) {
     const Real *source = call->operands[0].numbers;
     int axis = call->attributes->axis;
     int64_t length = call->shape->dims[axis], size = shape_size(call->shape);
-    int64_t step = shape_span(call->shape, axis + 1, call->shape->rank);
+    int64_t step = shape_stride(call->shape, axis);
     for (int64_t block = 0; block < size; block += length * step)
         for (int64_t first = block; first < block + step; first++)
             softmax_line(call->op == OP_LOG_SOFTMAX, source + first, results(call) + first, length,
@@ -98,7 +95,7 @@ static void run_layer_norm(const KernelCall *call) {
 static void run_lrn(const KernelCall *call) {
     const Attributes *attributes = call->attributes;
     const Real *source = call->operands[0].numbers;
-    int64_t channels = call->shape->dims[1], area = shape_span(call->shape, 2, call->shape->rank);
+    int64_t channels = call->shape->dims[1], area = shape_area(call->shape);
     Real scale = (Real)attributes->alpha / (Real)attributes->size;
     for (int64_t i = 0; i < shape_size(call->shape); i++) {
         int64_t channel = i / area % channels;

@@ -6,7 +6,7 @@ static Real resample(const Real *block, const Shape *shape, const ResizeTap *tap
     if (axis == shape->rank)
         return *block;
     const ResizeTap *tap = &taps[axis];
-    int64_t stride = shape_span(shape, axis + 1, shape->rank);
+    int64_t stride = shape_stride(shape, axis);
     Real low = resample(block + tap->low * stride, shape, taps, axis + 1);
     if (tap->high == tap->low)
         return low;
@@ -18,13 +18,11 @@ static void run_resize(const KernelCall *call) {
     const Shape *source = call->operands[0].shape;
     for (int64_t i = 0; i < shape_size(call->shape); i++) {
         ResizeTap taps[MAX_RANK] = {0};
-        int64_t rest = i;
-        for (int axis = source->rank - 1; axis >= 0; axis--) {
-            int64_t length = call->shape->dims[axis];
-            taps[axis] = op_resize_tap(call->attributes->resampling, rest % length,
-                                       source->dims[axis], length);
-            rest /= length;
-        }
+        int64_t at[MAX_RANK];
+        split_index(i, call->shape->dims, source->rank, at);
+        for (int axis = 0; axis < source->rank; axis++)
+            taps[axis] = op_resize_tap(call->attributes->resampling, at[axis], source->dims[axis],
+                                       call->shape->dims[axis]);
         results(call)[i] = resample(call->operands[0].numbers, source, taps, 0);
     }
 }

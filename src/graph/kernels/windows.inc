@@ -40,7 +40,7 @@ VECTORISED static void spread_plane(const Spread *spread, const Real *restrict p
 static void spread_channel(const KernelCall *call, const Spread *spread, int64_t plane,
                            Real padding, Real *to) {
     const Shape *shape = call->operands[0].shape;
-    int64_t first = plane * shape_span(shape, 2, shape->rank);
+    int64_t first = plane * shape_area(shape);
     spread_plane(spread, (const Real *)call->operands[0].numbers + first, shape_size(shape) - first,
                  padding, to);
 }
@@ -119,7 +119,7 @@ static bool multiply_group(const KernelCall *call, int64_t group, const Real *co
     const Operand *weights = &call->operands[1];
     int64_t groups = call->attributes->group, outputs = weights->shape->dims[0] / groups;
     int64_t depth = shape_span(weights->shape, 1, weights->shape->rank);
-    int64_t area = shape_span(call->shape, 2, call->shape->rank);
+    int64_t area = shape_area(call->shape);
     Product product = {
         .left = {weights, group % groups * outputs * depth, depth},
         .right = {&(Operand){.type = call->type, .numbers = columns}, 0, positions.count},
@@ -162,18 +162,10 @@ static bool convolve_by_products(const KernelCall *call, const Spread *spread) {
     return ok;
 }
 
-static bool is_pointwise(const Window *window) {
-    for (int axis = 0; axis < window->rank; axis++)
-        if (window->kernel[axis] != 1 || window->stride[axis] != 1 ||
-            window->pad_begin[axis] != 0 || window->pad_end[axis] != 0)
-            return false;
-    return true;
-}
-
 static bool convolve_pointwise(const KernelCall *call) {
     const Real *source = call->operands[0].numbers;
     int64_t inputs = call->operands[1].shape->dims[1];
-    int64_t area = shape_span(call->shape, 2, call->shape->rank);
+    int64_t area = shape_area(call->shape);
     for (int64_t group = 0; group < call->shape->dims[0] * call->attributes->group; group++)
         if (!multiply_group(call, group, source + group * inputs * area, (Range){0, area}))
             return false;
@@ -185,7 +177,7 @@ static bool run_conv(const KernelCall *call) {
     bool is_depthwise = call->operands[1].shape->dims[1] == 1 && call->attributes->group > 1;
     if (!is_depthwise)
         fill_with_bias(call);
-    if (!is_depthwise && is_pointwise(window))
+    if (!is_depthwise && window_is_pointwise(window))
         return convolve_pointwise(call);
     Spread spread;
     bool ok =
@@ -210,8 +202,7 @@ static bool run_conv_transpose(const KernelCall *call) {
     const Shape *shape = call->operands[0].shape;
     const Real *source = call->operands[0].numbers, *weights = call->operands[1].numbers;
     int64_t taps = window_tap_count(&call->attributes->window);
-    int64_t area = shape_span(shape, 2, shape->rank),
-            result_area = shape_span(call->shape, 2, shape->rank);
+    int64_t area = shape_area(shape), result_area = shape_span(call->shape, 2, shape->rank);
     int64_t inputs = shape->dims[1] / call->attributes->group,
             outputs = call->operands[1].shape->dims[1];
     int32_t *offsets = malloc(taps * area * sizeof *offsets);

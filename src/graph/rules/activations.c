@@ -32,7 +32,7 @@ ValueId rule_select_extreme(Rewriter *rewriter, const Node *node) {
 static bool passes_nan_on(const Graph *graph, ValueId id, ValueId x, int depth) {
     id = match_root(graph, id);
     const Node *node = graph_producer(graph, id);
-    if (id == x || depth == 0 || !node || match_size(graph, id) != match_size(graph, x))
+    if (id == x || depth == 0 || !node || graph_size(graph, id) != graph_size(graph, x))
         return id == x;
     bool is_plain = node->op == OP_ADD || node->op == OP_SUB || node->op == OP_MUL ||
                     node->op == OP_DIV || node->op == OP_NEG || node->op == OP_ABS ||
@@ -51,7 +51,7 @@ static ValueId without_passed_nan(const Graph *graph, ValueId id) {
         return id;
     enum { DEPTH = 8 }; // of the search, which only misses a simplification if it stops early
     ValueId x = match_root(graph, match_input(test, 0)), usual = match_input(where, 2);
-    bool are_both_nan = match_size(graph, id) == match_size(graph, x) &&
+    bool are_both_nan = graph_size(graph, id) == graph_size(graph, x) &&
                         passes_nan_on(graph, match_input(where, 1), x, DEPTH) &&
                         passes_nan_on(graph, usual, x, DEPTH);
     return are_both_nan || match_input(test, 0) == match_input(where, 1) ? usual : id;
@@ -64,11 +64,10 @@ ValueId rule_passed_nan(Rewriter *rewriter, const Node *node) {
     ValueId usual = without_passed_nan(graph, node->output);
     if (usual != node->output)
         return usual;
-    ValueId inputs[] = {match_input(node, 0), match_input(node, 1),
-                        without_passed_nan(graph, match_input(node, 2))};
-    return inputs[2] == match_input(node, 2)
-               ? NO_VALUE
-               : graph_add_node(graph, OP_WHERE, inputs, COUNT_OF(inputs), NULL);
+    ValueId otherwise = without_passed_nan(graph, match_input(node, 2));
+    if (otherwise == match_input(node, 2))
+        return NO_VALUE;
+    return graph_add_where(graph, match_input(node, 0), match_input(node, 1), otherwise);
 }
 
 // The x of op(x, bound), where op is Max or Min, or NO_VALUE.
@@ -109,10 +108,10 @@ ValueId rule_relu(Rewriter *rewriter, const Node *node) {
 static ValueId add_leaky(Graph *graph, const Node *node, const Pattern *pattern, double steepest) {
     Match match;
     if (!pattern_match(graph, node->output, pattern, &match) ||
-        !shape_equal(match_shape(graph, node->output), match_shape(graph, match.at[X])))
+        !shape_equal(graph_shape(graph, node->output), graph_shape(graph, match.at[X])))
         return NO_VALUE;
     const Value *slopes = match_floats(graph, match.at[C]);
-    for (int64_t i = 0, size = match_size(graph, match.at[C]); i < size; i++)
+    for (int64_t i = 0, size = graph_size(graph, match.at[C]); i < size; i++)
         if (!(graph_constant_element(slopes, i) <= steepest))
             return NO_VALUE;
     Attributes attributes = {0};

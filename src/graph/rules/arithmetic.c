@@ -20,8 +20,8 @@ static ValueId with_bias(Rewriter *rewriter, ValueId product, ValueId bias, cons
     const Node *layer = graph_producer(graph, product);
     if (!layer || !op_is_contraction(layer->op) || layer->op == OP_MATMUL ||
         layer->inputs.count != 2 || rewriter_uses(rewriter, product) != 1 ||
-        !shape_equal(match_shape(graph, product), shape) ||
-        !is_per_channel(match_shape(graph, bias), shape))
+        !shape_equal(graph_shape(graph, product), shape) ||
+        !is_per_channel(graph_shape(graph, bias), shape))
         return NO_VALUE;
     ValueId inputs[] = {match_input(layer, 0), match_input(layer, 1),
                         match_as_vector(graph, bias, shape->dims[1])};
@@ -33,7 +33,7 @@ ValueId rule_bias(Rewriter *rewriter, const Node *node) {
     Match sum;
     return pattern_match(rewriter->graph, node->output, NODE(OP_ADD, ANY(X), FLOATS(C)), &sum)
                ? with_bias(rewriter, sum.at[X], sum.at[C],
-                           match_shape(rewriter->graph, node->output))
+                           graph_shape(rewriter->graph, node->output))
                : NO_VALUE;
 }
 
@@ -48,7 +48,7 @@ ValueId rule_bias_past_residual(Rewriter *rewriter, const Node *node) {
         return NO_VALUE;
     for (size_t slot = 2; slot-- > 0;) {
         ValueId layer = with_bias(rewriter, match_input(sum, slot), outer.at[C],
-                                  match_shape(graph, node->output));
+                                  graph_shape(graph, node->output));
         if (layer != NO_VALUE)
             return graph_add_binary(graph, OP_ADD, layer, match_input(sum, 1 - slot));
     }
@@ -95,7 +95,7 @@ ValueId rule_few_multiples(Rewriter *rewriter, const Node *node) {
     if (!pattern_match(graph, match_input(node, 0), NODE(OP_MUL, REPEATED(ANY(X)), FLOATS(C)),
                        &product) ||
         !match_reduces(graph, node, &product.span) || product.span.length > MOST_TERMS ||
-        match_size(graph, product.at[C]) != product.span.length)
+        graph_size(graph, product.at[C]) != product.span.length)
         return NO_VALUE;
     const Value *factors = match_floats(graph, product.at[C]);
     ValueId x = match_root(graph, product.at[X]), sum = NO_VALUE;
@@ -116,15 +116,15 @@ ValueId rule_weighted_steps(Rewriter *rewriter, const Node *node) {
     const Value *factors = concat ? match_floats(graph, match_input(node, 1)) : NULL;
     if (!factors || concat->region != node->region || concat->inputs.count > MOST_TERMS ||
         rewriter->facts.items[concat->output].depth < STEPS_OF_A_POLYNOMIAL ||
-        match_size(graph, match_input(node, 1)) != (int64_t)concat->inputs.count)
+        graph_size(graph, match_input(node, 1)) != (int64_t)concat->inputs.count)
         return NO_VALUE;
-    Shape shape = *match_shape(graph, node->output);
+    Shape shape = *graph_shape(graph, node->output);
     if (shape.dims[1] != 1 ||
-        shape_span(match_shape(graph, concat->output), 0, concat->attributes.axis) != shape.dims[0])
+        shape_span(graph_shape(graph, concat->output), 0, concat->attributes.axis) != shape.dims[0])
         return NO_VALUE;
     ValueId sum = node->inputs.count > 2 ? match_input(node, 2) : NO_VALUE;
     for (size_t i = 0; i < concat->inputs.count; i++) {
-        if (match_size(graph, match_input(concat, i)) != shape_size(&shape))
+        if (graph_size(graph, match_input(concat, i)) != shape_size(&shape))
             return NO_VALUE;
         ValueId term = graph_add_with_number(
             graph, OP_MUL, graph_add_reshape(graph, match_input(concat, i), shape),

@@ -18,7 +18,7 @@ static bool is_epsilon(const Graph *graph, ValueId a, ValueId b) {
         return false;
     if (!match_number(graph, b, &second))
         return true;
-    int64_t size = match_size(graph, a), other_size = match_size(graph, b);
+    int64_t size = graph_size(graph, a), other_size = graph_size(graph, b);
     return size != other_size ? size < other_size : first <= second;
 }
 
@@ -26,9 +26,9 @@ static bool is_epsilon(const Graph *graph, ValueId a, ValueId b) {
 static bool find_view(const Graph *graph, const Match *norm, const Shape *shape, Shape *view) {
     Span channels = {1, 1, 1}, span;
     for (int slot = SCALE; slot <= DIVISOR; slot++) {
-        if (norm->at[slot] == NO_VALUE || match_size(graph, norm->at[slot]) == 1)
+        if (norm->at[slot] == NO_VALUE || graph_size(graph, norm->at[slot]) == 1)
             continue;
-        if (!match_varies_along(match_shape(graph, norm->at[slot]), shape, &span) ||
+        if (!match_varies_along(graph_shape(graph, norm->at[slot]), shape, &span) ||
             (channels.length > 1 && !match_same_span(&span, &channels)))
             return false;
         channels = span;
@@ -47,13 +47,13 @@ static ValueId add_norm(Rewriter *rewriter, const Match *norm, const Shape *shap
     Graph *graph = rewriter->graph;
     Shape view;
     if (rewriter_is_constant(rewriter, norm->at[X]) ||
-        match_size(graph, norm->at[X]) != shape_size(shape) ||
+        graph_size(graph, norm->at[X]) != shape_size(shape) ||
         !find_view(graph, norm, shape, &view))
         return NO_VALUE;
     ValueId inputs[VARIANCE + 1] = {graph_add_reshape(graph, norm->at[X], view)};
     for (int slot = GAMMA; slot <= VARIANCE; slot++) {
-        if (match_size(graph, norm->at[slot]) != 1 &&
-            match_size(graph, norm->at[slot]) != view.dims[1])
+        if (graph_size(graph, norm->at[slot]) != 1 &&
+            graph_size(graph, norm->at[slot]) != view.dims[1])
             return NO_VALUE;
         inputs[slot] = match_as_vector(graph, norm->at[slot], view.dims[1]);
     }
@@ -94,7 +94,7 @@ ValueId rule_batch_norm(Rewriter *rewriter, const Node *node) {
         norm.at[VARIANCE] = epsilon;
         norm.at[EPSILON] = variance;
     }
-    return add_norm(rewriter, &norm, match_shape(graph, node->output));
+    return add_norm(rewriter, &norm, graph_shape(graph, node->output));
 }
 
 // (x - mean) * r * gamma -> BatchNormalization with a variance of 1 / r^2, in this shape.
@@ -105,9 +105,9 @@ static ValueId add_folded_norm(Rewriter *rewriter, ValueId id, ValueId shift, co
     const Pattern *standardised = NODE(OP_MUL, CENTRED, CALLED(DIVISOR, FLOATS(VARIANCE)));
     if (!pattern_match(graph, id, NODE(OP_MUL, standardised, OPERAND(SCALE, FLOATS(GAMMA))),
                        &norm) ||
-        match_size(graph, norm.at[DIVISOR]) == 1)
+        graph_size(graph, norm.at[DIVISOR]) == 1)
         return NO_VALUE;
-    int64_t channels = match_size(graph, norm.at[DIVISOR]);
+    int64_t channels = graph_size(graph, norm.at[DIVISOR]);
     ElementType type = graph_type(graph, norm.at[DIVISOR]);
     norm.at[VARIANCE] = graph_add_constant(graph, type, SHAPE(channels));
     norm.at[BETA] = shift == NO_VALUE ? match_add_filled(graph, type, SHAPE(channels), 0)
@@ -129,7 +129,7 @@ static ValueId add_folded_norm(Rewriter *rewriter, ValueId id, ValueId shift, co
 // between them, which goes to the first.
 ValueId rule_folded_batch_norm(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    const Shape *shape = match_shape(graph, node->output);
+    const Shape *shape = graph_shape(graph, node->output);
     Match sum;
     if (!pattern_match(graph, node->output, NODE(OP_ADD, ANY(X), FLOATS(SHIFT)), &sum))
         return NO_VALUE;

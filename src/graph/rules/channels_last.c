@@ -19,7 +19,7 @@ typedef struct {
 } Blocking;
 
 static bool parse_blocking(const Graph *graph, const Node *transpose, Blocking *blocking) {
-    const Shape *shape = match_shape(graph, match_input(transpose, 0));
+    const Shape *shape = match_input_shape(graph, transpose, 0);
     int axes[MAX_RANK];
     int count = 0;
     for (int i = 0; i < shape->rank; i++)
@@ -31,8 +31,8 @@ static bool parse_blocking(const Graph *graph, const Node *transpose, Blocking *
     if (count < 2)
         return false;
     int moved = axes[count - 1];
-    *blocking = (Blocking){shape_span(shape, 0, moved), shape->dims[moved],
-                           shape_span(shape, moved + 1, shape->rank)};
+    *blocking =
+        (Blocking){shape_span(shape, 0, moved), shape->dims[moved], shape_stride(shape, moved)};
     return blocking->places > 1;
 }
 
@@ -57,13 +57,13 @@ ValueId rule_channels_last(Rewriter *rewriter, const Node *node) {
     if (!transpose || !parse_blocking(graph, transpose, &blocking))
         return NO_VALUE;
     ValueId map = match_root(graph, match_input(transpose, 0));
-    const Shape *shape = match_shape(graph, map);
+    const Shape *shape = graph_shape(graph, map);
     bool is_blocked = blocking.blocks > 1 && shape->rank > 2 &&
                       shape->dims[1] == blocking.blocks * blocking.channels;
     if (!is_blocked && !(blocking.blocks == 1 && is_computed_channels_last(graph, map)))
         return NO_VALUE;
     Value *old = graph_value(graph, match_input(node, 1));
-    const Shape *row = match_shape(graph, match_input(node, 0));
+    const Shape *row = match_input_shape(graph, node, 0);
     if (old->kind != VALUE_CONSTANT || rewriter_uses(rewriter, match_input(node, 1)) != 1 ||
         row->dims[0] != 1)
         return NO_VALUE;

@@ -30,8 +30,8 @@ static bool are_one_operation(const Rewriter *rewriter, const Node *concat) {
         Node like_first = *part;
         like_first.attributes.shape = first->attributes.shape;
         bool resizes_axis =
-            part->op == OP_RESIZE && match_shape(graph, id)->dims[axis] !=
-                                         match_shape(graph, match_input(part, 0))->dims[axis];
+            part->op == OP_RESIZE &&
+            graph_shape(graph, id)->dims[axis] != match_input_shape(graph, part, 0)->dims[axis];
         if (part->op != first->op || part->region != first->region || !works_across(part, axis) ||
             resizes_axis || !match_same_attributes(graph, &like_first, first))
             return false;
@@ -54,8 +54,8 @@ static ValueId operand_of(const Graph *graph, const Operands *operands, size_t p
 
 static Shape joined_shape(const Graph *graph, const Operands *operands, size_t part) {
     Shape shape = operands->shape;
-    shape.dims[operands->axis] = match_shape(graph, match_input(operands->concat, part))
-                                     ->dims[operands->concat->attributes.axis];
+    shape.dims[operands->axis] =
+        match_input_shape(graph, operands->concat, part)->dims[operands->concat->attributes.axis];
     return shape;
 }
 
@@ -67,7 +67,7 @@ static bool examine_operands(const Rewriter *rewriter, Operands *operands) {
     operands->is_shared = op_is_elementwise(part_of(graph, operands->concat, 0)->op);
     for (size_t i = 0; i < count; i++) {
         ValueId id = operand_of(graph, operands, i);
-        Shape shape = shape_with_rank(match_shape(graph, id), operands->rank);
+        Shape shape = shape_with_rank(graph_shape(graph, id), operands->rank);
         operands->is_shared &= shape.dims[operands->axis] == 1 && match_identical(graph, id, first);
         shape.dims[operands->axis] = 1;
         if (graph_value(graph, id)->type != graph_value(graph, first)->type ||
@@ -78,7 +78,7 @@ static bool examine_operands(const Rewriter *rewriter, Operands *operands) {
     for (size_t i = 0; i < count && !operands->is_shared; i++) {
         ValueId id = operand_of(graph, operands, i);
         Shape shape = joined_shape(graph, operands, i);
-        if (!rewriter_is_constant(rewriter, id) && shape_size(&shape) != match_size(graph, id))
+        if (!rewriter_is_constant(rewriter, id) && shape_size(&shape) != graph_size(graph, id))
             return false;
     }
     return true;
@@ -93,7 +93,7 @@ static ValueId join_operands(Rewriter *rewriter, const Operands *operands) {
     for (size_t i = 0; i < count; i++) {
         Attributes attributes = {.shape = joined_shape(graph, operands, i)};
         ValueId id = operand_of(graph, operands, i);
-        parts[i] = match_size(graph, id) == shape_size(&attributes.shape)
+        parts[i] = graph_size(graph, id) == shape_size(&attributes.shape)
                        ? graph_add_reshape(graph, id, attributes.shape)
                        : graph_add_node(graph, OP_EXPAND, &id, 1, &attributes);
     }
@@ -113,7 +113,7 @@ ValueId rule_hoist_concat(Rewriter *rewriter, const Node *node) {
         bool is_vector = first->op == OP_BATCH_NORM && slot > 0;
         operands[slot] = (Operands){.concat = node,
                                     .slot = slot,
-                                    .rank = is_vector ? 1 : match_shape(graph, node->output)->rank,
+                                    .rank = is_vector ? 1 : graph_shape(graph, node->output)->rank,
                                     .axis = is_vector ? 0 : node->attributes.axis};
         if (!examine_operands(rewriter, &operands[slot]))
             return NO_VALUE;
@@ -122,7 +122,7 @@ ValueId rule_hoist_concat(Rewriter *rewriter, const Node *node) {
     for (size_t slot = 0; slot < first->inputs.count; slot++)
         inputs[slot] = join_operands(rewriter, &operands[slot]);
     Attributes attributes = first->attributes;
-    attributes.shape = *match_shape(graph, node->output);
+    attributes.shape = *graph_shape(graph, node->output);
     return graph_add_node(graph, first->op, inputs, first->inputs.count, &attributes);
 }
 
@@ -170,7 +170,7 @@ static bool split_if_tiled(const Rewriter *rewriter, ValueId source, int axis) {
     Node *parts[MAX_SPLIT_PARTS];
     Attributes attributes = {.axis = axis};
     SplitPart *split = &attributes.split;
-    for (int64_t start = 0; start < match_shape(rewriter->graph, source)->dims[axis];) {
+    for (int64_t start = 0; start < graph_shape(rewriter->graph, source)->dims[axis];) {
         Node *part = run_from(rewriter, source, axis, start);
         if (!part || split->count == MAX_SPLIT_PARTS)
             return false;
@@ -188,8 +188,7 @@ static bool split_if_tiled(const Rewriter *rewriter, ValueId source, int axis) {
 int pass_split(Rewriter *rewriter) {
     int hits = 0;
     const Graph *graph = rewriter->graph;
-    for (size_t i = 0; i < rewriter->order.count; i++) {
-        const Node *node = graph_node(graph, rewriter->order.items[i]);
+    FOR_EACH_NODE (node, graph, &rewriter->order) {
         int axis = node->op == OP_SLICE ? match_sliced_axis(graph, node) : NO_AXIS;
         if (axis != NO_AXIS && node->attributes.slice.start[axis] == 0)
             hits += split_if_tiled(rewriter, match_input(node, 0), axis);

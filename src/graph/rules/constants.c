@@ -9,7 +9,7 @@ ValueId rule_reshape_constant(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     ValueId id = match_input(node, 0);
     Value *constant = graph_value(graph, id);
-    const Shape *shape = match_shape(graph, node->output);
+    const Shape *shape = graph_shape(graph, node->output);
     if (constant->kind != VALUE_CONSTANT)
         return NO_VALUE;
     if (rewriter_uses(rewriter, id) == 1 || shape_equal(&constant->shape, shape)) {

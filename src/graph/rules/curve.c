@@ -19,10 +19,18 @@ static const double DOUBLE_NOISE = 1e-14, SUMMED_NOISE = 1e-12;
 // may overflow before the result does, as 6 * x does in a HardSwish.
 static const float FAR_OUT = 1e6f, NEAR_OVERFLOW = FLT_MAX / 8;
 
+static bool rounds(Op op) {
+    return op_info(op)->trend == TREND_STEPPED;
+}
+
+static bool compares(Op op) {
+    return op_info(op)->family == FAMILY_COMPARE;
+}
+
 // A comparison of curves tries only finite numbers, so a test for the others is no step.
 static bool tests_finiteness(const Graph *graph, const Node *node) {
     double bound;
-    for (size_t slot = 0; op_info(node->op)->family == FAMILY_COMPARE && slot < 2; slot++)
+    for (size_t slot = 0; compares(node->op) && slot < 2; slot++)
         if (match_number(graph, match_input(node, slot), &bound) && fabs(bound) >= FLT_MAX)
             return true;
     return node->op == OP_IS_NAN;
@@ -74,7 +82,7 @@ static bool is_plain(double number) {
 static bool has_plain_steps(const Curve *curve) {
     int tests = 0;
     for (const CurveStep *step = curve->steps; step < curve->steps + curve->count; step++) {
-        tests += op_info(step->op)->family == FAMILY_COMPARE;
+        tests += compares(step->op);
         if (tests > 1 || step->op == OP_EQUAL)
             return false;
     }
@@ -111,7 +119,7 @@ static bool read_operand(const Reader *reader, ValueId id, int depth, int *opera
     for (int k = 0; k < step.arity; k++) {
         ValueId input = match_input(node, k);
         if (!read_operand(reader, input, depth + 1, &step.operands[k], &step.numbers[k]) ||
-            (step.operands[k] != A_NUMBER && match_size(graph, input) != match_size(graph, id)))
+            (step.operands[k] != A_NUMBER && graph_size(graph, input) != graph_size(graph, id)))
             return false;
         varies |= step.operands[k] != A_NUMBER;
     }
@@ -219,14 +227,6 @@ typedef struct {
     double difference;                      // the largest, if it is loose
     bool follows_rounding[MAX_CURVE_STEPS]; // such a step turns round at each jump
 } Comparison;
-
-static bool rounds(Op op) {
-    return op_info(op)->trend == TREND_STEPPED;
-}
-
-static bool compares(Op op) {
-    return op_info(op)->family == FAMILY_COMPARE;
-}
 
 // How a step depends on the variable between two jumps.
 typedef enum { IS_FLAT, IS_STRAIGHT, IS_CURVED } Course;

@@ -71,7 +71,7 @@ ValueId rule_merge_duplicates(Rewriter *rewriter, const Node *node) {
 static bool is_worth_sharing(const Rewriter *rewriter, ValueId id) {
     double number;
     return rewriter_uses(rewriter, id) && graph_value(rewriter->graph, id)->data &&
-           match_size(rewriter->graph, id) > 1 && !match_number(rewriter->graph, id, &number);
+           graph_size(rewriter->graph, id) > 1 && !match_number(rewriter->graph, id, &number);
 }
 
 // Constants with the same shape and bits -> the first, as in the cells of an unrolled RNN. Exact.

@@ -28,12 +28,12 @@ static int64_t behind_slice(const Shape *shape, const SliceRange *range, int64_t
 static int64_t behind_transpose(const Shape *shape, const int *perm, int64_t index) {
     int64_t place = 0;
     for (int axis = shape->rank - 1; axis >= 0; index /= shape->dims[perm[axis--]])
-        place += index % shape->dims[perm[axis]] * shape_span(shape, perm[axis] + 1, shape->rank);
+        place += index % shape->dims[perm[axis]] * shape_stride(shape, perm[axis]);
     return place;
 }
 
 static int64_t behind_gather(const Shape *shape, int axis, const Value *indices, int64_t index) {
-    int64_t inner = shape_span(shape, axis + 1, shape->rank), count = shape_size(&indices->shape);
+    int64_t inner = shape_stride(shape, axis), count = shape_size(&indices->shape);
     int64_t length = shape->dims[axis];
     int64_t row = (int64_t)graph_constant_element(indices, index / inner % count);
     return (index / inner / count * length + (row < 0 ? row + length : row)) * inner +
@@ -41,12 +41,12 @@ static int64_t behind_gather(const Shape *shape, int axis, const Value *indices,
 }
 
 static Element behind_concat(const Graph *graph, const Node *concat, int64_t index) {
-    const Shape *shape = match_shape(graph, concat->output);
+    const Shape *shape = graph_shape(graph, concat->output);
     int64_t blocks = shape_span(shape, 0, concat->attributes.axis),
             size = shape_size(shape) / blocks;
     int64_t rest = index % size;
     for (size_t slot = 0;; slot++) {
-        int64_t part = match_size(graph, match_input(concat, slot)) / blocks;
+        int64_t part = graph_size(graph, match_input(concat, slot)) / blocks;
         if (rest < part)
             return (Element){index / size * part + rest, match_input(concat, slot)};
         rest -= part;
@@ -56,7 +56,7 @@ static Element behind_concat(const Graph *graph, const Node *concat, int64_t ind
 Element elements_behind(const Graph *graph, const Node *move, int64_t index) {
     const Attributes *own = &move->attributes;
     ValueId x = match_input(move, 0);
-    const Shape *shape = match_shape(graph, x);
+    const Shape *shape = graph_shape(graph, x);
     switch (move->op) {
     case OP_CONCAT: return behind_concat(graph, move, index);
     case OP_SLICE: return (Element){behind_slice(shape, &own->slice, index), x};

@@ -1,18 +1,10 @@
 #include "graph/rules/forms.h"
 
+#include "graph/kernels/indexing.h"
 #include "graph/rules/match.h"
 
-static const Shape *input_shape(const Graph *graph, const Node *node, size_t slot) {
-    return match_shape(graph, match_input(node, slot));
-}
-
 bool form_is_pointwise(const Node *node) {
-    const Window *window = &node->attributes.window;
-    for (int axis = 0; node->op == OP_CONV && axis < window->rank; axis++)
-        if (window->kernel[axis] != 1 || window->stride[axis] != 1 || window->pad_begin[axis] ||
-            window->pad_end[axis])
-            return false;
-    return node->op == OP_CONV;
+    return node->op == OP_CONV && window_is_pointwise(&node->attributes.window);
 }
 
 // The one axis along which the node works, treating all others alike.
@@ -25,7 +17,8 @@ static int working_axis(const Graph *graph, const Node *node) {
     case OP_SOFTMAX:
     case OP_LOG_SOFTMAX:
     case OP_CONCAT: return node->attributes.axis;
-    case OP_GATHER: return input_shape(graph, node, 1)->rank == 1 ? node->attributes.axis : NO_AXIS;
+    case OP_GATHER:
+        return match_input_shape(graph, node, 1)->rank == 1 ? node->attributes.axis : NO_AXIS;
     case OP_SLICE: return match_sliced_axis(graph, node);
     default: return NO_AXIS;
     }
@@ -41,7 +34,7 @@ bool form_is_rigid(const Graph *graph, const Node *node) {
 }
 
 Form form_own(const Graph *graph, const Node *node) {
-    return (Form){.result = *match_shape(graph, node->output)};
+    return (Form){.result = *graph_shape(graph, node->output)};
 }
 
 // `operand` is repeated to fill `whole`. Finds the shape that it needs to fill `target` with the
@@ -76,20 +69,16 @@ static bool rebroadcast(const Shape *operand, const Shape *whole, const Shape *t
 static bool operands_can_fill(const Graph *graph, const Node *node, const Shape *shape) {
     Shape operand;
     for (size_t slot = 0; slot < node->inputs.count; slot++)
-        if (!rebroadcast(input_shape(graph, node, slot), match_shape(graph, node->output), shape,
-                         &operand))
+        if (!rebroadcast(match_input_shape(graph, node, slot), graph_shape(graph, node->output),
+                         shape, &operand))
             return false;
     return true;
 }
 
-static int64_t size_after(const Shape *shape, int axis) {
-    return shape_span(shape, axis + 1, shape->rank);
-}
-
 // Whether the node only cuts and joins runs of elements, each a whole number of such blocks.
 static bool moves_whole_blocks(const Graph *graph, const Node *node, int axis, int64_t block) {
-    const Shape *result = match_shape(graph, node->output);
-    int64_t inner = size_after(result, axis);
+    const Shape *result = graph_shape(graph, node->output);
+    int64_t inner = shape_stride(result, axis);
     if (node->op == OP_SLICE) {
         const SliceRange *range = &node->attributes.slice;
         if (range->step[axis] != 1 || range->start[axis] * inner % block != 0)
@@ -98,7 +87,7 @@ static bool moves_whole_blocks(const Graph *graph, const Node *node, int axis, i
         return false;
     }
     for (size_t slot = 0; slot < node->inputs.count; slot++)
-        if (input_shape(graph, node, slot)->dims[axis] * inner % block != 0)
+        if (match_input_shape(graph, node, slot)->dims[axis] * inner % block != 0)
             return false;
     return result->dims[axis] * inner % block == 0;
 }
@@ -116,19 +105,19 @@ static bool allows_axis(const Node *node, const Shape *shape, int axis) {
 // `old`, a data input or the result, in the layout of `shape`.
 static Shape along_axis(const Shape *old, int old_axis, const Shape *shape, int axis) {
     Shape result = *shape;
-    result.dims[axis] = shape_span(old, old_axis, old->rank) / size_after(shape, axis);
+    result.dims[axis] = shape_span(old, old_axis, old->rank) / shape_stride(shape, axis);
     return result;
 }
 
 // `shape` is for the result or for a data input: they differ only on the working axis.
 static bool axis_form(const Graph *graph, const Node *node, const Shape *shape, Form *form) {
-    const Shape *old = match_shape(graph, node->output);
+    const Shape *old = graph_shape(graph, node->output);
     int old_axis = working_axis(graph, node);
     // An axis with the same blocks after it is best. Otherwise the batch axis is the last resort.
     for (int attempt = 0; attempt < 2 * shape->rank; attempt++) {
         int axis = (attempt + 1) % shape->rank;
-        int64_t block = size_after(shape, axis);
-        bool fits = attempt < shape->rank ? block == size_after(old, old_axis)
+        int64_t block = shape_stride(shape, axis);
+        bool fits = attempt < shape->rank ? block == shape_stride(old, old_axis)
                                           : moves_whole_blocks(graph, node, old_axis, block);
         if (fits && allows_axis(node, shape, axis) &&
             shape_span(shape, 0, axis) == shape_span(old, 0, old_axis)) {
@@ -164,18 +153,18 @@ bool form_for_operand(const Graph *graph, const Node *node, size_t slot, const S
                form_for_result(graph, node, shape, form);
     if (node->op == OP_PLACEHOLDER || form_is_rigid(graph, node) || !is_data_input(node, slot))
         return false;
-    if (shape_equal(shape, input_shape(graph, node, slot)))
+    if (shape_equal(shape, match_input_shape(graph, node, slot)))
         return true;
     if (!is_reduction(node))
         return axis_form(graph, node, shape, form);
     *form = (Form){.is_changed = true, .reduced = *shape};
-    return match_size(graph, node->output) < shape_size(shape) &&
-           rebroadcast(match_shape(graph, node->output), input_shape(graph, node, 0), shape,
+    return graph_size(graph, node->output) < shape_size(shape) &&
+           rebroadcast(graph_shape(graph, node->output), match_input_shape(graph, node, 0), shape,
                        &form->result);
 }
 
 Shape form_operand(const Graph *graph, const Node *node, const Form *form, size_t slot) {
-    Shape old = *input_shape(graph, node, slot);
+    Shape old = *match_input_shape(graph, node, slot);
     if (!form->is_changed || node->op == OP_PLACEHOLDER)
         return old;
     if (is_reduction(node))
@@ -184,7 +173,7 @@ Shape form_operand(const Graph *graph, const Node *node, const Form *form, size_
         // A scalar stays one, unless there is no other operand to give the result its rank.
         Shape shape = old;
         if (old.rank > 0 || (slot == 0 && shape_size(&form->result) == 1))
-            rebroadcast(&old, match_shape(graph, node->output), &form->result, &shape);
+            rebroadcast(&old, graph_shape(graph, node->output), &form->result, &shape);
         return shape;
     }
     if (is_data_input(node, slot))
@@ -197,15 +186,11 @@ Shape form_operand(const Graph *graph, const Node *node, const Form *form, size_
 static SliceRange moved_slice(const Graph *graph, const Node *node, const Form *form) {
     const SliceRange *old = &node->attributes.slice;
     int old_axis = working_axis(graph, node);
-    SliceRange range = {0};
-    for (int axis = 0; axis < form->result.rank; axis++) {
-        range.step[axis] = 1;
-        range.count[axis] = form->result.dims[axis];
-    }
+    SliceRange range = slice_whole(&form->result);
     range.step[form->axis] = old->step[old_axis];
     range.start[form->axis] = old->start[old_axis] *
-                              size_after(input_shape(graph, node, 0), old_axis) /
-                              size_after(&form->result, form->axis);
+                              shape_stride(match_input_shape(graph, node, 0), old_axis) /
+                              shape_stride(&form->result, form->axis);
     return range;
 }
 

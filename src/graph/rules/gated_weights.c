@@ -18,14 +18,14 @@ static Element behind_moves(const Graph *graph, ValueId id, int64_t index) {
 static Element factor_of(const Graph *graph, const Node *product, size_t side, int64_t index) {
     ValueId factor = match_input(product, side);
     return behind_moves(graph, factor,
-                        shape_broadcast_index(match_shape(graph, factor),
-                                              match_shape(graph, product->output), index));
+                        shape_broadcast_index(graph_shape(graph, factor),
+                                              graph_shape(graph, product->output), index));
 }
 
 // The weights without the gate. NO_VALUE unless each meets the gate's element for its channel.
 static ValueId add_plain_weights(Graph *graph, const Node *conv, const Node *product, size_t gate) {
-    const Shape *shape = match_shape(graph, match_input(conv, 1));
-    int64_t taps = shape_span(shape, 2, shape->rank), inputs = shape->dims[1];
+    const Shape *shape = match_input_shape(graph, conv, 1);
+    int64_t taps = shape_area(shape), inputs = shape->dims[1];
     int64_t size = shape_size(shape), group_size = size / conv->attributes.group;
     const Value *numbers = match_floats(graph, factor_of(graph, product, 1 - gate, 0).value);
     ValueId weights = numbers ? graph_add_constant(graph, numbers->type, *shape) : NO_VALUE;
@@ -51,9 +51,9 @@ ValueId rule_gated_weights(Rewriter *rewriter, const Node *node) {
         return NO_VALUE;
     size_t side = match_floats(graph, factor_of(graph, product, 0, 0).value) ? 1 : 0;
     ValueId gate = factor_of(graph, product, side, 0).value;
-    const Shape *map = match_shape(graph, match_input(node, 0));
+    const Shape *map = match_input_shape(graph, node, 0);
     ValueId weights =
-        rewriter_is_constant(rewriter, gate) || match_size(graph, gate) != map->dims[1]
+        rewriter_is_constant(rewriter, gate) || graph_size(graph, gate) != map->dims[1]
             ? NO_VALUE
             : add_plain_weights(graph, node, product, side);
     if (weights == NO_VALUE)

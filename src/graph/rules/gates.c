@@ -11,7 +11,7 @@ static bool has_map_rank(const Shape *shape) {
 }
 
 static bool has_several_positions(const Shape *shape) {
-    return has_map_rank(shape) && shape_span(shape, 2, shape->rank) > 1;
+    return has_map_rank(shape) && shape_area(shape) > 1;
 }
 
 // How many of a node's first inputs lie on the path of a gate.
@@ -23,23 +23,21 @@ static size_t path_inputs(const Node *node) {
 
 static void mark_sources(const Rewriter *rewriter, Role *roles) {
     const Graph *graph = rewriter->graph;
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        roles[graph->inputs.items[i]].comes_from_map =
-            has_map_rank(match_shape(graph, graph->inputs.items[i]));
-    for (size_t i = 0; i < rewriter->order.count; i++) {
-        const Node *node = graph_node(graph, rewriter->order.items[i]);
+    FOR_EACH (const ValueId *, input, &graph->inputs)
+        roles[*input].comes_from_map = has_map_rank(graph_shape(graph, *input));
+    FOR_EACH_NODE (node, graph, &rewriter->order) {
         if (rewriter_is_constant(rewriter, node->output))
             continue;
         Role *role = &roles[node->output];
         role->comes_from_map =
-            !op_is_view(node->op) && has_map_rank(match_shape(graph, node->output));
+            !op_is_view(node->op) && has_map_rank(graph_shape(graph, node->output));
         for (size_t slot = 0; slot < path_inputs(node); slot++)
             role->comes_from_map |= roles[match_input(node, slot)].comes_from_map;
     }
 }
 
 static void mark_gates_of(const Graph *graph, const Node *node, Role *roles) {
-    const Shape *result = match_shape(graph, node->output);
+    const Shape *result = graph_shape(graph, node->output);
     bool broadcasts = op_is_elementwise(node->op) || node->op == OP_EXPAND;
     if (!has_several_positions(result)) {
         for (size_t slot = 0; roles[node->output].gated_rank && slot < path_inputs(node); slot++)
@@ -47,7 +45,7 @@ static void mark_gates_of(const Graph *graph, const Node *node, Role *roles) {
         return;
     }
     for (size_t slot = 0; broadcasts && slot < node->inputs.count; slot++) {
-        Shape operand = shape_with_rank(match_shape(graph, match_input(node, slot)), result->rank);
+        Shape operand = shape_with_rank(match_input_shape(graph, node, slot), result->rank);
         if (!has_several_positions(&operand))
             roles[match_input(node, slot)].gated_rank = result->rank;
     }
@@ -57,11 +55,11 @@ static void mark_gates_of(const Graph *graph, const Node *node, Role *roles) {
 static void convert(Rewriter *rewriter, NodeId id, int rank) {
     Graph *graph = rewriter->graph;
     const Node gemm = *graph_node(graph, id);
-    Shape matrix = *match_shape(graph, match_input(&gemm, 0));
-    Shape map = *match_shape(graph, match_root(graph, match_input(&gemm, 0)));
+    Shape matrix = *match_input_shape(graph, &gemm, 0);
+    Shape map = *graph_shape(graph, match_root(graph, match_input(&gemm, 0)));
     if (!has_map_rank(&map) || map.dims[0] != matrix.dims[0])
         map = (Shape){rank, {matrix.dims[0], matrix.dims[1], 1, 1, 1}};
-    Shape result = *match_shape(graph, gemm.output), weights = map;
+    Shape result = *graph_shape(graph, gemm.output), weights = map;
     weights.dims[0] = result.dims[1];
     Attributes attributes = {.window = {map.rank - 2, .stride = {1, 1, 1}, .dilation = {1, 1, 1}},
                              .group = 1};

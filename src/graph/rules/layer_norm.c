@@ -11,7 +11,7 @@ static const Attributes SWAP = {.perm = {0, 2, 1}};
 // The operator works on the last axis, so any other is taken there and back.
 static ValueId add_norm(Graph *graph, const ValueId *inputs, size_t count, double epsilon,
                         const Span *span) {
-    Attributes attributes = {.alpha = epsilon, .axis = match_shape(graph, inputs[0])->rank - 1};
+    Attributes attributes = {.alpha = epsilon, .axis = graph_shape(graph, inputs[0])->rank - 1};
     ValueId result = graph_add_node(graph, OP_LAYER_NORM, inputs, count, &attributes);
     if (span->inner == 1)
         return result;
@@ -34,7 +34,7 @@ ValueId rule_layer_norm(Rewriter *rewriter, const Node *node) {
     if (!pattern_match(graph, node->output, VIEWED(whole), &norm))
         return NO_VALUE;
     const Span *span = &norm.span;
-    Shape view = *match_shape(graph, node->output);
+    Shape view = *graph_shape(graph, node->output);
     if (span->inner > 1 || view.dims[view.rank - 1] != span->length)
         view = match_span_shape(span);
     ValueId data = graph_add_reshape(graph, norm.at[X], view);
@@ -52,11 +52,11 @@ static const Node *parse_norm(const Rewriter *rewriter, ValueId id, Span *span) 
     const Node *norm = match_root_op(graph, swap ? match_input(swap, 0) : id, OP_LAYER_NORM);
     if (!norm || rewriter_uses(rewriter, id) != 1 || rewriter_uses(rewriter, norm->output) != 1)
         return NULL;
-    int64_t length = match_size(graph, match_input(norm, 1));
-    *span = (Span){match_size(graph, id) / length, length, 1};
+    int64_t length = graph_size(graph, match_input(norm, 1));
+    *span = (Span){graph_size(graph, id) / length, length, 1};
     if (!swap)
         return norm;
-    const Shape *shape = match_shape(graph, swap->output);
+    const Shape *shape = graph_shape(graph, swap->output);
     *span = (Span){shape->dims[0], length, shape->dims[2]};
     return shape->rank == 3 && shape->dims[1] == length && swap->attributes.perm[0] == 0 &&
                    swap->attributes.perm[1] == 2 && span->inner > 1
@@ -72,11 +72,11 @@ ValueId rule_layer_norm_parameters(Rewriter *rewriter, const Node *node) {
         return NO_VALUE;
     Span span, own;
     const Node *norm = parse_norm(rewriter, match.at[X], &span);
-    const Shape *shape = match_shape(graph, match.at[PARAMETER]);
+    const Shape *shape = graph_shape(graph, match.at[PARAMETER]);
     if (!norm || norm->inputs.count > 2 ||
         (node->op == OP_MUL && !match_is(graph, match_input(norm, 1), 1)) ||
         (shape_size(shape) > 1 &&
-         (!match_varies_along(shape, match_shape(graph, node->output), &own) ||
+         (!match_varies_along(shape, graph_shape(graph, node->output), &own) ||
           !match_same_span(&own, &span))))
         return NO_VALUE;
     ValueId inputs[] = {match_input(norm, 0), match_input(norm, 1), NO_VALUE};

@@ -14,7 +14,7 @@ static const Node *step(const Graph *graph, ValueId id, Op op) {
     for (size_t slot = 0; node && slot < node->inputs.count; slot++) {
         double number;
         ValueId input = match_input(node, slot);
-        if (match_size(graph, input) != match_size(graph, id) &&
+        if (graph_size(graph, input) != graph_size(graph, id) &&
             !match_number(graph, input, &number))
             return NULL;
     }
@@ -80,7 +80,7 @@ static bool parse_window(const Graph *graph, const Node *pool, Span *span, int64
             *size = window->kernel[axis];
         }
     }
-    return match_span(match_shape(graph, pool->output), axes, span);
+    return match_span(graph_shape(graph, pool->output), axes, span);
 }
 
 static ValueId add_lrn(Graph *graph, ValueId x, Power divisor) {
@@ -100,7 +100,7 @@ static ValueId add_lrn(Graph *graph, ValueId x, Power divisor) {
     if (squares.base != x || squares.exponent != 2 ||
         !(lrn.alpha > 0 && lrn.beta > 0 && lrn.bias > 0))
         return NO_VALUE;
-    const Shape *own = match_shape(graph, x);
+    const Shape *own = graph_shape(graph, x);
     if (own->rank != 4 || own->dims[0] != span.outer || own->dims[1] != span.length)
         x = graph_add_reshape(graph, x, SHAPE(span.outer, span.length, span.inner, 1));
     return graph_add_node(graph, OP_LRN, &x, 1, &lrn);

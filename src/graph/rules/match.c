@@ -30,7 +30,7 @@ bool match_number(const Graph *graph, ValueId id, double *number) {
     if (!constant)
         return false;
     double first = graph_constant_element(constant, 0);
-    for (int64_t i = 1, size = match_size(graph, id); i < size; i++) {
+    for (int64_t i = 1, size = graph_size(graph, id); i < size; i++) {
         double other = graph_constant_element(constant, i);
         if (other != first && !(isnan(other) && isnan(first)))
             return false;
@@ -51,7 +51,7 @@ bool match_same_bits(const Value *a, const Value *b) {
 
 bool match_identical(const Graph *graph, ValueId a, ValueId b) {
     return a != NO_VALUE && b != NO_VALUE &&
-           (a == b || (match_size(graph, a) <= SMALL_CONSTANT &&
+           (a == b || (graph_size(graph, a) <= SMALL_CONSTANT &&
                        match_same_bits(graph_value(graph, a), graph_value(graph, b))));
 }
 
@@ -100,7 +100,7 @@ ValueId match_add_filled(Graph *graph, ElementType type, Shape shape, double num
 }
 
 ValueId match_as_vector(Graph *graph, ValueId constant, int64_t length) {
-    if (match_size(graph, constant) == length)
+    if (graph_size(graph, constant) == length)
         return graph_add_reshape(graph, match_root(graph, constant), SHAPE(length));
     const Value *number = match_floats(graph, constant);
     return number ? match_add_filled(graph, number->type, SHAPE(length),
@@ -123,7 +123,7 @@ bool match_same_attributes(const Graph *graph, const Node *a, const Node *b) {
 
 int match_sliced_axis(const Graph *graph, const Node *slice) {
     const SliceRange *range = &slice->attributes.slice;
-    const Shape *source = match_shape(graph, match_input(slice, 0));
+    const Shape *source = match_input_shape(graph, slice, 0);
     int found = NO_AXIS;
     for (int axis = 0; axis < source->rank; axis++) {
         if (range->count[axis] == source->dims[axis] && range->step[axis] == 1)
@@ -141,8 +141,7 @@ bool match_varies_along(const Shape *operand, const Shape *result, Span *span) {
 
 bool match_reduces(const Graph *graph, const Node *reduction, const Span *span) {
     Span own;
-    return match_span(match_shape(graph, match_input(reduction, 0)), reduction->attributes.axes,
-                      &own) &&
+    return match_span(match_input_shape(graph, reduction, 0), reduction->attributes.axes, &own) &&
            match_same_span(&own, span);
 }
 

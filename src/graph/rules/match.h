@@ -11,11 +11,8 @@ enum { SMALL_CONSTANT = 8192 };
 static inline ValueId match_input(const Node *node, size_t slot) {
     return node ? node->inputs.items[slot] : NO_VALUE;
 }
-static inline const Shape *match_shape(const Graph *graph, ValueId id) {
-    return &graph_value(graph, id)->shape;
-}
-static inline int64_t match_size(const Graph *graph, ValueId id) {
-    return shape_size(match_shape(graph, id));
+static inline const Shape *match_input_shape(const Graph *graph, const Node *node, size_t slot) {
+    return graph_shape(graph, match_input(node, slot));
 }
 
 // The value's producer if it is an `op`, and otherwise NULL.

@@ -5,7 +5,7 @@
 ValueId rule_merge_reshapes(Rewriter *rewriter, const Node *node) {
     const Graph *graph = rewriter->graph;
     ValueId root = match_root(graph, node->output);
-    bool is_idle = shape_equal(match_shape(graph, root), match_shape(graph, node->output));
+    bool is_idle = shape_equal(graph_shape(graph, root), graph_shape(graph, node->output));
     return is_idle || root != match_input(node, 0) ? root : NO_VALUE;
 }
 
@@ -16,7 +16,7 @@ ValueId rule_merge_transposes(Rewriter *rewriter, const Node *node) {
     if (!first)
         return NO_VALUE;
     Attributes both = {0};
-    for (int axis = 0; axis < match_shape(graph, node->output)->rank; axis++)
+    for (int axis = 0; axis < graph_shape(graph, node->output)->rank; axis++)
         both.perm[axis] = first->attributes.perm[node->attributes.perm[axis]];
     return graph_add_node(graph, OP_TRANSPOSE, first->inputs.items, 1, &both);
 }
@@ -41,15 +41,15 @@ ValueId rule_idle_move(Rewriter *rewriter, const Node *node) {
     const Graph *graph = rewriter->graph;
     if (op_info(node->op)->family != FAMILY_MOVE || op_is_view(node->op) ||
         node->inputs.count != 1 ||
-        match_size(graph, node->output) != match_size(graph, match_input(node, 0)))
+        graph_size(graph, node->output) != graph_size(graph, match_input(node, 0)))
         return NO_VALUE;
-    return keeps_order(node, match_shape(graph, node->output)) ? match_input(node, 0) : NO_VALUE;
+    return keeps_order(node, graph_shape(graph, node->output)) ? match_input(node, 0) : NO_VALUE;
 }
 
 // Reshape([N, C, ...]) to [N, K] -> Flatten.
 ValueId rule_flatten(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    const Shape *from = match_shape(graph, match_input(node, 0)), *to = &node->attributes.shape;
+    const Shape *from = match_input_shape(graph, node, 0), *to = &node->attributes.shape;
     if (from->rank <= 2 || to->rank != 2 || from->dims[0] != to->dims[0])
         return NO_VALUE;
     return graph_add_node(graph, OP_FLATTEN, node->inputs.items, 1, &(Attributes){.axis = 1});
@@ -58,15 +58,15 @@ ValueId rule_flatten(Rewriter *rewriter, const Node *node) {
 // An elementwise node of Reshape(x), where that only adds leading ones -> the node of x.
 ValueId rule_leading_ones(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    int rank = match_shape(graph, node->output)->rank;
+    int rank = graph_shape(graph, node->output)->rank;
     for (size_t side = 0; op_info(node->op)->family == FAMILY_BINARY && side < 2; side++) {
         ValueId inputs[] = {match_input(node, 0), match_input(node, 1)};
-        const Shape *view = match_shape(graph, inputs[side]);
+        const Shape *view = graph_shape(graph, inputs[side]);
         inputs[side] = match_root(graph, inputs[side]);
-        if (match_shape(graph, inputs[side])->rank >= view->rank ||
-            match_shape(graph, inputs[1 - side])->rank != rank)
+        if (graph_shape(graph, inputs[side])->rank >= view->rank ||
+            graph_shape(graph, inputs[1 - side])->rank != rank)
             continue;
-        Shape widened = shape_with_rank(match_shape(graph, inputs[side]), view->rank);
+        Shape widened = shape_with_rank(graph_shape(graph, inputs[side]), view->rank);
         if (shape_equal(&widened, view) && (node->op != OP_PRELU || side == 1))
             return graph_add_node(graph, node->op, inputs, 2, &node->attributes);
     }

@@ -38,14 +38,14 @@ static bool bind(const Graph *graph, ValueId *slot, ValueId id, bool is_viewed) 
     const Value *old = match_floats(graph, *slot), *other = match_floats(graph, id);
     return match_equal(graph, *slot, id) ||
            (is_viewed && old && other && old->type == other->type &&
-            match_size(graph, *slot) == match_size(graph, id) &&
-            memcmp(old->data, other->data, match_size(graph, id) * type_size(old->type)) == 0);
+            graph_size(graph, *slot) == graph_size(graph, id) &&
+            memcmp(old->data, other->data, graph_size(graph, id) * type_size(old->type)) == 0);
 }
 
 static bool is_repeated(const Graph *graph, const Goal *goal, Span *span) {
-    const Shape *result = match_shape(graph, goal->user);
+    const Shape *result = graph_shape(graph, goal->user);
     Span own;
-    if (!match_span(result, match_repeated_axes(match_shape(graph, goal->id), result), &own))
+    if (!match_span(result, match_repeated_axes(graph_shape(graph, goal->id), result), &own))
         return false;
     *span = span->length ? *span : own;
     return match_same_span(span, &own);

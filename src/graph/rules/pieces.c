@@ -64,7 +64,7 @@ static const int64_t *find_origins(Arena *arena, const Origins *origins, int num
     int first = first_varying_slot(step);
     if (inherits_table(origins, step))
         return table_of(origins, step->operands[first]);
-    int64_t size = match_size(origins->graph, step->value);
+    int64_t size = graph_size(origins->graph, step->value);
     int64_t *table = arena_array(arena, int64_t, size);
     for (int64_t i = 0; i < size; i++) {
         table[i] = origin_of(origins, step, first, i);
@@ -97,7 +97,7 @@ static ValueId moved_variable(Rewriter *rewriter, const Curve *curve, int number
     int slot = first_varying_slot(step);
     ValueId source = source_of(curve, step->operands[slot]);
     ValueId moved = moved_variable(rewriter, curve, step->operands[slot]);
-    moved = graph_add_reshape(graph, moved, *match_shape(graph, source));
+    moved = graph_add_reshape(graph, moved, *graph_shape(graph, source));
     return move_alike(rewriter, input_of(graph, step, slot), source, moved);
 }
 
@@ -127,8 +127,8 @@ ValueId curve_replace(Rewriter *rewriter, const Curve *curve, const Curve *funct
     for (int i = 0; i <= last; i++)
         origins.of_step[i] = find_origins(&rewriter->arena, &origins, i);
     const int64_t *table = origins.of_step[last];
-    int64_t size = match_size(graph, curve->steps[last].value);
-    bool is_in_place = size == match_size(graph, curve->variable);
+    int64_t size = graph_size(graph, curve->steps[last].value);
+    bool is_in_place = size == graph_size(graph, curve->variable);
     for (int64_t i = 0; table && i < size; i++) {
         if (table[i] == MIXED)
             return NO_VALUE;

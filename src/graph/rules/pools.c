@@ -21,7 +21,7 @@ static bool parse_scaling(const Graph *graph, const Node *node, Op op, Scaling *
     *scaling = (Scaling){match_root_op(graph, match.at[SUM], op), match.at[FACTOR],
                          node->op == OP_DIV, graph_type(graph, node->output)};
     return scaling->sum &&
-           match_size(graph, scaling->sum->output) == match_size(graph, node->output);
+           graph_size(graph, scaling->sum->output) == graph_size(graph, node->output);
 }
 
 // A compiler may round a reciprocal twice, as in 1/7 * 1/7.
@@ -50,14 +50,14 @@ static int64_t window_count(const Attributes *pool, const Shape *input, const Sh
 }
 
 static bool explains_divisors(const Graph *graph, const Scaling *scaling, const Attributes *pool) {
-    const Shape *input = match_shape(graph, match_input(scaling->sum, 0));
-    const Shape *result = match_shape(graph, scaling->sum->output);
+    const Shape *input = match_input_shape(graph, scaling->sum, 0);
+    const Shape *result = graph_shape(graph, scaling->sum->output);
     for (int axis = 0; axis < pool->window.rank; axis++)
         if (infer_window_count(&pool->window, axis, input->dims[axis + 2], pool->ceil_mode) !=
             result->dims[axis + 2])
             return false;
     const Value *numbers = match_floats(graph, scaling->constant);
-    Shape divisors = shape_with_rank(match_shape(graph, scaling->constant), result->rank);
+    Shape divisors = shape_with_rank(graph_shape(graph, scaling->constant), result->rank);
     bool is_same_for_all_planes = shape_span(&divisors, 0, 2) == 1;
     int64_t size = shape_span(result, is_same_for_all_planes ? 2 : 0, result->rank);
     for (int64_t i = 0; i < size; i++)
@@ -104,10 +104,7 @@ static bool pads_exceed_kernel(const Window *window) {
 }
 
 static bool suits_average_pool(const Window *window) {
-    for (int axis = 0; axis < window->rank; axis++)
-        if (window->dilation[axis] != 1)
-            return false;
-    return !pads_exceed_kernel(window);
+    return !window_is_dilated(window) && !pads_exceed_kernel(window);
 }
 
 // SumPool(x) / counts or SumPool(x) * (1 / counts) -> AveragePool. Within two ulps.
@@ -116,7 +113,7 @@ ValueId rule_average_pool(Rewriter *rewriter, const Node *node) {
     Scaling scaling;
     Attributes pool;
     if (!parse_scaling(graph, node, OP_SUM_POOL, &scaling) ||
-        !shape_equal(match_shape(graph, scaling.sum->output), match_shape(graph, node->output)) ||
+        !shape_equal(graph_shape(graph, scaling.sum->output), graph_shape(graph, node->output)) ||
         !suits_average_pool(&scaling.sum->attributes.window) ||
         !find_average(graph, &scaling, &pool))
         return NO_VALUE;
@@ -132,7 +129,7 @@ ValueId rule_mean(Rewriter *rewriter, const Node *node) {
         !match_number(graph, scaling.constant, &number))
         return NO_VALUE;
     ValueId x = match_input(scaling.sum, 0);
-    if (!divides_by(&scaling, number, match_size(graph, x) / match_size(graph, node->output)))
+    if (!divides_by(&scaling, number, graph_size(graph, x) / graph_size(graph, node->output)))
         return NO_VALUE;
     return graph_add_node(graph, OP_REDUCE_MEAN, &x, 1, &scaling.sum->attributes);
 }
@@ -153,7 +150,7 @@ static bool covers_whole_map(const Node *node, const Shape *input) {
 // A sequence of rows has three axes too, and is no map.
 static bool holds_tokens(const Graph *graph, ValueId id) {
     enum { MOST_STEPS = 16 }; // enough to pass an activation and a residual
-    for (int steps = match_shape(graph, id)->rank == 3 ? MOST_STEPS : 0; steps-- > 0;) {
+    for (int steps = graph_shape(graph, id)->rank == 3 ? MOST_STEPS : 0; steps-- > 0;) {
         const Node *node = graph_producer(graph, match_root(graph, id));
         if (!node)
             return false;
@@ -170,7 +167,7 @@ static bool holds_tokens(const Graph *graph, ValueId id) {
 ValueId rule_global_pool(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     bool is_mean = node->op == OP_REDUCE_MEAN || node->op == OP_AVERAGE_POOL;
-    if (!covers_whole_map(node, match_shape(graph, match_input(node, 0))) ||
+    if (!covers_whole_map(node, match_input_shape(graph, node, 0)) ||
         holds_tokens(graph, match_input(node, 0)))
         return NO_VALUE;
     return graph_add_unary(graph, is_mean ? OP_GLOBAL_AVERAGE_POOL : OP_GLOBAL_MAX_POOL,
@@ -188,7 +185,7 @@ ValueId rule_lower_sum_pool(Rewriter *rewriter, const Node *node) {
         ValueId average = graph_add_node(graph, OP_AVERAGE_POOL, &x, 1, &pool);
         return graph_add_with_number(graph, OP_MUL, average, (double)window_tap_count(window));
     }
-    int64_t channels = match_shape(graph, x)->dims[1];
+    int64_t channels = graph_shape(graph, x)->dims[1];
     Shape weights = {window->rank + 2, {channels, 1}};
     for (int axis = 0; axis < window->rank; axis++)
         weights.dims[axis + 2] = window->kernel[axis];
@@ -200,7 +197,7 @@ ValueId rule_lower_sum_pool(Rewriter *rewriter, const Node *node) {
 static ValueId add_lowest_border(Graph *graph, ValueId x, int axis, int64_t width, bool before) {
     if (x == NO_VALUE || width == 0)
         return x;
-    Shape shape = *match_shape(graph, x);
+    Shape shape = *graph_shape(graph, x);
     shape.dims[axis] = width;
     ElementType type = graph_type(graph, x);
     ValueId border = match_add_filled(graph, type, shape, TYPE_INFO[type].lowest);
@@ -231,10 +228,10 @@ ValueId rule_ceil_mode(Rewriter *rewriter, const Node *node) {
     if (node->attributes.ceil_mode || node->attributes.count_include_pad)
         return NO_VALUE;
     Attributes pool = node->attributes;
-    const Shape *input = match_shape(graph, match_input(node, 0));
+    const Shape *input = match_input_shape(graph, node, 0);
     for (int axis = 0; axis < pool.window.rank; axis++) {
         int64_t length = input->dims[axis + 2],
-                count = match_shape(graph, node->output)->dims[axis + 2];
+                count = graph_shape(graph, node->output)->dims[axis + 2];
         pool.window.pad_end[axis] = pool.window.pad_begin[axis];
         if (infer_window_count(&pool.window, axis, length, true) != count)
             return NO_VALUE;

@@ -32,8 +32,8 @@ static ValueId add_bounds(Graph *graph, const Node *node, float bound, float nev
     ValueId results = node->attributes.refinement.results;
     if (match_is(graph, results, 1))
         return graph_add_scalar(graph, TYPE_FLOAT32, bound);
-    ValueId bounds = graph_add_constant(graph, TYPE_FLOAT32, *match_shape(graph, node->output));
-    for (int64_t i = 0; bounds != NO_VALUE && i < match_size(graph, results); i++)
+    ValueId bounds = graph_add_constant(graph, TYPE_FLOAT32, *graph_shape(graph, node->output));
+    for (int64_t i = 0; bounds != NO_VALUE && i < graph_size(graph, results); i++)
         graph_set_constant_element(
             graph_value(graph, bounds), i,
             graph_constant_element(match_floats(graph, results), i) != 0 ? bound : never);

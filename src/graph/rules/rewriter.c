@@ -77,8 +77,7 @@ void rewriter_survey(Rewriter *rewriter) {
     extend_facts(rewriter);
     count_uses(rewriter, &graph->outputs);
     mark_used_whole(rewriter, &graph->outputs);
-    for (size_t i = 0; i < rewriter->order.count; i++) {
-        const Node *node = graph_node(graph, rewriter->order.items[i]);
+    FOR_EACH_NODE (node, graph, &rewriter->order) {
         count_uses(rewriter, &node->inputs);
         rewriter->facts.items[node->output].is_constant = computes_constant(rewriter, node);
         find_base(rewriter, node);
@@ -186,8 +185,7 @@ static void take_over_users(Rewriter *rewriter, Node *node, ValueId result) {
 
 void rewriter_replace(Rewriter *rewriter, NodeId id, ValueId result) {
     Graph *graph = rewriter->graph;
-    result =
-        graph_add_reshape(graph, result, graph_value(graph, graph_node(graph, id)->output)->shape);
+    result = graph_add_reshape(graph, result, *graph_shape(graph, graph_node(graph, id)->output));
     rewriter_require(rewriter, result != NO_VALUE);
     extend_facts(rewriter);
     Node *fresh = fresh_producer(rewriter, result);

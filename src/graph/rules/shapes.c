@@ -46,7 +46,7 @@ static void settle(Settler *settler, ValueId id, Form form) {
 }
 
 static void keep_shape(Settler *settler, ValueId id) {
-    settle(settler, id, (Form){.result = *match_shape(settler->graph, id)});
+    settle(settler, id, (Form){.result = *graph_shape(settler->graph, id)});
 }
 
 static void offer_upstream(Settler *settler, ValueId id, const Shape *shape) {
@@ -70,7 +70,7 @@ static void offer_to_operands(Settler *settler, const Node *node, int lowest_ran
 // Maps of different sizes that are flattened and joined must not take the shape of one of them.
 static bool suits_all_parts(const Settler *settler, const Node *node, const Form *form) {
     if (node->op != OP_CONCAT ||
-        form->result.rank <= match_shape(settler->graph, node->output)->rank)
+        form->result.rank <= graph_shape(settler->graph, node->output)->rank)
         return true;
     for (size_t slot = 0; slot < node->inputs.count; slot++) {
         ValueId part = operand_root(settler, node, slot);
@@ -119,10 +119,9 @@ static bool is_layer(const Node *node) {
 
 // Shapes first travel only downstream, so that a layer's bias and activation stay with it.
 static void follow_layers(Settler *settler) {
-    const ValueList *inputs = &settler->graph->inputs;
-    for (size_t i = 0; i < inputs->count; i++)
-        if (graph_value(settler->graph, inputs->items[i])->shape_is_fixed)
-            keep_shape(settler, inputs->items[i]);
+    FOR_EACH (const ValueId *, input, &settler->graph->inputs)
+        if (graph_value(settler->graph, *input)->shape_is_fixed)
+            keep_shape(settler, *input);
     for (size_t i = 0; i < settler->node_count; i++) {
         const Node *node = graph_node(settler->graph, settler->nodes[i]);
         Form best = {.result.rank = -1}, form;
@@ -149,11 +148,10 @@ static bool is_follower(const Settler *settler, const Node *node) {
 }
 
 static void keep_input_shapes(Settler *settler, int lowest_rank) {
-    for (size_t i = 0; i < settler->graph->inputs.count; i++) {
-        ValueId id = settler->graph->inputs.items[i];
-        const Shape *shape = match_shape(settler->graph, id);
+    FOR_EACH (const ValueId *, id, &settler->graph->inputs) {
+        const Shape *shape = graph_shape(settler->graph, *id);
         if (shape->rank >= lowest_rank)
-            settle(settler, id,
+            settle(settler, *id,
                    (Form){.result = shape->rank < 2 ? shape_with_rank(shape, 2) : *shape});
         spread(settler);
     }
@@ -162,16 +160,15 @@ static void keep_input_shapes(Settler *settler, int lowest_rank) {
 static void keep_node_shapes(Settler *settler, int lowest_rank) {
     const Node *node;
     for (size_t i = 0; (node = next_turn(settler, i)); i++)
-        if (match_shape(settler->graph, node->output)->rank >= lowest_rank)
+        if (graph_shape(settler->graph, node->output)->rank >= lowest_rank)
             keep_shape(settler, node->output);
 }
 
 // A mask is given like its ids, and gets the axes for broadcasting afterwards.
 static void squeeze_integer_inputs(Settler *settler) {
-    for (size_t i = 0; i < settler->graph->inputs.count; i++) {
-        ValueId id = settler->graph->inputs.items[i];
-        const Value *input = graph_value(settler->graph, id);
-        Shape *shape = &settler->choices[id].form.result;
+    FOR_EACH (const ValueId *, id, &settler->graph->inputs) {
+        const Value *input = graph_value(settler->graph, *id);
+        Shape *shape = &settler->choices[*id].form.result;
         if (type_is_integer(input->type) && !input->shape_is_fixed && shape->rank > 2 &&
             shape_span(shape, 1, shape->rank - 1) == 1)
             *shape = SHAPE(shape->dims[0], shape->dims[shape->rank - 1]);
@@ -207,11 +204,10 @@ static void choose_shapes(Settler *settler) {
     for (size_t i = 0; (node = next_turn(settler, i)); i++)
         if (is_follower(settler, node) || node->op == OP_GEMM)
             offer_to_operands(settler, node, 0);
-    for (size_t i = 0; i < settler->graph->outputs.count; i++) {
-        ValueId output = settler->graph->outputs.items[i];
-        const Shape *shape = match_shape(settler->graph, output);
-        if (output != match_root(settler->graph, output) && shape->rank >= 2)
-            offer_upstream(settler, match_root(settler->graph, output), shape);
+    FOR_EACH (const ValueId *, output, &settler->graph->outputs) {
+        const Shape *shape = graph_shape(settler->graph, *output);
+        if (*output != match_root(settler->graph, *output) && shape->rank >= 2)
+            offer_upstream(settler, match_root(settler->graph, *output), shape);
         spread(settler);
     }
     keep_node_shapes(settler, 2);
@@ -228,7 +224,7 @@ static ValueId view_as(Settler *settler, ValueId value, const Shape *shape) {
     ValueId root = match_root(graph, value);
     if (shape_equal(&settler->choices[root].form.result, shape))
         return root;
-    if (value != root && shape_equal(match_shape(graph, value), shape))
+    if (value != root && shape_equal(graph_shape(graph, value), shape))
         return value;
     return graph_add_node(graph, OP_RESHAPE, &root, 1, &(Attributes){.shape = *shape});
 }
@@ -260,7 +256,7 @@ static void index_node(Settler *settler, NodeId id) {
     if (op_is_view(node->op)) {
         // The result of a Flatten would follow its input's shape.
         node->op = OP_RESHAPE;
-        node->attributes.shape = *match_shape(settler->graph, node->output);
+        node->attributes.shape = *graph_shape(settler->graph, node->output);
         return;
     }
     Use *uses = arena_array(&settler->rewriter->arena, Use, node->inputs.count);
@@ -279,16 +275,14 @@ int pass_settle_shapes(Rewriter *rewriter) {
                        .choices = arena_array(&rewriter->arena, Choice, graph->values.count),
                        .queue = arena_array(&rewriter->arena, ValueId, graph->values.count)};
     for (ValueId id = 0; (size_t)id < graph->values.count; id++)
-        settler.choices[id].form.result = *match_shape(graph, id);
+        settler.choices[id].form.result = *graph_shape(graph, id);
     for (size_t i = 0; i < rewriter->order.count; i++)
         index_node(&settler, rewriter->order.items[i]);
     choose_shapes(&settler);
     int hits = 0;
     for (size_t i = settler.node_count; i-- > 0;)
         change_node(&settler, settler.nodes[i], &hits);
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        ValueId id = graph->inputs.items[i];
-        graph_value(graph, id)->shape = settler.choices[id].form.result;
-    }
+    FOR_EACH (const ValueId *, id, &graph->inputs)
+        graph_value(graph, *id)->shape = settler.choices[*id].form.result;
     return hits;
 }

@@ -27,10 +27,9 @@ ValueId rule_sink_slice(Rewriter *rewriter, const Node *node) {
             inputs[slot] = graph_add_scalar(graph, graph_type(graph, inputs[slot]), number);
             continue;
         }
-        if (match_size(graph, inputs[slot]) != match_size(graph, whole))
+        if (graph_size(graph, inputs[slot]) != graph_size(graph, whole))
             return NO_VALUE;
-        ValueId view =
-            graph_add_reshape(graph, inputs[slot], *match_shape(graph, match_input(node, 0)));
+        ValueId view = graph_add_reshape(graph, inputs[slot], *match_input_shape(graph, node, 0));
         inputs[slot] = graph_add_node(graph, OP_SLICE, &view, 1, &node->attributes);
     }
     return graph_add_node(graph, step->op, inputs, step->inputs.count, &step->attributes);
@@ -45,7 +44,7 @@ static Element two_moves_back(const Graph *graph, const Node *slice, const Node 
 
 // One Slice of the first element's tensor, seen in this shape, if that gives the same elements.
 static ValueId slice_directly(Graph *graph, const Node *slice, const Node *move, Shape shape) {
-    int64_t size = match_size(graph, slice->output), volume = 1;
+    int64_t size = graph_size(graph, slice->output), volume = 1;
     Element first = two_moves_back(graph, slice, move, 0),
             last = two_moves_back(graph, slice, move, size - 1);
     Attributes attributes = {0};
@@ -79,8 +78,8 @@ ValueId rule_merge_slices(Rewriter *rewriter, const Node *node) {
     if (!move)
         return NO_VALUE;
     ValueId source = two_moves_back(graph, node, move, 0).value;
-    ValueId direct = slice_directly(graph, node, move, *match_shape(graph, source));
+    ValueId direct = slice_directly(graph, node, move, *graph_shape(graph, source));
     return direct != NO_VALUE
                ? direct
-               : slice_directly(graph, node, move, SHAPE(1, match_size(graph, source)));
+               : slice_directly(graph, node, move, SHAPE(1, graph_size(graph, source)));
 }

@@ -29,11 +29,12 @@ static bool are_maxima_of_rows(const Graph *graph, ValueId maxima, ValueId x, co
     Error ignored = {0};
     int64_t rows = span->outer * span->inner;
     ElementType type = graph_type(graph, x);
-    void *numbers = calloc((size_t)(rows * span->length), type_size(type));
+    size_t bytes = (size_t)(rows * span->length) * type_size(type);
+    AUTO_FREE char *numbers = array_new(char, bytes);
     Evaluator *evaluator = numbers ? evaluator_new(graph, &ignored) : NULL;
     bool fits = evaluator != NULL;
     for (int64_t trial = 0; fits && trial < 2 * span->length; trial++) {
-        memset(numbers, 0, (size_t)(rows * span->length) * type_size(type));
+        memset(numbers, 0, bytes);
         for (int64_t row = 0; row < rows; row++)
             element_set_integer(type, numbers,
                                 (row / span->inner * span->length + trial / 2) * span->inner +
@@ -48,7 +49,6 @@ static bool are_maxima_of_rows(const Graph *graph, ValueId maxima, ValueId x, co
             fits = element_get_integer(type, found, row) == (trial % 2 ? rows - row : row + 1);
     }
     evaluator_free(evaluator);
-    free(numbers);
     return fits;
 }
 
@@ -75,7 +75,7 @@ static ValueId replace(Graph *graph, const Node *node, const Pattern *pattern, O
     ValueId x = without_shift(graph, &match);
     if (x == NO_VALUE || (match.at[X] != NO_VALUE && match.at[X] != x))
         return NO_VALUE;
-    const Shape *shape = match_shape(graph, node->output);
+    const Shape *shape = graph_shape(graph, node->output);
     Shape view = match_span_shape(&match.span);
     Attributes attributes = {.axis = 1};
     for (int axis = 0; axis < shape->rank; axis++) {

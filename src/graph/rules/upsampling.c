@@ -25,17 +25,16 @@ static bool repeats_neighbours(const Shape *view, const Shape *result, const Sha
 // -> f(large, Resize(small)). Exact.
 ValueId rule_upsampling(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    const Shape *result = match_shape(graph, node->output);
+    const Shape *result = graph_shape(graph, node->output);
     for (size_t side = 0; op_info(node->op)->family == FAMILY_BINARY && side < 2; side++) {
         ValueId inputs[2] = {match_root(graph, match_input(node, 0)),
                              match_root(graph, match_input(node, 1))};
-        const Shape *small = match_shape(graph, inputs[side]);
-        const Shape *large = match_shape(graph, inputs[!side]);
+        const Shape *small = graph_shape(graph, inputs[side]);
+        const Shape *large = graph_shape(graph, inputs[!side]);
         if (small->rank < 3 || small->rank != large->rank || result->rank <= large->rank ||
-            rewriter_is_constant(rewriter, inputs[side]) ||
-            shape_span(small, 2, small->rank) == 1 || shape_size(large) != shape_size(result) ||
-            shape_size(small) >= shape_size(large) ||
-            !repeats_neighbours(match_shape(graph, match_input(node, side)), result, small, large))
+            rewriter_is_constant(rewriter, inputs[side]) || shape_area(small) == 1 ||
+            shape_size(large) != shape_size(result) || shape_size(small) >= shape_size(large) ||
+            !repeats_neighbours(match_input_shape(graph, node, side), result, small, large))
             continue;
         inputs[side] = graph_add_node(
             graph, OP_RESIZE, &inputs[side], 1,

@@ -6,11 +6,8 @@
 static Tensor *prelu(Call *call) {
     Tensor *x = call_input(call, 0), *slope = call_input(call, 1);
     // Before opset 7, a vector of slopes went along the channels.
-    if (call->opset < 7 && slope->shape.rank == 1 && x->shape.rank > 2) {
-        Shape shape = shape_with_rank(&(Shape){0}, x->shape.rank - 1);
-        shape.dims[0] = tensor_size(slope);
-        slope = tensor_reshape(slope, shape);
-    }
+    if (call->opset < 7 && slope->shape.rank == 1 && x->shape.rank > 2)
+        slope = tensor_reshape(slope, shape_along_axis(tensor_size(slope), 1, x->shape.rank));
     return tensor_binary(OP_PRELU, x, slope);
 }
 
@@ -37,9 +34,8 @@ Tensor *import_softmax(Call *call) {
     int axis = call_axis(call, x, is_old && shape.rank > 1 ? 1 : -1);
     while (is_old && axis + 1 < shape.rank && shape.dims[axis] == 1)
         axis++;
-    if (is_old && shape_span(&shape, axis + 1, shape.rank) != 1) {
-        x = tensor_reshape(
-            x, SHAPE(shape_span(&shape, 0, axis), shape_span(&shape, axis, shape.rank)));
+    if (is_old && shape_stride(&shape, axis) != 1) {
+        x = tensor_as_matrix(x, axis);
         axis = 1;
     }
     return tensor_reshape(tensor_apply(call->op, &x, 1, &(Attributes){.axis = axis}), shape);

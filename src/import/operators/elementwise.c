@@ -125,10 +125,8 @@ static Tensor *dequantize(Call *call) {
     Tensor *x = call_constant(call, 0), *zero = call_optional(call, 2),
            *scale = call_input(call, 1);
     Shape shape = {0};
-    if (tensor_size(scale) > 1) {
-        shape = shape_with_rank(&shape, x->shape.rank - call_axis(call, x, 1));
-        shape.dims[0] = tensor_size(scale);
-    }
+    if (tensor_size(scale) > 1)
+        shape = shape_along_axis(tensor_size(scale), call_axis(call, x, 1), x->shape.rank);
     x = tensor_cast(x, scale->type);
     if (zero)
         x = tensor_binary(OP_SUB, x, tensor_reshape(tensor_cast(zero, scale->type), shape));

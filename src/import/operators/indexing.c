@@ -5,22 +5,16 @@
 
 #include "import/call.h"
 
-// The indices as int64 that count from the front of an axis of that length.
-static Tensor *from_front(const Call *call, Tensor *indices, int64_t length) {
-    if (indices->type != TYPE_INT64 && indices->type != TYPE_INT32)
-        call_fail(call, "the indices are not integers");
-    for (int64_t i = 0; tensor_is_constant(indices) && i < tensor_size(indices); i++)
-        if (tensor_integer(indices, i) < -length || tensor_integer(indices, i) >= length)
-            call_fail(call, "index %" PRId64 " is out of range", tensor_integer(indices, i));
-    indices = tensor_cast(indices, TYPE_INT64);
+// Makes negative indices count from the front of an axis of that length.
+static Tensor *from_front(Tensor *indices, int64_t length) {
     return tensor_where(tensor_with(OP_LESS, indices, 0),
                         tensor_with(OP_ADD, indices, (double)length), indices);
 }
 
 // `offsets` + the indices * `stride`.
-static Tensor *advance(const Call *call, Tensor *offsets, Tensor *indices, int64_t length,
-                       int64_t stride) {
-    indices = from_front(call, indices, length);
+static Tensor *advance(Tensor *offsets, Tensor *indices, int64_t length, int64_t stride) {
+    tensor_check_indices(indices, length);
+    indices = from_front(tensor_cast(indices, TYPE_INT64), length);
     return tensor_binary(OP_ADD, offsets,
                          stride == 1 ? indices : tensor_with(OP_MUL, indices, (double)stride));
 }
@@ -38,7 +32,7 @@ static Tensor *element_offsets(const Call *call) {
     shape_strides(&x->shape, strides);
     int64_t stride = strides[axis];
     strides[axis] = 0;
-    return advance(call, tensor_offsets(call->importer, indices->shape, strides), indices,
+    return advance(tensor_offsets(call->importer, indices->shape, strides), indices,
                    x->shape.dims[axis], stride);
 }
 
@@ -63,9 +57,8 @@ static Tensor *block_numbers(const Call *call, Tensor **blocks) {
         batch_strides[axis] = outer.dims[axis] == 1 ? 0 : strides[axis];
     Tensor *numbers = tensor_offsets(call->importer, places, batch_strides);
     for (int i = 0; i < count; i++)
-        numbers =
-            advance(call, numbers, tensor_reshape(tensor_slice_axis(indices, last, i, 1), places),
-                    outer.dims[shared + i], strides[shared + i]);
+        numbers = advance(numbers, tensor_reshape(tensor_slice_axis(indices, last, i, 1), places),
+                          outer.dims[shared + i], strides[shared + i]);
     rest.dims[0] = shape_size(&outer);
     for (int axis = outer.rank; axis < x->shape.rank; axis++)
         rest.dims[rest.rank++] = x->shape.dims[axis];
@@ -120,9 +113,8 @@ static Tensor *scatter_nd(Call *call) {
 
 // 0, 1, 2 and so on along one axis of a tensor of that rank.
 static Tensor *count_along(const Call *call, int axis, int rank, int64_t length) {
-    Shape shape = shape_with_rank(&(Shape){0}, rank - axis);
-    shape.dims[0] = length;
-    return tensor_offsets(call->importer, shape, (int64_t[MAX_RANK]){1});
+    return tensor_offsets(call->importer, shape_along_axis(length, axis, rank),
+                          (int64_t[MAX_RANK]){1});
 }
 
 static Tensor *one_hot(Call *call) {
@@ -132,13 +124,11 @@ static Tensor *one_hot(Call *call) {
     Shape shape = indices->shape;
     if (shape.rank == MAX_RANK)
         call_fail(call, "the result has more than %d axes", MAX_RANK);
-    int axis = tensor_axis(call->importer, call_int(call, "axis", -1), ++shape.rank);
-    memmove(shape.dims + axis + 1, shape.dims + axis, (shape.rank - 1 - axis) * sizeof *shape.dims);
-    shape.dims[axis] = 1;
+    int axis = tensor_axis(call->importer, call_int(call, "axis", -1), shape.rank + 1);
+    shape = shape_with_axis(&shape, axis);
     indices = tensor_reshape(indices, shape);
     if (call->opset >= 11)
-        indices = tensor_where(tensor_with(OP_LESS, indices, 0),
-                               tensor_with(OP_ADD, indices, (double)depth), indices);
+        indices = from_front(indices, depth);
     return tensor_where(
         tensor_binary(OP_EQUAL, indices, count_along(call, axis, shape.rank, depth)),
         tensor_slice_axis(values, 0, 1, 1), tensor_slice_axis(values, 0, 0, 1));
@@ -150,8 +140,7 @@ static Tensor *hardmax(Call *call) {
     Shape shape = x->shape;
     int axis = call_axis(call, x, call->opset < 13 && shape.rank > 1 ? 1 : -1);
     if (call->opset < 13) {
-        x = tensor_reshape(
-            x, SHAPE(shape_span(&shape, 0, axis), shape_span(&shape, axis, shape.rank)));
+        x = tensor_as_matrix(x, axis);
         axis = 1;
     }
     Tensor *best = tensor_apply(OP_ARG_MAX, &x, 1, &(Attributes){.axis = axis, .keep_dims = true});

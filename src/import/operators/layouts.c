@@ -1,4 +1,5 @@
 // Operators that reshape, reorder, cut or join.
+#include "graph/kernels/indexing.h"
 #include "import/call.h"
 #include "support/bits.h"
 
@@ -29,8 +30,7 @@ Tensor *import_flatten(Call *call) {
     int axis = call_int(call, "axis", 1) == rank ? rank : call_axis(call, x, 1);
     if (!tensor_is_constant(x))
         return tensor_add_node(OP_FLATTEN, &x, 1, &(Attributes){.axis = axis});
-    return tensor_reshape(x,
-                          SHAPE(shape_span(&x->shape, 0, axis), shape_span(&x->shape, axis, rank)));
+    return tensor_as_matrix(x, axis);
 }
 
 static Tensor *squeeze(Call *call) {
@@ -95,11 +95,7 @@ Tensor *import_slice(Call *call) {
         ends.count != starts.count || (given.count && given.count != starts.count) ||
         (steps.count && steps.count != starts.count))
         call_fail(call, "its starts, ends, axes and steps do not match");
-    SliceRange range = {0};
-    for (int axis = 0; axis < x->shape.rank; axis++) {
-        range.step[axis] = 1;
-        range.count[axis] = x->shape.dims[axis];
-    }
+    SliceRange range = slice_whole(&x->shape);
     for (size_t i = 0; i < starts.count; i++) {
         int64_t step = steps.count ? steps.items[i] : 1;
         if (step == 0)

@@ -31,7 +31,7 @@ Tensor *import_gemm(Call *call) {
     Tensor *bias = beta == 0 ? NULL : call_optional(call, 2);
     Shape shape = x->shape;
     int last = shape.rank - 1;
-    x = tensor_reshape(x, SHAPE(shape_span(&shape, 0, last), shape.dims[last]));
+    x = tensor_as_matrix(x, last);
     if (!type_is_float(x->type) && (alpha != 1 || beta != 1))
         call_fail(call, "scaled products of integers are not supported");
     if (!call_int(call, "transB", 0))
@@ -58,7 +58,7 @@ Tensor *import_gemm(Call *call) {
 static Tensor *dense_layer(Tensor *x, Tensor *matrix) {
     Shape shape = x->shape;
     int last = shape.rank - 1;
-    Tensor *rows = tensor_reshape(x, SHAPE(shape_span(&shape, 0, last), shape.dims[last]));
+    Tensor *rows = tensor_as_matrix(x, last);
     shape.dims[last] = matrix->shape.dims[1];
     return tensor_reshape(tensor_binary(OP_GEMM, rows, as_weights(matrix, x)), shape);
 }

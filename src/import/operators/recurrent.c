@@ -108,13 +108,12 @@ static int64_t direction_count(const Call *call) {
 // One direction's part, of this shape, of an input that has the directions on `axis`.
 static Tensor *part_of(const Call *call, size_t slot, int axis, int direction, Shape shape) {
     Tensor *input = call_input(call, slot);
-    Shape expected = {.rank = shape.rank + 1};
-    for (int i = 0; i < expected.rank; i++)
-        expected.dims[i] = i == axis ? direction_count(call) : shape.dims[i - (i > axis)];
+    Shape expected = shape_with_axis(&shape, axis);
+    expected.dims[axis] = direction_count(call);
     if (!shape_equal(&input->shape, &expected))
         call_fail(call, "input %zu is %s and not %s", slot + 1, shape_text(&input->shape).text,
                   shape_text(&expected).text);
-    return tensor_reshape(tensor_slice_axis(input, axis, direction, 1), shape);
+    return tensor_unstack(input, axis, direction);
 }
 
 static Tensor *initial_state(const Call *call, size_t slot, int direction, Shape shape) {
@@ -223,9 +222,7 @@ static Tensor *unroll(Call *call, const CellKind *kind) {
             direction || call_choice(call, "direction", "forward reverse bidirectional") == 1;
         for (int64_t i = 0; i < steps; i++) {
             int64_t time = is_reversed ? steps - 1 - i : i;
-            Tensor *row = tensor_reshape(tensor_slice_axis(x, time_axis, time, 1),
-                                         SHAPE(batch, x->shape.dims[2]));
-            kind->step(&cell, dense(row, cell.weights, cell.bias));
+            kind->step(&cell, dense(tensor_unstack(x, time_axis, time), cell.weights, cell.bias));
             cell.h_is_zero = false;
             states[time] = cell.h;
         }

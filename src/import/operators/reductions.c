@@ -9,17 +9,9 @@ typedef struct {
     bool keep_dims;
 } Extent;
 
-static Shape reduced_shape(const Shape *shape, Extent extent) {
-    Shape result = {0};
-    for (int axis = 0; axis < shape->rank; axis++)
-        if (!(extent.axes >> axis & 1) || extent.keep_dims)
-            result.dims[result.rank++] = extent.axes >> axis & 1 ? 1 : shape->dims[axis];
-    return result;
-}
-
 // Combines slices with a binary operator, which is exact for integers and takes empty tensors.
 static Tensor *combine_slices(Op op, Tensor *x, Extent extent, double if_empty) {
-    Shape shape = reduced_shape(&x->shape, extent);
+    Shape shape = shape_reduced(&x->shape, extent.axes, extent.keep_dims);
     if (tensor_size(x) == 0)
         return tensor_expand(tensor_scalar(x, if_empty), shape);
     for (int axis = 0; axis < x->shape.rank; axis++) {
@@ -107,7 +99,7 @@ static Tensor *log_sum_exp(Call *call) {
     Tensor *sum =
         reduce(OP_REDUCE_SUM, tensor_unary(OP_EXP, tensor_binary(OP_SUB, x, shift)), kept);
     return tensor_reshape(tensor_binary(OP_ADD, tensor_unary(OP_LOG, sum), shift),
-                          reduced_shape(&x->shape, extent));
+                          shape_reduced(&x->shape, extent.axes, extent.keep_dims));
 }
 
 // ArgMin, whose entry has OP_NEG, is the ArgMax of the negated numbers.
@@ -142,12 +134,20 @@ static Tensor *cumulative(Call *call) {
     return tensor_concat(parts, (size_t)length, axis);
 }
 
+// The axes from `first` on.
+static Extent last_axes(const Tensor *x, int first) {
+    return (Extent){(1u << x->shape.rank) - (1u << first), true};
+}
+
+// Sqrt(mean(x * x) + epsilon)
+static Tensor *root_mean_square(const Call *call, Tensor *x, Extent extent) {
+    Tensor *power = reduce(OP_REDUCE_MEAN, squared(x), extent);
+    return tensor_unary(OP_SQRT, tensor_with(OP_ADD, power, call_float(call, "epsilon", 1e-5f)));
+}
+
 static Tensor *rms_normalization(Call *call) {
     Tensor *x = call_input(call, 0), *scale = call_input(call, 1);
-    Extent extent = {(1u << x->shape.rank) - (1u << call_axis(call, x, -1)), true};
-    Tensor *power = reduce(OP_REDUCE_MEAN, squared(x), extent);
-    Tensor *root =
-        tensor_unary(OP_SQRT, tensor_with(OP_ADD, power, call_float(call, "epsilon", 1e-5f)));
+    Tensor *root = root_mean_square(call, x, last_axes(x, call_axis(call, x, -1)));
     return tensor_binary(OP_MUL, tensor_cast(tensor_binary(OP_DIV, x, root), scale->type), scale);
 }
 
@@ -180,11 +180,9 @@ typedef struct {
 
 // Over the axes from `first` on.
 static Standardised standardise(const Call *call, Tensor *x, int first) {
-    Extent extent = {(1u << x->shape.rank) - (1u << first), true};
+    Extent extent = last_axes(x, first);
     Tensor *mean = reduce(OP_REDUCE_MEAN, x, extent), *centred = tensor_binary(OP_SUB, x, mean);
-    Tensor *variance = reduce(OP_REDUCE_MEAN, squared(centred), extent);
-    Tensor *deviation =
-        tensor_unary(OP_SQRT, tensor_with(OP_ADD, variance, call_float(call, "epsilon", 1e-5f)));
+    Tensor *deviation = root_mean_square(call, centred, extent);
     return (Standardised){tensor_binary(OP_DIV, centred, deviation), mean, deviation};
 }
 
@@ -201,8 +199,7 @@ Tensor *import_layer_norm(Call *call) {
 
 // Applies the scale and the bias along axis 1.
 static Tensor *scale_channels(const Call *call, Tensor *x) {
-    Shape shape = shape_with_rank(&(Shape){0}, x->shape.rank - 1);
-    shape.dims[0] = x->shape.dims[1];
+    Shape shape = shape_along_axis(x->shape.dims[1], 1, x->shape.rank);
     x = tensor_binary(OP_MUL, x, tensor_reshape(call_input(call, 1), shape));
     return tensor_binary(OP_ADD, x, tensor_reshape(call_input(call, 2), shape));
 }

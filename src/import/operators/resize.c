@@ -1,6 +1,7 @@
 // Resize and Upsample. What the graph's Resize cannot express becomes weighted Gathers.
 #include <math.h>
 
+#include "graph/kernels/indexing.h"
 #include "import/call.h"
 #include "support/bits.h"
 
@@ -135,15 +136,6 @@ static float source_place(const Plan *plan, int axis, float old_length, float at
     }
 }
 
-static double nearest(ResizeSample rounding, double place) {
-    switch (rounding) {
-    case SAMPLE_ROUND_DOWN: return ceil(place - 0.5);
-    case SAMPLE_ROUND_UP: return floor(place + 0.5);
-    case SAMPLE_CEIL: return ceil(place);
-    default: return floor(place);
-    }
-}
-
 static double tap_weight(const Plan *plan, double distance) {
     double a = plan->cubic_a;
     if (plan->mode != CUBIC)
@@ -157,8 +149,7 @@ static Tensor *resample_axis(const Plan *plan, Tensor *x, int axis) {
     enum { MOST_TAPS = 4 };
     int taps = plan->mode == NEAREST ? 1 : plan->mode == LINEAR ? 2 : MOST_TAPS;
     int64_t old_length = x->shape.dims[axis], length = plan->shape.dims[axis];
-    Shape column = shape_with_rank(&(Shape){0}, x->shape.rank - axis);
-    column.dims[0] = length;
+    Shape column = shape_along_axis(length, axis, x->shape.rank);
     Tensor *sources[MOST_TAPS], *weights[MOST_TAPS];
     for (int tap = 0; tap < taps; tap++) {
         sources[tap] = tensor_new(x->importer, TYPE_INT64, SHAPE(length));
@@ -167,7 +158,7 @@ static Tensor *resample_axis(const Plan *plan, Tensor *x, int axis) {
     for (int64_t i = 0; i < length; i++) {
         double place = source_place(plan, axis, (float)old_length, (float)i);
         double shares[MOST_TAPS], total = 0;
-        int64_t first = taps == 1 ? (int64_t)nearest(plan->rounding[axis], place)
+        int64_t first = taps == 1 ? (int64_t)resize_round(plan->rounding[axis], place)
                                   : (int64_t)floor(place) + 1 - taps / 2;
         for (int tap = 0; tap < taps; tap++) {
             int64_t at = first + tap, inside = op_pad_source(PAD_EDGE, at, old_length);

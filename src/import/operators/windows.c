@@ -1,5 +1,6 @@
 // Convolutions and pools.
 #include "graph/infer.h"
+#include "graph/kernels/indexing.h"
 #include "import/call.h"
 #include "support/bits.h"
 
@@ -49,10 +50,6 @@ static Window read_window(const Call *call, const Tensor *weights) {
     return window;
 }
 
-static int64_t reach(const Window *window, int axis) {
-    return (window->kernel[axis] - 1) * window->dilation[axis] + 1;
-}
-
 static void share_padding(Window *window, int axis, int64_t total, AutoPad mode) {
     window->pad_begin[axis] = mode == PADS_SAME_UPPER ? total / 2 : total - total / 2;
     window->pad_end[axis] = total - window->pad_begin[axis];
@@ -66,7 +63,8 @@ static Window read_sliding_window(const Call *call, const Tensor *weights) {
         int64_t length = padded.dims[axis + 2], stride = window.stride[axis];
         int64_t last = (length - 1) / stride * stride;
         if (mode >= PADS_SAME_UPPER)
-            share_padding(&window, axis, max_of(last + reach(&window, axis) - length, 0), mode);
+            share_padding(&window, axis, max_of(last + window_reach(&window, axis) - length, 0),
+                          mode);
         padded.dims[axis + 2] += window.pad_begin[axis] + window.pad_end[axis];
     }
     // The evaluator pads its input in memory.
@@ -101,7 +99,7 @@ Tensor *import_conv_transpose(Call *call) {
                 goal.count ? goal.items[goal.count - window->rank + axis] : length * stride;
             if (wanted < 1 || wanted > MAX_ELEMENTS)
                 call_fail(call, "the output's shape is out of range");
-            int64_t total = (length - 1) * stride + *extra + reach(window, axis) - wanted;
+            int64_t total = (length - 1) * stride + *extra + window_reach(window, axis) - wanted;
             share_padding(window, axis, max_of(total, 0), mode);
             *extra += goal.count ? max_of(-total, 0) : 0;
         }
@@ -116,7 +114,7 @@ Tensor *import_conv_transpose(Call *call) {
 // With ceil_mode. A last window that would start after the input does not count.
 static int64_t ceiled_count(const Window *window, int axis, int64_t length) {
     int64_t stride = window->stride[axis], end = window->pad_begin[axis] + length;
-    int64_t room = end + window->pad_end[axis] - reach(window, axis);
+    int64_t room = end + window->pad_end[axis] - window_reach(window, axis);
     if (room <= -stride)
         return 0;
     int64_t last = (room + stride - 1) / stride;
@@ -144,7 +142,8 @@ static Tensor *settle_ceil_mode(const Call *call, Tensor *x, Attributes *attribu
             continue;
         int64_t taps = (begin + length + window->pad_end[axis] - 1) / window->dilation[axis] + 1;
         window->kernel[axis] = min_of(window->kernel[axis], taps);
-        int64_t covered = (counts[axis] - 1) * window->stride[axis] + reach(window, axis) - begin;
+        int64_t covered =
+            (counts[axis] - 1) * window->stride[axis] + window_reach(window, axis) - begin;
         window->pad_end[axis] = min_of(window->pad_end[axis], max_of(covered - length, 0));
         x = tensor_slice_axis(x, axis + 2, 0, max_of(min_of(covered, length), 0));
     }
@@ -154,9 +153,8 @@ static Tensor *settle_ceil_mode(const Call *call, Tensor *x, Attributes *attribu
 static int64_t overhang(const Tensor *x, const Attributes *pool, int axis) {
     const Window *window = &pool->window;
     int64_t length = x->shape.dims[axis + 2];
-    int64_t padded = window->pad_begin[axis] + length + window->pad_end[axis];
     int64_t count = infer_window_count(window, axis, length, pool->ceil_mode);
-    return count ? max_of((count - 1) * window->stride[axis] + reach(window, axis) - padded, 0) : 0;
+    return count ? window_overhang(window, axis, length, count) : 0;
 }
 
 // A SumPool has no ceil_mode, so the last window's overhang becomes padding.
@@ -190,9 +188,8 @@ Tensor *import_pool(Call *call) {
                              .count_include_pad = call_int(call, "count_include_pad", 0)};
     if (call_int(call, "ceil_mode", 0))
         x = settle_ceil_mode(call, x, &attributes);
-    for (int axis = 0; call->op == OP_AVERAGE_POOL && axis < attributes.window.rank; axis++)
-        if (attributes.window.dilation[axis] != 1)
-            return dilated_average(x, &attributes);
+    if (call->op == OP_AVERAGE_POOL && window_is_dilated(&attributes.window))
+        return dilated_average(x, &attributes);
     return tensor_apply(call->op, &x, 1, &attributes);
 }
 
