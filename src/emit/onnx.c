@@ -5,38 +5,38 @@
 
 #include "emit/external_data.h"
 #include "emit/portable.h"
+#include "support/phrase.h"
 
-enum { IR_VERSION = 8, OPSET_VERSION = 17, NAME_SIZE = MAX_NAME };
+enum { IR_VERSION = 8, OPSET_VERSION = 17 };
 
 #define OWN_DOMAIN "bin2onnx"
 
-// The messages point into the graph, and into blocks that last until the model is written. So the
-// weights go from the graph to the file without a copy.
+// The messages point into the graph and the arena. So the weights go from the graph to the file
+// without a copy.
 typedef struct {
     const Graph *graph;
-    LIST(void *) blocks;
+    NodeList order;
+    Arena arena;
     LIST(Onnx__NodeProto *) nodes;
-    LIST(Onnx__TensorProto *) initializers;
+    Initializers initializers;
     LIST(Onnx__ValueInfoProto *) inputs, outputs, intermediates;
     bool *is_declared; // by ValueId
     bool has_placeholder;
     const char *data_name;
 } Writer;
 
-// The functions that build messages fail only when memory runs out.
+typedef bool Write(Writer *writer, FILE *out, Error *error);
+
+#define writer_push(writer, list, item) \
+    (list_push(&(writer)->list, item) ? (void)0 : arena_give_up(&(writer)->arena))
+
 static void *allocate(Writer *writer, size_t size) {
-    void *block = calloc(1, size);
-    if (block && list_push(&writer->blocks, block))
-        return block;
-    free(block);
-    return NULL;
+    return arena_allocate(&writer->arena, 1, size);
 }
 
 // The message keeps pointers into `value`.
-static bool add_initializer(Writer *writer, Value *value) {
+static void add_initializer(Writer *writer, Value *value) {
     Onnx__TensorProto *tensor = allocate(writer, sizeof *tensor);
-    if (!tensor)
-        return false;
     onnx__tensor_proto__init(tensor);
     tensor->name = value->name;
     tensor->n_dims = value->shape.rank;
@@ -46,15 +46,15 @@ static bool add_initializer(Writer *writer, Value *value) {
     tensor->has_raw_data = true;
     tensor->raw_data.data = value->data;
     tensor->raw_data.len = shape_size(&value->shape) * type_size(value->type);
-    return list_push(&writer->initializers, tensor);
+    writer_push(writer, initializers, tensor);
 }
 
-static bool declare_if_constant(Writer *writer, ValueId id) {
+static void declare_if_constant(Writer *writer, ValueId id) {
     Value *value = graph_value(writer->graph, id);
     if (value->kind != VALUE_CONSTANT || writer->is_declared[id])
-        return true;
+        return;
     writer->is_declared[id] = true;
-    return add_initializer(writer, value);
+    add_initializer(writer, value);
 }
 
 static Onnx__ValueInfoProto *describe(Writer *writer, const Value *value, char *name) {
@@ -65,8 +65,6 @@ static Onnx__ValueInfoProto *describe(Writer *writer, const Value *value, char *
         Onnx__TensorShapeProto shape;
         Onnx__TensorShapeProto__Dimension dims[MAX_RANK], *dim_pointers[MAX_RANK];
     } *parts = allocate(writer, sizeof *parts);
-    if (!parts)
-        return NULL;
     for (int axis = 0; axis < value->shape.rank; axis++) {
         Onnx__TensorShapeProto__Dimension *dim = parts->dim_pointers[axis] = &parts->dims[axis];
         onnx__tensor_shape_proto__dimension__init(dim);
@@ -89,10 +87,8 @@ static Onnx__ValueInfoProto *describe(Writer *writer, const Value *value, char *
     return &parts->info;
 }
 
-static bool add_attribute(Writer *writer, Onnx__NodeProto *message, NamedAttribute *source) {
+static void add_attribute(Writer *writer, Onnx__NodeProto *message, NamedAttribute *source) {
     Onnx__AttributeProto *attribute = allocate(writer, sizeof *attribute);
-    if (!attribute)
-        return false;
     onnx__attribute_proto__init(attribute);
     attribute->name = (char *)source->name;
     attribute->has_type = true;
@@ -119,14 +115,11 @@ static bool add_attribute(Writer *writer, Onnx__NodeProto *message, NamedAttribu
         break;
     }
     message->attribute[message->n_attribute++] = attribute;
-    return true;
 }
 
-static bool add_attribute_as_input(Writer *writer, Onnx__NodeProto *message,
+static void add_attribute_as_input(Writer *writer, Onnx__NodeProto *message,
                                    NamedAttribute *source) {
     Value *value = allocate(writer, sizeof *value);
-    if (!value)
-        return false;
     *value = (Value){.type = TYPE_INT64, .shape = SHAPE(source->count), .data = source->ints};
     if (source->type == ATTRIBUTE_FLOAT) {
         *value = (Value){.type = source->number_type, .data = source->ints};
@@ -134,7 +127,7 @@ static bool add_attribute_as_input(Writer *writer, Onnx__NodeProto *message,
     }
     snprintf(value->name, sizeof value->name, "%s.%s", message->name, source->name);
     message->input[message->n_input++] = value->name;
-    return add_initializer(writer, value);
+    add_initializer(writer, value);
 }
 
 // The message has room for the inputs and for the attributes, but has none of them yet.
@@ -145,8 +138,6 @@ static Onnx__NodeProto *add_message(Writer *writer, const char *op_type, char *n
         Onnx__AttributeProto *attributes[MAX_ATTRIBUTES];
         char *output, *inputs[];
     } *parts = allocate(writer, sizeof *parts + (input_count + MAX_ATTRIBUTES) * sizeof(char *));
-    if (!parts)
-        return NULL;
     onnx__node_proto__init(&parts->node);
     parts->output = output;
     parts->node.op_type = (char *)op_type;
@@ -155,7 +146,8 @@ static Onnx__NodeProto *add_message(Writer *writer, const char *op_type, char *n
     parts->node.n_output = 1;
     parts->node.output = &parts->output;
     parts->node.attribute = parts->attributes;
-    return list_push(&writer->nodes, &parts->node) ? &parts->node : NULL;
+    writer_push(writer, nodes, &parts->node);
+    return &parts->node;
 }
 
 // The message that another part of the same Split has made, if any.
@@ -167,54 +159,47 @@ static Onnx__NodeProto *find_split(const Writer *writer, const Node *node) {
 }
 
 // Makes room for every part. Those that no node claims keep the names given here.
-static bool add_split_outputs(Writer *writer, Onnx__NodeProto *message, const SplitPart *split) {
-    struct {
-        char *outputs[MAX_SPLIT_PARTS], names[MAX_SPLIT_PARTS][NAME_SIZE];
-    } *parts = allocate(writer, sizeof *parts);
-    if (!parts)
-        return false;
-    for (int part = 0; part < split->count; part++) {
-        snprintf(parts->names[part], NAME_SIZE, "%s.unused%d", message->name, part + 1);
-        parts->outputs[part] = part == split->part ? message->output[0] : parts->names[part];
-    }
-    message->output = parts->outputs;
+static void add_split_outputs(Writer *writer, Onnx__NodeProto *message, const SplitPart *split) {
+    char **outputs = arena_array(&writer->arena, char *, split->count);
+    for (int part = 0; part < split->count; part++)
+        outputs[part] = part == split->part
+                            ? message->output[0]
+                            : phrase(&writer->arena, "%s.unused%d", message->name, part + 1);
+    message->output = outputs;
     message->n_output = split->count;
-    return true;
 }
 
-static bool add_node(Writer *writer, Node *node) {
+static void add_node(Writer *writer, Node *node) {
     const Graph *graph = writer->graph;
+    char *output = graph_value(graph, node->output)->name;
     Onnx__NodeProto *split = find_split(writer, node);
     if (split) {
-        split->output[node->attributes.split.part] = graph_value(graph, node->output)->name;
-        return true;
+        split->output[node->attributes.split.part] = output;
+        return;
     }
     Onnx__NodeProto *message =
-        add_message(writer, op_info(node->op)->name, node->name,
-                    graph_value(graph, node->output)->name, node->inputs.count);
-    NamedAttribute *attributes = allocate(writer, MAX_ATTRIBUTES * sizeof *attributes);
-    if (!message || !attributes)
-        return false;
+        add_message(writer, op_info(node->op)->name, node->name, output, node->inputs.count);
     if (node->op == OP_PLACEHOLDER) {
         message->domain = OWN_DOMAIN;
         writer->has_placeholder = true;
     }
-    bool ok = node->op != OP_SPLIT || add_split_outputs(writer, message, &node->attributes.split);
-    for (size_t slot = 0; ok && slot < node->inputs.count; slot++) {
-        message->input[message->n_input++] = graph_value(graph, node->inputs.items[slot])->name;
-        ok = declare_if_constant(writer, node->inputs.items[slot]);
+    if (node->op == OP_SPLIT)
+        add_split_outputs(writer, message, &node->attributes.split);
+    FOR_EACH (const ValueId *, input, &node->inputs) {
+        message->input[message->n_input++] = graph_value(graph, *input)->name;
+        declare_if_constant(writer, *input);
     }
     // Resize takes its sizes after two inputs that it does without.
     while (node->op == OP_RESIZE && message->n_input < 3)
         message->input[message->n_input++] = "";
+    NamedAttribute *attributes = arena_array(&writer->arena, NamedAttribute, MAX_ATTRIBUTES);
     int count = graph_node_attributes(graph, node, attributes);
-    for (int i = 0; ok && i < count; i++)
-        ok = attributes[i].is_input ? add_attribute_as_input(writer, message, &attributes[i])
-                                    : add_attribute(writer, message, &attributes[i]);
-    return ok;
+    for (int i = 0; i < count; i++)
+        (attributes[i].is_input ? add_attribute_as_input : add_attribute)(writer, message,
+                                                                          &attributes[i]);
 }
 
-static bool add_output(Writer *writer, size_t index) {
+static void add_output(Writer *writer, size_t index) {
     ValueId id = writer->graph->outputs.items[index];
     Value *value = graph_value(writer->graph, id);
     char *name = value->name;
@@ -222,41 +207,31 @@ static bool add_output(Writer *writer, size_t index) {
         writer->is_declared[id] = true;
     } else {
         // The value's own name is taken, by an input, a constant or an earlier output.
-        name = allocate(writer, NAME_SIZE);
-        if (!name || !declare_if_constant(writer, id))
-            return false;
-        graph_output_name(writer->graph, index, name, NAME_SIZE);
+        name = allocate(writer, MAX_NAME);
+        declare_if_constant(writer, id);
+        graph_output_name(writer->graph, index, name, MAX_NAME);
         Onnx__NodeProto *identity = add_message(writer, "Identity", name, name, 1);
-        if (!identity)
-            return false;
         identity->input[identity->n_input++] = value->name;
     }
-    Onnx__ValueInfoProto *info = describe(writer, value, name);
-    return info && list_push(&writer->outputs, info);
+    writer_push(writer, outputs, describe(writer, value, name));
 }
 
-static bool build_messages(Writer *writer, const NodeList *order) {
+static void build_messages(Writer *writer) {
     const Graph *graph = writer->graph;
-    writer->is_declared = allocate(writer, (graph->values.count + 1) * sizeof(bool));
-    bool ok = writer->is_declared != NULL;
-    for (size_t i = 0; ok && i < graph->inputs.count; i++) {
-        Value *value = graph_value(graph, graph->inputs.items[i]);
-        Onnx__ValueInfoProto *info = describe(writer, value, value->name);
-        ok = info && list_push(&writer->inputs, info);
+    writer->is_declared = arena_array(&writer->arena, bool, graph->values.count);
+    FOR_EACH (const ValueId *, input, &graph->inputs) {
+        Value *value = graph_value(graph, *input);
+        writer_push(writer, inputs, describe(writer, value, value->name));
     }
-    for (size_t i = 0; ok && i < order->count; i++)
-        ok = add_node(writer, graph_node(graph, order->items[i]));
-    for (size_t i = 0; ok && i < graph->outputs.count; i++)
-        ok = add_output(writer, i);
-    for (size_t i = 0; ok && i < order->count; i++) {
-        ValueId id = graph_node(graph, order->items[i])->output;
-        if (writer->is_declared[id])
-            continue;
-        Value *value = graph_value(graph, id);
-        Onnx__ValueInfoProto *info = describe(writer, value, value->name);
-        ok = info && list_push(&writer->intermediates, info);
+    FOR_EACH (const NodeId *, id, &writer->order)
+        add_node(writer, graph_node(graph, *id));
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        add_output(writer, i);
+    FOR_EACH_NODE (node, graph, &writer->order) {
+        Value *value = graph_value(graph, node->output);
+        if (!writer->is_declared[node->output])
+            writer_push(writer, intermediates, describe(writer, value, value->name));
     }
-    return ok;
 }
 
 typedef struct {
@@ -289,13 +264,8 @@ static bool pack(const Onnx__ModelProto *model, FILE *out, Error *error) {
 }
 
 static bool write_model(Writer *writer, FILE *out, Error *error) {
-    Initializers tensors = {writer->initializers.items, writer->initializers.count};
-    if (writer->data_name) {
-        ExternalReference *references = allocate(writer, (tensors.count + 1) * sizeof *references);
-        if (!references)
-            return error_no_memory(error);
-        external_data_refer(tensors, writer->data_name, references);
-    }
+    if (writer->data_name)
+        external_data_refer(&writer->arena, &writer->initializers, writer->data_name);
     Onnx__GraphProto graph = ONNX__GRAPH_PROTO__INIT;
     graph.name = "model";
     graph.n_node = writer->nodes.count;
@@ -329,8 +299,7 @@ static bool write_model(Writer *writer, FILE *out, Error *error) {
 }
 
 static bool write_data(Writer *writer, FILE *out, Error *error) {
-    return external_data_write(
-               (Initializers){writer->initializers.items, writer->initializers.count}, out) ||
+    return external_data_write(&writer->initializers, out) ||
            error_set(error, ERROR_INPUT, "cannot write the weights: %s", strerror(errno));
 }
 
@@ -339,54 +308,55 @@ static bool has_names(const Graph *graph, const NodeList *order, Error *error) {
            error_set(error, ERROR_INTERNAL, "the graph's nodes have no names");
 }
 
-static bool build_and_write(const Graph *original, const char *data_name,
-                            bool (*write)(Writer *, FILE *, Error *), FILE *out, Error *error) {
-    NodeList order = {0};
+static bool build_and_write(Writer *writer, Write *write, FILE *out, Error *error) {
+    if (setjmp(writer->arena.exhausted))
+        return error_no_memory(error);
+    build_messages(writer);
+    return write(writer, out, error);
+}
+
+static bool run(const Graph *original, const char *data_name, Write *write, FILE *out,
+                Error *error) {
     PortableGraph portable;
     const Graph *graph = &portable.graph;
     Writer writer = {.graph = graph, .data_name = data_name};
     bool ok = portable_make(original, RUNTIME_ONNX, &portable, error) &&
-              graph_order(graph, &order, error) && has_names(graph, &order, error) &&
-              (build_messages(&writer, &order) || error_no_memory(error)) &&
-              write(&writer, out, error);
-    for (size_t i = 0; i < writer.blocks.count; i++)
-        free(writer.blocks.items[i]);
-    list_free(&writer.blocks);
+              graph_order(graph, &writer.order, error) && has_names(graph, &writer.order, error) &&
+              build_and_write(&writer, write, out, error);
+    arena_release(&writer.arena, NULL);
     list_free(&writer.nodes);
     list_free(&writer.initializers);
     list_free(&writer.inputs);
     list_free(&writer.outputs);
     list_free(&writer.intermediates);
-    list_free(&order);
+    list_free(&writer.order);
     portable_free(&portable);
     return ok;
 }
 
 bool onnx_write(const Graph *graph, const char *data_name, FILE *out, Error *error) {
-    return build_and_write(graph, data_name, write_model, out, error);
+    return run(graph, data_name, write_model, out, error);
 }
 
 bool onnx_write_data(const Graph *graph, FILE *out, Error *error) {
-    return build_and_write(graph, NULL, write_data, out, error);
+    return run(graph, NULL, write_data, out, error);
 }
 
 bool onnx_needs_data_file(const Graph *graph) {
     enum { MOST_FOR_A_NODE = 4096 };
-    NodeList order = {0};
-    bool *is_counted = calloc(graph->values.count + 1, sizeof *is_counted);
+    AUTO_FREE NodeList order = {0};
+    AUTO_FREE bool *is_counted = array_new(bool, graph->values.count);
+    if (!is_counted || !graph_order(graph, &order, &(Error){0}))
+        return false;
     uint64_t bytes = 0;
-    bool ok = is_counted && graph_order(graph, &order, &(Error){0});
-    for (size_t i = 0; ok && i < order.count; i++) {
-        const Node *node = graph_node(graph, order.items[i]);
+    FOR_EACH_NODE (node, graph, &order) {
         bytes += MOST_FOR_A_NODE;
-        for (size_t slot = 0; slot < node->inputs.count; slot++) {
-            const Value *value = graph_value(graph, node->inputs.items[slot]);
-            if (value->kind == VALUE_CONSTANT && !is_counted[node->inputs.items[slot]])
+        FOR_EACH (const ValueId *, input, &node->inputs) {
+            const Value *value = graph_value(graph, *input);
+            if (value->kind == VALUE_CONSTANT && !is_counted[*input])
                 bytes += (uint64_t)shape_size(&value->shape) * type_size(value->type);
-            is_counted[node->inputs.items[slot]] = true;
+            is_counted[*input] = true;
         }
     }
-    free(is_counted);
-    list_free(&order);
     return bytes > INT32_MAX;
 }

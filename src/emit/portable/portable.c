@@ -66,7 +66,7 @@ static bool spell(const Speller *speller, const Pass *pass, Node node, Error *er
 }
 
 bool portable_make(const Graph *original, Runtime runtime, PortableGraph *portable, Error *error) {
-    NodeList order = {0};
+    AUTO_FREE NodeList order = {0};
     Graph *graph = &portable->graph;
     bool ok = (borrow(original, portable) || error_no_memory(error)) &&
               graph_verify(original, error) && graph_order(original, &order, error);
@@ -79,7 +79,6 @@ bool portable_make(const Graph *original, Runtime runtime, PortableGraph *portab
             ok = spell(&speller, pass, *graph_node(graph, order.items[i]), error);
     }
     free(ranges);
-    list_free(&order);
     return ok;
 }
 

@@ -59,9 +59,9 @@ static int64_t batch_of_ports(const Graph *graph) {
 void script_judge_batches(Script *script) {
     script->batch = batch_of_ports(script->graph);
     script->takes_any_batch = script->batch > 0;
-    for (size_t i = 0; script->takes_any_batch && i < script->order.count; i++)
-        script->takes_any_batch = keeps_batch_first(
-            script, graph_node(script->graph, script->order.items[i]), script->batch);
+    FOR_EACH_NODE (node, script->graph, &script->order)
+        script->takes_any_batch =
+            script->takes_any_batch && keeps_batch_first(script, node, script->batch);
 }
 
 void script_guard_batch(Script *script) {
@@ -70,10 +70,10 @@ void script_guard_batch(Script *script) {
         return;
     const char *first = script->names[graph->inputs.items[0]];
     const char *parts = "";
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        parts = phrase_append(&script->arena, parts,
-                              say(script, "%s.split(%lld)", script->names[graph->inputs.items[i]],
-                                  (long long)script->batch));
+    FOR_EACH (const ValueId *, input, &graph->inputs)
+        parts = phrase_append(
+            &script->arena, parts,
+            say(script, "%s.split(%lld)", script->names[*input], (long long)script->batch));
     script_push(script, statements, "# The layers below are for the program's batch size alone.");
     script_push(script, statements,
                 say(script, "if len(%s) > %lld:", first, (long long)script->batch));

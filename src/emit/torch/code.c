@@ -80,9 +80,8 @@ static void put_port(const char *name, const Value *value, FILE *out) {
 static void put_class(Script *script, FILE *out) {
     const Graph *graph = script->graph;
     fputs("\n\nclass Model(nn.Module):\n    \"\"\"The program had these shapes.\n\n", out);
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        put_port(script->names[graph->inputs.items[i]], graph_value(graph, graph->inputs.items[i]),
-                 out);
+    FOR_EACH (const ValueId *, input, &graph->inputs)
+        put_port(script->names[*input], graph_value(graph, *input), out);
     for (size_t i = 0; i < graph->outputs.count; i++)
         put_port(graph->outputs.count > 1 ? say(script, "result %zu", i + 1) : "result",
                  graph_value(graph, graph->outputs.items[i]), out);

@@ -19,24 +19,22 @@ static void count_uses(Script *script) {
     script->uses = arena_array(&script->arena, int, count);
     script->users = (const Node **)arena_array(&script->arena, void *, count);
     script->names = (const char **)arena_array(&script->arena, void *, count);
-    for (size_t i = 0; i < script->order.count; i++) {
-        const Node *node = node_at(script, i);
-        for (size_t slot = 0; slot < node->inputs.count; slot++) {
-            script->uses[node->inputs.items[slot]] +=
-                script->users[node->inputs.items[slot]] != node;
-            script->users[node->inputs.items[slot]] = node;
+    FOR_EACH_NODE (node, script->graph, &script->order) {
+        FOR_EACH (const ValueId *, input, &node->inputs) {
+            script->uses[*input] += script->users[*input] != node;
+            script->users[*input] = node;
         }
     }
-    for (size_t i = 0; i < script->graph->outputs.count; i++)
-        script->uses[script->graph->outputs.items[i]]++;
+    FOR_EACH (const ValueId *, output, &script->graph->outputs)
+        script->uses[*output]++;
 }
 
 static bool is_taken(Script *script, const char *name, size_t earlier_inputs) {
     for (size_t i = 0; i < earlier_inputs; i++)
         if (strcmp(name, script->names[script->graph->inputs.items[i]]) == 0)
             return true;
-    for (size_t i = 0; i < script->order.count; i++)
-        if (strncmp(name, node_at(script, i)->name, strlen(node_at(script, i)->name)) == 0)
+    FOR_EACH_NODE (node, script->graph, &script->order)
+        if (strncmp(name, node->name, strlen(node->name)) == 0)
             return true;
     return strstr(RESERVED, say(script, " %s ", name));
 }
@@ -82,10 +80,9 @@ static Expression *const EXPRESSIONS[] = {TENSOR_OPS(TENSOR_ROW) UNARY_OPS(ELEME
 
 static const char *name_parts(Script *script, const Node *split) {
     const char *parts[MAX_SPLIT_PARTS] = {0};
-    for (size_t i = 0; i < script->order.count; i++) {
-        const Node *node = node_at(script, i);
+    FOR_EACH_NODE (node, script->graph, &script->order) {
         int part = node->attributes.split.part;
-        if (node->op == OP_SPLIT && graph_same_split(node, split))
+        if (graph_same_split(node, split))
             parts[part] = script->names[node->output] = say(script, "%s_%d", split->name, part + 1);
     }
     const char *list = "";
@@ -122,7 +119,7 @@ void script_build(Script *script) {
                         expression));
     }
     script->results = "";
-    for (size_t i = 0; i < script->graph->outputs.count; i++)
-        script->results = phrase_append(&script->arena, script->results,
-                                        script_value(script, script->graph->outputs.items[i]));
+    FOR_EACH (const ValueId *, output, &script->graph->outputs)
+        script->results =
+            phrase_append(&script->arena, script->results, script_value(script, *output));
 }

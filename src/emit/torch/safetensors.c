@@ -54,7 +54,7 @@ static bool write_header(const Script *script, FILE *out) {
 static void write_transposed(Script *script, const Weights *weights, FILE *out) {
     int64_t rows = weights->shape.dims[0];
     int64_t columns = weights->shape.dims[1];
-    ArenaMark mark = arena_mark(&script->arena);
+    SCRATCH_SCOPE(&script->arena);
     size_t size = type_size(weights->type);
     char *band = arena_allocate(&script->arena, (size_t)(BAND * columns), size);
     for (int64_t first = 0; first < rows; first += BAND) {
@@ -65,12 +65,10 @@ static void write_transposed(Script *script, const Weights *weights, FILE *out) 
                              column * rows + first + row, size);
         fwrite(band, size, (size_t)(height * columns), out);
     }
-    arena_release(&script->arena, mark);
 }
 
 void script_write_weights(Script *script, FILE *out) {
-    if (script->weights.count > 0)
-        qsort(script->weights.items, script->weights.count, sizeof(Weights), by_width);
+    list_sort(&script->weights, by_width);
     if (!write_header(script, out))
         arena_give_up(&script->arena);
     FOR_EACH (const Weights *, weights, &script->weights) {
