@@ -111,15 +111,21 @@ const Onnx__AttributeProto *call_attribute(const Call *call, const char *name,
     return NULL;
 }
 
+const Onnx__AttributeProto *call_required(const Call *call, const char *name,
+                                          Onnx__AttributeProto__AttributeType type) {
+    const Onnx__AttributeProto *attribute = call_attribute(call, name, type);
+    if (!attribute)
+        call_fail(call, "the attribute '%s' is missing", name);
+    return attribute;
+}
+
 int64_t call_int(const Call *call, const char *name, int64_t otherwise) {
     const Onnx__AttributeProto *attribute = call_attribute(call, name, ATTRIBUTE_OF(INT));
     return attribute ? attribute->i : otherwise;
 }
 
 int64_t call_required_int(const Call *call, const char *name) {
-    if (!call_attribute(call, name, ATTRIBUTE_OF(INT)))
-        call_fail(call, "the attribute '%s' is missing", name);
-    return call_int(call, name, 0);
+    return call_required(call, name, ATTRIBUTE_OF(INT))->i;
 }
 
 float call_float(const Call *call, const char *name, float otherwise) {

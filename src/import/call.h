@@ -61,6 +61,9 @@ bool call_wants(const Call *call, size_t output);
 // NULL if it is absent. If it is there, it has this type, and any message that the type needs.
 const Onnx__AttributeProto *call_attribute(const Call *call, const char *name,
                                            Onnx__AttributeProto__AttributeType type);
+// The same, for one that must be there.
+const Onnx__AttributeProto *call_required(const Call *call, const char *name,
+                                          Onnx__AttributeProto__AttributeType type);
 int64_t call_int(const Call *call, const char *name, int64_t otherwise);
 int64_t call_required_int(const Call *call, const char *name);
 float call_float(const Call *call, const char *name, float otherwise);

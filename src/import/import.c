@@ -20,7 +20,7 @@ static bool read_port(const Onnx__ValueInfoProto *info, bool is_input, SourcePor
     const char *role = is_input ? "input" : "output", *name = source_text(info->name);
     const Onnx__TypeProto__Tensor *type = tensor_type(info);
     if (!*name)
-        return import_report(error, ERROR_INPUT, "an %s has no name", role);
+        return error_set(error, ERROR_INPUT, "an %s has no name", role);
     port->name = strdup(name);
     if (!port->name)
         return error_no_memory(error);
@@ -28,14 +28,14 @@ static bool read_port(const Onnx__ValueInfoProto *info, bool is_input, SourcePor
     if (!type && !is_input && (!info->type || !info->type->value_case))
         return true;
     if (!type)
-        return import_report(error, ERROR_INPUT, "%s '%.160s' is not a tensor", role, name);
+        return error_set(error, ERROR_INPUT, "%s '%.160s' is not a tensor", role, name);
     if ((type->elem_type || is_input) && !type_from_onnx(type->elem_type, &port->type))
-        return import_report(error, ERROR_INPUT, "%s '%.160s' has the unsupported type %d", role,
-                             name, (int)type->elem_type);
+        return error_set(error, ERROR_INPUT, "%s '%.160s' has the unsupported type %d", role, name,
+                         (int)type->elem_type);
     size_t rank = type->shape ? type->shape->n_dim : 0;
     if (rank > MAX_RANK)
-        return import_report(error, ERROR_INPUT, "%s '%.160s' has more than %d axes", role, name,
-                             MAX_RANK);
+        return error_set(error, ERROR_INPUT, "%s '%.160s' has more than %d axes", role, name,
+                         MAX_RANK);
     port->shape.rank = (int)rank;
     for (size_t axis = 0; axis < rank; axis++) {
         const Onnx__TensorShapeProto__Dimension *dim = type->shape->dim[axis];
@@ -53,8 +53,8 @@ static int compare_names(const void *left, const void *right) {
 
 // Drops the inputs that have an initializer from the file's list too, so that both lists match.
 static bool read_inputs(SourceModel *model, Onnx__GraphProto *graph, Error *error) {
-    const char **names =
-        calloc(graph->n_initializer + graph->n_sparse_initializer + 1, sizeof *names);
+    AUTO_FREE const char **names =
+        array_new(const char *, graph->n_initializer + graph->n_sparse_initializer);
     if (!names)
         return error_no_memory(error);
     size_t count = 0;
@@ -73,7 +73,6 @@ static bool read_inputs(SourceModel *model, Onnx__GraphProto *graph, Error *erro
             graph->input[kept++] = graph->input[i];
     }
     graph->n_input = kept;
-    free(names);
     bool ok = true;
     for (size_t i = 0; ok && i < kept; i++)
         ok = (list_push(&model->inputs, (SourcePort){0}) || error_no_memory(error)) &&
@@ -97,9 +96,9 @@ static bool read_nodes(SourceModel *model, const Onnx__GraphProto *graph, Error 
 }
 
 static void free_nodes(SourceModel *model) {
-    for (size_t i = 0; i < model->nodes.count; i++) {
-        free(model->nodes.items[i].name);
-        free(model->nodes.items[i].op_type);
+    FOR_EACH (SourceNode *, node, &model->nodes) {
+        free(node->name);
+        free(node->op_type);
     }
     list_free(&model->nodes);
 }
@@ -165,8 +164,7 @@ bool import_build(SourceModel *model, const Shape *input_shapes, Error *error) {
     // The file's bytes and the weights' earlier layouts are holes between the weights that stay.
     malloc_trim(0);
     for (size_t i = 0; ok && i < model->outputs.count; i++)
-        model->outputs.items[i].type =
-            graph_value(&model->graph, model->graph.outputs.items[i])->type;
+        model->outputs.items[i].type = graph_type(&model->graph, model->graph.outputs.items[i]);
     return ok;
 }
 

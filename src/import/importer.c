@@ -3,15 +3,6 @@
 #include <stdarg.h>
 #include <string.h>
 
-bool import_report(Error *error, ErrorKind kind, const char *format, ...) {
-    char line[sizeof error->message];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
-    return error_set(error, kind, "%s", line);
-}
-
 void importer_fail(Importer *importer, const char *format, ...) {
     char reason[sizeof importer->error->message];
     va_list arguments;
@@ -20,10 +11,10 @@ void importer_fail(Importer *importer, const char *format, ...) {
     va_end(arguments);
     const Onnx__NodeProto *node = importer->node;
     if (node)
-        import_report(importer->error, ERROR_INPUT, "%.64s node '%.160s': %s",
-                      source_text(node->op_type), source_node_name(node), reason);
+        error_record(importer->error, ERROR_INPUT, "%.64s node '%.160s': %s",
+                     source_text(node->op_type), source_node_name(node), reason);
     else
-        import_report(importer->error, ERROR_INPUT, "%s", reason);
+        error_record(importer->error, ERROR_INPUT, "%s", reason);
     arena_give_up(&importer->arena);
 }
 

@@ -48,9 +48,5 @@ void importer_release(Importer *importer, int node);
 // False if memory runs out. `outer_name` may be NULL.
 bool import_list_node(SourceModel *model, const Onnx__NodeProto *node, const char *outer_name);
 
-// Records a failure whose text comes partly from the file, as one printable line. Always false.
-__attribute__((format(printf, 3, 4))) bool import_report(Error *error, ErrorKind kind,
-                                                         const char *format, ...);
-
 // Adds the file's nodes and the outputs to a graph that has its inputs.
 void import_nodes(Importer *importer);

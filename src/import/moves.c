@@ -3,7 +3,6 @@
 
 #include "graph/kernels/indexing.h"
 #include "import/tensor.h"
-#include "support/bits.h"
 
 // `shape` is that of the result, and the attributes have been checked against it. Constants are
 // moved at once, and an empty result is a constant too.

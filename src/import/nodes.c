@@ -62,10 +62,7 @@ static void run_inner_body(Scope *inner, const Body *body, Call *call) {
 }
 
 static const Onnx__GraphProto *subgraph(const Call *call, const char *name) {
-    const Onnx__AttributeProto *attribute = call_attribute(call, name, ATTRIBUTE_OF(GRAPH));
-    if (!attribute)
-        call_fail(call, "the attribute '%s' is missing", name);
-    return attribute->g;
+    return call_required(call, name, ATTRIBUTE_OF(GRAPH))->g;
 }
 
 static void run_if(Scope *scope, Call *call) {

@@ -1,7 +1,6 @@
 // Operators that pick or place elements by their indices. Most become one Gather from the
 // flattened tensor.
 #include <inttypes.h>
-#include <string.h>
 
 #include "import/call.h"
 

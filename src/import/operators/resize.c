@@ -3,7 +3,6 @@
 
 #include "graph/kernels/indexing.h"
 #include "import/call.h"
-#include "support/bits.h"
 
 typedef enum { NEAREST, LINEAR, CUBIC } Mode;
 typedef enum {
