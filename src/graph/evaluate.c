@@ -246,8 +246,7 @@ void *evaluate_on_constants(const Graph *graph, const Node *node, Error *error) 
 }
 
 static const Node *node_of_step(const Evaluator *evaluator, size_t step) {
-    return graph_node(evaluator->graph,
-                      graph_value(evaluator->graph, evaluator->plan[step])->producer);
+    return graph_producer(evaluator->graph, evaluator->plan[step]);
 }
 
 static bool run_step(Evaluator *evaluator, size_t step, Precision precision, Error *error) {

@@ -120,12 +120,8 @@ void atom_drop(Algebra *algebra, AtomId id) {
 }
 
 Term term_scale(Algebra *algebra, Term term, double factor) {
-    if (term.atom && !isfinite(factor)) {
-        size_t mark = algebra->stack.count;
-        term_push(algebra, term);
-        term_push(algebra, term_of_number(factor));
-        return term_operator(algebra, OP_MUL, false, mark);
-    }
+    if (term.atom && !isfinite(factor))
+        return term_operator_of(algebra, OP_MUL, false, (Term[]){term, term_of_number(factor)}, 2);
     Term result = {term.atom, size_of(term.size * factor), term.atom ? term.scale * factor : 0,
                    term.shift * factor};
     // A folded weight below this is denormal or zero.

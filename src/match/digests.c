@@ -1,8 +1,6 @@
 // Remembers every element of both graphs, to tell afterwards which the other graph has nowhere.
 #include "match/digests.h"
 
-#include "support/map.h"
-
 static void add_to_checksum(Checksum *checksum, double weight, double number, double size) {
     if (isfinite(number)) {
         checksum->sum += weight * number;
@@ -86,7 +84,7 @@ static bool is_in_index(const Index *index, Term term, int side) {
             (side == SOURCE ? terms_agree(term, other) : terms_agree(other, term)))
             return true;
     }
-    return !term.atom && term.shift == 0;
+    return term_is_zero(term);
 }
 
 static Index index_of(Algebra *algebra, const TermRuns *runs) {
@@ -109,7 +107,7 @@ static Index index_of(Algebra *algebra, const TermRuns *runs) {
 
 void digests_count_unmatched(Algebra *algebra, const TermRuns runs[SIDES], Digest *const *digests) {
     for (int side = 0; side < SIDES; side++) {
-        ArenaMark mark = arena_mark(&algebra->arena);
+        SCRATCH_SCOPE(&algebra->arena);
         Index others = index_of(algebra, &runs[!side]);
         FOR_EACH (const TermRun *, run, &runs[side]) {
             for (uint32_t k = 0; k < run->count; k++) {
@@ -118,6 +116,5 @@ void digests_count_unmatched(Algebra *algebra, const TermRuns runs[SIDES], Diges
                 digests[side][run->value].unmatched += !is_in_index(&others, term, side);
             }
         }
-        arena_release(&algebra->arena, mark);
     }
 }

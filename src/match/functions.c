@@ -126,13 +126,18 @@ Term term_operator(Algebra *algebra, Op op, uint64_t variant, size_t mark) {
     return atom_use(algebra, found, 1);
 }
 
+Term term_operator_of(Algebra *algebra, Op op, uint64_t variant, const Term *operands,
+                      size_t count) {
+    size_t mark = algebra->stack.count;
+    for (size_t i = 0; i < count; i++)
+        term_push(algebra, operands[i]);
+    return term_operator(algebra, op, variant, mark);
+}
+
 Term term_modulo(Algebra *algebra, Term a, Term b, bool truncates) {
     if (!a.atom && !b.atom)
         return term_of_integer(remainder_of(a.shift, b.shift, truncates));
-    size_t mark = algebra->stack.count;
-    term_push(algebra, a);
-    term_push(algebra, b);
-    return term_operator(algebra, OP_MOD, truncates, mark);
+    return term_operator_of(algebra, OP_MOD, truncates, (Term[]){a, b}, 2);
 }
 
 static bool is_curve_of(const Algebra *algebra, Term term, AtomId base) {
@@ -186,10 +191,6 @@ static bool may_be_undefined(const Algebra *algebra, Term term) {
     return kind == ATOM_FUNCTION || kind == ATOM_PRODUCT || !isfinite(term.shift);
 }
 
-static bool is_zero(Term term) {
-    return !term.atom && term.shift == 0;
-}
-
 Term term_select(Algebra *algebra, Term condition, Term a, Term b) {
     if (!condition.atom)
         return condition.shift != 0 ? a : b;
@@ -208,15 +209,12 @@ Term term_select(Algebra *algebra, Term condition, Term a, Term b) {
     if (term_as_function(algebra, result, OP_TANH) &&
         terms_agree(result, tanh_of_branch(algebra, opposite, b)))
         return result;
-    if ((is_zero(a) && !may_be_undefined(algebra, b)) ||
-        (is_zero(b) && !may_be_undefined(algebra, a)))
-        return is_zero(b) ? term_multiply(algebra, condition, a)
-                          : term_multiply(algebra, opposite, b);
+    if ((term_is_zero(a) && !may_be_undefined(algebra, b)) ||
+        (term_is_zero(b) && !may_be_undefined(algebra, a)))
+        return term_is_zero(b) ? term_multiply(algebra, condition, a)
+                               : term_multiply(algebra, opposite, b);
     // A test and its opposite are one atom, with the scales 1 and -1.
-    bool is_flipped = condition.scale < 0;
-    size_t mark = algebra->stack.count;
-    term_push(algebra, is_flipped ? opposite : condition);
-    term_push(algebra, is_flipped ? b : a);
-    term_push(algebra, is_flipped ? a : b);
-    return term_operator(algebra, OP_WHERE, false, mark);
+    if (condition.scale < 0)
+        return term_operator_of(algebra, OP_WHERE, false, (Term[]){opposite, b, a}, 3);
+    return term_operator_of(algebra, OP_WHERE, false, (Term[]){condition, a, b}, 3);
 }

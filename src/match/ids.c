@@ -5,7 +5,7 @@
 static double value_of(const Algebra *algebra, Term term, AtomId id, double at);
 
 static double value_of_atom(const Algebra *algebra, AtomId atom, AtomId id, double at) {
-    return value_of(algebra, (Term){atom, 0, 1, 0}, id, at);
+    return value_of(algebra, term_of_atom(atom, 1), id, at);
 }
 
 static double value_of_list(const Algebra *algebra, const Atom *atom, AtomId id, double at) {

@@ -373,7 +373,7 @@ Term layer_dot(Algebra *algebra, const Term *a, const Term *b, int64_t depth) {
     double scale = 0;
     bool is_uniform = algebra->expansion < EXPAND_LAYERS;
     for (int64_t k = 0; is_uniform && k < depth; k++) {
-        if ((!a[k].atom && a[k].shift == 0) || (!b[k].atom && b[k].shift == 0)) {
+        if (term_is_zero(a[k]) || term_is_zero(b[k])) {
             atom_drop(algebra, a[k].atom ? a[k].atom : b[k].atom);
             continue;
         }

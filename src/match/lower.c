@@ -1,5 +1,4 @@
 // What each operator does to terms. Layers of weights, pools and lookups are in lower_layers.c.
-#include <string.h>
 
 #include "graph/kernels/indexing.h"
 #include "graph/kernels/kernels.h"
@@ -69,12 +68,8 @@ static Term compare(const Lowering *lowering, Term a, Term b) {
     if (op == OP_EQUAL && terms_agree(a, b))
         return term_subtract(algebra, term_of_integer(1), term_function(algebra, OP_IS_NAN, a));
     // A test for infinity is no curve.
-    if (!isfinite(a.shift) || !isfinite(b.shift)) {
-        size_t mark = algebra->stack.count;
-        term_push(algebra, a);
-        term_push(algebra, b);
-        return term_operator(algebra, op, false, mark);
-    }
+    if (!isfinite(a.shift) || !isfinite(b.shift))
+        return term_operator_of(algebra, op, false, (Term[]){a, b}, 2);
     Term difference = term_subtract(algebra, a, b);
     // For integers, a < b and a <= b - 1 are one test: of the half between them, which no integer
     // equals. So it is put on the same side of the step, whichever way the step goes.
@@ -86,7 +81,6 @@ static Term compare(const Lowering *lowering, Term a, Term b) {
 
 static Term lower_binary(const Lowering *lowering, Term a, Term b) {
     Algebra *algebra = lowering->algebra;
-    size_t mark = algebra->stack.count;
     switch (lowering->node->op) {
     case OP_ADD: return term_add(algebra, a, b);
     case OP_SUB: return term_subtract(algebra, a, b);
@@ -105,9 +99,7 @@ static Term lower_binary(const Lowering *lowering, Term a, Term b) {
         break;
     default: break;
     }
-    term_push(algebra, a);
-    term_push(algebra, b);
-    return term_operator(algebra, lowering->node->op, false, mark);
+    return term_operator_of(algebra, lowering->node->op, false, (Term[]){a, b}, 2);
 }
 
 static void lower_elementwise(const Lowering *lowering) {
@@ -129,6 +121,14 @@ static void lower_elementwise(const Lowering *lowering) {
                                            : term_select(lowering->algebra, x[0], x[1], x[2]);
         }
     } while (walk_next(&walk));
+}
+
+// Gives results that match nothing.
+static void lower_unknown(const Lowering *lowering) {
+    int64_t size = shape_size(lowering->shape);
+    AtomId first = atoms_reserve(lowering->algebra, (size_t)size);
+    for (int64_t i = 0; i < size; i++)
+        lowering->results[i] = atom_use(lowering->algebra, first + (AtomId)i, 1);
 }
 
 // The evaluator moves the elements' numbers, and so shows where each result comes from.
@@ -349,13 +349,6 @@ static void lower_resize(const Lowering *lowering) {
     }
 }
 
-void lower_unknown(const Lowering *lowering) {
-    int64_t size = shape_size(lowering->shape);
-    AtomId first = atoms_reserve(lowering->algebra, (size_t)size);
-    for (int64_t i = 0; i < size; i++)
-        lowering->results[i] = atom_use(lowering->algebra, first + (AtomId)i, 1);
-}
-
 static void lower_operator(const Lowering *lowering) {
     const Node *node = lowering->node;
     unsigned own_axis = 1U << node->attributes.axis;
@@ -403,11 +396,8 @@ static void lower_operator(const Lowering *lowering) {
 // What a type with few bits leaves of a result: a 16-bit float rounds it, and an integer wraps.
 static Term fit_to_type(Algebra *algebra, Term x, ElementType type) {
     const TypeInfo *info = &TYPE_INFO[type];
-    if (type_is_float(type)) {
-        size_t mark = algebra->stack.count;
-        term_push(algebra, x);
-        return term_operator(algebra, OP_CAST, type, mark);
-    }
+    if (type_is_float(type))
+        return term_operator_of(algebra, OP_CAST, type, &x, 1);
     x = term_modulo(algebra, term_shift(x, term_of_integer(-info->lowest)),
                     term_of_integer(info->highest - info->lowest + 1), false);
     return term_shift(x, term_of_integer(info->lowest));

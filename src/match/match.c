@@ -1,5 +1,4 @@
 // Takes the source and then the program through one algebra.
-#include <string.h>
 
 #include "match/digests.h"
 
@@ -32,7 +31,7 @@ typedef struct {
 } Matcher;
 
 static void *allocate(Matcher *matcher, size_t count, size_t size) {
-    void *memory = calloc(count + 1, size);
+    void *memory = array_allocate(count, size);
     if (!memory)
         arena_give_up(&matcher->algebra.arena);
     return memory;
@@ -150,11 +149,10 @@ static void lower_step(Matcher *matcher, const Graph *graph, const Node *node) {
     (takes_planes ? lower_planes : lower_node)(&lowering);
     arena_release(&matcher->scratch, NULL);
     take_digest(matcher, node->output);
-    for (size_t slot = 0; slot < node->inputs.count; slot++) {
-        ValueId id = node->inputs.items[slot];
-        if (--progress->lowered[id].uses == 0) {
-            free(progress->terms[id]);
-            progress->terms[id] = NULL;
+    FOR_EACH (const ValueId *, input, &node->inputs) {
+        if (--progress->lowered[*input].uses == 0) {
+            free(progress->terms[*input]);
+            progress->terms[*input] = NULL;
         }
     }
 }
@@ -244,7 +242,7 @@ static bool lower_both(Matcher *matcher, Error *error) {
 
 bool match_graphs(const MatchSide sides[SIDES], Expansion expansion, Match *match, Error *error) {
     *match = (Match){0};
-    Matcher *matcher = calloc(1, sizeof *matcher);
+    AUTO_FREE Matcher *matcher = array_new(Matcher, 1);
     if (!matcher)
         return error_no_memory(error);
     matcher->sides = sides;
@@ -263,7 +261,6 @@ bool match_graphs(const MatchSide sides[SIDES], Expansion expansion, Match *matc
     }
     arena_release(&matcher->scratch, NULL);
     algebra_free(&matcher->algebra);
-    free(matcher);
     return ok;
 }
 

@@ -137,7 +137,7 @@ static Term subtracted_maximum(const Algebra *algebra, Term term) {
         return (Term){0};
     Term last = algebra->lists.items[sum->operands + sum->form - 1];
     bool is_maximum = atom_at(algebra, last.atom)->kind == ATOM_MAXIMUM;
-    return is_maximum ? (Term){last.atom, 0, -term.scale * last.scale, 0} : (Term){0};
+    return is_maximum ? term_of_atom(last.atom, -term.scale * last.scale) : (Term){0};
 }
 
 void maximum_add_back(Algebra *algebra, Term *terms, int64_t count) {

@@ -29,11 +29,10 @@ static uint64_t hash_of_plane(const Shape *shape) {
 // A linear function of a plane, which `code` identifies.
 static Term map_plane(Algebra *algebra, Term plane, uint64_t code) {
     Term factor = term_factor(algebra, plane);
-    if (!factor.atom && factor.shift == 0)
+    if (term_is_zero(factor))
         return factor;
-    size_t mark = algebra->stack.count;
-    term_push(algebra, factor.atom ? (Term){factor.atom, 0, 1, 0} : factor);
-    Term mapped = term_operator(algebra, OP_CONV, code, mark);
+    Term operand = factor.atom ? term_of_atom(factor.atom, 1) : factor;
+    Term mapped = term_operator_of(algebra, OP_CONV, code, &operand, 1);
     return factor.atom ? term_scale(algebra, mapped, factor.scale) : mapped;
 }
 
@@ -167,9 +166,8 @@ static Term pool_maxima(Algebra *algebra, Term plane, uint64_t code) {
         return plane;
     Curve curve;
     double sign = term_as_monotonic_curve(algebra, plane, &curve);
-    size_t mark = algebra->stack.count;
-    term_push(algebra, (Term){curve.base, 0, sign, 0});
-    Term maxima = term_operator(algebra, OP_MAX_POOL, code, mark);
+    Term maxima =
+        term_operator_of(algebra, OP_MAX_POOL, code, (Term[]){term_of_atom(curve.base, sign)}, 1);
     return term_apply(algebra, &curve, term_scale(algebra, maxima, sign));
 }
 

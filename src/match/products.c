@@ -17,7 +17,7 @@ static bool has_no_shift(Term term) {
 Term term_factor(Algebra *algebra, Term term) {
     if (!term.atom)
         return term;
-    return has_no_shift(term) ? (Term){term.atom, 0, term.scale, 0}
+    return has_no_shift(term) ? term_of_atom(term.atom, term.scale)
                               : function_intern(algebra, OP_POW, term, 1);
 }
 
@@ -38,7 +38,7 @@ static bool join_roots(Algebra *algebra, Term root, Term other, Term *product) {
     double exponent = power->exponent + (other_power ? other_power->exponent : 1);
     double scale = root.scale * (other_power ? other.scale : other.scale / base.scale);
     Term other_base =
-        other_power ? function_operand(algebra, other.atom) : (Term){other.atom, 0, base.scale, 0};
+        other_power ? function_operand(algebra, other.atom) : term_of_atom(other.atom, base.scale);
     if (is_whole(exponent) || !terms_agree(base, other_base))
         return false;
     *product = term_scale(algebra, function_intern(algebra, OP_POW, base, exponent), scale);
@@ -68,7 +68,7 @@ static bool multiply_out(Algebra *algebra, Term x, Term polynomial, Term *produc
     uint64_t hash = atom_hash(algebra, term_factor(algebra, x).atom);
     if (atom_at(algebra, polynomial.atom)->key != key_multiply(hash, hash))
         return false;
-    Term highest = term_multiply(algebra, x, (Term){polynomial.atom, 0, polynomial.scale, 0});
+    Term highest = term_multiply(algebra, x, term_of_atom(polynomial.atom, polynomial.scale));
     *product = term_add(algebra, highest, term_scale(algebra, x, polynomial.shift));
     return true;
 }
@@ -89,7 +89,7 @@ static bool multiply_by_gate(Algebra *algebra, Term gate, Term other, Term *prod
         Term operand = is_sum ? algebra->lists.items[sum.operands + k] : other;
         Term part =
             term_multiply(algebra, bare,
-                          is_sum ? (Term){operand.atom, 0, operand.scale * other.scale, 0} : other);
+                          is_sum ? term_of_atom(operand.atom, operand.scale * other.scale) : other);
         term_push(algebra, part);
     }
     if (is_sum && other.shift != 0)
@@ -149,7 +149,7 @@ bool term_as_variance(Algebra *algebra, Term squares, Term square, Term *varianc
     if (is_variance) {
         mean = term_scale(algebra, term_sum(algebra, mark + count, SUM_WHOLE), 1 / (double)count);
         is_variance = terms_agree(term_multiply(algebra, mean, mean),
-                                  (Term){square.atom, 0, -square.scale, 0});
+                                  term_of_atom(square.atom, -square.scale));
     }
     for (size_t i = mark; is_variance && i < mark + count; i++) {
         Term centred = term_subtract(algebra, algebra->stack.items[i], mean);

@@ -31,7 +31,7 @@ Bounds atom_range(const Algebra *algebra, AtomId id) {
 static Bounds bound_term(Algebra *algebra, Term term, int depth);
 
 static Bounds bound_curve(Algebra *algebra, const Atom *curve, int depth) {
-    Bounds operand = bound_term(algebra, (Term){curve->operands, 0, 1, 0}, depth);
+    Bounds operand = bound_term(algebra, term_of_atom(curve->operands, 1), depth);
     Bounds range = {INFINITY, -INFINITY};
     const Piece *pieces = algebra->pieces.items + curve->form;
     for (int i = 0; i < curve->piece_count; i++) {
@@ -59,11 +59,6 @@ static Bounds bound_list(Algebra *algebra, const Atom *list, int depth) {
     return range;
 }
 
-static Bounds bound_function(Algebra *algebra, AtomId id, int depth) {
-    const Function *function = &algebra->functions.items[atom_at(algebra, id)->form];
-    return range_of_function(function, bound_term(algebra, function_operand(algebra, id), depth));
-}
-
 static Bounds bound_term(Algebra *algebra, Term term, int depth) {
     const Atom *atom = atom_at(algebra, term.atom);
     Bounds range = atom->is_share ? (Bounds){0, 1} : EVERYTHING;
@@ -76,7 +71,9 @@ static Bounds bound_term(Algebra *algebra, Term term, int depth) {
     else if (depth > 0 && (atom->kind == ATOM_SUM || atom->kind == ATOM_MAXIMUM))
         range = bound_list(algebra, atom, depth - 1);
     else if (depth > 0 && atom->kind == ATOM_FUNCTION)
-        range = bound_function(algebra, term.atom, depth - 1);
+        range =
+            range_of_function(&algebra->functions.items[atom->form],
+                              bound_term(algebra, function_operand(algebra, term.atom), depth - 1));
     return interval_through(range, term.scale, term.shift);
 }
 

@@ -168,7 +168,7 @@ static Term intern_sum(Algebra *algebra, size_t mark, SumKind kind) {
     const Term *operands = algebra->stack.items + mark;
     size_t count = algebra->stack.count - mark;
     if (count < 2)
-        return count ? (Term){operands->atom, 0, operands->scale, 0} : (Term){0};
+        return count ? term_of_atom(operands->atom, operands->scale) : (Term){0};
     Atom atom = {.kind = ATOM_SUM, .is_partial = kind == SUM_PARTIAL};
     for (size_t i = 0; i < count; i++)
         atom.key = key_add(atom.key, atom_hash(algebra, operands[i].atom));
@@ -192,7 +192,7 @@ static Term add_curves(Algebra *algebra, size_t mark) {
     Term sum = {0};
     for (size_t i = mark; i < algebra->stack.count; i++) {
         Term operand = algebra->stack.items[i];
-        sum = term_add(algebra, sum, (Term){operand.atom, 0, operand.scale, 0});
+        sum = term_add(algebra, sum, term_of_atom(operand.atom, operand.scale));
     }
     return sum;
 }
@@ -229,7 +229,7 @@ Term term_add(Algebra *algebra, Term a, Term b) {
     if (a.atom == b.atom && a.scale == -b.scale) {
         bool is_zero = atom_at(algebra, a.atom)->is_cancelled |= algebra->side == SOURCE;
         Term zero =
-            is_zero ? (Term){0} : function_intern(algebra, OP_SUB, (Term){a.atom, 0, 1, 0}, 0);
+            is_zero ? (Term){0} : function_intern(algebra, OP_SUB, term_of_atom(a.atom, 1), 0);
         return term_shift(term_shift(zero, a), b);
     }
     if (a.atom != b.atom && term_base(algebra, a) == term_base(algebra, b))

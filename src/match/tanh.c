@@ -4,11 +4,11 @@
 
 // The operand of the Exp, if the factors are 1 / (1 + Exp) and 1 - Exp but for the `scale`.
 static Term exponent_of_quotient(Algebra *algebra, AtomId first, AtomId second, double *scale) {
-    Term above = term_unfactor(algebra, (Term){second, 0, 1, 0});
+    Term above = term_unfactor(algebra, term_of_atom(second, 1));
     if (!term_as_function(algebra, above, OP_EXP) || above.shift != -above.scale)
         return (Term){0};
     // Sigmoid(-x) may have been found as 1 - Sigmoid(x).
-    Term below = term_unfactor(algebra, (Term){first, 0, 1, 0});
+    Term below = term_unfactor(algebra, term_of_atom(first, 1));
     bool is_mirrored = below.shift == -below.scale;
     if (!term_as_function(algebra, below, OP_SIGMOID) || (!is_mirrored && below.shift != 0))
         return (Term){0};

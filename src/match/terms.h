@@ -175,6 +175,14 @@ static inline Term term_of_integer(double number) {
     return (Term){NO_ATOM, 0, 0, number};
 }
 
+static inline Term term_of_atom(AtomId atom, double scale) {
+    return (Term){atom, 0, scale, 0};
+}
+
+static inline bool term_is_zero(Term term) {
+    return !term.atom && term.shift == 0;
+}
+
 static inline void term_push(Algebra *algebra, Term term) {
     algebra_push(algebra, &algebra->stack, term);
 }
@@ -233,7 +241,7 @@ static inline Term atom_use(Algebra *algebra, AtomId id, double scale) {
     if (!(atom_at(algebra, id)->sides >> algebra->side & 1))
         algebra->last_used = id;
     atom_at(algebra, id)->sides |= 1U << algebra->side;
-    return (Term){id, 0, scale, 0};
+    return term_of_atom(id, scale);
 }
 // Notes that it has no effect. In floats, it might: 0 * x and (y + x) - x depend on a huge x.
 void atom_drop(Algebra *algebra, AtomId id);
@@ -319,6 +327,9 @@ Term function_operand(const Algebra *algebra, AtomId id);
 double function_value(Op op, double operand, double exponent);
 // `variant` stands for the operator's attributes.
 Term term_operator(Algebra *algebra, Op op, uint64_t variant, size_t mark);
+// The same, for operands that are not on the stack.
+Term term_operator_of(Algebra *algebra, Op op, uint64_t variant, const Term *operands,
+                      size_t count);
 Term term_select(Algebra *algebra, Term condition, Term a, Term b);
 Term term_modulo(Algebra *algebra, Term a, Term b, bool truncates);
 double remainder_of(double a, double b, bool truncates);
@@ -399,8 +410,6 @@ typedef struct {
     ElementType type; // of the results
 } Lowering;
 void lower_node(const Lowering *lowering);
-// Gives results that match nothing.
-void lower_unknown(const Lowering *lowering);
 #define scratch_array(lowering, type, count) arena_array((lowering)->scratch, type, (size_t)(count))
 
 // lower_layers.c

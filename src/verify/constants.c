@@ -1,7 +1,5 @@
 // Compares, bit for bit, the constants that the program has as the source has them. Folding changes
 // nearly every number of a tensor, so one that has most of them unchanged has not been folded.
-#include <math.h>
-#include <string.h>
 
 #include "support/bits.h"
 #include "verify/verifier.h"
@@ -42,28 +40,22 @@ static bool are_close(double a, double b) {
 static Constant operand_of(const Side *side, const Node *node, size_t slot) {
     ValueId value = node->inputs.items[slot];
     Op role = op_is_contraction(node->op) && slot == 2 ? OP_ADD : node->op;
+    const Value *floats = side_floats(side, value);
     return (Constant){node,
                       value,
                       graph_type(side->graph, value),
-                      side_floats(side, value) ? side_floats(side, value)->data : NULL,
-                      side_size(side, value),
-                      role,
-                      op_has(role, OP_COMMUTES) ? 1 : slot,
-                      side->digests[node->output].atoms,
-                      false};
+                      floats ? floats->data : NULL,
+                      .count = side_size(side, value),
+                      .role = role,
+                      .slot = op_has(role, OP_COMMUTES) ? 1 : slot,
+                      .place = side->digests[node->output].atoms};
 }
 
 static bool list_attributes(const Side *side, const Node *node, Constants *constants) {
     const Attributes *own = &node->attributes;
-    Constant alpha = {node,
-                      NO_VALUE,
-                      TYPE_FLOAT64,
-                      &own->alpha,
-                      1,
-                      node->op,
-                      1,
-                      side->digests[node->output].atoms,
-                      false};
+    Constant alpha = {
+        node,       NO_VALUE,         TYPE_FLOAT64, &own->alpha,
+        .count = 1, .role = node->op, .slot = 1,    .place = side->digests[node->output].atoms};
     Constant beta = alpha;
     beta.numbers = &own->beta;
     switch (node->op) {
@@ -85,16 +77,14 @@ static bool list_attributes(const Side *side, const Node *node, Constants *const
 
 // The constants of a function that has taken the place of a polynomial are ours, not the program's.
 static bool is_in_approximation(const Side *side, const Node *node) {
-    for (size_t i = 0; i < side->order.count; i++)
-        if (side_node(side, i)->region == node->region &&
-            side_node(side, i)->attributes.deviation != 0)
+    FOR_EACH_NODE (other, side->graph, &side->order)
+        if (other->region == node->region && other->attributes.deviation != 0)
             return true;
     return false;
 }
 
 static bool list_constants(const Side *side, Constants *constants) {
-    for (size_t i = 0; i < side->order.count; i++) {
-        const Node *node = side_node(side, i);
+    FOR_EACH_NODE (node, side->graph, &side->order) {
         for (size_t slot = 0; slot < node->inputs.count; slot++) {
             Constant constant = operand_of(side, node, slot);
             if (constant.numbers && !side->facts[constant.value].is_settled &&
@@ -183,18 +173,12 @@ static bool compare_with_twin(Verifier *verifier, Constant *source, const Likene
     return verifier_note_change(verifier, &change);
 }
 
-static int by_size(const void *first, const void *second) {
-    return ORDER_OF(*(const double *)first, *(const double *)second);
-}
-
 static bool fill_pool(const Constants *constants, Pool *pool) {
-    for (size_t i = 0; i < constants->count; i++)
-        for (int64_t k = 0; !constants->items[i].has_twin && k < constants->items[i].count; k++)
-            if (isfinite(number_at(&constants->items[i], k)) &&
-                !list_push(pool, number_at(&constants->items[i], k)))
+    FOR_EACH (const Constant *, constant, constants)
+        for (int64_t i = 0; !constant->has_twin && i < constant->count; i++)
+            if (isfinite(number_at(constant, i)) && !list_push(pool, number_at(constant, i)))
                 return false;
-    if (pool->count > 1)
-        qsort(pool->items, pool->count, sizeof *pool->items, by_size);
+    list_sort(pool, order_of_doubles);
     return true;
 }
 
@@ -208,26 +192,26 @@ static double nearest(const Pool *pool, double number) {
         else
             high = middle;
     }
-    return pool
-        ->items[low > 0 && number - pool->items[low - 1] < pool->items[low] - number ? low - 1
-                                                                                     : low];
+    bool is_below = low > 0 && number - pool->items[low - 1] < pool->items[low] - number;
+    return pool->items[low - is_below];
 }
 
 // For a tensor that the compiler has split, joined or rearranged. It may have dropped numbers that
 // are never used, so one counts as changed only if the program has a new one next to it.
-static bool compare_with_pool(Verifier *verifier, const Constant *source, const Pool pools[SIDES]) {
+static bool compare_with_pool(Verifier *verifier, const Constant *source, const Pool *expected_pool,
+                              const Pool *found_pool) {
     enum { FEWEST = 4 };
     Deviation deviation = {.total = source->count};
     int64_t lost = 0;
     int64_t kept = 0;
     for (int64_t i = 0; i < source->count; i++) {
-        double expected = number_at(source, i), found = nearest(&pools[PROGRAM], expected);
+        double expected = number_at(source, i), found = nearest(found_pool, expected);
         // The program may have a float64 of the source as a float32.
         expected = found == (float)expected ? found : expected;
         kept += found == expected && expected != 0;
         lost += found != expected;
         if (found != expected && are_close(expected, found) &&
-            nearest(&pools[SOURCE], found) != found)
+            nearest(expected_pool, found) != found)
             deviation_add(&deviation, expected, found, fabs(expected));
     }
     if (deviation.count == 0 || kept < FEWEST || kept < 8 * deviation.count || 16 * kept < lost)
@@ -238,25 +222,24 @@ static bool compare_with_pool(Verifier *verifier, const Constant *source, const 
 }
 
 bool constants_compare(Verifier *verifier) {
-    Constants constants[SIDES] = {0};
-    Pool pools[SIDES] = {0};
-    bool has_memory = list_constants(&verifier->sides[SOURCE], &constants[SOURCE]) &&
-                      list_constants(&verifier->sides[PROGRAM], &constants[PROGRAM]);
-    bool ok = true;
-    for (size_t i = 0; ok && has_memory && i < constants[SOURCE].count; i++) {
-        Likeness best = find_twin(&constants[SOURCE].items[i], &constants[PROGRAM]);
-        ok = !best.twin || compare_with_twin(verifier, &constants[SOURCE].items[i], &best);
+    AUTO_FREE Constants source = {0};
+    AUTO_FREE Constants program = {0};
+    if (!list_constants(&verifier->sides[SOURCE], &source) ||
+        !list_constants(&verifier->sides[PROGRAM], &program))
+        return error_no_memory(verifier->error);
+    FOR_EACH (Constant *, constant, &source) {
+        Likeness best = find_twin(constant, &program);
+        if (best.twin && !compare_with_twin(verifier, constant, &best))
+            return false;
     }
-    for (int side = 0; side < SIDES; side++)
-        has_memory = has_memory && fill_pool(&constants[side], &pools[side]);
-    for (size_t i = 0; ok && has_memory && pools[SOURCE].count && pools[PROGRAM].count &&
-                       i < constants[SOURCE].count;
-         i++)
-        if (!constants[SOURCE].items[i].has_twin)
-            ok = compare_with_pool(verifier, &constants[SOURCE].items[i], pools);
-    for (int side = 0; side < SIDES; side++) {
-        list_free(&constants[side]);
-        list_free(&pools[side]);
-    }
-    return ok && (has_memory || error_no_memory(verifier->error));
+    AUTO_FREE Pool expected = {0};
+    AUTO_FREE Pool found = {0};
+    if (!fill_pool(&source, &expected) || !fill_pool(&program, &found))
+        return error_no_memory(verifier->error);
+    if (expected.count == 0 || found.count == 0)
+        return true;
+    FOR_EACH (const Constant *, constant, &source)
+        if (!constant->has_twin && !compare_with_pool(verifier, constant, &expected, &found))
+            return false;
+    return true;
 }

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "graph/rules/match.h"
+
 static void operands_of(const Pair *pair, ValueId operands[SIDES]) {
     for (int side = 0; side < SIDES; side++)
         operands[side] = pair->layers[side]->node->inputs.items[0];
@@ -87,7 +89,7 @@ bool diagnose(const Verifier *verifier, const ValueId outputs[SIDES], Diagnosis 
     const Side *sides = verifier->sides;
     Trail *trails = diagnosis->trails;
     for (int side = 0; side < SIDES; side++)
-        if (!(trails[side].is_astray = calloc(sides[side].graph->values.count, sizeof(bool))) ||
+        if (!(trails[side].is_astray = array_new(bool, sides[side].graph->values.count)) ||
             !list_reserve(&trails[side].nodes, sides[side].order.count + 1))
             return error_no_memory(verifier->error);
     ValueId goals[SIDES] = {outputs[SOURCE], outputs[PROGRAM]};
@@ -105,8 +107,8 @@ bool diagnose(const Verifier *verifier, const ValueId outputs[SIDES], Diagnosis 
     else
         for (int side = 0; side < SIDES; side++)
             skip_shared_nodes(&trails[side]);
-    ValueId goal = through_views(&sides[SOURCE], goals[SOURCE]);
-    const Node *place = side_producer(&sides[SOURCE], goal);
+    ValueId goal = match_root(sides[SOURCE].graph, goals[SOURCE]);
+    const Node *place = graph_producer(sides[SOURCE].graph, goal);
     diagnosis->cause =
         describe_structure(verifier, trails, place ? place : sides[SOURCE].facts[goal].last_user);
     return true;

@@ -41,7 +41,6 @@ bool hold_the_same(const Verifier *verifier, const ValueId values[SIDES], bool m
 bool has_counterpart(const Verifier *verifier, int side, ValueId id, Strictness strictness);
 void trace_both(const Verifier *verifier, const ValueId goals[SIDES], Strictness strictness,
                 Trail trails[SIDES]);
-ValueId through_views(const Side *side, ValueId id);
 bool is_constant(const Side *side, ValueId id);
 // Whether the other graph has most of the node's results, so that the node as such is right.
 bool is_mostly_shared(const Side *side, const Node *node);

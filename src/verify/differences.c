@@ -1,5 +1,4 @@
 // Puts differences into words.
-#include <math.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -43,10 +42,9 @@ static void put_value(const NamedAttribute *attribute, FILE *out) {
         fputs(attribute->text, out);
     else if (attribute->type == ATTRIBUTE_FLOAT)
         fputs(number_text(attribute->number_type, attribute->number).text, out);
-    for (int i = 0; i < (attribute->type == ATTRIBUTE_INT ? 1 : attribute->count) &&
-                    (attribute->type == ATTRIBUTE_INT || attribute->type == ATTRIBUTE_INTS);
-         i++)
-        fprintf(out, "%s%lld", i ? "," : "", (long long)attribute->ints[i]);
+    else
+        for (int i = 0; i < (attribute->type == ATTRIBUTE_INT ? 1 : attribute->count); i++)
+            fprintf(out, "%s%lld", i ? "," : "", (long long)attribute->ints[i]);
 }
 
 static NodeText value_text(const NamedAttribute *attribute) {
@@ -90,9 +88,8 @@ void shapes_text_append(ShapesText *list, const Shape *shape, ElementType type) 
 
 ShapesText shapes_text(const Graph *graph, const ValueList *values) {
     ShapesText list = {""};
-    for (size_t i = 0; i < values->count; i++)
-        shapes_text_append(&list, graph_shape(graph, values->items[i]),
-                           graph_value(graph, values->items[i])->type);
+    FOR_EACH (const ValueId *, id, values)
+        shapes_text_append(&list, graph_shape(graph, *id), graph_type(graph, *id));
     return list;
 }
 

@@ -1,6 +1,5 @@
 // Matches the inputs of the two graphs.
 #include <ctype.h>
-#include <string.h>
 
 #include "verify/verifier.h"
 
@@ -101,17 +100,20 @@ static bool may_take_frames(Verifier *verifier, const Shape *shapes) {
 }
 
 static bool is_needed(const Graph *graph, ValueId input, bool *needs, Error *error) {
-    NodeList order = {0};
-    bool ok = graph_order(graph, &order, error);
-    for (size_t i = 0; ok && i < order.count; i++)
-        for (size_t slot = 0; slot < graph_node(graph, order.items[i])->inputs.count; slot++)
-            *needs |= graph_node(graph, order.items[i])->inputs.items[slot] == input;
-    list_free(&order);
-    return ok;
+    AUTO_FREE NodeList order = {0};
+    if (!graph_order(graph, &order, error))
+        return false;
+    FOR_EACH_NODE (node, graph, &order)
+        FOR_EACH (const ValueId *, operand, &node->inputs)
+            *needs |= *operand == input;
+    return true;
 }
 
-static bool match_inputs(Verifier *verifier, Shape *shapes) {
+bool inputs_match(Verifier *verifier) {
     SourceModel *model = verifier->model;
+    AUTO_FREE Shape *shapes = array_new(Shape, model->inputs.count);
+    if (!shapes)
+        return error_no_memory(verifier->error);
     Side *source = &verifier->sides[SOURCE];
     Side *program = &verifier->sides[PROGRAM];
     const ValueList *inputs = &program->graph->inputs;
@@ -151,13 +153,6 @@ static bool match_inputs(Verifier *verifier, Shape *shapes) {
              is_needed(&model->graph, model->graph.inputs.items[i], &lacks_one, verifier->error);
     }
     return ok && (!lacks_one || note_other_inputs(verifier, shapes));
-}
-
-bool inputs_match(Verifier *verifier) {
-    Shape *shapes = calloc(verifier->model->inputs.count + 1, sizeof *shapes);
-    bool ok = (shapes || error_no_memory(verifier->error)) && match_inputs(verifier, shapes);
-    free(shapes);
-    return ok;
 }
 
 void inputs_skip_preparation(Verifier *verifier) {

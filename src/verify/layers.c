@@ -1,5 +1,4 @@
 // Finds the layers of weights, and what a compiler may fold into each.
-#include <math.h>
 
 #include "verify/verifier.h"
 
@@ -123,8 +122,7 @@ static bool read_layer(const Side *side, const Node *node, Layer *layer) {
 }
 
 bool layers_find(Side *side, Error *error) {
-    for (size_t i = 0; i < side->order.count; i++) {
-        const Node *node = side_node(side, i);
+    FOR_EACH_NODE (node, side->graph, &side->order) {
         Layer layer;
         if (!read_layer(side, node, &layer))
             continue;
@@ -153,7 +151,7 @@ bool layers_find(Side *side, Error *error) {
 }
 
 void layers_free(Side *side) {
-    for (size_t i = 0; i < side->layers.count; i++)
-        free(side->layers.items[i].scale);
+    FOR_EACH (Layer *, layer, &side->layers)
+        free(layer->scale);
     list_free(&side->layers);
 }

@@ -1,5 +1,4 @@
 // Matches the outputs of the two graphs, element by element.
-#include <string.h>
 
 #include "verify/verifier.h"
 
@@ -59,9 +58,8 @@ bool outputs_align(Verifier *verifier) {
                     graph_total_size(sides[SOURCE].graph, &sides[SOURCE].graph->outputs);
     for (Side *side = sides; side < sides + SIDES; side++) {
         side->outputs.count = 0;
-        for (size_t i = 0; i < side->graph->outputs.count; i++)
-            if (!(has_more && has_output(side, side->graph->outputs.items[i])) &&
-                !list_push(&side->outputs, side->graph->outputs.items[i]))
+        FOR_EACH (const ValueId *, output, &side->graph->outputs)
+            if (!(has_more && has_output(side, *output)) && !list_push(&side->outputs, *output))
                 return error_no_memory(verifier->error);
     }
     verifier->have_same_output_size =
@@ -72,11 +70,10 @@ bool outputs_align(Verifier *verifier) {
     if (verifier->recording->output_runs.count > 0 && verifier->have_same_output_size &&
         !(names->count > 0 && names->items[0].text[0]))
         return true;
-    bool *is_paired = calloc(sides[PROGRAM].outputs.count + 1, sizeof *is_paired);
+    AUTO_FREE bool *is_paired = array_new(bool, sides[PROGRAM].outputs.count);
     if (!is_paired)
         return error_no_memory(verifier->error);
     pair_by_likeness(verifier, is_paired);
-    free(is_paired);
     return true;
 }
 

@@ -1,5 +1,4 @@
 // Pairs the source's layers with the program's, by their weights.
-#include <math.h>
 
 #include "support/bits.h"
 #include "verify/verifier.h"
@@ -63,17 +62,12 @@ static int by_score(const void *first, const void *second) {
 
 static bool list_candidates(const Verifier *verifier, Candidates *candidates) {
     const Side *sides = verifier->sides;
-    for (size_t i = 0; i < sides[SOURCE].layers.count; i++) {
-        for (size_t k = 0; k < sides[PROGRAM].layers.count; k++) {
-            Layer *a = &sides[SOURCE].layers.items[i];
-            Layer *b = &sides[PROGRAM].layers.items[k];
+    FOR_EACH (Layer *, a, &sides[SOURCE].layers)
+        FOR_EACH (Layer *, b, &sides[PROGRAM].layers)
             if (a->filters == b->filters && a->width == b->width &&
                 !list_push(candidates, (Candidate){{a, b}, score(verifier, a, b)}))
                 return error_no_memory(verifier->error);
-        }
-    }
-    if (candidates->count > 1)
-        qsort(candidates->items, candidates->count, sizeof(Candidate), by_score);
+    list_sort(candidates, by_score);
     return true;
 }
 
@@ -82,20 +76,18 @@ static int by_source_order(const void *first, const void *second) {
 }
 
 static void link_pairs(Verifier *verifier) {
-    for (int number = 0; number < SIDES; number++) {
-        Side *side = &verifier->sides[number];
-        for (size_t i = 0; i < side->layers.count; i++)
-            side->layers.items[i].pair = NULL;
-        for (size_t i = 0; i < verifier->pairs.count; i++)
-            verifier->pairs.items[i].layers[number]->pair = &verifier->pairs.items[i];
+    for (int side = 0; side < SIDES; side++) {
+        FOR_EACH (Layer *, layer, &verifier->sides[side].layers)
+            layer->pair = NULL;
+        FOR_EACH (Pair *, pair, &verifier->pairs)
+            pair->layers[side]->pair = pair;
     }
 }
 
 bool pairs_find(Verifier *verifier) {
-    Side *sides = verifier->sides;
-    Candidates candidates = {0};
+    AUTO_FREE Candidates candidates = {0};
     Pair taken;
-    verifier->result->layers = sides[SOURCE].layers.count;
+    verifier->result->layers = verifier->sides[SOURCE].layers.count;
     bool ok = list_candidates(verifier, &candidates);
     for (size_t i = 0; ok && i < candidates.count; i++) {
         Layer *const *layers = candidates.items[i].layers;
@@ -107,9 +99,7 @@ bool pairs_find(Verifier *verifier) {
         ok = weights_compare(verifier, &pair, &are_alike) &&
              (!are_alike || list_push(&verifier->pairs, pair) || error_no_memory(verifier->error));
     }
-    list_free(&candidates);
-    if (verifier->pairs.count > 1)
-        qsort(verifier->pairs.items, verifier->pairs.count, sizeof(Pair), by_source_order);
+    list_sort(&verifier->pairs, by_source_order);
     link_pairs(verifier);
     return ok;
 }

@@ -1,8 +1,8 @@
 // Chooses the inputs that may show a difference. Random ones show most. A trigger needs one at
 // which a node without a match changes its behaviour, so such inputs are solved for.
-#include <math.h>
 #include <string.h>
 
+#include "check/random.h"
 #include "support/phrase.h"
 #include "verify/diagnose.h"
 
@@ -146,9 +146,9 @@ static int list_guards(Side *side, const Node *node, Guard guards[2]) {
     OpFamily family = op_info(node->op)->family;
     bool compares = family == FAMILY_COMPARE || node->op == OP_MAX || node->op == OP_MIN;
     // A bump is highest where what is squared is 0.
-    bool is_square =
-        node->op == OP_POW || (node->op == OP_MUL && side_producer(side, node->inputs.items[0]) &&
-                               side_producer(side, node->inputs.items[1]));
+    bool is_square = node->op == OP_POW ||
+                     (node->op == OP_MUL && graph_producer(side->graph, node->inputs.items[0]) &&
+                      graph_producer(side->graph, node->inputs.items[1]));
     bool is_clip = node->op == OP_CLIP;
     guards[0] = (Guard){side, node, compares, is_clip ? node->attributes.alpha : 0};
     guards[1] = (Guard){side, node, false, node->attributes.beta};
@@ -267,14 +267,13 @@ static bool try_segment(Search *search, const Guard *guard, float scale, Segment
 
 static bool try_guard(Search *search, const Guard *guard, float scale) {
     size_t size = (size_t)side_size(guard->side, guard->node->output);
-    double *excess = malloc(2 * size * sizeof *excess);
+    AUTO_FREE double *excess = array_new(double, 2 * size);
     if (!excess)
         return error_no_memory(search->verifier->error);
     Segment segment = {.excess = {excess, excess + size}};
     bool ok = try_segment(search, guard, scale, &segment);
     inputs_free(&segment.ends[0]);
     inputs_free(&segment.ends[1]);
-    free(excess);
     return ok;
 }
 

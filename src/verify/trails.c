@@ -1,6 +1,7 @@
 // Traces a mismatch back to the first nodes whose results the other graph has nowhere.
 #include <string.h>
 
+#include "graph/rules/match.h"
 #include "verify/diagnose.h"
 
 bool hold_the_same(const Verifier *verifier, const ValueId values[SIDES], bool minds_order) {
@@ -41,13 +42,12 @@ static void trace(const Verifier *verifier, int number, ValueId goal, Strictness
         *is_astray = *is_astray && !has_counterpart(verifier, number, node->output, strictness);
         for (size_t slot = 0; *is_astray && slot < node->inputs.count; slot++)
             trail->is_astray[node->inputs.items[slot]] |=
-                !!side_producer(side, node->inputs.items[slot]);
+                !!graph_producer(side->graph, node->inputs.items[slot]);
     }
     trail->nodes.count = 0;
-    for (size_t i = 0; i < side->order.count; i++)
-        if (trail->is_astray[side_node(side, i)->output] &&
-            can_be_blamed(side, side_node(side, i), strictness))
-            trail->nodes.items[trail->nodes.count++] = side_node(side, i);
+    FOR_EACH_NODE (node, side->graph, &side->order)
+        if (trail->is_astray[node->output] && can_be_blamed(side, node, strictness))
+            trail->nodes.items[trail->nodes.count++] = node;
 }
 
 void trace_both(const Verifier *verifier, const ValueId goals[SIDES], Strictness strictness,
@@ -56,14 +56,8 @@ void trace_both(const Verifier *verifier, const ValueId goals[SIDES], Strictness
         trace(verifier, side, goals[side], strictness, &trails[side]);
 }
 
-ValueId through_views(const Side *side, ValueId id) {
-    for (const Node *node; (node = side_producer(side, id)) && op_is_view(node->op);)
-        id = node->inputs.items[0];
-    return id;
-}
-
 bool is_constant(const Side *side, ValueId id) {
-    return graph_value(side->graph, through_views(side, id))->kind == VALUE_CONSTANT;
+    return graph_value(side->graph, match_root(side->graph, id))->kind == VALUE_CONSTANT;
 }
 
 bool is_mostly_shared(const Side *side, const Node *node) {
@@ -81,10 +75,10 @@ bool has_op_from(const Trail *trail, size_t first, Op op) {
 bool has_own_operator(const Trail *trail, const Trail *other) {
     for (size_t i = 0; i < trail->nodes.count; i++) {
         const Node *node = trail->nodes.items[i];
-        if (op_info(node->op)->family == FAMILY_UNARY ||
-            op_info(node->op)->family == FAMILY_COMPARE)
-            if (is_unshared(trail->side, node->output) && !has_op_from(other, 0, node->op))
-                return true;
+        OpFamily family = op_info(node->op)->family;
+        if ((family == FAMILY_UNARY || family == FAMILY_COMPARE) &&
+            is_unshared(trail->side, node->output) && !has_op_from(other, 0, node->op))
+            return true;
     }
     return false;
 }

@@ -1,6 +1,5 @@
 // Tries one input at a time. It is a counterexample only if the program itself, run natively, gives
 // another result than the source. The recovered graph just saves the runs that would show nothing.
-#include <math.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -22,10 +21,9 @@ struct Trial {
 static int64_t count_affordable_evaluations(const Side *source) {
     enum { FEWEST = 48, MOST = 6000, COST_OF_ELEMENT = 100 };
     double products = 1;
-    for (size_t i = 0; i < source->order.count; i++) {
-        ValueId result = side_node(source, i)->output;
-        const Layer *layer = source->facts[result].layer;
-        products += (double)side_size(source, result) *
+    FOR_EACH_NODE (node, source->graph, &source->order) {
+        const Layer *layer = source->facts[node->output].layer;
+        products += (double)side_size(source, node->output) *
                     (double)(COST_OF_ELEMENT + (layer ? layer->width : 0));
     }
     return (int64_t)fmax(FEWEST, fmin(MOST, 1e11 / products));
@@ -183,9 +181,9 @@ static bool keep_counterexample(Trial *trial, const InputTensors *inputs, size_t
 
 // Runtimes differ in what a Relu or a Max makes of a NaN, so such an input shows nothing.
 static bool meets_nan(Side *source) {
-    for (size_t i = 0; i < source->order.count; i++) {
-        ValueId id = side_node(source, i)->output;
-        Op op = side_node(source, i)->op;
+    FOR_EACH_NODE (node, source->graph, &source->order) {
+        ValueId id = node->output;
+        Op op = node->op;
         Error refusal = {0};
         if (op != OP_LOG && op != OP_SQRT && op != OP_POW && op != OP_DIV)
             continue;

@@ -1,6 +1,5 @@
 // Compares a node with one that does the same to the same elements, for a constant or an attribute
 // that differs.
-#include <math.h>
 
 #include "support/bits.h"
 #include "verify/diagnose.h"
@@ -141,7 +140,7 @@ static Difference compare_moves_before(const Verifier *verifier, const Node *sou
     const Node *moves[SIDES] = {source, program};
     ValueId operands[SIDES];
     for (int side = 0; side < SIDES; side++) {
-        moves[side] = side_producer(&verifier->sides[side], moves[side]->inputs.items[0]);
+        moves[side] = graph_producer(verifier->sides[side].graph, moves[side]->inputs.items[0]);
         if (!moves[side] || moves[side]->op != OP_PAD)
             return (Difference){0};
         operands[side] = moves[side]->inputs.items[0];

@@ -3,7 +3,6 @@
 
 #include <math.h>
 
-#include "check/random.h"
 #include "graph/evaluate.h"
 #include "verify/verify.h"
 
@@ -65,18 +64,12 @@ static inline const Node *side_node(const Side *side, size_t position) {
     return graph_node(side->graph, side->order.items[position]);
 }
 
-// NULL unless the value is computed.
-static inline const Node *side_producer(const Side *side, ValueId id) {
-    const Value *value = graph_value(side->graph, id);
-    return value->kind == VALUE_COMPUTED ? graph_node(side->graph, value->producer) : NULL;
-}
-
 static inline const Shape *side_shape(const Side *side, ValueId id) {
     return graph_shape(side->graph, id);
 }
 
 static inline int64_t side_size(const Side *side, ValueId id) {
-    return shape_size(side_shape(side, id));
+    return graph_size(side->graph, id);
 }
 
 // NULL unless the value is a constant of floats.

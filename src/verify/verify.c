@@ -10,8 +10,8 @@ bool verifier_doubt(Verifier *verifier, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(doubt.text, sizeof doubt.text, format, arguments);
     va_end(arguments);
-    for (size_t i = 0; i < verifier->result->doubts.count; i++)
-        if (strcmp(verifier->result->doubts.items[i].text, doubt.text) == 0)
+    FOR_EACH (const Doubt *, known, &verifier->result->doubts)
+        if (strcmp(known->text, doubt.text) == 0)
             return true;
     return list_push(&verifier->result->doubts, doubt) || error_no_memory(verifier->error);
 }
@@ -33,20 +33,19 @@ static void keep_if_first(Verifier *verifier, const Difference *difference) {
 
 static bool study(Side *side, Error *error) {
     const Graph *graph = side->graph;
-    side->facts = calloc(graph->values.count + 1, sizeof *side->facts);
+    side->facts = array_new(Facts, graph->values.count);
     if (!side->facts)
         return error_no_memory(error);
     if (!graph_order(graph, &side->order, error))
         return false;
-    for (size_t i = 0; i < side->order.count; i++) {
-        const Node *node = side_node(side, i);
-        for (size_t slot = 0; slot < node->inputs.count; slot++) {
-            side->facts[node->inputs.items[slot]].uses++;
-            side->facts[node->inputs.items[slot]].last_user = node;
+    FOR_EACH_NODE (node, graph, &side->order) {
+        FOR_EACH (const ValueId *, input, &node->inputs) {
+            side->facts[*input].uses++;
+            side->facts[*input].last_user = node;
         }
     }
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        side->facts[graph->outputs.items[i]].uses += 2;
+    FOR_EACH (const ValueId *, output, &graph->outputs)
+        side->facts[*output].uses += 2;
     return layers_find(side, error) && (side->evaluator = evaluator_new(graph, error));
 }
 
@@ -83,8 +82,8 @@ static bool match_with(Verifier *verifier, Expansion expansion, Match *match) {
 static size_t count_shared_nodes(const Verifier *verifier, const Match *match) {
     const Side *source = &verifier->sides[SOURCE];
     size_t count = 0;
-    for (size_t i = 0; i < source->order.count; i++)
-        count += match->digests[SOURCE][side_node(source, i)->output].unshared == 0;
+    FOR_EACH_NODE (node, source->graph, &source->order)
+        count += match->digests[SOURCE][node->output].unshared == 0;
     return count;
 }
 
@@ -202,8 +201,8 @@ static bool explain_mismatch(Verifier *verifier, const ValueId outputs[SIDES], b
 }
 
 static bool has_placeholder(const Side *side) {
-    for (size_t i = 0; i < side->order.count; i++)
-        if (side_node(side, i)->op == OP_PLACEHOLDER)
+    FOR_EACH_NODE (node, side->graph, &side->order)
+        if (node->op == OP_PLACEHOLDER)
             return true;
     return false;
 }

@@ -1,9 +1,7 @@
 // Compares the weights of two layers, allowing for what a compiler folds into them.
 #include <float.h>
-#include <math.h>
 #include <string.h>
 
-#include "support/bits.h"
 #include "verify/verifier.h"
 
 typedef enum { AS_THEY_ARE, FOLDED, BY_FILTER, BY_CHANNEL } Scaling;
@@ -24,10 +22,6 @@ static double folded(const Layer *layer, int64_t filter, int64_t index) {
     return layer_weight(layer, filter, index) * layer->scale[filter];
 }
 
-static int by_size(const void *first, const void *second) {
-    return ORDER_OF(*(const double *)first, *(const double *)second);
-}
-
 // The weights that one factor would have multiplied: a filter's, or an input channel's in a group.
 typedef struct {
     int64_t first_filter, filters, first_index, indices;
@@ -44,7 +38,7 @@ static double estimate_factor(const Weigher *weigher, Block block) {
         if (fabs(expected) > 1e-30)
             ratios[found++] = folded(weigher->program, filter, index) / expected;
     }
-    qsort(ratios, found, sizeof *ratios, by_size);
+    qsort(ratios, found, sizeof *ratios, order_of_doubles);
     return found ? ratios[found / 2] : 1;
 }
 
@@ -91,7 +85,7 @@ static Deviation compare_in_place(const Weigher *weigher, Scaling scaling) {
 // Counts the source's weights that their filter in the program has nowhere.
 static bool compare_in_any_order(const Weigher *weigher, bool is_folded, Deviation *deviation) {
     size_t width = (size_t)weigher->source->width;
-    double *sorted = malloc(SIDES * width * sizeof *sorted);
+    AUTO_FREE double *sorted = array_new(double, SIDES *width);
     if (!sorted)
         return error_no_memory(weigher->verifier->error);
     *deviation = (Deviation){.total = weigher->source->filters * (int64_t)width};
@@ -102,7 +96,7 @@ static bool compare_in_any_order(const Weigher *weigher, bool is_folded, Deviati
             for (size_t i = 0; i < width; i++)
                 sorted[side * width + i] = layer_weight(layer, filter, (int64_t)i) *
                                            (is_folded ? layer->scale[filter] : 1);
-            qsort(sorted + side * width, width, sizeof *sorted, by_size);
+            qsort(sorted + side * width, width, sizeof *sorted, order_of_doubles);
         }
         // What is left over moves to the front, where the two sides meet again in order.
         double *a = sorted;
@@ -121,7 +115,6 @@ static bool compare_in_any_order(const Weigher *weigher, bool is_folded, Deviati
         for (size_t i = 0; i < left[SOURCE]; i++)
             deviation_add(deviation, a[i], b[i], fabs(a[i]));
     }
-    free(sorted);
     return true;
 }
 
@@ -137,10 +130,9 @@ static Deviation compare_vectors(const double *expected, const double *found, co
 static ValueId constant_of(const Side *side, const Node *node, bool is_scale) {
     if (node->op == OP_BATCH_NORM)
         return node->inputs.items[is_scale ? 1 : 2];
-    return op_is_contraction(node->op)
-               ? node->inputs.items[2]
-               : node->inputs
-                     .items[node->inputs.count > 1 && side_floats(side, node->inputs.items[1])];
+    if (op_is_contraction(node->op))
+        return node->inputs.items[2];
+    return node->inputs.items[node->inputs.count > 1 && side_floats(side, node->inputs.items[1])];
 }
 
 static Difference difference_of_weights(const Weigher *weigher, Deviation deviation,
@@ -208,8 +200,8 @@ static Deviation compare_factors(const Weigher *weigher) {
 
 // Whether the source has a scale that belongs to no layer before it, or that may have left its own.
 static bool may_move_scales(const Side *side) {
-    for (size_t i = 0; i < side->order.count; i++)
-        if (node_scales(side, side_node(side, i)))
+    FOR_EACH_NODE (node, side->graph, &side->order)
+        if (node_scales(side, node))
             return true;
     return false;
 }
@@ -267,7 +259,8 @@ static bool compare_further(const Weigher *weigher, Deviation nearest, bool is_f
             settle_constants(weigher);
         return true;
     }
-    return !(*are_alike = false);
+    *are_alike = false;
+    return true;
 }
 
 bool weights_compare(Verifier *verifier, Pair *pair, bool *are_alike) {
