@@ -204,7 +204,7 @@ static bool knots_agree(const Piece *theirs, const Piece *ours, bool is_base_exa
 }
 
 // The curve as a multiple of the atom, plus a shift. Its atom is NO_ATOM if it is none.
-static Term relate(Algebra *algebra, AtomId id, const Curve *curve) {
+static Term as_multiple_of(Algebra *algebra, AtomId id, const Curve *curve) {
     const Piece *theirs = algebra->pieces.items + atom_at(algebra, id)->form, *ours = curve->pieces;
     double factor = factor_between(theirs, ours, curve->count);
     int pivot = 0;
@@ -281,7 +281,7 @@ static Term intern_curve(Algebra *algebra, Curve *curve) {
          id = atom_at(algebra, id)->next) {
         const Atom *atom = atom_at(algebra, id);
         Term found = atom->kind == ATOM_CURVE && atom->piece_count == curve->count
-                         ? relate(algebra, id, curve)
+                         ? as_multiple_of(algebra, id, curve)
                          : (Term){0};
         if (found.atom)
             return found;

@@ -32,7 +32,7 @@ static Term function_of_constant(Op op, Term constant, double exponent) {
 }
 
 // op(factor * x) as a multiple of op(x), plus a shift. Its scale is 0 if it is none.
-static Term take_out(Op op, double factor, double exponent) {
+static Term factor_out(Op op, double factor, double exponent) {
     if (op == OP_POW)
         return (Term){.scale =
                           factor > 0 || exponent == floor(exponent) ? pow(factor, exponent) : 0};
@@ -68,7 +68,7 @@ Term function_intern(Algebra *algebra, Op op, Term term, double exponent) {
         if (op_info(op)->trend != TREND_SIMPLE && fabs(theirs->scale) == 1 && fabs(factor) != 1 &&
             atom_is_exact(algebra, term_base(algebra, term)))
             continue;
-        Term result = take_out(op, snap_to_one(factor), exponent);
+        Term result = factor_out(op, snap_to_one(factor), exponent);
         if (result.scale != 0 && shifts_agree(factor * theirs->shift, fabs(factor) * theirs->size,
                                               term.shift, term.size, term.scale))
             return term_shift(atom_use(algebra, id, result.scale), result);
@@ -167,7 +167,7 @@ static bool select_operand(Algebra *algebra, Term condition, Term a, Term b, Ter
     if (atom->kind != ATOM_FUNCTION)
         return false;
     Op op = algebra->functions.items[atom->form].op;
-    Term mirror = take_out(op, -1, 0);
+    Term mirror = factor_out(op, -1, 0);
     if (op == OP_POW || mirror.scale == 0 || !term_as_function(algebra, a, op))
         return false;
     Term u = function_operand(algebra, a.atom), v = function_operand(algebra, b.atom);

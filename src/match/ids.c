@@ -69,14 +69,14 @@ static void add_range(Algebra *algebra, AtomId id, IdRange range) {
     algebra_push(algebra, &algebra->id_ranges, range);
 }
 
-static bool list_rows(Algebra *algebra, Term index, int64_t rows, Picking *picking) {
-    size_t number = map_find(&algebra->id_range_of, picking->id)->number;
+static bool list_rows(Algebra *algebra, Term index, int64_t rows, RowLookup *lookup) {
+    size_t number = map_find(&algebra->id_range_of, lookup->id)->number;
     IdRange range = algebra->id_ranges.items[number];
     algebra_reserve(algebra, &algebra->picked_rows, (size_t)range.count);
-    picking->count = range.count;
-    picking->rows = algebra->picked_rows.items;
+    lookup->count = range.count;
+    lookup->rows = algebra->picked_rows.items;
     for (int64_t i = 0; i < range.count; i++) {
-        double row = value_of(algebra, index, picking->id, (double)(range.first + i));
+        double row = value_of(algebra, index, lookup->id, (double)(range.first + i));
         if (isnan(row))
             return false;
         row += row < 0 ? (double)rows : 0;
@@ -85,17 +85,17 @@ static bool list_rows(Algebra *algebra, Term index, int64_t rows, Picking *picki
     return true;
 }
 
-Picking ids_pick_rows(Algebra *algebra, Term index, int64_t rows) {
+RowLookup ids_pick_rows(Algebra *algebra, Term index, int64_t rows) {
     enum { MOST_STEPS = 64 };
     int steps_left = MOST_STEPS;
-    Picking picking = {find_id(algebra, index.atom, &steps_left), 0, NULL};
-    if (picking.id && list_rows(algebra, index, rows, &picking))
-        return picking;
+    RowLookup lookup = {find_id(algebra, index.atom, &steps_left), 0, NULL};
+    if (lookup.id && list_rows(algebra, index, rows, &lookup))
+        return lookup;
     if (index.scale != 1 || !(fabs(index.shift) < INT32_MAX))
         index = term_factor(algebra, index);
     if (!map_find(&algebra->id_range_of, index.atom))
         add_range(algebra, index.atom, (IdRange){-(int64_t)index.shift, rows});
-    picking.id = index.atom;
-    list_rows(algebra, index, rows, &picking);
-    return picking;
+    lookup.id = index.atom;
+    list_rows(algebra, index, rows, &lookup);
+    return lookup;
 }

@@ -124,7 +124,7 @@ static void add_filters(Algebra *algebra, const Filters *filters, Pattern *patte
         if (has_shifts)
             filter->result = shift_of(filters, weights_of(algebra, filter), pattern->window);
         double largest;
-        filter->spread = coefficients_spread(&algebra->ours, &largest);
+        filter->norm_ratio = coefficients_norm_ratio(&algebra->ours, &largest);
         filter->result.scale = scale_of(largest);
         filter->bound = pattern->window ? INFINITY : largest / filter->result.scale;
         if (pattern->window && pattern->atom_count == 1 && filter->result.scale != 0)
@@ -211,7 +211,7 @@ static const Partner *partners_in(Algebra *algebra, Pattern *pattern, const Filt
         for (int64_t step = 0; partner->factor == 0 && step < other->filter_count; step++) {
             partner->filter = (next + step) % other->filter_count;
             if (ours->result.scale == 0 ||
-                !spreads_agree(theirs[partner->filter].spread, ours->spread))
+                !norm_ratios_agree(theirs[partner->filter].norm_ratio, ours->norm_ratio))
                 continue;
             if (!is_loaded)
                 filter_coefficients(algebra, ours, &algebra->ours);
@@ -228,7 +228,7 @@ static bool is_pending(const Term *result) {
     return !result->atom && result->scale != 0;
 }
 
-static void settle(Term *result, Term found) {
+static void set_atom(Term *result, Term found) {
     result->atom = found.atom;
     result->scale = found.scale;
 }
@@ -240,7 +240,7 @@ static void take_from_siblings(Algebra *algebra, Pattern *pattern, AtomId first,
         AtomId id = first + (AtomId)(partners[f].filter * theirs->pattern->result_step);
         Term *result = &results[f * pattern->result_step];
         if (is_pending(result) && partners[f].factor != 0 && atom_at(algebra, id)->sides)
-            settle(result, atom_use(algebra, id, partners[f].factor));
+            set_atom(result, atom_use(algebra, id, partners[f].factor));
     }
 }
 
@@ -261,7 +261,7 @@ static void find_results(Algebra *algebra, Pattern *pattern, uint64_t key, Term 
                             &algebra->ours);
         Term found = sum_find(algebra, key);
         if (found.atom)
-            settle(result, found);
+            set_atom(result, found);
     }
 }
 
@@ -282,7 +282,7 @@ static void intern_results(Algebra *algebra, const Filters *filters, Pattern *pa
         AtomId id = *filters->first_atom + (AtomId)(at + f * filters->result_step);
         atom_at(algebra, id)->kind = ATOM_FILTER;
         atom_at(algebra, id)->form = (uint32_t)(pattern->first_filter + (size_t)f);
-        settle(result, atom_use(algebra, id, result->scale));
+        set_atom(result, atom_use(algebra, id, result->scale));
         has_new = true;
     }
     if (!has_new)
@@ -329,27 +329,27 @@ void layer_apply(Algebra *algebra, const Filters *filters, const Term *window, i
     }
 }
 
-static Tap tap_of_row(const Filters *table, const Picking *picking, int32_t index) {
-    int32_t row = picking->rows[index];
+static Tap tap_of_row(const Filters *table, const RowLookup *lookup, int32_t index) {
+    int32_t row = lookup->rows[index];
     return (Tap){row, row < 0 ? 0 : table->offsets[row], index, row >= 0};
 }
 
 // A lookup is a layer on a window that is 1 at the id and 0 elsewhere.
 void layer_look_up(Algebra *algebra, const Filters *table, Term index, int64_t at) {
-    Picking picking = ids_pick_rows(algebra, index, table->depth);
+    RowLookup lookup = ids_pick_rows(algebra, index, table->depth);
     Pattern *pattern = algebra->last_pattern;
-    bool is_known = pattern && pattern->tap_count == (size_t)picking.count;
-    for (int32_t i = 0; is_known && i < picking.count; i++)
-        is_known = pattern->taps[i].place == picking.rows[i];
+    bool is_known = pattern && pattern->tap_count == (size_t)lookup.count;
+    for (int32_t i = 0; is_known && i < lookup.count; i++)
+        is_known = pattern->taps[i].place == lookup.rows[i];
     if (!is_known) {
         pattern = algebra->last_pattern = arena_array(&algebra->arena, Pattern, 1);
-        pattern->tap_count = pattern->atom_count = (size_t)picking.count;
+        pattern->tap_count = pattern->atom_count = (size_t)lookup.count;
         pattern->taps = arena_array(&algebra->arena, Tap, pattern->tap_count);
-        for (int32_t i = 0; i < picking.count; i++)
-            pattern->taps[i] = tap_of_row(table, &picking, i);
+        for (int32_t i = 0; i < lookup.count; i++)
+            pattern->taps[i] = tap_of_row(table, &lookup, i);
         add_filters(algebra, table, pattern);
     }
-    intern_results(algebra, table, pattern, hash_mix(picking.id, OP_GATHER) >> 4, at);
+    intern_results(algebra, table, pattern, hash_mix(lookup.id, OP_GATHER) >> 4, at);
 }
 
 // A constant among the factors, such as a class token's key, may be what a cancellation has left.

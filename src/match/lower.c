@@ -240,7 +240,7 @@ static void softmax(const Lowering *lowering, Term *line, Term *spare, int64_t l
         line[i] = takes_log ? term_subtract(algebra, line[i], last)
                             : term_multiply(algebra, spare[i], last);
         if (!takes_log && line[i].scale == 1)
-            atom_at(algebra, line[i].atom)->is_share = true;
+            atom_at(algebra, line[i].atom)->is_probability = true;
     }
 }
 

@@ -17,14 +17,14 @@ typedef struct {
     Term **terms;     // by ValueId
     Lowered *lowered; // likewise
     double largest_scale;
-} Progress;
+} SideState;
 
 typedef struct {
     const MatchSide *sides;
     Match *match;
     Algebra algebra;
     Arena scratch;
-    Progress progress[SIDES];
+    SideState states[SIDES];
     TermRuns runs[SIDES];
     AtomId first_input;
     int64_t input_size;
@@ -39,43 +39,43 @@ static void *allocate(Matcher *matcher, size_t count, size_t size) {
 
 static void take_digest(Matcher *matcher, ValueId id) {
     int side = matcher->algebra.side;
-    Progress *progress = &matcher->progress[side];
-    const Term *terms = progress->terms[id];
-    size_t size = progress->lowered[id].size;
+    SideState *state = &matcher->states[side];
+    const Term *terms = state->terms[id];
+    size_t size = state->lowered[id].size;
     matcher->match->digests[side][id] = digest_of(terms, size);
     if (matcher->algebra.expansion != EXPAND_NOTHING)
         runs_add(&matcher->algebra, &matcher->runs[side], id, terms, size);
     for (size_t i = 0; i < size; i++)
-        if (fabs(terms[i].scale) > progress->largest_scale)
-            progress->largest_scale = fabs(terms[i].scale);
+        if (fabs(terms[i].scale) > state->largest_scale)
+            state->largest_scale = fabs(terms[i].scale);
 }
 
 static void start_side(Matcher *matcher, int side) {
     const Graph *graph = matcher->sides[side].graph;
-    Progress *progress = &matcher->progress[side];
+    SideState *state = &matcher->states[side];
     size_t count = matcher->match->counts[side] = graph->values.count;
     matcher->algebra.side = side;
     matcher->match->digests[side] = allocate(matcher, count, sizeof(Digest));
-    progress->terms = matcher->match->outputs[side] = allocate(matcher, count, sizeof(Term *));
-    progress->lowered = allocate(matcher, count, sizeof(Lowered));
-    progress->largest_scale = 1;
-    FOR_EACH_NODE (node, graph, &progress->order)
+    state->terms = matcher->match->outputs[side] = allocate(matcher, count, sizeof(Term *));
+    state->lowered = allocate(matcher, count, sizeof(Lowered));
+    state->largest_scale = 1;
+    FOR_EACH_NODE (node, graph, &state->order)
         FOR_EACH (const ValueId *, input, &node->inputs)
-            progress->lowered[*input].uses++;
+            state->lowered[*input].uses++;
     FOR_EACH (const ValueId *, output, &graph->outputs)
-        progress->lowered[*output].uses++;
+        state->lowered[*output].uses++;
 }
 
 // Makes room for the value's terms, in place of any that it has.
 static Term *new_terms(Matcher *matcher, ValueId id, bool is_planar) {
-    Progress *progress = &matcher->progress[matcher->algebra.side];
+    SideState *state = &matcher->states[matcher->algebra.side];
     const Shape *shape = graph_shape(matcher->sides[matcher->algebra.side].graph, id);
-    Lowered *lowered = &progress->lowered[id];
+    Lowered *lowered = &state->lowered[id];
     lowered->is_planar = is_planar;
     lowered->size = (size_t)(is_planar ? planes_count(shape) : shape_size(shape));
     Term *terms = allocate(matcher, lowered->size, sizeof *terms);
-    free(progress->terms[id]);
-    return progress->terms[id] = terms;
+    free(state->terms[id]);
+    return state->terms[id] = terms;
 }
 
 // Whether both graphs take maps of one shape as that input.
@@ -100,11 +100,11 @@ static void lower_inputs(Matcher *matcher, int side) {
     AtomId next = matcher->first_input;
     for (size_t i = 0; i < shared->count + graph->inputs.count; i++) {
         ValueId id = i < shared->count ? shared->items[i] : graph->inputs.items[i - shared->count];
-        if (matcher->progress[side].terms[id])
+        if (matcher->states[side].terms[id])
             continue;
         bool is_planar = algebra->expansion == EXPAND_NOTHING && is_map(matcher, i);
         Term *terms = new_terms(matcher, id, is_planar);
-        size_t size = matcher->progress[side].lowered[id].size;
+        size_t size = matcher->states[side].lowered[id].size;
         next = i < shared->count ? next : atoms_reserve(algebra, size);
         for (size_t k = 0; k < size; k++) {
             atom_at(algebra, next)->is_integer = !type_is_float(graph_type(graph, id));
@@ -115,22 +115,22 @@ static void lower_inputs(Matcher *matcher, int side) {
 }
 
 static Elements elements_of(const Matcher *matcher, ValueId id) {
-    const Progress *progress = &matcher->progress[matcher->algebra.side];
+    const SideState *state = &matcher->states[matcher->algebra.side];
     return (Elements){graph_value(matcher->sides[matcher->algebra.side].graph, id),
-                      progress->terms[id], progress->lowered[id].is_planar};
+                      state->terms[id], state->lowered[id].is_planar};
 }
 
-static Elements spread_out(Matcher *matcher, Elements elements) {
+static Elements as_elements(Matcher *matcher, Elements elements) {
     if (!elements.is_planar)
         return elements;
     const Shape *shape = &elements.value->shape;
     Term *terms = arena_array(&matcher->scratch, Term, (size_t)shape_size(shape));
-    planes_spread(&matcher->algebra, elements.terms, shape, terms);
+    planes_to_elements(&matcher->algebra, elements.terms, shape, terms);
     return (Elements){elements.value, terms, false};
 }
 
 static void lower_step(Matcher *matcher, const Graph *graph, const Node *node) {
-    Progress *progress = &matcher->progress[matcher->algebra.side];
+    SideState *state = &matcher->states[matcher->algebra.side];
     Elements *operands = arena_array(&matcher->scratch, Elements, node->inputs.count);
     for (size_t slot = 0; slot < node->inputs.count; slot++)
         operands[slot] = elements_of(matcher, node->inputs.items[slot]);
@@ -143,16 +143,16 @@ static void lower_step(Matcher *matcher, const Graph *graph, const Node *node) {
                          graph_type(graph, node->output)};
     bool takes_planes = planes_suit(&lowering);
     for (size_t slot = 0; !takes_planes && slot < node->inputs.count; slot++)
-        operands[slot] = spread_out(matcher, operands[slot]);
+        operands[slot] = as_elements(matcher, operands[slot]);
     lowering.results =
         new_terms(matcher, node->output, takes_planes && planes_are_results(&lowering));
     (takes_planes ? lower_planes : lower_node)(&lowering);
     arena_release(&matcher->scratch, NULL);
     take_digest(matcher, node->output);
     FOR_EACH (const ValueId *, input, &node->inputs) {
-        if (--progress->lowered[*input].uses == 0) {
-            free(progress->terms[*input]);
-            progress->terms[*input] = NULL;
+        if (--state->lowered[*input].uses == 0) {
+            free(state->terms[*input]);
+            state->terms[*input] = NULL;
         }
     }
 }
@@ -162,7 +162,7 @@ static void finish_output(Matcher *matcher, ValueId id) {
     Elements elements = elements_of(matcher, id);
     if (elements.terms && !elements.is_planar)
         return;
-    elements = spread_out(matcher, elements);
+    elements = as_elements(matcher, elements);
     Term *terms = new_terms(matcher, id, false);
     for (int64_t i = shape_size(&elements.value->shape); i-- > 0;)
         terms[i] = element_at(&elements, i);
@@ -172,30 +172,31 @@ static void finish_output(Matcher *matcher, ValueId id) {
 
 static void lower_side(Matcher *matcher, int side) {
     const Graph *graph = matcher->sides[side].graph;
-    Progress *progress = &matcher->progress[side];
+    SideState *state = &matcher->states[side];
     start_side(matcher, side);
     lower_inputs(matcher, side);
-    FOR_EACH_NODE (node, graph, &progress->order)
-        if (!progress->terms[node->output])
+    FOR_EACH_NODE (node, graph, &state->order)
+        if (!state->terms[node->output])
             lower_step(matcher, graph, node);
     FOR_EACH (const ValueId *, output, &graph->outputs)
         finish_output(matcher, *output);
 }
 
-static void list_landmarks(Matcher *matcher) {
+static void list_critical_points(Matcher *matcher) {
     Algebra *algebra = &matcher->algebra;
     for (int64_t element = 0; element < matcher->input_size; element++) {
         for (AtomId id = atom_at(algebra, matcher->first_input + (AtomId)element)->first_user; id;
              id = atom_at(algebra, id)->next) {
             const Atom *atom = atom_at(algebra, id);
             for (int i = 1; atom_is_unshared(atom) && i < atom->piece_count; i++)
-                algebra_push(algebra, &matcher->match->landmarks,
-                             (Landmark){element, algebra->pieces.items[atom->form + i].start.at});
+                algebra_push(
+                    algebra, &matcher->match->critical_points,
+                    (CriticalPoint){element, algebra->pieces.items[atom->form + i].start.at});
             if (!atom_is_unshared(atom) || atom->kind != ATOM_FUNCTION)
                 continue;
             Term operand = function_operand(algebra, id);
-            algebra_push(algebra, &matcher->match->landmarks,
-                         (Landmark){element, -operand.shift / operand.scale});
+            algebra_push(algebra, &matcher->match->critical_points,
+                         (CriticalPoint){element, -operand.shift / operand.scale});
         }
     }
 }
@@ -215,7 +216,7 @@ static double count_products(const Graph *graph, const NodeList *order) {
 
 static bool lower_both(Matcher *matcher, Error *error) {
     // x * 1e30 * 1e-30 is not x. Folding moves smaller factors than this.
-    static const double LARGEST_DETOUR = 1e12;
+    static const double LARGEST_EXTRA_SCALE = 1e12;
     Algebra *algebra = &matcher->algebra;
     if (setjmp(algebra->arena.exhausted))
         return (matcher->match->is_too_large = algebra->budget < 0) || error_no_memory(error);
@@ -223,7 +224,7 @@ static bool lower_both(Matcher *matcher, Error *error) {
     if (setjmp(matcher->scratch.exhausted))
         return error_no_memory(error);
     if (algebra->expansion >= EXPAND_LAYERS &&
-        SIDES * count_products(matcher->sides[SOURCE].graph, &matcher->progress[SOURCE].order) >
+        SIDES * count_products(matcher->sides[SOURCE].graph, &matcher->states[SOURCE].order) >
             (double)algebra->budget)
         return matcher->match->is_too_large = true;
     algebra_start(algebra);
@@ -232,11 +233,11 @@ static bool lower_both(Matcher *matcher, Error *error) {
         lower_side(matcher, side);
     if (algebra->expansion != EXPAND_NOTHING) {
         digests_count_unmatched(algebra, matcher->runs, matcher->match->digests);
-        list_landmarks(matcher);
+        list_critical_points(matcher);
     }
-    matcher->match->may_overflow =
-        algebra->has_dropped_atom || matcher->progress[PROGRAM].largest_scale >
-                                         LARGEST_DETOUR * matcher->progress[SOURCE].largest_scale;
+    matcher->match->may_overflow = algebra->has_dropped_atom ||
+                                   matcher->states[PROGRAM].largest_scale >
+                                       LARGEST_EXTRA_SCALE * matcher->states[SOURCE].largest_scale;
     return true;
 }
 
@@ -250,14 +251,14 @@ bool match_graphs(const MatchSide sides[SIDES], Expansion expansion, Match *matc
     matcher->algebra.expansion = expansion;
     matcher->algebra.budget = expansion < EXPAND_LAYERS ? UINT32_MAX : EXPANSION_BUDGET;
     matcher->input_size = graph_total_size(sides[SOURCE].graph, sides[SOURCE].inputs);
-    bool ok = graph_order(sides[SOURCE].graph, &matcher->progress[SOURCE].order, error) &&
-              graph_order(sides[PROGRAM].graph, &matcher->progress[PROGRAM].order, error) &&
+    bool ok = graph_order(sides[SOURCE].graph, &matcher->states[SOURCE].order, error) &&
+              graph_order(sides[PROGRAM].graph, &matcher->states[PROGRAM].order, error) &&
               lower_both(matcher, error);
     for (int side = 0; side < SIDES; side++) {
-        Progress *progress = &matcher->progress[side];
+        SideState *state = &matcher->states[side];
         list_free(&matcher->runs[side]);
-        free(progress->lowered);
-        list_free(&progress->order);
+        free(state->lowered);
+        list_free(&state->order);
     }
     arena_release(&matcher->scratch, NULL);
     algebra_free(&matcher->algebra);
@@ -271,6 +272,6 @@ void match_free(Match *match) {
         free(match->outputs[side]);
         free(match->digests[side]);
     }
-    list_free(&match->landmarks);
+    list_free(&match->critical_points);
     *match = (Match){0};
 }

@@ -23,7 +23,7 @@ typedef struct {
 // How much is multiplied out. Each step matches more spellings, and costs more.
 typedef enum {
     // A whole plane of a map is one term for as long as it can be. This explains no mismatch: it
-    // gives no landmarks, and no counts in the digests.
+    // gives no critical points, and no counts in the digests.
     EXPAND_NOTHING,
     EXPAND_PLANES, // each element is one; a layer's results refer to its weights, so any size will
                    // do
@@ -48,7 +48,7 @@ typedef struct {
 typedef struct {
     int64_t element; // of all inputs, one after the other
     double at;
-} Landmark;
+} CriticalPoint;
 
 typedef struct {
     const Graph *graph;
@@ -61,10 +61,10 @@ typedef struct {
     bool is_too_large; // for this expansion; nothing else is set then
     // The program has steps that change nothing in exact arithmetic, but may overflow in floats.
     bool may_overflow;
-    Digest *digests[SIDES];   // by ValueId
-    Term **outputs[SIDES];    // by ValueId; NULL for what is no output
-    size_t counts[SIDES];     // of values
-    LIST(Landmark) landmarks; // of atoms that only one graph has
+    Digest *digests[SIDES];              // by ValueId
+    Term **outputs[SIDES];               // by ValueId; NULL for what is no output
+    size_t counts[SIDES];                // of values
+    LIST(CriticalPoint) critical_points; // of atoms that only one graph has
 } Match;
 
 // match_free is due in any case.

@@ -62,7 +62,7 @@ static size_t pivot_of(const Term *operands, size_t count) {
 }
 
 // The operands as a multiple of the atom, plus a shift. Its atom is NO_ATOM if they are none.
-static Term relate(Algebra *algebra, AtomId id, const Term *ours, size_t count) {
+static Term as_multiple_of(Algebra *algebra, AtomId id, const Term *ours, size_t count) {
     const Term *theirs = algebra->lists.items + atom_at(algebra, id)->operands;
     size_t pivot = pivot_of(theirs, count);
     double factor = ours[pivot].scale / theirs[pivot].scale;
@@ -87,7 +87,7 @@ static Term intern_maximum(Algebra *algebra, size_t mark, bool is_partial) {
     for (AtomId id = atoms_with_key(algebra, atom.key); id; id = atom_at(algebra, id)->next) {
         const Atom *other = atom_at(algebra, id);
         Term found = other->kind == ATOM_MAXIMUM && other->key == atom.key && other->form == count
-                         ? relate(algebra, id, operands, count)
+                         ? as_multiple_of(algebra, id, operands, count)
                          : (Term){0};
         if (found.atom)
             return found;

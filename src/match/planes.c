@@ -44,7 +44,7 @@ static uint64_t hash_of_places(const Shape *from, const int32_t *places, int64_t
     return hash;
 }
 
-void planes_spread(Algebra *algebra, const Term *planes, const Shape *shape, Term *elements) {
+void planes_to_elements(Algebra *algebra, const Term *planes, const Shape *shape, Term *elements) {
     int64_t area = area_of(shape);
     for (int64_t i = 0; i < shape_size(shape); i++) {
         int32_t place = (int32_t)(i % area);

@@ -61,7 +61,7 @@ static Bounds bound_list(Algebra *algebra, const Atom *list, int depth) {
 
 static Bounds bound_term(Algebra *algebra, Term term, int depth) {
     const Atom *atom = atom_at(algebra, term.atom);
-    Bounds range = atom->is_share ? (Bounds){0, 1} : EVERYTHING;
+    Bounds range = atom->is_probability ? (Bounds){0, 1} : EVERYTHING;
     algebra_spend(algebra, 1);
     if (atom->kind == ATOM_FILTER)
         range = (Bounds){-algebra->filters.items[atom->form].bound,

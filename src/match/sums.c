@@ -15,7 +15,7 @@ void terms_sort(Term *terms, size_t count) {
     }
 }
 
-double coefficients_spread(const Coefficients *coefficients, double *largest) {
+double coefficients_norm_ratio(const Coefficients *coefficients, double *largest) {
     double total = 0, most = 0;
 #pragma omp simd reduction(+ : total) reduction(max : most)
     for (size_t i = 0; i < coefficients->count; i++) {
@@ -77,13 +77,14 @@ static double sum_factor(Algebra *algebra, const Atom *sum) {
 
 static Term find_among_filters(Algebra *algebra, AtomId first) {
     const Filter *filters = &algebra->filters.items[atom_at(algebra, first)->form];
-    double largest, spread = coefficients_spread(&algebra->ours, &largest);
+    double largest, norm_ratio = coefficients_norm_ratio(&algebra->ours, &largest);
     int64_t step, count = filter_siblings(filters, &step);
     for (int64_t i = 0; i < count; i++) {
         AtomId id = first + (AtomId)(i * step);
-        double factor = atom_at(algebra, id)->sides && spreads_agree(filters[i].spread, spread)
-                            ? filter_factor(algebra, &filters[i])
-                            : 0;
+        double factor =
+            atom_at(algebra, id)->sides && norm_ratios_agree(filters[i].norm_ratio, norm_ratio)
+                ? filter_factor(algebra, &filters[i])
+                : 0;
         if (factor != 0)
             return atom_use(algebra, id, factor);
     }

@@ -53,7 +53,7 @@ typedef struct {
     bool is_cancelled : 1; // the source subtracts it from itself
     bool is_integer : 1;   // an input's element
     bool is_partial : 1; // a sum or a maximum that gives its operands to the next one that uses it
-    bool is_share : 1;   // a result of a Softmax, and so between 0 and 1
+    bool is_probability : 1; // a result of a Softmax, and so between 0 and 1
 } Atom;
 
 // Where a piece of a curve begins: just before `at`, or just after it.
@@ -89,9 +89,9 @@ typedef struct Pattern Pattern;
 // One filter of a layer on one kind of window; see layers.c.
 typedef struct {
     const Pattern *pattern;
-    Term result;   // but for its atom
-    double spread; // see coefficients_spread
-    double bound;  // on its atom's size; known only for a lookup
+    Term result;       // but for its atom
+    double norm_ratio; // see coefficients_norm_ratio
+    double bound;      // on its atom's size; known only for a lookup
 } Filter;
 
 // A sum's coefficients, in the order of their atoms. Each has the size of what was added up in it.
@@ -263,9 +263,10 @@ Term term_sum_of_sizes(Algebra *algebra, size_t mark, SumKind kind, const double
 Term term_add(Algebra *algebra, Term a, Term b);
 Term term_subtract(Algebra *algebra, Term a, Term b);
 void terms_sort(Term *terms, size_t count);
-// The same for proportional coefficients, and a quick way to tell most others apart.
-double coefficients_spread(const Coefficients *coefficients, double *largest);
-static inline bool spreads_agree(double a, double b) {
+// The 1-norm over the maximum norm. It is the same for proportional coefficients, and so a quick
+// way to tell most others apart.
+double coefficients_norm_ratio(const Coefficients *coefficients, double *largest);
+static inline bool norm_ratios_agree(double a, double b) {
     return fabs(a - b) <= 50 * FOLDING_BOUND * a;
 }
 // Without `operands` they are all 1.
@@ -360,8 +361,8 @@ typedef struct {
     AtomId id;
     int64_t count;
     const int32_t *rows; // -1 for one that the table lacks; valid until the next call
-} Picking;
-Picking ids_pick_rows(Algebra *algebra, Term index, int64_t rows);
+} RowLookup;
+RowLookup ids_pick_rows(Algebra *algebra, Term index, int64_t rows);
 
 // layers.c
 // Filters that each have `depth` weights: number k of filter f is weights[f * step + offsets[k]].
@@ -429,4 +430,4 @@ bool planes_suit(const Lowering *lowering);
 bool planes_are_results(const Lowering *lowering);
 void lower_planes(const Lowering *lowering);
 // Gives each element a term of its own.
-void planes_spread(Algebra *algebra, const Term *planes, const Shape *shape, Term *elements);
+void planes_to_elements(Algebra *algebra, const Term *planes, const Shape *shape, Term *elements);

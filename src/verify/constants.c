@@ -15,13 +15,13 @@ typedef struct {
     Op role;
     size_t slot;
     uint64_t place; // a hash of the atoms of its node's results, or ANY_PLACE
-    bool has_twin;
+    bool is_paired;
 } Constant;
 
 enum { ANY_PLACE, VARIANCE_SLOT = 4 };
 
 typedef LIST(Constant) Constants;
-typedef LIST(double) Pool;
+typedef LIST(double) SortedNumbers;
 
 static double number_at(const Constant *constant, int64_t index) {
     return element_get(constant->type, constant->numbers, index);
@@ -87,7 +87,7 @@ static bool list_constants(const Side *side, Constants *constants) {
     FOR_EACH_NODE (node, side->graph, &side->order) {
         for (size_t slot = 0; slot < node->inputs.count; slot++) {
             Constant constant = operand_of(side, node, slot);
-            if (constant.numbers && !side->facts[constant.value].is_settled &&
+            if (constant.numbers && !side->facts[constant.value].is_compared &&
                 (constant.count > 1 || !is_in_approximation(side, node)) &&
                 !list_push(constants, constant))
                 return false;
@@ -108,19 +108,19 @@ static bool have_same_place(const Constant *a, const Constant *b) {
 }
 
 typedef struct {
-    Constant *twin;
+    Constant *counterpart;
     Deviation deviation;
     int64_t same_nonzero, nonzero;
     bool is_in_place;
-} Likeness;
+} ConstantComparison;
 
-static Likeness liken(const Constant *source, Constant *program) {
+static ConstantComparison compare_constants(const Constant *source, Constant *program) {
     // A compiler may have added epsilon to a variance, or kept only the reciprocal of its root.
     bool is_derived = source->role == OP_BATCH_NORM && source->slot == VARIANCE_SLOT &&
                       program->role == OP_BATCH_NORM && program->node->attributes.alpha == 0;
-    Likeness result = {program,
-                       {.total = min_of(source->count, program->count)},
-                       .is_in_place = have_same_place(source, program)};
+    ConstantComparison result = {program,
+                                 {.total = min_of(source->count, program->count)},
+                                 .is_in_place = have_same_place(source, program)};
     for (int64_t i = 0; i < result.deviation.total; i++) {
         double expected =
             number_at(source, i) + (is_derived ? source->node->attributes.alpha : -0.0);
@@ -138,80 +138,81 @@ static Likeness liken(const Constant *source, Constant *program) {
 }
 
 // A few equal numbers may be chance, unless the constants also have one place.
-static bool is_kept(const Likeness *likeness) {
-    const Deviation *deviation = &likeness->deviation;
-    bool is_mostly_same = 2 * likeness->same_nonzero > likeness->nonzero;
-    if (!likeness->is_in_place)
+static bool is_counterpart(const ConstantComparison *comparison) {
+    const Deviation *deviation = &comparison->deviation;
+    bool is_mostly_same = 2 * comparison->same_nonzero > comparison->nonzero;
+    if (!comparison->is_in_place)
         return is_mostly_same && deviation->far == 0;
     return 2 * deviation->count < deviation->total ? deviation->far == 0 || is_mostly_same
                                                    : deviation->far == 0 && deviation->total <= 2;
 }
 
-static Likeness find_twin(const Constant *source, const Constants *program) {
-    Likeness best = {0};
+static ConstantComparison find_counterpart(const Constant *source, const Constants *program) {
+    ConstantComparison best = {0};
     FOR_EACH (Constant *, other, program) {
         if (other->count != source->count && !(is_table(source) && is_table(other)))
             continue;
-        Likeness found = liken(source, other);
-        if (is_kept(&found) && (!best.twin || (found.is_in_place != best.is_in_place
-                                                   ? found.is_in_place
-                                                   : found.deviation.count < best.deviation.count)))
+        ConstantComparison found = compare_constants(source, other);
+        if (is_counterpart(&found) &&
+            (!best.counterpart || (found.is_in_place != best.is_in_place
+                                       ? found.is_in_place
+                                       : found.deviation.count < best.deviation.count)))
             best = found;
     }
     return best;
 }
 
-static bool compare_with_twin(Verifier *verifier, Constant *source, const Likeness *best) {
-    const Node *twin = best->twin->node;
-    source->has_twin = best->twin->has_twin = true;
+static bool pair_constants(Verifier *verifier, Constant *source, const ConstantComparison *best) {
+    const Node *counterpart = best->counterpart->node;
+    source->is_paired = best->counterpart->is_paired = true;
     if (best->deviation.count == 0)
         return true;
-    Difference change = source->value == NO_VALUE && source->node->op == twin->op
-                            ? difference_of_attributes(verifier, source->node, twin)
-                            : difference_of_tensor(verifier, source->node, source->value, twin,
-                                                   best->deviation, "");
+    Difference change = source->value == NO_VALUE && source->node->op == counterpart->op
+                            ? difference_of_attributes(verifier, source->node, counterpart)
+                            : difference_of_tensor(verifier, source->node, source->value,
+                                                   counterpart, best->deviation, "");
     return verifier_note_change(verifier, &change);
 }
 
-static bool fill_pool(const Constants *constants, Pool *pool) {
+static bool sort_unpaired_numbers(const Constants *constants, SortedNumbers *numbers) {
     FOR_EACH (const Constant *, constant, constants)
-        for (int64_t i = 0; !constant->has_twin && i < constant->count; i++)
-            if (isfinite(number_at(constant, i)) && !list_push(pool, number_at(constant, i)))
+        for (int64_t i = 0; !constant->is_paired && i < constant->count; i++)
+            if (isfinite(number_at(constant, i)) && !list_push(numbers, number_at(constant, i)))
                 return false;
-    list_sort(pool, order_of_doubles);
+    list_sort(numbers, order_of_doubles);
     return true;
 }
 
-// The pool is not empty.
-static double nearest(const Pool *pool, double number) {
+// `numbers` is not empty.
+static double nearest(const SortedNumbers *numbers, double number) {
     size_t low = 0;
-    for (size_t high = pool->count - 1; low < high;) {
+    for (size_t high = numbers->count - 1; low < high;) {
         size_t middle = low + (high - low) / 2;
-        if (pool->items[middle] < number)
+        if (numbers->items[middle] < number)
             low = middle + 1;
         else
             high = middle;
     }
-    bool is_below = low > 0 && number - pool->items[low - 1] < pool->items[low] - number;
-    return pool->items[low - is_below];
+    bool is_below = low > 0 && number - numbers->items[low - 1] < numbers->items[low] - number;
+    return numbers->items[low - is_below];
 }
 
 // For a tensor that the compiler has split, joined or rearranged. It may have dropped numbers that
 // are never used, so one counts as changed only if the program has a new one next to it.
-static bool compare_with_pool(Verifier *verifier, const Constant *source, const Pool *expected_pool,
-                              const Pool *found_pool) {
+static bool compare_as_set(Verifier *verifier, const Constant *source,
+                           const SortedNumbers *all_expected, const SortedNumbers *all_found) {
     enum { FEWEST = 4 };
     Deviation deviation = {.total = source->count};
     int64_t lost = 0;
     int64_t kept = 0;
     for (int64_t i = 0; i < source->count; i++) {
-        double expected = number_at(source, i), found = nearest(found_pool, expected);
+        double expected = number_at(source, i), found = nearest(all_found, expected);
         // The program may have a float64 of the source as a float32.
         expected = found == (float)expected ? found : expected;
         kept += found == expected && expected != 0;
         lost += found != expected;
         if (found != expected && are_close(expected, found) &&
-            nearest(expected_pool, found) != found)
+            nearest(all_expected, found) != found)
             deviation_add(&deviation, expected, found, fabs(expected));
     }
     if (deviation.count == 0 || kept < FEWEST || kept < 8 * deviation.count || 16 * kept < lost)
@@ -228,18 +229,18 @@ bool constants_compare(Verifier *verifier) {
         !list_constants(&verifier->sides[PROGRAM], &program))
         return error_no_memory(verifier->error);
     FOR_EACH (Constant *, constant, &source) {
-        Likeness best = find_twin(constant, &program);
-        if (best.twin && !compare_with_twin(verifier, constant, &best))
+        ConstantComparison best = find_counterpart(constant, &program);
+        if (best.counterpart && !pair_constants(verifier, constant, &best))
             return false;
     }
-    AUTO_FREE Pool expected = {0};
-    AUTO_FREE Pool found = {0};
-    if (!fill_pool(&source, &expected) || !fill_pool(&program, &found))
+    AUTO_FREE SortedNumbers expected = {0};
+    AUTO_FREE SortedNumbers found = {0};
+    if (!sort_unpaired_numbers(&source, &expected) || !sort_unpaired_numbers(&program, &found))
         return error_no_memory(verifier->error);
     if (expected.count == 0 || found.count == 0)
         return true;
     FOR_EACH (const Constant *, constant, &source)
-        if (!constant->has_twin && !compare_with_pool(verifier, constant, &expected, &found))
+        if (!constant->is_paired && !compare_as_set(verifier, constant, &expected, &found))
             return false;
     return true;
 }

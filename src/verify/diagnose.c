@@ -10,9 +10,10 @@ static void operands_of(const Pair *pair, ValueId operands[SIDES]) {
         operands[side] = pair->layers[side]->node->inputs.items[0];
 }
 
-// All that follows a mismatch is astray too. The first layer that both graphs have, and that gets
-// other atoms in each, ends the stretch that matters.
-static void narrow_goals(const Verifier *verifier, const Trail *source, ValueId goals[SIDES]) {
+// All that follows a mismatch is unmatched too. So the paths end at the first layer that both
+// graphs have, and that gets other atoms in each.
+static void narrow_goals(const Verifier *verifier, const MismatchPath *source,
+                         ValueId goals[SIDES]) {
     const Side *sides = verifier->sides;
     for (size_t i = 0; i < source->nodes.count; i++) {
         const Pair *pair = pair_of(source->side, source->nodes.items[i]);
@@ -31,12 +32,14 @@ static void narrow_goals(const Verifier *verifier, const Trail *source, ValueId 
 
 // A layer with the source's weights and elements has other results only if they are in another
 // order.
-static bool is_misplaced(const Verifier *verifier, const Trail *source, ValueId goals[SIDES]) {
-    const Pair *pair = head_of(source) ? pair_of(source->side, head_of(source)) : NULL;
+static bool is_misplaced(const Verifier *verifier, const MismatchPath *source,
+                         ValueId goals[SIDES]) {
+    const Pair *pair = first_node(source) ? pair_of(source->side, first_node(source)) : NULL;
     ValueId operands[SIDES];
-    if (pair && is_unshared(source->side, head_of(source)->output)) {
+    if (pair && is_unshared(source->side, first_node(source)->output)) {
         operands_of(pair, operands);
-        if (hold_the_same(verifier, operands, false) && !hold_the_same(verifier, operands, true))
+        if (have_same_elements(verifier, operands, false) &&
+            !have_same_elements(verifier, operands, true))
             memcpy(goals, operands, sizeof operands);
     }
     return verifier->sides[SOURCE].digests[goals[SOURCE]].unmatched == 0 &&
@@ -53,11 +56,11 @@ static const Difference *change_at(const Verifier *verifier, const Node *source)
 // A constant that differs throughout may be one that the compiler has folded, so it is the cause
 // only if nothing surer follows.
 static bool find_changed_node(const Verifier *verifier, Diagnosis *diagnosis) {
-    const Trail *source = &diagnosis->trails[SOURCE];
+    const MismatchPath *source = &diagnosis->paths[SOURCE];
     Difference first = {0};
     for (size_t i = 0; i < source->nodes.count; i++) {
         const Difference *change = change_at(verifier, source->nodes.items[i]);
-        if (find_changed_twin(verifier, source->nodes.items[i], diagnosis) &&
+        if (find_changed_counterpart(verifier, source->nodes.items[i], diagnosis) &&
             diagnosis->is_evidence)
             return true;
         if (change) {
@@ -67,56 +70,56 @@ static bool find_changed_node(const Verifier *verifier, Diagnosis *diagnosis) {
         first = first.kind ? first : diagnosis->cause;
     }
     diagnosis->cause = first;
-    return first.kind && !has_own_operator(&diagnosis->trails[PROGRAM], source);
+    return first.kind && !has_own_operator(&diagnosis->paths[PROGRAM], source);
 }
 
 // Another stride or rounding may only add or drop some results, and all the rest still match. That
 // counts if the source's very first tensor without a counterpart is such a window's.
 static bool find_resized_window(const Verifier *verifier, Diagnosis *diagnosis) {
     const Side *sides = verifier->sides;
-    const Node *source = head_of(&diagnosis->trails[SOURCE]);
-    const Node *program = head_of(&diagnosis->trails[PROGRAM]);
+    const Node *source = first_node(&diagnosis->paths[SOURCE]);
+    const Node *program = first_node(&diagnosis->paths[PROGRAM]);
     if (!source || !program || source->op != program->op || source->attributes.window.rank == 0 ||
         !shape_equal(side_shape(&sides[SOURCE], source->inputs.items[0]),
                      side_shape(&sides[PROGRAM], program->inputs.items[0])) ||
         side_size(&sides[SOURCE], source->output) == side_size(&sides[PROGRAM], program->output))
         return false;
-    return find_changed_twin(verifier, source, diagnosis) &&
+    return find_changed_counterpart(verifier, source, diagnosis) &&
            diagnosis->cause.kind == DIFFERENCE_ATTRIBUTE;
 }
 
 bool diagnose(const Verifier *verifier, const ValueId outputs[SIDES], Diagnosis *diagnosis) {
     const Side *sides = verifier->sides;
-    Trail *trails = diagnosis->trails;
+    MismatchPath *paths = diagnosis->paths;
     for (int side = 0; side < SIDES; side++)
-        if (!(trails[side].is_astray = array_new(bool, sides[side].graph->values.count)) ||
-            !list_reserve(&trails[side].nodes, sides[side].order.count + 1))
+        if (!(paths[side].leads_to_mismatch = array_new(bool, sides[side].graph->values.count)) ||
+            !list_reserve(&paths[side].nodes, sides[side].order.count + 1))
             return error_no_memory(verifier->error);
     ValueId goals[SIDES] = {outputs[SOURCE], outputs[PROGRAM]};
-    trace_both(verifier, goals, IN_ONE_TENSOR, trails);
+    trace_paths(verifier, goals, IN_ONE_TENSOR, paths);
     if (find_resized_window(verifier, diagnosis))
         return true;
     diagnosis->is_evidence = false;
-    trace_both(verifier, goals, ANYWHERE, trails);
-    narrow_goals(verifier, &trails[SOURCE], goals);
-    trace_both(verifier, goals, ANYWHERE, trails);
+    trace_paths(verifier, goals, ANYWHERE, paths);
+    narrow_goals(verifier, &paths[SOURCE], goals);
+    trace_paths(verifier, goals, ANYWHERE, paths);
     if (find_changed_node(verifier, diagnosis))
         return true;
-    if (is_misplaced(verifier, &trails[SOURCE], goals))
-        trace_both(verifier, goals, IN_ORDER, trails);
+    if (is_misplaced(verifier, &paths[SOURCE], goals))
+        trace_paths(verifier, goals, IN_ORDER, paths);
     else
         for (int side = 0; side < SIDES; side++)
-            skip_shared_nodes(&trails[side]);
+            skip_shared_nodes(&paths[side]);
     ValueId goal = match_root(sides[SOURCE].graph, goals[SOURCE]);
     const Node *place = graph_producer(sides[SOURCE].graph, goal);
     diagnosis->cause =
-        describe_structure(verifier, trails, place ? place : sides[SOURCE].facts[goal].last_user);
+        describe_structure(verifier, paths, place ? place : sides[SOURCE].facts[goal].last_user);
     return true;
 }
 
 void diagnosis_free(Diagnosis *diagnosis) {
     for (int side = 0; side < SIDES; side++) {
-        free(diagnosis->trails[side].is_astray);
-        list_free(&diagnosis->trails[side].nodes);
+        free(diagnosis->paths[side].leads_to_mismatch);
+        list_free(&diagnosis->paths[side].nodes);
     }
 }

@@ -6,8 +6,8 @@ static const Term *terms_of(const Verifier *verifier, int side, ValueId output) 
     return verifier->match.outputs[side][output];
 }
 
-// How like the source's output the program's is: by its elements, or else by its size.
-static int64_t likeness(const Verifier *verifier, ValueId source, ValueId program) {
+// -1 for outputs of different sizes. Otherwise it grows with the number of elements that match.
+static int64_t similarity(const Verifier *verifier, ValueId source, ValueId program) {
     int64_t size = side_size(&verifier->sides[SOURCE], source);
     if (side_size(&verifier->sides[PROGRAM], program) != size)
         return -1;
@@ -20,17 +20,18 @@ static int64_t likeness(const Verifier *verifier, ValueId source, ValueId progra
     return score;
 }
 
-// The likest pairs are settled first, so that an output that differs takes no other's partner.
-static void pair_by_likeness(Verifier *verifier, bool *is_paired) {
+// Outputs with matching elements are paired first, so that one that differs takes no other's
+// partner.
+static void pair_by_similarity(Verifier *verifier, bool *is_paired) {
     const ValueList *source = &verifier->sides[SOURCE].outputs;
     ValueList *program = &verifier->sides[PROGRAM].outputs;
     for (int is_sure = 1; is_sure >= 0; is_sure--) {
         for (size_t i = 0; i < source->count && i < program->count; i++) {
             size_t best = i;
-            int64_t most = likeness(verifier, source->items[i], program->items[i]);
+            int64_t most = similarity(verifier, source->items[i], program->items[i]);
             for (size_t k = 0; !is_paired[i] && k < program->count; k++) {
                 int64_t score =
-                    is_paired[k] ? -1 : likeness(verifier, source->items[i], program->items[k]);
+                    is_paired[k] ? -1 : similarity(verifier, source->items[i], program->items[k]);
                 best = score > most ? k : best;
                 most = score > most ? score : most;
             }
@@ -73,7 +74,7 @@ bool outputs_align(Verifier *verifier) {
     AUTO_FREE bool *is_paired = array_new(bool, sides[PROGRAM].outputs.count);
     if (!is_paired)
         return error_no_memory(verifier->error);
-    pair_by_likeness(verifier, is_paired);
+    pair_by_similarity(verifier, is_paired);
     return true;
 }
 

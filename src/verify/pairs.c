@@ -22,7 +22,7 @@ static int64_t sign_balance(const Layer *layer, int64_t filter) {
 
 // Between 0 and 2. The second half tells narrow filters apart, as long as they have kept their
 // order.
-static double likeness(const Layer *a, const Layer *b) {
+static double similarity(const Layer *a, const Layer *b) {
     int64_t filters =
         min_of(a->filters, max_of(2, min_of(SAMPLED_FILTERS, SAMPLED_WEIGHTS / a->width)));
     double score = 0;
@@ -49,7 +49,7 @@ static double score(const Verifier *verifier, const Layer *a, const Layer *b) {
                             sides[PROGRAM].digests[b->node->inputs.items[0]].atoms;
     double distance =
         fabs((double)(a - sides[SOURCE].layers.items) - (double)(b - sides[PROGRAM].layers.items));
-    return likeness(a, b) + (have_one_operand ? 0.1 : 0) - 1e-9 * distance;
+    return similarity(a, b) + (have_one_operand ? 0.1 : 0) - 1e-9 * distance;
 }
 
 static int by_score(const void *first, const void *second) {

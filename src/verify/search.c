@@ -59,10 +59,10 @@ static bool try_halves(Search *search, float scale) {
                      "random multiples of a half, of size %g", scale);
 }
 
-// A landmark, or a number beside it: the next one, a near one or a far one, on either side.
-enum { NUDGES = 7 };
+// A critical point, or a number beside it: the next one, a near one or a far one, on either side.
+enum { PERTURBATIONS = 7 };
 
-static double nudge(double at, int how, ElementType type) {
+static double perturb(double at, int how, ElementType type) {
     double sign = how % 2 ? 1 : -1;
     if (how == 0)
         return type_is_float(type) ? at : nearbyint(at);
@@ -74,62 +74,61 @@ static double nudge(double at, int how, ElementType type) {
     return at + sign * (fabs(at) + 1) * (how <= 4 ? 1e-3 : 1);
 }
 
-static NumberText set_element(Search *search, Landmark landmark, int how) {
+static NumberText set_element(Search *search, CriticalPoint point, int how) {
     size_t input = 0;
-    while (landmark.element >= shape_size(&input_at(search, input)->shape))
-        landmark.element -= shape_size(&input_at(search, input++)->shape);
+    while (point.element >= shape_size(&input_at(search, input)->shape))
+        point.element -= shape_size(&input_at(search, input++)->shape);
     ElementType type = input_at(search, input)->type;
-    element_set(type, search->inputs.numbers[input], landmark.element,
-                nudge(landmark.at, how, type));
-    return number_text(type, nudge(landmark.at, how, type));
+    element_set(type, search->inputs.numbers[input], point.element, perturb(point.at, how, type));
+    return number_text(type, perturb(point.at, how, type));
 }
 
-static bool try_landmark(Search *search, Landmark landmark) {
+static bool try_critical_point(Search *search, CriticalPoint point) {
     if (!draw(search, &search->inputs, 1))
         return false;
-    NumberText number = set_element(search, landmark, 0);
+    NumberText number = set_element(search, point, 0);
     return trial_try(search->trial, &search->inputs, TRY_GRAPHS_FIRST,
                      "random numbers, with %s at element %lld", number.text,
-                     (long long)landmark.element);
+                     (long long)point.element);
 }
 
-// A trigger may test several elements. In round 0 each gets its last landmark, in round 1 its
-// first, and later any. Each is nudged as `how` says, or at random if that is negative.
-static bool try_all_landmarks(Search *search, int round, int how) {
-    const Landmark *landmarks = search->verifier->match.landmarks.items;
-    size_t count = search->verifier->match.landmarks.count, elements = 0;
+// A trigger may test several elements. In round 0 each gets its last critical point, in round 1 its
+// first, and later any. Each is perturbed as `how` says, or at random if that is negative.
+static bool try_all_critical_points(Search *search, int round, int how) {
+    const CriticalPoint *points = search->verifier->match.critical_points.items;
+    size_t count = search->verifier->match.critical_points.count, elements = 0;
     if (!draw(search, &search->inputs, 1))
         return false;
     for (size_t first = 0, end; first < count; first = end, elements++) {
-        for (end = first; end < count && landmarks[end].element == landmarks[first].element;)
+        for (end = first; end < count && points[end].element == points[first].element;)
             end++;
         size_t any = first + (size_t)(random_uniform(&search->random) * (float)(end - first));
-        int any_nudge = (int)(random_uniform(&search->random) * NUDGES);
+        int any_perturbation = (int)(random_uniform(&search->random) * PERTURBATIONS);
         set_element(search,
-                    landmarks[round == 0   ? end - 1
-                              : round == 1 ? first
-                                           : any],
-                    how < 0 ? any_nudge : how);
+                    points[round == 0   ? end - 1
+                           : round == 1 ? first
+                                        : any],
+                    how < 0 ? any_perturbation : how);
     }
     return trial_try(search->trial, &search->inputs, TRY_GRAPHS_FIRST,
                      "random numbers, with chosen ones at %zu of its elements", elements);
 }
 
 // One at a time while there are few, as that makes the simplest counterexample.
-static bool try_landmarks(Search *search) {
+static bool try_critical_points(Search *search) {
     enum { FEW = 32, ROUNDS = 2, RANDOM_ROUNDS = 48 };
-    const Landmark *landmarks = search->verifier->match.landmarks.items;
-    size_t count = search->verifier->match.landmarks.count;
+    const CriticalPoint *points = search->verifier->match.critical_points.items;
+    size_t count = search->verifier->match.critical_points.count;
     int64_t reserve = trial_budget(search->trial) / 2;
     bool ok = true;
     for (size_t i = 0;
          ok && count <= FEW && i < count && trial_budget(search->trial) > 3 * reserve / 2; i++)
-        ok = try_landmark(search, landmarks[i]);
-    for (int i = 0; ok && count > 0 && i < ROUNDS * NUDGES + RANDOM_ROUNDS &&
+        ok = try_critical_point(search, points[i]);
+    for (int i = 0; ok && count > 0 && i < ROUNDS * PERTURBATIONS + RANDOM_ROUNDS &&
                     trial_budget(search->trial) > reserve;
          i++)
-        ok = i < ROUNDS * NUDGES ? try_all_landmarks(search, i % ROUNDS, i / ROUNDS)
-                                 : try_all_landmarks(search, ROUNDS, -1);
+        ok = i < ROUNDS * PERTURBATIONS ? try_all_critical_points(search, i % ROUNDS, i / ROUNDS)
+                                        : try_all_critical_points(search, ROUNDS, -1);
     return ok;
 }
 
@@ -159,8 +158,8 @@ static int list_guards(Side *side, const Node *node, Guard guards[2]) {
 }
 
 // By how much the operand exceeds what it is to meet, for each of the node's results.
-static bool measure(Search *search, const Guard *guard, const InputTensors *inputs,
-                    double *excess) {
+static bool measure_excess(Search *search, const Guard *guard, const InputTensors *inputs,
+                           double *excess) {
     const Shape *shape = side_shape(guard->side, guard->node->output);
     const ValueId *operands = guard->node->inputs.items;
     Error refusal = {0};
@@ -224,7 +223,7 @@ static bool try_crossing(Search *search, const Guard *guard, Segment *segment) {
         double part = step % 2 ? 0.5 : excess[0] / (excess[0] - excess[1]);
         double share = shares[0] + part * (shares[1] - shares[0]);
         interpolate(search, segment, share);
-        if (!measure(search, guard, &search->inputs, scratch))
+        if (!measure_excess(search, guard, &search->inputs, scratch))
             return false;
         int end = !(scratch[segment->element] * excess[0] > 0);
         shares[end] = share;
@@ -244,7 +243,7 @@ static bool try_crossing(Search *search, const Guard *guard, Segment *segment) {
 static bool try_segment(Search *search, const Guard *guard, float scale, Segment *segment) {
     int64_t size = side_size(guard->side, guard->node->output);
     if (!draw(search, &segment->ends[0], fminf(scale, 1)) ||
-        !measure(search, guard, &segment->ends[0], segment->excess[0]))
+        !measure_excess(search, guard, &segment->ends[0], segment->excess[0]))
         return false;
     // A bound such as 1e12 is out of reach of any usual size.
     double distance = fabs(segment->excess[0][0]);
@@ -252,7 +251,7 @@ static bool try_segment(Search *search, const Guard *guard, float scale, Segment
               distance > LARGEST_SCALE && distance < 1e30 ? 10 * (float)distance : scale))
         return false;
     interpolate(search, segment, 1);
-    if (!measure(search, guard, &search->inputs, segment->excess[1]))
+    if (!measure_excess(search, guard, &search->inputs, segment->excess[1]))
         return false;
     int64_t first = (int64_t)(random_uniform(&search->random) * (double)size);
     for (int64_t i = 0; i < size; i++) {
@@ -277,15 +276,15 @@ static bool try_guard(Search *search, const Guard *guard, float scale) {
     return ok;
 }
 
-// A trigger begins where the graphs part, so the first guards of each trail are enough.
+// A trigger begins where the graphs part, so the first guards of each path are enough.
 static bool try_guards(Search *search, const Diagnosis *diagnosis, float scale) {
     enum { MOST_GUARDS = 4 };
     bool ok = true;
     for (int side = SIDES; side-- > 0;) {
-        const Trail *trail = &diagnosis->trails[side];
-        for (size_t i = 0, tried = 0; i < trail->nodes.count && tried < MOST_GUARDS; i++) {
+        const MismatchPath *path = &diagnosis->paths[side];
+        for (size_t i = 0, tried = 0; i < path->nodes.count && tried < MOST_GUARDS; i++) {
             Guard guards[2];
-            int count = list_guards(&search->verifier->sides[side], trail->nodes.items[i], guards);
+            int count = list_guards(&search->verifier->sides[side], path->nodes.items[i], guards);
             for (int k = 0; ok && k < count && trial_budget(search->trial); k++, tried++)
                 ok = try_guard(search, &guards[k], scale);
         }
@@ -298,7 +297,7 @@ static bool search_widely(Search *search, const Diagnosis *diagnosis) {
     static const float SCALES[] = {1, 0, 30, 1e3F, 0.03F, 1e5F};
     const float later_scales[] = {1, 1e-3F, 5, 200, 1e4F, 1e7F, LARGEST_SCALE, 1e-6F};
     static const float GUARD_SCALES[] = {1, 3, 1, 30, 1, 3, 1e3F, 1e5F};
-    bool ok = try_scales(search, SCALES, COUNT_OF(SCALES)) && try_landmarks(search) &&
+    bool ok = try_scales(search, SCALES, COUNT_OF(SCALES)) && try_critical_points(search) &&
               try_guards(search, diagnosis, 3) &&
               try_scales(search, later_scales, COUNT_OF(later_scales));
     for (int i = 0; ok && i < 2 && trial_budget(search->trial); i++)

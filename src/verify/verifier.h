@@ -11,7 +11,7 @@ typedef struct {
     int uses; // outputs count too
     const Node *last_user;
     struct Layer *layer; // that has it as its node's result
-    bool is_settled;     // a constant that its layer's comparison has covered
+    bool is_compared;    // a constant that its layer's comparison has covered
 } Facts;
 
 // A contraction with constant weights, and the scaling and shifting of its filters that follows:
@@ -30,7 +30,7 @@ typedef struct Pair {
     Layer *layers[SIDES];
     bool is_folded; // so its bias is not the source's own either
     // The likely reason, should the layers' results not match. A compiler may be the cause too.
-    Difference suspicion;
+    Difference likely_cause;
 } Pair;
 
 typedef struct {

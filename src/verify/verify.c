@@ -31,7 +31,7 @@ static void keep_if_first(Verifier *verifier, const Difference *difference) {
         verifier->result->first = *difference;
 }
 
-static bool study(Side *side, Error *error) {
+static bool analyse_graph(Side *side, Error *error) {
     const Graph *graph = side->graph;
     side->facts = array_new(Facts, graph->values.count);
     if (!side->facts)
@@ -129,12 +129,11 @@ static void keep_changes(Verifier *verifier, bool is_matched) {
 static bool list_unmatched(Verifier *verifier, const Diagnosis *diagnosis) {
     Verification *result = verifier->result;
     for (int side = 0; side < SIDES; side++) {
-        const Trail *trail = &diagnosis->trails[side];
-        for (size_t i = 0; i < trail->nodes.count; i++) {
-            const Node *node = trail->nodes.items[i];
-            Unmatched unmatched = {side, side == SOURCE
-                                             ? node->region
-                                             : (int)(node - trail->side->graph->nodes.items)};
+        const MismatchPath *path = &diagnosis->paths[side];
+        for (size_t i = 0; i < path->nodes.count; i++) {
+            const Node *node = path->nodes.items[i];
+            Unmatched unmatched = {
+                side, side == SOURCE ? node->region : (int)(node - path->side->graph->nodes.items)};
             const Unmatched *last = list_last_or_null(&result->unmatched);
             if ((!last || last->side != side || last->node != unmatched.node) &&
                 !list_push(&result->unmatched, unmatched))
@@ -210,8 +209,8 @@ static bool has_placeholder(const Side *side) {
 static bool compare(Verifier *verifier) {
     ValueId mismatch[SIDES];
     bool is_matched;
-    if (!study(&verifier->sides[SOURCE], verifier->error) ||
-        !study(&verifier->sides[PROGRAM], verifier->error))
+    if (!analyse_graph(&verifier->sides[SOURCE], verifier->error) ||
+        !analyse_graph(&verifier->sides[PROGRAM], verifier->error))
         return false;
     inputs_skip_preparation(verifier);
     bool is_whole = !has_placeholder(&verifier->sides[PROGRAM]);

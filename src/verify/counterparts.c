@@ -1,5 +1,5 @@
-// Compares a node with one that does the same to the same elements, for a constant or an attribute
-// that differs.
+// Finds the binary's node with the same operator and operand elements as one of the source's, and
+// the constant or attribute in which the two differ.
 
 #include "support/bits.h"
 #include "verify/diagnose.h"
@@ -13,7 +13,7 @@ static bool have_same_operands(const Verifier *verifier, const Node *source, con
         ValueId values[SIDES] = {source->inputs.items[slot], program->inputs.items[slot ^ flip]};
         bool is_fixed = is_constant(&sides[SOURCE], values[SOURCE]);
         if (is_fixed != is_constant(&sides[PROGRAM], values[PROGRAM]) ||
-            (!is_fixed && !hold_the_same(verifier, values, false)))
+            (!is_fixed && !have_same_elements(verifier, values, false)))
             return false;
     }
     return op_is_contraction(source->op) || source->inputs.count == program->inputs.count;
@@ -46,9 +46,10 @@ static Difference compare_constant(const Verifier *verifier, const Node *source,
                              : (Difference){0};
 }
 
-// Otherwise their attributes mean other things. A layer that gives the same sums has no other
-// attributes either, whatever they look like.
-static bool have_one_view(const Verifier *verifier, const Node *source, const Node *program) {
+// An axis or a window means the same only on operands of one shape. And layers that give the same
+// sums do not differ in their attributes, however those are spelt.
+static bool have_comparable_attributes(const Verifier *verifier, const Node *source,
+                                       const Node *program) {
     const Side *sides = verifier->sides;
     if (source->op != program->op ||
         (op_is_contraction(source->op) && !is_unshared(&sides[SOURCE], source->output)))
@@ -94,18 +95,18 @@ static Difference compare_added_epsilon(const Verifier *verifier, const Node *so
                                   least <= 0 ? 0 : (float)(floor(most / unit) * unit));
 }
 
-static Difference compare_twins(const Verifier *verifier, const Node *source, const Node *program,
-                                size_t flip) {
+static Difference compare_counterparts(const Verifier *verifier, const Node *source,
+                                       const Node *program, size_t flip) {
     const Pair *pair = pair_of(&verifier->sides[SOURCE], source);
     bool is_pair = pair && pair->layers[PROGRAM]->node == program;
     bool has_added_epsilon = source->op == OP_BATCH_NORM && program->op == OP_BATCH_NORM &&
                              program->attributes.alpha == 0;
     Difference difference = has_added_epsilon ? compare_added_epsilon(verifier, source, program)
-                            : have_one_view(verifier, source, program)
+                            : have_comparable_attributes(verifier, source, program)
                                 ? difference_of_attributes(verifier, source, program)
                                 : (Difference){0};
     if (!difference.kind && is_pair)
-        difference = pair->suspicion;
+        difference = pair->likely_cause;
     // A layer's weights may be folded or in another order, and its pair knows.
     size_t first = !is_pair ? 0 : pair->is_folded ? source->inputs.count : 2;
     for (size_t slot = first;
@@ -133,7 +134,7 @@ static Difference compare_epsilons(const Verifier *verifier, const Node *source,
                : difference_of_epsilons(source, program, expected, program->attributes.alpha);
 }
 
-// A move has no elements of its own and so is on no trail, though a Pad's mode changes the layer
+// A move has no elements of its own and so is on no path, though a Pad's mode changes the layer
 // that follows it.
 static Difference compare_moves_before(const Verifier *verifier, const Node *source,
                                        const Node *program) {
@@ -145,14 +146,14 @@ static Difference compare_moves_before(const Verifier *verifier, const Node *sou
             return (Difference){0};
         operands[side] = moves[side]->inputs.items[0];
     }
-    return hold_the_same(verifier, operands, true) &&
-                   have_one_view(verifier, moves[SOURCE], moves[PROGRAM])
+    return have_same_elements(verifier, operands, true) &&
+                   have_comparable_attributes(verifier, moves[SOURCE], moves[PROGRAM])
                ? difference_of_attributes(verifier, moves[SOURCE], moves[PROGRAM])
                : (Difference){0};
 }
 
 // A mask with its zeros elsewhere gives only elements that the source has too, before or after its
-// own mask. So the node that adds it is on no trail.
+// own mask. So the node that adds it is on no path.
 static bool find_other_mask(const Verifier *verifier, const Node *source, Diagnosis *diagnosis) {
     const Side *side = &verifier->sides[PROGRAM];
     for (size_t i = 0; source->op == OP_ADD && !diagnosis->cause.kind && i < side->order.count;
@@ -161,17 +162,17 @@ static bool find_other_mask(const Verifier *verifier, const Node *source, Diagno
         for (size_t flip = 0; program->op == OP_ADD && flip < 2; flip++)
             if (have_same_operands(verifier, source, program, flip) &&
                 !has_counterpart(verifier, PROGRAM, program->output, IN_ONE_TENSOR))
-                diagnosis->cause = compare_twins(verifier, source, program, flip);
+                diagnosis->cause = compare_counterparts(verifier, source, program, flip);
     }
     return diagnosis->cause.kind;
 }
 
-bool find_changed_twin(const Verifier *verifier, const Node *source, Diagnosis *diagnosis) {
+bool find_changed_counterpart(const Verifier *verifier, const Node *source, Diagnosis *diagnosis) {
     const Side *sides = verifier->sides;
     const Pair *pair = pair_of(&sides[SOURCE], source);
-    const Trail *trail = &diagnosis->trails[PROGRAM];
-    for (size_t i = 0; i < trail->nodes.count; i++) {
-        const Node *program = trail->nodes.items[i];
+    const MismatchPath *path = &diagnosis->paths[PROGRAM];
+    for (size_t i = 0; i < path->nodes.count; i++) {
+        const Node *program = path->nodes.items[i];
         if (i == 0 && (diagnosis->cause = compare_epsilons(verifier, source, program)).kind)
             return diagnosis->is_evidence = true;
         if (pair ? pair->layers[PROGRAM]->node != program : program->op != source->op)
@@ -179,7 +180,7 @@ bool find_changed_twin(const Verifier *verifier, const Node *source, Diagnosis *
         size_t flip =
             op_has(source->op, OP_COMMUTES) && !have_same_operands(verifier, source, program, 0);
         diagnosis->cause = have_same_operands(verifier, source, program, flip)
-                               ? compare_twins(verifier, source, program, flip)
+                               ? compare_counterparts(verifier, source, program, flip)
                                : compare_moves_before(verifier, source, program);
         // Results that the other graph has at another scale or shift prove nothing yet.
         diagnosis->is_evidence = diagnosis->cause.kind &&
