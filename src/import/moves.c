@@ -123,8 +123,8 @@ Tensor *tensor_concat(Tensor *const *parts, size_t count, int axis) {
 void tensor_check_indices(const Tensor *indices, int64_t length) {
     if (indices->type != TYPE_INT64 && indices->type != TYPE_INT32)
         importer_fail(indices->importer, "the indices are not integers");
-    for (int64_t i = 0, count = tensor_size(indices); tensor_is_constant(indices) && i < count;
-         i++) {
+    int64_t count = tensor_is_constant(indices) ? tensor_size(indices) : 0;
+    for (int64_t i = 0; i < count; i++) {
         int64_t index = tensor_integer(indices, i);
         if (index < -length || index >= length)
             importer_fail(indices->importer, "index %" PRId64 " is out of range", index);

@@ -41,10 +41,10 @@ static Constant operand_of(const Side *side, const Node *node, size_t slot) {
     ValueId value = node->inputs.items[slot];
     Op role = op_is_contraction(node->op) && slot == 2 ? OP_ADD : node->op;
     const Value *floats = side_floats(side, value);
-    return (Constant){node,
-                      value,
-                      graph_type(side->graph, value),
-                      floats ? floats->data : NULL,
+    return (Constant){.node = node,
+                      .value = value,
+                      .type = graph_type(side->graph, value),
+                      .numbers = floats ? floats->data : NULL,
                       .count = side_size(side, value),
                       .role = role,
                       .slot = op_has(role, OP_COMMUTES) ? 1 : slot,
@@ -53,9 +53,14 @@ static Constant operand_of(const Side *side, const Node *node, size_t slot) {
 
 static bool list_attributes(const Side *side, const Node *node, Constants *constants) {
     const Attributes *own = &node->attributes;
-    Constant alpha = {
-        node,       NO_VALUE,         TYPE_FLOAT64, &own->alpha,
-        .count = 1, .role = node->op, .slot = 1,    .place = side->digests[node->output].atoms};
+    Constant alpha = {.node = node,
+                      .value = NO_VALUE,
+                      .type = TYPE_FLOAT64,
+                      .numbers = &own->alpha,
+                      .count = 1,
+                      .role = node->op,
+                      .slot = 1,
+                      .place = side->digests[node->output].atoms};
     Constant beta = alpha;
     beta.numbers = &own->beta;
     switch (node->op) {

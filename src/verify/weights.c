@@ -86,7 +86,7 @@ static Deviation compare_in_place(const ComparedLayers *layers, Scaling scaling)
 static bool compare_in_any_order(const ComparedLayers *layers, bool is_folded,
                                  Deviation *deviation) {
     size_t width = (size_t)layers->source->width;
-    AUTO_FREE double *sorted = array_new(double, SIDES *width);
+    AUTO_FREE double *sorted = array_new(double, 2 * width); // one filter of each side
     if (!sorted)
         return error_no_memory(layers->verifier->error);
     *deviation = (Deviation){.total = layers->source->filters * (int64_t)width};

@@ -1,7 +1,5 @@
 // Operators that pick or place elements by their indices. Most become one Gather from the
 // flattened tensor.
-#include <inttypes.h>
-
 #include "import/call.h"
 
 // Makes negative indices count from the front of an axis of that length.
