@@ -32,7 +32,7 @@ static Term function_of_constant(Op op, Term constant, double exponent) {
 }
 
 // op(factor * x) as a multiple of op(x), plus a shift. Its scale is 0 if it is none.
-static Term take_out(Op op, double factor, double exponent) {
+static Term factor_out(Op op, double factor, double exponent) {
     if (op == OP_POW)
         return (Term){.scale =
                           factor > 0 || exponent == floor(exponent) ? pow(factor, exponent) : 0};
@@ -68,7 +68,7 @@ Term function_intern(Algebra *algebra, Op op, Term term, double exponent) {
         if (op_info(op)->trend != TREND_SIMPLE && fabs(theirs->scale) == 1 && fabs(factor) != 1 &&
             atom_is_exact(algebra, term_base(algebra, term)))
             continue;
-        Term result = take_out(op, snap_to_one(factor), exponent);
+        Term result = factor_out(op, snap_to_one(factor), exponent);
         if (result.scale != 0 && shifts_agree(factor * theirs->shift, fabs(factor) * theirs->size,
                                               term.shift, term.size, term.scale))
             return term_shift(atom_use(algebra, id, result.scale), result);
@@ -126,13 +126,18 @@ Term term_operator(Algebra *algebra, Op op, uint64_t variant, size_t mark) {
     return atom_use(algebra, found, 1);
 }
 
+Term term_operator_of(Algebra *algebra, Op op, uint64_t variant, const Term *operands,
+                      size_t count) {
+    size_t mark = algebra->stack.count;
+    for (size_t i = 0; i < count; i++)
+        term_push(algebra, operands[i]);
+    return term_operator(algebra, op, variant, mark);
+}
+
 Term term_modulo(Algebra *algebra, Term a, Term b, bool truncates) {
     if (!a.atom && !b.atom)
         return term_of_integer(remainder_of(a.shift, b.shift, truncates));
-    size_t mark = algebra->stack.count;
-    term_push(algebra, a);
-    term_push(algebra, b);
-    return term_operator(algebra, OP_MOD, truncates, mark);
+    return term_operator_of(algebra, OP_MOD, truncates, (Term[]){a, b}, 2);
 }
 
 static bool is_curve_of(const Algebra *algebra, Term term, AtomId base) {
@@ -162,7 +167,7 @@ static bool select_operand(Algebra *algebra, Term condition, Term a, Term b, Ter
     if (atom->kind != ATOM_FUNCTION)
         return false;
     Op op = algebra->functions.items[atom->form].op;
-    Term mirror = take_out(op, -1, 0);
+    Term mirror = factor_out(op, -1, 0);
     if (op == OP_POW || mirror.scale == 0 || !term_as_function(algebra, a, op))
         return false;
     Term u = function_operand(algebra, a.atom), v = function_operand(algebra, b.atom);
@@ -186,10 +191,6 @@ static bool may_be_undefined(const Algebra *algebra, Term term) {
     return kind == ATOM_FUNCTION || kind == ATOM_PRODUCT || !isfinite(term.shift);
 }
 
-static bool is_zero(Term term) {
-    return !term.atom && term.shift == 0;
-}
-
 Term term_select(Algebra *algebra, Term condition, Term a, Term b) {
     if (!condition.atom)
         return condition.shift != 0 ? a : b;
@@ -208,15 +209,12 @@ Term term_select(Algebra *algebra, Term condition, Term a, Term b) {
     if (term_as_function(algebra, result, OP_TANH) &&
         terms_agree(result, tanh_of_branch(algebra, opposite, b)))
         return result;
-    if ((is_zero(a) && !may_be_undefined(algebra, b)) ||
-        (is_zero(b) && !may_be_undefined(algebra, a)))
-        return is_zero(b) ? term_multiply(algebra, condition, a)
-                          : term_multiply(algebra, opposite, b);
+    if ((term_is_zero(a) && !may_be_undefined(algebra, b)) ||
+        (term_is_zero(b) && !may_be_undefined(algebra, a)))
+        return term_is_zero(b) ? term_multiply(algebra, condition, a)
+                               : term_multiply(algebra, opposite, b);
     // A test and its opposite are one atom, with the scales 1 and -1.
-    bool is_flipped = condition.scale < 0;
-    size_t mark = algebra->stack.count;
-    term_push(algebra, is_flipped ? opposite : condition);
-    term_push(algebra, is_flipped ? b : a);
-    term_push(algebra, is_flipped ? a : b);
-    return term_operator(algebra, OP_WHERE, false, mark);
+    if (condition.scale < 0)
+        return term_operator_of(algebra, OP_WHERE, false, (Term[]){opposite, b, a}, 3);
+    return term_operator_of(algebra, OP_WHERE, false, (Term[]){condition, a, b}, 3);
 }

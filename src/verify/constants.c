@@ -1,7 +1,5 @@
 // Compares, bit for bit, the constants that the program has as the source has them. Folding changes
 // nearly every number of a tensor, so one that has most of them unchanged has not been folded.
-#include <math.h>
-#include <string.h>
 
 #include "support/bits.h"
 #include "verify/verifier.h"
@@ -17,13 +15,13 @@ typedef struct {
     Op role;
     size_t slot;
     uint64_t place; // a hash of the atoms of its node's results, or ANY_PLACE
-    bool has_twin;
+    bool is_paired;
 } Constant;
 
 enum { ANY_PLACE, VARIANCE_SLOT = 4 };
 
 typedef LIST(Constant) Constants;
-typedef LIST(double) Pool;
+typedef LIST(double) SortedNumbers;
 
 static double number_at(const Constant *constant, int64_t index) {
     return element_get(constant->type, constant->numbers, index);
@@ -42,28 +40,27 @@ static bool are_close(double a, double b) {
 static Constant operand_of(const Side *side, const Node *node, size_t slot) {
     ValueId value = node->inputs.items[slot];
     Op role = op_is_contraction(node->op) && slot == 2 ? OP_ADD : node->op;
-    return (Constant){node,
-                      value,
-                      graph_type(side->graph, value),
-                      side_floats(side, value) ? side_floats(side, value)->data : NULL,
-                      side_size(side, value),
-                      role,
-                      op_has(role, OP_COMMUTES) ? 1 : slot,
-                      side->digests[node->output].atoms,
-                      false};
+    const Value *floats = side_floats(side, value);
+    return (Constant){.node = node,
+                      .value = value,
+                      .type = graph_type(side->graph, value),
+                      .numbers = floats ? floats->data : NULL,
+                      .count = side_size(side, value),
+                      .role = role,
+                      .slot = op_has(role, OP_COMMUTES) ? 1 : slot,
+                      .place = side->digests[node->output].atoms};
 }
 
 static bool list_attributes(const Side *side, const Node *node, Constants *constants) {
     const Attributes *own = &node->attributes;
-    Constant alpha = {node,
-                      NO_VALUE,
-                      TYPE_FLOAT64,
-                      &own->alpha,
-                      1,
-                      node->op,
-                      1,
-                      side->digests[node->output].atoms,
-                      false};
+    Constant alpha = {.node = node,
+                      .value = NO_VALUE,
+                      .type = TYPE_FLOAT64,
+                      .numbers = &own->alpha,
+                      .count = 1,
+                      .role = node->op,
+                      .slot = 1,
+                      .place = side->digests[node->output].atoms};
     Constant beta = alpha;
     beta.numbers = &own->beta;
     switch (node->op) {
@@ -85,19 +82,17 @@ static bool list_attributes(const Side *side, const Node *node, Constants *const
 
 // The constants of a function that has taken the place of a polynomial are ours, not the program's.
 static bool is_in_approximation(const Side *side, const Node *node) {
-    for (size_t i = 0; i < side->order.count; i++)
-        if (side_node(side, i)->region == node->region &&
-            side_node(side, i)->attributes.deviation != 0)
+    FOR_EACH_NODE (other, side->graph, &side->order)
+        if (other->region == node->region && other->attributes.deviation != 0)
             return true;
     return false;
 }
 
 static bool list_constants(const Side *side, Constants *constants) {
-    for (size_t i = 0; i < side->order.count; i++) {
-        const Node *node = side_node(side, i);
+    FOR_EACH_NODE (node, side->graph, &side->order) {
         for (size_t slot = 0; slot < node->inputs.count; slot++) {
             Constant constant = operand_of(side, node, slot);
-            if (constant.numbers && !side->facts[constant.value].is_settled &&
+            if (constant.numbers && !side->facts[constant.value].is_compared &&
                 (constant.count > 1 || !is_in_approximation(side, node)) &&
                 !list_push(constants, constant))
                 return false;
@@ -118,19 +113,19 @@ static bool have_same_place(const Constant *a, const Constant *b) {
 }
 
 typedef struct {
-    Constant *twin;
+    Constant *counterpart;
     Deviation deviation;
     int64_t same_nonzero, nonzero;
     bool is_in_place;
-} Likeness;
+} ConstantComparison;
 
-static Likeness liken(const Constant *source, Constant *program) {
+static ConstantComparison compare_constants(const Constant *source, Constant *program) {
     // A compiler may have added epsilon to a variance, or kept only the reciprocal of its root.
     bool is_derived = source->role == OP_BATCH_NORM && source->slot == VARIANCE_SLOT &&
                       program->role == OP_BATCH_NORM && program->node->attributes.alpha == 0;
-    Likeness result = {program,
-                       {.total = min_of(source->count, program->count)},
-                       .is_in_place = have_same_place(source, program)};
+    ConstantComparison result = {program,
+                                 {.total = min_of(source->count, program->count)},
+                                 .is_in_place = have_same_place(source, program)};
     for (int64_t i = 0; i < result.deviation.total; i++) {
         double expected =
             number_at(source, i) + (is_derived ? source->node->attributes.alpha : -0.0);
@@ -148,86 +143,81 @@ static Likeness liken(const Constant *source, Constant *program) {
 }
 
 // A few equal numbers may be chance, unless the constants also have one place.
-static bool is_kept(const Likeness *likeness) {
-    const Deviation *deviation = &likeness->deviation;
-    bool is_mostly_same = 2 * likeness->same_nonzero > likeness->nonzero;
-    if (!likeness->is_in_place)
+static bool is_counterpart(const ConstantComparison *comparison) {
+    const Deviation *deviation = &comparison->deviation;
+    bool is_mostly_same = 2 * comparison->same_nonzero > comparison->nonzero;
+    if (!comparison->is_in_place)
         return is_mostly_same && deviation->far == 0;
     return 2 * deviation->count < deviation->total ? deviation->far == 0 || is_mostly_same
                                                    : deviation->far == 0 && deviation->total <= 2;
 }
 
-static Likeness find_twin(const Constant *source, const Constants *program) {
-    Likeness best = {0};
+static ConstantComparison find_counterpart(const Constant *source, const Constants *program) {
+    ConstantComparison best = {0};
     FOR_EACH (Constant *, other, program) {
         if (other->count != source->count && !(is_table(source) && is_table(other)))
             continue;
-        Likeness found = liken(source, other);
-        if (is_kept(&found) && (!best.twin || (found.is_in_place != best.is_in_place
-                                                   ? found.is_in_place
-                                                   : found.deviation.count < best.deviation.count)))
+        ConstantComparison found = compare_constants(source, other);
+        if (is_counterpart(&found) &&
+            (!best.counterpart || (found.is_in_place != best.is_in_place
+                                       ? found.is_in_place
+                                       : found.deviation.count < best.deviation.count)))
             best = found;
     }
     return best;
 }
 
-static bool compare_with_twin(Verifier *verifier, Constant *source, const Likeness *best) {
-    const Node *twin = best->twin->node;
-    source->has_twin = best->twin->has_twin = true;
+static bool pair_constants(Verifier *verifier, Constant *source, const ConstantComparison *best) {
+    const Node *counterpart = best->counterpart->node;
+    source->is_paired = best->counterpart->is_paired = true;
     if (best->deviation.count == 0)
         return true;
-    Difference change = source->value == NO_VALUE && source->node->op == twin->op
-                            ? difference_of_attributes(verifier, source->node, twin)
-                            : difference_of_tensor(verifier, source->node, source->value, twin,
-                                                   best->deviation, "");
+    Difference change = source->value == NO_VALUE && source->node->op == counterpart->op
+                            ? difference_of_attributes(verifier, source->node, counterpart)
+                            : difference_of_tensor(verifier, source->node, source->value,
+                                                   counterpart, best->deviation, "");
     return verifier_note_change(verifier, &change);
 }
 
-static int by_size(const void *first, const void *second) {
-    return ORDER_OF(*(const double *)first, *(const double *)second);
-}
-
-static bool fill_pool(const Constants *constants, Pool *pool) {
-    for (size_t i = 0; i < constants->count; i++)
-        for (int64_t k = 0; !constants->items[i].has_twin && k < constants->items[i].count; k++)
-            if (isfinite(number_at(&constants->items[i], k)) &&
-                !list_push(pool, number_at(&constants->items[i], k)))
+static bool sort_unpaired_numbers(const Constants *constants, SortedNumbers *numbers) {
+    FOR_EACH (const Constant *, constant, constants)
+        for (int64_t i = 0; !constant->is_paired && i < constant->count; i++)
+            if (isfinite(number_at(constant, i)) && !list_push(numbers, number_at(constant, i)))
                 return false;
-    if (pool->count > 1)
-        qsort(pool->items, pool->count, sizeof *pool->items, by_size);
+    list_sort(numbers, order_of_doubles);
     return true;
 }
 
-// The pool is not empty.
-static double nearest(const Pool *pool, double number) {
+// `numbers` is not empty.
+static double nearest(const SortedNumbers *numbers, double number) {
     size_t low = 0;
-    for (size_t high = pool->count - 1; low < high;) {
+    for (size_t high = numbers->count - 1; low < high;) {
         size_t middle = low + (high - low) / 2;
-        if (pool->items[middle] < number)
+        if (numbers->items[middle] < number)
             low = middle + 1;
         else
             high = middle;
     }
-    return pool
-        ->items[low > 0 && number - pool->items[low - 1] < pool->items[low] - number ? low - 1
-                                                                                     : low];
+    bool is_below = low > 0 && number - numbers->items[low - 1] < numbers->items[low] - number;
+    return numbers->items[low - is_below];
 }
 
 // For a tensor that the compiler has split, joined or rearranged. It may have dropped numbers that
 // are never used, so one counts as changed only if the program has a new one next to it.
-static bool compare_with_pool(Verifier *verifier, const Constant *source, const Pool pools[SIDES]) {
+static bool compare_as_set(Verifier *verifier, const Constant *source,
+                           const SortedNumbers *all_expected, const SortedNumbers *all_found) {
     enum { FEWEST = 4 };
     Deviation deviation = {.total = source->count};
     int64_t lost = 0;
     int64_t kept = 0;
     for (int64_t i = 0; i < source->count; i++) {
-        double expected = number_at(source, i), found = nearest(&pools[PROGRAM], expected);
+        double expected = number_at(source, i), found = nearest(all_found, expected);
         // The program may have a float64 of the source as a float32.
         expected = found == (float)expected ? found : expected;
         kept += found == expected && expected != 0;
         lost += found != expected;
         if (found != expected && are_close(expected, found) &&
-            nearest(&pools[SOURCE], found) != found)
+            nearest(all_expected, found) != found)
             deviation_add(&deviation, expected, found, fabs(expected));
     }
     if (deviation.count == 0 || kept < FEWEST || kept < 8 * deviation.count || 16 * kept < lost)
@@ -238,25 +228,24 @@ static bool compare_with_pool(Verifier *verifier, const Constant *source, const 
 }
 
 bool constants_compare(Verifier *verifier) {
-    Constants constants[SIDES] = {0};
-    Pool pools[SIDES] = {0};
-    bool has_memory = list_constants(&verifier->sides[SOURCE], &constants[SOURCE]) &&
-                      list_constants(&verifier->sides[PROGRAM], &constants[PROGRAM]);
-    bool ok = true;
-    for (size_t i = 0; ok && has_memory && i < constants[SOURCE].count; i++) {
-        Likeness best = find_twin(&constants[SOURCE].items[i], &constants[PROGRAM]);
-        ok = !best.twin || compare_with_twin(verifier, &constants[SOURCE].items[i], &best);
+    AUTO_FREE Constants source = {0};
+    AUTO_FREE Constants program = {0};
+    if (!list_constants(&verifier->sides[SOURCE], &source) ||
+        !list_constants(&verifier->sides[PROGRAM], &program))
+        return error_no_memory(verifier->error);
+    FOR_EACH (Constant *, constant, &source) {
+        ConstantComparison best = find_counterpart(constant, &program);
+        if (best.counterpart && !pair_constants(verifier, constant, &best))
+            return false;
     }
-    for (int side = 0; side < SIDES; side++)
-        has_memory = has_memory && fill_pool(&constants[side], &pools[side]);
-    for (size_t i = 0; ok && has_memory && pools[SOURCE].count && pools[PROGRAM].count &&
-                       i < constants[SOURCE].count;
-         i++)
-        if (!constants[SOURCE].items[i].has_twin)
-            ok = compare_with_pool(verifier, &constants[SOURCE].items[i], pools);
-    for (int side = 0; side < SIDES; side++) {
-        list_free(&constants[side]);
-        list_free(&pools[side]);
-    }
-    return ok && (has_memory || error_no_memory(verifier->error));
+    AUTO_FREE SortedNumbers expected = {0};
+    AUTO_FREE SortedNumbers found = {0};
+    if (!sort_unpaired_numbers(&source, &expected) || !sort_unpaired_numbers(&program, &found))
+        return error_no_memory(verifier->error);
+    if (expected.count == 0 || found.count == 0)
+        return true;
+    FOR_EACH (const Constant *, constant, &source)
+        if (!constant->is_paired && !compare_as_set(verifier, constant, &expected, &found))
+            return false;
+    return true;
 }

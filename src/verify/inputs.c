@@ -1,6 +1,5 @@
 // Matches the inputs of the two graphs.
 #include <ctype.h>
-#include <string.h>
 
 #include "verify/verifier.h"
 
@@ -89,29 +88,32 @@ static bool may_take_frames(Verifier *verifier, const Shape *shapes) {
     const Graph *program = verifier->sides[PROGRAM].graph, *source = &verifier->model->graph;
     if (verifier->model->inputs.count != 1 || program->inputs.count != 1)
         return false;
-    const Shape *found = &graph_value(program, program->inputs.items[0])->shape;
+    const Shape *found = graph_shape(program, program->inputs.items[0]);
     int64_t frames = shape_size(found) / shape_size(shapes);
     bool is_one_map = found->rank > 3 && found->dims[0] == 1 &&
                       found->dims[found->rank - 1] != shapes->dims[shapes->rank - 1];
     return frames > 1 && frames * shape_size(shapes) == shape_size(found) && !is_one_map &&
            import_build(verifier->model, shapes, &(Error){0}) &&
-           values_size(program, &program->outputs) %
-                   (frames * values_size(source, &source->outputs)) ==
+           graph_total_size(program, &program->outputs) %
+                   (frames * graph_total_size(source, &source->outputs)) ==
                0;
 }
 
 static bool is_needed(const Graph *graph, ValueId input, bool *needs, Error *error) {
-    NodeList order = {0};
-    bool ok = graph_order(graph, &order, error);
-    for (size_t i = 0; ok && i < order.count; i++)
-        for (size_t slot = 0; slot < graph_node(graph, order.items[i])->inputs.count; slot++)
-            *needs |= graph_node(graph, order.items[i])->inputs.items[slot] == input;
-    list_free(&order);
-    return ok;
+    AUTO_FREE NodeList order = {0};
+    if (!graph_order(graph, &order, error))
+        return false;
+    FOR_EACH_NODE (node, graph, &order)
+        FOR_EACH (const ValueId *, operand, &node->inputs)
+            *needs |= *operand == input;
+    return true;
 }
 
-static bool match_inputs(Verifier *verifier, Shape *shapes) {
+bool inputs_match(Verifier *verifier) {
     SourceModel *model = verifier->model;
+    AUTO_FREE Shape *shapes = array_new(Shape, model->inputs.count);
+    if (!shapes)
+        return error_no_memory(verifier->error);
     Side *source = &verifier->sides[SOURCE];
     Side *program = &verifier->sides[PROGRAM];
     const ValueList *inputs = &program->graph->inputs;
@@ -125,7 +127,7 @@ static bool match_inputs(Verifier *verifier, Shape *shapes) {
     }
     // A program that reads several inputs into one buffer has them as one, and the reverse.
     bool are_joined =
-        model->inputs.count != inputs->count && total == values_size(program->graph, inputs);
+        model->inputs.count != inputs->count && total == graph_total_size(program->graph, inputs);
     if (!are_joined && !match_one_to_one(verifier, shapes, owners))
         return (!may_take_frames(verifier, shapes) ||
                 verifier_doubt(verifier,
@@ -151,13 +153,6 @@ static bool match_inputs(Verifier *verifier, Shape *shapes) {
              is_needed(&model->graph, model->graph.inputs.items[i], &lacks_one, verifier->error);
     }
     return ok && (!lacks_one || note_other_inputs(verifier, shapes));
-}
-
-bool inputs_match(Verifier *verifier) {
-    Shape *shapes = calloc(verifier->model->inputs.count + 1, sizeof *shapes);
-    bool ok = (shapes || error_no_memory(verifier->error)) && match_inputs(verifier, shapes);
-    free(shapes);
-    return ok;
 }
 
 void inputs_skip_preparation(Verifier *verifier) {

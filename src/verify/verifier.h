@@ -3,7 +3,6 @@
 
 #include <math.h>
 
-#include "check/random.h"
 #include "graph/evaluate.h"
 #include "verify/verify.h"
 
@@ -12,7 +11,7 @@ typedef struct {
     int uses; // outputs count too
     const Node *last_user;
     struct Layer *layer; // that has it as its node's result
-    bool is_settled;     // a constant that its layer's comparison has covered
+    bool is_compared;    // a constant that its layer's comparison has covered
 } Facts;
 
 // A contraction with constant weights, and the scaling and shifting of its filters that follows:
@@ -31,7 +30,7 @@ typedef struct Pair {
     Layer *layers[SIDES];
     bool is_folded; // so its bias is not the source's own either
     // The likely reason, should the layers' results not match. A compiler may be the cause too.
-    Difference suspicion;
+    Difference likely_cause;
 } Pair;
 
 typedef struct {
@@ -65,25 +64,12 @@ static inline const Node *side_node(const Side *side, size_t position) {
     return graph_node(side->graph, side->order.items[position]);
 }
 
-// NULL unless the value is computed.
-static inline const Node *side_producer(const Side *side, ValueId id) {
-    const Value *value = graph_value(side->graph, id);
-    return value->kind == VALUE_COMPUTED ? graph_node(side->graph, value->producer) : NULL;
-}
-
 static inline const Shape *side_shape(const Side *side, ValueId id) {
-    return &graph_value(side->graph, id)->shape;
+    return graph_shape(side->graph, id);
 }
 
 static inline int64_t side_size(const Side *side, ValueId id) {
-    return shape_size(side_shape(side, id));
-}
-
-static inline int64_t values_size(const Graph *graph, const ValueList *values) {
-    int64_t total = 0;
-    for (size_t i = 0; i < values->count; i++)
-        total += shape_size(&graph_value(graph, values->items[i])->shape);
-    return total;
+    return graph_size(side->graph, id);
 }
 
 // NULL unless the value is a constant of floats.
