@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "support/file.h"
 #include "support/list.h"
 
 static Elf *read_elf(int fd) {
@@ -91,18 +92,16 @@ static bool check_open_file(int fd, const char *path, Error *error) {
 }
 
 bool elf_check_program(const char *path, Error *error) {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return error_set(error, ERROR_INPUT, "cannot read %s: %s", path, strerror(errno));
-    bool ok = check_open_file(fd, path, error);
-    close(fd);
-    if (ok && access(path, X_OK) != 0)
-        return error_set(error, ERROR_INPUT, "%s is not executable (try chmod +x)", path);
-    return ok;
+    return check_open_file(fd, path, error) &&
+           (access(path, X_OK) == 0 ||
+            error_set(error, ERROR_INPUT, "%s is not executable (try chmod +x)", path));
 }
 
 bool elf_address_of_offset(const char *path, uint64_t offset, uint64_t *address) {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return false;
     Elf *elf = read_elf(fd);
@@ -114,6 +113,5 @@ bool elf_address_of_offset(const char *path, uint64_t offset, uint64_t *address)
             *address = segment.p_vaddr + (offset - segment.p_offset);
     }
     elf_end(elf);
-    close(fd);
     return found;
 }

@@ -101,8 +101,7 @@ bool elf_image_open(ElfImage *image, const uint8_t *bytes, size_t size, const ch
                          label);
     if (!add_symbols(image, SHT_DYNSYM) || !add_symbols(image, SHT_SYMTAB))
         return error_no_memory(error);
-    if (image->symbols.count > 1)
-        qsort(image->symbols.items, image->symbols.count, sizeof(Symbol), by_name);
+    list_sort(&image->symbols, by_name);
     return true;
 }
 

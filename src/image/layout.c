@@ -103,8 +103,7 @@ static int by_address(const void *first, const void *second) {
 
 // Extents that share bytes of the file could otherwise add up to far more than the file.
 static void drop_overlaps(Layout *layout) {
-    if (layout->extents.count > 1)
-        qsort(layout->extents.items, layout->extents.count, sizeof(Extent), by_address);
+    list_sort(&layout->extents, by_address);
     size_t kept = 0;
     uint64_t end = 0;
     uint64_t room = 2 * layout->image->size;

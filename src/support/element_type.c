@@ -21,13 +21,6 @@ const TypeInfo TYPE_INFO[TYPE_COUNT] = {
     [TYPE_BOOL] = {"bool", NUMBER_BOOL, 1, 1, 0, 1, 9, "BOOL"},
 };
 
-bool type_from_name(const char *name, ElementType *type) {
-    for (*type = 0; *type < TYPE_COUNT; (*type)++)
-        if (strcmp(TYPE_INFO[*type].name, name) == 0)
-            return true;
-    return false;
-}
-
 bool type_from_onnx(int64_t number, ElementType *type) {
     for (*type = 0; *type < TYPE_COUNT; (*type)++)
         if (TYPE_INFO[*type].onnx == number)

@@ -65,13 +65,8 @@ static inline bool type_wraps(ElementType type) {
 static inline double type_epsilon(ElementType type) {
     return 2 / (double)(UINT64_C(1) << TYPE_INFO[type].digits);
 }
-// `size` is 1, 2, 4 or 8.
-static inline ElementType type_of_integers(size_t size, bool is_signed) {
-    return (ElementType)((is_signed ? TYPE_INT8 : TYPE_UINT8) + __builtin_ctzl(size));
-}
 
-// Each returns false if there is no such type.
-bool type_from_name(const char *name, ElementType *type);
+// False if there is no such type.
 bool type_from_onnx(int64_t number, ElementType *type);
 // Whether every number of `part` is also one of `whole`, so that a cast to `whole` loses nothing.
 bool type_holds(ElementType whole, ElementType part);

@@ -1,6 +1,5 @@
 #include "support/text.h"
 
-#include <stdbool.h>
 #include <stdint.h>
 
 static bool is_printable(uint32_t code) {

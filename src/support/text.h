@@ -11,3 +11,10 @@ char *text_make_printable(char *text);
 static inline bool text_starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
+
+// `prefixes` ends with a NULL.
+static inline bool text_starts_with_any(const char *text, const char *const *prefixes) {
+    while (*prefixes && !text_starts_with(text, *prefixes))
+        prefixes++;
+    return *prefixes;
+}
