@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "support/file.h"
 #include "support/text.h"
 
 enum { LINE_BYTES = 3 * PATH_MAX };
@@ -17,7 +18,7 @@ static bool has_memory(const char *controllers) {
 
 // A line is "4:memory:/path" in version 1, and "0::/path" in version 2.
 static bool find_group(const char *groups_path, bool is_v2, char group[PATH_MAX]) {
-    FILE *file = fopen(groups_path, "re");
+    AUTO_FCLOSE FILE *file = fopen(groups_path, "re");
     bool is_found = false;
     for (char line[LINE_BYTES]; file && !is_found && fgets(line, sizeof line, file);) {
         char *rest = line;
@@ -27,8 +28,6 @@ static bool find_group(const char *groups_path, bool is_v2, char group[PATH_MAX]
         if (is_found)
             snprintf(group, PATH_MAX, "%s", strsep(&rest, "\n"));
     }
-    if (file)
-        fclose(file);
     return is_found;
 }
 
@@ -36,13 +35,11 @@ static bool find_group(const char *groups_path, bool is_v2, char group[PATH_MAX]
 static uint64_t read_limit(const char *folder, const char *name, const char *key) {
     char path[2 * PATH_MAX + 32];
     snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
+    AUTO_FCLOSE FILE *file = fopen(path, "re");
     uint64_t limit = 0;
     for (char line[128]; file && !limit && fgets(line, sizeof line, file);)
         if (text_starts_with(line, key))
             limit = strtoull(line + strlen(key), NULL, 10);
-    if (file)
-        fclose(file);
     return limit ? limit : UINT64_MAX;
 }
 
@@ -81,7 +78,7 @@ static char *unescape(char *text) {
 }
 
 uint64_t control_group_memory_limit(const char *groups_path, const char *mounts_path) {
-    FILE *mounts = fopen(mounts_path, "re");
+    AUTO_FCLOSE FILE *mounts = fopen(mounts_path, "re");
     uint64_t limit = UINT64_MAX;
     for (char line[LINE_BYTES]; mounts && fgets(line, sizeof line, mounts);) {
         char root[PATH_MAX], point[PATH_MAX], group[PATH_MAX], type[16], options[200];
@@ -93,7 +90,5 @@ uint64_t control_group_memory_limit(const char *groups_path, const char *mounts_
         if ((is_v2 || has_memory(options)) && find_group(groups_path, is_v2, group))
             limit = lower(limit, limit_in_mount(unescape(root), unescape(point), group, is_v2));
     }
-    if (mounts)
-        fclose(mounts);
     return limit;
 }

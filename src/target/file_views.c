@@ -27,18 +27,10 @@ static const FileView *view_at(FileViews *views, TargetThread *thread, uint64_t 
     for (size_t i = views->count; i-- > 0;)
         if (views->items[i].begin <= address && address < views->items[i].end)
             return &views->items[i];
-    Mappings *maps = views->count < MAX_VIEWS && list_reserve(views, views->count + 1)
-                         ? mappings_open(thread)
-                         : NULL;
-    const FileView *found = NULL;
-    for (Mapping mapping; !found && mappings_next_any(maps, &mapping);) {
-        if (mapping.begin <= address && address < mapping.end) {
-            views->items[views->count++] = (FileView){mapping.begin, mapping.end, map(&mapping)};
-            found = list_last(views);
-        }
-    }
-    mappings_close(maps);
-    return found;
+    Mapping mapping;
+    bool is_found = views->count < MAX_VIEWS && mappings_find(thread, address, &mapping) &&
+                    list_push(views, (FileView){mapping.begin, mapping.end, map(&mapping)});
+    return is_found ? list_last(views) : NULL;
 }
 
 const void *file_views_find(FileViews *views, TargetThread *thread, uint64_t address,
@@ -49,8 +41,8 @@ const void *file_views_find(FileViews *views, TargetThread *thread, uint64_t add
 }
 
 void file_views_free(FileViews *views) {
-    for (size_t i = 0; i < views->count; i++)
-        if (views->items[i].bytes)
-            munmap((void *)views->items[i].bytes, views->items[i].end - views->items[i].begin);
+    FOR_EACH (const FileView *, view, views)
+        if (view->bytes)
+            munmap((void *)view->bytes, view->end - view->begin);
     list_free(views);
 }

@@ -9,6 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "support/file.h"
+
 enum { NOT_FOUND = 127 };
 
 static _Noreturn void become(char *const *command, int input, int output, unsigned seconds) {
@@ -49,16 +51,12 @@ static char *read_whole(int fd) {
 
 char *filter_run(char *const *command, const char *input, size_t size, unsigned seconds,
                  int *failure) {
-    int source = memfd_create("filter-input", MFD_CLOEXEC);
-    int sink = memfd_create("filter-output", MFD_CLOEXEC);
+    AUTO_CLOSE int source = memfd_create("filter-input", MFD_CLOEXEC);
+    AUTO_CLOSE int sink = memfd_create("filter-output", MFD_CLOEXEC);
     *failure = source >= 0 && sink >= 0 && pwrite(source, input, size, 0) == (ssize_t)size
                    ? run(command, source, sink, seconds)
                    : EIO;
     char *text = *failure ? NULL : read_whole(sink);
     *failure = text || *failure ? *failure : EIO;
-    if (source >= 0)
-        close(source);
-    if (sink >= 0)
-        close(sink);
     return text;
 }

@@ -1,20 +1,12 @@
 #include "target/memory_use.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "support/file.h"
 #include "target/control_group.h"
-
-static void read_text(const char *path, char *text, size_t room) {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t size = fd < 0 ? 0 : read(fd, text, room - 1);
-    text[size > 0 ? size : 0] = '\0';
-    if (fd >= 0)
-        close(fd);
-}
 
 static uint64_t field(const char *text, const char *name) {
     const char *line = strstr(text, name);
@@ -25,7 +17,7 @@ bool memory_use_of(pid_t thread, MemoryUse *use) {
     char path[64];
     char text[8192];
     snprintf(path, sizeof path, "/proc/%d/status", thread);
-    read_text(path, text, sizeof text);
+    file_read_text(path, text, sizeof text);
     use->process = (pid_t)field(text, "\nTgid:");
     use->bytes = 1024 * (field(text, "\nRssAnon:") + field(text, "\nRssShmem:") +
                          field(text, "\nVmSwap:") + field(text, "\nVmPTE:"));

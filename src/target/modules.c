@@ -9,10 +9,9 @@
 #include "support/text.h"
 
 bool modules_is_system_library(const char *path) {
-    const char *name = strrchr(path, '/') + 1;
+    static const char *const NAMES[] = {"libc.so", "libm.so", "libmvec.so", "libstdc++.so", NULL};
     return (text_starts_with(path, "/usr/lib") || text_starts_with(path, "/lib")) &&
-           (text_starts_with(name, "libc.so") || text_starts_with(name, "libm.so") ||
-            text_starts_with(name, "libmvec.so") || text_starts_with(name, "libstdc++.so"));
+           text_starts_with_any(strrchr(path, '/') + 1, NAMES);
 }
 
 static void describe(const Mapping *mapping, uint64_t address, Module *module) {
@@ -34,16 +33,11 @@ static void describe(const Mapping *mapping, uint64_t address, Module *module) {
 }
 
 const Module *modules_find(Modules *modules, TargetThread *thread, uint64_t address) {
-    for (size_t i = 0; i < modules->count; i++)
-        if (modules->items[i].begin <= address && address < modules->items[i].end)
-            return &modules->items[i];
-    Mappings *maps = mappings_open(thread);
+    FOR_EACH (const Module *, known, modules)
+        if (known->begin <= address && address < known->end)
+            return known;
     Mapping mapping;
-    bool found = false;
-    while (!found && mappings_next(maps, &mapping))
-        found = mapping.begin <= address && address < mapping.end;
-    mappings_close(maps);
-    if (!found)
+    if (!mappings_find(thread, address, &mapping) || mapping.path[0] != '/')
         return NULL;
     Module module;
     describe(&mapping, address, &module);

@@ -6,9 +6,11 @@
 #include <string.h>
 #include <sys/personality.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "isa/x86/narrowing.h"
+#include "support/text.h"
 
 static char *const REPEATABLE_SETTINGS[] = {
     // Lazy binding saves the vector registers in a form that the interpreter does not follow.
@@ -19,6 +21,11 @@ static char *const REPEATABLE_SETTINGS[] = {
     "TVM_NUM_THREADS=1",
     NULL,
 };
+
+bool file_is_at(FileId id, const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && file_id_equal(id, (FileId){status.st_dev, status.st_ino});
+}
 
 int file_reopen(int fd, int flags) {
     char link[32];
@@ -61,14 +68,8 @@ char *program_locate(const char *command, Error *error) {
 }
 
 // The rest of the user's environment may hold secrets.
-static bool is_needed_to_load(const char *entry) {
-    static const char *const NAMES[] = {
-        "PATH=", "LD_LIBRARY_PATH=", "MKL_NUM_THREADS=", "TVM_BIND_THREADS="};
-    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
-        if (strncmp(entry, NAMES[i], strlen(NAMES[i])) == 0)
-            return true;
-    return false;
-}
+static const char *const NEEDED_TO_LOAD[] = {
+    "PATH=", "LD_LIBRARY_PATH=", "MKL_NUM_THREADS=", "TVM_BIND_THREADS=", NULL};
 
 static bool add_new_names(Environment *environment, char *const *entries, bool takes_all) {
     size_t earlier = environment->count;
@@ -77,7 +78,7 @@ static bool add_new_names(Environment *environment, char *const *entries, bool t
         bool taken = false;
         for (size_t i = 0; i < earlier && !taken; i++)
             taken = strncmp(environment->items[i], *entries, name_length) == 0;
-        if (!taken && (takes_all || is_needed_to_load(*entries)) &&
+        if (!taken && (takes_all || text_starts_with_any(*entries, NEEDED_TO_LOAD)) &&
             !list_push(environment, *entries))
             return false;
     }

@@ -43,6 +43,8 @@ static inline bool file_id_equal(FileId a, FileId b) {
     return a.device == b.device && a.inode == b.inode;
 }
 
+// Whether the path leads to that file.
+bool file_is_at(FileId id, const char *path);
 // Opens the file of one of our descriptors again, which gives a position of its own. -1 on failure.
 int file_reopen(int fd, int flags);
 

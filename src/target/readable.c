@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "support/file.h"
 #include "support/text.h"
 
 // For /proc, see proc_files.h.
@@ -140,20 +141,11 @@ static bool add_with_folder(Finder *finder, const char *path) {
            (!realpath(path, real) || add_folder(finder, dirname(real)));
 }
 
-static size_t read_head(const char *path, char *head, size_t room) {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    ssize_t size = fd < 0 ? 0 : read(fd, head, room - 1);
-    if (fd >= 0)
-        close(fd);
-    head[size > 0 ? size : 0] = '\0';
-    return strlen(head);
-}
-
 static bool is_program(const char *path) {
     struct stat status;
     char head[5];
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0 &&
-           read_head(path, head, sizeof head) == 4 &&
+           file_read_text(path, head, sizeof head) == 4 &&
            (strcmp(head, "\177ELF") == 0 || strncmp(head, "#!", 2) == 0);
 }
 
@@ -196,7 +188,7 @@ static bool add_arguments(Finder *finder, const Program *program) {
 // They must be ELF files, which anyone may read, unless the kernel takes them for its interpreter.
 static bool add_script_programs(const Finder *finder, const char *script) {
     char text[1 << 14];
-    if (read_head(script, text, sizeof text) < 3 || strncmp(text, "#!", 2) != 0)
+    if (file_read_text(script, text, sizeof text) < 3 || strncmp(text, "#!", 2) != 0)
         return true;
     bool ok = true;
     char *rest = text + 2;
@@ -207,7 +199,7 @@ static bool add_script_programs(const Finder *finder, const char *script) {
         char head[2];
         bool is_wanted =
             is_program(word) && ((i == 0 && !passes_untrusted_link(finder, word)) ||
-                                 (read_head(word, head, sizeof head) == 1 && head[0] != '#'));
+                                 (file_read_text(word, head, sizeof head) == 1 && head[0] != '#'));
         ok = !is_wanted || add(finder->readable, word);
     }
     return ok;

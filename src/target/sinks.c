@@ -1,7 +1,6 @@
 #include "target/sinks.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -122,9 +121,9 @@ void sinks_last_complaint(const Sinks *sinks, char *line, size_t size) {
 }
 
 void sinks_free(Sinks *sinks) {
-    for (size_t i = 0; i < sinks->files.count; i++) {
-        free(sinks->files.items[i].path);
-        close(sinks->files.items[i].fd);
+    FOR_EACH (const Sink *, sink, &sinks->files) {
+        free(sink->path);
+        close(sink->fd);
     }
     list_free(&sinks->files);
 }

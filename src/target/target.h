@@ -103,6 +103,8 @@ bool mappings_next_any(Mappings *maps, Mapping *mapping);
 // The same for mappings of files only.
 bool mappings_next(Mappings *maps, Mapping *mapping);
 void mappings_close(Mappings *maps);
+// The one that holds the address. False if there is none.
+bool mappings_find(const TargetThread *thread, uint64_t address, Mapping *mapping);
 
 typedef struct {
     FileId id;

@@ -74,8 +74,8 @@ static bool absolute_path(const TargetThread *thread, int folder_fd, uint64_t ad
 // These name the program's own descriptors, which we would confuse with ours.
 static bool is_own_stream(const char *path) {
     return strcmp(path, "/dev/stdin") == 0 || strcmp(path, "/dev/stdout") == 0 ||
-           strcmp(path, "/dev/stderr") == 0 || strncmp(path, "/dev/fd/", 8) == 0 ||
-           strncmp(path, "/proc/self/fd/", 14) == 0;
+           strcmp(path, "/dev/stderr") == 0 || text_starts_with(path, "/dev/fd/") ||
+           text_starts_with(path, "/proc/self/fd/");
 }
 
 static int substitute_for(const Feed *feed, const struct stat *status) {
@@ -89,10 +89,6 @@ static GuardVerdict hand_over(int fd, int flags) {
     return fd < 0 ? answer(-errno) : (GuardVerdict){GUARD_HAND_OVER, fd, flags & O_CLOEXEC};
 }
 
-static GuardVerdict open_ours(int fd, int flags) {
-    return hand_over(file_reopen(fd, flags), flags);
-}
-
 static bool is_out_of_reach(const Guard *guard, const char *path, char real[PATH_MAX]) {
     // To us, /proc/self would lead to our own files.
     return guard->sandbox->is_on && !text_starts_with(path, "/proc/") && realpath(path, real) &&
@@ -101,10 +97,9 @@ static bool is_out_of_reach(const Guard *guard, const char *path, char real[PATH
 
 // Programs look for much in the system's folders that they can do without.
 static void note_refusal(Guard *guard, const char *real) {
-    static const char *const FOLDERS[] = {"/etc/", "/sys/", "/dev/", "/run/"};
-    for (size_t i = 0; i < COUNT_OF(FOLDERS); i++)
-        if (strncmp(real, FOLDERS[i], strlen(FOLDERS[i])) == 0)
-            return;
+    static const char *const FOLDERS[] = {"/etc/", "/sys/", "/dev/", "/run/", NULL};
+    if (text_starts_with_any(real, FOLDERS))
+        return;
     snprintf(guard->refusals.path, sizeof guard->refusals.path, "%.255s", real);
     text_make_printable(guard->refusals.path);
 }
@@ -148,7 +143,7 @@ static GuardVerdict guard_open(Guard *guard, const TargetThread *thread, Syscall
         int read_only = flags & ~(O_ACCMODE | O_CREAT | O_EXCL);
         int substitute = substitute_for(&guard->feed, &status);
         if (substitute >= 0)
-            return open_ours(substitute, read_only);
+            return hand_over(file_reopen(substitute, read_only), read_only);
         char real[PATH_MAX];
         if (S_ISREG(status.st_mode) && is_out_of_reach(guard, path, real)) {
             int library = open_library(real);
@@ -167,7 +162,7 @@ static GuardVerdict guard_open(Guard *guard, const TargetThread *thread, Syscall
         sink = sinks_add(sinks, path);
     if (sink == NO_SINK)
         return answer(-EMFILE);
-    return open_ours(sinks->files.items[sink].fd, flags);
+    return hand_over(file_reopen(sinks->files.items[sink].fd, flags), flags);
 }
 
 // Only the files in memory change their names.

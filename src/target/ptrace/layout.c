@@ -1,7 +1,6 @@
 // Gives a program the same addresses in every launch where the kernel will not. Docker, for one,
 // refuses personality(ADDR_NO_RANDOMIZE). Before the program's first instruction only its arguments
 // and two registers refer to any address, so all that the kernel has placed can still be moved.
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/personality.h>

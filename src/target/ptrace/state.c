@@ -2,11 +2,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "support/file.h"
 #include "target/ptrace/tracer.h"
 
 static bool exchange_set(int request, const TargetThread *thread, int set, struct iovec *extent) {
@@ -123,6 +123,15 @@ void mappings_close(Mappings *maps) {
         fclose((FILE *)maps);
 }
 
+bool mappings_find(const TargetThread *thread, uint64_t address, Mapping *mapping) {
+    Mappings *maps = mappings_open(thread);
+    bool is_found = false;
+    while (!is_found && mappings_next_any(maps, mapping))
+        is_found = mapping->begin <= address && address < mapping->end;
+    mappings_close(maps);
+    return is_found;
+}
+
 bool target_file(const TargetThread *thread, int fd, OpenFile *file) {
     struct stat status;
     if (fd < 0 || stat(tracer_path(thread, "fd", fd).text, &status) != 0)
@@ -137,13 +146,9 @@ bool target_file(const TargetThread *thread, int fd, OpenFile *file) {
 }
 
 uint64_t tracer_scan(ProcPath path, const char *format) {
-    FILE *info = fopen(path.text, "re");
+    AUTO_FCLOSE FILE *info = fopen(path.text, "re");
     uint64_t number = 0;
-    if (info && fscanf(info, format, &number) != 1)
-        number = 0;
-    if (info)
-        fclose(info);
-    return number;
+    return info && fscanf(info, format, &number) == 1 ? number : 0;
 }
 
 uint64_t target_file_position(const TargetThread *thread, int fd) {

@@ -19,7 +19,7 @@ static bool is_part_of_system(const char *path) {
 
 // After a failure the program may use AVX-512, which is only slower.
 static void patch_mapping(TargetThread *thread, const Mapping *mapping) {
-    FileOffsets offsets = {0};
+    AUTO_FREE FileOffsets offsets = {0};
     bool ok = find_instruction(mapping->path, WIDTH_QUESTION, sizeof WIDTH_QUESTION, &offsets);
     thread->target->may_ask_for_avx512 |=
         !ok || (offsets.count > 0 && !is_part_of_system(mapping->path));
@@ -31,7 +31,6 @@ static void patch_mapping(TargetThread *thread, const Mapping *mapping) {
             memcmp(bytes, WIDTH_QUESTION, sizeof bytes) == 0)
             tracer_swap(thread, address, memcpy(bytes, NARROW_ANSWER, sizeof bytes), sizeof bytes);
     }
-    list_free(&offsets);
 }
 
 void tracer_narrow_vectors(TargetThread *thread, uint64_t begin, uint64_t end) {
