@@ -21,8 +21,7 @@ typedef struct {
 } Errors;
 
 static bool is_tested(const Graph *graph, ValueId id) {
-    for (const Node *node = graph->nodes.items; node < graph->nodes.items + graph->nodes.count;
-         node++) {
+    FOR_EACH (const Node *, node, &graph->nodes) {
         bool steps =
             op_has(node->op, OP_GIVES_BOOLEANS) || op_info(node->op)->trend == TREND_STEPPED;
         for (size_t slot = 0; steps && slot < node->inputs.count; slot++)
@@ -65,7 +64,7 @@ static size_t element_count(const Allowance *allowance) {
 
 static bool note_movement(Allowance *allowance, Evaluator *evaluator, double *moved, Error *error) {
     size_t count = element_count(allowance);
-    ValueId *values = malloc((allowance->count + 1) * sizeof *values);
+    AUTO_FREE ValueId *values = array_new(ValueId, allowance->count);
     double *numbers = malloc((count + 1) * sizeof *numbers);
     for (size_t i = 0; values && i < allowance->count; i++)
         values[i] = allowance->theirs[i].value;
@@ -76,7 +75,6 @@ static bool note_movement(Allowance *allowance, Evaluator *evaluator, double *mo
         double distance = fabs(numbers[i] - allowance->exact[i]);
         moved[i] = isfinite(distance) ? fmax(moved[i], distance) : moved[i];
     }
-    free(values);
     free(numbers);
     return ok;
 }

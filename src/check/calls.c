@@ -100,7 +100,7 @@ static bool check_region(Checker *checker, size_t number, Error *error) {
     const Recording *recording = checker->recording;
     const Region *region = &recording->regions.items[number];
     bool ok = select_tensors(checker, number, error) &&
-              cells_read(&checker->run, recording, region, checker->by_tensor, error);
+              cells_transfer(&checker->run, recording, region, checker->by_tensor, false, error);
     // In the order of their making, so that what follows a placeholder finds its numbers.
     for (uint32_t tensor = 0;
          ok && checker->tensors.count > 0 && tensor < recording->tensors.all.count; tensor++)
@@ -115,7 +115,7 @@ static bool check_region(Checker *checker, size_t number, Error *error) {
         if (!changes)
             observed_free(observed, &checker->recycler);
     }
-    ok = ok && cells_write(&checker->run, recording, region, checker->by_tensor, error);
+    ok = ok && cells_transfer(&checker->run, recording, region, checker->by_tensor, true, error);
     while (checker->tensors.count > 0)
         observed_free(&checker->by_tensor[checker->tensors.items[--checker->tensors.count]],
                       &checker->recycler);
@@ -150,9 +150,9 @@ static bool check_regions(Checker *checker, const Subject *subject, Error *error
     return ok;
 }
 
-bool call_round_run(CallRound *round, int number, const Subject *subject,
-                    const Recording *recording, const Checkpoint *points, Evaluator *evaluator,
-                    Error *error) {
+bool call_round_run(CallRound *round, int number, const Study *study, const Checkpoint *points,
+                    Evaluator *evaluator, Error *error) {
+    const Recording *recording = study->recording;
     call_round_free(round);
     round->calls = calloc(recording->regions.count, sizeof *round->calls);
     round->has_varied = calloc(recording->regions.count, sizeof *round->has_varied);
@@ -168,7 +168,7 @@ bool call_round_run(CallRound *round, int number, const Subject *subject,
         .scale = SCALES[number],
     };
     bool ok = round->calls && round->has_varied && checker.by_tensor
-                  ? check_regions(&checker, subject, error)
+                  ? check_regions(&checker, study->subject, error)
                   : error_no_memory(error);
     list_free(&checker.tensors);
     recycler_free(&checker.recycler);

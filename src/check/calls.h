@@ -17,7 +17,6 @@ typedef struct {
 
 // Rounds do not depend on each other. `round` starts zeroed, and call_round_free is due in any
 // case.
-bool call_round_run(CallRound *round, int number, const Subject *subject,
-                    const Recording *recording, const Checkpoint *points, Evaluator *evaluator,
-                    Error *error);
+bool call_round_run(CallRound *round, int number, const Study *study, const Checkpoint *points,
+                    Evaluator *evaluator, Error *error);
 void call_round_free(CallRound *round);

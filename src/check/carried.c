@@ -1,8 +1,8 @@
 #include "check/carried.h"
 
 #include <math.h>
-#include <string.h>
 
+#include "check/cells.h"
 #include "support/bits.h"
 #include "target/target.h"
 
@@ -12,9 +12,9 @@ typedef struct {
     uint64_t place;
     size_t count;
     uint32_t *words;
-} Stretch;
+} MemoryBlock;
 
-typedef LIST(Stretch) MemoryCopy;
+typedef LIST(MemoryBlock) MemoryCopy;
 
 // From the start of the run, or else from the milestone.
 static bool run_inferences(const Recording *recording, Run *run, bool is_start, uint64_t count,
@@ -30,41 +30,31 @@ static bool run_inferences(const Recording *recording, Run *run, bool is_start, 
 
 static bool transfer_words(TargetThread *thread, uint64_t place, uint32_t *words, size_t count,
                            bool writes) {
-    size_t size = count * sizeof *words;
-    if (place >= PLACE_MEMORY)
-        return writes ? target_write(thread, place, words, size)
-                      : target_read(thread, place, words, size);
-    Registers registers;
-    if (!target_get_registers(thread, &registers, &(Error){0}))
-        return false;
-    char *bytes = (char *)registers.general + (place - PLACE_GENERAL);
-    memcpy(writes ? (void *)bytes : words, writes ? (void *)words : bytes, size);
-    return !writes || target_set_registers(thread, &registers, &(Error){0});
+    CellRun cells = {place, (uint32_t)count, .size = sizeof *words};
+    return cells_transfer_run(thread, &cells, words, writes, &(Error){0});
 }
 
-static bool add_stretch(MemoryCopy *copy, TargetThread *thread, uint64_t place, size_t bytes) {
-    Stretch stretch = {place, bytes / 4, malloc(bytes)};
-    bool is_read =
-        stretch.words && transfer_words(thread, place, stretch.words, stretch.count, false);
-    if (is_read && list_push(copy, stretch))
+static bool add_block(MemoryCopy *copy, TargetThread *thread, uint64_t place, size_t bytes) {
+    MemoryBlock block = {place, bytes / 4, malloc(bytes)};
+    bool is_read = block.words && transfer_words(thread, place, block.words, block.count, false);
+    if (is_read && list_push(copy, block))
         return true;
-    bool is_unreadable = stretch.words && !is_read;
-    free(stretch.words);
+    bool is_unreadable = block.words && !is_read;
+    free(block.words);
     return is_unreadable;
 }
 
 static bool copy_memory(MemoryCopy *copy, TargetThread *thread) {
     Mappings *maps = mappings_open(thread);
-    bool ok = add_stretch(copy, thread, PLACE_GENERAL, GENERAL_COUNT * sizeof(uint64_t));
+    bool ok = add_block(copy, thread, PLACE_GENERAL, GENERAL_COUNT * sizeof(uint64_t));
     uint64_t room = MAX_COPY_BYTES;
-    for (Mapping mapping; ok && maps && mappings_next_any(maps, &mapping);) {
+    for (Mapping mapping; ok && mappings_next_any(maps, &mapping);) {
         if (mapping.access[1] != 'w' || mapping.end - mapping.begin > room)
             continue;
         room -= mapping.end - mapping.begin;
-        ok = add_stretch(copy, thread, mapping.begin, mapping.end - mapping.begin);
+        ok = add_block(copy, thread, mapping.begin, mapping.end - mapping.begin);
     }
-    if (maps)
-        mappings_close(maps);
+    mappings_close(maps);
     return ok;
 }
 
@@ -91,18 +81,18 @@ static CarriedWord describe_change(uint64_t place, uint32_t before, uint32_t now
 }
 
 // Adds the words that differ from the copy, and are not yet `known`.
-static bool note_changes(Carried *carried, const MemoryCopy *copy, const Stretch *stretch,
+static bool note_changes(Carried *carried, const MemoryCopy *copy, const MemoryBlock *block,
                          Map *known, TargetThread *thread) {
-    uint32_t *now = malloc(stretch->count * sizeof *now);
+    uint32_t *now = malloc(block->count * sizeof *now);
     bool ok = now;
-    bool is_read = ok && transfer_words(thread, stretch->place, now, stretch->count, false);
-    for (size_t i = 0; ok && is_read && i < stretch->count && known->count < MAX_WORDS; i++) {
-        uint64_t place = stretch->place + 4 * i;
-        if (now[i] == stretch->words[i] || map_find(known, place) ||
-            is_pointer(copy, &now[i - i % 2]) || is_block_size(stretch->words, now, i))
+    bool is_read = ok && transfer_words(thread, block->place, now, block->count, false);
+    for (size_t i = 0; ok && is_read && i < block->count && known->count < MAX_WORDS; i++) {
+        uint64_t place = block->place + 4 * i;
+        if (now[i] == block->words[i] || map_find(known, place) ||
+            is_pointer(copy, &now[i - i % 2]) || is_block_size(block->words, now, i))
             continue;
         ok = map_insert(known, place) &&
-             list_push(&carried->words, describe_change(place, stretch->words[i], now[i]));
+             list_push(&carried->words, describe_change(place, block->words[i], now[i]));
     }
     free(now);
     return ok;

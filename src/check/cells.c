@@ -19,22 +19,22 @@ static void *register_bytes(Registers *registers, uint64_t place) {
                                 : (char *)registers->vector + (place - PLACE_VECTOR);
 }
 
-static bool transfer_run(const Run *run, const CellRun *cells, void *numbers, bool writes,
-                         Error *error) {
+bool cells_transfer_run(TargetThread *thread, const CellRun *cells, void *numbers, bool writes,
+                        Error *error) {
     size_t width = cells->size, size = cells->count * width;
     if (cells->place >= PLACE_MEMORY) {
         // Scratch space may have been unmapped since it was written.
-        return writes ? target_write(run->thread, cells->place, numbers, size)
-                      : target_read(run->thread, cells->place, numbers, size);
+        return writes ? target_write(thread, cells->place, numbers, size)
+                      : target_read(thread, cells->place, numbers, size);
     }
     Registers registers;
-    if (!target_get_registers(run->thread, &registers, error))
+    if (!target_get_registers(thread, &registers, error))
         return false;
     for (size_t at = 0; at < size; at += width) {
         void *bytes = register_bytes(&registers, cells->place + at), *number = (char *)numbers + at;
         memcpy(writes ? bytes : number, writes ? number : bytes, width);
     }
-    return !writes || target_set_registers(run->thread, &registers, error);
+    return !writes || target_set_registers(thread, &registers, error);
 }
 
 // Counts the next cells that belong to tensors with numbers, and passes them all.
@@ -80,8 +80,8 @@ static void exchange(const Tensors *tensors, const CellRun *run, TagReader cells
     }
 }
 
-static bool transfer(const Run *run, const Recording *recording, const Region *region,
-                     const Observed *by_tensor, bool writes, Error *error) {
+bool cells_transfer(const Run *run, const Recording *recording, const Region *region,
+                    const Observed *by_tensor, bool writes, Error *error) {
     char *numbers = malloc(MOST_CELLS * sizeof(double));
     if (!numbers)
         return error_no_memory(error);
@@ -93,26 +93,17 @@ static bool transfer(const Run *run, const Recording *recording, const Region *r
             part.count = left < MOST_CELLS ? left : MOST_CELLS;
             size_t wanted = count_wanted(&recording->tensors, &cells, part.count, by_tensor);
             bool replaces_all = writes && wanted == part.count;
-            if (wanted > 0 && (replaces_all || transfer_run(run, &part, numbers, false, error))) {
+            if (wanted > 0 &&
+                (replaces_all || cells_transfer_run(run->thread, &part, numbers, false, error))) {
                 exchange(&recording->tensors, &part, first, by_tensor, numbers, writes);
                 if (writes)
-                    transfer_run(run, &part, numbers, true, error);
+                    cells_transfer_run(run->thread, &part, numbers, true, error);
             }
             part.place += (uint64_t)part.size * part.count;
         }
     }
     free(numbers);
     return error->kind == ERROR_NONE;
-}
-
-bool cells_read(const Run *run, const Recording *recording, const Region *region,
-                Observed *by_tensor, Error *error) {
-    return transfer(run, recording, region, by_tensor, false, error);
-}
-
-bool cells_write(const Run *run, const Recording *recording, const Region *region,
-                 const Observed *by_tensor, Error *error) {
-    return transfer(run, recording, region, by_tensor, true, error);
 }
 
 // Between the outputs that are buffers and their tensors, which get numbers of their own at first.
@@ -144,23 +135,22 @@ static bool exchange_buffers(const Recording *recording, const Observed *outputs
 bool cells_transfer_outputs(Run *run, const Recording *recording, const Observed *outputs,
                             bool writes, Error *error) {
     size_t count = recording->tensors.all.count;
-    Observed *by_tensor = calloc(count, sizeof *by_tensor);
-    bool *is_own = calloc(count, sizeof *is_own);
-    bool ok = (by_tensor && is_own) || error_no_memory(error);
-    for (size_t t = 0; ok && t < count; t++)
+    AUTO_FREE Observed *by_tensor = array_new(Observed, count);
+    AUTO_FREE bool *is_own = array_new(bool, count);
+    if (!by_tensor || !is_own)
+        return error_no_memory(error);
+    for (size_t t = 0; t < count; t++)
         for (size_t i = 0; i < recording->graph.outputs.count; i++)
             if (graph_representative(&recording->graph, recording->tensors.all.items[t].value) ==
                 outputs[i].value)
                 by_tensor[t] = outputs[i];
-    ok = ok && exchange_buffers(recording, outputs, by_tensor, is_own, writes, error);
+    bool ok = exchange_buffers(recording, outputs, by_tensor, is_own, writes, error);
     for (size_t i = 0; ok && i < recording->model_regions; i++)
         ok = cells_run_to(run, &recording->regions.items[i], error) &&
-             transfer(run, recording, &recording->regions.items[i], by_tensor, writes, error);
+             cells_transfer(run, recording, &recording->regions.items[i], by_tensor, writes, error);
     ok = ok && (writes || exchange_buffers(recording, outputs, by_tensor, is_own, false, error));
-    for (size_t t = 0; by_tensor && is_own && t < count; t++)
+    for (size_t t = 0; t < count; t++)
         if (is_own[t])
             observed_free(&by_tensor[t], NULL);
-    free(by_tensor);
-    free(is_own);
     return ok;
 }

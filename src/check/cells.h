@@ -7,12 +7,13 @@
 // goes elsewhere.
 bool cells_run_to(Run *run, const Region *region, Error *error);
 
+// Reads or writes numbers that lie side by side. False, with no error, for unmapped memory.
+bool cells_transfer_run(TargetThread *thread, const CellRun *cells, void *numbers, bool writes,
+                        Error *error);
 // `by_tensor` has an entry for each tensor of the recording. Those with numbers are read or
 // written.
-bool cells_read(const Run *run, const Recording *recording, const Region *region,
-                Observed *by_tensor, Error *error);
-bool cells_write(const Run *run, const Recording *recording, const Region *region,
-                 const Observed *by_tensor, Error *error);
+bool cells_transfer(const Run *run, const Recording *recording, const Region *region,
+                    const Observed *by_tensor, bool writes, Error *error);
 // Runs to the model's end, and reads its outputs where they lie in memory, or replaces them. False,
 // with no error, if the program does not come there.
 bool cells_transfer_outputs(Run *run, const Recording *recording, const Observed *outputs,

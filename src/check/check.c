@@ -19,8 +19,7 @@ typedef struct {
 enum { MAX_TASKS = CALL_ROUNDS_ALWAYS + (TASK_KINDS - 1) * MODEL_ROUNDS };
 
 typedef struct {
-    const Subject *subject;
-    const Recording *recording;
+    const Study *study;
     Checkpoint *points;
     Evaluator *evaluators[MAX_TASKS]; // by worker
     Task tasks[MAX_TASKS];            // the longest first
@@ -32,17 +31,17 @@ typedef struct {
 } Work;
 
 static bool perform(Work *work, Task *task, int worker) {
-    const Graph *graph = &work->recording->graph;
+    const Graph *graph = &work->study->recording->graph;
     Evaluator **evaluator = &work->evaluators[worker];
     if (!*evaluator && !(*evaluator = evaluator_new(graph, &task->error)))
         return false;
     if (task->kind == TASK_CALLS)
-        return call_round_run(&work->calls[task->round], task->round, work->subject,
-                              work->recording, work->points, *evaluator, &task->error);
+        return call_round_run(&work->calls[task->round], task->round, work->study, work->points,
+                              *evaluator, &task->error);
     ModelRound *round = &work->model[task->round];
     if (task->kind == TASK_RUN)
-        return model_round_run(round, work->subject, work->recording, &task->error);
-    return model_round_evaluate(round, work->subject, graph, *evaluator,
+        return model_round_run(round, work->study, &task->error);
+    return model_round_evaluate(round, work->study, *evaluator,
                                 task->kind == TASK_OWN ? PRECISION_OWN : PRECISION_FLOAT64,
                                 &task->error);
 }
@@ -66,8 +65,8 @@ static bool has_lost_run(const Work *work, const Task *task) {
 
 // A program that takes a lock or a port fails beside a copy of itself, so only a run that is lost
 // on its own counts.
-static bool finish_task(Work *work, Task *task, bool had_company, Error *error) {
-    if (had_company && has_lost_run(work, task)) {
+static bool finish_task(Work *work, Task *task, bool was_parallel, Error *error) {
+    if (was_parallel && has_lost_run(work, task)) {
         task->error = (Error){0};
         perform(work, task, 0);
     }
@@ -111,7 +110,7 @@ static bool run_tasks(Work *work, int model_rounds, int jobs, Error *error) {
 }
 
 static bool has_dormant_call(const Work *work, const Checks *checks, int rounds) {
-    for (size_t i = 0; i < work->recording->regions.count; i++) {
+    for (size_t i = 0; i < work->study->recording->regions.count; i++) {
         bool is_dormant = checks->calls[i].was_made;
         for (int round = 0; round < rounds; round++)
             is_dormant &= !work->calls[round].has_varied[i];
@@ -126,10 +125,10 @@ static bool finish_calls(Work *work, Checks *checks, Error *error) {
         if (round >= CALL_ROUNDS_ALWAYS && !has_dormant_call(work, checks, round))
             break;
         if (round >= CALL_ROUNDS_ALWAYS &&
-            !call_round_run(&work->calls[round], round, work->subject, work->recording,
-                            work->points, work->evaluators[0], error))
+            !call_round_run(&work->calls[round], round, work->study, work->points,
+                            work->evaluators[0], error))
             return false;
-        for (size_t i = 0; i < work->recording->regions.count; i++)
+        for (size_t i = 0; i < work->study->recording->regions.count; i++)
             comparison_keep_worst(&checks->calls[i], &work->calls[round].calls[i]);
     }
     return true;
@@ -141,7 +140,7 @@ static void free_work(Work *work) {
     for (int round = 0; round < CALL_ROUNDS; round++)
         call_round_free(&work->calls[round]);
     for (int round = 0; round < MODEL_ROUNDS; round++)
-        model_round_free(&work->model[round], &work->recording->graph);
+        model_round_free(&work->model[round], &work->study->recording->graph);
     free(work->points);
 }
 
@@ -153,13 +152,11 @@ static bool has_all_passed(const Checks *checks, const Recording *recording) {
 }
 
 bool check_recording(const Study *study, int jobs, Meter meter, Checks *checks, Error *error) {
-    const Subject *subject = study->subject;
     const Recording *recording = study->recording;
     const Graph *graph = &recording->graph;
     checks_free(checks);
     checks->calls = calloc(recording->regions.count, sizeof *checks->calls);
-    Work work = {.subject = subject,
-                 .recording = recording,
+    Work work = {.study = study,
                  .meter = meter,
                  .points = checkpoints_find(recording, error),
                  .evaluators = {evaluator_new(graph, error)}};
@@ -168,13 +165,13 @@ bool check_recording(const Study *study, int jobs, Meter meter, Checks *checks, 
     bool is_whole = false;
     bool is_covered = false;
     bool ok = ((checks->calls && work.points && work.evaluators[0]) || error_no_memory(error)) &&
-              model_is_whole(subject, graph, work.evaluators[0], &is_whole, error) &&
+              model_is_whole(study, work.evaluators[0], &is_whole, error) &&
               checkpoints_cover(graph, work.points, &is_covered, error);
     int model_rounds = !is_whole ? 0 : is_covered ? MODEL_ROUNDS_ALWAYS : MODEL_ROUNDS;
     ok = ok && run_tasks(&work, model_rounds, affordable_jobs(graph, jobs), error) &&
          finish_calls(&work, checks, error) &&
-         model_rounds_judge(work.model, model_rounds, subject, graph, work.evaluators[0],
-                            &checks->model, error);
+         model_rounds_judge(work.model, model_rounds, study, work.evaluators[0], &checks->model,
+                            error);
     checks->model_inputs = model_rounds;
     if (ok && has_all_passed(checks, recording))
         ok = stray_ids_check(study, work.evaluators[0], &checks->model, error);

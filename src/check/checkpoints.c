@@ -53,9 +53,8 @@ static void drop_inner_values(Finder *finder, const NodeList *order) {
         if (!leaves && node->op != OP_PLACEHOLDER)
             *point = (Checkpoint){NO_REGION, false, NO_REGION};
         for (size_t k = 0; k < node->inputs.count; k++) {
-            const Value *input = graph_value(graph, node->inputs.items[k]);
-            if (passes_on || (input->kind == VALUE_COMPUTED &&
-                              graph_node(graph, input->producer)->region < node->region))
+            const Node *producer = graph_producer(graph, node->inputs.items[k]);
+            if (passes_on || (producer && producer->region < node->region))
                 finder->marks[node->inputs.items[k]] = is_used_outside;
         }
     }
@@ -78,10 +77,9 @@ static bool walk_final_graph(Finder *finder, ValueId from) {
     bool ok = visit(finder, from);
     while (ok && finder->stack.count > 0) {
         ValueId id = finder->stack.items[--finder->stack.count];
-        const Value *value = graph_value(finder->graph, id);
-        if (value->kind != VALUE_COMPUTED || (id != from && is_checkpoint(finder, id)))
+        const Node *node = graph_producer(finder->graph, id);
+        if (!node || (id != from && is_checkpoint(finder, id)))
             continue;
-        const Node *node = graph_node(finder->graph, value->producer);
         for (size_t k = 0; ok && k < node->inputs.count; k++)
             ok = visit(finder, node->inputs.items[k]);
     }
@@ -91,12 +89,9 @@ static bool walk_final_graph(Finder *finder, ValueId from) {
 // Whether a walk since `first_walk` has reached what the checkpoint is a mere view of. The graph
 // would then use both the replaced numbers and the old ones, where the program has only one copy.
 static bool is_bypassed(const Finder *finder, ValueId id, uint32_t first_walk) {
-    for (const Value *value; (value = graph_value(finder->graph, id))->kind == VALUE_COMPUTED;) {
-        const Node *node = graph_node(finder->graph, value->producer);
-        if (op_info(node->op)->family != FAMILY_MOVE)
-            break;
+    for (const Node *node; (node = graph_producer(finder->graph, id)) && node_only_moves(node);) {
         id = node->inputs.items[0];
-        if (is_checkpoint(finder, id) || graph_value(finder->graph, id)->kind != VALUE_COMPUTED)
+        if (is_checkpoint(finder, id) || !graph_producer(finder->graph, id))
             break;
         if (finder->marks[id] >= first_walk)
             return true;
@@ -156,35 +151,30 @@ static bool find(Finder *finder, const NodeList *order) {
 
 Checkpoint *checkpoints_find(const Recording *recording, Error *error) {
     size_t count = recording->graph.values.count;
-    Finder finder = {.recording = recording,
-                     .graph = &recording->graph,
-                     .points = calloc(count, sizeof(Checkpoint)),
-                     .first_edge = calloc(count, sizeof(size_t)),
-                     .marks = calloc(count, sizeof(uint32_t))};
-    NodeList order = {0};
-    bool ok = finder.points && finder.first_edge && finder.marks &&
-              graph_order(&recording->graph, &order, error) && find(&finder, &order);
-    list_free(&order);
+    Checkpoint *points = array_new(Checkpoint, count);
+    AUTO_FREE size_t *first_edge = array_new(size_t, count);
+    AUTO_FREE uint32_t *marks = array_new(uint32_t, count);
+    AUTO_FREE NodeList order = {0};
+    Finder finder = {recording, &recording->graph, points, first_edge, .marks = marks};
+    bool ok = points && first_edge && marks && graph_order(&recording->graph, &order, error) &&
+              find(&finder, &order);
     list_free(&finder.stack);
-    free(finder.first_edge);
-    free(finder.marks);
     if (ok)
-        return finder.points;
-    free(finder.points);
+        return points;
+    free(points);
     (void)error_no_memory(error);
     return NULL;
 }
 
 bool checkpoints_cover(const Graph *graph, const Checkpoint *points, bool *cover, Error *error) {
-    NodeList order = {0};
+    AUTO_FREE NodeList order = {0};
     bool ok = graph_order(graph, &order, error);
     *cover = true;
     for (size_t i = 0; ok && i < order.count; i++) {
         const Node *node = graph_node(graph, order.items[i]);
         const Checkpoint *point = &points[node->output];
-        *cover &= op_info(node->op)->family == FAMILY_MOVE || point->region != NO_REGION ||
-                  point->last_use != NO_REGION;
+        *cover &=
+            node_only_moves(node) || point->region != NO_REGION || point->last_use != NO_REGION;
     }
-    list_free(&order);
     return ok;
 }

@@ -57,9 +57,8 @@ bool probe_tests_counter(const Probe *probe, double factor) {
 }
 
 bool counters_plant(const Counters *counters, const Run *run, Error *error) {
-    for (size_t i = 0; i < counters->probes.count; i++)
-        if (!counters->probes.items[i].is_dismissed &&
-            !target_plant(run->thread, counters->probes.items[i].address))
+    FOR_EACH (const Probe *, probe, &counters->probes)
+        if (!probe->is_dismissed && !target_plant(run->thread, probe->address))
             return error_no_memory(error);
     return true;
 }
@@ -121,11 +120,11 @@ static Outcome compare_integers(const Effect *effect, const Registers *registers
     int unused = 64 - 8 * (int)type_size(effect->type);
     int64_t high_left = (int64_t)(left << unused);
     int64_t high_bound = (int64_t)(bound << unused);
-    return (Outcome){
-        (double)((int64_t)((left - bound) << unused) >> unused), (double)(high_bound >> unused),
-        (uint64_t)high_left<(uint64_t)high_bound, high_left<high_bound, unused == 0 && left>> 40 !=
-                0 &&
-            left >> 47 == 0};
+    int64_t gap = (int64_t)((left - bound) << unused) >> unused;
+    bool is_pointer = unused == 0 && left >> 40 != 0 && left >> 47 == 0;
+    return (Outcome){(double)gap, (double)(high_bound >> unused),
+                     (uint64_t)high_left < (uint64_t)high_bound, high_left < high_bound,
+                     is_pointer};
 }
 
 static void note_outcome(Probe *probe, Outcome outcome) {

@@ -30,9 +30,10 @@ typedef struct {
     Listed *outputs;
     size_t current; // the output that was listed last
     bool *is_shown;
+    bool may_pick;          // in this channel, which then holds text
     size_t scores, indices; // that are picked by their rank; a label counts as an index
     size_t integers;
-    Map strangers; // by form
+    Map non_outputs; // by form
     int64_t steps_left;
     Explanation *result;
 } Reader;
@@ -131,8 +132,7 @@ static bool is_score(Reader *reader, size_t first, size_t count) {
 
 // From a whole output, or from one of its rows.
 static bool is_picked(Reader *reader, bool (*is_it)(Reader *, size_t first, size_t count)) {
-    bool may_pick = reader->evidence->may_pick && !reader->channels[0]->is_binary;
-    for (size_t i = 0; may_pick && i < reader->evidence->graph->outputs.count; i++) {
+    for (size_t i = 0; reader->may_pick && i < reader->evidence->graph->outputs.count; i++) {
         const Listed *output = &reader->outputs[i];
         if (is_it(reader, output->first, output->size))
             return true;
@@ -304,10 +304,10 @@ static bool count_constant_pick(Reader *reader) {
     return count;
 }
 
-static bool count_stranger(Reader *reader) {
-    bool ok = reader->tokens[0].is_integer || reader->strangers.count > MAX_PRINTABLE ||
-              map_insert(&reader->strangers, reader->tokens[0].form);
-    reader->result->strangers = reader->strangers.count;
+static bool count_non_output(Reader *reader) {
+    bool ok = reader->tokens[0].is_integer || reader->non_outputs.count > MAX_PRINTABLE ||
+              map_insert(&reader->non_outputs, reader->tokens[0].form);
+    reader->result->non_outputs = reader->non_outputs.count;
     return ok;
 }
 
@@ -330,7 +330,7 @@ static bool read_place(Reader *reader) {
     }
     if (!varies) {
         pass_constant(reader);
-        return count_stranger(reader);
+        return count_non_output(reader);
     }
     size_t number;
     size_t at;
@@ -347,13 +347,12 @@ static bool read_place(Reader *reader) {
         reader->scores++;
         return add_match(reader, SIZE_MAX);
     }
-    bool may_pick = reader->evidence->may_pick && !reader->channels[0]->is_binary;
     if ((is_harmless(reader) && reader->tokens[0].is_integer) || take_other_element(reader) ||
         is_harmless(reader))
         return true;
     if (is_echo_of_input(reader))
-        return count_stranger(reader);
-    if (!(may_pick && is_member_beyond_chance(reader)))
+        return count_non_output(reader);
+    if (!(reader->may_pick && is_member_beyond_chance(reader)))
         note_gap(reader, GAP_NUMBER, 0);
     return true;
 }
@@ -450,6 +449,7 @@ bool explain_channel(const Evidence *evidence, size_t sink, bool *is_shown,
         are_equally_long &= own == reader.channels[0]->tokens.count;
         was_cut_short |= evidence->transcripts[run].was_cut_short;
     }
+    reader.may_pick = evidence->may_pick && !reader.channels[0]->is_binary;
     bool ok = describe_outputs(&reader);
     // The last number of a text that was cut short may lack digits.
     count -= was_cut_short && count > 0 && !reader.channels[0]->is_binary;
@@ -461,7 +461,7 @@ bool explain_channel(const Evidence *evidence, size_t sink, bool *is_shown,
         read_runs_apart(&reader);
     }
     free(reader.outputs);
-    map_free(&reader.strangers);
+    map_free(&reader.non_outputs);
     return ok || error_no_memory(error);
 }
 

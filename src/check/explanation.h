@@ -51,9 +51,9 @@ typedef struct {
 
 typedef struct {
     LIST(Match) matches;
-    Gap gap;          // the first
-    size_t listed;    // how many different elements it shows in order
-    size_t strangers; // different floats that are constants or elements of the input
+    Gap gap;            // the first
+    size_t listed;      // how many different elements it shows in order
+    size_t non_outputs; // different floats that are constants or elements of the input
     bool has_picks; // that are not among the matches, since the runs print unequal numbers of them
     bool shows_excerpt; // of an output that is too large to print
     // How often each constant comes that may name the best class, since that can be the same on all

@@ -72,15 +72,3 @@ void inputs_encode(const InputTensors *inputs, const Subject *subject, const Dat
         if (subject->inputs[i].file == file)
             memcpy(bytes + subject->inputs[i].offset, inputs->numbers[i], subject->inputs[i].size);
 }
-
-uint8_t *inputs_file_bytes(const InputTensors *inputs, const Subject *subject, const DataFile *file,
-                           Error *error) {
-    uint8_t *bytes = malloc(file->bytes.count + 1);
-    if (!bytes) {
-        (void)error_no_memory(error);
-        return NULL;
-    }
-    memcpy(bytes, file->bytes.items, file->bytes.count);
-    inputs_encode(inputs, subject, file, bytes);
-    return bytes;
-}

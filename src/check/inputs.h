@@ -21,6 +21,3 @@ bool inputs_give(const InputTensors *inputs, const Graph *graph, Evaluator *eval
 // Puts the inputs that lie in `file` into `bytes`, which stands for that file's contents.
 void inputs_encode(const InputTensors *inputs, const Subject *subject, const DataFile *file,
                    uint8_t *bytes);
-// The sample `file` with these inputs in it: file->bytes.count bytes, which the caller frees.
-uint8_t *inputs_file_bytes(const InputTensors *inputs, const Subject *subject, const DataFile *file,
-                           Error *error);

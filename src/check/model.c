@@ -46,38 +46,44 @@ static bool read_written_outputs(Run *run, const Recording *recording, Observed 
     return true;
 }
 
-bool model_round_draw_inputs(const ModelRound *round, const Subject *subject, const Graph *graph,
-                             InputTensors *inputs, Error *error) {
+bool model_round_draw_inputs(const ModelRound *round, const Study *study, InputTensors *inputs,
+                             Error *error) {
     Random random = random_stream(2 * round->number + 1);
-    return inputs_draw(inputs, subject, graph, &random, SCALES[round->number], error);
+    return inputs_draw(inputs, study->subject, &study->recording->graph, &random,
+                       SCALES[round->number], error);
 }
 
-bool model_is_whole(const Subject *subject, const Graph *graph, Evaluator *evaluator,
-                    bool *is_whole, Error *error) {
-    if (!model_round_set_inputs(&(ModelRound){0}, subject, graph, evaluator, error))
+// Gives the evaluator the round's inputs.
+static bool set_inputs(const ModelRound *round, const Study *study, Evaluator *evaluator,
+                       Error *error) {
+    const Graph *graph = &study->recording->graph;
+    if (round->inputs)
+        return inputs_give(round->inputs, graph, evaluator, error);
+    InputTensors inputs;
+    bool ok = model_round_draw_inputs(round, study, &inputs, error) &&
+              inputs_give(&inputs, graph, evaluator, error);
+    inputs_free(&inputs);
+    return ok;
+}
+
+bool model_is_whole(const Study *study, Evaluator *evaluator, bool *is_whole, Error *error) {
+    if (!set_inputs(&(ModelRound){0}, study, evaluator, error))
         return false;
     *is_whole = true;
-    for (size_t i = 0; *is_whole && i < graph->outputs.count; i++)
-        *is_whole = evaluator_can_get(evaluator, graph->outputs.items[i]);
+    FOR_EACH (const ValueId *, output, &study->recording->graph.outputs)
+        *is_whole = *is_whole && evaluator_can_get(evaluator, *output);
     return true;
 }
 
-// In elements, or else in bytes.
-static size_t total_size(const Graph *graph, bool in_bytes) {
-    size_t total = 0;
-    for (size_t i = 0; i < graph->outputs.count; i++) {
-        const Value *output = graph_value(graph, graph->outputs.items[i]);
-        total += (size_t)shape_size(&output->shape) * (in_bytes ? type_size(output->type) : 1);
-    }
-    return total;
-}
-
-static uint64_t written_bytes(const Run *run) {
+// Whether the program has written just as many bytes as its outputs take.
+static bool has_written_only(const Run *run, const Observed *outputs, size_t count) {
     const Sinks *sinks = target_sinks(run->target);
-    uint64_t bytes = 0;
+    uint64_t written = 0, expected = 0;
     for (size_t i = 0; i < sinks->files.count; i++)
-        bytes += sinks_length(sinks, (int)i);
-    return bytes;
+        written += sinks_length(sinks, (int)i);
+    for (size_t i = 0; i < count; i++)
+        expected += outputs[i].size * type_size(outputs[i].type);
+    return written == expected;
 }
 
 // This run hides AVX-512. That changes only the system's libraries, unless other code has asked for
@@ -141,18 +147,17 @@ bool model_round_run_on(ModelRound *round, const InputTensors *inputs, const Sub
     for (size_t i = 0; ok && round->sought && i < graph->outputs.count; i++)
         round->was_lost = round->was_lost || !holds_anywhere(run.thread, &round->sought[i]);
     round->has_written_nothing_else = ok && are_written && recording->ending == ENDING_EXIT &&
-                                      written_bytes(&run) == total_size(graph, true);
+                                      has_written_only(&run, round->theirs, graph->outputs.count);
     if (ok && !round->was_lost && !are_written)
         ok = keep_transcript(round, &run) || error_no_memory(error);
     run_end(&run);
     return ok;
 }
 
-bool model_round_run(ModelRound *round, const Subject *subject, const Recording *recording,
-                     Error *error) {
+bool model_round_run(ModelRound *round, const Study *study, Error *error) {
     InputTensors inputs;
-    bool ok = model_round_draw_inputs(round, subject, &recording->graph, &inputs, error) &&
-              model_round_run_on(round, &inputs, subject, recording, error);
+    bool ok = model_round_draw_inputs(round, study, &inputs, error) &&
+              model_round_run_on(round, &inputs, study->subject, study->recording, error);
     inputs_free(&inputs);
     return ok;
 }
@@ -161,17 +166,16 @@ bool model_round_run(ModelRound *round, const Subject *subject, const Recording 
 // restart take their place if the launch holds the same numbers. Otherwise the round stays as it
 // is.
 static bool follow_moved_outputs(ModelRound *round, bool *have_moved, Error *error) {
-    const Subject *subject = round->study->subject;
     const Recording *recording = round->study->recording;
     ModelRound restart = {0}, launch = {.study = round->study};
-    bool ok = model_round_run(&restart, subject, recording, error);
+    bool ok = model_round_run(&restart, round->study, error);
     bool differs = round->was_lost;
     for (size_t i = 0; ok && i < recording->graph.outputs.count; i++)
         differs |= memcmp(restart.theirs[i].numbers, round->theirs[i].numbers,
                           round->theirs[i].size * type_size(round->theirs[i].type)) != 0;
     launch.sought = restart.theirs;
     differs &= ok && !restart.was_lost;
-    ok = ok && (!differs || model_round_run(&launch, subject, recording, error));
+    ok = ok && (!differs || model_round_run(&launch, round->study, error));
     *have_moved = ok && differs && !launch.was_lost;
     if (*have_moved) {
         restart.theirs = round->theirs;
@@ -183,25 +187,13 @@ static bool follow_moved_outputs(ModelRound *round, bool *have_moved, Error *err
     return ok;
 }
 
-bool model_round_set_inputs(const ModelRound *round, const Subject *subject, const Graph *graph,
-                            Evaluator *evaluator, Error *error) {
-    if (round->inputs)
-        return inputs_give(round->inputs, graph, evaluator, error);
-    InputTensors inputs;
-    bool ok = model_round_draw_inputs(round, subject, graph, &inputs, error) &&
-              inputs_give(&inputs, graph, evaluator, error);
-    inputs_free(&inputs);
-    return ok;
-}
-
-bool model_round_evaluate(ModelRound *round, const Subject *subject, const Graph *graph,
-                          Evaluator *evaluator, Precision precision, Error *error) {
-    double *numbers = round->ours[precision] =
-        malloc((total_size(graph, false) + 1) * sizeof *numbers);
-    return (numbers || error_no_memory(error)) &&
-           model_round_set_inputs(round, subject, graph, evaluator, error) &&
-           evaluator_list(evaluator, graph->outputs.items, graph->outputs.count, precision, numbers,
-                          error);
+bool model_round_evaluate(ModelRound *round, const Study *study, Evaluator *evaluator,
+                          Precision precision, Error *error) {
+    const ValueList *outputs = &study->recording->graph.outputs;
+    size_t size = (size_t)recording_output_size(study->recording);
+    double *numbers = round->ours[precision] = malloc((size + 1) * sizeof *numbers);
+    return (numbers || error_no_memory(error)) && set_inputs(round, study, evaluator, error) &&
+           evaluator_list(evaluator, outputs->items, outputs->count, precision, numbers, error);
 }
 
 static void note_sizes(double *sizes, size_t count, const ModelRound *round) {
@@ -210,8 +202,9 @@ static void note_sizes(double *sizes, size_t count, const ModelRound *round) {
         sizes[i] = isfinite(ours[i]) ? fmax(sizes[i], fabs(ours[i])) : sizes[i];
 }
 
-static bool judge(ModelRound *round, const Subject *subject, const Graph *graph,
-                  Evaluator *evaluator, Comparison *result, Error *error) {
+static bool judge(ModelRound *round, const Study *study, Evaluator *evaluator, Comparison *result,
+                  Error *error) {
+    const Graph *graph = &study->recording->graph;
     *result = comparison_of_lost_run();
     allowance_free(&round->allowance);
     round->allowance = (Allowance){.theirs = round->theirs,
@@ -219,16 +212,16 @@ static bool judge(ModelRound *round, const Subject *subject, const Graph *graph,
                                    .ours = round->ours[PRECISION_OWN],
                                    .exact = round->ours[PRECISION_FLOAT64],
                                    .sizes = round->sizes};
-    return round->was_lost || (model_round_set_inputs(round, subject, graph, evaluator, error) &&
+    return round->was_lost || (set_inputs(round, study, evaluator, error) &&
                                allowance_judge(&round->allowance, graph, evaluator,
                                                SCALES[round->number] == 0, result, error));
 }
 
-bool model_rounds_judge(ModelRound *rounds, int count, const Subject *subject, const Graph *graph,
-                        Evaluator *evaluator, Comparison *worst, Error *error) {
-    size_t size = total_size(graph, false);
+bool model_rounds_judge(ModelRound *rounds, int count, const Study *study, Evaluator *evaluator,
+                        Comparison *worst, Error *error) {
+    size_t size = (size_t)recording_output_size(study->recording);
     for (ModelRound *round = rounds; round < rounds + count && !comparison_failed(worst); round++) {
-        if (!(round->sizes = calloc(size + 1, sizeof *round->sizes)))
+        if (!(round->sizes = array_new(double, size)))
             return error_no_memory(error);
         for (int i = 0; i < count; i++)
             if (i < MODEL_ROUNDS_ALWAYS || &rounds[i] == round)
@@ -238,13 +231,14 @@ bool model_rounds_judge(ModelRound *rounds, int count, const Subject *subject, c
         bool may_move =
             round == rounds && round->study && round->study->recording->output_runs.count == 0;
         // An output whose address is not mapped in the launch would go unseen, and so pass.
-        for (size_t i = 0; may_move && !rounds[1].was_lost && i < graph->outputs.count; i++)
+        for (size_t i = 0;
+             may_move && !rounds[1].was_lost && i < study->recording->graph.outputs.count; i++)
             round->was_lost |= memcmp(round->theirs[i].is_seen, rounds[1].theirs[i].is_seen,
                                       round->theirs[i].size) != 0;
-        if (!judge(round, subject, graph, evaluator, &result, error) ||
+        if (!judge(round, study, evaluator, &result, error) ||
             (may_move && comparison_failed(&result) &&
              !follow_moved_outputs(round, &have_moved, error)) ||
-            (have_moved && !judge(round, subject, graph, evaluator, &result, error)))
+            (have_moved && !judge(round, study, evaluator, &result, error)))
             return false;
         comparison_keep_worst(worst, &result);
     }

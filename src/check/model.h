@@ -27,24 +27,19 @@ typedef struct {
 } ModelRound;
 
 // Whether the graph can be evaluated from its inputs to its outputs, having no placeholder.
-bool model_is_whole(const Subject *subject, const Graph *graph, Evaluator *evaluator,
-                    bool *is_whole, Error *error);
+bool model_is_whole(const Study *study, Evaluator *evaluator, bool *is_whole, Error *error);
 
-bool model_round_run(ModelRound *round, const Subject *subject, const Recording *recording,
-                     Error *error);
+bool model_round_run(ModelRound *round, const Study *study, Error *error);
 // The same on inputs of the caller's choice. It sets `theirs` and `was_lost`.
 bool model_round_run_on(ModelRound *round, const InputTensors *inputs, const Subject *subject,
                         const Recording *recording, Error *error);
 // inputs_free is due in any case.
-bool model_round_draw_inputs(const ModelRound *round, const Subject *subject, const Graph *graph,
-                             InputTensors *inputs, Error *error);
-// Gives the evaluator the round's inputs.
-bool model_round_set_inputs(const ModelRound *round, const Subject *subject, const Graph *graph,
-                            Evaluator *evaluator, Error *error);
-bool model_round_evaluate(ModelRound *round, const Subject *subject, const Graph *graph,
-                          Evaluator *evaluator, Precision precision, Error *error);
+bool model_round_draw_inputs(const ModelRound *round, const Study *study, InputTensors *inputs,
+                             Error *error);
+bool model_round_evaluate(ModelRound *round, const Study *study, Evaluator *evaluator,
+                          Precision precision, Error *error);
 // Needs both evaluations and the run of each round. An element's own size is its largest in the
 // first rounds and in the one that is judged.
-bool model_rounds_judge(ModelRound *rounds, int count, const Subject *subject, const Graph *graph,
-                        Evaluator *evaluator, Comparison *worst, Error *error);
+bool model_rounds_judge(ModelRound *rounds, int count, const Study *study, Evaluator *evaluator,
+                        Comparison *worst, Error *error);
 void model_round_free(ModelRound *round, const Graph *graph);

@@ -1,6 +1,5 @@
 #include "check/outside.h"
 
-#include <stdarg.h>
 #include <string.h>
 
 #include "check/carried.h"
@@ -38,6 +37,7 @@ typedef struct {
     Map unsteady;
     Explanation *explanations; // by sink
     size_t sink_count;
+    Baseline baseline;  // the transcripts and their explanations
     Gap gap;            // the first of theirs
     size_t most_frames; // that a run has shown the model's results for
 } Outside;
@@ -57,15 +57,10 @@ static CodeAddress start_of_model(const Recording *recording) {
     return recording->networks.items[recording->network].code;
 }
 
-__attribute__((format(printf, 4, 5))) static bool
-report(Outside *outside, ProblemKind kind, CodeAddress code, const char *format, ...) {
-    Problem problem = {kind, (int)outside->study->recording->model_regions - 1, code, ""};
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(problem.message, sizeof problem.message, format, arguments);
-    va_end(arguments);
-    return list_push(&outside->checks->outside, problem);
-}
+// Adds a problem, which counts as the last layer's.
+#define report(self, kind, code, ...)                                                              \
+    problems_add(&(self)->checks->outside, kind, (int)(self)->study->recording->model_regions - 1, \
+                 code, __VA_ARGS__)
 
 static bool explain(Outside *outside, Error *error) {
     const Recording *recording = outside->study->recording;
@@ -77,8 +72,8 @@ static bool explain(Outside *outside, Error *error) {
                                recording_may_pick(recording),
                                recording->ending != ENDING_EXIT,
                                recording->networks.count > 1};
-    bool *is_shown = calloc(recording->graph.outputs.count, sizeof *is_shown);
-    bool ok = is_shown || error_no_memory(error);
+    AUTO_FREE bool *is_shown = array_new(bool, recording->graph.outputs.count);
+    bool ok = is_shown;
     outside->gap = (Gap){0};
     // Files come first, since a program that writes its outputs may print a few of them too.
     for (size_t sink = outside->sink_count; ok && sink-- > 0;) {
@@ -86,7 +81,6 @@ static bool explain(Outside *outside, Error *error) {
         if (outside->gap.kind == GAP_NONE)
             outside->gap = outside->explanations[sink].gap;
     }
-    free(is_shown);
     return ok;
 }
 
@@ -107,7 +101,7 @@ static bool repeat_run(Outside *outside, int run, Error *error) {
     Transcript again;
     bool ok = transcript_take(&again, outside->study, &(Script){.inputs = &outside->inputs[run]},
                               error) &&
-              (again.has_failed || mark_unsteady(outside, run, &again) || error_no_memory(error));
+              (again.has_failed || mark_unsteady(outside, run, &again));
     transcript_free(&again);
     return ok;
 }
@@ -189,11 +183,11 @@ static const Channel *find_decoy(const Outside *outside) {
     for (size_t sink = 0; sink < outside->sink_count; sink++) {
         const Channel *channel = transcript_channel(&outside->transcripts[0], sink);
         const Explanation *explanation = &outside->explanations[sink];
-        if (channel->is_aside)
+        if (channel->is_diagnostic)
             continue;
         if (explanation->matches.count > 0 || explanation->has_picks)
             return NULL;
-        if ((int64_t)explanation->strangers >= max_of(min_of(size, MAX_PRINTABLE), MIN_NUMBERS))
+        if ((int64_t)explanation->non_outputs >= max_of(min_of(size, MAX_PRINTABLE), MIN_NUMBERS))
             decoy = channel;
     }
     // The class may have been the same on all of our inputs.
@@ -239,10 +233,6 @@ static size_t token_count(const Transcript *transcript) {
     return count;
 }
 
-static Baseline baseline_of(const Outside *outside) {
-    return (Baseline){outside->transcripts, outside->explanations, outside->sink_count};
-}
-
 // Neighbours always differ, so that what one frame leaves behind shows in the next.
 static uint8_t *draw_order(size_t frames) {
     uint8_t *order = calloc(frames, 1);
@@ -259,21 +249,19 @@ static bool try_frames(Outside *outside, size_t frames, size_t *tokens, Error *e
                      .order = outside->rest.has_fixed_file ? calloc(frames, 1) : draw_order(frames),
                      .frame_count = frames};
     Transcript transcript = {0};
-    Baseline baseline = baseline_of(outside);
-    bool ok = (script.order || error_no_memory(error)) &&
-              transcript_take(&transcript, outside->study, &script, error);
+    bool ok = script.order && transcript_take(&transcript, outside->study, &script, error);
     *tokens = transcript.has_failed ? 0 : token_count(&transcript);
-    size_t stray = ok && !transcript.has_failed && !transcript.was_cut_short
-                       ? sequence_find_stray_frame(&baseline, sample_frames, &script, &transcript)
-                       : 0;
+    size_t stray =
+        ok && !transcript.has_failed && !transcript.was_cut_short
+            ? sequence_find_stray_frame(&outside->baseline, sample_frames, &script, &transcript)
+            : 0;
     if (*tokens > 0)
         outside->most_frames = frames;
     if (stray)
         ok = report(outside, PROBLEM_STATE, start_of_model(outside->study->recording),
                     "in a file of %zu frames, the results are not the model's by frame %zu: the "
                     "program keeps state between inferences, or changes after some",
-                    frames, stray) ||
-             error_no_memory(error);
+                    frames, stray);
     transcript_free(&transcript);
     free((void *)script.order);
     return ok;
@@ -302,11 +290,10 @@ static bool check_frames(Outside *outside, Error *error) {
 static bool try_script(Outside *outside, const Script *script, ProblemKind kind, CodeAddress code,
                        const char *problem, Error *error) {
     Transcript transcript;
-    Baseline baseline = baseline_of(outside);
     bool ok = transcript_take(&transcript, outside->study, script, error) &&
               (transcript.has_failed || transcript.was_cut_short ||
-               sequence_has_same_outputs(&baseline, &transcript, script->forced) ||
-               report(outside, kind, code, "%s", problem) || error_no_memory(error));
+               sequence_has_same_outputs(&outside->baseline, &transcript, script->forced) ||
+               report(outside, kind, code, "%s", problem));
     transcript_free(&transcript);
     return ok;
 }
@@ -382,38 +369,33 @@ static bool check_other_sides(Outside *outside, Error *error) {
 
 static bool check_picking(Outside *outside, Error *error) {
     const Recording *recording = outside->study->recording;
-    const Graph *graph = &recording->graph;
-    int64_t size = 0;
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        size += shape_size(&graph_value(graph, graph->outputs.items[i])->shape);
+    int64_t size = recording_output_size(recording);
     int64_t listed = (int64_t)listed_count(outside);
     if (outside->checks->outside.count > 0 || recording->output_runs.count > 0 || listed >= size ||
         (listed > 0 && !recording_compares_outputs(recording)))
         return true;
-    Baseline baseline = baseline_of(outside);
     Pick pick;
-    if (!picking_check(outside->study, &baseline, outside->rounds, outside->inputs, &pick, error))
+    if (!picking_check(outside->study, &outside->baseline, outside->rounds, outside->inputs, &pick,
+                       error))
         return false;
     outside->checks->picks_lowest = pick == PICKS_LOWEST;
     return pick != PICKS_OTHERWISE ||
            report(outside, PROBLEM_OUTPUT, end_of_model(recording),
-                  "the class that is printed is not always that of the best score") ||
-           error_no_memory(error);
+                  "the class that is printed is not always that of the best score");
 }
 
 // `plain` is the script's run without its counters and its intervention. It starts empty.
 static bool try_later_state(Outside *outside, const Script *script, Transcript *plain,
                             CodeAddress code, Error *error) {
     Transcript transcript = {0};
-    Baseline baseline = baseline_of(outside);
     Script unforced = {script->inputs, script->order, .frame_count = script->frame_count};
     bool ok =
         (plain->channels.count > 0 || transcript_take(plain, outside->study, &unforced, error)) &&
         transcript_take(&transcript, outside->study, script, error);
-    if (ok && !transcript.has_crashed && !sequence_has_same_frames(&baseline, plain, &transcript))
+    if (ok && !transcript.has_crashed &&
+        !sequence_has_same_frames(&outside->baseline, plain, &transcript))
         ok = report(outside, PROBLEM_STATE, code,
-                    "a counter of inferences changes the results once it is large enough") ||
-             error_no_memory(error);
+                    "a counter of inferences changes the results once it is large enough");
     transcript_free(&transcript);
     return ok;
 }
@@ -424,7 +406,7 @@ static bool force_counters(Outside *outside, Script script, Transcript *plain, E
     Counters counters = {0};
     Script watching = {script.inputs, script.order, WATCHED_FRAMES, .counters = &counters};
     Transcript transcript = {0};
-    bool ok = (counters_watch(&counters, study->recording) || error_no_memory(error)) &&
+    bool ok = counters_watch(&counters, study->recording) &&
               transcript_take(&transcript, study, &watching, error);
     // What the longest file has reached has been checked.
     double factor =
@@ -435,7 +417,7 @@ static bool force_counters(Outside *outside, Script script, Transcript *plain, E
         Counters forced = {0};
         script.counters = &forced;
         ok = !probe_tests_counter(probe, factor) ||
-             ((counters_force(&forced, probe) || error_no_memory(error)) &&
+             (counters_force(&forced, probe) &&
               try_later_state(outside, &script, plain, probe->code, error));
         counters_free(&forced);
     }
@@ -491,8 +473,7 @@ static bool follow_state(Outside *outside, const Carried *carried, Error *error)
     return !is_found ||
            report(outside, PROBLEM_STATE, code,
                   "the results depend on the inference before or on a counter: the program keeps "
-                  "state between inferences") ||
-           error_no_memory(error);
+                  "state between inferences");
 }
 
 static bool check_state(Outside *outside, Error *error) {
@@ -540,10 +521,11 @@ static bool is_known_already(const Outside *outside, bool *is_known, Error *erro
 }
 
 // The check of the model may have made the same run.
-static bool adopt_transcript(Outside *outside, size_t run) {
+static bool take_transcript(Outside *outside, size_t run, Error *error) {
     ModelRound *round = &outside->rounds[run];
     if (!round->has_transcript || outside->rest.frames > 1)
-        return false;
+        return transcript_take(&outside->transcripts[run], outside->study,
+                               &(Script){.inputs = &outside->inputs[run]}, error);
     outside->transcripts[run] = round->transcript;
     round->transcript = (Transcript){0};
     round->has_transcript = false;
@@ -553,11 +535,8 @@ static bool adopt_transcript(Outside *outside, size_t run) {
 static void take_beside_others(void *context, size_t run, int worker) {
     (void)worker;
     Outside *outside = context;
-    Transcript *transcript = &outside->transcripts[run];
-    if (!adopt_transcript(outside, run) &&
-        !transcript_take(transcript, outside->study, &(Script){.inputs = &outside->inputs[run]},
-                         &(Error){0}))
-        transcript->has_failed = true;
+    if (!take_transcript(outside, run, &(Error){0}))
+        outside->transcripts[run].has_failed = true;
 }
 
 // Sets `has_output` if there is anything to explain.
@@ -572,9 +551,7 @@ static bool take_transcripts(Outside *outside, bool *has_output, Error *error) {
         Transcript *transcript = &outside->transcripts[run];
         if (!is_parallel || transcript->has_failed) {
             transcript_free(transcript);
-            if (!adopt_transcript(outside, (size_t)run) &&
-                !transcript_take(transcript, study, &(Script){.inputs = &outside->inputs[run]},
-                                 error))
+            if (!take_transcript(outside, (size_t)run, error))
                 return false;
         }
         *has_output = !transcript->has_crashed &&
@@ -583,8 +560,7 @@ static bool take_transcripts(Outside *outside, bool *has_output, Error *error) {
             (size_t)max_of((int64_t)outside->sink_count, (int64_t)transcript->channels.count);
         if (transcript->has_crashed)
             return report(outside, PROBLEM_OUTPUT, end_of_model(study->recording),
-                          "on a fresh input the program did not come to its end") ||
-                   error_no_memory(error);
+                          "on a fresh input the program did not come to its end");
     }
     return true;
 }
@@ -597,15 +573,16 @@ static bool look(Outside *outside, Error *error) {
         return false;
     if (!has_output)
         return true;
-    if (!(outside->explanations = calloc(outside->sink_count, sizeof(Explanation))))
-        return error_no_memory(error);
-    if (!explain_patiently(outside, error))
+    outside->explanations = array_new(Explanation, outside->sink_count);
+    if (!outside->explanations || !explain_patiently(outside, error))
         return false;
     if (outside->gap.kind != GAP_NONE)
-        return report_gap(outside) || error_no_memory(error);
-    return (check_what_is_shown(outside) || error_no_memory(error)) &&
-           check_rest_of_files(outside, error) && check_other_sides(outside, error) &&
-           check_picking(outside, error) && check_state(outside, error);
+        return report_gap(outside);
+    outside->baseline =
+        (Baseline){outside->transcripts, outside->explanations, outside->sink_count};
+    return check_what_is_shown(outside) && check_rest_of_files(outside, error) &&
+           check_other_sides(outside, error) && check_picking(outside, error) &&
+           check_state(outside, error);
 }
 
 bool outside_check(const Study *study, ModelRound *rounds, Evaluator *evaluator, int jobs,
@@ -618,9 +595,9 @@ bool outside_check(const Study *study, ModelRound *rounds, Evaluator *evaluator,
                        .checks = checks};
     bool ok = true;
     for (int run = 0; ok && run < RUNS; run++)
-        ok = model_round_draw_inputs(&rounds[run], study->subject, &study->recording->graph,
-                                     &outside.inputs[run], error);
-    ok = ok && look(&outside, error);
+        ok = model_round_draw_inputs(&rounds[run], study, &outside.inputs[run], error);
+    // A step that fails without giving a reason has run out of memory.
+    ok = ok && (look(&outside, error) || error_no_memory(error));
     for (int run = 0; run < RUNS; run++) {
         inputs_free(&outside.inputs[run]);
         transcript_free(&outside.transcripts[run]);

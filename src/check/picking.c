@@ -369,8 +369,9 @@ static bool labels_each_row(const Picking *picking) {
 
 // Nothing says which label is whose. But the best class's must stay when only the others change.
 static bool labels_follow(Picking *picking, double sign, bool *does, Error *error) {
-    Trial twin = {.scores = malloc(picking->size * sizeof(double))};
-    bool ok = twin.scores || error_no_memory(error);
+    AUTO_FREE double *scores = array_new(double, picking->size);
+    Trial twin = {.scores = scores};
+    bool ok = scores || error_no_memory(error);
     bool are_rows = labels_each_row(picking);
     *does = true;
     for (int i = picking->count / 2; ok && *does && i < picking->count; i++) {
@@ -384,7 +385,6 @@ static bool labels_follow(Picking *picking, double sign, bool *does, Error *erro
                 count_labels(picking, trial, &twin) >= (are_rows ? labels : 1);
         map_free(&twin.words);
     }
-    free(twin.scores);
     return ok;
 }
 

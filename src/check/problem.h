@@ -22,3 +22,8 @@ typedef struct {
 } Problem;
 
 typedef LIST(Problem) Problems;
+
+// False when memory runs out.
+__attribute__((format(printf, 5, 6))) bool problems_add(Problems *problems, ProblemKind kind,
+                                                        int region, CodeAddress code,
+                                                        const char *format, ...);

@@ -70,21 +70,7 @@ VECTORISED static void widen_range(const float *numbers, int count, float *lowes
     *highest = high;
 }
 
-static void randomise_integers(ElementType type, void *numbers, int64_t count, Random *random) {
-    int64_t low = INT64_MAX, high = INT64_MIN;
-    for (int64_t i = 0; i < count; i++) {
-        low = min_of(low, element_get_integer(type, numbers, i));
-        high = max_of(high, element_get_integer(type, numbers, i));
-    }
-    for (int64_t i = 0; i < count; i++)
-        element_set_integer(type, numbers, i, random_integer(random, low, high));
-}
-
 void randomise(ElementType type, void *numbers, size_t count, Random *random, float scale) {
-    if (!type_is_float(type)) {
-        randomise_integers(type, numbers, (int64_t)count, random);
-        return;
-    }
     float floats[BATCH], low = INFINITY, high = -INFINITY;
     for (size_t done = 0; scale == 0 && done < count; done += BATCH) {
         int batch = (int)min_of((int64_t)(count - done), BATCH);

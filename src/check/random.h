@@ -16,6 +16,6 @@ static inline Random random_stream(unsigned number) {
 float random_uniform(Random *random);
 // From `low` to `high`, both included.
 int64_t random_integer(Random *random, int64_t low, int64_t high);
-// Replaces the numbers. With a scale of 0 new floats stay within the range of those that are there,
-// and otherwise they are normal. Integers always stay within that range, as they may be indices.
+// Replaces floats of any type. With a scale of 0 the new ones stay within the range of those that
+// are there, and otherwise they are normal.
 void randomise(ElementType type, void *numbers, size_t count, Random *random, float scale);

@@ -4,9 +4,10 @@
 static bool picks_rows(const Graph *graph, const NodeList *order, Evaluator *evaluator) {
     for (size_t i = 0; i < order->count; i++) {
         const Node *node = graph_node(graph, order->items[i]);
-        const Value *index =
-            node->op == OP_GATHER ? graph_value(graph, node->inputs.items[1]) : NULL;
-        if (!index || index->kind == VALUE_CONSTANT)
+        if (node->op != OP_GATHER)
+            continue;
+        const Value *index = graph_value(graph, node->inputs.items[1]);
+        if (index->kind == VALUE_CONSTANT)
             continue;
         int64_t rows = graph_value(graph, node->inputs.items[0])->shape.dims[node->attributes.axis];
         const void *numbers =
@@ -64,23 +65,21 @@ bool stray_ids_check(const Study *study, Evaluator *evaluator, Comparison *worst
     if (!has_ids)
         return true;
     InputTensors inputs;
-    NodeList order = {0};
+    AUTO_FREE NodeList order = {0};
     ModelRound round = {.number = 1};
     bool has_any = false;
-    bool ok = model_round_draw_inputs(&round, study->subject, graph, &inputs, error) &&
-              graph_order(graph, &order, error);
+    bool ok =
+        model_round_draw_inputs(&round, study, &inputs, error) && graph_order(graph, &order, error);
     for (size_t i = 0; ok && i < graph->inputs.count; i++)
         ok = graph_value(graph, graph->inputs.items[i])->id_limit == 0 ||
              put_stray_ids(graph, &order, evaluator, &inputs, i, &has_any, error);
     round.inputs = &inputs;
     if (ok && has_any)
         ok = model_round_run_on(&round, &inputs, study->subject, study->recording, error) &&
-             model_round_evaluate(&round, study->subject, graph, evaluator, PRECISION_OWN, error) &&
-             model_round_evaluate(&round, study->subject, graph, evaluator, PRECISION_FLOAT64,
-                                  error) &&
-             model_rounds_judge(&round, 1, study->subject, graph, evaluator, worst, error);
+             model_round_evaluate(&round, study, evaluator, PRECISION_OWN, error) &&
+             model_round_evaluate(&round, study, evaluator, PRECISION_FLOAT64, error) &&
+             model_rounds_judge(&round, 1, study, evaluator, worst, error);
     model_round_free(&round, graph);
-    list_free(&order);
     inputs_free(&inputs);
     return ok;
 }

@@ -28,13 +28,10 @@ static Token token_of(const char *begin, const char *end, double value) {
     uint64_t form = 0;
     for (const char *at = begin; at < end; at++)
         form = hash_mix(form, (uint64_t)*at);
-    return (Token){value,
-                   slack_of(begin, end),
-                   (uint32_t)form,
-                   strspn(begin + (*begin == '-'), DIGITS) + (*begin == '-') ==
-                       (size_t)(end - begin),
-                   end[*end == ' '] == '%',
-                   false};
+    const char *digits = begin + (*begin == '-');
+    return (Token){value, slack_of(begin, end), (uint32_t)form,
+                   .is_integer = digits + strspn(digits, DIGITS) == end,
+                   .is_percentage = end[*end == ' '] == '%'};
 }
 
 // However many words a line has, they are one token, so that the numbers keep their places.

@@ -13,9 +13,9 @@
 enum { ENOUGH_WRITES = 16, PATIENCE_FACTOR = 3 };
 
 static bool is_used(const Graph *graph, ValueId id) {
-    for (size_t i = 0; i < graph->nodes.count; i++)
-        for (size_t k = 0; k < graph->nodes.items[i].inputs.count; k++)
-            if (graph->nodes.items[i].inputs.items[k] == id)
+    FOR_EACH (const Node *, node, &graph->nodes)
+        for (size_t k = 0; k < node->inputs.count; k++)
+            if (node->inputs.items[k] == id)
                 return true;
     return false;
 }
@@ -154,9 +154,9 @@ static ElementType output_run_type(const Recording *recording, const OutputRun *
 }
 
 static const OutputRun *first_output_in(const Recording *recording, int sink) {
-    for (size_t i = 0; i < recording->output_runs.count; i++)
-        if (recording->output_runs.items[i].sink == sink)
-            return &recording->output_runs.items[i];
+    FOR_EACH (const OutputRun *, output, &recording->output_runs)
+        if (output->sink == sink)
+            return output;
     return NULL;
 }
 
@@ -168,20 +168,19 @@ static bool read_channel(Channel *channel, const Sinks *sinks, int sink,
              : sink == SINK_STANDARD_ERROR ? "standard error"
                                            : strrchr(path, '/') + 1);
     text_make_printable(channel->name);
-    channel->is_aside = sink == SINK_STANDARD_ERROR || strcmp(path, "/dev/null") == 0;
+    channel->is_diagnostic = sink == SINK_STANDARD_ERROR || strcmp(path, "/dev/null") == 0;
     size_t size = sinks_length(sinks, sink);
-    char *bytes = calloc(size + 1, 1);
-    bool ok = bytes && sinks_read(sinks, sink, 0, bytes, size);
+    AUTO_FREE char *bytes = array_new(char, size + 1);
+    if (!bytes || !sinks_read(sinks, sink, 0, bytes, size))
+        return false;
     const OutputRun *output = first_output_in(recording, sink);
-    channel->is_binary = ok && (output || memchr(bytes, '\0', size) ||
-                                (sink > SINK_STANDARD_ERROR && !sinks_hold_text(sinks, sink)));
+    channel->is_binary = output || memchr(bytes, '\0', size) ||
+                         (sink > SINK_STANDARD_ERROR && !sinks_hold_text(sinks, sink));
     // A header of odd length comes first as a rule.
     ElementType type = output_run_type(recording, output);
     size_t phase = (output ? output->offset : size) % type_size(type);
-    ok = ok && (channel->is_binary ? tokens_of_binary((uint8_t *)bytes, size, type, phase, channel)
-                                   : tokens_of_text(bytes, channel));
-    free(bytes);
-    return ok;
+    return channel->is_binary ? tokens_of_binary((uint8_t *)bytes, size, type, phase, channel)
+                              : tokens_of_text(bytes, channel);
 }
 
 static bool read_channels(Transcript *transcript, const Sinks *sinks, const Recording *recording) {
@@ -196,16 +195,14 @@ bool transcript_take(Transcript *transcript, const Study *study, const Script *s
                      Error *error) {
     *transcript = (Transcript){0};
     const Recording *recording = study->recording;
-    Variant *variant = calloc(1, sizeof *variant);
+    Variant variant = {0};
     bool is_buffer = study->subject->inputs[0].file->address;
-    if (!variant)
-        return error_no_memory(error);
-    bool ok = make_variant(variant, study, script) || error_no_memory(error);
+    bool ok = make_variant(&variant, study, script) || error_no_memory(error);
     Run run = {.other_input = -1};
     Error problem = {0};
     bool has_run =
         ok &&
-        run_start(&run, &variant->subject, is_buffer ? script->inputs->numbers : NULL, &problem) &&
+        run_start(&run, &variant.subject, is_buffer ? script->inputs->numbers : NULL, &problem) &&
         (!script->forced || force_branch(&run, recording, script->forced, &problem)) &&
         intervene(&script->intervention, &run, study->observation, &problem) &&
         run_to_end(transcript, &run, study->observation, script->counters, &problem);
@@ -216,9 +213,8 @@ bool transcript_take(Transcript *transcript, const Study *study, const Script *s
     ok = ok && (!has_run || read_channels(transcript, target_sinks(run.target), recording) ||
                 error_no_memory(error));
     run_end(&run);
-    for (size_t i = 0; i < variant->file_count; i++)
-        free(variant->files[i].bytes.items);
-    free(variant);
+    for (size_t i = 0; i < variant.file_count; i++)
+        free(variant.files[i].bytes.items);
     return ok;
 }
 
@@ -236,9 +232,9 @@ const Channel *transcript_channel(const Transcript *transcript, size_t sink) {
 }
 
 void transcript_free(Transcript *transcript) {
-    for (size_t i = 0; i < transcript->channels.count; i++) {
-        list_free(&transcript->channels.items[i].tokens);
-        list_free(&transcript->channels.items[i].words);
+    FOR_EACH (Channel *, channel, &transcript->channels) {
+        list_free(&channel->tokens);
+        list_free(&channel->words);
     }
     list_free(&transcript->channels);
 }

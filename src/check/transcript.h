@@ -18,7 +18,7 @@ typedef struct {
     LIST(Token) tokens;
     LIST(uint64_t) words; // a hash of each
     bool is_binary;
-    bool is_aside; // standard error or /dev/null, where nobody looks for the result
+    bool is_diagnostic; // standard error or /dev/null, where nobody looks for the result
     char name[64];
 } Channel;
 

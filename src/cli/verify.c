@@ -7,14 +7,22 @@
 #include "cli/recovery.h"
 #include "support/deadline.h"
 
+// One of the sample's files, with the counterexample's inputs in it.
 typedef struct {
-    const uint8_t *bytes;
-    size_t count;
-} FileBytes;
+    const InputTensors *inputs;
+    const Subject *subject;
+    const DataFile *file;
+} InputFile;
 
 static bool write_contents(const void *context, FILE *out, Error *error) {
-    const FileBytes *contents = context;
-    return fwrite(contents->bytes, 1, contents->count, out) == contents->count ||
+    const InputFile *input = context;
+    size_t size = input->file->bytes.count;
+    AUTO_FREE uint8_t *bytes = array_new(uint8_t, size);
+    if (!bytes)
+        return error_no_memory(error);
+    memcpy(bytes, input->file->bytes.items, size);
+    inputs_encode(input->inputs, input->subject, input->file, bytes);
+    return fwrite(bytes, 1, size, out) == size ||
            error_set(error, ERROR_INPUT, "cannot write the counterexample: %s", strerror(errno));
 }
 
@@ -42,10 +50,8 @@ static bool save_counterexample(const Recovery *recovery, const InputTensors *in
         int length = snprintf(path, PATH_MAX, "%s", recovery->options->counterexample);
         if (++number > 1 && length < PATH_MAX)
             sprintf(path + length, ".%zu", number);
-        uint8_t *bytes = inputs_file_bytes(inputs, subject, file, error);
-        ok = bytes && check_destination(recovery, path, error) &&
-             output_stage(path, write_contents, &(FileBytes){bytes, file->bytes.count}, error);
-        free(bytes);
+        ok = check_destination(recovery, path, error) &&
+             output_stage(path, write_contents, &(InputFile){inputs, subject, file}, error);
     }
     return ok && output_commit(error);
 }
