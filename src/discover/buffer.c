@@ -29,7 +29,7 @@ static void note_factors(Usage *usage, const Formula *formula, Tag first_element
 static bool find_usage(const Subject *subject, Usage *usage, Error *error) {
     Graph graph = {0};
     Tensors tensors = {0};
-    Modules modules = {0};
+    AUTO_FREE Modules modules = {0};
     Session session = {0};
     EndWatch watch;
     ValueId input = graph_add_input(&graph, SHAPE((int64_t)subject->inputs[0].size / 4));
@@ -55,7 +55,6 @@ static bool find_usage(const Subject *subject, Usage *usage, Error *error) {
     end_watch_free(&watch);
     if (has_started)
         session_end(&session);
-    list_free(&modules);
     tensors_free(&tensors);
     graph_free(&graph);
     return ok;

@@ -1,7 +1,6 @@
 #include "discover/inputs.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 #include "discover/buffer.h"
 #include "record/session.h"
@@ -10,9 +9,9 @@
 Subject inputs_none(const Program *program, const Observation *observation) {
     Subject subject = {program, .image = observation->image,
                        .may_not_exit = observation->was_cut_short};
-    for (size_t i = 0; i < observation->files.count; i++)
-        if (observation->files.items[i].is_standard_input)
-            subject.standard_input = &observation->files.items[i];
+    FOR_EACH (const DataFile *, file, &observation->files)
+        if (file->is_standard_input)
+            subject.standard_input = file;
     return subject;
 }
 
@@ -57,14 +56,9 @@ bool inputs_add(const Observation *observation, Subject *subject, const DataFile
 }
 
 static DataFile *find_file(const Observation *observation, const char *path) {
-    struct stat status;
-    bool is_dash = strcmp(path, "-") == 0;
-    if (!is_dash && stat(path, &status) != 0)
-        return NULL;
     FOR_EACH (DataFile *, file, &observation->files)
         if (file->size >= 4 &&
-            (is_dash ? file->is_standard_input
-                     : file_id_equal(file->id, (FileId){status.st_dev, status.st_ino})))
+            (strcmp(path, "-") == 0 ? file->is_standard_input : file_is_at(file->id, path)))
             return file;
     return NULL;
 }
@@ -98,7 +92,7 @@ bool inputs_is_likely(const Observation *observation, const DataFile *file) {
 
 bool inputs_are_parsed(const Subject *subject, bool *is_parsed, Error *error) {
     Session session = {0};
-    Modules modules = {0};
+    AUTO_FREE Modules modules = {0};
     Tag tags[MAX_INPUTS];
     if (!session_number_inputs(subject, tags, error))
         return false;
@@ -109,7 +103,6 @@ bool inputs_are_parsed(const Subject *subject, bool *is_parsed, Error *error) {
            (*is_parsed = session.activity.sums == 0))
         ok = session_next(&session, error);
     session_end(&session);
-    list_free(&modules);
     return ok;
 }
 

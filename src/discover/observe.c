@@ -11,6 +11,7 @@
 
 #include "support/bits.h"
 #include "support/clock.h"
+#include "support/file.h"
 #include "support/text.h"
 #include "target/sinks.h"
 
@@ -18,25 +19,14 @@
 // what it was given.
 enum { PATIENCE_SECONDS = 2, LONG_PATIENCE_SECONDS = 30, MAX_PIPED_BYTES = 128 << 20 };
 
-static bool is_file(const char *path, FileId id) {
-    struct stat status;
-    return stat(path, &status) == 0 && file_id_equal(id, (FileId){status.st_dev, status.st_ino});
-}
-
 // Also finds it in an argument such as --input=FILE.
 static bool is_named(const Program *program, FileId id) {
     for (char *const *argument = program->arguments + 1; *argument; argument++) {
         const char *equals = strchr(*argument, '=');
-        if (is_file(*argument, id) || (equals && is_file(equals + 1, id)))
+        if (file_is_at(id, *argument) || (equals && file_is_at(id, equals + 1)))
             return true;
     }
     return false;
-}
-
-static bool starts_with_any(const char *path, const char *const *prefixes) {
-    while (*prefixes && !text_starts_with(path, *prefixes))
-        prefixes++;
-    return *prefixes;
 }
 
 static bool may_be_input(const DataFile *file);
@@ -56,10 +46,10 @@ static bool belongs_to_system(DataFile file) {
                                          NULL};
     static const char *const SOFTWARE[] = {
         "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/usr/local/lib/", "/usr/bin/", NULL};
-    if (starts_with_any(file.path, TABLES) || strstr(file.path, "/gconv/"))
+    if (text_starts_with_any(file.path, TABLES) || strstr(file.path, "/gconv/"))
         return true;
     file.size = UINT64_MAX; // how much of it the program reads is not known yet
-    return starts_with_any(file.path, SOFTWARE) &&
+    return text_starts_with_any(file.path, SOFTWARE) &&
            !(may_be_input(&file) && observation_holds_numbers(&file));
 }
 
@@ -85,9 +75,9 @@ static bool keep_bytes(DataFile *file, TargetThread *thread, const Transfer *tra
 static bool note_read(Observation *observation, const Program *program,
                       const FileId *standard_input, TargetThread *thread,
                       const Transfer *transfer) {
-    for (size_t i = 0; i < observation->files.count; i++)
-        if (file_id_equal(observation->files.items[i].id, transfer->file))
-            return keep_bytes(&observation->files.items[i], thread, transfer);
+    FOR_EACH (DataFile *, known, &observation->files)
+        if (file_id_equal(known->id, transfer->file))
+            return keep_bytes(known, thread, transfer);
     DataFile file = {.id = transfer->file,
                      .order = observation->files.count,
                      .is_regular = transfer->is_regular,
@@ -115,25 +105,24 @@ static bool names_unread_file(const Program *program, const Observation *observa
                          realpath(*argument, path) && sinks_find_path(sinks, path) == NO_SINK;
         for (size_t i = 0; is_unread && i < observation->files.count; i++)
             is_unread = observation->files.items[i].size == 0 ||
-                        !is_file(*argument, observation->files.items[i].id);
+                        !file_is_at(observation->files.items[i].id, *argument);
         if (is_unread)
             return true;
     }
     return false;
 }
 
-// Files end, and a pipe need not, so only its first bytes are news.
-static uint64_t amount_of_news(const Observation *observation) {
+// Files end, and a pipe need not, so only its first bytes count as progress.
+static uint64_t reading_progress(const Observation *observation) {
     uint64_t amount = observation->files.count;
-    for (size_t i = 0; i < observation->files.count; i++)
-        amount += observation->files.items[i].is_regular ? observation->files.items[i].size : 0;
+    FOR_EACH (const DataFile *, file, &observation->files)
+        amount += file->is_regular ? file->size : 0;
     return amount;
 }
 
 static bool is_flooded(const Observation *observation) {
-    for (size_t i = 0; i < observation->files.count; i++)
-        if (!observation->files.items[i].is_regular &&
-            observation->files.items[i].size > MAX_PIPED_BYTES)
+    FOR_EACH (const DataFile *, file, &observation->files)
+        if (!file->is_regular && file->size > MAX_PIPED_BYTES)
             return true;
     return false;
 }
@@ -143,20 +132,20 @@ static bool is_silent(int fd) {
 }
 
 typedef struct {
-    uint64_t news;
+    uint64_t progress;
     double since, seconds;
 } Patience;
 
 static void renew(Patience *patience, Target *target, const Program *program,
                   const Observation *observation, bool awaits_input) {
-    uint64_t news = amount_of_news(observation);
+    uint64_t progress = reading_progress(observation);
     double seconds = awaits_input || names_unread_file(program, observation, target_sinks(target))
                          ? LONG_PATIENCE_SECONDS
                          : PATIENCE_SECONDS;
     bool is_due = seconds != patience->seconds ||
-                  (news != patience->news && clock_seconds() > patience->since + 0.1);
+                  (progress != patience->progress && clock_seconds() > patience->since + 0.1);
     if (is_due) {
-        *patience = (Patience){news, clock_seconds(), seconds};
+        *patience = (Patience){progress, clock_seconds(), seconds};
         target_end_after(target, seconds);
     }
 }
@@ -213,10 +202,8 @@ static ssize_t read_start(const DataFile *file, void *start, size_t room) {
         memcpy(start, file->bytes.items, size);
         return (ssize_t)size;
     }
-    int fd = open(file->path, O_RDONLY | O_CLOEXEC);
-    ssize_t size = read(fd, start, room);
-    close(fd);
-    return size;
+    AUTO_CLOSE int fd = open(file->path, O_RDONLY | O_CLOEXEC);
+    return read(fd, start, room);
 }
 
 bool observation_holds_numbers(const DataFile *file) {
@@ -268,7 +255,7 @@ static int reopen_for_reading(int fd) {
 }
 
 bool observe(const Program *program, int standard_input, Observation *observation, Error *error) {
-    int copy = reopen_for_reading(standard_input);
+    AUTO_CLOSE int copy = reopen_for_reading(standard_input);
     standard_input = copy >= 0 ? copy : standard_input;
     Target *target = target_start(program, &(Feed){.standard_input = standard_input}, error);
     double start = clock_seconds();
@@ -277,10 +264,7 @@ bool observe(const Program *program, int standard_input, Observation *observatio
     if (target)
         observation->refusals = target_refusals(target);
     target_free(target);
-    if (copy >= 0)
-        close(copy);
-    if (observation->files.count > 1)
-        qsort(observation->files.items, observation->files.count, sizeof(DataFile), by_likelihood);
+    list_sort(&observation->files, by_likelihood);
     while (observation->candidate_count < observation->files.count &&
            may_be_input(&observation->files.items[observation->candidate_count]))
         observation->candidate_count++;
@@ -290,18 +274,15 @@ bool observe(const Program *program, int standard_input, Observation *observatio
 bool observation_load(DataFile *file, Error *error) {
     if (file->is_standard_input || file->bytes.count > 0)
         return true;
-    FILE *stream = fopen(file->path, "rbe");
+    AUTO_FCLOSE FILE *stream = fopen(file->path, "rbe");
     struct stat status;
     bool ok = stream && fstat(fileno(stream), &status) == 0 &&
               list_reserve(&file->bytes, (size_t)status.st_size);
     if (ok)
         file->bytes.count = fread(file->bytes.items, 1, (size_t)status.st_size, stream);
-    if (!ok || file->bytes.count < file->size)
-        ok = error_set(error, ERROR_INPUT, "cannot read %s: %s", file->path,
-                       ok ? "it has shrunk" : strerror(errno));
-    if (stream)
-        fclose(stream);
-    return ok;
+    return (ok && file->bytes.count >= file->size) ||
+           error_set(error, ERROR_INPUT, "cannot read %s: %s", file->path,
+                     ok ? "it has shrunk" : strerror(errno));
 }
 
 void observation_free(Observation *observation) {

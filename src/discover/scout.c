@@ -63,8 +63,10 @@ static bool add_vote(Scout *scout, const Source factors[2], uint64_t weight) {
     return true;
 }
 
-static bool count_products(Scout *scout) {
+static bool count_products(Scout *scout, Error *error) {
     Origins *origins = &scout->origins;
+    if (!origins_scan_arithmetic(origins, scout->time, error))
+        return false;
     for (size_t i = 0; i < origins->products.count && scout->total_weight < ENOUGH_VOTES; i++) {
         const Source *factors = origins->products.items[i].factors;
         uint64_t weight = factors[0].is_zero || factors[1].is_zero ? 1 : WEIGHT_OF_NONZERO;
@@ -82,7 +84,7 @@ static bool count_products(Scout *scout) {
 
         scout->total_weight += is_first_layer ? weight : 0;
         if (is_first_layer && !add_vote(scout, factors, weight))
-            return false;
+            return error_no_memory(error);
     }
     origins->products.count = 0;
     return true;
@@ -137,8 +139,7 @@ static bool take_in_pause(Scout *scout, Error *error) {
     Session *session = &scout->session;
     const Pause *pause = &session->pause;
     bool is_lead = pause->thread == session->run.thread && pause->happened != HAPPENED_TICK;
-    if (!origins_scan_arithmetic(&scout->origins, scout->time, error) ||
-        !(count_products(scout) || error_no_memory(error)) ||
+    if (!count_products(scout, error) ||
         (session->has_transfer && session->transfer.is_read && !note_read(scout, error)))
         return false;
     if (!scout->known_from && session->has_tagged_buffer)
@@ -175,9 +176,7 @@ static bool run_to_layer(Scout *scout, const Subject *known, bool is_brief, Erro
     for (bool is_done = false; ok && !is_done;) {
         ok = session_next(session, error);
         is_done = session->pause.happened & (HAPPENED_EXIT | HAPPENED_WAIT);
-        ok = ok && (is_done ? origins_scan_arithmetic(&scout->origins, scout->time, error) &&
-                                  (count_products(scout) || error_no_memory(error))
-                            : take_in_pause(scout, error));
+        ok = ok && (is_done ? count_products(scout, error) : take_in_pause(scout, error));
         is_done |= scout->total_weight >= ENOUGH_VOTES || scout->products >= MAX_PRODUCTS ||
                    (is_brief && session->activity.sums > 0) || is_idle(scout);
     }
@@ -217,8 +216,7 @@ static bool find_run(const Scout *scout, const Batch *seed, const Batch *other, 
               batch->address + batch->size <= ceiling)) &&
             !list_push(&run->batches, batch))
             return false;
-    if (run->batches.items)
-        qsort(run->batches.items, run->batches.count, sizeof(const Batch *), by_address);
+    list_sort(&run->batches, by_address);
     size_t count = 0;
     for (size_t i = 0; i < run->batches.count; i++) {
         const Batch *batch = run->batches.items[i];
@@ -238,7 +236,7 @@ static bool find_run(const Scout *scout, const Batch *seed, const Batch *other, 
 // Each word belongs to the batch that wrote it last.
 static bool list_parts(const BatchRun *run, Factor *factor) {
     size_t words = (run->end - run->begin) / 4;
-    const Batch **owners = calloc(words + 1, sizeof(const Batch *));
+    AUTO_FREE const Batch **owners = array_new(const Batch *, words);
     bool ok = owners;
     for (size_t i = 0; ok && i < run->batches.count; i++) {
         const Batch *batch = run->batches.items[i];
@@ -253,7 +251,6 @@ static bool list_parts(const BatchRun *run, Factor *factor) {
         else
             ok = list_push(&factor->parts, (MemoryRange){run->begin + 4 * i, 4});
     }
-    free(owners);
     return ok;
 }
 
@@ -299,14 +296,13 @@ static bool describe(Scout *scout, int64_t source, int64_t other, Factor *factor
         factor->made_at = seed ? seed->made_at : 0;
         return true;
     }
-    *factor = (Factor){0};
+    *factor = (Factor){.seed = seed->address};
+    const Batch *weights = batch_of(scout, other);
     BatchRun run;
-    bool ok = find_run(scout, seed, batch_of(scout, other), &run) && list_parts(&run, factor);
+    bool ok = find_run(scout, seed, weights, &run) && list_parts(&run, factor);
     for (size_t i = 0; i < run.batches.count; i++)
         if (run.batches.items[i]->used_at > factor->made_at)
             run.used_at = (uint32_t)min_of(run.used_at, run.batches.items[i]->used_at);
-    factor->seed = seed->address;
-    const Batch *weights = batch_of(scout, other);
     bool awaits_weights =
         weights && weights->made_at > factor->made_at && weights->made_at < run.used_at;
     factor->start =
@@ -347,7 +343,7 @@ static void scout_free(Scout *scout) {
 
 bool scout(Observation *observation, const Subject *known, bool is_brief, FirstLayer *layer,
            Error *error) {
-    MemoryRanges staging = {0};
+    AUTO_FREE MemoryRanges staging = {0};
     bool ok = true;
     bool has_new_staging = true;
     for (int pass = 0; ok && has_new_staging && pass < MAX_PASSES; pass++) {
@@ -361,7 +357,6 @@ bool scout(Observation *observation, const Subject *known, bool is_brief, FirstL
         scout_free(&state);
         has_new_staging = staging.count > count;
     }
-    list_free(&staging);
     return ok;
 }
 

@@ -61,12 +61,10 @@ static bool note_read(Tracer *tracer, const Transfer *transfer) {
 }
 
 static bool is_in_stream_buffer(const Tracer *tracer, const ElementRun *run) {
-    for (size_t i = 0; i < tracer->stream_buffers.count; i++) {
-        MemoryRange buffer = tracer->stream_buffers.items[i];
-        if (run->address >= buffer.address &&
-            run->address + 4 * (uint64_t)run->count <= buffer.address + buffer.size)
+    FOR_EACH (const MemoryRange *, buffer, &tracer->stream_buffers)
+        if (run->address >= buffer->address &&
+            run->address + 4 * (uint64_t)run->count <= buffer->address + buffer->size)
             return true;
-    }
     return false;
 }
 
@@ -158,7 +156,7 @@ static bool split_by_calls(const Tracer *tracer, Input input, Tag first, Subject
 static bool split_by_destination(Subject *subject, Subject *finer, Error *error) {
     Subject whole = *subject;
     Tracer tracer = {0};
-    Modules modules = {0};
+    AUTO_FREE Modules modules = {0};
     Tag tags[MAX_INPUTS];
     if (!session_number_inputs(&whole, tags, error))
         return false;
@@ -183,7 +181,6 @@ static bool split_by_destination(Subject *subject, Subject *finer, Error *error)
     list_free(&tracer.stream_buffers);
     list_free(&tracer.call_ends);
     list_free(&tracer.runs);
-    list_free(&modules);
     return ok;
 }
 

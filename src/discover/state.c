@@ -79,21 +79,21 @@ static void mark_mixtures(const Recording *recording, uint8_t *marks) {
 // Adds the places where the model leaves its outputs.
 static bool list_output_places(const Recording *recording, Map *places) {
     const Graph *graph = &recording->graph;
-    uint8_t *marks = calloc(graph->values.count, 1);
-    bool ok = marks;
-    if (ok)
-        mark_wanted(graph, true, marks);
-    for (size_t r = 0; ok && r < recording->model_regions; r++) {
+    AUTO_FREE uint8_t *marks = array_new(uint8_t, graph->values.count);
+    if (!marks)
+        return false;
+    mark_wanted(graph, true, marks);
+    for (size_t r = 0; r < recording->model_regions; r++) {
         const Region *region = &recording->regions.items[r];
         for (CellReader cell = cell_reader(&region->runs, &region->cells);
-             ok && cell_reader_next(&cell);) {
+             cell_reader_next(&cell);) {
             ValueId id = graph_representative(graph, recording_value_of(recording, cell.tag));
-            ok = cell.is_leftover || id == NO_VALUE || !(marks[id] & IS_WANTED) ||
-                 map_insert(places, cell.place);
+            if (!cell.is_leftover && id != NO_VALUE && (marks[id] & IS_WANTED) &&
+                !map_insert(places, cell.place))
+                return false;
         }
     }
-    free(marks);
-    return ok;
+    return true;
 }
 
 // The first region that leaves a mixture among the results, or NO_REGION.
@@ -180,7 +180,7 @@ static bool record_twice(const Subject *subject, RecordOptions options, Recordin
 static bool judge(const Recording *once, const Recording *twice, const Doubled *doubled,
                   int *region) {
     const Graph *graph = &twice->graph;
-    uint8_t *marks = calloc(graph->values.count, 1);
+    AUTO_FREE uint8_t *marks = array_new(uint8_t, graph->values.count);
     Map places = {0};
     bool ok = marks && list_output_places(once, &places);
     for (size_t i = 0; ok && i < doubled->subject.input_count; i++)
@@ -198,29 +198,26 @@ static bool judge(const Recording *once, const Recording *twice, const Doubled *
         *region = find_mixed_result(twice, marks, &places);
     }
     map_free(&places);
-    free(marks);
     return ok;
 }
 
 bool state_find(const Subject *subject, const Recording *recording, const Succession *succession,
                 int jobs, bool *is_found, CodeAddress *code, Error *error) {
-    Doubled *doubled = calloc(1, sizeof *doubled);
-    if (!doubled)
-        return error_no_memory(error);
-    bool ok = double_frames(doubled, subject, succession->frames) || error_no_memory(error);
-    doubled->subject.is_followed_to_exit = true;
-    doubled->subject.loops_over_frames |= doubled->has_frames;
+    Doubled doubled = {0};
+    bool ok = double_frames(&doubled, subject, succession->frames) || error_no_memory(error);
+    doubled.subject.is_followed_to_exit = true;
+    doubled.subject.loops_over_frames |= doubled.has_frames;
     // Two inferences, and a quarter of one for what lies between and after them.
-    if (!doubled->has_frames || subject->may_not_exit)
-        doubled->subject.work_limit = 2 * recording->work + recording->work / 4;
+    if (!doubled.has_frames || subject->may_not_exit)
+        doubled.subject.work_limit = 2 * recording->work + recording->work / 4;
     RecordOptions options = {.probe.jobs = jobs,
                              .repeats_cuts = true,
                              .carried = succession->carried,
                              .carried_at = recording->milestone};
     Recording twice = {0};
     int region = NO_REGION;
-    ok = ok && record_twice(&doubled->subject, options, &twice, error) &&
-         (twice.regions.count == 0 || judge(recording, &twice, doubled, &region) ||
+    ok = ok && record_twice(&doubled.subject, options, &twice, error) &&
+         (twice.regions.count == 0 || judge(recording, &twice, &doubled, &region) ||
           error_no_memory(error));
     if ((*is_found = region != NO_REGION))
         *code = twice.regions.items[region].code;
@@ -229,7 +226,6 @@ bool state_find(const Subject *subject, const Recording *recording, const Succes
             *code = twice.branches.items[i].code;
     recording_free(&twice);
     for (size_t i = 0; i < MAX_INPUTS; i++)
-        free(doubled->files[i].bytes.items);
-    free(doubled);
+        free(doubled.files[i].bytes.items);
     return ok;
 }

@@ -48,7 +48,7 @@ static bool is_lookup(const Graph *graph, const Node *node) {
 
 static bool judge_inputs(Attempt *attempt, const NodeList *order) {
     const Graph *graph = &attempt->recording.graph;
-    uint8_t *marks = calloc(graph->values.count, 1);
+    AUTO_FREE uint8_t *marks = array_new(uint8_t, graph->values.count);
     bool has_first_layer = false;
     bool has_later_weights = false;
     int ambiguous_region = NO_REGION;
@@ -62,8 +62,7 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
     for (size_t i = 0; marks && i < order->count; i++) {
         const Node *node = graph_node(graph, order->items[i]);
         uint8_t *mark = &marks[node->output];
-        for (size_t k = 0; k < node->inputs.count; k++)
-            *mark |= marks[node->inputs.items[k]];
+        *mark |= marks_of_operands(node, marks);
         if (op_is_contraction(node->op)) {
             if (ambiguous_region == NO_REGION && takes_input_as_weights(attempt, node, marks))
                 ambiguous_region = node->region;
@@ -72,10 +71,10 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
                                  graph_value(graph, node->inputs.items[1])->kind == VALUE_CONSTANT;
         }
         needs_later_frames |= *mark & FROM_LATER_FRAMES;
-        combines_frames |= (*mark & FROM_FIRST_FRAME) && (*mark & FROM_LATER_FRAMES) &&
-                           op_info(node->op)->family != FAMILY_MOVE;
+        combines_frames |=
+            (*mark & FROM_FIRST_FRAME) && (*mark & FROM_LATER_FRAMES) && !node_only_moves(node);
         layers += is_contraction(&attempt->recording, node);
-        if (op_info(node->op)->family != FAMILY_MOVE || is_lookup(graph, node))
+        if (!node_only_moves(node) || is_lookup(graph, node))
             *mark &= ~(IS_INPUT | IS_WHOLE_INPUT);
         if (node->op == OP_SLICE || node->op == OP_SPLIT || node->op == OP_GATHER)
             *mark &= ~IS_WHOLE_INPUT;
@@ -91,7 +90,6 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
     attempt->has_separate_frames = needs_later_frames && !combines_frames;
     attempt->may_follow_weights = (looks_like_weights && !is_trusted) ||
                                   (!has_first_layer && attempt->recording.has_other_layers);
-    free(marks);
     return marks;
 }
 
@@ -99,7 +97,7 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
 static bool assess(Attempt *attempt, Error *error) {
     Recording *recording = &attempt->recording;
     const Graph *graph = &recording->graph;
-    NodeList order = {0};
+    AUTO_FREE NodeList order = {0};
     bool ok = graph_order(graph, &order, error);
     bool has_arithmetic = false;
     for (size_t i = 0; ok && i < order.count; i++) {
@@ -108,7 +106,7 @@ static bool assess(Attempt *attempt, Error *error) {
         if (node->attributes.is_spelled_out)
             recording->regions.items[node->region].is_spelled_out = true;
         if (node->op != OP_PLACEHOLDER) {
-            has_arithmetic |= op_info(node->op)->family != FAMILY_MOVE || is_lookup(graph, node);
+            has_arithmetic |= !node_only_moves(node) || is_lookup(graph, node);
             continue;
         }
         Region *region = &recording->regions.items[node->region];
@@ -123,9 +121,7 @@ static bool assess(Attempt *attempt, Error *error) {
                        : recording->ending == ENDING_TIME_LIMIT ? FOUND_BEGINNING
                        : attempt->placeholders                  ? FOUND_PART
                                                                 : FOUND_WHOLE;
-    ok = ok && (judge_inputs(attempt, &order) || error_no_memory(error));
-    list_free(&order);
-    return ok;
+    return ok && (judge_inputs(attempt, &order) || error_no_memory(error));
 }
 
 bool attempt_record(Attempt *attempt, Error *error) {
@@ -178,7 +174,7 @@ bool attempt_drop_unused_inputs(Attempt *attempt, Error *error) {
     Subject *subject = &attempt->final_subject;
     *subject = attempt->subject;
     Graph *graph = &attempt->recording.graph;
-    NodeList order = {0};
+    AUTO_FREE NodeList order = {0};
     if (!graph_order(graph, &order, error))
         return false;
     size_t kept = 0;
@@ -198,6 +194,5 @@ bool attempt_drop_unused_inputs(Attempt *attempt, Error *error) {
         kept += is_needed;
     }
     subject->input_count = graph->inputs.count = kept;
-    list_free(&order);
     return true;
 }

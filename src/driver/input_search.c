@@ -153,14 +153,12 @@ static bool (*const SOURCES[])(Search *, Error *) = {list_likely_files, list_fac
 // state. Whatever else the program does with the file is then no decoder's work, and must be shown.
 static bool has_cast_input(const Recording *recording) {
     const Region *region = recording_first_layer(recording);
-    TagReader cells = tag_list_read(&region->cells);
     bool has_number = false;
-    for (size_t i = 0; i < region->runs.count; i++)
-        for (uint32_t k = 0; k < region->runs.items[i].count; k++) {
-            const Node *node = graph_producer(
-                &recording->graph, tensor_of(&recording->tensors, tag_reader_next(&cells))->value);
-            has_number |= !region->runs.items[i].is_leftover && node && node->op != OP_PLACEHOLDER;
-        }
+    for (CellReader cell = cell_reader(&region->runs, &region->cells); cell_reader_next(&cell);) {
+        const Node *node =
+            graph_producer(&recording->graph, recording_value_of(recording, cell.tag));
+        has_number |= !cell.is_leftover && node && node->op != OP_PLACEHOLDER;
+    }
     return has_number && recording->tensors.typed_inputs.count > 0;
 }
 
@@ -259,7 +257,7 @@ static bool try_further_input(Search *search, const DataFile *file, Networks *ot
 static bool look_further(Search *search, Error *error) {
     Job *job = search->job;
     Subject known = job->best.subject;
-    Networks others = {0};
+    AUTO_FREE Networks others = {0};
     Attempt chosen = {0};
     bool ok = true;
     for (bool is_input = true; ok && is_input && known.input_count < MAX_INPUTS;) {
@@ -275,7 +273,6 @@ static bool look_further(Search *search, Error *error) {
          append_networks(&job->networks, &others, error);
     attempt_keep_if(ok && chosen.finding != FOUND_NOTHING, &job->best, &chosen);
     job->best.has_other_networks = ok && others.count > 0;
-    list_free(&others);
     return ok;
 }
 

@@ -169,9 +169,8 @@ static void spell_out(Attempt *next, const Attempt *before) {
 }
 
 static bool has_failed_check(const Attempt *attempt) {
-    for (size_t i = 0; i < attempt->problems.count; i++)
-        if (attempt->problems.items[i].kind == PROBLEM_CALL_DIFFERS ||
-            attempt->problems.items[i].kind == PROBLEM_MODEL_DIFFERS)
+    FOR_EACH (const Problem *, problem, &attempt->problems)
+        if (problem->kind == PROBLEM_CALL_DIFFERS || problem->kind == PROBLEM_MODEL_DIFFERS)
             return true;
     return false;
 }
@@ -271,7 +270,7 @@ static void judge_pass(const Stages *stages, const Remedy *remedy, Attempt *befo
 // rows above.
 bool remedies_apply(const Stages *stages, RemedyPhase phase, Attempt *attempt, Error *error) {
     // By row: the attempt for which it has asked for a pass, while that pass is not judged yet.
-    Attempt *waiting = calloc(REMEDY_COUNT, sizeof *waiting);
+    AUTO_FREE Attempt *waiting = array_new(Attempt, REMEDY_COUNT);
     bool is_waiting[MAX_REMEDIES] = {0};
     bool ok = waiting || error_no_memory(error);
     size_t row = 0;
@@ -299,6 +298,5 @@ bool remedies_apply(const Stages *stages, RemedyPhase phase, Attempt *attempt, E
     }
     for (row = 0; waiting && row < REMEDY_COUNT; row++)
         attempt_free(&waiting[row]);
-    free(waiting);
     return ok;
 }
