@@ -4,8 +4,7 @@
 
 // The input that a value is, apart from moves; SIZE_MAX if it is none.
 static size_t input_behind(const Graph *graph, ValueId id) {
-    for (const Value *value; (value = graph_value(graph, id))->kind == VALUE_COMPUTED;) {
-        const Node *node = graph_node(graph, value->producer);
+    for (const Node *node; (node = graph_producer(graph, id));) {
         if (op_info(node->op)->family != FAMILY_MOVE)
             return SIZE_MAX;
         id = node->inputs.items[0];
@@ -26,7 +25,7 @@ static bool is_all_zeros(const Value *value) {
 }
 
 bool host_check_weights(const Host *host, const Graph *graph, Error *error) {
-    NodeList order = {0};
+    AUTO_FREE NodeList order = {0};
     bool ok = graph_order(graph, &order, error);
     size_t layers = 0;
     size_t empty_layers = 0;
@@ -41,7 +40,6 @@ bool host_check_weights(const Host *host, const Graph *graph, Error *error) {
         if (weights_input == SIZE_MAX && graph->inputs.count > 1)
             weights_input = input_behind(graph, node->inputs.items[1]);
     }
-    list_free(&order);
     // Beside layers that have their weights, a product of two inputs is a part of the model.
     if (ok && weights_input != SIZE_MAX && layers == 0)
         return error_set(error, ERROR_INPUT,

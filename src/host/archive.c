@@ -4,11 +4,11 @@
 #include <archive_entry.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "host/files.h"
 #include "host/scratch.h"
 #include "support/bits.h"
+#include "support/file.h"
 
 // Weights hardly shrink, even when most are pruned. Bombs shrink a thousand times and more.
 enum { MAX_MEMBERS = 10000, MAX_UNPACKED_MB = 16384, FREE_MB = 256, MAX_GROWTH = 100 };
@@ -41,8 +41,8 @@ static bool is_damaged(const ModelFile *file, struct archive *reader, Error *err
 
 static bool has_room(const ModelFiles *files, const ModelFile *file, uint64_t more, Error *error) {
     uint64_t packed = 0;
-    for (size_t i = 0; i < files->all.count; i++)
-        packed += files->all.items[i]->origin == ORIGIN_NAMED ? files->all.items[i]->size : 0;
+    FOR_EACH_FILE (member, files)
+        packed += member->origin == ORIGIN_NAMED ? member->size : 0;
     int64_t megabytes = min_of(FREE_MB + (int64_t)(MAX_GROWTH * packed >> 20), MAX_UNPACKED_MB);
     return more <= ((uint64_t)megabytes << 20) - files->unpacked_bytes ||
            error_set(error, ERROR_INPUT,
@@ -67,7 +67,7 @@ static bool copy_member(ModelFiles *files, const ModelFile *file, struct archive
 }
 
 static bool unpack_member(ModelFiles *files, const ModelFile *file, struct archive *reader,
-                          struct archive_entry *entry, int depth, AddMember *add, Error *error) {
+                          struct archive_entry *entry, int depth, Error *error) {
     const char *name = archive_entry_pathname(entry);
     // A lone compressed file has no name of its own.
     name = name && archive_format(reader) != ARCHIVE_FORMAT_RAW ? name : file->name;
@@ -80,22 +80,15 @@ static bool unpack_member(ModelFiles *files, const ModelFile *file, struct archi
                          file->label, MAX_MEMBERS);
     if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry))
         return true;
-    char *path;
-    int fd = scratch_create(name, &path, error);
-    if (fd < 0)
-        return false;
-    bool ok = copy_member(files, file, reader, fd, error);
-    close(fd);
+    char path[PATH_MAX];
+    AUTO_CLOSE int fd = scratch_create(name, path, error);
     char label[300];
     snprintf(label, sizeof label, "%.180s(%.100s)", file->label, name);
-    if (ok)
-        return add(files, path, label, depth + 1, error);
-    free(path);
-    return false;
+    return fd >= 0 && copy_member(files, file, reader, fd, error) &&
+           files_add_member(files, path, label, depth + 1, error);
 }
 
-bool archive_unpack(ModelFiles *files, const ModelFile *file, int depth, AddMember *add,
-                    Error *error) {
+bool archive_unpack(ModelFiles *files, const ModelFile *file, int depth, Error *error) {
     struct archive *reader = archive_read_new();
     if (!reader)
         return error_no_memory(error);
@@ -112,7 +105,7 @@ bool archive_unpack(ModelFiles *files, const ModelFile *file, int depth, AddMemb
     struct archive_entry *entry;
     for (int status; ok && (status = archive_read_next_header(reader, &entry)) != ARCHIVE_EOF;)
         ok = status == ARCHIVE_OK || status == ARCHIVE_WARN
-                 ? unpack_member(files, file, reader, entry, depth, add, error)
+                 ? unpack_member(files, file, reader, entry, depth, error)
                  : is_damaged(file, reader, error);
     archive_read_free(reader);
     return ok;

@@ -1,6 +1,5 @@
 // Chooses the model's code, and makes it loadable.
 #include <errno.h>
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -9,6 +8,7 @@
 #include "host/drivers.h"
 #include "host/embedded_runner.h"
 #include "host/scratch.h"
+#include "support/file.h"
 
 bool code_is_tvm(const ElfImage *image) {
     return elf_image_symbol_like(image, "__tvm_") || elf_image_symbol_like(image, "__TVM") ||
@@ -58,8 +58,7 @@ static bool is_runtime(const ModelFile *file) {
 static bool take_all_from(Host *host, FileOrigin origin, Error *error) {
     const ModelFiles *files = &host->files;
     for (int wants_objects = 0; wants_objects < 2 && host->code.count == 0; wants_objects++) {
-        for (size_t i = 0; i < files->all.count; i++) {
-            ModelFile *file = files->all.items[i];
+        FOR_EACH_FILE (file, files) {
             if (file->origin != origin || file->kind != FILE_CODE || is_runtime(file) ||
                 file->image.is_object != wants_objects)
                 continue;
@@ -87,8 +86,7 @@ static bool suits_main_file(const ModelFile *file, void *context, Error *error) 
 }
 
 static bool refuse_without_code(const ModelFiles *files, const char *first_path, Error *error) {
-    for (size_t i = 0; i < files->all.count; i++) {
-        const ModelFile *file = files->all.items[i];
+    FOR_EACH_FILE (file, files) {
         bool is_kin = file->origin != ORIGIN_BESIDE ||
                       (files->main && files_share_stem(file->name, files->main->name));
         if (file->kind == FILE_FOREIGN_CODE &&
@@ -125,18 +123,19 @@ bool code_choose(Host *host, Error *error) {
     files->main = files->main ? files->main : first;
     if (first->origin == ORIGIN_MEMBER || !is_tvm_object(first))
         return true;
-    bool ok = files_look_beside(files, error);
-    for (size_t i = 0; ok && i < files->all.count; i++)
-        if (files->all.items[i]->origin == ORIGIN_BESIDE && !files->all.items[i]->role &&
-            is_tvm_object(files->all.items[i]))
-            ok = take(host, files->all.items[i], error);
-    return ok;
+    files_look_beside(files);
+    FOR_EACH_FILE (file, files)
+        if (file->origin == ORIGIN_BESIDE && !file->role && is_tvm_object(file) &&
+            !take(host, file, error))
+            return false;
+    return true;
 }
 
 static const ModelFile *write_part(Host *host, const char *name, const char *begin, const char *end,
                                    Error *error) {
-    return files_add_made(&host->files, scratch_write(name, begin, (size_t)(end - begin), error),
-                          name, error);
+    char path[PATH_MAX];
+    bool ok = scratch_write(name, begin, (size_t)(end - begin), path, error);
+    return ok ? files_add_made(&host->files, path, name, error) : NULL;
 }
 
 // The runner stands in for TVM's runtime, so a copy of the library is made not to ask for that.
@@ -144,18 +143,14 @@ static bool detach_from_runtime(Host *host, Error *error) {
     for (uint64_t entry; (entry = elf_image_find_need(&host->linked->image, "libtvm"));) {
         const ModelFile *old = host->linked;
         const int64_t ignored = DT_DEBUG;
-        char *path;
-        int fd = scratch_create(old->name, &path, error);
-        if (fd < 0)
-            return false;
-        bool ok = scratch_append(fd, old->bytes, entry, error) &&
+        char path[PATH_MAX];
+        AUTO_CLOSE int fd = scratch_create(old->name, path, error);
+        bool ok = fd >= 0 && scratch_append(fd, old->bytes, entry, error) &&
                   scratch_append(fd, &ignored, sizeof ignored, error) &&
                   scratch_append(fd, old->bytes + entry + sizeof ignored,
                                  old->size - entry - sizeof ignored, error);
-        close(fd);
         files_release_pages(old, old->bytes, old->size);
-        host->linked = files_add_made(&host->files, path, old->label, error);
-        if (!ok || !host->linked)
+        if (!ok || !(host->linked = files_add_made(&host->files, path, old->label, error)))
             return false;
     }
     return true;
@@ -164,12 +159,10 @@ static bool detach_from_runtime(Host *host, Error *error) {
 static bool refuse_link(const Host *host, const char *log, Error *error) {
     char line[300] = "";
     char cause[300] = "";
-    FILE *stream = fopen(log, "re");
+    AUTO_FCLOSE FILE *stream = fopen(log, "re");
     while (stream && !strstr(cause, "undefined") && fgets(line, sizeof line, stream))
         if (!cause[0] || strstr(line, "undefined"))
             memcpy(cause, line, sizeof cause);
-    if (stream)
-        fclose(stream);
     cause[strcspn(cause, "\n")] = '\0';
     const char *undefined = strstr(cause, "undefined");
     return error_set(error, ERROR_INPUT,
@@ -178,8 +171,8 @@ static bool refuse_link(const Host *host, const char *log, Error *error) {
 }
 
 static bool run_linker(const Host *host, char *const *words, Error *error) {
-    char *log;
-    int fd = scratch_create("linker-log", &log, error);
+    char log[PATH_MAX];
+    AUTO_CLOSE int fd = scratch_create("linker-log", log, error);
     if (fd < 0)
         return false;
     posix_spawn_file_actions_t actions;
@@ -190,15 +183,12 @@ static bool run_linker(const Host *host, char *const *words, Error *error) {
     int status = -1;
     int failure = posix_spawnp(&child, words[0], &actions, NULL, words, environ);
     posix_spawn_file_actions_destroy(&actions);
-    close(fd);
     while (!failure && waitpid(child, &status, 0) < 0 && errno == EINTR)
         continue;
-    bool ok = failure ? error_set(error, ERROR_INPUT,
-                                  "cannot run %s to link %s: %s; install a C compiler", words[0],
-                                  code_label(host), strerror(failure))
-                      : status == 0 || refuse_link(host, log, error);
-    free(log);
-    return ok;
+    if (failure)
+        return error_set(error, ERROR_INPUT, "cannot run %s to link %s: %s; install a C compiler",
+                         words[0], code_label(host), strerror(failure));
+    return status == 0 || refuse_link(host, log, error);
 }
 
 // Objects that are not position-independent fit only into a program.
@@ -212,33 +202,25 @@ static bool link_objects(Host *host, Error *error) {
         {"_Z", "-l:libstdc++.so.6"}, {"__gxx_", "-l:libstdc++.so.6"}, {"GOMP_", "-l:libgomp.so.1"}};
     const ModelFile *archive =
         write_part(host, "runner.a", runner_archive, runner_archive_end, error);
-    char *path = archive ? scratch_write("runner", "", 0, error) : NULL;
-    if (!path)
+    char path[PATH_MAX];
+    if (!archive || !scratch_write("runner", "", 0, path, error))
         return false;
-    LIST(char *) words = {0};
-    LIST(char *) objects = {0};
-    bool ok = list_push(&words, "cc") && list_push(&words, "-o") && list_push(&words, path) &&
-              list_push(&words, "-Wl,--whole-archive") && list_push(&words, archive->path) &&
-              list_push(&words, "-Wl,--no-whole-archive");
+    AUTO_FREE LIST(char *) words = {0};
+    AUTO_FREE char *objects = array_allocate(host->code.count, PATH_MAX); // their real paths
+    bool ok = objects && list_push(&words, "cc") && list_push(&words, "-o") &&
+              list_push(&words, path) && list_push(&words, "-Wl,--whole-archive") &&
+              list_push(&words, archive->path) && list_push(&words, "-Wl,--no-whole-archive");
     // With -Xlinker, the compiler does not judge a file by its name.
     for (size_t i = 0; ok && i < host->code.count; i++) {
-        char *object = realpath(host->code.items[i]->path, NULL);
-        ok = object && list_push(&objects, object) && list_push(&words, "-Xlinker") &&
-             list_push(&words, object);
+        char *object = realpath(host->code.items[i]->path, objects + i * PATH_MAX);
+        ok = object && list_push(&words, "-Xlinker") && list_push(&words, object);
     }
     for (size_t i = 0; ok && i < COUNT_OF(LIBRARIES); i++)
         ok = !code_symbol_like(host, LIBRARIES[i].prefix) || list_push(&words, LIBRARIES[i].option);
     for (size_t i = 0; ok && i < COUNT_OF(LAST_WORDS); i++)
         ok = list_push(&words, LAST_WORDS[i]);
-    ok = (ok || error_no_memory(error)) && run_linker(host, words.items, error);
-    for (size_t i = 0; i < objects.count; i++)
-        free(objects.items[i]);
-    list_free(&objects);
-    list_free(&words);
-    if (ok)
-        return (host->linked = files_add_made(&host->files, path, code_label(host), error));
-    free(path);
-    return false;
+    return (ok || error_no_memory(error)) && run_linker(host, words.items, error) &&
+           (host->linked = files_add_made(&host->files, path, code_label(host), error));
 }
 
 // So that addresses are reported as a disassembler shows them for the object file.

@@ -25,9 +25,10 @@ static size_t likeness(const char *a, const char *b) {
 // A file that is named more like other code in its folder is that code's companion.
 static bool belongs_elsewhere(const ModelFiles *files, const ModelFile *file) {
     enum { LEAST_LIKENESS = 3 };
+    if (file->kind == FILE_CODE)
+        return false;
     size_t ours = likeness(file->name, files->main->name);
-    for (size_t i = 0; file->kind != FILE_CODE && i < files->all.count; i++) {
-        const ModelFile *other = files->all.items[i];
+    FOR_EACH_FILE (other, files) {
         size_t theirs = likeness(file->name, other->name);
         if ((other->kind == FILE_CODE || other->kind == FILE_FOREIGN_CODE) && !other->role &&
             other->origin == ORIGIN_BESIDE && theirs > ours && theirs >= LEAST_LIKENESS)
@@ -49,8 +50,7 @@ static bool choose(const ModelFiles *files, FileOrigin origin, const Wanted *wan
     size_t best = 0;
     size_t best_misfit = 0;
     Error misfit = {0};
-    for (size_t i = 0; i < files->all.count; i++) {
-        ModelFile *file = files->all.items[i];
+    FOR_EACH_FILE (file, files) {
         if (file->origin != origin || file->kind != wanted->kind || file->role ||
             (origin == ORIGIN_BESIDE && belongs_elsewhere(files, file)))
             continue;
@@ -58,7 +58,7 @@ static bool choose(const ModelFiles *files, FileOrigin origin, const Wanted *wan
             1 +
             (origin != ORIGIN_NAMED && files->main ? likeness(file->name, files->main->name) : 0);
         Error cause = {0};
-        if (wanted->fits && !wanted->fits(file, wanted->context, &cause)) {
+        if (!wanted->fits(file, wanted->context, &cause)) {
             if (cause.kind != ERROR_NONE && score > best_misfit) {
                 misfit = cause;
                 best_misfit = score;
@@ -82,18 +82,26 @@ bool files_find(ModelFiles *files, FileKind kind, const char *role, Fits *fits, 
                 ModelFile **found, Error *error) {
     Wanted wanted = {kind, role, fits, context};
     *found = NULL;
-    for (int origin = ORIGIN_NAMED; !*found && origin <= ORIGIN_BESIDE; origin++)
-        if ((origin == ORIGIN_BESIDE && !files_look_beside(files, error)) ||
-            !choose(files, (FileOrigin)origin, &wanted, found, error))
+    for (int origin = ORIGIN_NAMED; !*found && origin <= ORIGIN_BESIDE; origin++) {
+        if (origin == ORIGIN_BESIDE)
+            files_look_beside(files);
+        if (!choose(files, (FileOrigin)origin, &wanted, found, error))
             return false;
+    }
     if (*found)
         (*found)->role = role;
     return true;
 }
 
+const ModelFile *files_first_named(const ModelFiles *files, FileKind kind) {
+    FOR_EACH_FILE (file, files)
+        if (file->kind == kind && file->origin == ORIGIN_NAMED)
+            return file;
+    return NULL;
+}
+
 bool files_check_all_used(const ModelFiles *files, Error *error) {
-    for (size_t i = 0; i < files->all.count; i++) {
-        const ModelFile *file = files->all.items[i];
+    FOR_EACH_FILE (file, files) {
         if (file->origin != ORIGIN_NAMED || file->role)
             continue;
         return error_set(error, ERROR_INPUT,

@@ -13,6 +13,7 @@
 
 #include "host/tvm_parameters.h"
 #include "image/elf_file.h"
+#include "support/file.h"
 #include "support/text.h"
 
 enum { MAX_ARCHIVE_DEPTH = 3, HEAD_BYTES = 1 << 16, MAX_FILES_BESIDE = 5000 };
@@ -76,7 +77,7 @@ static void free_file(ModelFile *file) {
 
 static bool map(ModelFile *file, Error *error) {
     struct stat status;
-    int fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    AUTO_CLOSE int fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     bool ok = fd >= 0 && fstat(fd, &status) == 0;
     bool is_regular = !ok || S_ISREG(status.st_mode);
     file->bytes = (const uint8_t *)"";
@@ -88,37 +89,31 @@ static bool map(ModelFile *file, Error *error) {
         file->bytes = ok ? bytes : file->bytes;
         file->size = ok ? (size_t)status.st_size : 0;
     }
-    if (!ok || !is_regular)
-        ok = error_set(error, ERROR_INPUT, "cannot read %s: %s", file->label,
-                       ok ? "it is not a regular file" : strerror(errno));
-    if (fd >= 0)
-        close(fd);
-    return ok;
+    return (ok && is_regular) || error_set(error, ERROR_INPUT, "cannot read %s: %s", file->label,
+                                           ok ? "it is not a regular file" : strerror(errno));
 }
 
-// Takes over `path`, which may be NULL.
-static ModelFile *open_file(char *path, const char *label, FileOrigin origin, Error *error) {
+static ModelFile *open_file(const char *path, const char *label, FileOrigin origin, Error *error) {
     ModelFile *file = calloc(1, sizeof *file);
     if (!file) {
-        free(path);
         (void)error_no_memory(error);
         return NULL;
     }
-    *file = (ModelFile){.path = path, .label = strdup(label), .origin = origin};
-    bool ok = (path && file->label) || error_no_memory(error);
+    *file = (ModelFile){.path = strdup(path), .label = strdup(label), .origin = origin};
+    bool ok = (file->path && file->label) || error_no_memory(error);
     if (ok)
         text_make_printable(file->label);
     if (!ok || !map(file, error)) {
         free_file(file);
         return NULL;
     }
-    file->name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    file->name = path_last_part(file->path);
     file->kind = recognise(file);
     return file;
 }
 
-static ModelFile *add_file(ModelFiles *files, char *path, const char *label, FileOrigin origin,
-                           Error *error) {
+static ModelFile *add_file(ModelFiles *files, const char *path, const char *label,
+                           FileOrigin origin, Error *error) {
     ModelFile *file = open_file(path, label, origin, error);
     if (!file || list_push(&files->all, file))
         return file;
@@ -127,17 +122,18 @@ static ModelFile *add_file(ModelFiles *files, char *path, const char *label, Fil
     return NULL;
 }
 
-ModelFile *files_add_made(ModelFiles *files, char *path, const char *label, Error *error) {
-    ModelFile *file = path ? add_file(files, path, label, ORIGIN_MEMBER, error) : NULL;
+ModelFile *files_add_made(ModelFiles *files, const char *path, const char *label, Error *error) {
+    ModelFile *file = add_file(files, path, label, ORIGIN_MEMBER, error);
     if (file)
         file->kind = FILE_ARCHIVE; // which nobody looks for
     return file;
 }
 
-static bool add_member(ModelFiles *files, char *path, const char *label, int depth, Error *error) {
+bool files_add_member(ModelFiles *files, const char *path, const char *label, int depth,
+                      Error *error) {
     ModelFile *file = add_file(files, path, label, ORIGIN_MEMBER, error);
     return file && (file->kind != FILE_ARCHIVE || depth == MAX_ARCHIVE_DEPTH ||
-                    archive_unpack(files, file, depth, add_member, error));
+                    archive_unpack(files, file, depth, error));
 }
 
 static bool is_known(const ModelFiles *files, const char *path) {
@@ -145,10 +141,9 @@ static bool is_known(const ModelFiles *files, const char *path) {
     struct stat other;
     if (stat(path, &status) != 0)
         return false;
-    for (size_t i = 0; i < files->all.count; i++)
-        if (files->all.items[i]->origin == ORIGIN_NAMED &&
-            stat(files->all.items[i]->path, &other) == 0 && status.st_dev == other.st_dev &&
-            status.st_ino == other.st_ino)
+    FOR_EACH_FILE (file, files)
+        if (file->origin == ORIGIN_NAMED && stat(file->path, &other) == 0 &&
+            status.st_dev == other.st_dev && status.st_ino == other.st_ino)
             return true;
     return false;
 }
@@ -173,7 +168,7 @@ static void add_folder(ModelFiles *files, const char *folder, FileOrigin origin)
         if (files->all.count < MAX_FILES_BESIDE && entries[i]->d_name[0] != '.' &&
             stat(path, &status) == 0 && S_ISREG(status.st_mode) && stays_in(folder, path) &&
             !is_known(files, path))
-            (void)add_file(files, strdup(path), path, origin, &(Error){0});
+            (void)add_file(files, path, path, origin, &(Error){0});
         free(entries[i]);
     }
     if (count >= 0)
@@ -188,7 +183,7 @@ static bool unpack_in_place_of_code(ModelFiles *files, size_t first, Error *erro
             return true;
     for (size_t i = first; i < end; i++)
         if (files->all.items[i]->kind == FILE_ARCHIVE &&
-            !archive_unpack(files, files->all.items[i], 0, add_member, error))
+            !archive_unpack(files, files->all.items[i], 0, error))
             return false;
     return true;
 }
@@ -202,7 +197,7 @@ bool files_add(ModelFiles *files, const char *path, Error *error) {
     }
     if (is_known(files, path))
         return true;
-    ModelFile *file = add_file(files, strdup(path), path, ORIGIN_NAMED, error);
+    ModelFile *file = add_file(files, path, path, ORIGIN_NAMED, error);
     if (!file)
         return false;
     if (!files->main || file->kind == FILE_CODE)
@@ -214,21 +209,16 @@ bool files_add(ModelFiles *files, const char *path, Error *error) {
     if (file->kind != FILE_ARCHIVE)
         return true;
     file->role = "archive";
-    return archive_unpack(files, file, 0, add_member, error);
+    return archive_unpack(files, file, 0, error);
 }
 
-bool files_look_beside(ModelFiles *files, Error *error) {
-    for (size_t i = 0, count = files->all.count; !files->has_looked_beside && i < count; i++) {
-        if (files->all.items[i] != files->main)
-            continue;
-        char *copy = strdup(files->main->path);
-        if (!copy)
-            return error_no_memory(error);
-        add_folder(files, dirname(copy), ORIGIN_BESIDE);
-        free(copy);
+void files_look_beside(ModelFiles *files) {
+    if (files->main && !files->has_looked_beside) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s", files->main->path);
+        add_folder(files, dirname(path), ORIGIN_BESIDE);
     }
     files->has_looked_beside = true;
-    return true;
 }
 
 void files_release_pages(const ModelFile *file, const uint8_t *from, size_t size) {
@@ -243,7 +233,7 @@ bool files_is_program(const char *path) {
     struct stat status;
     if (stat(path, &status) != 0)
         return true;
-    ModelFile *file = open_file(strdup(path), path, ORIGIN_NAMED, &(Error){0});
+    ModelFile *file = open_file(path, path, ORIGIN_NAMED, &(Error){0});
     if (!file)
         return !S_ISDIR(status.st_mode);
     bool is_program = file->image.is_program || begins(file, 0, "#!", 2);
@@ -252,7 +242,7 @@ bool files_is_program(const char *path) {
 }
 
 void files_free(ModelFiles *files) {
-    for (size_t i = 0; i < files->all.count; i++)
-        free_file(files->all.items[i]);
+    FOR_EACH_FILE (file, files)
+        free_file(file);
     list_free(&files->all);
 }

@@ -37,10 +37,21 @@ typedef struct {
     uint64_t members, unpacked_bytes; // of all archives
 } ModelFiles;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `file` is declared
+#define FOR_EACH_FILE(file, files)                                                           \
+    for (size_t file##_at = 0, file##_once = 1; file##_once; file##_once = 0)                \
+        for (ModelFile * file;                                                               \
+             file##_at < (files)->all.count && (file = (files)->all.items[file##_at], true); \
+             file##_at++)
+// NOLINTEND(bugprone-macro-parentheses)
+
 // Adds a file that the user has named, with its members, or the files of a folder.
 bool files_add(ModelFiles *files, const char *path, Error *error);
-// Adds one of ours, from the scratch folder. Takes over `path`.
-ModelFile *files_add_made(ModelFiles *files, char *path, const char *label, Error *error);
+// Adds one that an archive at that depth has held, and unpacks it if it is an archive too.
+bool files_add_member(ModelFiles *files, const char *path, const char *label, int depth,
+                      Error *error);
+// Adds one of ours, from the scratch folder.
+ModelFile *files_add_made(ModelFiles *files, const char *path, const char *label, Error *error);
 void files_free(ModelFiles *files);
 // Gives back the memory that reading the file has taken.
 void files_release_pages(const ModelFile *file, const uint8_t *from, size_t size);
@@ -54,19 +65,19 @@ typedef bool Fits(const ModelFile *file, void *context, Error *error);
 
 // Finds the one file of a kind, or sets `found` to NULL: among those that were named, else in the
 // archives, else beside them. One that was named must fit. So must the likeliest of the others, if
-// none does. `fits` may be NULL.
+// none does.
 bool files_find(ModelFiles *files, FileKind kind, const char *role, Fits *fits, void *context,
                 ModelFile **found, Error *error);
 // Adds the files that lie beside the main one.
-bool files_look_beside(ModelFiles *files, Error *error);
+void files_look_beside(ModelFiles *files);
+// The first of that kind that the user has named, or NULL.
+const ModelFile *files_first_named(const ModelFiles *files, FileKind kind);
 // Fails if the user has named a file that has no role.
 bool files_check_all_used(const ModelFiles *files, Error *error);
 // The length of a name up to its first dot.
 size_t files_stem_length(const char *name);
 bool files_share_stem(const char *name, const char *other);
 
-// archive.c: calls `add` with the path and the label of each member, which it has unpacked.
-typedef bool AddMember(ModelFiles *files, char *path, const char *label, int depth, Error *error);
+// archive.c
 bool archive_is_one(const uint8_t *bytes, size_t size);
-bool archive_unpack(ModelFiles *files, const ModelFile *archive, int depth, AddMember *add,
-                    Error *error);
+bool archive_unpack(ModelFiles *files, const ModelFile *archive, int depth, Error *error);

@@ -40,15 +40,13 @@ bool glow_is_bundle(Host *host) {
     const char *entry = likely_entry(host);
     if ((entry && find_config(host, entry)) || code_symbol_like(host, "libjit_"))
         return true;
-    (void)files_look_beside(&host->files, &(Error){0});
-    for (size_t i = 0; i < host->files.all.count; i++) {
-        const ModelFile *file = host->files.all.items[i];
+    files_look_beside(&host->files);
+    FOR_EACH_FILE (file, &host->files)
         if (is_named_as_weights(host, file) ||
             (file->kind == FILE_HEADER &&
              (file->origin != ORIGIN_BESIDE ||
               files_share_stem(file->name, host->code.items[0]->name))))
             return true;
-    }
     return false;
 }
 
@@ -86,12 +84,6 @@ static bool agree(const GlowLayout *header, const GlowLayout *config) {
     return is_same;
 }
 
-static void sort_placeholders(GlowLayout *layout) {
-    if (layout->placeholders.count > 1)
-        qsort(layout->placeholders.items, layout->placeholders.count, sizeof(Placeholder),
-              by_offset);
-}
-
 static bool read_layout(Bundle *bundle, Error *error) {
     Host *host = bundle->host;
     GlowLayout *layout = &bundle->layout;
@@ -100,7 +92,7 @@ static bool read_layout(Bundle *bundle, Error *error) {
         (header && !glow_read_header(header, layout, error)))
         return false;
     bundle->header = header;
-    sort_placeholders(layout);
+    list_sort(&layout->placeholders, by_offset);
     if (likely_entry(host) && (host->request->entry || !header))
         snprintf(layout->entry, sizeof layout->entry, "%s", likely_entry(host));
     if (!elf_image_symbol(&host->linked->image, layout->entry))
@@ -109,12 +101,14 @@ static bool read_layout(Bundle *bundle, Error *error) {
                          "name the function with --entry",
                          code_label(host));
     const Symbol *config = find_config(host, layout->entry);
-    if (!config || !header)
-        return !config || (glow_read_config(host->linked, config, layout, error) &&
-                           (sort_placeholders(layout), true));
+    if (!config)
+        return true;
     GlowLayout own = {0};
-    bool ok = glow_read_config(host->linked, config, &own, error);
-    sort_placeholders(&own);
+    GlowLayout *read = header ? &own : layout;
+    bool ok = glow_read_config(host->linked, config, read, error);
+    list_sort(&read->placeholders, by_offset);
+    if (!header)
+        return ok;
     ok = ok && (agree(layout, &own) ||
                 refuse_mix(host, header, "their inputs and outputs differ", error));
     memcpy(layout->sizes, own.sizes, sizeof own.sizes);
@@ -156,10 +150,11 @@ static ModelFile *decode_weights(Bundle *bundle, const ModelFile *text, Error *e
             at += 3;
         }
     }
-    char *path =
-        bytes || error_no_memory(error) ? scratch_write("weights", bytes, count, error) : NULL;
+    char path[PATH_MAX];
+    bool ok =
+        (bytes || error_no_memory(error)) && scratch_write("weights", bytes, count, path, error);
     free(bytes);
-    ModelFile *file = files_add_made(&bundle->host->files, path, text->label, error);
+    ModelFile *file = ok ? files_add_made(&bundle->host->files, path, text->label, error) : NULL;
     if (!file)
         return NULL;
     ModelFile named = *file;
@@ -170,15 +165,8 @@ static ModelFile *decode_weights(Bundle *bundle, const ModelFile *text, Error *e
 static bool find_weights(Bundle *bundle, Error *error) {
     Host *host = bundle->host;
     ModelFile *file = NULL;
-    bool is_text_named = false;
-    for (size_t i = 0; i < host->files.all.count; i++)
-        is_text_named |= host->files.all.items[i]->kind == FILE_WEIGHTS_TEXT &&
-                         host->files.all.items[i]->origin == ORIGIN_NAMED;
-    bool has_raw_named = false;
-    for (size_t i = 0; i < host->files.all.count; i++)
-        has_raw_named |= host->files.all.items[i]->kind == FILE_OTHER &&
-                         host->files.all.items[i]->origin == ORIGIN_NAMED;
-    if ((has_raw_named || !is_text_named) &&
+    bool is_text_named = files_first_named(&host->files, FILE_WEIGHTS_TEXT);
+    if ((files_first_named(&host->files, FILE_OTHER) || !is_text_named) &&
         !files_find(&host->files, FILE_OTHER, "weights", weights_fit, bundle, &file, error))
         return false;
     ModelFile *text = NULL;
@@ -273,7 +261,7 @@ static bool guess_placeholders(Bundle *bundle, Error *error) {
         if (!add_placeholders_of(bundle, access, &taken[access->is_written], error))
             return false;
     }
-    sort_placeholders(&bundle->layout);
+    list_sort(&bundle->layout.placeholders, by_offset);
     return true;
 }
 
@@ -340,8 +328,7 @@ static bool add_ports(Bundle *bundle, Error *error) {
                            placeholder->name, placeholder->has_shape, error))
             return false;
     }
-    if (plan->outputs.count > 1)
-        qsort(plan->outputs.items, plan->outputs.count, sizeof(Port), by_name);
+    list_sort(&plan->outputs, by_name);
     if (unexplained == 0 && are_whole)
         return true;
     return bundle->header ? refuse_mix(host, bundle->header, "the code writes other outputs", error)

@@ -4,16 +4,11 @@
 #include "host/scratch.h"
 #include "support/map.h"
 
-enum { MOST_INPUTS = 16, FIRST_INPUT_ARGUMENT = 3 };
-
 static bool make_plan(Host *host, Error *error) {
     const char *entry = host->request->entry;
-    bool is_tvm = false;
+    bool is_tvm = files_first_named(&host->files, FILE_GRAPH);
     for (size_t i = 0; i < host->code.count; i++)
         is_tvm |= code_is_tvm(&host->code.items[i]->image);
-    for (size_t i = 0; i < host->files.all.count; i++)
-        is_tvm |= host->files.all.items[i]->kind == FILE_GRAPH &&
-                  host->files.all.items[i]->origin == ORIGIN_NAMED;
     if (is_tvm && (!entry || tvm_has_bytecode(host)))
         return tvm_plan(host, error);
     if (!is_tvm && glow_is_bundle(host))
@@ -83,11 +78,11 @@ static bool check_ports(Host *host, Error *error) {
     if (plan->inputs.count == 0 || plan->outputs.count == 0)
         return error_set(error, ERROR_INPUT, "%s has no %s", code_label(host),
                          plan->inputs.count ? "outputs" : "inputs");
-    if (plan->inputs.count > MOST_INPUTS)
+    if (plan->inputs.count > MOST_HOST_INPUTS)
         return error_set(error, ERROR_INPUT,
                          "%s takes %zu inputs, and at most %d are supported; if they are its "
                          "weights, supply a build that has the parameters",
-                         code_label(host), plan->inputs.count, MOST_INPUTS);
+                         code_label(host), plan->inputs.count, MOST_HOST_INPUTS);
     bool ok = apply_shapes(host, &plan->inputs, request->input_shapes, request->input_shape_count,
                            "--input-shape", error) &&
               apply_shapes(host, &plan->outputs, request->output_shapes,
@@ -98,44 +93,33 @@ static bool check_ports(Host *host, Error *error) {
 }
 
 // Floats between -1 and 1, any narrow integers, or ids that any table has.
-static char *write_sample(const PlanTensor *tensor, Error *error) {
-    uint8_t *numbers = calloc(tensor->size + 1, 1);
-    if (!numbers) {
-        (void)error_no_memory(error);
-        return NULL;
-    }
+static bool write_sample(const PlanTensor *tensor, char path[PATH_MAX], Error *error) {
+    AUTO_FREE uint8_t *numbers = array_new(uint8_t, tensor->size);
+    if (!numbers)
+        return error_no_memory(error);
     unsigned bits = tensor->type.bits;
     for (uint64_t i = 0; tensor->type.code == DATA_FLOAT && i < tensor->size * 8 / bits; i++)
         element_set(bits == 64 ? TYPE_FLOAT64 : TYPE_FLOAT32, numbers, i,
                     (int32_t)hash_mix(tensor->offset, i) * 0x1p-31);
     for (uint64_t i = 0; bits < 32 && i < tensor->size; i++)
         numbers[i] = (uint8_t)hash_mix(tensor->offset, i);
-    char *path = scratch_write("input", numbers, tensor->size, error);
-    free(numbers);
-    return path;
-}
-
-static bool add_argument(Host *host, char *word, Error *error) {
-    if (word && list_push(&host->arguments, word))
-        return true;
-    free(word);
-    return error_no_memory(error);
+    return scratch_write("input", numbers, tensor->size, path, error);
 }
 
 static bool make_program(Host *host, Error *error) {
     RunPlan *plan = &host->plan;
-    bool ok = add_argument(host, strdup("runner"), error) &&
-              add_argument(host, plan_write(plan, error), error) &&
-              add_argument(host, scratch_write("outputs", "", 0, error), error);
+    snprintf(host->words[0], PATH_MAX, "runner");
+    bool ok = plan_write(plan, host->words[1], error) &&
+              scratch_write("outputs", "", 0, host->words[2], error);
     for (size_t i = 0; ok && i < plan->inputs.count; i++)
-        ok = add_argument(
-            host, write_sample(&plan->tensors.items[plan->inputs.items[i].tensor], error), error);
-    if (!ok || !list_push(&host->arguments, NULL))
-        return error_no_memory(error);
-    host->program = (Program){host->runner, host->arguments.items, host->request->conditions,
-                              plan->header.weights};
-    host->input_files = host->arguments.items + FIRST_INPUT_ARGUMENT;
-    return true;
+        ok = write_sample(&plan->tensors.items[plan->inputs.items[i].tensor],
+                          host->words[FIRST_INPUT_ARGUMENT + i], error);
+    for (size_t i = 0; i < FIRST_INPUT_ARGUMENT + plan->inputs.count; i++)
+        host->arguments[i] = host->words[i];
+    host->program =
+        (Program){host->runner, host->arguments, host->request->conditions, plan->header.weights};
+    host->input_files = host->arguments + FIRST_INPUT_ARGUMENT;
+    return ok;
 }
 
 bool host_prepare(Host *host, const HostRequest *request, Error *error) {
@@ -189,8 +173,7 @@ bool host_describe_ends(const Host *host, Graph *graph, Error *error) {
     for (size_t i = 0; i < graph->outputs.count; i++) {
         ValueId id = graph->outputs.items[i];
         const Value *value = graph_value(graph, id);
-        const Node *node =
-            value->kind == VALUE_COMPUTED ? graph_node(graph, value->producer) : NULL;
+        const Node *node = graph_producer(graph, id);
         Shape shape = host_output_shape(host, i);
         if (!plan->outputs.items[i].has_shape || shape_equal(&shape, &value->shape))
             continue;
@@ -206,9 +189,6 @@ bool host_describe_ends(const Host *host, Graph *graph, Error *error) {
 }
 
 void host_free(Host *host) {
-    for (size_t i = 0; i < host->arguments.count; i++)
-        free(host->arguments.items[i]);
-    list_free(&host->arguments);
     list_free(&host->input_shapes);
     list_free(&host->objects);
     list_free(&host->code);

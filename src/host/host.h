@@ -5,7 +5,7 @@
 #include "host/plan.h"
 #include "target/modules.h"
 
-enum { MOST_SOURCE_PORTS = 64 };
+enum { MOST_SOURCE_PORTS = 64, MOST_HOST_INPUTS = 16, FIRST_INPUT_ARGUMENT = 3 };
 
 // The shapes that a model's source declares for its inputs or its outputs. A symbolic dimension is
 // 0.
@@ -40,7 +40,8 @@ typedef struct {
 
     // The result.
     Program program;
-    LIST(char *) arguments;
+    char words[FIRST_INPUT_ARGUMENT + MOST_HOST_INPUTS][PATH_MAX]; // of its command line
+    char *arguments[FIRST_INPUT_ARGUMENT + MOST_HOST_INPUTS + 1];
     char *const *input_files;
     LIST(Shape) input_shapes; // none if they are unknown
 } Host;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "host/scratch.h"
+#include "support/file.h"
 #include "support/text.h"
 
 // What TVM's kernels may assume of a tensor's address.
@@ -69,12 +70,9 @@ void plan_allocate(RunPlan *plan, PlanTensor *tensor) {
 }
 
 static bool start_weights(RunPlan *plan, Error *error) {
-    char *path;
-    int fd = scratch_create("weights", &path, error);
+    int fd = scratch_create("weights", plan->header.weights, error);
     if (fd < 0)
         return false;
-    snprintf(plan->header.weights, sizeof plan->header.weights, "%s", path);
-    free(path);
     plan->header.areas[OWN_WEIGHTS].kind = AREA_WEIGHTS;
     plan->weights_fd = fd;
     return true;
@@ -127,29 +125,21 @@ static bool append_ports(int fd, const Ports *ports, Error *error) {
     return true;
 }
 
-char *plan_write(RunPlan *plan, Error *error) {
+bool plan_write(RunPlan *plan, char path[PATH_MAX], Error *error) {
     PlanHeader *header = &plan->header;
     header->tensor_count = plan->tensors.count;
     header->call_count = plan->calls.count;
     header->argument_count = plan->arguments.count;
     header->input_count = plan->inputs.count;
     header->output_count = plan->outputs.count;
-    char *path;
-    int fd = scratch_create("plan", &path, error);
-    if (fd < 0)
-        return NULL;
-    bool ok =
-        scratch_append(fd, header, sizeof *header, error) &&
-        scratch_append(fd, plan->tensors.items, plan->tensors.count * sizeof(PlanTensor), error) &&
-        scratch_append(fd, plan->calls.items, plan->calls.count * sizeof(PlanCall), error) &&
-        scratch_append(fd, plan->arguments.items, plan->arguments.count * sizeof(uint64_t),
-                       error) &&
-        append_ports(fd, &plan->inputs, error) && append_ports(fd, &plan->outputs, error);
-    close(fd);
-    if (ok)
-        return path;
-    free(path);
-    return NULL;
+    AUTO_CLOSE int fd = scratch_create("plan", path, error);
+    return fd >= 0 && scratch_append(fd, header, sizeof *header, error) &&
+           scratch_append(fd, plan->tensors.items, plan->tensors.count * sizeof(PlanTensor),
+                          error) &&
+           scratch_append(fd, plan->calls.items, plan->calls.count * sizeof(PlanCall), error) &&
+           scratch_append(fd, plan->arguments.items, plan->arguments.count * sizeof(uint64_t),
+                          error) &&
+           append_ports(fd, &plan->inputs, error) && append_ports(fd, &plan->outputs, error);
 }
 
 void plan_release(RunPlan *plan) {

@@ -1,6 +1,8 @@
 // Builds a plan for the runner, together with what is known of the model's inputs and outputs.
 #pragma once
 
+#include <limits.h>
+
 #include "graph/graph.h"
 #include "host/files.h"
 #include "runner/plan.h"
@@ -50,6 +52,6 @@ bool plan_add_argument(RunPlan *plan, const PlanTensor *tensor, Error *error);
 bool plan_add_port(RunPlan *plan, Ports *ports, const PlanTensor *tensor, const char *name,
                    bool has_shape, Error *error);
 
-// The path of the plan's file in the scratch folder, or NULL. The caller frees it.
-char *plan_write(RunPlan *plan, Error *error);
+// To a new file in the scratch folder.
+bool plan_write(RunPlan *plan, char path[PATH_MAX], Error *error);
 void plan_release(RunPlan *plan);

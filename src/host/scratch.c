@@ -4,12 +4,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "support/file.h"
 #include "support/interruption.h"
 
 static char folder[PATH_MAX];
@@ -50,30 +50,25 @@ static bool cannot_write(Error *error) {
                      folder, strerror(errno));
 }
 
-int scratch_create(const char *name, char **path, Error *error) {
+int scratch_create(const char *name, char path[PATH_MAX], Error *error) {
     static unsigned clashes;
-    *path = NULL;
     if (!folder[0] && !make_folder(error))
         return -1;
     char plain[100];
-    snprintf(plain, sizeof plain, "%s", strrchr(name, '/') ? strrchr(name, '/') + 1 : name);
+    snprintf(plain, sizeof plain, "%s", path_last_part(name));
     for (char *c = plain; *c; c++)
         *c = isalnum((unsigned char)*c) || (c > plain && strchr(".-+", *c)) ? *c : '_';
     for (bool is_numbered = !plain[0];; is_numbered = true) {
-        if ((is_numbered ? asprintf(path, "%s/%u-%s", folder, ++clashes, plain)
-                         : asprintf(path, "%s/%s", folder, plain)) < 0) {
-            *path = NULL;
-            (void)error_no_memory(error);
-            return -1;
-        }
-        int fd = open(*path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
+        int length = is_numbered ? snprintf(path, PATH_MAX, "%s/%u-%s", folder, ++clashes, plain)
+                                 : snprintf(path, PATH_MAX, "%s/%s", folder, plain);
+        errno = ENAMETOOLONG;
+        int fd = length < PATH_MAX ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0700) : -1;
         if (fd >= 0)
             return fd;
-        bool is_taken = errno == EEXIST || cannot_write(error);
-        free(*path);
-        *path = NULL;
-        if (!is_taken)
+        if (errno != EEXIST) {
+            cannot_write(error);
             return -1;
+        }
     }
 }
 
@@ -87,15 +82,8 @@ bool scratch_append(int fd, const void *bytes, size_t size, Error *error) {
     return true;
 }
 
-char *scratch_write(const char *name, const void *bytes, size_t size, Error *error) {
-    char *path;
-    int fd = scratch_create(name, &path, error);
-    if (fd < 0)
-        return NULL;
-    bool ok = scratch_append(fd, bytes, size, error);
-    close(fd);
-    if (ok)
-        return path;
-    free(path);
-    return NULL;
+bool scratch_write(const char *name, const void *bytes, size_t size, char path[PATH_MAX],
+                   Error *error) {
+    AUTO_CLOSE int fd = scratch_create(name, path, error);
+    return fd >= 0 && scratch_append(fd, bytes, size, error);
 }

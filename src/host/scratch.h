@@ -2,15 +2,17 @@
 // one at most.
 #pragma once
 
+#include <limits.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "support/error.h"
 
 // Makes a new file there, and returns its descriptor or -1. Its name is the last part of `name`,
-// with a number in front if that is taken. The caller frees `path`.
-int scratch_create(const char *name, char **path, Error *error);
+// with a number in front if that is taken.
+int scratch_create(const char *name, char path[PATH_MAX], Error *error);
 bool scratch_append(int fd, const void *bytes, size_t size, Error *error);
-// The path of a new file with these contents, or NULL. The caller frees it.
-char *scratch_write(const char *name, const void *bytes, size_t size, Error *error);
+// Makes a new file with these contents.
+bool scratch_write(const char *name, const void *bytes, size_t size, char path[PATH_MAX],
+                   Error *error);
 void scratch_remove(void);

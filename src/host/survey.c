@@ -37,15 +37,13 @@ bool host_survey(Host *host, const Symbol *function, Survey *survey, Error *erro
     bool ok = plan_add_call(plan, function, error);
     for (uint64_t area = 0; ok && area < plan->header.area_count; area++)
         ok = plan_add_argument(plan, &(PlanTensor){.area = area}, error);
-    char *path = ok ? plan_write(plan, error) : NULL;
-    char *result = path ? scratch_write("survey", "", 0, error) : NULL;
+    char path[PATH_MAX], result[PATH_MAX];
     char *arguments[] = {"runner", path, result, NULL};
     Program program = {host->runner, arguments, host->request->conditions, plan->header.weights};
-    ok = result && run_to_exit(host, &program, survey, error) &&
+    ok = ok && plan_write(plan, path, error) && scratch_write("survey", "", 0, result, error) &&
+         run_to_exit(host, &program, survey, error) &&
          (is_sound(survey, &plan->header) ||
           error_set(error, ERROR_PROGRAM, "%s has overwritten its host", code_label(host)));
-    free(path);
-    free(result);
     // With some room, in case other inputs make it reach further.
     for (uint64_t area = 0; ok && area < plan->header.area_count; area++)
         if (!plan->header.areas[area].size)

@@ -218,9 +218,9 @@ static bool make_tuple(Machine *machine, Item *result) {
     *result = (Item){.kind = ITEM_TUPLE,
                      .number = (int64_t)machine->members.count,
                      .member_count = machine->arguments.count};
-    for (size_t i = 0; i < machine->arguments.count; i++) {
-        count_user(machine, &machine->arguments.items[i], 1);
-        if (!list_push(&machine->members, machine->arguments.items[i]))
+    FOR_EACH (const Item *, member, &machine->arguments) {
+        count_user(machine, member, 1);
+        if (!list_push(&machine->members, *member))
             return error_no_memory(machine->error);
     }
     return true;

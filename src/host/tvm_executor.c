@@ -43,9 +43,9 @@ static const Parameter *find_parameter(const Parameters *parameters, const char 
 }
 
 static const TvmNode *find_argument(const TvmGraph *graph, Text name) {
-    for (size_t i = 0; i < graph->nodes.count; i++)
-        if (!graph->nodes.items[i].function && text_is(name, graph->nodes.items[i].name))
-            return &graph->nodes.items[i];
+    FOR_EACH (const TvmNode *, node, &graph->nodes)
+        if (!node->function && text_is(name, node->name))
+            return node;
     return NULL;
 }
 
@@ -75,11 +75,9 @@ static bool parameters_suit(const Executor *executor, const Parameters *paramete
 }
 
 static bool file_suits(const ModelFile *file, void *context, Error *error) {
-    Parameters parameters = {0};
-    bool ok = tvm_parameters_of_file(file, &parameters, error) &&
-              parameters_suit(context, &parameters, file, error);
-    list_free(&parameters);
-    return ok;
+    AUTO_FREE Parameters parameters = {0};
+    return tvm_parameters_of_file(file, &parameters, error) &&
+           parameters_suit(context, &parameters, file, error);
 }
 
 // With --link-params, they are data of the library.
@@ -116,14 +114,6 @@ static size_t count_open_arguments(const Executor *executor, const char **weight
     return count;
 }
 
-static bool has_named_parameters(const ModelFiles *files) {
-    for (size_t i = 0; i < files->all.count; i++)
-        if (files->all.items[i]->kind == FILE_PARAMETERS &&
-            files->all.items[i]->origin == ORIGIN_NAMED)
-            return true;
-    return false;
-}
-
 static bool gather_parameters(Executor *executor, Error *error) {
     Host *host = executor->host;
     const char *weights;
@@ -133,7 +123,7 @@ static bool gather_parameters(Executor *executor, Error *error) {
     bool has_own = executor->parameters->count > 0 || executor->owner == host->linked;
     size_t open = count_open_arguments(executor, &weights);
     if (!weights && (open < 2 || executor->parameters->count > 0) &&
-        !has_named_parameters(&host->files))
+        !files_first_named(&host->files, FILE_PARAMETERS))
         return true;
     ModelFile *file;
     if (!files_find(&host->files, FILE_PARAMETERS, "parameters", file_suits, executor, &file,
@@ -172,7 +162,7 @@ static bool place_parameters(Executor *executor, PlanTensor *storages, Error *er
 
 static bool place_entries(Executor *executor, Error *error) {
     TvmGraph *graph = &executor->graph;
-    PlanTensor *storages = calloc(graph->storage_count + 1, sizeof *storages);
+    AUTO_FREE PlanTensor *storages = array_new(PlanTensor, graph->storage_count);
     if (!storages)
         return error_no_memory(error);
     FOR_EACH (const TvmEntry *, entry, &graph->entries)
@@ -186,7 +176,6 @@ static bool place_entries(Executor *executor, Error *error) {
         entry->tensor.area = storages[entry->storage].area;
         entry->tensor.offset = storages[entry->storage].offset;
     }
-    free(storages);
     return ok;
 }
 

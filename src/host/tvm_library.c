@@ -87,27 +87,19 @@ static bool graph_fits(const ModelFile *file, void *context, Error *error) {
     return tvm_graph_fits(file, text_of(file), &host->linked->image, code_label(host), error);
 }
 
-static bool has_named_graph(const ModelFiles *files) {
-    for (size_t i = 0; i < files->all.count; i++)
-        if (files->all.items[i]->kind == FILE_GRAPH && files->all.items[i]->origin == ORIGIN_NAMED)
-            return true;
-    return false;
-}
-
 static bool plan_with(Host *host, Embedded *embedded, Error *error) {
     if (embedded->bytecode.at)
         return tvm_bytecode_plan(host, embedded->bytecode, error);
-    if (embedded->graph.text && !has_named_graph(&host->files))
+    if (embedded->graph.text && !files_first_named(&host->files, FILE_GRAPH))
         return tvm_graph_plan(host, host->linked, embedded->graph, &embedded->parameters, error);
     ModelFile *graph;
     if (!files_find(&host->files, FILE_GRAPH, "graph", graph_fits, host, &graph, error))
         return false;
-    for (size_t i = 0; !graph && i < host->files.all.count; i++)
-        if (host->files.all.items[i]->origin == ORIGIN_NAMED &&
-            host->files.all.items[i]->kind == FILE_OTHER)
-            return error_set(error, ERROR_INPUT,
-                             "%s is no TVM graph; supply the graph as plain JSON in UTF-8",
-                             host->files.all.items[i]->label);
+    const ModelFile *unknown = files_first_named(&host->files, FILE_OTHER);
+    if (!graph && unknown)
+        return error_set(error, ERROR_INPUT,
+                         "%s is no TVM graph; supply the graph as plain JSON in UTF-8",
+                         unknown->label);
     if (!graph)
         return error_set(error, ERROR_INPUT,
                          "%s holds TVM's kernels but no graph, and none lies beside it; supply the "
