@@ -10,14 +10,13 @@ bool call_labels_note_formulas(CallLabels *labels, const Recording *recording, E
         if (!list_push(&labels->calls, (CallLabel){0}))
             return error_no_memory(error);
     // Scratch that nothing reads is no part of a formula.
-    NodeList order = {0};
+    AUTO_FREE NodeList order = {0};
     bool ok = graph_order(&recording->graph, &order, error);
     for (size_t i = 0; ok && i < order.count; i++) {
         const Node *node = graph_node(&recording->graph, order.items[i]);
         if (node->region != NO_REGION && (size_t)node->region < labels->calls.count)
             labels->calls.items[node->region].arithmetic |= formula_arithmetic(node);
     }
-    list_free(&order);
     return ok;
 }
 
@@ -32,7 +31,7 @@ static bool inspect_module(Inspection *inspection, const Recording *recording, c
     // A runtime that only copies tensors says nothing about their compiler.
     if (!computes)
         return true;
-    LIST(uint64_t) addresses = {0};
+    AUTO_FREE LIST(uint64_t) addresses = {0};
     for (size_t i = 0; i < recording->model_regions; i++)
         if (!kernels[i] && strcmp(regions[i].code.module, module->name) == 0 &&
             !list_push(&addresses, regions[i].code.address))
@@ -45,7 +44,6 @@ static bool inspect_module(Inspection *inspection, const Recording *recording, c
                 kernels[i] = predictions_leader_at(&inspection->predictions, first,
                                                    regions[i].code.address) +
                              1;
-    list_free(&addresses);
     return true;
 }
 
@@ -73,12 +71,12 @@ static void gather(const CallLabels *labels, const Recording *recording, const N
 
 static bool check_kernels(CallLabels *labels, const Recording *recording,
                           const Predictions *predictions, const size_t *kernels, Error *error) {
-    NodeList order = {0};
-    Findings *findings = calloc(predictions->count + 1, sizeof *findings);
-    bool ok = findings && graph_order(&recording->graph, &order, error);
-    if (ok)
-        gather(labels, recording, &order, kernels, findings);
-    for (size_t i = 0; ok && i < recording->model_regions; i++) {
+    AUTO_FREE NodeList order = {0};
+    AUTO_FREE Findings *findings = array_new(Findings, predictions->count + 1);
+    if (!findings || !graph_order(&recording->graph, &order, error))
+        return false;
+    gather(labels, recording, &order, kernels, findings);
+    for (size_t i = 0; i < recording->model_regions; i++) {
         const Prediction *kernel = kernels[i] ? &predictions->items[kernels[i] - 1] : NULL;
         const Findings *found = &findings[kernels[i]];
         CallLabel *call = &labels->calls.items[i];
@@ -90,14 +88,12 @@ static bool check_kernels(CallLabels *labels, const Recording *recording,
         call->is_checked = found->has_formula && formula_is_whole(found->arithmetic);
         call->checked = formula_correct(kernel->labels, found->arithmetic, found->proven);
     }
-    list_free(&order);
-    free(findings);
-    return ok;
+    return true;
 }
 
 bool call_labels_predict(CallLabels *labels, const Recording *recording, int jobs, Error *error) {
     Inspection inspection = {0};
-    size_t *kernels = calloc(recording->regions.count + 1, sizeof *kernels);
+    AUTO_FREE size_t *kernels = array_new(size_t, recording->regions.count);
     bool ok = kernels;
     for (size_t i = 0; ok && i < recording->modules.count; i++)
         ok = recording->modules.items[i].is_system_library ||
@@ -106,6 +102,5 @@ bool call_labels_predict(CallLabels *labels, const Recording *recording, int job
     labels->provenance = inspection.provenance;
     ok = ok && check_kernels(labels, recording, &inspection.predictions, kernels, error);
     inspection_free(&inspection);
-    free(kernels);
     return ok || error_no_memory(error);
 }

@@ -17,8 +17,8 @@ static const Signature SIGNATURES[] = {
 
 // The symbol table's names would be evidence that a stripped copy lacks.
 static bool is_loaded(const Layout *layout, size_t offset) {
-    for (size_t i = 0; i < layout->extents.count; i++)
-        if (offset - layout->extents.items[i].file_offset < layout->extents.items[i].size)
+    FOR_EACH (const Extent *, extent, &layout->extents)
+        if (offset - extent->file_offset < extent->size)
             return true;
     return false;
 }
@@ -60,7 +60,7 @@ static WeightRegion place(const ModelFile *file, const Layout *layout, FileRange
 bool contents_add(Contents *contents, ModelFile *file, const Layout *layout, Error *error) {
     // A region may reach this far into what lies beside it.
     enum { MARGIN = 4096 };
-    FileRanges regions = {0};
+    AUTO_FREE FileRanges regions = {0};
     bool ok = weight_regions_find(file->bytes, file->size, &regions);
     for (size_t i = 0, begin = 0; ok && i <= regions.count; i++) {
         FileRange region = i < regions.count ? regions.items[i] : (FileRange){file->size, 0};
@@ -75,7 +75,6 @@ bool contents_add(Contents *contents, ModelFile *file, const Layout *layout, Err
               embedded_graph_find(contents, file, layout, begin, end, error));
         begin = region.offset + region.size - MARGIN;
     }
-    list_free(&regions);
     return ok || error_no_memory(error);
 }
 

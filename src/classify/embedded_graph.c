@@ -67,8 +67,8 @@ static void try_tvm_graph(Search *search, size_t offset) {
 }
 
 static void add_ports(Search *search, EndKind kind, const RunPlan *plan, const Ports *ports) {
-    for (size_t i = 0; i < ports->count; i++)
-        add_end(search, kind, ports->items[i].name, &plan->tensors.items[ports->items[i].tensor]);
+    FOR_EACH (const Port *, port, ports)
+        add_end(search, kind, port->name, &plan->tensors.items[port->tensor]);
 }
 
 // `offset` is that of the magic number's second byte; the first holds the version.

@@ -50,8 +50,7 @@ static bool find_loops(Reader *reader, const Function *function) {
             target >= function->begin && target < walk.next &&
             !list_push(&reader->loops, (Loop){target, walk.next}))
             return false;
-    if (reader->loops.count > 1)
-        qsort(reader->loops.items, reader->loops.count, sizeof(Loop), by_beginning);
+    list_sort(&reader->loops, by_beginning);
     return true;
 }
 

@@ -11,14 +11,13 @@ typedef struct {
 } Usage;
 
 static void count_users(const Functions *functions, Usage *usages) {
-    for (size_t i = 0; i < functions->references.count; i++) {
-        Reference reference = functions->references.items[i];
-        Usage *usage = &usages[reference.to];
-        if (usage->user_count == 0 || usage->user != reference.from)
+    FOR_EACH (const Reference *, reference, &functions->references) {
+        Usage *usage = &usages[reference->to];
+        if (usage->user_count == 0 || usage->user != reference->from)
             usage->user_count++;
-        usage->user = reference.from;
-        usage->is_called |= reference.kind == REFERENCE_CALL;
-        usage->is_passed |= reference.kind == REFERENCE_FIRST_ARGUMENT;
+        usage->user = reference->from;
+        usage->is_called |= reference->kind == REFERENCE_CALL;
+        usage->is_passed |= reference->kind == REFERENCE_FIRST_ARGUMENT;
     }
     for (size_t i = 0; i < functions->list.count; i++)
         if (usages[i].user_count == 1 && usages[i].is_called)
@@ -40,14 +39,11 @@ static Role role_of(const Functions *functions, const Usage *usages, size_t inde
 
 Member *groups_find(const Layout *layout, const Functions *functions) {
     size_t count = functions->list.count;
-    Member *members = calloc(count + 1, sizeof *members);
-    Usage *usages = calloc(count + 1, sizeof *usages);
-    GElf_Ehdr header = {0};
-    if (!members || !usages) {
-        free(members);
-        free(usages);
+    AUTO_FREE Usage *usages = array_new(Usage, count);
+    Member *members = usages ? array_new(Member, count) : NULL;
+    if (!members)
         return NULL;
-    }
+    GElf_Ehdr header = {0};
     gelf_getehdr(layout->image->elf, &header);
     count_users(functions, usages);
     for (size_t i = 0; i < count; i++)
@@ -68,6 +64,5 @@ Member *groups_find(const Layout *layout, const Functions *functions) {
             members[leader].next = (ptrdiff_t)i;
         }
     }
-    free(usages);
     return members;
 }

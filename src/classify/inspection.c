@@ -1,6 +1,5 @@
 #include "classify/inspection.h"
 
-#include <string.h>
 #include <sys/stat.h>
 
 static bool is_elf(const ModelFile *file) {
@@ -8,12 +7,12 @@ static bool is_elf(const ModelFile *file) {
 }
 
 static bool check_has_code(const ModelFiles *files, Error *error) {
-    for (size_t i = 0; i < files->all.count; i++)
-        if (is_elf(files->all.items[i]))
+    FOR_EACH_FILE (file, files)
+        if (is_elf(file))
             return true;
-    for (size_t i = 0; i < files->all.count; i++)
-        if (files->all.items[i]->kind == FILE_FOREIGN_CODE)
-            return error_set(error, ERROR_INPUT, "%s", files->all.items[i]->refusal.message);
+    FOR_EACH_FILE (file, files)
+        if (file->kind == FILE_FOREIGN_CODE)
+            return error_set(error, ERROR_INPUT, "%s", file->refusal.message);
     return error_set(error, ERROR_INPUT,
                      files->main->kind == FILE_ARCHIVE
                          ? "the archive %s holds no x86-64 ELF file"
@@ -57,9 +56,9 @@ void inspection_conclude(Inspection *inspection) {
     // Any program has tables of numbers.
     if (inspection->provenance.maker == MAKER_NONE && !inspection->contents.graph.kind)
         inspection->contents.weights.count = 0;
-    for (size_t i = 0; i < predictions->count; i++)
-        if (inspection->provenance.maker == MAKER_NONE || predictions->items[i].labels)
-            inspection->extensions |= predictions->items[i].extensions;
+    FOR_EACH (Prediction *, prediction, predictions)
+        if (inspection->provenance.maker == MAKER_NONE || prediction->labels)
+            inspection->extensions |= prediction->extensions;
 }
 
 void inspection_free(Inspection *inspection) {

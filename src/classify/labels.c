@@ -2,9 +2,7 @@
 
 #include <stdio.h>
 
-static const struct {
-    const char *compiler, *opt_level, *title;
-} MAKERS[MAKER_COUNT] = {
+const MakerNames MAKERS[MAKER_COUNT] = {
     [MAKER_NONE] = {NULL, NULL, "none"},
     [MAKER_TVM_O0] = {"tvm", "O0", "TVM -O0"},
     [MAKER_TVM_O3] = {"tvm", "O3", "TVM -O3"},
@@ -26,16 +24,4 @@ LabelsText labels_text(Labels labels) {
             length += (size_t)snprintf(result.text + length, sizeof result.text - length, "%s%s",
                                        length ? ", " : "", label_name(label));
     return result;
-}
-
-const char *maker_compiler(Maker maker) {
-    return MAKERS[maker].compiler;
-}
-
-const char *maker_opt_level(Maker maker) {
-    return MAKERS[maker].opt_level;
-}
-
-const char *maker_title(Maker maker) {
-    return MAKERS[maker].title;
 }

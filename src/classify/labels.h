@@ -64,9 +64,10 @@ typedef struct {
 // "conv, add, relu"
 LabelsText labels_text(Labels labels);
 
-// "tvm", "glow" or "nnfusion"; NULL for none.
-const char *maker_compiler(Maker maker);
-// "O0" or "O3"; NULL unless it is TVM.
-const char *maker_opt_level(Maker maker);
-// For people: "TVM -O3".
-const char *maker_title(Maker maker);
+typedef struct {
+    const char *compiler;  // "tvm", "glow" or "nnfusion"; NULL for none
+    const char *opt_level; // "O0" or "O3"; NULL unless it is TVM
+    const char *title;     // for people: "TVM -O3"
+} MakerNames;
+
+extern const MakerNames MAKERS[MAKER_COUNT];

@@ -1,7 +1,6 @@
 #include "classify/predictions.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdatomic.h>
 
 #include "classify/features.h"
@@ -45,7 +44,7 @@ static void dump_group(const Work *work, size_t leader, const Tally *tally) {
                 probabilities->labels[label]);
     fputs("}, \"makers\": {", work->dump);
     for (Maker maker = 0; maker < MAKER_COUNT; maker++)
-        fprintf(work->dump, "%s\"%s\": %.7g", maker ? ", " : "", maker_title(maker),
+        fprintf(work->dump, "%s\"%s\": %.7g", maker ? ", " : "", MAKERS[maker].title,
                 probabilities->makers[maker]);
     fputs("}}\n", work->dump);
 }
@@ -150,7 +149,6 @@ void predictions_label(Predictions *predictions, Maker maker) {
         if (maker != MAKER_NONE && prediction->confidence < 0.5F)
             label_kernel(prediction);
     }
-    for (size_t i = 0; i < predictions->count; i++)
-        predictions->items[i].confidence =
-            predictions->items[predictions->items[i].leader].confidence;
+    FOR_EACH (Prediction *, prediction, predictions)
+        prediction->confidence = predictions->items[prediction->leader].confidence;
 }

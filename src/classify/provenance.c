@@ -96,7 +96,7 @@ static void explain_kernels(Provenance *provenance, const Predictions *predictio
                  NAMES[compiler]);
     if (compiler == MAKER_TVM_O0)
         add_evidence(provenance, "%zu are most like those of -%s, and %zu fuse several operators",
-                     at_level, maker_opt_level(provenance->maker), fused);
+                     at_level, MAKERS[provenance->maker].opt_level, fused);
 }
 
 Provenance provenance_decide(Predictions *predictions, const Contents *contents) {

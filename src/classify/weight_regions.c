@@ -1,8 +1,7 @@
 #include "classify/weight_regions.h"
 
 #include <ctype.h>
-
-#include "support/bits.h"
+#include <string.h>
 
 // A file is judged by samples of blocks, each at any of four alignments and so one word short.
 enum { BLOCK_BYTES = 256, WORDS = BLOCK_BYTES / 4 - 1, MAX_SAMPLES = 2048, LEAST_BYTES = 1024 };

@@ -9,16 +9,13 @@
 #include "cli/recovery.h"
 #include "cli/torch_folder.h"
 #include "emit/onnx.h"
+#include "support/file.h"
 
 typedef struct {
     Recovery recovery; // first, so that check_outputs finds the rest
     const char *model;
     TorchFolder torch;
 } Decompilation;
-
-static const char *last_part(const char *path) {
-    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-}
 
 // Whether they are one file, or would be.
 static bool is_same_place(const char *path, const char *other) {
@@ -27,7 +24,8 @@ static bool is_same_place(const char *path, const char *other) {
     snprintf(copies[0], PATH_MAX, "%s", path);
     snprintf(copies[1], PATH_MAX, "%s", other);
     return output_is_same_file(path, other) ||
-           (strcmp(path, "/dev/null") != 0 && strcmp(last_part(path), last_part(other)) == 0 &&
+           (strcmp(path, "/dev/null") != 0 &&
+            strcmp(path_last_part(path), path_last_part(other)) == 0 &&
             realpath(dirname(copies[0]), folders[0]) && realpath(dirname(copies[1]), folders[1]) &&
             strcmp(folders[0], folders[1]) == 0);
 }
@@ -83,7 +81,7 @@ static bool stage_model(Recovery *recovery, const char *path, Error *error) {
                          "a model of more than 2 GB takes two files, so %s cannot hold it", path);
     char data[PATH_MAX + 8];
     snprintf(data, sizeof data, "%s.data", path);
-    model.data_name = last_part(data);
+    model.data_name = path_last_part(data);
     progress_stage(&recovery->progress, "The model has more than 2 GB, so its weights go to %s",
                    data);
     return recovery_check_output(recovery, data, error) &&
@@ -141,7 +139,7 @@ bool decompile(const Options *options, bool *is_verified, Error *error) {
               (!options->torch || torch_folder_name(&work.torch, options->torch, error));
     if (ok)
         snprintf(default_model, sizeof default_model, "%s.onnx",
-                 job->host ? job->host->files.main->name : last_part(job->program_path));
+                 job->host ? job->host->files.main->name : path_last_part(job->program_path));
     ok = ok && recovery_run(&work.recovery, error) &&
          emit(&work.recovery, work.model, &work.torch, error);
     *is_verified = job->best.problems.count == 0;

@@ -120,7 +120,7 @@ static bool parse_seconds(const char *option, const char *text, double *seconds,
 }
 
 // Takes 512M, 1.5G, 2GB and 2GiB. All are powers of 1024.
-static bool parse_memory(const char *text, Options *options, Error *error) {
+static bool parse_memory(const char *text, Request *request, Error *error) {
     static const char UNITS[] = "KMGT";
     char *end;
     double bytes = strtod(text, &end);
@@ -133,7 +133,7 @@ static bool parse_memory(const char *text, Options *options, Error *error) {
     if (*end || !(bytes >= 0x1p20 && bytes <= 0x1p60))
         return error_set(error, ERROR_INPUT,
                          "--memory takes a size of 1M or more, such as 500M or 8G, not '%s'", text);
-    options->request.conditions.memory_bytes = (uint64_t)bytes;
+    request->conditions.memory_bytes = (uint64_t)bytes;
     return true;
 }
 
@@ -143,41 +143,48 @@ static bool parse_readable(char *path, Options *options, Error *error) {
     return list_push(&options->readable, path) || error_no_memory(error);
 }
 
-static bool parse_network(const char *text, Options *options, Error *error) {
+static bool parse_network(const char *text, Request *request, Error *error) {
     char *end;
     long number = strtol(text, &end, 10);
-    options->request.network = (size_t)number - 1;
-    options->request.has_picked_network = true;
+    request->network = (size_t)number - 1;
+    request->has_picked_network = true;
     return (!*end && number > 0) ||
            error_set(error, ERROR_INPUT, "--network takes a number from 1, not '%s'", text);
 }
 
-static bool parse_jobs(const char *text, Options *options, Error *error) {
+static bool parse_jobs(const char *text, Request *request, Error *error) {
     char *end;
     long number = strtol(text, &end, 10);
-    options->request.probe.jobs = (int)number;
+    request->probe.jobs = (int)number;
     return (!*end && number > 0 && number <= MAX_JOBS) ||
            error_set(error, ERROR_INPUT, "--jobs takes a number from 1 to %d, not '%s'", MAX_JOBS,
                      text);
 }
 
-static bool parse_lift(const char *name, Options *options, Error *error) {
+static bool parse_lift(const char *name, Request *request, Error *error) {
     static const char *const NAMES[] = {
         [PROBE_LARGE_NESTS] = "auto", [PROBE_NOTHING] = "interpret", [PROBE_ALL_NESTS] = "probe"};
     for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
         if (strcmp(name, NAMES[i]) == 0) {
-            options->request.probe.probing = (Probing)i;
+            request->probe.probing = (Probing)i;
             return true;
         }
     }
     return error_set(error, ERROR_INPUT, "--lift takes auto, interpret or probe, not '%s'", name);
 }
 
+static bool parse_shape(const char *option, const char *text, Shape *shape, Error *error) {
+    return shape_parse(text, shape) ||
+           error_set(error, ERROR_INPUT, "%s takes sizes such as 1x3x224x224, not '%s'", option,
+                     text);
+}
+
 static bool parse_option(int option, char *value, Options *options, Error *error) {
-    if ((option == INPUT && options->request.input_count == MAX_INPUTS) ||
-        (option == INPUT_SHAPE && options->request.shape_count == MAX_INPUTS))
+    Request *request = &options->request;
+    if ((option == INPUT && request->input_count == MAX_INPUTS) ||
+        (option == INPUT_SHAPE && request->shape_count == MAX_INPUTS))
         return error_set(error, ERROR_INPUT, "a model can have at most %d inputs", MAX_INPUTS);
-    if (option == OUTPUT_SHAPE && options->request.output_shape_count == MAX_OUTPUT_SHAPES)
+    if (option == OUTPUT_SHAPE && request->output_shape_count == MAX_OUTPUT_SHAPES)
         return error_set(error, ERROR_INPUT, "--output-shape can be given at most %d times",
                          MAX_OUTPUT_SHAPES);
     switch (option) {
@@ -189,29 +196,24 @@ static bool parse_option(int option, char *value, Options *options, Error *error
     case HTML: options->html = value; return true;
     case COUNTEREXAMPLE: options->counterexample = value; return true;
     case TORCH: options->torch = value; return true;
-    case INPUT: options->request.inputs[options->request.input_count++] = value; return true;
-    case NETWORK: return parse_network(value, options, error);
+    case INPUT: request->inputs[request->input_count++] = value; return true;
+    case NETWORK: return parse_network(value, request, error);
     case TIMEOUT:
-        return parse_seconds("--timeout", value, &options->request.conditions.timeout_seconds,
-                             error);
-    case MAX_TIME: return parse_seconds("--max-time", value, &options->request.max_seconds, error);
-    case MEMORY: return parse_memory(value, options, error);
+        return parse_seconds("--timeout", value, &request->conditions.timeout_seconds, error);
+    case MAX_TIME: return parse_seconds("--max-time", value, &request->max_seconds, error);
+    case MEMORY: return parse_memory(value, request, error);
     case ALLOW_READ: return parse_readable(value, options, error);
-    case NO_SANDBOX: options->request.conditions.is_confined = false; return true;
-    case JOBS: return parse_jobs(value, options, error);
-    case LIFT: return parse_lift(value, options, error);
+    case NO_SANDBOX: request->conditions.is_confined = false; return true;
+    case JOBS: return parse_jobs(value, request, error);
+    case LIFT: return parse_lift(value, request, error);
     case DUMP: return parse_dump(value, options, error);
-    case ENTRY: options->request.entry = value; return true;
+    case ENTRY: request->entry = value; return true;
     case JSON: options->prints_json = true; return true;
     case INPUT_SHAPE:
+        return parse_shape("--input-shape", value, &request->shapes[request->shape_count++], error);
     case OUTPUT_SHAPE:
-        return shape_parse(
-                   value,
-                   option == INPUT_SHAPE
-                       ? &options->request.shapes[options->request.shape_count++]
-                       : &options->request.output_shapes[options->request.output_shape_count++]) ||
-               error_set(error, ERROR_INPUT, "--%s-shape takes sizes such as 1x3x224x224, not '%s'",
-                         option == INPUT_SHAPE ? "input" : "output", value);
+        return parse_shape("--output-shape", value,
+                           &request->output_shapes[request->output_shape_count++], error);
     default:
         if (value[0] == '=' || !strchr(value, '='))
             return error_set(error, ERROR_INPUT, "--env takes NAME=VALUE, not '%s'", value);
@@ -239,14 +241,15 @@ static bool check_late_options(char **words, Error *error) {
 
 // Takes a word that is no option. It may begin the program's command line.
 static bool take_word(char **word, bool follows_dashes, Options *options, Error *error) {
+    Request *request = &options->request;
     if (options->command == COMMAND_VERIFY && !options->source && !follows_dashes) {
         options->source = *word;
         return true;
     }
-    if (options->request.files.count > 0 || options->command == COMMAND_INSPECT ||
-        (!follows_dashes && (options->request.entry || !files_is_program(*word))))
-        return list_push(&options->request.files, *word) || error_no_memory(error);
-    options->request.program = word;
+    if (request->files.count > 0 || options->command == COMMAND_INSPECT ||
+        (!follows_dashes && (request->entry || !files_is_program(*word))))
+        return list_push(&request->files, *word) || error_no_memory(error);
+    request->program = word;
     return follows_dashes || check_late_options(word, error);
 }
 
@@ -256,10 +259,11 @@ static bool suits_inspect(int option, const char *value) {
 }
 
 static bool parse_options(int argc, char **argv, Options *options, Error *error) {
+    Request *request = &options->request;
     opterr = 0;
     optind = 1;
     bool follows_dashes = false;
-    for (int at = 1; at < argc && !options->request.program; at = optind) {
+    for (int at = 1; at < argc && !request->program; at = optind) {
         int option = follows_dashes ? -1 : getopt_long(argc, argv, "+:o:qh", LONG_OPTIONS, NULL);
         if (option == '?' || option == ':')
             return error_set(error, ERROR_INPUT,
@@ -277,21 +281,22 @@ static bool parse_options(int argc, char **argv, Options *options, Error *error)
             return false;
     }
     if (!list_push(&options->environment, NULL) || !list_push(&options->readable, NULL) ||
-        !list_push(&options->request.files, NULL))
+        !list_push(&request->files, NULL))
         return error_no_memory(error);
-    options->request.conditions.environment = options->environment.items;
-    options->request.conditions.readable = options->readable.items;
-    options->request.lists_code = options->html;
-    options->request.probe.dump = options->dumps[DUMP_LOOPS] ? stdout : NULL;
-    options->request.rule_log = options->dumps[DUMP_RULES] ? stdout : NULL;
+    request->conditions.environment = options->environment.items;
+    request->conditions.readable = options->readable.items;
+    request->lists_code = options->html;
+    request->probe.dump = options->dumps[DUMP_LOOPS] ? stdout : NULL;
+    request->rule_log = options->dumps[DUMP_RULES] ? stdout : NULL;
     return true;
 }
 
 // Each option belongs to a command, or to one way of giving the code.
 static bool check_combination(const Options *options, Error *error) {
+    const Request *request = &options->request;
     bool verifies = options->command == COMMAND_VERIFY;
     if (options->command == COMMAND_INSPECT)
-        return options->request.files.count == 2 ||
+        return request->files.count == 2 ||
                error_set(error, ERROR_INPUT,
                          "inspect takes one file: bin2onnx inspect [--json] FILE");
     if (options->dumps[DUMP_FEATURES])
@@ -299,7 +304,7 @@ static bool check_combination(const Options *options, Error *error) {
     if (verifies && !options->source)
         return error_set(error, ERROR_INPUT,
                          "no model given: bin2onnx verify MODEL.onnx -- PROGRAM [ARG...]");
-    if (!options->request.program && !options->request.files.items[0])
+    if (!request->program && !request->files.items[0])
         return error_set(
             error, ERROR_INPUT,
             "no program given: bin2onnx %s -- PROGRAM [ARG...], or FILE... for a library",
@@ -313,13 +318,11 @@ static bool check_combination(const Options *options, Error *error) {
                 : "--json is an option of verify and inspect; decompile has --report FILE");
     if (!verifies && options->counterexample)
         return error_set(error, ERROR_INPUT, "--counterexample is an option of verify");
-    if (options->request.program &&
-        (options->request.entry || options->request.output_shape_count > 0))
+    if (request->program && (request->entry || request->output_shape_count > 0))
         return error_set(
             error, ERROR_INPUT,
             "--entry and --output-shape are for a library or an object file, named without --");
-    return options->request.program ||
-           (options->request.input_count == 0 && options->request.network == 0) ||
+    return request->program || (request->input_count == 0 && request->network == 0) ||
            error_set(error, ERROR_INPUT, "--input and --network are for a program");
 }
 

@@ -12,7 +12,7 @@ bool recovery_end_stage(Recovery *recovery, Stage stage) {
 }
 
 static void print_placeholders(const Graph *graph) {
-    NodeList order = {0};
+    AUTO_FREE NodeList order = {0};
     bool ok = graph_order(graph, &order, &(Error){0});
     for (size_t i = 0; ok && i < order.count; i++) {
         const Node *node = graph_node(graph, order.items[i]);
@@ -21,7 +21,6 @@ static void print_placeholders(const Graph *graph) {
             printf("  call %d at %s was not lifted, since %s: %s\n", node->region, note->address,
                    note->reason, note->formula);
     }
-    list_free(&order);
 }
 
 static void print_remedy(const Event *event) {

@@ -1,11 +1,11 @@
 #include "cli/torch_folder.h"
 
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/output_file.h"
 #include "emit/torch.h"
+#include "support/file.h"
 #include "support/text.h"
 
 bool torch_folder_name(TorchFolder *folder, const char *path, Error *error) {
@@ -19,10 +19,8 @@ bool torch_folder_name(TorchFolder *folder, const char *path, Error *error) {
 
 static bool is_foreign(const char *path, long offset, const char *start) {
     char found[64] = "";
-    FILE *file = fopen(path, "re");
+    AUTO_FCLOSE FILE *file = fopen(path, "re");
     bool has_start = file && fseek(file, offset, SEEK_SET) == 0 && fgets(found, sizeof found, file);
-    if (file)
-        fclose(file);
     return access(path, F_OK) == 0 && !(has_start && text_starts_with(found, start));
 }
 

@@ -39,9 +39,8 @@ static const char *const TAPS[MAX_SPATIAL_RANK] = {"i", "j", "k"};
 static Term term_of(Writer *writer, const Node *node, const Index *index);
 
 const char *formula_source_name(const Graph *graph, ValueId id) {
-    const Value *value = graph_value(graph, id);
-    const Node *node = value->kind == VALUE_COMPUTED ? graph_node(graph, value->producer) : NULL;
-    return node && node->op != OP_SPLIT ? node->name : value->name;
+    const Node *node = graph_producer(graph, id);
+    return node && node->op != OP_SPLIT ? node->name : graph_value(graph, id)->name;
 }
 
 static const Shape *shape_of(const Writer *writer, const Node *node, size_t slot) {
@@ -380,10 +379,10 @@ static Term term_of(Writer *writer, const Node *node, const Index *index) {
 // With three axes, a map has its channels first, and a sequence last.
 static bool is_map(const Graph *graph, const Node *node) {
     for (int steps = 0; steps < MOST_INLINED && takes_operands_in(node->op); steps++) {
-        const Value *value = graph_value(graph, node->inputs.items[0]);
-        if (value->kind != VALUE_COMPUTED)
+        const Node *producer = graph_producer(graph, node->inputs.items[0]);
+        if (!producer)
             break;
-        node = graph_node(graph, value->producer);
+        node = producer;
     }
     return node->op == OP_CONV || node->op == OP_CONV_TRANSPOSE || node->op == OP_BATCH_NORM ||
            op_info(node->op)->family == FAMILY_POOL;

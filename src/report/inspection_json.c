@@ -18,8 +18,8 @@ json_t *json_provenance(const Provenance *provenance) {
     json_t *evidence = json_array();
     for (size_t i = 0; i < provenance->evidence_count; i++)
         evidence = json_append(evidence, json_string(provenance->evidence[i]));
-    return json_pack("{s:s?, s:s?, s:o}", "compiler", maker_compiler(provenance->maker),
-                     "opt_level", maker_opt_level(provenance->maker), "evidence", evidence);
+    return json_pack("{s:s?, s:s?, s:o}", "compiler", MAKERS[provenance->maker].compiler,
+                     "opt_level", MAKERS[provenance->maker].opt_level, "evidence", evidence);
 }
 
 json_t *json_confidence(float confidence) {
@@ -44,7 +44,7 @@ static json_t *functions(const Inspection *inspection) {
                              leader != function && leader->labels ? json_address(leader->address)
                                                                   : json_null(),
                              "member", member(inspection, function->file), "section",
-                             function->section ? json_text(function->section) : json_null()));
+                             json_text(function->section)));
     }
     return array;
 }

@@ -15,15 +15,11 @@ static size_t print_kernels(const Inspection *inspection, FILE *out) {
         if (!last)
             fputs("address     bytes  confidence  operators\n", out);
         if (kernel->section &&
-            (!last || last->file != kernel->file || last->section != kernel->section)) {
-            report_put_text(kernel->section, out);
-            fputs(" of ", out);
-            report_put_text(kernel->file, out);
-            fputs(":\n", out);
-        } else if (kernel->file != (last ? last->file : inspection->files.main->label)) {
-            report_put_text(kernel->file, out);
-            fputs(":\n", out);
-        }
+            (!last || last->file != kernel->file || last->section != kernel->section))
+            fprintf(out, "%s of %s:\n", report_printable(kernel->section).text,
+                    report_printable(kernel->file).text);
+        else if (kernel->file != (last ? last->file : inspection->files.main->label))
+            fprintf(out, "%s:\n", report_printable(kernel->file).text);
         fprintf(out, "0x%-7" PRIx64 " %7" PRIu64 "  %10.2f  %s\n", kernel->address,
                 kernel->group_size, kernel->confidence, labels_text(kernel->labels).text);
         last = kernel;
@@ -38,9 +34,8 @@ static void print_ends(const Contents *contents, FILE *out) {
     static const char *const TITLES[] = {
         [END_INPUT] = "Input", [END_OUTPUT] = "Output", [END_PLACEHOLDER] = "Input or output"};
     FOR_EACH (const End *, end, &contents->ends) {
-        fprintf(out, "%s: ", TITLES[end->kind]);
-        report_put_text(end->name, out);
-        fputs(end->name[0] ? ", " : "", out);
+        fprintf(out, "%s: %s%s", TITLES[end->kind], report_printable(end->name).text,
+                end->name[0] ? ", " : "");
         if (end->kind == END_PLACEHOLDER)
             fprintf(out, "%" PRId64 " elements\n", end->tensor.dims[0]);
         else
@@ -50,10 +45,8 @@ static void print_ends(const Contents *contents, FILE *out) {
 
 static void put_place(const Inspection *inspection, const char *file, uint64_t offset, FILE *out) {
     fprintf(out, " at offset 0x%" PRIx64, offset);
-    if (file == inspection->files.main->label)
-        return;
-    fputs(" of ", out);
-    report_put_text(file, out);
+    if (file != inspection->files.main->label)
+        fprintf(out, " of %s", report_printable(file).text);
 }
 
 static void print_contents(const Inspection *inspection, FILE *out) {
@@ -71,10 +64,8 @@ static void print_contents(const Inspection *inspection, FILE *out) {
         const WeightRegion *region = &contents->weights.items[i];
         fprintf(out, "Likely weights: %" PRIu64 " bytes", region->size);
         put_place(inspection, region->file, region->offset, out);
-        if (region->section && region->section[0]) {
-            fputs(", in ", out);
-            report_put_text(region->section, out);
-        }
+        if (region->section && region->section[0])
+            fprintf(out, ", in %s", report_printable(region->section).text);
         fputc('\n', out);
     }
     if (contents->weights.count > MAX_SHOWN)
@@ -89,7 +80,7 @@ void inspection_print(const Inspection *inspection, FILE *out) {
     size_t kernels = print_kernels(inspection, out);
     fprintf(out, "Compiler: %s\n",
             provenance->maker == MAKER_NONE ? "none of TVM, Glow and NNFusion"
-                                            : maker_title(provenance->maker));
+                                            : MAKERS[provenance->maker].title);
     for (size_t i = 0; i < provenance->evidence_count; i++)
         fprintf(out, "  %s\n", provenance->evidence[i]);
     fprintf(out, "Kernels: %zu, among %zu functions\nInstruction set: x86-64", kernels,

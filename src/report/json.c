@@ -148,9 +148,9 @@ static json_t *outputs(const Recording *recording) {
 
 static json_t *constant_files(const Report *report) {
     json_t *array = json_array();
-    for (size_t i = 0; i < report->observation->files.count; i++)
-        if (report_is_constant_file(report, &report->observation->files.items[i]))
-            array = json_append(array, json_text(report->observation->files.items[i].path));
+    FOR_EACH (const DataFile *, file, &report->observation->files)
+        if (report_is_constant_file(report, file))
+            array = json_append(array, json_text(file->path));
     return array;
 }
 
@@ -161,13 +161,12 @@ bool report_write_json(const Report *report, FILE *out, Error *error) {
                                           [ENDING_IDLE] = "idle",
                                           [ENDING_TIME_LIMIT] = "time_limit"};
     const Recording *recording = report->recording;
-    NodeList order = {0};
+    AUTO_FREE NodeList order = {0};
     if (!graph_order(&recording->graph, &order, error))
         return false;
     json_t *calls = json_array();
     for (size_t i = 0; i < recording->model_regions; i++)
         calls = json_append(calls, call(report, &order, (int)i));
-    list_free(&order);
     json_t *root = json_pack(
         "{s:i, s:s, s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:s, s:o, s:o, s:o}",
         "format_version", FORMAT_VERSION, "version", BIN2ONNX_VERSION, "program",

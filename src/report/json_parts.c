@@ -12,7 +12,7 @@ json_t *json_append(json_t *array, json_t *item) {
 
 // Paths need not be UTF-8.
 json_t *json_text(const char *bytes) {
-    json_t *string = json_string(bytes);
+    json_t *string = bytes ? json_string(bytes) : json_null();
     if (string)
         return string;
     char plain[PATH_MAX];

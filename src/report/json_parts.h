@@ -7,6 +7,7 @@
 #include "check/check.h"
 
 json_t *json_append(json_t *array, json_t *item);
+// null for NULL.
 json_t *json_text(const char *bytes);
 // null unless it is finite.
 json_t *json_figure(double value);

@@ -45,8 +45,13 @@ static inline int report_call_of(const Node *node) {
 
 // Whether the program read this data, and it is taken as constants rather than as an input.
 bool report_is_constant_file(const Report *report, const DataFile *file);
+
+typedef struct {
+    char text[PATH_MAX];
+} PrintableText;
+
 // Text from a file, with its control characters replaced.
-void report_put_text(const char *text, FILE *out);
+PrintableText report_printable(const char *text);
 
 static inline const char *report_program_name(const Report *report) {
     return report->host ? report->host->code.items[0]->label : report->subject->program->path;

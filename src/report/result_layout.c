@@ -9,14 +9,10 @@
 static Tag *list_stored(const Region *region, const Tensor *tensor) {
     Tag *table = malloc(tensor->size * sizeof *table);
     size_t count = 0;
-    TagReader cells = tag_list_read(&region->cells);
-    for (size_t i = 0; table && i < region->runs.count; i++)
-        for (uint32_t k = 0; k < region->runs.items[i].count; k++) {
-            Tag cell = tag_reader_next(&cells);
-            if (!region->runs.items[i].is_leftover && cell - tensor->first < tensor->size &&
-                count++ < tensor->size)
-                table[count - 1] = cell;
-        }
+    for (CellReader cell = cell_reader(&region->runs, &region->cells);
+         table && cell_reader_next(&cell);)
+        if (!cell.is_leftover && cell.tag - tensor->first < tensor->size && count++ < tensor->size)
+            table[count - 1] = cell.tag;
     if (count == tensor->size)
         return table;
     free(table);

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "discover/inputs.h"
 #include "report/report.h"
 #include "support/bits.h"
 #include "support/colour.h"
@@ -15,10 +16,7 @@ bool report_is_constant_file(const Report *report, const DataFile *file) {
     if (report->host ||
         (!is_candidate && (!file->is_named || (file->is_standard_input && file->size == 0))))
         return false;
-    for (size_t i = 0; i < report->subject->input_count; i++)
-        if (report->subject->inputs[i].file == file)
-            return false;
-    return true;
+    return !inputs_include(report->subject, file);
 }
 
 static ShapeText joined(const int64_t *numbers, int count) {
@@ -110,10 +108,11 @@ static void print_table(const Report *report, const NodeList *order, FILE *out) 
     }
 }
 
-void report_put_text(const char *text, FILE *out) {
-    char copy[PATH_MAX];
-    snprintf(copy, sizeof copy, "%s", text);
-    fputs(text_make_printable(copy), out);
+PrintableText report_printable(const char *text) {
+    PrintableText copy;
+    snprintf(copy.text, sizeof copy.text, "%s", text);
+    text_make_printable(copy.text);
+    return copy;
 }
 
 static void print_port(const char *name, const Value *value, FILE *out) {
@@ -136,18 +135,16 @@ static void print_input(const Report *report, const Input *input, const Value *v
                 code_address_text(&report->subject->start.code).text);
         return;
     }
-    fputs(", read from ", out);
-    report_put_text(input->file->path, out);
+    fprintf(out, ", read from %s", report_printable(input->file->path).text);
     if (input->offset > 0)
         fprintf(out, " at byte %llu", (unsigned long long)input->offset);
     fputc('\n', out);
 }
 
 static void print_files(const Host *host, FILE *out) {
-    for (size_t i = 0; host && i < host->files.all.count; i++)
-        if (host->files.all.items[i]->role)
-            fprintf(out, "%s: %s\n", host->files.all.items[i]->role,
-                    host->files.all.items[i]->label);
+    FOR_EACH_FILE (file, &host->files)
+        if (file->role)
+            fprintf(out, "%s: %s\n", file->role, file->label);
 }
 
 static void print_ends(const Report *report, FILE *out) {
@@ -158,18 +155,13 @@ static void print_ends(const Report *report, FILE *out) {
         print_input(report, &report->subject->inputs[i], value, out);
     }
     size_t constant_files = 0;
-    for (size_t i = 0; i < report->observation->files.count; i++) {
-        if (!report_is_constant_file(report, &report->observation->files.items[i]))
-            continue;
-        if (++constant_files > MAX_SHOWN_FILES)
-            continue;
-        fputs(report->subject->start.address ? "also read: " : "constants: ", out);
-        report_put_text(report->observation->files.items[i].path, out);
-        fputs(report->subject->start.address
-                  ? "\n"
-                  : " (if it is an input too, name each input with --input)\n",
-              out);
-    }
+    FOR_EACH (const DataFile *, file, &report->observation->files)
+        if (report_is_constant_file(report, file) && ++constant_files <= MAX_SHOWN_FILES)
+            fprintf(out,
+                    report->subject->start.address
+                        ? "also read: %s\n"
+                        : "constants: %s (if it is an input too, name each input with --input)\n",
+                    report_printable(file->path).text);
     if (constant_files > MAX_SHOWN_FILES)
         fprintf(out, "and %zu more files; --report lists them all\n",
                 constant_files - MAX_SHOWN_FILES);
@@ -203,10 +195,10 @@ static void print_networks(const Recording *recording, FILE *out) {
             recording->networks.count);
     for (size_t i = 0; i < recording->networks.count; i++) {
         const Network *network = &recording->networks.items[i];
-        fprintf(out, "  %zu: %zu layers of weights from %s, on ", i + 1, network->contractions,
-                code_address_text(&network->code).text);
-        report_put_text(network->input->path, out);
-        fputs(i == recording->network ? " (this one)\n" : "\n", out);
+        fprintf(out, "  %zu: %zu layers of weights from %s, on %s%s\n", i + 1,
+                network->contractions, code_address_text(&network->code).text,
+                report_printable(network->input->path).text,
+                i == recording->network ? " (this one)" : "");
     }
 }
 
@@ -259,15 +251,15 @@ static void print_verdict(const Report *report, FILE *out) {
 }
 
 bool report_print_summary(const Report *report, FILE *out, Error *error) {
-    NodeList order = {0};
+    AUTO_FREE NodeList order = {0};
     if (!graph_order(&report->recording->graph, &order, error))
         return false;
     print_table(report, &order, out);
-    list_free(&order);
     fputc('\n', out);
     if (report->labels->provenance.maker != MAKER_NONE)
-        fprintf(out, "compiler: %s\n", maker_title(report->labels->provenance.maker));
-    print_files(report->host, out);
+        fprintf(out, "compiler: %s\n", MAKERS[report->labels->provenance.maker].title);
+    if (report->host)
+        print_files(report->host, out);
     print_ends(report, out);
     print_networks(report->recording, out);
     print_spelled_out(report->recording, out);

@@ -21,10 +21,6 @@ static const CodeAddress *code_of(const VerificationReport *report) {
     return region == NO_REGION ? NULL : &report->recovery.recording->regions.items[region].code;
 }
 
-static json_t *text_or_null(const char *bytes) {
-    return bytes ? json_text(bytes) : json_null();
-}
-
 static json_t *difference(const VerificationReport *report) {
     static const char *const KINDS[] = {
         [DIFFERENCE_INTERFACE] = "interface", [DIFFERENCE_ATTRIBUTE] = "attribute",
@@ -43,16 +39,15 @@ static json_t *difference(const VerificationReport *report) {
     json_t *tensor =
         first->deviation.count == 0
             ? json_null()
-            : json_pack("{s:o, s:I, s:I, s:o, s:b}", "name", text_or_null(first->tensor),
-                        "different", (json_int_t)first->deviation.count, "size",
+            : json_pack("{s:o, s:I, s:I, s:o, s:b}", "name", json_text(first->tensor), "different",
+                        (json_int_t)first->deviation.count, "size",
                         (json_int_t)first->deviation.total, "largest_difference",
                         json_figure(first->deviation.largest), "folded", first->is_folded);
-    return json_with_address(json_pack("{s:s, s:o, s:o, s:o, s:o, s:o}", "kind", KINDS[first->kind],
-                                       "layer", text_or_null(node ? node->name : NULL), "op",
-                                       text_or_null(node ? node->op_type : NULL), "message",
-                                       json_text(first->message), "attribute", attribute, "tensor",
-                                       tensor),
-                             code_of(report));
+    return json_with_address(
+        json_pack("{s:s, s:o, s:o, s:o, s:o, s:o}", "kind", KINDS[first->kind], "layer",
+                  json_text(node ? node->name : NULL), "op", json_text(node ? node->op_type : NULL),
+                  "message", json_text(first->message), "attribute", attribute, "tensor", tensor),
+        code_of(report));
 }
 
 static json_t *counterexample(const VerificationReport *report) {
@@ -119,24 +114,20 @@ static void print_difference(const VerificationReport *report, FILE *out) {
     const SourceNode *node = node_of(report);
     colour_put("DIFFERENT", COLOUR_BAD, out);
     fputs(": ", out);
-    if (node) {
-        fputs("first at ", out);
-        report_put_text(node->name, out);
-        fputs(" (", out);
-        report_put_text(node->op_type, out);
-        fputs("): ", out);
-    }
-    report_put_text(report->verification->first.message, out);
-    fputs(".\n", out);
+    if (node)
+        fprintf(out, "first at %s (%s): ", report_printable(node->name).text,
+                report_printable(node->op_type).text);
+    fprintf(out, "%s.\n", report_printable(report->verification->first.message).text);
 }
 
 static void print_counterexample(const VerificationReport *report, FILE *out) {
     const Counterexample *example = &report->verification->counterexample;
-    fprintf(out, "On an input of %s, element %lld of the output '", example->description,
-            (long long)example->element);
-    report_put_text(report->model->outputs.items[example->output].name, out);
-    fprintf(out, "' is %.7g in the model and %.7g in the binary.\n", example->expected,
-            example->found);
+    const char *output = report->model->outputs.items[example->output].name;
+    fprintf(out,
+            "On an input of %s, element %lld of the output '%s' is %.7g in the model and %.7g in "
+            "the binary.\n",
+            example->description, (long long)example->element, report_printable(output).text,
+            example->expected, example->found);
 }
 
 static void print_unmatched(const VerificationReport *report, int side, FILE *out) {
@@ -148,11 +139,8 @@ static void print_unmatched(const VerificationReport *report, int side, FILE *ou
         NodeLabel label = label_of(report, unmatched);
         if (count == 1)
             fprintf(out, "Without a match in the %s:\n", side == SOURCE ? "binary" : "model");
-        fputs("  ", out);
-        report_put_text(label.name, out);
-        fputs(" (", out);
-        report_put_text(label.op, out);
-        fprintf(out, ")%s%s\n", label.code ? " at " : "",
+        fprintf(out, "  %s (%s)%s%s\n", report_printable(label.name).text,
+                report_printable(label.op).text, label.code ? " at " : "",
                 label.code ? code_address_text(label.code).text : "");
     }
     if (count > MAX_SHOWN_DOUBTS)
@@ -182,11 +170,8 @@ void verification_print(const VerificationReport *report, bool is_brief, FILE *o
     }
     for (size_t i = 0; verdict == VERDICT_INCONCLUSIVE && i < result->doubts.count &&
                        i < (is_brief ? 1 : MAX_SHOWN_DOUBTS);
-         i++) {
-        fputs("  ", out);
-        report_put_text(result->doubts.items[i].text, out);
-        fputc('\n', out);
-    }
+         i++)
+        fprintf(out, "  %s\n", report_printable(result->doubts.items[i].text).text);
     if (is_brief)
         return;
     if (verdict == VERDICT_DIFFERENT && code_of(report))

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "support/embed.h"
+#include "support/file.h"
 #include "support/phrase.h"
 #include "support/text.h"
 
@@ -21,8 +22,7 @@ const char *page_escape(Page *page, const char *text) {
 }
 
 bool page_has_problem(const Page *page, const Node *node) {
-    const Problems *problems = page->report->problems;
-    FOR_EACH (const Problem *, problem, problems)
+    FOR_EACH (const Problem *, problem, page->report->problems)
         if (problem->kind != PROBLEM_UNLIFTED && problem->region != NO_REGION &&
             problem->region >= report_call_of(node) && problem->region <= node->region)
             return true;
@@ -86,7 +86,7 @@ static void put_facts(Page *page) {
     const Provenance *provenance = &page->report->labels->provenance;
     fprintf(page->out, "<dl class=\"facts\">\n<div><dt>Compiler</dt><dd>%s",
             provenance->maker == MAKER_NONE ? "none of TVM, Glow and NNFusion was recognised"
-                                            : maker_title(provenance->maker));
+                                            : MAKERS[provenance->maker].title);
     for (size_t i = 0; i < provenance->evidence_count; i++)
         fprintf(page->out, "<small>%s</small>", page_escape(page, provenance->evidence[i]));
     fprintf(page->out,
@@ -106,8 +106,7 @@ static void put_facts(Page *page) {
 
 static void put_page(Page *page) {
     FILE *out = page->out;
-    const char *path = report_program_name(page->report);
-    const char *name = page_escape(page, strrchr(path, '/') ? strrchr(path, '/') + 1 : path);
+    const char *name = page_escape(page, path_last_part(report_program_name(page->report)));
     fprintf(out,
             "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
             "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
