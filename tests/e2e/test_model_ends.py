@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from helpers import TOLERANCE, assert_verified
+from helpers import TOLERANCE, assert_verified, op_counts
 from small_programs import FRESH, SAMPLE, WEIGHTS, c_program, normal, predict
 
 # The layers are inlined and the tensors are on the stack, so six scores fit in registers.
@@ -21,6 +21,8 @@ float x[24], h[16], y[6];
 """
 BEST = "int best = 0; EACH(i, 6) if (y[i] > y[best]) best = i;"
 VECTORISED = ("-O3", "-march=native")
+# A few hidden units then end up on the stack, and are the only tensor of the last call in memory.
+SPILLING = ("-O3", "-mavx2", "-mfma", "-mtune=znver3")
 
 
 def small_scores(x):
@@ -54,10 +56,28 @@ def frames(count):
     ],
     ids=["index", "index and score", "label", "running maximum"],
 )
-@pytest.mark.parametrize(("compiler", "flags"), [("cc", VECTORISED), ("clang", ())])
+@pytest.mark.parametrize(
+    ("compiler", "flags"), [("cc", VECTORISED), ("cc", SPILLING), ("clang", ())]
+)
 def test_output_is_the_scores_that_a_class_is_picked_from(tmp_path, picking, compiler, flags):
     program = small_program(tmp_path, "READ; LAYERS;" + picking, *flags, compiler=compiler)
     assert_gives(program.decompile(), FRESH, small_scores(FRESH))
+
+
+@pytest.mark.parametrize("flags", [("-O2",), VECTORISED, SPILLING])
+@pytest.mark.parametrize(
+    "label",
+    [
+        BEST + 'puts((char *[]){"a", "bb", "c", "dd", "e", "ff"}[best]);',
+        'puts((char *[]){"a", "bb"}[(int)(y[0] + y[1] + y[2] + y[3] + y[4] + y[5]) & 1]);',
+    ],
+    ids=["best", "parity"],
+)
+def test_a_head_that_only_gives_a_label_is_never_left_out(tmp_path, label, flags):
+    body = "READ; LAYERS;" + label + 'EACH(i, 16) printf("%f ", h[i]);'
+    result = small_program(tmp_path, body, *flags).decompile()
+    assert result.status in (0, 1), str(result)
+    assert result.status == 1 or op_counts(result.model)["Gemm"] == 2, str(result)
 
 
 @pytest.mark.parametrize(

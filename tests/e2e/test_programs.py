@@ -206,7 +206,9 @@ def test_pixels_that_are_converted_row_by_row(layers, reference):
     assert op_counts(result.model) == {"Cast": 1, "Div": 1} | CLASSIFIER_OPS
     assert shapes_of(result.model.graph.input) == [[1, 3, 16, 16]]
     weights = constants_of(result.model)
-    for name, expected in reference.items():
+    for name, expected in constants_of(
+        decompile(reference, floats("floats.raw"), "out.raw").model
+    ).items():
         assert np.array_equal(weights[name], expected)
 
 

@@ -7,6 +7,7 @@ enum {
     IS_INDEX = 1,
     LEADS_TO_INDEX = 2, // it is an index, or a test that chooses one, or a part of a compared value
     FOLLOWS_SCORES = 4,
+    LEADS_TO_SCORES = 8,
 };
 
 static int64_t size_of(const Graph *graph, ValueId id) {
@@ -35,7 +36,7 @@ static bool makes_index(const Graph *graph, const Node *node, const uint8_t *mar
     return has_integer;
 }
 
-static bool mark_picked(const Recording *recording, uint8_t *marks) {
+static bool mark_picked(const Recording *recording, const uint8_t *facts, uint8_t *marks) {
     const Graph *graph = &recording->graph;
     ValueId latest = NO_VALUE;
     FOR_EACH (const Node *, node, &graph->nodes) {
@@ -44,11 +45,10 @@ static bool mark_picked(const Recording *recording, uint8_t *marks) {
         marks[node->output] = IS_INDEX;
         latest = (size_t)node->region + 1 == recording->model_regions ? node->output : latest;
     }
-    if (graph->outputs.count == 0 && latest != NO_VALUE) {
+    bool has_any =
+        latest != NO_VALUE && (graph->outputs.count == 0 || (facts[latest] & FOLLOWS_LOST_LAYER));
+    if (has_any)
         marks[latest] |= LEADS_TO_INDEX;
-        return true;
-    }
-    bool has_any = false;
     FOR_EACH (const ValueId *, output, &graph->outputs) {
         uint8_t *mark = &marks[*output];
         *mark |= *mark & IS_INDEX ? LEADS_TO_INDEX : 0;
@@ -109,10 +109,19 @@ static bool find_scores(const Graph *graph, uint8_t *marks, ValueList *scores, b
     return true;
 }
 
-// The best score goes with the index, and so does whatever else is made of the scores.
-static bool replace_outputs(Recording *recording, const uint8_t *marks, const ValueList *scores) {
+// The best score goes with the index, and so does whatever else is made of the scores. A hidden
+// tensor that nothing else uses seemed to be an output only because it is in memory.
+static bool replace_outputs(Recording *recording, const uint8_t *facts, uint8_t *marks,
+                            const ValueList *scores) {
+    const Graph *graph = &recording->graph;
+    FOR_EACH (const ValueId *, score, scores)
+        marks[*score] |= LEADS_TO_SCORES;
+    for (size_t i = graph->nodes.count; i-- > 0;)
+        if (marks[graph->nodes.items[i].output] & LEADS_TO_SCORES)
+            mark_operands(&graph->nodes.items[i], marks, LEADS_TO_SCORES);
     FOR_EACH (ValueId *, output, &recording->graph.outputs)
-        if (marks[*output] & (IS_INDEX | FOLLOWS_SCORES))
+        if ((marks[*output] & (IS_INDEX | FOLLOWS_SCORES)) ||
+            ((marks[*output] & LEADS_TO_SCORES) && !(facts[*output] & IS_USED_AFTER_MODEL)))
             *output = NO_VALUE;
     recording_drop_empty_outputs(recording);
     FOR_EACH (const ValueId *, score, scores)
@@ -123,14 +132,15 @@ static bool replace_outputs(Recording *recording, const uint8_t *marks, const Va
 
 bool class_index_replace_by_scores(Recording *recording) {
     AUTO_FREE uint8_t *marks = array_new(uint8_t, recording->graph.values.count);
-    if (!marks)
+    AUTO_FREE uint8_t *facts = lost_layers_survey(recording);
+    if (!marks || !facts)
         return false;
-    if (!mark_picked(recording, marks))
+    if (!mark_picked(recording, facts, marks))
         return true;
     AUTO_FREE ValueList scores = {0};
     bool is_plain;
     if (!find_scores(&recording->graph, marks, &scores, &is_plain) ||
-        (scores.count > 0 && !replace_outputs(recording, marks, &scores)))
+        (scores.count > 0 && !replace_outputs(recording, facts, marks, &scores)))
         return false;
     size_t last = recording->model_regions - 1;
     return is_plain ||

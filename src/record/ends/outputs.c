@@ -63,7 +63,7 @@ static bool judge_rest(Recorder *recorder, const bool *follows, int last_write, 
     bool ok = recording->graph.outputs.count == 0 ||
               (recorder_judge_other_sides(recorder) && recorder_sum_up_printing(recorder) &&
                recorder_note_merged_tests(recorder, uses, last_write) &&
-               recorder_judge_score_tests(recorder, uses));
+               recorder_judge_score_tests(recorder, uses) && lost_layers_report(recording));
     return ok || error_no_memory(error);
 }
 
