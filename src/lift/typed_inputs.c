@@ -44,7 +44,10 @@ Tag typed_inputs_lift_view(Lifter *lifter, Expr view) {
     return first ? first + (Tag)(offset / size) : unlifted(UNLIFTED_ELEMENTWISE);
 }
 
+// A shape that the user or the model's interface has given settles it. Otherwise the sample does.
 static bool look_like_int64(const Lifter *lifter, const Tensor *words) {
+    if (words->given_shape)
+        return 2 * shape_size(words->given_shape) == words->size;
     bool are_pairs = words->size % 2 == 0;
     for (Tag word = words->first; are_pairs && word < words->first + words->size; word += 2)
         are_pairs =

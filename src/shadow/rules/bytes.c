@@ -49,9 +49,12 @@ static Tag summand(const Lane *lane, const Byte *number) {
     return lane_as_word(lane, number, lane->size > 1 || !tag_is_dynamic(number->tag));
 }
 
+// TAG_UNNAMED leaves the lane opaque.
 static void set_lane(const Lane *lane, Tag tag) {
-    for (size_t i = 0; tag_is_dynamic(tag) && i < lane->size; i++)
-        lane->result[i] = (Byte){tag, (uint8_t)i, false, lane->result[i].value};
+    for (size_t i = 0; tag != TAG_UNNAMED && i < lane->size; i++)
+        lane->result[i] = tag_is_dynamic(tag)
+                              ? (Byte){tag, (uint8_t)i, false, lane->result[i].value}
+                              : byte_constant(lane->result[i].value);
 }
 
 static uint32_t saturate(uint32_t leaf, const void *type) {
@@ -69,7 +72,8 @@ static void pack(const Lane *lane) {
         return;
     }
     Tag word = lane_as_word(lane, lane->a, true);
-    if (tree_is(formula, word))
+    // The upper half of a word that is 0 or 1 is a constant, which is a tree of one leaf.
+    if (!tag_is_dynamic(word) || tree_is(formula, word))
         set_lane(lane, tree_map(formula, word, saturate, &type));
 }
 
