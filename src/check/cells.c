@@ -82,7 +82,7 @@ static void exchange(const Tensors *tensors, const CellRun *run, TagReader cells
 
 bool cells_transfer(const Run *run, const Recording *recording, const Region *region,
                     const Observed *by_tensor, bool writes, Error *error) {
-    char *numbers = malloc(MOST_CELLS * sizeof(double));
+    void *numbers = malloc(MOST_CELLS * sizeof(double));
     if (!numbers)
         return error_no_memory(error);
     TagReader cells = tag_list_read(&region->cells);

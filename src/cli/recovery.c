@@ -47,7 +47,7 @@ static bool show_event(void *context, Event event, Error *error) {
     Progress *progress = &recovery->progress;
     const bool *dumps = recovery->options->dumps;
     const Host *host = recovery->job.host;
-    const Recording *recording = event.attempt ? &event.attempt->recording : NULL;
+    const Attempt *attempt = event.attempt;
     if (event.kind != EVENT_REGION)
         progress_clear(progress);
     if (event.remedy && dumps[DUMP_REMEDIES])
@@ -64,13 +64,13 @@ static bool show_event(void *context, Event event, Error *error) {
     case EVENT_REGION: progress_region(progress, event.region_number, event.region); return true;
     case EVENT_RECORDED:
         if (dumps[DUMP_REGIONS])
-            recording_print_regions(recording, false, stdout);
+            recording_print_regions(&attempt->recording, false, stdout);
         if (dumps[DUMP_SAMPLES])
-            recording_print_regions(recording, true, stdout);
+            recording_print_regions(&attempt->recording, true, stdout);
         return recovery_end_stage(recovery, STAGE_RECORD) &&
-               (!dumps[DUMP_LIFTED] || graph_print(&recording->graph, stdout, error));
+               (!dumps[DUMP_LIFTED] || graph_print(&attempt->recording.graph, stdout, error));
     case EVENT_REWRITTEN:
-        if (dumps[DUMP_GRAPH] && !graph_print(&recording->graph, stdout, error))
+        if (dumps[DUMP_GRAPH] && !graph_print(&attempt->recording.graph, stdout, error))
             return false;
         fflush(stdout);
         if (!deadline_has_passed())
@@ -78,7 +78,7 @@ static bool show_event(void *context, Event event, Error *error) {
         return recovery_end_stage(recovery, STAGE_REWRITE);
     case EVENT_CHECKED:
         if (dumps[DUMP_CHECKS])
-            checks_print(&event.attempt->checks, recording, stdout);
+            checks_print(&attempt->checks, &attempt->recording, stdout);
         return recovery_end_stage(recovery, STAGE_CHECK);
     default: return true;
     }

@@ -39,10 +39,10 @@ void bytes_of_tag(const Formula *formula, Tag tag, Byte bytes[WORD_BYTES]) {
         else
             constant_bytes(formula, rest, formula_bits(formula, rest), bytes);
     } else {
-        for (uint8_t i = 0; i < WORD_BYTES; i++)
+        for (int i = 0; i < WORD_BYTES; i++)
             bytes[i] = carried            ? carried[i]
                        : op == EXPR_BYTES ? byte_constant(0)
-                                          : (Byte){tag, .index = i};
+                                          : (Byte){tag, .index = (uint8_t)i};
     }
     if (op != EXPR_BYTES && op != EXPR_JOINED)
         return;

@@ -73,7 +73,7 @@ Tag tree_combine(Formula *formula, const Tag *trees, int count, LeavesFunction *
     int open = 0;
     while (open < count && !tag_is_dynamic(trees[open]))
         open++;
-    if (open == count)
+    if (open >= count)
         return function(trees, context);
     Tag test = formula_expr(formula, trees[open]).a;
     Tag sides[2];

@@ -1,16 +1,21 @@
 #include "isa/walk.h"
 
 static bool value_of(const Walk *walk, int number, uint64_t *value) {
-    *value = number == UNUSED_REGISTER ? 0 : walk->values[number];
-    return number == UNUSED_REGISTER || (walk->known >> number & 1);
+    *value = walk->values[number];
+    return walk->known >> number & 1;
+}
+
+static bool part_of_address(const Walk *walk, int number, uint64_t *value) {
+    *value = 0;
+    return number == UNUSED_REGISTER || value_of(walk, number, value);
 }
 
 bool walk_address(const Walk *walk, uint64_t *address) {
     const Addressing *addressing = &walk->effect.addressing;
     uint64_t base;
     uint64_t index;
-    if (addressing->index_size || !value_of(walk, addressing->base, &base) ||
-        !value_of(walk, addressing->index, &index))
+    if (addressing->index_size || !part_of_address(walk, addressing->base, &base) ||
+        !part_of_address(walk, addressing->index, &index))
         return false;
     *address = base + (index << addressing->shift) + (uint64_t)addressing->displacement;
     return true;

@@ -130,6 +130,7 @@ static bool gather_layer(const Family *family, const Keyed *filters, ConvLayer *
     }
     Place first = all[filters[0].item].place, last = all[filters[layer->count - 1].item].place;
     layer->stores_rows =
+        // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a layer has at least one filter
         first.buffer_size == 0 || (last.index - first.index + 1) % layer->count == 0;
     return true;
 }

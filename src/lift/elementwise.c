@@ -24,6 +24,7 @@ typedef struct {
 } Work;
 
 static Tag operand_of(const Work *work, int operand, size_t member) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a Where has its three operands
     return work->operands[operand][work->members[member].item];
 }
 

@@ -181,7 +181,7 @@ const char *recipe_read(Recipe *recipe, Lifter *lifter, Tag sample, Tag first_fr
     *recipe = (Recipe){0};
     size_t count = lifter->formula->nodes.count;
     Reader reader = {recipe, lifter, lifter->formula, first_fresh,
-                     .nodes = {lifter, count, scratch(lifter, uint8_t, count)}};
+                     .nodes = {lifter, count, .flags = scratch(lifter, uint8_t, count)}};
     // A loop's tail divides exactly, so one sample cannot tell which results may be NaNs.
     if (estimate_any_refined(lifter->formula))
         return "it refines estimates of reciprocals";

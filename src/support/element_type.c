@@ -64,6 +64,7 @@ static uint16_t short_float_bits(double number, int fraction_bits) {
 }
 
 // The types of an array's elements when nothing is known of its alignment or its declared type.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration
 #define UNALIGNED(type) typedef type __attribute__((aligned(1), may_alias)) any_##type
 UNALIGNED(float);
 UNALIGNED(double);

@@ -50,4 +50,5 @@ int order_of_doubles(const void *first, const void *second);
 #define AUTO_FREE __attribute__((cleanup(free_pointer_at)))
 void free_pointer_at(void *address);
 
+// NOLINTNEXTLINE(bugprone-sizeof-expression): arrays of pointers are intended
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))

@@ -46,7 +46,7 @@ void KERNELS_RUN(const KernelCall *call) {
 #define TENSOR_CASE(op, name, family, fewest, most, infer, run, ...) \
     case op: run(call); break;
     switch (call->op) {
-        TENSOR_OPS(TENSOR_CASE)
+        TENSOR_OPS(TENSOR_CASE) // NOLINT(bugprone-branch-clone): some rows share a kernel
         UNARY_AND_BINARY_CASES run_elementwise(call);
     }
 }

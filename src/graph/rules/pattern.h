@@ -30,9 +30,9 @@ typedef struct Pattern {
 #define NODE(op, ...) PATTERN(IS_NODE, op, {__VA_ARGS__})
 #define ANY(slot) PATTERN(IS_ANY, slot)
 #define CALLED(slot, pattern) PATTERN(IS_ANY, slot, {pattern})
-#define FLOATS(slot) PATTERN(IS_FLOATS, slot)               // a constant
-#define NUMBER(slot) PATTERN(IS_NUMBER, slot)               // a constant with one number throughout
-#define EXACTLY(value) PATTERN(IS_EXACTLY, .number = value) // such a constant, with this number
+#define FLOATS(slot) PATTERN(IS_FLOATS, slot) // a constant
+#define NUMBER(slot) PATTERN(IS_NUMBER, slot) // a constant with one number throughout
+#define EXACTLY(value) PATTERN(IS_EXACTLY, .number = (value)) // a NUMBER of this value
 #define EITHER(...) PATTERN(IS_EITHER, 0, {__VA_ARGS__})
 // Looks through Reshapes in all of the pattern. The rule must see to it that elements line up.
 #define VIEWED(pattern) PATTERN(IS_VIEWED, 0, {pattern})

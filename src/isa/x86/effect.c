@@ -236,6 +236,7 @@ static void count_lanes(const ZydisDecodedInstruction *info, Effect *effect) {
     int64_t size = (int64_t)type_size(effect->type);
     int64_t widest = max_of(max_of(size, effect->addressing.index_size),
                             effect->op == EFFECT_CONVERT ? type_size(effect->source_type) : 0);
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): every type has a size
     int64_t lanes = effect->is_scalar ? 1 : effect->vector_size / widest;
     if (effect->op == EFFECT_SHUFFLE || effect->op == EFFECT_MOVE)
         lanes = min_of(lanes, operand_width(first) / size);

@@ -9,8 +9,8 @@
 #define ONE(name, does, ...) [ZYDIS_MNEMONIC_##name] = {EFFECT_##does, TYPE_##__VA_ARGS__},
 // The SSE form, and the VEX and EVEX forms, whose mnemonic begins with a V.
 #define BOTH(name, ...) ONE(name, __VA_ARGS__) ONE(V##name, __VA_ARGS__)
-#define FROM(type) .from = TYPE_##type + 1
-#define SECOND(type) .second = TYPE_##type + 1
+#define FROM(type) .from = (TYPE_##type + 1)
+#define SECOND(type) .second = (TYPE_##type + 1)
 
 // Families whose last letters give the type. `row` is ONE or BOTH.
 #define PACKED(row, name, does, ...) \

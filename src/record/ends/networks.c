@@ -44,7 +44,7 @@ static const DataFile *input_of(const Recorder *recorder, size_t region) {
         ValueId id = node->output;
         while (graph_producer(graph, id) && graph_producer(graph, id)->inputs.count > 0)
             id = graph_producer(graph, id)->inputs.items[0];
-        for (size_t k = 0; k < graph->inputs.count; k++)
+        for (size_t k = 0; k < subject->input_count; k++)
             if (graph->inputs.items[k] == id)
                 return subject->inputs[k].file;
     }

@@ -7,6 +7,7 @@ static const char READS_KEYS[] =
 void general_set(Translator *translator, BlockState *state, int number, int bits, bool is_key,
                  Origin origin) {
     Holdings *holdings = &state->holdings;
+    // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): a target is a register
     uint32_t bit = 1U << number;
     translator->frame_registers &= ~bit;
     if (translator->used.frame_registers & bit)

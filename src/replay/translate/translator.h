@@ -155,9 +155,9 @@ void translator_begin_try(Translator *translator);
 void translator_free(Translator *translator);
 _Noreturn void translator_refuse(Translator *translator, const char *reason);
 // These return the place of a block, which they translate if it is new. The context must have the
-// registers there. The second also aims an EXIT_TO_BLOCK at it.
+// registers there. The second also aims the EXIT_TO_BLOCK of that number at it.
 size_t blocks_enter(Translator *translator, uint64_t address, const BlockState *state);
-size_t blocks_link(Translator *translator, size_t exit);
+size_t blocks_link(Translator *translator, size_t number);
 // A called function counts as in the nest, and as having no loops.
 NestPlace blocks_place(const Translator *translator, uint64_t address);
 // Leads the jump to a new exit, which resumes at the end of the code.

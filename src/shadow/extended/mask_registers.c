@@ -33,7 +33,7 @@ static void copy_lanes(Mask *to, int first, int count, const Mask *from, int fro
 // As for movmskps.
 static uint64_t tags_of_integer(Machine *machine, const Mask *mask, int count) {
     uint64_t tags = 0;
-    for (int first = 0; first < count; first += WORD_BITS) {
+    for (int first = 0; first < count && first < MASK_LANES; first += WORD_BITS) {
         Tag words[WORD_BITS] = {0};
         if ((uint32_t)((mask->dynamic & low_bits(count)) >> first) == 0)
             continue;

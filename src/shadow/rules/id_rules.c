@@ -165,7 +165,7 @@ static void write_low_bytes(Execution *execution, IdFunction result, int operand
 static void refine_lane(Execution *execution, int low, int lane, size_t size) {
     Formula *formula = execution->formula;
     const Effect *effect = execution->effect;
-    int high = effect->second_target;
+    int8_t high = effect->second_target;
     bool sets_flags =
         is_simple(effect) && !effect->flags_kept && execution->flags_origin == FLAGS_OPAQUE;
     bool sets_result = is_wanted(execution, low, lane, size);

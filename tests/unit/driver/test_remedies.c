@@ -72,7 +72,8 @@ static Attempt treat(void (*own_symptoms)(Attempt *), bool (*own_check)(Attempt 
     Error error = {0};
     symptoms = own_symptoms;
     fails_check = own_check;
-    passes = checks = story[0] = 0;
+    passes = checks = 0;
+    story[0] = '\0';
     assert_true(fake_record(&attempt, &error));
     for (RemedyPhase phase = PHASE_SEARCH; phase <= PHASE_CHECKS; phase++)
         if (!remedies_apply(&stages, phase, &attempt, &error))

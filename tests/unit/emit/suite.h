@@ -34,4 +34,4 @@ void save(const Suite *suite, const char *name, const char *extension, const cha
 // The caller frees the model, which protobuf-c has read back.
 Onnx__ModelProto *write_model(Suite *suite, const char *name);
 // Writes and evaluates the graph, then empties it.
-void finish(Suite *suite, const char *name);
+void finish(Suite *suite, const char *stem);

@@ -13,7 +13,8 @@ static void rewriting_only_makes_the_graph_valid(void **state) {
     NodeList order = {0};
     assert_true(list_push(&graph->outputs, relu));
     deadline_set(-60);
-    assert_true(graph_rewrite(graph, NULL, &error) && graph_order(graph, &order, &error));
+    assert_true(graph_rewrite(graph, NULL, &error));
+    assert_true(graph_order(graph, &order, &error));
     deadline_set(INFINITY);
     assert_int_equal(graph_node(graph, order.items[0])->op, OP_AVERAGE_POOL);
     assert_int_equal(graph_node(graph, *list_last(&order))->op, OP_MAX);
