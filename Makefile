@@ -12,7 +12,7 @@ DEMO := build/demo
 C_FILES = $(sort $(shell find src tests tools -name '*.[ch]' -o -name '*.inc' -o -name '*.[ch]pp'))
 # CMake does not build these, so clang-tidy needs to be told their flags.
 LOOSE_C_FILES = $(filter-out src/% tests/unit/% tests/fuzz/%,$(filter %.c,$(C_FILES)))
-LOOSE_C_FLAGS = -std=gnu11 -Wall -Wextra -mavx2 -mfma \
+LOOSE_C_FLAGS = -std=gnu11 -Wall -Wextra -mavx2 -mfma -mavx512f \
 	-DMODEL_INPUTS=1 -DMODEL_OUTPUTS=1 -DMODEL_INPUT_SIZES=4 -DMODEL_INPUT_TYPES=2,32,1,1 \
 	-DMODEL_TENSOR_TYPES=2,32,2,32 -DMODEL_TENSOR_COUNTS=1,1 -DMODEL_INPUT_FORMS=0 \
 	-DMODEL_PARAMETERS=void -DMODEL_ARGUMENTS= \
