@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "check/carried.h"
+#include "check/decoded.h"
 #include "check/picking.h"
 #include "discover/state.h"
 #include "support/bits.h"
@@ -336,7 +337,38 @@ static Continuation continuation_of(const Study *study) {
     return rest;
 }
 
+static bool check_decoded_file(Outside *outside, const DataFile *file, Error *error) {
+    DataFile changed;
+    bool fills_buffer;
+    bool ok = decoded_change_file(outside->study, file, &changed, &fills_buffer, error) &&
+              (!fills_buffer ||
+               try_script(outside, &(Script){.inputs = outside->inputs, .decoded = &changed},
+                          PROBLEM_INPUT, outside->study->subject->start.code,
+                          "the output depends on the input file other than through the buffer at "
+                          "which the model begins",
+                          error));
+    list_free(&changed.bytes);
+    return ok;
+}
+
+// Further inferences would take their own inputs from the changed file.
+static bool check_decoded_files(Outside *outside, Error *error) {
+    const Observation *observation = outside->study->observation;
+    const Recording *recording = outside->study->recording;
+    if (recording->ending != ENDING_EXIT || recording->networks.count > 1 || !has_matches(outside))
+        return true;
+    for (size_t i = 0; i < observation->candidate_count; i++) {
+        const DataFile *file = &observation->files.items[i];
+        if ((file->is_named || file->is_standard_input) && file->size <= MAX_FILE_BYTES &&
+            !check_decoded_file(outside, file, error))
+            return false;
+    }
+    return true;
+}
+
 static bool check_rest_of_files(Outside *outside, Error *error) {
+    if (outside->study->subject->start.address)
+        return check_decoded_files(outside, error);
     if (outside->rest.has_rest)
         return !has_matches(outside) ||
                try_script(outside, &(Script){.inputs = outside->inputs, .changes_rest = true},
@@ -503,7 +535,8 @@ static bool check_state(Outside *outside, Error *error) {
 static bool is_known_already(const Outside *outside, bool *is_known, Error *error) {
     const Study *study = outside->study;
     const Continuation *rest = &outside->rest;
-    *is_known = study->recording->ending == ENDING_EXIT && !rest->has_rest && rest->frames < 2;
+    *is_known = study->recording->ending == ENDING_EXIT && !rest->has_rest && rest->frames < 2 &&
+                !(study->subject->start.address && study->observation->candidate_count > 0);
     for (int run = 0; run < RUNS; run++)
         *is_known &= outside->rounds[run].has_written_nothing_else;
     if (!*is_known || rest->frames == 0)

@@ -77,6 +77,8 @@ static bool make_variant(Variant *variant, const Study *study, const Script *scr
     variant->subject.run_kind = needs_addresses ? RUN_REPEATABLE
                                 : is_buffer     ? RUN_FRESH
                                                 : RUN_PLAIN;
+    if (script->decoded)
+        subject_replace_decoded(&variant->subject, script->decoded);
     for (size_t i = 0; !is_buffer && i < subject->input_count; i++) {
         const DataFile *file = subject->inputs[i].file;
         if (i == 0 || file != subject->inputs[i - 1].file) {

@@ -52,6 +52,7 @@ typedef struct {
     const Branch *forced;       // if given, the program is sent to the side that it would not take
     Counters *counters;         // if given, they are watched or forced
     Intervention intervention;  // may be zeroed
+    const DataFile *decoded;    // if given, a changed copy of a file that fills the input's buffer
 } Script;
 
 // Runs the program to its end. Nothing is hidden from it and nothing is changed but its files,

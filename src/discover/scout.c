@@ -1,6 +1,7 @@
 #include "discover/scout.h"
 
 #include "record/session.h"
+#include "shadow/bypass.h"
 #include "shadow/origins.h"
 #include "support/bits.h"
 
@@ -173,6 +174,9 @@ static bool run_to_layer(Scout *scout, const Subject *known, bool is_brief, Erro
     bool ok = session_number_inputs(known, tags, error) &&
               session_start_early(session, known, tags, &scout->modules, error);
     scout->origins.machine = session->machine;
+    // Without a pause there, a layer's first turn would count as a part of making its input.
+    if (ok)
+        machine_report_nests(session->machine);
     for (bool is_done = false; ok && !is_done;) {
         ok = session_next(session, error);
         is_done = session->pause.happened & (HAPPENED_EXIT | HAPPENED_WAIT);

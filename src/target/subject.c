@@ -40,6 +40,19 @@ const DataFile *run_input_file(const Run *run, FileId copy) {
     return number < 0 ? NULL : run->files[number];
 }
 
+static bool add_substitute(Run *run, const Subject *subject, const DataFile *file,
+                           void *const *contents, Error *error) {
+    Feed *feed = &run->feed;
+    run->files[feed->substitute_count] = file;
+    Substitute *substitute = &run->substitutes[feed->substitute_count++];
+    substitute->original = file->id;
+    if (!copy_to_memory(subject, file, contents, &substitute->fd, &substitute->copy, error))
+        return false;
+    if (file == subject->standard_input)
+        feed->standard_input = substitute->fd;
+    return true;
+}
+
 static bool prepare_feed(Run *run, const Subject *subject, void *const *contents, Error *error) {
     *run = (Run){.snapshots = subject->program->conditions.snapshots, .other_input = -1};
     Feed *feed = &run->feed;
@@ -48,14 +61,11 @@ static bool prepare_feed(Run *run, const Subject *subject, void *const *contents
         const DataFile *file = subject->inputs[i].file;
         if (file->address || (i > 0 && file == subject->inputs[i - 1].file))
             continue;
-        run->files[feed->substitute_count] = file;
-        Substitute *substitute = &run->substitutes[feed->substitute_count++];
-        substitute->original = file->id;
-        if (!copy_to_memory(subject, file, contents, &substitute->fd, &substitute->copy, error))
+        if (!add_substitute(run, subject, file, contents, error))
             return false;
-        if (file == subject->standard_input)
-            feed->standard_input = substitute->fd;
     }
+    if (subject->decoded && !add_substitute(run, subject, subject->decoded, NULL, error))
+        return false;
     if (!subject->standard_input || feed->standard_input >= 0)
         return true;
     bool ok = copy_to_memory(subject, subject->standard_input, NULL, &run->other_input,

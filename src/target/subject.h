@@ -39,9 +39,10 @@ typedef struct {
 typedef struct {
     const Program *program;
     const DataFile *standard_input; // NULL if the program does not read it
-    FileId image;        // the executable that fills the buffers, which a script may start
-    Start start;         // when they are all ready
-    uint64_t work_limit; // if not 0, it is followed for so many operations on tensor data
+    const DataFile *decoded; // if given, its bytes replace those of a file that fills the buffers
+    FileId image;            // the executable that fills the buffers, which a script may start
+    Start start;             // when they are all ready
+    uint64_t work_limit;     // if not 0, it is followed for so many operations on tensor data
     bool may_not_exit;
     bool is_followed_to_exit; // even if it repeats its inference
     bool loops_over_frames;   // so any repetition is the next inference
@@ -51,6 +52,14 @@ typedef struct {
     size_t input_count;
     Input inputs[MAX_INPUTS]; // all in buffers, or all in files, those of one file together
 } Subject;
+
+// No snapshot will do, since the program has read the file before any was taken.
+static inline void subject_replace_decoded(Subject *subject, const DataFile *changed) {
+    subject->decoded = changed;
+    subject->run_kind = RUN_FRESH;
+    if (changed->is_standard_input)
+        subject->standard_input = changed;
+}
 
 // Whether it has left at least a frame of some file for later.
 static inline bool subject_may_read_frames(const Subject *subject) {
