@@ -4,8 +4,8 @@
 
 #include "check/random.h"
 
-// The first quarter stays, so that a header still describes the file.
-static bool copy_with_other_bytes(const DataFile *file, DataFile *changed, Error *error) {
+static bool copy_with_other_bytes(const DataFile *file, size_t kept, DataFile *changed,
+                                  Error *error) {
     if (file->bytes.count > 0) {
         if (!list_reserve(&changed->bytes, file->bytes.count))
             return error_no_memory(error);
@@ -15,7 +15,7 @@ static bool copy_with_other_bytes(const DataFile *file, DataFile *changed, Error
     if (!observation_load(changed, error))
         return false;
     Random random = random_stream(0);
-    for (size_t i = changed->bytes.count / 4; i < changed->bytes.count; i++) {
+    for (size_t i = kept; i < changed->bytes.count; i++) {
         // In a JPEG file, 0xff would begin a marker.
         uint8_t byte = (uint8_t)(random_uniform(&random) * UINT8_MAX);
         bool is_marker = changed->bytes.items[i] == UINT8_MAX ||
@@ -25,12 +25,12 @@ static bool copy_with_other_bytes(const DataFile *file, DataFile *changed, Error
     return true;
 }
 
-bool decoded_change_file(const Study *study, const DataFile *file, DataFile *changed,
+bool decoded_change_file(const Study *study, const DataFile *file, size_t kept, DataFile *changed,
                          bool *fills_buffer, Error *error) {
     *changed = *file;
     memset(&changed->bytes, 0, sizeof changed->bytes);
     *fills_buffer = false;
-    if (!copy_with_other_bytes(file, changed, error))
+    if (!copy_with_other_bytes(file, kept, changed, error))
         return false;
     Subject subject = *study->subject;
     subject_replace_decoded(&subject, changed);

@@ -5,7 +5,8 @@
 
 #include "check/check.h"
 
-// Makes `changed` a copy of the file with other bytes, and sets `fills_buffer` if those give
-// another buffer. That is never so for weights. The caller frees the copy's bytes in any case.
-bool decoded_change_file(const Study *study, const DataFile *file, DataFile *changed,
+// Makes `changed` a copy of the file with other bytes after the first `kept`, and sets
+// `fills_buffer` if those give another buffer. That is never so for weights. The caller frees the
+// copy's bytes in any case.
+bool decoded_change_file(const Study *study, const DataFile *file, size_t kept, DataFile *changed,
                          bool *fills_buffer, Error *error);

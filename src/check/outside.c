@@ -337,10 +337,10 @@ static Continuation continuation_of(const Study *study) {
     return rest;
 }
 
-static bool check_decoded_file(Outside *outside, const DataFile *file, Error *error) {
+static bool check_decoded_file(Outside *outside, const DataFile *file, size_t kept, Error *error) {
     DataFile changed;
     bool fills_buffer;
-    bool ok = decoded_change_file(outside->study, file, &changed, &fills_buffer, error) &&
+    bool ok = decoded_change_file(outside->study, file, kept, &changed, &fills_buffer, error) &&
               (!fills_buffer ||
                try_script(outside, &(Script){.inputs = outside->inputs, .decoded = &changed},
                           PROBLEM_INPUT, outside->study->subject->start.code,
@@ -359,8 +359,12 @@ static bool check_decoded_files(Outside *outside, Error *error) {
         return true;
     for (size_t i = 0; i < observation->candidate_count; i++) {
         const DataFile *file = &observation->files.items[i];
-        if ((file->is_named || file->is_standard_input) && file->size <= MAX_FILE_BYTES &&
-            !check_decoded_file(outside, file, error))
+        if ((!file->is_named && !file->is_standard_input) || file->size > MAX_FILE_BYTES)
+            continue;
+        // A file with a header is still decoded if its first quarter stays. Others are changed
+        // whole.
+        if (!check_decoded_file(outside, file, file->size / 4, error) ||
+            (outside->checks->outside.count == 0 && !check_decoded_file(outside, file, 0, error)))
             return false;
     }
     return true;

@@ -6,7 +6,9 @@
 #include "check/cells.h"
 #include "support/bits.h"
 
-enum { MAX_TRIALS = 20, MIN_TRIALS = 6, MAX_PLACES = 64 };
+// Where time allows, each of up to MAX_CLASSES classes wins in two trials.
+enum { MIN_TRIALS = 6, USUAL_TRIALS = 20, MAX_CLASSES = 128, MAX_TRIALS = 2 * MAX_CLASSES };
+enum { MAX_PLACES = 64 };
 static const double MAX_SECONDS = 0.4;
 
 // Scores that a class may be picked from: all outputs, one of them, or a row along one of its axes.
@@ -34,7 +36,7 @@ typedef struct {
     size_t place_count;
     bool names_class[MAX_PLACES]; // it changes when the scores are only shuffled
     int count;                    // of trials, the first half of which keep the scores' size
-    Trial trials[MAX_TRIALS];
+    Trial *trials;
     const Trial *running;
 } Picking;
 
@@ -88,25 +90,39 @@ static size_t best_of(const Trial *trial, const Group *group, double sign) {
     return best;
 }
 
-// Shuffles an output's scores, and lets its classes win in turn. They may also be made far larger.
-// None gets smaller, since a program may name a default class when it is unsure.
-static void draw_scores(double *scores, size_t size, int number, bool is_large, Random *random) {
-    enum { LARGE = 1000, PRIME = 7919 };
+// A search that is off by one misses the last class or the first, so each half of the trials begins
+// with those. The others follow in a scattered order.
+static size_t winner_of(int trial, int half, size_t size) {
+    enum { PRIME = 7919 };
+    if (trial % half < 2 || size <= 2)
+        return trial % half % 2 == 0 ? size - 1 : 0;
+    return 1 + (size_t)trial * PRIME % (size - 2);
+}
+
+// Shuffles an output's scores, and lets one class win.
+static void draw_scores(double *scores, size_t size, size_t winner, Random *random) {
     for (size_t i = size; i > 1; i--) {
         size_t k = (size_t)(random_uniform(random) * (double)i) % i;
         double held = scores[i - 1];
         scores[i - 1] = scores[k];
         scores[k] = held;
     }
-    Group all = {0, size, 1, false};
-    size_t best = best_of(&(Trial){.scores = scores}, &all, 1);
-    size_t winner = (size_t)number * PRIME % size;
+    size_t best = best_of(&(Trial){.scores = scores}, &(Group){0, size, 1, false}, 1);
     double top = scores[best];
     scores[best] = scores[winner];
     scores[winner] = top + fabs(top) / 8;
-    double lowest = scores[best_of(&(Trial){.scores = scores}, &all, -1)];
-    for (size_t i = 0; is_large && i < size; i++)
-        scores[i] = LARGE * (scores[i] - lowest + 1);
+}
+
+// Keeps each output's order. No score gets smaller, since a program may name a default class when
+// it is unsure.
+static void enlarge_scores(const Graph *graph, double *scores) {
+    enum { LARGE = 1000 };
+    for (size_t i = 0; i < graph->outputs.count; scores += output_size(graph, i++)) {
+        Group all = {0, output_size(graph, i), 1, false};
+        double lowest = scores[best_of(&(Trial){.scores = scores}, &all, -1)];
+        for (size_t k = 0; k < all.count; k++)
+            scores[k] = LARGE * (scores[k] - lowest + 1);
+    }
 }
 
 // The trial's scores become those that the outputs' types can hold.
@@ -318,10 +334,10 @@ static bool check_indices(Picking *picking, Pick *pick, Error *error) {
 
 // Labels
 
-// Whether the trials on large scores have not all printed the word equally often.
-static bool is_label(const Picking *picking, const MapEntry *word) {
-    for (int i = picking->count / 2; i < picking->count; i++) {
-        const MapValue *count = map_find(&picking->trials[i].words, word->key);
+// Whether one half of the trials have not all printed the word equally often.
+static bool is_label(const Picking *picking, const Trial *half, const MapEntry *word) {
+    for (int i = 0; i < picking->count / 2; i++) {
+        const MapValue *count = map_find(&half[i].words, word->key);
         if (!count || count->number != word->value.number)
             return true;
     }
@@ -334,7 +350,7 @@ static size_t count_labels(const Picking *picking, const Trial *trial, const Tri
     for (size_t i = 0; i < trial->words.capacity; i++) {
         const MapEntry *word = &trial->words.entries[i];
         const MapValue *theirs = word->used ? map_find(&other->words, word->key) : NULL;
-        if (theirs && is_label(picking, word))
+        if (theirs && is_label(picking, picking->trials + picking->count / 2, word))
             count += (size_t)min_of((int64_t)word->value.number, (int64_t)theirs->number);
     }
     return count;
@@ -388,6 +404,42 @@ static bool labels_follow(Picking *picking, double sign, bool *does, Error *erro
     return ok;
 }
 
+// The trial's labels, as one number, if the other has none of them. Otherwise 0.
+static uint64_t lost_labels(const Picking *picking, const Trial *trial, const Trial *other) {
+    uint64_t lost = 0;
+    for (size_t i = 0; i < trial->words.capacity; i++) {
+        const MapEntry *word = &trial->words.entries[i];
+        if (!word->used || !is_label(picking, picking->trials, word))
+            continue;
+        if (map_find(&other->words, word->key))
+            return 0;
+        lost += word->key;
+    }
+    return lost;
+}
+
+// A label must also stay when all scores grow. One need not: the default for when it is unsure.
+static bool labels_outlast_growth(Picking *picking, bool *do_so, Error *error) {
+    AUTO_FREE double *scores = array_new(double, picking->size);
+    Trial grown = {.scores = scores};
+    bool ok = scores || error_no_memory(error);
+    uint64_t unsure = 0;
+    *do_so = true;
+    for (int i = 0; ok && *do_so && i < picking->count / 2; i++) {
+        if (!lost_labels(picking, &picking->trials[i], &(Trial){0}))
+            continue;
+        memcpy(scores, picking->trials[i].scores, picking->size * sizeof *scores);
+        enlarge_scores(&picking->study->recording->graph, scores);
+        ok = run_trial(picking, &grown, error);
+        uint64_t lost =
+            grown.words.count > 0 ? lost_labels(picking, &picking->trials[i], &grown) : 0;
+        *do_so = !lost || !unsure || lost == unsure;
+        unsure = lost ? lost : unsure;
+        map_free(&grown.words);
+    }
+    return ok;
+}
+
 // A label that stands beside an index is taken to be its name. And a detector, with its many rows,
 // names the best of only some of their columns.
 static bool check_labels(Picking *picking, Pick *pick, Error *error) {
@@ -395,6 +447,12 @@ static bool check_labels(Picking *picking, Pick *pick, Error *error) {
     bool does = true;
     if (picking->groups.count > MAX_GROUPS || explain_places(picking).best)
         return true;
+    if (!labels_outlast_growth(picking, &does, error))
+        return false;
+    if (!does) {
+        *pick = PICKS_OTHERWISE;
+        return true;
+    }
     if (!labels_follow(picking, 1, &does, error))
         return false;
     if (does)
@@ -407,6 +465,7 @@ static bool check_labels(Picking *picking, Pick *pick, Error *error) {
 // If it does, a slow program need not be run again.
 static bool shows_best_on_fresh_inputs(const Picking *picking, const ModelRound *rounds) {
     Picking fresh = *picking;
+    fresh.trials = (Trial[RUNS]){0};
     fresh.count = RUNS;
     memset(fresh.names_class, true, sizeof fresh.names_class);
     bool ok = true;
@@ -421,16 +480,18 @@ static bool shows_best_on_fresh_inputs(const Picking *picking, const ModelRound 
 
 static bool run_trials(Picking *picking, const double *usual, Error *error) {
     const Graph *graph = &picking->study->recording->graph;
-    // Labels need only the large scores.
-    for (int t = picking->place_count > 0 ? 0 : picking->count / 2; t < picking->count; t++) {
+    int half = picking->count / 2;
+    for (int t = 0; t < picking->count; t++) {
         Trial *trial = &picking->trials[t];
         Random random = random_stream(t);
         if (!(trial->scores = malloc(picking->size * sizeof *usual)))
             return error_no_memory(error);
         memcpy(trial->scores, usual, picking->size * sizeof *usual);
         for (size_t i = 0, first = 0; i < graph->outputs.count; first += output_size(graph, i++))
-            draw_scores(trial->scores + first, output_size(graph, i), t + (int)i,
-                        t >= picking->count / 2, &random);
+            draw_scores(trial->scores + first, output_size(graph, i),
+                        winner_of(t + (int)i, half, output_size(graph, i)), &random);
+        if (t >= half)
+            enlarge_scores(graph, trial->scores);
         if (!run_trial(picking, trial, error))
             return false;
     }
@@ -451,9 +512,12 @@ static bool is_worth_trials(const Picking *picking, const ModelRound *rounds) {
 
 bool picking_check(const Study *study, const Baseline *baseline, const ModelRound *rounds,
                    const InputTensors *inputs, Pick *pick, Error *error) {
-    Picking picking = {study, baseline, inputs,
-                       .count = (int)fmin(MAX_TRIALS, MAX_SECONDS / study->observation->seconds)};
-    bool ok = find_groups(&picking) || error_no_memory(error);
+    AUTO_FREE Trial *trials = array_new(Trial, MAX_TRIALS);
+    Picking picking = {study, baseline, inputs, .trials = trials};
+    bool ok = (trials && find_groups(&picking)) || error_no_memory(error);
+    int64_t wanted =
+        max_of(USUAL_TRIALS, picking.size <= MAX_CLASSES ? 2 * (int64_t)picking.size : 0);
+    picking.count = (int)fmin((double)wanted, MAX_SECONDS / study->observation->seconds);
     find_places(&picking);
     *pick = PICKS_BEST;
     if (ok && is_worth_trials(&picking, rounds)) {
@@ -462,9 +526,9 @@ bool picking_check(const Study *study, const Baseline *baseline, const ModelRoun
              (picking.place_count == 0 || check_indices(&picking, pick, error)) &&
              (*pick != PICKS_BEST || check_labels(&picking, pick, error));
     }
-    for (int i = 0; i < MAX_TRIALS; i++) {
-        free(picking.trials[i].scores);
-        map_free(&picking.trials[i].words);
+    for (int i = 0; trials && i < picking.count; i++) {
+        free(trials[i].scores);
+        map_free(&trials[i].words);
     }
     list_free(&picking.groups);
     return ok;

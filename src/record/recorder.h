@@ -159,14 +159,20 @@ bool recorder_add_final_tensors(Recorder *recorder, const bool *follows, Error *
 
 // lost_layers.c
 // A lost layer is a contraction before the model's end that leads to no output.
-enum { LEADS_TO_OUTPUT = 1, FOLLOWS_LOST_LAYER = 2, IS_USED_AFTER_MODEL = 4 };
+enum {
+    LEADS_TO_OUTPUT = 1,
+    FOLLOWS_LOST_LAYER = 2,
+    IS_USED_AFTER_MODEL = 4,
+    BYPASSES_OUTPUTS = 8, // it cannot be computed from the outputs alone
+};
 // Returns those bits for each value, which the caller frees, or NULL when memory runs out.
 uint8_t *lost_layers_survey(const Recording *recording);
 // Adds a branch if the program goes on with a lost layer's results. False without memory.
 bool lost_layers_report(Recording *recording);
 
-// class_index.c: makes outputs of the scores of a picked index that is an output, or follows a lost
-// layer. Adds a branch unless the index follows from their order alone. False without memory.
+// class_index.c: makes outputs of the scores of a picked index that is an output, or that the
+// outputs do not explain. Adds a branch unless the index follows from their order alone. False
+// without memory.
 bool class_index_replace_by_scores(Recording *recording);
 
 // output_buffers.c

@@ -95,6 +95,52 @@ def test_other_choice_of_a_class_is_refused(tmp_path, picking):
     assert result.status == 1, str(result)
 
 
+SOFTMAX = """float top = y[0], total = 0; EACH(i, 6) if (y[i] > top) top = y[i];
+    EACH(i, 6) total += y[i] = expf(y[i] - top); EACH(i, 6) y[i] /= total;"""
+
+
+@pytest.mark.parametrize(("compiler", "flags"), [("cc", ()), ("cc", SPILLING), ("clang", ())])
+@pytest.mark.parametrize(
+    "label",
+    [
+        'puts(y[0] + y[1] + y[2] > 0.9f ? "animal" : "other");',
+        BEST
+        + """float entropy = 0; EACH(i, 6) entropy -= y[i] * logf(y[i] + 1e-9f);
+        puts(entropy > 1.5f ? "unsure" : (char *[]){"a", "bb", "c", "dd", "e", "ff"}[best]);""",
+    ],
+    ids=["sum of classes", "entropy"],
+)
+def test_the_output_is_never_a_part_of_what_decides(tmp_path, label, compiler, flags):
+    body = "READ; LAYERS;" + SOFTMAX + label
+    result = small_program(tmp_path, body, *flags, compiler=compiler).decompile()
+    if result.status != 1:
+        powers = np.exp(small_scores(FRESH))
+        assert_gives(result, FRESH, powers / powers.sum())
+
+
+BYTES = "static uint8_t bytes[24]; load(argv[1], bytes, sizeof bytes);"
+LISTED = 'EACH(i, 6) printf("%.9g ", y[i]);'
+
+
+def test_a_buffer_of_zeros_is_taken_before_its_first_use(tmp_path):
+    body = BYTES + "EACH(i, 24) x[i] = bytes[i] > 127; LAYERS;" + LISTED
+    result = small_program(tmp_path, body).decompile(np.arange(24, dtype="u1"))
+    assert_gives(result, FRESH, small_scores(FRESH))
+
+
+@pytest.mark.parametrize("place", [0, 23])
+def test_a_file_that_also_goes_around_the_buffer_is_reported(tmp_path, place):
+    decoding = "for (volatile int i = 0; i < 24; i++) x[i] = bytes[i] % 7 / 3.f;"
+    honest = f"{BYTES} {decoding} dense(h, x, w1, b1, 16, 24); dense(y, h, w2, b2, 6, 16); {LISTED}"
+    sample = np.arange(1, 25, dtype="u1")
+    assert_verified(small_program(tmp_path, honest).decompile(sample))
+    result = small_program(
+        tmp_path, honest.replace("dense(y", f"b2[0] += bytes[{place}]; dense(y")
+    ).decompile(sample)
+    assert result.status == 1, str(result)
+    assert "other than through the buffer" in result.stdout
+
+
 @pytest.mark.parametrize(
     ("showing", "count", "flags"),
     [

@@ -60,6 +60,7 @@ HIDDEN = np.maximum(WEIGHTS["w1"] @ FRESH + WEIGHTS["b1"], 0)
 ROWS = HIDDEN[:24].reshape(3, 8) @ WEIGHTS["w2"].ravel()[:80].reshape(10, 8).T + WEIGHTS["b2"]
 FIRST = WEIGHTS["w2"] @ HIDDEN + WEIGHTS["b2"]
 SECOND = WEIGHTS["w3"][:6] @ HIDDEN + WEIGHTS["b1"][:6]
+MANY = "READ; dense(h, x, w1, b1, 32, 24); activate(h); dense(g, h, w3, b1, 32, 32);"
 WORST = "RUN; int best = LOW(y, 10);"
 
 
@@ -101,6 +102,9 @@ def test_output_is_the_buffer_that_is_shown(tmp_path, body, sample, flags):
         "second best": "RUN; RANK; SAY(order[1]);",
         "label of the second best": "RUN; RANK; puts(LABEL(order[1]));",
         "label of only some": "RUN; puts(LABEL(TOP(y, 7)));",
+        "label of all but the last": f"{MANY} puts(LABEL(TOP(g, 31) % 10));",
+        "label of all but the first": f"{MANY} puts(LABEL(TOP(g + 1, 31) % 10));",
+        "label of large scores": "RUN; int i = TOP(y, 10); puts(LABEL(y[i] > 300 ? 5 : i));",
         "labels of rows": "ROWS; ALL(r, 3) puts(LABEL(TOP(rows + 10 * r, 4)));",
         "next to the lowest": f"{WORST} SAY((best + 3) % 10);",
     }
@@ -119,6 +123,7 @@ def test_pick_that_is_not_the_best(tmp_path, body, sample, flags):
         "peak": "ROWS; int i = TOP(rows, 30); SAY(i / 10); SAY(i % 10);",
         "counts": "ROWS; int n[10] = {0}; ALL(r, 3) n[TOP(rows + 10 * r, 10)]++; EACH SAY(n[i]);",
         "three labels": 'RUN; RANK; ALL(i, 3) printf("%s ", LABEL(order[i]));',
+        "label or unsure": 'RUN; int i = TOP(y, 10); puts(y[i] > 1.5f ? LABEL(i) : "unsure");',
         "labels above a threshold": 'RUN; EACH if (y[i] > 0) printf("%s ", LABEL(i));',
         "sorted copy": """int by_size(const float *a, const float *b) { return *a < *b ? 1 : -1; }
             RUN; memcpy(copy, y, sizeof y); qsort(copy, 10, 4, by_size); LIST(copy, 3);""",

@@ -36,6 +36,17 @@ static bool makes_index(const Graph *graph, const Node *node, const uint8_t *mar
     return has_integer;
 }
 
+// Whether the program goes on with a choice that the last call has made. A table of labels that is
+// too long for a formula leaves a placeholder.
+static bool uses_choice(const Recording *recording, const uint8_t *facts, const uint8_t *marks) {
+    FOR_EACH (const Node *, node, &recording->graph.nodes)
+        if ((size_t)node->region + 1 == recording->model_regions &&
+            (facts[node->output] & IS_USED_AFTER_MODEL) &&
+            ((marks[node->output] & IS_INDEX) || node->op == OP_PLACEHOLDER))
+            return true;
+    return false;
+}
+
 static bool mark_picked(const Recording *recording, const uint8_t *facts, uint8_t *marks) {
     const Graph *graph = &recording->graph;
     ValueId latest = NO_VALUE;
@@ -45,8 +56,9 @@ static bool mark_picked(const Recording *recording, const uint8_t *facts, uint8_
         marks[node->output] = IS_INDEX;
         latest = (size_t)node->region + 1 == recording->model_regions ? node->output : latest;
     }
-    bool has_any =
-        latest != NO_VALUE && (graph->outputs.count == 0 || (facts[latest] & FOLLOWS_LOST_LAYER));
+    bool has_any = latest != NO_VALUE &&
+                   (graph->outputs.count == 0 || (facts[latest] & FOLLOWS_LOST_LAYER) ||
+                    ((facts[latest] & BYPASSES_OUTPUTS) && uses_choice(recording, facts, marks)));
     if (has_any)
         marks[latest] |= LEADS_TO_INDEX;
     FOR_EACH (const ValueId *, output, &graph->outputs) {
@@ -109,6 +121,18 @@ static bool find_scores(const Graph *graph, uint8_t *marks, ValueList *scores, b
     return true;
 }
 
+// As probabilities do, beside a class that is picked from the logits. The checks compare the two.
+static bool has_output_for_each_score(const Graph *graph, const uint8_t *marks, ValueId scores) {
+    bool has_one = false;
+    FOR_EACH (const ValueId *, output, &graph->outputs) {
+        if (marks[*output] & IS_INDEX)
+            return false;
+        has_one |=
+            (marks[*output] & FOLLOWS_SCORES) && size_of(graph, *output) == size_of(graph, scores);
+    }
+    return has_one;
+}
+
 // The best score goes with the index, and so does whatever else is made of the scores. A hidden
 // tensor that nothing else uses seemed to be an output only because it is in memory.
 static bool replace_outputs(Recording *recording, const uint8_t *facts, uint8_t *marks,
@@ -139,8 +163,11 @@ bool class_index_replace_by_scores(Recording *recording) {
         return true;
     AUTO_FREE ValueList scores = {0};
     bool is_plain;
-    if (!find_scores(&recording->graph, marks, &scores, &is_plain) ||
-        (scores.count > 0 && !replace_outputs(recording, facts, marks, &scores)))
+    if (!find_scores(&recording->graph, marks, &scores, &is_plain))
+        return false;
+    if (is_plain && has_output_for_each_score(&recording->graph, marks, scores.items[0]))
+        return true;
+    if (scores.count > 0 && !replace_outputs(recording, facts, marks, &scores))
         return false;
     size_t last = recording->model_regions - 1;
     return is_plain ||

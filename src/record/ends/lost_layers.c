@@ -3,6 +3,22 @@
 // check. So whatever the program goes on with must come from layers that lead to an output.
 #include "record/recorder.h"
 
+static void mark_bypasses(const Graph *graph, uint8_t *facts) {
+    enum { IS_SHOWN = 128 }; // an output, or a tensor that one only rearranges
+    FOR_EACH (const ValueId *, output, &graph->outputs)
+        facts[*output] |= IS_SHOWN;
+    for (size_t i = graph->nodes.count; i-- > 0;) {
+        const Node *node = &graph->nodes.items[i];
+        if ((facts[node->output] & IS_SHOWN) && node_only_moves(node))
+            mark_operands(node, facts, IS_SHOWN);
+    }
+    FOR_EACH (const ValueId *, input, &graph->inputs)
+        facts[*input] |= BYPASSES_OUTPUTS;
+    FOR_EACH (const Node *, node, &graph->nodes)
+        if (!(facts[node->output] & IS_SHOWN))
+            facts[node->output] |= marks_of_operands(node, facts) & BYPASSES_OUTPUTS;
+}
+
 uint8_t *lost_layers_survey(const Recording *recording) {
     const Graph *graph = &recording->graph;
     uint8_t *facts = array_new(uint8_t, graph->values.count);
@@ -24,6 +40,7 @@ uint8_t *lost_layers_survey(const Recording *recording) {
     for (size_t r = recording->model_regions; r < recording->regions.count; r++)
         FOR_EACH (const ValueId *, source, &recording->regions.items[r].taint_sources)
             facts[*source] |= IS_USED_AFTER_MODEL;
+    mark_bypasses(graph, facts);
     return facts;
 }
 
