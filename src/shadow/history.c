@@ -8,11 +8,12 @@ Tag machine_double_argument(Machine *machine, int number) {
     Word low = vector_word(vector, 0);
     Word high = vector_word(vector, 1);
     // A product or a sum, such as a percentage, has no tag until it is used.
-    if (high.count != 0)
-        return low.count == high.count && low.last_x == high.last_x && low.last_w == high.last_w &&
-                       low.bits != high.bits
-                   ? word_settle(&machine->formula, &high)
-                   : TAG_ZERO;
+    if (high.count != 0) {
+        bool is_one_sum = low.count == high.count && low.last_x == high.last_x &&
+                          low.last_w == high.last_w && low.bits != high.bits;
+        Tag sum = is_one_sum ? word_settle(&machine->formula, &high) : TAG_ZERO;
+        return tag_is_dynamic(sum) ? sum : TAG_ZERO;
+    }
     // A broadcast float has the same tag in both words too, but also the same bits.
     bool is_double = low.tag == high.tag && (low.bits != high.bits || low.bits == 0);
     // A choice between doubles gives each word a tag of its own. But printf is told their number.

@@ -258,6 +258,14 @@ def test_a_random_graph_is_the_same_and_its_mutant_is_not(recipe, tmp_path):
     pytest.fail("no mutant changed the function")
 
 
+def test_a_product_of_constants_in_doubles_is_no_printed_score(tmp_path):
+    # This program still has one in a register when it makes a call after its last layer.
+    source = build(random_plan(311191, lacks_of("c-gcc")))
+    mutant = mutate(source, 311191, lacks_of("c-gcc"))
+    outcome = try_mutant(source, mutant, "c-gcc", PRODUCT, tmp_path)
+    assert outcome.verdict in (Verdict.FOUND, Verdict.MISPLACED), outcome.detail
+
+
 def test_a_quick_run_of_the_mutation_soak(tmp_path):
     options = ("--count", 20, "--with", "tvm-relax", "--keep", tmp_path, "--bin2onnx", PRODUCT)
     done = run(ROOT / "tools/soak", "--mutate", *options)
