@@ -41,6 +41,19 @@ static bool takes_input_as_weights(const Attempt *attempt, const Node *node, con
     return false;
 }
 
+// Whether it is a later layer that takes its weights from the program. One that fits no operator
+// does if it takes nothing from the input but the results of earlier layers.
+static bool has_own_weights(const Recording *recording, const Node *node, const uint8_t *marks) {
+    if (!is_contraction(recording, node) || !(marks_of_operands(node, marks) & FOLLOWS_CONTRACTION))
+        return false;
+    if (op_is_contraction(node->op))
+        return graph_value(&recording->graph, node->inputs.items[1])->kind == VALUE_CONSTANT;
+    FOR_EACH (const ValueId *, operand, &node->inputs)
+        if (marks[*operand] && !(marks[*operand] & FOLLOWS_CONTRACTION))
+            return false;
+    return true;
+}
+
 static bool is_lookup(const Graph *graph, const Node *node) {
     return node->op == OP_GATHER &&
            graph_value(graph, node->inputs.items[1])->kind != VALUE_CONSTANT;
@@ -67,9 +80,8 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
             if (ambiguous_region == NO_REGION && takes_input_as_weights(attempt, node, marks))
                 ambiguous_region = node->region;
             has_first_layer |= !(*mark & FOLLOWS_CONTRACTION);
-            has_later_weights |= (*mark & FOLLOWS_CONTRACTION) &&
-                                 graph_value(graph, node->inputs.items[1])->kind == VALUE_CONSTANT;
         }
+        has_later_weights |= has_own_weights(&attempt->recording, node, marks);
         needs_later_frames |= *mark & FROM_LATER_FRAMES;
         combines_frames |=
             (*mark & FROM_FIRST_FRAME) && (*mark & FROM_LATER_FRAMES) && !node_only_moves(node);
@@ -81,15 +93,16 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
         *mark |= is_contraction(&attempt->recording, node) ? FOLLOWS_CONTRACTION : 0;
     }
     // The one named file holds no weights if the program has some of its own, or only one layer.
-    bool is_trusted = is_only_named_file(&attempt->subject) && (has_later_weights || layers == 1);
+    bool is_only_file = is_only_named_file(&attempt->subject);
     bool looks_like_weights =
         ambiguous_region != NO_REGION || (!has_first_layer && attempt->placeholders > 0);
+    bool follows_constant_layers = !has_first_layer && attempt->recording.has_other_layers;
+    attempt->may_follow_weights =
+        !(is_only_file && has_later_weights) &&
+        (follows_constant_layers || (looks_like_weights && !(is_only_file && layers == 1)));
     // With no other data, the named file is what the user can change, whatever it is called.
-    attempt->recording.ambiguous_region =
-        is_only_named_file(&attempt->subject) ? NO_REGION : ambiguous_region;
+    attempt->recording.ambiguous_region = is_only_file ? NO_REGION : ambiguous_region;
     attempt->has_separate_frames = needs_later_frames && !combines_frames;
-    attempt->may_follow_weights = (looks_like_weights && !is_trusted) ||
-                                  (!has_first_layer && attempt->recording.has_other_layers);
     return marks;
 }
 

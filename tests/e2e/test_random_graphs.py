@@ -93,6 +93,14 @@ def test_a_first_layer_that_fits_nothing_keeps_its_input(compiled):
     assert find_difference(program.source, program.exe, result.model) is None
 
 
+def test_a_network_of_which_no_layer_fits_keeps_its_input(tmp_path):
+    # The first layer's weights are repacked at run time, and so could be a generated input.
+    if reason := why_unavailable("tvm-O3"):
+        pytest.skip(reason)
+    outcome = try_model(build(random_plan(302203, lacks_of("tvm-O3"))), "tvm-O3", PRODUCT, tmp_path)
+    assert outcome.verdict in (Verdict.RIGHT, Verdict.SPELLED_OUT), outcome.detail
+
+
 def test_a_layer_that_leads_to_no_output_is_no_model(tmp_path):
     exe = compile_c(ROOT / "tests/fixtures/folded.c", tmp_path / "folded")
     np.linspace(-1, 1, 8, dtype=np.float32).tofile(tmp_path / "in.raw")
