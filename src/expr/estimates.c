@@ -26,10 +26,6 @@ unsigned estimate_failures(const Formula *formula, Tag node) {
     return formula_op(formula, node) == EXPR_SQRT ? entry->number & FAILS_AT_BOTH : 0;
 }
 
-bool estimate_any_refined(const Formula *formula) {
-    return formula->refined.count > 0;
-}
-
 static bool is_number(const Formula *formula, Tag tag, float number) {
     return !tag_is_dynamic(tag) && formula_float(formula, tag) == number;
 }

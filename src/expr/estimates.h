@@ -23,5 +23,3 @@ enum { FAILS_AT_ZERO = 1, FAILS_AT_INFINITY = 2 };
 
 // For which divisors or radicands the program gets a NaN in the place of this node's result.
 unsigned estimate_failures(const Formula *formula, Tag node);
-// Whether the region has such nodes.
-bool estimate_any_refined(const Formula *formula);

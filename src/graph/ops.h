@@ -161,7 +161,7 @@ ResizeTap op_resize_tap(Resampling resampling, int64_t at, int64_t old_length, i
 // The program computes a Div or a Sqrt by an estimate and a step of Newton's method, which gives a
 // NaN for some operands. The evaluator ignores this, so rewriting spells it out or disproves it.
 typedef struct {
-    int32_t results; // a constant value of the node's size: 1 for such a result, and otherwise 0
+    int32_t results; // a constant: 1 for each such result and 0 for the others, or one 1 for all
     bool fails_at_zero, fails_at_infinity;
 } Refinement;
 

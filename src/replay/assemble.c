@@ -1,5 +1,6 @@
 #include "replay/assemble.h"
 
+#include "expr/estimates.h"
 #include "lift/decompose.h"
 #include "lift/ops.h"
 
@@ -37,6 +38,17 @@ static bool adds_nothing(const Assembly *assembly, const Step *step) {
     return is_zero;
 }
 
+// All results have the sample's formula, or their check fails, as for a tail that divides exactly.
+// So a step of Newton's method is in all of them.
+static ValueId add_operation(Lifter *lifter, const Step *step, const ValueId *inputs) {
+    Attributes refined = {.refinement = {NO_VALUE, step->estimate_failures & FAILS_AT_ZERO,
+                                         step->estimate_failures & FAILS_AT_INFINITY}};
+    if (step->estimate_failures)
+        refined.refinement.results = graph_add_scalar(lifter->graph, TYPE_FLOAT32, 1);
+    return lifter_node(lifter, graph_op_of(step->op), inputs, (size_t)step->arity,
+                       step->estimate_failures ? &refined : NULL);
+}
+
 // The usual case: the words are the elements of one operand's tensor, whose shape they then have.
 static void assemble_values(const Assembly *assembly, int main, Tag *results) {
     Lifter *lifter = assembly->lifter;
@@ -67,8 +79,7 @@ static void assemble_values(const Assembly *assembly, int main, Tag *results) {
                     : ordered[i]                   ? broadcast_build(lifter, ordered[i], shape)
                     : step->kind != STEP_OPERATION ? constants_build(lifter, &step->tag, single)
                     : adds_nothing(assembly, step) ? values[step->operands[0]]
-                                                   : lifter_node(lifter, graph_op_of(step->op),
-                                                                 inputs, (size_t)step->arity, NULL);
+                                                   : add_operation(lifter, step, inputs);
     }
     ValueId value = values[recipe->result];
     Tag first =
@@ -90,6 +101,8 @@ static bool assemble_tables(const Assembly *assembly, Tag *results) {
             tables[i] = assembly->tables[i] ? assembly->tables[i] : tables[step->operands[0]];
             continue;
         }
+        if (step->estimate_failures)
+            return false;
         Tag *table = scratch(lifter, Tag, count);
         tables[i] = table;
         const Tag *operands[3];

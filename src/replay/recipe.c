@@ -144,6 +144,7 @@ static int read_operation(Reader *reader, Tag tag, ExprOp op) {
     Tag operands[3];
     Step step = {.kind = STEP_OPERATION,
                  .op = op,
+                 .estimate_failures = estimate_failures(reader->formula, tag),
                  .arity = formula_operands(reader->formula, tag, operands)};
     if (op == EXPR_SELECT && !tag_is_node(operands[0]))
         return fail(reader, "it chooses by a test of an earlier call");
@@ -182,9 +183,6 @@ const char *recipe_read(Recipe *recipe, Lifter *lifter, Tag sample, Tag first_fr
     size_t count = lifter->formula->nodes.count;
     Reader reader = {recipe, lifter, lifter->formula, first_fresh,
                      .nodes = {lifter, count, .flags = scratch(lifter, uint8_t, count)}};
-    // A loop's tail divides exactly, so one sample cannot tell which results may be NaNs.
-    if (estimate_any_refined(lifter->formula))
-        return "it refines estimates of reciprocals";
     mark_operands(&reader, sample);
     recipe->result = reader.problem ? 0 : read_tag(&reader, sample);
     return reader.problem;

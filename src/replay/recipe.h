@@ -18,7 +18,8 @@ typedef struct {
     Tag tag; // in the sample
     ExprOp op;
     int arity, operands[3];
-    bool adds_bias; // its second operand, right after the products
+    unsigned estimate_failures; // see expr/estimates.h
+    bool adds_bias;             // its second operand, right after the products
 } Step;
 
 // Operands come before their uses. The lists are the lifter's scratch memory.

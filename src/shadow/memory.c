@@ -191,16 +191,6 @@ static Page *writable_page(Memory *memory, uint64_t address) {
     return page;
 }
 
-Word page_word(const Page *page, size_t index) {
-    Word word = word_of(0, page->tags ? page->tags[index] : page->first_name + (Tag)index);
-    if (page->bytes)
-        memcpy(&word.bits, page->bytes + 4 * index, 4);
-    if (page->sums && page->sums->planes[0][index] != 0)
-        for (int plane = PLAIN_PLANES; plane < PLANE_TOTAL; plane++)
-            word.planes[plane] = page->sums->planes[plane - PLAIN_PLANES][index];
-    return word;
-}
-
 static Word load_aligned(Memory *memory, uint64_t address) {
     if (memory->may_read && !memory->may_read(memory->reader, address))
         longjmp(*memory->fault, 1);

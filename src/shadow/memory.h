@@ -116,7 +116,15 @@ Page *memory_known_page(const Memory *memory, uint64_t address);
 // Puts `touched` in order of address.
 void memory_sort_touched(Memory *memory);
 
-Word page_word(const Page *page, size_t index);
+ALWAYS_INLINE Word page_word(const Page *page, size_t index) {
+    Word word = word_of(0, page->tags ? page->tags[index] : page->first_name + (Tag)index);
+    if (page->bytes)
+        memcpy(&word.bits, page->bytes + 4 * index, 4);
+    if (page->sums && page->sums->planes[0][index] != 0)
+        for (int plane = PLAIN_PLANES; plane < PLANE_TOTAL; plane++)
+            word.planes[plane] = page->sums->planes[plane - PLAIN_PLANES][index];
+    return word;
+}
 
 ALWAYS_INLINE void page_note_store(Page *page, size_t index, size_t words) {
     unsigned bits = ((1U << words) - 1) << index % 8;

@@ -125,6 +125,33 @@ def test_a_step_of_newton_keeps_its_nans(tmp_path, divisor, estimate, exact):
     np.testing.assert_allclose(predict(model, in_tail), program.output(in_tail), atol=1e-4)
 
 
+@pytest.mark.parametrize("tail", [0, 4])
+def test_a_step_of_newton_in_a_large_loop_keeps_its_nans(tmp_path, tail):
+    """Only a loop in which all results take that step is probed."""
+    body = f"""enum {{ N = 1 << 14 }}; static float a[N], b[N], c[N];
+        load(argv[1], a, sizeof a);
+        void __attribute__((noipa)) lower(float *to, const float *from) {{
+            for (int i = 0; i < N; i++) to[i] = from[i] * 0.5f - 0.25f;
+        }}
+        void __attribute__((noipa)) divide(void) {{
+            for (int i = 0; i < N; i += 4) {{
+                __m128 r, d = _mm_loadu_ps(c + i);
+                if (i < N - {tail}) {{ {RECIPROCAL} }} else r = 1 / d;
+                _mm_storeu_ps(b + i, r);
+            }}
+        }}
+        lower(c, a); divide(); lower(a, b); store(argv[2], a, sizeof a);"""
+    program = build(tmp_path, body, "gcc -O2")
+    x = np.linspace(1, 2, 1 << 14, dtype="f4")
+    result = program.decompile(x, "--lift", "probe", "--dump", "loops")
+    assert result.status == 0, str(result)
+    assert result.stdout.count(": probed (") == (2 if tail else 3)
+    x[[5, -1]] = 0.5
+    expected = program.output(x)
+    assert np.isnan(expected[[5, -1]]).tolist() == [True, not tail]
+    np.testing.assert_allclose(predict(result.model, x), expected, rtol=1e-5)
+
+
 def test_a_step_of_newton_within_bounds_keeps_the_name(tmp_path):
     program = with_estimates(tmp_path, "1 + expf(-tanhf(v))", RECIPROCAL, "1 / g[i]")
     assert op_counts(recovered(program)) == {"Tanh": 1, "Sigmoid": 1, "Gemm": 1}
