@@ -90,6 +90,9 @@ typedef struct {
     int kept; // with one lane: the register that gives the result's other lanes
     int source_count;
     Location sources[3];
+    // No register's upper lanes are in use here, as in SSE code or at a call. To touch them all the
+    // same would slow the SSE instructions around it several times.
+    bool is_narrow;
 
     // Of its site: the code that a plan can take the place of.
     size_t number, begin, end;

@@ -95,6 +95,7 @@ static bool apply_function(Translator *translator, uint64_t address) {
     translator->used.vectors |= (1U << shape.arguments) - 1;
     if (4 * function.lanes > translator->used.vector_bytes)
         translator->used.vector_bytes = 4 * function.lanes;
+    function.is_narrow = function.lanes <= 4;
     blocks_add_arithmetic(translator, function, in_register(0), 0, false);
     memset(translator->state.vectors, 0, sizeof translator->state.vectors);
     holdings->vector_keys |= ((uint64_t)1 << VECTOR_REGISTERS) - 1;

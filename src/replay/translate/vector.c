@@ -236,6 +236,7 @@ static void compute(const Operation *operation) {
     int mask = effect->is_masked && !has_key_mask ? effect->mask.number : 0;
     Arithmetic arithmetic = describe(effect);
     arithmetic.lanes = lanes_of(effect);
+    arithmetic.is_narrow = !effect->clears_upper;
     arithmetic.kept =
         effect->operands[effect->kept >= 0 ? effect->kept : effect->sources[0]].number;
     for (int i = 0; i < effect->source_count; i++) {

@@ -383,8 +383,9 @@ void emit_plan(Code *code, const Arithmetic *arithmetic, Plan plan, uint32_t use
     Location work = !needs_other ? target
                     : unused     ? in_register(__builtin_ctz(unused))
                                  : find_other(arithmetic);
+    int saved_bytes = arithmetic->is_narrow ? 16 : vector_bytes;
     if (needs_other && !unused)
-        emit_move_vector(code, vector_bytes, CONTEXT(saved_vectors[1]), work);
+        emit_move_vector(code, saved_bytes, CONTEXT(saved_vectors[1]), work);
     if (single) {
         emit_move_vector(code, bytes, work, *single);
         emit_move_vector(code, bytes, CONTEXT(broadcast), work);
@@ -403,5 +404,5 @@ void emit_plan(Code *code, const Arithmetic *arithmetic, Plan plan, uint32_t use
     if (needs_insert)
         EMIT_VECTOR(code, VMOVSS, 16, 3, {target, in_register(arithmetic->kept), so_far});
     if (needs_other && !unused)
-        emit_move_vector(code, vector_bytes, work, CONTEXT(saved_vectors[1]));
+        emit_move_vector(code, saved_bytes, work, CONTEXT(saved_vectors[1]));
 }
