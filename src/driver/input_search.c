@@ -26,6 +26,9 @@ typedef struct {
     FirstLayer layer;
     LIST(const DataFile *) tried;
     bool has_unwritten_input;
+    // A buffer that the user's shapes do not fit. They may be those of the file that fills it.
+    const DataFile *misfit;
+    Error misfit_error;
     bool was_ignored; // the latest candidate had no bearing on the floats that the program wrote
 } Search;
 
@@ -162,6 +165,21 @@ static bool has_cast_input(const Recording *recording) {
     return has_number && recording->tensors.typed_inputs.count > 0;
 }
 
+static bool record_candidate(Search *search, const Subject *subject, Attempt *attempt,
+                             Error *error) {
+    RecordOptions options = *search->options;
+    const DataFile *file = subject->inputs[0].file;
+    if (record_divisions(search, subject, &options, attempt, error))
+        return true;
+    if (!file->address || options.shape_count == 0 || error->kind != ERROR_INPUT)
+        return false;
+    search->misfit = file;
+    search->misfit_error = *error;
+    *error = (Error){0};
+    options.shape_count = 0;
+    return record_divisions(search, subject, &options, attempt, error);
+}
+
 static bool try_candidate(Search *search, const Candidate *candidate, Error *error) {
     Job *job = search->job;
     Attempt *best = &job->best;
@@ -178,8 +196,7 @@ static bool try_candidate(Search *search, const Candidate *candidate, Error *err
     Attempt attempt = {0};
     search->was_ignored = false;
     bool ok = (list_push(&search->tried, file) || error_no_memory(error)) &&
-              observation_load(file, error) &&
-              record_divisions(search, &subject, search->options, &attempt, error);
+              observation_load(file, error) && record_candidate(search, &subject, &attempt, error);
     if (search->was_ignored && file->is_named && !job->ignored_file)
         job->ignored_file = file;
     bool is_better = is_settled(&attempt) != is_settled(best) || candidate->is_long_shot
@@ -285,7 +302,10 @@ static bool guess_input(Search *search, Error *error) {
             if (!try_candidate(search, &search->candidates[i], error))
                 return false;
     }
-    return search->job->best.finding == FOUND_NOTHING || look_further(search, error);
+    const Attempt *best = &search->job->best;
+    if (best->finding != FOUND_NOTHING && best->subject.inputs[0].file == search->misfit)
+        return error_set(error, ERROR_INPUT, "%s", search->misfit_error.message);
+    return best->finding == FOUND_NOTHING || look_further(search, error);
 }
 
 static bool use_named_inputs(Search *search, Error *error) {

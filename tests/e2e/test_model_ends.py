@@ -128,6 +128,13 @@ def test_a_buffer_of_zeros_is_taken_before_its_first_use(tmp_path):
     assert_gives(result, FRESH, small_scores(FRESH))
 
 
+def test_a_shape_that_fits_neither_buffer_nor_file_is_refused(tmp_path):
+    body = "for (volatile int i = 0; i < 24; i++) x[i] = i * 0.125f; LAYERS;" + LISTED
+    result = small_program(tmp_path, body).decompile(SAMPLE, "--input-shape", "1x7")
+    assert result.status == 2, str(result)
+    assert "--input-shape 1x7 is 7 numbers" in result.stderr
+
+
 @pytest.mark.parametrize("place", [0, 23])
 def test_a_file_that_also_goes_around_the_buffer_is_reported(tmp_path, place):
     decoding = "for (volatile int i = 0; i < 24; i++) x[i] = bytes[i] % 7 / 3.f;"
