@@ -239,6 +239,16 @@ static inline bool is_in_network(const Recording *recording, int region) {
            (network == list_last(&recording->networks) || region < (int)network[1].first_region);
 }
 
+// Marks the values, and all that they are computed from.
+static inline void mark_with_ancestors(const Graph *graph, const ValueList *values, uint8_t *marks,
+                                       uint8_t mark) {
+    FOR_EACH (const ValueId *, value, values)
+        marks[*value] |= mark;
+    for (size_t i = graph->nodes.count; i-- > 0;)
+        if (marks[graph->nodes.items[i].output] & mark)
+            mark_operands(&graph->nodes.items[i], marks, mark);
+}
+
 // A region with more sums than this is a layer, rather than the printing or picking of scores.
 enum { MAX_POSTPROCESSING_SUMS = 256 };
 

@@ -10,13 +10,9 @@ enum {
     LEADS_TO_SCORES = 8,
 };
 
-static int64_t size_of(const Graph *graph, ValueId id) {
-    return shape_size(&graph_value(graph, id)->shape);
-}
-
 // Such as an index, or the address of a label.
 static bool holds_integer(const Graph *graph, ValueId constant) {
-    for (int64_t i = 0; i < size_of(graph, constant); i++)
+    for (int64_t i = 0; i < graph_size(graph, constant); i++)
         if (!is_ordinary_number(graph_constant_element(graph_value(graph, constant), i)))
             return true;
     return false;
@@ -30,8 +26,9 @@ static bool makes_index(const Graph *graph, const Node *node, const uint8_t *mar
         ValueId id = node->inputs.items[k];
         if (!is_constant(graph, id) && !(marks[id] & IS_INDEX))
             return false;
-        has_integer |= (marks[id] & IS_INDEX) ||
-                       (is_choice && size_of(graph, node->output) == 1 && holds_integer(graph, id));
+        has_integer |=
+            (marks[id] & IS_INDEX) ||
+            (is_choice && graph_size(graph, node->output) == 1 && holds_integer(graph, id));
     }
     return has_integer;
 }
@@ -82,7 +79,7 @@ static bool keeps_order(const Graph *graph, const Node *node) {
         return true;
     FOR_EACH (const ValueId *, input, &node->inputs)
         if (is_constant(graph, *input) &&
-            (size_of(graph, *input) > 1 ||
+            (graph_size(graph, *input) > 1 ||
              graph_constant_element(graph_value(graph, *input), 0) > BELOW_ANY_SCORE))
             return false;
     return op_info(node->op)->family == FAMILY_COMPARE || node->op == OP_WHERE ||
@@ -127,8 +124,8 @@ static bool has_output_for_each_score(const Graph *graph, const uint8_t *marks, 
     FOR_EACH (const ValueId *, output, &graph->outputs) {
         if (marks[*output] & IS_INDEX)
             return false;
-        has_one |=
-            (marks[*output] & FOLLOWS_SCORES) && size_of(graph, *output) == size_of(graph, scores);
+        has_one |= (marks[*output] & FOLLOWS_SCORES) &&
+                   graph_size(graph, *output) == graph_size(graph, scores);
     }
     return has_one;
 }
@@ -137,12 +134,7 @@ static bool has_output_for_each_score(const Graph *graph, const uint8_t *marks, 
 // tensor that nothing else uses seemed to be an output only because it is in memory.
 static bool replace_outputs(Recording *recording, const uint8_t *facts, uint8_t *marks,
                             const ValueList *scores) {
-    const Graph *graph = &recording->graph;
-    FOR_EACH (const ValueId *, score, scores)
-        marks[*score] |= LEADS_TO_SCORES;
-    for (size_t i = graph->nodes.count; i-- > 0;)
-        if (marks[graph->nodes.items[i].output] & LEADS_TO_SCORES)
-            mark_operands(&graph->nodes.items[i], marks, LEADS_TO_SCORES);
+    mark_with_ancestors(&recording->graph, scores, marks, LEADS_TO_SCORES);
     FOR_EACH (ValueId *, output, &recording->graph.outputs)
         if ((marks[*output] & (IS_INDEX | FOLLOWS_SCORES)) ||
             ((marks[*output] & LEADS_TO_SCORES) && !(facts[*output] & IS_USED_AFTER_MODEL)))

@@ -24,11 +24,7 @@ uint8_t *lost_layers_survey(const Recording *recording) {
     uint8_t *facts = array_new(uint8_t, graph->values.count);
     if (!facts)
         return NULL;
-    FOR_EACH (const ValueId *, output, &graph->outputs)
-        facts[*output] |= LEADS_TO_OUTPUT;
-    for (size_t i = graph->nodes.count; i-- > 0;)
-        if (facts[graph->nodes.items[i].output] & LEADS_TO_OUTPUT)
-            mark_operands(&graph->nodes.items[i], facts, LEADS_TO_OUTPUT);
+    mark_with_ancestors(graph, &graph->outputs, facts, LEADS_TO_OUTPUT);
     FOR_EACH (const Node *, node, &graph->nodes) {
         if ((size_t)node->region >= recording->model_regions)
             mark_operands(node, facts, IS_USED_AFTER_MODEL);
