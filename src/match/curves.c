@@ -274,6 +274,12 @@ static Term intern_curve(Algebra *algebra, Curve *curve) {
     if (curve->count == 1)
         return (Term){line->slope != 0 ? curve->base : NO_ATOM, line->size, line->slope,
                       line->intercept};
+    // A Clip gives the same for an infinity as for any large number.
+    const Piece *last = line + curve->count - 1;
+    if (last->slope == 0 && last->start.at < SOFTPLUS_LIMIT &&
+        softplus_overflows(algebra, curve->base))
+        return term_apply(algebra, curve,
+                          softplus_below_overflow(algebra, term_of_atom(curve->base, 1)));
     if (atom_at(algebra, curve->base)->kind == ATOM_MAXIMUM &&
         curve->count <= MAX_COMBINED_PIECES && (is_monotonic(curve, 1) || is_monotonic(curve, -1)))
         return maximum_of_curve(algebra, curve, is_monotonic(curve, 1));
@@ -381,6 +387,9 @@ static bool combine_terms(Algebra *algebra, Op op, const Term *terms, Term *comb
         read_curve(algebra, terms[k], &operands[k]);
     if (!combine(op, operands, &result))
         return false;
+    // Infinity minus infinity, or times zero, is not flat but NaN.
+    if (op != OP_WHERE && softplus_overflows(algebra, result.base))
+        atom_drop(algebra, result.base);
     *combined = intern_curve(algebra, &result);
     return true;
 }

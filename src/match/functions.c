@@ -55,9 +55,8 @@ static uint32_t store_function(Algebra *algebra, Function function) {
     return (uint32_t)algebra->functions.count - 1;
 }
 
-Term function_intern(Algebra *algebra, Op op, Term term, double exponent) {
-    if (!term.atom)
-        return function_of_constant(op, term, exponent);
+// The function as a term of an atom that is known already. Its atom is NO_ATOM if there is none.
+static Term function_find(const Algebra *algebra, Op op, Term term, double exponent) {
     for (AtomId id = atom_at(algebra, term.atom)->first_user; id; id = atom_at(algebra, id)->next) {
         const Function *theirs = term_as_function(algebra, (Term){.atom = id}, op);
         if (!theirs || !is_within_bound(theirs->exponent, exponent, fabs(exponent)))
@@ -71,8 +70,28 @@ Term function_intern(Algebra *algebra, Op op, Term term, double exponent) {
         Term result = factor_out(op, snap_to_one(factor), exponent);
         if (result.scale != 0 && shifts_agree(factor * theirs->shift, fabs(factor) * theirs->size,
                                               term.shift, term.size, term.scale))
-            return term_shift(atom_use(algebra, id, result.scale), result);
+            return term_shift(term_of_atom(id, result.scale), result);
     }
+    return (Term){0};
+}
+
+// Tanh(x) is 2 * Sigmoid(2x) - 1, so whichever comes first stands for both.
+static Term find_sibling(Algebra *algebra, Op op, Term term) {
+    if (op != OP_TANH && op != OP_SIGMOID)
+        return (Term){0};
+    double factor = op == OP_TANH ? 2 : 0.5;
+    Term sibling = function_find(algebra, op == OP_TANH ? OP_SIGMOID : OP_TANH,
+                                 term_scale(algebra, term, factor), 0);
+    return term_shift(term_scale(algebra, sibling, factor), term_of_number(1 - factor));
+}
+
+Term function_intern(Algebra *algebra, Op op, Term term, double exponent) {
+    if (!term.atom)
+        return function_of_constant(op, term, exponent);
+    Term known = function_find(algebra, op, term, exponent);
+    known = known.atom ? known : find_sibling(algebra, op, term);
+    if (known.atom)
+        return term_shift(atom_use(algebra, known.atom, known.scale), known);
     Function function = {op, term.size, term.scale, term.shift, exponent};
     Atom atom = {
         .operands = term.atom, .form = store_function(algebra, function), .kind = ATOM_FUNCTION};
@@ -83,6 +102,8 @@ Term term_function(Algebra *algebra, Op op, Term term) {
     Term softplus;
     if (op == OP_LOG && softplus_of_log(algebra, term, &softplus))
         return softplus;
+    if (softplus_is_hidden_by(algebra, op, term))
+        term = softplus_below_overflow(algebra, term);
     // Exp(c * Log(x)) is x ^ c, which for a whole c would accept x < 0.
     if (op == OP_EXP && term_as_function(algebra, term, OP_LOG) && term.shift == 0 &&
         term.scale != floor(term.scale))
@@ -206,7 +227,7 @@ Term term_select(Algebra *algebra, Term condition, Term a, Term b) {
         softplus_of_select(algebra, opposite, b, a, &result))
         return result;
     result = tanh_of_branch(algebra, condition, a);
-    if (term_as_function(algebra, result, OP_TANH) &&
+    if ((term_as_function(algebra, result, OP_TANH) || term_as_function(algebra, result, OP_SIGMOID)) &&
         terms_agree(result, tanh_of_branch(algebra, opposite, b)))
         return result;
     if ((term_is_zero(a) && !may_be_undefined(algebra, b)) ||

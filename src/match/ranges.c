@@ -18,20 +18,7 @@ static Bounds range_of_function(const Function *function, Bounds operand) {
                : EVERYTHING;
 }
 
-Bounds atom_range(const Algebra *algebra, AtomId id) {
-    const Atom *atom = atom_at(algebra, id);
-    // All operands of a maximum have one floor.
-    if (atom->kind == ATOM_MAXIMUM)
-        return (Bounds){curve_floor(algebra, algebra->lists.items[atom->operands]).shift, INFINITY};
-    return atom->kind == ATOM_FUNCTION
-               ? range_of_function(&algebra->functions.items[atom->form], EVERYTHING)
-               : EVERYTHING;
-}
-
-static Bounds bound_term(Algebra *algebra, Term term, int depth);
-
-static Bounds bound_curve(Algebra *algebra, const Atom *curve, int depth) {
-    Bounds operand = bound_term(algebra, term_of_atom(curve->operands, 1), depth);
+static Bounds range_of_curve(const Algebra *algebra, const Atom *curve, Bounds operand) {
     Bounds range = {INFINITY, -INFINITY};
     const Piece *pieces = algebra->pieces.items + curve->form;
     for (int i = 0; i < curve->piece_count; i++) {
@@ -45,6 +32,31 @@ static Bounds bound_curve(Algebra *algebra, const Atom *curve, int depth) {
     }
     return range;
 }
+
+// Through curves and functions alone, which costs little.
+static Bounds range_of_chain(const Algebra *algebra, AtomId id, int depth) {
+    const Atom *atom = atom_at(algebra, id);
+    if (atom->is_probability)
+        return (Bounds){0, 1};
+    if (depth == 0 || (atom->kind != ATOM_CURVE && atom->kind != ATOM_FUNCTION))
+        return EVERYTHING;
+    Bounds operand = range_of_chain(algebra, atom->operands, depth - 1);
+    if (atom->kind == ATOM_CURVE)
+        return range_of_curve(algebra, atom, operand);
+    const Function *function = &algebra->functions.items[atom->form];
+    return range_of_function(function, interval_through(operand, function->scale, function->shift));
+}
+
+Bounds atom_range(const Algebra *algebra, AtomId id) {
+    enum { DEPTH = 3 };
+    const Atom *atom = atom_at(algebra, id);
+    // All operands of a maximum have one floor.
+    if (atom->kind == ATOM_MAXIMUM)
+        return (Bounds){curve_floor(algebra, algebra->lists.items[atom->operands]).shift, INFINITY};
+    return range_of_chain(algebra, id, DEPTH);
+}
+
+static Bounds bound_term(Algebra *algebra, Term term, int depth);
 
 static Bounds bound_list(Algebra *algebra, const Atom *list, int depth) {
     bool is_sum = list->kind == ATOM_SUM;
@@ -67,7 +79,8 @@ static Bounds bound_term(Algebra *algebra, Term term, int depth) {
         range = (Bounds){-algebra->filters.items[atom->form].bound,
                          algebra->filters.items[atom->form].bound};
     else if (depth > 0 && atom->kind == ATOM_CURVE)
-        range = bound_curve(algebra, atom, depth - 1);
+        range = range_of_curve(algebra, atom,
+ bound_term(algebra, term_of_atom(atom->operands, 1), depth - 1));
     else if (depth > 0 && (atom->kind == ATOM_SUM || atom->kind == ATOM_MAXIMUM))
         range = bound_list(algebra, atom, depth - 1);
     else if (depth > 0 && atom->kind == ATOM_FUNCTION)

@@ -15,6 +15,24 @@ bool softplus_of_log(Algebra *algebra, Term operand, Term *softplus) {
     return true;
 }
 
+bool softplus_overflows(const Algebra *algebra, AtomId id) {
+    return term_as_function(algebra, term_of_atom(id, 1), OP_LOG) &&
+           exponent_in(algebra, function_operand(algebra, id)).atom;
+}
+
+Term softplus_below_overflow(Algebra *algebra, Term log) {
+    Term x = exponent_in(algebra, function_operand(algebra, log.atom));
+    return term_shift(term_scale(algebra, term_function(algebra, OP_SOFTPLUS, x), log.scale), log);
+}
+
+bool softplus_is_hidden_by(const Algebra *algebra, Op op, Term operand) {
+    if (op_info(op)->trend != TREND_SIMPLE || !softplus_overflows(algebra, operand.atom))
+        return false;
+    double last = function_value(op, operand.scale * SOFTPLUS_LIMIT + operand.shift, 0);
+    double limit = function_value(op, operand.scale * INFINITY, 0);
+    return isfinite(limit) && (float)last == (float)limit;
+}
+
 bool softplus_of_sum(Algebra *algebra, Term rest, Term relu, Term *softplus) {
     if (!term_as_function(algebra, rest, OP_SOFTPLUS) || rest.scale != 1 || rest.shift != 0)
         return false;
@@ -50,7 +68,7 @@ bool softplus_of_select(Algebra *algebra, Term test, Term x, Term otherwise, Ter
     if (otherwise.scale != 1 || otherwise.shift != 0 || step->piece_count != 2 ||
         step->operands != x.atom || !terms_agree(x, operand) ||
         test_at(algebra, test, x, LINEAR_FROM) != 0 ||
-        test_at(algebra, test, x, logf(FLT_MAX) - 1) != 1)
+        test_at(algebra, test, x, SOFTPLUS_LIMIT) != 1)
         return false;
     *softplus = term_function(algebra, OP_SOFTPLUS, x);
     return true;

@@ -7,16 +7,15 @@ static Term exponent_of_quotient(Algebra *algebra, AtomId first, AtomId second, 
     Term above = term_unfactor(algebra, term_of_atom(second, 1));
     if (!term_as_function(algebra, above, OP_EXP) || above.shift != -above.scale)
         return (Term){0};
-    // Sigmoid(-x) may have been found as 1 - Sigmoid(x).
+    // Sigmoid(-x) may have been found as 1 - Sigmoid(x), or by a Tanh.
     Term below = term_unfactor(algebra, term_of_atom(first, 1));
-    bool is_mirrored = below.shift == -below.scale;
-    if (!term_as_function(algebra, below, OP_SIGMOID) || (!is_mirrored && below.shift != 0))
+    if (!term_as_function(algebra, below, OP_SIGMOID) && !term_as_function(algebra, below, OP_TANH))
         return (Term){0};
     Term exponent = function_operand(algebra, above.atom);
-    Term expected =
-        term_scale(algebra, function_operand(algebra, below.atom), is_mirrored ? 1 : -1);
-    *scale = above.shift * (is_mirrored ? below.shift : below.scale);
-    return terms_agree(expected, exponent) ? exponent : (Term){0};
+    Term expected = term_function(algebra, OP_SIGMOID, term_scale(algebra, exponent, -1));
+    double factor = below.scale / expected.scale;
+    *scale = above.shift * factor;
+    return terms_agree(term_scale(algebra, expected, factor), below) ? exponent : (Term){0};
 }
 
 // Returns the operand of the Exp, or a term without an atom if the product is no such quotient.

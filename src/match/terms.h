@@ -337,6 +337,14 @@ double remainder_of(double a, double b, bool truncates);
 Op operator_of(const Atom *atom, bool *variant);
 
 // softplus.c: each is false for any other terms
+// Log(1 + Exp(x)) is finite up to here.
+static const double SOFTPLUS_LIMIT = 88;
+// Whether the atom is such a Log, whose x may be larger.
+bool softplus_overflows(const Algebra *algebra, AtomId id);
+// Whether the operand is one, and the function is flat from where it overflows, as Tanh is.
+bool softplus_is_hidden_by(const Algebra *algebra, Op op, Term operand);
+// The term of such a Log, with a Softplus in its place.
+Term softplus_below_overflow(Algebra *algebra, Term log);
 // Log(1 + Exp(x)), given its operand, where x stays small enough.
 bool softplus_of_log(Algebra *algebra, Term operand, Term *softplus);
 // Softplus(-|x|) + Relu(x)
