@@ -73,14 +73,6 @@ Shape lifter_shape(const Lifter *lifter, ValueId value) {
     return graph_value(lifter->graph, value)->shape;
 }
 
-Tag *lifter_word(Lifter *lifter, uint64_t address) {
-    if (address / VIEW_PAGE_BYTES != lifter->page) {
-        lifter->page = address / VIEW_PAGE_BYTES;
-        lifter->page_tags = lifter->program.page_tags(lifter->program.context, address);
-    }
-    return lifter->page_tags ? lifter->page_tags + address % VIEW_PAGE_BYTES / 4 : NULL;
-}
-
 void lifter_read_tags(Lifter *lifter, MemoryRange buffer, Tag *tags) {
     for (size_t i = 0; i < buffer.size / 4; i++)
         tags[i] = *lifter_word(lifter, buffer.address + 4 * i);

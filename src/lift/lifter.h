@@ -73,7 +73,14 @@ Tag lifter_elements(Lifter *lifter, ValueId value, bool shape_is_known);
 const Tag *lifter_resolved(Lifter *lifter, const Tag *table, size_t count);
 Shape lifter_shape(const Lifter *lifter, ValueId value);
 // The tag of a word of the program's memory; NULL if it has written no word of that page.
-Tag *lifter_word(Lifter *lifter, uint64_t address);
+static inline Tag *lifter_word(Lifter *lifter, uint64_t address) {
+    if (address / VIEW_PAGE_BYTES != lifter->page) {
+        lifter->page = address / VIEW_PAGE_BYTES;
+        lifter->page_tags = lifter->program.page_tags(lifter->program.context, address);
+    }
+    return lifter->page_tags ? lifter->page_tags + address % VIEW_PAGE_BYTES / 4 : NULL;
+}
+
 void lifter_read_tags(Lifter *lifter, MemoryRange buffer, Tag *tags);
 
 // Of the element's tensor.

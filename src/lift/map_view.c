@@ -131,16 +131,23 @@ int64_t window_close(Window *window, int axis, int64_t size, int64_t outputs) {
     return overhang + stride <= 0 ? -overhang : 0;
 }
 
-double window_penalty(const Window *window, const MapView *view, const int64_t *outputs) {
+// The part that is due whatever the window.
+static double view_penalty(const MapView *view) {
     double penalty = view->rank == 2 ? 0 : PENALTY_FOR_RANK;
+    for (int axis = 0; axis < view->rank; axis++)
+        penalty += PENALTY_FOR_ASPECT * fabs(log((double)view->size[axis] / (double)view->size[0]));
+    return penalty + PENALTY_FOR_LAYOUT * (view->block != CHANNELS_FIRST);
+}
+
+double window_penalty(const Window *window, const MapView *view, const int64_t *outputs) {
+    double penalty = view_penalty(view);
     for (int axis = 0; axis < view->rank; axis++) {
         penalty += PENALTY_FOR_DILATION * (window->dilation[axis] != 1) +
                    PENALTY_FOR_UNEVEN * (window->kernel[axis] != window->kernel[0]) +
                    PENALTY_FOR_UNEVEN * (window->stride[axis] != window->stride[0]) +
-                   PENALTY_FOR_WASTE * (outputs[axis] == 1 && window->kernel[axis] > 1) +
-                   PENALTY_FOR_ASPECT * fabs(log((double)view->size[axis] / (double)view->size[0]));
+                   PENALTY_FOR_WASTE * (outputs[axis] == 1 && window->kernel[axis] > 1);
     }
-    return penalty + PENALTY_FOR_LAYOUT * (view->block != CHANNELS_FIRST);
+    return penalty;
 }
 
 typedef struct {
@@ -148,6 +155,7 @@ typedef struct {
     void *context;
     int64_t size;
     bool is_buffer;
+    bool wants_squares; // they come first, so that most other views need not be tried
     int divisor_count;
     int64_t divisors[MAX_DIVISORS];
     MapView best;
@@ -155,6 +163,10 @@ typedef struct {
 } Search;
 
 static void consider(Search *search, MapView view) {
+    bool is_square = view.rank < 2 || view.size[0] == view.size[1];
+    if (!view.is_own && (is_square != search->wants_squares ||
+                         (view.rank >= 2 && view_penalty(&view) >= search->least_penalty)))
+        return;
     double penalty = search->fit(search->context, &view);
     if (penalty < DOES_NOT_FIT && view.is_own)
         penalty -= PENALTY_FOR_LAYOUT;
@@ -216,10 +228,14 @@ static void consider_others(Search *search) {
         if (i > 0 && search->least_penalty < good_enough)
             continue;
         int batches = STAGES[i].batched ? search->divisor_count : 1;
-        for (int k = STAGES[i].batched; k < batches; k++)
-            for (int rank = STAGES[i].lowest_rank; rank <= STAGES[i].highest_rank; rank++)
-                consider_sizes(search, (MapView){.batch = search->divisors[k], .rank = rank}, 0,
-                               search->divisors[search->divisor_count - 1 - k], STAGES[i].blocked);
+        for (int pass = 0; pass < 2; pass++) {
+            search->wants_squares = pass == 0;
+            for (int k = STAGES[i].batched; k < batches; k++)
+                for (int rank = STAGES[i].lowest_rank; rank <= STAGES[i].highest_rank; rank++)
+                    consider_sizes(search, (MapView){.batch = search->divisors[k], .rank = rank}, 0,
+                                   search->divisors[search->divisor_count - 1 - k],
+                                   STAGES[i].blocked);
+        }
     }
 }
 

@@ -227,7 +227,8 @@ Term term_select(Algebra *algebra, Term condition, Term a, Term b) {
         softplus_of_select(algebra, opposite, b, a, &result))
         return result;
     result = tanh_of_branch(algebra, condition, a);
-    if ((term_as_function(algebra, result, OP_TANH) || term_as_function(algebra, result, OP_SIGMOID)) &&
+    if ((term_as_function(algebra, result, OP_TANH) ||
+         term_as_function(algebra, result, OP_SIGMOID)) &&
         terms_agree(result, tanh_of_branch(algebra, opposite, b)))
         return result;
     if ((term_is_zero(a) && !may_be_undefined(algebra, b)) ||

@@ -80,7 +80,7 @@ static Bounds bound_term(Algebra *algebra, Term term, int depth) {
                          algebra->filters.items[atom->form].bound};
     else if (depth > 0 && atom->kind == ATOM_CURVE)
         range = range_of_curve(algebra, atom,
- bound_term(algebra, term_of_atom(atom->operands, 1), depth - 1));
+                               bound_term(algebra, term_of_atom(atom->operands, 1), depth - 1));
     else if (depth > 0 && (atom->kind == ATOM_SUM || atom->kind == ATOM_MAXIMUM))
         range = bound_list(algebra, atom, depth - 1);
     else if (depth > 0 && atom->kind == ATOM_FUNCTION)

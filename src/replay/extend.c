@@ -108,10 +108,13 @@ static Ordinals range_around(const Extender *extender, Tag constant) {
             leave_out(&range, ordinal, other - extender->filters_before);
     }
     const Map *scalars = replay_scalars(extender->job->replay);
-    for (size_t i = 0; i < scalars->capacity; i++)
-        if (scalars->entries[i].value.number &&
-            is_spare_scalar(extender, (Tag)scalars->entries[i].key))
-            leave_out(&range, ordinal, ordinal_of(formula, (Tag)scalars->entries[i].key));
+    for (size_t i = 0; i < scalars->capacity; i++) {
+        Tag scalar = (Tag)scalars->entries[i].key;
+        // A part of an array of equal biases, left in a register, looks like a scalar too.
+        if (scalars->entries[i].value.number && is_spare_scalar(extender, scalar) &&
+            formula_bits(formula, scalar) != formula_bits(formula, constant))
+            leave_out(&range, ordinal, ordinal_of(formula, scalar));
+    }
     Ordinals weights = extender->hashing.weights;
     if (weights.begin > ordinal && weights.begin < range.end)
         range.end = weights.begin;

@@ -286,6 +286,14 @@ def test_heads_on_an_upsampled_map_and_a_skip_connection(recipe, compiled):
     assert op_counts(result.model) == op_counts(program.source)
 
 
+@pytest.mark.parametrize("recipe", KERNEL_RECIPES)
+def test_convolutions_whose_biases_are_all_zero(recipe, compiled):
+    g = GraphBuilder(seed=1)
+    x = g.relu(g.conv(g.input((1, 3, 32, 32)), 16, 3, bias=np.zeros(16)))
+    program = compiled(g.model(g.relu(g.conv(x, 32, 3, bias=np.zeros(32)))), recipe)
+    assert_both_ways_agree(program.exe, program.input, computing=2)
+
+
 def glow_lacks_resize(model, compiled):
     try:
         compiled(model, "glow")
