@@ -5,6 +5,16 @@
 
 enum { ELEMENTS = 1, CONSTANTS = 2 };
 
+// Most pages are filled with one tensor.
+static bool has_only_stored_elements(const Page *page) {
+    unsigned others = 0;
+    for (size_t i = 0; i < PAGE_WORDS; i++)
+        others |= !tag_is_dynamic(page->tags[i]) | tag_is_node(page->tags[i]);
+    for (size_t i = 0; i < PAGE_WORDS / 8; i++)
+        others |= page->stored[i] != UINT8_MAX;
+    return others == 0;
+}
+
 // The longest stretches of stored words that hold only these kinds of tags, and each of them.
 static bool list_stretches(const Machine *machine, unsigned wanted, MemoryRanges *buffers) {
     const PageList *touched = &machine->memory.touched;
@@ -12,7 +22,8 @@ static bool list_stretches(const Machine *machine, unsigned wanted, MemoryRanges
     unsigned kinds = 0;
     for (size_t number = 0; number < touched->count; number++) {
         const Page *page = touched->items[number];
-        for (size_t i = 0; page->tags && i < PAGE_WORDS; i++) {
+        size_t step = page->tags && has_only_stored_elements(page) ? PAGE_WORDS : 1;
+        for (size_t i = 0; page->tags && i < PAGE_WORDS; i += step) {
             Tag tag = page->tags[i];
             unsigned kind = tag_is_dynamic(tag) ? ELEMENTS : CONSTANTS;
             if (!page_was_stored(page, i) || tag <= TAG_UNNAMED || tag_is_node(tag) ||
@@ -25,7 +36,7 @@ static bool list_stretches(const Machine *machine, unsigned wanted, MemoryRanges
                 open = (MemoryRange){address, 0};
                 kinds = 0;
             }
-            open.size += 4;
+            open.size += 4 * step;
             kinds |= kind;
         }
     }
