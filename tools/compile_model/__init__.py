@@ -5,6 +5,7 @@ from compile_model.export import FORMS, export_model, forms_of, main_file
 from compile_model.recipes import (
     ALL_RECIPES,
     AVX512_RECIPES,
+    ENGINE_RECIPES,
     KERNEL_RECIPES,
     NNFUSION_VARIABLE,
     RECIPES,
@@ -16,6 +17,7 @@ from compile_model.recipes import (
 __all__ = [
     "ALL_RECIPES",
     "AVX512_RECIPES",
+    "ENGINE_RECIPES",
     "FORMS",
     "KERNEL_RECIPES",
     "NNFUSION_VARIABLE",

@@ -1,14 +1,13 @@
 """The C recipes: emx-onnx-cgen writes a function for each node, and all are inlined into one."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
 import onnx
 
 from compile_model.commands import installed, run_step
-from compile_model.link import Parts
-from compile_model.source import fix_output_shapes, fold_shapes, shape_of, type_table
+from compile_model.link import HOST, Parts, tensor_macros
+from compile_model.source import fix_output_shapes, fold_shapes
 
 COMPILERS = {
     "c-gcc": ("gcc", "-O2"),
@@ -41,11 +40,10 @@ def build(model: onnx.ModelProto, work: Path, _scramble: bool, *, compiler: Sequ
     ports = (*model.graph.input, *model.graph.output)
     return Parts(
         host="generated.c",
-        objects=[work / "network.o"],
+        objects=[HOST / "buffers.c", work / "network.o"],
         libraries=[],
         macros={
-            "MODEL_TENSOR_TYPES": type_table(ports),
-            "MODEL_TENSOR_COUNTS": ",".join(str(math.prod(shape_of(port))) for port in ports),
+            **tensor_macros(model),
             "MODEL_PARAMETERS": ",".join(["void*"] * len(ports)),
             "MODEL_ARGUMENTS": ",".join(f"tensors[{at}].data" for at in range(len(ports))),
         },

@@ -1,5 +1,6 @@
 """Link a compiler's output with a host program."""
 
+import json
 import os
 import shlex
 import subprocess
@@ -7,10 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from compile_model.errors import CompileError
-from compile_model.source import Source
+import onnx
 
-_HOST = Path(__file__).parent / "host"
+from compile_model.errors import CompileError
+from compile_model.source import Source, shape_of, type_table
+
+HOST = Path(__file__).parent / "host"
 
 
 @dataclass(frozen=True)
@@ -21,12 +24,25 @@ class Parts:
     """The file under host/ that implements model.h."""
     objects: Sequence[Path]
     libraries: Sequence[Path]
+    system_libraries: Sequence[str] = ()
     has_main: bool = False
     """Whether the host is a whole program instead."""
     include_folders: Sequence[Path] = ()
     macros: dict[str, str] = field(default_factory=dict)
     embedded: dict[str, Path] = field(default_factory=dict)
     """Files to embed, by symbol, aligned to 64 bytes. A NUL follows each, at SYMBOL_end."""
+
+
+def tensor_macros(model: onnx.ModelProto) -> dict[str, str]:
+    """For host/buffers.c and its users. The outputs must have fixed shapes."""
+    ports = (*model.graph.input, *model.graph.output)
+    return {
+        "MODEL_TENSOR_TYPES": type_table(ports),
+        "MODEL_ONNX_TYPES": ",".join(str(port.type.tensor_type.elem_type) for port in ports),
+        "MODEL_TENSOR_RANKS": ",".join(str(len(shape_of(port))) for port in ports),
+        "MODEL_TENSOR_DIMS": "".join(f"{dim}," for port in ports for dim in shape_of(port)) + "0",
+        "MODEL_TENSOR_NAMES": ",".join(json.dumps(port.name, ensure_ascii=False) for port in ports),
+    }
 
 
 def link(parts: Parts, source: Source, work: Path, *, keep_symbols: bool) -> Path:
@@ -42,13 +58,13 @@ def link(parts: Parts, source: Source, work: Path, *, keep_symbols: bool) -> Pat
         f"-DMODEL_INPUT_SIZES={','.join(map(str, source.input_sizes))}",
         *(f"-D{name}={value}" for name, value in parts.macros.items()),
         *(f"-isystem{folder}" for folder in parts.include_folders),
-        *([] if parts.has_main else [str(_HOST / "main.c")]),
-        *map(str, (_HOST / parts.host, assembly, *parts.objects)),
+        *([] if parts.has_main else [str(HOST / "main.c")]),
+        *map(str, (HOST / parts.host, assembly, *parts.objects)),
         # The runtime registers its functions on loading, so it may be needed but never named.
         "-Wl,--no-as-needed",
         *map(str, parts.libraries),
         *(f"-Wl,-rpath,{library.parent}" for library in parts.libraries),
-        "-lm",
+        *(f"-l{name}" for name in (*parts.system_libraries, "m")),
         # TVM's debug information is of no use without its sources, and it names operators.
         "-Wl,--strip-debug" if keep_symbols else "-Wl,--strip-all",
         *("-o", str(program)),

@@ -11,6 +11,7 @@ from types import ModuleType
 import onnx
 
 from compile_model import generated_c, glow, iree, relay
+from compile_model.engines import installed, onnx_readers
 from compile_model.errors import CompileError
 from compile_model.link import Parts, link
 from compile_model.source import load_source
@@ -67,7 +68,13 @@ _WIDE: dict[str, _Recipe] = {
         compiler=("clang", "-O3", f"-march={_SKYLAKE}", "-mprefer-vector-width=512"),
     ),
 }
-_ALL = _NARROW | _WIDE
+_ENGINES: dict[str, _Recipe] = {
+    "onnxruntime": onnx_readers.build_onnxruntime,
+    "opencv": onnx_readers.build_opencv,
+    "openvino": onnx_readers.build_openvino,
+}
+_ALL = _NARROW | _WIDE | _ENGINES
+ENGINE_RECIPES = tuple(_ENGINES)
 RECIPES = tuple(_NARROW)
 AVX512_RECIPES = tuple(_WIDE)
 ALL_RECIPES = tuple(_ALL)
@@ -80,6 +87,8 @@ def why_unavailable(recipe: str) -> str | None:
     """The reason why this machine cannot use a recipe, or None if it can."""
     if recipe in _WIDE and "avx512vl" not in Path("/proc/cpuinfo").read_text():
         return "the processor has no AVX-512"
+    if recipe in _ENGINES:
+        return installed.why_missing(recipe)
     recipe = recipe.removesuffix("-avx512")
     if recipe in _RELAY and relay.find_installation() is None:
         return relay.why_missing()
@@ -101,6 +110,8 @@ def compile_model(
     """Compile the ONNX file `model`. An existing executable is replaced only by a complete one."""
     if recipe not in _ALL:
         raise CompileError(f"unknown recipe '{recipe}'; choose from {', '.join(_ALL)}")
+    if recipe in _ENGINES and (reason := installed.why_missing(recipe)):
+        raise CompileError(reason)
     source = load_source(model)
     _check_destination(executable, model)
     with tempfile.TemporaryDirectory(prefix="compile-model-") as folder:
