@@ -11,7 +11,8 @@ from types import ModuleType
 import onnx
 
 from compile_model import generated_c, glow, iree, relay
-from compile_model.engines import installed, onnx_readers
+from compile_model.engines import installed, litert, onnx_readers
+from compile_model.engines.agreement import check_agreement
 from compile_model.errors import CompileError
 from compile_model.link import Parts, link
 from compile_model.source import load_source
@@ -68,10 +69,15 @@ _WIDE: dict[str, _Recipe] = {
         compiler=("clang", "-O3", f"-march={_SKYLAKE}", "-mprefer-vector-width=512"),
     ),
 }
+_CONVERTING: dict[str, _Recipe] = {
+    "litert": litert.build,
+}
+"""Their engines read no ONNX, so a converter comes first, whose work needs checking."""
 _ENGINES: dict[str, _Recipe] = {
     "onnxruntime": onnx_readers.build_onnxruntime,
     "opencv": onnx_readers.build_opencv,
     "openvino": onnx_readers.build_openvino,
+    **_CONVERTING,
 }
 _ALL = _NARROW | _WIDE | _ENGINES
 ENGINE_RECIPES = tuple(_ENGINES)
@@ -117,7 +123,10 @@ def compile_model(
     with tempfile.TemporaryDirectory(prefix="compile-model-") as folder:
         work = Path(folder)
         parts = _ALL[recipe](source.model, work, scramble_names)
-        _install(link(parts, source, work, keep_symbols=keep_symbols), executable)
+        program = link(parts, source, work, keep_symbols=keep_symbols)
+        if recipe in _CONVERTING:
+            check_agreement(program, load_source(model).model, work)
+        _install(program, executable)
 
 
 def _check_destination(executable: Path, model: Path) -> None:
