@@ -65,6 +65,8 @@ def link(parts: Parts, source: Source, work: Path, *, keep_symbols: bool) -> Pat
         *map(str, parts.libraries),
         *(f"-Wl,-rpath,{library.parent}" for library in parts.libraries),
         *(f"-l{name}" for name in (*parts.system_libraries, "m")),
+        # AOTInductor's weights lack the note that says so.
+        "-Wl,-z,noexecstack",
         # TVM's debug information is of no use without its sources, and it names operators.
         "-Wl,--strip-debug" if keep_symbols else "-Wl,--strip-all",
         *("-o", str(program)),

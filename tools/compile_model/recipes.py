@@ -11,7 +11,7 @@ from types import ModuleType
 import onnx
 
 from compile_model import generated_c, glow, iree, relay
-from compile_model.engines import installed, litert, ncnn, onnx_readers
+from compile_model.engines import aotinductor, installed, litert, ncnn, onnx_readers
 from compile_model.engines.agreement import check_agreement
 from compile_model.errors import CompileError
 from compile_model.link import Parts, link
@@ -72,6 +72,7 @@ _WIDE: dict[str, _Recipe] = {
 _CONVERTING: dict[str, _Recipe] = {
     "litert": litert.build,
     "ncnn": ncnn.build,
+    "aotinductor": aotinductor.build,
 }
 """Their engines read no ONNX, so a converter comes first, whose work needs checking."""
 _ENGINES: dict[str, _Recipe] = {

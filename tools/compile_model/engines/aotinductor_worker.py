@@ -1,0 +1,49 @@
+"""Compile model.onnx into objects, in the current folder. Runs under the Python that has PyTorch."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from unittest import mock
+
+import onnx
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+
+
+def _zeros(value: onnx.ValueInfoProto) -> torch.Tensor:
+    tensor = value.type.tensor_type
+    dtype = getattr(torch, onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name)
+    return torch.zeros([dim.dim_value for dim in tensor.shape.dim], dtype=dtype)
+
+
+def _remove_unless_object(path: str) -> None:
+    """Inductor deletes its objects once it has linked them into a library."""
+    if Path(path).suffix == ".o":
+        shutil.move(path, Path(path).name)
+    else:
+        os.unlink(path)
+
+
+def main() -> None:
+    # onnx2torch imports torchvision, but uses it only for NonMaxSuppression and RoiAlign.
+    sys.modules["torchvision"] = sys.modules["torchvision.ops"] = mock.Mock()
+    import onnx2torch
+
+    model = onnx.load("model.onnx")
+    inputs = tuple(map(_zeros, model.graph.input))
+    module = onnx2torch.convert(model).eval()
+    # onnx2torch keeps shapes and axes in tensors, whose values torch.export refuses to look at.
+    # Tracing a real run first turns them into numbers.
+    traced = make_fx(module, _error_on_data_dependent_ops=False)(*inputs)
+    traced.graph.eliminate_dead_code()
+    traced.recompile()
+    exported = torch.export.export(traced, inputs).module()
+    options = {"aot_inductor.output_path": str(Path("compiled/model.so").resolve())}
+    with mock.patch("os.remove", _remove_unless_object):
+        torch._inductor.aot_compile(exported, inputs, options=options)
+
+
+if __name__ == "__main__":
+    with torch.no_grad():
+        main()
