@@ -1,4 +1,4 @@
-"""Compile model.onnx into objects, in the current folder. Runs under the Python that has PyTorch."""
+"""Compile model.onnx into objects in the current folder. Runs under the Python with PyTorch."""
 
 import os
 import shutil
@@ -15,6 +15,28 @@ def _zeros(value: onnx.ValueInfoProto) -> torch.Tensor:
     tensor = value.type.tensor_type
     dtype = getattr(torch, onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name)
     return torch.zeros([dim.dim_value for dim in tensor.shape.dim], dtype=dtype)
+
+
+def _inline_scalars(module: torch.fx.GraphModule) -> None:
+    """Write x / tensor(8.0) as x / 8.0. Inductor's fusion of attention fails on the former."""
+    for node in module.graph.nodes:
+        if node.target not in (torch.ops.aten.mul.Tensor, torch.ops.aten.div.Tensor):
+            continue
+        operand = node.args[1]
+        if isinstance(operand, torch.fx.Node) and operand.op == "get_attr":
+            value = getattr(module, operand.target)
+            if value.ndim == 0:
+                node.update_arg(1, value.item())
+
+
+def _split_permutations(graph: torch.fx.Graph) -> None:
+    """Exporters merge the two transposes of attention's keys. The fusion misreads such a pair."""
+    permute = torch.ops.aten.permute.default
+    for node in graph.find_nodes(op="call_function", target=permute):
+        if list(node.args[1]) == [0, 2, 3, 1]:
+            with graph.inserting_before(node):
+                heads = graph.call_function(permute, (node.args[0], [0, 2, 1, 3]))
+            node.args = (heads, [0, 1, 3, 2])
 
 
 def _remove_unless_object(path: str) -> None:
@@ -36,6 +58,8 @@ def main() -> None:
     # onnx2torch keeps shapes and axes in tensors, whose values torch.export refuses to look at.
     # Tracing a real run first turns them into numbers.
     traced = make_fx(module, _error_on_data_dependent_ops=False)(*inputs)
+    _inline_scalars(traced)
+    _split_permutations(traced.graph)
     traced.graph.eliminate_dead_code()
     traced.recompile()
     exported = torch.export.export(traced, inputs).module()
