@@ -10,6 +10,7 @@ from onnx import defs, helper, numpy_helper
 from compile_model.errors import CompileError
 from compile_model.source import STANDARD_DOMAINS, opset_of
 
+FIRST_OPSET_WITH_SPLIT_INPUT = 13
 _Constants = dict[str, onnx.TensorProto]
 
 
@@ -23,6 +24,37 @@ def lower_opset(model: onnx.ModelProto, target: int) -> None:
         if entry.domain in STANDARD_DOMAINS:
             entry.version = target
     model.ir_version = helper.find_min_ir_version_for([helper.make_opsetid("", target)])
+
+
+def spell_out_splits(model: onnx.ModelProto) -> None:
+    """Give sizes to each Split that has neither them nor `num_outputs`."""
+    splits = [
+        node
+        for node in model.graph.node
+        if node.op_type == "Split"
+        and not any(node.input[1:])
+        and all(given.name not in ("split", "num_outputs") for given in node.attribute)
+    ]
+    if not splits:
+        return
+    inferred = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
+    shapes = {
+        value.name: value.type.tensor_type.shape.dim
+        for value in (*inferred.value_info, *inferred.output)
+    }
+    for node in splits:
+        axis = next((given.i for given in node.attribute if given.name == "axis"), 0)
+        shape = shapes.get(node.output[0])
+        if not shape or not shape[axis].dim_value:
+            continue
+        sizes = [shape[axis].dim_value] * len(node.output)
+        if opset_of(model) < FIRST_OPSET_WITH_SPLIT_INPUT:
+            node.attribute.append(helper.make_attribute("split", sizes))
+        else:
+            name = f"{node.output[0]}.sizes"
+            tensor = helper.make_tensor(name, onnx.TensorProto.INT64, [len(sizes)], sizes)
+            model.graph.initializer.append(tensor)
+            node.input[1:] = [name]
 
 
 def too_old(node: onnx.NodeProto, what: str) -> CompileError:

@@ -13,11 +13,10 @@ import onnx
 
 from compile_model.errors import CompileError, last_line
 from compile_model.link import Parts
-from compile_model.opset import lower_opset
+from compile_model.opset import FIRST_OPSET_WITH_SPLIT_INPUT, lower_opset, spell_out_splits
 from compile_model.relay_scramble import scramble_files
 
 PYTHON_VARIABLE = "BIN2ONNX_RELAY_PYTHON"
-_FIRST_OPSET_WITH_SPLIT_INPUT = 13
 _WORKER = Path(__file__).resolve().with_name("relay_worker.py")
 
 
@@ -46,8 +45,9 @@ def _compile(model: onnx.ModelProto, work: Path, action: str, *settings: object)
     if tvm is None:
         raise CompileError(why_missing())
     lower_opset(model, tvm.opset)
-    if tvm.opset < _FIRST_OPSET_WITH_SPLIT_INPUT:
-        _spell_out_splits(model)
+    if tvm.opset < FIRST_OPSET_WITH_SPLIT_INPUT:
+        # Otherwise TVM 0.7 cuts into pieces of size 1.
+        spell_out_splits(model)
         _spell_out_defaults(model)
     onnx.save(model, work / "model.onnx")
     result = _run_worker(tvm.python, action, str(work), *map(str, settings))
@@ -92,27 +92,6 @@ def _spell_out_defaults(model: onnx.ModelProto) -> None:
             model.graph.initializer.append(
                 onnx.helper.make_tensor(node.input[2], onnx.TensorProto.FLOAT, [size], [0] * size)
             )
-
-
-def _spell_out_splits(model: onnx.ModelProto) -> None:
-    """Give each even Split its sizes. Without them TVM 0.7 cuts into pieces of size 1."""
-    splits = [
-        node
-        for node in model.graph.node
-        if node.op_type == "Split" and all(given.name != "split" for given in node.attribute)
-    ]
-    if not splits:
-        return
-    inferred = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
-    shapes = {
-        value.name: value.type.tensor_type.shape.dim
-        for value in (*inferred.value_info, *inferred.output)
-    }
-    for node in splits:
-        axis = next((given.i for given in node.attribute if given.name == "axis"), 0)
-        shape = shapes.get(node.output[0])
-        if shape and (size := shape[axis].dim_value):
-            node.attribute.append(onnx.helper.make_attribute("split", [size] * len(node.output)))
 
 
 @cache

@@ -12,6 +12,7 @@ from compile_model.commands import run_step
 from compile_model.engines.installed import folder_of
 from compile_model.errors import CompileError
 from compile_model.link import HOST, Parts, tensor_macros
+from compile_model.opset import spell_out_splits
 from compile_model.source import fix_output_shapes, fold_shapes, shape_of
 
 
@@ -32,6 +33,8 @@ def build(model: onnx.ModelProto, work: Path, _scramble: bool) -> Parts:
         raise CompileError("the ncnn recipe takes only float32 inputs and outputs")
     fold_shapes(model)
     fix_output_shapes(model)
+    # Otherwise pnnx writes a layer that crashes ncnn.
+    spell_out_splits(model)
     onnx.save(model, work / "model.onnx")
     run_step("pnnx cannot convert the model", work, packages / "pnnx/pnnx", "model.onnx", "fp16=0")
     if not (work / "model_ncnn.py").exists():

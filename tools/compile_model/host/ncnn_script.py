@@ -11,7 +11,8 @@ def _to_mat(data: memoryview, batch: int, shape: list[int]) -> ncnn.Mat:
     mat.create(tuple(reversed(shape)), n=batch)
     size = len(data) // (batch * mat.c)
     for plane in range(batch * mat.c):
-        channel = mat.batch(plane // mat.c).channel(plane % mat.c)
+        item = mat.batch(plane // mat.c)
+        channel = item.channel(plane % mat.c) if mat.dims > 2 else item
         memoryview(channel).cast("B")[:] = data[plane * size : (plane + 1) * size]
     return mat
 
