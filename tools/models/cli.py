@@ -4,6 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
+import onnx
+
 from models import IMAGE_MODELS, MODEL_NAMES, named_model, random_inputs, raw_bytes, residual
 from models.catalogue import SMALLEST_SIZE
 
@@ -31,6 +33,9 @@ def _parse_arguments() -> argparse.Namespace:
         action="store_true",
         help="residual only: add a branch that gives only zeros on ordinary inputs",
     )
+    parser.add_argument(
+        "--softmax", action="store_true", help="append a Softmax over the first output's last axis"
+    )
     arguments = parser.parse_args()
     if arguments.seed < 0:
         parser.error("--seed must not be negative")
@@ -46,6 +51,13 @@ def _parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def _append_softmax(model: onnx.ModelProto) -> None:
+    output = model.graph.output[0]
+    name = f"{output.name}_softmax"
+    model.graph.node.append(onnx.helper.make_node("Softmax", [output.name], [name], axis=-1))
+    output.name = name
+
+
 def main() -> int:
     arguments = _parse_arguments()
     try:
@@ -53,6 +65,8 @@ def main() -> int:
             model = residual(arguments.seed, sparsity=arguments.sparsity, dormant=arguments.dormant)
         else:
             model = named_model(arguments.name, arguments.seed, arguments.size)
+        if arguments.softmax:
+            _append_softmax(model)
         arguments.output.write_bytes(model.SerializeToString())
         if arguments.input:
             arguments.input.write_bytes(raw_bytes(random_inputs(model, arguments.seed).values()))
