@@ -15,8 +15,13 @@ LOOSE_C_FILES = $(filter-out src/% tests/unit/% tests/fuzz/%,$(filter %.c,$(C_FI
 LOOSE_C_FLAGS = -std=gnu11 -Wall -Wextra -mavx2 -mfma -mavx512f \
 	-DMODEL_INPUTS=1 -DMODEL_OUTPUTS=1 -DMODEL_INPUT_SIZES=4 -DMODEL_INPUT_TYPES=2,32,1,1 \
 	-DMODEL_TENSOR_TYPES=2,32,2,32 -DMODEL_TENSOR_COUNTS=1,1 -DMODEL_INPUT_FORMS=0 \
-	-DMODEL_PARAMETERS=void -DMODEL_ARGUMENTS= \
+	-DMODEL_PARAMETERS=void -DMODEL_ARGUMENTS= -DMODEL_ONNX_TYPES=1,1 -DMODEL_TENSOR_RANKS=1,1 \
+	-DMODEL_TENSOR_DIMS=1,1 -DMODEL_TENSOR_NAMES='"x","y"' -DPYTHON_HOME='L"/usr"' \
+	-isystem.venv/engines/openvino/openvino/include \
+	-isystem$(shell $(VENV)/python -c 'import sysconfig; print(sysconfig.get_path("include"))') \
 	$(addprefix -isystem,$(shell $(VENV)/tvm-ffi-config --includedir --dlpack-includedir))
+OPENCV_FLAGS = $(filter-out -std=%,$(LOOSE_C_FLAGS)) -isystem/usr/include/opencv4 \
+	-D_Noreturn='[[noreturn]]'
 TIDY = xargs -P $(JOBS) -I{} clang-tidy --quiet --extra-arg=-fno-caret-diagnostics {}
 
 # The targets share apt, .venv and the build folders. Each is parallel within itself.
@@ -81,6 +86,7 @@ lint-tidy: setup-lint test-build
 	@echo clang-tidy ...
 	@printf '%s\n' $(filter-out $(LOOSE_C_FILES),$(filter %.c,$(C_FILES))) | $(TIDY) -p build-test
 	@printf '%s\n' $(LOOSE_C_FILES) | $(TIDY) -- $(LOOSE_C_FLAGS)
+	@echo tools/compile_model/host/opencv.cpp | $(TIDY) -- $(OPENCV_FLAGS)
 
 format: setup-lint
 	@clang-format -i $(C_FILES)

@@ -11,7 +11,15 @@ import onnx
 import onnxruntime
 import pytest
 
-from compile_model import KERNEL_RECIPES, RECIPES, CompileError, compile_model, why_unavailable
+from compile_model import (
+    ENGINE_RECIPES,
+    KERNEL_RECIPES,
+    RECIPES,
+    CompileError,
+    compile_model,
+    why_unavailable,
+)
+from compile_model.engines.agreement import check_agreement
 from compile_model.glow_source import adapt_for_glow
 from compile_model.opset import lower_opset
 from models import GraphBuilder, demo, named_model, random_inputs, raw_bytes, residual
@@ -54,14 +62,14 @@ def build(model, recipe, folder, **options):
     return folder / "program"
 
 
-def assert_computes(program, model):
+def assert_computes(program, model, stderr=""):
     inputs = random_inputs(model, seed=7)
     input_file, output_file = program.with_suffix(".in"), program.with_suffix(".out")
     input_file.write_bytes(raw_bytes(inputs.values()))
     expected = reference(model, inputs)
 
     result = run(program, input_file, output_file)
-    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", stderr)
     written = output_file.read_bytes()
     assert len(written) == len(raw_bytes(expected))
     for tensor in expected:
@@ -107,6 +115,31 @@ def test_program_equals_its_source(recipe, tmp_path):
     assert ("%ymm" in code) == wide
     # Batch norm's square root is left to run time only where constants are not folded.
     assert bool(re.search(r"sqrt[ps]s", code)) == (recipe in ("tvm-O0", "tvm-relax-default"))
+
+
+ENGINE_MESSAGES = {"litert": "INFO: Created TensorFlow Lite XNNPACK delegate for CPU.\n"}
+
+
+@pytest.mark.parametrize("recipe", ENGINE_RECIPES)
+def test_engine_program_equals_its_source(recipe, tmp_path):
+    model = demo()
+    assert_computes(build(model, recipe, tmp_path), model, ENGINE_MESSAGES.get(recipe, ""))
+
+
+@pytest.mark.parametrize("recipe", ["litert", "ncnn", "aotinductor"])
+def test_converter_keeps_the_order_and_layout_of_tensors(recipe, tmp_path):
+    g = GraphBuilder()
+    a, b = g.input((2, 3, 5, 7), "z"), g.input((2, 4, 5, 7), "a:0")
+    x = g.conv(a, 4, 1)
+    model = g.model(g.relu(g.add(x, b)), g.max_pool(x, 2))
+    assert_computes(build(model, recipe, tmp_path), model, ENGINE_MESSAGES.get(recipe, ""))
+
+
+def test_program_that_differs_from_its_source_is_refused(tmp_path):
+    program = build(one_operator("Relu"), "c-gcc", tmp_path)
+    check_agreement(program, one_operator("Relu"), tmp_path)
+    with pytest.raises(CompileError, match="differs from its source in output 0"):
+        check_agreement(program, one_operator("LeakyRelu"), tmp_path)
 
 
 @pytest.mark.parametrize("recipe", KERNEL_RECIPES)
@@ -316,6 +349,16 @@ def test_make_model_writes_the_seeded_model_and_input(tmp_path):
     tensors = [onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer]
     weights = np.concatenate([tensor.ravel() for tensor in tensors if tensor.ndim > 1])
     assert np.mean(weights == 0) == pytest.approx(0.9, abs=0.005)
+
+
+def test_make_model_appends_a_softmax(tmp_path):
+    path = tmp_path / "model.onnx"
+    assert run(TOOLS / "make-model", "vit", "--softmax", "-o", path).returncode == 0
+    model = onnx.load(path)
+    onnx.checker.check_model(model, full_check=True)
+    inputs = random_inputs(model)
+    powers = np.exp(reference(named_model("vit"), inputs)[0])
+    np.testing.assert_allclose(reference(model, inputs)[0], powers / powers.sum(), rtol=1e-5)
 
 
 def test_outputs_depend_on_the_input():
