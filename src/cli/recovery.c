@@ -141,6 +141,11 @@ void recovery_end(Recovery *recovery, bool has_succeeded) {
         fprintf(stderr,
                 "bin2onnx: note: the program was not allowed to read %s; see --allow-read\n",
                 refusals->path);
+    // Programs list many folders that they can do without.
+    if (refusals->folder[0] && !has_succeeded)
+        fprintf(stderr,
+                "bin2onnx: note: the program was not allowed to list %s; see --allow-read\n",
+                refusals->folder);
     if (refusals->wanted_network)
         fputs("bin2onnx: note: the program was not allowed to open a network socket\n", stderr);
     if (job->host && job->host->needs_own_host && !recovery->options->prints_json)

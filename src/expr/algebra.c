@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "expr/bit_formulas.h"
 #include "expr/carry.h"
 #include "expr/estimates.h"
 #include "expr/nans.h"
@@ -412,6 +413,29 @@ static Tag bitwise_with_constant(Formula *formula, Bitwise op, uint32_t bits, Ta
                              : whole_set_exponent(formula, other, bits);
 }
 
+// (a ^ b) ^ b is a. TAG_UNNAMED for anything else.
+static Tag undo_xor(const Formula *formula, Tag both, Tag one) {
+    if (formula_node_op(formula, both) != EXPR_INT_XOR)
+        return TAG_UNNAMED;
+    Expr parts = formula_expr(formula, both);
+    return algebra_are_same(formula, parts.b, one)   ? parts.a
+           : algebra_are_same(formula, parts.a, one) ? parts.b
+                                                     : TAG_UNNAMED;
+}
+
+static Tag bitwise_step(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site) {
+    // b ^ ((a ^ b) & mask) is a choice between any two numbers.
+    if (op == BITWISE_XOR && tag_is_dynamic(a & b) && !op_is_opaque(formula_node_op(formula, a)) &&
+        !op_is_opaque(formula_node_op(formula, b)))
+        return formula_node(formula, EXPR_INT_XOR, a, b, site);
+    if (op == BITWISE_AND_NOT)
+        a = tag_is_dynamic(a)
+                ? bits_apply(formula, EXPR_INT_XOR, a, formula_literal(formula, ALL_ONES), site)
+                : formula_literal(formula, ~formula_bits(formula, a));
+    ExprOp step = op == BITWISE_OR ? EXPR_INT_OR : op == BITWISE_XOR ? EXPR_INT_XOR : EXPR_INT_AND;
+    return a == TAG_UNNAMED ? a : bits_apply(formula, step, a, b, site);
+}
+
 static Tag bitwise(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site, int depth) {
     Tag result = TAG_UNNAMED;
     if (!tag_is_dynamic(a))
@@ -425,9 +449,15 @@ static Tag bitwise(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site, in
                                                                    formula_bits(formula, b)));
     if (are_one_value(formula, a, b))
         return op == BITWISE_AND || op == BITWISE_OR ? a : TAG_ZERO;
+    if (op == BITWISE_XOR && ((result = undo_xor(formula, a, b)) != TAG_UNNAMED ||
+                              (result = undo_xor(formula, b, a)) != TAG_UNNAMED))
+        return result;
     Tag masked = is_masked(formula, a) ? a : b;
     if (depth == MAX_MASK_DEPTH || !is_masked(formula, masked)) {
-        result = bytes_bitwise(formula, op, a, b, site);
+        bool is_open = bits_are_open(formula, a) || bits_are_open(formula, b);
+        result = is_open ? TAG_UNNAMED : bytes_bitwise(formula, op, a, b, site);
+        if (result == TAG_UNNAMED)
+            result = bitwise_step(formula, op, a, b, site);
         return result != TAG_UNNAMED ? result : algebra_opaque(formula, a, b, site);
     }
     Tag test = formula_expr(formula, masked).a;

@@ -56,9 +56,23 @@
     X(EXPR_SIGNS, "signs", 3)     /* the sign bit of a, below those of b */                       \
     X(EXPR_INTEGER, "integer", 1) /* function b of the id a: see ids.h */                         \
     X(EXPR_WHOLE, "whole", 1)     /* the integer that equals a, shifted left by b: see whole.h */ \
-    X(EXPR_BYTES, "bytes", 1)     /* the bytes of a that b names, among zeros: see bytes.h */     \
-    X(EXPR_JOINED, "joined", 3)   /* the EXPR_BYTES a, in the zeros of the word b */              \
-    X(EXPR_OPAQUE, "opaque", 3)   /* depends on a and b in a way that we cannot state */
+    /* Steps on 32-bit words, which may become a function of one float: see bit_formulas.h. */    \
+    X(EXPR_INT_ADD, "int_add", 3)                                                                 \
+    X(EXPR_INT_SUB, "int_sub", 3)                                                                 \
+    X(EXPR_INT_SHIFT_LEFT, "shift_left", 3)                                                       \
+    X(EXPR_INT_SHIFT_RIGHT, "shift_right", 3)                                                     \
+    X(EXPR_INT_SHIFT_SIGNED, "shift_signed", 3)                                                   \
+    X(EXPR_INT_AND, "and", 3)                                                                     \
+    X(EXPR_INT_OR, "or", 3)                                                                       \
+    X(EXPR_INT_XOR, "xor", 3)                                                                     \
+    X(EXPR_INT_LESS, "int_less", 3)                                                               \
+    X(EXPR_INT_BELOW, "below", 3)                                                                 \
+    X(EXPR_INT_EQUAL, "int_equal", 3)                                                             \
+    X(EXPR_INT_TO_FLOAT, "int_to_float", 1)                                                       \
+    X(EXPR_TABLE, "table", 3)   /* entry a of the table with the number b */                      \
+    X(EXPR_BYTES, "bytes", 1)   /* the bytes of a that b names, among zeros: see bytes.h */       \
+    X(EXPR_JOINED, "joined", 3) /* the EXPR_BYTES a, in the zeros of the word b */                \
+    X(EXPR_OPAQUE, "opaque", 3) /* depends on a and b in a way that we cannot state */
 
 typedef enum {
 #define X(op, name, fields) op,

@@ -1,5 +1,7 @@
 #include "expr/formula.h"
 
+#include "expr/bit_formulas.h"
+
 #include <float.h>
 #include <math.h>
 #include <sys/mman.h>
@@ -60,6 +62,10 @@ void formula_free(Formula *formula) {
     list_free(&formula->node_types);
     list_free(&formula->node_digests);
     list_free(&formula->buffer_blocks);
+    list_free(&formula->open_bits);
+    FOR_EACH (BitTable *, table, &formula->tables)
+        free(table->entries);
+    list_free(&formula->tables);
     list_free(&formula->sites);
     map_free(&formula->literals);
     map_free(&formula->double_literals);
@@ -78,6 +84,7 @@ void formula_begin_region(Formula *formula) {
     list_free(&formula->node_ops);
     list_free(&formula->node_types);
     list_free(&formula->node_digests);
+    list_free(&formula->open_bits);
     formula->mark += LANES_IN_MARK;
     if (formula->mark < FIRST_MARK) {
         madvise(formula->weight_marks, MAX_CONSTANTS, MADV_DONTNEED);
@@ -98,6 +105,8 @@ void formula_truncate(Formula *formula, size_t first) {
     formula->nodes.count = formula->node_ops.count = first;
     if (formula->node_digests.count > first)
         formula->node_digests.count = first;
+    if (formula->open_bits.count > first)
+        formula->open_bits.count = first;
     if (formula->node_types.count > first)
         formula->node_types.count = first;
 }
@@ -240,7 +249,7 @@ static bool is_shared(ExprOp op) {
     return op != EXPR_TERM && op != EXPR_ADD && op != EXPR_MAX && op != EXPR_MIN;
 }
 
-Tag formula_node(Formula *formula, ExprOp op, Tag a, Tag b, Tag c) {
+static Tag add_node(Formula *formula, ExprOp op, Tag a, Tag b, Tag c) {
     size_t count = formula->nodes.count;
     formula->dynamic_work++;
     if (is_shared(op)) {
@@ -264,6 +273,12 @@ Tag formula_node(Formula *formula, ExprOp op, Tag a, Tag b, Tag c) {
     }
     formula->node_ops.items[formula->node_ops.count++] = (uint8_t)op;
     return FIRST_NODE + (Tag)count;
+}
+
+Tag formula_node(Formula *formula, ExprOp op, Tag a, Tag b, Tag c) {
+    Tag node = add_node(formula, op, a, b, c);
+    bool may_open = formula->open_bits.count > 0 || op_works_on_bits(op);
+    return may_open && node && !bits_are_open(formula, node) ? bits_follow(formula, node) : node;
 }
 
 uint32_t formula_add_site(Formula *formula, uint64_t address, const char *what) {

@@ -90,13 +90,32 @@ typedef struct {
     uint32_t terms; // how many hashes are added up in it
 } NodeDigest;
 
+typedef struct Formula Formula;
+
+// See bit_formulas.h. `name` gives the node itself if it rests on one number but is no known
+// function of that, and TAG_UNNAMED if it does not.
 typedef struct {
+    Tag (*name)(void *context, Formula *formula, Tag node);
+    void *context;
+} Namer;
+
+typedef struct {
+    uint32_t *entries;
+    size_t count;
+} BitTable;
+
+struct Formula {
     LIST(Expr) nodes;
     LIST(uint8_t) node_ops; // with NODE_IS_FACTOR if an elided product may be the node's only user
     uint32_t *recent_nodes; // by hash, so that a repeated computation gives the same tag
 
     LIST(uint8_t) node_types; // up to the latest node that types_of was asked about
     bool has_other_types;     // than float32
+
+    // See bit_formulas.h.
+    Namer namer;
+    LIST(bool) open_bits; // up to the latest node that is open
+    LIST(BitTable) tables;
 
     // See digest.h.
     DigestSeed seed;
@@ -128,7 +147,7 @@ typedef struct {
 
     bool has_estimates; // see estimates.h
     bool exhausted;     // memory or tags have run out, and results since then are meaningless
-} Formula;
+};
 
 bool formula_init(Formula *formula);
 void formula_free(Formula *formula);

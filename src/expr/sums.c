@@ -1,5 +1,6 @@
 // Products and sums of words, one lane at a time.
 #include "expr/algebra.h"
+#include "expr/bit_formulas.h"
 #include "expr/digest.h"
 #include "expr/estimates.h"
 #include "support/bits.h"
@@ -82,6 +83,9 @@ static Word as_summand(Formula *formula, const Word *word, const Word *partner) 
     if (x == TAG_ZERO || w == TAG_ZERO)
         return word_of(0,
                        tag_is_dynamic(x | w) ? algebra_apply(formula, EXPR_MUL, x, w) : TAG_ZERO);
+    // The last product of an exp must be the same node in a Softmax's sum as where it is stored.
+    if (tag_is_dynamic(x & w) && (bits_are_open(formula, x) || bits_are_open(formula, w)))
+        return word_of(0, word_settle(formula, word));
     Tag quotient =
         tag_is_node(x) || tag_is_node(w) ? estimate_multiply_in_sum(formula, x, w) : TAG_UNNAMED;
     if (quotient != TAG_UNNAMED)

@@ -2,9 +2,16 @@
 
 #include <math.h>
 
+#include "expr/bit_formulas.h"
+
 // The sign bit goes into the spare field of the comparison.
 Tag zeros_sign_test(Formula *formula, Tag tag) {
-    return formula_node(formula, EXPR_LESS, tag, TAG_ZERO, formula_literal(formula, 1U << 31));
+    Tag of_bits = bits_are_open(formula, tag)
+                      ? bits_apply(formula, EXPR_INT_LESS, tag, TAG_ZERO, bits_site(formula, tag))
+                      : TAG_UNNAMED;
+    return of_bits != TAG_UNNAMED ? of_bits
+                                  : formula_node(formula, EXPR_LESS, tag, TAG_ZERO,
+                                                 formula_literal(formula, 1U << 31));
 }
 
 bool zeros_is_sign_test(const Formula *formula, Tag test) {

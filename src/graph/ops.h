@@ -199,6 +199,9 @@ typedef struct {
     double alpha, beta, bias; // in a node of float32, they are float32 numbers
     // If the program approximates the operator: the largest difference found. It changes no result.
     float deviation;
+    // Unless it is 0, the program computes something else for larger operands. The evaluator
+    // ignores this, so rewriting disproves it or leaves a placeholder.
+    float valid_below;
     Refinement refinement;
     bool is_spelled_out; // it ends arithmetic that fitted no operator; this changes no result
     PlaceholderNote note;

@@ -146,6 +146,8 @@ static void lift_elementwise(RegionNodes *nodes, ExprOp op, const Keyed *members
         nodes->states[members[i].item] = tables[0][i];
     if (op == EXPR_DIV || op == EXPR_SQRT)
         refinements_note(nodes, members, count);
+    else if (arity == 1 && op != EXPR_CAST)
+        approximations_note(nodes, members, count);
 }
 
 // The divisor that a factor stands for, in a tensor that is elsewhere divided by `known`; else 0.

@@ -1,12 +1,15 @@
-// Notes on a Div or a Sqrt which of its results the program gets from a step of Newton's method.
+// Notes on a node where the program only approximates it: a Div or a Sqrt by a step of Newton's
+// method, or another function by a formula on bits.
+#include <math.h>
+
+#include "expr/bit_formulas.h"
 #include "expr/estimates.h"
 #include "lift/region_nodes.h"
 
 // A result whose operands are all repeated comes through an Expand.
 static Node *node_behind(const Lifter *lifter, ValueId id) {
     Node *node = graph_producer(lifter->graph, id);
-    return node->op == OP_DIV || node->op == OP_SQRT ? node
-                                                     : node_behind(lifter, node->inputs.items[0]);
+    return op_is_elementwise(node->op) ? node : node_behind(lifter, node->inputs.items[0]);
 }
 
 void refinements_note(const RegionNodes *nodes, const Keyed *members, size_t count) {
@@ -26,5 +29,21 @@ void refinements_note(const RegionNodes *nodes, const Keyed *members, size_t cou
         refinement->fails_at_infinity |= (failures & FAILS_AT_INFINITY) != 0;
         graph_set_constant_element(graph_value(lifter->graph, refinement->results),
                                    (result - tensor->first) % shape_size(&shape), 1);
+    }
+}
+
+void approximations_note(const RegionNodes *nodes, const Keyed *members, size_t count) {
+    Lifter *lifter = nodes->lifter;
+    for (size_t i = 0; i < count; i++) {
+        Tag tag = FIRST_NODE + members[i].item, result = nodes->states[members[i].item];
+        float deviation = bits_deviation(lifter->formula, tag);
+        if (deviation == 0 || is_unlifted(result))
+            continue;
+        Attributes *own =
+            &node_behind(lifter, tensor_of(lifter->tensors, result)->value)->attributes;
+        float limit = bits_valid_below(lifter->formula, tag);
+        own->deviation = fmaxf(own->deviation, deviation);
+        if (isfinite(limit) && (own->valid_below == 0 || limit < own->valid_below))
+            own->valid_below = limit;
     }
 }

@@ -54,6 +54,8 @@ void chains_lift(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t c
 
 // refinements.c: after the divisions or square roots of one level have been lifted
 void refinements_note(const RegionNodes *nodes, const Keyed *members, size_t count);
+// The same after functions of one number
+void approximations_note(const RegionNodes *nodes, const Keyed *members, size_t count);
 
 // unrolled.c: may add nodes to the formula
 void unrolled_pools_restore(Lifter *lifter, const LiveOut *live_out);

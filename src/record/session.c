@@ -65,6 +65,7 @@ static bool take_over(Session *session, const Tag *input_tags, Modules *modules,
     if (session->subject->may_not_exit)
         machine_refuse_waits(session->machine);
     session->formula = machine_formula(session->machine);
+    session->formula->namer = bit_functions_namer(&session->functions);
     for (size_t i = 0; i < session->subject->input_count; i++)
         carry_note_tensor(session->formula, input_tags[i],
                           input_tags[i] % TAG_BLOCK + session->subject->inputs[i].size / 4,
@@ -125,6 +126,7 @@ bool session_follow(Session *session, Error *error) {
 
 void session_end(Session *session) {
     machine_free(session->machine);
+    bit_functions_free(&session->functions);
     run_end(&session->run);
     list_free(&session->stack.frames);
 }

@@ -28,9 +28,12 @@ typedef struct {
     const char *companion; // a file that it reads without being told to, or NULL
 } Program;
 
+enum { REFUSED_PATH_BYTES = 256 };
+
 // What a confined program has tried in vain.
 typedef struct {
-    char path[256]; // the last file that exists, is not the system's, and may not be read
+    // The last file, and the last folder, that exists, is not the system's, and may not be read.
+    char path[REFUSED_PATH_BYTES], folder[REFUSED_PATH_BYTES];
     bool wanted_network;
 } Refusals;
 

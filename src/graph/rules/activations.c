@@ -141,6 +141,7 @@ ValueId rule_sigmoid(Rewriter *rewriter, const Node *node) {
     if (!pattern_match(graph, node->output, NODE(OP_DIV, ANY(Y), NODE(OP_ADD, power, EXACTLY(1))),
                        &match) ||
         refinement_may_fail(&node->attributes.refinement) ||
+        graph_producer(graph, match.at[POWER])->attributes.valid_below != 0 ||
         rewriter_is_operand_of_call(rewriter, node, match_input(node, 1), 1))
         return NO_VALUE;
     Attributes attributes = {.deviation =

@@ -95,3 +95,26 @@ ValueId rule_approximation(Rewriter *rewriter, const Node *node) {
     }
     return result;
 }
+
+// Forgets the limit of an approximation that its operand cannot pass. Exact.
+ValueId rule_safe_limit(Rewriter *rewriter, const Node *node) {
+    float limit = node->attributes.valid_below;
+    if (limit == 0 || !(rewriter->facts.items[match_input(node, 0)].range.high <= limit))
+        return NO_VALUE;
+    return graph_add_node(rewriter->graph, node->op, node->inputs.items, 1,
+                          &(Attributes){.deviation = node->attributes.deviation});
+}
+
+// Any other is no operator that we can write. This waits until Softmax has been found.
+ValueId rule_passed_limit(Rewriter *rewriter, const Node *node) {
+    if (node->attributes.valid_below == 0)
+        return NO_VALUE;
+    Attributes attributes = {.shape = *graph_shape(rewriter->graph, node->output),
+                             .to = TYPE_FLOAT32};
+    snprintf(attributes.note.formula, sizeof attributes.note.formula, "exp(x) for x <= %g",
+             (double)node->attributes.valid_below);
+    snprintf(attributes.note.reason, sizeof attributes.note.reason,
+             "its exp is one only up to %g, and its operand may be larger",
+             (double)node->attributes.valid_below);
+    return graph_add_node(rewriter->graph, OP_PLACEHOLDER, node->inputs.items, 1, &attributes);
+}

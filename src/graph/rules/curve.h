@@ -1,6 +1,7 @@
 // Elementwise nodes that depend on one value and on single numbers, as a function of one number.
 #pragma once
 
+#include "graph/rules/bit_steps.h"
 #include "graph/rules/rewriter.h"
 
 // A formula with fewer steps is rather one that the model's author chose than a compiler's.
@@ -15,15 +16,18 @@ typedef struct {
     float numbers[3];
     ValueId value; // of the graph, if the step came from there
     Refinement refinement;
+    float valid_below; // as in Attributes
+    BitStep bits;
 } CurveStep;
 
 // The last step gives the result.
 typedef struct {
     int count;
     CurveStep steps[MAX_CURVE_STEPS];
-    float least, most; // that its variable can be; comparisons leave other numbers out
-    bool is_magnified; // by what follows, so that even its tiniest results must be right
-    bool is_float64;   // the graph computes it so, and a name must be right to that precision
+    float least, most;  // that its variable can be; comparisons leave other numbers out
+    bool is_magnified;  // by what follows, so that even its tiniest results must be right
+    bool is_float64;    // the graph computes it so, and a name must be right to that precision
+    bool works_on_bits; // it comes from a formula, and has steps that the graph has not
     ValueId variable;
     float deviation; // the largest of its steps, some of which may stand for approximations
 } Curve;
@@ -55,5 +59,7 @@ float curve_in_floats(const Curve *curve, float x);
 bool curve_equals(const Curve *curve, const Curve *reference);
 // Whether it is as close as a compiler's polynomial would be. `difference` gets how close.
 bool curve_is_near(const Curve *curve, const Curve *reference, double *difference);
+// Up to which number it is that close.
+float curve_is_near_below(const Curve *curve, const Curve *reference, double *difference);
 // Whether they have the same steps.
 bool curve_is_same(const Curve *a, const Curve *b);

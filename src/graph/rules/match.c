@@ -111,7 +111,8 @@ ValueId match_as_vector(Graph *graph, ValueId constant, int64_t length) {
 bool match_same_attributes(const Graph *graph, const Node *a, const Node *b) {
     NamedAttribute left[MAX_ATTRIBUTES], right[MAX_ATTRIBUTES];
     int count = graph_node_attributes(graph, a, left);
-    if (graph_node_attributes(graph, b, right) != count)
+    if (graph_node_attributes(graph, b, right) != count ||
+        a->attributes.valid_below != b->attributes.valid_below)
         return false;
     for (int i = 0; i < count; i++)
         if (left[i].count != right[i].count || left[i].number != right[i].number ||

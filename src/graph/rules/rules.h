@@ -63,6 +63,8 @@ enum { ANY_OP = OP_COUNT };
     X("leaky-max", PHASE_FUSION, rule_leaky_max, OP_MAX)                                     \
     X("safe-estimate", PHASE_FUSION, rule_safe_estimate, OP_DIV, OP_SQRT)                    \
     X("failing-estimate", PHASE_LOWERING, rule_failing_estimate, OP_DIV, OP_SQRT)            \
+    X("safe-limit", PHASE_FUSION, rule_safe_limit, OP_EXP)                                   \
+    X("passed-limit", PHASE_LOWERING, rule_passed_limit, OP_EXP)                             \
     X("sigmoid", PHASE_FUSION, rule_sigmoid, OP_DIV)                                         \
     X("approximation", PHASE_FUSION, rule_approximation, ANY_OP)                             \
     X("activation", PHASE_NAMING, rule_activation, ANY_OP)                                   \

@@ -56,9 +56,10 @@ static bool are_maxima_of_rows(const Graph *graph, ValueId maxima, ValueId x, co
 // does not, so the two are not the same.
 static ValueId without_shift(const Graph *graph, const Match *softmax) {
     const Pattern *maxima = EITHER(NODE(OP_REDUCE_MAX, ANY(X)), ANY(MAXIMA));
+    const Pattern *shifted = EITHER(NODE(OP_SUB, ANY(X), REPEATED(maxima)),
+                                    NODE(OP_ADD, ANY(X), REPEATED(NEGATED(maxima))));
     Match shift;
-    if (!pattern_match(graph, softmax->at[SHIFTED], VIEWED(NODE(OP_SUB, ANY(X), REPEATED(maxima))),
-                       &shift) ||
+    if (!pattern_match(graph, softmax->at[SHIFTED], VIEWED(shifted), &shift) ||
         !match_same_span(&shift.span, &softmax->span))
         return NO_VALUE;
     bool is_shift = shift.at[MAXIMA] == NO_VALUE ||

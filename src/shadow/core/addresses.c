@@ -1,5 +1,6 @@
 #include "shadow/core/addresses.h"
 
+#include "expr/bit_formulas.h"
 #include "expr/carry.h"
 #include "expr/trees.h"
 #include "shadow/core/access.h"
@@ -32,9 +33,15 @@ void address_add(Machine *machine, Address *address, IdFunction index, int shift
         address->function.values, piecewise_multiply(index.values, piecewise_constant(1 << shift)));
 }
 
+void address_note_entry(Machine *machine, Address *address, Word index, int shift) {
+    if (shift == 2 && bits_are_open(&machine->formula, index.tag))
+        address->entry = index;
+}
+
 void address_of_register(Machine *machine, int number, Address *address) {
     address->taint = machine_taint(machine, TAG_ZERO, machine->cpu.general_tags[number]);
     address->function = register_function(machine, number, 8);
+    address->entry = word_concrete(0);
     address->is_choice = false;
 }
 
@@ -46,6 +53,13 @@ void address_of_operand(Machine *machine, const Instruction *instruction, size_t
                 instruction->shift);
     address_add(machine, address, id_function_constant(instruction->displacement), 0);
     address->is_choice = machine->mode != MODE_PROBE;
+    address->entry = word_concrete(0);
+    const Cpu *cpu = &machine->cpu;
+    Word upper = cpu_general_word(cpu, instruction->index, 1);
+    if (!(cpu->general_tags[instruction->base] & DYNAMIC_IN_PAIR) && !word_is_dynamic(&upper) &&
+        upper.bits == 0)
+        address_note_entry(machine, address, cpu_general_word(cpu, instruction->index, 0),
+                           instruction->shift);
     address->shift = instruction->shift;
     address->displacement = instruction->displacement;
     for (int i = 0; i < 4; i++) {
@@ -95,12 +109,35 @@ uint64_t address_tags(Machine *machine, const Address *address, uint64_t value, 
     return (uint64_t)choose(machine, address, 0, HIGH_WORD) << 32 | low;
 }
 
+// Where no mask bounds the index, the table is taken to end after some entries. A formula that can
+// read past them gets no name.
+static Tag look_up_entry(Machine *machine, Word index, uint64_t at) {
+    enum { USUAL_ENTRIES = 64, MOST_ENTRIES = 2048 };
+    size_t count = bits_reach(&machine->formula, index.tag);
+    uint32_t entries[MOST_ENTRIES];
+    uint64_t table = at - 4 * (uint64_t)index.bits;
+    count = count == 0 || count > MOST_ENTRIES ? USUAL_ENTRIES : count;
+    for (size_t i = 0; i < count; i++) {
+        bool is_there = memory_is_mapped(&machine->memory, table + 4 * i, 4);
+        Word entry = is_there ? memory_load_word(&machine->memory, table + 4 * i, 0) : (Word){0};
+        if (!is_there || word_is_dynamic(&entry))
+            count = i;
+        else
+            entries[i] = entry.bits;
+    }
+    return count == 0 ? TAG_UNNAMED
+                      : bits_look_up(&machine->formula, index.tag, entries, count,
+                                     machine_site(machine, machine->current));
+}
+
 Word address_load(Machine *machine, const Address *address, uint64_t offset, uint64_t at) {
     Formula *formula = &machine->formula;
     Word word = memory_load_named(&machine->memory, at, machine_site(machine, machine->current));
     if (!tag_is_dynamic(address->taint))
         return word;
     Tag chosen = address->is_choice ? choose(machine, address, offset, CONTENTS) : TAG_UNNAMED;
+    if (chosen == TAG_UNNAMED && address->entry.tag != TAG_ZERO && at % 4 == 0)
+        chosen = look_up_entry(machine, address->entry, at);
     if (chosen != TAG_UNNAMED)
         return word_of(word.bits, chosen);
     Tag loaded = word_settle(formula, &word);

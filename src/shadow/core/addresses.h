@@ -13,6 +13,9 @@ typedef struct {
     Tag parts[4];
     int shift;
     int64_t displacement;
+    // If a formula on bits picks an entry of a table of words: its tag, and its value on the
+    // sample.
+    Word entry;
 } Address;
 
 // What a general register's low `size` bytes are, and the reverse.
@@ -24,6 +27,8 @@ void address_of_operand(Machine *machine, const Instruction *instruction, size_t
                         Address *address);
 void address_of_register(Machine *machine, int number, Address *address);
 void address_add(Machine *machine, Address *address, IdFunction index, int shift);
+// Says that the address is a static one plus this 32-bit index, shifted.
+void address_note_entry(Machine *machine, Address *address, Word index, int shift);
 // The word `offset` bytes past the address, which on the sample is `at`.
 Word address_load(Machine *machine, const Address *address, uint64_t offset, uint64_t at);
 // The tags of its low `size` bytes, which on the sample are `value`.

@@ -1,4 +1,5 @@
 // Turns a condition on the flags into a test of the tensor data that they come from.
+#include "expr/bit_formulas.h"
 #include "expr/nans.h"
 #include "expr/signs.h"
 #include "expr/trees.h"
@@ -96,6 +97,21 @@ static bool sign_condition(Machine *machine, unsigned code, Condition *condition
     return true;
 }
 
+static bool word_condition(Machine *machine, Instruction *instruction, Condition *condition) {
+    Tag a = machine->cpu.flags_operands[0], b = machine->cpu.flags_operands[1];
+    unsigned test = instruction->condition & ~1U;
+    bool swaps = test == IF_BELOW_OR_EQUAL || test == IF_LESS_OR_EQUAL;
+    if (test == IF_OVERFLOW || test == IF_PARITY || (test == IF_NEGATIVE && b != TAG_ZERO))
+        return false;
+    ExprOp op = test == IF_EQUAL                                ? EXPR_INT_EQUAL
+                : test == IF_BELOW || test == IF_BELOW_OR_EQUAL ? EXPR_INT_BELOW
+                                                                : EXPR_INT_LESS;
+    *condition = (Condition){bits_apply(&machine->formula, op, swaps ? b : a, swaps ? a : b,
+                                        machine_site(machine, instruction)),
+                             swaps != (instruction->condition & 1)};
+    return condition->test != TAG_UNNAMED;
+}
+
 static bool find_condition(Machine *machine, Instruction *instruction, Condition *condition) {
     const Cpu *cpu = &machine->cpu;
     switch (cpu->flags_origin) {
@@ -103,6 +119,7 @@ static bool find_condition(Machine *machine, Instruction *instruction, Condition
         *condition =
             float_condition(&machine->formula, cpu->flags_operands, instruction->condition);
         return true;
+    case FLAGS_WORDS_COMPARED: return word_condition(machine, instruction, condition);
     case FLAGS_MASK_TESTED: return mask_condition(machine, instruction->condition, condition);
     case FLAGS_BIT_TESTED:
     case FLAGS_SIGN_TESTED: return sign_condition(machine, instruction->condition, condition);

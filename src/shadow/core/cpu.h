@@ -14,14 +14,15 @@ enum { VECTOR_SLOTS = FIRST_SPARE_SLOT + 2 * SPARE_COUNT, MASK_LANES = 64 };
 
 // How the flags depend on tensor data, and so what `flags_operands` are.
 typedef enum {
-    FLAGS_CONCRETE,      // not at all
-    FLAGS_COMPARED,      // two floats
-    FLAGS_OPAQUE,        // an opaque node
-    FLAGS_PARTLY_OPAQUE, // an instruction such as inc has replaced only some of them
-    FLAGS_MASK_TESTED,   // an EXPR_SIGNS node, and a literal of the bits tested
-    FLAGS_SIGN_TESTED,   // the word whose sign bit the sign flag is; no carry and no overflow
-    FLAGS_BIT_TESTED,    // the mask that the carry flag is
-    FLAGS_TABULATED,     // a tree or a function of an id that is the flags, but for parity
+    FLAGS_CONCRETE,       // not at all
+    FLAGS_COMPARED,       // two floats
+    FLAGS_WORDS_COMPARED, // two 32-bit integers, of a formula on bits
+    FLAGS_OPAQUE,         // an opaque node
+    FLAGS_PARTLY_OPAQUE,  // an instruction such as inc has replaced only some of them
+    FLAGS_MASK_TESTED,    // an EXPR_SIGNS node, and a literal of the bits tested
+    FLAGS_SIGN_TESTED,    // the word whose sign bit the sign flag is; no carry and no overflow
+    FLAGS_BIT_TESTED,     // the mask that the carry flag is
+    FLAGS_TABULATED,      // a tree or a function of an id that is the flags, but for parity
 } FlagsOrigin;
 
 // For the tags of two words side by side, as a general register has them.

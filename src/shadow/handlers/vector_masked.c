@@ -104,6 +104,9 @@ static Word gather_lane(Machine *machine, const Instruction *instruction, int la
         return load_word(machine, at);
     Address address;
     address_of_operand(machine, instruction, 8, &address);
+    if (!tag_is_dynamic(address.taint) && instruction->index_size == 4 && (int32_t)index >= 0)
+        address_note_entry(machine, &address, word_of((uint32_t)index, (Tag)tags),
+                           instruction->shift);
     address.taint = machine_taint(machine, address.taint, tags);
     address_add(machine, &address,
                 machine_id_function(machine, index, tags, instruction->index_size),

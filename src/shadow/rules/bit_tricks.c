@@ -1,21 +1,13 @@
 // Integer instructions that code uses on floats: on the sign bit, to put a power of two
 // together from its exponent, and to take a float apart. They run after the instruction's own rule,
 // and replace opaque results.
+#include "expr/bit_formulas.h"
 #include "expr/ids.h"
 #include "expr/signs.h"
 #include "expr/whole.h"
 #include "shadow/rules/generic.h"
 
 enum { A, B };
-
-// Of source a or b, which may be an immediate.
-static Tag source(Execution *execution, int index, int lane) {
-    const Effect *effect = execution->effect;
-    return effect_source(effect, index)->kind == OPERAND_IMMEDIATE
-               ? formula_literal(execution->formula,
-                                 (uint32_t)(effect->immediate >> 32 * (lane % 2)))
-               : word_settle(execution->formula, &execution_source(execution, index)[lane]);
-}
 
 // Of a shift, or the number of a bit.
 static int count_of(const Execution *execution) {
@@ -24,16 +16,17 @@ static int count_of(const Execution *execution) {
 
 static Tag bitwise(Execution *execution, int lane) {
     Formula *formula = execution->formula;
-    Tag bit = source(execution, B, lane);
+    Tag bit = execution_word(execution, B, lane);
     Condition condition;
     if (execution->effect->op == EFFECT_AND && !tag_is_dynamic(bit) &&
         __builtin_popcount(formula_bits(formula, bit)) == 1 &&
-        signs_test(formula, source(execution, A, lane), formula_bits(formula, bit), &condition))
+        signs_test(formula, execution_word(execution, A, lane), formula_bits(formula, bit),
+                   &condition))
         return algebra_select(formula, condition, bit, TAG_ZERO);
     if (execution->effect->op == EFFECT_OR && signs_are(execution->formula, bit))
-        return signs_join(formula, source(execution, A, lane), bit);
+        return signs_join(formula, execution_word(execution, A, lane), bit);
     return algebra_bitwise(execution->formula, bitwise_of(execution->effect->op),
-                           source(execution, A, lane), source(execution, B, lane),
+                           execution_word(execution, A, lane), execution_word(execution, B, lane),
                            execution_site(execution));
 }
 
@@ -42,7 +35,7 @@ static Tag change_bit(Execution *execution, int lane) {
     uint64_t bit = (uint64_t)1 << count_of(execution) % (8 * effect->operands[0].size);
     return algebra_bitwise(execution->formula, bitwise_of(effect->op),
                            formula_literal(execution->formula, (uint32_t)(bit >> 32 * lane)),
-                           source(execution, A, lane), execution_site(execution));
+                           execution_word(execution, A, lane), execution_site(execution));
 }
 
 static Tag shift_right(Execution *execution, int lane) {
@@ -50,13 +43,13 @@ static Tag shift_right(Execution *execution, int lane) {
     Formula *formula = execution->formula;
     bool is_long = type_size(effect->type) == 8;
     bool is_signed = TYPE_INFO[effect->type].kind == NUMBER_SIGNED;
-    Tag signs = source(execution, A, lane);
+    Tag signs = execution_word(execution, A, lane);
     if (signs_are(execution->formula, signs))
         return is_long || is_signed ? TAG_UNNAMED
                                     : signs_shift(formula, signs, -count_of(execution));
     if (count_of(execution) == (is_long ? 63 : 31)) {
         uint32_t if_set = is_signed ? UINT32_MAX : !is_long || lane % 2 == 0;
-        return algebra_blend(formula, source(execution, A, lane | is_long),
+        return algebra_blend(formula, execution_word(execution, A, lane | is_long),
                              formula_literal(formula, if_set), TAG_ZERO);
     }
     Tag exponent = is_long ? TAG_UNNAMED
@@ -65,12 +58,12 @@ static Tag shift_right(Execution *execution, int lane) {
     if (exponent != TAG_UNNAMED)
         return exponent;
     return is_long || !is_signed ? TAG_UNNAMED
-                                 : whole_shift(formula, source(execution, A, lane),
+                                 : whole_shift(formula, execution_word(execution, A, lane),
                                                -count_of(execution), execution_site(execution));
 }
 
 static Tag shift_left(Execution *execution, int lane) {
-    Tag number = source(execution, A, lane);
+    Tag number = execution_word(execution, A, lane);
     return signs_are(execution->formula, number)
                ? signs_shift(execution->formula, number, count_of(execution))
                : whole_shift(execution->formula, number, count_of(execution),
@@ -78,8 +71,8 @@ static Tag shift_left(Execution *execution, int lane) {
 }
 
 static Tag add_wholes(Execution *execution, int lane) {
-    Tag a = source(execution, A, lane);
-    Tag b = source(execution, B, lane);
+    Tag a = execution_word(execution, A, lane);
+    Tag b = execution_word(execution, B, lane);
     if (signs_are(execution->formula, a) && execution->effect->op == EFFECT_ADD)
         return signs_join(execution->formula, a, b);
     // The carry out of the sign bit is lost.
@@ -91,16 +84,18 @@ static Tag add_wholes(Execution *execution, int lane) {
 
 // As integers, floats keep their order against zero.
 static Tag clamp_at_zero(Execution *execution, int lane) {
-    Tag a = source(execution, A, lane);
-    Tag b = source(execution, B, lane);
+    Tag a = execution_word(execution, A, lane);
+    Tag b = execution_word(execution, B, lane);
+    if (bits_are_open(execution->formula, a) || bits_are_open(execution->formula, b))
+        return TAG_UNNAMED;
     return formula_has_bits(execution->formula, a, 0) || formula_has_bits(execution->formula, b, 0)
                ? algebra_apply(execution->formula, expr_op_of(execution->effect), a, b)
                : TAG_UNNAMED;
 }
 
 static Tag compare_with_zero(Execution *execution, int lane) {
-    Tag a = source(execution, A, lane);
-    Tag b = source(execution, B, lane);
+    Tag a = execution_word(execution, A, lane);
+    Tag b = execution_word(execution, B, lane);
     bool is_reversed = formula_has_bits(execution->formula, b, UINT32_MAX);
     if (!is_reversed && !formula_has_bits(execution->formula, a, 0))
         return TAG_UNNAMED;
@@ -110,7 +105,7 @@ static Tag compare_with_zero(Execution *execution, int lane) {
 }
 
 static Tag to_whole(Execution *execution, int lane) {
-    return whole_from_float(execution->formula, source(execution, A, lane),
+    return whole_from_float(execution->formula, execution_word(execution, A, lane),
                             execution->effect->rounding == ROUND_TOWARDS_ZERO,
                             execution_site(execution));
 }
@@ -141,7 +136,7 @@ static Tag pick_narrow_sign(Execution *execution, int lane) {
     Formula *formula = execution->formula;
     bool shifts = effect->op == EFFECT_SHIFT_RIGHT;
     Tag words[WORD_BITS];
-    if (!signs_take_apart(formula, source(execution, A, lane), words))
+    if (!signs_take_apart(formula, execution_word(execution, A, lane), words))
         return TAG_UNNAMED;
     int width = 8 * effect->operands[0].size;
     int left = 0;
@@ -169,7 +164,8 @@ static Tag test_bit(Execution *execution, int lane) {
     unsigned bit = count_of(execution) % (8U * execution->effect->operands[0].size);
     Condition condition;
     if (execution->flags_origin == FLAGS_OPAQUE && lane == (int)bit / 32 &&
-        signs_test(execution->formula, source(execution, A, lane), 1U << bit % 32, &condition)) {
+        signs_test(execution->formula, execution_word(execution, A, lane), 1U << bit % 32,
+                   &condition)) {
         execution->flags_origin = FLAGS_BIT_TESTED;
         execution->flags_operands[0] = algebra_mask(execution->formula, condition);
     }
@@ -227,7 +223,7 @@ void bit_tricks_refine(Execution *execution) {
     for (int lane = 0; lane < operand_words(target); lane++) {
         Word *result = &execution->out[0][lane];
         if (target->writes &&
-            (result->count != 0 || formula_op(execution->formula, result->tag) != EXPR_OPAQUE))
+            (result->count != 0 || !op_is_unexplained(formula_op(execution->formula, result->tag))))
             continue;
         Tag tag = execution->generic->bit_trick(execution, lane);
         if (tag != TAG_UNNAMED)

@@ -1,6 +1,7 @@
 // Integer instructions that, on the operands at hand, only move bytes: extensions, shifts by whole
 // bytes, packs that cannot saturate. Compilers widen and sort 8- and 16-bit numbers with them. They
 // run after the instruction's own rule, and replace its opaque results.
+#include "expr/bit_formulas.h"
 #include "expr/carry.h"
 #include "expr/ids.h"
 #include "expr/trees.h"
@@ -170,7 +171,7 @@ void byte_rules_refine(Execution *execution) {
     for (size_t at = 0; at < total; at += WORD_BYTES) {
         Word *word = &execution->out[0][at / 4];
         if (word->count == 0 &&
-            (word->tag <= TAG_UNNAMED || formula_op(formula, word->tag) == EXPR_OPAQUE))
+            (word->tag <= TAG_UNNAMED || op_is_unexplained(formula_op(formula, word->tag))))
             *word = bytes_join(formula, result + at, execution_site(execution));
     }
 }

@@ -14,7 +14,8 @@ Generic *generic_prepare(Machine *machine, Instruction *instruction, const Effec
                          .rule = rules_choose(effect),
                          .bit_trick = bit_tricks_choose(effect),
                          .has_byte_rule = byte_rules_apply_to(effect),
-                         .has_id_rule = id_rules_apply_to(effect)};
+                         .has_id_rule = id_rules_apply_to(effect),
+                         .has_bit_step = bit_steps_apply_to(effect)};
     for (int i = 0; i < effect->operand_count; i++) {
         generic->effect.operands[i].reads |= effect->operands[i].may_keep;
         generic->slots[i] = vector_slot(instruction, &effect->operands[i]);
@@ -167,10 +168,14 @@ static void refine(Execution *execution) {
         masks_refine(execution);
     if (generic->bit_trick)
         bit_tricks_refine(execution);
-    if (execution->machine->mode == MODE_PROBE)
+    if (execution->machine->mode == MODE_PROBE) {
         rules_note_choices(execution);
-    else if (generic->has_id_rule && ids_exist(execution->formula))
+        return;
+    }
+    if (generic->has_id_rule && ids_exist(execution->formula))
         id_rules_refine(execution);
+    if (generic->has_bit_step)
+        bit_steps_refine(execution);
 }
 
 void run_generic(Machine *machine, Instruction *instruction) {

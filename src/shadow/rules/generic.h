@@ -16,7 +16,7 @@ struct Generic {
     // What may then find a meaning for the rule's opaque results.
     enum { MASKS_NEVER, MASKS_BY_WORD, MASKS_AS_A_WHOLE } passes_masks;
     BitTrick *bit_trick;
-    bool has_byte_rule, has_id_rule;
+    bool has_byte_rule, has_id_rule, has_bit_step;
 };
 
 // One run of an instruction. A rule reads `in` and sets the tags of `out`, whose bits are final.
@@ -66,6 +66,10 @@ void bit_tricks_refine(Execution *execution);
 // The integer that begins with these words as a float, or else TAG_UNNAMED.
 Tag machine_convert_integer(Machine *machine, const Word *words, ElementType from, ElementType to);
 
+// bit_steps.c
+bool bit_steps_apply_to(const Effect *effect);
+void bit_steps_refine(Execution *execution);
+
 // id_rules.c
 bool id_rules_apply_to(const Effect *effect);
 void id_rules_refine(Execution *execution);
@@ -84,6 +88,15 @@ static inline int operand_words(const EffectOperand *operand) {
 // The words of source a, b or c.
 static inline const Word *execution_source(const Execution *execution, int index) {
     return execution->in[execution->effect->sources[index]];
+}
+
+// Of source a or b, which may be an immediate.
+static inline Tag execution_word(Execution *execution, int index, int lane) {
+    const Effect *effect = execution->effect;
+    return effect_source(effect, index)->kind == OPERAND_IMMEDIATE
+               ? formula_literal(execution->formula,
+                                 (uint32_t)(effect->immediate >> 32 * (lane % 2)))
+               : word_settle(execution->formula, &execution_source(execution, index)[lane]);
 }
 
 static inline uint32_t execution_site(const Execution *execution) {

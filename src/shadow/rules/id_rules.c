@@ -1,5 +1,6 @@
 // What integer instructions make of functions of an id. They run after the instruction's own rule,
 // and replace its opaque results.
+#include "expr/bit_formulas.h"
 #include "expr/ids.h"
 #include "shadow/rules/generic.h"
 
@@ -132,7 +133,7 @@ static bool is_wanted(const Execution *execution, int operand, int lane, size_t 
     const EffectOperand *target = &execution->effect->operands[operand];
     for (size_t i = 0; target->writes && i < (size + 3) / 4; i++) {
         const Word *word = &execution->out[operand][lane + (int)i];
-        if (word->count == 0 && formula_op(execution->formula, word->tag) == EXPR_OPAQUE)
+        if (word->count == 0 && op_is_unexplained(formula_op(execution->formula, word->tag)))
             return true;
     }
     return false;

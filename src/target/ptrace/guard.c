@@ -96,12 +96,12 @@ static bool is_out_of_reach(const Guard *guard, const char *path, char real[PATH
 }
 
 // Programs look for much in the system's folders that they can do without.
-static void note_refusal(Guard *guard, const char *real) {
+static void note_refusal(char noted[REFUSED_PATH_BYTES], const char *real) {
     static const char *const FOLDERS[] = {"/etc/", "/sys/", "/dev/", "/run/", NULL};
     if (text_starts_with_any(real, FOLDERS))
         return;
-    snprintf(guard->refusals.path, sizeof guard->refusals.path, "%.255s", real);
-    text_make_printable(guard->refusals.path);
+    snprintf(noted, REFUSED_PATH_BYTES, "%.255s", real);
+    text_make_printable(noted);
 }
 
 // Libraries lie wherever a program's search path or its dlopen says. Returns -1 for another file.
@@ -113,6 +113,25 @@ static int open_library(const char *path) {
                    (header.e_type == ET_DYN || header.e_type == ET_EXEC)))
         return fd;
     close(fd);
+    return -1;
+}
+
+static bool has_code_from(const TargetThread *thread, const char *folder) {
+    Mappings *maps = mappings_open(thread);
+    size_t length = strlen(folder);
+    bool has = false;
+    for (Mapping mapping; maps && !has && mappings_next(maps, &mapping);)
+        has = mapping.access[2] == 'x' && strncmp(mapping.path, folder, length) == 0 &&
+              strrchr(mapping.path, '/') == mapping.path + length;
+    mappings_close(maps);
+    return has;
+}
+
+// An engine looks for its plug-ins beside its library. Returns -1 for another folder.
+static int open_folder(Guard *guard, const TargetThread *thread, const char *real) {
+    if (has_code_from(thread, real))
+        return open(real, O_RDONLY | O_CLOEXEC | O_DIRECTORY);
+    note_refusal(guard->refusals.folder, real);
     return -1;
 }
 
@@ -149,7 +168,14 @@ static GuardVerdict guard_open(Guard *guard, const TargetThread *thread, Syscall
             int library = open_library(real);
             if (library >= 0)
                 return hand_over(library, read_only);
-            note_refusal(guard, real);
+            // An empty file only marks something, as /.dockerenv does.
+            if (status.st_size > 0)
+                note_refusal(guard->refusals.path, real);
+        }
+        if (S_ISDIR(status.st_mode) && !(flags & O_PATH) && is_out_of_reach(guard, path, real)) {
+            int folder = open_folder(guard, thread, real);
+            if (folder >= 0)
+                return hand_over(folder, read_only);
         }
         *call = (Syscall){SYS_openat, {(uint64_t)folder_fd, path_address, (uint64_t)read_only}, 0};
         return writes ? CHANGE : ALLOW;
@@ -195,7 +221,7 @@ static void note_refused_call(Guard *guard, const TargetThread *thread, const Sy
             call->arguments[0] == AF_INET || call->arguments[0] == AF_INET6;
     if (call->number == SYS_execve && absolute_path(thread, AT_FDCWD, call->arguments[0], path) &&
         is_out_of_reach(guard, path, real))
-        note_refusal(guard, real);
+        note_refusal(guard->refusals.path, real);
 }
 
 // To the program, the channel's number is no open descriptor, and cannot become one.

@@ -1,0 +1,114 @@
+#include "expr/bit_formulas.h"
+
+#include <math.h>
+
+static bool has_open_operand(const Formula *formula, Tag node) {
+    Tag operands[3];
+    for (int i = formula_operands(formula, node, operands); i-- > 0;)
+        if (bits_are_open(formula, operands[i]))
+            return true;
+    return false;
+}
+
+static void mark_open(Formula *formula, Tag node) {
+    size_t index = node - FIRST_NODE;
+    if (!list_reserve(&formula->open_bits, index + 1)) {
+        formula->exhausted = true;
+        return;
+    }
+    while (formula->open_bits.count <= index)
+        formula->open_bits.items[formula->open_bits.count++] = false;
+    formula->open_bits.items[index] = true;
+}
+
+Tag bits_follow(Formula *formula, Tag node) {
+    if (!formula->namer.name ||
+        (!op_works_on_bits(formula_node_op(formula, node)) && !has_open_operand(formula, node)))
+        return node;
+    Tag named = formula->namer.name(formula->namer.context, formula, node);
+    if (named == node)
+        mark_open(formula, node);
+    return named == TAG_UNNAMED ? node : named;
+}
+
+Tag bits_apply(Formula *formula, ExprOp op, Tag a, Tag b, uint32_t site) {
+    if (!formula->namer.name || !tag_is_dynamic(a | b))
+        return TAG_UNNAMED;
+    // Most integer code has nothing to do with floats, and must not leave a node for each step.
+    for (int i = 0; i < 2; i++) {
+        Tag operand = i ? b : a;
+        if (op_is_opaque(formula_node_op(formula, operand)) && !bits_are_open(formula, operand))
+            return TAG_UNNAMED;
+    }
+    Tag result = formula_node(formula, op, a, b, site);
+    return formula_node_op(formula, result) != op || bits_are_open(formula, result) ? result
+                                                                                    : TAG_UNNAMED;
+}
+
+uint32_t bits_site(const Formula *formula, Tag open) {
+    Tag operands[3];
+    int count = op_works_on_bits(formula_node_op(formula, open))
+                    ? 0
+                    : formula_operands(formula, open, operands);
+    for (int i = 0; i < count; i++)
+        if (bits_are_open(formula, operands[i]))
+            return bits_site(formula, operands[i]);
+    return formula_expr(formula, open).c;
+}
+
+size_t bits_reach(const Formula *formula, Tag index) {
+    ExprOp op = formula_node_op(formula, index);
+    if (op != EXPR_INT_AND && op != EXPR_INT_SHIFT_RIGHT)
+        return 0;
+    Expr node = formula_expr(formula, index);
+    Tag constant = tag_is_dynamic(node.b) ? node.a : node.b;
+    if (tag_is_dynamic(constant))
+        return 0;
+    uint32_t bits = formula_bits(formula, constant);
+    return 1 + (size_t)(op == EXPR_INT_AND ? bits : UINT32_MAX >> bits % 32);
+}
+
+static bool intern_table(Formula *formula, const uint32_t *entries, size_t count,
+                         uint32_t *number) {
+    size_t size = count * sizeof *entries;
+    for (*number = (uint32_t)formula->tables.count; (*number)-- > 0;) {
+        const BitTable *table = &formula->tables.items[*number];
+        if (table->count == count && memcmp(table->entries, entries, size) == 0)
+            return true;
+    }
+    enum { MAX_TABLES = 256 };
+    *number = (uint32_t)formula->tables.count;
+    uint32_t *copy = *number < MAX_TABLES ? malloc(size) : NULL;
+    if (copy && list_push(&formula->tables, (BitTable){memcpy(copy, entries, size), count}))
+        return true;
+    free(copy);
+    return false;
+}
+
+Tag bits_look_up(Formula *formula, Tag index, const uint32_t *entries, size_t count,
+                 uint32_t site) {
+    uint32_t number;
+    return intern_table(formula, entries, count, &number)
+               ? bits_apply(formula, EXPR_TABLE, index, formula_literal(formula, number), site)
+               : TAG_UNNAMED;
+}
+
+const BitTable *bits_table(const Formula *formula, Expr node) {
+    return &formula->tables.items[formula_bits(formula, node.b)];
+}
+
+// Both go into the spare fields of the function's node.
+Tag bits_name(Formula *formula, ExprOp function, Tag operand, float valid_below, float deviation) {
+    return formula_node(formula, function, operand,
+                        isinf(valid_below) ? TAG_ZERO : formula_float_literal(formula, valid_below),
+                        formula_float_literal(formula, deviation));
+}
+
+float bits_valid_below(const Formula *formula, Tag named) {
+    Tag limit = formula_expr(formula, named).b;
+    return limit == TAG_ZERO ? INFINITY : formula_float(formula, limit);
+}
+
+float bits_deviation(const Formula *formula, Tag named) {
+    return formula_float(formula, formula_expr(formula, named).c);
+}

@@ -1,0 +1,43 @@
+// Engines compute exp, tanh and the like on the bits of floats: they round by adding a magic
+// number, shift the result into an exponent, and look up tables. Such integer steps get exact
+// nodes, but only while all that they rest on is one number. The formula's `namer` is asked about
+// each node that follows, and puts a function of that number in its place once it has become one.
+// What gets no name cannot be lifted.
+#pragma once
+
+#include "expr/formula.h"
+
+static inline bool op_works_on_bits(ExprOp op) {
+    return op == EXPR_WHOLE || (op >= EXPR_INT_ADD && op <= EXPR_TABLE);
+}
+
+// A rule that knows a meaning for the word may put that in its place.
+static inline bool op_is_unexplained(ExprOp op) {
+    return op == EXPR_OPAQUE || (op >= EXPR_INT_ADD && op <= EXPR_TABLE);
+}
+
+// Whether it rests on such steps, and may yet get a name.
+static inline bool bits_are_open(const Formula *formula, Tag tag) {
+    return tag_is_node(tag) && tag - FIRST_NODE < formula->open_bits.count &&
+           formula->open_bits.items[tag - FIRST_NODE];
+}
+
+// For formula_node: returns the new node, or its function's name.
+Tag bits_follow(Formula *formula, Tag node);
+
+// One of the EXPR_INT_ operators. TAG_UNNAMED unless the operands rest on one number.
+Tag bits_apply(Formula *formula, ExprOp op, Tag a, Tag b, uint32_t site);
+// The site of one of the steps that an open node rests on.
+uint32_t bits_site(const Formula *formula, Tag open);
+// How many entries an index can reach, as far as a mask has limited it; otherwise 0.
+size_t bits_reach(const Formula *formula, Tag index);
+// The entry at `index`, likewise. The table is copied.
+Tag bits_look_up(Formula *formula, Tag index, const uint32_t *entries, size_t count, uint32_t site);
+// The table of an EXPR_TABLE.
+const BitTable *bits_table(const Formula *formula, Expr node);
+
+// A function that has got its name is valid only for operands up to this, which may be infinite.
+float bits_valid_below(const Formula *formula, Tag named);
+// How far the program's formula is from it; 0 for any other node.
+float bits_deviation(const Formula *formula, Tag named);
+Tag bits_name(Formula *formula, ExprOp function, Tag operand, float valid_below, float deviation);

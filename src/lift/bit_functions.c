@@ -1,0 +1,247 @@
+#include "lift/bit_functions.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "expr/algebra.h"
+#include "expr/bit_formulas.h"
+#include "expr/types.h"
+#include "graph/rules/curve.h"
+#include "lift/ops.h"
+
+typedef enum { NO_FUNCTION, PLAIN, LESS_ONE, LOGISTIC } Form;
+
+// op(factor * x), in one of those forms.
+typedef struct {
+    ExprOp op;
+    float factor;
+    Form form;
+} Candidate;
+
+static const Candidate CANDIDATES[] = {
+    {0, 0, NO_FUNCTION},      {EXPR_EXP, 1, PLAIN},     {EXPR_EXP, -1, PLAIN},
+    {EXPR_EXP, M_LN2, PLAIN}, {EXPR_EXP, -1, LOGISTIC}, {EXPR_EXP, 1, LESS_ONE},
+    {EXPR_TANH, 1, PLAIN},    {EXPR_ERF, 1, PLAIN},     {EXPR_LOG, 1, PLAIN},
+};
+
+// It fits into a map's value. The deviation is in billionths.
+typedef struct {
+    float valid_below;
+    uint16_t deviation;
+    uint8_t candidate;
+} Finding;
+
+static const double BILLIONTH = 1e-9;
+
+// The nodes from the result down to a variable, which is reached when one operand is left.
+typedef struct {
+    Formula *formula;
+    Tag nodes[MAX_CURVE_STEPS], pending[MAX_CURVE_STEPS + 3]; // those in rising order
+    int count, pending_count;
+    uint64_t hash;
+} Walk;
+
+static void add_pending(Walk *walk, Tag tag) {
+    int at = walk->pending_count;
+    while (at > 0 && walk->pending[at - 1] > tag)
+        at--;
+    // How the nodes share their operands is part of the formula.
+    bool is_known = at > 0 && walk->pending[at - 1] == tag;
+    walk->hash = hash_mix(walk->hash, (uint64_t)1 << 32 | (uint64_t)(2 * at + is_known));
+    if (is_known)
+        return;
+    memmove(walk->pending + at + 1, walk->pending + at,
+            (size_t)(walk->pending_count++ - at) * sizeof tag);
+    walk->pending[at] = tag;
+}
+
+static bool is_step(const Formula *formula, Tag tag) {
+    ExprOp op = formula_node_op(formula, tag);
+    if (op_works_on_bits(op))
+        return true;
+    // A function that has its name already is a formula's variable, if anything.
+    return op != EXPR_WORD && op != EXPR_CAST && !op_is_tally(op) &&
+           graph_op_of(op) != OP_PLACEHOLDER &&
+           (op_info(graph_op_of(op))->family != FAMILY_UNARY || op == EXPR_NEG || op == EXPR_ABS ||
+            op_info(graph_op_of(op))->trend == TREND_STEPPED);
+}
+
+// Goes on to the next variable. False if there is none.
+static bool walk_on(Walk *walk) {
+    Formula *formula = walk->formula;
+    do {
+        Tag tag = walk->pending[--walk->pending_count], operands[3];
+        if (!is_step(formula, tag) || walk->count == MAX_CURVE_STEPS ||
+            walk->pending_count >= MAX_CURVE_STEPS || types_of(formula, tag) == TYPE_FLOAT64)
+            return false;
+        walk->nodes[walk->count++] = tag;
+        ExprOp op = formula_node_op(formula, tag);
+        // Whether a product is a weight's first use makes no difference.
+        walk->hash = hash_mix(walk->hash, op == EXPR_SAMPLE ? EXPR_TERM : op);
+        for (int i = 0, count = formula_operands(formula, tag, operands); i < count; i++) {
+            if (tag_is_dynamic(operands[i]))
+                add_pending(walk, operands[i]);
+            else
+                walk->hash = hash_mix(walk->hash, formula_bits(formula, operands[i]));
+        }
+    } while (walk->pending_count > 1 ||
+             (walk->pending_count == 1 && bits_are_open(formula, walk->pending[0])));
+    return walk->pending_count == 1 && !op_is_opaque(formula_node_op(formula, walk->pending[0]));
+}
+
+// Building the curve
+
+typedef struct {
+    const Walk *walk;
+    Curve *curve;
+    int step_of[MAX_CURVE_STEPS]; // by the walk's nodes
+} Builder;
+
+// A tag, or else the step before.
+#define LATEST_STEP TAG_UNNAMED
+
+static void add_step(Builder *builder, CurveStep step, const Tag *operands, int arity) {
+    const Walk *walk = builder->walk;
+    Curve *curve = builder->curve;
+    step.arity = arity;
+    for (int k = 0; k < arity; k++) {
+        step.operands[k] = operands[k] == LATEST_STEP    ? curve->count - 1
+                           : tag_is_dynamic(operands[k]) ? VARIABLE
+                                                         : A_NUMBER;
+        if (step.operands[k] == A_NUMBER)
+            step.numbers[k] = formula_float(walk->formula, operands[k]);
+        for (int i = 0; i < walk->count; i++)
+            step.operands[k] =
+                walk->nodes[i] == operands[k] ? builder->step_of[i] : step.operands[k];
+    }
+    if (curve->count < MAX_CURVE_STEPS)
+        curve->steps[curve->count] = step;
+    curve->count++;
+}
+
+static void add_node(Builder *builder, Tag tag) {
+    const Formula *formula = builder->walk->formula;
+    ExprOp op = formula_node_op(formula, tag);
+    Expr node = formula_expr(formula, tag);
+    Tag operands[3];
+    int arity = formula_operands(formula, tag, operands);
+    _Static_assert(EXPR_TABLE - EXPR_INT_ADD == BITS_TABLE - BITS_ADD, "they have one order");
+    if (op_is_product(op)) {
+        add_step(builder, (CurveStep){.op = OP_MUL}, operands, 2);
+        add_step(builder, (CurveStep){.op = OP_ADD}, (Tag[]){LATEST_STEP, node.c}, 2);
+    } else if (op == EXPR_WHOLE) {
+        add_step(builder, (CurveStep){.bits.op = BITS_FROM_FLOAT}, operands, 1);
+        if (node.b != TAG_ZERO)
+            add_step(builder, (CurveStep){.bits.op = BITS_SHIFT_LEFT}, (Tag[]){LATEST_STEP, node.b},
+                     2);
+    } else if (op == EXPR_TABLE) {
+        const BitTable *table = bits_table(formula, node);
+        add_step(builder, (CurveStep){.bits = {BITS_TABLE, (uint32_t)table->count, table->entries}},
+                 operands, 1);
+    } else if (op_works_on_bits(op)) {
+        add_step(builder, (CurveStep){.bits.op = BITS_ADD + (op - EXPR_INT_ADD)}, operands, arity);
+    } else {
+        add_step(builder, (CurveStep){.op = graph_op_of(op)}, operands, arity);
+    }
+}
+
+static Curve reference_of(const Candidate *candidate) {
+    Curve curve =
+        CURVE(STEP_WITH(OP_MUL, VARIABLE, candidate->factor), STEP(graph_op_of(candidate->op), 0));
+    if (candidate->form == LOGISTIC)
+        curve = (Curve)CURVE_OF(OP_SIGMOID);
+    // Exp(x) - 1 would lose its digits near zero. Only an Elu takes this, and only below zero.
+    if (candidate->form == LESS_ONE)
+        curve = (Curve)CURVE({OP_ELU, 1, .arity = 1, .operands = {VARIABLE}});
+    return curve;
+}
+
+static Finding compare(const Walk *walk) {
+    Curve curve = {.least = -INFINITY, .most = INFINITY, .works_on_bits = true};
+    Builder builder = {.walk = walk, .curve = &curve};
+    for (int i = walk->count; i-- > 0;) {
+        add_node(&builder, walk->nodes[i]);
+        builder.step_of[i] = curve.count - 1;
+    }
+    for (size_t i = 1; curve.count <= MAX_CURVE_STEPS && i < COUNT_OF(CANDIDATES); i++) {
+        Curve reference = reference_of(&CANDIDATES[i]);
+        double difference;
+        float limit = curve_is_near_below(&curve, &reference, &difference);
+        // A Softmax needs an exp only below zero, and so may have one that fails further up.
+        bool is_exp = CANDIDATES[i].op == EXPR_EXP && CANDIDATES[i].factor > 0;
+        if (limit == INFINITY || (is_exp && limit >= 0))
+            return (Finding){fmaxf(limit * CANDIDATES[i].factor, FLT_TRUE_MIN),
+                             (uint16_t)(1 + difference / BILLIONTH), (uint8_t)i};
+    }
+    return (Finding){0};
+}
+
+static Finding find(BitFunctions *functions, Formula *formula, const Walk *walk) {
+    _Static_assert(sizeof(Finding) <= sizeof(MapValue), "it is kept in one");
+    Finding finding = {0};
+    const MapValue *known = map_find(&functions->known, walk->hash);
+    if (known) {
+        memcpy(&finding, known, sizeof finding);
+        return finding;
+    }
+    // No program has so many functions, and comparing one takes a while.
+    enum { MAX_COMPARED = 1 << 14 };
+    if (functions->known.count == MAX_COMPARED)
+        return finding;
+    finding = compare(walk);
+    MapValue *entry = map_insert(&functions->known, walk->hash);
+    if (entry)
+        memcpy(entry, &finding, sizeof finding);
+    formula->exhausted |= !entry;
+    return finding;
+}
+
+static Tag spell(Formula *formula, Finding finding, Tag x) {
+    const Candidate *candidate = &CANDIDATES[finding.candidate];
+    Tag one = formula_float_literal(formula, 1);
+    if (candidate->factor == -1)
+        x = algebra_apply(formula, EXPR_NEG, x, TAG_ZERO);
+    else if (candidate->factor != 1)
+        x = algebra_apply(formula, EXPR_MUL, x, formula_float_literal(formula, candidate->factor));
+    Tag result = bits_name(formula, candidate->op, x, finding.valid_below,
+                           (float)(finding.deviation * BILLIONTH));
+    if (candidate->form == LOGISTIC)
+        return algebra_apply(formula, EXPR_DIV, one, algebra_apply(formula, EXPR_ADD, result, one));
+    return candidate->form == LESS_ONE ? algebra_apply(formula, EXPR_SUB, result, one) : result;
+}
+
+static Tag name(void *context, Formula *formula, Tag node) {
+    enum { MAX_VARIABLES = 8 }; // a few clamps and a change of sign lie before the integer steps
+    Walk walk;
+    walk.formula = formula;
+    walk.count = 0;
+    walk.pending_count = 1;
+    walk.pending[0] = node;
+    walk.hash = hash_mix(formula->seed.first, formula->seed.second);
+    Finding best = {0};
+    Tag variable = TAG_ZERO;
+    int found = 0, steps = 0;
+    // The furthest variable takes in the most clamps, which are no part of the source.
+    for (; found < MAX_VARIABLES && walk_on(&walk); found++) {
+        Finding finding = find(context, formula, &walk);
+        if (finding.candidate && finding.valid_below >= best.valid_below) {
+            best = finding;
+            variable = walk.pending[0];
+            steps = walk.count;
+        }
+    }
+    if (!best.candidate)
+        return found > 0 ? node : TAG_UNNAMED;
+    // The products that these are factors of have gone into the name.
+    for (int i = 0; i < steps; i++)
+        formula->node_ops.items[walk.nodes[i] - FIRST_NODE] &= NODE_OP_MASK;
+    return spell(formula, best, variable);
+}
+
+Namer bit_functions_namer(BitFunctions *functions) {
+    return (Namer){name, functions};
+}
+
+void bit_functions_free(BitFunctions *functions) {
+    map_free(&functions->known);
+}
