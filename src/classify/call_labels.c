@@ -28,8 +28,10 @@ static bool inspect_module(Inspection *inspection, const Recording *recording, c
     for (size_t i = 0; i < recording->model_regions; i++)
         computes |=
             regions[i].kind == REGION_COMPUTES && strcmp(regions[i].code.module, module->name) == 0;
-    // A runtime that only copies tensors says nothing about their compiler.
-    if (!computes)
+    // A runtime that only copies tensors says nothing about their compiler. Nor does an engine,
+    // which has far more code than any compiled model, and would take seconds to read.
+    enum { MOST_CODE_BYTES = 3 << 20 };
+    if (!computes || module->end - module->begin > MOST_CODE_BYTES)
         return true;
     AUTO_FREE LIST(uint64_t) addresses = {0};
     for (size_t i = 0; i < recording->model_regions; i++)

@@ -60,9 +60,9 @@ Tag word_settle(Formula *formula, const Word *word);
 Word word_multiply(Formula *formula, const Word *a, const Word *b);
 Word word_add(Formula *formula, const Word *a, const Word *b);
 
-// A linear Resize has a few fractions from 0 to 1 as weights, which the program works out itself.
-// Each result has them in another order, so all its products are kept, as if they were first uses.
-bool sum_may_interpolate(const Formula *formula, Tag sum, Tag weight);
+// A linear Resize and a transform have a few coefficients, which each result takes in another
+// order. So all their products are kept, as if they were first uses.
+bool sum_keeps_product(const Formula *formula, Tag sum, Tag factor, Tag weight);
 
 // Two copies of an unfinished sum, or the two sides of a branch, may have made separate nodes.
 // So may a repeated computation, once the table of recent nodes has lost the first.

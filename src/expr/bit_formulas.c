@@ -22,17 +22,17 @@ static void mark_open(Formula *formula, Tag node) {
 }
 
 Tag bits_follow(Formula *formula, Tag node) {
-    if (!formula->namer.name ||
+    if (!formula->namer ||
         (!op_works_on_bits(formula_node_op(formula, node)) && !has_open_operand(formula, node)))
         return node;
-    Tag named = formula->namer.name(formula->namer.context, formula, node);
+    Tag named = formula->namer(formula, node);
     if (named == node)
         mark_open(formula, node);
     return named == TAG_UNNAMED ? node : named;
 }
 
 Tag bits_apply(Formula *formula, ExprOp op, Tag a, Tag b, uint32_t site) {
-    if (!formula->namer.name || !tag_is_dynamic(a | b))
+    if (!formula->namer || !tag_is_dynamic(a | b))
         return TAG_UNNAMED;
     // Most integer code has nothing to do with floats, and must not leave a node for each step.
     for (int i = 0; i < 2; i++) {

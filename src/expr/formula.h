@@ -92,12 +92,9 @@ typedef struct {
 
 typedef struct Formula Formula;
 
-// See bit_formulas.h. `name` gives the node itself if it rests on one number but is no known
-// function of that, and TAG_UNNAMED if it does not.
-typedef struct {
-    Tag (*name)(void *context, Formula *formula, Tag node);
-    void *context;
-} Namer;
+// See bit_formulas.h. It gives the node itself if that rests on one number but is no known function
+// of it, and TAG_UNNAMED if it does not.
+typedef Tag Namer(Formula *formula, Tag node);
 
 typedef struct {
     uint32_t *entries;
@@ -113,7 +110,7 @@ struct Formula {
     bool has_other_types;     // than float32
 
     // See bit_formulas.h.
-    Namer namer;
+    Namer *namer;
     LIST(bool) open_bits; // up to the latest node that is open
     LIST(BitTable) tables;
 

@@ -3,6 +3,7 @@
 #include "expr/bit_formulas.h"
 #include "expr/digest.h"
 #include "expr/estimates.h"
+#include "expr/transforms.h"
 #include "support/bits.h"
 
 Tag word_settle(Formula *formula, const Word *word) {
@@ -102,7 +103,8 @@ static Word as_summand(Formula *formula, const Word *word, const Word *partner) 
     return word_of(0, vanishes && !combines_constants ? TAG_ZERO : word_settle(formula, word));
 }
 
-bool sum_may_interpolate(const Formula *formula, Tag sum, Tag weight) {
+// A linear Resize has a few fractions from 0 to 1 as weights, which the program works out itself.
+static bool may_interpolate(const Formula *formula, Tag sum, Tag weight) {
     enum { MOST_NEIGHBOURS = 8 };
     for (int count = 0; count < MOST_NEIGHBOURS; count++) {
         if (tag_is_dynamic(weight) || formula_bits(formula, weight) > bits_of_float(1) ||
@@ -116,10 +118,18 @@ bool sum_may_interpolate(const Formula *formula, Tag sum, Tag weight) {
     return false;
 }
 
+bool sum_keeps_product(const Formula *formula, Tag sum, Tag factor, Tag weight) {
+    return may_interpolate(formula, sum, weight) ||
+           transform_may_go_on(formula, sum, factor, weight);
+}
+
 static Word add_product(Formula *formula, Word sum, Tag x, Tag w) {
     bool is_first_use = !tag_is_dynamic(w) && !formula_knows_weight(formula, w, formula->lane);
-    if (is_first_use && sum.count == 0 && sum_may_interpolate(formula, sum.tag, w))
-        return word_of(sum.bits, formula_node(formula, EXPR_TERM, x, w, sum.tag));
+    if (is_first_use && (sum.count == 0 || (tag_is_node(x) && !(sum.count & IN_RUN))) &&
+        sum_keeps_product(formula, sum.tag, x, w)) {
+        sum.tag = formula_node(formula, EXPR_TERM, x, w, sum.tag);
+        return sum;
+    }
     if (is_first_use)
         formula->weight_marks[w] = formula->mark - formula->lane;
     if (!is_first_use || !continues_run(&sum, x, w))
@@ -175,7 +185,11 @@ static Word add_sums(Formula *formula, const Word *a, const Word *b) {
 // then be one node in both uses. So must a long sum, whose count a few doublings would overflow.
 static Word ready_to_join(Formula *formula, const Word *sum, const Word *partner) {
     bool gets_leaf = partner->count == 0 && partner->tag != TAG_ZERO && !tag_is_node(partner->tag);
-    return (sum->count && gets_leaf) || sum->count > MAX_DIGEST_TERMS
+    // A transform adds up whole sums of its combinations, and must be able to tell them apart.
+    bool joins_transformed = partner->count && tag_is_node(sum->last_x) &&
+                             tag_is_node(partner->last_x) &&
+                             transform_is_linear(formula, sum->last_x);
+    return (sum->count && (gets_leaf || joins_transformed)) || sum->count > MAX_DIGEST_TERMS
                ? word_of(0, word_settle(formula, sum))
                : without_run(formula, sum);
 }
@@ -198,7 +212,8 @@ Word word_add(Formula *formula, const Word *a, const Word *b) {
             factors_note(&formula->elided.added, (Tag)max_of(product->last_x, product->last_w));
         return add_product(formula, *sum, product->last_x, product->last_w);
     }
-    left = ready_to_join(formula, &left, &right);
-    right = ready_to_join(formula, &right, &left);
-    return add_sums(formula, &left, &right);
+    Word first = ready_to_join(formula, &left, &right);
+    Word second =
+        ready_to_join(formula, &right, first.count || !tag_is_node(right.last_x) ? &first : &left);
+    return add_sums(formula, &first, &second);
 }

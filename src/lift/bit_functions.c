@@ -41,6 +41,12 @@ typedef struct {
     uint64_t hash;
 } Walk;
 
+typedef struct {
+    Tag tag;
+    int steps; // of the walk
+    uint64_t hash;
+} Variable;
+
 static void add_pending(Walk *walk, Tag tag) {
     int at = walk->pending_count;
     while (at > 0 && walk->pending[at - 1] > tag)
@@ -66,6 +72,12 @@ static bool is_step(const Formula *formula, Tag tag) {
             op_info(graph_op_of(op))->trend == TREND_STEPPED);
 }
 
+static uint64_t hash_of_table(uint64_t hash, const BitTable *table) {
+    for (size_t i = 0; i < table->count; i++)
+        hash = hash_mix(hash, table->entries[i]);
+    return hash;
+}
+
 // Goes on to the next variable. False if there is none.
 static bool walk_on(Walk *walk) {
     Formula *formula = walk->formula;
@@ -78,10 +90,12 @@ static bool walk_on(Walk *walk) {
         ExprOp op = formula_node_op(formula, tag);
         // Whether a product is a weight's first use makes no difference.
         walk->hash = hash_mix(walk->hash, op == EXPR_SAMPLE ? EXPR_TERM : op);
+        if (op == EXPR_TABLE)
+            walk->hash = hash_of_table(walk->hash, bits_table(formula, formula_expr(formula, tag)));
         for (int i = 0, count = formula_operands(formula, tag, operands); i < count; i++) {
             if (tag_is_dynamic(operands[i]))
                 add_pending(walk, operands[i]);
-            else
+            else if (op != EXPR_TABLE)
                 walk->hash = hash_mix(walk->hash, formula_bits(formula, operands[i]));
         }
     } while (walk->pending_count > 1 ||
@@ -93,6 +107,7 @@ static bool walk_on(Walk *walk) {
 
 typedef struct {
     const Walk *walk;
+    int steps;
     Curve *curve;
     int step_of[MAX_CURVE_STEPS]; // by the walk's nodes
 } Builder;
@@ -110,7 +125,7 @@ static void add_step(Builder *builder, CurveStep step, const Tag *operands, int 
                                                          : A_NUMBER;
         if (step.operands[k] == A_NUMBER)
             step.numbers[k] = formula_float(walk->formula, operands[k]);
-        for (int i = 0; i < walk->count; i++)
+        for (int i = 0; i < builder->steps; i++)
             step.operands[k] =
                 walk->nodes[i] == operands[k] ? builder->step_of[i] : step.operands[k];
     }
@@ -156,10 +171,10 @@ static Curve reference_of(const Candidate *candidate) {
     return curve;
 }
 
-static Finding compare(const Walk *walk) {
+static Finding compare(const Walk *walk, int steps) {
     Curve curve = {.least = -INFINITY, .most = INFINITY, .works_on_bits = true};
-    Builder builder = {.walk = walk, .curve = &curve};
-    for (int i = walk->count; i-- > 0;) {
+    Builder builder = {.walk = walk, .steps = steps, .curve = &curve};
+    for (int i = steps; i-- > 0;) {
         add_node(&builder, walk->nodes[i]);
         builder.step_of[i] = curve.count - 1;
     }
@@ -176,20 +191,23 @@ static Finding compare(const Walk *walk) {
     return (Finding){0};
 }
 
-static Finding find(BitFunctions *functions, Formula *formula, const Walk *walk) {
+// A comparison may take half a second, and each pass over the program meets the same formulas.
+static struct {
+    uint64_t seed; // of the hashes, so that no program can aim at a collision
+    Map findings;
+} known;
+
+static Finding find(Formula *formula, const Walk *walk, const Variable *variable) {
+    enum { MAX_COMPARED = 1 << 14 }; // no program has so many functions
     _Static_assert(sizeof(Finding) <= sizeof(MapValue), "it is kept in one");
     Finding finding = {0};
-    const MapValue *known = map_find(&functions->known, walk->hash);
-    if (known) {
-        memcpy(&finding, known, sizeof finding);
+    const MapValue *found = map_find(&known.findings, variable->hash);
+    if (found)
+        memcpy(&finding, found, sizeof finding);
+    if (found || known.findings.count == MAX_COMPARED)
         return finding;
-    }
-    // No program has so many functions, and comparing one takes a while.
-    enum { MAX_COMPARED = 1 << 14 };
-    if (functions->known.count == MAX_COMPARED)
-        return finding;
-    finding = compare(walk);
-    MapValue *entry = map_insert(&functions->known, walk->hash);
+    finding = compare(walk, variable->steps);
+    MapValue *entry = map_insert(&known.findings, variable->hash);
     if (entry)
         memcpy(entry, &finding, sizeof finding);
     formula->exhausted |= !entry;
@@ -210,38 +228,29 @@ static Tag spell(Formula *formula, Finding finding, Tag x) {
     return candidate->form == LESS_ONE ? algebra_apply(formula, EXPR_SUB, result, one) : result;
 }
 
-static Tag name(void *context, Formula *formula, Tag node) {
+Tag bit_functions_name(Formula *formula, Tag node) {
     enum { MAX_VARIABLES = 8 }; // a few clamps and a change of sign lie before the integer steps
+    if (!known.seed)
+        known.seed = hash_mix(formula->seed.first, formula->seed.second);
     Walk walk;
     walk.formula = formula;
     walk.count = 0;
     walk.pending_count = 1;
     walk.pending[0] = node;
-    walk.hash = hash_mix(formula->seed.first, formula->seed.second);
-    Finding best = {0};
-    Tag variable = TAG_ZERO;
-    int found = 0, steps = 0;
+    walk.hash = known.seed;
+    Variable variables[MAX_VARIABLES];
+    int count = 0;
+    while (count < MAX_VARIABLES && walk_on(&walk))
+        variables[count++] = (Variable){walk.pending[0], walk.count, walk.hash};
     // The furthest variable takes in the most clamps, which are no part of the source.
-    for (; found < MAX_VARIABLES && walk_on(&walk); found++) {
-        Finding finding = find(context, formula, &walk);
-        if (finding.candidate && finding.valid_below >= best.valid_below) {
-            best = finding;
-            variable = walk.pending[0];
-            steps = walk.count;
-        }
+    for (int i = count; i-- > 0;) {
+        Finding finding = find(formula, &walk, &variables[i]);
+        if (!finding.candidate)
+            continue;
+        // The products that these are factors of have gone into the name.
+        for (int k = 0; k < variables[i].steps; k++)
+            formula->node_ops.items[walk.nodes[k] - FIRST_NODE] &= NODE_OP_MASK;
+        return spell(formula, finding, variables[i].tag);
     }
-    if (!best.candidate)
-        return found > 0 ? node : TAG_UNNAMED;
-    // The products that these are factors of have gone into the name.
-    for (int i = 0; i < steps; i++)
-        formula->node_ops.items[walk.nodes[i] - FIRST_NODE] &= NODE_OP_MASK;
-    return spell(formula, best, variable);
-}
-
-Namer bit_functions_namer(BitFunctions *functions) {
-    return (Namer){name, functions};
-}
-
-void bit_functions_free(BitFunctions *functions) {
-    map_free(&functions->known);
+    return count > 0 ? node : TAG_UNNAMED;
 }

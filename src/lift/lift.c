@@ -235,6 +235,7 @@ static void lift_needed(RegionNodes *nodes) {
 static void lift_results(RegionNodes *nodes, const LiveOut *live_out) {
     enum { IN_MEMORY, LEFTOVERS, THE_REST };
     find_products(nodes);
+    transforms_lift(nodes, live_out);
     interpolations_lift(nodes, live_out);
     places_find(nodes, live_out);
     for (int phase = IN_MEMORY; phase <= THE_REST; phase++) {

@@ -44,6 +44,7 @@ enum {
     UNLIFTED_ELEMENTWISE,
     UNLIFTED_LOOKUP,
     UNLIFTED_TOO_DEEP,
+    UNLIFTED_TRANSFORM,
 };
 
 // Operations in a row, in one region. Each is a node of the graph, and no real layer has as many.

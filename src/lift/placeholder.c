@@ -107,6 +107,7 @@ static const char *reason_text(Tag state) {
     case UNLIFTED_CONTRACTION: return "its sums of products are no convolution or dense layer";
     case UNLIFTED_LOOKUP:
         return "it reads where the input says, but not the rows of a table in order";
+    case UNLIFTED_TRANSFORM: return "it is a step of a transform, and no result of its convolution";
     case UNLIFTED_REDUCTION: return "its windows are no pool or reduction";
     case UNLIFTED_UNFINISHED: return "some of its sums lack products that the others have";
     case UNLIFTED_STRAY:
@@ -133,7 +134,8 @@ static void write_note(const Placeholders *placeholders, Tag example, Tag cause,
                  site->what, code);
     } else {
         placeholders->findings->has_unfitted_sums |=
-            formula_op(lifter->formula, cause) != EXPR_LOOKUP;
+            formula_op(lifter->formula, cause) != EXPR_LOOKUP &&
+            lifted_tag(placeholders->nodes, cause) != unlifted(UNLIFTED_TRANSFORM);
         snprintf(note->reason, sizeof note->reason, "%s",
                  reason_text(lifted_tag(placeholders->nodes, cause)));
     }

@@ -63,6 +63,9 @@ void unrolled_pools_restore(Lifter *lifter, const LiveOut *live_out);
 // interpolation.c: lifts the buffers of results that are a linear Resize
 void interpolations_lift(RegionNodes *nodes, const LiveOut *live_out);
 
+// transforms/conv.c: lifts the results of a convolution by a linear transform, such as Winograd's
+void transforms_lift(RegionNodes *nodes, const LiveOut *live_out);
+
 // places.c: where the run of neighbouring results that starts at `begin` ends
 size_t results_run_end(const LiveOut *live_out, size_t begin);
 // Fills in the nodes' `result_numbers` and `places`

@@ -1,5 +1,6 @@
 #include "record/classes.h"
 
+#include "expr/transforms.h"
 #include "support/bits.h"
 
 enum {
@@ -153,7 +154,8 @@ static uint64_t classify(Update *update, Tag tag, int *layer) {
         if (op == EXPR_TERM)
             note_product(update, product);
         bool follows_product = op_is_product(formula_op(update->formula, node.c));
-        if (!op_is_tally(op) && follows_product)
+        if (!op_is_tally(op) && follows_product &&
+            !transform_may_go_on(update->formula, node.c, node.a, node.b))
             *layer = (int)max_of(*layer, layer_of(update, node.a) + 1);
         uint64_t rest = member_signature(update, EXPR_ADD, node.c);
         bool is_long = op_is_tally(op) || follows_product;

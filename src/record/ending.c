@@ -1,13 +1,14 @@
 #include "record/ending.h"
 
 #include "expr/constant_log.h"
+#include "expr/transforms.h"
 #include "support/bits.h"
 
 enum {
     KNOWN_PRODUCTS = 1 << 14, // of the first layer, that are remembered
     RELEASED_WEIGHTS = 64,    // see end_watch_release_weights
     REPEATED_WEIGHTS = 4,     // fewer may be the scales of a normalisation, or one shared literal
-    SOURCE_STEPS = 64,        // how far a factor is followed back towards the input
+    SOURCE_STEPS = 128,       // how far a factor is followed back towards the input
     IDLE_PAUSES = 2000,       // ticks or system calls with no tensor work and no new memory
     MIN_LAYER_PRODUCTS = 16,  // of constants, to count as a layer on another input
     MAX_CONSTANT_PRODUCTS = 1 << 20, // in a row, after which that layer is not followed further
@@ -64,8 +65,9 @@ static uint64_t hash_factor(Trace *trace, Tag tag) {
         return tag;
     Tag operands[3];
     ExprOp op = formula_op(formula, tag);
-    trace->is_deep |=
-        op_is_product(op) && op_is_sum(formula_op(formula, formula_expr(formula, tag).c));
+    Expr node = formula_expr(formula, tag);
+    trace->is_deep |= op_is_product(op) && op_is_sum(formula_op(formula, node.c)) &&
+                      !transform_may_go_on(formula, node.c, node.a, node.b);
     uint64_t hash = op;
     for (int i = 0, count = formula_operands(formula, tag, operands); i < count; i++)
         hash = hash_mix(hash, hash_factor(trace, operands[i]));
@@ -106,7 +108,9 @@ static bool scan_nodes(EndWatch *watch) {
     for (; i < formula->nodes.count && (watch->is_learning || watch->has_finished_something); i++) {
         ExprOp op = formula->node_ops.items[i] & NODE_OP_MASK;
         Expr node = formula->nodes.items[i];
-        if ((op != EXPR_TERM && op != EXPR_SAMPLE) || tag_is_dynamic(node.b))
+        // The tiles of a transform overlap, and so repeat its products within one layer.
+        if ((op != EXPR_TERM && op != EXPR_SAMPLE) || tag_is_dynamic(node.b) ||
+            transform_may_go_on(formula, node.c, node.a, node.b))
             continue;
         MapValue *weight = find_weight(watch, node.b);
         if (weight ? !watch->has_finished_something : !watch->is_learning || op != EXPR_TERM)

@@ -1,6 +1,7 @@
 // Runs the program twice under the interpreter: once to plan the cuts, once to cut and lift.
 #include <string.h>
 
+#include "expr/transforms.h"
 #include "record/recorder.h"
 #include "shadow/bypass.h"
 #include "shadow/history.h"
@@ -179,7 +180,8 @@ static bool cut_until_ending(Recorder *recorder, Cutter *cutter, Error *error) {
         bool has_ended = *ending != ENDING_NONE;
         bool writes = session->has_transfer && !session->transfer.is_read;
         bool is_cut = is_due(cutter, recorder) &&
-                      activity->dynamic + activity->constant + activity->moves > 0;
+                      activity->dynamic + activity->constant + activity->moves > 0 &&
+                      transform_stage(session->formula) != TRANSFORM_BEGUN;
         if ((is_cut || ((writes || has_ended) && activity->dynamic > 0)) &&
             !recorder_cut(recorder, error))
             return false;

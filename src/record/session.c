@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "expr/carry.h"
+#include "lift/bit_functions.h"
 #include "support/bits.h"
 
 size_t input_spare_bytes(const Input *input) {
@@ -65,7 +66,7 @@ static bool take_over(Session *session, const Tag *input_tags, Modules *modules,
     if (session->subject->may_not_exit)
         machine_refuse_waits(session->machine);
     session->formula = machine_formula(session->machine);
-    session->formula->namer = bit_functions_namer(&session->functions);
+    session->formula->namer = bit_functions_name;
     for (size_t i = 0; i < session->subject->input_count; i++)
         carry_note_tensor(session->formula, input_tags[i],
                           input_tags[i] % TAG_BLOCK + session->subject->inputs[i].size / 4,
@@ -126,7 +127,6 @@ bool session_follow(Session *session, Error *error) {
 
 void session_end(Session *session) {
     machine_free(session->machine);
-    bit_functions_free(&session->functions);
     run_end(&session->run);
     list_free(&session->stack.frames);
 }

@@ -1,7 +1,6 @@
 // An interpreted run, in which what the program reads from its inputs is tensor data.
 #pragma once
 
-#include "lift/bit_functions.h"
 #include "record/frames.h"
 #include "recording/recording.h"
 
@@ -24,7 +23,6 @@ typedef struct {
     Run run;
     Machine *machine;
     Formula *formula;
-    BitFunctions functions;
     const Subject *subject;
     Tag input_tags[MAX_INPUTS];
 

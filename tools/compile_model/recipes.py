@@ -126,7 +126,7 @@ def compile_model(
         work = Path(folder)
         parts = _ALL[recipe](source.model, work, scramble_names)
         program = link(parts, source, work, keep_symbols=keep_symbols)
-        if recipe in _CONVERTING:
+        if recipe in _ENGINES:
             check_agreement(program, load_source(model).model, work)
         _install(program, executable)
 

@@ -133,6 +133,15 @@ ValueId rule_leaky_max(Rewriter *rewriter, const Node *node) {
                      1);
 }
 
+// LeakyRelu with a slope of 0 -> Relu. Exact.
+ValueId rule_flat_leak(Rewriter *rewriter, const Node *node) {
+    ValueId x = match_input(node, 0);
+    const ValueRange *range = &rewriter->facts.items[x].range;
+    return node->attributes.alpha != 0 || range->may_be_nan || range->may_be_infinite
+               ? NO_VALUE
+               : graph_add_unary(rewriter->graph, OP_RELU, x);
+}
+
 // 1 / (1 + Exp(-x)) -> Sigmoid(x), and y / (1 + Exp(-x)) -> y * Sigmoid(x). Rounds differently.
 ValueId rule_sigmoid(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;

@@ -61,6 +61,7 @@ enum { ANY_OP = OP_COUNT };
     X("relu", PHASE_FUSION, rule_relu, OP_MAX)                                               \
     X("leaky-select", PHASE_FUSION, rule_leaky_select, OP_WHERE)                             \
     X("leaky-max", PHASE_FUSION, rule_leaky_max, OP_MAX)                                     \
+    X("flat-leak", PHASE_FUSION, rule_flat_leak, OP_LEAKY_RELU)                              \
     X("safe-estimate", PHASE_FUSION, rule_safe_estimate, OP_DIV, OP_SQRT)                    \
     X("failing-estimate", PHASE_LOWERING, rule_failing_estimate, OP_DIV, OP_SQRT)            \
     X("safe-limit", PHASE_FUSION, rule_safe_limit, OP_EXP)                                   \

@@ -121,7 +121,7 @@ static __m128i keep_first_uses(Formula *formula, __m128i *sums, __m128i x, __m12
         Tag weight = (Tag)((__v4si)w)[lane];
         if (!(lanes >> lane & 1) || formula_knows_weight(formula, weight, formula->lane + lane))
             continue;
-        if (!sum_may_interpolate(formula, (Tag)tags[lane], weight))
+        if (!sum_keeps_product(formula, (Tag)tags[lane], (Tag)((__v4si)x)[lane], weight))
             formula->weight_marks[weight] = (uint8_t)(formula->mark - formula->lane - lane);
         tags[lane] =
             (int)formula_node(formula, EXPR_TERM, (Tag)((__v4si)x)[lane], weight, (Tag)tags[lane]);

@@ -41,9 +41,13 @@ def build(model: onnx.ModelProto, work: Path, _scramble: bool) -> Parts:
         raise CompileError("pnnx cannot convert the model")
     example = (work / "model_ncnn.py").read_text()
     inputs = [_split_batch(shape_of(x), f"in{i}", example) for i, x in enumerate(graph.input)]
+    (module,) = packages.glob("ncnn/ncnn.*.so")
     script = (
-        # The folder of the extension module itself, so that its package is not imported.
-        f"import sys; sys.path.insert(0, {str(packages / 'ncnn')!r})",
+        # The extension module alone and by its path, which a confined program may load.
+        "import sys, _frozen_importlib as imports, _frozen_importlib_external as files",
+        f"spec = files.spec_from_file_location('ncnn', {str(module)!r})",
+        "sys.modules['ncnn'] = imports.module_from_spec(spec)",
+        "spec.loader.exec_module(sys.modules['ncnn'])",
         (HOST / "ncnn_script.py").read_text(),
         f"model = Model({inputs})",
     )

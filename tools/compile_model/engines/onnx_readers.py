@@ -3,6 +3,7 @@
 import importlib.metadata
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 from compile_model.commands import run_step
@@ -50,8 +51,24 @@ def build_openvino(model: onnx.ModelProto, work: Path, _scramble: bool) -> Parts
     )
 
 
+def _bounds_as_attributes(graph: onnx.GraphProto) -> None:
+    """OpenCV 4.6 knows only the Clip of opset 6."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "Clip" and {*node.input[1:]} <= {"", *constants}:
+            bounds = {"min": -np.inf, "max": np.inf} | {
+                bound: onnx.numpy_helper.to_array(constants[name]).item()
+                for bound, name in zip(("min", "max"), node.input[1:], strict=False)
+                if name
+            }
+            node.attribute.extend(onnx.helper.make_attribute(*pair) for pair in bounds.items())
+            del node.input[1:]
+
+
 def build_opencv(model: onnx.ModelProto, work: Path, _scramble: bool) -> Parts:
     fold_shapes(model)
+    fix_output_shapes(model)
+    _bounds_as_attributes(model.graph)
     embedded = _embed(model, work)
     macros = tensor_macros(model)
     defines = (
