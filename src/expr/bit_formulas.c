@@ -2,32 +2,34 @@
 
 #include <math.h>
 
-static bool has_open_operand(const Formula *formula, Tag node) {
+static unsigned find_beneath(const Formula *formula, Tag node) {
+    ExprOp op = formula_node_op(formula, node);
     Tag operands[3];
-    for (int i = formula_operands(formula, node, operands); i-- > 0;)
-        if (bits_are_open(formula, operands[i]))
-            return true;
-    return false;
+    int count = formula_operands(formula, node, operands);
+    unsigned beneath = op_works_on_bits(op) ? RESTS_ON_BITS : 0;
+    if (op == EXPR_POW && formula_has_bits(formula, operands[0], bits_of_float(2)))
+        beneath = RESTS_ON_POWER;
+    for (int i = 0; i < count; i++)
+        beneath |= bits_beneath(formula, operands[i]);
+    return beneath;
 }
 
-static void mark_open(Formula *formula, Tag node) {
+static void mark_open(Formula *formula, Tag node, unsigned beneath) {
     size_t index = node - FIRST_NODE;
     if (!list_reserve(&formula->open_bits, index + 1)) {
         formula->exhausted = true;
         return;
     }
     while (formula->open_bits.count <= index)
-        formula->open_bits.items[formula->open_bits.count++] = false;
-    formula->open_bits.items[index] = true;
+        formula->open_bits.items[formula->open_bits.count++] = 0;
+    formula->open_bits.items[index] = (uint8_t)beneath;
 }
 
 Tag bits_follow(Formula *formula, Tag node) {
-    if (!formula->namer ||
-        (!op_works_on_bits(formula_node_op(formula, node)) && !has_open_operand(formula, node)))
-        return node;
-    Tag named = formula->namer(formula, node);
+    unsigned beneath = formula->namer ? find_beneath(formula, node) : 0;
+    Tag named = beneath ? formula->namer(formula, node) : TAG_UNNAMED;
     if (named == node)
-        mark_open(formula, node);
+        mark_open(formula, node, beneath);
     return named == TAG_UNNAMED ? node : named;
 }
 

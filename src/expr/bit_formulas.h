@@ -16,10 +16,18 @@ static inline bool op_is_unexplained(ExprOp op) {
     return op == EXPR_OPAQUE || (op >= EXPR_INT_ADD && op <= EXPR_TABLE);
 }
 
-// Whether it rests on such steps, and may yet get a name.
+// A power of two that whole.h has put together may get a name too, but can be lifted without.
+enum { RESTS_ON_POWER = 1, RESTS_ON_BITS = 2 };
+
+// What a node rests on, if it may yet get a name; else 0.
+static inline unsigned bits_beneath(const Formula *formula, Tag tag) {
+    return tag_is_node(tag) && tag - FIRST_NODE < formula->open_bits.count
+               ? formula->open_bits.items[tag - FIRST_NODE]
+               : 0;
+}
+
 static inline bool bits_are_open(const Formula *formula, Tag tag) {
-    return tag_is_node(tag) && tag - FIRST_NODE < formula->open_bits.count &&
-           formula->open_bits.items[tag - FIRST_NODE];
+    return bits_beneath(formula, tag) & RESTS_ON_BITS;
 }
 
 // For formula_node: returns the new node, or its function's name.

@@ -277,8 +277,8 @@ static Tag add_node(Formula *formula, ExprOp op, Tag a, Tag b, Tag c) {
 
 Tag formula_node(Formula *formula, ExprOp op, Tag a, Tag b, Tag c) {
     Tag node = add_node(formula, op, a, b, c);
-    bool may_open = formula->open_bits.count > 0 || op_works_on_bits(op);
-    return may_open && node && !bits_are_open(formula, node) ? bits_follow(formula, node) : node;
+    bool may_open = formula->open_bits.count > 0 || op_works_on_bits(op) || op == EXPR_POW;
+    return may_open && node && !bits_beneath(formula, node) ? bits_follow(formula, node) : node;
 }
 
 uint32_t formula_add_site(Formula *formula, uint64_t address, const char *what) {

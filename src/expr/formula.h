@@ -111,7 +111,7 @@ struct Formula {
 
     // See bit_formulas.h.
     Namer *namer;
-    LIST(bool) open_bits; // up to the latest node that is open
+    LIST(uint8_t) open_bits; // up to the latest node that is open
     LIST(BitTable) tables;
 
     // See digest.h.

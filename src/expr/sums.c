@@ -85,8 +85,13 @@ static Word as_summand(Formula *formula, const Word *word, const Word *partner) 
         return word_of(0,
                        tag_is_dynamic(x | w) ? algebra_apply(formula, EXPR_MUL, x, w) : TAG_ZERO);
     // The last product of an exp must be the same node in a Softmax's sum as where it is stored.
-    if (tag_is_dynamic(x & w) && (bits_are_open(formula, x) || bits_are_open(formula, w)))
-        return word_of(0, word_settle(formula, word));
+    if (!was_settled && (bits_beneath(formula, x) || bits_beneath(formula, w)) &&
+        (tag_is_dynamic(x & w) ||
+         transform_is_coefficient(formula_bits(formula, (Tag)min_of(x, w))))) {
+        Tag product = word_settle(formula, word);
+        if (formula_node_op(formula, product) != EXPR_MUL)
+            return word_of(0, product);
+    }
     Tag quotient =
         tag_is_node(x) || tag_is_node(w) ? estimate_multiply_in_sum(formula, x, w) : TAG_UNNAMED;
     if (quotient != TAG_UNNAMED)

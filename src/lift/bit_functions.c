@@ -99,7 +99,7 @@ static bool walk_on(Walk *walk) {
                 walk->hash = hash_mix(walk->hash, formula_bits(formula, operands[i]));
         }
     } while (walk->pending_count > 1 ||
-             (walk->pending_count == 1 && bits_are_open(formula, walk->pending[0])));
+             (walk->pending_count == 1 && bits_beneath(formula, walk->pending[0])));
     return walk->pending_count == 1 && !op_is_opaque(formula_node_op(formula, walk->pending[0]));
 }
 
@@ -178,7 +178,10 @@ static Finding compare(const Walk *walk, int steps) {
         add_node(&builder, walk->nodes[i]);
         builder.step_of[i] = curve.count - 1;
     }
-    for (size_t i = 1; curve.count <= MAX_CURVE_STEPS && i < COUNT_OF(CANDIDATES); i++) {
+    // Shorter formulas are steps on the way, such as the bare power.
+    for (size_t i = 1; curve.count >= STEPS_OF_A_POLYNOMIAL && curve.count <= MAX_CURVE_STEPS &&
+                       i < COUNT_OF(CANDIDATES);
+         i++) {
         Curve reference = reference_of(&CANDIDATES[i]);
         double difference;
         float limit = curve_is_near_below(&curve, &reference, &difference);

@@ -1,6 +1,7 @@
 // Single-precision multiplication, addition and fused multiply-add, where nearly all of a network's
 // instructions are. Four lanes go at once when they all do the ordinary thing: add the product of
 // a tensor's element and a weight that has been seen before. Otherwise algebra.c does each lane.
+#include "expr/bit_formulas.h"
 #include "expr/digest.h"
 #include "expr/estimates.h"
 #include "isa/x86/alu.h"
@@ -96,11 +97,12 @@ ALWAYS_INLINE __m128i add_to_digests(const Formula *formula, __m128i digests,
                      factor_hashes * DIGEST_OF_TAG(formula->seed, (WordPiece)w));
 }
 
-static bool has_estimate(const Formula *formula, __m128i x) {
+// The product may finish a division or a function, rather than go into a sum.
+static bool has_unfinished_factor(const Formula *formula, __m128i x) {
     Tag tags[HALF_WORDS];
     memcpy(tags, &x, sizeof tags);
     for (int lane = 0; lane < HALF_WORDS; lane++)
-        if (estimate_is(formula, tags[lane]))
+        if (estimate_is(formula, tags[lane]) || bits_beneath(formula, tags[lane]))
             return true;
     return false;
 }
@@ -201,7 +203,7 @@ ALWAYS_INLINE bool accumulate(Formula *formula, Half *out, const Half *kept, __m
     if ((sign_bits(_mm_andnot_si128(is_padding, repeats | ~x)) & lanes) ||
         formula_keeps_all(formula) || (pads_element && starts_a_sum(formula, sum, pads_element)))
         return false;
-    if (formula->has_estimates && has_estimate(formula, x))
+    if ((formula->has_estimates || formula->open_bits.count) && has_unfinished_factor(formula, x))
         return false;
     __m128i is_left_out = is_padding; // of the summary
     int unknown =
