@@ -190,11 +190,7 @@ static Word add_sums(Formula *formula, const Word *a, const Word *b) {
 // then be one node in both uses. So must a long sum, whose count a few doublings would overflow.
 static Word ready_to_join(Formula *formula, const Word *sum, const Word *partner) {
     bool gets_leaf = partner->count == 0 && partner->tag != TAG_ZERO && !tag_is_node(partner->tag);
-    // A transform adds up whole sums of its combinations, and must be able to tell them apart.
-    bool joins_transformed = partner->count && tag_is_node(sum->last_x) &&
-                             tag_is_node(partner->last_x) &&
-                             transform_is_linear(formula, sum->last_x);
-    return (sum->count && (gets_leaf || joins_transformed)) || sum->count > MAX_DIGEST_TERMS
+    return (sum->count && gets_leaf) || sum->count > MAX_DIGEST_TERMS
                ? word_of(0, word_settle(formula, sum))
                : without_run(formula, sum);
 }
@@ -217,8 +213,13 @@ Word word_add(Formula *formula, const Word *a, const Word *b) {
             factors_note(&formula->elided.added, (Tag)max_of(product->last_x, product->last_w));
         return add_product(formula, *sum, product->last_x, product->last_w);
     }
-    Word first = ready_to_join(formula, &left, &right);
-    Word second =
-        ready_to_join(formula, &right, first.count || !tag_is_node(right.last_x) ? &first : &left);
-    return add_sums(formula, &first, &second);
+    // A transform adds up whole sums of its combinations, and must be able to tell them apart.
+    if (left.count && right.count &&
+        (transform_is_linear(formula, left.last_x) || transform_is_linear(formula, right.last_x))) {
+        left = word_of(0, word_settle(formula, &left));
+        right = word_of(0, word_settle(formula, &right));
+    }
+    left = ready_to_join(formula, &left, &right);
+    right = ready_to_join(formula, &right, &left);
+    return add_sums(formula, &left, &right);
 }

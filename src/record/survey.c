@@ -214,11 +214,13 @@ static bool list_borders(const Survey *survey, bool *is_split, Plan *plan) {
     return true;
 }
 
-// Whether the first layer had loops of its own, in the function that goes on to the second.
+// Whether the first layer had loops of its own, in the function that goes on to the second. One
+// thread's loops say nothing of where a layer ends that several work on.
 static bool has_inlined_nests(const Survey *survey, const Plan *plan) {
     const Border *last = list_last_or_null(&survey->borders);
     return survey->cutting == CUT_AS_SEEMS_BEST && plan->kind == CUTS_LISTED && last &&
-           last->gap >= survey->first_layer_gap && survey->classes.nest > 0;
+           last->gap >= survey->first_layer_gap && survey->classes.nest > 0 &&
+           !machine_has_helpers(survey->session->machine);
 }
 
 // A kernel that leaves its products or sums for the next to finish is still whole, so the test for

@@ -85,6 +85,10 @@ uint64_t machine_footprint(const Machine *machine) {
     return machine->memory.pages.count + machine->memory.touched.count;
 }
 
+bool machine_has_helpers(const Machine *machine) {
+    return machine->scheduler->has_helpers;
+}
+
 void machine_refuse_waits(Machine *machine) {
     machine->scheduler->refuses_waits = true;
 }
@@ -262,7 +266,9 @@ static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
             machine->requests = HAPPENED_TICK;
             continue;
         }
+        uint64_t sums = machine->formula.sum_work;
         run_blocks(machine, thread);
+        scheduler->has_helpers |= scheduler->running != 0 && machine->formula.sum_work != sums;
     }
 }
 

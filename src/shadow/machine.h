@@ -25,6 +25,8 @@ uint64_t machine_footprint(const Machine *machine);
 // Once it has computed, the lead thread no longer sleeps, and pauses rather than wait for an event.
 // It cannot go on from such a pause.
 void machine_refuse_waits(Machine *machine);
+// Whether a thread other than the lead has done arithmetic on tensor data.
+bool machine_has_helpers(const Machine *machine);
 
 enum {
     HAPPENED_CALL = 1,

@@ -69,18 +69,15 @@ _WIDE: dict[str, _Recipe] = {
         compiler=("clang", "-O3", f"-march={_SKYLAKE}", "-mprefer-vector-width=512"),
     ),
 }
-_CONVERTING: dict[str, _Recipe] = {
-    "litert": litert.build,
-    "ncnn": ncnn.build,
-    "aotinductor": aotinductor.build,
-}
-"""Their engines read no ONNX, so a converter comes first, whose work needs checking."""
 _ENGINES: dict[str, _Recipe] = {
     "onnxruntime": onnx_readers.build_onnxruntime,
     "opencv": onnx_readers.build_opencv,
     "openvino": onnx_readers.build_openvino,
-    **_CONVERTING,
+    "litert": litert.build,
+    "ncnn": ncnn.build,
+    "aotinductor": aotinductor.build,
 }
+"""Their importers and converters may fail only at run time, or silently, so each is checked."""
 _ALL = _NARROW | _WIDE | _ENGINES
 ENGINE_RECIPES = tuple(_ENGINES)
 RECIPES = tuple(_NARROW)

@@ -23,6 +23,11 @@ typedef struct {
     double deviation;
 } Layer;
 
+static bool adds_constant(const Formula *formula, Tag node) {
+    Expr parts = formula_expr(formula, node);
+    return formula_node_op(formula, node) == EXPR_ADD && !tag_is_dynamic(parts.a & parts.b);
+}
+
 // A result is as far as the linear part goes, before anything else uses it or the program keeps it.
 static void find_results(Layer *layer, const LiveOut *live_out) {
     const Formula *formula = layer->lifter->formula;
@@ -33,14 +38,17 @@ static void find_results(Layer *layer, const LiveOut *live_out) {
             all[*result->tag - FIRST_NODE].is_needed = true;
     for (size_t i = count; i-- > 0;) {
         Tag operands[3];
+        // A constant that is added last may be another layer's bias, on its way to a residual sum.
+        bool goes_on = all[i].is_linear &&
+                       (all[i].has_linear_user || !adds_constant(formula, FIRST_NODE + (Tag)i));
         for (int k = all[i].is_needed ? formula_operands(formula, FIRST_NODE + (Tag)i, operands)
                                       : 0;
              k-- > 0;) {
             Linear *operand =
                 tag_is_node(operands[k]) ? &all[operands[k] - FIRST_NODE] : &(Linear){0};
             operand->is_needed = true;
-            operand->has_linear_user |= all[i].is_linear;
-            operand->has_other_user |= !all[i].is_linear;
+            operand->has_linear_user |= goes_on;
+            operand->has_other_user |= !goes_on;
         }
     }
     layer->results = scratch(layer->lifter, Keyed, count);

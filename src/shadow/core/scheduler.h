@@ -21,8 +21,9 @@ typedef struct Scheduler {
     uint64_t program_break;
     uint64_t steps; // that the process made for us
     bool refuses_waits;
-    bool has_entered_nest;                  // with the latest block
-    bool has_just_returned;                 // at the latest pause
+    bool has_helpers;       // a thread other than the lead has done arithmetic on tensor data
+    bool has_entered_nest;  // with the latest block
+    bool has_just_returned; // at the latest pause
     uint64_t turns_to_alarm, alarm_address; // 0 for none
     uint64_t idle_pauses, work_at_pause; // in a row, without arithmetic or a store of tensor data
     Frame idle_calls[MAX_IDLE_CALLS];

@@ -8,6 +8,7 @@ from unittest import mock
 
 import onnx
 import torch
+import torch._inductor.config
 from torch.fx.experimental.proxy_tensor import make_fx
 
 
@@ -63,6 +64,8 @@ def main() -> None:
     traced.graph.eliminate_dead_code()
     traced.recompile()
     exported = torch.export.export(traced, inputs).module()
+    # Its own test for vector instructions fails outside an activated environment.
+    torch._inductor.config.cpp.vec_isa_ok = True
     options = {"aot_inductor.output_path": str(Path("compiled/model.so").resolve())}
     with mock.patch("os.remove", _remove_unless_object):
         torch._inductor.aot_compile(exported, inputs, options=options)
