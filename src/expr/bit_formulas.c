@@ -99,16 +99,18 @@ const BitTable *bits_table(const Formula *formula, Expr node) {
     return &formula->tables.items[formula_bits(formula, node.b)];
 }
 
-// Both go into the spare fields of the function's node.
-Tag bits_name(Formula *formula, ExprOp function, Tag operand, float valid_below, float deviation) {
-    return formula_node(formula, function, operand,
-                        isinf(valid_below) ? TAG_ZERO : formula_float_literal(formula, valid_below),
-                        formula_float_literal(formula, deviation));
+// Both go into the spare fields of the function's node. A limit is positive, so its sign is free.
+Tag bits_name(Formula *formula, ExprOp function, Tag operand, Limit limit, float deviation) {
+    return formula_node(
+        formula, function, operand,
+        isinf(limit.at) ? TAG_ZERO
+                        : formula_float_literal(formula, limit.stops_there ? -limit.at : limit.at),
+        formula_float_literal(formula, deviation));
 }
 
-float bits_valid_below(const Formula *formula, Tag named) {
-    Tag limit = formula_expr(formula, named).b;
-    return limit == TAG_ZERO ? INFINITY : formula_float(formula, limit);
+Limit bits_limit(const Formula *formula, Tag named) {
+    float limit = formula_float(formula, formula_expr(formula, named).b);
+    return (Limit){limit == 0 ? INFINITY : fabsf(limit), limit < 0};
 }
 
 float bits_deviation(const Formula *formula, Tag named) {

@@ -202,6 +202,7 @@ typedef struct {
     // Unless it is 0, the program computes something else for larger operands. The evaluator
     // ignores this, so rewriting disproves it or leaves a placeholder.
     float valid_below;
+    float stops_at; // likewise, but an Exp is known to rise no further, where it would overflow
     Refinement refinement;
     bool is_spelled_out; // it ends arithmetic that fitted no operator; this changes no result
     PlaceholderNote note;

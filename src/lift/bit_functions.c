@@ -26,9 +26,10 @@ static const Candidate CANDIDATES[] = {
 
 // It fits into a map's value. The deviation is in billionths.
 typedef struct {
-    float valid_below;
+    float limit;
     uint16_t deviation;
     uint8_t candidate;
+    bool stops_at_limit;
 } Finding;
 
 static const double BILLIONTH = 1e-9;
@@ -185,11 +186,19 @@ static Finding compare(const Walk *walk, int steps) {
         Curve reference = reference_of(&CANDIDATES[i]);
         double difference;
         float limit = curve_is_near_below(&curve, &reference, &difference);
+        Finding finding = {INFINITY, (uint16_t)(1 + difference / BILLIONTH), (uint8_t)i, false};
+        const Candidate *candidate = &CANDIDATES[i];
+        bool is_exp = candidate->op == EXPR_EXP && candidate->form == PLAIN;
+        float last = is_exp ? curve_in_floats(&curve, copysignf(FLT_MAX, candidate->factor)) : NAN;
+        if (limit == INFINITY && isfinite(last))
+            finding = (Finding){logf(last), finding.deviation, finding.candidate, true};
+        if (limit == INFINITY)
+            return finding;
         // A Softmax needs an exp only below zero, and so may have one that fails further up.
-        bool is_exp = CANDIDATES[i].op == EXPR_EXP && CANDIDATES[i].factor > 0;
-        if (limit == INFINITY || (is_exp && limit >= 0))
-            return (Finding){fmaxf(limit * CANDIDATES[i].factor, FLT_TRUE_MIN),
-                             (uint16_t)(1 + difference / BILLIONTH), (uint8_t)i};
+        finding.limit = fmaxf(limit * candidate->factor, FLT_TRUE_MIN);
+        if (is_exp ? candidate->factor > 0 && limit >= 1
+                   : candidate->form == LESS_ONE && limit >= 0)
+            return finding;
     }
     return (Finding){0};
 }
@@ -224,8 +233,9 @@ static Tag spell(Formula *formula, Finding finding, Tag x) {
         x = algebra_apply(formula, EXPR_NEG, x, TAG_ZERO);
     else if (candidate->factor != 1)
         x = algebra_apply(formula, EXPR_MUL, x, formula_float_literal(formula, candidate->factor));
-    Tag result = bits_name(formula, candidate->op, x, finding.valid_below,
-                           (float)(finding.deviation * BILLIONTH));
+    Tag result =
+        bits_name(formula, candidate->op, x, (Limit){finding.limit, finding.stops_at_limit},
+                  (float)(finding.deviation * BILLIONTH));
     if (candidate->form == LOGISTIC)
         return algebra_apply(formula, EXPR_DIV, one, algebra_apply(formula, EXPR_ADD, result, one));
     return candidate->form == LESS_ONE ? algebra_apply(formula, EXPR_SUB, result, one) : result;

@@ -41,9 +41,10 @@ void approximations_note(const RegionNodes *nodes, const Keyed *members, size_t 
             continue;
         Attributes *own =
             &node_behind(lifter, tensor_of(lifter->tensors, result)->value)->attributes;
-        float limit = bits_valid_below(lifter->formula, tag);
+        Limit limit = bits_limit(lifter->formula, tag);
+        float *noted = limit.stops_there ? &own->stops_at : &own->valid_below;
         own->deviation = fmaxf(own->deviation, deviation);
-        if (isfinite(limit) && (own->valid_below == 0 || limit < own->valid_below))
-            own->valid_below = limit;
+        if (isfinite(limit.at) && (*noted == 0 || limit.at < *noted))
+            *noted = limit.at;
     }
 }

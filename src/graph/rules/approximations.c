@@ -118,3 +118,17 @@ ValueId rule_passed_limit(Rewriter *rewriter, const Node *node) {
              (double)node->attributes.valid_below);
     return graph_add_node(rewriter->graph, OP_PLACEHOLDER, node->inputs.items, 1, &attributes);
 }
+
+// Exp(x) -> Exp(Min(x, 88.4)), if the program's stops there and a Log or the like follows. That
+// gives an ordinary number, where an infinity would stay one. Exact.
+ValueId rule_stopping_exp(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    float limit = node->attributes.stops_at;
+    ValueId x = match_input(node, 0);
+    if (limit == 0 || rewriter->facts.items[x].range.high <= limit ||
+        !rewriter->facts.items[node->output].range.is_compressed)
+        return NO_VALUE;
+    x = graph_add_with_number(graph, OP_MIN, x, limit);
+    return graph_add_node(graph, OP_EXP, &x, 1,
+                          &(Attributes){.deviation = node->attributes.deviation});
+}

@@ -135,8 +135,10 @@ static double compute(const CurveStep *step, const double numbers[3]) {
         (step->refinement.fails_at_infinity && isinf(estimated)) ||
         (step->valid_below != 0 && numbers[0] > step->valid_below))
         return NAN;
+    bool stops = step->stops_at != 0 && numbers[0] > step->stops_at;
     return step->op == OP_WHERE ? numbers[numbers[0] != 0 ? 1 : 2]
-                                : op_evaluate(step->op, &attributes, numbers[0], numbers[1]);
+                                : op_evaluate(step->op, &attributes,
+                                              stops ? step->stops_at : numbers[0], numbers[1]);
 }
 
 static void sample_numbers(const Curve *curve, double x, bool as_floats, Sample *sample) {
@@ -222,7 +224,10 @@ void curve_sample(const Curve *curve, const StepTraits *traits, double x, bool a
 
 float curve_in_floats(const Curve *curve, float x) {
     Sample sample;
-    curve_sample(curve, NULL, x, true, &sample);
+    StepTraits traits[MAX_CURVE_STEPS];
+    if (curve->works_on_bits && !curve_find_traits(curve, traits))
+        return NAN;
+    curve_sample(curve, traits, x, true, &sample);
     return (float)sample.result;
 }
 

@@ -12,7 +12,7 @@ from compile_model.source import fix_output_shapes, fold_shapes
 
 _NEWEST_OPSET = 17
 """onnx2torch lacks most later versions of operators."""
-_LIBRARIES = ("libtorch_cpu.so", "libc10.so", "libomp.so", "libstdc++.so.6")
+_LIBRARIES = ("libtorch_cpu.so", "libc10.so", "libsleef.so", "libomp.so", "libstdc++.so.6")
 
 
 def build(model: onnx.ModelProto, work: Path, _scramble: bool) -> Parts:
