@@ -583,9 +583,12 @@ static bool summaries_agree(Case *test) {
     int lanes = strstr(name, "ss") ? 1 : decoded->operands[0].size / 32;
     uint64_t expected[VECTOR_LANES];
     size_t mark = formula_of(test)->nodes.count;
-    for (int lane = 0; lane < lanes; lane++)
-        expected[lane] = summary_by_algebra(test, lane);
-    formula_truncate(formula_of(test), mark);
+    // Taking a product back makes its weight unknown, so only the second pass starts as ours will.
+    for (int pass = 0; pass < 2; pass++) {
+        for (int lane = 0; lane < lanes; lane++)
+            expected[lane] = summary_by_algebra(test, lane);
+        formula_truncate(formula_of(test), mark);
+    }
     assert_true(rig_interpret(test->rig));
     const Vector *result =
         &test->rig->machine->cpu.vectors[decode_vector_number(decoded->operands[0].reg.value)];

@@ -111,7 +111,7 @@ static State random_state(const Rig *rig, Function *function, Random *random) {
     for (int i = 0; i < INPUT_WORDS; i++)
         state.window[i] = bits_of_float((float)random_below(random, 9) / 2 - 2);
     for (size_t i = WEIGHTS; i < COUNT_OF(state.window); i++)
-        state.window[i] = bits_of_float((float)(i % 5 + 1) / 2);
+        state.window[i] = bits_of_float((float)(i % 5 + 1) / 2 + 0x1p-7F); // no coefficients
     return state;
 }
 
