@@ -62,9 +62,10 @@ static void add_pending(Walk *walk, Tag tag) {
     walk->pending[at] = tag;
 }
 
-static bool is_step(const Formula *formula, Tag tag) {
-    ExprOp op = formula_node_op(formula, tag);
-    if (op_works_on_bits(op))
+static bool is_step(const Walk *walk, Tag tag) {
+    ExprOp op = formula_node_op(walk->formula, tag);
+    // An exp may be one of several parts, as it is in the tails of an erf.
+    if (op_works_on_bits(op) || (op == EXPR_EXP && walk->pending_count > 0))
         return true;
     // A function that has its name already is a formula's variable, if anything.
     return op != EXPR_WORD && op != EXPR_CAST && !op_is_tally(op) &&
@@ -84,7 +85,7 @@ static bool walk_on(Walk *walk) {
     Formula *formula = walk->formula;
     do {
         Tag tag = walk->pending[--walk->pending_count], operands[3];
-        if (!is_step(formula, tag) || walk->count == MAX_CURVE_STEPS ||
+        if (!is_step(walk, tag) || walk->count == MAX_CURVE_STEPS ||
             walk->pending_count >= MAX_CURVE_STEPS || types_of(formula, tag) == TYPE_FLOAT64)
             return false;
         walk->nodes[walk->count++] = tag;
@@ -93,6 +94,8 @@ static bool walk_on(Walk *walk) {
         walk->hash = hash_mix(walk->hash, op == EXPR_SAMPLE ? EXPR_TERM : op);
         if (op == EXPR_TABLE)
             walk->hash = hash_of_table(walk->hash, bits_table(formula, formula_expr(formula, tag)));
+        if (op == EXPR_EXP)
+            walk->hash = hash_mix(walk->hash, formula_bits(formula, formula_expr(formula, tag).b));
         for (int i = 0, count = formula_operands(formula, tag, operands); i < count; i++) {
             if (tag_is_dynamic(operands[i]))
                 add_pending(walk, operands[i]);
@@ -154,6 +157,11 @@ static void add_node(Builder *builder, Tag tag) {
         const BitTable *table = bits_table(formula, node);
         add_step(builder, (CurveStep){.bits = {BITS_TABLE, (uint32_t)table->count, table->entries}},
                  operands, 1);
+    } else if (op == EXPR_EXP) {
+        Limit limit = bits_limit(formula, tag);
+        CurveStep step = {.op = OP_EXP};
+        *(limit.stops_there ? &step.stops_at : &step.valid_below) = limit.at;
+        add_step(builder, step, operands, 1);
     } else if (op_works_on_bits(op)) {
         add_step(builder, (CurveStep){.bits.op = BITS_ADD + (op - EXPR_INT_ADD)}, operands, arity);
     } else {

@@ -5,7 +5,7 @@
 #include "graph/rules/rewriter.h"
 
 // A formula with fewer steps is rather one that the model's author chose than a compiler's.
-enum { STEPS_OF_A_POLYNOMIAL = 10, MAX_CURVE_STEPS = 96 };
+enum { STEPS_OF_A_POLYNOMIAL = 10, MAX_CURVE_STEPS = 160 };
 enum { VARIABLE = -1, A_NUMBER = -2 };
 
 typedef struct {

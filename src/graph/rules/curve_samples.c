@@ -61,10 +61,18 @@ static bool may_follow_rounding(const Curve *curve, const CurveStep *step,
     }
 }
 
+// Code joins the results for two ranges with an OR, after it has made one of them zero, and gives
+// a result its sign in the same way. That is a sum, and any other such OR counts as a NaN.
+static bool joins_parts(const CurveStep *step) {
+    return step->bits.op == BITS_OR && count_varying(step) > 1;
+}
+
 // False if it takes the bits of what bends, or of two numbers that both vary.
 static bool find_bit_traits(const CurveStep *step, const Course operands[3], StepTraits *traits) {
     Course most = max_of(operands[0], operands[1]);
     bool is_sum = step->bits.op == BITS_ADD || step->bits.op == BITS_SUBTRACT;
+    if (joins_parts(step) && most == IS_CURVED)
+        return true;
     if (most == IS_FLAT || step_compares(step) || step->bits.op == BITS_FROM_FLOAT)
         return most <= (step_compares(step) ? IS_STRAIGHT : IS_FLAT);
     // An exponent may be added to a polynomial, which that only scales.
@@ -196,6 +204,9 @@ static void sample_words(const Curve *curve, const StepTraits *traits, Sample *s
                           : step->operands[k] == A_NUMBER ? bits_of_float(step->numbers[k])
                                                           : results[step->operands[k]];
         results[i] = compute_word(step, words[i], sample->signals[i]);
+        if (joins_parts(step) && traits[i].course == IS_CURVED && (words[i][0] & INT32_MAX) &&
+            (words[i][1] & INT32_MAX))
+            results[i] = bits_of_float(NAN);
         sample->result = float_of_bits(results[i]);
         int varying = step->operands[0] == A_NUMBER ||
                       (step->operands[0] >= 0 && traits[step->operands[0]].course == IS_FLAT);
