@@ -425,8 +425,8 @@ static Tag undo_xor(const Formula *formula, Tag both, Tag one) {
 
 static Tag bitwise_step(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site) {
     // b ^ ((a ^ b) & mask) is a choice between any two numbers.
-    if (op == BITWISE_XOR && tag_is_dynamic(a & b) && !op_is_opaque(formula_node_op(formula, a)) &&
-        !op_is_opaque(formula_node_op(formula, b)))
+    if (op == BITWISE_XOR && tag_is_dynamic(a & b) && bits_may_be_float(formula, a) &&
+        bits_may_be_float(formula, b))
         return formula_node(formula, EXPR_INT_XOR, a, b, site);
     if (op == BITWISE_AND_NOT)
         a = tag_is_dynamic(a)

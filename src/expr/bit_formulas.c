@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "expr/carry.h"
+
 static unsigned find_beneath(const Formula *formula, Tag node) {
     ExprOp op = formula_node_op(formula, node);
     Tag operands[3];
@@ -33,13 +35,17 @@ Tag bits_follow(Formula *formula, Tag node) {
     return named == TAG_UNNAMED ? node : named;
 }
 
+bool bits_may_be_float(const Formula *formula, Tag tag) {
+    return !op_is_opaque(formula_node_op(formula, tag)) && !carry_bytes(formula, tag);
+}
+
 Tag bits_apply(Formula *formula, ExprOp op, Tag a, Tag b, uint32_t site) {
     if (!formula->namer || !tag_is_dynamic(a | b))
         return TAG_UNNAMED;
     // Most integer code has nothing to do with floats, and must not leave a node for each step.
     for (int i = 0; i < 2; i++) {
         Tag operand = i ? b : a;
-        if (op_is_opaque(formula_node_op(formula, operand)) && !bits_are_open(formula, operand))
+        if (!bits_may_be_float(formula, operand) && !bits_are_open(formula, operand))
             return TAG_UNNAMED;
     }
     Tag result = formula_node(formula, op, a, b, site);

@@ -33,6 +33,8 @@ static inline bool bits_are_open(const Formula *formula, Tag tag) {
 // For formula_node: returns the new node, or its function's name.
 Tag bits_follow(Formula *formula, Tag node);
 
+// False for a word that is made of bytes, or by steps that have no formula.
+bool bits_may_be_float(const Formula *formula, Tag tag);
 // One of the EXPR_INT_ operators. TAG_UNNAMED unless the operands rest on one number.
 Tag bits_apply(Formula *formula, ExprOp op, Tag a, Tag b, uint32_t site);
 // The site of one of the steps that an open node rests on.

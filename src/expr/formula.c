@@ -224,7 +224,7 @@ Tag formula_constant_expression(Formula *formula, ExprOp op, Tag a, Tag b, float
         if (known.a == a && known.b == b && known.c == op)
             return next - back;
     }
-    if (formula->expression_count == MAX_CONSTANT_EXPRESSIONS)
+    if (formula->expression_count == MAX_CONSTANT_EXPRESSIONS || formula->is_probed)
         return formula_name_word(formula, 0, bits_of_float(result));
     formula->expression_count++;
     return add_constant(formula, (Expr){a, b, op}, bits_of_float(result));

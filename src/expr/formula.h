@@ -143,7 +143,8 @@ struct Formula {
     ElidedOperands elided;
 
     bool has_estimates; // see estimates.h
-    bool exhausted;     // memory or tags have run out, and results since then are meaningless
+    bool is_probed; // arithmetic on constants is ours and not the program's, and gets no expression
+    bool exhausted; // memory or tags have run out, and results since then are meaningless
 };
 
 bool formula_init(Formula *formula);

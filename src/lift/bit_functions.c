@@ -187,6 +187,9 @@ static Finding compare(const Walk *walk, int steps) {
         add_node(&builder, walk->nodes[i]);
         builder.step_of[i] = curve.count - 1;
     }
+    bool has_bit_steps = false;
+    for (int i = 0; i < steps; i++)
+        has_bit_steps |= op_works_on_bits(formula_node_op(walk->formula, walk->nodes[i]));
     // Shorter formulas are steps on the way, such as the bare power.
     for (size_t i = 1; curve.count >= STEPS_OF_A_POLYNOMIAL && curve.count <= MAX_CURVE_STEPS &&
                        i < COUNT_OF(CANDIDATES);
@@ -203,6 +206,9 @@ static Finding compare(const Walk *walk, int steps) {
         if (limit == INFINITY)
             return finding;
         // A Softmax needs an exp only below zero, and so may have one that fails further up.
+        // Operators can state any other formula, failure and all.
+        if (!has_bit_steps)
+            continue;
         finding.limit = fmaxf(limit * candidate->factor, FLT_TRUE_MIN);
         if (is_exp ? candidate->factor > 0 && limit >= 1
                    : candidate->form == LESS_ONE && limit >= 0)

@@ -119,9 +119,12 @@ static bool call(Probe *probe, const Arguments *arguments, float *results) {
                         probe->watches[i] ? FIRST_ELEMENT + (Tag)(2 * lane + i) : TAG_UNNAMED),
                 probe->is_double);
     }
+    bool was_probed = machine->formula.is_probed;
+    machine->formula.is_probed = true;
     bool ok = trial_call(machine, probe->block->address, probe_stack(machine),
                          MAX_STEPS_IN_LANE * probe->lanes) &&
               !has_side_effects(probe, &trial);
+    machine->formula.is_probed = was_probed;
     if (trial.cpu.is_extended)
         cpu_extend(cpu);
     for (int lane = 0; lane < probe->lanes; lane++) {
