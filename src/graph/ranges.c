@@ -59,6 +59,21 @@ static bool is_square(const Graph *graph, const Node *product) {
            graph_size(graph, x) == graph_size(graph, product->output);
 }
 
+// Whether each element of `x` is among those of which the element of `most` over it is the largest.
+static bool is_maximum_over(const Graph *graph, ValueId most, ValueId x, int depth) {
+    enum { MAX_PARTS = 8 };
+    const Node *node = graph_producer(graph, most);
+    if (!node || depth == MAX_PARTS ||
+        graph_shape(graph, most)->rank != graph_shape(graph, x)->rank)
+        return false;
+    const ValueId *inputs = node->inputs.items;
+    if (node->op == OP_MAX)
+        return inputs[0] == x || inputs[1] == x ||
+               is_maximum_over(graph, inputs[0], x, depth + 1) ||
+               is_maximum_over(graph, inputs[1], x, depth + 1);
+    return node->op == OP_REDUCE_MAX && inputs[0] == x;
+}
+
 static ValueRange range_of_arithmetic(const Graph *graph, const Node *node, ValueRange a,
                                       ValueRange b) {
     ValueRange positive = between(0, INFINITY);
@@ -68,6 +83,8 @@ static ValueRange range_of_arithmetic(const Graph *graph, const Node *node, Valu
         // mean(x * x) - mean(x) * mean(x) is a variance, and negative only by rounding.
         if (a.is_statistic && b.is_statistic && a.low >= 0 && b.low >= 0 && a.high == INFINITY)
             return positive;
+        if (is_maximum_over(graph, node->inputs.items[1], node->inputs.items[0], 0))
+            return between(a.low - b.high, 0);
         return between(a.low - b.high, a.high - b.low);
     case OP_MUL: return is_square(graph, node) ? between(0, product(a, b).high) : product(a, b);
     case OP_DIV: return b.low >= 0 ? product(a, between(1 / b.high, 1 / fabsf(b.low))) : ANYTHING;
