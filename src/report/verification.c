@@ -98,15 +98,16 @@ bool verification_write_json(const VerificationReport *report, FILE *out, Error 
     for (size_t i = 0; i < result->doubts.count; i++)
         doubts = json_append(doubts, json_text(result->doubts.items[i].text));
     return json_write(
-        json_pack("{s:i, s:s, s:o, s:o, s:s, s:o, s:o, s:{s:i, s:i, s:i}, s:f, s:o, s:o, s:o}",
+        json_pack("{s:i, s:s, s:o, s:o, s:s, s:o, s:o, s:{s:i, s:i, s:i, s:i}, s:f, s:o, s:o, s:o}",
                   "format_version", FORMAT_VERSION, "version", BIN2ONNX_VERSION, "model",
                   json_text(report->model_path), "program",
                   json_text(report_program_name(&report->recovery)), "verdict",
                   VERDICTS[verification_verdict(result)], "difference", difference(report),
                   "doubts", doubts, "layers", "total", (int)result->layers, "identical",
-                  (int)result->identical_layers, "folded", (int)result->folded_layers,
-                  "folding_bound", FOLDING_BOUND, "outputs", json_comparison(&result->outputs),
-                  "counterexample", counterexample(report), "unmatched", unmatched_nodes(report)),
+                  (int)result->identical_layers, "folded", (int)result->folded_layers, "derived",
+                  (int)result->derived_layers, "folding_bound", FOLDING_BOUND, "outputs",
+                  json_comparison(&result->outputs), "counterexample", counterexample(report),
+                  "unmatched", unmatched_nodes(report)),
         out, error);
 }
 
@@ -154,6 +155,11 @@ static void print_layers(const Verification *result, FILE *out) {
     if (others > 0)
         fprintf(out, ", %zu that are not one layer in the binary", others);
     fputs(".\n", out);
+    if (result->derived_layers > 0)
+        fprintf(out,
+                "Of those folded, %zu were derived from a transform, and are equal within %g of "
+                "each kernel's largest weight.\n",
+                result->derived_layers, DERIVED_BOUND);
 }
 
 void verification_print(const VerificationReport *report, bool is_brief, FILE *out) {

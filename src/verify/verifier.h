@@ -24,7 +24,12 @@ typedef struct Layer {
     double *scale, *shift, *shift_terms; // the last sums the sizes of what went into the shift
     const Node *scaler, *shifter;        // the last such nodes, or NULL
     struct Pair *pair;
+    bool has_source_weights; // see derived.c
 } Layer;
+
+static inline bool layer_is_derived(const Layer *layer) {
+    return layer->node->attributes.deviation > 0;
+}
 
 typedef struct Pair {
     Layer *layers[SIDES];
@@ -109,6 +114,9 @@ void layers_free(Side *side);
 double layer_weight(const Layer *layer, int64_t filter, int64_t index);
 // Whether the node multiplies or divides by a constant.
 bool node_scales(const Side *side, const Node *node);
+
+// derived.c: changes the program's derived weights to the source's, where they may be those
+void derived_weights_adopt(Verifier *verifier);
 
 // pairs.c
 bool pairs_find(Verifier *verifier);

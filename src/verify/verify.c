@@ -213,6 +213,7 @@ static bool compare(Verifier *verifier) {
         !analyse_graph(&verifier->sides[PROGRAM], verifier->error))
         return false;
     inputs_skip_preparation(verifier);
+    derived_weights_adopt(verifier);
     bool is_whole = !has_placeholder(&verifier->sides[PROGRAM]);
     if (!match_outputs(verifier, is_whole ? EXPAND_SUMS : EXPAND_PLANES, &is_matched, mismatch) ||
         !pairs_find(verifier) || !constants_compare(verifier))

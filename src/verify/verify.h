@@ -6,6 +6,9 @@
 #include "import/import.h"
 #include "match/match.h"
 
+// How far a weight that is derived from a transform may be off, as a share of its kernel's largest.
+static const double DERIVED_BOUND = 1e-5;
+
 typedef enum {
     DIFFERENCE_NONE,
     DIFFERENCE_INTERFACE, // the number or sizes of the inputs or outputs
@@ -65,7 +68,8 @@ typedef struct {
     LIST(Unmatched) unmatched; // where the graphs first part
     // The source's layers of weights, and how those of the program agree with them.
     size_t layers, identical_layers, folded_layers;
-    Comparison outputs; // the source against native runs
+    size_t derived_layers; // of the folded ones, which are equal within DERIVED_BOUND
+    Comparison outputs;    // the source against native runs
 } Verification;
 
 // `source` has been opened but not built. `result` starts zeroed, and points into `source`.

@@ -267,6 +267,13 @@ bool weights_compare(Verifier *verifier, Pair *pair, bool *are_alike) {
     const Layer *source = pair->layers[SOURCE];
     const Layer *program = pair->layers[PROGRAM];
     ComparedLayers layers = {verifier, pair, source, program, 0};
+    bool is_derived = layer_is_derived(program);
+    // Nothing then tells a changed weight from a rounded one.
+    if (is_derived && !program->has_source_weights) {
+        *are_alike = false;
+        return true;
+    }
+    verifier->result->derived_layers += is_derived;
     Deviation bits = compare_in_place(&layers, AS_THEY_ARE);
     for (int64_t i = 0; bits.count > 0 && i < bits.total; i++)
         layers.nonzero += graph_constant_element(source->weights, i) != 0;
@@ -278,7 +285,7 @@ bool weights_compare(Verifier *verifier, Pair *pair, bool *are_alike) {
     Deviation rest = bits.count > 0 && is_folded ? compare_in_place(&layers, FOLDED) : bits;
     bool ok = true;
     if (bits.count == 0)
-        verifier->result->identical_layers++;
+        ++*(is_derived ? &verifier->result->folded_layers : &verifier->result->identical_layers);
     else if (rest.count == 0)
         ok = finish_folded(&layers);
     else

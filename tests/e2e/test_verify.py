@@ -115,7 +115,7 @@ def test_the_true_source_is_the_same(recipe, compiled, verify):
     result = verify(network(), compiled(network(), recipe), product=SANITIZED_PRODUCT)
     assert_same(result)
     folded = int(recipe not in UNFOLDED)
-    assert result["layers"] == {"total": 7, "identical": 7 - folded, "folded": folded}
+    assert result["layers"] == {"total": 7, "identical": 7 - folded, "folded": folded, "derived": 0}
     assert result["outputs"]["passed"]
 
 
