@@ -7,6 +7,8 @@ BENCH_FLAGS ?=
 SOAK_FLAGS ?= --count 500
 FUZZ_FLAGS ?= --seconds 600
 
+export ORT_DISABLE_TELEMETRY := 1
+
 VENV := .venv/bin
 DEMO := build/demo
 C_FILES = $(sort $(shell find src tests tools -name '*.[ch]' -o -name '*.inc' -o -name '*.[ch]pp'))

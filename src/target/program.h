@@ -58,7 +58,8 @@ typedef struct {
 } Substitute;
 
 typedef enum {
-    // AVX-512 is hidden, so that the run can be interpreted. Its addresses, and what it gets from
+    // AVX-512 is hidden, so that the run can be interpreted, and so are all processors but one. Its
+    // addresses, and what it gets from
     // getrandom and /dev/urandom, are those of every such run.
     RUN_REPEATABLE,
     RUN_FRESH, // the same, but never from a snapshot, and with random numbers of its own

@@ -149,7 +149,7 @@ static Event leave_syscall(TargetThread *thread) {
         tracer_fix_layout(thread);
     thread->is_executing = false;
     tracer_note_call(thread->target, call);
-    guard_repeat_randomness(&thread->target->guard, thread, call);
+    guard_change_answer(&thread->target->guard, thread, call);
     // It may have been killed during a call of ours.
     return thread->is_running ? EVENT_NOTHING : EVENT_SYSCALL_RETURNED;
 }

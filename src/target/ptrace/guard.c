@@ -14,6 +14,7 @@
 #include "support/bits.h"
 #include "support/text.h"
 #include "target/proc_files.h"
+#include "target/processors.h"
 #include "target/ptrace/tracer.h"
 #include "target/transfer.h"
 
@@ -150,6 +151,8 @@ static GuardVerdict guard_open(Guard *guard, const TargetThread *thread, Syscall
     if (is_own_stream(path) || (strcmp(path, "/dev/null") == 0 && (flags & O_ACCMODE) != O_WRONLY))
         return ALLOW;
     int shown = guard->sandbox->is_on && !writes ? proc_files_open(thread->id, path) : -1;
+    if (guard->feed.kind != RUN_PLAIN && !writes && processors_are_listed_in(path))
+        shown = processors_open_list();
     if (shown >= 0)
         return hand_over(shown, flags);
 
@@ -273,7 +276,7 @@ GuardVerdict guard_syscall(Guard *guard, const TargetThread *thread, Syscall *ca
     return guard_channel((uint32_t)guard->channel.number, call);
 }
 
-void guard_repeat_randomness(Guard *guard, TargetThread *thread, const Syscall *call) {
+static void repeat_randomness(Guard *guard, TargetThread *thread, const Syscall *call) {
     OpenFile file;
     bool reads = call->number == SYS_read && guard->randomness.has_opened_device &&
                  target_file(thread, (int)call->arguments[0], &file) && file.is_random;
@@ -286,6 +289,12 @@ void guard_repeat_randomness(Guard *guard, TargetThread *thread, const Syscall *
             words[i] = hash_mix(++guard->randomness.count, 1);
         target_write(thread, call->arguments[reads] + (uint64_t)done, words, (size_t)size);
     }
+}
+
+void guard_change_answer(Guard *guard, TargetThread *thread, const Syscall *call) {
+    repeat_randomness(guard, thread, call);
+    if (guard->feed.kind != RUN_PLAIN && call->number == SYS_sched_getaffinity && call->result > 0)
+        processors_hide_in_mask(thread, call->arguments[2], (size_t)call->result);
 }
 
 void guard_free(Guard *guard) {

@@ -36,6 +36,7 @@ typedef struct {
 
 // For a call that the thread has just entered.
 GuardVerdict guard_syscall(Guard *guard, const TargetThread *thread, Syscall *call);
-// For a call that has returned. Allocators place memory by random numbers, so those must repeat.
-void guard_repeat_randomness(Guard *guard, TargetThread *thread, const Syscall *call);
+// For a call that has returned. Allocators place memory by random numbers, and engines share out
+// work by the number of processors, so those must repeat.
+void guard_change_answer(Guard *guard, TargetThread *thread, const Syscall *call);
 void guard_free(Guard *guard);

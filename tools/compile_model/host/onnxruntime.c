@@ -1,13 +1,14 @@
 /* Run the built-in ONNX file with ONNX Runtime's C API. Its wheel has the library but no header. */
+#define _POSIX_C_SOURCE 200809L /* NOLINT(bugprone-reserved-identifier) */
 #include "buffers.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Places in OrtApi, a table of functions that only ever grows at its end. */
 enum {
     GET_ERROR_MESSAGE = 2,
     CREATE_ENV = 3,
-    DISABLE_TELEMETRY_EVENTS = 6,
     CREATE_SESSION_FROM_ARRAY = 8,
     RUN = 9,
     CREATE_SESSION_OPTIONS = 10,
@@ -39,9 +40,10 @@ void model_load(void) {
     static const int types[TENSORS] = {MODEL_ONNX_TYPES};
     void *environment = NULL, *options = NULL, *memory = NULL;
     tensors_allocate();
+    /* The function for this comes too late: by then the library has opened its files for it. */
+    setenv("ORT_DISABLE_TELEMETRY", "1", 1);
     api = OrtGetApiBase()->get_api(API_VERSION);
     check(api[CREATE_ENV](LOG_ERRORS, "", &environment));
-    check(api[DISABLE_TELEMETRY_EVENTS](environment));
     check(api[CREATE_SESSION_OPTIONS](&options));
     check(api[CREATE_SESSION_FROM_ARRAY](environment, model_file,
                                          (size_t)(model_file_end - model_file), options, &session));
