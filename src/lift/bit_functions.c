@@ -16,12 +16,19 @@ typedef struct {
     ExprOp op;
     float factor;
     Form form;
+    float needed_below; // a Softmax or an Elu needs no exp of large numbers, and may have none
 } Candidate;
 
 static const Candidate CANDIDATES[] = {
-    {0, 0, NO_FUNCTION},      {EXPR_EXP, 1, PLAIN},     {EXPR_EXP, -1, PLAIN},
-    {EXPR_EXP, M_LN2, PLAIN}, {EXPR_EXP, -1, LOGISTIC}, {EXPR_EXP, 1, LESS_ONE},
-    {EXPR_TANH, 1, PLAIN},    {EXPR_ERF, 1, PLAIN},     {EXPR_LOG, 1, PLAIN},
+    {0, 0, NO_FUNCTION, 0},
+    {EXPR_EXP, 1, PLAIN, 1},
+    {EXPR_EXP, -1, PLAIN, INFINITY},
+    {EXPR_EXP, M_LN2, PLAIN, 1},
+    {EXPR_EXP, -1, LOGISTIC, INFINITY},
+    {EXPR_EXP, 1, LESS_ONE, 0},
+    {EXPR_TANH, 1, PLAIN, INFINITY},
+    {EXPR_ERF, 1, PLAIN, INFINITY},
+    {EXPR_LOG, 1, PLAIN, INFINITY},
 };
 
 // It fits into a map's value. The deviation is in billionths.
@@ -194,25 +201,21 @@ static Finding compare(const Walk *walk, int steps) {
     for (size_t i = 1; curve.count >= STEPS_OF_A_POLYNOMIAL && curve.count <= MAX_CURVE_STEPS &&
                        i < COUNT_OF(CANDIDATES);
          i++) {
-        Curve reference = reference_of(&CANDIDATES[i]);
-        double difference;
-        float limit = curve_is_near_below(&curve, &reference, &difference);
-        Finding finding = {INFINITY, (uint16_t)(1 + difference / BILLIONTH), (uint8_t)i, false};
         const Candidate *candidate = &CANDIDATES[i];
+        Curve reference = reference_of(candidate);
+        // Operators can state a formula that has no such steps, with all its failures.
+        float needed = has_bit_steps ? candidate->needed_below : INFINITY;
+        double difference;
+        float limit = curve_is_near_below(&curve, &reference, needed, &difference);
+        if (limit < needed)
+            continue;
+        Finding finding = {fmaxf(limit * fabsf(candidate->factor), FLT_TRUE_MIN),
+                           (uint16_t)(1 + difference / BILLIONTH), (uint8_t)i, false};
         bool is_exp = candidate->op == EXPR_EXP && candidate->form == PLAIN;
         float last = is_exp ? curve_in_floats(&curve, copysignf(FLT_MAX, candidate->factor)) : NAN;
-        if (limit == INFINITY && isfinite(last))
-            finding = (Finding){logf(last), finding.deviation, finding.candidate, true};
-        if (limit == INFINITY)
-            return finding;
-        // A Softmax needs an exp only below zero, and so may have one that fails further up.
-        // Operators can state any other formula, failure and all.
-        if (!has_bit_steps)
-            continue;
-        finding.limit = fmaxf(limit * candidate->factor, FLT_TRUE_MIN);
-        if (is_exp ? candidate->factor > 0 && limit >= 1
-                   : candidate->form == LESS_ONE && limit >= 0)
-            return finding;
+        finding.stops_at_limit = limit == INFINITY && isfinite(last);
+        finding.limit = finding.stops_at_limit ? logf(last) : finding.limit;
+        return finding;
     }
     return (Finding){0};
 }

@@ -59,7 +59,8 @@ float curve_in_floats(const Curve *curve, float x);
 bool curve_equals(const Curve *curve, const Curve *reference);
 // Whether it is as close as a compiler's polynomial would be. `difference` gets how close.
 bool curve_is_near(const Curve *curve, const Curve *reference, double *difference);
-// Up to which number it is that close.
-float curve_is_near_below(const Curve *curve, const Curve *reference, double *difference);
+// Up to which number it is that close. Any number below `needed` may stand for another such.
+float curve_is_near_below(const Curve *curve, const Curve *reference, float needed,
+                          double *difference);
 // Whether they have the same steps.
 bool curve_is_same(const Curve *a, const Curve *b);

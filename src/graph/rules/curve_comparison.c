@@ -265,9 +265,14 @@ bool curve_is_near(const Curve *curve, const Curve *reference, double *differenc
     return is_near;
 }
 
-float curve_is_near_below(const Curve *curve, const Curve *reference, double *difference) {
+float curve_is_near_below(const Curve *curve, const Curve *reference, float needed,
+                          double *difference) {
     // A table of 64 entries makes an exp jump some 20,000 times.
-    Comparison comparison = {curve, reference, .budget = 1 << 21, .is_loose = true,
+    Comparison comparison = {curve,
+                             reference,
+                             .budget = 1 << 21,
+                             .is_loose = true,
+                             .needed_below = needed,
                              .agreed_below = -INFINITY};
     bool is_near = agrees_everywhere(&comparison);
     *difference = comparison.difference;

@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -14,7 +15,6 @@
 #include "support/bits.h"
 #include "support/text.h"
 #include "target/proc_files.h"
-#include "target/processors.h"
 #include "target/ptrace/tracer.h"
 #include "target/transfer.h"
 
@@ -151,8 +151,6 @@ static GuardVerdict guard_open(Guard *guard, const TargetThread *thread, Syscall
     if (is_own_stream(path) || (strcmp(path, "/dev/null") == 0 && (flags & O_ACCMODE) != O_WRONLY))
         return ALLOW;
     int shown = guard->sandbox->is_on && !writes ? proc_files_open(thread->id, path) : -1;
-    if (guard->feed.kind != RUN_PLAIN && !writes && processors_are_listed_in(path))
-        shown = processors_open_list();
     if (shown >= 0)
         return hand_over(shown, flags);
 
@@ -291,10 +289,24 @@ static void repeat_randomness(Guard *guard, TargetThread *thread, const Syscall 
     }
 }
 
+// As taskset would. The files in /sys stay true, since programs rely on their agreeing.
+static void show_one_processor(TargetThread *thread, const Syscall *call) {
+    uint8_t mask[sizeof(cpu_set_t)];
+    size_t size = (size_t)min_of(call->result, sizeof mask);
+    if (!target_read(thread, call->arguments[2], mask, size))
+        return;
+    bool has_one = false;
+    for (size_t i = 0; i < size; i++) {
+        mask[i] &= has_one ? 0 : -mask[i];
+        has_one |= mask[i] != 0;
+    }
+    target_write(thread, call->arguments[2], mask, size);
+}
+
 void guard_change_answer(Guard *guard, TargetThread *thread, const Syscall *call) {
     repeat_randomness(guard, thread, call);
     if (guard->feed.kind != RUN_PLAIN && call->number == SYS_sched_getaffinity && call->result > 0)
-        processors_hide_in_mask(thread, call->arguments[2], (size_t)call->result);
+        show_one_processor(thread, call);
 }
 
 void guard_free(Guard *guard) {
