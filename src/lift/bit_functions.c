@@ -22,7 +22,7 @@ typedef struct {
 static const Candidate CANDIDATES[] = {
     {0, 0, NO_FUNCTION, 0},
     {EXPR_EXP, 1, PLAIN, 1},
-    {EXPR_EXP, -1, PLAIN, INFINITY},
+    {EXPR_EXP, -1, PLAIN, 1},
     {EXPR_EXP, M_LN2, PLAIN, 1},
     {EXPR_EXP, -1, LOGISTIC, INFINITY},
     {EXPR_EXP, 1, LESS_ONE, 0},
@@ -40,6 +40,7 @@ typedef struct {
 } Finding;
 
 static const double BILLIONTH = 1e-9;
+static const float NEAR_OVERFLOW = 80; // as an operand of exp
 
 // The nodes from the result down to a variable, which is reached when one operand is left.
 typedef struct {
@@ -120,6 +121,7 @@ typedef struct {
     const Walk *walk;
     int steps;
     Curve *curve;
+    int variable;                 // VARIABLE, or the step that negates it
     int step_of[MAX_CURVE_STEPS]; // by the walk's nodes
 } Builder;
 
@@ -132,7 +134,7 @@ static void add_step(Builder *builder, CurveStep step, const Tag *operands, int 
     step.arity = arity;
     for (int k = 0; k < arity; k++) {
         step.operands[k] = operands[k] == LATEST_STEP    ? curve->count - 1
-                           : tag_is_dynamic(operands[k]) ? VARIABLE
+                           : tag_is_dynamic(operands[k]) ? builder->variable
                                                          : A_NUMBER;
         if (step.operands[k] == A_NUMBER)
             step.numbers[k] = formula_float(walk->formula, operands[k]);
@@ -176,32 +178,42 @@ static void add_node(Builder *builder, Tag tag) {
     }
 }
 
-static Curve reference_of(const Candidate *candidate) {
-    Curve curve =
-        CURVE(STEP_WITH(OP_MUL, VARIABLE, candidate->factor), STEP(graph_op_of(candidate->op), 0));
-    if (candidate->form == LOGISTIC)
-        curve = (Curve)CURVE_OF(OP_SIGMOID);
-    // Exp(x) - 1 would lose its digits near zero. Only an Elu takes this, and only below zero.
-    if (candidate->form == LESS_ONE)
-        curve = (Curve)CURVE({OP_ELU, 1, .arity = 1, .operands = {VARIABLE}});
-    return curve;
-}
-
-static Finding compare(const Walk *walk, int steps) {
+static Curve curve_of(const Walk *walk, int steps, bool is_mirrored) {
     Curve curve = {.least = -INFINITY, .most = INFINITY, .works_on_bits = true};
-    Builder builder = {.walk = walk, .steps = steps, .curve = &curve};
+    Builder builder = {.walk = walk, .steps = steps, .curve = &curve, .variable = VARIABLE};
+    if (is_mirrored) {
+        curve.steps[0] = (CurveStep)STEP(OP_NEG, VARIABLE);
+        builder.variable = curve.count++;
+    }
     for (int i = steps; i-- > 0;) {
         add_node(&builder, walk->nodes[i]);
         builder.step_of[i] = curve.count - 1;
     }
+    return curve;
+}
+
+static Curve reference_of(const Candidate *candidate) {
+    // Exp(x) - 1 would lose its digits near zero. Only an Elu takes this, and only below zero.
+    if (candidate->form == LESS_ONE)
+        return (Curve)CURVE({OP_ELU, 1, .arity = 1, .operands = {VARIABLE}});
+    if (candidate->form == LOGISTIC)
+        return (Curve)CURVE_OF(OP_SIGMOID);
+    return (Curve)CURVE(STEP_WITH(OP_MUL, VARIABLE, fabsf(candidate->factor)),
+                        STEP(graph_op_of(candidate->op), 0));
+}
+
+static Finding compare(const Walk *walk, int steps) {
     bool has_bit_steps = false;
     for (int i = 0; i < steps; i++)
         has_bit_steps |= op_works_on_bits(formula_node_op(walk->formula, walk->nodes[i]));
-    // Shorter formulas are steps on the way, such as the bare power.
-    for (size_t i = 1; curve.count >= STEPS_OF_A_POLYNOMIAL && curve.count <= MAX_CURVE_STEPS &&
-                       i < COUNT_OF(CANDIDATES);
-         i++) {
+    for (size_t i = 1; i < COUNT_OF(CANDIDATES); i++) {
         const Candidate *candidate = &CANDIDATES[i];
+        bool is_exp = candidate->op == EXPR_EXP && candidate->form == PLAIN;
+        // The search goes upwards, so it must come to an exp's overflow last.
+        Curve curve = curve_of(walk, steps, is_exp && candidate->factor < 0);
+        // Shorter formulas are steps on the way, such as the bare power.
+        if (curve.count < STEPS_OF_A_POLYNOMIAL || curve.count > MAX_CURVE_STEPS)
+            break;
         Curve reference = reference_of(candidate);
         // Operators can state a formula that has no such steps, with all its failures.
         float needed = has_bit_steps ? candidate->needed_below : INFINITY;
@@ -209,13 +221,10 @@ static Finding compare(const Walk *walk, int steps) {
         float limit = curve_is_near_below(&curve, &reference, needed, &difference);
         if (limit < needed)
             continue;
-        Finding finding = {fmaxf(limit * fabsf(candidate->factor), FLT_TRUE_MIN),
-                           (uint16_t)(1 + difference / BILLIONTH), (uint8_t)i, false};
-        bool is_exp = candidate->op == EXPR_EXP && candidate->form == PLAIN;
-        float last = is_exp ? curve_in_floats(&curve, copysignf(FLT_MAX, candidate->factor)) : NAN;
-        finding.stops_at_limit = limit == INFINITY && isfinite(last);
-        finding.limit = finding.stops_at_limit ? logf(last) : finding.limit;
-        return finding;
+        float last = is_exp ? curve_in_floats(&curve, FLT_MAX) : NAN;
+        bool stops = limit == INFINITY && isfinite(last);
+        return (Finding){stops ? logf(last) : fmaxf(limit * fabsf(candidate->factor), FLT_TRUE_MIN),
+                         (uint16_t)(1 + difference / BILLIONTH), (uint8_t)i, stops};
     }
     return (Finding){0};
 }
@@ -272,15 +281,21 @@ Tag bit_functions_name(Formula *formula, Tag node) {
     int count = 0;
     while (count < MAX_VARIABLES && walk_on(&walk))
         variables[count++] = (Variable){walk.pending[0], walk.count, walk.hash};
-    // The furthest variable takes in the most clamps, which are no part of the source.
-    for (int i = count; i-- > 0;) {
+    // The furthest variable takes in the most clamps, which are no part of the source. One that
+    // ends an exp well before it overflows is the source's after all.
+    Finding best = {0};
+    const Variable *variable = NULL;
+    for (int i = count; i-- > 0 && best.limit < NEAR_OVERFLOW;) {
         Finding finding = find(formula, &walk, &variables[i]);
-        if (!finding.candidate)
-            continue;
-        // The products that these are factors of have gone into the name.
-        for (int k = 0; k < variables[i].steps; k++)
-            formula->node_ops.items[walk.nodes[k] - FIRST_NODE] &= NODE_OP_MASK;
-        return spell(formula, finding, variables[i].tag);
+        if (finding.candidate && finding.limit > best.limit) {
+            best = finding;
+            variable = &variables[i];
+        }
     }
-    return count > 0 ? node : TAG_UNNAMED;
+    if (!variable)
+        return count > 0 ? node : TAG_UNNAMED;
+    // The products that these are factors of have gone into the name.
+    for (int k = 0; k < variable->steps; k++)
+        formula->node_ops.items[walk.nodes[k] - FIRST_NODE] &= NODE_OP_MASK;
+    return spell(formula, best, variable->tag);
 }

@@ -18,6 +18,8 @@ typedef struct {
 
 // docs/report.md describes the fields.
 bool report_write_json(const Report *report, FILE *out, Error *error);
+// A few lines for each of the first causes.
+void report_print_problems(const Report *report, FILE *out);
 // The table of layers and the verdict.
 bool report_print_summary(const Report *report, FILE *out, Error *error);
 

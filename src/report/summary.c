@@ -6,7 +6,7 @@
 #include "support/colour.h"
 #include "support/text.h"
 
-enum { MAX_SHOWN_PROBLEMS = 20, MAX_SHOWN_FILES = 3 };
+enum { MAX_SHOWN_CALLS = 20, MAX_SHOWN_FILES = 3 };
 
 const LayerRow ROW_HEADINGS = {"layer", "operator", "output", "weights", "call", "error"};
 
@@ -205,12 +205,11 @@ static void print_networks(const Recording *recording, FILE *out) {
 static void print_spelled_out(const Recording *recording, FILE *out) {
     size_t count = 0;
     FOR_EACH (const Region *, region, &recording->regions)
-        if (region->is_spelled_out && ++count <= MAX_SHOWN_PROBLEMS)
+        if (region->is_spelled_out && ++count <= MAX_SHOWN_CALLS)
             fprintf(out, "%s fits no operator, so it is spelled out with Gather.\n",
                     code_address_text(&region->code).text);
-    if (count > MAX_SHOWN_PROBLEMS)
-        fprintf(out, "So are %zu more calls; --report marks them all.\n",
-                count - MAX_SHOWN_PROBLEMS);
+    if (count > MAX_SHOWN_CALLS)
+        fprintf(out, "So are %zu more calls; --report marks them all.\n", count - MAX_SHOWN_CALLS);
 }
 
 size_t report_checked_calls(const Report *report) {
@@ -235,19 +234,7 @@ static void print_verdict(const Report *report, FILE *out) {
     }
     colour_put("NOT VERIFIED", COLOUR_BAD, out);
     fputs(": the model is only partly recovered.\n", out);
-    for (size_t i = 0; i < problems->count && i < MAX_SHOWN_PROBLEMS; i++) {
-        const Problem *problem = &problems->items[i];
-        bool has_place = problem->region != NO_REGION;
-        fprintf(out, "  %s%s%s\n", has_place ? code_address_text(&problem->code).text : "",
-                has_place ? ": " : "", problem->message);
-        const CallLabel *label = has_place ? &report->labels->calls.items[problem->region] : NULL;
-        if (label && label->predicted && problem->kind == PROBLEM_UNLIFTED)
-            fprintf(out, "    its kernel looks like: %s (confidence %.2f)\n",
-                    labels_text(label->predicted).text, label->confidence);
-    }
-    if (problems->count > MAX_SHOWN_PROBLEMS)
-        fprintf(out, "  and %zu more; --report lists them all\n",
-                problems->count - MAX_SHOWN_PROBLEMS);
+    report_print_problems(report, out);
 }
 
 bool report_print_summary(const Report *report, FILE *out, Error *error) {

@@ -22,7 +22,9 @@ static float number_of(const CurveStep *step) {
 
 // Floats from 2^23 on are whole, and adding such a number is how code rounds without converting.
 static bool rounds(const Curve *curve, const CurveStep *step) {
-    if (curve->works_on_bits && is_op(step, OP_ADD) && count_varying(step) == 1)
+    if (curve->works_on_bits &&
+        (is_op(step, OP_ADD) || (is_op(step, OP_SUB) && step->operands[0] == A_NUMBER)) &&
+        count_varying(step) == 1)
         return fabsf(number_of(step)) >= 0x1p16f;
     return !step->bits.op && op_info(step->op)->family == FAMILY_UNARY &&
            op_info(step->op)->trend == TREND_STEPPED;

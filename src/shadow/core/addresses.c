@@ -109,6 +109,30 @@ uint64_t address_tags(Machine *machine, const Address *address, uint64_t value, 
     return (uint64_t)choose(machine, address, 0, HIGH_WORD) << 32 | low;
 }
 
+Tag address_as_bit_step(Machine *machine, Instruction *instruction) {
+    Formula *formula = &machine->formula;
+    Word base = cpu_general_word(&machine->cpu, instruction->base, 0);
+    Word index = cpu_general_word(&machine->cpu, instruction->index, 0);
+    if (instruction->size != 4 || machine->mode == MODE_PROBE ||
+        (!bits_are_open(formula, base.tag) && !bits_are_open(formula, index.tag)))
+        return TAG_UNNAMED;
+    uint32_t site = machine_site(machine, instruction);
+    uint32_t constant = (uint32_t)instruction->displacement;
+    Tag sum = word_is_dynamic(&index) ? index.tag : TAG_ZERO;
+    if (sum == TAG_ZERO)
+        constant += index.bits << instruction->shift;
+    else if (instruction->shift > 0)
+        sum = bits_apply(formula, EXPR_INT_SHIFT_LEFT, sum,
+                         formula_literal(formula, instruction->shift), site);
+    if (!word_is_dynamic(&base))
+        constant += base.bits;
+    else if (sum != TAG_UNNAMED)
+        sum = sum == TAG_ZERO ? base.tag : bits_apply(formula, EXPR_INT_ADD, base.tag, sum, site);
+    return sum == TAG_UNNAMED || constant == 0
+               ? sum
+               : bits_apply(formula, EXPR_INT_ADD, sum, formula_literal(formula, constant), site);
+}
+
 // Where no mask bounds the index, the table is taken to end after some entries. A formula that can
 // read past them gets no name.
 static Tag look_up_entry(Machine *machine, Word index, uint64_t at) {

@@ -25,6 +25,9 @@ uint64_t machine_id_tags(Machine *machine, const IdFunction *function, uint64_t 
 // The function is right in its low `size` bytes.
 void address_of_operand(Machine *machine, const Instruction *instruction, size_t size,
                         Address *address);
+// For the 32-bit sum of an instruction that only computes an address: see expr/bit_formulas.h.
+// TAG_UNNAMED if it is no step of such a formula.
+Tag address_as_bit_step(Machine *machine, Instruction *instruction);
 void address_of_register(Machine *machine, int number, Address *address);
 void address_add(Machine *machine, Address *address, IdFunction index, int shift);
 // Says that the address is a static one plus this 32-bit index, shifted.

@@ -180,7 +180,7 @@ static void run_sign_extend(Machine *machine, Instruction *instruction) {
     extend(machine, instruction, true);
 }
 
-static uint64_t tags_of_address(Machine *machine, const Instruction *instruction, uint64_t value) {
+static uint64_t tags_of_address(Machine *machine, Instruction *instruction, uint64_t value) {
     const uint64_t *tags = machine->cpu.general_tags;
     if (instruction->size == 4 && instruction->shift == 0 && instruction->displacement == 0) {
         Tag signs = signs_join(&machine->formula, (Tag)tags[instruction->base],
@@ -188,6 +188,9 @@ static uint64_t tags_of_address(Machine *machine, const Instruction *instruction
         if (signs != TAG_UNNAMED)
             return signs;
     }
+    Tag step = address_as_bit_step(machine, instruction);
+    if (step != TAG_UNNAMED)
+        return step;
     Address address;
     address_of_operand(machine, instruction, instruction->size, &address);
     return address_tags(machine, &address, value, instruction->size);
