@@ -243,6 +243,8 @@ static void lift_results(RegionNodes *nodes, const LiveOut *live_out) {
             if (tag_is_node(*result->tag) && (phase != IN_MEMORY || !result->is_leftover))
                 nodes->flags[*result->tag - FIRST_NODE] |= NODE_IS_ROOT;
         mark_needed(nodes, phase != THE_REST);
+        if (phase == IN_MEMORY && twins_keep(nodes))
+            mark_needed(nodes, true);
         lift_needed(nodes);
     }
     FOR_EACH (const Result *, result, &live_out->results)

@@ -57,6 +57,10 @@ void refinements_note(const RegionNodes *nodes, const Keyed *members, size_t cou
 // The same after functions of one number
 void approximations_note(const RegionNodes *nodes, const Keyed *members, size_t count);
 
+// twins.c: marks unused sums as needed, if they hold first uses of weights. False if there are
+// none.
+bool twins_keep(RegionNodes *nodes);
+
 // unrolled.c: may add nodes to the formula
 void unrolled_pools_restore(Lifter *lifter, const LiveOut *live_out);
 

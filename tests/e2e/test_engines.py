@@ -55,6 +55,15 @@ def test_threads_leave_no_trace(compiled, recipe):
     assert len({result.model.SerializeToString() for result in results}) == 1
 
 
+def test_a_filter_that_fills_a_batch_with_copies_needs_no_remedy(compiled):
+    g = GraphBuilder()
+    x = g.conv(g.relu(g.conv(g.input((1, 3, 16, 16)), 16, 3, pad=1)), 16, 3, pad=1)
+    program = compiled(g.model(x), "opencv")
+    result = decompile(program.exe, program.input, "out.raw", options=["--dump", "remedies"])
+    assert_verified(result)
+    assert "a new pass" not in result.stdout + result.stderr
+
+
 @pytest.mark.parametrize("function", ["Erf", "Sigmoid", "Tanh"])
 def test_a_function_keeps_its_name(compiled, function):
     g = GraphBuilder()
