@@ -105,20 +105,23 @@ const BitTable *bits_table(const Formula *formula, Expr node) {
     return &formula->tables.items[formula_bits(formula, node.b)];
 }
 
-// Both go into the spare fields of the function's node. A limit is positive, so its sign is free.
-Tag bits_name(Formula *formula, ExprOp function, Tag operand, Limit limit, float deviation) {
-    return formula_node(
-        formula, function, operand,
-        isinf(limit.at) ? TAG_ZERO
-                        : formula_float_literal(formula, limit.stops_there ? -limit.at : limit.at),
-        formula_float_literal(formula, deviation));
+// The approximation's number, from 1, goes into a spare field of the function's node.
+Tag bits_name(Formula *formula, ExprOp function, Tag operand, Approximation approximation) {
+    uint32_t number = 0;
+    for (const Approximation *known = formula->approximations.items;
+         number < formula->approximations.count &&
+         (known[number].deviation != approximation.deviation ||
+          !exp_limits_equal(known[number].limits, approximation.limits));)
+        number++;
+    if (number == formula->approximations.count &&
+        !list_push(&formula->approximations, approximation)) {
+        formula->exhausted = true;
+        return TAG_ZERO;
+    }
+    return formula_node(formula, function, operand, TAG_ZERO, formula_literal(formula, number + 1));
 }
 
-Limit bits_limit(const Formula *formula, Tag named) {
-    float limit = formula_float(formula, formula_expr(formula, named).b);
-    return (Limit){limit == 0 ? INFINITY : fabsf(limit), limit < 0};
-}
-
-float bits_deviation(const Formula *formula, Tag named) {
-    return formula_float(formula, formula_expr(formula, named).c);
+Approximation bits_approximation(const Formula *formula, Tag node) {
+    uint32_t number = formula_bits(formula, formula_expr(formula, node).c);
+    return number ? formula->approximations.items[number - 1] : (Approximation){0};
 }

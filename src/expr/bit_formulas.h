@@ -46,13 +46,6 @@ Tag bits_look_up(Formula *formula, Tag index, const uint32_t *entries, size_t co
 // The table of an EXPR_TABLE.
 const BitTable *bits_table(const Formula *formula, Expr node);
 
-// A formula may be its function only for operands up to some number.
-typedef struct {
-    float at;         // infinite if there is none
-    bool stops_there; // the result stays as it is then; otherwise it is unknown
-} Limit;
-
-Limit bits_limit(const Formula *formula, Tag named);
-// How far the program's formula is from it; 0 for any other node.
-float bits_deviation(const Formula *formula, Tag named);
-Tag bits_name(Formula *formula, ExprOp function, Tag operand, Limit limit, float deviation);
+Tag bits_name(Formula *formula, ExprOp function, Tag operand, Approximation approximation);
+// All zeros for a node that has not come from bits_name.
+Approximation bits_approximation(const Formula *formula, Tag node);

@@ -66,6 +66,7 @@ void formula_free(Formula *formula) {
     FOR_EACH (BitTable *, table, &formula->tables)
         free(table->entries);
     list_free(&formula->tables);
+    list_free(&formula->approximations);
     list_free(&formula->sites);
     map_free(&formula->literals);
     map_free(&formula->double_literals);

@@ -7,6 +7,7 @@
 #include "expr/expr_ops.h"
 #include "support/bits.h"
 #include "support/element_type.h"
+#include "support/exp_limits.h"
 #include "support/list.h"
 #include "support/map.h"
 
@@ -101,6 +102,12 @@ typedef struct {
     size_t count;
 } BitTable;
 
+// How the formula that has got a function's name differs from it.
+typedef struct {
+    float deviation;
+    ExpLimits limits;
+} Approximation;
+
 struct Formula {
     LIST(Expr) nodes;
     LIST(uint8_t) node_ops; // with NODE_IS_FACTOR if an elided product may be the node's only user
@@ -113,6 +120,7 @@ struct Formula {
     Namer *namer;
     LIST(uint8_t) open_bits; // up to the latest node that is open
     LIST(BitTable) tables;
+    LIST(Approximation) approximations;
 
     // See digest.h.
     DigestSeed seed;

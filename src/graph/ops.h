@@ -4,6 +4,7 @@
 #include "graph/op_table.h"
 #include "graph/shape.h"
 #include "support/element_type.h"
+#include "support/exp_limits.h"
 
 typedef enum {
     FAMILY_UNARY,   // elementwise, one input
@@ -199,10 +200,9 @@ typedef struct {
     double alpha, beta, bias; // in a node of float32, they are float32 numbers
     // If the program approximates the operator: the largest difference found. It changes no result.
     float deviation;
-    // Unless it is 0, the program computes something else for larger operands. The evaluator
-    // ignores this, so rewriting disproves it or leaves a placeholder.
-    float valid_below;
-    float stops_at; // likewise, but an Exp is known to rise no further, where it would overflow
+    // The evaluator ignores these, so rewriting disproves them, spells them out or leaves a
+    // placeholder.
+    ExpLimits limits;
     Refinement refinement;
     bool is_spelled_out; // it ends arithmetic that fitted no operator; this changes no result
     PlaceholderNote note;

@@ -296,14 +296,6 @@ static bool magnifies(const Graph *graph, const Node *node, size_t slot, const V
     return other.low >= 0 && (node->op == OP_MUL || node->op == OP_DIV || other.low < SMALL);
 }
 
-static bool compresses(const Node *node, size_t slot, const ValueRange *all) {
-    OpFamily family = op_info(node->op)->family;
-    return node->op == OP_LOG || node->op == OP_SQRT ||
-           ((node->op == OP_DIV || node->op == OP_POW) && slot == 0) ||
-           (all[node->output].is_compressed && node->op != OP_DIV &&
-            (family == FAMILY_BINARY || family == FAMILY_MOVE || family == FAMILY_REDUCE));
-}
-
 // `seen` is room for the operands' ranges, as the node's call knows them.
 static ValueRange range_within_call(const Graph *graph, const Node *node, const ValueRange *all,
                                     ValueRange *seen) {
@@ -349,10 +341,8 @@ ValueRange *ranges_find(const Graph *graph, const NodeList *order) {
     }
     for (size_t i = order->count; i-- > 0;) {
         const Node *node = graph_node(graph, order->items[i]);
-        for (size_t slot = 0; slot < node->inputs.count; slot++) {
+        for (size_t slot = 0; slot < node->inputs.count; slot++)
             all[node->inputs.items[slot]].is_magnified |= magnifies(graph, node, slot, all);
-            all[node->inputs.items[slot]].is_compressed |= compresses(node, slot, all);
-        }
         if (node->op == OP_REDUCE_MEAN)
             all[node->inputs.items[0]].is_averaged = true;
     }

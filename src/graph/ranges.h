@@ -17,8 +17,6 @@ typedef struct {
     bool is_averaged;     // a ReduceMean takes it
     // A later operator magnifies small absolute errors near zero, as Log does.
     bool is_magnified;
-    bool
-        is_compressed; // one makes an ordinary number of a huge one, as Log and a dividend's Div do
 } ValueRange;
 
 // What follows for one value from `all`, which holds its operands' ranges by ValueId. It leaves out

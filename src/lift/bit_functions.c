@@ -9,7 +9,7 @@
 #include "graph/rules/curve.h"
 #include "lift/ops.h"
 
-typedef enum { NO_FUNCTION, PLAIN, LESS_ONE, LOGISTIC } Form;
+typedef enum { PLAIN, LESS_ONE, LOGISTIC } Form;
 
 // op(factor * x), in one of those forms.
 typedef struct {
@@ -20,26 +20,17 @@ typedef struct {
 } Candidate;
 
 static const Candidate CANDIDATES[] = {
-    {0, 0, NO_FUNCTION, 0},
-    {EXPR_EXP, 1, PLAIN, 1},
-    {EXPR_EXP, -1, PLAIN, 1},
-    {EXPR_EXP, M_LN2, PLAIN, 1},
-    {EXPR_EXP, -1, LOGISTIC, INFINITY},
-    {EXPR_EXP, 1, LESS_ONE, 0},
-    {EXPR_TANH, 1, PLAIN, INFINITY},
-    {EXPR_ERF, 1, PLAIN, INFINITY},
-    {EXPR_LOG, 1, PLAIN, INFINITY},
+    {EXPR_EXP, 1, PLAIN, 1},        {EXPR_EXP, -1, PLAIN, 1},
+    {EXPR_EXP, M_LN2, PLAIN, 1},    {EXPR_EXP, -1, LOGISTIC, INFINITY},
+    {EXPR_EXP, 1, LESS_ONE, 0},     {EXPR_TANH, 1, PLAIN, INFINITY},
+    {EXPR_ERF, 1, PLAIN, INFINITY}, {EXPR_LOG, 1, PLAIN, INFINITY},
 };
 
-// It fits into a map's value. The deviation is in billionths.
 typedef struct {
-    float limit;
-    uint16_t deviation;
-    uint8_t candidate;
-    bool stops_at_limit;
+    const Candidate *candidate; // NULL if there is none
+    Approximation approximation;
 } Finding;
 
-static const double BILLIONTH = 1e-9;
 static const float NEAR_OVERFLOW = 80; // as an operand of exp
 
 // The nodes from the result down to a variable, which is reached when one operand is left.
@@ -88,6 +79,12 @@ static uint64_t hash_of_table(uint64_t hash, const BitTable *table) {
     return hash;
 }
 
+static uint64_t hash_of_limits(uint64_t hash, ExpLimits limits) {
+    hash = hash_mix(hash, bits_of_float(limits.valid_below));
+    return hash_mix(hash_mix(hash, bits_of_float(limits.starts_at)),
+                    bits_of_float(limits.stops_at));
+}
+
 // Goes on to the next variable. False if there is none.
 static bool walk_on(Walk *walk) {
     Formula *formula = walk->formula;
@@ -103,7 +100,7 @@ static bool walk_on(Walk *walk) {
         if (op == EXPR_TABLE)
             walk->hash = hash_of_table(walk->hash, bits_table(formula, formula_expr(formula, tag)));
         if (op == EXPR_EXP)
-            walk->hash = hash_mix(walk->hash, formula_bits(formula, formula_expr(formula, tag).b));
+            walk->hash = hash_of_limits(walk->hash, bits_approximation(formula, tag).limits);
         for (int i = 0, count = formula_operands(formula, tag, operands); i < count; i++) {
             if (tag_is_dynamic(operands[i]))
                 add_pending(walk, operands[i]);
@@ -167,9 +164,7 @@ static void add_node(Builder *builder, Tag tag) {
         add_step(builder, (CurveStep){.bits = {BITS_TABLE, (uint32_t)table->count, table->entries}},
                  operands, 1);
     } else if (op == EXPR_EXP) {
-        Limit limit = bits_limit(formula, tag);
-        CurveStep step = {.op = OP_EXP};
-        *(limit.stops_there ? &step.stops_at : &step.valid_below) = limit.at;
+        CurveStep step = {.op = OP_EXP, .limits = bits_approximation(formula, tag).limits};
         add_step(builder, step, operands, 1);
     } else if (op_works_on_bits(op)) {
         add_step(builder, (CurveStep){.bits.op = BITS_ADD + (op - EXPR_INT_ADD)}, operands, arity);
@@ -202,11 +197,30 @@ static Curve reference_of(const Candidate *candidate) {
                         STEP(graph_op_of(candidate->op), 0));
 }
 
+// The operand for which exp gives a result that the curve has far out, unless that is 0 or
+// infinite.
+static float bound_for(float result) {
+    return result > 0 && isfinite(result) ? logf(result) : 0;
+}
+
+static ExpLimits limits_of(const Curve *curve, const Candidate *candidate, float limit) {
+    ExpLimits limits = {
+        .valid_below = isinf(limit) ? 0 : fmaxf(limit * fabsf(candidate->factor), FLT_TRUE_MIN)};
+    float lowest = bound_for(curve_in_floats(curve, -FLT_MAX));
+    if (candidate->form == LOGISTIC)
+        limits.stops_at = -lowest;
+    if (candidate->op == EXPR_EXP && candidate->form == PLAIN) {
+        limits.starts_at = lowest;
+        limits.stops_at = isinf(limit) ? bound_for(curve_in_floats(curve, FLT_MAX)) : 0;
+    }
+    return limits;
+}
+
 static Finding compare(const Walk *walk, int steps) {
     bool has_bit_steps = false;
     for (int i = 0; i < steps; i++)
         has_bit_steps |= op_works_on_bits(formula_node_op(walk->formula, walk->nodes[i]));
-    for (size_t i = 1; i < COUNT_OF(CANDIDATES); i++) {
+    for (size_t i = 0; i < COUNT_OF(CANDIDATES); i++) {
         const Candidate *candidate = &CANDIDATES[i];
         bool is_exp = candidate->op == EXPR_EXP && candidate->form == PLAIN;
         // The search goes upwards, so it must come to an exp's overflow last.
@@ -219,12 +233,10 @@ static Finding compare(const Walk *walk, int steps) {
         float needed = has_bit_steps ? candidate->needed_below : INFINITY;
         double difference;
         float limit = curve_is_near_below(&curve, &reference, needed, &difference);
-        if (limit < needed)
-            continue;
-        float last = is_exp ? curve_in_floats(&curve, FLT_MAX) : NAN;
-        bool stops = limit == INFINITY && isfinite(last);
-        return (Finding){stops ? logf(last) : fmaxf(limit * fabsf(candidate->factor), FLT_TRUE_MIN),
-                         (uint16_t)(1 + difference / BILLIONTH), (uint8_t)i, stops};
+        if (limit >= needed)
+            return (Finding){
+                candidate,
+                {fmaxf((float)difference, FLT_MIN), limits_of(&curve, candidate, limit)}};
     }
     return (Finding){0};
 }
@@ -232,36 +244,37 @@ static Finding compare(const Walk *walk, int steps) {
 // A comparison may take half a second, and each pass over the program meets the same formulas.
 static struct {
     uint64_t seed; // of the hashes, so that no program can aim at a collision
-    Map findings;
+    Map numbers;   // of the findings, from 1
+    LIST(Finding) findings;
 } known;
 
 static Finding find(Formula *formula, const Walk *walk, const Variable *variable) {
     enum { MAX_COMPARED = 1 << 14 }; // no program has so many functions
-    _Static_assert(sizeof(Finding) <= sizeof(MapValue), "it is kept in one");
-    Finding finding = {0};
-    const MapValue *found = map_find(&known.findings, variable->hash);
-    if (found)
-        memcpy(&finding, found, sizeof finding);
+    const MapValue *found = map_find(&known.numbers, variable->hash);
     if (found || known.findings.count == MAX_COMPARED)
-        return finding;
-    finding = compare(walk, variable->steps);
-    MapValue *entry = map_insert(&known.findings, variable->hash);
-    if (entry)
-        memcpy(entry, &finding, sizeof finding);
-    formula->exhausted |= !entry;
+        return found ? known.findings.items[found->number - 1] : (Finding){0};
+    Finding finding = compare(walk, variable->steps);
+    if (list_push(&known.findings, finding))
+        formula_remember(formula, &known.numbers, variable->hash, known.findings.count);
+    else
+        formula->exhausted = true;
     return finding;
 }
 
+// Up to which operand it is the function; 0 if it is none.
+static float reach_of(Finding finding) {
+    float limit = finding.approximation.limits.valid_below;
+    return finding.candidate && limit == 0 ? INFINITY : limit;
+}
+
 static Tag spell(Formula *formula, Finding finding, Tag x) {
-    const Candidate *candidate = &CANDIDATES[finding.candidate];
+    const Candidate *candidate = finding.candidate;
     Tag one = formula_float_literal(formula, 1);
     if (candidate->factor == -1)
         x = algebra_apply(formula, EXPR_NEG, x, TAG_ZERO);
     else if (candidate->factor != 1)
         x = algebra_apply(formula, EXPR_MUL, x, formula_float_literal(formula, candidate->factor));
-    Tag result =
-        bits_name(formula, candidate->op, x, (Limit){finding.limit, finding.stops_at_limit},
-                  (float)(finding.deviation * BILLIONTH));
+    Tag result = bits_name(formula, candidate->op, x, finding.approximation);
     if (candidate->form == LOGISTIC)
         return algebra_apply(formula, EXPR_DIV, one, algebra_apply(formula, EXPR_ADD, result, one));
     return candidate->form == LESS_ONE ? algebra_apply(formula, EXPR_SUB, result, one) : result;
@@ -285,9 +298,9 @@ Tag bit_functions_name(Formula *formula, Tag node) {
     // ends an exp well before it overflows is the source's after all.
     Finding best = {0};
     const Variable *variable = NULL;
-    for (int i = count; i-- > 0 && best.limit < NEAR_OVERFLOW;) {
+    for (int i = count; i-- > 0 && reach_of(best) < NEAR_OVERFLOW;) {
         Finding finding = find(formula, &walk, &variables[i]);
-        if (finding.candidate && finding.limit > best.limit) {
+        if (reach_of(finding) > reach_of(best)) {
             best = finding;
             variable = &variables[i];
         }

@@ -32,19 +32,24 @@ void refinements_note(const RegionNodes *nodes, const Keyed *members, size_t cou
     }
 }
 
+// The vector code and the scalar code of one layer may differ.
+static void keep_nearer(float *limit, float other) {
+    if (other != 0 && (*limit == 0 || fabsf(other) < fabsf(*limit)))
+        *limit = other;
+}
+
 void approximations_note(const RegionNodes *nodes, const Keyed *members, size_t count) {
     Lifter *lifter = nodes->lifter;
     for (size_t i = 0; i < count; i++) {
         Tag tag = FIRST_NODE + members[i].item, result = nodes->states[members[i].item];
-        float deviation = bits_deviation(lifter->formula, tag);
-        if (deviation == 0 || is_unlifted(result))
+        Approximation found = bits_approximation(lifter->formula, tag);
+        if (found.deviation == 0 || is_unlifted(result))
             continue;
         Attributes *own =
             &node_behind(lifter, tensor_of(lifter->tensors, result)->value)->attributes;
-        Limit limit = bits_limit(lifter->formula, tag);
-        float *noted = limit.stops_there ? &own->stops_at : &own->valid_below;
-        own->deviation = fmaxf(own->deviation, deviation);
-        if (isfinite(limit.at) && (*noted == 0 || limit.at < *noted))
-            *noted = limit.at;
+        own->deviation = fmaxf(own->deviation, found.deviation);
+        keep_nearer(&own->limits.valid_below, found.limits.valid_below);
+        keep_nearer(&own->limits.starts_at, found.limits.starts_at);
+        keep_nearer(&own->limits.stops_at, found.limits.stops_at);
     }
 }

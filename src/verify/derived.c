@@ -47,7 +47,11 @@ static void adopt_source(const Side *side, Layer *program) {
 }
 
 void derived_weights_adopt(Verifier *verifier) {
-    FOR_EACH (Layer *, program, &verifier->sides[PROGRAM].layers)
-        if (layer_is_derived(program))
-            adopt_source(&verifier->sides[SOURCE], program);
+    FOR_EACH (Layer *, program, &verifier->sides[PROGRAM].layers) {
+        if (!layer_is_derived(program))
+            continue;
+        adopt_source(&verifier->sides[SOURCE], program);
+        // The size of its kernel is derived too, and leaves out borders of zeros.
+        verifier->is_unreliable |= !program->has_source_weights;
+    }
 }

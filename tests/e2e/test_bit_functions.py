@@ -22,7 +22,7 @@ def test_an_exp_gets_its_name(tmp_path, function, compiler):
     program = program_with(tmp_path, f"{function}(-fabsf(v))", compiler=compiler)
     result = program.decompile()
     assert_verified(result)
-    assert op_counts(result.model) == {"Gemm": 2, "Abs": 1, "Neg": 1, "Exp": 1}
+    assert op_counts(result.model) == {"Gemm": 2, "Abs": 1, "Neg": 1, "Max": 1, "Exp": 1}
     for scale in (1, 10, 1000):
         program.assert_equals(result.model, np.float32(scale) * FRESH)
     nodes = [node for call in result.report["calls"] for node in call["operators"]]
@@ -35,8 +35,27 @@ def test_a_bound_of_the_model_stays(tmp_path, function):
     program = program_with(tmp_path, f"{function}(at_most(v, 1.5f))", compiler="clang")
     result = program.decompile()
     assert_verified(result)
-    assert op_counts(result.model) == {"Gemm": 2, "Min": 1, "Exp": 1}
+    assert op_counts(result.model) == {"Gemm": 2, "Clip": 1, "Exp": 1}
     program.assert_equals(result.model, 10 * FRESH)
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize(
+    "activation",
+    [
+        "logf(EXP(v))",
+        "logf(1 / (1 + EXP(-v)))",
+        "EXP(v) * 1e-37f",
+        "EXP(v) * EXP(-0.99f * v)",
+        "EXP(v) / (EXP(v) + EXP(v - 1))",
+    ],
+)
+def test_its_own_bounds_stay_where_they_show(tmp_path, function, activation):
+    spelt = activation.replace("EXP", f"bounded_{function}")
+    program = program_with(tmp_path, spelt, compiler="clang")
+    result = program.decompile()
+    assert_verified(result)
+    program.assert_equals(result.model, 100 * FRESH)
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)

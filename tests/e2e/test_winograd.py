@@ -34,10 +34,10 @@ def command_for(folder, *flags, kernels=KERNELS, change=0.0):
     return exe, folder / "in.raw", folder / "out.raw", folder / "weights"
 
 
-def verify(folder, command):
+def verify(folder, command, kernels=KERNELS):
     g = GraphBuilder()
-    x = g.relu(g.conv(g.input(SHAPE), 4, 3, pad=1, weights=KERNELS[0], bias=BIASES[0]))
-    x = g.conv(x, 4, 3, pad=1, weights=KERNELS[1], bias=BIASES[1])
+    x = g.relu(g.conv(g.input(SHAPE), 4, 3, pad=1, weights=kernels[0], bias=BIASES[0]))
+    x = g.conv(x, 4, 3, pad=1, weights=kernels[1], bias=BIASES[1])
     onnx.save(g.model(x), folder / "source.onnx")
     options = ("--json", "--input", command[1])
     return json.loads(
@@ -62,7 +62,7 @@ def test_each_is_one_conv(tmp_path, flags):
         assert 0 < node["approximated_within"] < 1e-5
 
 
-@pytest.mark.parametrize(("flags", "change"), [(["-DSTRAY"], 0), ([], 1e-3)])
+@pytest.mark.parametrize(("flags", "change"), [(["-DSTRAY"], 0), (["-DROUNDS"], 0), ([], 1e-3)])
 def test_what_is_no_convolution_is_not_verified_as_one(tmp_path, flags, change):
     command = command_for(tmp_path, *flags, change=change)
     assert verify(tmp_path, command)["verdict"] != "same"
@@ -82,3 +82,11 @@ def test_one_changed_weight_is_found(tmp_path):
     result = verify(tmp_path, command_for(tmp_path, kernels=kernels))
     assert result["verdict"] == "different"
     assert result["difference"]["tensor"]["different"] == 1
+
+
+def test_kernels_with_borders_of_zeros_are_no_accusation(tmp_path):
+    kernels = KERNELS.copy()
+    kernels[0, 0, :, 0], kernels[0, 0, :, :, 2] = 0, 0
+    assert (
+        verify(tmp_path, command_for(tmp_path, kernels=kernels), kernels)["verdict"] != "different"
+    )

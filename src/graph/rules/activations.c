@@ -150,11 +150,13 @@ ValueId rule_sigmoid(Rewriter *rewriter, const Node *node) {
     if (!pattern_match(graph, node->output, NODE(OP_DIV, ANY(Y), NODE(OP_ADD, power, EXACTLY(1))),
                        &match) ||
         refinement_may_fail(&node->attributes.refinement) ||
-        graph_producer(graph, match.at[POWER])->attributes.valid_below != 0 ||
         rewriter_is_operand_of_call(rewriter, node, match_input(node, 1), 1))
         return NO_VALUE;
-    Attributes attributes = {.deviation =
-                                 graph_producer(graph, match.at[POWER])->attributes.deviation};
+    const Attributes *exp = &graph_producer(graph, match.at[POWER])->attributes;
+    if (exp->limits.valid_below != 0 ||
+        (exp->limits.stops_at != 0 && rewriter->facts.items[node->output].range.is_magnified))
+        return NO_VALUE;
+    Attributes attributes = {.deviation = exp->deviation};
     ValueId sigmoid = graph_add_node(graph, OP_SIGMOID, &match.at[X], 1, &attributes);
     return match_is(graph, match.at[Y], 1) ? sigmoid
                                            : graph_add_binary(graph, OP_MUL, match.at[Y], sigmoid);

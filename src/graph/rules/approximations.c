@@ -98,37 +98,41 @@ ValueId rule_approximation(Rewriter *rewriter, const Node *node) {
 
 // Forgets the limit of an approximation that its operand cannot pass. Exact.
 ValueId rule_safe_limit(Rewriter *rewriter, const Node *node) {
-    float limit = node->attributes.valid_below;
+    float limit = node->attributes.limits.valid_below;
     if (limit == 0 || !(rewriter->facts.items[match_input(node, 0)].range.high <= limit))
         return NO_VALUE;
-    return graph_add_node(rewriter->graph, node->op, node->inputs.items, 1,
-                          &(Attributes){.deviation = node->attributes.deviation});
+    Attributes attributes = node->attributes;
+    attributes.limits.valid_below = 0;
+    return graph_add_node(rewriter->graph, node->op, node->inputs.items, 1, &attributes);
 }
 
 // Any other is no operator that we can write. This waits until Softmax has been found.
 ValueId rule_passed_limit(Rewriter *rewriter, const Node *node) {
-    if (node->attributes.valid_below == 0)
+    if (node->attributes.limits.valid_below == 0)
         return NO_VALUE;
     Attributes attributes = {.shape = *graph_shape(rewriter->graph, node->output),
                              .to = TYPE_FLOAT32};
     snprintf(attributes.note.formula, sizeof attributes.note.formula, "exp(x) for x <= %g",
-             (double)node->attributes.valid_below);
+             (double)node->attributes.limits.valid_below);
     snprintf(attributes.note.reason, sizeof attributes.note.reason,
              "its exp is one only up to %g, and its operand may be larger",
-             (double)node->attributes.valid_below);
+             (double)node->attributes.limits.valid_below);
     return graph_add_node(rewriter->graph, OP_PLACEHOLDER, node->inputs.items, 1, &attributes);
 }
 
-// Exp(x) -> Exp(Min(x, 88.4)), if the program's stops there and a Log or the like follows. That
-// gives an ordinary number, where an infinity would stay one. Exact.
-ValueId rule_stopping_exp(Rewriter *rewriter, const Node *node) {
+// Exp(x) -> Exp(Min(Max(x, -87), 88.4)), as far as the program's has such bounds and x can pass
+// them. Almost anything that follows can tell those results from 0 and infinity. Exact.
+ValueId rule_clamped_exp(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    float limit = node->attributes.stops_at;
-    ValueId x = match_input(node, 0);
-    if (limit == 0 || rewriter->facts.items[x].range.high <= limit ||
-        !rewriter->facts.items[node->output].range.is_compressed)
+    ExpLimits limits = node->attributes.limits;
+    ValueId x = match_input(node, 0), operand = x;
+    ValueRange range = rewriter->facts.items[x].range;
+    Attributes attributes = {.deviation = node->attributes.deviation};
+    if (limits.valid_below != 0)
         return NO_VALUE;
-    x = graph_add_with_number(graph, OP_MIN, x, limit);
-    return graph_add_node(graph, OP_EXP, &x, 1,
-                          &(Attributes){.deviation = node->attributes.deviation});
+    if (limits.starts_at != 0 && range.low < limits.starts_at)
+        x = graph_add_with_number(graph, OP_MAX, x, limits.starts_at);
+    if (limits.stops_at != 0 && range.high > limits.stops_at)
+        x = graph_add_with_number(graph, OP_MIN, x, limits.stops_at);
+    return x == operand ? NO_VALUE : graph_add_node(graph, OP_EXP, &x, 1, &attributes);
 }

@@ -97,8 +97,7 @@ static bool read_operand(const Reader *reader, ValueId id, int depth, int *opera
                       (int)node->inputs.count,
                       .value = id,
                       .refinement = node->attributes.refinement,
-                      .valid_below = node->attributes.valid_below,
-                      .stops_at = node->attributes.stops_at};
+                      .limits = node->attributes.limits};
     if (curve->is_float64 && !(is_plain(node->attributes.alpha) && is_plain(node->attributes.beta)))
         return false;
     bool varies = false;
@@ -158,8 +157,7 @@ bool curve_is_same(const Curve *a, const Curve *b) {
     for (int i = 0; is_same && i < a->count; i++) {
         const CurveStep *left = &a->steps[i], *right = &b->steps[i];
         is_same = left->op == right->op && left->alpha == right->alpha &&
-                  left->beta == right->beta && left->valid_below == right->valid_below &&
-                  left->stops_at == right->stops_at &&
+                  left->beta == right->beta && exp_limits_equal(left->limits, right->limits) &&
                   left->refinement.fails_at_zero == right->refinement.fails_at_zero &&
                   left->refinement.fails_at_infinity == right->refinement.fails_at_infinity;
         for (int k = 0; is_same && k < left->arity; k++)

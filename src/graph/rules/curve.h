@@ -16,7 +16,7 @@ typedef struct {
     float numbers[3];
     ValueId value; // of the graph, if the step came from there
     Refinement refinement;
-    float valid_below, stops_at; // as in Attributes
+    ExpLimits limits;
     BitStep bits;
 } CurveStep;
 

@@ -140,15 +140,17 @@ static double compute(const CurveStep *step, const double numbers[3]) {
     static _Thread_local Attributes attributes; // too large to clear for each step
     attributes.alpha = step->alpha;
     attributes.beta = step->beta;
+    ExpLimits limits = step->limits;
     float estimated = fabsf((float)numbers[step->op == OP_DIV]);
     if ((step->refinement.fails_at_zero && estimated < FLT_MIN) ||
         (step->refinement.fails_at_infinity && isinf(estimated)) ||
-        (step->valid_below != 0 && numbers[0] > step->valid_below))
+        (limits.valid_below != 0 && numbers[0] > limits.valid_below))
         return NAN;
-    bool stops = step->stops_at != 0 && numbers[0] > step->stops_at;
-    return step->op == OP_WHERE ? numbers[numbers[0] != 0 ? 1 : 2]
-                                : op_evaluate(step->op, &attributes,
-                                              stops ? step->stops_at : numbers[0], numbers[1]);
+    double x = limits.stops_at != 0 && numbers[0] > limits.stops_at     ? limits.stops_at
+               : limits.starts_at != 0 && numbers[0] < limits.starts_at ? limits.starts_at
+                                                                        : numbers[0];
+    return step->op == OP_WHERE ? numbers[x != 0 ? 1 : 2]
+                                : op_evaluate(step->op, &attributes, x, numbers[1]);
 }
 
 static void sample_numbers(const Curve *curve, double x, bool as_floats, Sample *sample) {

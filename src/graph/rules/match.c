@@ -112,8 +112,7 @@ bool match_same_attributes(const Graph *graph, const Node *a, const Node *b) {
     NamedAttribute left[MAX_ATTRIBUTES], right[MAX_ATTRIBUTES];
     int count = graph_node_attributes(graph, a, left);
     if (graph_node_attributes(graph, b, right) != count ||
-        a->attributes.valid_below != b->attributes.valid_below ||
-        a->attributes.stops_at != b->attributes.stops_at)
+        !exp_limits_equal(a->attributes.limits, b->attributes.limits))
         return false;
     for (int i = 0; i < count; i++)
         if (left[i].count != right[i].count || left[i].number != right[i].number ||

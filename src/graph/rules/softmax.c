@@ -5,7 +5,7 @@
 #include "graph/evaluate.h"
 #include "graph/rules/rules.h"
 
-enum { X, SHIFTED, MAXIMA };
+enum { X, SHIFTED, MAXIMA, POWERS };
 // Bounds the search from the maxima back to x. A longer way leaves the Softmax in primitives.
 enum { MAX_VISITS = 64 };
 
@@ -69,9 +69,15 @@ static ValueId without_shift(const Graph *graph, const Match *softmax) {
 }
 
 // Works on the node's own shape if the span is one of its axes.
-static ValueId replace(Graph *graph, const Node *node, const Pattern *pattern, Op op) {
+static ValueId replace(Rewriter *rewriter, const Node *node, const Pattern *pattern, Op op) {
+    Graph *graph = rewriter->graph;
     Match match;
     if (!pattern_match(graph, node->output, VIEWED(pattern), &match))
+        return NO_VALUE;
+    // A Log would show that the program's probabilities never reach zero.
+    if (op == OP_SOFTMAX && rewriter->facts.items[node->output].range.is_magnified &&
+        graph_producer(graph, match_root(graph, match.at[POWERS]))->attributes.limits.starts_at !=
+            0)
         return NO_VALUE;
     ValueId x = without_shift(graph, &match);
     if (x == NO_VALUE || (match.at[X] != NO_VALUE && match.at[X] != x))
@@ -93,9 +99,9 @@ static ValueId replace(Graph *graph, const Node *node, const Pattern *pattern, O
 // With e = Exp(x - ReduceMax(x)):  e / ReduceSum(e)  or  e * (1 / ReduceSum(e))
 // -> Softmax(x). Rounds differently.
 ValueId rule_softmax(Rewriter *rewriter, const Node *node) {
-    const Pattern *powers = NODE(OP_EXP, ANY(SHIFTED)), *sum = SUM_OF_POWERS;
+    const Pattern *powers = CALLED(POWERS, NODE(OP_EXP, ANY(SHIFTED))), *sum = SUM_OF_POWERS;
     return replace(
-        rewriter->graph, node,
+        rewriter, node,
         EITHER(NODE(OP_DIV, powers, REPEATED(sum)), NODE(OP_MUL, powers, REPEATED(INVERSE(sum)))),
         OP_SOFTMAX);
 }
@@ -105,7 +111,7 @@ ValueId rule_softmax(Rewriter *rewriter, const Node *node) {
 ValueId rule_log_softmax(Rewriter *rewriter, const Node *node) {
     const Pattern *log = NODE(OP_LOG, SUM_OF_POWERS);
     const Pattern *shifted_log = NODE(OP_ADD, log, NODE(OP_REDUCE_MAX, ANY(X)));
-    return replace(rewriter->graph, node,
+    return replace(rewriter, node,
                    EITHER(NODE(OP_SUB, ANY(SHIFTED), REPEATED(log)),
                           NODE(OP_SUB, ANY(X), REPEATED(shifted_log))),
                    OP_LOG_SOFTMAX);

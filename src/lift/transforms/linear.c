@@ -208,6 +208,10 @@ static Linear describe(LinearFormula *linear, Tag node) {
     // A second weight is that of the next operator.
     if (!a.is_linear || !b.is_linear || (is_weighted && a.weight))
         return (Linear){0};
+    // A constant is a bias, and comes once. Added and taken away again, it rounds.
+    if ((a.offset != 0 && b.offset != 0) ||
+        ((a.offset != 0 || b.offset != 0) && !is_weighted && !a.weight && !b.weight))
+        return (Linear){0};
     if (continues_row(linear, &step, &before))
         unite(linear->row_parents, step.weight, before.weight);
     a.weight = is_weighted ? step.weight : a.weight;
