@@ -305,7 +305,7 @@ Tag bit_functions_name(Formula *formula, Tag node) {
             variable = &variables[i];
         }
     }
-    if (!variable)
+    if (!best.candidate)
         return count > 0 ? node : TAG_UNNAMED;
     // The products that these are factors of have gone into the name.
     for (int k = 0; k < variable->steps; k++)

@@ -9,7 +9,7 @@ enum { ELEMENTS = 1, CONSTANTS = 2 };
 static bool has_only_stored_elements(const Page *page) {
     unsigned others = 0;
     for (size_t i = 0; i < PAGE_WORDS; i++)
-        others |= !tag_is_dynamic(page->tags[i]) | tag_is_node(page->tags[i]);
+        others |= (int)!tag_is_dynamic(page->tags[i]) | tag_is_node(page->tags[i]);
     for (size_t i = 0; i < PAGE_WORDS / 8; i++)
         others |= page->stored[i] != UINT8_MAX;
     return others == 0;

@@ -248,6 +248,8 @@ float curve_in_floats(const Curve *curve, float x) {
 
 double curve_at(const Curve *curve, double x) {
     Sample sample;
-    curve_sample(curve, NULL, x, false, &sample);
+    sample.result = x;
+    sample.cancels = false;
+    sample_numbers(curve, x, false, &sample);
     return sample.result;
 }
