@@ -130,7 +130,11 @@ ValueId rule_clamped_exp(Rewriter *rewriter, const Node *node) {
     Attributes attributes = {.deviation = node->attributes.deviation};
     if (limits.valid_below != 0)
         return NO_VALUE;
-    if (limits.starts_at != 0 && range.low < limits.starts_at)
+    // No model is exact for denormal numbers, so a bound among those counts only before a Log or
+    // the like.
+    bool shows =
+        expf(limits.starts_at) >= FLT_MIN || rewriter->facts.items[node->output].range.is_magnified;
+    if (limits.starts_at != 0 && range.low < limits.starts_at && shows)
         x = graph_add_with_number(graph, OP_MAX, x, limits.starts_at);
     if (limits.stops_at != 0 && range.high > limits.stops_at)
         x = graph_add_with_number(graph, OP_MIN, x, limits.stops_at);
