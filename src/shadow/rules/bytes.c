@@ -22,7 +22,7 @@ static bool is_signed(ElementType type) {
 }
 
 static bool are_constant(const Byte *bytes, size_t size, bool must_be_zero) {
-    for (size_t i = 0; bytes && i < size; i++)
+    for (size_t i = 0; i < size; i++)
         if (tag_is_dynamic(bytes[i].tag) || (must_be_zero && bytes[i].value != 0))
             return false;
     return true;
@@ -132,7 +132,7 @@ void byte_rules_refine(Execution *execution) {
     if (effect->op != EFFECT_CONVERT && !has_tensor_data(execution))
         return;
     const int8_t operands[] = {effect->sources[0], effect->sources[1], effect->selector};
-    Byte sources[COUNT_OF(operands)][OPERAND_BYTES];
+    Byte sources[COUNT_OF(operands)][OPERAND_BYTES] = {0}; // one that is not given is constant
     bool is_given[COUNT_OF(operands)];
     for (size_t i = 0; i < COUNT_OF(operands); i++) {
         const EffectOperand *operand =
@@ -154,12 +154,9 @@ void byte_rules_refine(Execution *execution) {
         int side = packs && at % HALF_BYTES >= HALF_BYTES / 2;
         size_t from = packs ? at / HALF_BYTES * HALF_BYTES + at % (HALF_BYTES / 2) * 2
                             : at / size * source_size + effect_source(effect, 0)->offset;
-        Lane lane = {execution,
-                     size,
-                     source_size,
-                     sources[side] + from,
-                     is_given[1] && !packs ? sources[1] + from : NULL,
-                     result + at};
+        Lane lane = {
+            execution,  size, source_size, sources[side] + from, sources[packs ? side : 1] + from,
+            result + at};
         // A lane beside tensor data is no tensor data, as the end of a string in an old buffer.
         if (are_constant(lane.a, source_size, false) && are_constant(lane.b, source_size, false) &&
             !is_given[2] && effect->op != EFFECT_CONVERT)
