@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from helpers import ROOT, assert_verified, op_counts
+from helpers import ROOT, assert_verified, constants_of, op_counts
 from small_programs import FRESH, c_program
 
 FUNCTIONS = ["shifted_exp", "table_exp"]
@@ -56,6 +56,14 @@ def test_its_own_bounds_stay_where_they_show(tmp_path, function, activation):
     result = program.decompile()
     assert_verified(result)
     program.assert_equals(result.model, 100 * FRESH)
+
+
+@pytest.mark.parametrize("exp", ["expf", "bounded_shifted_exp"])
+def test_a_gate_that_never_closes_keeps_its_bound(tmp_path, exp):
+    program = program_with(tmp_path, f"1 / (1 + {exp}(at_most(-v, 15)))", compiler="clang")
+    result = program.decompile()
+    assert_verified(result)
+    assert 15 in np.abs([c for c in constants_of(result.model).values() if c.size == 1])
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)

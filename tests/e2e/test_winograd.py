@@ -84,9 +84,9 @@ def test_one_changed_weight_is_found(tmp_path):
     assert result["difference"]["tensor"]["different"] == 1
 
 
-def test_kernels_with_borders_of_zeros_are_no_accusation(tmp_path):
-    kernels = KERNELS.copy()
-    kernels[0, 0, :, 0], kernels[0, 0, :, :, 2] = 0, 0
-    assert (
-        verify(tmp_path, command_for(tmp_path, kernels=kernels), kernels)["verdict"] != "different"
-    )
+@pytest.mark.parametrize("share", [0.15, 0.3, 1])
+def test_pruned_kernels_are_the_same(tmp_path, share):
+    kernels = KERNELS * (np.random.default_rng(3).random(KERNELS.shape) < share)
+    kernels[0, 0, :, 0], kernels[0, 0, :, :, 2], kernels[1, 2] = 0, 0, 0
+    result = verify(tmp_path, command_for(tmp_path, kernels=kernels), kernels)
+    assert result["verdict"] == "same", result

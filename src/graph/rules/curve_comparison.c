@@ -66,6 +66,12 @@ static bool agrees_relatively(const Curve *reference, const Sample *sample, doub
                          curve_at(reference, sample->x * (1 - 2 * share)));
 }
 
+// A gate that has closed may let through what one rounding of 1 leaves, and no more, since it
+// multiplies numbers of any size.
+static bool stays_open(const Sample *sample, double expected) {
+    return sample->x < -1 && fabs(expected) < DOUBLE_NOISE && fabs(sample->result) > FLT_EPSILON;
+}
+
 static bool is_near_at(Comparison *comparison, float x, Sample *sample) {
     double expected = curve_at(comparison->reference, x);
     Op op = comparison->reference->steps[comparison->reference->count - 1].op;
@@ -83,7 +89,7 @@ static bool is_near_at(Comparison *comparison, float x, Sample *sample) {
         double difference = fabs(result - expected) / fmax(fabs(expected), least);
         bool needs_digits = comparison->is_relative && !is_words && !as_floats &&
                             fmax(fabs(result), fabs(expected)) > LEAST_EXP;
-        if (!(difference <= APPROXIMATE) ||
+        if (!(difference <= APPROXIMATE) || stays_open(sample, expected) ||
             (needs_digits &&
              !agrees_relatively(comparison->reference, sample, expected, APPROXIMATE)))
             return false;
@@ -113,6 +119,8 @@ static bool agrees_at(Comparison *comparison, float x, Sample *sample) {
             !overflows_at_the_very_end(sample->result, expected))
             return false;
     }
+    if (stays_open(sample, expected))
+        return false;
     if (comparison->is_relative && isfinite(sample->result) &&
         !agrees_relatively(comparison->reference, sample, expected, share))
         return false;

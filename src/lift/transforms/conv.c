@@ -15,7 +15,9 @@ typedef struct {
     Lifter *lifter;
     Keyed *results; // by filter
     size_t result_count, filter_count;
+    Group *filters;
     Map forms;
+    Map positions; // by a result's form
     Response response;
     int64_t kernel[2];
     float *weights, *biases;
@@ -67,69 +69,106 @@ static void find_results(Layer *layer, const LiveOut *live_out) {
     }
 }
 
-// The box of the coefficients that are more than rounding.
-static void find_support(const Layer *layer, Progression box[2]) {
+// The box, on the map, of the coefficients that are more than rounding.
+static void add_support(const Layer *layer, Progression box[2]) {
     size_t channels = layer->linear.channel_count;
+    const int32_t *corner = layer->response.corner.at;
     double sizes[TILE_AREA] = {0}, largest = 0;
     for (size_t i = 0; i < TILE_AREA; i++) {
         for (size_t k = 0; k < channels; k++)
             sizes[i] += fabs(layer->response.coefficients[i * channels + k]);
         largest = fmax(largest, sizes[i]);
     }
-    box[0] = box[1] = (Progression){0};
     for (int i = 0; i < TILE_AREA; i++) {
         if (sizes[i] > ROUNDING * largest) {
-            progression_add(&box[0], i / TILE_SIDE);
-            progression_add(&box[1], i % TILE_SIDE);
+            progression_add(&box[0], corner[0] + i / TILE_SIDE);
+            progression_add(&box[1], corner[1] + i % TILE_SIDE);
         }
     }
 }
 
-enum { MOST_TRIED = 48, STRIDE = 7919 };
-
-// Multiplies out one of the filter's results, which are taken in a scattered order.
-static bool respond(Layer *layer, Group filter, size_t turn, Progression box[2]) {
-    Tag node = FIRST_NODE + filter.items[turn * STRIDE % filter.count].item;
-    if (!linear_response(&layer->linear, &layer->forms, node, &layer->response))
-        return false;
-    find_support(layer, box);
-    return true;
+static int64_t side_of(const Progression *along) {
+    return along->high - along->low + 1;
 }
 
-// A transform takes more products for each result than the kernel has taps, which the results of a
-// tile then share. Anything else is rather two layers in a row.
-static bool find_kernel(Layer *layer, Group filter) {
-    int forms = 0;
-    for (size_t turn = 0; turn < MOST_TRIED && turn < filter.count; turn++) {
-        Progression box[2];
-        if (!respond(layer, filter, turn, box))
-            return false;
-        for (int axis = 0; axis < 2; axis++)
-            layer->kernel[axis] = max_of(layer->kernel[axis], box[axis].high - box[axis].low + 1);
-        forms = (int)max_of(forms, layer->response.form_count);
-    }
-    return forms >= layer->kernel[0] * layer->kernel[1];
+static int64_t area_of(const Progression box[2]) {
+    return side_of(&box[0]) * side_of(&box[1]);
 }
 
-// A result at the edge of the map lacks some taps, so another is tried. `turn` has done before.
-static bool derive_weights(Layer *layer, Group filter, size_t *turn, float *weights) {
-    size_t channels = layer->linear.channel_count;
-    int64_t height = layer->kernel[0], width = layer->kernel[1];
-    for (size_t tried = 0; tried < MOST_TRIED; tried++, ++*turn) {
-        Progression box[2];
-        if (!respond(layer, filter, *turn, box))
-            return false;
-        if (box[0].high - box[0].low + 1 != height || box[1].high - box[1].low + 1 != width)
+// Multiplies out the filter's result at the position that `form` stands for, and widens the box.
+static bool respond(Layer *layer, Group filter, uint64_t form, Progression box[2]) {
+    for (const Keyed *result = filter.items; result < filter.items + filter.count; result++) {
+        if (layer->linear.all[result->item].form != form)
             continue;
-        for (int64_t tap = 0; tap < height * width; tap++) {
-            int64_t at = (box[0].low + tap / width) * TILE_SIDE + box[1].low + tap % width;
-            for (size_t k = 0; k < channels; k++)
-                weights[k * (size_t)(height * width) + (size_t)tap] =
-                    (float)layer->response.coefficients[(size_t)at * channels + k];
-        }
+        if (!linear_response(&layer->linear, &layer->forms, FIRST_NODE + result->item,
+                             &layer->response))
+            return false;
+        add_support(layer, box);
         return true;
     }
     return false;
+}
+
+// A result at the edge of the map lacks some taps, and a pruned filter does too. So several
+// positions are tried, in a scattered order, each with a few filters.
+static bool find_position(Layer *layer, uint64_t *form, Progression box[2]) {
+    enum { POSITIONS = 32, FILTERS = 4, STRIDE = 7919 };
+    Group first = layer->filters[0];
+    int forms = 0;
+    for (size_t turn = 0; turn < POSITIONS && turn < first.count; turn++) {
+        uint64_t tried = layer->linear.all[first.items[turn * STRIDE % first.count].item].form;
+        Progression own[2] = {0};
+        bool is_shared = true;
+        for (size_t i = 0; is_shared && i < FILTERS && i < layer->filter_count; i++)
+            is_shared =
+                respond(layer, layer->filters[i * STRIDE % layer->filter_count], tried, own);
+        if (is_shared && (forms == 0 || area_of(own) > area_of(box))) {
+            *form = tried;
+            memcpy(box, own, sizeof own);
+        }
+        forms = is_shared ? (int)max_of(forms, layer->response.form_count) : forms;
+    }
+    // A transform takes more products for each result than the kernel has taps, which the results
+    // of a tile then share. Anything else is rather two layers in a row.
+    return forms >= area_of(box);
+}
+
+static void copy_weights(const Layer *layer, const Progression box[2], float *weights) {
+    size_t channels = layer->linear.channel_count, taps = (size_t)area_of(box);
+    const int32_t *corner = layer->response.corner.at;
+    for (int64_t tap = 0; tap < (int64_t)taps; tap++) {
+        int64_t row = box[0].low + tap / layer->kernel[1] - corner[0];
+        int64_t column = box[1].low + tap % layer->kernel[1] - corner[1];
+        const double *own = layer->response.coefficients + (row * TILE_SIDE + column) * channels;
+        for (size_t k = 0; k < channels; k++)
+            weights[k * taps + (size_t)tap] = (float)own[k];
+    }
+}
+
+// The kernel is the box of all filters' taps, so it begins again when a filter widens that.
+static bool derive_weights(Layer *layer) {
+    uint64_t form = 0;
+    Progression box[2] = {0};
+    if (!find_position(layer, &form, box))
+        return false;
+    for (size_t number = 0; number < layer->filter_count;) {
+        if (!respond(layer, layer->filters[number], form, box))
+            return false;
+        const int32_t *corner = layer->response.corner.at;
+        for (int axis = 0; axis < 2; axis++)
+            if (box[axis].low < corner[axis] || box[axis].high >= corner[axis] + TILE_SIDE)
+                return false;
+        size_t size = layer->linear.channel_count * (size_t)area_of(box);
+        if (area_of(box) == layer->kernel[0] * layer->kernel[1]) {
+            copy_weights(layer, box, layer->weights + number++ * size);
+            continue;
+        }
+        layer->kernel[0] = side_of(&box[0]);
+        layer->kernel[1] = side_of(&box[1]);
+        layer->weights = scratch(layer->lifter, float, size * layer->filter_count);
+        number = 0;
+    }
+    return true;
 }
 
 // What the filter gives on the made-up maps, wherever it meets them.
@@ -137,6 +176,16 @@ typedef struct {
     MapPoint origin;
     double values[FIELDS];
 } Expected;
+
+// The positions are all those at which the kernel meets the map.
+static MapPoint origin_at(const Layer *layer, int64_t position, size_t filter) {
+    int64_t rows = layer->linear.view.size[0] + layer->kernel[0] - 1;
+    int64_t columns = layer->linear.view.size[1] + layer->kernel[1] - 1;
+    return (MapPoint){(Tag)filter + 1,
+                      (int32_t)(position / (rows * columns)),
+                      {(int32_t)(position / columns % rows - layer->kernel[0] + 1),
+                       (int32_t)(position % columns - layer->kernel[1] + 1)}};
+}
 
 static uint64_t key_of(double value, double size) {
     return (uint64_t)(fmin(fmax(value / size, -0x1p20), 0x1p20) * 0x1p30 + 0x1p51);
@@ -155,72 +204,102 @@ static void expect(const Layer *layer, const double *taps, Expected *expected) {
     }
 }
 
-static void place_results(Layer *layer, Group filter, size_t number, const float *weights) {
-    Lifter *lifter = layer->lifter;
-    const LinearFormula *linear = &layer->linear;
-    SCRATCH_SCOPE(&lifter->arena);
+// A filter's taps on the made-up planes. Returns their size.
+static double add_up_channels(const Layer *layer, size_t number, double taps[TILE_AREA]) {
     size_t tap_count = (size_t)(layer->kernel[0] * layer->kernel[1]);
-    double taps[TILE_AREA] = {0}, size = 0;
-    for (size_t i = 0; i < linear->channel_count * tap_count; i++) {
-        double term = weights[i] * linear->multiples[i / tap_count];
+    size_t count = layer->linear.channel_count * tap_count;
+    double size = 0;
+    memset(taps, 0, TILE_AREA * sizeof *taps);
+    for (size_t i = 0; i < count; i++) {
+        double term = layer->weights[number * count + i] * layer->linear.multiples[i / tap_count];
         taps[i % tap_count] += term;
         size += term * term;
     }
-    size = sqrt(size);
+    return sqrt(size);
+}
+
+static double distance_of(const Expected *expected, const Linear *result) {
+    return fmax(fabs(expected->values[0] - result->values[0]),
+                fabs(expected->values[1] - result->values[1]));
+}
+
+// Finds by their values where the results lie whose forms have no position yet. One whose taps
+// all fall on the padding could lie anywhere there, and waits for another filter.
+static void find_positions(Layer *layer, size_t number) {
+    Lifter *lifter = layer->lifter;
+    const LinearFormula *linear = &layer->linear;
+    Group filter = layer->filters[number];
+    const Keyed *result = filter.items, *end = result + filter.count;
+    while (result < end && map_find(&layer->positions, linear->all[result->item].form))
+        result++;
+    double taps[TILE_AREA], size = result < end ? add_up_channels(layer, number, taps) : 0;
+    if (size == 0)
+        return;
+    SCRATCH_SCOPE(&lifter->arena);
     int64_t rows = linear->view.size[0] + layer->kernel[0] - 1;
     int64_t columns = linear->view.size[1] + layer->kernel[1] - 1;
     size_t count = (size_t)(linear->view.batch * rows * columns);
     Expected *expected = scratch(lifter, Expected, count);
     Keyed *order = scratch(lifter, Keyed, count);
-    for (int64_t i = 0; i < (int64_t)count; i++) {
-        expected[i].origin = (MapPoint){(Tag)number + 1,
-                                        (int32_t)(i / (rows * columns)),
-                                        {(int32_t)(i / columns % rows - layer->kernel[0] + 1),
-                                         (int32_t)(i % columns - layer->kernel[1] + 1)}};
+    for (size_t i = 0; i < count; i++) {
+        expected[i].origin = origin_at(layer, (int64_t)i, number);
         expect(layer, taps, &expected[i]);
         order[i] = (Keyed){key_of(expected[i].values[0], size), (uint32_t)i};
     }
     sort_keyed(lifter, order, count);
-    for (const Keyed *result = filter.items; result < filter.items + filter.count; result++) {
+    for (; result < end; result++) {
         const Linear *own = &linear->all[result->item];
-        double nearest = ROUNDING * size;
-        MapPoint *origin = &layer->origins[result - layer->results];
-        for (size_t at = keyed_search(order, count, key_of(own->values[0] - nearest, size));
-             own->offset == layer->biases[number] && at < count &&
-             order[at].key <= key_of(own->values[0] + ROUNDING * size, size);
-             at++) {
-            const Expected *other = &expected[order[at].item];
-            double distance = fmax(fabs(other->values[0] - own->values[0]),
-                                   fabs(other->values[1] - own->values[1]));
-            if (distance <= nearest) {
-                nearest = distance;
-                *origin = other->origin;
+        double bound = ROUNDING * size;
+        size_t matches = 0, position = 0;
+        for (size_t at = keyed_search(order, count, key_of(own->values[0] - bound, size));
+             at < count && order[at].key <= key_of(own->values[0] + bound, size); at++) {
+            if (distance_of(&expected[order[at].item], own) <= bound) {
+                position = order[at].item;
+                matches++;
             }
         }
-        layer->deviation = fmax(layer->deviation, origin->channel ? nearest / size : 0);
+        MapValue *entry = matches == 1 ? map_insert(&layer->positions, own->form) : NULL;
+        if (entry)
+            entry->number = position;
+    }
+}
+
+// Each result must have the value that the Conv has at its form's position.
+static void place_results(Layer *layer, size_t number) {
+    Group filter = layer->filters[number];
+    double taps[TILE_AREA], size = add_up_channels(layer, number, taps);
+    layer->biases[number] = layer->linear.all[filter.items[0].item].offset;
+    for (const Keyed *result = filter.items; result < filter.items + filter.count; result++) {
+        const Linear *own = &layer->linear.all[result->item];
+        const MapValue *position = map_find(&layer->positions, own->form);
+        if (!position || own->offset != layer->biases[number])
+            continue;
+        Expected expected = {.origin = origin_at(layer, (int64_t)position->number, number)};
+        expect(layer, taps, &expected);
+        double distance = distance_of(&expected, own);
+        if (distance <= ROUNDING * size) {
+            layer->origins[result - layer->results] = expected.origin;
+            layer->deviation = fmax(layer->deviation, size > 0 ? distance / size : 0);
+        }
     }
 }
 
 static bool fit_filters(Layer *layer) {
     Lifter *lifter = layer->lifter;
-    size_t channels = layer->linear.channel_count;
-    layer->filter_count = keyed_count_groups(lifter, layer->results, layer->result_count);
-    layer->response.coefficients = scratch(lifter, double, 2 * channels * TILE_AREA);
-    if (layer->filter_count == 0 ||
-        !find_kernel(layer, group_first(lifter, layer->results, layer->result_count)))
+    layer->filters =
+        scratch(lifter, Group, keyed_count_groups(lifter, layer->results, layer->result_count));
+    FOR_EACH_GROUP (lifter, filter, layer->results, layer->result_count)
+        layer->filters[layer->filter_count++] = filter;
+    layer->response.coefficients =
+        scratch(lifter, double, 2 * layer->linear.channel_count * TILE_AREA);
+    if (layer->filter_count == 0 || !derive_weights(layer))
         return false;
-    size_t filter_size = channels * (size_t)(layer->kernel[0] * layer->kernel[1]);
-    layer->weights = scratch(lifter, float, layer->filter_count *filter_size);
     layer->biases = scratch(lifter, float, layer->filter_count);
     layer->origins = scratch(lifter, MapPoint, layer->result_count);
-    size_t number = 0, turn = 0;
-    FOR_EACH_GROUP (lifter, filter, layer->results, layer->result_count) {
-        float *weights = layer->weights + number * filter_size;
-        if (!derive_weights(layer, filter, &turn, weights))
-            return false;
-        layer->biases[number] = layer->linear.all[filter.items[0].item].offset;
-        place_results(layer, filter, number++, weights);
-    }
+    for (size_t number = 0; number < layer->filter_count; number++)
+        find_positions(layer, number);
+    for (size_t number = 0; number < layer->filter_count; number++)
+        place_results(layer, number);
     return true;
 }
 
@@ -330,6 +409,7 @@ void transforms_lift(RegionNodes *nodes, const LiveOut *live_out) {
     order_filters(&layer);
     bool fits = fit_filters(&layer);
     map_free(&layer.forms);
+    map_free(&layer.positions);
     if (fits)
         give_results(&layer);
 }

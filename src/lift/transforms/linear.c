@@ -214,7 +214,12 @@ static Linear describe(LinearFormula *linear, Tag node) {
         return (Linear){0};
     if (continues_row(linear, &step, &before))
         unite(linear->row_parents, step.weight, before.weight);
-    a.weight = is_weighted ? step.weight : a.weight;
+    if (is_weighted) {
+        a.weight = step.weight;
+        a.form = hash_mix(a.form, formula->seed.first) % PRIME;
+    } else if (step.factor != 1) {
+        a.form = times(a.form, step.factor);
+    }
     if (a.weight && b.weight)
         unite(linear->layer_parents, a.weight, b.weight);
     Linear sum = {.weight = a.weight ? a.weight : b.weight,
@@ -225,9 +230,8 @@ static Linear describe(LinearFormula *linear, Tag node) {
                   .is_linear = true,
                   .joins_sums =
                       a.joins_sums || b.joins_sums || (a.weight && b.weight && a.form != b.form)};
-    sum.form = sum.weight
-                   ? a.weight ? a.form : b.form
-                   : ((step.factor == 1 ? a.form : times(a.form, step.factor)) + b.form) % PRIME;
+    sum.form =
+        sum.weight && !sum.joins_sums ? a.weight ? a.form : b.form : (a.form + b.form) % PRIME;
     return sum;
 }
 

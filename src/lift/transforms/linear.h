@@ -13,7 +13,8 @@ enum { FIELDS = 2 };
 typedef struct {
     double values[FIELDS]; // on those maps, without the offset
     // A hash of a combination's coefficients and positions, whatever the channel and the order of
-    // its steps. For a sum over channels, that of its factors.
+    // its steps. A sum over channels has a hash of its factors' form, whatever its weights. So the
+    // results of all filters at one position have one form.
     uint64_t form;
     Tag weight;       // one of those in it; TAG_ZERO for a mere combination
     float offset;     // the constant in it
