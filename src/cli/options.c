@@ -16,9 +16,9 @@ enum { REPORT = 256, INPUT, INPUT_SHAPE, NETWORK, TIMEOUT, ENV, JOBS, LIFT, DUMP
 enum { ENTRY = VERSION + 1, OUTPUT_SHAPE, JSON, MEMORY, ALLOW_READ, NO_SANDBOX, HTML, TORCH };
 enum { COUNTEREXAMPLE = TORCH + 1, MAX_TIME };
 
-static const char *const DUMP_NAMES[DUMP_COUNT] = {"loops",  "remedies", "regions", "samples",
-                                                   "lifted", "rules",    "graph",   "formulas",
-                                                   "checks", "runs",     "timings", "features"};
+static const char *const DUMP_NAMES[DUMP_COUNT] = {
+    "loops",    "remedies", "regions", "samples", "lifted",  "rules",   "graph",
+    "formulas", "checks",   "runs",    "pace",    "timings", "features"};
 
 static const struct option LONG_OPTIONS[] = {
     {"output", required_argument, NULL, 'o'},
@@ -107,7 +107,7 @@ static bool parse_dump(const char *name, Options *options, Error *error) {
     return error_set(
         error, ERROR_INPUT,
         "--dump takes loops, remedies, regions, samples, lifted, rules, graph, formulas, checks, "
-        "timings or features, not '%s'",
+        "runs, pace, timings or features, not '%s'",
         name);
 }
 

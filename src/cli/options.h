@@ -14,6 +14,7 @@ typedef enum {
     DUMP_FORMULAS,
     DUMP_CHECKS,
     DUMP_RUNS,
+    DUMP_PACE,
     DUMP_TIMINGS,
     DUMP_FEATURES,
     DUMP_COUNT

@@ -1,5 +1,7 @@
 #include "cli/recovery.h"
 
+#include <math.h>
+
 #include "cli/output_file.h"
 #include "support/clock.h"
 #include "support/deadline.h"
@@ -42,6 +44,14 @@ static void print_remedy(const Event *event) {
     }
 }
 
+static void print_pace(Recovery *recovery, const Event *event) {
+    double now = clock_seconds(), start = fmax(recovery->region_start, recovery->stage_start);
+    printf("%.3f s for call %zu at %s, %zu results\n", now - start, event->region_number,
+           code_address_text(&event->region->code).text, event->region->cells.count);
+    fflush(stdout);
+    recovery->region_start = now;
+}
+
 static bool show_event(void *context, Event event, Error *error) {
     Recovery *recovery = context;
     Progress *progress = &recovery->progress;
@@ -52,6 +62,8 @@ static bool show_event(void *context, Event event, Error *error) {
         progress_clear(progress);
     if (event.remedy && dumps[DUMP_REMEDIES])
         print_remedy(&event);
+    if (event.region && dumps[DUMP_PACE])
+        print_pace(recovery, &event);
     switch (event.kind) {
     case EVENT_OBSERVED:
         return recovery_end_stage(recovery, STAGE_OBSERVE) &&

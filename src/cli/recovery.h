@@ -22,7 +22,7 @@ typedef struct Recovery {
     bool (*check_outputs)(const struct Recovery *recovery, Error *error);
     Job job;
     Progress progress;
-    double stage_start, seconds[STAGE_COUNT];
+    double stage_start, region_start, seconds[STAGE_COUNT];
 } Recovery;
 
 // In this order, with the first two fields set. recovery_end is due in any case.

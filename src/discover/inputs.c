@@ -116,12 +116,12 @@ const Factor *inputs_likelier_factor(const Observation *observation, const First
     return (by_kind ? a->kind > b->kind : a->made_at > b->made_at) ? a : b;
 }
 
-bool inputs_find_further(Observation *observation, const Subject *known, bool has_other_layers,
+bool inputs_find_further(Observation *observation, const Subject *known, bool has_other_data,
                          FirstLayer *layer, DataFile **file, Error *error) {
     *file = NULL;
-    if (!has_other_layers && (known->start.address || !has_rival(observation, known)))
+    if (!has_other_data && (known->start.address || !has_rival(observation, known)))
         return true;
-    if (!scout(observation, known, !has_other_layers, layer, error))
+    if (!scout(observation, known, !has_other_data, layer, error))
         return false;
     const Factor *operand = inputs_likelier_factor(observation, layer);
     Subject base = inputs_none(known->program, observation);

@@ -20,8 +20,8 @@ bool inputs_are_parsed(const Subject *subject, bool *is_parsed, Error *error);
 // The factor of the first layer that is more likely the input than the weights.
 const Factor *inputs_likelier_factor(const Observation *observation, const FirstLayer *layer);
 // Sets `file` to the input of a layer that none of the known inputs reaches, or to NULL.
-// `has_other_layers` is the recording's. first_layer_free is due in any case.
-bool inputs_find_further(Observation *observation, const Subject *known, bool has_other_layers,
+// `has_other_data` is the recording's. first_layer_free is due in any case.
+bool inputs_find_further(Observation *observation, const Subject *known, bool has_other_data,
                          FirstLayer *layer, DataFile **file, Error *error);
 // The error for a program that has exited with a status other than 0.
 bool inputs_blame_exit(const Observation *observation, Error *error);

@@ -280,7 +280,7 @@ static bool look_further(Search *search, Error *error) {
     for (bool is_input = true; ok && is_input && known.input_count < MAX_INPUTS;) {
         DataFile *file;
         is_input = false;
-        ok = inputs_find_further(search->observation, &known, job->best.recording.has_other_layers,
+        ok = inputs_find_further(search->observation, &known, job->best.recording.has_other_data,
                                  &search->layer, &file, error) &&
              (!file || try_further_input(search, file, &others, &chosen, &is_input, error));
         if (is_input)

@@ -127,6 +127,12 @@ static bool scan_nodes(EndWatch *watch) {
     return true;
 }
 
+static bool has_zero_factor(const Formula *formula, Tag tag) {
+    return formula_op(formula, tag) == EXPR_MUL &&
+           (formula_float(formula, formula_expr(formula, tag).a) == 0 ||
+            formula_float(formula, formula_expr(formula, tag).b) == 0);
+}
+
 static bool is_stored_product(const Formula *formula, Tag tag) {
     return formula_op(formula, tag) == EXPR_MUL &&
            (formula_address(formula, formula_expr(formula, tag).a) ||
@@ -152,6 +158,8 @@ static void scan_constants(EndWatch *watch) {
         bool is_layer = step.c == EXPR_ADD && (continues_layer(formula, step.a, step.b) ||
                                                continues_layer(formula, step.b, step.a));
         watch->constant_products += is_layer;
+        watch->has_other_data |=
+            is_layer && !has_zero_factor(formula, step.a) && !has_zero_factor(formula, step.b);
         watch->recent_constant_products += is_layer;
         if (!may_repeat || step.c != EXPR_MUL)
             continue;

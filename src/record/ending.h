@@ -22,6 +22,7 @@ typedef struct {
     size_t next_node;
     Tag next_constant;
     uint64_t constant_products, recent_constant_products; // in sums; since the last tensor work
+    bool has_other_data; // some of those had no zero as a factor, and so no padding or first state
 
     Span span; // of the sums
     // The dispatcher is the function that calls the layers.

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "expr/transforms.h"
+#include "record/inner_dispatcher.h"
 #include "record/recorder.h"
 #include "shadow/bypass.h"
 #include "shadow/history.h"
@@ -88,21 +89,42 @@ static uint64_t stack_of_call(const Session *session, const Plan *plan) {
 }
 
 typedef struct {
-    const Plan *plan;
+    Plan *plan;
     size_t next_cut;
-    uint64_t last_kernel_site;
+    uint64_t last_kernel_site, last_kernel_stack;
+    InnerDispatcher inner;
+    size_t inner_region; // that it has been watching
     Activity since_dispatcher;
     bool has_dispatcher_worked; // in the open region
     bool is_wrong;              // cutting by calls does not suit the program after all
 } Cutter;
 
-// A loop of calls that the survey has not seen may compute one tensor bit by bit.
+// A loop of calls that the survey has not seen may compute one tensor bit by bit. A dispatcher that
+// calls itself for the earlier layers makes no such loop.
 static void watch_for_loops(Cutter *cutter, const Recorder *recorder) {
-    uint64_t site = recorder->session.pause.address;
+    uint64_t site = recorder->session.pause.address, stack = recorder->session.pause.stack;
     if (recorder->activity.sums == 0 || recorder->recording->tail_start > 0)
         return;
-    cutter->is_wrong = site == cutter->last_kernel_site && !plan_has_call_site(cutter->plan, site);
+    cutter->is_wrong = site == cutter->last_kernel_site && stack == cutter->last_kernel_stack &&
+                       !plan_has_call_site(cutter->plan, site);
     cutter->last_kernel_site = site;
+    cutter->last_kernel_stack = stack;
+}
+
+static bool look_for_inner_dispatcher(Cutter *cutter, const Recorder *recorder) {
+    Plan *plan = cutter->plan;
+    const Frames *frames = &recorder->session.stack.frames;
+    if (cutter->inner_region != recorder->recording->regions.count)
+        cutter->inner = (InnerDispatcher){0};
+    cutter->inner_region = recorder->recording->regions.count;
+    if (plan->kind != CUTS_BY_CALLS || !inner_dispatcher_update(&cutter->inner, &recorder->session))
+        return true;
+    bool ok = list_push(&plan->call_sites, cutter->inner.site);
+    plan->dispatchers.count = 0;
+    for (size_t i = 0; ok && i < cutter->inner.depth; i++)
+        ok = list_push(&plan->dispatchers, frames->items[i]);
+    cutter->inner = (InnerDispatcher){0};
+    return ok;
 }
 
 static bool is_at(const Pause *pause, const Cut *cut) {
@@ -156,7 +178,8 @@ static bool follow(Recorder *recorder, Cutter *cutter, Error *error) {
     return (recorder_note_score_tests(recorder) || error_no_memory(error)) &&
            recorder_note_copies(recorder, error) && recorder_note_printing(recorder, error) &&
            (recorder_note_library_call(recorder) || error_no_memory(error)) &&
-           session_follow(session, error);
+           session_follow(session, error) &&
+           (look_for_inner_dispatcher(cutter, recorder) || error_no_memory(error));
 }
 
 // What has been probed in a region that never ends belongs to no output.
@@ -255,6 +278,8 @@ static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
     recorder->recording->ending = *ending;
     recorder->recording->work = session->formula->dynamic_work;
     recorder->recording->has_other_layers = end_watch_saw_other_layers(&recorder->watch);
+    recorder->recording->has_other_data =
+        recorder->recording->has_other_layers && recorder->watch.has_other_data;
     // The region that was given up may have begun with the model's last layer.
     cutter->is_wrong |= *ending == ENDING_REPEAT && cutter->has_dispatcher_worked;
     if (cutter->is_wrong)
@@ -303,7 +328,7 @@ static bool run_survey(Recorder *recorder, Subject subject, const Tag *input_tag
 }
 
 static bool run_and_lift(Recorder *recorder, const Subject *subject, const Tag *input_tags,
-                         const Plan *plan, Error *error) {
+                         Plan *plan, Error *error) {
     Session *session = &recorder->session;
     Recording *recording = recorder->recording;
     Cutter cutter = {.plan = plan};

@@ -199,6 +199,7 @@ typedef struct {
     Networks networks;     // at least one
     size_t network;        // the one that the outputs belong to
     bool has_other_layers; // which worked on constants alone
+    bool has_other_data;   // those were more than zeros
     bool has_later_layers; // with new weights, after what seemed to be the next inference
     CodeAddress later_layers_at;
     bool has_unpicked_networks; // there are several, and the user has not said which is wanted
