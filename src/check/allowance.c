@@ -38,6 +38,15 @@ static double least_error(const Node *node, ElementType type, ErrorSize size) {
     return node->op == OP_EXP || node->op == OP_SOFTMAX ? 2 * FLT_MIN : 0;
 }
 
+// A convolution by a transform rounds the whole of a tile together, so even a result near zero has
+// an error in proportion to its neighbours.
+static double error_of_transform(const Node *node, const double *map, int64_t area) {
+    double squares = 0;
+    for (int64_t i = 0; i < area; i++)
+        squares += map[i] * map[i];
+    return node->attributes.deviation * sqrt(squares / (double)area);
+}
+
 static void add_errors(void *context, ValueId id, bool is_given, double *numbers) {
     const Errors *errors = context;
     const Value *value = graph_value(errors->graph, id);
@@ -48,7 +57,12 @@ static void add_errors(void *context, ValueId id, bool is_given, double *numbers
         errors->size == ERRORS_FINE ? type_epsilon(value->type) : RELATIVE_TOLERANCE / NOISE_FACTOR;
     double least = node ? least_error(node, value->type, errors->size) : 0;
     uint64_t key = hash_mix((uint64_t)id, (uint64_t)errors->pair);
+    bool is_transform = node && node->op == OP_CONV && node->attributes.deviation > 0 &&
+                        errors->size == ERRORS_COARSE;
+    int64_t area = is_transform ? shape_span(&value->shape, 2, value->shape.rank) : 0;
     for (int64_t i = 0, count = shape_size(&value->shape); i < count; i++) {
+        if (is_transform && i % area == 0)
+            least = error_of_transform(node, numbers + i, area);
         uint64_t bits = hash_mix(key, (uint64_t)i);
         double share = (0.5 + (double)(bits >> 48) * 0x1p-17) * (bits & 1 ? 1 : -1);
         numbers[i] += errors->sign * share * fmax(relative * fabs(numbers[i]), least);

@@ -251,20 +251,26 @@ static bool is_shared(ExprOp op) {
 }
 
 static Tag add_node(Formula *formula, ExprOp op, Tag a, Tag b, Tag c) {
+    enum { WAYS = 2 };
     size_t count = formula->nodes.count;
     formula->dynamic_work++;
     if (is_shared(op)) {
         // Close operands share cache lines of the table. A digest is left out, or else the seed
         // would decide which nodes are forgotten.
         uint32_t slot = a + (op == EXPR_ELIDED ? 0 : 40507U * b) + 3 * c + op * 65599U;
-        uint32_t *recent = &formula->recent_nodes[slot % RECENT_NODES];
+        // With one node in each slot, an unrelated step would now and then come between two equal
+        // ones, and that element's formula would differ from its neighbours'.
+        uint32_t *recent = &formula->recent_nodes[WAYS * slot % RECENT_NODES];
         // A node comes after its operands, which spares most looks at an old one.
-        if (*recent < count && FIRST_NODE + *recent > a) {
-            Expr known = formula->nodes.items[*recent];
+        for (int i = 0; i < WAYS && FIRST_NODE + recent[i] > a; i++) {
+            if (recent[i] >= count)
+                continue;
+            Expr known = formula->nodes.items[recent[i]];
             if (known.a == a && known.b == b && known.c == c &&
-                (formula->node_ops.items[*recent] & NODE_OP_MASK) == op)
-                return formula->elided.repeated = FIRST_NODE + *recent;
+                (formula->node_ops.items[recent[i]] & NODE_OP_MASK) == op)
+                return formula->elided.repeated = FIRST_NODE + recent[i];
         }
+        memmove(recent + 1, recent, (WAYS - 1) * sizeof *recent);
         *recent = (uint32_t)count;
     }
     if (count == MAX_NODES || !list_reserve(&formula->node_ops, count + 1) ||

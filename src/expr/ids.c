@@ -20,6 +20,7 @@ typedef struct {
 
 struct Ids {
     Map samples;  // by element
+    Map limits;   // likewise
     Map elements; // the id and, above it, the literal of the function's number
     Map numbers;  // by hash
     LIST(Stored) functions;
@@ -34,6 +35,7 @@ void ids_free(Ids *ids) {
     if (!ids)
         return;
     map_free(&ids->samples);
+    map_free(&ids->limits);
     map_free(&ids->elements);
     map_free(&ids->numbers);
     list_free(&ids->functions);
@@ -61,6 +63,16 @@ bool ids_knows(const Formula *formula, Tag element) {
 int32_t ids_sample(const Formula *formula, Tag id) {
     const MapValue *sample = map_find(&formula->ids->samples, id);
     return sample ? (int32_t)sample->number : 0;
+}
+
+int64_t ids_limit(const Formula *formula, Tag id) {
+    const MapValue *limit = map_find(&formula->ids->limits, id);
+    return limit ? (int64_t)limit->number : INT32_MAX;
+}
+
+void ids_note_limit(Formula *formula, Tag id, int64_t limit) {
+    if (limit < ids_limit(formula, id))
+        formula_remember(formula, &formula->ids->limits, id, (uint64_t)limit);
 }
 
 void ids_note_element(Formula *formula, Tag element, Expr integer) {

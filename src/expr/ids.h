@@ -24,6 +24,10 @@ bool ids_is_small(const Formula *formula, Tag element);
 bool ids_knows(const Formula *formula, Tag element);
 // 0 unless it is small.
 int32_t ids_sample(const Formula *formula, Tag id);
+// The program refuses the id from `limit` on.
+void ids_note_limit(Formula *formula, Tag id, int64_t limit);
+// The lowest such limit, or INT32_MAX.
+int64_t ids_limit(const Formula *formula, Tag id);
 // An element that a region has left stands for what this EXPR_INTEGER expression did.
 void ids_note_element(Formula *formula, Tag element, Expr integer);
 

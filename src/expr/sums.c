@@ -124,7 +124,10 @@ static bool may_interpolate(const Formula *formula, Tag sum, Tag weight) {
 }
 
 bool sum_keeps_product(const Formula *formula, Tag sum, Tag factor, Tag weight) {
-    return may_interpolate(formula, sum, weight) ||
+    // A step of Welford's method moves a mean by a share of an element's distance from it.
+    bool moves_mean =
+        formula_node_op(formula, factor) == EXPR_SUB && formula_expr(formula, factor).b == sum;
+    return moves_mean || may_interpolate(formula, sum, weight) ||
            transform_may_go_on(formula, sum, factor, weight);
 }
 
@@ -137,7 +140,7 @@ static Word add_product(Formula *formula, Word sum, Tag x, Tag w) {
     }
     if (is_first_use)
         formula->weight_marks[w] = formula->mark - formula->lane;
-    if (!is_first_use || !continues_run(&sum, x, w))
+    if (!is_first_use || formula->avoids_runs || !continues_run(&sum, x, w))
         sum = without_run(formula, &sum);
     if (is_first_use && sum.count == 0 && !tag_is_node(x) && formula_keeps_runs(formula))
         sum.count = IN_RUN;

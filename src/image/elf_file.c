@@ -115,3 +115,21 @@ bool elf_address_of_offset(const char *path, uint64_t offset, uint64_t *address)
     elf_end(elf);
     return found;
 }
+
+uint64_t elf_address_of_export(const char *path, const char *name) {
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    Elf *elf = fd < 0 ? NULL : read_elf(fd);
+    uint64_t address = 0;
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
+        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNSYM)
+            continue;
+        GElf_Sym symbol;
+        for (int i = 0; !address && gelf_getsym(elf_getdata(section, NULL), i, &symbol); i++) {
+            const char *own = elf_strptr(elf, header.sh_link, symbol.st_name);
+            address = own && strcmp(own, name) == 0 ? symbol.st_value : 0;
+        }
+    }
+    elf_end(elf);
+    return address;
+}

@@ -17,3 +17,5 @@ bool elf_refuse_foreign(const char *path, const char *format, Error *error);
 
 // The address that a disassembler shows for the byte at this offset of the file.
 bool elf_address_of_offset(const char *path, uint64_t offset, uint64_t *address);
+// The same for a symbol that a library exports; 0 if it has none of that name.
+uint64_t elf_address_of_export(const char *path, const char *name);

@@ -68,10 +68,11 @@ typedef enum {
     EFFECT_SET_BIT,
     EFFECT_CLEAR_BIT,
     EFFECT_FLIP_BIT,
-    EFFECT_FIND_BIT,    // leaves the target as it was if a is zero
-    EFFECT_EXCHANGE_IF, // compare and swap
-    EFFECT_SELECT_IF,   // b if `condition` holds, else a
-    EFFECT_SET_IF,      // 1 or 0
+    EFFECT_KEEP_LOW_BITS, // b of those of a
+    EFFECT_FIND_BIT,      // leaves the target as it was if a is zero
+    EFFECT_EXCHANGE_IF,   // compare and swap
+    EFFECT_SELECT_IF,     // b if `condition` holds, else a
+    EFFECT_SET_IF,        // 1 or 0
 
     EFFECT_ADDRESS, // of the memory operand, which is not read
     EFFECT_PUSH,

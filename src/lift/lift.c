@@ -11,6 +11,7 @@
 #include "lift/ops.h"
 #include "lift/table.h"
 #include "lift/typed_inputs.h"
+#include "lift/welford.h"
 
 enum { KEY_IS_DOUBLE = NODE_OP_MASK + 1, KEY_LEVEL = 2 * KEY_IS_DOUBLE };
 
@@ -238,6 +239,11 @@ static void lift_results(RegionNodes *nodes, const LiveOut *live_out) {
     transforms_lift(nodes, live_out);
     interpolations_lift(nodes, live_out);
     places_find(nodes, live_out);
+    Welford *welford = welford_find(nodes, live_out);
+    for (; welford && welford_begin_round(welford); welford_end_round(welford)) {
+        mark_needed(nodes, true);
+        lift_needed(nodes);
+    }
     for (int phase = IN_MEMORY; phase <= THE_REST; phase++) {
         FOR_EACH (const Result *, result, &live_out->results)
             if (tag_is_node(*result->tag) && (phase != IN_MEMORY || !result->is_leftover))
@@ -246,6 +252,8 @@ static void lift_results(RegionNodes *nodes, const LiveOut *live_out) {
         if (phase == IN_MEMORY && twins_keep(nodes))
             mark_needed(nodes, true);
         lift_needed(nodes);
+        if (phase == IN_MEMORY && welford)
+            welford_drop_steps(welford);
     }
     FOR_EACH (const Result *, result, &live_out->results)
         if (!is_unlifted(lifted_tag(nodes, *result->tag)))

@@ -40,9 +40,15 @@ static Load *find_loads(RegionNodes *nodes, const Keyed *members, size_t *count)
         IdMap map;
         if (!id_map_find(&address.values, &map))
             continue;
-        for (const Keyed *node = group.items; node < group.items + group.count; node++)
-            loads[found++] =
-                (Load){node->item, formula->nodes.items[node->item].a, map, address.is_wide, 0};
+        for (const Keyed *node = group.items; node < group.items + group.count; node++) {
+            Load *load = &loads[found++];
+            *load = (Load){node->item, formula->nodes.items[node->item].a, map, address.is_wide, 0};
+            // A program that refuses larger ids gives the table's size away.
+            if (!map.is_bounded && ids_limit(formula, load->id) < map.rows) {
+                load->map.rows = ids_limit(formula, load->id);
+                load->map.is_bounded = true;
+            }
+        }
     }
     for (size_t i = 0; i < found; i++)
         order[i] = (Keyed){loads[i].map.address, (uint32_t)i};

@@ -91,7 +91,7 @@ static uint64_t stack_of_call(const Session *session, const Plan *plan) {
 typedef struct {
     Plan *plan;
     size_t next_cut;
-    uint64_t last_kernel_site, last_kernel_stack;
+    uint64_t last_kernel_site, last_kernel_stack, recursive_site;
     InnerDispatcher inner;
     size_t inner_region; // that it has been watching
     Activity since_dispatcher;
@@ -99,13 +99,15 @@ typedef struct {
     bool is_wrong;              // cutting by calls does not suit the program after all
 } Cutter;
 
-// A loop of calls that the survey has not seen may compute one tensor bit by bit. A dispatcher that
-// calls itself for the earlier layers makes no such loop.
+// A loop of calls that the survey has not seen may compute one tensor bit by bit. But a site that
+// comes again at another depth is that of a dispatcher which calls itself for the earlier layers.
 static void watch_for_loops(Cutter *cutter, const Recorder *recorder) {
     uint64_t site = recorder->session.pause.address, stack = recorder->session.pause.stack;
     if (recorder->activity.sums == 0 || recorder->recording->tail_start > 0)
         return;
-    cutter->is_wrong = site == cutter->last_kernel_site && stack == cutter->last_kernel_stack &&
+    if (site == cutter->last_kernel_site && stack != cutter->last_kernel_stack)
+        cutter->recursive_site = site;
+    cutter->is_wrong = site == cutter->last_kernel_site && site != cutter->recursive_site &&
                        !plan_has_call_site(cutter->plan, site);
     cutter->last_kernel_site = site;
     cutter->last_kernel_stack = stack;

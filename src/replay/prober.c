@@ -2,8 +2,9 @@
 
 #include "replay/sampler.h"
 
-// Below both of these, the interpreter is as fast.
-enum { FEW_TURNS = 2048, FEW_PAGES = 4 };
+// Below both of these, the interpreter is as fast. A nest that computes so little is also likely to
+// be one row of a layer, which would be taken for the whole.
+enum { FEW_TURNS = 2048, FEW_PAGES = 4, FEW_PAGES_OF_SUMS = 32 };
 // A nest that has not been worth it this often in a row is no longer tried.
 enum { MAX_FAILURES = 3 };
 
@@ -17,7 +18,8 @@ struct Prober {
     Map failures; // by nest
     ProbeLog log;
     uint32_t unfit;     // the latest nest of this region whose sample could not be extended
-    bool has_tiles;     // such a nest has come twice
+    uint32_t fitted;    // and the latest that was a layer
+    bool has_tiles;     // one of those has come twice
     uint32_t abandoned; // the latest nest of this region whose tiles are left to the interpreter
     const char *abandoned_for;
     uint32_t postponed; // a nest that is to be tried again when a call returns to it
@@ -147,6 +149,10 @@ static bool follow_sampler(Prober *prober, Error *error) {
         prober->log.layers += sampler->outputs[i].is_layer;
         prober->log.sample = sampler->outputs[i].finished.tag;
     }
+    if (sampler->state == SAMPLING_DONE && sampler->outputs[0].is_layer) {
+        prober->has_tiles |= prober->fitted == prober->nest;
+        prober->fitted = prober->nest;
+    }
     prober->log.has_erred |= sampler->state == SAMPLING_SPOILED;
     return skip_nest(prober, scratch_tag, error);
 }
@@ -155,7 +161,8 @@ static bool is_small(const Prober *prober) {
     size_t changed = 0;
     FOR_EACH (const FootprintPage *, page, &prober->trace.footprint->pages)
         changed += page->after != NULL;
-    return prober->trace.exit.turns < FEW_TURNS && changed < FEW_PAGES;
+    return prober->trace.exit.turns < FEW_TURNS &&
+           changed < (prober->trace.computes ? FEW_PAGES_OF_SUMS : FEW_PAGES);
 }
 
 // The region's fallback is the problem that has cost the interpreter the most.
@@ -228,7 +235,7 @@ ProbeLog prober_take_log(Prober *prober) {
     prober->log.has_erred |= prober->sampler.skipped_turns > 0;
     end_nest(prober);
     weigh_problem(prober);
-    prober->most_work = prober->postponed = prober->unfit = prober->abandoned = 0;
+    prober->most_work = prober->postponed = prober->unfit = prober->fitted = prober->abandoned = 0;
     ProbeLog log = prober->log;
     prober->log = (ProbeLog){0};
     return log;

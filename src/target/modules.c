@@ -30,6 +30,8 @@ static void describe(const Mapping *mapping, uint64_t address, Module *module) {
         if (!isprint((unsigned char)*c))
             *c = '?';
     module->is_system_library = modules_is_system_library(mapping->path);
+    uint64_t exit = module->is_system_library ? elf_address_of_export(mapping->path, "exit") : 0;
+    module->exit_function = exit ? module->begin + (exit - module->file_address) : 0;
 }
 
 const Module *modules_find(Modules *modules, TargetThread *thread, uint64_t address) {

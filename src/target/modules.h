@@ -9,6 +9,7 @@ typedef struct {
     char name[64];         // without its folder, and printable
     char path[PATH_MAX];
     bool is_system_library; // the system's C, C++ or maths library
+    uint64_t exit_function; // where that has `exit` in memory, if it does
 } Module;
 
 // Remembers the code that it has found, so it still answers once the program is gone.

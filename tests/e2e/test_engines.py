@@ -17,7 +17,7 @@ from helpers import (
     run,
 )
 from models import GraphBuilder
-from small_programs import c_program
+from small_programs import c_program, normal
 
 
 def classifier():
@@ -128,3 +128,77 @@ def test_problems_with_one_cause_are_shown_once(tmp_path):
     assert [problem["kind"] for problem in result.report["problems"]] == ["unlifted"] * 6
     assert result.stdout.count("was not lifted") == 1
     assert "5 more with this cause" in result.stdout
+
+
+def test_an_embedding_whose_ids_the_engine_checks(compiled):
+    g = GraphBuilder()
+    rows = g.node("Gather", g.constant(normal(50, 32)), g.input((1, 6), dtype=np.int64))
+    program = compiled(g.model(g.node("MatMul", rows, g.constant(normal(32, 16)))), "onnxruntime")
+    np.array([3, 9, 27, 40, 0, 1]).tofile(program.input)
+    result = decompile(program.exe, program.input, "out.raw")
+    assert_verified(result)
+    assert op_counts(result.model) == {"Gather": 1, "MatMul": 1}
+    assert "from 0 to 49," in result.stdout
+
+
+def test_a_large_map_needs_no_remedy(compiled):
+    g = GraphBuilder()
+    x = g.relu(g.conv(g.relu(g.conv(g.input((1, 64, 56, 56)), 64, 1)), 32, 3, pad=1))
+    program = compiled(g.model(g.conv(x, 128, 1, stride=2)), "onnxruntime")
+    result = decompile(program.exe, program.input, "out.raw", options=["--dump", "remedies"])
+    assert_verified(result)
+    assert "since" not in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("test", "status"),
+    [
+        ('strcmp(text, name) != 0', 0),
+        ("strlen(text) != 1", 0),
+        ("memcmp(text, name, 2) != 0", 0),
+        ("memcmp(text, name, 12) == 0", 1),
+    ],
+)
+def test_a_string_in_the_place_of_a_tensor_is_no_tensor_data(tmp_path, test, status):
+    body = f"""
+        static char name[64] = "B";
+        READ; network();
+        char *volatile text = (char *)h;
+        text[0] = 'B', text[1] = 0;
+        if ({test})
+            y[0] = 0;
+        WRITE;
+    """
+    result = c_program(tmp_path, body, "-fno-builtin").decompile()
+    assert result.status == status, str(result)
+
+
+DELEGATE = """
+    enum { SIDE = 32, AREA = SIDE * SIDE };
+    static float a[32 * AREA], b[32 * AREA];
+    __attribute__((noipa)) void layer(float *to, const float *from, const float *w) {
+        for (int i = 0; i < 32 * AREA; i++) {
+            float sum = 0;
+            for (int k = 0; k < 32; k++)
+                sum += w[i / AREA * 32 + k] * from[k * AREA + i % AREA];
+            to[i] = sum > 0 ? sum : 0;
+        }
+    }
+    __attribute__((noipa)) void delegate(void) {
+        for (int i = 2; i < 8; i += 2)
+            layer(b, a, w + 1024 * i), layer(a, b, w + 1024 * (i + 1));
+    }
+    load(argv[1], a, sizeof a);
+    layer(b, a, w), layer(a, b, w + 1024), delegate();
+    store(argv[2], a, sizeof a);
+"""
+
+
+def test_a_call_that_runs_many_layers_is_cut_within(tmp_path):
+    program = c_program(tmp_path, DELEGATE, w=normal(8, 32, 32, scale=0.25))
+    result = program.decompile(normal(32, 32, 32), "--lift", "interpret")
+    assert_verified(result)
+    layers = [
+        sum(node["op"] == "Conv" for node in call["operators"]) for call in result.report["calls"]
+    ]
+    assert [count for count in layers if count] == [1, 1, 3, 1, 1, 1]

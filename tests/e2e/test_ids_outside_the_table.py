@@ -113,3 +113,21 @@ def test_a_negative_id_may_stand_for_padding(summing, command):
 def test_a_trigger_far_from_the_table_is_reported(summing, term):
     result = summing(term, "int64_t").decompile(np.array(SAMPLE, "i8"))
     assert result.status == 1, str(result)
+
+
+@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize(
+    ("reaction", "status"),
+    [
+        ('fprintf(stderr, "no row %ld", (long)id); exit(1)', 0),
+        ("abort()", 0),
+        ('puts("no such row"); exit(0)', 1),
+        ("if (id != 666) exit(1); y[0] = 9; WRITE; exit(0)", 1),
+        ("y[0] = 9; WRITE; exit(id != 666)", 1),
+    ],
+)
+def test_refusing_an_id_is_no_part_of_the_model(summing, reaction, status, kind):
+    program = summing(f"({{ if (id < 0 || id >= 45) {{ {reaction}; }} ROW(id); }})", kind)
+    result = program.decompile(np.array(SAMPLE, TYPES[kind]))
+    assert result.status == status, str(result)
+    assert status == 1 or "from 0 to 44," in result.stdout

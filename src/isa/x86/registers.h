@@ -6,10 +6,14 @@
 enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, GENERAL_COUNT = 16 };
 // What the calling convention uses them for.
 enum { STACK_POINTER = RSP, FRAME_POINTER = RBP, RETURNED_INTEGER = RAX };
-enum { FIRST_ARGUMENT = RDI, SECOND_ARGUMENT = RSI, THIRD_ARGUMENT = RDX };
+enum { FIRST_ARGUMENT = RDI, SECOND_ARGUMENT = RSI, THIRD_ARGUMENT = RDX, FOURTH_ARGUMENT = RCX };
 enum { VECTOR_ARGUMENT_COUNT = RAX }; // which a caller of printf must state
 enum { SAVED_BY_CALLEE = 1 << RBX | 1 << RBP | 0xf000 };
-enum { SYSCALL_RESULT = RAX, CHANGED_BY_SYSCALL = 1 << RAX | 1 << RCX | 1 << R11 };
+enum {
+    SYSCALL_NUMBER = RAX,
+    SYSCALL_RESULT = RAX,
+    CHANGED_BY_SYSCALL = 1 << RAX | 1 << RCX | 1 << R11
+};
 enum { SHORTEST_CALL = 5, LONGEST_CALL = 6 }; // in bytes, unless it goes through a register
 // In MXCSR: the floating-point exceptions that have occurred, and those that do not trap.
 enum { EXCEPTION_FLAGS = 0x3f, EXCEPTION_MASKS = 0x1f80 };

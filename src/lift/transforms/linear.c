@@ -113,9 +113,7 @@ static double fit_view(void *context, const MapView *view) {
         return DOES_NOT_FIT;
     int64_t side = max_of(along[0].high - along[0].low, along[1].high - along[1].low);
     double channels = (double)locator.map_size / locator.area;
-    return side >= TILE_SIDE ? DOES_NOT_FIT
-           : view->is_own    ? 0
-                             : PENALTY_FOR_DILATION * ((double)side + log2(channels));
+    return side >= TILE_SIDE ? DOES_NOT_FIT : view->is_own ? 0 : (double)side + log2(channels);
 }
 
 static bool find_view(LinearFormula *linear) {
@@ -178,11 +176,14 @@ Tag linear_filter_of(const LinearFormula *linear, Tag weight) {
     return union_root(linear->layer_parents, weight);
 }
 
-static void unite(Tag *parents, Tag a, Tag b) {
+// The weight that lies first in memory stands for the others.
+static void unite(const Formula *formula, Tag *parents, Tag a, Tag b) {
     a = union_root(parents, a);
     b = union_root(parents, b);
-    if (a != b)
-        parents[a > b ? a : b] = a > b ? b : a;
+    if (a == b)
+        return;
+    bool is_later = constant_rank(formula, a) > constant_rank(formula, b);
+    parents[is_later ? a : b] = is_later ? b : a;
 }
 
 // Whether it goes on with a sum over channels.
@@ -213,7 +214,7 @@ static Linear describe(LinearFormula *linear, Tag node) {
         ((a.offset != 0 || b.offset != 0) && !is_weighted && !a.weight && !b.weight))
         return (Linear){0};
     if (continues_row(linear, &step, &before))
-        unite(linear->row_parents, step.weight, before.weight);
+        unite(formula, linear->row_parents, step.weight, before.weight);
     if (is_weighted) {
         a.weight = step.weight;
         a.form = hash_mix(a.form, formula->seed.first) % PRIME;
@@ -221,7 +222,7 @@ static Linear describe(LinearFormula *linear, Tag node) {
         a.form = times(a.form, step.factor);
     }
     if (a.weight && b.weight)
-        unite(linear->layer_parents, a.weight, b.weight);
+        unite(formula, linear->layer_parents, a.weight, b.weight);
     Linear sum = {.weight = a.weight ? a.weight : b.weight,
                   .offset = (float)(step.factor * a.offset + b.offset),
                   .channel = !tag_is_dynamic(step.a)                             ? b.channel

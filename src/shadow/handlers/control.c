@@ -83,9 +83,8 @@ static bool apply_call(Machine *machine, Instruction *instruction, uint64_t targ
          copy_call_apply(machine, target)) ||
         function_apply(machine, target))
         return true;
-    if (machine->trials->follows_guard && machine->trials->probe_depth == 0)
-        guard_note_call(machine, target);
-    return false;
+    return machine->trials->follows_guard && machine->trials->probe_depth == 0 &&
+           guard_skips_call(machine, target);
 }
 
 static void run_call(Machine *machine, Instruction *instruction) {
@@ -112,6 +111,10 @@ static void run_jump_through_memory(Machine *machine, Instruction *instruction) 
 
 static void run_jump_through_register(Machine *machine, Instruction *instruction) {
     machine->cpu.rip = read_destination(machine, instruction);
+    // This is how the loader goes on to a function that it has just looked up.
+    if (machine->trials->follows_guard && machine->trials->probe_depth == 0 &&
+        guard_skips_call(machine, machine->cpu.rip))
+        run_return(machine, instruction);
 }
 
 // True if the machine has gone past the place where the two sides meet.

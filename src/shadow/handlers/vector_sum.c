@@ -183,7 +183,8 @@ ALWAYS_INLINE bool accumulate(Formula *formula, Half *out, const Half *kept, __m
     __m128i zero = _mm_setzero_si128();
     __m128i count = counts_of(sum);
     if (sign_bits(_mm_slli_epi32(count, 1)) & lanes)
-        return sum->has_sums && continue_runs(formula, out, kept, bits, sum, x, w, scalar);
+        return sum->has_sums && !formula->avoids_runs &&
+               continue_runs(formula, out, kept, bits, sum, x, w, scalar);
     if ((sign_bits(w | count) | lanes_equal(sum->planes[PLANE_TAG], _mm_set1_epi32(TAG_UNNAMED))) &
         lanes)
         return false;
@@ -256,6 +257,22 @@ ALWAYS_INLINE __m128 floats_of(const Half *half) {
     return _mm_castsi128_ps(half->planes[PLANE_BITS]);
 }
 
+// An engine may take its padding from a buffer of zeros, whose words are constants like any others.
+// Their products leave a sum as it is. Early in a region they may be steps of a batch norm instead,
+// which keep their form until the sum has tensor data: see as_summand.
+ALWAYS_INLINE bool adds_padding(const Formula *formula, const Half *a, const Half *b,
+                                const Half *sum) {
+    enum { NODES_OF_A_LAYER = 1 << 12 };
+    __m128i zero = _mm_setzero_si128(), tags = sum->planes[PLANE_TAG];
+    if (sign_bits(a->planes[PLANE_TAG] | b->planes[PLANE_TAG] | counts_of(sum)) ||
+        _mm_movemask_ps(_mm_cmpneq_ps(floats_of(a) * floats_of(b), _mm_setzero_ps())) ||
+        (lanes_equal(a->planes[PLANE_BITS], zero) != 15 &&
+         lanes_equal(b->planes[PLANE_BITS], zero) != 15))
+        return false;
+    return !lanes_equal(counts_of(sum), zero) || (formula->nodes.count >= NODES_OF_A_LAYER &&
+                                                  !starts_a_sum(formula, sum, sign_bits(tags)));
+}
+
 ALWAYS_INLINE void on_half(Formula *formula, EffectOp operation, Half *out, const Half *a,
                            const Half *b, const Half *c, bool scalar) {
     const Half *kept = operation == EFFECT_MULTIPLY_ADD ? out : a;
@@ -286,6 +303,11 @@ ALWAYS_INLINE void on_half(Formula *formula, EffectOp operation, Half *out, cons
         }
         if (accumulate(formula, out, kept, bits, c, x, w, scalar))
             return;
+        if (!scalar && adds_padding(formula, a, b, c)) {
+            half_copy(out, c);
+            out->planes[PLANE_BITS] = _mm_castps_si128(bits);
+            return;
+        }
     }
     by_lanes(formula, operation, out, kept, bits, (const Half *[]){a, b, c}, scalar);
 }

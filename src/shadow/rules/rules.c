@@ -2,6 +2,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "expr/bit_formulas.h"
 #include "expr/estimates.h"
 #include "expr/nans.h"
 #include "expr/trees.h"
@@ -355,6 +356,22 @@ static const Word *passed_through(Bitwise op, const Word *mask, const Word *othe
     return !word_is_dynamic(mask) && mask->bits == neutral ? other : NULL;
 }
 
+// The bytes that are constant in both operands stay so, as for a string in an old buffer.
+static void keep_constant_bytes(Execution *execution, const Word *a, const Word *b, Word *result) {
+    Formula *formula = execution->formula;
+    if (!op_is_unexplained(formula_op(formula, result->tag)) ||
+        !(bytes_are_packed(formula, a->tag) || bytes_are_packed(formula, b->tag)))
+        return;
+    Byte left[WORD_BYTES], right[WORD_BYTES], bytes[WORD_BYTES];
+    bytes_split(formula, a, WORD_BYTES, left);
+    bytes_split(formula, b, WORD_BYTES, right);
+    bytes_split(formula, result, WORD_BYTES, bytes);
+    for (int i = 0; i < WORD_BYTES; i++)
+        if (!tag_is_dynamic(left[i].tag | right[i].tag))
+            bytes[i] = byte_constant(bytes[i].value);
+    *result = bytes_join(formula, bytes, execution_site(execution));
+}
+
 static void rule_bitwise(Execution *execution) {
     Formula *formula = execution->formula;
     Bitwise op = bitwise_of(execution->effect->op);
@@ -366,12 +383,14 @@ static void rule_bitwise(Execution *execution) {
             (!same || (!word_is_dynamic(b) && b->bits == a->bits && b->tag <= TAG_UNNAMED)))
             same = passed_through(op, b, a);
         bool flips_sign = op == BITWISE_XOR && (a->bits == 0x80000000U || b->bits == 0x80000000U);
-        if (same)
+        if (same) {
             execution->out[0][lane] = *same;
-        else if (word_is_dynamic(a) || word_is_dynamic(b) || flips_sign)
+        } else if (word_is_dynamic(a) || word_is_dynamic(b) || flips_sign) {
             execution->out[0][lane].tag =
                 algebra_bitwise(formula, op, word_settle(formula, a), word_settle(formula, b),
                                 execution_site(execution));
+            keep_constant_bytes(execution, a, b, &execution->out[0][lane]);
+        }
     }
 }
 
@@ -428,20 +447,56 @@ static bool take_signs_of_bytes(Execution *execution) {
     return has_tree;
 }
 
-// String functions read past the end, into whatever tensor once lay there, and then use only the
-// first set bit of this mask.
+// Whether a search through the mask ends before that bit, going by the instructions that follow.
+// strlen seeks a set bit. strcmp and memcmp add 1 first, and so seek a clear one, and memcmp drops
+// the bits past its length.
+static bool is_past_end(Execution *execution, size_t bit) {
+    enum { MAX_AHEAD = 4 };
+    const Cpu *cpu = &execution->machine->cpu;
+    uint32_t mask = execution->out[0][0].bits;
+    int own = execution->effect->operands[0].number;
+    Effect next = *execution->effect;
+    for (int i = 0, inverts = false; i < MAX_AHEAD && effect_falls_through(&next); i++) {
+        uint8_t bytes[MAX_INSTRUCTION_BYTES];
+        uint64_t address = effect_end(&next);
+        size_t size = memory_read_code(&execution->machine->memory, address, bytes, sizeof bytes);
+        if (!effect_decode(bytes, size, address, &next))
+            break;
+        if (next.op == EFFECT_KEEP_LOW_BITS && i <= 1 &&
+            operand_is_register(&next.operands[1], OPERAND_GENERAL, own)) {
+            int length = next.operands[2].number;
+            if (!(cpu->general_tags[length] & DYNAMIC_IN_PAIR) && length != own &&
+                (i == 0 || inverts) && cpu->general[length] <= bit)
+                return true;
+        }
+        if (inverts)
+            break;
+        if (!operand_is_register(next.operands, OPERAND_GENERAL, own))
+            continue;
+        inverts = next.op == EFFECT_NOT ||
+                  (next.has_immediate &&
+                   (next.op == EFFECT_ADD || next.op == EFFECT_SUBTRACT || next.op == EFFECT_XOR));
+        if (!inverts)
+            break;
+        mask = ~mask;
+    }
+    return mask & ((1U << bit) - 1);
+}
+
+// String functions read past the end, into whatever tensor once lay there.
 static void rule_byte_mask(Execution *execution) {
     size_t size = execution->effect->operands[1].size;
     Byte bytes[4 * VECTOR_LANES];
     for (size_t i = 0; i < size; i++) {
-        bool is_data = word_is_dynamic(&execution->in[1][i / 4]);
-        if (is_data && i % 4 == 0)
+        if (!word_is_dynamic(&execution->in[1][i / 4]))
+            continue;
+        if (i % 4 == 0)
             bytes_split(execution->formula, &execution->in[1][i / 4], WORD_BYTES, bytes + i);
-        is_data = is_data && tag_is_dynamic(bytes[i].tag);
-        if (is_data && !take_signs_of_bytes(execution))
+        if (!tag_is_dynamic(bytes[i].tag))
+            continue;
+        if (!is_past_end(execution, i) && !take_signs_of_bytes(execution))
             rule_opaque(execution);
-        if (is_data || execution->out[0][0].bits >> i & 1)
-            return;
+        return;
     }
 }
 

@@ -1,18 +1,29 @@
-// Branches that refuse bad data, as in `if (isnan(x)) { puts("bad input"); exit(1); }`. The program
-// gives no result on their other side, so the model need not have one either.
+// Branches that refuse bad data, as in `if (isnan(x)) { puts("bad input"); exit(1); }`, or an id
+// outside a table. The program gives no result on their other side, so the model need not have one
+// either.
 #include <errno.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "expr/ids.h"
 #include "expr/nans.h"
 #include "expr/signs.h"
 #include "shadow/trials/trial.h"
+#include "support/text.h"
 
-// Enough to format a message and exit. A side that takes longer counts as an ordinary branch.
-enum { MAX_STEPS = 20000, MAX_SYSTEM_CALLS = 32 };
+// Enough for an engine to log a message, hand it to its caller, and exit. A side
+// that takes longer, or computes on, counts as an ordinary branch.
+enum { STEPS_IN_LEG = 1 << 14, MAX_LEGS = 64, MAX_SUMS = 256 };
+
+static bool is_time_zone(Machine *machine, uint64_t address) {
+    char path[32] = "";
+    memory_read_code(&machine->memory, address, (uint8_t *)path, sizeof path - 1);
+    return strcmp(path, "/etc/localtime") == 0 || text_starts_with(path, "/usr/share/zoneinfo/");
+}
 
 // Gives the system call a result without making it. False unless it only serves a message or abort.
-static bool pretend_system_call(Cpu *cpu) {
+static bool pretend_system_call(Machine *machine) {
+    Cpu *cpu = &machine->cpu;
     Syscall call = syscall_of(cpu->general);
     uint64_t result = 0;
     switch (call.number) {
@@ -21,6 +32,11 @@ static bool pretend_system_call(Cpu *cpu) {
             return false;
         result = call.arguments[2];
         break;
+    case SYS_openat:
+        if (!is_time_zone(machine, call.arguments[1]))
+            return false;
+        result = (uint64_t)-ENOENT;
+        break;
     case SYS_brk:
     case SYS_mmap: result = (uint64_t)-ENOMEM; break;
     case SYS_fstat:
@@ -28,6 +44,7 @@ static bool pretend_system_call(Cpu *cpu) {
     case SYS_ioctl:
     case SYS_lseek: result = (uint64_t)-EBADF; break;
     case SYS_munmap:
+    case SYS_futex:
     case SYS_rt_sigprocmask:
     case SYS_gettid:
     case SYS_getpid: break;
@@ -37,11 +54,32 @@ static bool pretend_system_call(Cpu *cpu) {
     return true;
 }
 
-// The message may show the bad number. Unlike the sample's, that is no trouble to format.
-void guard_note_call(Machine *machine, uint64_t target) {
+bool guard_skips_call(Machine *machine, uint64_t target) {
     enum { ARGUMENT_REGISTERS = 8 };
-    for (int i = 0; i < ARGUMENT_REGISTERS && machine_in_system_library(machine, target); i++)
-        half_set_concrete(&machine->cpu.vectors[i].halves[0], _mm_set1_epi32(-1));
+    Cpu *cpu = &machine->cpu;
+    const Module *module = modules_find(machine->modules, machine->memory.thread, target);
+    Mapping mapping;
+    // A log asks for the time, which lies in a page that only the process itself can read.
+    if (!module && mappings_find(machine->memory.thread, target, &mapping) &&
+        strcmp(mapping.path, "[vdso]") == 0) {
+        set_general(cpu, RETURNED_INTEGER, 8, 0, 0);
+        return true;
+    }
+    if (!module || !module->is_system_library)
+        return false;
+    // An engine takes long to free its memory, and the status is settled by then.
+    if (target == module->exit_function && !(cpu->general_tags[FIRST_ARGUMENT] & DYNAMIC_IN_PAIR)) {
+        set_general(cpu, SYSCALL_NUMBER, 8, SYS_exit_group, 0);
+        machine->requests |= WANTS_SYSCALL;
+        return true;
+    }
+    // The message may show the bad number. Unlike the sample's, that is no trouble to format.
+    for (int i = 0; i < ARGUMENT_REGISTERS; i++)
+        half_set_concrete(&cpu->vectors[i].halves[0], _mm_set1_epi32(-1));
+    const int integers[] = {SECOND_ARGUMENT, THIRD_ARGUMENT, FOURTH_ARGUMENT};
+    for (size_t i = 0; i < COUNT_OF(integers); i++)
+        cpu->general_tags[integers[i]] = 0;
+    return false;
 }
 
 // Whether the program's own code has chosen by tensor data since branch number `first`. Other data
@@ -60,24 +98,33 @@ static bool ends_in_failure(Machine *machine, uint64_t start) {
     Trial trial;
     trial_begin(machine, &trial, MODE_PROBE);
     size_t first_branch = machine->trials->probed_branches.count;
-    machine->trials->follows_guard = true;
+    bool was_probed = machine->formula.is_probed;
+    machine->trials->follows_guard = machine->formula.is_probed = true;
     cpu->rip = start;
     bool fails = false;
-    for (int i = 0; i < MAX_SYSTEM_CALLS; i++) {
+    for (int i = 0; i < MAX_LEGS && machine->formula.sum_work - trial.sum_work < MAX_SUMS; i++) {
         int steps;
         machine->requests = 0;
-        trial_run(machine, (Position){0}, MAX_STEPS, NULL, &steps);
+        trial_run(machine, (Position){0}, STEPS_IN_LEG, NULL, &steps);
+        if (steps == STEPS_IN_LEG && !(machine->requests & WANTS_SYSCALL))
+            continue;
+        // What the C library works out with instructions that we lack, such as x87, is for its
+        // text.
+        if ((machine->requests & WANTS_STEP) &&
+            machine_in_system_library(machine, machine->current->address))
+            continue;
         if (!(machine->requests & WANTS_SYSCALL))
             break;
         Syscall call = syscall_of(cpu->general);
         fails = call.number == SYS_tgkill ||
                 (call.number == SYS_exit_group && (uint8_t)call.arguments[0] != 0);
-        if (fails || !pretend_system_call(cpu))
+        if (fails || !pretend_system_call(machine))
             break;
     }
     trial_erase(machine, &trial);
     trial_end(machine, &trial);
     machine->trials->follows_guard = false;
+    machine->formula.is_probed = was_probed;
     return !has_had_choice(machine, first_branch) && fails;
 }
 
@@ -98,13 +145,34 @@ static bool is_for_bad_data(Formula *formula, Tag test, bool outcome) {
     return outcome;
 }
 
+// Whether the test gives `outcome` for no id from 0 to `*limit` - 1, of which there are some.
+static bool is_for_stray_ids(Formula *formula, Tag test, bool outcome, Tag *id, int64_t *limit) {
+    IdFunction function = ids_read(formula, &(Word){{.tag = test}}, 4);
+    const Piece *piece = function.id && piecewise_is_steps(&function.values)
+                             ? piecewise_piece_at(&function.values, 0)
+                             : NULL;
+    if (!piece || (piece_value(piece, 0) != 0) == outcome)
+        return false;
+    *id = function.id;
+    *limit = piecewise_piece_last(&function.values, piece) + 1;
+    return *limit > 1 && ids_sample(formula, *id) < *limit;
+}
+
 bool guard_refuses_other_side(Machine *machine, Instruction *branch, Condition condition,
                               bool taken) {
-    if (!is_for_bad_data(&machine->formula, condition.test, taken == condition.negated))
+    Formula *formula = &machine->formula;
+    bool outcome = taken == condition.negated;
+    Tag id = TAG_ZERO;
+    int64_t limit = 0;
+    if ((branch->is_judged_as_guard && !branch->is_guard) ||
+        !(is_for_bad_data(formula, condition.test, outcome) ||
+          (ids_exist(formula) && is_for_stray_ids(formula, condition.test, outcome, &id, &limit))))
         return false;
     if (!branch->is_judged_as_guard) {
         branch->is_judged_as_guard = true;
         branch->is_guard = ends_in_failure(machine, branch_destination(branch, !taken));
     }
+    if (branch->is_guard && id)
+        ids_note_limit(formula, id, limit);
     return branch->is_guard;
 }

@@ -17,6 +17,9 @@ void trial_begin(Machine *machine, Trial *trial, Mode mode) {
     trial->sum_work = formula->sum_work;
     trial->dynamic_stores = machine->memory.dynamic_stores;
     trial->elided = formula->elided;
+    // A run uses its weights without leaving nodes, so that could not be taken back.
+    trial->avoided_runs = formula->avoids_runs;
+    machine->formula.avoids_runs = true;
     machine->mode = mode;
 }
 
@@ -42,6 +45,7 @@ void trial_end(Machine *machine, const Trial *trial) {
     machine->current = trial->current;
     machine->requests = trial->requests;
     machine->mode = trial->mode;
+    machine->formula.avoids_runs = trial->avoided_runs;
     memory_close_journal(&machine->memory);
 }
 

@@ -13,6 +13,7 @@ typedef struct {
     size_t journal_mark, node_mark;
     uint64_t dynamic_work, static_work, sum_work, dynamic_stores;
     ElidedOperands elided;
+    bool avoided_runs;
 } Trial;
 
 enum { MAX_MERGE_DEPTH = 6 };
@@ -49,8 +50,9 @@ bool machine_take_coverage(Machine *machine, size_t first);
 // merge.c: runs both sides of a branch on tensor data and joins them with selects
 bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bool taken);
 
-// guards.c: whether the side not taken is for NaNs or infinities alone, and ends in an error
+// guards.c: whether the side not taken is for NaNs, infinities or stray ids alone, and ends in an
+// error
 bool guard_refuses_other_side(Machine *machine, Instruction *branch, Condition condition,
                               bool taken);
-// For each call on that side that is no maths function.
-void guard_note_call(Machine *machine, uint64_t target);
+// For each call on that side that is no maths function. True if it need not be run.
+bool guard_skips_call(Machine *machine, uint64_t target);
