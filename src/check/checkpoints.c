@@ -78,7 +78,10 @@ static bool walk_final_graph(Finder *finder, ValueId from) {
     while (ok && finder->stack.count > 0) {
         ValueId id = finder->stack.items[--finder->stack.count];
         const Node *node = graph_producer(finder->graph, id);
-        if (!node || (id != from && is_checkpoint(finder, id)))
+        // A recurrent layer takes all its inputs at once, though the program makes some later.
+        bool is_later = finder->points[id].region > finder->points[from].region;
+        finder->points[id].may_change &= !is_later;
+        if (!node || (id != from && is_checkpoint(finder, id) && !is_later))
             continue;
         for (size_t k = 0; ok && k < node->inputs.count; k++)
             ok = visit(finder, node->inputs.items[k]);

@@ -42,6 +42,7 @@ static void print_remedy(const Event *event) {
         printf("%s: its pass is %s\n", remedy->name,
                event->kind == EVENT_PASS_KEPT ? "kept" : "dropped");
     }
+    fflush(stdout);
 }
 
 static void print_pace(Recovery *recovery, const Event *event) {

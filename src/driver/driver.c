@@ -80,7 +80,10 @@ static bool rewrite(const Job *job, Recording *recording, Error *error) {
     Graph *graph = &recording->graph;
     // The beginning of a model has neither the outputs nor all the weights that its files declare.
     const Host *host = recording->ending == ENDING_TIME_LIMIT ? NULL : job->host;
-    return graph_rewrite(graph, &(RewriteOptions){.log = job->request->rule_log}, error) &&
+    // `verify` matches recurrent layers step by step.
+    RewriteOptions options = {job->request->source_ends ? "recurrent" : NULL,
+                              job->request->rule_log};
+    return graph_rewrite(graph, &options, error) &&
            (!host || host_describe_ends(host, graph, error)) && graph_verify(graph, error) &&
            graph_assign_names(graph, error) && (!host || host_check_weights(host, graph, error));
 }

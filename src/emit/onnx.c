@@ -109,9 +109,12 @@ static void add_attribute(Writer *writer, Onnx__NodeProto *message, NamedAttribu
         attribute->f = (float)source->number;
         break;
     case ATTRIBUTE_TEXT:
-        attribute->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRING;
-        attribute->has_s = true;
+        attribute->type = source->is_list ? ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRINGS
+                                          : ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRING;
+        attribute->has_s = !source->is_list;
         attribute->s = (ProtobufCBinaryData){strlen(source->text), (uint8_t *)source->text};
+        attribute->n_strings = source->is_list;
+        attribute->strings = &attribute->s;
         break;
     }
     message->attribute[message->n_attribute++] = attribute;
@@ -169,6 +172,30 @@ static void add_split_outputs(Writer *writer, Onnx__NodeProto *message, const Sp
     message->n_output = split->count;
 }
 
+enum { LSTM_OUTPUTS = 3, LSTM_CELL_STATE = 2, SLOT_OF_LENGTHS = 4 };
+
+// The message that has been made for the other result of the same LSTM, if any.
+static Onnx__NodeProto *find_lstm(const Writer *writer, const Node *node) {
+    for (size_t i = writer->nodes.count; node->op == OP_LSTM && i-- > 0;) {
+        Onnx__NodeProto *message = writer->nodes.items[i];
+        bool is_same =
+            strcmp(message->op_type, "LSTM") == 0 &&
+            message->n_input == node->inputs.count + (node->inputs.count > SLOT_OF_LENGTHS) &&
+            !*message->output[node->attributes.gives_cell_state * LSTM_CELL_STATE];
+        for (size_t slot = 0; is_same && slot < node->inputs.count; slot++)
+            is_same = message->input[slot + (slot >= SLOT_OF_LENGTHS)] ==
+                      graph_value(writer->graph, node->inputs.items[slot])->name;
+        if (is_same)
+            return message;
+    }
+    return NULL;
+}
+
+static void add_lstm_output(Onnx__NodeProto *message, const Node *node, char *name) {
+    message->output[node->attributes.gives_cell_state * LSTM_CELL_STATE] = name;
+    message->n_output = *message->output[LSTM_CELL_STATE] ? LSTM_OUTPUTS : 1;
+}
+
 static void add_node(Writer *writer, Node *node) {
     const Graph *graph = writer->graph;
     char *output = graph_value(graph, node->output)->name;
@@ -177,8 +204,17 @@ static void add_node(Writer *writer, Node *node) {
         split->output[node->attributes.split.part] = output;
         return;
     }
-    Onnx__NodeProto *message =
-        add_message(writer, op_info(node->op)->name, node->name, output, node->inputs.count);
+    Onnx__NodeProto *message = find_lstm(writer, node);
+    if (message) {
+        add_lstm_output(message, node, output);
+        return;
+    }
+    message = add_message(writer, op_info(node->op)->name, node->name, output, node->inputs.count);
+    if (node->op == OP_LSTM) {
+        message->output = memcpy(arena_array(&writer->arena, char *, LSTM_OUTPUTS),
+                                 (char *[LSTM_OUTPUTS]){"", "", ""}, sizeof(char *[LSTM_OUTPUTS]));
+        add_lstm_output(message, node, output);
+    }
     if (node->op == OP_PLACEHOLDER) {
         message->domain = OWN_DOMAIN;
         writer->has_placeholder = true;
@@ -186,6 +222,8 @@ static void add_node(Writer *writer, Node *node) {
     if (node->op == OP_SPLIT)
         add_split_outputs(writer, message, &node->attributes.split);
     FOR_EACH (const ValueId *, input, &node->inputs) {
+        if (op_gate_count(node->op) && message->n_input == SLOT_OF_LENGTHS)
+            message->input[message->n_input++] = "";
         message->input[message->n_input++] = graph_value(graph, *input)->name;
         declare_if_constant(writer, *input);
     }

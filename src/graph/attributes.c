@@ -78,6 +78,10 @@ static bool describe(AttributeId id, const Attributes *own, const Shape *source,
     case AT_COUNT_INCLUDE_PAD: return set_int(out, own->count_include_pad);
     case AT_CEIL_MODE: return own->ceil_mode && set_int(out, 1);
     case AT_TRANS_B: return set_int(out, 1);
+    case AT_DIRECTION: return own->is_reversed && set_text(out, "reverse");
+    case AT_ACTIVATIONS: return out->is_list = own->is_rectified && set_text(out, "Relu");
+    case AT_RESET: return set_int(out, own->linear_before_reset);
+    case AT_HIDDEN_SIZE:
     case AT_SIZE: return set_int(out, own->size);
     case AT_EPSILON:
     case AT_ALPHA: return set_float(out, own->alpha);

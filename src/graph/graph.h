@@ -156,6 +156,7 @@ typedef struct {
     double number;
     ElementType number_type;
     const char *text;
+    bool is_list; // of that one text
 } NamedAttribute;
 
 // Returns how many attributes the node has.

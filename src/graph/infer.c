@@ -119,6 +119,22 @@ static const char *infer_matmul(const Inference *in, Shape *shape) {
     return shape_broadcast(&left, &right, shape) ? NULL : "the batches do not broadcast";
 }
 
+static const char *infer_recurrent(const Inference *in, Shape *shape) {
+    int64_t hidden = in->own->size, rows = op_gate_count(in->node->op) * hidden;
+    if (shape->rank != 3 || !in_range(hidden, 1, MAX_ELEMENTS) ||
+        in->node->inputs.count == (in->node->op == OP_LSTM ? 5 : 0))
+        return "the input is not a batch of sequences, or the states are not whole";
+    Shape state = SHAPE(1, shape->dims[1], hidden);
+    const Shape expected[] = {
+        *shape, SHAPE(1, rows, shape->dims[2]), SHAPE(1, rows, hidden), SHAPE(1, 2 * rows), state,
+        state};
+    for (size_t slot = 1; slot < in->node->inputs.count; slot++)
+        if (!shape_equal(&input(in, slot)->shape, &expected[slot]))
+            return "the weights or the states do not suit the input";
+    *shape = in->own->gives_cell_state ? state : SHAPE(shape->dims[0], 1, shape->dims[1], hidden);
+    return NULL;
+}
+
 static const char *infer_batch_norm(const Inference *in, Shape *shape) {
     if (shape->rank < 2)
         return "the input has no channel axis";

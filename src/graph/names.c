@@ -52,6 +52,7 @@ static void name_node(Node *node, int number) {
 static const char *parameter_role(Op op, size_t slot) {
     static const char *const LAYER_ROLES[] = {NULL, "weight", "bias", "running_mean",
                                               "running_var"};
+    static const char *const CELL_ROLES[] = {NULL, "weight", "recurrence", "bias"};
     switch (op) {
     case OP_CONV:
     case OP_CONV_TRANSPOSE:
@@ -59,6 +60,9 @@ static const char *parameter_role(Op op, size_t slot) {
     case OP_MATMUL:
     case OP_LAYER_NORM:
     case OP_BATCH_NORM: return slot < COUNT_OF(LAYER_ROLES) ? LAYER_ROLES[slot] : NULL;
+    case OP_LSTM:
+    case OP_GRU:
+    case OP_RNN: return slot < COUNT_OF(CELL_ROLES) ? CELL_ROLES[slot] : NULL;
     case OP_PRELU: return slot == 1 ? "slope" : NULL;
     case OP_GATHER: return slot == 1 ? "indices" : "table";
     default: return NULL;

@@ -77,6 +77,8 @@
     X(OP_EQUAL, a == b, "Equal", "==", OP_COMPARES | OP_COMMUTES)
 
 #define AT_WINDOW AT_KERNEL_SHAPE, AT_STRIDES, AT_PADS
+#define AT_RECURRENT AT_HIDDEN_SIZE, AT_DIRECTION, AT_ACTIVATIONS
+#define RECURRENT_IMPORTED "activation_alpha activation_beta clip layout output_sequence"
 #define AXES_IMPORTED .also_imported = "axes noop_with_empty_axes", .most_imported = 2
 
 // X(enumerator, ONNX name, family, fewest inputs, most inputs,
@@ -104,6 +106,16 @@
       .attributes = {AT_AXIS, AT_EPSILON}, .also_imported = "stash_type")                          \
     X(OP_LRN, "LRN", FAMILY_OTHER, 1, 1, infer_lrn, run_lrn, import_lrn, torch_lrn, 0,             \
       .attributes = {AT_SIZE, AT_ALPHA, AT_BETA, AT_BIAS})                                         \
+    /* One direction, with constant weights. The first states follow the biases at once. */        \
+    X(OP_LSTM, "LSTM", FAMILY_OTHER, 4, 6, infer_recurrent, run_recurrent, import_lstm,            \
+      torch_recurrent, OP_HAS_ABSOLUTE_ERROR, .attributes = {AT_RECURRENT},                        \
+      .also_imported = RECURRENT_IMPORTED " input_forget", .most_imported = 8)                     \
+    X(OP_GRU, "GRU", FAMILY_OTHER, 4, 5, infer_recurrent, run_recurrent, import_gru,               \
+      torch_recurrent, OP_HAS_ABSOLUTE_ERROR, .attributes = {AT_RECURRENT, AT_RESET},              \
+      .also_imported = RECURRENT_IMPORTED, .most_imported = 6)                                     \
+    X(OP_RNN, "RNN", FAMILY_OTHER, 4, 5, infer_recurrent, run_recurrent, import_rnn,               \
+      torch_recurrent, OP_HAS_ABSOLUTE_ERROR, .attributes = {AT_RECURRENT},                        \
+      .also_imported = RECURRENT_IMPORTED, .most_imported = 6)                                     \
     X(OP_SOFTMAX, "Softmax", FAMILY_OTHER, 1, 1, infer_softmax, run_softmax, import_softmax,       \
       torch_softmax, OP_ORT_FLOAT64, .torch = "softmax", .attributes = {AT_AXIS})                  \
     X(OP_LOG_SOFTMAX, "LogSoftmax", FAMILY_OTHER, 1, 1, infer_softmax, run_softmax,                \
@@ -183,6 +195,8 @@
     X(AT_RESIZE_MODE, "mode") X(AT_GRID, "coordinate_transformation_mode")                         \
     X(AT_NEAREST_MODE, "nearest_mode") X(AT_PERM, "perm") X(AT_PAD_MODE, "mode")                   \
     X(AT_FMOD, "fmod") X(AT_TO, "to")                                                              \
+    X(AT_HIDDEN_SIZE, "hidden_size") X(AT_DIRECTION, "direction") X(AT_ACTIVATIONS, "activations") \
+    X(AT_RESET, "linear_before_reset")                                                             \
     X(AT_ADDRESS, "address") X(AT_FORMULA, "formula") X(AT_REASON, "reason")
 
 // The same for those that opset 17 takes as further inputs of the node.

@@ -189,6 +189,9 @@ typedef struct {
     bool picks_last; // of equal maxima
     // The remainder has the sign of the dividend, as with C's %. Otherwise it has the divisor's.
     bool truncates;
+    // LSTM, GRU and RNN, whose hidden size is `size`. The result is the state after each step,
+    // unless it is an LSTM's last cell state.
+    bool is_reversed, linear_before_reset, is_rectified, gives_cell_state;
     int perm[MAX_RANK];
     Shape shape;
     SliceRange slice;
@@ -220,4 +223,9 @@ Bounds op_bounds(Op op, const Attributes *attributes, Bounds operands);
 
 static inline bool op_is_contraction(Op op) {
     return op == OP_CONV || op == OP_CONV_TRANSPOSE || op == OP_GEMM || op == OP_MATMUL;
+}
+
+// 0 unless it is recurrent.
+static inline int op_gate_count(Op op) {
+    return op == OP_LSTM ? 4 : op == OP_GRU ? 3 : op == OP_RNN;
 }

@@ -134,6 +134,9 @@ static ValueRange range_of(const Graph *graph, const Node *node, const ValueRang
     case OP_WHERE: return hull(node, 1, 3, all);
     case OP_GATHER: return x;
     case OP_PAD: return between(fminf(x.low, (float)own->alpha), fmaxf(x.high, (float)own->alpha));
+    case OP_LSTM:
+    case OP_GRU:
+    case OP_RNN:
     case OP_BATCH_NORM:
     case OP_LAYER_NORM:
     case OP_LRN:
@@ -209,6 +212,9 @@ static bool may_be_indeterminate(const Graph *graph, const Node *node, const Val
     case OP_CONV_TRANSPOSE:
     case OP_GEMM:
     case OP_MATMUL:
+    case OP_LSTM:
+    case OP_GRU:
+    case OP_RNN:
     case OP_LAYER_NORM:
     case OP_LRN:
     case OP_SOFTMAX:

@@ -21,6 +21,7 @@ static const Entry ENTRIES[] = {
 #undef X
         {"settle-shapes", .pass = pass_settle_shapes},
     {"gate-conv", .pass = pass_gate_conv},
+    {"recurrent", .pass = pass_recurrent},
     {"split", .pass = pass_split},
     {"share-constants", .pass = pass_share_constants},
 };
@@ -119,6 +120,7 @@ static bool run_all(Driver *driver) {
               run_pass(driver, pass_gate_conv) && run_pass(driver, pass_settle_shapes) &&
               run_rules(driver, PHASE_NORMS) && run_rules(driver, PHASE_FUSION) &&
               run_rules(driver, PHASE_NAMING) && run_rules(driver, PHASE_LOWERING) &&
+              run_pass(driver, pass_recurrent) && run_rules(driver, PHASE_LOWERING) &&
               run_pass(driver, pass_settle_shapes) && run_rules(driver, PHASE_SPELLING) &&
               run_pass(driver, pass_split) && run_pass(driver, pass_share_constants);
     if (ok)

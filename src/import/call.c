@@ -14,10 +14,13 @@ static const Operator FROM_OP_TABLE[] = {TENSOR_OPS(TENSOR_ROW) UNARY_OPS(UNARY_
                                              BINARY_OPS(BINARY_ROW){0}};
 
 const Operator *call_find_operator(const char *name) {
-    const Operator *tables[] = {
-        IMPORT_ACTIVATIONS, IMPORT_CONSTANTS,  IMPORT_ELEMENTWISE, IMPORT_LAYOUTS, IMPORT_PADS,
-        IMPORT_RECURRENT,   IMPORT_REDUCTIONS, IMPORT_RESIZES,     IMPORT_WINDOWS, IMPORT_ATTENTION,
-        IMPORT_EINSUM,      IMPORT_INDEXING,   IMPORT_SEQUENCES,   FROM_OP_TABLE,  NULL};
+    const Operator *tables[] = {IMPORT_ACTIVATIONS, IMPORT_CONSTANTS,
+                                IMPORT_ELEMENTWISE, IMPORT_LAYOUTS,
+                                IMPORT_PADS,        IMPORT_REDUCTIONS,
+                                IMPORT_RESIZES,     IMPORT_WINDOWS,
+                                IMPORT_ATTENTION,   IMPORT_EINSUM,
+                                IMPORT_INDEXING,    IMPORT_SEQUENCES,
+                                FROM_OP_TABLE,      NULL};
     for (const Operator **table = tables; *table; table++)
         for (const Operator *entry = *table; entry->name; entry++)
             if (strcmp(entry->name, name) == 0 &&

@@ -38,8 +38,8 @@ Tensor *import_binary(Call *call);
 // The operators that the graph lacks or has in another form, by file of operators/. Each table ends
 // with an entry without a name.
 extern const Operator IMPORT_ACTIVATIONS[], IMPORT_CONSTANTS[], IMPORT_ELEMENTWISE[],
-    IMPORT_LAYOUTS[], IMPORT_PADS[], IMPORT_RECURRENT[], IMPORT_REDUCTIONS[], IMPORT_RESIZES[],
-    IMPORT_WINDOWS[], IMPORT_ATTENTION[], IMPORT_EINSUM[], IMPORT_INDEXING[], IMPORT_SEQUENCES[];
+    IMPORT_LAYOUTS[], IMPORT_PADS[], IMPORT_REDUCTIONS[], IMPORT_RESIZES[], IMPORT_WINDOWS[],
+    IMPORT_ATTENTION[], IMPORT_EINSUM[], IMPORT_INDEXING[], IMPORT_SEQUENCES[];
 
 // NULL if it is not supported.
 const Operator *call_find_operator(const char *name);

@@ -310,6 +310,7 @@ typedef struct {
 static void do_region(Lifter *lifter, void *argument) {
     const RegionJob *job = argument;
     unrolled_pools_restore(lifter, job->live_out);
+    repeats_join(lifter);
     size_t count = lifter->formula->nodes.count;
     RegionNodes nodes = {lifter, count, scratch(lifter, uint8_t, count),
                          .states = scratch(lifter, Tag, count)};

@@ -64,6 +64,9 @@ bool twins_keep(RegionNodes *nodes);
 // unrolled.c: may add nodes to the formula
 void unrolled_pools_restore(Lifter *lifter, const LiveOut *live_out);
 
+// repeats.c: makes one node of the additions that a normalisation has repeated
+void repeats_join(Lifter *lifter);
+
 // interpolation.c: lifts the buffers of results that are a linear Resize
 void interpolations_lift(RegionNodes *nodes, const LiveOut *live_out);
 

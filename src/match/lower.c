@@ -389,6 +389,10 @@ static void lower_operator(const Lowering *lowering) {
     case OP_LRN: lower_lines(lowering, 1U << 1, lrn); break;
     case OP_BATCH_NORM: lower_batch_norm(lowering); break;
     case OP_RESIZE: lower_resize(lowering); break;
+    // `verify` has both graphs unrolled.
+    case OP_LSTM:
+    case OP_GRU:
+    case OP_RNN:
     case OP_PLACEHOLDER: lower_unknown(lowering); break;
     }
 }

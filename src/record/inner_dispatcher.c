@@ -1,13 +1,15 @@
 #include "record/inner_dispatcher.h"
 
-enum { LARGE_WORK = 1 << 18, MAX_VISITS = 32 };
+// A polynomial has fewer products in one sum than LONG_SUM.
+enum { LARGE_WORK = 1 << 18, LONG_SUM = 12, MAX_VISITS = 32 };
 
 // Whether a few steps lead from a long sum, made from node `first` on, to this tag.
 static bool follows_long_sum(const Formula *formula, Tag tag, size_t first, int *visits) {
     if (!tag_is_node(tag) || tag - FIRST_NODE < first || ++*visits > MAX_VISITS)
         return false;
     Tag operands[3];
-    bool follows = op_is_tally(formula_node_op(formula, tag));
+    bool follows =
+        op_is_tally(formula_node_op(formula, tag)) && formula_expr(formula, tag).a >= LONG_SUM;
     for (int i = formula_operands(formula, tag, operands); i-- > 0 && !follows;)
         follows = follows_long_sum(formula, operands[i], first, visits);
     return follows;

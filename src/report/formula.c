@@ -333,12 +333,7 @@ static const char *gather(Writer *writer, const Node *node, const Index *index) 
     return named(writer, node, 0, "x", &source);
 }
 
-static const char *move(Writer *writer, const Node *node, const Index *index) {
-    Index source = {0};
-    if (node->op == OP_GATHER)
-        return gather(writer, node, index);
-    if (source_index(writer, node, index, &source))
-        return named(writer, node, 0, "x", &source);
+static const char *whole_call(Writer *writer, const Node *node, const Index *index) {
     const char *list = "";
     for (size_t slot = 0; slot < node->inputs.count && slot <= MOST_LISTED; slot++)
         list = phrase_append(writer->arena, list,
@@ -346,6 +341,15 @@ static const char *move(Writer *writer, const Node *node, const Index *index) {
                                                 : "...");
     return subscripted(writer, say(writer, "%s(%s)", lower_case_name(writer, node->op), list),
                        &graph_value(writer->graph, node->output)->shape, index);
+}
+
+static const char *move(Writer *writer, const Node *node, const Index *index) {
+    Index source = {0};
+    if (node->op == OP_GATHER)
+        return gather(writer, node, index);
+    if (source_index(writer, node, index, &source))
+        return named(writer, node, 0, "x", &source);
+    return whole_call(writer, node, index);
 }
 
 static Term term_of(Writer *writer, const Node *node, const Index *index) {
@@ -369,6 +373,9 @@ static Term term_of(Writer *writer, const Node *node, const Index *index) {
     case OP_REDUCE_SUM: return reduction(writer, node, index, "sum");
     case OP_REDUCE_MIN: return reduction(writer, node, index, "min");
     case OP_ARG_MAX: return arg_max(writer, node, index);
+    case OP_LSTM:
+    case OP_GRU:
+    case OP_RNN: return (Term){whole_call(writer, node, index), ATOM};
     case OP_PLACEHOLDER: return (Term){node->attributes.note.formula, COMPARISON};
     default:
         return op_is_elementwise(node->op) ? elementwise(writer, node, index)

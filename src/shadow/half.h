@@ -34,6 +34,10 @@ ALWAYS_INLINE void half_clear(Half *half) {
     half->has_sums = false;
 }
 
+ALWAYS_INLINE bool half_is_static(const Half *half) {
+    return !half->has_sums && sign_bits(half->planes[PLANE_TAG]) == 0;
+}
+
 // See word_concrete.
 ALWAYS_INLINE void half_set_concrete(Half *half, __m128i bits) {
     half->planes[PLANE_BITS] = bits;

@@ -8,6 +8,9 @@ static bool is_computed(const Script *script, const Node *node, size_t slot) {
 static bool works_across_first_axis(const Script *script, const Node *node) {
     const Attributes *own = &node->attributes;
     switch (node->op) {
+    case OP_LSTM:
+    case OP_GRU:
+    case OP_RNN: return true;
     case OP_TRANSPOSE: return own->perm[0] != 0;
     case OP_SLICE: return own->slice.step[0] != 1;
     case OP_PAD: return own->padding.begin[0] || own->padding.end[0];

@@ -12,6 +12,22 @@ static const char AVERAGE_INSIDE[] =
     "    \"\"\"Pads x, and averages the part of each window that lies inside x.\"\"\"\n"
     "    return pool(F.pad(x, pads)) / pool(F.pad(torch.ones_like(x), pads))\n";
 
+static const char EARLY_RESET[] =
+    "\n\n"
+    "class EarlyResetGRU(nn.GRU):\n"
+    "    \"\"\"A GRU that resets its state before the product. PyTorch's does so after it.\"\"\"\n"
+    "\n"
+    "    def forward(self, x: torch.Tensor, first=None) -> tuple:\n"
+    "        h = x.new_zeros(x.shape[1], self.hidden_size) if first is None else first[0]\n"
+    "        reset, update, candidate = (w.T for w in self.weight_hh_l0.chunk(3))\n"
+    "        states = []\n"
+    "        for sums in x @ self.weight_ih_l0.T + self.bias_ih_l0 + self.bias_hh_l0:\n"
+    "            r, z, n = sums.chunk(3, 1)\n"
+    "            r, z = torch.sigmoid(r + h @ reset), torch.sigmoid(z + h @ update)\n"
+    "            h = (1 - z) * torch.tanh(n + (r * h) @ candidate) + z * h\n"
+    "            states.append(h)\n"
+    "        return torch.stack(states), h[None]\n";
+
 static const char UNLIFTED[] =
     "\n\n"
     "class Unlifted(nn.Module):\n"
@@ -124,6 +140,7 @@ void script_write_code(Script *script, FILE *out) {
             "WEIGHTS = Path(__file__).with_name(\"" TORCH_WEIGHTS_FILE "\")\n",
             TORCH_CODE_START, script->has_functional ? "import torch.nn.functional as F\n" : "");
     fputs(script->has_average_pool ? AVERAGE_INSIDE : "", out);
+    fputs(script->has_early_reset ? EARLY_RESET : "", out);
     fputs(script->has_placeholder ? UNLIFTED : "", out);
     put_class(script, out);
     fputs(LOAD, out);

@@ -36,7 +36,7 @@ typedef struct {
     LIST(Weights) weights;
     int64_t batch; // the first axis of all inputs and outputs; 0 if they differ
     bool takes_any_batch;
-    bool has_functional, has_average_pool, has_placeholder;
+    bool has_functional, has_average_pool, has_early_reset, has_placeholder;
 } Script;
 
 #define say(script, ...) phrase(&(script)->arena, __VA_ARGS__)
@@ -71,8 +71,9 @@ const char *script_module(Script *script, const Node *node, const char *construc
                           const Weights *weights, size_t count);
 Weights script_weights(const char *name, const Value *constant);
 
-// layers.c, windows.c, arithmetic.c and moves.c: the node as an expression. The graph's operator
-// table says which serves which operator. A node with constant weights becomes a module.
+// layers.c, recurrent.c, windows.c, arithmetic.c and moves.c: the node as an expression. The
+// graph's operator table says which serves which operator. A node with constant weights becomes a
+// module.
 typedef const char *Expression(Script *script, const Node *node);
 #define DECLARE_EXPRESSION(op, name, family, fewest, most, infer, run, import, torch, ...) \
     Expression torch;

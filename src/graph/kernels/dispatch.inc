@@ -34,6 +34,7 @@ static void fill(Real *numbers, int64_t count, Real number) {
 
 #include "graph/kernels/elementwise.inc"
 #include "graph/kernels/products.inc"
+#include "graph/kernels/recurrent.inc"
 #include "graph/kernels/reductions.inc"
 #include "graph/kernels/resize.inc"
 #include "graph/kernels/windows.inc"

@@ -69,6 +69,23 @@ Element elements_behind(const Graph *graph, const Node *move, int64_t index) {
     }
 }
 
+Element elements_origin(const Graph *graph, Element element) {
+    for (;;) {
+        const Node *move = elements_move(graph, element.value);
+        move = move ? move : match_op(graph, element.value, OP_EXPAND);
+        if (!move)
+            return element;
+        element = elements_behind(graph, move, element.index);
+    }
+}
+
+Element elements_operand(const Graph *graph, Element result, size_t slot) {
+    ValueId operand = match_input(graph_producer(graph, result.value), slot);
+    int64_t index = shape_broadcast_index(graph_shape(graph, operand),
+                                          graph_shape(graph, result.value), result.index);
+    return elements_origin(graph, (Element){index, operand});
+}
+
 // Concats of Concats can have very many paths, so the search has a budget.
 enum { MAX_VISITS = 1024 };
 

@@ -39,6 +39,11 @@ bool match_number(const Graph *graph, ValueId id, double *number) {
     return true;
 }
 
+bool match_few_numbers(const Graph *graph, ValueId id) {
+    enum { MOST_FORMULAS = 4 };
+    return match_floats(graph, id) && graph_size(graph, id) <= MOST_FORMULAS;
+}
+
 bool match_is(const Graph *graph, ValueId id, double number) {
     double found;
     return match_number(graph, id, &found) && found == element_round(graph_type(graph, id), number);

@@ -26,6 +26,8 @@ const Node *match_root_op(const Graph *graph, ValueId id, Op op);
 const Value *match_floats(const Graph *graph, ValueId id);
 // Whether it is such a constant, with one number throughout.
 bool match_number(const Graph *graph, ValueId id, double *number);
+// Such a constant with a number for each of a few formulas that run side by side.
+bool match_few_numbers(const Graph *graph, ValueId id);
 bool match_is(const Graph *graph, ValueId id, double number);
 bool match_same_bits(const Value *a, const Value *b);
 // The same value, or small constants with the same shape and bits.

@@ -94,3 +94,51 @@ ValueId pattern_find(const Graph *graph, ValueId id, const Pattern *pattern) {
     Match match;
     return pattern_match(graph, id, pattern, &match) ? match.at[0] : NO_VALUE;
 }
+
+typedef struct ElementGoal {
+    const Pattern *pattern;
+    Element element;
+    const struct ElementGoal *next;
+} ElementGoal;
+
+static bool solve_element(const Graph *graph, const ElementGoal *goal, ElementMatch *match) {
+    if (!goal)
+        return true;
+    const Pattern *pattern = goal->pattern;
+    const Value *value = graph_value(graph, goal->element.value);
+    if (pattern->kind == IS_EXACTLY)
+        return value->data &&
+               graph_constant_element(value, goal->element.index) == pattern->number &&
+               solve_element(graph, goal->next, match);
+    const Node *node =
+        pattern->kind == IS_NODE ? match_op(graph, goal->element.value, pattern->which) : NULL;
+    for (size_t swap = 0; node && swap <= op_has(node->op, OP_COMMUTES); swap++) {
+        ElementGoal goals[COUNT_OF(pattern->operands)];
+        const ElementGoal *next = goal->next;
+        for (size_t k = node->inputs.count; k-- > 0; next = &goals[k])
+            goals[k] = (ElementGoal){pattern->operands[k],
+                                     elements_operand(graph, goal->element, k ^ swap), next};
+        if (solve_element(graph, next, match))
+            return true;
+    }
+    if (pattern->kind == IS_NODE)
+        return false;
+    Element *slot = pattern->kind == IS_ANY ? &match->at[pattern->which] : &(Element){0, NO_VALUE};
+    Element before = *slot;
+    if (before.value != NO_VALUE && !elements_are_one(before, goal->element))
+        return false;
+    *slot = goal->element;
+    bool fits = !pattern->operands[0] && solve_element(graph, goal->next, match);
+    for (size_t k = 0; !fits && k < COUNT_OF(pattern->operands) && pattern->operands[k]; k++)
+        fits = solve_element(graph, &(ElementGoal){pattern->operands[k], goal->element, goal->next},
+                             match);
+    *slot = fits ? *slot : before;
+    return fits;
+}
+
+bool pattern_match_element(const Graph *graph, Element element, const Pattern *pattern,
+                           ElementMatch *match) {
+    for (int slot = 0; slot < MAX_SLOTS; slot++)
+        match->at[slot] = (Element){0, NO_VALUE};
+    return solve_element(graph, &(ElementGoal){pattern, .element = element}, match);
+}

@@ -6,6 +6,7 @@
 // X and C are slots. Their first use binds them to a value, and later ones must meet an equal one.
 #pragma once
 
+#include "graph/rules/elements.h"
 #include "graph/rules/match.h"
 
 typedef struct Pattern {
@@ -55,3 +56,12 @@ typedef struct {
 bool pattern_match(const Graph *graph, ValueId id, const Pattern *pattern, Match *match);
 // The value that slot 0 is bound to; NO_VALUE if the pattern does not fit.
 ValueId pattern_find(const Graph *graph, ValueId id, const Pattern *pattern);
+
+typedef struct {
+    Element at[MAX_SLOTS];
+} ElementMatch;
+
+// The same for one element, which is followed through all moves. The pattern may have elementwise
+// NODEs, ANY, CALLED, EXACTLY and EITHER.
+bool pattern_match_element(const Graph *graph, Element element, const Pattern *pattern,
+                           ElementMatch *match);

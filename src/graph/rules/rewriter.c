@@ -52,7 +52,9 @@ static void find_base(Rewriter *rewriter, const Node *node) {
     for (size_t slot = 0; slot < node->inputs.count; slot++) {
         const Facts *input = &facts[match_input(node, slot)];
         double number;
-        if (match_number(rewriter->graph, match_input(node, slot), &number))
+        if (match_number(rewriter->graph, match_input(node, slot), &number) ||
+            (op_is_elementwise(node->op) &&
+             match_few_numbers(rewriter->graph, match_input(node, slot))))
             continue;
         if (input->is_constant || (base != NO_VALUE && base != input->base))
             return;

@@ -13,7 +13,7 @@ typedef struct {
     ValueRange range; // as of the last rewriter_find_ranges
     // These three are as of the last survey.
     bool is_used_whole; // by something other than Slices
-    // How many elementwise steps lead to it from `base`, with only moves and single numbers beside.
+    // How many elementwise steps lead to it from `base`, with only moves and few numbers beside.
     int depth;
     ValueId base;
 } Facts;

@@ -88,4 +88,4 @@ enum { ANY_OP = OP_COUNT };
 REWRITE_RULES(X)
 #undef X
 
-Pass pass_settle_shapes, pass_gate_conv, pass_split, pass_share_constants;
+Pass pass_settle_shapes, pass_gate_conv, pass_recurrent, pass_split, pass_share_constants;

@@ -6,6 +6,25 @@
 // Each sweep moves a Slice up by one step, and the number of sweeps is limited.
 enum { MAX_SUNK_DEPTH = 20 };
 
+// Whether all the elements that the Slice takes of a step have met one number of that operand.
+static bool meets_one_number(const Graph *graph, const Node *slice, const Node *step, size_t slot,
+                             double *number) {
+    ValueId operand = match_input(step, slot);
+    if (match_number(graph, operand, number))
+        return true;
+    if (!match_few_numbers(graph, operand))
+        return false;
+    for (int64_t i = 0; i < graph_size(graph, slice->output); i++) {
+        Element element = {elements_behind(graph, slice, i).index, step->output};
+        element = elements_operand(graph, element, slot);
+        double own = graph_constant_element(graph_value(graph, element.value), element.index);
+        if (i > 0 && own != *number)
+            return false;
+        *number = own;
+    }
+    return true;
+}
+
 // Slice(f(x)) -> f(Slice(x)), where f is a step of a formula of one tensor, and the call that
 // computed it only cuts it up.
 ValueId rule_sink_slice(Rewriter *rewriter, const Node *node) {
@@ -21,9 +40,9 @@ ValueId rule_sink_slice(Rewriter *rewriter, const Node *node) {
         return NO_VALUE;
     ValueId inputs[3];
     for (size_t slot = 0; slot < step->inputs.count; slot++) {
-        double number;
+        double number = 0;
         inputs[slot] = match_input(step, slot);
-        if (match_number(graph, inputs[slot], &number)) {
+        if (meets_one_number(graph, node, step, slot, &number)) {
             inputs[slot] = graph_add_scalar(graph, graph_type(graph, inputs[slot]), number);
             continue;
         }

@@ -237,25 +237,14 @@ static Tensor *unroll(Call *call, const CellKind *kind) {
     return call->outputs[0];
 }
 
-static Tensor *rnn(Call *call) {
+Tensor *import_rnn(Call *call) {
     return unroll(call, &(CellKind){1, 1, {OP_TANH}, NULL, rnn_step});
 }
 
-static Tensor *gru(Call *call) {
+Tensor *import_gru(Call *call) {
     return unroll(call, &(CellKind){3, 2, {OP_SIGMOID, OP_TANH}, gru_prepare, gru_step});
 }
 
-static Tensor *lstm(Call *call) {
+Tensor *import_lstm(Call *call) {
     return unroll(call, &(CellKind){4, 3, {OP_SIGMOID, OP_TANH, OP_TANH}, lstm_prepare, lstm_step});
 }
-
-#define RECURRENT                                                                     \
-    "activation_alpha activation_beta activations clip direction hidden_size layout " \
-    "output_sequence"
-
-const Operator IMPORT_RECURRENT[] = {
-    {"RNN", rnn, 6, RECURRENT, 0},
-    {"GRU", gru, 6, RECURRENT " linear_before_reset", 0},
-    {"LSTM", lstm, 8, RECURRENT " input_forget", 0},
-    {0},
-};

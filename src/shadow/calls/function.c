@@ -254,6 +254,24 @@ static bool has_no_trigger(Probe *probe, const MathFunction *function) {
     return is_clear;
 }
 
+// That search takes seconds, and each pass over the program comes to the same functions of its
+// files in the same state.
+static bool is_known_to_have_no_trigger(Probe *probe, const MathFunction *function) {
+    static Map cleared;
+    Machine *machine = probe->machine;
+    CodeAddress code =
+        modules_locate(machine->modules, machine->memory.thread, probe->block->address);
+    uint64_t key = hash_mix(probe->block->address, 2 * (uint64_t)probe->lanes + probe->is_double);
+    for (const char *letter = code.module; *letter; letter++)
+        key = hash_mix(key, (uint64_t)*letter);
+    if (map_find(&cleared, key))
+        return true;
+    bool is_clear = has_no_trigger(probe, function);
+    if (is_clear && code.module[0])
+        (void)map_insert(&cleared, key);
+    return is_clear;
+}
+
 // A look-alike may differ at one argument, its trigger, which probes never hit. So code that is not
 // the system's own is interpreted if it can be, and otherwise searched for one. The search follows
 // one argument at a time, so a function of two must also have taken each of its choices both ways.
@@ -271,7 +289,7 @@ static const MathFunction *identify(Probe *probe) {
     bool is_covered = machine_take_coverage(machine, first);
     if (fits && !is_trusted)
         fits = probe->is_opaque && (is_covered || !takes_two(function)) &&
-               has_no_trigger(probe, function);
+               is_known_to_have_no_trigger(probe, function);
     return fits ? function : NULL;
 }
 

@@ -277,6 +277,11 @@ ALWAYS_INLINE void on_half(Formula *formula, EffectOp operation, Half *out, cons
                            const Half *b, const Half *c, bool scalar) {
     const Half *kept = operation == EFFECT_MULTIPLY_ADD ? out : a;
     __m128 bits = alu_compute_floats(operation, floats_of(a), floats_of(b), floats_of(c), scalar);
+    if (formula->is_probed && !scalar && half_is_static(a) && half_is_static(b) &&
+        half_is_static(c)) {
+        half_set_concrete(out, _mm_castps_si128(bits));
+        return;
+    }
     if (operation == EFFECT_ADD) {
         const Half *product = is_lone_product(b, scalar) ? b : a;
         const Half *sum = product == b ? a : b;

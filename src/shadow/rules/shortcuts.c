@@ -1,6 +1,7 @@
 // Generic instructions in the cases where the tags need no rule.
 #include "expr/carry.h"
 #include "shadow/rules/generic.h"
+#include "shadow/trials/trial.h"
 
 // Runs rare integer instructions on registers that hold no tensor data.
 static bool run_concretely(Machine *machine, const Generic *generic) {
@@ -35,20 +36,18 @@ static bool is_nameless(const Half *half) {
     return !half->has_sums && _mm_testz_si128(half->planes[PLANE_TAG], _mm_set1_epi32(~1));
 }
 
-static bool is_static(const Half *half) {
-    return !half->has_sums && sign_bits(half->planes[PLANE_TAG]) == 0;
-}
-
-// The same for counters and pointers on their way through vector registers.
+// The same for counters and pointers on their way through vector registers, and for the arithmetic
+// of a function that we call on numbers of our own.
 static bool move_nameless(Machine *machine, const Generic *generic) {
     const Effect *effect = &generic->effect;
     Cpu *cpu = &machine->cpu;
     StubFrame *frame = stub_frame(machine->stubs);
     bool compares =
         effect->op == EFFECT_COMPARE && effect->type == TYPE_INT32 && machine->mode != MODE_PROBE;
+    bool needs_no_names = compares || machine->trials->signal_probe;
     if (!effect->clears_upper || effect->flags_written ||
         effect->operands[0].kind != OPERAND_VECTOR ||
-        (generic->rule != rule_shuffle && generic->rule != rule_opaque && !compares))
+        (generic->rule != rule_shuffle && generic->rule != rule_opaque && !needs_no_names))
         return false;
     for (int i = 0; i < effect->operand_count; i++) {
         const EffectOperand *operand = &effect->operands[i];
@@ -62,7 +61,7 @@ static bool move_nameless(Machine *machine, const Generic *generic) {
         }
         for (int k = 0; operand->reads && k < 2; k++) {
             const Half *half = &cpu->vectors[generic->slots[i]].halves[k];
-            if (!(compares ? is_static : is_nameless)(half))
+            if (!(needs_no_names ? half_is_static : is_nameless)(half))
                 return false;
             store_lanes(&frame->vectors[operand->number][k * HALF_WORDS], half->planes[PLANE_BITS],
                         HALF_BYTES);
@@ -97,7 +96,7 @@ static bool blend_by_constant(Machine *machine, const Generic *generic) {
     const Half *control = vectors[generic->slots[effect->selector]].halves;
     int count = effect->vector_size / HALF_BYTES;
     for (int k = 0; k < count; k++)
-        if (clear[k].has_sums || set[k].has_sums || !is_static(&control[k]))
+        if (clear[k].has_sums || set[k].has_sums || !half_is_static(&control[k]))
             return false;
     Half *result = vectors[generic->slots[effect->target]].halves;
     for (int k = 0; k < count; k++)
