@@ -11,6 +11,7 @@ typedef struct {
     uint32_t *marks;    // by value: the latest walk that reached it
     uint32_t walk;
     ValueList stack;
+    bool is_recurrent; // the latest walk of the final graph has met such a layer
 } Finder;
 
 static void place_values(Finder *finder, const NodeList *order) {
@@ -74,6 +75,7 @@ static bool visit(Finder *finder, ValueId id) {
 // Marks the nearest checkpoints from which the final graph computes the value.
 static bool walk_final_graph(Finder *finder, ValueId from) {
     finder->walk++;
+    finder->is_recurrent = false;
     bool ok = visit(finder, from);
     while (ok && finder->stack.count > 0) {
         ValueId id = finder->stack.items[--finder->stack.count];
@@ -83,6 +85,7 @@ static bool walk_final_graph(Finder *finder, ValueId from) {
         finder->points[id].may_change &= !is_later;
         if (!node || (id != from && is_checkpoint(finder, id) && !is_later))
             continue;
+        finder->is_recurrent |= op_gate_count(node->op) > 0;
         for (size_t k = 0; ok && k < node->inputs.count; k++)
             ok = visit(finder, node->inputs.items[k]);
     }
@@ -103,7 +106,8 @@ static bool is_bypassed(const Finder *finder, ValueId id, uint32_t first_walk) {
 }
 
 // A checkpoint that the program used for this value must stay as it is if the program had used it
-// before we could replace it, or if a rewrite has made the graph go around it.
+// before we could replace it, or if a rewrite has made the graph go around it. A recurrent layer
+// goes around its steps' products, even if a first step that stays outside it does not.
 static bool pin_operands(Finder *finder, ValueId from) {
     if (!walk_final_graph(finder, from))
         return false;
@@ -117,7 +121,7 @@ static bool pin_operands(Finder *finder, ValueId from) {
             Checkpoint *point = &finder->points[edges[i].operand];
             if (point->region == NO_REGION)
                 ok = visit(finder, edges[i].operand);
-            else if (edges[i].region <= point->region ||
+            else if (edges[i].region <= point->region || finder->is_recurrent ||
                      finder->marks[edges[i].operand] != in_final_graph ||
                      is_bypassed(finder, edges[i].operand, in_final_graph))
                 point->may_change = false;

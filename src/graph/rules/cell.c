@@ -283,7 +283,8 @@ static bool take_reset_state(Reader *reader, const Sum *sum, Element candidate) 
 
 static bool read_gru(Reader *reader, Element state) {
     const Pattern *z = NODE(OP_SIGMOID, ANY(UPDATE)), *n = NODE(OP_TANH, ANY(CANDIDATE));
-    const Pattern *h = ANY(PREVIOUS), *rest = NODE(OP_SUB, EXACTLY(1), z);
+    const Pattern *h = reader->guess < 0 ? EXACTLY(0) : ANY(PREVIOUS),
+                  *rest = NODE(OP_SUB, EXACTLY(1), z);
     const Pattern *first = EITHER(NODE(OP_MUL, rest, n), NODE(OP_SUB, n, NODE(OP_MUL, z, n)),
                                   NODE(OP_ADD, n, NODE(OP_MUL, z, NEGATED(n))));
     const Pattern *later = EITHER(NODE(OP_ADD, NODE(OP_MUL, rest, n), NODE(OP_MUL, z, h)),
@@ -291,7 +292,8 @@ static bool read_gru(Reader *reader, Element state) {
                                   NODE(OP_ADD, h, NODE(OP_MUL, rest, NODE(OP_SUB, n, h))));
     ElementMatch match;
     Sum sum = EMPTY_SUM;
-    if (!pattern_match_element(reader->graph, state, reader->guess < 0 ? first : later, &match) ||
+    if (!pattern_match_element(reader->graph, state,
+                               reader->guess < 0 ? EITHER(first, later) : later, &match) ||
         !take_gate(reader, UPDATE, match.at[UPDATE], NULL) ||
         (reader->columns && !elements_are_one(match.at[PREVIOUS], reader->columns[reader->unit])) ||
         !read_sum(reader, match.at[CANDIDATE], 0, &sum))

@@ -66,10 +66,11 @@ static bool agrees_relatively(const Curve *reference, const Sample *sample, doub
                          curve_at(reference, sample->x * (1 - 2 * share)));
 }
 
-// A gate that has closed may let through what one rounding of 1 leaves, and no more, since it
+// A gate that has closed may let through what two roundings of 1 leave, and no more, since it
 // multiplies numbers of any size.
 static bool stays_open(const Sample *sample, double expected) {
-    return sample->x < -1 && fabs(expected) < DOUBLE_NOISE && fabs(sample->result) > FLT_EPSILON;
+    return sample->x < -1 && fabs(expected) < DOUBLE_NOISE &&
+           fabs(sample->result) > 2 * FLT_EPSILON;
 }
 
 static bool is_near_at(Comparison *comparison, float x, Sample *sample) {

@@ -29,3 +29,5 @@ Element elements_operand(const Graph *graph, Element result, size_t slot);
 
 // views.c: moves that give a value with these elements. The shape has three axes.
 ValueId elements_add_view(Graph *graph, Arena *arena, const Element *table, Shape shape);
+// Whether those are of at most two tensors, and have no Gather.
+bool elements_are_plain_view(const Element *table, Shape shape);

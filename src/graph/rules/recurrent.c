@@ -234,6 +234,44 @@ static size_t find_ends(Chain *chain, NodeId *ends) {
     return count;
 }
 
+// A Concat of the steps of recurrent layers -> their results, perhaps transposed or joined. Exact.
+ValueId rule_stack_steps(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    const Node *layer =
+        graph_producer(graph, elements_origin(graph, (Element){0, node->output}).value);
+    if (!layer || !op_gate_count(layer->op) || node->inputs.count < LEAST_STEPS)
+        return NO_VALUE;
+    const int64_t *dims = graph_shape(graph, layer->output)->dims;
+    int64_t size = graph_size(graph, node->output), steps = dims[0], batch = dims[2];
+    if (layer->attributes.gives_cell_state || size % (steps * batch) != 0)
+        return NO_VALUE;
+    Element *table = arena_array(&rewriter->arena, Element, size);
+    for (int64_t i = 0; i < size; i++)
+        table[i] = elements_origin(graph, (Element){i, node->output});
+    int64_t width = size / (steps * batch);
+    const Shape shapes[] = {SHAPE(steps, batch, width), SHAPE(batch, steps, width),
+                            SHAPE(batch, width, steps)};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++)
+        if (elements_are_plain_view(table, shapes[i]))
+            return elements_add_view(graph, &rewriter->arena, table, shapes[i]);
+    return NO_VALUE;
+}
+
+// The states that a program writes one after the other get their axes back.
+static void stack_outputs(Rewriter *rewriter) {
+    Graph *graph = rewriter->graph;
+    FOR_EACH (ValueId *, output, &graph->outputs) {
+        const Node *concat = match_root_op(graph, *output, OP_CONCAT);
+        if (!concat)
+            continue;
+        NodeId id = graph_value(graph, concat->output)->producer;
+        rewriter_prepare(rewriter, id);
+        ValueId stack = rule_stack_steps(rewriter, graph_node(graph, id));
+        if (stack != NO_VALUE)
+            *output = graph_value(graph, *output)->same_as = stack;
+    }
+}
+
 int pass_recurrent(Rewriter *rewriter) {
     Chain chain = {rewriter, rewriter->graph, .room = 1};
     FOR_EACH_NODE (node, chain.graph, &rewriter->order)
@@ -249,5 +287,7 @@ int pass_recurrent(Rewriter *rewriter) {
         rolled += find_chain(&chain, graph_node(chain.graph, ends[i])) && roll_up(&chain);
         rewriter_survey(rewriter);
     }
+    if (rolled > 0)
+        stack_outputs(rewriter);
     return rolled;
 }

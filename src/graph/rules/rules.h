@@ -35,6 +35,7 @@ enum { ANY_OP = OP_COUNT };
     X("idle-bound", PHASE_VIEWS, rule_idle_bound, OP_MAX, OP_MIN)                            \
     X("softmax", PHASE_VIEWS, rule_softmax, OP_MUL, OP_DIV)                                  \
     X("log-softmax", PHASE_VIEWS, rule_log_softmax, OP_SUB)                                  \
+    X("late-division", PHASE_VIEWS, rule_late_division, OP_MUL, OP_DIV)                      \
     X("lrn", PHASE_VIEWS, rule_lrn, OP_MUL, OP_DIV)                                          \
     X("gated-weights", PHASE_VIEWS, rule_gated_weights, OP_CONV)                             \
     X("join-slices", PHASE_VIEWS, rule_join_slices, OP_CONCAT)                               \
@@ -52,6 +53,7 @@ enum { ANY_OP = OP_COUNT };
     X("folded-batch-norm", PHASE_FUSION, rule_folded_batch_norm, OP_ADD)                     \
     X("upsampling", PHASE_FUSION, rule_upsampling, ANY_OP)                                   \
     X("neutral-operand", PHASE_FUSION, rule_neutral_operand, OP_ADD, OP_SUB, OP_MUL, OP_DIV) \
+    X("finite-operand", PHASE_FUSION, rule_finite_operand, OP_WHERE, OP_SUB)                 \
     X("negation", PHASE_FUSION, rule_negation, OP_SUB, OP_MUL)                               \
     X("rounding", PHASE_FUSION, rule_rounding, ANY_OP)                                       \
     X("passed-nan", PHASE_FUSION, rule_passed_nan, OP_WHERE)                                 \
@@ -77,6 +79,7 @@ enum { ANY_OP = OP_COUNT };
     X("lower-sum-pool", PHASE_LOWERING, rule_lower_sum_pool, OP_SUM_POOL)                    \
     X("wide-pool-pads", PHASE_LOWERING, rule_wide_pool_pads, OP_MAX_POOL)                    \
     X("hoist-concat", PHASE_LOWERING, rule_hoist_concat, OP_CONCAT)                          \
+    X("stack-steps", PHASE_LOWERING, rule_stack_steps, OP_CONCAT)                            \
     X("ceil-mode", PHASE_SPELLING, rule_ceil_mode, OP_MAX_POOL, OP_AVERAGE_POOL)             \
     X("leading-ones", PHASE_SPELLING, rule_leading_ones, ANY_OP)                             \
     X("channels-last", PHASE_SPELLING, rule_channels_last, OP_GEMM)                          \

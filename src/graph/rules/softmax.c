@@ -5,7 +5,7 @@
 #include "graph/evaluate.h"
 #include "graph/rules/rules.h"
 
-enum { X, SHIFTED, MAXIMA, POWERS };
+enum { X, SHIFTED, MAXIMA, POWERS, VALUES, PRODUCT, SUM };
 // Bounds the search from the maxima back to x. A longer way leaves the Softmax in primitives.
 enum { MAX_VISITS = 64 };
 
@@ -115,4 +115,40 @@ ValueId rule_log_softmax(Rewriter *rewriter, const Node *node) {
                    EITHER(NODE(OP_SUB, ANY(SHIFTED), REPEATED(log)),
                           NODE(OP_SUB, ANY(X), REPEATED(shifted_log))),
                    OP_LOG_SOFTMAX);
+}
+
+// MatMul(e, v) / ReduceSum(e) -> MatMul(Softmax(x), v). Fused attention divides last, and may test
+// first for a sum of zero, which the shift rules out. Rounds differently.
+ValueId rule_late_division(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    const Pattern *product =
+        CALLED(PRODUCT, NODE(OP_MATMUL, CALLED(POWERS, NODE(OP_EXP, ANY(SHIFTED))), ANY(VALUES)));
+    const Pattern *sum = ANY(SUM);
+    const Pattern *inverse = EITHER(
+        INVERSE(sum), NODE(OP_WHERE, NODE(OP_EQUAL, sum, EXACTLY(0)), EXACTLY(1), INVERSE(sum)));
+    Match match;
+    if (!pattern_match(graph, node->output,
+                       VIEWED(EITHER(NODE(OP_DIV, product, REPEATED(sum)),
+                                     NODE(OP_MUL, product, REPEATED(inverse)))),
+                       &match))
+        return NO_VALUE;
+    const Node *matmul = graph_producer(graph, match.at[PRODUCT]);
+    const Node *reduction = match_op(graph, match.at[SUM], OP_REDUCE_SUM);
+    const Shape *rows = match_input_shape(graph, matmul, 0);
+    Span span = {match.span.outer, rows->dims[rows->rank - 1], 1};
+    if (!reduction || match.span.inner != 1 || span.outer * span.length != shape_size(rows) ||
+        graph_size(graph, matmul->output) != graph_size(graph, node->output) ||
+        graph_shape(graph, matmul->output)->dims[graph_shape(graph, matmul->output)->rank - 1] !=
+            match.span.length ||
+        match_root(graph, match_input(reduction, 0)) != match.at[POWERS] ||
+        !match_reduces(graph, reduction, &span))
+        return NO_VALUE;
+    match.span = span;
+    ValueId x = without_shift(graph, &match);
+    if (x == NO_VALUE)
+        return NO_VALUE;
+    x = graph_add_reshape(graph, x, *rows);
+    ValueId weights =
+        graph_add_node(graph, OP_SOFTMAX, &x, 1, &(Attributes){.axis = rows->rank - 1});
+    return graph_add_binary(graph, OP_MATMUL, weights, match_input(matmul, 1));
 }

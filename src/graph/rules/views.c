@@ -39,22 +39,32 @@ static ValueId add_range(Graph *graph, Element first, int64_t count) {
     return graph_add_node(graph, OP_SLICE, &source, 1, &attributes);
 }
 
-static ValueId add_of_one_tensor(Graph *graph, const Box *box) {
+// Finds an order of the axes in which the box is a range of its tensor. `back` undoes it.
+static bool find_order(const Box *box, Box *stored, int *back) {
     static const int ORDERS[][3] = {{0, 1, 2}, {1, 0, 2}, {0, 2, 1},
                                     {1, 2, 0}, {2, 0, 1}, {2, 1, 0}};
-    int64_t size = shape_size(&box->shape);
+    *stored = *box;
     for (size_t i = 0; i < COUNT_OF(ORDERS); i++) {
-        Box stored = *box;
-        Attributes back = {0};
         for (int axis = 0; axis < 3; axis++) {
-            stored.shape.dims[axis] = box->shape.dims[ORDERS[i][axis]];
-            stored.strides[axis] = box->strides[ORDERS[i][axis]];
-            back.perm[ORDERS[i][axis]] = axis;
+            stored->shape.dims[axis] = box->shape.dims[ORDERS[i][axis]];
+            stored->strides[axis] = box->strides[ORDERS[i][axis]];
+            back[ORDERS[i][axis]] = axis;
         }
-        if (!is_in_order(&stored))
-            continue;
+        if (is_in_order(stored))
+            return true;
+    }
+    return false;
+}
+
+static ValueId add_of_one_tensor(Graph *graph, const Box *box) {
+    int64_t size = shape_size(&box->shape);
+    Box stored;
+    Attributes back = {0};
+    if (find_order(box, &stored, back.perm)) {
         ValueId range = graph_add_reshape(graph, add_range(graph, *box->table, size), stored.shape);
-        return i == 0 ? range : graph_add_node(graph, OP_TRANSPOSE, &range, 1, &back);
+        return back.perm[0] == 0 && back.perm[1] == 1
+                   ? range
+                   : graph_add_node(graph, OP_TRANSPOSE, &range, 1, &back);
     }
     ValueId inputs[] = {
         graph_add_reshape(graph, box->table->value, SHAPE(graph_size(graph, box->table->value))),
@@ -76,26 +86,54 @@ static bool goes_on(const Box *box, int axis, int64_t at) {
     return true;
 }
 
-// The box is cut where its tensors change, along each axis from this one on.
+// The longest part of the box from `begin` on, along that axis, whose tensors do not change.
+static Box next_part(const Box *box, int axis, int64_t begin) {
+    Box part = *box;
+    part.table += begin * box->strides[axis];
+    for (part.shape.dims[axis] = 1; begin + part.shape.dims[axis] < box->shape.dims[axis] &&
+                                    goes_on(box, axis, begin + part.shape.dims[axis]);)
+        part.shape.dims[axis]++;
+    return part;
+}
+
+// The box is cut into such parts along each axis from this one on.
 static ValueId add_box(Graph *graph, Arena *arena, const Box *box, int axis) {
     if (axis == 3)
         return add_of_one_tensor(graph, box);
-    int64_t length = box->shape.dims[axis];
-    ValueId *parts = arena_array(arena, ValueId, length);
+    ValueId *parts = arena_array(arena, ValueId, box->shape.dims[axis]);
     size_t count = 0;
-    for (int64_t begin = 0, end; begin < length; begin = end) {
-        for (end = begin + 1; end < length && goes_on(box, axis, end);)
-            end++;
-        Box part = *box;
-        part.table += begin * box->strides[axis];
-        part.shape.dims[axis] = end - begin;
+    for (int64_t begin = 0; begin < box->shape.dims[axis];) {
+        Box part = next_part(box, axis, begin);
         parts[count++] = add_box(graph, arena, &part, axis + 1);
+        begin += part.shape.dims[axis];
     }
     return count == 1 ? *parts
                       : graph_add_node(graph, OP_CONCAT, parts, count, &(Attributes){.axis = axis});
 }
 
+// `parts` is how many are still allowed.
+static bool is_plain(const Box *box, int axis, int *parts) {
+    if (axis == 3)
+        return --*parts >= 0 && find_order(box, &(Box){0}, (int[3]){0});
+    for (int64_t begin = 0; begin < box->shape.dims[axis];) {
+        Box part = next_part(box, axis, begin);
+        if (!is_plain(&part, axis + 1, parts))
+            return false;
+        begin += part.shape.dims[axis];
+    }
+    return true;
+}
+
+static Box whole_box(const Element *table, Shape shape) {
+    return (Box){table, shape, {shape.dims[1] * shape.dims[2], shape.dims[2], 1}};
+}
+
 ValueId elements_add_view(Graph *graph, Arena *arena, const Element *table, Shape shape) {
-    Box box = {table, shape, {shape.dims[1] * shape.dims[2], shape.dims[2], 1}};
+    Box box = whole_box(table, shape);
     return add_box(graph, arena, &box, 0);
+}
+
+bool elements_are_plain_view(const Element *table, Shape shape) {
+    Box box = whole_box(table, shape);
+    return is_plain(&box, 0, &(int){2});
 }

@@ -18,8 +18,9 @@ typedef struct {
     int step_limit;
 } Fork;
 
-// The nearest place that both sides come to, at least `distance` instructions away in all.
-static bool find_meeting(Fork *fork, int distance) {
+// The nearest place that both sides come to, at least `*distance` instructions away in all. That
+// becomes its own distance.
+static bool find_meeting(Fork *fork, int *distance) {
     Machine *machine = fork->machine;
     Position paths[2][MAX_SIDE_STEPS];
     int lengths[2];
@@ -38,7 +39,7 @@ static bool find_meeting(Fork *fork, int distance) {
         if (paths[0][i].stack < stack)
             continue;
         for (int k = 0; k < lengths[1] && i + k < best; k++) {
-            if (i + k < distance || paths[0][i].address != paths[1][k].address ||
+            if (i + k < *distance || paths[0][i].address != paths[1][k].address ||
                 paths[0][i].stack != paths[1][k].stack)
                 continue;
             best = i + k;
@@ -47,6 +48,7 @@ static bool find_meeting(Fork *fork, int distance) {
             fork->branch->merge_steps = (uint16_t)((i > k ? i : k) + STEP_SLACK);
         }
     }
+    *distance = best;
     return best < 2 * MAX_SIDE_STEPS;
 }
 
@@ -190,26 +192,42 @@ static bool meet_as_before(Fork *fork) {
     return merged;
 }
 
+// With further branches on a side, the nearest place may not lie on every way through it.
+static bool meet_anywhere(Fork *fork) {
+    const Trials *trials = fork->machine->trials;
+    bool merged = false;
+    for (int distance = 0; !merged && distance < MAX_SIDE_STEPS && trials->merges_left > 0 &&
+                           find_meeting(fork, &distance);
+         distance += distance / 2 + 1)
+        merged = run_both_sides(fork);
+    return merged;
+}
+
 bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bool taken) {
-    if (machine->trials->merge_depth == 0)
-        machine->trials->merges_left = MAX_MERGES;
-    if (machine->trials->merge_depth == MAX_MERGE_DEPTH || machine->trials->merges_left <= 0)
+    Trials *trials = machine->trials;
+    if (trials->merge_depth == 0)
+        trials->merges_left = MAX_MERGES;
+    if (trials->merge_depth == MAX_MERGE_DEPTH || trials->merges_left <= 0 ||
+        (trials->merge_depth > 0 && branch == trials->overshot))
         return false;
     Fork fork;
     fork.machine = machine;
     fork.branch = branch;
     fork.actual = (Condition){condition.test, condition.negated == taken};
     fork.taken = taken;
-    machine->trials->merges_left--;
-    machine->trials->merge_depth++;
+    trials->merges_left--;
+    bool is_outermost = trials->merge_depth++ == 0;
     trial_begin(machine, &fork.trial, MODE_SIDE);
-    bool merged = meet_as_before(&fork);
-    // With further branches on a side, the nearest place may not lie on every way through it.
-    for (int distance = 0; !merged && distance < MAX_SIDE_STEPS &&
-                           machine->trials->merges_left > 0 && find_meeting(&fork, distance);
-         distance = 3 * distance + 12)
-        merged = run_both_sides(&fork);
+    // A side that comes to this branch again has as a rule missed the meeting, and would use up all
+    // merges on the next turns of a loop. So that is allowed only as a last resort.
+    trials->overshot = is_outermost ? branch : trials->overshot;
+    bool merged = meet_as_before(&fork) || meet_anywhere(&fork);
+    if (!merged && is_outermost) {
+        trials->overshot = NULL;
+        trials->merges_left = MAX_MERGES - 1;
+        merged = meet_anywhere(&fork);
+    }
     trial_end(machine, &fork.trial);
-    machine->trials->merge_depth--;
+    trials->merge_depth--;
     return merged;
 }

@@ -22,6 +22,7 @@ enum { MAX_MERGE_DEPTH = 6 };
 typedef struct Trials {
     int merge_depth, merges_left, probe_depth;
     Journal merge_words[MAX_MERGE_DEPTH]; // what the side not taken has stored
+    const Instruction *overshot;          // the branch that no side may come to; may be NULL
     bool follows_guard;                   // see guards.c
     LIST(Instruction *) probed_branches;  // see machine_note_outcome
     struct SignalProbe *signal_probe;     // see calls/signals.h
