@@ -36,6 +36,8 @@ static bool continues_run(const Word *sum, Tag x, Tag w) {
            ((int64_t)w - sum->last_w) * steps == (int64_t)sum->last_w - sum->first_w;
 }
 
+enum { MAX_SUM_DEPTH = 4 };
+
 static bool holds_products(const Formula *formula, Tag tag, int depth) {
     ExprOp op = formula_node_op(formula, tag);
     if (op != EXPR_ADD)
@@ -47,9 +49,9 @@ static bool holds_products(const Formula *formula, Tag tag, int depth) {
 
 // A matrix product scales each block of its sums by an alpha of 1 before it adds the next.
 static bool is_sum_times_one(const Formula *formula, const Word *sum, const Word *factor) {
-    enum { MAX_DEPTH = 4 };
     return factor->count == 0 && !tag_is_dynamic(factor->tag) && factor->bits == bits_of_float(1) &&
-           (sum->count ? sum->count != LONE_PRODUCT : holds_products(formula, sum->tag, MAX_DEPTH));
+           (sum->count ? sum->count != LONE_PRODUCT
+                       : holds_products(formula, sum->tag, MAX_SUM_DEPTH));
 }
 
 Word word_multiply(Formula *formula, const Word *a, const Word *b) {
@@ -198,9 +200,23 @@ static Word ready_to_join(Formula *formula, const Word *sum, const Word *partner
                : without_run(formula, sum);
 }
 
+// Compilers double by adding. Joined with itself, a layer's sum would have each weight twice.
+static bool doubles_a_layer(const Formula *formula, const Word *a, const Word *b) {
+    if (a->count != b->count || a->tag != b->tag || a->count == LONE_PRODUCT)
+        return false;
+    return a->count
+               ? a->digest == b->digest && a->first_x == b->first_x && a->first_w == b->first_w &&
+                     a->last_x == b->last_x && a->last_w == b->last_w && a->first_x != a->last_x
+               : holds_products(formula, a->tag, MAX_SUM_DEPTH);
+}
+
 Word word_add(Formula *formula, const Word *a, const Word *b) {
     if (a->count == 0 && b->count == 0 && a->tag <= TAG_UNNAMED && b->tag <= TAG_UNNAMED)
         return word_of(0, a->tag | b->tag);
+    if (doubles_a_layer(formula, a, b)) {
+        Word two = word_of(bits_of_float(2), formula_literal(formula, bits_of_float(2)));
+        return word_multiply(formula, a, &two);
+    }
     Word left = as_summand(formula, a, b);
     Word right = as_summand(formula, b, a);
     if (word_is_dynamic(&left) || word_is_dynamic(&right)) {

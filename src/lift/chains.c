@@ -259,7 +259,42 @@ static void combine_spelled_out(Chains *chains, const Decomposition *parts) {
     combine(chains, results, NULL);
 }
 
-typedef enum { BY_TENSORS, AS_STORED, SPELLED_OUT } Way;
+typedef enum { BY_TENSORS, AS_STORED, STRAYS_APART, SPELLED_OUT } Way;
+
+// Which known product of a sum is alone in taking its newest tensor, or the end of the sum.
+static uint32_t stray_of(const Tensors *tensors, const Sums *sums, size_t sum) {
+    uint32_t newest = sums->starts[sum], sharers = 0;
+    FOR_EACH_PRODUCT (sums, sum, k)
+        newest = sums->products[k].x > sums->products[newest].x ? k : newest;
+    FOR_EACH_PRODUCT (sums, sum, k)
+        sharers += tensors_share(tensors, sums->products[k].x, sums->products[newest].x);
+    return sharers == 1 && sums->totals[sum] > 1 ? newest : sums->starts[sum + 1];
+}
+
+// A scaled tensor that is added to a layer, as a GRU's first reset gate is, looks like one more
+// product of each sum. Takes those out of the sums, and returns what they come to.
+static const Tag *take_out_strays(Lifter *lifter, Sums *sums) {
+    uint32_t *starts = scratch(lifter, uint32_t, sums->count + 1);
+    uint32_t *totals = scratch_copy(lifter, uint32_t, sums->totals, sums->count);
+    Product *kept = scratch(lifter, Product, sums->starts[sums->count]);
+    Product *strays = scratch(lifter, Product, sums->count);
+    size_t count = 0;
+    for (size_t i = 0; i < sums->count; i++) {
+        uint32_t stray = stray_of(lifter->tensors, sums, i);
+        starts[i + 1] = starts[i];
+        FOR_EACH_PRODUCT (sums, i, k)
+            *(k == stray ? &strays[count++] : &kept[starts[i + 1]++]) = sums->products[k];
+        totals[i] -= stray < sums->starts[i + 1];
+    }
+    const Tag *products = multiply_all(lifter, strays, count);
+    Tag *parts = scratch(lifter, Tag, sums->count);
+    for (size_t i = 0; i < sums->count; i++)
+        parts[i] = totals[i] < sums->totals[i] ? *products++ : TAG_ZERO;
+    sums->starts = starts;
+    sums->totals = totals;
+    sums->products = kept;
+    return parts;
+}
 
 static const Tag *lift_chains(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t count,
                               Way way) {
@@ -278,10 +313,13 @@ static const Tag *lift_chains(RegionNodes *nodes, ExprOp kind, const Keyed *memb
                         : algebra_apply(lifter->formula, kind, total, parts.constants.tags[k]);
         chains.constants[i] = total;
     }
+    const Tag *strays = way == STRAYS_APART ? take_out_strays(lifter, &parts.weighted) : NULL;
     if (way == SPELLED_OUT)
         combine_spelled_out(&chains, &parts);
     else
         combine_operators(&chains, nodes, &parts);
+    if (strays)
+        combine(&chains, strays, NULL);
     combine_constants(&chains, false);
     return chains.results;
 }
@@ -317,8 +355,15 @@ void chains_lift(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t c
     enum { FEW_NODES = 6, MANY_NODES = 64 };
     const Tag *results, *others;
     uint64_t cost = attempt(nodes, kind, members, count, BY_TENSORS, &results);
+    uint64_t least = cost, other;
     if (nodes->as_stored && cost > FEW_NODES &&
-        attempt(nodes, kind, members, count, AS_STORED, &others) < cost)
+        (other = attempt(nodes, kind, members, count, AS_STORED, &others)) < least) {
+        results = others;
+        least = other;
+    }
+    // Each sum has then become an operator of its own.
+    if (kind == EXPR_ADD && least > FEW_NODES && (uint32_t)least >= count &&
+        attempt(nodes, kind, members, count, STRAYS_APART, &others) < least / 2)
         results = others;
     if (nodes->lifter->may_spell_out && (uint32_t)cost > MANY_NODES &&
         attempt(nodes, kind, members, count, SPELLED_OUT, &others) < cost)

@@ -41,7 +41,14 @@ bool match_number(const Graph *graph, ValueId id, double *number) {
 
 bool match_few_numbers(const Graph *graph, ValueId id) {
     enum { MOST_FORMULAS = 4 };
-    return match_floats(graph, id) && graph_size(graph, id) <= MOST_FORMULAS;
+    const Value *constant = match_floats(graph, id);
+    if (!constant)
+        return false;
+    const float *numbers = constant->data;
+    int64_t size = graph_size(graph, id), runs = 1;
+    for (int64_t i = 1; i < size && runs <= MOST_FORMULAS; i++)
+        runs += numbers[i] != numbers[i - 1];
+    return runs <= MOST_FORMULAS;
 }
 
 bool match_is(const Graph *graph, ValueId id, double number) {
