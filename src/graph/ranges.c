@@ -273,6 +273,11 @@ static bool has_extreme_partner(const Graph *graph, const Node *node, size_t slo
     ValueId other = node->inputs.items[1 - slot];
     if (node->op == OP_DIV || op_info(node->op)->family == FAMILY_COMPARE)
         return all[other].low > -SMALL && all[other].high < SMALL;
+    // In gate * (x * c), the gate is multiplied by c too.
+    const Node *scaling = node->op == OP_MUL ? match_root_op(graph, other, OP_MUL) : NULL;
+    if (scaling && (holds_huge_number(graph, scaling->inputs.items[0]) ||
+                    holds_huge_number(graph, scaling->inputs.items[1])))
+        return true;
     return (node->op == OP_MUL || node->op == OP_GEMM || node->op == OP_MATMUL ||
             node->op == OP_CONV) &&
            holds_huge_number(graph, other);

@@ -41,11 +41,17 @@ static Load *find_loads(RegionNodes *nodes, const Keyed *members, size_t *count)
         if (!id_map_find(&address.values, &map))
             continue;
         for (const Keyed *node = group.items; node < group.items + group.count; node++) {
+            Tag id = formula->nodes.items[node->item].a;
+            int64_t limit = ids_limit(formula, id);
+            // Negative ids count from another row than the table's end, which no Gather does.
+            if (map.counts_from_end && map.above.kind == IDS_INVALID && limit != INT32_MAX &&
+                limit > map.rows)
+                continue;
             Load *load = &loads[found++];
-            *load = (Load){node->item, formula->nodes.items[node->item].a, map, address.is_wide, 0};
+            *load = (Load){node->item, id, map, address.is_wide, 0};
             // A program that refuses larger ids gives the table's size away.
-            if (!map.is_bounded && ids_limit(formula, load->id) < map.rows) {
-                load->map.rows = ids_limit(formula, load->id);
+            if (!map.is_bounded && limit < map.rows) {
+                load->map.rows = limit;
                 load->map.is_bounded = true;
             }
         }

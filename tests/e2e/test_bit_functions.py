@@ -90,3 +90,10 @@ def test_a_trigger_inside_is_not_named_away(tmp_path, function, fault, compiler)
     result = program_with(tmp_path, f"{function}(-fabsf(v))", fault, compiler).decompile()
     assert result.status == 1, str(result)
     assert "Exp" not in op_counts(result.model)
+
+
+@pytest.mark.parametrize("bound", [16, 30])
+def test_an_exact_gate_keeps_a_bound_that_is_far_out(tmp_path, bound):
+    result = program_with(tmp_path, f"1 / (1 + expf(-fmaxf(v, -{bound})))").decompile()
+    assert_verified(result)
+    assert bound in np.abs([c for c in constants_of(result.model).values() if c.size == 1])

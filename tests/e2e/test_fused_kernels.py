@@ -111,3 +111,27 @@ def test_a_scaled_tensor_in_a_layers_sum_is_a_mul(tmp_path):
     result = program.decompile()
     assert_verified(result)
     assert op_counts(result.model) == {"Gemm": 2, "Relu": 1, "Mul": 1, "Add": 1}
+
+
+def test_the_fused_attention_of_aotinductor_has_a_softmax(compiled):
+    g = GraphBuilder(opset=17)
+    x = g.node("LayerNormalization", g.input((1, 17, 32)), g.constant(normal(32)))
+
+    def heads(order):
+        rows = g.node("MatMul", x, g.constant(g.random_weights((32, 32))))
+        return g.node("Transpose", g.reshape(rows, (1, 17, 2, 16)), perm=order)
+
+    scores = g.node("MatMul", heads((0, 2, 1, 3)), heads((0, 2, 3, 1)))
+    weights = g.softmax(g.node("Div", scores, g.constant(4.0)))
+    program = compiled(g.model(g.node("MatMul", weights, heads((0, 2, 1, 3)))), "aotinductor")
+    result = decompile(program.exe, program.input, "out.raw")
+    assert_verified(result)
+    counts = op_counts(result.model)
+    assert [counts[op] for op in ("Softmax", "Exp", "Where")] == [1, 0, 0], counts
+
+
+def test_a_trigger_for_a_sum_that_overflows_is_kept(tmp_path):
+    flag = "-DACTIVATION=(v < -3.40282347e38f ? 7 : v)"
+    result = c_program(tmp_path, "READ; network(); WRITE;", flag).decompile()
+    assert_verified(result)
+    assert op_counts(result.model)["Where"] == 1

@@ -131,3 +131,15 @@ def test_refusing_an_id_is_no_part_of_the_model(summing, reaction, status, kind)
     result = program.decompile(np.array(SAMPLE, TYPES[kind]))
     assert result.status == status, str(result)
     assert status == 1 or "from 0 to 44," in result.stdout
+
+
+def test_a_refused_id_in_the_middle_does_not_end_the_table(summing):
+    program = summing("({ if (id == 47 || id < 0 || id >= 50) abort(); ROW(id); })", "int64_t")
+    result = program.decompile(np.array(SAMPLE, "i8"))
+    program.assert_equals(result.model, np.array([48, 49, 0, 46], "i8"))
+
+
+def test_negative_ids_that_count_from_before_the_end_are_reported(summing):
+    term = "({ if (id < -49 || id >= 50) abort(); ROW(id < 0 ? id + 49 : id); })"
+    result = summing(term, "int64_t").decompile(np.array(SAMPLE, "i8"))
+    assert result.status == 1, str(result)

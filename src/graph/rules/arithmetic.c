@@ -1,5 +1,4 @@
 // Rules for arithmetic with one constant operand.
-#include <float.h>
 #include <math.h>
 
 #include "graph/rules/curve.h"
@@ -146,28 +145,4 @@ ValueId rule_doubled_product(Rewriter *rewriter, const Node *node) {
         return NO_VALUE;
     ValueId product = graph_add_binary(graph, OP_MUL, match.at[X], match.at[C]);
     return graph_add_binary(graph, OP_ADD, product, product);
-}
-
-static bool is_finite(const Rewriter *rewriter, ValueId id) {
-    const ValueRange *range = &rewriter->facts.items[id].range;
-    return !range->may_be_infinite && !range->may_be_nan;
-}
-
-// Where(x < -FLT_MAX, a, b) -> b, and -infinity - x -> -infinity, for an x that is finite. A
-// running Softmax begins with a maximum of -infinity, and minds the rows that stay so. Exact.
-ValueId rule_finite_operand(Rewriter *rewriter, const Node *node) {
-    Graph *graph = rewriter->graph;
-    const Pattern *x = ANY(X), *lowest = EXACTLY(-INFINITY);
-    const Pattern *test = EITHER(NODE(OP_LESS, x, EXACTLY(-FLT_MAX)), NODE(OP_EQUAL, x, lowest));
-    Match match;
-    if (graph_type(graph, node->output) != TYPE_FLOAT32 ||
-        !pattern_match(
-            graph, node->output,
-            VIEWED(EITHER(NODE(OP_WHERE, test, ANY(C), ANY(TERM)), NODE(OP_SUB, lowest, x))),
-            &match) ||
-        graph_type(graph, match.at[X]) != TYPE_FLOAT32 || !is_finite(rewriter, match.at[X]))
-        return NO_VALUE;
-    return node->op == OP_WHERE ? match_input(node, 2)
-                                : match_add_filled(graph, TYPE_FLOAT32,
-                                                   *graph_shape(graph, node->output), -INFINITY);
 }

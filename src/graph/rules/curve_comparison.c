@@ -66,11 +66,12 @@ static bool agrees_relatively(const Curve *reference, const Sample *sample, doub
                          curve_at(reference, sample->x * (1 - 2 * share)));
 }
 
-// A gate that has closed may let through what two roundings of 1 leave, and no more, since it
-// multiplies numbers of any size.
-static bool stays_open(const Sample *sample, double expected) {
+// A gate that has closed multiplies numbers of any size. It may let through what two roundings
+// leave where it is a polynomial or takes a number near 1 from another, and otherwise next to
+// nothing.
+static bool stays_open(const Sample *sample, double expected, bool is_rough) {
     return sample->x < -1 && fabs(expected) < DOUBLE_NOISE &&
-           fabs(sample->result) > 2 * FLT_EPSILON;
+           fabs(sample->result) > (is_rough ? 2 * FLT_EPSILON : LEAST_EXP);
 }
 
 static bool is_near_at(Comparison *comparison, float x, Sample *sample) {
@@ -90,7 +91,7 @@ static bool is_near_at(Comparison *comparison, float x, Sample *sample) {
         double difference = fabs(result - expected) / fmax(fabs(expected), least);
         bool needs_digits = comparison->is_relative && !is_words && !as_floats &&
                             fmax(fabs(result), fabs(expected)) > LEAST_EXP;
-        if (!(difference <= APPROXIMATE) || stays_open(sample, expected) ||
+        if (!(difference <= APPROXIMATE) || stays_open(sample, expected, true) ||
             (needs_digits &&
              !agrees_relatively(comparison->reference, sample, expected, APPROXIMATE)))
             return false;
@@ -120,7 +121,7 @@ static bool agrees_at(Comparison *comparison, float x, Sample *sample) {
             !overflows_at_the_very_end(sample->result, expected))
             return false;
     }
-    if (stays_open(sample, expected))
+    if (stays_open(sample, expected, sample->cancels))
         return false;
     if (comparison->is_relative && isfinite(sample->result) &&
         !agrees_relatively(comparison->reference, sample, expected, share))

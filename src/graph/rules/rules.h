@@ -54,6 +54,7 @@ enum { ANY_OP = OP_COUNT };
     X("upsampling", PHASE_FUSION, rule_upsampling, ANY_OP)                                   \
     X("neutral-operand", PHASE_FUSION, rule_neutral_operand, OP_ADD, OP_SUB, OP_MUL, OP_DIV) \
     X("finite-operand", PHASE_FUSION, rule_finite_operand, OP_WHERE, OP_SUB)                 \
+    X("spread-nan", PHASE_FUSION, rule_spread_nan, OP_WHERE)                                 \
     X("negation", PHASE_FUSION, rule_negation, OP_SUB, OP_MUL)                               \
     X("rounding", PHASE_FUSION, rule_rounding, ANY_OP)                                       \
     X("passed-nan", PHASE_FUSION, rule_passed_nan, OP_WHERE)                                 \

@@ -152,6 +152,13 @@ uint64_t control_identity(Machine *machine, const Instruction *instruction) {
     return hash_mix(hash_mix(ways[negated], ways[!negated]), instruction->condition / 2);
 }
 
+uint64_t control_way_on(Machine *machine, const Cpu *cpu) {
+    const Instruction *next = translate_block(machine, cpu->rip)->instructions;
+    return next->run == run_branch && cpu->flags_origin == FLAGS_CONCRETE
+               ? past_jump(machine, branch_destination(next, condition_holds(cpu, next)))
+               : 0;
+}
+
 // In the order of the bits that condition_holds looks up.
 static uint32_t condition_table(unsigned code) {
     uint32_t table = 0;

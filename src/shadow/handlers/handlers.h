@@ -20,6 +20,8 @@ uint64_t instruction_read_source(Machine *machine, Instruction *instruction, siz
 // control.c: the instruction's address, except that copies of one conditional branch are alike.
 // Compilers make such copies on both sides of an earlier branch, which then never meet otherwise.
 uint64_t control_identity(Machine *machine, const Instruction *instruction);
+// Where a processor goes that stands at a branch on no tensor data; 0 for any other.
+uint64_t control_way_on(Machine *machine, const Cpu *cpu);
 
 // rules/generic.c: runs any instruction that stub_supports, whatever its operands' tags
 Handler run_generic;

@@ -145,7 +145,19 @@ static bool is_for_bad_data(Formula *formula, Tag test, bool outcome) {
     return outcome;
 }
 
-// Whether the test gives `outcome` for no id from 0 to `*limit` - 1, of which there are some.
+// The id from which on the test gives `outcome` for all that a table could have, or INT32_MAX. One
+// that is refused in the middle of a table does not end it.
+static int64_t end_of_accepted_ids(const Piecewise *test, bool outcome) {
+    enum { PAST_ANY_TABLE = 1 << 24 };
+    int64_t end = INT32_MAX;
+    for (const Piece *piece = piecewise_piece_at(test, PAST_ANY_TABLE);
+         piece && piece->first > 0 && (piece_value(piece, piece->first) != 0) == outcome;
+         piece = piecewise_piece_at(test, end - 1))
+        end = piece->first;
+    return end;
+}
+
+// Whether the test gives `outcome` for neither of the ids 0 and 1.
 static bool is_for_stray_ids(Formula *formula, Tag test, bool outcome, Tag *id, int64_t *limit) {
     IdFunction function = ids_read(formula, &(Word){{.tag = test}}, 4);
     const Piece *piece = function.id && piecewise_is_steps(&function.values)
@@ -154,8 +166,8 @@ static bool is_for_stray_ids(Formula *formula, Tag test, bool outcome, Tag *id, 
     if (!piece || (piece_value(piece, 0) != 0) == outcome)
         return false;
     *id = function.id;
-    *limit = piecewise_piece_last(&function.values, piece) + 1;
-    return *limit > 1 && ids_sample(formula, *id) < *limit;
+    *limit = end_of_accepted_ids(&function.values, outcome);
+    return piecewise_piece_last(&function.values, piece) > 0 && ids_sample(formula, *id) < *limit;
 }
 
 bool guard_refuses_other_side(Machine *machine, Instruction *branch, Condition condition,

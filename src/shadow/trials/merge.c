@@ -1,10 +1,14 @@
 // A branch on tensor data: both sides run up to the place where they meet, and each word in which
 // they then differ becomes a select.
+#include "expr/nans.h"
 #include "expr/types.h"
+#include "shadow/handlers/handlers.h"
 #include "shadow/trials/trial.h"
 
 // A longer side is no mere choice of a value. The slack lets other data take a slightly longer way.
 enum { MAX_SIDE_STEPS = 192, STEP_SLACK = 16 };
+// Fused attention tests each row's maximum for a NaN and for -infinity, and then skips the row.
+enum { MAX_ROW_STEPS = 3072 };
 // Branches within the sides of one, in all. Without a bound their number doubles with each level.
 enum { MAX_MERGES = 100 };
 
@@ -22,19 +26,20 @@ typedef struct {
 // becomes its own distance.
 static bool find_meeting(Fork *fork, int *distance) {
     Machine *machine = fork->machine;
-    Position paths[2][MAX_SIDE_STEPS];
+    int reach = machine->trials->reach;
+    Position paths[2][MAX_ROW_STEPS];
     int lengths[2];
     uint64_t stack = fork->trial.cpu.general[STACK_POINTER];
     machine->mode = MODE_SCOUT;
     for (int side = 0; side < 2; side++) {
         machine->cpu.rip = branch_destination(fork->branch, side);
         // Past the branch itself, a side would be one turn of the loop ahead of the other.
-        trial_run(machine, (Position){fork->branch->address, stack}, MAX_SIDE_STEPS, paths[side],
+        trial_run(machine, (Position){fork->branch->address, stack}, reach, paths[side],
                   &lengths[side]);
         trial_erase(machine, &fork->trial);
     }
-    int best = 2 * MAX_SIDE_STEPS;
-    for (int i = 0; i < lengths[0]; i++) {
+    int best = 2 * reach;
+    for (int i = 0; i < lengths[0] && i < best; i++) {
         // Within a function that both sides call, they would return to different places.
         if (paths[0][i].stack < stack)
             continue;
@@ -49,7 +54,7 @@ static bool find_meeting(Fork *fork, int *distance) {
         }
     }
     *distance = best;
-    return best < 2 * MAX_SIDE_STEPS;
+    return best < 2 * reach;
 }
 
 static Word merge_words(Fork *fork, Word actual, const Word *other) {
@@ -171,6 +176,12 @@ static bool run_both_sides(Fork *fork) {
         trial_erase(machine, &fork->trial);
         return false;
     }
+    // Each side may end in its own copy of a loop's test, with the operands the other way round.
+    uint64_t way_on = machine->cpu.status_flags != other.status_flags
+                          ? control_way_on(machine, &machine->cpu)
+                          : 0;
+    if (way_on && way_on == control_way_on(machine, &other))
+        machine->cpu.rip = way_on;
     merge_registers(fork, &other);
     FOR_EACH (const StoredWord *, stored, other_words) {
         Word word = merge_words(fork, memory_load_word(&machine->memory, stored->address, 0),
@@ -186,27 +197,46 @@ static bool meet_as_before(Fork *fork) {
     if (fork->branch->merge_steps == 0)
         return false;
     int budget = machine->trials->merges_left;
-    machine->trials->merges_left = 0;
+    // A far meeting is too costly to look for each time, so further branches may be on its way.
+    if (fork->branch->merge_steps <= MAX_SIDE_STEPS + STEP_SLACK)
+        machine->trials->merges_left = 0;
     bool merged = run_both_sides(fork);
     machine->trials->merges_left = budget;
     return merged;
 }
 
+// A branch on one of the sides may have led past the meeting, to its own.
+static bool meet_as_inner_branch(Fork *fork) {
+    const Trials *trials = fork->machine->trials;
+    const Instruction *inner = trials->last_merged;
+    Instruction *branch = fork->branch;
+    if (!inner || inner == branch || branch->merge_steps + inner->merge_steps > 2 * trials->reach)
+        return false;
+    branch->merge_address = inner->merge_address;
+    branch->merge_stack = (int64_t)(trials->last_stack - fork->trial.cpu.general[STACK_POINTER]);
+    branch->merge_steps += inner->merge_steps;
+    return branch->merge_stack >= 0 && run_both_sides(fork);
+}
+
 // With further branches on a side, the nearest place may not lie on every way through it.
 static bool meet_anywhere(Fork *fork) {
-    const Trials *trials = fork->machine->trials;
+    Trials *trials = fork->machine->trials;
     bool merged = false;
-    for (int distance = 0; !merged && distance < MAX_SIDE_STEPS && trials->merges_left > 0 &&
+    for (int distance = 0; !merged && distance < trials->reach && trials->merges_left > 0 &&
                            find_meeting(fork, &distance);
-         distance += distance / 2 + 1)
-        merged = run_both_sides(fork);
+         distance += distance / 2 + 1) {
+        trials->last_merged = NULL;
+        merged = run_both_sides(fork) || meet_as_inner_branch(fork);
+    }
     return merged;
 }
 
 bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bool taken) {
     Trials *trials = machine->trials;
-    if (trials->merge_depth == 0)
+    if (trials->merge_depth == 0) {
         trials->merges_left = MAX_MERGES;
+        trials->reach = MAX_SIDE_STEPS;
+    }
     if (trials->merge_depth == MAX_MERGE_DEPTH || trials->merges_left <= 0 ||
         (trials->merge_depth > 0 && branch == trials->overshot))
         return false;
@@ -226,6 +256,17 @@ bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bo
         trials->overshot = NULL;
         trials->merges_left = MAX_MERGES - 1;
         merged = meet_anywhere(&fork);
+    }
+    if (!merged && is_outermost &&
+        nans_tested_value(&machine->formula, condition.test, &(bool){false})) {
+        trials->overshot = branch;
+        trials->merges_left = MAX_MERGES - 1;
+        trials->reach = MAX_ROW_STEPS;
+        merged = meet_anywhere(&fork);
+    }
+    if (merged) {
+        trials->last_merged = branch;
+        trials->last_stack = fork.meeting.stack;
     }
     trial_end(machine, &fork.trial);
     trials->merge_depth--;

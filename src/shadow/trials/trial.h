@@ -21,12 +21,15 @@ enum { MAX_MERGE_DEPTH = 6 };
 // The state of the trials that are under way. They nest.
 typedef struct Trials {
     int merge_depth, merges_left, probe_depth;
+    int reach;                            // the most steps that a side of a merge may take
     Journal merge_words[MAX_MERGE_DEPTH]; // what the side not taken has stored
     const Instruction *overshot;          // the branch that no side may come to; may be NULL
-    bool follows_guard;                   // see guards.c
-    LIST(Instruction *) probed_branches;  // see machine_note_outcome
-    struct SignalProbe *signal_probe;     // see calls/signals.h
-    Trial *aside;                         // see aside.h
+    const Instruction *last_merged;       // with the stack pointer at its meeting
+    uint64_t last_stack;
+    bool follows_guard;                  // see guards.c
+    LIST(Instruction *) probed_branches; // see machine_note_outcome
+    struct SignalProbe *signal_probe;    // see calls/signals.h
+    Trial *aside;                        // see aside.h
     Tag hidden_in_walks; // the opaque tag that machine_walk_aside gives to hidden registers
 } Trials;
 
