@@ -1,5 +1,7 @@
 #include "record/survey.h"
 
+#include <limits.h>
+
 #include "record/classes.h"
 #include "shadow/bypass.h"
 
@@ -38,6 +40,8 @@ typedef struct {
     LIST(Gap) gaps;
     LIST(Border) borders;
     size_t first_layer_gap; // the one after the first sums
+    int first_call_depth;   // of the function that held two layers; INT_MIN for none
+    uint64_t first_call_work;
     bool seeks_borders;
     bool is_in_idle_nest;            // which has yet to compute
     uint64_t open_work, open_kernel; // since the last gap
@@ -236,6 +240,20 @@ static bool make_plan(const Survey *survey, bool by_calls, Plan *plan, Error *er
     return ok || error_no_memory(error);
 }
 
+// A first call that seems to hold two layers, as a fused layer norm does, may prove to be a small
+// one among others. Listing the cuts of all those would take long, so calls get a second chance.
+static bool has_outgrown_first_call(Survey *survey) {
+    enum { LONG_SURVEY = 1 << 20, MANY_TIMES = 8 };
+    uint64_t work = survey->session->formula->dynamic_work;
+    if (survey->span.depth >= survey->first_call_depth)
+        survey->first_call_work = work;
+    if (survey->first_call_depth == INT_MIN || survey->seeks_borders || work < LONG_SURVEY ||
+        work < MANY_TIMES * survey->first_call_work)
+        return false;
+    survey->first_call_depth = INT_MIN;
+    return true;
+}
+
 static bool run_survey(Survey *survey, Plan *plan, Error *error) {
     bool may_end_early = survey->cutting != CUT_BY_LIST;
     do {
@@ -247,12 +265,15 @@ static bool run_survey(Survey *survey, Plan *plan, Error *error) {
             may_end_early = false;
             if (!make_plan(survey, true, plan, error))
                 return false;
+            survey->first_call_depth = plan->kind == CUTS_LISTED ? survey->span.depth : INT_MIN;
             survey->seeks_borders = has_inlined_nests(survey, plan);
             survey->classes.is_by_nests = survey->seeks_borders;
             survey->classes.layers_before_nests = survey->classes.deepest_layer;
             if (survey->prober && !survey->seeks_borders)
                 return true;
         }
+        if (has_outgrown_first_call(survey) && !make_plan(survey, true, plan, error))
+            return false;
         if (survey->prober && survey->watch.ending == ENDING_NONE &&
             !prober_follow(survey->prober, &survey->session->pause, true, 0, error))
             return false;
@@ -265,7 +286,11 @@ static bool run_survey(Survey *survey, Plan *plan, Error *error) {
 
 bool survey(Session *session, Prober *prober, const Graph *graph, const Tensors *tensors,
             Cutting cutting, Plan *plan, Error *error) {
-    Survey state = {.session = session, .prober = prober, .tensors = tensors, .cutting = cutting};
+    Survey state = {.session = session,
+                    .prober = prober,
+                    .tensors = tensors,
+                    .cutting = cutting,
+                    .first_call_depth = INT_MIN};
     end_watch_start(&state.watch, session, graph, tensors);
     if (cutting == CUT_AS_SEEMS_BEST)
         machine_report_nests(session->machine);

@@ -19,15 +19,25 @@ def _zeros(value: onnx.ValueInfoProto) -> torch.Tensor:
 
 
 def _inline_scalars(module: torch.fx.GraphModule) -> None:
-    """Write x / tensor(8.0) as x / 8.0. Inductor's fusion of attention fails on the former."""
+    """Write x / tensor(8.0) as x / 8.0, and x ** tensor(2.0) as x ** 2.0, as PyTorch's models do.
+
+    With tensors, Inductor's fusion of attention fails, and it squares by a general power.
+    """
+    aten = torch.ops.aten
+    with_number = {
+        aten.mul.Tensor: aten.mul.Tensor,
+        aten.div.Tensor: aten.div.Tensor,
+        aten.pow.Tensor_Tensor: aten.pow.Tensor_Scalar,
+    }
     for node in module.graph.nodes:
-        if node.target not in (torch.ops.aten.mul.Tensor, torch.ops.aten.div.Tensor):
+        if node.target not in with_number:
             continue
         operand = node.args[1]
         if isinstance(operand, torch.fx.Node) and operand.op == "get_attr":
             value = getattr(module, operand.target)
             if value.ndim == 0:
                 node.update_arg(1, value.item())
+                node.target = with_number[node.target]
 
 
 def _split_permutations(graph: torch.fx.Graph) -> None:
