@@ -153,7 +153,7 @@ def test_a_large_map_needs_no_remedy(compiled):
 @pytest.mark.parametrize(
     ("test", "status"),
     [
-        ('strcmp(text, name) != 0', 0),
+        ("strcmp(text, name) != 0", 0),
         ("strlen(text) != 1", 0),
         ("memcmp(text, name, 2) != 0", 0),
         ("memcmp(text, name, 12) == 0", 1),
