@@ -1,5 +1,7 @@
 #include "expr/ids.h"
 
+#include <float.h>
+
 #include <string.h>
 
 #include "expr/carry.h"
@@ -325,17 +327,72 @@ Tag ids_integer(Formula *formula, const IdFunction *function, uint32_t site) {
     return algebra_opaque(formula, function->id, TAG_ZERO, site);
 }
 
+static Tag number_node(Formula *formula, const IdFunction *function, ElementType type) {
+    formula->has_other_types |= type != TYPE_FLOAT32;
+    Tag number =
+        function->id && id_function_is_known(function) ? store(formula, function) : TAG_UNNAMED;
+    return number == TAG_UNNAMED ? number
+                                 : formula_node(formula, EXPR_NUMBER, function->id, number,
+                                                formula_literal(formula, type));
+}
+
 Tag ids_number(Formula *formula, const Word *words, size_t size, ElementType type) {
     IdFunction function = ids_read(formula, words, size);
     // However large on the sample, a word that is converted is an integer.
     if (size == 4 && words->count == 0 && (carry_traits(formula, words->tag) & IS_INPUT_WORDS))
         function = (IdFunction){words->tag, false, piecewise_line(1, 0)};
-    formula->has_other_types |= type != TYPE_FLOAT32;
-    Tag number =
-        function.id && id_function_is_known(&function) ? store(formula, &function) : TAG_UNNAMED;
-    return number == TAG_UNNAMED ? number
-                                 : formula_node(formula, EXPR_NUMBER, function.id, number,
-                                                formula_literal(formula, type));
+    return number_node(formula, &function, type);
+}
+
+// The value of a double from 2^52 up, whose lower half alone may be a function of an id, or of one
+// that an earlier sum has given. `*unit` gets what all its values are multiples of.
+static IdFunction whole_double(Formula *formula, const Word words[2], Wide *unit) {
+    enum { BIAS_OF_WHOLES = 1023 + 52, UPPER_FRACTION_BITS = 20, MAX_SHIFT = 32 };
+    *unit = 1;
+    if (words[0].count == 0 && words[0].tag == words[1].tag &&
+        formula_node_op(formula, words[0].tag) == EXPR_NUMBER)
+        return ids_function_of_node(formula, formula_expr(formula, words[0].tag));
+    uint32_t upper = words[1].bits, leading_one = 1U << UPPER_FRACTION_BITS;
+    uint32_t shift = ((upper & INT32_MAX) >> UPPER_FRACTION_BITS) - BIAS_OF_WHOLES;
+    if (word_is_dynamic(&words[1]) || shift > MAX_SHIFT)
+        return unknown();
+    *unit = (Wide)1 << shift;
+    IdFunction function = function_of_word(formula, &words[0]);
+    Wide top = (Wide)(leading_one | (upper & (leading_one - 1))) << 32;
+    function.values = piecewise_multiply(
+        piecewise_add(piecewise_wrap(function.values, 32, false), piecewise_constant(top)),
+        piecewise_constant(upper >> 31 ? -*unit : *unit));
+    return function;
+}
+
+// Whether a double holds each of its values, which are multiples of `unit`.
+static bool fits_in_double(const Piecewise *values, Wide unit) {
+    Wide most = unit << DBL_MANT_DIG;
+    bool fits = piecewise_is_total(values);
+    for (const Piece *piece = values->pieces; piece < values->pieces + values->count; piece++) {
+        Wide ends[] = {piece_value(piece, piece->first),
+                       piece_value(piece, piecewise_piece_last(values, piece))};
+        fits &= ends[0] >= -most && ends[0] <= most && ends[1] >= -most && ends[1] <= most;
+    }
+    return fits;
+}
+
+Tag ids_add_doubles(Formula *formula, const Word a[2], const Word b[2], bool subtracts) {
+    // Two halves of one number are no such trick.
+    if (word_is_dynamic(&a[0]) == word_is_dynamic(&a[1]) &&
+        word_is_dynamic(&b[0]) == word_is_dynamic(&b[1]))
+        return TAG_UNNAMED;
+    Wide units[2];
+    IdFunction left = whole_double(formula, a, &units[0]);
+    IdFunction right = whole_double(formula, b, &units[1]);
+    IdFunction *later = left.id > right.id ? &left : &right;
+    if (left.id && right.id && later->id == (left.id ^ right.id ^ later->id) + 1 && !later->is_wide)
+        take_as_upper_half(formula, later);
+    ids_unite(formula, &left, &right);
+    left.values = (subtracts ? piecewise_subtract : piecewise_add)(left.values, right.values);
+    return fits_in_double(&left.values, units[0] < units[1] ? units[0] : units[1])
+               ? number_node(formula, &left, TYPE_FLOAT64)
+               : TAG_UNNAMED;
 }
 
 Tag ids_test(Formula *formula, const IdFunction *function, uint32_t site) {

@@ -51,6 +51,9 @@ bool ids_write(Formula *formula, const IdFunction *function, size_t size, Word *
 Tag ids_integer(Formula *formula, const IdFunction *function, uint32_t site);
 // The signed number in the first `size` bytes of these words as a float, or else TAG_UNNAMED.
 Tag ids_number(Formula *formula, const Word *words, size_t size, ElementType type);
+// Code without an instruction for it converts an integer by putting its halves under the exponents
+// of large doubles, and adding those up. This is such a sum or difference, or else TAG_UNNAMED.
+Tag ids_add_doubles(Formula *formula, const Word a[2], const Word b[2], bool subtracts);
 // For a function that is 1 or 0.
 Tag ids_test(Formula *formula, const IdFunction *function, uint32_t site);
 

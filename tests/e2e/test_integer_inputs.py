@@ -10,6 +10,7 @@ import onnxruntime
 import pytest
 
 from helpers import ROOT, TOLERANCE, assert_verified, compile_c, decompile, op_counts, run, shape_of
+from small_programs import c_program
 
 SIZE = 3 * 16 * 16
 CPU_FLAGS = Path("/proc/cpuinfo").read_text().split()
@@ -136,3 +137,25 @@ def test_near_miss_does_not_pass(build, kind, name):
     assert result.status == 1, str(result)
     assert result.report["problems"]
     assert not result.report.get("start")
+
+
+BY_EXPONENTS = """
+    static int64_t ids[INPUTS];
+    load(argv[1], ids, sizeof ids);
+    for (int i = 0; i < INPUTS; i += 4) {
+        __m256i id = _mm256_loadu_si256((void *)(ids + i));
+        __m256i low = _mm256_blend_epi32(_mm256_set1_epi64x(0x4330000000000000), id, 0x55);
+        __m256i high = _mm256_srli_epi64(id, 32) ^ _mm256_set1_epi64x(0x4530000080000000);
+        __m256d sum = (__m256d)high - (__m256d)_mm256_set1_epi64x(0x4530000080100000);
+        _mm_storeu_ps(x + i, _mm256_cvtpd_ps(sum + (__m256d)low));
+    }
+    network(); WRITE;
+"""
+
+
+def test_an_int64_that_is_converted_by_way_of_exponents(tmp_path):
+    program = c_program(tmp_path, BY_EXPONENTS, "-mavx2", "-include", "immintrin.h")
+    result = program.decompile(np.arange(24, dtype="i8") % 5)
+    assert_verified(result)
+    assert result.model.graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.INT64
+    program.assert_equals(result.model, np.arange(24, dtype="i8") * 1000 - 7000)

@@ -4,6 +4,7 @@
 
 #include "expr/bit_formulas.h"
 #include "expr/estimates.h"
+#include "expr/ids.h"
 #include "expr/nans.h"
 #include "expr/trees.h"
 #include "expr/types.h"
@@ -222,6 +223,17 @@ static void rule_binary(Execution *execution) {
     int step = lane_step(execution);
     bool is_pairwise = execution->effect->is_pairwise;
     for (int lane = 0, end = begin_lanes(execution); lane < end; lane += step) {
+        Tag converted =
+            step == 2 && !is_pairwise && (op == EXPR_ADD || op == EXPR_SUB) &&
+                    ids_exist(execution->formula)
+                ? ids_add_doubles(execution->formula, execution_source(execution, 0) + lane,
+                                  execution_source(execution, 1) + lane,
+                                  op == EXPR_SUB || negates_addend(execution, lane))
+                : TAG_UNNAMED;
+        if (converted != TAG_UNNAMED) {
+            set_tag(execution, lane, converted);
+            continue;
+        }
         const Word *pairs = execution_source(execution, lane % HALF_WORDS >= 2);
         int first = lane / HALF_WORDS * HALF_WORDS + lane % 2 * 2;
         Word b = is_pairwise ? number(execution, pairs, first + step) : source(execution, 1, lane);
