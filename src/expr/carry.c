@@ -1,5 +1,6 @@
 #include "expr/carry.h"
 
+#include "expr/bit_fields.h"
 #include "expr/ids.h"
 #include "expr/trees.h"
 
@@ -23,7 +24,15 @@ typedef struct {
     Tag *place;
 } PackedWord;
 
+// A word that has constant bits beside opaque ones.
+typedef struct {
+    const Tag *place;
+    uint32_t dynamic;
+} PendingField;
+
 struct Carried {
+    LIST(PendingField) pending_fields;
+    Map fields; // the dynamic bits, by element
     LIST(PackedWord) packed;
     size_t finished_packed;
     Map packed_by_element;
@@ -47,6 +56,8 @@ void carried_free(Carried *carried) {
     map_free(&carried->trees);
     map_free(&carried->traits);
     list_free(&carried->pending);
+    list_free(&carried->pending_fields);
+    map_free(&carried->fields);
     free(carried);
 }
 
@@ -117,6 +128,15 @@ static void add_result(Formula *formula, LiveOut *live_out, Tag *tag) {
             !list_push(&live_out->results, (Result){PLACE_OTHER, tag, true, WORD_BYTES});
 }
 
+static void save_field(Formula *formula, const Result *result) {
+    ExprOp op = formula_op(formula, *result->tag);
+    if (op != EXPR_INT_OR && op != EXPR_INT_AND && op != EXPR_BYTES && op != EXPR_JOINED)
+        return;
+    PendingField field = {result->tag, fields_dynamic_bits(formula, *result->tag)};
+    if (field.dynamic != UINT32_MAX)
+        formula->exhausted |= !list_push(&formula->carried->pending_fields, field);
+}
+
 static void save_result(Formula *formula, const Result *result, uint32_t site) {
     Pending pending = {.place = result->tag};
     if (!result->is_leftover && tree_holds_booleans(formula, *result->tag)) {
@@ -138,6 +158,7 @@ void carry_save(Formula *formula, LiveOut *live_out, uint32_t site) {
     for (size_t i = 0; i < live_out->results.count && !formula->exhausted; i++) {
         if (save_packed(formula, &live_out->results.items[i], site))
             continue;
+        save_field(formula, &live_out->results.items[i]);
         save_result(formula, &live_out->results.items[i], site);
         live_out->results.items[kept++] = live_out->results.items[i];
     }
@@ -170,6 +191,10 @@ void carry_finish(Formula *formula) {
             ids_note_element(formula, element, pending->integer);
     }
     carried->pending.count = 0;
+    FOR_EACH (const PendingField *, field, &carried->pending_fields)
+        if (tag_is_dynamic(*field->place) && !tag_is_node(*field->place))
+            formula_remember(formula, &carried->fields, *field->place, field->dynamic);
+    carried->pending_fields.count = 0;
 }
 
 static Tag revive(Formula *formula, Tag saved) {
@@ -199,6 +224,11 @@ unsigned carry_traits(const Formula *formula, Tag tag) {
 const Byte *carry_bytes(const Formula *formula, Tag tag) {
     const MapValue *known = map_find(&formula->carried->packed_by_element, tag);
     return known ? formula->carried->packed.items[known->number].bytes : NULL;
+}
+
+uint32_t carry_dynamic_bits(const Formula *formula, Tag element) {
+    const MapValue *known = map_find(&formula->carried->fields, element);
+    return known ? (uint32_t)known->number : UINT32_MAX;
 }
 
 bool carry_has_nans(const Formula *formula) {

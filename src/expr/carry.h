@@ -24,6 +24,8 @@ Tag carry_revive(Formula *formula, Tag tag);
 
 // The four bytes that an element stands for, or NULL.
 const Byte *carry_bytes(const Formula *formula, Tag tag);
+// The bits that may be tensor data in the word that an element stands for: see bit_fields.h.
+uint32_t carry_dynamic_bits(const Formula *formula, Tag element);
 
 // What is known of the numbers in a tensor. Its ElementType lies above these bits.
 enum {

@@ -202,3 +202,32 @@ def test_a_call_that_runs_many_layers_is_cut_within(tmp_path):
         sum(node["op"] == "Conv" for node in call["operators"]) for call in result.report["calls"]
     ]
     assert [count for count in layers if count] == [1, 1, 3, 1, 1, 1]
+
+
+BIT_FIELDS = """
+    READ; network();
+    volatile struct { unsigned char a : 1, b : 1, unset : 2, c : 1; } *fields = (void *)h;
+    fields->a = 1, fields->b = 0, fields->c = 1;
+    FURTHER;
+    dense(g, x, w1, b1, HIDDEN, INPUTS);
+    if (TEST)
+        y[0] = 0;
+    WRITE;
+"""
+
+
+@pytest.mark.parametrize(
+    ("further", "test", "status"),
+    [
+        ("", "!fields->a || fields->b || !fields->c", 0),
+        ("", "fields->unset == 2 && x[1] > 50", 1),
+        ("if (x[1] > 50) fields->b = 1; else fields->a = 1", "fields->b", 1),
+    ],
+)
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_bit_fields_in_the_place_of_a_tensor_are_no_tensor_data(
+    tmp_path, further, test, status, level
+):
+    program = c_program(tmp_path, BIT_FIELDS, level, f"-DFURTHER={further}", f"-DTEST={test}")
+    result = program.decompile()
+    assert result.status == status, str(result)

@@ -15,7 +15,8 @@ Generic *generic_prepare(Machine *machine, Instruction *instruction, const Effec
                          .bit_trick = bit_tricks_choose(effect),
                          .has_byte_rule = byte_rules_apply_to(effect),
                          .has_id_rule = id_rules_apply_to(effect),
-                         .has_bit_step = bit_steps_apply_to(effect)};
+                         .has_bit_step = bit_steps_apply_to(effect),
+                         .has_field_rule = bit_fields_apply_to(effect)};
     for (int i = 0; i < effect->operand_count; i++) {
         generic->effect.operands[i].reads |= effect->operands[i].may_keep;
         generic->slots[i] = vector_slot(instruction, &effect->operands[i]);
@@ -176,6 +177,8 @@ static void refine(Execution *execution) {
         id_rules_refine(execution);
     if (generic->has_bit_step)
         bit_steps_refine(execution);
+    if (generic->has_field_rule)
+        bit_fields_refine(execution);
 }
 
 void run_generic(Machine *machine, Instruction *instruction) {

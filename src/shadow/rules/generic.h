@@ -16,7 +16,7 @@ struct Generic {
     // What may then find a meaning for the rule's opaque results.
     enum { MASKS_NEVER, MASKS_BY_WORD, MASKS_AS_A_WHOLE } passes_masks;
     BitTrick *bit_trick;
-    bool has_byte_rule, has_id_rule, has_bit_step;
+    bool has_byte_rule, has_id_rule, has_bit_step, has_field_rule;
 };
 
 // One run of an instruction. A rule reads `in` and sets the tags of `out`, whose bits are final.
@@ -69,6 +69,10 @@ Tag machine_convert_integer(Machine *machine, const Word *words, ElementType fro
 // bit_steps.c
 bool bit_steps_apply_to(const Effect *effect);
 void bit_steps_refine(Execution *execution);
+
+// bit_fields.c
+bool bit_fields_apply_to(const Effect *effect);
+void bit_fields_refine(Execution *execution);
 
 // id_rules.c
 bool id_rules_apply_to(const Effect *effect);
