@@ -1,6 +1,7 @@
 #include "expr/bit_fields.h"
 
 #include "expr/carry.h"
+#include "expr/trees.h"
 
 enum { MAX_DEPTH = 8 };
 
@@ -30,6 +31,9 @@ static uint32_t dynamic_bits(const Formula *formula, Tag tag, int depth) {
         return of_packed(formula, tag, depth);
     if (!tag_is_node(tag))
         return carry_dynamic_bits(formula, tag);
+    // A field that lies where a float had its sign is a choice between constants.
+    if (tree_is(formula, tag))
+        return tree_varying_bits(formula, tag);
     ExprOp op = formula_op(formula, tag);
     Expr node = formula_expr(formula, tag);
     if ((op != EXPR_INT_AND && op != EXPR_INT_OR) || tag_is_dynamic(node.a & node.b))

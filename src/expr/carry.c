@@ -128,11 +128,12 @@ static void add_result(Formula *formula, LiveOut *live_out, Tag *tag) {
             !list_push(&live_out->results, (Result){PLACE_OTHER, tag, true, WORD_BYTES});
 }
 
-static void save_field(Formula *formula, const Result *result) {
-    ExprOp op = formula_op(formula, *result->tag);
-    if (op != EXPR_INT_OR && op != EXPR_INT_AND && op != EXPR_BYTES && op != EXPR_JOINED)
+static void save_field(Formula *formula, const Tag *place) {
+    ExprOp op = formula_op(formula, *place);
+    if (op != EXPR_INT_OR && op != EXPR_INT_AND && op != EXPR_BYTES && op != EXPR_JOINED &&
+        op != EXPR_SELECT)
         return;
-    PendingField field = {result->tag, fields_dynamic_bits(formula, *result->tag)};
+    PendingField field = {place, fields_dynamic_bits(formula, *place)};
     if (field.dynamic != UINT32_MAX)
         formula->exhausted |= !list_push(&formula->carried->pending_fields, field);
 }
@@ -158,7 +159,7 @@ void carry_save(Formula *formula, LiveOut *live_out, uint32_t site) {
     for (size_t i = 0; i < live_out->results.count && !formula->exhausted; i++) {
         if (save_packed(formula, &live_out->results.items[i], site))
             continue;
-        save_field(formula, &live_out->results.items[i]);
+        save_field(formula, live_out->results.items[i].tag);
         save_result(formula, &live_out->results.items[i], site);
         live_out->results.items[kept++] = live_out->results.items[i];
     }
@@ -168,8 +169,10 @@ void carry_save(Formula *formula, LiveOut *live_out, uint32_t site) {
             add_result(formula, live_out, &carried->nodes.items[i].expression.a);
     for (size_t i = carried->finished_packed; i < carried->packed.count; i++) {
         add_result(formula, live_out, &carried->packed.items[i].element);
-        for (int k = 0; k < WORD_BYTES; k++)
+        for (int k = 0; k < WORD_BYTES; k++) {
+            save_field(formula, &carried->packed.items[i].bytes[k].tag);
             add_result(formula, live_out, &carried->packed.items[i].bytes[k].tag);
+        }
     }
 }
 

@@ -135,3 +135,9 @@ static uint32_t mask_of_bit(uint32_t leaf, const void *bit) {
 Tag tree_bit(Formula *formula, Tag tree, int bit) {
     return tree_map(formula, tree, mask_of_bit, &bit);
 }
+
+uint32_t tree_varying_bits(const Formula *formula, Tag tree) {
+    Leaves leaves = {.always = UINT32_MAX};
+    survey_leaves(formula, tree, &leaves);
+    return leaves.ever & ~leaves.always;
+}

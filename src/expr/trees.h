@@ -6,6 +6,8 @@
 
 // Whether the tag is dynamic and such a tree.
 bool tree_is(const Formula *formula, Tag tag);
+// The bits in which its leaves differ.
+uint32_t tree_varying_bits(const Formula *formula, Tag tree);
 // Whether it is a tree in which each byte that varies is 0, 1 or 255, as no useful float's is.
 bool tree_holds_booleans(const Formula *formula, Tag tag);
 

@@ -113,7 +113,9 @@ static bool scan_nodes(EndWatch *watch) {
             transform_may_go_on(formula, node.c, node.a, node.b))
             continue;
         MapValue *weight = find_weight(watch, node.b);
-        if (weight ? !watch->has_finished_something : !watch->is_learning || op != EXPR_TERM)
+        // A lone product may be a norm's scale, which a compiler applies anew for each user.
+        bool is_of_layer = op == EXPR_TERM && op_is_sum(formula_op(formula, node.c));
+        if (weight ? !watch->has_finished_something : !watch->is_learning || !is_of_layer)
             continue;
         Trace trace = {.watch = watch, .steps_left = SOURCE_STEPS};
         uint64_t product = hash_mix(hash_factor(&trace, node.a), node.b);

@@ -14,6 +14,11 @@ bool modules_is_system_library(const char *path) {
            text_starts_with_any(strrchr(path, '/') + 1, NAMES);
 }
 
+static uint64_t system_function(const Module *module, const char *path, const char *name) {
+    uint64_t address = module->is_system_library ? elf_address_of_export(path, name) : 0;
+    return address ? module->begin + (address - module->file_address) : 0;
+}
+
 static void describe(const Mapping *mapping, uint64_t address, Module *module) {
     *module =
         (Module){.begin = mapping->begin, .end = mapping->end, .file_address = mapping->offset};
@@ -30,8 +35,8 @@ static void describe(const Mapping *mapping, uint64_t address, Module *module) {
         if (!isprint((unsigned char)*c))
             *c = '?';
     module->is_system_library = modules_is_system_library(mapping->path);
-    uint64_t exit = module->is_system_library ? elf_address_of_export(mapping->path, "exit") : 0;
-    module->exit_function = exit ? module->begin + (exit - module->file_address) : 0;
+    module->exit_function = system_function(module, mapping->path, "exit");
+    module->backtrace_function = system_function(module, mapping->path, "backtrace");
 }
 
 const Module *modules_find(Modules *modules, TargetThread *thread, uint64_t address) {

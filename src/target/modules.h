@@ -8,8 +8,8 @@ typedef struct {
     uint64_t file_address; // of `begin`, as a disassembler shows it
     char name[64];         // without its folder, and printable
     char path[PATH_MAX];
-    bool is_system_library; // the system's C, C++ or maths library
-    uint64_t exit_function; // where that has `exit` in memory, if it does
+    bool is_system_library;                     // the system's C, C++ or maths library
+    uint64_t exit_function, backtrace_function; // where that has them in memory, if it does
 } Module;
 
 // Remembers the code that it has found, so it still answers once the program is gone.

@@ -231,3 +231,19 @@ def test_bit_fields_in_the_place_of_a_tensor_are_no_tensor_data(
     program = c_program(tmp_path, BIT_FIELDS, level, f"-DFURTHER={further}", f"-DTEST={test}")
     result = program.decompile()
     assert result.status == status, str(result)
+
+
+def test_an_embedding_and_a_mask_on_aotinductor(compiled):
+    """It throws an exception for a stray id, and normalises anew for each of the products."""
+    g = GraphBuilder()
+    ids, mask = g.input((1, 16), dtype=np.int64), g.input((1, 16), dtype=np.int64)
+    x = g.node("Gather", g.constant(normal(50, 32)), ids)
+    x = g.node("LayerNormalization", x, g.constant(normal(32)), g.constant(normal(32)))
+    rows, columns = (g.node("MatMul", x, g.constant(g.random_weights((32, 32)))) for _ in "qk")
+    scores = g.node("MatMul", rows, g.node("Transpose", columns, perm=(0, 2, 1)))
+    y = g.mul(scores, g.node("Cast", mask, to=1))
+    program = compiled(g.model(y), "aotinductor")
+    np.concatenate([np.arange(16) * 3, np.arange(16) < 12]).tofile(program.input)
+    result = decompile(program.exe, program.input, "out.raw")
+    assert_verified(result)
+    assert "from 0 to 49," in result.stdout

@@ -67,6 +67,11 @@ bool guard_skips_call(Machine *machine, uint64_t target) {
     }
     if (!module || !module->is_system_library)
         return false;
+    // An empty backtrace spares the search of all symbols for each caller's name.
+    if (target == module->backtrace_function) {
+        set_general(cpu, RETURNED_INTEGER, 8, 0, 0);
+        return true;
+    }
     // An engine takes long to free its memory, and the status is settled by then.
     if (target == module->exit_function && !(cpu->general_tags[FIRST_ARGUMENT] & DYNAMIC_IN_PAIR)) {
         set_general(cpu, SYSCALL_NUMBER, 8, SYS_exit_group, 0);
