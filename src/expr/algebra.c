@@ -53,7 +53,7 @@ static Tag opaque_source(const Formula *formula, Tag tag, int depth) {
     ExprOp op = formula_node_op(formula, tag);
     if (op == EXPR_OPAQUE)
         return tag;
-    if (op <= EXPR_MIN || op == EXPR_SIGNS || depth == MAX_COMPARED_DEPTH)
+    if (op <= EXPR_MIN || op == EXPR_SIGNS || depth >= MAX_COMPARED_DEPTH)
         return TAG_ZERO;
     Tag operands[3];
     Tag source = TAG_ZERO;

@@ -121,7 +121,7 @@ static bool agrees_at(Comparison *comparison, float x, Sample *sample) {
             !overflows_at_the_very_end(sample->result, expected))
             return false;
     }
-    if (stays_open(sample, expected, sample->cancels))
+    if (stays_open(sample, expected, sample->cancels || comparison->curve->deviation > 0))
         return false;
     if (comparison->is_relative && isfinite(sample->result) &&
         !agrees_relatively(comparison->reference, sample, expected, share))

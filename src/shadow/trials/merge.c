@@ -19,14 +19,14 @@ typedef struct {
     bool taken;
     Trial trial;
     Position meeting;
-    int step_limit;
+    int step_limit, reach; // of a side: on the way to the meeting, and in the search for one
 } Fork;
 
 // The nearest place that both sides come to, at least `*distance` instructions away in all. That
 // becomes its own distance.
 static bool find_meeting(Fork *fork, int *distance) {
     Machine *machine = fork->machine;
-    int reach = machine->trials->reach;
+    int reach = fork->reach;
     Position paths[2][MAX_ROW_STEPS];
     int lengths[2];
     uint64_t stack = fork->trial.cpu.general[STACK_POINTER];
@@ -210,7 +210,8 @@ static bool meet_as_inner_branch(Fork *fork) {
     const Trials *trials = fork->machine->trials;
     const Instruction *inner = trials->last_merged;
     Instruction *branch = fork->branch;
-    if (!inner || inner == branch || branch->merge_steps + inner->merge_steps > 2 * trials->reach)
+    if (fork->reach != MAX_ROW_STEPS || !inner || inner == branch ||
+        branch->merge_steps + inner->merge_steps > 2 * fork->reach)
         return false;
     branch->merge_address = inner->merge_address;
     branch->merge_stack = (int64_t)(trials->last_stack - fork->trial.cpu.general[STACK_POINTER]);
@@ -222,7 +223,7 @@ static bool meet_as_inner_branch(Fork *fork) {
 static bool meet_anywhere(Fork *fork) {
     Trials *trials = fork->machine->trials;
     bool merged = false;
-    for (int distance = 0; !merged && distance < trials->reach && trials->merges_left > 0 &&
+    for (int distance = 0; !merged && distance < fork->reach && trials->merges_left > 0 &&
                            find_meeting(fork, &distance);
          distance += distance / 2 + 1) {
         trials->last_merged = NULL;
@@ -231,11 +232,15 @@ static bool meet_anywhere(Fork *fork) {
     return merged;
 }
 
+static bool tests_for_special(const Machine *machine, Condition condition) {
+    return nans_tested_value(&machine->formula, condition.test, &(bool){false}) != TAG_ZERO;
+}
+
 bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bool taken) {
     Trials *trials = machine->trials;
     if (trials->merge_depth == 0) {
         trials->merges_left = MAX_MERGES;
-        trials->reach = MAX_SIDE_STEPS;
+        trials->reaches_far = false;
     }
     if (trials->merge_depth == MAX_MERGE_DEPTH || trials->merges_left <= 0 ||
         (trials->merge_depth > 0 && branch == trials->overshot))
@@ -245,6 +250,8 @@ bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bo
     fork.branch = branch;
     fork.actual = (Condition){condition.test, condition.negated == taken};
     fork.taken = taken;
+    fork.reach = trials->reaches_far && tests_for_special(machine, condition) ? MAX_ROW_STEPS
+                                                                              : MAX_SIDE_STEPS;
     trials->merges_left--;
     bool is_outermost = trials->merge_depth++ == 0;
     trial_begin(machine, &fork.trial, MODE_SIDE);
@@ -257,11 +264,11 @@ bool merge_branch(Machine *machine, Instruction *branch, Condition condition, bo
         trials->merges_left = MAX_MERGES - 1;
         merged = meet_anywhere(&fork);
     }
-    if (!merged && is_outermost &&
-        nans_tested_value(&machine->formula, condition.test, &(bool){false})) {
+    if (!merged && is_outermost && tests_for_special(machine, condition)) {
         trials->overshot = branch;
         trials->merges_left = MAX_MERGES - 1;
-        trials->reach = MAX_ROW_STEPS;
+        trials->reaches_far = true;
+        fork.reach = MAX_ROW_STEPS;
         merged = meet_anywhere(&fork);
     }
     if (merged) {

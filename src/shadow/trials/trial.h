@@ -21,7 +21,7 @@ enum { MAX_MERGE_DEPTH = 6 };
 // The state of the trials that are under way. They nest.
 typedef struct Trials {
     int merge_depth, merges_left, probe_depth;
-    int reach;                            // the most steps that a side of a merge may take
+    bool reaches_far;                     // tests for NaNs and infinities may have long sides
     Journal merge_words[MAX_MERGE_DEPTH]; // what the side not taken has stored
     const Instruction *overshot;          // the branch that no side may come to; may be NULL
     const Instruction *last_merged;       // with the stack pointer at its meeting
