@@ -32,6 +32,7 @@ RUNNABLE_MODELS = [
     *(f"{name}_float64" for name in FLOAT_MODELS),
     "identities",
     "integers",
+    "recurrences",
     "wrapping_integers",
     "unsigned_integers",
 ]
@@ -89,7 +90,7 @@ def test_model_passes_the_checker(folder: Path, name: str) -> None:
     onnx.checker.check_model(model, full_check=True)
     assert (model.ir_version, model.opset_import[0].version) == (8, 17)
     described = {value.name for value in [*model.graph.value_info, *model.graph.output]}
-    assert described == {name for node in model.graph.node for name in node.output}
+    assert described == {name for node in model.graph.node for name in node.output if name}
 
 
 @pytest.mark.parametrize("name", RUNNABLE_MODELS)

@@ -71,7 +71,7 @@ static bool agrees_relatively(const Curve *reference, const Sample *sample, doub
 // nothing.
 static bool stays_open(const Sample *sample, double expected, bool is_rough) {
     return sample->x < -1 && fabs(expected) < DOUBLE_NOISE &&
-           fabs(sample->result) > (is_rough ? 2 * FLT_EPSILON : LEAST_EXP);
+           fabs(sample->result) - 2 * fabs(expected) > (is_rough ? 2 * FLT_EPSILON : LEAST_EXP);
 }
 
 static bool is_near_at(Comparison *comparison, float x, Sample *sample) {

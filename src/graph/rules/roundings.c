@@ -112,7 +112,8 @@ static bool computes(const Curve *curve, const Curve *rounding) {
 ValueId rule_rounding(Rewriter *rewriter, const Node *node) {
     ValueId variables[MAX_CURVE_STEPS];
     int count = curve_variables(rewriter->graph, node->output, variables);
-    for (int i = 0; i < count; i++) {
+    // The variables further back have too many steps after them.
+    for (int i = count > MOST_STEPS ? count - MOST_STEPS : 0; i < count; i++) {
         Curve curve;
         if (!curve_read(rewriter, node, variables[i], false, &curve) || curve.count > MOST_STEPS ||
             !is_made_for_rounding(&curve))

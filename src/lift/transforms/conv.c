@@ -232,7 +232,7 @@ static void find_positions(Layer *layer, size_t number) {
     const Keyed *result = filter.items, *end = result + filter.count;
     while (result < end && map_find(&layer->positions, linear->all[result->item].form))
         result++;
-    double taps[TILE_AREA], size = result < end ? add_up_channels(layer, number, taps) : 0;
+    double taps[TILE_AREA] = {0}, size = result < end ? add_up_channels(layer, number, taps) : 0;
     if (size == 0)
         return;
     SCRATCH_SCOPE(&lifter->arena);
@@ -267,7 +267,7 @@ static void find_positions(Layer *layer, size_t number) {
 // Each result must have the value that the Conv has at its form's position.
 static void place_results(Layer *layer, size_t number) {
     Group filter = layer->filters[number];
-    double taps[TILE_AREA], size = add_up_channels(layer, number, taps);
+    double taps[TILE_AREA] = {0}, size = add_up_channels(layer, number, taps);
     layer->biases[number] = layer->linear.all[filter.items[0].item].offset;
     for (const Keyed *result = filter.items; result < filter.items + filter.count; result++) {
         const Linear *own = &layer->linear.all[result->item];

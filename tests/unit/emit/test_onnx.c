@@ -141,6 +141,31 @@ static void products(void **state) {
     finish(suite, "products");
 }
 
+static void recurrences(void **state) {
+    Suite *suite = *state;
+    const Op ops[] = {OP_LSTM, OP_GRU, OP_RNN};
+    ValueId x = input(suite, SHAPE(4, 2, 3)), first = input(suite, SHAPE(1, 2, 5));
+    for (size_t i = 0; i < 4 * COUNT_OF(ops); i++) {
+        Op op = ops[i / 4];
+        int64_t rows = op_gate_count(op) * 5;
+        bool has_states = i % 4 == 1 || i % 4 == 2, is_other_form = i % 4 >= 2;
+        ValueId inputs[] = {x,
+                            constant(suite, SHAPE(1, rows, 3)),
+                            constant(suite, SHAPE(1, rows, 5)),
+                            constant(suite, SHAPE(1, 2 * rows)),
+                            first,
+                            first};
+        Attributes own = {.size = 5,
+                          .is_reversed = i % 2,
+                          .gives_cell_state = op == OP_LSTM && is_other_form,
+                          .linear_before_reset = op == OP_GRU && is_other_form,
+                          .is_rectified = op == OP_RNN && is_other_form};
+        size_t count = has_states ? 5 + (op == OP_LSTM) : 4;
+        output(suite, graph_add_node(&suite->graph, op, inputs, count, &own));
+    }
+    finish(suite, "recurrences");
+}
+
 static void pools(void **state) {
     Suite *suite = *state;
     ValueId maps[] = {input(suite, SHAPE(2, 3, 11)), input(suite, SHAPE(2, 3, 60, 83)),
@@ -377,6 +402,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test_prestate(wrapping_integers, &suite),
         cmocka_unit_test_prestate(resizes, &suite),
         cmocka_unit_test_prestate(products, &suite),
+        cmocka_unit_test_prestate(recurrences, &suite),
         cmocka_unit_test_prestate(pools, &suite),
         cmocka_unit_test_prestate(elementwise, &suite),
         cmocka_unit_test_prestate(normalisations, &suite),

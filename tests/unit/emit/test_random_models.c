@@ -125,9 +125,25 @@ static size_t pick_weights(Chain *chain, Op op, Attributes *attributes, ValueId 
     return pick(chain, op_info(op)->fewest_inputs, op_info(op)->most_inputs);
 }
 
+static size_t pick_cell(Chain *chain, Op op, Attributes *own, ValueId *inputs) {
+    Shape shape = shape_of(chain);
+    // Long sums of such weights only saturate the gates.
+    if (shape.rank != 3 || shape.dims[2] > 16)
+        return 0;
+    int64_t rows = op_gate_count(op) * own->size;
+    inputs[1] = constant(&chain->suite, SHAPE(1, rows, shape.dims[2]));
+    inputs[2] = constant(&chain->suite, SHAPE(1, rows, own->size));
+    inputs[3] = constant(&chain->suite, SHAPE(1, 2 * rows));
+    own->is_reversed = one_in(chain, 2);
+    own->linear_before_reset = op == OP_GRU && one_in(chain, 2);
+    return 4;
+}
+
 static size_t pick_inputs(Chain *chain, Op op, Attributes *attributes, ValueId *inputs) {
     Shape shape = shape_of(chain);
     ElementType type = value_of(chain, chain->x)->type;
+    if (op_gate_count(op))
+        return pick_cell(chain, op, attributes, inputs);
     if (op_is_contraction(op) || op == OP_BATCH_NORM || op == OP_LAYER_NORM)
         return pick_weights(chain, op, attributes, inputs);
     if (op == OP_GATHER && type_is_integer(type)) {
