@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "expr/zeros.h"
 #include "support/bits.h"
 
 static float number_of(Evaluation *evaluation, Tag tag) {
@@ -97,6 +98,9 @@ uint32_t evaluation_bits(Evaluation *evaluation, Tag tag) {
     // The only function of an id that the tests make is the id itself.
     if (op == EXPR_NUMBER)
         return bits_of_float((float)(int32_t)evaluation_bits(evaluation, node.a));
+    // The bytes of several words may make a -0, which is not less than zero but has a sign.
+    if (zeros_is_sign_test(evaluation->formula, tag))
+        return bits_of_float(signbit(number_of(evaluation, node.a)) ? 1 : 0);
     evaluation->is_opaque |= op_is_opaque(op);
     evaluation->is_incomplete |= op == EXPR_ELIDED;
     if (op_is_opaque(op) || op == EXPR_ELIDED)
