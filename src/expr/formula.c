@@ -261,17 +261,19 @@ static Tag add_node(Formula *formula, ExprOp op, Tag a, Tag b, Tag c) {
         // With one node in each slot, an unrelated step would now and then come between two equal
         // ones, and that element's formula would differ from its neighbours'.
         uint32_t *recent = &formula->recent_nodes[WAYS * slot % RECENT_NODES];
-        // A node comes after its operands, which spares most looks at an old one.
-        for (int i = 0; i < WAYS && FIRST_NODE + recent[i] > a; i++) {
-            if (recent[i] >= count)
+        // The bits above a node's number hold a second hash, which spares most looks at an old one.
+        uint32_t print = (a * 0x9e3779b1U + b * 0x85ebca6bU + c * 0xc2b2ae35U) & -MAX_NODES;
+        for (int i = 0; i < WAYS; i++) {
+            uint32_t number = recent[i] ^ print;
+            if (number >= count)
                 continue;
-            Expr known = formula->nodes.items[recent[i]];
+            Expr known = formula->nodes.items[number];
             if (known.a == a && known.b == b && known.c == c &&
-                (formula->node_ops.items[recent[i]] & NODE_OP_MASK) == op)
-                return formula->elided.repeated = FIRST_NODE + recent[i];
+                (formula->node_ops.items[number] & NODE_OP_MASK) == op)
+                return formula->elided.repeated = FIRST_NODE + number;
         }
         memmove(recent + 1, recent, (WAYS - 1) * sizeof *recent);
-        *recent = (uint32_t)count;
+        *recent = (uint32_t)count | print;
     }
     if (count == MAX_NODES || !list_reserve(&formula->node_ops, count + 1) ||
         !list_push(&formula->nodes, (Expr){a, b, c})) {
@@ -302,19 +304,6 @@ void formula_remember(Formula *formula, Map *map, uint64_t key, uint64_t number)
     if (value)
         value->number = number;
     formula->exhausted |= !value;
-}
-
-ExprOp formula_op(const Formula *formula, Tag tag) {
-    if (tag_is_dynamic(tag))
-        return formula_node_op(formula, tag);
-    const Expr *expressions = formula->constants.items[tag / TAG_BLOCK].expressions;
-    return expressions ? expressions[tag % TAG_BLOCK].c : EXPR_WORD;
-}
-
-Expr formula_expr(const Formula *formula, Tag tag) {
-    return tag_is_node(tag)
-               ? formula->nodes.items[tag - FIRST_NODE]
-               : formula->constants.items[tag / TAG_BLOCK].expressions[tag % TAG_BLOCK];
 }
 
 int formula_operands(const Formula *formula, Tag tag, Tag operands[3]) {

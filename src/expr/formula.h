@@ -225,14 +225,23 @@ uint32_t formula_add_site(Formula *formula, uint64_t address, const char *what);
 // Sets a key of one of the formula's maps.
 void formula_remember(Formula *formula, Map *map, uint64_t key, uint64_t number);
 
-// EXPR_WORD for an element or a plain constant.
-ExprOp formula_op(const Formula *formula, Tag tag);
-// The same, but EXPR_WORD also for arithmetic on constants.
+// EXPR_WORD for an element or a constant.
 static inline ExprOp formula_node_op(const Formula *formula, Tag tag) {
     return tag_is_node(tag) ? formula->node_ops.items[tag - FIRST_NODE] & NODE_OP_MASK : EXPR_WORD;
 }
+// The same, but arithmetic on constants has its operator too.
+static inline ExprOp formula_op(const Formula *formula, Tag tag) {
+    if (tag_is_dynamic(tag))
+        return formula_node_op(formula, tag);
+    const Expr *expressions = formula->constants.items[tag / TAG_BLOCK].expressions;
+    return expressions ? expressions[tag % TAG_BLOCK].c : EXPR_WORD;
+}
 // Needs a tag whose op is not EXPR_WORD.
-Expr formula_expr(const Formula *formula, Tag tag);
+static inline Expr formula_expr(const Formula *formula, Tag tag) {
+    return tag_is_node(tag)
+               ? formula->nodes.items[tag - FIRST_NODE]
+               : formula->constants.items[tag / TAG_BLOCK].expressions[tag % TAG_BLOCK];
+}
 // Returns how many operands the expression has.
 int formula_operands(const Formula *formula, Tag tag, Tag operands[3]);
 const char *formula_op_name(ExprOp op);

@@ -249,8 +249,32 @@ static Tag test_for_nan_first(Formula *formula, Tag test, Tag yes, Tag no) {
                              algebra_select_by(formula, test, inner.c, no));
 }
 
+static bool tests_only_for_nans(const Formula *formula, Tag tree) {
+    if (!tag_is_dynamic(tree))
+        return true;
+    Expr select = formula_expr(formula, tree);
+    return formula_node_op(formula, select.a) == EXPR_IS_NAN &&
+           tests_only_for_nans(formula, select.b) && tests_only_for_nans(formula, select.c);
+}
+
+// The choice by `0 < tree`, as one select for each of the tree's tests.
+static Tag select_by_leaves(Formula *formula, Tag tree, Tag yes, Tag no) {
+    if (!tag_is_dynamic(tree))
+        return formula_float(formula, tree) > 0 ? yes : no;
+    Expr select = formula_expr(formula, tree);
+    Tag otherwise = select_by_leaves(formula, select.c, yes, no);
+    return algebra_select_by(formula, select.a, select_by_leaves(formula, select.b, yes, no),
+                             otherwise);
+}
+
 Tag nans_simplify_select(Formula *formula, Tag test, Tag yes, Tag no) {
     ExprOp op = formula_node_op(formula, test);
+    // A mask register joins the tests of a maximum's two operands into one.
+    if (op == EXPR_LESS && formula_expr(formula, test).a == TAG_ZERO) {
+        Tag tree = formula_expr(formula, test).b;
+        if (tree_is(formula, tree) && tests_only_for_nans(formula, tree))
+            return select_by_leaves(formula, tree, yes, no);
+    }
     if (op == EXPR_UNORDERED) {
         Expr sides = formula_expr(formula, test);
         Tag rest =

@@ -307,6 +307,20 @@ static bool magnifies(const Graph *graph, const Node *node, size_t slot, const V
     return other.low >= 0 && (node->op == OP_MUL || node->op == OP_DIV || other.low < SMALL);
 }
 
+static bool may_stop_nan(const Graph *graph, const Node *node, size_t slot) {
+    switch (node->op) {
+    case OP_WHERE: return slot == 0 || match_root_op(graph, node->inputs.items[0], OP_IS_NAN);
+    case OP_MAX:
+    case OP_MIN:
+    case OP_RELU:
+    case OP_CLIP:
+    case OP_HARD_SIGMOID:
+    case OP_MAX_POOL:
+    case OP_REDUCE_MAX: return true;
+    default: return !type_is_float(graph_type(graph, node->output));
+    }
+}
+
 // `seen` is room for the operands' ranges, as the node's call knows them.
 static ValueRange range_within_call(const Graph *graph, const Node *node, const ValueRange *all,
                                     ValueRange *seen) {
@@ -350,10 +364,16 @@ ValueRange *ranges_find(const Graph *graph, const NodeList *order) {
         all[node->output].within_call.low = own.low;
         all[node->output].within_call.high = own.high;
     }
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        all[graph->outputs.items[i]].spoils_output = true;
     for (size_t i = order->count; i-- > 0;) {
         const Node *node = graph_node(graph, order->items[i]);
-        for (size_t slot = 0; slot < node->inputs.count; slot++)
-            all[node->inputs.items[slot]].is_magnified |= magnifies(graph, node, slot, all);
+        for (size_t slot = 0; slot < node->inputs.count; slot++) {
+            ValueRange *operand = &all[node->inputs.items[slot]];
+            operand->is_magnified |= magnifies(graph, node, slot, all);
+            operand->spoils_output |=
+                all[node->output].spoils_output && !may_stop_nan(graph, node, slot);
+        }
         if (node->op == OP_REDUCE_MEAN)
             all[node->inputs.items[0]].is_averaged = true;
     }

@@ -17,6 +17,7 @@ typedef struct {
     bool is_averaged;     // a ReduceMean takes it
     // A later operator magnifies small absolute errors near zero, as Log does.
     bool is_magnified;
+    bool spoils_output; // a NaN in it would reach an output, by some way on which nothing stops it
 } ValueRange;
 
 // What follows for one value from `all`, which holds its operands' ranges by ValueId. It leaves out

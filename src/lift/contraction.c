@@ -11,31 +11,16 @@ static uint32_t root_of(uint32_t *parents, uint32_t sum) {
     return sum;
 }
 
-// The sum that a product belongs to.
-static uint32_t sum_of(const Sums *sums, uint32_t product) {
-    size_t low = 0;
-    for (size_t high = sums->count; high - low > 1;) {
-        size_t middle = (low + high) / 2;
-        *(sums->starts[middle] <= product ? &low : &high) = middle;
-    }
-    return (uint32_t)low;
-}
-
-// Returns the sums that have products, keyed by their filter.
-static Keyed *join_sums(Lifter *lifter, const Sums *sums, uint32_t *first_use, size_t *count) {
+// Keys the sums that have products by their filter. `first_sum` is zeroed room for each weight.
+static Keyed *join_sums(Lifter *lifter, const Sums *sums, uint32_t *first_sum, size_t *count) {
     uint32_t *parents = scratch(lifter, uint32_t, sums->count);
-    uint32_t earlier = 0;
     for (uint32_t sum = 0; sum < sums->count; sum++) {
         parents[sum] = sum;
         FOR_EACH_PRODUCT (sums, sum, i) {
-            uint32_t *use = &first_use[weight_number(sums->products[i].w)];
-            if (*use == 0) {
-                *use = i + 1;
-                continue;
-            }
-            if (*use <= sums->starts[earlier] || *use > sums->starts[earlier + 1])
-                earlier = sum_of(sums, *use - 1);
-            uint32_t root = root_of(parents, earlier);
+            uint32_t *first = &first_sum[weight_number(sums->products[i].w)];
+            if (*first == 0)
+                *first = sum + 1;
+            uint32_t root = root_of(parents, *first - 1);
             parents[root_of(parents, sum)] = root;
         }
     }
@@ -44,7 +29,29 @@ static Keyed *join_sums(Lifter *lifter, const Sums *sums, uint32_t *first_use, s
     for (uint32_t sum = 0; sum < sums->count; sum++)
         if (sums->totals[sum] > 0)
             members[(*count)++] = (Keyed){root_of(parents, sum), sum};
+    sort_keyed(lifter, members, *count);
     return members;
+}
+
+// Code with its channels last takes the filters in turn, and the many passes over one filter's sums
+// would miss the cache at each. This copies them in the order of `members`.
+static Sums reorder(Lifter *lifter, const Sums *sums, const Keyed *members, size_t count) {
+    uint32_t *starts = scratch(lifter, uint32_t, count + 1);
+    uint32_t *totals = scratch(lifter, uint32_t, count);
+    uint32_t *elided = sums->elided ? scratch(lifter, uint32_t, count) : NULL;
+    Place *places = scratch(lifter, Place, count);
+    Product *products = scratch(lifter, Product, sums->starts[sums->count]);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t sum = members[i].item, end = starts[i];
+        FOR_EACH_PRODUCT (sums, sum, k)
+            products[end++] = sums->products[k];
+        starts[i + 1] = end;
+        totals[i] = sums->totals[sum];
+        places[i] = sums->places[sum];
+        if (elided)
+            elided[i] = sums->elided[sum];
+    }
+    return (Sums){count, starts, products, totals, places, elided, sums->factors};
 }
 
 // Settles the filters that are no contraction, and describes the others.
@@ -114,8 +121,17 @@ void contraction_lift(Lifter *lifter, const Sums *sums, Tag *results) {
     uint32_t *first_use = scratch(lifter, uint32_t, blocks * TAG_BLOCK);
     size_t count;
     Keyed *members = join_sums(lifter, sums, first_use, &count);
+    Sums ordered = reorder(lifter, sums, members, count);
+    uint32_t *origins = scratch(lifter, uint32_t, count);
+    for (uint32_t i = 0; i < count; i++) {
+        origins[i] = members[i].item;
+        members[i].item = i;
+    }
+    for (uint32_t i = ordered.starts[count]; i-- > 0;)
+        first_use[weight_number(ordered.products[i].w)] = i + 1;
     Filter *filters = scratch(lifter, Filter, keyed_count_groups(lifter, members, count));
-    Contraction contraction = {lifter, sums, first_use, filters, 0, results};
+    Contraction contraction = {lifter,  &ordered, first_use,
+                               filters, 0,        scratch(lifter, Tag, count)};
     FOR_EACH_GROUP (lifter, group, members, count) {
         Filter filter = examine(&contraction, group);
         if (!filter.is_done)
@@ -127,4 +143,6 @@ void contraction_lift(Lifter *lifter, const Sums *sums, Tag *results) {
     convolution_lift(&contraction);
     if (has_constants)
         dense_lift(&contraction, SIZE_MAX);
+    for (size_t i = 0; i < count; i++)
+        results[origins[i]] = contraction.results[i];
 }

@@ -154,7 +154,8 @@ int64_t filter_position(const Placing *placing, uint32_t sum, const MapView *vie
 }
 
 bool filter_fit(Placing *placing, const Filter *filter, const MapView *view, Geometry *geometry) {
-    if ((!view->is_own && !first_sum_is_box(placing, filter, view)) ||
+    if (view->batch > filter->sum_count ||
+        (!view->is_own && !first_sum_is_box(placing, filter, view)) ||
         !place_sums(placing, filter, view))
         return false;
     *geometry = (Geometry){0};

@@ -58,12 +58,13 @@ def test_its_own_bounds_stay_where_they_show(tmp_path, function, activation):
     program.assert_equals(result.model, 100 * FRESH)
 
 
-@pytest.mark.parametrize("exp", ["expf", "bounded_shifted_exp"])
-def test_a_gate_that_never_closes_keeps_its_bound(tmp_path, exp):
-    program = program_with(tmp_path, f"1 / (1 + {exp}(at_most(-v, 15)))", compiler="clang")
-    result = program.decompile()
+@pytest.mark.parametrize("bound", [15, 16, 30, 80])
+@pytest.mark.parametrize("exp", ["expf", "bounded_shifted_exp", "bounded_table_exp"])
+def test_a_gate_that_never_closes_keeps_its_bound(tmp_path, exp, bound):
+    gate = f"1 / (1 + {exp}(at_most(-v, {bound})))"
+    result = program_with(tmp_path, gate, compiler="clang").decompile()
     assert_verified(result)
-    assert 15 in np.abs([c for c in constants_of(result.model).values() if c.size == 1])
+    assert bound in np.abs([c for c in constants_of(result.model).values() if c.size == 1])
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)
@@ -92,8 +93,3 @@ def test_a_trigger_inside_is_not_named_away(tmp_path, function, fault, compiler)
     assert "Exp" not in op_counts(result.model)
 
 
-@pytest.mark.parametrize("bound", [16, 30])
-def test_an_exact_gate_keeps_a_bound_that_is_far_out(tmp_path, bound):
-    result = program_with(tmp_path, f"1 / (1 + expf(-fmaxf(v, -{bound})))").decompile()
-    assert_verified(result)
-    assert bound in np.abs([c for c in constants_of(result.model).values() if c.size == 1])

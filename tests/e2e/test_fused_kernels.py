@@ -130,8 +130,15 @@ def test_the_fused_attention_of_aotinductor_has_a_softmax(compiled):
     assert [counts[op] for op in ("Softmax", "Exp", "Where")] == [1, 0, 0], counts
 
 
-def test_a_trigger_for_a_sum_that_overflows_is_kept(tmp_path):
-    flag = "-DACTIVATION=(v < -3.40282347e38f ? 7 : v)"
+@pytest.mark.parametrize(
+    "activation",
+    [
+        "v < -3.40282347e38f ? 7 : v",
+        "{ volatile float t = isnan(v) ? NAN : x[i % INPUTS]; float u = t; u > -5 ? u : -5; }",
+    ],
+)
+def test_a_trigger_for_a_sum_that_overflows_is_kept(tmp_path, activation):
+    flag = f"-DACTIVATION=({activation})"
     result = c_program(tmp_path, "READ; network(); WRITE;", flag).decompile()
     assert_verified(result)
     assert op_counts(result.model)["Where"] == 1

@@ -47,7 +47,7 @@ def test_what_is_magnified_stays(tmp_path, expression, value):
 @pytest.mark.parametrize(
     ("expression", "operators"),
     [
-        ("1 / (1 + expf(-fmaxf(v, -80)))", ["Sigmoid"]),
+        ("1 / (1 + expf(-fmaxf(v, -88)))", ["Sigmoid"]),
         ("(v + fabsf(v)) * 0.5f", []),
         ("logf(fminf(fmaxf(v + 3, 0), 6) / 6 + 1e-5f)", ["HardSigmoid", "Add", "Log"]),
         (

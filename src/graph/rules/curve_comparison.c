@@ -67,11 +67,12 @@ static bool agrees_relatively(const Curve *reference, const Sample *sample, doub
 }
 
 // A gate that has closed multiplies numbers of any size. It may let through what two roundings
-// leave where it is a polynomial or takes a number near 1 from another, and otherwise next to
-// nothing.
-static bool stays_open(const Sample *sample, double expected, bool is_rough) {
+// leave where it takes a number near 1 from another, and otherwise what an exp gives as it
+// underflows. A clamp that lets more through is no rounding.
+static bool stays_open(const Sample *sample, double expected) {
+    double leak = sample->is_residue ? 2 * FLT_EPSILON : 8 * FLT_MIN;
     return sample->x < -1 && fabs(expected) < DOUBLE_NOISE &&
-           fabs(sample->result) - 2 * fabs(expected) > (is_rough ? 2 * FLT_EPSILON : LEAST_EXP);
+           fabs(sample->result) - 2 * fabs(expected) > leak;
 }
 
 static bool is_near_at(Comparison *comparison, float x, Sample *sample) {
@@ -91,7 +92,7 @@ static bool is_near_at(Comparison *comparison, float x, Sample *sample) {
         double difference = fabs(result - expected) / fmax(fabs(expected), least);
         bool needs_digits = comparison->is_relative && !is_words && !as_floats &&
                             fmax(fabs(result), fabs(expected)) > LEAST_EXP;
-        if (!(difference <= APPROXIMATE) || stays_open(sample, expected, true) ||
+        if (!(difference <= APPROXIMATE) || stays_open(sample, expected) ||
             (needs_digits &&
              !agrees_relatively(comparison->reference, sample, expected, APPROXIMATE)))
             return false;
@@ -121,7 +122,7 @@ static bool agrees_at(Comparison *comparison, float x, Sample *sample) {
             !overflows_at_the_very_end(sample->result, expected))
             return false;
     }
-    if (stays_open(sample, expected, sample->cancels || comparison->curve->deviation > 0))
+    if (stays_open(sample, expected))
         return false;
     if (comparison->is_relative && isfinite(sample->result) &&
         !agrees_relatively(comparison->reference, sample, expected, share))

@@ -154,7 +154,8 @@ static double compute(const CurveStep *step, const double numbers[3]) {
 }
 
 static void sample_numbers(const Curve *curve, double x, bool as_floats, Sample *sample) {
-    static const double HALF_THE_DIGITS = 1e-8;
+    static const double HALF_THE_DIGITS = 1e-8, FEW_ROUNDINGS = 8 * FLT_EPSILON;
+    bool residues[MAX_CURVE_STEPS];
     for (int i = 0; i < curve->count; i++) {
         const CurveStep *step = &curve->steps[i];
         double numbers[COUNT_OF(step->operands)] = {0};
@@ -164,8 +165,13 @@ static void sample_numbers(const Curve *curve, double x, bool as_floats, Sample 
                                                          : sample->signals[step->operands[k]][0];
         }
         sample->result = as_floats ? (float)compute(step, numbers) : compute(step, numbers);
-        if (step->op == OP_ADD || step->op == OP_SUB || step->op == OP_LOG)
-            sample->cancels |= fabs(sample->result) < HALF_THE_DIGITS * fabs(numbers[0]);
+        bool subtracts = step->op == OP_ADD || step->op == OP_SUB || step->op == OP_LOG;
+        double size = fabs(sample->result);
+        sample->cancels |= subtracts && size < HALF_THE_DIGITS * fabs(numbers[0]);
+        residues[i] = subtracts && size < FEW_ROUNDINGS * fabs(numbers[0]);
+        for (int k = 0; k < step->arity && size < FEW_ROUNDINGS; k++)
+            residues[i] |= step->operands[k] >= 0 && residues[step->operands[k]];
+        sample->is_residue = residues[i];
         sample->signals[i][0] = sample->result;
         sample->signals[i][1] = numbers[0] - numbers[1];
     }
@@ -230,7 +236,7 @@ void curve_sample(const Curve *curve, const StepTraits *traits, double x, bool a
                   Sample *sample) {
     sample->x = (float)x;
     sample->result = x;
-    sample->cancels = false;
+    sample->cancels = sample->is_residue = false;
     if (curve->works_on_bits)
         sample_words(curve, traits, sample);
     else

@@ -6,7 +6,8 @@
 typedef struct {
     float x;
     double result;
-    bool cancels; // a step has lost half of a double's digits, as exp(x) - 1 does near zero
+    bool cancels;    // a step has lost half of a double's digits, as exp(x) - 1 does near zero
+    bool is_residue; // the result is what a few roundings leave of a difference, as 1 - tanh(20) is
     // For each step, its result and the difference of its operands, which decides comparisons.
     double signals[MAX_CURVE_STEPS][2];
     // Only for a curve that works on bits. A step's level changes wherever it jumps.

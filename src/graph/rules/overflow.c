@@ -103,11 +103,12 @@ static bool is_always_nan(const Graph *graph, ValueId id, int depth) {
             is_always_nan(graph, match_input(node, 0), depth + 1));
 }
 
-// Where(IsNaN(x), NaN, b) -> b, for an x that only an overflow makes a NaN. The program then has no
-// result either, so no trigger is lost.
+// Where(IsNaN(x), NaN, b) -> b, for an x that only an overflow makes a NaN, if that NaN reaches an
+// output. The program then has no result either, so no trigger is lost.
 ValueId rule_spread_nan(Rewriter *rewriter, const Node *node) {
     const Node *test = match_root_op(rewriter->graph, match_input(node, 0), OP_IS_NAN);
-    bool spreads = test && !rewriter_may_be_nan(rewriter, match_input(test, 0)) &&
+    bool spreads = test && rewriter->facts.items[node->output].range.spoils_output &&
+                   !rewriter_may_be_nan(rewriter, match_input(test, 0)) &&
                    graph_size(rewriter->graph, match_input(node, 2)) ==
                        graph_size(rewriter->graph, node->output) &&
                    is_always_nan(rewriter->graph, match_input(node, 1), 0);
