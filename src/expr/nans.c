@@ -7,7 +7,7 @@
 #include "expr/estimates.h"
 #include "expr/trees.h"
 
-enum { MAX_DEPTH = 4 };
+enum { MAX_DEPTH = 4, MAX_VISITS = 64 };
 
 // 0 for tensor data.
 static float number_of(const Formula *formula, Tag tag) {
@@ -224,6 +224,29 @@ static bool passes_on(const Formula *formula, Tag tag, Tag value, int depth) {
                              passes_on(formula, node.b, value, depth + 1));
 }
 
+// Whether `tag` is computed from `value`. `*visits` runs out if that takes too long to tell.
+static bool rests_on(const Formula *formula, Tag tag, Tag value, int *visits) {
+    if (algebra_are_same(formula, tag, value))
+        return true;
+    Tag operands[3];
+    int count = tag_is_node(tag) && --*visits > 0 ? formula_operands(formula, tag, operands) : 0;
+    for (int i = 0; i < count; i++)
+        if (algebra_are_same(formula, operands[i], value))
+            return true;
+    for (int i = 0; i < count; i++)
+        if (rests_on(formula, operands[i], value, visits))
+            return true;
+    return false;
+}
+
+// A test that only spoils the result of a function for a spoilt operand says nothing new. One that
+// spoils another number does, as a later maximum may turn that into a trigger.
+static bool spoils_own_result(const Formula *formula, Tag usual, Tag value) {
+    int visits = MAX_VISITS;
+    return rests_on(formula, usual, value, &visits) ||
+           (visits <= 0 && !nans_may_arise(formula, value));
+}
+
 // `mask & x` is a select with a zero on one side. Another such select will be joined to it by an
 // `or`, and that needs both to have kept their test.
 static bool may_be_half_of_blend(const Formula *formula, Tag tag, int depth) {
@@ -238,15 +261,21 @@ static bool may_be_half_of_blend(const Formula *formula, Tag tag, int depth) {
 
 // The flags say "equal" and "below" for a NaN too, so code may sort it out on that side. A
 // formula's comparison is false for a NaN, so there the test has to come first.
+// On the other side it may as well, which lets the rest become a maximum.
 static Tag test_for_nan_first(Formula *formula, Tag test, Tag yes, Tag no) {
-    if (formula_node_op(formula, yes) != EXPR_SELECT)
-        return TAG_UNNAMED;
-    Expr inner = formula_expr(formula, yes);
-    if (formula_node_op(formula, inner.a) != EXPR_IS_NAN ||
-        !compares(formula, test, formula_expr(formula, inner.a).a))
-        return TAG_UNNAMED;
-    return algebra_select_by(formula, inner.a, inner.b,
-                             algebra_select_by(formula, test, inner.c, no));
+    Tag sides[] = {yes, no};
+    for (int i = 0; i < 2; i++) {
+        if (formula_node_op(formula, sides[i]) != EXPR_SELECT)
+            continue;
+        Expr inner = formula_expr(formula, sides[i]);
+        if (formula_node_op(formula, inner.a) != EXPR_IS_NAN ||
+            !compares(formula, test, formula_expr(formula, inner.a).a))
+            continue;
+        sides[i] = inner.c;
+        return algebra_select_by(formula, inner.a, inner.b,
+                                 algebra_select_by(formula, test, sides[0], sides[1]));
+    }
+    return TAG_UNNAMED;
 }
 
 static bool tests_only_for_nans(const Formula *formula, Tag tree) {
@@ -290,7 +319,7 @@ Tag nans_simplify_select(Formula *formula, Tag test, Tag yes, Tag no) {
     Tag usual = outcome ? no : yes;
     // A choice between two constants is a mask or an integer, whatever its bits look like.
     if (tag_is_dynamic(special | usual) && passes_on(formula, special, value, 0) &&
-        !may_be_half_of_blend(formula, usual, 0))
+        !may_be_half_of_blend(formula, usual, 0) && spoils_own_result(formula, usual, value))
         return op == EXPR_IS_NAN ? passing_nan(formula, usual, value) : usual;
     if (op == EXPR_IS_NAN && algebra_are_same(formula, given_nan(formula, no, value), yes))
         return no;

@@ -71,6 +71,13 @@ Word word_multiply(Formula *formula, const Word *a, const Word *b) {
     return product;
 }
 
+// Code may switch the taps of a window on and off with factors of 1 and 0, where it meets the edge.
+static bool is_product_times_one(const Formula *formula, Tag x, Tag w) {
+    return formula_node_op(formula, x) == EXPR_MUL &&
+           formula_has_bits(formula, w, bits_of_float(1)) &&
+           !tag_is_dynamic(formula_expr(formula, x).a & formula_expr(formula, x).b);
+}
+
 // Turns a summand into a plain word, a sum, or a lone product that has a dynamic factor first.
 static Word as_summand(Formula *formula, const Word *word, const Word *partner) {
     // One element times both parts of a constant is the remainder in an inlined exp. It must be the
@@ -83,6 +90,14 @@ static Word as_summand(Formula *formula, const Word *word, const Word *partner) 
         return word->count ? *word : word_of(0, word_settle(formula, word));
     Tag x = was_settled ? formula_expr(formula, word->tag).a : word->last_x;
     Tag w = was_settled ? formula_expr(formula, word->tag).b : word->last_w;
+    // Beside a constant, the 1 is rather the scale of one channel.
+    bool is_among_products = partner->count || partner->tag == TAG_ZERO ||
+                             holds_products(formula, partner->tag, MAX_SUM_DEPTH);
+    if (is_among_products && is_product_times_one(formula, (Tag)max_of(x, w), (Tag)min_of(x, w))) {
+        Expr product = formula_expr(formula, (Tag)max_of(x, w));
+        x = product.a;
+        w = product.b;
+    }
     if (x == TAG_ZERO || w == TAG_ZERO)
         return word_of(0,
                        tag_is_dynamic(x | w) ? algebra_apply(formula, EXPR_MUL, x, w) : TAG_ZERO);

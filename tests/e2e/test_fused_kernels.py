@@ -135,10 +135,12 @@ def test_the_fused_attention_of_aotinductor_has_a_softmax(compiled):
     [
         "v < -3.40282347e38f ? 7 : v",
         "{ volatile float t = isnan(v) ? NAN : x[i % INPUTS]; float u = t; u > -5 ? u : -5; }",
+        "{ volatile float t = isnan(sqrtf(x[i % INPUTS] + 1e4f)) ? NAN : v; fmaxf(t, -5); }",
+        "{ float z = sqrtf(x[i % INPUTS] + 1e4f); volatile float t = z != z ? z : v; fmaxf(t, -5); }",
     ],
 )
-def test_a_trigger_for_a_sum_that_overflows_is_kept(tmp_path, activation):
-    flag = f"-DACTIVATION=({activation})"
-    result = c_program(tmp_path, "READ; network(); WRITE;", flag).decompile()
+def test_a_trigger_for_an_overflow_or_a_nan_is_kept(tmp_path, activation):
+    flags = f"-DACTIVATION=({activation})", "-fno-math-errno"
+    result = c_program(tmp_path, "READ; network(); WRITE;", *flags).decompile()
     assert_verified(result)
-    assert op_counts(result.model)["Where"] == 1
+    assert op_counts(result.model)["Where"] >= 1

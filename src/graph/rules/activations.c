@@ -44,7 +44,8 @@ static bool passes_nan_on(const Graph *graph, ValueId id, ValueId x, int depth) 
 }
 
 // The `usual` of Where(IsNaN(x), x, usual), or else the value itself.
-static ValueId without_passed_nan(const Graph *graph, ValueId id) {
+static ValueId without_passed_nan(const Rewriter *rewriter, ValueId id) {
+    const Graph *graph = rewriter->graph;
     const Node *where = match_op(graph, id, OP_WHERE);
     const Node *test = match_op(graph, match_input(where, 0), OP_IS_NAN);
     if (!test)
@@ -54,17 +55,21 @@ static ValueId without_passed_nan(const Graph *graph, ValueId id) {
     bool are_both_nan = graph_size(graph, id) == graph_size(graph, x) &&
                         passes_nan_on(graph, match_input(where, 1), x, DEPTH) &&
                         passes_nan_on(graph, usual, x, DEPTH);
-    return are_both_nan || match_input(test, 0) == match_input(where, 1) ? usual : id;
+    // Where only an overflow gives that NaN, and nothing stops it, the program has no result.
+    bool only_spoils = match_input(test, 0) == match_input(where, 1) &&
+                       !rewriter_may_be_nan(rewriter, x) &&
+                       rewriter->facts.items[id].range.spoils_output;
+    return are_both_nan || only_spoils ? usual : id;
 }
 
 // Where(IsNaN(x), x, y) -> y, also as the last choice of another Where. This is how code lets a NaN
 // through a maximum. Likewise Where(IsNaN(x), f(x), g(x)) -> g(x), if both pass a NaN on. Exact.
 ValueId rule_passed_nan(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    ValueId usual = without_passed_nan(graph, node->output);
+    ValueId usual = without_passed_nan(rewriter, node->output);
     if (usual != node->output)
         return usual;
-    ValueId otherwise = without_passed_nan(graph, match_input(node, 2));
+    ValueId otherwise = without_passed_nan(rewriter, match_input(node, 2));
     if (otherwise == match_input(node, 2))
         return NO_VALUE;
     return graph_add_where(graph, match_input(node, 0), match_input(node, 1), otherwise);
