@@ -156,6 +156,9 @@ static bool is_between_tiles(const Survey *survey, size_t gap) {
         calls_others = kernel_before(survey, i) != kernel;
     }
     uint64_t next = gap + 1 < survey->gaps.count ? gaps[gap + 1].kernel : survey->open_kernel;
+    // A thread pool's caller takes a share of the tiles, and then those that no worker has taken.
+    if (next == kernel && machine_has_threads(survey->session->machine))
+        return true;
     return is_in_loop && !gaps[gap].has_other_call && (!calls_others || next == kernel);
 }
 

@@ -85,6 +85,10 @@ uint64_t machine_footprint(const Machine *machine) {
     return machine->memory.pages.count + machine->memory.touched.count;
 }
 
+bool machine_has_threads(const Machine *machine) {
+    return machine->scheduler->threads.count > 1;
+}
+
 bool machine_has_helpers(const Machine *machine) {
     return machine->scheduler->has_helpers;
 }

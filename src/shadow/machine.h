@@ -25,6 +25,7 @@ uint64_t machine_footprint(const Machine *machine);
 // Once it has computed, the lead thread no longer sleeps, and pauses rather than wait for an event.
 // It cannot go on from such a pause.
 void machine_refuse_waits(Machine *machine);
+bool machine_has_threads(const Machine *machine);
 // Whether a thread other than the lead has done arithmetic on tensor data.
 bool machine_has_helpers(const Machine *machine);
 
