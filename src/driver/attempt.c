@@ -139,8 +139,11 @@ static bool assess(Attempt *attempt, Error *error) {
 
 bool attempt_record(Attempt *attempt, Error *error) {
     Recording *recording = &attempt->recording;
-    if (record(&attempt->subject, &attempt->options, recording, error))
-        return recording->was_cut_wrongly || assess(attempt, error);
+    RecordOptions options = attempt->options;
+    options.ends_if_spoilt = true;
+    if (record(&attempt->subject, &options, recording, error))
+        return recording->was_cut_wrongly || recording->was_spoilt_by_tiles ||
+               assess(attempt, error);
     recording_free(recording);
     if (deadline_excuses(error)) {
         recording->ending = ENDING_TIME_LIMIT;

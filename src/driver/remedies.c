@@ -26,6 +26,15 @@ static bool has_spoilt_region(const Attempt *attempt) {
     return !attempt->recording.was_cut_wrongly && any_region(attempt, is_spoilt);
 }
 
+static bool was_spoilt_by_tiles(const Attempt *attempt) {
+    return attempt->recording.was_spoilt_by_tiles;
+}
+
+static void interpret_tiles(Attempt *next, const Attempt *before) {
+    (void)before;
+    next->options.probe.has_tiles = true;
+}
+
 static bool probing_has_failed(const Attempt *attempt) {
     return attempt->has_diverged || has_spoilt_region(attempt);
 }
@@ -198,6 +207,8 @@ static bool has_found_any(const Attempt *next, const Attempt *before) {
 // The order matters: a new pass gets the remedies above the one that asked for it, and only then is
 // it compared with the attempt before.
 const Remedy REMEDIES[] = {
+    {"interpret-tiles", "a tile was probed as a layer", PHASE_SEARCH, 1, NULL, 0,
+     was_spoilt_by_tiles, interpret_tiles, always, false},
     {"interpret-call", "probing may have spoilt it", PHASE_SEARCH, 2, is_spoilt, TACTIC_INTERPRET,
      has_spoilt_region, NULL, always, false},
     {"interpret-all", "probing keeps going wrong", PHASE_SEARCH, 1, NULL, 0, probing_has_failed,

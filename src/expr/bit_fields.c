@@ -1,6 +1,7 @@
 #include "expr/bit_fields.h"
 
 #include "expr/carry.h"
+#include "expr/ids.h"
 #include "expr/trees.h"
 
 enum { MAX_DEPTH = 8 };
@@ -36,6 +37,8 @@ static uint32_t dynamic_bits(const Formula *formula, Tag tag, int depth) {
         return tree_varying_bits(formula, tag);
     ExprOp op = formula_op(formula, tag);
     Expr node = formula_expr(formula, tag);
+    if (op == EXPR_INTEGER)
+        return ~*ids_constant_bits(formula, node);
     if ((op != EXPR_INT_AND && op != EXPR_INT_OR) || tag_is_dynamic(node.a & node.b))
         return UINT32_MAX;
     uint32_t constant = formula_bits(formula, tag_is_dynamic(node.a) ? node.b : node.a);

@@ -16,7 +16,24 @@ static unsigned find_beneath(const Formula *formula, Tag node) {
     return beneath;
 }
 
-static void mark_open(Formula *formula, Tag node, unsigned beneath) {
+// Equal for the same step on other elements. 0 if no operand is open.
+static uint64_t hash_of_step(const Formula *formula, Tag node) {
+    Tag operands[3];
+    ExprOp op = formula_node_op(formula, node);
+    uint64_t hash = op == EXPR_SAMPLE ? EXPR_TERM : op;
+    bool goes_on = false;
+    for (int i = 0, count = formula_operands(formula, node, operands); i < count; i++) {
+        Tag tag = operands[i];
+        goes_on |= bits_beneath(formula, tag);
+        hash = hash_mix(hash,
+                        bits_beneath(formula, tag) ? formula->open_bits.items[tag - FIRST_NODE]
+                        : tag_is_dynamic(tag) ? (uint64_t)(1 + formula_node_op(formula, tag)) << 32
+                                              : formula_bits(formula, tag));
+    }
+    return goes_on ? hash : 0;
+}
+
+static void mark_open(Formula *formula, Tag node, uint64_t hash, unsigned beneath) {
     size_t index = node - FIRST_NODE;
     if (!list_reserve(&formula->open_bits, index + 1)) {
         formula->exhausted = true;
@@ -24,15 +41,26 @@ static void mark_open(Formula *formula, Tag node, unsigned beneath) {
     }
     while (formula->open_bits.count <= index)
         formula->open_bits.items[formula->open_bits.count++] = 0;
-    formula->open_bits.items[index] = (uint8_t)beneath;
+    formula->open_bits.items[index] = (hash & ~(uint64_t)RESTS_ON_EITHER) | beneath;
 }
 
+// The namer reads the whole formula, so it is not asked again about a step that has had no name.
 Tag bits_follow(Formula *formula, Tag node) {
+    enum { MOST_REMEMBERED = 1 << 19 };
     unsigned beneath = formula->namer ? find_beneath(formula, node) : 0;
-    Tag named = beneath ? formula->namer(formula, node) : TAG_UNNAMED;
-    if (named == node)
-        mark_open(formula, node, beneath);
-    return named == TAG_UNNAMED ? node : named;
+    if (!beneath)
+        return node;
+    uint64_t step = hash_of_step(formula, node), whole = 0;
+    bool is_nameless = step && map_find(&formula->nameless, step);
+    Tag named = is_nameless ? node : formula->namer(formula, node, &whole);
+    if (named != node)
+        return named == TAG_UNNAMED ? node : named;
+    if (formula->nameless.count == MOST_REMEMBERED)
+        map_free(&formula->nameless);
+    if (step && !is_nameless)
+        formula_remember(formula, &formula->nameless, step, 0);
+    mark_open(formula, node, step ? step : whole, beneath);
+    return node;
 }
 
 bool bits_may_be_float(const Formula *formula, Tag tag) {

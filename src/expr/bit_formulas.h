@@ -17,12 +17,12 @@ static inline bool op_is_unexplained(ExprOp op) {
 }
 
 // A power of two that whole.h has put together may get a name too, but can be lifted without.
-enum { RESTS_ON_POWER = 1, RESTS_ON_BITS = 2 };
+enum { RESTS_ON_POWER = 1, RESTS_ON_BITS = 2, RESTS_ON_EITHER = 3 };
 
 // What a node rests on, if it may yet get a name; else 0.
 static inline unsigned bits_beneath(const Formula *formula, Tag tag) {
     return tag_is_node(tag) && tag - FIRST_NODE < formula->open_bits.count
-               ? formula->open_bits.items[tag - FIRST_NODE]
+               ? formula->open_bits.items[tag - FIRST_NODE] & RESTS_ON_EITHER
                : 0;
 }
 

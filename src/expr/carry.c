@@ -131,7 +131,7 @@ static void add_result(Formula *formula, LiveOut *live_out, Tag *tag) {
 static void save_field(Formula *formula, const Tag *place) {
     ExprOp op = formula_op(formula, *place);
     if (op != EXPR_INT_OR && op != EXPR_INT_AND && op != EXPR_BYTES && op != EXPR_JOINED &&
-        op != EXPR_SELECT)
+        op != EXPR_SELECT && op != EXPR_INTEGER)
         return;
     PendingField field = {place, fields_dynamic_bits(formula, *place)};
     if (field.dynamic != UINT32_MAX)

@@ -57,9 +57,16 @@ static bool undoes_halving(const Formula *formula, Tag half, Tag factor) {
 
 static Tag multiply(Formula *formula, Tag node, Tag factor) {
     ExprOp op = formula_node_op(formula, node);
-    if (op != EXPR_MUL && op != EXPR_DIV)
+    if (op != EXPR_MUL && op != EXPR_DIV && op != EXPR_SELECT)
         return TAG_UNNAMED;
     Expr parts = formula_expr(formula, node);
+    // The guard for a zero may come before the estimate becomes a root.
+    if (op == EXPR_SELECT) {
+        bool gives_root = parts.b == TAG_ZERO && estimate_is(formula, parts.c) &&
+                          is_root_of(formula, formula_expr(formula, parts.c).b, factor);
+        Tag root = gives_root ? multiply(formula, parts.c, factor) : TAG_UNNAMED;
+        return root == TAG_UNNAMED ? root : algebra_select_by(formula, parts.a, TAG_ZERO, root);
+    }
     if (op == EXPR_MUL) {
         Tag root = tag_is_dynamic(parts.a) ? parts.a : parts.b;
         bool is_root = formula_op(formula, root) == EXPR_SQRT &&
@@ -74,6 +81,13 @@ static Tag multiply(Formula *formula, Tag node, Tag factor) {
     }
     if (undoes_halving(formula, parts.a, factor))
         return estimate_reciprocal(formula, parts.b);
+    // The square of a root's estimate, times the radicand.
+    if (is_root_of(formula, parts.b, factor) && estimate_is(formula, parts.a) &&
+        is_number(formula, formula_expr(formula, parts.a).a, 1) &&
+        algebra_are_same(formula, formula_expr(formula, parts.a).b, parts.b)) {
+        note_refined(formula, parts.b, IS_REFINED_DIVISOR);
+        return formula_float_literal(formula, 1);
+    }
     if (!is_number(formula, parts.a, 1))
         return TAG_UNNAMED;
     if (!is_root_of(formula, parts.b, factor))

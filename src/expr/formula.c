@@ -63,6 +63,7 @@ void formula_free(Formula *formula) {
     list_free(&formula->node_digests);
     list_free(&formula->buffer_blocks);
     list_free(&formula->open_bits);
+    map_free(&formula->nameless);
     FOR_EACH (BitTable *, table, &formula->tables)
         free(table->entries);
     list_free(&formula->tables);

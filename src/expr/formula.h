@@ -94,8 +94,8 @@ typedef struct {
 typedef struct Formula Formula;
 
 // See bit_formulas.h. It gives the node itself if that rests on one number but is no known function
-// of it, and TAG_UNNAMED if it does not.
-typedef Tag Namer(Formula *formula, Tag node);
+// of it, and TAG_UNNAMED if it does not. `hash` gets one of all the steps that it has looked at.
+typedef Tag Namer(Formula *formula, Tag node, uint64_t *hash);
 
 typedef struct {
     uint32_t *entries;
@@ -118,7 +118,9 @@ struct Formula {
 
     // See bit_formulas.h.
     Namer *namer;
-    LIST(uint8_t) open_bits; // up to the latest node that is open
+    LIST(uint64_t)
+    open_bits;    // up to the latest node that is open: a hash, above its RESTS_ON_ bits
+    Map nameless; // the hashes of the steps on the way to a name
     LIST(BitTable) tables;
     LIST(Approximation) approximations;
 

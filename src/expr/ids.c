@@ -18,6 +18,7 @@ typedef struct {
     int count;
     int64_t last;
     bool is_wide;
+    uint32_t constant_bits;
 } Stored;
 
 struct Ids {
@@ -104,6 +105,10 @@ IdFunction ids_function_of_node(const Formula *formula, Expr node) {
     return stored_function(formula->ids, node.a, formula_bits(formula, node.b));
 }
 
+uint32_t *ids_constant_bits(const Formula *formula, Expr node) {
+    return &formula->ids->functions.items[formula_bits(formula, node.b)].constant_bits;
+}
+
 // The literal of the function's number.
 static Tag store(Formula *formula, const IdFunction *function) {
     Ids *ids = formula->ids;
@@ -119,7 +124,7 @@ static Tag store(Formula *formula, const IdFunction *function) {
         if (twin.is_wide == function->is_wide && piecewise_equal(&twin.values, values))
             return formula_literal(formula, (uint32_t)known->number);
     }
-    Stored stored = {ids->pieces.count, values->count, values->last, function->is_wide};
+    Stored stored = {ids->pieces.count, values->count, values->last, function->is_wide, 0};
     if (ids->pieces.count > MAX_STORED_PIECES ||
         !list_reserve(&ids->pieces, ids->pieces.count + (size_t)values->count) ||
         !list_push(&ids->functions, stored))

@@ -64,3 +64,5 @@ Tag ids_join_tests(Formula *formula, Tag tree, uint32_t site);
 Tag ids_lookup(Formula *formula, const IdFunction *address, Tag loaded);
 // What an EXPR_INTEGER node is, or where an EXPR_LOOKUP node was read.
 IdFunction ids_function_of_node(const Formula *formula, Expr node);
+// The low bits of such a function that are known to be the same for all ids: see bit_fields.h.
+uint32_t *ids_constant_bits(const Formula *formula, Expr node);

@@ -248,8 +248,10 @@ Word word_add(Formula *formula, const Word *a, const Word *b) {
         return add_product(formula, *sum, product->last_x, product->last_w);
     }
     // A transform adds up whole sums of its combinations, and must be able to tell them apart.
-    if (left.count && right.count &&
-        (transform_is_linear(formula, left.last_x) || transform_is_linear(formula, right.last_x))) {
+    bool would_mix =
+        (left.count && right.count) || (tag_is_node(left.tag) && tag_is_node(right.tag));
+    if (would_mix && ((left.count && transform_is_linear(formula, left.last_x)) ||
+                      (right.count && transform_is_linear(formula, right.last_x)))) {
         left = word_of(0, word_settle(formula, &left));
         right = word_of(0, word_settle(formula, &right));
     }

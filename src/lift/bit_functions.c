@@ -187,7 +187,16 @@ static Curve curve_of(const Walk *walk, int steps, bool is_mirrored) {
     return curve;
 }
 
-static Curve reference_of(const Candidate *candidate) {
+// A log that scales its operand first stops rising where that overflows. 0 if it does not.
+static float end_of_log(const Curve *curve) {
+    float end = expf(curve_in_floats(curve, FLT_MAX));
+    return end > FLT_MAX / 8 && end < FLT_MAX * 0.999F ? end : 0;
+}
+
+static Curve reference_of(const Curve *curve, const Candidate *candidate) {
+    if (candidate->op == EXPR_LOG)
+        return (Curve)CURVE(
+            {OP_LOG, .arity = 1, .operands = {VARIABLE}, .limits.stops_at = end_of_log(curve)});
     // Exp(x) - 1 would lose its digits near zero. Only an Elu takes this, and only below zero.
     if (candidate->form == LESS_ONE)
         return (Curve)CURVE({OP_ELU, 1, .arity = 1, .operands = {VARIABLE}});
@@ -209,6 +218,8 @@ static ExpLimits limits_of(const Curve *curve, const Candidate *candidate, float
     float lowest = bound_for(curve_in_floats(curve, -FLT_MAX));
     if (candidate->form == LOGISTIC)
         limits.stops_at = -lowest;
+    if (candidate->op == EXPR_LOG)
+        limits.stops_at = end_of_log(curve);
     if (candidate->op == EXPR_EXP && candidate->form == PLAIN) {
         limits.starts_at = lowest;
         limits.stops_at = isinf(limit) ? bound_for(curve_in_floats(curve, FLT_MAX)) : 0;
@@ -228,7 +239,7 @@ static Finding compare(const Walk *walk, int steps) {
         // Shorter formulas are steps on the way, such as the bare power.
         if (curve.count < STEPS_OF_A_POLYNOMIAL || curve.count > MAX_CURVE_STEPS)
             break;
-        Curve reference = reference_of(candidate);
+        Curve reference = reference_of(&curve, candidate);
         // Operators can state a formula that has no such steps, with all its failures.
         float needed = has_bit_steps ? candidate->needed_below : INFINITY;
         double difference;
@@ -280,7 +291,7 @@ static Tag spell(Formula *formula, Finding finding, Tag x) {
     return candidate->form == LESS_ONE ? algebra_apply(formula, EXPR_SUB, result, one) : result;
 }
 
-Tag bit_functions_name(Formula *formula, Tag node) {
+Tag bit_functions_name(Formula *formula, Tag node, uint64_t *hash) {
     enum { MAX_VARIABLES = 8 }; // a few clamps and a change of sign lie before the integer steps
     if (!known.seed)
         known.seed = hash_mix(formula->seed.first, formula->seed.second);
@@ -294,6 +305,7 @@ Tag bit_functions_name(Formula *formula, Tag node) {
     int count = 0;
     while (count < MAX_VARIABLES && walk_on(&walk))
         variables[count++] = (Variable){walk.pending[0], walk.count, walk.hash};
+    *hash = count > 0 ? variables[count - 1].hash : 0;
     // The furthest variable takes in the most clamps, which are no part of the source. One that
     // ends an exp well before it overflows is the source's after all.
     Finding best = {0};

@@ -197,7 +197,8 @@ static bool cut_until_ending(Recorder *recorder, Cutter *cutter, Error *error) {
     const Activity *activity = &recorder->activity;
     recorder_begin_region(recorder);
     const Ending *ending = &recorder->watch.ending;
-    while (*ending == ENDING_NONE && !cutter->is_wrong) {
+    while (*ending == ENDING_NONE && !cutter->is_wrong &&
+           !recorder->recording->was_spoilt_by_tiles) {
         if (!follow(recorder, cutter, error))
             return false;
         if (*ending == ENDING_REPEAT)
@@ -284,7 +285,7 @@ static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
         recorder->recording->has_other_layers && recorder->watch.has_other_data;
     // The region that was given up may have begun with the model's last layer.
     cutter->is_wrong |= *ending == ENDING_REPEAT && cutter->has_dispatcher_worked;
-    if (cutter->is_wrong)
+    if (cutter->is_wrong || recorder->recording->was_spoilt_by_tiles)
         return true;
     if (!machine_list_one_way_tests(session->machine, &recorder->recording->one_way_tests))
         return error_no_memory(error);

@@ -33,6 +33,8 @@ typedef struct {
     bool numbers_buffers; // see lift_buffers; nothing is probed then
     bool may_spell_out;   // see LiftTarget
 
+    bool ends_if_spoilt; // see Recording.was_spoilt_by_tiles
+
     // If not 0, the model is known to end after so many regions. The inferences that follow are
     // skipped, and what comes after them is recorded.
     size_t benchmark_regions;

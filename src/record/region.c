@@ -416,6 +416,10 @@ bool recorder_cut(Recorder *recorder, Error *error) {
                          "one inference makes more than the limit of %d kernel calls", MAX_REGIONS);
     if (!add_region(recorder, live_out, log, error))
         return false;
+    const Region *added = list_last(&recorder->recording->regions);
+    recorder->recording->was_spoilt_by_tiles = recorder->options->ends_if_spoilt && log.has_tiles &&
+                                               !recorder->probe.has_tiles && added->is_probed &&
+                                               added->is_suspect;
     recorder_begin_region(recorder);
     return true;
 }

@@ -219,7 +219,9 @@ typedef struct {
     // The address is 0 if there is none.
     Cut missed_cut;
     size_t missed_cut_region;
-    bool was_cut_wrongly; // so the recording was given up
+    // With either of these, the recording was given up.
+    bool was_cut_wrongly;
+    bool was_spoilt_by_tiles; // the first tiles of its last region were probed as whole layers
 } Recording;
 
 // A word that changes from one inference to the next, even on equal frames.

@@ -46,6 +46,7 @@ Prober *prober_new(const LiftTarget *target, Machine *machine, TargetThread *thr
     prober->thread = thread;
     prober->modules = modules;
     prober->options = options;
+    prober->has_tiles = options.has_tiles;
     machine_report_nests(prober->machine);
     return prober;
 }
@@ -237,6 +238,7 @@ ProbeLog prober_take_log(Prober *prober) {
     weigh_problem(prober);
     prober->most_work = prober->postponed = prober->unfit = prober->fitted = prober->abandoned = 0;
     ProbeLog log = prober->log;
+    log.has_tiles = prober->has_tiles;
     prober->log = (ProbeLog){0};
     return log;
 }

@@ -14,6 +14,7 @@ typedef enum {
 
 typedef struct {
     Probing probing;
+    bool has_tiles; // the program is known to run one nest several times for a layer
     int jobs;
     FILE *dump; // gets a line for each nest; may be NULL
 } ProbeOptions;
@@ -27,6 +28,7 @@ typedef struct {
     const char *fallback; // why the largest of the other nests was interpreted
 
     bool has_erred; // the program did not do as the replay had
+    bool has_tiles; // in this region or an earlier one: see ProbeOptions
 } ProbeLog;
 
 // Without a graph in `target`, the prober lifts nothing and gives all of a nest's results the

@@ -33,7 +33,8 @@ def _verify(source: onnx.ModelProto, bin2onnx: Path, folder: Path) -> dict[str, 
 
 def _differs_on(source: onnx.ModelProto, program: Path, tensors: list[NDArray[Any]]) -> bool:
     """Whether the program's results are beyond onnxruntime's rounding of the source's."""
-    expected = judge.joined(judge.open_session(source).run(None, judge.feed_of(source, tensors)))
+    outputs = judge.open_session(source).run(None, judge.feed_of(source, tensors))
+    expected = judge.joined(outputs)
     found = judge.run_program(program, tensors)
     if found.shape != expected.shape:
         return True
@@ -43,8 +44,11 @@ def _differs_on(source: onnx.ModelProto, program: Path, tensors: list[NDArray[An
     if not (error > judge.TOLERANCE * np.abs(expected[is_defined])).any():
         return False
     noise = np.nan_to_num(judge.rounding_noise(source, tensors), nan=0, posinf=0)
-    largest = np.abs(expected[is_defined]).max()
-    return bool(error.max() > max(10 * noise, judge.TOLERANCE * largest))
+    # A large output must not hide a small one.
+    largest = judge.joined(
+        np.full(y.size, np.abs(y[np.isfinite(y)]).max(initial=0)) for y in outputs
+    )[is_defined]
+    return bool((error > np.maximum(10 * noise, judge.TOLERANCE * largest)).any())
 
 
 def _has_real_counterexample(source: onnx.ModelProto, folder: Path) -> bool:

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "graph/rules/curve.h"
+#include "graph/rules/maxima.h"
 #include "graph/rules/rules.h"
 
 // Opset 17 has no Gelu, so these are spelled as PyTorch exports them.
@@ -96,20 +97,27 @@ ValueId rule_approximation(Rewriter *rewriter, const Node *node) {
     return result;
 }
 
+static ValueId without_limit(Graph *graph, const Node *node) {
+    Attributes attributes = node->attributes;
+    attributes.limits.valid_below = 0;
+    return graph_add_node(graph, node->op, node->inputs.items, 1, &attributes);
+}
+
 // Forgets the limit of an approximation that its operand cannot pass. Exact.
 ValueId rule_safe_limit(Rewriter *rewriter, const Node *node) {
     float limit = node->attributes.limits.valid_below;
     if (limit == 0 || !(rewriter->facts.items[match_input(node, 0)].range.high <= limit))
         return NO_VALUE;
-    Attributes attributes = node->attributes;
-    attributes.limits.valid_below = 0;
-    return graph_add_node(rewriter->graph, node->op, node->inputs.items, 1, &attributes);
+    return without_limit(rewriter->graph, node);
 }
 
-// Any other is no operator that we can write. This waits until Softmax has been found.
+// Any other is no operator that we can write, except in the pieces of a Softmax. This waits until
+// Softmax has been found.
 ValueId rule_passed_limit(Rewriter *rewriter, const Node *node) {
     if (node->attributes.limits.valid_below == 0)
         return NO_VALUE;
+    if (maxima_are_subtracted(rewriter->graph, match_input(node, 0)))
+        return without_limit(rewriter->graph, node);
     Attributes attributes = {.shape = *graph_shape(rewriter->graph, node->output),
                              .to = TYPE_FLOAT32};
     snprintf(attributes.note.formula, sizeof attributes.note.formula, "exp(x) for x <= %g",
@@ -121,7 +129,8 @@ ValueId rule_passed_limit(Rewriter *rewriter, const Node *node) {
 }
 
 // Exp(x) -> Exp(Min(Max(x, -87), 88.4)), as far as the program's has such bounds and x can pass
-// them. Almost anything that follows can tell those results from 0 and infinity. Exact.
+// them. Almost anything that follows can tell those results from 0 and infinity. Likewise for a Log
+// that stops rising. Exact.
 ValueId rule_clamped_exp(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
     ExpLimits limits = node->attributes.limits;
@@ -138,5 +147,5 @@ ValueId rule_clamped_exp(Rewriter *rewriter, const Node *node) {
         x = graph_add_with_number(graph, OP_MAX, x, limits.starts_at);
     if (limits.stops_at != 0 && range.high > limits.stops_at)
         x = graph_add_with_number(graph, OP_MIN, x, limits.stops_at);
-    return x == operand ? NO_VALUE : graph_add_node(graph, OP_EXP, &x, 1, &attributes);
+    return x == operand ? NO_VALUE : graph_add_node(graph, node->op, &x, 1, &attributes);
 }

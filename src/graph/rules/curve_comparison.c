@@ -87,8 +87,9 @@ static bool is_near_at(Comparison *comparison, float x, Sample *sample) {
             (op == OP_EXP && expected > NEAR_OVERFLOW && result > NEAR_OVERFLOW) ||
             overflows_at_the_very_end(result, expected) || fpclassify(x) == FP_SUBNORMAL)
             continue;
-        // What follows a formula on bits is not known yet, and may magnify it.
-        double least = op == OP_EXP || is_words ? LEAST_EXP : LEAST_SCALE;
+        // What follows a formula on bits is not known yet, and may magnify it. A logarithm is near
+        // zero only where its operand is near 1, and has no more digits there.
+        double least = op == OP_EXP || (is_words && op != OP_LOG) ? LEAST_EXP : LEAST_SCALE;
         double difference = fabs(result - expected) / fmax(fabs(expected), least);
         bool needs_digits = comparison->is_relative && !is_words && !as_floats &&
                             fmax(fabs(result), fabs(expected)) > LEAST_EXP;

@@ -69,7 +69,7 @@ enum { ANY_OP = OP_COUNT };
     X("failing-estimate", PHASE_LOWERING, rule_failing_estimate, OP_DIV, OP_SQRT)            \
     X("safe-limit", PHASE_FUSION, rule_safe_limit, OP_EXP)                                   \
     X("passed-limit", PHASE_LOWERING, rule_passed_limit, OP_EXP)                             \
-    X("clamped-exp", PHASE_LOWERING, rule_clamped_exp, OP_EXP)                               \
+    X("clamped-exp", PHASE_LOWERING, rule_clamped_exp, OP_EXP, OP_LOG)                       \
     X("sigmoid", PHASE_FUSION, rule_sigmoid, OP_DIV)                                         \
     X("approximation", PHASE_FUSION, rule_approximation, ANY_OP)                             \
     X("activation", PHASE_NAMING, rule_activation, ANY_OP)                                   \

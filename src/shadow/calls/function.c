@@ -254,6 +254,17 @@ static bool has_no_trigger(Probe *probe, const MathFunction *function) {
     return is_clear;
 }
 
+// The block that a linker's stub has jumped to; NULL if this is no such stub.
+static const Block *behind_stub(Machine *machine, const Block *block) {
+    const Instruction *jump = &block->instructions[block->count - 1];
+    for (const Instruction *before = block->instructions; before < jump; before++)
+        if (instruction_effect(before).op != EFFECT_LANDING_PAD)
+            return NULL;
+    return jump->callee && instruction_effect(jump).control != CONTROL_CALL
+               ? translate_block(machine, jump->callee)
+               : NULL;
+}
+
 // That search takes seconds, and each pass over the program comes to the same functions of its
 // files in the same state.
 static bool is_known_to_have_no_trigger(Probe *probe, const MathFunction *function) {
@@ -266,6 +277,10 @@ static bool is_known_to_have_no_trigger(Probe *probe, const MathFunction *functi
         key = hash_mix(key, (uint64_t)*letter);
     if (map_find(&cleared, key))
         return true;
+    const Block *target = behind_stub(machine, probe->block);
+    if (target && target->is_probed)
+        return target->function == function && target->function_lanes == probe->lanes &&
+               target->takes_doubles == probe->is_double;
     bool is_clear = has_no_trigger(probe, function);
     if (is_clear && code.module[0])
         (void)map_insert(&cleared, key);

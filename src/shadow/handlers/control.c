@@ -78,7 +78,8 @@ static void run_return(Machine *machine, Instruction *instruction) {
 // True if the function need not be run.
 static bool apply_call(Machine *machine, Instruction *instruction, uint64_t target) {
     if (machine->code->reports_nests && instruction->callee != target)
-        translate_find_nests(machine, instruction->callee = target);
+        translate_find_nests(machine, target);
+    instruction->callee = target;
     if (((machine->cpu.general_tags[SECOND_ARGUMENT] & DYNAMIC_IN_PAIR) &&
          copy_call_apply(machine, target)) ||
         function_apply(machine, target))

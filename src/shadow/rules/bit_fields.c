@@ -2,6 +2,7 @@
 // runs after all other rules, and frees the bits of their results that are constant.
 #include "expr/bit_fields.h"
 
+#include "expr/ids.h"
 #include "shadow/rules/generic.h"
 
 typedef struct {
@@ -58,6 +59,9 @@ void bit_fields_refine(Execution *execution) {
     Word *result = execution->out[0];
     if (dynamic == 0)
         *result = word_concrete(result->bits);
+    else if (formula_op(execution->formula, result->tag) == EXPR_INTEGER)
+        *ids_constant_bits(execution->formula, formula_expr(execution->formula, result->tag)) |=
+            ~dynamic;
     else if (dynamic != UINT32_MAX && formula_op(execution->formula, result->tag) == EXPR_OPAQUE)
         result->tag = fields_join(execution->formula, result->tag, dynamic, result->bits,
                                   execution_site(execution));
