@@ -14,7 +14,7 @@
 #define ALL_ONES 0xffffffffU
 #define SIGN_BIT 0x80000000U
 
-enum { MAX_MASK_DEPTH = 8, MAX_COMPARED_DEPTH = 6 };
+enum { MAX_MASK_DEPTH = 8, DEPTH_OF_FORK = 4, MAX_COMPARED_DEPTH = 6 };
 
 static bool same_expression(const Formula *formula, Tag a, Tag b, int depth) {
     if (a == b || !tag_is_node(a) || !tag_is_node(b))
@@ -263,6 +263,23 @@ static Tag without_forced_sign(const Formula *formula, Tag tag, Tag test, bool i
                : tag;
 }
 
+// `x < low ? low : min(x, high)` and `high < x ? high : max(x, low)`, as a loop's scalar tail has
+// them, in the form of its vector body. TAG_UNNAMED for anything else.
+static Tag clamp_of_select(Formula *formula, Expr less, Tag yes, Tag no) {
+    ExprOp op = formula_node_op(formula, no);
+    if (tag_is_dynamic(yes) || (op != EXPR_AT_MOST && op != EXPR_AT_LEAST))
+        return TAG_UNNAMED;
+    Expr inner = formula_expr(formula, no);
+    bool tests_low = op == EXPR_AT_MOST;
+    Tag x = inner.a, low = tests_low ? yes : inner.b, high = tests_low ? inner.b : yes;
+    if (tag_is_dynamic(inner.b) || !algebra_are_same(formula, tests_low ? less.a : less.b, x) ||
+        !algebra_are_same(formula, tests_low ? less.b : less.a, yes) ||
+        !(formula_float(formula, low) < formula_float(formula, high)) || carry_has_nans(formula) ||
+        nans_may_arise(formula, x))
+        return TAG_UNNAMED;
+    return extremum(formula, EXPR_MIN, extremum(formula, EXPR_MAX, x, low), high);
+}
+
 Tag algebra_select(Formula *formula, Condition condition, Tag if_true, Tag if_false) {
     Tag test = condition.test;
     Tag yes = algebra_given(formula, condition.negated ? if_false : if_true, test, true);
@@ -284,6 +301,9 @@ Tag algebra_select(Formula *formula, Condition condition, Tag if_true, Tag if_fa
             Tag ordered = nans_ordered_extremum(formula, op, yes, no);
             return ordered != TAG_UNNAMED ? ordered : extremum(formula, op, no, yes);
         }
+        Tag clamp = clamp_of_select(formula, less, yes, no);
+        if (clamp != TAG_UNNAMED)
+            return clamp;
     }
     Tag simpler = nans_simplify_select(formula, test, yes, no);
     if (simpler != TAG_UNNAMED)
@@ -453,18 +473,21 @@ static Tag bitwise(Formula *formula, Bitwise op, Tag a, Tag b, uint32_t site, in
                               (result = undo_xor(formula, b, a)) != TAG_UNNAMED))
         return result;
     Tag masked = is_masked(formula, a) ? a : b;
-    if (depth == MAX_MASK_DEPTH || !is_masked(formula, masked)) {
+    if (depth >= MAX_MASK_DEPTH * DEPTH_OF_FORK || !is_masked(formula, masked)) {
         bool is_open = bits_are_open(formula, a) || bits_are_open(formula, b);
         result = is_open ? TAG_UNNAMED : bytes_bitwise(formula, op, a, b, site);
         if (result == TAG_UNNAMED)
             result = bitwise_step(formula, op, a, b, site);
         return result != TAG_UNNAMED ? result : algebra_opaque(formula, a, b, site);
     }
-    Tag test = formula_expr(formula, masked).a;
-    Tag sides[2];
+    Expr select = formula_expr(formula, masked);
+    Tag test = select.a, sides[2];
+    // The tests for NaNs in a pool's window are a long chain, of which one side ends at once.
+    bool ends = op == BITWISE_OR && formula_has_bits(formula, select.b, ALL_ONES);
     for (int outcome = 0; outcome < 2; outcome++)
         sides[outcome] = bitwise(formula, op, algebra_given(formula, a, test, outcome),
-                                 algebra_given(formula, b, test, outcome), site, depth + 1);
+                                 algebra_given(formula, b, test, outcome), site,
+                                 depth + (ends ? 1 : DEPTH_OF_FORK));
     return algebra_select_by(formula, test, sides[1], sides[0]);
 }
 

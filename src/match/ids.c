@@ -2,6 +2,8 @@
 // compared by the row that it picks for every id that is valid in the source.
 #include "match/terms.h"
 
+enum { MOST_STEPS = 64 }; // of the search for an id
+
 static double value_of(const Algebra *algebra, Term term, AtomId id, double at);
 
 static double value_of_atom(const Algebra *algebra, AtomId atom, AtomId id, double at) {
@@ -85,8 +87,22 @@ static bool list_rows(Algebra *algebra, Term index, int64_t rows, RowLookup *loo
     return true;
 }
 
+Term ids_decide(Algebra *algebra, Term test) {
+    int steps_left = MOST_STEPS;
+    AtomId id = algebra->side == PROGRAM ? find_id(algebra, test.atom, &steps_left) : NO_ATOM;
+    if (!id)
+        return test;
+    IdRange range = algebra->id_ranges.items[map_find(&algebra->id_range_of, id)->number];
+    if (range.side != SOURCE)
+        return test;
+    double outcome = value_of(algebra, test, id, (double)range.first);
+    for (int64_t i = 1; i < range.count; i++)
+        if (value_of(algebra, test, id, (double)(range.first + i)) != outcome)
+            return test;
+    return isnan(outcome) ? test : term_of_integer(outcome);
+}
+
 RowLookup ids_pick_rows(Algebra *algebra, Term index, int64_t rows) {
-    enum { MOST_STEPS = 64 };
     int steps_left = MOST_STEPS;
     RowLookup lookup = {find_id(algebra, index.atom, &steps_left), 0, NULL};
     if (lookup.id && list_rows(algebra, index, rows, &lookup))
@@ -94,7 +110,7 @@ RowLookup ids_pick_rows(Algebra *algebra, Term index, int64_t rows) {
     if (index.scale != 1 || !(fabs(index.shift) < INT32_MAX))
         index = term_factor(algebra, index);
     if (!map_find(&algebra->id_range_of, index.atom))
-        add_range(algebra, index.atom, (IdRange){-(int64_t)index.shift, rows});
+        add_range(algebra, index.atom, (IdRange){-(int64_t)index.shift, rows, algebra->side});
     lookup.id = index.atom;
     list_rows(algebra, index, rows, &lookup);
     return lookup;

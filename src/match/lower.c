@@ -74,8 +74,10 @@ static Term compare(const Lowering *lowering, Term a, Term b) {
     // For integers, a < b and a <= b - 1 are one test: of the half between them, which no integer
     // equals. So it is put on the same side of the step, whichever way the step goes.
     if (op != OP_EQUAL && !type_is_float(lowering->operands[0].value->type))
-        return term_test(algebra, difference.scale > 0 ? OP_LESS : OP_LESS_OR_EQUAL,
-                         term_shift(difference, term_of_integer(op == OP_LESS ? 0.5 : -0.5)));
+        return ids_decide(
+            algebra,
+            term_test(algebra, difference.scale > 0 ? OP_LESS : OP_LESS_OR_EQUAL,
+                      term_shift(difference, term_of_integer(op == OP_LESS ? 0.5 : -0.5))));
     return term_test(algebra, op, difference);
 }
 

@@ -28,6 +28,7 @@ typedef struct {
     TermRuns runs[SIDES];
     AtomId first_input;
     int64_t input_size;
+    bool has_source_guard; // see guards_softmax
 } Matcher;
 
 static void *allocate(Matcher *matcher, size_t count, size_t size) {
@@ -129,6 +130,23 @@ static Elements as_elements(Matcher *matcher, Elements elements) {
     return (Elements){elements.value, terms, false};
 }
 
+// Whether it gives other numbers for a row of a Softmax that holds only -infinity, and so NaNs.
+static bool guards_softmax(const Graph *graph, const Node *node) {
+    if (node->op != OP_WHERE)
+        return false;
+    const Node *test = graph_producer(graph, node->inputs.items[0]);
+    const Node *softmax = graph_producer(graph, node->inputs.items[2]);
+    if (!test || test->op != OP_LESS || !softmax || softmax->op != OP_SOFTMAX)
+        return false;
+    const Node *maxima = graph_producer(graph, test->inputs.items[0]);
+    const Value *bound = graph_value(graph, test->inputs.items[1]);
+    return maxima && maxima->op == OP_REDUCE_MAX && maxima->attributes.keep_dims &&
+           maxima->attributes.axes == 1U << softmax->attributes.axis &&
+           maxima->inputs.items[0] == softmax->inputs.items[0] && bound->data &&
+           shape_size(&bound->shape) == 1 && graph_constant_element(bound, 0) == -FLT_MAX &&
+           shape_equal(graph_shape(graph, node->output), graph_shape(graph, softmax->output));
+}
+
 static void lower_step(Matcher *matcher, const Graph *graph, const Node *node) {
     SideState *state = &matcher->states[matcher->algebra.side];
     Elements *operands = arena_array(&matcher->scratch, Elements, node->inputs.count);
@@ -141,9 +159,17 @@ static void lower_step(Matcher *matcher, const Graph *graph, const Node *node) {
                          graph_shape(graph, node->output),
                          NULL,
                          graph_type(graph, node->output)};
-    bool takes_planes = planes_suit(&lowering);
+    bool is_guard = guards_softmax(graph, node);
+    matcher->has_source_guard |= is_guard && matcher->algebra.side == SOURCE;
+    bool takes_planes = !is_guard && planes_suit(&lowering);
     for (size_t slot = 0; !takes_planes && slot < node->inputs.count; slot++)
         operands[slot] = as_elements(matcher, operands[slot]);
+    // The source has no result there, so the program may have any.
+    if (is_guard && !matcher->has_source_guard) {
+        static const Node COPY = {.op = OP_RESHAPE};
+        lowering.node = &COPY;
+        lowering.operands = operands + 2;
+    }
     lowering.results =
         new_terms(matcher, node->output, takes_planes && planes_are_results(&lowering));
     (takes_planes ? lower_planes : lower_node)(&lowering);

@@ -111,6 +111,7 @@ typedef struct {
 // The values that an integer may have, so that the source's first table has a row for it.
 typedef struct {
     int64_t first, count;
+    int side; // whose table it is
 } IdRange;
 
 typedef struct {
@@ -371,6 +372,8 @@ typedef struct {
     const int32_t *rows; // -1 for one that the table lacks; valid until the next call
 } RowLookup;
 RowLookup ids_pick_rows(Algebra *algebra, Term index, int64_t rows);
+// The outcome of a program's test, if that is the same for all ids in the source's table.
+Term ids_decide(Algebra *algebra, Term test);
 
 // layers.c
 // Filters that each have `depth` weights: number k of filter f is weights[f * step + offsets[k]].

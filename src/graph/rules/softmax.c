@@ -1,5 +1,7 @@
 // Softmax and LogSoftmax. Each step may have its own view of the data, so they are matched through
 // Reshapes, and every reduction and broadcast must cover the same span.
+#include <float.h>
+#include <math.h>
 #include <string.h>
 
 #include "graph/evaluate.h"
@@ -117,38 +119,91 @@ ValueId rule_log_softmax(Rewriter *rewriter, const Node *node) {
                    OP_LOG_SOFTMAX);
 }
 
+// The e of Where(test, 0, e), or the value itself. `*test` gets NO_VALUE if it is not guarded.
+static ValueId without_guard(const Graph *graph, ValueId id, ValueId *test) {
+    Match match;
+    bool is_guarded =
+        pattern_match(graph, id, VIEWED(NODE(OP_WHERE, ANY(MAXIMA), EXACTLY(0), ANY(X))), &match);
+    *test = match.at[MAXIMA];
+    return is_guarded ? match.at[X] : id;
+}
+
+// Whether the test is for a row that holds only -infinity. `sum` loses what a running Softmax adds
+// to it for the blocks before its first, which is 0 in any other row.
+static bool tests_for_empty_rows(const Graph *graph, ValueId test, const Match *softmax,
+                                 ValueId *sum) {
+    ValueId maxima = pattern_find(graph, test, VIEWED(NODE(OP_LESS, ANY(X), EXACTLY(-FLT_MAX))));
+    const Pattern *earlier =
+        NODE(OP_MUL, NODE(OP_EXP, NODE(OP_SUB, EXACTLY(-INFINITY), ANY(MAXIMA))), EXACTLY(0));
+    Match match;
+    if (pattern_match(graph, *sum, VIEWED(NODE(OP_ADD, ANY(SUM), earlier)), &match) &&
+        match.at[MAXIMA] == maxima)
+        *sum = match.at[SUM];
+    return maxima != NO_VALUE &&
+           pattern_match(graph, softmax->at[SHIFTED],
+                         VIEWED(NODE(OP_SUB, ANY(X), REPEATED(ANY(MAXIMA)))), &match) &&
+           match.at[MAXIMA] == maxima;
+}
+
+// Whether each element of the guard's test covers one row.
+static bool spans_rows(const Graph *graph, ValueId guarded, ValueId test, const Span *rows) {
+    Match match;
+    return pattern_match(graph, guarded,
+                         VIEWED(NODE(OP_WHERE, REPEATED(ANY(MAXIMA)), EXACTLY(0), ANY(X))),
+                         &match) &&
+           match.at[MAXIMA] == test && match_same_span(&match.span, rows);
+}
+
 // MatMul(e, v) / ReduceSum(e) -> MatMul(Softmax(x), v). Fused attention divides last, and may test
-// first for a sum of zero, which the shift rules out. Rounds differently.
+// first for a sum of zero, which the shift rules out. If it gives zeros for a row that is all
+// masked, where a Softmax has NaNs, that Where stays. Rounds differently.
 ValueId rule_late_division(Rewriter *rewriter, const Node *node) {
     Graph *graph = rewriter->graph;
-    const Pattern *product =
-        CALLED(PRODUCT, NODE(OP_MATMUL, CALLED(POWERS, NODE(OP_EXP, ANY(SHIFTED))), ANY(VALUES)));
+    const Pattern *product = CALLED(PRODUCT, NODE(OP_MATMUL, ANY(POWERS), ANY(VALUES)));
     const Pattern *sum = ANY(SUM);
-    const Pattern *inverse = EITHER(
-        INVERSE(sum), NODE(OP_WHERE, NODE(OP_EQUAL, sum, EXACTLY(0)), EXACTLY(1), INVERSE(sum)));
+    const Pattern *inverse =
+        NODE(OP_WHERE, NODE(OP_EQUAL, sum, EXACTLY(0)), EXACTLY(1), INVERSE(sum));
     Match match;
-    if (!pattern_match(graph, node->output,
-                       VIEWED(EITHER(NODE(OP_DIV, product, REPEATED(sum)),
-                                     NODE(OP_MUL, product, REPEATED(inverse)))),
-                       &match))
+    bool minds_zero = pattern_match(graph, node->output,
+                                    VIEWED(NODE(OP_MUL, product, REPEATED(inverse))), &match);
+    if (!minds_zero && !pattern_match(graph, node->output,
+                                      VIEWED(EITHER(NODE(OP_DIV, product, REPEATED(sum)),
+                                                    NODE(OP_MUL, product, REPEATED(INVERSE(sum))))),
+                                      &match))
+        return NO_VALUE;
+    ValueId test, test_of_sum;
+    ValueId powers = without_guard(graph, match.at[POWERS], &test);
+    ValueId total = without_guard(graph, match.at[SUM], &test_of_sum);
+    match.at[SHIFTED] = pattern_find(graph, powers, VIEWED(NODE(OP_EXP, ANY(X))));
+    if (match.at[SHIFTED] == NO_VALUE || test != test_of_sum ||
+        (test != NO_VALUE && !(minds_zero && tests_for_empty_rows(graph, test, &match, &total))))
         return NO_VALUE;
     const Node *matmul = graph_producer(graph, match.at[PRODUCT]);
-    const Node *reduction = match_op(graph, match.at[SUM], OP_REDUCE_SUM);
+    const Node *reduction = match_op(graph, total, OP_REDUCE_SUM);
     const Shape *rows = match_input_shape(graph, matmul, 0);
     Span span = {match.span.outer, rows->dims[rows->rank - 1], 1};
     if (!reduction || match.span.inner != 1 || span.outer * span.length != shape_size(rows) ||
         graph_size(graph, matmul->output) != graph_size(graph, node->output) ||
         graph_shape(graph, matmul->output)->dims[graph_shape(graph, matmul->output)->rank - 1] !=
             match.span.length ||
-        match_root(graph, match_input(reduction, 0)) != match.at[POWERS] ||
-        !match_reduces(graph, reduction, &span))
+        match_root(graph, match_input(reduction, 0)) != powers ||
+        !match_reduces(graph, reduction, &span) ||
+        (test != NO_VALUE && !spans_rows(graph, match.at[POWERS], test, &span)))
         return NO_VALUE;
     match.span = span;
     ValueId x = without_shift(graph, &match);
     if (x == NO_VALUE)
         return NO_VALUE;
-    x = graph_add_reshape(graph, x, *rows);
+    Shape shape = *rows;
+    ValueId values = match_input(matmul, 1);
+    x = graph_add_reshape(graph, x, shape);
     ValueId weights =
-        graph_add_node(graph, OP_SOFTMAX, &x, 1, &(Attributes){.axis = rows->rank - 1});
-    return graph_add_binary(graph, OP_MATMUL, weights, match_input(matmul, 1));
+        graph_add_node(graph, OP_SOFTMAX, &x, 1, &(Attributes){.axis = shape.rank - 1});
+    if (test != NO_VALUE) {
+        Attributes last_axis = {.axes = 1U << (shape.rank - 1), .keep_dims = true};
+        ValueId maxima = graph_add_node(graph, OP_REDUCE_MAX, &x, 1, &last_axis);
+        weights = graph_add_where(graph, graph_add_with_number(graph, OP_LESS, maxima, -FLT_MAX),
+                                  graph_add_scalar(graph, TYPE_FLOAT32, 0), weights);
+    }
+    return graph_add_binary(graph, OP_MATMUL, weights, values);
 }
