@@ -67,6 +67,10 @@ Word word_multiply(Formula *formula, const Word *a, const Word *b) {
                      product.last_x > product.last_w ? product.last_x : product.last_w);
         formula->dynamic_work++;
         formula->sum_work++;
+    } else if (formula_float(formula, product.last_x) * formula_float(formula, product.last_w) !=
+               0) {
+        // A scaled weight must have one tag in all its uses. Only a zero may be padding.
+        return word_of(0, word_settle(formula, &product));
     }
     return product;
 }
@@ -125,12 +129,20 @@ static Word as_summand(Formula *formula, const Word *word, const Word *partner) 
     return word_of(0, vanishes && !combines_constants ? TAG_ZERO : word_settle(formula, word));
 }
 
+// Or scaled, as when a batch norm is folded in at the first use.
+static bool is_stored(const Formula *formula, Tag constant) {
+    if (formula_op(formula, constant) != EXPR_MUL)
+        return formula_address(formula, constant) != 0;
+    Expr product = formula_expr(formula, constant);
+    return formula_address(formula, product.a) != 0 || formula_address(formula, product.b) != 0;
+}
+
 // A linear Resize has a few fractions from 0 to 1 as weights, which the program works out itself.
 static bool may_interpolate(const Formula *formula, Tag sum, Tag weight) {
     enum { MOST_NEIGHBOURS = 8 };
     for (int count = 0; count < MOST_NEIGHBOURS; count++) {
         if (tag_is_dynamic(weight) || formula_bits(formula, weight) > bits_of_float(1) ||
-            formula_address(formula, weight) != 0)
+            is_stored(formula, weight))
             return false;
         if (formula_op(formula, sum) != EXPR_TERM)
             return sum == TAG_ZERO;

@@ -214,13 +214,23 @@ static void emit_groups(Family *family, Keyed *members, size_t count) {
             emit(family, group.items, group.count, 1);
 }
 
+// The lanes that a horizontal sum leaves in registers have weights that none of them lists. Trying
+// every view for those would take seconds.
+static bool may_have_whole_sum(const Sums *sums, const Filter *filter) {
+    FOR_EACH_SUM (filter, sum)
+        if (sums->totals[sum] <= filter->weight_count)
+            return true;
+    return false;
+}
+
 // Takes the filters from `first` on that are like it. Those that fit nothing are not tried again.
 static void lift_family(Family *family, size_t first, bool *is_tried, Keyed *members) {
     Contraction *contraction = family->contraction;
     const Filter *example = family->example = &contraction->filters[first];
     Tensor tensor = *filter_source(contraction, example);
     MapView view;
-    bool found = map_search(contraction->lifter, &tensor, false, fit, family, &view) &&
+    bool found = may_have_whole_sum(contraction->sums, example) &&
+                 map_search(contraction->lifter, &tensor, false, fit, family, &view) &&
                  fit(family, &view) < DOES_NOT_FIT;
     size_t count = 0;
     size_t open = 0;

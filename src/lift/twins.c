@@ -3,8 +3,8 @@
 // sums that nothing needs, though the others cannot be placed without them.
 #include "lift/region_nodes.h"
 
-enum { IS_LISTED = 1, IS_SAMPLED = 2 };    // of a weight, in the sums that are needed
-enum { HAS_LOST_WEIGHT = 1, GOES_ON = 2 }; // of a chain that is not
+enum { IS_LISTED = 1, IS_SAMPLED = 2 }; // of a weight, in the sums that are needed
+enum { HAS_LOST_WEIGHT = 1, SHARES_WEIGHT = 2, GOES_ON = 4 }; // of a chain that is not
 
 static bool is_in_use(const RegionNodes *nodes, size_t index) {
     return nodes->flags[index] & (NODE_IS_NEEDED | NODE_IS_LINK);
@@ -26,7 +26,7 @@ bool twins_keep(RegionNodes *nodes) {
     Lifter *lifter = nodes->lifter;
     const Formula *formula = lifter->formula;
     size_t first = 0;
-    while (first < nodes->count && (is_in_use(nodes, first) || !is_listing(formula, first)))
+    while (first < nodes->count && (is_in_use(nodes, first) || !weight_of(formula, first)))
         first++;
     if (first == nodes->count)
         return false;
@@ -36,26 +36,32 @@ bool twins_keep(RegionNodes *nodes) {
     for (size_t i = 0; i < nodes->count; i++)
         if (is_in_use(nodes, i))
             weights[weight_of(formula, i)] |= is_listing(formula, i) ? IS_LISTED : IS_SAMPLED;
-    // A weight is lost if the needed sums only sample it, and another sum lists it.
-    bool has_lost = false;
+    // A weight is lost if another sum lists it and the needed ones only sample it. Where first uses
+    // are kept as runs, which have samples at their ends, it is one that the needed sums lack.
     for (size_t i = first; i < nodes->count; i++) {
         ExprOp op = formula->node_ops.items[i] & NODE_OP_MASK;
         if (is_in_use(nodes, i) || !op_is_sum(op))
             continue;
         Tag weight = weight_of(formula, i), fields[3];
-        bool is_sampled = weight && weights[weight] == IS_SAMPLED;
-        has_lost |= is_sampled && is_listing(formula, i);
-        chains[i] = has_lost && is_sampled ? HAS_LOST_WEIGHT : 0;
+        bool is_lost =
+            !weights[weight] || (weights[weight] == IS_SAMPLED && is_listing(formula, i));
+        chains[i] =
+            weight ? is_lost * HAS_LOST_WEIGHT | (weights[weight] == IS_SAMPLED) * SHARES_WEIGHT
+                   : 0;
         fields_of(formula, i, fields);
         for (int field = 0; field < 3; field++) {
             if (!continues_chain(formula, op, field, fields[field]))
                 continue;
-            chains[i] |= chains[fields[field] - FIRST_NODE] & HAS_LOST_WEIGHT;
+            chains[i] |= chains[fields[field] - FIRST_NODE] & ~GOES_ON;
             chains[fields[field] - FIRST_NODE] |= GOES_ON;
         }
     }
-    for (size_t i = first; has_lost && i < nodes->count; i++)
-        if (chains[i] == HAS_LOST_WEIGHT)
+    bool has_lost = false;
+    for (size_t i = first; i < nodes->count; i++) {
+        if (chains[i] == (HAS_LOST_WEIGHT | SHARES_WEIGHT)) {
             nodes->flags[i] |= NODE_IS_NEEDED;
+            has_lost = true;
+        }
+    }
     return has_lost;
 }

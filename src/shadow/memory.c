@@ -477,6 +477,13 @@ void memory_remap(Memory *memory, uint64_t from, uint64_t to, uint64_t size) {
     empty_cache(memory);
 }
 
+void memory_settle_words(Memory *memory, const Page *page, size_t index, int lanes) {
+    for (; lanes; lanes &= lanes - 1) {
+        Word word = page_word(page, index + (size_t)__builtin_ctz((unsigned)lanes));
+        (void)word_settle(memory->formula, &word);
+    }
+}
+
 static bool holds_only_copies(const Memory *memory, const Page *page) {
     for (size_t i = 0; page->tags && i < PAGE_WORDS; i++)
         if (tag_is_dynamic(page->tags[i]) ||

@@ -229,12 +229,28 @@ ALWAYS_INLINE void memory_note_dynamic_store(Memory *memory, uint64_t address) {
     memory_note_place(memory, address);
 }
 
+void memory_settle_words(Memory *memory, const Page *page, size_t index, int lanes);
+
+// A sum that is overwritten by its copy may have the first uses of their weights. It needs its
+// samples to be of use: see lift/twins.c.
+ALWAYS_INLINE void memory_mind_twins(Memory *memory, const Page *page, size_t index, size_t size,
+                                     const Half *half) {
+    __m128i tags = load_lanes(page->tags + index, size);
+    int twins = sign_bits(tags & _mm_slli_epi32(tags, 1)) &
+                lanes_equal(load_lanes(page->bytes + 4 * index, size), half->planes[PLANE_BITS]) &
+                ~lanes_equal(tags, half->planes[PLANE_TAG]);
+    if (twins)
+        memory_settle_words(memory, page, index, twins);
+}
+
 ALWAYS_INLINE bool memory_try_store(Memory *memory, uint64_t address, size_t size,
                                     const Half *half) {
     Page *page = memory_writable_page(memory, address, size);
     if (!page || (half->has_sums && !page->sums))
         return false;
     size_t index = address % PAGE_BYTES / 4;
+    if (half->has_sums)
+        memory_mind_twins(memory, page, index, size, half);
     store_lanes(page->bytes + 4 * index, half->planes[PLANE_BITS], size);
     store_lanes(page->tags + index, half->planes[PLANE_TAG], size);
     page_note_store(page, index, size / 4);

@@ -138,9 +138,8 @@ static int trend(double from, double to) {
 }
 
 // To a comparison, the least difference matters.
-static int sign_of(const Curve *curve, const Sample *sample, int step, int kind) {
-    double signal = sample->signals[step][kind];
-    return step_compares(&curve->steps[step]) ? ORDER_OF(signal, 0) : trend(0, signal);
+static int sign_of(const StepTraits *traits, double signal) {
+    return traits->compares ? ORDER_OF(signal, 0) : trend(0, signal);
 }
 
 static bool jumps_between(const Curve *curve, int step, const Sample *low, const Sample *high) {
@@ -159,7 +158,7 @@ static bool changes_sign(const Comparison *comparison, const Sample *low, const 
         if (matters && traits->jumps && jumps_between(curve, i, low, high))
             return true;
         for (int k = 0; k < 2 && (matters || traits->is_ordered); k++)
-            if (sign_of(curve, low, i, k) != sign_of(curve, high, i, k))
+            if (sign_of(traits, low->signals[i][k]) != sign_of(traits, high->signals[i][k]))
                 return true;
     }
     return false;

@@ -116,7 +116,8 @@ bool curve_find_traits(const Curve *curve, StepTraits traits[MAX_CURVE_STEPS]) {
         const CurveStep *step = &curve->steps[i];
         StepTraits *own = &traits[i];
         Course operands[3] = {IS_FLAT};
-        *own = (StepTraits){.jump_bit = -1, .is_ordered = keeps_order(step)};
+        *own = (StepTraits){
+            .jump_bit = -1, .compares = step_compares(step), .is_ordered = keeps_order(step)};
         for (int k = 0; k < step->arity; k++) {
             const StepTraits *operand = step->operands[k] >= 0          ? &traits[step->operands[k]]
                                         : step->operands[k] == VARIABLE ? &OF_VARIABLE
@@ -181,6 +182,8 @@ static void sample_numbers(const Curve *curve, double x, bool as_floats, Sample 
 static uint32_t compute_word(const CurveStep *step, const uint32_t words[3], double signals[2]) {
     double numbers[] = {float_of_bits(words[0]), float_of_bits(words[1]), 0};
     uint32_t word = step->bits.op          ? bit_step_evaluate(&step->bits, words[0], words[1])
+                    : step->op == OP_MUL   ? bits_of_float((float)(numbers[0] * numbers[1]))
+                    : step->op == OP_ADD   ? bits_of_float((float)(numbers[0] + numbers[1]))
                     : step->op == OP_WHERE ? words[numbers[0] != 0 ? 1 : 2]
                     : step->op == OP_NEG   ? words[0] ^ 1U << 31
                     : step->op == OP_ABS   ? words[0] & INT32_MAX
@@ -193,11 +196,11 @@ static uint32_t compute_word(const CurveStep *step, const uint32_t words[3], dou
 }
 
 // Whether the step's result rests on more of that operand than the signs of ordered steps.
-static bool needs_operand(const CurveStep *step, const StepTraits *traits, const uint32_t words[3],
-                          int k) {
+static bool needs_operand(const CurveStep *step, bool compares, const StepTraits *traits,
+                          const uint32_t words[3], int k) {
     if (is_op(step, OP_WHERE))
         return k == 0 || (k == 1) == (words[0] != 0);
-    if (step_compares(step))
+    if (compares)
         return count_varying(step) > 1 || !traits[step->operands[k]].is_ordered;
     int other = step->operands[1 - k];
     return !is_op(step, OP_MUL) || words[1 - k] != 0 || words[k] == 0 || other < 0 ||
@@ -228,7 +231,8 @@ static void sample_words(const Curve *curve, const StepTraits *traits, Sample *s
         const CurveStep *step = &curve->steps[i];
         for (int k = 0; sample->matters[i] && k < step->arity; k++)
             if (step->operands[k] >= 0)
-                sample->matters[step->operands[k]] |= needs_operand(step, traits, words[i], k);
+                sample->matters[step->operands[k]] |=
+                    needs_operand(step, traits[i].compares, traits, words[i], k);
     }
 }
 

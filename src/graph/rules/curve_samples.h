@@ -23,7 +23,8 @@ typedef struct {
     bool jumps;
     int jump_bit;          // of its operand's word; -1 if its level is its own result
     bool follows_rounding; // such a step turns round at each jump
-    bool is_ordered;       // it rises or falls, but where an earlier step changes its sign
+    bool compares;
+    bool is_ordered; // it rises or falls, but where an earlier step changes its sign
 } StepTraits;
 
 // False if a step could hide a trigger from a search between samples.

@@ -45,6 +45,12 @@ ALWAYS_INLINE bool may_scale_by_one(const Half *a, const Half *b) {
                                                       _mm_cmpeq_epi32(b->planes[PLANE_BITS], one)));
 }
 
+// Likewise.
+ALWAYS_INLINE bool scales_constants(__m128i a, __m128i b, __m128 products, bool scalar) {
+    return ~sign_bits(a | b) & _mm_movemask_ps(_mm_cmpneq_ps(products, _mm_setzero_ps())) &
+           lanes_of(scalar);
+}
+
 ALWAYS_INLINE bool is_lone_product(const Half *half, bool scalar) {
     return half->has_sums &&
            (sign_bits(half->planes[PLANE_COUNT]) & lanes_of(scalar)) == lanes_of(scalar);
@@ -299,16 +305,17 @@ ALWAYS_INLINE void on_half(Formula *formula, EffectOp operation, Half *out, cons
         __m128i x = a->planes[PLANE_TAG];
         __m128i w = b->planes[PLANE_TAG];
         note_product(formula, x, w, scalar);
-        if (operation == EFFECT_MULTIPLY) {
+        if (operation == EFFECT_MULTIPLY && !scales_constants(x, w, bits, scalar)) {
             __m128i zero = _mm_setzero_si128();
             __m128i planes[] = {
                 _mm_castps_si128(bits), zero, _mm_set1_epi32(-1), zero, zero, x, w, zero};
             set_planes(out, kept, planes, scalar);
             return;
         }
-        if (accumulate(formula, out, kept, bits, c, x, w, scalar))
+        if (operation == EFFECT_MULTIPLY_ADD &&
+            accumulate(formula, out, kept, bits, c, x, w, scalar))
             return;
-        if (!scalar && adds_padding(formula, a, b, c)) {
+        if (operation == EFFECT_MULTIPLY_ADD && !scalar && adds_padding(formula, a, b, c)) {
             half_copy(out, c);
             out->planes[PLANE_BITS] = _mm_castps_si128(bits);
             return;
