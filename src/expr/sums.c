@@ -67,8 +67,9 @@ Word word_multiply(Formula *formula, const Word *a, const Word *b) {
                      product.last_x > product.last_w ? product.last_x : product.last_w);
         formula->dynamic_work++;
         formula->sum_work++;
-    } else if (formula_float(formula, product.last_x) * formula_float(formula, product.last_w) !=
-               0) {
+    } else if (product.last_x && product.last_w &&
+               formula_float(formula, product.last_x) * formula_float(formula, product.last_w) !=
+                   0) {
         // A scaled weight must have one tag in all its uses. Only a zero may be padding.
         return word_of(0, word_settle(formula, &product));
     }

@@ -91,5 +91,3 @@ def test_a_trigger_inside_is_not_named_away(tmp_path, function, fault, compiler)
     result = program_with(tmp_path, f"{function}(-fabsf(v))", fault, compiler).decompile()
     assert result.status == 1, str(result)
     assert "Exp" not in op_counts(result.model)
-
-

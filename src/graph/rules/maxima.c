@@ -1,5 +1,6 @@
 #include "graph/rules/maxima.h"
 
+#include "graph/kernels/indexing.h"
 #include "graph/rules/elements.h"
 #include "graph/rules/match.h"
 #include "support/map.h"
@@ -23,6 +24,25 @@ static uint64_t number_in(Search *search, Map *map, Element element) {
     return !entry ? 0 : entry->number ? entry->number : (entry->number = map->count);
 }
 
+static void add_members(Search *search, Element element, int depth);
+
+static void add_window(Search *search, const Node *pool, int64_t index, int depth) {
+    const Window *window = &pool->attributes.window;
+    const Shape *in = match_input_shape(search->graph, pool, 0);
+    const Shape *out = graph_shape(search->graph, pool->output);
+    int64_t at[MAX_RANK], tap[MAX_RANK], taps = 1;
+    split_index(index, out->dims, out->rank, at);
+    for (int axis = 0; axis < window->rank; axis++)
+        taps *= window->kernel[axis];
+    for (int64_t i = 0; i < taps; i++) {
+        split_index(i, window->kernel, window->rank, tap);
+        int64_t offset = window_offset(window, in->dims + 2, tap, at + 2);
+        Element member = {index / shape_area(out) * shape_area(in) + offset, match_input(pool, 0)};
+        if (offset >= 0)
+            add_members(search, elements_origin(search->graph, member), depth + 1);
+    }
+}
+
 static void add_members(Search *search, Element element, int depth) {
     enum { MAX_DEPTH = 1024 };
     const Graph *graph = search->graph;
@@ -32,6 +52,8 @@ static void add_members(Search *search, Element element, int depth) {
         return;
     for (size_t slot = 0; node->op == OP_MAX && slot < 2; slot++)
         add_members(search, elements_operand(graph, element, slot), depth + 1);
+    if (node->op == OP_MAX_POOL)
+        add_window(search, node, element.index, depth);
     Span span;
     if (node->op != OP_REDUCE_MAX ||
         !match_span(match_input_shape(graph, node, 0), node->attributes.axes, &span))

@@ -246,6 +246,7 @@ static void any(Attempt *attempt) {
         leave_unfitted(attempt);
     attempt->placeholders += (size_t)(1000 - passes) * likely();
     region_at(attempt, 0)->is_probed = region_at(attempt, 0)->is_suspect = likely();
+    recording->was_spoilt_by_tiles = !likely();
     recording->cuts = likely() ? CUTS_BY_NESTS : CUTS_LISTED_FOR_TILES;
     recording->missed_cut.address = likely();
     recording->has_later_layers = true;
