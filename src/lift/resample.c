@@ -307,6 +307,24 @@ static void read_copy(const void *table, size_t index, Mix *mix) {
     mix->count = tag_is_dynamic(mix->elements[0]);
 }
 
+static bool has_each_once(Lifter *lifter, const Tensor *tensor, const Tag *table) {
+    SCRATCH_SCOPE(&lifter->arena);
+    bool *is_seen = scratch(lifter, bool, tensor->size);
+    for (size_t i = 0; i < tensor->size; i++) {
+        Tag index = table[i] - tensor->first;
+        if (index >= tensor->size || is_seen[index])
+            return false;
+        is_seen[index] = true;
+    }
+    return true;
+}
+
+// A tensor that lies beside its own repacked copy is neither resized nor padded.
+static bool holds_two_copies(Lifter *lifter, const Tensor *tensor, const Tag *table, size_t count) {
+    return count == 2 * (size_t)tensor->size && has_each_once(lifter, tensor, table) &&
+           has_each_once(lifter, tensor, table + tensor->size);
+}
+
 bool resample_copies(Lifter *lifter, const Tag *table, size_t count, bool only_maps, Tag *results) {
     uint32_t *positions = scratch(lifter, uint32_t, count);
     size_t elements = 0;
@@ -327,5 +345,6 @@ bool resample_copies(Lifter *lifter, const Tag *table, size_t count, bool only_m
                    .positions = elements < count ? positions : NULL,
                    .constant = float_of_bits(bits)};
     return (elements == count || elements == mixes.tensor.size) &&
+           !(only_maps && holds_two_copies(lifter, &mixes.tensor, table, count)) &&
            resample_lift(lifter, &mixes, results);
 }

@@ -237,9 +237,9 @@ def test_an_embedding_and_a_mask_on_aotinductor(compiled):
     """It throws an exception for a stray id, and normalises anew for each of the products."""
     g = GraphBuilder()
     ids, mask = g.input((1, 16), dtype=np.int64), g.input((1, 16), dtype=np.int64)
-    x = g.node("Gather", g.constant(normal(50, 128)), ids)
-    x = g.node("LayerNormalization", x, g.constant(normal(128)), g.constant(normal(128)))
-    rows, columns = (g.node("MatMul", x, g.constant(g.random_weights((128, 128)))) for _ in "qk")
+    x = g.node("Gather", g.constant(normal(50, 384)), ids)
+    x = g.node("LayerNormalization", x, g.constant(normal(384)), g.constant(normal(384)))
+    rows, columns = (g.node("MatMul", x, g.constant(g.random_weights((384, 128)))) for _ in "qk")
     scores = g.node("MatMul", rows, g.node("Transpose", columns, perm=(0, 2, 1)))
     y = g.mul(scores, g.node("Cast", mask, to=1))
     program = compiled(g.model(y), "aotinductor")
