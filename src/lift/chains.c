@@ -352,7 +352,7 @@ static void spell_out_the_rest(RegionNodes *nodes, ExprOp kind, const Keyed *mem
 void chains_lift(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t count) {
     // A layer with its view, bias and residual takes up to FEW_NODES. Past MANY_NODES, the pieces
     // explain no more than a Gather would, and would split each later operator too.
-    enum { FEW_NODES = 6, MANY_NODES = 64 };
+    enum { FEW_NODES = 6, MANY_NODES = 64, FEW_SUMS = 4096 };
     const Tag *results, *others;
     uint64_t cost = attempt(nodes, kind, members, count, BY_TENSORS, &results);
     uint64_t least = cost, other;
@@ -361,9 +361,9 @@ void chains_lift(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t c
         results = others;
         least = other;
     }
-    // Each sum has then become an operator of its own.
-    if (kind == EXPR_ADD && least > FEW_NODES && (uint32_t)least >= count &&
-        attempt(nodes, kind, members, count, STRAYS_APART, &others) < least / 2)
+    // With strays, each sum becomes an operator of its own, or a group of a Conv over copies.
+    if (kind == EXPR_ADD && least > FEW_NODES && ((uint32_t)least >= count || count <= FEW_SUMS) &&
+        attempt(nodes, kind, members, count, STRAYS_APART, &others) <= least * 2 / 3)
         results = others;
     if (nodes->lifter->may_spell_out && (uint32_t)cost > MANY_NODES &&
         attempt(nodes, kind, members, count, SPELLED_OUT, &others) < cost)

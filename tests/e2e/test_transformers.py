@@ -125,6 +125,7 @@ def weighted_by_mask(*, is_narrowed=False):
 @pytest.mark.parametrize("recipe", ["tvm-relax-avx512", "c-clang-avx512"])
 def test_a_vector_of_integers_becomes_floats(recipe, compiled):
     program = compiled(weighted_by_mask(), recipe)
+    (np.arange(24) < 17).astype(np.int64).tofile(program.input)
     result = decompile(program.exe, program.input, "out")
     assert_verified(result)
     assert_equal_on([np.arange(-12, 12).reshape(1, 24) << 31], result.model, program.exe)
