@@ -5,8 +5,9 @@
 // In the spare field of a division.
 #define IS_ESTIMATE TAG_UNNAMED
 
-// Formula.refined holds the failures of a square root, and this bit for a divisor.
-enum { FAILS_AT_BOTH = FAILS_AT_ZERO | FAILS_AT_INFINITY, IS_REFINED_DIVISOR = 4 };
+// Formula.refined holds the failures of a square root, and two more bits. That for a guard stays,
+// because a product that is left in a register may be worked out again afterwards.
+enum { FAILS_AT_BOTH = FAILS_AT_ZERO | FAILS_AT_INFINITY, IS_REFINED_DIVISOR = 4, IS_GUARDED = 8 };
 
 static void note_refined(Formula *formula, Tag tag, unsigned bits) {
     MapValue *entry = map_insert(&formula->refined, tag);
@@ -23,7 +24,8 @@ unsigned estimate_failures(const Formula *formula, Tag node) {
         return 0;
     if (divides)
         return entry->number & IS_REFINED_DIVISOR ? FAILS_AT_BOTH : 0;
-    return formula_op(formula, node) == EXPR_SQRT ? entry->number & FAILS_AT_BOTH : 0;
+    unsigned possible = entry->number & IS_GUARDED ? FAILS_AT_INFINITY : FAILS_AT_BOTH;
+    return formula_op(formula, node) == EXPR_SQRT ? entry->number & possible : 0;
 }
 
 static bool is_number(const Formula *formula, Tag tag, float number) {
@@ -132,8 +134,6 @@ static bool guards_root(const Formula *formula, Tag test, Tag if_true, Tag if_fa
 bool estimate_take_guard(Formula *formula, Tag test, Tag if_true, Tag if_false) {
     if (!guards_root(formula, test, if_true, if_false))
         return false;
-    MapValue *entry = map_find(&formula->refined, if_false);
-    if (entry)
-        entry->number &= ~(uint64_t)FAILS_AT_ZERO;
+    note_refined(formula, if_false, IS_GUARDED);
     return true;
 }

@@ -247,6 +247,39 @@ static bool spoils_own_result(const Formula *formula, Tag usual, Tag value) {
            (visits <= 0 && !nans_may_arise(formula, value));
 }
 
+// Whether a bound or a choice in the last steps of `tag` makes a number of a NaN in `value`.
+static bool stops_nan(const Formula *formula, Tag tag, Tag value, int depth) {
+    tag = given_nan(formula, tag, value);
+    if (!tag_is_dynamic(tag))
+        return !isnan(number_of(formula, tag));
+    if (algebra_are_same(formula, tag, value) || !tag_is_node(tag) || depth == MAX_DEPTH)
+        return false;
+    ExprOp op = formula_node_op(formula, tag);
+    if (op == EXPR_AT_LEAST || op == EXPR_AT_MOST)
+        return stops_nan(formula, formula_expr(formula, tag).b, value, depth + 1);
+    Tag operands[3];
+    int count = formula_operands(formula, tag, operands), visits = MAX_VISITS;
+    bool stops = false;
+    for (int i = 0; i < count; i++) {
+        if (!rests_on(formula, operands[i], value, &visits))
+            continue;
+        if (!stops_nan(formula, operands[i], value, depth + 1))
+            return false;
+        stops = true;
+    }
+    return stops;
+}
+
+// As nans_may_arise, but where the program looks for a NaN, no sum is trusted as a divisor.
+static bool may_be_found_nan(const Formula *formula, Tag value) {
+    Tag divisor = formula_node_op(formula, value) == EXPR_DIV ? formula_expr(formula, value).b : 0;
+    if (!op_is_sum(formula_node_op(formula, divisor)))
+        return nans_may_arise(formula, value);
+    Expr sum = formula_expr(formula, divisor);
+    return tag_is_dynamic(sum.a & sum.b) || formula_node_op(formula, divisor) != EXPR_ADD ||
+           nans_may_arise(formula, value);
+}
+
 // `mask & x` is a select with a zero on one side. Another such select will be joined to it by an
 // `or`, and that needs both to have kept their test.
 static bool may_be_half_of_blend(const Formula *formula, Tag tag, int depth) {
@@ -319,8 +352,11 @@ Tag nans_simplify_select(Formula *formula, Tag test, Tag yes, Tag no) {
     Tag usual = outcome ? no : yes;
     // A choice between two constants is a mask or an integer, whatever its bits look like.
     if (tag_is_dynamic(special | usual) && passes_on(formula, special, value, 0) &&
-        !may_be_half_of_blend(formula, usual, 0) && spoils_own_result(formula, usual, value))
-        return op == EXPR_IS_NAN ? passing_nan(formula, usual, value) : usual;
+        !may_be_half_of_blend(formula, usual, 0) && spoils_own_result(formula, usual, value)) {
+        Tag alone = op == EXPR_IS_NAN ? passing_nan(formula, usual, value) : usual;
+        if (!may_be_found_nan(formula, value) || !stops_nan(formula, alone, value, 0))
+            return alone;
+    }
     if (op == EXPR_IS_NAN && algebra_are_same(formula, given_nan(formula, no, value), yes))
         return no;
     // fmaxf(a, b) is `isnan(a) ? b : max(a, b)`.

@@ -203,9 +203,11 @@ static void lift_alike(RegionNodes *nodes, Group group) {
         lookups_lift(nodes, group.items, group.count);
     else if (op == EXPR_NUMBER)
         integers_lift_numbers(nodes, group.items, group.count);
-    else if (op != EXPR_VIEW && !op_is_opaque(op))
-        lift_elementwise(nodes, op, group.items, group.count);
-    else
+    else if (op != EXPR_VIEW && !op_is_opaque(op)) {
+        approximations_set_apart(nodes, op, group);
+        FOR_EACH_GROUP (lifter, alike, group.items, group.count)
+            lift_elementwise(nodes, op, alike.items, alike.count);
+    } else
         for (const Keyed *node = group.items; node < group.items + group.count; node++)
             nodes->states[node->item] =
                 op == EXPR_VIEW

@@ -32,6 +32,24 @@ void refinements_note(const RegionNodes *nodes, const Keyed *members, size_t cou
     }
 }
 
+void approximations_set_apart(const RegionNodes *nodes, ExprOp op, Group group) {
+    Lifter *lifter = nodes->lifter;
+    if (op != EXPR_EXP && op != EXPR_LOG) // the others have no limits
+        return;
+    const Expr *all = lifter->formula->nodes.items;
+    SCRATCH_SCOPE(&lifter->arena);
+    Keyed *uses = scratch(lifter, Keyed, group.count);
+    for (size_t i = 0; i < group.count; i++)
+        uses[i] = (Keyed){lifted_tag(nodes, all[group.items[i].item].a), group.items[i].item};
+    sort_keyed(lifter, uses, group.count);
+    bool are_two_layers = false;
+    for (size_t i = 1; i < group.count; i++)
+        are_two_layers |= uses[i].key == uses[i - 1].key && !is_unlifted((Tag)uses[i].key) &&
+                          all[uses[i].item].c != all[uses[i - 1].item].c;
+    for (size_t i = 0; are_two_layers && i < group.count; i++)
+        group.items[i].key = all[group.items[i].item].c;
+}
+
 // The vector code and the scalar code of one layer may differ.
 static void keep_nearer(float *limit, float other) {
     if (other != 0 && (*limit == 0 || fabsf(other) < fabsf(*limit)))

@@ -56,6 +56,8 @@ void chains_lift(RegionNodes *nodes, ExprOp kind, const Keyed *members, size_t c
 void refinements_note(const RegionNodes *nodes, const Keyed *members, size_t count);
 // The same after functions of one number
 void approximations_note(const RegionNodes *nodes, const Keyed *members, size_t count);
+// Before those: if one operand goes through two versions of `op`, keys the members by version.
+void approximations_set_apart(const RegionNodes *nodes, ExprOp op, Group group);
 
 // twins.c: marks unused sums as needed, if they hold first uses of weights. False if there are
 // none.

@@ -48,6 +48,7 @@ def test_a_bound_of_the_model_stays(tmp_path, function):
         "EXP(v) * 1e-37f",
         "EXP(v) * EXP(-0.99f * v)",
         "EXP(v) / (EXP(v) + EXP(v - 1))",
+        "fminf(expf(v) / EXP(v), 2)",
     ],
 )
 def test_its_own_bounds_stay_where_they_show(tmp_path, function, activation):

@@ -223,3 +223,34 @@ def test_a_zero_that_may_be_a_nan_stays(tmp_path, term, value, command):
     program.assert_equals(model, FRESH)
     assert np.isnan(program.output(holding(value))[0])
     assert np.isnan(predict(model, holding(value))[0])
+
+
+def test_a_guarded_root_is_zero_at_zero(tmp_path):
+    """The estimate's first product is still in a register when the call ends."""
+    (header := tmp_path / "lengths.h").write_text(
+        """#include <math.h>
+        float across[16], along[16], lengths[16];
+        __attribute__((noinline)) void measure(void) {
+            for (int i = 0; i < 16; i++)
+                lengths[i] = sqrtf(across[i] * across[i] + along[i] * along[i]);
+        }"""
+    )
+    body = """READ; memcpy(along, x, sizeof along); dense(across, x, w1, g, 16, INPUTS);
+        measure(); dense(y, lengths, w2, b2, OUTPUTS, 16); WRITE;"""
+    flags = ("-O3", "-march=haswell", "-ffast-math", "-include", header)
+    program = c_program(tmp_path, body, *flags, compiler="clang")
+    model = recovered(program)
+    assert "Where" not in op_counts(model)
+    program.assert_equals(model, 0 * FRESH)
+
+
+def test_a_test_for_an_earlier_layers_nan_stays_before_a_clamp(tmp_path):
+    body = """READ; dense(h, x, w1, g, HIDDEN, INPUTS);
+        for (int i = 0; i < HIDDEN; i++) h[i] /= h[i] * h[i] + h[i];
+        activate(h); dense(y, h, w2, b2, OUTPUTS, HIDDEN); WRITE;"""
+    clamp = "({ float above = v > -1 ? v : -1; v != v ? v : above < 2 ? above : 2; })"
+    program = c_program(tmp_path, body, f"-DACTIVATION={clamp}", compiler="clang")
+    model = recovered(program)
+    program.assert_equals(model, FRESH)
+    assert np.isnan(program.output(0 * FRESH)).all()
+    assert np.isnan(predict(model, 0 * FRESH)).all()
