@@ -136,7 +136,8 @@ def test_the_fused_attention_of_aotinductor_has_a_softmax(compiled):
         "v < -3.40282347e38f ? 7 : v",
         "{ volatile float t = isnan(v) ? NAN : x[i % INPUTS]; float u = t; u > -5 ? u : -5; }",
         "{ volatile float t = isnan(sqrtf(x[i % INPUTS] + 1e4f)) ? NAN : v; fmaxf(t, -5); }",
-        "{ float z = sqrtf(x[i % INPUTS] + 1e4f); volatile float t = z != z ? z : v; fmaxf(t, -5); }",
+        "{ float z = sqrtf(x[i % INPUTS] + 1e4f); volatile float t = z != z ? z : v;"
+        "  fmaxf(t, -5); }",
     ],
 )
 def test_a_trigger_for_an_overflow_or_a_nan_is_kept(tmp_path, activation):
