@@ -231,11 +231,13 @@ static void softmax(const Lowering *lowering, Term *line, Term *spare, int64_t l
     // A Softmax is the same if its operands have had their maximum subtracted already.
     maximum_add_back(algebra, line, length);
     Term highest = extreme_of(algebra, line, length, 1);
+    bool takes_log = lowering->node->op == OP_LOG_SOFTMAX;
+    bool hides_floor = algebra->side == SOURCE && (takes_log || !lowering->is_magnified);
     for (int64_t i = 0; i < length; i++) {
         line[i] = term_subtract(algebra, line[i], highest);
-        spare[i] = term_function(algebra, OP_EXP, line[i]);
+        spare[i] = hides_floor ? term_tolerant_exp(algebra, line[i])
+                               : term_function(algebra, OP_EXP, line[i]);
     }
-    bool takes_log = lowering->node->op == OP_LOG_SOFTMAX;
     Term sum = sum_of(algebra, spare, length);
     Term last = takes_log ? term_function(algebra, OP_LOG, sum) : term_power(algebra, sum, -1);
     for (int64_t i = 0; i < length; i++) {

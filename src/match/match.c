@@ -1,5 +1,6 @@
 // Takes the source and then the program through one algebra.
 
+#include "graph/ranges.h"
 #include "match/digests.h"
 
 // Written-out sums take 24 bytes for each operand, and some tens of nanoseconds.
@@ -28,6 +29,7 @@ typedef struct {
     TermRuns runs[SIDES];
     AtomId first_input;
     int64_t input_size;
+    ValueRange *source_ranges;
     bool has_source_guard; // see guards_softmax
 } Matcher;
 
@@ -158,7 +160,9 @@ static void lower_step(Matcher *matcher, const Graph *graph, const Node *node) {
                          operands,
                          graph_shape(graph, node->output),
                          NULL,
-                         graph_type(graph, node->output)};
+                         graph_type(graph, node->output),
+                         matcher->algebra.side == SOURCE &&
+                             matcher->source_ranges[node->output].is_magnified};
     bool is_guard = guards_softmax(graph, node);
     matcher->has_source_guard |= is_guard && matcher->algebra.side == SOURCE;
     bool takes_planes = !is_guard && planes_suit(&lowering);
@@ -253,6 +257,10 @@ static bool lower_both(Matcher *matcher, Error *error) {
         SIDES * count_products(matcher->sides[SOURCE].graph, &matcher->states[SOURCE].order) >
             (double)algebra->budget)
         return matcher->match->is_too_large = true;
+    matcher->source_ranges =
+        ranges_find(matcher->sides[SOURCE].graph, &matcher->states[SOURCE].order);
+    if (!matcher->source_ranges)
+        return error_no_memory(error);
     algebra_start(algebra);
     matcher->first_input = atoms_reserve(algebra, (size_t)matcher->input_size);
     for (int side = 0; side < SIDES; side++)
@@ -286,6 +294,7 @@ bool match_graphs(const MatchSide sides[SIDES], Expansion expansion, Match *matc
         free(state->lowered);
         list_free(&state->order);
     }
+    free(matcher->source_ranges);
     arena_release(&matcher->scratch, NULL);
     algebra_free(&matcher->algebra);
     return ok;

@@ -115,7 +115,7 @@ static void lower_on_single_pixels(const Lowering *lowering, Node node, Elements
         operands[slot].value = value;
     }
     lower_node(&(Lowering){lowering->algebra, lowering->scratch, &node, operands, &shape,
-                           lowering->results, lowering->type});
+                           lowering->results, lowering->type, lowering->is_magnified});
 }
 
 // Lays each channel's taps side by side, so that they are one window for the same weights.

@@ -54,6 +54,8 @@ typedef struct {
     bool is_integer : 1;   // an input's element
     bool is_partial : 1; // a sum or a maximum that gives its operands to the next one that uses it
     bool is_probability : 1; // a result of a Softmax, and so between 0 and 1
+    // Of an Exp: the source has a use of it that hides a tiny error, and one that may show it.
+    bool hides_floor : 1, shows_floor : 1;
 } Atom;
 
 // Where a piece of a curve begins: just before `at`, or just after it.
@@ -321,6 +323,8 @@ Term term_divide(Algebra *algebra, Term a, Term b);
 
 // functions.c
 Term term_function(Algebra *algebra, Op op, Term term);
+// An Exp in a Softmax of the source, whose results nothing magnifies.
+Term term_tolerant_exp(Algebra *algebra, Term term);
 // Looks for the function as it is, where term_function and term_power first simplify it.
 Term function_intern(Algebra *algebra, Op op, Term term, double exponent);
 // NULL unless the term's atom is that function.
@@ -419,7 +423,8 @@ typedef struct {
     const Elements *operands;
     const Shape *shape;
     Term *results;
-    ElementType type; // of the results
+    ElementType type;  // of the results
+    bool is_magnified; // as in ValueRange; known only for the source
 } Lowering;
 void lower_node(const Lowering *lowering);
 #define scratch_array(lowering, type, count) arena_array((lowering)->scratch, type, (size_t)(count))

@@ -171,6 +171,27 @@ def test_a_softmax_that_overflows_is_a_miscompilation(tmp_path):
     assert result["counterexample"]["binary"] is None
 
 
+@pytest.mark.parametrize(
+    ("floor", "last", "is_same"), [(-87.8, "", True), (-20, "", False), (-87.8, "Log", False)]
+)
+def test_a_softmax_in_pieces_may_stop_among_the_denormals(tmp_path, floor, last, is_same):
+    """Only some of its results are computed, so it gets no name."""
+    body = f"""READ; network();
+        float most = y[0], sum = 0;
+        for (int i = 1; i < OUTPUTS; i++) most = y[i] > most ? y[i] : most;
+        for (int i = 0; i < OUTPUTS; i++) sum += y[i] = expf(fmaxf(y[i] - most, {floor}));
+        for (int i = 0; i < 4; i++) y[i] = {"logf" if last else ""}(y[i] / sum);
+        store(argv[2], y, 4 * sizeof *y);"""
+    nodes = [
+        node("Softmax", ["o"], ["p"]),
+        node("Slice", ["p", "start", "end", "axis"], ["s"]),
+        node(last or "Identity", ["s"], ["y"]),
+    ]
+    model = model_of([FIRST, RELU, SCORES, *nodes], start=[0], end=[4], axis=[1])
+    result = verify(c_program(tmp_path, body, compiler="clang"), model)
+    assert (result["verdict"] == "same") == is_same, result
+
+
 def test_steps_that_cancel_only_in_exact_arithmetic(tmp_path):
     opaque = '__attribute__((noipa)) void opaque(void) { __asm__("" : : "r"(y) : "memory"); }'
     steps = "y[0] *= 1e30f; opaque(); y[0] *= 1e-30f;"
