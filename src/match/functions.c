@@ -98,22 +98,6 @@ Term function_intern(Algebra *algebra, Op op, Term term, double exponent) {
     return atom_use(algebra, atom_add(algebra, atom), 1);
 }
 
-// Among the users of `base` and of its curves: an Exp(x) that hides a floor, where `term` is
-// Max(x, floor).
-static AtomId find_without_floor(Algebra *algebra, AtomId base, Term term, Term floor) {
-    AtomId found = NO_ATOM;
-    for (AtomId id = atom_at(algebra, base)->first_user; id && !found;
-         id = atom_at(algebra, id)->next) {
-        Atom user = *atom_at(algebra, id);
-        if (user.kind == ATOM_CURVE)
-            found = find_without_floor(algebra, id, term, floor);
-        else if (user.hides_floor && !user.shows_floor &&
-                 terms_agree(term_max(algebra, function_operand(algebra, id), floor), term))
-            found = id;
-    }
-    return found;
-}
-
 static Term simplest_function(Algebra *algebra, Op op, Term term) {
     Term softplus;
     if (op == OP_LOG && softplus_of_log(algebra, term, &softplus))
@@ -128,16 +112,6 @@ static Term simplest_function(Algebra *algebra, Op op, Term term) {
 }
 
 Term term_function(Algebra *algebra, Op op, Term term) {
-    // A program's Exp may stop among the denormal numbers. Its Softmax loses that bound when it is
-    // named, but keeps it if it stays in pieces.
-    if (op == OP_EXP && algebra->side == PROGRAM) {
-        Term floor = curve_floor(algebra, term);
-        AtomId power = isfinite(floor.shift) && exp(floor.shift) < FLT_MIN
-                           ? find_without_floor(algebra, term_base(algebra, term), term, floor)
-                           : NO_ATOM;
-        if (power)
-            return atom_use(algebra, power, 1);
-    }
     Term result = simplest_function(algebra, op, term);
     atom_at(algebra, result.atom)->shows_floor |= algebra->side == SOURCE;
     return result;
@@ -147,6 +121,11 @@ Term term_tolerant_exp(Algebra *algebra, Term term) {
     Term result = simplest_function(algebra, OP_EXP, term);
     atom_at(algebra, result.atom)->hides_floor = term_as_function(algebra, result, OP_EXP) != NULL;
     return result;
+}
+
+bool term_has_tolerant_exp(const Algebra *algebra, Term term) {
+    const Atom *power = atom_at(algebra, function_find(algebra, OP_EXP, term, 0).atom);
+    return power->hides_floor && !power->shows_floor;
 }
 
 // The low bits of an operator's key say which it is.

@@ -89,7 +89,10 @@ static Term lower_binary(const Lowering *lowering, Term a, Term b) {
     case OP_MUL: return term_multiply(algebra, a, b);
     case OP_DIV: return cast(algebra, term_divide(algebra, a, b), TYPE_FLOAT64, lowering->type);
     case OP_MOD: return term_modulo(algebra, a, b, lowering->node->attributes.truncates);
-    case OP_MAX: return term_max(algebra, a, b);
+    case OP_MAX:
+        return lowering->is_floor_of_exp && term_has_tolerant_exp(algebra, a)
+                   ? a
+                   : term_max(algebra, a, b);
     case OP_MIN: return term_min(algebra, a, b);
     case OP_PRELU:
         return b.atom ? term_select(algebra, term_test(algebra, OP_LESS, a),

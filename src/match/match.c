@@ -9,7 +9,7 @@ static const int64_t EXPANSION_BUDGET = 50000000;
 // What is known of a value. Its terms are in the Match, until their last use.
 typedef struct {
     size_t size; // of its terms
-    bool is_planar;
+    bool is_planar, is_floor_of_exp;
     int uses;
 } Lowered;
 
@@ -53,6 +53,20 @@ static void take_digest(Matcher *matcher, ValueId id) {
             state->largest_scale = fabs(terms[i].scale);
 }
 
+// A program's Exp may stop among the denormal numbers. Its Softmax loses that Max when it is named,
+// but keeps it if it stays in pieces.
+static void find_floors_of_exps(const Graph *graph, SideState *state) {
+    FOR_EACH_NODE (node, graph, &state->order) {
+        const Node *max = node->op == OP_EXP ? graph_producer(graph, node->inputs.items[0]) : NULL;
+        if (!max || max->op != OP_MAX || state->lowered[max->output].uses > 1)
+            continue;
+        const Value *floor = graph_value(graph, max->inputs.items[1]);
+        state->lowered[max->output].is_floor_of_exp =
+            floor->data && shape_size(&floor->shape) == 1 &&
+            exp(graph_constant_element(floor, 0)) < FLT_MIN;
+    }
+}
+
 static void start_side(Matcher *matcher, int side) {
     const Graph *graph = matcher->sides[side].graph;
     SideState *state = &matcher->states[side];
@@ -67,6 +81,8 @@ static void start_side(Matcher *matcher, int side) {
             state->lowered[*input].uses++;
     FOR_EACH (const ValueId *, output, &graph->outputs)
         state->lowered[*output].uses++;
+    if (side == PROGRAM)
+        find_floors_of_exps(graph, state);
 }
 
 // Makes room for the value's terms, in place of any that it has.
@@ -162,7 +178,8 @@ static void lower_step(Matcher *matcher, const Graph *graph, const Node *node) {
                          NULL,
                          graph_type(graph, node->output),
                          matcher->algebra.side == SOURCE &&
-                             matcher->source_ranges[node->output].is_magnified};
+                             matcher->source_ranges[node->output].is_magnified,
+                         state->lowered[node->output].is_floor_of_exp};
     bool is_guard = guards_softmax(graph, node);
     matcher->has_source_guard |= is_guard && matcher->algebra.side == SOURCE;
     bool takes_planes = !is_guard && planes_suit(&lowering);

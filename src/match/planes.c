@@ -114,8 +114,11 @@ static void lower_on_single_pixels(const Lowering *lowering, Node node, Elements
                          .shape = without_planes(operands[slot].value->shape)};
         operands[slot].value = value;
     }
-    lower_node(&(Lowering){lowering->algebra, lowering->scratch, &node, operands, &shape,
-                           lowering->results, lowering->type, lowering->is_magnified});
+    Lowering pixels = *lowering;
+    pixels.node = &node;
+    pixels.operands = operands;
+    pixels.shape = &shape;
+    lower_node(&pixels);
 }
 
 // Lays each channel's taps side by side, so that they are one window for the same weights.

@@ -325,6 +325,8 @@ Term term_divide(Algebra *algebra, Term a, Term b);
 Term term_function(Algebra *algebra, Op op, Term term);
 // An Exp in a Softmax of the source, whose results nothing magnifies.
 Term term_tolerant_exp(Algebra *algebra, Term term);
+// Whether the source takes the term's Exp only in that way.
+bool term_has_tolerant_exp(const Algebra *algebra, Term term);
 // Looks for the function as it is, where term_function and term_power first simplify it.
 Term function_intern(Algebra *algebra, Op op, Term term, double exponent);
 // NULL unless the term's atom is that function.
@@ -423,8 +425,9 @@ typedef struct {
     const Elements *operands;
     const Shape *shape;
     Term *results;
-    ElementType type;  // of the results
-    bool is_magnified; // as in ValueRange; known only for the source
+    ElementType type;     // of the results
+    bool is_magnified;    // as in ValueRange; known only for the source
+    bool is_floor_of_exp; // see find_floors_of_exps
 } Lowering;
 void lower_node(const Lowering *lowering);
 #define scratch_array(lowering, type, count) arena_array((lowering)->scratch, type, (size_t)(count))
