@@ -74,11 +74,13 @@ static Filter examine(const Contraction *contraction, Group group) {
             filter.rank = rank < filter.rank ? rank : filter.rank;
         }
     }
-    filter.is_done = is_separate || (is_whole && filter.weight_count == 1);
+    bool shares_weight = is_whole && filter.weight_count == 1;
+    // A sum that lists none of its products has no weight and no tensor to go by.
+    filter.is_done = is_separate || shares_weight || filter.weight_count == 0;
     FOR_EACH_SUM (&filter, sum)
-        contraction->results[sum] = is_separate      ? PRODUCTS_ARE_SEPARATE
-                                    : filter.is_done ? PRODUCTS_SHARE_WEIGHT
-                                                     : unlifted(UNLIFTED_CONTRACTION);
+        contraction->results[sum] = is_separate     ? PRODUCTS_ARE_SEPARATE
+                                    : shares_weight ? PRODUCTS_SHARE_WEIGHT
+                                                    : unlifted(UNLIFTED_CONTRACTION);
     return filter;
 }
 

@@ -141,11 +141,12 @@ static Term gather_operands(Algebra *algebra, size_t mark, SumKind kind, const d
     return constant;
 }
 
-// Leaves each atom once, in order. Returns how much of the coefficients has cancelled.
+// Leaves each atom once, in order. Returns how much more of the coefficients has cancelled than
+// does in any layers that are multiplied out. That much would hide a changed bias.
 static double collect_operands(Algebra *algebra, size_t mark) {
     Term *operands = algebra->stack.items + mark;
     size_t count = algebra->stack.count - mark, kept = 0;
-    double cancelled = 0;
+    double cancelled = 0, left = 0;
     terms_sort(operands, count);
     for (size_t i = 0; i < count;) {
         Term total = operands[i];
@@ -156,13 +157,14 @@ static double collect_operands(Algebra *algebra, size_t mark) {
             apart += fabs(operands[i].scale);
         }
         cancelled += total.atom ? apart - fabs(total.scale) : 0;
+        left += total.atom ? fabs(total.scale) : 0;
         if (total.atom && fabs(total.scale) > EXACT_BOUND * total.shift)
             operands[kept++] = total;
         else
             atom_drop(algebra, total.atom);
     }
     algebra->stack.count = mark + kept;
-    return cancelled;
+    return fmax(cancelled - LARGEST_EXCESS * left, 0);
 }
 
 static Term intern_sum(Algebra *algebra, size_t mark, SumKind kind) {

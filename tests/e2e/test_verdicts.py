@@ -279,11 +279,18 @@ def test_a_random_graph_is_the_same_and_its_mutant_is_not(recipe, tmp_path):
     pytest.fail("no mutant changed the function")
 
 
-def test_a_product_of_constants_in_doubles_is_no_printed_score(tmp_path):
-    # This program still has one in a register when it makes a call after its last layer.
-    source = build(random_plan(311191, lacks_of("c-gcc")))
-    mutant = mutate(source, 311191, lacks_of("c-gcc"))
-    outcome = try_mutant(source, mutant, "c-gcc", PRODUCT, tmp_path)
+@pytest.mark.parametrize(
+    ("seed", "recipe"),
+    [
+        pytest.param(311191, "c-gcc", id="a product of doubles stays in a register"),
+        pytest.param(413008, "tvm-relax-default", id="a bias changes where many weights cancel"),
+        pytest.param(413165, "iree", id="a sum lists none of its products"),
+    ],
+)
+def test_a_rare_kind_of_mutant_is_found(seed, recipe, tmp_path):
+    source = build(random_plan(seed, lacks_of(recipe)))
+    mutant = mutate(source, seed, lacks_of(recipe))
+    outcome = try_mutant(source, mutant, recipe, PRODUCT, tmp_path)
     assert outcome.verdict in (Verdict.FOUND, Verdict.MISPLACED), outcome.detail
 
 
