@@ -118,8 +118,8 @@ struct Formula {
 
     // See bit_formulas.h.
     Namer *namer;
-    LIST(uint64_t)
-    open_bits;    // up to the latest node that is open: a hash, above its RESTS_ON_ bits
+    // For each node up to the latest that is open: a hash, above its RESTS_ON_ bits.
+    LIST(uint64_t) open_bits;
     Map nameless; // the hashes of the steps on the way to a name
     LIST(BitTable) tables;
     LIST(Approximation) approximations;
