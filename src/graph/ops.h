@@ -207,7 +207,8 @@ typedef struct {
     // placeholder.
     ExpLimits limits;
     Refinement refinement;
-    bool is_spelled_out; // it ends arithmetic that fitted no operator; this changes no result
+    bool follows_overflow; // a Where for the NaN of a Refinement whose operand has overflowed
+    bool is_spelled_out;   // it ends arithmetic that fitted no operator; this changes no result
     PlaceholderNote note;
 } Attributes;
 

@@ -164,10 +164,14 @@ static bool may_be_zero(const Graph *graph, ValueId id, const ValueRange *all) {
     return false;
 }
 
+static bool is_bounded(ValueRange range) {
+    return isfinite(range.low) && isfinite(range.high);
+}
+
 static bool may_give_infinity(const Graph *graph, const Node *node, const ValueRange *all,
                               ValueRange result) {
     if (node->op == OP_PLACEHOLDER || !type_is_float(graph_type(graph, node->output)) ||
-        (isfinite(result.low) && isfinite(result.high)))
+        is_bounded(result))
         return false;
     ValueId x = node->inputs.items[0];
     switch (node->op) {
@@ -186,6 +190,18 @@ static bool may_give_infinity(const Graph *graph, const Node *node, const ValueR
         if (all[node->inputs.items[slot]].may_be_infinite)
             return true;
     return false;
+}
+
+static bool may_overflow(const Graph *graph, const Node *node, const ValueRange *all) {
+    int unbounded = 0;
+    FOR_EACH (const ValueId *, input, &node->inputs) {
+        if (all[*input].may_overflow)
+            return true;
+        unbounded +=
+            !is_bounded(all[*input]) && !graph_value(graph, match_root(graph, *input))->data;
+    }
+    bool multiplies = node->op == OP_MUL || node->op == OP_DIV || op_is_contraction(node->op);
+    return node->op == OP_POW ? unbounded > 0 : multiplies && unbounded > 1;
 }
 
 // Whether it can come to 0 / 0, 0 * inf, inf / inf or inf - inf.
@@ -344,8 +360,11 @@ ValueRange ranges_of(const Graph *graph, ValueId id, const ValueRange *all) {
         return value->data ? of_constant(value) : ANYTHING;
     const Node *node = graph_node(graph, value->producer);
     ValueRange range = range_of(graph, node, all);
-    return (ValueRange){range.low, range.high, .may_be_nan = may_give_nan(graph, node, all),
+    return (ValueRange){range.low,
+                        range.high,
+                        .may_be_nan = may_give_nan(graph, node, all),
                         .may_be_infinite = may_give_infinity(graph, node, all, range),
+                        .may_overflow = !is_bounded(range) && may_overflow(graph, node, all),
                         .is_statistic = is_statistic(node, all)};
 }
 

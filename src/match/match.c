@@ -182,11 +182,11 @@ static void lower_step(Matcher *matcher, const Graph *graph, const Node *node) {
                          state->lowered[node->output].is_floor_of_exp};
     bool is_guard = guards_softmax(graph, node);
     matcher->has_source_guard |= is_guard && matcher->algebra.side == SOURCE;
-    bool takes_planes = !is_guard && planes_suit(&lowering);
+    bool takes_planes = !is_guard && !node->attributes.follows_overflow && planes_suit(&lowering);
     for (size_t slot = 0; !takes_planes && slot < node->inputs.count; slot++)
         operands[slot] = as_elements(matcher, operands[slot]);
-    // The source has no result there, so the program may have any.
-    if (is_guard && !matcher->has_source_guard) {
+    // The source has no result there, or has overflowed too, so the program may have any.
+    if ((is_guard && !matcher->has_source_guard) || node->attributes.follows_overflow) {
         static const Node COPY = {.op = OP_RESHAPE};
         lowering.node = &COPY;
         lowering.operands = operands + 2;

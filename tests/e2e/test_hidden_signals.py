@@ -125,6 +125,14 @@ def test_a_step_of_newton_keeps_its_nans(tmp_path, divisor, estimate, exact):
     np.testing.assert_allclose(predict(model, in_tail), program.output(in_tail), atol=1e-4)
 
 
+def test_a_step_of_newton_keeps_the_nan_of_a_square_that_overflows(tmp_path):
+    program = with_estimates(tmp_path, "v * v + 1", INVERSE_ROOT, "1 / sqrtf(g[i])")
+    model = recovered(program)
+    program.assert_equals(model, holding(1e19))
+    assert np.isnan(program.output(holding(2e19))).all()
+    assert np.isnan(predict(model, holding(2e19))).all()
+
+
 @pytest.mark.parametrize("tail", [0, 4])
 def test_a_step_of_newton_in_a_large_loop_keeps_its_nans(tmp_path, tail):
     """Only a loop in which all results take that step is probed."""

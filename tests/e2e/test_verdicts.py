@@ -192,6 +192,28 @@ def test_a_softmax_in_pieces_may_stop_among_the_denormals(tmp_path, floor, last,
     assert (result["verdict"] == "same") == is_same, result
 
 
+@pytest.mark.parametrize(("operator", "is_same"), [("Mul", True), ("Exp", False)])
+def test_an_estimate_may_fail_where_the_source_overflows_too(tmp_path, operator, is_same):
+    """An Exp reaches infinity on ordinary inputs, and the source has the right result there."""
+    size = "v * v" if operator == "Mul" else "expf(v)"
+    body = f"""READ; dense(h, x, w1, b1, HIDDEN, INPUTS);
+        for (int i = 0; i < HIDDEN; i++) {{ float v = h[i]; g[i] = {size} + 1; }}
+        for (int i = 0; i < HIDDEN; i += 4) {{
+            __m128 d = _mm_loadu_ps(g + i), r = _mm_rsqrt_ps(d);
+            _mm_storeu_ps(h + i, r * -0.5f * (d * r * r + -3));
+        }}
+        dense(y, h, w2, b2, OUTPUTS, HIDDEN); WRITE;"""
+    nodes = [
+        node(operator, ["h", "h"] if operator == "Mul" else ["h"], ["s"]),
+        node("Add", ["s", "one"], ["d"]),
+        node("Sqrt", ["d"], ["r"]),
+        node("Div", ["one", "r"], ["a"]),
+    ]
+    program = c_program(tmp_path, body, "-include", "immintrin.h")
+    result = verify(program, model_of([FIRST, *nodes, LAST], one=1.0))
+    assert result["verdict"] == ("same" if is_same else "different"), result
+
+
 def test_steps_that_cancel_only_in_exact_arithmetic(tmp_path):
     opaque = '__attribute__((noipa)) void opaque(void) { __asm__("" : : "r"(y) : "memory"); }'
     steps = "y[0] *= 1e30f; opaque(); y[0] *= 1e-30f;"

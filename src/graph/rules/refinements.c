@@ -21,7 +21,7 @@ ValueId rule_safe_estimate(Rewriter *rewriter, const Node *node) {
         return NO_VALUE;
     const ValueRange *range = &rewriter->facts.items[estimated_operand(node)].range;
     left.fails_at_zero &= !(range->low > 0 || range->high < 0);
-    left.fails_at_infinity &= range->may_be_infinite;
+    left.fails_at_infinity &= range->may_be_infinite || range->may_overflow;
     bool is_same =
         left.fails_at_zero == old.fails_at_zero && left.fails_at_infinity == old.fails_at_infinity;
     return is_same ? NO_VALUE : with_refinement(rewriter->graph, node, left);
@@ -40,9 +40,12 @@ static ValueId add_bounds(Graph *graph, const Node *node, float bound, float nev
     return bounds;
 }
 
-static ValueId nan_if_less(Graph *graph, ValueId low, ValueId high, ValueId otherwise) {
-    ValueId is_less = graph_add_binary(graph, OP_LESS, low, high);
-    return graph_add_where(graph, is_less, graph_add_scalar(graph, TYPE_FLOAT32, NAN), otherwise);
+static ValueId nan_if_less(Graph *graph, ValueId low, ValueId high, ValueId otherwise,
+                           bool follows_overflow) {
+    ValueId operands[] = {graph_add_binary(graph, OP_LESS, low, high),
+                          graph_add_scalar(graph, TYPE_FLOAT32, NAN), otherwise};
+    return graph_add_node(graph, OP_WHERE, operands, COUNT_OF(operands),
+                          &(Attributes){.follows_overflow = follows_overflow});
 }
 
 // a / x -> Where(FLT_MAX < Abs(x), NaN, a / x), and the like for zero and for Sqrt. It waits until
@@ -55,8 +58,9 @@ ValueId rule_failing_estimate(Rewriter *rewriter, const Node *node) {
     ValueId size = graph_add_unary(graph, OP_ABS, estimated_operand(node));
     ValueId result = with_refinement(graph, node, (Refinement){0});
     if (refinement->fails_at_zero)
-        result = nan_if_less(graph, size, add_bounds(graph, node, FLT_MIN, 0), result);
+        result = nan_if_less(graph, size, add_bounds(graph, node, FLT_MIN, 0), result, false);
     if (refinement->fails_at_infinity)
-        result = nan_if_less(graph, add_bounds(graph, node, FLT_MAX, INFINITY), size, result);
+        result = nan_if_less(graph, add_bounds(graph, node, FLT_MAX, INFINITY), size, result,
+                             !rewriter->facts.items[estimated_operand(node)].range.may_be_infinite);
     return result;
 }
