@@ -264,11 +264,18 @@ static Finding find(Formula *formula, const Walk *walk, const Variable *variable
     const MapValue *found = map_find(&known.numbers, variable->hash);
     if (found || known.findings.count == MAX_COMPARED)
         return found ? known.findings.items[found->number - 1] : (Finding){0};
-    Finding finding = compare(walk, variable->steps);
-    if (list_push(&known.findings, finding))
-        formula_remember(formula, &known.numbers, variable->hash, known.findings.count);
-    else
+    // Unrolled code has one formula with its steps in many orders.
+    Curve curve = curve_of(walk, variable->steps, false);
+    uint64_t hash = curve.count > MAX_CURVE_STEPS ? variable->hash : curve_hash(&curve, known.seed);
+    found = map_find(&known.numbers, hash);
+    Finding finding =
+        found ? known.findings.items[found->number - 1] : compare(walk, variable->steps);
+    if (!list_push(&known.findings, finding)) {
         formula->exhausted = true;
+        return finding;
+    }
+    formula_remember(formula, &known.numbers, hash, known.findings.count);
+    formula_remember(formula, &known.numbers, variable->hash, known.findings.count);
     return finding;
 }
 

@@ -213,9 +213,15 @@ static void store_aligned(Memory *memory, uint64_t address, const Word *word) {
         memory->work_at_store = memory->formula->dynamic_work;
 }
 
+static uint32_t size_bits(size_t size) {
+    return UINT32_MAX >> (32 - 8 * size);
+}
+
 Word memory_load_part(Memory *memory, uint64_t address, size_t size, uint32_t site) {
     size_t skip = address % 4;
     Word words[2] = {load_aligned(memory, address - skip)};
+    if (skip + size <= 4 && words[0].count == 0 && words[0].tag <= TAG_UNNAMED)
+        return word_concrete((uint32_t)(words[0].bits >> 8 * skip & size_bits(size)));
     if (skip + size > 4)
         words[1] = load_aligned(memory, address - skip + 4);
     Byte bytes[2 * WORD_BYTES];
@@ -237,8 +243,22 @@ static bool is_overwritten(Formula *formula, const Word *old, const Word *part) 
     return !word_is_dynamic(part) || !op_is_opaque(formula_op(formula, tag));
 }
 
+// Flags and text, which need no tags. False if the word holds tensor data, or if two are met.
+static bool store_constant_part(Memory *memory, uint64_t address, uint32_t bits, size_t size) {
+    size_t skip = address % 4;
+    Word word = load_aligned(memory, address - skip);
+    if (skip + size > 4 || word_is_dynamic(&word))
+        return false;
+    uint32_t mask = size_bits(size) << 8 * skip;
+    word = word_of((word.bits & ~mask) | (bits << 8 * skip & mask), TAG_UNNAMED);
+    store_aligned(memory, address - skip, &word);
+    return true;
+}
+
 void memory_store_part(Memory *memory, uint64_t address, const Word *part, size_t size,
                        uint32_t site) {
+    if (!word_is_dynamic(part) && store_constant_part(memory, address, part->bits, size))
+        return;
     Formula *formula = memory->formula;
     uint64_t work = formula->dynamic_work;
     uint64_t stores = memory->dynamic_stores;

@@ -151,6 +151,32 @@ bool curve_read(const Rewriter *rewriter, const Node *node, ValueId variable, bo
            !skips_an_operand(rewriter, node, curve);
 }
 
+uint64_t curve_hash(const Curve *curve, uint64_t seed) {
+    uint64_t hashes[MAX_CURVE_STEPS], hash = seed;
+    for (int i = 0; i < curve->count; i++) {
+        const CurveStep *step = &curve->steps[i];
+        const float settings[] = {step->alpha, step->beta, step->limits.valid_below,
+                                  step->limits.starts_at, step->limits.stops_at};
+        hash = hash_mix(hash_mix(seed, step->op), step->bits.op);
+        hash =
+            hash_mix(hash, step->refinement.fails_at_zero + 2 * step->refinement.fails_at_infinity);
+        for (size_t k = 0; k < COUNT_OF(settings); k++)
+            hash = hash_mix(hash, bits_of_float(settings[k]));
+        for (uint32_t k = 0; k < step->bits.count; k++)
+            hash = hash_mix(hash, step->bits.entries[k]);
+        uint64_t operands[COUNT_OF(step->operands)] = {0};
+        for (int k = 0; k < step->arity; k++)
+            operands[k] = step->operands[k] == VARIABLE   ? seed
+                          : step->operands[k] == A_NUMBER ? bits_of_float(step->numbers[k])
+                                                          : hashes[step->operands[k]];
+        bool swaps = (step->op == OP_ADD || step->op == OP_MUL) && !step->bits.op &&
+                     operands[0] > operands[1];
+        hashes[i] = hash =
+            hash_mix(hash_mix(hash_mix(hash, operands[swaps]), operands[!swaps]), operands[2]);
+    }
+    return hash;
+}
+
 bool curve_is_same(const Curve *a, const Curve *b) {
     bool is_same = a->count == b->count && a->least == b->least && a->most == b->most &&
                    a->is_magnified == b->is_magnified;

@@ -62,5 +62,7 @@ bool curve_is_near(const Curve *curve, const Curve *reference, double *differenc
 // Up to which number it is that close. Any number below `needed` may stand for another such.
 float curve_is_near_below(const Curve *curve, const Curve *reference, float needed,
                           double *difference);
+// Equal for curves that compute the same steps, in whatever order.
+uint64_t curve_hash(const Curve *curve, uint64_t seed);
 // Whether they have the same steps.
 bool curve_is_same(const Curve *a, const Curve *b);
