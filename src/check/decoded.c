@@ -42,7 +42,7 @@ bool decoded_change_file(const Study *study, const DataFile *file, size_t kept, 
     Run run;
     Error problem = {0};
     *fills_buffer = run_start(&run, &subject, NULL, &problem) &&
-                    target_read(run.thread, buffer->address, bytes, buffer->size) &&
+                    run_transfer_buffer(&run, buffer, bytes, buffer->size, false, &problem) &&
                     memcmp(bytes, buffer->bytes.items, buffer->size) != 0;
     run_end(&run);
     return problem.kind == ERROR_NONE || problem.kind == ERROR_PROGRAM ||

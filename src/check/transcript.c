@@ -32,7 +32,7 @@ FrameLayout frame_layout(const Subject *subject, const Graph *graph, const DataF
         if (input->offset < begin && is_used(graph, graph->inputs.items[i]))
             begin = input->offset;
     }
-    begin = begin < end && (file->bytes.count - begin) % (end - begin) == 0 ? begin : 0;
+    begin = begin < end && (file->bytes.count - begin) % (end - begin) == 0 ? begin : file->header;
     uint64_t size = end - begin;
     uint64_t all = file->bytes.count - begin;
     return (FrameLayout){begin, size, size > 0 && all % size == 0 ? all / size : 0};

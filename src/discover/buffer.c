@@ -108,38 +108,51 @@ static void keep_used_parts(DataFile *buffer, const MemoryRanges *parts, const U
     narrow(buffer, begin, end);
 }
 
-static bool take_sample(const Subject *subject, DataFile *buffer, Error *error) {
+bool buffer_take_sample(const Subject *subject, DataFile *buffer, Error *error) {
     if (!list_reserve(&buffer->bytes, buffer->size))
         return error_no_memory(error);
     buffer->bytes.count = buffer->size;
     Run run;
-    bool ok =
-        run_start(&run, subject, NULL, error) &&
-        (target_read(run.thread, buffer->address, buffer->bytes.items, buffer->size) ||
-         error_set(error, ERROR_PROGRAM, "the program made its input elsewhere when run again"));
+    bool ok = run_start_and_keep(&run, subject, error) &&
+              run_transfer_buffer(&run, buffer, buffer->bytes.items, buffer->size, false, error);
     run_end(&run);
     return ok;
+}
+
+DataFile *buffer_new(Observation *observation, MemoryRange range, Start start, Error *error) {
+    DataFile *buffer = calloc(1, sizeof *buffer);
+    if (!buffer || !list_push(&observation->buffers, buffer)) {
+        free(buffer);
+        (void)error_no_memory(error);
+        return NULL;
+    }
+    buffer->address = range.address;
+    buffer->size = range.size;
+    buffer->start = start;
+    buffer->order = observation->buffers.count;
+    snprintf(buffer->path, sizeof buffer->path, "a generated input");
+    return buffer;
+}
+
+Subject buffer_subject(const Subject *base, const DataFile *buffer) {
+    Subject subject = *base;
+    subject.start = buffer->start;
+    subject.input_count = 1;
+    subject.inputs[0] = (Input){.file = buffer, .size = buffer->size / 4 * 4};
+    return subject;
 }
 
 bool buffer_make_input(Observation *observation, const Subject *base, const Factor *operand,
                        DataFile **result, Error *error) {
     *result = NULL;
-    DataFile *buffer = calloc(1, sizeof *buffer);
-    if (!buffer || !list_push(&observation->buffers, buffer)) {
-        free(buffer);
-        return error_no_memory(error);
-    }
     const MemoryRanges *parts = &operand->parts;
-    buffer->address = parts->items[0].address;
-    buffer->size = list_last(parts)->address + list_last(parts)->size - buffer->address;
-    buffer->start = operand->start;
-    buffer->order = observation->buffers.count;
-    snprintf(buffer->path, sizeof buffer->path, "a generated input");
-    Subject subject = *base;
-    subject.start = operand->start;
-    subject.input_count = 1;
-    subject.inputs[0] = (Input){.file = buffer, .size = buffer->size};
-    if (!take_sample(&subject, buffer, error))
+    MemoryRange range = {.address = parts->items[0].address};
+    range.size = list_last(parts)->address + list_last(parts)->size - range.address;
+    DataFile *buffer = buffer_new(observation, range, operand->start, error);
+    if (!buffer)
+        return false;
+    Subject subject = buffer_subject(base, buffer);
+    if (!buffer_take_sample(&subject, buffer, error))
         return false;
     keep_numbers(buffer, operand->seed);
     subject.inputs[0].size = buffer->size;

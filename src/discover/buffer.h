@@ -7,3 +7,8 @@
 // owns the result, which is NULL if the layer uses none.
 bool buffer_make_input(Observation *observation, const Subject *base, const Factor *operand,
                        DataFile **result, Error *error);
+// A buffer that the observation owns, with no sample yet. NULL when memory runs out.
+DataFile *buffer_new(Observation *observation, MemoryRange range, Start start, Error *error);
+// The program with that one input.
+Subject buffer_subject(const Subject *base, const DataFile *buffer);
+bool buffer_take_sample(const Subject *subject, DataFile *buffer, Error *error);

@@ -8,7 +8,8 @@
 
 Subject inputs_none(const Program *program, const Observation *observation) {
     Subject subject = {program, .image = observation->image,
-                       .may_not_exit = observation->was_cut_short};
+                       .may_not_exit = observation->was_cut_short,
+                       .is_interpreter = observation->runs_interpreter};
     FOR_EACH (const DataFile *, file, &observation->files)
         if (file->is_standard_input)
             subject.standard_input = file;
@@ -22,8 +23,8 @@ bool inputs_include(const Subject *subject, const DataFile *file) {
     return false;
 }
 
-static Input whole_file(const DataFile *file) {
-    return (Input){.file = file, .size = file->size / 4 * 4};
+Input inputs_whole(const DataFile *file) {
+    return (Input){file, file->header, .size = (file->size - file->header) / 4 * 4};
 }
 
 // Another named file, which may be the input of another layer.
@@ -43,7 +44,7 @@ bool inputs_add(const Observation *observation, Subject *subject, const DataFile
     size_t place = subject->input_count++;
     for (; place > 0 && subject->inputs[place - 1].file->order > file->order; place--)
         subject->inputs[place] = subject->inputs[place - 1];
-    subject->inputs[place] = whole_file(file);
+    subject->inputs[place] = inputs_whole(file);
     subject->has_rivals = has_rival(observation, subject);
     // Text may be an input too, by way of a buffer.
     subject->reads_other_data = false;
@@ -81,7 +82,7 @@ bool inputs_add_named(Observation *observation, const char *const *paths, size_t
                              file ? " is given twice" : ": the program does not read that file");
         if (!observation_load(file, error))
             return false;
-        subject->inputs[subject->input_count++] = whole_file(file);
+        subject->inputs[subject->input_count++] = inputs_whole(file);
     }
     return true;
 }
@@ -106,14 +107,78 @@ bool inputs_are_parsed(const Subject *subject, bool *is_parsed, Error *error) {
     return ok;
 }
 
+static bool may_be_decoded(const Observation *observation, const DataFile *file) {
+    bool is_binary = file < observation->files.items + observation->candidate_count;
+    return file->size > 0 && (file->is_named || (is_binary && observation->runs_interpreter)) &&
+           (is_binary || observation_holds_digits(file));
+}
+
+// Weights are floats as they are, and as a rule the larger file.
+static bool is_likelier_input(const DataFile *file, const DataFile *other) {
+    bool holds_floats = observation_holds_floats(file);
+    return holds_floats != observation_holds_floats(other) ? !holds_floats
+                                                           : file->size < other->size;
+}
+
+size_t inputs_list_anchors(const Observation *observation, const DataFile **anchors) {
+    const DataFile *likeliest = NULL, *first = NULL;
+    FOR_EACH (const DataFile *, file, &observation->files) {
+        if (!may_be_decoded(observation, file))
+            continue;
+        first = !first || file->order < first->order ? file : first;
+        likeliest = !likeliest || is_likelier_input(file, likeliest) ? file : likeliest;
+    }
+    size_t count = 0;
+    if (likeliest != first)
+        anchors[count++] = likeliest;
+    if (first)
+        anchors[count++] = first;
+    anchors[count++] = NULL;
+    return count;
+}
+
+// What speaks for a buffer. An engine may repack its weights after the input is ready, but from
+// another file, or from what it had before it read the anchor.
+static int evidence_for(const Observation *observation, const Factor *buffer) {
+    int number = list_last(&buffer->precursors)->file;
+    if (number == NO_FILE)
+        return buffer->precursors.count > 1;
+    return &observation->files.items[number] == buffer->start.anchor ? 2 : -1;
+}
+
 // The input is the factor that came later, unless that is one of many files.
 const Factor *inputs_likelier_factor(const Observation *observation, const FirstLayer *layer) {
     const Factor *a = &layer->operands[0];
     const Factor *b = &layer->operands[1];
+    if (a->kind == FACTOR_IN_BUFFER && b->kind == FACTOR_IN_BUFFER && a->start.anchor &&
+        evidence_for(observation, a) != evidence_for(observation, b))
+        return evidence_for(observation, a) > evidence_for(observation, b) ? a : b;
     bool by_kind = a->kind < FACTOR_IN_FILE || b->kind < FACTOR_IN_FILE ||
                    (a->kind != b->kind && observation->candidate_count > 1 &&
                     !(a->file ? a : b)->file->is_named);
     return (by_kind ? a->kind > b->kind : a->made_at > b->made_at) ? a : b;
+}
+
+bool inputs_scout(Observation *observation, const Subject *base, const DataFile *anchor,
+                  FirstLayer *layer, Error *error) {
+    Error problem = {0};
+    // The anchor may be read by another process, or before the image is loaded.
+    if (!scout(observation, base, (ScoutOptions){.anchor = anchor}, layer,
+               anchor ? &problem : error))
+        return anchor && (problem.kind == ERROR_PROGRAM ||
+                          error_set(error, problem.kind, "%s", problem.message));
+    DataFile *file = inputs_likelier_factor(observation, layer)->file;
+    if (!file)
+        return true;
+    Subject subject = *base;
+    inputs_add(observation, &subject, file);
+    bool is_parsed = file->is_parsed;
+    if (!is_parsed &&
+        (!observation_load(file, error) || !inputs_are_parsed(&subject, &is_parsed, error)))
+        return false;
+    file->is_parsed = is_parsed;
+    return !is_parsed ||
+           scout(observation, base, (ScoutOptions){anchor, .parsed = file}, layer, error);
 }
 
 bool inputs_find_further(Observation *observation, const Subject *known, bool has_other_data,
@@ -121,7 +186,16 @@ bool inputs_find_further(Observation *observation, const Subject *known, bool ha
     *file = NULL;
     if (!has_other_data && (known->start.address || !has_rival(observation, known)))
         return true;
-    if (!scout(observation, known, !has_other_data, layer, error))
+    const DataFile *anchors[MAX_ANCHORS];
+    size_t count = inputs_list_anchors(observation, anchors);
+    ScoutOptions options = {known->start.anchor, .is_brief = !has_other_data};
+    // A program may make the input of another network before it reads any file.
+    if (!known->start.address && !has_other_data && count > 1)
+        options.anchor = anchors[count - 2];
+    for (size_t i = 0; options.anchor && !known->start.address && i < known->input_count; i++)
+        if (known->inputs[i].file->order < options.anchor->order)
+            options.anchor = known->inputs[i].file;
+    if (!scout(observation, known, options, layer, error))
         return false;
     const Factor *operand = inputs_likelier_factor(observation, layer);
     Subject base = inputs_none(known->program, observation);

@@ -18,6 +18,7 @@
 // How long a program may go on without reading anything new, and how long while it has yet to read
 // what it was given.
 enum { PATIENCE_SECONDS = 2, LONG_PATIENCE_SECONDS = 30, MAX_PIPED_BYTES = 128 << 20 };
+enum { MANY_SOFTWARE_READS = 100 };
 
 // Also finds it in an argument such as --input=FILE.
 static bool is_named(const Program *program, FileId id) {
@@ -46,10 +47,11 @@ static bool belongs_to_system(DataFile file) {
                                          NULL};
     static const char *const SOFTWARE[] = {
         "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/usr/local/lib/", "/usr/bin/", NULL};
-    if (text_starts_with_any(file.path, TABLES) || strstr(file.path, "/gconv/"))
+    if (text_starts_with_any(file.path, TABLES) || strstr(file.path, "/gconv/") ||
+        strstr(file.path, "/__pycache__/"))
         return true;
     file.size = UINT64_MAX; // how much of it the program reads is not known yet
-    return text_starts_with_any(file.path, SOFTWARE) &&
+    return (text_starts_with_any(file.path, SOFTWARE) || strstr(file.path, "/lib/python")) &&
            !(may_be_input(&file) && observation_holds_numbers(&file));
 }
 
@@ -89,9 +91,13 @@ static bool note_read(Observation *observation, const Program *program,
         return true;
     if (file.is_standard_input)
         snprintf(file.path, sizeof file.path, "standard input");
-    else if (!transfer->is_regular || !target_file_path(thread, transfer->fd, file.path) ||
-             (!file.is_named && belongs_to_system(file)))
+    else if (!transfer->is_regular || !target_file_path(thread, transfer->fd, file.path))
         return true;
+    if (!file.is_named && belongs_to_system(file)) {
+        observation->runs_interpreter |=
+            !transfer->is_mapping && ++observation->software_reads > MANY_SOFTWARE_READS;
+        return true;
+    }
     return list_push(&observation->files, file) &&
            keep_bytes(list_last(&observation->files), thread, transfer);
 }
@@ -219,6 +225,31 @@ bool observation_holds_numbers(const DataFile *file) {
     return absurd[0] + absurd[1] <= count / 4 || (file->size % 8 == 0 && absurd[1] == 0);
 }
 
+// The last byte of an ordinary float has one of a few values, and the other three have any.
+bool observation_holds_floats(const DataFile *file) {
+    enum { STRETCH = 256 };
+    unsigned char start[1 << 17];
+    ssize_t size = read_start(file, start, sizeof start), stretches = 0;
+    for (ssize_t at = 0; at + STRETCH <= size; at += STRETCH) {
+        int ordinary[4] = {0};
+        for (int i = 0; i < STRETCH; i++)
+            ordinary[i % 4] += (start[at + i] & 0x7f) >= 0x3a && (start[at + i] & 0x7f) <= 0x41;
+        int lanes = 0;
+        for (int i = 0; i < 4; i++)
+            lanes += ordinary[i] > STRETCH / 8;
+        stretches += lanes == 1;
+    }
+    return 4 * STRETCH * stretches > size;
+}
+
+bool observation_holds_digits(const DataFile *file) {
+    unsigned char start[4096];
+    ssize_t size = read_start(file, start, sizeof start), digits = 0;
+    for (ssize_t i = 0; i < size; i++)
+        digits += isdigit(start[i]) != 0;
+    return 5 * digits > size;
+}
+
 // Code and text are no tensors.
 static bool may_be_input(const DataFile *file) {
     unsigned char start[256];
@@ -291,6 +322,7 @@ void observation_free(Observation *observation) {
     list_free(&observation->files);
     for (size_t i = 0; i < observation->buffers.count; i++) {
         list_free(&observation->buffers.items[i]->bytes);
+        list_free(&observation->buffers.items[i]->deliveries);
         free(observation->buffers.items[i]);
     }
     list_free(&observation->buffers);

@@ -1,9 +1,12 @@
 #include "discover/scout.h"
 
+#include <unistd.h>
+
 #include "record/session.h"
 #include "shadow/bypass.h"
 #include "shadow/origins.h"
 #include "support/bits.h"
+#include "support/clock.h" // DBG
 
 enum {
     // Padding is zeros, so those say little unless the input is nothing else.
@@ -30,9 +33,11 @@ typedef struct {
 
 typedef struct {
     Observation *observation;
+    ScoutOptions options;
     Session session;
     Modules modules;
     Origins origins;
+    Traffic traffic;
     uint32_t time;
     LIST(uint64_t) loops;             // by frame: a number for the loop that it is in
     LIST(Moment) moments;             // by time, less one
@@ -94,7 +99,10 @@ static bool count_products(Scout *scout, Error *error) {
 static int file_number(const Scout *scout, const Transfer *transfer) {
     const Observation *observation = scout->observation;
     for (size_t i = 0; i < observation->candidate_count; i++)
-        if (file_id_equal(observation->files.items[i].id, transfer->file))
+        if (observation->files.items[i].is_standard_input
+                ? transfer->fd == STDIN_FILENO &&
+                      &observation->files.items[i] == scout->options.parsed
+                : file_id_equal(observation->files.items[i].id, transfer->file))
             return (int)i;
     return NO_FILE;
 }
@@ -106,6 +114,11 @@ static bool note_read(Scout *scout, Error *error) {
     int file = file_number(scout, transfer);
     if (run_input_file(&session->run, transfer->file) || (file == NO_FILE && transfer->is_mapping))
         return true;
+    uint64_t offset = transfer->offset;
+    for (int i = 0; i < transfer->piece_count; offset += transfer->pieces[i++].size)
+        traffic_note_read(session->machine, transfer->pieces[i], file, offset);
+    if (file != NO_FILE && &scout->observation->files.items[file] == scout->options.parsed)
+        file = NO_FILE;
     bool ok = true;
     for (int i = 0; ok && i < transfer->piece_count; i++) {
         Batch batch = {transfer->pieces[i].address,
@@ -155,6 +168,7 @@ static bool take_in_pause(Scout *scout, Error *error) {
         return false;
     Moment moment = {scout->time++, call_stack_depth(&session->stack), pause->address,
                      pause->total_hits};
+    scout->traffic.time = scout->time;
     return (follow_loops(scout) && list_push(&scout->moments, moment)) || error_no_memory(error);
 }
 
@@ -168,22 +182,28 @@ static bool is_idle(Scout *scout) {
     return session->subject->may_not_exit && scout->idle_pauses > IDLE_PAUSES;
 }
 
-static bool run_to_layer(Scout *scout, const Subject *known, bool is_brief, Error *error) {
+static bool run_to_layer(Scout *scout, const Subject *known, Error *error) {
     Session *session = &scout->session;
     Tag tags[MAX_INPUTS];
-    bool ok = session_number_inputs(known, tags, error) &&
-              session_start_early(session, known, tags, &scout->modules, error);
+    bool ok =
+        session_number_inputs(known, tags, error) &&
+        session_start_early(session, known, scout->options.anchor, tags, &scout->modules, error);
     scout->origins.machine = session->machine;
+    if (!ok)
+        return false;
     // Without a pause there, a layer's first turn would count as a part of making its input.
-    if (ok)
-        machine_report_nests(session->machine);
+    machine_report_nests(session->machine);
+    scout->traffic.time = scout->time;
+    machine_watch_traffic(session->machine, &scout->traffic);
+    ok = !session->has_transfer || note_read(scout, error);
     for (bool is_done = false; ok && !is_done;) {
         ok = session_next(session, error);
         is_done = session->pause.happened & (HAPPENED_EXIT | HAPPENED_WAIT);
         ok = ok && (is_done ? count_products(scout, error) : take_in_pause(scout, error));
         is_done |= scout->total_weight >= ENOUGH_VOTES || scout->products >= MAX_PRODUCTS ||
-                   (is_brief && session->activity.sums > 0) || is_idle(scout);
+                   (scout->options.is_brief && session->activity.sums > 0) || is_idle(scout);
     }
+    traffic_settle(session->machine);
     return ok;
 }
 
@@ -258,6 +278,12 @@ static bool list_parts(const BatchRun *run, Factor *factor) {
     return ok;
 }
 
+static Start start_at(Scout *scout, uint64_t address, uint64_t hits) {
+    return (Start){address, hits,
+                   modules_locate(&scout->modules, scout->session.run.thread, address),
+                   scout->options.anchor};
+}
+
 // Code that runs for the first time is cheap to stop at, and shallow code runs alike in every run.
 // Of those the latest is best, since weights that are made before it are plain constants.
 static Start choose_start(Scout *scout, uint32_t from, uint32_t until) {
@@ -268,9 +294,26 @@ static Start choose_start(Scout *scout, uint32_t from, uint32_t until) {
             (moment->hits == best->hits && moment->depth <= best->depth))
             best = moment;
     }
-    return best ? (Start){best->address, best->hits,
-                          modules_locate(&scout->modules, scout->session.run.thread, best->address)}
-                : (Start){0};
+    return best ? start_at(scout, best->address, best->hits) : (Start){0};
+}
+
+static bool trace_back(Scout *scout, MemoryRange buffer, Factor *factor) {
+    if (!precursors_find(&scout->traffic, buffer, factor->seed, factor->made_at,
+                         &factor->precursors))
+        return false;
+    FOR_EACH (Precursor *, precursor, &factor->precursors) {
+        Start *first = &precursor->first_piece;
+        precursor->start =
+            choose_start(scout, (uint32_t)max_of(precursor->from, 1), precursor->until);
+        *first = start_at(scout, first->address, first->hits);
+        if (getenv("DBG"))
+            fprintf(stderr,
+                    "DBG  pre %lx+%lu t %u..%u file %d off %lu pieces %zu start %s hits %lu\n",
+                    precursor->range.address, precursor->range.size, precursor->from,
+                    precursor->until, precursor->file, precursor->offset, precursor->pieces.count,
+                    code_address_text(&precursor->start.code).text, precursor->start.hits); // DBG
+    }
+    return true;
 }
 
 // Words that were overwritten before the layer ran were only a stage on the way.
@@ -317,7 +360,7 @@ static bool describe(Scout *scout, int64_t source, int64_t other, Factor *factor
             (uint32_t)min_of(run.used_at, scout->known_until ? scout->known_until : NEVER));
     factor->kind = factor->start.address ? FACTOR_IN_BUFFER : FACTOR_IN_IMAGE;
     list_free(&run.batches);
-    return ok;
+    return ok && trace_back(scout, (MemoryRange){run.begin, run.end - run.begin}, factor);
 }
 
 static bool choose_first_layer(Scout *scout, FirstLayer *layer, MemoryRanges *staging) {
@@ -338,6 +381,7 @@ static bool choose_first_layer(Scout *scout, FirstLayer *layer, MemoryRanges *st
 static void scout_free(Scout *scout) {
     session_end(&scout->session);
     origins_free(&scout->origins);
+    traffic_free(&scout->traffic);
     list_free(&scout->modules);
     list_free(&scout->loops);
     list_free(&scout->moments);
@@ -345,19 +389,24 @@ static void scout_free(Scout *scout) {
     map_free(&scout->vote_numbers);
 }
 
-bool scout(Observation *observation, const Subject *known, bool is_brief, FirstLayer *layer,
+bool scout(Observation *observation, const Subject *known, ScoutOptions options, FirstLayer *layer,
            Error *error) {
     AUTO_FREE MemoryRanges staging = {0};
     bool ok = true;
     bool has_new_staging = true;
     for (int pass = 0; ok && has_new_staging && pass < MAX_PASSES; pass++) {
-        Scout state = {.observation = observation, .time = 1};
+        Scout state = {observation, options, .time = 1};
         size_t count = staging.count;
         state.origins.staging = staging.items;
         state.origins.staging_count = count;
         first_layer_free(layer);
-        ok = run_to_layer(&state, known, is_brief, error) &&
+        ok = run_to_layer(&state, known, error) &&
              (choose_first_layer(&state, layer, &staging) || error_no_memory(error));
+        if (getenv("DBG"))
+            fprintf(stderr, "DBG scout %.2f anchor %s kinds %d %d made %u %u time %u flows %zu\n",
+                    clock_seconds(), options.anchor ? options.anchor->path : "-",
+                    layer->operands[0].kind, layer->operands[1].kind, layer->operands[0].made_at,
+                    layer->operands[1].made_at, state.time, state.traffic.flows.count); // DBG
         scout_free(&state);
         has_new_staging = staging.count > count;
     }
@@ -365,7 +414,9 @@ bool scout(Observation *observation, const Subject *known, bool is_brief, FirstL
 }
 
 void first_layer_free(FirstLayer *layer) {
-    list_free(&layer->operands[0].parts);
-    list_free(&layer->operands[1].parts);
+    for (int side = 0; side < 2; side++) {
+        list_free(&layer->operands[side].parts);
+        precursors_free(&layer->operands[side].precursors);
+    }
     *layer = (FirstLayer){0};
 }

@@ -7,7 +7,7 @@
 
 static bool fill_with_shapes(const DataFile *file, uint64_t offset, const Shape *shapes,
                              size_t count, Input *inputs) {
-    uint64_t end = file->size / 4 * 4;
+    uint64_t end = file->size - (file->size - file->header) % 4;
     if (count == 0)
         return offset == end;
     for (uint64_t width = 4; width <= 8; width += 4) {
@@ -24,7 +24,8 @@ static bool fill_with_shapes(const DataFile *file, uint64_t offset, const Shape 
 static bool split_by_shapes(Subject *subject, const Shape *shapes, size_t count) {
     Input inputs[MAX_INPUTS];
     if (subject->input_count != 1 ||
-        !fill_with_shapes(subject->inputs[0].file, 0, shapes, count, inputs))
+        !fill_with_shapes(subject->inputs[0].file, subject->inputs[0].offset, shapes, count,
+                          inputs))
         return false;
     memcpy(subject->inputs, inputs, count * sizeof *inputs);
     subject->input_count = count;
@@ -128,8 +129,8 @@ static size_t split_file(const Tracer *tracer, const Input *whole, Tag first, In
     uint64_t offset = 0;
     for (; offset < whole->size && count < room; offset += parts[count++].size) {
         uint64_t size = longest_run_from(tracer, first + (Tag)(offset / 4));
-        parts[count] = (Input){whole->file, offset, size ? size : whole->size - offset,
-                               size == 0 && offset > 0};
+        parts[count] = (Input){whole->file, whole->offset + offset,
+                               size ? size : whole->size - offset, size == 0 && offset > 0};
     }
     if (offset == whole->size)
         return count;
@@ -143,8 +144,8 @@ static bool split_by_calls(const Tracer *tracer, Input input, Tag first, Subject
         Input *part = &finer->inputs[finer->input_count++];
         *part = input;
         for (size_t i = 0; i < tracer->call_ends.count; i++) {
-            int64_t size =
-                4 * ((int64_t)tracer->call_ends.items[i] - first) - (int64_t)input.offset;
+            int64_t size = 4 * ((int64_t)tracer->call_ends.items[i] - first) -
+                           (int64_t)(input.offset - input.file->header);
             part->size = size > 0 && (uint64_t)size < part->size ? (uint64_t)size : part->size;
         }
         input.offset += part->size;

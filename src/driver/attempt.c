@@ -24,7 +24,8 @@ static bool takes_input_as_weights(const Attempt *attempt, const Node *node, con
     const ValueId *operands = node->inputs.items;
     const Shape *shape = &graph_value(graph, node->output)->shape;
     if (may_be_first_weights && node->op == OP_CONV && (marks[operands[0]] & IS_INPUT) &&
-        shape->dims[0] > 1 && shape->dims[1] == 1)
+        shape->dims[1] == 1 &&
+        (shape->dims[0] > 1 || graph_size(graph, operands[1]) > graph_size(graph, operands[0])))
         return true;
     int64_t outputs = shape_size(shape);
     for (int side = 0; side < 2; side++) {
@@ -81,12 +82,15 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
                 ambiguous_region = node->region;
             has_first_layer |= !(*mark & FOLLOWS_CONTRACTION);
         }
+        attempt->has_unlifted_steps |= node->op == OP_PLACEHOLDER &&
+                                       !(*mark & FOLLOWS_CONTRACTION) &&
+                                       !is_contraction(&attempt->recording, node);
         has_later_weights |= has_own_weights(&attempt->recording, node, marks);
         needs_later_frames |= *mark & FROM_LATER_FRAMES;
         combines_frames |=
             (*mark & FROM_FIRST_FRAME) && (*mark & FROM_LATER_FRAMES) && !node_only_moves(node);
         layers += is_contraction(&attempt->recording, node);
-        if (!node_only_moves(node) || is_lookup(graph, node))
+        if ((!node_only_moves(node) && node->op != OP_CAST) || is_lookup(graph, node))
             *mark &= ~(IS_INPUT | IS_WHOLE_INPUT);
         if (node->op == OP_SLICE || node->op == OP_SPLIT || node->op == OP_GATHER)
             *mark &= ~IS_WHOLE_INPUT;

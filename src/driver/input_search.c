@@ -1,5 +1,6 @@
 // Decides which files or buffers are the input, by recording the program on one candidate after
 // another. Weights taken for the input give no network that can be lifted.
+#include "discover/beginning.h"
 #include "discover/buffer.h"
 #include "discover/inputs.h"
 #include "discover/split_inputs.h"
@@ -14,6 +15,7 @@ typedef struct {
     const Factor *operand; // NULL unless the scout has found it
     bool is_long_shot;     // it is taken only if it leaves no doubt, and the others do
     bool is_raw;           // see list_raw_files
+    bool must_not_parse;   // or else it is left for later
 } Candidate;
 
 typedef struct {
@@ -23,6 +25,7 @@ typedef struct {
     Subject base; // with no inputs
     Candidate candidates[MAX_CANDIDATES];
     size_t candidate_count;
+    const DataFile *anchor; // of the scout
     FirstLayer layer;
     LIST(const DataFile *) tried;
     bool has_unwritten_input;
@@ -70,7 +73,8 @@ static bool list_files(Search *search, bool only_likely) {
         DataFile *file = &observation->files.items[i];
         if (search->candidate_count < MAX_CANDIDATES &&
             (!only_likely || inputs_is_likely(observation, file)))
-            search->candidates[search->candidate_count++] = (Candidate){.file = file};
+            search->candidates[search->candidate_count++] =
+                (Candidate){file, .must_not_parse = only_likely};
     }
     return true;
 }
@@ -87,7 +91,7 @@ static bool list_factors_of_first_layer(Search *search, Error *error) {
     if (is_settled(&search->job->best) ||
         (observation->exit_status != 0 && observation->complaint[0]))
         return true;
-    if (!scout(observation, &search->base, false, layer, error))
+    if (!inputs_scout(observation, &search->base, search->anchor, layer, error))
         return false;
     const Factor *first = inputs_likelier_factor(observation, layer);
     const Factor *second = &layer->operands[first == layer->operands];
@@ -114,9 +118,13 @@ static bool is_worth_trying(const Search *search, const DataFile *file) {
            file->size <= MAX_SECOND_GUESS_BYTES;
 }
 
+static uint64_t buffer_count(const Attempt *attempt) {
+    return attempt->subject.inputs[0].size / sizeof(float);
+}
+
 // Whether the file has a number of 1, 2, 4 or 8 bytes for each float of the attempt's input.
 static bool fills_buffer(const Attempt *attempt, const DataFile *file) {
-    uint64_t count = attempt->subject.inputs[0].size / sizeof(float);
+    uint64_t count = buffer_count(attempt);
     return file->size == count || file->size == 2 * count || file->size == 4 * count ||
            file->size == 8 * count;
 }
@@ -124,7 +132,9 @@ static bool fills_buffer(const Attempt *attempt, const DataFile *file) {
 // A buffer of floats may be no more than a file's integers, cast and scaled.
 static bool list_raw_files(Search *search, Error *error) {
     const Attempt *best = &search->job->best;
-    bool begins_at_buffer = best->finding != FOUND_NOTHING && best->subject.inputs[0].file->address;
+    bool begins_at_buffer = best->finding != FOUND_NOTHING &&
+                            best->subject.inputs[0].file->address &&
+                            best->recording.tensors.typed_inputs.count == 0;
     for (size_t i = 0;
          begins_at_buffer && i < search->observation->candidate_count && i < MAX_CANDIDATES; i++) {
         DataFile *file = &search->observation->files.items[i];
@@ -133,10 +143,14 @@ static bool list_raw_files(Search *search, Error *error) {
             continue;
         Subject subject = subject_on(search, file);
         bool is_parsed = false;
+        bool has_header = false;
         if (!fills_buffer(best, file) &&
-            (!observation_load(file, error) || !inputs_are_parsed(&subject, &is_parsed, error)))
+            (!observation_load(file, error) ||
+             (!(is_parsed = file->is_parsed) && !inputs_are_parsed(&subject, &is_parsed, error)) ||
+             (is_parsed && !beginning_guess_header(search->observation, &search->base, file,
+                                                   buffer_count(best), &has_header, error))))
             return false;
-        if (!is_parsed)
+        if (!is_parsed || has_header)
             search->candidates[search->candidate_count++] = (Candidate){file, .is_raw = true};
     }
     return true;
@@ -147,10 +161,6 @@ static bool list_other_files(Search *search, Error *error) {
     return search->job->best.finding != FOUND_NOTHING || search->has_unwritten_input ||
            list_files(search, false);
 }
-
-// Where the candidates come from, in the order in which they are tried.
-static bool (*const SOURCES[])(Search *, Error *) = {list_likely_files, list_factors_of_first_layer,
-                                                     list_raw_files, list_other_files};
 
 // Whether the first computation has stored some of the input's numbers, cast in a way that we can
 // state. Whatever else the program does with the file is then no decoder's work, and must be shown.
@@ -180,33 +190,70 @@ static bool record_candidate(Search *search, const Subject *subject, Attempt *at
     return record_divisions(search, subject, &options, attempt, error);
 }
 
+// A file that the program parses has not been tried, since it may have a header.
+static bool record_file(Search *search, const Candidate *candidate, DataFile *file,
+                        Attempt *attempt, Error *error) {
+    Subject subject = subject_on(search, file);
+    subject.must_not_parse = candidate->must_not_parse;
+    search->was_ignored = false;
+    bool ok = observation_load(file, error) && record_candidate(search, &subject, attempt, error);
+    attempt->subject.must_not_parse = false;
+    if (!ok && error->kind == ERROR_PARSED) {
+        *error = (Error){0};
+        attempt_free(attempt);
+        return file->is_parsed = true;
+    }
+    if (search->was_ignored && file->is_named && !search->job->ignored_file)
+        search->job->ignored_file = file;
+    return ok && (list_push(&search->tried, file) || error_no_memory(error));
+}
+
+// `file` may be NULL. `is_taken` says whether its attempt has become the best.
+static bool try_file(Search *search, const Candidate *candidate, DataFile *file, bool is_precursor,
+                     bool *is_taken, Error *error) {
+    Attempt *best = &search->job->best;
+    if (!file || !is_worth_trying(search, file))
+        return true;
+    Attempt attempt = {0};
+    bool ok = record_file(search, candidate, file, &attempt, error);
+    *is_taken = is_settled(&attempt) != is_settled(best) || candidate->is_long_shot
+                    ? is_settled(&attempt)
+                    : attempt_is_more_complete(&attempt, best);
+    *is_taken &= !is_precursor || (is_settled(&attempt) && !attempt.has_unlifted_steps);
+    if (candidate->is_raw)
+        *is_taken = (is_settled(&attempt) ||
+                     (fills_buffer(best, file) && attempt.finding != FOUND_NOTHING)) &&
+                    (attempt.finding == FOUND_WHOLE || has_cast_input(&attempt.recording));
+    file->header = *is_taken ? file->header : 0;
+    attempt_keep_if(*is_taken, best, &attempt);
+    return ok;
+}
+
+// The model begins at the earliest buffer from which all steps can be lifted.
+static bool try_buffer(Search *search, const Candidate *candidate, Error *error) {
+    Beginnings beginnings = {search->observation, &search->base, .factor = candidate->operand};
+    bool ok = beginnings_find(&beginnings, error), is_taken = false;
+    for (DataFile *file;
+         ok && !is_taken && (ok = beginnings_next(&beginnings, &file, error)) && file;)
+        ok = try_file(search, candidate, file, !beginnings_are_over(&beginnings), &is_taken, error);
+    return ok;
+}
+
 static bool try_candidate(Search *search, const Candidate *candidate, Error *error) {
-    Job *job = search->job;
-    Attempt *best = &job->best;
-    DataFile *file = candidate->file;
+    const Attempt *best = &search->job->best;
     if (!candidate->is_raw && is_settled(best) &&
         (best->finding == FOUND_WHOLE || candidate->is_long_shot))
         return true;
-    if (candidate->operand && candidate->operand->kind == FACTOR_IN_BUFFER &&
-        !buffer_make_input(search->observation, &search->base, candidate->operand, &file, error))
-        return false;
-    if (!file || !is_worth_trying(search, file))
-        return true;
-    Subject subject = subject_on(search, file);
-    Attempt attempt = {0};
-    search->was_ignored = false;
-    bool ok = (list_push(&search->tried, file) || error_no_memory(error)) &&
-              observation_load(file, error) && record_candidate(search, &subject, &attempt, error);
-    if (search->was_ignored && file->is_named && !job->ignored_file)
-        job->ignored_file = file;
-    bool is_better = is_settled(&attempt) != is_settled(best) || candidate->is_long_shot
-                         ? is_settled(&attempt)
-                         : attempt_is_more_complete(&attempt, best);
-    if (candidate->is_raw)
-        is_better = (is_settled(&attempt) ||
-                     (fills_buffer(best, file) && attempt.finding != FOUND_NOTHING)) &&
-                    (attempt.finding == FOUND_WHOLE || has_cast_input(&attempt.recording));
-    attempt_keep_if(is_better, best, &attempt);
+    return candidate->operand && candidate->operand->kind == FACTOR_IN_BUFFER
+               ? try_buffer(search, candidate, error)
+               : try_file(search, candidate, candidate->file, false, &(bool){false}, error);
+}
+
+static bool try_source(Search *search, bool (*list)(Search *, Error *), Error *error) {
+    search->candidate_count = 0;
+    bool ok = list(search, error);
+    for (size_t i = 0; ok && i < search->candidate_count; i++)
+        ok = try_candidate(search, &search->candidates[i], error);
     return ok;
 }
 
@@ -294,14 +341,16 @@ static bool look_further(Search *search, Error *error) {
 }
 
 static bool guess_input(Search *search, Error *error) {
-    for (size_t source = 0; source < COUNT_OF(SOURCES); source++) {
-        search->candidate_count = 0;
-        if (!SOURCES[source](search, error))
-            return false;
-        for (size_t i = 0; i < search->candidate_count; i++)
-            if (!try_candidate(search, &search->candidates[i], error))
-                return false;
+    const DataFile *anchors[MAX_ANCHORS];
+    size_t anchor_count = inputs_list_anchors(search->observation, anchors);
+    bool ok = try_source(search, list_likely_files, error);
+    for (size_t i = 0; ok && i < anchor_count; i++) {
+        search->anchor = anchors[i];
+        ok = try_source(search, list_factors_of_first_layer, error);
     }
+    if (!ok || !try_source(search, list_raw_files, error) ||
+        !try_source(search, list_other_files, error))
+        return false;
     const Attempt *best = &search->job->best;
     if (best->finding != FOUND_NOTHING && best->subject.inputs[0].file == search->misfit)
         return error_set(error, ERROR_INPUT, "%s", search->misfit_error.message);

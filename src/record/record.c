@@ -91,24 +91,37 @@ static uint64_t stack_of_call(const Session *session, const Plan *plan) {
 typedef struct {
     Plan *plan;
     size_t next_cut;
-    uint64_t last_kernel_site, last_kernel_stack, recursive_site;
+    int repeats; // of the last kernel
+    uint64_t last_kernel, last_kernel_site, last_kernel_stack, recursive_site;
     InnerDispatcher inner;
     size_t inner_region; // that it has been watching
     Activity since_dispatcher;
     bool has_dispatcher_worked; // in the open region
+    bool is_prepared;           // see Plan
     bool is_wrong;              // cutting by calls does not suit the program after all
 } Cutter;
 
 // A loop of calls that the survey has not seen may compute one tensor bit by bit. But a site that
 // comes again at another depth is that of a dispatcher which calls itself for the earlier layers.
+// An interpreter runs all that follows the network from one site, so there it takes one kernel that
+// comes again and again, and is no part of the printing.
 static void watch_for_loops(Cutter *cutter, const Recorder *recorder) {
-    uint64_t site = recorder->session.pause.address, stack = recorder->session.pause.stack;
+    enum { MAX_REPEATS_OUTSIDE = 4 };
+    const Session *session = &recorder->session;
+    const Span *span = &recorder->spans[SPAN_OF_SUMS];
+    uint64_t site = session->pause.address, stack = session->pause.stack;
     if (recorder->activity.sums == 0 || recorder->recording->tail_start > 0)
         return;
     if (site == cutter->last_kernel_site && stack != cutter->last_kernel_stack)
         cutter->recursive_site = site;
+    uint64_t kernel = span->frames.count > 0 ? list_last(&span->frames)->entry : 0;
+    bool has_branches = machine_open_live_out(session->machine)->tainted_uses.count > 0;
+    cutter->repeats = kernel == cutter->last_kernel && !has_branches ? cutter->repeats + 1 : 0;
     cutter->is_wrong = site == cutter->last_kernel_site && site != cutter->recursive_site &&
-                       !plan_has_call_site(cutter->plan, site);
+                       !plan_has_call_site(cutter->plan, site) &&
+                       (session->stack.frames.count == cutter->plan->dispatchers.count ||
+                        cutter->repeats >= MAX_REPEATS_OUTSIDE);
+    cutter->last_kernel = kernel;
     cutter->last_kernel_site = site;
     cutter->last_kernel_stack = stack;
 }
@@ -139,6 +152,13 @@ static bool is_due(Cutter *cutter, const Recorder *recorder) {
     const Pause *pause = &recorder->session.pause;
     if ((pause->happened & HAPPENED_CALL) && is_at(pause, &recorder->options->extra_cut))
         return true;
+    if (plan->prepared.address && !cutter->is_prepared) {
+        // The machine may not have paused there.
+        cutter->is_prepared =
+            machine_total_hits(recorder->session.machine, plan->prepared.address) >=
+            plan->prepared.total_hits;
+        return is_at(pause, &plan->prepared);
+    }
     if (plan->kind == CUTS_BY_CALLS) {
         if (!(pause->happened & HAPPENED_RETURN) || !is_in_dispatcher(&recorder->session, plan))
             return false;
@@ -207,7 +227,8 @@ static bool cut_until_ending(Recorder *recorder, Cutter *cutter, Error *error) {
         bool writes = session->has_transfer && !session->transfer.is_read;
         bool is_cut = is_due(cutter, recorder) &&
                       activity->dynamic + activity->constant + activity->moves > 0 &&
-                      transform_stage(session->formula) != TRANSFORM_BEGUN;
+                      transform_stage(session->formula) != TRANSFORM_BEGUN &&
+                      !session_awaits_input(session);
         if ((is_cut || ((writes || has_ended) && activity->dynamic > 0)) &&
             !recorder_cut(recorder, error))
             return false;

@@ -188,6 +188,12 @@ bool recorder_note_printing(Recorder *recorder, Error *error);
 // Needs the model's end. False when memory runs out, like the next two.
 bool recorder_sum_up_printing(Recorder *recorder);
 
+// script_tail.c: adds the tags that are to become TAG_UNNAMED once the region that has just been
+// lifted is over. False when memory runs out.
+typedef LIST(Tag *) TagPlaces;
+bool recorder_list_script_results(const Recorder *recorder, const LiveOut *live_out,
+                                  TagPlaces *places);
+
 // other_side.c: takes those branches into the model whose other side may do more than print
 bool recorder_judge_other_sides(Recorder *recorder);
 

@@ -167,11 +167,13 @@ static bool continues_postprocessing(const Recording *recording, const Region *r
 }
 
 // Of the latest region.
-static bool formats_numbers(const Recording *recording) {
+static bool formats_numbers(const Recorder *recorder) {
+    const Recording *recording = recorder->recording;
     for (size_t i = recording->branches.count;
          i-- > 0 && (size_t)recording->branches.items[i].region + 1 == recording->regions.count;)
         if (recording->branches.items[i].is_formatting &&
-            recording->branches.items[i].code.is_system_library)
+            (recording->branches.items[i].code.is_system_library ||
+             recorder->session.subject->is_interpreter))
             return true;
     return false;
 }
@@ -182,13 +184,15 @@ static bool is_layer(const Recorder *recorder, const Region *region, bool has_br
     const Recording *recording = recorder->recording;
     if (region->code.is_system_library ||
         (recorder->activity.sums <= MAX_POSTPROCESSING_SUMS &&
-         (formats_numbers(recording) || continues_postprocessing(recording, region))))
+         (formats_numbers(recorder) || continues_postprocessing(recording, region))))
         return false;
     // A score that is scaled for printing stays in a register or on the stack.
     enum { MAX_SCALAR_SUMS = 4, SPILLED_WORDS = 4 };
     bool has_stored = false;
     FOR_EACH (const CellRun *, run, &region->runs)
         has_stored |= !run->is_leftover && run->place - recorder->session.pause.stack > STACK_BYTES;
+    // An interpreter puts even those into objects.
+    has_stored &= !recorder->session.subject->is_interpreter || recorder->activity.sums > 1;
     if (mirrors_tensor || recorder->activity.sums > (has_stored ? 0 : MAX_SCALAR_SUMS))
         return true;
     // Otherwise it takes two elements of one tensor side by side.
@@ -420,6 +424,11 @@ bool recorder_cut(Recorder *recorder, Error *error) {
     recorder->recording->was_spoilt_by_tiles = recorder->options->ends_if_spoilt && log.has_tiles &&
                                                !recorder->probe.has_tiles && added->is_probed &&
                                                added->is_suspect;
+    AUTO_FREE TagPlaces dropped = {0};
+    if (!recorder_list_script_results(recorder, live_out, &dropped))
+        return error_no_memory(error);
     recorder_begin_region(recorder);
+    for (size_t i = 0; i < dropped.count; i++)
+        *dropped.items[i] = TAG_UNNAMED;
     return true;
 }

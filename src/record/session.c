@@ -4,6 +4,7 @@
 
 #include "expr/carry.h"
 #include "lift/bit_functions.h"
+#include "shadow/history.h"
 #include "support/bits.h"
 
 size_t input_spare_bytes(const Input *input) {
@@ -42,20 +43,57 @@ static Activity total_activity(const Session *session) {
                       machine_moves(session->machine)};
 }
 
-static bool tag_buffers(Session *session, Error *error) {
+static bool tag_padded_buffer(Session *session, size_t number, Error *error) {
+    const DataFile *buffer = session->subject->inputs[number].file;
+    bool ok = true;
+    for (uint64_t pixel = 0; ok && pixel < buffer->size / 3; pixel++)
+        ok = tag_piece(session, number, 3 * pixel, (MemoryRange){buffer->address + 4 * pixel, 3},
+                       error);
+    return ok;
+}
+
+// `hits` are those of the buffer's start since it was first there.
+static bool tag_buffer(Session *session, size_t number, uint64_t hits, Error *error) {
+    const DataFile *buffer = session->subject->inputs[number].file;
+    uint64_t offset = 0;
+    FOR_EACH (const Delivery *, piece, &buffer->deliveries) {
+        // A native run is at the last delivery when it begins to count.
+        if (piece->hits == hits && piece == list_last(&buffer->deliveries))
+            machine_restart_hits(session->machine);
+        if (piece->hits == hits)
+            return tag_piece(session, number, offset, piece->range, error);
+        offset += piece->range.size;
+    }
+    if (hits > 0)
+        return true;
+    return buffer->is_padded
+               ? tag_padded_buffer(session, number, error)
+               : tag_piece(session, number, 0, (MemoryRange){buffer->address, buffer->size}, error);
+}
+
+static bool tag_buffers(Session *session, bool has_just_started, Error *error) {
     const Pause *pause = &session->pause;
     for (size_t i = 0; i < session->subject->input_count; i++) {
         const DataFile *buffer = session->subject->inputs[i].file;
+        uint64_t first = session->starts_early ? buffer->start.hits : 0;
         if (!buffer->address ||
-            (session->starts_early &&
+            (!has_just_started &&
              (pause->thread != session->run.thread || pause->happened == HAPPENED_TICK ||
-              pause->address != buffer->start.address || pause->total_hits != buffer->start.hits)))
+              pause->address != buffer->start.address || pause->total_hits < first ||
+              pause->total_hits == 0)))
             continue;
         session->has_tagged_buffer = true;
-        if (!tag_piece(session, i, 0, (MemoryRange){buffer->address, buffer->size}, error))
+        if (!tag_buffer(session, i, has_just_started ? 0 : pause->total_hits - first, error))
             return false;
     }
     return true;
+}
+
+bool session_awaits_input(const Session *session) {
+    const DataFile *buffer = session->subject->inputs[0].file;
+    return buffer->deliveries.count > 0 &&
+           machine_total_hits(session->machine, buffer->start.address) <
+               list_last(&buffer->deliveries)->hits;
 }
 
 static bool take_over(Session *session, const Tag *input_tags, Modules *modules, Error *error) {
@@ -65,6 +103,8 @@ static bool take_over(Session *session, const Tag *input_tags, Modules *modules,
         return false;
     if (session->subject->may_not_exit)
         machine_refuse_waits(session->machine);
+    if (session->subject->is_interpreter)
+        machine_ignore_status(session->machine);
     session->formula = machine_formula(session->machine);
     session->formula->namer = bit_functions_name;
     for (size_t i = 0; i < session->subject->input_count; i++)
@@ -79,14 +119,17 @@ bool session_start(Session *session, const Subject *subject, const Tag *input_ta
     *session = (Session){.subject = subject, .previous_address = subject->start.address};
     return run_start_and_keep(&session->run, subject, error) &&
            take_over(session, input_tags, modules, error) &&
-           tag_input(session, &session->run.first_read, error) && tag_buffers(session, error);
+           tag_input(session, &session->run.first_read, error) && tag_buffers(session, true, error);
 }
 
-bool session_start_early(Session *session, const Subject *subject, const Tag *input_tags,
-                         Modules *modules, Error *error) {
-    *session = (Session){.subject = subject, .starts_early = true};
-    return run_start_early(&session->run, subject, error) &&
-           take_over(session, input_tags, modules, error);
+bool session_start_early(Session *session, const Subject *subject, const DataFile *anchor,
+                         const Tag *input_tags, Modules *modules, Error *error) {
+    *session = (Session){.subject = subject, .starts_early = true, .has_transfer = anchor};
+    if (!run_start_early(&session->run, subject, anchor, error))
+        return false;
+    session->transfer = session->run.first_read;
+    return take_over(session, input_tags, modules, error) &&
+           tag_input(session, &session->transfer, error);
 }
 
 bool session_number_inputs(const Subject *subject, Tag *tags, Error *error) {
@@ -114,9 +157,12 @@ bool session_next(Session *session, Error *error) {
     Activity after = total_activity(session);
     session->activity = (Activity){after.dynamic - before.dynamic, after.sums - before.sums,
                                    after.constant - before.constant, after.moves - before.moves};
+    if (session->subject->must_not_parse && after.sums == 0 &&
+        machine_open_live_out(session->machine)->tainted_uses.count > 0)
+        return error_set(error, ERROR_PARSED, "the program parses its input");
     session->has_transfer = (pause->happened & HAPPENED_SYSCALL) &&
                             transfer_describe(pause->thread, &pause->syscall, &session->transfer);
-    return (!session->starts_early || tag_buffers(session, error)) &&
+    return tag_buffers(session, false, error) &&
            (!session->has_transfer || !session->transfer.is_read ||
             tag_input(session, &session->transfer, error));
 }

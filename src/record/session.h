@@ -40,9 +40,12 @@ typedef struct {
 // `input_tags` has each input's first element. session_end is due after a failure too.
 bool session_start(Session *session, const Subject *subject, const Tag *input_tags,
                    Modules *modules, Error *error);
-// From the program's first instruction. The subject may mix files and buffers with several starts.
-bool session_start_early(Session *session, const Subject *subject, const Tag *input_tags,
-                         Modules *modules, Error *error);
+// From the program's first instruction, or else from its first read of the anchor, which is then
+// the session's transfer. The subject may mix files and buffers with several starts.
+bool session_start_early(Session *session, const Subject *subject, const DataFile *anchor,
+                         const Tag *input_tags, Modules *modules, Error *error);
+// Whether a decoder has yet to deliver a piece of the input.
+bool session_awaits_input(const Session *session);
 // The one to three bytes with which the file ends after the input's last whole word, or 0.
 size_t input_spare_bytes(const Input *input);
 // Tags for a run that has no graph.

@@ -36,7 +36,9 @@ typedef struct {
     Cutting cutting;
     Classes classes;
     EndWatch watch;
-    Span span; // of the sums
+    Span span;        // of the sums
+    Span layer_span;  // of those from the first layer of weights on
+    size_t step_gaps; // that come before that layer
     LIST(Gap) gaps;
     LIST(Border) borders;
     size_t first_layer_gap; // the one after the first sums
@@ -121,6 +123,13 @@ static bool step(Survey *survey, Error *error) {
               (session->activity.dynamic == 0 ||
                classes_update(&survey->classes, session->formula, survey->tensors,
                               (uint32_t)survey->gaps.count));
+    if (!survey->layer_span.has_work) {
+        survey->step_gaps = survey->gaps.count;
+        span_reset(&survey->layer_span, &session->stack);
+    }
+    ok = ok && span_update(&survey->layer_span, &session->stack,
+                           session->activity.sums > 0 && survey->classes.deepest_layer > 0,
+                           session->previous_address);
     return (ok && session_follow(session, error) && note_place(survey) && note_border(survey)) ||
            error_no_memory(error);
 }
@@ -132,28 +141,36 @@ bool plan_has_call_site(const Plan *plan, uint64_t address) {
     return false;
 }
 
-static bool ends_call(const Survey *survey, size_t gap) {
-    return survey->gaps.items[gap].depth <= survey->span.depth;
+// The calls that may be cut at are those of the function that spans some work, from a gap on.
+typedef struct {
+    const Survey *survey;
+    const Span *span;
+    size_t first_gap;
+} Calls;
+
+static bool ends_call(const Calls *calls, size_t gap) {
+    return calls->survey->gaps.items[gap].depth <= calls->span->depth;
 }
 
-static uint64_t kernel_before(const Survey *survey, size_t gap) {
-    while (gap > 0 && !ends_call(survey, gap - 1))
+static uint64_t kernel_before(const Calls *calls, size_t gap) {
+    while (gap > calls->first_gap && !ends_call(calls, gap - 1))
         gap--;
-    return survey->gaps.items[gap].kernel;
+    return calls->survey->gaps.items[gap].kernel;
 }
 
 // Calls in a loop may be the tiles of one tensor. Calls in a row are rather layers side by side,
 // and so are those of a runtime that calls every kernel from one place, unless it repeats a kernel.
-static bool is_between_tiles(const Survey *survey, size_t gap) {
+static bool is_between_tiles(const Calls *calls, size_t gap) {
+    const Survey *survey = calls->survey;
     const Gap *gaps = survey->gaps.items;
-    uint64_t kernel = kernel_before(survey, gap);
+    uint64_t kernel = kernel_before(calls, gap);
     bool is_in_loop = false;
     bool calls_others = false;
-    for (size_t i = 0; i < survey->gaps.count && !calls_others; i++) {
+    for (size_t i = calls->first_gap; i < survey->gaps.count && !calls_others; i++) {
         if (i == gap || gaps[i].cut.address != gaps[gap].cut.address)
             continue;
         is_in_loop = true;
-        calls_others = kernel_before(survey, i) != kernel;
+        calls_others = kernel_before(calls, i) != kernel;
     }
     uint64_t next = gap + 1 < survey->gaps.count ? gaps[gap + 1].kernel : survey->open_kernel;
     // A thread pool's caller takes a share of the tiles, and then those that no worker has taken.
@@ -162,20 +179,22 @@ static bool is_between_tiles(const Survey *survey, size_t gap) {
     return is_in_loop && !gaps[gap].has_other_call && (!calls_others || next == kernel);
 }
 
-static bool plan_by_calls(const Survey *survey, const bool *is_split, Plan *plan) {
-    const Span *span = &survey->span;
+static bool plan_for_calls(const Calls *calls, const bool *is_split, Plan *plan) {
+    const Survey *survey = calls->survey;
+    const Span *span = calls->span;
     if (!span->has_work || span->shallowest_work <= span->depth)
         return true;
-    for (size_t i = 0; survey->cutting != CUT_BETWEEN_TILES && i < survey->gaps.count; i++) {
-        if (ends_call(survey, i) && is_split[i] && is_between_tiles(survey, i)) {
+    for (size_t i = calls->first_gap;
+         survey->cutting != CUT_BETWEEN_TILES && i < survey->gaps.count; i++) {
+        if (ends_call(calls, i) && is_split[i] && is_between_tiles(calls, i)) {
             plan->kind = CUTS_LISTED_FOR_TILES;
             return true;
         }
     }
     plan->kind = CUTS_BY_CALLS;
-    for (size_t i = 0; i < survey->gaps.count; i++) {
+    for (size_t i = calls->first_gap; i < survey->gaps.count; i++) {
         uint64_t site = survey->gaps.items[i].cut.address;
-        if (ends_call(survey, i) && !plan_has_call_site(plan, site) &&
+        if (ends_call(calls, i) && !plan_has_call_site(plan, site) &&
             !list_push(&plan->call_sites, site))
             return false;
     }
@@ -183,6 +202,21 @@ static bool plan_by_calls(const Survey *survey, const bool *is_split, Plan *plan
         if (!list_push(&plan->dispatchers, span->frames.items[i]))
             return false;
     return true;
+}
+
+// An application prepares its input in functions of its own, further out than the dispatcher.
+static bool plan_by_calls(const Survey *survey, const bool *is_split, Plan *plan) {
+    const Span *layers = &survey->layer_span;
+    if (layers->has_work && survey->step_gaps > 0 && layers->depth > survey->span.depth) {
+        if (!plan_for_calls(&(Calls){survey, layers, survey->step_gaps}, is_split, plan))
+            return false;
+        if (plan->kind == CUTS_BY_CALLS) {
+            plan->prepared = survey->gaps.items[survey->step_gaps - 1].cut;
+            return true;
+        }
+        plan->kind = CUTS_LISTED;
+    }
+    return plan_for_calls(&(Calls){survey, &survey->span, 0}, is_split, plan);
 }
 
 // A single operation is not worth a region.
@@ -301,6 +335,7 @@ bool survey(Session *session, Prober *prober, const Graph *graph, const Tensors 
     end_watch_free(&state.watch);
     classes_free(&state.classes);
     list_free(&state.span.frames);
+    list_free(&state.layer_span.frames);
     list_free(&state.gaps);
     list_free(&state.borders);
     return ok;
@@ -310,5 +345,5 @@ void plan_free(Plan *plan) {
     list_free(&plan->dispatchers);
     list_free(&plan->call_sites);
     list_free(&plan->cuts);
-    plan->kind = CUTS_LISTED;
+    *plan = (Plan){0};
 }

@@ -15,6 +15,9 @@ typedef struct {
     Frames dispatchers;        // the dispatcher's frame and those of its callers
     LIST(uint64_t) call_sites; // where the survey saw kernels return to
     LIST(Cut) cuts;
+    // Where an application has prepared the input, before it calls the dispatcher. No cut comes
+    // earlier. The address is 0 if it does nothing of the kind.
+    Cut prepared;
 } Plan;
 
 // With a prober, it gives up as soon as cuts within loops would have to be listed.

@@ -47,11 +47,9 @@ void machine_tag_constant(Machine *machine, uint64_t place, Tag tag) {
 }
 
 uint64_t machine_total_hits(const Machine *machine, uint64_t address) {
-    uint64_t hits = 0;
-    for (size_t i = 0; i < machine->code->blocks.count; i++)
-        if (machine->code->blocks.items[i]->address == address)
-            hits += machine->code->blocks.items[i]->total_hits;
-    return hits;
+    const MapValue *known = map_find(&machine->code->blocks_by_address, address);
+    const Block *block = known ? known->pointer : NULL;
+    return block && block->address == address ? block->total_hits : 0;
 }
 
 const LiveOut *machine_open_live_out(const Machine *machine) {

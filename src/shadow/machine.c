@@ -3,6 +3,7 @@
 #include "expr/ids.h"
 #include "shadow/calls/calls.h"
 #include "shadow/core/scheduler.h"
+#include "shadow/core/watching.h"
 #include "shadow/trials/trial.h"
 
 // A slice that a thread gives up at once still counts for a little time, so that ticks go on.
@@ -149,13 +150,19 @@ ALWAYS_INLINE Block *arrive(Machine *machine, Block *from) {
     return block;
 }
 
+void machine_restart_hits(Machine *machine) {
+    for (size_t i = 0; i < machine->code->blocks.count; i++)
+        machine->code->blocks.items[i]->hits_before_region =
+            machine->code->blocks.items[i]->total_hits;
+}
+
 void machine_arrive(Machine *machine) {
     Thread *thread = running_thread(machine);
     thread->block = arrive(machine, thread->block);
 }
 
 // Returns after a block that asks for something, or when the thread's slice is over.
-static void run_blocks(Machine *machine, Thread *thread) {
+ALWAYS_INLINE void run_blocks(Machine *machine, Thread *thread, bool notes_traffic) {
     Scheduler *scheduler = machine->scheduler;
     Block *block = thread->block;
     for (;;) {
@@ -163,6 +170,8 @@ static void run_blocks(Machine *machine, Thread *thread) {
         Instruction *end = block->instructions + block->count;
         for (Instruction *instruction = block->instructions; instruction != end; instruction++) {
             machine->current = instruction;
+            if (notes_traffic && instruction->access_size)
+                traffic_note_access(machine, instruction);
             instruction->run(machine, instruction);
         }
         if (--scheduler->slice_left == 0)
@@ -173,6 +182,13 @@ static void run_blocks(Machine *machine, Thread *thread) {
         if (machine->requests)
             return;
     }
+}
+
+__attribute__((noinline)) static void run_with_traffic(Machine *machine, Thread *thread) {
+    run_blocks(machine, thread, true);
+    if ((machine->requests & (HAPPENED_CALL | HAPPENED_RETURN)) &&
+        !(machine->requests & (WANTS_STEP | WANTS_SYSCALL)))
+        traffic_note_jump(machine, thread->block, machine->requests & HAPPENED_CALL);
 }
 
 static void switch_thread(Machine *machine) {
@@ -271,7 +287,10 @@ static bool run_until_pause(Machine *machine, Pause *pause, Error *error) {
             continue;
         }
         uint64_t sums = machine->formula.sum_work;
-        run_blocks(machine, thread);
+        if (machine->traffic && scheduler->running == 0)
+            run_with_traffic(machine, thread);
+        else
+            run_blocks(machine, thread, false);
         scheduler->has_helpers |= scheduler->running != 0 && machine->formula.sum_work != sums;
     }
 }

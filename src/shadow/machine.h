@@ -25,6 +25,8 @@ uint64_t machine_footprint(const Machine *machine);
 // Once it has computed, the lead thread no longer sleeps, and pauses rather than wait for an event.
 // It cannot go on from such a pause.
 void machine_refuse_waits(Machine *machine);
+// The processor's exception flags no longer count as tensor data. NumPy tests them after each step.
+void machine_ignore_status(Machine *machine);
 bool machine_has_threads(const Machine *machine);
 // Whether a thread other than the lead has done arithmetic on tensor data.
 bool machine_has_helpers(const Machine *machine);
@@ -90,6 +92,9 @@ bool machine_find_element_runs(Machine *machine, ElementRuns *runs, Error *error
 
 // Copies words for as long as they are mapped and hold no tensor data. Returns how many.
 size_t machine_read_constants(Machine *machine, uint64_t address, uint32_t *words, size_t count);
+
+// The `hits` of later pauses count from now, as if a region began.
+void machine_restart_hits(Machine *machine);
 
 // Ends a region. The result is valid until machine_begin_region, which must come before running.
 const LiveOut *machine_end_region(Machine *machine, Error *error);

@@ -480,6 +480,10 @@ void memory_forget(Memory *memory, uint64_t address, uint64_t size) {
     empty_cache(memory);
 }
 
+void memory_note_replaced(Memory *memory, uint64_t address) {
+    page_numbered(memory, address / PAGE_BYTES)->was_replaced = true;
+}
+
 void memory_remap(Memory *memory, uint64_t from, uint64_t to, uint64_t size) {
     for (uint64_t offset = 0; from != to && offset < size; offset += PAGE_BYTES) {
         Page *old = memory_known_page(memory, from + offset);

@@ -26,6 +26,7 @@ typedef struct {
     uint32_t read_epoch;  // equals the memory's while the copy is up to date
     bool is_dirty;        // the process has not seen a write
     bool is_touched;      // written in this region
+    bool was_replaced;    // by a system call; only traffic.c sets and asks this
     uint8_t times_named;
     uint8_t stored[PAGE_WORDS / 8 + 1]; // a bit for each word written in this region
 } Page;
@@ -91,6 +92,8 @@ void memory_flush(Memory *memory);
 void memory_distrust(Memory *memory);
 // The process has replaced this range wholly, so its tags are void.
 void memory_forget(Memory *memory, uint64_t address, uint64_t size);
+// Sets the page's `was_replaced`.
+void memory_note_replaced(Memory *memory, uint64_t address);
 // The process has moved whole pages.
 void memory_remap(Memory *memory, uint64_t from, uint64_t to, uint64_t size);
 // Gives back to the process the touched pages that hold only copies of constants, if they are many.

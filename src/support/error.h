@@ -9,6 +9,7 @@ typedef enum {
     ERROR_PROGRAM,  // the program crashed, hit a limit or ran no network
     ERROR_RESOURCE, // we ran out of memory or a system call of ours failed
     ERROR_DIVERGED, // the program left the path that the replay of a loop had predicted
+    ERROR_PARSED,   // see Subject; the search for the input deals with it
     // A node does not fit its operands, or cannot be evaluated on them. That is an answer for a
     // caller who asks whether it does, and a bug if no caller expected it.
     ERROR_MISFIT,

@@ -19,6 +19,8 @@ static char *const REPEATABLE_SETTINGS[] = {
     "OMP_NUM_THREADS=1",
     "OPENBLAS_NUM_THREADS=1",
     "TVM_NUM_THREADS=1",
+    // The order of a Python set decides where later objects lie.
+    "PYTHONHASHSEED=0",
     NULL,
 };
 

@@ -79,6 +79,7 @@ static bool prepare_feed(Run *run, const Subject *subject, void *const *contents
 static uint64_t key_of(const Subject *subject) {
     uint64_t key =
         hash_mix(hash_mix(subject->start.address, subject->start.hits), subject->image.inode);
+    key = hash_mix(key, subject->start.anchor ? subject->start.anchor->id.inode : 0);
     for (size_t i = 0; i < subject->input_count; i++) {
         const DataFile *file = subject->inputs[i].file;
         if (!file->address && (i == 0 || file != subject->inputs[i - 1].file))
@@ -169,6 +170,65 @@ static bool run_to_image(Run *run, FileId image, Error *error) {
     return true;
 }
 
+static bool is_read_of(const Run *run, const Transfer *transfer, const DataFile *file) {
+    const DataFile *copied = run_input_file(run, transfer->file);
+    return transfer->is_read &&
+           (file->is_standard_input
+                ? transfer->fd == STDIN_FILENO
+                : file_id_equal(copied ? copied->id : transfer->file, file->id));
+}
+
+static bool run_to_anchor(Run *run, const DataFile *anchor, Error *error) {
+    for (Stop stop; anchor && target_run(run->target, &stop, error);) {
+        run->thread = stop.thread;
+        if (stop.kind == STOP_EXITED)
+            return error_set(error, ERROR_PROGRAM, "the program did not read %s when run again",
+                             anchor->path);
+        if (stop.kind == STOP_SYSCALL &&
+            transfer_describe(stop.thread, &stop.syscall, &run->first_read) &&
+            is_read_of(run, &run->first_read, anchor))
+            return true;
+    }
+    return !anchor;
+}
+
+static bool transfer_padded(Run *run, uint64_t address, uint8_t *bytes, uint64_t size,
+                            bool writes) {
+    size_t pixels = size / 3;
+    AUTO_FREE uint8_t *padded = array_new(uint8_t, 4 * pixels);
+    bool ok = padded && target_read(run->thread, address, padded, 4 * pixels);
+    for (size_t i = 0; ok && i < pixels; i++)
+        memcpy(writes ? padded + 4 * i : bytes + 3 * i, writes ? bytes + 3 * i : padded + 4 * i, 3);
+    return ok && (!writes || target_write(run->thread, address, padded, 4 * pixels));
+}
+
+static bool transfer_range(Run *run, MemoryRange range, uint8_t *bytes, bool writes) {
+    return writes ? target_write(run->thread, range.address, bytes, range.size)
+                  : target_read(run->thread, range.address, bytes, range.size);
+}
+
+bool run_transfer_buffer(Run *run, const DataFile *buffer, uint8_t *bytes, uint64_t size,
+                         bool writes, Error *error) {
+    bool ok = buffer->deliveries.count > 0 ||
+              (buffer->is_padded
+                   ? transfer_padded(run, buffer->address, bytes, size, writes)
+                   : transfer_range(run, (MemoryRange){buffer->address, size}, bytes, writes));
+    for (size_t i = 0; ok && i < buffer->deliveries.count; i++) {
+        const Delivery *piece = &buffer->deliveries.items[i];
+        Stop stop = {.kind = STOP_BREAKPOINT};
+        if (i > 0 && !target_run_to(run->thread, buffer->start.address,
+                                    piece->hits - piece[-1].hits, &stop, error))
+            return false;
+        MemoryRange range = {piece->range.address,
+                             piece->range.size < size ? piece->range.size : size};
+        ok = stop.kind == STOP_BREAKPOINT && transfer_range(run, range, bytes, writes);
+        bytes += range.size;
+        size -= range.size;
+    }
+    return ok ||
+           error_set(error, ERROR_PROGRAM, "the program did not make its input when run again");
+}
+
 static bool start(Run *run, const Subject *subject, void *const *contents, bool keeps,
                   Error *error) {
     Snapshot *snapshot = subject->run_kind == RUN_REPEATABLE ? find_snapshot(subject) : NULL;
@@ -183,18 +243,17 @@ static bool start(Run *run, const Subject *subject, void *const *contents, bool 
     Stop stop = {.kind = STOP_BREAKPOINT};
     if (!has_restarted &&
         (!run_to_image(run, subject->image, error) ||
+         !run_to_anchor(run, subject->start.anchor, error) ||
          !target_run_to(run->thread, subject->start.address, subject->start.hits, &stop, error)))
         return false;
-    bool ok = stop.kind == STOP_BREAKPOINT;
-    if (ok && keeps)
-        return keep_snapshot(run, subject);
-    for (size_t i = 0; ok && contents && i < subject->input_count; i++) {
-        const Input *input = &subject->inputs[i];
-        ok = target_write(run->thread, input->file->address + input->offset, contents[i],
-                          input->size);
-    }
-    return ok ||
-           error_set(error, ERROR_PROGRAM, "the program did not make its input when run again");
+    if (stop.kind != STOP_BREAKPOINT)
+        return error_set(error, ERROR_PROGRAM, "the program did not make its input when run again");
+    run->first_read = (Transfer){0};
+    bool ok = !keeps || keep_snapshot(run, subject);
+    for (size_t i = 0; ok && contents && i < subject->input_count; i++)
+        ok = run_transfer_buffer(run, subject->inputs[i].file, contents[i], subject->inputs[i].size,
+                                 true, error);
+    return ok;
 }
 
 bool run_start(Run *run, const Subject *subject, void *const *contents, Error *error) {
@@ -209,9 +268,9 @@ bool run_start_and_keep(Run *run, const Subject *subject, Error *error) {
     return run_start(run, subject, NULL, error);
 }
 
-bool run_start_early(Run *run, const Subject *subject, Error *error) {
+bool run_start_early(Run *run, const Subject *subject, const DataFile *anchor, Error *error) {
     return prepare_feed(run, subject, NULL, error) && launch(run, subject->program, error) &&
-           run_to_image(run, subject->image, error);
+           run_to_image(run, subject->image, error) && run_to_anchor(run, anchor, error);
 }
 
 void run_end(Run *run) {

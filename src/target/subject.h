@@ -9,25 +9,41 @@
 
 enum { MAX_INPUTS = 16 };
 
-// A native run is there when its first thread comes to `address` for the `hits`th time.
+typedef struct DataFile DataFile;
+
+// A native run is there when its thread comes to `address` for the `hits`th time.
 typedef struct {
     uint64_t address, hits;
     CodeAddress code;
+    const DataFile *anchor; // if given, the hits count from the first read of this file
 } Start;
 
-// A file that the program reads, or else a buffer that it fills.
+// A piece of an input that a decoder hands over when the program has come back to the start's
+// address so many times.
 typedef struct {
-    uint64_t address; // of a buffer
-    Start start;      // when a buffer is ready
+    uint64_t hits;
+    MemoryRange range;
+} Delivery;
+
+typedef LIST(Delivery) Deliveries;
+
+// A file that the program reads, or else a buffer that it fills.
+struct DataFile {
+    uint64_t address;      // of a buffer
+    Start start;           // when a buffer is ready
+    Deliveries deliveries; // none unless it comes in pieces
+    bool is_padded;        // in memory, a byte that nothing uses follows every three
+    uint64_t header;       // bytes of a file that the program parses, and that are no input
     FileId id;
     char path[PATH_MAX];
     bool is_standard_input, is_regular;
     bool is_named;        // among the program's arguments
+    bool is_parsed;       // the program has been seen to branch on it before it computes
     bool was_read_to_end; // a read has found no more
     size_t order;         // of its first read, among all files
     uint64_t size;        // how far the program read
     LIST(uint8_t) bytes;
-} DataFile;
+};
 
 // The bytes of a file that are one input of the model.
 typedef struct {
@@ -46,6 +62,8 @@ typedef struct {
     bool may_not_exit;
     bool is_followed_to_exit; // even if it repeats its inference
     bool loops_over_frames;   // so any repetition is the next inference
+    bool must_not_parse;      // a branch on the input before any arithmetic gives ERROR_PARSED
+    bool is_interpreter;      // its machine code says nothing of what its script does
     bool has_rivals;          // other files that may be the input of a network
     bool reads_other_data;    // from those, or from any named file
     RunKind run_kind;
@@ -64,7 +82,8 @@ static inline void subject_replace_decoded(Subject *subject, const DataFile *cha
 // Whether it has left at least a frame of some file for later.
 static inline bool subject_may_read_frames(const Subject *subject) {
     for (size_t i = 0; i < subject->input_count; i++)
-        if (subject->inputs[i].is_spare && subject->inputs[i].size >= subject->inputs[i].offset)
+        if (subject->inputs[i].is_spare &&
+            subject->inputs[i].size >= subject->inputs[i].offset - subject->inputs[i].file->header)
             return true;
     return false;
 }
@@ -105,8 +124,13 @@ bool run_start(Run *run, const Subject *subject, void *const *contents, Error *e
 // The same on the sample, and leaves a snapshot for later runs if the program allows one. No other
 // run may be going on.
 bool run_start_and_keep(Run *run, const Subject *subject, Error *error);
-// Stops as soon as the image has been loaded, and changes no input.
-bool run_start_early(Run *run, const Subject *subject, Error *error);
+// Stops as soon as the image has been loaded, or has first read the anchor if one is given. It
+// changes no input.
+bool run_start_early(Run *run, const Subject *subject, const DataFile *anchor, Error *error);
+// Reads or replaces the first bytes of a buffer, in a run that has just started without contents.
+// It runs on to the last delivery.
+bool run_transfer_buffer(Run *run, const DataFile *buffer, uint8_t *bytes, uint64_t size,
+                         bool writes, Error *error);
 void run_end(Run *run);
 // The file of which this is our copy. NULL if it holds no input.
 const DataFile *run_input_file(const Run *run, FileId copy);

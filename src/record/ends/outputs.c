@@ -60,10 +60,12 @@ static bool judge_rest(Recorder *recorder, const bool *follows, int last_write, 
         return error_no_memory(error);
     mark_inner_values(recording, uses);
     judge_branches(recording, uses, follows, last_write);
-    bool ok = recording->graph.outputs.count == 0 ||
-              (recorder_judge_other_sides(recorder) && recorder_sum_up_printing(recorder) &&
-               recorder_note_merged_tests(recorder, uses, last_write) &&
-               recorder_judge_score_tests(recorder, uses) && lost_layers_report(recording));
+    bool ok =
+        recording->graph.outputs.count == 0 ||
+        ((recorder->session.subject->is_interpreter || recorder_judge_other_sides(recorder)) &&
+         recorder_sum_up_printing(recorder) &&
+         recorder_note_merged_tests(recorder, uses, last_write) &&
+         recorder_judge_score_tests(recorder, uses) && lost_layers_report(recording));
     return ok || error_no_memory(error);
 }
 

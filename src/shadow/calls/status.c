@@ -62,8 +62,13 @@ static bool are_flags_examined(Machine *machine, uint64_t address) {
     return false;
 }
 
+void machine_ignore_status(Machine *machine) {
+    machine->ignores_status = true;
+}
+
 void status_note_step(Machine *machine, const Instruction *instruction) {
-    if (!instruction->stores_status || machine->formula.dynamic_work == 0)
+    if (!instruction->stores_status || machine->ignores_status ||
+        machine->formula.dynamic_work == 0)
         return;
     uint64_t address = effective_address(&machine->cpu, instruction);
     if (address % 4 == 0 && are_flags_examined(machine, address))

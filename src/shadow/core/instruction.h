@@ -43,6 +43,10 @@ struct Instruction {
     uint8_t slots[PART_REGISTERS];
     uint16_t flags_read;
     uint8_t outcomes; // see machine_note_outcome
+    // These three are for traffic.c. The size is 0 unless a plain memory operand is accessed.
+    uint8_t access_size;
+    bool access_writes;
+    uint32_t open_stretch;
 
     uint64_t address;
     uint64_t callee;        // the latest, whose nests are known

@@ -28,11 +28,13 @@ struct Machine {
     // The address of an errno that a maths function may have set, or 0, and what it then held.
     uint64_t stale_errno;
     uint32_t stale_errno_bits;
+    bool ignores_status;
 
     // Only the files that include their headers can look inside these.
     struct Scheduler *scheduler; // core/scheduler.h
     struct CodeCache *code;      // core/translate.h
     struct Trials *trials;       // trials/trial.h
+    struct Traffic *traffic;     // traffic.h; may be NULL
 };
 
 // Leaves the instruction undone. The real process then runs it; a trial run fails.

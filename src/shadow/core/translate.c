@@ -61,6 +61,13 @@ static Instruction new_instruction(const Effect *effect) {
                                .clears_upper = effect->clears_upper,
                                .flags_read = effect->flags_read};
     memcpy(instruction.bytes, effect->bytes, sizeof instruction.bytes);
+    const EffectOperand *memory =
+        effect->memory != NO_OPERAND ? &effect->operands[effect->memory] : NULL;
+    if (memory && (memory->reads || memory->writes) && effect->op < EFFECT_NOTHING &&
+        !effect->addressing.index_size && memory->size <= UINT8_MAX) {
+        instruction.access_size = (uint8_t)memory->size;
+        instruction.access_writes = memory->writes;
+    }
     return instruction;
 }
 

@@ -1,6 +1,8 @@
 // Block copies and fills, with which memcpy and memset handle large sizes. `target` points to the
 // destination, `right` to the source or holds the filling, and `left` counts the elements.
 #include "shadow/core/addresses.h"
+#include "shadow/core/scheduler.h"
+#include "shadow/core/watching.h"
 #include "shadow/handlers/handlers.h"
 
 // A trial run must stay short.
@@ -69,6 +71,8 @@ static void run_copy(Machine *machine, Instruction *instruction) {
     // A probe of memcpy only looks at the bytes.
     if (machine->mode != MODE_PROBE)
         machine_require_static(machine, cpu->general_tags[instruction->right], TAINTED_RANGE);
+    if (machine->traffic && machine->mode == MODE_NORMAL && machine->scheduler->running == 0)
+        traffic_note_copy(machine, to, from, size);
     Vector *buffer = &cpu->vectors[IN_MEMORY];
     for (uint64_t done = 0, piece; done < size; done += piece) {
         piece = next_piece(to + done, size - done);
