@@ -14,8 +14,9 @@ enum {
     // Each product votes for the sources of its two factors, until one of these two is reached.
     ENOUGH_VOTES = 2048 * WEIGHT_OF_NONZERO,
     MAX_PRODUCTS = 1 << 17,
-    IDLE_PAUSES = 4000, // ticks or system calls with no arithmetic and no new memory
-    MAX_PASSES = 3,     // each sees through one more buffer that was only a stage on the way
+    MAX_PRODUCTS_OF_WARM_UP = 1 << 23, // on zeros, after a file has been read
+    IDLE_PAUSES = 4000,                // ticks or system calls with no arithmetic and no new memory
+    MAX_PASSES = 3, // each sees through one more buffer that was only a stage on the way
 };
 enum { IMAGE = -1, UNWRITTEN = -2 };
 
@@ -46,6 +47,7 @@ typedef struct {
     LIST(Vote) votes;
     Map vote_numbers;
     uint64_t total_weight, products;
+    bool has_nonzero_vote;
     uint32_t layer_time;
     uint64_t footprint, idle_pauses;
 } Scout;
@@ -88,6 +90,7 @@ static bool count_products(Scout *scout, Error *error) {
                 (factors[k].kind != SOURCE_BATCH ||
                  origins->batches.items[factors[k].batch].made_at < scout->layer_time);
 
+        scout->has_nonzero_vote |= is_first_layer && weight > 1;
         scout->total_weight += is_first_layer ? weight : 0;
         if (is_first_layer && !add_vote(scout, factors, weight))
             return error_no_memory(error);
@@ -182,6 +185,12 @@ static bool is_idle(Scout *scout) {
     return session->subject->may_not_exit && scout->idle_pauses > IDLE_PAUSES;
 }
 
+static bool has_seen_enough(const Scout *scout) {
+    bool may_warm_up = scout->options.anchor && !scout->has_nonzero_vote;
+    return scout->total_weight >= ENOUGH_VOTES ||
+           scout->products >= (may_warm_up ? MAX_PRODUCTS_OF_WARM_UP : MAX_PRODUCTS);
+}
+
 static bool run_to_layer(Scout *scout, const Subject *known, Error *error) {
     Session *session = &scout->session;
     Tag tags[MAX_INPUTS];
@@ -200,7 +209,7 @@ static bool run_to_layer(Scout *scout, const Subject *known, Error *error) {
         ok = session_next(session, error);
         is_done = session->pause.happened & (HAPPENED_EXIT | HAPPENED_WAIT);
         ok = ok && (is_done ? count_products(scout, error) : take_in_pause(scout, error));
-        is_done |= scout->total_weight >= ENOUGH_VOTES || scout->products >= MAX_PRODUCTS ||
+        is_done |= has_seen_enough(scout) ||
                    (scout->options.is_brief && session->activity.sums > 0) || is_idle(scout);
     }
     traffic_settle(session->machine);

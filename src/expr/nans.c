@@ -329,8 +329,25 @@ static Tag select_by_leaves(Formula *formula, Tag tree, Tag yes, Tag no) {
                              otherwise);
 }
 
+// Whether any lane of a vector is a NaN is the same as a test of each in turn.
+static Tag select_by_lanes(Formula *formula, Tag signs, Tag yes, Tag no) {
+    for (Tag link = signs, before = TAG_ZERO; link != TAG_ZERO;
+         link = formula_expr(formula, link).b) {
+        Tag word = formula_expr(formula, link).a;
+        if (word == before)
+            continue;
+        Condition lane = algebra_sign(formula, before = word);
+        if (lane.negated || formula_node_op(formula, lane.test) != EXPR_IS_NAN)
+            return TAG_UNNAMED;
+        no = algebra_select(formula, lane, yes, no);
+    }
+    return no;
+}
+
 Tag nans_simplify_select(Formula *formula, Tag test, Tag yes, Tag no) {
     ExprOp op = formula_node_op(formula, test);
+    if (op == EXPR_SIGNS)
+        return select_by_lanes(formula, test, yes, no);
     // A mask register joins the tests of a maximum's two operands into one.
     if (op == EXPR_LESS && formula_expr(formula, test).a == TAG_ZERO) {
         Tag tree = formula_expr(formula, test).b;

@@ -51,6 +51,21 @@ bool signs_test(Formula *formula, Tag signs, uint32_t bits, Condition *condition
     return tested <= 1 || tested == lanes;
 }
 
+Tag signs_invert(Formula *formula, Tag signs, uint32_t all) {
+    Tag words[WORD_BITS];
+    if (!signs_take_apart(formula, signs, words))
+        return TAG_UNNAMED;
+    for (int bit = 0; bit < WORD_BITS; bit++) {
+        if ((all >> bit & 1) != tag_is_dynamic(words[bit]) ||
+            (!tag_is_dynamic(words[bit]) && words[bit] != TAG_ZERO))
+            return TAG_UNNAMED;
+        if (words[bit] != TAG_ZERO)
+            words[bit] =
+                algebra_blend(formula, words[bit], TAG_ZERO, formula_literal(formula, UINT32_MAX));
+    }
+    return signs_put_together(formula, words, formula_expr(formula, signs).c);
+}
+
 Tag signs_shift(Formula *formula, Tag signs, int places) {
     Tag words[WORD_BITS];
     Tag shifted[WORD_BITS];

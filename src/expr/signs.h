@@ -15,6 +15,8 @@ bool signs_take_apart(const Formula *formula, Tag signs, Tag words[WORD_BITS]);
 Tag signs_put_together(Formula *formula, const Tag words[WORD_BITS], uint32_t site);
 // Whether any of these bits is set. False if that is unclear.
 bool signs_test(Formula *formula, Tag signs, uint32_t bits, Condition *condition);
+// The opposite of each bit, if `all` has one for each of the lanes and no others.
+Tag signs_invert(Formula *formula, Tag signs, uint32_t all);
 // To the left, or to the right if `places` is negative.
 Tag signs_shift(Formula *formula, Tag signs, int places);
 // The sum of two that have no bit in common.

@@ -248,6 +248,11 @@ void end_watch_note_dispatcher(EndWatch *watch) {
     watch->is_learning &= watch->products.count < REPEATED_WEIGHTS;
 }
 
+void end_watch_forget_steps(EndWatch *watch) {
+    span_reset(&watch->span, &watch->session->stack);
+    watch->has_finished_something = watch->session->subject->loops_over_frames;
+}
+
 void end_watch_release_weights(const EndWatch *watch) {
     for (size_t i = 0; watch->has_finished_something && i < watch->first_weights.count; i++)
         watch->session->formula->weight_marks[watch->first_weights.items[i]] = 0;

@@ -41,6 +41,8 @@ bool end_watch_update(EndWatch *watch, Error *error);
 bool end_watch_end_region(EndWatch *watch, Error *error);
 // Two layers have run, so the deepest frame that spans the work so far calls the layers.
 void end_watch_note_dispatcher(EndWatch *watch);
+// The work so far has only prepared the input, and says nothing of the dispatcher.
+void end_watch_forget_steps(EndWatch *watch);
 // For a run without regions: makes the next use of the first weights visible.
 void end_watch_release_weights(const EndWatch *watch);
 // Whether some layer has worked on constants alone, other than in a second inference.

@@ -159,6 +159,9 @@ static bool is_due(Cutter *cutter, const Recorder *recorder) {
             plan->prepared.total_hits;
         return is_at(pause, &plan->prepared);
     }
+    if (recorder_is_script_due(recorder) && stack_of_call(&recorder->session, plan) != 0 &&
+        frames_of_dispatchers(&recorder->session.stack.frames, plan) < plan->dispatchers.count)
+        return true;
     if (plan->kind == CUTS_BY_CALLS) {
         if (!(pause->happened & HAPPENED_RETURN) || !is_in_dispatcher(&recorder->session, plan))
             return false;
@@ -232,6 +235,10 @@ static bool cut_until_ending(Recorder *recorder, Cutter *cutter, Error *error) {
         if ((is_cut || ((writes || has_ended) && activity->dynamic > 0)) &&
             !recorder_cut(recorder, error))
             return false;
+        if (is_cut && is_at(&session->pause, &cutter->plan->prepared)) {
+            recorder->regions_with_sums = 0;
+            end_watch_forget_steps(&recorder->watch);
+        }
         if (writes && *ending != ENDING_REPEAT && !recorder_note_write(recorder, error))
             return false;
         if (!recorder_note_benchmark(recorder))

@@ -193,6 +193,10 @@ bool recorder_sum_up_printing(Recorder *recorder);
 typedef LIST(Tag *) TagPlaces;
 bool recorder_list_script_results(const Recorder *recorder, const LiveOut *live_out,
                                   TagPlaces *places);
+// Whether a cut would let such results go, where the dispatcher is not at work.
+bool recorder_is_script_due(const Recorder *recorder);
+// The outputs of a script that branches on them, as it does to sort or print them.
+bool recorder_add_script_outputs(Recorder *recorder, const bool *follows, Error *error);
 
 // other_side.c: takes those branches into the model whose other side may do more than print
 bool recorder_judge_other_sides(Recorder *recorder);

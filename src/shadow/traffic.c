@@ -8,6 +8,7 @@ enum {
     LEAST_BYTES = 16,    // of a flow, at first
     LEAST_FILLING = 256, // of one that has no source
     MAX_FLOWS = 1 << 16, // from which on the smaller ones go
+    MAX_TRICKLE_READS = 8,
     MAX_STRIDE = 1 << 16,
     MAX_SPARSENESS = 64, // of a stretch that is a buffer, and not some scattered objects
     NEAR_ACCESSES = 64,  // so many may lie between the load of a number and its store
@@ -169,23 +170,49 @@ static void add_flow(Machine *machine, const Flow *flow) {
     machine->formula.exhausted |= !list_push(&traffic->flows, *flow);
 }
 
-static void end_trickle(Machine *machine, Stretch *trickle) {
-    if (stretch_size(trickle) >= LEAST_FILLING)
-        add_flow(machine, &(Flow){*trickle, .file = NO_FILE});
-    *trickle = (Stretch){0};
+static void end_trickle(Machine *machine, Trickle *trickle) {
+    Flow flow = {trickle->written, .file = NO_FILE};
+    if (stretch_size(&flow.written) >= LEAST_FILLING) {
+        find_sources(&flow, trickle->reads, trickle->read_count);
+        // The first call's reads have not been kept.
+        for (int i = 0; i < flow.source_count; i++) {
+            flow.sources[i].first = flow.written.first - 1;
+            flow.sources[i].first_time = flow.written.first_time;
+        }
+        add_flow(machine, &flow);
+    }
+    free(trickle->reads);
+    *trickle = (Trickle){0};
 }
 
-// A buffer may be filled by a call for each number. What lay there before is then no longer there.
-static void add_to_trickle(Machine *machine, Stretch write) {
-    Stretch *trickles = machine->traffic->trickles;
-    Stretch *before = &trickles[hash_mix(write.begin, 0) % TRICKLES];
-    if (before->end == write.begin) {
-        stretch_join(&write, before);
-        *before = (Stretch){0};
+static void add_trickle_read(Trickle *trickle, const OpenStretch *read) {
+    size_t i = 0;
+    while (i < trickle->read_count && trickle->reads[i].instruction != read->instruction)
+        i++;
+    if (i < trickle->read_count)
+        stretch_join(&trickle->reads[i].stretch, &read->stretch);
+    else if (i < MAX_TRICKLE_READS)
+        trickle->reads[trickle->read_count++] = *read;
+}
+
+// A buffer may be filled by a call for each pixel or number.
+static void add_to_trickle(Machine *machine, const Stretch *write, const OpenStretch *reads,
+                           size_t count) {
+    Trickle *trickles = machine->traffic->trickles;
+    Trickle *before = &trickles[hash_mix(write->begin, 0) % TRICKLES];
+    Trickle trickle = {.written = *write};
+    if (before->written.end == write->begin && before->written.function == write->function) {
+        trickle = *before;
+        *before = (Trickle){0};
+        stretch_join(&trickle.written, write);
+        if (!trickle.reads && !(trickle.reads = array_new(OpenStretch, MAX_TRICKLE_READS)))
+            machine->formula.exhausted = true;
+        for (size_t i = 0; trickle.reads && i < count; i++)
+            add_trickle_read(&trickle, &reads[i]);
     }
-    Stretch *slot = &trickles[hash_mix(write.end, 0) % TRICKLES];
+    Trickle *slot = &trickles[hash_mix(write->end, 0) % TRICKLES];
     end_trickle(machine, slot);
-    *slot = write;
+    *slot = trickle;
 }
 
 // Returns whether the stretches have given a flow.
@@ -208,7 +235,7 @@ static bool make_flows(Machine *machine, OpenStretch *open, size_t count) {
         if (flow.source_count > 0 || volume >= LEAST_FILLING)
             add_flow(machine, &flow);
         else
-            add_to_trickle(machine, flow.written);
+            add_to_trickle(machine, &flow.written, open, reads);
         has_flow |= flow.source_count > 0;
     }
     return has_flow;
@@ -283,6 +310,8 @@ void traffic_note_read(Machine *machine, MemoryRange range, int file, uint64_t o
 }
 
 void traffic_free(Traffic *traffic) {
+    for (size_t i = 0; i < TRICKLES; i++)
+        free(traffic->trickles[i].reads);
     list_free(&traffic->flows);
     list_free(&traffic->open);
     list_free(&traffic->activations);

@@ -34,13 +34,20 @@ typedef struct {
 typedef struct OpenStretch OpenStretch;
 typedef struct Activation Activation;
 
+// Small stores side by side, by many calls of one function.
+typedef struct {
+    Stretch written;
+    OpenStretch *reads; // of those calls; NULL until there is a second
+    size_t read_count;
+} Trickle;
+
 // Zeroed, it is ready.
 typedef struct Traffic {
     uint32_t time;    // the caller's to set
     LIST(Flow) flows; // a long run keeps only the larger ones
 
     uint64_t accesses, least_bytes;
-    Stretch trickles[TRICKLES]; // by a hash of their end
+    Trickle trickles[TRICKLES]; // by a hash of their end
     LIST(OpenStretch) open;
     LIST(Activation) activations;
 } Traffic;

@@ -89,7 +89,7 @@ static bool add_new_names(Environment *environment, char *const *entries, bool t
 
 bool program_environment(const Program *program, RunKind kind, Environment *environment,
                          Error *error) {
-    char *const narrow[] = {NARROW_LIBC_SETTING,
+    char *const narrow[] = {NARROW_LIBC_SETTING, NARROW_NUMPY_SETTING,
                             narrowing_is_needed() ? NARROW_OPENBLAS_SETTING : NULL, NULL};
     const Conditions *conditions = &program->conditions;
     return (add_new_names(environment, conditions->environment, true) &&

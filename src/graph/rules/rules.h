@@ -41,6 +41,7 @@ enum { ANY_OP = OP_COUNT };
     X("join-slices", PHASE_VIEWS, rule_join_slices, OP_CONCAT)                               \
     X("merge-slices", PHASE_VIEWS, rule_merge_slices, OP_SLICE)                              \
     X("sink-slice", PHASE_VIEWS, rule_sink_slice, OP_SLICE)                                  \
+    X("crop-pixels", PHASE_VIEWS, rule_crop_pixels, OP_SLICE)                                \
     X("doubled-product", PHASE_VIEWS, rule_doubled_product, OP_MUL)                          \
     X("few-multiples", PHASE_VIEWS, rule_few_multiples, OP_REDUCE_SUM)                       \
     X("weighted-steps", PHASE_VIEWS, rule_weighted_steps, OP_CONV)                           \

@@ -102,3 +102,36 @@ ValueId rule_merge_slices(Rewriter *rewriter, const Node *node) {
                ? direct
                : slice_directly(graph, node, move, SHAPE(1, graph_size(graph, source)));
 }
+
+// The channels of a later value of this height whose rows of pixels have this length; else 0.
+static int64_t channels_of_rows(const Rewriter *rewriter, int64_t height, int64_t length) {
+    FOR_EACH_NODE (user, rewriter->graph, &rewriter->order) {
+        const Shape *shape = match_input_shape(rewriter->graph, user, 0);
+        const int64_t *last = shape->dims + shape->rank - 3;
+        if (user->op == OP_TRANSPOSE && shape->rank >= 3 && shape_size(shape) == height * length &&
+            last[0] == height && last[1] * last[2] == length)
+            return last[2];
+    }
+    return 0;
+}
+
+// Slice(input as HxN) -> Slice(input as 1xHxWxC). Cropping shows where a picture's rows begin, and
+// only a later Transpose shows its pixels. Exact.
+ValueId rule_crop_pixels(Rewriter *rewriter, const Node *node) {
+    Graph *graph = rewriter->graph;
+    ValueId picture = match_root(graph, match_input(node, 0));
+    const Shape *rows = match_input_shape(graph, node, 0);
+    const SliceRange *range = &node->attributes.slice;
+    if (graph_value(graph, picture)->kind != VALUE_INPUT || rows->rank != 2 || range->step[1] != 1)
+        return NO_VALUE;
+    int64_t channels = channels_of_rows(rewriter, range->count[0], range->count[1]);
+    if (channels < 2 || rows->dims[1] % channels != 0 || range->start[1] % channels != 0)
+        return NO_VALUE;
+    Attributes crop = {
+        .slice = {.start = {0, range->start[0], range->start[1] / channels, 0},
+                  .step = {1, range->step[0], 1, 1},
+                  .count = {1, range->count[0], range->count[1] / channels, channels}}};
+    ValueId pixels = graph_add_reshape(graph, picture,
+                                       SHAPE(1, rows->dims[0], rows->dims[1] / channels, channels));
+    return graph_add_node(graph, OP_SLICE, &pixels, 1, &crop);
+}

@@ -17,4 +17,7 @@ static inline bool narrowing_is_needed(void) {
 // Settings of the environment, for libraries that ask in other ways.
 #define NARROW_LIBC_SETTING \
     "GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW,-AVX512DQ,-AVX512CD,-RTM"
+// NumPy then takes exp and log from the C library, where they are recognised. Its own test several
+// lanes at once. Versions from 2.4 on know the first name, and the earlier ones the others.
+#define NARROW_NUMPY_SETTING "NPY_DISABLE_CPU_FEATURES=X86_V3 AVX2 FMA3 AVX512F AVX512_SKX"
 #define NARROW_OPENBLAS_SETTING "OPENBLAS_CORETYPE=Haswell"

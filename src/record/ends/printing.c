@@ -114,7 +114,7 @@ bool recorder_sum_up_printing(Recorder *recorder) {
         // Its result may be a constant on the sample, as that of `exp(-1e10 * y * y)` is.
         has_maths_call |=
             is_changed && argument->is_outermost && argument->inner_calls < MIN_CALLS_TO_FORMAT;
-        if (!printing->has_choice && is_changed) {
+        if (!printing->has_choice && is_changed && !recorder->session.subject->is_interpreter) {
             printing->has_choice = true;
             printing->choice_at = code;
         }

@@ -54,7 +54,7 @@ static bool mask_condition(Machine *machine, unsigned code, Condition *condition
     const Cpu *cpu = &machine->cpu;
     uint32_t bits = formula_bits(&machine->formula, cpu->flags_operands[1]);
     bool asks_sign = (code & ~1U) == IF_NEGATIVE;
-    if ((!asks_sign && (code & ~1U) != IF_EQUAL) ||
+    if ((asks_sign ? cpu->tested_sign == 0 : (code & ~1U) != IF_EQUAL) ||
         !signs_test(&machine->formula, cpu->flags_operands[0],
                     asks_sign ? bits & cpu->tested_sign : bits, condition))
         return false;

@@ -62,6 +62,18 @@ static void note_mask_test(Machine *machine, const Instruction *instruction, Tag
     cpu->tested_sign = 1U << (8 * size - 1);
 }
 
+// That all lanes are set is tested by a comparison with a constant.
+static void note_full_mask_test(Machine *machine, const Instruction *instruction, Tag mask) {
+    uint32_t all = (uint32_t)instruction->immediate;
+    Tag inverse = instruction->right == ZERO_REGISTER ? signs_invert(&machine->formula, mask, all)
+                                                      : TAG_UNNAMED;
+    if (inverse == TAG_UNNAMED)
+        return;
+    set_flags_origin(&machine->cpu, FLAGS_MASK_TESTED, inverse,
+                     formula_literal(&machine->formula, all));
+    machine->cpu.tested_sign = 0;
+}
+
 // `tags` are those of a number that has been tested against itself or compared with zero.
 static void note_sign_test(Cpu *cpu, uint64_t tags, size_t size) {
     Tag top = (Tag)(tags >> (size == 8 ? 32 : 0));
@@ -92,6 +104,8 @@ ALWAYS_INLINE void arithmetic(Machine *machine, Instruction *instruction, Effect
         if (operation == EFFECT_TEST_FLAGS && form == MEMORY_REGISTER && size == 4 &&
             !has_tainted_address(machine, instruction, form))
             note_mask_test(machine, instruction, (Tag)left_tags, false, size);
+        if (operation == EFFECT_COMPARE_FLAGS && form == REGISTER_REGISTER && size == 4)
+            note_full_mask_test(machine, instruction, (Tag)left_tags);
         bool compares_with_zero =
             operation == EFFECT_COMPARE_FLAGS && right == 0 && !(right_tags & DYNAMIC_IN_PAIR);
         if ((tests_itself || compares_with_zero) &&
