@@ -154,3 +154,18 @@ bool cells_transfer_outputs(Run *run, const Recording *recording, const Observed
             observed_free(&by_tensor[t], NULL);
     return ok;
 }
+
+bool cells_put_scores(Run *run, const Recording *recording, double *scores, Error *error) {
+    const Graph *graph = &recording->graph;
+    Observed *outputs = observed_outputs(graph, error);
+    for (size_t i = 0; outputs && i < graph->outputs.count; scores += outputs[i++].size) {
+        const Observed *output = &outputs[i];
+        for (size_t k = 0; k < output->size; k++) {
+            element_set(output->type, output->numbers, (int64_t)k, scores[k]);
+            scores[k] = observed_number(output, k);
+        }
+    }
+    bool ok = outputs && cells_transfer_outputs(run, recording, outputs, true, error);
+    observed_outputs_free(outputs, graph);
+    return ok;
+}

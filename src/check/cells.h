@@ -18,3 +18,5 @@ bool cells_transfer(const Run *run, const Recording *recording, const Region *re
 // with no error, if the program does not come there.
 bool cells_transfer_outputs(Run *run, const Recording *recording, const Observed *outputs,
                             bool writes, Error *error);
+// Replaces all outputs in that way. The scores become those that the outputs' types can hold.
+bool cells_put_scores(Run *run, const Recording *recording, double *scores, Error *error);

@@ -5,6 +5,7 @@
 #include "check/carried.h"
 #include "check/decoded.h"
 #include "check/picking.h"
+#include "check/script.h"
 #include "discover/state.h"
 #include "support/bits.h"
 #include "support/clock.h"
@@ -420,6 +421,16 @@ static bool check_picking(Outside *outside, Error *error) {
                   "the class that is printed is not always that of the best score");
 }
 
+static bool check_script(Outside *outside, Error *error) {
+    const Study *study = outside->study;
+    const char *fault = NULL;
+    if (!study->subject->is_interpreter || outside->checks->outside.count > 0)
+        return true;
+    return script_check(study, &outside->baseline, outside->rounds[0].ours[PRECISION_OWN],
+                        outside->inputs, &fault, error) &&
+           (!fault || report(outside, PROBLEM_BRANCH, end_of_model(study->recording), "%s", fault));
+}
+
 // `plain` is the script's run without its counters and its intervention. It starts empty.
 static bool try_later_state(Outside *outside, const Script *script, Transcript *plain,
                             CodeAddress code, Error *error) {
@@ -517,6 +528,9 @@ static bool check_state(Outside *outside, Error *error) {
     if (outside->checks->outside.count > 0 ||
         (outside->most_frames < 2 && recording->ending != ENDING_REPEAT))
         return true;
+    // An interpreter changes thousands of words with each inference.
+    if (outside->study->subject->is_interpreter)
+        return follow_state(outside, &(Carried){.recording = recording}, error);
     // A small network may wait for a long delay line to fill.
     enum { FEWEST = 6, FEW = 12, MANY = 1024 };
     static const uint8_t EQUAL_FRAMES[MANY] = {0};
@@ -539,7 +553,8 @@ static bool check_state(Outside *outside, Error *error) {
 static bool is_known_already(const Outside *outside, bool *is_known, Error *error) {
     const Study *study = outside->study;
     const Continuation *rest = &outside->rest;
-    *is_known = study->recording->ending == ENDING_EXIT && !rest->has_rest && rest->frames < 2 &&
+    *is_known = study->recording->ending == ENDING_EXIT && !study->subject->is_interpreter &&
+                !rest->has_rest && rest->frames < 2 &&
                 !(study->subject->start.address && study->observation->candidate_count > 0);
     for (int run = 0; run < RUNS; run++)
         *is_known &= outside->rounds[run].has_written_nothing_else;
@@ -619,7 +634,7 @@ static bool look(Outside *outside, Error *error) {
         (Baseline){outside->transcripts, outside->explanations, outside->sink_count};
     return check_what_is_shown(outside) && check_rest_of_files(outside, error) &&
            check_other_sides(outside, error) && check_picking(outside, error) &&
-           check_state(outside, error);
+           check_script(outside, error) && check_state(outside, error);
 }
 
 bool outside_check(const Study *study, ModelRound *rounds, Evaluator *evaluator, int jobs,

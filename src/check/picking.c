@@ -125,23 +125,9 @@ static void enlarge_scores(const Graph *graph, double *scores) {
     }
 }
 
-// The trial's scores become those that the outputs' types can hold.
 static bool put_scores(void *context, Run *run, Error *error) {
     const Picking *picking = context;
-    const Graph *graph = &picking->study->recording->graph;
-    Observed *outputs = observed_outputs(graph, error);
-    double *scores = picking->running->scores;
-    for (size_t i = 0; outputs && i < graph->outputs.count; scores += outputs[i++].size) {
-        const Observed *output = &outputs[i];
-        for (size_t k = 0; k < output->size; k++) {
-            element_set(output->type, output->numbers, (int64_t)k, scores[k]);
-            scores[k] = observed_number(output, k);
-        }
-    }
-    bool ok =
-        outputs && cells_transfer_outputs(run, picking->study->recording, outputs, true, error);
-    observed_outputs_free(outputs, graph);
-    return ok;
+    return cells_put_scores(run, picking->study->recording, picking->running->scores, error);
 }
 
 static bool read_transcript(const Picking *picking, const Transcript *transcript, Trial *trial) {

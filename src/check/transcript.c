@@ -119,6 +119,7 @@ static bool run_to_end(Transcript *transcript, const Run *run, const Observation
     for (Stop stop; target_run(run->target, &stop, error);) {
         if (counters && !counters_follow(counters, run, &stop, error))
             return false;
+        transcript->has_met_breakpoint |= stop.kind == STOP_BREAKPOINT;
         Transfer transfer;
         bool has_enough = observation->was_cut_short && stop.kind == STOP_SYSCALL &&
                           writes_left > 0 &&

@@ -23,10 +23,11 @@ typedef struct {
 } Channel;
 
 typedef struct {
-    LIST(Channel) channels; // by sink
-    bool was_cut_short;     // we ended it, so its last lines may be missing
-    bool has_crashed;       // or passed a limit, or did not come to the forced branch
-    bool has_failed;        // that, or it has exited otherwise than on the sample
+    LIST(Channel) channels;  // by sink
+    bool was_cut_short;      // we ended it, so its last lines may be missing
+    bool has_met_breakpoint; // that an intervention has planted
+    bool has_crashed;        // or passed a limit, or did not come to the forced branch
+    bool has_failed;         // that, or it has exited otherwise than on the sample
 } Transcript;
 
 // The part of an input file that one inference takes, and that the rest of the file repeats.

@@ -142,12 +142,26 @@ Subject buffer_subject(const Subject *base, const DataFile *buffer) {
     return subject;
 }
 
+// An interpreter's heap is full of words that pass for floats. They come a few at a time.
+static MemoryRange range_of(const Factor *operand) {
+    enum { MANY_PARTS = 64, SMALL_PART = 64 };
+    const MemoryRanges *parts = &operand->parts;
+    const MemoryRange *first = parts->items, *last = list_last(parts);
+    MemoryRange known = list_last(&operand->precursors)->range;
+    for (const MemoryRange *part = first; parts->count > MANY_PARTS && part <= last; part++) {
+        if (part->size < SMALL_PART && part->address + part->size <= known.address)
+            first = part + 1;
+        if (part->size < SMALL_PART && part->address >= known.address + known.size)
+            last = part - 1;
+    }
+    return (MemoryRange){first->address, last->address + last->size - first->address};
+}
+
 bool buffer_make_input(Observation *observation, const Subject *base, const Factor *operand,
                        DataFile **result, Error *error) {
     *result = NULL;
     const MemoryRanges *parts = &operand->parts;
-    MemoryRange range = {.address = parts->items[0].address};
-    range.size = list_last(parts)->address + list_last(parts)->size - range.address;
+    MemoryRange range = range_of(operand);
     DataFile *buffer = buffer_new(observation, range, operand->start, error);
     if (!buffer)
         return false;
@@ -162,6 +176,14 @@ bool buffer_make_input(Observation *observation, const Subject *base, const Fact
             return false;
         keep_used_parts(buffer, parts, &usage);
     }
+    if (getenv("DBG")) {
+        uint64_t h = 0;
+        for (size_t i = 0; i < buffer->size; i++)
+            h = hash_mix(h, buffer->bytes.items[i]);
+        fprintf(stderr, "DBG floats %lx+%lu of %lx+%lu parts %zu hash %lx start %s %lu\n",
+                buffer->address, buffer->size, range.address, range.size, parts->count, h,
+                code_address_text(&buffer->start.code).text, buffer->start.hits);
+    } // DBG
     *result = buffer->size > 0 ? buffer : NULL;
     return true;
 }

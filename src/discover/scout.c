@@ -90,7 +90,10 @@ static bool count_products(Scout *scout, Error *error) {
                 (factors[k].kind != SOURCE_BATCH ||
                  origins->batches.items[factors[k].batch].made_at < scout->layer_time);
 
-        scout->has_nonzero_vote |= is_first_layer && weight > 1;
+        if (is_first_layer && weight > 1 && !scout->has_nonzero_vote) {
+            scout->has_nonzero_vote = true;
+            scout->products = 0;
+        }
         scout->total_weight += is_first_layer ? weight : 0;
         if (is_first_layer && !add_vote(scout, factors, weight))
             return error_no_memory(error);
@@ -416,6 +419,9 @@ bool scout(Observation *observation, const Subject *known, ScoutOptions options,
                     clock_seconds(), options.anchor ? options.anchor->path : "-",
                     layer->operands[0].kind, layer->operands[1].kind, layer->operands[0].made_at,
                     layer->operands[1].made_at, state.time, state.traffic.flows.count); // DBG
+        if (getenv("DBG"))
+            fprintf(stderr, "DBG products %lu weight %lu nz %d\n", state.products,
+                    state.total_weight, state.has_nonzero_vote); // DBG
         scout_free(&state);
         has_new_staging = staging.count > count;
     }

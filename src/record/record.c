@@ -117,10 +117,11 @@ static void watch_for_loops(Cutter *cutter, const Recorder *recorder) {
     uint64_t kernel = span->frames.count > 0 ? list_last(&span->frames)->entry : 0;
     bool has_branches = machine_open_live_out(session->machine)->tainted_uses.count > 0;
     cutter->repeats = kernel == cutter->last_kernel && !has_branches ? cutter->repeats + 1 : 0;
-    cutter->is_wrong = site == cutter->last_kernel_site && site != cutter->recursive_site &&
-                       !plan_has_call_site(cutter->plan, site) &&
-                       (session->stack.frames.count == cutter->plan->dispatchers.count ||
-                        cutter->repeats >= MAX_REPEATS_OUTSIDE);
+    cutter->is_wrong =
+        site == cutter->last_kernel_site && site != cutter->recursive_site &&
+        !plan_has_call_site(cutter->plan, site) &&
+        (session->stack.frames.count == cutter->plan->dispatchers.count ||
+         (cutter->repeats >= MAX_REPEATS_OUTSIDE && !session->subject->is_interpreter));
     cutter->last_kernel = kernel;
     cutter->last_kernel_site = site;
     cutter->last_kernel_stack = stack;

@@ -260,6 +260,9 @@ static bool lift(Recorder *recorder, const LiveOut *live_out, const ProbeLog *lo
             snprintf(note->address, sizeof note->address, "%s",
                      code_address_text(&region->code).text);
     }
+    const Frames *frames = &recorder->spans[SPAN_OF_SUMS].frames;
+    if (has_layer && recorder->spans[SPAN_OF_SUMS].has_work && frames->count > 0)
+        region->layer_function = list_last(frames)->entry;
     region->has_sums = recorder->activity.sums > 0;
     region->has_unfitted_sums = findings.has_unfitted_sums;
     region->has_unfitted_results =

@@ -38,6 +38,7 @@ typedef struct {
     EndWatch watch;
     Span span;        // of the sums
     Span layer_span;  // of those from the first layer of weights on
+    Cut after_steps;  // the first new function since the last of those, which every run finds alike
     size_t step_gaps; // that come before that layer
     LIST(Gap) gaps;
     LIST(Border) borders;
@@ -124,6 +125,12 @@ static bool step(Survey *survey, Error *error) {
                classes_update(&survey->classes, session->formula, survey->tensors,
                               (uint32_t)survey->gaps.count));
     if (!survey->layer_span.has_work) {
+        const Pause *pause = &session->pause;
+        if (session->activity.dynamic > 0 && survey->classes.deepest_layer == 0)
+            survey->after_steps = (Cut){0};
+        else if (!survey->after_steps.address && survey->classes.deepest_layer == 0 &&
+                 (pause->happened & HAPPENED_NEW_CODE) && (pause->happened & HAPPENED_CALL))
+            survey->after_steps = (Cut){pause->address, pause->total_hits};
         survey->step_gaps = survey->gaps.count;
         span_reset(&survey->layer_span, &session->stack);
     }
@@ -211,7 +218,9 @@ static bool plan_by_calls(const Survey *survey, const bool *is_split, Plan *plan
         if (!plan_for_calls(&(Calls){survey, layers, survey->step_gaps}, is_split, plan))
             return false;
         if (plan->kind == CUTS_BY_CALLS) {
-            plan->prepared = survey->gaps.items[survey->step_gaps - 1].cut;
+            plan->prepared = survey->after_steps.address
+                                 ? survey->after_steps
+                                 : survey->gaps.items[survey->step_gaps - 1].cut;
             return true;
         }
         plan->kind = CUTS_LISTED;

@@ -94,6 +94,7 @@ typedef struct {
     const char *fallback; // why a large one was interpreted, or NULL
 
     bool has_sums;
+    uint64_t layer_function;   // in the running program: the innermost that a layer began in, or 0
     bool has_unfitted_sums;    // a placeholder stands for sums or windows that fit no operator
     bool has_unfitted_results; // and not just for scratch, as far as is known
     bool is_spelled_out;       // a part of it that the outputs need

@@ -28,13 +28,15 @@ static bool tests_bits_of_input(const Recording *recording, const Node *node) {
 }
 
 // Those that look at the input or inside the model, as in `if (x[3] == 7) best = 0`.
-static bool note_late_tests(Recording *recording, const uint8_t *uses, int last_write) {
+static bool note_late_tests(Recorder *recorder, const uint8_t *uses, int last_write) {
+    Recording *recording = recorder->recording;
+    bool minds_bits = !recorder->session.subject->is_interpreter;
     FOR_EACH (const Node *, node, &recording->graph.nodes) {
         const Region *region = &recording->regions.items[node->region];
         if ((size_t)node->region < recording->model_regions || region->code.is_system_library ||
             !(uses[node->output] & IS_INNER) ||
             (op_info(node->op)->family != FAMILY_COMPARE &&
-             !tests_bits_of_input(recording, node)) ||
+             !(minds_bits && tests_bits_of_input(recording, node))) ||
             (last_write > 0 && node->region >= last_write) ||
             (region->is_layer && recording->ending != ENDING_EXIT))
             continue;
@@ -124,6 +126,5 @@ static bool note_kept_tests(Recorder *recorder, const uint8_t *uses) {
 
 bool recorder_note_merged_tests(Recorder *recorder, const uint8_t *uses, int last_write) {
     return recorder->recording->networks.count != 1 ||
-           (note_late_tests(recorder->recording, uses, last_write) &&
-            note_kept_tests(recorder, uses));
+           (note_late_tests(recorder, uses, last_write) && note_kept_tests(recorder, uses));
 }

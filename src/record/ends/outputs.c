@@ -33,15 +33,32 @@ static void mark_inner_values(const Recording *recording, uint8_t *uses) {
     }
 }
 
+// A script cannot see into its engine, and its interpreter comes across old numbers in all the
+// memory that it uses again. So only what rests on the input alone counts there.
+static void mark_inner_values_of_script(const Recording *recording, uint8_t *uses) {
+    const Graph *graph = &recording->graph;
+    FOR_EACH (const Node *, node, &graph->nodes) {
+        bool is_of_input = !is_contraction(recording, node);
+        FOR_EACH (const ValueId *, input, &node->inputs)
+            is_of_input &= is_constant(graph, *input) || (uses[*input] & IS_RAW_INPUT);
+        uses[node->output] &= ~(IS_INNER | IS_RAW_INPUT);
+        uses[node->output] |= is_of_input ? IS_INNER | IS_RAW_INPUT : 0;
+    }
+}
+
 // The side that we did not see could still change the outputs, unless they have all been written
 // or the branch is the system's own, as in printf.
-static void judge_branches(Recording *recording, const uint8_t *uses, const bool *follows,
+static void judge_branches(const Recorder *recorder, const uint8_t *uses, const bool *follows,
                            int last_write) {
+    Recording *recording = recorder->recording;
+    bool is_script = recorder->session.subject->is_interpreter;
     FOR_EACH (Branch *, branch, &recording->branches) {
         const ValueList *sources = &recording->regions.items[branch->region].taint_sources;
         branch->is_outside_model = (size_t)branch->region >= recording->model_regions &&
                                    (branch->region >= last_write || branch->code.is_system_library);
         bool is_printing = branch->code.is_system_library && branch->region >= last_write;
+        for (size_t k = 0; is_script && k < sources->count; k++)
+            is_printing |= !(uses[sources->items[k]] & IS_INNER);
         for (size_t k = 0; k < sources->count && !is_printing; k++)
             branch->is_outside_model &= !(uses[sources->items[k]] & IS_INNER);
         // Before this network, a branch is another's only if it looks at the results of layers.
@@ -59,13 +76,17 @@ static bool judge_rest(Recorder *recorder, const bool *follows, int last_write, 
     if (!uses)
         return error_no_memory(error);
     mark_inner_values(recording, uses);
-    judge_branches(recording, uses, follows, last_write);
-    bool ok =
-        recording->graph.outputs.count == 0 ||
-        ((recorder->session.subject->is_interpreter || recorder_judge_other_sides(recorder)) &&
-         recorder_sum_up_printing(recorder) &&
-         recorder_note_merged_tests(recorder, uses, last_write) &&
-         recorder_judge_score_tests(recorder, uses) && lost_layers_report(recording));
+    if (recorder->session.subject->is_interpreter)
+        mark_inner_values_of_script(recording, uses);
+    judge_branches(recorder, uses, follows, last_write);
+    // The checks try the other sides of a script's branches instead: see check/script.c.
+    bool is_script = recorder->session.subject->is_interpreter;
+    bool ok = recording->graph.outputs.count == 0 ||
+              ((is_script || recorder_judge_other_sides(recorder)) &&
+               recorder_sum_up_printing(recorder) &&
+               recorder_note_merged_tests(recorder, uses, last_write) &&
+               recorder_judge_score_tests(recorder, uses) &&
+               (is_script || lost_layers_report(recording)));
     return ok || error_no_memory(error);
 }
 

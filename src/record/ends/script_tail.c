@@ -61,16 +61,22 @@ bool recorder_add_script_outputs(Recorder *recorder, const bool *follows, Error 
     AUTO_FREE size_t *uses = array_new(size_t, graph->values.count);
     AUTO_FREE size_t *last_user = array_new(size_t, graph->values.count);
     AUTO_FREE size_t *most_above = array_new(size_t, graph->values.count);
-    if (!uses || !last_user || !most_above)
+    AUTO_FREE uint8_t *is_hidden = array_new(uint8_t, graph->values.count);
+    if (!uses || !last_user || !most_above || !is_hidden)
         return error_no_memory(error);
     count_uses(recording, first, uses, last_user);
+    for (size_t i = graph->nodes.count; i-- > 0;) {
+        const Node *node = &graph->nodes.items[i];
+        if (op_is_contraction(node->op) || is_hidden[node->output])
+            mark_operands(node, is_hidden, true);
+    }
     FOR_EACH (const Node *, node, &graph->nodes) {
         size_t *most = &most_above[node->output];
         FOR_EACH (const ValueId *, input, &node->inputs)
             *most = most_above[*input] > *most ? most_above[*input] : *most;
         if ((size_t)node->region >= first || !is_in_network(recording, node->region) ||
-            !follows[node->output] || !recording->regions.items[node->region].is_layer ||
-            uses[node->output] <= *most)
+            !follows[node->output] || is_hidden[node->output] ||
+            !recording->regions.items[node->region].is_layer || uses[node->output] <= *most)
             continue;
         *most = uses[node->output];
         recording->model_regions = (size_t)node->region + 1;
