@@ -88,9 +88,10 @@ static bool has_written_only(const Run *run, const Observed *outputs, size_t cou
 
 // This run hides AVX-512. That changes only the system's libraries, unless other code has asked for
 // it. The first input is left to a run from outside, which covers those libraries too.
-static bool keep_transcript(ModelRound *round, const Run *run) {
-    if (!round->study || round->number == 0 || round->number >= MODEL_ROUNDS_ALWAYS ||
-        round->study->observation->was_cut_short || target_may_ask_for_avx512(run->target))
+static bool keep_transcript(ModelRound *round, Run *run) {
+    if (!round->study || round->study->subject->state_count > 0 || round->number == 0 ||
+        round->number >= MODEL_ROUNDS_ALWAYS || round->study->observation->was_cut_short ||
+        target_may_ask_for_avx512(run->target))
         return true;
     transcript_free(&round->transcript);
     bool ok = transcript_finish(&round->transcript, round->study, run);
@@ -103,7 +104,7 @@ static bool keep_transcript(ModelRound *round, const Run *run) {
 // drawn at random. Outputs in a file are found at any addresses, so then nothing need be hidden.
 static RunKind kind_of_run(const ModelRound *round, const Subject *subject, bool are_written) {
     bool is_first = round->study && round->number == 0;
-    if (are_written && !subject->start.address &&
+    if (are_written && !subject->start.address && subject->state_count == 0 &&
         (is_first || !subject_restarts_faithfully(subject)))
         return RUN_PLAIN;
     return is_first ? RUN_FRESH : RUN_REPEATABLE;

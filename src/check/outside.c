@@ -323,7 +323,8 @@ static Continuation continuation_of(const Study *study) {
     Continuation rest = {0};
     for (size_t i = 0; i < subject->input_count; i++)
         rest.is_open_ended |= subject->inputs[i].file->was_read_to_end;
-    for (size_t i = 0; !subject->start.address && i < subject->input_count; i++) {
+    for (size_t i = 0; !subject->start.address && i + subject->state_count < subject->input_count;
+         i++) {
         const DataFile *file = subject->inputs[i].file;
         FrameLayout layout = frame_layout(subject, graph, file);
         rest.has_rest |= layout.count == 0;

@@ -74,12 +74,12 @@ static bool make_variant(Variant *variant, const Study *study, const Script *scr
     bool is_buffer = subject->inputs[0].file->address;
     bool needs_addresses = script->forced || script->counters || script->intervention.apply;
     variant->subject = *subject;
-    variant->subject.run_kind = needs_addresses ? RUN_REPEATABLE
-                                : is_buffer     ? RUN_FRESH
-                                                : RUN_PLAIN;
+    variant->subject.run_kind = needs_addresses                         ? RUN_REPEATABLE
+                                : is_buffer || subject->state_count > 0 ? RUN_FRESH
+                                                                        : RUN_PLAIN;
     if (script->decoded)
         subject_replace_decoded(&variant->subject, script->decoded);
-    for (size_t i = 0; !is_buffer && i < subject->input_count; i++) {
+    for (size_t i = 0; !is_buffer && i + subject->state_count < subject->input_count; i++) {
         const DataFile *file = subject->inputs[i].file;
         if (i == 0 || file != subject->inputs[i - 1].file) {
             variant->files[variant->file_count] = *file;
@@ -109,14 +109,44 @@ static bool force_branch(Run *run, const Recording *recording, const Branch *bra
     return target_set_registers(run->thread, &registers, error);
 }
 
-static bool run_to_end(Transcript *transcript, const Run *run, const Observation *observation,
-                       Counters *counters, Error *error) {
+// The breakpoint goes when it is hit, and can come back once the thread is past it.
+static bool renew_state(Run *run, const Subject *subject, const Script *script, size_t frame,
+                        Error *error) {
+    const InputTensors *inputs =
+        &script->inputs[script->order && frame < script->frame_count ? script->order[frame] : 0];
+    return run_put_state(run, subject, inputs->numbers, error) &&
+           target_step(run->thread, false, &(Stop){0}, error) &&
+           (target_plant(run->thread, subject_frame_start(subject)->address) ||
+            error_no_memory(error));
+}
+
+static bool is_at_frame_start(const Subject *subject, const Stop *stop) {
+    Registers registers;
+    return subject->state_count > 0 && stop->kind == STOP_BREAKPOINT &&
+           target_get_registers(stop->thread, &registers, &(Error){0}) &&
+           registers.rip == subject_frame_start(subject)->address;
+}
+
+// `frame` is the next that begins.
+static bool run_to_end(Transcript *transcript, Run *run, const Study *study, const Script *script,
+                       size_t frame, Error *error) {
+    const Observation *observation = study->observation;
+    const Subject *subject = study->subject;
+    Counters *counters = script->counters;
+    if (subject->state_count > 0 &&
+        !target_plant(run->thread, subject_frame_start(subject)->address))
+        return error_no_memory(error);
     size_t writes_left = (size_t)min_of((int64_t)observation->write_count, ENOUGH_WRITES);
     if (observation->was_cut_short)
         target_end_after(run->target, PATIENCE_FACTOR * observation->seconds);
     if (counters && !counters_plant(counters, run, error))
         return false;
     for (Stop stop; target_run(run->target, &stop, error);) {
+        if (is_at_frame_start(subject, &stop)) {
+            if (!renew_state(run, subject, script, frame++, error))
+                return false;
+            continue;
+        }
         if (counters && !counters_follow(counters, run, &stop, error))
             return false;
         transcript->has_met_breakpoint |= stop.kind == STOP_BREAKPOINT;
@@ -201,14 +231,21 @@ bool transcript_take(Transcript *transcript, const Study *study, const Script *s
     Variant variant = {0};
     bool is_buffer = study->subject->inputs[0].file->address;
     bool ok = make_variant(&variant, study, script) || error_no_memory(error);
+    bool has_state = study->subject->state_count > 0 && !script->lets_state_run;
+    // Unless it is taken further, the run is still at the first frame's start when it goes on.
+    size_t frame = script->forced || script->intervention.apply;
     Run run = {.other_input = -1};
     Error problem = {0};
     bool has_run =
         ok &&
         run_start(&run, &variant.subject, is_buffer ? script->inputs->numbers : NULL, &problem) &&
+        (!has_state ||
+         (run_to_frame_start(&run, &variant.subject, true, &problem) &&
+          run_put_state(&run, &variant.subject,
+                        script->inputs[script->order ? script->order[0] : 0].numbers, &problem))) &&
         (!script->forced || force_branch(&run, recording, script->forced, &problem)) &&
         intervene(&script->intervention, &run, study->observation, &problem) &&
-        run_to_end(transcript, &run, study->observation, script->counters, &problem);
+        run_to_end(transcript, &run, study, script, frame, &problem);
     transcript->has_crashed = !has_run;
     transcript->has_failed |= !has_run;
     if (problem.kind != ERROR_NONE && problem.kind != ERROR_PROGRAM)
@@ -221,9 +258,9 @@ bool transcript_take(Transcript *transcript, const Study *study, const Script *s
     return ok;
 }
 
-bool transcript_finish(Transcript *transcript, const Study *study, const Run *run) {
+bool transcript_finish(Transcript *transcript, const Study *study, Run *run) {
     *transcript = (Transcript){0};
-    transcript->has_crashed = !run_to_end(transcript, run, study->observation, NULL, &(Error){0});
+    transcript->has_crashed = !run_to_end(transcript, run, study, &(Script){0}, 0, &(Error){0});
     transcript->has_failed |= transcript->has_crashed;
     return transcript->has_crashed ||
            read_channels(transcript, target_sinks(run->target), study->recording);

@@ -50,6 +50,7 @@ typedef struct {
     const uint8_t *order;       // by frame; if NULL, each of the sample's frames is inputs[0]
     size_t frame_count;         // of `order`
     bool changes_rest;          // the bytes that belong to no frame
+    bool lets_state_run;        // or else each frame gets the state that goes with its input
     const Branch *forced;       // if given, the program is sent to the side that it would not take
     Counters *counters;         // if given, they are watched or forced
     Intervention intervention;  // may be zeroed
@@ -60,8 +61,9 @@ typedef struct {
 // unless its input is a buffer or the script says so. transcript_free is due in any case.
 bool transcript_take(Transcript *transcript, const Study *study, const Script *script,
                      Error *error);
-// The same for a run that is under way, and that the caller ends. False when memory runs out.
-bool transcript_finish(Transcript *transcript, const Study *study, const Run *run);
+// The same for a run without state that is under way, and that the caller ends. False when memory
+// runs out.
+bool transcript_finish(Transcript *transcript, const Study *study, Run *run);
 // An empty one if the run has not opened that file.
 const Channel *transcript_channel(const Transcript *transcript, size_t sink);
 void transcript_free(Transcript *transcript);

@@ -14,7 +14,7 @@
 enum { DEFAULT_TIMEOUT_SECONDS = 1800, DEFAULT_MAX_SECONDS = 4 * 3600, MOST_SECONDS = 1000000000 };
 enum { REPORT = 256, INPUT, INPUT_SHAPE, NETWORK, TIMEOUT, ENV, JOBS, LIFT, DUMP, VERSION };
 enum { ENTRY = VERSION + 1, OUTPUT_SHAPE, JSON, MEMORY, ALLOW_READ, NO_SANDBOX, HTML, TORCH };
-enum { COUNTEREXAMPLE = TORCH + 1, MAX_TIME };
+enum { COUNTEREXAMPLE = TORCH + 1, MAX_TIME, NETWORK_ONLY };
 
 static const char *const DUMP_NAMES[DUMP_COUNT] = {
     "loops",    "remedies", "regions", "samples", "lifted",  "rules",   "graph",
@@ -32,6 +32,7 @@ static const struct option LONG_OPTIONS[] = {
     {"json", no_argument, NULL, JSON},
     {"counterexample", required_argument, NULL, COUNTEREXAMPLE},
     {"network", required_argument, NULL, NETWORK},
+    {"network-only", no_argument, NULL, NETWORK_ONLY},
     {"timeout", required_argument, NULL, TIMEOUT},
     {"max-time", required_argument, NULL, MAX_TIME},
     {"memory", required_argument, NULL, MEMORY},
@@ -76,6 +77,7 @@ void options_print_help(FILE *out) {
         "  --counterexample FILE verify: save the input on which the binary differs from the\n"
         "                        model\n"
         "  --network N           which network to recover, if PROGRAM runs several\n"
+        "  --network-only        leave out the steps before the first layer and after the last\n"
         "  --env NAME=VALUE      set a variable for PROGRAM\n"
         "  --max-time SECONDS    the limit on the whole job, after which the model so far is\n"
         "                        written (default: %d)\n"
@@ -198,6 +200,7 @@ static bool parse_option(int option, char *value, Options *options, Error *error
     case TORCH: options->torch = value; return true;
     case INPUT: request->inputs[request->input_count++] = value; return true;
     case NETWORK: return parse_network(value, request, error);
+    case NETWORK_ONLY: request->is_network_only = true; return true;
     case TIMEOUT:
         return parse_seconds("--timeout", value, &request->conditions.timeout_seconds, error);
     case MAX_TIME: return parse_seconds("--max-time", value, &request->max_seconds, error);

@@ -21,52 +21,52 @@ typedef struct {
     uint64_t first_word;       // that has been used
     bool is_liftable;
     CodeAddress obstacle;
-} Steps;
+} Trail;
 
-static void note_nodes(Steps *steps, const Formula *formula, Tag first) {
-    for (; steps->next_node < formula->nodes.count; steps->next_node++) {
-        Tag tag = FIRST_NODE + (Tag)steps->next_node;
+static void note_nodes(Trail *trail, const Formula *formula, Tag first) {
+    for (; trail->next_node < formula->nodes.count; trail->next_node++) {
+        Tag tag = FIRST_NODE + (Tag)trail->next_node;
         Expr node = formula_expr(formula, tag);
         ExprOp op = formula_op(formula, tag);
         Tag operands[3];
         for (int i = 0, count = formula_operands(formula, tag, operands); i < count; i++) {
-            if (tag_is_element(operands[i]) && operands[i] - first < steps->first_word)
-                steps->first_word = operands[i] - first;
+            if (tag_is_element(operands[i]) && operands[i] - first < trail->first_word)
+                trail->first_word = operands[i] - first;
             if (op != EXPR_OPAQUE && formula_node_op(formula, operands[i]) == EXPR_OPAQUE)
-                steps->opaque_operands++;
+                trail->opaque_operands++;
         }
         if (op == EXPR_VIEW) {
-            steps->casts++;
-            steps->casts_by_byte[formula_bits(formula, node.b) % 4]++;
-        } else if (op == EXPR_OPAQUE && steps->opaque_nodes++ == 0) {
-            steps->opaque_site = node.c;
+            trail->casts++;
+            trail->casts_by_byte[formula_bits(formula, node.b) % 4]++;
+        } else if (op == EXPR_OPAQUE && trail->opaque_nodes++ == 0) {
+            trail->opaque_site = node.c;
         }
     }
 }
 
 // A few branches on the numbers may be a trigger, which the recording must see. The spare lanes of
 // vectors give a few opaque results, and widening a byte gives some that are replaced at once.
-static bool meets_obstacle(Steps *steps, Session *session, Modules *modules, uint64_t count) {
+static bool meets_obstacle(Trail *trail, Session *session, Modules *modules, uint64_t count) {
     enum { MAX_BRANCHES = 16, MAX_OPAQUE_STEPS = 16 };
     const LiveOut *live_out = machine_open_live_out(session->machine);
     bool branches = live_out->tainted_uses.count > MAX_BRANCHES;
-    if (!branches && 4 * steps->opaque_operands <= count &&
-        steps->opaque_nodes <= MAX_OPAQUE_STEPS * count)
+    if (!branches && 4 * trail->opaque_operands <= count &&
+        trail->opaque_nodes <= MAX_OPAQUE_STEPS * count)
         return false;
-    uint32_t site = branches ? live_out->tainted_uses.items->site : steps->opaque_site;
-    steps->obstacle =
+    uint32_t site = branches ? live_out->tainted_uses.items->site : trail->opaque_site;
+    trail->obstacle =
         modules_locate(modules, session->run.thread, session->formula->sites.items[site].address);
     return true;
 }
 
 // It ends as soon as it can, since interpreting a decoder on tensor data is very slow, and so is a
 // network on constants.
-static bool follow_steps(const Subject *subject, uint64_t count, Steps *steps, Error *error) {
+static bool follow_steps(const Subject *subject, uint64_t count, Trail *trail, Error *error) {
     enum { SUMS_OF_STEPS = 4, MAX_CONSTANT_WORK = 1 << 25, MAX_IDLE_TICKS = 1 << 14 };
     Session session = {0};
     AUTO_FREE Modules modules = {0};
     Tag tags[MAX_INPUTS];
-    *steps = (Steps){.first_word = UINT64_MAX};
+    *trail = (Trail){.first_word = UINT64_MAX};
     if (!session_number_inputs(subject, tags, error))
         return false;
     bool ok = session_start(&session, subject, tags, &modules, error);
@@ -74,17 +74,17 @@ static bool follow_steps(const Subject *subject, uint64_t count, Steps *steps, E
         machine_report_nests(session.machine);
     for (int idle_ticks = 0; ok && (ok = session_next(&session, error));) {
         const Formula *formula = session.formula;
-        bool has_cast_all = steps->casts >= count;
-        note_nodes(steps, formula, tags[0]);
+        bool has_cast_all = trail->casts >= count;
+        note_nodes(trail, formula, tags[0]);
         // What follows the casts is the recording's to judge.
         if (!has_cast_all && formula->sum_work < count &&
-            meets_obstacle(steps, &session, &modules, count))
+            meets_obstacle(trail, &session, &modules, count))
             break;
-        steps->is_liftable = formula->sum_work >= count;
+        trail->is_liftable = formula->sum_work >= count;
         idle_ticks = session.activity.dynamic + session.activity.moves > 0
                          ? 0
                          : idle_ticks + !!(session.pause.happened & HAPPENED_TICK);
-        if ((steps->is_liftable && (has_cast_all || formula->sum_work > SUMS_OF_STEPS * count)) ||
+        if ((trail->is_liftable && (has_cast_all || formula->sum_work > SUMS_OF_STEPS * count)) ||
             (session.pause.happened & (HAPPENED_EXIT | HAPPENED_WAIT)) ||
             formula->static_work > MAX_CONSTANT_WORK || idle_ticks > MAX_IDLE_TICKS)
             break;
@@ -92,16 +92,16 @@ static bool follow_steps(const Subject *subject, uint64_t count, Steps *steps, E
     if (getenv("DBG"))
         fprintf(stderr,
                 "DBG steps %.2f size %lu count %lu casts %lu opaque %lu sums %lu ok %d %s\n",
-                clock_seconds(), subject->inputs[0].size, count, steps->casts, steps->opaque_nodes,
-                session.formula ? session.formula->sum_work : 0, steps->is_liftable,
-                code_address_text(&steps->obstacle).text); // DBG
+                clock_seconds(), subject->inputs[0].size, count, trail->casts, trail->opaque_nodes,
+                session.formula ? session.formula->sum_work : 0, trail->is_liftable,
+                code_address_text(&trail->obstacle).text); // DBG
     session_end(&session);
     return ok;
 }
 
 // Picture libraries keep three channels in four bytes.
-static void drop_padding(DataFile *buffer, const Steps *steps) {
-    const uint64_t *casts = steps->casts_by_byte;
+static void drop_padding(DataFile *buffer, const Trail *trail) {
+    const uint64_t *casts = trail->casts_by_byte;
     uint8_t *bytes = buffer->bytes.items;
     bool is_padded = buffer->deliveries.count == 0 && buffer->size % 4 == 0 && casts[0] > 0 &&
                      casts[1] > 0 && casts[2] > 0 && casts[3] == 0;
@@ -115,7 +115,7 @@ static void drop_padding(DataFile *buffer, const Steps *steps) {
 
 // Sets `file` to one whose bytes from that offset on are the buffer's. Where the program has read
 // the header into the same buffer, the tensor begins with the first number that it uses.
-static bool find_in_file(Observation *observation, int number, uint64_t offset, const Steps *steps,
+static bool find_in_file(Observation *observation, int number, uint64_t offset, const Trail *trail,
                          const DataFile *buffer, DataFile **file, Error *error) {
     DataFile *source = number == NO_FILE ? NULL : &observation->files.items[number];
     if (!source || offset + buffer->size > source->size)
@@ -123,9 +123,9 @@ static bool find_in_file(Observation *observation, int number, uint64_t offset, 
     if (!observation_load(source, error))
         return false;
     if (memcmp(source->bytes.items + offset, buffer->bytes.items, buffer->size) == 0) {
-        source->header = offset == 0 && source->is_parsed && steps->casts == 0 &&
-                                 4 * steps->first_word < MAX_HEADER && steps->is_liftable
-                             ? 4 * steps->first_word
+        source->header = offset == 0 && source->is_parsed && trail->casts == 0 &&
+                                 4 * trail->first_word < MAX_HEADER && trail->is_liftable
+                             ? 4 * trail->first_word
                              : offset;
         *file = source;
     }
@@ -139,10 +139,10 @@ static bool begin_at_floats(const Beginnings *beginnings, DataFile **result, Err
     DataFile *floats = *result = beginnings->floats;
     uint64_t offset = precursor->offset + (floats->address - precursor->range.address);
     Subject subject = buffer_subject(beginnings->base, floats);
-    Steps steps = {0};
+    Trail trail = {0};
     return precursor->file == NO_FILE || !observation->files.items[precursor->file].is_parsed ||
-           ((offset > 0 || follow_steps(&subject, floats->size / 4, &steps, error)) &&
-            find_in_file(observation, precursor->file, offset, &steps, floats, result, error));
+           ((offset > 0 || follow_steps(&subject, floats->size / 4, &trail, error)) &&
+            find_in_file(observation, precursor->file, offset, &trail, floats, result, error));
 }
 
 // Makes an input of a precursor, or with `in_pieces` of what that is made from. It is NULL if the
@@ -169,20 +169,20 @@ static bool begin_at(const Beginnings *beginnings, size_t number, bool in_pieces
             return error_no_memory(error);
     }
     Subject subject = buffer_subject(beginnings->base, buffer);
-    Steps steps = {0};
+    Trail trail = {0};
     // The guess may be so wrong that the program does not come there.
     Error problem = {0};
-    if (!follow_steps(&subject, count, &steps, &problem) ||
-        (steps.is_liftable && !buffer_take_sample(&subject, buffer, &problem)))
+    if (!follow_steps(&subject, count, &trail, &problem) ||
+        (trail.is_liftable && !buffer_take_sample(&subject, buffer, &problem)))
         return problem.kind == ERROR_PROGRAM ||
                error_set(error, problem.kind, "%s", problem.message);
-    if (!steps.is_liftable)
+    if (!trail.is_liftable)
         return true;
     *result = buffer;
-    if (!find_in_file(observation, precursor->file, precursor->offset, &steps, buffer, result,
+    if (!find_in_file(observation, precursor->file, precursor->offset, &trail, buffer, result,
                       error))
         return false;
-    drop_padding(buffer, &steps);
+    drop_padding(buffer, &trail);
     return true;
 }
 
@@ -235,12 +235,12 @@ bool beginning_guess_header(Observation *observation, const Subject *base, DataF
         if (file->size - width * count >= MAX_HEADER)
             continue;
         Subject subject = *base;
-        Steps steps = {0};
+        Trail trail = {0};
         file->header = file->size - width * count;
         inputs_add(observation, &subject, file);
-        if (!observation_load(file, error) || !follow_steps(&subject, count, &steps, error))
+        if (!observation_load(file, error) || !follow_steps(&subject, count, &trail, error))
             return false;
-        *is_found = steps.is_liftable;
+        *is_found = trail.is_liftable;
     }
     file->header = *is_found ? file->header : 0;
     return true;

@@ -51,7 +51,10 @@ static bool repeat_first_frame(Subject *subject, DataFile *copy) {
     if (!(copy->bytes.items = malloc(file->bytes.count)))
         return false;
     for (size_t i = 0; i < file->bytes.count; i++)
-        copy->bytes.items[i] = file->bytes.items[i % rest->offset];
+        copy->bytes.items[i] =
+            file->bytes.items[i < file->header ? i
+                                               : file->header + (i - file->header) %
+                                                                    (rest->offset - file->header)];
     for (size_t i = 0; i < subject->input_count; i++)
         subject->inputs[i].file = subject->inputs[i].file == file ? copy : subject->inputs[i].file;
     subject->standard_input = subject->standard_input == file ? copy : subject->standard_input;
@@ -65,7 +68,7 @@ bool benchmark_add_tail(Subject subject, RecordOptions options, Recording *recor
         // One that shows each frame's result has done so in the recording.
         const Input *rest = &subject.inputs[subject.input_count - 1];
         if (recording->output_runs.count > 0 || recording->branches.count > 0 || !rest->is_spare ||
-            rest->size % rest->offset != 0)
+            rest->size % (rest->offset - rest->file->header) != 0)
             return true;
         if (!repeat_first_frame(&subject, &copy))
             return error_no_memory(error);

@@ -12,13 +12,14 @@ typedef enum {
     FOUND_WHOLE,
 } Finding;
 
-enum { MAX_REMEDIES = 16 };
+enum { MAX_REMEDIES = 24 };
 
 // Zeroed, it has found nothing.
 typedef struct {
     Subject subject;
     RecordOptions options;
     uint8_t remedy_uses[MAX_REMEDIES]; // by row of the table, on the way to this attempt
+    bool seeks_state;                  // before it is recorded
     bool has_other_networks;           // which the search has recorded on other inputs
 
     Recording recording;

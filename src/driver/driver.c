@@ -3,9 +3,13 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "check/next_state.h"
 #include "check/verdict.h"
+#include "check/written_picks.h"
 #include "discover/benchmark.h"
+#include "discover/text_numbers.h"
 #include "driver/job.h"
+#include "driver/state.h"
 #include "graph/rewrite.h"
 #include "image/elf_file.h"
 #include "support/deadline.h"
@@ -53,11 +57,27 @@ static bool find_input(Job *job, Error *error) {
     return input_search(job, &options, error);
 }
 
+// Floats may have been through any arithmetic, unless they are those of a text.
+static bool note_decoding(Job *job, Attempt *attempt, Error *error) {
+    Recording *recording = &attempt->recording;
+    const Subject *subject = &attempt->final_subject;
+    bool ok = true;
+    recording->begins_at_decoder = subject->start.address;
+    for (size_t i = 0; ok && recording->begins_at_decoder && i < subject->input_count; i++)
+        if (type_is_float(graph_type(&recording->graph, recording->graph.inputs.items[i])))
+            ok = text_holds_buffer(&job->observation, subject->inputs[i].file,
+                                   &recording->begins_at_decoder, error);
+        else
+            recording->begins_at_decoder = subject->start.anchor;
+    return ok;
+}
+
 // Adds what the search knows beyond this one recording, and what follows a long benchmark.
 static bool complete_ends(Job *job, Attempt *attempt, Error *error) {
     Recording *recording = &attempt->recording;
     if (attempt_repeats_one_network(attempt) && attempt->finding == FOUND_WHOLE &&
-        !recording->has_later_layers && !deadline_has_passed() &&
+        attempt->subject.state_count == 0 && !recording->has_later_layers &&
+        !deadline_has_passed() &&
         !benchmark_add_tail(attempt->subject, attempt->options, recording, error))
         return false;
     if (attempt->has_other_networks) {
@@ -72,11 +92,12 @@ static bool complete_ends(Job *job, Attempt *attempt, Error *error) {
     recording->ignored_file = attempt->subject.start.address ? job->ignored_file : NULL;
     if (job->host || job->request->input_count > 0)
         recording->ambiguous_region = NO_REGION;
-    return attempt_drop_unused_inputs(attempt, error) && graph_verify(&recording->graph, error) &&
+    return attempt_drop_unused_inputs(attempt, error) && note_decoding(job, attempt, error) &&
+           graph_verify(&recording->graph, error) &&
            call_labels_note_formulas(&attempt->labels, recording, error);
 }
 
-static bool rewrite(const Job *job, Recording *recording, Error *error) {
+static bool rewrite(const Job *job, const Subject *subject, Recording *recording, Error *error) {
     Graph *graph = &recording->graph;
     // The beginning of a model has neither the outputs nor all the weights that its files declare.
     const Host *host = recording->ending == ENDING_TIME_LIMIT ? NULL : job->host;
@@ -85,7 +106,8 @@ static bool rewrite(const Job *job, Recording *recording, Error *error) {
                               job->request->rule_log};
     return graph_rewrite(graph, &options, error) &&
            (!host || host_describe_ends(host, graph, error)) && graph_verify(graph, error) &&
-           graph_assign_names(graph, error) && (!host || host_check_weights(host, graph, error));
+           state_ports_describe(recording, subject, error) && graph_assign_names(graph, error) &&
+           (!host || host_check_weights(host, graph, error));
 }
 
 Problem driver_time_problem(const Job *job, const char *unfinished) {
@@ -119,9 +141,14 @@ static bool check(Job *job, Attempt *attempt, Error *error) {
     // What recording has freed would otherwise stay with us beside the copies of the program.
     malloc_trim(0);
     snapshots_keep_only(&job->snapshots, &attempt->final_subject);
-    bool ok = deadline_is_kept(error) &&
-              check_recording(&(Study){&attempt->final_subject, &job->observation, recording},
-                              job->request->probe.jobs, job->meter, &attempt->checks, error);
+    Study study = {&attempt->final_subject, &job->observation, recording};
+    // The program shows no state, which has a check of its own.
+    recording->graph.outputs.count -= recording->state_count;
+    bool ok = deadline_is_kept(error) && check_recording(&study, job->request->probe.jobs,
+                                                         job->meter, &attempt->checks, error);
+    recording->graph.outputs.count += recording->state_count;
+    if (ok && recording->state_count > 0 && attempt->finding == FOUND_WHOLE)
+        ok = next_state_check(&study, &attempt->checks, error);
     *timeout = job->limit_log.seconds;
     if (deadline_excuses(error))
         ok = void_checks(job, attempt, error);
@@ -141,7 +168,10 @@ static bool check(Job *job, Attempt *attempt, Error *error) {
 static bool finish(void *context, Attempt *attempt, Error *error) {
     Job *job = context;
     return complete_ends(job, attempt, error) && announce(job, EVENT_RECORDED, attempt, error) &&
-           rewrite(job, &attempt->recording, error) &&
+           rewrite(job, &attempt->final_subject, &attempt->recording, error) &&
+           (!attempt->options.ignores_writes ||
+            written_picks_add(&attempt->final_subject, &job->observation, &attempt->recording,
+                              error)) &&
            announce(job, EVENT_REWRITTEN, attempt, error) && check(job, attempt, error) &&
            announce(job, EVENT_CHECKED, attempt, error);
 }
@@ -159,12 +189,20 @@ static bool salvage(Job *job, Error *error) {
     return true;
 }
 
+static bool keep_network(Recording *recording, Error *error) {
+    recording->is_network_only = true;
+    return graph_keep_network(&recording->graph, recording->state_count, &recording->left_out,
+                              error) &&
+           graph_assign_names(&recording->graph, error);
+}
+
 bool driver_run(Job *job, Error *error) {
     Attempt *best = &job->best;
     bool ok = observe_program(job, error) && find_input(job, error) &&
               remedies_apply(&job->stages, PHASE_MODEL, best, error);
     ok = (ok || salvage(job, error)) && finish(job, best, error) &&
-         remedies_apply(&job->stages, PHASE_CHECKS, best, error);
+         remedies_apply(&job->stages, PHASE_CHECKS, best, error) &&
+         (!job->request->is_network_only || keep_network(&best->recording, error));
     if (ok && best->problems.count == 0)
         return true;
     // A run that was killed at --timeout or --memory is the cause of whatever has gone wrong.
@@ -206,7 +244,8 @@ bool driver_prepare(Job *job, const Request *request, Listener listener, Meter m
     // Without its host there is not even an empty model to write, so building that gets some time.
     enum { LEAST_SECONDS_FOR_HOST = 10 };
     double allowed = fmax(request->max_seconds, LEAST_SECONDS_FOR_HOST);
-    *job = (Job){request, {attempt_record, finish, job, listener}, .meter = meter};
+    *job =
+        (Job){request, {attempt_record, finish, job, listener, &job->observation}, .meter = meter};
     deadline_set(allowed);
     bool ok = request->program ? prepare_program(job, error) : prepare_host(job, error);
     if (!ok && deadline_excuses(error))

@@ -16,7 +16,7 @@ typedef struct {
     const char *inputs[MAX_INPUTS];
     Shape shapes[MAX_INPUTS], output_shapes[MAX_OUTPUT_SHAPES];
     size_t network; // from 0
-    bool has_picked_network;
+    bool has_picked_network, is_network_only;
     Conditions conditions;
     double max_seconds; // for the whole job
     ProbeOptions probe;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "discover/benchmark.h"
+#include "driver/state.h"
 #include "support/deadline.h"
 
 static bool any_region(const Attempt *attempt, bool (*suits)(const Region *region)) {
@@ -211,6 +212,69 @@ static bool has_found_any(const Attempt *next, const Attempt *before) {
     return next->finding != FOUND_NOTHING;
 }
 
+// Whether all is well but for what comes after the last layer of weights.
+static bool has_unexplained_end(const Attempt *attempt) {
+    const Recording *recording = &attempt->recording;
+    bool is_at_end = attempt->problems.count > 0 && !attempt->options.interface;
+    FOR_EACH (const Problem *, problem, &attempt->problems)
+        is_at_end &=
+            problem->kind == PROBLEM_OUTPUT || problem->kind == PROBLEM_MODEL_DIFFERS ||
+            ((problem->kind == PROBLEM_UNLIFTED || problem->kind == PROBLEM_BRANCH ||
+              problem->kind == PROBLEM_CALL_DIFFERS) &&
+             (size_t)problem->region > recording->networks.items[recording->network].last_region);
+    return is_at_end;
+}
+
+static bool may_print_other_numbers(const Attempt *attempt) {
+    enum { MAX_FORMATTED = 4096 };
+    size_t count = attempt->recording.printing.formatting.count;
+    return has_unexplained_end(attempt) && attempt->recording.output_runs.count == 0 &&
+           !recording_compares_outputs(&attempt->recording) && count > 0 && count <= MAX_FORMATTED;
+}
+
+static void take_formatted_numbers(Attempt *next, const Attempt *before) {
+    next->options.formatting = before->recording.printing.formatting;
+}
+
+static bool may_write_picks(const Attempt *attempt) {
+    return has_unexplained_end(attempt) && attempt->recording.writes_binary_file &&
+           attempt->recording.ending == ENDING_EXIT;
+}
+
+static void ignore_writes(Attempt *next, const Attempt *before) {
+    (void)before;
+    next->options.ignores_writes = true;
+}
+
+static bool is_verified(const Attempt *next, const Attempt *before) {
+    (void)before;
+    return next->is_checked && next->problems.count == 0;
+}
+
+static bool has_explained_picks(const Attempt *next, const Attempt *before) {
+    return is_verified(next, before) && next->recording.output_runs.count > 0;
+}
+
+static bool may_have_state(const Attempt *attempt) {
+    bool is_suspected = state_joins_frames(attempt);
+    FOR_EACH (const Problem *, problem, &attempt->problems)
+        is_suspected |= problem->kind == PROBLEM_STATE || attempt->recording.has_other_layers;
+    return is_suspected && subject_may_read_frames(&attempt->subject) &&
+           attempt->subject.state_count == 0;
+}
+
+static void seek_state(Attempt *next, const Attempt *before) {
+    end_at_second_frame(next, before);
+    next->seeks_state = true;
+}
+
+// Its problems are then those of the model that the user wants.
+static bool has_found_state(const Attempt *next, const Attempt *before) {
+    return next->recording.state_count > 0 &&
+           (is_verified(next, before) ||
+            (before->problems.count > 0 && next->finding >= before->finding));
+}
+
 // The order matters: a new pass gets the remedies above the one that asked for it, and only then is
 // it compared with the attempt before.
 const Remedy REMEDIES[] = {
@@ -229,6 +293,8 @@ const Remedy REMEDIES[] = {
     {"cut-before-printing", "the last layer may run into the printing", PHASE_SEARCH, 1, NULL, 0,
      has_missed_cut, add_cut, gains_by_cut, false},
 
+    {"frames", "one input may hold the frames of several inferences", PHASE_MODEL, 1, NULL, 0,
+     state_may_hide_frames, state_divide_frames, state_has_same_outputs, true},
     {"first-frame", "the recording may hold several inferences", PHASE_MODEL, 1, NULL, 0,
      may_hold_several_frames, end_at_second_frame, is_one_frame, true},
     {"follow-to-exit", "the first inference may be a warm-up", PHASE_MODEL, 1, NULL, 0,
@@ -240,6 +306,12 @@ const Remedy REMEDIES[] = {
      TACTIC_INTERPRET, has_failed_probed_call, NULL, has_found_any, false},
     {"no-short-cuts", "a check has failed", PHASE_CHECKS, 1, NULL, 0, may_have_failed_by_short_cut,
      avoid_short_cuts, has_found_any, true},
+    {"state", "a frame may depend on those before", PHASE_CHECKS, 1, NULL, 0, may_have_state,
+     seek_state, has_found_state, true},
+    {"formatted-outputs", "the program prints other numbers than its last tensor", PHASE_CHECKS, 1,
+     NULL, 0, may_print_other_numbers, take_formatted_numbers, is_verified, false},
+    {"written-picks", "the program may write the best classes", PHASE_CHECKS, 1, NULL, 0,
+     may_write_picks, ignore_writes, has_explained_picks, false},
 };
 const size_t REMEDY_COUNT = COUNT_OF(REMEDIES);
 _Static_assert(COUNT_OF(REMEDIES) <= MAX_REMEDIES, "Attempt counts the uses of each");
@@ -268,7 +340,10 @@ static bool make_pass(const Stages *stages, size_t row, const Attempt *before, A
         remedy->starts_afresh ||
         region_tactics_of(&before->recording, remedy->suits_region, remedy->tactic, tactics) ||
         error_no_memory(error);
-    ok = ok && stages->record(next, error);
+    if (ok && next->seeks_state)
+        ok = state_find_for(next, stages->observation, error);
+    ok = ok &&
+         ((next->seeks_state && next->subject.state_count == 0) || stages->record(next, error));
     map_free(tactics);
     return ok;
 }

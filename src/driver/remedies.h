@@ -65,6 +65,7 @@ typedef struct {
     bool (*check)(void *context, Attempt *attempt, Error *error);
     void *context;
     Listener listener;
+    Observation *observation; // that is to own new inputs
 } Stages;
 
 // For the events that cannot stop the job.

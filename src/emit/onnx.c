@@ -221,6 +221,9 @@ static void add_node(Writer *writer, Node *node) {
     }
     if (node->op == OP_SPLIT)
         add_split_outputs(writer, message, &node->attributes.split);
+    if (node->op == OP_TOP_K)
+        add_split_outputs(writer, message,
+                          &(SplitPart){.count = 2, .part = node->attributes.gives_indices});
     FOR_EACH (const ValueId *, input, &node->inputs) {
         if (op_gate_count(node->op) && message->n_input == SLOT_OF_LENGTHS)
             message->input[message->n_input++] = "";

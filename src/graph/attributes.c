@@ -102,6 +102,7 @@ static bool describe(AttributeId id, const Attributes *own, const Shape *source,
     case AT_ADDRESS: return set_text(out, own->note.address);
     case AT_FORMULA: return set_text(out, own->note.formula);
     case AT_REASON: return set_text(out, own->note.reason);
+    case AT_K: return append(out, &own->size, 1);
     case AT_SIZES:
     case AT_SHAPE: return append(out, own->shape.dims, own->shape.rank);
     case AT_STARTS:

@@ -13,6 +13,7 @@ void graph_free(Graph *graph) {
     list_free(&graph->nodes);
     list_free(&graph->inputs);
     list_free(&graph->outputs);
+    list_free(&graph->first_states);
     list_free(&graph->input_names);
     list_free(&graph->output_names);
     *graph = (Graph){0};

@@ -57,6 +57,7 @@ typedef struct {
     LIST(Value) values;
     LIST(Node) nodes;
     ValueList inputs, outputs;
+    ValueList first_states; // constants: what the last inputs are at first, where those are state
     PortNames input_names, output_names; // that they are to get, unless empty or missing
     int region;                          // given to new nodes
     Error error;                         // why the first constructor that failed did so

@@ -164,6 +164,14 @@ static const char *infer_arg_max(const Inference *in, Shape *shape) {
     return NULL;
 }
 
+static const char *infer_top_k(const Inference *in, Shape *shape) {
+    if (!in_range(in->own->axis, 0, shape->rank - 1) ||
+        !in_range(in->own->size, 1, shape->dims[in->own->axis]))
+        return "the axis or k is out of range";
+    shape->dims[in->own->axis] = in->own->size;
+    return NULL;
+}
+
 static const char *infer_elementwise(const Inference *in, Shape *shape) {
     for (size_t slot = 1; slot < in->node->inputs.count; slot++)
         if (!shape_broadcast(shape, &input(in, slot)->shape, shape))
@@ -317,7 +325,9 @@ static const char *infer_type(const Inference *in, ElementType *type) {
     if (op == OP_PLACEHOLDER || op == OP_CAST)
         return NULL;
     ElementType common = input(in, op == OP_WHERE ? 1 : 0)->type;
-    *type = op == OP_ARG_MAX ? TYPE_INT64 : op_has(op, OP_GIVES_BOOLEANS) ? TYPE_BOOL : common;
+    *type = op == OP_ARG_MAX || (op == OP_TOP_K && in->own->gives_indices) ? TYPE_INT64
+            : op_has(op, OP_GIVES_BOOLEANS)                                ? TYPE_BOOL
+                                                                           : common;
     if (op == OP_MOD && type_is_float(common) && !in->own->truncates)
         return "the remainder of floats must have the sign of the dividend";
     for (size_t slot = 0; slot < in->node->inputs.count; slot++) {

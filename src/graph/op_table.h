@@ -149,6 +149,10 @@
     X(OP_ARG_MAX, "ArgMax", FAMILY_OTHER, 1, 1,                                                    \
       infer_arg_max, run_arg_max, import_arg_max, torch_arg_max, OP_IS_EXACT | OP_ORT_FLOAT64,     \
       .attributes = {AT_AXIS, AT_KEEPDIMS, AT_SELECT_LAST_INDEX})                                  \
+    /* The `size` largest in order, the first of equals first; or their indices. */                \
+    X(OP_TOP_K, "TopK", FAMILY_OTHER, 1, 1, infer_top_k, run_top_k, import_top_k, torch_top_k,     \
+      OP_IS_EXACT | OP_ORT_FLOAT64, .attributes = {AT_AXIS, AT_K},                                 \
+      .also_imported = "k largest sorted", .most_imported = 2)                                     \
     X(OP_WHERE, "Where", FAMILY_OTHER, 3, 3, infer_elementwise, run_where, import_where,           \
       torch_elementwise, OP_IS_EXACT | OP_TAKES_INTEGERS | OP_ORT_FLOAT64, .torch = "torch.where") \
     X(OP_RESIZE, "Resize", FAMILY_OTHER, 1, 1, infer_resize, run_resize, import_resize,            \
@@ -203,7 +207,7 @@
 #define ONNX_INPUTS(X)                                                                             \
     X(AT_AXES_AS_INPUT, "axes") X(AT_SIZES, "sizes") X(AT_SHAPE, "shape") X(AT_STARTS, "starts")   \
     X(AT_ENDS, "ends") X(AT_SLICED_AXES, "axes") X(AT_STEPS, "steps") X(AT_SPLIT, "split")         \
-    X(AT_PADDING, "pads") X(AT_CONSTANT_VALUE, "constant_value")
+    X(AT_PADDING, "pads") X(AT_CONSTANT_VALUE, "constant_value") X(AT_K, "k")
 
 // For a switch with a case for each operator, and no default.
 #define OP_AS_CASE(op, ...) case op:

@@ -186,7 +186,8 @@ typedef struct {
     int axis;      // never negative
     unsigned axes; // one bit for each axis
     bool keep_dims;
-    bool picks_last; // of equal maxima
+    bool picks_last;    // of equal maxima
+    bool gives_indices; // TopK
     // The remainder has the sign of the dividend, as with C's %. Otherwise it has the divisor's.
     bool truncates;
     // LSTM, GRU and RNN, whose hidden size is `size`. The result is the state after each step,

@@ -284,6 +284,22 @@ static void lrn(const Lowering *lowering, Term *line, Term *spare, int64_t lengt
 }
 
 // Without `transform`, each line is reduced to one result.
+static void lower_top_k(const Lowering *lowering) {
+    const Attributes *own = &lowering->node->attributes;
+    Lines lines = lines_along(lowering, 1u << own->axis);
+    int64_t step = shape_stride(operand_shape(lowering, 0), own->axis);
+    Term *line = scratch_array(lowering, Term, lines.length);
+    for (int64_t number = 0; number < lines.count; number++) {
+        for (int64_t i = 0; i < lines.length; i++)
+            line[i] = operand_at(lowering, 0, lines.starts[number] + lines.offsets[i]);
+        for (int64_t rank = 0; rank < own->size; rank++)
+            lowering->results[(number / step * own->size + rank) * step + number % step] =
+                term_operator_of(lowering->algebra, OP_TOP_K,
+                                 2 * (uint64_t)rank + own->gives_indices, line,
+                                 (size_t)lines.length);
+    }
+}
+
 static void lower_lines(const Lowering *lowering, unsigned axes,
                         void (*transform)(const Lowering *, Term *, Term *, int64_t)) {
     Lines lines = lines_along(lowering, axes);
@@ -387,6 +403,7 @@ static void lower_operator(const Lowering *lowering) {
     case OP_REDUCE_MEAN:
     case OP_REDUCE_MAX:
     case OP_REDUCE_MIN: lower_lines(lowering, node->attributes.axes, NULL); break;
+    case OP_TOP_K: lower_top_k(lowering); break;
     case OP_ARG_MAX: lower_lines(lowering, own_axis, NULL); break;
     case OP_GLOBAL_AVERAGE_POOL:
     case OP_GLOBAL_MAX_POOL: lower_lines(lowering, ~3U, NULL); break;

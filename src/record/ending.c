@@ -84,7 +84,7 @@ static void note_repeat(EndWatch *watch, MapValue *weight) {
     watch->repeated_weights += weight->number == WEIGHT_IS_KNOWN;
     weight->number = WEIGHT_IS_REPEATED;
     if (watch->repeated_weights >= REPEATED_WEIGHTS &&
-        !watch->session->subject->is_followed_to_exit)
+        !watch->session->subject->is_followed_to_exit && watch->session->subject->state_count == 0)
         watch->ending = ENDING_REPEAT;
 }
 

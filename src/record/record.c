@@ -42,7 +42,8 @@ static bool add_inputs(const Subject *subject, const RecordOptions *options, Rec
     for (size_t i = 0; i < subject->input_count; i++) {
         const Input *input = &subject->inputs[i];
         int64_t words = (int64_t)input->size / 4;
-        const Shape *given = i < options->shape_count ? &options->input_shapes[i] : NULL;
+        const Shape *given =
+            i < options->shape_count && !input->file->is_state ? &options->input_shapes[i] : NULL;
         if (given && !may_have_shape(input, given))
             return refuse_shape(input, given, error);
         bool has_shape = given && shape_size(given) == words;
@@ -110,7 +111,8 @@ static void watch_for_loops(Cutter *cutter, const Recorder *recorder) {
     const Session *session = &recorder->session;
     const Span *span = &recorder->spans[SPAN_OF_SUMS];
     uint64_t site = session->pause.address, stack = session->pause.stack;
-    if (recorder->activity.sums == 0 || recorder->recording->tail_start > 0)
+    if (recorder->activity.sums == 0 || recorder->recording->tail_start > 0 ||
+        recorder->shown.count > 0)
         return;
     if (site == cutter->last_kernel_site && stack != cutter->last_kernel_stack)
         cutter->recursive_site = site;
@@ -201,7 +203,8 @@ static bool follow(Recorder *recorder, Cutter *cutter, Error *error) {
         if (!span_update(&recorder->spans[i], &session->stack, work[i] > 0,
                          session->previous_address))
             return error_no_memory(error);
-    return (recorder_note_score_tests(recorder) || error_no_memory(error)) &&
+    return ((recorder_note_score_tests(recorder) && recorder_hold_arguments(recorder)) ||
+            error_no_memory(error)) &&
            recorder_note_copies(recorder, error) && recorder_note_printing(recorder, error) &&
            (recorder_note_library_call(recorder) || error_no_memory(error)) &&
            session_follow(session, error) &&
@@ -233,9 +236,18 @@ static bool cut_until_ending(Recorder *recorder, Cutter *cutter, Error *error) {
                       activity->dynamic + activity->constant + activity->moves > 0 &&
                       transform_stage(session->formula) != TRANSFORM_BEGUN &&
                       !session_awaits_input(session);
-        if ((is_cut || ((writes || has_ended) && activity->dynamic > 0)) &&
+        bool may_cut =
+            has_ended || (!recorder_holds_arguments(recorder) && !session->is_past_first_frame);
+        if ((recorder->must_cut ||
+             (may_cut && (is_cut || ((writes || has_ended) && activity->dynamic > 0)))) &&
             !recorder_cut(recorder, error))
             return false;
+        if (session->is_past_first_frame && *ending == ENDING_NONE) {
+            if (!recorder_cut(recorder, error) || !recorder_note_next_state(recorder, error))
+                return false;
+            recorder->watch.ending = ENDING_REPEAT;
+            break;
+        }
         if (is_cut && is_at(&session->pause, &cutter->plan->prepared)) {
             recorder->regions_with_sums = 0;
             end_watch_forget_steps(&recorder->watch);
@@ -313,7 +325,8 @@ static bool cut_and_lift(Recorder *recorder, Cutter *cutter, Error *error) {
     recorder->recording->has_other_data =
         recorder->recording->has_other_layers && recorder->watch.has_other_data;
     // The region that was given up may have begun with the model's last layer.
-    cutter->is_wrong |= *ending == ENDING_REPEAT && cutter->has_dispatcher_worked;
+    cutter->is_wrong |=
+        *ending == ENDING_REPEAT && cutter->has_dispatcher_worked && !session->is_past_first_frame;
     if (cutter->is_wrong || recorder->recording->was_spoilt_by_tiles)
         return true;
     if (!machine_list_one_way_tests(session->machine, &recorder->recording->one_way_tests))
@@ -393,6 +406,8 @@ static void free_recorder(Recorder *recorder) {
     list_free(&recorder->library_calls);
     list_free(&recorder->copy_starts);
     list_free(&recorder->arguments);
+    list_free(&recorder->shown);
+    list_free(&recorder->next_states);
     list_free(&recorder->weights);
     list_free(&recorder->score_tests);
     map_free(&recorder->starts_of_maxima);

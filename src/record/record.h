@@ -28,10 +28,12 @@ typedef struct {
     // What the driver's remedies change.
     ProbeOptions probe;
     Cutting cutting;
-    Cut extra_cut;        // see Recording.missed_cut
-    Map region_tactics;   // see region_tactics_of
-    bool numbers_buffers; // see lift_buffers; nothing is probed then
-    bool may_spell_out;   // see LiftTarget
+    Cut extra_cut;         // see Recording.missed_cut
+    Map region_tactics;    // see region_tactics_of
+    bool numbers_buffers;  // see lift_buffers; nothing is probed then
+    Formatting formatting; // if it has a count, those numbers are the outputs
+    bool ignores_writes;   // the outputs are sought as if the program only printed
+    bool may_spell_out;    // see LiftTarget
 
     bool ends_if_spoilt; // see Recording.was_spoilt_by_tiles
 

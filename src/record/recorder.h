@@ -24,10 +24,17 @@ typedef struct {
     Tag element;    // TAG_ZERO if it was computed in the same region
     bool is_choice; // it has been more than scaled or shifted there
     int region;
-    uint64_t caller;
+    uint64_t caller, function;
     bool is_outermost;  // no open call has got such an argument
     size_t inner_calls; // that the function has then made
 } Argument;
+
+// One that has been held: see formatted_outputs.c.
+typedef struct {
+    uint64_t function, hits;
+    int number; // among the call's arguments
+    Tag tag;
+} Shown;
 
 // A comparison of an element with a constant, or of a little arithmetic on elements.
 typedef struct {
@@ -92,10 +99,15 @@ typedef struct {
     LIST(LibraryCall) library_calls;
     LibraryCall own_call; // the latest that the program's own code has made, to whatever function
     LIST(Argument) arguments;
-    uint64_t formatter_stack;         // of the outermost open call that got one; 0 if there is none
-    size_t first_open_argument;       // of that call
-    size_t seen_tainted_uses;         // of the open region
-    Map formatting_sites;             // of the tainted uses within such calls
+    uint64_t formatter_stack;   // of the outermost open call that got one; 0 if there is none
+    size_t first_open_argument; // of that call
+    size_t seen_tainted_uses;   // of the open region
+    Map formatting_sites;       // of the tainted uses within such calls
+    ValueList next_states;
+    LIST(Shown) shown;
+    uint64_t formatter_hits[MAX_FORMATTERS]; // at the latest of those
+    bool must_cut, shows_new_numbers;
+    size_t shown_regions;             // how many there were once all had been lifted; 0 before
     Map layer_functions;              // that were running while sums were computed
     MemoryRanges weights;             // from the lowest to the highest, for each region
     const LiveOut *unlifted_live_out; // of a region that turned out to begin the next inference
@@ -156,6 +168,21 @@ void recorder_find_missed_cut(Recorder *recorder);
 
 // final_tensors.c: the outputs of a program that writes none
 bool recorder_add_final_tensors(Recorder *recorder, const bool *follows, Error *error);
+
+// formatted_outputs.c: the first and the third return false when memory runs out
+// Due at each pause, before recorder_note_printing. It sets `must_cut` after the last.
+bool recorder_hold_arguments(Recorder *recorder);
+// No cut may come while it does.
+bool recorder_holds_arguments(const Recorder *recorder);
+// Due when a region has been lifted.
+bool recorder_note_held(Recorder *recorder);
+bool recorder_add_formatted_outputs(Recorder *recorder, Error *error);
+
+// next_state.c
+// Due after the cut at the start of the second frame.
+bool recorder_note_next_state(Recorder *recorder, Error *error);
+// Makes them the last outputs. False when memory runs out.
+bool recorder_add_next_states(Recorder *recorder);
 
 // lost_layers.c
 // A lost layer is a contraction before the model's end that leads to no output.

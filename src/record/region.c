@@ -428,7 +428,8 @@ bool recorder_cut(Recorder *recorder, Error *error) {
                                                !recorder->probe.has_tiles && added->is_probed &&
                                                added->is_suspect;
     AUTO_FREE TagPlaces dropped = {0};
-    if (!recorder_list_script_results(recorder, live_out, &dropped))
+    if (!recorder_note_held(recorder) ||
+        !recorder_list_script_results(recorder, live_out, &dropped))
         return error_no_memory(error);
     recorder_begin_region(recorder);
     for (size_t i = 0; i < dropped.count; i++)

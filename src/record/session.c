@@ -76,7 +76,7 @@ static bool tag_buffers(Session *session, bool has_just_started, Error *error) {
     for (size_t i = 0; i < session->subject->input_count; i++) {
         const DataFile *buffer = session->subject->inputs[i].file;
         uint64_t first = session->starts_early ? buffer->start.hits : 0;
-        if (!buffer->address ||
+        if (!buffer->address || buffer->is_state ||
             (!has_just_started &&
              (pause->thread != session->run.thread || pause->happened == HAPPENED_TICK ||
               pause->address != buffer->start.address || pause->total_hits < first ||
@@ -89,11 +89,28 @@ static bool tag_buffers(Session *session, bool has_just_started, Error *error) {
     return true;
 }
 
+// A program that is followed through several frames gets the same state for each, as in the checks.
+static bool tag_state(Session *session, Error *error) {
+    const Subject *subject = session->subject;
+    if (subject->state_count == 0 || !(session->pause.happened & HAPPENED_MARK))
+        return true;
+    // A native run is at the first frame when it begins to count.
+    if (session->frames++ == 0)
+        machine_restart_hits(session->machine);
+    session->is_past_first_frame = session->frames > 1 && !subject->is_followed_to_exit;
+    bool ok = true;
+    for (size_t i = subject->input_count - subject->state_count;
+         ok && !session->is_past_first_frame && i < subject->input_count; i++)
+        ok = tag_buffer(session, i, 0, error);
+    return ok;
+}
+
 bool session_awaits_input(const Session *session) {
     const DataFile *buffer = session->subject->inputs[0].file;
-    return buffer->deliveries.count > 0 &&
-           machine_total_hits(session->machine, buffer->start.address) <
-               list_last(&buffer->deliveries)->hits;
+    return (session->subject->state_count > 0 && session->frames == 0) ||
+           (buffer->deliveries.count > 0 &&
+            machine_total_hits(session->machine, buffer->start.address) <
+                list_last(&buffer->deliveries)->hits);
 }
 
 static bool take_over(Session *session, const Tag *input_tags, Modules *modules, Error *error) {
@@ -105,6 +122,8 @@ static bool take_over(Session *session, const Tag *input_tags, Modules *modules,
         machine_refuse_waits(session->machine);
     if (session->subject->is_interpreter)
         machine_ignore_status(session->machine);
+    if (session->subject->state_count > 0)
+        machine_mark(session->machine, subject_frame_start(session->subject)->address);
     session->formula = machine_formula(session->machine);
     session->formula->namer = bit_functions_name;
     for (size_t i = 0; i < session->subject->input_count; i++)
@@ -162,7 +181,7 @@ bool session_next(Session *session, Error *error) {
         return error_set(error, ERROR_PARSED, "the program parses its input");
     session->has_transfer = (pause->happened & HAPPENED_SYSCALL) &&
                             transfer_describe(pause->thread, &pause->syscall, &session->transfer);
-    return tag_buffers(session, false, error) &&
+    return tag_buffers(session, false, error) && tag_state(session, error) &&
            (!session->has_transfer || !session->transfer.is_read ||
             tag_input(session, &session->transfer, error));
 }

@@ -27,6 +27,9 @@ typedef struct {
     Tag input_tags[MAX_INPUTS];
 
     bool starts_early, has_tagged_buffer;
+    // For a subject with state: how many have begun, and whether the recording ends with that.
+    uint64_t frames;
+    bool is_past_first_frame;
 
     Pause pause;
     uint64_t previous_address;
@@ -44,7 +47,7 @@ bool session_start(Session *session, const Subject *subject, const Tag *input_ta
 // the session's transfer. The subject may mix files and buffers with several starts.
 bool session_start_early(Session *session, const Subject *subject, const DataFile *anchor,
                          const Tag *input_tags, Modules *modules, Error *error);
-// Whether a decoder has yet to deliver a piece of the input.
+// Whether a piece of the input, or the state, has yet to get its tags.
 bool session_awaits_input(const Session *session);
 // The one to three bytes with which the file ends after the input's last whole word, or 0.
 size_t input_spare_bytes(const Input *input);

@@ -111,6 +111,8 @@ static bool step(Survey *survey, Error *error) {
         return false;
     if (survey->watch.ending == ENDING_REPEAT)
         return true;
+    if (session->is_past_first_frame)
+        survey->watch.ending = ENDING_REPEAT;
     if (survey->open_work == 0 && session->stack.frames.count > 0)
         survey->open_kernel = list_last(&session->stack.frames)->entry;
     survey->open_work += session->activity.dynamic;

@@ -103,5 +103,6 @@ void recording_free(Recording *recording) {
     list_free(&recording->networks);
     tensors_free(&recording->tensors);
     graph_free(&recording->graph);
+    steps_free(&recording->left_out);
     *recording = (Recording){0};
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "expr/live_out.h"
+#include "graph/network.h"
 #include "isa/listing.h"
 #include "lift/tensors.h"
 #include "recording/tag_list.h"
@@ -134,6 +135,14 @@ typedef struct {
     uint64_t other_side;   // where it never went, if it is outside the model; else 0
 } Branch;
 
+enum { MAX_FORMATTERS = 4 };
+
+// The functions that have turned tensor data into text, and how many numbers they got.
+typedef struct {
+    uint64_t functions[MAX_FORMATTERS];
+    size_t count;
+} Formatting;
+
 // The doubles that the program hands to functions after the model, as it does to printf.
 typedef struct {
     size_t plain_count;     // different elements of the model's results
@@ -143,6 +152,7 @@ typedef struct {
     CodeAddress derived_at, choice_at;
     bool has_lone_test; // of some of the scores, which the others do not get
     CodeAddress lone_test_at;
+    Formatting formatting;
 } Printing;
 
 // Numbers of the outputs, in order, that the program wrote to a file.
@@ -188,12 +198,18 @@ typedef LIST(Network) Networks;
 
 typedef struct {
     Graph graph;
+    size_t state_count;     // of its last inputs, and of its last outputs
+    bool begins_at_decoder; // its inputs are buffers, and no step comes before them
+    bool is_network_only;
+    Steps left_out; // by that, after the checks
     Tensors tensors;
     LIST(Region) regions;
     size_t model_regions; // the later ones only print or sort the outputs
     Modules modules;      // that hold their code, and others
     LIST(Branch) branches;
     LIST(OutputRun) output_runs; // none if the outputs are only in memory
+    bool has_formatted_outputs;  // they are the arguments of printf or the like
+    bool writes_binary_file;
     LIST(OutputBuffer) output_buffers;
     LIST(Tag) buffer_tags;
     LIST(Edge) edges;      // in order of `value`

@@ -373,6 +373,7 @@ static Term term_of(Writer *writer, const Node *node, const Index *index) {
     case OP_REDUCE_SUM: return reduction(writer, node, index, "sum");
     case OP_REDUCE_MIN: return reduction(writer, node, index, "min");
     case OP_ARG_MAX: return arg_max(writer, node, index);
+    case OP_TOP_K:
     case OP_LSTM:
     case OP_GRU:
     case OP_RNN: return (Term){whole_call(writer, node, index), ATOM};

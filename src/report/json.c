@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "report/inspection.h"
 #include "report/json_parts.h"
 #include "report/report.h"
@@ -112,6 +114,20 @@ static json_t *start(const Subject *subject) {
                                   : json_null();
 }
 
+// null unless the input is state.
+static json_t *first_value(const Graph *graph, size_t input) {
+    size_t from_end = graph->inputs.count - input;
+    if (from_end > graph->first_states.count)
+        return json_null();
+    ValueId id = graph->first_states.items[graph->first_states.count - from_end];
+    json_t *numbers = json_array();
+    for (int64_t i = 0; i < graph_size(graph, id); i++) {
+        double number = graph_constant_element(graph_value(graph, id), i);
+        numbers = json_append(numbers, isfinite(number) ? json_real(number) : json_null());
+    }
+    return numbers;
+}
+
 static json_t *inputs(const Report *report) {
     const Graph *graph = &report->recording->graph;
     json_t *array = json_array();
@@ -123,10 +139,11 @@ static json_t *inputs(const Report *report) {
                                         "inferred", value->id_limit_is_inferred)
                             : json_null();
         array = json_append(
-            array, json_pack("{s:s, s:o, s:s, s:o, s:o, s:I}", "name", value->name, "shape",
-                             json_integers(value->shape.dims, value->shape.rank), "type",
-                             type_name(value->type), "ids", limit, "file",
-                             path_of(report, input->file), "offset", (json_int_t)input->offset));
+            array,
+            json_pack("{s:s, s:o, s:s, s:o, s:o, s:I, s:o}", "name", value->name, "shape",
+                      json_integers(value->shape.dims, value->shape.rank), "type",
+                      type_name(value->type), "ids", limit, "file", path_of(report, input->file),
+                      "offset", (json_int_t)input->offset, "first_value", first_value(graph, i)));
     }
     return array;
 }
@@ -138,10 +155,26 @@ static json_t *outputs(const Recording *recording) {
         const Shape *shape = &value->shape;
         char name[MAX_NAME];
         graph_output_name(&recording->graph, i, name, sizeof name);
-        array = json_append(array, json_pack("{s:s, s:o, s:s, s:s}", "name", name, "shape",
-                                             json_integers(shape->dims, shape->rank), "type",
-                                             type_name(value->type), "found_in",
-                                             recording->output_runs.count ? "file" : "memory"));
+        array = json_append(
+            array, json_pack("{s:s, s:o, s:s, s:s}", "name", name, "shape",
+                             json_integers(shape->dims, shape->rank), "type",
+                             type_name(value->type), "found_in",
+                             i + recording->state_count >= recording->graph.outputs.count ? "state"
+                             : recording->output_runs.count                               ? "file"
+                                                            : "memory"));
+    }
+    return array;
+}
+
+static json_t *steps(const Recording *recording, const NodeList *nodes) {
+    json_t *array = json_array();
+    FOR_EACH (const NodeId *, id, nodes) {
+        const Node *node = graph_node(&recording->graph, *id);
+        array = json_append(
+            array, json_with_address(json_pack("{s:s}", "op", op_info(node->op)->name),
+                                     node->region == NO_REGION
+                                         ? NULL
+                                         : &recording->regions.items[report_call_of(node)].code));
     }
     return array;
 }
@@ -168,13 +201,15 @@ bool report_write_json(const Report *report, FILE *out, Error *error) {
     for (size_t i = 0; i < recording->model_regions; i++)
         calls = json_append(calls, call(report, &order, (int)i));
     json_t *root = json_pack(
-        "{s:i, s:s, s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:s, s:o, s:o, s:o}",
+        "{s:i, s:s, s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:s, s:o, s:o, s:o, s:{s:o, s:o}}",
         "format_version", FORMAT_VERSION, "version", BIN2ONNX_VERSION, "program",
         json_text(report_program_name(report)), "files", files(report->host), "verdict",
         report->problems->count ? "partial" : "verified", "problems", problems(report), "inputs",
         inputs(report), "constant_files", constant_files(report), "outputs", outputs(recording),
         "networks", networks(report), "start", start(report->subject), "ending",
         ENDINGS[recording->ending], "model_check", json_comparison(&report->checks->model),
-        "provenance", json_provenance(&report->labels->provenance), "calls", calls);
+        "provenance", json_provenance(&report->labels->provenance), "calls", calls, "left_out",
+        "before", steps(recording, &recording->left_out.before), "after",
+        steps(recording, &recording->left_out.after));
     return json_write(root, out, error);
 }

@@ -23,6 +23,9 @@ void report_print_problems(const Report *report, FILE *out);
 // The table of layers and the verdict.
 bool report_print_summary(const Report *report, FILE *out, Error *error);
 
+// Lists the steps that --network-only has left out of a graph. `whose` ends each heading.
+void report_print_steps(const Graph *graph, const Steps *steps, const char *whose, FILE *out);
+
 bool report_write_html(const Report *report, FILE *out, Error *error);
 bool report_print_formulas(const Report *report, FILE *out, Error *error);
 

@@ -126,12 +126,22 @@ static void print_input(const Report *report, const Input *input, const Value *v
     if (value->id_limit > 0)
         fprintf(out, " from 0 to %lld%s", (long long)value->id_limit - 1,
                 value->id_limit_is_inferred ? " (as far as the table seems to go)" : "");
-    if (report->host) {
-        fputc('\n', out);
+    if (input->file->is_state) {
+        fputs(", what the frame before has left; --report has its first value\n", out);
+        return;
+    }
+    if (report->host || report->recording->left_out.before.count > 0) {
+        fputs(report->host ? "\n" : ", as the first layer takes it\n", out);
         return;
     }
     if (input->file->address) {
-        fprintf(out, ", as the program has made it by %s; how it does so is left out\n",
+        fprintf(out,
+                report->recording->begins_at_decoder && type_is_float(value->type)
+                    ? ", as the program has parsed it by %s\n"
+                : report->recording->begins_at_decoder
+                    ? ", as the program has decoded it by %s; any integer arithmetic before that, "
+                      "as for resizing, is left out\n"
+                    : ", as the program has made it by %s; how it does so is left out\n",
                 code_address_text(&report->subject->start.code).text);
         return;
     }
@@ -173,8 +183,11 @@ static void print_ends(const Report *report, FILE *out) {
             out, "%s\n",
             recording->ending == ENDING_TIME_LIMIT
                 ? ", the result of a layer at which the time ran out"
-            : report->host                 ? ""
-            : recording->output_runs.count ? ", as the program writes it"
+            : i + recording->state_count >= graph->outputs.count ? ", for the next frame"
+            : recording->left_out.after.count > 0                ? ", as the last layer gives it"
+            : report->host                                       ? ""
+            : recording->has_formatted_outputs                   ? ", as the program prints it"
+            : recording->output_runs.count                       ? ", as the program writes it"
             : report->checks->picks_lowest
                 ? ", as it lies in memory; the program picks the lowest of its scores"
             : report->checks->shows_excerpt
@@ -186,6 +199,23 @@ static void print_ends(const Report *report, FILE *out) {
                 recording->ending == ENDING_REPEAT ? "the next"
                 : recording->ending == ENDING_IDLE ? "to wait"
                                                    : "other layers");
+}
+
+void report_print_steps(const Graph *graph, const Steps *steps, const char *whose, FILE *out) {
+    enum { MAX_SHOWN_STEPS = 20 };
+    for (int is_after = 0; is_after < 2; is_after++) {
+        const NodeList *nodes = is_after ? &steps->after : &steps->before;
+        if (nodes->count == 0)
+            continue;
+        fprintf(out, "left out %s layer%s:", is_after ? "after the last" : "before the first",
+                whose);
+        for (size_t i = 0; i < nodes->count && i < MAX_SHOWN_STEPS; i++)
+            fprintf(out, "%s %s", i > 0 ? "," : "",
+                    op_info(graph_node(graph, nodes->items[i])->op)->name);
+        if (nodes->count > MAX_SHOWN_STEPS)
+            fprintf(out, " and %zu more", nodes->count - MAX_SHOWN_STEPS);
+        fputc('\n', out);
+    }
 }
 
 static void print_networks(const Recording *recording, FILE *out) {
@@ -248,6 +278,7 @@ bool report_print_summary(const Report *report, FILE *out, Error *error) {
     if (report->host)
         print_files(report->host, out);
     print_ends(report, out);
+    report_print_steps(&report->recording->graph, &report->recording->left_out, "", out);
     print_networks(report->recording, out);
     print_spelled_out(report->recording, out);
     print_verdict(report, out);

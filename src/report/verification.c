@@ -91,14 +91,28 @@ static json_t *unmatched_nodes(const VerificationReport *report) {
     return nodes;
 }
 
+static json_t *operators(const Graph *graph, const NodeList *nodes) {
+    json_t *names = json_array();
+    FOR_EACH (const NodeId *, id, nodes)
+        names = json_append(names, json_string(op_info(graph_node(graph, *id)->op)->name));
+    return names;
+}
+
+static json_t *steps(const Graph *graph, const Steps *left_out) {
+    return json_pack("{s:o, s:o}", "before", operators(graph, &left_out->before), "after",
+                     operators(graph, &left_out->after));
+}
+
 bool verification_write_json(const VerificationReport *report, FILE *out, Error *error) {
     static const char *const VERDICTS[] = {"same", "different", "inconclusive"};
     const Verification *result = report->verification;
+    const Recording *recording = report->recovery.recording;
     json_t *doubts = json_array();
     for (size_t i = 0; i < result->doubts.count; i++)
         doubts = json_append(doubts, json_text(result->doubts.items[i].text));
     return json_write(
-        json_pack("{s:i, s:s, s:o, s:o, s:s, s:o, s:o, s:{s:i, s:i, s:i, s:i}, s:f, s:o, s:o, s:o}",
+        json_pack("{s:i, s:s, s:o, s:o, s:s, s:o, s:o, s:{s:i, s:i, s:i, s:i}, s:f, s:o, s:o, s:o, "
+                  "s:{s:o, s:o}}",
                   "format_version", FORMAT_VERSION, "version", BIN2ONNX_VERSION, "model",
                   json_text(report->model_path), "program",
                   json_text(report_program_name(&report->recovery)), "verdict",
@@ -107,7 +121,9 @@ bool verification_write_json(const VerificationReport *report, FILE *out, Error 
                   (int)result->identical_layers, "folded", (int)result->folded_layers, "derived",
                   (int)result->derived_layers, "folding_bound", FOLDING_BOUND, "outputs",
                   json_comparison(&result->outputs), "counterexample", counterexample(report),
-                  "unmatched", unmatched_nodes(report)),
+                  "unmatched", unmatched_nodes(report), "left_out", "binary",
+                  steps(&recording->graph, &recording->left_out), "model",
+                  steps(&report->model->graph, &result->left_out)),
         out, error);
 }
 
@@ -169,7 +185,10 @@ void verification_print(const VerificationReport *report, bool is_brief, FILE *o
         print_difference(report, out);
     } else if (verdict == VERDICT_SAME) {
         colour_put("SAME", COLOUR_GOOD, out);
-        fputs(": the binary implements the model.\n", out);
+        fputs(report->recovery.recording->is_network_only
+                  ? ": the binary's network is the model's.\n"
+                  : ": the binary implements the model.\n",
+              out);
     } else {
         colour_put("INCONCLUSIVE", COLOUR_BOLD, out);
         fputs(": no difference was found, but:\n", out);
@@ -185,6 +204,9 @@ void verification_print(const VerificationReport *report, bool is_brief, FILE *o
                 code_address_text(code_of(report)).text);
     for (int side = 0; verdict == VERDICT_INCONCLUSIVE && side < SIDES; side++)
         print_unmatched(report, side, out);
+    const Recording *recording = report->recovery.recording;
+    report_print_steps(&recording->graph, &recording->left_out, " of the binary", out);
+    report_print_steps(&report->model->graph, &result->left_out, " of the model", out);
     if (verdict != VERDICT_DIFFERENT)
         print_layers(result, out);
     if (result->counterexample.is_found)

@@ -1,6 +1,7 @@
 #include "shadow/history.h"
 
 #include "expr/ids.h"
+#include "expr/types.h"
 #include "shadow/core/translate.h"
 
 Tag machine_double_argument(Machine *machine, int number) {
@@ -24,6 +25,32 @@ Tag machine_double_argument(Machine *machine, int number) {
     is_double |=
         (uint64_t)number < variadic && variadic <= VECTOR_ARGUMENTS && tag_is_dynamic(low.tag);
     return is_double && tag_is_dynamic(high.tag) ? high.tag : TAG_ZERO;
+}
+
+bool machine_hold_argument(Machine *machine, int number) {
+    Tag tag = machine_double_argument(machine, number);
+    Half *half = &machine->cpu.vectors[number].halves[0];
+    for (int i = 0; tag != TAG_ZERO && i < 2; i++) {
+        Word word = half_word(half, i);
+        word = word_of(word.bits, formula_literal(&machine->formula, word.bits));
+        half_set_word(half, i, &word);
+        machine->formula.exhausted |= !list_push(&machine->held, tag);
+    }
+    return tag != TAG_ZERO;
+}
+
+bool machine_widen_held(Machine *machine) {
+    bool are_new = false;
+    FOR_EACH (const Tag *, tag, &machine->held)
+        are_new |= tag_is_node(*tag) || types_of(&machine->formula, *tag) == TYPE_FLOAT64;
+    for (size_t i = 0; are_new && i < machine->held.count; i += 2)
+        machine->held.items[i] = machine->held.items[i + 1] =
+            types_cast(&machine->formula, machine->held.items[i], TYPE_FLOAT64);
+    return are_new;
+}
+
+Tag machine_held_tag(const Machine *machine, size_t number) {
+    return machine->held.items[2 * number];
 }
 
 bool machine_holds_double(Machine *machine, uint64_t address) {

@@ -7,6 +7,12 @@ enum { VECTOR_ARGUMENTS = 8 };
 
 // At a call: the tag of the double in an argument's register. TAG_ZERO unless it is tensor data.
 Tag machine_double_argument(Machine *machine, int number);
+// Takes that tag from the argument, and makes it one of the region's results. False if it has none.
+bool machine_hold_argument(Machine *machine, int number);
+// If any of those is new, or a double, all become doubles. Returns whether that is so.
+bool machine_widen_held(Machine *machine);
+// Until the next region begins.
+Tag machine_held_tag(const Machine *machine, size_t number);
 // For two words with one tag: whether they are a double, and not two copies of a float.
 bool machine_holds_double(Machine *machine, uint64_t address);
 // Makes a word of memory or of a general register an element of an input, unless it is tensor data

@@ -11,7 +11,7 @@ enum { BLOCKS_IN_SLICE = 1 << 16, BLOCKS_FOR_YIELD = 64 };
 enum {
     REPORTED_BY_ALL = HAPPENED_SYSCALL | HAPPENED_EXIT | HAPPENED_TICK,
     REPORTED_BY_LEAD = REPORTED_BY_ALL | HAPPENED_CALL | HAPPENED_RETURN | HAPPENED_NEW_CODE |
-                       HAPPENED_WAIT | HAPPENED_NEST | HAPPENED_ALARM
+                       HAPPENED_WAIT | HAPPENED_NEST | HAPPENED_ALARM | HAPPENED_MARK
 };
 
 Machine *machine_new(Target *target, TargetThread *lead, Modules *modules, Error *error) {
@@ -59,6 +59,7 @@ void machine_free(Machine *machine) {
         list_free(&machine->trials->merge_words[i]);
     list_free(&machine->scheduler->threads);
     list_free(&machine->trials->probed_branches);
+    list_free(&machine->held);
     list_free(&machine->live_out.results);
     list_free(&machine->live_out.tainted_uses);
     free(machine);
@@ -127,6 +128,8 @@ static void watch_block(Machine *machine, const Block *from, const Block *block)
         machine->requests |= HAPPENED_ALARM;
         scheduler->turns_to_alarm = scheduler->alarm_address = 0;
     }
+    if (block->address == machine->code->mark)
+        machine->requests |= HAPPENED_MARK;
     if (scheduler->has_entered_nest)
         machine->requests |= HAPPENED_NEST;
 }
@@ -148,6 +151,10 @@ ALWAYS_INLINE Block *arrive(Machine *machine, Block *from) {
     if (block->is_watched)
         watch_block(machine, from, block);
     return block;
+}
+
+void machine_mark(Machine *machine, uint64_t address) {
+    machine->code->mark = address;
 }
 
 void machine_restart_hits(Machine *machine) {

@@ -41,6 +41,7 @@ enum {
     HAPPENED_WAIT = 512,  // see machine_refuse_waits
     HAPPENED_NEST = 1024, // these two: see bypass.h
     HAPPENED_ALARM = 2048,
+    HAPPENED_MARK = 4096, // see machine_mark
 };
 
 typedef struct {
@@ -90,9 +91,23 @@ typedef LIST(ElementRun) ElementRuns;
 // Adds the longest runs that this region has left in memory, outside the dead part of the stack.
 bool machine_find_element_runs(Machine *machine, ElementRuns *runs, Error *error);
 
+typedef struct {
+    uint64_t address;
+    Tag tag;
+} TaggedWord;
+
+typedef LIST(TaggedWord) TaggedWords;
+
+// Adds the words of all memory that hold tensor data, in order, but for the dead part of the stack.
+// False when memory runs out.
+bool machine_list_tensor_words(Machine *machine, TaggedWords *words);
+
 // Copies words for as long as they are mapped and hold no tensor data. Returns how many.
 size_t machine_read_constants(Machine *machine, uint64_t address, uint32_t *words, size_t count);
 
+// From now on the lead thread pauses whenever it comes to this address. It must not have run any
+// code.
+void machine_mark(Machine *machine, uint64_t address);
 // The `hits` of later pauses count from now, as if a region began.
 void machine_restart_hits(Machine *machine);
 

@@ -173,6 +173,7 @@ const LiveOut *machine_end_region(Machine *machine, Error *error) {
     PageList *touched = &machine->memory.touched;
     for (size_t i = 0; i < machine->scheduler->threads.count; i++)
         collect_registers(machine, i);
+    add_results(machine, PLACE_OTHER, machine->held.items, machine->held.count, true);
     memory_sort_touched(&machine->memory);
     for (size_t i = 0; i < touched->count; i++)
         collect_page(machine, touched->items[i]);
@@ -187,7 +188,7 @@ const LiveOut *machine_end_region(Machine *machine, Error *error) {
 void machine_begin_region(Machine *machine) {
     carry_finish(&machine->formula);
     list_free(&machine->live_out.results);
-    machine->live_out.tainted_uses.count = 0;
+    machine->live_out.tainted_uses.count = machine->held.count = 0;
     // The first read of an input comes before the first region, and may have packed words.
     if (machine->region++ == 0 && machine->formula.nodes.count > 0)
         return;
@@ -213,5 +214,24 @@ bool machine_find_element_runs(Machine *machine, ElementRuns *runs, Error *error
                 return error_no_memory(error);
         }
     }
+    return true;
+}
+
+static int by_address(const void *first, const void *second) {
+    return ORDER_OF(((const TaggedWord *)first)->address, ((const TaggedWord *)second)->address);
+}
+
+bool machine_list_tensor_words(Machine *machine, TaggedWords *words) {
+    const Map *pages = &machine->memory.pages;
+    for (size_t i = 0; i < pages->capacity; i++) {
+        const Page *page = pages->entries[i].value.pointer;
+        for (size_t k = 0; page && page->tags && k < PAGE_WORDS; k++) {
+            TaggedWord word = {page->number * PAGE_BYTES + 4 * k, page->tags[k]};
+            if (tag_is_dynamic(word.tag) && !is_dead_stack(machine, word.address) &&
+                !list_push(words, word))
+                return false;
+        }
+    }
+    list_sort(words, by_address);
     return true;
 }

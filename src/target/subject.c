@@ -229,6 +229,23 @@ bool run_transfer_buffer(Run *run, const DataFile *buffer, uint8_t *bytes, uint6
            error_set(error, ERROR_PROGRAM, "the program did not make its input when run again");
 }
 
+bool run_to_frame_start(Run *run, const Subject *subject, bool is_first, Error *error) {
+    const Start *start = subject_frame_start(subject);
+    Stop stop;
+    return target_run_to(run->thread, start->address, is_first ? start->hits : 1, &stop, error) &&
+           (stop.kind == STOP_BREAKPOINT ||
+            error_set(error, ERROR_PROGRAM, "the program did not begin a frame when run again"));
+}
+
+bool run_put_state(Run *run, const Subject *subject, void *const *contents, Error *error) {
+    bool ok = true;
+    for (size_t i = subject->input_count - subject->state_count; ok && i < subject->input_count;
+         i++)
+        ok = run_transfer_buffer(run, subject->inputs[i].file, contents[i], subject->inputs[i].size,
+                                 true, error);
+    return ok;
+}
+
 static bool start(Run *run, const Subject *subject, void *const *contents, bool keeps,
                   Error *error) {
     Snapshot *snapshot = subject->run_kind == RUN_REPEATABLE ? find_snapshot(subject) : NULL;
@@ -239,7 +256,10 @@ static bool start(Run *run, const Subject *subject, void *const *contents, bool 
     if (!has_restarted && !launch(run, subject->program, error))
         return false;
     if (!subject->inputs[0].file->address)
-        return run_to_first_read(run, subject, error);
+        return run_to_first_read(run, subject, error) &&
+               (!contents || subject->state_count == 0 ||
+                (run_to_frame_start(run, subject, true, error) &&
+                 run_put_state(run, subject, contents, error)));
     Stop stop = {.kind = STOP_BREAKPOINT};
     if (!has_restarted &&
         (!run_to_image(run, subject->image, error) ||

@@ -32,6 +32,7 @@ struct DataFile {
     uint64_t address;      // of a buffer
     Start start;           // when a buffer is ready
     Deliveries deliveries; // none unless it comes in pieces
+    bool is_state;         // a buffer that each frame leaves for the next; its start is theirs
     bool is_padded;        // in memory, a byte that nothing uses follows every three
     uint64_t header;       // bytes of a file that the program parses, and that are no input
     FileId id;
@@ -68,7 +69,9 @@ typedef struct {
     bool reads_other_data;    // from those, or from any named file
     RunKind run_kind;
     size_t input_count;
-    Input inputs[MAX_INPUTS]; // all in buffers, or all in files, those of one file together
+    size_t state_count; // of those, the last
+    Input
+        inputs[MAX_INPUTS]; // but for state: all in buffers, or all in files, each file's together
 } Subject;
 
 // No snapshot will do, since the program has read the file before any was taken.
@@ -77,6 +80,11 @@ static inline void subject_replace_decoded(Subject *subject, const DataFile *cha
     subject->run_kind = RUN_FRESH;
     if (changed->is_standard_input)
         subject->standard_input = changed;
+}
+
+// Where each frame begins, if it has state.
+static inline const Start *subject_frame_start(const Subject *subject) {
+    return &subject->inputs[subject->input_count - 1].file->start;
 }
 
 // Whether it has left at least a frame of some file for later.
@@ -131,6 +139,10 @@ bool run_start_early(Run *run, const Subject *subject, const DataFile *anchor, E
 // It runs on to the last delivery.
 bool run_transfer_buffer(Run *run, const DataFile *buffer, uint8_t *bytes, uint64_t size,
                          bool writes, Error *error);
+// For a subject with state: runs on to the start of the first frame, or else of the next.
+bool run_to_frame_start(Run *run, const Subject *subject, bool is_first, Error *error);
+// Replaces the state at such a start. `contents` are by input.
+bool run_put_state(Run *run, const Subject *subject, void *const *contents, Error *error);
 void run_end(Run *run);
 // The file of which this is our copy. NULL if it holds no input.
 const DataFile *run_input_file(const Run *run, FileId copy);

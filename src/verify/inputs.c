@@ -76,7 +76,11 @@ static bool note_other_inputs(Verifier *verifier, const Shape *shapes) {
                                           "the model takes %s, and the binary takes %s",
                                           expected.text, shapes_text(graph, &graph->inputs).text);
     verifier->sides[SOURCE].inputs.count = 0;
-    if (verifier->subject->start.address || verifier->result->doubts.count > 0)
+    if (verifier->subject->start.address && !verifier->recording->is_network_only)
+        return verifier_doubt(verifier,
+                              "%.330s; --network-only leaves out the steps before the first layer",
+                              difference.message);
+    if (verifier->result->doubts.count > 0)
         return verifier_doubt(verifier, "%.390s", difference.message);
     verifier->result->first = difference;
     return true;
@@ -155,9 +159,39 @@ bool inputs_match(Verifier *verifier) {
     return ok && (!lacks_one || note_other_inputs(verifier, shapes));
 }
 
+bool inputs_match_networks(Verifier *verifier) {
+    SourceModel *model = verifier->model;
+    const Graph *program = verifier->sides[PROGRAM].graph;
+    size_t count = model->inputs.count;
+    AUTO_FREE Shape *shapes = array_new(Shape, count);
+    if (!shapes)
+        return error_no_memory(verifier->error);
+    for (size_t i = 0; i < count; i++)
+        resolve(model->inputs.items[i].shape,
+                i < program->inputs.count ? graph_shape(program, program->inputs.items[i])
+                                          : &SHAPE(1),
+                &shapes[i]);
+    if (!import_build(model, shapes, verifier->error) ||
+        !graph_keep_network(&model->graph, verifier->recording->state_count,
+                            &verifier->result->left_out, verifier->error))
+        return false;
+    bool are_alike = count == program->inputs.count;
+    for (size_t i = 0; i < count; i++) {
+        shapes[i] = *graph_shape(&model->graph, model->graph.inputs.items[i]);
+        are_alike =
+            are_alike && shape_size(&shapes[i]) == graph_size(program, program->inputs.items[i]);
+    }
+    for (size_t i = 0; are_alike && i < count; i++)
+        if (!list_push(&verifier->sides[SOURCE].inputs, model->graph.inputs.items[i]) ||
+            !list_push(&verifier->sides[PROGRAM].inputs, program->inputs.items[i]))
+            return error_no_memory(verifier->error);
+    return are_alike || note_other_inputs(verifier, shapes);
+}
+
 void inputs_skip_preparation(Verifier *verifier) {
     Side *source = &verifier->sides[SOURCE];
-    if (!verifier->subject->start.address || source->inputs.count != 1 || source->layers.count == 0)
+    if (!verifier_lacks_beginning(verifier) || source->inputs.count != 1 ||
+        source->layers.count == 0)
         return;
     ValueId operand = source->layers.items[0].node->inputs.items[0];
     if (side_size(source, operand) == side_size(source, source->inputs.items[0]))

@@ -310,6 +310,11 @@ static bool search_widely(Search *search, const Diagnosis *diagnosis) {
 
 bool search_counterexample(Verifier *verifier, const Diagnosis *diagnosis) {
     static const float NATIVE_SCALES[] = {0, 1, 16};
+    // No run of the program begins or ends where steps have been left out, or shows its state.
+    const Steps *ours = &verifier->recording->left_out, *theirs = &verifier->result->left_out;
+    if (ours->before.count + ours->after.count + theirs->after.count > 0 ||
+        verifier->recording->state_count > 0)
+        return true;
     // What the program does around the recovered part is unknown, unless both its ends are files.
     bool is_exact =
         verifier->result->doubts.count == 0 ||

@@ -65,6 +65,12 @@ typedef struct {
     Error *error;
 } Verifier;
 
+static inline bool verifier_lacks_beginning(const Verifier *verifier) {
+    const Recording *recording = verifier->recording;
+    return verifier->subject->start.address && !recording->begins_at_decoder &&
+           !recording->is_network_only;
+}
+
 static inline const Node *side_node(const Side *side, size_t position) {
     return graph_node(side->graph, side->order.items[position]);
 }
@@ -96,6 +102,8 @@ bool verifier_note_change(Verifier *verifier, const Difference *change);
 
 // inputs.c: builds the source for the program's inputs, unless they differ
 bool inputs_match(Verifier *verifier);
+// The same for a program of which only the network is left. It leaves out the source's steps too.
+bool inputs_match_networks(Verifier *verifier);
 // Where the program fills its own input buffer, begins the source at the same layer.
 void inputs_skip_preparation(Verifier *verifier);
 

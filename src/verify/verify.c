@@ -60,9 +60,9 @@ static bool note_problems(Verifier *verifier, const Problems *problems) {
                             has_place ? ": " : "", problem->message))
             return false;
     }
-    return !verifier->subject->start.address ||
-           verifier_doubt(verifier, "the program makes its own input, so what comes before its "
-                                    "first layer was not recovered");
+    return !verifier_lacks_beginning(verifier) ||
+           verifier_doubt(verifier, "the program makes its own input, and how it does so was not "
+                                    "recovered; --network-only compares what follows");
 }
 
 static bool adopt_match(Verifier *verifier, Match match) {
@@ -237,7 +237,8 @@ bool verify_model(SourceModel *source, const Subject *subject, const Recording *
     Verifier verifier = {source, subject, recording, .result = result, .error = error};
     verifier.sides[SOURCE].graph = &source->graph;
     verifier.sides[PROGRAM].graph = &recording->graph;
-    bool ok = note_problems(&verifier, problems) && inputs_match(&verifier) &&
+    bool ok = note_problems(&verifier, problems) &&
+              (recording->is_network_only ? inputs_match_networks : inputs_match)(&verifier) &&
               (verifier.sides[SOURCE].inputs.count == 0 || compare(&verifier));
     for (Side *side = verifier.sides; side < verifier.sides + SIDES; side++) {
         evaluator_free(side->evaluator);
@@ -255,6 +256,7 @@ bool verify_model(SourceModel *source, const Subject *subject, const Recording *
 
 void verification_free(Verification *result) {
     inputs_free(&result->counterexample.inputs);
+    steps_free(&result->left_out);
     list_free(&result->doubts);
     list_free(&result->unmatched);
 }

@@ -69,6 +69,7 @@ typedef struct {
     // The source's layers of weights, and how those of the program agree with them.
     size_t layers, identical_layers, folded_layers;
     size_t derived_layers; // of the folded ones, which are equal within DERIVED_BOUND
+    Steps left_out;        // of the source, by --network-only
     Comparison outputs;    // the source against native runs
 } Verification;
 

@@ -60,6 +60,8 @@ def indexing_cases():
     yield single("ScatterND", x, [[2, -1], [0, 1]], normal(2, 5))
     yield single("OneHot", np.array([[1, -2, 7]]), 4, np.float32([0.5, 2]), axis=1)
     yield single("TopK", x, [1], axis=1, largest=0, outputs=2)
+    yield single("TopK", x, [2], axis=1, largest=0, outputs=2)
+    yield single("TopK", x, [2], outputs=2)
     yield single("CumSum", ids, -1)
     for fmod in (0, 1):
         yield single("Mod", ids * 7, [3, -3], fmod=fmod)
@@ -148,7 +150,6 @@ def test_what_cannot_be_spelt_is_refused(tmp_path):
         "does not suit its input's rank": single("Einsum", x, equation="ijk->i"),
         "differ in length": single("Einsum", x, x, equation="ij,jk->ik"),
         "is in no term": single("Einsum", x, equation="ij->k"),
-        "only k = 1": single("TopK", x, [2], outputs=2),
         "index 3 is out of range": single("GatherElements", x, [[3]], axis=1),
         "depends on the model's input": parsed("y = ScatterND(x, x1, x)", x=x, x1=[[0], [1]]),
         "type 8 is not supported": single("Cast", x, to=onnx.TensorProto.STRING),

@@ -20,7 +20,7 @@ MAY_INCLUDE = {
     "shadow": "expr isa target",
     "lift": "expr graph",
     "replay": "expr isa lift shadow target",
-    "recording": "expr isa lift target",
+    "recording": "expr graph isa lift target",
     "record": "expr lift recording replay shadow target",
     "discover": "record recording shadow target",
     "check": "discover graph recording target",

@@ -56,6 +56,7 @@ ValueId spell_nan_handling(const Speller *speller, const Node *node) {
     case OP_GLOBAL_MAX_POOL:
     case OP_REDUCE_MAX:
     case OP_REDUCE_MIN:
+    case OP_TOP_K:
     case OP_ARG_MAX: return add_search(speller, node);
     default: return NO_VALUE;
     }

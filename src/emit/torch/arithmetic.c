@@ -90,6 +90,15 @@ const char *torch_arg_max(Script *script, const Node *node) {
     return say(script, "%s.argmax(%d%s)", x, own->axis, own->keep_dims ? ", keepdim=True" : "");
 }
 
+// torch.topk leaves the order of equal numbers open.
+const char *torch_top_k(Script *script, const Node *node) {
+    const Attributes *own = &node->attributes;
+    return say(script,
+               "torch.sort(%s, dim=%d, descending=True, stable=True).%s.narrow(%d, 0, %lld)",
+               script_operand(script, node, 0), own->axis,
+               own->gives_indices ? "indices" : "values", own->axis, (long long)own->size);
+}
+
 static const char *clip(Script *script, const Node *node, const char *x) {
     const Attributes *own = &node->attributes;
     if (own->alpha == 0 && own->beta == 6 && type_is_float(script_input(script, node, 0)->type))

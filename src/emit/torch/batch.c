@@ -20,6 +20,7 @@ static bool works_across_first_axis(const Script *script, const Node *node) {
     case OP_LOG_SOFTMAX:
     case OP_LAYER_NORM:
     case OP_ARG_MAX:
+    case OP_TOP_K:
     case OP_SPLIT:
     case OP_CONCAT: return own->axis == 0;
     case OP_MATMUL:

@@ -1,4 +1,4 @@
-// Reductions over whole axes, ArgMax, Softmax, LayerNormalization and LRN.
+// Reductions over whole axes, ArgMax, TopK, Softmax, LayerNormalization and LRN.
 
 // A maximum or minimum passes over NaNs.
 static Real reduce_pair(bool is_max, bool is_min, Real total, Real x) {
@@ -44,6 +44,35 @@ static void run_arg_max(const KernelCall *call) {
                 highest = x;
                 ((int64_t *)call->result)[i] = at;
             }
+        }
+    }
+}
+
+// Each is the best of those that come after the one before.
+static void run_top_k(const KernelCall *call) {
+    const Shape *shape = call->operands[0].shape;
+    int64_t length = shape->dims[call->attributes->axis], count = call->attributes->size;
+    int64_t step = shape_stride(shape, call->attributes->axis);
+    for (int64_t i = 0; i < shape_size(call->shape) / count; i++) {
+        const Real *line =
+            (const Real *)call->operands[0].numbers + i / step * length * step + i % step;
+        Real last = INFINITY;
+        for (int64_t rank = 0, before = -1; rank < count; rank++) {
+            int64_t best = -1, place = (i / step * count + rank) * step + i % step;
+            Real highest = -INFINITY;
+            for (int64_t at = 0; at < length; at++) {
+                Real x = maximum(line[at * step], -INFINITY);
+                if ((x < last || (x == last && at > before)) && (best < 0 || x > highest)) {
+                    highest = x;
+                    best = at;
+                }
+            }
+            if (call->attributes->gives_indices)
+                ((int64_t *)call->result)[place] = best;
+            else
+                results(call)[place] = highest;
+            last = highest;
+            before = best;
         }
     }
 }

@@ -146,20 +146,23 @@ static Tensor *hardmax(Call *call) {
     return tensor_reshape(tensor_cast(is_best, x->type), shape);
 }
 
-// Only the best one, since the graph cannot sort.
-static Tensor *top_k(Call *call) {
+// The smallest are the largest of the negated numbers.
+Tensor *import_top_k(Call *call) {
     Tensor *x = call_input(call, 0);
     int64_t count =
         call->opset < 10 ? call_required_int(call, "k") : tensor_integer(call_scalar(call, 1), 0);
-    if (count != 1)
-        call_fail(call, "only k = 1 is supported");
     bool is_largest = call_int(call, "largest", 1);
     int axis = call_axis(call, x, -1);
-    Attributes along = {.axis = axis, .axes = 1u << axis, .keep_dims = true};
+    Tensor *ranked = is_largest ? x : tensor_unary(OP_NEG, x);
+    Attributes along = {.axis = axis, .axes = 1u << axis, .keep_dims = true, .size = count};
+    Attributes indices = along;
+    indices.gives_indices = true;
     if (call_wants(call, 1))
-        call->outputs[1] = tensor_apply(
-            OP_ARG_MAX, (Tensor *[]){is_largest ? x : tensor_unary(OP_NEG, x)}, 1, &along);
-    return tensor_apply(is_largest ? OP_REDUCE_MAX : OP_REDUCE_MIN, &x, 1, &along);
+        call->outputs[1] = tensor_apply(count == 1 ? OP_ARG_MAX : OP_TOP_K, &ranked, 1, &indices);
+    if (count == 1)
+        return tensor_apply(is_largest ? OP_REDUCE_MAX : OP_REDUCE_MIN, &x, 1, &along);
+    Tensor *values = tensor_apply(OP_TOP_K, &ranked, 1, &along);
+    return is_largest ? values : tensor_unary(OP_NEG, values);
 }
 
 // Exporters use it on constants, as for arange.
@@ -197,7 +200,6 @@ const Operator IMPORT_INDEXING[] = {
     {"ScatterND", scatter_nd, 3, "reduction", 0},
     {"OneHot", one_hot, 3, "axis", 0},
     {"Hardmax", hardmax, 1, "axis", 0},
-    {"TopK", top_k, 2, "axis k largest sorted", 0},
     {"NonZero", non_zero, 1, "", 0},
     {"EyeLike", eye_like, 1, "dtype k", 0},
     {0},

@@ -95,11 +95,14 @@ static bool find_outputs(Recorder *recorder, const bool *follows, Error *error) 
     int last_write = 0;
     // The compiler may have folded the outputs, as for x - x, and left earlier layers to run.
     recording->ignores_input = recorder_has_written_only_constants(recorder);
-    return recorder_add_written_outputs(recorder, &last_write, error) &&
+    return (recorder->shown_regions > 0
+                ? recorder_add_formatted_outputs(recorder, error)
+                : recorder_add_written_outputs(recorder, &last_write, error)) &&
            (recording->graph.outputs.count > 0 || !recorder->session.subject->is_interpreter ||
             recorder_add_script_outputs(recorder, follows, error)) &&
            (recording->graph.outputs.count > 0 || recording->ignores_input ||
             recorder_add_final_tensors(recorder, follows, error)) &&
+           (recorder_add_next_states(recorder) || error_no_memory(error)) &&
            judge_rest(recorder, follows, last_write, error);
 }
 

@@ -5,6 +5,8 @@
 
 // The doubles that are kept, and the operations that is_choice looks at before it says yes.
 enum { MAX_ARGUMENTS = 1 << 20, MAX_FORMULA_STEPS = 64 };
+// printf makes many calls of its own, and a maths function few.
+enum { MIN_CALLS_TO_FORMAT = 4 };
 
 // Fresh inputs show a factor or an offset. Anything else may differ from the element only far out
 // or at one spot, as `fmin(y, 100)` does.
@@ -36,6 +38,7 @@ static bool note_call(Recorder *recorder) {
                              is_choice(session->formula, tag, &(int){MAX_FORMULA_STEPS}),
                              (int)recorder->recording->regions.count,
                              session->previous_address,
+                             session->pause.address,
                              is_outermost,
                              0};
         if (!list_push(&recorder->arguments, argument))
@@ -80,9 +83,25 @@ static bool chooses(const Graph *graph, ValueId id, size_t first_region, int ste
     return does || (!is_move && computed > 1);
 }
 
+static Formatting find_formatting(const Recorder *recorder) {
+    const Recording *recording = recorder->recording;
+    Formatting formatting = {0};
+    FOR_EACH (const Argument *, argument, &recorder->arguments) {
+        if (!argument->is_outermost || argument->inner_calls < MIN_CALLS_TO_FORMAT ||
+            (size_t)argument->region < recording->networks.items[recording->network].last_region)
+            continue;
+        size_t i = 0;
+        while (i + 1 < MAX_FORMATTERS && formatting.functions[i] &&
+               formatting.functions[i] != argument->function)
+            i++;
+        formatting.functions[i] = argument->function;
+        formatting.count++;
+    }
+    return formatting;
+}
+
 bool recorder_sum_up_printing(Recorder *recorder) {
-    // printf makes many calls of its own, and a maths function few. MAX_DEPTH is in nodes.
-    enum { MAX_DEPTH = 6, MIN_CALLS_TO_FORMAT = 4 };
+    enum { MAX_DEPTH = 6 }; // in nodes
     Recording *recording = recorder->recording;
     Printing *printing = &recording->printing;
     Map plain = {0};
@@ -119,6 +138,7 @@ bool recorder_sum_up_printing(Recorder *recorder) {
             printing->choice_at = code;
         }
     }
+    printing->formatting = find_formatting(recorder);
     printing->plain_count = plain.count;
     printing->formatted_count = has_maths_call ? 0 : formatted.count;
     map_free(&plain);

@@ -56,7 +56,10 @@ bool recorder_note_write(Recorder *recorder, Error *error) {
     const Transfer *transfer = &recorder->session.transfer;
     int sink = sinks_find_file(target_sinks(recorder->session.run.target), transfer->file);
     uint64_t offset = transfer->offset;
-    for (int i = 0; sink != NO_SINK && i < transfer->piece_count;
+    recorder->recording->writes_binary_file |=
+        sink != NO_SINK && !sinks_hold_text(target_sinks(recorder->session.run.target), sink);
+    for (int i = 0;
+         sink != NO_SINK && !recorder->options->ignores_writes && i < transfer->piece_count;
          offset += transfer->pieces[i++].size)
         if (!note_piece(recorder, sink, offset, transfer->pieces[i], error))
             return false;

@@ -25,6 +25,7 @@ struct Machine {
     Modules *modules;
     uint32_t region;
     LiveOut live_out;
+    LIST(Tag) held; // the two words of each double: see machine_hold_argument
     // The address of an errno that a maths function may have set, or 0, and what it then held.
     uint64_t stale_errno;
     uint32_t stale_errno_bits;

@@ -148,7 +148,7 @@ static Block *new_block(Machine *machine, uint64_t address) {
         translate(machine, end, &instructions[count]);
         end += instructions[count].length;
     } while (!instructions[count++].ends_block && count < MAX_BLOCK_INSTRUCTIONS &&
-             !nests_place(&machine->code->nests, end).starts_block);
+             end != machine->code->mark && !nests_place(&machine->code->nests, end).starts_block);
     instructions[count - 1].ends_block = true;
 
     Block *block = malloc(sizeof *block + count * sizeof(Instruction));
@@ -160,7 +160,7 @@ static Block *new_block(Machine *machine, uint64_t address) {
     }
     *block = (Block){.address = address, .end = end, .count = count, .region = machine->region};
     block->place = nests_place(&machine->code->nests, address);
-    block->is_watched = block->place.nest != 0;
+    block->is_watched = block->place.nest != 0 || address == machine->code->mark;
     block->successors[0] = block->successors[1] = block;
     memcpy(block->instructions, instructions, count * sizeof(Instruction));
     track_upper_pieces(machine, block);

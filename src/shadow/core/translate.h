@@ -33,6 +33,7 @@ typedef struct CodeCache {
     LIST(Block *) blocks;
     Map visited; // instructions that have run
     Nests nests;
+    uint64_t mark; // see machine_mark; a block begins there
     bool reports_nests, tracks_upper_pieces;
 } CodeCache;
 
