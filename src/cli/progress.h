@@ -1,5 +1,5 @@
-// Says on standard error what is going on: one line for each stage, and on a terminal a counter
-// or a bar.
+// Says on standard error what is going on: one line for each stage, and within a stage a counter
+// or a bar. A terminal has those rewritten in place, and a log gets a line now and then.
 #pragma once
 
 #include <stdbool.h>
@@ -9,6 +9,7 @@
 typedef struct {
     bool is_quiet;
     bool is_counting; // a counter is on the last line
+    double logged_at; // the time of the last line
 } Progress;
 
 __attribute__((format(printf, 2, 3))) void progress_stage(Progress *progress, const char *format,

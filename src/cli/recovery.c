@@ -69,6 +69,9 @@ static bool show_event(void *context, Event event, Error *error) {
     case EVENT_OBSERVED:
         return recovery_end_stage(recovery, STAGE_OBSERVE) &&
                recovery->check_outputs(recovery, error);
+    case EVENT_SCOUT:
+        progress_stage(progress, "Looking for the input of the first layer");
+        return true;
     case EVENT_CANDIDATE:
         progress_stage(progress, "Following %s through %s",
                        host ? "the input" : event.subject->inputs[0].file->path,

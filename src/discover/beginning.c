@@ -8,7 +8,6 @@
 #include "shadow/bypass.h"
 #include "shadow/history.h"
 #include "support/bits.h"
-#include "support/clock.h" // DBG
 
 enum { MAX_HEADER = 4096 }; // where its size is a guess
 
@@ -16,11 +15,9 @@ enum { MAX_HEADER = 4096 }; // where its size is a guess
 typedef struct {
     size_t next_node;
     uint64_t casts, opaque_nodes, opaque_operands;
-    uint32_t opaque_site;
     uint64_t casts_by_byte[4]; // of a word
     uint64_t first_word;       // that has been used
     bool is_liftable;
-    CodeAddress obstacle;
 } Trail;
 
 static void note_nodes(Trail *trail, const Formula *formula, Tag first) {
@@ -38,25 +35,17 @@ static void note_nodes(Trail *trail, const Formula *formula, Tag first) {
         if (op == EXPR_VIEW) {
             trail->casts++;
             trail->casts_by_byte[formula_bits(formula, node.b) % 4]++;
-        } else if (op == EXPR_OPAQUE && trail->opaque_nodes++ == 0) {
-            trail->opaque_site = node.c;
         }
+        trail->opaque_nodes += op == EXPR_OPAQUE;
     }
 }
 
 // A few branches on the numbers may be a trigger, which the recording must see. The spare lanes of
 // vectors give a few opaque results, and widening a byte gives some that are replaced at once.
-static bool meets_obstacle(Trail *trail, Session *session, Modules *modules, uint64_t count) {
+static bool meets_obstacle(const Trail *trail, Session *session, uint64_t count) {
     enum { MAX_BRANCHES = 16, MAX_OPAQUE_STEPS = 16 };
-    const LiveOut *live_out = machine_open_live_out(session->machine);
-    bool branches = live_out->tainted_uses.count > MAX_BRANCHES;
-    if (!branches && 4 * trail->opaque_operands <= count &&
-        trail->opaque_nodes <= MAX_OPAQUE_STEPS * count)
-        return false;
-    uint32_t site = branches ? live_out->tainted_uses.items->site : trail->opaque_site;
-    trail->obstacle =
-        modules_locate(modules, session->run.thread, session->formula->sites.items[site].address);
-    return true;
+    return machine_open_live_out(session->machine)->tainted_uses.count > MAX_BRANCHES ||
+           4 * trail->opaque_operands > count || trail->opaque_nodes > MAX_OPAQUE_STEPS * count;
 }
 
 // It ends as soon as it can, since interpreting a decoder on tensor data is very slow, and so is a
@@ -77,8 +66,7 @@ static bool follow_steps(const Subject *subject, uint64_t count, Trail *trail, E
         bool has_cast_all = trail->casts >= count;
         note_nodes(trail, formula, tags[0]);
         // What follows the casts is the recording's to judge.
-        if (!has_cast_all && formula->sum_work < count &&
-            meets_obstacle(trail, &session, &modules, count))
+        if (!has_cast_all && formula->sum_work < count && meets_obstacle(trail, &session, count))
             break;
         trail->is_liftable = formula->sum_work >= count;
         idle_ticks = session.activity.dynamic + session.activity.moves > 0
@@ -89,12 +77,6 @@ static bool follow_steps(const Subject *subject, uint64_t count, Trail *trail, E
             formula->static_work > MAX_CONSTANT_WORK || idle_ticks > MAX_IDLE_TICKS)
             break;
     }
-    if (getenv("DBG"))
-        fprintf(stderr,
-                "DBG steps %.2f size %lu count %lu casts %lu opaque %lu sums %lu ok %d %s\n",
-                clock_seconds(), subject->inputs[0].size, count, trail->casts, trail->opaque_nodes,
-                session.formula ? session.formula->sum_work : 0, trail->is_liftable,
-                code_address_text(&trail->obstacle).text); // DBG
     session_end(&session);
     return ok;
 }

@@ -81,10 +81,6 @@ bool benchmark_add_tail(Subject subject, RecordOptions options, Recording *recor
     bool ok = (region_tactics_of(recording, NULL, 0, &options.region_tactics) ||
                error_no_memory(&problem)) &&
               record(&subject, &options, &whole, &problem);
-    if (getenv("DBG"))
-        fprintf(stderr, "DBG tail ok %d start %zu ending %d wrong %d regions %zu %s\n", ok,
-                whole.tail_start, whole.ending, whole.was_cut_wrongly, whole.regions.count,
-                problem.message); // DBG
     if (ok && whole.tail_start > 0 && whole.ending != ENDING_REPEAT) {
         ok = adopt_tail(recording, &whole) || error_no_memory(error);
     } else if (ok || problem.kind == ERROR_PROGRAM || deadline_excuses(&problem)) {

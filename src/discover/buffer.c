@@ -176,14 +176,6 @@ bool buffer_make_input(Observation *observation, const Subject *base, const Fact
             return false;
         keep_used_parts(buffer, parts, &usage);
     }
-    if (getenv("DBG")) {
-        uint64_t h = 0;
-        for (size_t i = 0; i < buffer->size; i++)
-            h = hash_mix(h, buffer->bytes.items[i]);
-        fprintf(stderr, "DBG floats %lx+%lu of %lx+%lu parts %zu hash %lx start %s %lu\n",
-                buffer->address, buffer->size, range.address, range.size, parts->count, h,
-                code_address_text(&buffer->start.code).text, buffer->start.hits);
-    } // DBG
     *result = buffer->size > 0 ? buffer : NULL;
     return true;
 }

@@ -76,13 +76,6 @@ static void note_file(Need *need, int file, uint64_t offset) {
 
 // Returns whether the need is met.
 static bool serve(Need *need, const Flow *flow) {
-    if (getenv("DBG2"))
-        fprintf(stderr,
-                "DBG need %lx+%lu t%u by flow %lx+%lu bytes %lu fn %lx t%u..%u srcs %d %lx+%lu\n",
-                need->read.begin, stretch_size(&need->read), need->read.first_time,
-                flow->written.begin, stretch_size(&flow->written), flow->written.bytes,
-                flow->written.function, flow->written.first_time, flow->written.last_time,
-                flow->source_count, flow->sources[0].begin, stretch_size(flow->sources)); // DBG
     if (need->covered == 0)
         need->written = flow->written;
     else
@@ -230,16 +223,11 @@ static bool list_precursors(Tracer *tracer, Precursors *found) {
     }
     for (size_t i = 1; i < tracer->needs.count && found->count < MAX_PRECURSORS; i++) {
         const Need *need = &tracer->needs.items[i];
-        if (getenv("DBG3") && stretch_size(&need->read) > least)
-            fprintf(stderr,
-                    "DBG need %zu parent %zu %lx+%lu t%u known %d scratch %d linked %d rival %d "
-                    "written t%u..%u\n",
-                    i, need->parent, need->read.begin, stretch_size(&need->read),
-                    need->read.first_time, has_known_writer(need), is_scratch(tracer, need),
-                    is_well_linked(tracer, need), has_rival(tracer, need), need->written.first_time,
-                    need->written.last_time); // DBG
-        if (stretch_size(&need->read) > least && need->written.last < need->read.first &&
-            !is_scratch(tracer, need) && is_well_linked(tracer, need) && !has_rival(tracer, need) &&
+        // A flow that fills the buffer may go on to fill its neighbour, which is a layer's result.
+        bool is_earlier = need->read.first_time <= tracer->needs.items[0].read.last_time;
+        if (is_earlier && stretch_size(&need->read) > least &&
+            need->written.last < need->read.first && !is_scratch(tracer, need) &&
+            is_well_linked(tracer, need) && !has_rival(tracer, need) &&
             !add_precursor(tracer, i, found))
             return false;
     }

@@ -6,7 +6,6 @@
 #include "shadow/bypass.h"
 #include "shadow/origins.h"
 #include "support/bits.h"
-#include "support/clock.h" // DBG
 
 enum {
     // Padding is zeros, so those say little unless the input is nothing else.
@@ -318,12 +317,6 @@ static bool trace_back(Scout *scout, MemoryRange buffer, Factor *factor) {
         precursor->start =
             choose_start(scout, (uint32_t)max_of(precursor->from, 1), precursor->until);
         *first = start_at(scout, first->address, first->hits);
-        if (getenv("DBG"))
-            fprintf(stderr,
-                    "DBG  pre %lx+%lu t %u..%u file %d off %lu pieces %zu start %s hits %lu\n",
-                    precursor->range.address, precursor->range.size, precursor->from,
-                    precursor->until, precursor->file, precursor->offset, precursor->pieces.count,
-                    code_address_text(&precursor->start.code).text, precursor->start.hits); // DBG
     }
     return true;
 }
@@ -414,14 +407,6 @@ bool scout(Observation *observation, const Subject *known, ScoutOptions options,
         first_layer_free(layer);
         ok = run_to_layer(&state, known, error) &&
              (choose_first_layer(&state, layer, &staging) || error_no_memory(error));
-        if (getenv("DBG"))
-            fprintf(stderr, "DBG scout %.2f anchor %s kinds %d %d made %u %u time %u flows %zu\n",
-                    clock_seconds(), options.anchor ? options.anchor->path : "-",
-                    layer->operands[0].kind, layer->operands[1].kind, layer->operands[0].made_at,
-                    layer->operands[1].made_at, state.time, state.traffic.flows.count); // DBG
-        if (getenv("DBG"))
-            fprintf(stderr, "DBG products %lu weight %lu nz %d\n", state.products,
-                    state.total_weight, state.has_nonzero_vote); // DBG
         scout_free(&state);
         has_new_staging = staging.count > count;
     }

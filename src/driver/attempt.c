@@ -82,9 +82,9 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
                 ambiguous_region = node->region;
             has_first_layer |= !(*mark & FOLLOWS_CONTRACTION);
         }
-        attempt->has_unlifted_steps |= node->op == OP_PLACEHOLDER &&
-                                       !(*mark & FOLLOWS_CONTRACTION) &&
-                                       !is_contraction(&attempt->recording, node);
+        if (node->op == OP_PLACEHOLDER && !(*mark & FOLLOWS_CONTRACTION) &&
+            !is_contraction(&attempt->recording, node))
+            attempt->unlifted_step = attempt->recording.regions.items[node->region].code;
         has_later_weights |= has_own_weights(&attempt->recording, node, marks);
         needs_later_frames |= *mark & FROM_LATER_FRAMES;
         combines_frames |=

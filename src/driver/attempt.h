@@ -26,10 +26,10 @@ typedef struct {
     bool has_diverged; // see ERROR_DIVERGED; the recording is then empty
     Finding finding;
     size_t placeholders, nodes;
-    int64_t unfitted_results; // of sums and windows that fitted no operator
-    bool may_follow_weights;  // what was taken for the input may be a layer's weights
-    bool has_unlifted_steps;  // before its first layer
-    bool has_separate_frames; // the outputs need later frames, but none is combined with the first
+    int64_t unfitted_results;  // of sums and windows that fitted no operator
+    bool may_follow_weights;   // what was taken for the input may be a layer's weights
+    CodeAddress unlifted_step; // the last before its first layer, if there is one
+    bool has_separate_frames;  // the outputs need later frames, but none is combined with the first
 
     bool is_checked;       // the graph has been rewritten, and the rest is filled in
     Subject final_subject; // without the inputs that the graph does not use

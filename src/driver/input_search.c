@@ -28,6 +28,8 @@ typedef struct {
     const DataFile *anchor; // of the scout
     FirstLayer layer;
     LIST(const DataFile *) tried;
+    const DataFile *passed_over; // for a later beginning, which may not be there
+    CodeAddress obstacle;        // the step that has ruled out the latest precursor
     bool has_unwritten_input;
     // A buffer that the user's shapes do not fit. They may be those of the file that fills it.
     const DataFile *misfit;
@@ -91,6 +93,7 @@ static bool list_factors_of_first_layer(Search *search, Error *error) {
     if (is_settled(&search->job->best) ||
         (observation->exit_status != 0 && observation->complaint[0]))
         return true;
+    stages_tell(&search->job->stages, (Event){.kind = EVENT_SCOUT});
     if (!inputs_scout(observation, &search->base, search->anchor, layer, error))
         return false;
     const Factor *first = inputs_likelier_factor(observation, layer);
@@ -113,7 +116,7 @@ static Subject subject_on(const Search *search, const DataFile *file) {
 static bool is_worth_trying(const Search *search, const DataFile *file) {
     for (size_t i = 0; i < search->tried.count; i++)
         if (search->tried.items[i] == file)
-            return false;
+            return file == search->passed_over && search->job->best.finding == FOUND_NOTHING;
     return search->job->best.finding == FOUND_NOTHING || file->address ||
            file->size <= MAX_SECOND_GUESS_BYTES;
 }
@@ -219,7 +222,11 @@ static bool try_file(Search *search, const Candidate *candidate, DataFile *file,
     *is_taken = is_settled(&attempt) != is_settled(best) || candidate->is_long_shot
                     ? is_settled(&attempt)
                     : attempt_is_more_complete(&attempt, best);
-    *is_taken &= !is_precursor || (is_settled(&attempt) && !attempt.has_unlifted_steps);
+    *is_taken &= !is_precursor || (is_settled(&attempt) && !attempt.unlifted_step.address);
+    if (is_precursor && attempt.unlifted_step.address)
+        search->obstacle = attempt.unlifted_step;
+    if (!file->address)
+        search->passed_over = is_precursor && attempt.finding != FOUND_NOTHING ? file : NULL;
     if (candidate->is_raw)
         *is_taken = (is_settled(&attempt) ||
                      (fills_buffer(best, file) && attempt.finding != FOUND_NOTHING)) &&
@@ -233,9 +240,12 @@ static bool try_file(Search *search, const Candidate *candidate, DataFile *file,
 static bool try_buffer(Search *search, const Candidate *candidate, Error *error) {
     Beginnings beginnings = {search->observation, &search->base, .factor = candidate->operand};
     bool ok = beginnings_find(&beginnings, error), is_taken = false;
+    search->obstacle = (CodeAddress){0};
     for (DataFile *file;
-         ok && !is_taken && (ok = beginnings_next(&beginnings, &file, error)) && file;)
+         ok && !is_taken && (ok = beginnings_next(&beginnings, &file, error)) && file;) {
+        file->unlifted_step = search->obstacle;
         ok = try_file(search, candidate, file, !beginnings_are_over(&beginnings), &is_taken, error);
+    }
     return ok;
 }
 

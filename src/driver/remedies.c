@@ -148,10 +148,7 @@ static bool shows_results_early(const Recording *recording) {
         if (!branch->is_outside_model &&
             (branch->is_formatting || branch->code.is_system_library ||
              (size_t)branch->region < recording->networks.items[0].last_region))
-            return getenv("DBG") ? fprintf(stderr, "DBG early %s %s region %d of %zu\n",
-                                           branch->what, code_address_text(&branch->code).text,
-                                           branch->region, recording->model_regions)
-                                 : true;
+            return true;
     return false;
 }
 
@@ -159,10 +156,6 @@ static bool shows_results_early(const Recording *recording) {
 // What cannot be lifted after the last layer is the user's to know, but a layer must not be lost.
 static bool is_same_model(const Attempt *next, const Attempt *before) {
     const Recording *whole = &next->recording;
-    if (getenv("DBG"))
-        fprintf(stderr, "DBG same finding %d ending %d other %d early %d size %ld\n", next->finding,
-                whole->ending, whole->has_other_layers, shows_results_early(whole),
-                recording_output_size(whole)); // DBG
     if (next->finding == FOUND_NOTHING || whole->ending != ENDING_EXIT || whole->has_other_layers ||
         shows_results_early(whole))
         return false;

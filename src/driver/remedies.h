@@ -33,6 +33,7 @@ extern const size_t REMEDY_COUNT;
 
 typedef enum {
     EVENT_OBSERVED,
+    EVENT_SCOUT,     // the first layer is about to be sought
     EVENT_CANDIDATE, // `subject` is about to be recorded
     EVENT_REGION,    // `region` has been lifted
     EVENT_REDO,      // `remedy` has `region` redone in place

@@ -105,12 +105,15 @@ static bool tag_state(Session *session, Error *error) {
     return ok;
 }
 
+// At the moment of the last, no region can end either.
 bool session_awaits_input(const Session *session) {
     const DataFile *buffer = session->subject->inputs[0].file;
-    return (session->subject->state_count > 0 && session->frames == 0) ||
-           (buffer->deliveries.count > 0 &&
-            machine_total_hits(session->machine, buffer->start.address) <
-                list_last(&buffer->deliveries)->hits);
+    const Pause *pause = &session->pause;
+    if (session->subject->state_count > 0)
+        return session->frames <= ((pause->happened & HAPPENED_MARK) != 0);
+    return buffer->deliveries.count > 0 &&
+           machine_total_hits(session->machine, buffer->start.address) <
+               list_last(&buffer->deliveries)->hits + (pause->address == buffer->start.address);
 }
 
 static bool take_over(Session *session, const Tag *input_tags, Modules *modules, Error *error) {

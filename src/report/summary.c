@@ -143,6 +143,9 @@ static void print_input(const Report *report, const Input *input, const Value *v
                       "as for resizing, is left out\n"
                     : ", as the program has made it by %s; how it does so is left out\n",
                 code_address_text(&report->subject->start.code).text);
+        if (input->file->unlifted_step.address)
+            fprintf(out, "  the model begins behind the step at %s, which could not be lifted\n",
+                    code_address_text(&input->file->unlifted_step).text);
         return;
     }
     fprintf(out, ", read from %s", report_printable(input->file->path).text);

@@ -5,6 +5,7 @@
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -184,6 +185,38 @@ static bool add_arguments(Finder *finder, const Program *program) {
     return ok;
 }
 
+// The packages of the virtual environment that has this `bin`, if it is one, and the standard
+// library of the Python that it was made from. Anyone may have made it, so it brings nothing else.
+static bool add_python_environment(Readable *readable, const char *bin) {
+    char path[PATH_MAX + 32], python[PATH_MAX];
+    snprintf(path, sizeof path, "%s/../pyvenv.cfg", bin);
+    if (is_link(path) || access(path, F_OK) != 0)
+        return true;
+    bool ok = add(readable, path);
+    snprintf(path, sizeof path, "%s/../lib", bin);
+    ok = ok && (is_link(path) || add(readable, path));
+    snprintf(path, sizeof path, "%s/python3", bin);
+    if (!ok || !realpath(path, python) || !is_program(python))
+        return ok;
+    char *name = strrchr(python, '/');
+    *name++ = '\0';
+    if (!text_starts_with(name, "python3"))
+        return true;
+    char library[2 * PATH_MAX + 16], real[PATH_MAX];
+    snprintf(library, sizeof library, "%s/../lib/%s", python, name);
+    return add(readable, path) &&
+           (!realpath(library, real) || strcmp(strrchr(real, '/') + 1, name) != 0 ||
+            add(readable, real));
+}
+
+// An active one is where `env python3` looks first.
+static bool add_active_environment(Readable *readable) {
+    const char *path = getenv("PATH");
+    char bin[PATH_MAX];
+    snprintf(bin, sizeof bin, "%.*s", path ? (int)strcspn(path, ":") : 0, path ? path : "");
+    return !bin[0] || add_python_environment(readable, bin);
+}
+
 // A script is not to be trusted, so it gets only the programs that it names, without their folders.
 // They must be ELF files, which anyone may read, unless the kernel takes them for its interpreter.
 static bool add_script_programs(const Finder *finder, const char *script) {
@@ -200,9 +233,12 @@ static bool add_script_programs(const Finder *finder, const char *script) {
         bool is_wanted =
             is_program(word) && ((i == 0 && !passes_untrusted_link(finder, word)) ||
                                  (file_read_text(word, head, sizeof head) == 1 && head[0] != '#'));
-        ok = !is_wanted || add(finder->readable, word);
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%s", word);
+        ok = !is_wanted || (add(finder->readable, word) &&
+                            add_python_environment(finder->readable, dirname(folder)));
     }
-    return ok;
+    return ok && add_active_environment(finder->readable);
 }
 
 bool readable_find(const Program *program, Readable *readable) {

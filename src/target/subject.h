@@ -29,12 +29,13 @@ typedef LIST(Delivery) Deliveries;
 
 // A file that the program reads, or else a buffer that it fills.
 struct DataFile {
-    uint64_t address;      // of a buffer
-    Start start;           // when a buffer is ready
-    Deliveries deliveries; // none unless it comes in pieces
-    bool is_state;         // a buffer that each frame leaves for the next; its start is theirs
-    bool is_padded;        // in memory, a byte that nothing uses follows every three
-    uint64_t header;       // bytes of a file that the program parses, and that are no input
+    uint64_t address;          // of a buffer
+    Start start;               // when a buffer is ready
+    Deliveries deliveries;     // none unless it comes in pieces
+    CodeAddress unlifted_step; // if given, the model would begin earlier but for that
+    bool is_state;             // a buffer that each frame leaves for the next; its start is theirs
+    bool is_padded;            // in memory, a byte that nothing uses follows every three
+    uint64_t header;           // bytes of a file that the program parses, and that are no input
     FileId id;
     char path[PATH_MAX];
     bool is_standard_input, is_regular;

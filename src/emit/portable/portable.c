@@ -21,6 +21,7 @@ static bool borrow(const Graph *original, PortableGraph *portable) {
     Graph *graph = &portable->graph;
     *portable = (PortableGraph){.graph = {.inputs = original->inputs,
                                           .outputs = original->outputs,
+                                          .first_states = original->first_states,
                                           .input_names = original->input_names,
                                           .output_names = original->output_names}};
     for (size_t i = 0; i < original->values.count; i++, portable->borrowed_values++)

@@ -118,6 +118,13 @@ void script_build(Script *script) {
                         node->op == OP_SPLIT ? name_parts(script, node) : script->names[result],
                         expression));
     }
+    const Graph *graph = script->graph;
+    for (size_t i = 0; i < graph->first_states.count; i++) {
+        ValueId state = graph->inputs.items[graph->inputs.count - graph->first_states.count + i];
+        script_buffer(script,
+                      script_weights(say(script, "first_%s", graph_value(graph, state)->name),
+                                     graph_value(graph, graph->first_states.items[i])));
+    }
     script->results = "";
     FOR_EACH (const ValueId *, output, &script->graph->outputs)
         script->results =
