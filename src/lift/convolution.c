@@ -30,6 +30,17 @@ static int64_t tap_number(const Family *family, uint32_t use) {
     return tap;
 }
 
+// Folding a batch norm multiplies a filter's stored weights by one factor.
+static uint64_t stored_at(const Formula *formula, Tag weight, int depth) {
+    enum { MAX_DEPTH = 4 };
+    Tag operands[3];
+    uint64_t address = formula_address(formula, weight);
+    int count = address || depth == MAX_DEPTH ? 0 : formula_operands(formula, weight, operands);
+    for (int i = 0; i < count && !address; i++)
+        address = stored_at(formula, operands[i], depth + 1);
+    return address;
+}
+
 // The channels in the order of their weights in memory, which is the source's. Unrolled code may
 // have them in a pool of literals instead, whose order says nothing.
 static bool list_channels(const Family *family, const Filter *filter, Tag *channels) {
@@ -40,9 +51,10 @@ static bool list_channels(const Family *family, const Filter *filter, Tag *chann
     FOR_EACH_WEIGHT (family, filter, use) {
         Tag weight = family->contraction->sums->products[use].w;
         Tag channel = family->placing.taps[use].channel;
-        uint64_t address = formula_address(lifter->formula, weight);
-        if (tap_number(family, use) == 0)
-            order[count++] = (Keyed){address ? address : channel, channel};
+        if (tap_number(family, use) != 0)
+            continue;
+        uint64_t address = stored_at(lifter->formula, weight, 0);
+        order[count++] = (Keyed){address ? address : channel, channel};
     }
     sort_keyed(lifter, order, (size_t)count);
     for (int64_t i = 0; i < count; i++)
