@@ -142,6 +142,12 @@ static void follow_to_exit(Attempt *next, const Attempt *before) {
     next->subject.is_followed_to_exit = true;
 }
 
+// A first layer may compute some products twice, as in the spare lanes of its vectors.
+static bool repeats_nothing(const Attempt *attempt) {
+    return attempt->finding == FOUND_NOTHING && attempt->recording.ending == ENDING_REPEAT &&
+           !attempt->subject.may_not_exit;
+}
+
 // Printing or picking between the inferences would count as part of the model.
 static bool shows_results_early(const Recording *recording) {
     FOR_EACH (const Branch *, branch, &recording->branches)
@@ -285,6 +291,8 @@ const Remedy REMEDIES[] = {
      cut_otherwise, attempt_is_more_complete, true},
     {"cut-before-printing", "the last layer may run into the printing", PHASE_SEARCH, 1, NULL, 0,
      has_missed_cut, add_cut, gains_by_cut, false},
+    {"false-repeat", "an inference seemed to repeat before it had any result", PHASE_SEARCH, 1,
+     NULL, 0, repeats_nothing, follow_to_exit, has_found_any, true},
 
     {"frames", "one input may hold the frames of several inferences", PHASE_MODEL, 1, NULL, 0,
      state_may_hide_frames, state_divide_frames, state_has_same_outputs, true},
