@@ -53,6 +53,7 @@ bench: all setup-tools
 
 soak: all setup-tools
 	tools/soak $(SOAK_FLAGS)
+	$(if $(filter --mutate --hosts --with%,$(SOAK_FLAGS)),,tools/soak --hosts $(SOAK_FLAGS))
 
 fuzz: setup-fuzz
 	cmake -S . -B build-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang -DBIN2ONNX_FUZZ=ON \

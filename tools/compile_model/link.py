@@ -14,6 +14,7 @@ from compile_model.errors import CompileError
 from compile_model.source import Source, shape_of, type_table
 
 HOST = Path(__file__).parent / "host"
+MAIN = HOST / "main.c"
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ def tensor_macros(model: onnx.ModelProto) -> dict[str, str]:
     }
 
 
-def link(parts: Parts, source: Source, work: Path, *, keep_symbols: bool) -> Path:
+def link(
+    parts: Parts, source: Source, work: Path, *, keep_symbols: bool, main: Path = MAIN
+) -> Path:
     """Make the executable in the folder `work`, and return its path."""
     program = work / "program"
     assembly = work / "embedded.s"
@@ -58,7 +61,7 @@ def link(parts: Parts, source: Source, work: Path, *, keep_symbols: bool) -> Pat
         f"-DMODEL_INPUT_SIZES={','.join(map(str, source.input_sizes))}",
         *(f"-D{name}={value}" for name, value in parts.macros.items()),
         *(f"-isystem{folder}" for folder in parts.include_folders),
-        *([] if parts.has_main else [str(HOST / "main.c")]),
+        *([] if parts.has_main else [f"-iquote{HOST}", str(main)]),
         *map(str, (HOST / parts.host, assembly, *parts.objects)),
         # The runtime registers its functions on loading, so it may be needed but never named.
         "-Wl,--no-as-needed",

@@ -14,7 +14,7 @@ from compile_model import generated_c, glow, iree, relay
 from compile_model.engines import aotinductor, installed, litert, ncnn, onnx_readers
 from compile_model.engines.agreement import check_agreement
 from compile_model.errors import CompileError
-from compile_model.link import Parts, link
+from compile_model.link import MAIN, Parts, link
 from compile_model.source import load_source
 
 _Recipe = Callable[[onnx.ModelProto, Path, bool], Parts]
@@ -111,8 +111,12 @@ def compile_model(
     *,
     keep_symbols: bool = False,
     scramble_names: bool = False,
+    main: Path = MAIN,
 ) -> None:
-    """Compile the ONNX file `model`. An existing executable is replaced only by a complete one."""
+    """Compile the ONNX file `model`. An existing executable is replaced only by a complete one.
+
+    `main` is the C file that calls the functions of host/model.h.
+    """
     if recipe not in _ALL:
         raise CompileError(f"unknown recipe '{recipe}'; choose from {', '.join(_ALL)}")
     if recipe in _ENGINES and (reason := installed.why_missing(recipe)):
@@ -122,7 +126,7 @@ def compile_model(
     with tempfile.TemporaryDirectory(prefix="compile-model-") as folder:
         work = Path(folder)
         parts = _ALL[recipe](source.model, work, scramble_names)
-        program = link(parts, source, work, keep_symbols=keep_symbols)
+        program = link(parts, source, work, keep_symbols=keep_symbols, main=main)
         if recipe in _ENGINES:
             check_agreement(program, load_source(model).model, work)
         _install(program, executable)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from compile_model import ALL_RECIPES, why_unavailable
+from random_graphs.host_trial import HOST_RECIPES, try_host
+from random_graphs.hosts import random_host
 from random_graphs.mutations import mutate
 from random_graphs.plans import Plan, build, random_plan, shrink
 from random_graphs.trial import Outcome, Verdict, lacks_of, try_model
@@ -56,17 +58,28 @@ _MUTANTS = Stage(
     (Verdict.MISSED, Verdict.CRASHED, *_UNCOUNTED),
     0.9,
 )
+_HOSTS = Stage(
+    "hosts",
+    (Verdict.RIGHT,),
+    (Verdict.UNVERIFIED,),
+    (Verdict.WRONG, Verdict.CRASHED, Verdict.UNCOMPILED, Verdict.UNJUDGED),
+    0.97,
+)
 
 
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Test bin2onnx's verdicts on random graphs.")
-    parser.add_argument("--count", type=int, default=20, help="graphs or mutants that count")
+    parser.add_argument("--count", type=int, default=20, help="graphs, mutants or hosts that count")
     parser.add_argument("--seed", type=int, default=0, help="of the first graph")
     parser.add_argument(
         "--with", dest="recipes", action="append", choices=ALL_RECIPES, metavar="RECIPE"
     )
-    parser.add_argument(
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument(
         "--mutate", action="store_true", help="verify changed graphs against their originals"
+    )
+    mode.add_argument(
+        "--hosts", action="store_true", help="also draw how each program reads and shows its data"
     )
     parser.add_argument("--no-shrink", action="store_true", help="keep failures as they are")
     parser.add_argument("--keep", type=Path, default=_ROOT / "build/soak", metavar="DIR")
@@ -74,6 +87,8 @@ def _parse() -> argparse.Namespace:
     options = parser.parse_args()
     for reason in filter(None, map(why_unavailable, options.recipes or ())):
         parser.error(reason)
+    if options.hosts and not set(options.recipes or ()) <= set(HOST_RECIPES):
+        parser.error(f"--hosts works with {' and '.join(HOST_RECIPES)}")
     return options
 
 
@@ -115,6 +130,19 @@ def _try_seed(seed: int, recipe: str, options: argparse.Namespace) -> list[Verdi
     return verdicts
 
 
+def _try_host_seed(seed: int, recipe: str, options: argparse.Namespace) -> list[Verdict]:
+    """Prints and keeps what is remarkable, as it was drawn."""
+    host = random_host(seed)
+    with tempfile.TemporaryDirectory() as work:
+        outcome = try_host(host, recipe, options.bin2onnx, Path(work))
+        if outcome.verdict not in _UNREMARKABLE:
+            kept = options.keep / f"host{seed}.{recipe}"
+            shutil.copytree(work, kept, dirs_exist_ok=True)
+            print(f"seed {seed} with {recipe}: {outcome.verdict}: {outcome.detail}")
+            print(f"  {kept}: {host}", flush=True)
+    return [outcome.verdict]
+
+
 def _print_table(stage: Stage, rows: dict[str, Counter[Verdict]]) -> None:
     columns = (*stage.good, *stage.poor, *stage.others)
     print(f"\n| {stage.title} |", " | ".join(columns), "|\n" + "|---" * (len(columns) + 1) + "|")
@@ -124,18 +152,22 @@ def _print_table(stage: Stage, rows: dict[str, Counter[Verdict]]) -> None:
 
 def main() -> int:
     options = _parse()
-    recipes = options.recipes or [recipe for recipe in ALL_RECIPES if not why_unavailable(recipe)]
+    usual = HOST_RECIPES if options.hosts else ALL_RECIPES
+    recipes = options.recipes or [recipe for recipe in usual if not why_unavailable(recipe)]
     stages = [_MUTANTS] if options.mutate else [_DECOMPILE, _TRUE_SOURCES]
+    try_seed = _try_seed
+    if options.hosts:
+        stages, try_seed = [_HOSTS], _try_host_seed
     tables = {stage: {name: Counter[Verdict]() for name in [*recipes, "all"]} for stage in stages}
     counted = 0
     # A compiler that refuses everything must not keep this going for ever.
     for seed in range(options.seed, options.seed + 3 * options.count + 10):
         recipe = recipes[seed % len(recipes)]
-        verdicts = _try_seed(seed, recipe, options)
+        verdicts = try_seed(seed, recipe, options)
         for stage, verdict in zip(stages, verdicts, strict=False):
             tables[stage][recipe][verdict] += 1
             tables[stage]["all"][verdict] += 1
-        counted += verdicts[0] not in _UNCOUNTED
+        counted += verdicts[0] not in (*_UNCOUNTED, Verdict.UNJUDGED)
         if counted == options.count:
             break
     for stage, rows in tables.items():

@@ -2,9 +2,11 @@
 
 import json
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from typing import IO
 
 import onnx
 
@@ -28,6 +30,7 @@ class Verdict(StrEnum):
     WRONG = "WRONG"
     CRASHED = "CRASHED"
     UNCOMPILED = "not compiled"
+    UNJUDGED = "cannot be judged"
     # What `verify` says of a program and its true source.
     SAME = "same"
     MISCOMPILED = "really different"
@@ -63,12 +66,19 @@ def compile_into(folder: Path, model: onnx.ModelProto, recipe: str) -> Outcome |
 
 
 def run_on_program(folder: Path, *words: str | Path) -> subprocess.CompletedProcess[str] | Outcome:
-    """Runs bin2onnx on the folder's program. The result is an Outcome if it crashed."""
-    command = [*words, "--", folder / "program", folder / "in.raw", folder / "out"]
+    """Runs bin2onnx on the folder's program."""
+    return run_bin2onnx([*words, "--", folder / "program", folder / "in.raw", folder / "out"])
+
+
+def run_bin2onnx(
+    command: Sequence[str | Path], stdin: IO[bytes] | None = None, cwd: Path | None = None
+) -> subprocess.CompletedProcess[str] | Outcome:
+    """The result is an Outcome if it crashed."""
     try:
         done = subprocess.run(
             [str(word) for word in command],
-            stdin=subprocess.DEVNULL,
+            stdin=stdin or subprocess.DEVNULL,
+            cwd=cwd,
             capture_output=True,
             text=True,
             timeout=_SECONDS,
