@@ -2,7 +2,7 @@
 
 _bin2onnx() {
     local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} choices=
-    local running='--input --input-shape --entry --output-shape --network --env --max-time --timeout
+    local running='--input --input-shape --entry --output-shape --network --network-only --env --max-time --timeout
         --memory --allow-read --no-sandbox --jobs --lift --dump --quiet --help'
     COMPREPLY=()
     # What follows -- is the program's own command line.

@@ -84,7 +84,11 @@ bool benchmark_add_tail(Subject subject, RecordOptions options, Recording *recor
     if (ok && whole.tail_start > 0 && whole.ending != ENDING_REPEAT) {
         ok = adopt_tail(recording, &whole) || error_no_memory(error);
     } else if (ok || problem.kind == ERROR_PROGRAM || deadline_excuses(&problem)) {
-        ok = recording_add_branch(recording, recording->networks.items[0].code,
+        // Rows that it decodes one by one are frames too, which need not give the same bits.
+        bool shows_each_row = subject.start.anchor && (recording->output_runs.count > 0 ||
+                                                       recording->printing.formatted_count > 0);
+        ok = shows_each_row ||
+             recording_add_branch(recording, recording->networks.items[0].code,
                                   recording->model_regions - 1,
                                   "loop of inferences whose end could not be followed") ||
              error_no_memory(error);

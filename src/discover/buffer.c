@@ -5,11 +5,14 @@
 #include "record/ending.h"
 #include "support/bits.h"
 
+enum { MAX_KEPT_PRODUCTS = 1 << 24 };
+
 // The first and the last element that were multiplied by a constant.
 typedef struct {
     int64_t first, last;
     size_t next_node;
     bool has_second_layer;
+    bool is_exact; // rather than by samples of each sum's products
 } Usage;
 
 static void note_factors(Usage *usage, const Formula *formula, Tag first_element) {
@@ -37,6 +40,8 @@ static bool find_usage(const Subject *subject, Usage *usage, Error *error) {
     bool has_started = first != TAG_ZERO || error_no_memory(error);
     bool ok = has_started && session_start(&session, subject, &first, &modules, error);
     end_watch_start(&watch, &session, &graph, &tensors);
+    if (ok && usage->is_exact)
+        session.formula->keeps_all_until = MAX_KEPT_PRODUCTS;
     // A long pause after the first layer is as good as the second.
     enum { MAX_IDLE_TICKS = 256 };
     for (int idle_ticks = 0; ok && !usage->has_second_layer && watch.ending == ENDING_NONE &&
@@ -176,6 +181,27 @@ bool buffer_make_input(Observation *observation, const Subject *base, const Fact
             return false;
         keep_used_parts(buffer, parts, &usage);
     }
+    *result = buffer->size > 0 ? buffer : NULL;
+    return true;
+}
+
+bool buffer_make_array(Observation *observation, const Subject *base, const Factor *array,
+                       DataFile **result, Error *error) {
+    *result = NULL;
+    DataFile *buffer = buffer_new(observation, array->parts.items[0], array->start, error);
+    if (!buffer)
+        return false;
+    snprintf(buffer->path, sizeof buffer->path, "a built-in input");
+    Subject subject = buffer_subject(base, buffer);
+    if (!buffer_take_sample(&subject, buffer, error))
+        return false;
+    keep_numbers(buffer, array->seed);
+    subject.inputs[0].size = buffer->size;
+    Usage usage = {.first = INT64_MAX, .last = -1, .is_exact = true};
+    if (buffer->size > 0 && !find_usage(&subject, &usage, error))
+        return false;
+    narrow(buffer, buffer->address + 4 * (uint64_t)min_of(usage.first, usage.last + 1),
+           buffer->address + 4 * (uint64_t)(usage.last + 1));
     *result = buffer->size > 0 ? buffer : NULL;
     return true;
 }

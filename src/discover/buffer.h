@@ -12,3 +12,6 @@ DataFile *buffer_new(Observation *observation, MemoryRange range, Start start, E
 // The program with that one input.
 Subject buffer_subject(const Subject *base, const DataFile *buffer);
 bool buffer_take_sample(const Subject *subject, DataFile *buffer, Error *error);
+// The same for a factor in the image that has a part. It is what the first layer reads of that.
+bool buffer_make_array(Observation *observation, const Subject *base, const Factor *array,
+                       DataFile **result, Error *error);

@@ -138,7 +138,8 @@ static bool has_rival(const Tracer *tracer, const Need *need) {
         if (2 * stretch_size(&other->read) >= stretch_size(&need->read) &&
             overlap_of(&other->read, &need->read) == 0 && other->read.last > need->read.first &&
             other->written.last < need->read.first &&
-            (has_known_writer(other) || !has_known_writer(need)))
+            (has_known_writer(other) ||
+             (!has_known_writer(need) && (other->covered > 0 || need->covered == 0))))
             return true;
     return false;
 }

@@ -29,6 +29,7 @@ typedef struct {
 typedef struct {
     int64_t sources[2]; // numbers of batches, IMAGE or UNWRITTEN
     uint64_t weight;
+    uint64_t lowest_in_image;
 } Vote;
 
 typedef struct {
@@ -60,13 +61,17 @@ static int64_t source_number(const Source *source) {
 static bool add_vote(Scout *scout, const Source factors[2], uint64_t weight) {
     int64_t a = source_number(&factors[0]);
     int64_t b = source_number(&factors[1]);
-    Vote vote = {{min_of(a, b), max_of(a, b)}, 0};
+    Vote vote = {{min_of(a, b), max_of(a, b)}, 0, UINT64_MAX};
     MapValue *number = map_insert(&scout->vote_numbers,
                                   (uint64_t)vote.sources[0] << 32 | (uint32_t)vote.sources[1]);
     if (!number || (number->number == 0 && !list_push(&scout->votes, vote)))
         return false;
     number->number = number->number ? number->number : scout->votes.count;
-    scout->votes.items[number->number - 1].weight += weight;
+    Vote *total = &scout->votes.items[number->number - 1];
+    total->weight += weight;
+    for (int k = 0; k < 2; k++)
+        if (factors[k].kind == SOURCE_IMAGE && factors[k].address < total->lowest_in_image)
+            total->lowest_in_image = factors[k].address;
     return true;
 }
 
@@ -368,6 +373,26 @@ static bool describe(Scout *scout, int64_t source, int64_t other, Factor *factor
     return ok && trace_back(scout, (MemoryRange){run.begin, run.end - run.begin}, factor);
 }
 
+// Where the weights are made at run time, the input may be an array of the executable. A sum's
+// first products have no vote, so it may begin some way before the address.
+static bool locate_array(const Scout *scout, uint64_t address, const Factor *weights,
+                         Factor *array) {
+    enum { MAX_BEFORE = 1 << 20, MAX_AFTER = 4 << 20 };
+    Mappings *maps = mappings_open(scout->session.run.thread);
+    int64_t begin = 0, end = 0;
+    for (Mapping mapping; maps && mappings_next(maps, &mapping);) {
+        if (mapping.begin <= address && address < mapping.end) {
+            begin = max_of((int64_t)mapping.begin, (int64_t)address - MAX_BEFORE);
+            end = min_of((int64_t)mapping.end, (int64_t)address + MAX_AFTER);
+        }
+    }
+    mappings_close(maps);
+    array->seed = address;
+    array->start = weights->start;
+    return end == 0 ||
+           list_push(&array->parts, (MemoryRange){(uint64_t)begin, (uint64_t)(end - begin)});
+}
+
 static bool choose_first_layer(Scout *scout, FirstLayer *layer, MemoryRanges *staging) {
     layer->has_found = scout->votes.count > 0;
     if (!layer->has_found)
@@ -379,8 +404,11 @@ static bool choose_first_layer(Scout *scout, FirstLayer *layer, MemoryRanges *st
         for (int side = 0; side < 2; side++)
             if (!note_staging(scout, batch_of(scout, scout->votes.items[i].sources[side]), staging))
                 return false;
-    return describe(scout, best->sources[0], best->sources[1], &layer->operands[0]) &&
-           describe(scout, best->sources[1], best->sources[0], &layer->operands[1]);
+    Factor *factors = layer->operands;
+    return describe(scout, best->sources[0], best->sources[1], &factors[0]) &&
+           describe(scout, best->sources[1], best->sources[0], &factors[1]) &&
+           (best->sources[0] != IMAGE || factors[1].kind != FACTOR_IN_BUFFER ||
+            locate_array(scout, best->lowest_in_image, &factors[1], &factors[0]));
 }
 
 static void scout_free(Scout *scout) {

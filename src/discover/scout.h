@@ -12,7 +12,8 @@ typedef struct {
     uint32_t made_at; // on the same clock for both operands
     DataFile *file;
     // A buffer is floats that lie side by side, in parts that different loops made. They are all
-    // there at `start`, and have not been used yet.
+    // there at `start`, and have not been used yet. An array of the image may have one part, within
+    // which it lies.
     MemoryRanges parts;
     uint64_t seed; // an address that the layer read
     Start start;

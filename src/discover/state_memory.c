@@ -25,8 +25,8 @@ typedef LIST(Moment) Moments;
 static Start choose_frame_start(Session *session, Modules *modules, const Moments *moments) {
     const Moment *best = NULL;
     FOR_EACH (const Moment *, moment, moments)
-        if (machine_total_hits(session->machine, moment->address) == moment->hits + 1 &&
-            moment->hits == 1 && (!best || moment->depth < best->depth))
+        if (moment->hits == 1 && machine_total_hits(session->machine, moment->address) == 2 &&
+            (!best || moment->depth < best->depth))
             best = moment;
     return best ? (Start){best->address, best->hits,
                           .code = modules_locate(modules, session->run.thread, best->address)}
@@ -49,7 +49,7 @@ static bool find_frame_start(const Subject *subject, Start *start, Error *error)
     EndWatch watch;
     ok = ok && session_start(&session, subject, tags, &modules, error);
     end_watch_start(&watch, &session, &graph, &tensors);
-    while (ok && watch.ending == ENDING_NONE) {
+    for (size_t counted = 0; ok && watch.ending == ENDING_NONE;) {
         end_watch_release_weights(&watch);
         ok = session_next(&session, error) && end_watch_update(&watch, error) &&
              session_follow(&session, error);
@@ -58,6 +58,10 @@ static bool find_frame_start(const Subject *subject, Start *start, Error *error)
         if (ok && session.formula->sum_work == 0 && pause->thread == session.run.thread &&
             pause->happened != HAPPENED_TICK && moments.count < MAX_MOMENTS)
             ok = list_push(&moments, moment) || error_no_memory(error);
+        // A loop over the chunks of a header may have two turns too, but is over by now.
+        for (; ok && session.formula->sum_work > 0 && counted < moments.count; counted++)
+            moments.items[counted].hits =
+                machine_total_hits(session.machine, moments.items[counted].address);
     }
     if (ok && watch.ending == ENDING_REPEAT)
         *start = choose_frame_start(&session, &modules, &moments);

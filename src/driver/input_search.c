@@ -178,6 +178,13 @@ static bool has_cast_input(const Recording *recording) {
     return has_number && recording->tensors.typed_inputs.count > 0;
 }
 
+// To begin behind a cast that treats a few numbers otherwise would hide what an audit looks for.
+static bool singles_out_numbers(const Attempt *attempt) {
+    const Recording *recording = &attempt->recording;
+    return !attempt->subject.start.address && has_cast_input(recording) &&
+           code_address_equal(&attempt->unlifted_step, &recording_first_layer(recording)->code);
+}
+
 static bool record_candidate(Search *search, const Subject *subject, Attempt *attempt,
                              Error *error) {
     RecordOptions options = *search->options;
@@ -222,7 +229,9 @@ static bool try_file(Search *search, const Candidate *candidate, DataFile *file,
     *is_taken = is_settled(&attempt) != is_settled(best) || candidate->is_long_shot
                     ? is_settled(&attempt)
                     : attempt_is_more_complete(&attempt, best);
-    *is_taken &= !is_precursor || (is_settled(&attempt) && !attempt.unlifted_step.address);
+    *is_taken &=
+        !is_precursor ||
+        (is_settled(&attempt) && (!attempt.unlifted_step.address || singles_out_numbers(&attempt)));
     if (is_precursor && attempt.unlifted_step.address)
         search->obstacle = attempt.unlifted_step;
     if (!file->address)
@@ -240,10 +249,13 @@ static bool try_file(Search *search, const Candidate *candidate, DataFile *file,
 static bool try_buffer(Search *search, const Candidate *candidate, Error *error) {
     Beginnings beginnings = {search->observation, &search->base, .factor = candidate->operand};
     bool ok = beginnings_find(&beginnings, error), is_taken = false;
+    int source = list_last(&candidate->operand->precursors)->file;
     search->obstacle = (CodeAddress){0};
     for (DataFile *file;
          ok && !is_taken && (ok = beginnings_next(&beginnings, &file, error)) && file;) {
         file->unlifted_step = search->obstacle;
+        file->source =
+            file->address && source != NO_FILE ? &search->observation->files.items[source] : NULL;
         ok = try_file(search, candidate, file, !beginnings_are_over(&beginnings), &is_taken, error);
     }
     return ok;
@@ -254,9 +266,15 @@ static bool try_candidate(Search *search, const Candidate *candidate, Error *err
     if (!candidate->is_raw && is_settled(best) &&
         (best->finding == FOUND_WHOLE || candidate->is_long_shot))
         return true;
-    return candidate->operand && candidate->operand->kind == FACTOR_IN_BUFFER
-               ? try_buffer(search, candidate, error)
-               : try_file(search, candidate, candidate->file, false, &(bool){false}, error);
+    const Factor *operand = candidate->operand;
+    if (operand && operand->kind == FACTOR_IN_BUFFER)
+        return try_buffer(search, candidate, error);
+    DataFile *file = candidate->file;
+    bool is_array = operand && operand->kind == FACTOR_IN_IMAGE && operand->parts.count > 0 &&
+                    best->may_follow_weights;
+    return (!is_array ||
+            buffer_make_array(search->observation, &search->base, operand, &file, error)) &&
+           try_file(search, candidate, file, false, &(bool){false}, error);
 }
 
 static bool try_source(Search *search, bool (*list)(Search *, Error *), Error *error) {
@@ -367,14 +385,34 @@ static bool guess_input(Search *search, Error *error) {
     return best->finding == FOUND_NOTHING || look_further(search, error);
 }
 
+// The numbers of a file that the program parses lie behind its header, or come from a decoder.
+static bool use_parsed_file(Search *search, const DataFile *file, Error *error) {
+    search->anchor = file;
+    if (!try_source(search, list_factors_of_first_layer, error) ||
+        !try_source(search, list_raw_files, error))
+        return false;
+    Attempt *best = &search->job->best;
+    const DataFile *input = best->subject.inputs[0].file;
+    if (input && input != file && (!input->address || (input->source && input->source != file)))
+        attempt_free(best);
+    return true;
+}
+
 static bool use_named_inputs(Search *search, Error *error) {
     Job *job = search->job;
     const Host *host = job->host;
     Subject subject = search->base;
-    return inputs_add_named(search->observation,
-                            host ? (const char *const *)host->input_files : job->request->inputs,
-                            host ? host->plan.inputs.count : job->request->input_count, &subject,
-                            error) &&
+    if (!inputs_add_named(search->observation,
+                          host ? (const char *const *)host->input_files : job->request->inputs,
+                          host ? host->plan.inputs.count : job->request->input_count, &subject,
+                          error))
+        return false;
+    bool is_parsed = false;
+    if (!host && subject.input_count == 1 &&
+        (!inputs_are_parsed(&subject, &is_parsed, error) ||
+         (is_parsed && !use_parsed_file(search, subject.inputs[0].file, error))))
+        return false;
+    return job->best.finding != FOUND_NOTHING ||
            record_divisions(search, &subject, search->options, &job->best, error);
 }
 

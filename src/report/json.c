@@ -140,10 +140,12 @@ static json_t *inputs(const Report *report) {
                             : json_null();
         array = json_append(
             array,
-            json_pack("{s:s, s:o, s:s, s:o, s:o, s:I, s:o}", "name", value->name, "shape",
+            json_pack("{s:s, s:o, s:s, s:o, s:o, s:I, s:o, s:o}", "name", value->name, "shape",
                       json_integers(value->shape.dims, value->shape.rank), "type",
                       type_name(value->type), "ids", limit, "file", path_of(report, input->file),
-                      "offset", (json_int_t)input->offset, "first_value", first_value(graph, i)));
+                      "offset", (json_int_t)input->offset, "first_value", first_value(graph, i),
+                      "decoded_from",
+                      input->file->source ? json_text(input->file->source->path) : json_null()));
     }
     return array;
 }

@@ -16,7 +16,8 @@ bool report_is_constant_file(const Report *report, const DataFile *file) {
     if (report->host ||
         (!is_candidate && (!file->is_named || (file->is_standard_input && file->size == 0))))
         return false;
-    return !inputs_include(report->subject, file);
+    return !inputs_include(report->subject, file) &&
+           report->subject->inputs[0].file->source != file;
 }
 
 static ShapeText joined(const int64_t *numbers, int count) {
@@ -143,6 +144,8 @@ static void print_input(const Report *report, const Input *input, const Value *v
                       "as for resizing, is left out\n"
                     : ", as the program has made it by %s; how it does so is left out\n",
                 code_address_text(&report->subject->start.code).text);
+        if (input->file->source)
+            fprintf(out, "  from %s\n", report_printable(input->file->source->path).text);
         if (input->file->unlifted_step.address)
             fprintf(out, "  the model begins behind the step at %s, which could not be lifted\n",
                     code_address_text(&input->file->unlifted_step).text);

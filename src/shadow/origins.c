@@ -81,15 +81,15 @@ static Source source_of(const Origins *origins, Tag tag) {
     Fact fact = fact_of(tracker, tag);
     if (fact.follows_layer || fact.batch)
         return (Source){fact.follows_layer ? SOURCE_LAYER : SOURCE_BATCH, fact.batch - 1,
-                        fact.is_zero};
+                        fact.is_zero, 0};
     uint64_t address = formula_address(formula, tag);
     for (size_t i = tracker->large_reads.count; i-- > 0;) {
         const Batch *batch = &origins->batches.items[tracker->large_reads.items[i]];
         if (address - batch->address < batch->size)
-            return (Source){SOURCE_BATCH, tracker->large_reads.items[i], false};
+            return (Source){SOURCE_BATCH, tracker->large_reads.items[i], false, 0};
     }
     bool is_blank = formula->constants.items[tag / TAG_BLOCK].words == tracker->ones;
-    return (Source){is_blank ? SOURCE_UNWRITTEN : SOURCE_IMAGE, 0, is_blank};
+    return (Source){is_blank ? SOURCE_UNWRITTEN : SOURCE_IMAGE, 0, is_blank, address};
 }
 
 // How many of the factors are stored numbers. 0 for what is no product, or a square.

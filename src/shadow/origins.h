@@ -22,6 +22,7 @@ typedef struct {
     SourceKind kind;
     uint32_t batch;
     bool is_zero;
+    uint64_t address; // in the image
 } Source;
 
 // One of the products of a sum.

@@ -144,15 +144,18 @@ static size_t join_stretches(const Machine *machine, OpenStretch *open, size_t c
     return joined;
 }
 
+static bool may_feed(const Stretch *read, const Stretch *written) {
+    return read->first < written->last && are_near_in_time(read, written);
+}
+
 // Bytes that become doubles have an eighth of their volume.
 static void find_sources(Flow *flow, const OpenStretch *reads, size_t count) {
     uint64_t largest = volume_of(&flow->written) / 6;
     for (size_t i = 0; i < count; i++)
-        if (are_near_in_time(&reads[i].stretch, &flow->written) &&
-            volume_of(&reads[i].stretch) > largest)
+        if (may_feed(&reads[i].stretch, &flow->written) && volume_of(&reads[i].stretch) > largest)
             largest = volume_of(&reads[i].stretch);
     for (size_t i = 0; i < count && flow->source_count < MAX_FLOW_SOURCES; i++)
-        if (are_near_in_time(&reads[i].stretch, &flow->written) &&
+        if (may_feed(&reads[i].stretch, &flow->written) &&
             2 * volume_of(&reads[i].stretch) >= largest && volume_of(&reads[i].stretch) > 8)
             flow->sources[flow->source_count++] = reads[i].stretch;
 }

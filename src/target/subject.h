@@ -33,6 +33,7 @@ struct DataFile {
     Start start;               // when a buffer is ready
     Deliveries deliveries;     // none unless it comes in pieces
     CodeAddress unlifted_step; // if given, the model would begin earlier but for that
+    const DataFile *source;    // the file that a buffer is decoded from, if that has been seen
     bool is_state;             // a buffer that each frame leaves for the next; its start is theirs
     bool is_padded;            // in memory, a byte that nothing uses follows every three
     uint64_t header;           // bytes of a file that the program parses, and that are no input

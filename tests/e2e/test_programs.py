@@ -10,16 +10,19 @@ from compile_model import compile_model, why_unavailable
 from helpers import (
     ROOT,
     SANITIZED_PRODUCT,
+    TOLERANCE,
     assert_equals_executable,
     assert_verified,
     compile_c,
     constants_of,
     decompile,
+    native_output,
     op_counts,
     run,
     shape_of,
 )
 from models import GraphBuilder, demo
+from small_programs import predict
 
 FIXTURES = ROOT / "tests/fixtures"
 CLASSIFIER_OPS = {"Conv": 2, "Relu": 2, "Flatten": 1, "Gemm": 1, "Softmax": 1}
@@ -219,8 +222,14 @@ def test_application_that_decodes_a_picture_and_ranks_the_classes(sanitized, ref
     exe = compile_c(FIXTURES / "photo.c", Path("program").resolve(), "-ljpeg")
     assert run(exe, "in.jpg", "make").returncode == 0
     result = decompile(exe, "in.jpg", **({"product": SANITIZED_PRODUCT} if sanitized else {}))
-    assert_is_classifier(result, reference)
-    assert result.report["start"]["module"] == "program"
+    assert_verified(result)
+    steps = {"Cast": 1, "Div": 2, "Sub": 1, "Transpose": 1}
+    assert op_counts(result.model) == steps | CLASSIFIER_OPS
+    assert shapes_of(result.model.graph.input) == [[1, 16, 16, 3]]
+    pixels = np.random.default_rng(0).integers(0, 256, (16, 16, 3), "u1")
+    normalised = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    expected = native_output(reference, normalised.transpose(2, 0, 1).astype("f4").tobytes())
+    assert np.abs(predict(result.model, pixels) - expected).max() <= TOLERANCE * expected.max()
 
 
 @pytest.mark.parametrize(("kind", "args"), [("WEIGHTS_FILE", ["weights.bin"]), ("FIXED_NAMES", [])])
