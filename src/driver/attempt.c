@@ -80,6 +80,8 @@ static bool judge_inputs(Attempt *attempt, const NodeList *order) {
         if (op_is_contraction(node->op)) {
             if (ambiguous_region == NO_REGION && takes_input_as_weights(attempt, node, marks))
                 ambiguous_region = node->region;
+            if (layers == 0)
+                attempt->joins_rows = (*mark & FROM_FIRST_FRAME) && (*mark & FROM_LATER_FRAMES);
             has_first_layer |= !(*mark & FOLLOWS_CONTRACTION);
         }
         if (node->op == OP_PLACEHOLDER && !(*mark & FOLLOWS_CONTRACTION) &&

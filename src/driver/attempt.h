@@ -28,6 +28,7 @@ typedef struct {
     size_t placeholders, nodes;
     int64_t unfitted_results;  // of sums and windows that fitted no operator
     bool may_follow_weights;   // what was taken for the input may be a layer's weights
+    bool joins_rows;           // its first layer takes all that looked like several frames
     CodeAddress unlifted_step; // the last before its first layer, if there is one
     bool has_separate_frames;  // the outputs need later frames, but none is combined with the first
 

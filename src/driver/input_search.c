@@ -51,7 +51,7 @@ static bool record_divisions(Search *search, const Subject *whole, const RecordO
     for (size_t i = 0; ok && i < divisions.count && !deadline_has_passed(); i++) {
         // What looked like several inputs may be rows that the model's first layer has copied.
         bool is_last_resort = divisions.ends_undivided && i > 0 && i + 1 == divisions.count;
-        if (is_last_resort && best->finding == FOUND_WHOLE)
+        if (is_last_resort && best->finding == FOUND_WHOLE && !best->joins_rows)
             break;
         Attempt attempt = {divisions.subjects[i], .options = *options};
         ok = stages->record(&attempt, error) &&
@@ -61,7 +61,9 @@ static bool record_divisions(Search *search, const Subject *whole, const RecordO
         bool hides_frames = is_last_resort && attempt.finding != FOUND_WHOLE &&
                             best->finding != FOUND_NOTHING &&
                             subject_may_read_frames(&best->subject);
-        bool is_simpler = !attempt_is_more_complete(best, &attempt) && attempt.nodes < best->nodes;
+        bool is_simpler = !attempt_is_more_complete(best, &attempt) &&
+                          (attempt.nodes < best->nodes ||
+                           (is_last_resort && best->joins_rows && attempt.finding == FOUND_WHOLE));
         attempt_keep_if(ok && !hides_frames &&
                             (attempt_is_more_complete(&attempt, best) || is_simpler),
                         best, &attempt);

@@ -35,7 +35,10 @@ static uint64_t stored_at(const Formula *formula, Tag weight, int depth) {
     enum { MAX_DEPTH = 4 };
     Tag operands[3];
     uint64_t address = formula_address(formula, weight);
-    int count = address || depth == MAX_DEPTH ? 0 : formula_operands(formula, weight, operands);
+    ExprOp op = formula_op(formula, weight);
+    int count = address || depth == MAX_DEPTH || op == EXPR_ADD || op == EXPR_SUB
+                    ? 0
+                    : formula_operands(formula, weight, operands);
     for (int i = 0; i < count && !address; i++)
         address = stored_at(formula, operands[i], depth + 1);
     return address;
@@ -59,7 +62,8 @@ static bool list_channels(const Family *family, const Filter *filter, Tag *chann
     sort_keyed(lifter, order, (size_t)count);
     for (int64_t i = 0; i < count; i++)
         words[i] = (Tag)((order[i].key - order[0].key) / 4);
-    if (count > 0 && !strides_find(words, (size_t)count, &(Strides){0})) {
+    bool share_a_factor = count > 1 && order[0].key == order[1].key;
+    if (count > 0 && (share_a_factor || !strides_find(words, (size_t)count, &(Strides){0}))) {
         for (int64_t i = 0; i < count; i++)
             order[i].key = order[i].item;
         sort_keyed(lifter, order, (size_t)count);
