@@ -274,6 +274,10 @@ static void reductions(void **state) {
     for (int i = 0; i < 8; i++)
         output(suite, apply(suite, OP_ARG_MAX, ties,
                             (Attributes){.axis = i / 2, .keep_dims = i % 3, .picks_last = i % 2}));
+    for (int i = 0; i < 4; i++)
+        output(suite, apply(suite, OP_TOP_K, ties,
+                            (Attributes){
+                                .axis = 1 + i / 2 * 2, .size = 2 + i / 2, .gives_indices = i % 2}));
     finish(suite, "reductions");
 }
 
