@@ -1,5 +1,6 @@
 #include "driver/attempt.h"
 
+#include "discover/inputs.h"
 #include "support/deadline.h"
 
 // By value.
@@ -216,5 +217,10 @@ bool attempt_drop_unused_inputs(Attempt *attempt, Error *error) {
         kept += is_needed;
     }
     subject->input_count = graph->inputs.count = kept;
+    const DataFile *first = attempt->subject.inputs[0].file;
+    for (size_t i = 0; i < attempt->subject.input_count - attempt->subject.state_count; i++)
+        if (attempt->subject.inputs[i].file->order < first->order)
+            first = attempt->subject.inputs[i].file;
+    subject->first_read = first->address || inputs_include(subject, first) ? NULL : first;
     return true;
 }

@@ -64,6 +64,8 @@ static bool prepare_feed(Run *run, const Subject *subject, void *const *contents
         if (!add_substitute(run, subject, file, contents, error))
             return false;
     }
+    if (subject->first_read && !add_substitute(run, subject, subject->first_read, NULL, error))
+        return false;
     if (subject->decoded && !add_substitute(run, subject, subject->decoded, NULL, error))
         return false;
     if (!subject->standard_input || feed->standard_input >= 0)
@@ -80,6 +82,7 @@ static uint64_t key_of(const Subject *subject) {
     uint64_t key =
         hash_mix(hash_mix(subject->start.address, subject->start.hits), subject->image.inode);
     key = hash_mix(key, subject->start.anchor ? subject->start.anchor->id.inode : 0);
+    key = hash_mix(key, subject->first_read ? subject->first_read->id.inode : 0);
     for (size_t i = 0; i < subject->input_count; i++) {
         const DataFile *file = subject->inputs[i].file;
         if (!file->address && (i == 0 || file != subject->inputs[i - 1].file))

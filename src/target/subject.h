@@ -59,9 +59,10 @@ typedef struct {
     const Program *program;
     const DataFile *standard_input; // NULL if the program does not read it
     const DataFile *decoded; // if given, its bytes replace those of a file that fills the buffers
-    FileId image;            // the executable that fills the buffers, which a script may start
-    Start start;             // when they are all ready
-    uint64_t work_limit;     // if not 0, it is followed for so many operations on tensor data
+    const DataFile *first_read; // if given, runs start at its first read, though it is no input
+    FileId image;               // the executable that fills the buffers, which a script may start
+    Start start;                // when they are all ready
+    uint64_t work_limit;        // if not 0, it is followed for so many operations on tensor data
     bool may_not_exit;
     bool is_followed_to_exit; // even if it repeats its inference
     bool loops_over_frames;   // so any repetition is the next inference

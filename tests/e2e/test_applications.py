@@ -294,3 +294,19 @@ def test_network_only_matches_a_source_without_steps(tmp_path, bypass, options, 
     command = c_program(tmp_path, STEPS % bypass).command()
     done = run(PRODUCT, "verify", *options, "source.onnx", "--", *command)
     assert done.returncode in ((0,) if is_same else (1, 4)), done.stdout
+
+
+def test_network_on_the_file_that_is_read_second(tmp_path):
+    body = """READ; static float z[INPUTS], scores[OUTPUTS]; load(argv[2], z, sizeof z);
+        __attribute__((noipa)) void other(void) {
+            dense(g, z, table, b1, HIDDEN, INPUTS); activate(g);
+            dense(scores, g, w3, b2, OUTPUTS, HIDDEN);
+        }
+        other(); network(); PRINT; for (int i = 0; i < OUTPUTS; i++) printf("%.9g\\n", scores[i]);"""
+    SAMPLE.tofile("first.raw")
+    SAMPLE[::-1].tofile("second.raw")
+    exe = c_program(tmp_path, body).exe
+    result = decompile(exe, "first.raw", "second.raw", options=["--network", 1])
+    assert_verified(result)
+    hidden = np.maximum(WEIGHTS["table"][:32] @ FRESH + WEIGHTS["b1"], 0)
+    assert_close(predict(result.model, FRESH), WEIGHTS["w3"][:10] @ hidden + WEIGHTS["b2"])
