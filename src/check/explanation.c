@@ -6,6 +6,8 @@
 
 // More elements out of turn than this are no remark on a listing, but another that has gone wrong.
 enum { MAX_MENTIONS = 2 };
+// More floats than this with one value in two runs are no times, but such as a Relu's results.
+enum { MAX_COINCIDENCES = 3 };
 // Finding a token takes a pass over the outputs. What is not found within this many steps is a gap.
 static const int64_t MAX_SEARCH_STEPS = 400000000;
 
@@ -32,7 +34,7 @@ typedef struct {
     bool *is_shown;
     bool may_pick;          // in this channel, which then holds text
     size_t scores, indices; // that are picked by their rank; a label counts as an index
-    size_t integers;
+    size_t integers, coincidences;
     Map non_outputs; // by form
     int64_t steps_left;
     Explanation *result;
@@ -348,7 +350,7 @@ static bool read_place(Reader *reader) {
         return add_match(reader, SIZE_MAX);
     }
     if ((is_harmless(reader) && reader->tokens[0].is_integer) || take_other_element(reader) ||
-        is_harmless(reader))
+        (is_harmless(reader) && ++reader->coincidences <= MAX_COINCIDENCES))
         return true;
     if (is_echo_of_input(reader))
         return count_non_output(reader);

@@ -375,6 +375,12 @@ static bool check_decoded_files(Outside *outside, Error *error) {
 static bool check_rest_of_files(Outside *outside, Error *error) {
     if (outside->study->subject->start.address)
         return check_decoded_files(outside, error);
+    // Where the header ends is a guess, which may have left some of the tensor behind.
+    if (outside->study->subject->inputs[0].file->header > 0 && has_matches(outside) &&
+        !try_script(outside, &(Script){.inputs = outside->inputs, .changes_header = true},
+                    PROBLEM_INPUT, start_of_model(outside->study->recording),
+                    "the output also depends on the byte before the model's input", error))
+        return false;
     if (outside->rest.has_rest)
         return !has_matches(outside) ||
                try_script(outside, &(Script){.inputs = outside->inputs, .changes_rest = true},

@@ -59,6 +59,8 @@ static bool write_file(DataFile *copy, const DataFile *file, const Study *study,
     }
     for (size_t i = layout.begin + layout.size; script->changes_rest && !frames && i < size; i++)
         bytes[i] ^= 0x15;
+    if (script->changes_header && file->header > 0)
+        bytes[file->header - 1] ^= 0x15;
     return true;
 }
 

@@ -50,6 +50,7 @@ typedef struct {
     const uint8_t *order;       // by frame; if NULL, each of the sample's frames is inputs[0]
     size_t frame_count;         // of `order`
     bool changes_rest;          // the bytes that belong to no frame
+    bool changes_header;        // its last byte
     bool lets_state_run;        // or else each frame gets the state that goes with its input
     const Branch *forced;       // if given, the program is sent to the side that it would not take
     Counters *counters;         // if given, they are watched or forced

@@ -10,6 +10,7 @@ enum {
     MAX_PAUSES_OF_ROW = 64,
     OVERSHOOT = 32, // of a vector that is loaded at a buffer's end
     MAX_REUSES = 3, // of an address by one function, before it counts as scratch space
+    MAX_CHANNELS = 4,
     MAX_PRECURSORS = 12,
     LEAST_PIECES = 4,
     MAX_ENLARGEMENT = 20, // in bytes, from a small picture to the floats of a large one
@@ -83,6 +84,9 @@ static bool serve(Need *need, const Flow *flow) {
     need->covered += overlap_of(&need->read, &flow->written);
     need->is_from_kernel |= flow->is_from_kernel;
     need->has_source |= flow->is_from_kernel || flow->source_count > 0;
+    // A loop over one channel of some pixels leaves out the first few bytes.
+    if (flow->is_from_kernel && need->read.begin - flow->written.begin < MAX_CHANNELS)
+        need->read.begin = flow->written.begin;
     note_file(need, flow->file,
               flow->offset +
                   (uint64_t)max_of((int64_t)(need->read.begin - flow->written.begin), 0));
@@ -163,7 +167,8 @@ static Stretch whole_buffer(const Tracer *tracer, const Need *need) {
     Stretch whole = need->written;
     if (!is_known || need->is_from_kernel) {
         whole.begin = need->read.begin;
-        whole.end = need->read.end;
+        bool ends_with_read = is_known && need->read.end + MAX_CHANNELS > whole.end;
+        whole.end = ends_with_read ? whole.end : need->read.end;
         whole.last_time = is_known ? whole.last_time : need->read.first_time - 1;
         return whole;
     }

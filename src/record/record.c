@@ -232,14 +232,17 @@ static bool cut_until_ending(Recorder *recorder, Cutter *cutter, Error *error) {
             break;
         bool has_ended = *ending != ENDING_NONE;
         bool writes = session->has_transfer && !session->transfer.is_read;
+        // The printing of one frame must not run into the first layer of the next.
+        bool reads_frame = session->has_transfer && !writes && recorder->options->repeats_cuts &&
+                           recorder->regions_with_sums > 0;
         bool is_cut = is_due(cutter, recorder) &&
                       activity->dynamic + activity->constant + activity->moves > 0 &&
                       transform_stage(session->formula) != TRANSFORM_BEGUN &&
                       !session_awaits_input(session);
         bool may_cut =
             has_ended || (!recorder_holds_arguments(recorder) && !session->is_past_first_frame);
-        if ((recorder->must_cut ||
-             (may_cut && (is_cut || ((writes || has_ended) && activity->dynamic > 0)))) &&
+        if ((recorder->must_cut || (may_cut && (is_cut || ((writes || reads_frame || has_ended) &&
+                                                           activity->dynamic > 0)))) &&
             !recorder_cut(recorder, error))
             return false;
         if (session->is_past_first_frame && *ending == ENDING_NONE) {

@@ -51,10 +51,16 @@ static void list_pieces(TargetThread *thread, const Syscall *call, Transfer *tra
     if (!target_read(thread, call->arguments[1], transfer->pieces, count * sizeof(MemoryRange)))
         return;
     uint64_t left = (uint64_t)call->result;
-    for (; left > 0 && transfer->piece_count < count; transfer->piece_count++) {
-        MemoryRange *piece = &transfer->pieces[transfer->piece_count];
-        piece->size = piece->size < left ? piece->size : left;
-        left -= piece->size;
+    for (int i = 0; left > 0 && i < count; i++) {
+        MemoryRange piece = transfer->pieces[i];
+        MemoryRange *last = transfer->pieces + max_of(transfer->piece_count - 1, 0);
+        piece.size = piece.size < left ? piece.size : left;
+        left -= piece.size;
+        // Neighbours may share a word.
+        if (i > 0 && last->address + last->size == piece.address && transfer->is_read)
+            last->size += piece.size;
+        else
+            transfer->pieces[transfer->piece_count++] = piece;
     }
 }
 

@@ -1,6 +1,7 @@
 // The outputs of a program that writes its tensors to a file as they are.
 #include "expr/types.h"
 #include "record/recorder.h"
+#include "shadow/bypass.h"
 #include "support/bits.h"
 #include "target/sinks.h"
 
@@ -26,22 +27,38 @@ static void mark_calls(const Recorder *recorder, MemoryRange piece, WrittenWord 
     }
 }
 
+// A float that is widened keeps its tag in both words, but not its bits.
+static bool holds_widened_floats(const Tag *tags, const uint32_t *bits, size_t count) {
+    bool has_pair = false;
+    for (size_t k = 0; k + 1 < count; k += 2) {
+        if (tags[k] != tags[k + 1] && tag_is_dynamic(tags[k] | tags[k + 1]))
+            return false;
+        has_pair |= tag_is_dynamic(tags[k]) && bits[k] != bits[k + 1];
+    }
+    return has_pair;
+}
+
 // `offset` is where the piece goes in the file.
 static bool note_piece(Recorder *recorder, int sink, uint64_t offset, MemoryRange piece,
                        Error *error) {
     Session *session = &recorder->session;
     size_t count = piece.address % 4 == 0 ? piece.size / 4 : 0;
     AUTO_FREE Tag *tags = array_new(Tag, count);
-    if (!tags)
+    AUTO_FREE uint32_t *bits = array_new(uint32_t, count);
+    if (!tags || !bits)
         return error_no_memory(error);
     if (!machine_read_tags(session->machine, (MemoryRange){piece.address, 4 * count}, tags, error))
         return false;
     tensors_resolve_all(&recorder->recording->tensors, tags, count);
     size_t first = recorder->written.count;
     int region = (int)recorder->recording->regions.count;
+    bool is_wide =
+        (size_t)machine_read_bytes(session->machine, piece.address, bits, 4 * count) == 4 * count &&
+        holds_widened_floats(tags, bits, count);
     for (size_t k = 0, words; k < count; k += words) {
         words = 1 + (k + 1 < count && tags[k] == tags[k + 1] &&
-                     types_of(session->formula, tags[k]) == TYPE_FLOAT64);
+                     ((is_wide && tag_is_dynamic(tags[k])) ||
+                      types_of(session->formula, tags[k]) == TYPE_FLOAT64));
         WrittenWord word = {offset + 4 * k, tags[k], sink, region, (uint8_t)(4 * words), false};
         if (!list_push(&recorder->written, word))
             return error_no_memory(error);
@@ -115,8 +132,11 @@ static bool add_output(Recorder *recorder, const WrittenWord *words, size_t coun
     }
     recording->graph.region = (int)recording->model_regions - 1;
     ValueId value;
-    ok = ok && lift_view(&recorder->target, table, count, &value, error) &&
-         list_push(&recording->graph.outputs, value);
+    ok = ok && lift_view(&recorder->target, table, count, &value, error);
+    if (ok && words->size == sizeof(double) && graph_type(&recording->graph, value) == TYPE_FLOAT32)
+        value = graph_add_node(&recording->graph, OP_CAST, &value, 1,
+                               &(Attributes){.to = TYPE_FLOAT64});
+    ok = ok && value != NO_VALUE && list_push(&recording->graph.outputs, value);
     return ok || error_no_memory(error);
 }
 

@@ -67,7 +67,7 @@ static bool note_event(void *context, Event event, Error *error) {
 }
 
 static Attempt treat(void (*own_symptoms)(Attempt *), bool (*own_check)(Attempt *)) {
-    Stages stages = {fake_record, fake_check, NULL, {note_event, NULL}};
+    Stages stages = {fake_record, fake_check, NULL, {note_event, NULL}, NULL};
     Attempt attempt = {0};
     Error error = {0};
     symptoms = own_symptoms;
