@@ -27,13 +27,21 @@ static void mark_calls(const Recorder *recorder, MemoryRange piece, WrittenWord 
     }
 }
 
-// A float that is widened keeps its tag in both words, but not its bits.
-static bool holds_widened_floats(const Tag *tags, const uint32_t *bits, size_t count) {
+// A float that is widened keeps its tag in both words. If a region has ended since, each of the two
+// has been lifted as a copy of it.
+static bool holds_widened_floats(const Recording *recording, const Tag *tags, const uint32_t *bits,
+                                 size_t count) {
+    enum { NEW_BITS = (1 << 29) - 1 }; // that a double has beyond a float's
     bool has_pair = false;
     for (size_t k = 0; k + 1 < count; k += 2) {
-        if (tags[k] != tags[k + 1] && tag_is_dynamic(tags[k] | tags[k + 1]))
+        if (!tag_is_dynamic(tags[k] | tags[k + 1]))
+            continue;
+        int region = tag_is_dynamic(tags[k]) ? region_of_element(recording, tags[k]) : NO_REGION;
+        bool may_be_copies = region != NO_REGION && (size_t)region < recording->regions.count &&
+                             recording->regions.items[region].has_doubles;
+        if ((bits[k] & NEW_BITS) != 0 || (tags[k] != tags[k + 1] && !may_be_copies))
             return false;
-        has_pair |= tag_is_dynamic(tags[k]) && bits[k] != bits[k + 1];
+        has_pair |= bits[k] != bits[k + 1];
     }
     return has_pair;
 }
@@ -54,11 +62,12 @@ static bool note_piece(Recorder *recorder, int sink, uint64_t offset, MemoryRang
     int region = (int)recorder->recording->regions.count;
     bool is_wide =
         (size_t)machine_read_bytes(session->machine, piece.address, bits, 4 * count) == 4 * count &&
-        holds_widened_floats(tags, bits, count);
+        holds_widened_floats(recorder->recording, tags, bits, count);
     for (size_t k = 0, words; k < count; k += words) {
-        words = 1 + (k + 1 < count && tags[k] == tags[k + 1] &&
-                     ((is_wide && tag_is_dynamic(tags[k])) ||
-                      types_of(session->formula, tags[k]) == TYPE_FLOAT64));
+        words = 1 + (k + 1 < count &&
+                     (is_wide ? tag_is_dynamic(tags[k])
+                              : tags[k] == tags[k + 1] &&
+                                    types_of(session->formula, tags[k]) == TYPE_FLOAT64));
         WrittenWord word = {offset + 4 * k, tags[k], sink, region, (uint8_t)(4 * words), false};
         if (!list_push(&recorder->written, word))
             return error_no_memory(error);
