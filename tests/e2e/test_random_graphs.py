@@ -54,6 +54,7 @@ def test_random_graph(recipe, seed, tmp_path):
         pytest.param("tvm-O3", 20441, id="bytes widened in two steps beside stale floats"),
         pytest.param("tvm-O0", 40278, id="stale bytes that stay until a load replaces them"),
         pytest.param("tvm-relax", 10097, id="the exp of a constant, worked out in doubles"),
+        pytest.param("c-clang", 507118, id="a first layer that repeats its products"),
     ],
 )
 def test_a_graph_with_a_rare_feature(recipe, seed, tmp_path):

@@ -13,7 +13,21 @@ from random_graphs.plans import build
 from random_graphs.trial import Verdict
 
 
-@pytest.mark.parametrize("seed", [4, 5, 9])
+@pytest.mark.parametrize(
+    "seed",
+    [
+        4,
+        5,
+        9,
+        pytest.param(57, id="pixels that are read channel by channel"),
+        pytest.param(29, id="vectors that are loaded past the input's end"),
+        pytest.param(43, id="a Relu of half of the outputs on the way to printf"),
+        pytest.param(0, id="readv divides a float"),
+        pytest.param(12, id="printing straight before the next read"),
+        pytest.param(46, id="a few floats written as doubles"),
+        pytest.param(8, id="many floats written as doubles"),
+    ],
+)
 def test_random_host(seed, tmp_path):
     recipe = HOST_RECIPES[seed % len(HOST_RECIPES)]
     if reason := why_unavailable(recipe):
