@@ -367,6 +367,8 @@ bool remedies_apply(const Stages *stages, RemedyPhase phase, Attempt *attempt, E
     AUTO_FREE Attempt *waiting = array_new(Attempt, REMEDY_COUNT);
     bool is_waiting[MAX_REMEDIES] = {0};
     bool ok = waiting || error_no_memory(error);
+    // Rows that start afresh multiply the passes of those above them.
+    int passes_left = 32;
     size_t row = 0;
     while (REMEDIES[row].phase < phase)
         row++;
@@ -378,10 +380,12 @@ bool remedies_apply(const Stages *stages, RemedyPhase phase, Attempt *attempt, E
         } else if (remedy->phase == PHASE_CHECKS && !attempt->is_checked &&
                    attempt->finding != FOUND_NOTHING) {
             ok = stages->check(stages->context, attempt, error);
-        } else if (attempt->remedy_uses[row] < remedy->most_passes && !deadline_has_passed() &&
-                   !attempt->has_passed_limit && remedy->is_needed(attempt)) {
+        } else if (passes_left > 0 && attempt->remedy_uses[row] < remedy->most_passes &&
+                   !deadline_has_passed() && !attempt->has_passed_limit &&
+                   remedy->is_needed(attempt)) {
             stages_tell(stages, (Event){EVENT_NEW_PASS, attempt, .remedy = remedy});
             attempt->remedy_uses[row]++;
+            passes_left--;
             waiting[row] = *attempt;
             is_waiting[row] = true;
             ok = make_pass(stages, row, &waiting[row], attempt, error);

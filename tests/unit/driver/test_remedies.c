@@ -239,6 +239,16 @@ static bool likely(void) {
     return random_uniform(&dice) < 0.8F;
 }
 
+static void give_output_for_each_frame(Graph *graph) {
+    ValueId frames = graph_add_input(graph, SHAPE(8));
+    for (int i = 0; i < 2; i++) {
+        Attributes frame = {.slice = {.start = {4 * i}, .step = {1}, .count = {4}}};
+        graph->region = i;
+        ValueId output = graph_add_node(graph, OP_SLICE, &frames, 1, &frame);
+        assert_true(list_push(&graph->outputs, output));
+    }
+}
+
 // With no regard to the options, so that no remedy need cure anything.
 static void any(Attempt *attempt) {
     Recording *recording = &attempt->recording;
@@ -251,8 +261,26 @@ static void any(Attempt *attempt) {
     recording->missed_cut.address = likely();
     recording->has_later_layers = true;
     recording->ending = likely() ? ENDING_REPEAT : ENDING_EXIT;
-    attempt->subject.input_count = 1;
-    attempt->subject.inputs[0].is_spare = !likely();
+    recording->printing.formatting.count = likely();
+    recording->writes_binary_file = likely();
+    recording->has_other_layers = !likely();
+    if (!likely())
+        attempt->finding = FOUND_NOTHING;
+    if (!likely())
+        give_output_for_each_frame(&recording->graph);
+    // State is sought in a real program only if the last input is spare.
+    static const DataFile FILE_OF_FRAMES;
+    bool has_frames = !likely();
+    attempt->subject.input_count = 1 + has_frames;
+    attempt->subject.inputs[0] = (Input){&FILE_OF_FRAMES, .is_spare = has_frames};
+    attempt->subject.inputs[1] = (Input){.file = &FILE_OF_FRAMES};
+}
+
+static bool fails_anywhere(Attempt *attempt) {
+    if (likely())
+        return fails_always(attempt);
+    assert_true(list_push(&attempt->problems, (Problem){.kind = PROBLEM_OUTPUT}));
+    return false;
 }
 
 static void the_loop_ends_whatever_the_symptoms(void **state) {
@@ -260,7 +288,7 @@ static void the_loop_ends_whatever_the_symptoms(void **state) {
     bool was_used[MAX_REMEDIES] = {0};
     for (uint64_t seed = 1; seed <= 500; seed++) {
         dice = (Random){seed};
-        Attempt attempt = treat(any, fails_always);
+        Attempt attempt = treat(any, fails_anywhere);
         assert_in_range(passes, 1, 100);
         for (size_t row = 0; row < REMEDY_COUNT; row++)
             was_used[row] |= strstr(story, REMEDIES[row].name) != NULL;
