@@ -146,7 +146,7 @@ static void fit_count(const Picker *picker, Layout *layout) {
                                                   : 0;
     }
     each *= size / length;
-    bool fits = length > 1 && rest > 0 && rest % each == 0 && rest / each <= length &&
+    bool fits = length > 1 && rest > 0 && each > 0 && rest % each == 0 && rest / each <= length &&
                 (double)length - 1 <= TYPE_INFO[layout->index_type].highest;
     layout->count = fits ? rest / each : 0;
 }

@@ -29,10 +29,11 @@ bool text_holds_buffer(Observation *observation, const DataFile *buffer, bool *h
             continue;
         if (!observation_load(file, error))
             return false;
-        AUTO_FREE char *text = strndup((const char *)file->bytes.items, file->bytes.count);
+        char *text = strndup((const char *)file->bytes.items, file->bytes.count);
         if (!text)
             return error_no_memory(error);
         *holds = has_numbers(text, buffer, TYPE_FLOAT32) || has_numbers(text, buffer, TYPE_FLOAT64);
+        free(text);
     }
     return true;
 }

@@ -42,6 +42,7 @@ static OpenStretch *open_stretch(Machine *machine, uint64_t address, uint64_t si
                        activation->function,
                        activation->resumed_at,
                        activation->resumed_hits};
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a list with room has items
     if (list_push(&traffic->open, (OpenStretch){stretch, NULL, is_write}))
         return list_last(&traffic->open);
     machine->formula.exhausted = true;

@@ -92,7 +92,7 @@ bool recorder_add_formatted_outputs(Recorder *recorder, Error *error) {
     recording->model_regions = recorder->shows_new_numbers ? recorder->shown_regions : 0;
     for (size_t i = 0; i < recorder->shown.count; i++) {
         tags[i] = recorder->shown.items[i].tag;
-        size_t end = (size_t)(region_of_element(recording, tags[i]) + 1);
+        size_t end = (size_t)region_of_element(recording, tags[i]) + 1;
         recording->model_regions = end > recording->model_regions ? end : recording->model_regions;
     }
     recording->has_formatted_outputs = true;

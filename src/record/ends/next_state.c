@@ -52,7 +52,7 @@ bool recorder_add_next_states(Recorder *recorder) {
     recording_drop_empty_outputs(recording);
     for (size_t i = 0; shown > 0 && i < recorder->next_states.count; i++) {
         ValueId state = recorder->next_states.items[i];
-        size_t end = (size_t)(region_of(graph, original_of(graph, state)) + 1);
+        size_t end = (size_t)region_of(graph, original_of(graph, state)) + 1;
         recording->model_regions = end > recording->model_regions ? end : recording->model_regions;
         recording->state_count++;
         if (!list_push(&graph->outputs, state))
