@@ -221,6 +221,6 @@ bool attempt_drop_unused_inputs(Attempt *attempt, Error *error) {
     for (size_t i = 0; i < attempt->subject.input_count - attempt->subject.state_count; i++)
         if (attempt->subject.inputs[i].file->order < first->order)
             first = attempt->subject.inputs[i].file;
-    subject->first_read = first->address || inputs_include(subject, first) ? NULL : first;
+    subject->first_read = !first || first->address || inputs_include(subject, first) ? NULL : first;
     return true;
 }

@@ -155,7 +155,8 @@ static bool list_raw_files(Search *search, Error *error) {
              (is_parsed && !beginning_guess_header(search->observation, &search->base, file,
                                                    buffer_count(best), &has_header, error))))
             return false;
-        if (!is_parsed || has_header)
+        // Ids look parsed where the program tests their range.
+        if (!is_parsed || has_header || inputs_is_likely(search->observation, file))
             search->candidates[search->candidate_count++] = (Candidate){file, .is_raw = true};
     }
     return true;

@@ -250,6 +250,10 @@ static bool is_verified(const Attempt *next, const Attempt *before) {
     return next->is_checked && next->problems.count == 0;
 }
 
+static bool has_explained_printing(const Attempt *next, const Attempt *before) {
+    return is_verified(next, before) && next->recording.has_formatted_outputs;
+}
+
 static bool has_explained_picks(const Attempt *next, const Attempt *before) {
     return is_verified(next, before) && next->recording.output_runs.count > 0;
 }
@@ -269,7 +273,7 @@ static void seek_state(Attempt *next, const Attempt *before) {
 
 // Its problems are then those of the model that the user wants.
 static bool has_found_state(const Attempt *next, const Attempt *before) {
-    return next->recording.state_count > 0 &&
+    return next->recording.state_count > 0 && next->recording.networks.count == 1 &&
            (is_verified(next, before) ||
             (before->problems.count > 0 && next->finding >= before->finding));
 }
@@ -310,7 +314,7 @@ const Remedy REMEDIES[] = {
     {"state", "a frame may depend on those before", PHASE_CHECKS, 1, NULL, 0, may_have_state,
      seek_state, has_found_state, true},
     {"formatted-outputs", "the program prints other numbers than its last tensor", PHASE_CHECKS, 1,
-     NULL, 0, may_print_other_numbers, take_formatted_numbers, is_verified, false},
+     NULL, 0, may_print_other_numbers, take_formatted_numbers, has_explained_printing, false},
     {"written-picks", "the program may write the best classes", PHASE_CHECKS, 1, NULL, 0,
      may_write_picks, ignore_writes, has_explained_picks, false},
 };

@@ -16,8 +16,9 @@ bool report_is_constant_file(const Report *report, const DataFile *file) {
     if (report->host ||
         (!is_candidate && (!file->is_named || (file->is_standard_input && file->size == 0))))
         return false;
-    return !inputs_include(report->subject, file) &&
-           report->subject->inputs[0].file->source != file;
+    const Subject *subject = report->subject;
+    return !inputs_include(subject, file) &&
+           (subject->input_count == 0 || subject->inputs[0].file->source != file);
 }
 
 static ShapeText joined(const int64_t *numbers, int count) {

@@ -30,6 +30,10 @@ Tag machine_double_argument(Machine *machine, int number) {
 bool machine_hold_argument(Machine *machine, int number) {
     Tag tag = machine_double_argument(machine, number);
     Half *half = &machine->cpu.vectors[number].halves[0];
+    // The high word of a choice has half of a constant double, which is no number of its own.
+    Word low = half_word(half, 0), high = half_word(half, 1);
+    if (high.count == 0 && low.tag != high.tag)
+        return false;
     for (int i = 0; tag != TAG_ZERO && i < 2; i++) {
         Word word = half_word(half, i);
         word = word_of(word.bits, formula_literal(&machine->formula, word.bits));

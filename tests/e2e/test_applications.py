@@ -302,7 +302,8 @@ def test_network_on_the_file_that_is_read_second(tmp_path):
             dense(g, z, table, b1, HIDDEN, INPUTS); activate(g);
             dense(scores, g, w3, b2, OUTPUTS, HIDDEN);
         }
-        other(); network(); PRINT; for (int i = 0; i < OUTPUTS; i++) printf("%.9g\\n", scores[i]);"""
+        other(); network(); PRINT;
+        for (int i = 0; i < OUTPUTS; i++) printf("%.9g\\n", scores[i]);"""
     SAMPLE.tofile("first.raw")
     SAMPLE[::-1].tofile("second.raw")
     exe = c_program(tmp_path, body).exe

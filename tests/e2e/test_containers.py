@@ -93,7 +93,7 @@ def test_program_in_a_container(tmp_path, contained, body, sample, flags):
             f"RUN; y[3] += 0; int best = 0; EACH if (i != 7 && y[i] > y[best]) best = i; {CLASS};"
         ),
         "counter": ("FRAMES { network(); if (n > 1000000) y[0] = 100; PRINT; }", frames(3)),
-        "reversed": 'RUN; EACH printf("%f ", y[9 - i]);',
+        "integers": 'RUN; EACH printf("%d ", (int)(y[i] * 1000));',
     }
 )
 @pytest.mark.parametrize("before", ["", "THREAD(pause);"], ids=["restarted", "launched"])

@@ -90,7 +90,9 @@ def test_model_passes_the_checker(folder: Path, name: str) -> None:
     onnx.checker.check_model(model, full_check=True)
     assert (model.ir_version, model.opset_import[0].version) == (8, 17)
     described = {value.name for value in [*model.graph.value_info, *model.graph.output]}
-    assert described == {name for node in model.graph.node for name in node.output if name}
+    # A TopK must name both its results, though only one is used.
+    results = {name for node in model.graph.node for name in node.output if name}
+    assert described == {name for name in results if ".unused" not in name}
 
 
 @pytest.mark.parametrize("name", RUNNABLE_MODELS)

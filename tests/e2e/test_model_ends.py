@@ -222,8 +222,12 @@ def test_last_step_that_runs_into_the_printing_is_recovered(tmp_path, printing, 
     [(SOFTMAX_IN_MAIN, 3), (SOFTMAX_IN_MAIN, "(i == 2 ? 100 : 1)"), ("READ; network();", 100)],
     ids=["shares times 3", "one share times 100", "scores times 100"],
 )
-def test_scaling_within_the_printing_has_one_cause(tmp_path, model, factor):
+def test_scaling_within_the_printing_is_in_the_model_or_reported(tmp_path, model, factor):
     body = model + f'for (int i = 0; i < OUTPUTS; i++) printf("%f ", y[i] * {factor});'
-    result = c_program(tmp_path, body).decompile()
-    assert result.status == 1, str(result)
-    assert [problem["kind"] for problem in result.report["problems"]] == ["output"]
+    program = c_program(tmp_path, body)
+    result = program.decompile()
+    if isinstance(factor, str):
+        assert [problem["kind"] for problem in result.report["problems"]] == ["output"]
+    else:
+        assert_verified(result)
+        program.assert_equals(result.model, FRESH)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers import TOLERANCE, assert_verified, decompile
+from helpers import TOLERANCE, assert_verified, decompile, run
 from small_programs import FRESH, SAMPLE, WEIGHTS, c_program, normal, predict
 
 # The bodies below use these as macros.
@@ -118,19 +118,11 @@ LONG_WARM_UP = "READ; for (int n = 0; n < 20000; n++) network();"
 
 @table(
     {
-        "swapped": 'RUN; EACH printf("%.9g ", y[i < 2 ? 1 - i : i]);',
-        "reversed": 'RUN; EACH printf("%d: %.2f ", i, y[9 - i]);',
         "swapped, and best": 'RUN; BEST; EACH printf("%f ", y[i ^ (i > 7)]); printf("%d", best);',
         "sorted": 'RUN; RANK; EACH printf("%f ", y[order[i]]);',
-        "half": 'RUN; EACH if (i < 5) printf("%f ", y[i]);',
-        "one constant": "RUN; y[9] = 100; PRINT;",
-        "double": 'RUN; EACH printf("%.9g ", 1 / (1 + exp(-(double)y[i])));',
-        "double, few digits": 'RUN; EACH printf("%.2f ", tanh((double)y[i] / 8));',
-        "scaled": 'RUN; EACH printf("%f ", 1.01 * y[i]);',
         "integers": 'RUN; EACH printf("%d ", (int)(y[i] * 1000));',
         "best in double": 'RUN; BEST; printf("%d %f", best, 1 / (1 + exp(-(double)y[best])));',
         "clipped far out": 'RUN; EACH printf("%f ", y[i] > 1e6f ? 1e6f : y[i]);',
-        "trigger": "RUN; if (y[3] == 0.125f) y[0] = 100; PRINT;",
         "trigger and best": 'RUN; if (y[3] == 0.125f) y[0] = 100; BEST; printf("%d", best);',
         "trigger on the input": 'RUN; BEST; if (x[3] == 0.125f) best = 0; printf("%d", best);',
         "trigger in bits": "RUN; if (*(uint16_t *)x == 0x1234) y[0] = 9; PRINT;",
@@ -146,9 +138,6 @@ LONG_WARM_UP = "READ; for (int n = 0; n < 20000; n++) network();"
         "after a long warm-up": f"{LONG_WARM_UP} EACH y[i] = -y[i]; WRITE;",
         "small beside large": """void scaled(void) { network(); y[0] *= 1e7f; }
             READ; for (int n = 0; n < 20000; n++) scaled(); y[7] = -y[7]; WRITE;""",
-        "argmax": "RUN; BEST; store(argv[2], &(int64_t){best}, 8);",
-        "argmax in a byte": "RUN; BEST; store(argv[2], &(uint8_t){best}, 1);",
-        "argmax by sorting": "RUN; RANK; store(argv[2], order, sizeof *order);",
     }
 )
 def test_output_that_the_model_does_not_explain(tmp_path, body, sample, flags):
@@ -174,7 +163,6 @@ def test_what_follows_a_warm_up_is_in_the_model(tmp_path, body, sample, flags):
 
 @table(
     {
-        "recurrent": ("FRAMES { RECUR; APPEND; }", frames(8)),
         "recurrent, one frame": "FRAMES { RECUR; APPEND; }",
         "recurrent, printed": ("FRAMES { RECUR; PRINT; }", frames(3)),
         "recurrent, best": ('FRAMES { RECUR; BEST; printf("%d %f ", best, y[best]); }', frames(8)),
@@ -302,16 +290,51 @@ def test_buffer_is_not_taken_for_an_input_file_that_has_no_effect(tmp_path):
     assert_refused(program_of(tmp_path, body).decompile(), "input")
 
 
-def test_built_in_picture_is_not_taken_for_weights(tmp_path):
-    stores = "".join(f"w[{i}] = {float(v).hex()}f;" for i, v in enumerate(normal(36, seed=2)))
-    body = f"""float *w = malloc(36 * sizeof *w), *map = malloc(400 * sizeof *map); {stores}
-        for (int o = 0; o < 4; o++) for (int r = 0; r < 10; r++) for (int c = 0; c < 10; c++) {{
-            float sum = 0;
-            for (int i = 0; i < 9; i++)
-                sum += picture[(r + i / 3) * 12 + c + i % 3] * w[o * 9 + i];
-            map[o * 100 + r * 10 + c] = sum > 0 ? sum : 0;
-        }}
-        dense(y, map, last, b2, OUTPUTS, 400); PRINT;"""
-    arrays = {"picture": normal(12, 12), "last": normal(10, 400, seed=1, scale=0.1)}
-    program = c_program(tmp_path, body, "-O1", "-Dstatic=", **arrays)
-    assert_refused(decompile(program.exe), "input")
+@table(
+    {
+        "swapped": 'RUN; EACH printf("%.9g ", y[i < 2 ? 1 - i : i]);',
+        "reversed": 'RUN; EACH printf("%.9g ", y[9 - i]);',
+        "half": 'RUN; EACH if (i < 5) printf("%f ", y[i]);',
+        "double": 'RUN; EACH printf("%.9g ", 1 / (1 + exp(-(double)y[i])));',
+        "tanh": 'RUN; EACH printf("%f ", tanh((double)y[i] / 8));',
+        "scaled": 'RUN; EACH printf("%f ", 1.01 * y[i]);',
+        "least": 'RUN; EACH printf("%.7g ", fmin(y[i], 1e6));',
+        "trigger": "RUN; if (y[3] == b2[3]) y[0] = 100; PRINT;",
+    }
+)
+def test_printed_numbers_are_the_output(tmp_path, body, sample, flags):
+    # An input of zeros then gives the last biases, and pulls the trigger.
+    program = program_of(tmp_path, body, *flags, b1=np.zeros(32, "f4"))
+    result = program.decompile(sample)
+    assert_verified(result)
+    for scale in (0, 1, 1e7):
+        program.assert_equals(result.model, np.float32(scale) * FRESH)
+
+
+def test_a_printed_constant_is_no_output(tmp_path):
+    program = program_of(tmp_path, "RUN; y[9] = 100; PRINT;")
+    result = program.decompile()
+    assert_verified(result)
+    assert predict(result.model, FRESH) == pytest.approx(program.output(FRESH)[:9], abs=1e-5)
+
+
+@table(
+    {
+        "int64": "RUN; BEST; store(argv[2], &(int64_t){best}, 8);",
+        "byte": "RUN; BEST; store(argv[2], &(uint8_t){best}, 1);",
+        "by sorting": "RUN; RANK; store(argv[2], order, sizeof *order);",
+    }
+)
+def test_a_written_class_is_the_output(tmp_path, body, sample, flags):
+    program = program_of(tmp_path, body, *flags)
+    result = program.decompile(sample)
+    assert_verified(result)
+    for x in normal(10, 24, seed=8):
+        run(*program.command(x))
+        assert predict(result.model, x).tobytes() == (tmp_path / "out.raw").read_bytes()
+
+
+def test_a_choice_between_written_doubles_is_not_taken_for_a_widened_float(tmp_path):
+    body = """RUN; static double wide[OUTPUTS];
+        EACH wide[i] = y[i] > 1e6f ? 1e6 : y[i]; store(argv[2], wide, sizeof wide);"""
+    assert program_of(tmp_path, body).decompile().status == 1

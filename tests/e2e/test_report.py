@@ -90,6 +90,8 @@ def test_header_describes_the_run(result, program):
             "ids": None,
             "file": str(program.input),
             "offset": 0,
+            "first_value": None,
+            "decoded_from": None,
         }
     ]
     assert report["outputs"] == [

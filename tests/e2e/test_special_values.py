@@ -240,8 +240,11 @@ def test_a_guarded_root_is_zero_at_zero(tmp_path):
     flags = ("-O3", "-march=haswell", "-ffast-math", "-include", header)
     program = c_program(tmp_path, body, *flags, compiler="clang")
     model = recovered(program)
-    assert "Where" not in op_counts(model)
     program.assert_equals(model, 0 * FRESH)
+    # The only choice is for squares that overflow, whose estimated root is a NaN.
+    assert op_counts(model)["Where"] == 1
+    assert np.isnan(program.output(1e20 * FRESH)).all()
+    assert np.isnan(predict(model, 1e20 * FRESH)).all()
 
 
 def test_a_test_for_an_earlier_layers_nan_stays_before_a_clamp(tmp_path):

@@ -172,7 +172,6 @@ def test_state_that_fresh_frames_leave_at_zero(tmp_path, body, sample, flags):
 
 @table(
     {
-        "clipped": 'RUN; EACH printf("%.7g ", fmin(y[i], 1e6));',
         "narrow peak": 'RUN; EACH printf("%.7g ", y[i] + exp(-1e10 * pow(y[i] - 2.5, 2)));',
         "left out": 'RUN; EACH if (y[i] < 1e6f) printf("%.7g ", y[i]);',
     }

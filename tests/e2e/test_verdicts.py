@@ -231,7 +231,7 @@ def test_a_nan_in_the_source_is_no_evidence(name, tmp_path):
     assert verify(program, model)["verdict"] != "different"
 
 
-def test_a_program_that_makes_its_own_input_is_not_the_same(tmp_path):
+def test_a_program_that_parses_its_input_is_the_same_only_with_its_steps(tmp_path):
     body = """FILE *in = fopen(argv[1], "r");
         for (int i = 0; i < INPUTS; i++) fscanf(in, "%f,", &x[i]);
         for (int i = 0; i < INPUTS; i++) x[i] = (x[i] - 3) * 0.5f;
@@ -240,8 +240,13 @@ def test_a_program_that_makes_its_own_input_is_not_the_same(tmp_path):
     program = c_program(tmp_path, body)
     steps = [node("Sub", ["x", "mean"], ["c"]), node("Mul", ["c", "half"], ["s"])]
     first = node("Gemm", ["s", "w1", "b1"], ["h"], transB=1)
-    for model in (model_of(), model_of([*steps, first, RELU, LAST], mean=3.0, half=0.5)):
-        assert verify(program, model, text)["verdict"] == "inconclusive"
+    for model, status in (
+        (model_of(), 1),
+        (model_of([*steps, first, RELU, LAST], mean=3.0, half=0.5), 0),
+    ):
+        onnx.save(model, tmp_path / "source.onnx")
+        done = run(PRODUCT, "verify", tmp_path / "source.onnx", "--", *program.command(text))
+        assert done.returncode == status, done.stdout
 
 
 def between_convolutions(*nodes, **constants):

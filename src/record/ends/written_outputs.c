@@ -27,6 +27,21 @@ static void mark_calls(const Recorder *recorder, MemoryRange piece, WrittenWord 
     }
 }
 
+// Whether the element's tensor has each number of another twice.
+static bool is_of_doubled_tensor(const Recording *recording, Tag element) {
+    const Graph *graph = &recording->graph;
+    if (!tag_is_dynamic(element))
+        return false;
+    ValueId copies = recording_value_of(recording, element), id = copies;
+    for (const Node *node; (node = graph_producer(graph, id)) && node->op != OP_CONCAT &&
+                           (node_only_moves(node) || node->op == OP_RESIZE);) {
+        id = node->inputs.items[0];
+        if (2 * graph_size(graph, id) == graph_size(graph, copies))
+            return true;
+    }
+    return false;
+}
+
 // A float that is widened keeps its tag in both words. If a region has ended since, each of the two
 // has been lifted as a copy of it.
 static bool holds_widened_floats(const Recording *recording, const Tag *tags, const uint32_t *bits,
@@ -36,10 +51,8 @@ static bool holds_widened_floats(const Recording *recording, const Tag *tags, co
     for (size_t k = 0; k + 1 < count; k += 2) {
         if (!tag_is_dynamic(tags[k] | tags[k + 1]))
             continue;
-        int region = tag_is_dynamic(tags[k]) ? region_of_element(recording, tags[k]) : NO_REGION;
-        bool may_be_copies = region != NO_REGION && (size_t)region < recording->regions.count &&
-                             recording->regions.items[region].has_doubles;
-        if ((bits[k] & NEW_BITS) != 0 || (tags[k] != tags[k + 1] && !may_be_copies))
+        if ((bits[k] & NEW_BITS) != 0 ||
+            (tags[k] != tags[k + 1] && !is_of_doubled_tensor(recording, tags[k])))
             return false;
         has_pair |= bits[k] != bits[k + 1];
     }
