@@ -274,7 +274,7 @@ static bool try_candidate(Search *search, const Candidate *candidate, Error *err
         return try_buffer(search, candidate, error);
     DataFile *file = candidate->file;
     bool is_array = operand && operand->kind == FACTOR_IN_IMAGE && operand->parts.count > 0 &&
-                    best->may_follow_weights;
+                    best->may_follow_weights && search->observation->candidate_count == 0;
     return (!is_array ||
             buffer_make_array(search->observation, &search->base, operand, &file, error)) &&
            try_file(search, candidate, file, false, &(bool){false}, error);

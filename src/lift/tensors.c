@@ -20,15 +20,17 @@ Tag tensors_add(Tensors *tensors, const Graph *graph, ValueId value, bool shape_
 }
 
 Tag tensors_add_buffer(Tensors *tensors, const Tag *originals, size_t count) {
+    // The last tag of its last block may stand for results that are forgotten.
+    size_t room = (count + TAG_BLOCK - 1) / TAG_BLOCK * TAG_BLOCK;
     Tensor tensor = {.value = tensor_of(tensors, originals[0])->value,
                      .size = (uint32_t)count,
                      .is_buffer = true,
-                     .originals = malloc(count * sizeof *originals)};
+                     .originals = malloc(room * sizeof *originals)};
     Tag first = tensor.originals ? add(tensors, tensor) : TAG_ZERO;
     if (first == TAG_ZERO)
         free(tensor.originals);
-    else
-        memcpy(tensor.originals, originals, count * sizeof *originals);
+    for (size_t i = 0; first != TAG_ZERO && i < room; i++)
+        tensor.originals[i] = originals[i < count ? i : count - 1];
     tensors->has_buffers = true;
     return first;
 }

@@ -37,6 +37,11 @@ def test_random_host(seed, tmp_path):
     assert outcome.verdict == Verdict.RIGHT, f"{host}: {outcome.detail}"
 
 
+def test_looking_past_a_frame_whose_buffers_were_numbered(tmp_path):
+    outcome = try_host(random_host(1026), "c-gcc", PRODUCT, tmp_path)
+    assert outcome.verdict in (Verdict.RIGHT, Verdict.UNVERIFIED), outcome.detail
+
+
 def test_hosts_are_seeded_and_use_every_feature():
     hosts = [random_host(seed) for seed in range(100)]
     assert hosts[7] == random_host(7) != hosts[8]
