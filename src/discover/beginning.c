@@ -54,17 +54,14 @@ static bool follow_steps(const Subject *subject, uint64_t count, Trail *trail, E
     enum { SUMS_OF_STEPS = 4, MAX_CONSTANT_WORK = 1 << 25, MAX_IDLE_TICKS = 1 << 14 };
     Session session = {0};
     AUTO_FREE Modules modules = {0};
-    Tag tags[MAX_INPUTS];
     *trail = (Trail){.first_word = UINT64_MAX};
-    if (!session_number_inputs(subject, tags, error))
-        return false;
-    bool ok = session_start(&session, subject, tags, &modules, error);
+    bool ok = session_start_numbered(&session, subject, &modules, error);
     if (ok)
         machine_report_nests(session.machine);
     for (int idle_ticks = 0; ok && (ok = session_next(&session, error));) {
         const Formula *formula = session.formula;
         bool has_cast_all = trail->casts >= count;
-        note_nodes(trail, formula, tags[0]);
+        note_nodes(trail, formula, session.input_tags[0]);
         // What follows the casts is the recording's to judge.
         if (!has_cast_all && formula->sum_work < count && meets_obstacle(trail, &session, count))
             break;

@@ -94,10 +94,7 @@ bool inputs_is_likely(const Observation *observation, const DataFile *file) {
 bool inputs_are_parsed(const Subject *subject, bool *is_parsed, Error *error) {
     Session session = {0};
     AUTO_FREE Modules modules = {0};
-    Tag tags[MAX_INPUTS];
-    if (!session_number_inputs(subject, tags, error))
-        return false;
-    bool ok = session_start(&session, subject, tags, &modules, error);
+    bool ok = session_start_numbered(&session, subject, &modules, error);
     *is_parsed = true;
     while (ok && machine_open_live_out(session.machine)->tainted_uses.count == 0 &&
            !(session.pause.happened & (HAPPENED_EXIT | HAPPENED_WAIT)) &&

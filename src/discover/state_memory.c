@@ -152,11 +152,9 @@ static bool trace_frames(Tracer *tracer, const Subject *subject, Start start, Mo
                          Error *error) {
     const Input *rest = &subject->inputs[subject->input_count - 1];
     uint64_t frame_size = rest->offset - rest->file->header;
-    Tag tags[MAX_INPUTS];
-    if (!session_number_inputs(subject, tags, error) ||
-        !session_start(&tracer->session, subject, tags, modules, error))
+    if (!session_start_numbered(&tracer->session, subject, modules, error))
         return false;
-    Tag first_of_rest = tags[subject->input_count - 1];
+    Tag first_of_rest = tracer->session.input_tags[subject->input_count - 1];
     tracer->computed = (first_of_rest + (Tag)(rest->size / 4)) / TAG_BLOCK * TAG_BLOCK + TAG_BLOCK;
     tracer->first = tracer->computed + TAG_BLOCK;
     machine_mark(tracer->session.machine, start.address);

@@ -198,3 +198,11 @@ void session_end(Session *session) {
     run_end(&session->run);
     list_free(&session->stack.frames);
 }
+
+bool session_start_numbered(Session *session, const Subject *subject, Modules *modules,
+                            Error *error) {
+    Tag tags[MAX_INPUTS] = {0};
+    *session = (Session){.run.other_input = -1};
+    return session_number_inputs(subject, tags, error) &&
+           session_start(session, subject, tags, modules, error);
+}

@@ -43,6 +43,9 @@ typedef struct {
 // `input_tags` has each input's first element. session_end is due after a failure too.
 bool session_start(Session *session, const Subject *subject, const Tag *input_tags,
                    Modules *modules, Error *error);
+// The same with no graph: the session's `input_tags` are those of session_number_inputs.
+bool session_start_numbered(Session *session, const Subject *subject, Modules *modules,
+                            Error *error);
 // From the program's first instruction, or else from its first read of the anchor, which is then
 // the session's transfer. The subject may mix files and buffers with several starts.
 bool session_start_early(Session *session, const Subject *subject, const DataFile *anchor,
